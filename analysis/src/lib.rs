@@ -1,0 +1,1 @@
+//! Dominators, loops, scalar evolution, ranges and aliasing for LLVM IR.

@@ -1,0 +1,1 @@
+//! Gepard's fuzzer and test-case reducer.

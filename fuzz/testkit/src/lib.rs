@@ -1,0 +1,1 @@
+//! Generated LLVM IR and a refinement check, for testing compiler passes.

@@ -1,0 +1,1 @@
+//! What LLVM IR passes share: rewrite rules, cloning, SSA repair and control-flow surgery.

@@ -1,0 +1,1 @@
+//! Address transforms for LLVM IR: sinking, splitting, reassociation and load combining.

@@ -1,0 +1,1 @@
+//! A bottom-up inliner for LLVM IR.

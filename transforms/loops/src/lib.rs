@@ -1,0 +1,1 @@
+//! Loop optimizations for LLVM IR.

@@ -1,0 +1,1 @@
+//! Scalar optimizations for LLVM IR: SROA and the simplifier.
