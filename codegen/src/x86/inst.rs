@@ -1,0 +1,573 @@
+//! The machine instruction: one flat record, used unchanged from selection to emission.
+//!
+//! An instruction is three-address: `dst = a op rm`. As in the hardware, `rm` is the one operand that may be memory,
+//! so the only source of a move, extension or conversion is `rm` too. Slots that an opcode does not use hold
+//! [`Reg::NONE`], which lets any pass walk the registers without knowing the opcode.
+//!
+//! Whether vector instructions get their VEX form is a property of the function, not of the instruction.
+
+use std::fmt;
+
+use super::row::{Encoding, Props, Row};
+use super::{Access, Address, Anchor, Label, Op, Reg, RegClass, RegSet, Segment, Symbol};
+
+/// An operand size in bits.
+///
+/// It is the size of the result for extensions, of the general operand for conversions between register files, and of
+/// the widest operand for other vector instructions, which treat anything below 128 as 128.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
+#[expect(missing_docs, reason = "the names give the sizes")]
+pub enum Size {
+    S8,
+    S16,
+    S32,
+    S64,
+    S128,
+    S256,
+}
+
+impl Size {
+    /// Every size, smallest first.
+    pub const ALL: [Size; 6] = [Size::S8, Size::S16, Size::S32, Size::S64, Size::S128, Size::S256];
+
+    /// The size in bytes.
+    #[inline]
+    pub const fn bytes(self) -> u32 {
+        1 << self as u32
+    }
+
+    /// The smallest size that holds `bytes`, which is at most 32.
+    #[inline]
+    pub const fn holding(bytes: u32) -> Size {
+        Size::ALL[bytes.next_power_of_two().trailing_zeros() as usize]
+    }
+}
+
+/// A condition on the flags, in encoding order.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+#[expect(missing_docs, reason = "these are the suffixes of `jcc`")]
+pub enum Cond {
+    O,
+    No,
+    B,
+    Ae,
+    E,
+    Ne,
+    Be,
+    A,
+    S,
+    Ns,
+    P,
+    Np,
+    L,
+    Ge,
+    Le,
+    G,
+}
+
+impl Cond {
+    /// Every condition, in encoding order.
+    pub const ALL: [Cond; 16] = {
+        use Cond::*;
+        [O, No, B, Ae, E, Ne, Be, A, S, Ns, P, Np, L, Ge, Le, G]
+    };
+
+    /// The condition that holds exactly when this one does not.
+    #[inline]
+    pub const fn inverted(self) -> Cond {
+        Cond::ALL[self as usize ^ 1]
+    }
+
+    /// The condition that says the same after the operands of `cmp` change places.
+    #[inline]
+    pub const fn swapped(self) -> Cond {
+        match self {
+            Cond::B => Cond::A,
+            Cond::A => Cond::B,
+            Cond::Ae => Cond::Be,
+            Cond::Be => Cond::Ae,
+            Cond::L => Cond::G,
+            Cond::G => Cond::L,
+            Cond::Ge => Cond::Le,
+            Cond::Le => Cond::Ge,
+            other => other,
+        }
+    }
+
+    /// The suffix of `j`, `set` and `cmov`.
+    pub const fn name(self) -> &'static str {
+        ["o", "no", "b", "ae", "e", "ne", "be", "a", "s", "ns", "p", "np", "l", "ge", "le", "g"][self as usize]
+    }
+}
+
+/// Which operands are registers, memory and immediates.
+///
+/// An opcode that always takes an immediate (`pshufd`, `imul` by a constant) has it in `Reg` and `Mem` form too.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub enum Form {
+    /// `dst = a op rm`.
+    Reg,
+    /// `dst = a op [address]`.
+    Mem,
+    /// `dst = a op imm`; also a direct call or jump, whose target is the anchor in `rm`.
+    Imm,
+    /// `[address] op= a`: stores, read-modify-writes, and comparisons with memory on the left.
+    MemReg,
+    /// `[address] op= imm`.
+    MemImm,
+}
+
+impl Form {
+    /// Every form.
+    pub const ALL: [Form; 5] = [Form::Reg, Form::Mem, Form::Imm, Form::MemReg, Form::MemImm];
+
+    /// Whether the `Rm` and `Index` slots belong to an address.
+    #[inline]
+    pub const fn has_address(self) -> bool {
+        !matches!(self, Form::Reg | Form::Imm)
+    }
+}
+
+/// A position in [`Inst::regs`].
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+pub enum Slot {
+    /// The result.
+    Dst,
+    /// The first source, which two-address instructions overwrite.
+    A,
+    /// A shift count, a third source, or a second result; the opcode's row says which.
+    B,
+    /// The last source, or the base or anchor of the address.
+    Rm,
+    /// The index of the address.
+    Index,
+}
+
+impl Slot {
+    /// Every slot, in storage order.
+    pub const ALL: [Slot; 5] = [Slot::Dst, Slot::A, Slot::B, Slot::Rm, Slot::Index];
+}
+
+/// A note for the unwinder, in force from the next instruction on. Offsets are relative to the call frame address.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Cfi {
+    /// The call frame address is this register plus this offset.
+    DefCfa(Reg, i32),
+    /// The call frame address keeps its register and has this offset.
+    DefCfaOffset(i32),
+    /// The call frame address keeps its offset and has this register.
+    DefCfaRegister(Reg),
+    /// The caller's value of this register is saved at this (negative) offset.
+    Offset(Reg, i32),
+    /// This register holds the caller's value again.
+    Restore(Reg),
+    /// Pushes the current rules.
+    RememberState,
+    /// Pops the rules pushed last.
+    RestoreState,
+}
+
+/// One machine instruction.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Inst {
+    /// What it does.
+    pub op: Op,
+    /// The operand size.
+    pub size: Size,
+    /// The form in bits 0 to 2, the index's shift in bits 3 and 4, the segment above.
+    mode: u8,
+    /// The registers, by [`Slot`].
+    pub regs: [Reg; 5],
+    /// The displacement of the address.
+    pub disp: i32,
+    /// The immediate, the condition, or the id of an operand list or source location.
+    pub imm: i32,
+}
+
+/// Construction: `Inst::new(Op::Add, size).dst(sum).a(x).mem(address)`.
+impl Inst {
+    /// An instruction without operands, in `Reg` form.
+    #[inline]
+    pub const fn new(op: Op, size: Size) -> Inst {
+        Inst { op, size, mode: 0, regs: [Reg::NONE; 5], disp: 0, imm: 0 }
+    }
+
+    /// Sets the result.
+    #[inline]
+    pub fn dst(self, reg: Reg) -> Inst {
+        self.with(Slot::Dst, reg)
+    }
+
+    /// Sets the first source.
+    #[inline]
+    pub fn a(self, reg: Reg) -> Inst {
+        self.with(Slot::A, reg)
+    }
+
+    /// Sets the shift count, third source or second result.
+    #[inline]
+    pub fn b(self, reg: Reg) -> Inst {
+        self.with(Slot::B, reg)
+    }
+
+    /// Sets the last source to a register.
+    #[inline]
+    pub fn rm(self, reg: Reg) -> Inst {
+        self.with(Slot::Rm, reg)
+    }
+
+    /// Makes memory the last source: `Mem` form.
+    #[inline]
+    pub fn mem(self, address: Address) -> Inst {
+        self.with_address(Form::Mem, address)
+    }
+
+    /// Makes an immediate the last source: `Imm` form.
+    #[inline]
+    pub fn imm(self, imm: i32) -> Inst {
+        Inst { imm, mode: Form::Imm as u8, ..self }
+    }
+
+    /// Makes memory the destination or left operand, of `a` if there is one: `MemReg` form.
+    #[inline]
+    pub fn to_mem(self, address: Address) -> Inst {
+        self.with_address(Form::MemReg, address)
+    }
+
+    /// Makes memory the destination or left operand, of an immediate: `MemImm` form.
+    #[inline]
+    pub fn imm_to_mem(self, imm: i32, address: Address) -> Inst {
+        Inst { imm, ..self.with_address(Form::MemImm, address) }
+    }
+
+    /// Makes a block or symbol the target of a direct call or jump.
+    #[inline]
+    pub fn target(self, anchor: Anchor) -> Inst {
+        Inst { mode: Form::Imm as u8, ..self.rm(anchor.into()) }
+    }
+
+    /// Sets the `imm` field and keeps the form: a shuffle control, a factor, or the id of an operand list.
+    #[inline]
+    pub fn with_imm(self, imm: i32) -> Inst {
+        Inst { imm, ..self }
+    }
+
+    /// Sets the condition of `jcc`, `setcc` or `cmovcc`.
+    #[inline]
+    pub fn with_cond(self, cond: Cond) -> Inst {
+        self.with_imm(cond as i32)
+    }
+
+    /// Sets any slot.
+    #[inline]
+    pub fn with(mut self, slot: Slot, reg: Reg) -> Inst {
+        self.regs[slot as usize] = reg;
+        self
+    }
+
+    /// Sets the form and the address.
+    #[inline]
+    pub fn with_address(self, form: Form, address: Address) -> Inst {
+        let mode = form as u8 | address.shift << 3 | (address.segment as u8) << 5;
+        Inst { mode, disp: address.disp, ..self.rm(address.base).with(Slot::Index, address.index) }
+    }
+
+    /// `dst = src` within one register class.
+    #[inline]
+    pub fn copy(size: Size, dst: Reg, src: Reg) -> Inst {
+        Inst::new(Op::Copy, size).dst(dst).rm(src)
+    }
+
+    /// Loads `size` bits into a register of either class, zeroing the rest. Needs no alignment.
+    #[inline]
+    pub fn load(size: Size, dst: Reg, address: Address) -> Inst {
+        let inst = match (dst.class(), size) {
+            (RegClass::General, Size::S8) => Inst::new(Op::Movzx8, Size::S32),
+            (RegClass::General, Size::S16) => Inst::new(Op::Movzx16, Size::S32),
+            (class, _) => Inst::new(move_for(class, size), size),
+        };
+        inst.dst(dst).mem(address)
+    }
+
+    /// Stores `size` bits, at least 32 of a vector register. Needs no alignment.
+    #[inline]
+    pub fn store(size: Size, src: Reg, address: Address) -> Inst {
+        Inst::new(move_for(src.class(), size), size).a(src).to_mem(address)
+    }
+
+    /// The shortest way to put `value` in a general register that leaves the flags alone.
+    #[inline]
+    pub fn constant(dst: Reg, value: i64) -> Inst {
+        if u32::try_from(value).is_ok() {
+            Inst::new(Op::Mov, Size::S32).dst(dst).imm(value as i32)
+        } else if let Ok(value) = i32::try_from(value) {
+            Inst::new(Op::Mov, Size::S64).dst(dst).imm(value)
+        } else {
+            Inst { disp: (value >> 32) as i32, ..Inst::new(Op::Movabs, Size::S64).dst(dst).imm(value as i32) }
+        }
+    }
+
+    /// `jmp label`.
+    #[inline]
+    pub fn jump(label: Label) -> Inst {
+        Inst::new(Op::Jmp, Size::S64).target(Anchor::Label(label))
+    }
+
+    /// `jcc label`.
+    #[inline]
+    pub fn branch(cond: Cond, label: Label) -> Inst {
+        Inst::new(Op::Jcc, Size::S64).target(Anchor::Label(label)).with_cond(cond)
+    }
+
+    /// A direct `Call` or `TailCall`.
+    #[inline]
+    pub fn call(op: Op, callee: Symbol) -> Inst {
+        Inst::new(op, Size::S64).target(Anchor::Symbol(callee, Access::Direct))
+    }
+
+    /// A note for the unwinder.
+    pub fn cfi(note: Cfi) -> Inst {
+        let (imm, reg, disp) = match note {
+            Cfi::DefCfa(reg, offset) => (0, reg, offset),
+            Cfi::DefCfaOffset(offset) => (1, Reg::NONE, offset),
+            Cfi::DefCfaRegister(reg) => (2, reg, 0),
+            Cfi::Offset(reg, offset) => (3, reg, offset),
+            Cfi::Restore(reg) => (4, reg, 0),
+            Cfi::RememberState => (5, Reg::NONE, 0),
+            Cfi::RestoreState => (6, Reg::NONE, 0),
+        };
+        Inst { imm, disp, ..Inst::new(Op::Cfi, Size::S64).a(reg) }
+    }
+}
+
+fn move_for(class: RegClass, size: Size) -> Op {
+    match (class, size) {
+        (RegClass::General, _) => Op::Mov,
+        (RegClass::Vector, Size::S128 | Size::S256) => Op::Movups,
+        (RegClass::Vector, Size::S64) => Op::Movsd,
+        (RegClass::Vector, _) => Op::Movss,
+    }
+}
+
+/// Inspection.
+impl Inst {
+    /// The opcode's row of the table.
+    #[inline]
+    pub fn row(&self) -> &'static Row {
+        self.op.row()
+    }
+
+    /// Whether the opcode has any of `props`.
+    #[inline]
+    pub fn has(&self, props: Props) -> bool {
+        self.row().props.intersects(props)
+    }
+
+    /// What a slot holds.
+    #[inline]
+    pub fn reg(&self, slot: Slot) -> Reg {
+        self.regs[slot as usize]
+    }
+
+    /// Which operands are registers, memory and immediates.
+    #[inline]
+    pub fn form(&self) -> Form {
+        match self.mode & 7 {
+            0 => Form::Reg,
+            1 => Form::Mem,
+            2 => Form::Imm,
+            3 => Form::MemReg,
+            _ => Form::MemImm,
+        }
+    }
+
+    /// The address, which means something only if the form [has one](Form::has_address).
+    #[inline]
+    pub fn address(&self) -> Address {
+        let segment = match self.mode >> 5 {
+            0 => Segment::None,
+            1 => Segment::Fs,
+            _ => Segment::Gs,
+        };
+        let (base, index) = (self.reg(Slot::Rm), self.reg(Slot::Index));
+        Address { base, index, shift: self.mode >> 3 & 3, segment, disp: self.disp }
+    }
+
+    /// The anchor of the address, or the target of a direct call or jump.
+    #[inline]
+    pub fn anchor(&self) -> Option<Anchor> {
+        self.reg(Slot::Rm).anchor()
+    }
+
+    /// The condition of `jcc`, `setcc` or `cmovcc`.
+    #[inline]
+    pub fn cond(&self) -> Cond {
+        Cond::ALL[self.imm as usize & 15]
+    }
+
+    /// The immediate of `movabs`.
+    #[inline]
+    pub fn imm64(&self) -> i64 {
+        i64::from(self.disp) << 32 | i64::from(self.imm as u32)
+    }
+
+    /// The note that an [`Op::Cfi`] carries.
+    pub fn cfi_note(&self) -> Cfi {
+        let (reg, offset) = (self.reg(Slot::A), self.disp);
+        match self.imm {
+            0 => Cfi::DefCfa(reg, offset),
+            1 => Cfi::DefCfaOffset(offset),
+            2 => Cfi::DefCfaRegister(reg),
+            3 => Cfi::Offset(reg, offset),
+            4 => Cfi::Restore(reg),
+            5 => Cfi::RememberState,
+            _ => Cfi::RestoreState,
+        }
+    }
+
+    /// How this form of the opcode is encoded, if it exists.
+    #[inline]
+    pub(crate) fn encoding(&self) -> Option<&'static Encoding> {
+        self.row().encodings[self.form() as usize].as_ref()
+    }
+}
+
+/// What the register allocator needs.
+impl Inst {
+    /// Whether the register in `slot` is written rather than read.
+    #[inline]
+    pub fn is_def(&self, slot: Slot) -> bool {
+        slot == Slot::Dst || (slot == Slot::B && self.has(Props::SECOND_RESULT))
+    }
+
+    /// The registers written, apart from clobbers and operand lists.
+    #[inline]
+    pub fn defs(&self) -> impl Iterator<Item = (Slot, Reg)> {
+        [Slot::Dst, Slot::B].into_iter().map(|s| (s, self.reg(s))).filter(|&(s, r)| r.is_register() && self.is_def(s))
+    }
+
+    /// The registers read, apart from operand lists.
+    #[inline]
+    pub fn uses(&self) -> impl Iterator<Item = (Slot, Reg)> {
+        let sources = [Slot::A, Slot::B, Slot::Rm, Slot::Index];
+        sources.into_iter().map(|s| (s, self.reg(s))).filter(|&(s, r)| r.is_register() && !self.is_def(s))
+    }
+
+    /// Whether the result must share a register with `a`, in a function that does or does not use VEX forms.
+    #[inline]
+    pub fn is_tied(&self, vex: bool) -> bool {
+        let has_both = self.reg(Slot::Dst) != Reg::NONE && self.reg(Slot::A) != Reg::NONE;
+        self.has(Props::TIED) && has_both && !(vex && self.has(Props::SSE))
+    }
+
+    /// Whether `a` and `rm` may change places.
+    #[inline]
+    pub fn commutes(&self) -> bool {
+        self.has(Props::COMMUTES) && self.form() == Form::Reg
+    }
+
+    /// The physical register that a register in `slot` must be given.
+    #[inline]
+    pub fn fixed(&self, slot: Slot) -> Option<Reg> {
+        Some(self.row().fixed[slot as usize]).filter(|&reg| reg != Reg::NONE)
+    }
+
+    /// The registers overwritten even if no result is wanted there.
+    #[inline]
+    pub fn clobbers(&self) -> RegSet {
+        self.row().clobbers
+    }
+
+    /// The clobbers that are overwritten before the sources are read, so that no source may be in one.
+    #[inline]
+    pub fn early_clobbers(&self) -> RegSet {
+        self.row().early_clobbers
+    }
+
+    /// How many bytes the memory operand has, or would have.
+    #[inline]
+    pub fn memory_bytes(&self) -> u32 {
+        self.row().rm_bytes(self.size)
+    }
+
+    /// Whether a memory operand must be aligned to its size.
+    #[inline]
+    pub fn needs_alignment(&self, vex: bool) -> bool {
+        let legacy = !vex && self.has(Props::SSE) && !self.has(Props::UNALIGNED);
+        self.has(Props::ALIGNED) || (legacy && self.memory_bytes() == 16)
+    }
+
+    /// This instruction reading `address` in place of the register in `slot`, if it has such a form.
+    ///
+    /// The caller checks [`memory_bytes`](Self::memory_bytes) and [`needs_alignment`](Self::needs_alignment).
+    pub fn with_source_in_memory(&self, slot: Slot, address: Address) -> Option<Inst> {
+        let rm = self.reg(Slot::Rm);
+        let only_compares = self.reg(Slot::Dst) == Reg::NONE;
+        let folded = match (self.form(), slot) {
+            (Form::Reg, Slot::Rm) => self.mem(address),
+            (Form::Reg, Slot::A) if self.commutes() => self.a(rm).mem(address),
+            (Form::Reg, Slot::A) if self.op == Op::Cmp => self.a(rm).to_mem(address),
+            (Form::Imm, Slot::A) if only_compares => self.a(Reg::NONE).imm_to_mem(self.imm, address),
+            _ => return None,
+        };
+        folded.encoding().map(|_| folded)
+    }
+
+    /// This instruction writing `address` in place of its result, if it has such a form.
+    ///
+    /// If the result is tied, `a` must be the value at `address` too: the instruction updates it in place.
+    pub fn with_result_in_memory(&self, address: Address) -> Option<Inst> {
+        if !self.has(Props::RESULT_IN_MEMORY) || (self.op == Op::Setcc && self.reg(Slot::A) != Reg::NONE) {
+            return None;
+        }
+        let rest = self.dst(Reg::NONE).a(self.reg(Slot::Rm));
+        let folded = match self.form() {
+            Form::Reg => rest.to_mem(address),
+            Form::Imm => rest.imm_to_mem(self.imm, address),
+            _ => return None,
+        };
+        folded.encoding().map(|_| folded)
+    }
+}
+
+impl fmt::Debug for Inst {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.op == Op::Cfi {
+            return self.cfi_note().fmt(f);
+        }
+        for (_, reg) in self.defs() {
+            write!(f, "{reg:?} = ")?;
+        }
+        write!(f, "{:?}.{}", self.op, self.size.bytes() * 8)?;
+        let form = self.form();
+        for (_, reg) in self.uses().filter(|&(slot, _)| !form.has_address() || matches!(slot, Slot::A | Slot::B)) {
+            write!(f, " {reg:?}")?;
+        }
+        if form.has_address() {
+            let Address { base, index, shift, segment, disp } = self.address();
+            let arrow = if form == Form::Mem { "" } else { "-> " };
+            write!(f, " {arrow}{}[{base:?}", ["", "fs:", "gs:"][segment as usize])?;
+            if index != Reg::NONE {
+                write!(f, "+{index:?}*{}", 1 << shift)?;
+            }
+            write!(f, "{disp:+}]")?;
+        } else if let Some(anchor) = self.anchor() {
+            write!(f, " {anchor:?}")?;
+        }
+        match self.op {
+            Op::Jcc | Op::Setcc | Op::Cmov => write!(f, " if {}", self.cond().name()),
+            Op::Movabs => write!(f, " ${}", self.imm64()),
+            Op::Jmp => Ok(()),
+            _ if self.imm != 0 || matches!(form, Form::Imm | Form::MemImm) => write!(f, " ${}", self.imm),
+            _ => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_instruction_takes_half_a_cache_line() {
+        assert_eq!(size_of::<super::Inst>(), 32);
+    }
+}
