@@ -58,6 +58,8 @@ opcodes! {
     Cfi = pseudo("cfi").is(P::NOTE);
     /// The instructions that follow come from the source location whose id is `imm`.
     Location = pseudo("location").is(P::NOTE);
+    /// Defines the registers that a function or a landing pad is entered with, and emits nothing.
+    Receive = pseudo("receive").is(P::OPERAND_LIST).is(P::EFFECT);
     /// Inline assembly.
     InlineAsm = pseudo("asm").is(CALLS);
     /// The psABI's call of `__tls_get_addr` for the `TlsGd` or `TlsLd` anchor in `rm`; it sets `rdi` itself.

@@ -1,0 +1,39 @@
+//! From selected instructions to code that is ready to emit.
+
+use crate::mir::MachineFunction;
+
+/// How hard to work on a function.
+#[derive(Clone, Copy, Default, Debug)]
+pub struct FinishOptions {
+    /// Whether to allocate globally and arrange blocks, rather than take the shortest way.
+    pub optimize: bool,
+    /// Whether to prove the allocation right with the symbolic checker.
+    pub check: bool,
+}
+
+/// Why a function could not be finished.
+#[derive(Debug, thiserror::Error)]
+pub enum FinishError {
+    /// Inline assembly asks for more registers than there are.
+    #[error("inline assembly needs more registers than are available")]
+    OutOfRegisters,
+    /// The frame cannot be addressed with 32-bit displacements.
+    #[error("the stack frame is larger than 2 GiB")]
+    FrameTooLarge,
+    /// The checker found a fault, which is a bug in Gepard.
+    #[error("register allocation is wrong: {0}")]
+    Unsound(String),
+}
+
+/// Allocates registers, builds the frame and lays out the blocks. It keeps its buffers from function to function.
+#[derive(Default)]
+pub struct Finisher {}
+
+impl Finisher {
+    /// Makes a selected function ready to emit.
+    pub fn finish(&mut self, func: &mut MachineFunction, _options: FinishOptions) -> Result<(), FinishError> {
+        func.end_block();
+        func.layout.extend(func.blocks.keys());
+        Ok(())
+    }
+}
