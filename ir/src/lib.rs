@@ -1,1 +1,47 @@
 //! LLVM IR in pure Rust: data model, reader, printer, verifier, constant folding and interpreter.
+//!
+//! A [`Module`] is a [`Context`] and a set of [`Function`] bodies. The context holds everything that bodies share:
+//! symbols, types, attributes, metadata and large constants. Its tables only grow, and they grow through `&Context`,
+//! so any number of threads can each edit one `&mut Function` at once.
+//!
+//! The price is that ids into those tables depend on timing. They compare for equality and have no order; anything
+//! that reaches the output is ordered by position in the module or by name.
+
+#[macro_use]
+mod macros;
+
+mod attributes;
+mod builder;
+mod call;
+mod constant;
+mod context;
+mod effects;
+mod flow;
+mod function;
+mod global;
+mod interner;
+mod intrinsic;
+mod layout;
+mod metadata;
+mod module;
+mod op;
+mod types;
+
+pub use attributes::{Attr, AttrSet, Attribute, Attributes, Captures, MemoryEffects, MemoryKind, ModRef, TypeAttr};
+pub use builder::{Builder, Position};
+pub use call::{Bundle, CallConv, CallSite, Sig, Signature};
+pub use constant::{Compound, CompoundId, ConstKind, Constant, ConstantExpr, InlineAsm, Label};
+pub use context::{Context, Name};
+pub use cranelift_entity::EntityRef;
+pub use flow::{Cfg, DomTree};
+pub use function::{Block, DebugArg, DebugKind, DebugRecord, Function, Value, Walk};
+pub use global::{
+    Comdat, ComdatKind, DllStorage, FunctionDecl, Global, GlobalId, GlobalKind, Linkage, TlsModel, UnnamedAddr,
+    Variable, Visibility,
+};
+pub use intrinsic::{Intrinsic, Purity};
+pub use layout::{Align, DataLayout, LayoutError};
+pub use metadata::{Attachments, Field, KnownMd, Location, Md, MdKind, Metadata, SpecialNode};
+pub use module::Module;
+pub use op::{Access, BinOp, CastOp, Flags, FloatPredicate, IntPredicate, Op, Ordering, RmwOp, SyncScope, Tail};
+pub use types::{FloatKind, FunctionType, StructBody, Type, TypeData, TypeKind};

@@ -1,0 +1,262 @@
+//! Signatures, and a view of a call that joins what the call and its callee say.
+
+use smallvec::SmallVec;
+
+use crate::{
+    Attr, AttrSet, Attributes, Captures, Context, Function, FunctionType, GlobalId, Intrinsic, MemoryEffects,
+    MemoryKind, ModRef, Name, Op, Purity, Type, TypeAttr, Value,
+};
+
+/// A calling convention, by LLVM's number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CallConv(pub u16);
+
+#[allow(missing_docs)]
+impl CallConv {
+    pub const C: Self = Self(0);
+    pub const FAST: Self = Self(8);
+    pub const COLD: Self = Self(9);
+    pub const PRESERVE_MOST: Self = Self(14);
+    pub const PRESERVE_ALL: Self = Self(15);
+    pub const TAIL: Self = Self(18);
+    pub const PRESERVE_NONE: Self = Self(21);
+    pub const X86_64_SYSV: Self = Self(78);
+    pub const WIN64: Self = Self(79);
+}
+
+shared_id! {
+    /// An interned [`Signature`].
+    pub struct Sig, "sig";
+}
+
+/// An operand bundle of a call. The operands of all bundles follow the arguments, in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub struct Bundle {
+    pub tag: Name,
+    pub operand_count: u32,
+}
+
+/// The type, convention and attributes of a function or of a call.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub struct Signature {
+    /// A function type.
+    pub ty: Type,
+    pub convention: CallConv,
+    pub function: AttrSet,
+    pub result: AttrSet,
+    /// May be shorter than the list of arguments: read it with [`Self::param`].
+    pub params: SmallVec<[AttrSet; 4]>,
+    /// Only calls have these.
+    pub bundles: Vec<Bundle>,
+}
+
+impl Signature {
+    /// The C convention and no attributes.
+    pub fn new(ty: Type) -> Self {
+        let none = AttrSet::EMPTY;
+        Self { ty, convention: CallConv::C, function: none, result: none, params: SmallVec::new(), bundles: Vec::new() }
+    }
+
+    /// The attributes of a parameter or argument.
+    #[inline]
+    pub fn param(&self, index: usize) -> AttrSet {
+        self.params.get(index).copied().unwrap_or_default()
+    }
+
+    /// The attributes of a parameter or argument, for editing.
+    pub fn param_mut(&mut self, index: usize) -> &mut AttrSet {
+        self.params.resize(self.params.len().max(index + 1), AttrSet::EMPTY);
+        &mut self.params[index]
+    }
+
+    /// The result and parameter types.
+    #[inline]
+    pub fn types<'a>(&self, cx: &'a Context) -> &'a FunctionType {
+        cx.as_function_type(self.ty).expect("a signature has a function type")
+    }
+}
+
+impl Context {
+    /// Interns a signature.
+    pub fn sig(&self, mut signature: Signature) -> Sig {
+        while signature.params.last() == Some(&AttrSet::EMPTY) {
+            signature.params.pop();
+        }
+        Sig(self.signatures.intern(&signature, || signature.clone()))
+    }
+
+    /// The content of a signature.
+    #[inline]
+    pub fn signature(&self, sig: Sig) -> &Signature {
+        self.signatures.get(sig.0)
+    }
+
+    /// The signature of a function.
+    #[inline]
+    pub fn signature_of(&self, function: GlobalId) -> &Signature {
+        self.signature(self.function(function).sig)
+    }
+
+    /// The function attributes of a function.
+    #[inline]
+    pub fn function_attrs(&self, function: GlobalId) -> &Attributes {
+        self.attrs(self.signature_of(function).function)
+    }
+
+    /// Changes the signature of a function, but not those of its calls.
+    pub fn edit_signature(&mut self, function: GlobalId, edit: impl FnOnce(&Context, &mut Signature)) {
+        let mut signature = self.signature_of(function).clone();
+        edit(self, &mut signature);
+        let (ty, sig) = (signature.ty, self.sig(signature));
+        let global = self.global_mut(function);
+        global.value_type = ty;
+        global.as_function_mut().expect("the symbol is a function").sig = sig;
+    }
+}
+
+/// A `call`, `invoke` or `callbr`.
+#[derive(Clone, Copy)]
+pub struct CallSite<'a> {
+    func: &'a Function,
+    cx: &'a Context,
+    inst: Value,
+    /// The signature written on the call.
+    pub signature: &'a Signature,
+    target: Option<(GlobalId, &'a Signature)>,
+}
+
+impl Function {
+    /// `inst` as a call, if it is one.
+    #[inline]
+    pub fn call_site<'a>(&'a self, cx: &'a Context, inst: Value) -> Option<CallSite<'a>> {
+        let signature = cx.signature(self.op(inst).sig()?);
+        let declared = |id| Some((id, cx.signature(cx.global(id).as_function()?.sig)));
+        let target = self.as_global(self.operand(inst, 0)).and_then(declared).filter(|(_, own)| own.ty == signature.ty);
+        Some(CallSite { func: self, cx, inst, signature, target })
+    }
+}
+
+impl<'a> CallSite<'a> {
+    /// The value that is called.
+    #[inline]
+    pub fn callee(&self) -> Value {
+        self.func.operand(self.inst, 0)
+    }
+
+    /// The function that is called, if it is named directly and has the type of the call.
+    #[inline]
+    pub fn target(&self) -> Option<GlobalId> {
+        self.target.map(|(id, _)| id)
+    }
+
+    /// The arguments, without bundle operands.
+    #[inline]
+    pub fn args(&self) -> impl ExactSizeIterator<Item = Value> + Clone + use<'a> {
+        let bundled: u32 = self.signature.bundles.iter().map(|bundle| bundle.operand_count).sum();
+        let operands = self.func.operands(self.inst).skip(1);
+        let count = operands.len() - bundled as usize;
+        operands.take(count)
+    }
+
+    /// One argument.
+    #[inline]
+    pub fn arg(&self, index: usize) -> Value {
+        self.func.operand(self.inst, index + 1)
+    }
+
+    /// The attributes in one position of the call, then in that of its target.
+    #[inline]
+    fn both<F: Fn(&Signature) -> AttrSet>(&self, position: F) -> [&'a Attributes; 2] {
+        let declared = self.target.map_or(AttrSet::EMPTY, |(_, signature)| position(signature));
+        [self.cx.attrs(position(self.signature)), self.cx.attrs(declared)]
+    }
+
+    /// The attributes of an argument on the call, then on its target.
+    #[inline]
+    pub fn arg_attrs(&self, index: usize) -> [&'a Attributes; 2] {
+        self.both(|signature| signature.param(index))
+    }
+
+    /// The attributes of the result on the call, then on its target.
+    #[inline]
+    pub fn result_attrs(&self) -> [&'a Attributes; 2] {
+        self.both(|signature| signature.result)
+    }
+
+    /// Whether the call or its target has a function attribute.
+    #[inline]
+    pub fn has(&self, flag: Attr) -> bool {
+        self.both(|signature| signature.function).iter().any(|attrs| attrs.has(flag))
+    }
+
+    /// Whether the call or its target has an attribute on an argument.
+    #[inline]
+    pub fn arg_has(&self, index: usize, flag: Attr) -> bool {
+        self.arg_attrs(index).iter().any(|attrs| attrs.has(flag))
+    }
+
+    /// The type that an argument is `byval`, `sret` or the like of.
+    #[inline]
+    pub fn arg_type_of(&self, index: usize, kind: TypeAttr) -> Option<Type> {
+        self.arg_attrs(index).iter().find_map(|attrs| attrs.type_of(kind))
+    }
+
+    /// What the callee may keep of a pointer argument.
+    pub fn arg_captures(&self, index: usize) -> Captures {
+        let passes_on = matches!(self.func.op(self.inst), Op::Intrinsic(Intrinsic::MaskedStore, ..)) && index == 0;
+        if self.purity() == Purity::ArgumentMemory && !passes_on || self.arg_type_of(index, TypeAttr::ByVal).is_some() {
+            return Captures::empty();
+        }
+        let [written, declared] = self.arg_attrs(index);
+        written.captures() & declared.captures()
+    }
+
+    fn purity(&self) -> Purity {
+        if let Op::Intrinsic(intrinsic, ..) = self.func.op(self.inst) { intrinsic.purity() } else { Purity::Unknown }
+    }
+
+    /// Whether the call is a volatile `memcpy`, `memmove` or `memset`.
+    pub fn is_volatile(&self) -> bool {
+        use Intrinsic::*;
+        matches!(self.func.op(self.inst), Op::Intrinsic(MemCpy | MemCpyInline | MemMove | MemSet | MemSetInline, ..))
+            && self.args().nth(3).is_none_or(|flag| self.func.as_int(flag) != Some(0))
+    }
+
+    /// What the call may do to memory, the copying of `byval` arguments included.
+    pub fn memory(&self) -> MemoryEffects {
+        let only = |kind, access| MemoryEffects::NONE.with(kind, access);
+        let [written, declared] = self.both(|signature| signature.function).map(Attributes::memory);
+        let stated = written.intersection(declared);
+        match self.purity() {
+            Purity::Computation => MemoryEffects::NONE,
+            Purity::Hint => only(MemoryKind::Inaccessible, ModRef::all()),
+            Purity::ArgumentMemory if self.is_volatile() => MemoryEffects::ANY,
+            Purity::ArgumentMemory => stated.intersection(only(MemoryKind::Argument, ModRef::all())),
+            Purity::Unknown if stated == MemoryEffects::ANY || self.has_unknown_effects() => MemoryEffects::ANY,
+            Purity::Unknown if (0..self.args().len()).any(|i| self.arg_type_of(i, TypeAttr::ByVal).is_some()) => {
+                stated.union(only(MemoryKind::Argument, ModRef::READ))
+            }
+            Purity::Unknown => stated,
+        }
+    }
+
+    /// Bundles and `sideeffect` assembly do what no attribute describes.
+    fn has_unknown_effects(&self) -> bool {
+        let callee = self.func.as_constant(self.callee()).and_then(|callee| self.cx.as_compound(callee));
+        !self.signature.bundles.is_empty() || matches!(callee, Some(crate::Compound::Asm(asm)) if asm.side_effects)
+    }
+
+    /// Whether an exception may leave the callee.
+    #[inline]
+    pub fn may_unwind(&self) -> bool {
+        self.purity() == Purity::Unknown && !self.has(Attr::NoUnwind)
+    }
+
+    /// Whether the callee is sure to return or unwind, rather than loop or exit.
+    #[inline]
+    pub fn will_return(&self) -> bool {
+        self.purity() != Purity::Unknown || self.has(Attr::WillReturn)
+    }
+}

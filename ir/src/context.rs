@@ -1,0 +1,215 @@
+//! Everything that the functions of a module share.
+
+use std::borrow::Cow;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rustc_hash::FxHashMap;
+
+use crate::interner::Interner;
+use crate::metadata::MetadataTables;
+use crate::types::TypeEntry;
+use crate::{
+    Attributes, Compound, Constant, DataLayout, FunctionDecl, Global, GlobalId, GlobalKind, Intrinsic, Md, Sig,
+    Signature, Type,
+};
+
+shared_id! {
+    /// An interned string of bytes, which need not be UTF-8.
+    pub struct Name, "name";
+}
+
+impl Name {
+    /// The empty string.
+    pub const EMPTY: Self = Self(0);
+}
+
+/// The symbols, types, attributes, metadata and large constants of one module.
+#[derive(Clone)]
+pub struct Context {
+    /// `source_filename`
+    pub source_filename: Option<Name>,
+    /// `target triple`
+    pub triple: Option<String>,
+    /// The lines of `module asm`.
+    pub assembly: Vec<Name>,
+    /// `!name = !{...}`, in order.
+    pub named_metadata: Vec<(Name, Vec<Md>)>,
+    pub(crate) layout: DataLayout,
+    pub(crate) types: Interner<TypeEntry>,
+    pub(crate) compounds: Interner<Compound>,
+    pub(crate) attributes: Interner<Attributes>,
+    pub(crate) signatures: Interner<Signature>,
+    pub(crate) metadata: MetadataTables,
+    names: Interner<Box<[u8]>>,
+    globals: boxcar::Vec<Global>,
+    symbols: SharedSymbols,
+}
+
+#[derive(Clone, Default)]
+struct Symbols {
+    by_name: FxHashMap<Name, GlobalId>,
+    ordered: Vec<GlobalId>,
+    /// Added through a shared reference, so in an order that depends on timing.
+    unordered: Vec<GlobalId>,
+}
+
+#[derive(Default)]
+struct SharedSymbols(Mutex<Symbols>);
+
+impl SharedSymbols {
+    fn lock(&self) -> MutexGuard<'_, Symbols> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Clone for SharedSymbols {
+    fn clone(&self) -> Self {
+        Self(Mutex::new(self.lock().clone()))
+    }
+}
+
+impl Default for Context {
+    fn default() -> Self {
+        let cx = Self {
+            source_filename: None,
+            triple: None,
+            assembly: Vec::new(),
+            named_metadata: Vec::new(),
+            layout: DataLayout::default(),
+            types: Interner::default(),
+            compounds: Interner::default(),
+            attributes: Interner::default(),
+            signatures: Interner::default(),
+            metadata: MetadataTables::default(),
+            names: Interner::default(),
+            globals: boxcar::Vec::new(),
+            symbols: SharedSymbols::default(),
+        };
+        // The empty item comes first in each table, which lets its id be a constant.
+        cx.name("");
+        cx.attr_set(&[]);
+        cx.intern_attachments(&[]);
+        cx
+    }
+}
+
+impl Context {
+    /// Interns a string.
+    pub fn name(&self, text: impl AsRef<[u8]>) -> Name {
+        self.intern_name(text.as_ref())
+    }
+
+    fn intern_name(&self, bytes: &[u8]) -> Name {
+        Name(self.names.intern(bytes, || bytes.into()))
+    }
+
+    /// The bytes of a string.
+    #[inline]
+    pub fn bytes(&self, name: Name) -> &[u8] {
+        self.names.get(name.0)
+    }
+
+    /// A symbol's name, for messages.
+    pub fn display_name(&self, id: GlobalId) -> Cow<'_, str> {
+        String::from_utf8_lossy(self.bytes(self.global(id).name))
+    }
+
+    /// A symbol.
+    #[inline]
+    pub fn global(&self, id: GlobalId) -> &Global {
+        &self.globals[id.0 as usize]
+    }
+
+    /// A symbol, for editing. Its name must stay as it is.
+    pub fn global_mut(&mut self, id: GlobalId) -> &mut Global {
+        self.globals.get_mut(id.0 as usize).expect("ids come from this context")
+    }
+
+    /// The function that `id` names.
+    ///
+    /// # Panics
+    /// If it names something else.
+    #[inline]
+    pub fn function(&self, id: GlobalId) -> &FunctionDecl {
+        self.global(id).as_function().expect("the symbol is a function")
+    }
+
+    /// A number above the index of every symbol so far, to size side tables.
+    pub fn global_bound(&self) -> usize {
+        self.globals.count()
+    }
+
+    /// The address of a symbol.
+    #[inline]
+    pub fn address_of(&self, id: GlobalId) -> Constant {
+        Constant::Global(Type::pointer(self.global(id).address_space), id)
+    }
+
+    /// The symbol with this name.
+    pub fn lookup(&self, name: impl AsRef<[u8]>) -> Option<GlobalId> {
+        let name = self.name(name);
+        self.symbols.lock().by_name.get(&name).copied()
+    }
+
+    /// Every symbol in output order: those from [`Self::add_global`] as they came, then the others by name.
+    pub fn globals(&self) -> Vec<GlobalId> {
+        let symbols = self.symbols.lock();
+        let mut all = [&symbols.ordered[..], &symbols.unordered].concat();
+        all[symbols.ordered.len()..].sort_unstable_by_key(|&id| self.bytes(self.global(id).name));
+        all
+    }
+
+    /// Adds a symbol after all others; `None` if its name is taken.
+    pub fn add_global(&mut self, global: Global) -> Option<GlobalId> {
+        let mut symbols = self.symbols.lock();
+        if symbols.by_name.contains_key(&global.name) {
+            return None;
+        }
+        let id = self.register(&mut symbols, global);
+        symbols.ordered.push(id);
+        Some(id)
+    }
+
+    /// The symbol called `name`, which `make` describes if it is new. `make` must not look up symbols.
+    ///
+    /// This is how a pass adds a symbol while other threads run. For the output not to depend on timing, the name must
+    /// decide the content: derive the name of a private table from the function that needs it.
+    pub fn global_named(&self, name: Name, make: impl FnOnce() -> Global) -> GlobalId {
+        let mut symbols = self.symbols.lock();
+        if let Some(&id) = symbols.by_name.get(&name) {
+            return id;
+        }
+        let id = self.register(&mut symbols, Global { name, ..make() });
+        symbols.unordered.push(id);
+        id
+    }
+
+    /// The symbol called `name`, declared as an external function if it is new.
+    pub fn declare_function(&self, name: &str, sig: Sig) -> GlobalId {
+        let name = self.name(name);
+        self.global_named(name, || Global {
+            address_space: self.layout.program_address_space,
+            ..Global::new(name, self.signature(sig).ty, GlobalKind::Function(FunctionDecl::new(sig)))
+        })
+    }
+
+    fn register(&self, symbols: &mut Symbols, mut global: Global) -> GlobalId {
+        let name = global.name;
+        if let Some(function) = global.as_function_mut() {
+            function.intrinsic = Intrinsic::from_name(self.bytes(name));
+        }
+        let id = GlobalId(self.globals.push(global) as u32);
+        if name != Name::EMPTY {
+            symbols.by_name.insert(name, id);
+        }
+        id
+    }
+
+    /// Takes the symbols that `keep` rejects out of the module. Their ids stay readable.
+    pub(crate) fn retain_globals(&mut self, mut keep: impl FnMut(GlobalId) -> bool) {
+        let symbols = &mut *self.symbols.lock();
+        symbols.by_name.retain(|_, id| keep(*id));
+        symbols.ordered.retain(|&id| keep(id));
+        symbols.unordered.retain(|&id| keep(id));
+    }
+}

@@ -1,0 +1,359 @@
+//! The body of a function: dense arenas of values and blocks.
+//!
+//! Parameters, constants and instructions are all [`Value`]s of one arena, so a side table is a plain vector. There are
+//! no use lists. [`Function::replace_uses`] makes the old value forward to the new one, and every accessor follows
+//! that link, so no reader sees a stale operand. [`Function::compact`] reclaims what edits leave behind.
+
+mod annotations;
+mod compact;
+mod operands;
+mod order;
+
+use std::hash::BuildHasher;
+
+use cranelift_entity::packed_option::{PackedOption, ReservedValue};
+use cranelift_entity::{EntityRef, entity_impl};
+use hashbrown::HashTable;
+use rustc_hash::FxBuildHasher;
+use smallvec::SmallVec;
+
+pub use self::annotations::{DebugArg, DebugKind, DebugRecord};
+pub use self::order::Walk;
+use crate::{Attachments, ConstKind, Constant, Context, Flags, GlobalId, Op, Type};
+
+/// A parameter, constant or instruction of one function.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Value(u32);
+entity_impl!(Value, "v");
+
+/// A basic block of one function.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Block(u32);
+entity_impl!(Block, "b");
+
+#[derive(Clone, Copy)]
+struct Record {
+    op: Op,
+    ty: Type,
+    flags: Flags,
+    /// How many of `slots` are operands, or [`operands::POOLED`].
+    inline_count: u8,
+    /// Operands; or their start, count and capacity in the pool; or the two halves of a constant's payload.
+    slots: [Value; 3],
+    attachments: Attachments,
+}
+
+impl Record {
+    #[inline]
+    fn new(op: Op, ty: Type, flags: Flags) -> Self {
+        Self { op, ty, flags, inline_count: 0, slots: [Value(0); 3], attachments: Attachments::NONE }
+    }
+
+    #[inline]
+    fn payload(&self) -> u64 {
+        u64::from(self.slots[0].0) | u64::from(self.slots[1].0) << 32
+    }
+
+    #[inline]
+    fn constant_key(&self) -> (Op, Type, u64) {
+        (self.op, self.ty, self.payload())
+    }
+}
+
+/// An instruction's place in its block.
+#[derive(Clone, Copy, Default)]
+struct Link {
+    block: PackedOption<Block>,
+    prev: PackedOption<Value>,
+    next: PackedOption<Value>,
+}
+
+#[derive(Clone, Default)]
+struct BlockData {
+    first: PackedOption<Value>,
+    last: PackedOption<Value>,
+    prev: PackedOption<Block>,
+    next: PackedOption<Block>,
+    placed: bool,
+    successors: SmallVec<[Block; 4]>,
+}
+
+/// The body of a function.
+#[derive(Clone)]
+pub struct Function {
+    symbol: GlobalId,
+    param_count: u32,
+    records: Vec<Record>,
+    links: Vec<Link>,
+    pool: Vec<Value>,
+    constants: HashTable<Value>,
+    /// Empty until a value is replaced, which makes the bounds check the only cost of following it.
+    forwards: Vec<Value>,
+    blocks: Vec<BlockData>,
+    first_block: PackedOption<Block>,
+    last_block: PackedOption<Block>,
+    annotations: annotations::Annotations,
+}
+
+impl Function {
+    /// A body for the function `symbol`, with its parameters and no blocks.
+    pub fn new(cx: &Context, symbol: GlobalId) -> Self {
+        Self::with_params(symbol, &cx.signature_of(symbol).types(cx).params)
+    }
+
+    /// A body with parameters of these types and no blocks.
+    pub fn with_params(symbol: GlobalId, params: &[Type]) -> Self {
+        let mut func = Self {
+            symbol,
+            param_count: params.len() as u32,
+            records: Vec::new(),
+            links: Vec::new(),
+            pool: Vec::new(),
+            constants: HashTable::new(),
+            forwards: Vec::new(),
+            blocks: Vec::new(),
+            first_block: None.into(),
+            last_block: None.into(),
+            annotations: annotations::Annotations::default(),
+        };
+        for (index, &ty) in params.iter().enumerate() {
+            func.push_record(Record::new(Op::Param(index as u32), ty, Flags::NONE));
+        }
+        func
+    }
+
+    /// Makes room for this many more values, of which `constants` are constants, and blocks.
+    pub fn reserve(&mut self, values: usize, constants: usize, blocks: usize) {
+        self.records.reserve(values);
+        self.links.reserve(values);
+        self.blocks.reserve(blocks);
+        let records = &self.records;
+        self.constants.reserve(constants, |value| FxBuildHasher.hash_one(records[value.index()].constant_key()));
+    }
+
+    /// The symbol that this is the body of.
+    #[inline]
+    pub fn symbol(&self) -> GlobalId {
+        self.symbol
+    }
+
+    /// A copy as the body of another symbol with the same parameters.
+    pub fn clone_as(&self, symbol: GlobalId) -> Self {
+        Self { symbol, ..self.clone() }
+    }
+
+    /// A number above the index of every value, to size side tables.
+    #[inline]
+    pub fn value_bound(&self) -> usize {
+        self.records.len()
+    }
+
+    /// The parameters, which are the first values.
+    #[inline]
+    pub fn params(&self) -> impl ExactSizeIterator<Item = Value> + Clone + use<> {
+        (0..self.param_count).map(Value)
+    }
+
+    /// One parameter.
+    #[inline]
+    pub fn param(&self, index: usize) -> Value {
+        debug_assert!(index < self.param_count as usize);
+        Value::new(index)
+    }
+
+    #[inline]
+    fn record(&self, value: Value) -> &Record {
+        &self.records[value.0 as usize]
+    }
+
+    #[inline]
+    fn record_mut(&mut self, value: Value) -> &mut Record {
+        &mut self.records[value.0 as usize]
+    }
+
+    #[inline]
+    fn push_record(&mut self, record: Record) -> Value {
+        self.records.push(record);
+        self.links.push(Link::default());
+        Value(self.records.len() as u32 - 1)
+    }
+
+    /// What a value is or computes.
+    #[inline]
+    pub fn op(&self, value: Value) -> Op {
+        self.record(value).op
+    }
+
+    /// The type of a value; `void` for an instruction without a result.
+    #[inline]
+    pub fn ty(&self, value: Value) -> Type {
+        self.record(value).ty
+    }
+
+    /// The flags of an instruction.
+    #[inline]
+    pub fn flags(&self, value: Value) -> Flags {
+        self.record(value).flags
+    }
+
+    /// The metadata on an instruction, apart from its location.
+    #[inline]
+    pub fn attachments(&self, value: Value) -> Attachments {
+        self.record(value).attachments
+    }
+
+    /// Changes the operation of an instruction, which is no phi before or after, and keeps its operands.
+    #[inline]
+    pub fn set_op(&mut self, inst: Value, op: Op) {
+        self.record_mut(inst).op = op;
+    }
+
+    /// Changes the type of an instruction.
+    #[inline]
+    pub fn set_type(&mut self, inst: Value, ty: Type) {
+        self.record_mut(inst).ty = ty;
+    }
+
+    /// Changes the flags of an instruction.
+    #[inline]
+    pub fn set_flags(&mut self, inst: Value, flags: Flags) {
+        self.record_mut(inst).flags = flags;
+    }
+
+    /// Changes the metadata on an instruction.
+    #[inline]
+    pub fn set_attachments(&mut self, inst: Value, attachments: Attachments) {
+        self.record_mut(inst).attachments = attachments;
+    }
+
+    /// A new instruction, in no block yet. A phi starts without operands: see [`Self::add_incoming`].
+    #[inline]
+    pub fn create(&mut self, op: Op, ty: Type, flags: Flags, operands: &[Value]) -> Value {
+        let mut record = Record::new(op, ty, flags);
+        record.store_operands(&mut self.pool, operands);
+        self.push_record(record)
+    }
+
+    /// Turns `inst` into another instruction of the same type, in place and without attachments.
+    #[inline]
+    pub fn rewrite(&mut self, inst: Value, op: Op, flags: Flags, operands: &[Value]) {
+        let mut record = Record::new(op, self.ty(inst), flags);
+        record.store_operands(&mut self.pool, operands);
+        *self.record_mut(inst) = record;
+    }
+
+    /// The value of a constant. Equal constants are one value.
+    #[inline]
+    pub fn constant(&mut self, constant: Constant) -> Value {
+        let (kind, ty, payload) = constant.to_parts();
+        let key = (Op::Const(kind), ty, payload);
+        let hash = FxBuildHasher.hash_one(key);
+        match self.constants.find(hash, |&value| self.record(value).constant_key() == key) {
+            Some(&value) => value,
+            None => self.add_constant(key, hash),
+        }
+    }
+
+    fn add_constant(&mut self, (op, ty, payload): (Op, Type, u64), hash: u64) -> Value {
+        let slots = [Value(payload as u32), Value((payload >> 32) as u32), Value(0)];
+        let value = self.push_record(Record { slots, ..Record::new(op, ty, Flags::NONE) });
+        let records = &self.records;
+        self.constants
+            .insert_unique(hash, value, |value| FxBuildHasher.hash_one(records[value.index()].constant_key()));
+        value
+    }
+
+    /// The value of an integer constant of up to 64 bits; [`Context::int`] makes wider ones and vectors.
+    #[inline]
+    pub fn int(&mut self, ty: Type, value: u64) -> Value {
+        self.constant(Constant::int(ty, value))
+    }
+
+    /// The value `poison` of a type.
+    pub fn poison(&mut self, ty: Type) -> Value {
+        self.constant(Constant::Poison(ty))
+    }
+
+    /// Whether a value is a constant.
+    #[inline]
+    pub fn is_constant(&self, value: Value) -> bool {
+        matches!(self.op(value), Op::Const(_))
+    }
+
+    /// The constant that a value is.
+    #[inline]
+    pub fn as_constant(&self, value: Value) -> Option<Constant> {
+        let record = self.record(value);
+        if let Op::Const(kind) = record.op {
+            Some(Constant::from_parts(kind, record.ty, record.payload()))
+        } else {
+            None
+        }
+    }
+
+    /// The integer constant of up to 64 bits that a value is, zero-extended.
+    #[inline]
+    pub fn as_int(&self, value: Value) -> Option<u64> {
+        let record = self.record(value);
+        matches!(record.op, Op::Const(ConstKind::Int)).then(|| record.payload())
+    }
+
+    /// The integer constant of up to 64 bits that a value is, sign-extended.
+    #[inline]
+    pub fn as_signed(&self, value: Value) -> Option<i64> {
+        Constant::Int(self.ty(value), self.as_int(value)?).as_signed()
+    }
+
+    /// The symbol whose address a value is.
+    #[inline]
+    pub fn as_global(&self, value: Value) -> Option<GlobalId> {
+        let record = self.record(value);
+        matches!(record.op, Op::Const(ConstKind::Global)).then(|| GlobalId(record.slots[0].0))
+    }
+
+    /// What stands for `value` now. Operands are resolved already; only values kept in a side table need this.
+    #[inline]
+    pub fn resolve(&self, mut value: Value) -> Value {
+        while let Some(&next) = self.forwards.get(value.0 as usize)
+            && !next.is_reserved_value()
+        {
+            value = next;
+        }
+        value
+    }
+
+    /// Makes every use of `old` read `new`, in constant time.
+    ///
+    /// That includes uses by `new` itself, and any created before the next [`Self::settle`].
+    #[inline]
+    pub fn replace_uses(&mut self, old: Value, new: Value) {
+        let new = self.resolve(new);
+        debug_assert!(!self.is_constant(old), "constants are shared");
+        if old != new {
+            if self.forwards.len() <= old.index() {
+                self.forwards.resize(self.records.len(), Value::reserved_value());
+            }
+            self.forwards[old.index()] = new;
+        }
+    }
+
+    /// Replaces the uses of `inst` and removes it.
+    #[inline]
+    pub fn replace(&mut self, inst: Value, new: Value) {
+        self.replace_uses(inst, new);
+        self.remove(inst);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hot_records_stay_small() {
+        assert_eq!(size_of::<Op>(), 8);
+        assert_eq!(size_of::<Record>(), 32);
+        assert_eq!(size_of::<Link>(), 12);
+        assert_eq!(size_of::<Constant>(), 16);
+    }
+}

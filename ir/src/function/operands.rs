@@ -1,0 +1,210 @@
+//! Operand lists: three inline, more in the function's pool. A phi's blocks follow its values there.
+
+use cranelift_entity::EntityRef;
+use cranelift_entity::packed_option::ReservedValue;
+
+use super::{Block, Function, Record, Value};
+use crate::Op;
+
+/// The `inline_count` of a record whose operands are in the pool.
+pub(super) const POOLED: u8 = u8::MAX;
+
+/// A list's place in the pool.
+#[derive(Clone, Copy)]
+pub(super) struct Span {
+    pub start: usize,
+    pub count: usize,
+    pub capacity: usize,
+}
+
+impl Record {
+    #[inline]
+    pub(super) fn span(&self) -> Span {
+        debug_assert!(self.inline_count == POOLED);
+        let [start, count, capacity] = self.slots.map(Value::index);
+        Span { start, count, capacity }
+    }
+
+    #[inline]
+    pub(super) fn set_span(&mut self, span: Span) {
+        self.inline_count = POOLED;
+        self.slots = [span.start, span.count, span.capacity].map(Value::new);
+    }
+
+    #[inline]
+    pub(super) fn store_operands(&mut self, pool: &mut Vec<Value>, operands: &[Value]) {
+        debug_assert!(self.op != Op::Phi || operands.is_empty());
+        self.inline_count = operands.len() as u8;
+        match *operands {
+            [] if !matches!(self.op, Op::Phi) => {}
+            [a] => self.slots[0] = a,
+            [a, b] => self.slots = [a, b, b],
+            [a, b, c] => self.slots = [a, b, c],
+            _ => {
+                self.set_span(Span { start: pool.len(), count: operands.len(), capacity: operands.len() });
+                pool.extend_from_slice(operands);
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn operands<'a>(&'a self, pool: &'a [Value]) -> &'a [Value] {
+        self.slots.get(..self.inline_count as usize).unwrap_or_else(|| &pool[self.span().start..][..self.span().count])
+    }
+
+    #[inline]
+    pub(super) fn operands_mut<'a>(&'a mut self, pool: &'a mut [Value]) -> &'a mut [Value] {
+        match self.inline_count {
+            POOLED => &mut pool[self.span().start..][..self.span().count],
+            count => &mut self.slots[..count as usize],
+        }
+    }
+}
+
+impl Function {
+    #[inline]
+    fn unresolved(&self, inst: Value) -> &[Value] {
+        self.record(inst).operands(&self.pool)
+    }
+
+    /// The operands of an instruction; none for a parameter or constant.
+    #[inline]
+    pub fn operands(&self, inst: Value) -> impl ExactSizeIterator<Item = Value> + DoubleEndedIterator + Clone + '_ {
+        self.unresolved(inst).iter().map(|&operand| self.resolve(operand))
+    }
+
+    /// How many operands an instruction has.
+    #[inline]
+    pub fn operand_count(&self, inst: Value) -> usize {
+        let record = self.record(inst);
+        if record.inline_count == POOLED { record.span().count } else { record.inline_count as usize }
+    }
+
+    /// One operand.
+    #[inline]
+    pub fn operand(&self, inst: Value, index: usize) -> Value {
+        self.resolve(self.unresolved(inst)[index])
+    }
+
+    /// The first `N` operands: `let [value, address] = func.unpack(store)`.
+    #[inline]
+    pub fn unpack<const N: usize>(&self, inst: Value) -> [Value; N] {
+        let operands = &self.unresolved(inst)[..N];
+        std::array::from_fn(|index| self.resolve(operands[index]))
+    }
+
+    /// Changes one operand.
+    #[inline]
+    pub fn set_operand(&mut self, inst: Value, index: usize, operand: Value) {
+        self.records[inst.index()].operands_mut(&mut self.pool)[index] = operand;
+    }
+
+    /// Changes the whole operand list of an instruction that is no phi.
+    #[inline]
+    pub fn set_operands(&mut self, inst: Value, operands: &[Value]) {
+        self.records[inst.index()].store_operands(&mut self.pool, operands);
+    }
+
+    /// Replaces each operand by what `map` makes of it.
+    #[inline]
+    pub fn map_operands(&mut self, inst: Value, mut map: impl FnMut(Value) -> Value) {
+        for index in 0..self.operand_count(inst) {
+            let operand = map(self.operand(inst, index));
+            self.set_operand(inst, index, operand);
+        }
+    }
+
+    /// The value that a phi takes on each incoming edge, and the block that the edge leaves.
+    #[inline]
+    pub fn incoming(&self, phi: Value) -> impl ExactSizeIterator<Item = (Value, Block)> + Clone + '_ {
+        let span = self.record(phi).span();
+        let blocks = self.pool[span.start + span.capacity..][..span.count].iter().map(|slot| Block(slot.0));
+        self.operands(phi).zip(blocks)
+    }
+
+    /// The block that a phi's operand comes from.
+    #[inline]
+    pub fn incoming_block(&self, phi: Value, index: usize) -> Block {
+        let span = self.record(phi).span();
+        Block(self.pool[span.start + span.capacity + index].0)
+    }
+
+    /// The value that a phi takes when entered from `block`, by linear search.
+    #[inline]
+    pub fn incoming_from(&self, phi: Value, block: Block) -> Option<Value> {
+        (0..self.operand_count(phi)).find(|&i| self.incoming_block(phi, i) == block).map(|i| self.operand(phi, i))
+    }
+
+    /// Changes the block that a phi's operand comes from.
+    #[inline]
+    pub fn set_incoming_block(&mut self, phi: Value, index: usize, block: Block) {
+        let span = self.record(phi).span();
+        self.pool[span.start + span.capacity + index] = Value(block.0);
+    }
+
+    /// Makes room in a phi for `capacity` edges in all.
+    pub fn reserve_incoming(&mut self, phi: Value, capacity: usize) {
+        let old = self.record(phi).span();
+        if capacity > old.capacity {
+            let start = self.pool.len();
+            self.pool.resize(start + 2 * capacity, Value::reserved_value());
+            self.pool.copy_within(old.start..old.start + old.count, start);
+            self.pool.copy_within(old.start + old.capacity..old.start + old.capacity + old.count, start + capacity);
+            self.record_mut(phi).set_span(Span { start, capacity, ..old });
+        }
+    }
+
+    /// Adds an edge to a phi.
+    #[inline]
+    pub fn add_incoming(&mut self, phi: Value, value: Value, block: Block) {
+        let Span { count, capacity, .. } = self.record(phi).span();
+        if count == capacity {
+            self.reserve_incoming(phi, (2 * capacity).max(2));
+        }
+        let span = self.record(phi).span();
+        self.pool[span.start + count] = value;
+        self.pool[span.start + span.capacity + count] = Value(block.0);
+        self.record_mut(phi).set_span(Span { count: count + 1, ..span });
+    }
+
+    /// Keeps, in order, the edges of a phi that `keep` accepts.
+    pub fn retain_incoming(&mut self, phi: Value, mut keep: impl FnMut(Value, Block) -> bool) {
+        let span = self.record(phi).span();
+        let mut count = 0;
+        for index in 0..span.count {
+            let (value, block) = (self.operand(phi, index), self.incoming_block(phi, index));
+            if keep(value, block) {
+                self.pool[span.start + count] = value;
+                self.set_incoming_block(phi, count, block);
+                count += 1;
+            }
+        }
+        self.record_mut(phi).set_span(Span { count, ..span });
+    }
+
+    /// Writes every replacement into the operands that it affects, after which replaced values may be used again.
+    pub fn settle(&mut self) {
+        if self.forwards.is_empty() {
+            return;
+        }
+        self.shorten_forwards();
+        let forwards = std::mem::take(&mut self.forwards);
+        let follow = |value: &mut Value| {
+            *value = forwards.get(value.index()).copied().filter(|next| !next.is_reserved_value()).unwrap_or(*value);
+        };
+        for record in &mut self.records {
+            record.operands_mut(&mut self.pool).iter_mut().for_each(follow);
+        }
+        self.annotations.debug_values_mut().for_each(follow);
+    }
+
+    /// Points every replaced value straight at the end of its chain, in linear time.
+    pub(super) fn shorten_forwards(&mut self) {
+        for index in 0..self.forwards.len() {
+            let (mut value, end) = (Value::new(index), self.resolve(Value::new(index)));
+            while value != end {
+                value = std::mem::replace(&mut self.forwards[value.index()], end);
+            }
+        }
+    }
+}

@@ -1,0 +1,248 @@
+//! Symbols: functions, variables, aliases and ifuncs.
+
+use crate::{Align, Attachments, AttrSet, Constant, Intrinsic, Name, Sig, Type};
+
+shared_id! {
+    /// A [`Global`] in the context.
+    pub struct GlobalId, "global";
+}
+
+keyword_enum! {
+    /// How the linker treats a symbol.
+    pub enum Linkage {
+        External = "external",
+        Private = "private",
+        Internal = "internal",
+        AvailableExternally = "available_externally",
+        LinkOnce = "linkonce",
+        LinkOnceOdr = "linkonce_odr",
+        Weak = "weak",
+        WeakOdr = "weak_odr",
+        Common = "common",
+        Appending = "appending",
+        ExternWeak = "extern_weak",
+    }
+}
+
+impl Linkage {
+    /// Whether no other module can name the symbol.
+    pub fn is_local(self) -> bool {
+        matches!(self, Self::Private | Self::Internal)
+    }
+
+    /// Whether the definition may be dropped when nothing in the module uses it.
+    pub fn is_discardable(self) -> bool {
+        self.is_local() || matches!(self, Self::AvailableExternally | Self::LinkOnce | Self::LinkOnceOdr)
+    }
+
+    /// Whether the linker may pick a definition that behaves differently.
+    pub fn is_interposable(self) -> bool {
+        matches!(self, Self::LinkOnce | Self::Weak | Self::Common | Self::ExternWeak)
+    }
+}
+
+keyword_enum! {
+    /// Who sees a symbol outside its shared object.
+    pub enum Visibility {
+        Default = "default",
+        Hidden = "hidden",
+        Protected = "protected",
+    }
+}
+
+keyword_enum! {
+    /// How a symbol crosses a Windows DLL boundary.
+    pub enum DllStorage {
+        Import = "dllimport",
+        Export = "dllexport",
+    }
+}
+
+keyword_enum! {
+    /// Where a symbol's address carries no meaning.
+    pub enum UnnamedAddr {
+        Local = "local_unnamed_addr",
+        Global = "unnamed_addr",
+    }
+}
+
+keyword_enum! {
+    /// How a thread-local variable is addressed.
+    pub enum TlsModel {
+        GeneralDynamic = "generaldynamic",
+        LocalDynamic = "localdynamic",
+        InitialExec = "initialexec",
+        LocalExec = "localexec",
+    }
+}
+
+keyword_enum! {
+    /// How the linker chooses among comdats of one name.
+    pub enum ComdatKind {
+        Any = "any",
+        ExactMatch = "exactmatch",
+        Largest = "largest",
+        NoDeduplicate = "nodeduplicate",
+        SameSize = "samesize",
+    }
+}
+
+/// A group of symbols that the linker keeps or drops together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub struct Comdat {
+    pub name: Name,
+    pub kind: ComdatKind,
+}
+
+/// A symbol of the module.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Global {
+    /// Empty for a numbered symbol.
+    pub(crate) name: Name,
+    pub kind: GlobalKind,
+    /// The type of what lies at the symbol's address.
+    pub value_type: Type,
+    pub address_space: u32,
+    pub linkage: Linkage,
+    pub visibility: Visibility,
+    pub dll_storage: Option<DllStorage>,
+    pub dso_local: bool,
+    pub unnamed_addr: Option<UnnamedAddr>,
+    pub thread_local: Option<TlsModel>,
+    pub align: Option<Align>,
+    pub section: Option<Name>,
+    pub partition: Option<Name>,
+    pub comdat: Option<Comdat>,
+    pub attachments: Attachments,
+}
+
+/// What a symbol names.
+#[derive(Clone, Debug)]
+pub enum GlobalKind {
+    /// Code; the body is in the [`Module`](crate::Module).
+    Function(FunctionDecl),
+    /// Data.
+    Variable(Variable),
+    /// Another name for this address.
+    Alias(Constant),
+    /// The function that this resolver returns at load time.
+    IFunc(Constant),
+}
+
+/// What is known of a function without its body.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct FunctionDecl {
+    pub sig: Sig,
+    /// Whether the module has a body for it.
+    pub defined: bool,
+    /// Derived from the name.
+    pub intrinsic: Option<Intrinsic>,
+    pub gc: Option<Name>,
+    pub personality: Option<Constant>,
+    pub prefix: Option<Constant>,
+    pub prologue: Option<Constant>,
+}
+
+impl FunctionDecl {
+    /// A declaration with nothing but a signature.
+    pub fn new(sig: Sig) -> Self {
+        Self { sig, defined: false, intrinsic: None, gc: None, personality: None, prefix: None, prologue: None }
+    }
+}
+
+/// A global variable.
+#[derive(Clone, Debug, Default)]
+#[allow(missing_docs)]
+pub struct Variable {
+    pub initializer: Option<Constant>,
+    pub constant: bool,
+    pub externally_initialized: bool,
+    pub code_model: Option<Name>,
+    /// `no_sanitize_address` and the like.
+    pub sanitizer_keywords: Vec<Name>,
+    pub attrs: AttrSet,
+}
+
+impl Global {
+    /// An external symbol with default properties.
+    pub fn new(name: Name, value_type: Type, kind: GlobalKind) -> Self {
+        Self {
+            name,
+            kind,
+            value_type,
+            address_space: 0,
+            linkage: Linkage::External,
+            visibility: Visibility::Default,
+            dll_storage: None,
+            dso_local: false,
+            unnamed_addr: None,
+            thread_local: None,
+            align: None,
+            section: None,
+            partition: None,
+            comdat: None,
+            attachments: Attachments::NONE,
+        }
+    }
+
+    /// The symbol's name; empty for a numbered symbol.
+    #[inline]
+    pub fn name(&self) -> Name {
+        self.name
+    }
+
+    /// A copy under another name, for [`Context::add_global`](crate::Context::add_global).
+    pub fn renamed(&self, name: Name) -> Self {
+        Self { name, ..self.clone() }
+    }
+
+    /// The function that the symbol names.
+    #[inline]
+    pub fn as_function(&self) -> Option<&FunctionDecl> {
+        if let GlobalKind::Function(function) = &self.kind { Some(function) } else { None }
+    }
+
+    /// The function that the symbol names, for editing.
+    pub fn as_function_mut(&mut self) -> Option<&mut FunctionDecl> {
+        if let GlobalKind::Function(function) = &mut self.kind { Some(function) } else { None }
+    }
+
+    /// The variable that the symbol names.
+    #[inline]
+    pub fn as_variable(&self) -> Option<&Variable> {
+        if let GlobalKind::Variable(variable) = &self.kind { Some(variable) } else { None }
+    }
+
+    /// Whether the module has a body, initializer or target for the symbol.
+    pub fn is_defined(&self) -> bool {
+        match &self.kind {
+            GlobalKind::Function(function) => function.defined,
+            GlobalKind::Variable(variable) => variable.initializer.is_some(),
+            GlobalKind::Alias(_) | GlobalKind::IFunc(_) => true,
+        }
+    }
+
+    /// Whether the definition here is the one that runs, so that facts derived from it hold for its users.
+    pub fn has_exact_definition(&self) -> bool {
+        self.is_defined() && (self.linkage.is_local() || self.linkage == Linkage::External)
+    }
+
+    /// The value that every load from this variable sees.
+    pub fn constant_value(&self) -> Option<Constant> {
+        let variable = self.as_variable().filter(|variable| variable.constant && !variable.externally_initialized)?;
+        variable.initializer.filter(|_| !self.linkage.is_interposable() && self.linkage != Linkage::Appending)
+    }
+
+    /// The constants that the symbol itself holds, apart from those in a function's body.
+    pub fn constants(&self) -> impl Iterator<Item = Constant> + use<> {
+        let held = match &self.kind {
+            GlobalKind::Function(function) => [function.personality, function.prefix, function.prologue],
+            GlobalKind::Variable(variable) => [variable.initializer, None, None],
+            &(GlobalKind::Alias(target) | GlobalKind::IFunc(target)) => [Some(target), None, None],
+        };
+        held.into_iter().flatten()
+    }
+}

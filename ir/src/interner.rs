@@ -1,0 +1,58 @@
+//! A table that gives equal items one index, and that threads may grow while others read it.
+
+use std::borrow::Borrow;
+use std::hash::{BuildHasher, Hash};
+use std::sync::{Mutex, PoisonError};
+
+use hashbrown::HashTable;
+use rustc_hash::FxBuildHasher;
+
+/// Reading an item takes no lock; looking one up by content does.
+pub(crate) struct Interner<T> {
+    items: boxcar::Vec<T>,
+    by_content: Mutex<HashTable<(u64, u32)>>,
+}
+
+impl<T> Default for Interner<T> {
+    fn default() -> Self {
+        Self { items: boxcar::Vec::new(), by_content: Mutex::default() }
+    }
+}
+
+impl<T: Clone> Clone for Interner<T> {
+    fn clone(&self) -> Self {
+        let by_content = self.by_content.lock().unwrap_or_else(PoisonError::into_inner);
+        Self { items: self.items.clone(), by_content: Mutex::new(by_content.clone()) }
+    }
+}
+
+impl<T> Interner<T> {
+    #[inline]
+    pub fn get(&self, index: u32) -> &T {
+        &self.items[index as usize]
+    }
+
+    pub fn get_mut(&mut self, index: u32) -> &mut T {
+        self.items.get_mut(index as usize).expect("ids come from this table")
+    }
+
+    pub fn len(&self) -> u32 {
+        self.items.count() as u32
+    }
+
+    /// Adds an item that equals no other, whatever it holds.
+    pub fn push_distinct(&self, item: T) -> u32 {
+        self.items.push(item) as u32
+    }
+
+    /// The index of the item equal to `key`, which `make` builds if it is new.
+    pub fn intern<K: Hash + Eq + ?Sized>(&self, key: &K, make: impl FnOnce() -> T) -> u32
+    where
+        T: Borrow<K>,
+    {
+        let hash = FxBuildHasher.hash_one(key);
+        let mut table = self.by_content.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_key = |&(other, index): &(u64, u32)| other == hash && self.get(index).borrow() == key;
+        table.entry(hash, is_key, |entry| entry.0).or_insert_with(|| (hash, self.push_distinct(make()))).get().1
+    }
+}

@@ -1,0 +1,241 @@
+//! The functions named `llvm.*` that passes and the back end know.
+
+use std::fmt::Write;
+
+use crate::{Context, GlobalId, Signature, Type, TypeKind};
+
+keyword_enum! {
+    /// An intrinsic, by its name without `llvm.` and without type suffixes. The order decides [`Self::purity`].
+    pub enum Intrinsic {
+        Abs = "abs",
+        SMax = "smax",
+        SMin = "smin",
+        UMax = "umax",
+        UMin = "umin",
+        SCmp = "scmp",
+        UCmp = "ucmp",
+        BitReverse = "bitreverse",
+        BSwap = "bswap",
+        CtPop = "ctpop",
+        Ctlz = "ctlz",
+        Cttz = "cttz",
+        FShl = "fshl",
+        FShr = "fshr",
+        SAddOverflow = "sadd.with.overflow",
+        UAddOverflow = "uadd.with.overflow",
+        SSubOverflow = "ssub.with.overflow",
+        USubOverflow = "usub.with.overflow",
+        SMulOverflow = "smul.with.overflow",
+        UMulOverflow = "umul.with.overflow",
+        SAddSat = "sadd.sat",
+        UAddSat = "uadd.sat",
+        SSubSat = "ssub.sat",
+        USubSat = "usub.sat",
+        SShlSat = "sshl.sat",
+        UShlSat = "ushl.sat",
+        FAbs = "fabs",
+        CopySign = "copysign",
+        Sqrt = "sqrt",
+        Fma = "fma",
+        FMulAdd = "fmuladd",
+        MinNum = "minnum",
+        MaxNum = "maxnum",
+        Minimum = "minimum",
+        Maximum = "maximum",
+        MinimumNum = "minimumnum",
+        MaximumNum = "maximumnum",
+        Floor = "floor",
+        Ceil = "ceil",
+        Trunc = "trunc",
+        Rint = "rint",
+        NearbyInt = "nearbyint",
+        Round = "round",
+        RoundEven = "roundeven",
+        LRound = "lround",
+        LLRound = "llround",
+        LRint = "lrint",
+        LLRint = "llrint",
+        Canonicalize = "canonicalize",
+        IsFpClass = "is.fpclass",
+        FpToSiSat = "fptosi.sat",
+        FpToUiSat = "fptoui.sat",
+        Sin = "sin",
+        Cos = "cos",
+        Tan = "tan",
+        ASin = "asin",
+        ACos = "acos",
+        ATan = "atan",
+        ATan2 = "atan2",
+        SinH = "sinh",
+        CosH = "cosh",
+        TanH = "tanh",
+        SinCos = "sincos",
+        Pow = "pow",
+        PowI = "powi",
+        Exp = "exp",
+        Exp2 = "exp2",
+        Exp10 = "exp10",
+        Log = "log",
+        Log2 = "log2",
+        Log10 = "log10",
+        LdExp = "ldexp",
+        FrExp = "frexp",
+        ModF = "modf",
+        ReduceAdd = "vector.reduce.add",
+        ReduceMul = "vector.reduce.mul",
+        ReduceAnd = "vector.reduce.and",
+        ReduceOr = "vector.reduce.or",
+        ReduceXor = "vector.reduce.xor",
+        ReduceSMax = "vector.reduce.smax",
+        ReduceSMin = "vector.reduce.smin",
+        ReduceUMax = "vector.reduce.umax",
+        ReduceUMin = "vector.reduce.umin",
+        ReduceFAdd = "vector.reduce.fadd",
+        ReduceFMul = "vector.reduce.fmul",
+        ReduceFMax = "vector.reduce.fmax",
+        ReduceFMin = "vector.reduce.fmin",
+        ReduceFMaximum = "vector.reduce.fmaximum",
+        ReduceFMinimum = "vector.reduce.fminimum",
+        PtrMask = "ptrmask",
+        Expect = "expect",
+        ExpectWithProbability = "expect.with.probability",
+        IsConstant = "is.constant",
+        ObjectSize = "objectsize",
+        ThreadLocalAddress = "threadlocal.address",
+        EhTypeIdFor = "eh.typeid.for",
+
+        MemCpy = "memcpy",
+        MemCpyInline = "memcpy.inline",
+        MemMove = "memmove",
+        MemSet = "memset",
+        MemSetInline = "memset.inline",
+        LifetimeStart = "lifetime.start",
+        LifetimeEnd = "lifetime.end",
+        VaStart = "va_start",
+        VaEnd = "va_end",
+        VaCopy = "va_copy",
+        MaskedLoad = "masked.load",
+        MaskedStore = "masked.store",
+
+        Assume = "assume",
+        NoAliasScopeDecl = "experimental.noalias.scope.decl",
+        DoNothing = "donothing",
+        SideEffect = "sideeffect",
+
+        InvariantStart = "invariant.start",
+        InvariantEnd = "invariant.end",
+        LaunderInvariantGroup = "launder.invariant.group",
+        StripInvariantGroup = "strip.invariant.group",
+        MaskedGather = "masked.gather",
+        MaskedScatter = "masked.scatter",
+        StackSave = "stacksave",
+        StackRestore = "stackrestore",
+        FrameAddress = "frameaddress",
+        ReturnAddress = "returnaddress",
+        AddressOfReturnAddress = "addressofreturnaddress",
+        LoadRelative = "load.relative",
+        Prefetch = "prefetch",
+        Trap = "trap",
+        DebugTrap = "debugtrap",
+        UbsanTrap = "ubsantrap",
+        ReadCycleCounter = "readcyclecounter",
+        GcStatepoint = "experimental.gc.statepoint",
+        GcResult = "experimental.gc.result",
+        GcRelocate = "experimental.gc.relocate",
+        Other = "*",
+    }
+}
+
+/// What an intrinsic may do, whatever attributes its declaration has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purity {
+    /// It computes its result from its arguments and never traps.
+    Computation,
+    /// It touches only the memory that its arguments point to, and returns.
+    ArgumentMemory,
+    /// It tells the optimizer something, touches no memory that the program sees, and returns.
+    Hint,
+    /// Only its attributes tell.
+    Unknown,
+}
+
+impl Intrinsic {
+    /// The intrinsic that a function of this name is; [`Self::Other`] for an `llvm.*` name not listed here.
+    pub fn from_name(name: &[u8]) -> Option<Self> {
+        let name = name.strip_prefix(b"llvm.")?;
+        let dots = (0..name.len()).rev().filter(|&index| name[index] == b'.');
+        let longest = std::iter::once(name.len()).chain(dots).find_map(|end| {
+            // `memcpy.element.unordered.atomic` is no `memcpy`: only types may follow the name.
+            let only_types = name[end..].split(|&byte| byte == b'.').nth(1).is_none_or(is_type_suffix);
+            Self::from_keyword(&name[..end]).filter(|_| only_types)
+        });
+        Some(longest.unwrap_or(Self::Other))
+    }
+
+    /// What the intrinsic may do.
+    #[inline]
+    pub const fn purity(self) -> Purity {
+        match self as u8 {
+            index if index < Self::MemCpy as u8 => Purity::Computation,
+            index if index < Self::Assume as u8 => Purity::ArgumentMemory,
+            index if index < Self::InvariantStart as u8 => Purity::Hint,
+            _ => Purity::Unknown,
+        }
+    }
+
+    /// Whether it computes its result from its arguments and never traps.
+    #[inline]
+    pub const fn is_computation(self) -> bool {
+        matches!(self.purity(), Purity::Computation)
+    }
+
+    /// The types that the name is suffixed with, given those of the result and the parameters.
+    fn overloads(self, result: Type, params: &[Type]) -> Vec<Type> {
+        use Intrinsic::*;
+        match self {
+            Assume | NoAliasScopeDecl | DoNothing | SideEffect | Trap | DebugTrap | UbsanTrap => vec![],
+            ReturnAddress | ReadCycleCounter => vec![],
+            StackSave | FrameAddress | AddressOfReturnAddress | GcResult | GcRelocate => vec![result],
+            SCmp | UCmp | LRound | LLRound | LRint | LLRint | FpToSiSat | FpToUiSat => vec![result, params[0]],
+            ObjectSize | MaskedLoad | MaskedGather => vec![result, params[0]],
+            PtrMask | PowI | LdExp | MaskedStore | MaskedScatter => params[..2].to_vec(),
+            MemCpy | MemCpyInline | MemMove => params[..3].to_vec(),
+            MemSet | MemSetInline => vec![params[0], params[2]],
+            ReduceFAdd | ReduceFMul | InvariantStart | LoadRelative => vec![params[1]],
+            _ => vec![params[0]],
+        }
+    }
+}
+
+/// Whether `word` starts as a mangled type does: `i32`, `p0`, `v4f32`, `ppcf128`, `sl_i32s`.
+fn is_type_suffix(word: &[u8]) -> bool {
+    word.iter().any(|&byte| byte.is_ascii_digit() || byte == b'_')
+}
+
+fn mangle(ty: Type, name: &mut String) -> std::fmt::Result {
+    use crate::FloatKind::{BFloat, PpcFp128};
+    match ty.kind() {
+        TypeKind::Vector { element, lanes, scalable } => {
+            write!(name, "{}v{lanes}", if scalable { "nx" } else { "" })?;
+            mangle(element, name)
+        }
+        TypeKind::Float(BFloat) => write!(name, "bf16"),
+        TypeKind::Float(PpcFp128) => write!(name, "ppcf128"),
+        TypeKind::Float(kind) => write!(name, "f{}", kind.bits()),
+        TypeKind::Pointer(space) => write!(name, "p{space}"),
+        TypeKind::Int(bits) => write!(name, "i{bits}"),
+        _ => Err(std::fmt::Error),
+    }
+}
+
+impl Context {
+    /// The declaration of an intrinsic for these scalar or vector types, added if it is new.
+    pub fn declare_intrinsic(&self, intrinsic: Intrinsic, result: Type, params: &[Type]) -> GlobalId {
+        let mut name = format!("llvm.{}", intrinsic.keyword());
+        for ty in intrinsic.overloads(result, params) {
+            name.push('.');
+            mangle(ty, &mut name).expect("intrinsics are overloaded on scalars and vectors");
+        }
+        self.declare_function(&name, self.sig(Signature::new(self.function_type(result, params, false))))
+    }
+}

@@ -1,0 +1,216 @@
+//! Metadata nodes, and the sets of them that instructions carry.
+
+use std::sync::OnceLock;
+
+use crate::interner::Interner;
+use crate::{Constant, Context, Name};
+
+shared_id! {
+    /// A [`Metadata`] node, string or constant.
+    pub struct Md, "md";
+}
+
+/// A source position: `!DILocation`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub struct Location {
+    pub line: u32,
+    pub column: u32,
+    pub scope: Md,
+    /// The location of the call that this code was inlined into.
+    pub inlined_at: Option<Md>,
+    pub implicit_code: bool,
+    pub atom_group: u64,
+    pub atom_rank: u8,
+}
+
+/// The value of a field of a [`SpecialNode`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Field {
+    /// `null`
+    Null,
+    /// Another node.
+    Node(Md),
+    /// A quoted string.
+    String(Name),
+    /// A number.
+    Int(i128),
+    /// Keywords and flags, as written: `DW_TAG_member`, `true`, `DIFlagPrototyped | DIFlagArtificial`.
+    Words(Name),
+    /// Nodes between braces.
+    List(Box<[Option<Md>]>),
+}
+
+/// A node with a kind, such as `!DISubprogram(...)`. No kind is modelled field by field.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SpecialNode {
+    /// The kind, without its `!`.
+    pub kind: Name,
+    /// Labels and values as written; the operands of `!DIExpression` have empty labels.
+    pub fields: Box<[(Name, Field)]>,
+}
+
+impl SpecialNode {
+    /// The field with this label.
+    pub fn field(&self, cx: &Context, label: &str) -> Option<&Field> {
+        self.fields.iter().find(|field| cx.bytes(field.0) == label.as_bytes()).map(|field| &field.1)
+    }
+}
+
+/// What an [`Md`] stands for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Metadata {
+    /// `!"text"`
+    String(Name),
+    /// `i32 1`
+    Constant(Constant),
+    /// `!{...}`
+    Tuple(Box<[Option<Md>]>),
+    /// `!DILocation(...)`
+    Location(Location),
+    /// Every other kind of node.
+    Special(SpecialNode),
+}
+
+keyword_enum! {
+    /// A kind of attachment that passes know.
+    pub enum KnownMd {
+        AccessGroup = "llvm.access.group",
+        AliasScope = "alias.scope",
+        Align = "align",
+        Dbg = "dbg",
+        Dereferenceable = "dereferenceable",
+        DereferenceableOrNull = "dereferenceable_or_null",
+        InvariantLoad = "invariant.load",
+        Loop = "llvm.loop",
+        NoAlias = "noalias",
+        NonNull = "nonnull",
+        NonTemporal = "nontemporal",
+        NoUndef = "noundef",
+        Prof = "prof",
+        Range = "range",
+        Tbaa = "tbaa",
+        TbaaStruct = "tbaa.struct",
+        Unpredictable = "unpredictable",
+    }
+}
+
+/// The name under which a node is attached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum MdKind {
+    /// One that passes know.
+    Known(KnownMd),
+    /// Any other.
+    Other(Name),
+}
+
+shared_id! {
+    /// The interned attachments of an instruction, apart from its location.
+    pub struct Attachments, "attachments";
+}
+
+impl Attachments {
+    /// No attachments.
+    pub const NONE: Self = Self(0);
+}
+
+#[derive(Clone)]
+struct Slot {
+    content: OnceLock<Metadata>,
+    distinct: bool,
+}
+
+impl std::borrow::Borrow<Metadata> for Slot {
+    fn borrow(&self) -> &Metadata {
+        self.content.get().expect("reserved metadata is defined before it is read")
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct MetadataTables {
+    nodes: Interner<Slot>,
+    attachments: Interner<Box<[(MdKind, Md)]>>,
+}
+
+impl Context {
+    /// The node that is not `distinct` and has this content.
+    pub fn intern_metadata(&self, content: Metadata) -> Md {
+        Md(self.metadata.nodes.intern(&content, || Slot { content: content.clone().into(), distinct: false }))
+    }
+
+    /// A new node whose content [`Self::define_metadata`] supplies later, so that nodes can form cycles.
+    pub fn reserve_metadata(&self, distinct: bool) -> Md {
+        Md(self.metadata.nodes.push_distinct(Slot { content: OnceLock::new(), distinct }))
+    }
+
+    /// Fills a reserved node. Returns whether it was still empty.
+    pub fn define_metadata(&self, reserved: Md, content: Metadata) -> bool {
+        self.metadata.nodes.get(reserved.0).content.set(content).is_ok()
+    }
+
+    /// The content of a node.
+    #[inline]
+    pub fn metadata(&self, md: Md) -> &Metadata {
+        std::borrow::Borrow::borrow(self.metadata.nodes.get(md.0))
+    }
+
+    /// Whether a node is `distinct`.
+    pub fn is_distinct(&self, md: Md) -> bool {
+        self.metadata.nodes.get(md.0).distinct
+    }
+
+    /// The operands of a tuple; empty for anything else.
+    #[inline]
+    pub fn tuple(&self, md: Md) -> &[Option<Md>] {
+        if let Metadata::Tuple(operands) = self.metadata(md) { operands } else { &[] }
+    }
+
+    /// The constant that is operand `index` of a tuple.
+    pub fn tuple_constant(&self, md: Md, index: usize) -> Option<Constant> {
+        if let Metadata::Constant(constant) = *self.metadata((*self.tuple(md).get(index)?)?) {
+            Some(constant)
+        } else {
+            None
+        }
+    }
+
+    /// The string that is operand `index` of a tuple.
+    pub fn tuple_string(&self, md: Md, index: usize) -> Option<&[u8]> {
+        if let Metadata::String(name) = *self.metadata((*self.tuple(md).get(index)?)?) {
+            Some(self.bytes(name))
+        } else {
+            None
+        }
+    }
+
+    /// The set of these attachments.
+    pub fn intern_attachments(&self, list: &[(MdKind, Md)]) -> Attachments {
+        Attachments(self.metadata.attachments.intern(list, || list.into()))
+    }
+
+    /// The content of a set, in the order it was written.
+    #[inline]
+    pub fn attachments(&self, set: Attachments) -> &[(MdKind, Md)] {
+        self.metadata.attachments.get(set.0)
+    }
+
+    /// The node of one kind in a set.
+    #[inline]
+    pub fn attached(&self, set: Attachments, kind: KnownMd) -> Option<Md> {
+        if set == Attachments::NONE {
+            return None;
+        }
+        self.attachments(set).iter().find(|entry| entry.0 == MdKind::Known(kind)).map(|entry| entry.1)
+    }
+
+    /// The attachments of `set` that `keep` accepts.
+    pub fn filter_attachments(&self, set: Attachments, mut keep: impl FnMut(MdKind, Md) -> bool) -> Attachments {
+        let all = self.attachments(set);
+        let kept: smallvec::SmallVec<[_; 4]> = all.iter().copied().filter(|&(kind, md)| keep(kind, md)).collect();
+        match kept.len() {
+            0 => Attachments::NONE,
+            count if count == all.len() => set,
+            _ => self.intern_attachments(&kept),
+        }
+    }
+}

@@ -1,0 +1,497 @@
+//! Operations and their modifiers.
+
+use crate::{Align, ConstKind, Intrinsic, Sig, Type};
+
+/// What a value is or computes. Each variant lists its operands.
+///
+/// A terminator's targets are the [successors](crate::Function::successors) of its block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// The function's parameter with this index. It is in no block.
+    Param(u32),
+    /// A constant, read with [`Function::as_constant`](crate::Function::as_constant). It is in no block.
+    Const(ConstKind),
+
+    /// `[left, right]`
+    Binary(BinOp),
+    /// `[value]`
+    FNeg,
+    /// `[left, right]`
+    ICmp(IntPredicate),
+    /// `[left, right]`
+    FCmp(FloatPredicate),
+    /// `[value]`
+    Cast(CastOp),
+    /// `[condition, if_true, if_false]`
+    Select,
+    /// `[value]`
+    Freeze,
+    /// One operand per incoming edge: see [`Function::incoming`](crate::Function::incoming).
+    Phi,
+    /// `[base, indices...]`, with the type that the first index steps over.
+    Gep(Type),
+    /// `[aggregate, indices...]`; the indices are `i32` constants.
+    ExtractValue,
+    /// `[aggregate, member, indices...]`; the indices are `i32` constants.
+    InsertValue,
+    /// `[vector, index]`
+    ExtractElement,
+    /// `[vector, element, index]`
+    InsertElement,
+    /// `[first, second, mask]`
+    ShuffleVector,
+
+    /// `[count]`
+    Alloca {
+        /// The type of each of the `count` elements.
+        element: Type,
+        /// The alignment of the first.
+        align: Align,
+        /// The `inalloca` marker.
+        in_alloca: bool,
+        /// The `swifterror` marker.
+        swift_error: bool,
+    },
+    /// `[address]`
+    Load(Access),
+    /// `[value, address]`
+    Store(Access),
+    /// `[address, value]`
+    AtomicRmw(RmwOp, Access),
+    /// `[address, expected, replacement]`
+    CmpXchg {
+        /// The access, with the ordering on success.
+        access: Access,
+        /// The ordering on failure.
+        failure: Ordering,
+        /// Whether it may fail for no reason.
+        weak: bool,
+    },
+    /// No operands.
+    Fence(Ordering, SyncScope),
+    /// `[list]`
+    VaArg,
+
+    /// `[callee, arguments..., bundle operands...]`
+    Call(Sig, Tail),
+    /// A call of a function named `llvm.*`, with the operands of [`Self::Call`].
+    Intrinsic(Intrinsic, Sig, Tail),
+
+    /// `[clauses...]`; a clause of array type is a filter, any other a catch.
+    LandingPad {
+        /// Whether the pad runs for every exception.
+        cleanup: bool,
+    },
+    /// `[catchswitch, arguments...]`
+    CatchPad,
+    /// `[parent, arguments...]`
+    CleanupPad,
+
+    /// `[]` or `[value]`
+    Ret,
+    /// No operands; one successor.
+    Jump,
+    /// `[condition]`; successors if true and if false.
+    Branch,
+    /// `[value, cases...]`; the default successor, then one per case, so a case and its target share an index.
+    Switch,
+    /// `[address]`; every possible target.
+    IndirectBr,
+    /// The operands of [`Self::Call`]; the normal successor, then the landing pad.
+    Invoke(Sig),
+    /// The operands of [`Self::Call`]; the fall-through successor, then the indirect ones.
+    CallBr(Sig),
+    /// `[exception]`
+    Resume,
+    /// `[parent]`; the handlers, then the unwind target if there is one.
+    CatchSwitch {
+        /// Whether the last successor is an unwind target.
+        has_unwind_target: bool,
+    },
+    /// `[catchpad]`; one successor.
+    CatchRet,
+    /// `[cleanuppad]`; the unwind target if there is one.
+    CleanupRet,
+    /// No operands and no successors.
+    Unreachable,
+}
+
+impl Op {
+    /// An `alloca` without markers.
+    pub const fn alloca(element: Type, align: Align) -> Self {
+        Self::Alloca { element, align, in_alloca: false, swift_error: false }
+    }
+
+    /// Whether this is neither a parameter nor a constant.
+    #[inline]
+    pub const fn is_instruction(self) -> bool {
+        !matches!(self, Self::Param(_) | Self::Const(_))
+    }
+
+    /// Whether this ends a block.
+    #[inline]
+    pub const fn is_terminator(self) -> bool {
+        use Op::*;
+        matches!(self, Ret | Jump | Branch | Switch | IndirectBr | Invoke(_) | CallBr(_) | Resume | Unreachable)
+            || matches!(self, CatchSwitch { .. } | CatchRet | CleanupRet)
+    }
+
+    /// Whether this must come first after the phis of a block that only unwinding reaches.
+    #[inline]
+    pub const fn is_pad(self) -> bool {
+        matches!(self, Self::LandingPad { .. } | Self::CatchPad | Self::CleanupPad | Self::CatchSwitch { .. })
+    }
+
+    /// Whether the result depends on nothing but the operands. It may still trap, as division does.
+    #[inline]
+    pub const fn is_computation(self) -> bool {
+        use Op::*;
+        match self {
+            Binary(_) | FNeg | ICmp(_) | FCmp(_) | Cast(_) | Select | Freeze | Gep(_) => true,
+            ExtractValue | InsertValue | ExtractElement | InsertElement | ShuffleVector => true,
+            Intrinsic(intrinsic, ..) => intrinsic.is_computation(),
+            _ => false,
+        }
+    }
+
+    /// The signature of any kind of call.
+    #[inline]
+    pub const fn sig(self) -> Option<Sig> {
+        match self {
+            Self::Call(sig, _) | Self::Intrinsic(_, sig, _) | Self::Invoke(sig) | Self::CallBr(sig) => Some(sig),
+            _ => None,
+        }
+    }
+
+    /// The same call with another signature; any other operation unchanged.
+    pub const fn with_sig(mut self, new: Sig) -> Self {
+        if let Self::Call(sig, _) | Self::Intrinsic(_, sig, _) | Self::Invoke(sig) | Self::CallBr(sig) = &mut self {
+            *sig = new;
+        }
+        self
+    }
+
+    /// How a load, store or atomic update touches memory, and which operand is its address.
+    #[inline]
+    pub const fn access(self) -> Option<(Access, usize)> {
+        match self {
+            Self::Load(access) | Self::AtomicRmw(_, access) | Self::CmpXchg { access, .. } => Some((access, 0)),
+            Self::Store(access) => Some((access, 1)),
+            _ => None,
+        }
+    }
+}
+
+bitflags::bitflags! {
+    /// Promises that make a result poison when broken, and fast-math permissions. Dropping any is always sound.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+    pub struct Flags: u16 {
+        /// `nuw`
+        const NUW = 1;
+        /// `nsw`
+        const NSW = 1 << 1;
+        /// `exact`
+        const EXACT = 1 << 2;
+        /// `disjoint`
+        const DISJOINT = 1 << 3;
+        /// `nneg`
+        const NNEG = 1 << 4;
+        /// `samesign`
+        const SAMESIGN = 1 << 5;
+        /// `nusw`
+        const NUSW = 1 << 6;
+        /// `inbounds`, which includes `nusw`: test it with `contains`.
+        const INBOUNDS = 1 << 7 | Self::NUSW.bits();
+        /// `reassoc`
+        const REASSOC = 1 << 8;
+        /// `nnan`
+        const NNAN = 1 << 9;
+        /// `ninf`
+        const NINF = 1 << 10;
+        /// `nsz`
+        const NSZ = 1 << 11;
+        /// `arcp`
+        const ARCP = 1 << 12;
+        /// `contract`
+        const CONTRACT = 1 << 13;
+        /// `afn`
+        const AFN = 1 << 14;
+        /// `fast`: every fast-math flag.
+        const FAST = 0x7f << 8;
+    }
+}
+
+impl Flags {
+    /// No flags.
+    pub const NONE: Self = Self::empty();
+}
+
+keyword_enum! {
+    /// An operation on two values of one type.
+    pub enum BinOp {
+        Add = "add",
+        Sub = "sub",
+        Mul = "mul",
+        UDiv = "udiv",
+        SDiv = "sdiv",
+        URem = "urem",
+        SRem = "srem",
+        Shl = "shl",
+        LShr = "lshr",
+        AShr = "ashr",
+        And = "and",
+        Or = "or",
+        Xor = "xor",
+        FAdd = "fadd",
+        FSub = "fsub",
+        FMul = "fmul",
+        FDiv = "fdiv",
+        FRem = "frem",
+    }
+}
+
+impl BinOp {
+    /// Whether the operands may be swapped.
+    #[inline]
+    pub const fn is_commutative(self) -> bool {
+        matches!(self, Self::Add | Self::Mul | Self::And | Self::Or | Self::Xor | Self::FAdd | Self::FMul)
+    }
+
+    /// Whether it works on floats.
+    #[inline]
+    pub const fn is_float(self) -> bool {
+        matches!(self, Self::FAdd | Self::FSub | Self::FMul | Self::FDiv | Self::FRem)
+    }
+
+    /// Whether it is an integer division or remainder, which can trap.
+    #[inline]
+    pub const fn is_division(self) -> bool {
+        matches!(self, Self::UDiv | Self::SDiv | Self::URem | Self::SRem)
+    }
+
+    /// Whether it is a shift.
+    #[inline]
+    pub const fn is_shift(self) -> bool {
+        matches!(self, Self::Shl | Self::LShr | Self::AShr)
+    }
+}
+
+keyword_enum! {
+    /// A conversion.
+    pub enum CastOp {
+        Trunc = "trunc",
+        ZExt = "zext",
+        SExt = "sext",
+        FpTrunc = "fptrunc",
+        FpExt = "fpext",
+        FpToUi = "fptoui",
+        FpToSi = "fptosi",
+        UiToFp = "uitofp",
+        SiToFp = "sitofp",
+        PtrToInt = "ptrtoint",
+        PtrToAddr = "ptrtoaddr",
+        IntToPtr = "inttoptr",
+        BitCast = "bitcast",
+        AddrSpaceCast = "addrspacecast",
+    }
+}
+
+keyword_enum! {
+    /// The condition of an `icmp`.
+    pub enum IntPredicate {
+        Eq = "eq",
+        Ne = "ne",
+        Ugt = "ugt",
+        Uge = "uge",
+        Ult = "ult",
+        Ule = "ule",
+        Sgt = "sgt",
+        Sge = "sge",
+        Slt = "slt",
+        Sle = "sle",
+    }
+}
+
+impl IntPredicate {
+    /// The predicate that holds exactly when this one does not.
+    #[inline]
+    pub const fn inverse(self) -> Self {
+        use IntPredicate::*;
+        [Ne, Eq, Ule, Ult, Uge, Ugt, Sle, Slt, Sge, Sgt][self as usize]
+    }
+
+    /// The same test with its operands exchanged.
+    #[inline]
+    pub const fn swapped(self) -> Self {
+        use IntPredicate::*;
+        [Eq, Ne, Ult, Ule, Ugt, Uge, Slt, Sle, Sgt, Sge][self as usize]
+    }
+
+    /// The same order on unsigned numbers.
+    #[inline]
+    pub const fn unsigned(self) -> Self {
+        if self.is_signed() { Self::ALL[self as usize - 4] } else { self }
+    }
+
+    /// The same order on signed numbers.
+    #[inline]
+    pub const fn signed(self) -> Self {
+        if self.is_signed() || self.is_equality() { self } else { Self::ALL[self as usize + 4] }
+    }
+
+    /// Whether this is `eq` or `ne`.
+    #[inline]
+    pub const fn is_equality(self) -> bool {
+        matches!(self, Self::Eq | Self::Ne)
+    }
+
+    /// Whether it orders signed numbers.
+    #[inline]
+    pub const fn is_signed(self) -> bool {
+        matches!(self, Self::Sgt | Self::Sge | Self::Slt | Self::Sle)
+    }
+
+    /// Whether it holds for operands in this order, which is signed if the predicate is.
+    #[inline]
+    pub const fn holds(self, order: std::cmp::Ordering) -> bool {
+        match self {
+            Self::Eq => order.is_eq(),
+            Self::Ne => order.is_ne(),
+            Self::Ugt | Self::Sgt => order.is_gt(),
+            Self::Uge | Self::Sge => order.is_ge(),
+            Self::Ult | Self::Slt => order.is_lt(),
+            Self::Ule | Self::Sle => order.is_le(),
+        }
+    }
+}
+
+keyword_enum! {
+    /// The condition of an `fcmp`. Its index has one bit each for equal, greater, less and unordered.
+    pub enum FloatPredicate {
+        False = "false",
+        Oeq = "oeq",
+        Ogt = "ogt",
+        Oge = "oge",
+        Olt = "olt",
+        Ole = "ole",
+        One = "one",
+        Ord = "ord",
+        Uno = "uno",
+        Ueq = "ueq",
+        Ugt = "ugt",
+        Uge = "uge",
+        Ult = "ult",
+        Ule = "ule",
+        Une = "une",
+        True = "true",
+    }
+}
+
+impl FloatPredicate {
+    /// The predicate that holds exactly when this one does not.
+    pub const fn inverse(self) -> Self {
+        Self::ALL[self as usize ^ 0b1111]
+    }
+
+    /// The same test with its operands exchanged.
+    pub const fn swapped(self) -> Self {
+        let bits = self as usize;
+        Self::ALL[bits & 0b1001 | (bits & 0b0010) << 1 | (bits & 0b0100) >> 1]
+    }
+
+    /// Whether it holds for operands in this order; `None` means that one is NaN.
+    pub const fn holds(self, order: Option<std::cmp::Ordering>) -> bool {
+        let bit = match order {
+            Some(std::cmp::Ordering::Equal) => 1,
+            Some(std::cmp::Ordering::Greater) => 2,
+            Some(std::cmp::Ordering::Less) => 4,
+            None => 8,
+        };
+        self as usize & bit != 0
+    }
+}
+
+keyword_enum! {
+    /// The update of an `atomicrmw`.
+    pub enum RmwOp {
+        Xchg = "xchg",
+        Add = "add",
+        Sub = "sub",
+        And = "and",
+        Nand = "nand",
+        Or = "or",
+        Xor = "xor",
+        Max = "max",
+        Min = "min",
+        UMax = "umax",
+        UMin = "umin",
+        FAdd = "fadd",
+        FSub = "fsub",
+        FMax = "fmax",
+        FMin = "fmin",
+        FMaximum = "fmaximum",
+        FMinimum = "fminimum",
+        UIncWrap = "uinc_wrap",
+        UDecWrap = "udec_wrap",
+        USubCond = "usub_cond",
+        USubSat = "usub_sat",
+    }
+}
+
+keyword_enum! {
+    /// The ordering of an atomic operation.
+    pub enum Ordering {
+        Unordered = "unordered",
+        Monotonic = "monotonic",
+        Acquire = "acquire",
+        Release = "release",
+        AcqRel = "acq_rel",
+        SeqCst = "seq_cst",
+    }
+}
+
+/// The threads that an atomic operation synchronizes with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SyncScope(pub(crate) u8);
+
+impl SyncScope {
+    /// All of them: the default.
+    pub const SYSTEM: Self = Self(0);
+    /// Only the thread's own signal handlers.
+    pub const SINGLE_THREAD: Self = Self(1);
+}
+
+/// How an instruction touches memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub struct Access {
+    pub align: Align,
+    pub volatile: bool,
+    /// `None` unless the access is atomic.
+    pub ordering: Option<Ordering>,
+    pub scope: SyncScope,
+}
+
+impl Access {
+    /// An access that is neither volatile nor atomic.
+    #[inline]
+    pub const fn plain(align: Align) -> Self {
+        Self { align, volatile: false, ordering: None, scope: SyncScope::SYSTEM }
+    }
+
+    /// Whether the access is neither volatile nor atomic.
+    #[inline]
+    pub const fn is_plain(self) -> bool {
+        !self.volatile && self.ordering.is_none()
+    }
+}
+
+keyword_enum! {
+    /// The marker in front of `call`.
+    pub enum Tail {
+        Unmarked = "",
+        Allowed = "tail",
+        Required = "musttail",
+        Forbidden = "notail",
+    }
+}
