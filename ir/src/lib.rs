@@ -33,7 +33,7 @@ pub use call::{Bundle, CallConv, CallSite, Sig, Signature};
 pub use constant::{Compound, CompoundId, ConstKind, Constant, ConstantExpr, InlineAsm, Label};
 pub use context::{Context, Name};
 pub use cranelift_entity::EntityRef;
-pub use flow::{Cfg, DomTree};
+pub use flow::{Cfg, DomTree, refill};
 pub use function::{Block, DebugArg, DebugKind, DebugRecord, Function, Value, Walk};
 pub use global::{
     Comdat, ComdatKind, DllStorage, FunctionDecl, Global, GlobalId, GlobalKind, Linkage, TlsModel, UnnamedAddr,

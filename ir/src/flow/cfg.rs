@@ -19,7 +19,7 @@ pub struct Cfg {
     rpo: Vec<Block>,
     rpo_index: Vec<u32>,
     /// Each reachable block in depth-first preorder, with the preorder index of its parent in the search.
-    pub(super) preorder: Vec<(Block, u32)>,
+    preorder: Vec<(Block, u32)>,
     pub(super) preorder_index: Vec<u32>,
     /// The search's path: a preorder index and how many of that block's edges are left.
     stack: Vec<(u32, u32)>,
@@ -152,6 +152,18 @@ impl Cfg {
         self.rpo_index.get(block.index()).copied().unwrap_or(UNREACHABLE)
     }
 
+    /// The reachable blocks in depth-first preorder, each with the position here of the block it was found from.
+    #[inline]
+    pub fn search_tree(&self) -> &[(Block, u32)] {
+        &self.preorder
+    }
+
+    /// A reachable block's position in [`Self::search_tree`].
+    #[inline]
+    pub fn search_index(&self, block: Block) -> u32 {
+        self.preorder_index[block.index()]
+    }
+
     /// Whether a path leads from the entry to a block.
     #[inline]
     pub fn is_reachable(&self, block: Block) -> bool {
@@ -165,8 +177,8 @@ impl Cfg {
     }
 }
 
-/// Makes `table` hold `count` copies of `item`.
-pub(super) fn refill<T: Clone>(table: &mut Vec<T>, count: usize, item: T) -> &mut [T] {
+/// Makes a reused side table hold `count` copies of `item`.
+pub fn refill<T: Clone>(table: &mut Vec<T>, count: usize, item: T) -> &mut [T] {
     table.clear();
     table.resize(count, item);
     table

@@ -64,7 +64,7 @@ impl DomTree {
                 idom = self.vertices[idom as usize].idom;
             }
             self.vertices[number].idom = idom;
-            self.nodes[cfg.preorder[number].0.index()].parent = cfg.preorder[idom as usize].0.into();
+            self.nodes[cfg.search_tree()[number].0.index()].parent = cfg.search_tree()[idom as usize].0.into();
         }
         self.number_subtrees(cfg);
     }
@@ -72,8 +72,8 @@ impl DomTree {
     fn find_semidominators(&mut self, cfg: &Cfg) {
         self.vertices.clear();
         let start = |(number, &(_, parent))| Vertex { ancestor: parent, least: number, semi: number, idom: parent };
-        self.vertices.extend((0..).zip(&cfg.preorder).map(start));
-        for (number, &(block, parent)) in cfg.preorder.iter().enumerate().skip(1).rev() {
+        self.vertices.extend((0..).zip(cfg.search_tree()).map(start));
+        for (number, &(block, parent)) in cfg.search_tree().iter().enumerate().skip(1).rev() {
             let mut semi = parent;
             for predecessor in cfg.predecessors(block) {
                 match cfg.preorder_index[predecessor.index()] {

@@ -1,1 +1,8 @@
 //! What LLVM IR passes share: rewrite rules, cloning, SSA repair and control-flow surgery.
+
+pub mod cfg;
+pub mod clone;
+mod pass;
+pub mod ssa;
+
+pub use pass::{Changed, Eagerness};

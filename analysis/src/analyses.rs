@@ -1,0 +1,77 @@
+//! The control-flow analyses of one function, computed when first asked for.
+
+use gepard_ir::{Cfg, DomTree, Function};
+
+use crate::Loops;
+
+/// How much of the cache is current. Each analysis needs the one before.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Current {
+    #[default]
+    Nothing,
+    Cfg,
+    Dominators,
+    Loops,
+}
+
+/// A cache of a function's graph, dominators and loops.
+///
+/// Whoever changes an edge, renumbers blocks or turns to another function calls [`Self::invalidate`].
+#[derive(Default)]
+pub struct Analyses {
+    current: Current,
+    cfg: Cfg,
+    dom: DomTree,
+    loops: Loops,
+}
+
+/// All three control-flow analyses of a function.
+#[derive(Clone, Copy)]
+#[allow(missing_docs)]
+pub struct Flow<'a> {
+    pub cfg: &'a Cfg,
+    pub dom: &'a DomTree,
+    pub loops: &'a Loops,
+}
+
+impl Analyses {
+    /// Forgets everything, but keeps the memory.
+    #[inline]
+    pub fn invalidate(&mut self) {
+        self.current = Current::Nothing;
+    }
+
+    /// The control flow graph.
+    pub fn cfg(&mut self, func: &Function) -> &Cfg {
+        if self.current < Current::Cfg {
+            self.cfg.compute(func);
+            self.current = Current::Cfg;
+        }
+        debug_assert!(
+            self.cfg.block_bound() == func.block_bound()
+                && func.blocks().all(|block| self.cfg.successors(block) == func.successors(block)),
+            "edges changed without `Analyses::invalidate`"
+        );
+        &self.cfg
+    }
+
+    /// The graph and its dominators.
+    pub fn dominators(&mut self, func: &Function) -> (&Cfg, &DomTree) {
+        self.cfg(func);
+        if self.current < Current::Dominators {
+            self.dom.compute(&self.cfg);
+            self.current = Current::Dominators;
+        }
+        (&self.cfg, &self.dom)
+    }
+
+    /// The graph, its dominators and its loops.
+    pub fn loops(&mut self, func: &Function) -> Flow<'_> {
+        self.dominators(func);
+        if self.current < Current::Loops {
+            self.loops.compute(&self.cfg, &self.dom);
+            self.current = Current::Loops;
+        }
+        Flow { cfg: &self.cfg, dom: &self.dom, loops: &self.loops }
+    }
+}

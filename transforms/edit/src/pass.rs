@@ -1,0 +1,63 @@
+//! What every pass is told and what it reports.
+
+use std::iter::Sum;
+use std::ops::{Add, AddAssign};
+
+/// Whether a pass obeys its size and profit thresholds. Legality always applies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Eagerness {
+    /// Only where it is likely to pay, as in a pipeline.
+    Profitable,
+    /// Wherever it is legal, as when the user names the pass.
+    Always,
+}
+
+/// How many rewrites a pass made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Changed(pub u32);
+
+impl Changed {
+    /// The input is as it was.
+    pub const NO: Self = Self(0);
+
+    /// Whether anything was rewritten.
+    #[inline]
+    pub fn any(self) -> bool {
+        self.0 > 0
+    }
+
+    /// Counts one more rewrite.
+    #[inline]
+    pub fn bump(&mut self) {
+        self.0 += 1;
+    }
+}
+
+impl From<bool> for Changed {
+    #[inline]
+    fn from(changed: bool) -> Self {
+        Self(changed.into())
+    }
+}
+
+impl Add for Changed {
+    type Output = Self;
+
+    #[inline]
+    fn add(self, other: Self) -> Self {
+        Self(self.0 + other.0)
+    }
+}
+
+impl AddAssign for Changed {
+    #[inline]
+    fn add_assign(&mut self, other: Self) {
+        self.0 += other.0;
+    }
+}
+
+impl Sum for Changed {
+    fn sum<I: Iterator<Item = Self>>(counts: I) -> Self {
+        counts.fold(Self::NO, Add::add)
+    }
+}
