@@ -1,22 +1,30 @@
 //! Dominators, loops, scalar evolution, ranges and aliasing for LLVM IR.
 
+mod address;
 mod analyses;
 mod call_graph;
 mod frontiers;
 mod graphs;
+mod known_bits;
 mod liveness;
 mod loops;
 mod post_dominators;
+mod range;
 mod references;
 mod uses;
+mod value_facts;
 
+pub use address::{Address, Base, Index, symbol_and_offset, underlying_base, visit_gep, wrap_offset};
 pub use analyses::{Analyses, Flow};
 pub use call_graph::CallGraph;
 pub use frontiers::Frontiers;
 pub use gepard_ir::{Cfg, DomTree};
 pub use graphs::{CfgGraph, cfg_from_graph};
+pub use known_bits::KnownBits;
 pub use liveness::Liveness;
 pub use loops::{Loop, Loops};
 pub use post_dominators::PostDomTree;
+pub use range::{Range, checked_operation};
 pub use references::References;
 pub use uses::Uses;
+pub use value_facts::{is_non_negative, is_non_null_constant, is_stated_non_null, known_bits, range_of, stated_range};

@@ -25,6 +25,7 @@ mod layout;
 mod metadata;
 mod module;
 mod op;
+mod target;
 mod types;
 
 pub use attributes::{Attr, AttrSet, Attribute, Attributes, Captures, MemoryEffects, MemoryKind, ModRef, TypeAttr};
@@ -44,4 +45,5 @@ pub use layout::{Align, DataLayout, LayoutError};
 pub use metadata::{Attachments, Field, KnownMd, Location, Md, MdKind, Metadata, SpecialNode};
 pub use module::Module;
 pub use op::{Access, BinOp, CastOp, Flags, FloatPredicate, IntPredicate, Op, Ordering, RmwOp, SyncScope, Tail};
+pub use target::{AddressMode, NarrowTarget, Target, X86_64};
 pub use types::{FloatKind, FunctionType, StructBody, Type, TypeData, TypeKind};

@@ -1,0 +1,324 @@
+//! An address as a base, plus scaled indices, plus a constant offset.
+//!
+//! All arithmetic wraps at the pointer's index width, as that of `getelementptr` does; offsets and scales are kept
+//! sign-extended from that width. Nothing here allocates, and every search has a cap.
+//!
+//! Gives up on: vectors of pointers, scalable types, and index widths above 64 bits.
+
+use gepard_ir::{BinOp, CastOp, Compound, Constant, Context, Flags, Function, GlobalId, Op, Type, Value};
+
+/// How many `getelementptr` instructions one search looks through.
+const MAX_GEPS: usize = 8;
+/// How many operations on one index it looks through.
+const MAX_INDEX_OPS: usize = 6;
+
+/// What an [`Address`] starts from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Base {
+    /// A pointer that is not the address of a symbol.
+    Value(Value),
+    /// A symbol, which may have been found inside a constant expression and so have no value in the function.
+    Global(GlobalId),
+}
+
+impl Base {
+    /// The base as a value of the function.
+    pub fn to_value(self, func: &mut Function, cx: &Context) -> Value {
+        match self {
+            Self::Value(value) => value,
+            Self::Global(id) => func.constant(cx.address_of(id)),
+        }
+    }
+}
+
+/// An integer brought to the index width and multiplied by a number of bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Index {
+    /// The integer. If it is wider than the index width, it is truncated.
+    pub value: Value,
+    /// Whether a narrower integer is extended with zeros rather than with its sign.
+    pub unsigned: bool,
+    /// The bytes per unit.
+    pub scale: i64,
+}
+
+impl Index {
+    /// An index as `getelementptr` reads it.
+    pub const fn signed(value: Value, scale: i64) -> Self {
+        Self { value, unsigned: false, scale }
+    }
+
+    /// Looks through one extension, or one addition, multiplication or shift by a constant.
+    ///
+    /// The result is a simpler index and a number of bytes that together equal this index wherever it is not poison.
+    /// Below `index_bits`, arithmetic must promise not to wrap in the sense of the extension.
+    pub fn peel(self, func: &Function, index_bits: u32) -> Option<(Self, i64)> {
+        let (op, flags) = (func.op(self.value), func.flags(self.value));
+        let is_extended = |value| func.ty(value).int_bits() < Some(index_bits);
+        let inner = |unsigned: bool| {
+            let value = func.operand(self.value, 0);
+            Self { value, unsigned: unsigned && is_extended(value), ..self }
+        };
+        let op = match op {
+            Op::Cast(CastOp::SExt) if !self.unsigned => return Some((inner(false), 0)),
+            Op::Cast(CastOp::ZExt) => {
+                let is_signed_arithmetic = func.flags(func.operand(self.value, 0)) == Flags::NSW;
+                return Some((inner(!(flags.contains(Flags::NNEG) && is_signed_arithmetic)), 0));
+            }
+            Op::Binary(op) => op,
+            _ => return None,
+        };
+        let no_wrap = if self.unsigned { Flags::NUW } else { Flags::NSW };
+        if is_extended(self.value) && !flags.intersects(no_wrap | Flags::DISJOINT) {
+            return None;
+        }
+        let right = func.operand(self.value, 1);
+        let constant = if self.unsigned { func.as_int(right)? as i64 } else { func.as_signed(right)? };
+        let (factor, addend) = match op {
+            BinOp::Add => (1, constant),
+            BinOp::Or if flags.contains(Flags::DISJOINT) => (1, constant),
+            BinOp::Sub => (1, constant.wrapping_neg()),
+            BinOp::Mul => (constant, 0),
+            BinOp::Shl => (1i64.checked_shl(u32::try_from(constant).ok()?)?, 0),
+            _ => return None,
+        };
+        let scaled = |number: i64| wrap_offset(self.scale.wrapping_mul(number), index_bits);
+        Some((Self { scale: scaled(factor), ..inner(self.unsigned) }, scaled(addend)))
+    }
+
+    /// Repeats [`Self::peel`] as far as it goes.
+    pub fn peel_all(mut self, func: &Function, index_bits: u32) -> (Self, i64) {
+        let mut offset = 0i64;
+        for _ in 0..MAX_INDEX_OPS {
+            let Some((simpler, bytes)) = self.peel(func, index_bits) else { break };
+            (self, offset) = (simpler, offset.wrapping_add(bytes));
+        }
+        (self, wrap_offset(offset, index_bits))
+    }
+}
+
+/// `bytes` as address arithmetic of this width sees it.
+#[inline]
+pub const fn wrap_offset(bytes: i64, index_bits: u32) -> i64 {
+    let unused = 64u32.saturating_sub(index_bits);
+    bytes << unused >> unused
+}
+
+/// Hands each variable index of a `getelementptr` to `visit`, and returns the bytes that its constant indices add.
+///
+/// This is the one step that [`Address`] repeats, without a limit on the number of indices. It returns `None`, perhaps
+/// after some visits, for other values and where the module gives up.
+#[inline]
+pub fn visit_gep(func: &Function, cx: &Context, gep: Value, mut visit: impl FnMut(Index)) -> Option<i64> {
+    let (Op::Gep(element), ty) = (func.op(gep), func.ty(gep)) else { return None };
+    let index_bits = Some(cx.layout().index_bits(ty)).filter(|&bits| bits <= 64 && ty.is_pointer())?;
+    let indices = func.operands(gep).skip(1).map(|index| func.as_signed(index).ok_or(index));
+    let offset = sum_indices(cx, element, indices, |value, stride| {
+        let scale = wrap_offset(stride, index_bits);
+        if scale != 0 {
+            visit(Index::signed(value, scale));
+        }
+        Some(())
+    })?;
+    Some(wrap_offset(offset, index_bits))
+}
+
+/// Adds up the indices that are numbers and hands each other one to `variable`, with its stride.
+#[inline]
+fn sum_indices<T>(
+    cx: &Context,
+    element: Type,
+    indices: impl Iterator<Item = Result<i64, T>>,
+    mut variable: impl FnMut(T, i64) -> Option<()>,
+) -> Option<i64> {
+    let (mut ty, mut offset) = (element, 0i64);
+    if element != Type::I8 && !cx.has_fixed_size(element) {
+        return None;
+    }
+    for (position, index) in indices.enumerate() {
+        if position > 0 && ty.is_struct() {
+            let (field, start) = cx.member(ty, index.ok()? as u64)?;
+            (ty, offset) = (field, offset.wrapping_add(start as i64));
+            continue;
+        }
+        let stride = if position == 0 {
+            cx.size_of(ty)
+        } else if ty.is_vector() {
+            ty = ty.scalar();
+            Some(cx.layout().bits(ty)).filter(|bits| bits.is_multiple_of(8))? / 8
+        } else {
+            ty = cx.as_sequence(ty)?.0;
+            cx.size_of(ty)
+        };
+        match index {
+            Ok(count) => offset = offset.wrapping_add(count.wrapping_mul(stride as i64)),
+            Err(value) => variable(value, stride as i64)?,
+        }
+    }
+    Some(offset)
+}
+
+/// A pointer as `base + indices + offset`.
+#[derive(Clone, Copy, Debug)]
+pub struct Address {
+    /// Where the search stopped. The address has this pointer's provenance.
+    pub base: Base,
+    /// The constant number of bytes.
+    pub offset: i64,
+    /// The flags that every `getelementptr` instruction on the way had. They speak of those steps, not of the terms here.
+    pub flags: Flags,
+    /// The width of the arithmetic.
+    pub index_bits: u32,
+    indices: [Index; Self::MAX_INDICES],
+    index_count: u8,
+}
+
+impl Address {
+    /// The most variable indices in one address.
+    pub const MAX_INDICES: usize = 4;
+
+    /// `pointer` itself, looking through constant expressions only.
+    pub fn at(func: &Function, cx: &Context, pointer: Value) -> Self {
+        let mut address = Self {
+            base: Base::Value(pointer),
+            offset: 0,
+            flags: Flags::INBOUNDS | Flags::NUW,
+            index_bits: cx.layout().index_bits(func.ty(pointer)),
+            indices: [Index::signed(pointer, 0); Self::MAX_INDICES],
+            index_count: 0,
+        };
+        address.set_base(func, cx, pointer);
+        address
+    }
+
+    /// Looks through `getelementptr` and through the arithmetic in its indices, as far as possible.
+    pub fn of(func: &Function, cx: &Context, pointer: Value) -> Self {
+        let index_bits = cx.layout().index_bits(func.ty(pointer));
+        Self::search(func, cx, pointer, |index| Some(index.peel_all(func, index_bits)))
+    }
+
+    /// Looks through `getelementptr` with constant indices only, so that the result has no variable index.
+    pub fn with_constant_offset(func: &Function, cx: &Context, pointer: Value) -> Self {
+        Self::search(func, cx, pointer, |_| None)
+    }
+
+    #[inline]
+    fn search(func: &Function, cx: &Context, pointer: Value, split: impl Fn(Index) -> Option<(Index, i64)>) -> Self {
+        let mut address = Self::at(func, cx, pointer);
+        for _ in 0..MAX_GEPS {
+            let Some(deeper) = address.step_with(func, cx, &split) else { break };
+            address = deeper;
+        }
+        address
+    }
+
+    /// The same address with the `getelementptr` that is its base taken apart, and that one's indices as they are.
+    pub fn step(&self, func: &Function, cx: &Context) -> Option<Self> {
+        self.step_with(func, cx, |index| Some((index, 0)))
+    }
+
+    #[inline]
+    fn step_with(&self, func: &Function, cx: &Context, split: impl Fn(Index) -> Option<(Index, i64)>) -> Option<Self> {
+        let Base::Value(gep) = self.base else { return None };
+        let Op::Gep(_) = func.op(gep) else { return None };
+        let (mut next, mut fits) = (*self, true);
+        let offset = visit_gep(func, cx, gep, |index| {
+            fits &= split(index).is_some_and(|(index, bytes)| {
+                next.add_offset(bytes);
+                next.add_index(index)
+            });
+        })?;
+        next.add_offset(offset);
+        next.flags &= func.flags(gep);
+        next.set_base(func, cx, func.operand(gep, 0));
+        fits.then_some(next)
+    }
+
+    #[inline]
+    fn set_base(&mut self, func: &Function, cx: &Context, pointer: Value) {
+        self.base = Base::Value(pointer);
+        if let Some((symbol, offset)) = func.as_constant(pointer).and_then(|constant| symbol_and_offset(cx, constant))
+            && (offset == 0 || self.index_bits <= 64)
+        {
+            self.base = Base::Global(symbol);
+            self.add_offset(offset);
+        }
+    }
+
+    /// The variable terms. No two have the same value and extension, and no scale is 0.
+    #[inline]
+    pub fn indices(&self) -> &[Index] {
+        &self.indices[..self.index_count as usize]
+    }
+
+    /// Adds a constant number of bytes.
+    #[inline]
+    pub fn add_offset(&mut self, bytes: i64) {
+        self.offset = wrap_offset(self.offset.wrapping_add(bytes), self.index_bits);
+    }
+
+    /// Adds a variable term, which may merge with or cancel another. Returns whether there was room.
+    pub fn add_index(&mut self, mut index: Index) -> bool {
+        let is_alike = |known: &Index| (known.value, known.unsigned) == (index.value, index.unsigned);
+        if let Some(position) = self.indices().iter().position(is_alike) {
+            index.scale = wrap_offset(index.scale.wrapping_add(self.remove_index(position).scale), self.index_bits);
+        }
+        if index.scale != 0 {
+            let Some(slot) = self.indices.get_mut(self.index_count as usize) else { return false };
+            *slot = index;
+            self.index_count += 1;
+        }
+        true
+    }
+
+    /// Takes out the variable term at a position of [`Self::indices`].
+    pub fn remove_index(&mut self, position: usize) -> Index {
+        let index = self.indices()[position];
+        self.indices[position..].rotate_left(1);
+        self.index_count -= 1;
+        index
+    }
+
+    /// The terms of `self - other`, on the base that both share; `None` if the bases differ or the terms do not fit.
+    ///
+    /// Equal values cancel, so both addresses must be meant for the same iteration of every loop.
+    pub fn minus(&self, other: &Self) -> Option<Self> {
+        let mut difference = Some(*self).filter(|_| self.base == other.base)?;
+        difference.add_offset(other.offset.wrapping_neg());
+        difference.flags &= other.flags;
+        let negated =
+            |index: &Index| Index { scale: wrap_offset(index.scale.wrapping_neg(), self.index_bits), ..*index };
+        other.indices().iter().all(|index| difference.add_index(negated(index))).then_some(difference)
+    }
+
+    /// How many bytes lie from `other` to `self`, if that is a constant.
+    pub fn distance_from(&self, other: &Self) -> Option<i64> {
+        self.minus(other).filter(|difference| difference.index_count == 0).map(|difference| difference.offset)
+    }
+}
+
+/// A constant pointer as a symbol plus a number of bytes.
+pub fn symbol_and_offset(cx: &Context, mut pointer: Constant) -> Option<(GlobalId, i64)> {
+    let mut offset = 0i64;
+    loop {
+        if let Constant::Global(ty, symbol) = pointer {
+            return Some((symbol, wrap_offset(offset, cx.layout().index_bits(ty))));
+        }
+        let Compound::Expr(expr) = cx.as_compound(pointer).filter(|_| pointer.ty().is_pointer())? else { return None };
+        let Op::Gep(element) = expr.op else { return None };
+        let indices = expr.operands[1..].iter().map(|index| index.as_signed().ok_or(()));
+        offset = offset.wrapping_add(sum_indices(cx, element, indices, |(), _| None)?);
+        pointer = expr.operands[0];
+    }
+}
+
+/// What is left of `pointer` without any `getelementptr`, up to a cap; cheaper than an [`Address`].
+#[inline]
+pub fn underlying_base(func: &Function, cx: &Context, mut pointer: Value) -> Base {
+    for _ in 0..4 * MAX_GEPS {
+        let Op::Gep(_) = func.op(pointer) else { break };
+        pointer = func.operand(pointer, 0);
+    }
+    let symbol = func.as_constant(pointer).and_then(|constant| symbol_and_offset(cx, constant));
+    symbol.map_or(Base::Value(pointer), |(symbol, _)| Base::Global(symbol))
+}
