@@ -1,7 +1,14 @@
 //! An x86-64 back end for LLVM IR that writes GNU assembly and ELF objects.
 
+mod compile;
+mod emit;
+mod error;
 mod finish;
 pub mod mir;
+mod select;
 pub mod x86;
 
+pub use compile::{Compiler, Format, Options, check_target, compile_module, join, needs_code};
+pub use emit::CompiledFunction;
+pub use error::{Cause, Error};
 pub use finish::{FinishError, FinishOptions, Finisher};

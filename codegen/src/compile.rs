@@ -1,0 +1,109 @@
+//! The way from IR to output bytes: one function at a time, or a whole module.
+
+use gepard_ir::{Context, Function, GlobalId, Linkage, Module, Type};
+use rayon::prelude::*;
+
+use crate::emit::{self, CompiledFunction, Emitter};
+use crate::mir::MachineFunction;
+use crate::select::Selector;
+use crate::{Cause, Error, FinishOptions, Finisher};
+
+/// What kind of file to write.
+#[derive(Clone, Copy, PartialEq, Eq, Default, Debug)]
+pub enum Format {
+    /// A relocatable ELF object.
+    #[default]
+    Object,
+    /// Text for GNU as.
+    Assembly,
+}
+
+/// How to generate code.
+#[derive(Clone, Copy, Default, Debug)]
+pub struct Options {
+    /// Whether to search for good instructions, registers and layout. Functions marked `optnone` never do.
+    pub optimize: bool,
+    /// What kind of file to write.
+    pub format: Format,
+    /// Whether to prove each register allocation right with the symbolic checker.
+    pub check: bool,
+    /// Whether each function gets a section of its own.
+    pub function_sections: bool,
+    /// Whether each variable gets a section of its own.
+    pub data_sections: bool,
+}
+
+/// Compiles functions one after another, and keeps its buffers between them. Use one for each thread and module.
+pub struct Compiler {
+    options: Options,
+    selector: Selector,
+    machine: MachineFunction,
+    finisher: Finisher,
+    emitter: Emitter,
+}
+
+impl Compiler {
+    /// A compiler with empty buffers.
+    pub fn new(options: Options) -> Self {
+        Self {
+            options,
+            selector: Selector::default(),
+            machine: MachineFunction::default(),
+            finisher: Finisher::default(),
+            emitter: Emitter::default(),
+        }
+    }
+
+    /// Compiles a verified function of a module that passed [`check_target`].
+    ///
+    /// Legalization rewrites `func` into a form that only selection understands, so drop it afterwards.
+    pub fn compile(&mut self, func: &mut Function, cx: &Context) -> Result<CompiledFunction, Error> {
+        self.run_phases(func, cx)
+            .map_err(|cause| Error::Function { name: cx.display_name(func.symbol()).into(), cause })
+    }
+
+    fn run_phases(&mut self, func: &mut Function, cx: &Context) -> Result<CompiledFunction, Cause> {
+        let optimize = self.options.optimize && !cx.function_attrs(func.symbol()).has(gepard_ir::Attr::OptNone);
+        self.selector.select(func, cx, optimize, &mut self.machine)?;
+        self.finisher.finish(&mut self.machine, FinishOptions { optimize, check: self.options.check })?;
+        self.emitter.emit(&self.machine, func, cx, &self.options)
+    }
+}
+
+/// Refuses a module that is meant for another target. One that names no target is taken to be for x86-64 Linux.
+pub fn check_target(cx: &Context) -> Result<(), Error> {
+    if let Some(triple) = cx.triple.as_deref().filter(|triple| !triple.is_empty()) {
+        let mut parts = triple.split('-');
+        let is_x86_64 = matches!(parts.next(), Some("x86_64" | "amd64"));
+        let is_elf = parts.clone().any(|part| part == "linux")
+            || parts.all(|part| matches!(part, "" | "unknown" | "pc" | "none" | "elf"));
+        if !is_x86_64 || !is_elf || triple.ends_with("x32") {
+            return Err(Error::Target(triple.into()));
+        }
+    }
+    let layout = cx.layout();
+    if layout.is_big_endian() || layout.pointer_bits(Type::PTR) != 64 || layout.index_bits(Type::PTR) != 64 {
+        return Err(Error::DataLayout(layout.text().unwrap_or_default().into()));
+    }
+    Ok(())
+}
+
+/// Whether the body of this function belongs in the output, rather than being there for the inliner alone.
+pub fn needs_code(cx: &Context, function: GlobalId) -> bool {
+    cx.global(function).linkage != Linkage::AvailableExternally
+}
+
+/// Writes the output file from the module's data and its compiled functions, which come in the module's order.
+pub fn join(cx: &Context, functions: &[CompiledFunction], options: &Options) -> Result<Vec<u8>, Error> {
+    emit::write_module(cx, functions, options)
+}
+
+/// Compiles a verified module on the current `rayon` thread pool. Of several errors, it reports the first.
+pub fn compile_module(mut module: Module, options: &Options) -> Result<Vec<u8>, Error> {
+    check_target(&module.cx)?;
+    let (mut functions, cx) = module.functions_mut();
+    functions.retain(|func| needs_code(cx, func.symbol()));
+    let compile = |compiler: &mut Compiler, func| compiler.compile(func, cx);
+    let results: Vec<_> = functions.into_par_iter().map_init(|| Compiler::new(*options), compile).collect();
+    join(cx, &results.into_iter().collect::<Result<Vec<_>, _>>()?, options)
+}
