@@ -10,6 +10,7 @@
 #[macro_use]
 mod macros;
 
+mod apint;
 mod attributes;
 mod builder;
 mod call;
@@ -17,6 +18,7 @@ mod constant;
 mod context;
 mod effects;
 mod flow;
+pub mod fold;
 mod function;
 mod global;
 mod interner;
@@ -28,6 +30,7 @@ mod op;
 mod target;
 mod types;
 
+pub use apint::ApInt;
 pub use attributes::{Attr, AttrSet, Attribute, Attributes, Captures, MemoryEffects, MemoryKind, ModRef, TypeAttr};
 pub use builder::{Builder, Position};
 pub use call::{Bundle, CallConv, CallSite, Sig, Signature};

@@ -1,0 +1,124 @@
+//! Constant folding, written once for every pass and for the interpreter's arithmetic.
+//!
+//! A folded constant refines the instruction: where an operand is `undef`, it is one of the possible results.
+//!
+//! Gives up on: undefined behaviour such as division by zero, `ppc_fp128`, functions that a C library computes
+//! inexactly, and addresses that only the linker can compare.
+
+mod address;
+pub(crate) mod float;
+pub(crate) mod integer;
+mod memory;
+pub(crate) mod scalar;
+mod undef;
+pub(crate) mod vector;
+
+use smallvec::SmallVec;
+
+pub use self::address::{offset_address, split_offset, symbol_offset};
+pub use self::memory::{extract, load};
+use self::scalar::Fault;
+use crate::{ApInt, CastOp, Compound, Constant, Context, Flags, Intrinsic, Op, Type};
+
+/// The result, of type `ty`, of an instruction whose operands are all constants.
+///
+/// The operands are those of the instruction, so an intrinsic's start with the callee.
+#[inline]
+pub fn fold(cx: &Context, op: Op, ty: Type, flags: Flags, operands: &[Constant]) -> Option<Constant> {
+    let narrow = match (op, operands) {
+        (Op::Binary(op), &[Constant::Int(_, a), Constant::Int(_, b)]) => {
+            integer::narrow_binary(op, flags, ty.int_bits()?, a, b)
+        }
+        (Op::ICmp(predicate), &[Constant::Int(source, a), Constant::Int(_, b)]) => {
+            integer::narrow_compare(predicate, flags, source.int_bits()?, a, b)
+        }
+        (Op::Cast(CastOp::Trunc | CastOp::ZExt | CastOp::SExt), &[value @ Constant::Int(_, bits)])
+            if flags.is_empty() && ty.int_bits()? <= 64 =>
+        {
+            let extended = if op == Op::Cast(CastOp::SExt) { value.as_signed()? as u64 } else { bits };
+            return Some(Constant::int(ty, extended));
+        }
+        (Op::Intrinsic(..), [_callee, args @ ..]) => return general(cx, op, ty, flags, args),
+        _ => return general(cx, op, ty, flags, operands),
+    };
+    outcome(ty, narrow.map(|bits| Constant::Int(ty, bits)))
+}
+
+#[inline]
+fn outcome(ty: Type, result: Result<Constant, Fault>) -> Option<Constant> {
+    match result {
+        Ok(constant) => Some(constant),
+        Err(Fault::Poison) => Some(Constant::Poison(ty)),
+        Err(Fault::Undefined | Fault::Unknown) => None,
+    }
+}
+
+/// Folds any operation; `args` does not include a callee.
+fn general(cx: &Context, op: Op, ty: Type, flags: Flags, args: &[Constant]) -> Option<Constant> {
+    match (op, args) {
+        _ if !op.is_computation() => None,
+        (Op::Freeze, &[value]) => undef::freeze(cx, value),
+        (Op::Select, &[condition, a, b]) if !condition.ty().is_vector() => select(condition, a, b),
+        (Op::ExtractValue, [whole, path @ ..]) => {
+            path.iter().try_fold(*whole, |whole, index| cx.member_of(whole, index.as_int()?))
+        }
+        (Op::InsertValue, [whole, member, path @ ..]) => vector::insert_value(cx, *whole, *member, path),
+        (Op::ExtractElement, &[whole, index]) => vector::extract_element(cx, whole, index),
+        (Op::InsertElement, &[whole, lane, index]) => vector::insert_element(cx, whole, lane, index),
+        (Op::ShuffleVector, &[a, b, mask]) => vector::shuffle(cx, ty, a, b, mask),
+        (Op::Cast(CastOp::BitCast), &[value]) => vector::bitcast(cx, value, ty),
+        (Op::Intrinsic(Intrinsic::Expect | Intrinsic::ExpectWithProbability, ..), &[value, ..]) => Some(value),
+        (Op::Intrinsic(Intrinsic::IsConstant, ..), &[value]) => cx.as_bits(value).map(|_| Constant::bool(true)),
+        (Op::Intrinsic(intrinsic, ..), &[a, b]) if ty.is_struct() => with_overflow(cx, intrinsic, ty, a, b),
+        _ if ty.is_struct() => None,
+        _ => match vector::reduction_step(op) {
+            Some(step) => vector::reduce(cx, step, ty, flags, args),
+            None => vector::map_lanes(cx, ty, args, &|lanes| fold_scalar(cx, op, ty.scalar(), flags, lanes)),
+        },
+    }
+}
+
+fn fold_scalar(cx: &Context, op: Op, ty: Type, flags: Flags, args: &[Constant]) -> Option<Constant> {
+    match (op, args) {
+        (Op::Select, &[condition, a, b]) => return select(condition, a, b),
+        _ if args.iter().any(|arg| arg.is_undefined()) => return undef::propagate(cx, op, ty, flags, args),
+        (Op::Gep(element), [base, indices @ ..]) => return address::gep(cx, element, flags, *base, indices),
+        _ => {}
+    }
+    let Some(numbers) = args.iter().map(|&arg| cx.as_bits(arg)).collect::<Option<SmallVec<[ApInt; 3]>>>() else {
+        return address::symbolic(cx, op, ty, args);
+    };
+    if ty.is_pointer() {
+        return address::symbolic(cx, op, ty, args);
+    }
+    outcome(ty, scalar::compute(op, ty, args.first()?.ty(), flags, &numbers).map(|bits| cx.apint(ty, &bits)))
+}
+
+fn select(condition: Constant, if_true: Constant, if_false: Constant) -> Option<Constant> {
+    match condition {
+        Constant::Int(_, bit) => Some(if bit != 0 { if_true } else { if_false }),
+        Constant::Poison(_) => Some(Constant::Poison(if_true.ty())),
+        Constant::Undef(_) => Some(if if_true.is_undefined() { if_true } else { if_false }),
+        _ => (if_true == if_false).then_some(if_true),
+    }
+}
+
+fn with_overflow(cx: &Context, intrinsic: Intrinsic, ty: Type, a: Constant, b: Constant) -> Option<Constant> {
+    let part = |index: u64| {
+        let ty = cx.member_type(ty, index)?;
+        vector::map_lanes(cx, ty, &[a, b], &|lanes| {
+            if lanes.iter().any(|lane| matches!(lane, Constant::Poison(_))) {
+                return Some(Constant::Poison(ty.scalar()));
+            }
+            let [a, b] = [0, 1].map(|index| cx.as_apint(undef::or_zero(cx, lanes[index])));
+            let (result, wrapped) = integer::with_overflow(intrinsic, &a?, &b?)?;
+            Some(if index == 0 { cx.apint(ty.scalar(), &result) } else { Constant::bool(wrapped) })
+        })
+    };
+    Some(cx.aggregate(ty, &[part(0)?, part(1)?]))
+}
+
+/// The operation and operands of a constant expression.
+fn as_expr(cx: &Context, constant: Constant) -> Option<(Op, &[Constant])> {
+    if let Compound::Expr(expr) = cx.as_compound(constant)? { Some((expr.op, &expr.operands)) } else { None }
+}
