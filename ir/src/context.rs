@@ -165,7 +165,7 @@ impl Context {
         if symbols.by_name.contains_key(&global.name) {
             return None;
         }
-        let id = self.register(&mut symbols, global);
+        let id = self.register(&mut symbols, Global { has_stable_id: true, ..global });
         symbols.ordered.push(id);
         Some(id)
     }
@@ -179,7 +179,7 @@ impl Context {
         if let Some(&id) = symbols.by_name.get(&name) {
             return id;
         }
-        let id = self.register(&mut symbols, Global { name, ..make() });
+        let id = self.register(&mut symbols, Global { name, has_stable_id: false, ..make() });
         symbols.unordered.push(id);
         id
     }

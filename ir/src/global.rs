@@ -101,6 +101,7 @@ pub struct Comdat {
 pub struct Global {
     /// Empty for a numbered symbol.
     pub(crate) name: Name,
+    pub(crate) has_stable_id: bool,
     pub kind: GlobalKind,
     /// The type of what lies at the symbol's address.
     pub value_type: Type,
@@ -171,6 +172,7 @@ impl Global {
     pub fn new(name: Name, value_type: Type, kind: GlobalKind) -> Self {
         Self {
             name,
+            has_stable_id: false,
             kind,
             value_type,
             address_space: 0,
@@ -192,6 +194,12 @@ impl Global {
     #[inline]
     pub fn name(&self) -> Name {
         self.name
+    }
+
+    /// Whether the symbol's id is the same whatever the timing of threads, so that it may appear in output.
+    #[inline]
+    pub fn has_stable_id(&self) -> bool {
+        self.has_stable_id
     }
 
     /// A copy under another name, for [`Context::add_global`](crate::Context::add_global).

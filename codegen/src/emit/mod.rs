@@ -1,28 +1,85 @@
-//! Writes finished functions and the module's data as assembly or as an object.
+//! Writes finished machine functions and a module's data as GNU assembly or as an ELF object.
+//!
+//! [`Emitter::emit`] turns one function into a self-contained [`CompiledFunction`], on any thread.
+//! [`write_module`] then walks the module in order, and tells a `Writer` about sections, symbols and data; only the
+//! writers know the format.
 
-use gepard_ir::{Context, Function};
+mod data;
+mod elf;
+mod encoder;
+mod except;
+mod function;
+mod gas;
+mod module;
+mod names;
+mod printer;
+mod section;
+mod unwind;
+mod writer;
 
+use gepard_ir::{Context, Function, GlobalId};
+
+pub(crate) use self::except::type_id;
+pub use self::function::CompiledFunction;
+use self::names::Names;
 use crate::mir::MachineFunction;
-use crate::{Cause, Error, Options};
+use crate::{Cause, Error, Format, Options};
 
-/// The code of one function, which no longer depends on its IR.
-pub struct CompiledFunction {}
-
+/// Emits functions one after another, and keeps its buffers between them.
 #[derive(Default)]
-pub(crate) struct Emitter {}
+pub(crate) struct Emitter {
+    encoder: encoder::Buffers,
+    text: Vec<u8>,
+}
 
 impl Emitter {
+    /// Encodes or prints `machine`, the finished code for `source`.
     pub fn emit(
         &mut self,
-        _: &MachineFunction,
-        _: &Function,
-        _: &Context,
-        _: &Options,
+        machine: &MachineFunction,
+        source: &Function,
+        cx: &Context,
+        options: &Options,
     ) -> Result<CompiledFunction, Cause> {
-        Err(Cause::unsupported("emission"))
+        let names = Names::new(cx);
+        if options.format == Format::Object {
+            return function::walk(names, source, machine, encoder::Encoder::new(&mut self.encoder, machine.vex));
+        }
+        function::walk(
+            names,
+            source,
+            machine,
+            printer::Printer::new(&mut self.text, names, source.symbol(), machine.vex),
+        )
     }
 }
 
-pub(crate) fn write_module(_: &Context, _: &[CompiledFunction], _: &Options) -> Result<Vec<u8>, Error> {
-    Err(Error::Module(Cause::unsupported("emission")))
+/// The whole file, given the code of every defined function that is not `available_externally`.
+pub(crate) fn write_module(cx: &Context, functions: &[CompiledFunction], options: &Options) -> Result<Vec<u8>, Error> {
+    let is_encoded = cx.assembly.is_empty() && functions.iter().all(|function| !function.body.is_text);
+    if options.format == Format::Object && is_encoded {
+        let mut writer = elf::ElfWriter::new(Names::new(cx));
+        module::write(cx, functions, options, &mut writer)?;
+        return writer.finish();
+    }
+    let mut writer = gas::GasWriter::new(Names::new(cx), functions);
+    module::write(cx, functions, options, &mut writer)?;
+    let text = writer.finish()?;
+    if options.format == Format::Object { gas::run_assembler(&text) } else { Ok(text) }
+}
+
+/// `construct` is worded to be followed by "is not supported".
+fn unsupported(cx: &Context, symbol: GlobalId, construct: &'static str) -> Error {
+    Error::Symbol { name: cx.display_name(symbol).into(), cause: Cause::unsupported(construct) }
+}
+
+/// The number that an entry of `!llvm.module.flags` holds; zero if there is none.
+pub(crate) fn module_flag(cx: &Context, name: &str) -> u64 {
+    let mut flags = named_metadata(cx, "llvm.module.flags").iter();
+    let flag = flags.find(|&&flag| cx.tuple_string(flag, 1) == Some(name.as_bytes()));
+    flag.and_then(|&flag| cx.tuple_constant(flag, 2)?.as_int()).unwrap_or(0)
+}
+
+fn named_metadata<'a>(cx: &'a Context, name: &str) -> &'a [gepard_ir::Md] {
+    cx.named_metadata.iter().find(|entry| cx.bytes(entry.0) == name.as_bytes()).map_or(&[], |entry| &entry.1)
 }

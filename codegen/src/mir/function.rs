@@ -7,8 +7,8 @@ use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{EntityRef, PrimaryMap};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::{Clause, Frame, Handler, Lifetime, Operand, Site, SiteData};
-use crate::x86::{Constant, Inst, JumpTable, Label, Props, Reg, RegClass, RegSet, Size, StackSlot};
+use super::{Assembly, Clause, Frame, Handler, Lifetime, Operand, Site, SiteData};
+use crate::x86::{Constant, Inst, JumpTable, Label, Props, Reg, RegClass, RegSet, Size, StackSlot, Symbol};
 
 /// A run of entries in one of a function's flat vectors.
 #[derive(Clone, Copy, PartialEq, Eq, Default, Debug)]
@@ -150,6 +150,10 @@ pub struct MachineFunction {
     pub operands: Vec<Operand>,
     /// The clauses of each landing pad.
     pub handlers: PrimaryMap<Handler, Vec<Clause>>,
+    /// The types whose selector values the code depends on: see [`type_id`](Self::type_id).
+    pub caught_types: Vec<Option<Symbol>>,
+    /// The inline assembly that sites refer to.
+    pub assembly: Vec<Assembly>,
     /// Each jump table's part of `labels`. Only one block may jump through a table.
     pub jump_tables: PrimaryMap<JumpTable, Span>,
     /// The targets of jump tables and of assembly.
@@ -180,6 +184,8 @@ impl MachineFunction {
         self.sites.clear();
         self.operands.clear();
         self.handlers.clear();
+        self.assembly.clear();
+        self.caught_types.clear();
         self.jump_tables.clear();
         self.labels.clear();
         self.constants.clear();
@@ -290,6 +296,11 @@ impl MachineFunction {
     /// Notes that the contents of `slot` begin or cease to matter here, so that it can share memory with others.
     pub fn mark_lifetime(&mut self, slot: StackSlot, starts: bool) {
         self.frame.lifetimes.push(Lifetime { slot, block: self.current_block(), starts });
+    }
+
+    /// The selector value that a landing pad receives when it catches this type: `llvm.eh.typeid.for`.
+    pub fn type_id(&mut self, caught: Option<Symbol>) -> u32 {
+        crate::emit::type_id(&mut self.caught_types, caught)
     }
 
     /// A new jump table. The `JmpTable` that goes through it has its index in `imm`.

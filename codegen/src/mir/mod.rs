@@ -25,11 +25,13 @@
 //! slot is left, and prologue, epilogues and unwind notes are ordinary instructions. A block that does not end in a jump
 //! falls into the next. Edges and parameters no longer mean anything.
 
+mod assembly;
 mod dump;
 mod frame;
 mod function;
 mod site;
 
+pub use assembly::{AsmOperand, Assembly};
 pub use frame::{Frame, Lifetime, SlotData};
 pub use function::{BlockData, Edge, MachineFunction, PoolEntry, Span, VirtualReg, Weight};
 pub use site::{Clause, Handler, Operand, Role, Site, SiteData, Unwind};

@@ -143,7 +143,7 @@ impl Reg {
 }
 
 #[rustfmt::skip]
-static NAMES: [[&str; 16]; 6] = [
+pub(super) static NAMES: [[&str; 16]; 6] = [
     ["al", "cl", "dl", "bl", "spl", "bpl", "sil", "dil", "r8b", "r9b", "r10b", "r11b", "r12b", "r13b", "r14b", "r15b"],
     ["ax", "cx", "dx", "bx", "sp", "bp", "si", "di", "r8w", "r9w", "r10w", "r11w", "r12w", "r13w", "r14w", "r15w"],
     ["eax", "ecx", "edx", "ebx", "esp", "ebp", "esi", "edi",

@@ -16,7 +16,7 @@
 
 use bitflags::bitflags;
 
-use super::{Form, Reg, RegSet, Size, Slot};
+use super::{Form, Reg, RegClass, RegSet, Size, Slot};
 
 bitflags! {
     /// Facts about an opcode.
@@ -64,6 +64,10 @@ bitflags! {
         const ONLY_256 = 1 << 19;
         /// Does not exist at 256 bits.
         const ONLY_128 = 1 << 20;
+        /// A vector instruction with a general register in ModRM's register field.
+        const GENERAL_REG = 1 << 21;
+        /// A vector instruction with a general register in ModRM's r/m field.
+        const GENERAL_RM = 1 << 22;
     }
 }
 
@@ -213,6 +217,22 @@ impl Row {
     #[inline]
     pub fn allows(&self, form: Form) -> bool {
         self.encodings[form as usize].is_some()
+    }
+
+    /// Whether the VEX form is used in a function that does or does not allow it.
+    #[inline]
+    pub(crate) fn is_vex(&self, allowed: bool) -> bool {
+        self.props.intersects(if allowed { Props::VEX.union(Props::SSE) } else { Props::VEX })
+    }
+
+    /// The class of an operand's register.
+    pub(crate) fn class_of(&self, field: Field, slot: Slot) -> RegClass {
+        let general = match field {
+            Field::Reg => self.props.contains(Props::GENERAL_REG) && slot == Slot::Dst,
+            Field::Rm => self.props.contains(Props::GENERAL_RM),
+            _ => false,
+        };
+        if general || !self.props.contains(Props::VECTOR) { RegClass::General } else { RegClass::Vector }
     }
 
     /// The bytes of the `rm` operand at this operand size.

@@ -2,9 +2,9 @@
 //! describes an instruction. The functions that build rows, and the notation for encodings, are in `row.rs`.
 
 use super::Form::{self, Imm, Mem, MemImm, MemReg};
+use super::Reg;
 use super::Slot::{A, B, Dst, Rm};
 use super::row::{Props as P, *};
-use super::Reg;
 
 const RAX: Reg = Reg::RAX;
 const RCX: Reg = Reg::RCX;
@@ -74,6 +74,8 @@ opcodes! {
     TailCall = pseudo("jmp").forms("FF /4", ONLY_RM).form(Imm, "E9", &[]).bytes(8).is(CALLS).is(LEAVES);
     /// Returns, and pops `disp` bytes of arguments.
     Ret = bare("ret", "C3").is(P::OPERAND_LIST).is(LEAVES);
+    /// What `Ret` becomes when it pops: `ret $imm`, at a size of 16.
+    RetPop = pseudo("ret").form(Imm, "C2 iz", &[]).is(LEAVES);
     Ud2 = bare("ud2", "0F 0B").is(LEAVES);
     Int3 = bare("int3", "CC");
     Nop = bare("nop", "90");
@@ -86,11 +88,11 @@ opcodes! {
     Mfence = bare("mfence", "0F AE F0");
     Lfence = bare("lfence", "0F AE E8");
     Sfence = bare("sfence", "0F AE F8");
-    Pushfq = bare("pushfq", "9C");
+    Pushfq = bare("pushfq", "9C").is(P::READS_FLAGS);
     Popfq = bare("popfq", "9D").is(P::WRITES_FLAGS);
     Clc = bare("clc", "F8").is(P::WRITES_FLAGS);
     Stc = bare("stc", "F9").is(P::WRITES_FLAGS);
-    Syscall = bare("syscall", "0F 05").is(CALLS);
+    Syscall = bare("syscall", "0F 05").is(CALLS).is(P::READS_FLAGS);
     Cpuid = bare("cpuid", "0F A2").is(CALLS);
     Xgetbv = bare("xgetbv", "0F 01 D0").is(CALLS);
     Rdtscp = bare("rdtscp", "0F 01 F9").is(CALLS);
@@ -153,6 +155,10 @@ opcodes! {
     Udiv = widening("div", "F7 b /6").extends_first();
     /// `dst = a / rm` and `b = a % rm`, signed. Extends into `rdx` itself.
     Sdiv = widening("idiv", "F7 b /7").extends_first();
+    /// Divides physical `rdx:rax` by `rm`: what `Udiv` ends with.
+    Div = arithmetic("div").forms("F7 b /6", ONLY_RM).is(P::EFFECT);
+    /// Divides physical `rdx:rax` by `rm`: what `Sdiv` ends with.
+    Idiv = arithmetic("idiv").forms("F7 b /7", ONLY_RM).is(P::EFFECT);
     Cwtd = bare("cwtd", "66 99").fix(A, RAX).fix(Dst, RDX);
     Cltd = bare("cltd", "99").fix(A, RAX).fix(Dst, RDX);
     Cqto = bare("cqto", "W 99").fix(A, RAX).fix(Dst, RDX);
@@ -276,12 +282,12 @@ opcodes! {
     MovsdMerge = binary("movsd", "F2 0F 10").without(Mem).scalar(8);
     /// The low quadword of the vector `rm`, zero-extended.
     Movq = unary("movq", "F3 0F 7E").stores("66 0F D6").scalar(8);
-    MovdToVector = unary("movd", "66 0F 6E").scalar(4);
-    MovqToVector = unary("movq", "66 W 0F 6E").without(Mem).scalar(8);
+    MovdToVector = unary("movd", "66 0F 6E").scalar(4).is(P::GENERAL_RM);
+    MovqToVector = unary("movq", "66 W 0F 6E").without(Mem).scalar(8).is(P::GENERAL_RM);
     /// `dst` is the low doubleword of `a`.
-    MovdFromVector = extract("movd", "66 0F 7E").scalar(4);
+    MovdFromVector = extract("movd", "66 0F 7E").scalar(4).is(P::GENERAL_RM);
     /// `dst` is the low quadword of `a`.
-    MovqFromVector = extract("movq", "66 W 0F 7E").without(MemReg).scalar(8);
+    MovqFromVector = extract("movq", "66 W 0F 7E").without(MemReg).scalar(8).is(P::GENERAL_RM);
     Movlps = binary("movlps", "0F 12").without(Form::Reg).stores("0F 13").scalar(8);
     Movhps = binary("movhps", "0F 16").without(Form::Reg).stores("0F 17").scalar(8);
     Movhlps = binary("movhlps", "0F 12").without(Mem).is(P::ONLY_128);
@@ -292,20 +298,20 @@ opcodes! {
     Movddup = unary("movddup", "F2 0F 12").scalar(8);
     Movsldup = unary("movsldup", "F3 0F 12");
     Movshdup = unary("movshdup", "F3 0F 16");
-    Movmskps = unary("movmskps", "0F 50").without(Mem);
-    Movmskpd = unary("movmskpd", "66 0F 50").without(Mem);
-    Pmovmskb = unary("pmovmskb", "66 0F D7").without(Mem);
-    Pinsrb = binary("pinsrb", "66 0F3A 20 ib").scalar(1);
-    Pinsrw = binary("pinsrw", "66 0F C4 ib").scalar(2);
-    Pinsrd = binary("pinsrd", "66 0F3A 22 ib").scalar(4);
-    Pinsrq = binary("pinsrq", "66 W 0F3A 22 ib").scalar(8);
+    Movmskps = unary("movmskps", "0F 50").without(Mem).is(P::GENERAL_REG);
+    Movmskpd = unary("movmskpd", "66 0F 50").without(Mem).is(P::GENERAL_REG);
+    Pmovmskb = unary("pmovmskb", "66 0F D7").without(Mem).is(P::GENERAL_REG);
+    Pinsrb = binary("pinsrb", "66 0F3A 20 ib").scalar(1).is(P::GENERAL_RM);
+    Pinsrw = binary("pinsrw", "66 0F C4 ib").scalar(2).is(P::GENERAL_RM);
+    Pinsrd = binary("pinsrd", "66 0F3A 22 ib").scalar(4).is(P::GENERAL_RM);
+    Pinsrq = binary("pinsrq", "66 W 0F3A 22 ib").scalar(8).is(P::GENERAL_RM);
     Insertps = binary("insertps", "66 0F3A 21 ib").scalar(4);
-    Pextrb = extract("pextrb", "66 0F3A 14 ib").scalar(1);
-    Pextrd = extract("pextrd", "66 0F3A 16 ib").scalar(4);
-    Pextrq = extract("pextrq", "66 W 0F3A 16 ib").scalar(8);
-    Extractps = extract("extractps", "66 0F3A 17 ib").scalar(4);
+    Pextrb = extract("pextrb", "66 0F3A 14 ib").scalar(1).is(P::GENERAL_RM);
+    Pextrd = extract("pextrd", "66 0F3A 16 ib").scalar(4).is(P::GENERAL_RM);
+    Pextrq = extract("pextrq", "66 W 0F3A 16 ib").scalar(8).is(P::GENERAL_RM);
+    Extractps = extract("extractps", "66 0F3A 17 ib").scalar(4).is(P::GENERAL_RM);
     /// The `Reg` form is in SSE2, the `MemReg` form in SSE4.1.
-    Pextrw = extract("pextrw", "66 0F3A 15 ib").form(Form::Reg, "66 0F C5 ib", WORD_OF_A).scalar(2);
+    Pextrw = extract("pextrw", "66 0F3A 15 ib").form(Form::Reg, "66 0F C5 ib", WORD_OF_A).scalar(2).is(P::GENERAL_REG);
 
     // Floating point.
     Addss = commutative("addss", "F3 0F 58").scalar(4);
@@ -369,19 +375,19 @@ opcodes! {
     Addsubps = binary("addsubps", "F2 0F D0");
     Addsubpd = binary("addsubpd", "66 0F D0");
     Dpps = binary("dpps", "66 0F3A 40 ib");
-    Dppd = binary("dppd", "66 0F3A 41 ib").is(P::ONLY_128);
+    Dppd = binary("dppd", "66 0F3A 41 ib").scalar(16);
     Ucomiss = compare("ucomiss", "0F 2E").scalar(4);
     Ucomisd = compare("ucomisd", "66 0F 2E").scalar(8);
     Comiss = compare("comiss", "0F 2F").scalar(4);
     Comisd = compare("comisd", "66 0F 2F").scalar(8);
 
     // Conversions.
-    Cvtsi2ss = merging("cvtsi2ss", "F3 0F 2A").is(P::SIZED).is(P::SUFFIX);
-    Cvttss2si = unary("cvttss2si", "F3 0F 2C").scalar(4).is(P::SIZED);
-    Cvtss2si = unary("cvtss2si", "F3 0F 2D").scalar(4).is(P::SIZED);
-    Cvtsi2sd = merging("cvtsi2sd", "F2 0F 2A").is(P::SIZED).is(P::SUFFIX);
-    Cvttsd2si = unary("cvttsd2si", "F2 0F 2C").scalar(8).is(P::SIZED);
-    Cvtsd2si = unary("cvtsd2si", "F2 0F 2D").scalar(8).is(P::SIZED);
+    Cvtsi2ss = merging("cvtsi2ss", "F3 0F 2A").is(P::SIZED).is(P::SUFFIX).is(P::GENERAL_RM);
+    Cvttss2si = unary("cvttss2si", "F3 0F 2C").scalar(4).is(P::SIZED).is(P::GENERAL_REG);
+    Cvtss2si = unary("cvtss2si", "F3 0F 2D").scalar(4).is(P::SIZED).is(P::GENERAL_REG);
+    Cvtsi2sd = merging("cvtsi2sd", "F2 0F 2A").is(P::SIZED).is(P::SUFFIX).is(P::GENERAL_RM);
+    Cvttsd2si = unary("cvttsd2si", "F2 0F 2C").scalar(8).is(P::SIZED).is(P::GENERAL_REG);
+    Cvtsd2si = unary("cvtsd2si", "F2 0F 2D").scalar(8).is(P::SIZED).is(P::GENERAL_REG);
     Cvtss2sd = merging("cvtss2sd", "F3 0F 5A").bytes(4);
     Cvtsd2ss = merging("cvtsd2ss", "F2 0F 5A").bytes(8);
     Cvtdq2ps = unary("cvtdq2ps", "0F 5B");
@@ -473,7 +479,7 @@ opcodes! {
     Pabsb = unary("pabsb", "66 0F38 1C");
     Pabsw = unary("pabsw", "66 0F38 1D");
     Pabsd = unary("pabsd", "66 0F38 1E");
-    Phminposuw = unary("phminposuw", "66 0F38 41").is(P::ONLY_128);
+    Phminposuw = unary("phminposuw", "66 0F38 41").scalar(16);
     Ptest = compare("ptest", "66 0F38 17");
     Psllw = vector_shift("psllw", "66 0F F1", "66 0F 71 /6 ib");
     Pslld = vector_shift("pslld", "66 0F F2", "66 0F 72 /6 ib");
@@ -520,8 +526,8 @@ opcodes! {
     Aesdec = binary("aesdec", "66 0F38 DE");
     Aesdeclast = binary("aesdeclast", "66 0F38 DF");
     Pclmulqdq = binary("pclmulqdq", "66 0F3A 44 ib");
-    Aesimc = unary("aesimc", "66 0F38 DB").is(P::ONLY_128);
-    Aeskeygenassist = unary("aeskeygenassist", "66 0F3A DF ib").is(P::ONLY_128);
+    Aesimc = unary("aesimc", "66 0F38 DB").scalar(16);
+    Aeskeygenassist = unary("aeskeygenassist", "66 0F3A DF ib").scalar(16);
     Sha1rnds4 = sha("sha1rnds4", "0F3A CC ib");
     Sha1nexte = sha("sha1nexte", "0F38 C8");
     Sha1msg1 = sha("sha1msg1", "0F38 C9");

@@ -1,0 +1,233 @@
+//! Walks a finished machine function once, feeding an encoder or a printer.
+
+use cranelift_entity::EntityRef;
+use gepard_ir::{Block, Function, GlobalId, Signature, Type};
+
+use super::except::{ExceptionTable, Region};
+use super::module_flag;
+use super::names::Names;
+use super::writer::{Reference, Relation};
+use crate::Cause;
+use crate::mir::{MachineFunction, Site, Unwind};
+use crate::x86::expand::expand;
+use crate::x86::{Access, Address, Anchor, Cfi, Inst, Label, Op, Props, Reg, Size};
+
+/// The code of one function, which no longer depends on its IR.
+pub struct CompiledFunction {
+    pub(super) symbol: GlobalId,
+    pub(super) body: Body,
+    pub(super) start: Label,
+    pub(super) end: Label,
+    pub(super) align_log2: u8,
+    /// The bytes and alignment of each constant.
+    pub(super) constants: Vec<(Box<[u8]>, u32)>,
+    pub(super) jump_tables: Vec<Box<[Label]>>,
+    pub(super) exceptions: Option<ExceptionTable>,
+    /// The blocks whose address is taken, sorted by the index of their name.
+    pub(super) addressed_blocks: Vec<(gepard_ir::Label, Label)>,
+}
+
+impl CompiledFunction {
+    /// Where `blockaddress` points; anywhere if the block is gone.
+    pub(super) fn block_address(&self, label: gepard_ir::Label) -> Label {
+        let found = self.addressed_blocks.binary_search_by_key(&label.0.index(), |entry| entry.0.0.index());
+        found.map_or(self.start, |index| self.addressed_blocks[index].1)
+    }
+}
+
+/// What a [`Sink`] produces.
+#[derive(Default)]
+pub(super) struct Body {
+    /// Whether `bytes` is assembly text rather than machine code.
+    pub is_text: bool,
+    pub bytes: Vec<u8>,
+    /// The offset of each block and point in machine code; [`Body::UNBOUND`] for a block that was left out.
+    pub points: Vec<u32>,
+    /// In text only the anchors matter: they tell which symbols are used.
+    pub fixups: Vec<Fixup>,
+    /// The unwind notes of machine code, with their offsets.
+    pub unwind_notes: Vec<(u32, Cfi)>,
+}
+
+impl Body {
+    pub const UNBOUND: u32 = u32::MAX;
+}
+
+/// Four bytes of machine code that await an address.
+#[derive(Clone, Copy)]
+pub(super) struct Fixup {
+    pub offset: u32,
+    pub anchor: Anchor,
+    pub relation: Relation,
+    pub addend: i64,
+}
+
+impl Fixup {
+    /// The reference that this is in the code of `function`.
+    #[inline]
+    pub fn to(&self, names: Names<'_>, function: &CompiledFunction) -> Reference {
+        let target = names.place_of(function.symbol, self.anchor);
+        Reference { target, relation: self.relation, addend: self.addend, size: 4 }
+    }
+}
+
+/// Takes instructions. Labels beyond the function's blocks name other points in its code.
+pub(super) trait Sink {
+    fn bind(&mut self, label: Label);
+    fn align(&mut self, log2: u8);
+    /// Takes a hardware instruction.
+    fn inst(&mut self, inst: &Inst);
+    fn bytes(&mut self, bytes: &[u8]);
+    fn unwind_note(&mut self, note: Cfi);
+    fn finish(self) -> Body;
+}
+
+pub(super) fn walk(
+    names: Names<'_>,
+    source: &Function,
+    machine: &MachineFunction,
+    sink: impl Sink,
+) -> Result<CompiledFunction, Cause> {
+    let tracks_branches = module_flag(names.cx, "cf-protection-branch") != 0;
+    Walk { names, source, machine, sink, tracks_branches, label_count: machine.blocks.len(), regions: Vec::new() }.run()
+}
+
+struct Walk<'a, S> {
+    names: Names<'a>,
+    source: &'a Function,
+    machine: &'a MachineFunction,
+    sink: S,
+    /// Whether indirect branches must land on `endbr64`.
+    tracks_branches: bool,
+    label_count: usize,
+    /// Empty if the function has no landing pad.
+    regions: Vec<Region>,
+}
+
+impl<S: Sink> Walk<'_, S> {
+    fn run(mut self) -> Result<CompiledFunction, Cause> {
+        let machine = self.machine;
+        let start = self.point();
+        if !machine.handlers.is_empty() {
+            self.regions.push(Region { start, unwind: None });
+        }
+        let landings = self.indirect_branch_targets();
+        let mut align_log2 = if machine.optimize_size { 0 } else { 4 };
+        let mut addressed_blocks = Vec::new();
+        for (position, &label) in machine.layout.iter().enumerate() {
+            let block = &machine.blocks[label];
+            if block.align_log2 != 0 {
+                self.sink.align(block.align_log2);
+                align_log2 = align_log2.max(block.align_log2);
+            }
+            self.sink.bind(label);
+            let name = block.address_of.and_then(|index| self.source.label(Block::new(index as usize)));
+            addressed_blocks.extend(name.map(|name| (name, label)));
+            if landings.get(label.index()) == Some(&true) {
+                self.sink.inst(&Inst::new(Op::Endbr64, Size::S64));
+            }
+            self.block(label, machine.layout.get(position + 1).copied())?;
+        }
+        let end = self.point();
+        addressed_blocks.sort_unstable_by_key(|entry| entry.0.0.index());
+        let constant = |(id, entry): (_, &crate::mir::PoolEntry)| (machine.constant(id).into(), entry.align);
+        Ok(CompiledFunction {
+            symbol: self.source.symbol(),
+            body: self.sink.finish(),
+            start,
+            end,
+            align_log2,
+            constants: machine.constants.iter().map(constant).collect(),
+            jump_tables: machine.jump_tables.keys().map(|table| machine.jump_table(table).into()).collect(),
+            exceptions: ExceptionTable::new(self.names.cx, self.source.symbol(), machine, &self.regions, end)?,
+            addressed_blocks,
+        })
+    }
+
+    /// A new label, bound here.
+    fn point(&mut self) -> Label {
+        let label = Label::new(self.label_count);
+        self.label_count += 1;
+        self.sink.bind(label);
+        label
+    }
+
+    /// Which blocks need `endbr64`; empty if none does.
+    fn indirect_branch_targets(&self) -> Vec<bool> {
+        let machine = self.machine;
+        if !self.tracks_branches {
+            return Vec::new();
+        }
+        let mut targets: Vec<bool> = machine.blocks.values().map(|block| block.address_of.is_some()).collect();
+        targets[machine.entry().index()] = !machine.frame.naked;
+        for unwind in machine.sites.values().filter_map(|site| site.unwind) {
+            targets[unwind.pad.index()] = true;
+        }
+        targets
+    }
+
+    fn block(&mut self, label: Label, next: Option<Label>) -> Result<(), Cause> {
+        const SPECIAL: Props = Props::NOTE.union(Props::OPERAND_LIST).union(Props::NO_FALL_THROUGH);
+        let insts = match self.machine.block_insts(label) {
+            [rest @ .., last] if next.is_some_and(|next| *last == Inst::jump(next)) => rest,
+            insts => insts,
+        };
+        for inst in insts {
+            if !inst.has(SPECIAL) || self.special(inst)? {
+                expand(inst, |inst| self.sink.inst(inst));
+            }
+        }
+        Ok(())
+    }
+
+    /// Handles a note, call or jump. Returns whether the instruction itself is still to be written.
+    fn special(&mut self, inst: &Inst) -> Result<bool, Cause> {
+        const NO_TRACK: u8 = 0x3e;
+        let tracks_branches = self.tracks_branches;
+        if let (Op::Call | Op::InlineAsm, Some(site)) = (inst.op, Site::of(inst)) {
+            self.enter_region(self.machine.sites[site].unwind);
+        }
+        match inst.op {
+            Op::Cfi => self.sink.unwind_note(inst.cfi_note()),
+            Op::Location | Op::Receive => {}
+            Op::InlineAsm => {
+                return Err(Cause::unsupported("inline assembly"));
+            }
+            Op::CallTls => self.call_tls(inst),
+            Op::JmpTable if tracks_branches => {
+                self.sink.bytes(&[NO_TRACK]);
+                return Ok(true);
+            }
+            // `longjmp` comes back by an indirect jump.
+            Op::Call if tracks_branches && self.machine.frame.calls_returns_twice => {
+                self.sink.inst(inst);
+                self.sink.inst(&Inst::new(Op::Endbr64, Size::S64));
+            }
+            _ => return Ok(true),
+        }
+        Ok(false)
+    }
+
+    /// Starts a region of the exception table if the coming call unwinds elsewhere than the last one.
+    fn enter_region(&mut self, unwind: Option<Unwind>) {
+        if self.regions.last().is_some_and(|region| region.unwind != unwind) {
+            let start = self.point();
+            self.regions.push(Region { start, unwind });
+        }
+    }
+
+    /// The linker recognizes these sequences byte for byte, and needs their padding to rewrite them.
+    fn call_tls(&mut self, inst: &Inst) {
+        let cx = self.names.cx;
+        let anchor = inst.anchor().expect("a TLS call names its variable");
+        let padded = matches!(anchor, Anchor::Symbol(_, Access::TlsGd));
+        let resolver = cx.declare_function(
+            "__tls_get_addr",
+            cx.sig(Signature::new(cx.function_type(Type::PTR, &[Type::PTR], false))),
+        );
+        self.sink.bytes(if padded { &[0x66] } else { &[] });
+        self.sink.inst(&Inst::new(Op::Lea, Size::S64).dst(Reg::RDI).mem(Address::new(anchor, 0)));
+        self.sink.bytes(if padded { &[0x66, 0x66, 0x48] } else { &[] });
+        self.sink.inst(&Inst::call(Op::Call, resolver.into()));
+    }
+}

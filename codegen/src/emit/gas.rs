@@ -1,0 +1,326 @@
+//! Writes a module as text for GNU as, and runs that assembler when an object needs it.
+
+use std::process::Command;
+
+use cranelift_entity::{EntityRef, EntitySet};
+use gepard_ir::{Align, GlobalId, Linkage, Visibility};
+use object::elf::*;
+
+use super::except::{CALL_SITE_ENCODING, ExceptionTable, INDIRECT_POINTER};
+use super::function::Body;
+use super::names::{Names, write_name};
+use super::printer::print_unwind_note;
+use super::section::{SHF_RETAIN, Section};
+use super::unsupported;
+use super::unwind::LOCAL_POINTER;
+use super::writer::{Place, Reference, Relation, SymbolKind, Writer};
+use crate::x86::print::Text;
+use crate::x86::{Anchor, Label};
+use crate::{Cause, CompiledFunction, Error};
+
+const BYTES_PER_LINE: usize = 80;
+
+pub(super) struct GasWriter<'a> {
+    names: Names<'a>,
+    text: Vec<u8>,
+    section: Option<Section<'a>>,
+    used: EntitySet<GlobalId>,
+    defined: EntitySet<GlobalId>,
+}
+
+impl<'a> GasWriter<'a> {
+    pub fn new(names: Names<'a>, functions: &[CompiledFunction]) -> GasWriter<'a> {
+        let cx = names.cx;
+        let code_bytes: usize = functions.iter().map(|function| function.body.bytes.len()).sum();
+        let mut text = Vec::with_capacity(code_bytes + code_bytes / 2);
+        if let Some(name) = cx.source_filename {
+            string(text.str("\t.file "), cx.bytes(name)).str("\n");
+        }
+        for &line in &cx.assembly {
+            text.extend_from_slice(cx.bytes(line));
+            text.push(b'\n');
+        }
+        if !cx.assembly.is_empty() {
+            text.str("\t.att_syntax\n");
+        }
+        GasWriter { names, text, section: None, used: EntitySet::new(), defined: EntitySet::new() }
+    }
+
+    /// Declares the undefined symbols that are used, and returns the text.
+    pub fn finish(mut self) -> Result<Vec<u8>, Error> {
+        let cx = self.names.cx;
+        for id in cx.globals() {
+            let (is_used, is_defined) = (self.used.contains(id), self.defined.contains(id));
+            if (is_used || is_defined) && self.names.symbol(id).contains(&b'\n') {
+                return Err(unsupported(cx, id, "a line break in a name in assembly"));
+            }
+            if is_used && !is_defined {
+                if cx.global(id).linkage == Linkage::ExternWeak {
+                    self.directive(".weak", id).str("\n");
+                }
+                self.visibility(id);
+            }
+        }
+        Ok(self.text)
+    }
+
+    fn place(&mut self, place: Place) -> &mut Vec<u8> {
+        self.names.write(&mut self.text, place);
+        &mut self.text
+    }
+
+    /// Starts a line with a directive and a symbol.
+    fn directive(&mut self, directive: &str, id: GlobalId) -> &mut Vec<u8> {
+        self.text.str("\t").str(directive).str(" ");
+        self.place(Place::Global(id))
+    }
+
+    fn visibility(&mut self, id: GlobalId) {
+        match self.names.cx.global(id).visibility {
+            Visibility::Default => &mut self.text,
+            Visibility::Hidden => self.directive(".hidden", id).str("\n"),
+            Visibility::Protected => self.directive(".protected", id).str("\n"),
+        };
+    }
+
+    fn describe(&mut self, id: GlobalId, kind: SymbolKind) {
+        self.defined.insert(id);
+        match self.names.cx.global(id).linkage {
+            Linkage::Private if kind != SymbolKind::IndirectFunction => return,
+            Linkage::Private | Linkage::Internal => &mut self.text,
+            Linkage::External | Linkage::Appending => self.directive(".globl", id).str("\n"),
+            _ => self.directive(".weak", id).str("\n"),
+        };
+        self.visibility(id);
+        self.directive(".type", id).str(match kind {
+            SymbolKind::Function => ",@function\n",
+            SymbolKind::IndirectFunction => ",@gnu_indirect_function\n",
+            SymbolKind::Data | SymbolKind::ThreadData => ",@object\n",
+        });
+    }
+
+    /// Writes machine code as data, for an object of which some other part needs the assembler.
+    fn encoded(&mut self, function: &CompiledFunction) {
+        enum Event {
+            Label(Label),
+            Note(crate::x86::Cfi),
+            Reference(Reference),
+        }
+        let Body { bytes, points, fixups, unwind_notes, .. } = &function.body;
+        let labels = points.iter().enumerate().map(|(index, &offset)| (offset, Event::Label(Label::new(index))));
+        let mut events: Vec<_> = labels.filter(|&(offset, _)| offset != Body::UNBOUND).collect();
+        events.extend(unwind_notes.iter().map(|&(offset, note)| (offset, Event::Note(note))));
+        events.extend(fixups.iter().map(|fixup| (fixup.offset, Event::Reference(fixup.to(self.names, function)))));
+        events.sort_by_key(|event| event.0);
+        let mut written = 0;
+        for (offset, event) in events {
+            self.bytes(&bytes[written..offset as usize]);
+            written = offset as usize;
+            match event {
+                Event::Label(label) => self.label(Place::Point(function.symbol, label)),
+                Event::Note(note) => print_unwind_note(&mut self.text, note),
+                Event::Reference(reference) => {
+                    self.reference(reference);
+                    written += 4;
+                }
+            }
+        }
+    }
+
+    fn distance(&mut self, function: &CompiledFunction, from: Label, to: Label) -> &mut Vec<u8> {
+        self.place(Place::Point(function.symbol, to)).str("-");
+        self.place(Place::Point(function.symbol, from))
+    }
+}
+
+impl<'a> Writer<'a> for GasWriter<'a> {
+    fn switch_to(&mut self, section: Section<'a>) {
+        const FLAGS: [(u32, u8); 7] = [
+            (SHF_ALLOC, b'a'),
+            (SHF_WRITE, b'w'),
+            (SHF_EXECINSTR, b'x'),
+            (SHF_MERGE, b'M'),
+            (SHF_STRINGS, b'S'),
+            (SHF_TLS, b'T'),
+            (SHF_RETAIN, b'R'),
+        ];
+        if self.section.replace(section) == Some(section) {
+            return;
+        }
+        let text = string(self.text.str("\t.section "), &section.name()).str(",\"");
+        text.extend(FLAGS.iter().filter(|&&(flag, _)| section.flags & flag != 0).map(|&(_, letter)| letter));
+        text.str(if section.group.is_some() { "G\",@" } else { "\",@" }).str(match section.kind {
+            SHT_NOBITS => "nobits",
+            SHT_NOTE => "note",
+            SHT_INIT_ARRAY => "init_array",
+            SHT_FINI_ARRAY => "fini_array",
+            SHT_PREINIT_ARRAY => "preinit_array",
+            _ => "progbits",
+        });
+        if section.entry_size != 0 {
+            text.str(",").number(section.entry_size);
+        }
+        if let Some(group) = section.group {
+            write_name(text.str(","), "", self.names.unescaped(group));
+            text.str(",comdat");
+        }
+        text.push(b'\n');
+    }
+
+    fn align(&mut self, align: Align) {
+        if align != Align::ONE {
+            self.text.str("\t.p2align ").number(align.log2()).str("\n");
+        }
+    }
+
+    fn label(&mut self, place: Place) {
+        self.place(place).str(":\n");
+    }
+
+    fn begin_symbol(&mut self, id: GlobalId, kind: SymbolKind) {
+        self.describe(id, kind);
+        self.label(Place::Global(id));
+        if self.names.binds_to_definition(id) {
+            self.label(Place::Definition(id));
+        }
+    }
+
+    fn end_symbol(&mut self, id: GlobalId) {
+        if self.names.cx.global(id).linkage != Linkage::Private {
+            self.directive(".size", id).str(",.-");
+            self.place(Place::Global(id)).str("\n");
+        }
+    }
+
+    fn alias(&mut self, id: GlobalId, kind: SymbolKind, base: GlobalId, offset: i64, size: Option<u64>) {
+        self.describe(id, kind);
+        let definition = self.names.binds_to_definition(id).then_some(Place::Definition(id));
+        for place in definition.into_iter().chain([Place::Global(id)]) {
+            self.text.str("\t.set ");
+            self.place(place).str(",");
+            self.place(Place::Global(base)).addend(offset).str("\n");
+        }
+        if let Some(size) = size {
+            self.directive(".size", id).str(",").number(size).str("\n");
+        }
+    }
+
+    fn common(&mut self, id: GlobalId, size: u64, align: Align) {
+        self.defined.insert(id);
+        self.visibility(id);
+        self.directive(".comm", id).str(",").number(size).str(",").number(align.bytes()).str("\n");
+    }
+
+    fn bytes(&mut self, bytes: &[u8]) {
+        for line in bytes.chunks(BYTES_PER_LINE) {
+            string(self.text.str("\t.ascii "), line).str("\n");
+        }
+    }
+
+    fn zeros(&mut self, count: u64) {
+        if count != 0 {
+            self.text.str("\t.zero ").number(count).str("\n");
+        }
+    }
+
+    fn reference(&mut self, reference: Reference) {
+        if let Place::Global(id) = reference.target {
+            self.used.insert(id);
+        }
+        self.text.str(["\t.byte ", "\t.short ", "\t.long ", "\t.quad "][reference.size.trailing_zeros() as usize]);
+        self.place(reference.target).str(match reference.relation {
+            Relation::Absolute => "",
+            Relation::Relative => "-.",
+            Relation::Minus(_) => "-",
+            Relation::Plt => "@PLT",
+            Relation::Got | Relation::GotBranch | Relation::GotLoad => "@GOTPCREL",
+            Relation::TlsGd => "@tlsgd",
+            Relation::TlsLd => "@tlsld",
+            Relation::GotTpOff => "@gottpoff",
+            Relation::DtpOff => "@dtpoff",
+            Relation::TpOff => "@tpoff",
+        });
+        if let Relation::Minus(origin) = reference.relation {
+            self.place(origin);
+        }
+        self.text.addend(reference.addend).str("\n");
+    }
+
+    fn code(&mut self, function: &'a CompiledFunction) {
+        self.text.str("\t.cfi_startproc\n");
+        if let Some(table) = &function.exceptions {
+            self.text.str("\t.cfi_personality ").number(INDIRECT_POINTER).str(",");
+            self.place(Place::Personality(table.personality)).str("\n\t.cfi_lsda ").number(LOCAL_POINTER).str(",");
+            self.place(Place::ExceptionTable(function.symbol)).str("\n");
+        }
+        if function.body.is_text {
+            for fixup in &function.body.fixups {
+                if let Anchor::Symbol(symbol, _) = fixup.anchor {
+                    self.used.insert(symbol.into());
+                }
+            }
+            self.text.extend_from_slice(&function.body.bytes);
+        } else {
+            self.encoded(function);
+        }
+        self.text.str("\t.cfi_endproc\n");
+    }
+
+    fn call_sites(&mut self, function: &'a CompiledFunction, table: &ExceptionTable) {
+        if let Some(rest) = table.bytes_to_types_end() {
+            self.text.str("\t.uleb128 3f-1f+").number(rest).str("\n1:\n");
+        }
+        self.text.str("\t.byte ").number(CALL_SITE_ENCODING).str("\n\t.uleb128 3f-2f\n2:\n");
+        for site in &table.call_sites {
+            self.text.str("\t.uleb128 ");
+            self.distance(function, function.start, site.start).str(",");
+            self.distance(function, site.start, site.end).str(",");
+            self.distance(function, function.start, site.pad.unwrap_or(function.start)).str(",");
+            self.text.number(site.action).str("\n");
+        }
+        self.text.str("3:\n");
+    }
+}
+
+/// Appends `bytes` as a string literal.
+pub(super) fn string<'t>(text: &'t mut Vec<u8>, bytes: &[u8]) -> &'t mut Vec<u8> {
+    text.push(b'"');
+    for &byte in bytes {
+        match byte {
+            b'"' | b'\\' => text.extend_from_slice(&[b'\\', byte]),
+            b' '..=b'~' => text.push(byte),
+            _ => text.extend_from_slice(&[b'\\', b'0' + (byte >> 6), b'0' + (byte >> 3 & 7), b'0' + (byte & 7)]),
+        }
+    }
+    text.str("\"")
+}
+
+/// The object that GNU as makes of `text`.
+pub(super) fn run_assembler(text: &[u8]) -> Result<Vec<u8>, Error> {
+    let run = || -> std::io::Result<Vec<u8>> {
+        let folder = tempfile::tempdir()?;
+        let [source, object] = ["module.s", "module.o"].map(|name| folder.path().join(name));
+        std::fs::write(&source, text)?;
+        let output =
+            Command::new("as").arg("--64").arg("-o").arg(&object).stdin(std::fs::File::open(source)?).output()?;
+        if !output.status.success() {
+            return Err(std::io::Error::other(explain(&String::from_utf8_lossy(&output.stderr), text)));
+        }
+        std::fs::read(object)
+    };
+    run().map_err(|error| Error::Module(Cause::Assembly(format!("GNU as failed: {error}"))))
+}
+
+/// Replaces the assembler's line numbers, which refer to a file that the user never sees, by the lines.
+fn explain(messages: &str, text: &[u8]) -> String {
+    let lines: Vec<_> = text.split(|&byte| byte == b'\n').collect();
+    let explained = messages.lines().filter(|message| !message.ends_with("Assembler messages:")).map(|message| {
+        let located = message.strip_prefix("{standard input}:").and_then(|rest| rest.split_once(": "));
+        let line = located.and_then(|(number, cause)| Some((lines.get(number.parse::<usize>().ok()? - 1)?, cause)));
+        match line {
+            Some((line, cause)) => format!("\n  {cause}\n    {}", String::from_utf8_lossy(line).trim()),
+            None => format!("\n  {message}"),
+        }
+    });
+    explained.collect()
+}

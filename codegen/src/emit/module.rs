@@ -1,0 +1,266 @@
+//! Lays out a module: its functions with their tables, variables, aliases, constructors and notes.
+
+use cranelift_entity::{EntityRef, SecondaryMap};
+use gepard_ir::{Align, Compound, Constant, Context, Global, GlobalId, GlobalKind, Linkage, Type, UnnamedAddr};
+use object::elf;
+
+use super::data::{Image, Sum};
+use super::section::{Placement, Section, Suffix, special_array};
+use super::writer::{Place, Reference, Relation, SymbolKind, Writer};
+use super::{module_flag, unsupported};
+use crate::x86::{self, JumpTable};
+use crate::{CompiledFunction, Error, Options};
+
+/// The most bytes of initialized data: all that code relative to `rip` can reach.
+const MAX_DATA: u64 = 1 << 31;
+/// The most bytes of zeros: the whole of a process's address space.
+const MAX_ZEROS: u64 = 1 << 47;
+/// A constant of more zeros than this goes into `.bss`, to take no room in the file.
+const MAX_STORED_ZEROS: u64 = 1 << 16;
+const DEFAULT_PRIORITY: u64 = 65535;
+const POINTER_ALIGN: Align = Align::from_log2(3);
+const WORD_ALIGN: Align = Align::from_log2(2);
+
+pub(super) fn write<'a>(
+    cx: &'a Context,
+    functions: &'a [CompiledFunction],
+    options: &Options,
+    out: &mut dyn Writer<'a>,
+) -> Result<(), Error> {
+    let mut globals = cx.globals();
+    globals.retain(|&id| is_emitted(cx, cx.global(id)));
+    let mut code = SecondaryMap::with_capacity(cx.global_bound());
+    functions.iter().for_each(|function| code[function.symbol] = Some(function));
+    let placement = Placement::new(cx, &globals);
+    let mut layout = Layout { cx, options: *options, code, placement, out, data_bytes: 0, zero_bytes: 0 };
+    let mut personalities = Vec::new();
+    for &id in &globals {
+        if let Some(function) = layout.code[id] {
+            layout.function(function)?;
+            let personality = function.exceptions.as_ref().map(|table| table.personality);
+            personalities.extend(personality.filter(|routine| !personalities.contains(routine)));
+        }
+    }
+    for &id in &globals {
+        if let Some(value) = cx.global(id).as_variable().and_then(|variable| variable.initializer) {
+            layout.variable(id, value)?;
+        }
+    }
+    for &id in &globals {
+        if let GlobalKind::Alias(_) | GlobalKind::IFunc(_) = cx.global(id).kind {
+            layout.alias(id)?;
+        }
+    }
+    for routine in personalities {
+        layout.out.switch_to(Section::RELOCATED);
+        layout.out.align(POINTER_ALIGN);
+        layout.out.label(Place::Personality(routine));
+        layout.out.reference(Reference::new(Place::Global(routine), Relation::Absolute, 8));
+    }
+    layout.structors("llvm.global_ctors", Section::CONSTRUCTORS)?;
+    layout.structors("llvm.global_dtors", Section::DESTRUCTORS)?;
+    layout.notes();
+    Ok(())
+}
+
+/// Whether the output defines the symbol.
+fn is_emitted(cx: &Context, global: &Global) -> bool {
+    let is_for_compilers = global.section.is_some_and(|name| cx.bytes(name) == b"llvm.metadata")
+        || (global.linkage == Linkage::Appending && cx.bytes(global.name()).starts_with(b"llvm."));
+    global.is_defined() && global.linkage != Linkage::AvailableExternally && !is_for_compilers
+}
+
+struct Layout<'a, 'w> {
+    cx: &'a Context,
+    options: Options,
+    code: SecondaryMap<GlobalId, Option<&'a CompiledFunction>>,
+    placement: Placement<'a>,
+    out: &'w mut dyn Writer<'a>,
+    data_bytes: u64,
+    zero_bytes: u64,
+}
+
+impl<'a> Layout<'a, '_> {
+    fn function(&mut self, function: &'a CompiledFunction) -> Result<(), Error> {
+        let (id, own) = (function.symbol, self.options.function_sections);
+        let declaration = self.cx.function(id);
+        let align = Align::from_log2(function.align_log2.into()).max(self.cx.global(id).align.unwrap_or(Align::ONE));
+        self.start(id, self.placement.of_symbol(id, Section::TEXT, own), align, 0)?;
+        if let Some(prefix) = declaration.prefix {
+            self.constant(id, prefix)?;
+        }
+        self.out.begin_symbol(id, SymbolKind::Function);
+        if let Some(prologue) = declaration.prologue {
+            self.constant(id, prologue)?;
+        }
+        self.out.code(function);
+        self.out.end_symbol(id);
+        for (index, (bytes, align)) in function.constants.iter().enumerate() {
+            self.out.switch_to(Section::for_literal(bytes.len() as u64, (*align).into()));
+            self.out.align(Align::from_log2(align.trailing_zeros()));
+            self.out.label(Place::Constant(id, x86::Constant::new(index)));
+            self.out.bytes(bytes);
+        }
+        for (index, targets) in function.jump_tables.iter().enumerate() {
+            let table = Place::JumpTable(id, JumpTable::new(index));
+            self.out.switch_to(self.placement.beside(id, Section::READ_ONLY, own));
+            self.out.align(WORD_ALIGN);
+            self.out.label(table);
+            for &target in targets {
+                self.out.reference(Reference::new(Place::Point(id, target), Relation::Minus(table), 4));
+            }
+        }
+        if let Some(table) = &function.exceptions {
+            self.out.switch_to(self.placement.beside(id, Section::EXCEPTIONS, own));
+            table.write(function, self.out);
+        }
+        Ok(())
+    }
+
+    /// Gets ready to write `size` bytes of a symbol, if they are within the limits.
+    fn start(&mut self, id: GlobalId, section: Section<'a>, align: Align, size: u64) -> Result<(), Error> {
+        if section.prefix.contains(&0) {
+            return Err(unsupported(self.cx, id, "a section name with a null byte"));
+        }
+        self.charge(id, size.saturating_add(align.bytes() - 1), section.kind == elf::SHT_NOBITS)?;
+        self.out.switch_to(section);
+        self.out.align(align);
+        Ok(())
+    }
+
+    fn charge(&mut self, id: GlobalId, size: u64, is_zero: bool) -> Result<(), Error> {
+        let (total, limit, cause) = match is_zero {
+            true => (&mut self.zero_bytes, MAX_ZEROS, "more data than the address space holds"),
+            false => (&mut self.data_bytes, MAX_DATA, "more than 2 GiB of initialized data"),
+        };
+        *total = total.saturating_add(size);
+        if *total > limit { Err(unsupported(self.cx, id, cause)) } else { Ok(()) }
+    }
+
+    fn image(&self, id: GlobalId, value: Constant) -> Result<Image<'a>, Error> {
+        let blocks = |function, label| Some(Place::Point(function, self.code[function]?.block_address(label)));
+        Image::of(self.cx, value, &blocks).map_err(|cause| unsupported(self.cx, id, cause))
+    }
+
+    /// Writes a constant on behalf of the symbol `id`.
+    fn constant(&mut self, id: GlobalId, value: Constant) -> Result<(), Error> {
+        let image = self.image(id, value)?;
+        self.charge(id, image.size(), false)?;
+        image.write(self.out);
+        Ok(())
+    }
+
+    fn variable(&mut self, id: GlobalId, value: Constant) -> Result<(), Error> {
+        let global = self.cx.global(id);
+        let image = self.image(id, value)?;
+        let align = global.align.unwrap_or_else(|| self.cx.align_of(value.ty()));
+        if global.linkage == Linkage::Common && global.thread_local.is_none() && global.section.is_none() {
+            self.charge(id, image.size(), true)?;
+            self.out.common(id, image.size().max(1), align);
+            return Ok(());
+        }
+        let usual = usual_section(self.cx, global, value, &image, align);
+        let section = self.placement.of_symbol(id, usual, self.options.data_sections);
+        self.start(id, section, align, image.size())?;
+        self.out.begin_symbol(id, data_kind(global));
+        if section.kind != elf::SHT_NOBITS {
+            image.write(self.out);
+        } else if image.is_zero() {
+            self.out.zeros(image.size());
+        } else {
+            return Err(unsupported(self.cx, id, "data other than zeros in a `.bss` section"));
+        }
+        self.out.end_symbol(id);
+        // An empty variable still gets an address of its own, except in a section that the program walks.
+        if image.size() == 0 && global.section.is_none() {
+            self.out.zeros(1);
+        }
+        Ok(())
+    }
+
+    fn alias(&mut self, id: GlobalId) -> Result<(), Error> {
+        let cx = self.cx;
+        let unsupported = |cause| unsupported(cx, id, cause);
+        let (mut base, mut offset, mut is_indirect) = (id, 0i64, false);
+        for _ in 0..=cx.global_bound() {
+            let global = cx.global(base);
+            let (GlobalKind::Alias(target) | GlobalKind::IFunc(target)) = global.kind else {
+                if !is_emitted(cx, global) || global.linkage == Linkage::Common {
+                    break;
+                }
+                let ty = cx.global(id).value_type;
+                let kind = match global.kind {
+                    _ if is_indirect => SymbolKind::IndirectFunction,
+                    GlobalKind::Function(_) => SymbolKind::Function,
+                    _ => data_kind(global),
+                };
+                self.out.alias(id, kind, base, offset, cx.has_fixed_size(ty).then(|| cx.size_of(ty)));
+                return Ok(());
+            };
+            is_indirect |= matches!(global.kind, GlobalKind::IFunc(_));
+            let sum = Sum::of(cx, target, &|_, _| None).map_err(unsupported)?;
+            let (Some(Place::Global(next)), None) = (sum.plus, sum.minus) else { break };
+            (base, offset) = (next, offset.wrapping_add(sum.addend));
+        }
+        Err(unsupported("an alias that does not lead into a definition"))
+    }
+
+    /// Writes a list of `{ priority, function, owner }`. An entry is dropped along with its owner.
+    fn structors(&mut self, name: &str, usual: Section<'a>) -> Result<(), Error> {
+        let cx = self.cx;
+        let Some(list) = cx.lookup(name) else { return Ok(()) };
+        for entry in special_array(cx, name) {
+            let [priority, function, owner] = [0, 1, 2].map(|index| cx.member_of(entry, index));
+            let Some(function) = function.filter(|&function| !cx.is_zero(function)) else { continue };
+            let group = match owner {
+                Some(Constant::Global(_, owner)) if !is_emitted(cx, cx.global(owner)) => continue,
+                Some(Constant::Global(_, owner)) => self.placement.group(owner),
+                _ => None,
+            };
+            let priority = priority.and_then(Constant::as_int).filter(|&priority| priority < DEFAULT_PRIORITY);
+            self.out.switch_to(Section { suffix: priority.map_or(Suffix::None, Suffix::Number), group, ..usual });
+            self.out.align(POINTER_ALIGN);
+            self.constant(list, function)?;
+        }
+        Ok(())
+    }
+
+    fn notes(&mut self) {
+        let feature = |flag, bit| if module_flag(self.cx, flag) != 0 { bit } else { 0 };
+        let features = feature("cf-protection-branch", elf::GNU_PROPERTY_X86_FEATURE_1_IBT)
+            | feature("cf-protection-return", elf::GNU_PROPERTY_X86_FEATURE_1_SHSTK);
+        if features != 0 {
+            let header = [4, 16, elf::NT_GNU_PROPERTY_TYPE_0, u32::from_le_bytes(*b"GNU\0")];
+            let property = [elf::GNU_PROPERTY_X86_FEATURE_1_AND, 4, features, 0];
+            self.out.switch_to(Section::PROPERTIES);
+            self.out.align(POINTER_ALIGN);
+            self.out.bytes([header, property].map(|words| words.map(u32::to_le_bytes)).as_flattened().as_flattened());
+        }
+        self.out.switch_to(Section::PLAIN_STACK);
+    }
+}
+
+fn data_kind(global: &Global) -> SymbolKind {
+    if global.thread_local.is_some() { SymbolKind::ThreadData } else { SymbolKind::Data }
+}
+
+/// Where a variable goes unless it names a section.
+fn usual_section(cx: &Context, global: &Global, value: Constant, image: &Image<'_>, align: Align) -> Section<'static> {
+    let is_constant = global.as_variable().is_some_and(|v| v.constant && !v.externally_initialized);
+    let may_merge = global.unnamed_addr == Some(UnnamedAddr::Global) && global.linkage.is_local();
+    match (global.thread_local.is_some(), image.is_zero()) {
+        (true, true) => Section::THREAD_BSS,
+        (true, false) => Section::THREAD_DATA,
+        (_, true) if !is_constant || image.size() > MAX_STORED_ZEROS => Section::BSS,
+        _ if !is_constant => Section::DATA,
+        _ if image.needs_load_time_relocation() => Section::RELOCATED,
+        _ if may_merge && align == Align::ONE && is_c_string(cx, value) => Section::STRINGS,
+        _ if may_merge && !image.has_references() => Section::for_literal(image.size(), align.bytes()),
+        _ => Section::READ_ONLY,
+    }
+}
+
+fn is_c_string(cx: &Context, value: Constant) -> bool {
+    let Some(Compound::Data(bytes)) = cx.as_compound(value) else { return false };
+    cx.member_type(value.ty(), 0) == Some(Type::I8) && bytes.iter().position(|&b| b == 0) == Some(bytes.len() - 1)
+}

@@ -1,0 +1,119 @@
+//! What symbols and places are called.
+
+use std::borrow::Cow;
+use std::hash::BuildHasher;
+
+use cranelift_entity::EntityRef;
+use gepard_ir::{Context, GlobalId, GlobalKind, Linkage, Name, Visibility};
+use rustc_hash::FxBuildHasher;
+
+use super::module_flag;
+use super::writer::Place;
+use crate::x86::print::Text;
+use crate::x86::{Access, Anchor};
+
+/// Names things in a way that does not depend on timing.
+///
+/// In assembly, the labels that we invent are `.L`, a capital letter and more; a private symbol is `.L` and its
+/// name, with an underscore between them unless that begins with a dot. So the two cannot collide.
+#[derive(Clone, Copy)]
+pub(super) struct Names<'a> {
+    pub cx: &'a Context,
+    /// Whether the code may end up in a shared library.
+    may_be_shared: bool,
+}
+
+impl<'a> Names<'a> {
+    pub fn new(cx: &'a Context) -> Names<'a> {
+        Names { cx, may_be_shared: module_flag(cx, "PIE Level") == 0 }
+    }
+
+    /// The name that the linker sees.
+    pub fn symbol(&self, id: GlobalId) -> Cow<'a, [u8]> {
+        match self.cx.global(id).name() {
+            Name::EMPTY => format!("__unnamed_{}", id.index()).into_bytes().into(),
+            name => self.unescaped(name).into(),
+        }
+    }
+
+    /// A name without the leading byte 1 that asks for no mangling.
+    pub fn unescaped(&self, name: Name) -> &'a [u8] {
+        let bytes = self.cx.bytes(name);
+        bytes.strip_prefix(&[1]).unwrap_or(bytes)
+    }
+
+    /// Whether code refers to this symbol as a [`Place::Definition`].
+    ///
+    /// The linker rejects a direct reference to an exported symbol of a shared library, whatever `dso_local` promised.
+    #[inline]
+    pub fn binds_to_definition(&self, id: GlobalId) -> bool {
+        let global = self.cx.global(id);
+        self.may_be_shared
+            && global.dso_local
+            && (global.linkage, global.visibility) == (Linkage::External, Visibility::Default)
+            && global.comdat.is_none()
+            && global.is_defined()
+            && !matches!(global.kind, GlobalKind::IFunc(_))
+    }
+
+    /// What an anchor in the code of `function` refers to.
+    #[inline]
+    pub fn place_of(&self, function: GlobalId, anchor: Anchor) -> Place {
+        match anchor {
+            Anchor::Symbol(symbol, Access::Direct) if self.binds_to_definition(symbol.into()) => {
+                Place::Definition(symbol.into())
+            }
+            _ => Place::of_anchor(function, anchor),
+        }
+    }
+
+    /// Spells a place in assembly.
+    #[inline]
+    pub fn write(&self, out: &mut Vec<u8>, place: Place) {
+        let (prefix, owner, number) = match place {
+            Place::Global(id) => return self.write_symbol(out, id),
+            Place::Point(function, label) => (".LB", function, Some(label.index())),
+            Place::Constant(function, constant) => (".LC", function, Some(constant.index())),
+            Place::JumpTable(function, table) => (".LJ", function, Some(table.index())),
+            Place::Definition(id) => (".LD", id, None),
+            Place::ExceptionTable(function) => (".LE", function, None),
+            Place::Personality(routine) => (".LP", routine, None),
+        };
+        let global = self.cx.global(owner);
+        if global.has_stable_id() {
+            out.str(prefix).number(owner.index());
+        } else {
+            out.str(prefix).str("h").number(FxBuildHasher.hash_one(self.cx.bytes(global.name())));
+        }
+        if let Some(number) = number {
+            out.str("_").number(number);
+        }
+    }
+
+    fn write_symbol(&self, out: &mut Vec<u8>, id: GlobalId) {
+        let name = self.symbol(id);
+        let prefix = match self.cx.global(id).linkage {
+            Linkage::Private if name.starts_with(b".") => ".L",
+            Linkage::Private => ".L_",
+            _ => "",
+        };
+        write_name(out, prefix, &name);
+    }
+}
+
+/// Writes `prefix` and `name` as one word, in quotes if the assembler would otherwise take it for something else.
+pub(super) fn write_name(out: &mut Vec<u8>, prefix: &str, name: &[u8]) {
+    // A fold, unlike `all`, has no early exit, so long names are checked many bytes at a time.
+    let is_word = name.iter().fold(true, |all, &c| all & (c.is_ascii_alphanumeric() | matches!(c, b'_' | b'.' | b'$')));
+    if is_word && !(prefix.is_empty() && matches!(name.first(), None | Some(b'0'..=b'9' | b'$'))) {
+        return out.str(prefix).extend_from_slice(name);
+    }
+    out.str("\"").str(prefix);
+    for &byte in name {
+        if matches!(byte, b'"' | b'\\') {
+            out.push(b'\\');
+        }
+        out.push(byte);
+    }
+    out.push(b'"');
+}

@@ -1,0 +1,95 @@
+//! Turns a function's instructions into assembly text.
+
+use gepard_ir::GlobalId;
+
+use super::function::{Body, Fixup, Sink};
+use super::names::Names;
+use super::writer::{Place, Relation};
+use crate::x86::print::{AnchorNames, Text, print};
+use crate::x86::{Anchor, Cfi, Inst, Label, Size};
+
+/// Names as the code of one function sees them.
+#[derive(Clone, Copy)]
+pub(super) struct FunctionNames<'a> {
+    pub names: Names<'a>,
+    pub function: GlobalId,
+}
+
+impl AnchorNames for FunctionNames<'_> {
+    #[inline]
+    fn write(&self, out: &mut Vec<u8>, anchor: Anchor) {
+        self.names.write(out, self.names.place_of(self.function, anchor));
+    }
+
+    #[inline]
+    fn needs_plt(&self, anchor: Anchor) -> bool {
+        let Place::Global(id) = self.names.place_of(self.function, anchor) else { return false };
+        !self.names.cx.global(id).linkage.is_local()
+    }
+}
+
+pub(super) struct Printer<'a> {
+    text: &'a mut Vec<u8>,
+    names: FunctionNames<'a>,
+    vex: bool,
+    body: Body,
+}
+
+impl<'a> Printer<'a> {
+    pub fn new(text: &'a mut Vec<u8>, names: Names<'a>, function: GlobalId, vex: bool) -> Printer<'a> {
+        text.clear();
+        Printer { text, names: FunctionNames { names, function }, vex, body: Body::default() }
+    }
+}
+
+impl Sink for Printer<'_> {
+    fn bind(&mut self, label: Label) {
+        self.names.write(self.text, Anchor::Label(label));
+        self.text.str(":\n");
+    }
+
+    fn align(&mut self, log2: u8) {
+        self.text.str("\t.p2align ").number(log2).str("\n");
+    }
+
+    fn inst(&mut self, inst: &Inst) {
+        if let Some(anchor @ Anchor::Symbol(..)) = inst.anchor() {
+            self.body.fixups.push(Fixup { offset: 0, anchor, relation: Relation::Relative, addend: 0 });
+        }
+        print(inst, self.vex, &self.names, self.text);
+    }
+
+    fn bytes(&mut self, bytes: &[u8]) {
+        for &byte in bytes {
+            self.text.str("\t.byte ").number(byte).str("\n");
+        }
+    }
+
+    fn unwind_note(&mut self, note: Cfi) {
+        print_unwind_note(self.text, note);
+    }
+
+    fn finish(self) -> Body {
+        Body { is_text: true, bytes: self.text.clone(), ..self.body }
+    }
+}
+
+pub(super) fn print_unwind_note(out: &mut Vec<u8>, note: Cfi) {
+    let (directive, reg, offset) = match note {
+        Cfi::DefCfa(reg, offset) => ("def_cfa ", Some(reg), Some(offset)),
+        Cfi::DefCfaOffset(offset) => ("def_cfa_offset ", None, Some(offset)),
+        Cfi::DefCfaRegister(reg) => ("def_cfa_register ", Some(reg), None),
+        Cfi::Offset(reg, offset) => ("offset ", Some(reg), Some(offset)),
+        Cfi::Restore(reg) => ("restore ", Some(reg), None),
+        Cfi::RememberState => ("remember_state", None, None),
+        Cfi::RestoreState => ("restore_state", None, None),
+    };
+    out.str("\t.cfi_").str(directive);
+    if let Some(reg) = reg {
+        out.str("%").str(reg.name(Size::S64)).str(if offset.is_some() { "," } else { "" });
+    }
+    if let Some(offset) = offset {
+        out.number(offset);
+    }
+    out.push(b'\n');
+}

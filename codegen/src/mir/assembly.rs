@@ -1,0 +1,35 @@
+//! Inline assembly whose constraints have been decided.
+
+use gepard_ir::InlineAsm;
+
+use crate::x86::{Size, Symbol};
+
+/// The text of one `call asm`, and what its `$0`, `$1` and so on stand for.
+#[derive(Clone, Debug)]
+pub struct Assembly {
+    /// The template and its dialect.
+    pub source: InlineAsm,
+    /// One for each constraint that is not a clobber, in order.
+    pub operands: Vec<AsmOperand>,
+}
+
+/// What the template substitutes for one operand. Positions count the operands of the instruction's site.
+#[derive(Clone, Copy, Debug)]
+pub enum AsmOperand {
+    /// The register at this position, named for this size unless a modifier asks for another.
+    Register(u8, Size),
+    /// The memory whose address is in the register at this position.
+    Memory(u8),
+    /// The memory at this offset from a symbol that is in reach of `rip`.
+    SymbolMemory(Symbol, i32),
+    /// A number.
+    Immediate(i64),
+    /// An address at this offset from a symbol, as a constant.
+    Symbol(Symbol, i64),
+    /// This one of the site's labels.
+    Label(u32),
+    /// `st(n)`.
+    X87(u8),
+    /// A condition left in the flags, which the template cannot name.
+    Flags,
+}

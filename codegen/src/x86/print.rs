@@ -1,0 +1,189 @@
+//! Spells one instruction in AT&T syntax from its row of the table.
+
+use super::encode::{as_encoded, immediate, is_256, is_absolute};
+use super::reg::NAMES;
+use super::row::{Encoding, Field, Immediate, Width};
+use super::{Access, Address, Anchor, Form, Inst, Op, Props, Reg, RegClass, Size};
+
+/// Assembly text under construction. Symbol names need not be UTF-8.
+pub(crate) trait Text {
+    fn str(&mut self, text: &str) -> &mut Self;
+    fn number(&mut self, number: impl itoa::Integer) -> &mut Self;
+    /// `+number` or `-number`, or nothing for zero.
+    fn addend(&mut self, number: i64) -> &mut Self;
+    fn register(&mut self, reg: Reg, size: Size) -> &mut Self;
+}
+
+/// Each register's name after a `%`, with its length in the last byte, so that one fixed-size store writes it.
+static PADDED_NAMES: [[[u8; 8]; 16]; 6] = {
+    let mut padded = [[[b'%'; 8]; 16]; 6];
+    let mut index = 0;
+    while index < 6 * 16 {
+        let (name, slot) = (NAMES[index / 16][index % 16].as_bytes(), &mut padded[index / 16][index % 16]);
+        slot.split_at_mut(1).1.split_at_mut(name.len()).0.copy_from_slice(name);
+        slot[7] = name.len() as u8 + 1;
+        index += 1;
+    }
+    padded
+};
+
+impl Text for Vec<u8> {
+    #[inline]
+    fn str(&mut self, text: &str) -> &mut Self {
+        self.extend_from_slice(text.as_bytes());
+        self
+    }
+
+    #[inline]
+    fn number(&mut self, number: impl itoa::Integer) -> &mut Self {
+        self.extend(itoa::Buffer::new().format(number).bytes());
+        self
+    }
+
+    fn addend(&mut self, number: i64) -> &mut Self {
+        match number {
+            0 => self,
+            1.. => self.str("+").number(number),
+            _ => self.number(number),
+        }
+    }
+
+    #[inline]
+    fn register(&mut self, reg: Reg, size: Size) -> &mut Self {
+        let name = &PADDED_NAMES[size as usize][reg.number() as usize];
+        let end = self.len() + name[7] as usize;
+        self.extend_from_slice(name);
+        self.truncate(end);
+        self
+    }
+}
+
+/// Spells what an anchor refers to.
+pub(crate) trait AnchorNames {
+    /// Writes the bare name of a label, constant, table or symbol.
+    fn write(&self, out: &mut Vec<u8>, anchor: Anchor);
+
+    /// Whether a call or jump must leave it to the linker which definition it reaches.
+    fn needs_plt(&self, anchor: Anchor) -> bool;
+}
+
+/// Appends the instruction as one line. Its registers are physical, and it is no pseudo-instruction.
+#[inline]
+pub(crate) fn print(inst: &Inst, allow_vex: bool, names: &impl AnchorNames, out: &mut Vec<u8>) {
+    let Some(encoding) = inst.encoding() else { unreachable!("{inst:?} has no encoding") };
+    let vex = inst.row().is_vex(allow_vex);
+    out.push(b'\t');
+    mnemonic(inst, encoding, vex, out);
+    let mut separator = b' ';
+    if encoding.immediate != Immediate::None {
+        out.str(" $").number(immediate(inst, encoding));
+        separator = b',';
+    }
+    for &(field, slot) in encoding.operands.iter().rev().filter(|&&(field, _)| vex || field != Field::Vvvv) {
+        out.push(std::mem::replace(&mut separator, b','));
+        if is_branch(inst.op) {
+            out.push(b'*');
+        }
+        if field == Field::Rm && inst.form().has_address() {
+            print_address(inst.address(), names, out);
+        } else {
+            let reg = inst.reg(slot);
+            out.register(reg, register_size(inst, encoding, field, reg.class()));
+        }
+    }
+    if let (Form::Imm, Some(target)) = (inst.form(), inst.anchor()) {
+        names.write(out.str(" "), target);
+        if names.needs_plt(target) {
+            out.str("@PLT");
+        }
+    }
+    out.push(b'\n');
+}
+
+pub(super) fn is_branch(op: Op) -> bool {
+    matches!(op, Op::Jmp | Op::JmpTable | Op::Jcc | Op::Call | Op::TailCall)
+}
+
+#[inline]
+fn mnemonic(inst: &Inst, encoding: &Encoding, vex: bool, out: &mut Vec<u8>) {
+    if encoding.lock {
+        out.str("lock ");
+    }
+    if vex && (inst.has(Props::VECTOR) || !inst.has(Props::SIZED)) {
+        out.push(b'v');
+    }
+    out.str(inst.row().mnemonic);
+    if encoding.adds_condition {
+        out.str(inst.cond().name());
+    }
+    if inst.has(Props::SUFFIX) {
+        out.push(b"bwlq"[inst.size as usize & 3]);
+    } else if vex && inst.has(Props::NARROWS) && inst.form().has_address() {
+        out.push(if is_256(inst) { b'y' } else { b'x' });
+    }
+}
+
+/// The size under which a register operand is named.
+#[inline]
+pub(super) fn register_size(inst: &Inst, encoding: &Encoding, field: Field, class: RegClass) -> Size {
+    let row = inst.row();
+    let sized = row.props.contains(Props::SIZED);
+    if class == RegClass::Vector {
+        let narrow = match field {
+            Field::Rm => inst.form() != Form::Imm && row.rm_bytes(inst.size) < 32,
+            _ => row.props.contains(Props::NARROWS),
+        };
+        return if is_256(inst) && !narrow { Size::S256 } else { Size::S128 };
+    }
+    match (field, row.width) {
+        (Field::Implied, _) => Size::S8,
+        _ if encoding.wide => Size::S64,
+        (Field::Rm | Field::Opcode, Width::Bytes(bytes)) if !inst.has(Props::VECTOR) => Size::holding(bytes.into()),
+        _ if sized => inst.size,
+        _ => Size::S32,
+    }
+}
+
+/// Appends `segment:anchor+disp(base,index,scale)`.
+#[inline]
+pub(crate) fn print_address(address: Address, names: &impl AnchorNames, out: &mut Vec<u8>) {
+    let address = as_encoded(address);
+    let has_registers = address.base != Reg::NONE || address.index != Reg::NONE;
+    if address.segment as usize != 0 {
+        out.str(["", "%fs:", "%gs:"][address.segment as usize]);
+    }
+    if let Some(anchor) = address.anchor {
+        names.write(out, anchor);
+        if let Anchor::Symbol(_, access) = anchor {
+            out.str(access_suffix(access));
+        }
+        out.addend(address.disp.into());
+        if !is_absolute(anchor) {
+            out.str("(%rip)");
+        }
+    } else if address.disp != 0 || address.base == Reg::NONE {
+        out.number(address.disp);
+    }
+    if has_registers {
+        out.push(b'(');
+        if address.base != Reg::NONE {
+            out.register(address.base, Size::S64);
+        }
+        if address.index != Reg::NONE {
+            out.str(",").register(address.index, Size::S64).extend_from_slice(&[b',', b'0' + (1 << address.shift)]);
+        }
+        out.push(b')');
+    }
+}
+
+pub(crate) fn access_suffix(access: Access) -> &'static str {
+    match access {
+        Access::Direct => "",
+        Access::Got => "@GOTPCREL",
+        Access::TlsGd => "@tlsgd",
+        Access::TlsLd => "@tlsld",
+        Access::GotTpOff => "@gottpoff",
+        Access::DtpOff => "@dtpoff",
+        Access::TpOff => "@tpoff",
+    }
+}
