@@ -3,6 +3,7 @@
 pub mod cfg;
 pub mod clone;
 mod pass;
+pub mod size;
 pub mod ssa;
 
 pub use pass::{Changed, Eagerness};
