@@ -1,0 +1,96 @@
+//! What is worked out once for each function that might be inlined.
+
+use gepard_edit::size::inst_size;
+use gepard_ir::{Attr, Block, Cfg, Context, DomTree, EntityRef, Function, Intrinsic, Op, Tail, Value};
+
+/// Facts about a frozen body.
+#[derive(Clone)]
+pub(crate) struct Summary {
+    pub size: u32,
+    /// The bytes of its allocas.
+    pub frame_bytes: u64,
+    /// The allocas without lifetime markers, in ascending order.
+    pub unmarked_allocas: Vec<Value>,
+    pub has_landing_pads: bool,
+    /// The reachable blocks in reverse postorder.
+    pub order: Vec<Block>,
+    /// For each block, whether an edge reaches it from itself or from later in `order`.
+    pub heads_cycle: Vec<bool>,
+    pub is_reducible: bool,
+}
+
+impl Summary {
+    /// `None` if the body cannot live inside another function.
+    pub fn of(func: &Function, cx: &Context) -> Option<Self> {
+        let attrs = cx.function_attrs(func.symbol());
+        let is_special = [Attr::Naked, Attr::PresplitCoroutine, Attr::ReturnsTwice].iter().any(|&attr| attrs.has(attr));
+        if is_special || func.has_labels() || cx.global(func.symbol()).linkage.is_interposable() {
+            return None;
+        }
+        let (mut size, mut frame_bytes, mut has_landing_pads) = (0, 0u64, false);
+        let (mut unmarked_allocas, mut marked) = (Vec::new(), Vec::new());
+        for inst in func.all_insts() {
+            size += inst_size(func, inst);
+            match func.op(inst) {
+                Op::Alloca { swift_error, .. } => {
+                    frame_bytes = frame_bytes.saturating_add(func.static_alloca_size(cx, inst)?);
+                    unmarked_allocas.extend((!swift_error).then_some(inst));
+                }
+                Op::Intrinsic(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd, ..) => marked.push(func.operand(inst, 1)),
+                Op::LandingPad { .. } | Op::Resume => has_landing_pads = true,
+                op if op.is_pad() || matches!(op, Op::IndirectBr | Op::CallBr(_)) => return None,
+                op if op.sig().is_some() && is_tied_to_its_function(func, cx, inst) => return None,
+                _ => {}
+            }
+        }
+        marked.sort_unstable();
+        unmarked_allocas.retain(|alloca| marked.binary_search(alloca).is_err());
+        unmarked_allocas.sort_unstable();
+
+        let cfg = Cfg::new(func);
+        let closes_cycle = |to| cfg.predecessors(to).iter().any(|&from| cfg.is_retreating(from, to));
+        let heads_cycle: Vec<bool> = (0..func.block_bound()).map(Block::new).map(closes_cycle).collect();
+        let is_reducible = !heads_cycle.contains(&true) || is_reducible(&cfg);
+        Some(Self { size, frame_bytes, unmarked_allocas, has_landing_pads, order: cfg.rpo().to_vec(), heads_cycle, is_reducible })
+    }
+
+    /// Whether the body is one block that returns, so that it fits in the place of a call.
+    pub fn is_straight(&self, func: &Function) -> bool {
+        matches!(self.order[..], [only] if func.op(func.terminator(only)) == Op::Ret)
+    }
+}
+
+fn is_reducible(cfg: &Cfg) -> bool {
+    let dom = DomTree::new(cfg);
+    let is_regular = |from, to| !cfg.is_retreating(from, to) || dom.dominates(to, from);
+    cfg.rpo().iter().all(|&from| cfg.successors(from).iter().all(|&to| is_regular(from, to)))
+}
+
+/// Whether a call would mean something else in another function, or would make inlining endless.
+fn is_tied_to_its_function(func: &Function, cx: &Context, call: Value) -> bool {
+    use Intrinsic::{AddressOfReturnAddress, FrameAddress, Other, ReturnAddress, VaStart};
+    let site = func.call_site(cx, call).expect("it has a signature");
+    match func.op(call) {
+        Op::Call(_, Tail::Required) | Op::Intrinsic(_, _, Tail::Required) => true,
+        Op::Intrinsic(VaStart | FrameAddress | ReturnAddress | AddressOfReturnAddress, ..) => true,
+        Op::Intrinsic(Other, ..) => !site.target().is_some_and(|id| is_portable_intrinsic(cx.bytes(cx.global(id).name()))),
+        Op::Intrinsic(..) => false,
+        _ => site.target() == Some(func.symbol()) || site.has(Attr::ReturnsTwice) || site.has(Attr::NoDuplicate),
+    }
+}
+
+/// Whether an intrinsic that the IR crate does not model is independent of the frame and result of its caller.
+fn is_portable_intrinsic(name: &[u8]) -> bool {
+    const TIED: [&str; 9] = [
+        "llvm.localescape",
+        "llvm.icall.",
+        "llvm.coro.",
+        "llvm.eh.",
+        "llvm.gcroot",
+        "llvm.sponentry",
+        "llvm.experimental.deoptimize",
+        "llvm.experimental.convergence.",
+        "llvm.experimental.guard",
+    ];
+    !TIED.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
+}
