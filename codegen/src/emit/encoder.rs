@@ -7,7 +7,9 @@
 //! Cost: linear, because the passes are capped; past the cap every branch is long.
 
 use cranelift_entity::EntityRef;
+use gepard_ir::Context;
 
+use super::assembly::{Item, Snippet};
 use super::function::{Body, Fixup, Sink};
 use super::writer::Relation;
 use crate::x86::encode::{ROOM, encode, is_absolute, is_relaxable, pad_with_nops};
@@ -60,6 +62,8 @@ pub(super) struct Encoder<'a> {
     buffers: &'a mut Buffers,
     length: usize,
     vex: bool,
+    is_complete: bool,
+    align_log2: u8,
 }
 
 impl<'a> Encoder<'a> {
@@ -68,7 +72,7 @@ impl<'a> Encoder<'a> {
         buffers.labels.clear();
         buffers.fixups.clear();
         buffers.unwind_notes.clear();
-        Encoder { buffers, length: 0, vex }
+        Encoder { buffers, length: 0, vex, is_complete: true, align_log2: 0 }
     }
 
     fn position(&self) -> Position {
@@ -99,6 +103,7 @@ impl Sink for Encoder<'_> {
     }
 
     fn align(&mut self, log2: u8) {
+        self.align_log2 = self.align_log2.max(log2);
         self.gap(0, Filling::Align(log2));
     }
 
@@ -128,6 +133,26 @@ impl Sink for Encoder<'_> {
         self.buffers.unwind_notes.push((self.position(), note));
     }
 
+    fn assembly(&mut self, cx: &Context, snippet: &Snippet, label_count: &mut usize) {
+        let (items, function_vex) = (snippet.assemble(cx, *label_count), self.vex);
+        self.is_complete &= items.is_some();
+        for item in items.unwrap_or_default() {
+            match item {
+                Item::Label(label) => {
+                    self.bind(label);
+                    *label_count += 1;
+                }
+                Item::Inst(inst, vex) => {
+                    self.vex = vex;
+                    self.inst(&inst);
+                }
+                Item::Byte(byte) => self.bytes(&[byte]),
+                Item::Align(log2) => self.align(log2),
+            }
+        }
+        self.vex = function_vex;
+    }
+
     fn finish(self) -> Body {
         let buffers = self.buffers;
         buffers.relax();
@@ -144,7 +169,15 @@ impl Sink for Encoder<'_> {
             }
         }
         let unwind_notes = buffers.unwind_notes.iter().map(|&(at, note)| (buffers.at(at), note)).collect();
-        Body { is_text: false, bytes, points, fixups, unwind_notes }
+        Body {
+            is_text: false,
+            is_complete: self.is_complete,
+            align_log2: self.align_log2,
+            bytes,
+            points,
+            fixups,
+            unwind_notes,
+        }
     }
 }
 

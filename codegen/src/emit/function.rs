@@ -1,11 +1,13 @@
 //! Walks a finished machine function once, feeding an encoder or a printer.
 
 use cranelift_entity::EntityRef;
-use gepard_ir::{Block, Function, GlobalId, Signature, Type};
+use gepard_ir::{Block, Context, Function, GlobalId, Signature, Type};
 
+use super::assembly::{Snippet, substitute};
 use super::except::{ExceptionTable, Region};
 use super::module_flag;
 use super::names::Names;
+use super::printer::FunctionNames;
 use super::writer::{Reference, Relation};
 use crate::Cause;
 use crate::mir::{MachineFunction, Site, Unwind};
@@ -40,6 +42,10 @@ impl CompiledFunction {
 pub(super) struct Body {
     /// Whether `bytes` is assembly text rather than machine code.
     pub is_text: bool,
+    /// False if some inline assembly could not be encoded.
+    pub is_complete: bool,
+    /// The alignment that padding within machine code relies on.
+    pub align_log2: u8,
     pub bytes: Vec<u8>,
     /// The offset of each block and point in machine code; [`Body::UNBOUND`] for a block that was left out.
     pub points: Vec<u32>,
@@ -79,27 +85,40 @@ pub(super) trait Sink {
     fn inst(&mut self, inst: &Inst);
     fn bytes(&mut self, bytes: &[u8]);
     fn unwind_note(&mut self, note: Cfi);
+    /// Takes inline assembly, which may add labels to the function.
+    fn assembly(&mut self, cx: &Context, snippet: &Snippet, label_count: &mut usize);
     fn finish(self) -> Body;
 }
 
 pub(super) fn walk(
-    names: Names<'_>,
+    names: FunctionNames<'_>,
     source: &Function,
     machine: &MachineFunction,
     sink: impl Sink,
 ) -> Result<CompiledFunction, Cause> {
-    let tracks_branches = module_flag(names.cx, "cf-protection-branch") != 0;
-    Walk { names, source, machine, sink, tracks_branches, label_count: machine.blocks.len(), regions: Vec::new() }.run()
+    let tracks_branches = module_flag(names.names.cx, "cf-protection-branch") != 0;
+    Walk {
+        names,
+        source,
+        machine,
+        sink,
+        tracks_branches,
+        label_count: machine.blocks.len(),
+        snippet_count: 0,
+        regions: Vec::new(),
+    }
+    .run()
 }
 
 struct Walk<'a, S> {
-    names: Names<'a>,
+    names: FunctionNames<'a>,
     source: &'a Function,
     machine: &'a MachineFunction,
     sink: S,
     /// Whether indirect branches must land on `endbr64`.
     tracks_branches: bool,
     label_count: usize,
+    snippet_count: usize,
     /// Empty if the function has no landing pad.
     regions: Vec<Region>,
 }
@@ -112,13 +131,11 @@ impl<S: Sink> Walk<'_, S> {
             self.regions.push(Region { start, unwind: None });
         }
         let landings = self.indirect_branch_targets();
-        let mut align_log2 = if machine.optimize_size { 0 } else { 4 };
         let mut addressed_blocks = Vec::new();
         for (position, &label) in machine.layout.iter().enumerate() {
             let block = &machine.blocks[label];
             if block.align_log2 != 0 {
                 self.sink.align(block.align_log2);
-                align_log2 = align_log2.max(block.align_log2);
             }
             self.sink.bind(label);
             let name = block.address_of.and_then(|index| self.source.label(Block::new(index as usize)));
@@ -131,15 +148,16 @@ impl<S: Sink> Walk<'_, S> {
         let end = self.point();
         addressed_blocks.sort_unstable_by_key(|entry| entry.0.0.index());
         let constant = |(id, entry): (_, &crate::mir::PoolEntry)| (machine.constant(id).into(), entry.align);
+        let body = self.sink.finish();
         Ok(CompiledFunction {
             symbol: self.source.symbol(),
-            body: self.sink.finish(),
             start,
             end,
-            align_log2,
+            align_log2: body.align_log2.max(if machine.optimize_size { 0 } else { 4 }),
+            body,
             constants: machine.constants.iter().map(constant).collect(),
             jump_tables: machine.jump_tables.keys().map(|table| machine.jump_table(table).into()).collect(),
-            exceptions: ExceptionTable::new(self.names.cx, self.source.symbol(), machine, &self.regions, end)?,
+            exceptions: ExceptionTable::new(self.names.names.cx, self.source.symbol(), machine, &self.regions, end)?,
             addressed_blocks,
         })
     }
@@ -191,7 +209,10 @@ impl<S: Sink> Walk<'_, S> {
             Op::Cfi => self.sink.unwind_note(inst.cfi_note()),
             Op::Location | Op::Receive => {}
             Op::InlineAsm => {
-                return Err(Cause::unsupported("inline assembly"));
+                let site = Site::new(inst.imm as usize);
+                let snippet = substitute(self.names, self.machine, site, self.snippet_count)?;
+                self.snippet_count += 1;
+                self.sink.assembly(self.names.names.cx, &snippet, &mut self.label_count);
             }
             Op::CallTls => self.call_tls(inst),
             Op::JmpTable if tracks_branches => {
@@ -218,7 +239,7 @@ impl<S: Sink> Walk<'_, S> {
 
     /// The linker recognizes these sequences byte for byte, and needs their padding to rewrite them.
     fn call_tls(&mut self, inst: &Inst) {
-        let cx = self.names.cx;
+        let cx = self.names.names.cx;
         let anchor = inst.anchor().expect("a TLS call names its variable");
         let padded = matches!(anchor, Anchor::Symbol(_, Access::TlsGd));
         let resolver = cx.declare_function(

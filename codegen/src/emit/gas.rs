@@ -6,6 +6,7 @@ use cranelift_entity::{EntityRef, EntitySet};
 use gepard_ir::{Align, GlobalId, Linkage, Visibility};
 use object::elf::*;
 
+use super::assembly::print_module_assembly;
 use super::except::{CALL_SITE_ENCODING, ExceptionTable, INDIRECT_POINTER};
 use super::function::Body;
 use super::names::{Names, write_name};
@@ -36,13 +37,7 @@ impl<'a> GasWriter<'a> {
         if let Some(name) = cx.source_filename {
             string(text.str("\t.file "), cx.bytes(name)).str("\n");
         }
-        for &line in &cx.assembly {
-            text.extend_from_slice(cx.bytes(line));
-            text.push(b'\n');
-        }
-        if !cx.assembly.is_empty() {
-            text.str("\t.att_syntax\n");
-        }
+        print_module_assembly(cx, &mut text);
         GasWriter { names, text, section: None, used: EntitySet::new(), defined: EntitySet::new() }
     }
 

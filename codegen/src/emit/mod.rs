@@ -4,6 +4,7 @@
 //! [`write_module`] then walks the module in order, and tells a `Writer` about sections, symbols and data; only the
 //! writers know the format.
 
+mod assembly;
 mod data;
 mod elf;
 mod encoder;
@@ -19,9 +20,11 @@ mod writer;
 
 use gepard_ir::{Context, Function, GlobalId};
 
+use self::encoder::Encoder;
 pub(crate) use self::except::type_id;
 pub use self::function::CompiledFunction;
 use self::names::Names;
+use self::printer::{FunctionNames, Printer};
 use crate::mir::MachineFunction;
 use crate::{Cause, Error, Format, Options};
 
@@ -41,24 +44,25 @@ impl Emitter {
         cx: &Context,
         options: &Options,
     ) -> Result<CompiledFunction, Cause> {
-        let names = Names::new(cx);
+        let names = FunctionNames { names: Names::new(cx), function: source.symbol() };
         if options.format == Format::Object {
-            return function::walk(names, source, machine, encoder::Encoder::new(&mut self.encoder, machine.vex));
+            let encoder = Encoder::new(&mut self.encoder, machine.vex);
+            let encoded = function::walk(names, source, machine, encoder)?;
+            if encoded.body.is_complete {
+                return Ok(encoded);
+            }
         }
-        function::walk(
-            names,
-            source,
-            machine,
-            printer::Printer::new(&mut self.text, names, source.symbol(), machine.vex),
-        )
+        function::walk(names, source, machine, Printer::new(&mut self.text, names, machine.vex))
     }
 }
 
 /// The whole file, given the code of every defined function that is not `available_externally`.
 pub(crate) fn write_module(cx: &Context, functions: &[CompiledFunction], options: &Options) -> Result<Vec<u8>, Error> {
-    let is_encoded = cx.assembly.is_empty() && functions.iter().all(|function| !function.body.is_text);
-    if options.format == Format::Object && is_encoded {
-        let mut writer = elf::ElfWriter::new(Names::new(cx));
+    if options.format == Format::Object
+        && functions.iter().all(|function| !function.body.is_text)
+        && let Some(imports) = assembly::module_imports(cx)
+    {
+        let mut writer = elf::ElfWriter::new(Names::new(cx), imports);
         module::write(cx, functions, options, &mut writer)?;
         return writer.finish();
     }

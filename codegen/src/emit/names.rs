@@ -67,6 +67,17 @@ impl<'a> Names<'a> {
         }
     }
 
+    /// A number that tells a symbol from all others, whatever the timing.
+    #[inline]
+    pub fn number(&self, id: GlobalId) -> u64 {
+        let global = self.cx.global(id);
+        if global.has_stable_id() {
+            id.index() as u64
+        } else {
+            FxBuildHasher.hash_one(self.cx.bytes(global.name())) >> 1
+        }
+    }
+
     /// Spells a place in assembly.
     #[inline]
     pub fn write(&self, out: &mut Vec<u8>, place: Place) {
@@ -79,12 +90,7 @@ impl<'a> Names<'a> {
             Place::ExceptionTable(function) => (".LE", function, None),
             Place::Personality(routine) => (".LP", routine, None),
         };
-        let global = self.cx.global(owner);
-        if global.has_stable_id() {
-            out.str(prefix).number(owner.index());
-        } else {
-            out.str(prefix).str("h").number(FxBuildHasher.hash_one(self.cx.bytes(global.name())));
-        }
+        out.str(prefix).number(self.number(owner));
         if let Some(number) = number {
             out.str("_").number(number);
         }

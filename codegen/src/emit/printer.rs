@@ -1,7 +1,8 @@
 //! Turns a function's instructions into assembly text.
 
-use gepard_ir::GlobalId;
+use gepard_ir::{Context, GlobalId};
 
+use super::assembly::Snippet;
 use super::function::{Body, Fixup, Sink};
 use super::names::Names;
 use super::writer::{Place, Relation};
@@ -36,9 +37,16 @@ pub(super) struct Printer<'a> {
 }
 
 impl<'a> Printer<'a> {
-    pub fn new(text: &'a mut Vec<u8>, names: Names<'a>, function: GlobalId, vex: bool) -> Printer<'a> {
+    pub fn new(text: &'a mut Vec<u8>, names: FunctionNames<'a>, vex: bool) -> Printer<'a> {
         text.clear();
-        Printer { text, names: FunctionNames { names, function }, vex, body: Body::default() }
+        Printer { text, names, vex, body: Body::default() }
+    }
+
+    #[inline]
+    fn note_use(&mut self, anchor: Option<Anchor>) {
+        if let Some(anchor @ Anchor::Symbol(..)) = anchor {
+            self.body.fixups.push(Fixup { offset: 0, anchor, relation: Relation::Relative, addend: 0 });
+        }
     }
 }
 
@@ -49,13 +57,12 @@ impl Sink for Printer<'_> {
     }
 
     fn align(&mut self, log2: u8) {
+        self.body.align_log2 = self.body.align_log2.max(log2);
         self.text.str("\t.p2align ").number(log2).str("\n");
     }
 
     fn inst(&mut self, inst: &Inst) {
-        if let Some(anchor @ Anchor::Symbol(..)) = inst.anchor() {
-            self.body.fixups.push(Fixup { offset: 0, anchor, relation: Relation::Relative, addend: 0 });
-        }
+        self.note_use(inst.anchor());
         print(inst, self.vex, &self.names, self.text);
     }
 
@@ -69,8 +76,13 @@ impl Sink for Printer<'_> {
         print_unwind_note(self.text, note);
     }
 
+    fn assembly(&mut self, _: &Context, snippet: &Snippet, _: &mut usize) {
+        snippet.anchors.iter().for_each(|&(_, anchor)| self.note_use(Some(anchor)));
+        snippet.print(self.text);
+    }
+
     fn finish(self) -> Body {
-        Body { is_text: true, bytes: self.text.clone(), ..self.body }
+        Body { is_text: true, is_complete: true, bytes: self.text.clone(), ..self.body }
     }
 }
 

@@ -1,9 +1,11 @@
 //! The x86-64 instruction set: registers, the instruction record, and the one table that describes every opcode.
 
 mod address;
+pub(crate) mod assemble;
 pub(crate) mod encode;
 pub(crate) mod expand;
 mod inst;
+pub(crate) mod parse;
 pub(crate) mod print;
 mod reg;
 mod row;

@@ -128,6 +128,11 @@ opcodes! {
     RepMovsb = bare("rep movsb", "F3 A4").fix(A, RDI).fix(B, RSI).fix(Rm, RCX).clobber(&[RDI, RSI, RCX]);
     /// Fills `rm` bytes at `a` with `b`.
     RepStosb = bare("rep stosb", "F3 AA").fix(A, RDI).fix(B, RAX).fix(Rm, RCX).clobber(&[RDI, RCX]);
+    Movsb = bare("movsb", "A4");
+    Movsq = bare("movsq", "W A5");
+    Stosb = bare("stosb", "AA");
+    Stosl = bare("stosl", "AB");
+    Stosq = bare("stosq", "W AB");
 
     // Integer arithmetic.
     Add = alu("add", "01 b", "03 b", "81 b /0 is").is(P::COMMUTES);

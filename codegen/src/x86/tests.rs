@@ -2,10 +2,12 @@
 
 use std::process::Command;
 
-use iced_x86::{Decoder, Instruction};
+use iced_x86::{Decoder, Formatter, Instruction, IntelFormatter, MemorySizeOptions};
 use object::{Object, ObjectSection};
 
+use super::assemble::{assemble, sizes};
 use super::encode::{ROOM, encode};
+use super::parse::Dialect;
 use super::print::{AnchorNames, is_branch, print};
 use super::row::{Field, Immediate, Width};
 use super::*;
@@ -19,22 +21,6 @@ impl AnchorNames for NoAnchors {
 
     fn needs_plt(&self, _: Anchor) -> bool {
         false
-    }
-}
-
-fn sizes(op: Op, form: Form, vex: bool) -> Vec<Size> {
-    let row = op.row();
-    let has = |props| row.props.contains(props);
-    let has_byte_form = row.encodings[form as usize].is_some_and(|encoding| encoding.has_byte_form);
-    match op {
-        Op::RetPop => vec![Size::S16],
-        Op::Movabs | Op::Movsx32 => vec![Size::S64],
-        Op::Bswap | Op::Movnti | Op::Crc32 | Op::Movzx16 | Op::Movsx16 => vec![Size::S32, Size::S64],
-        _ if has(Props::SIZED) && (has(Props::VECTOR) || has(Props::VEX)) => vec![Size::S32, Size::S64],
-        _ if has(Props::SIZED) => Size::ALL[usize::from(!has_byte_form)..4].to_vec(),
-        _ if has(Props::ONLY_256) => vec![Size::S256],
-        _ if has(Props::VECTOR) && row.is_vex(vex) => vec![Size::S128, Size::S256],
-        _ => vec![Size::S64],
     }
 }
 
@@ -73,6 +59,7 @@ fn instance(op: Op, form: Form, size: Size, vex: bool, variant: usize) -> Inst {
     };
     match form {
         Form::Reg => inst.with_imm(imm),
+        _ if op == Op::Movabs => Inst::constant(inst.reg(Slot::Dst), i64::from(imm) << 40 | 77),
         Form::Imm => inst.imm(imm),
         _ if op == Op::Lea => inst.mem(Address { segment: Segment::None, ..addresses()[variant] }),
         _ => inst.with_address(form, addresses()[variant]).with_imm(imm),
@@ -80,13 +67,13 @@ fn instance(op: Op, form: Form, size: Size, vex: bool, variant: usize) -> Inst {
 }
 
 /// Instances of everything in the table but direct branches, with whether each is in a function that uses VEX.
-pub(super) fn every_instruction() -> Vec<(Inst, bool)> {
+fn every_instruction() -> Vec<(Inst, bool)> {
     let mut all = Vec::new();
     for &op in Op::ALL {
         for form in Form::ALL.into_iter().filter(|&form| op.row().allows(form) && !(is_branch(op) && form == Form::Imm))
         {
             for vex in [false, true].into_iter().filter(|&vex| !vex || op.row().props.contains(Props::SSE)) {
-                for size in sizes(op, form, vex) {
+                for &size in sizes(op, &op.row().encodings[form as usize].unwrap(), op.row().is_vex(vex)) {
                     all.extend((0..8).map(|variant| (instance(op, form, size, vex, variant), vex)));
                 }
             }
@@ -95,20 +82,20 @@ pub(super) fn every_instruction() -> Vec<(Inst, bool)> {
     all
 }
 
-pub(super) fn bytes_of(inst: &Inst, vex: bool) -> Vec<u8> {
+fn bytes_of(inst: &Inst, vex: bool) -> Vec<u8> {
     let mut bytes = [0; ROOM];
     let length = encode(inst, vex, &mut bytes).length;
     bytes[..length].to_vec()
 }
 
-pub(super) fn text_of(inst: &Inst, vex: bool) -> String {
+fn text_of(inst: &Inst, vex: bool) -> String {
     let mut text = Vec::new();
     print(inst, vex, &NoAnchors, &mut text);
     String::from_utf8(text).unwrap()
 }
 
 /// The `.text` that GNU as makes of `source`.
-pub(super) fn assembled_by_gnu(source: &str) -> Vec<u8> {
+fn assembled_by_gnu(source: &str) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("in.s"), source).unwrap();
     let output = Command::new("as").args(["in.s", "-o", "out.o"]).current_dir(folder.path()).output().unwrap();
@@ -122,7 +109,7 @@ fn decode(bytes: &[u8]) -> Instruction {
 }
 
 /// Whether two encodings differ only in the order of operands that may come in either.
-pub(super) fn same_instruction(ours: &[u8], theirs: &[u8]) -> bool {
+fn same_instruction(ours: &[u8], theirs: &[u8]) -> bool {
     let (a, b) = (decode(ours), decode(theirs));
     let registers = |inst: &Instruction| [0, 1, 2].map(|operand| inst.op_register(operand));
     let [first, second, third] = registers(&a);
@@ -147,6 +134,43 @@ fn text_assembles_to_the_bytes_that_we_encode() {
         }
     }
     assert!(wrong.is_empty(), "{} of {} differ:\n{}", wrong.len(), all.len(), wrong[..wrong.len().min(40)].join("\n"));
+}
+
+/// Checks that the text of every instruction, as `spell` writes it, assembles to its bytes. Returns the share that the
+/// assembler knew.
+fn share_assembled(dialect: Dialect, spell: impl Fn(&Inst, bool) -> String) -> f64 {
+    let (all, mut known) = (every_instruction(), 0);
+    for (inst, vex) in &all {
+        let text = spell(inst, *vex);
+        let unlocked = text.trim().strip_prefix("lock ");
+        if let Some((found, found_vex)) =
+            assemble(unlocked.unwrap_or(text.trim()), dialect, unlocked.is_some(), &|_| None)
+        {
+            let (ours, expected) = (bytes_of(&found, found_vex), bytes_of(inst, *vex));
+            assert!(same_instruction(&ours, &expected), "{text} became {found:?}, not {inst:?}");
+            known += 1;
+        }
+    }
+    f64::from(known) / all.len() as f64
+}
+
+#[test]
+fn our_own_text_assembles_back() {
+    assert_eq!(share_assembled(Dialect::Att, text_of), 1.0);
+}
+
+#[test]
+fn the_decoders_intel_text_assembles_back() {
+    let share = share_assembled(Dialect::Intel, |inst, vex| {
+        let (mut formatter, mut text) = (IntelFormatter::new(), String::new());
+        formatter.options_mut().set_hex_prefix("0x");
+        formatter.options_mut().set_hex_suffix("");
+        formatter.options_mut().set_use_pseudo_ops(false);
+        formatter.options_mut().set_memory_size_options(MemorySizeOptions::Always);
+        formatter.format(&decode(&bytes_of(inst, vex)), &mut text);
+        text
+    });
+    assert!(share > 0.95, "{share}");
 }
 
 #[test]

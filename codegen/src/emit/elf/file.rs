@@ -145,6 +145,8 @@ impl<'a> SymbolTable<'a> {
                 table.of_global[id] = table.push(Entry::of_global(module, id));
             }
         }
+        let import = |&name: &&'a [u8]| Entry { name: name.into(), binding: STB_GLOBAL, ..Entry::default() };
+        table.entries.extend(module.imports.iter().map(import));
         table.of_group.extend(signatures.into_iter().map(|(name, id)| (name, table.of_global[id])));
         table
     }

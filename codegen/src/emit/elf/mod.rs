@@ -70,6 +70,8 @@ struct Relocation {
 
 pub(super) struct ElfWriter<'a> {
     names: Names<'a>,
+    /// Undefined symbols that only module assembly mentions.
+    imports: Vec<&'a [u8]>,
     sections: PrimaryMap<SectionId, SectionData<'a>>,
     section_ids: FxHashMap<Section<'a>, SectionId>,
     current: SectionId,
@@ -83,9 +85,10 @@ pub(super) struct ElfWriter<'a> {
 }
 
 impl<'a> ElfWriter<'a> {
-    pub fn new(names: Names<'a>) -> ElfWriter<'a> {
+    pub fn new(names: Names<'a>, imports: Vec<&'a [u8]>) -> ElfWriter<'a> {
         let mut writer = ElfWriter {
             names,
+            imports,
             sections: PrimaryMap::new(),
             section_ids: FxHashMap::default(),
             current: SectionId(0),

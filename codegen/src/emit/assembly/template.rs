@@ -1,0 +1,178 @@
+//! Substitutes operands into the template of inline assembly, with the modifiers that LangRef lists for x86.
+
+use super::Snippet;
+use crate::Cause;
+use crate::emit::printer::FunctionNames;
+use crate::mir::{AsmOperand, MachineFunction, Site};
+use crate::x86::parse::Dialect;
+use crate::x86::print::{AnchorNames, Text};
+use crate::x86::{Access, Anchor, Reg, RegClass, Size, Symbol};
+
+/// `instance` tells this snippet from the others of its function.
+pub(in crate::emit) fn substitute(
+    names: FunctionNames<'_>,
+    machine: &MachineFunction,
+    site: Site,
+    instance: usize,
+) -> Result<Snippet, Cause> {
+    let assembly = &machine.assembly[machine.sites[site].assembly as usize];
+    let template = names.names.cx.bytes(assembly.source.template);
+    let dialect = if assembly.source.intel_dialect { Dialect::Intel } else { Dialect::Att };
+    let snippet = Snippet { text: Vec::new(), dialect, anchors: Vec::new(), unique: None };
+    let mut substitution = Substitution { names, machine, site, operands: &assembly.operands, instance, snippet };
+    let complain = |fault| Cause::Assembly(format!("{fault} in `{}`", String::from_utf8_lossy(template)));
+    substitution.template(template).map_err(complain)?;
+    Ok(substitution.snippet)
+}
+
+type Fault = &'static str;
+const BAD_MODIFIER: Fault = "a modifier does not suit its operand";
+
+struct Substitution<'a> {
+    names: FunctionNames<'a>,
+    machine: &'a MachineFunction,
+    site: Site,
+    operands: &'a [AsmOperand],
+    instance: usize,
+    snippet: Snippet,
+}
+
+impl Substitution<'_> {
+    fn template(&mut self, mut rest: &[u8]) -> Result<(), Fault> {
+        // `$(a$|b$)` chooses by dialect.
+        let mut alternative = None;
+        while let Some(&byte) = rest.split_off_first() {
+            let is_chosen = alternative.is_none_or(|index| index == self.snippet.dialect as usize);
+            let length = match (byte, rest) {
+                (b'$', [b'(' | b'|' | b')', ..]) => {
+                    alternative = match rest.split_off_first() {
+                        Some(b'(') => Some(0),
+                        Some(b'|') => Some(alternative.ok_or("`$|` is outside `$(`")? + 1),
+                        _ => None,
+                    };
+                    continue;
+                }
+                (b'$', [b'{', ..]) => 1 + rest.iter().position(|&c| c == b'}').ok_or("`${` is not closed")?,
+                (b'$', [b'0'..=b'9', ..]) => rest.iter().take_while(|c| c.is_ascii_digit()).count(),
+                (b'$', [b'$', ..]) => 1,
+                (b'$', _) => return Err("`$` names no operand"),
+                _ => {
+                    self.snippet.text.extend(is_chosen.then_some(byte));
+                    continue;
+                }
+            };
+            let (escape, tail) = rest.split_at(length);
+            rest = tail;
+            if is_chosen {
+                self.escape(String::from_utf8_lossy(escape).trim_matches(['{', '}']))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn escape(&mut self, escape: &str) -> Result<(), Fault> {
+        let text = &mut self.snippet.text;
+        match escape.split_once(':').unwrap_or((escape, "")) {
+            // Intel syntax has no use for a dollar sign, but clang puts one before immediates.
+            ("$", _) => text.str(if self.snippet.dialect == Dialect::Att { "$" } else { "" }),
+            ("", "comment") => text.str("#"),
+            ("", "private") => text.str(".L"),
+            ("", "uid") => {
+                // Cantor's pairing keeps the number small enough to be a local label.
+                let sum = u128::from(self.names.names.number(self.names.function)) + self.instance as u128;
+                text.str(self.snippet.unique.insert((sum * (sum + 1) / 2 + self.instance as u128 + 1000).to_string()))
+            }
+            (number, modifier) => {
+                let operand = number.parse().ok().and_then(|index: usize| self.operands.get(index));
+                return self.operand(*operand.ok_or("an operand does not exist")?, modifier);
+            }
+        };
+        Ok(())
+    }
+
+    fn operand(&mut self, operand: AsmOperand, modifier: &str) -> Result<(), Fault> {
+        let is_size = matches!(modifier, "" | "b" | "h" | "w" | "k" | "q" | "x" | "t");
+        let reg = |position: u8| self.machine.site_operands(self.site)[usize::from(position)].reg;
+        match (operand, modifier) {
+            (AsmOperand::Register(position, size), _) => self.register(reg(position), size, modifier)?,
+            (AsmOperand::Memory(position), "H") => self.memory(reg(position), 8),
+            (AsmOperand::Memory(position), _) if is_size || modifier == "P" => self.memory(reg(position), 0),
+            (AsmOperand::SymbolMemory(symbol, offset), "H") => self.symbol_memory(symbol, i64::from(offset) + 8),
+            (AsmOperand::SymbolMemory(symbol, offset), "P") => self.symbol(symbol, offset.into()),
+            (AsmOperand::SymbolMemory(symbol, offset), _) if is_size => self.symbol_memory(symbol, offset.into()),
+            (AsmOperand::Immediate(value), "c" | "a" | "P" | "p") => _ = self.snippet.text.number(value),
+            (AsmOperand::Immediate(value), "n") => _ = self.snippet.text.number(value.wrapping_neg()),
+            (AsmOperand::Immediate(value), _) if is_size => _ = self.either("$", "").number(value),
+            (AsmOperand::Symbol(symbol, offset), "c" | "P" | "p") => self.symbol(symbol, offset),
+            (AsmOperand::Symbol(symbol, offset), "a") => self.symbol_memory(symbol, offset),
+            (AsmOperand::Symbol(symbol, offset), _) if is_size => {
+                self.either("$", "offset ");
+                self.symbol(symbol, offset);
+            }
+            (AsmOperand::Label(index), _) => {
+                self.anchor(Anchor::Label(self.machine.site_labels(self.site)[index as usize]));
+            }
+            (AsmOperand::X87(depth), _) => _ = self.either("%st(", "st(").number(depth).str(")"),
+            _ => return Err(BAD_MODIFIER),
+        }
+        Ok(())
+    }
+
+    /// Appends what the dialect calls for.
+    fn either(&mut self, att: &str, intel: &str) -> &mut Vec<u8> {
+        self.snippet.text.str(if self.snippet.dialect == Dialect::Att { att } else { intel })
+    }
+
+    fn register(&mut self, reg: Reg, size: Size, modifier: &str) -> Result<(), Fault> {
+        let name = match (reg.class(), modifier) {
+            (_, "" | "V" | "P") => reg.name(size),
+            (RegClass::General, "b") => reg.name(Size::S8),
+            (RegClass::General, "w") => reg.name(Size::S16),
+            (RegClass::General, "k") => reg.name(Size::S32),
+            (RegClass::General, "q" | "A") => reg.name(Size::S64),
+            (RegClass::General, "h") => ["ah", "ch", "dh", "bh"].get(reg.physical_index()).ok_or(BAD_MODIFIER)?,
+            (RegClass::General, "a") => {
+                self.memory(reg, 0);
+                return Ok(());
+            }
+            (RegClass::Vector, "x") => reg.name(Size::S128),
+            (RegClass::Vector, "t") => reg.name(Size::S256),
+            _ => return Err(BAD_MODIFIER),
+        };
+        let sigil = match modifier {
+            "V" => "",
+            "A" => "*%",
+            _ => "%",
+        };
+        self.either(sigil, "").str(name);
+        Ok(())
+    }
+
+    fn memory(&mut self, base: Reg, offset: i64) {
+        let (text, base) = (&mut self.snippet.text, base.name(Size::S64));
+        match self.snippet.dialect {
+            // A template may put `4+` in front, so the displacement is never left out.
+            Dialect::Att if text.ends_with(b"+") || offset != 0 => text.number(offset).str("(%").str(base).str(")"),
+            Dialect::Att => text.str("(%").str(base).str(")"),
+            Dialect::Intel => text.str("[").str(base).addend(offset).str("]"),
+        };
+    }
+
+    fn symbol_memory(&mut self, symbol: Symbol, offset: i64) {
+        self.either("", "[rip+");
+        self.symbol(symbol, offset);
+        self.either("(%rip)", "]");
+    }
+
+    fn symbol(&mut self, symbol: Symbol, offset: i64) {
+        // The template may add `@GOTPCREL`, so the symbol must appear under its own name.
+        self.anchor(Anchor::Symbol(symbol, Access::Got));
+        self.snippet.text.addend(offset);
+    }
+
+    fn anchor(&mut self, anchor: Anchor) {
+        let start = self.snippet.text.len();
+        self.names.write(&mut self.snippet.text, anchor);
+        self.snippet.anchors.push((self.snippet.text[start..].to_vec(), anchor));
+    }
+}

@@ -1,0 +1,185 @@
+//! Finds the row of the table that a line of assembly spells: printing, run backwards.
+//!
+//! It gives up, and leaves the line to GNU as, unless exactly one operand size fits.
+
+use super::parse::{self, Dialect, Operand, Resolver};
+use super::print::{is_branch, register_size};
+use super::row::{Encoding, Field, Immediate};
+use super::{Cond, Form, Inst, Op, Props, Reg, Size, Slot};
+
+/// An instruction, and whether it is in its VEX form.
+pub(crate) type Assembled = (Inst, bool);
+
+/// Assembles one instruction without prefixes. With `locked`, only rows that include `lock` are considered.
+pub(crate) fn assemble(line: &str, dialect: Dialect, locked: bool, resolve: Resolver<'_>) -> Option<Assembled> {
+    let spelled_out = Op::ALL.iter().find(|op| op.row().mnemonic == line && line.contains(' '));
+    if let Some(&op) = spelled_out.filter(|_| dialect == Dialect::Att && !locked) {
+        return Some((Inst::new(op, Size::S64), false));
+    }
+    let (word, rest) = line.split_once([' ', '\t']).unwrap_or((line, ""));
+    let word = word.to_ascii_lowercase();
+    let is_branch = word.starts_with('j') || word.starts_with("call");
+    let mut operands = parse::operands(rest.trim(), dialect, is_branch, resolve)?;
+    let word = usual_spelling(&word, &mut operands);
+    Op::ALL.iter().find_map(|&op| {
+        let (vex, tail) = match_stem(op, word)?;
+        let forms = Form::ALL.into_iter().zip(&op.row().encodings);
+        let mut forms = forms.filter_map(|(form, encoding)| Some((form, encoding.as_ref()?)));
+        forms.find_map(|(form, encoding)| {
+            let candidate = Candidate { op, form, encoding, vex };
+            (encoding.lock == locked).then(|| candidate.matching(tail, &operands)).flatten().map(|inst| (inst, vex))
+        })
+    })
+}
+
+/// Rewrites synonyms and short forms into what the table has.
+fn usual_spelling<'a>(word: &'a str, operands: &mut Vec<Operand>) -> &'a str {
+    use Operand::{Immediate, Memory, Register};
+    let source_bytes = match operands.last() {
+        Some(Register(_, size)) => Some(size.bytes()),
+        Some(Memory(_, bytes)) => *bytes,
+        _ => None,
+    };
+    let stem = word.trim_end_matches(['b', 'w', 'l', 'q']);
+    match (word, &operands[..]) {
+        ("mov" | "movq", [Register(_, Size::S64), Immediate(value)]) if i32::try_from(*value).is_err() => "movabs",
+        ("movzx", _) if source_bytes == Some(1) => "movzb",
+        ("movzx", _) if source_bytes == Some(2) => "movzw",
+        ("movsx", _) if source_bytes == Some(1) => "movsb",
+        ("movsx", _) if source_bytes == Some(2) => "movsw",
+        ("movsxd", _) => "movsl",
+        ("crc32", _) if source_bytes == Some(1) => "crc32b",
+        ("crc32", _) if source_bytes == Some(2) => "crc32w",
+        ("sal" | "sall" | "salq", _) => ["shl", "shll", "shlq"][word.len() - 3 + usize::from(word == "salq")],
+        ("push", _) => "pushq",
+        ("pop", _) => "popq",
+        ("pushf", _) => "pushfq",
+        ("popf", _) => "popfq",
+        ("cdq", _) => "cltd",
+        ("cqo", _) => "cqto",
+        ("retq" | "callq" | "jmpq", _) => &word[..word.len() - 1],
+        (_, [Register(..), Memory(..)]) if stem == "xchg" => {
+            operands.reverse();
+            word
+        }
+        (_, &[product @ Register(..), Immediate(_)]) if word.starts_with("imul") => {
+            operands.insert(0, product);
+            word
+        }
+        _ => word,
+    }
+}
+
+/// Whether `word` asks for the VEX form, and what follows the opcode's mnemonic in it.
+fn match_stem(op: Op, word: &str) -> Option<(bool, &str)> {
+    let row = op.row();
+    let takes_v = row.is_vex(true) && (row.props.contains(Props::VECTOR) || !row.props.contains(Props::SIZED));
+    match word.strip_prefix('v').filter(|_| takes_v) {
+        Some(rest) => Some((true, rest.strip_prefix(row.mnemonic)?)),
+        None if takes_v && row.is_vex(false) => None,
+        None => Some((row.is_vex(false), word.strip_prefix(row.mnemonic)?)),
+    }
+}
+
+/// The operand sizes at which one form of an opcode exists.
+pub(super) fn sizes(op: Op, encoding: &Encoding, vex: bool) -> &'static [Size] {
+    let has = |props| op.row().props.intersects(props);
+    match op {
+        Op::RetPop => &[Size::S16],
+        Op::Movabs | Op::Movsx32 => &[Size::S64],
+        Op::Bswap | Op::Movnti | Op::Crc32 | Op::Movzx16 | Op::Movsx16 => &[Size::S32, Size::S64],
+        _ if has(Props::SIZED) && has(Props::VECTOR | Props::VEX) => &[Size::S32, Size::S64],
+        _ if has(Props::SIZED) => &Size::ALL[usize::from(!encoding.has_byte_form)..4],
+        _ if has(Props::ONLY_256) => &[Size::S256],
+        _ if has(Props::VECTOR) && vex && !has(Props::ONLY_128) => &[Size::S128, Size::S256],
+        _ => &[Size::S64],
+    }
+}
+
+/// Each condition that `text` may begin with, and the rest.
+fn conditions(text: &str) -> impl Iterator<Item = (Cond, &str)> {
+    use Cond::*;
+    #[rustfmt::skip]
+    const SYNONYMS: [(&str, Cond); 14] = [
+        ("z", E), ("nz", Ne), ("c", B), ("nc", Ae), ("nae", B), ("nb", Ae), ("na", Be), ("nbe", A),
+        ("pe", P), ("po", Np), ("nge", L), ("nl", Ge), ("ng", Le), ("nle", G),
+    ];
+    let names = Cond::ALL.into_iter().map(|cond| (cond.name(), cond)).chain(SYNONYMS);
+    names.filter_map(move |(name, cond)| Some((cond, text.strip_prefix(name)?)))
+}
+
+#[derive(Clone, Copy)]
+struct Candidate {
+    op: Op,
+    form: Form,
+    encoding: &'static Encoding,
+    vex: bool,
+}
+
+impl Candidate {
+    /// `tail` is what the mnemonic has beyond the opcode's: a condition, then a size suffix.
+    fn matching(self, tail: &str, operands: &[Operand]) -> Option<Inst> {
+        if !self.encoding.adds_condition {
+            return self.sized(tail, operands);
+        }
+        conditions(tail).find_map(|(cond, suffix)| Some(self.sized(suffix, operands)?.with_cond(cond)))
+    }
+
+    fn sized(self, suffix: &str, operands: &[Operand]) -> Option<Inst> {
+        let props = self.op.row().props;
+        let stated = match suffix {
+            "" => None,
+            "x" | "y" if props.contains(Props::NARROWS) => Some(if suffix == "x" { Size::S128 } else { Size::S256 }),
+            "b" | "w" | "l" | "q" if props.contains(Props::SUFFIX) => Some(Size::ALL["bwlq".find(suffix)?]),
+            _ => return None,
+        };
+        let sizes = sizes(self.op, self.encoding, self.vex).iter().filter(|&&size| stated.is_none_or(|s| s == size));
+        let mut fitting = sizes.filter_map(|&size| self.bind(size, operands));
+        fitting.next().filter(|_| fitting.next().is_none())
+    }
+
+    fn bind(self, size: Size, mut operands: &[Operand]) -> Option<Inst> {
+        let mut inst = Inst::new(self.op, size);
+        if self.form == Form::Imm {
+            inst = inst.imm(0);
+        }
+        if is_branch(self.op) && self.form == Form::Imm {
+            return if let [Operand::Target(anchor)] = *operands { Some(inst.target(anchor)) } else { None };
+        }
+        if self.encoding.immediate != Immediate::None {
+            let Operand::Immediate(value) = *operands.split_off_last()? else { return None };
+            inst.imm = self.fits(value, size).then_some(value as i32)?;
+            inst.disp = if self.op == Op::Movabs { (value >> 32) as i32 } else { 0 };
+        }
+        for &(field, slot) in self.encoding.operands.iter().filter(|&&(field, _)| self.vex || field != Field::Vvvv) {
+            let is_address = field == Field::Rm && self.form.has_address();
+            inst = match *operands.split_off_first()? {
+                Operand::Memory(address, bytes) if is_address => {
+                    let has_size = bytes.is_none_or(|bytes| bytes == inst.memory_bytes()) || self.op == Op::Lea;
+                    has_size.then(|| inst.with_address(self.form, address))?
+                }
+                Operand::Register(reg, named) if !is_address => self.with_register(inst, field, slot, reg, named)?,
+                _ => return None,
+            };
+        }
+        operands.is_empty().then_some(inst)
+    }
+
+    fn fits(self, value: i64, size: Size) -> bool {
+        let bits = match self.encoding.immediate {
+            Immediate::Quad => return true,
+            Immediate::Byte => 8,
+            _ if size == Size::S64 => return i32::try_from(value).is_ok(),
+            _ => size.bytes() * 8,
+        };
+        (-1 << (bits - 1)..1 << bits).contains(&value)
+    }
+
+    fn with_register(self, inst: Inst, field: Field, slot: Slot, reg: Reg, named: Size) -> Option<Inst> {
+        let fits = reg.class() == inst.row().class_of(field, slot)
+            && named == register_size(&inst, self.encoding, field, reg.class())
+            && (field != Field::Implied || inst.fixed(slot) == Some(reg))
+            && [Reg::NONE, reg].contains(&inst.reg(slot));
+        fits.then(|| inst.with(slot, reg))
+    }
+}
