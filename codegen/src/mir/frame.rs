@@ -1,8 +1,9 @@
 //! What a function asks of its stack frame.
 
 use cranelift_entity::{EntityRef, PrimaryMap};
+use gepard_ir::Md;
 
-use crate::x86::{Label, Reg, RegSet, StackSlot};
+use crate::x86::{Address, Label, Reg, RegSet, StackSlot};
 
 /// The size and alignment of a stack slot, in bytes.
 #[derive(Clone, Copy, Default, Debug)]
@@ -120,4 +121,17 @@ impl Default for Frame {
     fn default() -> Frame {
         Frame::reusing(PrimaryMap::new(), Vec::new())
     }
+}
+
+/// A variable of the source that stays at one address, for debuggers. It must not influence the code.
+#[derive(Clone, Copy, Debug)]
+pub struct Variable {
+    /// Relative to a slot at first. Frame layout makes it relative to `rsp` or `rbp`, unless the slot is gone.
+    pub address: Address,
+    /// The `!DILocalVariable`.
+    pub description: Md,
+    /// The `!DIExpression` that leads from the address to the variable.
+    pub expression: Md,
+    /// The `!DILocation` of its declaration.
+    pub location: Md,
 }

@@ -7,7 +7,7 @@ use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{EntityRef, PrimaryMap};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::{Assembly, Clause, Frame, Handler, Lifetime, Operand, Site, SiteData};
+use super::{Assembly, Clause, Frame, Handler, Lifetime, Operand, Site, SiteData, Variable};
 use crate::x86::{Constant, Inst, JumpTable, Label, Props, Reg, RegClass, RegSet, Size, StackSlot, Symbol};
 
 /// A run of entries in one of a function's flat vectors.
@@ -162,6 +162,8 @@ pub struct MachineFunction {
     pub constants: PrimaryMap<Constant, PoolEntry>,
     /// The frame.
     pub frame: Frame,
+    /// The variables that `#dbg_declare` places in the frame.
+    pub variables: Vec<Variable>,
     /// The virtual registers, by [`Reg::virtual_index`].
     pub regs: Vec<VirtualReg>,
     pub(crate) recipes: PrimaryMap<Recipe, Inst>,
@@ -190,6 +192,7 @@ impl MachineFunction {
         self.labels.clear();
         self.constants.clear();
         self.frame.clear();
+        self.variables.clear();
         self.regs.clear();
         self.recipes.clear();
         self.remats.clear();

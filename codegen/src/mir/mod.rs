@@ -32,6 +32,6 @@ mod function;
 mod site;
 
 pub use assembly::{AsmOperand, Assembly};
-pub use frame::{Frame, Lifetime, SlotData};
+pub use frame::{Frame, Lifetime, SlotData, Variable};
 pub use function::{BlockData, Edge, MachineFunction, PoolEntry, Span, VirtualReg, Weight};
 pub use site::{Clause, Handler, Operand, Role, Site, SiteData, Unwind};
