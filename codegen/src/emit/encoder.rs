@@ -19,7 +19,7 @@ const MAX_PASSES: usize = 32;
 const SHORT_BRANCH: u32 = 2;
 
 /// A position in the code before the gaps are filled.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 struct Position {
     offset: u32,
     gaps_before: u32,
@@ -100,6 +100,10 @@ impl Sink for Encoder<'_> {
             self.buffers.labels.resize(label.index() + 1, None);
         }
         self.buffers.labels[label.index()] = Some(self.position());
+    }
+
+    fn is_at(&self, label: Label) -> bool {
+        self.buffers.labels[label.index()] == Some(self.position())
     }
 
     fn align(&mut self, log2: u8) {

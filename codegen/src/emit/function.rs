@@ -1,7 +1,7 @@
 //! Walks a finished machine function once, feeding an encoder or a printer.
 
 use cranelift_entity::EntityRef;
-use gepard_ir::{Block, Context, Function, GlobalId, Signature, Type};
+use gepard_ir::{Block, Context, Function, GlobalId, Md, Signature, Type};
 
 use super::assembly::{Snippet, substitute};
 use super::except::{ExceptionTable, Region};
@@ -10,7 +10,7 @@ use super::names::Names;
 use super::printer::FunctionNames;
 use super::writer::{Reference, Relation};
 use crate::Cause;
-use crate::mir::{MachineFunction, Site, Unwind};
+use crate::mir::{MachineFunction, Site, Unwind, Variable};
 use crate::x86::expand::expand;
 use crate::x86::{Access, Address, Anchor, Cfi, Inst, Label, Op, Props, Reg, Size};
 
@@ -25,6 +25,9 @@ pub struct CompiledFunction {
     pub(super) constants: Vec<(Box<[u8]>, u32)>,
     pub(super) jump_tables: Vec<Box<[Label]>>,
     pub(super) exceptions: Option<ExceptionTable>,
+    /// The `!DILocation` of the code from each of these points on.
+    pub(super) locations: Vec<(Label, Md)>,
+    pub(super) variables: Vec<Variable>,
     /// The blocks whose address is taken, sorted by the index of their name.
     pub(super) addressed_blocks: Vec<(gepard_ir::Label, Label)>,
 }
@@ -47,7 +50,7 @@ pub(super) struct Body {
     /// The alignment that padding within machine code relies on.
     pub align_log2: u8,
     pub bytes: Vec<u8>,
-    /// The offset of each block and point in machine code; [`Body::UNBOUND`] for a block that was left out.
+    /// The offset of each block and point in `bytes`; [`Body::UNBOUND`] for a block that was left out.
     pub points: Vec<u32>,
     /// In text only the anchors matter: they tell which symbols are used.
     pub fixups: Vec<Fixup>,
@@ -80,6 +83,8 @@ impl Fixup {
 /// Takes instructions. Labels beyond the function's blocks name other points in its code.
 pub(super) trait Sink {
     fn bind(&mut self, label: Label);
+    /// Whether nothing has been written since `label` was bound.
+    fn is_at(&self, label: Label) -> bool;
     fn align(&mut self, log2: u8);
     /// Takes a hardware instruction.
     fn inst(&mut self, inst: &Inst);
@@ -106,6 +111,7 @@ pub(super) fn walk(
         label_count: machine.blocks.len(),
         snippet_count: 0,
         regions: Vec::new(),
+        locations: Vec::new(),
     }
     .run()
 }
@@ -121,6 +127,7 @@ struct Walk<'a, S> {
     snippet_count: usize,
     /// Empty if the function has no landing pad.
     regions: Vec<Region>,
+    locations: Vec<(Label, Md)>,
 }
 
 impl<S: Sink> Walk<'_, S> {
@@ -158,6 +165,8 @@ impl<S: Sink> Walk<'_, S> {
             constants: machine.constants.iter().map(constant).collect(),
             jump_tables: machine.jump_tables.keys().map(|table| machine.jump_table(table).into()).collect(),
             exceptions: ExceptionTable::new(self.names.names.cx, self.source.symbol(), machine, &self.regions, end)?,
+            locations: self.locations,
+            variables: machine.variables.clone(),
             addressed_blocks,
         })
     }
@@ -207,7 +216,8 @@ impl<S: Sink> Walk<'_, S> {
         }
         match inst.op {
             Op::Cfi => self.sink.unwind_note(inst.cfi_note()),
-            Op::Location | Op::Receive => {}
+            Op::Receive => {}
+            Op::Location => self.enter_location(Md::new(inst.imm as usize)),
             Op::InlineAsm => {
                 let site = Site::new(inst.imm as usize);
                 let snippet = substitute(self.names, self.machine, site, self.snippet_count)?;
@@ -227,6 +237,17 @@ impl<S: Sink> Walk<'_, S> {
             _ => return Ok(true),
         }
         Ok(false)
+    }
+
+    fn enter_location(&mut self, location: Md) {
+        match self.locations.last_mut() {
+            Some(last) if last.1 == location => {}
+            Some(last) if self.sink.is_at(last.0) => last.1 = location,
+            _ => {
+                let point = self.point();
+                self.locations.push((point, location));
+            }
+        }
     }
 
     /// Starts a region of the exception table if the coming call unwinds elsewhere than the last one.

@@ -14,7 +14,7 @@ use super::printer::print_unwind_note;
 use super::section::{SHF_RETAIN, Section};
 use super::unsupported;
 use super::unwind::LOCAL_POINTER;
-use super::writer::{Place, Reference, Relation, SymbolKind, Writer};
+use super::writer::{LineRow, Place, Reference, Relation, SymbolKind, Writer};
 use crate::x86::print::Text;
 use crate::x86::{Anchor, Label};
 use crate::{Cause, CompiledFunction, Error};
@@ -94,16 +94,23 @@ impl<'a> GasWriter<'a> {
         });
     }
 
+    fn line(&mut self, row: &LineRow) -> &mut Vec<u8> {
+        self.text.str("\t.loc ").number(row.file).str(" ").number(row.line).str(" ").number(row.column);
+        self.text.str(if row.ends_prologue { " prologue_end" } else { "" })
+    }
+
     /// Writes machine code as data, for an object of which some other part needs the assembler.
-    fn encoded(&mut self, function: &CompiledFunction) {
+    fn encoded(&mut self, function: &CompiledFunction, lines: &[LineRow]) {
         enum Event {
             Label(Label),
+            Line(LineRow),
             Note(crate::x86::Cfi),
             Reference(Reference),
         }
         let Body { bytes, points, fixups, unwind_notes, .. } = &function.body;
         let labels = points.iter().enumerate().map(|(index, &offset)| (offset, Event::Label(Label::new(index))));
         let mut events: Vec<_> = labels.filter(|&(offset, _)| offset != Body::UNBOUND).collect();
+        events.extend(lines.iter().map(|&row| (points[row.point.index()], Event::Line(row))));
         events.extend(unwind_notes.iter().map(|&(offset, note)| (offset, Event::Note(note))));
         events.extend(fixups.iter().map(|fixup| (fixup.offset, Event::Reference(fixup.to(self.names, function)))));
         events.sort_by_key(|event| event.0);
@@ -113,6 +120,8 @@ impl<'a> GasWriter<'a> {
             written = offset as usize;
             match event {
                 Event::Label(label) => self.label(Place::Point(function.symbol, label)),
+                // Without a view, the row would wait for the next instruction.
+                Event::Line(row) => _ = self.line(&row).str(" view -0\n"),
                 Event::Note(note) => print_unwind_note(&mut self.text, note),
                 Event::Reference(reference) => {
                     self.reference(reference);
@@ -169,7 +178,9 @@ impl<'a> Writer<'a> for GasWriter<'a> {
     }
 
     fn label(&mut self, place: Place) {
-        self.place(place).str(":\n");
+        if !matches!(place, Place::DebugSection(_)) {
+            self.place(place).str(":\n");
+        }
     }
 
     fn begin_symbol(&mut self, id: GlobalId, kind: SymbolKind) {
@@ -241,7 +252,14 @@ impl<'a> Writer<'a> for GasWriter<'a> {
         self.text.addend(reference.addend).str("\n");
     }
 
-    fn code(&mut self, function: &'a CompiledFunction) {
+    fn source_files(&mut self, files: &[(u32, Vec<u8>)]) -> bool {
+        for (number, path) in files {
+            string(self.text.str("\t.file ").number(*number).str(" "), path).str("\n");
+        }
+        true
+    }
+
+    fn code(&mut self, function: &'a CompiledFunction, lines: &[LineRow]) {
         self.text.str("\t.cfi_startproc\n");
         if let Some(table) = &function.exceptions {
             self.text.str("\t.cfi_personality ").number(INDIRECT_POINTER).str(",");
@@ -254,9 +272,15 @@ impl<'a> Writer<'a> for GasWriter<'a> {
                     self.used.insert(symbol.into());
                 }
             }
-            self.text.extend_from_slice(&function.body.bytes);
+            let mut written = 0;
+            for row in lines {
+                let offset = function.body.points[row.point.index()] as usize;
+                self.text.extend_from_slice(&function.body.bytes[std::mem::replace(&mut written, offset)..offset]);
+                self.line(row).str("\n");
+            }
+            self.text.extend_from_slice(&function.body.bytes[written..]);
         } else {
-            self.encoded(function);
+            self.encoded(function, lines);
         }
         self.text.str("\t.cfi_endproc\n");
     }

@@ -6,6 +6,7 @@
 
 mod assembly;
 mod data;
+mod debug;
 mod elf;
 mod encoder;
 mod except;
@@ -14,6 +15,7 @@ mod gas;
 mod module;
 mod names;
 mod printer;
+mod recording;
 mod section;
 mod unwind;
 mod writer;

@@ -5,6 +5,7 @@ use gepard_ir::{Align, Compound, Constant, Context, Global, GlobalId, GlobalKind
 use object::elf;
 
 use super::data::{Image, Sum};
+use super::debug::DebugInfo;
 use super::section::{Placement, Section, Suffix, special_array};
 use super::writer::{Place, Reference, Relation, SymbolKind, Writer};
 use super::{module_flag, unsupported};
@@ -32,7 +33,8 @@ pub(super) fn write<'a>(
     let mut code = SecondaryMap::with_capacity(cx.global_bound());
     functions.iter().for_each(|function| code[function.symbol] = Some(function));
     let placement = Placement::new(cx, &globals);
-    let mut layout = Layout { cx, options: *options, code, placement, out, data_bytes: 0, zero_bytes: 0 };
+    let mut layout =
+        Layout { cx, options: *options, code, placement, out, debug: DebugInfo::new(cx), data_bytes: 0, zero_bytes: 0 };
     let mut personalities = Vec::new();
     for &id in &globals {
         if let Some(function) = layout.code[id] {
@@ -60,7 +62,7 @@ pub(super) fn write<'a>(
     layout.structors("llvm.global_ctors", Section::CONSTRUCTORS)?;
     layout.structors("llvm.global_dtors", Section::DESTRUCTORS)?;
     layout.notes();
-    Ok(())
+    layout.debug.map_or(Ok(()), |debug| debug.finish(&globals, layout.out))
 }
 
 /// Whether the output defines the symbol.
@@ -76,6 +78,7 @@ struct Layout<'a, 'w> {
     code: SecondaryMap<GlobalId, Option<&'a CompiledFunction>>,
     placement: Placement<'a>,
     out: &'w mut dyn Writer<'a>,
+    debug: Option<DebugInfo<'a>>,
     data_bytes: u64,
     zero_bytes: u64,
 }
@@ -93,7 +96,8 @@ impl<'a> Layout<'a, '_> {
         if let Some(prologue) = declaration.prologue {
             self.constant(id, prologue)?;
         }
-        self.out.code(function);
+        let lines = self.debug.as_mut().map(|debug| debug.function(function, self.out));
+        self.out.code(function, &lines.unwrap_or_default());
         self.out.end_symbol(id);
         for (index, (bytes, align)) in function.constants.iter().enumerate() {
             self.out.switch_to(Section::for_literal(bytes.len() as u64, (*align).into()));

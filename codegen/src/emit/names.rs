@@ -83,6 +83,8 @@ impl<'a> Names<'a> {
     pub fn write(&self, out: &mut Vec<u8>, place: Place) {
         let (prefix, owner, number) = match place {
             Place::Global(id) => return self.write_symbol(out, id),
+            // The linker maps offsets into merged strings only if they are relative to the section's own symbol.
+            Place::DebugSection(id) => return out.extend_from_slice(id.name().as_bytes()),
             Place::Point(function, label) => (".LB", function, Some(label.index())),
             Place::Constant(function, constant) => (".LC", function, Some(constant.index())),
             Place::JumpTable(function, table) => (".LJ", function, Some(table.index())),

@@ -1,5 +1,6 @@
 //! Turns a function's instructions into assembly text.
 
+use cranelift_entity::EntityRef;
 use gepard_ir::{Context, GlobalId};
 
 use super::assembly::Snippet;
@@ -54,6 +55,12 @@ impl Sink for Printer<'_> {
     fn bind(&mut self, label: Label) {
         self.names.write(self.text, Anchor::Label(label));
         self.text.str(":\n");
+        self.body.points.resize(self.body.points.len().max(label.index() + 1), Body::UNBOUND);
+        self.body.points[label.index()] = self.text.len() as u32;
+    }
+
+    fn is_at(&self, label: Label) -> bool {
+        self.body.points[label.index()] as usize == self.text.len()
     }
 
     fn align(&mut self, log2: u8) {

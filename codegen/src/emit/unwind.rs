@@ -1,74 +1,17 @@
-//! `.eh_frame`, and the way from gimli's output to a [`Writer`].
+//! `.eh_frame`, which tells the unwinder where each function keeps its caller's registers.
 
 use cranelift_entity::EntityRef;
-use gimli::write::{
-    Address, CallFrameInstruction, CommonInformationEntry, EhFrame, EndianVec, FrameDescriptionEntry, FrameTable,
-    RelocateWriter, Relocation, RelocationTarget,
-};
-use gimli::{DW_EH_PE_pcrel, DW_EH_PE_sdata4, DwEhPe, LittleEndian, Register, X86_64};
+use gimli::write::{Address, CallFrameInstruction, CommonInformationEntry, EhFrame, FrameDescriptionEntry, FrameTable};
+use gimli::{DW_EH_PE_pcrel, DW_EH_PE_sdata4, DwEhPe, Register, X86_64};
 
 use super::CompiledFunction;
 use super::except::INDIRECT_POINTER;
-use super::writer::{Place, Reference, Relation, Writer};
+use super::recording::{Places, Recording};
+use super::writer::{Place, Writer};
 use crate::x86::{Cfi, Reg};
 
 /// The encoding of a pointer into this module.
 pub(super) const LOCAL_POINTER: u8 = DW_EH_PE_pcrel.0 | DW_EH_PE_sdata4.0;
-
-/// The places that gimli knows by number.
-#[derive(Default)]
-pub(super) struct Places(Vec<Place>);
-
-impl Places {
-    pub fn address(&mut self, place: Place) -> Address {
-        self.0.push(place);
-        Address::Symbol { symbol: self.0.len() - 1, addend: 0 }
-    }
-}
-
-/// A section as gimli writes it.
-#[derive(Clone)]
-pub(super) struct Recording {
-    bytes: EndianVec<LittleEndian>,
-    relocations: Vec<Relocation>,
-}
-
-impl Default for Recording {
-    fn default() -> Recording {
-        Recording { bytes: EndianVec::new(LittleEndian), relocations: Vec::new() }
-    }
-}
-
-impl RelocateWriter for Recording {
-    type Writer = EndianVec<LittleEndian>;
-
-    fn writer(&self) -> &Self::Writer {
-        &self.bytes
-    }
-
-    fn writer_mut(&mut self) -> &mut Self::Writer {
-        &mut self.bytes
-    }
-
-    fn relocate(&mut self, relocation: Relocation) {
-        self.relocations.push(relocation);
-    }
-}
-
-impl Recording {
-    pub fn replay(&mut self, places: &Places, out: &mut dyn Writer<'_>) {
-        let mut written = 0;
-        self.relocations.sort_by_key(|relocation| relocation.offset);
-        for &Relocation { offset, size, target, addend, eh_pe } in &self.relocations {
-            let RelocationTarget::Symbol(index) = target else { unreachable!("no table refers to a section") };
-            let relation = if eh_pe.is_some() { Relation::Relative } else { Relation::Absolute };
-            out.bytes(&self.bytes.slice()[written..offset]);
-            out.reference(Reference { target: places.0[index], relation, addend, size });
-            written = offset + usize::from(size);
-        }
-        out.bytes(&self.bytes.slice()[written..]);
-    }
-}
 
 /// Writes the unwind tables of encoded functions into the current section.
 pub(super) fn write_frames(functions: &[&CompiledFunction], out: &mut dyn Writer<'_>) {

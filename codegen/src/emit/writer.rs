@@ -22,6 +22,8 @@ pub(super) enum Place {
     ExceptionTable(GlobalId),
     /// A word that holds the address of a personality routine.
     Personality(GlobalId),
+    /// The start of a section of debug information.
+    DebugSection(gimli::SectionId),
 }
 
 impl From<GlobalId> for Symbol {
@@ -100,6 +102,16 @@ pub(super) enum SymbolKind {
     ThreadData,
 }
 
+/// The source of the code from a point of a function on.
+#[derive(Clone, Copy)]
+pub(super) struct LineRow {
+    pub point: Label,
+    pub file: u32,
+    pub line: u32,
+    pub column: u32,
+    pub ends_prologue: bool,
+}
+
 /// An output format. Everything is appended to the current section.
 pub(super) trait Writer<'a> {
     fn switch_to(&mut self, section: Section<'a>);
@@ -119,7 +131,9 @@ pub(super) trait Writer<'a> {
     fn zeros(&mut self, count: u64);
     fn reference(&mut self, reference: Reference);
     /// Writes a function's instructions, and records how to unwind it.
-    fn code(&mut self, function: &'a CompiledFunction);
+    fn code(&mut self, function: &'a CompiledFunction, lines: &[LineRow]);
+    /// Offers numbered paths for the line table. Returns whether this writer builds that table from [`LineRow`]s.
+    fn source_files(&mut self, files: &[(u32, Vec<u8>)]) -> bool;
     /// Writes the distances that make up a function's exception table, and whatever lies between them.
     fn call_sites(&mut self, function: &'a CompiledFunction, table: &ExceptionTable);
 }

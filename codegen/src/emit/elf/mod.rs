@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::except::{CALL_SITE_ENCODING, ExceptionTable, push_unsigned};
 use super::names::Names;
 use super::section::Section;
-use super::writer::{Place, Reference, Relation, SymbolKind, Writer};
+use super::writer::{LineRow, Place, Reference, Relation, SymbolKind, Writer};
 use super::{unsupported, unwind};
 use crate::x86::Label;
 use crate::x86::encode::pad_with_nops;
@@ -145,7 +145,9 @@ impl<'a> ElfWriter<'a> {
             }
         }
         let is_plain = matches!(reference.relation, Relation::Absolute | Relation::Relative | Relation::Plt);
-        self.position(reference.target).filter(|at| is_plain && self.sections[at.section].header.entry_size == 0)
+        let is_debug = matches!(reference.target, Place::DebugSection(_));
+        let may_move = |at: &Position| self.sections[at.section].header.entry_size != 0 && !is_debug;
+        self.position(reference.target).filter(|at| is_plain && !may_move(at))
     }
 
     /// Fills in the reference at `at`, or leaves a relocation for it.
@@ -305,7 +307,11 @@ impl<'a> Writer<'a> for ElfWriter<'a> {
         self.zeros(reference.size.into());
     }
 
-    fn code(&mut self, function: &'a CompiledFunction) {
+    fn source_files(&mut self, _: &[(u32, Vec<u8>)]) -> bool {
+        false
+    }
+
+    fn code(&mut self, function: &'a CompiledFunction, _: &[LineRow]) {
         let start = self.here();
         let fixups = function.body.fixups.iter();
         let references = fixups.map(|fixup| (start.offset + u64::from(fixup.offset), fixup.to(self.names, function)));
