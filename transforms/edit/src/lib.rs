@@ -2,6 +2,7 @@
 
 pub mod cfg;
 pub mod clone;
+pub mod expand;
 mod pass;
 pub mod size;
 pub mod ssa;

@@ -1,0 +1,98 @@
+//! Whether a value is sure to be neither poison nor undef at some point, so that it may be given a new use there.
+//!
+//! Needs: the graph, dominators and loops. Cost: a constant. Gives up on: whatever lies beyond its caps.
+
+use gepard_ir::{Attr, BinOp, CastOp, Constant, Context, Flags, Function, KnownMd, Op, Value};
+
+use crate::Flow;
+
+/// How many earlier instructions are searched for one that poison would make undefined.
+const MAX_EARLIER_INSTS: usize = 96;
+/// How many operations poison is followed through.
+const MAX_DEPTH: u32 = 4;
+
+/// Whether `value` is a plain number or address whenever the instruction `at` runs without undefined behaviour.
+pub fn is_defined_at(func: &Function, cx: &Context, flow: Flow<'_>, value: Value, at: Value) -> bool {
+    Search { func, cx, flow }.is_defined(value, at, 0)
+}
+
+/// The operands of an instruction that make it poison if any of them is.
+pub fn poisoning_operands(func: &Function, inst: Value) -> impl Iterator<Item = Value> {
+    let (skipped, count) = match func.op(inst) {
+        Op::Binary(_) | Op::ICmp(_) | Op::Cast(_) | Op::Gep(_) => (0, usize::MAX),
+        Op::Select => (0, 1),
+        Op::Intrinsic(intrinsic, ..) if crate::scev::MinMax::of_intrinsic(intrinsic).is_some() => (1, 2),
+        _ => (0, 0),
+    };
+    func.operands(inst).skip(skipped).take(count)
+}
+
+struct Search<'a> {
+    func: &'a Function,
+    cx: &'a Context,
+    flow: Flow<'a>,
+}
+
+impl Search<'_> {
+    fn is_defined(&self, value: Value, at: Value, depth: u32) -> bool {
+        let (func, cx) = (self.func, self.cx);
+        let by_itself = match func.op(value) {
+            Op::Const(_) => {
+                return matches!(
+                    func.as_constant(value),
+                    Some(Constant::Int(..) | Constant::Zero(_) | Constant::Global(..))
+                );
+            }
+            Op::Param(index) => cx.attrs(cx.signature_of(func.symbol()).param(index as usize)).has(Attr::NoUndef),
+            Op::Load(_) => cx.attached(func.attachments(value), KnownMd::NoUndef).is_some(),
+            Op::Freeze | Op::Alloca { .. } => true,
+            _ if depth == MAX_DEPTH => false,
+            Op::Phi => self.is_defined_by_induction(value, depth + 1),
+            _ => self.adds_no_poison(value) && func.operands(value).all(|part| self.is_defined(part, at, depth + 1)),
+        };
+        by_itself || self.has_been_relied_on(value, at)
+    }
+
+    fn is_defined_by_induction(&self, phi: Value, depth: u32) -> bool {
+        let func = self.func;
+        let keeps_it_defined = |next| {
+            self.adds_no_poison(next) && func.operands(next).all(|part| part == phi || func.as_int(part).is_some())
+        };
+        func.operand_count(phi) == 2
+            && func
+                .incoming(phi)
+                .all(|(next, from)| keeps_it_defined(next) || self.is_defined(next, func.terminator(from), depth))
+    }
+
+    fn adds_no_poison(&self, inst: Value) -> bool {
+        use {BinOp::*, CastOp::*};
+        self.func.flags(inst) == Flags::NONE
+            && matches!(
+                self.func.op(inst),
+                Op::Binary(Add | Sub | Mul | And) | Op::Cast(Trunc | ZExt | SExt) | Op::Gep(_)
+            )
+    }
+
+    /// Whether poison in `value` would have made `at`, or an instruction on every way to it, undefined.
+    fn has_been_relied_on(&self, value: Value, at: Value) -> bool {
+        let func = self.func;
+        let earlier = |&inst: &Value| {
+            let dominator = || Some(func.terminator(self.flow.dom.idom(func.block_of(inst)?)?));
+            func.prev_inst(inst).or_else(dominator)
+        };
+        let since_definition = std::iter::successors(Some(at), earlier).take_while(|&inst| inst != value);
+        since_definition.take(MAX_EARLIER_INSTS).any(|inst| {
+            let relied_on = match func.op(inst) {
+                Op::Branch | Op::Switch => Some(0),
+                op => op.access().map(|(_, address)| address),
+            };
+            relied_on.is_some_and(|index| self.is_poisoned_by(func.operand(inst, index), value, 0))
+        })
+    }
+
+    fn is_poisoned_by(&self, user: Value, value: Value, depth: u32) -> bool {
+        user == value
+            || depth < MAX_DEPTH
+                && poisoning_operands(self.func, user).any(|part| self.is_poisoned_by(part, value, depth + 1))
+    }
+}
