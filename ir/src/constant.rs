@@ -136,6 +136,17 @@ pub enum Compound {
     Metadata(Md),
 }
 
+impl Compound {
+    /// The constants that this one is made of.
+    pub fn operands(&self) -> &[Constant] {
+        match self {
+            Self::Aggregate(operands) | Self::PtrAuth(operands) | Self::Expr(ConstantExpr { operands, .. }) => operands,
+            Self::Splat(lane) => std::slice::from_ref(lane),
+            _ => &[],
+        }
+    }
+}
+
 /// A constant expression, with the operands of the instruction of the same [`Op`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
@@ -234,6 +245,12 @@ impl Context {
             Constant::Zero(_) => true,
             _ => matches!(self.as_compound(constant), Some(Compound::Wide(words)) if words.is_empty()),
         }
+    }
+
+    /// Whether `constant` is a plain integer or float, of any width.
+    pub fn is_number(&self, constant: Constant) -> bool {
+        matches!(constant, Constant::Int(..) | Constant::Float(..))
+            || matches!(self.as_compound(constant), Some(Compound::Wide(_)))
     }
 
     /// `scalar` in every lane of a vector type; for a scalar type, `scalar` itself.

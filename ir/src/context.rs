@@ -10,7 +10,7 @@ use crate::metadata::MetadataTables;
 use crate::types::TypeEntry;
 use crate::{
     Attributes, Compound, Constant, DataLayout, FunctionDecl, Global, GlobalId, GlobalKind, Intrinsic, Md, Sig,
-    Signature, Type,
+    Signature, SyncScope, Type,
 };
 
 shared_id! {
@@ -41,6 +41,7 @@ pub struct Context {
     pub(crate) signatures: Interner<Signature>,
     pub(crate) metadata: MetadataTables,
     names: Interner<Box<[u8]>>,
+    sync_scopes: Interner<Box<[u8]>>,
     globals: boxcar::Vec<Global>,
     symbols: SharedSymbols,
 }
@@ -51,6 +52,14 @@ struct Symbols {
     ordered: Vec<GlobalId>,
     /// Added through a shared reference, so in an order that depends on timing.
     unordered: Vec<GlobalId>,
+}
+
+impl Symbols {
+    fn enter(&mut self, name: Name, id: GlobalId) {
+        if name != Name::EMPTY {
+            self.by_name.insert(name, id);
+        }
+    }
 }
 
 #[derive(Default)]
@@ -82,12 +91,15 @@ impl Default for Context {
             signatures: Interner::default(),
             metadata: MetadataTables::default(),
             names: Interner::default(),
+            sync_scopes: Interner::default(),
             globals: boxcar::Vec::new(),
             symbols: SharedSymbols::default(),
         };
         // The empty item comes first in each table, which lets its id be a constant.
         cx.name("");
         cx.attr_set(&[]);
+        cx.sync_scope(b"");
+        cx.sync_scope(b"singlethread");
         cx.intern_attachments(&[]);
         cx
     }
@@ -107,6 +119,16 @@ impl Context {
     #[inline]
     pub fn bytes(&self, name: Name) -> &[u8] {
         self.names.get(name.0)
+    }
+
+    /// The scope that `syncscope` calls `name`; `None` after 256 others.
+    pub fn sync_scope(&self, name: &[u8]) -> Option<SyncScope> {
+        self.sync_scopes.intern(name, || name.into()).try_into().ok().map(SyncScope)
+    }
+
+    /// What `syncscope` calls a scope.
+    pub fn sync_scope_name(&self, scope: SyncScope) -> &[u8] {
+        self.sync_scopes.get(scope.0.into())
     }
 
     /// A symbol's name, for messages.
@@ -193,16 +215,34 @@ impl Context {
         })
     }
 
-    fn register(&self, symbols: &mut Symbols, mut global: Global) -> GlobalId {
+    fn register(&self, symbols: &mut Symbols, global: Global) -> GlobalId {
         let name = global.name;
-        if let Some(function) = global.as_function_mut() {
-            function.intrinsic = Intrinsic::from_name(self.bytes(name));
-        }
-        let id = GlobalId(self.globals.push(global) as u32);
-        if name != Name::EMPTY {
-            symbols.by_name.insert(name, id);
-        }
+        let id = GlobalId(self.globals.push(self.with_intrinsic(global)) as u32);
+        symbols.enter(name, id);
         id
+    }
+
+    fn with_intrinsic(&self, mut global: Global) -> Global {
+        let name = self.bytes(global.name);
+        if let Some(function) = global.as_function_mut() {
+            function.intrinsic = Intrinsic::from_name(name);
+        }
+        global
+    }
+
+    /// An id for a symbol that a reader meets before its definition.
+    pub(crate) fn reserve_global(&self) -> GlobalId {
+        let nothing = GlobalKind::Alias(Constant::Poison(Type::PTR));
+        GlobalId(self.globals.push(Global::new(Name::EMPTY, Type::I8, nothing)) as u32)
+    }
+
+    /// Adds a symbol after all others, under a reserved id and a name that is free.
+    pub(crate) fn define_global(&mut self, reserved: GlobalId, global: Global) {
+        let mut symbols = self.symbols.lock();
+        symbols.enter(global.name, reserved);
+        symbols.ordered.push(reserved);
+        drop(symbols);
+        *self.global_mut(reserved) = self.with_intrinsic(global);
     }
 
     /// Takes the symbols that `keep` rejects out of the module. Their ids stay readable.

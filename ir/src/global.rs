@@ -233,6 +233,11 @@ impl Global {
         }
     }
 
+    /// Whether linkage and visibility alone make the symbol `dso_local`.
+    pub fn is_implicitly_local(&self) -> bool {
+        self.linkage.is_local() || self.visibility != Visibility::Default && self.linkage != Linkage::ExternWeak
+    }
+
     /// Whether the definition here is the one that runs, so that facts derived from it hold for its users.
     pub fn has_exact_definition(&self) -> bool {
         self.is_defined() && (self.linkage.is_local() || self.linkage == Linkage::External)

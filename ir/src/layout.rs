@@ -258,6 +258,7 @@ pub(crate) struct Layout {
     size: u64,
     align: Align,
     fixed: bool,
+    sized: bool,
     offsets: Box<[u64]>,
 }
 
@@ -288,11 +289,18 @@ impl Context {
                 size,
                 align: self.align_of(element),
                 fixed: self.has_fixed_size(element),
+                sized: self.is_sized(element),
                 offsets: [].into(),
             };
         }
         let Some(body) = self.struct_body(ty) else {
-            return Layout { size: 0, align: Align::ONE, fixed: false, offsets: [].into() };
+            return Layout {
+                size: 0,
+                align: Align::ONE,
+                fixed: false,
+                sized: ty.kind() == TypeKind::Target,
+                offsets: [].into(),
+            };
         };
         let (mut end, mut align) = (0, Align::ONE);
         let place = |&field: &Type| {
@@ -304,7 +312,17 @@ impl Context {
         let offsets = body.fields.iter().map(place).collect();
         let align = if body.packed { align } else { align.max(self.layout.aggregates) };
         let fixed = body.fields.iter().all(|&field| self.has_fixed_size(field));
-        Layout { size: align.round_up(end), align, fixed, offsets }
+        let sized = body.fields.iter().all(|&field| self.is_sized(field));
+        Layout { size: align.round_up(end), align, fixed, sized, offsets }
+    }
+
+    /// Whether values of the type take room in memory, though only the target may know how much.
+    #[inline]
+    pub fn is_sized(&self, ty: Type) -> bool {
+        match self.cached_layout(ty) {
+            Some(layout) => layout.sized,
+            None => !matches!(ty, Type::VOID | Type::LABEL | Type::METADATA | Type::TOKEN),
+        }
     }
 
     /// Whether [`Self::size_of`] is the type's true size: it holds nothing scalable, opaque or target-specific.

@@ -1,6 +1,11 @@
 //! Metadata nodes, and the sets of them that instructions carry.
 
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashMap;
 
 use crate::interner::Interner;
 use crate::{Constant, Context, Name};
@@ -114,10 +119,16 @@ impl Attachments {
     pub const NONE: Self = Self(0);
 }
 
-#[derive(Clone)]
 struct Slot {
     content: OnceLock<Metadata>,
-    distinct: bool,
+    /// A reader learns it only with the content.
+    distinct: AtomicBool,
+}
+
+impl Clone for Slot {
+    fn clone(&self) -> Self {
+        Self { content: self.content.clone(), distinct: self.distinct.load(Relaxed).into() }
+    }
 }
 
 impl std::borrow::Borrow<Metadata> for Slot {
@@ -135,17 +146,55 @@ pub(crate) struct MetadataTables {
 impl Context {
     /// The node that is not `distinct` and has this content.
     pub fn intern_metadata(&self, content: Metadata) -> Md {
-        Md(self.metadata.nodes.intern(&content, || Slot { content: content.clone().into(), distinct: false }))
+        Md(self.metadata.nodes.intern(&content, || Slot { content: content.clone().into(), distinct: false.into() }))
     }
 
     /// A new node whose content [`Self::define_metadata`] supplies later, so that nodes can form cycles.
     pub fn reserve_metadata(&self, distinct: bool) -> Md {
-        Md(self.metadata.nodes.push_distinct(Slot { content: OnceLock::new(), distinct }))
+        Md(self.metadata.nodes.push_distinct(Slot { content: OnceLock::new(), distinct: distinct.into() }))
     }
 
     /// Fills a reserved node. Returns whether it was still empty.
     pub fn define_metadata(&self, reserved: Md, content: Metadata) -> bool {
         self.metadata.nodes.get(reserved.0).content.set(content).is_ok()
+    }
+
+    /// Fills a node that was reserved before anything was known of it.
+    pub(crate) fn fill_metadata(&self, reserved: Md, content: Metadata, distinct: bool) {
+        self.metadata.nodes.get(reserved.0).distinct.store(distinct, Relaxed);
+        self.define_metadata(reserved, content);
+    }
+
+    /// Fills reserved tuples that are not distinct, operands first, so that equal ones become one node.
+    ///
+    /// Returns the node that replaces each duplicate.
+    pub(crate) fn fill_tuples(&self, mut tuples: Vec<(Md, Box<[Option<Md>]>)>) -> FxHashMap<Md, Md> {
+        let mut unvisited = SecondaryMap::<Md, Option<u32>>::new();
+        tuples.iter().zip(0..).for_each(|(tuple, index)| unvisited[tuple.0] = Some(index));
+        let (mut merged, mut path) = (FxHashMap::default(), Vec::new());
+        for root in 0..tuples.len() {
+            path.extend(unvisited[tuples[root].0].take().map(|index| (index, 0)));
+            while let Some((index, next)) = path.pop() {
+                let (md, operands) = &mut tuples[index as usize];
+                if let Some(operand) = operands.get(next) {
+                    path.push((index, next + 1));
+                    path.extend(operand.and_then(|operand| unvisited[operand].take()).map(|index| (index, 0)));
+                    continue;
+                }
+                operands.iter_mut().flatten().for_each(|operand| *operand = *merged.get(operand).unwrap_or(operand));
+                self.define_metadata(*md, Metadata::Tuple(std::mem::take(operands)));
+                let first = Md(self.metadata.nodes.find_or_enter(self.metadata(*md), || md.0));
+                if first != *md {
+                    merged.insert(*md, first);
+                }
+            }
+        }
+        merged
+    }
+
+    /// The kind of attachment with this name.
+    pub fn md_kind(&self, name: &[u8]) -> MdKind {
+        KnownMd::from_keyword(name).map_or_else(|| MdKind::Other(self.name(name)), MdKind::Known)
     }
 
     /// The content of a node.
@@ -156,7 +205,7 @@ impl Context {
 
     /// Whether a node is `distinct`.
     pub fn is_distinct(&self, md: Md) -> bool {
-        self.metadata.nodes.get(md.0).distinct
+        self.metadata.nodes.get(md.0).distinct.load(Relaxed)
     }
 
     /// The operands of a tuple; empty for anything else.

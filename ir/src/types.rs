@@ -390,6 +390,14 @@ impl Context {
         ty.is_interned().then(|| self.types.get(ty.payload()))
     }
 
+    /// Every named struct, in order of creation.
+    pub(crate) fn named_structs(&self) -> impl Iterator<Item = (Name, Type)> {
+        (0..self.types.len()).filter_map(|index| match self.types.get(index).data {
+            TypeData::Named(name) => Some((name, Type::tagged(tag::STRUCT, index))),
+            _ => None,
+        })
+    }
+
     /// The description of an array, struct, function or target type.
     #[inline]
     pub fn type_data(&self, ty: Type) -> Option<&TypeData> {

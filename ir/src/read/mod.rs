@@ -1,0 +1,97 @@
+//! Reading a module. The top level is read first, then each body on its own, and everything read is verified.
+
+mod error;
+mod text;
+mod type_depth;
+mod upgrade;
+
+use rayon::prelude::*;
+
+use self::error::Result;
+pub use self::error::{ReadError, ReadErrorKind, SourcePosition};
+use crate::{Context, DataLayout, Function, GlobalId, Module, limits};
+
+/// How to read a module.
+#[derive(Clone, Debug, Default)]
+pub struct ReadOptions {
+    /// Drops the names of parameters, instructions and blocks, which only the printer needs.
+    pub discard_names: bool,
+    /// Replaces the module's own data layout.
+    pub layout: Option<DataLayout>,
+    /// Reads bodies on the threads of rayon's current pool. Otherwise rayon is never called.
+    pub parallel: bool,
+}
+
+/// Reads and verifies a module, on this thread.
+pub fn parse(input: impl AsRef<[u8]>) -> Result<Module> {
+    read(input.as_ref(), &ReadOptions::default())
+}
+
+/// Reads and verifies a module. Of several errors, every number of threads reports the same.
+pub fn read(input: &[u8], options: &ReadOptions) -> Result<Module> {
+    let (cx, bodies) = read_lazily(input, options)?;
+    let read_all = |ids: &[GlobalId]| {
+        let mut reader = bodies.reader(&cx);
+        ids.iter().map(|&id| reader.read(id).map(Box::new)).collect::<Result<Vec<_>>>()
+    };
+    let ids = bodies.functions();
+    let batches = if options.parallel {
+        ids.par_chunks(ids.len() / (8 * rayon::current_num_threads()) + 1).map(read_all).collect()
+    } else {
+        vec![read_all(ids)]
+    };
+    let mut module = Module { cx, ..Module::default() };
+    for batch in batches {
+        for func in batch? {
+            let symbol = func.symbol();
+            module.bodies[symbol] = Some(func);
+        }
+    }
+    Ok(module)
+}
+
+/// Reads and verifies everything but the bodies of functions, which can then be read in any order, on any thread.
+pub fn read_lazily<'a>(input: &'a [u8], options: &ReadOptions) -> Result<(Context, Bodies<'a>)> {
+    if input.len() > limits::INPUT_SIZE {
+        return Err(ReadError::new(ReadErrorKind::Unsupported, 0, "the input is larger than 4 GiB"));
+    }
+    let (cx, index) = text::read_top_level(input, options)?;
+    let is_defined = |&id: &GlobalId| cx.global(id).as_function().is_some_and(|function| function.defined);
+    let functions = cx.globals().into_iter().filter(is_defined).collect();
+    Ok((cx, Bodies { index, functions }))
+}
+
+/// The bodies that [`read_lazily`] has found but not read.
+pub struct Bodies<'a> {
+    index: text::Index<'a>,
+    functions: Vec<GlobalId>,
+}
+
+impl Bodies<'_> {
+    /// The functions that have a body, in the order of the module.
+    pub fn functions(&self) -> &[GlobalId] {
+        &self.functions
+    }
+
+    /// How many bytes of the input a function's body takes.
+    pub fn size(&self, function: GlobalId) -> usize {
+        self.index.body_size(function)
+    }
+
+    /// A reader for one thread. It keeps caches and buffers, so use it for many bodies.
+    pub fn reader<'a>(&'a self, cx: &'a Context) -> BodyReader<'a> {
+        BodyReader { parser: text::BodyParser::new(cx, &self.index) }
+    }
+}
+
+/// Reads bodies on one thread.
+pub struct BodyReader<'a> {
+    parser: text::BodyParser<'a>,
+}
+
+impl BodyReader<'_> {
+    /// Reads and verifies the body of one of [`Bodies::functions`].
+    pub fn read(&mut self, function: GlobalId) -> Result<Function> {
+        self.parser.read(function)
+    }
+}

@@ -1,0 +1,338 @@
+//! A function's body: its statements, and the table of its values and blocks.
+//!
+//! A value that is used before its definition gets its record at once, and the definition fills that in.
+
+use cranelift_entity::EntityRef;
+use rustc_hash::FxHashMap;
+
+use super::calls::CallShape;
+use super::instructions::Parsed;
+use super::{Ident, Index, Parser, Scope, Table};
+use crate::read::error::{ReadError, Result};
+use crate::{Block, Context, DebugArg, DebugKind, DebugRecord, Flags, Function, GlobalId, Md, Op, Sig, Type, Value};
+
+#[derive(Clone, Copy)]
+enum Local {
+    Value(Value),
+    Block(Block),
+}
+
+/// The operation of a value that is mentioned but not yet defined.
+const UNDEFINED: Op = Op::Param(u32::MAX);
+
+/// Reads one body after another.
+pub(in crate::read) struct BodyParser<'a> {
+    pub(super) p: Parser<'a, 'a>,
+    index: &'a Index<'a>,
+    pub(super) func: Function,
+    locals: Table<'a, Local>,
+    next_number: u32,
+    /// Whatever was mentioned before its definition, and where.
+    early_uses: Vec<(Local, u32)>,
+    /// Where each instruction starts, for the verifier's messages.
+    offsets: Vec<(Value, u32)>,
+    /// The operands of the instruction being read.
+    pub(super) operands: Vec<Value>,
+    /// Its successors, or the blocks of a phi.
+    pub(super) targets: Vec<Block>,
+    /// The debug records that wait for it.
+    pub(super) records: Vec<DebugRecord>,
+    pub(super) call: CallShape,
+    pub(super) signatures: FxHashMap<CallShape, Sig>,
+}
+
+fn no_function() -> Function {
+    Function::with_params(GlobalId::new(0), &[])
+}
+
+impl<'a> BodyParser<'a> {
+    pub fn new(cx: &'a Context, index: &'a Index<'a>) -> Self {
+        Self {
+            p: Parser::new(cx, index.text, Scope::Body(index)),
+            index,
+            func: no_function(),
+            locals: Table::new(0),
+            next_number: 0,
+            early_uses: Vec::new(),
+            offsets: Vec::new(),
+            operands: Vec::new(),
+            targets: Vec::new(),
+            records: Vec::new(),
+            call: CallShape::default(),
+            signatures: FxHashMap::default(),
+        }
+    }
+
+    pub fn read(&mut self, function: GlobalId) -> Result<Function> {
+        self.body(function).map_err(|error| error.locate(self.index.text))?;
+        Ok(std::mem::replace(&mut self.func, no_function()))
+    }
+
+    fn body(&mut self, function: GlobalId) -> Result<()> {
+        let span = &self.index.bodies[function];
+        self.func = Function::new(self.p.cx, function);
+        // Labels and blank lines are about as many as constants.
+        let lines = memchr::memchr_iter(b'\n', &self.p.text[span.text.clone()]).count();
+        self.func.reserve(lines + 2, lines / 8, lines / 6 + 1);
+        self.locals.reset(span.text.len() + 8 * span.params.len());
+        self.next_number = 0;
+        self.early_uses.clear();
+        self.offsets.clear();
+        self.records.clear();
+        for (param, (name, offset)) in self.func.params().zip(&self.index.param_names[span.params.clone()]) {
+            let name = name.clone().unwrap_or(Ident::Number(self.next_number));
+            self.count(*offset, &name)?;
+            if self.locals.slot(&name).replace(Local::Value(param)).is_some() {
+                return Err(self.redefined(*offset, &name));
+            }
+            self.keep_name(param, &name);
+        }
+        self.p.seek(span.text.start);
+        loop {
+            self.block()?;
+            while self.p.at("uselistorder ") {
+                self.p.skip_use_list_order()?;
+            }
+            if self.p.peek() == b'}' {
+                break;
+            }
+        }
+        self.check_early_uses()?;
+        self.label_blocks(function)
+    }
+
+    fn block(&mut self) -> Result<()> {
+        let start = self.p.pos;
+        let is_label = self.p.peek() == b'"' || self.p.byte(start + self.p.name_at(start).len()) == b':';
+        let name = if is_label { self.p.bare_ident()? } else { Ident::Number(self.next_number) };
+        if is_label {
+            self.p.expect(b':')?;
+        }
+        self.count(start, &name)?;
+        let block = match *self.locals.slot(&name).get_or_insert_with(|| Local::Block(self.func.create_block())) {
+            Local::Block(block) if !self.func.has_block(block) => block,
+            _ => return Err(self.redefined(start, &name)),
+        };
+        self.func.place_block_last(block);
+        if let (Ident::Name(name), false) = (&name, self.index.discard_names) {
+            self.func.set_block_name(block, name);
+        }
+        while !self.statement(block)? {}
+        self.func.set_successors(block, &self.targets);
+        Ok(())
+    }
+
+    /// Reads an instruction or a debug record. Returns whether it ends the block.
+    #[inline]
+    fn statement(&mut self, block: Block) -> Result<bool> {
+        let start = self.p.pos;
+        let name = match self.p.peek() {
+            b'%' => Some(self.p.ident().and_then(|name| self.p.expect(b'=').map(|()| name))?),
+            b'#' => return self.debug_record().map(|()| false),
+            _ => None,
+        };
+        self.operands.clear();
+        self.targets.clear();
+        let Some(parsed) = self.instruction()? else { return Ok(false) };
+        let inst = match name {
+            None if parsed.ty == Type::VOID => self.func.create(parsed.op, parsed.ty, parsed.flags, &self.operands),
+            _ => self.define(start, name.unwrap_or(Ident::Number(self.next_number)), parsed)?,
+        };
+        self.func.append(block, inst);
+        self.offsets.push((inst, start as u32));
+        if self.p.eat(b',') || self.p.peek() == b'!' {
+            let (attachments, location) = self.p.instruction_attachments()?;
+            self.func.set_attachments(inst, attachments);
+            self.func.set_location(inst, location);
+        }
+        if !self.records.is_empty() {
+            self.records.drain(..).for_each(|record| self.func.add_debug_record(inst, record));
+        }
+        Ok(parsed.op.is_terminator())
+    }
+
+    #[inline]
+    fn define(&mut self, start: usize, name: Ident<'a>, Parsed { op, ty, flags }: Parsed) -> Result<Value> {
+        if ty == Type::VOID {
+            return Err(self.p.invalid(start, "an instruction without a result cannot have a name"));
+        }
+        self.count(start, &name)?;
+        let is_phi = matches!(op, Op::Phi);
+        let operands = if is_phi { &[] } else { &self.operands[..] };
+        let slot = self.locals.slot(&name);
+        let inst = match *slot {
+            None => self.func.create(op, ty, flags, operands),
+            Some(Local::Value(early)) if self.func.op(early) == UNDEFINED => {
+                if self.func.ty(early) != ty {
+                    let used = self.early_uses.iter().find(|used| matches!(used.0, Local::Value(v) if v == early));
+                    return Err(self.p.mismatch(used.map_or(start, |used| used.1 as usize), ty, self.func.ty(early)));
+                }
+                self.func.rewrite(early, op, flags, operands);
+                early
+            }
+            Some(_) => return Err(self.redefined(start, &name)),
+        };
+        *slot = Some(Local::Value(inst));
+        self.keep_name(inst, &name);
+        if is_phi {
+            self.func.reserve_incoming(inst, self.targets.len());
+            self.operands
+                .iter()
+                .zip(&self.targets)
+                .for_each(|(&value, &from)| self.func.add_incoming(inst, value, from));
+        }
+        Ok(inst)
+    }
+
+    /// Numbers must rise, and may leave gaps.
+    #[inline]
+    fn count(&mut self, start: usize, name: &Ident<'_>) -> Result<()> {
+        if let Ident::Number(number) = *name {
+            if number < self.next_number {
+                let next = self.next_number;
+                return Err(self
+                    .p
+                    .invalid(start, format_args!("expected a number from `%{next}` on, found `%{number}`")));
+            }
+            self.next_number = number.saturating_add(1);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn keep_name(&mut self, value: Value, name: &Ident<'_>) {
+        if let (Ident::Name(name), false) = (name, self.index.discard_names) {
+            self.func.set_value_name(value, name);
+        }
+    }
+
+    #[cold]
+    fn redefined(&self, start: usize, name: &Ident<'_>) -> ReadError {
+        self.p.invalid(start, format_args!("`%{name}` is defined twice, or used as both a value and a block"))
+    }
+
+    /// A local value or a constant of type `ty`.
+    #[inline(always)]
+    pub(super) fn value(&mut self, ty: Type) -> Result<Value> {
+        let start = self.p.pos;
+        if self.p.peek() != b'%' {
+            return self.constant(ty);
+        }
+        let name = self.p.ident()?;
+        match self.locals.get(&name) {
+            Some(Local::Value(value)) if self.func.ty(value) == ty => Ok(value),
+            _ => self.early_value(start, name, ty),
+        }
+    }
+
+    #[inline(never)]
+    fn constant(&mut self, ty: Type) -> Result<Value> {
+        self.p.constant(ty).map(|constant| self.func.constant(constant))
+    }
+
+    #[inline(never)]
+    fn early_value(&mut self, start: usize, name: Ident<'a>, ty: Type) -> Result<Value> {
+        match self.locals.slot(&name) {
+            Some(Local::Value(value)) => Err(self.p.mismatch(start, self.func.ty(*value), ty)),
+            Some(Local::Block(_)) if ty != Type::LABEL => Err(self.p.mismatch(start, Type::LABEL, ty)),
+            _ if ty == Type::LABEL => Err(self.p.unsupported(start, "a block cannot be used as a value")),
+            slot => {
+                let value = self.func.create(UNDEFINED, ty, Flags::NONE, &[]);
+                self.early_uses.push((*slot.insert(Local::Value(value)), start as u32));
+                Ok(value)
+            }
+        }
+    }
+
+    /// Adds the block at the cursor to the targets.
+    #[inline]
+    pub(super) fn target(&mut self) -> Result<()> {
+        let (start, name) = (self.p.pos, self.p.expect_ident(b'%', "a block")?);
+        let local = *self.locals.slot(&name).get_or_insert_with(|| {
+            let block = Local::Block(self.func.create_block());
+            self.early_uses.push((block, start as u32));
+            block
+        });
+        match local {
+            Local::Block(block) => self.targets.push(block),
+            Local::Value(value) => return Err(self.p.mismatch(start, self.func.ty(value), Type::LABEL)),
+        }
+        Ok(())
+    }
+
+    fn check_early_uses(&mut self) -> Result<()> {
+        let is_defined = |local| match local {
+            Local::Value(value) => self.func.op(value) != UNDEFINED,
+            Local::Block(block) => self.func.has_block(block),
+        };
+        let Some(&(_, offset)) = self.early_uses.iter().find(|used| !is_defined(used.0)) else { return Ok(()) };
+        self.p.pos = offset as usize;
+        let name = self.p.ident()?;
+        Err(self.p.invalid(offset as usize, format_args!("`%{name}` is not defined")))
+    }
+
+    fn label_blocks(&mut self, function: GlobalId) -> Result<()> {
+        for (name, offset) in self.index.taken_blocks.get(&function).into_iter().flatten() {
+            let Some(Local::Block(block)) = self.locals.get(name) else {
+                return Err(self.p.invalid(*offset, format_args!("the function has no block `%{name}`")));
+            };
+            self.func.set_label(block, name.label(self.p.cx));
+        }
+        Ok(())
+    }
+
+    fn debug_record(&mut self) -> Result<()> {
+        let start = self.p.pos;
+        self.p.pos += 1;
+        let kind = self.p.expect_keyword(DebugKind::from_keyword, "a kind of debug record")?;
+        let mut args = self.debug_args(false)?;
+        let Some(DebugArg::Node(location)) = args.pop() else {
+            return Err(self.p.invalid(start, "a debug record ends with its location"));
+        };
+        self.push_record(kind, args, location);
+        Ok(())
+    }
+
+    pub(super) fn push_record(&mut self, kind: DebugKind, args: Vec<DebugArg>, location: Md) {
+        self.records.push(DebugRecord { kind, args, location });
+    }
+
+    /// The arguments of a debug record, or of the intrinsic that it replaces.
+    pub(super) fn debug_args(&mut self, in_call: bool) -> Result<Vec<DebugArg>> {
+        let mut args = Vec::with_capacity(4);
+        self.p.expect(b'(')?;
+        self.list(b')', |body| {
+            if in_call {
+                body.p.expect_word("metadata")?;
+            }
+            args.push(if body.p.eat_bytes("!DIArgList(") {
+                let mut values = Vec::new();
+                body.list(b')', |body| body.typed_value().map(|value| values.push(value)))?;
+                DebugArg::List(values)
+            } else if body.p.peek() == b'!' {
+                DebugArg::Node(body.p.metadata()?)
+            } else {
+                DebugArg::Value(body.typed_value()?)
+            });
+            Ok(())
+        })?;
+        Ok(args)
+    }
+
+    #[inline(always)]
+    pub(super) fn typed_value(&mut self) -> Result<Value> {
+        let ty = self.p.ty()?;
+        self.value(ty)
+    }
+
+    /// Items separated by commas, and the bracket that closes them.
+    #[inline]
+    pub(super) fn list(&mut self, close: u8, mut item: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+        let mut more = !self.p.eat(close);
+        while more {
+            item(self)?;
+            more = self.p.eat(b',') || self.p.expect(close).map(|()| false)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,186 @@
+//! `call`, `invoke` and `callbr`.
+
+use smallvec::SmallVec;
+
+use super::instructions::Parsed;
+use super::{BodyParser, Ident};
+use crate::read::error::Result;
+use crate::{
+    AttrSet, Bundle, CallConv, Compound, Constant, DebugKind, Flags, Intrinsic, Op, Sig, Signature, Tail, Type, Value,
+};
+
+/// All that decides a call's signature, as it is written.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct CallShape {
+    convention: CallConv,
+    /// The type of the function, or only of its result.
+    ty: Type,
+    result: AttrSet,
+    function: AttrSet,
+    args: Vec<(Type, AttrSet)>,
+    bundles: Vec<Bundle>,
+}
+
+impl Default for CallShape {
+    fn default() -> Self {
+        let (convention, none) = (CallConv::C, AttrSet::EMPTY);
+        Self { convention, ty: Type::VOID, result: none, function: none, args: Vec::new(), bundles: Vec::new() }
+    }
+}
+
+/// What the three kinds of call have in common.
+struct Call {
+    sig: Sig,
+    result: Type,
+    intrinsic: Option<Intrinsic>,
+}
+
+impl BodyParser<'_> {
+    /// `None` for a call that became a debug record.
+    #[inline(never)]
+    pub(super) fn call(&mut self, tail: Tail) -> Result<Option<Parsed>> {
+        let flags = self.p.flags(Op::FNeg)?;
+        let pointer = self.call_prefix()?;
+        if self.p.at("@llvm.dbg.") && self.debug_call()? {
+            return Ok(None);
+        }
+        let Call { sig, result, intrinsic } = self.callee_and_arguments(pointer)?;
+        let op = intrinsic.map_or(Op::Call(sig, tail), |intrinsic| Op::Intrinsic(intrinsic, sig, tail));
+        Ok(Some(Parsed { op, ty: result, flags }))
+    }
+
+    pub(super) fn invoke(&mut self) -> Result<Parsed> {
+        let call = self.call_prefix().and_then(|pointer| self.callee_and_arguments(pointer))?;
+        self.target_after("to")?;
+        self.target_after("unwind")?;
+        Ok(Parsed { op: Op::Invoke(call.sig), ty: call.result, flags: Flags::NONE })
+    }
+
+    pub(super) fn callbr(&mut self) -> Result<Parsed> {
+        let call = self.call_prefix().and_then(|pointer| self.callee_and_arguments(pointer))?;
+        self.target_after("to")?;
+        self.target_list()?;
+        Ok(Parsed { op: Op::CallBr(call.sig), ty: call.result, flags: Flags::NONE })
+    }
+
+    /// What comes before the callee. Returns the callee's type.
+    #[inline]
+    fn call_prefix(&mut self) -> Result<Type> {
+        (self.call.convention, self.call.result) = (self.p.convention()?, self.p.result_attrs()?);
+        let space = self.p.address_space()?.unwrap_or(self.p.cx.layout().program_address_space);
+        self.call.ty = if self.p.at("void @") && self.p.eat_word("void") { Type::VOID } else { self.p.ty()? };
+        Ok(Type::pointer(space))
+    }
+
+    fn callee_and_arguments(&mut self, pointer: Type) -> Result<Call> {
+        let (start, cx) = (self.p.pos, self.p.cx);
+        // An intrinsic needs no declaration, but its type is known only after the arguments.
+        let mut undeclared = None;
+        let callee = if self.p.at("@llvm.") {
+            let name = self.p.ident()?;
+            let known = self.p.index().globals.get(&name).map(|entry| Constant::Global(entry.item.1, entry.item.0));
+            undeclared = known.is_none().then_some(name);
+            known.map(|callee| self.func.constant(callee))
+        } else if self.p.eat_word("asm") {
+            Some(self.p.inline_asm().map(|asm| self.func.constant(asm))?)
+        } else {
+            Some(self.value(pointer)?)
+        };
+        self.operands.push(callee.unwrap_or(cranelift_entity::EntityRef::new(0)));
+        self.arguments()?;
+        self.call.function = match self.p.peek() {
+            b'%' | b',' => AttrSet::EMPTY,
+            _ => self.p.function_attrs().map(|attrs| self.p.resolve_attrs(attrs))?,
+        };
+        self.bundles()?;
+        let sig = match self.signatures.get(&self.call) {
+            Some(&sig) => sig,
+            None => self.new_signature(start)?,
+        };
+        if let Some(name) = undeclared {
+            self.operands[0] = self.declare_intrinsic(&name, sig);
+        }
+        let intrinsic = self.func.as_global(self.operands[0]).and_then(|id| cx.global(id).as_function()?.intrinsic);
+        let result = cx.as_function_type(self.call.ty).map_or(self.call.ty, |function| function.result);
+        Ok(Call { sig, result, intrinsic })
+    }
+
+    #[cold]
+    fn declare_intrinsic(&mut self, name: &Ident<'_>, call: Sig) -> Value {
+        let cx = self.p.cx;
+        let id = cx.declare_function(&name.to_string(), cx.sig(Signature::new(cx.signature(call).ty)));
+        self.func.constant(cx.address_of(id))
+    }
+
+    fn arguments(&mut self) -> Result<()> {
+        self.call.args.clear();
+        self.p.expect(b'(')?;
+        self.list(b')', |body| {
+            // A `musttail` call passes on its caller's variable arguments.
+            if body.p.eat_bytes("...") {
+                return Ok(());
+            }
+            let ty = body.p.ty()?;
+            let attrs = if ty == Type::METADATA { AttrSet::EMPTY } else { body.p.param_attrs()? };
+            body.call.args.push((ty, attrs));
+            body.argument(ty)
+        })
+    }
+
+    /// Adds an operand that may be metadata.
+    #[inline]
+    pub(super) fn argument(&mut self, ty: Type) -> Result<()> {
+        let value = if ty == Type::METADATA { self.metadata_argument()? } else { self.value(ty)? };
+        self.operands.push(value);
+        Ok(())
+    }
+
+    fn metadata_argument(&mut self) -> Result<Value> {
+        let md = self.p.metadata()?;
+        Ok(self.func.constant(self.p.cx.compound_constant(Type::METADATA, Compound::Metadata(md))))
+    }
+
+    #[inline]
+    fn bundles(&mut self) -> Result<()> {
+        self.call.bundles.clear();
+        if !self.p.eat(b'[') {
+            return Ok(());
+        }
+        self.list(b']', |body| {
+            let (tag, first) = (body.p.interned_string()?, body.operands.len());
+            body.p.expect(b'(')?;
+            body.list(b')', |body| body.p.ty().and_then(|ty| body.argument(ty)))?;
+            body.call.bundles.push(Bundle { tag, operand_count: (body.operands.len() - first) as u32 });
+            Ok(())
+        })
+    }
+
+    #[inline(never)]
+    fn new_signature(&mut self, start: usize) -> Result<Sig> {
+        let CallShape { convention, mut ty, result, function, ref args, ref bundles } = self.call;
+        if self.p.cx.as_function_type(ty).is_none() {
+            let params: SmallVec<[Type; 8]> = args.iter().map(|arg| arg.0).collect();
+            ty = self.p.checked_function_type(start, ty, &params, false)?;
+        }
+        let params = args.iter().map(|arg| arg.1).collect();
+        let sig = self.p.cx.sig(Signature { ty, convention, function, result, params, bundles: bundles.clone() });
+        self.signatures.insert(self.call.clone(), sig);
+        Ok(sig)
+    }
+
+    /// Reads the rest of a call of `llvm.dbg.*` as a debug record. Returns false if there is no such record.
+    fn debug_call(&mut self) -> Result<bool> {
+        let name = self.p.name_at(self.p.pos + 1);
+        let Some(kind) = DebugKind::of_intrinsic(name) else { return Ok(false) };
+        self.p.seek(self.p.pos + 1 + name.len());
+        let args = self.debug_args(true)?;
+        self.p.function_attrs()?;
+        // A record without a location describes nothing.
+        if self.p.eat(b',')
+            && let (_, Some(location)) = self.p.instruction_attachments()?
+        {
+            self.push_record(kind, args, location);
+        }
+        Ok(true)
+    }
+}

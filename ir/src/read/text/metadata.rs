@@ -1,0 +1,189 @@
+//! Metadata nodes and attachments.
+
+use smallvec::SmallVec;
+
+use super::types::starts_type;
+use super::{Entry, Ident, Parser};
+use crate::read::error::Result;
+use crate::{Attachments, Field, KnownMd, Location, Md, MdKind, Metadata, Name, SpecialNode, Type};
+
+impl Parser<'_, '_> {
+    /// A node, a string or a typed constant.
+    pub fn metadata(&mut self) -> Result<Md> {
+        let content = match (self.peek(), self.byte(self.pos + 1)) {
+            (b'!', b'"') => {
+                self.pos += 1;
+                Metadata::String(self.interned_string()?)
+            }
+            (b'!', _) => return self.node(),
+            _ => match self.ty()? {
+                Type::METADATA => return Err(self.expected("a value that is not metadata")),
+                ty => Metadata::Constant(self.constant(ty)?),
+            },
+        };
+        Ok(self.cx.intern_metadata(content))
+    }
+
+    /// `!7`, or a node written in place.
+    #[inline]
+    pub fn node(&mut self) -> Result<Md> {
+        if self.peek() != b'!' || !self.byte(self.pos + 1).is_ascii_digit() {
+            return self.nested(Self::node_content).map(|content| self.cx.intern_metadata(content));
+        }
+        let start = self.pos;
+        self.pos += 1;
+        let number = self.number()?;
+        match self.index().nodes.numbered(number) {
+            Some(entry) => Ok(entry.item),
+            None => self.later_node(start, number),
+        }
+    }
+
+    fn later_node(&mut self, start: usize, number: u32) -> Result<Md> {
+        let cx = self.cx;
+        let Some(index) = self.growing_index() else {
+            return Err(self.invalid(start, format_args!("`!{number}` is not defined")));
+        };
+        let item = cx.reserve_metadata(false);
+        *index.nodes.slot(&Ident::Number(number)) = Some(Entry { item, defined: false, offset: start as u32 });
+        Ok(item)
+    }
+
+    /// `!{...}` or `!DIKind(...)`.
+    pub fn node_content(&mut self) -> Result<Metadata> {
+        if self.eat_bytes("!DILocation(") {
+            return self.location().map(Metadata::Location);
+        }
+        self.expect(b'!')?;
+        if self.peek() == b'{' {
+            return self.node_list().map(Metadata::Tuple);
+        }
+        let kind = self.word();
+        if !kind.starts_with(b"DI") && kind != b"GenericDINode" {
+            return Err(self.expected("a metadata node"));
+        }
+        self.skip(kind);
+        self.expect(b'(')?;
+        if kind == b"DILocation" {
+            return self.location().map(Metadata::Location);
+        }
+        let mut fields = SmallVec::<[(Name, Field); 16]>::new();
+        self.list(b')', |p| {
+            let label = if kind == b"DIExpression" || kind == b"DIArgList" { &[] } else { p.field_label()? };
+            let value = if label == b"operands" { p.node_list().map(Field::List) } else { p.field() }?;
+            fields.push((p.recurring_name(label), value));
+            Ok(())
+        })?;
+        Ok(Metadata::Special(SpecialNode { kind: self.recurring_name(kind), fields: fields.into_iter().collect() }))
+    }
+
+    fn node_list(&mut self) -> Result<Box<[Option<Md>]>> {
+        let mut operands = SmallVec::<[Option<Md>; 8]>::new();
+        self.expect(b'{')?;
+        self.list(b'}', |p| p.nullable_metadata().map(|operand| operands.push(operand)))?;
+        Ok(operands[..].into())
+    }
+
+    fn nullable_metadata(&mut self) -> Result<Option<Md>> {
+        if self.eat_word("null") { Ok(None) } else { self.metadata().map(Some) }
+    }
+
+    fn field(&mut self) -> Result<Field> {
+        let (start, first) = (self.pos, self.name_at(self.pos));
+        if self.peek() == b'"' {
+            return self.interned_string().map(Field::String);
+        }
+        if first.is_empty() || first == b"null" || starts_type(first) {
+            return Ok(self.nullable_metadata()?.map_or(Field::Null, Field::Node));
+        }
+        let mut end = start + first.len();
+        self.seek(end);
+        while self.eat(b'|') {
+            if self.word().is_empty() {
+                return Err(self.expected("a flag"));
+            }
+            end = self.pos + self.word().len();
+            self.seek(end);
+        }
+        let text = &self.text[start..end];
+        let number = if text[0].is_ascii_alphabetic() { None } else { str::from_utf8(text).ok() };
+        Ok(number
+            .and_then(|text| text.parse().ok())
+            .map_or_else(|| Field::Words(self.recurring_name(text)), Field::Int))
+    }
+
+    /// What follows `!DILocation(`.
+    fn location(&mut self) -> Result<Location> {
+        let (start, mut scope) = (self.pos, None);
+        let (mut line, mut column, mut inlined_at) = (0, 0u16, None);
+        let (mut implicit_code, mut atom_group, mut atom_rank) = (false, 0, 0);
+        self.list(b')', |p| {
+            let start = p.pos;
+            match p.field_label()? {
+                b"line" => line = p.number()?,
+                b"column" => column = p.number()?,
+                b"scope" => scope = Some(p.node()?),
+                b"inlinedAt" => inlined_at = if p.eat_word("null") { None } else { Some(p.node()?) },
+                b"isImplicitCode" => implicit_code = p.constant(Type::I1)?.as_int() == Some(1),
+                b"atomGroup" => atom_group = p.number()?,
+                b"atomRank" => atom_rank = p.number()?,
+                _ => return Err(p.malformed(start, "`!DILocation` has no such field")),
+            }
+            Ok(())
+        })?;
+        let scope = scope.ok_or_else(|| self.invalid(start, "`!DILocation` needs a `scope`"))?;
+        Ok(Location { line, column: column.into(), scope, inlined_at, implicit_code, atom_group, atom_rank })
+    }
+
+    /// `!kind !node`
+    #[inline]
+    pub fn attachment(&mut self) -> Result<(MdKind, Md)> {
+        let kind = if self.eat_bytes("!tbaa ") {
+            MdKind::Known(KnownMd::Tbaa)
+        } else if self.eat_bytes("!dbg ") {
+            MdKind::Known(KnownMd::Dbg)
+        } else if self.peek() == b'!' {
+            self.metadata_name().map(|name| self.cx.md_kind(&name))?
+        } else {
+            return Err(self.expected("a metadata attachment"));
+        };
+        Ok((kind, self.node()?))
+    }
+
+    /// The attachments of an instruction, after their first comma, and its location.
+    pub fn instruction_attachments(&mut self) -> Result<(Attachments, Option<Md>)> {
+        let mut location = None;
+        self.caches.attachment_list.clear();
+        loop {
+            match self.attachment()? {
+                (MdKind::Known(KnownMd::Dbg), node) => location = Some(node),
+                attachment => self.caches.attachment_list.push(attachment),
+            }
+            if !self.eat(b',') {
+                break;
+            }
+        }
+        let list = &self.caches.attachment_list[..];
+        if list.is_empty() {
+            return Ok((Attachments::NONE, location));
+        }
+        let known = self.caches.attachments.get(list).copied();
+        let set = known.unwrap_or_else(|| self.cx.intern_attachments(list));
+        if known.is_none() {
+            self.caches.attachments.insert(list.into(), set);
+        }
+        Ok((set, location))
+    }
+}
+
+impl<'a> Parser<'_, 'a> {
+    #[inline]
+    fn field_label(&mut self) -> Result<&'a [u8]> {
+        let label = self.word();
+        if label.is_empty() || self.byte(self.pos + label.len()) != b':' {
+            return Err(self.expected("the label of a field"));
+        }
+        self.seek(self.pos + label.len() + 1);
+        Ok(label)
+    }
+}

@@ -1,0 +1,105 @@
+//! Names and numbers, and tables keyed by either.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use rustc_hash::FxHashMap;
+
+use crate::{Context, Label, Name};
+
+/// What follows a `%`, `@`, `!` or `$`.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) enum Ident<'a> {
+    Number(u32),
+    Name(Cow<'a, [u8]>),
+}
+
+impl Ident<'_> {
+    /// The name; empty for a number.
+    pub fn intern(&self, cx: &Context) -> Name {
+        if let Self::Name(name) = self { cx.name(name) } else { Name::EMPTY }
+    }
+
+    /// The label of the block that this names. The prefix tells `%7` from `%"7"`.
+    pub fn label(&self, cx: &Context) -> Label {
+        Label(match self {
+            Self::Number(number) => cx.name(number.to_string()),
+            Self::Name(name) => cx.name([b".", &name[..]].concat()),
+        })
+    }
+}
+
+impl fmt::Display for Ident<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Name(name) => String::from_utf8_lossy(name).fmt(f),
+        }
+    }
+}
+
+/// A map from [`Ident`]s. Small numbers index a vector.
+pub(super) struct Table<'a, T> {
+    dense: Vec<Option<T>>,
+    /// Numbers from here on are hashed, so that a gap in the numbering costs no more memory than the text does.
+    dense_limit: usize,
+    sparse: FxHashMap<u32, Option<T>>,
+    named: FxHashMap<Cow<'a, [u8]>, Option<T>>,
+}
+
+impl<'a, T: Copy> Table<'a, T> {
+    /// A table for the things defined in `text_size` bytes.
+    pub fn new(text_size: usize) -> Self {
+        Self { dense: Vec::new(), dense_limit: text_size / 8, sparse: Default::default(), named: Default::default() }
+    }
+
+    /// Empties the table, in time proportional to its latest use.
+    pub fn reset(&mut self, text_size: usize) {
+        let used = self.named.len();
+        self.named.clear();
+        self.named.shrink_to(8 * used + 256);
+        self.sparse = Default::default();
+        self.dense.clear();
+        self.dense_limit = text_size / 8;
+    }
+
+    #[inline]
+    pub fn numbered(&self, number: u32) -> Option<T> {
+        self.dense.get(number as usize).copied().unwrap_or_else(|| *self.sparse.get(&number)?)
+    }
+
+    #[inline]
+    pub fn get(&self, ident: &Ident<'_>) -> Option<T> {
+        match ident {
+            Ident::Number(number) => self.numbered(*number),
+            Ident::Name(name) => *self.named.get(&name[..])?,
+        }
+    }
+
+    #[inline]
+    pub fn slot(&mut self, ident: &Ident<'a>) -> &mut Option<T> {
+        match *ident {
+            Ident::Number(number) if (number as usize) < self.dense.len() => &mut self.dense[number as usize],
+            Ident::Number(number) => self.distant_slot(number),
+            Ident::Name(ref name) => self.named.entry(name.clone()).or_default(),
+        }
+    }
+
+    fn distant_slot(&mut self, number: u32) -> &mut Option<T> {
+        let index = number as usize;
+        if index >= self.dense_limit {
+            return self.sparse.entry(number).or_default();
+        }
+        self.dense.resize(self.dense_limit.min(index + 128), None);
+        &mut self.dense[index]
+    }
+
+    /// Every item, in no particular order.
+    pub fn items(&self) -> impl Iterator<Item = T> {
+        self.dense.iter().chain(self.sparse.values()).chain(self.named.values()).flatten().copied()
+    }
+
+    pub fn items_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.dense.iter_mut().chain(self.sparse.values_mut()).chain(self.named.values_mut()).flatten()
+    }
+}

@@ -1,0 +1,3 @@
+//! The rules of the IR.
+
+pub(crate) mod typing;

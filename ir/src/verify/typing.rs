@@ -1,0 +1,177 @@
+//! The types of computations, for instructions and constant expressions alike.
+
+use crate::{Constant, Context, Function, Op, Type, TypeKind, Value};
+
+/// A broken rule.
+pub(crate) type Rule<T = ()> = Result<T, &'static str>;
+
+/// `Err(rule)` unless it `holds`.
+#[inline(always)]
+pub(crate) fn require(holds: bool, rule: &'static str) -> Rule {
+    if holds { Ok(()) } else { Err(rule) }
+}
+
+/// The operands of an instruction or of a constant expression.
+pub(crate) trait Operands {
+    fn count(&self) -> usize;
+    fn ty(&self, index: usize) -> Type;
+    fn constant(&self, index: usize) -> Option<Constant>;
+}
+
+impl Operands for [Constant] {
+    fn count(&self) -> usize {
+        self.len()
+    }
+
+    fn ty(&self, index: usize) -> Type {
+        self[index].ty()
+    }
+
+    fn constant(&self, index: usize) -> Option<Constant> {
+        Some(self[index])
+    }
+}
+
+/// Values of a function.
+pub(crate) struct Values<'a>(pub &'a Function, pub &'a [Value]);
+
+impl Operands for Values<'_> {
+    #[inline]
+    fn count(&self) -> usize {
+        self.1.len()
+    }
+
+    #[inline]
+    fn ty(&self, index: usize) -> Type {
+        self.0.ty(self.1[index])
+    }
+
+    #[inline]
+    fn constant(&self, index: usize) -> Option<Constant> {
+        self.0.as_constant(self.1[index])
+    }
+}
+
+impl Type {
+    fn is_function(self) -> bool {
+        self.kind() == TypeKind::Function
+    }
+
+    /// Whether a struct or array may hold this type.
+    pub(crate) fn can_be_member(self) -> bool {
+        !matches!(self, Self::VOID | Self::LABEL | Self::METADATA | Self::TOKEN) && !self.is_function()
+    }
+
+    pub(crate) fn can_be_result(self) -> bool {
+        !matches!(self, Self::LABEL | Self::METADATA) && !self.is_function()
+    }
+
+    pub(crate) fn can_be_parameter(self) -> bool {
+        !matches!(self, Self::VOID | Self::LABEL) && !self.is_function()
+    }
+
+    /// Whether both are scalars, or vectors with the same lanes.
+    #[inline]
+    pub(crate) fn has_shape_of(self, other: Self) -> bool {
+        self.comparison() == other.comparison()
+    }
+}
+
+/// The type that a computation other than a cast has with these operands.
+#[inline]
+pub(crate) fn result_type(cx: &Context, op: Op, operands: &(impl Operands + ?Sized)) -> Rule<Type> {
+    let (least, most) = match op {
+        Op::FNeg | Op::Freeze => (1, 1),
+        Op::Binary(_) | Op::ICmp(_) | Op::FCmp(_) | Op::ExtractElement => (2, 2),
+        Op::Select | Op::InsertElement | Op::ShuffleVector => (3, 3),
+        Op::Gep(_) => (1, usize::MAX),
+        Op::ExtractValue => (2, usize::MAX),
+        Op::InsertValue => (3, usize::MAX),
+        _ => return Err("the operation computes no value from its operands"),
+    };
+    require((least..=most).contains(&operands.count()), "the number of operands is wrong")?;
+    let first = operands.ty(0);
+    let (is_int, is_float) = (first.scalar().is_int(), first.scalar().is_float());
+    if matches!(op, Op::Binary(_) | Op::ICmp(_) | Op::FCmp(_) | Op::ShuffleVector) {
+        require(operands.ty(1) == first, "both operands must have the same type")?;
+    }
+    match op {
+        Op::Binary(op) if !op.is_float() => require(is_int, "the operands must be integers").map(|()| first),
+        Op::Binary(_) | Op::FNeg => require(is_float, "the operands must be floats").map(|()| first),
+        Op::ICmp(_) if is_int || first.scalar().is_pointer() => Ok(first.comparison()),
+        Op::ICmp(_) => Err("`icmp` compares integers or pointers"),
+        Op::FCmp(_) => require(is_float, "`fcmp` compares floats").map(|()| first.comparison()),
+        Op::Gep(element) => gep_type(cx, element, operands),
+        Op::Select => {
+            let ty = operands.ty(1);
+            require(ty == operands.ty(2) && ty.can_be_member(), "both choices must be values of the same type")?;
+            require(first == Type::I1 || first == ty.comparison(), "the condition must be `i1`, or one for each lane")?;
+            Ok(ty)
+        }
+        Op::ExtractValue => member_type(cx, operands, 1),
+        Op::InsertValue => {
+            require(member_type(cx, operands, 2)? == operands.ty(1), "the value must have the type of the member")?;
+            Ok(first)
+        }
+        Op::ExtractElement | Op::InsertElement => {
+            require(first.is_vector() && operands.ty(least - 1).is_int(), "this needs a vector and an integer index")?;
+            if op == Op::ExtractElement {
+                return Ok(first.scalar());
+            }
+            require(operands.ty(1) == first.scalar(), "the element must have the type of a lane").map(|()| first)
+        }
+        Op::ShuffleVector => shuffle_type(cx, first, operands.constant(2).ok_or("the mask must be a constant")?),
+        _ => require(first.can_be_member(), "the operand must be a value").map(|()| first),
+    }
+}
+
+#[inline]
+fn gep_type(cx: &Context, mut element: Type, operands: &(impl Operands + ?Sized)) -> Rule<Type> {
+    let mut ty = operands.ty(0);
+    require(ty.scalar().is_pointer(), "the base must be a pointer")?;
+    require(cx.is_sized(element), "the type to step over must have a size")?;
+    for position in 1..operands.count() {
+        let index = operands.ty(position);
+        require(index.scalar().is_int(), "an index must be an integer")?;
+        if index.is_vector() {
+            require(!ty.is_vector() || ty.has_shape_of(index), "all vector operands must have the same lanes")?;
+            ty = index.with_scalar(ty.scalar()).ok_or("the address space is too high for a vector")?;
+        }
+        element = if position == 1 {
+            element
+        } else if element.is_struct() {
+            let field = operands.constant(position).and_then(|index| cx.as_splat(index)?.as_int());
+            let field =
+                field.filter(|_| index.scalar() == Type::I32).ok_or("a field is chosen by an `i32` constant")?;
+            cx.member_type(element, field).ok_or("the struct has no such field")?
+        } else if element.is_vector() {
+            element.scalar()
+        } else {
+            cx.as_sequence(element).ok_or("there are more indices than the type has levels")?.0
+        };
+    }
+    Ok(ty)
+}
+
+fn member_type(cx: &Context, operands: &(impl Operands + ?Sized), first_index: usize) -> Rule<Type> {
+    (first_index..operands.count()).try_fold(operands.ty(0), |ty, position| {
+        let Some(Constant::Int(Type::I32, index)) = operands.constant(position) else {
+            return Err("an index must be an `i32` constant");
+        };
+        cx.member_type(ty, index).filter(|_| ty.is_aggregate()).ok_or("the aggregate has no such member")
+    })
+}
+
+fn shuffle_type(cx: &Context, vector: Type, mask: Constant) -> Rule<Type> {
+    let shaped = vector.is_vector() && mask.ty().is_vector() && vector.is_scalable() == mask.ty().is_scalable();
+    require(shaped && mask.ty().scalar() == Type::I32, "a shuffle takes two vectors and a vector of `i32`")?;
+    let fits = |lane: Constant| {
+        lane.is_undefined() || lane.as_int().is_some_and(|i| Some(i / 2) < vector.lanes().map(u64::from))
+    };
+    let valid = match cx.as_compound(mask) {
+        Some(crate::Compound::Aggregate(lanes)) => lanes.iter().copied().all(fits),
+        compound => compound.is_none(),
+    };
+    require(valid, "each lane of the mask must name a lane of the operands")?;
+    Ok(mask.ty().with_scalar(vector.scalar()).expect("it is the element of a vector"))
+}
