@@ -1,6 +1,9 @@
 //! From selected instructions to code that is ready to emit.
 
+use crate::flow::Flow;
 use crate::mir::MachineFunction;
+use crate::regalloc::Allocator;
+use crate::{frame, layout, peephole};
 
 /// How hard to work on a function.
 #[derive(Clone, Copy, Default, Debug)]
@@ -27,13 +30,27 @@ pub enum FinishError {
 
 /// Allocates registers, builds the frame and lays out the blocks. It keeps its buffers from function to function.
 #[derive(Default)]
-pub struct Finisher {}
+pub struct Finisher {
+    flow: Flow,
+    allocator: Allocator,
+    layout: layout::Scratch,
+    frame: frame::Scratch,
+}
 
 impl Finisher {
     /// Makes a selected function ready to emit.
-    pub fn finish(&mut self, func: &mut MachineFunction, _options: FinishOptions) -> Result<(), FinishError> {
+    pub fn finish(&mut self, func: &mut MachineFunction, options: FinishOptions) -> Result<(), FinishError> {
         func.end_block();
-        func.layout.extend(func.blocks.keys());
-        Ok(())
+        self.flow.compute(func, options.optimize);
+        let pointers = frame::Pointers::choose(func)?;
+        let usage = self.allocator.run(func, &self.flow, pointers.allocatable(), options)?;
+        if options.optimize {
+            frame::share_locals(func, &self.flow, &mut self.frame);
+            peephole::run(func);
+            layout::arrange(func, &self.flow, &mut self.layout);
+        } else {
+            layout::keep_order(func, &self.flow);
+        }
+        frame::build(func, pointers, usage, &mut self.frame)
     }
 }

@@ -4,7 +4,12 @@ mod compile;
 mod emit;
 mod error;
 mod finish;
+mod flow;
+mod frame;
+mod layout;
 pub mod mir;
+mod peephole;
+mod regalloc;
 mod select;
 pub mod x86;
 

@@ -14,6 +14,10 @@ pub struct SlotData {
     pub align: u32,
     /// Whether the allocator made it, so that its address never escapes.
     pub is_spill: bool,
+    /// Another slot whose memory it uses, being never in use at the same time.
+    pub shares: Option<StackSlot>,
+    /// Its distance from its base register, once the frame is laid out.
+    pub(crate) offset: i32,
 }
 
 /// A point where a slot's contents begin or cease to matter. A slot without any matters throughout.
@@ -58,6 +62,8 @@ pub struct Frame {
     pub naked: bool,
     /// The slot of the stack protector's canary, which goes above all others.
     pub canary: Option<StackSlot>,
+    /// The registers that the incoming arguments and the locals are addressed from, once the frame is laid out.
+    pub(crate) bases: [Reg; 2],
 }
 
 impl Frame {
@@ -78,7 +84,19 @@ impl Frame {
 
     /// A new local slot.
     pub fn add_slot(&mut self, size: u64, align: u32) -> StackSlot {
-        self.slots.push(SlotData { size, align, is_spill: false })
+        self.slots.push(SlotData { size, align, ..SlotData::default() })
+    }
+
+    /// Where a slot is, between the prologue and the epilogues of a finished function.
+    #[inline]
+    pub fn address(&self, slot: StackSlot) -> Address {
+        let base = *[self.bases[0], Reg::RSP].get(slot.index()).unwrap_or(&self.bases[1]);
+        Address::new(base, self.slots[self.owner(slot)].offset)
+    }
+
+    /// The slot that owns the memory of `slot`.
+    pub(crate) fn owner(&self, slot: StackSlot) -> StackSlot {
+        self.slots[slot].shares.unwrap_or(slot)
     }
 
     /// Makes room for the stack arguments of a call.
@@ -109,6 +127,7 @@ impl Frame {
             calls_returns_twice: false,
             naked: false,
             canary: None,
+            bases: [Reg::RSP; 2],
         }
     }
 

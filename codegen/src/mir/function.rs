@@ -8,7 +8,7 @@ use cranelift_entity::{EntityRef, PrimaryMap};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{Assembly, Clause, Frame, Handler, Lifetime, Operand, Site, SiteData, Variable};
-use crate::x86::{Constant, Inst, JumpTable, Label, Props, Reg, RegClass, RegSet, Size, StackSlot, Symbol};
+use crate::x86::{Constant, Inst, JumpTable, Label, Op, Props, Reg, RegClass, RegSet, Size, Slot, StackSlot, Symbol};
 
 /// A run of entries in one of a function's flat vectors.
 #[derive(Clone, Copy, PartialEq, Eq, Default, Debug)]
@@ -70,6 +70,14 @@ impl Weight {
     pub fn value(self) -> f32 {
         let (Weight::Guessed(value) | Weight::Known(value)) = self;
         value
+    }
+
+    /// The weight of two edges to one block.
+    pub(crate) fn plus(self, other: Weight) -> Weight {
+        match (self, other) {
+            (Weight::Guessed(a), Weight::Guessed(b)) => Weight::Guessed(a + b),
+            _ => Weight::Known(self.value() + other.value()),
+        }
     }
 }
 
@@ -215,6 +223,25 @@ impl MachineFunction {
         self.regs[reg.virtual_index()].name = original;
     }
 
+    /// The register of which the one with this index is a name. Later calls find it at once.
+    #[inline]
+    pub(crate) fn resolve_alias(&mut self, index: usize) -> Reg {
+        let mut name = self.regs[index].name;
+        // Copies in unreachable code can form a cycle.
+        for _ in 0..self.regs.len() {
+            let next = self.regs[name.virtual_index()].name;
+            if next == name {
+                break;
+            }
+            name = next;
+        }
+        let mut step = index;
+        while self.regs[step].name != name {
+            step = std::mem::replace(&mut self.regs[step].name, name).virtual_index();
+        }
+        name
+    }
+
     /// The register that `inst` computes, usable anywhere in the function. Equal recipes give the same register.
     ///
     /// `inst` has an empty `dst` and no source register, leaves the flags alone, and always gives the same value: an
@@ -230,6 +257,11 @@ impl MachineFunction {
         self.regs[reg.virtual_index()].recipe = self.recipes.push(inst).into();
         self.remats.insert(key, reg);
         reg
+    }
+
+    /// A register whose contents do not matter, and which costs nothing.
+    pub fn undefined(&mut self, class: RegClass) -> Reg {
+        self.remat(class, Size::S32, Inst::new(Op::Undef, Size::S32))
     }
 
     /// A new, empty block.
@@ -270,7 +302,11 @@ impl MachineFunction {
     /// Appends an instruction to the block being filled.
     #[inline]
     pub fn push(&mut self, inst: Inst) {
-        self.insts.push(inst);
+        if inst.op == Op::Copy && inst.reg(Slot::Dst).is_virtual() && inst.reg(Slot::Rm).is_virtual() {
+            self.alias(inst.reg(Slot::Dst), inst.reg(Slot::Rm));
+        } else {
+            self.insts.push(inst);
+        }
     }
 
     /// Appends an instruction with an operand list, whose other fields can then be set in [`sites`](Self::sites).
@@ -366,6 +402,13 @@ impl MachineFunction {
     /// The blocks that the assembly at a site may jump to.
     pub fn site_labels(&self, site: Site) -> &[Label] {
         &self.labels[self.sites[site].labels.range()]
+    }
+
+    /// Whether the block's `jmp` follows assembly that may jump elsewhere.
+    #[inline]
+    pub(crate) fn ends_in_assembly(&self, block: Label) -> bool {
+        let mut before_jump = self.block_insts(block).iter().rev().skip(1).filter(|inst| !inst.has(Props::NOTE));
+        before_jump.next().and_then(Site::of).is_some_and(|site| !self.sites[site].labels.is_empty())
     }
 
     /// The targets of a jump table.

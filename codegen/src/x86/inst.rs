@@ -460,6 +460,34 @@ impl Inst {
         self.has(Props::TIED) && has_both && !(vex && self.has(Props::SSE))
     }
 
+    /// Whether this loads or stores a register's low bytes unchanged, and does nothing else.
+    #[inline]
+    pub fn is_plain_move(&self) -> bool {
+        use Op::*;
+        matches!(self.op, Mov | Movss | Movsd | Movups | Movaps | Movupd | Movapd | Movdqu | Movdqa)
+    }
+
+    /// Whether this may push a return address, and so needs an aligned stack with nothing kept below it.
+    #[inline]
+    pub fn may_call(&self) -> bool {
+        matches!(self.op, Op::Call | Op::CallTls | Op::InlineAsm)
+    }
+
+    /// Whether this is a `jmp` to a computed address, other than through a jump table.
+    #[inline]
+    pub fn is_computed_jump(&self) -> bool {
+        self.op == Op::Jmp && self.form() != Form::Imm
+    }
+
+    /// The block that a direct `jmp` or a `jcc` goes to.
+    #[inline]
+    pub fn jump_target(&self) -> Option<Label> {
+        match (self.op, self.form(), self.anchor()) {
+            (Op::Jmp | Op::Jcc, Form::Imm, Some(Anchor::Label(label))) => Some(label),
+            _ => None,
+        }
+    }
+
     /// Whether `a` and `rm` may change places.
     #[inline]
     pub fn commutes(&self) -> bool {

@@ -1,0 +1,197 @@
+//! Prologues and epilogues, with their notes for the unwinder.
+//!
+//! Each is a small block of its own that is slipped into the layout, so no other instruction moves.
+
+use super::Shape;
+use crate::mir::{MachineFunction, Span};
+use crate::x86::{Address, Cfi, Cond, Inst, Label, Op, Reg, Size};
+
+/// A frame of more guard pages than this is probed by a loop.
+const UNROLLED_PROBES: i32 = 4;
+
+pub(super) fn insert(func: &mut MachineFunction, shape: &Shape, old_layout: &mut Vec<Label>) {
+    if shape.pushed_bytes() == 8 && shape.lowered == 0 && shape.stored.is_empty() {
+        return;
+    }
+    std::mem::swap(old_layout, &mut func.layout);
+    func.layout.clear();
+    let mut writer = Writer { func, shape, depth: 8 };
+    for (position, &block) in old_layout.iter().enumerate() {
+        let mut body = block;
+        if position == 0 {
+            // The entry keeps its label, and its instructions get another.
+            body = writer.func.blocks.push(writer.func.blocks[block]);
+            writer.start(block);
+            writer.prologue();
+            writer.func.end_block();
+        }
+        writer.func.layout.push(body);
+        let insts = writer.func.blocks[body].insts;
+        if let Some(&exit) =
+            writer.func.block_insts(body).last().filter(|last| matches!(last.op, Op::Ret | Op::TailCall))
+        {
+            writer.func.blocks[body].insts = Span { end: insts.end - 1, ..insts };
+            writer.epilogue(exit, position + 1 < old_layout.len());
+        }
+    }
+}
+
+struct Writer<'a> {
+    func: &'a mut MachineFunction,
+    shape: &'a Shape,
+    /// How far `rsp` is below the call frame address.
+    depth: i32,
+}
+
+impl Writer<'_> {
+    fn start(&mut self, block: Label) {
+        self.func.start_block(block);
+        self.func.layout.push(block);
+    }
+
+    fn start_new(&mut self) -> Label {
+        let block = self.func.new_block();
+        self.start(block);
+        block
+    }
+
+    fn note(&mut self, note: Cfi) {
+        self.func.push(Inst::cfi(note));
+    }
+
+    /// Appends an instruction that lowers `rsp` by `bytes`.
+    fn descend(&mut self, inst: Inst, bytes: i32) {
+        self.func.push(inst);
+        self.depth += bytes;
+        if !self.shape.pointers.has_frame_pointer {
+            self.note(Cfi::DefCfaOffset(self.depth));
+        }
+    }
+
+    fn prologue(&mut self) {
+        let push = |reg| Inst::new(Op::Push, Size::S64).rm(reg);
+        let shape = self.shape;
+        self.depth = 8;
+        if shape.pointers.has_frame_pointer {
+            self.func.push(push(Reg::RBP));
+            self.depth = 16;
+            self.note(Cfi::DefCfaOffset(16));
+            self.note(Cfi::Offset(Reg::RBP, -16));
+            self.func.push(Inst::copy(Size::S64, Reg::RBP, Reg::RSP));
+            self.note(Cfi::DefCfaRegister(Reg::RBP));
+        }
+        let first = self.depth + 8;
+        shape.pushed.iter().for_each(|reg| self.descend(push(reg), 8));
+        for (reg, depth) in shape.pushed.iter().zip((first..).step_by(8)) {
+            self.note(Cfi::Offset(reg, -depth));
+        }
+        if let Some(align) = shape.pointers.realign {
+            self.realign(align as i32);
+        }
+        self.lower(shape.lowered);
+        if let Some(base) = shape.pointers.base {
+            self.func.push(Inst::copy(Size::S64, base, Reg::RSP));
+        }
+        for &(reg, slot, size) in &shape.stored {
+            self.func.push(Inst::store(size, reg, Address::slot(slot)));
+        }
+    }
+
+    fn guard_page(&self) -> Option<i32> {
+        self.func.frame.probe_size.map(|size| (size.clamp(16, 1 << 30) & !15) as i32)
+    }
+
+    fn realign(&mut self, align: i32) {
+        let Some(page) = self.guard_page() else {
+            return self.func.push(on_stack_pointer(Op::And, -align));
+        };
+        // Rounding down could step over a guard page, so the pages that it can reach are touched first.
+        if align > page {
+            self.lower(align);
+            self.func.push(on_stack_pointer(Op::Add, align));
+        }
+        self.func.push(on_stack_pointer(Op::And, -align));
+        self.func.push(probe());
+    }
+
+    /// Lowers `rsp`, touching each guard page on the way if the function asks for that.
+    fn lower(&mut self, mut bytes: i32) {
+        if let Some(page) = self.guard_page().filter(|&page| bytes >= page) {
+            let pages = bytes / page;
+            if pages > UNROLLED_PROBES {
+                self.probe_in_loop(pages * page, page);
+            } else {
+                for _ in 0..pages {
+                    self.descend(on_stack_pointer(Op::Sub, page), page);
+                    self.func.push(probe());
+                }
+            }
+            bytes %= page;
+        }
+        match bytes {
+            0 => {}
+            8 => self.descend(Inst::new(Op::Push, Size::S64).rm(Reg::RAX), 8),
+            _ => self.descend(on_stack_pointer(Op::Sub, bytes), bytes),
+        }
+    }
+
+    fn probe_in_loop(&mut self, bytes: i32, page: i32) {
+        let tracks_stack_pointer = !self.shape.pointers.has_frame_pointer;
+        self.func.push(Inst::new(Op::Lea, Size::S64).dst(Reg::R11).mem(Address::new(Reg::RSP, -bytes)));
+        self.depth += bytes;
+        if tracks_stack_pointer {
+            self.note(Cfi::DefCfa(Reg::R11, self.depth));
+        }
+        let again = self.start_new();
+        self.func.push(on_stack_pointer(Op::Sub, page));
+        self.func.push(probe());
+        self.func.push(Inst::new(Op::Cmp, Size::S64).a(Reg::RSP).rm(Reg::R11));
+        self.func.push(Inst::branch(Cond::Ne, again));
+        self.start_new();
+        if tracks_stack_pointer {
+            self.note(Cfi::DefCfaRegister(Reg::RSP));
+        }
+    }
+
+    fn epilogue(&mut self, exit: Inst, code_follows: bool) {
+        let pop = |reg| Inst::new(Op::Pop, Size::S64).dst(reg);
+        let shape = self.shape;
+        let depth = shape.pushed_bytes() + shape.lowered;
+        self.depth = depth;
+        self.start_new();
+        for &(reg, slot, size) in &shape.stored {
+            self.func.push(Inst::load(size, reg, Address::slot(slot)));
+        }
+        if shape.pointers.realign.is_some() || self.func.frame.moves_stack_pointer {
+            let last_pushed = Address::new(Reg::RBP, 16 - shape.pushed_bytes());
+            self.func.push(Inst::new(Op::Lea, Size::S64).dst(Reg::RSP).mem(last_pushed));
+        } else if shape.lowered != 0 {
+            self.descend(on_stack_pointer(Op::Add, shape.lowered), -shape.lowered);
+        }
+        for index in (0..16).rev().filter(|&index| shape.pushed.contains(Reg::physical(index))) {
+            self.descend(pop(Reg::physical(index)), -8);
+        }
+        if shape.pointers.has_frame_pointer {
+            self.func.push(pop(Reg::RBP));
+            self.note(Cfi::DefCfa(Reg::RSP, 8));
+        }
+        self.func.push(exit);
+        if code_follows {
+            self.note(if shape.pointers.has_frame_pointer {
+                Cfi::DefCfa(Reg::RBP, 16)
+            } else {
+                Cfi::DefCfaOffset(depth)
+            });
+        }
+        self.func.end_block();
+    }
+}
+
+fn on_stack_pointer(op: Op, operand: i32) -> Inst {
+    Inst::new(op, Size::S64).dst(Reg::RSP).a(Reg::RSP).imm(operand)
+}
+
+/// Touches the top of the stack without changing it.
+fn probe() -> Inst {
+    Inst::new(Op::Or, Size::S64).imm_to_mem(0, Address::new(Reg::RSP, 0))
+}

@@ -1,0 +1,123 @@
+//! Which registers are spoken for at each point: the planner's stand-in for an interference graph.
+//!
+//! One pass over a segment's points yields its conflicts with all registers at once, and a segment that spans its whole
+//! block costs one look at the block's summary.
+
+use super::super::ranges::{Demand, Fuel, Point, Ranges, Scope, Segment, SegmentId};
+use crate::x86::{Reg, RegClass, RegSet};
+
+/// How much of a long local value's life counts. The walk spills the longest first anyway.
+const LOCAL_REACH: usize = 256;
+
+/// The registers that may be handed out.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Capacity {
+    allocatable: RegSet,
+    counts: [u8; 2],
+}
+
+impl Capacity {
+    pub fn new(allocatable: RegSet) -> Capacity {
+        let counts = [RegSet::GENERAL, RegSet::VECTOR].map(|class| (allocatable & class).len() as u8);
+        Capacity { allocatable, counts }
+    }
+
+    #[inline]
+    pub fn registers(self, class: RegClass) -> RegSet {
+        self.allocatable & RegSet::of_class(class)
+    }
+}
+
+/// Starts the pressure at what the values outside the plan need.
+pub(super) fn count_locals(ranges: &mut Ranges) {
+    for segment in ranges.segments.values() {
+        let value = &ranges.values[segment.value];
+        if value.scope == Scope::Global || segment.live_in {
+            continue;
+        }
+        let class = segment.value.class() as usize;
+        let hinted = if value.hint.is_physical() { RegSet::EMPTY.with(value.hint) } else { RegSet::EMPTY };
+        let reach = if value.scope == Scope::Local { LOCAL_REACH } else { 1 };
+        let peak = &mut ranges.blocks[segment.node].peak;
+        for demand in ranges.demands[segment.points()].iter_mut().take(reach) {
+            demand.pressure[class] = demand.pressure[class].saturating_add(1);
+            demand.hinted |= hinted;
+            peak.pressure[class] = peak.pressure[class].max(demand.pressure[class]);
+        }
+        peak.hinted |= hinted;
+    }
+}
+
+/// The registers that cannot hold a segment throughout, and those that local values would like meanwhile.
+#[inline]
+pub(super) fn conflicts(ranges: &Ranges, segment: &Segment, capacity: Capacity, fuel: &mut Fuel) -> (RegSet, RegSet) {
+    let block = &ranges.blocks[segment.node];
+    let class = segment.value.class();
+    let mut peak = block.peak;
+    if !(segment.live_in && segment.live_out) {
+        fuel.burn(segment.points().len());
+        peak = Demand::default();
+        let mut clobbered = RegSet::EMPTY;
+        for demand in &ranges.demands[segment.points()] {
+            // The instruction at the last point reads the value before it clobbers anything.
+            peak.clobbered |= std::mem::replace(&mut clobbered, demand.clobbered);
+            peak.claimed |= demand.claimed;
+            peak.hinted |= demand.hinted;
+            peak.pressure[class as usize] = peak.pressure[class as usize].max(demand.pressure[class as usize]);
+        }
+    }
+    let all = capacity.registers(class);
+    let pressure = peak.pressure[class as usize].saturating_add(block.through_count[class as usize]);
+    let full = pressure >= capacity.counts[class as usize];
+    (if full { all } else { (peak.clobbered | peak.claimed | block.through) & all }, peak.hinted)
+}
+
+/// The first and the last instruction of a segment across which its value cannot stay in `reg`, and whether it can be
+/// there to begin with. The segment has a conflict with `reg`.
+pub(super) fn locate_conflicts(
+    ranges: &Ranges,
+    segment: &Segment,
+    reg: Reg,
+    capacity: Capacity,
+) -> (Point, Point, bool) {
+    let block = &ranges.blocks[segment.node];
+    if block.through.contains(reg) {
+        return (segment.from, segment.to, false);
+    }
+    let class = reg.class() as usize;
+    let room = capacity.counts[class].saturating_sub(block.through_count[class]);
+    let is_taken = |point: Point| {
+        let demand = &ranges.demands[point as usize];
+        demand.claimed.contains(reg) || demand.pressure[class] >= room
+    };
+    let can_start = !is_taken(segment.from);
+    if !segment.is_read() && segment.live_in {
+        return (segment.from, segment.to, can_start);
+    }
+    let is_lost = |&point: &Point| ranges.demands[point as usize].clobbered.contains(reg) || is_taken(point + 1);
+    let mut crossed = segment.from..segment.to - 1;
+    let first = if can_start { crossed.clone().find(is_lost) } else { None };
+    (first.unwrap_or(segment.from), crossed.rfind(is_lost).unwrap_or(segment.from), can_start)
+}
+
+/// Takes a segment's planned register out of what later pieces may have.
+#[inline]
+pub(super) fn claim(ranges: &mut Ranges, id: SegmentId) {
+    let segment = &ranges.segments[id];
+    let (reg, class) = (segment.planned, segment.value.class() as usize);
+    let block = &mut ranges.blocks[segment.node];
+    if block.through.contains(reg) {
+        return;
+    }
+    if segment.live_in && segment.live_out && !block.peak.claimed.contains(reg) {
+        block.through.insert(reg);
+        block.through_count[class] += 1;
+        return;
+    }
+    block.peak.claimed.insert(reg);
+    for demand in ranges.demands[segment.points()].iter_mut().filter(|demand| !demand.claimed.contains(reg)) {
+        demand.claimed.insert(reg);
+        demand.pressure[class] = demand.pressure[class].saturating_add(1);
+        block.peak.pressure[class] = block.peak.pressure[class].max(demand.pressure[class]);
+    }
+}
