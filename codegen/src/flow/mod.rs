@@ -94,7 +94,7 @@ pub(crate) struct Flow {
 impl Flow {
     /// Numbers the blocks of a selected function. Loops and frequencies are found only to `optimize`.
     pub fn compute(&mut self, func: &mut MachineFunction, optimize: bool) {
-        indirect::merge_jumps(func);
+        indirect::separate_jumps(func);
         self.cfg.compute_graph(func.blocks.len(), Block::new(0), |block, targets| {
             targets.extend(func.block_edges(Label::new(block.index())).iter().map(|edge| Block::new(edge.to.index())));
         });

@@ -30,6 +30,7 @@ mod dump;
 mod frame;
 mod function;
 mod site;
+mod weights;
 
 pub use assembly::{AsmOperand, Assembly};
 pub use frame::{Frame, Lifetime, SlotData, Variable};

@@ -200,7 +200,15 @@ impl Checker<'_> {
                 }
             }
             _ => {
-                let values = self.recipes.get(&inst.dst(Reg::NONE)).ok_or_else(|| format!("`{inst:?}` is no move"))?;
+                let mut recipe = inst.dst(Reg::NONE);
+                if let Some(Anchor::Label(label)) = inst.anchor() {
+                    // A block's address may have passed to another.
+                    let name = self.after.blocks[label].address_of;
+                    let original =
+                        self.before.blocks.iter().find(|(_, data)| name.is_some() && data.address_of == name);
+                    recipe = recipe.with(Slot::Rm, Anchor::Label(original.map_or(label, |(label, _)| label)).into());
+                }
+                let values = self.recipes.get(&recipe).ok_or_else(|| format!("`{inst:?}` is no move"))?;
                 state.clear(reg(Slot::Dst));
                 state.0.extend(values.iter().map(|&value| Fact { place: reg(Slot::Dst), value, bytes: u32::MAX }));
             }
@@ -277,7 +285,10 @@ impl Checker<'_> {
                 return Err(format!("{value:?} may not be in {reg:?}"));
             }
             if !new.is_def(slot) {
-                self.read(value, reg, state)?;
+                let overwritten =
+                    slot == Slot::A && new.is_tied(self.after.vex) && expected.reg(Slot::Dst).is_virtual();
+                let limit = overwritten.then(|| new.size.bytes().max(self.bytes(expected.reg(Slot::Dst))));
+                self.read(value, reg, limit, state)?;
                 let restored = new.op == Op::TailCall && self.before.frame.callee_saved.contains(reg);
                 if new.early_clobbers().contains(reg) || restored {
                     return Err(format!("{reg:?} is overwritten before it is read"));
@@ -304,15 +315,17 @@ impl Checker<'_> {
                 return Err(format!("{:?} may not be in {reg:?}", operand.reg));
             }
             match operand.role {
-                Role::Use => self.read(self.resolve(operand.reg), reg, state)?,
+                Role::Use => self.read(self.resolve(operand.reg), reg, None, state)?,
                 _ => results.push((operand.reg, Place::Reg(reg))),
             }
         }
         Ok(())
     }
 
-    fn read(&self, value: Reg, reg: Reg, state: &State) -> Checked {
-        if self.is_undefined(value) || state.bytes_of(Place::Reg(reg), value) >= Some(self.bytes(value)) {
+    /// Checks that `reg` holds the value, or at least its first `limit` bytes.
+    fn read(&self, value: Reg, reg: Reg, limit: Option<u32>, state: &State) -> Checked {
+        let bytes = self.bytes(value).min(limit.unwrap_or(u32::MAX));
+        if self.is_undefined(value) || state.bytes_of(Place::Reg(reg), value) >= Some(bytes) {
             return Ok(());
         }
         let places: Vec<&Fact> = state.0.iter().filter(|fact| fact.value == value).collect();

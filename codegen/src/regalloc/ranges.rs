@@ -221,13 +221,6 @@ impl Ranges {
         std::iter::successors(self.values[value].segments.expand(), |&id| self.segments[id].sibling.expand())
     }
 
-    /// The segments that are live into a block.
-    #[inline]
-    pub fn live_in(&self, node: Node) -> impl Iterator<Item = &Segment> {
-        let segment = |id: PackedOption<SegmentId>| id.map(|id| &self.segments[id]);
-        std::iter::successors(segment(self.blocks[node].live_in), move |previous| segment(previous.neighbour))
-    }
-
     /// The values of the web that `leader` leads.
     #[inline]
     pub fn members(&self, leader: Reg) -> impl Iterator<Item = Reg> {

@@ -3,7 +3,7 @@
 use cranelift_entity::EntityRef;
 use gepard_analysis::{Cfg, DomTree};
 use gepard_ir::Block;
-use proptest::prelude::RngCore;
+use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
 use super::checker;
@@ -76,8 +76,8 @@ impl Generator<'_> {
             8 | 9 => inst(Op::Mov).mem(Address::new(a, 0).indexed(b, 2)).dst(self.define(General)),
             10 => inst(Op::Mov).a(c).to_mem(Address::new(a, 0).indexed(b, 2)),
             11 => inst(Op::Cmp).a(a).rm(b),
-            12 => inst(Op::Addsd).a(x).rm(y).dst(self.define(Vector)),
-            13 => inst(Op::Psubd).a(x).rm(y).dst(self.define(Vector)),
+            12 => Inst::new(Op::Addsd, Size::S64).a(x).rm(y).dst(self.define(Vector)),
+            13 => Inst::new(Op::Psubd, Size::S128).a(x).rm(y).dst(self.define(Vector)),
             14 if self.below(4) == 0 => return self.assembly(Span::default()),
             14 => inst(Op::Shld).a(a).b(b).rm(c).dst(self.define(General)),
             _ => return self.call(None),
@@ -176,7 +176,12 @@ impl Generator<'_> {
             };
             (exit, targets.into_iter().map(Label::new).collect())
         };
-        (0..count).map(block).collect()
+        let mut graph: Vec<(Exit, Vec<Label>)> = (0..count).map(block).collect();
+        // Some computed jumps have the same targets, as in an interpreter.
+        if let Some(dispatch) = graph.iter().find(|(exit, _)| *exit == Exit::Computed).cloned() {
+            graph[self.below(count)] = dispatch;
+        }
+        graph
     }
 
     fn function(&mut self) {
