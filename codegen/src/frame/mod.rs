@@ -113,6 +113,11 @@ pub(crate) fn build(
             inst.disp = inst.disp.wrapping_add(address.disp);
         }
     }
+    for variable in &mut func.variables {
+        if let Some(Anchor::Slot(slot)) = variable.address.base.anchor() {
+            variable.address = func.frame.address(slot).offset(variable.address.disp);
+        }
+    }
     Ok(())
 }
 
