@@ -11,6 +11,7 @@
 mod macros;
 
 mod apint;
+mod attribute_table;
 mod attributes;
 mod builder;
 mod call;
@@ -56,3 +57,4 @@ pub use op::{Access, BinOp, CastOp, Flags, FloatPredicate, IntPredicate, Op, Ord
 pub use read::{Bodies, BodyReader, ReadError, ReadErrorKind, ReadOptions, SourcePosition, parse, read, read_lazily};
 pub use target::{AddressMode, NarrowTarget, Target, X86_64};
 pub use types::{FloatKind, FunctionType, StructBody, Type, TypeData, TypeKind};
+pub use verify::{Culprit, Verifier, VerifyError, verify, verify_function};

@@ -107,14 +107,15 @@ impl Printer<'_> {
     fn block_address(&mut self, ty: Type, function: GlobalId, label: Label) {
         let known = self.labels.get(&(function, label)).cloned();
         // A lone function knows nothing of the blocks of others.
-        let Some(block) = known.or_else(|| self.present.is_none().then(|| self.cx.bytes(label.0).to_vec())) else {
+        let Some(block) = known.or_else(|| self.present.is_none().then(|| [b"%", self.cx.bytes(label.0)].concat()))
+        else {
             self.put("inttoptr (i32 1 to ");
             self.ty(ty);
             return self.put(")");
         };
         self.put("blockaddress(");
         self.symbol(function);
-        self.put(", %");
+        self.put(", ");
         self.out.extend_from_slice(&block);
         self.put(")");
     }

@@ -13,8 +13,7 @@ impl Printer<'_> {
             let is_entry = func.prev_block(block).is_none();
             if !is_entry || func.block_name(block).is_some() {
                 self.put_if(!is_entry, "\n");
-                self.block_name(block);
-                self.put(":\n");
+                self.block_label(block);
             }
             for inst in func.insts(block) {
                 if func.has_debug_records() {
@@ -50,7 +49,7 @@ impl Printer<'_> {
     fn target(&mut self, before: &str, block: Option<&Block>) {
         if let Some(&block) = block {
             self.put(before);
-            self.put("label %");
+            self.put("label ");
             self.block_name(block);
         }
     }
@@ -116,7 +115,7 @@ impl Printer<'_> {
                 self.list(func.incoming(inst), |p, (value, block)| {
                     p.put("[ ");
                     p.value(func, value);
-                    p.put(", %");
+                    p.put(", ");
                     p.block_name(block);
                     p.put(" ]");
                 });
@@ -308,8 +307,7 @@ impl Printer<'_> {
 
     fn debug_value(&mut self, func: &Function, value: Value) {
         let value = func.resolve(value);
-        let is_gone = func.op(value).is_instruction() && func.block_of(value).is_none();
-        match func.as_constant(value).or(is_gone.then(|| Constant::Poison(func.ty(value)))) {
+        match func.as_constant(value) {
             Some(constant) => self.surviving_constant(constant),
             None => self.typed(func, value),
         }

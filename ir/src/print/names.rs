@@ -36,7 +36,7 @@ pub(super) fn identifier(out: &mut Vec<u8>, name: &[u8]) {
     }
 }
 
-/// A distinct name for each value and block of one function, without its `%`.
+/// A distinct name for each value and block of one function, with its `%`.
 #[derive(Default)]
 pub(super) struct LocalNames {
     text: Vec<u8>,
@@ -52,8 +52,8 @@ const SHORT: usize = 16;
 
 impl LocalNames {
     pub fn assign(&mut self, func: &Function) {
-        // What is not part of the function keeps the first span.
-        const MISSING: &[u8] = b"<removed>";
+        // What was removed keeps the first span. Only unreachable code can still use it.
+        const MISSING: &[u8] = b"poison";
         self.text.clear();
         self.text.extend_from_slice(MISSING);
         for (spans, bound) in [(&mut self.values, func.value_bound()), (&mut self.blocks, func.block_bound())] {
@@ -79,6 +79,7 @@ impl LocalNames {
     #[inline]
     fn add(&mut self, name: Option<&[u8]>) -> Span {
         let start = self.text.len() as u32;
+        self.text.push(b'%');
         match name {
             Some(name) => self.add_named(name),
             None => {
@@ -121,13 +122,19 @@ impl LocalNames {
 impl Printer<'_> {
     #[inline(always)]
     pub fn local(&mut self, value: Value) {
-        self.put("%");
         self.locals.copy(self.locals.values[value.index()], &mut self.out);
     }
 
     #[inline]
     pub fn block_name(&mut self, block: Block) {
         self.locals.copy(self.locals.blocks[block.index()], &mut self.out);
+    }
+
+    /// The name of a block where it is defined.
+    pub fn block_label(&mut self, block: Block) {
+        let (start, end) = self.locals.blocks[block.index()];
+        self.locals.copy((start + 1, end), &mut self.out);
+        self.put(":\n");
     }
 
     /// Works out what a `blockaddress` anywhere in the module calls the blocks of `func`.

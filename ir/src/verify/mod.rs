@@ -1,3 +1,141 @@
-//! The rules of the IR.
+//! The rules of the IR. Passes and back ends rely on every one of them without checking again.
+//!
+//! A body is checked in one sweep. Dominators are computed only if a value crosses from one block to another other than
+//! from the entry. What many instructions share, such as a signature or a constant, is checked once per [`Verifier`].
 
+mod attributes;
+mod calls;
+mod flow;
+mod globals;
+mod instructions;
+mod intrinsics;
+mod metadata;
 pub(crate) mod typing;
+
+use std::borrow::Cow;
+use std::fmt;
+
+use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashSet;
+
+use crate::{Attachments, AttrSet, CompoundId, Context, Function, GlobalId, Md, Module, Sig, Type, Value};
+
+/// What breaks a rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Culprit {
+    /// A symbol, or a body as a whole.
+    Symbol(GlobalId),
+    /// An instruction of a function.
+    Instruction(GlobalId, Value),
+    /// A metadata node.
+    Node(Md),
+}
+
+/// A broken rule of the IR.
+#[derive(Clone, Debug)]
+pub struct VerifyError {
+    /// What breaks it.
+    pub culprit: Culprit,
+    /// The rule.
+    pub cause: Cow<'static, str>,
+    /// The culprit as text.
+    context: String,
+}
+
+impl fmt::Display for VerifyError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.context, self.cause)
+    }
+}
+
+impl std::error::Error for VerifyError {}
+
+/// Checks a whole module.
+pub fn verify(module: &Module) -> Result<(), VerifyError> {
+    let mut verifier = Verifier::new(&module.cx);
+    verifier.top_level()?;
+    for id in module.cx.globals() {
+        let defined = module.cx.global(id).as_function().is_some_and(|function| function.defined);
+        match module.body(id) {
+            Some(func) if defined && func.symbol() == id => verifier.function(func)?,
+            None if !defined => {}
+            _ => return Err(verifier.symbol_error(id, "the symbol and its body disagree".into())),
+        }
+    }
+    Ok(())
+}
+
+/// Checks one body.
+pub fn verify_function(func: &Function, cx: &Context) -> Result<(), VerifyError> {
+    Verifier::new(cx).function(func)
+}
+
+/// Checks many parts of one module, and remembers what they share.
+pub struct Verifier<'a> {
+    cx: &'a Context,
+    flow: flow::Scratch,
+    operands: Vec<Value>,
+    cases: FxHashSet<Value>,
+    valid_calls: SecondaryMap<Sig, bool>,
+    valid_intrinsics: SecondaryMap<GlobalId, bool>,
+    valid_compounds: SecondaryMap<CompoundId, bool>,
+    valid_value_attrs: FxHashSet<(AttrSet, Type, bool)>,
+    valid_function_attrs: SecondaryMap<AttrSet, bool>,
+    /// Sets that suit every instruction.
+    valid_attachments: SecondaryMap<Attachments, bool>,
+    valid_typed_attachments: FxHashSet<(Attachments, Type, std::mem::Discriminant<crate::Op>)>,
+    /// Locations and scopes whose chain of parents ends.
+    valid_places: SecondaryMap<Md, bool>,
+}
+
+/// The outcome of a check whose message may name something.
+type Check<T = ()> = Result<T, Cow<'static, str>>;
+
+impl<'a> Verifier<'a> {
+    /// A verifier for the module of `cx`.
+    pub fn new(cx: &'a Context) -> Self {
+        Self {
+            cx,
+            flow: Default::default(),
+            operands: Vec::new(),
+            cases: Default::default(),
+            valid_calls: SecondaryMap::new(),
+            valid_intrinsics: SecondaryMap::new(),
+            valid_compounds: SecondaryMap::new(),
+            valid_value_attrs: Default::default(),
+            valid_function_attrs: SecondaryMap::new(),
+            valid_attachments: SecondaryMap::new(),
+            valid_typed_attachments: Default::default(),
+            valid_places: SecondaryMap::new(),
+        }
+    }
+
+    /// Checks everything but the bodies.
+    pub fn top_level(&mut self) -> Result<(), VerifyError> {
+        let symbols = self.cx.globals();
+        symbols.iter().try_for_each(|&id| self.global(id).map_err(|cause| self.symbol_error(id, cause)))?;
+        self.aliases(&symbols).map_err(|(id, cause)| self.symbol_error(id, cause.into()))?;
+        self.module_metadata().map_err(|(md, cause)| VerifyError {
+            culprit: Culprit::Node(md),
+            cause,
+            context: "in metadata".into(),
+        })
+    }
+
+    /// Checks one body.
+    pub fn function(&mut self, func: &Function) -> Result<(), VerifyError> {
+        self.body(func).map_err(|(inst, cause)| {
+            let mut error = self.symbol_error(func.symbol(), cause);
+            if let Some(inst) = inst {
+                error.culprit = Culprit::Instruction(func.symbol(), inst);
+                error.context += &format!(", at `{}`", func.show(self.cx, inst));
+            }
+            error
+        })
+    }
+
+    #[cold]
+    fn symbol_error(&self, id: GlobalId, cause: Cow<'static, str>) -> VerifyError {
+        VerifyError { culprit: Culprit::Symbol(id), cause, context: format!("in `@{}`", self.cx.display_name(id)) }
+    }
+}

@@ -1,6 +1,6 @@
 //! The types of computations, for instructions and constant expressions alike.
 
-use crate::{Constant, Context, Function, Op, Type, TypeKind, Value};
+use crate::{CastOp, Constant, Context, Function, Op, Type, TypeKind, Value};
 
 /// A broken rule.
 pub(crate) type Rule<T = ()> = Result<T, &'static str>;
@@ -174,4 +174,57 @@ fn shuffle_type(cx: &Context, vector: Type, mask: Constant) -> Rule<Type> {
     };
     require(valid, "each lane of the mask must name a lane of the operands")?;
     Ok(mask.ty().with_scalar(vector.scalar()).expect("it is the element of a vector"))
+}
+
+/// Checks a computation that claims to have type `ty`.
+#[inline]
+pub(crate) fn computation(cx: &Context, op: Op, ty: Type, operands: &(impl Operands + ?Sized)) -> Rule {
+    match op {
+        Op::Cast(cast) => require(
+            operands.count() == 1 && can_cast(cx, cast, operands.ty(0), ty),
+            "the cast does not go between these types",
+        ),
+        _ => require(result_type(cx, op, operands)? == ty, "the result's type does not follow from the operands"),
+    }
+}
+
+#[inline]
+fn can_cast(cx: &Context, cast: CastOp, from: Type, to: Type) -> bool {
+    use TypeKind::{Float, Int, Pointer};
+    let fits = match (cast, from.scalar().kind(), to.scalar().kind()) {
+        (CastOp::Trunc, Int(from), Int(to)) => from > to,
+        (CastOp::ZExt | CastOp::SExt, Int(from), Int(to)) => from < to,
+        (CastOp::FpTrunc, Float(from), Float(to)) => from.bits() > to.bits(),
+        (CastOp::FpExt, Float(from), Float(to)) => from.bits() < to.bits(),
+        (CastOp::FpToUi | CastOp::FpToSi, Float(_), Int(_)) | (CastOp::UiToFp | CastOp::SiToFp, Int(_), Float(_)) => {
+            true
+        }
+        (CastOp::PtrToInt, Pointer(_), Int(_)) | (CastOp::IntToPtr, Int(_), Pointer(_)) => true,
+        (CastOp::PtrToAddr, Pointer(_), Int(bits)) => bits == cx.layout().index_bits(from),
+        (CastOp::AddrSpaceCast, Pointer(from), Pointer(to)) => from != to,
+        (CastOp::BitCast, Pointer(a), Pointer(b)) if a == b => {
+            return from == to || !from.is_scalable() && !to.is_scalable() && from.lanes().max(to.lanes()) == Some(1);
+        }
+        (CastOp::BitCast, Int(_) | Float(_) | TypeKind::X86Amx, Int(_) | Float(_) | TypeKind::X86Amx) => {
+            let bits = |ty| if ty == Type::X86_AMX { 8192 } else { cx.layout().bits(ty) };
+            return bits(from) == bits(to) && from.is_scalable() == to.is_scalable();
+        }
+        (CastOp::BitCast, TypeKind::Target, _) => from == to,
+        _ => false,
+    };
+    fits && from.has_shape_of(to)
+}
+
+/// Whether the type is a float, or a vector, array or uniform struct of floats.
+pub(crate) fn holds_floats(cx: &Context, mut ty: Type) -> bool {
+    if let Some(body) = cx.struct_body(ty) {
+        return body
+            .fields
+            .first()
+            .is_some_and(|&first| first.scalar().is_float() && body.fields.iter().all(|&f| f == first));
+    }
+    while let Some((element, _)) = cx.as_sequence(ty) {
+        ty = element;
+    }
+    ty.scalar().is_float()
 }

@@ -9,7 +9,10 @@ use super::calls::CallShape;
 use super::instructions::Parsed;
 use super::{Ident, Index, Parser, Scope, Table};
 use crate::read::error::{ReadError, Result};
-use crate::{Block, Context, DebugArg, DebugKind, DebugRecord, Flags, Function, GlobalId, Md, Op, Sig, Type, Value};
+use crate::{
+    Block, Context, Culprit, DebugArg, DebugKind, DebugRecord, Flags, Function, GlobalId, Md, Op, Sig, Type, Value,
+    Verifier,
+};
 
 #[derive(Clone, Copy)]
 enum Local {
@@ -24,6 +27,7 @@ const UNDEFINED: Op = Op::Param(u32::MAX);
 pub(in crate::read) struct BodyParser<'a> {
     pub(super) p: Parser<'a, 'a>,
     index: &'a Index<'a>,
+    verifier: Verifier<'a>,
     pub(super) func: Function,
     locals: Table<'a, Local>,
     next_number: u32,
@@ -50,6 +54,7 @@ impl<'a> BodyParser<'a> {
         Self {
             p: Parser::new(cx, index.text, Scope::Body(index)),
             index,
+            verifier: Verifier::new(cx),
             func: no_function(),
             locals: Table::new(0),
             next_number: 0,
@@ -98,7 +103,11 @@ impl<'a> BodyParser<'a> {
             }
         }
         self.check_early_uses()?;
-        self.label_blocks(function)
+        self.label_blocks(function)?;
+        self.verifier.function(&self.func).map_err(|error| {
+            let found = self.offsets.iter().find(|entry| error.culprit == Culprit::Instruction(function, entry.0));
+            self.p.invalid(found.map_or(span.text.start, |entry| entry.1 as usize), error.cause)
+        })
     }
 
     fn block(&mut self) -> Result<()> {

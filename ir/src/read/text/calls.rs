@@ -136,6 +136,11 @@ impl BodyParser<'_> {
     }
 
     fn metadata_argument(&mut self) -> Result<Value> {
+        let start = self.p.pos;
+        if self.p.peek() != b'!' && self.p.ty().is_ok() && self.p.peek() == b'%' {
+            return Err(self.p.unsupported(start, "only `llvm.dbg.*` can take a local value as metadata"));
+        }
+        self.p.pos = start;
         let md = self.p.metadata()?;
         Ok(self.func.constant(self.p.cx.compound_constant(Type::METADATA, Compound::Metadata(md))))
     }

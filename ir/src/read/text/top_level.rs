@@ -11,7 +11,10 @@ use super::globals::Definition;
 use super::{Entry, Ident, Index, Parser, Scope, Table};
 use crate::read::error::{ReadError, ReadErrorKind, Result};
 use crate::read::{ReadOptions, type_depth};
-use crate::{Attribute, ComdatKind, Context, DataLayout, GlobalKind, Md, Metadata, Name, Signature, Type, TypeData};
+use crate::{
+    Attribute, ComdatKind, Context, Culprit, DataLayout, GlobalKind, Md, Metadata, Name, Signature, Type, TypeData,
+    Verifier,
+};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
@@ -73,6 +76,12 @@ fn fill_index(index: &mut Index<'_>, options: &ReadOptions) -> Result<Context> {
     if let Some(offset) = misplaced.map(|(_, blocks)| blocks[0].1).min() {
         return Err(ReadError::new(ReadErrorKind::Invalid, offset, "`blockaddress` needs a function with a body"));
     }
+    Verifier::new(&cx).top_level().map_err(|error| {
+        let symbols = index.globals.items().map(|entry| (Culprit::Symbol(entry.item.0), entry.offset));
+        let nodes = index.nodes.items().map(|entry| (Culprit::Node(entry.item), entry.offset));
+        let offset = symbols.chain(nodes).filter(|entry| entry.0 == error.culprit).map(|entry| entry.1).min();
+        ReadError::new(ReadErrorKind::Invalid, offset.unwrap_or(0) as usize, error.cause)
+    })?;
     Ok(cx)
 }
 

@@ -54,7 +54,7 @@ impl Parser<'_, '_> {
             let start = self.pos;
             ty = match self.peek() {
                 b'(' => self.nested(|p| p.function_type(ty))?,
-                b'*' | b'a' if self.peek() == b'*' || self.at("addrspace") => {
+                b'*' | b'a' if self.peek() == b'*' || self.word() == b"addrspace" => {
                     let space = self.address_space()?.unwrap_or(0);
                     self.expect(b'*')?;
                     if matches!(ty, Type::VOID | Type::LABEL | Type::METADATA) {

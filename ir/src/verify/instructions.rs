@@ -1,0 +1,175 @@
+//! The types and modifiers of single instructions.
+
+use super::typing::{self, Rule, Values, require};
+use super::{Check, Verifier};
+use crate::{Access, Attachments, Block, Context, Flags, Function, Op, Ordering, RmwOp, Type, Value, limits};
+
+impl Verifier<'_> {
+    /// Checks `inst`, whose operands are in `self.operands`.
+    #[inline]
+    pub(super) fn instruction(&mut self, func: &Function, block: Block, inst: Value) -> Check {
+        let (cx, op, ty) = (self.cx, func.op(inst), func.ty(inst));
+        match (op, &self.operands[..]) {
+            (Op::Load(access), &[address]) => memory_access(cx, access, ty, func.ty(address), Ordering::Release)?,
+            (Op::Store(access), &[value, address]) if ty == Type::VOID => {
+                memory_access(cx, access, func.ty(value), func.ty(address), Ordering::Acquire)?;
+            }
+            (Op::Call(sig, _) | Op::Intrinsic(_, sig, _), _) => self.call(func, inst, sig)?,
+            (Op::Phi, operands) => {
+                require(ty.can_be_member(), "a phi cannot have this type")?;
+                require(operands.iter().all(|&value| func.ty(value) == ty), "a phi's operands must have its type")?;
+            }
+            _ if op.is_terminator() => self.terminator(func, inst, func.successors(block).len())?,
+            (_, operands) if op.is_computation() => typing::computation(cx, op, ty, &Values(func, operands))?,
+            (_, operands) => other_instruction(cx, func, inst, operands)?,
+        }
+        if !func.flags(inst).is_empty() {
+            flags(cx, op, ty, func.flags(inst))?;
+        }
+        if func.attachments(inst) != Attachments::NONE {
+            self.attachments(func, inst)?;
+        }
+        if let Some(location) = func.location(inst) {
+            self.location(location)?;
+        }
+        if func.has_debug_records() {
+            func.debug_records(inst).iter().try_for_each(|record| self.debug_record(op, record))?;
+        }
+        Ok(())
+    }
+
+    fn terminator(&mut self, func: &Function, inst: Value, targets: usize) -> Check {
+        let (cx, op) = (self.cx, func.op(inst));
+        let fits = match (op, &self.operands[..]) {
+            (Op::Jump, []) => targets == 1,
+            (Op::Branch, &[condition]) => {
+                require(func.ty(condition) == Type::I1, "the condition must be `i1`").map(|()| targets == 2)?
+            }
+            (Op::Ret, operands @ ([] | [_])) => {
+                let returned = operands.first().map_or(Type::VOID, |&value| func.ty(value));
+                let wanted = cx.signature_of(func.symbol()).types(cx).result;
+                if returned != wanted {
+                    return Err(format!("the function returns `{}`", cx.show(wanted)).into());
+                }
+                targets == 0
+            }
+            (Op::Switch, &[value, ref cases @ ..]) => {
+                require(func.ty(value).is_int(), "`switch` needs an integer")?;
+                self.cases.clear();
+                self.cases.shrink_to(4 * cases.len() + 64);
+                for &case in cases {
+                    let is_number = func.as_constant(case).is_some_and(|case| cx.is_number(case));
+                    require(
+                        is_number && func.ty(case) == func.ty(value),
+                        "a case must be a number of the tested type",
+                    )?;
+                    require(self.cases.insert(case), "two cases have the same value")?;
+                }
+                targets == cases.len() + 1
+            }
+            (Op::IndirectBr, &[address]) => func.ty(address).is_pointer(),
+            (Op::Invoke(sig) | Op::CallBr(sig), _) => {
+                require(if op == Op::Invoke(sig) { targets == 2 } else { targets > 0 }, MISSHAPEN)?;
+                return self.call(func, inst, sig);
+            }
+            (Op::Resume, [_]) | (Op::Unreachable, []) => targets == 0,
+            (Op::CatchSwitch { has_unwind_target }, &[parent]) => {
+                require(is_parent_pad(func, parent), "the parent must be a funclet's pad or `none`")?;
+                return Ok(require(targets > has_unwind_target.into() && func.ty(inst) == Type::TOKEN, MISSHAPEN)?);
+            }
+            (Op::CatchRet, &[pad]) => func.op(pad) == Op::CatchPad && targets == 1,
+            (Op::CleanupRet, &[pad]) => func.op(pad) == Op::CleanupPad && targets <= 1,
+            _ => false,
+        };
+        Ok(require(fits && func.ty(inst) == Type::VOID, MISSHAPEN)?)
+    }
+}
+
+const MISSHAPEN: &str = "the operands, targets or type do not fit the instruction";
+
+fn is_parent_pad(func: &Function, parent: Value) -> bool {
+    matches!(func.op(parent), Op::CatchPad | Op::CleanupPad)
+        || func.is_constant(parent) && func.ty(parent) == Type::TOKEN
+}
+
+/// A load or store, which cannot have the ordering `excluded`.
+#[inline]
+fn memory_access(cx: &Context, access: Access, ty: Type, address: Type, excluded: Ordering) -> Rule {
+    require(address.is_pointer(), "the address must be a pointer")?;
+    require(cx.is_sized(ty), "the value must have a size")?;
+    match access.ordering {
+        None => Ok(()),
+        Some(ordering) if ordering == excluded || ordering == Ordering::AcqRel => {
+            Err("the ordering does not fit the access")
+        }
+        Some(_) => atomic_size(cx, ty),
+    }
+}
+
+fn atomic_size(cx: &Context, ty: Type) -> Rule {
+    let bits = cx.layout().bits(ty);
+    require(bits >= 8 && bits.is_power_of_two(), "an atomic value is a scalar or vector whose bytes are a power of two")
+}
+
+fn atomic_update(cx: &Context, access: Access, ty: Type, address: Type) -> Rule {
+    require(address.is_pointer(), "the address must be a pointer")?;
+    require(!matches!(access.ordering, None | Some(Ordering::Unordered)), "an update must be at least `monotonic`")?;
+    atomic_size(cx, ty)
+}
+
+fn other_instruction(cx: &Context, func: &Function, inst: Value, operands: &[Value]) -> Rule {
+    let ty = func.ty(inst);
+    let fits = match (func.op(inst), operands) {
+        (Op::Alloca { element, swift_error, .. }, &[count]) => {
+            require(cx.is_sized(element), "the type to allocate must have a size")?;
+            require(func.ty(count).is_int(), "the number of elements must be an integer")?;
+            require(cx.size_of(element) < limits::OBJECT_SIZE, "the type to allocate is too large")?;
+            require(
+                !swift_error || element.is_pointer() && func.as_int(count) == Some(1),
+                "`swifterror` holds one pointer",
+            )?;
+            ty.is_pointer()
+        }
+        (Op::AtomicRmw(update, access), &[address, value]) => {
+            use RmwOp::*;
+            let fits = match update {
+                Xchg => ty.is_int() || ty.is_float() || ty.is_pointer(),
+                FAdd | FSub | FMax | FMin | FMaximum | FMinimum => ty.scalar().is_float() && !ty.is_scalable(),
+                _ => ty.is_int(),
+            };
+            require(fits, "the operation does not work on this type")?;
+            atomic_update(cx, access, ty, func.ty(address)).map(|()| func.ty(value) == ty)?
+        }
+        (Op::CmpXchg { access, failure, .. }, &[address, expected, new]) => {
+            let value = func.ty(new);
+            require(func.ty(expected) == value, "the expected and the new value must have the same type")?;
+            require(value.is_int() || value.is_pointer(), "`cmpxchg` works on integers and pointers")?;
+            let loads = matches!(failure, Ordering::Monotonic | Ordering::Acquire | Ordering::SeqCst);
+            require(loads, "the ordering on failure is `monotonic`, `acquire` or `seq_cst`")?;
+            atomic_update(cx, access, value, func.ty(address))?;
+            cx.struct_body(ty).is_some_and(|body| *body.fields == [value, Type::I1])
+        }
+        (Op::Fence(ordering, _), []) => {
+            require(!matches!(ordering, Ordering::Unordered | Ordering::Monotonic), "a fence acquires or releases")?;
+            ty == Type::VOID
+        }
+        (Op::VaArg, &[list]) => func.ty(list).is_pointer() && cx.is_sized(ty),
+        (Op::LandingPad { cleanup }, clauses) => {
+            require(cleanup || !clauses.is_empty(), "a landing pad needs `cleanup` or a clause")?;
+            let is_clause = |&c: &Value| func.is_constant(c) && (func.ty(c).is_pointer() || func.ty(c).is_array());
+            require(clauses.iter().all(is_clause), "a clause is a constant pointer or array")?;
+            ty.can_be_member() || ty == Type::TOKEN
+        }
+        (Op::CatchPad, &[parent, ..]) => matches!(func.op(parent), Op::CatchSwitch { .. }) && ty == Type::TOKEN,
+        (Op::CleanupPad, &[parent, ..]) => is_parent_pad(func, parent) && ty == Type::TOKEN,
+        _ => false,
+    };
+    require(fits, MISSHAPEN)
+}
+
+#[inline]
+fn flags(cx: &Context, op: Op, ty: Type, flags: Flags) -> Rule {
+    require(op.allowed_flags().contains(flags), "the instruction cannot have these flags")?;
+    let is_generic = matches!(op, Op::Select | Op::Phi | Op::Call(..) | Op::Intrinsic(..));
+    require(!is_generic || typing::holds_floats(cx, ty), "fast-math flags need a floating-point result")
+}
