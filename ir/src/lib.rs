@@ -23,6 +23,7 @@ pub mod fold;
 mod function;
 mod global;
 mod interner;
+pub mod interpret;
 mod intrinsic;
 mod layout;
 pub mod limits;

@@ -1,0 +1,175 @@
+//! A reference interpreter: slow, and as strict as LangRef.
+//!
+//! It tracks poison, bounds, provenance and alignment, checks flags, attributes and metadata, and reports undefined
+//! behaviour as such.
+//!
+//! A program may have many executions, because `undef`, `freeze`, NaN payloads and addresses are free choices. The
+//! interpreter makes one such choice and marks every bit that may depend on it. The unmarked bits are the same in all
+//! executions, so any correct translation of the program must reproduce them.
+//!
+//! Gives up on: inline assembly, variadic bodies, funclets, scalable vectors, target intrinsics and pointers of more
+//! than 64 bits.
+
+mod address;
+mod arithmetic;
+mod call;
+mod compute;
+mod datum;
+mod environment;
+mod intrinsic;
+mod machine;
+mod memory;
+mod transfer;
+
+use rustc_hash::FxHashMap;
+
+pub use self::datum::{Datum, Scalar, State};
+use self::machine::Frame;
+use self::memory::Memory;
+pub use self::memory::{Byte, Object, Snapshot};
+use crate::{Block, Constant, Context, Function, GlobalId, Label, Module, Value};
+
+/// How to run a program.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// How many instructions may run.
+    pub fuel: u64,
+    /// Whether to go on when control flow or an address depends on a choice. The run is then only one of several.
+    pub follow_choices: bool,
+    /// Decides the value of `undef` and what external functions do.
+    pub seed: u64,
+    /// Where named objects go. Pass on [`Execution::addresses`] to make the pointers of two runs comparable.
+    pub addresses: FxHashMap<String, u64>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { fuel: 100_000, follow_choices: false, seed: 0, addresses: FxHashMap::default() }
+    }
+}
+
+/// Why a run ended without a result.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Stop {
+    /// An exception left the function.
+    #[error("an exception is thrown")]
+    Unwound,
+    /// The program trapped, or an external function did not return.
+    #[error("the program exits")]
+    Exited,
+    /// Behaviour is undefined, for this reason.
+    #[error("undefined behaviour: {0}")]
+    Undefined(&'static str),
+    /// What happens next depends on a choice: see [`Options::follow_choices`].
+    #[error("execution depends on a free choice")]
+    Choice,
+    /// The fuel or the stack ran out.
+    #[error("the fuel runs out")]
+    OutOfFuel,
+    /// The interpreter does not know this construct.
+    #[error("{0} cannot be interpreted")]
+    Unsupported(&'static str),
+}
+
+/// Something that the outside world notices: a call of an external function, or a volatile access.
+#[derive(Clone, Debug)]
+pub struct Event {
+    /// The function's name, or the kind of access.
+    pub name: String,
+    /// The arguments, or the address and the value.
+    pub args: Vec<Datum>,
+    /// The memory that the function could read.
+    pub memory: Vec<Snapshot>,
+}
+
+/// All that one run did.
+#[derive(Clone, Debug)]
+pub struct Execution {
+    /// The returned value; `void` is an empty aggregate.
+    pub result: Result<Datum, Stop>,
+    /// The function and instruction that ran last.
+    pub last: Option<(GlobalId, Value)>,
+    /// What happened on the way, in order.
+    pub events: Vec<Event>,
+    /// The final content of the buffers and of the variables that other modules can see.
+    pub memory: Vec<Snapshot>,
+    /// How many instructions ran.
+    pub steps: u64,
+    /// Where the named objects were.
+    pub addresses: FxHashMap<String, u64>,
+}
+
+/// Watches a run, for example to compare it with what an analysis claims.
+#[allow(unused_variables)]
+pub trait Observer {
+    /// A call of `func` begins.
+    fn enter(&mut self, func: &Function) {}
+    /// The innermost call returns or unwinds.
+    fn leave(&mut self) {}
+    /// Control reaches `block`, before its phis change.
+    fn block(&mut self, func: &Function, block: Block) {}
+    /// A parameter or instruction takes a value.
+    fn define(&mut self, func: &Function, value: Value, datum: &Datum) {}
+    /// A load or store touches these addresses.
+    fn access(&mut self, func: &Function, inst: Value, bytes: std::ops::Range<u64>) {}
+}
+
+impl Observer for () {}
+
+/// The state of one run.
+pub struct Interpreter<'a> {
+    module: &'a Module,
+    cx: &'a Context,
+    options: Options,
+    observer: &'a mut dyn Observer,
+    memory: Memory,
+    symbols: FxHashMap<GlobalId, Scalar>,
+    labels: FxHashMap<(GlobalId, Label), Scalar>,
+    frames: Vec<Frame<'a>>,
+    events: Vec<Event>,
+    steps: u64,
+    choices_made: u64,
+}
+
+impl<'a> Interpreter<'a> {
+    /// Prepares to run a function of a verified module. `observer` may be `&mut ()`.
+    pub fn new(module: &'a Module, mut options: Options, observer: &'a mut dyn Observer) -> Self {
+        Self {
+            module,
+            cx: &module.cx,
+            memory: Memory::new(std::mem::take(&mut options.addresses)),
+            options,
+            observer,
+            symbols: FxHashMap::default(),
+            labels: FxHashMap::default(),
+            frames: Vec::new(),
+            events: Vec::new(),
+            steps: 0,
+            choices_made: 0,
+        }
+    }
+
+    /// A pointer `offset` bytes into the buffer called `name`, which holds `content` if it is new.
+    pub fn buffer(&mut self, name: &str, content: &[u8], pointer: crate::Type, offset: u64) -> Datum {
+        let object = self.memory.buffer(name, content);
+        self.pointer_to(object, pointer, offset).into()
+    }
+
+    /// The value of a constant, to pass as an argument.
+    pub fn argument(&mut self, constant: Constant) -> Result<Datum, Stop> {
+        self.constant(constant)
+    }
+
+    /// Runs a defined function.
+    pub fn run(mut self, function: GlobalId, args: Vec<Datum>) -> Execution {
+        let result = self.initialize_variables().and_then(|()| self.execute(function, args));
+        Execution {
+            result,
+            last: self.frames.last().map(|frame| (frame.func.symbol(), frame.inst)),
+            events: self.events,
+            memory: self.memory.visible().map(|object| self.memory.snapshot(object, 0, u64::MAX)).collect(),
+            steps: self.steps,
+            addresses: self.memory.into_addresses(),
+        }
+    }
+}
