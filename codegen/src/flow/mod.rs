@@ -62,6 +62,7 @@ pub(crate) struct LoopData {
     pub header: Node,
     size: u32,
     pub depth: u32,
+    parent: PackedOption<Loop>,
     /// How often it is entered for each call of the function.
     pub entry_frequency: f32,
 }
@@ -130,7 +131,13 @@ impl Flow {
         for id in self.forest.iter().filter(|_| has_loops) {
             let header = self.node_of[self.forest.header(id).index()].unwrap();
             let (size, depth) = (self.forest.blocks(id).len() as u32, self.forest.depth(id));
-            self.loops.push(LoopData { header, size, depth, entry_frequency: 0.0 });
+            self.loops.push(LoopData {
+                header,
+                size,
+                depth,
+                parent: self.forest.parent(id).into(),
+                entry_frequency: 0.0,
+            });
         }
         for unwind in func.sites.values().filter(|_| !func.handlers.is_empty()).filter_map(|site| site.unwind) {
             if let Some(pad) = self.node_of[unwind.pad.index()].expand() {
@@ -199,6 +206,12 @@ impl Flow {
     #[inline]
     pub fn predecessor_count(&self, node: Node) -> usize {
         self.nodes[node].predecessors.len()
+    }
+
+    /// The loops around a node, innermost first.
+    #[inline]
+    pub fn loops_around(&self, node: Node) -> impl Iterator<Item = Loop> {
+        std::iter::successors(self.nodes[node].innermost.expand(), |&id| self.loops[id].parent.expand())
     }
 
     #[inline]

@@ -190,6 +190,8 @@ pub(super) struct BlockRange {
     pub through: RegSet,
     /// How many of those there are of each class.
     pub through_count: [u8; 2],
+    /// Wanted, if nothing else takes them, by values that idle through a loop around it.
+    pub tentative: RegSet,
 }
 
 /// Everything that the steps share.

@@ -7,20 +7,27 @@
 //!
 //! Local values get no register here. They only count towards the pressure, so that the walk finds one for them.
 //!
-//! A web that is hot in one loop may idle through another. So afterwards each loop in which some value lost out is
-//! planned again, by what matters inside it.
+//! A web that is hot in one loop may idle through another, where its density says nothing. So its claim on such a loop
+//! is tentative, and stands only if the register is still free there at the end. Before that, a web that lost its
+//! register in a loop that reads it gets a second chance at any other, for that loop alone.
 
 mod demand;
 mod residency;
 
+use cranelift_entity::packed_option::PackedOption;
+use cranelift_entity::{EntityRef, SecondaryMap};
+
 use self::demand::Capacity;
 use super::ranges::{Fuel, MOVE_COST, Ranges, SIZE_COST, Scope, SegmentId};
 use super::webs::Webs;
-use crate::flow::Flow;
+use crate::flow::{Flow, Loop};
 use crate::mir::Span;
 use crate::x86::{Reg, RegClass, RegSet};
 
 const POINTS_PER_POINT: usize = 400;
+
+/// How many levels of idle loops count as one.
+const IDLE_DEPTH: usize = 6;
 
 /// The price of the first use of a callee-saved register. It is below that of a push and a pop because estimated
 /// frequencies fall too fast with the depth of branches.
@@ -33,8 +40,8 @@ const REMAT_COST: f32 = 0.4;
 #[derive(Clone, Copy)]
 struct Piece {
     leader: Reg,
-    /// Its part of [`Planner::segments`].
-    segments: Span,
+    /// Its part of [`Planner::parts`].
+    parts: Span,
     /// What its loads would cost if it lived in memory.
     loads: f32,
     /// What its stores would cost.
@@ -44,13 +51,33 @@ struct Piece {
     density: f32,
 }
 
+/// A segment of a piece.
+#[derive(Clone, Copy)]
+struct Part {
+    id: SegmentId,
+    /// The outermost loop around it in which the piece is neither read nor defined.
+    idle_in: PackedOption<Loop>,
+    /// The registers that it cannot have throughout, as of the piece's turn.
+    conflicts: RegSet,
+}
+
+impl Part {
+    fn new(id: SegmentId) -> Part {
+        Part { id, idle_in: None.into(), conflicts: RegSet::EMPTY }
+    }
+}
+
 /// The planner's buffers.
 #[derive(Default)]
 pub(super) struct Planner {
     pieces: Vec<Piece>,
-    segments: Vec<SegmentId>,
-    /// The registers that each segment of the piece being placed cannot have throughout.
-    conflicts: Vec<RegSet>,
+    parts: Vec<Part>,
+    /// For each loop, one more than the index of the last piece that it reads or defines.
+    active: SecondaryMap<Loop, u32>,
+    /// Runs of parts that idle through one loop and would like to keep their register.
+    tentative: Vec<Span>,
+    /// The pieces that were split.
+    contested: Vec<Piece>,
     residency: residency::Scratch,
     capacity: Capacity,
 }
@@ -59,44 +86,85 @@ impl Planner {
     pub(super) fn run(&mut self, flow: &Flow, allocatable: RegSet, webs: &Webs, ranges: &mut Ranges) {
         self.capacity = Capacity::new(allocatable);
         self.pieces.clear();
-        self.segments.clear();
+        self.parts.clear();
+        self.active.clear();
+        self.tentative.clear();
+        self.contested.clear();
         demand::count_locals(ranges);
         for &leader in &webs.leaders {
-            let segments = ranges.members(leader).flat_map(|value| ranges.segments_of(value));
-            let segments = Span::append(&mut self.segments, segments);
-            self.add_piece(flow, ranges, leader, segments);
+            let start = self.parts.len();
+            for value in ranges.members(leader) {
+                self.parts.extend(ranges.segments_of(value).map(Part::new));
+            }
+            self.add_piece(flow, ranges, leader, Span::new(start, self.parts.len()));
         }
         for &value in ranges.remats.iter().filter(|_| !flow.loops.is_empty()) {
             self.add_hoisted(flow, ranges, value);
         }
-        self.pieces.sort_unstable_by_key(|piece| (!piece.density.to_bits(), piece.segments.start));
         let mut fuel = Fuel::per_point(ranges, POINTS_PER_POINT);
-        for index in 0..self.pieces.len() {
+        self.place_all(flow, ranges, 0, &mut fuel);
+        if !flow.loops.is_empty() {
+            let first = self.pieces.len();
+            for index in 0..self.contested.len() {
+                self.add_second_chances(flow, ranges, self.contested[index]);
+            }
+            self.place_all(flow, ranges, first, &mut fuel);
+            self.settle_tentative(ranges, &mut fuel);
+        }
+    }
+
+    fn place_all(&mut self, flow: &Flow, ranges: &mut Ranges, first: usize, fuel: &mut Fuel) {
+        self.pieces[first..]
+            .sort_unstable_by_key(|piece| u64::from(!piece.density.to_bits()) << 32 | u64::from(piece.parts.start));
+        for index in first..self.pieces.len() {
             if !fuel.is_spent() {
-                self.place(flow, ranges, self.pieces[index], &mut fuel);
+                self.place(flow, ranges, self.pieces[index], fuel);
             }
         }
     }
 
-    /// Adds a piece for each run of blocks that a rematerialized value is live through.
+    /// Adds a piece for each loop that a rematerialized value is live through.
     fn add_hoisted(&mut self, flow: &Flow, ranges: &Ranges, value: Reg) {
-        let all = Span::append(&mut self.segments, ranges.segments_of(value).filter(|&id| ranges.segments[id].live_in));
-        self.segments[all.range()].sort_unstable_by_key(|&id| ranges.segments[id].node);
+        let through = ranges.segments_of(value).filter(|&id| ranges.segments[id].live_in);
+        let all = Span::append(&mut self.parts, through.map(Part::new));
+        self.parts[all.range()].sort_unstable_by_key(|part| ranges.segments[part.id].node);
         let mut start = all.start as usize;
         while start < all.end as usize {
-            let header = &flow.nodes[ranges.segments[self.segments[start]].node];
+            let header = &flow.nodes[ranges.segments[self.parts[start].id].node];
             let end = start + flow.loops[header.innermost.unwrap()].nodes().len();
             self.add_piece(flow, ranges, value, Span::new(start, end));
             start = end;
         }
     }
 
-    fn add_piece(&mut self, flow: &Flow, ranges: &Ranges, leader: Reg, segments: Span) {
+    /// Adds a piece for each outermost loop in which a split piece, whose parts are in order, has no register at all.
+    fn add_second_chances(&mut self, flow: &Flow, ranges: &Ranges, piece: Piece) {
+        let mut start = piece.parts.start as usize;
+        while start < piece.parts.end as usize {
+            let rest = &self.parts[start..piece.parts.end as usize];
+            let segment = |part: &Part| &ranges.segments[part.id];
+            let first = segment(&rest[0]);
+            let mut length = 1;
+            if let Some(data) = flow.loop_headed_by(first.node).filter(|_| first.live_in && rest[0].idle_in.is_none()) {
+                let inside = &rest[..rest.partition_point(|part| segment(part).node.index() < data.nodes().end)];
+                if inside.iter().all(|part| segment(part).planned == Reg::NONE) {
+                    length = inside.len();
+                    self.add_piece(flow, ranges, piece.leader, Span::new(start, start + length));
+                }
+            }
+            start += length;
+        }
+    }
+
+    fn add_piece(&mut self, flow: &Flow, ranges: &Ranges, leader: Reg, parts: Span) {
+        if !flow.loops.is_empty() {
+            self.find_idle_loops(flow, ranges, parts);
+        }
         let is_remat = ranges.values[leader].scope == Scope::Remat;
         let load_cost = if is_remat && leader.class() == RegClass::General { REMAT_COST } else { 1.0 };
         let (mut loads, mut stores, mut size) = (0.0, 0.0, f32::MIN_POSITIVE);
-        for &id in &self.segments[segments.range()] {
-            let segment = &ranges.segments[id];
+        for part in self.parts[parts.range()].iter().filter(|part| part.idle_in.is_none()) {
+            let segment = &ranges.segments[part.id];
             let frequency = flow.nodes[segment.node].frequency;
             if segment.is_read() {
                 let reads = if segment.first_use == segment.last_use { 1.0 } else { 1.5 };
@@ -110,42 +178,105 @@ impl Planner {
         if !is_remat {
             stores += copies_across_edges(ranges, leader);
         }
-        self.pieces.push(Piece { leader, segments, loads, stores, load_cost, density: (loads + stores) / size });
+        self.pieces.push(Piece { leader, parts, loads, stores, load_cost, density: (loads + stores) / size });
+    }
+
+    fn find_idle_loops(&mut self, flow: &Flow, ranges: &Ranges, parts: Span) {
+        let stamp = self.pieces.len() as u32 + 1;
+        let around = |part: &Part| flow.loops_around(ranges.segments[part.id].node);
+        for part in &self.parts[parts.range()] {
+            let segment = &ranges.segments[part.id];
+            if segment.is_read() || ranges.values[segment.value].segments == part.id.into() {
+                around(part).take_while(|&id| std::mem::replace(&mut self.active[id], stamp) != stamp).for_each(drop);
+            }
+        }
+        for part in &mut self.parts[parts.range()] {
+            part.idle_in = around(part).take_while(|&id| self.active[id] != stamp).take(IDLE_DEPTH).last().into();
+        }
     }
 
     fn place(&mut self, flow: &Flow, ranges: &mut Ranges, piece: Piece, fuel: &mut Fuel) {
-        let class = piece.leader.class();
-        let candidates = self.capacity.registers(class);
-        let mut costs = Costs::default();
-        let mut conflicted = RegSet::EMPTY;
-        self.conflicts.clear();
-        for &id in &self.segments[piece.segments.range()] {
-            let segment = &ranges.segments[id];
-            let (conflicts, hinted) = demand::conflicts(ranges, segment, self.capacity, fuel);
-            let frequency = flow.nodes[segment.node].frequency + SIZE_COST;
-            costs.add_conflict(conflicts, frequency);
-            if segment.is_read() || !segment.live_in {
-                costs.add((hinted & candidates) - conflicts, frequency * MOVE_COST * 0.5);
-            }
-            conflicted |= conflicts;
-            self.conflicts.push(conflicts);
+        let (reg, conflicted) = self.choose(flow, ranges, &piece, fuel);
+        let parts = &mut self.parts[piece.parts.range()];
+        if conflicted || parts.iter().any(|part| part.idle_in.is_some()) {
+            parts.sort_unstable_by_key(|part| ranges.segments[part.id].from);
         }
-        costs.add(ranges.untouched & candidates, CALLEE_SAVED_COST);
-        add_affinities(ranges, piece.leader, &mut costs);
-        let reg = costs.cheapest(candidates, &piece);
-        let segments = &mut self.segments[piece.segments.range()];
-        if conflicted.contains(reg) {
-            residency::decide(flow, ranges, segments, &self.conflicts, reg, self.capacity, &mut self.residency);
+        if conflicted {
+            residency::decide(flow, ranges, parts, reg, self.capacity, &mut self.residency);
+            self.contested.push(piece);
         } else {
-            for &id in segments.iter() {
-                let segment = &mut ranges.segments[id];
+            for part in parts.iter() {
+                let segment = &mut ranges.segments[part.id];
                 (segment.planned, segment.resident_in, segment.resident_out) = (reg, segment.live_in, segment.live_out);
             }
         }
-        for &id in segments.iter() {
-            if ranges.segments[id].planned == reg {
-                demand::claim(ranges, id);
-                ranges.untouched.remove(reg);
+        let mut start = piece.parts.start as usize;
+        for run in parts.chunk_by(|a, b| a.idle_in == b.idle_in) {
+            for part in run {
+                let segment = &ranges.segments[part.id];
+                if segment.planned == reg {
+                    ranges.untouched.remove(reg);
+                    match part.idle_in.is_some() {
+                        true => ranges.blocks[segment.node].tentative.insert(reg),
+                        false => demand::claim(ranges, part.id),
+                    }
+                }
+            }
+            if run[0].idle_in.is_some() && ranges.segments[run[0].id].planned == reg {
+                self.tentative.push(Span::new(start, start + run.len()));
+            }
+            start += run.len();
+        }
+    }
+
+    /// The cheapest register for a piece, and whether it has conflicts with it.
+    fn choose(&mut self, flow: &Flow, ranges: &Ranges, piece: &Piece, fuel: &mut Fuel) -> (Reg, bool) {
+        let candidates = self.capacity.registers(piece.leader.class());
+        let mut costs = Costs::default();
+        let mut conflicted = RegSet::EMPTY;
+        for part in &mut self.parts[piece.parts.range()] {
+            let segment = &ranges.segments[part.id];
+            let node = &flow.nodes[segment.node];
+            let (conflicts, hinted) = demand::conflicts(ranges, segment, self.capacity, fuel);
+            // Leaving the register for a whole idle loop is paid for once on the way in.
+            let frequency = part
+                .idle_in
+                .map(|id| flow.loops[id].entry_frequency)
+                .map_or(node.frequency, |entry| entry.min(node.frequency));
+            costs.add_conflict(conflicts, frequency + SIZE_COST);
+            if segment.is_read() || !segment.live_in {
+                costs.add((hinted & candidates) - conflicts, (frequency + SIZE_COST) * MOVE_COST * 0.5);
+            }
+            if let Some(innermost) = node.innermost.expand() {
+                let data = &flow.loops[innermost];
+                let tentative = ranges.blocks[segment.node].tentative & candidates;
+                costs.add(tentative, data.entry_frequency / data.nodes().len() as f32);
+            }
+            conflicted |= conflicts;
+            part.conflicts = conflicts;
+        }
+        costs.add(ranges.untouched & candidates, CALLEE_SAVED_COST);
+        add_affinities(ranges, piece.leader, &mut costs);
+        let reg = costs.cheapest(candidates, piece);
+        (reg, conflicted.contains(reg))
+    }
+
+    /// Confirms each claim on an idle loop that nothing has come to contest, and withdraws the others.
+    fn settle_tentative(&self, ranges: &mut Ranges, fuel: &mut Fuel) {
+        for run in &self.tentative {
+            let parts = &self.parts[run.range()];
+            let reg = ranges.segments[parts[0].id].planned;
+            let is_free = |part: &Part| {
+                !demand::conflicts(ranges, &ranges.segments[part.id], self.capacity, fuel).0.contains(reg)
+            };
+            let stands = parts.iter().all(is_free);
+            for part in parts {
+                let segment = &mut ranges.segments[part.id];
+                (segment.planned, segment.resident_in, segment.resident_out) =
+                    (if stands { reg } else { Reg::NONE }, stands, stands);
+                if stands {
+                    demand::claim(ranges, part.id);
+                }
             }
         }
     }

@@ -12,9 +12,10 @@
 use cranelift_entity::{EntityRef, SecondaryMap};
 
 use super::super::ranges::{Ranges, SegmentId};
+use super::Part;
 use super::demand::{self, Capacity};
 use crate::flow::{Flow, Node};
-use crate::x86::{Reg, RegSet};
+use crate::x86::Reg;
 
 /// What happens to the value between one end of a segment and the other.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,20 +51,19 @@ pub(super) struct Scratch {
     ends: SecondaryMap<Node, [u32; 2]>,
 }
 
-/// Sets `planned` and the residency of `segments`, each of which has the matching entry of `conflicts`.
+/// Sets `planned` and the residency of `parts`, which are in flow order.
 pub(super) fn decide(
     flow: &Flow,
     ranges: &mut Ranges,
-    segments: &[SegmentId],
-    conflicts: &[RegSet],
+    parts: &[Part],
     reg: Reg,
     capacity: Capacity,
     scratch: &mut Scratch,
 ) {
     scratch.steps.clear();
-    let steps = segments.iter().zip(conflicts).map(|(&id, set)| step(ranges, id, set.contains(reg), reg, capacity));
+    let steps = parts.iter().map(|part| step(ranges, part.id, part.conflicts.contains(reg), reg, capacity));
     scratch.steps.extend(steps);
-    scratch.steps.sort_unstable_by_key(|step| ranges.segments[step.id].from);
+
     scratch.index(flow, ranges);
     scratch.sweep_backward(flow, ranges);
     scratch.sweep_forward(flow, ranges, reg);
