@@ -31,6 +31,7 @@ pub enum FinishError {
 /// Allocates registers, builds the frame and lays out the blocks. It keeps its buffers from function to function.
 #[derive(Default)]
 pub struct Finisher {
+    arrivals: Vec<u32>,
     flow: Flow,
     allocator: Allocator,
     layout: layout::Scratch,
@@ -41,10 +42,14 @@ impl Finisher {
     /// Makes a selected function ready to emit.
     pub fn finish(&mut self, func: &mut MachineFunction, options: FinishOptions) -> Result<(), FinishError> {
         func.end_block();
-        self.flow.compute(func, options.optimize);
         let pointers = frame::Pointers::choose(func)?;
+        if options.optimize {
+            frame::wrap::propose(func, pointers, &mut self.arrivals);
+        }
+        self.flow.compute(func, options.optimize);
         let usage = self.allocator.run(func, &self.flow, pointers.allocatable(), options)?;
         if options.optimize {
+            frame::wrap::confirm(func);
             frame::share_locals(func, &self.flow, &mut self.frame);
             peephole::run(func);
             layout::arrange(func, &self.flow, &mut self.layout);

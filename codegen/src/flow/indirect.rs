@@ -88,9 +88,7 @@ fn funnel(func: &mut MachineFunction, jumps: &[Jump]) -> Label {
     func.start_block(dispatcher);
     let mut params = Vec::new();
     for target in jumps[0].targets() {
-        let originals = func.params(target).to_vec();
-        let copies = originals.iter().map(|reg| func.new_reg(reg.class(), func.regs[reg.virtual_index()].size));
-        let copies = Span::append(&mut params, copies);
+        let copies = Span::append(&mut params, func.copy_params(target));
         func.add_edge(target, Weight::EVEN, params[copies.range()].iter().copied());
     }
     let address = func.new_reg(RegClass::General, Size::S64);

@@ -38,6 +38,8 @@ pub(crate) struct NodeData {
     pub frequency: f32,
     pub innermost: PackedOption<Loop>,
     pub is_landing_pad: bool,
+    /// Whether it should do without callee-saved registers and spill slots.
+    pub frameless: bool,
 }
 
 impl NodeData {
@@ -125,6 +127,7 @@ impl Flow {
                 frequency: 1.0,
                 innermost: has_loops.then(|| self.forest.loop_of(block)).flatten().into(),
                 is_landing_pad: false,
+                frameless: func.blocks[Label::new(block.index())].frameless,
             });
             self.node_of[block.index()] = node.into();
         }

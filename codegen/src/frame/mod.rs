@@ -15,6 +15,7 @@
 
 mod prologue;
 mod sharing;
+pub(crate) mod wrap;
 
 use cranelift_entity::EntityRef;
 

@@ -3,7 +3,7 @@
 //! Each is a small block of its own that is slipped into the layout, so no other instruction moves.
 
 use super::Shape;
-use crate::mir::{MachineFunction, Span};
+use crate::mir::{BlockData, MachineFunction};
 use crate::x86::{Address, Cfi, Cond, Inst, Label, Op, Reg, Size};
 
 /// A frame of more guard pages than this is probed by a loop.
@@ -15,25 +15,34 @@ pub(super) fn insert(func: &mut MachineFunction, shape: &Shape, old_layout: &mut
     }
     std::mem::swap(old_layout, &mut func.layout);
     func.layout.clear();
-    let mut writer = Writer { func, shape, depth: 8 };
-    for (position, &block) in old_layout.iter().enumerate() {
-        let mut body = block;
-        if position == 0 {
-            // The entry keeps its label, and its instructions get another.
-            body = writer.func.blocks.push(writer.func.blocks[block]);
+    let mut writer = Writer { func, shape, depth: 8, noted: Noted::Nothing };
+    for &block in old_layout.iter() {
+        let (mut body, frameless) = (block, writer.func.blocks[block].frameless);
+        let is_first = block == writer.func.frame.prologue;
+        writer.describe(!frameless && !is_first);
+        if is_first {
+            // The prologue takes over the label, and the block's own instructions get another.
+            body = writer.func.blocks.push(BlockData { align_log2: 0, ..writer.func.blocks[block] });
             writer.start(block);
             writer.prologue();
-            writer.func.end_block();
         }
+        writer.func.end_block();
         writer.func.layout.push(body);
-        let insts = writer.func.blocks[body].insts;
-        if let Some(&exit) =
-            writer.func.block_insts(body).last().filter(|last| matches!(last.op, Op::Ret | Op::TailCall))
-        {
-            writer.func.blocks[body].insts = Span { end: insts.end - 1, ..insts };
-            writer.epilogue(exit, position + 1 < old_layout.len());
+        let last = writer.func.block_insts(body).last();
+        if let Some(&exit) = last.filter(|last| !frameless && matches!(last.op, Op::Ret | Op::TailCall)) {
+            writer.func.blocks[body].insts.end -= 1;
+            writer.epilogue(exit);
         }
     }
+}
+
+/// What the unwind notes so far say of the frame.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Noted {
+    Nothing,
+    /// The stack pointer is back at the return address, and the saved registers still lie below it.
+    Popped,
+    Whole,
 }
 
 struct Writer<'a> {
@@ -41,6 +50,7 @@ struct Writer<'a> {
     shape: &'a Shape,
     /// How far `rsp` is below the call frame address.
     depth: i32,
+    noted: Noted,
 }
 
 impl Writer<'_> {
@@ -68,6 +78,35 @@ impl Writer<'_> {
         }
     }
 
+    fn note_saved(&mut self) {
+        let first = if self.shape.pointers.has_frame_pointer { 24 } else { 16 };
+        for (reg, depth) in self.shape.pushed.iter().zip((first..).step_by(8)) {
+            self.note(Cfi::Offset(reg, -depth));
+        }
+    }
+
+    /// Brings the notes in line with whether the next block has a frame. No block falls into one that differs.
+    fn describe(&mut self, has_frame: bool) {
+        let wanted = if has_frame { Noted::Whole } else { Noted::Nothing };
+        if self.noted == wanted {
+            return;
+        }
+        let shape = self.shape;
+        self.start_new();
+        if !has_frame {
+            self.note(Cfi::DefCfaOffset(8));
+            shape.pushed.iter().for_each(|reg| self.note(Cfi::Restore(reg)));
+        } else if shape.pointers.has_frame_pointer {
+            self.note(Cfi::DefCfa(Reg::RBP, 16));
+        } else {
+            self.note(Cfi::DefCfaOffset(shape.pushed_bytes() + shape.lowered));
+        }
+        if self.noted == Noted::Nothing {
+            self.note_saved();
+        }
+        self.noted = wanted;
+    }
+
     fn prologue(&mut self) {
         let push = |reg| Inst::new(Op::Push, Size::S64).rm(reg);
         let shape = self.shape;
@@ -80,11 +119,9 @@ impl Writer<'_> {
             self.func.push(Inst::copy(Size::S64, Reg::RBP, Reg::RSP));
             self.note(Cfi::DefCfaRegister(Reg::RBP));
         }
-        let first = self.depth + 8;
         shape.pushed.iter().for_each(|reg| self.descend(push(reg), 8));
-        for (reg, depth) in shape.pushed.iter().zip((first..).step_by(8)) {
-            self.note(Cfi::Offset(reg, -depth));
-        }
+        self.note_saved();
+        self.noted = Noted::Whole;
         if let Some(align) = shape.pointers.realign {
             self.realign(align as i32);
         }
@@ -153,11 +190,10 @@ impl Writer<'_> {
         }
     }
 
-    fn epilogue(&mut self, exit: Inst, code_follows: bool) {
+    fn epilogue(&mut self, exit: Inst) {
         let pop = |reg| Inst::new(Op::Pop, Size::S64).dst(reg);
         let shape = self.shape;
-        let depth = shape.pushed_bytes() + shape.lowered;
-        self.depth = depth;
+        self.depth = shape.pushed_bytes() + shape.lowered;
         self.start_new();
         for &(reg, slot, size) in &shape.stored {
             self.func.push(Inst::load(size, reg, Address::slot(slot)));
@@ -176,13 +212,7 @@ impl Writer<'_> {
             self.note(Cfi::DefCfa(Reg::RSP, 8));
         }
         self.func.push(exit);
-        if code_follows {
-            self.note(if shape.pointers.has_frame_pointer {
-                Cfi::DefCfa(Reg::RBP, 16)
-            } else {
-                Cfi::DefCfaOffset(depth)
-            });
-        }
+        self.noted = Noted::Popped;
         self.func.end_block();
     }
 }

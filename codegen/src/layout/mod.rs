@@ -63,7 +63,9 @@ pub(crate) fn arrange(func: &mut MachineFunction, flow: &Flow, scratch: &mut Scr
 fn skip_empty_blocks(func: &mut MachineFunction, scratch: &mut Scratch) {
     let onward = |block: Label| {
         let (last, rest) = func.block_insts(block).split_last()?;
-        let is_empty = rest.iter().all(|inst| inst.has(Props::NOTE)) && func.blocks[block].address_of.is_none();
+        let is_empty = rest.iter().all(|inst| inst.has(Props::NOTE))
+            && func.blocks[block].address_of.is_none()
+            && block != func.frame.prologue;
         last.jump_target().filter(|_| is_empty)
     };
     scratch.destinations.clear();

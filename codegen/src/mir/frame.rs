@@ -62,6 +62,8 @@ pub struct Frame {
     pub naked: bool,
     /// The slot of the stack protector's canary, which goes above all others.
     pub canary: Option<StackSlot>,
+    /// The block that the prologue precedes.
+    pub(crate) prologue: Label,
     /// The registers that the incoming arguments and the locals are addressed from, once the frame is laid out.
     pub(crate) bases: [Reg; 2],
 }
@@ -127,6 +129,7 @@ impl Frame {
             calls_returns_twice: false,
             naked: false,
             canary: None,
+            prologue: Label::new(0),
             bases: [Reg::RSP; 2],
         }
     }

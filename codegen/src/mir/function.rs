@@ -105,6 +105,8 @@ pub struct BlockData {
     pub address_of: Option<u32>,
     /// Whether it calls a cold function.
     pub cold: bool,
+    /// Whether it runs before the prologue, or instead of it.
+    pub frameless: bool,
     /// The logarithm of the alignment that layout gave it.
     pub align_log2: u8,
     /// How often it runs for each call of the function; estimated after selection.
@@ -273,6 +275,12 @@ impl MachineFunction {
     /// Gives a block the registers that its predecessors' arguments define.
     pub fn set_params(&mut self, block: Label, params: impl IntoIterator<Item = Reg>) {
         self.blocks[block].params = Span::append(&mut self.reg_lists, params);
+    }
+
+    /// New registers like the parameters of a block.
+    pub(crate) fn copy_params(&mut self, block: Label) -> Vec<Reg> {
+        let params = self.params(block).to_vec();
+        params.iter().map(|reg| self.new_reg(reg.class(), self.regs[reg.virtual_index()].size)).collect()
     }
 
     /// Ends the block being filled, and starts on `block`.

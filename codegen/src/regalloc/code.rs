@@ -40,6 +40,8 @@ pub(super) struct Code {
     pub written: RegSet,
     /// Whether it calls anything, or has assembly that might.
     pub calls: bool,
+    /// Whether the code being written precedes the prologue, where the stores that stand for definitions go.
+    pub frameless: bool,
 }
 
 impl Code {
@@ -106,6 +108,9 @@ impl Code {
     /// Stores a value that is about to lose `reg`, at a place that runs this often.
     pub fn evict(&mut self, frame: &mut Frame, ranges: &mut Ranges, value: Reg, reg: Reg, frequency: f32) {
         let store = self.store(frame, ranges, value, reg);
+        if self.frameless {
+            return self.insert(store);
+        }
         self.push(store, Origin::Eviction(value));
         self.evicted.push(value);
         ranges.values[value].eviction_cost += frequency + SIZE_COST;

@@ -50,6 +50,7 @@ pub(super) fn resolve(
         for index in flow.predecessor_indices(*node) {
             let edge = &flow.edges[index];
             let start = code.insts.len();
+            code.frameless = flow.nodes[edge.from].frameless;
             let exit = &boundaries.exits[edge.from];
             Transfer { func, flow, ranges, code, scratch, edge, index: index as u32, exit, entry }.write();
             let span = Span::new(start, code.insts.len());

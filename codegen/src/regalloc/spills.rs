@@ -154,8 +154,13 @@ impl Writer<'_> {
         let edge = self.func.edges[index];
         self.push(Inst::jump(edge.to), true);
         let (insts, edges) = (Span::new(start, self.func.insts.len()), Span::append(&mut self.func.edges, [edge]));
-        let block =
-            self.func.blocks.push(BlockData { insts, edges, frequency: edge.weight.value(), ..BlockData::default() });
+        let block = self.func.blocks.push(BlockData {
+            insts,
+            edges,
+            frequency: edge.weight.value(),
+            frameless: self.func.blocks[edge.to].frameless,
+            ..BlockData::default()
+        });
         self.func.edges[index].to = block;
         block
     }

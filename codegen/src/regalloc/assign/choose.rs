@@ -33,7 +33,8 @@ impl Walk<'_> {
     /// The registers that cost nothing to use: all but the callee-saved ones that the function leaves alone so far.
     #[inline]
     pub(super) fn cheap(&self) -> RegSet {
-        self.code.allocatable - (self.ranges.untouched - self.code.written)
+        self.code.allocatable
+            - if self.code.frameless { self.func.frame.callee_saved } else { self.ranges.untouched - self.code.written }
     }
 
     /// The registers that the value would lose if it took one at `from`, and those that others would like meanwhile.

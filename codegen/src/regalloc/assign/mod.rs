@@ -100,6 +100,7 @@ impl Walk<'_> {
         let block = self.func.blocks[data.label];
         (self.node, self.frequency, self.point) = (node, data.frequency, self.ranges.blocks[node].from);
         let start = self.code.insts.len();
+        self.code.frameless = data.frameless;
         let only_edge = flow.predecessors(node).next().filter(|_| flow.predecessor_count(node) == 1);
         match only_edge
             .filter(|edge| block.params.is_empty() && !self.func.ends_in_assembly(flow.nodes[edge.from].label))
@@ -109,6 +110,12 @@ impl Walk<'_> {
                 self.start_join(flow, boundaries);
                 boundaries.joins.push((node, self.regs));
             }
+        }
+        if data.label == self.func.frame.prologue {
+            // What is defined before the prologue is better stored after it.
+            (self.regs.occupied - self.regs.clean)
+                .iter()
+                .for_each(|reg| self.note_definition(self.regs.holder(reg), reg));
         }
         for index in block.insts.range() {
             let inst = self.func.insts[index];
@@ -178,12 +185,11 @@ impl Walk<'_> {
         }
         let params = self.func.blocks[flow.nodes[node].label].params;
         let mut defined = RegSet::EMPTY;
-        for &param in &self.func.reg_lists[params.range()] {
-            let value = &mut self.ranges.values[param];
-            if value.location.is_physical() {
-                (value.defined_at, value.defined_in) = (self.code.insts.len() as u32, value.location);
-                value.eviction_cost -= self.frequency + SIZE_COST;
-                defined.insert(value.location);
+        for index in params.range() {
+            let param = self.func.reg_lists[index];
+            if let Some(reg) = self.location(param) {
+                self.note_definition(param, reg);
+                defined.insert(reg);
             }
         }
         // A value is clean if every edge seen so far leaves it so. One that is clean on entering a loop stays so.
@@ -270,13 +276,23 @@ impl Walk<'_> {
         self.advance(value, next);
     }
 
+    /// Makes this the place where one store could stand for all evictions of the value.
+    #[inline]
+    fn note_definition(&mut self, value: Reg, reg: Reg) {
+        let data = &mut self.ranges.values[value];
+        (data.defined_at, data.defined_in) = (self.code.insts.len() as u32, reg);
+        data.eviction_cost = -self.frequency - SIZE_COST;
+    }
+
     /// Notes that the instruction just written left `value` in `reg`. Nothing can follow one that `may_leave`.
     #[inline]
     fn define(&mut self, value: Reg, reg: Reg, may_leave: bool) {
+        self.note_definition(value, reg);
         let data = &mut self.ranges.values[value];
         let stored = data.scope == Scope::Pinned && !may_leave;
-        (data.defined_at, data.defined_in) = (self.code.insts.len() as u32, reg);
-        data.eviction_cost = if may_leave { f32::NEG_INFINITY } else { -self.frequency - SIZE_COST };
+        if may_leave {
+            data.eviction_cost = f32::NEG_INFINITY;
+        }
         if stored {
             let store = self.code.store(&mut self.func.frame, self.ranges, value, reg);
             self.code.insert(store);

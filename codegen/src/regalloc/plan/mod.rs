@@ -36,7 +36,7 @@ const CALLEE_SAVED_COST: f32 = 0.3;
 /// What computing an integer constant or address again costs, where a load costs 1.
 const REMAT_COST: f32 = 0.4;
 
-/// Segments that want one register: a web, or the part of one in a loop.
+/// Segments that want one register: a web, or the part of one in a loop or on one side of the prologue.
 #[derive(Clone, Copy)]
 struct Piece {
     leader: Reg,
@@ -80,11 +80,12 @@ pub(super) struct Planner {
     contested: Vec<Piece>,
     residency: residency::Scratch,
     capacity: Capacity,
+    callee_saved: RegSet,
 }
 
 impl Planner {
     pub(super) fn run(&mut self, flow: &Flow, allocatable: RegSet, webs: &Webs, ranges: &mut Ranges) {
-        self.capacity = Capacity::new(allocatable);
+        (self.capacity, self.callee_saved) = (Capacity::new(allocatable), ranges.untouched);
         self.pieces.clear();
         self.parts.clear();
         self.active.clear();
@@ -96,7 +97,18 @@ impl Planner {
             for value in ranges.members(leader) {
                 self.parts.extend(ranges.segments_of(value).map(Part::new));
             }
-            self.add_piece(flow, ranges, leader, Span::new(start, self.parts.len()));
+            let mut framed = start;
+            for index in (start..self.parts.len()).filter(|_| flow.nodes[flow.entry()].frameless) {
+                if flow.nodes[ranges.segments[self.parts[index].id].node].frameless {
+                    self.parts.swap(framed, index);
+                    framed += 1;
+                }
+            }
+            for parts in [Span::new(start, framed), Span::new(framed, self.parts.len())] {
+                if !parts.is_empty() {
+                    self.add_piece(flow, ranges, leader, parts);
+                }
+            }
         }
         for &value in ranges.remats.iter().filter(|_| !flow.loops.is_empty()) {
             self.add_hoisted(flow, ranges, value);
@@ -231,7 +243,9 @@ impl Planner {
 
     /// The cheapest register for a piece, and whether it has conflicts with it.
     fn choose(&mut self, flow: &Flow, ranges: &Ranges, piece: &Piece, fuel: &mut Fuel) -> (Reg, bool) {
-        let candidates = self.capacity.registers(piece.leader.class());
+        let frameless = flow.nodes[ranges.segments[self.parts[piece.parts.start as usize].id].node].frameless;
+        let candidates =
+            self.capacity.registers(piece.leader.class()) - if frameless { self.callee_saved } else { RegSet::EMPTY };
         let mut costs = Costs::default();
         let mut conflicted = RegSet::EMPTY;
         for part in &mut self.parts[piece.parts.range()] {
