@@ -1,1 +1,71 @@
 //! An optimizer and x86-64 back end for LLVM IR: -O2 code in -O0 time.
+//!
+//! ```
+//! use gepard::{Level, Options};
+//!
+//! let ir = "define i32 @twice(i32 %x) {
+//!             %y = add i32 %x, %x
+//!             ret i32 %y
+//!           }";
+//! let (object, _report) = gepard::compile(ir, &Options::new(Level::O2))?;
+//! assert!(object.starts_with(b"\x7fELF"));
+//! # Ok::<(), gepard::Error>(())
+//! ```
+
+mod error;
+mod options;
+mod pass;
+mod passes;
+mod pipeline;
+mod report;
+mod stages;
+mod steps;
+mod threads;
+
+pub use error::Error;
+pub use gepard_codegen::{self as codegen, Format};
+pub use gepard_edit::{Changed, Eagerness};
+pub use gepard_ir as ir;
+pub use options::Options;
+pub use pass::{Pass, Run, Workspace};
+pub use passes::PASSES;
+pub use pipeline::{Level, Pipeline};
+pub use report::{Report, Tally};
+
+use gepard_ir::Module;
+
+/// What [`optimize`] and [`compile`] start from.
+pub enum Input<'a> {
+    /// Text or bitcode. Each body is read and verified just before the first passes, while it is in cache.
+    Bytes(&'a [u8]),
+    /// A module, which is verified first.
+    Module(Box<Module>),
+}
+
+impl<'a> From<&'a [u8]> for Input<'a> {
+    fn from(bytes: &'a [u8]) -> Self {
+        Self::Bytes(bytes)
+    }
+}
+
+impl<'a> From<&'a str> for Input<'a> {
+    fn from(text: &'a str) -> Self {
+        Self::Bytes(text.as_bytes())
+    }
+}
+
+impl From<Module> for Input<'_> {
+    fn from(module: Module) -> Self {
+        Self::Module(Box::new(module))
+    }
+}
+
+/// Runs the pipeline of `options` on a module for any target.
+pub fn optimize<'a>(input: impl Into<Input<'a>>, options: &Options) -> Result<(Module, Report), Error> {
+    stages::optimize(input.into(), options)
+}
+
+/// Runs the pipeline of `options` and generates an x86-64 object or assembly file.
+pub fn compile<'a>(input: impl Into<Input<'a>>, options: &Options) -> Result<(Vec<u8>, Report), Error> {
+    stages::compile(input.into(), options)
+}

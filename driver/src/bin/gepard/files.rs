@@ -1,0 +1,75 @@
+//! Input and output files. An output file appears whole or not at all.
+
+use std::fs::{File, Permissions};
+use std::io::{self, Read, Write};
+use std::ops::Deref;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use memmap2::{Mmap, MmapOptions};
+
+use crate::Failure;
+
+pub fn is_standard_stream(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+/// The bytes of an input.
+pub enum Contents {
+    Mapped(Mmap),
+    /// From a pipe or device.
+    Streamed(Vec<u8>),
+}
+
+impl Deref for Contents {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Mapped(bytes) => bytes,
+            Self::Streamed(bytes) => bytes,
+        }
+    }
+}
+
+pub fn read(path: &Path) -> Result<Contents, Failure> {
+    let contents = if is_standard_stream(path) { stream(io::stdin()) } else { File::open(path).and_then(map) };
+    contents.map_err(|error| Failure::about(path, format_args!("cannot read: {error}")))
+}
+
+fn stream(mut source: impl Read) -> io::Result<Contents> {
+    let mut bytes = Vec::new();
+    source.read_to_end(&mut bytes)?;
+    Ok(Contents::Streamed(bytes))
+}
+
+#[allow(unsafe_code)]
+fn map(file: File) -> io::Result<Contents> {
+    if !file.metadata()?.is_file() {
+        return stream(file);
+    }
+    // SAFETY: the mapping is only read, and is dropped before any output is written. Like every compiler that maps its
+    // input, we rely on no other process changing the file meanwhile.
+    unsafe { MmapOptions::new().populate().map(&file) }.map(Contents::Mapped)
+}
+
+/// Replaces the file at `path` by what `fill` writes, or leaves it as it was.
+pub fn write(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Failure> {
+    let written = if is_standard_stream(path) {
+        fill(&mut io::stdout().lock()).and_then(|()| io::stdout().flush())
+    } else if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+        // Renaming over a device or pipe would destroy it.
+        File::create(path).and_then(|mut file| fill(&mut file))
+    } else {
+        replace(&path.canonicalize().unwrap_or_else(|_| path.into()), fill)
+    };
+    written.map_err(|error| Failure::about(path, format_args!("cannot write: {error}")))
+}
+
+fn replace(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    let mut draft = tempfile::Builder::new().prefix(".gepard").permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    fill(draft.as_file_mut())?;
+    draft.persist(path)?;
+    Ok(())
+}

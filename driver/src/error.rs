@@ -1,0 +1,31 @@
+//! Why a module could not be optimized or compiled.
+
+use gepard_ir::{ReadError, VerifyError};
+
+/// Why a module could not be optimized or compiled.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Text or bitcode is malformed or invalid.
+    #[error(transparent)]
+    Read(#[from] ReadError),
+    /// A module is invalid.
+    #[error(transparent)]
+    Invalid(#[from] VerifyError),
+    /// A pass made invalid IR out of valid IR: a bug in that pass.
+    #[error("the pass `{pass}` broke the IR: {error}")]
+    BrokenBy {
+        /// The name of the pass.
+        pass: &'static str,
+        /// What the verifier found.
+        error: VerifyError,
+    },
+    /// The back end refused the module.
+    #[error(transparent)]
+    Codegen(#[from] gepard_codegen::Error),
+    /// No pass has this name.
+    #[error("there is no pass `{0}`: `gepard passes` lists them")]
+    UnknownPass(String),
+    /// The system refused to start threads.
+    #[error("cannot start threads: {0}")]
+    Threads(#[from] rayon::ThreadPoolBuildError),
+}

@@ -1,0 +1,53 @@
+//! What a pass is, and what it is given to work with.
+
+use gepard_analysis::Analyses;
+use gepard_edit::{Changed, Eagerness};
+use gepard_inline::{Callees, Visit};
+use gepard_ir::{Context, Function, Module, Target};
+
+use crate::PASSES;
+
+/// A named transformation.
+pub struct Pass {
+    /// Its name on the command line.
+    pub name: &'static str,
+    /// What it does, in one line.
+    pub summary: &'static str,
+    /// How to run it.
+    pub run: Run,
+}
+
+/// What a pass works on.
+#[derive(Clone, Copy)]
+pub enum Run {
+    /// One function, on any thread. Functions marked `optnone` are skipped.
+    Function(fn(&mut Function, &Context, &mut Workspace) -> Changed),
+    /// One function, on any thread, after the functions that it calls.
+    BottomUp(fn(&mut Visit, Callees<'_>, &mut Workspace) -> Changed),
+    /// The whole module.
+    Module(fn(&mut Module, &mut Workspace) -> Changed),
+}
+
+impl Pass {
+    /// The pass of [`PASSES`] with this name.
+    pub fn named(name: &str) -> Option<&'static Self> {
+        PASSES.iter().find(|pass| pass.name == name)
+    }
+}
+
+/// One thread's settings, cached analyses and reusable buffers.
+pub struct Workspace {
+    /// The machine to optimize for.
+    pub target: &'static dyn Target,
+    /// Whether size and profit thresholds apply.
+    pub eagerness: Eagerness,
+    /// The analyses of the current function. A pass that changes edges invalidates them.
+    pub analyses: Analyses,
+    pub(crate) inline: gepard_inline::Scratch,
+}
+
+impl Workspace {
+    pub(crate) fn new(target: &'static dyn Target, eagerness: Eagerness) -> Self {
+        Self { target, eagerness, analyses: Analyses::default(), inline: Default::default() }
+    }
+}

@@ -1,0 +1,140 @@
+//! A list of passes, grouped into the stages in which they run.
+
+use gepard_edit::Eagerness;
+
+use crate::{Error, Pass, Run, passes};
+
+/// How hard to optimize.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    /// No passes, and the quickest code generation.
+    O0,
+    /// The cheapest passes that give most of the gain.
+    O1,
+    /// Every pass that earns its compile time.
+    O2,
+}
+
+/// A line of a level's pipeline.
+#[derive(Clone, Copy)]
+pub(crate) struct Entry {
+    name: &'static str,
+    triggers: &'static [&'static str],
+}
+
+pub(crate) const fn always(name: &'static str) -> Entry {
+    Entry { name, triggers: &[] }
+}
+
+/// Runs only on a function that one of `triggers` has changed in this stage, since `name` last had its turn there.
+pub(crate) const fn after(triggers: &'static [&'static str], name: &'static str) -> Entry {
+    Entry { name, triggers }
+}
+
+/// A set of positions in a stage.
+pub(crate) type Positions = u128;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Step {
+    pub pass: &'static Pass,
+    /// The earlier steps of which one must have changed the function; `None` to run regardless.
+    pub triggers: Option<Positions>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Stage {
+    Functions(Vec<Step>),
+    BottomUp(Vec<Step>),
+    Module(&'static Pass),
+    Verify,
+}
+
+/// The passes to run, in order.
+#[derive(Clone)]
+pub struct Pipeline {
+    pub(crate) stages: Vec<Stage>,
+    pub(crate) eagerness: Eagerness,
+}
+
+impl Pipeline {
+    /// The pipeline of a level.
+    pub fn for_level(level: Level) -> Self {
+        let mut pipeline = Self { stages: Vec::new(), eagerness: Eagerness::Profitable };
+        for Entry { name, triggers } in passes::entries(level) {
+            pipeline.add(Pass::named(name).expect("levels name passes of the table"), triggers);
+        }
+        pipeline
+    }
+
+    /// The passes of a comma-separated list, which ignore their size and profit thresholds.
+    ///
+    /// `verify` in the list checks the module at that point.
+    pub fn parse(list: &str) -> Result<Self, Error> {
+        let mut pipeline = Self { stages: Vec::new(), eagerness: Eagerness::Always };
+        for name in list.split(',').map(str::trim).filter(|name| !name.is_empty()) {
+            match name {
+                // Input is always verified.
+                "verify" if pipeline.stages.is_empty() => {}
+                "verify" => pipeline.stages.push(Stage::Verify),
+                _ => pipeline.push(Pass::named(name).ok_or_else(|| Error::UnknownPass(name.into()))?),
+            }
+        }
+        Ok(pipeline)
+    }
+
+    /// Adds a pass at the end: one of the table's, or one's own.
+    pub fn push(&mut self, pass: &'static Pass) {
+        self.add(pass, &[]);
+    }
+
+    fn add(&mut self, pass: &'static Pass, triggers: &[&str]) {
+        let step = Step { pass, triggers: None };
+        match (self.stages.last_mut(), pass.run) {
+            (Some(Stage::Functions(steps)), Run::Function(_))
+            | (Some(Stage::BottomUp(steps)), Run::Function(_) | Run::BottomUp(_)) => {
+                steps.push(Step { triggers: (!triggers.is_empty()).then(|| positions(steps, pass, triggers)), ..step });
+            }
+            (_, Run::Function(_)) => self.stages.push(Stage::Functions(vec![step])),
+            (_, Run::BottomUp(_)) => self.stages.push(Stage::BottomUp(vec![step])),
+            (_, Run::Module(_)) => self.stages.push(Stage::Module(pass)),
+        }
+    }
+
+    /// The passes in order, repeats included.
+    pub fn passes(&self) -> impl Iterator<Item = &'static Pass> + '_ {
+        self.stages.iter().flat_map(|stage| match stage {
+            Stage::Functions(steps) | Stage::BottomUp(steps) => steps.iter().map(|step| step.pass).collect(),
+            Stage::Module(pass) => vec![*pass],
+            Stage::Verify => Vec::new(),
+        })
+    }
+}
+
+/// Where `triggers` stand in `steps`, from the last turn of `pass` on.
+fn positions(steps: &[Step], pass: &Pass, triggers: &[&str]) -> Positions {
+    let since = steps.iter().rposition(|step| step.pass.name == pass.name).unwrap_or(0);
+    (since..steps.len()).filter(|&index| triggers.contains(&steps[index].pass.name)).map(|index| 1 << index).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_conditional_step_follows_a_trigger() {
+        for level in [Level::O1, Level::O2] {
+            let steps = Pipeline::for_level(level).stages.into_iter().flat_map(|stage| match stage {
+                Stage::Functions(steps) | Stage::BottomUp(steps) => steps,
+                Stage::Module(_) | Stage::Verify => Vec::new(),
+            });
+            let triggered = steps.filter(|step| step.triggers.is_some_and(|positions| positions != 0));
+            let conditional = passes::entries(level).into_iter().filter(|entry| !entry.triggers.is_empty());
+            assert!(triggered.map(|step| step.pass.name).eq(conditional.map(|entry| entry.name)));
+        }
+    }
+
+    #[test]
+    fn pass_names_are_unique() {
+        assert!(crate::PASSES.iter().all(|pass| std::ptr::eq(Pass::named(pass.name).unwrap(), pass)));
+    }
+}

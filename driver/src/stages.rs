@@ -1,0 +1,211 @@
+//! Takes a module through the stages of a pipeline.
+//!
+//! Reading a body joins the first stage, and generating its code joins the last, so that a function goes through as
+//! much as it can while it is in cache. Without passes, no more than one body per thread is in memory at a time.
+
+use gepard_analysis::References;
+use gepard_codegen::Compiler;
+use gepard_inline::dead_globals::Needed;
+use gepard_ir::{Bodies, BodyReader, Context, Function, GlobalId, Module, ReadOptions, read_lazily, verify};
+
+use crate::pipeline::{Stage, Step};
+use crate::steps::{Subject, Worker};
+use crate::threads::{PerThread, Threads};
+use crate::{Error, Input, Options, Report};
+
+pub(crate) fn optimize(input: Input<'_>, options: &Options) -> Result<(Module, Report), Error> {
+    Runner::with(options, |runner| {
+        let mut unit = runner.open(input, false)?;
+        runner.run_stages(&mut unit, &options.pipeline.stages)?;
+        runner.read_rest(&mut unit)?;
+        Ok(unit.module)
+    })
+}
+
+pub(crate) fn compile(input: Input<'_>, options: &Options) -> Result<(Vec<u8>, Report), Error> {
+    let (stages, last_steps) = match &options.pipeline.stages[..] {
+        [stages @ .., Stage::Functions(steps)] => (stages, &steps[..]),
+        stages => (stages, &[][..]),
+    };
+    let codegen = gepard_codegen::Options { check: options.codegen.check || options.verify_each, ..options.codegen };
+    Runner::with(options, |runner| {
+        let mut unit = runner.open(input, options.print_after.is_empty())?;
+        gepard_codegen::check_target(&unit.module.cx)?;
+        runner.run_stages(&mut unit, stages)?;
+
+        let (compilers, mut sweep) = (runner.threads.each(|| Compiler::new(codegen)), runner.sweep(&mut unit));
+        let compiled = sweep.map(&sweep.functions(), |mut func, cx, worker| {
+            if !gepard_codegen::needs_code(cx, func.symbol()) {
+                return Ok(None);
+            }
+            worker.run_steps(last_steps, Subject::Alone(&mut func, cx))?;
+            Ok(Some(worker.phase("(generate code)", || compilers.get().compile(&mut func, cx))?))
+        })?;
+        let compiled: Vec<_> = compiled.into_iter().flatten().collect();
+        Ok(runner.workers.get().phase("(join output)", || gepard_codegen::join(sweep.cx, &compiled, &codegen))?)
+    })
+}
+
+/// A module whose bodies may still lie unread in the input.
+struct Unit<'a> {
+    module: Module,
+    unread: Option<Bodies<'a>>,
+}
+
+struct Runner<'o> {
+    options: &'o Options,
+    threads: Threads,
+    workers: PerThread<Worker<'o>>,
+}
+
+impl<'o> Runner<'o> {
+    fn with<R: Send>(options: &'o Options, run: impl FnOnce(&Self) -> Result<R, Error> + Send) -> Result<(R, Report), Error> {
+        let threads = Threads::new(options.thread_count())?;
+        let runner = Self { options, workers: threads.each(|| Worker::new(options)), threads };
+        let result = runner.threads.enter(|| run(&runner))?;
+        let mut report = Report::default();
+        runner.workers.into_iter().for_each(|worker| report.merge(&worker.report));
+        Ok((result, report))
+    }
+
+    fn open<'a>(&self, input: Input<'a>, discard_names: bool) -> Result<Unit<'a>, Error> {
+        let layout = self.options.layout.clone();
+        self.workers.get().phase("(read and verify)", || match input {
+            Input::Bytes(bytes) => {
+                let (cx, bodies) = read_lazily(bytes, &ReadOptions { discard_names, layout, ..ReadOptions::default() })?;
+                Ok(Unit { module: Module { cx, ..Module::default() }, unread: Some(bodies) })
+            }
+            Input::Module(mut module) => {
+                layout.into_iter().for_each(|layout| module.cx.set_layout(layout));
+                verify(&module)?;
+                Ok(Unit { module: *module, unread: None })
+            }
+        })
+    }
+
+    fn run_stages(&self, unit: &mut Unit<'_>, mut stages: &[Stage]) -> Result<(), Error> {
+        while let [stage, rest @ ..] = stages {
+            stages = rest;
+            match (stage, rest) {
+                (Stage::Functions(steps), [Stage::Module(next), rest @ ..]) if next.name == "dead-globals" => {
+                    self.run_on_needed(unit, steps)?;
+                    stages = rest;
+                }
+                (Stage::Functions(steps), _) => self.run_on_all(unit, steps)?,
+                (Stage::BottomUp(steps), _) => self.run_bottom_up(self.read_rest(unit)?, steps)?,
+                (Stage::Module(pass), _) => {
+                    let module = self.read_rest(unit)?;
+                    self.workers.get().run_module_pass(pass, module)?;
+                }
+                (Stage::Verify, _) => verify(self.read_rest(unit)?)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn read_rest<'u>(&self, unit: &'u mut Unit<'_>) -> Result<&'u mut Module, Error> {
+        if unit.unread.is_some() {
+            self.run_on_all(unit, &[])?;
+        }
+        Ok(&mut unit.module)
+    }
+
+    fn run_on_all(&self, unit: &mut Unit<'_>, steps: &[Step]) -> Result<(), Error> {
+        let mut sweep = self.sweep(unit);
+        let done = sweep.map(&sweep.functions(), |mut func, cx, worker| {
+            worker.run_steps(steps, Subject::Alone(&mut func, cx))?;
+            Ok(func)
+        })?;
+        done.into_iter().for_each(|func| sweep.put_back(func));
+        drop(sweep);
+        unit.unread = None;
+        Ok(())
+    }
+
+    /// Has the effect of `steps` and then `dead-globals`, but spends nothing beyond verifying on what that removes.
+    fn run_on_needed(&self, unit: &mut Unit<'_>, steps: &[Step]) -> Result<(), Error> {
+        let (mut needed, references) = (Needed::new(&unit.module.cx), self.threads.each(References::default));
+        let mut sweep = self.sweep(unit);
+        loop {
+            let found: Vec<_> = std::iter::from_fn(|| needed.next(sweep.cx)).filter(|&id| has_body(sweep.cx, id)).collect();
+            if found.is_empty() {
+                break;
+            }
+            let done = sweep.map(&found, |mut func, cx, worker| {
+                worker.run_steps(steps, Subject::Alone(&mut func, cx))?;
+                let mut mentioned = Vec::new();
+                references.get().in_function(&func, cx, &mut |id| mentioned.push(id));
+                Ok((func, mentioned))
+            })?;
+            for (func, mentioned) in done {
+                mentioned.into_iter().for_each(|id| needed.mark(id));
+                sweep.put_back(func);
+            }
+        }
+        let unneeded: Vec<_> = sweep.functions().into_iter().filter(|&id| !needed.contains(id)).collect();
+        sweep.map(&unneeded, |_, _, _| Ok(()))?;
+        drop(sweep);
+        unit.unread = None;
+        let removed = needed.sweep(&mut unit.module);
+        self.workers.get().report.record("dead-globals", std::time::Duration::ZERO, removed);
+        Ok(())
+    }
+
+    fn run_bottom_up(&self, module: &mut Module, steps: &[Step]) -> Result<(), Error> {
+        let mut outcome = Ok(());
+        gepard_inline::bottom_up(module, |wave, callees| {
+            if outcome.is_ok() {
+                let visit = |visit| self.workers.get().run_steps(steps, Subject::AfterCallees(visit, callees));
+                outcome = self.threads.map(wave.iter_mut().collect(), visit).map(drop);
+            }
+        });
+        outcome
+    }
+
+    fn sweep<'s>(&'s self, Unit { module, unread }: &'s mut Unit<'_>) -> Sweep<'s, 'o> {
+        let cx = &module.cx;
+        let readers = unread.as_ref().map(|bodies| self.threads.each(|| bodies.reader(cx)));
+        Sweep { runner: self, cx, bodies: &mut module.bodies, readers }
+    }
+}
+
+fn has_body(cx: &Context, id: GlobalId) -> bool {
+    cx.global(id).as_function().is_some_and(|function| function.defined)
+}
+
+/// Hands out bodies, from the module or straight from the input, while the context stays shared.
+struct Sweep<'s, 'o> {
+    runner: &'s Runner<'o>,
+    cx: &'s Context,
+    bodies: &'s mut gepard_ir::BodyTable,
+    readers: Option<PerThread<BodyReader<'s>>>,
+}
+
+impl Sweep<'_, '_> {
+    fn functions(&self) -> Vec<GlobalId> {
+        self.cx.globals().into_iter().filter(|&id| has_body(self.cx, id)).collect()
+    }
+
+    /// Takes the bodies of `ids` and gives each to `work`, on any thread.
+    fn map<R: Send>(
+        &mut self,
+        ids: &[GlobalId],
+        work: impl Fn(Box<Function>, &Context, &mut Worker<'_>) -> Result<R, Error> + Sync,
+    ) -> Result<Vec<R>, Error> {
+        let taken = ids.iter().map(|&id| (id, self.bodies[id].take())).collect();
+        let Self { runner, cx, readers, .. } = self;
+        runner.threads.map(taken, |(id, body)| {
+            let worker = &mut *runner.workers.get();
+            let func = match &*readers {
+                Some(readers) => Box::new(worker.phase("(read and verify)", || readers.get().read(id))?),
+                None => body.expect("a defined function has a body"),
+            };
+            work(func, cx, worker)
+        })
+    }
+
+    fn put_back(&mut self, func: Box<Function>) {
+        let symbol = func.symbol();
+        self.bodies[symbol] = Some(func);
+    }
+}

@@ -1,0 +1,117 @@
+//! Runs single passes, with all that the options hang on them: timing, printing, verifying and bisecting.
+
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+use gepard_edit::Changed;
+use gepard_inline::{Callees, Visit};
+use gepard_ir::{Attr, Context, Function, Module, verify, verify_function};
+
+use crate::pipeline::{Positions, Step};
+use crate::{Error, Options, Pass, Report, Run, Workspace};
+
+/// The function that a stage is working on.
+pub(crate) enum Subject<'a> {
+    Alone(&'a mut Function, &'a Context),
+    AfterCallees(&'a mut Visit, Callees<'a>),
+}
+
+impl<'a> Subject<'a> {
+    fn parts(&mut self) -> (&mut Function, &'a Context) {
+        match self {
+            Self::Alone(func, cx) => (func, cx),
+            Self::AfterCallees(visit, callees) => (&mut visit.func, callees.cx()),
+        }
+    }
+}
+
+/// One thread's means of running passes.
+pub(crate) struct Worker<'a> {
+    options: &'a Options,
+    workspace: Workspace,
+    pub report: Report,
+    /// How many runs of passes have come up; counted only for bisecting.
+    turns: usize,
+}
+
+impl<'a> Worker<'a> {
+    pub fn new(options: &'a Options) -> Self {
+        let workspace = Workspace::new(options.target, options.pipeline.eagerness);
+        Self { options, workspace, report: Report::default(), turns: 0 }
+    }
+
+    /// Takes one function through the steps of a stage.
+    pub fn run_steps(&mut self, steps: &[Step], mut subject: Subject<'_>) -> Result<(), Error> {
+        let (func, cx) = subject.parts();
+        let (symbol, is_optnone) = (func.symbol(), cx.function_attrs(func.symbol()).has(Attr::OptNone));
+        self.workspace.analyses.invalidate();
+        let mut fired: Positions = 0;
+        for (position, &Step { pass, triggers }) in steps.iter().enumerate() {
+            let is_due = triggers.is_none_or(|triggers| triggers & fired != 0);
+            if !is_due || is_optnone && matches!(pass.run, Run::Function(_)) || !self.admits(pass, || format!("@{}", cx.display_name(symbol))) {
+                continue;
+            }
+            let changed = self.measure(pass.name, |workspace| match (pass.run, &mut subject) {
+                (Run::BottomUp(run), Subject::AfterCallees(visit, callees)) => run(visit, *callees, workspace),
+                (Run::Function(run), subject) => run(subject.parts().0, cx, workspace),
+                _ => unreachable!("a stage holds only passes that it can run"),
+            });
+            fired |= Positions::from(changed.any()).unbounded_shl(position as u32);
+            let func = subject.parts().0;
+            self.print_after(pass, || func.to_text(cx));
+            if self.options.verify_each {
+                verify_function(func, cx).map_err(|error| Error::BrokenBy { pass: pass.name, error })?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn run_module_pass(&mut self, pass: &'static Pass, module: &mut Module) -> Result<(), Error> {
+        let Run::Module(run) = pass.run else { unreachable!("a stage holds only passes that it can run") };
+        if self.admits(pass, || "the module".into()) {
+            self.workspace.analyses.invalidate();
+            self.measure(pass.name, |workspace| run(module, workspace));
+            self.print_after(pass, || module.to_string());
+            if self.options.verify_each {
+                verify(module).map_err(|error| Error::BrokenBy { pass: pass.name, error })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn admits(&mut self, pass: &Pass, subject: impl FnOnce() -> String) -> bool {
+        let Some(limit) = self.options.bisect else { return true };
+        self.turns += 1;
+        let admitted = self.turns <= limit;
+        log(&format!("bisect: {} {} on {}: {}\n", self.turns, pass.name, subject(), if admitted { "run" } else { "skipped" }));
+        admitted
+    }
+
+    fn print_after(&self, pass: &Pass, text: impl FnOnce() -> String) {
+        if self.options.print_after.iter().any(|wanted| wanted.name == pass.name) {
+            log(&format!("; after {}\n{}\n", pass.name, text()));
+        }
+    }
+
+    fn measure(&mut self, name: &'static str, run: impl FnOnce(&mut Workspace) -> Changed) -> Changed {
+        let start = self.options.time_passes.then(Instant::now);
+        let changed = run(&mut self.workspace);
+        self.report.record(name, start.map_or(Duration::ZERO, |start| start.elapsed()), changed);
+        changed
+    }
+
+    /// Runs something that is no pass, and books its time.
+    pub fn phase<R>(&mut self, name: &'static str, run: impl FnOnce() -> R) -> R {
+        let mut result = None;
+        self.measure(name, |_| {
+            result = Some(run());
+            Changed::NO
+        });
+        result.expect("it has run")
+    }
+}
+
+/// A log that cannot be written is no reason to fail a build.
+fn log(text: &str) {
+    let _ = std::io::stderr().write_all(text.as_bytes());
+}
