@@ -53,7 +53,7 @@ pub use global::{
 pub use intrinsic::{Intrinsic, Purity};
 pub use layout::{Align, DataLayout, LayoutError};
 pub use metadata::{Attachments, Field, KnownMd, Location, Md, MdKind, Metadata, SpecialNode};
-pub use module::Module;
+pub use module::{BodyTable, Module};
 pub use op::{Access, BinOp, CastOp, Flags, FloatPredicate, IntPredicate, Op, Ordering, RmwOp, SyncScope, Tail};
 pub use read::{Bodies, BodyReader, ReadError, ReadErrorKind, ReadOptions, SourcePosition, parse, read, read_lazily};
 pub use target::{AddressMode, NarrowTarget, Target, X86_64};

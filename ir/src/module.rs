@@ -4,13 +4,16 @@ use cranelift_entity::SecondaryMap;
 
 use crate::{Context, Function, GlobalId};
 
+/// The body of each defined function.
+pub type BodyTable = SecondaryMap<GlobalId, Option<Box<Function>>>;
+
 /// One unit of compilation. The fields are separate so that a pass can hold `&mut Function` beside `&Context`.
 #[derive(Clone, Default)]
 pub struct Module {
     /// Everything that bodies share.
     pub cx: Context,
     /// The body of each defined function.
-    pub bodies: SecondaryMap<GlobalId, Option<Box<Function>>>,
+    pub bodies: BodyTable,
 }
 
 impl Module {
