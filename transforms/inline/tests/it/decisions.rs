@@ -1,0 +1,81 @@
+//! Which calls are inlined.
+
+use gepard_edit::Eagerness;
+use gepard_testkit::check_module;
+
+/// Whether `@f` loses its call of `@callee`.
+fn inlines(eagerness: Eagerness, ir: &str) -> bool {
+    let printed = check_module(|module| _ = gepard_inline::run(module, eagerness), ir);
+    !printed.split_once("@f(").unwrap().1.contains("@callee(")
+}
+
+/// `@callee(%x, %skip)` is long unless `%skip` is true; `@f` calls it with `skip`.
+fn long_callee(linkage: &str, skip: &str) -> String {
+    let steps: String = (0..100).map(|i| format!("%x{} = mul i32 %x{i}, %x{i}\n", i + 1)).collect();
+    format!(
+        "define {linkage} i32 @callee(i32 %x0, i1 %skip) {{
+           br i1 %skip, label %quick, label %slow
+         quick:
+           ret i32 %x0
+         slow:
+           {steps}
+           ret i32 %x100
+         }}
+         define i32 @f(i32 %x, i1 %unknown) {{
+           %r = call i32 @callee(i32 %x, i1 {skip})
+           ret i32 %r
+         }}"
+    )
+}
+
+#[test]
+fn a_long_callee_needs_a_reason() {
+    assert!(!inlines(Eagerness::Profitable, &long_callee("", "%unknown")));
+    assert!(!inlines(Eagerness::Profitable, &long_callee("", "false")));
+    assert!(inlines(Eagerness::Profitable, &long_callee("", "true")));
+    assert!(inlines(Eagerness::Profitable, &long_callee("internal", "%unknown")));
+    assert!(inlines(Eagerness::Always, &long_callee("", "%unknown")));
+}
+
+fn with_callee(linkage: &str, attributes: &str, body: &str) -> bool {
+    let ir = format!(
+        "declare i32 @setjmp(ptr) returns_twice
+         define {linkage} void @callee(i32 %n) {attributes} {{
+           {body}
+           ret void
+         }}
+         define void @f(i32 %n) {{
+           call void @callee(i32 %n)
+           ret void
+         }}"
+    );
+    inlines(Eagerness::Always, &ir)
+}
+
+#[test]
+fn replaceable_and_protected_callees_stay() {
+    assert!(with_callee("linkonce_odr", "", ""));
+    assert!(!with_callee("weak", "", ""));
+    assert!(!with_callee("", "noinline", ""));
+    assert!(!with_callee("", "sspstrong", ""));
+    assert!(!with_callee("", r#""target-features"="+avx2""#, ""));
+}
+
+#[test]
+fn callees_tied_to_their_frame_stay() {
+    assert!(!with_callee("", "", "%buffer = alloca i8, i32 %n"));
+    assert!(!with_callee("", "", "%again = call i32 @setjmp(ptr null)"));
+    assert!(!with_callee("", "", "%frame = call ptr @llvm.frameaddress.p0(i32 0)"));
+}
+
+#[test]
+fn a_tower_of_doubling_calls_stays_bounded() {
+    let level = |i| {
+        let call = format!("call void @level{i}(ptr %p)");
+        format!("define internal void @level{}(ptr %p) {{\n{call}\n{call}\nret void\n}}\n", i + 1)
+    };
+    let base = "define internal void @level0(ptr %p) {\nstore volatile i8 0, ptr %p\nret void\n}\n";
+    let mut module = gepard_ir::parse(base.to_owned() + &(0..40).map(level).collect::<String>()).unwrap();
+    gepard_inline::run(&mut module, Eagerness::Always);
+    assert!(module.functions().all(|func| func.all_insts().count() <= 20_000));
+}
