@@ -23,7 +23,14 @@ pub static PASSES: &[Pass] = &[
         name: "inline",
         summary: "replace calls by the bodies of their callees, bottom-up",
         run: Run::BottomUp(|v, callees, w| {
-            gepard_inline::inline_calls(&mut v.func, callees, &mut v.progress, &mut w.analyses, &mut w.inline, w.eagerness)
+            gepard_inline::inline_calls(
+                &mut v.func,
+                callees,
+                &mut v.progress,
+                &mut w.analyses,
+                &mut w.inline,
+                w.eagerness,
+            )
         }),
     },
     Pass {

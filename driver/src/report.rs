@@ -64,14 +64,16 @@ impl Report {
         let mut table = format!("{:<24}{:>10}{:>8}\n", "pass", "ms", "share");
         for (name, time) in tallies.iter().map(|tally| (tally.name, tally.time)).chain([("total", total)]) {
             let share = 100.0 * time.div_duration_f64(total);
-            writeln!(table, "{name:<24}{:>10.2}{share:>7.1}%", 1000.0 * time.as_secs_f64()).expect("a string takes anything");
+            writeln!(table, "{name:<24}{:>10.2}{share:>7.1}%", 1000.0 * time.as_secs_f64())
+                .expect("a string takes anything");
         }
         table
     }
 
     /// The table of `--stats`, by name.
     pub fn stats_table(&self) -> String {
-        let mut tallies: Vec<_> = self.tallies.iter().filter(|tally| crate::Pass::named(tally.name).is_some()).collect();
+        let mut tallies: Vec<_> =
+            self.tallies.iter().filter(|tally| crate::Pass::named(tally.name).is_some()).collect();
         tallies.sort_by_key(|tally| tally.name);
         let mut table = format!("{:<24}{:>10}{:>10}{:>10}\n", "pass", "runs", "fired", "rewrites");
         for Tally { name, runs, fired, rewrites, .. } in tallies {

@@ -59,7 +59,10 @@ struct Runner<'o> {
 }
 
 impl<'o> Runner<'o> {
-    fn with<R: Send>(options: &'o Options, run: impl FnOnce(&Self) -> Result<R, Error> + Send) -> Result<(R, Report), Error> {
+    fn with<R: Send>(
+        options: &'o Options,
+        run: impl FnOnce(&Self) -> Result<R, Error> + Send,
+    ) -> Result<(R, Report), Error> {
         let threads = Threads::new(options.thread_count())?;
         let runner = Self { options, workers: threads.each(|| Worker::new(options)), threads };
         let result = runner.threads.enter(|| run(&runner))?;
@@ -72,7 +75,8 @@ impl<'o> Runner<'o> {
         let layout = self.options.layout.clone();
         self.workers.get().phase("(read and verify)", || match input {
             Input::Bytes(bytes) => {
-                let (cx, bodies) = read_lazily(bytes, &ReadOptions { discard_names, layout, ..ReadOptions::default() })?;
+                let (cx, bodies) =
+                    read_lazily(bytes, &ReadOptions { discard_names, layout, ..ReadOptions::default() })?;
                 Ok(Unit { module: Module { cx, ..Module::default() }, unread: Some(bodies) })
             }
             Input::Module(mut module) => {
@@ -127,7 +131,8 @@ impl<'o> Runner<'o> {
         let (mut needed, references) = (Needed::new(&unit.module.cx), self.threads.each(References::default));
         let mut sweep = self.sweep(unit);
         loop {
-            let found: Vec<_> = std::iter::from_fn(|| needed.next(sweep.cx)).filter(|&id| has_body(sweep.cx, id)).collect();
+            let found: Vec<_> =
+                std::iter::from_fn(|| needed.next(sweep.cx)).filter(|&id| has_body(sweep.cx, id)).collect();
             if found.is_empty() {
                 break;
             }

@@ -48,7 +48,10 @@ impl<'a> Worker<'a> {
         let mut fired: Positions = 0;
         for (position, &Step { pass, triggers }) in steps.iter().enumerate() {
             let is_due = triggers.is_none_or(|triggers| triggers & fired != 0);
-            if !is_due || is_optnone && matches!(pass.run, Run::Function(_)) || !self.admits(pass, || format!("@{}", cx.display_name(symbol))) {
+            if !is_due
+                || is_optnone && matches!(pass.run, Run::Function(_))
+                || !self.admits(pass, || format!("@{}", cx.display_name(symbol)))
+            {
                 continue;
             }
             let changed = self.measure(pass.name, |workspace| match (pass.run, &mut subject) {
@@ -83,7 +86,13 @@ impl<'a> Worker<'a> {
         let Some(limit) = self.options.bisect else { return true };
         self.turns += 1;
         let admitted = self.turns <= limit;
-        log(&format!("bisect: {} {} on {}: {}\n", self.turns, pass.name, subject(), if admitted { "run" } else { "skipped" }));
+        log(&format!(
+            "bisect: {} {} on {}: {}\n",
+            self.turns,
+            pass.name,
+            subject(),
+            if admitted { "run" } else { "skipped" }
+        ));
         admitted
     }
 

@@ -23,7 +23,11 @@ impl Threads {
     }
 
     /// The results of `work` in the order of `items`, or the first error in that order.
-    pub fn map<T: Send, R: Send>(&self, items: Vec<T>, work: impl Fn(T) -> Result<R, Error> + Sync) -> Result<Vec<R>, Error> {
+    pub fn map<T: Send, R: Send>(
+        &self,
+        items: Vec<T>,
+        work: impl Fn(T) -> Result<R, Error> + Sync,
+    ) -> Result<Vec<R>, Error> {
         match &self.0 {
             // Functions differ in size a thousandfold, so each may be stolen alone.
             Some(pool) if items.len() > 1 => {

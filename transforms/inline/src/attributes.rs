@@ -146,9 +146,18 @@ impl Effects<'_> {
         let memory = self.memory.intersection(attrs.memory());
         // `mustprogress` makes a loop without side effects end.
         let ends = !self.may_not_end || attrs.has(Attr::MustProgress) && !memory.overall().contains(ModRef::WRITE);
-        let flags = [(Attr::NoUnwind, !self.unwinds), (Attr::NoReturn, !self.returns), (Attr::WillReturn, ends && self.returns)];
+        let flags = [
+            (Attr::NoUnwind, !self.unwinds),
+            (Attr::NoReturn, !self.returns),
+            (Attr::WillReturn, ends && self.returns),
+        ];
         signature.function = cx.edit_attrs(signature.function, |list| {
-            list.extend(flags.iter().filter(|&&(flag, holds)| holds && !attrs.has(flag)).map(|&(flag, _)| Attribute::Flag(flag)));
+            list.extend(
+                flags
+                    .iter()
+                    .filter(|&&(flag, holds)| holds && !attrs.has(flag))
+                    .map(|&(flag, _)| Attribute::Flag(flag)),
+            );
             if memory != attrs.memory() {
                 list.retain(|attribute| !matches!(attribute, Attribute::Memory(_)));
                 list.push(Attribute::Memory(memory));
@@ -161,7 +170,8 @@ impl Effects<'_> {
             }
             // `writable` promises what the verifier refuses on a function that writes no argument.
             if !memory.on(MemoryKind::Argument).contains(ModRef::WRITE) && cx.attrs(*set).has(Attr::Writable) {
-                *set = cx.edit_attrs(*set, |list| list.retain(|&attribute| attribute != Attribute::Flag(Attr::Writable)));
+                *set =
+                    cx.edit_attrs(*set, |list| list.retain(|&attribute| attribute != Attribute::Flag(Attr::Writable)));
             }
         }
         signature
@@ -170,8 +180,9 @@ impl Effects<'_> {
 
 fn describe_uncaptured(cx: &Context, set: AttrSet, access: ModRef) -> AttrSet {
     let attrs = cx.attrs(set);
-    let is_described = [Attr::ReadOnly, Attr::ReadNone, Attr::WriteOnly, Attr::Writable].iter().any(|&flag| attrs.has(flag))
-        || attrs.type_of(TypeAttr::InAlloca).or(attrs.type_of(TypeAttr::Preallocated)).is_some();
+    let is_described =
+        [Attr::ReadOnly, Attr::ReadNone, Attr::WriteOnly, Attr::Writable].iter().any(|&flag| attrs.has(flag))
+            || attrs.type_of(TypeAttr::InAlloca).or(attrs.type_of(TypeAttr::Preallocated)).is_some();
     cx.edit_attrs(set, |list| {
         if !attrs.captures().is_empty() {
             list.retain(|attribute| !matches!(attribute, Attribute::Captures { .. }));

@@ -15,7 +15,14 @@ impl Compatibility {
     }
 
     /// Whether `callee` may take the place of `call`.
-    pub fn allows(&mut self, func: &Function, cx: &Context, call: Value, site: CallSite<'_>, callee: Callee<'_>) -> bool {
+    pub fn allows(
+        &mut self,
+        func: &Function,
+        cx: &Context,
+        call: Value,
+        site: CallSite<'_>,
+        callee: Callee<'_>,
+    ) -> bool {
         let (outer, inner) = (cx.function(func.symbol()), cx.function(callee.body.symbol()));
         let (outer_sig, inner_sig) = (cx.signature(outer.sig), cx.signature(inner.sig));
         let is_plain_call = match func.op(call) {
@@ -32,7 +39,8 @@ impl Compatibility {
                     || attrs.type_of(TypeAttr::InAlloca).or(attrs.type_of(TypeAttr::Preallocated)).is_some()
             };
             let copied_here = func.ty(site.arg(index)).address_space() == Some(cx.layout().alloca_address_space);
-            !site.arg_attrs(index).iter().any(special) && (copied_here || site.arg_type_of(index, TypeAttr::ByVal).is_none())
+            !site.arg_attrs(index).iter().any(special)
+                && (copied_here || site.arg_type_of(index, TypeAttr::ByVal).is_none())
         };
         is_plain_call
             && site.signature.bundles.is_empty()
@@ -40,14 +48,16 @@ impl Compatibility {
             && (inner.gc.is_none() || inner.gc == outer.gc)
             && (!callee.summary.has_landing_pads || inner.personality == outer.personality)
             && (0..site.args().len()).all(is_plain_arg)
-            && *self.0.entry((outer_sig.function, inner_sig.function)).or_insert_with(|| {
-                attributes_agree(cx, cx.attrs(outer_sig.function), cx.attrs(inner_sig.function))
-            })
+            && *self
+                .0
+                .entry((outer_sig.function, inner_sig.function))
+                .or_insert_with(|| attributes_agree(cx, cx.attrs(outer_sig.function), cx.attrs(inner_sig.function)))
     }
 }
 
 fn attributes_agree(cx: &Context, outer: &Attributes, inner: &Attributes) -> bool {
-    let protection = |attrs: &Attributes| [Attr::Ssp, Attr::SspStrong, Attr::SspReq].iter().rposition(|&a| attrs.has(a));
+    let protection =
+        |attrs: &Attributes| [Attr::Ssp, Attr::SspStrong, Attr::SspReq].iter().rposition(|&a| attrs.has(a));
     let is_kept = |attribute: &Attribute| !must_be_kept(cx, *attribute) || outer.list().contains(attribute);
     let is_shared = |attribute: &Attribute| !must_be_shared(cx, *attribute) || inner.list().contains(attribute);
     protection(inner) <= protection(outer)
@@ -60,7 +70,9 @@ fn attributes_agree(cx: &Context, outer: &Attributes, inner: &Attributes) -> boo
 fn must_be_kept(cx: &Context, attribute: Attribute) -> bool {
     match attribute {
         Attribute::Flag(Attr::NullPointerIsValid | Attr::NoImplicitFloat) => true,
-        Attribute::String(key, _) if cx.bytes(key).starts_with(b"no-builtin") || cx.bytes(key) == b"probe-stack" => true,
+        Attribute::String(key, _) if cx.bytes(key).starts_with(b"no-builtin") || cx.bytes(key) == b"probe-stack" => {
+            true
+        }
         _ => must_be_shared(cx, attribute),
     }
 }
@@ -69,19 +81,25 @@ fn must_be_kept(cx: &Context, attribute: Attribute) -> bool {
 fn must_be_shared(cx: &Context, attribute: Attribute) -> bool {
     match attribute {
         Attribute::Flag(flag) => flag == Attr::StrictFp,
-        Attribute::String(key, _) => cx.bytes(key).starts_with(b"denormal-fp-math") || cx.bytes(key) == b"use-soft-float",
+        Attribute::String(key, _) => {
+            cx.bytes(key).starts_with(b"denormal-fp-math") || cx.bytes(key) == b"use-soft-float"
+        }
         Attribute::Other(keyword, _) => {
             let keyword = cx.bytes(keyword);
-            keyword.starts_with(b"sanitize_") || matches!(keyword, b"safestack" | b"shadowcallstack" | b"speculative_load_hardening")
+            keyword.starts_with(b"sanitize_")
+                || matches!(keyword, b"safestack" | b"shadowcallstack" | b"speculative_load_hardening")
         }
         _ => false,
     }
 }
 
 fn has_target_features(cx: &Context, outer: &Attributes, inner: &Attributes) -> bool {
-    let features = |attrs: &Attributes| attrs.string(cx, "target-features").unwrap_or_default().split(|&byte| byte == b',');
+    let features =
+        |attrs: &Attributes| attrs.string(cx, "target-features").unwrap_or_default().split(|&byte| byte == b',');
     let cpu = inner.string(cx, "target-cpu");
     // A named processor implies features that the list may leave out.
     (cpu.is_none_or(|cpu| cpu == b"x86-64") || cpu == outer.string(cx, "target-cpu"))
-        && features(inner).filter(|feature| feature.starts_with(b"+")).all(|needed| features(outer).any(|had| had == needed))
+        && features(inner)
+            .filter(|feature| feature.starts_with(b"+"))
+            .all(|needed| features(outer).any(|had| had == needed))
 }

@@ -4,8 +4,8 @@
 use gepard_edit::cfg::{invoke_to_call, split_block};
 use gepard_edit::clone::attachments_of_copy;
 use gepard_ir::{
-    Align, Block, Builder, Constant, Context, DebugRecord, EntityRef, Flags, Function, Intrinsic, Op, Position, Tail, Type, TypeAttr, Value,
-    fold, refill,
+    Align, Block, Builder, Constant, Context, DebugRecord, EntityRef, Flags, Function, Intrinsic, Op, Position, Tail,
+    Type, TypeAttr, Value, fold, refill,
 };
 use smallvec::SmallVec;
 
@@ -52,7 +52,14 @@ impl Copier {
         let after = func.next_inst(call).expect("a call is no terminator");
         let debug = InlinedAt::new(cx, func.location(call));
         let keeps_tail_calls = matches!(func.op(call), Op::Call(_, Tail::Allowed));
-        let mut copy = Copy { tables: self, b: Builder::before(func, cx, call), callee, debug, notes: Vec::new(), keeps_tail_calls };
+        let mut copy = Copy {
+            tables: self,
+            b: Builder::before(func, cx, call),
+            callee,
+            debug,
+            notes: Vec::new(),
+            keeps_tail_calls,
+        };
         copy.bind_params(call);
         let result = if callee.summary.is_straight(callee.body) && catcher.is_none() {
             copy.straight_body(call)
@@ -169,7 +176,12 @@ impl Copy<'_> {
                 Op::Phi => self.copy_phi(block, inst),
                 op @ Op::Alloca { .. } => {
                     let count = self.value(body.operand(inst, 0));
-                    self.local(op, body.ty(inst), count, self.callee.summary.unmarked_allocas.binary_search(&inst).is_ok())
+                    self.local(
+                        op,
+                        body.ty(inst),
+                        count,
+                        self.callee.summary.unmarked_allocas.binary_search(&inst).is_ok(),
+                    )
                 }
                 Op::Intrinsic(Intrinsic::NoAliasScopeDecl, ..) => continue,
                 _ => self.copy_inst(inst),
@@ -183,7 +195,8 @@ impl Copy<'_> {
         let (mut op, ty, flags) = (body.op(inst), body.ty(inst), body.flags(inst));
         let operands: SmallVec<[Value; 8]> = body.operands(inst).map(|operand| self.value(operand)).collect();
         let func = &mut *self.b.func;
-        let gained_constant = body.operands(inst).zip(&operands).any(|(old, &new)| func.is_constant(new) && !body.is_constant(old));
+        let gained_constant =
+            body.operands(inst).zip(&operands).any(|(old, &new)| func.is_constant(new) && !body.is_constant(old));
         if gained_constant && let Some(simpler) = simplify(func, cx, op, ty, flags, &operands) {
             return simpler;
         }
@@ -258,7 +271,8 @@ impl Copy<'_> {
                 self.b.jump(tail)
             }
             None => {
-                let targets: SmallVec<[Block; 4]> = body.successors(block).iter().map(|&next| self.block(next)).collect();
+                let targets: SmallVec<[Block; 4]> =
+                    body.successors(block).iter().map(|&next| self.block(next)).collect();
                 self.b.func.set_successors(self.b.block(), &targets);
                 let copy = self.copy_inst(inst);
                 self.tables.values[inst.index()] = Some(copy);
@@ -270,7 +284,8 @@ impl Copy<'_> {
 
     fn merge_results(&mut self, tail: Block) -> Option<Value> {
         let ty = self.b.cx.signature_of(self.callee.body.symbol()).types(self.b.cx).result;
-        let edges: SmallVec<[_; 4]> = self.tables.returns.iter().filter_map(|&(value, from)| Some((value?, from))).collect();
+        let edges: SmallVec<[_; 4]> =
+            self.tables.returns.iter().filter_map(|&(value, from)| Some((value?, from))).collect();
         match edges[..] {
             _ if ty == Type::VOID => None,
             [] => Some(self.b.func.poison(ty)),
@@ -282,7 +297,8 @@ impl Copy<'_> {
 
 /// The value of an operation whose operands decide it.
 fn simplify(func: &mut Function, cx: &Context, op: Op, ty: Type, flags: Flags, operands: &[Value]) -> Option<Value> {
-    let constants: Option<SmallVec<[Constant; 4]>> = operands.iter().map(|&operand| func.as_constant(operand)).collect();
+    let constants: Option<SmallVec<[Constant; 4]>> =
+        operands.iter().map(|&operand| func.as_constant(operand)).collect();
     let folded = match (op, constants) {
         (Op::Select, _) => return func.as_int(operands[0]).map(|condition| operands[2 - condition as usize]),
         (Op::Load(access), Some(address)) if access.is_plain() => fold::load(cx, address[0], ty)?,

@@ -80,7 +80,12 @@ impl CostModel {
             || (callee.summary.size <= LARGEST_CANDIDATE && self.shrinks_to(cx, candidate, allowance))
     }
 
-    fn shrinks_to(&mut self, cx: &Context, Candidate { caller, site, callee, .. }: Candidate<'_>, mut allowance: u32) -> bool {
+    fn shrinks_to(
+        &mut self,
+        cx: &Context,
+        Candidate { caller, site, callee, .. }: Candidate<'_>,
+        mut allowance: u32,
+    ) -> bool {
         let args: SmallVec<[Known; 8]> = site.args().map(|arg| classify(caller, arg)).collect();
         if args.iter().all(|&arg| arg == Known::Nothing) {
             return false;
@@ -94,7 +99,9 @@ impl CostModel {
                 continue;
             }
             for inst in body.insts(block) {
-                let Some(left) = allowance.checked_sub(self.remaining_size(cx, callee, block, inst)) else { return false };
+                let Some(left) = allowance.checked_sub(self.remaining_size(cx, callee, block, inst)) else {
+                    return false;
+                };
                 allowance = left;
             }
         }
@@ -119,7 +126,9 @@ impl CostModel {
                 let merge = |a, b| if a == b { a } else { Known::Nothing };
                 edges.map(|(value, _)| self.known(body, value)).reduce(merge).unwrap_or(Known::Nothing)
             }
-            Op::Gep(_) if is_local(0) && body.operands(inst).skip(1).all(|i| self.constant(body, i).is_some()) => Known::Local,
+            Op::Gep(_) if is_local(0) && body.operands(inst).skip(1).all(|i| self.constant(body, i).is_some()) => {
+                Known::Local
+            }
             Op::Load(_) if is_local(0) => return 0,
             Op::Store(_) if is_local(1) => return 0,
             Op::Intrinsic(Intrinsic::MemCpy | Intrinsic::MemSet, ..) if is_local(1) || is_local(2) => return 1,
@@ -128,8 +137,10 @@ impl CostModel {
                 return if self.live.leave(callee, block, condition).is_some() { 0 } else { inst_size(body, inst) };
             }
             _ if op.is_computation() => {
-                let operands: Option<SmallVec<[_; 4]>> = body.operands(inst).map(|value| self.constant(body, value)).collect();
-                let folded = operands.and_then(|operands| fold::fold(cx, op, body.ty(inst), body.flags(inst), &operands));
+                let operands: Option<SmallVec<[_; 4]>> =
+                    body.operands(inst).map(|value| self.constant(body, value)).collect();
+                let folded =
+                    operands.and_then(|operands| fold::fold(cx, op, body.ty(inst), body.flags(inst), &operands));
                 folded.map_or(Known::Nothing, Known::Constant)
             }
             _ => Known::Nothing,
@@ -140,7 +151,10 @@ impl CostModel {
 }
 
 /// Whether this call is all that keeps the callee alive, so that inlining adds no code.
-fn moves_into_sole_caller(cx: &Context, Candidate { caller, caller_size, caller_usage, callee, .. }: Candidate<'_>) -> bool {
+fn moves_into_sole_caller(
+    cx: &Context,
+    Candidate { caller, caller_size, caller_usage, callee, .. }: Candidate<'_>,
+) -> bool {
     // A small function with many callers is worth more inlined into them, with its slow path left out of line.
     let caller_is_candidate = caller_size <= ORDINARY && caller_usage.calls > 1;
     callee.usage.sole_caller() == Some(caller.symbol())
@@ -151,7 +165,8 @@ fn moves_into_sole_caller(cx: &Context, Candidate { caller, caller_size, caller_
 }
 
 fn classify(caller: &Function, arg: Value) -> Known {
-    let is_offset = matches!(caller.op(arg), Op::Gep(_)) && caller.operands(arg).skip(1).all(|index| caller.is_constant(index));
+    let is_offset =
+        matches!(caller.op(arg), Op::Gep(_)) && caller.operands(arg).skip(1).all(|index| caller.is_constant(index));
     match caller.op(if is_offset { caller.operand(arg, 0) } else { arg }) {
         Op::Alloca { .. } => Known::Local,
         _ => caller.as_constant(arg).map_or(Known::Nothing, Known::Constant),

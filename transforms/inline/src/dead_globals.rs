@@ -31,7 +31,12 @@ pub struct Needed {
 impl Needed {
     /// Starts from the definitions that must stay whether or not the module uses them.
     pub fn new(cx: &Context) -> Self {
-        let mut needed = Self { marked: BitVec::new(), pending: Vec::new(), comdats: FxHashMap::default(), references: References::default() };
+        let mut needed = Self {
+            marked: BitVec::new(),
+            pending: Vec::new(),
+            comdats: FxHashMap::default(),
+            references: References::default(),
+        };
         for id in cx.globals() {
             let global = cx.global(id);
             if global.is_defined() && !global.linkage.is_discardable() {

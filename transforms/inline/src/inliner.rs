@@ -134,7 +134,9 @@ impl<'m> Inliner<'_, 'm> {
             Demand::IfWorthwhile if self.eagerness == Eagerness::Always => true,
             Demand::IfWorthwhile => {
                 let (caller_size, caller_usage) = (self.own_size, self.callees.usage(func.symbol()));
-                self.scratch.cost.pays(cx, Candidate { caller: func, caller_size, caller_usage, call, site, callee, heat })
+                self.scratch
+                    .cost
+                    .pays(cx, Candidate { caller: func, caller_size, caller_usage, call, site, callee, heat })
             }
         };
         (wanted && self.scratch.compatibility.allows(func, cx, call, site, callee)).then(|| {
@@ -143,7 +145,14 @@ impl<'m> Inliner<'_, 'm> {
         })
     }
 
-    fn inline(&mut self, func: &mut Function, call: Value, callee: Callee<'_>, heat: Heat, copied: &mut Vec<(Value, Heat)>) {
+    fn inline(
+        &mut self,
+        func: &mut Function,
+        call: Value,
+        callee: Callee<'_>,
+        heat: Heat,
+        copied: &mut Vec<(Value, Heat)>,
+    ) {
         let improved = self.scratch.copier.inline(func, self.callees.cx(), call, callee);
         copied.extend(improved.iter().map(|&call| (call, heat)));
         self.progress.depth = self.progress.depth.max(callee.depth + 1);

@@ -57,7 +57,9 @@ fn target(func: &Function, block: Block, condition: Constant) -> Option<Block> {
     let (terminator, value) = (func.terminator(block), condition.as_int()?);
     let edge = match func.op(terminator) {
         Op::Branch => usize::from(value == 0),
-        Op::Switch => func.operands(terminator).skip(1).position(|case| func.as_int(case) == Some(value)).map_or(0, |i| i + 1),
+        Op::Switch => {
+            func.operands(terminator).skip(1).position(|case| func.as_int(case) == Some(value)).map_or(0, |i| i + 1)
+        }
         _ => return None,
     };
     Some(func.successors(block)[edge])

@@ -93,7 +93,8 @@ pub fn bottom_up(module: &mut Module, mut optimize: impl FnMut(&mut [Visit], Cal
     let graph = CallGraph::new(module);
     let mut entries = survey(module, &graph);
     for wave in waves(module, &graph, &entries) {
-        let adopters: Vec<_> = wave.iter().copied().filter(|&id| adopt_personality(&mut module.cx, &graph, id)).collect();
+        let adopters: Vec<_> =
+            wave.iter().copied().filter(|&id| adopt_personality(&mut module.cx, &graph, id)).collect();
         let take = |&id: &GlobalId| Some(Visit { func: module.bodies[id].take()?, progress: Progress::default() });
         let mut visits: Vec<Visit> = wave.iter().filter_map(take).collect();
         optimize(&mut visits, Callees { module, entries: &entries });

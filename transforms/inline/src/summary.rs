@@ -36,7 +36,9 @@ impl Summary {
                     frame_bytes = frame_bytes.saturating_add(func.static_alloca_size(cx, inst)?);
                     unmarked_allocas.extend((!swift_error).then_some(inst));
                 }
-                Op::Intrinsic(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd, ..) => marked.push(func.operand(inst, 1)),
+                Op::Intrinsic(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd, ..) => {
+                    marked.push(func.operand(inst, 1))
+                }
                 Op::LandingPad { .. } | Op::Resume => has_landing_pads = true,
                 op if op.is_pad() || matches!(op, Op::IndirectBr | Op::CallBr(_)) => return None,
                 op if op.sig().is_some() && is_tied_to_its_function(func, cx, inst) => return None,
@@ -51,7 +53,15 @@ impl Summary {
         let closes_cycle = |to| cfg.predecessors(to).iter().any(|&from| cfg.is_retreating(from, to));
         let heads_cycle: Vec<bool> = (0..func.block_bound()).map(Block::new).map(closes_cycle).collect();
         let is_reducible = !heads_cycle.contains(&true) || is_reducible(&cfg);
-        Some(Self { size, frame_bytes, unmarked_allocas, has_landing_pads, order: cfg.rpo().to_vec(), heads_cycle, is_reducible })
+        Some(Self {
+            size,
+            frame_bytes,
+            unmarked_allocas,
+            has_landing_pads,
+            order: cfg.rpo().to_vec(),
+            heads_cycle,
+            is_reducible,
+        })
     }
 
     /// Whether the body is one block that returns, so that it fits in the place of a call.
@@ -73,7 +83,9 @@ fn is_tied_to_its_function(func: &Function, cx: &Context, call: Value) -> bool {
     match func.op(call) {
         Op::Call(_, Tail::Required) | Op::Intrinsic(_, _, Tail::Required) => true,
         Op::Intrinsic(VaStart | FrameAddress | ReturnAddress | AddressOfReturnAddress, ..) => true,
-        Op::Intrinsic(Other, ..) => !site.target().is_some_and(|id| is_portable_intrinsic(cx.bytes(cx.global(id).name()))),
+        Op::Intrinsic(Other, ..) => {
+            !site.target().is_some_and(|id| is_portable_intrinsic(cx.bytes(cx.global(id).name())))
+        }
         Op::Intrinsic(..) => false,
         _ => site.target() == Some(func.symbol()) || site.has(Attr::ReturnsTwice) || site.has(Attr::NoDuplicate),
     }

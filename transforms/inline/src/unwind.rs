@@ -37,7 +37,8 @@ impl Handlers {
 
     /// Leads to `catcher` all that unwinds out of the blocks from `first`, which is no pad, up to `end`.
     pub fn catch_between(&mut self, func: &mut Function, cx: &Context, first: Block, end: Block, catcher: &Catcher) {
-        let blocks: Vec<Block> = std::iter::successors(Some(first), |&block| func.next_block(block)).take_while(|&b| b != end).collect();
+        let blocks: Vec<Block> =
+            std::iter::successors(Some(first), |&block| func.next_block(block)).take_while(|&b| b != end).collect();
         for block in blocks {
             let (pad, terminator) = (func.first_non_phi(block), func.terminator(block));
             if matches!(func.op(pad), Op::LandingPad { .. }) {
@@ -47,7 +48,8 @@ impl Handlers {
                 self.resume_in_handler(func, cx, block, catcher);
             }
             // Backwards, so that each split moves only what no earlier split has.
-            let calls: SmallVec<[Value; 4]> = func.insts_reversed(block).filter(|&inst| may_throw(func, cx, inst)).collect();
+            let calls: SmallVec<[Value; 4]> =
+                func.insts_reversed(block).filter(|&inst| may_throw(func, cx, inst)).collect();
             calls.into_iter().for_each(|call| make_invoke(func, block, call, catcher));
         }
     }

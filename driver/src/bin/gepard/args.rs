@@ -27,7 +27,9 @@ pub fn parse() -> Command {
         let name = word.strip_prefix('-').and_then(|word| word.split('=').next());
         matches!(name, Some("passes" | "data-layout" | "print-after" | "time-passes" | "verify-each" | "stats"))
     };
-    let respell = |word: OsString| word.to_str().filter(|text| is_long(text)).map(|text| format!("-{text}").into()).unwrap_or(word);
+    let respell = |word: OsString| {
+        word.to_str().filter(|text| is_long(text)).map(|text| format!("-{text}").into()).unwrap_or(word)
+    };
     Command::parse_from(std::env::args_os().map(respell))
 }
 

@@ -68,7 +68,8 @@ pub fn write(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -
 
 fn replace(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
-    let mut draft = tempfile::Builder::new().prefix(".gepard").permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    let mut draft =
+        tempfile::Builder::new().prefix(".gepard").permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
     fill(draft.as_file_mut())?;
     draft.persist(path)?;
     Ok(())

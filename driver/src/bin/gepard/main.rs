@@ -53,9 +53,9 @@ fn run(command: Command) -> Result<(), Failure> {
             let module = std::mem::ManuallyDrop::new(module);
             files::write(&opt.output, |sink| module.write_text(sink))
         }
-        Command::Passes => {
-            files::write(Path::new("-"), |sink| PASSES.iter().try_for_each(|pass| writeln!(sink, "{:<25}{}", pass.name, pass.summary)))
-        }
+        Command::Passes => files::write(Path::new("-"), |sink| {
+            PASSES.iter().try_for_each(|pass| writeln!(sink, "{:<25}{}", pass.name, pass.summary))
+        }),
     }
 }
 

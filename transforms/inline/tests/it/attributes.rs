@@ -16,7 +16,8 @@ fn inferred(ir: &str) -> Module {
 
 #[test]
 fn effects_pass_from_callee_to_caller() {
-    let Module { cx, .. } = inferred("
+    let Module { cx, .. } = inferred(
+        "
         define i32 @get(ptr %p) {
           %field = getelementptr i8, ptr %p, i64 4
           %x = load i32, ptr %field
@@ -27,7 +28,8 @@ fn effects_pass_from_callee_to_caller() {
           store i32 0, ptr %local
           %x = call i32 @get(ptr %p)
           ret i32 %x
-        }");
+        }",
+    );
     let f = cx.lookup("f").unwrap();
     let (attrs, pointer) = (cx.function_attrs(f), cx.attrs(cx.signature_of(f).param(0)));
     assert_eq!(attrs.memory(), MemoryEffects::NONE.with(MemoryKind::Argument, ModRef::READ));
@@ -37,7 +39,8 @@ fn effects_pass_from_callee_to_caller() {
 
 #[test]
 fn a_pointer_that_goes_round_a_loop_may_be_written_through() {
-    let Module { cx, .. } = inferred("
+    let Module { cx, .. } = inferred(
+        "
         define void @f(ptr %first, ptr %later) {
         entry:
           br label %loop
@@ -46,7 +49,8 @@ fn a_pointer_that_goes_round_a_loop_may_be_written_through() {
           store i8 0, ptr %p
           %next = getelementptr i8, ptr %later, i64 1
           br label %loop
-        }");
+        }",
+    );
     let f = cx.lookup("f").unwrap();
     let later = cx.attrs(cx.signature_of(f).param(1));
     assert!(!later.has(Attr::ReadOnly) && later.captures() == Captures::all());

@@ -115,7 +115,8 @@ fn a_function_pointer_argument_is_inlined_in_turn() {
 
 #[test]
 fn copied_locations_name_the_call() {
-    let mut module = gepard_ir::parse(r#"
+    let mut module = gepard_ir::parse(
+        r#"
         define internal i32 @square(i32 %x) !dbg !3 {
           %y = mul i32 %x, %x, !dbg !DILocation(line: 2, scope: !3)
           ret i32 %y
@@ -130,11 +131,14 @@ fn copied_locations_name_the_call() {
         !1 = !DIFile(filename: "a.c", directory: "")
         !2 = !{i32 2, !"Debug Info Version", i32 3}
         !3 = distinct !DISubprogram(name: "square", file: !1, spFlags: DISPFlagDefinition, unit: !0)
-        !4 = distinct !DISubprogram(name: "f", file: !1, spFlags: DISPFlagDefinition, unit: !0)"#).unwrap();
+        !4 = distinct !DISubprogram(name: "f", file: !1, spFlags: DISPFlagDefinition, unit: !0)"#,
+    )
+    .unwrap();
     gepard_inline::run(&mut module, Eagerness::Always);
     let (cx, func) = (&module.cx, module.body(module.cx.lookup("f").unwrap()).unwrap());
     let frame = |md| if let gepard_ir::Metadata::Location(location) = cx.metadata(md) { Some(*location) } else { None };
     let product = func.location(func.first_inst(func.entry()).unwrap()).and_then(frame);
-    let lines: Vec<_> = std::iter::successors(product, |inner| frame(inner.inlined_at?)).map(|frame| frame.line).collect();
+    let lines: Vec<_> =
+        std::iter::successors(product, |inner| frame(inner.inlined_at?)).map(|frame| frame.line).collect();
     assert_eq!(lines, [2, 9]);
 }

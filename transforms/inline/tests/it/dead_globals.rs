@@ -2,7 +2,8 @@
 
 #[test]
 fn only_what_exported_symbols_reach_stays() {
-    let mut module = gepard_ir::parse("
+    let mut module = gepard_ir::parse(
+        "
         $pair = comdat any
         @table = constant [1 x ptr] [ptr @listed]
         @unused = internal global ptr @cycle
@@ -14,7 +15,9 @@ fn only_what_exported_symbols_reach_stays() {
         }
         define linkonce_odr void @pair() comdat { ret void }
         define internal ptr @cycle() { ret ptr @unused }
-        define weak_odr void @exported() { ret void }").unwrap();
+        define weak_odr void @exported() { ret void }",
+    )
+    .unwrap();
     assert_eq!(gepard_inline::dead_globals::run(&mut module).0, 3);
     let names: Vec<_> = module.cx.globals().into_iter().map(|id| module.cx.display_name(id)).collect();
     assert_eq!(names, ["table", "guard", "listed", "pair", "exported"]);
