@@ -46,7 +46,8 @@ impl<'a> GasWriter<'a> {
         let cx = self.names.cx;
         for id in cx.globals() {
             let (is_used, is_defined) = (self.used.contains(id), self.defined.contains(id));
-            if (is_used || is_defined) && self.names.symbol(id).contains(&b'\n') {
+            let is_shared = (is_used || is_defined) && !cx.global(id).linkage.is_local();
+            if is_shared && self.names.symbol(id).contains(&b'\n') {
                 return Err(unsupported(cx, id, "a line break in a name in assembly"));
             }
             if is_used && !is_defined {
@@ -165,7 +166,7 @@ impl<'a> Writer<'a> for GasWriter<'a> {
             text.str(",").number(section.entry_size);
         }
         if let Some(group) = section.group {
-            write_name(text.str(","), "", self.names.unescaped(group));
+            write_name(text.str(","), self.names.unescaped(group));
             text.str(",comdat");
         }
         text.push(b'\n');

@@ -100,23 +100,32 @@ impl<'a> Names<'a> {
 
     fn write_symbol(&self, out: &mut Vec<u8>, id: GlobalId) {
         let name = self.symbol(id);
-        let prefix = match self.cx.global(id).linkage {
-            Linkage::Private if name.starts_with(b".") => ".L",
-            Linkage::Private => ".L_",
-            _ => "",
-        };
-        write_name(out, prefix, &name);
+        let linkage = self.cx.global(id).linkage;
+        match linkage {
+            Linkage::Private if is_word(&name) => {
+                out.str(if name.starts_with(b".") { ".L" } else { ".L_" }).extend_from_slice(&name);
+            }
+            Linkage::Private => _ = out.str(".LS").number(self.number(id)),
+            // Nothing outside can tell, so these need not keep a name that could be one of ours, or be no name at all.
+            Linkage::Internal if name.starts_with(b".L") || name.contains(&b'\n') => {
+                out.str(".LS").number(self.number(id));
+            }
+            _ => write_name(out, &name),
+        }
     }
 }
 
-/// Writes `prefix` and `name` as one word, in quotes if the assembler would otherwise take it for something else.
-pub(super) fn write_name(out: &mut Vec<u8>, prefix: &str, name: &[u8]) {
+fn is_word(name: &[u8]) -> bool {
     // A fold, unlike `all`, has no early exit, so long names are checked many bytes at a time.
-    let is_word = name.iter().fold(true, |all, &c| all & (c.is_ascii_alphanumeric() | matches!(c, b'_' | b'.' | b'$')));
-    if is_word && !(prefix.is_empty() && matches!(name.first(), None | Some(b'0'..=b'9' | b'$'))) {
-        return out.str(prefix).extend_from_slice(name);
+    name.iter().fold(true, |all, &c| all & (c.is_ascii_alphanumeric() | matches!(c, b'_' | b'.' | b'$')))
+}
+
+/// Writes a name, in quotes if the assembler would otherwise take it for something else.
+pub(super) fn write_name(out: &mut Vec<u8>, name: &[u8]) {
+    if is_word(name) && !matches!(name.first(), None | Some(b'0'..=b'9' | b'$')) {
+        return out.extend_from_slice(name);
     }
-    out.str("\"").str(prefix);
+    out.push(b'"');
     for &byte in name {
         if matches!(byte, b'"' | b'\\') {
             out.push(b'\\');

@@ -241,6 +241,7 @@ impl Row {
         let whole_vector = self.props.contains(Props::VECTOR) && !self.props.contains(Props::SIZED);
         match self.width {
             Width::Bytes(bytes) => bytes.into(),
+            Width::Fraction(shift) if whole_vector && self.props.contains(Props::ONLY_128) => 16 >> shift,
             Width::Fraction(shift) if whole_vector => size.max(Size::S128).bytes() >> shift,
             Width::Fraction(shift) => size.bytes() >> shift,
         }
@@ -317,6 +318,11 @@ impl Row {
     pub(super) const fn extends_first(mut self) -> Row {
         self.early_clobbers = RegSet::of(&[Reg::RDX]);
         self
+    }
+
+    /// A string comparison that takes lengths in `eax` and `edx`, which leaves no slot for an address.
+    pub(super) const fn with_lengths(self) -> Row {
+        self.without(Form::Mem).fix(Slot::B, Reg::RAX).fix(Slot::Index, Reg::RDX)
     }
 
     /// Only the VEX form exists, so the result is not tied.

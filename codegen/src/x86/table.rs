@@ -11,8 +11,10 @@ const RCX: Reg = Reg::RCX;
 const RDX: Reg = Reg::RDX;
 const RSI: Reg = Reg::RSI;
 const RDI: Reg = Reg::RDI;
+const XMM0: Reg = Reg::XMM0;
 
 const CALLS: P = P::OPERAND_LIST.union(P::EFFECT).union(P::WRITES_FLAGS);
+const STRINGS: P = P::UNALIGNED.union(P::ONLY_128);
 const LEAVES: P = P::NO_FALL_THROUGH.union(P::EFFECT);
 
 const MOV: Row = integer("mov").form(Form::Reg, "89 b", MOVE).form(Mem, "8B b", LOAD).stores("89 b");
@@ -273,6 +275,8 @@ opcodes! {
     /// Sets every bit of `dst`.
     VectorOnes = sse("pcmpeqd").form(Form::Reg, "66 0F 76", FILL);
     Vzeroupper = bare("zeroupper", "0F 77").is(P::VEX).is(P::ONLY_128);
+    /// Stores the bytes of `a` that `rm` selects at the address in `b`.
+    Maskmovdqu = sse("maskmovdqu").form(Form::Reg, "66 0F F7", COMPARE).fix(B, RDI).is(P::EFFECT).scalar(16);
     Movaps = unary("movaps", "0F 28").stores("0F 29").is(P::ALIGNED);
     Movups = unary("movups", "0F 10").stores("0F 11").is(P::UNALIGNED);
     Movapd = unary("movapd", "66 0F 28").stores("66 0F 29").is(P::ALIGNED);
@@ -524,6 +528,12 @@ opcodes! {
     Vpblendvb = blend("pblendvb", "66 0F3A 4C");
     Vblendvps = blend("blendvps", "66 0F3A 4A");
     Vblendvpd = blend("blendvpd", "66 0F3A 4B");
+
+    // String comparisons of `a` with `rm`. Explicit lengths are in the `b` and `index` slots.
+    Pcmpistri = compare("pcmpistri", "66 0F3A 63 ib").fix(Dst, RCX).clobber(&[RCX]).is(STRINGS);
+    Pcmpistrm = compare("pcmpistrm", "66 0F3A 62 ib").fix(Dst, XMM0).clobber(&[XMM0]).is(STRINGS);
+    Pcmpestri = compare("pcmpestri", "66 0F3A 61 ib").fix(Dst, RCX).clobber(&[RCX]).is(STRINGS).with_lengths();
+    Pcmpestrm = compare("pcmpestrm", "66 0F3A 60 ib").fix(Dst, XMM0).clobber(&[XMM0]).is(STRINGS).with_lengths();
 
     // Cryptography.
     Aesenc = binary("aesenc", "66 0F38 DC");

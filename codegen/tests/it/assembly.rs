@@ -1,0 +1,78 @@
+//! Inline and module assembly, and the intrinsics that stand for single instructions.
+
+use gepard_codegen::Options;
+
+use crate::native::{Folder, check_against_clang, check_with_c, compile, has_tool};
+
+const USUAL: &str = include_str!("programs/usual_assembly.c");
+
+#[test]
+fn the_usual_snippets_work() {
+    check_against_clang("usual.c", USUAL, "");
+}
+
+#[test]
+fn the_usual_snippets_need_no_assembler() {
+    if has_tool("clang-22") {
+        let object = compile(&Folder::new().clang("usual.c", USUAL, "-O2"), &Options::default()).unwrap();
+        // GNU as starts every object with these three sections, whether it needs them or not.
+        assert!(!object.windows(6).any(|name| name == b"\0.bss\0"));
+    }
+}
+
+#[test]
+fn intel_syntax_and_dialect_alternatives() {
+    check_with_c(
+        r#"
+        @factor = dso_local global i64 3
+        define i64 @f(i64 %x, ptr %p) {
+          %a = call i64 asm inteldialect "lea $0, [$1 + $1*2 + $$4] // triple\0Aadd $0, qword ptr $2", "=&r,r,*m"(i64 %x, ptr elementtype(i64) %p)
+          %b = call i64 asm inteldialect "imul $0, qword ptr [rip + ${2:c}]\0A$(addq $3, $0$|add $0, $3$)", "=r,0,i,i"(i64 %a, ptr @factor, i64 5)
+          ret i64 %b
+        }"#,
+        "long f(long, long *); int main(void) { long cell = 100; printf(\"%ld\", f(2, &cell)); }",
+        "335",
+    );
+}
+
+#[test]
+fn unknown_assembly_goes_through_gnu_as_beside_encoded_functions() {
+    let source = r#"
+        #include <cstdio>
+        asm(".text\n.globl seven\nseven: mov $7, %eax\nret");
+        extern "C" int seven();
+        thread_local int counter = 3;
+        __attribute__((noinline)) static int odd(int x) {
+          asm(".pushsection .rodata\n5: .long 30\n.popsection\n.rept 2\nadd 5b(%%rip), %0\n.endr" : "+r"(x));
+          if (x > 60) throw x;
+          return x;
+        }
+        __attribute__((noinline)) int pick(int x) {
+          switch (x) { case 1: return odd(1); case 2: return seven(); case 3: return counter++; case 4: return odd(0); case 5: return puts("five"); }
+          return x * 1.5;
+        }
+        int main() {
+          for (int x = 1; x < 7; x++) try { printf("%d\n", pick(x)); } catch (int thrown) { printf("caught %d\n", thrown); }
+        }"#;
+    check_against_clang("mixed.cpp", source, "-g -fPIC");
+}
+
+#[test]
+fn faults_are_reported_with_their_text() {
+    let cases = [("frobnicate %rax", "frobnicate %rax"), ("nop $3", "an operand does not exist in `nop $3`")];
+    for (template, expected) in cases {
+        let ir = format!("define void @f() {{\ncall void asm sideeffect \"{template}\", \"\"()\nret void\n}}");
+        let message = compile(&ir, &Options::default()).unwrap_err().to_string();
+        assert!(message.contains(expected), "{message}");
+    }
+}
+
+#[test]
+fn target_intrinsics_compute_what_clangs_code_does() {
+    let source = include_str!("programs/intrinsics.c");
+    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi2") && is_x86_feature_detected!("aes") {
+        let sha = if is_x86_feature_detected!("sha") { "-msha" } else { "" };
+        check_against_clang("intrinsics.c", source, &format!("-march=x86-64-v2 -maes -mpclmul {sha}"));
+        check_against_clang("intrinsics.c", source, &format!("-march=x86-64-v3 -maes -mpclmul {sha}"));
+    }
+}
