@@ -24,7 +24,13 @@ fn one_block_takes_the_place_of_the_call() {
           %b = call i32 @next(i32 4)
           %sum = mul i32 %a, %b
           ret i32 %sum
-        }"), @"");
+        }"), @r"
+    define i32 @f(i32 %x) {
+      %1 = add i32 %x, 1
+      %sum = mul i32 %1, 5
+      ret i32 %sum
+    }
+    ");
 }
 
 #[test]
@@ -45,7 +51,21 @@ fn returns_merge_and_decided_switches_lose_their_other_edges() {
         define i32 @f(i1 %early, i32 %x) {
           %r = call i32 @pick(i32 2, i1 %early, i32 %x)
           ret i32 %r
-        }"), @"");
+        }"), @r"
+    define i32 @f(i1 %early, i32 %x) {
+      br i1 %early, label %2, label %1
+
+    1:
+      br label %2
+
+    2:
+      %3 = phi i32 [ 0, %0 ], [ %x, %1 ]
+      br label %4
+
+    4:
+      ret i32 %3
+    }
+    ");
 }
 
 #[test]
@@ -63,7 +83,20 @@ fn byval_arguments_are_copied_and_tail_marks_dropped() {
           call void @bump(ptr byval(i32) align 4 %slot)
           %r = load i32, ptr %slot
           ret i32 %r
-        }"), @"");
+        }"), @r"
+    define i32 @f() {
+      %1 = alloca i32, align 4
+      %slot = alloca i32, align 4
+      store i32 1, ptr %slot, align 4
+      call void @llvm.lifetime.start.p0(ptr %1)
+      call void @llvm.memcpy.p0.p0.i64(ptr align 4 %1, ptr align 1 %slot, i64 4, i1 false)
+      store i32 9, ptr %1, align 4
+      call void @log(ptr null)
+      call void @llvm.lifetime.end.p0(ptr %1)
+      %r = load i32, ptr %slot, align 4
+      ret i32 %r
+    }
+    ");
 }
 
 #[test]
@@ -93,7 +126,44 @@ fn unwinding_out_of_the_copy_reaches_the_callers_handler() {
           %selector = extractvalue { ptr, i32 } %outer, 1
           %r = add i32 %code, %selector
           ret i32 %r
-        }"), @"");
+        }"), @r"
+    define i32 @f() personality ptr @personality {
+    entry:
+      call void @may_throw()
+      br label %0
+
+    0:
+      invoke void @may_throw() to label %1 unwind label %3
+
+    1:
+      invoke void @may_throw() to label %2 unwind label %caught
+
+    2:
+      br label %5
+
+    3:
+      %4 = landingpad { ptr, i32 } cleanup catch ptr @error
+      br label %8
+
+    5:
+      br label %ok
+
+    ok:
+      ret i32 0
+
+    caught:
+      %6 = phi i32 [ 7, %1 ]
+      %7 = landingpad { ptr, i32 } catch ptr @error
+      br label %8
+
+    8:
+      %code = phi i32 [ %6, %caught ], [ 7, %3 ]
+      %outer = phi { ptr, i32 } [ %7, %caught ], [ %4, %3 ]
+      %selector = extractvalue { ptr, i32 } %outer, 1
+      %r = add i32 %code, %selector
+      ret i32 %r
+    }
+    ");
 }
 
 #[test]
@@ -110,7 +180,12 @@ fn a_function_pointer_argument_is_inlined_in_turn() {
         define i32 @f(i32 %x) {
           %y = call i32 @apply(ptr @negate, i32 %x)
           ret i32 %y
-        }"), @"");
+        }"), @r"
+    define i32 @f(i32 %x) {
+      %1 = sub i32 0, %x
+      ret i32 %1
+    }
+    ");
 }
 
 #[test]
