@@ -53,7 +53,10 @@ impl<'a> GasWriter<'a> {
             if is_used && !is_defined {
                 if cx.global(id).linkage == Linkage::ExternWeak {
                     self.directive(".weak", id).str("\n");
+                } else if self.names.has_stand_in(id) {
+                    self.directive(".globl", id).str("\n");
                 }
+                self.stand_in(id);
                 self.visibility(id);
             }
         }
@@ -68,7 +71,21 @@ impl<'a> GasWriter<'a> {
     /// Starts a line with a directive and a symbol.
     fn directive(&mut self, directive: &str, id: GlobalId) -> &mut Vec<u8> {
         self.text.str("\t").str(directive).str(" ");
-        self.place(Place::Global(id))
+        self.symbol(id)
+    }
+
+    fn symbol(&mut self, id: GlobalId) -> &mut Vec<u8> {
+        self.names.write_symbol(&mut self.text, id);
+        &mut self.text
+    }
+
+    /// Unlike `.set`, `.weakref` leaves the symbol itself in relocations. It is only weak unless declared otherwise.
+    fn stand_in(&mut self, id: GlobalId) {
+        if self.names.has_stand_in(id) {
+            self.text.str("\t.weakref ");
+            self.place(Place::Global(id)).str(",");
+            self.symbol(id).str("\n");
+        }
     }
 
     fn visibility(&mut self, id: GlobalId) {
@@ -81,6 +98,7 @@ impl<'a> GasWriter<'a> {
 
     fn describe(&mut self, id: GlobalId, kind: SymbolKind) {
         self.defined.insert(id);
+        self.stand_in(id);
         match self.names.cx.global(id).linkage {
             Linkage::Private if kind != SymbolKind::IndirectFunction => return,
             Linkage::Private | Linkage::Internal => &mut self.text,
@@ -186,7 +204,7 @@ impl<'a> Writer<'a> for GasWriter<'a> {
 
     fn begin_symbol(&mut self, id: GlobalId, kind: SymbolKind) {
         self.describe(id, kind);
-        self.label(Place::Global(id));
+        self.symbol(id).str(":\n");
         if self.names.binds_to_definition(id) {
             self.label(Place::Definition(id));
         }
@@ -201,10 +219,11 @@ impl<'a> Writer<'a> for GasWriter<'a> {
 
     fn alias(&mut self, id: GlobalId, kind: SymbolKind, base: GlobalId, offset: i64, size: Option<u64>) {
         self.describe(id, kind);
-        let definition = self.names.binds_to_definition(id).then_some(Place::Definition(id));
-        for place in definition.into_iter().chain([Place::Global(id)]) {
+        self.directive(".set", id).str(",");
+        self.place(Place::Global(base)).addend(offset).str("\n");
+        if self.names.binds_to_definition(id) {
             self.text.str("\t.set ");
-            self.place(place).str(",");
+            self.place(Place::Definition(id)).str(",");
             self.place(Place::Global(base)).addend(offset).str("\n");
         }
         if let Some(size) = size {
@@ -214,6 +233,7 @@ impl<'a> Writer<'a> for GasWriter<'a> {
 
     fn common(&mut self, id: GlobalId, size: u64, align: Align) {
         self.defined.insert(id);
+        self.stand_in(id);
         self.visibility(id);
         self.directive(".comm", id).str(",").number(size).str(",").number(align.bytes()).str("\n");
     }

@@ -78,11 +78,14 @@ impl<'a> Names<'a> {
         }
     }
 
-    /// Spells a place in assembly.
+    /// Spells a place in an expression.
     #[inline]
     pub fn write(&self, out: &mut Vec<u8>, place: Place) {
         let (prefix, owner, number) = match place {
-            Place::Global(id) => return self.write_symbol(out, id),
+            Place::Global(id) => match self.spelling(id) {
+                Spelling::Quoted => (".LW", id, None),
+                spelling => return self.write_spelling(out, id, spelling),
+            },
             // The linker maps offsets into merged strings only if they are relative to the section's own symbol.
             Place::DebugSection(id) => return out.extend_from_slice(id.name().as_bytes()),
             Place::Point(function, label) => (".LB", function, Some(label.index())),
@@ -98,21 +101,51 @@ impl<'a> Names<'a> {
         }
     }
 
-    fn write_symbol(&self, out: &mut Vec<u8>, id: GlobalId) {
-        let name = self.symbol(id);
-        let linkage = self.cx.global(id).linkage;
-        match linkage {
-            Linkage::Private if is_word(&name) => {
-                out.str(if name.starts_with(b".") { ".L" } else { ".L_" }).extend_from_slice(&name);
-            }
-            Linkage::Private => _ = out.str(".LS").number(self.number(id)),
+    /// Spells a symbol where it is defined or declared.
+    pub fn write_symbol(&self, out: &mut Vec<u8>, id: GlobalId) {
+        self.write_spelling(out, id, self.spelling(id));
+    }
+
+    /// Whether expressions use a stand-in for this symbol, because GNU as misreads some quoted names in them.
+    pub fn has_stand_in(&self, id: GlobalId) -> bool {
+        matches!(self.spelling(id), Spelling::Quoted)
+    }
+
+    #[inline]
+    fn spelling(&self, id: GlobalId) -> Spelling<'a> {
+        let global = self.cx.global(id);
+        let name = self.unescaped(global.name());
+        match global.linkage {
+            Linkage::Private if name.is_empty() || !is_word(name) => Spelling::Numbered,
+            Linkage::Private => Spelling::Plain(if name.starts_with(b".") { ".L" } else { ".L_" }, name),
             // Nothing outside can tell, so these need not keep a name that could be one of ours, or be no name at all.
-            Linkage::Internal if name.starts_with(b".L") || name.contains(&b'\n') => {
-                out.str(".LS").number(self.number(id));
-            }
-            _ => write_name(out, &name),
+            Linkage::Internal if name.starts_with(b".L") => Spelling::Numbered,
+            _ if is_identifier(name) => Spelling::Plain("", name),
+            Linkage::Internal if name.contains(&b'\n') => Spelling::Numbered,
+            _ => Spelling::Quoted,
         }
     }
+
+    #[inline]
+    fn write_spelling(&self, out: &mut Vec<u8>, id: GlobalId, spelling: Spelling<'_>) {
+        match spelling {
+            Spelling::Plain(prefix, name) => out.str(prefix).extend_from_slice(name),
+            Spelling::Numbered => _ = out.str(".LS").number(self.number(id)),
+            Spelling::Quoted => write_name(out, &self.symbol(id)),
+        }
+    }
+}
+
+/// How assembly names a symbol.
+enum Spelling<'a> {
+    /// By a prefix and its name.
+    Plain(&'static str, &'a [u8]),
+    Numbered,
+    Quoted,
+}
+
+fn is_identifier(name: &[u8]) -> bool {
+    is_word(name) && !matches!(name, [] | [b'.'] | [b'0'..=b'9' | b'$', ..])
 }
 
 fn is_word(name: &[u8]) -> bool {
@@ -122,7 +155,7 @@ fn is_word(name: &[u8]) -> bool {
 
 /// Writes a name, in quotes if the assembler would otherwise take it for something else.
 pub(super) fn write_name(out: &mut Vec<u8>, name: &[u8]) {
-    if is_word(name) && !matches!(name.first(), None | Some(b'0'..=b'9' | b'$')) {
+    if is_identifier(name) {
         return out.extend_from_slice(name);
     }
     out.push(b'"');
