@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use cranelift_entity::{EntityRef, EntitySet};
-use gepard_ir::{Align, GlobalId, Linkage, Visibility};
+use gepard_ir::{Align, Global, GlobalId, Linkage, Visibility};
 use object::elf::*;
 
 use super::assembly::print_module_assembly;
@@ -66,6 +66,19 @@ impl<'a> GasWriter<'a> {
     fn place(&mut self, place: Place) -> &mut Vec<u8> {
         self.names.write(&mut self.text, place);
         &mut self.text
+    }
+
+    /// Spells a place whose value the assembler itself needs, which a stand-in does not have.
+    fn term(&mut self, place: Place) -> &mut Vec<u8> {
+        let is_defined = |global: &Global| {
+            global.is_defined() && !matches!(global.linkage, Linkage::AvailableExternally | Linkage::Common)
+        };
+        match place {
+            Place::Global(id) if self.names.has_stand_in(id) && is_defined(self.names.cx.global(id)) => {
+                self.place(Place::Definition(id))
+            }
+            _ => self.place(place),
+        }
     }
 
     /// Starts a line with a directive and a symbol.
@@ -205,7 +218,7 @@ impl<'a> Writer<'a> for GasWriter<'a> {
     fn begin_symbol(&mut self, id: GlobalId, kind: SymbolKind) {
         self.describe(id, kind);
         self.symbol(id).str(":\n");
-        if self.names.binds_to_definition(id) {
+        if self.names.binds_to_definition(id) || self.names.has_stand_in(id) {
             self.label(Place::Definition(id));
         }
     }
@@ -213,18 +226,18 @@ impl<'a> Writer<'a> for GasWriter<'a> {
     fn end_symbol(&mut self, id: GlobalId) {
         if self.names.cx.global(id).linkage != Linkage::Private {
             self.directive(".size", id).str(",.-");
-            self.place(Place::Global(id)).str("\n");
+            self.term(Place::Global(id)).str("\n");
         }
     }
 
     fn alias(&mut self, id: GlobalId, kind: SymbolKind, base: GlobalId, offset: i64, size: Option<u64>) {
         self.describe(id, kind);
         self.directive(".set", id).str(",");
-        self.place(Place::Global(base)).addend(offset).str("\n");
-        if self.names.binds_to_definition(id) {
+        self.term(Place::Global(base)).addend(offset).str("\n");
+        if self.names.binds_to_definition(id) || self.names.has_stand_in(id) {
             self.text.str("\t.set ");
             self.place(Place::Definition(id)).str(",");
-            self.place(Place::Global(base)).addend(offset).str("\n");
+            self.term(Place::Global(base)).addend(offset).str("\n");
         }
         if let Some(size) = size {
             self.directive(".size", id).str(",").number(size).str("\n");
@@ -255,7 +268,9 @@ impl<'a> Writer<'a> for GasWriter<'a> {
             self.used.insert(id);
         }
         self.text.str(["\t.byte ", "\t.short ", "\t.long ", "\t.quad "][reference.size.trailing_zeros() as usize]);
-        self.place(reference.target).str(match reference.relation {
+        let is_difference = matches!(reference.relation, Relation::Minus(_));
+        let text = if is_difference { self.term(reference.target) } else { self.place(reference.target) };
+        text.str(match reference.relation {
             Relation::Absolute => "",
             Relation::Relative => "-.",
             Relation::Minus(_) => "-",
@@ -268,7 +283,7 @@ impl<'a> Writer<'a> for GasWriter<'a> {
             Relation::TpOff => "@tpoff",
         });
         if let Relation::Minus(origin) = reference.relation {
-            self.place(origin);
+            self.term(origin);
         }
         self.text.addend(reference.addend).str("\n");
     }
