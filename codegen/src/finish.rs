@@ -43,19 +43,31 @@ impl Finisher {
     pub fn finish(&mut self, func: &mut MachineFunction, options: FinishOptions) -> Result<(), FinishError> {
         func.end_block();
         let pointers = frame::Pointers::choose(func)?;
+        let quick = if options.optimize { None } else { self.allocator.run_quickly(func, options.check) };
+        let usage = match quick {
+            Some(usage) => usage.inspect(|_| layout::keep_order(func)),
+            None => self.allocate_and_arrange(func, pointers, options),
+        };
+        frame::build(func, pointers, usage?, &mut self.frame)
+    }
+
+    fn allocate_and_arrange(
+        &mut self,
+        func: &mut MachineFunction,
+        pointers: frame::Pointers,
+        options: FinishOptions,
+    ) -> Result<frame::Usage, FinishError> {
         if options.optimize {
             frame::wrap::propose(func, pointers, &mut self.arrivals);
         }
-        self.flow.compute(func, options.optimize);
-        let usage = self.allocator.run(func, &self.flow, pointers.allocatable(), options)?;
+        self.flow.compute(func);
+        let usage = self.allocator.run(func, &self.flow, pointers.allocatable(), options.check)?;
         if options.optimize {
             frame::wrap::confirm(func);
             frame::share_locals(func, &self.flow, &mut self.frame);
-            peephole::run(func);
-            layout::arrange(func, &self.flow, &mut self.layout);
-        } else {
-            layout::keep_order(func, &self.flow);
         }
-        frame::build(func, pointers, usage, &mut self.frame)
+        peephole::run(func);
+        layout::arrange(func, &self.flow, &mut self.layout);
+        Ok(usage)
     }
 }

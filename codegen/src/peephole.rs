@@ -15,6 +15,9 @@ pub(crate) fn run(func: &mut MachineFunction) {
 fn improve(insts: &mut [Inst]) -> usize {
     let (mut read, mut write, mut flags_live) = (insts.len(), insts.len(), false);
     while read > 0 {
+        if flags_live && clears_register(&insts[read - 1]) {
+            hoist_over_comparison(&mut insts[..read]);
+        }
         read -= 1;
         let mut inst = insts[read];
         if inst.op == Op::Undef {
@@ -35,6 +38,21 @@ fn improve(insts: &mut [Inst]) -> usize {
         insts[write] = inst;
     }
     write
+}
+
+#[inline]
+fn clears_register(inst: &Inst) -> bool {
+    inst.op == Op::Mov && inst.form() == Form::Imm && inst.imm == 0 && inst.size >= Size::S32
+}
+
+/// Moves the last instruction, which clears a register, above the comparison before it, where it can be a `xor`.
+fn hoist_over_comparison(insts: &mut [Inst]) {
+    let [before @ .., clear] = &*insts else { return };
+    let Some(index) = before.iter().rposition(|inst| !inst.has(Props::NOTE)) else { return };
+    let setter = &before[index];
+    if sets_all_flags(setter) && !setter.has(Props::OPERAND_LIST) && !setter.regs.contains(&clear.reg(Slot::Dst)) {
+        insts[index..].rotate_right(1);
+    }
 }
 
 /// Whether nothing of the earlier flags survives. Rotations, bit tests, `inc` and shifts by zero keep some.
@@ -67,7 +85,7 @@ fn as_lea(copy: &Inst, inst: &Inst) -> Option<Inst> {
 fn shorten(inst: Inst) -> Inst {
     let result = inst.reg(Slot::Dst);
     match (inst.op, inst.form()) {
-        (Op::Mov, Form::Imm) if inst.imm == 0 && inst.size >= Size::S32 => Inst::new(Op::Zero, Size::S32).dst(result),
+        _ if clears_register(&inst) => Inst::new(Op::Zero, Size::S32).dst(result),
         (Op::Lea, _) => {
             let Address { base, index, shift, segment, disp } = inst.address();
             let add = Inst::new(Op::Add, inst.size).dst(result).a(result);

@@ -95,24 +95,22 @@ pub(crate) struct Flow {
 }
 
 impl Flow {
-    /// Numbers the blocks of a selected function. Loops and frequencies are found only to `optimize`.
-    pub fn compute(&mut self, func: &mut MachineFunction, optimize: bool) {
+    /// Numbers the blocks of a selected function.
+    pub fn compute(&mut self, func: &mut MachineFunction) {
         indirect::separate_jumps(func);
         self.cfg.compute_graph(func.blocks.len(), Block::new(0), |block, targets| {
             targets.extend(func.block_edges(Label::new(block.index())).iter().map(|edge| Block::new(edge.to.index())));
         });
         let cfg = &self.cfg;
         let cyclic = |&from: &Block| cfg.successors(from).iter().any(|&to| cfg.is_retreating(from, to));
-        let has_loops = optimize && cfg.rpo().iter().any(cyclic);
+        let has_loops = cfg.rpo().iter().any(cyclic);
         if has_loops {
             self.dominators.compute(cfg);
             self.forest.compute(cfg, &self.dominators);
         }
         self.number(func, has_loops);
         self.connect(func);
-        if optimize {
-            frequency::estimate(func, self);
-        }
+        frequency::estimate(func, self);
     }
 
     fn number(&mut self, func: &MachineFunction, has_loops: bool) {

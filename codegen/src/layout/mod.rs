@@ -35,11 +35,11 @@ pub(crate) struct Scratch {
     positions: Vec<u32>,
 }
 
-/// The quickest layout: the flow order, and then the blocks that allocation added.
-pub(crate) fn keep_order(func: &mut MachineFunction, flow: &Flow) {
-    func.layout.extend(flow.nodes.values().map(|node| node.label));
-    let added = func.blocks.iter().filter(|(label, block)| flow.node(*label).is_none() && !block.insts.is_empty());
-    func.layout.extend(added.map(|(label, _)| label));
+/// The quickest layout: the entry, and then the order in which the blocks were filled.
+pub(crate) fn keep_order(func: &mut MachineFunction) {
+    let entry = func.entry();
+    func.layout.push(entry);
+    func.layout.extend(func.filled.iter().filter(|&&block| block != entry));
     finish(func);
 }
 

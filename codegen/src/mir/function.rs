@@ -180,6 +180,8 @@ pub struct MachineFunction {
     remats: FxHashMap<(Inst, Size), Reg>,
     constant_bytes: Vec<u8>,
     constants_by_hash: FxHashMap<u64, Constant>,
+    /// The blocks in the order in which they were filled.
+    pub(crate) filled: Vec<Label>,
     current: PackedOption<Label>,
 }
 
@@ -190,6 +192,7 @@ impl MachineFunction {
         (self.vex, self.optimize_size, self.current) = (false, false, None.into());
         self.blocks.clear();
         self.layout.clear();
+        self.filled.clear();
         self.insts.clear();
         self.edges.clear();
         self.reg_lists.clear();
@@ -290,6 +293,7 @@ impl MachineFunction {
         self.blocks[block].insts.start = self.insts.len() as u32;
         self.blocks[block].edges.start = self.edges.len() as u32;
         self.current = block.into();
+        self.filled.push(block);
     }
 
     /// Ends the block being filled, if any.

@@ -27,17 +27,6 @@ pub(super) struct Scratch {
     loops: Vec<Loop>,
 }
 
-/// Leaves every value that outlives its block in memory.
-pub(super) fn pin_all(ranges: &mut Ranges) {
-    for index in 0..ranges.globals.len() {
-        let value = ranges.globals[index];
-        let first = &ranges.segments[ranges.values[value].segments.unwrap()];
-        if first.live_in || first.live_out || first.sibling.is_some() {
-            pin(ranges, value);
-        }
-    }
-}
-
 fn pin(ranges: &mut Ranges, value: Reg) {
     ranges.values[value].scope = Scope::Pinned;
     let first = ranges.values[value].segments.unwrap();

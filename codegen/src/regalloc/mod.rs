@@ -7,8 +7,8 @@
 //! 5. [`assign`] walks the instructions, follows the plan where it can, and handles everything local.
 //! 6. [`edges`] reconciles the two ends of each edge, and [`spills`] places the stores and shares the slots.
 //!
-//! The plan is only advice: the walk and the edges are right whatever it says. Without optimization steps 2 to 4 are
-//! skipped, and values that leave their block live in memory. docs/register-allocation.md gives the reasons.
+//! The plan is only advice: the walk and the edges are right whatever it says. -O0 has a [`quick`] pass of its own,
+//! and the [`checker`] serves both. docs/register-allocation.md gives the reasons.
 //!
 //! Cost: linear in the instructions and the segments, and the segments are capped in proportion to the instructions.
 
@@ -19,6 +19,7 @@ mod edges;
 mod liveness;
 mod moves;
 mod plan;
+mod quick;
 mod ranges;
 mod scan;
 mod spills;
@@ -26,11 +27,11 @@ mod spills;
 mod tests;
 mod webs;
 
+use crate::FinishError;
 use crate::flow::Flow;
 use crate::frame::Usage;
 use crate::mir::MachineFunction;
 use crate::x86::RegSet;
-use crate::{FinishError, FinishOptions};
 
 /// The allocator's buffers.
 #[derive(Default)]
@@ -44,37 +45,55 @@ pub(crate) struct Allocator {
     code: code::Code,
     edges: edges::Scratch,
     spills: spills::Scratch,
+    quick: quick::Scratch,
 }
 
 impl Allocator {
+    /// Allocates in the shortest time, if the function allows that. Its blocks and edges stay as they are.
+    pub(crate) fn run_quickly(
+        &mut self,
+        func: &mut MachineFunction,
+        check: bool,
+    ) -> Option<Result<Usage, FinishError>> {
+        quick::suits(func)
+            .then(|| checked(func, check, |func, inserted| Ok(quick::run(func, &mut self.quick, inserted))))
+    }
+
     /// Replaces the virtual registers of `func` by members of `allocatable`.
     pub(crate) fn run(
         &mut self,
         func: &mut MachineFunction,
         flow: &Flow,
         allocatable: RegSet,
-        options: FinishOptions,
+        check: bool,
     ) -> Result<Usage, FinishError> {
-        let Allocator { ranges, webs, boundaries, code, .. } = self;
-        let selected = options.check.then(|| func.clone());
-        scan::run(func, flow, ranges);
-        if options.optimize {
+        checked(func, check, |func, inserted| {
+            let Allocator { ranges, webs, boundaries, code, .. } = self;
+            scan::run(func, flow, ranges);
             liveness::run(func, flow, ranges, &mut self.liveness);
             webs.build(func, flow, ranges);
             self.planner.run(flow, allocatable, webs, ranges);
-        } else {
-            liveness::pin_all(ranges);
-        }
-        code.reset(flow, allocatable);
-        assign::run(func, flow, ranges, boundaries, code, &mut self.walk, options.optimize)?;
-        edges::resolve(func, flow, ranges, boundaries, code, &mut self.edges);
-        spills::share_slots(func, flow, ranges, code, &mut self.spills);
-        let mut inserted = Vec::new();
-        spills::write_back(func, flow, ranges, code, &mut self.spills, options.check.then_some(&mut inserted));
-        if let Some(selected) = selected {
-            checker::check(&selected, func, &inserted)
-                .map_err(|fault| FinishError::Unsound(format!("{fault}\n{selected:?}\nwas allocated as\n{func:?}")))?;
-        }
-        Ok(Usage { written: code.written, calls: code.calls })
+            code.reset(flow, allocatable);
+            assign::run(func, flow, ranges, boundaries, code, &mut self.walk)?;
+            edges::resolve(func, flow, ranges, boundaries, code, &mut self.edges);
+            spills::share_slots(func, flow, ranges, code, &mut self.spills);
+            spills::write_back(func, flow, ranges, code, &mut self.spills, inserted);
+            Ok(Usage { written: code.written, calls: code.calls })
+        })
     }
+}
+
+/// Runs `allocate`, and if `check` is set has it mark the instructions it inserts and gives the result to the checker.
+fn checked(
+    func: &mut MachineFunction,
+    check: bool,
+    allocate: impl FnOnce(&mut MachineFunction, Option<&mut Vec<bool>>) -> Result<Usage, FinishError>,
+) -> Result<Usage, FinishError> {
+    let (selected, mut inserted) = (check.then(|| func.clone()), Vec::new());
+    let usage = allocate(func, check.then_some(&mut inserted))?;
+    if let Some(selected) = selected {
+        checker::check(&selected, func, &inserted)
+            .map_err(|fault| FinishError::Unsound(format!("{fault}\n{selected:?}\nwas allocated as\n{func:?}")))?;
+    }
+    Ok(usage)
 }

@@ -30,6 +30,7 @@ struct Generator<'a> {
     values: Vec<Reg>,
     /// How many of the latest values operands are drawn from, which sets the pressure.
     window: usize,
+    has_assembly: bool,
 }
 
 impl Generator<'_> {
@@ -78,7 +79,8 @@ impl Generator<'_> {
             11 => inst(Op::Cmp).a(a).rm(b),
             12 => Inst::new(Op::Addsd, Size::S64).a(x).rm(y).dst(self.define(Vector)),
             13 => Inst::new(Op::Psubd, Size::S128).a(x).rm(y).dst(self.define(Vector)),
-            14 if self.below(4) == 0 => return self.assembly(Span::default()),
+            14 if self.has_assembly && self.below(4) == 0 => return self.assembly(Span::default()),
+            14 if self.below(3) == 0 => inst(Op::Mulx).a(a).rm(b).dst(self.define(General)).b(self.define(General)),
             14 => inst(Op::Shld).a(a).b(b).rm(c).dst(self.define(General)),
             _ => return self.call(None),
         };
@@ -167,7 +169,7 @@ impl Generator<'_> {
             let exit = match self.below(12) {
                 0 => Exit::Table,
                 1 => Exit::Computed,
-                2 => Exit::Assembly,
+                2 if self.has_assembly => Exit::Assembly,
                 3 | 4 if count >= 5 && !targets.is_empty() => {
                     targets = vec![5 * self.below(count / 5) + 4, targets[0]];
                     Exit::Invoke
@@ -223,7 +225,10 @@ fn generate(seed: u64, func: &mut MachineFunction) {
     (func.vex, func.frame.frame_pointer, func.frame.calls_returns_twice) =
         (seed % 3 == 0, seed % 4 == 0, seed % 11 == 0);
     let window = 2 + rng.next_u32() as usize % 30;
-    Generator { rng, func, values: Vec::new(), window }.function();
+    Generator { rng, func, values: Vec::new(), window, has_assembly: seed % 2 == 0 }.function();
+    if seed % 5 == 0 {
+        func.filled.reverse();
+    }
 }
 
 #[test]

@@ -40,9 +40,6 @@ impl Walk<'_> {
     /// The registers that the value would lose if it took one at `from`, and those that others would like meanwhile.
     #[inline]
     pub(super) fn wanted_ahead(&self, value: Reg, from: Point) -> (RegSet, RegSet) {
-        if !self.has_plan {
-            return (RegSet::EMPTY, RegSet::EMPTY);
-        }
         let block = &self.ranges.blocks[self.node];
         let to = match self.segment(value) {
             Some(segment) if !segment.live_out || segment.resident_out => segment.to,

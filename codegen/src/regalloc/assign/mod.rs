@@ -75,7 +75,6 @@ struct Walk<'a> {
     node: Node,
     frequency: f32,
     point: Point,
-    has_plan: bool,
 }
 
 pub(super) fn run(
@@ -85,12 +84,11 @@ pub(super) fn run(
     boundaries: &mut Boundaries,
     code: &mut Code,
     scratch: &mut Scratch,
-    has_plan: bool,
 ) -> Result<(), FinishError> {
     boundaries.exits.clear();
     boundaries.joins.clear();
     let (regs, node) = (Registers::EMPTY, flow.entry());
-    let mut walk = Walk { func, ranges, code, scratch, regs, node, frequency: 0.0, point: 0, has_plan };
+    let mut walk = Walk { func, ranges, code, scratch, regs, node, frequency: 0.0, point: 0 };
     flow.nodes.keys().try_for_each(|node| walk.block(flow, node, boundaries))
 }
 
