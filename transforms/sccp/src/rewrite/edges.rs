@@ -1,0 +1,94 @@
+//! Removes the edges that cannot be taken, all at once, so that a wide phi is searched once and not once per edge.
+
+use cranelift_entity::SecondaryMap;
+use gepard_analysis::Analyses;
+use gepard_edit::{Changed, cfg};
+use gepard_ir::{Block, Context, Function, KnownMd, MdKind, Metadata, Op, Value};
+
+use crate::{Facts, Lattice};
+
+/// Removes the infeasible edges, and the blocks that nothing reaches any more.
+pub(super) fn prune<L: Lattice>(func: &mut Function, cx: &Context, analyses: &mut Analyses, facts: &Facts<'_, L>) -> Changed {
+    let has_dead_edge = |&block: &Block| {
+        let is_dead = |successor| !facts.is_feasible(block, successor) && !is_dead_default(func, block, successor);
+        func.successors(block).len() > 1 && facts.is_reachable(block) && (0..func.successors(block).len()).any(is_dead)
+    };
+    let forks: Vec<Block> = func.blocks().filter(has_dead_edge).collect();
+    let (mut changed, mut lost) = (Changed(forks.len() as u32), Vec::new());
+    for block in forks {
+        let feasible: Vec<bool> = (0..func.successors(block).len()).map(|index| facts.is_feasible(block, index)).collect();
+        lost.extend(func.successors(block).iter().zip(&feasible).filter(|(_, kept)| !**kept).map(|(&target, _)| (target, block)));
+        keep_edges(func, cx, block, &feasible);
+    }
+    forget_in_phis(func, &mut lost);
+    if changed.any() {
+        analyses.invalidate();
+    }
+    let removed = cfg::remove_unreachable_blocks(func, analyses.cfg(func));
+    if removed.any() {
+        analyses.invalidate();
+    }
+    changed += removed;
+    changed
+}
+
+/// Whether an edge is the default of a `switch` and already says that it is never taken.
+fn is_dead_default(func: &Function, block: Block, successor: usize) -> bool {
+    let first_inst = func.first_inst(func.successors(block)[0]);
+    successor == 0 && func.op(func.terminator(block)) == Op::Switch && first_inst.map(|inst| func.op(inst)) == Some(Op::Unreachable)
+}
+
+/// Gives a branch, `switch` or `indirectbr` only its feasible edges. Phis are left as they are.
+fn keep_edges(func: &mut Function, cx: &Context, block: Block, feasible: &[bool]) {
+    let terminator = func.terminator(block);
+    let mut targets = keep(func.successors(block).iter().copied(), feasible);
+    match targets[..] {
+        [] => _ = func.set_terminator(block, Op::Unreachable, &[], &[]),
+        [only] => _ = func.set_terminator(block, Op::Jump, &[], &[only]),
+        _ if func.op(terminator) == Op::IndirectBr => {
+            func.set_successors(block, &targets);
+            keep_weights(func, cx, terminator, feasible);
+        }
+        _ => {
+            if !feasible[0] {
+                let nowhere = func.add_block_after(block);
+                func.set_terminator(nowhere, Op::Unreachable, &[], &[]);
+                targets.insert(0, nowhere);
+            }
+            let kept = [&[true], &feasible[1..]].concat();
+            func.set_operands(terminator, &keep(func.operands(terminator), &kept));
+            func.set_successors(block, &targets);
+            keep_weights(func, cx, terminator, &kept);
+        }
+    }
+}
+
+fn keep<T>(items: impl Iterator<Item = T>, kept: &[bool]) -> Vec<T> {
+    items.zip(kept).filter_map(|(item, &kept)| kept.then_some(item)).collect()
+}
+
+/// Drops the branch weights of the edges that are gone.
+fn keep_weights(func: &mut Function, cx: &Context, terminator: Value, kept: &[bool]) {
+    let attachments = func.attachments(terminator);
+    let Some(profile) = cx.attached(attachments, KnownMd::Prof).map(|profile| cx.tuple(profile)) else { return };
+    let (header, weights) = profile.split_at(profile.len().saturating_sub(kept.len()));
+    let profile = cx.intern_metadata(Metadata::Tuple([header, &keep(weights.iter().copied(), kept)].concat().into()));
+    let updated = |&(kind, md): &(MdKind, _)| (kind, if kind == MdKind::Known(KnownMd::Prof) { profile } else { md });
+    func.set_attachments(terminator, cx.intern_attachments(&cx.attachments(attachments).iter().map(updated).collect::<Vec<_>>()));
+}
+
+/// Takes one operand out of each phi of a target for each `(target, source)` listed.
+fn forget_in_phis(func: &mut Function, lost: &mut [(Block, Block)]) {
+    lost.sort_unstable();
+    let mut surplus = SecondaryMap::<Block, u32>::new();
+    for edges in lost.chunk_by(|a, b| a.0 == b.0) {
+        func.edit_phis(edges[0].0, |func, phi| {
+            edges.iter().for_each(|&(_, source)| surplus[source] += 1);
+            func.retain_incoming(phi, |_, source| {
+                let count = surplus[source];
+                surplus[source] = count.saturating_sub(1);
+                count == 0
+            });
+        });
+    }
+}
