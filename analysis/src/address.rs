@@ -54,10 +54,9 @@ impl Index {
     /// Below `index_bits`, arithmetic must promise not to wrap in the sense of the extension.
     pub fn peel(self, func: &Function, index_bits: u32) -> Option<(Self, i64)> {
         let (op, flags) = (func.op(self.value), func.flags(self.value));
-        let is_extended = |value| func.ty(value).int_bits() < Some(index_bits);
         let inner = |unsigned: bool| {
-            let value = func.operand(self.value, 0);
-            Self { value, unsigned: unsigned && is_extended(value), ..self }
+            let inner = Self::signed(func.operand(self.value, 0), self.scale);
+            Self { unsigned: unsigned && inner.is_narrow(func, index_bits), ..inner }
         };
         let op = match op {
             Op::Cast(CastOp::SExt) if !self.unsigned => return Some((inner(false), 0)),
@@ -65,13 +64,9 @@ impl Index {
                 let is_signed_arithmetic = func.flags(func.operand(self.value, 0)) == Flags::NSW;
                 return Some((inner(!(flags.contains(Flags::NNEG) && is_signed_arithmetic)), 0));
             }
-            Op::Binary(op) => op,
+            Op::Binary(op) if self.distributes(func, index_bits) => op,
             _ => return None,
         };
-        let no_wrap = if self.unsigned { Flags::NUW } else { Flags::NSW };
-        if is_extended(self.value) && !flags.intersects(no_wrap | Flags::DISJOINT) {
-            return None;
-        }
         let right = func.operand(self.value, 1);
         let constant = if self.unsigned { func.as_int(right)? as i64 } else { func.as_signed(right)? };
         let (factor, addend) = match op {
@@ -84,6 +79,31 @@ impl Index {
         };
         let scaled = |number: i64| wrap_offset(self.scale.wrapping_mul(number), index_bits);
         Some((Self { scale: scaled(factor), ..inner(self.unsigned) }, scaled(addend)))
+    }
+
+    /// Looks through one addition or subtraction of two variables, under the conditions of [`Self::peel`].
+    pub fn summands(self, func: &Function, index_bits: u32) -> Option<[Self; 2]> {
+        let right_scale = match func.op(self.value) {
+            Op::Binary(BinOp::Add) => self.scale,
+            Op::Binary(BinOp::Or) if func.flags(self.value).contains(Flags::DISJOINT) => self.scale,
+            Op::Binary(BinOp::Sub) => wrap_offset(self.scale.wrapping_neg(), index_bits),
+            _ => return None,
+        };
+        let [left, right] = func.unpack(self.value);
+        let terms = [Self { value: left, ..self }, Self { value: right, scale: right_scale, ..self }];
+        (self.distributes(func, index_bits) && !func.is_constant(left) && !func.is_constant(right)).then_some(terms)
+    }
+
+    /// Whether the integer is narrower than the index width, and so has to be extended.
+    #[inline]
+    pub fn is_narrow(self, func: &Function, index_bits: u32) -> bool {
+        func.ty(self.value).int_bits() < Some(index_bits)
+    }
+
+    /// Whether the arithmetic that gives the integer may as well be done at the index width.
+    fn distributes(self, func: &Function, index_bits: u32) -> bool {
+        let no_wrap = if self.unsigned { Flags::NUW } else { Flags::NSW };
+        !self.is_narrow(func, index_bits) || func.flags(self.value).intersects(no_wrap | Flags::DISJOINT)
     }
 
     /// Repeats [`Self::peel`] as far as it goes.

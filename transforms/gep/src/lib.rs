@@ -1,1 +1,13 @@
 //! Address transforms for LLVM IR: sinking, splitting, reassociation and load combining.
+//!
+//! Each pass is a module with a `run` function, and asks a [`Target`](gepard_ir::Target) what is worth doing.
+//!
+//! One rule recurs. A value may be poison harmlessly while nothing uses it, so a pass that gives it a new use drops its
+//! flags, and a new address claims to be in bounds only where that is proven.
+
+mod emit;
+pub mod separate_offsets;
+pub mod simplify_relocates;
+pub mod sink_addresses;
+pub mod split_large_offsets;
+pub mod unmerge_geps;

@@ -99,7 +99,9 @@ impl Operation {
         if operands.iter().any(|operand| operand.as_constant().is_none()) {
             return None;
         }
-        let constants: SmallVec<[Constant; 4]> = operands.iter().filter_map(|operand| operand.as_constant()).collect();
+        let callee = matches!(self.op, Op::Intrinsic(..)).then_some(Constant::Poison(Type::PTR));
+        let constants = operands.iter().filter_map(|operand| operand.as_constant());
+        let constants: SmallVec<[Constant; 4]> = callee.into_iter().chain(constants).collect();
         match self.op {
             Op::Load(_) => fold::load(cx, constants[0], self.ty),
             op => fold::fold(cx, op, self.ty, self.flags, &constants),

@@ -25,7 +25,7 @@ struct Site<'a> {
 pub(super) fn improve(func: &mut Function, cx: &Context, facts: &Facts<'_, Ranges>, inst: Value) -> bool {
     let op = func.op(inst);
     let first = match op {
-        Op::Binary(_) | Op::Cast(_) | Op::ICmp(_) | Op::Select => 0,
+        Op::Binary(_) | Op::Cast(_) | Op::Select => 0,
         Op::Intrinsic(intrinsic, ..) if intrinsic.is_computation() && func.operand_count(inst) > 2 => 1,
         _ => return false,
     };
@@ -35,7 +35,6 @@ pub(super) fn improve(func: &mut Function, cx: &Context, facts: &Facts<'_, Range
     match op {
         Op::Binary(op) => site.binary(op),
         Op::Cast(op) => site.cast(op),
-        Op::ICmp(predicate) => site.comparison(predicate),
         Op::Intrinsic(intrinsic, ..) => site.intrinsic(intrinsic),
         _ => left.as_single().is_some_and(|truth| site.replace_by_operand(2 - truth as usize)),
     }
@@ -119,14 +118,6 @@ impl Site<'_> {
             }
             _ => false,
         }
-    }
-
-    /// Numbers of one sign are in the same order whether signed or not.
-    fn comparison(&mut self, predicate: IntPredicate) -> bool {
-        predicate.is_signed()
-            && self.left.is_non_negative()
-            && self.right.is_non_negative()
-            && self.turn_into(Op::ICmp(predicate.unsigned()), Flags::SAMESIGN)
     }
 
     fn intrinsic(&mut self, intrinsic: Intrinsic) -> bool {

@@ -142,8 +142,8 @@ fn satisfying<L: Lattice>(cx: &Context, predicate: IntPredicate, other: State<L>
 #[inline]
 fn meet<L: Lattice>(cx: &Context, value: State<L>, promise: State<L>) -> State<L> {
     match (value, promise.set()) {
-        (State::Unknown, _) | (_, None) => State::Unknown,
-        (State::Undef, _) => State::Undef,
+        _ if promise.is_unknown() => State::Unknown,
+        (State::Unknown | State::Undef, _) | (_, None) => value,
         (State::Known(set), Some(promise)) => set.meet(cx, promise).map_or(State::Unknown, State::Known),
         (State::KnownOrUndef(set), Some(promise)) => set.meet(cx, promise).map_or(State::Undef, State::KnownOrUndef),
     }
