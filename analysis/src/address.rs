@@ -5,7 +5,8 @@
 //!
 //! Gives up on: vectors of pointers, scalable types, and index widths above 64 bits.
 
-use gepard_ir::{BinOp, CastOp, Compound, Constant, Context, Flags, Function, GlobalId, Op, Type, Value};
+use gepard_ir::fold::symbol_offset;
+use gepard_ir::{BinOp, CastOp, Context, Flags, Function, GlobalId, Op, Type, Value};
 
 /// How many `getelementptr` instructions one search looks through.
 const MAX_GEPS: usize = 8;
@@ -132,50 +133,30 @@ pub const fn wrap_offset(bytes: i64, index_bits: u32) -> i64 {
 pub fn visit_gep(func: &Function, cx: &Context, gep: Value, mut visit: impl FnMut(Index)) -> Option<i64> {
     let (Op::Gep(element), ty) = (func.op(gep), func.ty(gep)) else { return None };
     let index_bits = Some(cx.layout().index_bits(ty)).filter(|&bits| bits <= 64 && ty.is_pointer())?;
-    let indices = func.operands(gep).skip(1).map(|index| func.as_signed(index).ok_or(index));
-    let offset = sum_indices(cx, element, indices, |value, stride| {
-        let scale = wrap_offset(stride, index_bits);
-        if scale != 0 {
-            visit(Index::signed(value, scale));
-        }
-        Some(())
-    })?;
-    Some(wrap_offset(offset, index_bits))
-}
-
-/// Adds up the indices that are numbers and hands each other one to `variable`, with its stride.
-#[inline]
-fn sum_indices<T>(
-    cx: &Context,
-    element: Type,
-    indices: impl Iterator<Item = Result<i64, T>>,
-    mut variable: impl FnMut(T, i64) -> Option<()>,
-) -> Option<i64> {
-    let (mut ty, mut offset) = (element, 0i64);
     if element != Type::I8 && !cx.has_fixed_size(element) {
         return None;
     }
-    for (position, index) in indices.enumerate() {
-        if position > 0 && ty.is_struct() {
-            let (field, start) = cx.member(ty, index.ok()? as u64)?;
-            (ty, offset) = (field, offset.wrapping_add(start as i64));
-            continue;
-        }
-        let stride = if position == 0 {
-            cx.size_of(ty)
-        } else if ty.is_vector() {
-            ty = ty.scalar();
-            Some(cx.layout().bits(ty)).filter(|bits| bits.is_multiple_of(8))? / 8
-        } else {
-            ty = cx.as_sequence(ty)?.0;
-            cx.size_of(ty)
+    let (mut ty, mut offset) = (element, 0i64);
+    for (position, index) in func.operands(gep).skip(1).enumerate() {
+        let stride;
+        (ty, stride) = match position {
+            0 if ty == Type::I8 => (ty, 1),
+            0 => (ty, cx.size_of(ty)),
+            _ if ty.is_struct() => {
+                let (field, start) = cx.member(ty, func.as_int(index)?)?;
+                (ty, offset) = (field, offset.wrapping_add(start as i64));
+                continue;
+            }
+            _ if ty.is_vector() => (ty.scalar(), Some(cx.layout().bits(ty.scalar())).filter(|bits| bits.is_multiple_of(8))? / 8),
+            _ => cx.as_sequence(ty).map(|(element, _)| (element, cx.size_of(element)))?,
         };
-        match index {
-            Ok(count) => offset = offset.wrapping_add(count.wrapping_mul(stride as i64)),
-            Err(value) => variable(value, stride as i64)?,
+        match (func.as_signed(index), wrap_offset(stride as i64, index_bits)) {
+            (_, 0) => {}
+            (Some(count), scale) => offset = offset.wrapping_add(count.wrapping_mul(scale)),
+            (None, scale) => visit(Index::signed(index, scale)),
         }
     }
-    Some(offset)
+    Some(wrap_offset(offset, index_bits))
 }
 
 /// A pointer as `base + indices + offset`.
@@ -257,8 +238,7 @@ impl Address {
     #[inline]
     fn set_base(&mut self, func: &Function, cx: &Context, pointer: Value) {
         self.base = Base::Value(pointer);
-        if let Some((symbol, offset)) = func.as_constant(pointer).and_then(|constant| symbol_and_offset(cx, constant))
-            && (offset == 0 || self.index_bits <= 64)
+        if let Some((symbol, offset)) = func.as_constant(pointer).and_then(|constant| symbol_offset(cx, constant))
         {
             self.base = Base::Global(symbol);
             self.add_offset(offset);
@@ -317,21 +297,6 @@ impl Address {
     }
 }
 
-/// A constant pointer as a symbol plus a number of bytes.
-pub fn symbol_and_offset(cx: &Context, mut pointer: Constant) -> Option<(GlobalId, i64)> {
-    let mut offset = 0i64;
-    loop {
-        if let Constant::Global(ty, symbol) = pointer {
-            return Some((symbol, wrap_offset(offset, cx.layout().index_bits(ty))));
-        }
-        let Compound::Expr(expr) = cx.as_compound(pointer).filter(|_| pointer.ty().is_pointer())? else { return None };
-        let Op::Gep(element) = expr.op else { return None };
-        let indices = expr.operands[1..].iter().map(|index| index.as_signed().ok_or(()));
-        offset = offset.wrapping_add(sum_indices(cx, element, indices, |(), _| None)?);
-        pointer = expr.operands[0];
-    }
-}
-
 /// What is left of `pointer` without any `getelementptr`, up to a cap; cheaper than an [`Address`].
 #[inline]
 pub fn underlying_base(func: &Function, cx: &Context, mut pointer: Value) -> Base {
@@ -339,6 +304,6 @@ pub fn underlying_base(func: &Function, cx: &Context, mut pointer: Value) -> Bas
         let Op::Gep(_) = func.op(pointer) else { break };
         pointer = func.operand(pointer, 0);
     }
-    let symbol = func.as_constant(pointer).and_then(|constant| symbol_and_offset(cx, constant));
+    let symbol = func.as_constant(pointer).and_then(|constant| symbol_offset(cx, constant));
     symbol.map_or(Base::Value(pointer), |(symbol, _)| Base::Global(symbol))
 }

@@ -17,7 +17,7 @@ pub mod scev;
 mod uses;
 mod value_facts;
 
-pub use address::{Address, Base, Index, symbol_and_offset, underlying_base, visit_gep, wrap_offset};
+pub use address::{Address, Base, Index, underlying_base, visit_gep, wrap_offset};
 pub use analyses::{Analyses, Flow};
 pub use call_graph::CallGraph;
 pub use definedness::{is_defined_at, poisoning_operands};

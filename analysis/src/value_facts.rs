@@ -5,12 +5,13 @@
 //!
 //! Every fact holds unless the value is poison.
 
+use gepard_ir::fold::symbol_offset;
 use gepard_ir::{
     Attr, Attributes, BinOp, ConstKind, Constant, Context, Flags, Function, Intrinsic, KnownMd, Linkage, Op, Type,
     Value,
 };
 
-use crate::{KnownBits, Range, checked_operation, symbol_and_offset, visit_gep};
+use crate::{KnownBits, Range, checked_operation, visit_gep};
 
 /// How far above a value a query looks.
 const MAX_DEPTH: u32 = 6;
@@ -62,7 +63,7 @@ pub fn is_stated_non_null(func: &Function, cx: &Context, pointer: Value) -> bool
 
 /// Whether a constant points into, or just past, a variable or function that is sure to exist.
 pub fn is_non_null_constant(cx: &Context, pointer: Constant) -> bool {
-    symbol_and_offset(cx, pointer).is_some_and(|(symbol, offset)| {
+    symbol_offset(cx, pointer).is_some_and(|(symbol, offset)| {
         let global = cx.global(symbol);
         let is_inside =
             offset == 0 || u64::try_from(offset).is_ok_and(|offset| offset <= cx.size_of(global.value_type));
@@ -199,7 +200,7 @@ impl Query<'_> {
             Op::Alloca { align, .. } => align,
             Op::Const(ConstKind::Zero) => return Some(KnownBits::single(bits, 0)),
             Op::Const(_) => {
-                let (symbol, offset) = symbol_and_offset(cx, func.as_constant(value)?)?;
+                let (symbol, offset) = symbol_offset(cx, func.as_constant(value)?)?;
                 cx.global(symbol).as_variable().and(cx.global(symbol).align)?.at_offset(offset as u64)
             }
             _ => attributes_of(func, cx, value).filter_map(Attributes::align).max()?,

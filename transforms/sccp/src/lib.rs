@@ -3,6 +3,10 @@
 //! The passes are [`sccp`], [`ipsccp`], [`function_specialization`] and [`dead_arguments`]. Beneath them lies one
 //! [`Solver`], which takes any [`Lattice`]; [`Constants`] and [`Ranges`] are supplied.
 
+mod census;
+pub mod dead_arguments;
+pub mod function_specialization;
+pub mod ipsccp;
 mod lattice;
 mod rewrite;
 pub mod sccp;

@@ -14,22 +14,37 @@ pub(super) fn prune<L: Lattice>(func: &mut Function, cx: &Context, analyses: &mu
         func.successors(block).len() > 1 && facts.is_reachable(block) && (0..func.successors(block).len()).any(is_dead)
     };
     let forks: Vec<Block> = func.blocks().filter(has_dead_edge).collect();
-    let (mut changed, mut lost) = (Changed(forks.len() as u32), Vec::new());
+    if forks.is_empty() {
+        return Changed::NO;
+    }
+    let (changed, mut lost) = (Changed(forks.len() as u32), Vec::new());
     for block in forks {
         let feasible: Vec<bool> = (0..func.successors(block).len()).map(|index| facts.is_feasible(block, index)).collect();
         lost.extend(func.successors(block).iter().zip(&feasible).filter(|(_, kept)| !**kept).map(|(&target, _)| (target, block)));
         keep_edges(func, cx, block, &feasible);
     }
     forget_in_phis(func, &mut lost);
-    if changed.any() {
-        analyses.invalidate();
+    analyses.invalidate();
+    changed + remove_unreachable_blocks(func, analyses)
+}
+
+/// Leaves a function that is never called with nothing but `unreachable`.
+pub(super) fn clear(func: &mut Function, analyses: &mut Analyses) -> Changed {
+    let first = func.first_non_phi(func.entry());
+    if func.op(first) == Op::Unreachable {
+        return Changed::NO;
     }
+    cfg::end_with_unreachable(func, first);
+    analyses.invalidate();
+    Changed(1) + remove_unreachable_blocks(func, analyses)
+}
+
+fn remove_unreachable_blocks(func: &mut Function, analyses: &mut Analyses) -> Changed {
     let removed = cfg::remove_unreachable_blocks(func, analyses.cfg(func));
     if removed.any() {
         analyses.invalidate();
     }
-    changed += removed;
-    changed
+    removed
 }
 
 /// Whether an edge is the default of a `switch` and already says that it is never taken.

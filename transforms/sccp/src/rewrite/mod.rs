@@ -26,10 +26,10 @@ fn apply_with<L: Lattice>(
     facts: &Facts<'_, L>,
     mut improve: impl FnMut(&mut Function, Value) -> bool,
 ) -> Changed {
-    let mut changed = Changed::NO;
-    if facts.is_reachable(func.entry()) {
-        func.params().for_each(|param| changed += replace_by_constant(func, cx, facts, param).into());
+    if !facts.is_reachable(func.entry()) {
+        return edges::clear(func, analyses);
     }
+    let mut changed: Changed = func.params().map(|param| replace_by_constant(func, cx, facts, param).into()).sum();
     let mut next = Some(func.entry());
     while let Some(block) = next {
         let (mut walk, is_reachable) = (func.walk(block), facts.is_reachable(block));

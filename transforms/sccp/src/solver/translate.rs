@@ -2,7 +2,8 @@
 
 use cranelift_entity::EntityRef;
 use cranelift_entity::packed_option::PackedOption;
-use gepard_analysis::{Analyses, Cfg, DomTree, checked_operation, symbol_and_offset};
+use gepard_analysis::{Analyses, Cfg, DomTree, checked_operation};
+use gepard_ir::fold::symbol_offset;
 use gepard_ir::{Attr, Context, Flags, Function, GlobalId, Intrinsic, Op, Type, Value, refill};
 use smallvec::SmallVec;
 
@@ -107,7 +108,7 @@ impl<'a, L: Lattice> Translator<'a, L> {
     fn name_constant(&mut self, value: Value) -> Node {
         let cx = self.cx;
         // The address of a thread-local variable is not the same constant everywhere.
-        let is_per_thread = |constant| symbol_and_offset(cx, constant).is_some_and(|(id, _)| cx.global(id).thread_local.is_some());
+        let is_per_thread = |constant| symbol_offset(cx, constant).is_some_and(|(id, _)| cx.global(id).thread_local.is_some());
         let constant = self.func.as_constant(value).filter(|&constant| !constant.ty().is_pointer() || !is_per_thread(constant));
         let node = constant.map_or(Node::ANY, |constant| self.graph.constant(cx, constant));
         self.define(value, node);
