@@ -147,7 +147,9 @@ pub fn visit_gep(func: &Function, cx: &Context, gep: Value, mut visit: impl FnMu
                 (ty, offset) = (field, offset.wrapping_add(start as i64));
                 continue;
             }
-            _ if ty.is_vector() => (ty.scalar(), Some(cx.layout().bits(ty.scalar())).filter(|bits| bits.is_multiple_of(8))? / 8),
+            _ if ty.is_vector() => {
+                (ty.scalar(), Some(cx.layout().bits(ty.scalar())).filter(|bits| bits.is_multiple_of(8))? / 8)
+            }
             _ => cx.as_sequence(ty).map(|(element, _)| (element, cx.size_of(element)))?,
         };
         match (func.as_signed(index), wrap_offset(stride as i64, index_bits)) {
@@ -238,8 +240,7 @@ impl Address {
     #[inline]
     fn set_base(&mut self, func: &Function, cx: &Context, pointer: Value) {
         self.base = Base::Value(pointer);
-        if let Some((symbol, offset)) = func.as_constant(pointer).and_then(|constant| symbol_offset(cx, constant))
-        {
+        if let Some((symbol, offset)) = func.as_constant(pointer).and_then(|constant| symbol_offset(cx, constant)) {
             self.base = Base::Global(symbol);
             self.add_offset(offset);
         }

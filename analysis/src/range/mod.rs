@@ -273,3 +273,6 @@ impl fmt::Debug for Range {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -2,6 +2,7 @@
 
 use cranelift_entity::EntityRef;
 use cranelift_entity::packed_option::ReservedValue;
+use smallvec::SmallVec;
 
 use super::annotations::Annotations;
 use super::operands::{POOLED, Span};
@@ -13,14 +14,26 @@ impl Function {
     ///
     /// A use of a removed instruction, which only unreachable code and debug records may have, becomes poison.
     pub fn compact(&mut self) {
+        self.retain_params(|_| true);
+    }
+
+    /// Does what [`Self::compact`] does, and drops the parameters whose index `keep` rejects. Their uses become poison.
+    ///
+    /// The signature of the symbol is the caller's to change.
+    pub fn retain_params(&mut self, keep: impl Fn(usize) -> bool) {
+        let kept: SmallVec<[Value; 8]> = self.params().filter(|param| keep(param.index())).collect();
+        self.renumber(&kept);
+    }
+
+    fn renumber(&mut self, kept_params: &[Value]) {
         self.shorten_forwards();
-        let params: smallvec::SmallVec<[_; 8]> = self.params().map(|param| self.ty(param)).collect();
+        let params: SmallVec<[_; 8]> = kept_params.iter().map(|&param| self.ty(param)).collect();
         let mut map = Renumbering {
             new: Function::with_params(self.symbol, &params),
             values: vec![Value::reserved_value(); self.value_bound()],
             blocks: vec![Block::reserved_value(); self.block_bound()],
         };
-        self.params().for_each(|param| map.values[param.index()] = param);
+        kept_params.iter().zip(map.new.params()).for_each(|(old, new)| map.values[old.index()] = new);
 
         let (mut value_count, mut block_count) = (params.len(), 0);
         for block in self.blocks() {
@@ -38,7 +51,7 @@ impl Function {
         for inst in params.len()..value_count {
             map.renumber_operands(self, Value::new(inst));
         }
-        map.move_annotations(self);
+        map.move_annotations(self, kept_params);
         *self = map.new;
     }
 }
@@ -88,10 +101,10 @@ impl Renumbering {
         *slot
     }
 
-    fn move_annotations(&mut self, old: &mut Function) {
+    fn move_annotations(&mut self, old: &mut Function, kept_params: &[Value]) {
         let Annotations { name_bytes, value_names, block_names, locations, debug_records, labels } =
             std::mem::take(&mut old.annotations);
-        let kept = |value: Value| old.block_of(value).is_some() || matches!(old.op(value), Op::Param(_));
+        let kept = |value: Value| old.block_of(value).is_some() || kept_params.binary_search(&value).is_ok();
         let new = &mut self.new.annotations;
         new.name_bytes = name_bytes;
         for (value, &name) in value_names.iter().filter(|(value, _)| kept(*value)) {

@@ -31,7 +31,13 @@ enum Leader {
 }
 
 /// Splits constant offsets from the addresses that then share a base; with [`Eagerness::Always`], from all.
-pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses, target: &dyn Target, eagerness: Eagerness) -> Changed {
+pub fn run(
+    func: &mut Function,
+    cx: &Context,
+    analyses: &mut Analyses,
+    target: &dyn Target,
+    eagerness: Eagerness,
+) -> Changed {
     let ((_, dom), mut leaders) = (analyses.dominators(func), FxHashMap::<Terms, Leader>::default());
     let mut splitter = Splitter { func, cx, replaced: Vec::new(), changed: Changed::NO };
     for &block in dom.preorder() {
@@ -68,7 +74,8 @@ fn separate(func: &Function, cx: &Context, target: &dyn Target, gep: Value) -> O
     let step = Address::at(func, cx, gep).step(func, cx).filter(|step| !step.indices().is_empty())?;
     let mut address = Address::with_constant_offset(func, cx, func.operand(gep, 0));
     // `step` has absorbed a constant base already.
-    let (own_offset, bits) = (step.offset.wrapping_sub(Address::at(func, cx, func.operand(gep, 0)).offset), step.index_bits);
+    let (own_offset, bits) =
+        (step.offset.wrapping_sub(Address::at(func, cx, func.operand(gep, 0)).offset), step.index_bits);
     let (mut pending, mut sums, mut buried) = (SmallVec::<[Index; 8]>::from(step.indices()), 0, 0i64);
     while let Some(index) = pending.pop() {
         let (index, bytes) = index.peel_all(func, bits);

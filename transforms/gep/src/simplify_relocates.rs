@@ -51,7 +51,8 @@ fn live_pointer(func: &Function, cx: &Context, statepoint: Value, position: u64)
     let call = func.call_site(cx, statepoint)?;
     let bundles = &call.signature.bundles;
     let live = bundles.iter().position(|bundle| cx.bytes(bundle.tag) == b"gc-live")?;
-    let start = 1 + call.args().len() + bundles[..live].iter().map(|bundle| bundle.operand_count as usize).sum::<usize>();
+    let start =
+        1 + call.args().len() + bundles[..live].iter().map(|bundle| bundle.operand_count as usize).sum::<usize>();
     (position < bundles[live].operand_count.into()).then(|| func.operand(statepoint, start + position as usize))
 }
 
@@ -64,7 +65,10 @@ fn simplify(func: &mut Function, cx: &Context, target: &dyn Target, relocations:
     for &Relocation { inst, token, base, derived } in relocations {
         let Some((new_base, is_available)) = bases.get_mut(&(token, base)) else { continue };
         *is_available |= *new_base == inst;
-        let Some(bytes) = small_step(func, cx, target, base, derived).filter(|_| func.ty(*new_base) == func.ty(inst)) else { continue };
+        let Some(bytes) = small_step(func, cx, target, base, derived).filter(|_| func.ty(*new_base) == func.ty(inst))
+        else {
+            continue;
+        };
         if !std::mem::replace(is_available, true) {
             func.move_before(inst, *new_base);
         }
@@ -79,5 +83,6 @@ fn simplify(func: &mut Function, cx: &Context, target: &dyn Target, relocations:
 fn small_step(func: &Function, cx: &Context, target: &dyn Target, base: Value, derived: Value) -> Option<i64> {
     let is_small = |index| func.as_int(index).is_some_and(|index| index <= target.max_relocate_index());
     let bytes = constant_step(func, cx, derived)?;
-    (derived != base && func.operand(derived, 0) == base && func.operands(derived).skip(1).all(is_small)).then_some(bytes)
+    (derived != base && func.operand(derived, 0) == base && func.operands(derived).skip(1).all(is_small))
+        .then_some(bytes)
 }

@@ -30,7 +30,8 @@ pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses, target: &
     let mut far = far_accesses(func, cx, analyses, target);
     far.sort_by_key(|far| (far.base, far.offset));
     let mut replaced = Vec::new();
-    for group in far.chunk_by(|a, b| a.base == b.base).filter(|group| group[0].offset != group[group.len() - 1].offset) {
+    for group in far.chunk_by(|a, b| a.base == b.base).filter(|group| group[0].offset != group[group.len() - 1].offset)
+    {
         if let Some(place) = place_after(func, analyses, &group[0]) {
             rebase(func, cx, target, group, place, &mut replaced);
         }
@@ -44,7 +45,9 @@ fn far_accesses(func: &Function, cx: &Context, analyses: &mut Analyses, target: 
     let cfg = analyses.cfg(func);
     let far = |inst| {
         let access = MemoryAccess::of(func, inst)?;
-        let Address { base: Base::Value(base), offset, .. } = Address::with_constant_offset(func, cx, access.address(func)) else {
+        let Address { base: Base::Value(base), offset, .. } =
+            Address::with_constant_offset(func, cx, access.address(func))
+        else {
             return None;
         };
         if offset == 0 || func.is_constant(base) || access.folds(func, target, AddressMode::offset(offset)) {
@@ -73,10 +76,18 @@ fn place_after(func: &mut Function, analyses: &mut Analyses, far: &Far) -> Optio
 }
 
 /// Rewrites a group of accesses, which share a base and are sorted by offset.
-fn rebase(func: &mut Function, cx: &Context, target: &dyn Target, group: &[Far], place: Value, replaced: &mut Vec<Value>) {
+fn rebase(
+    func: &mut Function,
+    cx: &Context,
+    target: &dyn Target,
+    group: &[Far],
+    place: Value,
+    replaced: &mut Vec<Value>,
+) {
     let mut nearer: Option<(Value, i64)> = None;
     for &Far { base, offset, access, .. } in group {
-        let fits = |func: &Function, start: i64| access.folds(func, target, AddressMode::offset(offset.wrapping_sub(start)));
+        let fits =
+            |func: &Function, start: i64| access.folds(func, target, AddressMode::offset(offset.wrapping_sub(start)));
         let (pointer, start) = nearer.filter(|&(_, start)| fits(func, start)).unwrap_or_else(|| {
             let start = Some(target.preferred_base_offset(offset)).filter(|&start| fits(func, start)).unwrap_or(offset);
             (Builder::before(func, cx, place).offset(Flags::NONE, base, start), start)

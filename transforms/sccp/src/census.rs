@@ -57,7 +57,9 @@ impl Census {
             }
             match (underlying_base(func, cx, operand), func.as_constant(operand)) {
                 (Base::Global(id), _) if self.usage[id].escapes => {}
-                (Base::Global(id), _) if cx.global(id).as_function().is_some() => self.use_function(func, cx, inst, position, id),
+                (Base::Global(id), _) if cx.global(id).as_function().is_some() => {
+                    self.use_function(func, cx, inst, position, id)
+                }
                 (Base::Global(id), _) => self.use_variable(func, cx, inst, position, id),
                 (_, Some(constant)) => self.escape(cx, constant),
                 _ => {}
@@ -77,7 +79,8 @@ impl Census {
 
     fn use_variable(&mut self, func: &Function, cx: &Context, inst: Value, position: usize, id: GlobalId) {
         let usage = &mut self.usage[id];
-        let is_whole = |ty: Type| func.as_global(func.operand(inst, position)).is_some() && ty == cx.global(id).value_type;
+        let is_whole =
+            |ty: Type| func.as_global(func.operand(inst, position)).is_some() && ty == cx.global(id).value_type;
         match func.op(inst) {
             Op::Load(access) if access.is_plain() => usage.is_used_in_parts |= !is_whole(func.ty(inst)),
             Op::Store(access) if access.is_plain() && position == 1 => {
@@ -85,7 +88,9 @@ impl Census {
                 usage.is_used_in_parts |= !is_whole(func.ty(func.operand(inst, 0)));
             }
             // The users of this address are traced back to the variable in their turn, unless the chain is too long.
-            Op::Gep(_) if func.ty(inst).is_pointer() && underlying_base(func, cx, inst) == Base::Global(id) => usage.is_used_in_parts = true,
+            Op::Gep(_) if func.ty(inst).is_pointer() && underlying_base(func, cx, inst) == Base::Global(id) => {
+                usage.is_used_in_parts = true
+            }
             Op::ICmp(_) => usage.is_used_in_parts = true,
             _ if only_reads_argument(func, cx, inst, position) => usage.is_used_in_parts = true,
             _ => usage.escapes = true,

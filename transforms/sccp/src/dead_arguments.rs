@@ -5,16 +5,20 @@
 //!
 //! Cost: linear. Gives up on: functions whose address is taken, variadic ones, and both ends of a `musttail` call.
 
-use gepard_edit::Changed;
-use gepard_ir::{Attachments, Flags, Attr, AttrSet, Attribute, Context, EntityRef, Function, GlobalId, Module, Op, Signature, Type, TypeAttr, Value};
 use cranelift_entity::SecondaryMap;
+use gepard_edit::Changed;
+use gepard_ir::{
+    Attachments, Attr, AttrSet, Attribute, Context, EntityRef, Flags, Function, GlobalId, Module, Op, Signature, Type,
+    TypeAttr, Value,
+};
 
 use crate::census::Census;
 
 /// Narrows the signatures of the functions whose callers are all known.
 pub fn run(module: &mut Module) -> Changed {
     let needs = Needs::find(module);
-    let narrowed: Vec<GlobalId> = module.functions().map(Function::symbol).filter(|&id| needs.narrows(&module.cx, id)).collect();
+    let narrowed: Vec<GlobalId> =
+        module.functions().map(Function::symbol).filter(|&id| needs.narrows(&module.cx, id)).collect();
     if narrowed.is_empty() {
         return Changed::NO;
     }
@@ -41,7 +45,9 @@ impl Needs {
             let signature = cx.signature_of(id);
             needs.first_slot[id] = Some(needs.needed.len());
             needs.needed.push(signature.types(cx).result == Type::VOID);
-            needs.needed.extend((0..signature.types(cx).params.len()).map(|index| is_part_of_convention(cx, signature.param(index))));
+            needs.needed.extend(
+                (0..signature.types(cx).params.len()).map(|index| is_part_of_convention(cx, signature.param(index))),
+            );
         }
         let mut flows = Vec::new();
         module.functions().for_each(|func| needs.scan(func, cx, &mut flows));
@@ -82,8 +88,10 @@ impl Needs {
         flows.sort_unstable();
         let mut pending: Vec<usize> = (0..self.needed.len()).filter(|&slot| self.needed[slot]).collect();
         while let Some(slot) = pending.pop() {
-            let into_slot = flows[flows.partition_point(|flow| flow.0 < slot)..].iter().take_while(|flow| flow.0 == slot);
-            pending.extend(into_slot.map(|flow| flow.1).filter(|&from| !std::mem::replace(&mut self.needed[from], true)));
+            let into_slot =
+                flows[flows.partition_point(|flow| flow.0 < slot)..].iter().take_while(|flow| flow.0 == slot);
+            pending
+                .extend(into_slot.map(|flow| flow.1).filter(|&from| !std::mem::replace(&mut self.needed[from], true)));
         }
     }
 
@@ -108,7 +116,10 @@ fn can_change(cx: &Context, census: &Census, id: GlobalId) -> bool {
 /// Whether a parameter with these attributes matters even if it is unused.
 fn is_part_of_convention(cx: &Context, attrs: AttrSet) -> bool {
     let is_special = |attr: &Attribute| {
-        matches!(attr, Attribute::Typed(TypeAttr::InAlloca | TypeAttr::Preallocated, _) | Attribute::Flag(Attr::SwiftError))
+        matches!(
+            attr,
+            Attribute::Typed(TypeAttr::InAlloca | TypeAttr::Preallocated, _) | Attribute::Flag(Attr::SwiftError)
+        )
     };
     cx.attrs(attrs).list().iter().any(is_special)
 }
@@ -118,7 +129,11 @@ fn narrow(cx: &Context, signature: &Signature, slots: &[bool]) -> Signature {
     let (types, keeps_result) = (signature.types(cx), slots[0]);
     let kept = (0..types.params.len()).filter(|index| slots[index + 1]);
     let param_types: Vec<Type> = kept.clone().map(|index| types.params[index]).collect();
-    let attrs = |index| cx.edit_attrs(signature.param(index), |list| list.retain(|&attr| keeps_result || attr != Attribute::Flag(Attr::Returned)));
+    let attrs = |index| {
+        cx.edit_attrs(signature.param(index), |list| {
+            list.retain(|&attr| keeps_result || attr != Attribute::Flag(Attr::Returned))
+        })
+    };
     Signature {
         ty: cx.function_type(if keeps_result { types.result } else { Type::VOID }, &param_types, false),
         result: if keeps_result { signature.result } else { AttrSet::EMPTY },

@@ -13,7 +13,10 @@
 
 use gepard_analysis::Analyses;
 use gepard_edit::Changed;
-use gepard_ir::{Attr, AttrSet, Attribute, Constant, Context, Function, GlobalId, GlobalKind, MemoryEffects, MemoryKind, Module, Op, Signature};
+use gepard_ir::{
+    Attr, AttrSet, Attribute, Constant, Context, Function, GlobalId, GlobalKind, MemoryEffects, MemoryKind, Module, Op,
+    Signature,
+};
 use rustc_hash::FxHashSet;
 
 use crate::census::Census;
@@ -76,7 +79,8 @@ impl Propagation {
                 naming_memory.insert(func.symbol());
             }
             self.analyses.invalidate();
-            self.changed += remove_stores(func, &constant_variables) + apply_ranges(func, cx, &mut self.analyses, &facts);
+            self.changed +=
+                remove_stores(func, &constant_variables) + apply_ranges(func, cx, &mut self.analyses, &facts);
         }
         widen_effects(module, &naming_memory);
         self.changed
@@ -105,7 +109,8 @@ fn remove_stores(func: &mut Function, variables: &FxHashSet<GlobalId>) -> Change
         return Changed::NO;
     }
     let is_dead = |&inst: &_| {
-        matches!(func.op(inst), Op::Store(_)) && func.as_global(func.operand(inst, 1)).is_some_and(|id| variables.contains(&id))
+        matches!(func.op(inst), Op::Store(_))
+            && func.as_global(func.operand(inst, 1)).is_some_and(|id| variables.contains(&id))
     };
     let stores: Vec<_> = func.all_insts().filter(is_dead).collect();
     stores.iter().for_each(|&store| func.remove(store));
@@ -124,7 +129,8 @@ fn widen_effects(module: &mut Module, functions: &FxHashSet<GlobalId>) {
     for func in callers {
         let update = |inst| {
             func.op(inst).sig().filter(|&sig| cx.attrs(cx.signature(sig).function).memory() != MemoryEffects::ANY)?;
-            let call = func.call_site(cx, inst).filter(|call| call.target().is_some_and(|id| functions.contains(&id)))?;
+            let call =
+                func.call_site(cx, inst).filter(|call| call.target().is_some_and(|id| functions.contains(&id)))?;
             Some((inst, cx.sig(Signature { function: widened(cx, call.signature.function), ..call.signature.clone() })))
         };
         for (inst, sig) in func.all_insts().filter_map(update).collect::<Vec<_>>() {
@@ -137,7 +143,8 @@ fn widened(cx: &Context, attrs: AttrSet) -> AttrSet {
     cx.edit_attrs(attrs, |list| {
         for attribute in list {
             if let Attribute::Memory(effects) = attribute {
-                *effects = effects.with(MemoryKind::Other, effects.on(MemoryKind::Other) | effects.on(MemoryKind::Argument));
+                *effects =
+                    effects.with(MemoryKind::Other, effects.on(MemoryKind::Other) | effects.on(MemoryKind::Argument));
             }
         }
     })

@@ -20,6 +20,8 @@ pub use solver::{Facts, Solver};
 /// Whether a parameter with these attributes holds what the caller passed, rather than a copy or a special slot.
 fn is_passed_as_is(cx: &Context, attrs: AttrSet) -> bool {
     use TypeAttr::{ByVal, InAlloca, Preallocated};
-    let is_special = |attr: &_| matches!(attr, Attribute::Typed(ByVal | InAlloca | Preallocated, _) | Attribute::Flag(Attr::SwiftError));
+    let is_special = |attr: &_| {
+        matches!(attr, Attribute::Typed(ByVal | InAlloca | Preallocated, _) | Attribute::Flag(Attr::SwiftError))
+    };
     !cx.attrs(attrs).list().iter().any(is_special)
 }

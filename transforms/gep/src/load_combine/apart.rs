@@ -13,7 +13,10 @@ impl Combiner<'_> {
         let (func, cx, mut changed) = (&*self.func, self.cx, Changed::NO);
         let is_defined = |&inst: &Value| cx.attached(func.attachments(inst), KnownMd::NoUndef).is_some();
         let loads: Vec<Value> = func.all_insts().filter(is_defined).collect();
-        let windows: Vec<&[Value]> = loads.chunk_by(|&a, &b| func.block_of(a) == func.block_of(b)).flat_map(|loads| loads.chunks(WINDOW)).collect();
+        let windows: Vec<&[Value]> = loads
+            .chunk_by(|&a, &b| func.block_of(a) == func.block_of(b))
+            .flat_map(|loads| loads.chunks(WINDOW))
+            .collect();
         for window in windows {
             let mut pieces: Vec<Piece> = window.iter().filter_map(|&load| Piece::of(self.func, cx, load)).collect();
             sort_by_address(&mut pieces, |piece| piece);

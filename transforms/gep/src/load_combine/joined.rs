@@ -33,7 +33,9 @@ impl Combiner<'_> {
             return Changed::NO;
         }
         let uses = Uses::new(func);
-        let is_inner = |inst| uses.only_user(inst).is_some_and(|user| is_join(func, user) && func.block_of(user) == func.block_of(inst));
+        let is_inner = |inst| {
+            uses.only_user(inst).is_some_and(|user| is_join(func, user) && func.block_of(user) == func.block_of(inst))
+        };
         let roots: Vec<Value> = func.all_insts().filter(|&inst| is_join(func, inst) && !is_inner(inst)).collect();
         // Outer trees come first, since they take in those beneath an extension or a shift.
         roots.into_iter().rev().map(|root| self.combine_tree(&uses, root)).sum()
@@ -98,7 +100,9 @@ impl Combiner<'_> {
         let swaps = ascends == self.cx.layout().is_big_endian();
         let continues = |(piece, leaf): &(Piece, Leaf), (next, next_leaf): &(Piece, Leaf)| {
             let step = if ascends { piece.bytes } else { -next.bytes };
-            piece.precedes(next) && next_leaf.shift - leaf.shift == 8 * step && (!swaps || piece.bytes == 1 && next.bytes == 1)
+            piece.precedes(next)
+                && next_leaf.shift - leaf.shift == 8 * step
+                && (!swaps || piece.bytes == 1 && next.bytes == 1)
         };
         if swaps && !self.target.has_byte_swap() && self.eagerness == Eagerness::Profitable {
             return None;

@@ -53,7 +53,12 @@ impl Piece {
     fn of(func: &Function, cx: &Context, load: Value) -> Option<Self> {
         let Op::Load(access) = func.op(load) else { return None };
         let bits = func.ty(load).int_bits().filter(|bits| bits.is_multiple_of(8) && access.is_plain())?;
-        Some(Self { load, address: Address::of(func, cx, func.operand(load, 0)), bytes: (bits / 8).into(), align: access.align })
+        Some(Self {
+            load,
+            address: Address::of(func, cx, func.operand(load, 0)),
+            bytes: (bits / 8).into(),
+            align: access.align,
+        })
     }
 
     /// Whether `next` starts where this piece ends.
@@ -86,7 +91,8 @@ impl Combiner<'_> {
     }
 
     fn widen(&mut self, run: &[Piece]) -> Option<Value> {
-        let bytes = Some(run.iter().map(|piece| piece.bytes).sum()).filter(|&bytes: &i64| bytes <= MAX_BYTES && bytes.count_ones() == 1)?;
+        let bytes = Some(run.iter().map(|piece| piece.bytes).sum())
+            .filter(|&bytes: &i64| bytes <= MAX_BYTES && bytes.count_ones() == 1)?;
         let align = with_offsets(run).map(|(piece, offset)| piece.align.at_offset(offset as u64)).max()?;
         let is_fast = self.target.is_native_width(8 * bytes as u32) && self.target.is_fast_load(bytes as u64, align);
         if !is_fast && self.eagerness == Eagerness::Profitable {
@@ -108,7 +114,9 @@ impl Combiner<'_> {
             if later.is_empty() {
                 return true;
             }
-            let is_safe = |&load: &Value| Location::of(func, cx, load).is_some_and(|read| !self.aliases.may_clobber(func, cx, inst, &read));
+            let is_safe = |&load: &Value| {
+                Location::of(func, cx, load).is_some_and(|read| !self.aliases.may_clobber(func, cx, inst, &read))
+            };
             if !func.always_continues(cx, inst) || func.may_write(cx, inst) && !later.iter().all(is_safe) {
                 return false;
             }

@@ -30,7 +30,10 @@ impl Sinker<'_> {
     pub fn merge_choices(&mut self, access: MemoryAccess) {
         let choice = access.address(self.func);
         let Some((modes, place)) = self.match_inputs(access, choice) else { return };
-        let Some(difference) = self.difference(&modes).filter(|&difference| self.pays(access, choice, difference)) else { return };
+        let Some(difference) = self.difference(&modes).filter(|&difference| self.pays(access, choice, difference))
+        else {
+            return;
+        };
         let Some(merged) = self.merge(access, choice, &modes, difference) else { return };
         let address = merged.emit(&mut Builder::before(self.func, self.cx, place));
         self.scratch.replaced.extend(self.func.operands(choice));
@@ -54,7 +57,8 @@ impl Sinker<'_> {
             return None;
         }
         let modes: Modes = inputs.iter().map(|&input| self.matcher(access).run(input).mode).collect();
-        let is_mergeable = |mode: &Mode| mode.from_integer.is_none() && mode.registers().all(|register| register != choice);
+        let is_mergeable =
+            |mode: &Mode| mode.from_integer.is_none() && mode.registers().all(|register| register != choice);
         let absorbs = modes.iter().zip(&inputs).any(|(mode, &input)| mode.base().is_some_and(|base| base != input));
         (absorbs && modes.iter().all(is_mergeable)).then_some((modes, place))
     }
@@ -67,7 +71,9 @@ impl Sinker<'_> {
 
     fn difference(&self, modes: &[Mode]) -> Option<Difference> {
         let (first, func) = (&modes[0].address, &*self.func);
-        let shape = |address: &Address| address.indices().first().map(|index| (func.ty(index.value), index.unsigned, index.scale));
+        let shape = |address: &Address| {
+            address.indices().first().map(|index| (func.ty(index.value), index.unsigned, index.scale))
+        };
         let mut found = Difference::Nothing;
         for other in modes[1..].iter().map(|mode| &mode.address) {
             let parts = [
@@ -104,7 +110,8 @@ impl Sinker<'_> {
                 if !merged.is_legal(self.func, cx, self.target, access) {
                     return None;
                 }
-                let bases: SmallVec<[Value; 4]> = modes.iter().map(|mode| mode.address.base.to_value(self.func, cx)).collect();
+                let bases: SmallVec<[Value; 4]> =
+                    modes.iter().map(|mode| mode.address.base.to_value(self.func, cx)).collect();
                 merged.address.base = Base::Value(self.choose(choice, &bases));
                 Some(merged)
             }
@@ -117,7 +124,8 @@ impl Sinker<'_> {
                 let (ty, bytes) = (Type::int(merged.address.index_bits), merged.address.offset.wrapping_neg());
                 let indexed = |index| merged.with_terms(&[Index::signed(index, 1)], bytes);
                 indexed(choice).filter(|mode| mode.is_legal(self.func, cx, self.target, access))?;
-                let offsets: SmallVec<[Value; 4]> = modes.iter().map(|mode| self.func.constant(cx.int(ty, mode.address.offset))).collect();
+                let offsets: SmallVec<[Value; 4]> =
+                    modes.iter().map(|mode| self.func.constant(cx.int(ty, mode.address.offset))).collect();
                 indexed(self.choose(choice, &offsets))
             }
         }
@@ -130,7 +138,8 @@ impl Sinker<'_> {
             let condition = func.operand(choice, 0);
             return Builder::before(func, self.cx, choice).select(condition, values[0], values[1]);
         }
-        let incoming: SmallVec<[(Value, Block); 4]> = func.incoming(choice).zip(values).map(|((_, source), &value)| (value, source)).collect();
+        let incoming: SmallVec<[(Value, Block); 4]> =
+            func.incoming(choice).zip(values).map(|((_, source), &value)| (value, source)).collect();
         Builder::before(func, self.cx, choice).phi(ty, &incoming)
     }
 }

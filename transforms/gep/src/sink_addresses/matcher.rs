@@ -86,7 +86,9 @@ impl Matcher<'_> {
     fn pays(&mut self, before: &Mode, inst: Value, after: &Mode) -> bool {
         self.eagerness == Eagerness::Always
             || self.dies(inst)
-            || after.registers().all(|register| before.registers().any(|old| old == register) || self.is_alive_anyway(register))
+            || after
+                .registers()
+                .all(|register| before.registers().any(|old| old == register) || self.is_alive_anyway(register))
             || self.is_folded_everywhere(inst)
     }
 
@@ -101,7 +103,8 @@ impl Matcher<'_> {
     /// Whether `inst` only ever flows into the addresses of accesses, through arithmetic that an address mode can hold.
     pub fn is_folded_everywhere(&mut self, inst: Value) -> bool {
         let known = self.folded_everywhere[inst];
-        *self.folded_everywhere[inst].insert(known.unwrap_or_else(|| only_forms_addresses(self.func, self.cx, self.uses, inst)))
+        *self.folded_everywhere[inst]
+            .insert(known.unwrap_or_else(|| only_forms_addresses(self.func, self.cx, self.uses, inst)))
     }
 }
 
@@ -116,8 +119,12 @@ fn only_forms_addresses(func: &Function, cx: &Context, uses: &Uses, inst: Value)
         }
         for &user in uses.users(value) {
             match func.op(user) {
-                Op::Gep(_) if !(has_index && adds_register(user)) => pending.push((user, has_index || adds_register(user))),
-                Op::Binary(BinOp::Add | BinOp::Shl) if func.is_constant(func.operand(user, 1)) => pending.push((user, has_index)),
+                Op::Gep(_) if !(has_index && adds_register(user)) => {
+                    pending.push((user, has_index || adds_register(user)))
+                }
+                Op::Binary(BinOp::Add | BinOp::Shl) if func.is_constant(func.operand(user, 1)) => {
+                    pending.push((user, has_index))
+                }
                 Op::Cast(CastOp::IntToPtr) => pending.push((user, has_index)),
                 Op::Load(_) => {}
                 op if op.access().is_some_and(|(_, address)| func.operand(user, 1 - address) != value) => {}

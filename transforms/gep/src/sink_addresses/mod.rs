@@ -115,7 +115,15 @@ impl Sinker<'_> {
 
     fn matcher(&mut self, access: MemoryAccess) -> Matcher<'_> {
         let Scratch { uses, folded_everywhere, .. } = &mut *self.scratch;
-        Matcher { func: self.func, cx: self.cx, target: self.target, eagerness: self.eagerness, access, uses, folded_everywhere }
+        Matcher {
+            func: self.func,
+            cx: self.cx,
+            target: self.target,
+            eagerness: self.eagerness,
+            access,
+            uses,
+            folded_everywhere,
+        }
     }
 
     /// The phi that `inst` adds a constant to and flows back into.

@@ -41,7 +41,8 @@ impl Mode {
         let in_registers = AddressMode { has_symbol: false, has_base, scale, displacement: self.address.offset };
         let is_symbol = matches!(self.address.base, Base::Global(symbol) if cx.global(symbol).thread_local.is_none());
         access.folds(func, target, in_registers)
-            || is_symbol && access.folds(func, target, AddressMode { has_symbol: true, has_base: false, ..in_registers })
+            || is_symbol
+                && access.folds(func, target, AddressMode { has_symbol: true, has_base: false, ..in_registers })
     }
 
     /// The mode with its base absorbed, which is a `getelementptr`, or an `inttoptr` that keeps the size.
@@ -100,7 +101,8 @@ impl Mode {
     /// The sum stays among integers, since a pointer made from only a part of it might belong to another object.
     fn emit_integer(&self, builder: &mut Builder<'_>, pointer: Type) -> Value {
         let ty = Type::int(self.address.index_bits);
-        let mut terms: SmallVec<[Value; 4]> = self.address.indices().iter().map(|&index| index_bytes(builder, index, ty)).collect();
+        let mut terms: SmallVec<[Value; 4]> =
+            self.address.indices().iter().map(|&index| index_bytes(builder, index, ty)).collect();
         if self.address.offset != 0 || terms.is_empty() {
             terms.push(builder.int(ty, self.address.offset));
         }

@@ -43,7 +43,13 @@ impl Estimator {
     }
 
     /// The patterns that deserve a copy of `func`, of which `general` is known for all calls.
-    pub fn choose<'p>(&mut self, func: &Function, cx: &Context, general: &Facts<'_, Ranges>, patterns: &[&'p Pattern]) -> Vec<&'p Pattern> {
+    pub fn choose<'p>(
+        &mut self,
+        func: &Function,
+        cx: &Context,
+        general: &Facts<'_, Ranges>,
+        patterns: &[&'p Pattern],
+    ) -> Vec<&'p Pattern> {
         if self.eagerness == Eagerness::Always {
             return patterns.to_vec();
         }
@@ -57,7 +63,8 @@ impl Estimator {
             let args: Vec<_> = pattern.args.iter().zip(&known).map(|(new, known)| new.or(*known)).collect();
             let after = self.remainder(func, cx, &args);
             let saves = |before: u64, after: u64| after * 100 <= before * (100 - MIN_SAVING_PERCENT);
-            let pays = after.indirect_calls < before.indirect_calls || saves(before.size, after.size) && saves(before.time, after.time);
+            let pays = after.indirect_calls < before.indirect_calls
+                || saves(before.size, after.size) && saves(before.time, after.time);
             pays.then_some((after.indirect_calls, after.time, pattern))
         };
         let mut paying: Vec<_> = patterns.iter().filter_map(weigh).collect();

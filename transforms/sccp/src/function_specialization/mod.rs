@@ -45,7 +45,8 @@ pub fn run(module: &mut Module, eagerness: Eagerness) -> Changed {
     let mut solver = Solver::default();
     solver.track_calls();
     let propagation = Propagation::solve(module, solver);
-    let mut specializer = Specializer { module, propagation, estimator: Estimator::new(eagerness), copies: FxHashMap::default() };
+    let mut specializer =
+        Specializer { module, propagation, estimator: Estimator::new(eagerness), copies: FxHashMap::default() };
     let changed: Changed = (0..ROUNDS).map(|_| specializer.round()).take_while(|changed| changed.any()).sum();
     changed + specializer.propagation.apply(module)
 }
@@ -96,8 +97,10 @@ impl Specializer<'_> {
         let body = self.module.body(caller.call_site(cx, call)?.target()?)?;
         let (callee, facts) = (body.symbol(), solver.facts(body.symbol()));
         let news = |(index, param)| {
-            let constant = solver.constant_argument(caller, cx, call, index).filter(|&constant| is_telling(cx, constant))?;
-            let is_new = facts.constant(body, cx, param).is_none() && is_passed_as_is(cx, cx.signature_of(callee).param(index));
+            let constant =
+                solver.constant_argument(caller, cx, call, index).filter(|&constant| is_telling(cx, constant))?;
+            let is_new =
+                facts.constant(body, cx, param).is_none() && is_passed_as_is(cx, cx.signature_of(callee).param(index));
             is_new.then_some(constant)
         };
         let args = body.params().enumerate().map(news);
@@ -105,9 +108,12 @@ impl Specializer<'_> {
     }
 
     fn make_copies(&mut self, callee: GlobalId, candidates: &[Candidate]) {
-        let fresh = candidates.iter().map(|candidate| &candidate.pattern).filter(|pattern| !self.copies.contains_key(pattern));
+        let fresh =
+            candidates.iter().map(|candidate| &candidate.pattern).filter(|pattern| !self.copies.contains_key(pattern));
         let (fresh, cx): (Vec<&Pattern>, _) = (fresh.collect(), &self.module.cx);
-        let Some(body) = self.module.body(callee).filter(|body| !fresh.is_empty() && can_copy(body, cx)) else { return };
+        let Some(body) = self.module.body(callee).filter(|body| !fresh.is_empty() && can_copy(body, cx)) else {
+            return;
+        };
         let chosen = self.estimator.choose(body, cx, &self.propagation.solver.facts(callee), &fresh);
         self.copies.extend(fresh.iter().map(|&pattern| (pattern.clone(), None)));
         for pattern in chosen {
@@ -152,14 +158,17 @@ fn can_copy(func: &Function, cx: &Context) -> bool {
     use Attr::{AlwaysInline, MinSize, Naked, NoDuplicate, OptNone, OptSize, PresplitCoroutine};
     let attrs = cx.function_attrs(func.symbol());
     !cx.global(func.symbol()).linkage.is_interposable()
-        && ![AlwaysInline, MinSize, Naked, NoDuplicate, OptNone, OptSize, PresplitCoroutine].iter().any(|&attr| attrs.has(attr))
+        && ![AlwaysInline, MinSize, Naked, NoDuplicate, OptNone, OptSize, PresplitCoroutine]
+            .iter()
+            .any(|&attr| attrs.has(attr))
         && func.blocks().all(|block| can_clone_block(func, cx, block))
 }
 
 /// A local symbol like `original`, under a free name.
 fn declare_copy(cx: &mut Context, original: GlobalId) -> GlobalId {
     let mut declare = |number: u32| {
-        let name = cx.name([cx.bytes(cx.global(original).name()), format!(".specialized.{number}").as_bytes()].concat());
+        let name =
+            cx.name([cx.bytes(cx.global(original).name()), format!(".specialized.{number}").as_bytes()].concat());
         let mut global: Global = cx.global(original).renamed(name);
         (global.linkage, global.visibility, global.dso_local) = (Linkage::Internal, Visibility::Default, true);
         (global.comdat, global.dll_storage, global.attachments) = (None, None, Attachments::NONE);

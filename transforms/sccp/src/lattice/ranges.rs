@@ -42,7 +42,11 @@ impl Ranges {
 
     /// What can be said of an operation whose operands are not all constants.
     #[inline]
-    fn approximate(cx: &Context, Operation { op, flags, ty, operand_ty }: Operation, operands: &[Self]) -> Option<Self> {
+    fn approximate(
+        cx: &Context,
+        Operation { op, flags, ty, operand_ty }: Operation,
+        operands: &[Self],
+    ) -> Option<Self> {
         let range = |index: usize| operands.get(index)?.range(operand_ty);
         let truth = |holds: bool| Range::single(1, holds.into());
         let result = match op {
@@ -50,13 +54,17 @@ impl Ranges {
             Op::Cast(op) => range(0)?.cast(op, flags, Range::width_of(ty)?),
             Op::ICmp(predicate) if operand_ty.is_pointer() => {
                 let differ = |a: Self, b: Self| a.is_null() && b.is_non_null(cx);
-                let is_decided = predicate.is_equality() && (differ(operands[0], operands[1]) || differ(operands[1], operands[0]));
+                let is_decided =
+                    predicate.is_equality() && (differ(operands[0], operands[1]) || differ(operands[1], operands[0]));
                 is_decided.then(|| truth(predicate == IntPredicate::Ne))?
             }
             Op::ICmp(predicate) => truth(range(0)?.compare(predicate, range(1)?)?),
-            Op::Intrinsic(intrinsic, ..) => Range::intrinsic(intrinsic, Range::width_of(ty)?, &[range(0)?, range(1).or(range(0))?])?,
+            Op::Intrinsic(intrinsic, ..) => {
+                Range::intrinsic(intrinsic, Range::width_of(ty)?, &[range(0)?, range(1).or(range(0))?])?
+            }
             Op::Gep(_) => {
-                let cannot_reach_null = flags.contains(Flags::INBOUNDS) && ty == Type::PTR || flags.contains(Flags::NUW) && ty.is_pointer();
+                let cannot_reach_null =
+                    flags.contains(Flags::INBOUNDS) && ty == Type::PTR || flags.contains(Flags::NUW) && ty.is_pointer();
                 return (cannot_reach_null && operands[0].is_non_null(cx)).then_some(Self::NonNull);
             }
             _ => return None,
@@ -152,6 +160,7 @@ impl Lattice for Ranges {
         let below = if new.first() == old.first() { 0 } else { new.first() & half };
         let above = if new.last() == old.last() { 0 } else { !new.last() & half };
         let first = i128::from(new.first());
-        Range::wrapping(new.bits(), first - i128::from(below), first + i128::from(new.span()) + i128::from(above)).into()
+        Range::wrapping(new.bits(), first - i128::from(below), first + i128::from(new.span()) + i128::from(above))
+            .into()
     }
 }

@@ -8,7 +8,12 @@ use gepard_ir::{Block, Context, Function, KnownMd, MdKind, Metadata, Op, Value};
 use crate::{Facts, Lattice};
 
 /// Removes the infeasible edges, and the blocks that nothing reaches any more.
-pub(super) fn prune<L: Lattice>(func: &mut Function, cx: &Context, analyses: &mut Analyses, facts: &Facts<'_, L>) -> Changed {
+pub(super) fn prune<L: Lattice>(
+    func: &mut Function,
+    cx: &Context,
+    analyses: &mut Analyses,
+    facts: &Facts<'_, L>,
+) -> Changed {
     let has_dead_edge = |&block: &Block| {
         let is_dead = |successor| !facts.is_feasible(block, successor) && !is_dead_default(func, block, successor);
         func.successors(block).len() > 1 && facts.is_reachable(block) && (0..func.successors(block).len()).any(is_dead)
@@ -19,8 +24,15 @@ pub(super) fn prune<L: Lattice>(func: &mut Function, cx: &Context, analyses: &mu
     }
     let (changed, mut lost) = (Changed(forks.len() as u32), Vec::new());
     for block in forks {
-        let feasible: Vec<bool> = (0..func.successors(block).len()).map(|index| facts.is_feasible(block, index)).collect();
-        lost.extend(func.successors(block).iter().zip(&feasible).filter(|(_, kept)| !**kept).map(|(&target, _)| (target, block)));
+        let feasible: Vec<bool> =
+            (0..func.successors(block).len()).map(|index| facts.is_feasible(block, index)).collect();
+        lost.extend(
+            func.successors(block)
+                .iter()
+                .zip(&feasible)
+                .filter(|(_, kept)| !**kept)
+                .map(|(&target, _)| (target, block)),
+        );
         keep_edges(func, cx, block, &feasible);
     }
     forget_in_phis(func, &mut lost);
@@ -50,7 +62,9 @@ fn remove_unreachable_blocks(func: &mut Function, analyses: &mut Analyses) -> Ch
 /// Whether an edge is the default of a `switch` and already says that it is never taken.
 fn is_dead_default(func: &Function, block: Block, successor: usize) -> bool {
     let first_inst = func.first_inst(func.successors(block)[0]);
-    successor == 0 && func.op(func.terminator(block)) == Op::Switch && first_inst.map(|inst| func.op(inst)) == Some(Op::Unreachable)
+    successor == 0
+        && func.op(func.terminator(block)) == Op::Switch
+        && first_inst.map(|inst| func.op(inst)) == Some(Op::Unreachable)
 }
 
 /// Gives a branch, `switch` or `indirectbr` only its feasible edges. Phis are left as they are.
@@ -89,7 +103,10 @@ fn keep_weights(func: &mut Function, cx: &Context, terminator: Value, kept: &[bo
     let (header, weights) = profile.split_at(profile.len().saturating_sub(kept.len()));
     let profile = cx.intern_metadata(Metadata::Tuple([header, &keep(weights.iter().copied(), kept)].concat().into()));
     let updated = |&(kind, md): &(MdKind, _)| (kind, if kind == MdKind::Known(KnownMd::Prof) { profile } else { md });
-    func.set_attachments(terminator, cx.intern_attachments(&cx.attachments(attachments).iter().map(updated).collect::<Vec<_>>()));
+    func.set_attachments(
+        terminator,
+        cx.intern_attachments(&cx.attachments(attachments).iter().map(updated).collect::<Vec<_>>()),
+    );
 }
 
 /// Takes one operand out of each phi of a target for each `(target, source)` listed.

@@ -29,7 +29,8 @@ pub(super) fn improve(func: &mut Function, cx: &Context, facts: &Facts<'_, Range
         Op::Intrinsic(intrinsic, ..) if intrinsic.is_computation() && func.operand_count(inst) > 2 => 1,
         _ => return false,
     };
-    let (ty, [left, right]) = (func.ty(func.operand(inst, first)), facts.operand_states(inst).map(|state| state.certain()));
+    let (ty, [left, right]) =
+        (func.ty(func.operand(inst, first)), facts.operand_states(inst).map(|state| state.certain()));
     let (Some(left), Some(right)) = (left.range(ty), right.range(ty)) else { return false };
     let mut site = Site { func, cx, inst, left, right };
     match op {
@@ -64,7 +65,8 @@ impl Site<'_> {
 
     /// The wrap flags that `op` is sure to keep.
     fn wrap_flags(&self, op: BinOp) -> Flags {
-        let flag = |flag, signed| if self.left.overflows(op, signed, self.right) == Some(false) { flag } else { Flags::NONE };
+        let flag =
+            |flag, signed| if self.left.overflows(op, signed, self.right) == Some(false) { flag } else { Flags::NONE };
         flag(Flags::NSW, true) | flag(Flags::NUW, false)
     }
 
@@ -92,9 +94,12 @@ impl Site<'_> {
     /// A wide division of numbers that fit a narrow type is done in that type. A constant divisor gains nothing.
     fn narrow_division(&mut self, op: BinOp, extend: CastOp) -> bool {
         let (ty, bits) = (self.func.ty(self.inst), self.left.bits());
-        let Some(narrow) = Range::width_of(NARROW_DIVISION).filter(|&narrow| narrow < bits).map(Range::full) else { return false };
+        let Some(narrow) = Range::width_of(NARROW_DIVISION).filter(|&narrow| narrow < bits).map(Range::full) else {
+            return false;
+        };
         let fitting = narrow.cast(extend, Flags::NONE, bits);
-        let may_overflow = extend == CastOp::SExt && self.left.contains(fitting.first()) && self.right.contains(u64::MAX);
+        let may_overflow =
+            extend == CastOp::SExt && self.left.contains(fitting.first()) && self.right.contains(u64::MAX);
         if !fitting.covers(self.left) || !fitting.covers(self.right) || may_overflow || self.right.span() == 0 {
             return false;
         }
@@ -113,7 +118,9 @@ impl Site<'_> {
             (CastOp::ZExt | CastOp::UiToFp, _) if source.is_non_negative() => self.add_flags(Flags::NNEG),
             (CastOp::Trunc, Some(bits)) => {
                 let fits = |extend| Range::full(bits).cast(extend, Flags::NONE, source.bits()).covers(source);
-                let kept = [(CastOp::ZExt, Flags::NUW), (CastOp::SExt, Flags::NSW)].into_iter().filter(|&(extend, _)| fits(extend));
+                let kept = [(CastOp::ZExt, Flags::NUW), (CastOp::SExt, Flags::NSW)]
+                    .into_iter()
+                    .filter(|&(extend, _)| fits(extend));
                 self.add_flags(kept.map(|(_, flag)| flag).collect())
             }
             _ => false,
@@ -134,7 +141,9 @@ impl Site<'_> {
                 true
             }
             UAddSat | SAddSat => self.unchecked(BinOp::Add, intrinsic == SAddSat).is_some_and(|sum| self.replace(sum)),
-            USubSat | SSubSat => self.unchecked(BinOp::Sub, intrinsic == SSubSat).is_some_and(|rest| self.replace(rest)),
+            USubSat | SSubSat => {
+                self.unchecked(BinOp::Sub, intrinsic == SSubSat).is_some_and(|rest| self.replace(rest))
+            }
             _ => {
                 let result = checked_operation(intrinsic).and_then(|(op, signed)| self.unchecked(op, signed));
                 result.is_some_and(|result| self.replace_by_pair(result))
@@ -144,20 +153,24 @@ impl Site<'_> {
 
     /// A minimum or maximum whose winner is known.
     fn pick(&mut self, left_wins: IntPredicate) -> bool {
-        let winner = [left_wins, left_wins.swapped()].iter().position(|&wins| self.left.compare(wins, self.right) == Some(true));
+        let winner =
+            [left_wins, left_wins.swapped()].iter().position(|&wins| self.left.compare(wins, self.right) == Some(true));
         winner.is_some_and(|winner| self.replace_by_operand(1 + winner))
     }
 
     /// The plain form of a saturating or checked operation that cannot overflow.
     fn unchecked(&mut self, op: BinOp, signed: bool) -> Option<Value> {
-        let flags = Some(self.wrap_flags(op)).filter(|flags| flags.contains(if signed { Flags::NSW } else { Flags::NUW }))?;
+        let flags =
+            Some(self.wrap_flags(op)).filter(|flags| flags.contains(if signed { Flags::NSW } else { Flags::NUW }))?;
         let [_, left, right] = self.func.unpack(self.inst);
         Some(Builder::before(self.func, self.cx, self.inst).binary(op, flags, left, right))
     }
 
     /// Replaces a checked operation by its result and a clear overflow bit.
     fn replace_by_pair(&mut self, result: Value) -> bool {
-        let pair = self.cx.aggregate(self.func.ty(self.inst), &[Constant::Poison(self.func.ty(result)), Constant::bool(false)]);
+        let pair = self
+            .cx
+            .aggregate(self.func.ty(self.inst), &[Constant::Poison(self.func.ty(result)), Constant::bool(false)]);
         let pair = self.func.constant(pair);
         let pair = Builder::before(self.func, self.cx, self.inst).insert_value(pair, result, 0);
         self.replace(pair)

@@ -96,10 +96,15 @@ impl<L: Lattice> Translator<'_, L> {
             }
             let truth = self.truth(holds);
             self.rename(condition, truth);
-            let (operand, is) = (|index| func.operand(condition, index), |value, truth: bool| func.as_int(value) == Some(truth.into()));
+            let (operand, is) =
+                (|index| func.operand(condition, index), |value, truth: bool| func.as_int(value) == Some(truth.into()));
             match (func.op(condition), holds) {
-                (Op::ICmp(predicate), _) => self.assume_comparison(if holds { predicate } else { predicate.inverse() }, func.unpack(condition)),
-                (Op::Binary(BinOp::And), true) | (Op::Binary(BinOp::Or), false) => pending.extend([(operand(1), holds), (operand(0), holds)]),
+                (Op::ICmp(predicate), _) => {
+                    self.assume_comparison(if holds { predicate } else { predicate.inverse() }, func.unpack(condition))
+                }
+                (Op::Binary(BinOp::And), true) | (Op::Binary(BinOp::Or), false) => {
+                    pending.extend([(operand(1), holds), (operand(0), holds)])
+                }
                 (Op::Binary(BinOp::Xor), _) if is(operand(1), true) => pending.push((operand(0), !holds)),
                 (Op::Select, _) if is(operand(2), !holds) => pending.extend([(operand(1), holds), (operand(0), true)]),
                 (Op::Select, _) if is(operand(1), !holds) => pending.extend([(operand(2), holds), (operand(0), false)]),

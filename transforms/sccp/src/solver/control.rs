@@ -126,7 +126,8 @@ impl<L: Lattice> Translator<'_, L> {
     /// The node of `true` or `false`.
     #[inline]
     pub fn truth(&mut self, holds: bool) -> Node {
-        *self.scopes.truths[usize::from(holds)].get_or_insert_with(|| self.graph.constant(self.cx, Constant::bool(holds)))
+        *self.scopes.truths[usize::from(holds)]
+            .get_or_insert_with(|| self.graph.constant(self.cx, Constant::bool(holds)))
     }
 
     #[inline]
@@ -169,7 +170,9 @@ impl<L: Lattice> Translator<'_, L> {
                 self.graph.feed(cx, func.ty(phi), merged, gate, node);
             } else {
                 self.values[phi.index()].result =
-                    self.graph.zip(cx, func.ty(phi), [merged, node], |graph, [merged, node]| graph.admit(cx, merged, gate, node));
+                    self.graph.zip(cx, func.ty(phi), [merged, node], |graph, [merged, node]| {
+                        graph.admit(cx, merged, gate, node)
+                    });
             }
         }
         self.forget_since(unconditional);

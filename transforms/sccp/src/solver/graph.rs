@@ -118,7 +118,15 @@ impl<L: Lattice> Graph<L> {
         let (first_input, input_count) = (self.inputs.len() as u32, inputs.len() as u32);
         let (last_use, queued) = (None.into(), !rule.is_settled());
         self.inputs.extend(inputs.iter().copied());
-        self.equations.push(Equation { rule, first_input, input_count, last_use, changes: 0, queued, impatient: false });
+        self.equations.push(Equation {
+            rule,
+            first_input,
+            input_count,
+            last_use,
+            changes: 0,
+            queued,
+            impatient: false,
+        });
         self.states.push(state)
     }
 
@@ -148,7 +156,11 @@ impl<L: Lattice> Graph<L> {
 
     /// A node that stands for these fields. As the input of any rule it is [`Node::ANY`].
     pub fn tuple(&mut self, fields: &[Node]) -> Node {
-        if fields.iter().all(|&field| field == Node::ANY) { Node::ANY } else { self.push(Rule::Tuple, State::ANY, fields) }
+        if fields.iter().all(|&field| field == Node::ANY) {
+            Node::ANY
+        } else {
+            self.push(Rule::Tuple, State::ANY, fields)
+        }
     }
 
     /// The result of a rule.
@@ -226,7 +238,8 @@ impl<L: Lattice> Graph<L> {
     #[inline]
     fn next_queued(&mut self) -> Option<Node> {
         let node = self.queue.pop().map(|Reverse(node)| node).or_else(|| {
-            self.first_fresh += self.equations.as_values_slice()[self.first_fresh..].iter().position(|fresh| fresh.queued)?;
+            self.first_fresh +=
+                self.equations.as_values_slice()[self.first_fresh..].iter().position(|fresh| fresh.queued)?;
             Some(Node::new(self.first_fresh))
         })?;
         self.equations[node].queued = false;

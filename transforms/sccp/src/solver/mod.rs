@@ -117,7 +117,8 @@ impl<L: Lattice> Solver<L> {
     pub fn track_arguments(&mut self, cx: &Context, function: GlobalId) {
         let mut merge = |ty| self.graph.cycle(cx, ty, Node::NEVER, PATIENCE_ACROSS_CALLS);
         let signature = cx.signature_of(function);
-        let param = |(index, &ty)| if crate::is_passed_as_is(cx, signature.param(index)) { merge(ty) } else { Node::ANY };
+        let param =
+            |(index, &ty)| if crate::is_passed_as_is(cx, signature.param(index)) { merge(ty) } else { Node::ANY };
         let params = signature.types(cx).params.iter().enumerate().map(param).collect();
         self.tracked.entries.insert(function, Entry { reach: merge(Type::I1), params });
     }
@@ -147,7 +148,9 @@ impl<L: Lattice> Solver<L> {
     pub fn track_variable(&mut self, cx: &Context, variable: GlobalId) {
         if let Some(initializer) = cx.global(variable).as_variable().and_then(|variable| variable.initializer) {
             let first = self.graph.constant(cx, initializer);
-            self.tracked.variables.insert(variable, self.graph.cycle(cx, initializer.ty(), first, PATIENCE_ACROSS_CALLS));
+            self.tracked
+                .variables
+                .insert(variable, self.graph.cycle(cx, initializer.ty(), first, PATIENCE_ACROSS_CALLS));
         }
     }
 

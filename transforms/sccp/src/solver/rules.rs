@@ -55,8 +55,12 @@ impl<L: Lattice> Graph<L> {
         let stall_or = |state| if impatient { Ok(state) } else { Err(Stalled) };
         Ok(match rule {
             Rule::Settled | Rule::Tuple => State::ANY,
-            Rule::Compute(operation) => self.compute(operation, inputs, impatient, |sets| L::evaluate(cx, operation, sets))?,
-            Rule::Overflows(operation) => self.compute(operation, inputs, impatient, |sets| L::overflows(cx, operation, sets))?,
+            Rule::Compute(operation) => {
+                self.compute(operation, inputs, impatient, |sets| L::evaluate(cx, operation, sets))?
+            }
+            Rule::Overflows(operation) => {
+                self.compute(operation, inputs, impatient, |sets| L::overflows(cx, operation, sets))?
+            }
             Rule::Select => match (input(0), input(0).set().and_then(L::as_constant).and_then(Constant::as_int)) {
                 (State::Unknown, _) => State::Unknown,
                 (State::Undef, _) => stall_or(input(1).join(cx, input(2)))?,
@@ -65,7 +69,9 @@ impl<L: Lattice> Graph<L> {
             },
             // Any set may also stand for poison, which freezes to a value outside it. Only a constant can be chosen.
             Rule::Freeze => match input(0).set() {
-                Some(set) if set.as_constant().is_some_and(|constant| is_fully_defined(cx, constant)) => State::Known(set),
+                Some(set) if set.as_constant().is_some_and(|constant| is_fully_defined(cx, constant)) => {
+                    State::Known(set)
+                }
                 Some(_) => State::ANY,
                 None => stall_or(State::ANY)?,
             },

@@ -46,10 +46,18 @@ pub(super) struct Translator<'a, L> {
 }
 
 impl<'a, L: Lattice> Translator<'a, L> {
-    pub fn new(solver: &'a mut Solver<L>, func: &'a Function, cx: &'a Context, analyses: &'a mut Analyses, starts: Starts) -> Self {
+    pub fn new(
+        solver: &'a mut Solver<L>,
+        func: &'a Function,
+        cx: &'a Context,
+        analyses: &'a mut Analyses,
+        starts: Starts,
+    ) -> Self {
         let Solver { graph, tables, tracked, workspace, .. } = solver;
         let ((cfg, dom), attrs) = (analyses.dominators(func), cx.function_attrs(func.symbol()));
-        tables.values.resize(starts.values + func.value_bound(), ValueNodes { result: Node::ANY, operands: [Node::ANY; 2] });
+        tables
+            .values
+            .resize(starts.values + func.value_bound(), ValueNodes { result: Node::ANY, operands: [Node::ANY; 2] });
         tables.blocks.resize(starts.blocks + func.block_bound(), BlockNodes { reach: Node::NEVER, first_edge: 0 });
         let flushes_denormals = ["denormal-fp-math", "denormal-fp-math-f32"]
             .iter()
@@ -79,7 +87,8 @@ impl<'a, L: Lattice> Translator<'a, L> {
         self.scopes.clear();
         self.list_crossings();
         for param in func.params() {
-            let passed = self.tracked.entries.get(&func.symbol()).map_or(Node::ANY, |entry| entry.params[param.index()]);
+            let passed =
+                self.tracked.entries.get(&func.symbol()).map_or(Node::ANY, |entry| entry.params[param.index()]);
             let node = self.with_promises(passed, param);
             self.define(param, node);
         }
@@ -87,7 +96,8 @@ impl<'a, L: Lattice> Translator<'a, L> {
         for &block in self.dom.preorder() {
             let first = self.enter(block);
             if self.reach != Node::NEVER {
-                std::iter::successors(Some(first), |&inst| func.next_inst(inst)).for_each(|inst| self.instruction(inst));
+                std::iter::successors(Some(first), |&inst| func.next_inst(inst))
+                    .for_each(|inst| self.instruction(inst));
                 self.leave(block);
             }
         }
@@ -108,8 +118,10 @@ impl<'a, L: Lattice> Translator<'a, L> {
     fn name_constant(&mut self, value: Value) -> Node {
         let cx = self.cx;
         // The address of a thread-local variable is not the same constant everywhere.
-        let is_per_thread = |constant| symbol_offset(cx, constant).is_some_and(|(id, _)| cx.global(id).thread_local.is_some());
-        let constant = self.func.as_constant(value).filter(|&constant| !constant.ty().is_pointer() || !is_per_thread(constant));
+        let is_per_thread =
+            |constant| symbol_offset(cx, constant).is_some_and(|(id, _)| cx.global(id).thread_local.is_some());
+        let constant =
+            self.func.as_constant(value).filter(|&constant| !constant.ty().is_pointer() || !is_per_thread(constant));
         let node = constant.map_or(Node::ANY, |constant| self.graph.constant(cx, constant));
         self.define(value, node);
         node
@@ -134,7 +146,8 @@ impl<'a, L: Lattice> Translator<'a, L> {
             Op::Select => {
                 let [condition, if_true, if_false] = func.unpack(inst).map(|operand| self.read(operand));
                 self.values[inst.index()].operands[0] = condition;
-                self.graph.zip(cx, ty, [if_true, if_false], |graph, [a, b]| graph.apply(cx, Rule::Select, &[condition, a, b]))
+                self.graph
+                    .zip(cx, ty, [if_true, if_false], |graph, [a, b]| graph.apply(cx, Rule::Select, &[condition, a, b]))
             }
             Op::Freeze => {
                 let value = self.read(func.operand(inst, 0));
@@ -143,7 +156,8 @@ impl<'a, L: Lattice> Translator<'a, L> {
             Op::ExtractValue => self.extract_value(inst),
             Op::InsertValue => {
                 let [whole, member] = func.unpack(inst).map(|operand| self.read(operand));
-                let path: SmallVec<[u64; 4]> = func.operands(inst).skip(2).filter_map(|index| func.as_int(index)).collect();
+                let path: SmallVec<[u64; 4]> =
+                    func.operands(inst).skip(2).filter_map(|index| func.as_int(index)).collect();
                 self.graph.with_field(cx, whole, ty, &path, member)
             }
             Op::Intrinsic(Intrinsic::Assume, ..) => return self.assume(func.operand(inst, 1), true),
@@ -163,7 +177,8 @@ impl<'a, L: Lattice> Translator<'a, L> {
         if !self.has_plain_floats && operand_ty.scalar().is_float() {
             return Node::ANY;
         }
-        let flags = if self.null_is_valid && ty.is_pointer() { func.flags(inst) - Flags::INBOUNDS } else { func.flags(inst) };
+        let flags =
+            if self.null_is_valid && ty.is_pointer() { func.flags(inst) - Flags::INBOUNDS } else { func.flags(inst) };
         let mut inputs = SmallVec::<[Node; 4]>::new();
         func.operands(inst).skip(first).for_each(|operand| inputs.push(self.read(operand)));
         self.values[inst.index()].operands = [inputs[0], inputs.get(1).copied().unwrap_or(Node::ANY)];
@@ -237,7 +252,8 @@ impl<'a, L: Lattice> Translator<'a, L> {
 
     #[inline]
     fn call(&mut self, inst: Value) -> Node {
-        let has_links = !self.tracked.entries.is_empty() || !self.tracked.results.is_empty() || self.tracked.calls.is_some();
+        let has_links =
+            !self.tracked.entries.is_empty() || !self.tracked.results.is_empty() || self.tracked.calls.is_some();
         let callee = if has_links { self.func.call_site(self.cx, inst).and_then(|call| call.target()) } else { None };
         let result = callee.map_or(Node::ANY, |callee| self.link_call(inst, callee));
         self.with_promises(result, inst)
