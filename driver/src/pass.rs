@@ -44,10 +44,19 @@ pub struct Workspace {
     /// The analyses of the current function. A pass that changes edges invalidates them.
     pub analyses: Analyses,
     pub(crate) inline: gepard_inline::Scratch,
+    pub(crate) sccp: gepard_sccp::sccp::Scratch,
+    pub(crate) sink_addresses: gepard_gep::sink_addresses::Scratch,
 }
 
 impl Workspace {
     pub(crate) fn new(target: &'static dyn Target, eagerness: Eagerness) -> Self {
-        Self { target, eagerness, analyses: Analyses::default(), inline: Default::default() }
+        Self {
+            target,
+            eagerness,
+            analyses: Analyses::default(),
+            inline: Default::default(),
+            sccp: Default::default(),
+            sink_addresses: Default::default(),
+        }
     }
 }

@@ -17,7 +17,26 @@ pub static PASSES: &[Pass] = &[
     // gepard-scalar
 
     // gepard-sccp
-
+    Pass {
+        name: "sccp",
+        summary: "propagate constants and ranges along the edges that can run",
+        run: Run::Function(|func, cx, w| gepard_sccp::sccp::run(func, cx, &mut w.analyses, &mut w.sccp)),
+    },
+    Pass {
+        name: "ipsccp",
+        summary: "propagate constants and ranges through arguments, results and variables",
+        run: Run::Module(|module, _| gepard_sccp::ipsccp::run(module)),
+    },
+    Pass {
+        name: "function-specialization",
+        summary: "copy functions for the constant arguments of their calls",
+        run: Run::Module(|module, w| gepard_sccp::function_specialization::run(module, w.eagerness)),
+    },
+    Pass {
+        name: "dead-arguments",
+        summary: "remove the parameters and results of local functions that nothing needs",
+        run: Run::Module(|module, _| gepard_sccp::dead_arguments::run(module)),
+    },
     // gepard-inline
     Pass {
         name: "inline",
@@ -48,6 +67,35 @@ pub static PASSES: &[Pass] = &[
     // gepard-loops
 
     // gepard-gep
+    Pass {
+        name: "separate-offsets",
+        summary: "pull constants out of indices, so that neighbouring accesses share a base",
+        run: Run::Function(|func, cx, w| {
+            gepard_gep::separate_offsets::run(func, cx, &mut w.analyses, w.target, w.eagerness)
+        }),
+    },
+    Pass {
+        name: "sink-addresses",
+        summary: "rebuild each address beside its access as one address mode",
+        run: Run::Function(|func, cx, w| {
+            gepard_gep::sink_addresses::run(func, cx, &mut w.analyses, &mut w.sink_addresses, w.target, w.eagerness)
+        }),
+    },
+    Pass {
+        name: "split-large-offsets",
+        summary: "give accesses at large offsets a nearer base to share",
+        run: Run::Function(|func, cx, w| gepard_gep::split_large_offsets::run(func, cx, &mut w.analyses, w.target)),
+    },
+    Pass {
+        name: "unmerge-geps",
+        summary: "keep one pointer alive across an indirect branch instead of two",
+        run: Run::Function(|func, cx, w| gepard_gep::unmerge_geps::run(func, cx, w.target)),
+    },
+    Pass {
+        name: "simplify-relocates",
+        summary: "recompute derived pointers from their relocated base after a GC statepoint",
+        run: Run::Function(|func, cx, w| gepard_gep::simplify_relocates::run(func, cx, &mut w.analyses, w.target)),
+    },
 ];
 
 /// The passes of a level.
