@@ -1,0 +1,113 @@
+//! Generated programs.
+//!
+//! A program is written as text, one [`Shape`](shapes::Shape) after another. Each shape takes its operands from the
+//! values and memory in scope and offers its results to later shapes. What nobody uses goes into a checksum, which
+//! `@test` returns. Shapes avoid undefined behaviour by construction, so nearly every run can be judged.
+//!
+//! Afterwards [`promises`] runs the program and adds flags and metadata that hold in those runs, and in them only.
+
+/// Adds an instruction with a result of this type: `inst!(g, ty, "add {a:#}, {b}")`. `{:#}` prints a value's type too.
+macro_rules! inst {
+    ($g:ident, $ty:expr, $($format:tt)*) => {{
+        let (ty, text) = ($ty, format!($($format)*));
+        $g.inst(ty, &text)
+    }};
+}
+
+/// Adds an instruction without a result.
+macro_rules! emit {
+    ($g:ident, $($format:tt)*) => {{
+        let text = format!($($format)*);
+        $g.line(&text)
+    }};
+}
+
+mod flow;
+mod memory;
+mod operands;
+mod promises;
+mod shapes;
+mod syntax;
+mod writer;
+
+use gepard_ir::{DataLayout, Module};
+
+use self::writer::Generator;
+use crate::Random;
+
+/// A part of the IR that a consumer may not support.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Feature {
+    /// `float` and `double`.
+    Floats,
+    /// `half`, `x86_fp80` and `fp128`.
+    RareFloats,
+    /// Integers such as `i13` and `i48`.
+    OddIntegers,
+    /// Integers of more than 64 bits.
+    WideIntegers,
+    /// Fixed vectors.
+    Vectors,
+    /// Structs and arrays as values.
+    Aggregates,
+    /// `invoke`, `landingpad` and `resume`.
+    Exceptions,
+    /// Statepoints of a moving garbage collector.
+    Statepoints,
+}
+
+impl Feature {
+    /// Every feature.
+    pub const ALL: &[Self] = &[
+        Self::Floats,
+        Self::RareFloats,
+        Self::OddIntegers,
+        Self::WideIntegers,
+        Self::Vectors,
+        Self::Aggregates,
+        Self::Exceptions,
+        Self::Statepoints,
+    ];
+}
+
+/// What kind of programs to generate.
+#[derive(Clone, Debug)]
+pub struct Profile {
+    /// The name of a pass whose shapes make up half of the program.
+    pub focus: Option<String>,
+    /// What programs may use. Each uses a random part of it.
+    pub features: Vec<Feature>,
+    /// The data layouts to choose from.
+    pub layouts: Vec<&'static str>,
+    /// The values of the `target-features` attribute to choose from.
+    pub target_features: Vec<&'static str>,
+}
+
+impl Default for Profile {
+    /// Everything, in both byte orders and with both 64- and 32-bit pointers.
+    fn default() -> Self {
+        Self {
+            focus: None,
+            features: Feature::ALL.to_vec(),
+            layouts: vec![DataLayout::X86_64, DataLayout::X86_64, "E-i64:64-n32:64", "e-p:32:32-n8:16:32"],
+            target_features: vec![""],
+        }
+    }
+}
+
+impl Profile {
+    /// The default, biased to what the pass of this name looks for.
+    pub fn for_pass(name: &str) -> Self {
+        Self { focus: Some(name.into()), ..Self::default() }
+    }
+}
+
+/// The valid module that `seed` stands for. Its entry point is [`ENTRY`](crate::program::ENTRY).
+pub fn generate(profile: &Profile, seed: u64) -> Module {
+    let mut random = Random::new(seed);
+    let text = Generator::write_program(profile, Random::new(random.word()));
+    let mut module =
+        gepard_ir::parse(&text).unwrap_or_else(|error| panic!("a shape wrote invalid IR: {error}\n{text}"));
+    promises::add(&mut module, &mut random);
+    module
+}

@@ -1,0 +1,311 @@
+//! Integer arithmetic, on scalars and on vectors.
+
+use super::{Shape, shape};
+use crate::generate::operands::INT_PREDICATES;
+use crate::generate::syntax::{I1, I8, I16, I32, I64, Ty, Val};
+use crate::generate::writer::Generator;
+
+pub const SHAPES: &[Shape] = &[
+    shape(binary, 20, &["simplify"]),
+    shape(tangle, 16, &["simplify"]),
+    shape(shift, 6, &["simplify"]),
+    shape(division, 6, &["simplify", "sccp"]),
+    shape(comparison, 6, &["simplify"]),
+    shape(logic, 5, &["simplify"]),
+    shape(cast, 8, &["simplify"]),
+    shape(select, 6, &["simplify"]),
+    shape(intrinsic, 6, &[]),
+    shape(overflow, 4, &["sccp"]),
+    shape(rotation, 2, &["simplify"]),
+    shape(repetition, 5, &["simplify", "gvn"]),
+    shape(guarded_poison, 4, &["simplify"]),
+    shape(frozen, 2, &["simplify", "sccp"]),
+    shape(reassociation, 3, &["nary-reassociate"]),
+    shape(pressure, 3, &[]),
+];
+
+/// The operations that are defined for all operands.
+pub const TOTAL: &[&str] = &["add", "add", "sub", "mul", "and", "or", "xor"];
+const SHIFTS: &[&str] = &["shl", "lshr", "ashr"];
+const EXTREMA: &[&str] = &["smax", "smin", "umax", "umin"];
+
+fn binary(g: &mut Generator) {
+    let ty = g.ints_type();
+    let (a, b) = (g.variable(ty), g.value(ty));
+    let (a, b) = if g.chance(15) { (b, a) } else { (a, b) };
+    let text = format!("{} {a:#}, {b}", g.pick(TOTAL));
+    let result = g.inst(ty, &text);
+    g.body.scope.expressions.push((ty, text));
+    g.offer(result);
+}
+
+fn constant_amount(g: &mut Generator, ty: Ty) -> Val {
+    let bits = i64::from(ty.bits());
+    let any = g.between(0, bits - 1);
+    Val::int(ty, g.pick(&[1, 2, 3, 8, bits - 1, bits / 2, any, any]) % bits)
+}
+
+/// A few operations on the same two variables and two constants, which is where algebraic rules apply.
+fn tangle(g: &mut Generator) {
+    let ty = g.ints_type();
+    let mut terms = vec![g.variable(ty), g.variable(ty)];
+    let amounts = [constant_amount(g, ty), constant_amount(g, ty)];
+    let constants = [g.constant(ty), g.constant(ty), amounts[0], Val::int(ty, g.pick(&[-1, -1, 0, 1]))];
+    for _ in 0..g.between(2, 5) {
+        let a = if g.chance(75) { terms[terms.len() - 1] } else { g.pick(&terms) };
+        let [b, c] = [0; 2].map(|_| if g.chance(50) { g.pick(&constants) } else { g.pick(&terms) });
+        terms.push(match g.below(16) {
+            0..7 => inst!(g, ty, "{} {a:#}, {b}", g.pick(TOTAL)),
+            7 => inst!(g, ty, "sub {b:#}, {a}"),
+            8..11 => inst!(g, ty, "{} {a:#}, {}", g.pick(SHIFTS), g.pick(&amounts)),
+            11 => {
+                let name = g.pick(EXTREMA);
+                g.intrinsic(ty, name, &[ty], &[a, b])
+            }
+            12 => {
+                let (other, first, second) =
+                    (ty.ints(g.plain_type().bits()), g.pick(&["zext", "sext"]), g.pick(&["zext", "sext"]));
+                let resized = g.resize(first, a, other);
+                g.resize(second, resized, ty)
+            }
+            _ => {
+                let test = inst!(g, ty.ints(1), "icmp {} {a:#}, {b}", g.pick(INT_PREDICATES));
+                let mut arms = [a, g.pick(&[b, c])];
+                g.shuffle(&mut arms);
+                match g.pick(&["select", "select", "zext", "sext"]) {
+                    "select" => inst!(g, ty, "select {test:#}, {:#}, {:#}", arms[0], arms[1]),
+                    extension => g.resize(extension, test, ty),
+                }
+            }
+        });
+    }
+    g.offer(terms[terms.len() - 1]);
+}
+
+fn shift(g: &mut Generator) {
+    let ty = g.ints_type();
+    let amount = if g.chance(50) || ty.bits() < 4 { constant_amount(g, ty) } else { g.bounded(ty, ty.bits().into()) };
+    let result = inst!(g, ty, "{} {:#}, {amount}", g.pick(SHIFTS), g.value(ty));
+    g.offer(result);
+}
+
+fn division(g: &mut Generator) {
+    let ty = g.ints_type();
+    if ty.bits() < 4 {
+        return;
+    }
+    let (dividend, any) = (g.variable(ty), g.integer(64).low_u64() as i64);
+    let divisor = match Val::int(ty, g.pick(&[2, 3, 4, 5, 7, 8, 10, 64, 1000, -3, -4, any, any, any])) {
+        constant if g.chance(60) && ![0, -1].map(|bad| Val::int(ty, bad)).contains(&constant) => constant,
+        // Setting one bit and clearing another rules out both 0 and -1.
+        _ => {
+            inst!(g, ty, "and {:#}, {}", inst!(g, ty, "or {:#}, {}", g.variable(ty), Val::int(ty, 1)), Val::int(ty, -3))
+        }
+    };
+    let (quotient, remainder) = g.pick(&[("udiv", "urem"), ("sdiv", "srem")]);
+    for op in g.pick(&[&[quotient][..], &[remainder], &[quotient, remainder]]) {
+        let result = inst!(g, ty, "{op} {dividend:#}, {divisor}");
+        g.offer(result);
+    }
+}
+
+fn comparison(g: &mut Generator) {
+    let ty = g.ints_type();
+    let result = g.comparison(ty);
+    g.offer(result);
+}
+
+/// Two tests of one value, joined with or without a short circuit.
+fn logic(g: &mut Generator) {
+    let ty = g.int_type();
+    let (value, near) = (g.variable(ty), g.pick(&[0, 0, 2, 5, 7, -1, -100, 127, 0x7fff_ffff]));
+    let [a, b] = [0; 2].map(|_| {
+        let bound = if g.chance(75) { Val::int(ty, near + g.between(-2, 2)) } else { g.value(ty) };
+        let tested = if g.chance(25) { inst!(g, ty, "{} {value:#}, {}", g.pick(TOTAL), g.value(ty)) } else { value };
+        inst!(g, I1, "icmp {} {tested:#}, {bound}", g.pick(INT_PREDICATES))
+    });
+    let result = match g.below(4) {
+        0 => inst!(g, I1, "select {a:#}, {b:#}, i1 false"),
+        1 => inst!(g, I1, "select {a:#}, i1 true, {b:#}"),
+        _ => inst!(g, I1, "{} {a:#}, {b}", g.pick(&["and", "or", "and", "or", "xor"])),
+    };
+    g.offer(result);
+}
+
+fn cast(g: &mut Generator) {
+    let from = g.ints_type();
+    let to = if from.lanes().is_some() { g.plain_type() } else { g.int_type() };
+    let (value, extension) = (g.variable(from), g.pick(&["zext", "sext"]));
+    let result = g.resize(extension, value, from.ints(to.bits()));
+    g.offer(result);
+}
+
+fn select(g: &mut Generator) {
+    let ty = g.any_type();
+    let condition = if ty.lanes().is_some() && g.chance(70) { g.comparison(ty.ints(ty.bits())) } else { g.condition() };
+    let result = inst!(g, ty, "select {condition:#}, {:#}, {:#}", g.value(ty), g.value(ty));
+    g.offer(result);
+}
+
+fn intrinsic(g: &mut Generator) {
+    let ty = g.ints_type();
+    let (a, b) = (g.variable(ty), g.value(ty));
+    let (names, args): (&[&str], _) = match g.below(8) {
+        0 => (&["ctpop", "bitreverse"], vec![a]),
+        1 if ty.bits().is_multiple_of(16) => (&["bswap"], vec![a]),
+        2 => (&["abs", "ctlz", "cttz"], vec![a, Val::int(I1, 0)]),
+        3 => (&["fshl", "fshr"], vec![a, g.pick(&[a, b]), g.value(ty)]),
+        4 => (&["sadd.sat", "uadd.sat", "ssub.sat", "usub.sat"], vec![a, b]),
+        5 if g.chance(50) => {
+            let (name, order) = (g.pick(&["scmp", "ucmp"]), ty.ints(g.pick(&[8, 32])));
+            let result = g.intrinsic(order, name, &[order, ty], &[a, b]);
+            return g.offer(result);
+        }
+        _ => (EXTREMA, vec![a, b]),
+    };
+    let name = g.pick(names);
+    let result = g.intrinsic(ty, name, &[ty], &args);
+    g.offer(result);
+}
+
+fn overflow(g: &mut Generator) {
+    const PAIRS: &[&[Ty]] = &[&[I8, I1], &[I16, I1], &[I32, I1], &[I64, I1], &[Ty::Int(128), I1], &[Ty::Int(33), I1]];
+    let wanted = g.int_type();
+    let pair = PAIRS.iter().find(|pair| pair[0] == wanted).unwrap_or(&PAIRS[2]);
+    let (ty, name) = (pair[0], g.pick(&["sadd", "uadd", "ssub", "usub", "smul", "umul"]));
+    let args = [if g.chance(30) { g.bounded(ty, 16) } else { g.variable(ty) }, g.value(ty)];
+    let both = g.intrinsic(Ty::Struct(pair), &format!("{name}.with.overflow"), &[ty], &args);
+    g.shapes(1);
+    let (result, wrapped) = (inst!(g, ty, "extractvalue {both:#}, 0"), inst!(g, I1, "extractvalue {both:#}, 1"));
+    g.offer(result);
+    if g.chance(50) {
+        return g.offer(wrapped);
+    }
+    g.triangle(wrapped, &[], &mut |g| {
+        g.check(args[0]);
+        Vec::new()
+    });
+}
+
+fn rotation(g: &mut Generator) {
+    let ty = g.plain_type();
+    let (value, bits) = (g.variable(ty), i64::from(ty.bits()));
+    let (left, right) = if g.chance(50) {
+        let amount = g.between(2, bits - 2);
+        (Val::int(ty, amount), Val::int(ty, bits - amount + g.pick(&[0, 0, 0, 1, -1])))
+    } else {
+        let amount = g.bounded(ty, bits as u64);
+        (amount, inst!(g, ty, "and {:#}, {}", inst!(g, ty, "sub {ty} 0, {amount}"), bits - 1))
+    };
+    let other = if g.chance(75) { value } else { g.variable(ty) };
+    let high = inst!(g, ty, "shl {value:#}, {left}");
+    let low = inst!(g, ty, "{} {other:#}, {right}", g.pick(&["lshr", "lshr", "lshr", "ashr"]));
+    let result = inst!(g, ty, "{} {high:#}, {low}", g.pick(&["or", "or", "xor", "add"]));
+    g.offer(result);
+}
+
+fn repetition(g: &mut Generator) {
+    if g.body.scope.expressions.is_empty() {
+        binary(g);
+    }
+    let known = g.body.scope.expressions.clone();
+    let (ty, text) = g.pick(&known);
+    let result = g.inst(ty, &text);
+    g.offer(result);
+}
+
+/// A value that is poison exactly when nothing looks at it, and the same value without flags.
+fn guarded_poison(g: &mut Generator) {
+    let ty = g.plain_type();
+    let (a, b) = (g.variable(ty), g.variable(ty));
+    let (risky, is_safe, plain) = if g.chance(30) {
+        let shifted = inst!(g, ty, "{} {a:#}, {b}", g.pick(SHIFTS));
+        (shifted, inst!(g, I1, "icmp ult {b:#}, {}", ty.bits()), a)
+    } else {
+        let (op, (flag, extension)) = (g.pick(&["add", "sub", "mul"]), g.pick(&[("nsw", "sext"), ("nuw", "zext")]));
+        let (risky, plain) = (inst!(g, ty, "{op} {flag} {a:#}, {b}"), inst!(g, ty, "{op} {a:#}, {b}"));
+        let wide = Ty::Int(2 * ty.bits());
+        let [a, b, result] = [a, b, plain].map(|value| g.resize(extension, value, wide));
+        (risky, inst!(g, I1, "icmp eq {result:#}, {}", inst!(g, wide, "{op} {a:#}, {b}")), plain)
+    };
+    let result = match g.below(4) {
+        0 => inst!(g, ty, "select {is_safe:#}, {risky:#}, {:#}", g.value(ty)),
+        1 => {
+            let test = inst!(g, I1, "icmp {} {risky:#}, {}", g.pick(INT_PREDICATES), g.value(ty));
+            inst!(g, I1, "select {is_safe:#}, {test:#}, i1 false")
+        }
+        2 => {
+            let test = inst!(g, I1, "icmp {} {risky:#}, {}", g.pick(INT_PREDICATES), g.value(ty));
+            let join = g.block(&[ty]);
+            g.leave_if(is_safe, false, (join, &[a]));
+            g.leave_if(test, false, (join, &[a]));
+            g.jump(join, &[b]);
+            g.enter(join)[0]
+        }
+        _ => g.triangle(is_safe, &[b], &mut |_| vec![risky])[0],
+    };
+    g.offer(result);
+    g.offer(plain);
+}
+
+/// `freeze` and `undef`, of which no choice matters.
+fn frozen(g: &mut Generator) {
+    let ty = g.int_type();
+    let (value, condition, missing) = (g.value(ty), g.condition(), Val::word(ty, g.pick(&["undef", "poison"])));
+    let partial = g.triangle(condition, &[missing], &mut |_| vec![value])[0];
+    let result = match g.below(3) {
+        0 => inst!(g, ty, "freeze {value:#}"),
+        1 => inst!(g, ty, "and {:#}, {}", inst!(g, ty, "freeze {partial:#}"), g.resize("sext", condition, ty)),
+        _ => inst!(g, ty, "select {condition:#}, {partial:#}, {:#}", g.value(ty)),
+    };
+    g.offer(result);
+}
+
+/// `a op c`, and later `(a op b) op c`.
+fn reassociation(g: &mut Generator) {
+    let ty = g.int_type();
+    let (op, [a, b, c]) =
+        (g.pick(&["add", "add", "add", "mul", "smax", "smin", "umax", "umin"]), [0; 3].map(|_| g.variable(ty)));
+    let join = |g: &mut Generator, mut args: [Val; 2]| {
+        g.shuffle(&mut args);
+        if EXTREMA.contains(&op) {
+            g.intrinsic(ty, op, &[ty], &args)
+        } else {
+            inst!(g, ty, "{op} {:#}, {}", args[0], args[1])
+        }
+    };
+    if op == "add" && g.chance(30) {
+        // Poison on overflow, which is harmless until something reuses it.
+        let risky = inst!(g, ty, "add nsw {a:#}, {c}");
+        let never = g.opaque(Val::int(I1, 0));
+        let hidden = inst!(g, ty, "select {never:#}, {risky:#}, {b:#}");
+        g.offer(hidden);
+    } else {
+        let earlier = join(g, [a, c]);
+        g.offer(earlier);
+    }
+    g.shapes(1);
+    let inner = join(g, [a, b]);
+    let outer = join(g, [inner, c]);
+    g.offer(outer);
+}
+
+/// More values alive at once than there are registers.
+fn pressure(g: &mut Generator) {
+    let types = [g.any_type(), g.plain_type(), I64];
+    let make = |g: &mut Generator| match g.pick(&types) {
+        ty @ (Ty::Int(_) | Ty::Ints(..)) => inst!(g, ty, "{} {:#}, {}", g.pick(TOTAL), g.variable(ty), g.constant(ty)),
+        ty if ty.is_float() => inst!(g, ty, "fadd {:#}, {}", g.variable(ty), g.constant(ty)),
+        ty => g.variable(ty),
+    };
+    let mut alive: Vec<_> = (0..g.between(5, 20)).map(|_| make(g)).collect();
+    g.scoped(|g| {
+        g.body.scope.values.extend(alive.iter().map(|&value| (value, true)));
+        g.shapes(3);
+    });
+    if g.chance(40) {
+        g.observe(g.body.sum);
+    }
+    g.shuffle(&mut alive);
+    alive.into_iter().for_each(|value| g.check(value));
+}
