@@ -53,8 +53,12 @@ impl Range {
             BinOp::And if c == d && c & c.wrapping_add(1) == 0 && a & !c == b & !c => {
                 Self::inclusive(bits, a & c, b & c)
             }
-            BinOp::And => self.bitwise(op, right).refined(Self::inclusive(bits, 0, b.min(d))),
-            BinOp::Or => self.bitwise(op, right).refined(Self::inclusive(bits, a.max(c), u64::MAX)),
+            BinOp::And => {
+                let not = |value: u64| !value & mask(bits);
+                let least = not(greatest_or((not(b), not(a)), (not(d), not(c))));
+                self.bitwise(op, right).refined(Self::inclusive(bits, least, b.min(d)))
+            }
+            BinOp::Or => self.bitwise(op, right).refined(Self::inclusive(bits, a.max(c), greatest_or((a, b), (c, d)))),
             BinOp::Xor if c == mask(bits) => right.wrapping_binary(BinOp::Sub, self),
             BinOp::Xor => self.bitwise(op, right),
             BinOp::FAdd | BinOp::FSub | BinOp::FMul | BinOp::FDiv | BinOp::FRem => Self::full(bits),
@@ -205,4 +209,10 @@ pub fn checked_operation(intrinsic: Intrinsic) -> Option<(BinOp, bool)> {
 
 fn extremes([a, b, c, d]: [i128; 4]) -> (i128, i128) {
     (a.min(b).min(c).min(d), a.max(b).max(c).max(d))
+}
+
+/// The greatest `or` of two unsigned intervals. Where both maxima have a bit, one may trade it for all bits below.
+fn greatest_or((a, b): (u64, u64), (c, d): (u64, u64)) -> u64 {
+    let up_to_highest = |value: u64| u64::MAX.checked_shr(value.leading_zeros()).unwrap_or(0);
+    b | d | up_to_highest(b & d & up_to_highest((a ^ b) | (c ^ d)))
 }

@@ -87,9 +87,16 @@ pub struct Operation {
     pub ty: Type,
     /// The type of the first operand.
     pub operand_ty: Type,
+    /// Whether the function may read a denormal operand as zero.
+    pub may_flush_denormals: bool,
 }
 
 impl Operation {
+    /// An operation without flags, in the default floating-point environment.
+    pub const fn new(op: Op, ty: Type, operand_ty: Type) -> Self {
+        Self { op, flags: Flags::NONE, ty, operand_ty, may_flush_denormals: false }
+    }
+
     /// The constant result if all operands are constants and it can be computed; otherwise [`Lattice::ANY`].
     pub fn fold<L: Lattice>(self, cx: &Context, operands: &[L]) -> L {
         self.folded(cx, operands).map_or(L::ANY, |constant| L::of_constant(cx, constant))
@@ -104,6 +111,7 @@ impl Operation {
         let constants: SmallVec<[Constant; 4]> = callee.into_iter().chain(constants).collect();
         match self.op {
             Op::Load(_) => fold::load(cx, constants[0], self.ty),
+            _ if self.may_flush_denormals && constants.iter().any(|&constant| may_be_denormal(cx, constant)) => None,
             op => fold::fold(cx, op, self.ty, self.flags, &constants),
         }
     }
@@ -119,7 +127,17 @@ impl Operation {
 
     /// The checked form of `op` on integers of type `ty`, as [`Lattice::overflows`] takes it.
     pub(crate) fn checked(op: BinOp, signed: bool, ty: Type) -> Self {
-        Self { op: Op::Binary(op), flags: if signed { Flags::NSW } else { Flags::NUW }, ty, operand_ty: ty }
+        Self { flags: if signed { Flags::NSW } else { Flags::NUW }, ..Self::new(Op::Binary(op), ty, ty) }
+    }
+}
+
+/// Whether a float, or a lane of a vector of floats, may be denormal.
+fn may_be_denormal(cx: &Context, constant: Constant) -> bool {
+    match (cx.as_splat(constant), cx.as_compound(constant)) {
+        (Some(Constant::Float(Type::F32, bits)), _) => f32::from_bits(bits as u32).is_subnormal(),
+        (Some(Constant::Float(Type::F64, bits)), _) => f64::from_bits(bits).is_subnormal(),
+        (_, Some(Compound::Aggregate(lanes))) => lanes.iter().any(|&lane| may_be_denormal(cx, lane)),
+        _ => constant.ty().scalar().is_float() && !constant.is_undefined(),
     }
 }
 

@@ -1,7 +1,7 @@
 //! Constants, intervals of integers, and pointers that are not null.
 
 use gepard_analysis::{Range, is_non_null_constant, is_stated_non_null, stated_range};
-use gepard_ir::{Constant, Context, Flags, Function, IntPredicate, Op, Type, Value};
+use gepard_ir::{BinOp, CastOp, Constant, Context, Flags, Function, IntPredicate, Op, Type, Value};
 
 use super::{Lattice, Operation, meet_constants};
 
@@ -12,6 +12,8 @@ pub enum Ranges {
     Constant(Constant),
     /// Some integers of up to 64 bits, but not all of their width.
     Range(Range),
+    /// The vectors whose lanes all lie in a range, which is neither full nor one integer.
+    Lanes(Range),
     /// Any pointer but null.
     NonNull,
     /// Anything.
@@ -32,6 +34,27 @@ impl Ranges {
         if let Self::Range(range) = self { Some(range) } else { Range::width_of(ty).map(Range::full) }
     }
 
+    /// The range of a scalar integer, or of the lanes of a vector of them.
+    #[inline]
+    fn lane_range(self, cx: &Context, ty: Type) -> Option<Range> {
+        match self {
+            Self::Range(range) | Self::Lanes(range) => Some(range),
+            Self::Constant(vector) if ty.is_vector() => {
+                cx.as_splat(vector).and_then(Range::of_constant).or(Range::width_of(ty.scalar()).map(Range::full))
+            }
+            _ => Range::width_of(ty.scalar()).map(Range::full),
+        }
+    }
+
+    /// The values of type `ty` that lie in a range, lane by lane.
+    #[inline]
+    fn of_lanes(cx: &Context, ty: Type, range: Range) -> Self {
+        if !ty.is_vector() || range.is_full() {
+            return range.into();
+        }
+        range.as_constant().map_or(Self::Lanes(range), |lane| Self::Constant(cx.splat(ty, lane)))
+    }
+
     fn is_null(self) -> bool {
         matches!(self, Self::Constant(Constant::Zero(ty)) if ty.is_pointer())
     }
@@ -44,14 +67,22 @@ impl Ranges {
     #[inline]
     fn approximate(
         cx: &Context,
-        Operation { op, flags, ty, operand_ty }: Operation,
+        Operation { op, flags, ty, operand_ty, .. }: Operation,
         operands: &[Self],
     ) -> Option<Self> {
-        let range = |index: usize| operands.get(index)?.range(operand_ty);
+        let range = |index: usize| operands.get(index)?.lane_range(cx, operand_ty);
         let truth = |holds: bool| Range::single(1, holds.into());
         let result = match op {
+            Op::Binary(op) if Range::width_of(ty.scalar()).is_none() => {
+                let decides = |constant| match op {
+                    BinOp::And | BinOp::Mul => cx.is_zero(constant),
+                    _ => op == BinOp::Or && constant == cx.int(ty, -1),
+                };
+                return operands.iter().copied().find(|operand| operand.as_constant().is_some_and(decides));
+            }
             Op::Binary(op) => range(0)?.binary(op, flags, range(1)?),
-            Op::Cast(op) => range(0)?.cast(op, flags, Range::width_of(ty)?),
+            Op::Cast(CastOp::BitCast) => return None,
+            Op::Cast(op) => range(0)?.cast(op, flags, Range::width_of(ty.scalar())?),
             Op::ICmp(predicate) if operand_ty.is_pointer() => {
                 let differ = |a: Self, b: Self| a.is_null() && b.is_non_null(cx);
                 let is_decided =
@@ -60,7 +91,7 @@ impl Ranges {
             }
             Op::ICmp(predicate) => truth(range(0)?.compare(predicate, range(1)?)?),
             Op::Intrinsic(intrinsic, ..) => {
-                Range::intrinsic(intrinsic, Range::width_of(ty)?, &[range(0)?, range(1).or(range(0))?])?
+                Range::intrinsic(intrinsic, Range::width_of(ty.scalar())?, &[range(0)?, range(1).or(range(0))?])?
             }
             Op::Gep(_) => {
                 let cannot_reach_null =
@@ -69,7 +100,7 @@ impl Ranges {
             }
             _ => return None,
         };
-        Some(result.into())
+        Some(Self::of_lanes(cx, ty, result))
     }
 }
 
@@ -86,7 +117,7 @@ impl Lattice for Ranges {
         match self {
             Self::Constant(constant) => Some(constant),
             Self::Range(range) => range.as_constant(),
-            Self::NonNull | Self::Any => None,
+            Self::Lanes(_) | Self::NonNull | Self::Any => None,
         }
     }
 

@@ -4,7 +4,7 @@
 
 use cranelift_entity::EntityRef;
 use cranelift_entity::packed_option::PackedOption;
-use gepard_ir::{BinOp, Block, CastOp, Flags, IntPredicate, Intrinsic, Op, Value};
+use gepard_ir::{BinOp, Block, CastOp, Constant, Flags, FloatPredicate, IntPredicate, Intrinsic, Op, Type, Value};
 use smallvec::SmallVec;
 
 use super::graph::Node;
@@ -86,7 +86,7 @@ impl<L: Lattice> Translator<'_, L> {
     }
 
     /// Takes on that an `i1` is true, or that it is false, and what follows for the values that it was made of.
-    pub fn assume(&mut self, condition: Value, holds: bool) {
+    fn assume(&mut self, condition: Value, holds: bool) {
         let (func, mut pending) = (self.func, SmallVec::<[(Value, bool); 4]>::new());
         pending.push((condition, holds));
         for _ in 0..MAX_CONDITION_PARTS {
@@ -108,6 +108,10 @@ impl<L: Lattice> Translator<'_, L> {
                 (Op::Binary(BinOp::Xor), _) if is(operand(1), true) => pending.push((operand(0), !holds)),
                 (Op::Select, _) if is(operand(2), !holds) => pending.extend([(operand(1), holds), (operand(0), true)]),
                 (Op::Select, _) if is(operand(1), !holds) => pending.extend([(operand(2), holds), (operand(0), false)]),
+                (Op::Cast(CastOp::Trunc), _) => self.assume_low_bit(condition, holds),
+                (Op::FCmp(FloatPredicate::Oeq), true) | (Op::FCmp(FloatPredicate::Une), false) => {
+                    self.assume_equal_float(func.unpack(condition));
+                }
                 (Op::Intrinsic(Intrinsic::Expect, ..), _) => pending.push((operand(1), holds)),
                 _ => {}
             }
@@ -119,6 +123,43 @@ impl<L: Lattice> Translator<'_, L> {
         let (left_node, right_node) = (self.read(left), self.read(right));
         self.guard(left, predicate, right_node);
         self.guard(right, predicate.swapped(), left_node);
+    }
+
+    /// An odd number is not zero, and a `trunc nuw` has lost nothing.
+    fn assume_low_bit(&mut self, trunc: Value, holds: bool) {
+        let (source, is_exact) = (self.func.operand(trunc, 0), self.func.flags(trunc).contains(Flags::NUW));
+        if is_exact || holds {
+            let number = self.graph.constant(self.cx, self.cx.int(self.func.ty(source), (is_exact && holds).into()));
+            self.guard(source, if is_exact { IntPredicate::Eq } else { IntPredicate::Ne }, number);
+        }
+    }
+
+    /// A normal number equals only itself, unlike the two zeros.
+    fn assume_equal_float(&mut self, [value, other]: [Value; 2]) {
+        let is_normal = match self.func.as_constant(other) {
+            Some(Constant::Float(Type::F32, bits)) => f32::from_bits(bits as u32).is_normal(),
+            Some(Constant::Float(Type::F64, bits)) => f64::from_bits(bits).is_normal(),
+            _ => false,
+        };
+        if is_normal && !self.func.is_constant(value) {
+            let constant = self.read(other);
+            self.rename(value, constant);
+        }
+    }
+
+    /// Takes on the condition of an `llvm.assume`, and what its `nonnull` bundles say.
+    pub fn assume_call(&mut self, inst: Value) {
+        let Some(call) = self.func.call_site(self.cx, inst) else { return };
+        self.assume(call.arg(0), true);
+        let mut position = 1 + call.args().len();
+        for bundle in &call.signature.bundles {
+            if self.cx.bytes(bundle.tag) == b"nonnull" && bundle.operand_count == 1 {
+                let pointer = self.func.operand(inst, position);
+                let null = self.graph.constant(self.cx, self.cx.zero(self.func.ty(pointer)));
+                self.guard(pointer, IntPredicate::Ne, null);
+            }
+            position += bundle.operand_count as usize;
+        }
     }
 
     #[inline]
@@ -148,7 +189,7 @@ impl<L: Lattice> Translator<'_, L> {
         if func.is_constant(source) {
             return;
         }
-        let inverse = Operation { op, flags: Flags::NONE, ty: func.ty(source), operand_ty: func.ty(value) };
+        let inverse = Operation::new(op, func.ty(source), func.ty(value));
         let inputs = [narrowed, constant.unwrap_or(narrowed)];
         let implied = self.graph.apply(self.cx, Rule::Compute(inverse), &inputs[..1 + usize::from(constant.is_some())]);
         let known = self.read(source);

@@ -1,6 +1,6 @@
 //! Nodes for values that come from several places, and for small structs and arrays, which go field by field.
 
-use gepard_ir::{Constant, Context, Flags, Op, Type};
+use gepard_ir::{Constant, Context, Op, Type};
 use smallvec::SmallVec;
 
 use super::graph::{Graph, Node};
@@ -25,7 +25,7 @@ impl<L: Lattice> Graph<L> {
             (Rule::Tuple, _) => self.inputs(whole)[index as usize],
             (_, Some(field_ty)) if whole > Node::ANY => {
                 let index = self.constant(cx, Constant::int(Type::I32, index));
-                let operation = Operation { op: Op::ExtractValue, flags: Flags::NONE, ty: field_ty, operand_ty: ty };
+                let operation = Operation::new(Op::ExtractValue, field_ty, ty);
                 self.apply(cx, Rule::Compute(operation), &[whole, index])
             }
             _ => whole,

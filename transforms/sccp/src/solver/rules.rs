@@ -161,12 +161,16 @@ fn edge<L: Lattice>(block: State<L>, selector: State<L>, is_taken: impl FnOnce(L
     if !block.is_unknown() && selector.set().is_some_and(is_taken) { State::ANY } else { State::Unknown }
 }
 
-/// Whether a constant has no undefined lane and is no expression, which could be poison.
+/// Whether a constant has no undefined lane and no flag that could make it poison.
 fn is_fully_defined(cx: &Context, constant: Constant) -> bool {
     match cx.as_compound(constant) {
         None => !constant.is_undefined(),
         Some(Compound::Aggregate(members)) => {
             members.iter().all(|&member| !member.is_undefined() && cx.as_compound(member).is_none())
+        }
+        Some(Compound::Expr(expr)) => {
+            expr.flags.is_empty()
+                && expr.operands.iter().all(|&operand| !operand.is_undefined() && cx.as_compound(operand).is_none())
         }
         Some(content) => matches!(content, Compound::Wide(_) | Compound::Data(_) | Compound::BlockAddress(..)),
     }

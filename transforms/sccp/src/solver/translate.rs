@@ -4,7 +4,9 @@ use cranelift_entity::EntityRef;
 use cranelift_entity::packed_option::PackedOption;
 use gepard_analysis::{Analyses, Cfg, DomTree, checked_operation};
 use gepard_ir::fold::symbol_offset;
-use gepard_ir::{Attr, Context, Flags, Function, GlobalId, Intrinsic, Op, Type, Value, refill};
+use gepard_ir::{
+    Attr, Compound, Context, Flags, FloatPredicate, Function, GlobalId, Intrinsic, Metadata, Op, Type, Value, refill,
+};
 use smallvec::SmallVec;
 
 use super::conditions::Scopes;
@@ -42,7 +44,7 @@ pub(super) struct Translator<'a, L> {
     /// The reachability of the function.
     is_called: Node,
     null_is_valid: bool,
-    has_plain_floats: bool,
+    may_flush_denormals: bool,
 }
 
 impl<'a, L: Lattice> Translator<'a, L> {
@@ -59,7 +61,7 @@ impl<'a, L: Lattice> Translator<'a, L> {
             .values
             .resize(starts.values + func.value_bound(), ValueNodes { result: Node::ANY, operands: [Node::ANY; 2] });
         tables.blocks.resize(starts.blocks + func.block_bound(), BlockNodes { reach: Node::NEVER, first_edge: 0 });
-        let flushes_denormals = ["denormal-fp-math", "denormal-fp-math-f32"]
+        let may_flush_denormals = ["denormal-fp-math", "denormal-fp-math-f32"]
             .iter()
             .any(|key| attrs.string(cx, key).is_some_and(|mode| !matches!(mode, b"ieee" | b"ieee,ieee")));
         Self {
@@ -78,7 +80,7 @@ impl<'a, L: Lattice> Translator<'a, L> {
             is_called: tracked.entries.get(&func.symbol()).map_or(Node::ANY, |entry| entry.reach),
             tracked,
             null_is_valid: attrs.has(Attr::NullPointerIsValid),
-            has_plain_floats: !attrs.has(Attr::StrictFp) && !flushes_denormals,
+            may_flush_denormals,
         }
     }
 
@@ -160,8 +162,17 @@ impl<'a, L: Lattice> Translator<'a, L> {
                     func.operands(inst).skip(2).filter_map(|index| func.as_int(index)).collect();
                 self.graph.with_field(cx, whole, ty, &path, member)
             }
-            Op::Intrinsic(Intrinsic::Assume, ..) => return self.assume(func.operand(inst, 1), true),
+            Op::Intrinsic(Intrinsic::Assume, ..) => return self.assume_call(inst),
             Op::Intrinsic(intrinsic, ..) if intrinsic.is_computation() => self.intrinsic(inst, intrinsic),
+            Op::Intrinsic(Intrinsic::Other, ..) if let Some(predicate) = droppable_comparison(func, cx, inst) => {
+                let inputs = [1, 2].map(|index| self.read(func.operand(inst, index)));
+                let comparison = Operation::new(Op::FCmp(predicate), ty, func.ty(func.operand(inst, 1)));
+                self.graph.apply(
+                    cx,
+                    Rule::Compute(Operation { may_flush_denormals: self.may_flush_denormals, ..comparison }),
+                    &inputs,
+                )
+            }
             op if op.is_computation() => self.compute(inst, 0),
             _ if ty == Type::VOID => return,
             _ => Node::ANY,
@@ -174,15 +185,14 @@ impl<'a, L: Lattice> Translator<'a, L> {
     fn compute(&mut self, inst: Value, first: usize) -> Node {
         let (func, op, ty) = (self.func, self.func.op(inst), self.func.ty(inst));
         let Some(operand_ty) = func.operands(inst).nth(first).map(|operand| func.ty(operand)) else { return Node::ANY };
-        if !self.has_plain_floats && operand_ty.scalar().is_float() {
-            return Node::ANY;
-        }
+
         let flags =
             if self.null_is_valid && ty.is_pointer() { func.flags(inst) - Flags::INBOUNDS } else { func.flags(inst) };
         let mut inputs = SmallVec::<[Node; 4]>::new();
         func.operands(inst).skip(first).for_each(|operand| inputs.push(self.read(operand)));
         self.values[inst.index()].operands = [inputs[0], inputs.get(1).copied().unwrap_or(Node::ANY)];
-        self.graph.apply(self.cx, Rule::Compute(Operation { op, flags, ty, operand_ty }), &inputs)
+        let operation = Operation { op, flags, ty, operand_ty, may_flush_denormals: self.may_flush_denormals };
+        self.graph.apply(self.cx, Rule::Compute(operation), &inputs)
     }
 
     fn intrinsic(&mut self, inst: Value, intrinsic: Intrinsic) -> Node {
@@ -256,7 +266,25 @@ impl<'a, L: Lattice> Translator<'a, L> {
             !self.tracked.entries.is_empty() || !self.tracked.results.is_empty() || self.tracked.calls.is_some();
         let callee = if has_links { self.func.call_site(self.cx, inst).and_then(|call| call.target()) } else { None };
         let result = callee.map_or(Node::ANY, |callee| self.link_call(inst, callee));
+        let result = if result == Node::ANY { self.returned_argument(inst).unwrap_or(result) } else { result };
         self.with_promises(result, inst)
+    }
+
+    /// The argument that a call promises to return.
+    #[inline]
+    fn returned_argument(&mut self, inst: Value) -> Option<Node> {
+        let (func, cx, ty) = (self.func, self.cx, self.func.ty(inst));
+        let mut known = func
+            .operands(inst)
+            .skip(1)
+            .enumerate()
+            .filter(|&(_, arg)| func.ty(arg) == ty && self.read(arg) != Node::ANY);
+        let is_returned = |index| {
+            func.call_site(cx, inst)
+                .is_some_and(|call| index < call.args().len() && call.arg_has(index, Attr::Returned))
+        };
+        let (_, arg) = known.find(|&(index, _)| is_returned(index))?;
+        Some(self.read(arg))
     }
 
     fn link_call(&mut self, inst: Value, callee: GlobalId) -> Node {
@@ -283,4 +311,17 @@ impl<'a, L: Lattice> Translator<'a, L> {
         }
         result
     }
+}
+
+/// The predicate of a constrained float comparison whose exceptions need not be raised.
+fn droppable_comparison(func: &Function, cx: &Context, call: Value) -> Option<FloatPredicate> {
+    let text = |index| {
+        let &Compound::Metadata(md) = cx.as_compound(func.as_constant(func.operands(call).nth(index)?)?)? else {
+            return None;
+        };
+        if let Metadata::String(text) = *cx.metadata(md) { Some(cx.bytes(text)) } else { None }
+    };
+    let name = cx.bytes(cx.global(func.as_global(func.operand(call, 0))?).name());
+    let is_droppable = name.starts_with(b"llvm.experimental.constrained.fcmp") && text(4)? != b"fpexcept.strict";
+    FloatPredicate::from_keyword(text(3).filter(|_| is_droppable)?)
 }
