@@ -31,9 +31,10 @@ impl Evolution<'_> {
     }
 
     fn describe(&self, count: Count) -> String {
+        let unsigned = |expr| self.as_unsigned(expr).map_or_else(|| self.display(expr).to_string(), |n| n.to_string());
         let symbolic = match (count.exact, count.bound) {
-            (Some(exact), _) => format!("{} back edges", self.display(exact)),
-            (None, Some(bound)) => format!("up to {} back edges", self.display(bound)),
+            (Some(exact), _) => format!("{} back edges", unsigned(exact)),
+            (None, Some(bound)) => format!("up to {} back edges", unsigned(bound)),
             (None, None) => "no count".to_owned(),
         };
         match count.max.filter(|&max| count.bound.and_then(|bound| self.as_unsigned(bound)) != Some(max)) {

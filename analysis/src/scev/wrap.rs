@@ -60,31 +60,49 @@ impl Evolution<'_> {
         proven
     }
 
-    /// A recurrence that travels less than once around the integers wraps only if it ends before its start.
-    fn stays_monotonic(&mut self, Affine { in_loop, start, step }: Affine, sign: Sign) -> Option<()> {
-        let (bits, count, start) = (self.bits(step), self.count(in_loop), self.address(start));
-        let (back, forth) = self.travel(step, in_loop, count.max?);
+    fn stays_monotonic(&mut self, affine: Affine, sign: Sign) -> Option<()> {
+        let Affine { in_loop, start, step } = affine;
+        let max = self.count(in_loop).max?;
+        let (back, forth) = self.travel(step, in_loop, max);
         let (low, high) = sign.bounds(self.range_on_entry(start, in_loop));
-        if sign.fits(bits, (low.saturating_add(back), high.saturating_add(forth))) {
-            return Some(());
-        }
-        let order = match (back, forth) {
-            (0, _) => IntPredicate::Ule,
-            (_, 0) => IntPredicate::Uge,
-            _ => return None,
-        };
-        let bounds = match self.kind(count.bound?) {
+        let has_room = sign.fits(self.bits(step), (low.saturating_add(back), high.saturating_add(forth)));
+        (has_room || self.has_far_end(affine, sign, |_, _| true)).then_some(())
+    }
+
+    /// Whether a recurrence moves, without wrapping, towards an end that it never passes and that `accept` likes.
+    ///
+    /// One that travels less than once around the integers wraps only if it ends before its start.
+    fn has_far_end(&mut self, affine: Affine, sign: Sign, mut accept: impl FnMut(&mut Self, Expr) -> bool) -> bool {
+        let Affine { in_loop, start, step } = affine;
+        let (bits, Some(bound)) = (self.bits(step), self.count(in_loop).bound) else { return false };
+        let bounds = match self.kind(bound) {
             ExprKind::MinMax(MinMax::UMin, bounds) => bounds.clone(),
-            _ => [count.bound?].into_iter().collect(),
+            _ => [bound].into_iter().collect(),
         };
-        bounds.into_iter().find_map(|bound| {
+        bounds.into_iter().any(|bound| {
             let most = self.range_on_entry(bound, in_loop).unsigned().1;
-            let (back, forth) = self.travel(step, in_loop, most);
-            Sign::Unsigned.fits(bits, (0, forth.max(-back))).then_some(())?;
+            let (order, reach) = match self.travel(step, in_loop, most) {
+                (0, forth) => (IntPredicate::Ule, forth),
+                (back, 0) => (IntPredicate::Uge, -back),
+                _ => return false,
+            };
             let steps = self.extend_on_entry(Sign::Unsigned, bound, bits, in_loop);
             let distance = self.mul(step, steps);
             let end = self.add(start, distance);
-            self.is_known_on_entry(sign.order(order), start, end, in_loop).then_some(())
+            Sign::Unsigned.fits(bits, (0, reach))
+                && self.is_known_on_entry(sign.order(order), start, end, in_loop)
+                && accept(self, end)
+        })
+    }
+
+    /// Whether an ordering between a recurrence and an invariant holds in every iteration of a loop.
+    pub fn holds_throughout(&mut self, predicate: IntPredicate, left: Expr, right: Expr, id: Loop) -> bool {
+        let (predicate, moving, fixed) =
+            if self.is_invariant(left, id) { (predicate.swapped(), right, left) } else { (predicate, left, right) };
+        let is_ordered = !predicate.is_equality() && self.is_invariant(fixed, id);
+        self.affine_in(moving, id).filter(|_| is_ordered).is_some_and(|affine| {
+            let holds_at = |this: &mut Self, end| this.is_known_on_entry(predicate, end, fixed, id);
+            holds_at(self, affine.start) && self.has_far_end(affine, Sign::of(predicate), holds_at)
         })
     }
 

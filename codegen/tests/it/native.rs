@@ -13,19 +13,10 @@ pub fn configurations() -> [Options; 4] {
         .try_into()
         .unwrap()
 }
+pub use gepard_testkit::has_tool;
 
 pub fn compile(ir: &str, options: &Options) -> Result<Vec<u8>, Error> {
     compile_module(gepard_ir::parse(ir).unwrap_or_else(|error| panic!("{error}")), options)
-}
-
-/// Whether a tool is installed. Without it a test is skipped, except in CI.
-pub fn has_tool(name: &str) -> bool {
-    let found = Command::new(name).arg("--version").output().is_ok();
-    assert!(found || std::env::var_os("CI").is_none(), "{name} is required in CI");
-    if !found {
-        eprintln!("skipped: {name} is not installed");
-    }
-    found
 }
 
 pub struct Folder(tempfile::TempDir);

@@ -1,3 +1,5 @@
 //! Tests of the library and of the command line.
 
+mod exit_counts;
 mod repository;
+mod sources;

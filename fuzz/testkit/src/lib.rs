@@ -12,6 +12,7 @@ mod random;
 mod reduce;
 mod refine;
 mod strategy;
+mod tools;
 
 pub use check::{check, check_module};
 pub use generate::{Feature, Profile, generate};
@@ -19,3 +20,4 @@ pub use random::Random;
 pub use reduce::{Reducer, instruction_count, reduce};
 pub use refine::{Mismatch, Verdict, compare, refines};
 pub use strategy::{Program, programs};
+pub use tools::has_tool;

@@ -1,5 +1,8 @@
 //! What passes ask about the machine. Byte order and the widths of pointers come from the data layout instead.
 
+mod vectors;
+
+pub use self::vectors::VectorOp;
 use crate::{Align, CastOp, Type};
 
 /// The shape of an address: `symbol + base + index * scale + displacement`.
@@ -61,6 +64,16 @@ pub trait Target: Sync {
     fn max_relocate_index(&self) -> u64 {
         20
     }
+
+    /// The width of a vector register in a function with these `target-features`; 0 if there are none.
+    fn vector_bits(&self, _features: &[u8]) -> u32 {
+        0
+    }
+
+    /// How many instructions an operation on vectors takes; `None` if it would be done lane by lane.
+    fn vector_cost(&self, _features: &[u8], _operation: VectorOp) -> Option<u32> {
+        None
+    }
 }
 
 /// x86-64 with position-independent code in the small code model.
@@ -101,6 +114,14 @@ impl Target for X86_64 {
 
     fn has_byte_swap(&self) -> bool {
         true
+    }
+
+    fn vector_bits(&self, features: &[u8]) -> u32 {
+        vectors::Unit::of(features).bits()
+    }
+
+    fn vector_cost(&self, features: &[u8], operation: VectorOp) -> Option<u32> {
+        vectors::Unit::of(features).cost(operation)
     }
 }
 

@@ -1,0 +1,92 @@
+//! What vector operations cost on x86-64.
+
+use crate::{BinOp, CastOp, Intrinsic, Op, Type};
+
+/// An operation on vectors whose cost is asked for.
+#[derive(Clone, Copy, Debug)]
+pub struct VectorOp {
+    /// The operation. A `shufflevector` reverses the lanes.
+    pub op: Op,
+    /// The type that it works on: what is compared, converted, selected or stored.
+    pub operand: Type,
+    /// The type of the result; for a store, that of the operand.
+    pub result: Type,
+    /// Whether the last operand has the same value in every lane.
+    pub is_uniform: bool,
+}
+
+/// The vector instructions that a function may use.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Unit {
+    None,
+    Sse2,
+    Sse4,
+    Avx2,
+}
+
+impl Unit {
+    pub fn of(features: &[u8]) -> Self {
+        features.split(|&byte| byte == b',').fold(Self::Sse2, |unit, feature| match feature {
+            b"-sse" | b"-sse2" | b"+soft-float" => Self::None,
+            b"+sse4.2" | b"+avx" if unit == Self::Sse2 => Self::Sse4,
+            b"+avx2" if unit != Self::None => Self::Avx2,
+            _ => unit,
+        })
+    }
+
+    pub fn bits(self) -> u32 {
+        [0, 128, 128, 256][self as usize]
+    }
+
+    pub fn cost(self, operation: VectorOp) -> Option<u32> {
+        let widest = lane_bits(operation.operand)?.max(lane_bits(operation.result)?);
+        let registers = (widest * operation.operand.lanes()?).div_ceil(self.bits().max(1));
+        Some(registers * self.cost_per_register(operation).filter(|_| self != Self::None)?)
+    }
+
+    fn cost_per_register(self, VectorOp { op, operand, result, is_uniform }: VectorOp) -> Option<u32> {
+        use {BinOp::*, CastOp::*, Intrinsic::*};
+        let (bits, to_bits) = (lane_bits(operand)?, lane_bits(result)?);
+        let with_sse4 = |fast, slow| if self >= Self::Sse4 { fast } else { slow };
+        Some(match (op, bits) {
+            (Op::Binary(And | Or | Xor), _) | (Op::Cast(ZExt | SExt), 1) => 1,
+            (_, 1) => return None,
+            (Op::Load(_) | Op::Store(_) | Op::Freeze | Op::FNeg | Op::FCmp(_) | Op::Cast(BitCast), _) => 1,
+            (Op::Binary(Add | Sub | FAdd | FSub | FMul | FDiv), _) | (Op::Binary(Mul), 16) => 1,
+            (Op::Binary(Mul), 32) => with_sse4(2, 6),
+            (Op::Binary(Mul), _) => 8,
+            (Op::Binary(Shl | LShr | AShr), 8) | (Op::Binary(AShr), 64) if is_uniform => 4,
+            (Op::Binary(Shl | LShr | AShr), _) if is_uniform => 1,
+            (Op::Binary(Shl | LShr | AShr), 32) | (Op::Binary(Shl | LShr), 64) if self == Self::Avx2 => 1,
+            (Op::ICmp(_), 64) => with_sse4(2, 9),
+            (Op::ICmp(predicate), _) => 1 + 2 * u32::from(!predicate.is_signed() && !predicate.is_equality()),
+            (Op::Select, _) => with_sse4(2, 3),
+            (Op::ShuffleVector, 8 | 16) => with_sse4(2, 6),
+            (Op::ShuffleVector, _) => 1,
+            (Op::Cast(ZExt), _) => with_sse4(1, (to_bits / bits).ilog2()),
+            (Op::Cast(SExt), _) => with_sse4(1, (to_bits / bits).ilog2() + 1),
+            (Op::Cast(CastOp::Trunc), _) if to_bits > 1 => 3,
+            (Op::Cast(FpExt | FpTrunc), _) | (Op::Cast(SiToFp), 32) => 2,
+            (Op::Cast(FpToSi), _) if to_bits == 32 => 2,
+            (Op::Intrinsic(intrinsic, ..), _) => match (intrinsic, bits) {
+                (FAbs | Sqrt, _) | (UMin | UMax, 8) | (SMin | SMax, 16) => 1,
+                (UAddSat | USubSat | SAddSat | SSubSat, 8 | 16) => 1,
+                (UMin | UMax | SMin | SMax | Abs, 64) => with_sse4(4, 12),
+                (UMin | UMax | SMin | SMax | Abs, _) => with_sse4(1, 4),
+                (FMulAdd, _) => 2,
+                (FShl | FShr, 16..) if is_uniform => 3,
+                _ => return None,
+            },
+            _ => return None,
+        })
+    }
+}
+
+/// The width of a lane, if vector registers hold such lanes or masks of them.
+fn lane_bits(vector: Type) -> Option<u32> {
+    match vector.scalar() {
+        Type::F32 => Some(32),
+        Type::F64 => Some(64),
+        lane => lane.int_bits().filter(|bits| matches!(bits, 1 | 8 | 16 | 32 | 64)),
+    }
+}
