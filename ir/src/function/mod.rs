@@ -55,8 +55,8 @@ impl Record {
     }
 
     #[inline]
-    fn constant_key(&self) -> (Op, Type, u64) {
-        (self.op, self.ty, self.payload())
+    fn constant_hash(&self) -> u64 {
+        FxBuildHasher.hash_one((self.ty, self.payload()))
     }
 }
 
@@ -128,7 +128,7 @@ impl Function {
         self.links.reserve(values);
         self.blocks.reserve(blocks);
         let records = &self.records;
-        self.constants.reserve(constants, |value| FxBuildHasher.hash_one(records[value.index()].constant_key()));
+        self.constants.reserve(constants, |value| records[value.index()].constant_hash());
     }
 
     /// The symbol that this is the body of.
@@ -246,20 +246,22 @@ impl Function {
     #[inline]
     pub fn constant(&mut self, constant: Constant) -> Value {
         let (kind, ty, payload) = constant.to_parts();
-        let key = (Op::Const(kind), ty, payload);
-        let hash = FxBuildHasher.hash_one(key);
-        match self.constants.find(hash, |&value| self.record(value).constant_key() == key) {
+        let hash = FxBuildHasher.hash_one((ty, payload));
+        let is_same = |&value: &Value| {
+            let record = self.record(value);
+            record.payload() == payload && record.ty == ty && matches!(record.op, Op::Const(own) if own == kind)
+        };
+        match self.constants.find(hash, is_same) {
             Some(&value) => value,
-            None => self.add_constant(key, hash),
+            None => self.add_constant(kind, ty, payload, hash),
         }
     }
 
-    fn add_constant(&mut self, (op, ty, payload): (Op, Type, u64), hash: u64) -> Value {
+    fn add_constant(&mut self, kind: ConstKind, ty: Type, payload: u64, hash: u64) -> Value {
         let slots = [Value(payload as u32), Value((payload >> 32) as u32), Value(0)];
-        let value = self.push_record(Record { slots, ..Record::new(op, ty, Flags::NONE) });
+        let value = self.push_record(Record { slots, ..Record::new(Op::Const(kind), ty, Flags::NONE) });
         let records = &self.records;
-        self.constants
-            .insert_unique(hash, value, |value| FxBuildHasher.hash_one(records[value.index()].constant_key()));
+        self.constants.insert_unique(hash, value, |value| records[value.index()].constant_hash());
         value
     }
 

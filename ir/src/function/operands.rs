@@ -62,9 +62,16 @@ impl Record {
 }
 
 impl Function {
+    /// The operands as they are stored, which is what they are in a settled function.
     #[inline]
-    fn unresolved(&self, inst: Value) -> &[Value] {
+    pub(crate) fn unresolved(&self, inst: Value) -> &[Value] {
         self.record(inst).operands(&self.pool)
+    }
+
+    /// Whether no replacement waits for [`Self::settle`].
+    #[inline]
+    pub(crate) fn is_settled(&self) -> bool {
+        self.forwards.is_empty()
     }
 
     /// The operands of an instruction; none for a parameter or constant.

@@ -4,8 +4,8 @@ use std::iter::successors;
 
 use cranelift_entity::EntityRef;
 
-use super::{Block, BlockData, Function, Link, Value};
-use crate::{Flags, Op, Type};
+use super::{Block, BlockData, Function, Link, Record, Value};
+use crate::{Attachments, Flags, Op, Type};
 
 /// A walk over one block that borrows the function only for each step.
 ///
@@ -269,6 +269,43 @@ impl Function {
     #[inline]
     pub fn append(&mut self, block: Block, inst: Value) {
         self.link(inst, block, self.last_inst(block), None);
+    }
+
+    /// Creates an instruction at the end of a block.
+    #[inline]
+    pub(crate) fn append_new(
+        &mut self,
+        block: Block,
+        (op, ty, flags): (Op, Type, Flags),
+        operands: &[Value],
+        attachments: Attachments,
+    ) -> Value {
+        let mut record = Record { attachments, ..Record::new(op, ty, flags) };
+        record.store_operands(&mut self.pool, operands);
+        self.append_record(block, record)
+    }
+
+    /// Like [`Self::append_new`] with the first `count` of `slots`, without branching on that.
+    #[inline(always)]
+    pub(crate) fn append_short(
+        &mut self,
+        block: Block,
+        (op, ty, flags): (Op, Type, Flags),
+        slots: [Value; 3],
+        count: u8,
+        attachments: Attachments,
+    ) -> Value {
+        self.append_record(block, Record { op, ty, flags, inline_count: count, slots, attachments })
+    }
+
+    #[inline(always)]
+    fn append_record(&mut self, block: Block, record: Record) -> Value {
+        let (inst, data) = (Value(self.records.len() as u32), &mut self.blocks[block.index()]);
+        let prev = std::mem::replace(&mut data.last, inst.into());
+        *prev.expand().map_or(&mut data.first, |prev| &mut self.links[prev.index()].next) = inst.into();
+        self.records.push(record);
+        self.links.push(Link { block: block.into(), prev, next: None.into() });
+        inst
     }
 
     /// Puts an instruction that is in no block at the start of one.

@@ -15,24 +15,24 @@ impl Verifier<'_> {
         }
     }
 
-    pub(super) fn call(&mut self, func: &Function, inst: Value, sig: Sig) -> Check {
+    pub(super) fn call(&mut self, func: &Function, inst: Value, sig: Sig, operands: &[Value]) -> Check {
         let (cx, op, signature) = (self.cx, func.op(inst), self.cx.signature(sig));
         let types = cx.as_function_type(signature.ty).ok_or("a signature needs a function type")?;
         let bundled: usize = signature.bundles.iter().map(|bundle| bundle.operand_count as usize).sum();
-        let count = self.operands.len().checked_sub(1 + bundled).ok_or("the call lacks operands")?;
-        let callee = self.operands[0];
+        let count = operands.len().checked_sub(1 + bundled).ok_or("the call lacks operands")?;
+        let callee = operands[0];
         require(func.ty(callee).is_pointer(), "the callee must be a pointer")?;
         require(func.ty(inst) == types.result, "the result must have the type of the signature")?;
         require(
             count == types.params.len() || count > types.params.len() && types.variadic,
             "the number of arguments is wrong",
         )?;
-        if let Some(index) = types.params.iter().zip(&self.operands[1..]).position(|(&ty, &arg)| func.ty(arg) != ty) {
+        if let Some(index) = types.params.iter().zip(&operands[1..]).position(|(&ty, &arg)| func.ty(arg) != ty) {
             return Err(format!("argument {} must have type `{}`", index + 1, cx.show(types.params[index])).into());
         }
         require(signature.params.len() <= count, "there are attributes for more arguments than the call has")?;
         for index in types.params.len()..count {
-            let ty = func.ty(self.operands[index + 1]);
+            let ty = func.ty(operands[index + 1]);
             self.value_attrs(signature.param(index), ty, false)?;
             let attrs = cx.attrs(signature.param(index));
             let fits = attrs.type_of(TypeAttr::StructRet).is_none()
@@ -47,7 +47,13 @@ impl Verifier<'_> {
             "the operation and the callee disagree",
         )?;
         if let Some((id, which)) = intrinsic {
-            self.intrinsic_call(func, inst, signature, id, which)?;
+            let has_immediates = self.intrinsic(id, which, signature.ty)?;
+            let can_unwind = matches!(which, Intrinsic::Other | Intrinsic::DoNothing | Intrinsic::GcStatepoint);
+            require(can_unwind || marked.is_some(), "this intrinsic cannot be invoked")?;
+            if has_immediates {
+                immediates(cx, func, id, &operands[1..])?;
+            }
+            intrinsics::arguments(func, which, &operands[1..])?;
         } else if let Some(Compound::Asm(asm)) = func.as_constant(callee).and_then(|callee| cx.as_compound(callee)) {
             inline_asm(cx, asm, signature, count)?;
         } else {
@@ -59,7 +65,7 @@ impl Verifier<'_> {
             self.valid_calls[sig] = true;
         }
         if !signature.bundles.is_empty() {
-            bundles(cx, func, signature, &self.operands[1 + count..])?;
+            bundles(cx, func, signature, &operands[1 + count..])?;
         }
         if let Op::Call(_, Tail::Required) | Op::Intrinsic(_, _, Tail::Required) = op {
             must_tail(cx, func, inst, signature, intrinsic.is_some())?;
@@ -67,33 +73,30 @@ impl Verifier<'_> {
         Ok(())
     }
 
-    fn intrinsic_call(
-        &mut self,
-        func: &Function,
-        inst: Value,
-        call: &Signature,
-        id: GlobalId,
-        which: Intrinsic,
-    ) -> Check {
+    /// Checks an intrinsic that is called with type `ty`. Returns whether it has `immarg` parameters.
+    #[inline]
+    fn intrinsic(&mut self, id: GlobalId, which: Intrinsic, ty: Type) -> Check<bool> {
+        if let Some(&(_, has_immediates)) = self.valid_intrinsics.get(&id).filter(|known| known.0 == ty) {
+            return Ok(has_immediates);
+        }
         let (cx, declared) = (self.cx, self.cx.signature_of(id));
-        require(call.ty == declared.ty, "an intrinsic must be called with the type of its declaration")?;
-        let types = declared.types(cx);
-        if !self.valid_intrinsics[id] {
-            if !intrinsics::has_valid_type(cx, which, types) {
-                return Err(format!("`@{}` cannot have type `{}`", cx.display_name(id), cx.show(call.ty)).into());
-            }
-            self.valid_intrinsics[id] = true;
+        require(ty == declared.ty, "an intrinsic must be called with the type of its declaration")?;
+        if !intrinsics::has_valid_type(cx, which, declared.types(cx)) {
+            return Err(format!("`@{}` cannot have type `{}`", cx.display_name(id), cx.show(ty)).into());
         }
-        let can_unwind = matches!(which, Intrinsic::Other | Intrinsic::DoNothing | Intrinsic::GcStatepoint);
-        require(can_unwind || !func.op(inst).is_terminator(), "this intrinsic cannot be invoked")?;
-        let args = &self.operands[1..=types.params.len()];
-        for (&attrs, &arg) in declared.params.iter().zip(args) {
-            let is_immediate =
-                || func.as_constant(arg).and_then(|arg| cx.as_splat(arg)).is_some_and(|arg| cx.is_number(arg));
-            require(!cx.attrs(attrs).has(Attr::ImmArg) || is_immediate(), "an `immarg` argument must be a number")?;
-        }
-        Ok(intrinsics::arguments(func, which, args)?)
+        let has_immediates = declared.params.iter().any(|&set| cx.attrs(set).has(Attr::ImmArg));
+        self.valid_intrinsics.insert(id, (ty, has_immediates));
+        Ok(has_immediates)
     }
+}
+
+fn immediates(cx: &Context, func: &Function, intrinsic: GlobalId, args: &[Value]) -> Rule {
+    let is_number = |arg| func.as_constant(arg).and_then(|arg| cx.as_splat(arg)).is_some_and(|arg| cx.is_number(arg));
+    let mut params = cx.signature_of(intrinsic).params.iter().zip(args);
+    require(
+        params.all(|(&set, &arg)| !cx.attrs(set).has(Attr::ImmArg) || is_number(arg)),
+        "an `immarg` argument must be a number",
+    )
 }
 
 fn bundles(cx: &Context, func: &Function, signature: &Signature, mut operands: &[Value]) -> Rule {

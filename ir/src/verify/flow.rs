@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use cranelift_entity::EntityRef;
 
+use super::Verifier;
 use super::typing::{Rule, require};
-use super::{Check, Verifier};
-use crate::{Attr, Block, Cfg, DomTree, Function, Op, Value, refill};
+use crate::{Attr, Block, Cfg, Constant, DomTree, Function, Op, Value, refill};
 
 /// A broken rule, and the instruction that breaks it.
 type Fault = (Option<Value>, Cow<'static, str>);
@@ -43,6 +43,11 @@ fn at(inst: Value) -> impl Fn(&'static str) -> Fault {
 
 impl Verifier<'_> {
     pub(super) fn body(&mut self, func: &Function) -> Result<(), Fault> {
+        if !func.is_settled() {
+            let mut settled = func.clone();
+            settled.settle();
+            return self.body(&settled);
+        }
         let declared =
             self.cx.global(func.symbol()).as_function().ok_or((None, "only a function has a body".into()))?;
         let params = &self.cx.signature(declared.sig).types(self.cx).params;
@@ -82,33 +87,24 @@ impl Verifier<'_> {
     #[inline]
     fn block(&mut self, func: &Function, block: Block, position: &mut u32, entry_end: u32) -> Result<(), Fault> {
         let last = func.last_inst(block).ok_or_else(|| (None, format!("block {block} is empty").into()))?;
-        let (start, mut phis_end) = (*position, *position);
-        for inst in func.insts(block) {
-            let op = func.op(inst);
-            require(op.is_terminator() == (inst == last), "a block ends with its only terminator").map_err(at(inst))?;
-            let mut local_start = start;
-            if matches!(op, Op::Phi) {
-                require(*position == phis_end, "phis come first in their block").map_err(at(inst))?;
-                (phis_end, local_start) = (phis_end + 1, UNSEEN);
-            } else if op.is_pad() || matches!(op, Op::Invoke(_) | Op::CleanupRet | Op::Resume) {
-                require(!op.is_pad() || *position == phis_end, "only phis may come before a pad").map_err(at(inst))?;
-                self.flow.has_unwinding = true;
-            }
-            self.operands.clear();
-            for operand in func.operands(inst) {
-                let defined = self.flow.positions[operand.index()];
-                if defined >= entry_end && !(local_start..UNSEEN).contains(&defined) {
-                    self.distant_operand(func, inst, operand).map_err(|cause| (Some(inst), cause))?;
-                }
-                self.operands.push(operand);
-            }
-            self.instruction(func, block, inst).map_err(|cause| (Some(inst), cause))?;
-            self.flow.positions[inst.index()] = *position;
-            *position += 1;
+        let (start, mut next) = (*position, *position);
+        let mut insts = func.insts(block).peekable();
+        while let Some(phi) = insts.next_if(|&inst| matches!(func.op(inst), Op::Phi)) {
+            self.visit(func, phi, next, entry_end, UNSEEN)?;
+            next += 1;
         }
-        if phis_end > start {
+        if next > start {
             self.flow.blocks_with_phis.push(block);
         }
+        let pad = insts.peek().copied().filter(|&inst| func.op(inst).is_pad());
+        self.flow.has_unwinding |=
+            pad.is_some() || matches!(func.op(last), Op::Invoke(_) | Op::CleanupRet | Op::Resume);
+        require(func.op(last).is_terminator(), "a block ends with a terminator").map_err(at(last))?;
+        for inst in insts {
+            self.visit(func, inst, next, entry_end, start)?;
+            next += 1;
+        }
+        *position = next;
         for &target in func.successors(block) {
             require(func.has_block(target), "a target is not in the function").map_err(at(last))?;
             require(target != func.entry(), "nothing may jump to the entry block").map_err(at(last))?;
@@ -116,19 +112,41 @@ impl Verifier<'_> {
         Ok(())
     }
 
+    /// Checks one instruction, for which the values before `entry_end` and from `local_start` on are available.
+    #[inline(always)]
+    fn visit(
+        &mut self,
+        func: &Function,
+        inst: Value,
+        position: u32,
+        entry_end: u32,
+        local_start: u32,
+    ) -> Result<(), Fault> {
+        let operands = func.unresolved(inst);
+        for (index, &operand) in operands.iter().enumerate() {
+            let defined = self.flow.positions[operand.index()];
+            if (defined >= entry_end) & !(local_start..UNSEEN).contains(&defined) {
+                self.distant_operand(func, inst, index, operand).map_err(|cause| (Some(inst), cause.into()))?;
+            }
+        }
+        self.flow.positions[inst.index()] = position;
+        self.instruction(func, inst, operands).map_err(|cause| (Some(inst), cause))
+    }
+
     /// An operand that is not known to be available.
     #[inline(never)]
-    fn distant_operand(&mut self, func: &Function, user: Value, operand: Value) -> Check {
-        let index = self.operands.len();
+    fn distant_operand(&mut self, func: &Function, user: Value, index: usize, operand: Value) -> Rule {
         match func.as_constant(operand) {
+            Some(_) if index == 0 && matches!(func.op(user), Op::Intrinsic(..)) => {}
             // The call itself checks an intrinsic or assembly as its callee, and no other use is valid.
             Some(constant) if index == 0 && func.op(user).sig().is_some() && self.is_only_callable(constant) => {}
+            Some(Constant::Int(..)) => self.flow.positions[operand.index()] = EVERYWHERE,
             Some(constant) => {
                 self.constant(constant)?;
                 self.flow.positions[operand.index()] = EVERYWHERE;
             }
             None if func.op(operand).is_instruction() => self.flow.distant_uses.push((user, index as u32)),
-            None => return Err("a naked function cannot use its parameters".into()),
+            None => return Err("a naked function cannot use its parameters"),
         }
         Ok(())
     }

@@ -2,29 +2,22 @@
 
 use super::typing::{self, Rule, Values, require};
 use super::{Check, Verifier};
-use crate::{Access, Attachments, Block, Context, Flags, Function, Op, Ordering, RmwOp, Type, Value, limits};
+use crate::{Access, Attachments, Context, Flags, Function, Op, Ordering, RmwOp, Type, Value, limits};
 
 impl Verifier<'_> {
-    /// Checks `inst`, whose operands are in `self.operands`.
-    #[inline]
-    pub(super) fn instruction(&mut self, func: &Function, block: Block, inst: Value) -> Check {
-        let (cx, op, ty) = (self.cx, func.op(inst), func.ty(inst));
-        match (op, &self.operands[..]) {
-            (Op::Load(access), &[address]) => memory_access(cx, access, ty, func.ty(address), Ordering::Release)?,
-            (Op::Store(access), &[value, address]) if ty == Type::VOID => {
-                memory_access(cx, access, func.ty(value), func.ty(address), Ordering::Acquire)?;
+    #[inline(always)]
+    pub(super) fn instruction(&mut self, func: &Function, inst: Value, operands: &[Value]) -> Check {
+        let (op, ty) = (func.op(inst), func.ty(inst));
+        let is_word = |ty: Type| ty.is_int() || ty.is_pointer();
+        let is_plainly_right = match (op, operands) {
+            (Op::Load(Access { ordering: None, .. }), &[address]) => is_word(ty) && func.ty(address).is_pointer(),
+            (Op::Store(Access { ordering: None, .. }), &[value, address]) => {
+                ty == Type::VOID && is_word(func.ty(value)) && func.ty(address).is_pointer()
             }
-            (Op::Call(sig, _) | Op::Intrinsic(_, sig, _), _) => self.call(func, inst, sig)?,
-            (Op::Phi, operands) => {
-                require(ty.can_be_member(), "a phi cannot have this type")?;
-                require(operands.iter().all(|&value| func.ty(value) == ty), "a phi's operands must have its type")?;
-            }
-            _ if op.is_terminator() => self.terminator(func, inst, func.successors(block).len())?,
-            (_, operands) if op.is_computation() => typing::computation(cx, op, ty, &Values(func, operands))?,
-            (_, operands) => other_instruction(cx, func, inst, operands)?,
-        }
-        if !func.flags(inst).is_empty() {
-            flags(cx, op, ty, func.flags(inst))?;
+            _ => false,
+        };
+        if !is_plainly_right || !func.flags(inst).is_empty() {
+            self.operation(func, inst, operands)?;
         }
         if func.attachments(inst) != Attachments::NONE {
             self.attachments(func, inst)?;
@@ -38,9 +31,26 @@ impl Verifier<'_> {
         Ok(())
     }
 
-    fn terminator(&mut self, func: &Function, inst: Value, targets: usize) -> Check {
+    #[inline(never)]
+    fn operation(&mut self, func: &Function, inst: Value, operands: &[Value]) -> Check {
+        let (cx, op, ty) = (self.cx, func.op(inst), func.ty(inst));
+        if !func.flags(inst).is_empty() {
+            flags(cx, op, ty, func.flags(inst))?;
+        }
+        match op {
+            Op::Call(sig, _) | Op::Intrinsic(_, sig, _) => self.call(func, inst, sig, operands),
+            _ if op.is_terminator() => self.terminator(func, inst, operands),
+            _ if op.is_computation() => Ok(typing::computation(cx, op, ty, &Values(func, operands))?),
+            _ => Ok(other_instruction(cx, func, inst, operands)?),
+        }
+    }
+
+    #[inline]
+    fn terminator(&mut self, func: &Function, inst: Value, operands: &[Value]) -> Check {
+        require(func.next_inst(inst).is_none(), "nothing can follow a terminator")?;
         let (cx, op) = (self.cx, func.op(inst));
-        let fits = match (op, &self.operands[..]) {
+        let targets = func.block_of(inst).map_or(0, |block| func.successors(block).len());
+        let fits = match (op, operands) {
             (Op::Jump, []) => targets == 1,
             (Op::Branch, &[condition]) => {
                 require(func.ty(condition) == Type::I1, "the condition must be `i1`").map(|()| targets == 2)?
@@ -70,10 +80,14 @@ impl Verifier<'_> {
             (Op::IndirectBr, &[address]) => func.ty(address).is_pointer(),
             (Op::Invoke(sig) | Op::CallBr(sig), _) => {
                 require(if op == Op::Invoke(sig) { targets == 2 } else { targets > 0 }, MISSHAPEN)?;
-                return self.call(func, inst, sig);
+                return self.call(func, inst, sig, operands);
             }
             (Op::Resume, [_]) | (Op::Unreachable, []) => targets == 0,
             (Op::CatchSwitch { has_unwind_target }, &[parent]) => {
+                require(
+                    func.prev_inst(inst).is_none_or(|prev| func.op(prev) == Op::Phi),
+                    "only phis can come before a pad",
+                )?;
                 require(is_parent_pad(func, parent), "the parent must be a funclet's pad or `none`")?;
                 return Ok(require(targets > has_unwind_target.into() && func.ty(inst) == Type::TOKEN, MISSHAPEN)?);
             }
@@ -118,12 +132,27 @@ fn atomic_update(cx: &Context, access: Access, ty: Type, address: Type) -> Rule 
 }
 
 fn other_instruction(cx: &Context, func: &Function, inst: Value, operands: &[Value]) -> Rule {
-    let ty = func.ty(inst);
-    let fits = match (func.op(inst), operands) {
+    let (op, ty) = (func.op(inst), func.ty(inst));
+    if matches!(op, Op::Phi) || op.is_pad() {
+        let follows_phi = func.prev_inst(inst).is_none_or(|prev| matches!(func.op(prev), Op::Phi));
+        require(follows_phi, "only phis can come before a phi or a pad")?;
+    }
+    let fits = match (op, operands) {
+        (Op::Load(access), &[address]) => return memory_access(cx, access, ty, func.ty(address), Ordering::Release),
+        (Op::Store(access), &[value, address]) if ty == Type::VOID => {
+            return memory_access(cx, access, func.ty(value), func.ty(address), Ordering::Acquire);
+        }
+        (Op::Phi, _) => {
+            require(ty.can_be_member(), "a phi cannot have this type")?;
+            return require(operands.iter().all(|&value| func.ty(value) == ty), "a phi's operands must have its type");
+        }
         (Op::Alloca { element, swift_error, .. }, &[count]) => {
             require(cx.is_sized(element), "the type to allocate must have a size")?;
             require(func.ty(count).is_int(), "the number of elements must be an integer")?;
-            require(cx.size_of(element) < limits::OBJECT_SIZE, "the type to allocate is too large")?;
+            require(
+                !element.is_aggregate() || cx.size_of(element) < limits::OBJECT_SIZE,
+                "the type to allocate is too large",
+            )?;
             require(
                 !swift_error || element.is_pointer() && func.as_int(count) == Some(1),
                 "`swifterror` holds one pointer",

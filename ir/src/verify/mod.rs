@@ -16,7 +16,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use cranelift_entity::SecondaryMap;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{Attachments, AttrSet, CompoundId, Context, Function, GlobalId, Md, Module, Sig, Type, Value};
 
@@ -74,10 +74,9 @@ pub fn verify_function(func: &Function, cx: &Context) -> Result<(), VerifyError>
 pub struct Verifier<'a> {
     cx: &'a Context,
     flow: flow::Scratch,
-    operands: Vec<Value>,
     cases: FxHashSet<Value>,
     valid_calls: SecondaryMap<Sig, bool>,
-    valid_intrinsics: SecondaryMap<GlobalId, bool>,
+    valid_intrinsics: FxHashMap<GlobalId, (Type, bool)>,
     valid_compounds: SecondaryMap<CompoundId, bool>,
     valid_value_attrs: FxHashSet<(AttrSet, Type, bool)>,
     valid_function_attrs: SecondaryMap<AttrSet, bool>,
@@ -97,10 +96,10 @@ impl<'a> Verifier<'a> {
         Self {
             cx,
             flow: Default::default(),
-            operands: Vec::new(),
+
             cases: Default::default(),
             valid_calls: SecondaryMap::new(),
-            valid_intrinsics: SecondaryMap::new(),
+            valid_intrinsics: Default::default(),
             valid_compounds: SecondaryMap::new(),
             valid_value_attrs: Default::default(),
             valid_function_attrs: SecondaryMap::new(),

@@ -29,15 +29,7 @@ fn ends_function_attrs(word: &[u8]) -> bool {
 }
 
 impl Parser<'_, '_> {
-    #[inline]
     pub fn convention(&mut self) -> Result<CallConv> {
-        if self.at("void ") || self.at("i32 ") || self.at("ptr ") || self.at("noundef ") {
-            return Ok(CallConv::C);
-        }
-        self.written_convention()
-    }
-
-    fn written_convention(&mut self) -> Result<CallConv> {
         let start = self.pos;
         let number = match self.word() {
             b"cc" | [b'c', b'c', b'0'..=b'9', ..] => {
@@ -59,9 +51,6 @@ impl Parser<'_, '_> {
     /// The attributes before a result type.
     #[inline]
     pub fn result_attrs(&mut self) -> Result<AttrSet> {
-        if self.at("void ") || self.at("i32 ") || self.at("ptr ") {
-            return Ok(AttrSet::EMPTY);
-        }
         self.attr_set(|word| starts_type(word) || word == b"addrspace")
     }
 
@@ -71,7 +60,7 @@ impl Parser<'_, '_> {
         if !self.peek().is_ascii_lowercase() && self.peek() != b'"' {
             return Ok(AttrSet::EMPTY);
         }
-        self.attr_set(starts_constant)
+        self.attr_set(|word| starts_constant(word) || word == b"addrspace")
     }
 
     fn attr_set(&mut self, ends: fn(&[u8]) -> bool) -> Result<AttrSet> {
@@ -113,7 +102,7 @@ impl Parser<'_, '_> {
 
     /// Joins written attributes with their groups. As in LLVM, a group that is never defined is empty.
     pub fn resolve_attrs(&mut self, FunctionAttrs { mut written, groups }: FunctionAttrs) -> AttrSet {
-        let group = |number: &u32| self.index().groups.get(number).copied().unwrap_or_default();
+        let group = |number: &u32| self.index().groups.numbered(*number).unwrap_or_default();
         if written.is_empty() && groups.len() <= 1 {
             return groups.first().map_or(AttrSet::EMPTY, group);
         }

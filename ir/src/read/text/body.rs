@@ -5,17 +5,18 @@
 use cranelift_entity::EntityRef;
 use rustc_hash::FxHashMap;
 
-use super::calls::CallShape;
+use super::calls::{CallPrefix, CallShape};
 use super::instructions::Parsed;
+use super::usual::Memory;
 use super::{Ident, Index, Parser, Scope, Table};
 use crate::read::error::{ReadError, Result};
 use crate::{
-    Block, Context, Culprit, DebugArg, DebugKind, DebugRecord, Flags, Function, GlobalId, Md, Op, Sig, Type, Value,
-    Verifier,
+    Attachments, Block, Context, Culprit, DebugArg, DebugKind, DebugRecord, Flags, Function, GlobalId, Md, Op, Sig,
+    Type, Value, Verifier,
 };
 
 #[derive(Clone, Copy)]
-enum Local {
+pub(super) enum Local {
     Value(Value),
     Block(Block),
 }
@@ -29,8 +30,8 @@ pub(in crate::read) struct BodyParser<'a> {
     index: &'a Index<'a>,
     verifier: Verifier<'a>,
     pub(super) func: Function,
-    locals: Table<'a, Local>,
-    next_number: u32,
+    pub(super) locals: Table<'a, Local>,
+    pub(super) next_number: u32,
     /// Whatever was mentioned before its definition, and where.
     early_uses: Vec<(Local, u32)>,
     /// Where each instruction starts, for the verifier's messages.
@@ -42,7 +43,10 @@ pub(in crate::read) struct BodyParser<'a> {
     /// The debug records that wait for it.
     pub(super) records: Vec<DebugRecord>,
     pub(super) call: CallShape,
-    pub(super) signatures: FxHashMap<CallShape, Sig>,
+    pub(super) signatures: FxHashMap<CallShape, (Sig, Type)>,
+    /// What `call void` says.
+    pub(super) void_prefix: CallPrefix,
+    pub(super) memory: Memory<'a>,
 }
 
 fn no_function() -> Function {
@@ -64,6 +68,8 @@ impl<'a> BodyParser<'a> {
             targets: Vec::new(),
             records: Vec::new(),
             call: CallShape::default(),
+            void_prefix: CallPrefix::plain(Type::pointer(cx.layout().program_address_space)),
+            memory: Memory::default(),
             signatures: FxHashMap::default(),
         }
     }
@@ -81,6 +87,7 @@ impl<'a> BodyParser<'a> {
         self.func.reserve(lines + 2, lines / 8, lines / 6 + 1);
         self.locals.reset(span.text.len() + 8 * span.params.len());
         self.next_number = 0;
+        self.memory.small_numbers = Default::default();
         self.early_uses.clear();
         self.offsets.clear();
         self.records.clear();
@@ -90,7 +97,7 @@ impl<'a> BodyParser<'a> {
             if self.locals.slot(&name).replace(Local::Value(param)).is_some() {
                 return Err(self.redefined(*offset, &name));
             }
-            self.keep_name(param, &name);
+            name.name().into_iter().for_each(|name| self.keep_name(param, name));
         }
         self.p.seek(span.text.start);
         loop {
@@ -112,27 +119,29 @@ impl<'a> BodyParser<'a> {
 
     fn block(&mut self) -> Result<()> {
         let start = self.p.pos;
-        let is_label = self.p.peek() == b'"' || self.p.byte(start + self.p.name_at(start).len()) == b':';
-        let name = if is_label { self.p.bare_ident()? } else { Ident::Number(self.next_number) };
-        if is_label {
-            self.p.expect(b':')?;
-        }
+        let name = match self.usual_label() {
+            Some(name) => name,
+            None if self.p.peek() == b'"' || self.p.byte(start + self.p.name_at(start).len()) == b':' => {
+                self.p.bare_ident().and_then(|name| self.p.expect(b':').map(|()| name))?
+            }
+            None => Ident::Number(self.next_number),
+        };
         self.count(start, &name)?;
         let block = match *self.locals.slot(&name).get_or_insert_with(|| Local::Block(self.func.create_block())) {
             Local::Block(block) if !self.func.has_block(block) => block,
             _ => return Err(self.redefined(start, &name)),
         };
         self.func.place_block_last(block);
-        if let (Ident::Name(name), false) = (&name, self.index.discard_names) {
+        if let (Some(name), false) = (name.name(), self.index.discard_names) {
             self.func.set_block_name(block, name);
         }
-        while !self.statement(block)? {}
+        while !self.usual_statements(block) && !self.statement(block)? {}
         self.func.set_successors(block, &self.targets);
         Ok(())
     }
 
     /// Reads an instruction or a debug record. Returns whether it ends the block.
-    #[inline]
+    #[inline(never)]
     fn statement(&mut self, block: Block) -> Result<bool> {
         let start = self.p.pos;
         let name = match self.p.peek() {
@@ -148,19 +157,30 @@ impl<'a> BodyParser<'a> {
             _ => self.define(start, name.unwrap_or(Ident::Number(self.next_number)), parsed)?,
         };
         self.func.append(block, inst);
-        self.offsets.push((inst, start as u32));
-        if self.p.eat(b',') || self.p.peek() == b'!' {
-            let (attachments, location) = self.p.instruction_attachments()?;
-            self.func.set_attachments(inst, attachments);
-            self.func.set_location(inst, location);
-        }
-        if !self.records.is_empty() {
-            self.records.drain(..).for_each(|record| self.func.add_debug_record(inst, record));
-        }
+        let has_attachments = self.p.eat(b',') || self.p.peek() == b'!';
+        let (attachments, location) =
+            if has_attachments { self.p.instruction_attachments()? } else { (Attachments::NONE, None) };
+        self.func.set_attachments(inst, attachments);
+        self.annotate(inst, start, location);
         Ok(parsed.op.is_terminator())
     }
 
-    #[inline]
+    #[inline(always)]
+    pub(super) fn annotate(&mut self, inst: Value, start: usize, location: Option<Md>) {
+        self.offsets.push((inst, start as u32));
+        if location.is_some() {
+            self.func.set_location(inst, location);
+        }
+        if !self.records.is_empty() {
+            self.place_records(inst);
+        }
+    }
+
+    #[inline(never)]
+    fn place_records(&mut self, inst: Value) {
+        self.records.drain(..).for_each(|record| self.func.add_debug_record(inst, record));
+    }
+
     fn define(&mut self, start: usize, name: Ident<'a>, Parsed { op, ty, flags }: Parsed) -> Result<Value> {
         if ty == Type::VOID {
             return Err(self.p.invalid(start, "an instruction without a result cannot have a name"));
@@ -182,7 +202,7 @@ impl<'a> BodyParser<'a> {
             Some(_) => return Err(self.redefined(start, &name)),
         };
         *slot = Some(Local::Value(inst));
-        self.keep_name(inst, &name);
+        name.name().into_iter().for_each(|name| self.keep_name(inst, name));
         if is_phi {
             self.func.reserve_incoming(inst, self.targets.len());
             self.operands
@@ -209,8 +229,8 @@ impl<'a> BodyParser<'a> {
     }
 
     #[inline]
-    fn keep_name(&mut self, value: Value, name: &Ident<'_>) {
-        if let (Ident::Name(name), false) = (name, self.index.discard_names) {
+    pub(super) fn keep_name(&mut self, value: Value, name: &[u8]) {
+        if !self.index.discard_names {
             self.func.set_value_name(value, name);
         }
     }
@@ -257,7 +277,12 @@ impl<'a> BodyParser<'a> {
     #[inline]
     pub(super) fn target(&mut self) -> Result<()> {
         let (start, name) = (self.p.pos, self.p.expect_ident(b'%', "a block")?);
-        let local = *self.locals.slot(&name).get_or_insert_with(|| {
+        self.add_target(start, &name)
+    }
+
+    #[inline(always)]
+    pub(super) fn add_target(&mut self, start: usize, name: &Ident<'a>) -> Result<()> {
+        let local = *self.locals.slot(name).get_or_insert_with(|| {
             let block = Local::Block(self.func.create_block());
             self.early_uses.push((block, start as u32));
             block

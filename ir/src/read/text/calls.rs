@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::instructions::Parsed;
-use super::{BodyParser, Ident};
+use super::{BodyParser, Ident, Parser};
 use crate::read::error::Result;
 use crate::{
     AttrSet, Bundle, CallConv, Compound, Constant, DebugKind, Flags, Intrinsic, Op, Sig, Signature, Tail, Type, Value,
@@ -16,8 +16,8 @@ pub(super) struct CallShape {
     /// The type of the function, or only of its result.
     ty: Type,
     result: AttrSet,
-    function: AttrSet,
-    args: Vec<(Type, AttrSet)>,
+    pub function: AttrSet,
+    pub args: Vec<(Type, AttrSet)>,
     bundles: Vec<Bundle>,
 }
 
@@ -28,52 +28,84 @@ impl Default for CallShape {
     }
 }
 
+impl CallShape {
+    #[inline]
+    pub fn begin(&mut self, prefix: CallPrefix) {
+        (self.convention, self.result, self.ty) = (prefix.convention, prefix.result, prefix.ty);
+        self.function = AttrSet::EMPTY;
+        self.args.clear();
+        self.bundles.clear();
+    }
+}
+
+/// What comes before the callee.
+#[derive(Clone, Copy)]
+pub(super) struct CallPrefix {
+    pub flags: Flags,
+    convention: CallConv,
+    result: AttrSet,
+    /// The type of the callee's address.
+    pub pointer: Type,
+    ty: Type,
+}
+
+impl CallPrefix {
+    pub fn plain(pointer: Type) -> Self {
+        Self { flags: Flags::NONE, convention: CallConv::C, result: AttrSet::EMPTY, pointer, ty: Type::VOID }
+    }
+}
+
+impl Parser<'_, '_> {
+    pub fn call_prefix(&mut self) -> Result<CallPrefix> {
+        let flags = self.flags(Op::Call(Sig(0), Tail::Unmarked))?;
+        let (convention, result) = (self.convention()?, self.result_attrs()?);
+        let pointer = Type::pointer(self.address_space()?.unwrap_or(self.cx.layout().program_address_space));
+        Ok(CallPrefix { flags, convention, result, pointer, ty: self.ty()? })
+    }
+}
+
 /// What the three kinds of call have in common.
-struct Call {
+pub(super) struct Call {
     sig: Sig,
     result: Type,
     intrinsic: Option<Intrinsic>,
 }
 
+impl Call {
+    #[inline]
+    pub fn parsed(self, tail: Tail, flags: Flags) -> Parsed {
+        let op = self.intrinsic.map_or(Op::Call(self.sig, tail), |which| Op::Intrinsic(which, self.sig, tail));
+        Parsed { op, ty: self.result, flags }
+    }
+}
+
 impl BodyParser<'_> {
     /// `None` for a call that became a debug record.
-    #[inline(never)]
     pub(super) fn call(&mut self, tail: Tail) -> Result<Option<Parsed>> {
-        let flags = self.p.flags(Op::FNeg)?;
-        let pointer = self.call_prefix()?;
+        let prefix = self.p.call_prefix()?;
         if self.p.at("@llvm.dbg.") && self.debug_call()? {
             return Ok(None);
         }
-        let Call { sig, result, intrinsic } = self.callee_and_arguments(pointer)?;
-        let op = intrinsic.map_or(Op::Call(sig, tail), |intrinsic| Op::Intrinsic(intrinsic, sig, tail));
-        Ok(Some(Parsed { op, ty: result, flags }))
+        Ok(Some(self.callee_and_arguments(prefix)?.parsed(tail, prefix.flags)))
     }
 
     pub(super) fn invoke(&mut self) -> Result<Parsed> {
-        let call = self.call_prefix().and_then(|pointer| self.callee_and_arguments(pointer))?;
+        let call = self.p.call_prefix().and_then(|prefix| self.callee_and_arguments(prefix))?;
         self.target_after("to")?;
         self.target_after("unwind")?;
         Ok(Parsed { op: Op::Invoke(call.sig), ty: call.result, flags: Flags::NONE })
     }
 
     pub(super) fn callbr(&mut self) -> Result<Parsed> {
-        let call = self.call_prefix().and_then(|pointer| self.callee_and_arguments(pointer))?;
+        let call = self.p.call_prefix().and_then(|prefix| self.callee_and_arguments(prefix))?;
         self.target_after("to")?;
         self.target_list()?;
         Ok(Parsed { op: Op::CallBr(call.sig), ty: call.result, flags: Flags::NONE })
     }
 
-    /// What comes before the callee. Returns the callee's type.
-    #[inline]
-    fn call_prefix(&mut self) -> Result<Type> {
-        (self.call.convention, self.call.result) = (self.p.convention()?, self.p.result_attrs()?);
-        let space = self.p.address_space()?.unwrap_or(self.p.cx.layout().program_address_space);
-        self.call.ty = if self.p.at("void @") && self.p.eat_word("void") { Type::VOID } else { self.p.ty()? };
-        Ok(Type::pointer(space))
-    }
-
-    fn callee_and_arguments(&mut self, pointer: Type) -> Result<Call> {
-        let (start, cx) = (self.p.pos, self.p.cx);
+    fn callee_and_arguments(&mut self, prefix: CallPrefix) -> Result<Call> {
+        let start = self.p.pos;
+        self.call.begin(prefix);
         // An intrinsic needs no declaration, but its type is known only after the arguments.
         let mut undeclared = None;
         let callee = if self.p.at("@llvm.") {
@@ -84,25 +116,36 @@ impl BodyParser<'_> {
         } else if self.p.eat_word("asm") {
             Some(self.p.inline_asm().map(|asm| self.func.constant(asm))?)
         } else {
-            Some(self.value(pointer)?)
+            Some(self.value(prefix.pointer)?)
         };
-        self.operands.push(callee.unwrap_or(cranelift_entity::EntityRef::new(0)));
+        self.operands.push(callee.unwrap_or(Value::from_u32(0)));
         self.arguments()?;
         self.call.function = match self.p.peek() {
             b'%' | b',' => AttrSet::EMPTY,
             _ => self.p.function_attrs().map(|attrs| self.p.resolve_attrs(attrs))?,
         };
         self.bundles()?;
-        let sig = match self.signatures.get(&self.call) {
-            Some(&sig) => sig,
-            None => self.new_signature(start)?,
-        };
         if let Some(name) = undeclared {
-            self.operands[0] = self.declare_intrinsic(&name, sig);
+            self.operands[0] = self.signature(start).map(|(sig, _)| self.declare_intrinsic(&name, sig))?;
         }
-        let intrinsic = self.func.as_global(self.operands[0]).and_then(|id| cx.global(id).as_function()?.intrinsic);
-        let result = cx.as_function_type(self.call.ty).map_or(self.call.ty, |function| function.result);
-        Ok(Call { sig, result, intrinsic })
+        self.finish_call(start)
+    }
+
+    /// The call whose shape and operands are in the buffers.
+    #[inline(always)]
+    pub(super) fn finish_call(&mut self, start: usize) -> Result<Call> {
+        let (sig, result) = self.signature(start)?;
+        let callee = self.func.as_global(self.operands[0]);
+        Ok(Call { sig, result, intrinsic: callee.and_then(|id| self.p.cx.global(id).as_function()?.intrinsic) })
+    }
+
+    /// The signature of the shape, and its result.
+    #[inline(always)]
+    fn signature(&mut self, start: usize) -> Result<(Sig, Type)> {
+        match self.signatures.get(&self.call) {
+            Some(&known) => Ok(known),
+            None => self.new_signature(start),
+        }
     }
 
     #[cold]
@@ -113,7 +156,6 @@ impl BodyParser<'_> {
     }
 
     fn arguments(&mut self) -> Result<()> {
-        self.call.args.clear();
         self.p.expect(b'(')?;
         self.list(b')', |body| {
             // A `musttail` call passes on its caller's variable arguments.
@@ -147,7 +189,6 @@ impl BodyParser<'_> {
 
     #[inline]
     fn bundles(&mut self) -> Result<()> {
-        self.call.bundles.clear();
         if !self.p.eat(b'[') {
             return Ok(());
         }
@@ -161,7 +202,7 @@ impl BodyParser<'_> {
     }
 
     #[inline(never)]
-    fn new_signature(&mut self, start: usize) -> Result<Sig> {
+    fn new_signature(&mut self, start: usize) -> Result<(Sig, Type)> {
         let CallShape { convention, mut ty, result, function, ref args, ref bundles } = self.call;
         if self.p.cx.as_function_type(ty).is_none() {
             let params: SmallVec<[Type; 8]> = args.iter().map(|arg| arg.0).collect();
@@ -169,8 +210,9 @@ impl BodyParser<'_> {
         }
         let params = args.iter().map(|arg| arg.1).collect();
         let sig = self.p.cx.sig(Signature { ty, convention, function, result, params, bundles: bundles.clone() });
-        self.signatures.insert(self.call.clone(), sig);
-        Ok(sig)
+        let known = (sig, self.p.cx.signature(sig).types(self.p.cx).result);
+        self.signatures.insert(self.call.clone(), known);
+        Ok(known)
     }
 
     /// Reads the rest of a call of `llvm.dbg.*` as a debug record. Returns false if there is no such record.

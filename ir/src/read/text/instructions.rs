@@ -16,12 +16,10 @@ pub(super) struct Parsed {
 }
 
 impl Parsed {
-    #[inline]
     fn new(op: Op, ty: Type) -> Self {
         Self { op, ty, flags: Flags::NONE }
     }
 
-    #[inline]
     fn void(op: Op) -> Self {
         Self::new(op, Type::VOID)
     }
@@ -38,21 +36,7 @@ pub(super) fn starts_instruction(word: &[u8]) -> bool {
 
 impl BodyParser<'_> {
     /// `None` for a call that became a debug record.
-    #[inline]
     pub(super) fn instruction(&mut self) -> Result<Option<Parsed>> {
-        match self.p.peek() {
-            b'l' if self.p.eat_bytes("load ") => self.load(),
-            b's' if self.p.eat_bytes("store ") => self.store(),
-            b'g' if self.p.eat_bytes("getelementptr ") => self.gep(),
-            b'b' if self.p.eat_bytes("br ") => self.branch(),
-            b'c' if self.p.eat_bytes("call ") => return self.call(Tail::Unmarked),
-            _ => return self.other_instruction(),
-        }
-        .map(Some)
-    }
-
-    #[inline(never)]
-    fn other_instruction(&mut self) -> Result<Option<Parsed>> {
         let (start, word) = (self.p.pos, self.p.name_at(self.p.pos));
         if self.p.byte(start + word.len()) == b':' || self.p.peek() == b'}' {
             return Err(self.p.expected("an instruction that ends the block"));
@@ -114,20 +98,11 @@ impl BodyParser<'_> {
     }
 
     /// Adds a typed value to the operands, and returns its type.
-    #[inline(always)]
-    fn inline_operand(&mut self) -> Result<Type> {
+    fn operand(&mut self) -> Result<Type> {
         let ty = self.p.ty()?;
-        let value = self.value(ty)?;
-        self.operands.push(value);
-        Ok(ty)
+        self.operand_of(ty).map(|()| ty)
     }
 
-    #[inline(never)]
-    pub(super) fn operand(&mut self) -> Result<Type> {
-        self.inline_operand()
-    }
-
-    #[inline]
     fn operand_and_comma(&mut self) -> Result<Type> {
         let ty = self.operand()?;
         self.p.expect(b',').map(|()| ty)
@@ -138,7 +113,6 @@ impl BodyParser<'_> {
     }
 
     /// Takes a comma, and tells whether it leads to more of the instruction rather than to its attachments.
-    #[inline(always)]
     fn continues(&mut self) -> bool {
         self.p.eat(b',') && self.p.peek() != b'!'
     }
@@ -192,16 +166,12 @@ impl BodyParser<'_> {
     }
 
     fn gep(&mut self) -> Result<Parsed> {
-        let mut flags = if self.p.eat_bytes("inbounds ") { Flags::INBOUNDS } else { Flags::NONE };
-        if self.p.eat_bytes("nuw ") {
-            flags |= Flags::NUW;
-        }
-        flags |= self.p.flags(Op::Gep(Type::VOID))?;
+        let flags = self.p.flags(Op::Gep(Type::VOID))?;
         let (start, op) = (self.p.pos, Op::Gep(self.p.ty()?));
         self.p.expect(b',')?;
-        let (ty, mut is_vector) = (self.inline_operand()?, false);
+        let (ty, mut is_vector) = (self.operand()?, false);
         while self.continues() {
-            is_vector |= self.inline_operand()?.is_vector();
+            is_vector |= self.operand()?.is_vector();
         }
         if is_vector { self.with_result_type(start, op, flags) } else { Ok(Parsed { op, ty, flags }) }
     }
@@ -227,26 +197,23 @@ impl BodyParser<'_> {
         Ok(Parsed::new(Op::Alloca { element, align, in_alloca, swift_error }, Type::pointer(space)))
     }
 
-    #[inline]
     fn load(&mut self) -> Result<Parsed> {
         let (atomic, volatile) = (self.p.eat_word("atomic"), self.p.eat_word("volatile"));
         let ty = self.p.ty()?;
         self.p.expect(b',')?;
-        self.inline_operand()?;
+        self.operand()?;
         Ok(Parsed::new(Op::Load(self.access(ty, atomic, volatile)?), ty))
     }
 
-    #[inline]
     fn store(&mut self) -> Result<Parsed> {
         let (atomic, volatile) = (self.p.eat_word("atomic"), self.p.eat_word("volatile"));
-        let ty = self.inline_operand()?;
+        let ty = self.operand()?;
         self.p.expect(b',')?;
-        self.inline_operand()?;
+        self.operand()?;
         Ok(Parsed::void(Op::Store(self.access(ty, atomic, volatile)?)))
     }
 
     /// What follows the address of a load or store.
-    #[inline(always)]
     fn access(&mut self, ty: Type, atomic: bool, volatile: bool) -> Result<Access> {
         let atomicity = if atomic { Some(self.atomicity()?) } else { None };
         let align = match self.optional_alignment()? {
@@ -258,14 +225,11 @@ impl BodyParser<'_> {
         Ok(Access { align, volatile, ordering, scope: scope.unwrap_or(SyncScope::SYSTEM) })
     }
 
-    #[inline(always)]
     fn optional_alignment(&mut self) -> Result<Option<Align>> {
-        if !self.p.eat_bytes(", align ") {
-            if !self.continues() {
-                return Ok(None);
-            }
-            self.p.expect_word("align")?;
+        if !self.continues() {
+            return Ok(None);
         }
+        self.p.expect_word("align")?;
         self.p.alignment().map(Some)
     }
 
@@ -314,7 +278,6 @@ impl BodyParser<'_> {
     }
 
     /// `label %block`
-    #[inline]
     pub(super) fn labelled_target(&mut self) -> Result<()> {
         self.p.expect_word("label")?;
         self.target()

@@ -37,7 +37,7 @@ fn is(byte: u8, class: u8) -> bool {
 
 /// Replaces `\\` and `\XX` by the bytes that they stand for.
 fn unescape(raw: &[u8]) -> Cow<'_, [u8]> {
-    if !raw.contains(&b'\\') {
+    if memchr(b'\\', raw).is_none() {
         return raw.into();
     }
     let digit = |byte: u8| (byte as char).to_digit(16);
@@ -270,13 +270,19 @@ impl<'a> Parser<'_, 'a> {
         let (start, name) = (self.pos, self.name_at(self.pos));
         match self.peek() {
             b'"' => match self.string()? {
-                name if name.is_empty() || name.contains(&0) => {
+                name if name.is_empty() || memchr(0, &name).is_some() => {
                     Err(self.malformed(start, "a name cannot be empty or hold a zero byte"))
                 }
-                name => Ok(Ident::Name(name)),
+                name if !name[0].is_ascii_digit() && name.iter().all(|&byte| is(byte, NAME)) => Ok(Ident::Name(name)),
+                Cow::Borrowed(name) => Ok(Ident::Name(self.text[start..=start + name.len()].into())),
+                Cow::Owned(name) => Ok(Ident::Name([b"\"", &name[..]].concat().into())),
             },
             _ if name.is_empty() => Err(self.expected("a name")),
             _ if name.iter().all(u8::is_ascii_digit) => self.number().map(Ident::Number),
+            b'0'..=b'9' => {
+                self.skip(name);
+                Ok(Ident::Name([b"\"", name].concat().into()))
+            }
             _ => {
                 self.skip(name);
                 Ok(Ident::Name(name.into()))

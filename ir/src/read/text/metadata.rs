@@ -28,7 +28,7 @@ impl Parser<'_, '_> {
     #[inline]
     pub fn node(&mut self) -> Result<Md> {
         if self.peek() != b'!' || !self.byte(self.pos + 1).is_ascii_digit() {
-            return self.nested(Self::node_content).map(|content| self.cx.intern_metadata(content));
+            return self.node_in_place();
         }
         let start = self.pos;
         self.pos += 1;
@@ -37,6 +37,10 @@ impl Parser<'_, '_> {
             Some(entry) => Ok(entry.item),
             None => self.later_node(start, number),
         }
+    }
+
+    fn node_in_place(&mut self) -> Result<Md> {
+        self.cached(b')', |caches| &mut caches.nodes, |p| p.node_content().map(|content| p.cx.intern_metadata(content)))
     }
 
     fn later_node(&mut self, start: usize, number: u32) -> Result<Md> {
@@ -138,9 +142,7 @@ impl Parser<'_, '_> {
     /// `!kind !node`
     #[inline]
     pub fn attachment(&mut self) -> Result<(MdKind, Md)> {
-        let kind = if self.eat_bytes("!tbaa ") {
-            MdKind::Known(KnownMd::Tbaa)
-        } else if self.eat_bytes("!dbg ") {
+        let kind = if self.eat_bytes("!dbg ") {
             MdKind::Known(KnownMd::Dbg)
         } else if self.peek() == b'!' {
             self.metadata_name().map(|name| self.cx.md_kind(&name))?

@@ -10,10 +10,12 @@ mod constants;
 mod globals;
 mod instructions;
 mod lexer;
+mod line;
 mod metadata;
 mod table;
 mod top_level;
 mod types;
+mod usual;
 
 use std::ops::Range;
 
@@ -23,6 +25,7 @@ use rustc_hash::FxHashMap;
 pub(super) use self::body::BodyParser;
 use self::table::{Ident, Table};
 pub(super) use self::top_level::read_top_level;
+use super::error::Result;
 use crate::{Attachments, AttrSet, Attribute, Context, GlobalId, Md, MdKind, Name, Type};
 
 /// Something that may be mentioned before its definition.
@@ -50,7 +53,7 @@ pub(super) struct Index<'a> {
     /// Each symbol with the type of its address.
     globals: Table<'a, Entry<(GlobalId, Type)>>,
     nodes: Table<'a, Entry<Md>>,
-    groups: FxHashMap<u32, AttrSet>,
+    groups: Table<'a, AttrSet>,
     bodies: SecondaryMap<GlobalId, BodySpan>,
     param_names: Vec<(Option<Ident<'a>>, usize)>,
     /// The blocks of each function that a `blockaddress` mentions, and where.
@@ -86,6 +89,8 @@ struct Caches<'a> {
     names: FxHashMap<&'a [u8], Name>,
     /// Arrays and literal structs, by their text.
     types: FxHashMap<&'a [u8], Type>,
+    /// Nodes written in place, by their text.
+    nodes: FxHashMap<&'a [u8], Md>,
     attr_sets: FxHashMap<Box<[Attribute]>, AttrSet>,
     attachments: FxHashMap<Box<[(MdKind, Md)]>, Attachments>,
     attribute_list: Vec<Attribute>,
@@ -108,6 +113,31 @@ impl<'p, 'a> Parser<'p, 'a> {
     /// The index, while things may still be mentioned before their definition.
     fn growing_index(&mut self) -> Option<&mut Index<'a>> {
         if let Scope::TopLevel(index) = &mut self.scope { Some(index) } else { None }
+    }
+
+    /// Runs a rule for something short that ends with the first `close`, unless its text is in `cache`.
+    #[inline]
+    fn cached<T: Copy>(
+        &mut self,
+        close: u8,
+        cache: for<'c> fn(&'c mut Caches<'a>) -> &'c mut FxHashMap<&'a [u8], T>,
+        rule: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        const LONGEST: usize = 64;
+        let rest = &self.text[self.pos..];
+        let length = rest.iter().take(LONGEST).position(|&byte| byte == close).map_or(0, |last| last + 1);
+        let (text, end) = (&rest[..length], self.pos + length);
+        if let Some(&known) = cache(&mut self.caches).get(text) {
+            self.seek(end);
+            return Ok(known);
+        }
+        let result = self.nested(rule)?;
+        let after = self.pos;
+        self.seek(end);
+        if std::mem::replace(&mut self.pos, after) == after && !text.contains(&b';') {
+            cache(&mut self.caches).insert(text, result);
+        }
+        Ok(result)
     }
 
     /// Interns a word that is likely to recur.

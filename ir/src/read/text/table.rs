@@ -11,21 +11,24 @@ use crate::{Context, Label, Name};
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Ident<'a> {
     Number(u32),
+    /// A name that needs quotes starts with one, so that text without quotes never matches it by accident.
     Name(Cow<'a, [u8]>),
 }
 
 impl Ident<'_> {
+    #[inline]
+    pub fn name(&self) -> Option<&[u8]> {
+        if let Self::Name(name) = self { Some(name.strip_prefix(b"\"").unwrap_or(name)) } else { None }
+    }
+
     /// The name; empty for a number.
     pub fn intern(&self, cx: &Context) -> Name {
-        if let Self::Name(name) = self { cx.name(name) } else { Name::EMPTY }
+        self.name().map_or(Name::EMPTY, |name| cx.name(name))
     }
 
     /// The label of the block that this names. The prefix tells `%7` from `%"7"`.
     pub fn label(&self, cx: &Context) -> Label {
-        Label(match self {
-            Self::Number(number) => cx.name(number.to_string()),
-            Self::Name(name) => cx.name([b".", &name[..]].concat()),
-        })
+        Label(self.name().map_or_else(|| cx.name(self.to_string()), |name| cx.name([b".", name].concat())))
     }
 }
 
@@ -33,7 +36,7 @@ impl fmt::Display for Ident<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Number(number) => number.fmt(f),
-            Self::Name(name) => String::from_utf8_lossy(name).fmt(f),
+            Self::Name(_) => String::from_utf8_lossy(self.name().unwrap_or_default()).fmt(f),
         }
     }
 }
@@ -63,28 +66,48 @@ impl<'a, T: Copy> Table<'a, T> {
         self.dense_limit = text_size / 8;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn numbered(&self, number: u32) -> Option<T> {
-        self.dense.get(number as usize).copied().unwrap_or_else(|| *self.sparse.get(&number)?)
+        self.dense.get(number as usize).copied().unwrap_or_else(|| self.distant(number))
+    }
+
+    #[cold]
+    fn distant(&self, number: u32) -> Option<T> {
+        *self.sparse.get(&number)?
+    }
+
+    #[inline]
+    pub fn named(&self, key: &[u8]) -> Option<T> {
+        *self.named.get(key)?
     }
 
     #[inline]
     pub fn get(&self, ident: &Ident<'_>) -> Option<T> {
         match ident {
             Ident::Number(number) => self.numbered(*number),
-            Ident::Name(name) => *self.named.get(&name[..])?,
+            Ident::Name(name) => self.named(name),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn slot(&mut self, ident: &Ident<'a>) -> &mut Option<T> {
-        match *ident {
-            Ident::Number(number) if (number as usize) < self.dense.len() => &mut self.dense[number as usize],
-            Ident::Number(number) => self.distant_slot(number),
-            Ident::Name(ref name) => self.named.entry(name.clone()).or_default(),
+        match ident {
+            Ident::Number(number) => self.numbered_slot(*number),
+            Ident::Name(name) => self.named_slot(name.clone()),
         }
     }
 
+    #[inline(always)]
+    pub fn numbered_slot(&mut self, number: u32) -> &mut Option<T> {
+        if (number as usize) < self.dense.len() { &mut self.dense[number as usize] } else { self.distant_slot(number) }
+    }
+
+    #[inline(never)]
+    pub fn named_slot(&mut self, key: Cow<'a, [u8]>) -> &mut Option<T> {
+        self.named.entry(key).or_default()
+    }
+
+    #[cold]
     fn distant_slot(&mut self, number: u32) -> &mut Option<T> {
         let index = number as usize;
         if index >= self.dense_limit {

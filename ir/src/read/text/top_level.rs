@@ -46,7 +46,7 @@ pub(in crate::read) fn read_top_level<'a>(input: &'a [u8], options: &ReadOptions
         types: Table::new(text.len()),
         globals: Table::new(text.len()),
         nodes: Table::new(text.len()),
-        groups: FxHashMap::default(),
+        groups: Table::new(text.len()),
         bodies: SecondaryMap::new(),
         param_names: Vec::new(),
         taken_blocks: FxHashMap::default(),
@@ -200,7 +200,7 @@ impl<'a> TopLevel<'_, 'a> {
         // A second definition adds to the first.
         attrs.groups.push(number);
         let set = self.p.resolve_attrs(attrs);
-        self.index().groups.insert(number, set);
+        *self.index().groups.numbered_slot(number) = Some(set);
         self.p.expect(b'}')
     }
 

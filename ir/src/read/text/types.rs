@@ -6,9 +6,6 @@ use super::{Entry, Parser};
 use crate::read::error::Result;
 use crate::{FloatKind, StructBody, Type, TypeData, TypeKind};
 
-/// How far the end of a type is searched for to find it in the cache.
-const CACHED_TYPE_LENGTH: usize = 48;
-
 fn named_type(word: &[u8]) -> Option<Type> {
     Some(match word {
         b"void" => Type::VOID,
@@ -28,27 +25,7 @@ pub(super) fn starts_type(word: &[u8]) -> bool {
 
 impl Parser<'_, '_> {
     /// Any type, `void` and function types included.
-    #[inline(always)]
     pub fn ty(&mut self) -> Result<Type> {
-        // Most types are `ptr` or an integer, and are followed by a comma or by a value.
-        let (ty, end) = match self.text.get(self.pos..self.pos + 3) {
-            Some(b"ptr") => (Type::PTR, self.pos + 3),
-            Some(b"i32") => (Type::I32, self.pos + 3),
-            Some(b"i64") => (Type::I64, self.pos + 3),
-            Some([b'i', b'8', _]) => (Type::I8, self.pos + 2),
-            Some([b'i', b'1', b' ']) => (Type::I1, self.pos + 2),
-            _ => return self.any_type(),
-        };
-        self.pos = match self.text.get(end..end + 2) {
-            Some([b',', _]) => end,
-            Some([b' ', b'%' | b'@' | b'-' | b'0'..=b'9' | b'b'..=b'z']) => end + 1,
-            _ => return self.any_type(),
-        };
-        Ok(ty)
-    }
-
-    #[inline(never)]
-    fn any_type(&mut self) -> Result<Type> {
         let mut ty = self.base_type()?;
         loop {
             let start = self.pos;
@@ -67,11 +44,12 @@ impl Parser<'_, '_> {
         }
     }
 
-    fn base_type(&mut self) -> Result<Type> {
+    /// A type without the parameters or stars that may follow it.
+    pub fn base_type(&mut self) -> Result<Type> {
         match self.peek() {
             b'%' => self.type_by_name(),
-            b'[' => self.cached_type(b']', Self::array_type),
-            b'{' => self.cached_type(b'}', Self::literal_struct),
+            b'[' => self.cached(b']', |caches| &mut caches.types, Self::array_type),
+            b'{' => self.cached(b'}', |caches| &mut caches.types, Self::literal_struct),
             b'<' if self.at_packed_struct() => self.nested(Self::literal_struct),
             b'<' => self.nested(Self::vector_type),
             b'i' if self.byte(self.pos + 1).is_ascii_digit() => {
@@ -92,24 +70,6 @@ impl Parser<'_, '_> {
             _ if self.eat_word("target") => self.nested(Self::target_type),
             _ => self.expect_keyword(named_type, "a type"),
         }
-    }
-
-    /// Finds a short type by its text, up to the first `close`.
-    fn cached_type(&mut self, close: u8, rule: fn(&mut Self) -> Result<Type>) -> Result<Type> {
-        let rest = &self.text[self.pos..];
-        let length = rest.iter().take(CACHED_TYPE_LENGTH).position(|&byte| byte == close).map_or(0, |last| last + 1);
-        let (text, end) = (&rest[..length], self.pos + length);
-        if let Some(&ty) = self.caches.types.get(text) {
-            self.seek(end);
-            return Ok(ty);
-        }
-        let ty = self.nested(rule)?;
-        let after = self.pos;
-        self.seek(end);
-        if std::mem::replace(&mut self.pos, after) == after && !text.contains(&b';') {
-            self.caches.types.insert(text, ty);
-        }
-        Ok(ty)
     }
 
     fn type_by_name(&mut self) -> Result<Type> {
