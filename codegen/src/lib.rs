@@ -3,11 +3,14 @@
 mod compile;
 mod emit;
 mod error;
+mod features;
 mod finish;
 mod flow;
 mod frame;
 mod layout;
+mod legalize;
 pub mod mir;
+mod parts;
 mod peephole;
 mod regalloc;
 mod select;

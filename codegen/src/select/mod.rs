@@ -1,15 +1,239 @@
-//! Instruction selection.
+//! Instruction selection: greedy tree matching over the whole function, from uses back to definitions.
+//!
+//! Blocks are visited in postorder and instructions from last to first, so every use is seen before its definition. A
+//! use either folds an operand into its own machine instruction or *demands* it in a register. An instruction gets code
+//! only if it has an effect or was demanded, so whatever all its users folded simply never appears.
+//!
+//! Needs: a legal function (see [`crate::legalize`]). Cost: linear, since every pattern has a bounded depth.
+//! Gives up on: moving a load past any write or into another block.
 
-use gepard_ir::{Context, Function};
+mod abi;
+mod address;
+mod assembly;
+mod atomic;
+mod attributes;
+mod bits;
+mod branch;
+mod call;
+mod code;
+mod condition;
+mod constants;
+mod constraints;
+mod divide;
+mod entry;
+mod float;
+mod integer;
+mod intrinsic;
+mod memory;
+mod survey;
+mod switch;
+mod values;
+mod vector;
+mod wide;
+mod x87;
 
-use crate::Cause;
-use crate::mir::MachineFunction;
+use gepard_ir::{Block, CastOp, Cfg, Context, DebugArg, DebugKind, Function, Op, Type, Value};
 
+use self::attributes::Demands;
+use self::code::Code;
+use self::entry::Entry;
+pub(crate) use self::entry::{SAVE_AREA_BYTES, SAVED_GENERAL_BYTES};
+use self::survey::Survey;
+use crate::features::Features;
+use crate::mir::{MachineFunction, Variable};
+use crate::parts::{FP80, Shapes, is_wide};
+use crate::x86::{Address, Inst, Op as X86, Reg, Size};
+use crate::{Cause, legalize};
+
+/// Turns IR functions into machine functions, and keeps its buffers between them.
 #[derive(Default)]
-pub(crate) struct Selector {}
+pub(crate) struct Selector {
+    cfg: Cfg,
+    survey: Survey,
+    code: Code,
+}
 
 impl Selector {
-    pub fn select(&mut self, _: &mut Function, _: &Context, _: bool, _: &mut MachineFunction) -> Result<(), Cause> {
-        Err(Cause::unsupported("instruction selection"))
+    /// Legalizes `func` and fills `machine` with its instructions.
+    pub fn select(
+        &mut self,
+        func: &mut Function,
+        cx: &Context,
+        optimize: bool,
+        machine: &mut MachineFunction,
+    ) -> Result<(), Cause> {
+        machine.clear();
+        self.code.clear();
+        let demands = Demands::read(func, cx, machine)?;
+        let shapes = Shapes { cx, features: demands.features };
+        legalize::run(func, shapes, legalize::Options { optimize, probe_size: machine.frame.probe_size })?;
+        self.cfg.compute(func);
+        self.survey.take(func, cx, &self.cfg, machine);
+
+        let mut selection = Selection {
+            func,
+            cx,
+            shapes,
+            optimize,
+            machine,
+            survey: &mut self.survey,
+            code: &mut self.code,
+            entry: Entry::default(),
+            block: func.entry(),
+            epoch: 0,
+        };
+        selection.plan_entry(&demands)?;
+        selection.describe_variables();
+        self.cfg.rpo().iter().rev().try_for_each(|&block| selection.select_block(block))?;
+        selection.refuse_forbidden_registers()
+    }
+}
+
+/// The selection of one function. Each file of this module adds the methods for one family of instructions.
+struct Selection<'a> {
+    func: &'a Function,
+    cx: &'a Context,
+    shapes: Shapes<'a>,
+    /// Whether to look for patterns that cost time to find.
+    optimize: bool,
+    machine: &'a mut MachineFunction,
+    survey: &'a mut Survey,
+    code: &'a mut Code,
+    entry: Entry,
+    /// The block being selected.
+    block: Block,
+    /// The [epoch](survey::Info::epoch) of the instruction being selected.
+    epoch: u32,
+}
+
+impl Selection<'_> {
+    fn has(&self, features: Features) -> bool {
+        self.shapes.features.contains(features)
+    }
+
+    fn select_block(&mut self, block: Block) -> Result<(), Cause> {
+        let func = self.func;
+        self.block = block;
+        let terminator = func.terminator(block);
+        self.begin(terminator);
+        let mut next = func.prev_inst(self.terminator(terminator)?);
+        while let Some(inst) = next {
+            let info = &self.survey[inst];
+            if info.has_effect || info.is_demanded() {
+                if matches!(func.op(inst), Op::Phi) {
+                    break;
+                }
+                self.begin(inst);
+                self.select_inst(inst)?;
+            }
+            next = func.prev_inst(inst);
+        }
+        if block == func.entry() {
+            self.receive_params();
+        }
+        self.declare_phis(block);
+        self.code.flush_block(self.survey.label(block), self.machine, self.optimize);
+        Ok(())
+    }
+
+    /// Starts on the machine instructions of `inst`.
+    #[inline]
+    fn begin(&mut self, inst: Value) {
+        self.epoch = self.survey[inst].epoch;
+        self.code.begin_group(self.func.location(inst));
+    }
+
+    fn select_inst(&mut self, inst: Value) -> Result<(), Cause> {
+        let (func, ty) = (self.func, self.func.ty(inst));
+        let result = match func.op(inst) {
+            Op::Call(..) => return self.call(inst),
+            Op::LandingPad { .. } => return self.landing_pad(inst),
+            Op::ExtractValue => self.part_reg(inst, 0),
+            Op::Freeze => self.reg(func.operand(inst, 0)),
+            _ if self.survey.has_vectors && self.involves_vectors(inst) => return self.vector_inst(inst),
+            Op::Load(_) => self.load(ty, func.operand(inst, 0)),
+            Op::Store(access) => return Ok(self.store(inst, access)),
+            Op::Gep(_) => self.pointer_sum(inst),
+            Op::Binary(op) if ty == FP80 => return Ok(self.x87_binary(inst, op)),
+            Op::Binary(op) if op.is_float() => self.float_binary(inst, op),
+            Op::Binary(op) if is_wide(ty) => return Ok(self.wide_binary(inst, op)),
+            Op::Binary(op) => self.integer_binary(inst, op),
+            Op::FNeg => self.negate_float(inst),
+            Op::ICmp(_) | Op::FCmp(_) => self.condition_as_value(inst),
+            Op::Cast(op) if ty == FP80 || func.ty(func.operand(inst, 0)) == FP80 => return Ok(self.x87_cast(inst, op)),
+            Op::Cast(op) => self.cast(inst, op),
+            Op::Select => self.choose(inst),
+            Op::Alloca { element, align, .. } => self.dynamic_alloca(inst, element, align),
+            Op::Intrinsic(which, ..) => return self.intrinsic(inst, which),
+            Op::AtomicRmw(op, _) => return Ok(self.atomic_update(inst, op)),
+            Op::CmpXchg { .. } => return Ok(self.compare_exchange(inst)),
+            Op::Fence(ordering, scope) => return Ok(self.fence(ordering, scope)),
+            _ => return Err(Cause::unsupported("exception handling with funclets")),
+        };
+        self.define(inst, result);
+        Ok(())
+    }
+
+    fn cast(&mut self, inst: Value, op: CastOp) -> Reg {
+        let (source, to) = (self.func.operand(inst, 0), self.func.ty(inst));
+        match op {
+            CastOp::ZExt | CastOp::IntToPtr => self.zero_extended(source),
+            CastOp::SExt => self.sign_extended(source, crate::parts::working_size(to)),
+            CastOp::Trunc | CastOp::PtrToInt | CastOp::PtrToAddr | CastOp::AddrSpaceCast => self.reg(source),
+            CastOp::BitCast => self.reinterpret(source, to),
+            _ => self.float_conversion(op, source, to),
+        }
+    }
+
+    /// The bits of `source` in the register file of `to`.
+    fn reinterpret(&mut self, source: Value, to: Type) -> Reg {
+        let ((class, size), (from, _)) = (self.shapes.register(to), self.shapes.register(self.func.ty(source)));
+        if class == from {
+            return self.reg(source);
+        }
+        if let Some(pointer) = self.foldable_load(source) {
+            return self.load(to, pointer);
+        }
+        let source = self.reg(source);
+        self.change_file(source, size)
+    }
+
+    /// Moves 32 or 64 bits from a general register to a vector register, or back.
+    fn change_file(&mut self, source: Reg, size: Size) -> Reg {
+        let is_64 = size == Size::S64;
+        if source.class() == crate::x86::RegClass::General {
+            self.vector_op(Inst::new(if is_64 { X86::MovqToVector } else { X86::MovdToVector }, size).rm(source))
+        } else {
+            self.op(Inst::new(if is_64 { X86::MovqFromVector } else { X86::MovdFromVector }, size).a(source))
+        }
+    }
+
+    /// Tells debuggers of the variables that live in the frame throughout.
+    fn describe_variables(&mut self) {
+        let func = self.func;
+        let insts = func.has_debug_records().then(|| func.all_insts()).into_iter().flatten();
+        for record in insts.flat_map(|inst| func.debug_records(inst)).filter(|record| record.kind == DebugKind::Declare)
+        {
+            if let [DebugArg::Value(home), DebugArg::Node(description), DebugArg::Node(expression)] = record.args[..] {
+                let home = func.resolve(home);
+                let address = self.survey[home].slot.map(Address::slot).or_else(|| self.copied_param_address(home));
+                let location = record.location;
+                self.machine.variables.extend(address.map(|address| Variable {
+                    address,
+                    description,
+                    expression,
+                    location,
+                }));
+            }
+        }
+    }
+
+    /// Code for kernels must not touch the vector registers, and there is no software floating point to use instead.
+    fn refuse_forbidden_registers(&self) -> Result<(), Cause> {
+        let is_vector = |reg: &crate::mir::VirtualReg| reg.name.class() == crate::x86::RegClass::Vector;
+        if self.has(Features::NO_SSE) && self.machine.regs.iter().any(is_vector) {
+            return Err(Cause::unsupported("floating point or vector code with SSE2 disabled"));
+        }
+        Ok(())
     }
 }

@@ -1,0 +1,261 @@
+//! Legalization: rewrites what x86-64 has no instruction for as simpler IR, or as calls of the runtime library.
+//!
+//! One pass over the values tests each with a few comparisons, which is all that a typical function costs. A rewrite
+//! may use operations that are illegal themselves, as long as they are simpler; those are rewritten in turn.
+//!
+//! The result is not valid IR: it takes values of several [parts](crate::parts) apart with `extractvalue`, and the
+//! intrinsics that it adds have no callee.
+
+mod build;
+pub(crate) mod constants;
+mod float;
+mod integer;
+mod library;
+mod memory;
+pub(crate) mod vector;
+mod wide;
+
+use gepard_analysis::Uses;
+use gepard_ir::{
+    BinOp, Builder, CastOp, ConstKind, EntityRef, FloatKind, FloatPredicate, Function, Intrinsic, Op, Ordering,
+    Position, Type, TypeKind, Value,
+};
+
+pub(crate) use self::float::rounding_mode;
+pub(crate) use self::integer::is_overflow;
+use crate::Cause;
+use crate::parts::{MAX_PARTS, Shapes, is_sse_float, is_wide, is_word, width};
+
+/// What legalization needs to know besides the function.
+#[derive(Clone, Copy)]
+pub(crate) struct Options {
+    /// Whether to make rewrites that only gain speed.
+    pub optimize: bool,
+    /// The size of the guard page, if the stack must be touched page by page as it grows.
+    pub probe_size: Option<u32>,
+}
+
+/// Makes every instruction of `func` one that selection has code for.
+pub(crate) fn run(func: &mut Function, shapes: Shapes<'_>, options: Options) -> Result<(), Cause> {
+    let (bound, entry) = (func.value_bound(), func.entry());
+    let mut legalizer = Legalizer { b: Builder::at_end(func, shapes.cx, entry), shapes, options, uses: None };
+    let mut has_odd_constants = false;
+    for value in (0..bound).map(Value::new) {
+        if is_common(legalizer.b.func, value) {
+            continue;
+        }
+        match legalizer.b.func.as_constant(value) {
+            Some(constant) => has_odd_constants |= !legalizer.is_plain(constant),
+            None => legalizer.legalize_fully(value)?,
+        }
+    }
+    if has_odd_constants { legalizer.expand_constants() } else { Ok(()) }
+}
+
+/// Whether a value is legal at a glance. Many others are legal too.
+#[inline]
+fn is_common(func: &Function, value: Value) -> bool {
+    let (ty, first) = (func.ty(value), || func.ty(func.operand(value, 0)));
+    let is_scalar = |ty| is_word(ty) || is_sse_float(ty);
+    let is_addressable = |ty| is_scalar(ty) && width(ty).div_ceil(8).is_power_of_two();
+    match func.op(value) {
+        Op::Load(_) => is_addressable(ty),
+        Op::Store(access) => is_addressable(first()) && access.ordering != Some(Ordering::SeqCst),
+        Op::Jump | Op::Branch | Op::Ret | Op::Unreachable | Op::Const(ConstKind::Int | ConstKind::Float) => true,
+        Op::Gep(_) => ty == Type::PTR && func.operands(value).all(|operand| is_word(func.ty(operand))),
+        Op::Binary(op) => is_scalar(ty) && op != BinOp::FRem,
+        Op::ICmp(_) | Op::Switch => is_word(first()),
+        Op::Cast(CastOp::UiToFp | CastOp::FpToUi) => false,
+        Op::Cast(_) => is_scalar(ty) && is_scalar(first()),
+        Op::Call(..) => (is_scalar(ty) || ty == Type::VOID) && func.operand_count(value) != 4,
+        Op::Param(_) | Op::Phi | Op::Select | Op::Freeze | Op::FNeg | Op::ExtractValue => is_scalar(ty),
+        Op::Intrinsic(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd, ..) => true,
+        _ => false,
+    }
+}
+
+/// What became of an instruction.
+enum Outcome {
+    /// It is legal, perhaps after a change in place.
+    Kept,
+    Replaced(Value),
+    /// It had no result, and other instructions do its work.
+    Removed,
+}
+
+use Outcome::{Kept, Removed, Replaced};
+
+/// The legalization of one function. Each file of this module adds the rewrites for one family of instructions.
+struct Legalizer<'a> {
+    /// Stands before the instruction being rewritten.
+    b: Builder<'a>,
+    shapes: Shapes<'a>,
+    options: Options,
+    /// The users of the original instructions, found when first asked for.
+    uses: Option<Uses>,
+}
+
+impl Legalizer<'_> {
+    /// Legalizes `value`, and all that this adds.
+    fn legalize_fully(&mut self, value: Value) -> Result<(), Cause> {
+        let added = self.b.func.value_bound();
+        self.legalize(value)?;
+        self.legalize_from(added)
+    }
+
+    fn legalize_from(&mut self, mut next: usize) -> Result<(), Cause> {
+        while next < self.b.func.value_bound() {
+            let value = Value::new(next);
+            if !is_common(self.b.func, value) && !self.b.func.is_constant(value) {
+                self.legalize(value)?;
+            }
+            next += 1;
+        }
+        Ok(())
+    }
+
+    fn legalize(&mut self, value: Value) -> Result<(), Cause> {
+        let func = &*self.b.func;
+        if func.block_of(value).is_none() {
+            return if matches!(func.op(value), Op::Param(_)) { self.check_type(func.ty(value)) } else { Ok(()) };
+        }
+        self.check_type(func.ty(value))?;
+        (self.b.position, self.b.location) = (Position::Before(value), func.location(value));
+        match self.rewrite(value)? {
+            Kept => {}
+            Replaced(new) => self.b.func.replace(value, new),
+            Removed => self.b.func.remove(value),
+        }
+        Ok(())
+    }
+
+    /// Refuses a type that no register can hold.
+    fn check_type(&self, ty: Type) -> Result<(), Cause> {
+        if is_word(ty) || is_sse_float(ty) || ty == Type::VOID {
+            return Ok(());
+        }
+        let cx = self.shapes.cx;
+        if !ty.is_scalable() && self.shapes.count(ty) > MAX_PARTS {
+            return Err(Cause::unsupported(format!(
+                "a value of type `{}`, which needs over {MAX_PARTS} registers,",
+                cx.show(ty)
+            )));
+        }
+        let is_supported = |leaf: Type| match leaf.scalar().kind() {
+            TypeKind::Float(FloatKind::PpcFp128) | TypeKind::X86Amx | TypeKind::Target => false,
+            TypeKind::Pointer(_)
+                if cx.layout().pointer_bits(leaf.scalar()) != 64 || cx.layout().index_bits(leaf.scalar()) != 64 =>
+            {
+                false
+            }
+            _ => !leaf.is_vector() || (!leaf.is_scalable() && vector::is_supported(leaf)),
+        };
+        match self.shapes.leaves(ty).into_iter().find(|leaf| !is_supported(leaf.0)) {
+            Some((leaf, _)) => Err(Cause::unsupported(format!("the type `{}`", cx.show(leaf)))),
+            None => Ok(()),
+        }
+    }
+
+    fn rewrite(&mut self, inst: Value) -> Result<Outcome, Cause> {
+        let func = &*self.b.func;
+        let (op, ty) = (func.op(inst), func.ty(inst));
+        let first = func.operands(inst).next().map_or(Type::VOID, |first| func.ty(first));
+        let has_vectors = || func.operands(inst).chain([inst]).any(|value| func.ty(value).is_vector());
+        Ok(match op {
+            Op::Call(..) => self.inline_library_call(inst),
+            Op::Invoke(_) | Op::CallBr(_) | Op::Phi | Op::Freeze | Op::ExtractValue | Op::InsertValue => Kept,
+            Op::Load(access) if ty.is_aggregate() || !ty.is_vector() => self.load(inst, access),
+            Op::Store(access) if first.is_aggregate() || !first.is_vector() => self.store(inst, access),
+            Op::Select if !ty.is_vector() && !self.shapes.is_single(ty) => Replaced(self.select_members(inst)),
+            Op::Intrinsic(Intrinsic::Other, ..) => self.named_intrinsic(inst)?,
+            _ if has_vectors() => self.vector(inst)?,
+            Op::Gep(element) => self.pointer_sum(inst, element)?,
+            Op::Alloca { element, .. } => self.alloca(inst, element)?,
+            Op::AtomicRmw(op, access) => self.atomic_update(inst, op, access),
+            Op::CmpXchg { .. } => self.compare_exchange(inst),
+            Op::VaArg => Replaced(self.next_argument(inst)?),
+            Op::Switch if is_wide(first) => self.wide_switch(inst),
+            Op::ICmp(predicate) if is_wide(first) => self.wide_compare(inst, predicate),
+            Op::FCmp(predicate @ (FloatPredicate::True | FloatPredicate::False)) => {
+                Replaced(self.int(Type::I1, (predicate == FloatPredicate::True).into()))
+            }
+            Op::FCmp(predicate) => self.float_compare(inst, predicate),
+            Op::Binary(op) if op.is_float() => self.float_binary(inst, op),
+            Op::Binary(op) => self.wide_binary(inst, op),
+            Op::FNeg => self.float_sign(inst, None),
+            Op::Cast(op) if ty.is_float() || first.is_float() => self.float_cast(inst, op)?,
+            Op::Cast(op) if is_wide(ty) || is_wide(first) => Replaced(self.wide_cast(inst, op)),
+            Op::Intrinsic(which, ..) => self.intrinsic(inst, which)?,
+            _ => Kept,
+        })
+    }
+
+    /// `select` of an aggregate or of a scalar of several parts.
+    fn select_members(&mut self, inst: Value) -> Value {
+        let (ty, [condition, if_true, if_false]) = (self.ty(inst), self.b.func.unpack(inst));
+        self.assemble(ty, |this, index| {
+            let (if_true, if_false) = (this.member(if_true, index), this.member(if_false, index));
+            this.b.select(condition, if_true, if_false)
+        })
+    }
+
+    fn intrinsic(&mut self, inst: Value, which: Intrinsic) -> Result<Outcome, Cause> {
+        use Intrinsic::*;
+        let (ty, args) = (self.ty(inst), self.args(inst));
+        Ok(match which {
+            Expect | ExpectWithProbability | LaunderInvariantGroup | StripInvariantGroup => Replaced(args[0]),
+            IsConstant => {
+                let is_number = self.b.func.as_constant(args[0]).is_some_and(|c| self.shapes.cx.as_bits(c).is_some());
+                Replaced(self.int(ty, is_number.into()))
+            }
+            ObjectSize => Replaced(self.int(ty, if self.b.func.as_int(args[1]) == Some(0) { -1 } else { 0 })),
+            InvariantStart => Replaced(self.b.func.poison(ty)),
+            PtrMask => {
+                let address = self.b.cast(CastOp::PtrToInt, args[0], Type::I64);
+                let masked = self.op(BinOp::And, address, args[1]);
+                Replaced(self.b.cast(CastOp::IntToPtr, masked, ty))
+            }
+            LoadRelative => {
+                let entry = self.advance(args[0], args[1]);
+                let distance = self.b.load(Type::I32, entry, gepard_ir::Align::ONE);
+                Replaced(self.advance(args[0], distance))
+            }
+            Trap | UbsanTrap => {
+                let next = self.b.func.next_inst(inst).expect("a call is no terminator");
+                gepard_edit::cfg::end_with_unreachable(self.b.func, next);
+                Kept
+            }
+            MemCpy | MemCpyInline | MemMove | MemSet | MemSetInline => self.block_operation(inst)?,
+            _ if which as u8 <= UShlSat as u8 => self.integer_intrinsic(inst, which),
+            _ if which as u8 <= ModF as u8 => self.float_intrinsic(inst, which)?,
+            _ => Kept,
+        })
+    }
+
+    /// An intrinsic that the IR knows only by name. Selection refuses those that it does not know either.
+    fn named_intrinsic(&mut self, inst: Value) -> Result<Outcome, Cause> {
+        let (cx, ty, args) = (self.shapes.cx, self.ty(inst), self.args(inst));
+        let name =
+            self.b.func.as_global(self.b.func.operand(inst, 0)).map(|id| cx.display_name(id)).unwrap_or_default();
+        let is = |start: &str| name.strip_prefix("llvm.").is_some_and(|name| name.starts_with(start));
+        Ok(if ["annotation.", "ptr.annotation.", "ssa.copy.", "arithmetic.fence."].into_iter().any(is) {
+            Replaced(args[0])
+        } else if ["var.annotation", "codeview.annotation", "fake.use", "clear_cache", "pseudoprobe", "dbg."]
+            .into_iter()
+            .any(is)
+        {
+            Removed
+        } else if is("allow.runtime.check") || is("allow.ubsan.check") {
+            Replaced(self.int(ty, 1))
+        } else if is("get.dynamic.area.offset") || is("readsteadycounter") {
+            Replaced(self.int(ty, 0))
+        } else {
+            Kept
+        })
+    }
+
+    /// The instructions that used `inst` before legalization.
+    fn users(&mut self, inst: Value) -> &[Value] {
+        self.uses.get_or_insert_with(|| Uses::new(self.b.func)).users(inst)
+    }
+}

@@ -1,0 +1,232 @@
+//! Where arguments and results go: the System V psABI, and LLVM's variations on it.
+//!
+//! Front ends have already classified C structs, so the leaves of a first-class aggregate are placed one by one.
+
+use gepard_ir::{Attr, Attributes, CallConv, Type, TypeAttr};
+use smallvec::SmallVec;
+
+use crate::Cause;
+use crate::mir::Frame;
+use crate::parts::{FP80, Shapes};
+use crate::x86::{Reg, RegClass, RegSet};
+
+pub(super) const C_ARGUMENTS: [Reg; 6] = [Reg::RDI, Reg::RSI, Reg::RDX, Reg::RCX, Reg::R8, Reg::R9];
+pub(super) const VECTOR_ARGUMENTS: usize = 8;
+
+/// The stack that every caller of a `tailcc` function leaves to it, whatever its arguments need, so that it can make
+/// tail calls with more arguments than it has itself.
+pub(super) const TAIL_CALL_AREA: u32 = 256;
+
+/// A calling convention.
+#[derive(Clone, Copy, PartialEq, Eq, Default)]
+pub(super) enum Convention {
+    #[default]
+    C,
+    Tail,
+    PreserveMost,
+    PreserveNone,
+}
+
+impl Convention {
+    pub fn of(convention: CallConv) -> Result<Self, Cause> {
+        match convention {
+            CallConv::C | CallConv::FAST | CallConv::COLD | CallConv::X86_64_SYSV => Ok(Self::C),
+            CallConv::TAIL => Ok(Self::Tail),
+            CallConv::PRESERVE_MOST => Ok(Self::PreserveMost),
+            CallConv::PRESERVE_NONE => Ok(Self::PreserveNone),
+            CallConv::PRESERVE_ALL => Err(Cause::unsupported("the calling convention `preserve_allcc`")),
+            CallConv::WIN64 => Err(Cause::unsupported("the calling convention `win64cc`")),
+            CallConv(number) => Err(Cause::unsupported(format!("the calling convention `cc {number}`"))),
+        }
+    }
+
+    fn arguments(self) -> &'static [Reg] {
+        const MANY: [Reg; 12] = {
+            let [rdi, rsi, rdx, rcx, r8, r9] = C_ARGUMENTS;
+            [Reg::R12, Reg::R13, Reg::R14, Reg::R15, rdi, rsi, rdx, rcx, r8, r9, Reg::R11, Reg::RAX]
+        };
+        if self == Self::PreserveNone { &MANY } else { &C_ARGUMENTS }
+    }
+
+    /// The registers that a callee preserves, unless they carry its results.
+    pub fn callee_saved(self) -> RegSet {
+        match self {
+            Self::C | Self::Tail => Frame::C_CALLEE_SAVED,
+            Self::PreserveMost => RegSet::GENERAL.without(Reg::RSP).without(Reg::R11),
+            Self::PreserveNone => RegSet::of(&[Reg::RBP]),
+        }
+    }
+
+    pub fn clobbers(self) -> RegSet {
+        (RegSet::GENERAL | RegSet::VECTOR).without(Reg::RSP) - self.callee_saved()
+    }
+}
+
+/// Where one part of an argument or result is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Place {
+    Reg(Reg),
+    /// At this offset among the stack arguments, or in the memory for a result.
+    Memory(u32),
+    /// The first part of an `x86_fp80` on the x87 stack.
+    X87,
+    /// Its second part.
+    X87Rest,
+}
+
+/// The type and place of each part of a value.
+pub(super) type Places = SmallVec<[(Type, Place); 4]>;
+
+/// How one argument is passed.
+pub(super) enum Passing {
+    /// The common case of [`Self::Parts`].
+    Single(Place),
+    Parts(Places),
+    /// A copy of this many bytes behind the pointer, at this offset among the stack arguments.
+    Copy {
+        offset: u32,
+        bytes: u64,
+    },
+}
+
+/// Gives out the places of one call's arguments, in order.
+#[derive(Clone, Default)]
+pub(super) struct Arguments {
+    /// The general registers still free.
+    pub general: &'static [Reg],
+    /// How many vector registers are taken.
+    pub vectors: usize,
+    /// The bytes of stack taken; saturates.
+    pub stack: u32,
+    /// The alignment that those need.
+    pub align: u32,
+}
+
+impl Arguments {
+    pub fn new(convention: Convention) -> Self {
+        Self { general: convention.arguments(), vectors: 0, stack: 0, align: 16 }
+    }
+
+    /// Places the next argument, which has these attributes on the call and on the callee.
+    #[inline]
+    pub fn place(&mut self, shapes: Shapes<'_>, ty: Type, attrs: [&Attributes; 2]) -> Result<Passing, Cause> {
+        if ty.is_pointer()
+            && let Some(passing) = self.place_special(shapes, attrs)?
+        {
+            return Ok(passing);
+        }
+        if shapes.is_single(ty) {
+            return Ok(Passing::Single(self.place_part(shapes, shapes.leaf_parts(ty).0)));
+        }
+        let mut places = Places::new();
+        for (leaf, _) in shapes.leaves(ty) {
+            let (part, count) = shapes.leaf_parts(leaf);
+            if leaf == FP80 || (leaf == Type::I128 && self.general.len() < 2) {
+                let offset = self.take_stack(16, 16);
+                places.extend([offset, offset.saturating_add(8)].map(|offset| (part, Place::Memory(offset))));
+            } else {
+                places.extend((0..count).map(|_| (part, self.place_part(shapes, part))));
+            }
+        }
+        Ok(Passing::Parts(places))
+    }
+
+    fn place_special(&mut self, shapes: Shapes<'_>, attrs: [&Attributes; 2]) -> Result<Option<Passing>, Cause> {
+        use gepard_ir::Attribute::{Flag, Typed};
+        for attribute in attrs.iter().flat_map(|attrs| attrs.list()) {
+            let refused = match *attribute {
+                Typed(TypeAttr::ByVal, ty) => {
+                    let align = attrs.iter().find_map(|attrs| attrs.align()).unwrap_or(shapes.cx.align_of(ty));
+                    let bytes = shapes.cx.size_of(ty);
+                    let offset = self.take_stack(bytes.max(1), align.bytes().min(1 << 30) as u32);
+                    return Ok(Some(Passing::Copy { offset, bytes }));
+                }
+                Flag(Attr::Nest) => return Ok(Some(Passing::Single(Place::Reg(Reg::R10)))),
+                Typed(kind @ (TypeAttr::InAlloca | TypeAttr::Preallocated), _) => kind.keyword(),
+                Flag(flag @ (Attr::SwiftSelf | Attr::SwiftError | Attr::SwiftAsync)) => flag.keyword(),
+                _ => continue,
+            };
+            return Err(Cause::unsupported(format!("an argument marked `{refused}`")));
+        }
+        Ok(None)
+    }
+
+    #[inline]
+    pub fn place_part(&mut self, shapes: Shapes<'_>, part: Type) -> Place {
+        let (class, size) = shapes.register(part);
+        match class {
+            RegClass::General if let Some(&reg) = self.general.split_off_first() => Place::Reg(reg),
+            RegClass::Vector if self.vectors < VECTOR_ARGUMENTS => {
+                self.vectors += 1;
+                Place::Reg(Reg::xmm(self.vectors - 1))
+            }
+            _ => Place::Memory(self.take_stack(size.bytes().into(), size.bytes())),
+        }
+    }
+
+    fn take_stack(&mut self, bytes: u64, align: u32) -> u32 {
+        let offset = u64::from(self.stack).next_multiple_of(align.max(8).into());
+        self.stack = u32::try_from(offset.saturating_add(bytes).saturating_add(7) & !7).unwrap_or(u32::MAX);
+        self.align = self.align.max(align);
+        offset as u32
+    }
+
+    /// Refuses arguments that 32-bit displacements cannot reach.
+    pub fn check_size(&self) -> Result<(), Cause> {
+        if self.stack > 1 << 30 { Err(crate::FinishError::FrameTooLarge.into()) } else { Ok(()) }
+    }
+}
+
+/// The places of a function's result.
+#[derive(Clone, Default)]
+pub(super) struct Results {
+    pub places: Places,
+    /// Whether it does not fit in registers, so that the caller passes its address before the arguments.
+    pub in_memory: bool,
+}
+
+impl Results {
+    #[inline]
+    pub fn of(shapes: Shapes<'_>, ty: Type) -> Self {
+        if ty == Type::VOID {
+            Self::default()
+        } else if crate::parts::is_word(ty) {
+            Self { places: Places::from_slice(&[(ty, Place::Reg(Reg::RAX))]), in_memory: false }
+        } else {
+            Self::in_registers(shapes, ty).unwrap_or_else(|| Self::through_memory(shapes, ty))
+        }
+    }
+
+    fn in_registers(shapes: Shapes<'_>, ty: Type) -> Option<Self> {
+        let (mut general, mut vector, mut x87) = ([Reg::RAX, Reg::RDX, Reg::RCX].into_iter(), 0..4, 0..2);
+        let mut places = Places::new();
+        for (leaf, _) in shapes.leaves(ty) {
+            let (part, count) = shapes.leaf_parts(leaf);
+            if leaf == FP80 {
+                places.extend(x87.next().map(|_| [(part, Place::X87), (part, Place::X87Rest)])?);
+                continue;
+            }
+            for _ in 0..count {
+                let is_general = shapes.register(part).0 == RegClass::General;
+                places.push((part, Place::Reg(if is_general { general.next()? } else { Reg::xmm(vector.next()?) })));
+            }
+        }
+        Some(Self { places, in_memory: false })
+    }
+
+    fn through_memory(shapes: Shapes<'_>, ty: Type) -> Self {
+        let mut places = Places::new();
+        for (leaf, offset) in shapes.leaves(ty) {
+            let (part, count) = shapes.leaf_parts(leaf);
+            let stride = shapes.cx.size_of(part) as u32;
+            places.extend((0..count).map(|index| (part, Place::Memory(offset + index * stride))));
+        }
+        Self { places, in_memory: true }
+    }
+
+    /// The registers that carry the result.
+    pub fn registers(&self) -> RegSet {
+        let start = if self.in_memory { RegSet::of(&[Reg::RAX]) } else { RegSet::EMPTY };
+        self.places.iter().fold(start, |set, part| if let Place::Reg(reg) = part.1 { set.with(reg) } else { set })
+    }
+}

@@ -1,0 +1,306 @@
+//! Inline assembly: picks a register, memory or an immediate for each constraint. Emission handles the text.
+
+use gepard_ir::fold::symbol_offset;
+use gepard_ir::{Block, CallSite, InlineAsm, Type, TypeAttr, Value};
+
+use super::Selection;
+use super::condition::Test;
+use super::constraints::{self, ANY_DEPTH, Constraint, Kind};
+use crate::Cause;
+use crate::legalize::constants::{is_direct, without_casts};
+use crate::mir::{AsmOperand, Assembly, Operand, Role, Span, Weight};
+use crate::parts::width;
+use crate::x86::{Address, Cond, Inst, Op as X86, Reg, RegClass, RegSet, Size};
+
+/// Where an output is when the assembly ends.
+#[derive(Clone, Copy)]
+enum Origin {
+    Reg(Reg),
+    Flag(Cond),
+    X87(u8),
+    Memory(Address),
+}
+
+/// Where an output belongs.
+#[derive(Clone, Copy)]
+enum Destination {
+    /// In the call's result, from this part on.
+    Result(u32),
+    /// Behind this pointer.
+    Memory(Value),
+}
+
+/// The operands of one piece of assembly, as they are decided.
+#[derive(Default)]
+struct Plan {
+    registers: Vec<Operand>,
+    substitutes: Vec<AsmOperand>,
+    clobbers: RegSet,
+    outputs: Vec<(Type, Origin, Destination)>,
+    /// Each with its depth on the x87 stack, and whether the assembly pops it.
+    x87_inputs: Vec<(u8, Value, bool)>,
+}
+
+impl Plan {
+    fn add_register(&mut self, reg: Reg, role: Role, allowed: RegSet) -> u8 {
+        // A clobbered register holds no operand, unless that is the only one allowed.
+        let allowed = if allowed.len() == 1 { allowed } else { allowed - self.clobbers };
+        self.registers.push(Operand { reg, role, allowed: allowed & RegSet::of_class(reg.class()) });
+        self.registers.len() as u8 - 1
+    }
+}
+
+fn malformed(what: &str) -> Cause {
+    Cause::Assembly(what.into())
+}
+
+impl Selection<'_> {
+    /// `callbr`
+    pub(super) fn assembly_with_labels(&mut self, inst: Value) -> Result<(), Cause> {
+        let call = self.func.call_site(self.cx, inst).expect("`callbr` is a call");
+        let source = self.inline_assembly(&call).ok_or_else(|| Cause::unsupported("`callbr` of a function"))?;
+        let successors = self.func.successors(self.block);
+        let onward = self.edge(successors[0].into(), Weight::Guessed(1.0));
+        for &target in &successors[1..] {
+            let edge = self.edge(target.into(), Weight::Guessed(0.1));
+            self.code.edges.push(edge);
+        }
+        self.assembly(inst, &call, source, &successors[1..])?;
+        if self.code.latest().is_some_and(|latest| latest.op != X86::InlineAsm) {
+            return Err(Cause::unsupported("`callbr` with an output that is not in a register of its type"));
+        }
+        Ok(self.jump_along(onward))
+    }
+
+    pub(super) fn assembly(
+        &mut self,
+        inst: Value,
+        call: &CallSite<'_>,
+        source: &InlineAsm,
+        labels: &[Block],
+    ) -> Result<(), Cause> {
+        let constraints = constraints::parse(&String::from_utf8_lossy(self.cx.bytes(source.constraints)))?;
+        if constraints.len() > 120 {
+            return Err(Cause::unsupported("assembly with over 120 constraints"));
+        }
+        let mut plan = self.plan_operands(inst, call, &constraints)?;
+        plan.x87_inputs.sort_by_key(|input| input.0);
+        plan.x87_inputs.iter().rev().for_each(|input| self.x87_push_float(input.1));
+
+        let site =
+            self.push_site(Inst::new(X86::InlineAsm, Size::S64), &plan.registers, plan.clobbers.without(Reg::RSP));
+        let labels = labels.iter().map(|&block| self.survey.label(block));
+        self.machine.sites[site].labels = Span::append(&mut self.machine.labels, labels);
+        self.machine.sites[site].assembly = self.machine.assembly.len() as u32;
+        self.machine.assembly.push(Assembly { source: source.clone(), operands: plan.substitutes });
+        if source.align_stack {
+            self.machine.frame.red_zone = false;
+            self.machine.frame.force_realign = true;
+        }
+
+        // Flags are read before anything changes them, and the x87 stack is popped from the top.
+        plan.outputs.sort_by_key(|output| match output.1 {
+            Origin::Flag(_) => 0,
+            Origin::X87(depth) => 1 + u32::from(depth),
+            _ => u32::MAX,
+        });
+        plan.outputs
+            .into_iter()
+            .try_for_each(|(ty, origin, destination)| self.deliver(inst, ty, origin, destination))?;
+        plan.x87_inputs.iter().filter(|input| !input.2).for_each(|_| self.push(Inst::new(X86::Fpop, Size::S64)));
+        Ok(())
+    }
+
+    fn plan_operands(&mut self, inst: Value, call: &CallSite<'_>, constraints: &[Constraint]) -> Result<Plan, Cause> {
+        let clobbered = constraints.iter().filter(|constraint| constraint.kind == Kind::Clobber);
+        let clobbers = clobbered.clone().fold(RegSet::EMPTY, |set, clobber| set | clobber.registers);
+        let (mut plan, result) = (Plan { clobbers, ..Plan::default() }, self.func.ty(inst));
+        let direct_outputs = constraints.iter().filter(|entry| entry.kind == Kind::Output && !entry.indirect).count();
+        let (mut args, mut outputs, mut labels) = (call.args().enumerate(), 0..direct_outputs as u32, 0..);
+        for (position, constraint) in constraints.iter().enumerate() {
+            let is_tied = constraints.iter().any(|input| input.tied == Some(position));
+            let substitute = match constraint.kind {
+                Kind::Clobber => continue,
+                Kind::Label => AsmOperand::Label(labels.next().unwrap_or(0)),
+                Kind::Output if !constraint.indirect => {
+                    let index = outputs.next().unwrap_or(0);
+                    let (ty, first) = if direct_outputs > 1 { self.shapes.member(result, index) } else { (result, 0) };
+                    self.plan_output(&mut plan, constraint, ty, Destination::Result(first))?
+                }
+                _ => {
+                    let (index, arg) =
+                        args.next().ok_or_else(|| malformed("there are more constraints than arguments"))?;
+                    let element = call.arg_type_of(index, TypeAttr::ElementType);
+                    match (constraint.kind, element) {
+                        _ if constraint.indirect
+                            && constraint.memory
+                            && (!is_tied || constraint.registers.is_empty()) =>
+                        {
+                            self.plan_memory(&mut plan, arg)
+                        }
+                        (Kind::Output, Some(ty)) => {
+                            self.plan_output(&mut plan, constraint, ty, Destination::Memory(arg))?
+                        }
+                        _ if constraint.indirect => {
+                            return Err(Cause::unsupported("an indirect assembly input in a register"));
+                        }
+                        _ => self.plan_input(&mut plan, constraint, arg)?,
+                    }
+                }
+            };
+            plan.substitutes.push(substitute);
+        }
+        for input in &mut plan.x87_inputs {
+            input.2 |= clobbered.clone().any(|clobber| clobber.x87 == Some(input.0));
+        }
+        Ok(plan)
+    }
+
+    /// A new register for a `ty`, of a class that `allowed` has, and the size that names it.
+    fn operand_register(&mut self, ty: Type, allowed: RegSet) -> Result<(Reg, Size), Cause> {
+        let ((own, size), is_single) = (self.shapes.register(ty), self.shapes.is_single(ty));
+        let other = if own == RegClass::General { RegClass::Vector } else { RegClass::General };
+        let class = if (allowed & RegSet::of_class(own)).is_empty() { other } else { own };
+        if !is_single
+            || (class != own && size > Size::S64)
+            || (allowed.without(Reg::RSP) & RegSet::of_class(class)).is_empty()
+        {
+            return Err(Cause::unsupported("an assembly operand whose type does not fit its constraint"));
+        }
+        let named = if own == RegClass::General { Size::holding(width(ty).div_ceil(8)) } else { size };
+        Ok((self.machine.new_reg(class, size), named))
+    }
+
+    fn plan_memory(&mut self, plan: &mut Plan, pointer: Value) -> AsmOperand {
+        match self.func.as_constant(pointer).and_then(|pointer| symbol_offset(self.cx, pointer)) {
+            Some((id, offset)) if is_direct(self.cx, id) => AsmOperand::SymbolMemory(id.into(), offset as i32),
+            _ => AsmOperand::Memory(plan.add_register(self.reg(pointer), Role::Use, RegSet::GENERAL.without(Reg::RSP))),
+        }
+    }
+
+    /// A new slot for an operand that must be in memory.
+    fn plan_slot(&mut self, plan: &mut Plan) -> (Address, AsmOperand) {
+        let slot = Address::slot(self.machine.frame.add_slot(32, 16));
+        let position = plan.add_register(self.fixed_address(slot), Role::Use, RegSet::GENERAL.without(Reg::RSP));
+        (slot, AsmOperand::Memory(position))
+    }
+
+    fn plan_output(
+        &mut self,
+        plan: &mut Plan,
+        constraint: &Constraint,
+        ty: Type,
+        to: Destination,
+    ) -> Result<AsmOperand, Cause> {
+        let (origin, substitute) = match *constraint {
+            Constraint { flag: Some(cond), .. } => (Origin::Flag(cond), AsmOperand::Flags),
+            Constraint { x87: Some(depth), registers: RegSet::EMPTY, .. } => {
+                (Origin::X87(depth), AsmOperand::X87(depth))
+            }
+            Constraint { registers: RegSet::EMPTY, memory: true, .. } if self.shapes.is_single(ty) => {
+                let (slot, substitute) = self.plan_slot(plan);
+                (Origin::Memory(slot), substitute)
+            }
+            Constraint { registers, early, .. } => {
+                let (reg, size) = self.operand_register(ty, registers)?;
+                let position = plan.add_register(reg, if early { Role::EarlyDef } else { Role::Def }, registers);
+                (Origin::Reg(reg), AsmOperand::Register(position, size))
+            }
+        };
+        plan.outputs.push((ty, origin, to));
+        Ok(substitute)
+    }
+
+    fn plan_input(&mut self, plan: &mut Plan, constraint: &Constraint, arg: Value) -> Result<AsmOperand, Cause> {
+        let (ty, constant) = (self.func.ty(arg), self.func.as_constant(arg).map(|arg| without_casts(self.cx, arg)));
+        if let Some(output) = constraint.tied {
+            return self.plan_tied_input(plan, output, arg);
+        }
+        if constraint.immediate {
+            let is_forced = constraint.registers.is_empty() && !constraint.memory;
+            let number = if ty == Type::I1 { self.func.as_int(arg).map(|bit| bit as i64) } else { self.number(arg) };
+            match (number, constant.and_then(|constant| symbol_offset(self.cx, constant))) {
+                (Some(number), _) if is_forced || i32::try_from(number).is_ok() => {
+                    return Ok(AsmOperand::Immediate(number));
+                }
+                (_, Some((id, offset))) if is_forced || constraint.registers.len() > 16 => {
+                    return Ok(AsmOperand::Symbol(id.into(), offset));
+                }
+                _ if is_forced => return Err(malformed("an operand that must be an immediate is not a constant")),
+                _ => {}
+            }
+        }
+        if let Some(depth) = constraint.x87.filter(|_| constraint.registers.is_empty()) {
+            let depth = if depth == ANY_DEPTH { plan.x87_inputs.len() as u8 } else { depth };
+            plan.x87_inputs.push((depth, arg, false));
+            return Ok(AsmOperand::X87(depth));
+        }
+        if constraint.memory
+            && (constraint.registers.is_empty() || !self.shapes.is_single(ty))
+            && self.cx.size_of(ty) <= 32
+        {
+            let (mut address, substitute) = self.plan_slot(plan);
+            for (part, index) in self.shapes.parts(ty).into_iter().zip(0..) {
+                let (size, reg) = (self.shapes.register(part).1, self.part_reg(arg, index));
+                self.push(Inst::store(size, reg, address));
+                address = address.offset(size.bytes() as i32);
+            }
+            return Ok(substitute);
+        }
+        let (model, size) = self.operand_register(ty, constraint.registers)?;
+        let reg = self.input_register(arg, model.class());
+        Ok(AsmOperand::Register(plan.add_register(reg, Role::Use, constraint.registers), size))
+    }
+
+    fn input_register(&mut self, arg: Value, class: RegClass) -> Reg {
+        let reg = if self.func.ty(arg) == Type::I1 { self.zero_extended(arg) } else { self.reg(arg) };
+        if reg.class() == class { reg } else { self.change_file(reg, self.shapes.register(self.func.ty(arg)).1) }
+    }
+
+    fn plan_tied_input(&mut self, plan: &mut Plan, output: usize, arg: Value) -> Result<AsmOperand, Cause> {
+        match plan.substitutes.get(output).copied() {
+            Some(AsmOperand::Register(position, size)) if self.shapes.is_single(self.func.ty(arg)) => {
+                let Operand { reg, allowed, role } = plan.registers[position as usize];
+                let mut input = self.input_register(arg, reg.class());
+                if role == Role::EarlyDef && reg.class() == RegClass::General {
+                    // Another input with the same value must not share the register.
+                    input = self.op(Inst::new(X86::Mov, Size::S64).rm(input));
+                }
+                let shared = plan.add_register(input, Role::Use, allowed);
+                plan.registers[position as usize].role = Role::TiedDef(shared);
+                Ok(AsmOperand::Register(shared, size))
+            }
+            Some(same @ AsmOperand::X87(depth)) => {
+                plan.x87_inputs.push((depth, arg, true));
+                Ok(same)
+            }
+            Some(_) => Err(Cause::unsupported("an assembly input tied to an output that is not in one register")),
+            None => Err(malformed("an input is tied to no output")),
+        }
+    }
+
+    /// Moves an output from where the assembly left it to where it belongs.
+    fn deliver(&mut self, inst: Value, ty: Type, origin: Origin, destination: Destination) -> Result<(), Cause> {
+        let reg = match (origin, destination) {
+            (Origin::X87(_), Destination::Result(first)) => return Ok(self.x87_pop_float(ty, inst, first)),
+            (Origin::X87(_), _) => return Err(Cause::unsupported("an indirect assembly output on the x87 stack")),
+            (Origin::Flag(cond), _) => self.test_as_value(Test::Is(cond)),
+            (Origin::Reg(reg), _) => reg,
+            (Origin::Memory(slot), _) => {
+                let reg = self.new_reg(ty);
+                self.push(Inst::load(self.shapes.register(ty).1, reg, slot));
+                reg
+            }
+        };
+        let (class, size) = self.shapes.register(ty);
+        let reg = if reg.class() == class { reg } else { self.change_file(reg, size) };
+        match destination {
+            Destination::Result(first) => self.define_part(inst, first, reg),
+            Destination::Memory(pointer) => {
+                let address = self.address(pointer);
+                self.push(Inst::store(self.memory_size(ty), reg, address));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,92 @@
+//! What a function's attributes ask of its code. Those that protect a program are honoured or refused, never dropped.
+
+use gepard_ir::{Attr, Attribute, Context, Function};
+
+use crate::Cause;
+use crate::features::Features;
+use crate::mir::MachineFunction;
+
+/// The demands that selection itself must meet. The others go straight into the machine function.
+pub(super) struct Demands {
+    pub features: Features,
+    /// The strongest of `ssp`, `sspstrong` and `sspreq`.
+    pub protector: Option<Attr>,
+    pub allows_tail_calls: bool,
+}
+
+/// The beginnings of attributes that wait for an instrumenting or hardening pass, which Gepard does not have.
+const NEEDS_A_PASS: [&str; 11] = [
+    "sanitize_",
+    "safestack",
+    "shadowcallstack",
+    "speculative_load_hardening",
+    "split-stack",
+    "instrument-function-",
+    "fentry-call",
+    "function-instrument",
+    "xray-instruction-threshold",
+    "patchable-function",
+    "fn_ret_thunk_extern",
+];
+
+impl Demands {
+    pub fn read(func: &Function, cx: &Context, machine: &mut MachineFunction) -> Result<Self, Cause> {
+        let attrs = cx.function_attrs(func.symbol());
+        let (frame, mut allows_tail_calls, mut probe_size) = (&mut machine.frame, true, None);
+        for attribute in attrs.list() {
+            let (key, value) = match *attribute {
+                Attribute::String(key, value) => (cx.bytes(key), cx.bytes(value)),
+                Attribute::Other(key, _) => (cx.bytes(key), &[][..]),
+                Attribute::StackAlign(align) => {
+                    frame.force_realign = true;
+                    frame.reserve_outgoing(0, align.bytes() as u32);
+                    continue;
+                }
+                _ => continue,
+            };
+            match (key, value) {
+                (b"frame-pointer", b"all") => frame.frame_pointer = true,
+                (b"frame-pointer", b"none") => {}
+                (b"frame-pointer", _) => frame.frame_pointer_unless_leaf = true,
+                (b"stackrealign", _) => frame.force_realign = true,
+                (b"probe-stack", _) => frame.probe_size = Some(4096),
+                (b"stack-probe-size", _) => probe_size = str::from_utf8(value).ok().and_then(|size| size.parse().ok()),
+                (b"disable-tail-calls", b"true") => allows_tail_calls = false,
+                (b"patchable-function-entry", b"0") | (b"function-instrument", b"xray-never") => {}
+                (b"zero-call-used-regs", b"skip") => {}
+                (b"zero-call-used-regs" | b"no_caller_saved_registers", _) => return Err(refusal(key)),
+                (b"target-features", _) if let Some(feature) = hardening_feature(value) => {
+                    return Err(Cause::unsupported(format!(
+                        "the target feature `{}`",
+                        String::from_utf8_lossy(feature)
+                    )));
+                }
+                _ if NEEDS_A_PASS.iter().any(|start| key.starts_with(start.as_bytes())) => return Err(refusal(key)),
+                _ => {}
+            }
+        }
+        if attrs.has(Attr::PresplitCoroutine) {
+            return Err(Cause::unsupported("a coroutine that has not been split (`presplitcoroutine`)"));
+        }
+        if cx.function(func.symbol()).gc.is_some() {
+            return Err(Cause::unsupported("a garbage-collection strategy (`gc`)"));
+        }
+        frame.probe_size = frame.probe_size.map(|usual| probe_size.filter(|&size| size >= 64).unwrap_or(usual));
+        (frame.red_zone, frame.naked) = (!attrs.has(Attr::NoRedZone), attrs.has(Attr::Naked));
+        let features = Features::of(cx, attrs);
+        machine.vex = features.contains(Features::AVX);
+        machine.optimize_size = attrs.has(Attr::OptSize) || attrs.has(Attr::MinSize);
+        let protector = [Attr::SspReq, Attr::SspStrong, Attr::Ssp].into_iter().find(|&level| attrs.has(level));
+        Ok(Self { features, protector: protector.filter(|_| !attrs.has(Attr::Naked)), allows_tail_calls })
+    }
+}
+
+fn refusal(key: &[u8]) -> Cause {
+    Cause::unsupported(format!("the attribute `{}`", String::from_utf8_lossy(key)))
+}
+
+/// The first feature that asks for a defence against speculative execution.
+fn hardening_feature(features: &[u8]) -> Option<&[u8]> {
+    let defences: [&[u8]; 4] = [b"+retpoline", b"+lvi-", b"+seses", b"+harden-sls"];
+    features.split(|&byte| byte == b',').find(|feature| defences.iter().any(|start| feature.starts_with(start)))
+}

@@ -1,0 +1,272 @@
+//! The way into a function and out of it: parameters, variadic arguments, the stack protector and `ret`.
+
+use gepard_ir::{Attr, Op, Type, TypeAttr, Value};
+use smallvec::SmallVec;
+
+use super::Selection;
+use super::abi::{Arguments, Convention, Passing, Place, Results, TAIL_CALL_AREA, VECTOR_ARGUMENTS};
+use super::attributes::Demands;
+use super::values::Source;
+use crate::Cause;
+use crate::features::Features;
+use crate::mir::{Frame, Operand, Weight};
+use crate::x86::{Address, Cond, Inst, Op as X86, Reg, RegClass, RegSet, Segment, Size, StackSlot};
+
+/// The bytes of general registers in the psABI's register save area. The vector registers follow.
+pub(crate) const SAVED_GENERAL_BYTES: u32 = 48;
+/// The size of that area.
+pub(crate) const SAVE_AREA_BYTES: u32 = 176;
+
+/// Where the C library keeps the stack protector's secret.
+const CANARY: Address = Address { base: Reg::NONE, index: Reg::NONE, shift: 0, segment: Segment::Fs, disp: 0x28 };
+
+/// What the body of a function needs to know of how it was called.
+#[derive(Default)]
+pub(super) struct Entry {
+    pub convention: Convention,
+    pub results: Results,
+    /// The address that the function returns in `rax`: that of its result, or its `sret` parameter.
+    pub result_address: Option<Reg>,
+    /// The bytes of incoming stack arguments that a tail call may overwrite.
+    pub tail_call_area: u32,
+    /// Whether a call in tail position may become a jump without being asked to.
+    pub allows_sibling_calls: bool,
+    /// Whether a parameter is `byval`.
+    pub has_copies: bool,
+    /// The unnamed arguments that a variadic `musttail` call passes on, and the registers that they came in.
+    pub forwarded: Vec<(Reg, Reg)>,
+    /// The slot through which values reach the x87 stack.
+    pub scratch: Option<StackSlot>,
+    hidden_pointer: Option<Place>,
+    params: SmallVec<[Passing; 6]>,
+    /// What the named parameters leave to the variadic ones.
+    rest: Arguments,
+    save_area: Option<StackSlot>,
+}
+
+impl Selection<'_> {
+    pub(super) fn plan_entry(&mut self, demands: &Demands) -> Result<(), Cause> {
+        let (cx, signature) = (self.cx, self.cx.signature_of(self.func.symbol()));
+        let (convention, types) = (Convention::of(signature.convention)?, signature.types(cx));
+        let (mut rest, results) = (Arguments::new(convention), Results::of(self.shapes, types.result));
+        if results.in_memory {
+            self.entry.hidden_pointer = Some(rest.place_part(self.shapes, Type::PTR));
+            self.entry.result_address = Some(self.new_reg(Type::PTR));
+        }
+        for (index, param) in self.func.params().enumerate() {
+            let attrs = cx.attrs(signature.param(index));
+            let passing = rest.place(self.shapes, self.func.ty(param), [attrs, cx.attrs(Default::default())])?;
+            self.entry.has_copies |= matches!(passing, Passing::Copy { .. });
+            self.entry.params.push(passing);
+            if index < 2 && types.result == Type::VOID && attrs.type_of(TypeAttr::StructRet).is_some() {
+                self.entry.result_address = Some(self.reg(param));
+            }
+        }
+        rest.check_size()?;
+        if self.survey.has_va_start {
+            self.entry.save_area = Some(self.machine.frame.add_slot(SAVE_AREA_BYTES.into(), 16));
+        }
+        if types.variadic && self.survey.has_musttail {
+            for reg in unnamed_registers(&rest, self.shapes.features).chain([Reg::RAX]) {
+                let size = if reg.class() == RegClass::General { Size::S64 } else { Size::S128 };
+                self.entry.forwarded.push((self.machine.new_reg(reg.class(), size), reg));
+            }
+        }
+        if self.needs_canary(demands) {
+            self.machine.frame.canary = Some(self.machine.frame.add_slot(8, 8));
+        }
+        let returns_address = self.entry.result_address.map_or(RegSet::EMPTY, |_| RegSet::of(&[Reg::RAX]));
+        self.machine.frame.callee_saved = convention.callee_saved() - results.registers() - returns_address;
+        self.entry.tail_call_area = match convention {
+            Convention::Tail => rest.stack.max(TAIL_CALL_AREA),
+            _ if self.survey.has_musttail => rest.stack,
+            _ => 0,
+        };
+        self.entry.allows_sibling_calls = self.optimize
+            && demands.allows_tail_calls
+            && !self.survey.has_musttail
+            && self.entry.result_address.is_none()
+            && self.machine.frame.canary.is_none()
+            && !self.survey.calls_returns_twice;
+        (self.entry.convention, self.entry.results, self.entry.rest) = (convention, results, rest);
+        Ok(())
+    }
+
+    fn needs_canary(&self, demands: &Demands) -> bool {
+        let is_buffer = |inst| match self.func.op(inst) {
+            Op::Alloca { element, .. } => {
+                element.is_aggregate() || self.func.as_int(self.func.operand(inst, 0)) != Some(1)
+            }
+            _ => false,
+        };
+        let escapes = |inst| matches!(self.func.op(inst), Op::Alloca { .. }) && self.survey[inst].used_as_data;
+        match demands.protector {
+            Some(Attr::SspReq) => true,
+            Some(level) if self.survey.has_allocas => {
+                self.func.all_insts().any(|inst| is_buffer(inst) || (level == Attr::SspStrong && escapes(inst)))
+            }
+            _ => false,
+        }
+    }
+
+    /// Defines the parameters that were demanded, at the start of the entry block.
+    pub(super) fn receive_params(&mut self) {
+        let mut operands: SmallVec<[Operand; 8]> = SmallVec::new();
+        self.code.begin_group(None);
+        if let (Some(Place::Reg(reg)), Some(address)) = (self.entry.hidden_pointer, self.entry.result_address) {
+            operands.push(Operand::fixed_def(address, reg));
+        }
+        for (param, passing) in self.func.params().zip(std::mem::take(&mut self.entry.params)) {
+            let mut receive = |this: &mut Self, index, part, place| match (this.demanded_part(param, index), place) {
+                (Reg::NONE, _) => {}
+                (demanded, Place::Reg(reg)) => operands.push(Operand::fixed_def(demanded, reg)),
+                (demanded, Place::Memory(offset)) => this.receive_from_stack(demanded, part, offset),
+                _ => unreachable!("arguments are in registers or on the stack"),
+            };
+            match passing {
+                Passing::Single(place) => receive(self, 0, self.func.ty(param), place),
+                Passing::Parts(places) => {
+                    places.into_iter().zip(0..).for_each(|((part, place), i)| receive(self, i, part, place))
+                }
+                Passing::Copy { offset, .. } => {
+                    let address = self.fixed_address(incoming(offset));
+                    self.define(param, address);
+                }
+            }
+        }
+        operands.extend(self.entry.forwarded.iter().map(|&(saved, reg)| Operand::fixed_def(saved, reg)));
+        self.save_unnamed_arguments(&mut operands);
+        if let Some(slot) = self.machine.frame.canary {
+            let secret = self.op(Inst::new(X86::Mov, Size::S64).mem(CANARY));
+            self.push(Inst::store(Size::S64, secret, Address::slot(slot)));
+        }
+        self.code.begin_group(None);
+        self.push_site(Inst::new(X86::Receive, Size::S64), &operands, RegSet::EMPTY);
+    }
+
+    /// Where a `byval` parameter lies.
+    pub(super) fn copied_param_address(&self, param: Value) -> Option<Address> {
+        let Op::Param(index) = self.func.op(param) else { return None };
+        if let Passing::Copy { offset, .. } = self.entry.params[index as usize] { Some(incoming(offset)) } else { None }
+    }
+
+    fn receive_from_stack(&mut self, demanded: Reg, part: Type, offset: u32) {
+        let (class, size) = self.shapes.register(part);
+        let load = Inst::load(size, demanded, incoming(offset));
+        if self.entry.tail_call_area == 0 {
+            let reloaded = self.machine.remat(class, size, load.dst(Reg::NONE));
+            self.machine.alias(demanded, reloaded);
+        } else {
+            self.push(load);
+        }
+    }
+
+    fn save_unnamed_arguments(&mut self, operands: &mut SmallVec<[Operand; 8]>) {
+        let Some(area) = self.entry.save_area.map(Address::slot) else { return };
+        let (mut general, mut vector) = self.first_unnamed();
+        for reg in unnamed_registers(&self.entry.rest, self.shapes.features) {
+            let (size, offset) =
+                if reg.class() == RegClass::General { (Size::S64, &mut general) } else { (Size::S128, &mut vector) };
+            let forwarded = self.entry.forwarded.iter().find(|pair| pair.1 == reg).map(|pair| pair.0);
+            let argument = forwarded.unwrap_or_else(|| self.machine.new_reg(reg.class(), size));
+            operands.extend(forwarded.is_none().then_some(Operand::fixed_def(argument, reg)));
+            self.push(Inst::store(size, argument, area.offset(*offset as i32)));
+            *offset += size.bytes();
+        }
+    }
+
+    /// The offsets in the save area of the first unnamed general and vector arguments.
+    fn first_unnamed(&self) -> (u32, u32) {
+        let rest = &self.entry.rest;
+        (SAVED_GENERAL_BYTES - 8 * rest.general.len().min(6) as u32, SAVED_GENERAL_BYTES + 16 * rest.vectors as u32)
+    }
+
+    pub(super) fn va_start(&mut self, list: Value) -> Result<(), Cause> {
+        let Some(area) = self.entry.save_area.filter(|_| self.entry.convention != Convention::PreserveNone) else {
+            return Err(Cause::unsupported("`va_start` in a `preserve_nonecc` function"));
+        };
+        let (list, (general, vector)) = (self.block_address_of(list), self.first_unnamed());
+        let (on_stack, area) =
+            (self.fixed_address(incoming(self.entry.rest.stack)), self.fixed_address(Address::slot(area)));
+        self.store_source(Size::S32, Source::Imm(general as i32), list);
+        self.store_source(Size::S32, Source::Imm(vector as i32), list.offset(4));
+        self.store_source(Size::S64, Source::Reg(on_stack), list.offset(8));
+        self.store_source(Size::S64, Source::Reg(area), list.offset(16));
+        Ok(())
+    }
+
+    pub(super) fn ret(&mut self, value: Option<Value>) {
+        let mut operands: SmallVec<[Operand; 4]> = SmallVec::new();
+        let attrs = self.cx.attrs(self.cx.signature_of(self.func.symbol()).result);
+        // Backwards, so that the first `x86_fp80` ends on top of the x87 stack.
+        for (index, (part, place)) in self.entry.results.places.clone().into_iter().enumerate().rev() {
+            let (value, index) = (value.expect("a function with a result returns one"), index as u32);
+            match (place, self.entry.result_address) {
+                (Place::Reg(reg), _) => {
+                    let is_single = self.shapes.is_single(self.func.ty(value));
+                    let result =
+                        if is_single { self.as_promised(value, [attrs; 2]) } else { self.part_reg(value, index) };
+                    operands.push(Operand::fixed_use(result, reg));
+                }
+                (Place::Memory(offset), Some(address)) => {
+                    let result = self.part_reg(value, index);
+                    self.store_part(part, result, Address::new(address, offset as i32));
+                }
+                (Place::X87, _) => self.x87_push(value, index),
+                _ => {}
+            }
+        }
+        operands.extend(self.entry.result_address.map(|address| Operand::fixed_use(address, Reg::RAX)));
+        self.leave(|this| {
+            this.push_site(Inst::new(X86::Ret, Size::S64), &operands, RegSet::EMPTY);
+        });
+    }
+
+    /// The size of a part in the memory for a result, where it has its padding to itself.
+    fn padded_size(&self, part: Type) -> Size {
+        Size::holding(self.cx.size_of(part) as u32)
+    }
+
+    fn store_part(&mut self, part: Type, reg: Reg, address: Address) {
+        let size = self.padded_size(part);
+        let reg =
+            if size < Size::S32 && reg.class() == RegClass::Vector { self.change_file(reg, Size::S32) } else { reg };
+        self.push(Inst::store(size, reg, address));
+    }
+
+    /// Reads what [`Self::store_part`] wrote.
+    pub(super) fn load_part(&mut self, part: Type, demanded: Reg, address: Address) {
+        let size = self.padded_size(part);
+        if size < Size::S32 && demanded.class() == RegClass::Vector {
+            let bits = self.op(Inst::load(size, Reg::RAX, address));
+            let moved = self.change_file(bits, Size::S32);
+            return self.machine.alias(demanded, moved);
+        }
+        self.push(Inst::load(size, demanded, address));
+    }
+
+    /// Checks the stack protector's canary, if there is one, and then lets `exit` end the function.
+    pub(super) fn leave(&mut self, exit: impl FnOnce(&mut Self)) {
+        let Some(slot) = self.machine.frame.canary else { return exit(self) };
+        let (intact, smashed) = (self.machine.new_block(), self.machine.new_block());
+        let secret = self.op(Inst::new(X86::Mov, Size::S64).mem(CANARY));
+        self.push(Inst::new(X86::Cmp, Size::S64).a(secret).mem(Address::slot(slot)));
+        self.branch_if(Cond::Ne, smashed.into(), Weight::Known(0.0));
+        self.jump(intact.into(), Weight::Known(1.0));
+        self.side_block(intact, exit);
+        self.side_block(smashed, |this| {
+            this.call_runtime("__stack_chk_fail", &[]);
+            this.push(Inst::new(X86::Ud2, Size::S64));
+        });
+    }
+}
+
+fn incoming(offset: u32) -> Address {
+    Address::slot(Frame::incoming()).offset(offset as i32)
+}
+
+/// The registers that variadic arguments may have come in.
+fn unnamed_registers(rest: &Arguments, features: Features) -> impl Iterator<Item = Reg> + use<> {
+    let vectors = if features.contains(Features::NO_SSE) { 0 } else { VECTOR_ARGUMENTS };
+    rest.general.iter().copied().chain((rest.vectors..vectors).map(Reg::xmm))
+}
