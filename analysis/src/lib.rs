@@ -1,6 +1,7 @@
 //! Dominators, loops, scalar evolution, ranges and aliasing for LLVM IR.
 
 mod address;
+mod alias;
 mod analyses;
 mod call_graph;
 mod definedness;
@@ -18,6 +19,7 @@ mod uses;
 mod value_facts;
 
 pub use address::{Address, Base, Index, underlying_base, visit_gep, wrap_offset};
+pub use alias::{Alias, Aliases, Location, Object, is_dereferenceable, split_offset};
 pub use analyses::{Analyses, Flow};
 pub use call_graph::CallGraph;
 pub use definedness::{is_defined_at, poisoning_operands};

@@ -44,6 +44,7 @@ pub struct Workspace {
     /// The analyses of the current function. A pass that changes edges invalidates them.
     pub analyses: Analyses,
     pub(crate) inline: gepard_inline::Scratch,
+    pub(crate) scalar: gepard_scalar::Scratch,
     pub(crate) sccp: gepard_sccp::sccp::Scratch,
     pub(crate) sink_addresses: gepard_gep::sink_addresses::Scratch,
 }
@@ -55,6 +56,7 @@ impl Workspace {
             eagerness,
             analyses: Analyses::default(),
             inline: Default::default(),
+            scalar: Default::default(),
             sccp: Default::default(),
             sink_addresses: Default::default(),
         }

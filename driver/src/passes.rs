@@ -1,5 +1,7 @@
 //! The table of passes, and the pipeline of each level. Timing, printing, verifying and bisecting all hang off it.
 
+use gepard_scalar::simplify::{self, Stage};
+
 use crate::pass::{Pass, Run};
 use crate::pipeline::{Entry, Level, after, always};
 
@@ -15,7 +17,31 @@ pub static PASSES: &[Pass] = &[
         }),
     },
     // gepard-scalar
-
+    Pass {
+        name: "sroa",
+        summary: "split stack memory and turn it into SSA values",
+        run: Run::Function(|func, cx, w| gepard_scalar::sroa::run(func, cx, &mut w.analyses, &mut w.scalar)),
+    },
+    Pass {
+        name: "simplify",
+        summary: "fold, rewrite and number instructions, forward loads, then run dce and simplify-cfg",
+        run: Run::Function(|func, cx, w| simplify::run(func, cx, &mut w.analyses, Stage::Final, &mut w.scalar)),
+    },
+    Pass {
+        name: "early-simplify",
+        summary: "simplify, but leave open what inlining may still decide",
+        run: Run::Function(|func, cx, w| simplify::run(func, cx, &mut w.analyses, Stage::Early, &mut w.scalar)),
+    },
+    Pass {
+        name: "simplify-cfg",
+        summary: "remove unreachable and empty blocks and idle landing pads, and merge blocks",
+        run: Run::Function(|func, cx, w| gepard_scalar::simplify_cfg::run(func, cx, &mut w.analyses, &mut w.scalar)),
+    },
+    Pass {
+        name: "dce",
+        summary: "remove the instructions that no effect depends on",
+        run: Run::Function(|func, cx, w| gepard_scalar::dce::run(func, cx, &mut w.scalar)),
+    },
     // gepard-sccp
     Pass {
         name: "sccp",
@@ -110,11 +136,17 @@ pub(crate) fn entries(level: Level) -> Vec<Entry> {
 }
 
 /// On each needed function as it is read: undo the front end's verbosity.
-const CLEAN: &[Entry] = &[always("compact"), always("dead-globals")];
+const CLEAN: &[Entry] = &[always("sroa"), always("early-simplify"), always("compact"), always("dead-globals")];
 
 /// Callees first: only what makes a function smaller for its callers, since its code may be copied many times.
-const INLINE: &[Entry] =
-    &[always("inline"), after(&["inline"], "compact"), always("infer-attributes"), always("dead-globals")];
+const INLINE: &[Entry] = &[
+    always("inline"),
+    after(&["inline"], "sroa"),
+    after(&["inline"], "early-simplify"),
+    after(&["inline"], "compact"),
+    always("infer-attributes"),
+    always("dead-globals"),
+];
 
 /// Once on each function that is left, directly before its code is generated.
-const FINISH: &[Entry] = &[];
+const FINISH: &[Entry] = &[always("simplify")];

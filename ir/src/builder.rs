@@ -213,12 +213,21 @@ impl<'a> Builder<'a> {
 
     /// `llvm.memcpy` of a constant size between addresses of known alignment.
     pub fn memcpy(&mut self, to: (Value, Align), from: (Value, Align), bytes: u64) -> Value {
-        let size = self.int(self.cx.layout().index_type(self.func.ty(to.0)), bytes as i64);
+        self.transfer(Intrinsic::MemCpy, [to.0, from.0], &[to.1, from.1], bytes)
+    }
+
+    /// `llvm.memset` of a constant size at an address of known alignment.
+    pub fn memset(&mut self, to: (Value, Align), byte: Value, bytes: u64) -> Value {
+        self.transfer(Intrinsic::MemSet, [to.0, byte], &[to.1], bytes)
+    }
+
+    fn transfer(&mut self, intrinsic: Intrinsic, [to, from]: [Value; 2], alignments: &[Align], bytes: u64) -> Value {
+        let size = self.int(self.cx.layout().index_type(self.func.ty(to)), bytes as i64);
         let volatile = self.constant(Constant::bool(false));
-        let call = self.intrinsic(Intrinsic::MemCpy, Type::VOID, &[to.0, from.0, size, volatile]);
+        let call = self.intrinsic(intrinsic, Type::VOID, &[to, from, size, volatile]);
         let op = self.func.op(call);
         let ty = self.cx.signature(op.sig().expect("it is a call")).ty;
-        let params = [to.1, from.1].iter().map(|&align| self.cx.attr_set(&[crate::Attribute::Align(align)])).collect();
+        let params = alignments.iter().map(|&align| self.cx.attr_set(&[crate::Attribute::Align(align)])).collect();
         self.func.set_op(call, op.with_sig(self.cx.sig(Signature { params, ..Signature::new(ty) })));
         call
     }

@@ -157,6 +157,14 @@ impl Function {
         self.annotations.debug_records.remove(&inst).unwrap_or_default()
     }
 
+    /// Removes the debug records that mention a value which `is_lost` accepts.
+    pub fn drop_debug_records_of(&mut self, is_lost: impl Fn(Value) -> bool) {
+        self.annotations.debug_records.retain(|_, records| {
+            records.retain_mut(|record| !record.values_mut().any(|value| is_lost(*value)));
+            !records.is_empty()
+        });
+    }
+
     /// Whether the address of any block is taken.
     #[inline]
     pub fn has_labels(&self) -> bool {

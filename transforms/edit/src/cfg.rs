@@ -169,12 +169,17 @@ pub fn split_predecessors(func: &mut Function, block: Block, sources: &[Block]) 
 
 /// Removes the blocks that `cfg`, which must be current, cannot reach.
 pub fn remove_unreachable_blocks(func: &mut Function, cfg: &Cfg) -> Changed {
-    let dead: Vec<Block> = func.blocks().filter(|&block| !cfg.is_reachable(block)).collect();
-    let mut entered: Vec<Block> = dead.iter().flat_map(|&block| cfg.successors(block)).copied().collect();
+    retain_blocks(func, |block| cfg.is_reachable(block))
+}
+
+/// Removes the blocks that `is_live` rejects, which no live block may lead to.
+pub fn retain_blocks(func: &mut Function, is_live: impl Fn(Block) -> bool) -> Changed {
+    let dead: Vec<Block> = func.blocks().filter(|&block| !is_live(block)).collect();
+    let mut entered: Vec<Block> = dead.iter().flat_map(|&block| func.successors(block)).copied().collect();
     entered.sort_unstable();
     entered.dedup();
-    for block in entered.into_iter().filter(|&block| cfg.is_reachable(block)) {
-        func.edit_phis(block, |func, phi| func.retain_incoming(phi, |_, source| cfg.is_reachable(source)));
+    for block in entered.into_iter().filter(|&block| is_live(block)) {
+        func.edit_phis(block, |func, phi| func.retain_incoming(phi, |_, source| is_live(source)));
     }
     dead.iter().for_each(|&block| func.remove_block(block));
     Changed(dead.len() as u32)

@@ -1,10 +1,16 @@
 //! What LLVM IR passes share: rewrite rules, cloning, SSA repair and control-flow surgery.
 
+pub mod branch;
 pub mod cfg;
 pub mod clone;
+pub mod dead;
 pub mod expand;
+mod numbering;
 mod pass;
+mod rules;
 pub mod size;
 pub mod ssa;
 
+pub use numbering::Numbering;
 pub use pass::{Changed, Eagerness};
+pub use rules::{Rewriter, is_never_poison};

@@ -1,0 +1,207 @@
+//! Rules for `select` and `freeze`.
+
+use gepard_ir::IntPredicate::{self, *};
+use gepard_ir::{
+    Attr, BinOp, CastOp, ConstKind, Constant, Context, Flags, Function, Intrinsic, KnownMd, Op, Type, Value, fold,
+};
+use smallvec::SmallVec;
+
+use super::{Rewriter, compare, mask, signed};
+
+/// A `select` taken apart.
+#[derive(Clone, Copy)]
+struct Select {
+    condition: Value,
+    yes: Value,
+    no: Value,
+}
+
+pub(super) fn simplify(rw: &mut Rewriter<'_>) -> Option<Value> {
+    let select = as_select(rw, rw.current)?;
+    first_of!(rw, select; known_condition, one_choice, negated_condition, repeated_condition).or_else(|| {
+        match rw.ty().is_int() {
+            true => first_of!(rw, select; widened_condition, logical_operation, of_equals, extreme, absolute_value),
+            false => None,
+        }
+    })
+}
+
+pub(super) fn simplify_freeze(rw: &mut Rewriter<'_>) -> Option<Value> {
+    first_of!(rw, rw.func.operand(rw.current, 0); freeze_defined)
+}
+
+/// For an operation whose other operands are constants.
+#[inline]
+pub(super) fn fold_into_choices(rw: &mut Rewriter<'_>) -> Option<Value> {
+    first_of!(rw, rw.current; operation_on_choices)
+}
+
+#[inline]
+fn as_select(rw: &Rewriter<'_>, value: Value) -> Option<Select> {
+    let [condition, yes, no] = matches!(rw.func.op(value), Op::Select).then(|| rw.func.unpack(value))?;
+    Some(Select { condition, yes, no })
+}
+
+/// `select(b, 1, 2) + 3` becomes `select(b, 4, 5)`.
+#[inline]
+fn operation_on_choices(rw: &mut Rewriter<'_>, inst: Value) -> Option<Value> {
+    let func = &*rw.func;
+    let chosen = func.operands(inst).find(|&operand| !func.is_constant(operand))?;
+    let select = as_select(rw, chosen).filter(|select| func.ty(select.condition) == Type::I1)?;
+    let outcome = |choice| {
+        let operands = func.operands(inst).map(|x| func.as_constant(if x == chosen { choice } else { x }));
+        let operands: SmallVec<[Constant; 2]> = operands.collect::<Option<_>>()?;
+        fold::fold(rw.cx, func.op(inst), func.ty(inst), func.flags(inst), &operands)
+    };
+    let [yes, no] = [outcome(select.yes)?, outcome(select.no)?].map(|constant| rw.func.constant(constant));
+    rw.becomes(Op::Select, Flags::NONE, &[select.condition, yes, no])
+}
+
+/// A constant condition picks its side.
+fn known_condition(rw: &mut Rewriter<'_>, Select { condition, yes, no }: Select) -> Option<Value> {
+    match rw.cx.as_splat(rw.func.as_constant(condition)?)? {
+        Constant::Int(_, 1) => Some(yes),
+        Constant::Int(..) | Constant::Undef(_) | Constant::Poison(_) => Some(no),
+        _ => None,
+    }
+}
+
+/// Equal choices are the result. Poison gives way to the other choice, and `undef` does if that is never poison.
+fn one_choice(rw: &mut Rewriter<'_>, Select { yes, no, .. }: Select) -> Option<Value> {
+    let gives_way = |&(a, b): &(Value, Value)| {
+        a == b || rw.is_poison(a) || rw.func.op(a) == Op::Const(ConstKind::Undef) && is_never_poison(rw.func, rw.cx, b)
+    };
+    [(yes, no), (no, yes)].into_iter().find(gives_way).map(|order| order.1)
+}
+
+/// `select(!b, x, y)` becomes `select(b, y, x)`.
+fn negated_condition(rw: &mut Rewriter<'_>, Select { condition, yes, no }: Select) -> Option<Value> {
+    rw.becomes(Op::Select, rw.func.flags(rw.current), &[rw.as_not(condition)?, no, yes])
+}
+
+/// `select(b, select(b, x, y), z)` becomes `select(b, x, z)`.
+fn repeated_condition(rw: &mut Rewriter<'_>, Select { condition, yes, no }: Select) -> Option<Value> {
+    let nested = |choice| as_select(rw, choice).filter(|inner| inner.condition == condition);
+    let choices = (nested(yes).map_or(yes, |inner| inner.yes), nested(no).map_or(no, |inner| inner.no));
+    (choices != (yes, no)).then(|| rw.becomes(Op::Select, Flags::NONE, &[condition, choices.0, choices.1]))?
+}
+
+/// A choice between 0 and 1, or 0 and -1, extends the condition.
+fn widened_condition(rw: &mut Rewriter<'_>, Select { condition, yes, no }: Select) -> Option<Value> {
+    let (ty, is_inverted) = (rw.ty(), rw.func.as_int(yes)? == 0);
+    let (set, clear) = if is_inverted { (no, yes) } else { (yes, no) };
+    let extension = match (rw.func.as_int(set)?, rw.func.as_int(clear)?) {
+        (1, 0) => CastOp::ZExt,
+        (ones, 0) if ones == mask(ty.int_bits()?) => CastOp::SExt,
+        _ => return None,
+    };
+    let truth = if is_inverted { rw.not(condition) } else { condition };
+    Some(rw.cast(extension, truth, ty))
+}
+
+/// `a && b` and `a || b` become one test of a range, or `and` and `or` if `b` is never poison.
+fn logical_operation(rw: &mut Rewriter<'_>, Select { condition, yes, no }: Select) -> Option<Value> {
+    let constant = |choice, own| if choice == condition { Some(own) } else { rw.func.as_int(choice) };
+    let (both, second, is_inverted) = match (constant(yes, 1), constant(no, 0)) {
+        _ if rw.ty() != Type::I1 => return None,
+        (_, Some(result)) => (result == 0, yes, result != 0),
+        (Some(result), _) => (result == 0, no, result == 0),
+        _ => return None,
+    };
+    if is_inverted {
+        let inverse = rw.as_compare(condition).is_some().then(|| rw.not(condition))?;
+        let [yes, no] = [no, yes];
+        return (rw.as_not(inverse).is_none()).then(|| rw.becomes(Op::Select, Flags::NONE, &[inverse, yes, no]))?;
+    }
+    compare::merge_range_tests(rw, condition, second, both).or_else(|| {
+        let op = Op::Binary(if both { BinOp::And } else { BinOp::Or });
+        (second == condition || is_never_poison(rw.func, rw.cx, second))
+            .then(|| rw.becomes(op, Flags::NONE, &[condition, second]))?
+    })
+}
+
+/// `select(x == y, x, y)` is `y`. Not for pointers, which may be equal and differ in provenance.
+fn of_equals(rw: &mut Rewriter<'_>, Select { condition, yes, no }: Select) -> Option<Value> {
+    let compare = rw.as_compare(condition).filter(|c| [(c.x, c.y), (c.y, c.x)].contains(&(yes, no)))?;
+    compare.predicate.is_equality().then_some(if compare.predicate == Eq { no } else { yes })
+}
+
+/// `select(x < y, x, y)` becomes a minimum, and so for the other orders.
+fn extreme(rw: &mut Rewriter<'_>, Select { condition, yes, no }: Select) -> Option<Value> {
+    let compare = rw.as_compare(condition)?;
+    let (predicate, other) = match compare.x {
+        x if x == yes => (compare.predicate, no),
+        x if x == no => (compare.predicate.inverse(), yes),
+        _ => return None,
+    };
+    let intrinsic = match predicate {
+        _ if other != compare.y && !is_loosened_bound(rw, compare.predicate, compare.y, other) => return None,
+        Ult | Ule => Intrinsic::UMin,
+        Ugt | Uge => Intrinsic::UMax,
+        Slt | Sle => Intrinsic::SMin,
+        Sgt | Sge => Intrinsic::SMax,
+        Eq | Ne => return None,
+    };
+    Some(rw.intrinsic(intrinsic, &[compare.x, other]))
+}
+
+/// Whether a strict comparison with `bound` is the loose one with `other`.
+fn is_loosened_bound(rw: &Rewriter<'_>, predicate: IntPredicate, bound: Value, other: Value) -> bool {
+    let number = |value| match predicate.is_signed() {
+        true => rw.func.as_signed(value).map(i128::from),
+        false => rw.func.as_int(value).map(i128::from),
+    };
+    let step = number(other).zip(number(bound)).map(|(other, bound)| other - bound);
+    matches!((predicate, step), (Ult | Slt, Some(-1)) | (Ugt | Sgt, Some(1)))
+}
+
+/// `select(x < 0, -x, x)` becomes `abs(x)`, which is poison for the least integer if the negation was.
+fn absolute_value(rw: &mut Rewriter<'_>, Select { condition, yes, no }: Select) -> Option<Value> {
+    let compare = rw.as_compare(condition)?;
+    let bits = rw.ty().int_bits().filter(|&bits| bits > 1 && rw.func.ty(compare.x) == rw.ty())?;
+    let (negated, plain) = match (compare.predicate, signed(rw.func.as_int(compare.y)?, bits.min(64))) {
+        (Slt, 0 | 1) => (yes, no),
+        (Sgt, -1 | 0) => (no, yes),
+        _ => return None,
+    };
+    let negation =
+        rw.as_binary(negated, BinOp::Sub).filter(|n| rw.is_zero(n.x) && n.y == plain && plain == compare.x)?;
+    let least_is_poison = rw.int(Type::I1, negation.flags.contains(Flags::NSW).into());
+    Some(rw.intrinsic(Intrinsic::Abs, &[plain, least_is_poison]))
+}
+
+/// Freezing a value that is neither `undef` nor poison changes nothing.
+fn freeze_defined(rw: &mut Rewriter<'_>, value: Value) -> Option<Value> {
+    is_never_poison(rw.func, rw.cx, value).then_some(value)
+}
+
+/// Whether a short look above `value` shows it to be neither poison nor `undef`.
+pub fn is_never_poison(func: &Function, cx: &Context, value: Value) -> bool {
+    const MAX_VISITS: usize = 8;
+    let mut pending: SmallVec<[Value; MAX_VISITS]> = smallvec::smallvec![value];
+    for _ in 0..MAX_VISITS {
+        let Some(value) = pending.pop() else { return true };
+        let passes_definedness_on = match func.op(value) {
+            Op::Const(ConstKind::Int | ConstKind::Float | ConstKind::Zero | ConstKind::Global) => continue,
+            Op::Freeze | Op::Alloca { .. } => continue,
+            Op::Param(index) if cx.attrs(cx.signature_of(func.symbol()).param(index as usize)).has(Attr::NoUndef) => {
+                continue;
+            }
+            Op::Load(_) if cx.attached(func.attachments(value), KnownMd::NoUndef).is_some() => continue,
+            Op::Binary(op) if op.is_shift() => {
+                func.as_int(func.operand(value, 1)).is_some_and(|c| Some(c) < func.ty(value).int_bits().map(u64::from))
+            }
+            Op::Cast(op) => !matches!(op, CastOp::FpToSi | CastOp::FpToUi | CastOp::AddrSpaceCast),
+            Op::Binary(_) | Op::ICmp(_) | Op::FCmp(_) | Op::Select => true,
+            _ => match func.call_site(cx, value) {
+                Some(call) if call.result_attrs().iter().any(|attrs| attrs.has(Attr::NoUndef)) => continue,
+                _ => false,
+            },
+        };
+        if !passes_definedness_on || !func.flags(value).is_empty() {
+            return false;
+        }
+        pending.extend(func.operands(value));
+    }
+    pending.is_empty()
+}

@@ -1,0 +1,12 @@
+//! Dead code elimination as a pass of its own. See [`gepard_edit::dead`].
+
+use gepard_edit::Changed;
+use gepard_edit::dead::remove_dead_code;
+use gepard_ir::{Context, Function};
+
+use crate::Scratch;
+
+/// Removes the instructions that no effect depends on, dead cycles of phis and allocas that are only written included.
+pub fn run(func: &mut Function, cx: &Context, scratch: &mut Scratch) -> Changed {
+    remove_dead_code(func, cx, &mut scratch.dead)
+}

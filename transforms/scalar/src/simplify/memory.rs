@@ -1,0 +1,195 @@
+//! Load forwarding during the walk.
+//!
+//! Each address remembers the value last loaded or stored there, and the state of memory at that time. States form a
+//! graph of writes and merges, as in memory SSA. A later load may reuse the value if no write on any way back to that
+//! state can touch the address. A load from a new address costs no search.
+
+use cranelift_entity::{PrimaryMap, entity_impl};
+use gepard_analysis::{Aliases, Location};
+use gepard_edit::Rewriter;
+use gepard_ir::{Block, EntityRef, Function, KnownMd, MdKind, Op, Value, refill};
+
+use crate::bytes;
+use crate::scoped::ScopedMap;
+
+/// The most writes and merged paths that one search passes.
+const MAX_STEPS: usize = 48;
+
+/// A version of memory. One that comes later in the walk has a greater number.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct State(u32);
+entity_impl!(State);
+
+#[derive(Clone, Copy)]
+enum Origin {
+    /// The function's entry, or a block with an edge that the walk has yet to see.
+    Unknown,
+    Write(Value, State),
+    /// A range of `Memory::merged`.
+    Merge(u32, u32),
+}
+
+/// The load or store that last showed what an address holds.
+#[derive(Clone, Copy)]
+struct Witness {
+    inst: Value,
+    state: State,
+}
+
+#[derive(Default)]
+pub struct Memory {
+    aliases: Aliases,
+    witnesses: ScopedMap<Witness>,
+    /// Each state, with the number of the last search that passed it.
+    states: PrimaryMap<State, (Origin, u32)>,
+    merged: Vec<State>,
+    at_end: Vec<State>,
+    current: State,
+    searches: u32,
+    pending: Vec<State>,
+}
+
+impl Memory {
+    pub fn reset(&mut self, func: &Function) {
+        self.aliases.clear();
+        self.witnesses.reset(func);
+        self.states.clear();
+        self.merged.clear();
+        self.searches = 0;
+        refill(&mut self.at_end, func.block_bound(), State(0));
+    }
+
+    /// Starts a block at this depth of the dominator tree; `sources` are its predecessors if all have been left.
+    #[inline]
+    pub fn enter(&mut self, depth: u32, sources: Option<impl Iterator<Item = Block>>) {
+        self.witnesses.enter(depth);
+        let start = self.merged.len();
+        for state in sources.into_iter().flatten().map(|source| self.at_end[source.index()]) {
+            if self.merged[start..].last() != Some(&state) {
+                self.merged.push(state);
+            }
+        }
+        match self.merged.len() - start {
+            0 => self.advance(Origin::Unknown),
+            1 => self.current = self.merged.remove(start),
+            _ => self.advance(Origin::Merge(start as u32, self.merged.len() as u32)),
+        }
+    }
+
+    #[inline]
+    pub fn leave(&mut self, block: Block) {
+        self.at_end[block.index()] = self.current;
+    }
+
+    #[inline]
+    fn advance(&mut self, origin: Origin) {
+        self.current = self.states.push((origin, 0));
+    }
+
+    /// Passes any instruction other than a plain load or store.
+    #[inline]
+    pub fn note_effects(&mut self, rw: &Rewriter<'_>, inst: Value) {
+        if rw.func.may_write(rw.cx, inst) {
+            self.note_write(inst);
+        }
+    }
+
+    #[inline]
+    pub fn note_write(&mut self, inst: Value) {
+        self.advance(Origin::Write(inst, self.current));
+    }
+
+    /// Passes a plain load, and replaces it if its value is known.
+    #[inline]
+    pub fn load(&mut self, rw: &mut Rewriter<'_>, load: Value) {
+        let address = rw.func.operand(load, 0);
+        let witness =
+            self.witnesses.newest(address).filter(|&w| can_supply(rw, w.inst, load) && self.holds(rw, w, load));
+        let inst = witness.map_or(load, |witness| witness.inst);
+        self.witnesses.push(address, Witness { inst, state: self.current });
+        if witness.is_some() {
+            forward(rw, inst, 0, load);
+        }
+    }
+
+    /// Passes a plain store, and removes it if it changes nothing.
+    #[inline]
+    pub fn store(&mut self, rw: &mut Rewriter<'_>, store: Value) {
+        let [value, address] = rw.func.unpack(store);
+        let witness = self.witnesses.newest(address);
+        let is_repeat = |witness: Witness| shown_by(rw.func, witness.inst) == value && self.holds(rw, witness, store);
+        if matches!(rw.func.as_constant(value), Some(gepard_ir::Constant::Poison(_))) || witness.is_some_and(is_repeat)
+        {
+            return rw.remove(store);
+        }
+        self.note_write(store);
+        self.witnesses.push(address, Witness { inst: store, state: self.current });
+    }
+
+    /// Whether the bytes that `access` touches are as they were for the witness.
+    fn holds(&mut self, rw: &Rewriter<'_>, witness: Witness, access: Value) -> bool {
+        if witness.state == self.current {
+            return true;
+        }
+        let (func, cx) = (&*rw.func, rw.cx);
+        let Some(location) = Location::of(func, cx, access) else { return false };
+        self.searches += 1;
+        self.pending.clear();
+        self.pending.push(self.current);
+        for _ in 0..MAX_STEPS {
+            let Some(state) = self.pending.pop() else { return true };
+            let (origin, search) = &mut self.states[state];
+            if state == witness.state || std::mem::replace(search, self.searches) == self.searches {
+                continue;
+            }
+            match *origin {
+                Origin::Write(write, _) if self.aliases.may_clobber(func, cx, write, &location) => return false,
+                Origin::Write(_, before) => self.pending.push(before),
+                Origin::Merge(start, end) if ((end - start) as usize) < MAX_STEPS => {
+                    self.pending.extend(&self.merged[start as usize..end as usize]);
+                }
+                _ => break,
+            }
+        }
+        self.aliases.is_constant(func, cx, &location)
+    }
+}
+
+/// The value that a load gives or a store writes.
+#[inline]
+pub fn shown_by(func: &Function, access: Value) -> Value {
+    if matches!(func.op(access), Op::Store(_)) { func.operand(access, 0) } else { access }
+}
+
+/// Whether the value of `load` is part of what `witness` shows at the same address.
+#[inline]
+fn can_supply(rw: &Rewriter<'_>, witness: Value, load: Value) -> bool {
+    let (known, wanted) = (rw.func.ty(shown_by(rw.func, witness)), rw.func.ty(load));
+    // One poison byte spoils all of a wider load.
+    let covers = || match rw.func.op(witness) {
+        Op::Store(_) => rw.cx.store_size(known) >= rw.cx.store_size(wanted),
+        _ => rw.cx.layout().bits(known) == rw.cx.layout().bits(wanted) && !wanted.is_vector(),
+    };
+    known == wanted || [known, wanted].iter().all(|&ty| bytes::has_plain_bytes(rw.cx, ty)) && covers()
+}
+
+/// Replaces `load` by what `witness` shows from `offset` on.
+fn forward(rw: &mut Rewriter<'_>, witness: Value, offset: u64, load: Value) {
+    if matches!(rw.func.op(witness), Op::Load(_)) {
+        weaken_promises(rw.func, rw.cx, witness, load);
+    }
+    rw.move_to(load);
+    let (known, ty) = (shown_by(rw.func, witness), rw.func.ty(load));
+    let value = if rw.func.ty(known) == ty { known } else { bytes::extract(rw, known, offset, ty) };
+    rw.replace(load, value);
+}
+
+/// Drops the promises of `kept` that would make it poison where `replaced` was not.
+pub fn weaken_promises(func: &mut Function, cx: &gepard_ir::Context, kept: Value, replaced: Value) {
+    let (own, other) = (func.attachments(kept), func.attachments(replaced));
+    if own != other && cx.attached(own, KnownMd::NoUndef).is_none() {
+        let makes_poison = |kind| matches!(kind, MdKind::Known(KnownMd::Range | KnownMd::NonNull | KnownMd::Align));
+        let is_kept = |kind, node| !makes_poison(kind) || cx.attachments(other).contains(&(kind, node));
+        func.set_attachments(kept, cx.filter_attachments(own, is_kept));
+    }
+}

@@ -1,0 +1,212 @@
+//! SSA construction for many variables at once (Cytron and others, 1991), with phis made only on demand.
+//!
+//! A variable that no block reads before writing it needs no phi. For the others, the iterated dominance frontier of the
+//! writes gives the joins, cut off at the variable's scope: a block that writes it first and dominates all its accesses.
+//! A join becomes a phi only once something reads it, which prunes the result without a liveness analysis.
+
+use cranelift_entity::packed_option::PackedOption;
+use cranelift_entity::{PrimaryMap, entity_impl};
+use gepard_analysis::{Cfg, DomTree, Frontiers};
+use gepard_ir::{Block, Constant, EntityRef, Flags, Function, Op, Type, Value, refill};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Variable(u32);
+entity_impl!(Variable);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Join(u32);
+entity_impl!(Join);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Write(u32);
+entity_impl!(Write);
+
+/// What a variable holds.
+#[derive(Clone, Copy)]
+enum Content {
+    Undefined,
+    Value(Value),
+    Join(Join),
+}
+
+struct VariableData {
+    ty: Type,
+    content: Content,
+    /// The block of the first access, if that is a write.
+    scope: PackedOption<Block>,
+    last_access: PackedOption<Block>,
+    last_write: PackedOption<Write>,
+    /// Whether some block reads it before writing it.
+    crosses_blocks: bool,
+}
+
+/// A place where a variable may need a phi.
+struct JoinData {
+    variable: Variable,
+    block: Block,
+    next_in_block: PackedOption<Join>,
+    phi: PackedOption<Value>,
+    /// Its part of `Variables::incoming`, as far as that is filled.
+    start: u32,
+    end: u32,
+}
+
+/// First told of every access, then walked; both in the dominator tree's preorder.
+#[derive(Default)]
+pub struct Variables {
+    variables: PrimaryMap<Variable, VariableData>,
+    /// The blocks that write each variable, as linked lists.
+    writes: PrimaryMap<Write, (Block, PackedOption<Write>)>,
+    joins: PrimaryMap<Join, JoinData>,
+    first_join: Vec<PackedOption<Join>>,
+    incoming: Vec<(Content, Block)>,
+    /// Joins whose phi has no operands yet.
+    unfilled: Vec<Join>,
+    /// What each assignment replaced, and how many there were when each block on the path was entered.
+    undo: Vec<(Variable, Content)>,
+    path: Vec<usize>,
+    pending: Vec<Block>,
+}
+
+impl Variables {
+    pub fn clear(&mut self) {
+        self.variables.clear();
+        self.writes.clear();
+        self.joins.clear();
+        self.incoming.clear();
+        self.undo.clear();
+        self.path.clear();
+    }
+
+    pub fn declare(&mut self, ty: Type) -> Variable {
+        let (scope, last_access, last_write) = Default::default();
+        let content = Content::Undefined;
+        self.variables.push(VariableData { ty, content, scope, last_access, last_write, crosses_blocks: false })
+    }
+
+    #[inline]
+    pub fn note_read(&mut self, variable: Variable, block: Block) {
+        let data = &mut self.variables[variable];
+        data.crosses_blocks |= data.last_access != block.into();
+        data.last_access = block.into();
+    }
+
+    #[inline]
+    pub fn note_write(&mut self, variable: Variable, block: Block) {
+        let data = &mut self.variables[variable];
+        if data.last_access.is_none() {
+            data.scope = block.into();
+        }
+        data.last_access = block.into();
+        if data.last_write.expand().is_none_or(|last| self.writes[last].0 != block) {
+            data.last_write = self.writes.push((block, data.last_write)).into();
+        }
+    }
+
+    pub fn place_phis(&mut self, cfg: &Cfg, dom: &DomTree) {
+        refill(&mut self.first_join, cfg.block_bound(), None.into());
+        let mut frontiers = None;
+        for variable in self.variables.keys() {
+            let data = &self.variables[variable];
+            let Some(last_access) = data.last_access.expand().filter(|_| data.crosses_blocks) else { continue };
+            let scope = data.scope.expand().filter(|&scope| dom.dominates(scope, last_access));
+            let writes = std::iter::successors(data.last_write.expand(), |&write| self.writes[write].1.expand());
+            self.pending.extend(writes.map(|write| self.writes[write].0).filter(|&block| Some(block) != scope));
+            while let Some(block) = self.pending.pop() {
+                for &join in frontiers.get_or_insert_with(|| Frontiers::new(cfg, dom)).of(block) {
+                    if scope.is_none_or(|scope| dom.strictly_dominates(scope, join)) {
+                        self.add_join(cfg, variable, join);
+                    }
+                }
+            }
+        }
+    }
+
+    fn add_join(&mut self, cfg: &Cfg, variable: Variable, block: Block) {
+        let next_in_block = self.first_join[block.index()];
+        if next_in_block.expand().is_none_or(|newest| self.joins[newest].variable != variable) {
+            let start = self.incoming.len() as u32;
+            self.incoming.resize(start as usize + cfg.predecessors(block).len(), (Content::Undefined, block));
+            let join = JoinData { variable, block, next_in_block, phi: None.into(), start, end: start };
+            self.first_join[block.index()] = self.joins.push(join).into();
+            self.pending.push(block);
+        }
+    }
+
+    /// Gives each variable what it holds at the start of `block`.
+    #[inline]
+    pub fn enter(&mut self, dom: &DomTree, block: Block) {
+        if let Some(&kept) = self.path.get(dom.depth(block) as usize) {
+            self.undo.drain(kept..).rev().for_each(|(variable, old)| self.variables[variable].content = old);
+            self.path.truncate(dom.depth(block) as usize);
+        }
+        self.path.push(self.undo.len());
+        let mut next = self.first_join[block.index()];
+        while let Some(join) = next.expand() {
+            self.assign(self.joins[join].variable, Content::Join(join));
+            next = self.joins[join].next_in_block;
+        }
+    }
+
+    /// Hands what each variable holds to the joins after `block`.
+    #[inline]
+    pub fn leave(&mut self, func: &Function, block: Block) {
+        for successor in func.successors(block) {
+            let mut next = self.first_join[successor.index()];
+            while let Some(join) = next.expand().map(|join| &mut self.joins[join]) {
+                self.incoming[join.end as usize] = (self.variables[join.variable].content, block);
+                (join.end, next) = (join.end + 1, join.next_in_block);
+            }
+        }
+    }
+
+    #[inline]
+    fn assign(&mut self, variable: Variable, content: Content) {
+        self.undo.push((variable, std::mem::replace(&mut self.variables[variable].content, content)));
+    }
+
+    #[inline]
+    pub fn write(&mut self, variable: Variable, value: Value) {
+        self.assign(variable, Content::Value(value));
+    }
+
+    #[inline]
+    pub fn forget(&mut self, variable: Variable) {
+        self.assign(variable, Content::Undefined);
+    }
+
+    #[inline]
+    pub fn read(&mut self, func: &mut Function, variable: Variable) -> Value {
+        let VariableData { ty, content, .. } = self.variables[variable];
+        self.value_of(func, content, ty)
+    }
+
+    #[inline]
+    fn value_of(&mut self, func: &mut Function, content: Content, ty: Type) -> Value {
+        match content {
+            Content::Value(value) => value,
+            Content::Undefined => func.constant(Constant::Undef(ty)),
+            Content::Join(join) => self.joins[join].phi.expand().unwrap_or_else(|| {
+                let phi = func.create(Op::Phi, ty, Flags::NONE, &[]);
+                func.prepend(self.joins[join].block, phi);
+                self.joins[join].phi = phi.into();
+                self.unfilled.push(join);
+                phi
+            }),
+        }
+    }
+
+    /// Gives the phis their operands, which may call for further phis.
+    pub fn fill_phis(&mut self, func: &mut Function) {
+        while let Some(join) = self.unfilled.pop() {
+            let JoinData { phi, start, end, .. } = self.joins[join];
+            let phi = phi.expect("a join is queued when its phi is made");
+            func.reserve_incoming(phi, (end - start) as usize);
+            for index in start..end {
+                let (content, source) = self.incoming[index as usize];
+                let value = self.value_of(func, content, func.ty(phi));
+                func.add_incoming(phi, value, source);
+            }
+        }
+    }
+}
