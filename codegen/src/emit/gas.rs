@@ -263,7 +263,11 @@ impl<'a> Writer<'a> for GasWriter<'a> {
         }
     }
 
-    fn reference(&mut self, reference: Reference) {
+    fn reference(&mut self, mut reference: Reference) {
+        // In data, GNU as takes the PLT entry of a local symbol for its absolute address.
+        if reference.relation == Relation::Plt && !self.names.needs_plt(reference.target) {
+            reference.relation = Relation::Relative;
+        }
         if let Place::Global(id) = reference.target {
             self.used.insert(id);
         }

@@ -67,6 +67,14 @@ impl<'a> Names<'a> {
         }
     }
 
+    /// Whether a call must leave it to the linker which definition it reaches.
+    #[inline]
+    pub fn needs_plt(&self, target: Place) -> bool {
+        let Place::Global(id) = target else { return false };
+        let global = self.cx.global(id);
+        !global.linkage.is_local() || matches!(global.kind, GlobalKind::IFunc(_))
+    }
+
     /// A number that tells a symbol from all others, whatever the timing.
     #[inline]
     pub fn number(&self, id: GlobalId) -> u64 {

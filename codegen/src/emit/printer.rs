@@ -6,7 +6,7 @@ use gepard_ir::{Context, GlobalId};
 use super::assembly::Snippet;
 use super::function::{Body, Fixup, Sink};
 use super::names::Names;
-use super::writer::{Place, Relation};
+use super::writer::Relation;
 use crate::x86::print::{AnchorNames, Text, print};
 use crate::x86::{Anchor, Cfi, Inst, Label, Size};
 
@@ -25,8 +25,7 @@ impl AnchorNames for FunctionNames<'_> {
 
     #[inline]
     fn needs_plt(&self, anchor: Anchor) -> bool {
-        let Place::Global(id) = self.names.place_of(self.function, anchor) else { return false };
-        !self.names.cx.global(id).linkage.is_local()
+        self.names.needs_plt(self.names.place_of(self.function, anchor))
     }
 }
 

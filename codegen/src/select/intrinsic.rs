@@ -48,7 +48,6 @@ impl Selection<'_> {
                 let high = self.op_imm(X86::Shl, Size::S64, high, 32);
                 self.op_regs(X86::Or, Size::S64, high, low)
             }
-            Other => return self.other_intrinsic(inst),
             _ => return self.intrinsic_statement(inst, which),
         };
         self.define(inst, result);
@@ -98,9 +97,12 @@ impl Selection<'_> {
     }
 
     /// An intrinsic that the IR knows only by name.
-    fn other_intrinsic(&mut self, inst: Value) -> Result<(), Cause> {
+    pub(super) fn other_intrinsic(&mut self, inst: Value) -> Result<(), Cause> {
         let name =
             self.func.as_global(self.func.operand(inst, 0)).map(|id| self.cx.display_name(id)).unwrap_or_default();
+        if let Some(name) = name.strip_prefix("llvm.x86.") {
+            return self.target_intrinsic(inst, name).ok_or_else(|| self.unknown_intrinsic(inst));
+        }
         if !name.starts_with("llvm.thread.pointer") {
             return Err(self.unknown_intrinsic(inst));
         }

@@ -27,12 +27,13 @@ mod intrinsic;
 mod memory;
 mod survey;
 mod switch;
+mod target;
 mod values;
 mod vector;
 mod wide;
 mod x87;
 
-use gepard_ir::{Block, CastOp, Cfg, Context, DebugArg, DebugKind, Function, Op, Type, Value};
+use gepard_ir::{Block, CastOp, Cfg, Context, DebugArg, DebugKind, Function, Intrinsic, Op, Type, Value};
 
 use self::attributes::Demands;
 use self::code::Code;
@@ -150,6 +151,7 @@ impl Selection<'_> {
             Op::LandingPad { .. } => return self.landing_pad(inst),
             Op::ExtractValue => self.part_reg(inst, 0),
             Op::Freeze => self.reg(func.operand(inst, 0)),
+            Op::Intrinsic(Intrinsic::Other, ..) => return self.other_intrinsic(inst),
             _ if self.survey.has_vectors && self.involves_vectors(inst) => return self.vector_inst(inst),
             Op::Load(_) => self.load(ty, func.operand(inst, 0)),
             Op::Store(access) => return Ok(self.store(inst, access)),

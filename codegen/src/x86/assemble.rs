@@ -5,7 +5,7 @@
 use super::parse::{self, Dialect, Operand, Resolver};
 use super::print::{is_branch, register_size};
 use super::row::{Encoding, Field, Immediate};
-use super::{Cond, Form, Inst, Op, Props, Reg, Size, Slot};
+use super::{Cond, Form, Inst, Op, Props, Reg, RegClass, Size, Slot};
 
 /// An instruction, and whether it is in its VEX form.
 pub(crate) type Assembled = (Inst, bool);
@@ -94,6 +94,18 @@ pub(super) fn sizes(op: Op, encoding: &Encoding, vex: bool) -> &'static [Size] {
         _ if has(Props::VECTOR) && vex && !has(Props::ONLY_128) => &[Size::S128, Size::S256],
         _ => &[Size::S64],
     }
+}
+
+/// Whether the instruction's form exists, and each of its operands is there, in a register of the right class.
+pub(crate) fn is_well_formed(inst: &Inst) -> bool {
+    let (Some(encoding), row) = (inst.encoding(), inst.row()) else { return false };
+    let has_class = |slot, class| inst.reg(slot).is_register() && inst.reg(slot).class() == class;
+    let named = encoding.operands.iter().all(|&(field, slot)| match field {
+        Field::Rm if inst.form().has_address() => has_class(Slot::Rm, RegClass::General),
+        _ => has_class(slot, row.class_of(field, slot)),
+    });
+    let is_placed = |slot| inst.fixed(slot).is_none_or(|reg| has_class(slot, reg.class()) || inst.is_def(slot));
+    named && Slot::ALL.into_iter().all(is_placed) && (inst.size == Size::S256 || !inst.has(Props::ONLY_256))
 }
 
 /// Each condition that `text` may begin with, and the rest.

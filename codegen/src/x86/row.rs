@@ -219,6 +219,16 @@ impl Row {
         self.encodings[form as usize].is_some()
     }
 
+    /// Whether the `Reg` form has an `a` beside its `rm`.
+    pub(crate) fn has_source_a(&self) -> bool {
+        self.encodings[Form::Reg as usize].is_some_and(|encoding| encoding.fields.contains(&Some(Slot::A)))
+    }
+
+    /// Whether even the `Reg` form has an immediate.
+    pub(crate) fn always_has_immediate(&self) -> bool {
+        self.encodings[Form::Reg as usize].is_some_and(|encoding| encoding.immediate != Immediate::None)
+    }
+
     /// Whether the VEX form is used in a function that does or does not allow it.
     #[inline]
     pub(crate) fn is_vex(&self, allowed: bool) -> bool {

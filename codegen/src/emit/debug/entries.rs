@@ -8,6 +8,7 @@ use gimli::write::{AttributeValue, Expression, UnitEntryId};
 
 use super::node::{Node, as_int, as_string, words};
 use super::{DebugInfo, MAX_DEPTH};
+use crate::emit::except::push_unsigned;
 
 impl<'a> DebugInfo<'a> {
     /// The entry for a node, inside that of its scope. `None` for files, units, blocks and unknown kinds.
@@ -133,9 +134,10 @@ impl<'a> DebugInfo<'a> {
             b"lowerBound" => (DW_AT_lower_bound, self.bound(field, i128::MIN)?),
             b"upperBound" => (DW_AT_upper_bound, self.bound(field, i128::MIN)?),
             b"virtualIndex" => {
-                let mut index = Expression::new();
-                index.op_constu(as_int(cx, field)? as u64);
-                (DW_AT_vtable_elem_location, AttributeValue::Exprloc(index))
+                // gdb looks for this very operation, which gimli would shorten.
+                let mut index = vec![DW_OP_constu.0];
+                push_unsigned(&mut index, as_int(cx, field)? as u64);
+                (DW_AT_vtable_elem_location, AttributeValue::Exprloc(Expression::raw(index)))
             }
             b"exportSymbols" if is_true() => (DW_AT_export_symbols, AttributeValue::FlagPresent),
             b"isLocal" if !is_true() => (DW_AT_external, AttributeValue::FlagPresent),
@@ -166,8 +168,9 @@ impl<'a> DebugInfo<'a> {
             // Equal enumerators, ranges and parameters are one node, however many types have them.
             match child.kind() {
                 b"DISubprogram" | b"DICompositeType" => self.entry_in(entry, child),
+                _ if child.is_virtual_table() => None,
                 b"DIDerivedType" if child.has_word("flags", "DIFlagStaticMember") => self.entry_in(entry, child),
-                b"DIDerivedType" if child.field("elements").is_some() => None,
+                // Copies of a node that contains itself would never end.
                 _ if child.field("templateParams").or(child.field("elements")).is_some() => None,
                 _ => self.copy_in(entry, child),
             };

@@ -29,7 +29,8 @@ impl<'a> DebugInfo<'a> {
     /// Describes a `!DIGlobalVariableExpression`, whose storage is `symbol` if it still has any.
     pub(super) fn global(&mut self, pair: Node<'a>, symbol: Option<GlobalId>) -> Option<()> {
         // The compiler's own variables, such as string literals, have no names to ask for.
-        let variable = pair.node("var").filter(|variable| variable.string("name").is_some())?;
+        let variable =
+            pair.node("var").filter(|variable| variable.string("name").is_some() && !variable.is_virtual_table())?;
         let entry = self.entry(variable)?;
         let mut address = Expression::new();
         match symbol {

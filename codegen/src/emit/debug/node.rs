@@ -67,6 +67,11 @@ impl<'a> Node<'a> {
         self.members(label).iter().filter_map(move |&member| Node::new(self.cx, member?))
     }
 
+    /// Whether this is the static member that clang invents for a class's virtual table, and gdb would print.
+    pub fn is_virtual_table(self) -> bool {
+        matches!(self.string("name"), Some(b"_vtable$" | b"__clang_vtable"))
+    }
+
     /// Whether a member of one of a unit's lists needs an entry even if nothing refers to it.
     ///
     /// C++ headers import hundreds of C functions and types into `std`, which would dwarf the rest.
