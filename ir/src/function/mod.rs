@@ -326,12 +326,13 @@ impl Function {
 
     /// Makes every use of `old` read `new`, in constant time.
     ///
-    /// That includes uses by `new` itself, and any created before the next [`Self::settle`].
+    /// That includes uses by `new` itself, and any created before the next [`Self::settle`]. Until then, a value
+    /// that has been replaced has no uses, so replacing it again does nothing.
     #[inline]
     pub fn replace_uses(&mut self, old: Value, new: Value) {
         let new = self.resolve(new);
         debug_assert!(!self.is_constant(old), "constants are shared");
-        if old != new {
+        if old != new && self.resolve(old) == old {
             if self.forwards.len() <= old.index() {
                 self.forwards.resize(self.records.len(), Value::reserved_value());
             }
@@ -350,6 +351,16 @@ impl Function {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_second_replacement_leaves_the_uses_of_the_first() {
+        let mut func = Function::with_params(GlobalId(0), &[Type::I8; 3]);
+        let [old, first, second] = [0, 1, 2].map(|index| func.param(index));
+        let user = func.create(Op::Freeze, Type::I8, Flags::NONE, &[old]);
+        func.replace_uses(old, first);
+        func.replace_uses(old, second);
+        assert_eq!(func.operand(user, 0), first);
+    }
 
     #[test]
     fn hot_records_stay_small() {
