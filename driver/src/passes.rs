@@ -11,9 +11,10 @@ pub static PASSES: &[Pass] = &[
         name: "compact",
         summary: "renumber a function densely, which speeds up the passes after it",
         run: Run::Function(|func, _, w| {
+            let before = func.value_bound();
             func.compact();
             w.analyses.invalidate();
-            gepard_edit::Changed::NO
+            (func.value_bound() < before).into()
         }),
     },
     // gepard-scalar

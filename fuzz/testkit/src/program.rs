@@ -42,13 +42,18 @@ fn run_once(module: &Module, input: [i64; 3], options: Options, observer: &mut d
 }
 
 /// Interprets a program on each input; `None` where the run is not the program's only behaviour.
+///
+/// A module without the entry point has no runs.
 pub fn run(program: &Module, observer: &mut dyn Observer) -> Vec<Option<Execution>> {
+    if !is_program(program) {
+        return Vec::new();
+    }
     INPUTS.map(|input| Some(run_once(program, input, source_options(0), observer)).filter(is_conclusive)).into()
 }
 
 /// Compares a translation of a program with what [`run`] gave for the program.
 pub fn refines(expected: &[Option<Execution>], target: &Module) -> Result<Verdict, Mismatch> {
-    if !is_program(target) {
+    if !expected.is_empty() && !is_program(target) {
         return Err(Mismatch(format!("@{ENTRY} is gone or has changed its type")));
     }
     let mut verdict = Verdict::Inconclusive;

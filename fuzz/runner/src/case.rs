@@ -1,0 +1,153 @@
+//! A text, what must hold of it, and what came of checking that.
+
+use std::fmt;
+use std::str::FromStr;
+
+use clap::ValueEnum;
+use gepard::{Level, Options, Pipeline, Report};
+use gepard_ir::{Module, NarrowTarget};
+
+/// What must hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Kind {
+    /// Printing and then reading is the identity.
+    RoundTrip,
+    /// The reader answers any text with a module or an error.
+    Reader,
+    /// What the passes make is valid and refines the input.
+    Refine,
+    /// What the analyses claim holds in execution.
+    Analyses,
+    /// Native code at every level does what the interpreter does.
+    Native,
+    /// Assembly and object output hold the same instructions.
+    Assembly,
+    /// A signature calls and is called by C.
+    Abi,
+    /// The interpreter does what `lli-22` does.
+    Lli,
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.to_possible_value().expect("no variant is hidden").get_name())
+    }
+}
+
+/// A [`Kind`] with its settings. It is written `KIND[:PASSES[:narrow]]`, such as `refine:sroa,sccp` or `refine:O2`.
+#[derive(Clone, Debug)]
+pub struct Check {
+    /// What must hold.
+    pub kind: Kind,
+    /// A level or a list of passes to run first.
+    pub passes: String,
+    /// Whether the passes optimize for [`NarrowTarget`].
+    pub is_narrow: bool,
+}
+
+impl Check {
+    pub(crate) fn options(&self) -> Result<Options, Failure> {
+        let mut options = options_for(&self.passes)?;
+        if self.is_narrow {
+            options.target = &NarrowTarget;
+        }
+        Ok(options)
+    }
+
+    /// Runs the passes, with the verifier after each.
+    pub(crate) fn optimize(&self, module: Module) -> Result<(Module, Report), Failure> {
+        gepard::optimize(module, &self.options()?).map_err(|error| Failure::new("error", error))
+    }
+}
+
+/// The options for a level, or for a list of passes before the optimizing back end, with every self-check on.
+pub(crate) fn options_for(passes: &str) -> Result<Options, Failure> {
+    let options = match passes {
+        "O0" => Options::new(Level::O0),
+        "O1" => Options::new(Level::O1),
+        "O2" => Options::new(Level::O2),
+        list => {
+            let pipeline = Pipeline::parse(list).map_err(|error| Failure::new("usage", error))?;
+            Options { pipeline, ..Options::new(Level::O2) }
+        }
+    };
+    Ok(Options { verify_each: true, ..options })
+}
+
+impl fmt::Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = format!("{}:{}:{}", self.kind, self.passes, if self.is_narrow { "narrow" } else { "" });
+        f.write_str(text.trim_end_matches(':'))
+    }
+}
+
+impl FromStr for Check {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut parts = text.split(':');
+        let kind = Kind::from_str(parts.next().unwrap_or_default(), false)?;
+        let passes = parts.next().unwrap_or_default().to_owned();
+        options_for(&passes).map_err(|failure| failure.detail)?;
+        match parts.collect::<Vec<_>>()[..] {
+            [] => Ok(Self { kind, passes, is_narrow: false }),
+            ["narrow"] => Ok(Self { kind, passes, is_narrow: true }),
+            _ => Err("only `:narrow` may follow the passes".into()),
+        }
+    }
+}
+
+/// One thing to check.
+#[derive(Clone, Debug)]
+pub struct Case {
+    /// What must hold.
+    pub check: Check,
+    /// IR; for [`Kind::Reader`] any bytes, and for [`Kind::Abi`] a signature.
+    pub text: Vec<u8>,
+}
+
+impl Case {
+    pub(crate) fn module(&self) -> Result<Module, Failure> {
+        gepard_ir::parse(&self.text).map_err(|error| Failure::new("unreadable", error))
+    }
+}
+
+/// What came of a case.
+pub type Outcome = Result<Passed, Failure>;
+
+/// A case that did not fail.
+#[derive(Clone, Debug, Default)]
+pub struct Passed {
+    /// Whether it could have failed: a program that is undefined on every input proves nothing.
+    pub is_judged: bool,
+    /// What the passes did.
+    pub report: Report,
+}
+
+impl Passed {
+    pub(crate) fn judged(is_judged: bool) -> Self {
+        Self { is_judged, report: Report::default() }
+    }
+}
+
+/// How a case failed.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{class}: {detail}")]
+pub struct Failure {
+    /// The sort of failure, which shrinking keeps.
+    pub class: String,
+    /// What was found.
+    pub detail: String,
+}
+
+impl Failure {
+    pub(crate) fn new(class: impl Into<String>, detail: impl fmt::Display) -> Self {
+        Self { class: class.into(), detail: detail.to_string() }
+    }
+}
+
+impl From<std::io::Error> for Failure {
+    fn from(error: std::io::Error) -> Self {
+        Self::new("system", error)
+    }
+}

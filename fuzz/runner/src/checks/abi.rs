@@ -1,0 +1,246 @@
+//! Generated signatures call and are called by C, compiled with `cc`.
+//!
+//! A case lists a result and parameters, one per line. C calls an IR function with known values. That function passes
+//! them back to C in the opposite order, so each has to move, and returns what C returns. After a line `...`, the rest
+//! are variadic, in both directions.
+
+use std::fmt::Write;
+
+use gepard_testkit::Random;
+
+use crate::case::options_for;
+use crate::{Bench, Case, Failure, Outcome, Passed};
+
+/// A C type and what a front end makes of it.
+struct Shape {
+    name: &'static str,
+    c: &'static str,
+    ir: &'static str,
+    /// What follows the IR type of a parameter.
+    attrs: &'static str,
+    /// How many bytes of a value are not padding.
+    bytes: u32,
+    usable: Usable,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Usable {
+    Anywhere,
+    /// C would promote it among variadic arguments.
+    Fixed,
+    ParameterOnly,
+    ResultOnly,
+}
+
+const fn shape(
+    name: &'static str,
+    c: &'static str,
+    (ir, attrs): (&'static str, &'static str),
+    bytes: u32,
+    usable: Usable,
+) -> Shape {
+    Shape { name, c, ir, attrs, bytes, usable }
+}
+
+const SHAPES: &[Shape] = &[
+    shape("int", "int", ("i32", ""), 4, Usable::Anywhere),
+    shape("long", "long", ("i64", ""), 8, Usable::Anywhere),
+    shape("pointer", "void *", ("ptr", ""), 8, Usable::Anywhere),
+    shape("double", "double", ("double", ""), 8, Usable::Anywhere),
+    shape("int128", "__int128", ("i128", ""), 16, Usable::Anywhere),
+    shape("long-double", "long double", ("x86_fp80", ""), 10, Usable::Anywhere),
+    shape("float128", "__float128", ("fp128", ""), 16, Usable::Anywhere),
+    shape("vector", "four_ints", ("<4 x i32>", ""), 16, Usable::Anywhere),
+    shape("float", "float", ("float", ""), 4, Usable::Fixed),
+    shape("char", "signed char", ("i8", "signext"), 1, Usable::Fixed),
+    shape("byte", "unsigned char", ("i8", "zeroext"), 1, Usable::Fixed),
+    shape("short", "short", ("i16", "signext"), 2, Usable::Fixed),
+    shape("word", "unsigned short", ("i16", "zeroext"), 2, Usable::Fixed),
+    shape("struct-20", "struct b20", ("ptr", "byval([5 x i32]) align 8"), 20, Usable::ParameterOnly),
+    shape("struct-160", "struct b160", ("ptr", "byval([20 x i64]) align 8"), 160, Usable::ParameterOnly),
+    shape("struct-aligned", "struct a32", ("ptr", "byval([2 x i128]) align 16"), 32, Usable::ParameterOnly),
+    shape("two-longs", "struct ll", ("{ i64, i64 }", ""), 16, Usable::ResultOnly),
+    shape("two-doubles", "struct dd", ("{ double, double }", ""), 16, Usable::ResultOnly),
+    shape("double-long", "struct dl", ("{ double, i64 }", ""), 16, Usable::ResultOnly),
+    shape("in-memory", "struct b160", ("void", "sret([20 x i64]) align 8"), 160, Usable::ResultOnly),
+];
+
+const PRELUDE: &str = r#"
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+typedef int four_ints __attribute__((vector_size(16)));
+struct b20 { int a[5]; }; struct b160 { long a[20]; }; struct a32 { __int128 a[2]; };
+struct ll { long a, b; }; struct dd { double a, b; }; struct dl { double a; long b; };
+static const char *name;
+/* The high bit of each byte is set, so these are normal floats and negative integers. */
+static void fill(void *value, int size, int seed) { for (int i = 0; i < size; i++) ((char *)value)[i] = 0x80 + (seed * 29 + i * 7) % 113; }
+static void expect(void *value, int size, int seed) {
+  char wanted[160];
+  fill(wanted, size, seed);
+  if (memcmp(value, wanted, size)) printf("%s value %d is wrong\n", name, seed);
+}
+#define NARROW(type, wide, seed) do { type v; fill(&v, sizeof v, seed); if (wide != (type)(v * 3)) printf("%s value %d is wrong\n", name, seed); } while (0)
+"#;
+
+/// The levels at which the IR side is compiled.
+const LEVELS: [&str; 2] = ["O0", "O2"];
+/// What the result is filled from; parameters are filled from their index.
+const RESULT_SEED: usize = 99;
+
+struct Signature {
+    result: &'static Shape,
+    params: Vec<&'static Shape>,
+    /// How many parameters come before the variadic ones.
+    fixed: Option<usize>,
+}
+
+pub fn generate(random: &mut Random) -> String {
+    let favourites = [0; 3].map(|_| random.below(SHAPES.len() as u64));
+    let count = random.pick(&[2, 5, 8, 12, 20]);
+    let fixed = random.chance(30).then(|| random.between(2, count));
+    let mut line = |index: i64| loop {
+        let number = if random.chance(60) { random.pick(&favourites) } else { random.below(SHAPES.len() as u64) };
+        let shape = &SHAPES[number as usize];
+        match shape.usable {
+            Usable::ParameterOnly if index == 0 => {}
+            Usable::ResultOnly if index > 0 => {}
+            Usable::Fixed if fixed.is_some_and(|fixed| index >= fixed - 1) => {}
+            _ => break format!("{}{}\n", if fixed == Some(index) { "...\n" } else { "" }, shape.name),
+        }
+    };
+    (0..=count).map(&mut line).collect()
+}
+
+impl Signature {
+    fn parse(text: &[u8]) -> Option<Self> {
+        let lines = || str::from_utf8(text).unwrap_or_default().lines().filter(|line| !line.starts_with(';'));
+        let shapes = lines().filter(|&line| line != "...").map(|line| SHAPES.iter().find(|shape| shape.name == line));
+        let shapes: Vec<_> = shapes.collect::<Option<_>>()?;
+        let (&result, params) = shapes.split_first()?;
+        let fixed = lines().position(|line| line == "...").map(|line| line.saturating_sub(1));
+        let is_valid = result.usable != Usable::ParameterOnly
+            && params.iter().all(|param| param.usable != Usable::ResultOnly)
+            && fixed
+                .is_none_or(|fixed| fixed > 0 && params[fixed - 1..].iter().all(|param| param.usable != Usable::Fixed));
+        is_valid.then(|| Self { result, params: params.into(), fixed })
+    }
+
+    fn fixed_params(&self) -> impl DoubleEndedIterator<Item = (usize, &'static Shape)> + '_ {
+        self.params.iter().copied().enumerate().take(self.fixed.unwrap_or(usize::MAX))
+    }
+
+    /// `NAME` passes its fixed parameters to `back_NAME`, which is variadic with all but the first if `NAME` is.
+    /// Its own variadic arguments go to `rest_NAME` as a `va_list`.
+    fn ir(&self, name: &str) -> String {
+        let (result, mut body) = (self.result, String::new());
+        let hidden = (result.ir == "void").then(|| format!("ptr {} %result", result.attrs));
+        let argument =
+            |index: usize, shape: &Shape, letter: char| format!("{} {} %{letter}{index}", shape.ir, shape.attrs);
+        let mut params: Vec<_> =
+            hidden.iter().cloned().chain(self.fixed_params().map(|(i, shape)| argument(i, shape, 'p'))).collect();
+        let mut args: Vec<_> = hidden.iter().cloned().chain(["i32 7".into()]).collect();
+        for (index, shape) in self.fixed_params().rev() {
+            // The product has bits beyond its type, which the extension must clear.
+            if shape.is_narrow() {
+                body += &format!("%q{index} = mul {} %p{index}, 3\n", shape.ir);
+            }
+            args.push(argument(index, shape, if shape.is_narrow() { 'q' } else { 'p' }));
+        }
+        let mut callee = format!("{} @back_{name}", result.ir);
+        if self.fixed.is_some() {
+            params.push("...".into());
+            body += &format!(
+                "%list = alloca [3 x i64], align 8\ncall void @llvm.va_start.p0(ptr %list)\ncall void @rest_{name}(ptr %list)\n"
+            );
+        }
+        if self.passes_variadic() {
+            callee = format!("{} ({}i32, ...) @back_{name}", result.ir, if hidden.is_some() { "ptr, " } else { "" });
+        }
+        let (assign, value) = if hidden.is_some() { ("", "") } else { ("%r = ", "%r") };
+        format!(
+            "declare void @back_{name}()\ndeclare void @rest_{name}(ptr)\n\
+             define {0} @{name}({1}) {{\n{body}{assign}call {callee}({2})\nret {0} {value}\n}}\n",
+            result.ir,
+            params.join(", "),
+            args.join(", ")
+        )
+    }
+
+    fn passes_variadic(&self) -> bool {
+        self.fixed.is_some() && self.fixed_params().all(|(_, shape)| shape.usable != Usable::Fixed)
+    }
+
+    /// `test_NAME`, `back_NAME` and `rest_NAME`.
+    fn c(&self, name: &str) -> Result<String, std::fmt::Error> {
+        let (mut c, Shape { c: result, bytes, .. }) = (String::new(), self.result);
+        let take = |(index, shape): (usize, &Shape)| format!("{0} p{index} = va_arg(list, {0}); ", shape.c);
+        let check = |(index, shape): (usize, &Shape)| match shape.is_narrow() {
+            true => format!("NARROW({}, p{index}, {index}); ", shape.c),
+            false => format!("expect(&p{index}, {}, {index}); ", shape.bytes),
+        };
+        if self.passes_variadic() {
+            let taken: String = self.fixed_params().rev().map(take).collect();
+            write!(c, "{result} back_{name}(int first, ...) {{ va_list list; va_start(list, first); {taken}")?;
+        } else {
+            let declare = |(index, shape): (usize, &Shape)| {
+                format!(", {} p{index}", if shape.is_narrow() { "int" } else { shape.c })
+            };
+            write!(
+                c,
+                "{result} back_{name}(int first{}) {{ ",
+                self.fixed_params().rev().map(declare).collect::<String>()
+            )?;
+        }
+        let checks: String = self.fixed_params().map(check).collect();
+        writeln!(c, "{checks}{result} r; fill(&r, {bytes}, {RESULT_SEED}); return r; }}")?;
+        let rest = self.params.iter().copied().enumerate().skip(self.fixed.unwrap_or(usize::MAX));
+        writeln!(
+            c,
+            "void rest_{name}(va_list list) {{ {}}}",
+            rest.map(|param| take(param) + &check(param)).collect::<String>()
+        )?;
+        let mut types: Vec<_> = self.fixed_params().map(|(_, shape)| shape.c).collect();
+        types.extend(self.fixed.map(|_| "..."));
+        write!(c, "{result} {name}({});\nvoid test_{name}(void) {{ name = \"{name}\"; ", types.join(", "))?;
+        for (index, shape) in self.params.iter().enumerate() {
+            write!(c, "{} p{index}; fill(&p{index}, {}, {index}); ", shape.c, shape.bytes)?;
+        }
+        let args: Vec<_> = (0..self.params.len()).map(|index| format!("p{index}")).collect();
+        writeln!(c, "{result} r = {name}({}); expect(&r, {bytes}, {RESULT_SEED}); }}", args.join(", "))?;
+        Ok(c)
+    }
+}
+
+impl Shape {
+    fn is_narrow(&self) -> bool {
+        self.bytes < 4
+    }
+}
+
+pub fn check(bench: &Bench, cases: &[Case]) -> Result<Vec<Outcome>, Failure> {
+    let signatures: Vec<_> = cases.iter().map(|case| Signature::parse(&case.text)).collect();
+    let (mut c, mut calls, mut files) = (PRELUDE.to_owned(), String::new(), Vec::new());
+    for level in LEVELS {
+        let mut ir = "declare void @llvm.va_start.p0(ptr)\n".to_owned();
+        for (number, signature) in signatures.iter().enumerate() {
+            let (Some(signature), name) = (signature, format!("f{number}_{level}")) else { continue };
+            ir += &signature.ir(&name);
+            c += &signature.c(&name).expect("a string has room");
+            calls += &format!("test_{name}(); ");
+        }
+        let compile = || gepard::compile(&*ir, &options_for(level)?).map_err(|error| Failure::new("error", error));
+        files.push(bench.folder.write(format!("abi{level}.o"), bench.guard(&cases[0], compile)?.0)?);
+    }
+    files.push(bench.folder.write("abi.c".into(), format!("{c}int main(void) {{ {calls}}}\n"))?);
+    bench.folder.run("cc -w -Wno-psabi -o abi", &files)?;
+    let output = bench.folder.run("./abi", &[""; 0])?;
+    let judge = |(number, signature): (usize, &Option<Signature>)| match output
+        .lines()
+        .find(|line| line.starts_with(&format!("f{number}_")))
+    {
+        Some(line) => Err(Failure::new("wrong value", line)),
+        None => Ok(Passed::judged(signature.is_some())),
+    };
+    Ok(signatures.iter().enumerate().map(judge).collect())
+}

@@ -1,0 +1,45 @@
+//! Makes a failing case small.
+
+use gepard_testkit::reduce;
+
+use crate::{Bench, Case, Failure, Kind};
+
+/// A small case that fails in the same class as `case` does with `failure`, and how it fails.
+pub fn shrink(bench: &Bench, mut case: Case, mut failure: Failure) -> (Case, Failure) {
+    let mut fails = |candidate: &Case| match bench.check(candidate) {
+        Err(new) if new.class == failure.class => {
+            failure = new;
+            true
+        }
+        _ => false,
+    };
+    let passes = |list: &[&str]| list.join(",");
+    let with_passes =
+        |case: &Case, passes| Case { check: crate::Check { passes, ..case.check.clone() }, ..case.clone() };
+    let needed = shrink_list(case.check.passes.split(',').collect(), |list| fails(&with_passes(&case, passes(list))));
+    case = with_passes(&case, passes(&needed));
+    let with_text = |text| Case { check: case.check.clone(), text };
+    let text = match (case.check.kind, case.module()) {
+        (Kind::Reader | Kind::Abi, _) | (_, Err(_)) => {
+            let lines = case.text.split_inclusive(|&byte| byte == b'\n').collect();
+            shrink_list(lines, |lines| fails(&with_text(lines.concat()))).concat()
+        }
+        (_, Ok(module)) => reduce(module, |module| fails(&with_text(module.to_string().into()))).to_string().into(),
+    };
+    (with_text(text), failure)
+}
+
+/// Drops ever shorter runs of items while `fails` holds.
+fn shrink_list<T: Copy>(mut items: Vec<T>, mut fails: impl FnMut(&[T]) -> bool) -> Vec<T> {
+    let mut length = items.len() / 2;
+    while length > 0 {
+        for start in (0..items.len()).step_by(length).rev() {
+            let rest = [&items[..start], items.get(start + length..).unwrap_or_default()].concat();
+            if fails(&rest) {
+                items = rest;
+            }
+        }
+        length /= 2;
+    }
+    items
+}
