@@ -10,6 +10,9 @@ use crate::generate::writer::Generator;
 pub const SHAPES: &[Shape] = &[
     shape(distant_address, 5, &["sink-addresses"]),
     shape(merged_addresses, 3, &["sink-addresses"]),
+    shape(merged_indices, 1, &["sink-addresses"]),
+    shape(integer_address, 1, &["sink-addresses"]),
+    shape(access_after_increment, 1, &["sink-addresses", "strength-reduce"]),
     shape(nested_gep, 4, &["sink-addresses", "separate-offsets", "simplify"]),
     shape(neighbours, 5, &["separate-offsets", "nary-reassociate"]),
     shape(index_sum, 3, &["nary-reassociate"]),
@@ -280,4 +283,36 @@ fn relocation(g: &mut Generator) {
     let object = base(g, 128);
     let result = g.call(&callee, &[object]);
     g.offer(result);
+}
+
+/// A phi of addresses that differ only in their index.
+fn merged_indices(g: &mut Generator) {
+    let (base, stride, condition) = (base(g, 64), g.pick(&[1, 4, 8]), g.condition());
+    let merged = g.diamond(condition, &[PTR], &mut |g, _| vec![scaled(g, base, stride, 4)])[0];
+    access(g, merged);
+}
+
+/// An address that is computed among integers in one block and used in another.
+fn integer_address(g: &mut Generator) {
+    let (base, ty) = (base(g, 64), g.address_type());
+    let start = inst!(g, ty, "ptrtoint {base:#} to {ty}");
+    let bytes = inst!(g, ty, "shl {:#}, {}", g.bounded(ty, 4), g.between(0, 3));
+    let element = inst!(g, ty, "add {start:#}, {bytes}");
+    let field = inst!(g, ty, "add {element:#}, {}", g.between(0, 20));
+    let (address, condition) = (inst!(g, PTR, "inttoptr {field:#} to ptr"), g.condition());
+    g.triangle(condition, &[], &mut |g| {
+        access(g, address);
+        Vec::new()
+    });
+}
+
+/// A loop that steps a pointer, perhaps out of its object, and then uses the old one.
+fn access_after_increment(g: &mut Generator) {
+    let (base, count) = (base(g, 64), g.trip_count(4));
+    g.for_loop(count, &[base], &mut |g, _, carried| {
+        let step = g.between(1, 15);
+        let next = g.offset("inbounds", carried[0], step);
+        access(g, carried[0]);
+        vec![next]
+    });
 }

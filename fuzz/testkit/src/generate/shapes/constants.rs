@@ -12,6 +12,10 @@ pub const SHAPES: &[Shape] = &[
     shape(optimistic_loop, 3, &["sccp", "ipsccp"]),
     shape(ranges, 6, &["sccp", "ipsccp"]),
     shape(assumption, 1, &["sccp"]),
+    shape(guarded, 5, &["sccp"]),
+    shape(operation_on_ranges, 4, &["sccp"]),
+    shape(sometimes_undefined, 2, &["sccp"]),
+    shape(unused_arguments, 2, &["dead-arguments"]),
     shape(constant_table, 3, &["sccp", "simplify"]),
     shape(constant_arguments, 4, &["ipsccp", "function-specialization"]),
     shape(constant_field, 2, &["ipsccp", "function-specialization"]),
@@ -165,4 +169,86 @@ fn settled_global(g: &mut Generator) {
     }
     let value = inst!(g, ty, "load {ty}, ptr {symbol}");
     g.offer(value);
+}
+
+/// A test of a value, or of a sum or extension of it, and on both sides another test near the same limit.
+fn guarded(g: &mut Generator) {
+    let (ty, limit) = (g.plain_type(), g.between(-2, 9));
+    let hidden = if g.chance(70) { g.bounded(ty, 8) } else { g.variable(ty) };
+    let value = g.opaque(hidden);
+    let test = |g: &mut Generator| {
+        let tested = match g.below(5) {
+            0 => inst!(g, ty, "add {value:#}, {}", g.between(-3, 3)),
+            1 => g.convert(value, I64),
+            _ => value,
+        };
+        let other = if g.chance(75) { Val::int(tested.ty, limit + g.between(-1, 1)) } else { g.bounded(tested.ty, 8) };
+        inst!(g, I1, "icmp {} {tested:#}, {other}", g.pick(INT_PREDICATES))
+    };
+    let (first, second) = (test(g), test(g));
+    let condition = match g.below(6) {
+        0 => inst!(g, I1, "{} {first:#}, {second}", g.pick(&["and", "or", "xor"])),
+        1 => inst!(g, I1, "select {first:#}, {second:#}, i1 {}", g.chance(50)),
+        2 => inst!(g, I1, "trunc {value:#} to i1"),
+        _ => first,
+    };
+    let results = g.diamond(condition, &[I1, ty], &mut |g, _| vec![test(g), value]);
+    let test = inst!(g, I1, "icmp {} {:#}, {limit}", g.pick(INT_PREDICATES), results[1]);
+    offer_all(g, vec![results[0], test]);
+}
+
+/// An operation that has a cheaper form if its operands keep to a range, with operands at the edge of that.
+fn operation_on_ranges(g: &mut Generator) {
+    let ty = g.plain_type();
+    let top = (u64::MAX >> (65 - ty.bits())) as i64;
+    let near = |g: &mut Generator, starts: &[i64]| {
+        let start = g.pick(starts);
+        inst!(g, ty, "add {:#}, {}", g.bounded(ty, 4), Val::int(ty, start))
+    };
+    let left = near(g, &[0, -1, -3, 12, top - 6, top - 3, !top + 1, 0x7fff_fffd, 0xffff_fffd]);
+    let right = near(g, &[1, 1, 3, 13, -6]);
+    let result = match g.below(4) {
+        0 => inst!(g, ty, "{} {left:#}, {right}", g.pick(&["sdiv", "srem", "udiv", "urem", "and"])),
+        1 => {
+            let name = g.pick(&["umin", "umax", "smin", "smax", "uadd.sat", "sadd.sat", "usub.sat", "ssub.sat"]);
+            g.intrinsic(ty, name, &[ty], &[left, right])
+        }
+        2 => {
+            let name = format!("{}.with.overflow", g.pick(&["sadd", "uadd", "ssub", "usub", "smul", "umul"]));
+            let pair_type = format!("{{ {ty}, i1 }}");
+            let pair = inst!(g, ty, "{}", g.intrinsic_call(&pair_type, &name, &[ty], &[left, right]));
+            let overflows = inst!(g, I1, "extractvalue {pair_type} {pair}, 1");
+            g.offer(overflows);
+            inst!(g, ty, "extractvalue {pair_type} {pair}, 0")
+        }
+        _ => g.convert(left, I64),
+    };
+    g.offer(result);
+}
+
+/// A range that meets `undef`. A mask hides the result on that path, but would not hide poison.
+fn sometimes_undefined(g: &mut Generator) {
+    let (condition, bound) = (g.condition(), g.pick(&[1, 16]));
+    let merged = g.triangle(condition, &[Val::word(I32, "undef")], &mut |g| vec![g.bounded(I32, bound)])[0];
+    let computed = inst!(g, I32, "{} {merged:#}, {}", g.pick(&["add", "mul", "shl", "and"]), g.between(1, 15));
+    let mask = inst!(g, I32, "sext {condition:#} to i32");
+    let result = inst!(g, I32, "and {computed:#}, {mask}");
+    g.offer(result);
+}
+
+/// Arguments that are only passed on, and a result that may be dropped.
+fn unused_arguments(g: &mut Generator) {
+    let (inner, outer, used) = (g.signature(I32, &[I32, I32]), g.signature(I32, &[I32, I32]), g.below(2) as usize);
+    let linkages = [linkage(g), linkage(g)];
+    let inner = g.define(inner, linkages[0], "", &mut |g, params| {
+        let wide = g.convert(params[used], I64);
+        g.observe(wide);
+        params[g.below(2) as usize]
+    });
+    let outer = g.define(outer, linkages[1], "", &mut |g, params| g.call(&inner, &[params[1], params[0]]));
+    let args = [g.value(I32), g.value(I32)];
+    let result = g.call(&outer, &args);
+    if g.chance(40) {
+        g.offer(result);
+    }
 }

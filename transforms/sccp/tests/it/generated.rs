@@ -1,0 +1,35 @@
+//! Each pass on a few generated programs.
+
+use gepard_edit::Eagerness;
+use gepard_ir::Module;
+use gepard_testkit::{Profile, Program, generate};
+
+fn survive(name: &str, pass: impl Fn(&mut Module)) {
+    for seed in 0..40 {
+        let verdict = Program(generate(&Profile::for_pass(name), seed)).survives(&pass);
+        assert!(verdict.is_ok(), "{name}, seed {seed}: {verdict:?}");
+    }
+}
+
+#[test]
+fn sccp() {
+    survive("sccp", |module| {
+        let (functions, cx) = module.functions_mut();
+        functions.into_iter().for_each(|func| crate::run_sccp(func, cx));
+    });
+}
+
+#[test]
+fn ipsccp() {
+    survive("ipsccp", |module| _ = gepard_sccp::ipsccp::run(module));
+}
+
+#[test]
+fn function_specialization() {
+    survive("function-specialization", |module| _ = gepard_sccp::function_specialization::run(module, Eagerness::Always));
+}
+
+#[test]
+fn dead_arguments() {
+    survive("dead-arguments", |module| _ = gepard_sccp::dead_arguments::run(module));
+}
