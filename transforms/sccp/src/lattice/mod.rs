@@ -184,6 +184,11 @@ impl<L: Lattice> State<L> {
     }
 
     #[inline]
+    pub(crate) fn is_any(self) -> bool {
+        matches!(self, Self::Known(set) if set == L::ANY)
+    }
+
+    #[inline]
     pub(crate) fn is_unknown(self) -> bool {
         matches!(self, Self::Unknown)
     }

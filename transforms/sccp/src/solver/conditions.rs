@@ -3,7 +3,7 @@
 //! To branch on `undef` or poison is undefined, so a condition that was branched on holds for every use of its operands.
 
 use cranelift_entity::EntityRef;
-use cranelift_entity::packed_option::PackedOption;
+
 use gepard_ir::{BinOp, Block, CastOp, Constant, Flags, FloatPredicate, IntPredicate, Intrinsic, Op, Type, Value};
 use smallvec::SmallVec;
 
@@ -17,10 +17,28 @@ const MAX_CONDITION_PARTS: usize = 8;
 /// How many cases the default of a `switch` is known to differ from.
 const MAX_EXCLUDED_CASES: usize = 4;
 
+/// What stands for a value at some place.
+#[derive(Clone, Copy)]
+pub(super) enum Name {
+    /// Nothing yet: the value is a constant that has not been read.
+    Unseen,
+    Node(Node),
+    /// An entry of [`Scopes::deferred`]. Most tested values are not read again, so their nodes are made on demand.
+    Deferred(u32),
+}
+
+#[derive(Clone, Copy)]
+enum Deferred {
+    /// A rule with its first input and perhaps a second.
+    Pending(Rule, Name, Option<Node>),
+    Made(Node),
+}
+
 /// The renamings in force, so that they can be undone on leaving a subtree of the dominator tree.
 #[derive(Default)]
 pub(super) struct Scopes {
-    shadowed: Vec<(Value, PackedOption<Node>)>,
+    shadowed: Vec<(Value, Name)>,
+    deferred: Vec<Deferred>,
     /// For each dominator of the current block, the [`Self::mark`] from before it was entered.
     marks: Vec<usize>,
     /// The nodes of `false` and `true`, once they are needed.
@@ -30,6 +48,7 @@ pub(super) struct Scopes {
 impl Scopes {
     pub fn clear(&mut self) {
         self.shadowed.clear();
+self.deferred.clear();
         self.marks.clear();
         self.truths = [None; 2];
     }
@@ -61,8 +80,32 @@ impl<L: Lattice> Translator<'_, L> {
     }
 
     #[inline]
-    fn rename(&mut self, value: Value, node: Node) {
-        self.scopes.shadowed.push((value, std::mem::replace(&mut self.names[value.index()], node.into())));
+    fn rename(&mut self, value: Value, name: Name) {
+        self.scopes.shadowed.push((value, std::mem::replace(&mut self.names[value.index()], name)));
+    }
+
+    #[inline]
+    fn defer(&mut self, rule: Rule, first: Name, second: Option<Node>) -> Name {
+        self.scopes.deferred.push(Deferred::Pending(rule, first, second));
+        Name::Deferred(self.scopes.deferred.len() as u32 - 1)
+    }
+
+    /// The node for a name. Deferred rules nest at most three deep.
+    pub fn force(&mut self, name: Name) -> Node {
+        let index = match name {
+            Name::Unseen => return Node::ANY,
+            Name::Node(node) => return node,
+            Name::Deferred(index) => index as usize,
+        };
+        let node = match self.scopes.deferred[index] {
+            Deferred::Made(node) => node,
+            Deferred::Pending(rule, first, second) => {
+                let inputs = [self.force(first), second.unwrap_or(Node::ANY)];
+                self.graph.apply(self.cx, rule, &inputs[..1 + usize::from(second.is_some())])
+            }
+        };
+        self.scopes.deferred[index] = Deferred::Made(node);
+        node
     }
 
     /// Takes on what is true when `block` is left for one of its successors.
@@ -95,7 +138,7 @@ impl<L: Lattice> Translator<'_, L> {
                 continue;
             }
             let truth = self.truth(holds);
-            self.rename(condition, truth);
+            self.rename(condition, Name::Node(truth));
             let (operand, is) =
                 (|index| func.operand(condition, index), |value, truth: bool| func.as_int(value) == Some(truth.into()));
             match (func.op(condition), holds) {
@@ -143,7 +186,7 @@ impl<L: Lattice> Translator<'_, L> {
         };
         if is_normal && !self.func.is_constant(value) {
             let constant = self.read(other);
-            self.rename(value, constant);
+            self.rename(value, Name::Node(constant));
         }
     }
 
@@ -169,14 +212,14 @@ impl<L: Lattice> Translator<'_, L> {
             return;
         }
         let unguarded = self.read(value);
-        let guarded = self.graph.apply(self.cx, Rule::Guard(predicate, ty), &[unguarded, other]);
+        let guarded = self.defer(Rule::Guard(predicate, ty), Name::Node(unguarded), Some(other));
         self.rename(value, guarded);
         self.narrow_source(value, guarded);
     }
 
     /// Carries a fact about `x + constant`, or about an extension of `x`, back to `x`.
     #[inline]
-    fn narrow_source(&mut self, value: Value, narrowed: Node) {
+    fn narrow_source(&mut self, value: Value, narrowed: Name) {
         let func = self.func;
         let (op, constant) = match func.op(value) {
             Op::Binary(BinOp::Add) if func.is_constant(func.operand(value, 1)) => {
@@ -190,10 +233,8 @@ impl<L: Lattice> Translator<'_, L> {
             return;
         }
         let inverse = Operation::new(op, func.ty(source), func.ty(value));
-        let inputs = [narrowed, constant.unwrap_or(narrowed)];
-        let implied = self.graph.apply(self.cx, Rule::Compute(inverse), &inputs[..1 + usize::from(constant.is_some())]);
-        let known = self.read(source);
-        let both = if known == Node::ANY { implied } else { self.graph.apply(self.cx, Rule::Meet, &[known, implied]) };
+        let (implied, known) = (self.defer(Rule::Compute(inverse), narrowed, constant), self.read(source));
+        let both = if known == Node::ANY { implied } else { self.defer(Rule::Meet, implied, Some(known)) };
         self.rename(source, both);
     }
 }

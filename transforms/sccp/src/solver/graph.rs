@@ -8,13 +8,13 @@
 //! nothing it does not even get a node. The others are numbered in dominator order and the lowest runs first, so a loop
 //! comes to rest before the code after it is looked at.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+
 
 use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{EntityRef, PrimaryMap, entity_impl};
 use gepard_ir::{Constant, Context};
 
+use super::queue::Queue;
 use super::rules::{Rule, Stalled};
 use crate::{Lattice, State};
 
@@ -46,7 +46,7 @@ struct Equation {
     input_count: u32,
     last_use: PackedOption<Use>,
     changes: u8,
-    queued: bool,
+    
     /// Whether it has stopped waiting for an `undef` input to become something better.
     impatient: bool,
 }
@@ -57,9 +57,7 @@ pub(super) struct Graph<L> {
     states: PrimaryMap<Node, State<L>>,
     inputs: Vec<Node>,
     uses: PrimaryMap<Use, (Node, PackedOption<Use>)>,
-    /// Nodes from here on have never been evaluated. They count as queued without being in the heap.
-    first_fresh: usize,
-    queue: BinaryHeap<Reverse<Node>>,
+    queue: Queue,
     stalled: Vec<Node>,
 }
 
@@ -70,8 +68,7 @@ impl<L: Lattice> Default for Graph<L> {
             states: PrimaryMap::new(),
             inputs: Vec::new(),
             uses: PrimaryMap::new(),
-            first_fresh: 0,
-            queue: BinaryHeap::new(),
+            queue: Queue::default(),
             stalled: Vec::new(),
         };
         graph.clear();
@@ -86,7 +83,7 @@ impl<L: Lattice> Graph<L> {
         self.inputs.clear();
         self.uses.clear();
         self.queue.clear();
-        self.first_fresh = 0;
+        
         for state in [State::Unknown, State::Undef, State::ANY] {
             self.push(Rule::Settled, state, &[]);
         }
@@ -109,22 +106,20 @@ impl<L: Lattice> Graph<L> {
     }
 
     #[inline]
-    fn is_settled(&self, node: Node) -> bool {
+    pub fn is_settled(&self, node: Node) -> bool {
         self.equations[node].rule.is_settled()
     }
 
     #[inline]
     fn push(&mut self, rule: Rule, state: State<L>, inputs: &[Node]) -> Node {
         let (first_input, input_count) = (self.inputs.len() as u32, inputs.len() as u32);
-        let (last_use, queued) = (None.into(), !rule.is_settled());
-        self.inputs.extend(inputs.iter().copied());
+        
+        inputs.iter().for_each(|&input| self.inputs.push(input));
         self.equations.push(Equation {
             rule,
             first_input,
             input_count,
-            last_use,
-            changes: 0,
-            queued,
+            last_use: None.into(), changes: 0,
             impatient: false,
         });
         self.states.push(state)
@@ -144,7 +139,7 @@ impl<L: Lattice> Graph<L> {
         match state {
             State::Unknown => Node::NEVER,
             State::Undef => Node::UNDEF,
-            _ if state == State::ANY => Node::ANY,
+            _ if state.is_any() => Node::ANY,
             _ => self.push(Rule::Settled, state, &[]),
         }
     }
@@ -168,7 +163,7 @@ impl<L: Lattice> Graph<L> {
     pub fn apply(&mut self, cx: &Context, rule: Rule, inputs: &[Node]) -> Node {
         if inputs.iter().all(|&input| self.is_settled(input)) {
             let state = self.evaluate(cx, rule, inputs, true).unwrap_or(State::ANY);
-            return self.settled(state);
+            return if state == self.states[inputs[0]] && !state.is_any() { inputs[0] } else { self.settled(state) };
         }
         self.open(rule, inputs)
     }
@@ -178,6 +173,7 @@ impl<L: Lattice> Graph<L> {
     pub fn open(&mut self, rule: Rule, inputs: &[Node]) -> Node {
         let node = self.push(rule, State::Unknown, inputs);
         inputs.iter().for_each(|&input| self.subscribe(node, input));
+self.queue.insert(node);
         node
     }
 
@@ -185,14 +181,7 @@ impl<L: Lattice> Graph<L> {
     pub fn set_input(&mut self, node: Node, position: usize, input: Node) {
         self.inputs[self.equations[node].first_input as usize + position] = input;
         self.subscribe(node, input);
-        self.enqueue(node);
-    }
-
-    #[inline]
-    fn enqueue(&mut self, node: Node) {
-        if !std::mem::replace(&mut self.equations[node].queued, true) {
-            self.queue.push(Reverse(node));
-        }
+        self.queue.insert(node);
     }
 
     #[inline]
@@ -209,7 +198,7 @@ impl<L: Lattice> Graph<L> {
     pub fn invalidate(&mut self, node: Node) {
         let mut pending = vec![node];
         while let Some(node) = pending.pop() {
-            self.enqueue(node);
+            self.queue.insert(node);
             let equation = &mut self.equations[node];
             equation.impatient = false;
             if std::mem::take(&mut equation.changes) > 0 {
@@ -222,7 +211,7 @@ impl<L: Lattice> Graph<L> {
     /// Finds a fixed point. When only rules that wait on `undef` are left, they stop waiting and solving resumes.
     pub fn solve(&mut self, cx: &Context) {
         loop {
-            while let Some(node) = self.next_queued() {
+            while let Some(node) = self.queue.pop() {
                 self.update(cx, node);
             }
             if self.stalled.is_empty() {
@@ -230,26 +219,15 @@ impl<L: Lattice> Graph<L> {
             }
             while let Some(node) = self.stalled.pop() {
                 self.equations[node].impatient = true;
-                self.enqueue(node);
+                self.queue.insert(node);
             }
         }
     }
 
     #[inline]
-    fn next_queued(&mut self) -> Option<Node> {
-        let node = self.queue.pop().map(|Reverse(node)| node).or_else(|| {
-            self.first_fresh +=
-                self.equations.as_values_slice()[self.first_fresh..].iter().position(|fresh| fresh.queued)?;
-            Some(Node::new(self.first_fresh))
-        })?;
-        self.equations[node].queued = false;
-        Some(node)
-    }
-
-    #[inline]
     fn update(&mut self, cx: &Context, node: Node) {
         let (old, Equation { rule, changes, impatient, .. }) = (self.states[node], self.equations[node]);
-        if old == State::ANY {
+        if old.is_any() {
             return;
         }
         let new = match self.evaluate(cx, rule, self.inputs(node), impatient) {
@@ -263,7 +241,7 @@ impl<L: Lattice> Graph<L> {
                 _ => new,
             };
             self.equations[node].changes += 1;
-            self.for_each_user(node, Self::enqueue);
+            self.for_each_user(node, |graph, user| graph.queue.insert(user));
         }
     }
 }

@@ -11,6 +11,7 @@ mod conditions;
 mod control;
 mod graph;
 mod merges;
+mod queue;
 mod rules;
 mod translate;
 

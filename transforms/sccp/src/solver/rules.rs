@@ -27,7 +27,7 @@ pub(super) enum Rule {
     Cycle { patience: u8 },
     /// `[value, other]`: `value` where `value predicate other` holds. Both have this type.
     Guard(IntPredicate, Type),
-    /// `[value, promise]`: what lies in both.
+    /// `[one, other]`: what lies in both.
     Meet,
     /// `[block, selector, case]`: reached if the block is and the selector may equal the case.
     Case,
@@ -146,12 +146,12 @@ fn satisfying<L: Lattice>(cx: &Context, predicate: IntPredicate, other: State<L>
 }
 
 #[inline]
-fn meet<L: Lattice>(cx: &Context, value: State<L>, promise: State<L>) -> State<L> {
-    match (value, promise.set()) {
-        _ if promise.is_unknown() => State::Unknown,
-        (State::Unknown | State::Undef, _) | (_, None) => value,
-        (State::Known(set), Some(promise)) => set.meet(cx, promise).map_or(State::Unknown, State::Known),
-        (State::KnownOrUndef(set), Some(promise)) => set.meet(cx, promise).map_or(State::Undef, State::KnownOrUndef),
+fn meet<L: Lattice>(cx: &Context, one: State<L>, other: State<L>) -> State<L> {
+    match (one.set(), other.set()) {
+        _ if one.is_unknown() || other.is_unknown() => State::Unknown,
+        (Some(a), Some(b)) if one.relies_on_undef() || other.relies_on_undef() => a.meet(cx, b).map_or(State::Undef, State::KnownOrUndef),
+        (Some(a), Some(b)) => a.meet(cx, b).map_or(State::Unknown, State::Known),
+        _ => State::Undef,
     }
 }
 

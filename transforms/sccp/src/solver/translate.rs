@@ -1,15 +1,15 @@
 //! Turns the instructions of a function into equations.
 
 use cranelift_entity::EntityRef;
-use cranelift_entity::packed_option::PackedOption;
+
 use gepard_analysis::{Analyses, Cfg, DomTree, checked_operation};
 use gepard_ir::fold::symbol_offset;
 use gepard_ir::{
-    Attr, Compound, Context, Flags, FloatPredicate, Function, GlobalId, Intrinsic, Metadata, Op, Type, Value, refill,
+    Attr, Attribute, Compound, Context, Flags, FloatPredicate, Function, GlobalId, Intrinsic, Metadata, Op, Type, Value, refill,
 };
 use smallvec::SmallVec;
 
-use super::conditions::Scopes;
+use super::conditions::{Name, Scopes};
 use super::control::Crossings;
 use super::graph::{Graph, Node};
 use super::rules::Rule;
@@ -19,8 +19,8 @@ use crate::{Lattice, Operation};
 /// Memory that one translation leaves to the next.
 #[derive(Default)]
 pub(super) struct Workspace {
-    /// The node that stands for each value at the place being translated.
-    names: Vec<PackedOption<Node>>,
+    /// What stands for each value at the place being translated.
+    names: Vec<Name>,
     scopes: Scopes,
     crossings: Crossings,
 }
@@ -35,7 +35,7 @@ pub(super) struct Translator<'a, L> {
     pub values: &'a mut [ValueNodes],
     pub blocks: &'a mut [BlockNodes],
     pub edges: &'a mut Vec<Node>,
-    pub names: &'a mut [PackedOption<Node>],
+    pub names: &'a mut [Name],
     pub scopes: &'a mut Scopes,
     pub crossings: &'a mut Crossings,
     tracked: &'a mut Tracked,
@@ -61,9 +61,10 @@ impl<'a, L: Lattice> Translator<'a, L> {
             .values
             .resize(starts.values + func.value_bound(), ValueNodes { result: Node::ANY, operands: [Node::ANY; 2] });
         tables.blocks.resize(starts.blocks + func.block_bound(), BlockNodes { reach: Node::NEVER, first_edge: 0 });
-        let may_flush_denormals = ["denormal-fp-math", "denormal-fp-math-f32"]
-            .iter()
-            .any(|key| attrs.string(cx, key).is_some_and(|mode| !matches!(mode, b"ieee" | b"ieee,ieee")));
+        let may_flush_denormals = attrs.list().iter().any(|attribute| {
+            matches!(*attribute, Attribute::String(key, mode)
+                if cx.bytes(key).starts_with(b"denormal-fp-math") && !matches!(cx.bytes(mode), b"ieee" | b"ieee,ieee"))
+        });
         Self {
             func,
             cx,
@@ -73,7 +74,7 @@ impl<'a, L: Lattice> Translator<'a, L> {
             values: &mut tables.values[starts.values..],
             blocks: &mut tables.blocks[starts.blocks..],
             edges: &mut tables.edges,
-            names: refill(&mut workspace.names, func.value_bound(), None.into()),
+            names: refill(&mut workspace.names, func.value_bound(), Name::Unseen),
             scopes: &mut workspace.scopes,
             crossings: &mut workspace.crossings,
             reach: Node::ANY,
@@ -108,13 +109,17 @@ impl<'a, L: Lattice> Translator<'a, L> {
     #[inline]
     pub fn define(&mut self, value: Value, node: Node) {
         self.values[value.index()].result = node;
-        self.names[value.index()] = node.into();
+        self.names[value.index()] = Name::Node(node);
     }
 
     /// The node of an operand at the current place.
     #[inline]
     pub fn read(&mut self, value: Value) -> Node {
-        self.names[value.index()].expand().unwrap_or_else(|| self.name_constant(value))
+        match self.names[value.index()] {
+            Name::Node(node) => node,
+            Name::Unseen => self.name_constant(value),
+            deferred => self.force(deferred),
+        }
     }
 
     fn name_constant(&mut self, value: Value) -> Node {
@@ -229,10 +234,16 @@ impl<'a, L: Lattice> Translator<'a, L> {
         let address = self.func.operand(inst, 0);
         let loaded = match self.tracked_variable(address) {
             Some(variable) => variable,
-            None if self.read(address) == Node::ANY => Node::ANY,
-            None => self.compute(inst, 0),
+            None if self.may_be_constant(address) => self.compute(inst, 0),
+            None => Node::ANY,
         };
         self.with_promises(loaded, inst)
+    }
+
+    #[inline]
+    fn may_be_constant(&mut self, value: Value) -> bool {
+        let node = self.read(value);
+        node != Node::ANY && (!self.graph.is_settled(node) || self.graph.state(node).set().is_none_or(|set| set.as_constant().is_some()))
     }
 
     #[inline]
@@ -266,7 +277,8 @@ impl<'a, L: Lattice> Translator<'a, L> {
             !self.tracked.entries.is_empty() || !self.tracked.results.is_empty() || self.tracked.calls.is_some();
         let callee = if has_links { self.func.call_site(self.cx, inst).and_then(|call| call.target()) } else { None };
         let result = callee.map_or(Node::ANY, |callee| self.link_call(inst, callee));
-        let result = if result == Node::ANY { self.returned_argument(inst).unwrap_or(result) } else { result };
+        if self.func.ty(inst) == Type::VOID { return Node::ANY; }
+let result = if result == Node::ANY { self.returned_argument(inst).unwrap_or(result) } else { result };
         self.with_promises(result, inst)
     }
 
@@ -307,7 +319,7 @@ impl<'a, L: Lattice> Translator<'a, L> {
             let own = self.graph.cycle(cx, func.ty(inst), Node::NEVER, u8::MAX);
             self.graph.feed(cx, func.ty(inst), own, Node::ANY, result);
             calls.insert((func.symbol(), inst), Call { result: own, args: args.to_vec() });
-            result = if func.ty(inst) == Type::VOID { Node::ANY } else { own };
+            result = own;
         }
         result
     }
