@@ -95,6 +95,11 @@ pub static PASSES: &[Pass] = &[
 
     // gepard-gep
     Pass {
+        name: "load-combine",
+        summary: "combine loads of neighbouring integers into one wider load",
+        run: Run::Function(|func, cx, w| gepard_gep::load_combine::run(func, cx, w.target, w.eagerness)),
+    },
+    Pass {
         name: "separate-offsets",
         summary: "pull constants out of indices, so that neighbouring accesses share a base",
         run: Run::Function(|func, cx, w| {

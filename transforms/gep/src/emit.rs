@@ -1,7 +1,8 @@
 //! What the passes share: finding accesses, spelling out addresses, and clearing away the old ones.
 
 use gepard_analysis::{Index, visit_gep};
-use gepard_ir::{AddressMode, BinOp, Builder, CastOp, Context, EntityRef, Flags, Function, Op, Target, Type, Value};
+use gepard_edit::{Changed, dead};
+use gepard_ir::{AddressMode, BinOp, Builder, CastOp, Context, Flags, Function, Op, Target, Type, Value};
 
 /// A load, store or atomic update.
 #[derive(Clone, Copy)]
@@ -68,18 +69,10 @@ pub(crate) fn add_index(builder: &mut Builder<'_>, flags: Flags, base: Value, in
     builder.gep(element, flags, base, &[units])
 }
 
-/// Removes the `candidates` that nothing uses any more, and then the computations that only they used.
-pub(crate) fn remove_unused(func: &mut Function, cx: &Context, candidates: &mut Vec<Value>) {
-    if candidates.is_empty() {
-        return;
+/// Ends a pass: if it has replaced any addresses, removes what only they needed.
+pub(crate) fn tidy(func: &mut Function, cx: &Context, changed: Changed) -> Changed {
+    if changed.any() {
+        dead::remove_dead_code(func, cx, &mut dead::Scratch::default());
     }
-    let mut use_counts = vec![0u32; func.value_bound()];
-    func.all_insts().for_each(|inst| func.operands(inst).for_each(|operand| use_counts[operand.index()] += 1));
-    while let Some(inst) = candidates.pop() {
-        if use_counts[inst.index()] == 0 && func.block_of(inst).is_some() && !func.has_side_effects(cx, inst) {
-            func.operands(inst).for_each(|operand| use_counts[operand.index()] -= 1);
-            candidates.extend(func.operands(inst));
-            func.remove(inst);
-        }
-    }
+    changed
 }

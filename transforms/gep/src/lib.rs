@@ -6,6 +6,7 @@
 //! flags, and a new address claims to be in bounds only where that is proven.
 
 mod emit;
+pub mod load_combine;
 pub mod separate_offsets;
 pub mod simplify_relocates;
 pub mod sink_addresses;

@@ -13,7 +13,7 @@ use gepard_ir::{AddressMode, Builder, Context, Flags, Function, Op, Target, Type
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::emit::{add_index, remove_unused};
+use crate::emit::{add_index, tidy};
 
 /// How many sums of two variables in one address are taken apart.
 const MAX_SUMS: usize = 2;
@@ -39,7 +39,7 @@ pub fn run(
     eagerness: Eagerness,
 ) -> Changed {
     let ((_, dom), mut leaders) = (analyses.dominators(func), FxHashMap::<Terms, Leader>::default());
-    let mut splitter = Splitter { func, cx, replaced: Vec::new(), changed: Changed::NO };
+    let mut splitter = Splitter { func, cx, changed: Changed::NO };
     for &block in dom.preorder() {
         let mut walk = splitter.func.walk(block);
         while let Some(gep) = walk.next(splitter.func) {
@@ -64,8 +64,7 @@ pub fn run(
             leaders.insert(terms, Leader::Shared(shared));
         }
     }
-    remove_unused(splitter.func, cx, &mut splitter.replaced);
-    splitter.changed
+    tidy(splitter.func, cx, splitter.changed)
 }
 
 /// The variable and the constant part of a `getelementptr`, and whether some of the constant was inside an index.
@@ -99,7 +98,7 @@ fn separate(func: &Function, cx: &Context, target: &dyn Target, gep: Value) -> O
 struct Splitter<'a> {
     func: &'a mut Function,
     cx: &'a Context,
-    replaced: Vec<Value>,
+
     changed: Changed,
 }
 
@@ -114,7 +113,6 @@ impl Splitter<'_> {
 
     /// Makes `gep` a constant step from `shared`, and returns `shared`.
     fn rebase(&mut self, gep: Value, shared: Value, offset: i64) -> Value {
-        self.replaced.extend(self.func.operands(gep));
         if offset == 0 {
             self.func.replace(gep, shared);
         } else {

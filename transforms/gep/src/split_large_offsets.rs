@@ -11,7 +11,7 @@ use gepard_analysis::{Address, Analyses, Base};
 use gepard_edit::{Changed, cfg};
 use gepard_ir::{AddressMode, Builder, Context, Flags, Function, Op, Target, Value};
 
-use crate::emit::{MemoryAccess, remove_unused};
+use crate::emit::{MemoryAccess, tidy};
 
 /// An access whose offset does not fit.
 struct Far {
@@ -29,16 +29,15 @@ pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses, target: &
     }
     let mut far = far_accesses(func, cx, analyses, target);
     far.sort_by_key(|far| (far.base, far.offset));
-    let mut replaced = Vec::new();
+    let mut changed = Changed::NO;
     for group in far.chunk_by(|a, b| a.base == b.base).filter(|group| group[0].offset != group[group.len() - 1].offset)
     {
         if let Some(place) = place_after(func, analyses, &group[0]) {
-            rebase(func, cx, target, group, place, &mut replaced);
+            rebase(func, cx, target, group, place);
+            changed += Changed(group.len() as u32);
         }
     }
-    let changed = Changed(replaced.len() as u32);
-    remove_unused(func, cx, &mut replaced);
-    changed
+    tidy(func, cx, changed)
 }
 
 fn far_accesses(func: &Function, cx: &Context, analyses: &mut Analyses, target: &dyn Target) -> Vec<Far> {
@@ -76,14 +75,7 @@ fn place_after(func: &mut Function, analyses: &mut Analyses, far: &Far) -> Optio
 }
 
 /// Rewrites a group of accesses, which share a base and are sorted by offset.
-fn rebase(
-    func: &mut Function,
-    cx: &Context,
-    target: &dyn Target,
-    group: &[Far],
-    place: Value,
-    replaced: &mut Vec<Value>,
-) {
+fn rebase(func: &mut Function, cx: &Context, target: &dyn Target, group: &[Far], place: Value) {
     let mut nearer: Option<(Value, i64)> = None;
     for &Far { base, offset, access, .. } in group {
         let fits =
@@ -93,7 +85,7 @@ fn rebase(
             (Builder::before(func, cx, place).offset(Flags::NONE, base, start), start)
         });
         nearer = Some((pointer, start));
-        replaced.push(access.address(func));
+
         let address = Builder::before(func, cx, access.inst).offset(Flags::NONE, pointer, offset.wrapping_sub(start));
         func.set_operand(access.inst, access.operand, address);
     }

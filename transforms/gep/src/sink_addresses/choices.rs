@@ -36,7 +36,7 @@ impl Sinker<'_> {
         };
         let Some(merged) = self.merge(access, choice, &modes, difference) else { return };
         let address = merged.emit(&mut Builder::before(self.func, self.cx, place));
-        self.scratch.replaced.extend(self.func.operands(choice));
+
         self.func.replace(choice, address);
         self.changed.bump();
     }

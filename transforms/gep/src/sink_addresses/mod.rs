@@ -18,7 +18,7 @@ use gepard_ir::{BinOp, Block, Builder, Context, Flags, Function, Op, Target, Typ
 
 use self::matcher::{Match, Matcher};
 use self::mode::Mode;
-use crate::emit::{MemoryAccess, constant_step, remove_unused};
+use crate::emit::{MemoryAccess, constant_step, tidy};
 
 /// Memory that one run leaves to the next.
 #[derive(Default)]
@@ -30,7 +30,6 @@ pub struct Scratch {
     rebuilt: SecondaryMap<Value, Option<Rebuilt>>,
     /// The increment of each loop phi, once the walk has passed it.
     increments: SecondaryMap<Value, PackedOption<Value>>,
-    replaced: Vec<Value>,
 }
 
 /// What stands for an address in the rest of one block. It lies before the first access that needed it.
@@ -61,8 +60,7 @@ pub fn run(
     let mut sinker = Sinker { func, cx, dom, target, eagerness, scratch, changed: Changed::NO };
     dom.preorder().iter().for_each(|&block| sinker.block(block));
     let changed = sinker.changed;
-    remove_unused(func, cx, &mut scratch.replaced);
-    changed
+    tidy(func, cx, changed)
 }
 
 struct Sinker<'a> {
@@ -97,7 +95,7 @@ impl Sinker<'_> {
         self.scratch.rebuilt[old] = Some(Rebuilt { block, access: access.ty, address });
         if address != old {
             self.func.set_operand(access.inst, access.operand, address);
-            self.scratch.replaced.push(old);
+
             self.changed.bump();
         }
     }

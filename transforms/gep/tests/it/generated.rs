@@ -3,7 +3,9 @@
 use gepard_analysis::Analyses;
 use gepard_edit::Changed;
 use gepard_edit::Eagerness::{self, Always, Profitable};
-use gepard_gep::{load_combine, separate_offsets, simplify_relocates, sink_addresses, split_large_offsets, unmerge_geps};
+use gepard_gep::{
+    load_combine, separate_offsets, simplify_relocates, sink_addresses, split_large_offsets, unmerge_geps,
+};
 use gepard_ir::{Context, Function, NarrowTarget, Target, X86_64};
 use gepard_testkit::{Profile, Program, generate};
 
@@ -14,7 +16,8 @@ fn survive(name: &str, pass: impl Fn(&mut Function, &Context, &mut Analyses, &dy
         let verdict = Program(generate(&Profile::for_pass(name), seed)).survives(|module| {
             let (functions, cx) = module.functions_mut();
             for func in functions {
-                changed += pass(func, cx, &mut Analyses::default(), target, if seed % 4 < 2 { Always } else { Profitable });
+                changed +=
+                    pass(func, cx, &mut Analyses::default(), target, if seed % 4 < 2 { Always } else { Profitable });
             }
         });
         assert!(verdict.is_ok(), "{name}, seed {seed}: {verdict:?}");
@@ -46,7 +49,9 @@ fn sink_addresses() {
 
 #[test]
 fn split_large_offsets() {
-    survive("split-large-offsets", |func, cx, analyses, target, _| split_large_offsets::run(func, cx, analyses, target));
+    survive("split-large-offsets", |func, cx, analyses, target, _| {
+        split_large_offsets::run(func, cx, analyses, target)
+    });
 }
 
 #[test]

@@ -9,7 +9,14 @@ use crate::expect;
 #[track_caller]
 fn sink(target: &dyn Target, ir: &str) -> String {
     let pass = |func: &mut _, cx: &_| {
-        gepard_gep::sink_addresses::run(func, cx, &mut Analyses::default(), &mut Default::default(), target, Profitable);
+        gepard_gep::sink_addresses::run(
+            func,
+            cx,
+            &mut Analyses::default(),
+            &mut Default::default(),
+            target,
+            Profitable,
+        );
     };
     gepard_testkit::check(pass, ir)
 }

@@ -2,8 +2,9 @@
 
 use cranelift_entity::SecondaryMap;
 use gepard_analysis::Analyses;
+use gepard_edit::branch::{branch_weights, set_branch_weights};
 use gepard_edit::{Changed, cfg};
-use gepard_ir::{Block, Context, Function, KnownMd, MdKind, Metadata, Op, Value};
+use gepard_ir::{Block, Context, Function, Op};
 
 use crate::{Facts, Lattice};
 
@@ -70,13 +71,18 @@ fn is_dead_default(func: &Function, block: Block, successor: usize) -> bool {
 /// Gives a branch, `switch` or `indirectbr` only its feasible edges. Phis are left as they are.
 fn keep_edges(func: &mut Function, cx: &Context, block: Block, feasible: &[bool]) {
     let terminator = func.terminator(block);
+    let weights = branch_weights(func, cx, terminator);
+    let keep_weights = |func: &mut Function, kept: &[bool]| {
+        let weights = weights.map(|weights| keep(weights.into_iter(), kept));
+        set_branch_weights(func, cx, terminator, weights.as_deref());
+    };
     let mut targets = keep(func.successors(block).iter().copied(), feasible);
     match targets[..] {
         [] => _ = func.set_terminator(block, Op::Unreachable, &[], &[]),
         [only] => _ = func.set_terminator(block, Op::Jump, &[], &[only]),
         _ if func.op(terminator) == Op::IndirectBr => {
             func.set_successors(block, &targets);
-            keep_weights(func, cx, terminator, feasible);
+            keep_weights(func, feasible);
         }
         _ => {
             if !feasible[0] {
@@ -87,26 +93,13 @@ fn keep_edges(func: &mut Function, cx: &Context, block: Block, feasible: &[bool]
             let kept = [&[true], &feasible[1..]].concat();
             func.set_operands(terminator, &keep(func.operands(terminator), &kept));
             func.set_successors(block, &targets);
-            keep_weights(func, cx, terminator, &kept);
+            keep_weights(func, &kept);
         }
     }
 }
 
 fn keep<T>(items: impl Iterator<Item = T>, kept: &[bool]) -> Vec<T> {
     items.zip(kept).filter_map(|(item, &kept)| kept.then_some(item)).collect()
-}
-
-/// Drops the branch weights of the edges that are gone.
-fn keep_weights(func: &mut Function, cx: &Context, terminator: Value, kept: &[bool]) {
-    let attachments = func.attachments(terminator);
-    let Some(profile) = cx.attached(attachments, KnownMd::Prof).map(|profile| cx.tuple(profile)) else { return };
-    let (header, weights) = profile.split_at(profile.len().saturating_sub(kept.len()));
-    let profile = cx.intern_metadata(Metadata::Tuple([header, &keep(weights.iter().copied(), kept)].concat().into()));
-    let updated = |&(kind, md): &(MdKind, _)| (kind, if kind == MdKind::Known(KnownMd::Prof) { profile } else { md });
-    func.set_attachments(
-        terminator,
-        cx.intern_attachments(&cx.attachments(attachments).iter().map(updated).collect::<Vec<_>>()),
-    );
 }
 
 /// Takes one operand out of each phi of a target for each `(target, source)` listed.

@@ -48,7 +48,7 @@ pub(super) struct Scopes {
 impl Scopes {
     pub fn clear(&mut self) {
         self.shadowed.clear();
-self.deferred.clear();
+        self.deferred.clear();
         self.marks.clear();
         self.truths = [None; 2];
     }

@@ -8,10 +8,8 @@
 //! nothing it does not even get a node. The others are numbered in dominator order and the lowest runs first, so a loop
 //! comes to rest before the code after it is looked at.
 
-
-
 use cranelift_entity::packed_option::PackedOption;
-use cranelift_entity::{EntityRef, PrimaryMap, entity_impl};
+use cranelift_entity::{PrimaryMap, entity_impl};
 use gepard_ir::{Constant, Context};
 
 use super::queue::Queue;
@@ -46,7 +44,7 @@ struct Equation {
     input_count: u32,
     last_use: PackedOption<Use>,
     changes: u8,
-    
+
     /// Whether it has stopped waiting for an `undef` input to become something better.
     impatient: bool,
 }
@@ -83,7 +81,7 @@ impl<L: Lattice> Graph<L> {
         self.inputs.clear();
         self.uses.clear();
         self.queue.clear();
-        
+
         for state in [State::Unknown, State::Undef, State::ANY] {
             self.push(Rule::Settled, state, &[]);
         }
@@ -113,13 +111,14 @@ impl<L: Lattice> Graph<L> {
     #[inline]
     fn push(&mut self, rule: Rule, state: State<L>, inputs: &[Node]) -> Node {
         let (first_input, input_count) = (self.inputs.len() as u32, inputs.len() as u32);
-        
+
         inputs.iter().for_each(|&input| self.inputs.push(input));
         self.equations.push(Equation {
             rule,
             first_input,
             input_count,
-            last_use: None.into(), changes: 0,
+            last_use: None.into(),
+            changes: 0,
             impatient: false,
         });
         self.states.push(state)
@@ -173,7 +172,7 @@ impl<L: Lattice> Graph<L> {
     pub fn open(&mut self, rule: Rule, inputs: &[Node]) -> Node {
         let node = self.push(rule, State::Unknown, inputs);
         inputs.iter().for_each(|&input| self.subscribe(node, input));
-self.queue.insert(node);
+        self.queue.insert(node);
         node
     }
 

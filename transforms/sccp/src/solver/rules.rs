@@ -149,7 +149,9 @@ fn satisfying<L: Lattice>(cx: &Context, predicate: IntPredicate, other: State<L>
 fn meet<L: Lattice>(cx: &Context, one: State<L>, other: State<L>) -> State<L> {
     match (one.set(), other.set()) {
         _ if one.is_unknown() || other.is_unknown() => State::Unknown,
-        (Some(a), Some(b)) if one.relies_on_undef() || other.relies_on_undef() => a.meet(cx, b).map_or(State::Undef, State::KnownOrUndef),
+        (Some(a), Some(b)) if one.relies_on_undef() || other.relies_on_undef() => {
+            a.meet(cx, b).map_or(State::Undef, State::KnownOrUndef)
+        }
         (Some(a), Some(b)) => a.meet(cx, b).map_or(State::Unknown, State::Known),
         _ => State::Undef,
     }

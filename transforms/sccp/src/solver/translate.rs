@@ -5,7 +5,8 @@ use cranelift_entity::EntityRef;
 use gepard_analysis::{Analyses, Cfg, DomTree, checked_operation};
 use gepard_ir::fold::symbol_offset;
 use gepard_ir::{
-    Attr, Attribute, Compound, Context, Flags, FloatPredicate, Function, GlobalId, Intrinsic, Metadata, Op, Type, Value, refill,
+    Attr, Attribute, Compound, Context, Flags, FloatPredicate, Function, GlobalId, Intrinsic, Metadata, Op, Type,
+    Value, refill,
 };
 use smallvec::SmallVec;
 
@@ -243,7 +244,9 @@ impl<'a, L: Lattice> Translator<'a, L> {
     #[inline]
     fn may_be_constant(&mut self, value: Value) -> bool {
         let node = self.read(value);
-        node != Node::ANY && (!self.graph.is_settled(node) || self.graph.state(node).set().is_none_or(|set| set.as_constant().is_some()))
+        node != Node::ANY
+            && (!self.graph.is_settled(node)
+                || self.graph.state(node).set().is_none_or(|set| set.as_constant().is_some()))
     }
 
     #[inline]
@@ -277,8 +280,10 @@ impl<'a, L: Lattice> Translator<'a, L> {
             !self.tracked.entries.is_empty() || !self.tracked.results.is_empty() || self.tracked.calls.is_some();
         let callee = if has_links { self.func.call_site(self.cx, inst).and_then(|call| call.target()) } else { None };
         let result = callee.map_or(Node::ANY, |callee| self.link_call(inst, callee));
-        if self.func.ty(inst) == Type::VOID { return Node::ANY; }
-let result = if result == Node::ANY { self.returned_argument(inst).unwrap_or(result) } else { result };
+        if self.func.ty(inst) == Type::VOID {
+            return Node::ANY;
+        }
+        let result = if result == Node::ANY { self.returned_argument(inst).unwrap_or(result) } else { result };
         self.with_promises(result, inst)
     }
 

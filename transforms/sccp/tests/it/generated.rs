@@ -26,7 +26,9 @@ fn ipsccp() {
 
 #[test]
 fn function_specialization() {
-    survive("function-specialization", |module| _ = gepard_sccp::function_specialization::run(module, Eagerness::Always));
+    survive("function-specialization", |module| {
+        _ = gepard_sccp::function_specialization::run(module, Eagerness::Always)
+    });
 }
 
 #[test]

@@ -28,7 +28,11 @@ fn triple(linkage: &str, attributes: &str) -> String {
 #[test]
 fn the_result_of_a_redirected_call_is_solved_again() {
     let output = specialize(Always, &triple("internal", ""));
-    expect(&output, &["xor i32 %other, 15", "call i32 @triple(i32 %x)", "define internal i32 @triple.specialized.1"], &[]);
+    expect(
+        &output,
+        &["xor i32 %other, 15", "call i32 @triple(i32 %x)", "define internal i32 @triple.specialized.1"],
+        &[],
+    );
 }
 
 #[test]
