@@ -1,0 +1,145 @@
+//! The `gepard` command, as a user runs it.
+
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+use std::process::{Command, Output, Stdio};
+
+use tempfile::TempDir;
+
+const QUEENS: &str = include_str!("../../examples/queens.ll");
+const TWICE: &str = "define i32 @twice(i32 %x) {\n  %y = add i32 %x, %x\n  ret i32 %y\n}\n";
+
+/// A folder that holds `in.ll`.
+struct Folder(TempDir);
+
+impl Folder {
+    fn with(input: impl AsRef<[u8]>) -> Self {
+        let folder = TempDir::new().unwrap();
+        fs::write(folder.path().join("in.ll"), input).unwrap();
+        Self(folder)
+    }
+
+    fn command(&self, program: impl AsRef<Path>, args: &str) -> Command {
+        let mut command = Command::new(program.as_ref());
+        command.current_dir(self.0.path()).args(args.split_whitespace());
+        command
+    }
+
+    fn gepard(&self, args: &str) -> Output {
+        self.command(env!("CARGO_BIN_EXE_gepard"), args).output().unwrap()
+    }
+
+    /// The standard error of a run that must end with `code`.
+    fn expect(&self, code: i32, args: &str) -> String {
+        let output = self.gepard(args);
+        let message = String::from_utf8(output.stderr).unwrap();
+        assert_eq!(output.status.code(), Some(code), "{message}");
+        message
+    }
+
+    fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.0.path().join(name)).unwrap()
+    }
+}
+
+#[test]
+fn the_example_runs_at_every_level_and_in_both_formats() {
+    let folder = Folder::with(QUEENS);
+    for level in ["-O0", "-O1", "-O2", "-O3", "-Os", "-Oz", "-O2 -passes=verify"] {
+        for output in ["out.o", "out.s"] {
+            folder.expect(0, &format!("compile {level} --verify-each in.ll -o {output}"));
+            assert!(folder.command("cc", &format!("{output} -o queens")).status().unwrap().success());
+            let printed = folder.command(folder.0.path().join("queens"), "6").output().unwrap().stdout;
+            assert!(String::from_utf8(printed).unwrap().ends_with(" . . . . Q .\n4 solutions\n"), "{level} {output}");
+        }
+    }
+}
+
+#[test]
+fn output_is_the_same_on_any_number_of_threads() {
+    let folder = Folder::with(QUEENS);
+    for (command, output) in [("compile -O0", "o"), ("compile -O2", "o"), ("compile -O2", "s"), ("opt -O2", "ll")] {
+        let results = [1, 2, 5].map(|threads| {
+            folder.expect(0, &format!("{command} -j{threads} in.ll -o out.{output}"));
+            folder.read(&format!("out.{output}"))
+        });
+        assert!(results.iter().all(|result| *result == results[0]), "{command}");
+    }
+}
+
+#[test]
+fn bad_input_is_located_and_leaves_the_output_alone() {
+    let folder = Folder::with(TWICE.replace("ret i32", "ret i64"));
+    fs::write(folder.0.path().join("out.o"), "earlier").unwrap();
+    let message = folder.expect(1, "compile in.ll -o out.o");
+    assert!(message.contains("in.ll:3:") && message.contains("ret i64 %y"), "{message}");
+    assert_eq!(folder.read("out.o"), b"earlier");
+    assert_eq!(fs::read_dir(folder.0.path()).unwrap().count(), 2);
+}
+
+#[test]
+fn a_function_that_nothing_uses_is_still_verified() {
+    let folder = Folder::with("define internal i32 @unused() {\n  %x = add i32 %x, 1\n  ret i32 %x\n}");
+    assert!(folder.expect(1, "compile in.ll -o out.o").contains("in.ll:2:"));
+}
+
+#[test]
+fn another_target_is_refused_by_compile_alone() {
+    let folder = Folder::with(format!("target triple = \"aarch64-unknown-linux-gnu\"\n{TWICE}"));
+    assert!(folder.expect(1, "compile in.ll -o out.o").contains("aarch64-unknown-linux-gnu"));
+    folder.expect(0, "opt -O2 in.ll -o out.ll");
+}
+
+#[test]
+fn files_as_editors_save_them_compile_like_clean_ones() {
+    let compiled = |text: String| {
+        let folder = Folder::with(text);
+        folder.expect(0, "compile in.ll -o out.o");
+        folder.read("out.o")
+    };
+    assert_eq!(compiled(format!("\u{feff}{}", QUEENS.replace('\n', "\r\n").replace("\n  ", "\n\t"))), compiled(QUEENS.into()));
+}
+
+#[test]
+fn trouble_with_files_names_the_file() {
+    let folder = Folder::with(TWICE);
+    assert!(folder.expect(1, "compile missing.ll -o out.o").contains("missing.ll: cannot read"));
+    assert!(folder.expect(1, "compile in.ll -o missing/out.o").contains("missing/out.o: cannot write"));
+    assert!(folder.expect(1, "compile in.ll -o /dev/full").contains("/dev/full: cannot write"));
+}
+
+#[test]
+fn bad_usage_exits_with_two() {
+    let folder = Folder::with(TWICE);
+    assert!(folder.expect(2, "opt -passes=sroa,nonsense in.ll").contains("no pass `nonsense`"));
+    folder.expect(2, "compile in.ll");
+    folder.expect(2, "compile -O7 in.ll -o out.o");
+    folder.expect(2, "compile -j0 in.ll -o out.o");
+}
+
+#[test]
+fn a_dash_is_a_standard_stream() {
+    let folder = Folder::with("");
+    let mut command = folder.command(env!("CARGO_BIN_EXE_gepard"), "opt - -o -");
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(TWICE.as_bytes()).unwrap();
+    assert!(String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap().contains(TWICE));
+}
+
+#[test]
+fn diagnostics_go_to_standard_error() {
+    let folder = Folder::with(QUEENS);
+    assert!(folder.expect(0, "opt -passes=sroa --print-after=sroa in.ll").contains("; after sroa\ndefine"));
+    assert!(folder.expect(0, "opt -O2 --time-passes in.ll").contains("(read and verify)"));
+    assert!(folder.expect(0, "opt -O2 --stats in.ll").contains("inline"));
+    assert_eq!(folder.gepard("--version").stdout, format!("gepard {}\n", env!("CARGO_PKG_VERSION")).as_bytes());
+}
+
+#[test]
+fn bisecting_skips_the_later_runs() {
+    let folder = Folder::with(QUEENS);
+    let log = folder.expect(0, "opt -passes=sroa --opt-bisect=1 in.ll -o one.ll");
+    assert!(log.starts_with("bisect: 1 sroa on @main: run\nbisect: 2 sroa on @place: skipped\n"), "{log}");
+    assert_eq!(folder.gepard("opt -O2 --opt-bisect=0 in.ll").stdout, folder.gepard("opt in.ll").stdout);
+}
