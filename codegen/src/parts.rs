@@ -6,7 +6,7 @@
 //!
 //! An integer that does not fill its last part leaves the other bits of that register unspecified.
 
-use gepard_ir::{Context, FloatKind, Type, TypeKind};
+use gepard_ir::{Compound, Constant, Context, FloatKind, Type, TypeKind};
 use smallvec::SmallVec;
 
 use crate::features::Features;
@@ -63,6 +63,15 @@ pub(crate) fn exact_size(ty: Type) -> Option<Size> {
     }
 }
 
+/// One 64-bit word of a scalar constant; zero if that is no number.
+pub(crate) fn word_of(cx: &Context, scalar: Constant, index: u32) -> u64 {
+    match (scalar, cx.as_compound(scalar)) {
+        (Constant::Int(_, bits) | Constant::Float(_, bits), _) if index == 0 => bits,
+        (_, Some(Compound::Wide(words))) => words.get(index as usize).copied().unwrap_or(0),
+        _ => 0,
+    }
+}
+
 /// The types of one function, seen with the registers that it may use.
 #[derive(Clone, Copy)]
 pub(crate) struct Shapes<'a> {
@@ -77,8 +86,8 @@ impl Shapes<'_> {
         if part.is_int() || part.is_pointer() {
             return (RegClass::General, working_size(part));
         }
-        let size = Size::holding(self.cx.layout().bits(part).div_ceil(8).min(32) as u32);
-        (RegClass::Vector, size.max(if part.is_vector() { Size::S128 } else { Size::S32 }))
+        let bits = self.cx.layout().bits(self.leaf_parts(part).0);
+        (RegClass::Vector, Size::holding(bits.div_ceil(8) as u32).max(Size::S32))
     }
 
     /// The type of each part of a leaf, and how many there are.

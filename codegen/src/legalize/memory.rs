@@ -30,12 +30,12 @@ impl Legalizer<'_> {
         self.b.cast(if ty.is_pointer() { CastOp::IntToPtr } else { CastOp::BitCast }, bits, ty)
     }
 
-    fn load_at(&mut self, ty: Type, pointer: Value, offset: u64, access: Access) -> Value {
+    pub(super) fn load_at(&mut self, ty: Type, pointer: Value, offset: u64, access: Access) -> Value {
         let (pointer, align) = (self.b.offset(Flags::NONE, pointer, offset as i64), access.align.at_offset(offset));
         self.b.inst(Op::Load(Access { align, ..access }), ty, Flags::NONE, &[pointer])
     }
 
-    fn store_at(&mut self, value: Value, pointer: Value, offset: u64, access: Access) {
+    pub(super) fn store_at(&mut self, value: Value, pointer: Value, offset: u64, access: Access) {
         let (pointer, align) = (self.b.offset(Flags::NONE, pointer, offset as i64), access.align.at_offset(offset));
         self.b.inst(Op::Store(Access { align, ..access }), Type::VOID, Flags::NONE, &[value, pointer]);
     }

@@ -38,7 +38,13 @@ pub(crate) struct Options {
 /// Makes every instruction of `func` one that selection has code for.
 pub(crate) fn run(func: &mut Function, shapes: Shapes<'_>, options: Options) -> Result<(), Cause> {
     let (bound, entry) = (func.value_bound(), func.entry());
-    let mut legalizer = Legalizer { b: Builder::at_end(func, shapes.cx, entry), shapes, options, uses: None };
+    let mut legalizer = Legalizer {
+        b: Builder::at_end(func, shapes.cx, entry),
+        shapes,
+        options,
+        uses: None,
+        vectors: Default::default(),
+    };
     let mut has_odd_constants = false;
     for value in (0..bound).map(Value::new) {
         if is_common(legalizer.b.func, value) {
@@ -93,6 +99,7 @@ struct Legalizer<'a> {
     options: Options,
     /// The users of the original instructions, found when first asked for.
     uses: Option<Uses>,
+    vectors: vector::Vectors,
 }
 
 impl Legalizer<'_> {
@@ -148,7 +155,7 @@ impl Legalizer<'_> {
             {
                 false
             }
-            _ => !leaf.is_vector() || (!leaf.is_scalable() && vector::is_supported(leaf)),
+            _ => !leaf.is_scalable(),
         };
         match self.shapes.leaves(ty).into_iter().find(|leaf| !is_supported(leaf.0)) {
             Some((leaf, _)) => Err(Cause::unsupported(format!("the type `{}`", cx.show(leaf)))),

@@ -8,6 +8,7 @@ use super::abi::Convention;
 use crate::emit::module_flag;
 use crate::legalize::{constants::without_casts, vector};
 use crate::mir::Operand;
+use crate::parts::word_of;
 use crate::x86::{Access, Address, Anchor, Inst, Op as X86, Reg, RegClass, Segment, Size, Symbol};
 
 impl Selection<'_> {
@@ -50,11 +51,11 @@ impl Selection<'_> {
     /// The place of a float or vector in the constant pool, padded to its register; `None` if it is zero or undefined.
     pub(super) fn pool_address(&mut self, constant: Constant) -> Option<Address> {
         let (ty, mut bytes) = (constant.ty(), [0; 32]);
-        let lane_bytes = self.cx.layout().bits(ty.scalar()).div_ceil(8) as usize;
-        for lane in 0..ty.lanes().unwrap_or(1) {
-            let scalar = if ty.is_vector() { self.cx.member_of(constant, lane.into())? } else { constant };
-            let bits = u128::from(self.word_of(scalar, 0)) | u128::from(self.word_of(scalar, 1)) << 64;
-            bytes[lane as usize * lane_bytes..][..lane_bytes].copy_from_slice(&bits.to_le_bytes()[..lane_bytes]);
+        if ty.is_vector() {
+            bytes = vector::register_image(self.shapes, constant, 0);
+        } else {
+            bytes[..16]
+                .copy_from_slice([0, 1].map(|word| word_of(self.cx, constant, word).to_le_bytes()).as_flattened());
         }
         let size = self.shapes.register(ty).1.bytes();
         (bytes != [0; 32]).then(|| self.pooled(&bytes[..size as usize]))
@@ -63,14 +64,6 @@ impl Selection<'_> {
     /// The place of these bytes in the constant pool, aligned to their number.
     pub(super) fn pooled(&mut self, bytes: &[u8]) -> Address {
         Address::new(Anchor::Constant(self.machine.add_constant(bytes, bytes.len() as u32)), 0)
-    }
-
-    fn word_of(&self, scalar: Constant, index: u32) -> u64 {
-        match (scalar, self.cx.as_compound(scalar)) {
-            (Constant::Int(_, bits) | Constant::Float(_, bits), _) if index == 0 => bits,
-            (_, Some(Compound::Wide(words))) => words.get(index as usize).copied().unwrap_or(0),
-            _ => 0,
-        }
     }
 
     /// One part of a constant that has several.
@@ -84,7 +77,7 @@ impl Selection<'_> {
         match whole.ty() {
             ty if self.shapes.is_single(ty) => whole,
             ty if ty.is_vector() => vector::constant_part(self.shapes, whole, index),
-            _ => Constant::Int(Type::I64, self.word_of(whole, index)),
+            _ => Constant::Int(Type::I64, word_of(self.cx, whole, index)),
         }
     }
 

@@ -152,7 +152,7 @@ impl Selection<'_> {
             Op::ExtractValue => self.part_reg(inst, 0),
             Op::Freeze => self.reg(func.operand(inst, 0)),
             Op::Intrinsic(Intrinsic::Other, ..) => return self.other_intrinsic(inst),
-            _ if self.survey.has_vectors && self.involves_vectors(inst) => return self.vector_inst(inst),
+            Op::ShuffleVector => self.machine_inst(inst),
             Op::Load(_) => self.load(ty, func.operand(inst, 0)),
             Op::Store(access) => return Ok(self.store(inst, access)),
             Op::Gep(_) => self.pointer_sum(inst),

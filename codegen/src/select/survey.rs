@@ -54,7 +54,6 @@ pub(super) struct Survey {
     pub handlers: FxHashMap<Block, Handler>,
     /// The blocks whose address is taken.
     pub labelled: FxHashMap<gepard_ir::Label, Block>,
-    pub has_vectors: bool,
     pub has_allocas: bool,
     pub has_va_start: bool,
     pub has_musttail: bool,
@@ -73,7 +72,7 @@ impl Survey {
         self.part_regs.clear();
         self.handlers.clear();
         self.labelled = func.labelled_blocks();
-        (self.has_vectors, self.has_allocas, self.has_va_start, self.has_musttail) = (false, false, false, false);
+        (self.has_allocas, self.has_va_start, self.has_musttail) = (false, false, false);
         self.calls_returns_twice = false;
 
         let mut epoch = 0;
@@ -104,12 +103,10 @@ impl Survey {
             Op::Intrinsic(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd, ..) => return true,
             _ => (self.visit_rare(func, cx, inst, machine), usize::MAX),
         };
-        self.has_vectors |= func.ty(inst).is_vector();
         for (position, operand) in func.operands(inst).enumerate() {
             let info = &mut self[operand];
             info.uses = info.uses.saturating_add(1);
             info.used_as_data |= position != address_operand;
-            self.has_vectors |= func.ty(operand).is_vector();
         }
         has_effect
     }

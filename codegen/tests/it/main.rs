@@ -4,3 +4,4 @@ mod assembly;
 mod debug;
 mod native;
 mod output;
+mod vectors;

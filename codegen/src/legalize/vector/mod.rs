@@ -1,0 +1,79 @@
+//! Vectors of any shape, lowered onto SSE2 and onto what later extensions the function may use.
+//!
+//! Each rewrite yields [machine instructions](machine) on the [registers](shape) of its operands, or simpler vector IR
+//! that is lowered in turn. A rewrite that knows no better way returns `None`, and the operation is done lane by lane.
+
+mod arithmetic;
+mod convert;
+mod intrinsics;
+mod lanes;
+mod machine;
+mod masks;
+mod memory;
+mod shape;
+mod shuffle;
+
+use gepard_ir::{CastOp, Op, Type, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub(crate) use self::machine::{Machine, Sources};
+use self::shape::{Shape, is_mask};
+pub(crate) use self::shape::{constant_part, parts, register_image};
+use super::Outcome::{Kept, Replaced};
+use super::{Legalizer, Outcome};
+use crate::Cause;
+
+/// What is remembered about vectors whose own instructions have been replaced.
+#[derive(Default)]
+pub(super) struct Vectors {
+    /// For a mask, the integer vector that it was narrowed from.
+    wide_masks: FxHashMap<Value, Value>,
+    /// The vectors whose lanes are all equal.
+    splats: FxHashSet<Value>,
+    /// The index of the first value that the current rewrite has made.
+    first_new: usize,
+}
+
+impl Legalizer<'_> {
+    /// Rewrites an instruction with a vector as its result or an operand. Calls, phis and members never come here.
+    pub(super) fn vector(&mut self, inst: Value) -> Result<Outcome, Cause> {
+        let func = &*self.b.func;
+        let (op, ty) = (func.op(inst), func.ty(inst));
+        if Machine::of(func, inst).is_some() {
+            return Ok(Kept);
+        }
+        func.operands(inst).try_for_each(|operand| self.check_type(func.ty(operand)))?;
+        self.vectors.first_new = func.value_bound();
+        let fits_lanes =
+            |value| !func.ty(value).is_vector() || Shape::of(func.ty(value), self.shapes.features).is_some();
+        let in_registers = func.operands(inst).chain([inst]).all(fits_lanes);
+        let lowered = match op {
+            Op::Load(access) => return Ok(self.load_vector(inst, access)),
+            Op::Store(access) => return Ok(self.store_vector(inst, access)),
+            Op::Intrinsic(which, ..) if memory::is_masked(which) => return Ok(self.masked_access(inst, which)),
+            Op::Select if func.ty(func.operand(inst, 0)) == Type::I1 => {
+                return Ok(if self.shapes.is_single(ty) { Kept } else { Replaced(self.select_members(inst)) });
+            }
+            Op::VaArg => Some(self.next_argument(inst)?),
+            Op::ExtractElement => Some(self.extract_element(inst)),
+            Op::InsertElement => Some(self.insert_element(inst)),
+            Op::ShuffleVector => Some(self.shuffle_vector(inst)),
+            Op::Cast(CastOp::BitCast) => Some(self.bit_cast(func.operand(inst, 0), ty)),
+            Op::Intrinsic(which, ..) if let Some(step) = intrinsics::reduction_step(which) => {
+                Some(self.reduce(inst, step))
+            }
+            _ if !op.is_computation() => return Err(Cause::unsupported(format!("`{}` on vectors", op.keyword()))),
+            _ if !in_registers => None,
+            Op::Binary(op) if is_mask(ty) => self.mask_binary(inst, op),
+            Op::Binary(op) => self.vector_binary(inst, op),
+            Op::FNeg => self.vector_sign(inst, None),
+            Op::ICmp(predicate) => self.compare_integers(inst, predicate),
+            Op::FCmp(predicate) => self.compare_floats(inst, predicate),
+            Op::Select => Some(self.select_lanes(inst)),
+            Op::Cast(op) => self.vector_cast(op, func.operand(inst, 0), ty),
+            Op::Intrinsic(which, ..) => self.vector_intrinsic(inst, which),
+            _ => None,
+        };
+        Ok(Replaced(lowered.unwrap_or_else(|| self.scalarize(inst))))
+    }
+}
