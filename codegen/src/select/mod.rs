@@ -149,7 +149,7 @@ impl Selection<'_> {
         let result = match func.op(inst) {
             Op::Call(..) => return self.call(inst),
             Op::LandingPad { .. } => return self.landing_pad(inst),
-            Op::ExtractValue => self.part_reg(inst, 0),
+            Op::ExtractValue | Op::InsertValue => self.part_reg(inst, 0),
             Op::Freeze => self.reg(func.operand(inst, 0)),
             Op::Intrinsic(Intrinsic::Other, ..) => return self.other_intrinsic(inst),
             Op::ShuffleVector => self.machine_inst(inst),

@@ -1,6 +1,7 @@
 //! Every vector operation on many shapes and with each generation of the instruction set, against constant folding.
 
 use std::fmt::Write;
+use std::sync::LazyLock;
 
 use gepard_codegen::Options;
 use gepard_ir::{CastOp, Constant, Flags, Op, Type, fold};
@@ -57,6 +58,11 @@ impl Shape {
         self.1[1..].parse().unwrap_or(if self.1 == "float" { 32 } else { 64 })
     }
 
+    /// The element as the name of an intrinsic has it.
+    fn suffix(self) -> String {
+        format!("{}{}", if self.1.starts_with('i') { 'i' } else { 'f' }, self.bits())
+    }
+
     fn lanes(self) -> u32 {
         self.0.unwrap_or(1)
     }
@@ -104,7 +110,10 @@ impl Cases {
 
     fn add(&mut self, result: Shape, instruction: &str, inputs: &[(Shape, String)]) {
         let (case, bits) = (self.instructions.len(), result.lanes() * result.bits());
-        let (mut known, mut loads) = (instruction.to_owned(), String::new());
+        let mangled = |(name, rest)| format!("{name}.v{}{}({rest}", inputs[0].0.lanes(), inputs[0].0.suffix());
+        let instruction =
+            instruction.split_once('(').filter(|_| instruction.starts_with("call")).map_or(instruction.into(), mangled);
+        let (mut known, mut loads) = (instruction.clone(), String::new());
         for (index, (shape, constant)) in inputs.iter().enumerate() {
             known = known.replace(&format!("%{index}"), constant);
             writeln!(self.ir, "@in.{case}.{index} = global {shape} {constant}").unwrap();
@@ -265,7 +274,8 @@ fn folded(instruction: &str, bits: u32) -> String {
 }
 
 fn check(features: &str, is_available: bool) {
-    let Cases { mut ir, instructions, .. } = Cases::all();
+    static CASES: LazyLock<Cases> = LazyLock::new(Cases::all);
+    let (mut ir, instructions) = (CASES.ir.clone(), &CASES.instructions);
     let (count, pointers) = (instructions.len(), (0..instructions.len()).map(|case| format!("ptr @case.{case}")));
     writeln!(ir, "@cases = constant [{count} x ptr] [{}]", pointers.collect::<Vec<_>>().join(", ")).unwrap();
     writeln!(ir, "attributes #0 = {{ \"target-features\"=\"{features}\" }}").unwrap();

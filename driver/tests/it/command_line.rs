@@ -98,7 +98,10 @@ fn files_as_editors_save_them_compile_like_clean_ones() {
         folder.expect(0, "compile in.ll -o out.o");
         folder.read("out.o")
     };
-    assert_eq!(compiled(format!("\u{feff}{}", QUEENS.replace('\n', "\r\n").replace("\n  ", "\n\t"))), compiled(QUEENS.into()));
+    assert_eq!(
+        compiled(format!("\u{feff}{}", QUEENS.replace('\n', "\r\n").replace("\n  ", "\n\t"))),
+        compiled(QUEENS.into())
+    );
 }
 
 #[test]

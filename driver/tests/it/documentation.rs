@@ -40,7 +40,8 @@ fn each_pass_turns_its_before_into_its_after() {
         if narrow {
             options.target = &NarrowTarget;
         }
-        let (result, report) = gepard::optimize(before.as_str(), &options).unwrap_or_else(|error| panic!("{pass}: {error}"));
+        let (result, report) =
+            gepard::optimize(before.as_str(), &options).unwrap_or_else(|error| panic!("{pass}: {error}"));
         let documented = gepard::ir::parse(&after).unwrap_or_else(|error| panic!("{pass}, after: {error}"));
         assert!(report.fired(&pass) > 0, "{pass} does not fire");
         assert!(shape(&result) == shape(&documented), "{pass} gives:\n{result}");

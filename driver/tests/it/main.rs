@@ -1,5 +1,7 @@
 //! Tests of the library and of the command line.
 
+mod command_line;
+mod documentation;
 mod exit_counts;
 mod repository;
 mod sources;
