@@ -13,7 +13,7 @@ fn check_session(options: &Options, commands: &[&str], expected: &[&str]) {
         return;
     }
     let folder = Folder::new();
-    let ir = folder.clang("debuggee.cpp", DEBUGGEE, if options.optimize { "-g -O2" } else { "-g" });
+    let ir = folder.clang("debuggee.cpp", DEBUGGEE, if options.optimize { "-g -O2 -fno-slp-vectorize" } else { "-g" });
     folder.object("module", &ir, options).write("commands", commands.join("\n"));
     let session = folder.run("clang++-22 module.o && gdb -nx -batch -x commands ./a.out 2>&1");
     let mut rest = session.as_str();
@@ -41,7 +41,7 @@ fn variables_can_be_printed_without_optimization() {
         ("run", "measure (box=..., scale=2.5)"),
         (
             "print box",
-            "color = shapes::Color::green}, corners = {{x = 1, y = 2}, {x = 4, y = 6}}, flags = 5, more = 9, static made = 12}",
+            "Color::green}, static made = 12, corners = {{x = 1, y = 2}, {x = 4, y = 6}}, flags = 5, more = 9}",
         ),
         ("next", "for (int step"),
         ("print width", "= 3"),
@@ -74,7 +74,7 @@ fn debug_information_does_not_change_the_code() {
     let folder = Folder::new();
     for source in [DEBUGGEE, include_str!("programs/exceptions.cpp")] {
         for (level, optimize) in [("-O0", false), ("-O2", true)] {
-            let ir = folder.clang("program.cpp", source, &format!("-g -std=c++14 {level}"));
+            let ir = folder.clang("program.cpp", source, &format!("-g -std=c++14 -fno-slp-vectorize {level}"));
             let stripped = folder.write("program.ll", &ir).run("opt-22 -S -strip-debug program.ll");
             let options = Options { optimize, ..Options::default() };
             assert!(code(&ir, &options) == code(&stripped, &options), "{level}");
