@@ -1,7 +1,9 @@
 //! Tests that compile modules, link them with `cc`, and run or inspect the result.
 
+mod allocation;
 mod assembly;
 mod debug;
+mod frames;
 mod native;
 mod output;
 mod vectors;
