@@ -5,6 +5,9 @@
 use crate::mir::MachineFunction;
 use crate::x86::{Address, Form, Inst, Op, Props, Reg, Segment, Size, Slot};
 
+/// The most moves that are lifted above a comparison.
+const MOVES_PASSED: usize = 3;
+
 pub(crate) fn run(func: &mut MachineFunction) {
     for block in func.blocks.values_mut() {
         block.insts.start += improve(&mut func.insts[block.insts.range()]) as u32;
@@ -15,7 +18,7 @@ pub(crate) fn run(func: &mut MachineFunction) {
 fn improve(insts: &mut [Inst]) -> usize {
     let (mut read, mut write, mut flags_live) = (insts.len(), insts.len(), false);
     while read > 0 {
-        if flags_live && clears_register(&insts[read - 1]) {
+        if flags_live && is_move(&insts[read - 1]) {
             hoist_over_comparison(&mut insts[..read]);
         }
         read -= 1;
@@ -45,13 +48,23 @@ fn clears_register(inst: &Inst) -> bool {
     inst.op == Op::Mov && inst.form() == Form::Imm && inst.imm == 0 && inst.size >= Size::S32
 }
 
-/// Moves the last instruction, which clears a register, above the comparison before it, where it can be a `xor`.
+#[inline]
+fn is_move(inst: &Inst) -> bool {
+    inst.op == Op::Copy || (inst.op == Op::Mov && inst.form() == Form::Imm)
+}
+
+/// Lifts the moves at the end above the comparison before it, which can then fuse with its branch. A zero becomes a `xor`.
 fn hoist_over_comparison(insts: &mut [Inst]) {
-    let [before @ .., clear] = &*insts else { return };
-    let Some(index) = before.iter().rposition(|inst| !inst.has(Props::NOTE)) else { return };
-    let setter = &before[index];
-    if sets_all_flags(setter) && !setter.has(Props::OPERAND_LIST) && !setter.regs.contains(&clear.reg(Slot::Dst)) {
-        insts[index..].rotate_right(1);
+    let mut code = insts.iter().enumerate().rev().filter(|(_, inst)| !inst.has(Props::NOTE)).take(MOVES_PASSED + 1);
+    let Some((index, _)) = code.find(|(_, inst)| !is_move(inst)) else { return };
+    let setter = insts[index];
+    let is_apart = |inst: &Inst| {
+        let written = setter.reg(Slot::Dst);
+        inst.has(Props::NOTE)
+            || !(setter.regs.contains(&inst.reg(Slot::Dst)) || (written != Reg::NONE && inst.regs.contains(&written)))
+    };
+    if sets_all_flags(&setter) && !setter.has(Props::OPERAND_LIST) && insts[index + 1..].iter().all(is_apart) {
+        insts[index..].rotate_left(1);
     }
 }
 
@@ -86,6 +99,10 @@ fn shorten(inst: Inst) -> Inst {
     let result = inst.reg(Slot::Dst);
     match (inst.op, inst.form()) {
         _ if clears_register(&inst) => Inst::new(Op::Zero, Size::S32).dst(result),
+        (Op::Add | Op::Sub, Form::Imm | Form::MemImm) if inst.imm.unsigned_abs() == 1 => {
+            let step = Inst::new(if (inst.imm == 1) == (inst.op == Op::Add) { Op::Inc } else { Op::Dec }, inst.size);
+            if inst.form() == Form::Imm { step.dst(result).a(result) } else { step.to_mem(inst.address()) }
+        }
         (Op::Lea, _) => {
             let Address { base, index, shift, segment, disp } = inst.address();
             let add = Inst::new(Op::Add, inst.size).dst(result).a(result);

@@ -4,15 +4,16 @@
 
 use super::Shape;
 use crate::mir::{BlockData, MachineFunction};
-use crate::x86::{Address, Cfi, Cond, Inst, Label, Op, Reg, Size};
+use crate::x86::{Address, Cfi, Cond, Inst, Label, Op, Props, Reg, Size};
 
 /// A frame of more guard pages than this is probed by a loop.
 const UNROLLED_PROBES: i32 = 4;
 
 pub(super) fn insert(func: &mut MachineFunction, shape: &Shape, old_layout: &mut Vec<Label>) {
     if shape.pushed_bytes() == 8 && shape.lowered == 0 && shape.stored.is_empty() {
-        return;
+        return copy_returns(func, |_| true);
     }
+    copy_returns(func, |block| block.frameless);
     std::mem::swap(old_layout, &mut func.layout);
     func.layout.clear();
     let mut writer = Writer { func, shape, depth: 8, noted: Noted::Nothing };
@@ -32,6 +33,22 @@ pub(super) fn insert(func: &mut MachineFunction, shape: &Shape, old_layout: &mut
         if let Some(&exit) = last.filter(|last| !frameless && matches!(last.op, Op::Ret | Op::TailCall)) {
             writer.func.blocks[body].insts.end -= 1;
             writer.epilogue(exit);
+        }
+    }
+}
+
+/// Replaces each jump to a return that `is_bare` by the return.
+fn copy_returns(func: &mut MachineFunction, is_bare: impl Fn(&BlockData) -> bool) {
+    for (&block, next) in func.layout.iter().zip(func.layout.iter().skip(1).map(Some).chain([None])) {
+        let Some(last) = func.blocks[block].insts.range().last() else { continue };
+        let Some(to) = func.insts[last].jump_target().filter(|to| Some(to) != next && is_bare(&func.blocks[*to]))
+        else {
+            continue;
+        };
+        if let Some(&first) =
+            func.block_insts(to).iter().find(|inst| !inst.has(Props::NOTE)).filter(|inst| inst.op == Op::Ret)
+        {
+            func.insts[last] = first;
         }
     }
 }

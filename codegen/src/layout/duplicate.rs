@@ -11,6 +11,9 @@ use crate::x86::{Inst, Label, Op, Props};
 /// The most instructions of a block that ends in a computed jump.
 const DISPATCH_SIZE: usize = 12;
 
+/// A block that leads to only one in so many runs of a dispatch is not worth a copy of it.
+pub(super) const COLD: f32 = 16384.0;
+
 /// `arrivals` counts the edges into each block. Blocks that none is left to enter are dropped from the layout.
 pub(super) fn run(func: &mut MachineFunction, arrivals: &mut [u32]) {
     let dispatches = |block| func.block_insts(block).last().is_some_and(Inst::is_computed_jump);
@@ -21,11 +24,11 @@ pub(super) fn run(func: &mut MachineFunction, arrivals: &mut [u32]) {
     for _ in 0..2 {
         for position in (0..func.layout.len()).rev() {
             let block = func.layout[position];
-            let &[edge] = func.block_edges(block) else { continue };
-            let jumps = func.block_insts(block).last().is_some_and(|last| last.jump_target() == Some(edge.to));
-            if jumps && arrivals[block.index()] > 0 && is_short_dispatch(func, edge.to) {
-                append(func, block, edge.to);
-                arrivals[edge.to.index()] -= 1;
+            let Some(tail) = func.only_jump(block) else { continue };
+            let is_cold = func.blocks[block].frequency * COLD < func.blocks[tail].frequency;
+            if arrivals[block.index()] > 0 && !is_cold && is_short_dispatch(func, tail) {
+                append(func, block, tail);
+                arrivals[tail.index()] -= 1;
             }
         }
     }

@@ -1,6 +1,6 @@
 //! The order of the blocks, and the jumps between them.
 //!
-//! Jumps to jumps are shortened, computed jumps are [copied](duplicate) into their predecessors, blocks are strung into
+//! Equal endings are [merged](merge), jumps to jumps are shortened, computed jumps are [copied](duplicate) into their predecessors, blocks are strung into
 //! [chains](chains) along their hottest edges, branches are turned so that they fall through, and hot loops are
 //! aligned.
 //!
@@ -8,6 +8,7 @@
 
 mod chains;
 mod duplicate;
+mod merge;
 
 use cranelift_entity::EntityRef;
 use gepard_ir::refill;
@@ -20,7 +21,7 @@ use crate::x86::{Inst, JumpTable, Label, Op, Props, Size};
 const JUMP_CHAIN: usize = 16;
 
 /// A loop is aligned if it runs this often for each call, and this many times as often as the padding does.
-const ALIGNED_FREQUENCY: f32 = 0.5;
+const ALIGNED_FREQUENCY: f32 = 0.25;
 const ALIGNED_TRIPS: f32 = 4.0;
 const LOOP_ALIGN_LOG2: u8 = 4;
 
@@ -31,6 +32,7 @@ pub(crate) struct Scratch {
     /// For each block, how many edges lead to it.
     arrivals: Vec<u32>,
     stack: Vec<Label>,
+    merge: merge::Scratch,
     chains: chains::Scratch,
     positions: Vec<u32>,
 }
@@ -48,6 +50,7 @@ pub(crate) fn arrange(func: &mut MachineFunction, flow: &Flow, scratch: &mut Scr
     if func.blocks.len() == 1 {
         return func.layout.push(func.entry());
     }
+    merge::run(func, &mut scratch.merge);
     skip_empty_blocks(func, scratch);
     list_reachable(func, flow, scratch);
     if !func.optimize_size {
@@ -83,7 +86,7 @@ fn skip_empty_blocks(func: &mut MachineFunction, scratch: &mut Scratch) {
     }
 }
 
-/// Lists the reachable blocks in flow order, each added one behind its predecessor, and counts the edges into them.
+/// Lists the reachable blocks in flow order, each added one behind its last predecessor, and counts the edges into them.
 fn list_reachable(func: &mut MachineFunction, flow: &Flow, scratch: &mut Scratch) {
     let arrivals = refill(&mut scratch.arrivals, func.blocks.len(), 0);
     arrivals[0] = 1;
@@ -96,11 +99,21 @@ fn list_reachable(func: &mut MachineFunction, flow: &Flow, scratch: &mut Scratch
             }
         }
     }
-    let mut layout = std::mem::take(&mut func.layout);
+    let (mut layout, waiting) = (std::mem::take(&mut func.layout), &mut scratch.positions);
+    waiting.clear();
+    waiting.extend_from_slice(arrivals);
     for node in flow.nodes.values().filter(|node| arrivals[node.label.index()] > 0) {
-        layout.push(node.label);
-        layout.extend(func.block_edges(node.label).iter().map(|edge| edge.to).filter(|&to| flow.node(to).is_none()));
+        scratch.stack.push(node.label);
+        while let Some(block) = scratch.stack.pop() {
+            layout.push(block);
+            for edge in func.block_edges(block).iter().filter(|edge| flow.node(edge.to).is_none()) {
+                waiting[edge.to.index()] -= 1;
+                scratch.stack.extend((waiting[edge.to.index()] == 0).then_some(edge.to));
+            }
+        }
     }
+    // What is left is an endless loop of added blocks, and the blocks that wait for it.
+    layout.extend(func.blocks.keys().filter(|&block| waiting[block.index()] > 0 && flow.node(block).is_none()));
     func.layout = layout;
 }
 

@@ -416,6 +416,12 @@ impl MachineFunction {
         &self.labels[self.sites[site].labels.range()]
     }
 
+    /// The target of a block's `jmp`, if that is its only edge.
+    #[inline]
+    pub(crate) fn only_jump(&self, block: Label) -> Option<Label> {
+        if self.blocks[block].edges.len() == 1 { self.block_insts(block).last()?.jump_target() } else { None }
+    }
+
     /// Whether the block's `jmp` follows assembly that may jump elsewhere.
     #[inline]
     pub(crate) fn ends_in_assembly(&self, block: Label) -> bool {

@@ -20,7 +20,7 @@ pub(super) enum Origin {
 #[derive(Clone, Copy, Default)]
 pub(super) struct BlockCode {
     pub body: Span,
-    /// The code of its only edge, which goes before its jump.
+    /// The code of one of its edges, which goes before its jumps.
     pub tail: Span,
 }
 

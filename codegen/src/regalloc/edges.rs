@@ -7,9 +7,14 @@ use super::assign::{Boundaries, Registers};
 use super::code::{Code, spill_slot};
 use super::moves::ParallelCopy;
 use super::ranges::{Ranges, Scope};
-use crate::flow::{Flow, FlowEdge, Node};
+use crate::flow::{Flow, FlowEdge};
 use crate::mir::{MachineFunction, Span};
-use crate::x86::{Address, Form, Inst, Op, Reg, RegClass, RegSet, Size, StackSlot};
+use crate::x86::{Address, Form, Inst, Op, Props, Reg, RegClass, RegSet, Size, Slot, StackSlot};
+
+/// The most instructions, the least probability and the largest join of an edge whose code goes before its branch.
+const HOISTED_INSTS: usize = 2;
+const HOISTED_SHARE: f32 = 0.3;
+const HOISTED_JOIN: usize = 3;
 
 /// A value that is in no register at the end of the predecessor, and who gets it.
 #[derive(Clone, Copy)]
@@ -54,9 +59,14 @@ pub(super) fn resolve(
             let exit = &boundaries.exits[edge.from];
             Transfer { func, flow, ranges, code, scratch, edge, index: index as u32, exit, entry }.write();
             let span = Span::new(start, code.insts.len());
-            if !span.is_empty() && ends_in_lone_jump(func, flow, edge.from) {
+            if span.is_empty() {
+                continue;
+            }
+            if func.only_jump(flow.nodes[edge.from].label).is_some()
+                || can_go_before_branch(flow, edge, exit, code, span)
+            {
                 code.blocks[edge.from].tail = span;
-            } else if !span.is_empty() {
+            } else {
                 code.split_edges.push((index, span));
             }
         }
@@ -64,10 +74,23 @@ pub(super) fn resolve(
     }
 }
 
-fn ends_in_lone_jump(func: &MachineFunction, flow: &Flow, node: Node) -> bool {
-    let label = flow.nodes[node].label;
-    func.block_edges(label).len() == 1
-        && func.block_insts(label).last().is_some_and(|last| last.jump_target().is_some())
+/// Whether the code of one side of a branch is so slight and harmless that both sides may as well run it, which saves a
+/// block and a jump. Where many edges meet it is not, since they may share their blocks.
+fn can_go_before_branch(flow: &Flow, edge: &FlowEdge, exit: &Registers, code: &Code, span: Span) -> bool {
+    let (block, from) = (code.blocks[edge.from], &flow.nodes[edge.from]);
+    let mut selected = code.insts[block.body.range()].iter().rev().filter(|inst| !inst.has(Props::NOTE));
+    let is_harmless = |inst: &Inst| {
+        let is_cheap =
+            matches!((inst.op, inst.form()), (Op::Copy | Op::Lea | Op::VectorZero, _) | (Op::Mov, Form::Imm));
+        is_cheap && !exit.occupied.contains(inst.reg(Slot::Dst))
+    };
+    span.len() <= HOISTED_INSTS
+        && block.tail.is_empty()
+        && edge.frequency >= from.frequency * HOISTED_SHARE
+        && flow.predecessor_count(edge.to) <= HOISTED_JOIN
+        && from.frameless == flow.nodes[edge.to].frameless
+        && selected.nth(1).is_some_and(|inst| inst.op == Op::Jcc)
+        && code.insts[span.range()].iter().all(is_harmless)
 }
 
 /// The work on one edge. Meanwhile each value's `location` is where the successor expects it.

@@ -192,6 +192,10 @@ pub(super) struct BlockRange {
     pub through_count: [u8; 2],
     /// Wanted, if nothing else takes them, by values that idle through a loop around it.
     pub tentative: RegSet,
+    /// Claimed for values that it defines.
+    pub starting: RegSet,
+    /// Best left to the arguments of the function that came in them and are still live.
+    pub arriving: RegSet,
 }
 
 /// Everything that the steps share.

@@ -8,7 +8,7 @@ use super::ranges::{Ranges, Scope};
 use crate::flow::{Flow, Redirects};
 use crate::frame::Sharing;
 use crate::mir::{BlockData, Edge, MachineFunction, Span, Weight};
-use crate::x86::{Inst, Label, Reg};
+use crate::x86::{Inst, Label, Op, Reg};
 
 #[derive(Default)]
 pub(super) struct Scratch {
@@ -78,7 +78,10 @@ pub(super) fn write_back(
     for (node, data) in &flow.nodes {
         let block = writer.code.blocks[node];
         let start = writer.func.insts.len();
-        let jump = block.body.end - 1;
+        let is_branch = |&index: &u32| matches!(writer.code.insts[index as usize].op, Op::Jcc | Op::Location);
+        let branches =
+            (block.body.start..block.body.end - 1).rev().take_while(|index| !block.tail.is_empty() && is_branch(index));
+        let jump = branches.last().unwrap_or(block.body.end - 1);
         writer.copy_with_stores(Span { end: jump, ..block.body });
         writer.copy(block.tail);
         writer.copy(Span { start: jump, ..block.body });

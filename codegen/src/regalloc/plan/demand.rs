@@ -48,6 +48,24 @@ pub(super) fn count_locals(ranges: &mut Ranges) {
     }
 }
 
+/// Marks where each argument could still be in the register that it came in.
+pub(super) fn note_arguments(ranges: &mut Ranges) {
+    for index in 0..ranges.globals.len() {
+        let value = ranges.globals[index];
+        let mut next = ranges.values[value].segments;
+        if ranges.segments[next.unwrap()].from != ranges.first_point + 1 {
+            continue;
+        }
+        let Some(reg) = ranges.affinities_of(value).map(|affinity| affinity.other).find(|reg| reg.is_physical()) else {
+            continue;
+        };
+        while let Some(id) = next.expand() {
+            ranges.blocks[ranges.segments[id].node].arriving.insert(reg);
+            next = ranges.segments[id].sibling;
+        }
+    }
+}
+
 /// The registers that cannot hold a segment throughout, and those that local values would like meanwhile.
 #[inline]
 pub(super) fn conflicts(ranges: &Ranges, segment: &Segment, capacity: Capacity, fuel: &mut Fuel) -> (RegSet, RegSet) {
@@ -106,6 +124,9 @@ pub(super) fn claim(ranges: &mut Ranges, id: SegmentId) {
     let segment = &ranges.segments[id];
     let (reg, class) = (segment.planned, segment.value.class() as usize);
     let block = &mut ranges.blocks[segment.node];
+    if !segment.resident_in || ranges.values[segment.value].segments == id.into() {
+        block.starting.insert(reg);
+    }
     if block.through.contains(reg) {
         return;
     }

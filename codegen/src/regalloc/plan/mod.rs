@@ -31,7 +31,7 @@ const IDLE_DEPTH: usize = 6;
 
 /// The price of the first use of a callee-saved register. It is below that of a push and a pop because estimated
 /// frequencies fall too fast with the depth of branches.
-const CALLEE_SAVED_COST: f32 = 0.3;
+const CALLEE_SAVED_COST: f32 = 0.07;
 
 /// What computing an integer constant or address again costs, where a load costs 1.
 const REMAT_COST: f32 = 0.4;
@@ -92,6 +92,7 @@ impl Planner {
         self.tentative.clear();
         self.contested.clear();
         demand::count_locals(ranges);
+        demand::note_arguments(ranges);
         for &leader in &webs.leaders {
             let start = self.parts.len();
             for value in ranges.members(leader) {
@@ -247,7 +248,7 @@ impl Planner {
         let candidates =
             self.capacity.registers(piece.leader.class()) - if frameless { self.callee_saved } else { RegSet::EMPTY };
         let mut costs = Costs::default();
-        let mut conflicted = RegSet::EMPTY;
+        let (mut conflicted, mut arriving, mut hottest) = (RegSet::EMPTY, RegSet::EMPTY, 0.0f32);
         for part in &mut self.parts[piece.parts.range()] {
             let segment = &ranges.segments[part.id];
             let node = &flow.nodes[segment.node];
@@ -257,20 +258,28 @@ impl Planner {
                 .idle_in
                 .map(|id| flow.loops[id].entry_frequency)
                 .map_or(node.frequency, |entry| entry.min(node.frequency));
-            costs.add_conflict(conflicts, frequency + SIZE_COST);
+            let block = &ranges.blocks[segment.node];
             if segment.is_read() || !segment.live_in {
+                costs.add_conflict(conflicts, frequency + SIZE_COST);
                 costs.add((hinted & candidates) - conflicts, (frequency + SIZE_COST) * MOVE_COST * 0.5);
+            } else {
+                // Giving way to another value is paid for where that one starts, not in each block that it lasts.
+                let lasting = (block.through | block.peak.claimed) - block.starting - block.peak.clobbered;
+                costs.add_conflict(conflicts - lasting, frequency + SIZE_COST);
             }
             if let Some(innermost) = node.innermost.expand() {
                 let data = &flow.loops[innermost];
-                let tentative = ranges.blocks[segment.node].tentative & candidates;
+                let tentative = block.tentative & candidates;
                 costs.add(tentative, data.entry_frequency / data.nodes().len() as f32);
             }
             conflicted |= conflicts;
+            arriving |= block.arriving;
+            hottest = hottest.max(frequency);
             part.conflicts = conflicts;
         }
         costs.add(ranges.untouched & candidates, CALLEE_SAVED_COST);
-        add_affinities(ranges, piece.leader, &mut costs);
+        costs.add(arriving & candidates, (hottest.min(1.0) + SIZE_COST) * MOVE_COST * 0.25);
+        add_affinities(ranges, piece.leader, hottest, &mut costs);
         let reg = costs.cheapest(candidates, piece);
         (reg, conflicted.contains(reg))
     }
@@ -303,15 +312,15 @@ fn copies_across_edges(ranges: &Ranges, leader: Reg) -> f32 {
     related.filter(|affinity| ranges.values[affinity.other].leader != leader).map(|affinity| affinity.frequency).sum()
 }
 
-/// Credits each register with the copies that it would save.
-fn add_affinities(ranges: &Ranges, leader: Reg, costs: &mut Costs) {
+/// Credits each register with the copies that it would save, none of which runs more often than the `hottest` block.
+fn add_affinities(ranges: &Ranges, leader: Reg, hottest: f32, costs: &mut Costs) {
     for affinity in ranges.members(leader).flat_map(|value| ranges.affinities_of(value)) {
         let reg = match affinity.other {
             other if other.is_virtual() => ranges.segments[ranges.values[other].segments.unwrap()].planned,
             other => other,
         };
         if reg.is_physical() {
-            costs.other[reg.number() as usize] -= (affinity.frequency + SIZE_COST) * MOVE_COST;
+            costs.other[reg.number() as usize] -= (affinity.frequency.min(hottest) + SIZE_COST) * MOVE_COST;
         }
     }
 }

@@ -11,11 +11,14 @@
 
 use cranelift_entity::{EntityRef, SecondaryMap};
 
-use super::super::ranges::{Ranges, SegmentId};
+use super::super::ranges::{Ranges, SIZE_COST, SegmentId};
 use super::Part;
 use super::demand::{self, Capacity};
-use crate::flow::{Flow, Node};
+use crate::flow::{Flow, FlowEdge, Node};
 use crate::x86::Reg;
+
+/// A load on an edge may need a block of its own, and cannot be folded into its use.
+const EDGE_LOAD_COST: f32 = 1.2;
 
 /// What happens to the value between one end of a segment and the other.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,7 +43,7 @@ struct Step {
     /// What edges that come back to this block are taken to bring.
     prior: f32,
     useful_in: f32,
-    useful_out: f32,
+
     available_out: f32,
 }
 
@@ -66,7 +69,8 @@ pub(super) fn decide(
 
     scratch.index(flow, ranges);
     scratch.sweep_backward(flow, ranges);
-    scratch.sweep_forward(flow, ranges, reg);
+    scratch.sweep_forward(flow, ranges);
+    scratch.prune(flow, ranges, reg);
 }
 
 fn step(ranges: &Ranges, id: SegmentId, conflicted: bool, reg: Reg, capacity: Capacity) -> Step {
@@ -94,7 +98,7 @@ fn step(ranges: &Ranges, id: SegmentId, conflicted: bool, reg: Reg, capacity: Ca
         before,
         prior: 0.0,
         useful_in: 0.0,
-        useful_out: 0.0,
+
         available_out: 0.0,
     }
 }
@@ -150,13 +154,11 @@ impl Scratch {
                     total += edge.frequency;
                 }
             }
-            let step = &mut self.steps[index];
-            step.useful_out = useful / total;
-            step.useful_in = first.or(step.useful_out);
+            self.steps[index].useful_in = first.or(useful / total);
         }
     }
 
-    fn sweep_forward(&mut self, flow: &Flow, ranges: &mut Ranges, reg: Reg) {
+    fn sweep_forward(&mut self, flow: &Flow, ranges: &mut Ranges) {
         for index in 0..self.steps.len() {
             let step = self.steps[index];
             let segment = &ranges.segments[step.id];
@@ -164,15 +166,28 @@ impl Scratch {
             let mut resident_in = false;
             if live_in && step.can_start {
                 let available = self.available_in(flow, ranges, &step);
-                // Where it is certain to arrive, keeping it costs nothing.
-                resident_in = available + step.useful_in > 1.0 - 1e-3 && step.useful_in > 1e-3;
+
+                resident_in = step.useful_in > ((1.0 - available) * EDGE_LOAD_COST).max(1e-3);
             }
             let available_out = step.last.or(f32::from(u8::from(resident_in)));
             self.steps[index].available_out = available_out;
-            let resident_out = live_out && available_out > 0.0 && step.useful_out > 1e-3;
             let segment = &mut ranges.segments[step.id];
-            (segment.resident_in, segment.resident_out) = (resident_in, resident_out);
-            if resident_in || resident_out || !(step.contested || live_in) {
+            (segment.resident_in, segment.resident_out) = (resident_in, live_out && available_out > 0.0);
+        }
+    }
+
+    /// Ends each stay that leads to no read, only to blocks where the value is not resident.
+    fn prune(&self, flow: &Flow, ranges: &mut Ranges, reg: Reg) {
+        for step in self.steps.iter().rev() {
+            let is_expected = |edge: &FlowEdge| {
+                self.step_at(ranges, edge.to, 0).is_some_and(|next| ranges.segments[next.id].resident_in)
+            };
+            let resident_out =
+                ranges.segments[step.id].resident_out && flow.successors(step.node).iter().any(is_expected);
+            let segment = &mut ranges.segments[step.id];
+            segment.resident_out = resident_out;
+            segment.resident_in &= resident_out || step.first == Event::Access;
+            if segment.resident_in || resident_out || !(step.contested || segment.live_in) {
                 (segment.planned, segment.contested) = (reg, step.contested);
             }
         }
@@ -187,8 +202,8 @@ impl Scratch {
                 // The edge copies a value from outside the piece, and may as well copy it to the register.
                 None => 1.0,
             };
-            available += edge.frequency * brought;
-            total += edge.frequency;
+            available += (edge.frequency + SIZE_COST) * brought;
+            total += edge.frequency + SIZE_COST;
         }
         available / total
     }
