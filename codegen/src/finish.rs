@@ -3,6 +3,7 @@
 use crate::flow::Flow;
 use crate::mir::MachineFunction;
 use crate::regalloc::Allocator;
+use crate::upper::WideSites;
 use crate::{frame, layout, peephole};
 
 /// How hard to work on a function.
@@ -43,31 +44,30 @@ impl Finisher {
     pub fn finish(&mut self, func: &mut MachineFunction, options: FinishOptions) -> Result<(), FinishError> {
         func.end_block();
         let pointers = frame::Pointers::choose(func)?;
-        let quick = if options.optimize { None } else { self.allocator.run_quickly(func, options.check) };
-        let usage = match quick {
-            Some(usage) => usage.inspect(|_| layout::keep_order(func)),
-            None => self.allocate_and_arrange(func, pointers, options),
-        };
-        frame::build(func, pointers, usage?, &mut self.frame)
-    }
-
-    fn allocate_and_arrange(
-        &mut self,
-        func: &mut MachineFunction,
-        pointers: frame::Pointers,
-        options: FinishOptions,
-    ) -> Result<frame::Usage, FinishError> {
         if options.optimize {
             frame::wrap::propose(func, pointers, &mut self.arrivals);
         }
-        self.flow.compute(func);
-        let usage = self.allocator.run(func, &self.flow, pointers.allocatable(), options.check)?;
+        let wide_sites = WideSites::find(func);
+        let is_quick = !options.optimize && Allocator::can_hurry(func);
+        let usage = if is_quick {
+            self.allocator.run_quickly(func, options.check)?
+        } else {
+            self.flow.compute(func);
+            self.allocator.run(func, &self.flow, pointers.allocatable(), options.check)?
+        };
+        if let Some(sites) = wide_sites {
+            sites.clear_upper_halves(func);
+        }
         if options.optimize {
             frame::wrap::confirm(func);
             frame::share_locals(func, &self.flow, &mut self.frame);
         }
-        peephole::run(func);
-        layout::arrange(func, &self.flow, &mut self.layout);
-        Ok(usage)
+        if is_quick {
+            layout::keep_order(func);
+        } else {
+            peephole::run(func);
+            layout::arrange(func, &self.flow, &mut self.layout);
+        }
+        frame::build(func, pointers, usage, &mut self.frame)
     }
 }

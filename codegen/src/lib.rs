@@ -14,6 +14,7 @@ mod parts;
 mod peephole;
 mod regalloc;
 mod select;
+mod upper;
 pub mod x86;
 
 pub use compile::{Compiler, Format, Options, check_target, compile_module, join, needs_code};

@@ -49,14 +49,14 @@ pub(crate) struct Allocator {
 }
 
 impl Allocator {
-    /// Allocates in the shortest time, if the function allows that. Its blocks and edges stay as they are.
-    pub(crate) fn run_quickly(
-        &mut self,
-        func: &mut MachineFunction,
-        check: bool,
-    ) -> Option<Result<Usage, FinishError>> {
+    /// Whether [`run_quickly`](Self::run_quickly) can take the function.
+    pub(crate) fn can_hurry(func: &MachineFunction) -> bool {
         quick::suits(func)
-            .then(|| checked(func, check, |func, inserted| Ok(quick::run(func, &mut self.quick, inserted))))
+    }
+
+    /// Allocates in the shortest time. Blocks and edges stay as they are.
+    pub(crate) fn run_quickly(&mut self, func: &mut MachineFunction, check: bool) -> Result<Usage, FinishError> {
+        checked(func, check, |func, inserted| Ok(quick::run(func, &mut self.quick, inserted)))
     }
 
     /// Replaces the virtual registers of `func` by members of `allocatable`.

@@ -106,3 +106,21 @@ fn a_leaf_uses_the_red_zone_unless_it_may_not() {
     assert_eq!(frame_size(&function("")), 0);
     assert!(frame_size(&function("noredzone")) >= 64);
 }
+
+#[test]
+fn upper_halves_are_cleared_unless_a_wide_value_is_passed() {
+    let code = code(
+        r#"declare void @narrow()
+           declare void @wide(<8 x float>)
+           define void @f(ptr %p) "target-features"="+avx" {
+             call void @narrow()
+             %v = load <8 x float>, ptr %p
+             call void @wide(<8 x float> %v)
+             call void @narrow()
+             call void @narrow()
+             ret void
+           }"#,
+    );
+    let steps = code.iter().filter_map(|line| ["call", "vzeroupper"].into_iter().find(|name| line.starts_with(name)));
+    assert_eq!(steps.collect::<Vec<_>>(), ["call", "call", "vzeroupper", "call", "call"]);
+}
