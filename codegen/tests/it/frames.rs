@@ -28,7 +28,7 @@ const UNWINDING: &str = "
 
 /// How far the first `sub` lowers the stack pointer.
 fn frame_size(code: &[String]) -> u32 {
-    let size = |line: &String| line.strip_prefix("subq $")?.strip_suffix(", %rsp")?.parse().ok();
+    let size = |line: &String| line.strip_prefix("subq $")?.strip_suffix(",%rsp")?.parse().ok();
     code.iter().find_map(size).unwrap_or(0)
 }
 
@@ -113,11 +113,11 @@ fn upper_halves_are_cleared_unless_a_wide_value_is_passed() {
         r#"declare void @narrow()
            declare void @wide(<8 x float>)
            define void @f(ptr %p) "target-features"="+avx" {
-             call void @narrow()
+             notail call void @narrow()
              %v = load <8 x float>, ptr %p
              call void @wide(<8 x float> %v)
-             call void @narrow()
-             call void @narrow()
+             notail call void @narrow()
+             notail call void @narrow()
              ret void
            }"#,
     );
