@@ -42,15 +42,12 @@ impl Combiner<'_> {
     }
 
     fn combine_tree(&mut self, uses: &Uses, root: Value) -> Changed {
-        let Some(Tree { mut inner, mut loads, others: mut leaves }) = self.tree(uses, root) else { return Changed::NO };
+        let Some(Tree { inner, mut loads, others: mut leaves }) = self.tree(uses, root) else { return Changed::NO };
         sort_by_address(&mut loads, |(piece, _)| piece);
         let (mut rest, mut changed) = (&loads[..], Changed::NO);
         while let Some(&(_, single)) = rest.first() {
             let (leaf, count) = self.combine_prefix(rest).unwrap_or((single, 1));
-            if count > 1 {
-                inner.extend(rest[..count].iter().map(|(piece, _)| piece.load));
-                changed.bump();
-            }
+            changed += (count > 1).into();
             leaves.push(leaf);
             rest = &rest[count..];
         }

@@ -20,6 +20,8 @@ use gepard_edit::{Changed, Eagerness};
 use gepard_ir::{Align, Builder, Context, Flags, Function, Op, Target, Type, Value};
 use smallvec::SmallVec;
 
+use crate::emit::tidy;
+
 /// The widest load that is made, in bytes.
 const MAX_BYTES: i64 = 8;
 /// How many instructions a piece may be moved across.
@@ -29,7 +31,8 @@ const MAX_DISTANCE: usize = 96;
 pub fn run(func: &mut Function, cx: &Context, target: &dyn Target, eagerness: Eagerness) -> Changed {
     let mut combiner = Combiner { func, cx, target, eagerness, aliases: Aliases::default() };
     let joined = combiner.combine_joined();
-    joined + if eagerness == Eagerness::Always { combiner.combine_apart() } else { Changed::NO }
+    let apart = if eagerness == Eagerness::Always { combiner.combine_apart() } else { Changed::NO };
+    tidy(func, cx, joined + apart)
 }
 
 struct Combiner<'a> {
