@@ -52,9 +52,15 @@ struct Symbols {
     ordered: Vec<GlobalId>,
     /// Added through a shared reference, so in an order that depends on timing.
     unordered: Vec<GlobalId>,
+    next_serial_number: u32,
 }
 
 impl Symbols {
+    fn numbered(&mut self, global: Global) -> Global {
+        self.next_serial_number += 1;
+        Global { serial_number: Some(self.next_serial_number - 1), ..global }
+    }
+
     fn enter(&mut self, name: Name, id: GlobalId) {
         if name != Name::EMPTY {
             self.by_name.insert(name, id);
@@ -187,7 +193,8 @@ impl Context {
         if symbols.by_name.contains_key(&global.name) {
             return None;
         }
-        let id = self.register(&mut symbols, Global { has_stable_id: true, ..global });
+        let global = symbols.numbered(global);
+        let id = self.register(&mut symbols, global);
         symbols.ordered.push(id);
         Some(id)
     }
@@ -201,7 +208,7 @@ impl Context {
         if let Some(&id) = symbols.by_name.get(&name) {
             return id;
         }
-        let id = self.register(&mut symbols, Global { name, has_stable_id: false, ..make() });
+        let id = self.register(&mut symbols, Global { name, serial_number: None, ..make() });
         symbols.unordered.push(id);
         id
     }
@@ -241,6 +248,7 @@ impl Context {
         let mut symbols = self.symbols.lock();
         symbols.enter(global.name, reserved);
         symbols.ordered.push(reserved);
+        let global = symbols.numbered(global);
         drop(symbols);
         *self.global_mut(reserved) = self.with_intrinsic(global);
     }

@@ -101,7 +101,7 @@ pub struct Comdat {
 pub struct Global {
     /// Empty for a numbered symbol.
     pub(crate) name: Name,
-    pub(crate) has_stable_id: bool,
+    pub(crate) serial_number: Option<u32>,
     pub kind: GlobalKind,
     /// The type of what lies at the symbol's address.
     pub value_type: Type,
@@ -172,7 +172,7 @@ impl Global {
     pub fn new(name: Name, value_type: Type, kind: GlobalKind) -> Self {
         Self {
             name,
-            has_stable_id: false,
+            serial_number: None,
             kind,
             value_type,
             address_space: 0,
@@ -196,10 +196,11 @@ impl Global {
         self.name
     }
 
-    /// Whether the symbol's id is the same whatever the timing of threads, so that it may appear in output.
+    /// A number that tells the symbol from others and, unlike its id, may appear in output. Symbols that were added
+    /// through a shared reference have none.
     #[inline]
-    pub fn has_stable_id(&self) -> bool {
-        self.has_stable_id
+    pub fn serial_number(&self) -> Option<u32> {
+        self.serial_number
     }
 
     /// A copy under another name, for [`Context::add_global`](crate::Context::add_global).

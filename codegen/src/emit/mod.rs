@@ -46,7 +46,7 @@ impl Emitter {
         cx: &Context,
         options: &Options,
     ) -> Result<CompiledFunction, Cause> {
-        let names = FunctionNames { names: Names::new(cx), function: source.symbol() };
+        let names = FunctionNames::new(Names::new(cx), source.symbol());
         if options.format == Format::Object {
             let encoder = Encoder::new(&mut self.encoder, machine.vex);
             let encoded = function::walk(names, source, machine, encoder)?;

@@ -1,7 +1,7 @@
 //! Lays out a module: its functions with their tables, variables, aliases, constructors and notes.
 
 use cranelift_entity::{EntityRef, SecondaryMap};
-use gepard_ir::{Align, Compound, Constant, Context, Global, GlobalId, GlobalKind, Linkage, Type, UnnamedAddr};
+use gepard_ir::{Align, Attr, Compound, Constant, Context, Global, GlobalId, GlobalKind, Linkage, Type, UnnamedAddr};
 use object::elf;
 
 use super::data::{Image, Sum};
@@ -88,7 +88,8 @@ impl<'a> Layout<'a, '_> {
         let (id, own) = (function.symbol, self.options.function_sections);
         let declaration = self.cx.function(id);
         let align = Align::from_log2(function.align_log2.into()).max(self.cx.global(id).align.unwrap_or(Align::ONE));
-        self.start(id, self.placement.of_symbol(id, Section::TEXT, own), align, 0)?;
+        let usual = if self.cx.function_attrs(id).has(Attr::Cold) { Section::COLD_TEXT } else { Section::TEXT };
+        self.start(id, self.placement.of_symbol(id, usual, own), align, 0)?;
         if let Some(prefix) = declaration.prefix {
             self.constant(id, prefix)?;
         }

@@ -31,7 +31,7 @@ impl<'a> Names<'a> {
     /// The name that the linker sees.
     pub fn symbol(&self, id: GlobalId) -> Cow<'a, [u8]> {
         match self.cx.global(id).name() {
-            Name::EMPTY => format!("__unnamed_{}", id.index()).into_bytes().into(),
+            Name::EMPTY => format!("__unnamed_{}", self.number(id)).into_bytes().into(),
             name => self.unescaped(name).into(),
         }
     }
@@ -79,11 +79,7 @@ impl<'a> Names<'a> {
     #[inline]
     pub fn number(&self, id: GlobalId) -> u64 {
         let global = self.cx.global(id);
-        if global.has_stable_id() {
-            id.index() as u64
-        } else {
-            FxBuildHasher.hash_one(self.cx.bytes(global.name())) >> 1
-        }
+        global.serial_number().map_or_else(|| FxBuildHasher.hash_one(self.cx.bytes(global.name())) >> 1, u64::from)
     }
 
     /// Spells a place in an expression.

@@ -6,7 +6,7 @@ use gepard_ir::{Context, GlobalId};
 use super::assembly::Snippet;
 use super::function::{Body, Fixup, Sink};
 use super::names::Names;
-use super::writer::Relation;
+use super::writer::{Place, Relation};
 use crate::x86::print::{AnchorNames, Text, print};
 use crate::x86::{Anchor, Cfi, Inst, Label, Size};
 
@@ -15,17 +15,32 @@ use crate::x86::{Anchor, Cfi, Inst, Label, Size};
 pub(super) struct FunctionNames<'a> {
     pub names: Names<'a>,
     pub function: GlobalId,
+    /// What the names of its labels begin with, padded so that one fixed-size store writes it.
+    label_prefix: [u8; 24],
+    prefix_length: usize,
+}
+
+impl<'a> FunctionNames<'a> {
+    pub fn new(names: Names<'a>, function: GlobalId) -> FunctionNames<'a> {
+        let (mut first, mut label_prefix) = (Vec::with_capacity(24), [0; 24]);
+        names.write(&mut first, Place::Point(function, Label::new(0)));
+        label_prefix[..first.len()].copy_from_slice(&first);
+        FunctionNames { names, function, label_prefix, prefix_length: first.len() - "0".len() }
+    }
 }
 
 impl AnchorNames for FunctionNames<'_> {
     #[inline]
     fn write(&self, out: &mut Vec<u8>, anchor: Anchor) {
-        self.names.write(out, self.names.place_of(self.function, anchor));
+        let Anchor::Label(label) = anchor else {
+            return self.names.write(out, self.names.place_of(self.function, anchor));
+        };
+        out.padded(&self.label_prefix, self.prefix_length).number(label.as_u32());
     }
 
     #[inline]
     fn needs_plt(&self, anchor: Anchor) -> bool {
-        self.names.needs_plt(self.names.place_of(self.function, anchor))
+        !matches!(anchor, Anchor::Label(_)) && self.names.needs_plt(self.names.place_of(self.function, anchor))
     }
 }
 

@@ -1,6 +1,6 @@
 //! ELF sections, and which one each symbol goes into.
 
-use gepard_ir::{ComdatKind, Constant, Context, Global, GlobalId, Name};
+use gepard_ir::{AttrSet, ComdatKind, Constant, Context, Global, GlobalId, Name};
 use object::elf::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -29,6 +29,8 @@ pub(super) enum Suffix<'a> {
 
 impl<'a> Section<'a> {
     pub const TEXT: Self = Self::new(".text", SHT_PROGBITS, SHF_ALLOC | SHF_EXECINSTR);
+    /// The linker gathers these, which keeps the rest dense.
+    pub const COLD_TEXT: Self = Self::new(".text.unlikely", SHT_PROGBITS, SHF_ALLOC | SHF_EXECINSTR);
     pub const DATA: Self = Self::new(".data", SHT_PROGBITS, SHF_ALLOC | SHF_WRITE);
     pub const BSS: Self = Self::new(".bss", SHT_NOBITS, SHF_ALLOC | SHF_WRITE);
     pub const READ_ONLY: Self = Self::new(".rodata", SHT_PROGBITS, SHF_ALLOC);
@@ -123,6 +125,12 @@ impl<'a> Placement<'a> {
         let is_shared = usual.entry_size != 0 && retain == 0 && global.comdat.is_none();
         let section = match global.section {
             Some(name) => Section { group: self.group(id), ..self.named[&name] },
+            None if let Some(prefix) = pragma_section(self.cx, global, usual) => Section {
+                prefix,
+                entry_size: 0,
+                flags: usual.flags & !(SHF_MERGE | SHF_STRINGS),
+                ..self.beside(id, usual, false)
+            },
             None if is_shared => usual,
             None if usual.entry_size != 0 => self.beside(id, Section::READ_ONLY, own || retain != 0),
             None => self.beside(id, usual, own || retain != 0),
@@ -140,6 +148,19 @@ impl<'a> Placement<'a> {
     pub fn group(&self, id: GlobalId) -> Option<Name> {
         self.cx.global(id).comdat.filter(|comdat| comdat.kind != ComdatKind::NoDeduplicate).map(|comdat| comdat.name)
     }
+}
+
+/// The name that `#pragma clang section` gives a variable's kind of section.
+fn pragma_section<'a>(cx: &'a Context, global: &Global, usual: Section<'_>) -> Option<&'a [u8]> {
+    let attributes = global.as_variable().filter(|variable| variable.attrs != AttrSet::EMPTY)?.attrs;
+    let key = match usual {
+        Section::BSS => "bss-section",
+        Section::DATA => "data-section",
+        Section::RELOCATED => "relro-section",
+        Section::THREAD_DATA | Section::THREAD_BSS => return None,
+        _ => "rodata-section",
+    };
+    cx.attrs(attributes).string(cx, key)
 }
 
 fn needed_flags(cx: &Context, global: &Global) -> u32 {

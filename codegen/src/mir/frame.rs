@@ -149,6 +149,7 @@ impl Default for Frame {
 #[derive(Clone, Copy, Debug)]
 pub struct Variable {
     /// Relative to a slot at first. Frame layout makes it relative to `rsp` or `rbp`, unless the slot is gone.
+    /// It has no base if the variable is not in the frame.
     pub address: Address,
     /// The `!DILocalVariable`.
     pub description: Md,

@@ -220,12 +220,8 @@ impl Selection<'_> {
                 let home = func.resolve(home);
                 let address = self.survey[home].slot.map(Address::slot).or_else(|| self.copied_param_address(home));
                 let location = record.location;
-                self.machine.variables.extend(address.map(|address| Variable {
-                    address,
-                    description,
-                    expression,
-                    location,
-                }));
+                let address = address.unwrap_or(Address::new(Reg::NONE, 0));
+                self.machine.variables.push(Variable { address, description, expression, location });
             }
         }
     }

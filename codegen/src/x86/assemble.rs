@@ -2,6 +2,7 @@
 //!
 //! It gives up, and leaves the line to GNU as, unless exactly one operand size fits.
 
+use super::described::Described;
 use super::parse::{self, Dialect, Operand, Resolver};
 use super::print::{is_branch, register_size};
 use super::row::{Encoding, Field, Immediate};
@@ -188,8 +189,10 @@ impl Candidate {
     }
 
     fn with_register(self, inst: Inst, field: Field, slot: Slot, reg: Reg, named: Size) -> Option<Inst> {
+        let Candidate { op, form, encoding, .. } = self;
+        let described = Described { inst: &inst, op, form, row: op.row(), encoding };
         let fits = reg.class() == inst.row().class_of(field, slot)
-            && named == register_size(&inst, self.encoding, field, reg.class())
+            && named == register_size(described, field, reg.class())
             && (field != Field::Implied || inst.fixed(slot) == Some(reg))
             && [Reg::NONE, reg].contains(&inst.reg(slot));
         fits.then(|| inst.with(slot, reg))

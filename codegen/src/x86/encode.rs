@@ -2,7 +2,8 @@
 //!
 //! Among equivalent encodings this picks the one that GNU as does, so that both kinds of output have the same code.
 
-use super::row::{Encoding, Field, Immediate, LOAD, Row, Width};
+use super::described::{Described, with_description};
+use super::row::{Encoding, Field, Immediate, LOAD, Width};
 use super::{Access, Address, Anchor, Form, Inst, Op, Props, Reg, Segment, Size, Slot};
 
 /// Room for any instruction, and for the bytes that fixed-size stores write beyond its end.
@@ -55,11 +56,15 @@ struct Fields {
 /// Writes the instruction at the start of `bytes`. Its registers are physical, and it is no pseudo-instruction.
 #[inline]
 pub(crate) fn encode(inst: &Inst, allow_vex: bool, bytes: &mut [u8; ROOM]) -> Encoded {
-    let row = inst.row();
-    let Some(encoding) = inst.encoding() else { unreachable!("{inst:?} has no encoding") };
+    with_description!(inst, |described| encode_described(described, allow_vex, bytes))
+}
+
+#[inline(always)]
+fn encode_described(described: Described<'_>, allow_vex: bool, bytes: &mut [u8; ROOM]) -> Encoded {
+    let Described { inst, form, row, encoding, .. } = described;
     let mut out = Cursor { bytes, at: 0 };
-    let mut fields = fields(inst, encoding);
-    let address = inst.form().has_address().then(|| as_encoded(inst.address()));
+    let mut fields = fields(described);
+    let address = form.has_address().then(|| as_encoded(inst.address()));
     let mut index = 0;
     if let Some(address) = &address {
         fields.rm = if address.base.is_physical() { address.base.number() } else { 0 };
@@ -68,11 +73,10 @@ pub(crate) fn encode(inst: &Inst, allow_vex: bool, bytes: &mut [u8; ROOM]) -> En
     }
     let wide = encoding.wide || (inst.size == Size::S64 && row.props.contains(Props::SIZED));
     if row.is_vex(allow_vex) {
-        vex_prefix(&mut out, inst, encoding, &mut fields, index, wide);
+        vex_prefix(&mut out, described, &mut fields, index, wide);
     } else {
         let rex = u8::from(wide) << 3 | (fields.reg & 8) >> 1 | (index & 8) >> 2 | fields.rm >> 3;
-        let names_low_byte = names_low_byte(inst, row, encoding, &fields);
-        legacy_prefixes(&mut out, inst, encoding, rex, names_low_byte);
+        legacy_prefixes(&mut out, described, rex, names_low_byte(described, &fields));
     }
     out.byte(fields.opcode);
     let mut anchor_at = out.at;
@@ -89,8 +93,9 @@ pub(crate) fn encode(inst: &Inst, allow_vex: bool, bytes: &mut [u8; ROOM]) -> En
     Encoded { length: out.at, anchor_at }
 }
 
-#[inline]
-fn fields(inst: &Inst, encoding: &Encoding) -> Fields {
+#[inline(always)]
+fn fields(described: Described<'_>) -> Fields {
+    let Described { inst, encoding, .. } = described;
     let number = |field: Field| encoding.fields[field as usize].map(|slot| inst.reg(slot).number());
     let is_byte = inst.size == Size::S8 && encoding.has_byte_form;
     let condition = if encoding.adds_condition { inst.cond() as u8 } else { 0 };
@@ -107,21 +112,21 @@ fn fields(inst: &Inst, encoding: &Encoding) -> Fields {
         fields.opcode += number & 7;
     }
     if encoding.immediate != Immediate::None {
-        choose_immediate(inst, encoding, &mut fields);
+        choose_immediate(described, &mut fields);
     }
     fields
 }
 
 /// Sizes the immediate, and switches to a shorter opcode where there is one.
-#[inline]
-fn choose_immediate(inst: &Inst, encoding: &Encoding, fields: &mut Fields) {
+#[inline(always)]
+fn choose_immediate(Described { inst, form, encoding, .. }: Described<'_>, fields: &mut Fields) {
     let is_byte = inst.size == Size::S8;
     fields.immediate_bytes = match encoding.immediate {
         Immediate::Quad => 8,
         Immediate::Sized | Immediate::SizedOrByte => inst.size.bytes().min(4) as usize,
         _ => 1,
     };
-    let in_register = inst.form() == Form::Imm;
+    let in_register = form == Form::Imm;
     let in_accumulator = in_register && fields.rm == 0;
     let fits_byte = i8::try_from(immediate(inst, encoding)).is_ok();
     let short_opcode = match encoding.opcode {
@@ -155,17 +160,18 @@ pub(super) fn immediate(inst: &Inst, encoding: &Encoding) -> i64 {
 }
 
 /// Whether an operand is `spl`, `bpl`, `sil` or `dil`, whose numbers mean `ah` to `bh` without a REX prefix.
-#[inline]
-fn names_low_byte(inst: &Inst, row: &Row, encoding: &Encoding, fields: &Fields) -> bool {
+#[inline(always)]
+fn names_low_byte(Described { inst, form, row, encoding, .. }: Described<'_>, fields: &Fields) -> bool {
     let all_bytes = inst.size == Size::S8 && encoding.has_byte_form;
     let rm_is_byte = all_bytes || (row.width == Width::Bytes(1) && !row.props.contains(Props::VECTOR));
-    let in_rm = rm_is_byte && !inst.form().has_address() && fields.rm >= 4;
+    let in_rm = rm_is_byte && !form.has_address() && fields.rm >= 4;
     in_rm || (all_bytes && encoding.fields[Field::Reg as usize].is_some() && fields.reg >= 4)
 }
 
-#[inline]
-fn legacy_prefixes(out: &mut Cursor<'_>, inst: &Inst, encoding: &Encoding, rex: u8, force_rex: bool) {
-    let is_word = inst.size == Size::S16 && inst.has(Props::SIZED);
+#[inline(always)]
+fn legacy_prefixes(out: &mut Cursor<'_>, described: Described<'_>, rex: u8, force_rex: bool) {
+    let encoding = described.encoding;
+    let is_word = described.inst.size == Size::S16 && described.has(Props::SIZED);
     if is_word || encoding.lock || encoding.prefix != 0 {
         out.byte_if(is_word || encoding.word, 0x66);
         out.byte_if(encoding.lock, 0xf0);
@@ -176,10 +182,12 @@ fn legacy_prefixes(out: &mut Cursor<'_>, inst: &Inst, encoding: &Encoding, rex: 
     out.byte_if(encoding.map > 1, if encoding.map == 2 { 0x38 } else { 0x3a });
 }
 
-fn vex_prefix(out: &mut Cursor<'_>, inst: &Inst, mut encoding: &Encoding, fields: &mut Fields, index: u8, wide: bool) {
+#[inline(always)]
+fn vex_prefix(out: &mut Cursor<'_>, described: Described<'_>, fields: &mut Fields, index: u8, wide: bool) {
+    let Described { inst, form, row, mut encoding, .. } = described;
     // A move out of a high register fits the short prefix if it is written as a store.
-    if let Some(store) = &inst.row().encodings[Form::MemReg as usize]
-        && inst.form() == Form::Reg
+    if let Some(store) = &row.encodings[Form::MemReg as usize]
+        && form == Form::Reg
         && encoding.operands == LOAD
         && fields.rm > 7
         && fields.reg < 8
@@ -234,7 +242,7 @@ pub(super) fn as_encoded(address: Address) -> Operand {
 }
 
 /// Writes ModRM, SIB and the displacement, and returns where the displacement is.
-#[inline]
+#[inline(always)]
 fn memory_operand(out: &mut Cursor<'_>, reg: u8, address: &Operand) -> usize {
     const NEEDS_SIB: u8 = 4;
     const NO_BASE: u8 = 5;

@@ -2,6 +2,7 @@
 
 mod address;
 pub(crate) mod assemble;
+mod described;
 pub(crate) mod encode;
 pub(crate) mod expand;
 mod inst;

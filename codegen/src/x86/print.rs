@@ -1,5 +1,6 @@
 //! Spells one instruction in AT&T syntax from its row of the table.
 
+use super::described::{Described, with_description};
 use super::encode::{as_encoded, immediate, is_256, is_absolute};
 use super::reg::NAMES;
 use super::row::{Encoding, Field, Immediate, Width};
@@ -11,6 +12,8 @@ pub(crate) trait Text {
     fn number(&mut self, number: impl itoa::Integer) -> &mut Self;
     /// `+number` or `-number`, or nothing for zero.
     fn addend(&mut self, number: i64) -> &mut Self;
+    /// The first `length` of `bytes`. Copying them all is quicker than a call of `memcpy`.
+    fn padded<const N: usize>(&mut self, bytes: &[u8; N], length: usize) -> &mut Self;
     fn register(&mut self, reg: Reg, size: Size) -> &mut Self;
 }
 
@@ -51,8 +54,13 @@ impl Text for Vec<u8> {
     #[inline]
     fn register(&mut self, reg: Reg, size: Size) -> &mut Self {
         let name = &PADDED_NAMES[size as usize][reg.number() as usize];
-        let end = self.len() + name[7] as usize;
-        self.extend_from_slice(name);
+        self.padded(name, name[7].into())
+    }
+
+    #[inline]
+    fn padded<const N: usize>(&mut self, bytes: &[u8; N], length: usize) -> &mut Self {
+        let end = self.len() + length;
+        self.extend_from_slice(bytes);
         self.truncate(end);
         self
     }
@@ -70,10 +78,15 @@ pub(crate) trait AnchorNames {
 /// Appends the instruction as one line. Its registers are physical, and it is no pseudo-instruction.
 #[inline]
 pub(crate) fn print(inst: &Inst, allow_vex: bool, names: &impl AnchorNames, out: &mut Vec<u8>) {
-    let Some(encoding) = inst.encoding() else { unreachable!("{inst:?} has no encoding") };
-    let vex = inst.row().is_vex(allow_vex);
+    with_description!(inst, |described| print_described(described, allow_vex, names, out))
+}
+
+#[inline(always)]
+fn print_described(described: Described<'_>, allow_vex: bool, names: &impl AnchorNames, out: &mut Vec<u8>) {
+    let Described { inst, op, form, row, encoding } = described;
+    let vex = row.is_vex(allow_vex);
     out.push(b'\t');
-    mnemonic(inst, encoding, vex, out);
+    mnemonic(described, vex, out);
     let mut separator = b' ';
     if encoding.immediate != Immediate::None {
         out.str(" $").number(immediate(inst, encoding));
@@ -81,17 +94,17 @@ pub(crate) fn print(inst: &Inst, allow_vex: bool, names: &impl AnchorNames, out:
     }
     for &(field, slot) in encoding.operands.iter().rev().filter(|&&(field, _)| vex || field != Field::Vvvv) {
         out.push(std::mem::replace(&mut separator, b','));
-        if is_branch(inst.op) {
+        if is_branch(op) {
             out.push(b'*');
         }
-        if field == Field::Rm && inst.form().has_address() {
+        if field == Field::Rm && form.has_address() {
             print_address(inst.address(), names, out);
         } else {
             let reg = inst.reg(slot);
-            out.register(reg, register_size(inst, encoding, field, reg.class()));
+            out.register(reg, register_size(described, field, reg.class()));
         }
     }
-    if let (Form::Imm, Some(target)) = (inst.form(), inst.anchor()) {
+    if let (Form::Imm, Some(target)) = (form, inst.anchor()) {
         names.write(out.str(" "), target);
         if names.needs_plt(target) {
             out.str("@PLT");
@@ -100,37 +113,39 @@ pub(crate) fn print(inst: &Inst, allow_vex: bool, names: &impl AnchorNames, out:
     out.push(b'\n');
 }
 
+#[inline]
 pub(super) fn is_branch(op: Op) -> bool {
     matches!(op, Op::Jmp | Op::JmpTable | Op::Jcc | Op::Call | Op::TailCall)
 }
 
-#[inline]
-fn mnemonic(inst: &Inst, encoding: &Encoding, vex: bool, out: &mut Vec<u8>) {
+#[inline(always)]
+fn mnemonic(described: Described<'_>, vex: bool, out: &mut Vec<u8>) {
+    let Described { inst, row, encoding, .. } = described;
     if encoding.lock {
         out.str("lock ");
     }
-    if vex && (inst.has(Props::VECTOR) || !inst.has(Props::SIZED)) {
+    if vex && (described.has(Props::VECTOR) || !described.has(Props::SIZED)) {
         out.push(b'v');
     }
-    out.str(inst.row().mnemonic);
+    out.str(row.mnemonic);
     if encoding.adds_condition {
         out.str(inst.cond().name());
     }
-    if inst.has(Props::SUFFIX) {
+    if described.has(Props::SUFFIX) {
         out.push(b"bwlq"[inst.size as usize & 3]);
-    } else if vex && inst.has(Props::NARROWS) && inst.form().has_address() {
+    } else if vex && described.has(Props::NARROWS) && inst.form().has_address() {
         out.push(if is_256(inst) { b'y' } else { b'x' });
     }
 }
 
 /// The size under which a register operand is named.
-#[inline]
-pub(super) fn register_size(inst: &Inst, encoding: &Encoding, field: Field, class: RegClass) -> Size {
-    let row = inst.row();
+#[inline(always)]
+pub(super) fn register_size(described: Described<'_>, field: Field, class: RegClass) -> Size {
+    let Described { inst, form, row, encoding, .. } = described;
     let sized = row.props.contains(Props::SIZED);
     if class == RegClass::Vector {
         let narrow = match field {
-            Field::Rm => inst.form() != Form::Imm && row.rm_bytes(inst.size) < 32,
+            Field::Rm => form != Form::Imm && row.rm_bytes(inst.size) < 32,
             _ => row.props.contains(Props::NARROWS),
         };
         return if is_256(inst) && !narrow { Size::S256 } else { Size::S128 };
@@ -138,7 +153,9 @@ pub(super) fn register_size(inst: &Inst, encoding: &Encoding, field: Field, clas
     match (field, row.width) {
         (Field::Implied, _) => Size::S8,
         _ if encoding.wide => Size::S64,
-        (Field::Rm | Field::Opcode, Width::Bytes(bytes)) if !inst.has(Props::VECTOR) => Size::holding(bytes.into()),
+        (Field::Rm | Field::Opcode, Width::Bytes(bytes)) if !described.has(Props::VECTOR) => {
+            Size::holding(bytes.into())
+        }
         _ if sized => inst.size,
         _ => Size::S32,
     }

@@ -221,7 +221,8 @@ impl Row {
 
     /// Whether the `Reg` form has an `a` beside its `rm`.
     pub(crate) fn has_source_a(&self) -> bool {
-        self.encodings[Form::Reg as usize].is_some_and(|encoding| encoding.fields.contains(&Some(Slot::A)))
+        let names_a = |encoding: Encoding| encoding.fields.contains(&Some(Slot::A));
+        self.props.contains(Props::TIED) || self.encodings[Form::Reg as usize].is_some_and(names_a)
     }
 
     /// Whether even the `Reg` form has an immediate.

@@ -45,7 +45,7 @@ macro_rules! opcodes {
 impl Op {
     /// What the table says about this opcode.
     #[inline]
-    pub fn row(self) -> &'static Row {
+    pub const fn row(self) -> &'static Row {
         &ROWS[self as usize]
     }
 }

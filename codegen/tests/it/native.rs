@@ -75,9 +75,10 @@ pub fn check_against_clang(name: &str, source: &str, flags: &str) {
     }
     let folder = Folder::new();
     let expected = folder.write(name, source).run(&format!("clang++-22 {} {flags} {name} && ./a.out", language(name)));
+    let modules = ["-O0", "-O2"].map(|level| folder.clang(name, source, &format!("{flags} {level}")));
     for options in configurations() {
-        let ir = folder.clang(name, source, &format!("{flags} {}", if options.optimize { "-O2" } else { "-O0" }));
-        let printed = folder.object("module", &ir, &options).run("clang++-22 module.o && ./a.out");
+        let ir = &modules[usize::from(options.optimize)];
+        let printed = folder.object("module", ir, &options).run("clang++-22 module.o && ./a.out");
         let difference = printed.lines().zip(expected.lines()).find(|(ours, theirs)| ours != theirs);
         assert!(printed == expected, "{options:?}: {difference:#?}");
     }

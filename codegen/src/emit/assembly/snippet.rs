@@ -83,9 +83,10 @@ impl Snippet {
         let symbol = match self.anchors.iter().find(|(spelling, _)| spelling == name.as_bytes()) {
             Some(&(_, Anchor::Symbol(symbol, _))) => symbol,
             Some(&(_, label)) => return Some(label),
-            // Whether a symbol without a stable id exists yet depends on other threads.
+            // Whether a symbol without a serial number exists yet depends on other threads.
             None => {
-                let is_visible = |&id: &_| cx.global(id).has_stable_id() && cx.global(id).linkage != Linkage::Private;
+                let is_visible =
+                    |&id: &_| cx.global(id).serial_number().is_some() && cx.global(id).linkage != Linkage::Private;
                 cx.lookup(name).filter(is_visible)?.into()
             }
         };

@@ -38,6 +38,8 @@ const MAX_DEPTH: usize = 256;
 pub(super) struct DebugInfo<'a> {
     cx: &'a Context,
     units: Vec<Node<'a>>,
+    /// What relative paths start from.
+    directory: &'a [u8],
     dwarf: DwarfUnit,
     places: Places,
     keywords: Keywords,
@@ -69,6 +71,7 @@ impl<'a> DebugInfo<'a> {
         let mut info = DebugInfo {
             cx,
             units,
+            directory,
             dwarf,
             places: Places::default(),
             keywords: Keywords::default(),
@@ -172,7 +175,11 @@ impl<'a> DebugInfo<'a> {
     fn file(&mut self, md: Option<Md>) -> (FileId, u32) {
         *self.files.entry(md).or_insert_with(|| {
             let (directory, name) = path_of(md.and_then(|md| Node::new(self.cx, md)));
-            let path = if name.starts_with(b"/") { name.to_vec() } else { [directory, name].join(&b'/') };
+            let path = if name.starts_with(b"/") || directory == self.directory {
+                name.to_vec()
+            } else {
+                [directory, name].join(&b'/')
+            };
             let program = &mut self.dwarf.unit.line_program;
             let directory = program.add_directory(LineString::String(directory.to_vec()));
             let id = program.add_file(LineString::String(name.to_vec()), directory, None);

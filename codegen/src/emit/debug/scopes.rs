@@ -6,7 +6,7 @@ use cranelift_entity::EntityRef;
 use gepard_ir::{Location, Md};
 use gimli::constants::*;
 use gimli::write::{AttributeValue, Expression, Range, RangeList, UnitEntryId};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::node::{Node, location};
 use super::{DebugInfo, MAX_DEPTH};
@@ -33,6 +33,7 @@ struct Scopes<'a, 'b> {
     scopes: Vec<Scope>,
     /// A scope that needs no entry maps to the one around it.
     by_key: FxHashMap<Key, usize>,
+    blocks_with_variables: FxHashSet<Md>,
 }
 
 pub(super) fn describe<'a>(info: &mut DebugInfo<'a>, function: &CompiledFunction, subprogram: Node<'a>) {
@@ -46,22 +47,31 @@ pub(super) fn describe<'a>(info: &mut DebugInfo<'a>, function: &CompiledFunction
     frame.op(DW_OP_call_frame_cfa);
     info.set(entry, DW_AT_frame_base, AttributeValue::Exprloc(frame));
     let root = Scope { parent: ROOT, entry, ranges: vec![(function.start, function.end)] };
-    let mut scopes = Scopes { info, function, scopes: vec![root], by_key: FxHashMap::default() };
+    let by_key = FxHashMap::from_iter([((subprogram.md, None), ROOT)]);
+    let in_frame = function.variables.iter().filter_map(|variable| Node::new(info.cx, variable.description));
+    let blocks_with_variables = in_frame.chain(subprogram.list("retainedNodes")).filter_map(block_of).collect();
+    let mut scopes = Scopes { info, function, scopes: vec![root], by_key, blocks_with_variables };
     scopes.collect_ranges();
-    scopes.place_variables();
+    scopes.place_variables(subprogram);
     for scope in std::mem::take(&mut scopes.scopes) {
         scopes.set_ranges(&scope);
     }
 }
 
-impl<'a> Scopes<'a, '_> {
+/// The block or subprogram that declares a variable.
+fn block_of(variable: Node<'_>) -> Option<Md> {
+    let mut scopes = std::iter::successors(variable.node("scope"), |scope| scope.node("scope")).take(MAX_DEPTH);
+    scopes.find(|scope| scope.kind() != b"DILexicalBlockFile").map(|scope| scope.md)
+}
+
+impl<'a, 'b> Scopes<'a, 'b> {
     fn collect_ranges(&mut self) {
         let (cx, function) = (self.info.cx, self.function);
         let key = |md| location(cx, md).map(|at| (at.scope, at.inlined_at));
         let mut runs = function.locations.chunk_by(|a, b| key(a.1) == key(b.1)).map(|run| run[0]).peekable();
         while let Some((start, md)) = runs.next() {
             let end = runs.peek().map_or(function.end, |next| next.0);
-            let mut index = key(md).map_or(ROOT, |key| self.scope(key, true));
+            let mut index = key(md).map_or(ROOT, |key| self.scope(key));
             while index != ROOT {
                 let scope = &mut self.scopes[index];
                 match scope.ranges.last_mut() {
@@ -73,8 +83,8 @@ impl<'a> Scopes<'a, '_> {
         }
     }
 
-    /// The scope for `key`. Unless `create` is set, the nearest around it that has code.
-    fn scope(&mut self, key: Key, create: bool) -> usize {
+    /// The scope for `key`, made along with those around it if it is new.
+    fn scope(&mut self, key: Key) -> usize {
         let (cx, mut index, mut missing) = (self.info.cx, ROOT, Vec::new());
         let mut next = Some(key);
         while let Some(key @ (md, call)) = next.filter(|_| missing.len() < 4 * MAX_DEPTH) {
@@ -90,7 +100,7 @@ impl<'a> Scopes<'a, '_> {
                 _ => node.md_of("scope").map(|outer| (outer, call)),
             };
         }
-        for (key, node, inlined_at) in missing.into_iter().rev().filter(|_| create) {
+        for (key, node, inlined_at) in missing.into_iter().rev() {
             if let Some(entry) = self.add_entry(self.scopes[index].entry, node, inlined_at) {
                 self.scopes.push(Scope { parent: index, entry, ranges: Vec::new() });
                 index = self.scopes.len() - 1;
@@ -105,7 +115,7 @@ impl<'a> Scopes<'a, '_> {
         if info.depths.get(&parent) >= Some(&(MAX_DEPTH - 1)) {
             return None;
         }
-        if node.kind() == b"DILexicalBlock" && !self.function.variables.is_empty() {
+        if node.kind() == b"DILexicalBlock" && self.blocks_with_variables.contains(&node.md) {
             return Some(info.add_entry(parent, DW_TAG_lexical_block));
         }
         let call = call.filter(|_| node.kind() == b"DISubprogram")?;
@@ -119,23 +129,25 @@ impl<'a> Scopes<'a, '_> {
         Some(entry)
     }
 
-    fn place_variables(&mut self) {
+    fn place_variables(&mut self, subprogram: Node<'a>) {
         let cx = self.info.cx;
-        let described = |variable: &Variable| Some((Node::new(cx, variable.description)?, *variable));
+        let described = |variable: &'b Variable| Some((Node::new(cx, variable.description)?, Some(variable)));
         let mut variables: Vec<_> = self.function.variables.iter().filter_map(described).collect();
+        // Those that optimization took out of memory are listed too, lest a debugger show a global of the same name.
+        let placed: FxHashSet<Md> = variables.iter().map(|(node, _)| node.md).collect();
+        let is_lost = |node: &Node<'_>| node.kind() == b"DILocalVariable" && !placed.contains(&node.md);
+        variables.extend(subprogram.list("retainedNodes").filter(is_lost).map(|node| (node, None)));
         // Debuggers take the order of parameters from their entries.
         variables.sort_by_cached_key(|(node, _)| node.int("arg").unwrap_or(i128::MAX));
         for (node, variable) in variables {
-            let call = location(cx, variable.location).and_then(|at| at.inlined_at);
-            let scope = node.md_of("scope").map_or(ROOT, |scope| self.scope((scope, call), false));
-            if call.is_some() && scope == ROOT {
-                continue;
-            }
+            let call = variable.and_then(|variable| location(cx, variable.location)?.inlined_at);
+            // A variable of a block or inlined call that has no code left must not appear in the scope around it.
+            let Some(&scope) = block_of(node).and_then(|block| self.by_key.get(&(block, call))) else { continue };
             let Some(entry) = self.info.copy_in(self.scopes[scope].entry, node) else { continue };
             self.info.entries.insert(node.md, entry);
-            let (base, mut address) = (variable.address.base, Expression::new());
-            if base.is_physical() {
-                address.op_breg(gimli::Register(base.dwarf_number()), variable.address.disp.into());
+            if let Some(variable) = variable.filter(|variable| variable.address.base.is_physical()) {
+                let mut address = Expression::new();
+                address.op_breg(gimli::Register(variable.address.base.dwarf_number()), variable.address.disp.into());
                 let location = self.info.locate(address, Node::new(cx, variable.expression));
                 location.into_iter().for_each(|location| self.info.set(entry, DW_AT_location, location));
             }
