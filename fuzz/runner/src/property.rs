@@ -21,6 +21,8 @@ pub struct Property {
     pub weight: u32,
     /// How many cases it checks at once.
     pub batch: u64,
+    /// What its programs may use.
+    pub features: Vec<Feature>,
     passes: Passes,
 }
 
@@ -50,7 +52,14 @@ pub struct Tally {
 impl Property {
     /// Every property.
     pub fn all() -> Vec<Self> {
-        let new = |name, kind, weight, batch, passes| Self { name, kind, weight, batch, passes };
+        let new = |name, kind, weight, batch, passes| Self {
+            name,
+            kind,
+            weight,
+            batch,
+            features: Feature::ALL.into(),
+            passes,
+        };
         let levels = Passes::OneOf(&["O0", "O1", "O2"]);
         let mut all = vec![
             new("round-trip", Kind::RoundTrip, 1, 8, levels),
@@ -91,7 +100,7 @@ impl Property {
         let profile = Profile { focus: focus.map(String::from), ..self.profile() };
         let program = |random: &mut Random| generate(&profile, random.word()).to_string().into_bytes();
         let text = match self.kind {
-            Kind::Abi => abi::generate(random).into_bytes(),
+            Kind::Abi => abi::generate(random, &self.features).into_bytes(),
             Kind::Reader => text::mutate(program(random), random),
             _ => program(random),
         };
@@ -119,7 +128,7 @@ impl Property {
     }
 
     fn profile(&self) -> Profile {
-        let mut profile = Profile::default();
+        let mut profile = Profile { features: self.features.clone(), ..Profile::default() };
         if matches!(self.kind, Kind::Native | Kind::Assembly | Kind::Lli) {
             profile.layouts = vec![DataLayout::X86_64];
             profile.features.retain(|&feature| feature != Feature::Statepoints);

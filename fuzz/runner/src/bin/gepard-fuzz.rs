@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use clap::{Args, Parser};
 use gepard_fuzz::{Bench, Case, Check, Failure, Kind, Property, Tally, shrink};
-use gepard_testkit::instruction_count;
+use gepard_testkit::{Feature, Reducer, instruction_count};
 
 /// A case that takes this long counts as one that never ends.
 const HANG: Duration = Duration::from_secs(20);
@@ -40,6 +40,9 @@ struct Run {
     /// Check only these properties or passes
     #[arg(long, value_delimiter = ',', value_name = "NAMES")]
     only: Vec<String>,
+    /// Leave these parts of the IR out of programs, such as `vectors` or `exceptions`
+    #[arg(long, value_delimiter = ',', value_name = "FEATURES", value_parser = parse_feature)]
+    without: Vec<Feature>,
     /// Go on with the other properties after one has failed
     #[arg(long)]
     keep_going: bool,
@@ -78,7 +81,16 @@ fn read(file: &Path) -> Result<Vec<u8>> {
     Ok(std::fs::read(file).map_err(|error| format!("cannot read {}: {error}", file.display()))?)
 }
 
-fn chosen_properties(only: &[String]) -> Result<Vec<Property>> {
+fn parse_feature(name: &str) -> std::result::Result<Feature, String> {
+    let names = || Feature::ALL.iter().map(|feature| feature.name()).collect::<Vec<_>>().join(", ");
+    Feature::ALL
+        .iter()
+        .copied()
+        .find(|feature| feature.name() == name)
+        .ok_or_else(|| format!("choose from {}", names()))
+}
+
+fn chosen_properties(Run { only, without, .. }: &Run) -> Result<Vec<Property>> {
     let mut properties = Property::all();
     if let Some(name) = only.iter().find(|name| properties.iter().all(|property| property.name != *name)) {
         let known: Vec<_> = properties.iter().map(|property| property.name).collect();
@@ -87,6 +99,7 @@ fn chosen_properties(only: &[String]) -> Result<Vec<Property>> {
     properties.retain(|property| only.is_empty() || only.iter().any(|name| name == property.name));
     let report = |tool: &&str| eprintln!("skipping what needs {tool}, which is not installed");
     properties.retain(|property| property.missing_tool().inspect(report).is_none());
+    properties.iter_mut().for_each(|property| property.features.retain(|feature| !without.contains(feature)));
     Ok(properties)
 }
 
@@ -99,7 +112,7 @@ struct Lane {
 
 fn fuzz(run: &Run) -> Result<bool> {
     let new_lane = |property| Lane { property, tally: Tally::default(), has_failed: false };
-    let mut lanes: Vec<_> = chosen_properties(&run.only)?.into_iter().map(new_lane).collect();
+    let mut lanes: Vec<_> = chosen_properties(run)?.into_iter().map(new_lane).collect();
     let bench = Bench::new()?;
     let (watchdog, hang_file) = (bench.watchdog(), run.out.join(format!("hang-{}.ll", run.seed)));
     std::thread::spawn(move || {
@@ -194,8 +207,7 @@ fn reduce(Reduce { file, test, output }: &Reduce) -> Result<()> {
     if !is_interesting(&module.to_string())? {
         return Err(format!("the test does not exit with 0 on {} itself", file.display()).into());
     }
-    let (before, mut reducer, mut shown) =
-        (instruction_count(&module), gepard_testkit::Reducer::new(module), Instant::now());
+    let (before, mut reducer, mut shown) = (instruction_count(&module), Reducer::new(module), Instant::now());
     while let Some(smaller) = reducer.propose() {
         if is_interesting(&smaller.to_string())? {
             reducer.accept(smaller);

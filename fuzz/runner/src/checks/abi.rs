@@ -6,7 +6,7 @@
 
 use std::fmt::Write;
 
-use gepard_testkit::Random;
+use gepard_testkit::{Feature, Random};
 
 use crate::case::options_for;
 use crate::{Bench, Case, Failure, Outcome, Passed};
@@ -95,7 +95,7 @@ struct Signature {
     fixed: Option<usize>,
 }
 
-pub fn generate(random: &mut Random) -> String {
+pub fn generate(random: &mut Random, features: &[Feature]) -> String {
     let favourites = [0; 3].map(|_| random.below(SHAPES.len() as u64));
     let count = random.pick(&[2, 5, 8, 12, 20]);
     let fixed = random.chance(30).then(|| random.between(2, count));
@@ -103,6 +103,7 @@ pub fn generate(random: &mut Random) -> String {
         let number = if random.chance(60) { random.pick(&favourites) } else { random.below(SHAPES.len() as u64) };
         let shape = &SHAPES[number as usize];
         match shape.usable {
+            _ if shape.ir.starts_with('<') && !features.contains(&Feature::Vectors) => {}
             Usable::ParameterOnly if index == 0 => {}
             Usable::ResultOnly if index > 0 => {}
             Usable::Fixed if fixed.is_some_and(|fixed| index >= fixed - 1) => {}

@@ -4,7 +4,7 @@
 
 use gepard::Format;
 use iced_x86::{Decoder, DecoderOptions, Formatter, GasFormatter, Instruction, Mnemonic};
-use object::{Object, ObjectSection, ObjectSymbol, RelocationTarget, SectionKind};
+use object::{Object, ObjectSection, ObjectSymbol, Relocation, RelocationFlags, RelocationTarget, SectionKind, elf};
 
 use crate::tools::Folder;
 use crate::{Case, Failure, Outcome, Passed};
@@ -46,9 +46,9 @@ fn listing(bytes: &[u8]) -> object::Result<Vec<String>> {
                     let symbol = file.symbol_by_index(index)?;
                     let distance = relocation.addend() + (inst.next_ip() - offset) as i64;
                     match symbol.section_index() {
-                        _ if !symbol.is_local() => format!("{}{distance:+} {:?}", symbol.name()?, relocation.flags()),
+                        _ if !symbol.is_local() => format!("{}{distance:+} {}", symbol.name()?, kind(relocation)),
                         Some(home) if home == section.index() => number(symbol.address().wrapping_add_signed(distance)),
-                        _ => format!("local {:?}", relocation.flags()),
+                        _ => format!("local {}", kind(relocation)),
                     }
                 }
                 _ if inst.is_ip_rel_memory_operand() => number(inst.ip_rel_memory_address()),
@@ -59,6 +59,17 @@ fn listing(bytes: &[u8]) -> object::Result<Vec<String>> {
         }
     }
     Ok(lines)
+}
+
+/// A relocation's type, apart from whether the linker may relax it.
+fn kind(relocation: &Relocation) -> u32 {
+    match relocation.flags() {
+        RelocationFlags::Elf { r_type: elf::R_X86_64_GOTPCRELX | elf::R_X86_64_REX_GOTPCRELX } => {
+            elf::R_X86_64_GOTPCREL
+        }
+        RelocationFlags::Elf { r_type } => r_type,
+        _ => elf::R_X86_64_NONE,
+    }
 }
 
 fn without_addresses(mut inst: Instruction) -> String {

@@ -68,6 +68,12 @@ impl Feature {
         Self::Exceptions,
         Self::Statepoints,
     ];
+
+    /// Its name on a command line.
+    pub fn name(self) -> &'static str {
+        ["floats", "rare-floats", "odd-integers", "wide-integers", "vectors", "aggregates", "exceptions", "statepoints"]
+            [self as usize]
+    }
 }
 
 /// What kind of programs to generate.
