@@ -11,7 +11,7 @@ use rustc_hash::FxBuildHasher;
 use super::machine::Next;
 use super::memory::{Life, Role, scramble};
 use super::{Byte, Datum, Event, Interpreter, Object, Scalar, State, Stop};
-use crate::{Align, ApInt, Attr, GlobalId, MemoryEffects, MemoryKind, ModRef, Type, TypeAttr};
+use crate::{Align, ApInt, Attr, GlobalId, MemoryEffects, MemoryKind, ModRef, Op, Type, TypeAttr};
 
 /// How many bytes an external function reads behind a pointer, and how many it overwrites.
 const BYTES_READ: u64 = 64;
@@ -141,13 +141,20 @@ impl Interpreter<'_> {
                 let size = self.length(size)?;
                 let [a, b] = [a, b]
                     .map(|text| (0..size).map(|at| self.byte_at(text.scalar(), at)).collect::<Result<Vec<_>, _>>());
-                // Only the sign of a difference is specified, and for `bcmp` not even that.
+                // The magnitude of a difference is not specified.
                 let order = a?.cmp(&b?);
-                self.number(ty, order as i64)
-                    .map(&mut |sign| if order.is_eq() { sign.clone() } else { sign.clone().blurred(false) })
+                let sign = self.number(ty, order as i64).scalar().clone();
+                if order.is_eq() || self.is_only_compared_with_zero() { sign } else { sign.blurred(false) }.into()
             }
             _ => return Ok(None),
         }))
+    }
+
+    /// Whether that is all that happens to the running instruction's result.
+    fn is_only_compared_with_zero(&self) -> bool {
+        let (func, result) = (self.frame().func, self.frame().inst);
+        let mut users = func.all_insts().filter(|&inst| func.operands(inst).any(|operand| operand == result));
+        users.all(|user| matches!(func.op(user), Op::ICmp(_)) && func.as_int(func.operand(user, 1)) == Some(0))
     }
 
     fn byte_at(&self, text: &Scalar, index: u64) -> Result<u8, Stop> {

@@ -3,7 +3,7 @@
 //! Padding and the lengths of branches may differ, so places in the code are compared by instruction number.
 
 use gepard::Format;
-use iced_x86::{Decoder, DecoderOptions, Formatter, GasFormatter, Instruction, Mnemonic};
+use iced_x86::{Decoder, DecoderOptions, Formatter, GasFormatter, Instruction, Mnemonic, OpKind};
 use object::{Object, ObjectSection, ObjectSymbol, Relocation, RelocationFlags, RelocationTarget, SectionKind, elf};
 
 use crate::tools::Folder;
@@ -55,7 +55,7 @@ fn listing(bytes: &[u8]) -> object::Result<Vec<String>> {
                 _ if inst.near_branch_target() != 0 || inst.is_call_near() => number(inst.near_branch_target()),
                 _ => String::new(),
             };
-            lines.push(format!("{} {target}", without_addresses(*inst)));
+            lines.push(format!("{} {target}", canonical_text(*inst)));
         }
     }
     Ok(lines)
@@ -72,11 +72,17 @@ fn kind(relocation: &Relocation) -> u32 {
     }
 }
 
-fn without_addresses(mut inst: Instruction) -> String {
+fn canonical_text(mut inst: Instruction) -> String {
     if inst.is_ip_rel_memory_operand() {
         inst.set_memory_displacement64(0);
     } else if inst.near_branch_target() != 0 {
         inst.set_near_branch64(0);
+    }
+    // An exchange of two registers has two encodings.
+    let registers = [inst.op0_register(), inst.op1_register()];
+    if inst.mnemonic() == Mnemonic::Xchg && inst.op0_kind() == OpKind::Register && registers[0] > registers[1] {
+        inst.set_op0_register(registers[1]);
+        inst.set_op1_register(registers[0]);
     }
     let mut text = String::new();
     GasFormatter::new().format(&inst, &mut text);

@@ -14,7 +14,8 @@ use crate::{Bench, Case, Failure, Outcome, Passed};
 /// The levels, and the optimizing back end on IR that no pass has touched.
 const LEVELS: [&str; 4] = ["O0", "verify", "O1", "O2"];
 /// The functions that a program may declare and still be linked, apart from intrinsics.
-const PROVIDED: &[&str] = &[OBSERVE, RAISE, "malloc", "free", "__gcc_personality_v0"];
+const PROVIDED: &[&str] =
+    &[OBSERVE, RAISE, "malloc", "free", "memcmp", "bcmp", "memmove", "strlen", "__gcc_personality_v0"];
 
 /// A case, with the interpreter's run on each input where that is its only behaviour.
 struct Subject {

@@ -1,6 +1,7 @@
 //! Integer arithmetic, on scalars and on vectors.
 
 use super::{Shape, shape};
+use crate::generate::Feature::Vectors;
 use crate::generate::operands::INT_PREDICATES;
 use crate::generate::syntax::{I1, I8, I16, I32, I64, Ty, Val};
 use crate::generate::writer::Generator;
@@ -17,6 +18,9 @@ pub const SHAPES: &[Shape] = &[
     shape(intrinsic, 6, &[]),
     shape(overflow, 4, &["sccp"]),
     shape(rotation, 2, &["simplify"]),
+    shape(bit_trick, 5, &["simplify"]),
+    shape(chosen_by_sign_or_carry, 4, &["simplify"]),
+    shape(widened, 4, &["simplify", "sccp"]),
     shape(repetition, 5, &["simplify", "gvn"]),
     shape(guarded_poison, 4, &["simplify"]),
     shape(frozen, 2, &["simplify", "sccp"]),
@@ -308,4 +312,70 @@ fn pressure(g: &mut Generator) {
     }
     g.shuffle(&mut alive);
     alive.into_iter().for_each(|value| g.check(value));
+}
+
+/// Tests and changes of single bits and of fields, for which machines have instructions.
+fn bit_trick(g: &mut Generator) {
+    let ty = g.plain_type();
+    let (value, index) = (g.variable(ty), g.bounded(ty, ty.bits().into()));
+    let mask = match g.below(7) {
+        0 | 1 => inst!(g, ty, "shl {ty} 1, {index}"),
+        2 => inst!(g, ty, "add {:#}, -1", inst!(g, ty, "shl {ty} 1, {index}")),
+        3 => inst!(g, ty, "lshr {ty} -1, {index}"),
+        4 => inst!(g, ty, "add {value:#}, {}", g.pick(&[-1, -1, 1])),
+        5 => inst!(g, ty, "sub {ty} 0, {value}"),
+        _ => inst!(g, ty, "ashr {:#}, {}", g.variable(ty), ty.bits() - 1),
+    };
+    let mask = if g.chance(30) { inst!(g, ty, "xor {mask:#}, -1") } else { mask };
+    let mut result = inst!(g, ty, "{} {value:#}, {mask}", g.pick(&["and", "and", "and", "or", "xor"]));
+    if g.chance(50) {
+        result = inst!(
+            g,
+            I1,
+            "icmp {} {result:#}, {}",
+            g.pick(INT_PREDICATES),
+            g.pick(&[Val::int(ty, 0), Val::int(ty, 0), mask])
+        );
+    }
+    g.offer(result);
+}
+
+/// A sum or difference, and a choice that its sign or carry decides: absolute values, saturation, long addition.
+fn chosen_by_sign_or_carry(g: &mut Generator) {
+    let ty = g.ints_type();
+    let (a, b) = (g.variable(ty), g.value(ty));
+    let (zero, ones) = (Val::int(ty, 0), Val::int(ty, -1));
+    let result = inst!(g, ty, "{} {:#}, {b}", g.pick(&["add", "sub", "sub", "and"]), g.pick(&[a, a, a, zero]));
+    let (left, right) = g.pick(&[(result, a), (result, zero), (result, ones), (a, b), (b, zero)]);
+    let test = inst!(g, ty.ints(1), "icmp {} {left:#}, {right}", g.pick(INT_PREDICATES));
+    let mut arms = [result, g.pick(&[a, b, zero, ones])];
+    g.shuffle(&mut arms);
+    let chosen = match g.pick(&["select", "select", "zext", "sext"]) {
+        "select" => inst!(g, ty, "select {test:#}, {:#}, {:#}", arms[0], arms[1]),
+        extension => inst!(g, ty, "{} {:#}, {}", g.pick(TOTAL), arms[0], g.resize(extension, test, ty)),
+    };
+    g.offer(chosen);
+}
+
+/// Arithmetic in a wider type, as C's promotions make it, of which a part is kept.
+fn widened(g: &mut Generator) {
+    let narrow = if g.has(Vectors) && g.chance(40) { g.vector_type() } else { g.plain_type() };
+    let (bits, usual) = (narrow.bits(), g.pick(&["zext", "sext"]));
+    let wide = narrow.ints(if g.chance(60) { 2 * bits } else { bits.max(32) });
+    let [a, b] = [0; 2].map(|_| {
+        let (value, extension) = (g.variable(narrow), g.pick(&[usual, usual, usual, "zext", "sext"]));
+        g.resize(extension, value, wide)
+    });
+    let b = if g.chance(30) { Val::int(wide, g.between(-130, 260)) } else { b };
+    if g.chance(25) {
+        let test = inst!(g, wide.ints(1), "icmp {} {a:#}, {b}", g.pick(INT_PREDICATES));
+        return g.offer(test);
+    }
+    let mut result = inst!(g, wide, "{} {a:#}, {b}", g.pick(TOTAL));
+    if g.chance(50) {
+        let amount = g.pick(&[1, bits - 1, bits, bits]) % wide.bits();
+        result = inst!(g, wide, "{} {result:#}, {}", g.pick(SHIFTS), Val::int(wide, amount.into()));
+    }
+    let kept = g.resize("zext", result, narrow);
+    g.offer(kept);
 }

@@ -1,5 +1,6 @@
 //! Branches, switches and control flow without structure.
 
+use super::arithmetic::TOTAL;
 use super::{Shape, shape};
 use crate::generate::operands::INT_PREDICATES;
 use crate::generate::syntax::{Form, I1, I8, I32, Label, PTR, Ty, Val, list};
@@ -14,6 +15,9 @@ pub const SHAPES: &[Shape] = &[
     shape(state_machine, 5, &["jump-threading"]),
     shape(early_return, 2, &[]),
     shape(dead_code, 1, &["simplify"]),
+    shape(twin_arms, 4, &["simplify", "if-convert", "gvn", "sink"]),
+    shape(used_on_one_side, 2, &["sink"]),
+    shape(equality_chain, 2, &["simplify", "if-convert"]),
     shape(observation, 4, &[]),
 ];
 
@@ -218,4 +222,57 @@ fn dead_code(g: &mut Generator) {
 
 fn observation(g: &mut Generator) {
     g.observe(g.body.sum);
+}
+
+/// Arms that compute or store nearly the same, and a join that computes it again.
+fn twin_arms(g: &mut Generator) {
+    let ty = g.plain_type();
+    let (condition, place, op, [a, b]) =
+        (g.condition(), g.place(8, true), g.pick(TOTAL), [0; 2].map(|_| g.variable(ty)));
+    let (stores, loads) = (g.chance(40), g.chance(30));
+    let compute = |g: &mut Generator| {
+        let left = if loads { g.load(ty, place) } else { a };
+        inst!(g, ty, "{op} {left:#}, {}", if g.chance(75) { b } else { g.value(ty) })
+    };
+    let merged = g.diamond(condition, &[ty], &mut |g, _| {
+        let result = compute(g);
+        if stores && g.chance(85) {
+            g.store(result, place);
+        }
+        vec![result]
+    })[0];
+    let again = compute(g);
+    offer_all(g, vec![merged, again]);
+}
+
+/// A load and a computation that only one branch needs, after whatever comes between.
+fn used_on_one_side(g: &mut Generator) {
+    let (ty, place) = (g.plain_type(), g.place(8, true));
+    let result = inst!(g, ty, "{} {:#}, {}", g.pick(TOTAL), g.load(ty, place), g.value(ty));
+    if g.chance(40) {
+        let value = g.value(ty);
+        g.store(value, place);
+    }
+    let condition = g.condition();
+    g.triangle(condition, &[], &mut |g| {
+        g.shapes(1);
+        g.check(result);
+        Vec::new()
+    });
+}
+
+/// `if (x == a || x == b) ... else if (x == c) ...`, which is a switch in disguise.
+fn equality_chain(g: &mut Generator) {
+    let ty = g.plain_type();
+    let (value, join, mut result) = (g.bounded(ty, 8), g.block(&[I32]), g.constant(I32));
+    for _ in 0..g.between(2, 5) {
+        let test = inst!(g, I1, "icmp {} {value:#}, {}", g.pick(&["eq", "eq", "eq", "ult"]), g.between(0, 8));
+        g.leave_if(test, true, (join, &[result]));
+        if g.chance(50) {
+            result = g.constant(I32);
+        }
+    }
+    g.jump(join, &[Val::int(I32, 3)]);
+    let results = g.enter(join);
+    offer_all(g, results);
 }

@@ -19,6 +19,8 @@ pub const SHAPES: &[Shape] = &[
     shape(counter, 8, COUNTERS),
     shape(array, 7, ARRAYS),
     shape(pointer_walk, 4, ARRAYS),
+    shape(nest, 3, COUNTERS),
+    shape(bit_loop, 2, COUNTERS),
 ];
 
 fn plain(g: &mut Generator) {
@@ -254,4 +256,44 @@ fn pointer_walk(g: &mut Generator) {
     let last = g.enter(exit)[0];
     let is_at_end = inst!(g, I1, "icmp eq {last:#}, {end}");
     g.offer(is_at_end);
+}
+
+/// An inner loop whose count is the outer counter, and sums that have closed forms.
+fn nest(g: &mut Generator) {
+    let (count, trips) = g.trip_count(5);
+    let (ty, op) = (count.ty, g.pick(&["add", "add", "mul", "sub"]));
+    let start = g.value(ty);
+    let results = g.for_loop((count, trips), &[start], &mut |g, outer, carried| {
+        let inner_count = if g.chance(70) { outer } else { inst!(g, ty, "sub {count:#}, {outer}") };
+        g.for_loop((inner_count, trips), carried, &mut |g, inner, carried| {
+            let term = inst!(g, ty, "{op} {inner:#}, {}", g.pick(&[outer, inner, start]));
+            if g.chance(30) {
+                g.offer(term);
+                g.shapes(1);
+            }
+            vec![inst!(g, ty, "add {:#}, {}", carried[0], g.pick(&[term, inner, outer]))]
+        })
+    });
+    offer_all(g, results);
+}
+
+/// A loop that counts the steps until it has shifted out, cleared or divided away every bit.
+fn bit_loop(g: &mut Generator) {
+    let ty = if g.affordable(32) == 32 { g.pick(&[I8, I32]) } else { I8 };
+    let (start, header, exit) = (g.variable(ty), g.block(&[ty, I32]), g.block(&[I32]));
+    if g.chance(60) {
+        let is_zero = inst!(g, I1, "icmp eq {start:#}, 0");
+        g.leave_if(is_zero, true, (exit, &[Val::int(I32, 0)]));
+    }
+    g.jump(header, &[start, Val::int(I32, 0)]);
+    let [rest, steps] = g.enter_open(header)[..] else { unreachable!("the header has two parameters") };
+    let next = match g.pick(&["and", "lshr", "shl", "udiv"]) {
+        "and" => inst!(g, ty, "and {:#}, {rest}", inst!(g, ty, "add {rest:#}, -1")),
+        op => inst!(g, ty, "{op} {rest:#}, {}", g.pick(&[1, 1, 3]) + i64::from(op == "udiv")),
+    };
+    let (counted, goes_on) = (inst!(g, I32, "add {steps:#}, 1"), inst!(g, I1, "icmp ne {next:#}, 0"));
+    let shown = g.pick(&[counted, steps]);
+    g.branch(goes_on, (header, &[next, counted]), (exit, &[shown]));
+    let results = g.enter(exit);
+    offer_all(g, results);
 }

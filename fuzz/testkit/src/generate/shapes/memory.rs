@@ -25,6 +25,9 @@ pub const SHAPES: &[Shape] = &[
     shape(atomic, 3, &[]),
     shape(typed_accesses, 3, FORWARDING),
     shape(pointer_comparison, 2, &["simplify"]),
+    shape(adjacent_stores, 3, &["memcpy", "dse"]),
+    shape(library_call, 2, &["simplify"]),
+    shape(large_frame, 1, &[]),
 ];
 
 fn load(g: &mut Generator) {
@@ -338,4 +341,75 @@ fn pointer_comparison(g: &mut Generator) {
         _ => inst!(g, I1, "icmp {} {near:#}, {next}", g.pick(&["eq", "ne", "ult", "ule", "ugt", "uge"])),
     };
     g.offer(result);
+}
+
+/// Stores side by side: of one constant, of the pieces of one value, or of what is loaded side by side.
+fn adjacent_stores(g: &mut Generator) {
+    let (ty, count) = (g.plain_type(), g.between(2, 4) as u64);
+    let size = g.size_of(ty);
+    let (to, from, whole) = (g.place(size * count, true), g.place(size * count, false), g.variable(I64));
+    let (kind, filler) = (g.below(4), Val::int(ty, g.pick(&[0, 0, -1, 0x0101_0101_0101_0101, 1])));
+    let mut order: Vec<_> = (0..count).map(|index| index * size).collect();
+    if g.chance(30) {
+        g.shuffle(&mut order);
+    }
+    for offset in order {
+        let [to, from] = [to, from].map(|region| region.at(g.offset("inbounds", region.base, offset as i64), offset));
+        let value = match kind {
+            0 => filler,
+            1 => g.constant(ty),
+            2 => g.load(ty, from),
+            _ => {
+                let piece = inst!(g, I64, "lshr {whole:#}, {}", 8 * offset % 64);
+                g.resize("zext", piece, ty)
+            }
+        };
+        g.store(value, to);
+        if g.chance(10) {
+            interfere(g, to);
+        }
+    }
+    let first = g.load(ty, to);
+    g.offer(first);
+}
+
+/// Functions of the C library that a compiler knows.
+fn library_call(g: &mut Generator) {
+    let (size, ty) = (g.pick(&[0, 1, 2, 3, 4, 8, 16]), g.address_type());
+    let a = g.place(size, true);
+    let b = if g.chance(50) { g.place(size, false).base } else { g.opaque(a.base) };
+    let result = match g.pick(&["memcmp", "bcmp", "memmove", "strlen"]) {
+        "strlen" => {
+            g.declare(format!("declare {ty} @strlen(ptr) nounwind willreturn memory(argmem: read)"));
+            g.declare(r#"@text = private constant [20 x i8] c"one\00three\00\00seventy\00\00""#.into());
+            let start = g.offset("inbounds", Val::word(PTR, "@text"), size as i64);
+            inst!(g, ty, "call {ty} @strlen({start:#})")
+        }
+        "memmove" => {
+            g.declare(format!("declare ptr @memmove(ptr, ptr, {ty}) nounwind willreturn"));
+            inst!(
+                g,
+                I1,
+                "icmp eq {:#}, {}",
+                a.base,
+                inst!(g, PTR, "call ptr @memmove({:#}, {b:#}, {ty} {size})", a.base)
+            )
+        }
+        name => {
+            g.declare(format!("declare i32 @{name}(ptr, ptr, {ty}) nounwind willreturn memory(argmem: read)"));
+            let order = inst!(g, I32, "call i32 @{name}({:#}, {b:#}, {ty} {size})", a.base);
+            inst!(g, I1, "icmp {} {order:#}, 0", g.pick(&["eq", "ne"]))
+        }
+    };
+    g.offer(result);
+}
+
+/// A frame of several pages, of which only the far end is used.
+fn large_frame(g: &mut Generator) {
+    let size = g.pick(&[200, 4200, 9000]);
+    let start = g.alloca(&format!("[{size} x i8]"), 16);
+    let start = g.opaque(start);
+    let region = Region { base: g.offset("inbounds", start, size - 16), size: 16, align: 8, writable: true };
+    g.initialize(region);
+    g.body.scope.regions.push(region);
 }
