@@ -105,7 +105,8 @@ pub(crate) fn is_well_formed(inst: &Inst) -> bool {
         Field::Rm if inst.form().has_address() => has_class(Slot::Rm, RegClass::General),
         _ => has_class(slot, row.class_of(field, slot)),
     });
-    let is_placed = |slot| inst.fixed(slot).is_none_or(|reg| has_class(slot, reg.class()) || inst.is_def(slot));
+    let is_optional = |slot| inst.is_def(slot) || inst.form() == Form::Imm;
+    let is_placed = |slot| inst.fixed(slot).is_none_or(|reg| has_class(slot, reg.class()) || is_optional(slot));
     named && Slot::ALL.into_iter().all(is_placed) && (inst.size == Size::S256 || !inst.has(Props::ONLY_256))
 }
 
