@@ -532,10 +532,8 @@ impl Inst {
         let rm = self.reg(Slot::Rm);
         let only_compares = self.reg(Slot::Dst) == Reg::NONE;
         let folded = match (self.form(), slot) {
-            // From a register the top bits choose a lane; from memory they are ignored.
-            (Form::Reg, Slot::Rm) if self.op == Op::Insertps => {
-                self.mem(address.offset((self.imm >> 6 & 3) * 4)).with_imm(self.imm & 0x3f)
-            }
+            // Its immediate chooses a lane of a register, but not of memory.
+            _ if self.op == Op::Insertps => return None,
             (Form::Reg, Slot::Rm) => self.mem(address),
             (Form::Reg, Slot::A) if self.commutes() => self.a(rm).mem(address),
             (Form::Reg, Slot::A) if self.op == Op::Cmp => self.a(rm).to_mem(address),
