@@ -43,6 +43,55 @@ pub static PASSES: &[Pass] = &[
         summary: "remove the instructions that no effect depends on",
         run: Run::Function(|func, cx, w| gepard_scalar::dce::run(func, cx, &mut w.scalar)),
     },
+    Pass {
+        name: "jump-threading",
+        summary: "lead edges straight past the branches that they decide",
+        run: Run::Function(|func, cx, w| {
+            gepard_scalar::jump_threading::run(func, cx, &mut w.analyses, w.eagerness, &mut w.scalar)
+        }),
+    },
+    Pass {
+        name: "if-convert",
+        summary: "turn small conditionals into selects, minima and range tests",
+        run: Run::Function(|func, cx, w| {
+            gepard_scalar::if_convert::run(func, cx, &mut w.analyses, w.eagerness, &mut w.scalar)
+        }),
+    },
+    Pass {
+        name: "gvn",
+        summary: "replace loads by the values that reach them across merges and around loops",
+        run: Run::Function(|func, cx, w| gepard_scalar::gvn::run(func, cx, &mut w.analyses, &mut w.scalar)),
+    },
+    Pass {
+        name: "dse",
+        summary: "remove the writes that nothing can observe",
+        run: Run::Function(|func, cx, w| gepard_scalar::dse::run(func, cx, &mut w.analyses, &mut w.scalar)),
+    },
+    Pass {
+        name: "memcpy",
+        summary: "take out the temporaries that values are copied through",
+        run: Run::Function(|func, cx, w| gepard_scalar::memcpy::run(func, cx, &mut w.analyses, &mut w.scalar)),
+    },
+    Pass {
+        name: "library-calls",
+        summary: "fold and expand calls of the C library",
+        run: Run::Function(|func, cx, w| gepard_scalar::library_calls::run(func, cx, &mut w.analyses)),
+    },
+    Pass {
+        name: "switch-to-table",
+        summary: "turn a switch that picks constants into a look-up",
+        run: Run::Function(|func, cx, w| gepard_scalar::switch_to_table::run(func, cx, &mut w.analyses)),
+    },
+    Pass {
+        name: "tail-recursion",
+        summary: "turn tail recursion into a loop",
+        run: Run::Function(|func, cx, w| gepard_scalar::tail_recursion::run(func, cx, &mut w.analyses)),
+    },
+    Pass {
+        name: "sink",
+        summary: "move instructions to the side of a branch that needs them",
+        run: Run::Function(|func, cx, w| gepard_scalar::sink::run(func, cx, &mut w.analyses, &mut w.scalar)),
+    },
     // gepard-sccp
     Pass {
         name: "sccp",
@@ -149,10 +198,24 @@ const INLINE: &[Entry] = &[
     always("inline"),
     after(&["inline"], "sroa"),
     after(&["inline"], "early-simplify"),
+    after(&["inline"], "jump-threading"),
+    after(&["inline"], "memcpy"),
+    after(&["jump-threading", "memcpy"], "early-simplify"),
     after(&["inline"], "compact"),
     always("infer-attributes"),
     always("dead-globals"),
 ];
 
 /// Once on each function that is left, directly before its code is generated.
-const FINISH: &[Entry] = &[always("simplify")];
+const FINISH: &[Entry] = &[
+    always("library-calls"),
+    always("tail-recursion"),
+    always("jump-threading"),
+    always("sroa"),
+    always("switch-to-table"),
+    always("if-convert"),
+    always("simplify"),
+    always("gvn"),
+    always("dse"),
+    always("sink"),
+];

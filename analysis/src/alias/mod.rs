@@ -116,6 +116,11 @@ impl Aliases {
         self.objects.exposure(func, cx, object)
     }
 
+    /// Notes that the object which `pointer` is the start of may have gained a way to escape.
+    pub fn expose(&mut self, pointer: Value) {
+        self.objects.expose(pointer);
+    }
+
     /// How two locations relate.
     pub fn alias(&mut self, func: &Function, cx: &Context, a: &Location, b: &Location) -> Alias {
         let ((a_base, a_offset), (b_base, b_offset)) = (split_offset(func, a.pointer), split_offset(func, b.pointer));

@@ -82,6 +82,12 @@ impl Objects {
         self.escapes.get(pointer.index()).copied().unwrap_or(ModRef::all())
     }
 
+    pub fn expose(&mut self, pointer: Value) {
+        if let Some(escapes) = self.escapes.get_mut(pointer.index()) {
+            *escapes = ModRef::all();
+        }
+    }
+
     fn find_escapes(&mut self, func: &Function, cx: &Context) {
         refill(&mut self.escapes, func.value_bound(), ModRef::empty());
         for inst in func.all_insts() {

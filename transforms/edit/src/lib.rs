@@ -9,8 +9,10 @@ mod numbering;
 mod pass;
 mod rules;
 pub mod size;
+mod speculate;
 pub mod ssa;
 
 pub use numbering::Numbering;
 pub use pass::{Changed, Eagerness};
 pub use rules::{Rewriter, is_never_poison};
+pub use speculate::speculate;

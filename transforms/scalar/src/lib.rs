@@ -2,16 +2,38 @@
 
 mod bytes;
 pub mod dce;
+pub mod dse;
+mod facts;
+mod forwarding;
+pub mod gvn;
+pub mod if_convert;
+pub mod jump_threading;
+pub mod library_calls;
+pub mod memcpy;
 mod scoped;
 pub mod simplify;
 pub mod simplify_cfg;
+pub mod sink;
+mod span;
 pub mod sroa;
+pub mod switch_to_table;
+pub mod tail_recursion;
 mod transfer;
+mod variables;
 
 /// The memory that the passes of this crate reuse from one function to the next. Keep one per thread.
 #[derive(Default)]
 pub struct Scratch {
     dead: gepard_edit::dead::Scratch,
+    aliases: gepard_analysis::Aliases,
+    facts: facts::Facts,
+    dse: dse::Scratch,
+    gvn: gvn::Scratch,
+    memcpy: memcpy::Scratch,
+    sink: sink::Scratch,
+    variables: variables::Variables,
+    if_convert: if_convert::Scratch,
+    jump_threading: jump_threading::Scratch,
     simplify: simplify::Scratch,
     simplify_cfg: simplify_cfg::Scratch,
     sroa: sroa::Scratch,

@@ -21,14 +21,14 @@ pub(super) fn simplify(rw: &mut Rewriter<'_>, compare: Compare) -> Option<Value>
             || match rw.func.op(test.x) {
                 Op::Binary(_) => first_of!(rw, test; undo_operation, undo_addition, zero_result, single_bit),
                 Op::Cast(_) => first_of!(rw, test; null_address),
-                Op::Intrinsic(..) => first_of!(rw, test; of_three_way),
+                Op::Intrinsic(..) => first_of!(rw, test; of_three_way, of_byte_swap),
                 _ => select::fold_into_choices(rw),
             },
         );
     }
     first_of!(rw, compare; constant_to_right, equal_operands).or_else(|| match rw.func.ty(compare.x).is_pointer() {
         true => first_of!(rw, compare; with_null, of_offsets).or_else(|| select::fold_into_choices(rw)),
-        false => first_of!(rw, compare; of_conversions, with_own_operand),
+        false => first_of!(rw, compare; of_conversions, of_byte_swaps, with_own_operand),
     })
 }
 
@@ -184,6 +184,21 @@ fn of_three_way(rw: &mut Rewriter<'_>, test: Test) -> Option<Value> {
         [all, ..] => return rw.truth(all),
     };
     rw.becomes_compare(if intrinsic == Intrinsic::SCmp { predicate.signed() } else { predicate }, x, y)
+}
+
+fn as_byte_swap(rw: &Rewriter<'_>, value: Value) -> Option<Value> {
+    matches!(rw.func.op(value), Op::Intrinsic(Intrinsic::BSwap, ..)).then(|| rw.func.operand(value, 1))
+}
+
+/// `bswap x == c` becomes `x == bswap c`.
+fn of_byte_swap(rw: &mut Rewriter<'_>, Test { predicate, x, c, bits }: Test) -> Option<Value> {
+    let plain = as_byte_swap(rw, x).filter(|_| predicate.is_equality())?;
+    rw.becomes_compare_with(predicate, plain, c.swap_bytes() >> (64 - bits))
+}
+
+/// `bswap x == bswap y` becomes `x == y`.
+fn of_byte_swaps(rw: &mut Rewriter<'_>, Compare { predicate, x, y }: Compare) -> Option<Value> {
+    predicate.is_equality().then(|| rw.becomes_compare(predicate, as_byte_swap(rw, x)?, as_byte_swap(rw, y)?))?
 }
 
 /// Like extensions and addresses compare as what they were made from.

@@ -7,9 +7,10 @@
 use cranelift_entity::{PrimaryMap, entity_impl};
 use gepard_analysis::{Aliases, Location};
 use gepard_edit::Rewriter;
-use gepard_ir::{Block, EntityRef, Function, KnownMd, MdKind, Op, Value, refill};
+use gepard_ir::{Block, EntityRef, Function, Op, Value, refill};
 
 use crate::bytes;
+use crate::forwarding::{shown_by, weaken_promises};
 use crate::scoped::ScopedMap;
 
 /// The most writes and merged paths that one search passes.
@@ -108,7 +109,7 @@ impl Memory {
         let inst = witness.map_or(load, |witness| witness.inst);
         self.witnesses.push(address, Witness { inst, state: self.current });
         if witness.is_some() {
-            forward(rw, inst, 0, load);
+            forward(rw, inst, load);
         }
     }
 
@@ -155,12 +156,6 @@ impl Memory {
     }
 }
 
-/// The value that a load gives or a store writes.
-#[inline]
-pub fn shown_by(func: &Function, access: Value) -> Value {
-    if matches!(func.op(access), Op::Store(_)) { func.operand(access, 0) } else { access }
-}
-
 /// Whether the value of `load` is part of what `witness` shows at the same address.
 #[inline]
 fn can_supply(rw: &Rewriter<'_>, witness: Value, load: Value) -> bool {
@@ -173,23 +168,13 @@ fn can_supply(rw: &Rewriter<'_>, witness: Value, load: Value) -> bool {
     known == wanted || [known, wanted].iter().all(|&ty| bytes::has_plain_bytes(rw.cx, ty)) && covers()
 }
 
-/// Replaces `load` by what `witness` shows from `offset` on.
-fn forward(rw: &mut Rewriter<'_>, witness: Value, offset: u64, load: Value) {
+/// Replaces `load` by what `witness` shows .
+fn forward(rw: &mut Rewriter<'_>, witness: Value, load: Value) {
     if matches!(rw.func.op(witness), Op::Load(_)) {
-        weaken_promises(rw.func, rw.cx, witness, load);
+        weaken_promises(rw.func, rw.cx, witness, rw.func.attachments(load));
     }
     rw.move_to(load);
     let (known, ty) = (shown_by(rw.func, witness), rw.func.ty(load));
-    let value = if rw.func.ty(known) == ty { known } else { bytes::extract(rw, known, offset, ty) };
+    let value = if rw.func.ty(known) == ty { known } else { bytes::extract(rw, known, 0, ty) };
     rw.replace(load, value);
-}
-
-/// Drops the promises of `kept` that would make it poison where `replaced` was not.
-pub fn weaken_promises(func: &mut Function, cx: &gepard_ir::Context, kept: Value, replaced: Value) {
-    let (own, other) = (func.attachments(kept), func.attachments(replaced));
-    if own != other && cx.attached(own, KnownMd::NoUndef).is_none() {
-        let makes_poison = |kind| matches!(kind, MdKind::Known(KnownMd::Range | KnownMd::NonNull | KnownMd::Align));
-        let is_kept = |kind, node| !makes_poison(kind) || cx.attachments(other).contains(&(kind, node));
-        func.set_attachments(kept, cx.filter_attachments(own, is_kept));
-    }
 }

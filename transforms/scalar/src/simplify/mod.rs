@@ -8,7 +8,6 @@
 //! Gives up on: whatever is only known around a loop's back edge, and loads whose value differs by predecessor.
 
 mod calls;
-mod facts;
 mod memory;
 mod phis;
 mod terminators;
@@ -17,8 +16,8 @@ use gepard_analysis::{Analyses, Cfg, DomTree};
 use gepard_edit::{Changed, Numbering, Rewriter, cfg};
 use gepard_ir::{Block, Context, EntityRef, Function, Op, Value, refill};
 
-use self::facts::Facts;
 use self::memory::Memory;
+use crate::facts::Facts;
 use crate::{dce, simplify_cfg};
 
 /// Whether later passes may still learn more about the function's arguments.
@@ -35,7 +34,7 @@ pub enum Stage {
 pub(crate) struct Scratch {
     numbering: Numbering,
     blocks: Vec<BlockState>,
-    facts: Facts,
+
     memory: Memory,
 }
 
@@ -58,7 +57,7 @@ pub fn run(
     scratch: &mut crate::Scratch,
 ) -> Changed {
     let (cfg, dom) = analyses.dominators(func);
-    let Scratch { numbering, blocks, facts, memory } = &mut scratch.simplify;
+    let crate::Scratch { simplify: Scratch { numbering, blocks, memory }, facts, .. } = scratch;
     numbering.reset(func);
     facts.reset(func);
     memory.reset(func);

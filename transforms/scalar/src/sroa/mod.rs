@@ -14,7 +14,6 @@ mod partition;
 mod rewrite;
 mod speculate;
 mod survey;
-mod variables;
 
 use gepard_analysis::{Analyses, Cfg, DomTree};
 use gepard_edit::{Changed, cfg};
@@ -22,7 +21,6 @@ use gepard_ir::{Context, Function, Op};
 
 use self::partition::Partition;
 use self::survey::{Escape, Survey};
-use self::variables::Variables;
 
 const MAX_ROUNDS: usize = 6;
 
@@ -31,7 +29,6 @@ const MAX_ROUNDS: usize = 6;
 pub(crate) struct Scratch {
     survey: Survey,
     partition: Partition,
-    variables: Variables,
 }
 
 /// Splits allocas and promotes their pieces to SSA values.
@@ -44,7 +41,7 @@ pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses, scratch: 
     let pruned = cfg::remove_unreachable_blocks(func, cfg);
     let mut changed = pruned;
     for _ in 0..MAX_ROUNDS {
-        let (progress, may_expose_more) = round(func, cx, cfg, dom, &mut scratch.sroa);
+        let (progress, may_expose_more) = round(func, cx, cfg, dom, scratch);
         changed += progress;
         if !may_expose_more {
             break;
@@ -56,8 +53,8 @@ pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses, scratch: 
     changed
 }
 
-fn round(func: &mut Function, cx: &Context, cfg: &Cfg, dom: &DomTree, scratch: &mut Scratch) -> (Changed, bool) {
-    let Scratch { survey, partition, variables } = scratch;
+fn round(func: &mut Function, cx: &Context, cfg: &Cfg, dom: &DomTree, scratch: &mut crate::Scratch) -> (Changed, bool) {
+    let crate::Scratch { sroa: Scratch { survey, partition }, variables, .. } = scratch;
     survey.compute(func, cx, dom);
     let mut changed = speculate::load_before_merging(func, cx, survey);
     let has_speculated = changed.any();

@@ -10,8 +10,8 @@ use gepard_ir::{Block, Context, Function, Type};
 use rustc_hash::FxHashSet;
 
 use super::survey::{Action, Escape, Event, Place, Slot, Survey, Usage};
-use super::variables::{Variable, Variables};
 use crate::bytes::{self, has_plain_bytes, integer_of};
+use crate::variables::{Variable, Variables};
 
 /// Bytes that are only copied become variables of this size, so that copies move whole registers.
 const WORD: u32 = 8;

@@ -6,9 +6,9 @@ use gepard_ir::{Align, BinOp, Constant, Context, Flags, Function, Op, Type, Valu
 
 use super::partition::{Home, Partition, Piece, variables_of};
 use super::survey::{Action, Event, Place, Survey};
-use super::variables::Variables;
 use crate::bytes::{self, integer_of};
 use crate::transfer::Transfer;
+use crate::variables::Variables;
 
 pub fn apply(
     func: &mut Function,

@@ -12,9 +12,9 @@ const CALLS: &[&str] = &["inline", "infer-attributes"];
 pub const SHAPES: &[Shape] = &[
     shape(call, 12, CALLS),
     shape(indirect_call, 2, CALLS),
-    shape(recursion, 2, &["inline", "infer-attributes", "tailcallelim"]),
+    shape(recursion, 2, &["inline", "infer-attributes", "tail-recursion"]),
     shape(tail_call, 2, CALLS),
-    shape(struct_in_memory, 3, &["inline", "sroa", "memcpyopt"]),
+    shape(struct_in_memory, 3, &["inline", "sroa", "memcpy"]),
     shape(exclusive_pointer, 2, &["inline", "gvn", "licm"]),
     shape(unused_function, 1, &["dead-globals"]),
     shape(invoke, 10, CALLS).needing(Exceptions),

@@ -7,7 +7,7 @@ use crate::generate::syntax::{Form, I1, I8, I32, Label, PTR, Ty, Val, list};
 use crate::generate::writer::Generator;
 
 pub const SHAPES: &[Shape] = &[
-    shape(conditional, 20, &["simplify", "sink-addresses"]),
+    shape(conditional, 20, &["simplify", "sink", "sink-addresses"]),
     shape(short_circuit, 4, &["simplify", "jump-threading"]),
     shape(correlated, 4, &["jump-threading", "sccp"]),
     shape(guarded_trap, 3, &["simplify", "licm"]),

@@ -17,6 +17,7 @@ mod control;
 mod floats;
 mod loops;
 mod memory;
+mod scalar;
 mod vectors;
 
 use super::Feature;
@@ -52,6 +53,7 @@ pub fn all() -> impl Iterator<Item = &'static Shape> {
         floats::SHAPES,
         loops::SHAPES,
         memory::SHAPES,
+        scalar::SHAPES,
         vectors::SHAPES,
     ];
     FAMILIES.iter().copied().flatten()

@@ -98,6 +98,12 @@ impl Facts {
     #[inline]
     pub fn decide_comparison(&self, rw: &Rewriter<'_>, inst: Value) -> Option<bool> {
         let (Op::ICmp(asked), [x, y]) = (rw.func.op(inst), rw.func.unpack(inst)) else { return None };
+        self.compare(rw, asked, x, y)
+    }
+
+    /// Whether `x asked y` holds, if that is known.
+    #[inline]
+    pub fn compare(&self, rw: &Rewriter<'_>, asked: IntPredicate, x: Value, y: Value) -> Option<bool> {
         let mut about_both = self.0.all(x).take(MAX_FACTS).filter(|fact| fact.other == y);
         about_both.find_map(|fact| implies(fact.predicate, asked)).or_else(|| {
             let constant = Range::of_constant(rw.func.as_constant(y)?)?;

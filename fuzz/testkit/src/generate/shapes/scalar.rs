@@ -1,0 +1,119 @@
+//! What the scalar passes look for: tagged results, small conditionals, copied temporaries and library calls.
+
+use super::arithmetic::TOTAL;
+use super::{Shape, shape};
+use crate::generate::memory::Region;
+use crate::generate::operands::INT_PREDICATES;
+use crate::generate::syntax::{I1, I8, I32, I64, PTR, Val};
+use crate::generate::writer::Generator;
+
+pub const SHAPES: &[Shape] = &[
+    shape(tagged_results, 3, &["jump-threading"]),
+    shape(small_conditional, 3, &["if-convert", "sink"]),
+    shape(range_test, 2, &["if-convert"]),
+    shape(lookup, 2, &["switch-to-table"]),
+    shape(moved_temporary, 3, &["memcpy", "sroa"]),
+    shape(library_call, 2, &["library-calls"]),
+];
+
+/// A tag and a payload that pass through several joins, each of which tests the tag.
+fn tagged_results(g: &mut Generator) {
+    let ty = g.plain_type();
+    let (mut condition, mut payload) = (g.condition(), g.value(ty));
+    for _ in 0..g.between(2, 4) {
+        let merged = g.diamond(condition, &[I8, ty], &mut |g, _| {
+            if g.chance(30) {
+                g.shapes(1);
+            }
+            let tag = if g.chance(85) { Val::int(I8, g.between(0, 2)) } else { g.bounded(I8, 3) };
+            vec![tag, if g.chance(50) { payload } else { g.value(ty) }]
+        });
+        payload = inst!(g, ty, "{} {:#}, {payload}", g.pick(TOTAL), merged[1]);
+        g.offer(merged[0]);
+        condition = inst!(g, I1, "icmp {} {:#}, 1", g.pick(INT_PREDICATES), merged[0]);
+    }
+    g.offer(payload);
+}
+
+/// A branch around one operation, on a value that may have been computed before it.
+fn small_conditional(g: &mut Generator) {
+    let ty = g.plain_type();
+    let (a, b) = (g.variable(ty), g.value(ty));
+    let early = inst!(g, ty, "{} {a:#}, {b}", g.pick(TOTAL));
+    let condition = inst!(g, I1, "icmp {} {a:#}, {b}", g.pick(INT_PREDICATES));
+    let results = g.triangle(condition, &[a], &mut |g| {
+        vec![if g.chance(50) { b } else { inst!(g, ty, "{} {early:#}, {a}", g.pick(TOTAL)) }]
+    });
+    g.offer(results[0]);
+}
+
+/// Two tests of one value that share a target.
+fn range_test(g: &mut Generator) {
+    let (value, outside, join) = (g.bounded(I32, 8), g.block(&[]), g.block(&[I32]));
+    for _ in 0..2 {
+        let test = inst!(g, I1, "icmp {} {value:#}, {}", g.pick(INT_PREDICATES), g.between(0, 7));
+        let when = g.chance(50);
+        g.leave_if(test, when, (outside, &[]));
+    }
+    g.jump(join, &[value]);
+    g.enter(outside);
+    g.jump(join, &[Val::int(I32, -1)]);
+    let results = g.enter(join);
+    g.offer(results[0]);
+}
+
+/// A switch that picks constants, which may lie on a line.
+fn lookup(g: &mut Generator) {
+    let (selector, ty, first, is_line) = (g.bounded(I8, 8), g.plain_type(), g.between(-1, 2), g.chance(30));
+    let (join, arms): (_, Vec<_>) = (g.block(&[ty]), (0..g.between(4, 8)).map(|_| g.block(&[])).collect());
+    let stride = g.between(1, 2);
+    let case = |(index, &arm)| format!(" i8 {}, {:#}", first + stride * index, g.edge(arm, &[]));
+    let cases: String = (0..).zip(&arms[1..]).map(case).collect();
+    emit!(g, "switch {selector:#}, {:#} [{cases} ]", g.edge(arms[0], &[]));
+    for (index, arm) in (0..).zip(arms) {
+        g.enter(arm);
+        let value = if is_line { Val::int(ty, 3 * index - 5) } else { g.constant(ty) };
+        g.jump(join, &[value]);
+    }
+    let results = g.enter(join);
+    g.offer(results[0]);
+}
+
+/// Bytes that are moved from one temporary to the next, with other code between.
+fn moved_temporary(g: &mut Generator) {
+    let size = g.pick(&[16, 24, 40]);
+    let (mut from, length) = (g.place(size, false), Val::int(I64, size as i64));
+    let mut previous = None;
+    for _ in 0..g.between(1, 3) {
+        let region = Region { base: g.alloca(&format!("[{size} x i8]"), 8), size, align: 8, writable: true };
+        g.lifetime("start", region.base);
+        g.transfer("memcpy", region, from, length);
+        if let Some(previous) = previous.replace(region.base) {
+            g.lifetime("end", previous);
+        }
+        if g.chance(50) {
+            g.scoped(|g| {
+                g.body.scope.regions.push(region);
+                g.shapes(2);
+            });
+        }
+        from = region;
+    }
+    let value = g.load(I64, from);
+    g.offer(value);
+    g.lifetime("end", from.base);
+}
+
+fn library_call(g: &mut Generator) {
+    let (size_type, size) = (g.address_type(), g.pick(&[1, 2, 3, 4, 8]));
+    let (a, b) = (g.place(size, true).base, g.place(size, false).base);
+    if g.chance(50) {
+        g.declare(format!("declare ptr @memmove(ptr, ptr, {size_type}) nounwind willreturn"));
+        inst!(g, PTR, "call ptr @memmove({a:#}, {b:#}, {size_type} {size})");
+    } else {
+        g.declare(format!("declare i32 @memcmp(ptr, ptr, {size_type}) nounwind willreturn"));
+        let order = inst!(g, I32, "call i32 @memcmp({a:#}, {b:#}, {size_type} {size})");
+        let is_equal = inst!(g, I1, "icmp eq {order:#}, 0");
+        g.offer(is_equal);
+    }
+}

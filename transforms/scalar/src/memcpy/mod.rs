@@ -1,0 +1,59 @@
+//! Takes out the temporaries that values are copied through.
+//!
+//! - A load or copy from bytes that were just copied reads the original; from bytes just filled, the constant.
+//! - A call that fills a temporary, which is then copied, fills the destination itself.
+//! - An alloca that is copied to another as its life ends becomes that other.
+//!
+//! Temporaries that are left unread are for dead code elimination to remove.
+//!
+//! Needs: dominators and users. Keeps every edge. Cost: linear, since each search has a cap.
+//! Gives up on: sizes that are not constant, and searches that reach a join.
+
+mod forward;
+mod temporaries;
+
+use gepard_analysis::{Analyses, Uses};
+use gepard_edit::Changed;
+use gepard_ir::{Context, Function, Op, Value};
+
+use self::forward::Forwarder;
+use self::temporaries::Temporaries;
+use crate::transfer::Transfer;
+
+/// The most instructions that a backward search passes.
+const MAX_DISTANCE: usize = 48;
+
+/// The memory that [`run`] reuses.
+#[derive(Default)]
+pub(crate) struct Scratch {
+    uses: Uses,
+    /// Transfers of constant size, in the dominator tree's preorder.
+    transfers: Vec<Value>,
+    /// Whether the users of an alloca are no longer those in `uses`.
+    is_stale: Vec<bool>,
+    /// Whether a transfer writes at a constant offset from a value.
+    is_written: Vec<bool>,
+}
+
+/// Forwards copies and removes temporaries.
+pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses, scratch: &mut crate::Scratch) -> Changed {
+    let crate::Scratch { memcpy: Scratch { uses, transfers, is_stale, is_written }, aliases, .. } = scratch;
+    let is_sized_transfer = |func: &Function, inst| Transfer::of(func, inst).is_some_and(|t| t.size.is_some());
+    if !func.all_insts().any(|inst| is_sized_transfer(func, inst)) {
+        return Changed::NO;
+    }
+    let (cfg, dom) = analyses.dominators(func);
+    transfers.clear();
+    transfers.extend(dom.preorder().iter().flat_map(|&b| func.insts(b)).filter(|&inst| is_sized_transfer(func, inst)));
+    let mut changed = Changed::NO;
+    if transfers.iter().any(|&inst| matches!(func.op(func.operand(inst, 2)), Op::Alloca { .. })) {
+        aliases.clear();
+        uses.compute(func);
+        gepard_ir::refill(is_stale, func.value_bound(), false);
+        let mut temporaries = Temporaries { func, cx, dom, uses, aliases, is_stale };
+        changed += transfers.iter().map(|&inst| temporaries.remove(inst).is_some().into()).sum();
+    }
+    aliases.clear();
+    gepard_ir::refill(is_written, func.value_bound(), false);
+    changed + Forwarder { func, cx, cfg, aliases, is_written }.run(dom)
+}
