@@ -2,6 +2,8 @@
 
 mod args;
 mod files;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod heap;
 
 use std::io::Write;
 use std::path::Path;
@@ -12,6 +14,8 @@ use gepard::{Error, Level, Options, PASSES, Report};
 use crate::args::{Command, Common};
 
 fn main() -> ExitCode {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    heap::use_huge_pages();
     match run(args::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(Failure(message)) => {

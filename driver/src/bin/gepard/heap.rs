@@ -1,0 +1,31 @@
+//! Puts the main thread's heap on huge pages.
+//!
+//! A compilation is short and touches most of its memory once, so faulting that memory in 4 KiB at a time is a tenth
+//! of the whole run.
+
+use libc::{M_MMAP_MAX, M_TRIM_THRESHOLD, MADV_HUGEPAGE, c_int};
+
+const HUGE_PAGE: usize = 2 << 20;
+/// Address space only: what is never touched costs nothing. Beyond it, the heap grows as usual.
+const RESERVED: usize = 512 << 20;
+/// glibc's own limit on separately mapped blocks.
+const DEFAULT_MMAP_MAX: c_int = 65536;
+
+/// Each step is advice: if one fails, allocation works as before.
+#[allow(unsafe_code)]
+pub fn use_huge_pages() {
+    // SAFETY: no other thread runs yet, as `mallopt` requires. `madvise` covers only pages inside the live block and
+    // changes no contents, and the block is not used after `realloc` has shrunk it.
+    unsafe {
+        libc::mallopt(M_TRIM_THRESHOLD, c_int::MAX);
+        libc::mallopt(M_MMAP_MAX, 0);
+        let block = libc::malloc(RESERVED);
+        libc::mallopt(M_MMAP_MAX, DEFAULT_MMAP_MAX);
+        if !block.is_null() {
+            let unaligned = block.align_offset(HUGE_PAGE);
+            libc::madvise(block.add(unaligned), RESERVED - HUGE_PAGE, MADV_HUGEPAGE);
+            // Keeping the start makes the next allocation begin on a huge page.
+            libc::realloc(block, unaligned);
+        }
+    }
+}
