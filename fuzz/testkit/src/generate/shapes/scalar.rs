@@ -1,10 +1,10 @@
-//! What the scalar passes look for: tagged results, small conditionals, copied temporaries and library calls.
+//! What the scalar passes look for: tagged results, small conditionals and copied temporaries.
 
 use super::arithmetic::TOTAL;
 use super::{Shape, shape};
 use crate::generate::memory::Region;
 use crate::generate::operands::INT_PREDICATES;
-use crate::generate::syntax::{I1, I8, I32, I64, PTR, Val};
+use crate::generate::syntax::{I1, I8, I32, I64, Val};
 use crate::generate::writer::Generator;
 
 pub const SHAPES: &[Shape] = &[
@@ -13,7 +13,6 @@ pub const SHAPES: &[Shape] = &[
     shape(range_test, 2, &["if-convert"]),
     shape(lookup, 2, &["switch-to-table"]),
     shape(moved_temporary, 3, &["memcpy", "sroa"]),
-    shape(library_call, 2, &["library-calls"]),
 ];
 
 /// A tag and a payload that pass through several joins, each of which tests the tag.
@@ -102,18 +101,4 @@ fn moved_temporary(g: &mut Generator) {
     let value = g.load(I64, from);
     g.offer(value);
     g.lifetime("end", from.base);
-}
-
-fn library_call(g: &mut Generator) {
-    let (size_type, size) = (g.address_type(), g.pick(&[1, 2, 3, 4, 8]));
-    let (a, b) = (g.place(size, true).base, g.place(size, false).base);
-    if g.chance(50) {
-        g.declare(format!("declare ptr @memmove(ptr, ptr, {size_type}) nounwind willreturn"));
-        inst!(g, PTR, "call ptr @memmove({a:#}, {b:#}, {size_type} {size})");
-    } else {
-        g.declare(format!("declare i32 @memcmp(ptr, ptr, {size_type}) nounwind willreturn"));
-        let order = inst!(g, I32, "call i32 @memcmp({a:#}, {b:#}, {size_type} {size})");
-        let is_equal = inst!(g, I1, "icmp eq {order:#}, 0");
-        g.offer(is_equal);
-    }
 }
