@@ -1,6 +1,7 @@
 //! Tests of the library and of the command line.
 
 mod command_line;
+mod debug_information;
 mod documentation;
 mod exit_counts;
 mod repository;

@@ -11,7 +11,7 @@ use cranelift_entity::packed_option::PackedOption;
 use gepard_analysis::Analyses;
 use gepard_edit::branch::known_successor;
 use gepard_edit::{Changed, cfg};
-use gepard_ir::{Attachments, Block, Context, EntityRef, Function, Intrinsic, Op, Value, refill};
+use gepard_ir::{Block, Context, EntityRef, Function, Intrinsic, KnownMd, Metadata, Op, Value, refill};
 use smallvec::SmallVec;
 
 use crate::dce;
@@ -48,7 +48,7 @@ pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses, scratch: 
     state.find_reachable(func, cx);
     let pruned = cfg::retain_blocks(func, |block| state.blocks[block.index()].entries > 0);
     for index in (0..state.order.len()).rev() {
-        state.skip_empty_successors(func, state.order[index]);
+        state.skip_empty_successors(func, cx, state.order[index]);
     }
     for index in 0..state.order.len() {
         state.absorb_successors(func, state.order[index]);
@@ -98,14 +98,14 @@ impl Scratch {
         }
     }
 
-    fn skip_empty_successors(&mut self, func: &mut Function, block: Block) {
+    fn skip_empty_successors(&mut self, func: &mut Function, cx: &Context, block: Block) {
         let Some(op) = func.last_inst(block).map(|last| func.op(last)) else { return };
         if !matches!(op, Op::Jump | Op::Branch | Op::Switch | Op::Invoke(_)) {
             return;
         }
         func.successors(block).iter().for_each(|&successor| self.state(successor).neighbour = block.into());
         for edge in 0..func.successors(block).len() {
-            while self.skip_empty_successor(func, block, edge, !matches!(op, Op::Invoke(_))) {}
+            while self.skip_empty_successor(func, cx, block, edge, !matches!(op, Op::Invoke(_))) {}
         }
         if let (Op::Branch | Op::Switch, &[target, ref others @ ..]) = (op, func.successors(block))
             && others.iter().all(|&other| other == target)
@@ -119,9 +119,16 @@ impl Scratch {
     }
 
     /// Leads one edge past an empty block. Returns whether that block is gone, so that it is worth trying again.
-    fn skip_empty_successor(&mut self, func: &mut Function, block: Block, edge: usize, may_reach_phis: bool) -> bool {
+    fn skip_empty_successor(
+        &mut self,
+        func: &mut Function,
+        cx: &Context,
+        block: Block,
+        edge: usize,
+        may_reach_phis: bool,
+    ) -> bool {
         let empty = func.successors(block)[edge];
-        let Some(target) = forwarding_target(func, empty).filter(|_| empty != block) else { return false };
+        let Some(target) = forwarding_target(func, cx, empty).filter(|_| empty != block) else { return false };
         let is_last_entry = self.state(empty).entries == 1;
         if has_phis(func, target) && (!is_last_entry || !may_reach_phis || self.state(target).neighbour == block.into())
         {
@@ -185,10 +192,16 @@ fn resolve_phis(func: &mut Function, block: Block) {
 }
 
 /// Where a block leads that holds only a jump, without loop hints.
-fn forwarding_target(func: &Function, block: Block) -> Option<Block> {
+fn forwarding_target(func: &Function, cx: &Context, block: Block) -> Option<Block> {
     let jump = func.first_inst(block).filter(|&first| func.op(first) == Op::Jump)?;
-    let is_plain = func.attachments(jump) == Attachments::NONE && !(func.has_labels() && func.label(block).is_some());
+    let is_plain = !has_loop_hints(func, cx, jump) && !(func.has_labels() && func.label(block).is_some());
     Some(func.successors(block)[0]).filter(|&target| is_plain && target != block)
+}
+
+/// A loop's node that only says where it is in the source does not count: debug information must not change the code.
+fn has_loop_hints(func: &Function, cx: &Context, jump: Value) -> bool {
+    let Some(node) = cx.attached(func.attachments(jump), KnownMd::Loop) else { return false };
+    cx.tuple(node).iter().flatten().any(|&entry| entry != node && !matches!(cx.metadata(entry), Metadata::Location(_)))
 }
 
 /// Whether a landing pad only goes on unwinding with the exception that it received, or is never reached.

@@ -1,0 +1,69 @@
+//! Debug information through the whole pipeline.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use gepard::{Level, Options};
+use gepard_testkit::has_tool;
+
+use crate::sources::{BZIP2, output_of};
+
+/// Unoptimized IR with debug information.
+fn front_end(source: &Path) -> Vec<u8> {
+    let flags = ["-g", "-O2", "-Xclang", "-disable-llvm-passes", "-w", "-S", "-emit-llvm", "-o", "-"];
+    output_of(Command::new("clang-22").args(flags).arg(source)).stdout
+}
+
+fn compile(ir: &[u8], level: Level, object: &Path) {
+    fs::write(object, gepard::compile(ir, &Options::new(level)).unwrap().0).unwrap();
+}
+
+#[test]
+fn the_code_is_the_same_without_it() {
+    if !has_tool("clang-22") || !has_tool("opt-22") {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let [module, object, text] = ["module.ll", "module.o", "text"].map(|name| folder.path().join(name));
+    let code = |ir: &[u8], level| {
+        compile(ir, level, &object);
+        output_of(Command::new("objcopy").args(["-O", "binary", "-j", ".text"]).arg(&object).arg(&text));
+        fs::read(&text).unwrap()
+    };
+    for source in BZIP2.files(&BZIP2.fetch()) {
+        let ir = front_end(&source);
+        fs::write(&module, &ir).unwrap();
+        let stripped = output_of(Command::new("opt-22").args(["-S", "-strip-debug"]).arg(&module)).stdout;
+        for level in [Level::O0, Level::O1, Level::O2] {
+            assert!(code(&ir, level) == code(&stripped, level), "{} at {level:?}", source.display());
+        }
+    }
+}
+
+#[test]
+fn gdb_shows_the_calls_that_were_inlined() {
+    const SOURCE: &str = "volatile int sink;
+        static void inner(int x) {
+          sink = x;
+        }
+        static void outer(int x) { inner(x + 1); sink = 0; }
+        int main(int count, char **words) { sink = 1; outer(count); return sink; }";
+    if !has_tool("clang-22") || !has_tool("gdb") {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let [source, object, program] = ["calls.c", "calls.o", "calls"].map(|name| folder.path().join(name));
+    fs::write(&source, SOURCE).unwrap();
+    let ir = front_end(&source);
+    for level in [Level::O0, Level::O1, Level::O2] {
+        compile(&ir, level, &object);
+        output_of(Command::new("cc").arg(&object).arg("-o").arg(&program));
+        let commands = ["-nx", "-batch", "-ex", "break calls.c:3", "-ex", "run", "-ex", "backtrace"];
+        let session = String::from_utf8(output_of(Command::new("gdb").args(commands).arg(&program)).stdout).unwrap();
+        let frames: Vec<_> = session.lines().filter(|line| line.starts_with('#')).collect();
+        let expected = [("inner (", ":3"), ("outer (", ":5"), ("main (", ":6")];
+        let matches = |(frame, (name, line)): (&&str, (&str, &str))| frame.contains(name) && frame.ends_with(line);
+        assert!(frames.len() == 3 && frames.iter().zip(expected).all(matches), "{level:?}:\n{session}");
+    }
+}
