@@ -26,9 +26,11 @@ fn improve(insts: &mut [Inst]) -> usize {
         if inst.op == Op::Undef {
             continue;
         }
-        if !flags_live {
+        if !flags_live && matches!(inst.op, Op::Add | Op::Sub | Op::Inc | Op::Dec | Op::Shl | Op::Mov | Op::Lea) {
             // Notes are no part of the code, so they must not hide the instruction before.
-            let previous = insts[..read].iter().rposition(|previous| !previous.has(Props::NOTE));
+            let is_sum = !matches!(inst.op, Op::Mov | Op::Lea);
+            let previous =
+                if is_sum { insts[..read].iter().rposition(|previous| !previous.has(Props::NOTE)) } else { None };
             if let Some((index, lea)) = previous.and_then(|index| Some((index, as_lea(&insts[index], &inst)?))) {
                 insts[index] = Inst::new(Op::Undef, Size::S32);
                 inst = lea;

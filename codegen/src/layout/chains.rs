@@ -82,7 +82,8 @@ fn survey(func: &MachineFunction, block: Label, links: &mut [Link], candidates: 
     let hottest = edges.iter().map(|edge| edge.weight.value()).fold(0.0, f32::max);
     let mut jumps = func.block_insts(block).iter().rev().filter(|inst| !inst.has(Props::NOTE));
     let last = jumps.next().and_then(|last| last.jump_target());
-    let before_last = last.and(jumps.next()).and_then(|inst| inst.jump_target());
+    let before_last =
+        if last.is_some() && edges.len() > 1 { jumps.next().and_then(|inst| inst.jump_target()) } else { None };
     for edge in edges {
         let (to, frequency) = (&mut links[edge.to.index()], edge.weight.value());
         to.is_warm |= from.is_warm && frequency >= hottest * COLD_SHARE;

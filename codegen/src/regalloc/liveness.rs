@@ -6,8 +6,7 @@
 //! A rematerialized value has no definition to walk to. It is made live throughout the loops that read it often, which
 //! lets the plan keep it in a register there.
 
-use cranelift_entity::packed_option::PackedOption;
-use cranelift_entity::{EntityRef, SecondaryMap};
+use cranelift_entity::EntityRef;
 
 use super::ranges::{Fuel, Ranges, Scope, Segment, SegmentId};
 use crate::flow::{Flow, Loop, Node};
@@ -21,8 +20,8 @@ const HOISTING_SHARE: f32 = 0.25;
 
 #[derive(Default)]
 pub(super) struct Scratch {
-    /// The segment made or seen last in each block, which tells whether the value being walked has been there.
-    latest: SecondaryMap<Node, PackedOption<SegmentId>>,
+    /// For each block, the last value that was walked through it, and its segment there.
+    latest: Vec<(Reg, SegmentId)>,
     stack: Vec<Node>,
     loops: Vec<Loop>,
 }
@@ -34,11 +33,11 @@ fn pin(ranges: &mut Ranges, value: Reg) {
 }
 
 pub(super) fn run(func: &MachineFunction, flow: &Flow, ranges: &mut Ranges, scratch: &mut Scratch) {
-    scratch.latest.clear();
-    scratch.latest.resize(flow.nodes.len());
+    gepard_ir::refill(&mut scratch.latest, flow.nodes.len(), (Reg::NONE, SegmentId::new(0)));
     let mut fuel = Fuel::per_point(ranges, SEGMENTS_PER_POINT);
     let mut globals = std::mem::take(&mut ranges.globals);
-    if globals.len() * flow.nodes.len() > SEGMENTS_PER_POINT * ranges.point_count() {
+    globals.clone_from(&ranges.defined);
+    if !fuel.covers(globals.len() * flow.nodes.len()) {
         globals.sort_by_cached_key(|&value| reach(ranges, value));
     }
     globals.retain(|&value| {
@@ -71,10 +70,11 @@ fn extend(flow: &Flow, ranges: &mut Ranges, value: Reg, scratch: &mut Scratch, f
     if ranges.segments[definition].live_in {
         make_live_in(ranges, definition);
     }
-    let mut next = Some(definition);
+    let (mut next, mut count, first_new) = (Some(definition), 0, ranges.segments.len());
     while let Some(id) = next {
         let Segment { node, sibling, .. } = ranges.segments[id];
-        scratch.latest[node] = id.into();
+        scratch.latest[node.index()] = (value, id);
+        count += 1;
         if id != definition {
             make_live_in(ranges, id);
             scratch.stack.push(node);
@@ -84,14 +84,12 @@ fn extend(flow: &Flow, ranges: &mut Ranges, value: Reg, scratch: &mut Scratch, f
     while let Some(node) = scratch.stack.pop() {
         fuel.burn(flow.predecessor_count(node));
         for edge in flow.predecessors(node) {
-            let (id, is_new) = segment_in(ranges, value, edge.from, scratch);
-            make_live_out(ranges, id);
-            if is_new {
-                make_live_in(ranges, id);
+            if cover(ranges, value, edge.from, scratch) {
                 scratch.stack.push(edge.from);
             }
         }
     }
+    ranges.values[value].planned_segments = count + (ranges.segments.len() - first_new) as u32;
 }
 
 /// Makes a rematerialized value live in the outermost loops that read it often themselves.
@@ -99,7 +97,7 @@ fn hoist(flow: &Flow, ranges: &mut Ranges, value: Reg, scratch: &mut Scratch, fu
     scratch.loops.clear();
     for id in ranges.segments_of(value) {
         let node = &flow.nodes[ranges.segments[id].node];
-        scratch.latest[ranges.segments[id].node] = id.into();
+        scratch.latest[ranges.segments[id].node.index()] = (value, id);
         let Some(innermost) = node.innermost.expand() else { continue };
         let data = &flow.loops[innermost];
         let often = (flow.nodes[data.header].frequency * HOISTING_SHARE).max(data.entry_frequency * 1.5);
@@ -116,26 +114,31 @@ fn hoist(flow: &Flow, ranges: &mut Ranges, value: Reg, scratch: &mut Scratch, fu
         }
         done = nodes.end;
         fuel.burn(nodes.len());
+        ranges.values[value].planned_segments += nodes.len() as u32;
         for node in nodes.map(Node::new) {
-            let (id, _) = segment_in(ranges, value, node, scratch);
-            make_live_in(ranges, id);
-            make_live_out(ranges, id);
+            if !cover(ranges, value, node, scratch) {
+                make_live_in(ranges, scratch.latest[node.index()].1);
+            }
         }
     }
 }
 
-/// The segment of `value` in a block, and whether it had to be made.
-#[inline]
-fn segment_in(ranges: &mut Ranges, value: Reg, node: Node, scratch: &mut Scratch) -> (SegmentId, bool) {
-    if let Some(id) = scratch.latest[node].expand().filter(|&id| ranges.segments[id].value == value) {
-        return (id, false);
+/// Makes `value` live out of a block. Returns whether it had no segment there, and so passes right through.
+#[inline(always)]
+fn cover(ranges: &mut Ranges, value: Reg, node: Node, scratch: &mut Scratch) -> bool {
+    let (block, latest) = (&mut ranges.blocks[node], &mut scratch.latest[node.index()]);
+    if latest.0 == value {
+        let segment = &mut ranges.segments[latest.1];
+        (segment.to, segment.live_out) = (block.to, true);
+        return false;
     }
     // It goes second in the list, since the first segment is the definition's.
-    let first = ranges.values[value].segments.unwrap();
-    let id = ranges.segments.push(Segment::new(value, node, 0, 0, ranges.segments[first].sibling));
-    ranges.segments[first].sibling = id.into();
-    scratch.latest[node] = id.into();
-    (id, true)
+    let (first, id) = (ranges.values[value].segments.unwrap(), ranges.segments.next_key());
+    let sibling = std::mem::replace(&mut ranges.segments[first].sibling, id.into());
+    let neighbour = std::mem::replace(&mut block.live_in, id.into());
+    let segment = Segment::new(value, node, block.from, block.to, sibling);
+    *latest = (value, ranges.segments.push(Segment { neighbour, live_in: true, live_out: true, ..segment }));
+    true
 }
 
 #[inline]
@@ -144,10 +147,4 @@ fn make_live_in(ranges: &mut Ranges, id: SegmentId) {
     let block = &mut ranges.blocks[segment.node];
     (segment.from, segment.live_in, segment.neighbour) = (block.from, true, block.live_in);
     block.live_in = id.into();
-}
-
-#[inline]
-fn make_live_out(ranges: &mut Ranges, id: SegmentId) {
-    let segment = &mut ranges.segments[id];
-    (segment.to, segment.live_out) = (ranges.blocks[segment.node].to, true);
 }

@@ -6,6 +6,7 @@ use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{PrimaryMap, entity_impl};
 
 use crate::flow::Node;
+use crate::mir::Span;
 use crate::x86::{Reg, RegSet, Size, StackSlot};
 
 /// The gap before an instruction. Points rise along the flow order, and notes get none.
@@ -121,6 +122,8 @@ pub(super) struct Value {
     pub segments: PackedOption<SegmentId>,
     /// Its segment in the block being walked, if it has one there.
     pub current: PackedOption<SegmentId>,
+    /// How many of its segments the plan places.
+    pub planned_segments: u32,
     /// The next instruction of the block being scanned or walked that reads it; the block's end for an argument.
     pub next_use: Point,
     /// The register that holds it during the walk, or [`Reg::NONE`].
@@ -184,6 +187,8 @@ pub(super) struct BlockRange {
     pub to: Point,
     /// The segments that are live into it, parameters included.
     pub live_in: PackedOption<SegmentId>,
+    /// Its part of [`Ranges::defined`].
+    pub defined: Span,
     /// The union of the sets, and the greatest pressure, of its points.
     pub peak: Demand,
     /// Claimed from beginning to end.
@@ -210,8 +215,12 @@ pub(super) struct Ranges {
     pub next_uses: Vec<[Point; 5]>,
     /// The same for the operands of sites.
     pub site_next_uses: Vec<Point>,
-    /// The values whose scope is [`Scope::Global`], until liveness pins some.
+    /// The values that are not local, by the block that defines them.
+    pub defined: Vec<Reg>,
+    /// Those that liveness has not pinned.
     pub globals: Vec<Reg>,
+    /// How many segments the scan made. The others only pass through their blocks.
+    pub scanned_segments: usize,
     /// The rematerialized values that some instruction reads.
     pub remats: Vec<Reg>,
     /// The callee-saved registers that the plan does not use.
@@ -263,6 +272,10 @@ impl Fuel {
     #[inline]
     pub fn burn(&mut self, amount: usize) {
         self.0 -= amount as isize;
+    }
+
+    pub fn covers(&self, amount: usize) -> bool {
+        self.0 >= amount as isize
     }
 
     #[inline]

@@ -8,7 +8,7 @@ use cranelift_entity::packed_option::PackedOption;
 
 use super::ranges::{BlockRange, Demand, NEVER, Point, Ranges, Scope, Segment, SegmentId, Value};
 use crate::flow::{Flow, Node};
-use crate::mir::{MachineFunction, Role, Site};
+use crate::mir::{MachineFunction, Role, Site, Span};
 use crate::x86::{Inst, Props, Reg, RegSet, Slot};
 
 /// An instruction that clobbers more than this many registers counts as a call.
@@ -22,6 +22,7 @@ pub(super) fn run(func: &mut MachineFunction, flow: &Flow, ranges: &mut Ranges) 
         scan.block(func, flow, node);
     }
     ranges.first_point = scan.point;
+    ranges.scanned_segments = ranges.segments.len();
 }
 
 fn reset(func: &mut MachineFunction, flow: &Flow, ranges: &mut Ranges) {
@@ -32,6 +33,7 @@ fn reset(func: &mut MachineFunction, flow: &Flow, ranges: &mut Ranges) {
         ranges.values.0.push(Value {
             segments: None.into(),
             current: None.into(),
+            planned_segments: 0,
             next_use: NEVER,
             location: Reg::NONE,
             hint: Reg::NONE,
@@ -51,7 +53,7 @@ fn reset(func: &mut MachineFunction, flow: &Flow, ranges: &mut Ranges) {
     ranges.untouched = func.frame.callee_saved;
     ranges.segments.clear();
     ranges.affinities.clear();
-    ranges.globals.clear();
+    ranges.defined.clear();
     ranges.remats.clear();
     ranges.blocks.clear();
     for _ in 0..flow.nodes.len() {
@@ -85,6 +87,7 @@ impl Scan<'_> {
         let block = func.blocks[flow.nodes[node].label];
         (self.node, self.frequency, self.next_call) = (node, flow.nodes[node].frequency, NEVER);
         self.ranges.blocks[node].to = self.point;
+        let first_defined = self.ranges.defined.len();
         for edge in flow.successors(node) {
             for arg in &mut func.reg_lists[edge.args.range()] {
                 *arg = self.ranges.values[*arg].leader;
@@ -115,6 +118,7 @@ impl Scan<'_> {
                 self.make_global(param, self.point);
             }
         }
+        self.ranges.blocks[node].defined = Span::new(first_defined, self.ranges.defined.len());
     }
 
     #[inline]
@@ -141,7 +145,7 @@ impl Scan<'_> {
     }
 
     /// A source that is not read again would like the register of the result that overwrites it.
-    #[inline]
+    #[inline(always)]
     fn note_tie(&mut self, inst: &Inst, next: &[Point; 5], vex: bool) {
         let dst = inst.reg(Slot::Dst);
         if !inst.is_tied(vex) || !dst.is_virtual() {
@@ -228,7 +232,7 @@ impl Scan<'_> {
     }
 
     /// The value's segment in this block; a new one ends at `to`.
-    #[inline]
+    #[inline(always)]
     fn segment(&mut self, value: Reg, to: Point) -> &mut Segment {
         let id = self.segment_here(value).unwrap_or_else(|| {
             let data = &mut self.ranges.values[value];
@@ -278,6 +282,6 @@ impl Scan<'_> {
         let segment = self.segment(value, from + 1);
         (segment.from, segment.live_in) = (from, is_param);
         self.ranges.values[value].scope = Scope::Global;
-        self.ranges.globals.push(value);
+        self.ranges.defined.push(value);
     }
 }

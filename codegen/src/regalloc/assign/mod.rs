@@ -134,22 +134,22 @@ impl Walk<'_> {
         Ok(())
     }
 
-    /// Calls `visit` for each segment that is live into the block, once it is its value's current one.
+    /// Makes the segments that are live into the block current, and visits each value with the register it is resident in.
     #[inline]
-    fn enter_segments(&mut self, mut visit: impl FnMut(&mut Self, Segment)) {
+    fn enter_segments(&mut self, mut visit: impl FnMut(&mut Self, Reg, Option<Reg>)) {
         let mut next = self.ranges.blocks[self.node].live_in;
         while let Some(id) = next.expand() {
-            let segment = self.ranges.segments[id];
+            let segment = &self.ranges.segments[id];
             let value = &mut self.ranges.values[segment.value];
             (value.current, value.next_use) =
                 (next, segment.first_use.min(if segment.live_out { BEYOND } else { NEVER }));
-            visit(self, segment);
             next = segment.neighbour;
+            visit(self, segment.value, segment.resident_in.then_some(segment.planned));
         }
     }
 
     fn inherit(&mut self, exit: &Registers, is_landing_pad: bool) {
-        self.enter_segments(|_, _| {});
+        self.enter_segments(|_, _, _| {});
         let mut misplaced = RegSet::EMPTY;
         for reg in exit.occupied.iter() {
             let value = exit.holder(reg);
@@ -170,12 +170,9 @@ impl Walk<'_> {
         let node = self.node;
         let reserved = flow.nodes[node].reserved();
         let mut in_memory = false;
-        self.enter_segments(|walk, segment| {
-            if segment.resident_in && !(walk.regs.occupied | reserved).contains(segment.planned) {
-                walk.take(segment.planned, segment.value, true);
-            } else {
-                in_memory = true;
-            }
+        self.enter_segments(|walk, value, resident| match resident {
+            Some(reg) if !(walk.regs.occupied | reserved).contains(reg) => walk.take(reg, value, true),
+            _ => in_memory = true,
         });
         let is_forward = flow.predecessors(node).all(|edge| edge.from < node);
         if in_memory && is_forward {

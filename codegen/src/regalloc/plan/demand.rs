@@ -3,7 +3,8 @@
 //! One pass over a segment's points yields its conflicts with all registers at once, and a segment that spans its whole
 //! block costs one look at the block's summary.
 
-use super::super::ranges::{Demand, Fuel, Point, Ranges, Scope, Segment, SegmentId};
+use super::super::ranges::{BlockRange, Demand, Fuel, Point, Ranges, Scope, Segment};
+use super::pieces::Part;
 use crate::x86::{Reg, RegClass, RegSet};
 
 /// How much of a long local value's life counts. The walk spills the longest first anyway.
@@ -26,11 +27,23 @@ impl Capacity {
     pub fn registers(self, class: RegClass) -> RegSet {
         self.allocatable & RegSet::of_class(class)
     }
+
+    /// The registers that cannot hold one more value through a stretch of `block` with this peak demand.
+    #[inline]
+    pub fn conflicts(self, block: &BlockRange, peak: &Demand, class: RegClass) -> RegSet {
+        let pressure = peak.pressure[class as usize].saturating_add(block.through_count[class as usize]);
+        let all = self.registers(class);
+        if pressure >= self.counts[class as usize] {
+            all
+        } else {
+            (peak.clobbered | peak.claimed | block.through) & all
+        }
+    }
 }
 
 /// Starts the pressure at what the values outside the plan need.
 pub(super) fn count_locals(ranges: &mut Ranges) {
-    for segment in ranges.segments.values() {
+    for segment in ranges.segments.values().take(ranges.scanned_segments) {
         let value = &ranges.values[segment.value];
         if value.scope == Scope::Global || segment.live_in {
             continue;
@@ -50,8 +63,8 @@ pub(super) fn count_locals(ranges: &mut Ranges) {
 
 /// Marks where each argument could still be in the register that it came in.
 pub(super) fn note_arguments(ranges: &mut Ranges) {
-    for index in 0..ranges.globals.len() {
-        let value = ranges.globals[index];
+    for index in ranges.blocks.values().next().map(|entry| entry.defined.range()).unwrap_or_default() {
+        let value = ranges.defined[index];
         let mut next = ranges.values[value].segments;
         if ranges.segments[next.unwrap()].from != ranges.first_point + 1 {
             continue;
@@ -66,28 +79,23 @@ pub(super) fn note_arguments(ranges: &mut Ranges) {
     }
 }
 
-/// The registers that cannot hold a segment throughout, and those that local values would like meanwhile.
+/// The union of the sets, and the greatest pressure, over a segment.
 #[inline]
-pub(super) fn conflicts(ranges: &Ranges, segment: &Segment, capacity: Capacity, fuel: &mut Fuel) -> (RegSet, RegSet) {
-    let block = &ranges.blocks[segment.node];
-    let class = segment.value.class();
-    let mut peak = block.peak;
-    if !(segment.live_in && segment.live_out) {
-        fuel.burn(segment.points().len());
-        peak = Demand::default();
-        let mut clobbered = RegSet::EMPTY;
-        for demand in &ranges.demands[segment.points()] {
-            // The instruction at the last point reads the value before it clobbers anything.
-            peak.clobbered |= std::mem::replace(&mut clobbered, demand.clobbered);
-            peak.claimed |= demand.claimed;
-            peak.hinted |= demand.hinted;
-            peak.pressure[class as usize] = peak.pressure[class as usize].max(demand.pressure[class as usize]);
-        }
+pub(super) fn peak(ranges: &Ranges, segment: &Segment, fuel: &mut Fuel) -> Demand {
+    if segment.live_in && segment.live_out {
+        return ranges.blocks[segment.node].peak;
     }
-    let all = capacity.registers(class);
-    let pressure = peak.pressure[class as usize].saturating_add(block.through_count[class as usize]);
-    let full = pressure >= capacity.counts[class as usize];
-    (if full { all } else { (peak.clobbered | peak.claimed | block.through) & all }, peak.hinted)
+    fuel.burn(segment.points().len());
+    let class = segment.value.class() as usize;
+    let (mut peak, mut clobbered, mut pressure) = (Demand::default(), RegSet::EMPTY, 0);
+    for demand in &ranges.demands[segment.points()] {
+        // The instruction at the last point reads the value before it clobbers anything.
+        peak.clobbered |= std::mem::replace(&mut clobbered, demand.clobbered);
+        peak.claimed |= demand.claimed;
+        peak.hinted |= demand.hinted;
+        pressure = pressure.max(demand.pressure[class]);
+    }
+    Demand { pressure: [pressure; 2], ..peak }
 }
 
 /// The first and the last instruction of a segment across which its value cannot stay in `reg`, and whether it can be
@@ -118,25 +126,30 @@ pub(super) fn locate_conflicts(
     (first.unwrap_or(segment.from), crossed.rfind(is_lost).unwrap_or(segment.from), can_start)
 }
 
-/// Takes a segment's planned register out of what later pieces may have.
+/// Takes a part's register out of what later pieces may have, or if the part is idle merely marks it as wanted.
 #[inline]
-pub(super) fn claim(ranges: &mut Ranges, id: SegmentId) {
-    let segment = &ranges.segments[id];
-    let (reg, class) = (segment.planned, segment.value.class() as usize);
-    let block = &mut ranges.blocks[segment.node];
-    if !segment.resident_in || ranges.values[segment.value].segments == id.into() {
-        block.starting.insert(reg);
+pub(super) fn claim(ranges: &mut Ranges, part: &Part, reg: Reg) {
+    let (block, class) = (&mut ranges.blocks[part.node], reg.class() as usize);
+    if part.idle_in.is_some() {
+        return block.tentative.insert(reg);
+    }
+    if !part.is_passive {
+        let segment = &ranges.segments[part.id];
+        if !segment.resident_in || ranges.values[segment.value].segments == part.id.into() {
+            block.starting.insert(reg);
+        }
     }
     if block.through.contains(reg) {
         return;
     }
-    if segment.live_in && segment.live_out && !block.peak.claimed.contains(reg) {
+    if part.live_in && part.live_out && !block.peak.claimed.contains(reg) {
         block.through.insert(reg);
         block.through_count[class] += 1;
         return;
     }
     block.peak.claimed.insert(reg);
-    for demand in ranges.demands[segment.points()].iter_mut().filter(|demand| !demand.claimed.contains(reg)) {
+    let points = ranges.segments[part.id].points();
+    for demand in ranges.demands[points].iter_mut().filter(|demand| !demand.claimed.contains(reg)) {
         demand.claimed.insert(reg);
         demand.pressure[class] = demand.pressure[class].saturating_add(1);
         block.peak.pressure[class] = block.peak.pressure[class].max(demand.pressure[class]);

@@ -9,16 +9,20 @@
 //! loop with a cold call keeps the value and reloads it after the call, and a loop that has only conflicts drops it on
 //! entry.
 
-use cranelift_entity::{EntityRef, SecondaryMap};
+use cranelift_entity::EntityRef;
+use gepard_ir::refill;
 
-use super::super::ranges::{Ranges, SIZE_COST, SegmentId};
-use super::Part;
+use super::super::ranges::{Ranges, SIZE_COST};
 use super::demand::{self, Capacity};
+use super::pieces::Part;
 use crate::flow::{Flow, FlowEdge, Node};
 use crate::x86::Reg;
 
 /// A load on an edge may need a block of its own, and cannot be folded into its use.
 const EDGE_LOAD_COST: f32 = 1.2;
+
+/// How many of the loops around a block its reads and conflicts count for.
+const LOOP_DEPTH: usize = 8;
 
 /// What happens to the value between one end of a segment and the other.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,28 +34,39 @@ enum Event {
     Conflict,
 }
 
+/// The first and the last event of a part, and whether it can start in the register at all.
 #[derive(Clone, Copy)]
-struct Step {
-    id: SegmentId,
-    node: Node,
+struct Events {
     first: Event,
     last: Event,
-    contested: bool,
     can_start: bool,
-    /// The frequencies of the reads and of the conflicts in all earlier steps.
-    before: (f64, f64),
-    /// What edges that come back to this block are taken to bring.
-    prior: f32,
-    useful_in: f32,
+}
 
-    available_out: f32,
+/// The piece at the two ends of a block. It is live at an end if that has the current turn.
+#[derive(Clone, Copy, Default)]
+struct Ends {
+    entry_turn: u32,
+    exit_turn: u32,
+    useful: f32,
+    available: f32,
+    is_resident: bool,
+}
+
+/// The frequencies of the piece's reads and conflicts in a loop, if it has the current turn.
+#[derive(Clone, Copy, Default)]
+struct Balance {
+    turn: u32,
+    reads: f32,
+    conflicts: f32,
 }
 
 #[derive(Default)]
 pub(super) struct Scratch {
-    steps: Vec<Step>,
-    /// The steps that are live into and out of each block; valid if they point back at it.
-    ends: SecondaryMap<Node, [u32; 2]>,
+    turn: u32,
+    events: Vec<Events>,
+    ends: Vec<Ends>,
+    loops: Vec<Balance>,
+    overall: Balance,
 }
 
 /// Sets `planned` and the residency of `parts`, which are in flow order.
@@ -63,149 +78,141 @@ pub(super) fn decide(
     capacity: Capacity,
     scratch: &mut Scratch,
 ) {
-    scratch.steps.clear();
-    let steps = parts.iter().map(|part| step(ranges, part.id, part.conflicts.contains(reg), reg, capacity));
-    scratch.steps.extend(steps);
-
-    scratch.index(flow, ranges);
-    scratch.sweep_backward(flow, ranges);
-    scratch.sweep_forward(flow, ranges);
-    scratch.prune(flow, ranges, reg);
+    scratch.survey(flow, ranges, parts, reg, capacity);
+    scratch.sweep_backward(flow, parts);
+    scratch.sweep_forward(flow, parts);
+    scratch.prune(flow, ranges, parts, reg);
 }
 
-fn step(ranges: &Ranges, id: SegmentId, conflicted: bool, reg: Reg, capacity: Capacity) -> Step {
-    let segment = &ranges.segments[id];
-    let quiet = if segment.is_read() || !segment.live_in { Event::Access } else { Event::Nothing };
-    let (mut first, mut last, mut can_start) = (quiet, quiet, true);
-    if conflicted {
-        let (first_conflict, last_conflict);
-        (first_conflict, last_conflict, can_start) = demand::locate_conflicts(ranges, segment, reg, capacity);
-        if !can_start || segment.first_use > first_conflict {
-            first = Event::Conflict;
-        }
-        if !segment.is_read() || segment.last_use <= last_conflict {
-            last = Event::Conflict;
-        }
+#[inline]
+fn events(ranges: &Ranges, part: &Part, reg: Reg, capacity: Capacity) -> Events {
+    let segment = &ranges.segments[part.id];
+    if !part.conflicts.contains(reg) {
+        let event =
+            if !part.is_passive && (segment.is_read() || !part.live_in) { Event::Access } else { Event::Nothing };
+        return Events { first: event, last: event, can_start: true };
     }
-    let (node, before) = (segment.node, (0.0, 0.0));
-    Step {
-        id,
-        node,
-        first,
-        last,
-        contested: conflicted,
-        can_start,
-        before,
-        prior: 0.0,
-        useful_in: 0.0,
-
-        available_out: 0.0,
+    if part.is_passive {
+        return Events { first: Event::Conflict, last: Event::Conflict, can_start: false };
     }
+    let (first_conflict, last_conflict, can_start) = demand::locate_conflicts(ranges, segment, reg, capacity);
+    let event = |is_access| if is_access { Event::Access } else { Event::Conflict };
+    let first = event(can_start && segment.first_use <= first_conflict);
+    Events { first, last: event(segment.is_read() && segment.last_use > last_conflict), can_start }
 }
 
 impl Scratch {
-    /// Finds the steps of each block, and the priors.
-    fn index(&mut self, flow: &Flow, ranges: &Ranges) {
-        let mut total = (0.0, 0.0);
-        for (index, step) in self.steps.iter_mut().enumerate() {
-            let segment = &ranges.segments[step.id];
-            let ends = &mut self.ends[step.node];
-            if segment.live_in {
-                ends[0] = index as u32;
+    pub(super) fn reset(&mut self, flow: &Flow) {
+        self.turn = 0;
+        refill(&mut self.ends, flow.nodes.len(), Ends::default());
+        refill(&mut self.loops, flow.loops.len(), Balance::default());
+    }
+
+    /// Finds the events, and where the piece is live.
+    fn survey(&mut self, flow: &Flow, ranges: &Ranges, parts: &[Part], reg: Reg, capacity: Capacity) {
+        self.turn += 1;
+        self.overall = Balance::default();
+        self.events.clear();
+        self.events.extend(parts.iter().map(|part| events(ranges, part, reg, capacity)));
+        for (part, events) in parts.iter().zip(&self.events) {
+            let (ends, node) = (&mut self.ends[part.node.index()], &flow.nodes[part.node]);
+            ends.entry_turn = if part.live_in { self.turn } else { ends.entry_turn };
+            ends.exit_turn = if part.live_out { self.turn } else { ends.exit_turn };
+            if events.first == Event::Nothing || node.innermost.is_none() {
+                continue;
             }
-            if segment.live_out {
-                ends[1] = index as u32;
+            let reads = if !part.is_passive && ranges.segments[part.id].is_read() { node.frequency } else { 0.0 };
+            let conflicts = if part.conflicts.contains(reg) { node.frequency } else { 0.0 };
+            self.overall.add(self.turn, reads, conflicts);
+            for id in flow.loops_around(part.node).take(LOOP_DEPTH) {
+                self.loops[id.index()].add(self.turn, reads, conflicts);
             }
-            step.before = total;
-            let frequency = f64::from(flow.nodes[step.node].frequency);
-            total.0 += if segment.is_read() { frequency } else { 0.0 };
-            total.1 += if step.first == Event::Conflict || step.last == Event::Conflict { frequency } else { 0.0 };
-        }
-        let share =
-            |reads: f64, conflicts: f64| if reads + conflicts > 0.0 { reads / (reads + conflicts) } else { 0.5 };
-        let overall = share(total.0, total.1) as f32;
-        for index in 0..self.steps.len() {
-            let Step { node, before, .. } = self.steps[index];
-            self.steps[index].prior = flow.loop_headed_by(node).map_or(overall, |data| {
-                let end = self.steps.partition_point(|step| step.node.index() < data.nodes().end);
-                let after = self.steps.get(end).map_or(total, |step| step.before);
-                share(after.0 - before.0, after.1 - before.1) as f32
-            });
         }
     }
 
-    /// The step that is live into (`end` 0) or out of (`end` 1) a block.
-    #[inline]
-    fn step_at(&self, ranges: &Ranges, node: Node, end: usize) -> Option<&Step> {
-        self.steps.get(self.ends[node][end] as usize).filter(|step| {
-            let segment = &ranges.segments[step.id];
-            step.node == node && [segment.live_in, segment.live_out][end]
-        })
+    /// What edges that come back to a block are taken to bring.
+    fn prior(&self, flow: &Flow, node: Node) -> f32 {
+        let headed = flow.nodes[node].innermost.expand().filter(|&id| flow.loops[id].header == node);
+        let Balance { turn, reads, conflicts } = headed.map_or(self.overall, |id| self.loops[id.index()]);
+        if turn == self.turn && reads + conflicts > 0.0 { reads / (reads + conflicts) } else { 0.5 }
     }
 
-    fn sweep_backward(&mut self, flow: &Flow, ranges: &Ranges) {
-        for index in (0..self.steps.len()).rev() {
-            let Step { id, node, first, .. } = self.steps[index];
+    fn sweep_backward(&mut self, flow: &Flow, parts: &[Part]) {
+        for (part, events) in parts.iter().zip(&self.events).rev().filter(|(part, _)| part.live_in) {
             let (mut useful, mut total) = (0.0, f32::MIN_POSITIVE);
-            for edge in flow.successors(node).iter().filter(|_| ranges.segments[id].live_out) {
+            for edge in flow.successors(part.node).iter().take_while(|_| events.first == Event::Nothing) {
                 // Where the value is dead it matters not where it was.
-                if let Some(next) = self.step_at(ranges, edge.to, 0) {
-                    useful += edge.frequency * if edge.to > node { next.useful_in } else { next.prior };
+                let next = &self.ends[edge.to.index()];
+                if next.entry_turn == self.turn {
+                    useful +=
+                        edge.frequency * if edge.to > part.node { next.useful } else { self.prior(flow, edge.to) };
                     total += edge.frequency;
                 }
             }
-            self.steps[index].useful_in = first.or(useful / total);
+            self.ends[part.node.index()].useful = events.first.or(useful / total);
         }
     }
 
-    fn sweep_forward(&mut self, flow: &Flow, ranges: &mut Ranges) {
-        for index in 0..self.steps.len() {
-            let step = self.steps[index];
-            let segment = &ranges.segments[step.id];
-            let (live_in, live_out) = (segment.live_in, segment.live_out);
-            let mut resident_in = false;
-            if live_in && step.can_start {
-                let available = self.available_in(flow, ranges, &step);
-
-                resident_in = step.useful_in > ((1.0 - available) * EDGE_LOAD_COST).max(1e-3);
-            }
-            let available_out = step.last.or(f32::from(u8::from(resident_in)));
-            self.steps[index].available_out = available_out;
-            let segment = &mut ranges.segments[step.id];
-            (segment.resident_in, segment.resident_out) = (resident_in, live_out && available_out > 0.0);
-        }
-    }
-
-    /// Ends each stay that leads to no read, only to blocks where the value is not resident.
-    fn prune(&self, flow: &Flow, ranges: &mut Ranges, reg: Reg) {
-        for step in self.steps.iter().rev() {
-            let is_expected = |edge: &FlowEdge| {
-                self.step_at(ranges, edge.to, 0).is_some_and(|next| ranges.segments[next.id].resident_in)
-            };
-            let resident_out =
-                ranges.segments[step.id].resident_out && flow.successors(step.node).iter().any(is_expected);
-            let segment = &mut ranges.segments[step.id];
-            segment.resident_out = resident_out;
-            segment.resident_in &= resident_out || step.first == Event::Access;
-            if segment.resident_in || resident_out || !(step.contested || segment.live_in) {
-                (segment.planned, segment.contested) = (reg, step.contested);
+    fn sweep_forward(&mut self, flow: &Flow, parts: &[Part]) {
+        for (part, events) in parts.iter().zip(&self.events) {
+            let useful = self.ends[part.node.index()].useful;
+            let is_resident = part.live_in
+                && events.can_start
+                && useful > 1e-3
+                && useful > (1.0 - self.available(flow, part.node)) * EDGE_LOAD_COST;
+            let ends = &mut self.ends[part.node.index()];
+            ends.is_resident = if part.live_in { is_resident } else { ends.is_resident };
+            if part.live_out {
+                ends.available = events.last.or(f32::from(u8::from(is_resident)));
             }
         }
     }
 
-    fn available_in(&self, flow: &Flow, ranges: &Ranges, step: &Step) -> f32 {
+    #[inline]
+    fn available(&self, flow: &Flow, node: Node) -> f32 {
         let (mut available, mut total) = (0.0, f32::MIN_POSITIVE);
-        for edge in flow.predecessors(step.node) {
-            let brought = match self.step_at(ranges, edge.from, 1) {
-                Some(_) if edge.from >= step.node => step.prior,
-                Some(previous) => previous.available_out,
+        for edge in flow.predecessors(node) {
+            let brought = match &self.ends[edge.from.index()] {
                 // The edge copies a value from outside the piece, and may as well copy it to the register.
-                None => 1.0,
+                previous if previous.exit_turn != self.turn => 1.0,
+                _ if edge.from >= node => self.prior(flow, node),
+                previous => previous.available,
             };
             available += (edge.frequency + SIZE_COST) * brought;
             total += edge.frequency + SIZE_COST;
         }
         available / total
+    }
+
+    /// Ends each stay that leads to no read, only to blocks where the value is not resident, and records the rest.
+    fn prune(&mut self, flow: &Flow, ranges: &mut Ranges, parts: &[Part], reg: Reg) {
+        for (part, events) in parts.iter().zip(&self.events).rev() {
+            let ends = self.ends[part.node.index()];
+            let is_expected = |edge: &FlowEdge| {
+                let next = &self.ends[edge.to.index()];
+                next.entry_turn == self.turn && next.is_resident
+            };
+            let resident_out =
+                part.live_out && ends.available > 0.0 && flow.successors(part.node).iter().any(is_expected);
+            let resident_in = part.live_in && ends.is_resident && (resident_out || events.first == Event::Access);
+            if part.live_in {
+                self.ends[part.node.index()].is_resident = resident_in;
+            }
+            let contested = part.conflicts.contains(reg);
+            if resident_in || resident_out || !(contested || part.live_in) {
+                let segment = &mut ranges.segments[part.id];
+                (segment.planned, segment.contested) = (reg, contested);
+                (segment.resident_in, segment.resident_out) = (resident_in, resident_out);
+            }
+        }
+    }
+}
+
+impl Balance {
+    #[inline]
+    fn add(&mut self, turn: u32, reads: f32, conflicts: f32) {
+        let before = if self.turn == turn { *self } else { Balance::default() };
+        *self = Balance { turn, reads: before.reads + reads, conflicts: before.conflicts + conflicts };
     }
 }
 
