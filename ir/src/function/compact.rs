@@ -1,12 +1,12 @@
 //! Renumbering: drops what edits left behind and puts the rest back in written order.
 
 use cranelift_entity::EntityRef;
-use cranelift_entity::packed_option::ReservedValue;
+use cranelift_entity::packed_option::{PackedOption, ReservedValue};
 use smallvec::SmallVec;
 
 use super::annotations::Annotations;
 use super::operands::{POOLED, Span};
-use super::{Block, Function, Record, Value};
+use super::{Block, BlockData, Function, Link, Record, Value};
 use crate::{Constant, Op};
 
 impl Function {
@@ -32,97 +32,137 @@ impl Function {
             new: Function::with_params(self.symbol, &params),
             values: vec![Value::reserved_value(); self.value_bound()],
             blocks: vec![Block::reserved_value(); self.block_bound()],
+            insts: Vec::with_capacity(self.value_bound()),
+            constants: Vec::with_capacity(self.constants.len()),
+            old: self,
         };
         kept_params.iter().zip(map.new.params()).for_each(|(old, new)| map.values[old.index()] = new);
-
-        let (mut value_count, mut block_count) = (params.len(), 0);
-        for block in self.blocks() {
-            map.blocks[block.index()] = Block::new(block_count);
-            block_count += 1;
-            for inst in self.insts(block) {
-                map.values[inst.index()] = Value::new(value_count);
-                value_count += 1;
-            }
-        }
-        map.new.reserve(value_count + self.constants.len(), self.constants.len(), block_count);
-        for block in self.blocks() {
-            map.copy_block(self, block);
-        }
-        for inst in params.len()..value_count {
-            map.renumber_operands(self, Value::new(inst));
-        }
-        map.move_annotations(self, kept_params);
+        map.copy_order();
+        map.copy_instructions();
+        map.move_annotations(kept_params);
+        map.move_constants();
         *self = map.new;
     }
 }
 
-struct Renumbering {
+/// The new function has its parameters first, then its instructions, then the constants that are still in use.
+struct Renumbering<'a> {
+    old: &'a mut Function,
     new: Function,
+    /// The new id of each old one.
     values: Vec<Value>,
     blocks: Vec<Block>,
+    /// The old ids, in their new order.
+    insts: Vec<Value>,
+    constants: Vec<Value>,
 }
 
-impl Renumbering {
-    /// Copies a block; operands keep their old numbers.
-    fn copy_block(&mut self, old: &Function, block: Block) {
-        let copy = self.new.add_block();
-        self.new.blocks[copy.index()].successors =
-            old.successors(block).iter().map(|b| self.blocks[b.index()]).collect();
-        for inst in old.insts(block) {
-            let mut record: Record = *old.record(inst);
+impl Renumbering<'_> {
+    fn copy_order(&mut self) {
+        let (old, new) = (&*self.old, &mut self.new);
+        let mut block_count = 0;
+        for block in old.blocks() {
+            self.blocks[block.index()] = Block::new(block_count);
+            self.insts.extend(old.insts(block));
+            block_count += 1;
+        }
+        new.records.reserve_exact(self.insts.len() + old.constants.len());
+        new.links.reserve_exact(self.insts.len() + old.constants.len());
+        new.blocks.reserve_exact(block_count);
+        for (number, inst) in (new.links.len()..).zip(&self.insts) {
+            self.values[inst.index()] = Value::new(number);
+        }
+
+        let value = |old: PackedOption<Value>| old.map(|old| self.values[old.index()]).into();
+        let block = |old: PackedOption<Block>| old.map(|old| self.blocks[old.index()]).into();
+        new.links.extend(self.insts.iter().map(|inst| {
+            let link = old.links[inst.index()];
+            Link { block: block(link.block), prev: value(link.prev), next: value(link.next) }
+        }));
+        new.blocks.extend(old.blocks().map(|id| {
+            let data = &old.blocks[id.index()];
+            let mut successors = SmallVec::from_slice(&data.successors);
+            successors.iter_mut().for_each(|next: &mut Block| *next = self.blocks[next.index()]);
+            let (first, last) = (value(data.first), value(data.last));
+            BlockData { first, last, prev: block(data.prev), next: block(data.next), placed: true, successors }
+        }));
+        (new.first_block, new.last_block) = (block(old.first_block), block(old.last_block));
+    }
+
+    fn copy_instructions(&mut self) {
+        for index in 0..self.insts.len() {
+            let mut record: Record = *self.old.record(self.insts[index]);
             if record.inline_count == POOLED {
-                let operands = record.operands(&old.pool);
-                let span = Span { start: self.new.pool.len(), count: operands.len(), capacity: operands.len() };
-                self.new.pool.extend_from_slice(operands);
-                if matches!(record.op, Op::Phi) {
-                    self.new.pool.extend(old.incoming(inst).map(|(_, from)| Value(self.blocks[from.index()].0)));
-                }
-                record.set_span(span);
+                self.copy_pooled_operands(&mut record);
+            } else {
+                record.slots[..record.inline_count as usize].iter_mut().for_each(|slot| *slot = self.value(*slot));
             }
-            let inst = self.new.push_record(record);
-            self.new.append(copy, inst);
+            self.new.records.push(record);
         }
     }
 
-    fn renumber_operands(&mut self, old: &Function, inst: Value) {
-        for index in 0..self.new.operand_count(inst) {
-            let operand = self.value(old, self.new.operand(inst, index));
-            self.new.set_operand(inst, index, operand);
+    fn copy_pooled_operands(&mut self, record: &mut Record) {
+        let Span { start, count, capacity } = record.span();
+        record.set_span(Span { start: self.new.pool.len(), count, capacity: count });
+        for position in start..start + count {
+            let operand = self.value(self.old.pool[position]);
+            self.new.pool.push(operand);
+        }
+        if matches!(record.op, Op::Phi) {
+            let sources = &self.old.pool[start + capacity..][..count];
+            self.new.pool.extend(sources.iter().map(|source| Value(self.blocks[source.index()].0)));
         }
     }
 
     #[inline]
-    fn value(&mut self, old: &Function, value: Value) -> Value {
-        let value = old.resolve(value);
-        let slot = &mut self.values[value.index()];
-        if slot.is_reserved_value() {
-            *slot = self.new.constant(old.as_constant(value).unwrap_or(Constant::Poison(old.ty(value))));
-        }
-        *slot
+    fn value(&mut self, old: Value) -> Value {
+        let old = self.old.resolve(old);
+        let new = self.values[old.index()];
+        if new.is_reserved_value() { self.number_constant(old) } else { new }
     }
 
-    fn move_annotations(&mut self, old: &mut Function, kept_params: &[Value]) {
-        let Annotations { name_bytes, value_names, block_names, locations, debug_records, labels } =
-            std::mem::take(&mut old.annotations);
-        let kept = |value: Value| old.block_of(value).is_some() || kept_params.binary_search(&value).is_ok();
+    fn number_constant(&mut self, mut old: Value) -> Value {
+        if !self.old.is_constant(old) {
+            old = self.old.constant(Constant::Poison(self.old.ty(old)));
+            self.values.resize(self.old.value_bound(), Value::reserved_value());
+        }
+        if self.values[old.index()].is_reserved_value() {
+            self.values[old.index()] = Value::new(self.new.links.len() + self.constants.len());
+            self.constants.push(old);
+        }
+        self.values[old.index()]
+    }
+
+    /// The table is keyed by content, so its entries stay where they are.
+    fn move_constants(&mut self) {
+        self.constants.iter().for_each(|&constant| _ = self.new.push_record(*self.old.record(constant)));
+        self.new.constants = std::mem::take(&mut self.old.constants);
+        self.new.constants.retain(|value| {
+            *value = self.values[value.index()];
+            !value.is_reserved_value()
+        });
+    }
+
+    fn move_annotations(&mut self, kept_params: &[Value]) {
+        let Annotations { name_bytes, value_names, block_names, locations, mut debug_records, labels } =
+            std::mem::take(&mut self.old.annotations);
         let new = &mut self.new.annotations;
         new.name_bytes = name_bytes;
-        for (value, &name) in value_names.iter().filter(|(value, _)| kept(*value)) {
-            new.value_names[self.values[value.index()]] = name;
+        let kept = || kept_params.iter().chain(&self.insts).map(|&old| (old, self.values[old.index()]));
+        if !value_names.is_empty() {
+            kept().for_each(|(old, value)| new.value_names[value] = value_names[old]);
         }
-        for (block, &name) in block_names.iter().filter(|(block, _)| old.has_block(*block)) {
+        if !locations.is_empty() {
+            kept().for_each(|(old, value)| new.locations[value] = locations[old]);
+        }
+        for (block, &name) in block_names.iter().filter(|(block, _)| self.old.has_block(*block)) {
             new.block_names[self.blocks[block.index()]] = name;
-        }
-        for (inst, &location) in locations.iter().filter(|(inst, _)| kept(*inst)) {
-            new.locations[self.values[inst.index()]] = location;
         }
         new.labels = labels.into_iter().map(|(block, label)| (self.blocks[block.index()], label)).collect();
         // Last, so that constants which only debuggers see leave the numbers of all other values alone.
-        for (inst, mut records) in debug_records.into_iter().filter(|(inst, _)| kept(*inst)) {
-            records
-                .iter_mut()
-                .flat_map(|record| record.values_mut())
-                .for_each(|value| *value = self.value(old, *value));
+        debug_records.retain(|inst, _| self.old.block_of(*inst).is_some());
+        for (inst, mut records) in debug_records {
+            records.iter_mut().flat_map(|record| record.values_mut()).for_each(|value| *value = self.value(*value));
             self.new.annotations.debug_records.insert(self.values[inst.index()], records);
         }
     }

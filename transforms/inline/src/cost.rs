@@ -16,7 +16,7 @@ const ORDINARY: u32 = 30;
 /// The same in a loop, and for a callee that its author marked `inline`.
 const GENEROUS: u32 = 70;
 /// Beyond this size, only a sole caller or `alwaysinline` gets a function inlined.
-pub(crate) const LARGEST_CANDIDATE: u32 = 400;
+pub(crate) const LARGEST_CANDIDATE: u32 = 300;
 /// The largest function that moves into its only caller.
 const LARGEST_SOLE_CALLEE: u32 = 1500;
 /// How often large code is copied on its way up a chain of sole callers, which keeps long chains linear.

@@ -43,7 +43,7 @@ pub fn inline_calls(
     eagerness: Eagerness,
 ) -> Changed {
     let mut calls = std::mem::take(&mut scratch.calls);
-    find_calls(func, callees, analyses, &mut calls);
+    find_calls(func, callees, analyses, eagerness, &mut calls);
     let mut changed = Changed::NO;
     if !calls.is_empty() {
         scratch.compatibility.clear();
@@ -63,10 +63,19 @@ pub fn inline_calls(
 }
 
 /// Lists the reachable calls of finished functions, each block's in order.
-fn find_calls(func: &Function, callees: Callees<'_>, analyses: &mut Analyses, calls: &mut Vec<(Value, Heat)>) {
+fn find_calls(
+    func: &Function,
+    callees: Callees<'_>,
+    analyses: &mut Analyses,
+    eagerness: Eagerness,
+    calls: &mut Vec<(Value, Heat)>,
+) {
     let is_candidate = |&inst: &Value| {
-        matches!(func.op(inst), Op::Call(..) | Op::Invoke(_))
-            && func.as_global(func.operand(inst, 0)).is_some_and(|id| callees.get(id).is_some())
+        let (Op::Call(sig, _) | Op::Invoke(sig)) = func.op(inst) else { return false };
+        let is_forced = || callees.cx().attrs(callees.cx().signature(sig).function).has(Attr::AlwaysInline);
+        func.as_global(func.operand(inst, 0)).is_some_and(|id| {
+            (eagerness == Eagerness::Always || callees.may_pay(id) || is_forced()) && callees.get(id).is_some()
+        })
     };
     calls.clear();
     calls.extend(func.all_insts().filter(is_candidate).map(|call| (call, Heat::Ordinary)));

@@ -7,8 +7,7 @@
 use std::sync::OnceLock;
 
 use cranelift_entity::SecondaryMap;
-use gepard_analysis::{CallGraph, References};
-use gepard_edit::size::function_size;
+use gepard_analysis::CallGraph;
 use gepard_ir::{Attr, Constant, Context, Function, GlobalId, Module, Sig};
 
 use crate::cost::LARGEST_CANDIDATE;
@@ -51,7 +50,7 @@ struct Entry {
     usage: Usage,
     /// The [`Progress::depth`] of a function whose wave is over.
     finished: Option<u32>,
-    summary: OnceLock<Option<Summary>>,
+    summary: OnceLock<Option<Box<Summary>>>,
 }
 
 /// The functions of earlier waves.
@@ -80,10 +79,15 @@ impl<'a> Callees<'a> {
         self.entries[id].usage
     }
 
+    /// A quick test that spares most functions their [`Summary`].
+    pub(crate) fn may_pay(self, id: GlobalId) -> bool {
+        self.entries[id].finished.is_some() && is_candidate(self.module, id, self.entries[id].usage)
+    }
+
     pub(crate) fn get(self, id: GlobalId) -> Option<Callee<'a>> {
         let entry = &self.entries[id];
         let (depth, body) = (entry.finished?, self.module.body(id)?);
-        let summary = entry.summary.get_or_init(|| Summary::of(body, self.cx())).as_ref()?;
+        let summary = entry.summary.get_or_init(|| Summary::of(body, self.cx()).map(Box::new)).as_deref()?;
         Some(Callee { body, summary, usage: entry.usage, depth })
     }
 }
@@ -130,38 +134,36 @@ fn set_personality(cx: &mut Context, id: GlobalId, personality: Option<Constant>
 }
 
 fn survey(module: &Module, graph: &CallGraph) -> SecondaryMap<GlobalId, Entry> {
-    let (cx, mut references) = (&module.cx, References::default());
-    let mut entries = SecondaryMap::<GlobalId, Entry>::with_capacity(cx.global_bound());
-    let mut mentions = SecondaryMap::<GlobalId, u32>::with_capacity(cx.global_bound());
-    for id in cx.globals() {
-        let mut count = |mentioned| mentions[mentioned] += 1;
-        cx.global(id).constants().for_each(|constant| references.in_constant(cx, constant, &mut count));
-        module.body(id).into_iter().for_each(|func| references.in_function(func, cx, &mut count));
+    let mut entries = SecondaryMap::<GlobalId, Entry>::with_capacity(module.cx.global_bound());
+    for &id in graph.graph().node_weights() {
+        entries[id].usage.address_taken = graph.is_address_taken(id);
         for callee in graph.callees(id) {
             let usage = &mut entries[callee].usage;
             (usage.calls, usage.caller) = (usage.calls + 1, Some(id));
         }
     }
-    for &id in graph.graph().node_weights() {
-        entries[id].usage.address_taken = mentions[id] > entries[id].usage.calls;
-    }
     entries
 }
 
+/// Whether a function is small enough, or has another reason, to be considered for inlining at all.
+///
+/// It goes by the number of values, which is known without reading a body that has long left the cache.
+fn is_candidate(module: &Module, id: GlobalId, usage: Usage) -> bool {
+    let (attrs, values) = (module.cx.function_attrs(id), module.body(id).map_or(0, Function::value_bound));
+    attrs.has(Attr::AlwaysInline)
+        || !attrs.has(Attr::NoInline) && (values <= 2 * LARGEST_CANDIDATE as usize || usage.sole_caller().is_some())
+}
+
 fn waves(module: &Module, graph: &CallGraph, entries: &SecondaryMap<GlobalId, Entry>) -> Vec<Vec<GlobalId>> {
-    let size = |id| module.body(id).map_or(0, function_size);
     let mut is_awaited = SecondaryMap::<GlobalId, bool>::new();
     let mut wave_of = SecondaryMap::<GlobalId, Option<usize>>::new();
     let (mut waves, mut stack) = (Vec::<Vec<GlobalId>>::new(), Vec::new());
     for mut component in graph.components() {
         if component.len() > 1 {
             component.sort_by_cached_key(|&id| {
-                let size = size(id);
-                is_awaited[id] = size <= LARGEST_CANDIDATE
-                    || entries[id].usage.sole_caller().is_some()
-                    || module.cx.function_attrs(id).has(Attr::AlwaysInline);
+                is_awaited[id] = is_candidate(module, id, entries[id].usage);
                 // Whoever starts a search ends it, and so cannot be inlined into the rest of its cycle.
-                (!is_awaited[id], std::cmp::Reverse(size))
+                (!is_awaited[id], std::cmp::Reverse(module.body(id).map(Function::value_bound)))
             });
         }
         for root in component {

@@ -49,19 +49,26 @@ impl Summary {
         unmarked_allocas.retain(|alloca| marked.binary_search(alloca).is_err());
         unmarked_allocas.sort_unstable();
 
-        let cfg = Cfg::new(func);
-        let closes_cycle = |to| cfg.predecessors(to).iter().any(|&from| cfg.is_retreating(from, to));
-        let heads_cycle: Vec<bool> = (0..func.block_bound()).map(Block::new).map(closes_cycle).collect();
-        let is_reducible = !heads_cycle.contains(&true) || is_reducible(&cfg);
-        Some(Self {
+        let mut summary = Self {
             size,
             frame_bytes,
             unmarked_allocas,
             has_landing_pads,
-            order: cfg.rpo().to_vec(),
-            heads_cycle,
-            is_reducible,
-        })
+            order: vec![func.entry()],
+            heads_cycle: vec![false; func.block_bound()],
+            is_reducible: true,
+        };
+        if !func.successors(func.entry()).is_empty() {
+            summary.trace_flow(&Cfg::new(func));
+        }
+        Some(summary)
+    }
+
+    fn trace_flow(&mut self, cfg: &Cfg) {
+        let closes_cycle = |to| cfg.predecessors(to).iter().any(|&from| cfg.is_retreating(from, to));
+        self.order = cfg.rpo().to_vec();
+        cfg.rpo().iter().for_each(|&block| self.heads_cycle[block.index()] = closes_cycle(block));
+        self.is_reducible = !self.heads_cycle.contains(&true) || is_reducible(cfg);
     }
 
     /// Whether the body is one block that returns, so that it fits in the place of a call.
