@@ -58,6 +58,15 @@ fn usual_spelling<'a>(word: &'a str, operands: &mut Vec<Operand>) -> &'a str {
         ("popf", _) => "popfq",
         ("cdq", _) => "cltd",
         ("cqo", _) => "cqto",
+        ("cdqe", _) => "cltq",
+        ("int", [Immediate(3)]) => {
+            operands.clear();
+            "int3"
+        }
+        (_, [_]) if ["shl", "shr", "sar", "rol", "ror", "rcl", "rcr"].iter().any(|shift| word.starts_with(shift)) => {
+            operands.push(Immediate(1));
+            word
+        }
         ("retq" | "callq" | "jmpq", _) => &word[..word.len() - 1],
         (_, [Register(..), Memory(..)]) if stem == "xchg" => {
             operands.reverse();
@@ -88,7 +97,7 @@ pub(super) fn sizes(op: Op, encoding: &Encoding, vex: bool) -> &'static [Size] {
     match op {
         Op::RetPop => &[Size::S16],
         Op::Movabs | Op::Movsx32 => &[Size::S64],
-        Op::Bswap | Op::Movnti | Op::Crc32 | Op::Movzx16 | Op::Movsx16 => &[Size::S32, Size::S64],
+        Op::Adcx | Op::Adox | Op::Bswap | Op::Movnti | Op::Crc32 | Op::Movzx16 | Op::Movsx16 => &[Size::S32, Size::S64],
         _ if has(Props::SIZED) && has(Props::VECTOR | Props::VEX) => &[Size::S32, Size::S64],
         _ if has(Props::SIZED) => &Size::ALL[usize::from(!encoding.has_byte_form)..4],
         _ if has(Props::ONLY_256) => &[Size::S256],

@@ -124,12 +124,16 @@ fn terms(text: &str) -> impl Iterator<Item = (bool, &str)> {
     terms.skip(usize::from(text.starts_with(['+', '-'])))
 }
 
-/// The value of a sum of literals.
+/// The value of a sum of products of literals.
 pub(crate) fn number(text: &str) -> Option<i64> {
     terms(text).try_fold(0i64, |total, (negative, term)| {
-        let value = literal(term)?;
+        let value = product(term)?;
         Some(if negative { total.wrapping_sub(value) } else { total.wrapping_add(value) })
     })
+}
+
+fn product(text: &str) -> Option<i64> {
+    text.split('*').try_fold(1i64, |product, factor| Some(product.wrapping_mul(literal(factor.trim())?)))
 }
 
 fn literal(text: &str) -> Option<i64> {
@@ -166,7 +170,7 @@ impl Sum {
     }
 
     fn add_constant(&mut self, negative: bool, term: &str, resolve: Resolver<'_>) -> Option<()> {
-        if let Some(value) = literal(term) {
+        if let Some(value) = product(term) {
             self.disp = if negative { self.disp.checked_sub(value) } else { self.disp.checked_add(value) }?;
             return Some(());
         }

@@ -168,6 +168,7 @@ opcodes! {
     Idiv = arithmetic("idiv").forms("F7 b /7", ONLY_RM).is(P::EFFECT);
     Cwtd = bare("cwtd", "66 99").fix(A, RAX).fix(Dst, RDX);
     Cltd = bare("cltd", "99").fix(A, RAX).fix(Dst, RDX);
+    Cltq = bare("cltq", "W 98").fix(A, RAX).fix(Dst, RAX);
     Cqto = bare("cqto", "W 99").fix(A, RAX).fix(Dst, RDX);
     Rol = shift("rol", "D3 b /0", "C1 b /0 ib");
     Ror = shift("ror", "D3 b /1", "C1 b /1 ib");
@@ -189,6 +190,8 @@ opcodes! {
     Tzcnt = arithmetic("tzcnt").forms("F3 0F BC", LOAD);
     Lzcnt = arithmetic("lzcnt").forms("F3 0F BD", LOAD);
     Popcnt = arithmetic("popcnt").forms("F3 0F B8", LOAD);
+    Adcx = arithmetic("adcx").forms("66 0F38 F6", LOAD).is(P::TIED).is(P::READS_FLAGS);
+    Adox = arithmetic("adox").forms("F3 0F38 F6", LOAD).is(P::TIED).is(P::READS_FLAGS);
     Crc32b = pseudo("crc32b").forms("F2 0F38 F0", LOAD).bytes(1).is(P::TIED);
     Crc32w = pseudo("crc32w").forms("66 F2 0F38 F1", LOAD).bytes(2).is(P::TIED);
     Crc32 = integer("crc32").forms("F2 0F38 F1", LOAD).is(P::TIED);
@@ -250,6 +253,7 @@ opcodes! {
     Fisttp64 = memory("fisttpll", "DD /1", 8);
     Fadd32 = memory("fadds", "D8 /0", 4);
     Fldcw = memory("fldcw", "D9 /5", 2);
+    Fnstsw = memory("fnstsw", "DD /7", 2);
     Fnstcw = memory("fnstcw", "D9 /7", 2);
     Faddp = bare("faddp %st, %st(1)", "DE C1");
     Fmulp = bare("fmulp %st, %st(1)", "DE C9");
@@ -266,6 +270,9 @@ opcodes! {
     Fabs = bare("fabs", "D9 E1");
     Fld1 = bare("fld1", "D9 E8");
     Fldz = bare("fldz", "D9 EE");
+    Fpatan = bare("fpatan", "D9 F3");
+    Fprem = bare("fprem", "D9 F8");
+    Fnclex = bare("fnclex", "DB E2");
     Fsqrt = bare("fsqrt", "D9 FA");
     Frndint = bare("frndint", "D9 FC");
 

@@ -3,7 +3,7 @@
 use cranelift_entity::EntityRef;
 use gepard_ir::{Context, Linkage};
 
-use super::{Snippet, without_comment};
+use super::Snippet;
 use crate::x86::assemble::assemble;
 use crate::x86::parse::number;
 use crate::x86::{Access, Anchor, Inst, Label};
@@ -28,7 +28,8 @@ enum Statement<'a> {
 impl Snippet {
     /// The snippet's contents, if we know all of them. Its labels are numbered from `first_label`.
     pub(in crate::emit) fn assemble(&self, cx: &Context, first_label: usize) -> Option<Vec<Item>> {
-        let statements = self.statements()?;
+        let code = without_comments(str::from_utf8(&self.text).ok()?)?;
+        let statements = self.statements(&code);
         let names: Vec<&str> =
             statements.iter().filter_map(|s| if let Statement::Label(name) = *s { Some(name) } else { None }).collect();
         if names.len() > MAX_LABELS {
@@ -58,18 +59,16 @@ impl Snippet {
         Some(items)
     }
 
-    fn statements(&self) -> Option<Vec<Statement<'_>>> {
+    fn statements<'a>(&self, code: &'a str) -> Vec<Statement<'a>> {
         let mut statements = Vec::new();
-        for line in self.text.split(|&byte| byte == b'\n') {
-            for mut text in str::from_utf8(without_comment(line)).ok()?.split(';').map(str::trim) {
-                while let Some((name, rest)) = text.split_once(':').filter(|(name, _)| self.is_own_label(name)) {
-                    statements.push(Statement::Label(name));
-                    text = rest.trim();
-                }
-                statements.extend((!text.is_empty()).then_some(Statement::Other(text)));
+        for mut text in code.split(['\n', ';']).map(str::trim) {
+            while let Some((name, rest)) = text.split_once(':').filter(|(name, _)| self.is_own_label(name)) {
+                statements.push(Statement::Label(name));
+                text = rest.trim();
             }
+            statements.extend((!text.is_empty()).then_some(Statement::Other(text)));
         }
-        Some(statements)
+        statements
     }
 
     /// Whether no other function can refer to a label of this name.
@@ -94,6 +93,20 @@ impl Snippet {
     }
 }
 
+/// `None` if there is a quotation mark or an unclosed comment.
+fn without_comments(mut text: &str) -> Option<String> {
+    let mut code = String::new();
+    while let Some(at) = text.find(['#', '/', '"', '\'']) {
+        code += &text[..at];
+        text = match text.as_bytes()[at..] {
+            [b'/', b'*', ..] => text[at + 2..].split_once("*/")?.1,
+            [b'#', ..] | [b'/', b'/', ..] => text[at..].trim_start_matches(|c| c != '\n'),
+            _ => return None,
+        };
+    }
+    Some(code + text)
+}
+
 /// The index of the label that `name`, `1f` or `1b` means after so many labels.
 fn find_label(names: &[&str], before: usize, name: &str) -> Option<usize> {
     if !name.starts_with(|c: char| c.is_ascii_digit()) {
@@ -107,14 +120,25 @@ fn find_label(names: &[&str], before: usize, name: &str) -> Option<usize> {
 }
 
 fn add_directive(text: &str, items: &mut Vec<Item>) -> Option<()> {
-    match text.split_once([' ', '\t'])? {
-        ("byte", values) => {
-            for value in values.split(',') {
-                items.push(Item::Byte(number(value).filter(|value| (-128..256).contains(value))? as u8));
-            }
+    let (directive, arguments) = text.split_once([' ', '\t'])?;
+    let size = match directive {
+        "byte" => 1,
+        "short" | "word" => 2,
+        "long" => 4,
+        "quad" => 8,
+        _ => {
+            let bytes = match (directive, number(arguments)?) {
+                ("p2align", log2 @ 0..=12) => 1 << log2,
+                ("align" | "balign", bytes @ 1..=4096) if bytes.count_ones() == 1 => bytes,
+                _ => return None,
+            };
+            items.push(Item::Align(bytes.trailing_zeros() as u8));
+            return Some(());
         }
-        ("p2align", log2) => items.push(Item::Align(number(log2).filter(|log2| (0..=12).contains(log2))? as u8)),
-        _ => return None,
+    };
+    for argument in arguments.split(',') {
+        let value = number(argument).filter(|&value| matches!(i128::from(value) >> (8 * size), -1 | 0))?;
+        items.extend(value.to_le_bytes().into_iter().take(size).map(Item::Byte));
     }
     Some(())
 }

@@ -36,6 +36,7 @@ int main(int count, char **words) {
   asm("mulq %2" : "+a"(low), "=d"(high) : "rm"(0xfedcba9876543211));
   asm("bswap %q0; roll %1, %k0; shrw %b2, %w0; movzbl %b0, %k0" : "+r"(low) : "i"(5), "c"(count));
   asm("addq $%c1, %0; subq $%n1, %0; movabsq $0x100000000, %%r11; xorq %%r11, %0" : "+r"(high) : "i"(3) : "r11");
+  asm("shlq %0 /* by one;\n# still a comment */\n.balign 8\n.short 0x9066\nleaq 8*2+1(%0), %0" : "+r"(high));
   printf("%lx %lx\n", low, high);
 
   char text[8] = "", *to = text;
