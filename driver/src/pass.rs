@@ -43,6 +43,7 @@ pub struct Workspace {
     pub eagerness: Eagerness,
     /// The analyses of the current function. A pass that changes edges invalidates them.
     pub analyses: Analyses,
+    pub(crate) loops: gepard_loops::Scratch,
     pub(crate) inline: gepard_inline::Scratch,
     pub(crate) scalar: gepard_scalar::Scratch,
     pub(crate) sccp: gepard_sccp::sccp::Scratch,
@@ -55,6 +56,7 @@ impl Workspace {
             target,
             eagerness,
             analyses: Analyses::default(),
+            loops: Default::default(),
             inline: Default::default(),
             scalar: Default::default(),
             sccp: Default::default(),

@@ -141,12 +141,92 @@ pub static PASSES: &[Pass] = &[
         run: Run::Module(|module, _| gepard_inline::dead_globals::run(module)),
     },
     // gepard-loops
-
+    Pass {
+        name: "loop-simplify",
+        summary: "give loops a preheader, one latch and exits of their own",
+        run: Run::Function(|func, cx, w| gepard_loops::canonicalize::run(func, cx, &mut w.analyses)),
+    },
+    Pass {
+        name: "loop-rotate",
+        summary: "move the test of a loop from its top to its bottom",
+        run: Run::Function(|func, cx, w| gepard_loops::rotate::run(func, cx, &mut w.analyses, w.eagerness)),
+    },
+    Pass {
+        name: "licm",
+        summary: "move invariant code out of loops, and keep their memory cells in registers",
+        run: Run::Function(|func, cx, w| gepard_loops::licm::run(func, cx, &mut w.analyses, &mut w.loops, w.eagerness)),
+    },
+    Pass {
+        name: "loop-unswitch",
+        summary: "copy a loop for each outcome of an invariant branch",
+        run: Run::Function(|func, cx, w| gepard_loops::unswitch::run(func, cx, &mut w.analyses, w.eagerness)),
+    },
+    Pass {
+        name: "indvars",
+        summary: "widen and merge counters, and compute what they come to",
+        run: Run::Function(|func, cx, w| {
+            gepard_loops::indvars::run(func, cx, &mut w.analyses, &mut w.loops, w.target, w.eagerness)
+        }),
+    },
+    Pass {
+        name: "loop-idiom",
+        summary: "turn loops that fill or copy into memset, memcpy and memmove",
+        run: Run::Function(|func, cx, w| {
+            gepard_loops::idioms::run(func, cx, &mut w.analyses, &mut w.loops, w.eagerness)
+        }),
+    },
+    Pass {
+        name: "loop-deletion",
+        summary: "remove loops that end and have no effect",
+        run: Run::Function(|func, cx, w| gepard_loops::delete::run(func, cx, &mut w.analyses, &mut w.loops)),
+    },
+    Pass {
+        name: "loop-unroll",
+        summary: "replace loops with a small constant count by copies of their body",
+        run: Run::Function(|func, cx, w| {
+            gepard_loops::unroll::run(func, cx, &mut w.analyses, &mut w.loops, w.eagerness)
+        }),
+    },
+    Pass {
+        name: "loop-vectorize",
+        summary: "do several iterations of a counted loop at once in vector lanes",
+        run: Run::Function(|func, cx, w| {
+            gepard_loops::vectorize::run(func, cx, &mut w.analyses, &mut w.loops, w.target, w.eagerness)
+        }),
+    },
+    Pass {
+        name: "loop-unroll-partial",
+        summary: "do several iterations of a short counted loop per test",
+        run: Run::Function(|func, cx, w| {
+            gepard_loops::unroll_partly::run(func, cx, &mut w.analyses, &mut w.loops, w.eagerness)
+        }),
+    },
+    Pass {
+        name: "loop-reduce",
+        summary: "fit the addresses in loops to the target's address modes",
+        run: Run::Function(|func, cx, w| {
+            gepard_loops::strength_reduce::run(func, cx, &mut w.analyses, &mut w.loops, w.target, w.eagerness)
+        }),
+    },
+    Pass {
+        name: "lftr",
+        summary: "end a loop by comparing one counter with a limit for equality",
+        run: Run::Function(|func, cx, w| {
+            gepard_loops::lftr::run(func, cx, &mut w.analyses, &mut w.loops, w.target, w.eagerness)
+        }),
+    },
     // gepard-gep
     Pass {
         name: "load-combine",
         summary: "combine loads of neighbouring integers into one wider load",
         run: Run::Function(|func, cx, w| gepard_gep::load_combine::run(func, cx, w.target, w.eagerness)),
+    },
+    Pass {
+        name: "nary-reassociate",
+        summary: "regroup sums, products, extremes and indices so that earlier ones are reused",
+        run: Run::Function(|func, cx, w| {
+            gepard_gep::nary_reassociate::run(func, cx, &mut w.analyses, w.target, w.eagerness)
+        }),
     },
     Pass {
         name: "separate-offsets",
@@ -214,8 +294,20 @@ const FINISH: &[Entry] = &[
     always("sroa"),
     always("switch-to-table"),
     always("if-convert"),
+    always("loop-rotate"),
+    always("licm"),
     always("simplify"),
+    always("indvars"),
+    always("loop-idiom"),
+    always("loop-deletion"),
+    always("loop-unroll"),
+    after(&["loop-unroll"], "sroa"),
+    after(&["loop-unroll"], "simplify"),
+    after(&["loop-unroll"], "licm"),
+    always("loop-vectorize"),
     always("gvn"),
     always("dse"),
     always("sink"),
+    always("loop-reduce"),
+    always("lftr"),
 ];

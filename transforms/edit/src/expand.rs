@@ -292,31 +292,53 @@ impl<'a> Expander<'a> {
     /// The counters of a loop that are never poison, and those made here: the ones that new code may read.
     pub fn counters(&mut self, id: Loop) -> SmallVec<[Counter; 2]> {
         if !self.counters.contains_key(&id) {
-            let at = self.func.first_non_phi(self.flow.loops.header(id));
-            let all = self.all_counters(id).into_iter();
-            let defined = all.filter(|counter| is_defined_at(self.func, self.cx, self.flow, counter.phi, at)).collect();
+            let defined = self.all_counters(id).into_iter().filter(|&counter| self.is_never_poison(counter)).collect();
             self.counters.insert(id, defined);
         }
         self.counters[&id].iter().copied().filter(|counter| self.func.block_of(counter.phi).is_some()).collect()
     }
 
+    /// Either poison would be undefined behaviour, or the counts prove what the flags promise.
+    fn is_never_poison(&mut self, counter: Counter) -> bool {
+        let at = self.func.first_non_phi(self.flow.loops.header(counter.affine.in_loop));
+        is_defined_at(self.func, self.cx, self.flow, counter.phi, at)
+            || self.is_defined_but_for_flags(counter) && {
+                let (flags, proven) = (self.func.flags(counter.next), self.scev().no_wrap(counter.expr));
+                let is_rising = self.exprs().as_signed(counter.affine.step) > Some(0);
+                (!flags.contains(Flags::NSW) || proven.holds(Sign::Signed))
+                    && (!flags.contains(Flags::NUW) || proven.holds(Sign::Unsigned) && is_rising)
+            }
+    }
+
+    /// Whether a counter is an integer with a defined start, to which each iteration adds a constant.
+    pub fn is_defined_but_for_flags(&self, Counter { phi, next, affine, .. }: Counter) -> bool {
+        let func = &*self.func;
+        let is_plain_step = func.op(next) == Op::Binary(BinOp::Add)
+            && matches!(func.unpack(next), [from, amount] if from == phi && func.as_int(amount).is_some());
+        let mut entries = func.incoming(phi).filter(|&(_, from)| !self.flow.loops.contains(affine.in_loop, from));
+        is_plain_step
+            && entries.all(|(start, from)| is_defined_at(func, self.cx, self.flow, start, func.terminator(from)))
+    }
+
     /// Gives a recurrence a phi of its own, which is stepped at the end of the latch.
     pub fn add_counter(&mut self, expr: Expr) -> Value {
-        let ExprKind::Recurrence { in_loop, start, step } = *self.exprs().kind(expr) else {
+        let ExprKind::Recurrence { in_loop, start, step: step_expr } = *self.exprs().kind(expr) else {
             panic!("only a recurrence has a counter")
         };
         let (preheader, latch) = self.ends_of(in_loop).expect("the expression has a cost");
         let (entry, back_edge) = (self.func.terminator(preheader), self.func.terminator(latch));
-        let (start, step) = (self.expand(start, entry), self.expand(step, back_edge));
+        let (start, step) = (self.expand(start, entry), self.expand(step_expr, back_edge));
         let (ty, header) = (self.func.ty(start), self.flow.loops.header(in_loop));
         let mut known = self.counters(in_loop);
         let phi = self.before(self.func.first_non_phi(header)).phi(ty, &[(start, preheader)]);
         // Stepping before the exit test keeps that next to its branch.
-        let at = self.func.prev_inst(back_edge).filter(|&test| matches!(self.func.op(test), Op::ICmp(_)));
+        let is_test = |&inst: &Value| matches!(self.func.op(inst), Op::ICmp(_));
+        let at = self.func.prev_inst(back_edge).filter(is_test);
         let next = advance(&mut self.before(at.unwrap_or(back_edge)), phi, step);
         self.func.add_incoming(phi, next, latch);
         self.scev.define(phi, expr);
-        self.made.insert(expr, phi);
+        let stepped = self.scev().add(expr, step_expr);
+        self.made.extend([(expr, phi), (stepped, next)]);
         known.extend(self.exprs().as_affine(expr).map(|affine| Counter { phi, next, expr, affine }));
         self.counters.insert(in_loop, known);
         phi

@@ -7,6 +7,7 @@
 
 mod emit;
 pub mod load_combine;
+pub mod nary_reassociate;
 pub mod separate_offsets;
 pub mod simplify_relocates;
 pub mod sink_addresses;

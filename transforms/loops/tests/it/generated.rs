@@ -1,0 +1,87 @@
+//! Every pass on loops whose counters are narrow enough to wrap all the time.
+
+use gepard_edit::Eagerness;
+use gepard_ir::IntPredicate;
+use gepard_testkit::Random;
+
+use crate::Pass::*;
+
+const LOOPS: u64 = 80;
+
+/// A loop with up to two tests of a counter. Nothing keeps its flags true, and a run that does not end soon traps.
+fn arbitrary_loop(random: &mut Random) -> String {
+    let bits = random.pick(&[3, 3, 4, 4, 4, 8]);
+    let (ty, too_many) = (format!("i{bits}"), (2 + (1 << bits)).min(70));
+    let mut operand = |variable: &str, percent| match random.chance(percent) {
+        true => variable.to_owned(),
+        false => random.between(-4, 3).to_string(),
+    };
+    let (start, step, limit, other_limit) =
+        (operand("%a", 60), operand("%s", 15), operand("%n", 75), operand("%s", 60));
+    let mut predicate = || random.pick(IntPredicate::ALL).keyword();
+    let (test, other_test, any_test) = (predicate(), predicate(), predicate());
+    let guard =
+        random.pick(&[format!("{test} {ty} {start}, {limit}"), format!("{any_test} {ty} %a, %n"), "eq i1 0, 0".into()]);
+    let step = format!(
+        "{} {} {ty} %i, {step}",
+        random.pick(&["add", "add", "sub"]),
+        random.pick(&["", "nsw", "nuw", "nuw nsw"])
+    );
+    let (tested, other_tested) = (random.pick(&["%i", "%next", "%next"]), random.pick(&["%i", "%next"]));
+    let (early, late) = random.pick(&[
+        ("true", "%first"),
+        ("true", "%first"),
+        ("%second", "%first"),
+        ("%first", "true"),
+        ("true", "%both"),
+    ]);
+    let early =
+        if early == "true" { "br label %latch".into() } else { format!("br i1 {early}, label %latch, label %exit") };
+    let extension = random.pick(&["sext", "zext", "zext nneg"]);
+    format!(
+        "define i32 @f({ty} %a, {ty} %n, {ty} %s) {progress} {{
+         entry:
+           %enters = icmp {guard}
+           br i1 %enters, label %loop, label %skip
+         loop:
+           %i = phi {ty} [ {start}, %entry ], [ %next, %latch ]
+           %trips = phi i16 [ 0, %entry ], [ %trips.next, %latch ]
+           %hash = phi i32 [ 0, %entry ], [ %hash.next, %latch ]
+           %trips.next = add i16 %trips, 1
+           %left = sub i16 {too_many}, %trips
+           %traps = udiv i16 1, %left
+           %next = {step}
+           %wide = {extension} {ty} {shown} to i32
+           %hash.next = xor i32 %hash, %wide
+           %first = icmp {test} {ty} {tested}, {limit}
+           %second = icmp {other_test} {ty} {other_tested}, {other_limit}
+           %both = select i1 %first, i1 %second, i1 false
+           {early}
+         latch:
+           br i1 {late}, label %loop, label %exit
+         exit:
+           %count = zext i16 %trips to i32
+           %high = shl i32 %hash, 16
+           %result = or i32 %count, {hash}
+           ret i32 %result
+         skip:
+           ret i32 -1
+         }}",
+        progress = random.maybe(40, "mustprogress"),
+        shown = random.pick(&["%i", "%next"]),
+        hash = random.pick(&["%high", "0"]),
+    )
+}
+
+#[test]
+fn counts_hold_where_counters_wrap() {
+    let passes = [IndVars, Lftr, Unroll, UnrollPartly, Vectorize];
+    let mut fired = passes.map(|_| 0);
+    for seed in 0..LOOPS {
+        let ir = arbitrary_loop(&mut Random::new(seed));
+        for (pass, fired) in passes.into_iter().zip(&mut fired) {
+            *fired += u64::from(pass.check(Eagerness::Always, &ir).1);
+        }
+    }
+    assert!(fired.iter().all(|&count| count >= LOOPS / 20), "{fired:?}");
+}

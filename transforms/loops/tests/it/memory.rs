@@ -1,0 +1,83 @@
+//! The passes that move loads and stores.
+
+use crate::Pass::*;
+use crate::{block, counted};
+
+/// `code` under a condition that changes from one iteration to the next.
+fn sometimes(code: &str) -> String {
+    counted(&format!(
+        "%odd = trunc i64 %i to i1\nbr i1 %odd, label %then, label %latch\nthen:\n{code}\nbr label %latch\nlatch:"
+    ))
+}
+
+#[test]
+fn a_load_leaves_only_if_nothing_writes_it() {
+    let ir = |target| {
+        counted(&format!("%v = load i32, ptr %p\n%s.next = add i32 %s, %v\nstore volatile i64 %i, ptr {target}"))
+    };
+    assert!(block(&Licm.fires(&ir("%own")), "entry").contains("load"));
+    Licm.holds_back(&ir("%q").replace("%s.next = add i32 %s, %v", "%s.next = xor i32 %s, %v"));
+}
+
+#[test]
+fn what_may_trap_leaves_only_if_it_was_sure_to_run() {
+    Licm.fires(&counted("%d = udiv i32 7, %x\n%s.next = add i32 %s, %d"));
+    Licm.holds_back(&counted("call void @opaque()\n%d = udiv i32 7, %x\n%s.next = add i32 %s, %d"));
+    Licm.holds_back(&sometimes("%v = load i32, ptr %p\nstore volatile i32 %v, ptr %own"));
+}
+
+#[test]
+fn a_speculated_load_loses_its_promises() {
+    let ir = sometimes("%v = load i8, ptr %p, !noundef !{}\nstore volatile i8 %v, ptr %own");
+    let text = Licm.fires(&ir.replace("@f(ptr %p", "@f(ptr dereferenceable(1) %p"));
+    assert!(block(&text, "entry").contains("load") && !text.contains("!noundef"), "{text}");
+}
+
+#[test]
+fn an_offset_that_folds_into_its_access_stays() {
+    assert!(!Licm.pays(&counted("%field = getelementptr i8, ptr %p, i64 8\nstore volatile i64 %i, ptr %field")));
+}
+
+const BUMP: &str = "%old = load i32, ptr %own\n%new = add i32 %old, %s\nstore i32 %new, ptr %own";
+
+#[test]
+fn a_cell_lives_in_a_register() {
+    let text = Licm.fires(&counted(BUMP));
+    assert!(block(&text, "entry").contains("load") && block(&text, "exit").contains("store"), "{text}");
+    assert!(!block(&text, "loop").contains("ptr"), "{text}");
+}
+
+#[test]
+fn a_store_stays_if_the_loop_can_end_without_it() {
+    let text = Licm.fires(
+        &counted(&format!("{BUMP}\ncall void @opaque()")).replace("noalias", "noalias dereferenceable(4) align 4"),
+    );
+    assert!(block(&text, "loop").contains("store") && !block(&text, "loop").contains("load"), "{text}");
+    Licm.holds_back(&sometimes("store i64 %i, ptr %own"));
+}
+
+fn copy(from: &str, to: &str, shift: i32) -> String {
+    counted(&format!(
+        "%j = add i64 %i, {shift}\n%from = getelementptr i16, ptr {from}, i64 %j\n%v = load i16, ptr %from, align 1
+         %to = getelementptr i16, ptr {to}, i64 %i\nstore i16 %v, ptr %to, align 1"
+    ))
+}
+
+#[test]
+fn a_fill_needs_one_repeated_byte_and_no_gaps() {
+    let fill = |element, value| {
+        counted(&format!("%to = getelementptr {element}, ptr %p, i64 %i\nstore i16 {value}, ptr %to, align 1"))
+    };
+    assert!(Idioms.fires(&fill("i16", 257)).contains("llvm.memset"));
+    Idioms.holds_back(&fill("i16", 1));
+    Idioms.holds_back(&fill("i32", 0));
+    Idioms.holds_back(&fill("i16", 0).replace("@f(", "@memset("));
+}
+
+#[test]
+fn a_copy_must_not_read_what_it_wrote() {
+    assert!(Idioms.fires(&copy("%p", "%own", 0)).contains("llvm.memcpy"));
+    assert!(Idioms.fires(&copy("%p", "%p", 1)).contains("llvm.memmove"));
+    Idioms.holds_back(&copy("%p", "%p", -1));
+    Idioms.holds_back(&copy("%p", "%q", 0));
+}
