@@ -214,7 +214,7 @@ impl Evolution<'_> {
         side(false).zip(side(true)).filter(|_| loops.is_reducible(id))
     }
 
-    /// Reads the next value with the phi as an unknown. If that is the unknown plus a step, the phi is a recurrence.
+    /// Reads the next value with the phi as an unknown, and looks for a step in that.
     fn header_phi(&mut self, phi: Value, id: Loop) -> Option<Expr> {
         let header = self.flow.loops.header(id);
         let (first, next) = self.start_and_next(phi, id)?;
@@ -227,8 +227,8 @@ impl Evolution<'_> {
         self.remember(phi, unknown);
         let next = self.seen_from(next, header);
         self.known.unsettled.pop();
-        let step = next.filter(|&next| self.base(next) == self.base(unknown)).map(|next| self.sub(next, unknown));
-        let step = step.filter(|&step| self.is_invariant(step, id) || self.affine_in(step, id).is_some());
+        let start = self.seen_from(first, header);
+        let step = next.zip(start).and_then(|(next, start)| self.step_between(unknown, start, next, id));
         if step.is_some() {
             let rank = self.loop_rank(id);
             for index in mark..self.known.provisional.len() {
@@ -239,8 +239,16 @@ impl Evolution<'_> {
         if self.known.unsettled.is_empty() {
             self.known.provisional.clear();
         }
-        let (step, start) = (step?, self.seen_from(first, header)?);
-        Some(self.recurrence(id, start, step))
+        Some(self.recurrence(id, start?, step?))
+    }
+
+    /// The step of a phi whose next value is the phi plus a step, or a recurrence that is one step ahead of it.
+    fn step_between(&mut self, phi: Expr, start: Expr, next: Expr, id: Loop) -> Option<Expr> {
+        if let Some(ahead) = self.affine_in(next, id) {
+            return (self.add(start, ahead.step) == ahead.start).then_some(ahead.step);
+        }
+        let step = (self.base(next) == self.base(phi)).then(|| self.sub(next, phi))?;
+        (self.is_invariant(step, id) || self.affine_in(step, id).is_some()).then_some(step)
     }
 
     /// What `expr` is after the back edge of a loop has been taken `count` times; `None` without a closed form.

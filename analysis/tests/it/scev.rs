@@ -196,3 +196,21 @@ fn long_chains_stay_bounded() {
     ));
     assert!(report.lines().all(|line| line.len() < 600));
 }
+
+#[test]
+fn a_phi_that_lags_behind_a_counter_is_one_too() {
+    let report = report(
+        "define void @f(i8 %a) {
+         entry:
+           %b = add i8 %a, 2
+           br label %loop
+         loop:
+           %lags = phi i8 [ %a, %entry ], [ %i, %loop ]
+           %jumps = phi i8 [ %b, %entry ], [ %i, %loop ]
+           %i = phi i8 [ %b, %entry ], [ %next, %loop ]
+           %next = add i8 %i, 2
+           br label %loop
+         }",
+    );
+    assert!(report.contains("%lags = {%a,+,2}<%loop>") && !report.contains("%jumps"), "{report}");
+}

@@ -215,8 +215,20 @@ impl<'a> Expander<'a> {
         };
         match ratios.into_iter().min_by_key(distance) {
             Some((counter, ratio)) => self.derive_from(counter, ratio, expr, at),
-            None => self.add_counter(expr),
+            None => self.derive_from_iteration(expr, at).unwrap_or_else(|| self.add_counter(expr)),
         }
+    }
+
+    /// In an outer loop, a multiplication now and then is cheaper than a register for each recurrence.
+    fn derive_from_iteration(&mut self, expr: Expr, at: Value) -> Option<Value> {
+        let Affine { in_loop, step, .. } =
+            self.exprs().as_affine(expr).filter(|a| !self.flow.loops.is_innermost(a.in_loop))?;
+        let (bits, mut scev) = (self.exprs().bits(expr), self.scev());
+        let (zero, one) = (scev.constant(bits, 0), scev.constant(bits, 1));
+        let iteration = scev.recurrence(in_loop, zero, one);
+        let phi = self.add_counter(iteration);
+        let counter = self.as_counter(phi, in_loop)?;
+        Some(self.derive_from(counter, step, expr, at))
     }
 
     /// How many times faster than `counter` a recurrence moves, if it can be computed from that one.

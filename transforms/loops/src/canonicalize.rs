@@ -6,7 +6,7 @@
 use gepard_analysis::{Analyses, Flow, Loop};
 use gepard_edit::Changed;
 use gepard_edit::cfg::{can_split_edge, split_predecessors};
-use gepard_ir::{Block, Context, Function};
+use gepard_ir::{Block, Context, Function, Op};
 use smallvec::SmallVec;
 
 use crate::metadata::move_loop_metadata;
@@ -49,7 +49,7 @@ fn edit_loops(
 }
 
 fn add_preheader(func: &mut Function, flow: Flow<'_>, id: Loop) -> Changed {
-    if flow.loops.preheader(flow.cfg, id).is_some_and(|block| func.op(func.terminator(block)) == gepard_ir::Op::Jump) {
+    if flow.loops.preheader(flow.cfg, id).is_some_and(|block| func.op(func.terminator(block)) == Op::Jump) {
         return Changed::NO;
     }
     funnel(func, flow, flow.loops.header(id), |source| !flow.loops.contains(id, source)).is_some().into()

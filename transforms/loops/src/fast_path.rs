@@ -17,7 +17,7 @@ use gepard_analysis::scev::{Expr, Sign};
 use gepard_analysis::{Flow, Loop};
 use gepard_edit::cfg::split_edge;
 use gepard_edit::expand::Expander;
-use gepard_ir::{BinOp, Block, Builder, Context, Flags, Function, IntPredicate, Op, Type, Value};
+use gepard_ir::{BinOp, Block, Builder, Context, Flags, Function, IntPredicate, Op, Position, Type, Value};
 use smallvec::SmallVec;
 
 use crate::metadata::mark_finished;
@@ -145,14 +145,14 @@ impl FastPath {
         let mut builder = Builder { location, ..Builder::at_end(func, cx, ahead) };
         builder.jump(body);
 
-        builder.position = gepard_ir::Position::End(body);
+        builder.position = Position::End(body);
         let stride = builder.int(builder.func.ty(index), shares.stride.into());
         let next = builder.binary(BinOp::Add, Flags::NUW, index, stride);
         let goes_on = builder.icmp(IntPredicate::Ne, next, shares.taken);
         let back_edge = builder.branch(goes_on, body, middle);
         builder.func.add_incoming(index, next, body);
 
-        builder.position = gepard_ir::Position::End(middle);
+        builder.position = Position::End(middle);
         match shares.exit {
             Some(exit) => {
                 let is_done = builder.icmp(IntPredicate::Eq, shares.taken, shares.available);

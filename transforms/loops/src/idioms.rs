@@ -52,7 +52,7 @@ pub fn run(
     for id in flow.loops.iter().filter(|&id| flow.loops.is_innermost(id)) {
         changed += replace_stores(&mut editor, &mut memory, id, eagerness).unwrap_or_default();
     }
-    scratch.tidy(func, cx, changed)
+    scratch.tidy(func, cx, eagerness, changed)
 }
 
 fn replace_stores(

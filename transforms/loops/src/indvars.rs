@@ -45,7 +45,7 @@ pub fn run(
     changed += tests.iter().map(|&test| decide(&mut editor, test).is_some().into()).sum();
     changed += widen(&mut editor, &extensions, &tests, target);
     changed += counted.iter().map(|&id| merge_counters(&mut editor, id)).sum();
-    scratch.tidy(func, cx, changed)
+    scratch.tidy(func, cx, eagerness, changed)
 }
 
 /// The integer comparisons and the extensions in loops that have a counter.

@@ -53,7 +53,7 @@ pub fn run(
         func.set_operand(branch, 0, condition);
         doubtful.into_iter().for_each(|increment| func.set_flags(increment, Flags::NONE));
     }
-    scratch.tidy(func, cx, Changed(tests.len() as u32))
+    scratch.tidy(func, cx, eagerness, Changed(tests.len() as u32))
 }
 
 struct Planner<'a> {

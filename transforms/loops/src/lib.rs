@@ -4,8 +4,8 @@
 //! all its loops together, so they are computed once per pass and not once per loop. Every pass gives loops the
 //! preheaders that it needs, and returns at once from a function without loops.
 //!
-//! The intended order is [`rotate`], [`licm`], [`unswitch`], [`indvars`], [`idioms`], [`delete`] and [`unroll`], then a
-//! general clean-up, then [`vectorize`], [`unroll_partly`], [`strength_reduce`] and [`lftr`].
+//! The intended order is [`licm`], [`rotate`], [`licm`] again, [`unswitch`], [`indvars`], [`idioms`], [`delete`],
+//! [`unroll`], [`vectorize`], [`unroll_partly`], [`strength_reduce`] and [`lftr`], and then a general clean-up.
 
 pub mod canonicalize;
 pub mod delete;
@@ -25,7 +25,7 @@ pub mod vectorize;
 
 use gepard_analysis::scev::Scev;
 use gepard_analysis::{Aliases, Uses};
-use gepard_edit::{Changed, dead};
+use gepard_edit::{Changed, Eagerness, dead};
 use gepard_ir::{Attr, Context, Function};
 
 /// Memory that the passes reuse from one function to the next.
@@ -38,9 +38,9 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    /// Removes what a pass has left unused, if it changed anything, and passes its count on.
-    fn tidy(&mut self, func: &mut Function, cx: &Context, changed: Changed) -> Changed {
-        if changed.any() {
+    /// Removes what a pass has left unused, and passes its count on. A pipeline does that once, after all loop passes.
+    fn tidy(&mut self, func: &mut Function, cx: &Context, eagerness: Eagerness, changed: Changed) -> Changed {
+        if changed.any() && eagerness == Eagerness::Always {
             dead::remove_dead_code(func, cx, &mut self.dead);
         }
         changed

@@ -154,7 +154,9 @@ pub fn close_loops(func: &mut Function, flow: Flow<'_>, ids: impl IntoIterator<I
 pub fn copyable_size(func: &Function, cx: &Context, blocks: &[Block], limit: u32) -> Option<u32> {
     let size =
         blocks.iter().try_fold(0, |size, &block| Some(size + block_size(func, block)).filter(|&size| size <= limit))?;
-    blocks.iter().all(|&block| can_clone_block(func, cx, block)).then_some(size)
+    // Lifetime markers must name their `alloca` itself, not a phi of its copies.
+    let allocates = |block| func.insts(block).any(|inst| matches!(func.op(inst), Op::Alloca { .. }));
+    blocks.iter().all(|&block| can_clone_block(func, cx, block) && !allocates(block)).then_some(size)
 }
 
 /// The instructions of a loop and of those inside it, definitions before their uses.

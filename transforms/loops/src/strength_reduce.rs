@@ -10,10 +10,11 @@
 //! Gives up on: loops that call or hold other loops, where registers are worth more than arithmetic.
 
 use gepard_analysis::scev::Expr;
-use gepard_analysis::{Address, Analyses, Base, Flow, Loop};
+use gepard_analysis::{Address, Analyses, Base, Flow, Loop, LoopHints};
+use gepard_edit::dead::remove_dead_code;
 use gepard_edit::expand::Expander;
 use gepard_edit::{Changed, Eagerness};
-use gepard_ir::{AddressMode, Context, Flags, Function, Op, Target, Type, Value};
+use gepard_ir::{AddressMode, BinOp, Context, Flags, Function, Op, Target, Type, Value};
 use smallvec::SmallVec;
 
 use crate::Scratch;
@@ -41,6 +42,14 @@ struct Member {
     offset: i64,
 }
 
+/// What a group has been rebuilt from.
+#[derive(PartialEq)]
+enum Form {
+    /// A counter that the loop had.
+    Derived,
+    NewPointer,
+}
+
 /// Rewrites the addresses in every loop.
 pub fn run(
     func: &mut Function,
@@ -53,15 +62,24 @@ pub fn run(
     prepare(func, cx, analyses);
     let flow = analyses.loops(func);
     let (mut editor, mut changed) = (Expander::new(func, cx, flow, &mut scratch.scev), Changed::NO);
+    let mut has_new_pointers = false;
     for id in flow.loops.iter().filter(|&id| eagerness == Eagerness::Always || flow.loops.is_innermost(id)) {
         let calls = |inst| matches!(editor.func.op(inst), Op::Call(..) | Op::Invoke(_));
-        let is_tight = eagerness == Eagerness::Always || !loop_insts(editor.func, flow, id).any(calls);
+        let is_finished =
+            LoopHints::of(editor.func, cx, flow, id).contains(LoopHints::NO_VECTORIZE | LoopHints::NO_UNROLL);
+        let is_tight = eagerness == Eagerness::Always || !is_finished && !loop_insts(editor.func, flow, id).any(calls);
         if is_tight && editor.ends_of(id).is_some() && !editor.all_counters(id).is_empty() {
             let groups = find_groups(&mut editor, id, target).unwrap_or_default();
-            changed += groups.iter().map(|group| reduce(&mut editor, id, group, target).is_some().into()).sum();
+            for form in groups.iter().filter_map(|group| reduce(&mut editor, id, group, target)) {
+                has_new_pointers |= form == Form::NewPointer;
+                changed.bump();
+            }
         }
     }
-    scratch.tidy(func, cx, changed);
+    // A pointer can take over a counter's test only once the old addresses are gone.
+    if has_new_pointers || changed.any() && eagerness == Eagerness::Always {
+        remove_dead_code(func, cx, &mut scratch.dead);
+    }
     flow.loops.iter().for_each(|id| sink_increments(func, flow, id));
     changed
 }
@@ -97,7 +115,7 @@ fn accessed_type(func: &Function, access: Value) -> Type {
     if let Op::Store(_) = func.op(access) { func.ty(func.operand(access, 0)) } else { func.ty(access) }
 }
 
-fn reduce(editor: &mut Expander<'_>, id: Loop, group: &Group, target: &dyn Target) -> Option<()> {
+fn reduce(editor: &mut Expander<'_>, id: Loop, group: &Group, target: &dyn Target) -> Option<Form> {
     if group.members.iter().all(|&member| is_free(editor, id, member, target)) {
         return None;
     }
@@ -124,7 +142,7 @@ fn reduce(editor: &mut Expander<'_>, id: Loop, group: &Group, target: &dyn Targe
         let pointer = editor.before(access).offset(Flags::NONE, shared, offset);
         editor.func.set_operand(access, operand, pointer);
     }
-    Some(())
+    Some(if has_counter { Form::Derived } else { Form::NewPointer })
 }
 
 /// Whether all that the loop computes of an address folds into the access.
@@ -154,7 +172,7 @@ fn sink_increments(func: &mut Function, flow: Flow<'_>, id: Loop) {
     let Some(latch) = flow.loops.latch(flow.cfg, id) else { return };
     func.edit_phis(flow.loops.header(id), |func, phi| {
         let is_increment = |&next: &Value| {
-            matches!(func.op(next), Op::Binary(gepard_ir::BinOp::Add) | Op::Gep(_))
+            matches!(func.op(next), Op::Binary(BinOp::Add) | Op::Gep(_))
                 && func.operand(next, 0) == phi
                 && func.operands(next).skip(1).all(|amount| func.is_constant(amount))
         };

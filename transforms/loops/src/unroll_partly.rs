@@ -47,7 +47,7 @@ pub fn run(
     let plans: Vec<Unrolling> = chosen.iter().filter_map(|&id| plan(&mut editor, id, eagerness)).collect();
     let shares: Vec<Shares> = plans.iter().map(|plan| plan.old.share_out(&mut editor, plan.copies, None)).collect();
     plans.iter().zip(shares).for_each(|(plan, shares)| unroll(func, cx, plan, shares));
-    scratch.tidy(func, cx, settle(analyses, Changed(plans.len() as u32)))
+    scratch.tidy(func, cx, eagerness, settle(analyses, Changed(plans.len() as u32)))
 }
 
 fn plan(editor: &mut Expander<'_>, id: Loop, eagerness: Eagerness) -> Option<Unrolling> {

@@ -9,9 +9,10 @@ use gepard_analysis::{Analyses, Flow, Loop, is_defined_at};
 use gepard_edit::cfg::{fold_to_jump, remove_unreachable_blocks, rename_predecessor, split_edge};
 use gepard_edit::clone::{CloneMap, add_exit_edges, clone_blocks, clone_inst};
 use gepard_edit::{Changed, Eagerness};
-use gepard_ir::{Block, Builder, Context, Function, Op};
+use gepard_ir::{Block, Builder, Context, Function, KnownMd, Op};
 
 use crate::canonicalize::{prepare, settle};
+use crate::metadata::set_loop_metadata;
 use crate::prefers_small_code;
 use crate::region::{close_loops, copyable_size, is_inside};
 
@@ -78,8 +79,8 @@ fn unswitch(func: &mut Function, cx: &Context, flow: Flow<'_>, &Unswitching { id
     func.set_terminator(preheader, Op::Branch, &[condition], &[if_true, if_false]);
     for (edge, block) in [fork, map.block(fork)].into_iter().enumerate() {
         let (branch, target) = (func.terminator(block), func.successors(block)[edge]);
-        let hints = cx.attached(func.attachments(branch), gepard_ir::KnownMd::Loop);
+        let hints = cx.attached(func.attachments(branch), KnownMd::Loop);
         fold_to_jump(func, block, target);
-        crate::metadata::set_loop_metadata(func, cx, branch, hints);
+        set_loop_metadata(func, cx, branch, hints);
     }
 }

@@ -15,8 +15,8 @@ mod summary;
 
 use gepard_analysis::{Aliases, Analyses, Flow, Location, Loop, is_dereferenceable};
 use gepard_edit::size::inst_size;
-use gepard_edit::{Changed, Eagerness};
-use gepard_ir::{Attr, Block, Context, EntityRef, Function, KnownMd, MdKind, Op, Signature, Value};
+use gepard_edit::{Changed, Eagerness, speculate};
+use gepard_ir::{Attr, Block, Context, EntityRef, Function, Op, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -167,26 +167,12 @@ impl Motion<'_> {
                 continue;
             }
             pending.pop();
-            self.func.move_before(self.func.terminator(preheader), next);
-            if next != inst || !was_certain {
-                forget_promises(self.func, self.cx, next);
+            let end = self.func.terminator(preheader);
+            if next == inst && was_certain {
+                self.func.move_before(end, next);
+            } else {
+                speculate(self.func, self.cx, next, end);
             }
         }
-    }
-}
-
-/// Drops what was true of an instruction only where it stood, and would be undefined behaviour elsewhere.
-fn forget_promises(func: &mut Function, cx: &Context, inst: Value) {
-    if func.attachments(inst) != gepard_ir::Attachments::NONE {
-        func.set_attachments(
-            inst,
-            cx.filter_attachments(func.attachments(inst), |kind, _| kind == MdKind::Known(KnownMd::Tbaa)),
-        );
-    }
-    if let Some(signature) = func.op(inst).sig().map(|sig| cx.signature(sig))
-        && (signature.result != Default::default() || !signature.params.is_empty())
-    {
-        let plain = cx.sig(Signature { function: signature.function, ..Signature::new(signature.ty) });
-        func.set_op(inst, func.op(inst).with_sig(plain));
     }
 }

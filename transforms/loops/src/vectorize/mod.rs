@@ -59,7 +59,7 @@ pub fn run(
     let decisions: Vec<_> = chosen.iter().filter_map(|&id| decide(&mut editor, aliases, &costs, id)).collect();
     let inputs: Vec<_> = decisions.iter().map(|decision| widen::Inputs::expand(&mut editor, decision)).collect();
     decisions.iter().zip(inputs).for_each(|(decision, inputs)| widen::emit(func, cx, decision, inputs));
-    scratch.tidy(func, cx, settle(analyses, Changed(decisions.len() as u32)))
+    scratch.tidy(func, cx, eagerness, settle(analyses, Changed(decisions.len() as u32)))
 }
 
 /// Everything that is settled about a loop before it is edited.

@@ -11,7 +11,8 @@ use crate::generate::writer::Generator;
 
 const COUNTERS: &[&str] = &["indvars", "lftr", "loop-simplify", "loop-rotate", "loop-unroll", "loop-deletion"];
 const BODIES: &[&str] = &["licm", "loop-simplify", "loop-rotate", "loop-unroll", "loop-unswitch"];
-const ARRAYS: &[&str] = &["indvars", "lftr", "licm", "loop-idiom", "loop-reduce", "loop-vectorize", "loop-unroll"];
+const ARRAYS: &[&str] =
+    &["indvars", "lftr", "licm", "loop-idiom", "loop-reduce", "loop-vectorize", "loop-unroll", "loop-unroll-partial"];
 
 pub const SHAPES: &[Shape] = &[
     shape(plain, 10, BODIES),
