@@ -5,16 +5,18 @@
 //! That walk stops as soon as the allowance is spent.
 
 use gepard_edit::size::inst_size;
-use gepard_ir::{Attr, Block, CallSite, Constant, Context, EntityRef, Function, Intrinsic, Op, Value, fold, refill};
+use gepard_ir::{
+    Attr, Block, CallSite, Constant, Context, EntityRef, Function, Intrinsic, Linkage, Op, Value, fold, refill,
+};
 use smallvec::SmallVec;
 
 use crate::live_code::LiveCode;
 use crate::schedule::{Callee, Usage};
 
-/// The size up to which a callee is inlined at an ordinary call.
-const ORDINARY: u32 = 30;
-/// The same in a loop, and for a callee that its author marked `inline`.
-const GENEROUS: u32 = 70;
+/// How much larger than an ordinary call its callee may be.
+const ORDINARY: u32 = 14;
+/// How much more in a loop, and again for a callee that was written to be inlined.
+const PREMIUM: u32 = 32;
 /// Beyond this size, only a sole caller or `alwaysinline` gets a function inlined.
 pub(crate) const LARGEST_CANDIDATE: u32 = 300;
 /// The largest function that moves into its only caller.
@@ -67,12 +69,14 @@ impl CostModel {
             return false;
         }
         let attrs = cx.function_attrs(caller.symbol());
+        // C++ gives templates and members defined in their class no hint but their linkage.
+        let is_meant_for_inlining =
+            site.has(Attr::InlineHint) || cx.global(callee.body.symbol()).linkage == Linkage::LinkOnceOdr;
         let bonus = match heat {
             Heat::Cold => 0,
             _ if site.has(Attr::Cold) || attrs.has(Attr::MinSize) => 0,
-            _ if attrs.has(Attr::OptSize) => ORDINARY / 4,
-            Heat::Ordinary if !site.has(Attr::InlineHint) => ORDINARY,
-            Heat::Ordinary | Heat::InLoop => GENEROUS,
+            _ if attrs.has(Attr::OptSize) => ORDINARY / 2,
+            _ => ORDINARY + PREMIUM * (u32::from(heat == Heat::InLoop) + u32::from(is_meant_for_inlining)),
         };
         let allowance = inst_size(caller, call) + bonus;
         callee.summary.size <= allowance
@@ -156,7 +160,7 @@ fn moves_into_sole_caller(
     Candidate { caller, caller_size, caller_usage, callee, .. }: Candidate<'_>,
 ) -> bool {
     // A small function with many callers is worth more inlined into them, with its slow path left out of line.
-    let caller_is_candidate = caller_size <= ORDINARY && caller_usage.calls > 1;
+    let caller_is_candidate = caller_size <= ORDINARY + PREMIUM && caller_usage.calls > 1;
     callee.usage.sole_caller() == Some(caller.symbol())
         && cx.global(callee.body.symbol()).linkage.is_local()
         && callee.summary.size <= LARGEST_SOLE_CALLEE
