@@ -1,6 +1,8 @@
 //! Everything that the functions of a module share.
 
 use std::borrow::Cow;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustc_hash::FxHashMap;
@@ -44,6 +46,23 @@ pub struct Context {
     sync_scopes: Interner<Box<[u8]>>,
     globals: boxcar::Vec<Global>,
     symbols: SharedSymbols,
+    identity: Identity,
+}
+
+/// A number that no other context has, not even a clone.
+struct Identity(u64);
+
+impl Default for Identity {
+    fn default() -> Self {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        Self(COUNT.fetch_add(1, Relaxed))
+    }
+}
+
+impl Clone for Identity {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
 }
 
 #[derive(Clone, Default)]
@@ -100,6 +119,7 @@ impl Default for Context {
             sync_scopes: Interner::default(),
             globals: boxcar::Vec::new(),
             symbols: SharedSymbols::default(),
+            identity: Identity::default(),
         };
         // The empty item comes first in each table, which lets its id be a constant.
         cx.name("");
@@ -112,6 +132,12 @@ impl Default for Context {
 }
 
 impl Context {
+    /// Tells this context from every other, for caches that outlive one function and are keyed by its ids.
+    #[inline]
+    pub fn identity(&self) -> u64 {
+        self.identity.0
+    }
+
     /// Interns a string.
     pub fn name(&self, text: impl AsRef<[u8]>) -> Name {
         self.intern_name(text.as_ref())

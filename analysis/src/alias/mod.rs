@@ -101,7 +101,6 @@ impl Aliases {
     /// Forgets everything, but keeps the memory.
     pub fn clear(&mut self) {
         self.objects.clear();
-        self.type_tags.clear();
     }
 
     /// The object that a pointer points into.

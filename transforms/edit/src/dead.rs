@@ -11,11 +11,10 @@ use gepard_ir::{Context, EntityRef, Function, Intrinsic, Op, Value, refill};
 
 use crate::Changed;
 
-/// The memory of [`remove_dead_code`], and the use counts that it leaves behind.
+/// The memory of [`remove_dead_code`].
 #[derive(Default)]
 pub struct Scratch {
-    /// The uses by live instructions, plus [`ROOT`] for one that has an effect.
-    marks: Vec<u32>,
+    marks: Vec<bool>,
     pending: Vec<Value>,
     /// Instructions that nothing had needed when the sweep passed them.
     doubtful: Vec<Value>,
@@ -23,32 +22,22 @@ pub struct Scratch {
     local_writes: Vec<(Value, Value)>,
 }
 
-const ROOT: u32 = 1 << 31;
-
 /// Rounds in which a live alloca revives its writes, whose operands may revive further allocas.
 const MAX_ROUNDS: usize = 4;
 
 impl Scratch {
-    /// How often an instruction or parameter was used when [`remove_dead_code`] last returned; `None` for newer values.
-    #[inline]
-    pub fn use_count(&self, value: Value) -> Option<u32> {
-        self.marks.get(value.index()).map(|mark| mark & !ROOT)
-    }
-
     #[inline]
     fn is_live(&self, value: Value) -> bool {
-        self.marks[value.index()] != 0
+        self.marks[value.index()]
     }
 
     #[inline]
     fn keep(&mut self, func: &Function, root: Value) {
-        let was_live = self.is_live(root);
-        self.marks[root.index()] |= ROOT;
+        let was_live = std::mem::replace(&mut self.marks[root.index()], true);
         let mut next = Some(root).filter(|_| !was_live);
         while let Some(inst) = next {
             for operand in func.operands(inst) {
-                self.marks[operand.index()] += 1;
-                if self.marks[operand.index()] == 1 {
+                if !std::mem::replace(&mut self.marks[operand.index()], true) {
                     self.pending.push(operand);
                 }
             }
@@ -79,7 +68,7 @@ impl Scratch {
 
 /// Removes every instruction that no effect depends on.
 pub fn remove_dead_code(func: &mut Function, cx: &Context, scratch: &mut Scratch) -> Changed {
-    refill(&mut scratch.marks, func.value_bound(), 0);
+    refill(&mut scratch.marks, func.value_bound(), false);
     for block in func.blocks() {
         // Users come first, so that most values are known to be live when they are met.
         for inst in func.insts_reversed(block) {
@@ -96,7 +85,7 @@ pub fn remove_dead_code(func: &mut Function, cx: &Context, scratch: &mut Scratch
     }
     scratch.keep_local_writes(func);
     let mut changed = Changed::NO;
-    for inst in scratch.doubtful.drain(..).filter(|inst| scratch.marks[inst.index()] == 0) {
+    for inst in scratch.doubtful.drain(..).filter(|inst| !scratch.marks[inst.index()]) {
         func.remove(inst);
         changed.bump();
     }

@@ -4,6 +4,7 @@
 //! returns to them, so a stale entry is simply overwritten and scopes need no undoing.
 
 use std::hash::{Hash, Hasher};
+use std::mem::discriminant;
 
 use gepard_analysis::DomTree;
 use gepard_ir::{Function, Op, Value};
@@ -76,9 +77,9 @@ fn ordered_pair(func: &Function, inst: Value) -> Option<(Op, [Value; 2])> {
 fn hash(func: &Function, inst: Value) -> u32 {
     let mut hasher = FxHasher::default();
     match ordered_pair(func, inst) {
-        Some(pair) => pair.hash(&mut hasher),
+        Some((op, pair)) => (discriminant(&op), pair[0], pair[1]).hash(&mut hasher),
         None => {
-            (func.op(inst), func.ty(inst)).hash(&mut hasher);
+            (discriminant(&func.op(inst)), func.ty(inst)).hash(&mut hasher);
             func.operands(inst).for_each(|operand| operand.hash(&mut hasher));
             if func.op(inst) == Op::Phi {
                 func.block_of(inst).hash(&mut hasher);

@@ -1,6 +1,6 @@
 //! What the branches and assumptions above a point of the walk say about values.
 
-use gepard_analysis::{Range, range_of};
+use gepard_analysis::{Range, stated_range};
 use gepard_edit::Rewriter;
 use gepard_edit::branch::implies;
 use gepard_ir::IntPredicate::{self, Eq, Ne};
@@ -120,6 +120,6 @@ impl Facts {
             let other = rw.func.as_int(fact.other).map_or(Range::full(bits), |c| Range::single(bits, c));
             Range::satisfying(fact.predicate, other)
         });
-        Some(bounds.fold(range_of(rw.func, rw.cx, value)?, Range::refined))
+        Some(bounds.fold(stated_range(rw.func, rw.cx, value).unwrap_or(Range::full(bits)), Range::refined))
     }
 }

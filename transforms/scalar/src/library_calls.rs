@@ -3,12 +3,14 @@
 //! Needs: nothing. Changes edges for `sqrt` only. Cost: linear.
 //! Gives up on: calls that are `nobuiltin`, callees that the module defines, and everything under `-fno-builtin`.
 
-use gepard_analysis::Analyses;
+use std::cell::OnceCell;
+
+use gepard_analysis::{Analyses, Uses};
 use gepard_edit::branch::set_branch_weights;
 use gepard_edit::{Changed, Rewriter, cfg};
 use gepard_ir::{
-    Align, Attr, BinOp, Builder, CastOp, Constant, Context, FloatPredicate, Function, Intrinsic, Op, Tail, Type, Value,
-    fold,
+    Access, Align, Attr, BinOp, Builder, CastOp, Constant, Context, Flags, FloatPredicate, Function, IntPredicate,
+    Intrinsic, Op, Tail, Type, Value, fold,
 };
 use smallvec::SmallVec;
 
@@ -17,10 +19,14 @@ use crate::bytes::integer_of;
 /// The longest constant string that is read.
 const MAX_STRING: i64 = 1024;
 
+/// The most bytes that are compared for equality without a call.
+const MAX_COMPARED: u64 = 32;
+
 /// Folds and expands library calls.
 pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses) -> Changed {
+    let uses = OnceCell::new();
     let calls: SmallVec<[(Value, Expansion); 8]> =
-        func.all_insts().filter_map(|inst| Some((inst, expansion(func, cx, inst)?))).collect();
+        func.all_insts().filter_map(|inst| Some((inst, expansion(func, cx, &uses, inst)?))).collect();
     let (mut rw, mut changed) = (Rewriter::new(func, cx), Changed::NO);
     let blocks = rw.func.block_bound();
     for (call, expand) in calls {
@@ -40,15 +46,22 @@ pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses) -> Change
 /// Given a call and its arguments, builds what stands for it.
 type Expansion = fn(&mut Rewriter<'_>, Value, &[Value]) -> Option<Value>;
 
-fn expansion(func: &Function, cx: &Context, inst: Value) -> Option<Expansion> {
+fn expansion(func: &Function, cx: &Context, uses: &OnceCell<Uses>, inst: Value) -> Option<Expansion> {
     let Op::Call(_, Tail::Unmarked | Tail::Allowed) = func.op(inst) else { return None };
     let callee = Some(cx.global(func.as_global(func.operand(inst, 0))?)).filter(|callee| !callee.is_defined())?;
     let name = cx.bytes(callee.name());
-    let (call, size) = (func.call_site(cx, inst)?, cx.layout().index_type(Type::PTR));
-    let (types, ptr) = (call.signature.types(cx), Type::PTR);
+    let (ptr, size) = (Type::PTR, cx.layout().index_type(Type::PTR));
+    let is_zero_test = |&user: &Value| {
+        matches!(func.op(user), Op::ICmp(IntPredicate::Eq | IntPredicate::Ne))
+            && func.as_int(func.operand(user, 1)) == Some(0)
+    };
+    let is_tested = || uses.get_or_init(|| Uses::new(func)).users(inst).iter().all(is_zero_test);
     let (expand, result, params): (Expansion, _, &[Type]) = match name {
         b"strlen" => (string_length, size, &[ptr]),
         b"strcmp" => (compare_strings, Type::I32, &[ptr, ptr]),
+        b"memcmp" | b"bcmp" if func.operands(inst).next_back().is_some_and(|n| func.is_constant(n)) && is_tested() => {
+            (test_bytes, Type::I32, &[ptr, ptr, size])
+        }
         b"memcmp" | b"bcmp" => (compare_bytes, Type::I32, &[ptr, ptr, size]),
         b"strcpy" => (copy_string, ptr, &[ptr, ptr]),
         b"memcpy" | b"memmove" => (transfer, ptr, &[ptr, ptr, size]),
@@ -61,6 +74,8 @@ fn expansion(func: &Function, cx: &Context, inst: Value) -> Option<Expansion> {
         b"powf" => (power, Type::F32, &[Type::F32; 2]),
         _ => return None,
     };
+    let call = func.call_site(cx, inst)?;
+    let types = call.signature.types(cx);
     let (own, key) = (cx.function_attrs(func.symbol()), format!("no-builtin-{}", name.escape_ascii()));
     let is_forbidden = call.has(Attr::NoBuiltin) || call.has(Attr::StrictFp) || !call.signature.bundles.is_empty();
     let is_disabled = own.string(cx, "no-builtins").or(own.string(cx, &key)).is_some();
@@ -98,19 +113,45 @@ fn copy_string(rw: &mut Rewriter<'_>, _: Value, args: &[Value]) -> Option<Value>
     Some(args[0])
 }
 
-/// Bytes that fit a register compare as big-endian numbers. A test for equality then needs no swaps.
+/// Bytes that fit a register compare as big-endian numbers.
 fn compare_bytes(rw: &mut Rewriter<'_>, _: Value, args: &[Value]) -> Option<Value> {
     let size = match rw.func.as_int(args[2])? {
         0 => return Some(rw.int(Type::I32, 0)),
         size @ (1 | 2 | 4 | 8) => size,
+
         _ => return None,
     };
     let numbers = [args[0], args[1]].map(|pointer| {
-        let load = rw.builder().load(integer_of(size), pointer, Align::ONE);
-        let number = rw.simplify(load).unwrap_or(load);
+        let number = load_word(rw, integer_of(size), pointer, 0);
         if size == 1 || rw.cx.layout().is_big_endian() { number } else { rw.intrinsic(Intrinsic::BSwap, &[number]) }
     });
     Some(rw.builder().intrinsic(Intrinsic::UCmp, Type::I32, &numbers))
+}
+
+/// A `memcmp` whose result is only compared with zero.
+fn test_bytes(rw: &mut Rewriter<'_>, _: Value, args: &[Value]) -> Option<Value> {
+    let size = rw.func.as_int(args[2]).filter(|&size| size <= MAX_COMPARED)?;
+    Some(if size == 0 { rw.int(Type::I32, 0) } else { differ(rw, args, size) })
+}
+
+/// 1 if the bytes differ and 0 if not, from words of which the last may overlap the one before.
+fn differ(rw: &mut Rewriter<'_>, args: &[Value], size: u64) -> Value {
+    let width = 1 << size.min(8).ilog2();
+    let (ty, mut difference) = (integer_of(width), rw.int(integer_of(width), 0));
+    for offset in (0..size).step_by(width as usize).map(|offset| offset.min(size - width)) {
+        let [a, b] = [args[0], args[1]].map(|pointer| load_word(rw, ty, pointer, offset));
+        let bits = rw.binary(BinOp::Xor, Flags::NONE, a, b);
+        difference = rw.binary(BinOp::Or, Flags::NONE, difference, bits);
+    }
+    let zero = rw.int(ty, 0);
+    let differs = rw.icmp(IntPredicate::Ne, difference, zero);
+    rw.cast(CastOp::ZExt, differs, Type::I32)
+}
+
+fn load_word(rw: &mut Rewriter<'_>, ty: Type, pointer: Value, offset: u64) -> Value {
+    let offset = rw.int(rw.cx.layout().index_type(Type::PTR), offset);
+    let address = rw.emit(Op::Gep(Type::I8), Type::PTR, Flags::INBOUNDS, &[pointer, offset]);
+    rw.emit(Op::Load(Access::plain(Align::ONE)), ty, Flags::NONE, &[address])
 }
 
 /// `memcpy`, `memmove` and `memset` become intrinsics, as do their checked forms where the check cannot fail.
@@ -144,7 +185,7 @@ fn square_root(rw: &mut Rewriter<'_>, call: Value, args: &[Value]) -> Option<Val
     let (rest, slow) = (cfg::split_block(rw.func, call), rw.func.add_block());
     let mut builder = Builder { location: rw.func.location(call), ..Builder::at_end(rw.func, cx, slow) };
     // The marker keeps this call from being expanded again.
-    builder.inst(Op::Call(sig, Tail::Forbidden), ty, gepard_ir::Flags::NONE, &[callee, args[0]]);
+    builder.inst(Op::Call(sig, Tail::Forbidden), ty, Flags::NONE, &[callee, args[0]]);
     builder.jump(rest);
     let branch = rw.func.set_terminator(head, Op::Branch, &[is_negative], &[slow, rest]);
     set_branch_weights(rw.func, cx, branch, Some(&[1, 2000]));

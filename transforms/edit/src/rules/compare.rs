@@ -1,6 +1,6 @@
 //! Rules for `icmp`. All but the first drop `samesign`, which can only remove poison.
 
-use gepard_analysis::{Range, is_stated_non_null, range_of};
+use gepard_analysis::{Range, is_stated_non_null, range_of, stated_range};
 use gepard_ir::IntPredicate::{self, *};
 use gepard_ir::{BinOp, CastOp, Flags, Intrinsic, Op, Type, Value};
 
@@ -71,7 +71,13 @@ fn of_extension(rw: &mut Rewriter<'_>, Test { predicate, x, c, bits }: Test) -> 
 
 /// A test that the range of its operand decides is a constant.
 fn decided_by_range(rw: &mut Rewriter<'_>, Test { predicate, x, c, bits }: Test) -> Option<Value> {
-    rw.truth(range_of(rw.func, rw.cx, x)?.compare(predicate, Range::single(bits, c))?)
+    // A phi is costly to look through, and is left to jump threading and range propagation.
+    let range = match rw.func.op(x) {
+        Op::Load(_) => stated_range(rw.func, rw.cx, x).unwrap_or(Range::full(bits)),
+        Op::Phi => Range::full(bits),
+        _ => range_of(rw.func, rw.cx, x)?,
+    };
+    rw.truth(range.compare(predicate, Range::single(bits, c))?)
 }
 
 /// `x <= c` becomes `x < c + 1`. Bounds that would wrap have been decided by their range.

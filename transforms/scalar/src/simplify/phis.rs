@@ -1,13 +1,16 @@
 //! Phis: those that merge one value, those that repeat another, and those of structs.
 
 use gepard_edit::{Rewriter, is_never_poison};
-use gepard_ir::{Block, Constant, EntityRef, Flags, Op, Type, Value};
+use gepard_ir::{Block, Builder, Constant, EntityRef, Flags, Op, Type, Value, fold};
 use smallvec::SmallVec;
 
 use super::Simplifier;
 
 /// The most members of a struct whose phi becomes one phi per member.
 const MAX_MEMBERS: u64 = 4;
+
+/// How many phis of a block are compared with one that merges conversions.
+const MAX_SIBLINGS: usize = 8;
 
 impl Simplifier<'_> {
     pub(super) fn drop_dead_incoming(&mut self, block: Block) {
@@ -23,6 +26,8 @@ impl Simplifier<'_> {
             self.rw.replace(phi, value);
         } else if self.rw.func.ty(phi).is_struct() {
             self.split_struct_phi(block, phi);
+        } else {
+            self.convert_sibling(block, phi);
         }
     }
 
@@ -48,6 +53,29 @@ impl Simplifier<'_> {
             home.is_none_or(|home| self.dom.strictly_dominates(home, block) && !func.op(value).is_terminator());
         let is_poison = matches!(func.as_constant(undefined), Some(Constant::Poison(_)));
         (is_available && (is_poison || is_never_poison(func, self.rw.cx, value))).then_some(value)
+    }
+
+    /// A phi that repeats another with each operand converted becomes a conversion of that one. Threading leaves these.
+    fn convert_sibling(&mut self, block: Block, phi: Value) -> Option<()> {
+        let (func, cx) = (&*self.rw.func, self.rw.cx);
+        let first = func.operands(phi).find(|&operand| !func.is_constant(operand))?;
+        let (op @ Op::Cast(_), ty) = (func.op(first), func.ty(phi)) else { return None };
+        let is_converted = |((value, source), (plain, own_source))| match func.as_constant(plain) {
+            _ if source != own_source => false,
+            Some(plain) => {
+                fold::fold(cx, op, ty, Flags::NONE, &[plain]).is_some_and(|c| Some(c) == func.as_constant(value))
+            }
+            None => func.op(value) == op && func.operand(value, 0) == plain,
+        };
+        let is_source = |&other: &Value| {
+            other != phi
+                && func.ty(other) == func.ty(func.operand(first, 0))
+                && func.incoming(phi).zip(func.incoming(other)).all(is_converted)
+        };
+        let (sibling, after) = (func.phis(block).take(MAX_SIBLINGS).find(is_source)?, func.insertion_point(block)?);
+        let converted = Builder::before(self.rw.func, cx, after).inst(op, ty, Flags::NONE, &[sibling]);
+        self.rw.replace(phi, converted);
+        Some(())
     }
 
     /// A phi of structs that are built member by member becomes a struct of phis. Inlined returns leave these behind.

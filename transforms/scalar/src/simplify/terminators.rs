@@ -49,7 +49,12 @@ impl Simplifier<'_> {
             self.rw.changed.bump();
         }
         let (func, selector) = (&*self.rw.func, self.rw.func.operand(switch, 0));
-        let range = self.facts.range(&self.rw, selector).or_else(|| range_of(func, self.rw.cx, selector));
+        let range = self
+            .facts
+            .range(&self.rw, selector)
+            .into_iter()
+            .chain(range_of(func, self.rw.cx, selector))
+            .reduce(Range::refined);
         if let Some(edge) = range.and_then(Range::as_constant).and_then(|known| edge_taken(func, switch, known)) {
             return self.fold_to_jump(block, func.successors(block)[edge]);
         }

@@ -8,7 +8,8 @@
 //! Needs: dominators. Removes unreachable blocks and keeps every other edge.
 //! Cost: linear, plus the dominance frontiers within the scope of each variable.
 //! Gives up on: variable indices, volatile accesses, and allocas outside the entry block. Long runs of bytes that are
-//! only ever copied stay in memory. Debug records of a promoted alloca are dropped.
+//! only ever copied stay in memory, as does a copy of whatever a call may read.
+//! Debug records of a promoted alloca are dropped.
 
 mod partition;
 mod rewrite;

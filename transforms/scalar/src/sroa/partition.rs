@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use cranelift_entity::SecondaryMap;
-use gepard_ir::{Block, Context, Function, Type};
+use gepard_ir::{Block, Context, Function, Op, Type};
 use rustc_hash::FxHashSet;
 
 use super::survey::{Action, Escape, Event, Place, Slot, Survey, Usage};
@@ -88,7 +88,7 @@ impl Partition {
             }
         }
         if has_mixed {
-            self.cut_mixed_slots(cx, survey, variables);
+            self.cut_mixed_slots(func, cx, survey, variables);
         }
         for event in &survey.events {
             if let Some(block) = func.block_of(event.inst) {
@@ -132,8 +132,9 @@ impl Partition {
         self.pieces.push(Piece { start, end, home: Home::Variable(variables.declare(ty), ty) });
     }
 
-    fn cut_mixed_slots(&mut self, cx: &Context, survey: &mut Survey, variables: &mut Variables) {
+    fn cut_mixed_slots(&mut self, func: &Function, cx: &Context, survey: &mut Survey, variables: &mut Variables) {
         self.collect_shapes(cx, survey);
+        self.add_declared_types(func, cx, survey);
         self.spread_shapes();
         let mut shapes = std::mem::take(&mut self.shapes);
         shapes.sort_by_key(|shape| (shape.slot, shape.start));
@@ -175,6 +176,17 @@ impl Partition {
                     }
                 }
                 _ => {}
+            }
+        }
+    }
+
+    /// A slot that is declared as a vector, and only ever copied, is taken to be one.
+    fn add_declared_types(&mut self, func: &Function, cx: &Context, survey: &Survey) {
+        for (slot, data) in survey.slots.iter().filter(|(_, data)| data.escape == Escape::No && !data.is_loaded) {
+            if let (Op::Alloca { element, .. }, Usage::Mixed) = (func.op(data.alloca), data.usage)
+                && element.is_vector()
+            {
+                self.add_shape(Place { slot, offset: 0 }, cx.store_size(element) as u32, Some(element));
             }
         }
     }

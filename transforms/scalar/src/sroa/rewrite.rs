@@ -18,7 +18,9 @@ pub fn apply(
     partition: &Partition,
     variables: &mut Variables,
 ) {
-    func.drop_debug_records_of(|value| survey.slot_of(value).is_some_and(|slot| survey.is_split(slot)));
+    func.drop_debug_records_of(|value| {
+        survey.slot_of(value).is_some_and(|slot| survey.is_split(slot) && !survey.slots[slot].is_shown)
+    });
     let mut promoter = Promoter { rw: Rewriter::new(func, cx), survey, partition, variables };
     let mut events = survey.events.iter().peekable();
     for &block in dom.preorder() {
@@ -30,7 +32,7 @@ pub fn apply(
     }
     variables.fill_phis(func);
     for (slot, data) in &survey.slots {
-        if survey.is_split(slot) && !partition.needs_memory(slot) {
+        if survey.is_split(slot) && !data.is_shown && !partition.needs_memory(slot) {
             func.remove(data.alloca);
         }
     }
@@ -88,7 +90,9 @@ impl Promoter<'_> {
                 }
             }
         }
-        self.rw.func.remove(inst);
+        if matches!(action, Action::Load(_)) || !self.survey.slots[place.slot].is_shown || split(place).is_none() {
+            self.rw.func.remove(inst);
+        }
     }
 
     #[inline]

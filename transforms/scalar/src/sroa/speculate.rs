@@ -2,7 +2,7 @@
 
 use gepard_analysis::{Uses, is_dereferenceable, visit_gep};
 use gepard_edit::Changed;
-use gepard_ir::{Align, Block, Builder, Context, Flags, Function, Op, Value};
+use gepard_ir::{Align, Block, Builder, Constant, Context, Flags, Function, Op, Value};
 use smallvec::SmallVec;
 
 use super::survey::{Escape, Survey};
@@ -24,12 +24,23 @@ pub fn load_before_merging(func: &mut Function, cx: &Context, survey: &Survey) -
     if !survey.is_blocked_by_merges() {
         return Changed::NO;
     }
-    let (uses, mut changed) = (Uses::new(func), Changed::NO);
+    let mut changed = Changed::NO;
+    for &merge in &survey.merges {
+        if let Some(address) = only_choice(func, cx, survey, merge) {
+            func.replace(merge, address);
+            changed.bump();
+        }
+    }
+    let uses = Uses::new(func);
     let is_blocked = |choice| survey.slot_of(choice).is_some_and(|slot| survey.slots[slot].escape == Escape::Merged);
     for &merge in &survey.merges {
-        if func.operand_count(merge) > MAX_CHOICES || !func.operands(merge).any(is_blocked) {
+        if func.block_of(merge).is_none()
+            || func.operand_count(merge) > MAX_CHOICES
+            || !func.operands(merge).any(is_blocked)
+        {
             continue;
         }
+
         let Some(loads) = loads_through(func, cx, &uses, merge) else { continue };
         if loads.iter().all(|&load| can_hoist(func, cx, merge, load)) {
             loads.iter().for_each(|&load| hoist(func, cx, merge, load));
@@ -39,6 +50,19 @@ pub fn load_before_merging(func: &mut Function, cx: &Context, survey: &Survey) -
         }
     }
     changed
+}
+
+/// The address that `merge` is sure to choose.
+fn only_choice(func: &mut Function, cx: &Context, survey: &Survey, merge: Value) -> Option<Value> {
+    let is_select = func.op(merge) == Op::Select;
+    if let Some(truth) = is_select.then(|| func.as_int(func.operand(merge, 0))).flatten() {
+        return Some(func.operand(merge, if truth == 1 { 1 } else { 2 }));
+    }
+    let is_open = |&choice: &Value| choice != merge && !func.as_constant(choice).is_some_and(Constant::is_undefined);
+    let targets = || func.operands(merge).skip(is_select.into()).filter(is_open).map(|choice| survey.target_of(choice));
+    let (slot, offset) = targets().next()?.filter(|&first| targets().all(|other| other == Some(first)))?;
+    let alloca = Some(survey.slots[slot].alloca).filter(|&alloca| func.ty(alloca) == func.ty(merge))?;
+    Some(Builder::before(func, cx, func.next_inst(alloca)?).offset(Flags::NONE, alloca, offset.into()))
 }
 
 /// The loads that are all that `merge` is used for.
@@ -69,7 +93,12 @@ fn can_hoist(func: &Function, cx: &Context, merge: Value, load: Load) -> bool {
         end.is_ok_and(|end| is_dereferenceable(func, cx, pointer, end, Align::ONE))
     };
     if func.op(merge) == Op::Select {
-        return func.operands(merge).skip(1).all(is_harmless);
+        // `std::clamp` chooses twice.
+        let is_harmless_choice = |choice| match func.op(choice) {
+            Op::Select => func.operands(choice).skip(1).all(is_harmless),
+            _ => is_harmless(choice),
+        };
+        return func.operands(merge).skip(1).all(is_harmless_choice);
     }
     let before = std::iter::successors(func.prev_inst(load.inst), |&inst| func.prev_inst(inst));
     let is_first_to_run = func.block_of(load.inst) == func.block_of(merge)
@@ -96,6 +125,14 @@ fn hoist(func: &mut Function, cx: &Context, merge: Value, load: Load) {
     };
     let chosen = if func.op(merge) == Op::Select {
         let [condition, yes, no] = func.unpack(merge);
+        // An inner select is now loaded through even where it is not chosen, so its condition must not be poison.
+        for inner in [yes, no] {
+            if func.op(inner) == Op::Select {
+                let condition = func.operand(inner, 0);
+                let frozen = Builder::before(func, cx, inner).freeze(condition);
+                func.set_operand(inner, 0, frozen);
+            }
+        }
         let (yes, no) = (load_before(func, load.inst, yes), load_before(func, load.inst, no));
         Builder::before(func, cx, load.inst).select(condition, yes, no)
     } else {

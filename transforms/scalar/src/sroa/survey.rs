@@ -3,7 +3,7 @@
 use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{PrimaryMap, entity_impl};
 use gepard_analysis::{DomTree, visit_gep};
-use gepard_ir::{CastOp, Context, EntityRef, Function, Intrinsic, Op, Type, Value, refill};
+use gepard_ir::{Attr, Captures, CastOp, Context, EntityRef, Function, Intrinsic, Op, Type, TypeAttr, Value, refill};
 
 use crate::transfer::Transfer;
 
@@ -37,6 +37,10 @@ pub struct SlotData {
     pub size: u32,
     pub escape: Escape,
     pub usage: Usage,
+    /// Whether a call may read it. Its loads can still be promoted, but the memory must be kept up to date.
+    pub is_shown: bool,
+    pub is_loaded: bool,
+    is_transferred: bool,
 }
 
 /// A byte of a slot.
@@ -102,12 +106,20 @@ impl Survey {
         let mut merges = std::mem::take(&mut self.merges);
         merges.retain(|&merge| func.operands(merge).filter(|&choice| self.escape(choice, Escape::Merged)).count() > 0);
         self.merges = merges;
+        for slot in self.slots.values_mut().filter(|slot| slot.is_shown && (slot.is_transferred || !slot.is_loaded)) {
+            slot.escape = Escape::Yes;
+        }
     }
 
     /// The slot that a value points into.
     #[inline]
     pub fn slot_of(&self, value: Value) -> Option<Slot> {
         self.pointers.get(value.index())?.0.expand()
+    }
+
+    /// The slot that a value points into, and how far.
+    pub fn target_of(&self, value: Value) -> Option<(Slot, i32)> {
+        Some((self.slot_of(value)?, self.pointers[value.index()].1))
     }
 
     /// Whether a slot is being split.
@@ -118,7 +130,9 @@ impl Survey {
 
     /// Whether a slot escapes only into others, of which one is being split.
     pub fn frees_an_address(&self) -> bool {
-        self.held.iter().any(|&(slot, holder)| self.slots[slot].escape < Escape::Yes && self.is_split(holder))
+        self.held.iter().any(|&(slot, holder)| {
+            self.slots[slot].escape < Escape::Yes && self.is_split(holder) && !self.slots[holder].is_shown
+        })
     }
 
     pub fn is_blocked_by_merges(&self) -> bool {
@@ -160,15 +174,39 @@ impl Survey {
             }
             _ => match Transfer::of(func, inst).and_then(|transfer| Some((transfer, transfer.size?))) {
                 Some((transfer, size)) => self.transfer(transfer, size),
-                None => func.operands(inst).for_each(|operand| _ = self.escape(operand, Escape::Yes)),
+                None => self.hand_out(func, cx, inst),
             },
+        }
+    }
+
+    #[inline]
+    fn hand_out(&mut self, func: &Function, cx: &Context, inst: Value) {
+        for (index, operand) in func.operands(inst).enumerate() {
+            let Some(slot) = self.slot_of(operand).filter(|&slot| self.slots[slot].escape < Escape::Yes) else {
+                continue;
+            };
+            let call = func.call_site(cx, inst).filter(|call| (1..=call.args().len()).contains(&index));
+            let is_only_read = call.is_some_and(|call| {
+                let reads =
+                    call.arg_has(index - 1, Attr::ReadOnly) || call.arg_type_of(index - 1, TypeAttr::ByVal).is_some();
+                reads && !call.arg_captures(index - 1).contains(Captures::PROVENANCE)
+            });
+            self.slots[slot].is_shown = true;
+            self.escape(operand, if is_only_read { Escape::No } else { Escape::Yes });
         }
     }
 
     fn add_slot(&mut self, func: &Function, cx: &Context, alloca: Value) {
         if let Some(size) = func.static_alloca_size(cx, alloca).and_then(|size| i32::try_from(size).ok()) {
-            let slot =
-                self.slots.push(SlotData { alloca, size: size as u32, escape: Escape::No, usage: Usage::Unused });
+            let slot = self.slots.push(SlotData {
+                alloca,
+                size: size as u32,
+                escape: Escape::No,
+                usage: Usage::Unused,
+                is_shown: false,
+                is_loaded: false,
+                is_transferred: false,
+            });
             self.pointers[alloca.index()] = (slot.into(), 0);
         }
     }
@@ -211,18 +249,24 @@ impl Survey {
         let mut place = Place { slot, offset: 0 };
         if !is_familiar {
             let size = if cx.has_fixed_size(ty) { cx.store_size(ty) } else { u64::MAX };
-            let Some(checked) = self.place(address, size) else { return };
-            let is_first = self.slots[slot].usage == Usage::Unused && checked.offset == 0 && !ty.is_aggregate();
+            // Reaching past the end is undefined, so those bytes may as well be variables too.
+            let offset = self.pointers[address.index()].1 as u32;
+            if size.saturating_add(offset.into()) > i32::MAX as u64 {
+                self.slots[slot].escape = Escape::Yes;
+                return;
+            }
+            place.offset = offset;
+            let is_first = self.slots[slot].usage == Usage::Unused && offset == 0 && !ty.is_aggregate();
             self.slots[slot].usage = if is_first { Usage::Uniform(ty) } else { Usage::Mixed };
-            place = checked;
         }
+        self.slots[slot].is_loaded |= matches!(action(ty), Action::Load(_));
         self.events.push(Event { inst, place, action: action(ty) });
     }
 
     fn transfer(&mut self, transfer: Transfer, size: u64) {
         let (to, from) = (self.place(transfer.to, size), self.place(transfer.from, size));
         for place in [to, from].into_iter().flatten() {
-            self.slots[place.slot].usage = Usage::Mixed;
+            (self.slots[place.slot].usage, self.slots[place.slot].is_transferred) = (Usage::Mixed, true);
         }
         let size = size as u32;
         let (place, action) = match (to, from) {

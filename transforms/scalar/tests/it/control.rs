@@ -1,0 +1,139 @@
+use gepard_edit::Eagerness::Profitable;
+use gepard_scalar::{if_convert, jump_threading, sink, switch_to_table, tail_recursion};
+
+use crate::{assert_counts, check};
+
+#[test]
+fn threading_passes_several_joins_and_repairs_what_they_define() {
+    let text = check(
+        |func, cx, analyses, scratch| jump_threading::run(func, cx, analyses, Profitable, scratch),
+        "define i32 @f(i1 %c, i32 %x, i32 %y) {
+         entry:
+           br i1 %c, label %some, label %first
+         some:
+           br label %first
+         first:
+           %tag = phi i8 [ 0, %entry ], [ 1, %some ]
+           %payload = phi i32 [ %x, %entry ], [ %y, %some ]
+           %twice = shl i32 %payload, 1
+           br label %second
+         second:
+           %is_none = icmp eq i8 %tag, 0
+           br i1 %is_none, label %none, label %done
+         none:
+           br label %done
+         done:
+           ret i32 %twice
+         }",
+    );
+    assert_counts(&text, &[("br i1", 1), ("shl", 2)]);
+}
+
+#[test]
+fn threading_keeps_out_of_loop_headers() {
+    let text = check(
+        |func, cx, analyses, scratch| jump_threading::run(func, cx, analyses, Profitable, scratch),
+        "define i8 @f() {
+         entry:
+           br label %header
+         header:
+           %i = phi i8 [ 0, %entry ], [ %next, %body ]
+           %more = icmp ult i8 %i, 5
+           br i1 %more, label %body, label %done
+         body:
+           %next = add i8 %i, 1
+           br label %header
+         done:
+           ret i8 %i
+         }",
+    );
+    assert_counts(&text, &[("phi", 1), ("icmp", 1)]);
+}
+
+#[test]
+fn only_harmless_arms_become_selects() {
+    for (work, selects) in [("add nsw i32 %x, %y", 1), ("sdiv i32 %x, %y", 0), ("load i32, ptr %p", 0)] {
+        let text = check(
+            |func, cx, analyses, scratch| if_convert::run(func, cx, analyses, Profitable, scratch),
+            &format!(
+                "define i32 @f(i1 %c, i32 %x, i32 %y, ptr %p) {{
+                 entry:
+                   br i1 %c, label %arm, label %join
+                 arm:
+                   %v = {work}
+                   br label %join
+                 join:
+                   %r = phi i32 [ %v, %arm ], [ 0, %entry ]
+                   ret i32 %r
+                 }}"
+            ),
+        );
+        assert_counts(&text, &[("select", selects), ("br i1", 1 - selects)]);
+    }
+}
+
+#[test]
+fn a_switch_becomes_a_line_a_word_or_a_table() {
+    for (ty, last, loads, shifts) in [("i32", 30, 0, 0), ("i8", 77, 0, 1), ("i32", 77, 1, 0)] {
+        let text = check(
+            |func, cx, analyses, _| switch_to_table::run(func, cx, analyses),
+            &format!(
+                "define {ty} @f(i3 %x) {{
+                 entry:
+                   switch i3 %x, label %join [ i3 -1, label %a  i3 0, label %b  i3 1, label %c ]
+                 a:
+                   br label %join
+                 b:
+                   br label %join
+                 c:
+                   br label %join
+                 join:
+                   %r = phi {ty} [ 5, %entry ], [ 10, %a ], [ 20, %b ], [ {last}, %c ]
+                   ret {ty} %r
+                 }}"
+            ),
+        );
+        assert_counts(&text, &[("switch i3", 0), ("load", loads), ("lshr", shifts)]);
+    }
+}
+
+#[test]
+fn recursion_loops_through_an_associative_operation_only() {
+    for (op, calls) in [("mul", 0), ("xor", 0), ("and", 0), ("sub", 1)] {
+        let text = check(
+            |func, cx, analyses, _| tail_recursion::run(func, cx, analyses),
+            &format!(
+                "define i4 @f(i4 %n, i4 %base) {{
+                   %is_zero = icmp eq i4 %n, 0
+                   br i1 %is_zero, label %stop, label %go
+                 go:
+                   %less = add i4 %n, -1
+                   %rest = call i4 @f(i4 %less, i4 %base)
+                   %r = {op} i4 %n, %rest
+                   ret i4 %r
+                 stop:
+                   ret i4 %base
+                 }}"
+            ),
+        );
+        assert_counts(&text, &[("call", calls)]);
+    }
+}
+
+#[test]
+fn a_load_does_not_sink_past_a_store() {
+    let text = check(
+        sink::run,
+        "define i32 @f(ptr %p, ptr %q, i1 %c) {
+           %old = load i32, ptr %p
+           %sum = add i32 %old, 1
+           store i32 0, ptr %q
+           br i1 %c, label %used, label %unused
+         used:
+           ret i32 %sum
+         unused:
+           ret i32 0
+         }",
+    );
+    assert_counts(&text, &[("used:\n  %sum = add", 1), ("{\n  %old = load", 1)]);
+}

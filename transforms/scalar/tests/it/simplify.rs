@@ -1,0 +1,132 @@
+use crate::{assert_counts, simplified};
+
+#[test]
+fn a_branch_decides_the_tests_below_it() {
+    let text = simplified(
+        "define i1 @f(i32 %x, i32 %y) {
+           %small = icmp ult i32 %x, 10
+           %less = icmp slt i32 %x, %y
+           %both = select i1 %small, i1 %less, i1 false
+           br i1 %both, label %yes, label %no
+         yes:
+           %a = icmp ne i32 %x, 12
+           %b = icmp sge i32 %y, %x
+           %r = and i1 %a, %b
+           ret i1 %r
+         no:
+           ret i1 %small
+         }",
+    );
+    assert_counts(&text, &[("ret i1 true", 1), ("ret i1 %small", 1)]);
+}
+
+#[test]
+fn equal_computations_keep_only_the_flags_that_both_had() {
+    let text = simplified(
+        "define i8 @f(i8 %x, i8 %y) {
+           %a = add nsw nuw i8 %x, %y
+           %b = add nuw i8 %y, %x
+           %r = mul i8 %a, %b
+           ret i8 %r
+         }",
+    );
+    assert_counts(&text, &[("add nuw i8", 1), ("add", 1)]);
+}
+
+#[test]
+fn a_load_is_forwarded_past_a_merge_only_if_no_path_writes_it() {
+    for (target, loads) in [("%own", 0), ("%q", 1)] {
+        let text = simplified(&format!(
+            "define i32 @f(ptr %p, ptr %q, ptr noalias %own, i1 %c) {{
+               store i32 1, ptr %p
+               br i1 %c, label %side, label %join
+             side:
+               store i32 2, ptr {target}
+               br label %join
+             join:
+               %r = load i32, ptr %p
+               ret i32 %r
+             }}"
+        ));
+        assert_counts(&text, &[("load", loads)]);
+    }
+}
+
+#[test]
+fn a_switch_without_a_default_between_two_cases_is_a_branch() {
+    let text = simplified(
+        "define i8 @f(i8 %x) {
+           %wide = zext i8 %x to i64
+           switch i64 %wide, label %never [ i64 3, label %a  i64 5, label %b ]
+         a:
+           ret i8 1
+         b:
+           ret i8 2
+         never:
+           unreachable
+         }",
+    );
+    assert_counts(&text, &[("icmp eq i8 %x, 5", 1), ("switch", 0), ("unreachable", 0)]);
+}
+
+#[test]
+fn hints_become_weights_and_answers() {
+    let text = simplified(
+        "define i64 @f(i1 %c) {
+           %a = alloca [12 x i8]
+           %hinted = call i1 @llvm.expect.i1(i1 %c, i1 false)
+           br i1 %hinted, label %yes, label %no
+         yes:
+           %inside = getelementptr i8, ptr %a, i64 4
+           %size = call i64 @llvm.objectsize.i64.p0(ptr %inside, i1 false, i1 true, i1 false)
+           ret i64 %size
+         no:
+           ret i64 0
+         }",
+    );
+    assert_counts(&text, &[("call", 0), ("!prof", 1), ("ret i64 8", 1)]);
+}
+
+#[test]
+fn a_landing_pad_that_only_resumes_goes() {
+    for (cleanup, invokes) in [("", 0), ("store i8 0, ptr %p", 1)] {
+        let text = simplified(&format!(
+            "declare void @work()
+             declare i32 @__gxx_personality_v0(...)
+             define void @f(ptr %p) personality ptr @__gxx_personality_v0 {{
+               invoke void @work() to label %done unwind label %pad
+             pad:
+               %exception = landingpad {{ ptr, i32 }} cleanup
+               {cleanup}
+               resume {{ ptr, i32 }} %exception
+             done:
+               ret void
+             }}"
+        ));
+        assert_counts(&text, &[("invoke", invokes), ("landingpad", invokes)]);
+    }
+}
+
+#[test]
+fn dead_cycles_and_unread_allocas_go() {
+    let text = simplified(
+        "define void @f(i8 %n) {
+         entry:
+           %log = alloca [256 x i8]
+           br label %loop
+         loop:
+           %i = phi i8 [ 0, %entry ], [ %next, %loop ]
+           %sum = phi i8 [ 0, %entry ], [ %more, %loop ]
+           %more = add i8 %sum, %i
+           %index = zext i8 %i to i64
+           %slot = getelementptr i8, ptr %log, i64 %index
+           store i8 %more, ptr %slot
+           %next = add i8 %i, 1
+           %again = icmp ult i8 %next, %n
+           br i1 %again, label %loop, label %done
+         done:
+           ret void
+         }",
+    );
+    assert_counts(&text, &[("phi", 1), ("alloca", 0), ("store", 0)]);
+}
