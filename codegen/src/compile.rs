@@ -70,7 +70,9 @@ impl Compiler {
     }
 }
 
-/// Refuses a module that is meant for another target. One that names no target is taken to be for x86-64 Linux.
+/// Refuses a module that is meant for another target, or still waits for an instrumenting pass.
+///
+/// One that names no target is taken to be for x86-64 Linux.
 pub fn check_target(cx: &Context) -> Result<(), Error> {
     if let Some(triple) = cx.triple.as_deref().filter(|triple| !triple.is_empty()) {
         let mut parts = triple.split('-');
@@ -84,6 +86,9 @@ pub fn check_target(cx: &Context) -> Result<(), Error> {
     let layout = cx.layout();
     if layout.is_big_endian() || layout.pointer_bits(Type::PTR) != 64 || layout.index_bits(Type::PTR) != 64 {
         return Err(Error::DataLayout(layout.text().unwrap_or_default().into()));
+    }
+    if cx.named_metadata.iter().any(|(name, _)| cx.bytes(*name) == b"llvm.gcov") {
+        return Err(Error::Module(Cause::unsupported("coverage instrumentation (`llvm.gcov`)")));
     }
     Ok(())
 }

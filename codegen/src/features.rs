@@ -1,6 +1,6 @@
 //! The instruction-set extensions that a function may use, from its `target-cpu` and `target-features`.
 
-use gepard_ir::{Attributes, Context};
+use crate::Cause;
 
 bitflags::bitflags! {
     /// Extensions beyond SSE2. AVX-512 and other later ones only imply those listed here.
@@ -34,11 +34,20 @@ impl Features {
     const LEVEL_2: Self = Self::UP_TO_SSE42.union(Self::POPCNT).union(Self::CX16);
     const LEVEL_3: Self = Self::all().difference(Self::PREFETCHW).difference(Self::NO_SSE);
 
-    /// The features of a function with these attributes.
-    pub fn of(cx: &Context, attrs: &Attributes) -> Self {
-        let mut features = attrs.string(cx, "target-cpu").map_or(Self::empty(), Self::of_processor);
-        for entry in attrs.string(cx, "target-features").unwrap_or_default().split(|&byte| byte == b',') {
+    /// The features of a processor, changed by a list such as `+avx2,-bmi`.
+    ///
+    /// Defences against speculative execution are refused, since code without them would only seem to be safe.
+    pub fn of(processor: &[u8], list: &[u8]) -> Result<Self, Cause> {
+        let mut features = Self::of_processor(processor);
+        for entry in list.split(|&byte| byte == b',') {
             match entry {
+                b"+cmov" | b"+cx8" | b"+fxsr" | b"+mmx" | b"+sse" | b"+sse2" | b"+x87" => {}
+                _ if ["+retpoline", "+lvi-", "+seses", "+harden-sls"]
+                    .iter()
+                    .any(|start| entry.starts_with(start.as_bytes())) =>
+                {
+                    return Err(Cause::unsupported(format!("the target feature `{}`", String::from_utf8_lossy(entry))));
+                }
                 [b'+', name @ ..] => features |= Self::named(name).with_implied(),
                 b"-sse" | b"-sse2" => features |= Self::NO_SSE,
                 b"-avx512f" => {}
@@ -46,7 +55,7 @@ impl Features {
                 _ => {}
             }
         }
-        features
+        Ok(features)
     }
 
     fn of_processor(name: &[u8]) -> Self {
@@ -54,7 +63,7 @@ impl Features {
             cooperlake cannonlake icelake-client icelake-server tigerlake rocketlake alderlake raptorlake meteorlake \
             arrowlake lunarlake sapphirerapids emeraldrapids graniterapids sierraforest";
         match name {
-            b"x86-64" => Self::empty(),
+            b"" | b"x86-64" => Self::empty(),
             b"core2" => Self::UP_TO_SSSE3 | Self::CX16,
             b"penryn" => Self::UP_TO_SSE41 | Self::CX16,
             b"x86-64-v2" | b"nehalem" | b"corei7" | b"westmere" | b"silvermont" | b"goldmont" => Self::LEVEL_2,

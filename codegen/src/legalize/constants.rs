@@ -49,6 +49,9 @@ impl Legalizer<'_> {
     #[inline]
     pub(super) fn is_plain(&self, constant: Constant) -> bool {
         let cx = self.shapes.cx;
+        if let Constant::Global(_, id) = constant {
+            return cx.global(id).thread_local.is_none();
+        }
         let (bare, is_number) = (without_casts(cx, constant), |lane: &Constant| cx.as_bits(*lane).is_some());
         if let Some((id, offset)) = symbol_offset(cx, bare) {
             return cx.global(id).thread_local.is_none() && (offset == 0 || (is_near(offset) && is_direct(cx, id)));

@@ -9,7 +9,7 @@ use gepard_ir::{
 
 use super::build::Values;
 use super::{Kept, Legalizer, Outcome, Replaced};
-use crate::Cause;
+
 use crate::features::Features;
 use crate::parts::{BFLOAT, FP80, FP128, HALF, is_sse_float};
 
@@ -154,13 +154,10 @@ impl Legalizer<'_> {
         Replaced(self.join(ty, &[significand, exponent]))
     }
 
-    pub(super) fn float_cast(&mut self, inst: Value, op: CastOp) -> Result<Outcome, Cause> {
+    pub(super) fn float_cast(&mut self, inst: Value, op: CastOp) -> Outcome {
         let (source, to) = (self.b.func.operand(inst, 0), self.ty(inst));
         let from = self.ty(source);
-        if from.int_bits().or(to.int_bits()) > Some(128) {
-            return Err(Cause::unsupported("a conversion between a float and an integer of over 128 bits"));
-        }
-        Ok(match op {
+        match op {
             CastOp::BitCast => self.reinterpret(source, to),
             CastOp::FpExt | CastOp::FpTrunc => self.change_format(op, source, to),
             _ if is_short(from) => self.in_float(inst),
@@ -170,9 +167,11 @@ impl Legalizer<'_> {
                     self.b.cast(op, source, if self.bits(source) <= 24 || to == HALF { Type::F32 } else { FP128 });
                 Replaced(self.b.cast(CastOp::FpTrunc, exact, to))
             }
+            _ if to.int_bits() > Some(128) => Replaced(self.float_to_huge(source, to)),
+            _ if from.int_bits() > Some(128) => Replaced(self.huge_to_float(source, to, op == CastOp::SiToFp)),
             CastOp::FpToSi | CastOp::FpToUi => self.float_to_integer(source, to, op == CastOp::FpToSi),
             _ => self.integer_to_float(source, to, op == CastOp::SiToFp, self.b.func.flags(inst)),
-        })
+        }
     }
 
     fn reinterpret(&mut self, source: Value, to: Type) -> Outcome {
@@ -221,6 +220,39 @@ impl Legalizer<'_> {
         self.of_bits(result, BFLOAT)
     }
 
+    /// Converts the leading bits, which fit 128, and shifts them into place.
+    fn float_to_huge(&mut self, source: Value, to: Type) -> Value {
+        let (from, zero) = (self.ty(source), self.int(Type::I32, 0));
+        let split = self.apply(Intrinsic::FrExp, self.shapes.cx.struct_type(&[from, Type::I32]), &[source]);
+        let exponent = self.member(split, 1);
+        let excess = self.op_imm(BinOp::Sub, exponent, 120);
+        let shift = self.apply(Intrinsic::SMax, Type::I32, &[excess, zero]);
+        let back = self.op(BinOp::Sub, zero, shift);
+        let scaled = self.apply(Intrinsic::LdExp, from, &[source, back]);
+        let leading = self.b.cast(CastOp::FpToSi, scaled, Type::I128);
+        let (leading, shift) = (self.resize(leading, to, true), self.resize(shift, to, false));
+        self.op(BinOp::Shl, leading, shift)
+    }
+
+    /// Converts the leading bits, with a last one that says whether any follow, and scales the result.
+    fn huge_to_float(&mut self, source: Value, to: Type, signed: bool) -> Value {
+        let (from, no, zero) = (self.ty(source), self.int(Type::I1, 0), self.int(Type::I32, 0));
+        let magnitude = if signed { self.apply(Intrinsic::Abs, from, &[source, no]) } else { source };
+        let unused = self.apply(Intrinsic::Ctlz, from, &[magnitude, no]);
+        let (unused, room) =
+            (self.resize(unused, Type::I32, false), self.int(Type::I32, i64::from(self.bits(source)) - 120));
+        let excess = self.op(BinOp::Sub, room, unused);
+        let exponent = self.apply(Intrinsic::SMax, Type::I32, &[excess, zero]);
+        let shift = self.resize(exponent, from, false);
+        let leading = self.op(if signed { BinOp::AShr } else { BinOp::LShr }, source, shift);
+        let restored = self.op(BinOp::Shl, leading, shift);
+        let is_inexact = self.b.icmp(IntPredicate::Ne, restored, source);
+        let (leading, sticky) = (self.resize(leading, Type::I128, false), self.resize(is_inexact, Type::I128, false));
+        let leading = self.op(BinOp::Or, leading, sticky);
+        let converted = self.b.cast(CastOp::SiToFp, leading, to);
+        self.apply(Intrinsic::LdExp, to, &[converted, exponent])
+    }
+
     fn float_to_integer(&mut self, source: Value, to: Type, signed: bool) -> Outcome {
         let (from, bits) = (self.ty(source), crate::parts::width(to));
         if from == FP128 || bits > 64 {
@@ -267,12 +299,12 @@ impl Legalizer<'_> {
         Replaced(self.op(BinOp::FMul, converted, factor))
     }
 
-    pub(super) fn float_intrinsic(&mut self, inst: Value, which: Intrinsic) -> Result<Outcome, Cause> {
+    pub(super) fn float_intrinsic(&mut self, inst: Value, which: Intrinsic) -> Outcome {
         use Intrinsic::*;
         let (ty, mut args) = (self.ty(inst), self.args(inst));
         let (format, has) = (self.ty(args[0]), |features| self.shapes.features.contains(features));
-        Ok(Replaced(match which {
-            FAbs | CopySign => return Ok(self.float_sign(inst, Some(which))),
+        Replaced(match which {
+            FAbs | CopySign => return self.float_sign(inst, Some(which)),
             IsFpClass => self.is_in_classes(args[0], self.b.func.as_int(args[1]).unwrap_or(0)),
             Fma if is_short(format) => {
                 let wider: Values = args.iter().map(|&arg| self.b.cast(CastOp::FpExt, arg, Type::F64)).collect();
@@ -283,11 +315,11 @@ impl Legalizer<'_> {
                 let product = self.op(BinOp::FMul, args[0], args[1]);
                 self.op(BinOp::FAdd, product, args[2])
             }
-            _ if is_short(format) => return Ok(self.in_float(inst)),
-            FMulAdd => return Ok(Kept),
-            Sqrt if format != FP128 => return Ok(Kept),
-            Fma if is_sse_float(ty) && has(Features::FMA) => return Ok(Kept),
-            _ if rounding_mode(which).is_some() && is_sse_float(ty) && has(Features::SSE41) => return Ok(Kept),
+            _ if is_short(format) => return self.in_float(inst),
+            FMulAdd => return Kept,
+            Sqrt if format != FP128 => return Kept,
+            Fma if is_sse_float(ty) && has(Features::FMA) => return Kept,
+            _ if rounding_mode(which).is_some() && is_sse_float(ty) && has(Features::SSE41) => return Kept,
             MinNum | MaxNum | Minimum | Maximum | MinimumNum | MaximumNum => {
                 self.float_extremum(which, self.b.func.flags(inst), args[0], args[1])
             }
@@ -318,7 +350,7 @@ impl Legalizer<'_> {
                 self.join(ty, &[first, second])
             }
             _ => self.call_math(which.keyword(), ty, &args),
-        }))
+        })
     }
 
     /// An exponent clamped to 32 bits.

@@ -1,11 +1,17 @@
 //! `memcmp` and `bcmp` of a few bytes, without the call.
 
-use gepard_ir::{Align, Attr, BinOp, Flags, IntPredicate, Intrinsic, Op, Type, Value};
+use gepard_ir::{Align, Attr, BinOp, Flags, Function, IntPredicate, Intrinsic, Op, Type, Value};
 
 use super::{Kept, Legalizer, Outcome, Replaced};
 
 /// The most bytes that are compared for equality in line.
 const MAX_EQUALITY_BYTES: u64 = 32;
+
+/// Whether a call has the shape of `memcmp` with a constant length.
+#[inline]
+pub(super) fn may_be_comparison(func: &Function, call: Value) -> bool {
+    func.ty(call) == Type::I32 && func.operand_count(call) == 4 && func.is_constant(func.operand(call, 3))
+}
 
 impl Legalizer<'_> {
     pub(super) fn inline_library_call(&mut self, inst: Value) -> Outcome {
@@ -29,7 +35,7 @@ impl Legalizer<'_> {
     /// If `inst` compares a few bytes: whether it promises their order, and how many they are.
     fn small_comparison(&self, inst: Value) -> Option<(bool, u64)> {
         let (func, cx) = (&*self.b.func, self.shapes.cx);
-        if !self.options.optimize || func.ty(inst) != Type::I32 || func.operand_count(inst) != 4 {
+        if !self.options.optimize || !may_be_comparison(func, inst) {
             return None;
         }
         let [callee, a, b, length] = func.unpack(inst);

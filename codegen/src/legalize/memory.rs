@@ -295,12 +295,9 @@ impl Legalizer<'_> {
         }
         self.check_size(element)?;
         self.narrow_operands(inst, 0);
-        if let Some(page) = self.options.probe_size.take() {
-            // The loop has an `alloca` of its own, which is too small to need one.
-            let added = self.b.func.value_bound();
+        // The loop has an `alloca` of its own, which is too small to need one.
+        if let Some(page) = self.options.probe_size.filter(|_| inst < self.first_added) {
             self.probe_stack(inst, element, page);
-            self.legalize_from(added)?;
-            self.options.probe_size = Some(page);
         }
         Ok(Kept)
     }

@@ -12,6 +12,7 @@ mod float;
 mod integer;
 mod library;
 mod memory;
+mod named;
 pub(crate) mod vector;
 mod wide;
 
@@ -43,6 +44,7 @@ pub(crate) fn run(func: &mut Function, shapes: Shapes<'_>, options: Options) -> 
         shapes,
         options,
         uses: None,
+        first_added: Value::new(bound),
         vectors: Default::default(),
     };
     let mut has_odd_constants = false;
@@ -59,7 +61,7 @@ pub(crate) fn run(func: &mut Function, shapes: Shapes<'_>, options: Options) -> 
 }
 
 /// Whether a value is legal at a glance. Many others are legal too.
-#[inline]
+#[inline(always)]
 fn is_common(func: &Function, value: Value) -> bool {
     let (ty, first) = (func.ty(value), || func.ty(func.operand(value, 0)));
     let is_scalar = |ty| is_word(ty) || is_sse_float(ty);
@@ -68,12 +70,22 @@ fn is_common(func: &Function, value: Value) -> bool {
         Op::Load(_) => is_addressable(ty),
         Op::Store(access) => is_addressable(first()) && access.ordering != Some(Ordering::SeqCst),
         Op::Jump | Op::Branch | Op::Ret | Op::Unreachable | Op::Const(ConstKind::Int | ConstKind::Float) => true,
-        Op::Gep(_) => ty == Type::PTR && func.operands(value).all(|operand| is_word(func.ty(operand))),
+        Op::Gep(element) => {
+            ty == Type::PTR
+                && !element.is_scalable()
+                && func.operands(value).skip(1).all(|index| is_word(func.ty(index)))
+        }
+        Op::Alloca { .. }
+            if func.block_of(value) == Some(func.entry()) && func.as_int(func.operand(value, 0)) == Some(1) =>
+        {
+            matches!(func.op(value), Op::Alloca { element, in_alloca: false, .. } if is_scalar(element))
+        }
         Op::Binary(op) => is_scalar(ty) && op != BinOp::FRem,
         Op::ICmp(_) | Op::Switch => is_word(first()),
         Op::Cast(CastOp::UiToFp | CastOp::FpToUi) => false,
         Op::Cast(_) => is_scalar(ty) && is_scalar(first()),
-        Op::Call(..) => (is_scalar(ty) || ty == Type::VOID) && func.operand_count(value) != 4,
+        Op::Call(..) => ty == Type::VOID || (is_scalar(ty) && !library::may_be_comparison(func, value)),
+        Op::Const(ConstKind::Zero | ConstKind::Undef | ConstKind::Poison) => is_scalar(ty),
         Op::Param(_) | Op::Phi | Op::Select | Op::Freeze | Op::FNeg | Op::ExtractValue => is_scalar(ty),
         Op::Intrinsic(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd, ..) => true,
         _ => false,
@@ -99,6 +111,8 @@ struct Legalizer<'a> {
     options: Options,
     /// The users of the original instructions, found when first asked for.
     uses: Option<Uses>,
+    /// Values from this one on come from legalization itself.
+    first_added: Value,
     vectors: vector::Vectors,
 }
 
@@ -190,7 +204,7 @@ impl Legalizer<'_> {
             Op::Binary(op) if op.is_float() => self.float_binary(inst, op),
             Op::Binary(op) => self.wide_binary(inst, op),
             Op::FNeg => self.float_sign(inst, None),
-            Op::Cast(op) if ty.is_float() || first.is_float() => self.float_cast(inst, op)?,
+            Op::Cast(op) if ty.is_float() || first.is_float() => self.float_cast(inst, op),
             Op::Cast(op) if is_wide(ty) || is_wide(first) => Replaced(self.wide_cast(inst, op)),
             Op::Intrinsic(which, ..) => self.intrinsic(inst, which)?,
             _ => Kept,
@@ -234,30 +248,8 @@ impl Legalizer<'_> {
             }
             MemCpy | MemCpyInline | MemMove | MemSet | MemSetInline => self.block_operation(inst)?,
             _ if which as u8 <= UShlSat as u8 => self.integer_intrinsic(inst, which),
-            _ if which as u8 <= ModF as u8 => self.float_intrinsic(inst, which)?,
+            _ if which as u8 <= ModF as u8 => self.float_intrinsic(inst, which),
             _ => Kept,
-        })
-    }
-
-    /// An intrinsic that the IR knows only by name. Selection refuses those that it does not know either.
-    fn named_intrinsic(&mut self, inst: Value) -> Result<Outcome, Cause> {
-        let (cx, ty, args) = (self.shapes.cx, self.ty(inst), self.args(inst));
-        let name =
-            self.b.func.as_global(self.b.func.operand(inst, 0)).map(|id| cx.display_name(id)).unwrap_or_default();
-        let is = |start: &str| name.strip_prefix("llvm.").is_some_and(|name| name.starts_with(start));
-        Ok(if ["annotation.", "ptr.annotation.", "ssa.copy.", "arithmetic.fence."].into_iter().any(is) {
-            Replaced(args[0])
-        } else if ["var.annotation", "codeview.annotation", "fake.use", "clear_cache", "pseudoprobe", "dbg."]
-            .into_iter()
-            .any(is)
-        {
-            Removed
-        } else if is("allow.runtime.check") || is("allow.ubsan.check") {
-            Replaced(self.int(ty, 1))
-        } else if is("get.dynamic.area.offset") || is("readsteadycounter") {
-            Replaced(self.int(ty, 0))
-        } else {
-            Kept
         })
     }
 

@@ -2,6 +2,7 @@
 //!
 //! Front ends have already classified C structs, so the leaves of a first-class aggregate are placed one by one.
 
+use gepard_ir::Attribute::{self, Flag, Typed};
 use gepard_ir::{Attr, Attributes, CallConv, Type, TypeAttr};
 use smallvec::SmallVec;
 
@@ -89,6 +90,15 @@ pub(super) enum Passing {
     },
 }
 
+/// Whether an attribute makes a pointer argument go anywhere but in the next register.
+pub(super) fn changes_passing(attribute: &Attribute) -> bool {
+    matches!(
+        attribute,
+        Typed(TypeAttr::ByVal | TypeAttr::InAlloca | TypeAttr::Preallocated, _)
+            | Flag(Attr::Nest | Attr::SwiftSelf | Attr::SwiftError | Attr::SwiftAsync)
+    )
+}
+
 /// Gives out the places of one call's arguments, in order.
 #[derive(Clone, Default)]
 pub(super) struct Arguments {
@@ -132,8 +142,7 @@ impl Arguments {
     }
 
     fn place_special(&mut self, shapes: Shapes<'_>, attrs: [&Attributes; 2]) -> Result<Option<Passing>, Cause> {
-        use gepard_ir::Attribute::{Flag, Typed};
-        for attribute in attrs.iter().flat_map(|attrs| attrs.list()) {
+        for attribute in attrs.iter().flat_map(|attrs| attrs.list()).filter(|attribute| changes_passing(attribute)) {
             let refused = match *attribute {
                 Typed(TypeAttr::ByVal, ty) => {
                     let align = attrs.iter().find_map(|attrs| attrs.align()).unwrap_or(shapes.cx.align_of(ty));
@@ -142,8 +151,8 @@ impl Arguments {
                     return Ok(Some(Passing::Copy { offset, bytes }));
                 }
                 Flag(Attr::Nest) => return Ok(Some(Passing::Single(Place::Reg(Reg::R10)))),
-                Typed(kind @ (TypeAttr::InAlloca | TypeAttr::Preallocated), _) => kind.keyword(),
-                Flag(flag @ (Attr::SwiftSelf | Attr::SwiftError | Attr::SwiftAsync)) => flag.keyword(),
+                Typed(kind, _) => kind.keyword(),
+                Flag(flag) => flag.keyword(),
                 _ => continue,
             };
             return Err(Cause::unsupported(format!("an argument marked `{refused}`")));

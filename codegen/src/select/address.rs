@@ -39,6 +39,12 @@ impl Selection<'_> {
     fn computed_address(&mut self, pointer: Value) -> Address {
         let mut sum = Sum { base: pointer, indices: SmallVec::new(), offset: 0 };
         self.fold_steps(&mut sum);
+        if sum.indices.is_empty()
+            && self.func.ty(pointer) == Type::PTR
+            && !matches!(self.func.op(sum.base), Op::Intrinsic(..))
+        {
+            return self.base_address(sum.base, sum.offset, false);
+        }
         if let Some(address) = self.thread_local_access(&sum) {
             return address;
         }
@@ -60,7 +66,8 @@ impl Selection<'_> {
 
     /// `getelementptr` as a value.
     pub(super) fn pointer_sum(&mut self, gep: Value) -> Reg {
-        let mut sum = self.step(gep);
+        let mut sum = Sum { base: self.func.operand(gep, 0), indices: SmallVec::new(), offset: 0 };
+        sum.offset = self.step(gep, &mut sum.indices);
         self.fold_steps(&mut sum);
         let address = self.add_up(sum);
         self.address_value(address)
@@ -79,11 +86,21 @@ impl Selection<'_> {
         }
     }
 
+    /// Appends the variable indices of a `getelementptr`, and returns its constant offset.
     #[inline]
-    fn step(&self, gep: Value) -> Sum {
-        let mut indices = SmallVec::new();
-        let offset = visit_gep(self.func, self.cx, gep, |index| indices.push(index));
-        Sum { base: self.func.operand(gep, 0), indices, offset: offset.expect("legalization expands the others") }
+    fn step(&self, gep: Value, indices: &mut SmallVec<[Index; 3]>) -> i64 {
+        let func = self.func;
+        // Bytes and fields are nearly all that there is, before and after optimization.
+        let constant = match (func.op(gep), func.operand_count(gep)) {
+            (Op::Gep(Type::I8), 2) => func.as_signed(func.operand(gep, 1)),
+            (Op::Gep(ty), 3) if ty.is_struct() && func.as_int(func.operand(gep, 1)) == Some(0) => {
+                func.as_int(func.operand(gep, 2)).map(|field| self.cx.field_offsets(ty)[field as usize] as i64)
+            }
+            _ => None,
+        };
+        constant
+            .or_else(|| visit_gep(func, self.cx, gep, |index| indices.push(index)))
+            .expect("legalization refuses the others")
     }
 
     #[inline]
@@ -92,30 +109,32 @@ impl Selection<'_> {
             if !matches!(self.func.op(sum.base), Op::Gep(_)) {
                 return;
             }
-            let step = self.step(sum.base);
-            if !self.is_worth_folding(sum, &step) {
-                return;
+            let (base, earlier) = (self.func.operand(sum.base, 0), sum.indices.len());
+            let offset = sum.offset.wrapping_add(self.step(sum.base, &mut sum.indices));
+            if i32::try_from(offset).is_err() || !self.is_worth_folding(sum.base, base, sum.indices.split_at(earlier)) {
+                return sum.indices.truncate(earlier);
             }
-            (sum.base, sum.offset) = (step.base, sum.offset.wrapping_add(step.offset));
-            sum.indices.extend(step.indices);
+            (sum.base, sum.offset) = (base, offset);
         }
     }
 
-    /// Whether to use the terms of `step` in place of its result, which is the base of `sum`.
+    /// Whether to use `base` and the `added` indices in place of `gep`, in an address that has the `earlier` ones.
     #[inline]
-    fn is_worth_folding(&self, sum: &Sum, step: &Sum) -> bool {
-        let (gep, base) = (&self.survey[sum.base], &self.survey[step.base]);
-        if i32::try_from(sum.offset.wrapping_add(step.offset)).is_err() {
-            return false;
-        }
-        if step.indices.is_empty() {
+    fn is_worth_folding(&self, gep: Value, base: Value, (earlier, added): (&[Index], &[Index])) -> bool {
+        let info = &self.survey[gep];
+        let is_free = match added {
             // A pointer that is computed anyway replaces its base, which should then not be kept alive.
-            let is_free = base.slot.is_some() || self.func.is_constant(step.base);
-            return is_free || !gep.used_as_data || (base.uses > 1 && !matches!(self.func.op(step.base), Op::Phi));
-        }
-        let fits = sum.indices.is_empty() && matches!(step.indices[..], [only] if is_scale(only.scale));
-        let is_free = fits && self.func.ty(step.indices[0].value) == Type::I64;
-        self.func.block_of(sum.base) == Some(self.block) && (gep.uses == 1 || (is_free && !gep.used_as_data))
+            [] => return !info.used_as_data || self.outlives_offsets(base),
+            [only] => earlier.is_empty() && is_scale(only.scale) && self.func.ty(only.value) == Type::I64,
+            _ => false,
+        };
+        self.func.block_of(gep) == Some(self.block) && (info.uses == 1 || (is_free && !info.used_as_data))
+    }
+
+    /// Whether a pointer costs no register, or is likely to keep its register whatever is derived from it.
+    fn outlives_offsets(&self, base: Value) -> bool {
+        let info = &self.survey[base];
+        info.slot.is_some() || self.func.is_constant(base) || (info.uses > 1 && !matches!(self.func.op(base), Op::Phi))
     }
 
     fn add_up(&mut self, mut sum: Sum) -> Address {

@@ -1,7 +1,7 @@
 //! Inline assembly: picks a register, memory or an immediate for each constraint. Emission handles the text.
 
 use gepard_ir::fold::symbol_offset;
-use gepard_ir::{Block, CallSite, InlineAsm, Type, TypeAttr, Value};
+use gepard_ir::{Attr, Block, CallSite, InlineAsm, Type, TypeAttr, Value};
 
 use super::Selection;
 use super::condition::Test;
@@ -93,6 +93,7 @@ impl Selection<'_> {
         self.machine.sites[site].labels = Span::append(&mut self.machine.labels, labels);
         self.machine.sites[site].assembly = self.machine.assembly.len() as u32;
         self.machine.assembly.push(Assembly { source: source.clone(), operands: plan.substitutes });
+        self.machine.frame.calls_returns_twice |= call.has(Attr::ReturnsTwice);
         if source.align_stack {
             self.machine.frame.red_zone = false;
             self.machine.frame.force_realign = true;

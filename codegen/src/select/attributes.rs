@@ -33,6 +33,7 @@ impl Demands {
     pub fn read(func: &Function, cx: &Context, machine: &mut MachineFunction) -> Result<Self, Cause> {
         let attrs = cx.function_attrs(func.symbol());
         let (frame, mut allows_tail_calls, mut probe_size) = (&mut machine.frame, true, None);
+        let (mut processor, mut feature_list) = (&[][..], &[][..]);
         for attribute in attrs.list() {
             let (key, value) = match *attribute {
                 Attribute::String(key, value) => (cx.bytes(key), cx.bytes(value)),
@@ -45,6 +46,9 @@ impl Demands {
                 _ => continue,
             };
             match (key, value) {
+                (b"target-cpu", _) => processor = value,
+                (b"min-legal-vector-width" | b"no-trapping-math" | b"stack-protector-buffer-size" | b"tune-cpu", _) => {
+                }
                 (b"frame-pointer", b"all") => frame.frame_pointer = true,
                 (b"frame-pointer", b"none") => {}
                 (b"frame-pointer", _) => frame.frame_pointer_unless_leaf = true,
@@ -55,12 +59,7 @@ impl Demands {
                 (b"patchable-function-entry", b"0") | (b"function-instrument", b"xray-never") => {}
                 (b"zero-call-used-regs", b"skip") => {}
                 (b"zero-call-used-regs" | b"no_caller_saved_registers", _) => return Err(refusal(key)),
-                (b"target-features", _) if let Some(feature) = hardening_feature(value) => {
-                    return Err(Cause::unsupported(format!(
-                        "the target feature `{}`",
-                        String::from_utf8_lossy(feature)
-                    )));
-                }
+                (b"target-features", _) => feature_list = value,
                 _ if NEEDS_A_PASS.iter().any(|start| key.starts_with(start.as_bytes())) => return Err(refusal(key)),
                 _ => {}
             }
@@ -73,7 +72,7 @@ impl Demands {
         }
         frame.probe_size = frame.probe_size.map(|usual| probe_size.filter(|&size| size >= 64).unwrap_or(usual));
         (frame.red_zone, frame.naked) = (!attrs.has(Attr::NoRedZone), attrs.has(Attr::Naked));
-        let features = Features::of(cx, attrs);
+        let features = Features::of(processor, feature_list)?;
         machine.vex = features.contains(Features::AVX);
         machine.optimize_size = attrs.has(Attr::OptSize) || attrs.has(Attr::MinSize);
         let protector = [Attr::SspReq, Attr::SspStrong, Attr::Ssp].into_iter().find(|&level| attrs.has(level));
@@ -83,10 +82,4 @@ impl Demands {
 
 fn refusal(key: &[u8]) -> Cause {
     Cause::unsupported(format!("the attribute `{}`", String::from_utf8_lossy(key)))
-}
-
-/// The first feature that asks for a defence against speculative execution.
-fn hardening_feature(features: &[u8]) -> Option<&[u8]> {
-    let defences: [&[u8]; 4] = [b"+retpoline", b"+lvi-", b"+seses", b"+harden-sls"];
-    features.split(|&byte| byte == b',').find(|feature| defences.iter().any(|start| feature.starts_with(start)))
 }

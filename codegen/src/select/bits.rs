@@ -12,6 +12,11 @@ use crate::x86::{Cond, Inst, Op as X86, Reg, Size};
 impl Selection<'_> {
     pub(super) fn shift(&mut self, op: BinOp, value: Value, count: Value) -> Reg {
         let size = working_size(self.func.ty(value));
+        if op == BinOp::AShr
+            && let Some(extended) = self.extension_idiom(value, count)
+        {
+            return extended;
+        }
         let (legacy, bmi, value) = match op {
             BinOp::Shl => (X86::Shl, X86::Shlx, self.reg(value)),
             BinOp::LShr => (X86::Shr, X86::Shrx, self.extended(value, false)),
@@ -30,6 +35,20 @@ impl Selection<'_> {
                 })
             }
         }
+    }
+
+    /// `(x << count) >> count`, where that extends the sign of 8, 16 or 32 bits.
+    fn extension_idiom(&mut self, shifted: Value, count: Value) -> Option<Reg> {
+        let [value, _] = self.private_binary(shifted, BinOp::Shl).filter(|&[_, same]| same == count)?;
+        let ty = self.func.ty(value);
+        let op = match (width(ty), self.func.as_int(count)?) {
+            (32, 24) | (64, 56) => X86::Movsx8,
+            (32, 16) | (64, 48) => X86::Movsx16,
+            (64, 32) => X86::Movsx32,
+            _ => return None,
+        };
+        let value = self.reg(value);
+        Some(self.op(Inst::new(op, working_size(ty)).rm(value)))
     }
 
     /// `count` without the operations that do not change it modulo `modulus`, a power of two.

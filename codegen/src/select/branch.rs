@@ -1,6 +1,6 @@
 //! Terminators, and the edges between machine blocks.
 
-use gepard_ir::{BinOp, Block, Constant, Intrinsic, KnownMd, Op, Value};
+use gepard_ir::{BinOp, Block, Intrinsic, KnownMd, Op, Value};
 use smallvec::SmallVec;
 
 use super::Selection;
@@ -110,12 +110,15 @@ impl Selection<'_> {
             Target::Side(to) => return Edge { to, weight, args: Span::default() },
             Target::Successor(block) => block,
         };
+        if self.func.phis(block).next().is_none() {
+            return self.edge(self.survey.label(block).into(), weight);
+        }
         let mut args = SmallVec::new();
         for phi in self.func.phis(block) {
             if self.survey[phi].uses > 0 {
                 let (value, ty) = (self.survey.incoming(self.func, phi, self.block), self.func.ty(phi));
-                if self.func.as_constant(value).is_some_and(Constant::is_undefined) && self.shapes.is_single(ty) {
-                    args.push(self.undefined_reg(ty));
+                if self.shapes.is_single(ty) {
+                    args.push(self.reg_or_undefined(value));
                 } else {
                     self.all_regs(value, &mut args);
                 }

@@ -1,6 +1,8 @@
 //! Calls, tail calls, invokes and landing pads.
 
-use gepard_ir::{Attr, Attributes, Block, CallSite, Compound, Constant, Intrinsic, Op, Tail, Type, Value};
+use gepard_ir::{
+    Attr, AttrSet, Attributes, Block, CallSite, Compound, Constant, EntityRef, Intrinsic, Op, Tail, Type, Value,
+};
 use smallvec::SmallVec;
 
 use super::Selection;
@@ -75,10 +77,10 @@ impl<'a> Selection<'a> {
             }
         }
         // The dynamic linker's stub keeps only what the C convention does.
-        let is_local = call.target().is_none_or(|id| is_direct(self.cx, id));
+        let is_local = convention == Convention::PreserveMost && call.target().is_none_or(|id| is_direct(self.cx, id));
         let clobbers = convention.clobbers() | if is_local { results.registers() } else { Convention::C.clobbers() };
         self.machine.frame.calls_returns_twice |= call.has(Attr::ReturnsTwice);
-        if call.has(Attr::Cold) {
+        if self.optimize && call.has(Attr::Cold) {
             self.machine.blocks[self.survey.label(self.block)].cold = true;
         }
         Ok((self.push_site(target, &operands, clobbers), Pending { results, memory }))
@@ -95,6 +97,7 @@ impl<'a> Selection<'a> {
     ) -> Result<Arguments, Cause> {
         self.refuse_special_calls(call)?;
         let mut arguments = Arguments::new(convention);
+        let declared = call.target().map_or(call.signature, |id| self.cx.signature_of(id));
         let mut pass = |this: &mut Self, part: Type, source: Source, place: Place| match (place, source) {
             (Place::Reg(reg), Source::Reg(source)) => operands.push(Operand::fixed_use(source, reg)),
             (Place::Memory(offset), _) => {
@@ -106,7 +109,15 @@ impl<'a> Selection<'a> {
             pass(self, Type::PTR, Source::Reg(address), arguments.place_part(self.shapes, Type::PTR));
         }
         for (index, arg) in call.args().enumerate() {
-            let (ty, attrs) = (self.func.ty(arg), call.arg_attrs(index));
+            let (ty, sets) = (self.func.ty(arg), [call.signature.param(index), declared.param(index)]);
+            if (matches!(ty, Type::I32 | Type::I64) || (ty == Type::PTR && self.are_ordinary(sets)))
+                && let Some(&reg) = arguments.general.split_off_first()
+            {
+                let source = Source::Reg(self.reg_or_undefined(arg));
+                pass(self, ty, source, Place::Reg(reg));
+                continue;
+            }
+            let attrs = sets.map(|set| self.cx.attrs(set));
             match arguments.place(self.shapes, ty, attrs)? {
                 Passing::Single(place) => {
                     let is_stored = matches!(place, Place::Memory(_)) && width(ty) >= 32;
@@ -131,6 +142,18 @@ impl<'a> Selection<'a> {
         arguments.check_size().map(|()| arguments)
     }
 
+    /// Whether these attributes leave a pointer to be passed like any integer. Most sets of them recur.
+    #[inline]
+    fn are_ordinary(&mut self, sets: [AttrSet; 2]) -> bool {
+        sets.into_iter().all(|set| {
+            let known = &mut self.entry.ordinary_attrs[set.index() % 8];
+            if *known != set && !self.cx.attrs(set).list().iter().any(super::abi::changes_passing) {
+                *known = set;
+            }
+            *known == set
+        })
+    }
+
     fn refuse_special_calls(&self, call: &CallSite<'_>) -> Result<(), Cause> {
         if let Some(bundle) = call.signature.bundles.first() {
             let tag = String::from_utf8_lossy(self.cx.bytes(bundle.tag));
@@ -144,10 +167,7 @@ impl<'a> Selection<'a> {
     pub(super) fn as_promised(&mut self, value: Value, attrs: [&Attributes; 2]) -> Reg {
         let (ty, has) = (self.func.ty(value), |flag| attrs[0].has(flag) || attrs[1].has(flag));
         match width(ty) {
-            _ if self.func.as_constant(value).is_some_and(Constant::is_undefined) && width(ty) >= 32 => {
-                self.undefined_reg(ty)
-            }
-            32 | 64 => self.reg(value),
+            32 | 64 => self.reg_or_undefined(value),
             _ if has(Attr::SignExt) => self.extended(value, true),
             // C compilers read the whole byte of a `bool`.
             _ if has(Attr::ZeroExt) || ty == Type::I1 => self.zero_extended(value),
@@ -183,6 +203,9 @@ impl<'a> Selection<'a> {
     /// If `inst` is a call that can take the place of returning `returned`, selects it so and returns true.
     pub(super) fn tail_call(&mut self, inst: Value, returned: Option<Value>) -> Result<bool, Cause> {
         let Op::Call(_, tail) = self.func.op(inst) else { return Ok(false) };
+        if !self.entry.allows_sibling_calls && tail != Tail::Required && self.entry.convention != Convention::Tail {
+            return Ok(false);
+        }
         let call = self.call_site(inst);
         let convention = Convention::of(call.signature.convention)?;
         let is_guaranteed =

@@ -9,19 +9,15 @@ use super::Selection;
 use crate::mir::{Edge, MachineFunction, Operand, Site, SiteData, Span};
 use crate::x86::{Cond, Form, Inst, Label, Op as X86, Props, Reg, RegClass, RegSet, Size, Slot, StackSlot};
 
-/// The machine instructions for one IR instruction, which run up to the next group.
-#[derive(Clone, Copy)]
-struct Group {
-    start: u32,
-    location: Option<Md>,
-}
-
 /// The pieces of one block.
 #[derive(Default)]
 pub(super) struct Code {
+    /// Last first, apart from the current *group*: the machine instructions for one IR instruction.
     insts: Vec<Inst>,
-    /// Last first.
-    groups: Vec<Group>,
+    /// Where the current group starts.
+    group: usize,
+    /// The source location of the current group.
+    location: Option<Md>,
     pub edges: Vec<Edge>,
     /// The starts and ends of slots' lifetimes, last first.
     pub lifetimes: Vec<(StackSlot, bool)>,
@@ -30,7 +26,7 @@ pub(super) struct Code {
 impl Code {
     pub fn clear(&mut self) {
         self.insts.clear();
-        self.groups.clear();
+        (self.group, self.location) = (0, None);
         self.edges.clear();
         self.lifetimes.clear();
     }
@@ -38,40 +34,45 @@ impl Code {
     /// What follows goes before all that the block has so far.
     #[inline]
     pub fn begin_group(&mut self, location: Option<Md>) {
-        self.groups.push(Group { start: self.insts.len() as u32, location });
+        if self.insts.len() > self.group + 1 {
+            self.insts[self.group..].reverse();
+        }
+        if let Some(ended) = self.location {
+            self.note_location(ended);
+        }
+        (self.group, self.location) = (self.insts.len(), location);
+    }
+
+    /// Puts a note before the group just ended, which makes one for the same location after it needless.
+    fn note_location(&mut self, location: Md) {
+        let note = location_note(location);
+        if self.insts[self.group..].last().is_some_and(|first| first.op != X86::Receive) {
+            if self.group > 0 && self.insts[self.group - 1] == note {
+                self.insts.remove(self.group - 1);
+            }
+            self.insts.push(note);
+        }
     }
 
     /// The latest instruction, if it belongs to the current group.
     #[inline]
     pub fn latest(&mut self) -> Option<&mut Inst> {
-        let start = self.groups.last()?.start as usize;
-        self.insts[start..].last_mut()
+        self.insts[self.group..].last_mut()
     }
 
     /// Moves everything into `machine`, as the block `label`.
     pub fn flush_block(&mut self, label: Label, machine: &mut MachineFunction, share_flags: bool) {
+        self.begin_group(None);
         machine.start_block(label);
         let first = machine.insts.len();
-        let (mut end, mut location) = (self.insts.len(), None);
-        for group in self.groups.drain(..).rev() {
-            let insts = &self.insts[group.start as usize..end];
-            if group.location != location
-                && group.location.is_some()
-                && insts.first().is_some_and(|i| i.op != X86::Receive)
-            {
-                location = group.location;
-                machine.insts.extend(location.map(location_note));
-            }
-            insts.iter().for_each(|&inst| machine.push(inst));
-            end = group.start as usize;
-        }
-        self.insts.clear();
+        machine.insts.extend(self.insts.iter().rev());
         if share_flags {
             drop_repeated_tests(machine, first);
         }
-        machine.edges.append(&mut self.edges);
-        self.lifetimes.drain(..).rev().for_each(|(slot, starts)| machine.mark_lifetime(slot, starts));
+        machine.edges.extend_from_slice(&self.edges);
+        self.lifetimes.iter().rev().for_each(|&(slot, starts)| machine.mark_lifetime(slot, starts));
         machine.end_block();
+        self.clear();
     }
 }
 
@@ -193,7 +194,7 @@ impl Selection<'_> {
         let (insts, edges) = (self.code.insts.len(), self.code.edges.len());
         let result = fill(self);
         self.machine.start_block(label);
-        self.machine.insts.extend(self.code.groups.last().and_then(|group| group.location).map(location_note));
+        self.machine.insts.extend(self.code.location.map(location_note));
         self.machine.insts.extend(self.code.insts.drain(insts..));
         self.machine.edges.extend(self.code.edges.drain(edges..));
         self.machine.end_block();

@@ -1,7 +1,7 @@
 //! Constants and the addresses of symbols, which the allocator computes again wherever it needs them.
 
 use gepard_ir::fold::symbol_offset;
-use gepard_ir::{Compound, Constant, GlobalId, Linkage, Signature, TlsModel, Type, Value, Visibility};
+use gepard_ir::{Compound, ConstKind, Constant, GlobalId, Linkage, Op, Signature, TlsModel, Type, Value, Visibility};
 
 use super::Selection;
 use super::abi::Convention;
@@ -43,9 +43,15 @@ impl Selection<'_> {
         self.machine.remat(RegClass::Vector, size, Inst::new(X86::VectorZero, Size::S128))
     }
 
-    /// A register whose contents do not matter.
-    pub(super) fn undefined_reg(&mut self, part: Type) -> Reg {
-        self.machine.undefined(self.shapes.register(part).0)
+    /// A value of one part for a use that only passes it on, and so can do without any particular `undef`.
+    #[inline]
+    pub(super) fn reg_or_undefined(&mut self, value: Value) -> Reg {
+        match self.func.op(value) {
+            Op::Const(ConstKind::Undef | ConstKind::Poison) => {
+                self.machine.undefined(self.shapes.register(self.func.ty(value)).0)
+            }
+            _ => self.reg(value),
+        }
     }
 
     /// The place of a float or vector in the constant pool, padded to its register; `None` if it is zero or undefined.

@@ -1,6 +1,6 @@
 //! The way into a function and out of it: parameters, variadic arguments, the stack protector and `ret`.
 
-use gepard_ir::{Attr, Op, Type, TypeAttr, Value};
+use gepard_ir::{Attr, AttrSet, Op, Type, TypeAttr, Value};
 use smallvec::SmallVec;
 
 use super::Selection;
@@ -37,6 +37,8 @@ pub(super) struct Entry {
     pub forwarded: Vec<(Reg, Reg)>,
     /// The slot through which values reach the x87 stack.
     pub scratch: Option<StackSlot>,
+    /// Attributes of pointer arguments that were found to change nothing.
+    pub ordinary_attrs: [AttrSet; 8],
     hidden_pointer: Option<Place>,
     params: SmallVec<[Passing; 6]>,
     /// What the named parameters leave to the variadic ones.
@@ -87,9 +89,15 @@ impl Selection<'_> {
             && !self.survey.has_musttail
             && self.entry.result_address.is_none()
             && self.machine.frame.canary.is_none()
-            && !self.survey.calls_returns_twice;
+            && !self.calls_returns_twice();
         (self.entry.convention, self.entry.results, self.entry.rest) = (convention, results, rest);
         Ok(())
+    }
+
+    fn calls_returns_twice(&self) -> bool {
+        let returns_twice =
+            |&call: &Value| self.func.call_site(self.cx, call).is_some_and(|call| call.has(Attr::ReturnsTwice));
+        self.survey.calls.iter().any(returns_twice)
     }
 
     fn needs_canary(&self, demands: &Demands) -> bool {

@@ -25,6 +25,7 @@ mod float;
 mod integer;
 mod intrinsic;
 mod memory;
+mod schedule;
 mod survey;
 mod switch;
 mod target;
@@ -70,6 +71,9 @@ impl Selector {
         legalize::run(func, shapes, legalize::Options { optimize, probe_size: machine.frame.probe_size })?;
         self.cfg.compute(func);
         self.survey.take(func, cx, &self.cfg, machine);
+        if optimize {
+            schedule::delay_steps(func, &self.cfg, &mut self.survey);
+        }
 
         let mut selection = Selection {
             func,

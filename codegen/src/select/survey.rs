@@ -3,7 +3,7 @@
 use std::ops::{Index, IndexMut};
 
 use cranelift_entity::packed_option::PackedOption;
-use gepard_ir::{Attr, Block, Cfg, Context, EntityRef, Function, Intrinsic, Op, Tail, Value, refill};
+use gepard_ir::{Block, Cfg, Context, EntityRef, Function, Intrinsic, Op, Tail, Value, refill};
 use rustc_hash::FxHashMap;
 
 use crate::mir::{Handler, MachineFunction};
@@ -57,7 +57,7 @@ pub(super) struct Survey {
     pub has_allocas: bool,
     pub has_va_start: bool,
     pub has_musttail: bool,
-    pub calls_returns_twice: bool,
+    pub calls: Vec<Value>,
 }
 
 impl Survey {
@@ -73,7 +73,7 @@ impl Survey {
         self.handlers.clear();
         self.labelled = func.labelled_blocks();
         (self.has_allocas, self.has_va_start, self.has_musttail) = (false, false, false);
-        self.calls_returns_twice = false;
+        self.calls.clear();
 
         let mut epoch = 0;
         for block in func.blocks().filter(|&block| cfg.is_reachable(block)) {
@@ -85,7 +85,8 @@ impl Survey {
             epoch += 1;
             for inst in func.insts(block) {
                 let has_effect = self.visit(func, cx, inst, machine);
-                (self[inst].epoch, self[inst].has_effect) = (epoch, has_effect);
+                let info = &mut self[inst];
+                (info.epoch, info.has_effect) = (epoch, has_effect);
                 epoch += u32::from(has_effect);
             }
         }
@@ -95,20 +96,34 @@ impl Survey {
     #[inline]
     fn visit(&mut self, func: &Function, cx: &Context, inst: Value, machine: &mut MachineFunction) -> bool {
         let (has_effect, address_operand) = match func.op(inst) {
-            Op::Load(access) => (!access.is_plain(), 0),
-            Op::Store(_) => (true, 1),
+            Op::Load(access) => {
+                self.count_use(func.operand(inst, 0), false);
+                return !access.is_plain();
+            }
+            Op::Store(_) => {
+                let [value, address] = func.unpack(inst);
+                self.count_use(value, true);
+                self.count_use(address, false);
+                return true;
+            }
+            Op::Jump => return false,
             Op::Gep(_) => (false, 0),
-            Op::Binary(_) | Op::ICmp(_) | Op::Cast(_) | Op::Jump | Op::Branch => (false, usize::MAX),
+            Op::Binary(_) | Op::ICmp(_) | Op::Cast(_) | Op::Branch => (false, usize::MAX),
             Op::Intrinsic(Intrinsic::Assume, ..) => return false,
             Op::Intrinsic(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd, ..) => return true,
             _ => (self.visit_rare(func, cx, inst, machine), usize::MAX),
         };
         for (position, operand) in func.operands(inst).enumerate() {
-            let info = &mut self[operand];
-            info.uses = info.uses.saturating_add(1);
-            info.used_as_data |= position != address_operand;
+            self.count_use(operand, position != address_operand);
         }
         has_effect
+    }
+
+    #[inline]
+    fn count_use(&mut self, value: Value, as_data: bool) {
+        let info = &mut self[value];
+        info.uses = info.uses.saturating_add(1);
+        info.used_as_data |= as_data;
     }
 
     fn visit_rare(&mut self, func: &Function, cx: &Context, inst: Value, machine: &mut MachineFunction) -> bool {
@@ -129,7 +144,7 @@ impl Survey {
             }
             Op::Call(_, tail) => {
                 self.has_musttail |= tail == Tail::Required;
-                self.calls_returns_twice |= func.call_site(cx, inst).is_some_and(|call| call.has(Attr::ReturnsTwice));
+                self.calls.push(inst);
                 true
             }
             Op::Intrinsic(Intrinsic::NoAliasScopeDecl | Intrinsic::DoNothing | Intrinsic::SideEffect, ..) => false,

@@ -1,9 +1,11 @@
 //! Tests that compile modules, link them with `cc`, and run or inspect the result.
 
 mod allocation;
+mod arithmetic;
 mod assembly;
 mod debug;
 mod frames;
 mod native;
 mod output;
+mod selection;
 mod vectors;

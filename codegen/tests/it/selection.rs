@@ -1,0 +1,211 @@
+//! IR in, assembly out: the patterns that selection exists for, and what it refuses.
+
+use gepard_codegen::{Format, Options};
+use insta::assert_snapshot;
+
+use crate::native::{check_against_clang, check_with_c, compile};
+
+/// The optimized instructions of a module, one function on each line, without labels and directives.
+fn assembly(ir: &str) -> String {
+    let options = Options { optimize: true, format: Format::Assembly, check: true, ..Options::default() };
+    let text = String::from_utf8(compile(ir, &options).unwrap()).unwrap();
+    let shorten = |line: &str| match line.trim().replace('\t', " ").split_once(" .L") {
+        Some((jump, _)) if jump.starts_with('j') => format!(" {jump};"),
+        _ if line.starts_with('\t') => format!(" {};", line.trim().replace('\t', " ")),
+        _ => format!("\n{line}"),
+    };
+    text.lines().filter(|line| !line.trim().starts_with('.') && !line.is_empty()).map(shorten).collect()
+}
+
+#[test]
+fn addresses_and_loads_fold_into_their_users() {
+    assert_snapshot!(assembly("
+        @table = internal global [8 x i32] zeroinitializer
+        define i32 @element(ptr %base, i64 %i, i32 %x) {
+          %next = add i64 %i, 1
+          %at = getelementptr i32, ptr %base, i64 %next
+          %loaded = load i32, ptr %at
+          %sum = add i32 %loaded, %x
+          ret i32 %sum
+        }
+        define void @bump() {
+          %at = getelementptr i8, ptr @table, i64 12
+          %old = load i32, ptr %at
+          %new = add i32 %old, 5
+          store i32 %new, ptr %at
+          ret void
+        }
+        define i32 @not_past_a_store(ptr %p, ptr %q, i32 %x) {
+          %loaded = load i32, ptr %p
+          store i32 0, ptr %q
+          %sum = xor i32 %loaded, %x
+          ret i32 %sum
+        }"), @r"
+    element: movl %edx,%eax; addl 4(%rdi,%rsi,4),%eax; ret;
+    bump: addl $5,table+12(%rip); ret;
+    not_past_a_store: movl (%rdi),%eax; movl $0,(%rsi); xorl %edx,%eax; ret;
+    table:
+    ");
+}
+
+#[test]
+fn conditions_stay_in_the_flags() {
+    assert_snapshot!(assembly("
+        define i64 @reuses(i64 %a, i64 %b, i64 %c) {
+          %difference = sub i64 %a, %b
+          %is_zero = icmp eq i64 %difference, 0
+          %result = select i1 %is_zero, i64 %c, i64 %difference
+          ret i64 %result
+        }
+        define i32 @counts(i32 %count, i64 %a, i64 %b) {
+          %below = icmp ult i64 %a, %b
+          %bit = zext i1 %below to i32
+          %sum = add i32 %count, %bit
+          ret i32 %sum
+        }
+        define i64 @checked(i64 %a, i64 %b) {
+          %pair = call { i64, i1 } @llvm.sadd.with.overflow.i64(i64 %a, i64 %b)
+          %sum = extractvalue { i64, i1 } %pair, 0
+          %overflowed = extractvalue { i64, i1 } %pair, 1
+          br i1 %overflowed, label %fail, label %done
+        fail:
+          call void @llvm.trap()
+          unreachable
+        done:
+          ret i64 %sum
+        }
+        define zeroext i1 @has_bit(i64 %set, i64 %index) {
+          %shifted = lshr i64 %set, %index
+          %bit = and i64 %shifted, 1
+          %has = icmp ne i64 %bit, 0
+          ret i1 %has
+        }"), @r"
+    reuses: subq %rsi,%rdi; cmoveq %rdx,%rdi; movq %rdi,%rax; ret;
+    counts: cmpq %rdx,%rsi; adcl $0,%edi; movl %edi,%eax; ret;
+    checked: movq %rdi,%rax; addq %rsi,%rax; jo; ret; ud2;
+    has_bit: btq %rsi,%rdi; movl $0,%eax; setb %al; ret;
+    ");
+}
+
+#[test]
+fn arithmetic_is_cheap() {
+    assert_snapshot!(assembly("
+        define i32 @tenth(i32 %x) {
+          %result = udiv i32 %x, 10
+          ret i32 %result
+        }
+        define i64 @times_45(i64 %x) {
+          %result = mul i64 %x, 45
+          ret i64 %result
+        }
+        define i64 @already_extended(i32 %x) {
+          %shifted = lshr i32 %x, 3
+          %result = zext i32 %shifted to i64
+          ret i64 %result
+        }
+        define i64 @high_half(i64 %a, i64 %b) {
+          %wide_a = zext i64 %a to i128
+          %wide_b = zext i64 %b to i128
+          %product = mul i128 %wide_a, %wide_b
+          %high = lshr i128 %product, 64
+          %result = trunc i128 %high to i64
+          ret i64 %result
+        }"), @r"
+    tenth: movl %edi,%eax; movl $-858993459,%ecx; imulq %rcx,%rax; shrq $35,%rax; ret;
+    times_45: leaq (%rdi,%rdi,4),%rax; leaq (%rax,%rax,8),%rax; ret;
+    already_extended: shrl $3,%edi; movl %edi,%eax; ret;
+    high_half: movq %rdi,%rax; mulq %rsi; movq %rdx,%rax; ret;
+    ");
+}
+
+#[test]
+fn calls_become_jumps_or_moves() {
+    assert_snapshot!(assembly("
+        declare i32 @other(i32)
+        define i32 @forwards(i32 %x) {
+          %result = tail call i32 @other(i32 %x)
+          ret i32 %result
+        }
+        define void @copies(ptr %to, ptr %from) {
+          call void @llvm.memcpy.p0.p0.i64(ptr %to, ptr %from, i64 23, i1 false)
+          ret void
+        }"), @r"
+    forwards: jmp other@PLT;
+    copies: movups (%rsi),%xmm0; movq 15(%rsi),%rax; movups %xmm0,(%rdi); movq %rax,15(%rdi); ret;
+    ");
+}
+
+#[test]
+fn c_programs_behave_as_clangs_build() {
+    let source = include_str!("programs/scalar.c");
+    check_against_clang("scalar.c", source, "-fstack-protector-strong -fstack-clash-protection");
+    check_against_clang("scalar.c", source, "-fPIC -frounding-math");
+}
+
+#[test]
+fn tailcc_calls_may_grow_their_arguments() {
+    let ir = "
+        define tailcc i64 @few(i64 %n) {
+          %done = icmp eq i64 %n, 0
+          br i1 %done, label %stop, label %on
+        stop:
+          ret i64 42
+        on:
+          %r = tail call tailcc i64 @many(i64 1, i64 2, i64 3, i64 4, i64 5, i64 6, i64 %n, i64 1)
+          ret i64 %r
+        }
+        define tailcc i64 @many(i64 %a, i64 %b, i64 %c, i64 %d, i64 %e, i64 %f, i64 %n, i64 %step) {
+          %less = sub i64 %n, %step
+          %r = musttail call tailcc i64 @few(i64 %less)
+          ret i64 %r
+        }
+        define i64 @start() {
+          %r = call tailcc i64 @few(i64 10000000)
+          ret i64 %r
+        }
+        declare i32 @printf(ptr, ...)
+        define i32 @thunk(ptr %format, ...) {
+          %r = musttail call i32 (ptr, ...) @printf(ptr %format, ...)
+          ret i32 %r
+        }
+        define double @second(i32 %named, ...) {
+          %list = alloca [24 x i8], align 8
+          call void @llvm.va_start.p0(ptr %list)
+          %skipped = va_arg ptr %list, double
+          %r = va_arg ptr %list, double
+          ret double %r
+        }";
+    let c = r#"long start(void); int thunk(const char *, ...); double second(int, ...);
+        int main(void) { thunk("%ld %g", start(), second(0, 1.5, 2.5)); }"#;
+    check_with_c(ir, c, "42 2.5");
+}
+
+#[test]
+fn what_is_unsupported_is_named() {
+    let refusals = [
+        "target triple = \"aarch64-unknown-linux-gnu\"",
+        "target triple = \"x86_64-pc-windows-msvc\"",
+        "target datalayout = \"e-p:32:32\"",
+        "define void @f() sanitize_address { ret void }",
+        "define void @f() presplitcoroutine { ret void }",
+        "define void @f() \"instrument-function-entry-inlined\"=\"mcount\" { ret void }",
+        "define win64cc void @f() { ret void }",
+        "define ppc_fp128 @f(ppc_fp128 %x) { ret ppc_fp128 %x }",
+        "define void @f(ptr %p) { store [9000 x i8] zeroinitializer, ptr %p\n ret void }",
+        "declare void @llvm.instrprof.increment(ptr, i64, i32, i32)
+         define void @f() { call void @llvm.instrprof.increment(ptr @f, i64 0, i32 1, i32 0)\n ret void }",
+    ];
+    let message = |ir| compile(ir, &Options::default()).unwrap_err().to_string();
+    assert_snapshot!(refusals.map(message).join("\n"), @r"
+    the target `aarch64-unknown-linux-gnu` is not supported: Gepard generates code for x86-64 Linux
+    the target `x86_64-pc-windows-msvc` is not supported: Gepard generates code for x86-64 Linux
+    the data layout `e-p:32:32` is not that of x86-64
+    in function `f`: the attribute `sanitize_address` is not supported
+    in function `f`: a coroutine that has not been split (`presplitcoroutine`) is not supported
+    in function `f`: the attribute `instrument-function-entry-inlined` is not supported
+    in function `f`: the calling convention `win64cc` is not supported
+    in function `f`: the type `ppc_fp128` is not supported
+    in function `f`: a value of type `[9000 x i8]`, which needs over 4096 registers, is not supported
+    in function `f`: the intrinsic `llvm.instrprof.increment` is not supported
+    ");
+}
