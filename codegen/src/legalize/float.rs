@@ -396,7 +396,7 @@ impl Legalizer<'_> {
         let mut cases = vec![(FloatPredicate::Oge, self.float_power(from, magnitude, false), largest)];
         if signed {
             cases.push((
-                FloatPredicate::Olt,
+                FloatPredicate::Ole,
                 self.float_power(from, magnitude, true),
                 self.power_of_two(to, magnitude, 0),
             ));
