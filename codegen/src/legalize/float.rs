@@ -194,7 +194,7 @@ impl Legalizer<'_> {
                 self.b.cast(op, single, to)
             }
             (BFLOAT, _) => {
-                let bits = self.to_bits(source);
+                let bits = self.bits_of(source);
                 let bits = self.resize(bits, Type::I32, false);
                 let raised = self.op_imm(BinOp::Shl, bits, 16);
                 self.of_bits(raised, to)
@@ -210,7 +210,7 @@ impl Legalizer<'_> {
 
     /// Rounds to nearest even on the bits themselves; older runtime libraries have no routine for it.
     fn round_to_bfloat(&mut self, single: Value) -> Value {
-        let (bits, is_nan) = (self.to_bits(single), self.b.fcmp(FloatPredicate::Uno, single, single));
+        let (bits, is_nan) = (self.bits_of(single), self.b.fcmp(FloatPredicate::Uno, single, single));
         let kept = self.op_imm(BinOp::LShr, bits, 16);
         let (odd, biased) = (self.op_imm(BinOp::And, kept, 1), self.op_imm(BinOp::Add, bits, 0x7fff));
         let sum = self.op(BinOp::Add, biased, odd);
@@ -374,7 +374,7 @@ impl Legalizer<'_> {
         let mut result = self.b.select(b_wins, b, a);
         if !matches!(which, MinNum | MaxNum) && !flags.contains(Flags::NSZ) {
             let (is_tie, [a_bits, b_bits]) =
-                (self.b.fcmp(FloatPredicate::Oeq, a, b), [a, b].map(|value| self.to_bits(value)));
+                (self.b.fcmp(FloatPredicate::Oeq, a, b), [a, b].map(|value| self.bits_of(value)));
             let merged = self.op(if is_minimum { BinOp::Or } else { BinOp::And }, a_bits, b_bits);
             let merged = self.of_bits(merged, self.ty(a));
             result = self.b.select(is_tie, merged, result);
@@ -410,7 +410,7 @@ impl Legalizer<'_> {
 
     /// `llvm.is.fpclass`. Ordered by their bits, the classes of each sign are neighbouring ranges.
     fn is_in_classes(&mut self, value: Value, classes: u64) -> Value {
-        let (bits, (exponent_bits, fraction_bits)) = (self.to_bits(value), fields(self.ty(value)));
+        let (bits, (exponent_bits, fraction_bits)) = (self.bits_of(value), fields(self.ty(value)));
         let (ty, width, integer_bit) = (self.ty(bits), self.bits(bits), u128::from(self.ty(value) == FP80) << 63);
         let infinity = ((1u128 << exponent_bits) - 1) << fraction_bits | integer_bit;
         let (quiet, end) = (infinity | 1 << (fraction_bits - 1 - u32::from(integer_bit != 0)), 1 << (width - 1));

@@ -21,7 +21,7 @@ impl Legalizer<'_> {
     }
 
     /// The bits of a scalar as an integer.
-    pub(super) fn to_bits(&mut self, value: Value) -> Value {
+    pub(super) fn bits_of(&mut self, value: Value) -> Value {
         let op = if self.ty(value).is_pointer() { CastOp::PtrToInt } else { CastOp::BitCast };
         self.b.cast(op, value, self.integer_like(self.ty(value)))
     }
@@ -87,7 +87,7 @@ impl Legalizer<'_> {
         if !ty.is_aggregate() && self.is_one_move(ty, access) {
             return Kept;
         } else if ty.is_float() {
-            let bits = self.to_bits(value);
+            let bits = self.bits_of(value);
             self.store_at(bits, pointer, 0, access);
         } else if access.ordering.is_some() {
             self.b.inst(Op::AtomicRmw(RmwOp::Xchg, access), ty, Flags::NONE, &[pointer, value]);
@@ -180,7 +180,7 @@ impl Legalizer<'_> {
         let expected = self.b.phi(integer, &[(guess, blocks[0])]);
         let old = self.of_bits(expected, ty);
         let new = self.updated(op, old, value);
-        let new = self.to_bits(new);
+        let new = self.bits_of(new);
         let (found, succeeded) = self.exchange(pointer, expected, new, access);
         self.b.func.add_incoming(expected, found, blocks[1]);
         self.close_loop(inst, succeeded, blocks);

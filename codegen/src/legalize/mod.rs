@@ -18,8 +18,8 @@ mod wide;
 
 use gepard_analysis::Uses;
 use gepard_ir::{
-    BinOp, Builder, CastOp, ConstKind, EntityRef, FloatKind, FloatPredicate, Function, Intrinsic, Op, Ordering,
-    Position, Type, TypeKind, Value,
+    BinOp, Builder, CastOp, ConstKind, Context, EntityRef, FloatKind, FloatPredicate, Function, Intrinsic, Op,
+    Ordering, Position, Type, TypeKind, Value,
 };
 
 pub(crate) use self::float::rounding_mode;
@@ -49,7 +49,7 @@ pub(crate) fn run(func: &mut Function, shapes: Shapes<'_>, options: Options) -> 
     };
     let mut has_odd_constants = false;
     for value in (0..bound).map(Value::new) {
-        if is_common(legalizer.b.func, value) {
+        if is_common(legalizer.b.func, shapes.cx, value) {
             continue;
         }
         match legalizer.b.func.as_constant(value) {
@@ -62,7 +62,7 @@ pub(crate) fn run(func: &mut Function, shapes: Shapes<'_>, options: Options) -> 
 
 /// Whether a value is legal at a glance. Many others are legal too.
 #[inline(always)]
-fn is_common(func: &Function, value: Value) -> bool {
+fn is_common(func: &Function, cx: &Context, value: Value) -> bool {
     let (ty, first) = (func.ty(value), || func.ty(func.operand(value, 0)));
     let is_scalar = |ty| is_word(ty) || is_sse_float(ty);
     let is_addressable = |ty| is_scalar(ty) && width(ty).div_ceil(8).is_power_of_two();
@@ -72,7 +72,7 @@ fn is_common(func: &Function, value: Value) -> bool {
         Op::Jump | Op::Branch | Op::Ret | Op::Unreachable | Op::Const(ConstKind::Int | ConstKind::Float) => true,
         Op::Gep(element) => {
             ty == Type::PTR
-                && !element.is_scalable()
+                && (is_scalar(element) || cx.has_fixed_size(element))
                 && func.operands(value).skip(1).all(|index| is_word(func.ty(index)))
         }
         Op::Alloca { .. }
@@ -127,7 +127,7 @@ impl Legalizer<'_> {
     fn legalize_from(&mut self, mut next: usize) -> Result<(), Cause> {
         while next < self.b.func.value_bound() {
             let value = Value::new(next);
-            if !is_common(self.b.func, value) && !self.b.func.is_constant(value) {
+            if !is_common(self.b.func, self.shapes.cx, value) && !self.b.func.is_constant(value) {
                 self.legalize(value)?;
             }
             next += 1;

@@ -36,7 +36,7 @@ impl Legalizer<'_> {
             ["get", "rounding"] | ["flt", "rounds"] if ty == Type::I32 => Replaced(self.rounding_direction()),
             ["read_register" | "read_volatile_register", "i64"] if self.string_argument(&args, 0) == Some(b"rsp") => {
                 let pointer = self.apply(Intrinsic::StackSave, Type::PTR, &[]);
-                Replaced(self.to_bits(pointer))
+                Replaced(self.bits_of(pointer))
             }
             // A jump would leave the shadow stack behind.
             ["eh", "sjlj", ..] if module_flag(cx, "cf-protection-return") != 0 => Kept,

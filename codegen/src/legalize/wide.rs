@@ -38,7 +38,7 @@ impl Legalizer<'_> {
     pub(super) fn wide_cast(&mut self, inst: Value, op: CastOp) -> Value {
         let (source, to) = (self.b.func.operand(inst, 0), self.ty(inst));
         if to.is_pointer() || self.ty(source).is_pointer() {
-            let word = if to.is_pointer() { self.member(source, 0) } else { self.to_bits(source) };
+            let word = if to.is_pointer() { self.member(source, 0) } else { self.bits_of(source) };
             return if to.is_pointer() { self.of_bits(word, to) } else { self.resize(word, to, false) };
         }
         if !is_wide(to) {

@@ -69,7 +69,8 @@ impl Selection<'_> {
         if self.code.latest().is_some_and(|latest| latest.op != X86::InlineAsm) {
             return Err(Cause::unsupported("`callbr` with an output that is not in a register of its type"));
         }
-        Ok(self.jump_along(onward))
+        self.jump_along(onward);
+        Ok(())
     }
 
     pub(super) fn assembly(
@@ -283,7 +284,10 @@ impl Selection<'_> {
     /// Moves an output from where the assembly left it to where it belongs.
     fn deliver(&mut self, inst: Value, ty: Type, origin: Origin, destination: Destination) -> Result<(), Cause> {
         let reg = match (origin, destination) {
-            (Origin::X87(_), Destination::Result(first)) => return Ok(self.x87_pop_float(ty, inst, first)),
+            (Origin::X87(_), Destination::Result(first)) => {
+                self.x87_pop_float(ty, inst, first);
+                return Ok(());
+            }
             (Origin::X87(_), _) => return Err(Cause::unsupported("an indirect assembly output on the x87 stack")),
             (Origin::Flag(cond), _) => self.test_as_value(Test::Is(cond)),
             (Origin::Reg(reg), _) => reg,

@@ -279,7 +279,10 @@ impl<'a> Selection<'a> {
             unreachable!("an invoke has two successors")
         };
         match (call.target().and_then(|id| self.cx.function(id).intrinsic), self.inline_assembly(&call)) {
-            (Some(Intrinsic::DoNothing), _) => return Ok(self.jump(normal.into(), Weight::EVEN)),
+            (Some(Intrinsic::DoNothing), _) => {
+                self.jump(normal.into(), Weight::EVEN);
+                return Ok(());
+            }
             (None, None) => {}
             (_, Some(_)) => return Err(Cause::unsupported("`invoke` of inline assembly")),
             _ => return Err(self.unknown_intrinsic(inst)),
@@ -291,14 +294,16 @@ impl<'a> Selection<'a> {
         self.machine.sites[site].unwind = Some(Unwind { pad: unwinding.to, handler: self.handler(pad)? });
         self.code.edges.push(unwinding);
         if pending.is_empty() {
-            return Ok(self.jump_along(onward));
+            self.jump_along(onward);
+        } else {
+            let fetching = self.machine.new_block();
+            self.side_block(fetching, |this| {
+                this.fetch_results(inst, &pending);
+                this.jump_along(onward);
+            });
+            self.jump(fetching.into(), onward.weight);
         }
-        let fetching = self.machine.new_block();
-        self.side_block(fetching, |this| {
-            this.fetch_results(inst, &pending);
-            this.jump_along(onward);
-        });
-        Ok(self.jump(fetching.into(), onward.weight))
+        Ok(())
     }
 
     /// The description of an exception's type; `None` for any type.

@@ -186,7 +186,7 @@ impl Selection<'_> {
         let reg = self.reg(value);
         let (inst, cond) = match mask {
             ..=0xff => (Inst::new(X86::Test, Size::S8).imm(mask as i8 as i32), Cond::Ne),
-            ..=0xffff_ffff => (Inst::new(X86::Test, Size::S32).imm(mask as i32), Cond::Ne),
+            0x100..=0xffff_ffff => (Inst::new(X86::Test, Size::S32).imm(mask as i32), Cond::Ne),
             _ if mask.is_power_of_two() => (Inst::new(X86::Bt, Size::S64).imm(mask.trailing_zeros() as i32), Cond::B),
             _ if i32::try_from(mask as i64).is_ok() => (Inst::new(X86::Test, Size::S64).imm(mask as i32), Cond::Ne),
             _ => (Inst::new(X86::Test, Size::S64).rm(self.number_reg(mask as i64)), Cond::Ne),

@@ -22,8 +22,7 @@ impl Selection<'_> {
             BSwap => self.swap_bytes(arg(0)),
             CtPop | Ctlz | Cttz => self.count_bits(inst, which),
             FShl | FShr => self.funnel_shift(which, arg(0), arg(1), arg(2)),
-            _ if is_overflow(which) => return Ok(self.with_overflow_bit(inst, which)),
-            Sqrt if func.ty(inst) == FP80 => return Ok(self.x87_square_root(inst)),
+            Sqrt if func.ty(inst) == FP80 => return self.intrinsic_statement(inst, which),
             Sqrt | FAbs | CopySign | Fma | FMulAdd | Floor | Ceil | Trunc | Rint | NearbyInt | RoundEven => {
                 self.float_intrinsic(inst, which)
             }
@@ -54,7 +53,7 @@ impl Selection<'_> {
         Ok(())
     }
 
-    /// The intrinsics without a result.
+    /// The intrinsics whose result is not one part.
     fn intrinsic_statement(&mut self, inst: Value, which: Intrinsic) -> Result<(), Cause> {
         use Intrinsic::*;
         let func = self.func;
@@ -65,6 +64,9 @@ impl Selection<'_> {
                 let slot = func.operands(inst).next_back().and_then(|object| self.survey[object].slot.expand());
                 self.code.lifetimes.extend(slot.filter(|_| self.optimize).map(|slot| (slot, which == LifetimeStart)));
             }
+            _ if is_overflow(which) => self.with_overflow_bit(inst, which),
+            Sqrt => self.x87_square_root(inst),
+            Other => self.other_intrinsic(inst)?,
             VaStart => self.va_start(arg(0))?,
             VaCopy => {
                 let (to, from) = (self.block_address_of(arg(0)), self.block_address_of(arg(1)));
@@ -97,7 +99,7 @@ impl Selection<'_> {
     }
 
     /// An intrinsic that the IR knows only by name.
-    pub(super) fn other_intrinsic(&mut self, inst: Value) -> Result<(), Cause> {
+    fn other_intrinsic(&mut self, inst: Value) -> Result<(), Cause> {
         let name =
             self.func.as_global(self.func.operand(inst, 0)).map(|id| self.cx.display_name(id)).unwrap_or_default();
         if let Some(name) = name.strip_prefix("llvm.x86.") {
@@ -107,7 +109,8 @@ impl Selection<'_> {
             return Err(self.unknown_intrinsic(inst));
         }
         let pointer = self.thread_pointer();
-        Ok(self.define(inst, pointer))
+        self.define(inst, pointer);
+        Ok(())
     }
 
     pub(super) fn unknown_intrinsic(&self, inst: Value) -> Cause {

@@ -34,7 +34,7 @@ mod vector;
 mod wide;
 mod x87;
 
-use gepard_ir::{Block, CastOp, Cfg, Context, DebugArg, DebugKind, Function, Intrinsic, Op, Type, Value};
+use gepard_ir::{Block, CastOp, Cfg, Context, DebugArg, DebugKind, Function, Op, Type, Value};
 
 use self::attributes::Demands;
 use self::code::Code;
@@ -150,34 +150,44 @@ impl Selection<'_> {
 
     fn select_inst(&mut self, inst: Value) -> Result<(), Cause> {
         let (func, ty) = (self.func, self.func.ty(inst));
-        let result = match func.op(inst) {
-            Op::Call(..) => return self.call(inst),
-            Op::LandingPad { .. } => return self.landing_pad(inst),
-            Op::ExtractValue | Op::InsertValue => self.part_reg(inst, 0),
-            Op::Freeze => self.reg(func.operand(inst, 0)),
-            Op::Intrinsic(Intrinsic::Other, ..) => return self.other_intrinsic(inst),
-            Op::ShuffleVector => self.machine_inst(inst),
-            Op::Load(_) => self.load(ty, func.operand(inst, 0)),
-            Op::Store(access) => return Ok(self.store(inst, access)),
+        match func.op(inst) {
+            Op::Store(access) => self.store(inst, access),
+            Op::Call(..) => self.call(inst)?,
+            Op::LandingPad { .. } => self.landing_pad(inst)?,
+            Op::Intrinsic(which, ..) => self.intrinsic(inst, which)?,
+            Op::Binary(op) if ty == FP80 => self.x87_binary(inst, op),
+            Op::Binary(op) if is_wide(ty) => self.wide_binary(inst, op),
+            Op::Cast(op) if ty == FP80 || func.ty(func.operand(inst, 0)) == FP80 => self.x87_cast(inst, op),
+            Op::AtomicRmw(op, _) => self.atomic_update(inst, op),
+            Op::CmpXchg { .. } => self.compare_exchange(inst),
+            Op::Fence(ordering, scope) => self.fence(ordering, scope),
+            Op::CatchPad | Op::CleanupPad => return Err(Cause::unsupported("exception handling with funclets")),
+            op => {
+                let result = self.compute(inst, op);
+                self.define(inst, result);
+            }
+        }
+        Ok(())
+    }
+
+    /// Selects an instruction whose result is one part, and returns its register.
+    #[inline]
+    fn compute(&mut self, inst: Value, op: Op) -> Reg {
+        match op {
+            Op::Load(_) => self.load(self.func.ty(inst), self.func.operand(inst, 0)),
             Op::Gep(_) => self.pointer_sum(inst),
-            Op::Binary(op) if ty == FP80 => return Ok(self.x87_binary(inst, op)),
             Op::Binary(op) if op.is_float() => self.float_binary(inst, op),
-            Op::Binary(op) if is_wide(ty) => return Ok(self.wide_binary(inst, op)),
             Op::Binary(op) => self.integer_binary(inst, op),
             Op::FNeg => self.negate_float(inst),
             Op::ICmp(_) | Op::FCmp(_) => self.condition_as_value(inst),
-            Op::Cast(op) if ty == FP80 || func.ty(func.operand(inst, 0)) == FP80 => return Ok(self.x87_cast(inst, op)),
             Op::Cast(op) => self.cast(inst, op),
             Op::Select => self.choose(inst),
+            Op::ExtractValue | Op::InsertValue => self.part_reg(inst, 0),
+            Op::Freeze => self.reg(self.func.operand(inst, 0)),
+            Op::ShuffleVector => self.machine_inst(inst),
             Op::Alloca { element, align, .. } => self.dynamic_alloca(inst, element, align),
-            Op::Intrinsic(which, ..) => return self.intrinsic(inst, which),
-            Op::AtomicRmw(op, _) => return Ok(self.atomic_update(inst, op)),
-            Op::CmpXchg { .. } => return Ok(self.compare_exchange(inst)),
-            Op::Fence(ordering, scope) => return Ok(self.fence(ordering, scope)),
-            _ => return Err(Cause::unsupported("exception handling with funclets")),
-        };
-        self.define(inst, result);
-        Ok(())
+            _ => unreachable!("legalization leaves no other operation"),
+        }
     }
 
     fn cast(&mut self, inst: Value, op: CastOp) -> Reg {

@@ -21,11 +21,10 @@ pub(super) fn delay_steps(func: &mut Function, cfg: &Cfg, survey: &mut Survey) {
                     && func.operand_count(step) == 2
                     && func.is_constant(func.operand(step, 1))
                     && cfg.is_reachable(from)
+                    && let Some(next) = later_place(func, survey, step, phi, from)
                 {
-                    if let Some(next) = later_place(func, survey, step, phi, from) {
-                        func.move_before(next, step);
-                        survey[step].epoch = survey[next].epoch;
-                    }
+                    func.move_before(next, step);
+                    survey[step].epoch = survey[next].epoch;
                 }
             }
         });

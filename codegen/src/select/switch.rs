@@ -94,7 +94,7 @@ fn first_group(runs: &[Run], allows_tables: bool) -> Group<'_> {
         testable += 1;
     }
     let makes_table = allows_tables && dense >= MIN_TABLE_RUNS;
-    if testable >= 2 * targets.len() + 1 && (testable >= dense || !makes_table) {
+    if testable > 2 * targets.len() && (testable >= dense || !makes_table) {
         Group { runs: &runs[..testable], method: Method::BitTests }
     } else if makes_table {
         Group { runs: &runs[..dense], method: Method::Table }

@@ -106,12 +106,13 @@ impl Selection<'_> {
         // A result that was made just now can have the demanded name from the start.
         let regs = &mut self.machine.regs;
         let is_newest = result.virtual_index() + 1 == regs.len();
-        if is_newest && regs[result.virtual_index()].size == regs[demanded.virtual_index()].size {
-            if let Some(latest) = self.code.latest().filter(|latest| latest.reg(Slot::Dst) == result) {
-                *latest = latest.dst(demanded);
-                regs.pop();
-                return;
-            }
+        if is_newest
+            && regs[result.virtual_index()].size == regs[demanded.virtual_index()].size
+            && let Some(latest) = self.code.latest().filter(|latest| latest.reg(Slot::Dst) == result)
+        {
+            *latest = latest.dst(demanded);
+            regs.pop();
+            return;
         }
         self.machine.alias(demanded, result);
     }

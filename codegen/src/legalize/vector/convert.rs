@@ -240,7 +240,7 @@ impl Legalizer<'_> {
         let (zero, bits) = (self.int(to, 0), self.bits(source));
         (0..lane_count(self.ty(source))).fold(zero, |whole, index| {
             let lane = self.lane(source, index);
-            let lane = self.to_bits(lane);
+            let lane = self.bits_of(lane);
             let lane = self.resize(lane, to, false);
             let lane = self.op_imm(BinOp::Shl, lane, (index * bits).into());
             self.op(BinOp::Or, whole, lane)

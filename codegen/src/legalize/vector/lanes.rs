@@ -89,7 +89,7 @@ impl Legalizer<'_> {
 
     /// An `i32` or `i64` that begins with the bits of a scalar.
     fn word_with(&mut self, scalar: Value) -> Value {
-        let bits = self.to_bits(scalar);
+        let bits = self.bits_of(scalar);
         self.resize(bits, if self.bits(bits) > 32 { Type::I64 } else { Type::I32 }, false)
     }
 
