@@ -78,6 +78,7 @@ impl Selection<'_> {
         let Address { base, index, shift, disp, .. } = address;
         match (base.is_register(), index != Reg::NONE) {
             (false, false) => self.fixed_address(address),
+            (true, _) if base == Reg::RSP => self.op(Inst::new(X86::Lea, Size::S64).mem(address)),
             (true, false) if disp == 0 => base,
             // The allocator makes a `lea` of these where that saves a copy.
             (true, false) => self.op_imm(X86::Add, Size::S64, base, disp),
@@ -186,6 +187,11 @@ impl Selection<'_> {
         };
         if let Some(slot) = self.survey[base].slot.expand().filter(|_| is_near(offset)) {
             return Address::slot(slot).offset(disp);
+        }
+        if self.entry.has_copies
+            && let Some(copy) = self.copied_param_address(base).filter(|_| is_near(offset))
+        {
+            return copy.offset(disp);
         }
         if let Some((id, start)) = self.func.as_constant(base).and_then(|base| symbol_offset(self.cx, base))
             && is_near(offset)

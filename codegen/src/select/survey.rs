@@ -140,7 +140,7 @@ impl Survey {
                 let slot = |size: u64| machine.frame.add_slot(size.max(1), align.bytes().min(1 << 31) as u32);
                 self[inst].slot = func.static_alloca_size(cx, inst).map(slot).into();
                 self.has_allocas = true;
-                false
+                self[inst].slot.is_none()
             }
             Op::Call(_, tail) => {
                 self.has_musttail |= tail == Tail::Required;
