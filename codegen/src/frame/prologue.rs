@@ -2,8 +2,8 @@
 //!
 //! Each is a small block of its own that is slipped into the layout, so no other instruction moves.
 
-use super::Shape;
-use crate::mir::{BlockData, MachineFunction};
+use super::{Shape, wrap};
+use crate::mir::{BlockData, MachineFunction, Site};
 use crate::x86::{Address, Cfi, Cond, Inst, Label, Op, Props, Reg, Size};
 
 /// A frame of more guard pages than this is probed by a loop.
@@ -12,6 +12,10 @@ const UNROLLED_PROBES: i32 = 4;
 pub(super) fn insert(func: &mut MachineFunction, shape: &Shape, old_layout: &mut Vec<Label>) {
     if shape.pushed_bytes() == 8 && shape.lowered == 0 && shape.stored.is_empty() {
         return copy_returns(func, |_| true);
+    }
+    if func.frame.probe_size.is_some_and(|page| shape.lowered as u32 >= page & !15) {
+        // Probing may need a register, and only at the entry is one sure to be free.
+        wrap::withdraw(func);
     }
     copy_returns(func, |block| block.frameless);
     std::mem::swap(old_layout, &mut func.layout);
@@ -190,16 +194,20 @@ impl Writer<'_> {
     }
 
     fn probe_in_loop(&mut self, bytes: i32, page: i32) {
+        let mut received = self.func.insts.iter().filter(|inst| inst.op == Op::Receive).filter_map(Site::of);
+        let is_argument =
+            received.any(|site| self.func.site_operands(site).iter().any(|operand| operand.reg == Reg::R11));
+        let limit = if is_argument { Reg::R10 } else { Reg::R11 };
         let tracks_stack_pointer = !self.shape.pointers.has_frame_pointer;
-        self.func.push(Inst::new(Op::Lea, Size::S64).dst(Reg::R11).mem(Address::new(Reg::RSP, -bytes)));
+        self.func.push(Inst::new(Op::Lea, Size::S64).dst(limit).mem(Address::new(Reg::RSP, -bytes)));
         self.depth += bytes;
         if tracks_stack_pointer {
-            self.note(Cfi::DefCfa(Reg::R11, self.depth));
+            self.note(Cfi::DefCfa(limit, self.depth));
         }
         let again = self.start_new();
         self.func.push(on_stack_pointer(Op::Sub, page));
         self.func.push(probe());
-        self.func.push(Inst::new(Op::Cmp, Size::S64).a(Reg::RSP).rm(Reg::R11));
+        self.func.push(Inst::new(Op::Cmp, Size::S64).a(Reg::RSP).rm(limit));
         self.func.push(Inst::branch(Cond::Ne, again));
         self.start_new();
         if tracks_stack_pointer {

@@ -197,7 +197,12 @@ pub(crate) fn confirm(func: &mut MachineFunction) {
     };
     let mut frameless = func.blocks.keys().filter(|&block| func.blocks[block].frameless);
     if frameless.any(|block| func.block_insts(block).iter().any(needs_frame)) {
-        func.frame.prologue = func.entry();
-        func.blocks.values_mut().for_each(|block| block.frameless = false);
+        withdraw(func);
     }
+}
+
+/// Moves the prologue back to the entry.
+pub(super) fn withdraw(func: &mut MachineFunction) {
+    func.frame.prologue = func.entry();
+    func.blocks.values_mut().for_each(|block| block.frameless = false);
 }

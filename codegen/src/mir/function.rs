@@ -416,10 +416,12 @@ impl MachineFunction {
         &self.labels[self.sites[site].labels.range()]
     }
 
-    /// The target of a block's `jmp`, if that is its only edge.
+    /// The target of a block's `jmp`, if that is its only way on.
     #[inline]
     pub(crate) fn only_jump(&self, block: Label) -> Option<Label> {
-        if self.blocks[block].edges.len() == 1 { self.block_insts(block).last()?.jump_target() } else { None }
+        let (last, rest) = self.block_insts(block).split_last().filter(|_| self.blocks[block].edges.len() == 1)?;
+        let branches = || rest.iter().rfind(|inst| !inst.has(Props::NOTE)).is_some_and(|inst| inst.op == Op::Jcc);
+        last.jump_target().filter(|_| !branches() && !self.ends_in_assembly(block))
     }
 
     /// Whether the block's `jmp` follows assembly that may jump elsewhere.

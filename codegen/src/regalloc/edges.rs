@@ -6,7 +6,7 @@
 use super::assign::{Boundaries, Registers};
 use super::code::{Code, spill_slot};
 use super::moves::ParallelCopy;
-use super::ranges::{Ranges, Scope};
+use super::ranges::Ranges;
 use crate::flow::{Flow, FlowEdge};
 use crate::mir::{MachineFunction, Span};
 use crate::x86::{Address, Form, Inst, Op, Props, Reg, RegClass, RegSet, Size, Slot, StackSlot};
@@ -46,7 +46,8 @@ pub(super) fn resolve(
 ) {
     gepard_ir::refill(&mut scratch.written_by, if func.reg_lists.is_empty() { 0 } else { func.regs.len() }, u32::MAX);
     for (node, entry) in &boundaries.joins {
-        let mut next = ranges.blocks[*node].live_in;
+        let comes_back = flow.predecessors(*node).any(|edge| edge.from >= *node);
+        let mut next = if comes_back { ranges.blocks[*node].live_in } else { None.into() };
         while let Some(id) = next.expand() {
             ranges.values[ranges.segments[id].value].current = next;
             next = ranges.segments[id].neighbour;
@@ -57,7 +58,8 @@ pub(super) fn resolve(
             let start = code.insts.len();
             code.frameless = flow.nodes[edge.from].frameless;
             let exit = &boundaries.exits[edge.from];
-            Transfer { func, flow, ranges, code, scratch, edge, index: index as u32, exit, entry }.write();
+            let unsaved = if edge.from < *node { boundaries.unsaved[index] } else { exit.unsaved(ranges, *node) };
+            Transfer { func, flow, ranges, code, scratch, edge, index: index as u32, exit, entry }.write(unsaved);
             let span = Span::new(start, code.insts.len());
             if span.is_empty() {
                 continue;
@@ -107,10 +109,10 @@ struct Transfer<'a> {
 }
 
 impl Transfer<'_> {
-    fn write(&mut self) {
+    fn write(&mut self, unsaved: RegSet) {
         self.scratch.fetches.clear();
         self.scratch.stores.clear();
-        self.store_evicted();
+        self.store_evicted(unsaved);
         let mut defined = RegSet::EMPTY;
         let params = self.func.blocks[self.flow.nodes[self.edge.to].label].params;
         for (param, arg) in params.range().zip(self.edge.args.range()) {
@@ -139,16 +141,11 @@ impl Transfer<'_> {
     }
 
     /// Stores the values that the successor expects in memory.
-    fn store_evicted(&mut self) {
-        for reg in (self.exit.occupied - self.exit.clean).iter() {
+    fn store_evicted(&mut self, unsaved: RegSet) {
+        for reg in unsaved.iter() {
             let value = self.exit.holder(reg);
-            let data = &self.ranges.values[value];
-            let segment = data.current.map(|id| &self.ranges.segments[id]);
-            let lives_on = segment.is_some_and(|segment| segment.node == self.edge.to && segment.live_in);
-            // A parameter of the successor is about to get a new value.
-            let is_replaced = data.is_param && data.current == data.segments;
-            let expected = !data.location.is_physical() || self.entry.clean.contains(data.location);
-            if (lives_on && !is_replaced && expected) || data.scope == Scope::Pinned {
+            let location = self.ranges.values[value].location;
+            if !location.is_physical() || self.entry.clean.contains(location) {
                 self.code.evict(&mut self.func.frame, self.ranges, value, reg, self.edge.frequency);
             }
         }

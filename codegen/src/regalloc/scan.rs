@@ -246,7 +246,7 @@ impl Scan<'_> {
         &mut self.ranges.segments[id]
     }
 
-    #[inline]
+    #[inline(always)]
     fn read(&mut self, value: Reg) {
         let point = self.point;
         let segment = self.segment(value, point + 1);

@@ -8,7 +8,7 @@ use std::collections::BinaryHeap;
 
 use cranelift_entity::EntityRef;
 
-use super::ranges::{Fuel, NEVER, Point, Ranges, Scope};
+use super::ranges::{Fuel, NEVER, Point, Ranges, Scope, Values};
 use crate::flow::Flow;
 use crate::mir::MachineFunction;
 use crate::x86::Reg;
@@ -16,7 +16,7 @@ use crate::x86::Reg;
 const TESTS_PER_POINT: usize = 64;
 
 /// How many ties through local values still relate the global values at both ends.
-const TIE_CHAIN: usize = 6;
+pub(super) const TIE_CHAIN: usize = 6;
 
 /// Where a web is live in one block: up to one point, from another on, and at most between two more.
 #[derive(Clone, Copy)]
@@ -74,7 +74,7 @@ impl Webs {
         self.ties.clear();
         for &value in &ranges.globals {
             for affinity in ranges.affinities_of(value).filter(|affinity| affinity.other.is_virtual()) {
-                self.ties.push((value, end_of_ties(ranges, affinity.other), affinity.frequency * 0.9));
+                self.ties.push((value, end_of_ties(&ranges.values, affinity.other), affinity.frequency * 0.9));
             }
             // The scan's ties are one-sided, and the list below replaces them.
             let mut next = ranges.values[value].affinities;
@@ -162,12 +162,13 @@ impl Webs {
 }
 
 /// Follows the hints of local values to a global value or a physical register; [`Reg::NONE`] if they lead to neither.
-pub(super) fn end_of_ties(ranges: &Ranges, mut value: Reg) -> Reg {
+#[inline]
+pub(super) fn end_of_ties(values: &Values, mut value: Reg) -> Reg {
     for _ in 0..TIE_CHAIN {
-        if !value.is_virtual() || ranges.values[value].scope != Scope::Local {
+        if !value.is_virtual() || values[value].scope != Scope::Local {
             return value;
         }
-        value = ranges.values[value].hint;
+        value = values[value].hint;
     }
     Reg::NONE
 }

@@ -124,3 +124,17 @@ fn upper_halves_are_cleared_unless_a_wide_value_is_passed() {
     let steps = code.iter().filter_map(|line| ["call", "vzeroupper"].into_iter().find(|name| line.starts_with(name)));
     assert_eq!(steps.collect::<Vec<_>>(), ["call", "call", "vzeroupper", "call", "call"]);
 }
+
+#[test]
+fn a_probed_frame_is_made_at_the_entry() {
+    let ir = EARLY_RETURN
+        .replace(
+            "uwtable {\n    entry:",
+            "uwtable \"probe-stack\"=\"inline-asm\" {\n entry:\n %big = alloca [99000 x i8]",
+        )
+        .replace("@visit(ptr %p)", "@visit(ptr %big)");
+    let code = code(&ir);
+    let position = |prefix| code.iter().position(|line| line.starts_with(prefix)).unwrap();
+    assert!(position("or") < position("test"), "{code:#?}");
+    check_with_c(&ir, UNWINDING, "41");
+}

@@ -1,7 +1,7 @@
 //! Which register a value gets, and which value gives one up.
 
 use super::super::ranges::{Point, Scope};
-use super::super::webs::end_of_ties;
+use super::super::webs::{TIE_CHAIN, end_of_ties};
 use super::{BEYOND, Walk};
 use crate::x86::{Reg, RegSet};
 
@@ -21,7 +21,7 @@ impl Walk<'_> {
     /// The register in which the value will later be wanted.
     #[inline]
     pub(super) fn hinted(&self, value: Reg) -> Option<Reg> {
-        let hint = match end_of_ties(self.ranges, self.ranges.values[value].hint) {
+        let hint = match end_of_ties(&self.ranges.values, self.ranges.values[value].hint) {
             result if result.is_virtual() => {
                 self.ranges.segments[self.ranges.values[result].segments.expand()?].planned
             }
@@ -42,7 +42,8 @@ impl Walk<'_> {
     pub(super) fn wanted_ahead(&self, value: Reg, from: Point) -> (RegSet, RegSet) {
         let block = &self.ranges.blocks[self.node];
         let to = match self.segment(value) {
-            Some(segment) if !segment.live_out || segment.resident_out => segment.to,
+            Some(segment) if !segment.live_out => self.end_of_heirs(value).max(segment.to),
+            Some(segment) if segment.resident_out => segment.to,
             Some(segment) => segment.last_use.max(from) + 1,
             None => self.ranges.values[value].next_use.clamp(from, BEYOND) + 1,
         };
@@ -56,6 +57,17 @@ impl Walk<'_> {
             hinted |= demand.hinted;
         }
         (lost, hinted)
+    }
+
+    /// Where the last of the local results ends that will in turn overwrite the value, and so inherit its register.
+    #[inline]
+    fn end_of_heirs(&self, value: Reg) -> Point {
+        let heir = |&value: &Reg| {
+            Some(self.ranges.values[value].hint)
+                .filter(|&heir| heir.is_virtual() && self.ranges.values[heir].scope == Scope::Local)
+        };
+        let last = std::iter::successors(heir(&value), heir).take(TIE_CHAIN).last();
+        last.and_then(|last| self.ranges.values[last].segments.expand()).map_or(0, |id| self.ranges.segments[id].to)
     }
 
     /// A register among `allowed` for `value` from the point `from` on, made free if need be. Whatever has to move for

@@ -42,6 +42,19 @@ impl Registers {
         self.holders[reg.physical_index()]
     }
 
+    /// The dirty registers whose values live on into `node`, whose segments must be the current ones.
+    #[inline]
+    pub fn unsaved(&self, ranges: &Ranges, node: Node) -> RegSet {
+        let lives_on = |&reg: &Reg| {
+            let value = &ranges.values[self.holder(reg)];
+            let is_live_in =
+                value.current.map(|id| ranges.segments[id].node == node && ranges.segments[id].live_in) == Some(true);
+            // A parameter of the successor is about to get a new value.
+            (is_live_in && value.current != value.segments) || value.scope == Scope::Pinned
+        };
+        (self.occupied - self.clean).iter().filter(lives_on).fold(RegSet::EMPTY, RegSet::with)
+    }
+
     /// The register that holds a value; `likely` is where to look first.
     #[inline]
     pub fn find(&self, value: Reg, likely: Reg) -> Option<Reg> {
@@ -58,6 +71,8 @@ pub(super) struct Boundaries {
     pub exits: PrimaryMap<Node, Registers>,
     /// The blocks that do not simply go on from their predecessor.
     pub joins: Vec<(Node, Registers)>,
+    /// For each forward edge into a join, the dirty registers whose values live on.
+    pub unsaved: Vec<RegSet>,
 }
 
 #[derive(Default)]
@@ -87,6 +102,7 @@ pub(super) fn run(
 ) -> Result<(), FinishError> {
     boundaries.exits.clear();
     boundaries.joins.clear();
+    boundaries.unsaved.resize(flow.edges.len(), RegSet::EMPTY);
     let (regs, node) = (Registers::EMPTY, flow.entry());
     let mut walk = Walk { func, ranges, code, scratch, regs, node, frequency: 0.0, point: 0 };
     flow.nodes.keys().try_for_each(|node| walk.block(flow, node, boundaries))
@@ -166,7 +182,7 @@ impl Walk<'_> {
         }
     }
 
-    fn start_join(&mut self, flow: &Flow, boundaries: &Boundaries) {
+    fn start_join(&mut self, flow: &Flow, boundaries: &mut Boundaries) {
         let node = self.node;
         let reserved = flow.nodes[node].reserved();
         let mut in_memory = false;
@@ -188,11 +204,10 @@ impl Walk<'_> {
             }
         }
         // A value is clean if every edge seen so far leaves it so. One that is clean on entering a loop stays so.
-        for edge in flow.predecessors(node).filter(|edge| edge.from < node) {
-            let exit = &boundaries.exits[edge.from];
-            let dirty = exit.occupied - exit.clean;
-            for reg in dirty.iter() {
-                let location = self.ranges.values[exit.holder(reg)].location;
+        for index in flow.predecessor_indices(node).filter(|&index| flow.edges[index].from < node) {
+            let exit = &boundaries.exits[flow.edges[index].from];
+            boundaries.unsaved[index] = exit.unsaved(self.ranges, node);
+            for location in boundaries.unsaved[index].iter().map(|reg| self.ranges.values[exit.holder(reg)].location) {
                 if location.is_physical() {
                     self.regs.clean.remove(location);
                 }

@@ -4,6 +4,7 @@
 //! block costs one look at the block's summary.
 
 use super::super::ranges::{BlockRange, Demand, Fuel, Point, Ranges, Scope, Segment};
+use super::super::webs::end_of_ties;
 use super::pieces::Part;
 use crate::x86::{Reg, RegClass, RegSet};
 
@@ -49,7 +50,8 @@ pub(super) fn count_locals(ranges: &mut Ranges) {
             continue;
         }
         let class = segment.value.class() as usize;
-        let hinted = if value.hint.is_physical() { RegSet::EMPTY.with(value.hint) } else { RegSet::EMPTY };
+        let hint = end_of_ties(&ranges.values, value.hint);
+        let hinted = if hint.is_physical() { RegSet::EMPTY.with(hint) } else { RegSet::EMPTY };
         let reach = if value.scope == Scope::Local { LOCAL_REACH } else { 1 };
         let peak = &mut ranges.blocks[segment.node].peak;
         for demand in ranges.demands[segment.points()].iter_mut().take(reach) {
