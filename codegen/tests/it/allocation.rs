@@ -200,3 +200,26 @@ fn values_past_the_liveness_cap_stay_right() {
     folder.write("main.c", "int f(int, _Bool, int *); int main(void) { int word; return f(3, 1, &word) != 753; }");
     folder.object("f", &ir, &Options { optimize: true, ..Options::default() }).run("cc main.c f.o && ./a.out");
 }
+
+#[test]
+fn computed_jumps_with_equal_targets_pass_their_own_arguments() {
+    let ir = "
+        define i32 @f(i32 %n) {
+        entry:
+          %none = icmp eq i32 %n, 0
+          %first = select i1 %none, ptr blockaddress(@f, %stop), ptr blockaddress(@f, %step)
+          indirectbr ptr %first, [label %step, label %stop]
+        step:
+          %left = phi i32 [%n, %entry], [%fewer, %step]
+          %sum = phi i32 [100, %entry], [%more, %step]
+          %more = add i32 %sum, %left
+          %fewer = sub i32 %left, 1
+          %last = icmp eq i32 %fewer, 0
+          %next = select i1 %last, ptr blockaddress(@f, %stop), ptr blockaddress(@f, %step)
+          indirectbr ptr %next, [label %stop, label %step]
+        stop:
+          %result = phi i32 [-1, %entry], [%sum, %step]
+          ret i32 %result
+        }";
+    check_with_c(ir, "int f(int); int main(void) { printf(\"%d %d\", f(0), f(4)); }", "-1 109");
+}
