@@ -40,6 +40,10 @@ impl<T> Interner<T> {
         self.items.count() as u32
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (u32, &T)> {
+        self.items.iter().map(|(index, item)| (index as u32, item))
+    }
+
     /// Adds an item that equals no other, whatever it holds.
     pub fn push_distinct(&self, item: T) -> u32 {
         self.items.push(item) as u32

@@ -312,7 +312,10 @@ impl Context {
         let offsets = body.fields.iter().map(place).collect();
         let align = if body.packed { align } else { align.max(self.layout.aggregates) };
         let fixed = body.fields.iter().all(|&field| self.has_fixed_size(field));
-        let sized = body.fields.iter().all(|&field| self.is_sized(field));
+        // Scalable vectors have no place beside anything but their like.
+        let is_uniform = !body.fields.iter().any(|field| field.is_scalable())
+            || body.fields.iter().all(|&field| field == body.fields[0]);
+        let sized = is_uniform && body.fields.iter().all(|&field| self.is_sized(field));
         Layout { size: align.round_up(end), align, fixed, sized, offsets }
     }
 

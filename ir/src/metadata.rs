@@ -1,5 +1,6 @@
 //! Metadata nodes, and the sets of them that instructions carry.
 
+use std::borrow::Borrow;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -131,16 +132,27 @@ impl Clone for Slot {
     }
 }
 
-impl std::borrow::Borrow<Metadata> for Slot {
+impl Borrow<Metadata> for Slot {
     fn borrow(&self) -> &Metadata {
         self.content.get().expect("reserved metadata is defined before it is read")
+    }
+}
+
+/// Empty while it is only reserved.
+#[derive(Clone, Default)]
+struct AttachmentList(OnceLock<Box<[(MdKind, Md)]>>);
+
+impl Borrow<[(MdKind, Md)]> for AttachmentList {
+    #[inline]
+    fn borrow(&self) -> &[(MdKind, Md)] {
+        self.0.get().map_or(&[], |list| list)
     }
 }
 
 #[derive(Clone, Default)]
 pub(crate) struct MetadataTables {
     nodes: Interner<Slot>,
-    attachments: Interner<Box<[(MdKind, Md)]>>,
+    attachments: Interner<AttachmentList>,
 }
 
 impl Context {
@@ -192,6 +204,14 @@ impl Context {
         merged
     }
 
+    /// Every special node.
+    pub(crate) fn special_nodes(&self) -> impl Iterator<Item = (Md, &SpecialNode)> {
+        self.metadata.nodes.iter().filter_map(|(index, slot)| match slot.content.get() {
+            Some(Metadata::Special(node)) => Some((Md(index), node)),
+            _ => None,
+        })
+    }
+
     /// The kind of attachment with this name.
     pub fn md_kind(&self, name: &[u8]) -> MdKind {
         KnownMd::from_keyword(name).map_or_else(|| MdKind::Other(self.name(name)), MdKind::Known)
@@ -200,7 +220,7 @@ impl Context {
     /// The content of a node.
     #[inline]
     pub fn metadata(&self, md: Md) -> &Metadata {
-        std::borrow::Borrow::borrow(self.metadata.nodes.get(md.0))
+        self.metadata.nodes.get(md.0).borrow()
     }
 
     /// Whether a node is `distinct`.
@@ -234,13 +254,22 @@ impl Context {
 
     /// The set of these attachments.
     pub fn intern_attachments(&self, list: &[(MdKind, Md)]) -> Attachments {
-        Attachments(self.metadata.attachments.intern(list, || list.into()))
+        Attachments(self.metadata.attachments.intern(list, || AttachmentList(Box::<[_]>::from(list).into())))
+    }
+
+    /// An empty set for [`Self::fill_attachments`]. Bitcode keeps a function's attachments inside its body.
+    pub(crate) fn reserve_attachments(&self) -> Attachments {
+        Attachments(self.metadata.attachments.push_distinct(AttachmentList::default()))
+    }
+
+    pub(crate) fn fill_attachments(&self, reserved: Attachments, list: &[(MdKind, Md)]) {
+        self.metadata.attachments.get(reserved.0).0.get_or_init(|| list.into());
     }
 
     /// The content of a set, in the order it was written.
     #[inline]
     pub fn attachments(&self, set: Attachments) -> &[(MdKind, Md)] {
-        self.metadata.attachments.get(set.0)
+        self.metadata.attachments.get(set.0).borrow()
     }
 
     /// The node of one kind in a set.

@@ -107,6 +107,14 @@ impl Op {
         }
     }
 
+    /// Whether LLVM 22 has a constant expression for the operation.
+    pub const fn can_be_constant(self) -> bool {
+        use CastOp::*;
+        matches!(self, Self::Cast(Trunc | PtrToInt | PtrToAddr | IntToPtr | BitCast | AddrSpaceCast))
+            || matches!(self, Self::Binary(BinOp::Add | BinOp::Sub | BinOp::Xor) | Self::Gep(_))
+            || matches!(self, Self::ExtractElement | Self::InsertElement | Self::ShuffleVector)
+    }
+
     /// The flags that the operation may carry. Calls, phis and selects also need a floating-point result.
     #[inline]
     pub const fn allowed_flags(self) -> Flags {

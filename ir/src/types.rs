@@ -392,7 +392,7 @@ impl Context {
 
     /// Every named struct, in order of creation.
     pub(crate) fn named_structs(&self) -> impl Iterator<Item = (Name, Type)> {
-        (0..self.types.len()).filter_map(|index| match self.types.get(index).data {
+        self.types.iter().filter_map(|(index, entry)| match entry.data {
             TypeData::Named(name) => Some((name, Type::tagged(tag::STRUCT, index))),
             _ => None,
         })

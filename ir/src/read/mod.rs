@@ -1,5 +1,6 @@
 //! Reading a module. The top level is read first, then each body on its own, and everything read is verified.
 
+mod construct;
 mod error;
 mod text;
 mod type_depth;

@@ -58,7 +58,11 @@ impl Verifier<'_> {
             inline_asm(cx, asm, signature, count)?;
         } else {
             require(!matches!(op, Op::CallBr(_)), "`callbr` calls inline assembly")?;
-            require(types.result != Type::TOKEN || func.is_constant(callee), "only an intrinsic can return a token")?;
+            let is_special = |ty: &Type| matches!(*ty, Type::TOKEN | Type::X86_AMX | Type::METADATA);
+            require(
+                !types.params.iter().chain([&types.result]).any(is_special),
+                "only an intrinsic can have this type",
+            )?;
         }
         if !self.valid_calls[sig] {
             self.signature(signature)?;

@@ -2,11 +2,11 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::typing::{self, Rule, require};
+use super::typing::{self, Rule, holds_scalable, require};
 use super::{Check, Verifier};
 use crate::{
-    Attr, Compound, Constant, Context, DllStorage, FunctionDecl, Global, GlobalId, GlobalKind, Linkage, Type, TypeAttr,
-    Variable, Visibility, limits,
+    Attr, Attribute, CallConv, Compound, CompoundId, Constant, Context, DllStorage, FunctionDecl, Global, GlobalId,
+    GlobalKind, Linkage, Type, TypeAttr, Variable, Visibility, limits,
 };
 
 impl Verifier<'_> {
@@ -42,6 +42,13 @@ impl Verifier<'_> {
         let attrs = cx.attrs(signature.function);
         require(!attrs.has(Attr::Builtin), "only a call can be `builtin`")?;
         require(!attrs.has(Attr::OptNone) || attrs.has(Attr::NoInline), "`optnone` needs `noinline`")?;
+        let is_jump_table =
+            attrs.list().iter().any(|a| matches!(*a, Attribute::Other(name, _) if cx.bytes(name) == b"jumptable"));
+        require(
+            !is_jump_table || global.unnamed_addr == Some(crate::UnnamedAddr::Global),
+            "`jumptable` needs `unnamed_addr`",
+        )?;
+        convention(cx, signature)?;
         if function.intrinsic.is_some() {
             require(!function.defined, "an intrinsic cannot have a body")?;
         } else {
@@ -93,26 +100,38 @@ impl Verifier<'_> {
 
     /// Checks a constant that is used as a value, and those it is made of.
     pub(super) fn constant(&mut self, root: Constant) -> Rule {
-        let (cx, mut pending, mut next) = (self.cx, Vec::new(), Some(root));
-        while let Some(constant) = next {
-            require(!self.is_only_callable(constant), "an intrinsic or inline assembly can only be called")?;
-            match constant {
-                Constant::Global(ty, id) => {
-                    require(
-                        ty == Type::pointer(cx.global(id).address_space),
-                        "a symbol is used in another address space",
-                    )?;
-                }
-                Constant::Compound(ty, id) if !self.valid_compounds[id] => {
-                    compound(cx, ty, cx.compound(id))?;
-                    self.valid_compounds[id] = true;
-                    pending.extend(cx.compound(id).operands().iter().filter(|c| !matches!(c, Constant::Int(..))));
-                }
-                _ => {}
-            }
-            next = pending.pop();
+        let Constant::Compound(..) = root else { return self.simple_constant(root) };
+        let (cx, mut met) = (self.cx, smallvec::SmallVec::<[CompoundId; 8]>::new());
+        let mut checked = self.meet(root, &mut met);
+        let mut next = 0;
+        while let (Ok(()), Some(&id)) = (checked, met.get(next)) {
+            checked = cx.compound(id).operands().iter().try_for_each(|&operand| self.meet(operand, &mut met));
+            next += 1;
         }
-        Ok(())
+        checked.inspect_err(|_| met.into_iter().for_each(|id| self.valid_compounds[id] = false))
+    }
+
+    fn meet(&mut self, constant: Constant, met: &mut smallvec::SmallVec<[CompoundId; 8]>) -> Rule {
+        match constant {
+            Constant::Compound(ty, id) if !self.valid_compounds[id] => {
+                compound(self.cx, ty, self.cx.compound(id))?;
+                self.valid_compounds[id] = true;
+                met.push(id);
+                Ok(())
+            }
+            _ => self.simple_constant(constant),
+        }
+    }
+
+    #[inline]
+    fn simple_constant(&self, constant: Constant) -> Rule {
+        let Constant::Global(ty, id) = constant else { return Ok(()) };
+        let global = self.cx.global(id);
+        require(
+            global.as_function().is_none_or(|function| function.intrinsic.is_none()),
+            "an intrinsic can only be called",
+        )?;
+        require(ty == Type::pointer(global.address_space), "a symbol is used in another address space")
     }
 }
 
@@ -126,9 +145,11 @@ fn compound(cx: &Context, ty: Type, content: &Compound) -> Rule {
         Compound::Data(bytes) => cx
             .as_sequence(ty)
             .is_some_and(|(element, length)| length.checked_mul(cx.store_size(element)) == Some(bytes.len() as u64)),
+        Compound::Asm(_) => return Err("inline assembly can only be called"),
         Compound::Splat(lane) => ty.is_scalable() && lane.ty() == ty.scalar(),
         Compound::Expr(expr) => {
             typing::computation(cx, expr.op, ty, &expr.operands[..])?;
+            require(expr.op.can_be_constant(), "LLVM 22 has no such constant expression, and it does not fold")?;
             expr.op.allowed_flags().contains(expr.flags)
         }
         &Compound::BlockAddress(function, _) => is_function(function) && ty.is_pointer(),
@@ -148,6 +169,20 @@ fn compound(cx: &Context, ty: Type, content: &Compound) -> Rule {
         _ => true,
     };
     require(fits, "the parts of a constant do not fit its type")
+}
+
+fn convention(cx: &Context, signature: &crate::Signature) -> Rule {
+    if signature.convention == CallConv::C {
+        return Ok(());
+    }
+    let types = signature.types(cx);
+    let fits = match signature.convention.keyword().unwrap_or_default() {
+        "x86_intrcc" => types.params.is_empty() || cx.attrs(signature.param(0)).type_of(TypeAttr::ByVal).is_some(),
+        "amdgpu_kernel" | "spir_kernel" | "amdgpu_cs_chain" => types.result == Type::VOID && !types.variadic,
+        "fastcc" | "coldcc" | "intel_ocl_bicc" | "ptx_kernel" | "ptx_device" => !types.variadic,
+        _ => true,
+    };
+    require(fits, "the calling convention does not allow this signature")
 }
 
 fn linkage(global: &Global) -> Rule {
@@ -176,7 +211,7 @@ fn linkage(global: &Global) -> Rule {
 
 fn variable(cx: &Context, global: &Global, variable: &Variable) -> Rule {
     let ty = global.value_type;
-    require(ty.can_be_member() && ty != Type::X86_AMX && !holds_scalable(cx, ty), "a variable cannot have this type")?;
+    require(ty.can_be_member() && !holds_scalable(cx, ty), "a variable cannot have this type")?;
     let Some(initializer) = variable.initializer else { return Ok(()) };
     require(initializer.ty() == ty, "the initializer must have the variable's type")?;
     require(cx.is_sized(ty), "a variable that is defined must have a size")?;
@@ -187,17 +222,15 @@ fn variable(cx: &Context, global: &Global, variable: &Variable) -> Rule {
     }
     let element = cx.as_sequence(ty).map(|(element, _)| element);
     let fits = match cx.bytes(global.name()) {
-        b"llvm.used" | b"llvm.compiler.used" => element.is_some_and(Type::is_pointer),
+        b"llvm.used" | b"llvm.compiler.used" => {
+            let is_null = |member: &Constant| cx.is_zero(*member) || member.is_undefined();
+            element.is_some_and(Type::is_pointer)
+                && !cx.as_compound(initializer).is_some_and(|list| list.operands().iter().any(is_null))
+        }
         b"llvm.global_ctors" | b"llvm.global_dtors" => element.and_then(|entry| cx.struct_body(entry)).is_some_and(
             |entry| matches!(*entry.fields, [Type::I32, function, data] if function.is_pointer() && data.is_pointer()),
         ),
         _ => return Ok(()),
     };
     require(fits && global.linkage == Linkage::Appending, "this list must be an `appending` array of the usual entries")
-}
-
-/// Looks one level down only: deeper, a type without a fixed size may as well be opaque.
-fn holds_scalable(cx: &Context, ty: Type) -> bool {
-    let fields = cx.struct_body(ty).map_or(&[][..], |body| &body.fields);
-    fields.iter().copied().chain([ty]).chain(cx.as_sequence(ty).map(|array| array.0)).any(Type::is_scalable)
 }

@@ -143,7 +143,7 @@ fn other_instruction(cx: &Context, func: &Function, inst: Value, operands: &[Val
             return memory_access(cx, access, func.ty(value), func.ty(address), Ordering::Acquire);
         }
         (Op::Phi, _) => {
-            require(ty.can_be_member(), "a phi cannot have this type")?;
+            require(ty.can_be_chosen(), "a phi cannot have this type")?;
             return require(operands.iter().all(|&value| func.ty(value) == ty), "a phi's operands must have its type");
         }
         (Op::Alloca { element, swift_error, .. }, &[count]) => {
@@ -187,7 +187,7 @@ fn other_instruction(cx: &Context, func: &Function, inst: Value, operands: &[Val
             require(cleanup || !clauses.is_empty(), "a landing pad needs `cleanup` or a clause")?;
             let is_clause = |&c: &Value| func.is_constant(c) && (func.ty(c).is_pointer() || func.ty(c).is_array());
             require(clauses.iter().all(is_clause), "a clause is a constant pointer or array")?;
-            ty.can_be_member() || ty == Type::TOKEN
+            ty.can_be_chosen() || ty == Type::TOKEN
         }
         (Op::CatchPad, &[parent, ..]) => matches!(func.op(parent), Op::CatchSwitch { .. }) && ty == Type::TOKEN,
         (Op::CleanupPad, &[parent, ..]) => is_parent_pad(func, parent) && ty == Type::TOKEN,

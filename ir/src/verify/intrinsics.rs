@@ -21,6 +21,14 @@ pub(super) fn has_valid_type(cx: &Context, which: Intrinsic, types: &FunctionTyp
     }
 }
 
+impl Intrinsic {
+    /// Whether the type is one of the intrinsic's, and made of scalars and vectors, which a name can be derived from.
+    pub(crate) fn is_overloaded_on(self, cx: &Context, types: &FunctionType) -> bool {
+        let can_name = |ty: &Type| cx.layout().bits(*ty) > 0;
+        !matches!(self, Other | GcStatepoint) && has_valid_type(cx, self, types) && types.params.iter().all(can_name)
+    }
+}
+
 fn computation(cx: &Context, which: Intrinsic, result: Type, params: &[Type]) -> bool {
     let uniform = |count: usize| params.len() == count && params.iter().all(|&param| param == result);
     let pair = cx.struct_body(result).and_then(|body| <[Type; 2]>::try_from(&*body.fields).ok());

@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// The kind of a special node; empty for other metadata.
-fn kind(cx: &Context, md: Md) -> &[u8] {
+pub(super) fn kind(cx: &Context, md: Md) -> &[u8] {
     if let Metadata::Special(node) = cx.metadata(md) { cx.bytes(node.kind) } else { b"" }
 }
 
@@ -36,7 +36,13 @@ impl Verifier<'_> {
         }
         let mut suits_all = true;
         for &(kind, md) in cx.attachments(set) {
-            let MdKind::Known(kind) = kind else { continue };
+            let kind = match kind {
+                MdKind::Known(kind) => kind,
+                MdKind::Other(name) => {
+                    require(has_other_shape(cx, cx.bytes(name), md), "an attachment is malformed")?;
+                    continue;
+                }
+            };
             let fits = (kind == KnownMd::Loop || is_tuple(cx, Some(md))) && has_shape(cx, kind, md);
             let suits = suits(cx, kind, md, op, ty);
             if !fits || suits == Some(false) {
@@ -128,6 +134,9 @@ impl Verifier<'_> {
 
     pub(super) fn module_metadata(&self) -> Result<(), (Md, Cow<'static, str>)> {
         let cx = self.cx;
+        for (md, node) in cx.special_nodes() {
+            super::debug_info::check(cx, node).map_err(|cause| (md, cause))?;
+        }
         let mut flags = rustc_hash::FxHashSet::default();
         for (name, md) in
             cx.named_metadata.iter().flat_map(|(name, nodes)| nodes.iter().map(|&md| (cx.bytes(*name), md)))
@@ -168,6 +177,23 @@ fn has_shape(cx: &Context, kind: KnownMd, md: Md) -> bool {
         KnownMd::AliasScope | KnownMd::NoAlias => operands.iter().all(is_scope),
         KnownMd::AccessGroup => operands.iter().all(|group| group.is_some_and(is_group)),
         KnownMd::Prof => cx.tuple_string(md, 0).is_some(),
+        _ => true,
+    }
+}
+
+fn has_other_shape(cx: &Context, kind: &[u8], md: Md) -> bool {
+    let operands = cx.tuple(md);
+    match kind {
+        b"fpmath" => operands.len() == 1 && matches!(cx.tuple_constant(md, 0), Some(Constant::Float(Type::F32, _))),
+        b"annotation" => {
+            !operands.is_empty()
+                && (0..operands.len()).all(|i| cx.tuple_string(md, i).is_some() || is_tuple(cx, operands[i]))
+        }
+        b"noalias.addrspace" => ranges(cx, md, Type::I32),
+        b"mmra" => {
+            (0..operands.len()).all(|i| is_tuple(cx, operands[i]))
+                || operands.len() == 2 && (0..2).all(|i| cx.tuple_string(md, i).is_some())
+        }
         _ => true,
     }
 }

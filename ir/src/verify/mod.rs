@@ -5,6 +5,7 @@
 
 mod attributes;
 mod calls;
+pub(crate) mod debug_info;
 mod flow;
 mod globals;
 mod instructions;
@@ -119,6 +120,11 @@ impl<'a> Verifier<'a> {
             cause,
             context: "in metadata".into(),
         })
+    }
+
+    /// Like [`Self::function`], but without the cost of a message.
+    pub(crate) fn accepts(&mut self, func: &Function) -> bool {
+        self.body(func).is_ok()
     }
 
     /// Checks one body.

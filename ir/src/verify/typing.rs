@@ -59,6 +59,11 @@ impl Type {
 
     /// Whether a struct or array may hold this type.
     pub(crate) fn can_be_member(self) -> bool {
+        self.can_be_chosen() && self != Self::X86_AMX
+    }
+
+    /// Whether a phi, `select` or constant may have this type.
+    pub(crate) fn can_be_chosen(self) -> bool {
         !matches!(self, Self::VOID | Self::LABEL | Self::METADATA | Self::TOKEN) && !self.is_function()
     }
 
@@ -104,7 +109,7 @@ pub(crate) fn result_type(cx: &Context, op: Op, operands: &(impl Operands + ?Siz
         Op::Gep(element) => gep_type(cx, element, operands),
         Op::Select => {
             let ty = operands.ty(1);
-            require(ty == operands.ty(2) && ty.can_be_member(), "both choices must be values of the same type")?;
+            require(ty == operands.ty(2) && ty.can_be_chosen(), "both choices must be values of the same type")?;
             require(first == Type::I1 || first == ty.comparison(), "the condition must be `i1`, or one for each lane")?;
             Ok(ty)
         }
@@ -121,25 +126,33 @@ pub(crate) fn result_type(cx: &Context, op: Op, operands: &(impl Operands + ?Siz
             require(operands.ty(1) == first.scalar(), "the element must have the type of a lane").map(|()| first)
         }
         Op::ShuffleVector => shuffle_type(cx, first, operands.constant(2).ok_or("the mask must be a constant")?),
-        _ => require(first.can_be_member(), "the operand must be a value").map(|()| first),
+        _ => require(first.can_be_chosen(), "the operand must be a value").map(|()| first),
     }
 }
 
 #[inline]
-fn gep_type(cx: &Context, mut element: Type, operands: &(impl Operands + ?Sized)) -> Rule<Type> {
-    let mut ty = operands.ty(0);
-    require(ty.scalar().is_pointer(), "the base must be a pointer")?;
-    require(cx.is_sized(element), "the type to step over must have a size")?;
-    for position in 1..operands.count() {
-        let index = operands.ty(position);
-        require(index.scalar().is_int(), "an index must be an integer")?;
-        if index.is_vector() {
-            require(!ty.is_vector() || ty.has_shape_of(index), "all vector operands must have the same lanes")?;
-            ty = index.with_scalar(ty.scalar()).ok_or("the address space is too high for a vector")?;
+pub(crate) fn gep_result(operands: &(impl Operands + ?Sized)) -> Rule<Type> {
+    require(operands.count() > 0 && operands.ty(0).scalar().is_pointer(), "the base must be a pointer")?;
+    (1..operands.count()).map(|position| operands.ty(position)).try_fold(operands.ty(0), |ty, index| {
+        if index.is_int() {
+            return Ok(ty);
         }
-        element = if position == 1 {
-            element
-        } else if element.is_struct() {
+        require(index.scalar().is_int(), "an index must be an integer")?;
+        require(!ty.is_vector() || ty.has_shape_of(index), "all vector operands must have the same lanes")?;
+        index.with_scalar(ty.scalar()).ok_or("the address space is too high for a vector")
+    })
+}
+
+#[inline]
+fn gep_type(cx: &Context, mut element: Type, operands: &(impl Operands + ?Sized)) -> Rule<Type> {
+    let ty = gep_result(operands)?;
+    if !cx.has_fixed_size(element) {
+        require(cx.is_sized(element), "the type to step over must have a size")?;
+        require(!element.is_struct() || !holds_scalable(cx, element), "a struct of scalable vectors has no addresses")?;
+    }
+    for position in 2..operands.count() {
+        let index = operands.ty(position);
+        element = if element.is_struct() {
             let field = operands.constant(position).and_then(|index| cx.as_splat(index)?.as_int());
             let field =
                 field.filter(|_| index.scalar() == Type::I32).ok_or("a field is chosen by an `i32` constant")?;
@@ -227,4 +240,10 @@ pub(crate) fn holds_floats(cx: &Context, mut ty: Type) -> bool {
         ty = element;
     }
     ty.scalar().is_float()
+}
+
+/// Looks one level down only: deeper, a type without a fixed size may as well be opaque.
+pub(crate) fn holds_scalable(cx: &Context, ty: Type) -> bool {
+    let fields = cx.struct_body(ty).map_or(&[][..], |body| &body.fields);
+    fields.iter().copied().chain([ty]).chain(cx.as_sequence(ty).map(|array| array.0)).any(Type::is_scalable)
 }

@@ -2,17 +2,16 @@
 //!
 //! A value that is used before its definition gets its record at once, and the definition fills that in.
 
-use cranelift_entity::EntityRef;
 use rustc_hash::FxHashMap;
 
 use super::calls::{CallPrefix, CallShape};
-use super::instructions::Parsed;
 use super::usual::Memory;
 use super::{Ident, Index, Parser, Scope, Table};
+use crate::read::construct::{Parsed, finish_body};
 use crate::read::error::{ReadError, Result};
 use crate::{
-    Attachments, Block, Context, Culprit, DebugArg, DebugKind, DebugRecord, Flags, Function, GlobalId, Md, Op, Sig,
-    Type, Value, Verifier,
+    Attachments, Block, Context, Culprit, DebugArg, DebugKind, DebugRecord, Function, GlobalId, Md, Sig, Type, Value,
+    Verifier,
 };
 
 #[derive(Clone, Copy)]
@@ -20,9 +19,6 @@ pub(super) enum Local {
     Value(Value),
     Block(Block),
 }
-
-/// The operation of a value that is mentioned but not yet defined.
-const UNDEFINED: Op = Op::Param(u32::MAX);
 
 /// Reads one body after another.
 pub(in crate::read) struct BodyParser<'a> {
@@ -49,17 +45,13 @@ pub(in crate::read) struct BodyParser<'a> {
     pub(super) memory: Memory<'a>,
 }
 
-fn no_function() -> Function {
-    Function::with_params(GlobalId::new(0), &[])
-}
-
 impl<'a> BodyParser<'a> {
     pub fn new(cx: &'a Context, index: &'a Index<'a>) -> Self {
         Self {
             p: Parser::new(cx, index.text, Scope::Body(index)),
             index,
             verifier: Verifier::new(cx),
-            func: no_function(),
+            func: Function::placeholder(),
             locals: Table::new(0),
             next_number: 0,
             early_uses: Vec::new(),
@@ -76,7 +68,7 @@ impl<'a> BodyParser<'a> {
 
     pub fn read(&mut self, function: GlobalId) -> Result<Function> {
         self.body(function).map_err(|error| error.locate(self.index.text))?;
-        Ok(std::mem::replace(&mut self.func, no_function()))
+        Ok(std::mem::replace(&mut self.func, Function::placeholder()))
     }
 
     fn body(&mut self, function: GlobalId) -> Result<()> {
@@ -102,8 +94,8 @@ impl<'a> BodyParser<'a> {
         self.p.seek(span.text.start);
         loop {
             self.block()?;
-            while self.p.at("uselistorder ") {
-                self.p.skip_use_list_order()?;
+            while self.p.eat_word("uselistorder") {
+                self.use_list_order()?;
             }
             if self.p.peek() == b'}' {
                 break;
@@ -111,7 +103,7 @@ impl<'a> BodyParser<'a> {
         }
         self.check_early_uses()?;
         self.label_blocks(function)?;
-        self.verifier.function(&self.func).map_err(|error| {
+        finish_body(&mut self.func, self.p.cx, &mut self.verifier).map_err(|error| {
             let found = self.offsets.iter().find(|entry| error.culprit == Culprit::Instruction(function, entry.0));
             self.p.invalid(found.map_or(span.text.start, |entry| entry.1 as usize), error.cause)
         })
@@ -181,35 +173,25 @@ impl<'a> BodyParser<'a> {
         self.records.drain(..).for_each(|record| self.func.add_debug_record(inst, record));
     }
 
-    fn define(&mut self, start: usize, name: Ident<'a>, Parsed { op, ty, flags }: Parsed) -> Result<Value> {
+    fn define(&mut self, start: usize, name: Ident<'a>, parsed: Parsed) -> Result<Value> {
+        let ty = parsed.ty;
         if ty == Type::VOID {
             return Err(self.p.invalid(start, "an instruction without a result cannot have a name"));
         }
         self.count(start, &name)?;
-        let is_phi = matches!(op, Op::Phi);
-        let operands = if is_phi { &[] } else { &self.operands[..] };
         let slot = self.locals.slot(&name);
-        let inst = match *slot {
-            None => self.func.create(op, ty, flags, operands),
-            Some(Local::Value(early)) if self.func.op(early) == UNDEFINED => {
-                if self.func.ty(early) != ty {
-                    let used = self.early_uses.iter().find(|used| matches!(used.0, Local::Value(v) if v == early));
-                    return Err(self.p.mismatch(used.map_or(start, |used| used.1 as usize), ty, self.func.ty(early)));
-                }
-                self.func.rewrite(early, op, flags, operands);
-                early
-            }
+        let early = match *slot {
+            None => None,
+            Some(Local::Value(early)) if self.func.is_early(early) => Some(early),
             Some(_) => return Err(self.redefined(start, &name)),
         };
+        if let Some(early) = early.filter(|&early| self.func.ty(early) != ty) {
+            let used = self.early_uses.iter().find(|used| matches!(used.0, Local::Value(value) if value == early));
+            return Err(self.p.mismatch(used.map_or(start, |used| used.1 as usize), ty, self.func.ty(early)));
+        }
+        let inst = self.func.define(early, parsed, &self.operands, &self.targets);
         *slot = Some(Local::Value(inst));
         name.name().into_iter().for_each(|name| self.keep_name(inst, name));
-        if is_phi {
-            self.func.reserve_incoming(inst, self.targets.len());
-            self.operands
-                .iter()
-                .zip(&self.targets)
-                .for_each(|(&value, &from)| self.func.add_incoming(inst, value, from));
-        }
         Ok(inst)
     }
 
@@ -266,7 +248,7 @@ impl<'a> BodyParser<'a> {
             Some(Local::Block(_)) if ty != Type::LABEL => Err(self.p.mismatch(start, Type::LABEL, ty)),
             _ if ty == Type::LABEL => Err(self.p.unsupported(start, "a block cannot be used as a value")),
             slot => {
-                let value = self.func.create(UNDEFINED, ty, Flags::NONE, &[]);
+                let value = self.func.early_value(ty);
                 self.early_uses.push((*slot.insert(Local::Value(value)), start as u32));
                 Ok(value)
             }
@@ -294,9 +276,14 @@ impl<'a> BodyParser<'a> {
         Ok(())
     }
 
+    fn use_list_order(&mut self) -> Result<()> {
+        if self.p.eat_word("label") { self.target() } else { self.typed_value().map(drop) }?;
+        self.p.permutation()
+    }
+
     fn check_early_uses(&mut self) -> Result<()> {
         let is_defined = |local| match local {
-            Local::Value(value) => self.func.op(value) != UNDEFINED,
+            Local::Value(value) => !self.func.is_early(value),
             Local::Block(block) => self.func.has_block(block),
         };
         let Some(&(_, offset)) = self.early_uses.iter().find(|used| !is_defined(used.0)) else { return Ok(()) };

@@ -2,9 +2,10 @@
 
 use smallvec::SmallVec;
 
-use super::instructions::Parsed;
 use super::{BodyParser, Ident, Parser};
+use crate::read::construct::Parsed;
 use crate::read::error::Result;
+use crate::read::upgrade;
 use crate::{
     AttrSet, Bundle, CallConv, Compound, Constant, DebugKind, Flags, Intrinsic, Op, Sig, Signature, Tail, Type, Value,
 };
@@ -64,21 +65,6 @@ impl Parser<'_, '_> {
     }
 }
 
-/// What the three kinds of call have in common.
-pub(super) struct Call {
-    sig: Sig,
-    result: Type,
-    intrinsic: Option<Intrinsic>,
-}
-
-impl Call {
-    #[inline]
-    pub fn parsed(self, tail: Tail, flags: Flags) -> Parsed {
-        let op = self.intrinsic.map_or(Op::Call(self.sig, tail), |which| Op::Intrinsic(which, self.sig, tail));
-        Parsed { op, ty: self.result, flags }
-    }
-}
-
 impl BodyParser<'_> {
     /// `None` for a call that became a debug record.
     pub(super) fn call(&mut self, tail: Tail) -> Result<Option<Parsed>> {
@@ -86,24 +72,25 @@ impl BodyParser<'_> {
         if self.p.at("@llvm.dbg.") && self.debug_call()? {
             return Ok(None);
         }
-        Ok(Some(self.callee_and_arguments(prefix)?.parsed(tail, prefix.flags)))
+        let (sig, ty) = self.callee_and_arguments(prefix)?;
+        Ok(Some(Parsed { op: self.func.call_op(self.p.cx, self.operands[0], sig, tail), ty, flags: prefix.flags }))
     }
 
     pub(super) fn invoke(&mut self) -> Result<Parsed> {
-        let call = self.p.call_prefix().and_then(|prefix| self.callee_and_arguments(prefix))?;
+        let (sig, result) = self.p.call_prefix().and_then(|prefix| self.callee_and_arguments(prefix))?;
         self.target_after("to")?;
         self.target_after("unwind")?;
-        Ok(Parsed { op: Op::Invoke(call.sig), ty: call.result, flags: Flags::NONE })
+        Ok(Parsed { op: Op::Invoke(sig), ty: result, flags: Flags::NONE })
     }
 
     pub(super) fn callbr(&mut self) -> Result<Parsed> {
-        let call = self.p.call_prefix().and_then(|prefix| self.callee_and_arguments(prefix))?;
+        let (sig, result) = self.p.call_prefix().and_then(|prefix| self.callee_and_arguments(prefix))?;
         self.target_after("to")?;
         self.target_list()?;
-        Ok(Parsed { op: Op::CallBr(call.sig), ty: call.result, flags: Flags::NONE })
+        Ok(Parsed { op: Op::CallBr(sig), ty: result, flags: Flags::NONE })
     }
 
-    fn callee_and_arguments(&mut self, prefix: CallPrefix) -> Result<Call> {
+    fn callee_and_arguments(&mut self, prefix: CallPrefix) -> Result<(Sig, Type)> {
         let start = self.p.pos;
         self.call.begin(prefix);
         // An intrinsic needs no declaration, but its type is known only after the arguments.
@@ -125,23 +112,16 @@ impl BodyParser<'_> {
             _ => self.p.function_attrs().map(|attrs| self.p.resolve_attrs(attrs))?,
         };
         self.bundles()?;
-        if let Some(name) = undeclared {
-            self.operands[0] = self.signature(start).map(|(sig, _)| self.declare_intrinsic(&name, sig))?;
-        }
-        self.finish_call(start)
-    }
-
-    /// The call whose shape and operands are in the buffers.
-    #[inline(always)]
-    pub(super) fn finish_call(&mut self, start: usize) -> Result<Call> {
         let (sig, result) = self.signature(start)?;
-        let callee = self.func.as_global(self.operands[0]);
-        Ok(Call { sig, result, intrinsic: callee.and_then(|id| self.p.cx.global(id).as_function()?.intrinsic) })
+        if let Some(name) = undeclared {
+            self.operands[0] = self.declare_intrinsic(&name, sig);
+        }
+        Ok((sig, result))
     }
 
     /// The signature of the shape, and its result.
     #[inline(always)]
-    fn signature(&mut self, start: usize) -> Result<(Sig, Type)> {
+    pub(super) fn signature(&mut self, start: usize) -> Result<(Sig, Type)> {
         match self.signatures.get(&self.call) {
             Some(&known) => Ok(known),
             None => self.new_signature(start),
@@ -151,7 +131,17 @@ impl BodyParser<'_> {
     #[cold]
     fn declare_intrinsic(&mut self, name: &Ident<'_>, call: Sig) -> Value {
         let cx = self.p.cx;
-        let id = cx.declare_function(&name.to_string(), cx.sig(Signature::new(cx.signature(call).ty)));
+        let (name, written) = (name.to_string(), Signature::new(cx.signature(call).ty));
+        let which = Intrinsic::from_name(name.as_bytes()).unwrap_or(Intrinsic::Other);
+        let signature = upgrade::signature(cx, which, &written).map_or(written, |(current, _)| current);
+        // Without its suffixes, one name serves for every type.
+        let types = signature.types(cx);
+        let is_bare = name.strip_prefix("llvm.") == Some(which.keyword()) && which.is_overloaded_on(cx, types);
+        let id = if is_bare {
+            cx.declare_intrinsic(which, types.result, &types.params)
+        } else {
+            cx.declare_function(&name, cx.sig(signature))
+        };
         self.func.constant(cx.address_of(id))
     }
 

@@ -6,7 +6,6 @@ use smallvec::SmallVec;
 use super::{Entry, Ident, Parser};
 use crate::read::error::{ReadError, Result};
 use crate::spelling::{FLAGS, as_double};
-use crate::verify::typing;
 use crate::{
     BinOp, CastOp, Compound, Constant, ConstantExpr, Flags, FloatKind, FloatPredicate, GlobalId, InlineAsm,
     IntPredicate, Op, Type, TypeKind, limits,
@@ -85,7 +84,7 @@ impl<'a> Parser<'_, 'a> {
 
     fn other_constant(&mut self, ty: Type) -> Result<Constant> {
         let start = self.pos;
-        if !ty.can_be_member() && !matches!(ty, Type::TOKEN | Type::X86_AMX) {
+        if !ty.can_be_chosen() && ty != Type::TOKEN {
             return Err(self.unfit(start, "a constant", ty));
         }
         let word = match self.peek() {
@@ -263,12 +262,10 @@ impl<'a> Parser<'_, 'a> {
             let is_index = self.peek().is_ascii_digit();
             operands.push(if is_index { self.constant(Type::I32)? } else { self.typed_constant()? });
         }
-        let ty = match op {
-            Op::Cast(_) => self.expect_word("to").and_then(|()| self.ty())?,
-            _ => typing::result_type(self.cx, op, &operands[..]).map_err(|cause| self.invalid(start, cause))?,
-        };
+        let cast_to = if let Op::Cast(_) = op { self.expect_word("to").and_then(|()| self.ty())? } else { Type::VOID };
         self.expect(b')')?;
-        Ok(self.cx.expression(ty, ConstantExpr { op, flags, operands: operands.into(), in_range }))
+        let expr = ConstantExpr { op, flags, operands: operands.into(), in_range };
+        self.cx.expression(expr, cast_to).map_err(|cause| self.invalid(start, cause))
     }
 
     /// What follows `asm`.

@@ -1,29 +1,12 @@
 //! The instructions other than calls. Each rule leaves its operands and targets in the parser's buffers.
 
 use super::BodyParser;
+use crate::read::construct::Parsed;
 use crate::read::error::Result;
 use crate::verify::typing::{self, Values};
 use crate::{
     Access, Align, BinOp, CastOp, Flags, FloatPredicate, IntPredicate, Op, Ordering, RmwOp, SyncScope, Tail, Type,
 };
-
-/// An instruction without its operands.
-#[derive(Clone, Copy)]
-pub(super) struct Parsed {
-    pub op: Op,
-    pub ty: Type,
-    pub flags: Flags,
-}
-
-impl Parsed {
-    fn new(op: Op, ty: Type) -> Self {
-        Self { op, ty, flags: Flags::NONE }
-    }
-
-    fn void(op: Op) -> Self {
-        Self::new(op, Type::VOID)
-    }
-}
 
 /// Whether an instruction starts with this word.
 pub(super) fn starts_instruction(word: &[u8]) -> bool {

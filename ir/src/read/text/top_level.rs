@@ -10,10 +10,9 @@ use rustc_hash::FxHashMap;
 use super::globals::Definition;
 use super::{Entry, Ident, Index, Parser, Scope, Table};
 use crate::read::error::{ReadError, ReadErrorKind, Result};
-use crate::read::{ReadOptions, type_depth};
+use crate::read::{ReadOptions, construct, type_depth};
 use crate::{
     Attribute, ComdatKind, Context, Culprit, DataLayout, GlobalKind, Md, Metadata, Name, Signature, Type, TypeData,
-    Verifier,
 };
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -76,7 +75,7 @@ fn fill_index(index: &mut Index<'_>, options: &ReadOptions) -> Result<Context> {
     if let Some(offset) = misplaced.map(|(_, blocks)| blocks[0].1).min() {
         return Err(ReadError::new(ReadErrorKind::Invalid, offset, "`blockaddress` needs a function with a body"));
     }
-    Verifier::new(&cx).top_level().map_err(|error| {
+    construct::finish_top_level(&mut cx).map_err(|error| {
         let symbols = index.globals.items().map(|entry| (Culprit::Symbol(entry.item.0), entry.offset));
         let nodes = index.nodes.items().map(|entry| (Culprit::Node(entry.item), entry.offset));
         let offset = symbols.chain(nodes).filter(|entry| entry.0 == error.culprit).map(|entry| entry.1).min();
@@ -116,7 +115,13 @@ impl<'a> TopLevel<'_, 'a> {
                     self.p.expect_word("triple")?;
                     self.found.triple = Some(self.assigned_text()?);
                 }
-                _ if self.p.at("uselistorder") => self.p.skip_use_list_order()?,
+                _ if self.p.eat_word("uselistorder") => self.p.typed_constant().and_then(|_| self.p.permutation())?,
+                _ if self.p.eat_word("uselistorder_bb") => {
+                    self.p.global(Type::PTR)?;
+                    self.p.expect(b',')?;
+                    self.p.expect_ident(b'%', "a block")?;
+                    self.p.permutation()?;
+                }
                 _ => return Err(self.p.expected("a definition or declaration")),
             }
         }
@@ -292,13 +297,15 @@ impl<'a> TopLevel<'_, 'a> {
 }
 
 impl Parser<'_, '_> {
-    /// Skips `uselistorder ..., { 1, 0 }`: there are no use lists to order.
-    pub fn skip_use_list_order(&mut self) -> Result<()> {
-        loop {
-            if self.eat(b',') && self.eat(b'{') && self.peek().is_ascii_digit() {
-                return self.list(b'}', |p| p.number::<u32>().map(drop));
-            }
-            self.skip_token()?;
-        }
+    /// The `, { 1, 0 }` of `uselistorder`, which is dropped: there are no use lists to order.
+    pub fn permutation(&mut self) -> Result<()> {
+        let (start, mut indices) = (self.pos, Vec::new());
+        self.expect(b',')?;
+        self.expect(b'{')?;
+        self.list(b'}', |p| p.number::<usize>().map(|index| indices.push(index)))?;
+        let reorders = !indices.is_sorted();
+        indices.sort_unstable();
+        let is_permutation = indices.iter().copied().eq(0..indices.len());
+        if reorders && is_permutation { Ok(()) } else { Err(self.invalid(start, "the indices must reorder the uses")) }
     }
 }

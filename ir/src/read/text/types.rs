@@ -173,13 +173,7 @@ impl Parser<'_, '_> {
     }
 
     pub fn checked_function_type(&self, start: usize, result: Type, params: &[Type], variadic: bool) -> Result<Type> {
-        if !result.can_be_result() {
-            return Err(self.invalid(start, format_args!("a function cannot return `{}`", self.cx.show(result))));
-        }
-        if let Some(&param) = params.iter().find(|param| !param.can_be_parameter()) {
-            return Err(self.invalid(start, format_args!("a function cannot take `{}`", self.cx.show(param))));
-        }
-        Ok(self.cx.function_type(result, params, variadic))
+        self.cx.checked_function_type(result, params, variadic).map_err(|cause| self.invalid(start, cause))
     }
 
     /// A list in parentheses. Returns whether it ends in `...`.

@@ -8,9 +8,9 @@ use rustc_hash::FxHashMap;
 
 use super::body::Local;
 use super::calls::CallPrefix;
-use super::instructions::Parsed;
 use super::line::{Line, below, equal, other_than};
 use super::{BodyParser, Ident, Parser};
+use crate::read::construct::Parsed;
 use crate::read::error::Result;
 use crate::{
     Access, Align, Attachments, AttrSet, BinOp, Block, CastOp, Constant, Flags, IntPredicate, Md, Op, Tail, Type, Value,
@@ -309,8 +309,9 @@ impl<'a> BodyParser<'a> {
             self.call.function = self.p.index().groups.numbered(line.number()?)?;
         }
         line.fits().then_some(())?;
-        let call = self.finish_call(start).ok()?;
-        Some((call.parsed(Tail::Unmarked, prefix.flags), line.pos()))
+        let (sig, ty) = self.signature(start).ok()?;
+        let op = self.func.call_op(self.p.cx, callee, sig, Tail::Unmarked);
+        Some((Parsed { op, ty, flags: prefix.flags }, line.pos()))
     }
 
     #[inline(always)]
