@@ -59,6 +59,10 @@ pub(crate) const CAPTURES: [(Captures, &str); 4] = [
     (Captures::READ_PROVENANCE, "read_provenance"),
 ];
 
+/// In the order of their bits in bitcode.
+pub(crate) const SANITIZER_KEYWORDS: [&str; 4] =
+    ["no_sanitize_address", "no_sanitize_hwaddress", "sanitize_memtag", "sanitize_address_dyninit"];
+
 /// Indexed by the bits of a [`ModRef`].
 pub(crate) const ACCESSES: [&str; ModRef::all().bits() as usize + 1] = ["none", "read", "write", "readwrite"];
 

@@ -60,6 +60,13 @@ impl ReadError {
         self
     }
 
+    /// Names the function that the error is in, for input without lines.
+    #[cold]
+    pub(super) fn within(mut self, function: &str) -> Self {
+        self.0.cause = format!("in `@{function}`: {}", self.0.cause);
+        self
+    }
+
     /// The class of the error.
     pub fn kind(&self) -> ReadErrorKind {
         self.0.kind

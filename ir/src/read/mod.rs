@@ -1,5 +1,6 @@
-//! Reading a module. The top level is read first, then each body on its own, and everything read is verified.
+//! Reading a module from text or bitcode. The top level is read first, then each body on its own, and everything read is verified.
 
+mod bitcode;
 mod construct;
 mod error;
 mod text;
@@ -23,7 +24,7 @@ pub struct ReadOptions {
     pub parallel: bool,
 }
 
-/// Reads and verifies a module, on this thread.
+/// Reads and verifies a module, on this thread. Bitcode is told from text by its magic number.
 pub fn parse(input: impl AsRef<[u8]>) -> Result<Module> {
     read(input.as_ref(), &ReadOptions::default())
 }
@@ -56,16 +57,27 @@ pub fn read_lazily<'a>(input: &'a [u8], options: &ReadOptions) -> Result<(Contex
     if input.len() > limits::INPUT_SIZE {
         return Err(ReadError::new(ReadErrorKind::Unsupported, 0, "the input is larger than 4 GiB"));
     }
-    let (cx, index) = text::read_top_level(input, options)?;
+    let (cx, index) = if bitcode::is_bitcode(input) {
+        bitcode::read_top_level(input, options).map(|(cx, index)| (cx, Index::Bitcode(index.into())))?
+    } else {
+        text::read_top_level(input, options).map(|(cx, index)| (cx, Index::Text(index.into())))?
+    };
     let is_defined = |&id: &GlobalId| cx.global(id).as_function().is_some_and(|function| function.defined);
     let functions = cx.globals().into_iter().filter(is_defined).collect();
     Ok((cx, Bodies { index, functions }))
 }
 
 /// The bodies that [`read_lazily`] has found but not read.
+///
+/// Bitcode keeps the attachments of a function in its body, so the symbol has none until that is read.
 pub struct Bodies<'a> {
-    index: text::Index<'a>,
+    index: Index<'a>,
     functions: Vec<GlobalId>,
+}
+
+enum Index<'a> {
+    Text(Box<text::Index<'a>>),
+    Bitcode(Box<bitcode::Index<'a>>),
 }
 
 impl Bodies<'_> {
@@ -76,23 +88,35 @@ impl Bodies<'_> {
 
     /// How many bytes of the input a function's body takes.
     pub fn size(&self, function: GlobalId) -> usize {
-        self.index.body_size(function)
+        match &self.index {
+            Index::Text(index) => index.body_size(function),
+            Index::Bitcode(index) => index.body_size(function),
+        }
     }
 
     /// A reader for one thread. It keeps caches and buffers, so use it for many bodies.
     pub fn reader<'a>(&'a self, cx: &'a Context) -> BodyReader<'a> {
-        BodyReader { parser: text::BodyParser::new(cx, &self.index) }
+        BodyReader(match &self.index {
+            Index::Text(index) => Format::Text(text::BodyParser::new(cx, index).into()),
+            Index::Bitcode(index) => Format::Bitcode(bitcode::BodyDecoder::new(cx, index).into()),
+        })
     }
 }
 
 /// Reads bodies on one thread.
-pub struct BodyReader<'a> {
-    parser: text::BodyParser<'a>,
+pub struct BodyReader<'a>(Format<'a>);
+
+enum Format<'a> {
+    Text(Box<text::BodyParser<'a>>),
+    Bitcode(Box<bitcode::BodyDecoder<'a>>),
 }
 
 impl BodyReader<'_> {
     /// Reads and verifies the body of one of [`Bodies::functions`].
     pub fn read(&mut self, function: GlobalId) -> Result<Function> {
-        self.parser.read(function)
+        match &mut self.0 {
+            Format::Text(parser) => parser.read(function),
+            Format::Bitcode(decoder) => decoder.read(function),
+        }
     }
 }

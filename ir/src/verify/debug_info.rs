@@ -5,7 +5,7 @@ use super::metadata::kind;
 use crate::{Context, Field, Md, Metadata, SpecialNode};
 
 /// The fields that a kind of node cannot do without.
-fn required_fields(kind: &[u8]) -> &'static [&'static str] {
+pub(crate) fn required_fields(kind: &[u8]) -> &'static [&'static str] {
     match kind {
         b"DILexicalBlock" | b"DILocalVariable" | b"DINamespace" | b"DICommonBlock" => &["scope"],
         b"DIDerivedType" => &["tag", "baseType"],
@@ -18,7 +18,10 @@ fn required_fields(kind: &[u8]) -> &'static [&'static str] {
         b"DITemplateValueParameter" => &["value"],
         b"DIGlobalVariableExpression" => &["var", "expr"],
         b"DIFile" => &["filename", "directory"],
-        b"DILabel" | b"DIModule" => &["scope", "name"],
+        b"DILabel" => &["scope", "name", "file", "line"],
+        b"DIMacro" => &["type", "name"],
+        b"DIMacroFile" => &["file"],
+        b"DIModule" => &["scope", "name"],
         b"DICompileUnit" => &["file"],
         _ => &[],
     }

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::Parser;
 use super::constants::starts_constant;
 use super::instructions::starts_instruction;
+use super::line::Line;
 use super::types::starts_type;
 use crate::read::error::Result;
 use crate::read::upgrade;
@@ -60,7 +61,8 @@ impl Parser<'_, '_> {
         if !self.peek().is_ascii_lowercase() && self.peek() != b'"' {
             return Ok(AttrSet::EMPTY);
         }
-        self.attr_set(|word| starts_constant(word) || word == b"addrspace")
+        let ends = |word: &[u8]| starts_constant(word) || word == b"addrspace";
+self.cached(Line::seek_sigil, |caches| &mut caches.attr_runs, |p| p.attr_set(ends))
     }
 
     fn attr_set(&mut self, ends: fn(&[u8]) -> bool) -> Result<AttrSet> {

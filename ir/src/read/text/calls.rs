@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::line::Line;
 use super::{BodyParser, Ident, Parser};
 use crate::read::construct::Parsed;
 use crate::read::error::Result;
@@ -57,7 +58,12 @@ impl CallPrefix {
 }
 
 impl Parser<'_, '_> {
+    #[inline(never)]
     pub fn call_prefix(&mut self) -> Result<CallPrefix> {
+        self.cached(Line::seek_sigil, |caches| &mut caches.call_prefixes, Self::new_call_prefix)
+    }
+
+    fn new_call_prefix(&mut self) -> Result<CallPrefix> {
         let flags = self.flags(Op::Call(Sig(0), Tail::Unmarked))?;
         let (convention, result) = (self.convention()?, self.result_attrs()?);
         let pointer = Type::pointer(self.address_space()?.unwrap_or(self.cx.layout().program_address_space));

@@ -6,6 +6,7 @@ use super::attributes::FunctionAttrs;
 use super::top_level::TopLevel;
 use super::{BodySpan, Entry, Ident};
 use crate::read::error::Result;
+use crate::spelling::SANITIZER_KEYWORDS;
 use crate::{
     Comdat, ComdatKind, DllStorage, FunctionDecl, Global, GlobalId, GlobalKind, Linkage, Md, MdKind, Name, Signature,
     TlsModel, Type, UnnamedAddr, Variable, Visibility,
@@ -18,9 +19,6 @@ pub(super) struct Definition {
     pub attrs: FunctionAttrs,
     pub offset: usize,
 }
-
-const SANITIZER_KEYWORDS: [&str; 4] =
-    ["no_sanitize_address", "no_sanitize_hwaddress", "sanitize_memtag", "sanitize_address_dyninit"];
 
 impl<'a> TopLevel<'_, 'a> {
     /// A symbol with the linkage and visibility at the cursor, and whether a linkage was written.

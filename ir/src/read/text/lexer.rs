@@ -35,6 +35,19 @@ fn is(byte: u8, class: u8) -> bool {
     CLASSES[byte as usize] & class != 0
 }
 
+/// How many bytes at the start of `text` are characters of a name.
+#[inline]
+fn name_length(text: &[u8]) -> usize {
+    // Mangled names are long, and a chunk takes one branch.
+    let is_whole = |chunk: &&[u8; 8]| chunk.iter().fold(NAME, |class, &byte| class & CLASSES[byte as usize]) != 0;
+    let first = text.iter().take(16).take_while(|&&byte| is(byte, NAME)).count();
+    if first < 16 {
+        return first;
+    }
+    let whole = first + 8 * text[first..].as_chunks().0.iter().take_while(is_whole).count();
+    whole + text[whole..].iter().take_while(|&&byte| is(byte, NAME)).count()
+}
+
 /// Replaces `\\` and `\XX` by the bytes that they stand for.
 fn unescape(raw: &[u8]) -> Cow<'_, [u8]> {
     if memchr(b'\\', raw).is_none() {
@@ -155,22 +168,18 @@ impl<'a> Parser<'_, 'a> {
         self.expected(&format!("`{word}`"))
     }
 
-    #[inline(always)]
-    fn run(&self, start: usize, class: u8) -> &'a [u8] {
-        let rest = self.text.get(start..).unwrap_or_default();
-        &rest[..rest.iter().position(|&byte| !is(byte, class)).unwrap_or(rest.len())]
-    }
-
     /// The keyword at the cursor, which stays there; empty if there is none.
     #[inline(always)]
     pub fn word(&self) -> &'a [u8] {
-        self.run(self.pos, WORD)
+        let rest = self.text.get(self.pos..).unwrap_or_default();
+&rest[..rest.iter().take_while(|&&byte| is(byte, WORD)).count()]
     }
 
     /// The characters of a name from `start` on.
     #[inline(always)]
     pub fn name_at(&self, start: usize) -> &'a [u8] {
-        self.run(start, NAME)
+        let rest = self.text.get(start..).unwrap_or_default();
+        &rest[..name_length(rest)]
     }
 
     /// Whether a keyword that ends before `pos` is whole.
@@ -273,7 +282,7 @@ impl<'a> Parser<'_, 'a> {
                 name if name.is_empty() || memchr(0, &name).is_some() => {
                     Err(self.malformed(start, "a name cannot be empty or hold a zero byte"))
                 }
-                name if !name[0].is_ascii_digit() && name.iter().all(|&byte| is(byte, NAME)) => Ok(Ident::Name(name)),
+                name if !name[0].is_ascii_digit() && name_length(&name) == name.len() => Ok(Ident::Name(name)),
                 Cow::Borrowed(name) => Ok(Ident::Name(self.text[start..=start + name.len()].into())),
                 Cow::Owned(name) => Ok(Ident::Name([b"\"", &name[..]].concat().into())),
             },

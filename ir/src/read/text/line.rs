@@ -127,6 +127,20 @@ impl<'a> Line<'a> {
         None
     }
 
+    /// Moves past the first `close` on the line.
+    #[inline(always)]
+    pub fn past(&mut self, close: u8) -> Option<()> {
+        self.until(|word| equal(word, close) | equal(word, b'\n'))?;
+        (self.peek() == close).then(|| self.advance(1))
+    }
+
+    /// Moves to the first `%` or `@` on the line.
+    #[inline(always)]
+    pub fn seek_sigil(&mut self) -> Option<()> {
+        self.until(|word| equal(word, b'%') | equal(word, b'@') | equal(word, b'\n'))?;
+        (self.peek() != b'\n').then_some(())
+    }
+
     /// What may be a name, as the key of a [`Table`](super::Table). It can hold more than a name's characters.
     #[inline(always)]
     pub fn name(&mut self) -> Option<&'a [u8]> {

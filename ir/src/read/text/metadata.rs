@@ -40,7 +40,7 @@ impl Parser<'_, '_> {
     }
 
     fn node_in_place(&mut self) -> Result<Md> {
-        self.cached(b')', |caches| &mut caches.nodes, |p| p.node_content().map(|content| p.cx.intern_metadata(content)))
+        self.cached(|line| line.past(b')'), |caches| &mut caches.nodes, |p| p.node_content().map(|content| p.cx.intern_metadata(content)))
     }
 
     fn later_node(&mut self, start: usize, number: u32) -> Result<Md> {

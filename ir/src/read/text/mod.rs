@@ -23,6 +23,7 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
 pub(super) use self::body::BodyParser;
+use self::line::Line;
 use self::table::{Ident, Table};
 pub(super) use self::top_level::read_top_level;
 use super::error::Result;
@@ -91,6 +92,9 @@ struct Caches<'a> {
     types: FxHashMap<&'a [u8], Type>,
     /// Nodes written in place, by their text.
     nodes: FxHashMap<&'a [u8], Md>,
+    /// Runs of attributes, by their text.
+    attr_runs: FxHashMap<&'a [u8], AttrSet>,
+    call_prefixes: FxHashMap<&'a [u8], calls::CallPrefix>,
     attr_sets: FxHashMap<Box<[Attribute]>, AttrSet>,
     attachments: FxHashMap<Box<[(MdKind, Md)]>, Attachments>,
     attribute_list: Vec<Attribute>,
@@ -115,18 +119,16 @@ impl<'p, 'a> Parser<'p, 'a> {
         if let Scope::TopLevel(index) = &mut self.scope { Some(index) } else { None }
     }
 
-    /// Runs a rule for something short that ends with the first `close`, unless its text is in `cache`.
+    /// Runs a rule, unless it has read the same text before. `extent` guesses where that text ends.
     #[inline]
     fn cached<T: Copy>(
         &mut self,
-        close: u8,
-        cache: for<'c> fn(&'c mut Caches<'a>) -> &'c mut FxHashMap<&'a [u8], T>,
+        extent: impl FnOnce(&mut Line<'a>) -> Option<()>,
+        cache: impl for<'c> Fn(&'c mut Caches<'a>) -> &'c mut FxHashMap<&'a [u8], T>,
         rule: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        const LONGEST: usize = 64;
-        let rest = &self.text[self.pos..];
-        let length = rest.iter().take(LONGEST).position(|&byte| byte == close).map_or(0, |last| last + 1);
-        let (text, end) = (&rest[..length], self.pos + length);
+        let end = Line::new(self.text, self.pos).and_then(|mut line| extent(&mut line).map(|()| line.pos()));
+        let Some((text, end)) = end.and_then(|end| Some((self.text.get(self.pos..end)?, end))) else { return self.nested(rule) };
         if let Some(&known) = cache(&mut self.caches).get(text) {
             self.seek(end);
             return Ok(known);
@@ -134,7 +136,7 @@ impl<'p, 'a> Parser<'p, 'a> {
         let result = self.nested(rule)?;
         let after = self.pos;
         self.seek(end);
-        if std::mem::replace(&mut self.pos, after) == after && !text.contains(&b';') {
+        if std::mem::replace(&mut self.pos, after) == after && !text.contains(&b';') && !text.contains(&b'/') {
             cache(&mut self.caches).insert(text, result);
         }
         Ok(result)

@@ -48,8 +48,8 @@ impl Parser<'_, '_> {
     pub fn base_type(&mut self) -> Result<Type> {
         match self.peek() {
             b'%' => self.type_by_name(),
-            b'[' => self.cached(b']', |caches| &mut caches.types, Self::array_type),
-            b'{' => self.cached(b'}', |caches| &mut caches.types, Self::literal_struct),
+            b'[' => self.cached(|line| line.past(b']'), |caches| &mut caches.types, Self::array_type),
+            b'{' => self.cached(|line| line.past(b'}'), |caches| &mut caches.types, Self::literal_struct),
             b'<' if self.at_packed_struct() => self.nested(Self::literal_struct),
             b'<' => self.nested(Self::vector_type),
             b'i' if self.byte(self.pos + 1).is_ascii_digit() => {

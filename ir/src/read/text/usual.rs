@@ -7,7 +7,6 @@
 use rustc_hash::FxHashMap;
 
 use super::body::Local;
-use super::calls::CallPrefix;
 use super::line::{Line, below, equal, other_than};
 use super::{BodyParser, Ident, Parser};
 use crate::read::construct::Parsed;
@@ -25,9 +24,7 @@ pub(super) struct Memory<'a> {
     /// By the number of the node.
     tbaa: Vec<Attachments>,
     attachments: FxHashMap<&'a [u8], Attachments>,
-    attrs: FxHashMap<&'a [u8], AttrSet>,
     noundef: Option<AttrSet>,
-    prefixes: FxHashMap<&'a [u8], CallPrefix>,
 }
 
 impl Default for Memory<'_> {
@@ -37,9 +34,9 @@ impl Default for Memory<'_> {
             small_numbers: Default::default(),
             tbaa: Vec::new(),
             attachments: Default::default(),
-            attrs: Default::default(),
+            
             noundef: None,
-            prefixes: Default::default(),
+            
         }
     }
 }
@@ -81,27 +78,6 @@ impl<'a> Parser<'_, 'a> {
         (!text.contains(&b';')).then_some(text.len() as u32)
     }
 
-    /// Like [`Self::delegate`], but remembers what the rule made of the text up to the next `%` or `@`.
-    #[inline(always)]
-    fn recall<T: Copy>(
-        &mut self,
-        line: &mut Line<'a>,
-        known: &mut FxHashMap<&'a [u8], T>,
-        rule: impl FnOnce(&mut Self) -> Result<T>,
-    ) -> Option<T> {
-        let mut ahead = *line;
-        let text = ahead.until(|word| equal(word, b'%') | equal(word, b'@') | equal(word, b'\n'))?;
-        let is_whole = ahead.peek() != b'\n';
-        if let (Some(&result), true) = (known.get(text), is_whole) {
-            *line = ahead;
-            return Some(result);
-        }
-        let result = self.delegate(line, rule)?;
-        if line.pos() == ahead.pos() {
-            known.insert(text, result);
-        }
-        Some(result)
-    }
 }
 
 impl<'a> BodyParser<'a> {
@@ -287,7 +263,7 @@ impl<'a> BodyParser<'a> {
         let line = &mut Line::new(self.p.text, start)?;
         let prefix = match self.void_prefix {
             prefix if line.at("void @") && line.eat("void ") => prefix,
-            _ => self.p.recall(line, &mut self.memory.prefixes, Parser::call_prefix)?,
+            _ => self.p.delegate(line, Parser::call_prefix)?,
         };
         let callee = self.usual_operand(line, prefix.pointer)?;
         self.operands.clear();
@@ -329,7 +305,7 @@ impl<'a> BodyParser<'a> {
             None if is_noundef => {
                 self.p.delegate(line, Parser::param_attrs).inspect(|&set| self.memory.noundef = Some(set))
             }
-            _ => self.p.recall(line, &mut self.memory.attrs, Parser::param_attrs),
+            _ => self.p.delegate(line, Parser::param_attrs),
         }
     }
 
