@@ -27,6 +27,7 @@ pub mod interpret;
 mod intrinsic;
 mod layout;
 pub mod limits;
+mod link;
 mod metadata;
 mod module;
 mod op;
@@ -52,6 +53,7 @@ pub use global::{
 };
 pub use intrinsic::{Intrinsic, Purity};
 pub use layout::{Align, DataLayout, LayoutError};
+pub use link::{LinkError, link};
 pub use metadata::{Attachments, Field, KnownMd, Location, Md, MdKind, Metadata, SpecialNode};
 pub use module::{BodyTable, Module};
 pub use op::{Access, BinOp, CastOp, Flags, FloatPredicate, IntPredicate, Op, Ordering, RmwOp, SyncScope, Tail};

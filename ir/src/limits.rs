@@ -2,9 +2,9 @@
 //! [`Type`](crate::Type).
 
 /// How deeply types, constants and metadata nodes may be written inside one another.
-pub const NESTING: u32 = 200;
+pub const NESTING: u32 = 100;
 /// How deeply types may contain one another, through named structs too.
-pub const TYPE_DEPTH: u32 = 1000;
+pub const TYPE_DEPTH: u32 = 500;
 /// The most digits in an integer literal.
 pub const DIGITS: usize = 100_000;
 /// The size in bytes that every variable and stack slot stays below.

@@ -204,12 +204,9 @@ impl Context {
         merged
     }
 
-    /// Every special node.
-    pub(crate) fn special_nodes(&self) -> impl Iterator<Item = (Md, &SpecialNode)> {
-        self.metadata.nodes.iter().filter_map(|(index, slot)| match slot.content.get() {
-            Some(Metadata::Special(node)) => Some((Md(index), node)),
-            _ => None,
-        })
+    /// Every node, string and constant, in no particular order.
+    pub(crate) fn all_metadata(&self) -> impl Iterator<Item = (Md, &Metadata)> {
+        self.metadata.nodes.iter().filter_map(|(index, slot)| Some((Md(index), slot.content.get()?)))
     }
 
     /// The kind of attachment with this name.

@@ -8,6 +8,7 @@ mod annotations;
 mod compact;
 mod operands;
 mod order;
+mod translate;
 
 use std::hash::BuildHasher;
 

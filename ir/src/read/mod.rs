@@ -1,4 +1,6 @@
-//! Reading a module from text or bitcode. The top level is read first, then each body on its own, and everything read is verified.
+//! Reading a module from text or bitcode.
+//!
+//! The top level is read first, then each body on its own, and everything read is verified.
 
 mod bitcode;
 mod construct;

@@ -73,7 +73,12 @@ impl Verifier<'_> {
                 Attribute::Typed(_, pointee) => {
                     ty.is_pointer() && cx.is_sized(pointee) && cx.size_of(pointee) < limits::OBJECT_SIZE
                 }
-                Attribute::Range(low, _) => low.ty() == ty.scalar(),
+                Attribute::Range(low, high) => {
+                    let is_bound = |bound: crate::Constant| {
+                        bound.ty() == ty.scalar() && bound.ty().is_int() && cx.is_number(bound)
+                    };
+                    is_bound(low) && is_bound(high) && (low != high || cx.is_zero(low))
+                }
                 _ if name == b"nofpclass" => holds_floats(cx, ty),
                 _ if usage.contains(Usage::POINTER) => ty.scalar().is_pointer(),
                 _ if usage.contains(Usage::INTEGER) => ty.scalar().is_int(),

@@ -27,7 +27,8 @@ pub(crate) fn required_fields(kind: &[u8]) -> &'static [&'static str] {
     }
 }
 
-pub(super) fn check(cx: &Context, node: &SpecialNode) -> Check {
+pub(super) fn check(cx: &Context, content: &Metadata) -> Check {
+    let Metadata::Special(node) = content else { return Ok(()) };
     let own = cx.bytes(node.kind);
     let fault = |label: &[u8], what: &str| {
         Err(format!("the `{}` of `!{}` {what}", label.escape_ascii(), own.escape_ascii()).into())

@@ -134,8 +134,8 @@ impl Verifier<'_> {
 
     pub(super) fn module_metadata(&self) -> Result<(), (Md, Cow<'static, str>)> {
         let cx = self.cx;
-        for (md, node) in cx.special_nodes() {
-            super::debug_info::check(cx, node).map_err(|cause| (md, cause))?;
+        for (md, content) in cx.all_metadata() {
+            super::debug_info::check(cx, content).map_err(|cause| (md, cause))?;
         }
         let mut flags = rustc_hash::FxHashSet::default();
         for (name, md) in

@@ -122,6 +122,18 @@ impl<'a> Verifier<'a> {
         })
     }
 
+    /// Checks the attachments of a function, and the nodes that bitcode keeps inside its body.
+    pub(crate) fn metadata_of(
+        &self,
+        function: GlobalId,
+        mut nodes: impl Iterator<Item = Md>,
+    ) -> Result<(), VerifyError> {
+        let attachments = self.symbol_attachments(self.cx.global(function)).map_err(Cow::from);
+        let checked =
+            attachments.and_then(|()| nodes.try_for_each(|md| debug_info::check(self.cx, self.cx.metadata(md))));
+        checked.map_err(|cause| self.symbol_error(function, cause))
+    }
+
     /// Like [`Self::function`], but without the cost of a message.
     pub(crate) fn accepts(&mut self, func: &Function) -> bool {
         self.body(func).is_ok()

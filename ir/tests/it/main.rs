@@ -1,4 +1,9 @@
 //! Tests of the crate through its public interface.
 
+mod bitcode;
 mod fold;
 mod interpret;
+mod link;
+mod mutation;
+mod text;
+mod verify;

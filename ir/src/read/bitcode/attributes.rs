@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::stream::{Operands, corrupt, no_such, text, unrotate};
 use super::{Index, Parts, block};
 use crate::attribute_table::ATTRIBUTES;
-use crate::read::error::Result;
+use crate::read::error::{ReadError, Result};
 use crate::read::upgrade;
 use crate::{
     Align, Attr, AttrSet, Attribute, CallConv, Captures, Constant, Context, MemoryEffects, MemoryKind, ModRef, Name,
@@ -14,6 +14,12 @@ use crate::{
 
 const FUNCTION_POSITION: u64 = u32::MAX as u64;
 const RESULT_POSITION: u64 = 0;
+
+#[rustfmt::skip]
+const NEED_ARGUMENTS: [&str; 12] = [
+    "align", "alignstack", "allockind", "allocsize", "captures", "dereferenceable", "dereferenceable_or_null",
+    "initializes", "memory", "nofpclass", "range", "vscale_range",
+];
 
 /// The attributes of a function or call.
 #[derive(Default)]
@@ -85,7 +91,7 @@ impl Index<'_> {
         let name = operands.pick_optional(&ATTRIBUTES, "attribute")?.ok_or_else(|| no_such("attribute"))?.0;
         Ok(match (form, name, TypeAttr::from_keyword(name.as_bytes())) {
             (0, "nocapture", _) => upgrade::NO_CAPTURE,
-            (0, _, None) => Attr::from_keyword(name.as_bytes())
+            (0, _, None) if !NEED_ARGUMENTS.contains(&name) => Attr::from_keyword(name.as_bytes())
                 .map_or_else(|| Attribute::Other(cx.name(name), None), Attribute::Flag),
             (1, _, _) => self.numeric_attribute(cx, name, operands.next()?)?,
             (6, _, Some(kind)) => Attribute::Typed(kind, operands.pick(&self.types, "type")?),
@@ -97,16 +103,13 @@ impl Index<'_> {
                     pairs.map(|pair| format!("({}, {})", unrotate(pair[0]) as i64, unrotate(pair[1]) as i64)).collect();
                 Attribute::Other(cx.name(name), Some(cx.name(pairs.join(", "))))
             }
-            _ => return Err(corrupt(format_args!("`{name}` has the wrong kind of argument"))),
+            _ => return Err(misshapen(name)),
         })
     }
 
     fn numeric_attribute(&self, cx: &Context, name: &str, value: u64) -> Result<Attribute> {
         let (high, low) = (value >> 32, value as u32);
         let align = || Align::from_bytes(value).ok_or_else(|| no_such("alignment"));
-        let words = |words: &[&'static str]| -> Vec<_> {
-            (0..words.len()).filter(|bit| value >> bit & 1 == 1).map(|bit| words[bit]).collect()
-        };
         let text = match name {
             "align" => return align().map(Attribute::Align),
             "alignstack" => return align().map(Attribute::StackAlign),
@@ -114,7 +117,10 @@ impl Index<'_> {
             "dereferenceable_or_null" => return Ok(Attribute::DereferenceableOrNull(value)),
             "memory" => return Ok(Attribute::Memory(self.memory_effects(value))),
             "captures" => {
-                let [other, result] = [value >> 4, value].map(|bits| Captures::from_bits_truncate(bits as u8));
+                let [other, result] = [value >> 4, value].map(|bits| {
+                    // The higher bit of each pair implies the lower.
+                    Captures::from_bits_truncate((bits | (bits & 0b1010) >> 1) as u8)
+                });
                 return Ok(Attribute::Captures { other, result });
             }
             "uwtable" if value != 1 => return Ok(Attribute::Flag(Attr::UwTable)),
@@ -122,12 +128,12 @@ impl Index<'_> {
             "allocsize" if low == u32::MAX => high.to_string(),
             "allocsize" | "vscale_range" => format!("{high},{low}"),
             "allockind" => {
-                format!("\"{}\"", words(&["alloc", "realloc", "free", "uninitialized", "zeroed", "aligned"]).join(","))
+                let kinds = ["alloc", "realloc", "free", "uninitialized", "zeroed", "aligned"].into_iter().zip(0..);
+                let present: Vec<_> = kinds.filter(|(_, bit)| value >> bit & 1 == 1).map(|(kind, _)| kind).collect();
+                format!("\"{}\"", present.join(","))
             }
-            "nofpclass" => {
-                words(&["snan", "qnan", "ninf", "nnorm", "nsub", "nzero", "pzero", "psub", "pnorm", "pinf"]).join(" ")
-            }
-            _ => value.to_string(),
+            "nofpclass" => float_classes(value),
+            _ => return Err(misshapen(name)),
         };
         Ok(Attribute::Other(cx.name(name), Some(cx.name(text))))
     }
@@ -144,6 +150,27 @@ impl Index<'_> {
         let other = MemoryEffects::everywhere(access(kinds.len().min(4) - 1));
         kinds.iter().enumerate().fold(other, |effects, (position, &kind)| effects.with(kind, access(position)))
     }
+}
+
+fn misshapen(name: &str) -> ReadError {
+    corrupt(format_args!("`{name}` has the wrong kind of argument"))
+}
+
+fn float_classes(mut mask: u64) -> String {
+    #[rustfmt::skip]
+    const CLASSES: [(&str, u64); 16] = [
+        ("all", 0x3ff), ("nan", 3), ("snan", 1), ("qnan", 2), ("inf", 0x204), ("ninf", 4), ("pinf", 0x200),
+        ("zero", 0x60), ("nzero", 0x20), ("pzero", 0x40), ("sub", 0x90), ("nsub", 0x10), ("psub", 0x80),
+        ("norm", 0x108), ("nnorm", 8), ("pnorm", 0x100),
+    ];
+    let mut words = Vec::new();
+    for (word, bits) in CLASSES {
+        if mask & bits == bits {
+            words.push(word);
+            mask &= !bits;
+        }
+    }
+    words.join(" ")
 }
 
 fn terminated_string(cx: &Context, operands: &mut Operands<'_, '_>) -> Result<Name> {

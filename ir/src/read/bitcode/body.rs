@@ -87,6 +87,9 @@ impl<'a> BodyDecoder<'a> {
     pub fn read(&mut self, function: GlobalId) -> Result<Function> {
         self.reset(function);
         self.body(self.index.bodies[function]).map_err(|error| error.within(&self.cx.display_name(function)))?;
+        let own_nodes =
+            self.nodes.own.iter().filter_map(|slot| if let Slot::Node(md) = *slot { Some(md) } else { None });
+        self.verifier.metadata_of(function, own_nodes).map_err(invalid)?;
         finish_body(&mut self.func, self.cx, &mut self.verifier).map_err(invalid)?;
         Ok(std::mem::replace(&mut self.func, Function::placeholder()))
     }

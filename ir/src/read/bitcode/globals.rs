@@ -24,7 +24,7 @@ const SOURCE_FILENAME: u64 = 16;
 const IFUNC: u64 = 18;
 
 pub(super) fn read_settings(cx: &mut Context, parts: &Parts<'_>, imposed: Option<&DataLayout>) -> Result<()> {
-let mut stated = Vec::new();
+    let mut stated = Vec::new();
     for (code, operands) in &parts.records {
         match *code {
             VERSION if operands[..] != [2] => return Err(unsupported("the bitcode is too new or too old")),
@@ -40,11 +40,11 @@ let mut stated = Vec::new();
         }
     }
     let stated = layout::upgrade(&String::from_utf8_lossy(&stated), cx.triple.as_deref().unwrap_or_default());
-match imposed {
-Some(imposed) => cx.set_layout(imposed.clone()),
-None if stated.is_empty() => {}
-None => cx.set_layout(DataLayout::parse(&stated).map_err(corrupt)?),
-}
+    match imposed {
+        Some(imposed) => cx.set_layout(imposed.clone()),
+        None if stated.is_empty() => {}
+        None => cx.set_layout(DataLayout::parse(&stated).map_err(corrupt)?),
+    }
     Ok(())
 }
 

@@ -66,7 +66,8 @@ impl<'a> Entries<'a> {
             let position = 1 + self.0[1..].iter().take_while(|entry| is_early(entry)).count();
             self.wide_integers(Some(position).filter(|&position| !self.0[position..].iter().any(is_early)));
         }
-        let is_windows = triple.contains("-win") && !["gnu", "cygnus", "itanium"].iter().any(|other| triple.contains(other));
+        let is_windows =
+            triple.contains("-win") && !["gnu", "cygnus", "itanium"].iter().any(|other| triple.contains(other));
         if is_32_bit && is_windows {
             self.replace("f80:32", "f80:128");
         }

@@ -129,8 +129,15 @@ impl<'r> Nodes<'r> {
 
     fn define(&mut self, content: Metadata, distinct: bool) {
         let number = self.index.metadata.len() + self.own.len();
-        let md = self.early.remove(&number).unwrap_or_else(|| self.cx.reserve_metadata(false));
-        self.cx.fill_metadata(md, content, distinct);
+        let md = match (self.early.remove(&number), content) {
+            // An instruction spells out its location, which a debug record may name too.
+            (None, location @ Metadata::Location(_)) if !distinct => self.cx.intern_metadata(location),
+            (early, content) => {
+                let md = early.unwrap_or_else(|| self.cx.reserve_metadata(false));
+                self.cx.fill_metadata(md, content, distinct);
+                md
+            }
+        };
         self.own.push(Slot::Node(md));
     }
 

@@ -133,7 +133,10 @@ impl<'a> Index<'a> {
                 block::MODULE if module.replace(found).is_some() => {
                     return Err(unsupported("the bitcode holds several modules"));
                 }
-                block::STRINGS => found.for_each(&self.info, |_, operands| Ok(strings = Some(operands.blob)))?,
+                block::STRINGS => found.for_each(&self.info, |_, operands| {
+                    strings = Some(operands.blob);
+                    Ok(())
+                })?,
                 _ => {}
             }
         }
@@ -161,7 +164,7 @@ impl<'a> Index<'a> {
             (PRODUCER, Some(major)) => {
                 let age = if major > *last { "new" } else { "old" };
                 return Err(unsupported(format_args!(
-                    "the bitcode is too {age}: LLVM {major} wrote it, and only that of LLVM {first} to {last} can be read"
+                    "the bitcode is too {age}: LLVM {major} wrote it, and only {first} to {last} can be read"
                 )));
             }
             (EPOCH, _) if content != [0] => {

@@ -28,18 +28,39 @@ pub(super) fn unsupported(cause: impl Display) -> ReadError {
     ReadError::new(ReadErrorKind::Unsupported, 0, cause)
 }
 
+/// How a number is stored. One form covers literals, fixed widths and chunks, so that reading takes no branch on it.
 #[derive(Clone, Copy)]
-enum Scalar {
-    Literal(u64),
-    Fixed(u32),
-    Vbr(u32),
-    Char6,
+struct Scalar {
+    literal: u64,
+    width: u32,
+    /// The bits of a chunk that are part of the number.
+    payload: u32,
+    /// The bit that says that another chunk follows, if there is one.
+    more: u32,
+}
+
+impl Scalar {
+    const fn literal(literal: u64) -> Self {
+        Self { literal, ..Self::fixed(0) }
+    }
+
+    /// At most 32 bits.
+    const fn fixed(width: u32) -> Self {
+        Self { literal: 0, width, payload: ((1u64 << width) - 1) as u32, more: 0 }
+    }
+
+    /// Chunks of 2 to 32 bits.
+    const fn chunked(width: u32) -> Self {
+        Self { width, more: 1 << (width - 1), ..Self::fixed(width - 1) }
+    }
 }
 
 #[derive(Clone, Copy)]
 enum Tail {
     None,
     Array(Scalar),
+    /// An array of six-bit characters.
+    Characters,
     Blob,
 }
 
@@ -70,40 +91,47 @@ impl<'a> Bits<'a> {
         (8 * self.bytes.len()).saturating_sub(self.position)
     }
 
-    /// At most 32 bits.
+    /// The next 32 bits.
     #[inline(always)]
-    fn fixed(&mut self, width: u32) -> u64 {
+    fn peek(&self) -> u32 {
         let start = self.position / 8;
         let word = match self.bytes.get(start..start + 8) {
             Some(bytes) => u64::from_le_bytes(bytes.try_into().expect("eight bytes")),
             None => last_word(self.bytes, start),
         };
-        let value = word >> (self.position % 8) & ((1 << width) - 1);
+        (word >> (self.position % 8)) as u32
+    }
+
+    #[inline(always)]
+    fn scalar(&mut self, Scalar { literal, width, payload, more }: Scalar) -> u64 {
+        let mut chunk = self.peek();
+        let (mut value, mut shift) = (literal | u64::from(chunk & payload), 0);
         self.position += width as usize;
+        while chunk & more != 0 && shift + width <= 64 {
+            (chunk, shift) = (self.peek(), shift + width - 1);
+            value |= u64::from(chunk & payload) << shift;
+            self.position += width as usize;
+        }
         value
     }
 
-    /// A number in chunks of 2 to 32 bits, whose top bit says that another follows.
+    #[inline(always)]
+    fn fixed(&mut self, width: u32) -> u64 {
+        self.scalar(Scalar::fixed(width))
+    }
+
     #[inline(always)]
     pub fn vbr(&mut self, width: u32) -> u64 {
-        let (more, mut chunk) = (1 << (width - 1), self.fixed(width));
-        let (mut value, mut shift) = (chunk & (more - 1), width - 1);
-        while chunk & more != 0 && shift < 64 {
-            chunk = self.fixed(width);
-            (value, shift) = (value | (chunk & (more - 1)) << shift, shift + width - 1);
-        }
-        value
+        self.scalar(Scalar::chunked(width))
     }
 
+    /// A length, and that many numbers.
     #[inline(always)]
-    fn scalar(&mut self, scalar: Scalar) -> u64 {
-        const CHARACTERS: &[u8; 64] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._";
-        match scalar {
-            Scalar::Literal(value) => value,
-            Scalar::Fixed(width) => self.fixed(width),
-            Scalar::Vbr(width) => self.vbr(width),
-            Scalar::Char6 => CHARACTERS[self.fixed(6) as usize].into(),
+    fn array(&mut self, element: Scalar, numbers: &mut Vec<u64>) -> Result<()> {
+        for _ in 0..self.count(6)? {
+            numbers.push(self.scalar(element));
         }
+        Ok(())
     }
 
     /// How many things follow. Each takes a bit, so the count is bounded by the input.
@@ -115,6 +143,7 @@ impl<'a> Bits<'a> {
     }
 
     /// The `length` bytes from the next multiple of 32 bits on.
+    #[inline(always)]
     fn aligned_bytes(&mut self, length: u64) -> Option<&'a [u8]> {
         let start = self.position.next_multiple_of(32) / 8;
         let bytes = self.bytes.get(start..)?.get(..usize::try_from(length).ok()?)?;
@@ -223,20 +252,27 @@ impl<'a> Cursor<'_, 'a> {
         self.bits.remaining()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self, record: &mut Record<'a>) -> Result<Item<'a>> {
         let mut bits = self.bits;
         record.operands.clear();
         let item = loop {
             match bits.fixed(self.width) {
                 END_BLOCK => break Item::End,
-                ENTER_BLOCK => {
-                    break Item::Block(BlockSpan::read(&mut bits).ok_or_else(|| corrupt("a block is too long"))?);
+                id @ (ENTER_BLOCK | DEFINE_ABBREVIATION) => {
+                    // Through the field, so that the copy can stay in registers.
+                    self.bits = bits;
+                    if id == ENTER_BLOCK {
+                        return BlockSpan::read(&mut self.bits)
+                            .map(Item::Block)
+                            .ok_or_else(|| corrupt("a block is too long"));
+                    }
+                    self.own.push(Abbreviation::read(&mut self.bits)?);
+                    bits = self.bits;
                 }
-                DEFINE_ABBREVIATION => self.own.push(Abbreviation::read(&mut bits)?),
                 UNABBREVIATED => {
-                    let (code, count) = (bits.vbr(6), bits.count(6)?);
-                    record.operands.extend((0..count).map(|_| bits.vbr(6)));
+                    let code = bits.vbr(6);
+                    bits.array(Scalar::chunked(6), &mut record.operands)?;
                     break Item::Record(code);
                 }
                 id => {
@@ -261,11 +297,14 @@ impl Abbreviation {
         for index in 0..count {
             let encoding = if bits.fixed(1) == 1 { 0 } else { bits.fixed(3) + 1 };
             let scalar = match (encoding, if let 2 | 3 = encoding { bits.vbr(5) } else { 0 }) {
-                (0, _) => Scalar::Literal(bits.vbr(8)),
-                (2 | 3, 0) => Scalar::Literal(0),
-                (2, width @ ..=32) => Scalar::Fixed(width as u32),
-                (3, width @ 2..=32) => Scalar::Vbr(width as u32),
-                (5, _) => Scalar::Char6,
+                (0, _) => Scalar::literal(bits.vbr(8)),
+                (2 | 3, 0) => Scalar::literal(0),
+                (2, width @ ..=32) => Scalar::fixed(width as u32),
+                (3, width @ 2..=32) => Scalar::chunked(width as u32),
+                (5, _) if in_array => {
+                    tail = Tail::Characters;
+                    continue;
+                }
                 (4, _) if index + 2 == count => {
                     in_array = true;
                     continue;
@@ -285,10 +324,19 @@ impl Abbreviation {
     #[inline(always)]
     fn expand<'a>(&self, bits: &mut Bits<'a>, record: &mut Record<'a>) -> Result<u64> {
         let code = bits.scalar(self.code);
-        record.operands.extend(self.scalars.iter().map(|&scalar| bits.scalar(scalar)));
+        for &scalar in &self.scalars {
+            record.operands.push(bits.scalar(scalar));
+        }
         match self.tail {
             Tail::None => {}
-            Tail::Array(element) => record.operands.extend((0..bits.count(6)?).map(|_| bits.scalar(element))),
+            Tail::Array(element) => bits.array(element, &mut record.operands)?,
+            Tail::Characters => {
+                const CHARACTERS: &[u8; 64] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._";
+                bits.array(Scalar::fixed(6), &mut record.operands)?;
+                record.operands[self.scalars.len()..]
+                    .iter_mut()
+                    .for_each(|code| *code = CHARACTERS[*code as usize].into());
+            }
             Tail::Blob => {
                 let length = bits.vbr(6);
                 record.blob = bits.aligned_bytes(length).ok_or_else(|| corrupt("a blob is too long"))?;

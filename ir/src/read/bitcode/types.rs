@@ -46,7 +46,7 @@ pub(super) fn pointer(address_space: u64) -> Result<Type> {
 
 impl Index<'_> {
     pub(super) fn read_types(&mut self, cx: &Context, block: BlockSpan<'_>) -> Result<()> {
-        // Named structs come first, since others may mention them early. No aggregate can hold what stands for the rest.
+        // Named structs come first, since others may mention them early. `label`, which nothing holds, marks the rest.
         let (mut name, mut names, mut types) = (Name::EMPTY, Vec::new(), Vec::new());
         block.for_each(&self.info, |code, operands| {
             match code {

@@ -10,6 +10,7 @@ use super::constants::starts_constant;
 use super::instructions::starts_instruction;
 use super::line::Line;
 use super::types::starts_type;
+use crate::attribute_table::usage;
 use crate::read::error::Result;
 use crate::read::upgrade;
 use crate::spelling::{ACCESSES, CAPTURES};
@@ -62,7 +63,7 @@ impl Parser<'_, '_> {
             return Ok(AttrSet::EMPTY);
         }
         let ends = |word: &[u8]| starts_constant(word) || word == b"addrspace";
-self.cached(Line::seek_sigil, |caches| &mut caches.attr_runs, |p| p.attr_set(ends))
+        self.cached(Line::seek_sigil, |caches| &mut caches.attr_runs, |p| p.attr_set(ends))
     }
 
     fn attr_set(&mut self, ends: fn(&[u8]) -> bool) -> Result<AttrSet> {
@@ -94,12 +95,21 @@ self.cached(Line::seek_sigil, |caches| &mut caches.attr_runs, |p| p.attr_set(end
             if self.peek() == b'#' && self.byte(self.pos + 1).is_ascii_digit() {
                 self.pos += 1;
                 attrs.groups.push(self.number()?);
-            } else if let Some(attribute) = self.attribute(ends_function_attrs)? {
+            } else if !self.at_stray_word()
+                && let Some(attribute) = self.attribute(ends_function_attrs)?
+            {
                 attrs.written.push(attribute);
             } else {
                 return Ok(attrs);
             }
         }
+    }
+
+    /// Whether a line starts here with a word that is no known attribute: more likely a misspelled instruction.
+    fn at_stray_word(&self) -> bool {
+        let before = self.text[..self.pos].iter().rfind(|byte| !matches!(byte, b' ' | b'\t'));
+        let is_word = self.peek().is_ascii_lowercase();
+        is_word && before == Some(&b'\n') && (ends_function_attrs(self.word()) || usage(self.word()).is_none())
     }
 
     /// Joins written attributes with their groups. As in LLVM, a group that is never defined is empty.
@@ -168,14 +178,9 @@ self.cached(Line::seek_sigil, |caches| &mut caches.attr_runs, |p| p.attr_set(end
     }
 
     fn range(&mut self) -> Result<Attribute> {
-        let (start, low) = (self.pos, self.typed_constant()?);
+        let low = self.typed_constant()?;
         self.expect(b',')?;
-        let high = self.constant(low.ty())?;
-        let is_number = |bound| self.cx.is_number(bound) && low.ty().is_int();
-        if !is_number(low) || !is_number(high) || low == high && !self.cx.is_zero(low) {
-            return Err(self.invalid(start, "a range lies between two different integers"));
-        }
-        Ok(Attribute::Range(low, high))
+        Ok(Attribute::Range(low, self.constant(low.ty())?))
     }
 
     /// `name:`, if it is there.

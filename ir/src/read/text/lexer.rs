@@ -172,7 +172,7 @@ impl<'a> Parser<'_, 'a> {
     #[inline(always)]
     pub fn word(&self) -> &'a [u8] {
         let rest = self.text.get(self.pos..).unwrap_or_default();
-&rest[..rest.iter().take_while(|&&byte| is(byte, WORD)).count()]
+        &rest[..rest.iter().take_while(|&&byte| is(byte, WORD)).count()]
     }
 
     /// The characters of a name from `start` on.

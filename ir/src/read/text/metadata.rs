@@ -40,7 +40,11 @@ impl Parser<'_, '_> {
     }
 
     fn node_in_place(&mut self) -> Result<Md> {
-        self.cached(|line| line.past(b')'), |caches| &mut caches.nodes, |p| p.node_content().map(|content| p.cx.intern_metadata(content)))
+        self.cached(
+            |line| line.past(b')'),
+            |caches| &mut caches.nodes,
+            |p| p.node_content().map(|content| p.cx.intern_metadata(content)),
+        )
     }
 
     fn later_node(&mut self, start: usize, number: u32) -> Result<Md> {
@@ -100,20 +104,32 @@ impl Parser<'_, '_> {
         if first.is_empty() || first == b"null" || starts_type(first) {
             return Ok(self.nullable_metadata()?.map_or(Field::Null, Field::Node));
         }
-        let mut end = start + first.len();
-        self.seek(end);
-        while self.eat(b'|') {
-            if self.word().is_empty() {
-                return Err(self.expected("a flag"));
-            }
-            end = self.pos + self.word().len();
-            self.seek(end);
+        self.skip(first);
+        if self.peek() == b'|' {
+            return self.node_flags(first);
         }
-        let text = &self.text[start..end];
-        let number = if text[0].is_ascii_alphabetic() { None } else { str::from_utf8(text).ok() };
-        Ok(number
-            .and_then(|text| text.parse().ok())
-            .map_or_else(|| Field::Words(self.recurring_name(text)), Field::Int))
+        let negative = first[0] == b'-';
+        let (value, end) = self.digits(start + usize::from(negative));
+        Ok(match first.len() - usize::from(negative) {
+            1..20 if end == start + first.len() => Field::Int(if negative { -i128::from(value) } else { value.into() }),
+            ..20 => Field::Words(self.recurring_name(first)),
+            _ => str::from_utf8(first)
+                .ok()
+                .and_then(|text| text.parse().ok())
+                .map_or_else(|| Field::Words(self.recurring_name(first)), Field::Int),
+        })
+    }
+
+    /// `A | B`, with one space on each side of a bar.
+    fn node_flags(&mut self, first: &[u8]) -> Result<Field> {
+        let mut words = SmallVec::<[u8; 128]>::from_slice(first);
+        while self.eat(b'|') {
+            let word = Some(self.word()).filter(|word| !word.is_empty()).ok_or_else(|| self.expected("a flag"))?;
+            words.extend_from_slice(b" | ");
+            words.extend_from_slice(word);
+            self.skip(word);
+        }
+        Ok(Field::Words(self.cx.name(words)))
     }
 
     /// What follows `!DILocation(`.

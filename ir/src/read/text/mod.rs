@@ -128,7 +128,9 @@ impl<'p, 'a> Parser<'p, 'a> {
         rule: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
         let end = Line::new(self.text, self.pos).and_then(|mut line| extent(&mut line).map(|()| line.pos()));
-        let Some((text, end)) = end.and_then(|end| Some((self.text.get(self.pos..end)?, end))) else { return self.nested(rule) };
+        let Some((text, end)) = end.and_then(|end| Some((self.text.get(self.pos..end)?, end))) else {
+            return self.nested(rule);
+        };
         if let Some(&known) = cache(&mut self.caches).get(text) {
             self.seek(end);
             return Ok(known);

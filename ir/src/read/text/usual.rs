@@ -34,9 +34,8 @@ impl Default for Memory<'_> {
             small_numbers: Default::default(),
             tbaa: Vec::new(),
             attachments: Default::default(),
-            
+
             noundef: None,
-            
         }
     }
 }
@@ -77,7 +76,6 @@ impl<'a> Parser<'_, 'a> {
         let text = self.text[start..self.pos].trim_ascii_end();
         (!text.contains(&b';')).then_some(text.len() as u32)
     }
-
 }
 
 impl<'a> BodyParser<'a> {

@@ -1,0 +1,61 @@
+//! Joining modules.
+
+use gepard_ir::{LinkError, link, parse, verify};
+
+use crate::text::TOUR;
+
+fn linked(texts: &[&str]) -> Result<String, LinkError> {
+    let module = link(texts.iter().map(|text| parse(text).unwrap()).collect())?;
+    verify(&module).unwrap();
+    Ok(module.to_string())
+}
+
+#[test]
+fn a_module_survives_the_move() {
+    assert_eq!(linked(&[TOUR]).unwrap(), TOUR);
+    assert_eq!(linked(&["", TOUR, ""]).unwrap(), TOUR);
+}
+
+#[test]
+fn the_strongest_definition_wins_and_locals_step_aside() {
+    let first = "@w = weak global i8 1  @c = common global i8 0, align 8  @s = internal global i8 1
+        declare hidden ptr @f()  define ptr @g() { %p = call ptr @f()  ret ptr @s }";
+    let second =
+        "@w = global i8 2  @c = common global i32 0, align 4  @s = global i8 2  define ptr @f() { ret ptr @s }";
+    assert_eq!(
+        linked(&[first, second]).unwrap(),
+        "@w = global i8 2\n@c = common global i32 0, align 8\n@s.0 = internal global i8 1\n@s = global i8 2\n\n\
+         define hidden ptr @f() {\n  ret ptr @s\n}\n\ndefine ptr @g() {\n  %p = call ptr @f()\n  ret ptr @s.0\n}\n"
+    );
+}
+
+#[test]
+fn comdats_lists_types_and_tags_are_merged() {
+    let unit = |number: u32, fields: &str| {
+        format!(
+            r#"$k = comdat any  %same = type {{ i8 }}  %differs = type {{ {fields} }}
+            @k = global i32 {number}, comdat
+            @llvm.used = appending global [1 x ptr] [ptr @f{number}]
+            define void @f{number}(%same %a, %differs %b) {{ store i32 0, ptr @k, !tbaa !0  ret void }}
+            !llvm.module.flags = !{{!2}}
+            !0 = !{{!1, !1, i64 0}}  !1 = !{{!"int"}}  !2 = !{{i32 7, !"level", i32 {number}}}"#
+        )
+    };
+    let printed = linked(&[&unit(1, "i8"), &unit(2, "i16")]).unwrap();
+    for part in
+        ["@k = global i32 1, comdat", "[ptr @f1, ptr @f2]", "@f2(%same %a, %differs.1 %b)", "!\"level\", i32 2}"]
+    {
+        assert!(printed.contains(part), "{part} in {printed}");
+    }
+    assert_eq!(printed.matches("!tbaa !0").count(), 2);
+}
+
+#[test]
+fn conflicts_are_errors() {
+    let flag = |value: u32| format!("!llvm.module.flags = !{{!0}}  !0 = !{{i32 1, !\"abi\", i32 {value}}}");
+    assert!(
+        matches!(linked(&["@a = global i8 0", "@a = global i8 0"]), Err(LinkError::Duplicate(name)) if name == "a")
+    );
+    assert!(matches!(linked(&[TOUR, "target triple = \"aarch64-pc-linux-gnu\""]), Err(LinkError::Target(..))));
+    assert!(matches!(linked(&[&flag(1), &flag(2)]), Err(LinkError::Flag(name)) if name == "abi"));
+}
