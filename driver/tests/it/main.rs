@@ -3,6 +3,4 @@
 mod command_line;
 mod debug_information;
 mod documentation;
-mod exit_counts;
 mod repository;
-mod sources;

@@ -6,9 +6,8 @@ use std::process::Command;
 
 use gepard_analysis::Analyses;
 use gepard_analysis::scev::Scev;
+use gepard_bench::{FrontEnd, Program, run};
 use gepard_testkit::has_tool;
-
-use crate::sources::{BZIP2, SQLITE, ZLIB, output_of};
 
 /// Loops as the front end wrote them, and loops that test at the bottom.
 const FORMS: [&str; 2] = ["sroa", "sroa,early-cse,simplifycfg,loop(loop-rotate),instsimplify"];
@@ -21,13 +20,10 @@ fn nine_in_ten_of_llvms_counts_are_found() {
     if !has_tool("clang-22") || !has_tool("opt-22") {
         return;
     }
-    let folder = tempfile::tempdir().unwrap();
-    let (raw, canonical) = (folder.path().join("raw.bc"), folder.path().join("canonical.ll"));
-    for library in [SQLITE, ZLIB, BZIP2] {
-        let (sources, mut tallies) = (library.fetch(), [(0, 0, 0); FORMS.len()]);
-        for file in library.files(&sources) {
-            let front_end = ["-O2", "-Xclang", "-disable-llvm-passes", "-w", "-c", "-emit-llvm"];
-            output_of(Command::new("clang-22").args(front_end).args(library.flags).arg(&file).arg("-o").arg(&raw));
+    for name in ["sqlite", "zlib", "bzip2"] {
+        let (folder, mut tallies) = (tempfile::tempdir().unwrap(), [(0, 0, 0); FORMS.len()]);
+        let canonical = folder.path().join("canonical.ll");
+        for raw in Program::named(name).unwrap().emit_ir(FrontEnd::ForOptimizer, folder.path()).unwrap() {
             for (form, (found, known, extra)) in FORMS.iter().zip(&mut tallies) {
                 let theirs = llvm_counts(&raw, form, &canonical);
                 let mut ours = own_counts(&canonical);
@@ -44,7 +40,7 @@ fn nine_in_ten_of_llvms_counts_are_found() {
             }
         }
         for (form, (found, known, extra)) in FORMS.iter().zip(tallies) {
-            println!("{} after {form}: {found} of LLVM's {known} counts, and {extra} others", library.name);
+            println!("{name} after {form}: {found} of LLVM's {known} counts, and {extra} others");
             assert!(known > 0 && 10 * found >= 9 * known);
         }
     }
@@ -55,7 +51,7 @@ fn llvm_counts(input: &Path, form: &str, output: &Path) -> Counts {
     let passes = format!("-passes=function({form},loop-simplify,instnamer,print<scalar-evolution>)");
     let mut opt = Command::new("opt-22");
     opt.args([&passes, "-scalar-evolution-classify-expressions=0", "-S"]).arg(input).arg("-o").arg(output);
-    let (report, mut function) = (String::from_utf8(output_of(&mut opt).stderr).unwrap(), "");
+    let (report, mut function) = (run(&mut opt).unwrap().log, "");
     let counts = report.lines().filter_map(|line| {
         function = line.strip_prefix("Determining loop execution counts for: @").unwrap_or(function);
         let (header, claim) = line.strip_prefix("Loop %")?.split_once(": ")?;
