@@ -107,7 +107,8 @@ impl Effects<'_> {
         let is_recursive = site.target() == Some(func.symbol());
         self.unwinds |= site.may_unwind() && !is_recursive;
         self.may_not_end |= !site.will_return();
-        self.memory = self.memory.union(memory.with(MemoryKind::Argument, ModRef::empty()));
+        // The callee may find one of our arguments in other memory.
+        self.memory = self.memory.union(memory.with(MemoryKind::Argument, memory.on(MemoryKind::Other)));
         self.capture(site.callee());
         func.operands(inst).skip(1 + site.args().len()).for_each(|bundled| self.capture(bundled));
         for (index, arg) in site.args().enumerate().filter(|&(_, arg)| func.ty(arg).scalar().is_pointer()) {

@@ -5,16 +5,24 @@ use rustc_hash::FxHashMap;
 
 use crate::schedule::Callee;
 
+/// How a caller's target features compare with those of a callee that it may inline.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Features {
+    Same,
+    /// The callee's own calls may become inlinable.
+    More,
+}
+
 /// Verdicts by the attributes of caller and callee. Valid for one context.
 #[derive(Default)]
-pub(crate) struct Compatibility(FxHashMap<(AttrSet, AttrSet), bool>);
+pub(crate) struct Compatibility(FxHashMap<(AttrSet, AttrSet), Option<Features>>);
 
 impl Compatibility {
     pub fn clear(&mut self) {
         self.0.clear();
     }
 
-    /// Whether `callee` may take the place of `call`.
+    /// `None` unless `callee` may take the place of `call`.
     pub fn allows(
         &mut self,
         func: &Function,
@@ -22,7 +30,7 @@ impl Compatibility {
         call: Value,
         site: CallSite<'_>,
         callee: Callee<'_>,
-    ) -> bool {
+    ) -> Option<Features> {
         let (outer, inner) = (cx.function(func.symbol()), cx.function(callee.body.symbol()));
         let (outer_sig, inner_sig) = (cx.signature(outer.sig), cx.signature(inner.sig));
         let is_plain_call = match func.op(call) {
@@ -42,16 +50,18 @@ impl Compatibility {
             !site.arg_attrs(index).iter().any(special)
                 && (copied_here || site.arg_type_of(index, TypeAttr::ByVal).is_none())
         };
-        is_plain_call
+        let fits = is_plain_call
             && site.signature.bundles.is_empty()
             && site.signature.convention == inner_sig.convention
             && (inner.gc.is_none() || inner.gc == outer.gc)
             && (!callee.summary.has_landing_pads || inner.personality == outer.personality)
-            && (0..site.args().len()).all(is_plain_arg)
-            && *self
-                .0
-                .entry((outer_sig.function, inner_sig.function))
-                .or_insert_with(|| attributes_agree(cx, cx.attrs(outer_sig.function), cx.attrs(inner_sig.function)))
+            && (0..site.args().len()).all(is_plain_arg);
+        let features = *self.0.entry((outer_sig.function, inner_sig.function)).or_insert_with(|| {
+            let (outer, inner) = (cx.attrs(outer_sig.function), cx.attrs(inner_sig.function));
+            compare_features(cx, outer, inner).filter(|_| attributes_agree(cx, outer, inner))
+        });
+        // Features decide the registers in which a wide vector is passed.
+        features.filter(|&features| fits && (features == Features::Same || !callee.summary.passes_wide_vectors))
     }
 }
 
@@ -60,10 +70,7 @@ fn attributes_agree(cx: &Context, outer: &Attributes, inner: &Attributes) -> boo
         |attrs: &Attributes| [Attr::Ssp, Attr::SspStrong, Attr::SspReq].iter().rposition(|&a| attrs.has(a));
     let is_kept = |attribute: &Attribute| !must_be_kept(cx, *attribute) || outer.list().contains(attribute);
     let is_shared = |attribute: &Attribute| !must_be_shared(cx, *attribute) || inner.list().contains(attribute);
-    protection(inner) <= protection(outer)
-        && inner.list().iter().all(is_kept)
-        && outer.list().iter().all(is_shared)
-        && has_target_features(cx, outer, inner)
+    protection(inner) <= protection(outer) && inner.list().iter().all(is_kept) && outer.list().iter().all(is_shared)
 }
 
 /// Whether code that has this attribute may only go where it holds too.
@@ -93,13 +100,14 @@ fn must_be_shared(cx: &Context, attribute: Attribute) -> bool {
     }
 }
 
-fn has_target_features(cx: &Context, outer: &Attributes, inner: &Attributes) -> bool {
-    let features =
-        |attrs: &Attributes| attrs.string(cx, "target-features").unwrap_or_default().split(|&byte| byte == b',');
-    let cpu = inner.string(cx, "target-cpu");
+fn compare_features(cx: &Context, outer: &Attributes, inner: &Attributes) -> Option<Features> {
+    let [outer, inner] = [outer, inner].map(|attrs| ["target-cpu", "target-features"].map(|key| attrs.string(cx, key)));
+    if outer == inner {
+        return Some(Features::Same);
+    }
+    let [had, needed] = [outer, inner].map(|[_, list]| list.unwrap_or_default().split(|&byte| byte == b','));
     // A named processor implies features that the list may leave out.
-    (cpu.is_none_or(|cpu| cpu == b"x86-64") || cpu == outer.string(cx, "target-cpu"))
-        && features(inner)
-            .filter(|feature| feature.starts_with(b"+"))
-            .all(|needed| features(outer).any(|had| had == needed))
+    let has_processor = inner[0].is_none_or(|cpu| cpu == b"x86-64") || inner[0] == outer[0];
+    let is_had = |feature: &[u8]| !feature.starts_with(b"+") || had.clone().any(|own| own == feature);
+    (has_processor && needed.into_iter().all(is_had)).then_some(Features::More)
 }

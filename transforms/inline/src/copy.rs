@@ -14,6 +14,13 @@ use crate::live_code::LiveCode;
 use crate::schedule::Callee;
 use crate::unwind::{Catcher, Handlers};
 
+/// A call that came with an inlined body.
+pub(crate) struct CopiedCall {
+    pub call: Value,
+    /// Whether its callee or an argument has become a constant.
+    pub gained_constant: bool,
+}
+
 /// Tables that are reused from one call to the next.
 #[derive(Default)]
 pub(crate) struct Copier {
@@ -26,8 +33,7 @@ pub(crate) struct Copier {
     returns: Vec<(Option<Value>, Block)>,
     /// Copied allocas that live as long as the call did.
     locals: Vec<Value>,
-    /// Copied calls whose callee or arguments are better known than they were.
-    improved_calls: Vec<Value>,
+    calls: Vec<CopiedCall>,
     handlers: Handlers,
 }
 
@@ -36,11 +42,11 @@ impl Copier {
         self.handlers.clear();
     }
 
-    /// Inlines `callee` at `call`, and returns the copied calls that may now be worth inlining in turn.
-    pub fn inline(&mut self, func: &mut Function, cx: &Context, call: Value, callee: Callee<'_>) -> &[Value] {
+    /// Inlines `callee` at `call`, and returns the calls in the copy.
+    pub fn inline(&mut self, func: &mut Function, cx: &Context, call: Value, callee: Callee<'_>) -> &[CopiedCall] {
         refill(&mut self.values, callee.body.value_bound(), None);
         self.locals.clear();
-        self.improved_calls.clear();
+        self.calls.clear();
         let catcher = matches!(func.op(call), Op::Invoke(_)).then(|| {
             // The copy gets blocks of its own, since the calls before it must go on unwinding past the pad.
             let block = split_block(func, call);
@@ -78,7 +84,7 @@ impl Copier {
             Some(result) => func.replace(call, result),
             None => func.remove(call),
         }
-        &self.improved_calls
+        &self.calls
     }
 }
 
@@ -208,8 +214,8 @@ impl Copy<'_> {
         let copy = self.b.inst(op, ty, flags, &operands);
         let attachments = self.debug.attachments(cx, attachments_of_copy(cx, body.attachments(inst)));
         self.b.func.set_attachments(copy, attachments);
-        if gained_constant && matches!(op, Op::Call(..) | Op::Invoke(_)) {
-            self.tables.improved_calls.push(copy);
+        if matches!(op, Op::Call(..) | Op::Invoke(_)) {
+            self.tables.calls.push(CopiedCall { call: copy, gained_constant });
         }
         if !op.is_pad() {
             self.attach_notes(copy);

@@ -2,7 +2,7 @@
 //!
 //! A forward sweep inlines the callees that are one block, whose results may then be arguments to later calls, and
 //! chooses among the rest. Those are inlined backwards, so that splitting a block never moves an instruction twice.
-//! Copied calls that have become direct, or gained constant arguments, get another round.
+//! Copied calls that have gained a constant callee or argument, or target features, get another round.
 //!
 //! Needs: loops. Invalidates: everything. Cost: linear in what is copied, which a budget bounds.
 //! Gives up on: recursion, dynamic allocas, `va_start`, `musttail`, `returns_twice`, block addresses and funclets.
@@ -12,7 +12,7 @@ use gepard_edit::size::function_size;
 use gepard_edit::{Changed, Eagerness};
 use gepard_ir::{Attr, Block, CallSite, Context, Function, Op, Value};
 
-use crate::compatibility::Compatibility;
+use crate::compatibility::{Compatibility, Features};
 use crate::copy::Copier;
 use crate::cost::{Candidate, CostModel, Heat};
 use crate::schedule::{Callee, Callees, Progress};
@@ -118,20 +118,20 @@ impl<'m> Inliner<'_, 'm> {
         let (mut splitting, mut copied) = (Vec::new(), Vec::new());
         for (call, heat) in calls {
             match self.choose(func, call, heat) {
-                Some(callee) if callee.summary.is_straight(callee.body) && matches!(func.op(call), Op::Call(..)) => {
-                    self.inline(func, call, callee, heat, &mut copied);
+                Some(choice)
+                    if choice.callee.summary.is_straight(choice.callee.body)
+                        && matches!(func.op(call), Op::Call(..)) =>
+                {
+                    self.inline(func, choice, &mut copied);
                 }
-                Some(callee) => splitting.push((call, callee, heat)),
-                None => {}
+                choice => splitting.extend(choice),
             }
         }
-        for (call, callee, heat) in splitting.into_iter().rev() {
-            self.inline(func, call, callee, heat, &mut copied);
-        }
+        splitting.into_iter().rev().for_each(|choice| self.inline(func, choice, &mut copied));
         copied
     }
 
-    fn choose(&mut self, func: &Function, call: Value, heat: Heat) -> Option<Callee<'m>> {
+    fn choose(&mut self, func: &Function, call: Value, heat: Heat) -> Option<Choice<'m>> {
         let cx = self.callees.cx();
         let site = func.call_site(cx, call)?;
         let callee = self.callees.get(site.target()?)?;
@@ -148,25 +148,27 @@ impl<'m> Inliner<'_, 'm> {
                     .pays(cx, Candidate { caller: func, caller_size, caller_usage, call, site, callee, heat })
             }
         };
-        (wanted && self.scratch.compatibility.allows(func, cx, call, site, callee)).then(|| {
-            self.size = grown;
-            callee
-        })
+        let features = wanted.then(|| self.scratch.compatibility.allows(func, cx, call, site, callee))??;
+        self.size = grown;
+        Some(Choice { call, callee, heat, features })
     }
 
-    fn inline(
-        &mut self,
-        func: &mut Function,
-        call: Value,
-        callee: Callee<'_>,
-        heat: Heat,
-        copied: &mut Vec<(Value, Heat)>,
-    ) {
-        let improved = self.scratch.copier.inline(func, self.callees.cx(), call, callee);
-        copied.extend(improved.iter().map(|&call| (call, heat)));
+    fn inline(&mut self, func: &mut Function, choice: Choice<'_>, copied: &mut Vec<(Value, Heat)>) {
+        let Choice { call, callee, heat, features } = choice;
+        for copy in self.scratch.copier.inline(func, self.callees.cx(), call, callee) {
+            copied.extend((copy.gained_constant || features == Features::More).then_some((copy.call, heat)));
+        }
         self.progress.depth = self.progress.depth.max(callee.depth + 1);
         self.changed.bump();
     }
+}
+
+/// A call that will be inlined.
+struct Choice<'m> {
+    call: Value,
+    callee: Callee<'m>,
+    heat: Heat,
+    features: Features,
 }
 
 enum Demand {

@@ -1,7 +1,7 @@
 //! What is worked out once for each function that might be inlined.
 
 use gepard_edit::size::inst_size;
-use gepard_ir::{Attr, Block, Cfg, Context, DomTree, EntityRef, Function, Intrinsic, Op, Tail, Value};
+use gepard_ir::{Attr, Block, Cfg, Context, DomTree, EntityRef, Function, Intrinsic, Op, Tail, Type, Value};
 
 /// Facts about a frozen body.
 #[derive(Clone)]
@@ -12,6 +12,8 @@ pub(crate) struct Summary {
     /// The allocas without lifetime markers, in ascending order.
     pub unmarked_allocas: Vec<Value>,
     pub has_landing_pads: bool,
+    /// Whether one of its calls passes or returns a vector of over 128 bits.
+    pub passes_wide_vectors: bool,
     /// The reachable blocks in reverse postorder.
     pub order: Vec<Block>,
     /// For each block, whether an edge reaches it from itself or from later in `order`.
@@ -29,6 +31,7 @@ impl Summary {
         }
         let (mut size, mut frame_bytes, mut has_landing_pads) = (0, 0u64, false);
         let (mut unmarked_allocas, mut marked) = (Vec::new(), Vec::new());
+        let mut passes_wide_vectors = false;
         for inst in func.all_insts() {
             size += inst_size(func, inst);
             match func.op(inst) {
@@ -42,6 +45,10 @@ impl Summary {
                 Op::LandingPad { .. } | Op::Resume => has_landing_pads = true,
                 op if op.is_pad() || matches!(op, Op::IndirectBr | Op::CallBr(_)) => return None,
                 op if op.sig().is_some() && is_tied_to_its_function(func, cx, inst) => return None,
+                Op::Call(..) | Op::Invoke(_) => {
+                    passes_wide_vectors |=
+                        func.operands(inst).chain([inst]).any(|value| holds_wide_vector(cx, func.ty(value)));
+                }
                 _ => {}
             }
         }
@@ -54,6 +61,7 @@ impl Summary {
             frame_bytes,
             unmarked_allocas,
             has_landing_pads,
+            passes_wide_vectors,
             order: vec![func.entry()],
             heads_cycle: vec![false; func.block_bound()],
             is_reducible: true,
@@ -74,6 +82,15 @@ impl Summary {
     /// Whether the body is one block that returns, so that it fits in the place of a call.
     pub fn is_straight(&self, func: &Function) -> bool {
         matches!(self.order[..], [only] if func.op(func.terminator(only)) == Op::Ret)
+    }
+}
+
+/// The reader limits how deep types nest.
+fn holds_wide_vector(cx: &Context, ty: Type) -> bool {
+    match cx.struct_body(ty) {
+        Some(body) => body.fields.iter().any(|&field| holds_wide_vector(cx, field)),
+        None if ty.is_array() => cx.member_type(ty, 0).is_some_and(|element| holds_wide_vector(cx, element)),
+        None => ty.is_vector() && cx.layout().bits(ty) > 128,
     }
 }
 

@@ -68,6 +68,36 @@ fn callees_tied_to_their_frame_stay() {
     assert!(!with_callee("", "", "%frame = call ptr @llvm.frameaddress.p0(i32 0)"));
 }
 
+/// `@f` has AVX, and reaches `@callee` through a wrapper that has none.
+fn through_wrapper(callee: &str, ty: &str) -> String {
+    format!(
+        r#"{callee}
+           define void @wrapper(ptr %p) {{
+             %v = load {ty}, ptr %p
+             call void @callee({ty} %v)
+             ret void
+           }}
+           define void @f(ptr %p) "target-features"="+avx" {{
+             call void @wrapper(ptr %p)
+             ret void
+           }}"#
+    )
+}
+
+#[test]
+fn a_caller_with_more_features_inlines_what_its_callee_could_not() {
+    let ir = through_wrapper(r#"define void @callee(i32 %v) "target-features"="+avx" { ret void }"#, "i32");
+    let printed = check_module(|module| _ = gepard_inline::run(module, Eagerness::Always), &ir);
+    assert_eq!(printed.matches("call void").count(), 1, "{printed}");
+}
+
+#[test]
+fn a_wide_vector_keeps_the_registers_that_it_is_passed_in() {
+    let ir = through_wrapper("declare void @callee(<8 x float>)", "<8 x float>");
+    let printed = check_module(|module| _ = gepard_inline::run(module, Eagerness::Always), &ir);
+    assert!(printed.contains("call void @wrapper"), "{printed}");
+}
+
 #[test]
 fn a_tower_of_doubling_calls_stays_bounded() {
     let level = |i| {
