@@ -98,7 +98,13 @@ impl<'a> Expander<'a> {
     /// The preheader and the latch of a loop that has both.
     pub fn ends_of(&self, id: Loop) -> Option<(Block, Block)> {
         let Flow { cfg, loops, .. } = self.flow;
-        (cfg.predecessors(loops.header(id)).len() == 2).then(|| loops.preheader(cfg, id).zip(loops.latch(cfg, id)))?
+        (cfg.predecessors(loops.header(id)).len() == 2).then(|| self.preheader(id).zip(loops.latch(cfg, id)))?
+    }
+
+    /// Only a plain jump is sure to let code go before it and after it.
+    fn preheader(&self, id: Loop) -> Option<Block> {
+        let preheader = self.flow.loops.preheader(self.flow.cfg, id);
+        preheader.filter(|&block| self.func.op(self.func.terminator(block)) == Op::Jump)
     }
 
     /// A value that equals `expr` at the instruction `at`, which is no phi. The expression must have a [cost](Self::cost).
@@ -120,10 +126,10 @@ impl<'a> Expander<'a> {
 
     /// The end of the preheader of the outermost loop around `at` in which `expr` is invariant; else `at`.
     fn hoisted(&mut self, expr: Expr, mut at: Value) -> Value {
-        let Flow { cfg, loops, .. } = self.flow;
+        let loops = self.flow.loops;
         while let Some(id) = self.func.block_of(at).and_then(|block| loops.loop_of(block))
             && self.scev().is_invariant(expr, id)
-            && let Some(preheader) = loops.preheader(cfg, id)
+            && let Some(preheader) = self.preheader(id)
         {
             at = self.func.terminator(preheader);
         }

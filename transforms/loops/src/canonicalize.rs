@@ -5,7 +5,7 @@
 
 use gepard_analysis::{Analyses, Flow, Loop};
 use gepard_edit::Changed;
-use gepard_edit::cfg::{can_split_edge, split_predecessors};
+use gepard_edit::cfg::{can_split_edge, remove_unreachable_blocks, split_predecessors};
 use gepard_ir::{Block, Context, Function, Op};
 use smallvec::SmallVec;
 
@@ -22,8 +22,14 @@ pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses) -> Change
 
 /// The part of the canonical form that the other passes need: a preheader, and a latch outside the inner loops.
 ///
+/// Unreachable blocks go, so that only the preheader leads into a loop and every use is dominated.
 /// Several latches stay, since joining them costs a jump and the loops that have them rarely have a count.
 pub(crate) fn prepare(func: &mut Function, cx: &Context, analyses: &mut Analyses) {
+    let Flow { cfg, loops, .. } = analyses.loops(func);
+    if !loops.is_empty() && func.blocks().any(|block| !cfg.is_reachable(block)) {
+        remove_unreachable_blocks(func, cfg);
+        analyses.invalidate();
+    }
     edit_loops(func, analyses, |func, flow, id| {
         let is_borrowed = flow.loops.latch(flow.cfg, id).is_some_and(|latch| flow.loops.loop_of(latch) != Some(id));
         add_preheader(func, flow, id) + if is_borrowed { add_latch(func, cx, flow, id) } else { Changed::NO }

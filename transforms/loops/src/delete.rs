@@ -13,7 +13,7 @@ use gepard_ir::{Block, Context, EntityRef, Function, Intrinsic, Op, Value};
 
 use crate::Scratch;
 use crate::canonicalize::{prepare, settle};
-use crate::region::{loop_insts, remove_loop};
+use crate::region::loop_insts;
 
 #[derive(Clone, Copy)]
 struct Idle {
@@ -79,5 +79,5 @@ fn delete(func: &mut Function, flow: Flow<'_>, Idle { id, preheader, exit: (exit
     copy_edge(func, exiting, preheader, exit);
     func.edit_phis(exit, |func, phi| func.retain_incoming(phi, |_, source| !flow.loops.contains(id, source)));
     func.set_terminator(preheader, Op::Jump, &[], &[exit]);
-    remove_loop(func, flow, id);
+    flow.loops.blocks(id).iter().for_each(|&block| func.remove_block(block));
 }

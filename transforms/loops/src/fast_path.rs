@@ -50,7 +50,7 @@ impl Straight {
                 && cfg.successors(block).iter().filter(|&&next| loops.contains(id, next)).count() == 1
                 && (block == header || func.phis(block).next().is_none())
         };
-        (loops.blocks(id).iter().all(is_link) && func.op(func.terminator(preheader)) == Op::Jump).then_some(())?;
+        loops.blocks(id).iter().all(is_link).then_some(())?;
         let size = copyable_size(func, editor.cx, loops.blocks(id), max_size)?;
         let count = editor.scev().count(id);
         let exact = count.exact.filter(|&exact| editor.cost(exact).is_some_and(|cost| cost <= MAX_COUNT_COST))?;

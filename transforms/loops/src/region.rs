@@ -78,7 +78,7 @@ impl<'a> Regions<'a> {
         uses
     }
 
-    /// Closes every region. No edge changes.
+    /// Closes every region of a function without unreachable blocks. No edge changes.
     pub fn close(&self, func: &mut Function, flow: Flow<'_>) {
         let gates = (0..self.regions.len()).map(|region| self.gates(flow, region)).collect();
         let mut closer = Closer { regions: self, flow, gates, phis: FxHashMap::default(), unfilled: Vec::new() };
@@ -122,9 +122,6 @@ impl Closer<'_> {
         if self.regions.around(block) == Some(home) {
             return value;
         }
-        if !self.flow.cfg.is_reachable(block) {
-            return func.poison(func.ty(value));
-        }
         let gates = &self.gates[home];
         let gate = gates[gates.partition_point(|&gate| dom.preorder_index(gate) <= dom.preorder_index(block)) - 1];
         *self.phis.entry((value, gate)).or_insert_with(|| {
@@ -167,25 +164,6 @@ pub fn loop_insts<'a>(func: &'a Function, flow: Flow<'a>, id: Loop) -> impl Iter
 /// Whether a value is computed inside a loop.
 pub fn is_inside(func: &Function, flow: Flow<'_>, id: Loop, value: Value) -> bool {
     func.block_of(value).is_some_and(|block| flow.loops.contains(id, block))
-}
-
-/// Removes the blocks of a loop that nothing leads to or uses any more, apart from unreachable code.
-pub fn remove_loop(func: &mut Function, flow: Flow<'_>, id: Loop) {
-    for &block in flow.loops.blocks(id) {
-        for &source in flow.cfg.predecessors(block).iter().filter(|&&source| !flow.cfg.is_reachable(source)) {
-            gepard_edit::cfg::end_with_unreachable(func, func.terminator(source));
-        }
-    }
-    for &block in flow.loops.blocks(id) {
-        let mut walk = func.walk(block);
-        while let Some(inst) = walk.next(func) {
-            if func.ty(inst) != gepard_ir::Type::VOID {
-                let poison = func.poison(func.ty(inst));
-                func.replace_uses(inst, poison);
-            }
-        }
-        func.remove_block(block);
-    }
 }
 
 /// A location widened to all that its instruction may touch in any iteration.

@@ -81,6 +81,7 @@ fn plan(
     eagerness: Eagerness,
 ) -> Option<Unrolling> {
     let (preheader, latch) = (flow.loops.preheader(flow.cfg, id)?, flow.loops.latch(flow.cfg, id)?);
+    (func.op(func.terminator(preheader)) == Op::Jump).then_some(())?;
     let last = scev.count(id).max.filter(|&max| max < MAX_FORCED_SIZE)?;
     let all: SmallVec<[Exit; 4]> = SmallVec::from_slice(scev.exits(id));
     let is_branch = |exit: &&Exit| func.op(func.terminator(exit.block)) == Op::Branch;

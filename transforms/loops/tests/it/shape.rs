@@ -170,3 +170,13 @@ fn partial_unrolling_keeps_the_old_loop_for_the_rest() {
     assert_eq!(UnrollPartly.fires(&counted(body)).matches("load").count(), 5);
     UnrollPartly.holds_back(&counted("call void @opaque()"));
 }
+
+#[test]
+fn an_unreachable_edge_into_a_loop_is_not_copied() {
+    let ir = counted(
+        "br i1 %c, label %put, label %latch\nput:\nstore i32 %s, ptr %p\nbr label %latch\nnever:\nbr label %latch
+         latch:\n%s.next = phi i32 [ 1, %loop ], [ 2, %put ], [ %s, %never ]",
+    );
+    Unswitch.fires(&ir);
+    Unroll.fires(&ir);
+}
