@@ -109,6 +109,11 @@ pub static PASSES: &[Pass] = &[
         run: Run::Module(|module, w| gepard_sccp::function_specialization::run(module, w.eagerness)),
     },
     Pass {
+        name: "constant-globals",
+        summary: "make the local variables that nothing can write constant",
+        run: Run::Module(|module, _| gepard_sccp::constant_globals::run(module)),
+    },
+    Pass {
         name: "dead-arguments",
         summary: "remove the parameters and results of local functions that nothing needs",
         run: Run::Module(|module, _| gepard_sccp::dead_arguments::run(module)),
@@ -294,6 +299,7 @@ const FINISH: &[Entry] = &[
     always("sroa"),
     always("switch-to-table"),
     always("if-convert"),
+    always("sccp"),
     always("licm"),
     always("loop-rotate"),
     after(&["loop-rotate"], "licm"),
@@ -311,4 +317,7 @@ const FINISH: &[Entry] = &[
     always("gvn"),
     always("dse"),
     always("sink"),
+    always("load-combine"),
+    always("sink-addresses"),
+    always("simplify-relocates"),
 ];

@@ -35,6 +35,11 @@ pub trait Target: Sync {
     /// Whether one instruction can load or store a value of type `access` at an address of this shape.
     fn is_legal_address(&self, mode: AddressMode, access: Type, address_space: u32) -> bool;
 
+    /// Whether instruction selection folds a constant offset into an access even if another block computes it.
+    fn folds_distant_offsets(&self) -> bool {
+        false
+    }
+
     /// Whether accesses at offsets too large for a displacement should share a nearer base.
     fn splits_large_offsets(&self) -> bool {
         true
@@ -93,6 +98,10 @@ impl Target for X86_64 {
         }
         let scale_fits = matches!(mode.scale, 0 | 1 | 2 | 4 | 8) || !mode.has_base && matches!(mode.scale, 3 | 5 | 9);
         scale_fits && i32::try_from(mode.displacement).is_ok()
+    }
+
+    fn folds_distant_offsets(&self) -> bool {
+        true
     }
 
     fn immediate_cost(&self, value: i64) -> u32 {

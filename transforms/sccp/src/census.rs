@@ -2,7 +2,9 @@
 
 use cranelift_entity::SecondaryMap;
 use gepard_analysis::{Base, References, underlying_base};
-use gepard_ir::{Attr, Captures, Constant, Context, Function, GlobalId, Intrinsic, Module, Op, Tail, Type, Value};
+use gepard_ir::{
+    Attr, Captures, ConstKind, Constant, Context, Function, GlobalId, Intrinsic, Module, Op, Tail, Type, Value,
+};
 
 /// What is done with one symbol.
 #[derive(Clone, Copy, Default)]
@@ -25,13 +27,21 @@ pub(crate) struct Census {
 
 impl Census {
     pub fn take(module: &Module) -> Self {
+        Self::take_with(module, |_, _| {})
+    }
+
+    /// Also shows each instruction to `visit`, while it is in the cache.
+    pub fn take_with(module: &Module, mut visit: impl FnMut(&Function, Value)) -> Self {
         let (cx, mut census) = (&module.cx, Self { usage: SecondaryMap::new(), references: References::default() });
         for id in cx.globals() {
             census.usage[id].escapes |= !cx.global(id).linkage.is_local();
             cx.global(id).constants().for_each(|constant| census.escape(cx, constant));
         }
         for func in module.functions() {
-            func.all_insts().for_each(|inst| census.instruction(func, cx, inst));
+            func.all_insts().for_each(|inst| {
+                census.instruction(func, cx, inst);
+                visit(func, inst);
+            });
         }
         census
     }
@@ -52,7 +62,7 @@ impl Census {
     #[inline]
     fn instruction(&mut self, func: &Function, cx: &Context, inst: Value) {
         for (position, operand) in func.operands(inst).enumerate() {
-            if !matches!(func.op(operand), Op::Const(_) | Op::Gep(_)) || func.as_int(operand).is_some() {
+            if !matches!(func.op(operand), Op::Const(ConstKind::Global | ConstKind::Compound) | Op::Gep(_)) {
                 continue;
             }
             match (underlying_base(func, cx, operand), func.as_constant(operand)) {

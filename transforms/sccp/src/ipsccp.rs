@@ -6,21 +6,19 @@
 //! - the result of a function whose definition is the one that runs, which excludes weak and ODR-mergeable bodies;
 //! - the content of a local variable that is only ever loaded and stored as a whole.
 //!
-//! Before that, a local variable that nothing can write is made constant, so that loads from its parts fold too.
+//! It starts with [`constant_globals`], so that loads from the parts of a variable that nothing writes fold too.
 //! Signatures stay as they are: [`dead_arguments`](crate::dead_arguments) removes what has become unused.
 //!
 //! Cost: linear in the size of the module. Gives up on: indirect calls, even if their target turns out constant.
 
 use gepard_analysis::Analyses;
 use gepard_edit::Changed;
-use gepard_ir::{
-    Attr, AttrSet, Attribute, Constant, Context, Function, GlobalId, GlobalKind, MemoryEffects, MemoryKind, Module, Op,
-    Signature,
-};
+use gepard_ir::{Attr, Function, GlobalId, GlobalKind, Module, Op};
 use rustc_hash::FxHashSet;
 
 use crate::census::Census;
-use crate::{Ranges, Solver, apply_ranges};
+use crate::effects::{is_address, widen_effects};
+use crate::{Ranges, Solver, apply_ranges, constant_globals};
 
 /// Propagates constants and ranges through arguments, results and variables.
 pub fn run(module: &mut Module) -> Changed {
@@ -37,7 +35,7 @@ pub(crate) struct Propagation {
 impl Propagation {
     pub fn solve(module: &mut Module, mut solver: Solver<Ranges>) -> Self {
         let (census, mut analyses) = (Census::take(module), Analyses::default());
-        let changed = mark_constants(&mut module.cx, &census);
+        let changed = constant_globals::mark(&mut module.cx, &census);
         let cx = &module.cx;
         for id in cx.globals() {
             let (global, usage) = (cx.global(id), census.usage(id));
@@ -74,7 +72,7 @@ impl Propagation {
         let mut naming_memory = FxHashSet::default();
         for func in functions {
             let facts = self.solver.facts(func.symbol());
-            let is_address = |constant: Constant| constant.ty().scalar().is_pointer() && !constant.is_undefined();
+
             if func.params().any(|param| facts.constant(func, cx, param).is_some_and(is_address)) {
                 naming_memory.insert(func.symbol());
             }
@@ -85,22 +83,6 @@ impl Propagation {
         widen_effects(module, &naming_memory);
         self.changed
     }
-}
-
-/// Makes the local variables that are only read constant.
-fn mark_constants(cx: &mut Context, census: &Census) -> Changed {
-    let ids = cx.globals();
-    let mark = |id| {
-        let (usage, global) = (census.usage(id), cx.global_mut(id));
-        let is_unchanging = !usage.escapes && !usage.is_written && global.section.is_none();
-        match &mut global.kind {
-            GlobalKind::Variable(variable) if is_unchanging && !variable.externally_initialized => {
-                (!std::mem::replace(&mut variable.constant, true)).into()
-            }
-            _ => Changed::NO,
-        }
-    };
-    ids.into_iter().map(mark).sum()
 }
 
 /// Removes the stores to variables whose loads are all being replaced by constants.
@@ -115,37 +97,4 @@ fn remove_stores(func: &mut Function, variables: &FxHashSet<GlobalId>) -> Change
     let stores: Vec<_> = func.all_insts().filter(is_dead).collect();
     stores.iter().for_each(|&store| func.remove(store));
     Changed(stores.len() as u32)
-}
-
-/// What `functions` did through a pointer parameter they now do to a symbol, which `memory(...)` counts apart.
-fn widen_effects(module: &mut Module, functions: &FxHashSet<GlobalId>) {
-    if functions.is_empty() {
-        return;
-    }
-    for &id in functions {
-        module.cx.edit_signature(id, |cx, signature| signature.function = widened(cx, signature.function));
-    }
-    let (callers, cx) = module.functions_mut();
-    for func in callers {
-        let update = |inst| {
-            func.op(inst).sig().filter(|&sig| cx.attrs(cx.signature(sig).function).memory() != MemoryEffects::ANY)?;
-            let call =
-                func.call_site(cx, inst).filter(|call| call.target().is_some_and(|id| functions.contains(&id)))?;
-            Some((inst, cx.sig(Signature { function: widened(cx, call.signature.function), ..call.signature.clone() })))
-        };
-        for (inst, sig) in func.all_insts().filter_map(update).collect::<Vec<_>>() {
-            func.set_op(inst, func.op(inst).with_sig(sig));
-        }
-    }
-}
-
-fn widened(cx: &Context, attrs: AttrSet) -> AttrSet {
-    cx.edit_attrs(attrs, |list| {
-        for attribute in list {
-            if let Attribute::Memory(effects) = attribute {
-                *effects =
-                    effects.with(MemoryKind::Other, effects.on(MemoryKind::Other) | effects.on(MemoryKind::Argument));
-            }
-        }
-    })
 }

@@ -1,10 +1,12 @@
 //! Sparse conditional constant propagation for LLVM IR, generic over its lattice.
 //!
-//! The passes are [`sccp`], [`ipsccp`], [`function_specialization`] and [`dead_arguments`]. Beneath them lies one
-//! [`Solver`], which takes any [`Lattice`]; [`Constants`] and [`Ranges`] are supplied.
+//! The passes [`sccp`], [`ipsccp`] and [`function_specialization`] rest on one [`Solver`], which takes any [`Lattice`];
+//! [`Constants`] and [`Ranges`] are supplied. [`constant_globals`] and [`dead_arguments`] need no solver.
 
 mod census;
+pub mod constant_globals;
 pub mod dead_arguments;
+mod effects;
 pub mod function_specialization;
 pub mod ipsccp;
 mod lattice;

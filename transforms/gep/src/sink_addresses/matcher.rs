@@ -10,7 +10,7 @@ use super::mode::Mode;
 use crate::emit::{MemoryAccess, constant_step};
 
 /// How many instructions behind the base, and how many behind an index, are absorbed.
-const MAX_DEPTH: usize = 5;
+pub(super) const MAX_DEPTH: usize = 5;
 /// How many users of a shared instruction are examined.
 const MAX_USERS: usize = 100;
 /// A value with more uses than this is taken to be alive everywhere.

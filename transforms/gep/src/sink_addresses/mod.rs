@@ -14,9 +14,9 @@ use cranelift_entity::SecondaryMap;
 use cranelift_entity::packed_option::PackedOption;
 use gepard_analysis::{Analyses, DomTree, Uses};
 use gepard_edit::{Changed, Eagerness};
-use gepard_ir::{BinOp, Block, Builder, Context, Flags, Function, Op, Target, Type, Value};
+use gepard_ir::{BinOp, Block, Builder, CastOp, Context, Flags, Function, Op, Target, Type, Value};
 
-use self::matcher::{Match, Matcher};
+use self::matcher::{MAX_DEPTH, Match, Matcher};
 use self::mode::Mode;
 use crate::emit::{MemoryAccess, constant_step, tidy};
 
@@ -52,12 +52,12 @@ pub fn run(
     if func.next_block(func.entry()).is_none() {
         return Changed::NO;
     }
-    scratch.uses.compute(func);
+
     scratch.folded_everywhere.clear();
     scratch.rebuilt.clear();
     scratch.increments.clear();
     let (_, dom) = analyses.dominators(func);
-    let mut sinker = Sinker { func, cx, dom, target, eagerness, scratch, changed: Changed::NO };
+    let mut sinker = Sinker { func, cx, dom, target, eagerness, scratch, has_uses: false, changed: Changed::NO };
     dom.preorder().iter().for_each(|&block| sinker.block(block));
     let changed = sinker.changed;
     tidy(func, cx, changed)
@@ -70,6 +70,8 @@ struct Sinker<'a> {
     target: &'a dyn Target,
     eagerness: Eagerness,
     scratch: &'a mut Scratch,
+    /// Whether the use lists are those of this function. Many never need them.
+    has_uses: bool,
     changed: Changed,
 }
 
@@ -87,8 +89,11 @@ impl Sinker<'_> {
 
     fn access(&mut self, block: Block, access: MemoryAccess) {
         let old = access.address(self.func);
-        if self.func.block_of(old).is_none() {
+        if !self.may_move(block, old) {
             return;
+        }
+        if !std::mem::replace(&mut self.has_uses, true) {
+            self.scratch.uses.compute(self.func);
         }
         let cached = self.scratch.rebuilt[old].filter(|rebuilt| (rebuilt.block, rebuilt.access) == (block, access.ty));
         let address = cached.map_or_else(|| self.rebuild(block, access), |rebuilt| rebuilt.address);
@@ -98,6 +103,29 @@ impl Sinker<'_> {
 
             self.changed.bump();
         }
+    }
+
+    /// A quick look that rules out most addresses: is any arithmetic elsewhere, any choice made, any counter stepped?
+    fn may_move(&self, block: Block, mut address: Value) -> bool {
+        let func = &*self.func;
+        // A selector that follows constant offsets into other blocks needs no help with them.
+        let sinks_offsets = self.eagerness == Eagerness::Always || !self.target.folds_distant_offsets();
+        if matches!(func.op(address), Op::Select | Op::Phi) {
+            return true;
+        }
+        for _ in 0..MAX_DEPTH {
+            let Op::Gep(_) = func.op(address) else { break };
+            let is_distant = func.block_of(address) != Some(block);
+            let mut indices = func.operands(address).skip(1).filter(|&index| !func.is_constant(index));
+            let may_absorb = |index| {
+                matches!(func.op(index), Op::Binary(_) | Op::Cast(_)) || self.scratch.increments[index].is_some()
+            };
+            if is_distant && sinks_offsets || indices.any(|index| is_distant || may_absorb(index)) {
+                return true;
+            }
+            address = func.operand(address, 0);
+        }
+        func.op(address) == Op::Cast(CastOp::IntToPtr) || self.scratch.increments[address].is_some()
     }
 
     /// The address that an access should use.

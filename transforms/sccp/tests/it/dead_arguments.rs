@@ -37,3 +37,24 @@ fn exported_and_tied_signatures_stay() {
     expect(&chain("", "call", "0"), &["call i32 @inner(i32 %a, i32 %b)", "void @outer(i32 %a, i32 %b)"], &[]);
     expect(&chain("internal", "musttail call", "0"), &[], &["void"]);
 }
+
+#[test]
+fn a_constant_that_every_call_passes_moves_into_the_body() {
+    let ir = "@cell = global i32 0
+        define internal void @fill(ptr %p, i32 %value, i1 %again) memory(argmem: write) {
+        entry:
+          store i32 %value, ptr %p
+          br i1 %again, label %repeat, label %exit
+        repeat:
+          call void @fill(ptr %p, i32 2, i1 false)
+          br label %exit
+        exit:
+          ret void
+        }
+        define void @f(i1 %again) {
+          call void @fill(ptr @cell, i32 1, i1 %again)
+          ret void
+        }";
+    let output = gepard_testkit::check_module(|module| _ = gepard_sccp::dead_arguments::run(module), ir);
+    expect(&output, &["store i32 %value, ptr @cell", "@fill(i32 1, i1 %again)"], &["%p"]);
+}

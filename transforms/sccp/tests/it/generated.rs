@@ -35,3 +35,8 @@ fn function_specialization() {
 fn dead_arguments() {
     survive("dead-arguments", |module| _ = gepard_sccp::dead_arguments::run(module));
 }
+
+#[test]
+fn constant_globals() {
+    survive("constant-globals", |module| _ = gepard_sccp::constant_globals::run(module));
+}

@@ -17,10 +17,10 @@ pub const SHAPES: &[Shape] = &[
     shape(sometimes_undefined, 2, &["sccp"]),
     shape(unused_arguments, 2, &["dead-arguments"]),
     shape(constant_table, 3, &["sccp", "simplify"]),
-    shape(constant_arguments, 4, &["ipsccp", "function-specialization"]),
+    shape(constant_arguments, 4, &["dead-arguments", "ipsccp", "function-specialization"]),
     shape(constant_field, 2, &["ipsccp", "function-specialization"]),
     shape(callback, 2, &["function-specialization", "inline"]),
-    shape(settled_global, 2, &["ipsccp", "globalopt"]),
+    shape(settled_global, 2, &["ipsccp", "constant-globals"]),
 ];
 
 /// A value that stays constant only because the branch that would change it depends on it.
