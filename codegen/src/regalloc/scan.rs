@@ -129,10 +129,10 @@ impl Scan<'_> {
             next[0] = self.define(dst);
         }
         // A register in two slots gets the same next use in both.
-        for slot in 1..5 {
-            if inst.regs[slot].is_virtual() {
-                inst.regs[slot] = self.ranges.values[inst.regs[slot]].leader;
-                next[slot] = self.next_use(inst.regs[slot]);
+        for (reg, next) in inst.regs[1..].iter_mut().zip(&mut next[1..]) {
+            if reg.is_virtual() {
+                *reg = self.ranges.values[*reg].leader;
+                *next = self.next_use(*reg);
             }
         }
         for &reg in &inst.regs[1..] {

@@ -223,10 +223,10 @@ fn generate(seed: u64, func: &mut MachineFunction) {
     let mut rng = TestRng::from_seed(RngAlgorithm::ChaCha, &[seed.to_le_bytes(); 4].concat());
     func.clear();
     (func.vex, func.frame.frame_pointer, func.frame.calls_returns_twice) =
-        (seed % 3 == 0, seed % 4 == 0, seed % 11 == 0);
+        (seed.is_multiple_of(3), seed.is_multiple_of(4), seed.is_multiple_of(11));
     let window = 2 + rng.next_u32() as usize % 30;
-    Generator { rng, func, values: Vec::new(), window, has_assembly: seed % 2 == 0 }.function();
-    if seed % 5 == 0 {
+    Generator { rng, func, values: Vec::new(), window, has_assembly: seed.is_multiple_of(2) }.function();
+    if seed.is_multiple_of(5) {
         func.filled.reverse();
     }
 }

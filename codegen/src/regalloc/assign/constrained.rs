@@ -159,17 +159,12 @@ impl Walk<'_> {
             items[index].target = items[tied as usize].target;
             targets.defs.insert(items[index].target);
         }
-        for index in 0..items.len() {
-            let Item { operand: Operand { reg, role: Role::Use, allowed }, target: Reg::NONE, source, .. } =
-                items[index]
-            else {
-                continue;
-            };
+        for item in items.iter_mut().filter(|item| item.is_use() && item.target == Reg::NONE) {
             // The epilogue runs before a tail call.
             let restored = if op == Op::TailCall { self.func.frame.callee_saved } else { RegSet::EMPTY };
-            let allowed = allowed - targets.uses - targets.early - restored;
-            items[index].target = self.choose_target(reg, source, allowed, sources)?;
-            targets.uses.insert(items[index].target);
+            let allowed = item.operand.allowed - targets.uses - targets.early - restored;
+            item.target = self.choose_target(item.operand.reg, item.source, allowed, sources)?;
+            targets.uses.insert(item.target);
         }
         for role in [Role::EarlyDef, Role::Def] {
             for item in items.iter_mut().filter(|item| item.operand.role == role && item.target == Reg::NONE) {
