@@ -202,8 +202,8 @@ impl Selection<'_> {
         if targets.is_empty() {
             return self.push(Inst::new(X86::Ud2, Size::S64));
         }
-        let address = self.reg(self.func.operand(inst, 0));
-        self.push(Inst::new(X86::Jmp, Size::S64).rm(address));
+        let address = self.reg_or_memory(self.func.operand(inst, 0));
+        self.push(Inst::new(X86::Jmp, Size::S64).source(address));
         for target in targets {
             let edge = self.edge(target.into(), Weight::EVEN);
             self.code.edges.push(edge);

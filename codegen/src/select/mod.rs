@@ -34,7 +34,8 @@ mod vector;
 mod wide;
 mod x87;
 
-use gepard_ir::{Block, CastOp, Cfg, Context, DebugArg, DebugKind, Function, Op, Type, Value};
+use gepard_ir::{Block, CastOp, Cfg, Context, DebugArg, DebugKind, EntityRef, Function, Op, Type, Value};
+use smallvec::SmallVec;
 
 use self::attributes::Demands;
 use self::code::Code;
@@ -44,7 +45,7 @@ use self::survey::Survey;
 use crate::features::Features;
 use crate::mir::{MachineFunction, Variable};
 use crate::parts::{FP80, Shapes, is_wide};
-use crate::x86::{Address, Inst, Op as X86, Reg, Size};
+use crate::x86::{Address, Inst, Label, Op as X86, Reg, Size};
 use crate::{Cause, legalize};
 
 /// Turns IR functions into machine functions, and keeps its buffers between them.
@@ -75,6 +76,7 @@ impl Selector {
             schedule::delay_steps(func, &self.cfg, &mut self.survey);
         }
 
+        let written_blocks = machine.blocks.len();
         let mut selection = Selection {
             func,
             cx,
@@ -90,8 +92,24 @@ impl Selector {
         selection.plan_entry(&demands)?;
         selection.describe_variables();
         self.cfg.rpo().iter().rev().try_for_each(|&block| selection.select_block(block))?;
-        selection.refuse_forbidden_registers()
+        selection.refuse_forbidden_registers()?;
+        restore_written_order(machine, written_blocks);
+        Ok(())
     }
+}
+
+/// Lists the blocks as the input did, each followed by those that selection added for it: the order that -O0 keeps.
+///
+/// The first `written` labels are those of the input's blocks.
+fn restore_written_order(machine: &mut MachineFunction, written: usize) {
+    let mut owner = machine.entry();
+    let with_owner = |&block: &Label| {
+        owner = if block.index() < written { block } else { owner };
+        (owner, block)
+    };
+    let mut order: SmallVec<[_; 32]> = machine.filled.iter().rev().map(with_owner).collect();
+    order.sort_by_key(|pair| pair.0);
+    machine.filled.iter_mut().zip(order).for_each(|(place, (_, block))| *place = block);
 }
 
 /// The selection of one function. Each file of this module adds the methods for one family of instructions.

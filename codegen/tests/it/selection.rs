@@ -14,7 +14,8 @@ fn assembly(ir: &str) -> String {
         _ if line.starts_with('\t') => format!(" {};", line.trim().replace('\t', " ")),
         _ => format!("\n{line}"),
     };
-    text.lines().filter(|line| !line.trim().starts_with('.') && !line.is_empty()).map(shorten).collect()
+    let code: String = text.lines().filter(|line| !line.trim().starts_with('.')).map(shorten).collect();
+    code.lines().filter(|line| line.ends_with(';')).collect::<Vec<_>>().join("\n")
 }
 
 #[test]
@@ -44,7 +45,6 @@ fn addresses_and_loads_fold_into_their_users() {
     element: movl %edx,%eax; addl 4(%rdi,%rsi,4),%eax; ret;
     bump: addl $5,table+12(%rip); ret;
     not_past_a_store: movl (%rdi),%eax; movl $0,(%rsi); xorl %edx,%eax; ret;
-    table:
     ");
 }
 
@@ -133,6 +133,51 @@ fn calls_become_jumps_or_moves() {
     forwards: jmp other@PLT;
     copies: movups (%rsi),%xmm0; movq 15(%rsi),%rax; movups %xmm0,(%rdi); movq %rax,15(%rdi); ret;
     ");
+}
+
+#[test]
+fn unoptimized_blocks_keep_their_order() {
+    let ir = "
+        define void @wait(ptr %flag) {
+          br label %test
+        test:
+          %value = load volatile i32, ptr %flag
+          %busy = icmp ne i32 %value, 0
+          br i1 %busy, label %body, label %exit
+        body:
+          store volatile i32 7, ptr %flag
+          br label %test
+        exit:
+          ret void
+        }";
+    let text = compile(ir, &Options { format: Format::Assembly, ..Options::default() }).unwrap();
+    let text = String::from_utf8(text).unwrap();
+    let positions = ["testl", "$7", "\tret"].map(|mark| text.find(mark).unwrap());
+    assert!(positions.is_sorted(), "{text}");
+}
+
+#[test]
+fn a_computed_goto_jumps_through_its_table() {
+    let ir = "
+        @handlers = internal constant [2 x ptr] [ptr blockaddress(@run, %stop), ptr blockaddress(@run, %again)]
+        define i64 @run(ptr %code) {
+          br label %dispatch
+        dispatch:
+          %at = phi ptr [%code, %0], [%next, %again]
+          %count = phi i64 [0, %0], [%more, %again]
+          %opcode = load i64, ptr %at
+          %entry = getelementptr ptr, ptr @handlers, i64 %opcode
+          %handler = load ptr, ptr %entry
+          indirectbr ptr %handler, [label %stop, label %again]
+        again:
+          %next = getelementptr i8, ptr %at, i64 8
+          %more = add i64 %count, 1
+          br label %dispatch
+        stop:
+          ret i64 %count
+        }";
+    assert!(assembly(ir).contains("jmp *("), "{}", assembly(ir));
+    check_with_c(ir, r#"long run(long *); int main(void) { printf("%ld", run((long[]){1, 1, 1, 0})); }"#, "3");
 }
 
 #[test]
