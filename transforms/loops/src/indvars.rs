@@ -9,12 +9,13 @@
 //!
 //! Needs: loops and scalar evolution. Changes no edge. Cost: a bounded amount per instruction.
 
+use std::collections::btree_map::{BTreeMap, Entry};
+
 use gepard_analysis::scev::{Expr, Sign};
 use gepard_analysis::{Analyses, Loop, Range};
 use gepard_edit::expand::{Counter, Expander};
 use gepard_edit::{Changed, Eagerness};
 use gepard_ir::{CastOp, Context, Flags, Function, Op, Target, Type, Value};
-use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::Scratch;
@@ -137,15 +138,13 @@ struct Widened {
 }
 
 fn widen(editor: &mut Expander<'_>, extensions: &[Value], tests: &[Value], target: &dyn Target) -> Changed {
-    let mut widened: FxHashMap<Value, Widened> = FxHashMap::default();
-    let mut order = Vec::new();
+    let mut widened: BTreeMap<Value, Widened> = BTreeMap::new();
     let mut changed = Changed::NO;
     for &extension in extensions {
         let Some((narrow, expr)) = widenable(editor, extension, target) else { continue };
-        if !widened.contains_key(&narrow.phi) {
+        if let Entry::Vacant(slot) = widened.entry(narrow.phi) {
             let Some(wide) = add_wide_counter(editor, narrow, editor.exprs().bits(expr)) else { continue };
-            widened.insert(narrow.phi, Widened { narrow, wide });
-            order.push(narrow.phi);
+            slot.insert(Widened { narrow, wide });
         }
         let value = editor.expand(expr, extension);
         editor.func.replace(extension, value);
@@ -157,7 +156,7 @@ fn widen(editor: &mut Expander<'_>, extensions: &[Value], tests: &[Value], targe
             widen_test(editor, test, counter);
         }
     }
-    order.iter().for_each(|phi| retire(editor, &widened[phi]));
+    widened.values().for_each(|counter| retire(editor, counter));
     changed
 }
 

@@ -2,6 +2,7 @@
 
 mod generated;
 mod load_combine;
+mod nary_reassociate;
 mod rebasing;
 mod sink_addresses;
 
