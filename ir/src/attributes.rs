@@ -145,7 +145,8 @@ impl MemoryEffects {
     /// The access to all kinds together.
     #[inline]
     pub fn overall(self) -> ModRef {
-        ModRef::all().iter().filter(|&access| self.intersection(Self::everywhere(access)) != Self::NONE).collect()
+        let part = |access| if self.0 & Self::everywhere(access).0 == 0 { ModRef::empty() } else { access };
+        part(ModRef::READ) | part(ModRef::WRITE)
     }
 
     /// What either may do.

@@ -103,7 +103,8 @@ impl Objects {
 
     fn escape_operands(&mut self, func: &Function, cx: &Context, inst: Value) {
         for (index, operand) in func.operands(inst).enumerate() {
-            if !func.ty(operand).scalar().is_pointer() || self.escapes[operand.index()].is_all() {
+            let is_public = || matches!(func.op(operand), Op::Load(_) | Op::Const(_));
+            if !func.ty(operand).scalar().is_pointer() || self.escapes[operand.index()].is_all() || is_public() {
                 continue;
             }
             let call = func.call_site(cx, inst).filter(|call| (1..=call.args().len()).contains(&index));

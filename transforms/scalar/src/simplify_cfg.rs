@@ -155,7 +155,7 @@ impl Scratch {
             && let jump = func.terminator(block)
             && func.op(jump) == Op::Jump
             && self.state(tail).entries == 1
-            && !(func.has_labels() && func.label(tail).is_some())
+            && func.label(tail).is_none()
         {
             resolve_phis(func, tail);
             func.move_tail(func.first_non_phi(tail), block);
@@ -194,7 +194,7 @@ fn resolve_phis(func: &mut Function, block: Block) {
 /// Where a block leads that holds only a jump, without loop hints.
 fn forwarding_target(func: &Function, cx: &Context, block: Block) -> Option<Block> {
     let jump = func.first_inst(block).filter(|&first| func.op(first) == Op::Jump)?;
-    let is_plain = !has_loop_hints(func, cx, jump) && !(func.has_labels() && func.label(block).is_some());
+    let is_plain = !has_loop_hints(func, cx, jump) && func.label(block).is_none();
     Some(func.successors(block)[0]).filter(|&target| is_plain && target != block)
 }
 

@@ -1,7 +1,7 @@
-//! `memcpy`, `memmove` and `memset` as one kind of thing.
+//! The intrinsics that write memory: `memcpy`, `memmove` and `memset` as one kind of thing, and lifetime markers.
 
 use gepard_analysis::Location;
-use gepard_ir::{Align, Context, Function, Value};
+use gepard_ir::{Align, Context, Function, Intrinsic, Op, Value};
 
 /// A `memcpy`, `memmove` or `memset` that is not volatile.
 #[derive(Clone, Copy)]
@@ -29,4 +29,10 @@ impl Transfer {
         let signature = func.op(self.inst).sig().map(|sig| cx.signature(sig));
         [0, 1].map(|index| signature.and_then(|s| cx.attrs(s.param(index)).align()).unwrap_or(Align::ONE))
     }
+}
+
+/// Whether `inst` starts or ends the lifetime of an alloca.
+#[inline]
+pub fn is_lifetime_marker(func: &Function, inst: Value) -> bool {
+    matches!(func.op(inst), Op::Intrinsic(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd, ..))
 }

@@ -52,11 +52,10 @@ pub fn run(
     threads.chunk_by(|a, b| a.route == b.route).for_each(|group| copies.copy_route(func, cx, group));
 
     analyses.invalidate();
-    let (cfg, dom) = analyses.dominators(func);
-    let pruned = cfg::remove_unreachable_blocks(func, cfg);
-    copies.repair(func, cfg, dom, variables);
-    if pruned.any() {
+    if cfg::remove_unreachable_blocks(func, analyses.cfg(func)).any() {
         analyses.invalidate();
     }
+    let (cfg, dom) = analyses.dominators(func);
+    copies.repair(func, cfg, dom, variables);
     Changed(threads.len() as u32)
 }

@@ -5,7 +5,7 @@ use gepard_ir::{Align, Attr, Context, EntityRef, Function, Intrinsic, Op, TypeAt
 use smallvec::{SmallVec, smallvec};
 
 use super::MAX_DISTANCE;
-use crate::transfer::Transfer;
+use crate::transfer::{Transfer, is_lifetime_marker};
 
 /// The most users of an alloca that are examined.
 const MAX_USERS: usize = 128;
@@ -127,9 +127,9 @@ impl Temporaries<'_> {
         };
         // Between the copy and the nearest marker of one alloca, nothing may touch memory.
         let is_bounded = |side: &[Value], users: &Users, wanted| {
-            let is_marker =
-                |inst| matches!(func.op(inst), Op::Intrinsic(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd, ..));
-            let mut quiet = side.iter().take_while(|&&inst| is_marker(inst) || func.memory_access(cx, inst).is_empty());
+            let mut quiet = side
+                .iter()
+                .take_while(|&&inst| is_lifetime_marker(func, inst) || func.memory_access(cx, inst).is_empty());
             quiet.any(|inst| {
                 users.markers.contains(inst) && matches!(func.op(*inst), Op::Intrinsic(i, ..) if i == wanted)
             })

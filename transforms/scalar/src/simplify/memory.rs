@@ -12,6 +12,7 @@ use gepard_ir::{Block, EntityRef, Function, Op, Value, refill};
 use crate::bytes;
 use crate::forwarding::{shown_by, weaken_promises};
 use crate::scoped::ScopedMap;
+use crate::transfer::is_lifetime_marker;
 
 /// The most writes and merged paths that one search passes.
 const MAX_STEPS: usize = 48;
@@ -134,6 +135,7 @@ impl Memory {
         }
         let (func, cx) = (&*rw.func, rw.cx);
         let Some(location) = Location::of(func, cx, access) else { return false };
+        let is_load = matches!(func.op(access), Op::Load(_));
         self.searches += 1;
         self.pending.clear();
         self.pending.push(self.current);
@@ -144,6 +146,10 @@ impl Memory {
                 continue;
             }
             match *origin {
+                // After either marker the bytes are undefined, so a load may as well see the old ones.
+                Origin::Write(marker, before) if is_load && is_lifetime_marker(func, marker) => {
+                    self.pending.push(before)
+                }
                 Origin::Write(write, _) if self.aliases.may_clobber(func, cx, write, &location) => return false,
                 Origin::Write(_, before) => self.pending.push(before),
                 Origin::Merge(start, end) if ((end - start) as usize) < MAX_STEPS => {

@@ -37,10 +37,11 @@ pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses, scratch: 
     if !func.insts(func.entry()).any(|inst| matches!(func.op(inst), Op::Alloca { .. })) {
         return Changed::NO;
     }
+    let mut changed = cfg::remove_unreachable_blocks(func, analyses.cfg(func));
+    if changed.any() {
+        analyses.invalidate();
+    }
     let (cfg, dom) = analyses.dominators(func);
-    // The tree of the blocks that remain is the same.
-    let pruned = cfg::remove_unreachable_blocks(func, cfg);
-    let mut changed = pruned;
     for _ in 0..MAX_ROUNDS {
         let (progress, may_expose_more) = round(func, cx, cfg, dom, scratch);
         changed += progress;
@@ -48,9 +49,7 @@ pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses, scratch: 
             break;
         }
     }
-    if pruned.any() {
-        analyses.invalidate();
-    }
+
     changed
 }
 

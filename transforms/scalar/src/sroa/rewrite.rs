@@ -209,7 +209,9 @@ impl Promoter<'_> {
                 (self.stretch(to, done, size), self.stretch(from, done, size));
             let stop = target_stop.min(source_stop);
             let fitting = |stretch, own_stop| match stretch {
-                Stretch::Variable(_, ty) => ty.filter(|&ty| own_stop == stop && self.rw.cx.layout().bits(ty) % 8 == 0),
+                Stretch::Variable(_, ty) => {
+                    ty.filter(|&ty| own_stop == stop && self.rw.cx.layout().bits(ty).is_multiple_of(8))
+                }
                 _ => None,
             };
             let ty = fitting(target, target_stop).or(fitting(source, source_stop));
