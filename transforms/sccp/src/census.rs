@@ -19,6 +19,13 @@ pub(crate) struct Usage {
     pub has_tied_signature: bool,
 }
 
+impl Usage {
+    /// Whether the variable is stored to, and only ever touched by plain loads and stores of the whole of it.
+    pub fn is_written_whole(self) -> bool {
+        self.is_written && !self.escapes && !self.is_used_in_parts
+    }
+}
+
 /// The usage of every symbol.
 pub(crate) struct Census {
     usage: SecondaryMap<GlobalId, Usage>,

@@ -49,10 +49,8 @@ impl Propagation {
                         solver.track_result(cx, id);
                     }
                 }
-                GlobalKind::Variable(variable) if !variable.externally_initialized && usage.is_written => {
-                    if !usage.escapes && !usage.is_used_in_parts {
-                        solver.track_variable(cx, id);
-                    }
+                GlobalKind::Variable(variable) if !variable.externally_initialized && usage.is_written_whole() => {
+                    solver.track_variable(cx, id)
                 }
                 _ => {}
             }
