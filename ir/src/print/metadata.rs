@@ -37,7 +37,7 @@ impl Printer<'_> {
         matches!(self.cx.bytes(node.kind), b"DIExpression" | b"DIArgList") && node.fields.iter().all(|f| is_leaf(&f.1))
     }
 
-    /// A typed constant, or poison if it mentions a symbol that was removed.
+    /// A typed constant, or poison if it mentions a removed symbol or has no spelling in LLVM 22.
     pub fn surviving_constant(&mut self, constant: Constant) {
         self.typed_constant(if self.survives(constant) { constant } else { Constant::Poison(constant.ty()) });
     }
@@ -47,6 +47,8 @@ impl Printer<'_> {
         match (constant, self.cx.as_compound(constant)) {
             (Constant::Global(_, id), _) => is_present(id),
             (_, Some(&(Compound::DsoLocalEquivalent(id) | Compound::NoCfi(id)))) => is_present(id),
+            (_, Some(Compound::Asm(_))) => false,
+            (_, Some(Compound::Expr(expr))) if !expr.op.can_be_constant() => false,
             (_, Some(compound)) => compound.operands().iter().all(|&operand| self.survives(operand)),
             _ => true,
         }

@@ -50,10 +50,11 @@ impl ReadError {
     #[cold]
     pub(super) fn locate(mut self, text: &[u8]) -> Self {
         let (before, after) = text.split_at(self.0.offset.min(text.trim_ascii_end().len()));
-        let start = memchr::memrchr(b'\n', before).map_or(0, |newline| newline + 1);
+        let start = memchr::memrchr2(b'\n', b'\r', before).map_or(0, |newline| newline + 1);
         let end = before.len() + memchr::memchr2(b'\n', b'\r', after).unwrap_or(after.len());
         self.0.position = Some(SourcePosition {
-            line: memchr::memchr_iter(b'\n', before).count() + 1,
+            line: memchr::memchr2_iter(b'\n', b'\r', before).filter(|&end| !text[end..].starts_with(b"\r\n")).count()
+                + 1,
             column: String::from_utf8_lossy(&before[start..]).chars().count() + 1,
             source_line: String::from_utf8_lossy(&text[start..end]).into_owned(),
         });

@@ -152,7 +152,7 @@ fn compound(cx: &Context, ty: Type, content: &Compound) -> Rule {
             require(expr.op.can_be_constant(), "LLVM 22 has no such constant expression, and it does not fold")?;
             expr.op.allowed_flags().contains(expr.flags)
         }
-        &Compound::BlockAddress(function, _) => is_function(function) && ty.is_pointer(),
+        &Compound::BlockAddress(function, _) => is_function(function) && ty == cx.address_of(function).ty(),
         &Compound::DsoLocalEquivalent(id) => cx.global(id).as_variable().is_none(),
         Compound::PtrAuth(operands) => match **operands {
             [pointer, Constant::Int(Type::I32, _), ref rest @ ..] if pointer.ty() == ty && ty.is_pointer() => {

@@ -173,6 +173,7 @@ fn has_shape(cx: &Context, kind: KnownMd, md: Md) -> bool {
     match kind {
         KnownMd::Align => size.is_some_and(|bytes| crate::Align::from_bytes(bytes).is_some()),
         KnownMd::Dereferenceable | KnownMd::DereferenceableOrNull => size.is_some(),
+        KnownMd::Dbg => false,
         KnownMd::NonNull => operands.is_empty(),
         KnownMd::AliasScope | KnownMd::NoAlias => operands.iter().all(is_scope),
         KnownMd::AccessGroup => operands.iter().all(|group| group.is_some_and(is_group)),

@@ -32,6 +32,7 @@ fn text_prints_back_unchanged() {
 fn layout_does_not_matter() {
     let layouts = [
         ("\n", "\r\n"),
+        ("\n", " ; }\r"),
         ("\n", " "),
         ("\n", " ; a } and a \" in a comment\n"),
         ("\n", " /* } \n \" ; { */ "),
@@ -159,6 +160,7 @@ fn malformed_text_is_refused() {
         ("%a = type { [1 x %a] }", "1:1: a type contains itself"),
         ("!0 = !{!1}", "1:8: `!1` is not defined"),
         ("target datalayout = \"q\"", "1:19: malformed data layout entry `q`"),
+        ("; one\r@a\u{a0}=", "2:3: expected `=`, found the character U+00A0, which only a string can hold"),
         ("int main() {}", "1:1: expected a definition or declaration, found `int`"),
     ];
     for (text, message) in cases {

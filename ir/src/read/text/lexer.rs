@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::Display;
 
-use memchr::{memchr, memchr3, memmem, memrchr2};
+use memchr::{memchr, memchr2, memchr3, memmem, memrchr3};
 
 use super::{Ident, Parser};
 use crate::read::error::{ReadError, ReadErrorKind, Result};
@@ -104,7 +104,7 @@ impl<'a> Parser<'_, 'a> {
                     (word ^ u64::from_le_bytes([b' '; 8])).trailing_zeros() as usize / 8
                 }
                 [b' ' | b'\t' | b'\r' | b'\n', ..] => 1,
-                [b';', ..] => memchr(b'\n', rest).unwrap_or(rest.len()),
+                [b';', ..] => memchr2(b'\n', b'\r', rest).unwrap_or(rest.len()),
                 [b'/', b'*', comment @ ..] => match memmem::find(comment, b"*/") {
                     Some(length) => length + 4,
                     None => return pos,
@@ -384,7 +384,7 @@ impl<'a> Parser<'_, 'a> {
         while depth > 0 {
             let found = pos + memchr3(b'{', b'}', b'"', &self.text[pos..]).ok_or_else(unclosed)?;
             let skipped = &self.text[pos..found];
-            let in_line_comment = memrchr2(b'\n', b';', skipped).is_some_and(|at| skipped[at] == b';');
+            let in_line_comment = memrchr3(b'\n', b'\r', b';', skipped).is_some_and(|at| skipped[at] == b';');
             if in_line_comment || memchr(b'/', skipped).is_some() {
                 pos = self.skip_comments_until(pos, found);
                 if pos > found {
@@ -408,7 +408,7 @@ impl<'a> Parser<'_, 'a> {
     /// `end`, or the end of the comment that covers it. No string starts between `pos` and `end`.
     fn skip_comments_until(&self, mut pos: usize, end: usize) -> usize {
         while pos < end {
-            let Some(offset) = memchr::memchr2(b';', b'/', &self.text[pos..end]) else { return end };
+            let Some(offset) = memchr2(b';', b'/', &self.text[pos..end]) else { return end };
             pos = self.after_blanks(pos + offset).max(pos + offset + 1);
         }
         pos
@@ -416,6 +416,20 @@ impl<'a> Parser<'_, 'a> {
 
     #[cold]
     pub fn expected(&self, what: &str) -> ReadError {
+        let rest = self.text.get(self.pos..).unwrap_or_default();
+        if rest.first().is_some_and(|first| !first.is_ascii_graphic()) {
+            let found =
+                match rest[..rest.len().min(4)].utf8_chunks().next().and_then(|chunk| chunk.valid().chars().next()) {
+                    _ if matches!(self.text, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) => {
+                        "UTF-16: save the file as UTF-8".into()
+                    }
+                    Some(character) => {
+                        format!("the character U+{:04X}, which only a string can hold", u32::from(character))
+                    }
+                    None => "bytes that are not UTF-8".into(),
+                };
+            return self.malformed(self.pos, format_args!("expected {what}, found {found}"));
+        }
         let sigil = usize::from(!is(self.peek(), NAME));
         let name = if sigil == 0 || b"%@!#".contains(&self.peek()) { self.name_at(self.pos + sigil).len() } else { 0 };
         match self.text.get(self.pos..self.pos + sigil + name.min(40)) {

@@ -482,7 +482,7 @@ impl<'a> BodyParser<'a> {
         line.expect(":")?;
         line.until(|word| other_than(word, b' '))?;
         if line.eat(";") {
-            line.until(|word| equal(word, b'\n'))?;
+            line.until(|word| below(word, b' '))?;
         }
         line.expect("\n  ").filter(|()| line.fits())?;
         self.p.seek(line.pos());
