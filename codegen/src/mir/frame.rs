@@ -151,6 +151,8 @@ pub struct Variable {
     /// Relative to a slot at first. Frame layout makes it relative to `rsp` or `rbp`, unless the slot is gone.
     /// It has no base if the variable is not in the frame.
     pub address: Address,
+    /// Whether `address` holds the variable's address, rather than the variable.
+    pub is_indirect: bool,
     /// The `!DILocalVariable`.
     pub description: Md,
     /// The `!DIExpression` that leads from the address to the variable.

@@ -1,12 +1,14 @@
 //! The way into a function and out of it: parameters, variadic arguments, the stack protector and `ret`.
 
 use gepard_ir::{Attr, AttrSet, Op, Type, TypeAttr, Value};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::Selection;
 use super::abi::{Arguments, Convention, Passing, Place, Results, TAIL_CALL_AREA, VECTOR_ARGUMENTS};
 use super::attributes::Demands;
 use super::values::Source;
+use super::variables::may_point_to_variable;
 use crate::Cause;
 use crate::features::Features;
 use crate::mir::{Frame, Operand, Weight};
@@ -39,6 +41,8 @@ pub(super) struct Entry {
     pub scratch: Option<StackSlot>,
     /// Attributes of pointer arguments that were found to change nothing.
     pub ordinary_attrs: [AttrSet; 8],
+    /// For debuggers: where the memory behind some pointers is, or if the flag is set, where a copy of the pointer is.
+    pub homes: FxHashMap<Value, (Address, bool)>,
     hidden_pointer: Option<Place>,
     params: SmallVec<[Passing; 6]>,
     /// What the named parameters leave to the variadic ones.
@@ -124,7 +128,14 @@ impl Selection<'_> {
         if let (Some(Place::Reg(reg)), Some(address)) = (self.entry.hidden_pointer, self.entry.result_address) {
             operands.push(Operand::fixed_def(address, reg));
         }
-        for (param, passing) in self.func.params().zip(std::mem::take(&mut self.entry.params)) {
+        let signature = self.cx.signature_of(self.func.symbol());
+        for (index, (param, passing)) in self.func.params().zip(std::mem::take(&mut self.entry.params)).enumerate() {
+            let is_kept = !self.optimize
+                && !self.machine.frame.naked
+                && self.func.ty(param) == Type::PTR
+                && matches!(passing, Passing::Single(_))
+                && may_point_to_variable(self.cx.attrs(signature.param(index)));
+            let kept = is_kept.then(|| self.reg(param));
             let mut receive = |this: &mut Self, index, part, place| match (this.demanded_part(param, index), place) {
                 (Reg::NONE, _) => {}
                 (demanded, Place::Reg(reg)) => operands.push(Operand::fixed_def(demanded, reg)),
@@ -139,8 +150,10 @@ impl Selection<'_> {
                 Passing::Copy { offset, .. } => {
                     let address = self.fixed_address(incoming(offset));
                     self.define(param, address);
+                    self.entry.homes.insert(param, (incoming(offset), false));
                 }
             }
+            kept.into_iter().for_each(|reg| self.keep_pointer(param, reg));
         }
         operands.extend(self.entry.forwarded.iter().map(|&(saved, reg)| Operand::fixed_def(saved, reg)));
         self.save_unnamed_arguments(&mut operands);

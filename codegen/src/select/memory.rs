@@ -223,6 +223,10 @@ impl Selection<'_> {
         self.machine.frame.moves_stack_pointer = true;
         self.push(Inst::new(X86::Sub, Size::S64).dst(Reg::RSP).a(Reg::RSP).rm(rounded));
         let start = self.op(Inst::new(X86::Lea, Size::S64).mem(Address::slot(Frame::above_outgoing()).offset(padding)));
-        if padding == 0 { start } else { self.op_imm(X86::And, Size::S64, start, -(padding + 16)) }
+        let start = if padding == 0 { start } else { self.op_imm(X86::And, Size::S64, start, -(padding + 16)) };
+        if !self.optimize {
+            self.keep_pointer(inst, start);
+        }
+        start
     }
 }

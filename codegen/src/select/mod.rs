@@ -30,11 +30,12 @@ mod survey;
 mod switch;
 mod target;
 mod values;
+mod variables;
 mod vector;
 mod wide;
 mod x87;
 
-use gepard_ir::{Block, CastOp, Cfg, Context, DebugArg, DebugKind, EntityRef, Function, Op, Type, Value};
+use gepard_ir::{Block, CastOp, Cfg, Context, EntityRef, Function, Op, Type, Value};
 use smallvec::SmallVec;
 
 use self::attributes::Demands;
@@ -43,9 +44,9 @@ use self::entry::Entry;
 pub(crate) use self::entry::{SAVE_AREA_BYTES, SAVED_GENERAL_BYTES};
 use self::survey::Survey;
 use crate::features::Features;
-use crate::mir::{MachineFunction, Variable};
+use crate::mir::MachineFunction;
 use crate::parts::{FP80, Shapes, is_wide};
-use crate::x86::{Address, Inst, Label, Op as X86, Reg, Size};
+use crate::x86::{Inst, Label, Op as X86, Reg, Size};
 use crate::{Cause, legalize};
 
 /// Turns IR functions into machine functions, and keeps its buffers between them.
@@ -90,8 +91,8 @@ impl Selector {
             epoch: 0,
         };
         selection.plan_entry(&demands)?;
-        selection.describe_variables();
         self.cfg.rpo().iter().rev().try_for_each(|&block| selection.select_block(block))?;
+        selection.describe_variables();
         selection.refuse_forbidden_registers()?;
         restore_written_order(machine, written_blocks);
         Ok(())
@@ -239,22 +240,6 @@ impl Selection<'_> {
             self.vector_op(Inst::new(if is_64 { X86::MovqToVector } else { X86::MovdToVector }, size).rm(source))
         } else {
             self.op(Inst::new(if is_64 { X86::MovqFromVector } else { X86::MovdFromVector }, size).a(source))
-        }
-    }
-
-    /// Tells debuggers of the variables that live in the frame throughout.
-    fn describe_variables(&mut self) {
-        let func = self.func;
-        let insts = func.has_debug_records().then(|| func.all_insts()).into_iter().flatten();
-        for record in insts.flat_map(|inst| func.debug_records(inst)).filter(|record| record.kind == DebugKind::Declare)
-        {
-            if let [DebugArg::Value(home), DebugArg::Node(description), DebugArg::Node(expression)] = record.args[..] {
-                let home = func.resolve(home);
-                let address = self.survey[home].slot.map(Address::slot).or_else(|| self.copied_param_address(home));
-                let location = record.location;
-                let address = address.unwrap_or(Address::new(Reg::NONE, 0));
-                self.machine.variables.push(Variable { address, description, expression, location });
-            }
         }
     }
 

@@ -7,13 +7,13 @@ use crate::native::{Folder, compile, configurations, has_tool};
 
 const DEBUGGEE: &str = include_str!("programs/debuggee.cpp");
 
-/// Runs gdb's commands on the debuggee, and checks that its output has these pieces in this order.
-fn check_session(options: &Options, commands: &[&str], expected: &[&str]) {
+/// Runs gdb's commands on a program, and checks that its output has these pieces in this order.
+fn check_session((name, source): (&str, &str), options: &Options, commands: &[&str], expected: &[&str]) {
     if !has_tool("clang-22") || !has_tool("gdb") {
         return;
     }
     let folder = Folder::new();
-    let ir = folder.clang("debuggee.cpp", DEBUGGEE, if options.optimize { "-g -O2 -fno-slp-vectorize" } else { "-g" });
+    let ir = folder.clang(name, source, if options.optimize { "-g -O2" } else { "-g" });
     folder.object("module", &ir, options).write("commands", commands.join("\n"));
     let session = folder.run("clang++-22 module.o && gdb -nx -batch -x commands ./a.out 2>&1");
     let mut rest = session.as_str();
@@ -27,6 +27,7 @@ fn backtraces_pass_through_inlined_calls() {
     let frames = ["leaf", "debuggee.cpp:14", "inner", ":18", "outer", ":23", "measure", ":32", "main", ":40"];
     for options in configurations() {
         check_session(
+            ("debuggee.cpp", DEBUGGEE),
             &options,
             &["break debuggee.cpp:14", "run", "backtrace"],
             &[&["sink = value;", "#0"], &frames[..]].concat(),
@@ -56,8 +57,23 @@ fn variables_can_be_printed_without_optimization() {
         ("ptype shapes::Shape", "virtual int area(void) const;"),
     ];
     for options in configurations().iter().filter(|options| !options.optimize) {
-        check_session(options, &session.map(|step| step.0), &session.map(|step| step.1));
+        check_session(("debuggee.cpp", DEBUGGEE), options, &session.map(|step| step.0), &session.map(|step| step.1));
     }
+}
+
+#[test]
+fn variables_behind_pointers_can_be_printed() {
+    let source = "struct Big { long a, b, c; };
+        struct Big make(struct Big given, int count) {
+          struct Big made = {given.c, 5, 6};
+          int squares[count];
+          for (int i = 0; i < count; i++) squares[i] = i * i;
+          return made;
+        }
+        int main(void) { return make((struct Big){1, 2, 4}, 3).a; }";
+    let commands = ["break big.c:6", "run", "print given", "print made", "print squares"];
+    let expected = ["{a = 1, b = 2, c = 4}", "{a = 4, b = 5, c = 6}", "{0, 1, 4}"];
+    check_session(("big.c", source), &Options::default(), &commands, &expected);
 }
 
 #[test]
@@ -74,7 +90,7 @@ fn debug_information_does_not_change_the_code() {
     let folder = Folder::new();
     for source in [DEBUGGEE, include_str!("programs/exceptions.cpp")] {
         for (level, optimize) in [("-O0", false), ("-O2", true)] {
-            let ir = folder.clang("program.cpp", source, &format!("-g -std=c++14 -fno-slp-vectorize {level}"));
+            let ir = folder.clang("program.cpp", source, &format!("-g -std=c++14 {level}"));
             let stripped = folder.write("program.ll", &ir).run("opt-22 -S -strip-debug program.ll");
             let options = Options { optimize, ..Options::default() };
             assert!(code(&ir, &options) == code(&stripped, &options), "{level}");

@@ -148,6 +148,9 @@ impl<'a, 'b> Scopes<'a, 'b> {
             if let Some(variable) = variable.filter(|variable| variable.address.base.is_physical()) {
                 let mut address = Expression::new();
                 address.op_breg(gimli::Register(variable.address.base.dwarf_number()), variable.address.disp.into());
+                if variable.is_indirect {
+                    address.op_deref();
+                }
                 let location = self.info.locate(address, Node::new(cx, variable.expression));
                 location.into_iter().for_each(|location| self.info.set(entry, DW_AT_location, location));
             }
