@@ -44,12 +44,16 @@ impl Subject {
         let (cx, text) = (&self.module.cx, self.module.to_string());
         let is_name = |c: char| c.is_ascii_alphanumeric() || "._".contains(c);
         let mut pieces = text.split('@');
+        // The flag keeps thread-local variables out of the little room that the loader sets aside for libraries.
+        let flag = text.matches("\n!").count();
+        let flags = format!("!llvm.module.flags = !{{!{flag}}}\n!{flag} = !{{i32 8, !\"PIC Level\", i32 2}}\n");
         let start = pieces.next().unwrap_or_default().to_owned();
-        pieces.fold(start, |renamed, piece| {
+        let renamed = pieces.fold(start, |renamed, piece| {
             let name = piece.split(|c| !is_name(c)).next().unwrap_or_default();
             let is_defined = cx.lookup(name).is_some_and(|id| cx.global(id).is_defined());
             renamed + &if is_defined { format!("@{prefix}.{piece}") } else { format!("@{piece}") }
-        })
+        });
+        renamed + &flags
     }
 
     /// Compares the harness's lines for the program called `name`.

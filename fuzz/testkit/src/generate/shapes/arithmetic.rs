@@ -9,6 +9,7 @@ use crate::generate::writer::Generator;
 pub const SHAPES: &[Shape] = &[
     shape(binary, 20, &["simplify"]),
     shape(tangle, 16, &["simplify"]),
+    shape(constant_chain, 10, &["simplify", "early-simplify"]),
     shape(shift, 6, &["simplify"]),
     shape(division, 6, &["simplify", "sccp"]),
     shape(comparison, 6, &["simplify"]),
@@ -84,6 +85,33 @@ fn tangle(g: &mut Generator) {
         });
     }
     g.offer(terms[terms.len() - 1]);
+}
+
+/// Related operations with constants, on a value from a hidden part of its range, so that many flags hold.
+fn constant_chain(g: &mut Generator) {
+    let ty = g.plain_type();
+    let (amount, top) = (constant_amount(g, ty), ty.bits() - 1);
+    let confined = match g.pick(&["lshr", "lshr", "ashr", "shl", "or", "or"]) {
+        "or" => inst!(g, ty, "or {:#}, {}", g.bounded(ty, 16), Val::int(ty, g.pick(&[1, 2, 3]) << (top - 1))),
+        op => inst!(g, ty, "{op} {:#}, {amount}", g.variable(ty)),
+    };
+    let mut value = g.opaque(confined);
+    let family: &[&str] =
+        g.pick(&[&["add"][..], &["add", "sub"], &["add", "mul"], SHIFTS, SHIFTS, &["shl", "mul", "add"], TOTAL]);
+    for _ in 0..g.between(2, 3) {
+        let op = g.pick(family);
+        let constant = match (SHIFTS.contains(&op), g.chance(60)) {
+            (true, true) => amount,
+            (true, false) => constant_amount(g, ty),
+            (false, true) => Val::int(ty, g.pick(&[1i64, 1, -1]) * ((g.between(2, 3) << (top - 2)) + g.between(-1, 1))),
+            (false, false) => g.constant(ty),
+        };
+        value = inst!(g, ty, "{op} {value:#}, {constant}");
+    }
+    if g.chance(30) {
+        value = inst!(g, I1, "icmp {} {value:#}, {}", g.pick(INT_PREDICATES), g.constant(ty));
+    }
+    g.offer(value);
 }
 
 fn shift(g: &mut Generator) {

@@ -208,10 +208,7 @@ fn invoke(g: &mut Generator) {
     let callee = signature(g);
     let linkage = g.pick(&["internal", "internal", "weak"]);
     let callee = define(g, callee, linkage, &mut |g, _| {
-        if g.chance(30) {
-            cleaned_up_call(g);
-        }
-        maybe_throw(g);
+        g.pick(&[maybe_throw, maybe_throw, cleaned_up_call, throwing_call])(g);
     });
     let ty = g.any_type();
     let (pad, join) = (g.block(&[ty]), g.block(&[ty]));
@@ -251,10 +248,22 @@ fn maybe_throw(g: &mut Generator) {
     g.aside(throws, |g| g.raise());
 }
 
+fn thrower(g: &mut Generator) -> Callee {
+    let callee = g.signature(I32, &[I32]);
+    define(g, callee, "internal", &mut |g, _| maybe_throw(g))
+}
+
+/// A call, perhaps through a pointer, that lets an exception pass.
+fn throwing_call(g: &mut Generator) {
+    let (callee, argument) = (thrower(g), g.value(I32));
+    let target = if g.chance(50) { g.opaque(callee.symbol.address()) } else { callee.symbol.address() };
+    let result = inst!(g, I32, "call {}", g.call_text(&callee, target, &[argument]));
+    g.offer(result);
+}
+
 /// A call with a cleanup that runs when it throws.
 fn cleaned_up_call(g: &mut Generator) {
-    let callee = g.signature(I32, &[I32]);
-    let callee = define(g, callee, "internal", &mut |g, _| maybe_throw(g));
+    let callee = thrower(g);
     let (pad, next, argument) = (g.block(&[]), g.block(&[]), g.value(I32));
     let call = g.call_text(&callee, callee.symbol.address(), &[argument]);
     let result = inst!(g, I32, "invoke {call} to {:#} unwind {:#}", g.edge(next, &[]), g.edge(pad, &[]));
