@@ -111,6 +111,7 @@ impl Shapes<'_> {
     pub fn count(self, ty: Type) -> u64 {
         match ty.kind() {
             TypeKind::Void => 0,
+            TypeKind::Struct | TypeKind::Array if self.cx.size_of(ty) == 0 => 0,
             TypeKind::Struct => self.fields(ty).iter().fold(0, |sum, &field| sum.saturating_add(self.count(field))),
             TypeKind::Array => self.cx.as_sequence(ty).map_or(0, |(ty, length)| self.count(ty).saturating_mul(length)),
             _ => self.leaf_parts(ty).1.into(),

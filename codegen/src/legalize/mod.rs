@@ -140,7 +140,9 @@ impl Legalizer<'_> {
         if func.block_of(value).is_none() {
             return if matches!(func.op(value), Op::Param(_)) { self.check_type(func.ty(value)) } else { Ok(()) };
         }
-        self.check_type(func.ty(value))?;
+        // A pad's operands are lists of symbols, not values.
+        let operands = func.operands(value).filter(|_| !func.op(value).is_pad());
+        operands.chain([value]).try_for_each(|each| self.check_type(func.ty(each)))?;
         (self.b.position, self.b.location) = (Position::Before(value), func.location(value));
         match self.rewrite(value)? {
             Kept => {}
@@ -156,7 +158,11 @@ impl Legalizer<'_> {
             return Ok(());
         }
         let cx = self.shapes.cx;
-        if !ty.is_scalable() && self.shapes.count(ty) > MAX_PARTS {
+        if ty.is_scalable() || (ty.is_aggregate() && !cx.has_fixed_size(ty)) {
+            return Err(Cause::unsupported(format!("the type `{}`", cx.show(ty))));
+        }
+        // Counting takes time in proportion to the size, so that is looked at first.
+        if (ty.is_aggregate() && cx.size_of(ty) > 64 * MAX_PARTS) || self.shapes.count(ty) > MAX_PARTS {
             return Err(Cause::unsupported(format!(
                 "a value of type `{}`, which needs over {MAX_PARTS} registers,",
                 cx.show(ty)
@@ -169,7 +175,7 @@ impl Legalizer<'_> {
             {
                 false
             }
-            _ => !leaf.is_scalable(),
+            _ => true,
         };
         match self.shapes.leaves(ty).into_iter().find(|leaf| !is_supported(leaf.0)) {
             Some((leaf, _)) => Err(Cause::unsupported(format!("the type `{}`", cx.show(leaf)))),

@@ -1,8 +1,8 @@
 //! Intrinsics that the IR knows only by name. Selection refuses those that it does not know either.
 
 use gepard_ir::{
-    Align, Attr, Attribute, BinOp, CastOp, Compound, Flags, FloatPredicate, InlineAsm, Intrinsic, Metadata, Op,
-    Signature, Type, Value,
+    Align, Attr, Attribute, BinOp, CastOp, Compound, Flags, FloatPredicate, InlineAsm, IntPredicate, Intrinsic,
+    Metadata, Op, Signature, Type, Value,
 };
 
 use super::build::Values;
@@ -51,6 +51,14 @@ impl Legalizer<'_> {
             ["eh", "sjlj", "longjmp"] => {
                 self.assembly(LONG_JUMP, "{di}", ty, &args, Attr::NoReturn);
                 Removed
+            }
+            ["experimental", "cttz", "elts", ..]
+                if let Some(lanes) = args.first().and_then(|&arg| self.ty(arg).lanes()) =>
+            {
+                let (is_set, no) = (self.compare_imm(IntPredicate::Ne, args[0], 0), self.int(Type::I1, 0));
+                let bits = self.b.cast(CastOp::BitCast, is_set, Type::int(lanes));
+                let first = self.apply(Intrinsic::Cttz, Type::int(lanes), &[bits, no]);
+                Replaced(self.resize(first, ty, false))
             }
             ["experimental", "constrained", operation, ..] => self.constrained(operation, ty, &args)?,
             _ => Kept,

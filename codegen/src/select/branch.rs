@@ -198,7 +198,8 @@ impl Selection<'_> {
     }
 
     fn indirect_branch(&mut self, inst: Value) {
-        let targets = gepard_edit::cfg::distinct_successors(self.func, self.block);
+        let mut targets = gepard_edit::cfg::distinct_successors(self.func, self.block);
+        targets.retain(|target| self.func.label(*target).is_some());
         if targets.is_empty() {
             return self.push(Inst::new(X86::Ud2, Size::S64));
         }

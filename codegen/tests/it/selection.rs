@@ -181,6 +181,25 @@ fn a_computed_goto_jumps_through_its_table() {
 }
 
 #[test]
+fn a_computed_goto_cannot_reach_a_block_without_an_address() {
+    assert_eq!(assembly("define void @f(ptr %p) { indirectbr ptr %p, [label %next]\n next: ret void }"), "f: ud2;");
+}
+
+#[test]
+fn the_first_set_lane_is_found() {
+    let ir = "
+        define i64 @first(ptr %p) {
+          %lanes = load <8 x i16>, ptr %p, align 2
+          %is_set = icmp ne <8 x i16> %lanes, zeroinitializer
+          %first = call i64 @llvm.experimental.cttz.elts.i64.v8i1(<8 x i1> %is_set, i1 false)
+          ret i64 %first
+        }
+        declare i64 @llvm.experimental.cttz.elts.i64.v8i1(<8 x i1>, i1)";
+    let c = r#"long first(short *); int main(void) { printf("%ld %ld", first((short[8]){[5] = 2, 9}), first((short[8]){0})); }"#;
+    check_with_c(ir, c, "5 8");
+}
+
+#[test]
 fn c_programs_behave_as_clangs_build() {
     let source = include_str!("programs/scalar.c");
     check_against_clang("scalar.c", source, "-fstack-protector-strong -fstack-clash-protection");
@@ -236,6 +255,8 @@ fn what_is_unsupported_is_named() {
         "define void @f() \"instrument-function-entry-inlined\"=\"mcount\" { ret void }",
         "define win64cc void @f() { ret void }",
         "define ppc_fp128 @f(ppc_fp128 %x) { ret ppc_fp128 %x }",
+        "define void @f(ptr %p) { store ppc_fp128 zeroinitializer, ptr %p\n ret void }",
+        "define void @f({ <vscale x 1 x i8> } %x) { ret void }",
         "define void @f(ptr %p) { store [9000 x i8] zeroinitializer, ptr %p\n ret void }",
         "declare void @llvm.instrprof.increment(ptr, i64, i32, i32)
          define void @f() { call void @llvm.instrprof.increment(ptr @f, i64 0, i32 1, i32 0)\n ret void }",
@@ -250,6 +271,8 @@ fn what_is_unsupported_is_named() {
     in function `f`: the attribute `instrument-function-entry-inlined` is not supported
     in function `f`: the calling convention `win64cc` is not supported
     in function `f`: the type `ppc_fp128` is not supported
+    in function `f`: the type `ppc_fp128` is not supported
+    in function `f`: the type `{ <vscale x 1 x i8> }` is not supported
     in function `f`: a value of type `[9000 x i8]`, which needs over 4096 registers, is not supported
     in function `f`: the intrinsic `llvm.instrprof.increment` is not supported
     ");
