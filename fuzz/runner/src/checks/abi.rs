@@ -96,11 +96,12 @@ struct Signature {
 }
 
 pub fn generate(random: &mut Random, features: &[Feature]) -> String {
-    let favourites = [0; 3].map(|_| random.below(SHAPES.len() as u64));
+    // Many of the first, plain shapes use up the registers, so that the others meet the last of them.
+    let favourites = [4, 4, 8, SHAPES.len() as u64].map(|bound| random.below(bound));
     let count = random.pick(&[2, 5, 8, 12, 20]);
     let fixed = random.chance(30).then(|| random.between(2, count));
     let mut line = |index: i64| loop {
-        let number = if random.chance(60) { random.pick(&favourites) } else { random.below(SHAPES.len() as u64) };
+        let number = if random.chance(75) { random.pick(&favourites) } else { random.below(SHAPES.len() as u64) };
         let shape = &SHAPES[number as usize];
         match shape.usable {
             _ if shape.ir.starts_with('<') && !features.contains(&Feature::Vectors) => {}

@@ -27,11 +27,20 @@ fn arithmetic(g: &mut Generator) {
 
 fn comparison(g: &mut Generator) {
     let ty = g.floats_type();
-    let (a, b) = (g.variable(ty), g.value(ty));
-    let test = inst!(g, ty.ints(1), "fcmp {} {a:#}, {b}", g.pick(FloatPredicate::ALL).keyword());
-    let result = match g.below(4) {
+    let (mut a, b) = (g.variable(ty), g.value(ty));
+    if g.chance(40) {
+        // 0 / 0 on some inputs, and 1 on the others.
+        let bit = inst!(g, ty, "uitofp {:#} to {ty}", g.bounded(ty.ints(32), 2));
+        a = inst!(g, ty, "fdiv {bit:#}, {bit}");
+    }
+    // Machines need two conditions for these two.
+    let predicate = if g.chance(30) { g.pick(&["oeq", "une"]) } else { g.pick(FloatPredicate::ALL).keyword() };
+    let test = inst!(g, ty.ints(1), "fcmp {predicate} {a:#}, {b}");
+    let ints = ty.ints(g.plain_type().bits());
+    let result = match g.below(6) {
         0 => inst!(g, ty, "select {test:#}, {a:#}, {b:#}"),
         1 => inst!(g, ty, "select {test:#}, {b:#}, {a:#}"),
+        2 | 3 => inst!(g, ints, "select {test:#}, {:#}, {:#}", g.value(ints), g.value(ints)),
         _ => test,
     };
     g.offer(result);
