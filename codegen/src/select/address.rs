@@ -22,6 +22,11 @@ struct Sum {
     offset: i64,
 }
 
+/// `offset` as a displacement that leaves room to add the position of a part.
+fn displacement(offset: i64) -> Option<i32> {
+    (offset.unsigned_abs() < 1 << 30).then_some(offset as i32)
+}
+
 fn is_scale(scale: i64) -> bool {
     matches!(scale, 1 | 2 | 4 | 8)
 }
@@ -112,7 +117,7 @@ impl Selection<'_> {
             }
             let (base, earlier) = (self.func.operand(sum.base, 0), sum.indices.len());
             let offset = sum.offset.wrapping_add(self.step(sum.base, &mut sum.indices));
-            if i32::try_from(offset).is_err() || !self.is_worth_folding(sum.base, base, sum.indices.split_at(earlier)) {
+            if displacement(offset).is_none() || !self.is_worth_folding(sum.base, base, sum.indices.split_at(earlier)) {
                 return sum.indices.truncate(earlier);
             }
             (sum.base, sum.offset) = (base, offset);
@@ -181,7 +186,7 @@ impl Selection<'_> {
     /// `base + offset`, in a form that leaves room for an index if one is to come.
     #[inline]
     fn base_address(&mut self, base: Value, offset: i64, indexed: bool) -> Address {
-        let Ok(disp) = i32::try_from(offset) else {
+        let Some(disp) = displacement(offset) else {
             let (base, offset) = (self.reg(base), self.number_reg(offset));
             return Address::new(self.op_regs(X86::Add, Size::S64, base, offset), 0);
         };

@@ -130,10 +130,7 @@ impl<'a> Selection<'a> {
                         pass(self, part, source, place);
                     }
                 }
-                Passing::Copy { offset, bytes } => {
-                    let from = self.block_address_of(arg);
-                    self.copy_block(Address::new(stack, offset as i32), from, bytes);
-                }
+                Passing::Copy { offset, bytes } => self.copy_argument(Address::new(stack, offset as i32), arg, bytes),
             }
         }
         if call.signature.types(self.cx).variadic && self.entry.forwarded.is_empty() | (stack == Reg::RSP) {

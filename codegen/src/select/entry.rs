@@ -206,7 +206,7 @@ impl Selection<'_> {
         let Some(area) = self.entry.save_area.filter(|_| self.entry.convention != Convention::PreserveNone) else {
             return Err(Cause::unsupported("`va_start` in a `preserve_nonecc` function"));
         };
-        let (list, (general, vector)) = (self.block_address_of(list), self.first_unnamed());
+        let (list, (general, vector)) = (self.address(list), self.first_unnamed());
         let (on_stack, area) =
             (self.fixed_address(incoming(self.entry.rest.stack)), self.fixed_address(Address::slot(area)));
         self.store_source(Size::S32, Source::Imm(general as i32), list);

@@ -69,7 +69,7 @@ impl Selection<'_> {
             Other => self.other_intrinsic(inst)?,
             VaStart => self.va_start(arg(0))?,
             VaCopy => {
-                let (to, from) = (self.block_address_of(arg(0)), self.block_address_of(arg(1)));
+                let (to, from) = (self.address(arg(0)), self.address(arg(1)));
                 self.copy_block(to, from, 24);
             }
             VaEnd | InvariantEnd => {}

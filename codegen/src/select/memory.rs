@@ -128,6 +128,14 @@ impl Selection<'_> {
         piece
     }
 
+    /// Copies a `byval` argument.
+    pub(super) fn copy_argument(&mut self, to: Address, pointer: Value, bytes: u64) {
+        // A string copy needs the whole address in a register, even that of a thread-local variable.
+        let from =
+            if self.fits_moves(bytes, MAX_MOVES) { self.address(pointer) } else { Address::new(self.reg(pointer), 0) };
+        self.copy_block(to, from, bytes);
+    }
+
     /// Copies between blocks that do not overlap, without a call.
     pub(super) fn copy_block(&mut self, to: Address, from: Address, bytes: u64) {
         if self.fits_moves(bytes, MAX_MOVES) {
@@ -148,12 +156,6 @@ impl Selection<'_> {
         moves.iter().zip(pieces).for_each(|(&(size, at), piece)| self.push(Inst::store(size, piece, to.offset(at))));
     }
 
-    /// An address to which any small offset can be added.
-    pub(super) fn block_address_of(&mut self, pointer: Value) -> Address {
-        let address = self.address(pointer);
-        if address.disp < i32::MAX / 2 { address } else { Address::new(self.address_value(address), 0) }
-    }
-
     /// `memcpy`, `memmove`, `memset` and their inline versions.
     pub(super) fn block_operation(&mut self, inst: Value, which: Intrinsic) {
         let [_, to, source, length] = self.func.unpack(inst);
@@ -167,11 +169,11 @@ impl Selection<'_> {
                 _ => self.call_runtime(which.keyword(), &[to, source, length]),
             };
         };
-        let to = self.block_address_of(to);
+        let to = self.address(to);
         if matches!(which, Intrinsic::MemSet | Intrinsic::MemSetInline) {
             return self.fill_block(to, source, bytes);
         }
-        let from = self.block_address_of(source);
+        let from = self.address(source);
         if which == Intrinsic::MemMove {
             self.copy_pieces(to, from, &self.moves(bytes))
         } else {

@@ -226,7 +226,7 @@ impl Selection<'_> {
         if class == from {
             return self.reg(source);
         }
-        if let Some(pointer) = self.foldable_load(source) {
+        if let Some(pointer) = self.foldable_load(source).filter(|_| self.memory_size(to) >= Size::S32) {
             return self.load(to, pointer);
         }
         let source = self.reg(source);

@@ -200,6 +200,27 @@ fn the_first_set_lane_is_found() {
 }
 
 #[test]
+fn a_half_is_read_without_the_bytes_after_it() {
+    let code = assembly("define half @f(ptr %p) { %h = load half, ptr %p\n ret half %h }");
+    assert_eq!(code, "f: movzwl (%rdi),%eax; movd %eax,%xmm0; ret;");
+}
+
+#[test]
+fn a_large_thread_local_is_passed_by_value() {
+    let ir = "
+        @own = internal thread_local global { [99 x i32], i32 } { [99 x i32] zeroinitializer, i32 7 }
+        declare void @show(ptr byval([100 x i32]))
+        define i32 @start() {
+          %own = call ptr @llvm.threadlocal.address.p0(ptr @own)
+          call void @show(ptr byval([100 x i32]) %own)
+          ret i32 0
+        }";
+    let c = r#"struct big { int at[100]; }; void show(struct big copy) { printf("%d", copy.at[99]); }
+        int start(void); int main(void) { return start(); }"#;
+    check_with_c(ir, c, "7");
+}
+
+#[test]
 fn c_programs_behave_as_clangs_build() {
     let source = include_str!("programs/scalar.c");
     check_against_clang("scalar.c", source, "-fstack-protector-strong -fstack-clash-protection");
