@@ -1,8 +1,10 @@
 //! Whether a value is sure to be neither poison nor undef at some point, so that it may be given a new use there.
 //!
-//! Needs: the graph, dominators and loops. Cost: a constant. Gives up on: whatever lies beyond its caps.
+//! Needs: dominators, to learn from what ran before that point. Cost: a constant.
+//! Gives up on: whatever lies beyond its caps.
 
-use gepard_ir::{Attr, BinOp, CastOp, Constant, Context, Flags, Function, KnownMd, Op, Value};
+use gepard_ir::{Attr, CastOp, ConstKind, Context, Function, KnownMd, Op, Value};
+use smallvec::{SmallVec, smallvec};
 
 use crate::Flow;
 
@@ -10,6 +12,46 @@ use crate::Flow;
 const MAX_EARLIER_INSTS: usize = 96;
 /// How many operations poison is followed through.
 const MAX_DEPTH: u32 = 4;
+/// How many values [`is_never_poison`] looks at.
+const MAX_VISITS: usize = 8;
+
+/// Whether a short look above `value` shows it to be neither poison nor `undef`, wherever it is used.
+pub fn is_never_poison(func: &Function, cx: &Context, value: Value) -> bool {
+    let mut pending: SmallVec<[Value; MAX_VISITS]> = smallvec![value];
+    for _ in 0..MAX_VISITS {
+        match pending.pop() {
+            None => return true,
+            Some(value) if is_defined_itself(func, cx, value) => {}
+            Some(value) if adds_no_poison(func, value) => pending.extend(func.operands(value)),
+            Some(_) => return false,
+        }
+    }
+    pending.is_empty()
+}
+
+/// Whether `value` is defined whatever its operands are.
+fn is_defined_itself(func: &Function, cx: &Context, value: Value) -> bool {
+    match func.op(value) {
+        Op::Const(ConstKind::Int | ConstKind::Float | ConstKind::Zero | ConstKind::Global) => true,
+        Op::Freeze | Op::Alloca { .. } => true,
+        Op::Param(index) => cx.attrs(cx.signature_of(func.symbol()).param(index as usize)).has(Attr::NoUndef),
+        Op::Load(_) => cx.attached(func.attachments(value), KnownMd::NoUndef).is_some(),
+        _ => func.call_site(cx, value).is_some_and(|call| call.result_attrs().iter().any(|a| a.has(Attr::NoUndef))),
+    }
+}
+
+/// Whether `inst` is defined if all its operands are.
+fn adds_no_poison(func: &Function, inst: Value) -> bool {
+    let is_total = match func.op(inst) {
+        Op::Binary(op) if op.is_shift() => {
+            func.as_int(func.operand(inst, 1)).is_some_and(|c| Some(c) < func.ty(inst).int_bits().map(u64::from))
+        }
+        Op::Cast(op) => !matches!(op, CastOp::FpToSi | CastOp::FpToUi | CastOp::AddrSpaceCast),
+        Op::Binary(_) | Op::ICmp(_) | Op::FCmp(_) | Op::Select | Op::Gep(_) => true,
+        _ => false,
+    };
+    is_total && func.flags(inst).is_empty()
+}
 
 /// Whether `value` is a plain number or address whenever the instruction `at` runs without undefined behaviour.
 pub fn is_defined_at(func: &Function, cx: &Context, flow: Flow<'_>, value: Value, at: Value) -> bool {
@@ -37,18 +79,11 @@ impl Search<'_> {
     fn is_defined(&self, value: Value, at: Value, depth: u32) -> bool {
         let (func, cx) = (self.func, self.cx);
         let by_itself = match func.op(value) {
-            Op::Const(_) => {
-                return matches!(
-                    func.as_constant(value),
-                    Some(Constant::Int(..) | Constant::Zero(_) | Constant::Global(..))
-                );
-            }
-            Op::Param(index) => cx.attrs(cx.signature_of(func.symbol()).param(index as usize)).has(Attr::NoUndef),
-            Op::Load(_) => cx.attached(func.attachments(value), KnownMd::NoUndef).is_some(),
-            Op::Freeze | Op::Alloca { .. } => true,
+            _ if is_defined_itself(func, cx, value) => true,
+            Op::Const(_) => return false,
             _ if depth == MAX_DEPTH => false,
             Op::Phi => self.is_defined_by_induction(value, depth + 1),
-            _ => self.adds_no_poison(value) && func.operands(value).all(|part| self.is_defined(part, at, depth + 1)),
+            _ => adds_no_poison(func, value) && func.operands(value).all(|part| self.is_defined(part, at, depth + 1)),
         };
         by_itself || self.has_been_relied_on(value, at)
     }
@@ -56,21 +91,12 @@ impl Search<'_> {
     fn is_defined_by_induction(&self, phi: Value, depth: u32) -> bool {
         let func = self.func;
         let keeps_it_defined = |next| {
-            self.adds_no_poison(next) && func.operands(next).all(|part| part == phi || func.as_int(part).is_some())
+            adds_no_poison(func, next) && func.operands(next).all(|part| part == phi || func.as_int(part).is_some())
         };
         func.operand_count(phi) == 2
             && func
                 .incoming(phi)
                 .all(|(next, from)| keeps_it_defined(next) || self.is_defined(next, func.terminator(from), depth))
-    }
-
-    fn adds_no_poison(&self, inst: Value) -> bool {
-        use {BinOp::*, CastOp::*};
-        self.func.flags(inst) == Flags::NONE
-            && matches!(
-                self.func.op(inst),
-                Op::Binary(Add | Sub | Mul | And) | Op::Cast(Trunc | ZExt | SExt) | Op::Gep(_)
-            )
     }
 
     /// Whether poison in `value` would have made `at`, or an instruction on every way to it, undefined.

@@ -14,5 +14,5 @@ pub mod ssa;
 
 pub use numbering::Numbering;
 pub use pass::{Changed, Eagerness};
-pub use rules::{Rewriter, is_never_poison};
+pub use rules::Rewriter;
 pub use speculate::speculate;

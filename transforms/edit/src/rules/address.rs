@@ -55,7 +55,7 @@ fn becomes_offset(rw: &mut Rewriter<'_>, gep: Gep, bytes: i64) -> Option<Value> 
     rw.becomes(Op::Gep(Type::I8), gep.flags, &[gep.base, bytes])
 }
 
-/// Constant indices become one number of bytes. `nusw` alone does not survive adding them up.
+/// Constant indices become one number of bytes.
 fn count_bytes(rw: &mut Rewriter<'_>, gep: Gep) -> Option<Value> {
     let mut is_constant = true;
     let bytes = visit_gep(rw.func, rw.cx, rw.current, |_| is_constant = false).filter(|_| is_constant)?;

@@ -40,7 +40,6 @@ use gepard_ir::{
 };
 use smallvec::SmallVec;
 
-pub use self::select::is_never_poison;
 use crate::{Changed, Numbering};
 
 /// How deeply the instructions that rules build are simplified in turn.

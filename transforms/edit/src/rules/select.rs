@@ -1,9 +1,8 @@
 //! Rules for `select` and `freeze`.
 
+use gepard_analysis::is_never_poison;
 use gepard_ir::IntPredicate::{self, *};
-use gepard_ir::{
-    Attr, BinOp, CastOp, ConstKind, Constant, Context, Flags, Function, Intrinsic, KnownMd, Op, Type, Value, fold,
-};
+use gepard_ir::{BinOp, CastOp, ConstKind, Constant, Flags, Intrinsic, Op, Type, Value, fold};
 use smallvec::SmallVec;
 
 use super::{Rewriter, compare, mask, signed};
@@ -173,35 +172,4 @@ fn absolute_value(rw: &mut Rewriter<'_>, Select { condition, yes, no }: Select) 
 /// Freezing a value that is neither `undef` nor poison changes nothing.
 fn freeze_defined(rw: &mut Rewriter<'_>, value: Value) -> Option<Value> {
     is_never_poison(rw.func, rw.cx, value).then_some(value)
-}
-
-/// Whether a short look above `value` shows it to be neither poison nor `undef`.
-pub fn is_never_poison(func: &Function, cx: &Context, value: Value) -> bool {
-    const MAX_VISITS: usize = 8;
-    let mut pending: SmallVec<[Value; MAX_VISITS]> = smallvec::smallvec![value];
-    for _ in 0..MAX_VISITS {
-        let Some(value) = pending.pop() else { return true };
-        let passes_definedness_on = match func.op(value) {
-            Op::Const(ConstKind::Int | ConstKind::Float | ConstKind::Zero | ConstKind::Global) => continue,
-            Op::Freeze | Op::Alloca { .. } => continue,
-            Op::Param(index) if cx.attrs(cx.signature_of(func.symbol()).param(index as usize)).has(Attr::NoUndef) => {
-                continue;
-            }
-            Op::Load(_) if cx.attached(func.attachments(value), KnownMd::NoUndef).is_some() => continue,
-            Op::Binary(op) if op.is_shift() => {
-                func.as_int(func.operand(value, 1)).is_some_and(|c| Some(c) < func.ty(value).int_bits().map(u64::from))
-            }
-            Op::Cast(op) => !matches!(op, CastOp::FpToSi | CastOp::FpToUi | CastOp::AddrSpaceCast),
-            Op::Binary(_) | Op::ICmp(_) | Op::FCmp(_) | Op::Select => true,
-            _ => match func.call_site(cx, value) {
-                Some(call) if call.result_attrs().iter().any(|attrs| attrs.has(Attr::NoUndef)) => continue,
-                _ => false,
-            },
-        };
-        if !passes_definedness_on || !func.flags(value).is_empty() {
-            return false;
-        }
-        pending.extend(func.operands(value));
-    }
-    pending.is_empty()
 }

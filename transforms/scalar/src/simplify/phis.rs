@@ -1,6 +1,7 @@
 //! Phis: those that merge one value, those that repeat another, and those of structs.
 
-use gepard_edit::{Rewriter, is_never_poison};
+use gepard_analysis::is_never_poison;
+use gepard_edit::Rewriter;
 use gepard_ir::{Block, Builder, Constant, EntityRef, Flags, Op, Type, Value, fold};
 use smallvec::SmallVec;
 
