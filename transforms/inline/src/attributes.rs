@@ -33,11 +33,12 @@ pub fn infer_attributes(func: &Function, cx: &Context, progress: &mut Progress, 
         memory: MemoryEffects::NONE,
         unwinds: false,
         returns: false,
+        may_cycle: false,
         may_not_end: false,
     };
     func.params().for_each(|param| effects.origins[param.index()] = Origin::Param(param));
     for &block in cfg.rpo() {
-        effects.may_not_end |= cfg.successors(block).iter().any(|&next| cfg.is_retreating(block, next));
+        effects.may_cycle |= cfg.successors(block).iter().any(|&next| cfg.is_retreating(block, next));
         func.insts(block).for_each(|inst| effects.add(inst));
     }
     // A phi may name a pointer that the sweep met only later.
@@ -70,6 +71,9 @@ struct Effects<'a> {
     memory: MemoryEffects,
     unwinds: bool,
     returns: bool,
+    /// Whether it loops or calls itself.
+    may_cycle: bool,
+    /// Whether a callee or a volatile access may keep it from going on.
     may_not_end: bool,
 }
 
@@ -106,7 +110,8 @@ impl Effects<'_> {
         let (func, memory) = (self.func, site.memory());
         let is_recursive = site.target() == Some(func.symbol());
         self.unwinds |= site.may_unwind() && !is_recursive;
-        self.may_not_end |= !site.will_return();
+        self.may_cycle |= is_recursive;
+        self.may_not_end |= !site.will_return() && !is_recursive;
         // The callee may find one of our arguments in other memory.
         self.memory = self.memory.union(memory.with(MemoryKind::Argument, memory.on(MemoryKind::Other)));
         self.capture(site.callee());
@@ -145,8 +150,9 @@ impl Effects<'_> {
         let (cx, mut signature) = (self.cx, self.cx.signature_of(self.func.symbol()).clone());
         let attrs = cx.attrs(signature.function);
         let memory = self.memory.intersection(attrs.memory());
-        // `mustprogress` makes a loop without side effects end.
-        let ends = !self.may_not_end || attrs.has(Attr::MustProgress) && !memory.overall().contains(ModRef::WRITE);
+        // `mustprogress` makes a loop without side effects end, but not one in a callee.
+        let cycles_end = attrs.has(Attr::MustProgress) && !memory.overall().contains(ModRef::WRITE);
+        let ends = !self.may_not_end && (!self.may_cycle || cycles_end);
         let flags = [
             (Attr::NoUnwind, !self.unwinds),
             (Attr::NoReturn, !self.returns),

@@ -55,7 +55,8 @@ impl Compatibility {
             && site.signature.convention == inner_sig.convention
             && (inner.gc.is_none() || inner.gc == outer.gc)
             && (!callee.summary.has_landing_pads || inner.personality == outer.personality)
-            && (0..site.args().len()).all(is_plain_arg);
+            && (0..site.args().len()).all(is_plain_arg)
+            && !forbids_endless_loop(cx.attrs(outer_sig.function), site, callee);
         let features = *self.0.entry((outer_sig.function, inner_sig.function)).or_insert_with(|| {
             let (outer, inner) = (cx.attrs(outer_sig.function), cx.attrs(inner_sig.function));
             compare_features(cx, outer, inner).filter(|_| attributes_agree(cx, outer, inner))
@@ -63,6 +64,14 @@ impl Compatibility {
         // Features decide the registers in which a wide vector is passed.
         features.filter(|&features| fits && (features == Features::Same || !callee.summary.passes_wide_vectors))
     }
+}
+
+/// Whether a loop that the callee may run for ever would be undefined behaviour in the caller.
+fn forbids_endless_loop(outer: &Attributes, site: CallSite<'_>, callee: Callee<'_>) -> bool {
+    outer.has(Attr::MustProgress)
+        && !site.has(Attr::MustProgress)
+        && !site.will_return()
+        && callee.summary.heads_cycle.contains(&true)
 }
 
 fn attributes_agree(cx: &Context, outer: &Attributes, inner: &Attributes) -> bool {

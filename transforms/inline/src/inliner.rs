@@ -5,7 +5,8 @@
 //! Copied calls that have gained a constant callee or argument, or target features, get another round.
 //!
 //! Needs: loops. Invalidates: everything. Cost: linear in what is copied, which a budget bounds.
-//! Gives up on: recursion, dynamic allocas, `va_start`, `musttail`, `returns_twice`, block addresses and funclets.
+//! Gives up on: recursion, dynamic allocas, `va_start`, `musttail`, `returns_twice`, block addresses, funclets, and
+//! loops that may be endless where the caller is `mustprogress`.
 
 use gepard_analysis::{Analyses, Loops};
 use gepard_edit::size::function_size;

@@ -62,3 +62,23 @@ fn nothing_is_claimed_of_a_body_that_the_linker_may_replace() {
     let Module { cx, .. } = inferred("define linkonce_odr void @f() { ret void }");
     assert!(cx.function_attrs(cx.lookup("f").unwrap()).list().is_empty());
 }
+
+#[test]
+fn mustprogress_ends_only_the_functions_own_loops() {
+    let Module { cx, .. } = inferred(
+        "declare void @hang() memory(none)
+         define void @calls() mustprogress {
+           call void @hang()
+           ret void
+         }
+         define void @loops(i1 %again) mustprogress {
+           br label %loop
+         loop:
+           br i1 %again, label %loop, label %done
+         done:
+           ret void
+         }",
+    );
+    let returns = |name| cx.function_attrs(cx.lookup(name).unwrap()).has(Attr::WillReturn);
+    assert!(!returns("calls") && returns("loops"));
+}

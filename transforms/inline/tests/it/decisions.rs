@@ -109,3 +109,24 @@ fn a_tower_of_doubling_calls_stays_bounded() {
     gepard_inline::run(&mut module, Eagerness::Always);
     assert!(module.functions().all(|func| func.all_insts().count() <= 20_000));
 }
+
+#[test]
+fn a_loop_that_may_be_endless_stays_out_of_a_function_that_must_progress() {
+    let with = |inner: &str, outer: &str| {
+        let ir = format!(
+            "define void @callee(i1 %again) {inner} {{
+               br label %loop
+             loop:
+               br i1 %again, label %loop, label %done
+             done:
+               ret void
+             }}
+             define void @f() {outer} {{
+               call void @callee(i1 false)
+               ret void
+             }}"
+        );
+        inlines(Eagerness::Always, &ir)
+    };
+    assert!(with("", "") && with("mustprogress", "mustprogress") && !with("", "mustprogress"));
+}
