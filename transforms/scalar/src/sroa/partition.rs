@@ -255,7 +255,9 @@ impl Partition {
             {
                 return None;
             }
-            let whole_bytes = best.filter(|&ty| is_alike || cx.layout().bits(ty) == 8 * u64::from(end - start));
+            // A copy moves the bits that an `i1` or the like leaves over too.
+            let fills_piece = |ty| cx.layout().bits(ty) == 8 * u64::from(end - start);
+            let whole_bytes = best.filter(|&ty| fills_piece(ty) || is_alike && !is_moved_as_bytes());
             self.add_variable(variables, start..end, whole_bytes.unwrap_or_else(|| integer_of((end - start).into())));
         }
         Some(())

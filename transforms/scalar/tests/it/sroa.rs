@@ -122,3 +122,21 @@ fn a_call_that_only_reads_keeps_the_stores_and_one_that_writes_keeps_all() {
         assert_counts(&text, &[("store", 1), ("load", loads)]);
     }
 }
+
+#[test]
+fn a_copy_keeps_the_bits_that_a_narrow_type_leaves_over() {
+    let text = split(
+        "define i1 @f(ptr %from, ptr %to, i1 %is_flag) {
+           %a = alloca i8
+           call void @llvm.memcpy.p0.p0.i64(ptr %a, ptr %from, i64 1, i1 false)
+           call void @llvm.memcpy.p0.p0.i64(ptr %to, ptr %a, i64 1, i1 false)
+           br i1 %is_flag, label %flag, label %other
+         flag:
+           %v = load i1, ptr %a
+           ret i1 %v
+         other:
+           ret i1 false
+         }",
+    );
+    assert_counts(&text, &[("alloca", 0), ("%1 = load i8", 1), ("store i8 %1,", 1)]);
+}
