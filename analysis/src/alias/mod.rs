@@ -219,6 +219,10 @@ impl Aliases {
         location: &Location,
         wanted: ModRef,
     ) -> ModRef {
+        // Before its second return the function's own later code has run. Only stack variables may ignore that.
+        if call.has(Attr::ReturnsTwice) && !matches!(self.object(func, cx, location.pointer), Object::Stack(_)) {
+            return wanted;
+        }
         let effects = call.memory();
         let elsewhere = effects.on(MemoryKind::Other) | effects.on(MemoryKind::Errno);
         let mut access = self.indirect_access(func, cx, location, elsewhere & wanted);

@@ -16,7 +16,7 @@ use gepard_edit::ssa::SsaRepair;
 use gepard_ir::{Block, Context, EntityRef, Function, Op, Value, refill};
 use smallvec::SmallVec;
 
-use crate::forwarding::{shown_by, weaken_promises};
+use crate::forwarding::{share_type_tag, shown_by, type_tag, weaken_promises};
 
 /// The most blocks and accesses that the search for one load passes.
 const MAX_STEPS: u32 = 80;
@@ -171,7 +171,13 @@ impl Search<'_> {
                 && matches!(func.op(inst), Op::Load(_) | Op::Store(_))
                 && access.is_plain()
             {
-                if func.operand(inst, address) == location.pointer && func.ty(shown_by(func, inst)) == func.ty(load) {
+                // What replaced a load rests on that load's type tag, which is false of some speculative ones.
+                let is_trusted =
+                    || func.block_of(inst).is_some() || type_tag(func, self.cx, inst) == type_tag(func, self.cx, load);
+                if func.operand(inst, address) == location.pointer
+                    && func.ty(shown_by(func, inst)) == func.ty(load)
+                    && is_trusted()
+                {
                     return Found::Witness(inst);
                 } else if address == 0 {
                     self.steps += 1;
@@ -195,6 +201,7 @@ impl Search<'_> {
             let value = func.resolve(shown_by(func, witness));
             if matches!(func.op(witness), Op::Load(_)) {
                 weaken_promises(func, cx, witness, gepard_ir::Attachments::NONE);
+                share_type_tag(func, cx, witness, load);
             }
             values.push((source, value));
         }

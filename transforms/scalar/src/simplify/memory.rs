@@ -7,10 +7,10 @@
 use cranelift_entity::{PrimaryMap, entity_impl};
 use gepard_analysis::{Aliases, Location};
 use gepard_edit::Rewriter;
-use gepard_ir::{Block, EntityRef, Function, Op, Value, refill};
+use gepard_ir::{Attachments, Block, EntityRef, Function, Op, Value, refill};
 
 use crate::bytes;
-use crate::forwarding::{shown_by, weaken_promises};
+use crate::forwarding::{share_type_tag, shown_by, type_tag, weaken_promises};
 use crate::scoped::ScopedMap;
 use crate::transfer::is_lifetime_marker;
 
@@ -36,6 +36,15 @@ enum Origin {
 struct Witness {
     inst: Value,
     state: State,
+    /// The latest state in which a load took the value, and that load's attachments. Its search trusted its type tag
+    /// and ignored lifetime markers, so it vouches only for loads like itself.
+    reused: (State, Attachments),
+}
+
+impl Witness {
+    fn new(inst: Value, state: State) -> Self {
+        Self { inst, state, reused: (state, Attachments::NONE) }
+    }
 }
 
 #[derive(Default)]
@@ -107,11 +116,9 @@ impl Memory {
         let address = rw.func.operand(load, 0);
         let witness =
             self.witnesses.newest(address).filter(|&w| can_supply(rw, w.inst, load) && self.holds(rw, w, load));
-        let inst = witness.map_or(load, |witness| witness.inst);
-        self.witnesses.push(address, Witness { inst, state: self.current });
-        if witness.is_some() {
-            forward(rw, inst, load);
-        }
+        let Some(witness) = witness else { return self.witnesses.push(address, Witness::new(load, self.current)) };
+        self.witnesses.push(address, Witness { reused: (self.current, rw.func.attachments(load)), ..witness });
+        forward(rw, witness.inst, load);
     }
 
     /// Passes a plain store, and removes it if it changes nothing.
@@ -119,30 +126,40 @@ impl Memory {
     pub fn store(&mut self, rw: &mut Rewriter<'_>, store: Value) {
         let [value, address] = rw.func.unpack(store);
         let witness = self.witnesses.newest(address);
-        let is_repeat = |witness: Witness| shown_by(rw.func, witness.inst) == value && self.holds(rw, witness, store);
+        // A store with another tag changes the type of the bytes, if nothing else.
+        let is_repeat = |witness: Witness| {
+            shown_by(rw.func, witness.inst) == value
+                && type_tag(rw.func, rw.cx, witness.inst) == type_tag(rw.func, rw.cx, store)
+                && self.holds(rw, witness, store)
+        };
         if matches!(rw.func.as_constant(value), Some(gepard_ir::Constant::Poison(_))) || witness.is_some_and(is_repeat)
         {
             return rw.remove(store);
         }
         self.note_write(store);
-        self.witnesses.push(address, Witness { inst: store, state: self.current });
+        self.witnesses.push(address, Witness::new(store, self.current));
     }
 
     /// Whether the bytes that `access` touches are as they were for the witness.
     fn holds(&mut self, rw: &Rewriter<'_>, witness: Witness, access: Value) -> bool {
-        if witness.state == self.current {
+        let (func, cx) = (&*rw.func, rw.cx);
+        let (is_load, (reused, tags)) = (matches!(func.op(access), Op::Load(_)), witness.reused);
+        let known = if is_load && func.attachments(access) == tags { reused } else { witness.state };
+        if known == self.current {
             return true;
         }
-        let (func, cx) = (&*rw.func, rw.cx);
-        let Some(location) = Location::of(func, cx, access) else { return false };
-        let is_load = matches!(func.op(access), Op::Load(_));
+        let Some(mut location) = Location::of(func, cx, access) else { return false };
+        // A store may follow one of any type to the same bytes.
+        if !is_load {
+            location.tags = Attachments::NONE;
+        }
         self.searches += 1;
         self.pending.clear();
         self.pending.push(self.current);
         for _ in 0..MAX_STEPS {
             let Some(state) = self.pending.pop() else { return true };
             let (origin, search) = &mut self.states[state];
-            if state == witness.state || std::mem::replace(search, self.searches) == self.searches {
+            if state == known || std::mem::replace(search, self.searches) == self.searches {
                 continue;
             }
             match *origin {
@@ -174,10 +191,11 @@ fn can_supply(rw: &Rewriter<'_>, witness: Value, load: Value) -> bool {
     known == wanted || [known, wanted].iter().all(|&ty| bytes::has_plain_bytes(rw.cx, ty)) && covers()
 }
 
-/// Replaces `load` by what `witness` shows .
+/// Replaces `load` by what `witness` shows.
 fn forward(rw: &mut Rewriter<'_>, witness: Value, load: Value) {
     if matches!(rw.func.op(witness), Op::Load(_)) {
         weaken_promises(rw.func, rw.cx, witness, rw.func.attachments(load));
+        share_type_tag(rw.func, rw.cx, witness, load);
     }
     rw.move_to(load);
     let (known, ty) = (shown_by(rw.func, witness), rw.func.ty(load));

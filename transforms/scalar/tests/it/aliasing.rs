@@ -1,6 +1,8 @@
 //! Alias analysis, as load forwarding shows it.
 
-use crate::simplified;
+use gepard_scalar::gvn;
+
+use crate::{assert_counts, check, simplified};
 
 /// Whether a value stored with `address` is known after `between`.
 fn survives(setup: &str, address: &str, between: &str) -> bool {
@@ -8,6 +10,7 @@ fn survives(setup: &str, address: &str, between: &str) -> bool {
         r#"@g = global i32 0
            declare void @unknown()
            declare void @keep(ptr)
+           declare noalias ptr @allocate()
            declare void @fill(ptr captures(none)) memory(argmem: write)
            define i32 @f(ptr %p, ptr %q, ptr noalias %own, i64 %i, i64 %j) {{
              %a = alloca i32
@@ -60,4 +63,75 @@ fn type_tags_tell_fields_apart_but_not_from_their_own_type_or_from_bytes() {
     let with_tag =
         |tag| survives("%m = load ptr, ptr %q", "@g, !tbaa !6", &format!("store i32 2, ptr %m, !tbaa !{tag}"));
     assert_eq!([4, 5, 6, 7].map(with_tag), [false, false, false, true]);
+}
+
+#[test]
+fn only_stack_variables_outlast_a_call_that_returns_twice() {
+    let (heap, twice) = ("%h = call ptr @allocate()", "call void @unknown() returns_twice");
+    assert!(survives(heap, "%h", "call void @unknown()") && survives("", "%a", twice));
+    assert!(!survives(heap, "%h", twice) && !survives("", "%own", twice));
+}
+
+/// A function of `%p` and `%q` in which the tags `!3` and `!4` are of unrelated types.
+fn with_two_types(body: &str) -> String {
+    format!(
+        r#"define i32 @f(ptr %p, ptr %q) {{
+             {body}
+           }}
+           !0 = !{{!"root"}}
+           !1 = !{{!"one", !0, i64 0}}
+           !2 = !{{!"other", !0, i64 0}}
+           !3 = !{{!1, !1, i64 0}}
+           !4 = !{{!2, !2, i64 0}}"#
+    )
+}
+
+#[test]
+fn a_repeated_store_stays_if_the_bytes_may_have_changed_their_type() {
+    for (between, tag, stores) in [("", 3, 1), ("", 4, 2), ("store i32 2, ptr %q, !tbaa !4", 3, 3)] {
+        let body = format!("store i32 1, ptr %p, !tbaa !3\n{between}\nstore i32 1, ptr %p, !tbaa !{tag}\nret i32 0");
+        assert_counts(&simplified(&with_two_types(&body)), &[("store", stores)]);
+    }
+}
+
+#[test]
+fn the_tag_of_a_speculative_load_says_nothing_of_other_loads() {
+    let text = with_two_types(
+        "store i32 1, ptr %p, !tbaa !3
+         store i32 2, ptr %q, !tbaa !4
+         br label %guess
+       guess:
+         %early = load i32, ptr %p, !tbaa !3
+         br label %read
+       read:
+         %late = load i32, ptr %p, !tbaa !4
+         %apart = icmp ne ptr %p, %q
+         %r = select i1 %apart, i32 %early, i32 %late
+         ret i32 %r",
+    );
+    for text in [simplified(&text), check(gvn::run, &text)] {
+        assert_counts(&text, &[("%early", 0), ("%late = load", 1)]);
+    }
+    let merged = "%a = load i32, ptr %p, !tbaa !3\n%b = load i32, ptr %p, !tbaa !4\nret i32 %b";
+    assert_counts(&simplified(&with_two_types(merged)), &[("load", 1), ("!tbaa", 0)]);
+}
+
+#[test]
+fn a_store_does_not_repeat_one_of_an_earlier_lifetime() {
+    let text = simplified(
+        "declare void @show(ptr)
+         define void @f() {
+           %a = alloca i8
+           call void @llvm.lifetime.start.p0(ptr %a)
+           store i8 5, ptr %a
+           call void @llvm.lifetime.end.p0(ptr %a)
+           call void @llvm.lifetime.start.p0(ptr %a)
+           %old = load i8, ptr %a
+           %new = or i8 %old, 5
+           store i8 %new, ptr %a
+           call void @show(ptr %a)
+           ret void
+         }",
+    );
+    assert_counts(&text, &[("store", 2)]);
 }
