@@ -409,6 +409,14 @@ impl FloatPredicate {
         };
         self as usize & bit != 0
     }
+
+    /// The result, if it is the same for every order that `is_possible` accepts.
+    pub fn decide(self, is_possible: impl Fn(Option<std::cmp::Ordering>) -> bool) -> Option<bool> {
+        use std::cmp::Ordering::{Equal, Greater, Less};
+        let orders = [Some(Less), Some(Equal), Some(Greater), None].into_iter().filter(|&order| is_possible(order));
+        let mut results = orders.map(|order| self.holds(order));
+        results.next().filter(|&first| results.all(|other| other == first))
+    }
 }
 
 keyword_enum! {

@@ -255,7 +255,8 @@ fn merge_like_terms(terms: &mut Terms, bits: u32) {
         is_alike
     });
     terms.retain(|term| {
-        term.factor = sign_extend(term.factor as u64, bits);
+        // In one bit, 1 is -1; a lone term must keep the factor 1 at every width.
+        term.factor = if bits == 1 { term.factor & 1 } else { sign_extend(term.factor as u64, bits) };
         term.factor != 0
     });
 }

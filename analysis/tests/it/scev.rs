@@ -214,3 +214,19 @@ fn a_phi_that_lags_behind_a_counter_is_one_too() {
     );
     assert!(report.contains("%lags = {%a,+,2}<%loop>") && !report.contains("%jumps"), "{report}");
 }
+
+#[test]
+fn a_recurrence_of_one_bit_absorbs_its_addends() {
+    let report = report(
+        "define void @f(i1 %a, i1 %b) {
+         entry:
+           br label %loop
+         loop:
+           %i = phi i1 [ %a, %entry ], [ %next, %loop ]
+           %next = add i1 %i, true
+           %sum = add i1 %i, %b
+           br label %loop
+         }",
+    );
+    assert!(report.contains("%sum = {"), "{report}");
+}

@@ -4,7 +4,7 @@ use gepard_analysis::{Range, stated_range};
 use gepard_edit::Rewriter;
 use gepard_edit::branch::implies;
 use gepard_ir::IntPredicate::{self, Eq, Ne};
-use gepard_ir::{BinOp, Block, Function, Op, Type, Value};
+use gepard_ir::{BinOp, Block, FloatPredicate, Function, Op, Type, Value};
 
 use crate::scoped::ScopedMap;
 
@@ -18,8 +18,20 @@ const MAX_EXCLUDED_CASES: usize = 4;
 /// How a value compares with `other`.
 #[derive(Clone, Copy)]
 struct Fact {
-    predicate: IntPredicate,
+    relation: Relation,
     other: Value,
+}
+
+#[derive(Clone, Copy)]
+enum Relation {
+    Int(IntPredicate),
+    Float(FloatPredicate),
+}
+
+impl Fact {
+    fn predicate(&self) -> Option<IntPredicate> {
+        if let Relation::Int(predicate) = self.relation { Some(predicate) } else { None }
+    }
 }
 
 #[derive(Default)]
@@ -64,6 +76,12 @@ impl Facts {
                 self.add(func, x, predicate, y);
                 return self.add(func, y, predicate.swapped(), x);
             }
+            Op::FCmp(predicate) => {
+                let ([x, y], predicate) = (func.unpack(condition), if truth { predicate } else { predicate.inverse() });
+                self.relate(func, x, Relation::Float(predicate), y);
+                self.relate(func, y, Relation::Float(predicate.swapped()), x);
+                None
+            }
             Op::Binary(op @ (BinOp::And | BinOp::Or)) => (truth == (op == BinOp::And)).then(|| func.unpack(condition)),
             Op::Select => {
                 let [first, yes, no] = func.unpack(condition);
@@ -80,8 +98,13 @@ impl Facts {
 
     #[inline]
     fn add(&mut self, func: &Function, subject: Value, predicate: IntPredicate, other: Value) {
+        self.relate(func, subject, Relation::Int(predicate), other);
+    }
+
+    #[inline]
+    fn relate(&mut self, func: &Function, subject: Value, relation: Relation, other: Value) {
         if !func.is_constant(subject) {
-            self.0.push(subject, Fact { predicate, other });
+            self.0.push(subject, Fact { relation, other });
         }
     }
 
@@ -94,18 +117,28 @@ impl Facts {
         }
     }
 
-    /// The result of an `icmp`, if it is known.
+    /// The result of an `icmp` or `fcmp`, if it is known.
     #[inline]
     pub fn decide_comparison(&self, rw: &Rewriter<'_>, inst: Value) -> Option<bool> {
-        let (Op::ICmp(asked), [x, y]) = (rw.func.op(inst), rw.func.unpack(inst)) else { return None };
-        self.compare(rw, asked, x, y)
+        match (rw.func.op(inst), rw.func.unpack(inst)) {
+            (Op::ICmp(asked), [x, y]) => self.compare(rw, asked, x, y),
+            (Op::FCmp(asked), [x, y]) => self.compare_floats(asked, x, y),
+            _ => None,
+        }
+    }
+
+    fn compare_floats(&self, asked: FloatPredicate, x: Value, y: Value) -> Option<bool> {
+        asked.decide(|order| {
+            let mut about_both = self.0.all(x).take(MAX_FACTS).filter(|fact| fact.other == y);
+            !about_both.any(|fact| matches!(fact.relation, Relation::Float(known) if !known.holds(order)))
+        })
     }
 
     /// Whether `x asked y` holds, if that is known.
     #[inline]
     pub fn compare(&self, rw: &Rewriter<'_>, asked: IntPredicate, x: Value, y: Value) -> Option<bool> {
         let mut about_both = self.0.all(x).take(MAX_FACTS).filter(|fact| fact.other == y);
-        about_both.find_map(|fact| implies(fact.predicate, asked)).or_else(|| {
+        about_both.find_map(|fact| implies(fact.predicate()?, asked)).or_else(|| {
             let constant = Range::of_constant(rw.func.as_constant(y)?)?;
             self.range(rw, x)?.compare(asked, constant)
         })
@@ -118,7 +151,7 @@ impl Facts {
         let bits = Range::width_of(rw.func.ty(value))?;
         let bounds = self.0.all(value).take(MAX_FACTS).filter_map(|fact| {
             let other = rw.func.as_int(fact.other).map_or(Range::full(bits), |c| Range::single(bits, c));
-            Range::satisfying(fact.predicate, other)
+            Range::satisfying(fact.predicate()?, other)
         });
         Some(bounds.fold(stated_range(rw.func, rw.cx, value).unwrap_or(Range::full(bits)), Range::refined))
     }

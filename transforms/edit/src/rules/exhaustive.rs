@@ -147,6 +147,10 @@ const PATTERNS: &[(&str, &str)] = &[
     ("i1", "%1 = ptrtoint ptr %p to i64; %2 = inttoptr i64 {%1|%i} to ptr; %r = icmp eq {i64 %1, 0|ptr %2, null}"),
     ("double", "%1 = fneg double %g; %r = {fadd|fsub|fmul|fdiv} double {%f, {0.0|-0.0|1.0|4.0|3.0|%1}|2.0, %f}"),
     ("double", "%1 = fneg double %f; %2 = fpext double %f to fp128; %r = {fneg double %1|fptrunc fp128 %2 to double}"),
+    (
+        "i1",
+        "%1 = call double @llvm.fabs.f64(double %f); %r = fcmp {olt|ole|uge|une} double %1, {0.0|-0.0|0x7FF8000000000000}",
+    ),
 ];
 
 /// Every text that `pattern` stands for.

@@ -1,7 +1,7 @@
 //! Rules for floating-point arithmetic. None changes a result unless a fast-math flag allows it.
 
 use gepard_ir::BinOp::*;
-use gepard_ir::{Constant, Flags, Op, Type, Value};
+use gepard_ir::{Constant, Flags, FloatPredicate, Intrinsic, Op, Type, Value};
 
 use super::{Binary, Rewriter};
 
@@ -11,6 +11,10 @@ pub(super) fn simplify_binary(rw: &mut Rewriter<'_>, binary: Binary) -> Option<V
 
 pub(super) fn simplify_negation(rw: &mut Rewriter<'_>) -> Option<Value> {
     first_of!(rw, rw.func.operand(rw.current, 0); negate_twice)
+}
+
+pub(super) fn simplify_comparison(rw: &mut Rewriter<'_>, predicate: FloatPredicate) -> Option<Value> {
+    first_of!(rw, predicate; compare_with_nan, magnitude_below_zero)
 }
 
 /// The `float` or `double` constant that `value` is, in every lane if it is a vector.
@@ -54,6 +58,20 @@ fn exact_reciprocal(rw: &mut Rewriter<'_>, Binary { op, flags, ty, x, y }: Binar
 fn negated_operand(rw: &mut Rewriter<'_>, Binary { op, flags, x, y, .. }: Binary) -> Option<Value> {
     let plain = (matches!(op, FAdd | FSub) && rw.func.op(y) == Op::FNeg).then(|| rw.func.operand(y, 0))?;
     rw.becomes(Op::Binary(if op == FAdd { FSub } else { FAdd }), flags, &[x, plain])
+}
+
+/// Everything is unordered with a NaN.
+fn compare_with_nan(rw: &mut Rewriter<'_>, predicate: FloatPredicate) -> Option<Value> {
+    let has_nan = rw.func.operands(rw.current).any(|side| as_number(rw, side).is_some_and(f64::is_nan));
+    has_nan.then(|| rw.int(rw.func.ty(rw.current), predicate.holds(None).into()))
+}
+
+/// `|x|` is never less than zero.
+fn magnitude_below_zero(rw: &mut Rewriter<'_>, predicate: FloatPredicate) -> Option<Value> {
+    let [x, y] = rw.func.unpack(rw.current);
+    let applies = matches!(rw.func.op(x), Op::Intrinsic(Intrinsic::FAbs, ..)) && as_number(rw, y)? == 0.0;
+    let truth = predicate.decide(|order| order != Some(std::cmp::Ordering::Less)).filter(|_| applies)?;
+    Some(rw.int(rw.func.ty(rw.current), truth.into()))
 }
 
 /// `-(-x)` is `x`.

@@ -245,6 +245,7 @@ impl<'a> Rewriter<'a> {
             Op::Cast(op) => cast::simplify(self, op),
             Op::Binary(op) if op.is_float() => float::simplify_binary(self, self.as_binary(inst, op)?),
             Op::Binary(op) => arithmetic::simplify(self, self.as_binary(inst, op)?),
+            Op::FCmp(predicate) => float::simplify_comparison(self, predicate),
             Op::FNeg => float::simplify_negation(self),
             Op::Select => select::simplify(self),
             Op::Freeze => select::simplify_freeze(self),

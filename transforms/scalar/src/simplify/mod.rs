@@ -147,7 +147,7 @@ impl Simplifier<'_> {
                 }
             }
             Op::Store(access) if access.is_plain() => self.memory.store(&mut self.rw, inst),
-            Op::ICmp(_) => match self.facts.decide_comparison(&self.rw, inst) {
+            Op::ICmp(_) | Op::FCmp(_) => match self.facts.decide_comparison(&self.rw, inst) {
                 Some(truth) => self.replace_by_truth(inst, truth),
                 None => _ = self.rw.simplify(inst),
             },

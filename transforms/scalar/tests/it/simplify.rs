@@ -130,3 +130,26 @@ fn dead_cycles_and_unread_allocas_go() {
     );
     assert_counts(&text, &[("phi", 1), ("alloca", 0), ("store", 0)]);
 }
+
+#[test]
+fn branches_on_floats_leave_one_order() {
+    let text = simplified(
+        "define i1 @f(double %x, double %y) {
+           %less = fcmp olt double %x, %y
+           %not_below = fcmp oge double %x, %y
+           br i1 %not_below, label %above, label %rest
+         rest:
+           %unordered = fcmp uno double %y, %x
+           br i1 %unordered, label %nan, label %below
+         below:
+           %r = fcmp ogt double %y, %x
+           ret i1 %r
+         nan:
+           ret i1 %less
+         above:
+           %equal = fcmp oeq double %x, %y
+           ret i1 %equal
+         }",
+    );
+    assert_counts(&text, &[("fcmp ogt", 0), ("fcmp oeq", 1)]);
+}
