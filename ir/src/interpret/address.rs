@@ -96,7 +96,7 @@ impl Interpreter<'_> {
             broken |= signed && (wraps(true) || is_cut && fitted.sext_or_trunc(count.bits()) != count);
             broken |= unsigned && (wraps(false) || is_cut && fitted.zext_or_trunc(count.bits()) != count);
             broken |= signed && carried != step.is_negative() || unsigned && carried;
-            strayed |= !step.is_zero() && !(in_bounds(&address) && in_bounds(&next));
+            strayed |= !(step.is_zero() || in_bounds(&address) && in_bounds(&next));
             (address, total) = (next, total.add(&step));
         }
         if broken || strayed && flags.contains(Flags::INBOUNDS) {

@@ -10,6 +10,9 @@ use super::writer::Generator;
 /// The most iterations of all enclosing loops together.
 const MAX_REPEATS: u64 = 300;
 
+/// Gets the counter and the carried values, and gives their next ones.
+type LoopBody<'a> = dyn FnMut(&mut Generator, Val, &[Val]) -> Vec<Val> + 'a;
+
 #[derive(Default)]
 pub struct BlockText {
     /// The checksum comes last, unless it is the same on every edge.
@@ -160,13 +163,8 @@ impl Generator {
 
     /// `for i in 0..count`, where `count` is at most `trips`, in any of the forms that front ends write.
     ///
-    /// `body` gets `i` and the carried values, and gives their next ones. Returns their last ones.
-    pub fn for_loop(
-        &mut self,
-        (count, trips): (Val, u64),
-        initial: &[Val],
-        body: &mut dyn FnMut(&mut Self, Val, &[Val]) -> Vec<Val>,
-    ) -> Vec<Val> {
+    /// Returns the last of the values that it carries.
+    pub fn for_loop(&mut self, (count, trips): (Val, u64), initial: &[Val], body: &mut LoopBody<'_>) -> Vec<Val> {
         let (ty, zero) = (count.ty, Val::int(count.ty, 0));
         let types: Vec<_> = initial.iter().map(|value| value.ty).collect();
         let (header, exit) = (self.block(&[&[ty], &types[..]].concat()), self.block(&types));

@@ -182,7 +182,7 @@ fn write_constant(f: &mut Formatter<'_>, ty: Ty, random: &mut Random) -> fmt::Re
         Ty::Float(32) => write!(f, "0x{:016X}", f64::from(random.real() as f32).to_bits()),
         Ty::Float(64) => write!(f, "0x{:016X}", random.real().to_bits()),
         // Between 1/8 and 16, with a few random digits.
-        Ty::Float(16) => write!(f, "0xH{:04X}", 0x3000 + random.below(0x1c00) | first & 0x8000),
+        Ty::Float(16) => write!(f, "0xH{:04X}", (0x3000 + random.below(0x1c00)) | (first & 0x8000)),
         Ty::Float(80) => write!(f, "0xK{:04X}{:016X}", 0x3ffc + random.below(7), first | 1 << 63),
         Ty::Float(_) => write!(f, "0xL{first:016X}{:04X}{:012X}", 0x3ffc + random.below(7), random.word() >> 16),
         Ty::Ptr => f.write_str("null"),
