@@ -1,6 +1,6 @@
 //! Symbols: functions, variables, aliases and ifuncs.
 
-use crate::{Align, Attachments, AttrSet, Constant, Intrinsic, Name, Sig, Type};
+use crate::{Align, Attachments, AttrSet, Constant, Context, Intrinsic, Name, Sig, Type};
 
 shared_id! {
     /// A [`Global`] in the context.
@@ -239,11 +239,6 @@ impl Global {
         self.linkage.is_local() || self.visibility != Visibility::Default && self.linkage != Linkage::ExternWeak
     }
 
-    /// Whether the definition here is the one that runs, so that facts derived from it hold for its users.
-    pub fn has_exact_definition(&self) -> bool {
-        self.is_defined() && (self.linkage.is_local() || self.linkage == Linkage::External)
-    }
-
     /// The value that every load from this variable sees.
     pub fn constant_value(&self) -> Option<Constant> {
         let variable = self.as_variable().filter(|variable| variable.constant && !variable.externally_initialized)?;
@@ -258,5 +253,22 @@ impl Global {
             &(GlobalKind::Alias(target) | GlobalKind::IFunc(target)) => [Some(target), None, None],
         };
         held.into_iter().flatten()
+    }
+}
+
+impl Context {
+    /// Whether a definition that behaves differently may take a symbol's place: by its linkage, or at load time if the
+    /// module was compiled with `-fsemantic-interposition`.
+    pub fn is_interposable(&self, id: GlobalId) -> bool {
+        let global = self.global(id);
+        global.linkage.is_interposable()
+            || !global.dso_local && !global.is_implicitly_local() && self.module_flag("SemanticInterposition") != 0
+    }
+
+    /// Whether the definition here is the one that runs, so that facts derived from it hold for its users.
+    pub fn has_exact_definition(&self, id: GlobalId) -> bool {
+        let global = self.global(id);
+        let is_only_one = global.linkage.is_local() || global.linkage == Linkage::External;
+        global.is_defined() && is_only_one && !self.is_interposable(id)
     }
 }

@@ -231,6 +231,18 @@ impl Context {
         if let Metadata::Tuple(operands) = self.metadata(md) { operands } else { &[] }
     }
 
+    /// The nodes of a named list, such as `!llvm.dbg.cu`.
+    pub fn named_nodes(&self, name: &str) -> &[Md] {
+        self.named_metadata.iter().find(|entry| self.bytes(entry.0) == name.as_bytes()).map_or(&[], |entry| &entry.1)
+    }
+
+    /// The number that an entry of `!llvm.module.flags` holds; zero if there is none.
+    pub fn module_flag(&self, name: &str) -> u64 {
+        let mut flags = self.named_nodes("llvm.module.flags").iter();
+        let flag = flags.find(|&&flag| self.tuple_string(flag, 1) == Some(name.as_bytes()));
+        flag.and_then(|&flag| self.tuple_constant(flag, 2)?.as_int()).unwrap_or(0)
+    }
+
     /// The constant that is operand `index` of a tuple.
     pub fn tuple_constant(&self, md: Md, index: usize) -> Option<Constant> {
         if let Metadata::Constant(constant) = *self.metadata((*self.tuple(md).get(index)?)?) {

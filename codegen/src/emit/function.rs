@@ -5,7 +5,6 @@ use gepard_ir::{Block, Context, Function, GlobalId, Md, Signature, Type};
 
 use super::assembly::{Snippet, substitute};
 use super::except::{ExceptionTable, Region};
-use super::module_flag;
 use super::names::Names;
 use super::printer::FunctionNames;
 use super::writer::{Reference, Relation};
@@ -101,7 +100,7 @@ pub(super) fn walk(
     machine: &MachineFunction,
     sink: impl Sink,
 ) -> Result<CompiledFunction, Cause> {
-    let tracks_branches = module_flag(names.names.cx, "cf-protection-branch") != 0;
+    let tracks_branches = names.names.cx.module_flag("cf-protection-branch") != 0;
     Walk {
         names,
         source,

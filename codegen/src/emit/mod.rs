@@ -78,14 +78,3 @@ pub(crate) fn write_module(cx: &Context, functions: &[CompiledFunction], options
 fn unsupported(cx: &Context, symbol: GlobalId, construct: &'static str) -> Error {
     Error::Symbol { name: cx.display_name(symbol).into(), cause: Cause::unsupported(construct) }
 }
-
-/// The number that an entry of `!llvm.module.flags` holds; zero if there is none.
-pub(crate) fn module_flag(cx: &Context, name: &str) -> u64 {
-    let mut flags = named_metadata(cx, "llvm.module.flags").iter();
-    let flag = flags.find(|&&flag| cx.tuple_string(flag, 1) == Some(name.as_bytes()));
-    flag.and_then(|&flag| cx.tuple_constant(flag, 2)?.as_int()).unwrap_or(0)
-}
-
-fn named_metadata<'a>(cx: &'a Context, name: &str) -> &'a [gepard_ir::Md] {
-    cx.named_metadata.iter().find(|entry| cx.bytes(entry.0) == name.as_bytes()).map_or(&[], |entry| &entry.1)
-}

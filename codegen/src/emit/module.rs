@@ -7,8 +7,8 @@ use object::elf;
 use super::data::{Image, Sum};
 use super::debug::DebugInfo;
 use super::section::{Placement, Section, Suffix, special_array};
+use super::unsupported;
 use super::writer::{Place, Reference, Relation, SymbolKind, Writer};
-use super::{module_flag, unsupported};
 use crate::x86::{self, JumpTable};
 use crate::{CompiledFunction, Error, Options};
 
@@ -231,7 +231,7 @@ impl<'a> Layout<'a, '_> {
     }
 
     fn notes(&mut self) {
-        let feature = |flag, bit| if module_flag(self.cx, flag) != 0 { bit } else { 0 };
+        let feature = |flag, bit| if self.cx.module_flag(flag) != 0 { bit } else { 0 };
         let features = feature("cf-protection-branch", elf::GNU_PROPERTY_X86_FEATURE_1_IBT)
             | feature("cf-protection-return", elf::GNU_PROPERTY_X86_FEATURE_1_SHSTK);
         if features != 0 {

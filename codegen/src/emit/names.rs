@@ -7,7 +7,6 @@ use cranelift_entity::EntityRef;
 use gepard_ir::{Context, GlobalId, GlobalKind, Linkage, Name, Visibility};
 use rustc_hash::FxBuildHasher;
 
-use super::module_flag;
 use super::writer::Place;
 use crate::x86::print::Text;
 use crate::x86::{Access, Anchor};
@@ -25,7 +24,7 @@ pub(super) struct Names<'a> {
 
 impl<'a> Names<'a> {
     pub fn new(cx: &'a Context) -> Names<'a> {
-        Names { cx, may_be_shared: module_flag(cx, "PIE Level") == 0 }
+        Names { cx, may_be_shared: cx.module_flag("PIE Level") == 0 }
     }
 
     /// The name that the linker sees.

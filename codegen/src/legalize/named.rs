@@ -8,7 +8,6 @@ use gepard_ir::{
 use super::build::Values;
 use super::{Kept, Legalizer, Outcome, Removed, Replaced};
 use crate::Cause;
-use crate::emit::module_flag;
 
 /// `__builtin_setjmp`. The front end has put the frame and stack pointers in words 0 and 2 of the buffer.
 const SET_JUMP: &str =
@@ -39,7 +38,7 @@ impl Legalizer<'_> {
                 Replaced(self.bits_of(pointer))
             }
             // A jump would leave the shadow stack behind.
-            ["eh", "sjlj", ..] if module_flag(cx, "cf-protection-return") != 0 => Kept,
+            ["eh", "sjlj", ..] if cx.module_flag("cf-protection-return") != 0 => Kept,
             ["eh", "sjlj", "setjmp"] => {
                 let general = "bx cx dx si di r8 r9 r10 r11 r12 r13 r14 r15".split(' ').map(String::from);
                 let all = general.chain((0..16).map(|number| format!("xmm{number}")));

@@ -5,7 +5,6 @@ use gepard_ir::{Compound, ConstKind, Constant, GlobalId, Linkage, Op, Signature,
 
 use super::Selection;
 use super::abi::Convention;
-use crate::emit::module_flag;
 use crate::legalize::{constants::without_casts, vector};
 use crate::mir::Operand;
 use crate::parts::word_of;
@@ -126,7 +125,7 @@ impl Selection<'_> {
         let global = self.cx.global(id);
         let is_local = global.linkage != Linkage::ExternWeak
             && (global.dso_local || global.linkage.is_local() || global.visibility != Visibility::Default);
-        let allowed = match (module_flag(self.cx, "PIE Level") != 0, module_flag(self.cx, "PIC Level") != 0) {
+        let allowed = match (self.cx.module_flag("PIE Level") != 0, self.cx.module_flag("PIC Level") != 0) {
             (true, _) if is_local => TlsModel::LocalExec,
             (false, true) => TlsModel::GeneralDynamic,
             _ => TlsModel::InitialExec,

@@ -21,7 +21,7 @@ use crate::schedule::Progress;
 pub fn infer_attributes(func: &Function, cx: &Context, progress: &mut Progress, analyses: &mut Analyses) -> Changed {
     let attrs = cx.function_attrs(func.symbol());
     let is_opaque = [Attr::Naked, Attr::OptNone, Attr::PresplitCoroutine].iter().any(|&attr| attrs.has(attr));
-    if is_opaque || !cx.global(func.symbol()).has_exact_definition() {
+    if is_opaque || !cx.has_exact_definition(func.symbol()) {
         return Changed::NO;
     }
     let cfg = analyses.cfg(func);

@@ -26,7 +26,7 @@ impl Summary {
     pub fn of(func: &Function, cx: &Context) -> Option<Self> {
         let attrs = cx.function_attrs(func.symbol());
         let is_special = [Attr::Naked, Attr::PresplitCoroutine, Attr::ReturnsTwice].iter().any(|&attr| attrs.has(attr));
-        if is_special || func.has_labels() || cx.global(func.symbol()).linkage.is_interposable() {
+        if is_special || func.has_labels() || cx.is_interposable(func.symbol()) {
             return None;
         }
         let (mut size, mut frame_bytes, mut has_landing_pads) = (0, 0u64, false);

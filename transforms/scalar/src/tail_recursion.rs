@@ -85,7 +85,7 @@ fn can_reuse_activation(func: &Function, cx: &Context) -> bool {
         _ => func.call_site(cx, inst).is_some_and(|call| call.has(Attr::ReturnsTwice)),
     };
     !signature.types(cx).variadic
-        && !cx.global(func.symbol()).linkage.is_interposable()
+        && !cx.is_interposable(func.symbol())
         && cx.function_attrs(func.symbol()).string(cx, "disable-tail-calls") != Some(b"true")
         && !signature.params.iter().any(|&set| is_per_call(cx.attrs(set)))
         && !func.all_insts().any(needs_frame)

@@ -45,7 +45,7 @@ impl Propagation {
                         solver.track_arguments(cx, id);
                     }
                     let attrs = cx.function_attrs(id);
-                    if global.has_exact_definition() && !attrs.has(Attr::Naked) && !attrs.has(Attr::PresplitCoroutine) {
+                    if cx.has_exact_definition(id) && !attrs.has(Attr::Naked) && !attrs.has(Attr::PresplitCoroutine) {
                         solver.track_result(cx, id);
                     }
                 }

@@ -24,7 +24,6 @@ use object::elf::{SHF_STRINGS, SHT_PROGBITS};
 use rustc_hash::FxHashMap;
 
 use self::node::{Keywords, Node, location};
-use super::named_metadata;
 use super::recording::{Places, Recording};
 use super::section::Section;
 use super::writer::{LineRow, Place, Writer};
@@ -60,7 +59,7 @@ pub(super) struct DebugInfo<'a> {
 impl<'a> DebugInfo<'a> {
     /// `None` if the module asks for none.
     pub fn new(cx: &'a Context) -> Option<DebugInfo<'a>> {
-        let units = named_metadata(cx, "llvm.dbg.cu").iter().filter_map(|&unit| Node::new(cx, unit));
+        let units = cx.named_nodes("llvm.dbg.cu").iter().filter_map(|&unit| Node::new(cx, unit));
         let units: Vec<_> = units.filter(|unit| !unit.has_word("emissionKind", "NoDebug")).collect();
         let unit = *units.first()?;
         let (directory, name) = path_of(unit.node("file"));

@@ -130,3 +130,20 @@ fn a_loop_that_may_be_endless_stays_out_of_a_function_that_must_progress() {
     };
     assert!(with("", "") && with("mustprogress", "mustprogress") && !with("", "mustprogress"));
 }
+
+#[test]
+fn semantic_interposition_protects_what_another_library_may_define() {
+    let with = |preemption: &str| {
+        let ir = format!(
+            r#"define {preemption} void @callee() {{ ret void }}
+               define void @f() {{
+                 call void @callee()
+                 ret void
+               }}
+               !llvm.module.flags = !{{!0}}
+               !0 = !{{i32 1, !"SemanticInterposition", i32 1}}"#
+        );
+        inlines(Eagerness::Always, &ir)
+    };
+    assert!(with("dso_local") && with("hidden") && !with(""));
+}

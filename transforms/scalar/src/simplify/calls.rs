@@ -158,7 +158,7 @@ fn bytes_after(func: &Function, cx: &Context, pointer: Value) -> Option<u64> {
     let size = match address.base {
         Base::Value(alloca) => func.static_alloca_size(cx, alloca)?,
         Base::Global(id) => {
-            let global = Some(cx.global(id)).filter(|g| g.as_variable().is_some() && g.has_exact_definition())?;
+            let global = Some(cx.global(id)).filter(|g| g.as_variable().is_some() && cx.has_exact_definition(id))?;
             cx.size_of(global.value_type)
         }
     };

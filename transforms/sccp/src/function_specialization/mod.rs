@@ -157,7 +157,7 @@ fn is_telling(cx: &Context, constant: Constant) -> bool {
 fn can_copy(func: &Function, cx: &Context) -> bool {
     use Attr::{AlwaysInline, MinSize, Naked, NoDuplicate, OptNone, OptSize, PresplitCoroutine};
     let attrs = cx.function_attrs(func.symbol());
-    !cx.global(func.symbol()).linkage.is_interposable()
+    !cx.is_interposable(func.symbol())
         && ![AlwaysInline, MinSize, Naked, NoDuplicate, OptNone, OptSize, PresplitCoroutine]
             .iter()
             .any(|&attr| attrs.has(attr))
