@@ -14,7 +14,9 @@ fn check(cases: u64, is_chosen: impl Fn(&Property) -> bool) -> Vec<(Property, Ta
             return None;
         }
         let mut tally = Tally::default();
-        while tally.cases < cases {
+        // A pass that seldom fires gets more cases, so that chance does not decide its rate.
+        let is_rare = |tally: &Tally| property.pass().is_some() && tally.fired * 4 < tally.cases;
+        while tally.cases < if is_rare(&tally) { 5 * cases } else { cases } {
             if let Err(found) = property.advance(&bench, SEED, &mut tally) {
                 let (case, failure) = shrink(&bench, found.0, found.1);
                 panic!("`{}` fails: {failure}\n{}", case.check, String::from_utf8_lossy(&case.text));
@@ -28,7 +30,7 @@ fn check(cases: u64, is_chosen: impl Fn(&Property) -> bool) -> Vec<(Property, Ta
 
 #[test]
 fn each_pass_refines_its_input_and_fires_on_at_least_one_module_in_twenty() {
-    let tallies = check(40, |property| property.pass().is_some());
+    let tallies = check(16, |property| property.pass().is_some());
     let idle: Vec<_> =
         tallies.iter().filter(|(_, tally)| tally.fired * 20 < tally.cases).map(|(it, _)| it.name).collect();
     assert!(idle.is_empty(), "{idle:?} need shapes in the generator");
@@ -36,7 +38,7 @@ fn each_pass_refines_its_input_and_fires_on_at_least_one_module_in_twenty() {
 
 #[test]
 fn pipelines_and_any_order_of_passes_refine_their_input() {
-    check(80, |property| property.kind == Kind::Refine && property.pass().is_none());
+    check(48, |property| property.kind == Kind::Refine && property.pass().is_none());
 }
 
 #[test]

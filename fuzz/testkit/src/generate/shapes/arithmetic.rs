@@ -98,8 +98,9 @@ fn constant_chain(g: &mut Generator) {
     let mut value = g.opaque(confined);
     let family: &[&str] =
         g.pick(&[&["add"][..], &["add", "sub"], &["add", "mul"], SHIFTS, SHIFTS, &["shl", "mul", "add"], TOTAL]);
-    for _ in 0..g.between(2, 3) {
-        let op = g.pick(family);
+    for step in 0..g.between(2, 3) {
+        // A shift back to the top loses no bits, so it gets flags.
+        let op = if step == 0 && family == SHIFTS && g.chance(60) { "shl" } else { g.pick(family) };
         let constant = match (SHIFTS.contains(&op), g.chance(60)) {
             (true, true) => amount,
             (true, false) => constant_amount(g, ty),

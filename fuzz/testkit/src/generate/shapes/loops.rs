@@ -20,6 +20,7 @@ pub const SHAPES: &[Shape] = &[
     shape(counter, 8, COUNTERS),
     shape(array, 7, ARRAYS),
     shape(pointer_walk, 4, ARRAYS),
+    shape(treacherous_counters, 4, COUNTERS),
     shape(nest, 3, COUNTERS),
     shape(bit_loop, 2, COUNTERS),
 ];
@@ -297,4 +298,22 @@ fn bit_loop(g: &mut Generator) {
     g.branch(goes_on, (header, &[next, counted]), (exit, &[shown]));
     let results = g.enter(exit);
     offer_all(g, results);
+}
+
+/// A counter that ends at the top of its range, where its last, unused step is poison, beside one that soon repeats.
+fn treacherous_counters(g: &mut Generator) {
+    let (ty, other, trips) = (g.plain_type(), g.pick(&[I8, I8, I32]), g.affordable(8));
+    let (flag, less, top) = g.pick(&[("nuw", "ult", -1), ("nsw", "slt", i64::MAX >> (64 - ty.bits()))]);
+    let (top, stride) = (Val::int(ty, top), Val::int(other, g.pick(&[1, 2, 3]) << (other.bits() - 3)));
+    let start = inst!(g, ty, "sub {top:#}, {}", g.bounded(ty, trips));
+    let (header, exit) = (g.block(&[ty, other]), g.block(&[]));
+    g.jump(header, &[start, Val::int(other, 0)]);
+    let counters = g.enter_open(header);
+    let shown = g.pick(&counters);
+    let shown = g.convert(shown, I64);
+    g.observe(shown);
+    let next = [inst!(g, ty, "add {flag} {:#}, 1", counters[0]), inst!(g, other, "add {:#}, {stride}", counters[1])];
+    let more = inst!(g, I1, "icmp {less} {:#}, {top}", counters[0]);
+    g.branch(more, (header, &next), (exit, &[]));
+    g.enter(exit);
 }
