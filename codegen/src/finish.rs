@@ -21,6 +21,11 @@ pub enum FinishError {
     /// Inline assembly asks for more registers than there are.
     #[error("inline assembly needs more registers than are available")]
     OutOfRegisters,
+    /// A realigned frame with dynamic allocation needs a register that no call or assembly changes.
+    #[error(
+        "a realigned frame with dynamic allocation is not supported where every callee-saved register is clobbered"
+    )]
+    NoBasePointer,
     /// The frame cannot be addressed with 32-bit displacements.
     #[error("the stack frame is larger than 2 GiB")]
     FrameTooLarge,

@@ -238,9 +238,13 @@ impl Context {
 
     /// The number that an entry of `!llvm.module.flags` holds; zero if there is none.
     pub fn module_flag(&self, name: &str) -> u64 {
-        let mut flags = self.named_nodes("llvm.module.flags").iter();
-        let flag = flags.find(|&&flag| self.tuple_string(flag, 1) == Some(name.as_bytes()));
-        flag.and_then(|&flag| self.tuple_constant(flag, 2)?.as_int()).unwrap_or(0)
+        self.module_flag_entry(name).and_then(|flag| self.tuple_constant(flag, 2)?.as_int()).unwrap_or(0)
+    }
+
+    /// The entry of `!llvm.module.flags` with this name: a tuple of its behaviour, name and value.
+    pub fn module_flag_entry(&self, name: &str) -> Option<Md> {
+        let mut flags = self.named_nodes("llvm.module.flags").iter().copied();
+        flags.find(|&flag| self.tuple_string(flag, 1) == Some(name.as_bytes()))
     }
 
     /// The constant that is operand `index` of a tuple.

@@ -185,7 +185,8 @@ impl<S: Sink> Walk<'_, S> {
             return Vec::new();
         }
         let mut targets: Vec<bool> = machine.blocks.values().map(|block| block.address_of.is_some()).collect();
-        targets[machine.entry().index()] = !machine.frame.naked;
+        let is_exempt = self.names.names.cx.function_attrs(self.source.symbol()).has(gepard_ir::Attr::NoCfCheck);
+        targets[machine.entry().index()] = !machine.frame.naked && !is_exempt;
         for unwind in machine.sites.values().filter_map(|site| site.unwind) {
             targets[unwind.pad.index()] = true;
         }
@@ -217,12 +218,7 @@ impl<S: Sink> Walk<'_, S> {
             Op::Cfi => self.sink.unwind_note(inst.cfi_note()),
             Op::Receive => {}
             Op::Location => self.enter_location(Md::new(inst.imm as usize)),
-            Op::InlineAsm => {
-                let site = Site::new(inst.imm as usize);
-                let snippet = substitute(self.names, self.machine, site, self.snippet_count)?;
-                self.snippet_count += 1;
-                self.sink.assembly(self.names.names.cx, &snippet, &mut self.label_count);
-            }
+            Op::InlineAsm => self.assembly(Site::new(inst.imm as usize))?,
             Op::CallTls => self.call_tls(inst),
             Op::JmpTable if tracks_branches => {
                 self.sink.bytes(&[NO_TRACK]);
@@ -236,6 +232,22 @@ impl<S: Sink> Walk<'_, S> {
             _ => return Ok(true),
         }
         Ok(false)
+    }
+
+    fn assembly(&mut self, site: Site) -> Result<(), Cause> {
+        let data = &self.machine.sites[site];
+        let loses_frame = self.machine.frame.frame_pointer && data.clobbers.contains(Reg::RBP);
+        if loses_frame && !data.labels.is_empty() {
+            return Err(Cause::unsupported("`callbr` that clobbers the frame pointer"));
+        }
+        // Saving it twice keeps the stack aligned. No operand is relative to `rsp`.
+        let copies = if loses_frame { 0..2 } else { 0..0 };
+        let snippet = substitute(self.names, self.machine, site, self.snippet_count)?;
+        self.snippet_count += 1;
+        copies.clone().for_each(|_| self.sink.inst(&Inst::new(Op::Push, Size::S64).rm(Reg::RBP)));
+        self.sink.assembly(self.names.names.cx, &snippet, &mut self.label_count);
+        copies.for_each(|_| self.sink.inst(&Inst::new(Op::Pop, Size::S64).dst(Reg::RBP)));
+        Ok(())
     }
 
     fn enter_location(&mut self, location: Md) {

@@ -75,6 +75,6 @@ pub(crate) fn write_module(cx: &Context, functions: &[CompiledFunction], options
 }
 
 /// `construct` is worded to be followed by "is not supported".
-fn unsupported(cx: &Context, symbol: GlobalId, construct: &'static str) -> Error {
+fn unsupported(cx: &Context, symbol: GlobalId, construct: impl Into<std::borrow::Cow<'static, str>>) -> Error {
     Error::Symbol { name: cx.display_name(symbol).into(), cause: Cause::unsupported(construct) }
 }

@@ -1,7 +1,9 @@
 //! Lays out a module: its functions with their tables, variables, aliases, constructors and notes.
 
 use cranelift_entity::{EntityRef, SecondaryMap};
-use gepard_ir::{Align, Attr, Compound, Constant, Context, Global, GlobalId, GlobalKind, Linkage, Type, UnnamedAddr};
+use gepard_ir::{
+    Align, Attr, Compound, Constant, Context, Global, GlobalId, GlobalKind, Linkage, Md, MdKind, Type, UnnamedAddr,
+};
 use object::elf;
 
 use super::data::{Image, Sum};
@@ -30,6 +32,7 @@ pub(super) fn write<'a>(
 ) -> Result<(), Error> {
     let mut globals = cx.globals();
     globals.retain(|&id| is_emitted(cx, cx.global(id)));
+    globals.iter().try_for_each(|&id| refuse_attachments(cx, id))?;
     let mut code = SecondaryMap::with_capacity(cx.global_bound());
     functions.iter().for_each(|function| code[function.symbol] = Some(function));
     let placement = Placement::new(cx, &globals);
@@ -72,6 +75,21 @@ fn is_emitted(cx: &Context, global: &Global) -> bool {
     global.is_defined() && global.linkage != Linkage::AvailableExternally && !is_for_compilers
 }
 
+/// The metadata of this kind that a symbol carries.
+fn attachment(cx: &Context, id: GlobalId, name: &str) -> Option<Md> {
+    let is_named = |kind| matches!(kind, MdKind::Other(kind) if cx.bytes(kind) == name.as_bytes());
+    cx.attachments(cx.global(id).attachments).iter().find(|entry| is_named(entry.0)).map(|entry| entry.1)
+}
+
+/// Refuses metadata that changes what the linker keeps, or that checks rely on.
+fn refuse_attachments(cx: &Context, id: GlobalId) -> Result<(), Error> {
+    let Some(name) = ["associated", "exclude", "kcfi_type"].into_iter().find(|name| attachment(cx, id, name).is_some())
+    else {
+        return Ok(());
+    };
+    Err(unsupported(cx, id, format!("the metadata `!{name}`")))
+}
+
 struct Layout<'a, 'w> {
     cx: &'a Context,
     options: Options,
@@ -92,6 +110,11 @@ impl<'a> Layout<'a, '_> {
         self.start(id, self.placement.of_symbol(id, usual, own), align, 0)?;
         if let Some(prefix) = declaration.prefix {
             self.constant(id, prefix)?;
+        }
+        // `-fsanitize=function` has callers look for a signature and a hash of the type just before the entry.
+        if let Some(words) = attachment(self.cx, id, "func_sanitize") {
+            let cx = self.cx;
+            (0..).map_while(|index| cx.tuple_constant(words, index)).try_for_each(|word| self.constant(id, word))?;
         }
         self.out.begin_symbol(id, SymbolKind::Function);
         if let Some(prologue) = declaration.prologue {

@@ -61,7 +61,7 @@ impl Pointers {
         if realign.is_some() && frame.moves_stack_pointer {
             let fixed = func.operands.iter().map(|operand| operand.allowed).filter(|allowed| allowed.len() == 1);
             let named = fixed.chain(func.sites.values().map(|site| site.clobbers)).fold(RegSet::EMPTY, |a, b| a | b);
-            base = Some((Frame::C_CALLEE_SAVED.without(Reg::RBP) - named).first().ok_or(FinishError::OutOfRegisters)?);
+            base = Some((Frame::C_CALLEE_SAVED.without(Reg::RBP) - named).first().ok_or(FinishError::NoBasePointer)?);
         }
         let has_frame_pointer = !frame.naked && (asked || realign.is_some() || frame.moves_stack_pointer);
         Ok(Pointers { has_frame_pointer, realign, base })
@@ -99,6 +99,7 @@ pub(crate) fn build(
     usage: Usage,
     scratch: &mut Scratch,
 ) -> Result<(), FinishError> {
+    func.frame.frame_pointer = pointers.has_frame_pointer;
     let written = pointers.base.into_iter().fold(usage.written, RegSet::with);
     let saved = if func.frame.naked { RegSet::EMPTY } else { written & func.frame.callee_saved };
     let size = if func.vex { Size::S256 } else { Size::S128 };

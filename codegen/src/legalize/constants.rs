@@ -20,7 +20,8 @@ pub(crate) fn is_near(offset: i64) -> bool {
 pub(crate) fn is_direct(cx: &Context, id: GlobalId) -> bool {
     let global = cx.global(id);
     // Modules that are not position-independent call every function `dso_local`, even those of shared libraries.
-    let is_local = global.dso_local && (global.is_defined() || global.as_function().is_none());
+    let is_here = || global.is_defined() && global.linkage != Linkage::AvailableExternally;
+    let is_local = global.dso_local && (is_here() || global.as_function().is_none());
     (is_local || global.linkage.is_local() || global.visibility != Visibility::Default)
         && global.linkage != Linkage::ExternWeak
         && !matches!(global.kind, GlobalKind::IFunc(_))

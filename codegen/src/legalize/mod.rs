@@ -250,6 +250,9 @@ impl Legalizer<'_> {
             Trap | UbsanTrap => {
                 let next = self.b.func.next_inst(inst).expect("a call is no terminator");
                 gepard_edit::cfg::end_with_unreachable(self.b.func, next);
+                // The `unreachable` becomes the instruction that traps.
+                let block = self.b.func.block_of(inst).expect("the call is in a block");
+                self.b.func.set_location(self.b.func.terminator(block), self.b.location);
                 Kept
             }
             MemCpy | MemCpyInline | MemMove | MemSet | MemSetInline => self.block_operation(inst)?,

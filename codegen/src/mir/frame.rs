@@ -45,6 +45,7 @@ pub struct Frame {
     /// The registers that the function's own convention preserves, less any that carry its results.
     pub callee_saved: RegSet,
     /// Whether `rbp` must be the frame pointer. Implied by `moves_stack_pointer` and by slots aligned above 16.
+    /// Once the frame is built, whether it is.
     pub frame_pointer: bool,
     /// Whether it must be so only if the function calls another.
     pub frame_pointer_unless_leaf: bool,

@@ -5,6 +5,7 @@ use gepard_ir::{Attr, Attribute, Context, Function};
 use crate::Cause;
 use crate::features::Features;
 use crate::mir::MachineFunction;
+use crate::x86::{Address, Reg, Segment};
 
 /// The demands that selection itself must meet. The others go straight into the machine function.
 pub(super) struct Demands {
@@ -78,6 +79,28 @@ impl Demands {
         let protector = [Attr::SspReq, Attr::SspStrong, Attr::Ssp].into_iter().find(|&level| attrs.has(level));
         Ok(Self { features, protector: protector.filter(|_| !attrs.has(Attr::Naked)), allows_tail_calls })
     }
+}
+
+/// Where the stack protector's secret is: where the C library keeps it, unless the module's flags say otherwise.
+pub(super) fn stack_guard(cx: &Context) -> Result<Address, Cause> {
+    let text = |name| cx.tuple_string(cx.module_flag_entry(name)?, 2);
+    let segment = match (text("stack-protector-guard"), text("stack-protector-guard-reg")) {
+        _ if text("stack-protector-guard-symbol").is_some() => {
+            return Err(Cause::unsupported("the module flag `stack-protector-guard-symbol`"));
+        }
+        (None | Some(b"tls"), None | Some(b"fs")) => Segment::Fs,
+        (None | Some(b"tls"), Some(b"gs")) => Segment::Gs,
+        _ => return Err(Cause::unsupported("a `stack-protector-guard` that is not relative to `fs` or `gs`")),
+    };
+    let offset =
+        cx.module_flag_entry("stack-protector-guard-offset").and_then(|flag| cx.tuple_constant(flag, 2)?.as_int());
+    Ok(Address {
+        base: Reg::NONE,
+        index: Reg::NONE,
+        shift: 0,
+        segment,
+        disp: offset.map_or(0x28, |offset| offset as i32),
+    })
 }
 
 fn refusal(key: &[u8]) -> Cause {

@@ -156,6 +156,10 @@ impl<'a> Selection<'a> {
             let tag = String::from_utf8_lossy(self.cx.bytes(bundle.tag));
             return Err(Cause::unsupported(format!("the operand bundle \"{tag}\"")));
         }
+        // Its target has no `endbr64`, so it would need the prefix `notrack`.
+        if call.target().is_none() && call.has(Attr::NoCfCheck) && self.cx.module_flag("cf-protection-branch") != 0 {
+            return Err(Cause::unsupported("an indirect call marked `nocf_check`"));
+        }
         Ok(())
     }
 

@@ -6,21 +6,18 @@ use smallvec::SmallVec;
 
 use super::Selection;
 use super::abi::{Arguments, Convention, Passing, Place, Results, TAIL_CALL_AREA, VECTOR_ARGUMENTS};
-use super::attributes::Demands;
+use super::attributes::{Demands, stack_guard};
 use super::values::Source;
 use super::variables::may_point_to_variable;
 use crate::Cause;
 use crate::features::Features;
 use crate::mir::{Frame, Operand, Weight};
-use crate::x86::{Address, Cond, Inst, Op as X86, Reg, RegClass, RegSet, Segment, Size, StackSlot};
+use crate::x86::{Address, Cond, Inst, Op as X86, Reg, RegClass, RegSet, Size, StackSlot};
 
 /// The bytes of general registers in the psABI's register save area. The vector registers follow.
 pub(crate) const SAVED_GENERAL_BYTES: u32 = 48;
 /// The size of that area.
 pub(crate) const SAVE_AREA_BYTES: u32 = 176;
-
-/// Where the C library keeps the stack protector's secret.
-const CANARY: Address = Address { base: Reg::NONE, index: Reg::NONE, shift: 0, segment: Segment::Fs, disp: 0x28 };
 
 /// What the body of a function needs to know of how it was called.
 #[derive(Default)]
@@ -33,6 +30,8 @@ pub(super) struct Entry {
     pub tail_call_area: u32,
     /// Whether a call in tail position may become a jump without being asked to.
     pub allows_sibling_calls: bool,
+    /// Where the stack protector's secret is, if the function has a canary.
+    pub guard: Option<Address>,
     /// Whether a parameter is `byval`.
     pub has_copies: bool,
     /// The unnamed arguments that a variadic `musttail` call passes on, and the registers that they came in.
@@ -79,6 +78,7 @@ impl Selection<'_> {
             }
         }
         if self.needs_canary(demands) {
+            self.entry.guard = Some(stack_guard(self.cx)?);
             self.machine.frame.canary = Some(self.machine.frame.add_slot(8, 8));
         }
         let returns_address = self.entry.result_address.map_or(RegSet::EMPTY, |_| RegSet::of(&[Reg::RAX]));
@@ -157,8 +157,8 @@ impl Selection<'_> {
         }
         operands.extend(self.entry.forwarded.iter().map(|&(saved, reg)| Operand::fixed_def(saved, reg)));
         self.save_unnamed_arguments(&mut operands);
-        if let Some(slot) = self.machine.frame.canary {
-            let secret = self.op(Inst::new(X86::Mov, Size::S64).mem(CANARY));
+        if let Some((slot, guard)) = self.machine.frame.canary.zip(self.entry.guard) {
+            let secret = self.op(Inst::new(X86::Mov, Size::S64).mem(guard));
             self.push(Inst::store(Size::S64, secret, Address::slot(slot)));
         }
         self.code.begin_group(None);
@@ -268,9 +268,9 @@ impl Selection<'_> {
 
     /// Checks the stack protector's canary, if there is one, and then lets `exit` end the function.
     pub(super) fn leave(&mut self, exit: impl FnOnce(&mut Self)) {
-        let Some(slot) = self.machine.frame.canary else { return exit(self) };
+        let Some((slot, guard)) = self.machine.frame.canary.zip(self.entry.guard) else { return exit(self) };
         let (intact, smashed) = (self.machine.new_block(), self.machine.new_block());
-        let secret = self.op(Inst::new(X86::Mov, Size::S64).mem(CANARY));
+        let secret = self.op(Inst::new(X86::Mov, Size::S64).mem(guard));
         self.push(Inst::new(X86::Cmp, Size::S64).a(secret).mem(Address::slot(slot)));
         self.branch_if(Cond::Ne, smashed.into(), Weight::Known(0.0));
         self.jump(intact.into(), Weight::Known(1.0));

@@ -76,3 +76,34 @@ fn target_intrinsics_compute_what_clangs_code_does() {
         check_against_clang("intrinsics.c", source, &format!("-march=x86-64-v3 -maes -mpclmul {sha}"));
     }
 }
+
+#[test]
+fn labels_may_be_arguments_as_in_llvm_14() {
+    let ir = r#"define i32 @pick(i32 %x) {
+          %y = callbr i32 asm "cmpl $$1, $0; je ${2:l}; jg ${3:l}", "=r,0,i,i,~{flags}"(i32 %x,
+              i8* blockaddress(@pick, %one), i8* blockaddress(@pick, %more)) to label %less [label %one, label %more]
+        less:
+          ret i32 %y
+        one:
+          ret i32 10
+        more:
+          ret i32 20
+        }"#;
+    check_with_c(
+        ir,
+        r#"int pick(int); int main(void) { printf("%d %d %d", pick(-3), pick(1), pick(2)); }"#,
+        "-3 10 20",
+    );
+}
+
+#[test]
+fn a_clobbered_frame_pointer_is_restored() {
+    let ir = r#"define i64 @keep(i64 %x) "frame-pointer"="all" {
+          %slot = alloca i64
+          store volatile i64 %x, ptr %slot
+          call void asm sideeffect "xorl %ebp, %ebp; incq $0", "=*m,~{rbp},~{flags}"(ptr elementtype(i64) %slot)
+          %r = load volatile i64, ptr %slot
+          ret i64 %r
+        }"#;
+    check_with_c(ir, r#"long keep(long); int main(void) { printf("%ld", keep(4)); }"#, "5");
+}

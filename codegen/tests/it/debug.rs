@@ -36,6 +36,23 @@ fn backtraces_pass_through_inlined_calls() {
 }
 
 #[test]
+fn a_trap_stops_on_its_own_line() {
+    let source = "__attribute__((noinline)) void check(int n) {
+          if (n == 1)
+            __builtin_trap();
+        }
+        int main(int count, char **words) { check(count); return 0; }";
+    for options in configurations() {
+        check_session(
+            ("trap.c", source),
+            &options,
+            &["run", "backtrace"],
+            &["#0", "check", "trap.c:3", "main", "trap.c:5"],
+        );
+    }
+}
+
+#[test]
 fn variables_can_be_printed_without_optimization() {
     let session = [
         ("break measure", "line 29"),

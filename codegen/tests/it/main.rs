@@ -7,5 +7,6 @@ mod debug;
 mod frames;
 mod native;
 mod output;
+mod protection;
 mod selection;
 mod vectors;

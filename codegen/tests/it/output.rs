@@ -237,3 +237,10 @@ fn branches_of_every_length_reach_their_targets() {
 fn exceptions_reach_the_right_handlers() {
     check_against_clang("exceptions.cpp", include_str!("programs/exceptions.cpp"), "-std=c++14");
 }
+
+#[test]
+fn a_function_that_is_only_available_may_be_in_a_shared_library() {
+    let ir = "define available_externally dso_local i32 @puts(ptr %text) { ret i32 0 }
+        define ptr @printer() { ret ptr @puts }";
+    check_with_c(ir, r#"int (*printer(void))(const char *); int main(void) { printer()("found"); }"#, "found\n");
+}

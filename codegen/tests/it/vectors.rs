@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use gepard_codegen::Options;
 use gepard_ir::{CastOp, Constant, Flags, Op, Type, fold};
 
-use crate::native::{Folder, compile};
+use crate::native::{Folder, check_with_c, compile};
 
 const INTEGERS: &[(u32, &str)] = &[
     (16, "i8"),
@@ -330,4 +330,26 @@ fn a_byte_search_stays_in_vector_registers() {
     let mnemonics = text.lines().filter_map(|line| line.strip_prefix('\t')?.split_whitespace().next());
     let vector: Vec<_> = mnemonics.filter(|mnemonic| mnemonic.starts_with('p')).collect();
     assert_eq!(vector, ["punpcklbw", "punpcklwd", "pshufd", "pcmpeqb", "pmovmskb"]);
+}
+
+#[test]
+fn only_the_lowest_bit_of_a_received_mask_counts() {
+    let ir = "declare { <4 x i1>, i32 } @make()
+        define i32 @from_parameter(<4 x i1> %mask) {
+          %bits = bitcast <4 x i1> %mask to i4
+          %r = zext i4 %bits to i32
+          ret i32 %r
+        }
+        define i32 @from_result() {
+          %pair = call { <4 x i1>, i32 } @make()
+          %mask = extractvalue { <4 x i1>, i32 } %pair, 0
+          %chosen = select <4 x i1> %mask, <4 x i32> <i32 100, i32 200, i32 400, i32 800>, <4 x i32> zeroinitializer
+          %r = call i32 @llvm.vector.reduce.add.v4i32(<4 x i32> %chosen)
+          ret i32 %r
+        }";
+    let c = r#"typedef int Lanes __attribute__((vector_size(16)));
+        int from_parameter(Lanes), from_result(void);
+        Lanes make(void) { return (Lanes){1, -2, 7, 0}; }
+        int main(void) { printf("%d %d", from_parameter(make()), from_result()); }"#;
+    check_with_c(ir, c, "5 500");
 }

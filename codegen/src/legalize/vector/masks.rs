@@ -3,7 +3,7 @@
 //! A comparison yields lanes as wide as its operands', which is also what most of its users want. So each mask
 //! remembers that wide form; the narrow one that its type prescribes gets code only if a phi, call or store needs it.
 
-use gepard_ir::{BinOp, CastOp, FloatPredicate, IntPredicate, Type, Value};
+use gepard_ir::{BinOp, CastOp, EntityRef, FloatPredicate, IntPredicate, Op, Type, Value};
 
 use super::arithmetic::for_floats;
 use super::machine::{Machine, Sources};
@@ -15,18 +15,35 @@ use crate::x86::Op as X86;
 impl Legalizer<'_> {
     /// A mask as integers of all ones or all zeros, at whatever width costs nothing.
     pub(super) fn wide_mask(&mut self, mask: Value) -> Value {
-        match self.vectors.wide_masks.get(&self.b.func.resolve(mask)) {
-            Some(&wide) => self.b.func.resolve(wide),
-            None => self.relabelled(mask, integers_like(self.ty(mask), self.shape(self.ty(mask)).lane_bits)),
+        if let Some(&wide) = self.vectors.wide_masks.get(&self.b.func.resolve(mask)) {
+            return self.b.func.resolve(wide);
         }
+        let ty = integers_like(self.ty(mask), self.shape(self.ty(mask)).lane_bits);
+        let lanes = self.relabelled(mask, ty);
+        if !self.receives_masks() {
+            return lanes;
+        }
+        let (zero, low_bits) = (self.int(ty, 0), self.op_imm(BinOp::And, lanes, 1));
+        self.op(BinOp::Sub, zero, low_bits)
+    }
+
+    /// Whether masks come from other functions. LLVM's code defines only the lowest bit of their lanes.
+    fn receives_masks(&mut self) -> bool {
+        let func = &*self.b.func;
+        let brings_mask = |value| {
+            matches!(func.op(value), Op::Param(_) | Op::Call(..) | Op::Invoke(_) | Op::CallBr(_))
+                && self.check_type(func.ty(value)).is_ok()
+                && self.shapes.leaves(func.ty(value)).iter().any(|leaf| is_mask(leaf.0))
+        };
+        let search = || (0..self.first_added.index()).map(Value::new).any(brings_mask);
+        let found = self.vectors.receives_masks.unwrap_or_else(search);
+        *self.vectors.receives_masks.insert(found)
     }
 
     /// A mask as integers of all ones or all zeros, of 8, 16, 32 or 64 bits.
     pub(super) fn mask_at(&mut self, mask: Value, lane_bits: u32) -> Value {
         let (cx, ty) = (self.shapes.cx, integers_like(self.ty(mask), lane_bits));
-        let extend = |constant| {
-            gepard_ir::fold::fold(cx, gepard_ir::Op::Cast(CastOp::SExt), ty, Default::default(), &[constant])
-        };
+        let extend = |constant| gepard_ir::fold::fold(cx, Op::Cast(CastOp::SExt), ty, Default::default(), &[constant]);
         if let Some(constant) = self.b.func.as_constant(mask).and_then(extend) {
             return self.b.constant(constant);
         }

@@ -28,6 +28,8 @@ use crate::Cause;
 pub(super) struct Vectors {
     /// For a mask, the integer vector that it was narrowed from.
     wide_masks: FxHashMap<Value, Value>,
+    /// Whether a parameter or a call's result holds a mask, found when first asked for.
+    receives_masks: Option<bool>,
     /// The vectors whose lanes are all equal.
     splats: FxHashSet<Value>,
     /// The index of the first value that the current rewrite has made.

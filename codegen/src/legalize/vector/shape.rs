@@ -3,7 +3,8 @@
 //! Lanes of up to 64 bits sit side by side in `xmm` registers, or in `ymm` registers where AVX allows and the vector is
 //! wider than one `xmm`. Whatever follows the last lane is unspecified, and so are the bits that an integer of odd
 //! width leaves of its lane. A mask, a vector of `i1`, has lanes of all ones or all zeros, as wide as one `xmm` allows.
-//! Wider lanes are kept as the parts of so many scalars.
+//! In one that another function made, only the lowest bit of each lane counts.
+//! Lanes of over 64 bits are kept as the parts of so many scalars.
 
 use gepard_ir::{Constant, Type};
 
