@@ -3,6 +3,7 @@
 //! - A load or copy from bytes that were just copied reads the original; from bytes just filled, the constant.
 //! - A call that fills a temporary, which is then copied, fills the destination itself.
 //! - An alloca that is copied to another as its life ends becomes that other.
+//! - An alloca that only ever holds a copy of a constant becomes that constant.
 //!
 //! Temporaries that are left unread are for dead code elimination to remove.
 //!
@@ -46,12 +47,19 @@ pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses, scratch: 
     transfers.clear();
     transfers.extend(dom.preorder().iter().flat_map(|&b| func.insts(b)).filter(|&inst| is_sized_transfer(func, inst)));
     let mut changed = Changed::NO;
-    if transfers.iter().any(|&inst| matches!(func.op(func.operand(inst, 2)), Op::Alloca { .. })) {
+    let is_alloca = |value| matches!(func.op(value), Op::Alloca { .. });
+    let has_temporary = |[_, to, from]: [Value; 3]| {
+        is_alloca(from) || is_alloca(to) && func.is_constant(from) && func.ty(from).is_pointer()
+    };
+    if transfers.iter().any(|&inst| has_temporary(func.unpack(inst))) {
         aliases.clear();
         uses.compute(func);
         gepard_ir::refill(is_stale, func.value_bound(), false);
         let mut temporaries = Temporaries { func, cx, dom, uses, aliases, is_stale };
-        changed += transfers.iter().map(|&inst| temporaries.remove(inst).is_some().into()).sum();
+        changed += transfers
+            .iter()
+            .map(|&inst| temporaries.read_constant(inst).or_else(|| temporaries.remove(inst)).is_some().into())
+            .sum();
     }
     aliases.clear();
     gepard_ir::refill(is_written, func.value_bound(), false);

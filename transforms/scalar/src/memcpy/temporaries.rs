@@ -1,7 +1,7 @@
-//! Allocas that exist only to be copied somewhere else.
+//! Allocas that exist only to be copied somewhere else, or to hold a copy of a constant.
 
 use gepard_analysis::{Aliases, DomTree, Location, Object, Uses, is_dereferenceable, split_offset};
-use gepard_ir::{Align, Attr, Context, EntityRef, Function, Intrinsic, Op, TypeAttr, Value};
+use gepard_ir::{Align, Attr, Context, EntityRef, Function, Intrinsic, Op, TypeAttr, Value, fold};
 use smallvec::{SmallVec, smallvec};
 
 use super::MAX_DISTANCE;
@@ -22,6 +22,8 @@ pub struct Temporaries<'a> {
 /// The users of an alloca, other than one copy and the `getelementptr`s between.
 #[derive(Default)]
 struct Users {
+    /// The alloca and those `getelementptr`s.
+    pointers: SmallVec<[Value; 8]>,
     markers: SmallVec<[Value; 8]>,
     accesses: SmallVec<[Value; 16]>,
 }
@@ -42,10 +44,29 @@ impl Temporaries<'_> {
         Some(())
     }
 
+    /// Removes `inst` if it fills an alloca from a constant, and all else only reads that alloca.
+    pub fn read_constant(&mut self, inst: Value) -> Option<()> {
+        let (func, cx, copy) = (&*self.func, self.cx, Transfer::of(self.func, inst)?);
+        let (symbol, _) = fold::symbol_offset(cx, func.as_constant(copy.from)?)?;
+        let (size, users) = (func.static_alloca_size(cx, copy.to)?, self.users(copy.to, inst)?);
+        let only_reads = |&user: &Value| match Transfer::of(func, user) {
+            Some(other) => !users.pointers.contains(&other.to),
+            None => matches!(func.op(user), Op::Load(access) if access.is_plain()),
+        };
+        let stands_in = cx.global(symbol).constant_value().is_some()
+            && func.ty(copy.from) == func.ty(copy.to)
+            && is_dereferenceable(func, cx, copy.from, size, self.align(copy.to)?);
+        (stands_in && users.accesses.iter().all(only_reads)).then(|| {
+            users.markers.into_iter().chain([inst]).for_each(|inst| self.func.remove(inst));
+            self.func.replace(copy.to, copy.from);
+        })
+    }
+
     fn users(&self, alloca: Value, copy: Value) -> Option<Users> {
         let (mut users, mut pending): (_, SmallVec<[Value; 8]>) = (Users::default(), smallvec![alloca]);
         let mut budget = Some(MAX_USERS).filter(|_| !self.is_stale[alloca.index()])?;
         while let Some(pointer) = pending.pop() {
+            users.pointers.push(pointer);
             budget = budget.checked_sub(self.uses.users(pointer).len())?;
             for &user in self.uses.users(pointer).iter().filter(|&&user| self.func.block_of(user).is_some()) {
                 match self.func.op(user) {

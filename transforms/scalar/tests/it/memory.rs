@@ -136,3 +136,25 @@ fn library_calls_are_expanded_unless_builtins_are_off() {
         assert_counts(&text, &[("call ", calls)]);
     }
 }
+
+#[test]
+fn a_copy_of_a_constant_that_is_only_read_is_the_constant() {
+    let allocas_left = |between: &str| {
+        let ir = format!(
+            "@table = constant [4 x i16] [i16 1, i16 2, i16 3, i16 4], align 2
+             define i16 @f(i2 %i) {{
+               %copy = alloca [4 x i16], align 2
+               call void @llvm.memcpy.p0.p0.i64(ptr %copy, ptr @table, i64 8, i1 false)
+               %index = zext i2 %i to i64
+               %at = getelementptr i16, ptr %copy, i64 %index
+               {between}
+               %r = load i16, ptr %at
+               ret i16 %r
+             }}"
+        );
+        check(memcpy::run, &ir).matches("alloca").count()
+    };
+    assert_eq!(allocas_left(""), 0);
+    assert_eq!(allocas_left("store i8 0, ptr %copy"), 1);
+    assert_eq!(allocas_left("call void @llvm.memmove.p0.p0.i64(ptr %at, ptr %copy, i64 1, i1 false)"), 1);
+}
