@@ -147,6 +147,19 @@ impl Walk<'_> {
         }
     }
 
+    /// Moves the value of `reg` to one of `allowed`, if all are taken and one holds a value that is needed later.
+    pub(super) fn displace(&mut self, reg: Reg, allowed: RegSet) -> bool {
+        let (value, end) = (self.regs.holder(reg), self.ranges.blocks[self.node].to);
+        let (data, allowed) = (&self.ranges.values[value], allowed & RegSet::of_class(value.class()));
+        let (next_use, is_full) = (data.next_use, (allowed - self.regs.occupied).is_empty() && !allowed.is_empty());
+        let is_worth_it = is_full && next_use < end && data.scope != Scope::Remat && !self.regs.clean.contains(reg);
+        let is_later = |victim: &Reg| self.ranges.values[self.regs.holder(*victim)].next_use > next_use;
+        let Some(victim) = is_worth_it.then(|| self.victim(allowed)).filter(is_later) else { return false };
+        self.spill(victim);
+        self.relocate(reg, victim);
+        true
+    }
+
     fn refuge(&self, value: Reg, keep: RegSet) -> Option<Reg> {
         let free = (self.code.allocatable & RegSet::of_class(value.class())) - self.regs.occupied - keep;
         let data = &self.ranges.values[value];

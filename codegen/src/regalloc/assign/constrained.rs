@@ -200,10 +200,13 @@ impl Walk<'_> {
         let overwritten = filled.clone().fold(destroyed, |set, item| set.with(item.target));
         // A register that is vacated still serves as a source, so nothing may move into it.
         let keep = overwritten | use_targets;
+        let sources = items.iter().filter_map(|item| item.source).fold(RegSet::EMPTY, RegSet::with);
+        // What survives a call is the plan's to decide; `mul` and its like only need a register or two.
+        let may_displace = overwritten.len() <= 3;
         for reg in (overwritten & self.regs.occupied).iter() {
             if self.is_dead(self.regs.holder(reg)) {
                 self.release(reg);
-            } else {
+            } else if !(may_displace && self.displace(reg, self.code.allocatable - keep - sources)) {
                 self.vacate(reg, keep);
             }
         }
