@@ -271,7 +271,8 @@ pub static PASSES: &[Pass] = &[
 pub(crate) fn entries(level: Level) -> Vec<Entry> {
     match level {
         Level::O0 => Vec::new(),
-        Level::O1 | Level::O2 => [CLEAN, INLINE, FINISH].concat(),
+        Level::O1 => [CLEAN, INLINE, FINISH_QUICKLY].concat(),
+        Level::O2 => [CLEAN, INLINE, FINISH].concat(),
     }
 }
 
@@ -285,18 +286,20 @@ const INLINE: &[Entry] = &[
     after(&["inline"], "early-simplify"),
     after(&["inline"], "jump-threading"),
     after(&["inline"], "memcpy"),
-    after(&["jump-threading", "memcpy"], "early-simplify"),
+    after(&["jump-threading"], "simplify-cfg"),
     after(&["inline"], "compact"),
     always("infer-attributes"),
     always("dead-globals"),
 ];
 
 /// Once on each function that is left, directly before its code is generated.
+///
+/// The loop passes stand together to share their analyses, and leave their dead code to the `simplify` after them.
 const FINISH: &[Entry] = &[
     always("library-calls"),
     always("tail-recursion"),
     always("jump-threading"),
-    always("sroa"),
+    after(&["jump-threading"], "sroa"),
     always("switch-to-table"),
     always("if-convert"),
     always("sccp"),
@@ -309,15 +312,21 @@ const FINISH: &[Entry] = &[
     always("loop-unroll"),
     after(&["loop-unroll"], "sroa"),
     after(&["loop-unroll"], "simplify"),
-    after(&["loop-unroll"], "licm"),
     always("loop-vectorize"),
     always("loop-reduce"),
     always("lftr"),
     always("simplify"),
-    always("gvn"),
-    always("dse"),
-    always("sink"),
     always("load-combine"),
-    always("sink-addresses"),
     always("simplify-relocates"),
+];
+
+/// [`FINISH`] without what needs scalar evolution or a solver.
+const FINISH_QUICKLY: &[Entry] = &[
+    always("library-calls"),
+    always("jump-threading"),
+    always("if-convert"),
+    always("licm"),
+    always("loop-rotate"),
+    always("simplify"),
+    always("load-combine"),
 ];
