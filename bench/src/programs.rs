@@ -17,6 +17,27 @@ pub enum FrontEnd {
     Unoptimized,
     /// What it hands to LLVM's `-O2` pipeline.
     ForOptimizer,
+    /// The same with `-g`.
+    WithDebugInformation,
+}
+
+impl FrontEnd {
+    /// How to ask clang for it.
+    pub fn clang_flags(self) -> &'static [&'static str] {
+        match self {
+            Self::Unoptimized => &["-O0"],
+            Self::ForOptimizer => &["-O2", "-Xclang", "-disable-llvm-passes"],
+            Self::WithDebugInformation => &["-g", "-O2", "-Xclang", "-disable-llvm-passes"],
+        }
+    }
+
+    fn rustc_flags(self) -> &'static str {
+        match self {
+            Self::Unoptimized => "-Copt-level=0",
+            Self::ForOptimizer => "-Copt-level=2 -Cno-prepopulate-passes -Cpasses=name-anon-globals",
+            Self::WithDebugInformation => "-g -Copt-level=2 -Cno-prepopulate-passes -Cpasses=name-anon-globals",
+        }
+    }
 }
 
 /// C sources in a package.
@@ -117,10 +138,7 @@ impl Program {
         }
         for (number, source) in sources.iter().enumerate() {
             let mut clang = Command::new(CLANG);
-            clang.args(match kind {
-                FrontEnd::Unoptimized => &["-O0"][..],
-                FrontEnd::ForOptimizer => &["-O2", "-Xclang", "-disable-llvm-passes"],
-            });
+            clang.args(kind.clang_flags());
             include.iter().for_each(|folder| _ = clang.arg("-I").arg(folder));
             clang.args(self.flags).args(["-w", "-S", "-emit-llvm"]).arg(source);
             run(clang.arg("-o").arg(out.join(format!("{number}.ll"))))?;
@@ -129,10 +147,7 @@ impl Program {
     }
 
     fn emit_rust(&self, kind: FrontEnd, out: &Path) -> Result<Vec<PathBuf>> {
-        let level = match kind {
-            FrontEnd::Unoptimized => "-Copt-level=0",
-            FrontEnd::ForOptimizer => "-Copt-level=2 -Cno-prepopulate-passes -Cpasses=name-anon-globals",
-        };
+        let level = kind.rustc_flags();
         let mut cargo = Command::new(env!("CARGO"));
         cargo.args(["build", "--release", "--locked", "--target", RUST_TARGET, "--target-dir"]).arg(out);
         run(cargo

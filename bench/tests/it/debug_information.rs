@@ -5,15 +5,8 @@ use std::path::Path;
 use std::process::Command;
 
 use gepard::{Level, Options};
+use gepard_bench::{CLANG, FrontEnd, Program, run};
 use gepard_testkit::has_tool;
-
-use crate::sources::{BZIP2, output_of};
-
-/// Unoptimized IR with debug information.
-fn front_end(source: &Path) -> Vec<u8> {
-    let flags = ["-g", "-O2", "-Xclang", "-disable-llvm-passes", "-w", "-S", "-emit-llvm", "-o", "-"];
-    output_of(Command::new("clang-22").args(flags).arg(source)).stdout
-}
 
 fn compile(ir: &[u8], level: Level, object: &Path) {
     fs::write(object, gepard::compile(ir, &Options::new(level)).unwrap().0).unwrap();
@@ -25,18 +18,17 @@ fn the_code_is_the_same_without_it() {
         return;
     }
     let folder = tempfile::tempdir().unwrap();
-    let [module, object, text] = ["module.ll", "module.o", "text"].map(|name| folder.path().join(name));
+    let [object, text] = ["module.o", "text"].map(|name| folder.path().join(name));
     let code = |ir: &[u8], level| {
         compile(ir, level, &object);
-        output_of(Command::new("objcopy").args(["-O", "binary", "-j", ".text"]).arg(&object).arg(&text));
+        run(Command::new("objcopy").args(["-O", "binary", "-j", ".text"]).arg(&object).arg(&text)).unwrap();
         fs::read(&text).unwrap()
     };
-    for source in BZIP2.files(&BZIP2.fetch()) {
-        let ir = front_end(&source);
-        fs::write(&module, &ir).unwrap();
-        let stripped = output_of(Command::new("opt-22").args(["-S", "-strip-debug"]).arg(&module)).stdout;
+    for module in Program::named("bzip2").unwrap().emit_ir(FrontEnd::WithDebugInformation, folder.path()).unwrap() {
+        let ir = fs::read(&module).unwrap();
+        let stripped = run(Command::new("opt-22").args(["-S", "-strip-debug"]).arg(&module)).unwrap().output;
         for level in [Level::O0, Level::O1, Level::O2] {
-            assert!(code(&ir, level) == code(&stripped, level), "{} at {level:?}", source.display());
+            assert!(code(&ir, level) == code(stripped.as_bytes(), level), "{} at {level:?}", module.display());
         }
     }
 }
@@ -55,12 +47,13 @@ fn gdb_shows_the_calls_that_were_inlined() {
     let folder = tempfile::tempdir().unwrap();
     let [source, object, program] = ["calls.c", "calls.o", "calls"].map(|name| folder.path().join(name));
     fs::write(&source, SOURCE).unwrap();
-    let ir = front_end(&source);
+    let flags = FrontEnd::WithDebugInformation.clang_flags();
+    let ir = run(Command::new(CLANG).args(flags).args(["-S", "-emit-llvm", "-o", "-"]).arg(&source)).unwrap().output;
     for level in [Level::O0, Level::O1, Level::O2] {
-        compile(&ir, level, &object);
-        output_of(Command::new("cc").arg(&object).arg("-o").arg(&program));
+        compile(ir.as_bytes(), level, &object);
+        run(Command::new("cc").arg(&object).arg("-o").arg(&program)).unwrap();
         let commands = ["-nx", "-batch", "-ex", "break calls.c:3", "-ex", "run", "-ex", "backtrace"];
-        let session = String::from_utf8(output_of(Command::new("gdb").args(commands).arg(&program)).stdout).unwrap();
+        let session = run(Command::new("gdb").args(commands).arg(&program)).unwrap().output;
         let frames: Vec<_> = session.lines().filter(|line| line.starts_with('#')).collect();
         let expected = [("inner (", ":3"), ("outer (", ":5"), ("main (", ":6")];
         let matches = |(frame, (name, line)): (&&str, (&str, &str))| frame.contains(name) && frame.ends_with(line);
