@@ -171,6 +171,8 @@ impl Walk<'_> {
             return None;
         }
         let (slot, size) = self.code.home(&mut self.func.frame, self.ranges, a);
-        inst.with_result_in_memory(Address::slot(slot)).filter(|_| inst.size == size)
+        // A wider operation may read a narrow value from its register only, where the upper half is known.
+        let fits = inst.size == size && size <= self.ranges.values[a].size;
+        inst.with_result_in_memory(Address::slot(slot)).filter(|_| fits)
     }
 }
