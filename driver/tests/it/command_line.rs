@@ -143,6 +143,6 @@ fn diagnostics_go_to_standard_error() {
 fn bisecting_skips_the_later_runs() {
     let folder = Folder::with(QUEENS);
     let log = folder.expect(0, "opt -passes=sroa --opt-bisect=1 in.ll -o one.ll");
-    assert!(log.starts_with("bisect: 1 sroa on @main: run\nbisect: 2 sroa on @place: skipped\n"), "{log}");
+    assert!(log.starts_with("bisect: 1 sroa on @main: run\nbisect: 2 sroa on @atoi: skipped\n"), "{log}");
     assert_eq!(folder.gepard("opt -O2 --opt-bisect=0 in.ll").stdout, folder.gepard("opt in.ll").stdout);
 }

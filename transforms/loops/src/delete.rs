@@ -1,7 +1,7 @@
 //! Deletion of loops that end, have no effect, and compute nothing that is used afterwards.
 //!
 //! Needs: loops and their counts. Invalidates: everything. Cost: one sweep, if any loop is free of effects.
-//! Gives up on: loops with several exit blocks, and irreducible ones.
+//! Gives up on: loops with several exit blocks, and irreducible or very large ones.
 
 use std::iter::successors;
 
@@ -14,6 +14,9 @@ use gepard_ir::{Block, Context, EntityRef, Function, Intrinsic, Op, Value};
 use crate::Scratch;
 use crate::canonicalize::{prepare, settle};
 use crate::region::loop_insts;
+
+/// The largest loop that is looked at, which keeps deep nests linear.
+const MAX_BLOCKS: usize = 256;
 
 #[derive(Clone, Copy)]
 struct Idle {
@@ -56,8 +59,9 @@ fn spare_loops_with_users(func: &Function, Flow { loops, .. }: Flow<'_>, idle: &
 
 fn as_idle(func: &Function, cx: &Context, flow: Flow<'_>, scev: &mut Evolution<'_>, id: Loop) -> Option<Idle> {
     let Flow { cfg, loops, .. } = flow;
+    let preheader = loops.preheader(cfg, id).filter(|_| loops.blocks(id).len() <= MAX_BLOCKS)?;
     loop_insts(func, flow, id).all(|inst| is_harmless(func, cx, inst)).then_some(())?;
-    let (preheader, exit) = (loops.preheader(cfg, id)?, loops.exit_edges(cfg, id).next()?);
+    let exit = loops.exit_edges(cfg, id).next()?;
     let is_alike = |(from, to)| {
         to == exit.1 && func.phis(to).all(|phi| func.incoming_from(phi, from) == func.incoming_from(phi, exit.0))
     };
