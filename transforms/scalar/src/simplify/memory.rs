@@ -7,7 +7,7 @@
 use cranelift_entity::{PrimaryMap, entity_impl};
 use gepard_analysis::{Aliases, Location};
 use gepard_edit::Rewriter;
-use gepard_ir::{Attachments, Block, EntityRef, Function, Op, Value, refill};
+use gepard_ir::{Attachments, Block, EntityRef, Function, Op, Type, Value, refill};
 
 use crate::bytes;
 use crate::forwarding::{share_type_tag, shown_by, type_tag, weaken_promises};
@@ -36,14 +36,14 @@ enum Origin {
 struct Witness {
     inst: Value,
     state: State,
-    /// The latest state in which a load took the value, and that load's attachments. Its search trusted its type tag
-    /// and ignored lifetime markers, so it vouches only for loads like itself.
-    reused: (State, Attachments),
+    /// The latest state in which a load took the value, and that load's type and attachments. Its search covered only
+    /// its own bytes, trusted its type tag and ignored lifetime markers, so it vouches only for loads like itself.
+    reused: (State, (Type, Attachments)),
 }
 
 impl Witness {
     fn new(inst: Value, state: State) -> Self {
-        Self { inst, state, reused: (state, Attachments::NONE) }
+        Self { inst, state, reused: (state, (Type::VOID, Attachments::NONE)) }
     }
 }
 
@@ -117,7 +117,7 @@ impl Memory {
         let witness =
             self.witnesses.newest(address).filter(|&w| can_supply(rw, w.inst, load) && self.holds(rw, w, load));
         let Some(witness) = witness else { return self.witnesses.push(address, Witness::new(load, self.current)) };
-        self.witnesses.push(address, Witness { reused: (self.current, rw.func.attachments(load)), ..witness });
+        self.witnesses.push(address, Witness { reused: (self.current, kind_of(rw.func, load)), ..witness });
         forward(rw, witness.inst, load);
     }
 
@@ -143,8 +143,8 @@ impl Memory {
     /// Whether the bytes that `access` touches are as they were for the witness.
     fn holds(&mut self, rw: &Rewriter<'_>, witness: Witness, access: Value) -> bool {
         let (func, cx) = (&*rw.func, rw.cx);
-        let (is_load, (reused, tags)) = (matches!(func.op(access), Op::Load(_)), witness.reused);
-        let known = if is_load && func.attachments(access) == tags { reused } else { witness.state };
+        let (is_load, (reused, kind)) = (matches!(func.op(access), Op::Load(_)), witness.reused);
+        let known = if is_load && kind_of(func, access) == kind { reused } else { witness.state };
         if known == self.current {
             return true;
         }
@@ -177,6 +177,11 @@ impl Memory {
         }
         self.aliases.is_constant(func, cx, &location)
     }
+}
+
+#[inline]
+fn kind_of(func: &Function, load: Value) -> (Type, Attachments) {
+    (func.ty(load), func.attachments(load))
 }
 
 /// Whether the value of `load` is part of what `witness` shows at the same address.

@@ -153,3 +153,18 @@ fn branches_on_floats_leave_one_order() {
     );
     assert_counts(&text, &[("fcmp ogt", 0), ("fcmp oeq", 1)]);
 }
+
+#[test]
+fn a_narrow_load_vouches_for_no_wider_one() {
+    let text = simplified(
+        "define i32 @f(ptr %p, i64 %x) {
+           store i64 %x, ptr %p
+           %third = getelementptr i8, ptr %p, i64 2
+           store i8 0, ptr %third
+           %byte = load i8, ptr %p
+           %word = load i32, ptr %p
+           ret i32 %word
+         }",
+    );
+    assert_counts(&text, &[("load i32", 1)]);
+}
