@@ -22,6 +22,9 @@ struct Args {
     /// The compiler to measure
     #[arg(long, default_value = "target/release/gepard")]
     gepard: PathBuf,
+    /// Run these passes in place of the level's
+    #[arg(long, value_name = "A,B")]
+    passes: Option<String>,
     /// Count the rewrites of each pass instead of timing anything
     #[arg(long)]
     stats: bool,
@@ -44,6 +47,7 @@ impl Args {
     fn with_gepard(&self, module: &Path, object: &Path) -> Command {
         let mut command = Command::new(&self.gepard);
         command.args(["compile", "-j1", &format!("-O{}", self.level)]).arg(module).arg("-o").arg(object);
+        command.args(self.passes.iter().map(|passes| format!("--passes={passes}")));
         command
     }
 
