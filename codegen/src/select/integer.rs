@@ -230,7 +230,8 @@ impl Selection<'_> {
     fn complement(&mut self, inst: Value, a: Value) -> Reg {
         let ty = self.func.ty(inst);
         if matches!(self.func.op(a), Op::ICmp(_) | Op::FCmp(_)) && self.is_private(a) {
-            return self.condition_as_value(inst);
+            let opposite = self.test(a).inverted();
+            return self.test_as_value(opposite);
         }
         let (size, bits, a) = (working_size(ty), width(ty), self.reg(a));
         match bits {
