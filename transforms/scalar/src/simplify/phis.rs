@@ -63,6 +63,8 @@ impl Simplifier<'_> {
         let (op @ Op::Cast(_), ty) = (func.op(first), func.ty(phi)) else { return None };
         let is_converted = |((value, source), (plain, own_source))| match func.as_constant(plain) {
             _ if source != own_source => false,
+            // Folding would choose one value for an `undef`, which the sibling goes on choosing afresh.
+            Some(plain) if cx.as_bits(plain).is_none() && !cx.is_zero(plain) => false,
             Some(plain) => {
                 fold::fold(cx, op, ty, Flags::NONE, &[plain]).is_some_and(|c| Some(c) == func.as_constant(value))
             }

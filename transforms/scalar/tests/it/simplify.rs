@@ -168,3 +168,23 @@ fn a_narrow_load_vouches_for_no_wider_one() {
     );
     assert_counts(&text, &[("load i32", 1)]);
 }
+
+#[test]
+fn a_phi_of_zero_is_no_extension_of_a_phi_of_undef() {
+    let text = simplified(
+        "define i64 @f(i1 %c, i32 %x, ptr %p) {
+         entry:
+           br i1 %c, label %then, label %join
+         then:
+           store volatile i8 0, ptr %p
+           %extended = zext i32 %x to i64
+           br label %join
+         join:
+           %narrow = phi i32 [ %x, %then ], [ undef, %entry ]
+           %wide = phi i64 [ %extended, %then ], [ 0, %entry ]
+           store i32 %narrow, ptr %p
+           ret i64 %wide
+         }",
+    );
+    assert_counts(&text, &[("phi i64", 1)]);
+}
