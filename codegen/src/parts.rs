@@ -6,10 +6,9 @@
 //!
 //! An integer that does not fill its last part leaves the other bits of that register unspecified.
 
-use gepard_ir::{Compound, Constant, Context, FloatKind, Type, TypeKind};
+use gepard_ir::{Compound, Constant, Context, FloatKind, Processor, Type, TypeKind};
 use smallvec::SmallVec;
 
-use crate::features::Features;
 use crate::legalize::vector;
 use crate::x86::{RegClass, Size};
 
@@ -76,7 +75,7 @@ pub(crate) fn word_of(cx: &Context, scalar: Constant, index: u32) -> u64 {
 #[derive(Clone, Copy)]
 pub(crate) struct Shapes<'a> {
     pub cx: &'a Context,
-    pub features: Features,
+    pub processor: &'a Processor,
 }
 
 impl Shapes<'_> {
@@ -96,7 +95,7 @@ impl Shapes<'_> {
         match leaf.int_bits() {
             Some(bits @ 65..) => (Type::I64, bits.div_ceil(64)),
             _ if leaf == FP80 => (Type::I64, 2),
-            _ if leaf.is_vector() => vector::parts(leaf, self.features),
+            _ if leaf.is_vector() => vector::parts(leaf, self.processor),
             _ => (leaf, 1),
         }
     }

@@ -1,8 +1,9 @@
 //! Attributes of functions, calls, parameters and variables. Those that no pass reads are carried as text.
 
 use std::borrow::Borrow;
+use std::sync::OnceLock;
 
-use crate::{Align, Constant, Context, Name, Type};
+use crate::{Align, Constant, Context, Name, Processor, Type};
 
 keyword_enum! {
     /// An attribute without arguments.
@@ -214,6 +215,7 @@ pub struct Attributes {
     list: Box<[Attribute]>,
     flags: u64,
     memory: MemoryEffects,
+    processor: OnceLock<Box<Processor>>,
 }
 
 impl Borrow<[Attribute]> for Attributes {
@@ -224,7 +226,7 @@ impl Borrow<[Attribute]> for Attributes {
 
 impl Attributes {
     fn new(list: &[Attribute]) -> Self {
-        let mut set = Self { list: list.into(), flags: 0, memory: MemoryEffects::ANY };
+        let mut set = Self { list: list.into(), flags: 0, memory: MemoryEffects::ANY, processor: OnceLock::new() };
         for attribute in list {
             match *attribute {
                 Attribute::Flag(flag) => set.flags |= 1 << flag as u32,
@@ -281,6 +283,12 @@ impl Attributes {
         let stated =
             |a: &Attribute| if let Attribute::Captures { other, result } = *a { Some(other | result) } else { None };
         self.list.iter().find_map(stated).unwrap_or(Captures::all())
+    }
+
+    /// The processor that a function with these attributes is compiled for. It is worked out once for each set.
+    #[inline]
+    pub fn processor(&self, cx: &Context) -> &Processor {
+        self.processor.get_or_init(|| Box::new(Processor::read(cx, self)))
     }
 
     /// The value of the string attribute `key`.

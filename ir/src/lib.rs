@@ -66,6 +66,6 @@ pub use print::{Locals, Numbers, Speller};
 pub use read::{
     Bodies, BodyReader, ReadError, ReadErrorKind, ReadOptions, SourcePosition, is_bitcode, parse, read, read_lazily,
 };
-pub use target::{AddressMode, NarrowTarget, Target, VectorOp, X86_64};
+pub use target::{AddressMode, Features, NarrowTarget, Processor, Target, VectorOp, X86_64};
 pub use types::{FloatKind, FunctionType, StructBody, Type, TypeData, TypeKind};
 pub use verify::{Culprit, Verifier, VerifyError, verify, verify_function};

@@ -302,7 +302,7 @@ impl Legalizer<'_> {
     pub(super) fn float_intrinsic(&mut self, inst: Value, which: Intrinsic) -> Outcome {
         use Intrinsic::*;
         let (ty, mut args) = (self.ty(inst), self.args(inst));
-        let (format, has) = (self.ty(args[0]), |features| self.shapes.features.contains(features));
+        let (format, has) = (self.ty(args[0]), |features| self.shapes.processor.has(features));
         Replaced(match which {
             FAbs | CopySign => return self.float_sign(inst, Some(which)),
             IsFpClass => self.is_in_classes(args[0], self.b.func.as_int(args[1]).unwrap_or(0)),

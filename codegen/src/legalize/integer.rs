@@ -17,7 +17,7 @@ impl Legalizer<'_> {
         let bits = self.bits(args[0]);
         let is_legal = match which {
             Abs | SMax | SMin | UMax | UMin => bits <= 64,
-            CtPop => matches!(bits, 32 | 64) && self.shapes.features.contains(Features::POPCNT),
+            CtPop => matches!(bits, 32 | 64) && self.shapes.processor.has(Features::POPCNT),
             Ctlz | Cttz | SMulOverflow | UMulOverflow => matches!(bits, 32 | 64),
             BSwap => matches!(bits, 16 | 32 | 64),
             FShl | FShr => matches!(bits, 32 | 64) || (matches!(bits, 8 | 16) && args[0] == args[1]),

@@ -110,7 +110,7 @@ impl Legalizer<'_> {
 
     /// Whether `cmpxchg16b` will do.
     fn has_wide_exchange(&self, ty: Type, access: Access) -> bool {
-        ty == Type::I128 && access.align.bytes() >= 16 && self.shapes.features.contains(Features::CX16)
+        ty == Type::I128 && access.align.bytes() >= 16 && self.shapes.processor.has(Features::CX16)
     }
 
     fn wide_atomic_load(&mut self, ty: Type, pointer: Value, access: Access) -> Value {

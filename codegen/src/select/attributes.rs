@@ -4,13 +4,12 @@ use gepard_ir::{Attr, Attribute, Context, Function};
 
 use crate::Cause;
 use crate::code_model::CodeModel;
-use crate::features::Features;
+use crate::features::{self, Features};
 use crate::mir::MachineFunction;
 use crate::x86::{Address, Reg, Segment};
 
 /// The demands that selection itself must meet. The others go straight into the machine function.
 pub(super) struct Demands {
-    pub features: Features,
     /// The strongest of `ssp`, `sspstrong` and `sspreq`.
     pub protector: Option<Attr>,
     pub allows_tail_calls: bool,
@@ -35,7 +34,6 @@ impl Demands {
     pub fn read(func: &Function, cx: &Context, machine: &mut MachineFunction) -> Result<Self, Cause> {
         let attrs = cx.function_attrs(func.symbol());
         let (frame, mut allows_tail_calls, mut probe_size) = (&mut machine.frame, true, None);
-        let (mut processor, mut feature_list) = (&[][..], &[][..]);
         for attribute in attrs.list() {
             let (key, value) = match *attribute {
                 Attribute::String(key, value) => (cx.bytes(key), cx.bytes(value)),
@@ -48,7 +46,7 @@ impl Demands {
                 _ => continue,
             };
             match (key, value) {
-                (b"target-cpu", _) => processor = value,
+                (b"target-cpu" | b"target-features", _) => {}
                 (b"min-legal-vector-width" | b"no-trapping-math" | b"stack-protector-buffer-size" | b"tune-cpu", _) => {
                 }
                 (b"frame-pointer", b"all") => frame.frame_pointer = true,
@@ -61,7 +59,6 @@ impl Demands {
                 (b"patchable-function-entry", b"0") | (b"function-instrument", b"xray-never") => {}
                 (b"zero-call-used-regs", b"skip") => {}
                 (b"zero-call-used-regs" | b"no_caller_saved_registers", _) => return Err(refusal(key)),
-                (b"target-features", _) => feature_list = value,
                 _ if NEEDS_A_PASS.iter().any(|start| key.starts_with(start.as_bytes())) => return Err(refusal(key)),
                 _ => {}
             }
@@ -74,14 +71,11 @@ impl Demands {
         }
         frame.probe_size = frame.probe_size.map(|usual| probe_size.filter(|&size| size >= 64).unwrap_or(usual));
         (frame.red_zone, frame.naked) = (!attrs.has(Attr::NoRedZone), attrs.has(Attr::Naked));
-        let mut features = Features::of(processor, feature_list)?;
-        if attrs.has(Attr::NoImplicitFloat) {
-            features |= Features::NO_IMPLICIT_SSE;
-        }
-        machine.vex = features.contains(Features::AVX);
+        features::check(cx, attrs.processor(cx))?;
+        machine.vex = attrs.processor(cx).has(Features::AVX);
         machine.optimize_size = attrs.has(Attr::OptSize) || attrs.has(Attr::MinSize);
         let protector = [Attr::SspReq, Attr::SspStrong, Attr::Ssp].into_iter().find(|&level| attrs.has(level));
-        Ok(Self { features, protector: protector.filter(|_| !attrs.has(Attr::Naked)), allows_tail_calls })
+        Ok(Self { protector: protector.filter(|_| !attrs.has(Attr::Naked)), allows_tail_calls })
     }
 }
 

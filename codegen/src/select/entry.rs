@@ -1,6 +1,6 @@
 //! The way into a function and out of it: parameters, variadic arguments, the stack protector and `ret`.
 
-use gepard_ir::{Attr, AttrSet, Op, Type, TypeAttr, Value};
+use gepard_ir::{Attr, AttrSet, Op, Processor, Type, TypeAttr, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -10,7 +10,6 @@ use super::attributes::{Demands, stack_guard};
 use super::values::Source;
 use super::variables::may_point_to_variable;
 use crate::Cause;
-use crate::features::Features;
 use crate::mir::{Frame, Operand, Weight};
 use crate::x86::{Address, Cond, Inst, Op as X86, Reg, RegClass, RegSet, Size, StackSlot};
 
@@ -77,7 +76,7 @@ impl Selection<'_> {
             self.entry.save_area = Some(self.machine.frame.add_slot(SAVE_AREA_BYTES.into(), 16));
         }
         if types.variadic && self.survey.has_musttail {
-            for reg in unnamed_registers(&rest, self.shapes.features).chain([Reg::RAX]) {
+            for reg in unnamed_registers(&rest, self.shapes.processor).chain([Reg::RAX]) {
                 let size = if reg.class() == RegClass::General { Size::S64 } else { Size::S128 };
                 self.entry.forwarded.push((self.machine.new_reg(reg.class(), size), reg));
             }
@@ -197,7 +196,7 @@ impl Selection<'_> {
     fn save_unnamed_arguments(&mut self, operands: &mut SmallVec<[Operand; 8]>) {
         let Some(area) = self.entry.save_area.map(Address::slot) else { return };
         let (mut general, mut vector) = self.first_unnamed();
-        for reg in unnamed_registers(&self.entry.rest, self.shapes.features) {
+        for reg in unnamed_registers(&self.entry.rest, self.shapes.processor) {
             let (size, offset) =
                 if reg.class() == RegClass::General { (Size::S64, &mut general) } else { (Size::S128, &mut vector) };
             let forwarded = self.entry.forwarded.iter().find(|pair| pair.1 == reg).map(|pair| pair.0);
@@ -320,7 +319,7 @@ fn incoming(offset: u32) -> Address {
 }
 
 /// The registers that variadic arguments may have come in.
-fn unnamed_registers(rest: &Arguments, features: Features) -> impl Iterator<Item = Reg> + use<> {
-    let vectors = if features.contains(Features::NO_IMPLICIT_SSE) { 0 } else { VECTOR_ARGUMENTS };
+fn unnamed_registers(rest: &Arguments, processor: &Processor) -> impl Iterator<Item = Reg> + use<> {
+    let vectors = if processor.allows_implicit_vectors() { VECTOR_ARGUMENTS } else { 0 };
     rest.general.iter().copied().chain((rest.vectors..vectors).map(Reg::xmm))
 }

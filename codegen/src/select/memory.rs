@@ -6,7 +6,6 @@ use smallvec::SmallVec;
 use super::Selection;
 use super::integer::alu_op;
 use super::values::Source;
-use crate::features::Features;
 use crate::mir::Frame;
 use crate::parts::{exact_size, width};
 use crate::x86::{Address, Inst, Op as X86, Reg, RegClass, Size};
@@ -105,7 +104,7 @@ impl Selection<'_> {
     fn widest_move(&self, bytes: u64) -> Size {
         // Unoptimized code copies small structs just after storing their fields, and a load of two stores stalls.
         let is_fresh = !self.optimize && bytes <= SMALL_STRUCT;
-        if is_fresh || self.has(Features::NO_IMPLICIT_SSE) { Size::S64 } else { Size::S128 }
+        if is_fresh || !self.shapes.processor.allows_implicit_vectors() { Size::S64 } else { Size::S128 }
     }
 
     /// Moves that cover `bytes`; the last may overlap the one before.

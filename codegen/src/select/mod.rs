@@ -69,7 +69,7 @@ impl Selector {
         machine.clear();
         self.code.clear();
         let demands = Demands::read(func, cx, machine)?;
-        let shapes = Shapes { cx, features: demands.features };
+        let shapes = Shapes { cx, processor: cx.function_attrs(func.symbol()).processor(cx) };
         legalize::run(func, shapes, legalize::Options { optimize, probe_size: machine.frame.probe_size })?;
         self.cfg.compute(func);
         self.survey.take(func, cx, &self.cfg, machine);
@@ -132,7 +132,7 @@ struct Selection<'a> {
 
 impl Selection<'_> {
     fn has(&self, features: Features) -> bool {
-        self.shapes.features.contains(features)
+        self.shapes.processor.has(features)
     }
 
     fn select_block(&mut self, block: Block) -> Result<(), Cause> {
@@ -246,7 +246,7 @@ impl Selection<'_> {
     /// Code for kernels must not touch the vector registers, and there is no software floating point to use instead.
     fn refuse_forbidden_registers(&self) -> Result<(), Cause> {
         let is_vector = |reg: &crate::mir::VirtualReg| reg.name.class() == crate::x86::RegClass::Vector;
-        if self.has(Features::NO_SSE) && self.machine.regs.iter().any(is_vector) {
+        if !self.shapes.processor.has_vector_registers() && self.machine.regs.iter().any(is_vector) {
             return Err(Cause::unsupported("floating point or vector code with SSE2 disabled"));
         }
         Ok(())

@@ -1,7 +1,12 @@
 //! What passes ask about the machine. Byte order and the widths of pointers come from the data layout instead.
 
+mod features;
+mod models;
+mod processor;
 mod vectors;
 
+pub use self::features::Features;
+pub use self::processor::Processor;
 pub use self::vectors::VectorOp;
 use crate::{Align, CastOp, Type};
 
@@ -70,13 +75,13 @@ pub trait Target: Sync {
         20
     }
 
-    /// The width of a vector register in a function with these `target-features`; 0 if there are none.
-    fn vector_bits(&self, _features: &[u8]) -> u32 {
+    /// The width of a vector register that passes may use on this processor; 0 if there are none.
+    fn vector_bits(&self, _processor: &Processor) -> u32 {
         0
     }
 
     /// How many instructions an operation on vectors takes; `None` if it would be done lane by lane.
-    fn vector_cost(&self, _features: &[u8], _operation: VectorOp) -> Option<u32> {
+    fn vector_cost(&self, _processor: &Processor, _operation: VectorOp) -> Option<u32> {
         None
     }
 }
@@ -125,12 +130,12 @@ impl Target for X86_64 {
         true
     }
 
-    fn vector_bits(&self, features: &[u8]) -> u32 {
-        vectors::Unit::of(features).bits()
+    fn vector_bits(&self, processor: &Processor) -> u32 {
+        vectors::Unit::of(processor).bits()
     }
 
-    fn vector_cost(&self, features: &[u8], operation: VectorOp) -> Option<u32> {
-        vectors::Unit::of(features).cost(operation)
+    fn vector_cost(&self, processor: &Processor, operation: VectorOp) -> Option<u32> {
+        vectors::Unit::of(processor).cost(operation)
     }
 }
 

@@ -1,5 +1,6 @@
 //! What vector operations cost on x86-64.
 
+use super::{Features, Processor};
 use crate::{BinOp, CastOp, Intrinsic, Op, Type};
 
 /// An operation on vectors whose cost is asked for.
@@ -25,13 +26,16 @@ pub(super) enum Unit {
 }
 
 impl Unit {
-    pub fn of(features: &[u8]) -> Self {
-        features.split(|&byte| byte == b',').fold(Self::Sse2, |unit, feature| match feature {
-            b"-sse" | b"-sse2" | b"+soft-float" => Self::None,
-            b"+sse4.2" | b"+avx" if unit == Self::Sse2 => Self::Sse4,
-            b"+avx2" if unit != Self::None => Self::Avx2,
-            _ => unit,
-        })
+    pub fn of(processor: &Processor) -> Self {
+        if !processor.allows_implicit_vectors() {
+            Self::None
+        } else if processor.has(Features::AVX2) {
+            Self::Avx2
+        } else if processor.has(Features::SSE42) {
+            Self::Sse4
+        } else {
+            Self::Sse2
+        }
     }
 
     pub fn bits(self) -> u32 {

@@ -6,5 +6,6 @@ mod frontend;
 mod interpret;
 mod link;
 mod mutation;
+mod processor;
 mod text;
 mod verify;

@@ -110,13 +110,9 @@ fn must_be_shared(cx: &Context, attribute: Attribute) -> bool {
 }
 
 fn compare_features(cx: &Context, outer: &Attributes, inner: &Attributes) -> Option<Features> {
-    let [outer, inner] = [outer, inner].map(|attrs| ["target-cpu", "target-features"].map(|key| attrs.string(cx, key)));
-    if outer == inner {
-        return Some(Features::Same);
+    let (outer, inner) = (outer.processor(cx), inner.processor(cx));
+    if !outer.includes(inner) {
+        return None;
     }
-    let [had, needed] = [outer, inner].map(|[_, list]| list.unwrap_or_default().split(|&byte| byte == b','));
-    // A named processor implies features that the list may leave out.
-    let has_processor = inner[0].is_none_or(|cpu| cpu == b"x86-64") || inner[0] == outer[0];
-    let is_had = |feature: &[u8]| !feature.starts_with(b"+") || had.clone().any(|own| own == feature);
-    (has_processor && needed.into_iter().all(is_had)).then_some(Features::More)
+    Some(if inner.includes(outer) { Features::Same } else { Features::More })
 }

@@ -194,7 +194,7 @@ impl Legalizer<'_> {
     pub(super) fn bit_cast(&mut self, source: Value, to: Type) -> Value {
         let from = self.ty(source);
         let is_packed =
-            |ty: Type| ty.is_vector() && Shape::of(ty, self.shapes.features).is_some_and(|shape| shape.is_packed);
+            |ty: Type| ty.is_vector() && Shape::of(ty, self.shapes.processor).is_some_and(|shape| shape.is_packed);
         match (is_packed(from), is_packed(to)) {
             _ if from == to => source,
             (true, true) => self.relabelled(source, to),

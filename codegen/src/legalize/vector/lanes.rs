@@ -44,7 +44,7 @@ impl Legalizer<'_> {
         {
             return self.b.constant(known);
         }
-        let Some(shape) = Shape::of(ty, self.shapes.features) else {
+        let Some(shape) = Shape::of(ty, self.shapes.processor) else {
             let words = self.member_count(element);
             let first = self.member(vector, index * words);
             return if words == 1 {
@@ -107,7 +107,7 @@ impl Legalizer<'_> {
 
     /// The vector with these lanes.
     pub(super) fn with_lanes(&mut self, ty: Type, lanes: &[Value]) -> Value {
-        let Some(shape) = Shape::of(ty, self.shapes.features) else {
+        let Some(shape) = Shape::of(ty, self.shapes.processor) else {
             let words = self.member_count(ty.scalar());
             return self.assemble(ty, |this, index| match lanes[(index / words) as usize] {
                 lane if words == 1 => lane,
@@ -158,7 +158,7 @@ impl Legalizer<'_> {
 
     /// Stores a packed vector in the frame, and returns its address and that of the lane at a variable index.
     fn spilled_lane(&mut self, vector: Value, index: Value) -> Option<(Value, Value)> {
-        let shape = Shape::of(self.ty(vector), self.shapes.features).filter(|shape| shape.is_packed)?;
+        let shape = Shape::of(self.ty(vector), self.shapes.processor).filter(|shape| shape.is_packed)?;
         let slot = self.temporary(self.shapes.cx.array_type(Type::I8, shape.bytes().into()));
         self.b.store(vector, slot, Align::ONE);
         // An index out of range gives poison, but must not reach other memory.
@@ -173,7 +173,7 @@ impl Legalizer<'_> {
     pub(super) fn insert_element(&mut self, inst: Value) -> Value {
         let [vector, scalar, index] = self.b.func.unpack(inst);
         let (ty, known) = (self.ty(vector), self.b.func.as_int(index));
-        match (Shape::of(ty, self.shapes.features), known) {
+        match (Shape::of(ty, self.shapes.processor), known) {
             (Some(shape), Some(index)) if index >= shape.lanes.into() => vector,
             (Some(_), _) if is_mask(ty) => {
                 let wide = self.wide_mask(vector);

@@ -59,7 +59,7 @@ impl Machine {
 /// Single instructions.
 impl Legalizer<'_> {
     pub(super) fn has(&self, features: Features) -> bool {
-        self.shapes.features.contains(features)
+        self.shapes.processor.has(features)
     }
 
     /// Any instruction, with a result of type `ty`.
@@ -148,7 +148,7 @@ impl Legalizer<'_> {
 impl Legalizer<'_> {
     /// The shape of a vector whose lanes fit in 64 bits.
     pub(super) fn shape(&self, vector: Type) -> Shape {
-        Shape::of(vector, self.shapes.features).expect("wider lanes are scalarized")
+        Shape::of(vector, self.shapes.processor).expect("wider lanes are scalarized")
     }
 
     /// One register of a vector.

@@ -22,7 +22,7 @@ enum Route {
 
 impl Legalizer<'_> {
     fn route(&self, ty: Type, access: Access) -> Route {
-        match Shape::of(ty, self.shapes.features).filter(|shape| shape.is_packed && access.ordering.is_none()) {
+        match Shape::of(ty, self.shapes.processor).filter(|shape| shape.is_packed && access.ordering.is_none()) {
             Some(shape) if shape.part_count() > 1 => Route::ByRegister(shape),
             Some(shape) if matches!(shape.bytes(), 4 | 8 | 16 | 32) => Route::OneMove,
             _ => Route::AsInteger(Type::int(lane_count(ty) * element_bits(ty))),

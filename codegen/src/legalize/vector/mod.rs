@@ -48,7 +48,7 @@ impl Legalizer<'_> {
         func.operands(inst).try_for_each(|operand| self.check_type(func.ty(operand)))?;
         self.vectors.first_new = func.value_bound();
         let fits_lanes =
-            |value| !func.ty(value).is_vector() || Shape::of(func.ty(value), self.shapes.features).is_some();
+            |value| !func.ty(value).is_vector() || Shape::of(func.ty(value), self.shapes.processor).is_some();
         let in_registers = func.operands(inst).chain([inst]).all(fits_lanes);
         let lowered = match op {
             Op::Load(access) => return Ok(self.load_vector(inst, access)),

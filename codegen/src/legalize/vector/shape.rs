@@ -6,7 +6,7 @@
 //! In one that another function made, only the lowest bit of each lane counts.
 //! Lanes of over 64 bits are kept as the parts of so many scalars.
 
-use gepard_ir::{Constant, Type};
+use gepard_ir::{Constant, Processor, Type};
 
 use crate::features::Features;
 use crate::parts::{FP128, Shapes};
@@ -54,14 +54,14 @@ pub(super) fn register_type(size: Size) -> Type {
 
 impl Shape {
     /// `None` for lanes of over 64 bits.
-    pub fn of(vector: Type, features: Features) -> Option<Self> {
+    pub fn of(vector: Type, processor: &Processor) -> Option<Self> {
         let (lanes, bits) = (lane_count(vector), element_bits(vector));
         let lane_bits = match bits {
             1 => (128 / lanes.next_power_of_two()).clamp(8, 64),
             2..=64 => bits.next_power_of_two().max(8),
             _ => return None,
         };
-        let size = if lanes * lane_bits > 128 && features.contains(Features::AVX) { Size::S256 } else { Size::S128 };
+        let size = if lanes * lane_bits > 128 && processor.has(Features::AVX) { Size::S256 } else { Size::S128 };
         Some(Self { lanes, lane_bits, size, is_packed: bits == lane_bits })
     }
 
@@ -89,8 +89,8 @@ impl Shape {
 }
 
 /// The type of each [part](crate::parts) of a vector, and how many there are.
-pub(crate) fn parts(vector: Type, features: Features) -> (Type, u32) {
-    match Shape::of(vector, features) {
+pub(crate) fn parts(vector: Type, processor: &Processor) -> (Type, u32) {
+    match Shape::of(vector, processor) {
         Some(shape) => (register_type(shape.size), shape.part_count()),
         None if vector.scalar() == FP128 => (FP128, lane_count(vector)),
         None => (Type::I64, lane_count(vector) * element_bits(vector).div_ceil(64)),
@@ -99,7 +99,7 @@ pub(crate) fn parts(vector: Type, features: Features) -> (Type, u32) {
 
 /// One part of a constant vector of numbers.
 pub(crate) fn constant_part(shapes: Shapes<'_>, whole: Constant, index: u32) -> Constant {
-    let (cx, (part, count)) = (shapes.cx, parts(whole.ty(), shapes.features));
+    let (cx, (part, count)) = (shapes.cx, parts(whole.ty(), shapes.processor));
     if part.is_vector() {
         let bytes = register_image(shapes, whole, index).map(|byte| Constant::Int(Type::I8, byte.into()));
         return cx.aggregate(part, &bytes[..lane_count(part) as usize]);
@@ -114,7 +114,7 @@ pub(crate) fn register_image(shapes: Shapes<'_>, whole: Constant, index: u32) ->
     let (cx, mut image) = (shapes.cx, [0; 32]);
     let lane = |lane: u32| cx.member_of(whole, lane.into()).unwrap_or(Constant::Poison(whole.ty().scalar()));
     let word = |position, word| crate::parts::word_of(cx, lane(position), word);
-    let Some(shape) = Shape::of(whole.ty(), shapes.features) else {
+    let Some(shape) = Shape::of(whole.ty(), shapes.processor) else {
         image[..16].copy_from_slice([word(index, 0), word(index, 1)].map(u64::to_le_bytes).as_flattened());
         return image;
     };

@@ -70,7 +70,7 @@ impl Legalizer<'_> {
             let wide = self.b.shuffle(a, b, &picks);
             return self.narrow_mask(wide);
         }
-        let Some(shape) = Shape::of(ty, self.shapes.features) else {
+        let Some(shape) = Shape::of(ty, self.shapes.processor) else {
             let lane = |from: &Option<u32>| {
                 self.lane(if from.unwrap_or(0) < count { a } else { b }, from.unwrap_or(0) % count)
             };

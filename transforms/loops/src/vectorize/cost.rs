@@ -2,7 +2,7 @@
 
 use gepard_edit::Eagerness;
 use gepard_edit::size::inst_size;
-use gepard_ir::{BinOp, Function, Op, Target, Type, Value, VectorOp};
+use gepard_ir::{BinOp, Function, Op, Processor, Target, Type, Value, VectorOp};
 
 use super::dependence::Dependences;
 use super::plan::{Plan, Recipe, lane_operands};
@@ -26,14 +26,14 @@ pub struct Width {
 
 pub struct Costs<'a> {
     pub target: &'a dyn Target,
-    pub features: &'a [u8],
+    pub processor: &'a Processor,
     pub eagerness: Eagerness,
 }
 
 impl Costs<'_> {
     pub fn best_width(&self, func: &Function, plan: &Plan, dependences: &Dependences) -> Option<Width> {
         let is_forced = self.eagerness == Eagerness::Always;
-        let register_bits = self.target.vector_bits(self.features).max(if is_forced { FORCED_BITS } else { 0 });
+        let register_bits = self.target.vector_bits(self.processor).max(if is_forced { FORCED_BITS } else { 0 });
         let moving = plan.streams.iter().filter(|stream| stream.step != 0).map(|stream| stream.element);
         let elements = moving.chain(plan.reductions().map(|reduction| func.ty(reduction.phi)));
         let widest = elements.map(|ty| ty.int_bits().or(ty.float_kind().map(|kind| kind.bits())).unwrap_or(0)).max()?;
@@ -63,7 +63,7 @@ impl Costs<'_> {
     fn body_cost(&self, func: &Function, plan: &Plan, lanes: u32) -> Option<u32> {
         let cost = |op, operand, result, is_uniform| {
             let (operand, result) = (Type::vector(operand, lanes)?, Type::vector(result, lanes)?);
-            self.target.vector_cost(self.features, VectorOp { op, operand, result, is_uniform })
+            self.target.vector_cost(self.processor, VectorOp { op, operand, result, is_uniform })
         };
         let of_recipe = |&(inst, recipe): &(Value, Recipe)| match recipe {
             Recipe::Sequence(..) => cost(Op::Binary(BinOp::Add), func.ty(inst), func.ty(inst), true),

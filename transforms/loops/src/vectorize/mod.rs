@@ -40,14 +40,14 @@ pub fn run(
     eagerness: Eagerness,
 ) -> Changed {
     let attrs = cx.function_attrs(func.symbol());
-    let is_forbidden = attrs.has(Attr::NoImplicitFloat) || attrs.has(Attr::StrictFp);
+    let is_forbidden = !attrs.processor(cx).allows_implicit_vectors() || attrs.has(Attr::StrictFp);
     if is_forbidden
         || analyses.loops(func).loops.is_empty()
         || eagerness == Eagerness::Profitable && prefers_small_code(func, cx)
     {
         return Changed::NO;
     }
-    let costs = Costs { target, features: attrs.string(cx, "target-features").unwrap_or_default(), eagerness };
+    let costs = Costs { target, processor: attrs.processor(cx), eagerness };
     prepare(func, cx, analyses);
     let (flow, aliases) = (analyses.loops(func), &mut scratch.aliases);
     aliases.clear();
