@@ -148,18 +148,51 @@ impl<'a> GasWriter<'a> {
         events.sort_by_key(|event| event.0);
         let mut written = 0;
         for (offset, event) in events {
-            self.bytes(&bytes[written..offset as usize]);
+            let before = &bytes[written..offset as usize];
             written = offset as usize;
+            if !matches!(event, Event::Reference(_)) {
+                self.bytes(before);
+            }
             match event {
                 Event::Label(label) => self.label(Place::Point(function.symbol, label)),
                 // Without a view, the row would wait for the next instruction.
                 Event::Line(row) => _ = self.line(&row).str(" view -0\n"),
                 Event::Note(note) => print_unwind_note(&mut self.text, note),
                 Event::Reference(reference) => {
-                    self.reference(reference);
+                    self.reference_in_code(before, reference);
                     written += 4;
                 }
             }
+        }
+    }
+
+    /// Writes the machine code `before` a reference, and the reference. GNU as handles symbols in data less carefully
+    /// than in instructions, so those that it would get wrong are written in another way.
+    fn reference_in_code(&mut self, before: &[u8], reference: Reference) {
+        let is_left_to_linker = self.names.needs_plt(reference.target);
+        match (reference.relation, before) {
+            // It would compute `symbol-.` within a section itself, even for a weak symbol or an indirect function.
+            (Relation::Relative, _) if is_left_to_linker => self.relocation(before, "R_X86_64_PC32", reference),
+            _ => {
+                self.bytes(before);
+                self.reference(reference);
+            }
+        }
+    }
+
+    /// Writes `before`, and four bytes with a relocation that the assembler passes on as it is.
+    ///
+    /// GNU as searches all of these once for each section, so they are kept for the cases that need them.
+    fn relocation(&mut self, before: &[u8], kind: &str, reference: Reference) {
+        self.bytes(before);
+        self.note_use(reference.target);
+        self.text.str("\t.reloc .,").str(kind).str(",");
+        self.place(reference.target).addend(reference.addend).str("\n\t.long 0\n");
+    }
+
+    fn note_use(&mut self, place: Place) {
+        if let Place::Global(id) = place {
+            self.used.insert(id);
         }
     }
 
@@ -269,9 +302,7 @@ impl<'a> Writer<'a> for GasWriter<'a> {
         if reference.relation == Relation::Plt && !self.names.needs_plt(reference.target) {
             reference.relation = Relation::Relative;
         }
-        if let Place::Global(id) = reference.target {
-            self.used.insert(id);
-        }
+        self.note_use(reference.target);
         self.text.str(["\t.byte ", "\t.short ", "\t.long ", "\t.quad "][reference.size.trailing_zeros() as usize]);
         let is_difference = matches!(reference.relation, Relation::Minus(_));
         let text = if is_difference { self.term(reference.target) } else { self.place(reference.target) };
