@@ -170,14 +170,31 @@ impl<'a> GasWriter<'a> {
     /// than in instructions, so those that it would get wrong are written in another way.
     fn reference_in_code(&mut self, before: &[u8], reference: Reference) {
         let is_left_to_linker = self.names.needs_plt(reference.target);
-        match (reference.relation, before) {
+        match reference.relation {
             // It would compute `symbol-.` within a section itself, even for a weak symbol or an indirect function.
-            (Relation::Relative, _) if is_left_to_linker => self.relocation(before, "R_X86_64_PC32", reference),
+            Relation::Relative if is_left_to_linker => self.relocation(before, "R_X86_64_PC32", reference),
+            // It would take `symbol@PLT` for an absolute address if assembly defines the symbol as a local one.
+            Relation::Plt if is_left_to_linker => self.branch(before, reference),
             _ => {
                 self.bytes(before);
                 self.reference(reference);
             }
         }
+    }
+
+    /// Writes a call or jump to a symbol, whose opcode ends `before`, as an instruction of the same length.
+    fn branch(&mut self, before: &[u8], reference: Reference) {
+        const CALL: u8 = 0xe8;
+        const JUMP: u8 = 0xe9;
+        let (earlier, mnemonic) = match before {
+            [earlier @ .., CALL] => (earlier, "\tcall "),
+            [earlier @ .., JUMP] => (earlier, "\t{disp32} jmp "),
+            _ => return self.relocation(before, "R_X86_64_PLT32", reference),
+        };
+        self.bytes(earlier);
+        self.note_use(reference.target);
+        self.text.str(mnemonic);
+        self.place(reference.target).str("@PLT\n");
     }
 
     /// Writes `before`, and four bytes with a relocation that the assembler passes on as it is.
