@@ -57,7 +57,7 @@ pub(super) fn write<'a>(
         }
     }
     for routine in personalities {
-        layout.out.switch_to(Section::RELOCATED);
+        layout.out.switch_to(Section::PERSONALITIES);
         layout.out.align(POINTER_ALIGN);
         layout.out.label(Place::Personality(routine));
         layout.out.reference(Reference::new(Place::Global(routine), Relation::Absolute, 8));
