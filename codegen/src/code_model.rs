@@ -26,6 +26,12 @@ impl CodeModel {
     }
 }
 
+/// Whether the code may end up in a shared library: it was compiled with `-fPIC`, or has no flags that could tell.
+pub(crate) fn may_be_shared(cx: &Context) -> bool {
+    let has_flags = !cx.named_nodes("llvm.module.flags").is_empty();
+    cx.module_flag("PIE Level") == 0 && (cx.module_flag("PIC Level") != 0 || !has_flags)
+}
+
 /// Whether a symbol may be more than 2 GiB away from the code.
 pub(crate) fn may_be_far(cx: &Context, id: GlobalId) -> bool {
     // Of a variable that another module may define, neither the size nor the section is known.

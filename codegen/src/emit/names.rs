@@ -8,6 +8,7 @@ use gepard_ir::{Context, GlobalId, GlobalKind, Linkage, Name, Visibility};
 use rustc_hash::FxBuildHasher;
 
 use super::writer::Place;
+use crate::code_model::may_be_shared;
 use crate::x86::print::Text;
 use crate::x86::{Access, Anchor};
 
@@ -24,7 +25,7 @@ pub(super) struct Names<'a> {
 
 impl<'a> Names<'a> {
     pub fn new(cx: &'a Context) -> Names<'a> {
-        Names { cx, may_be_shared: cx.module_flag("PIE Level") == 0 }
+        Names { cx, may_be_shared: may_be_shared(cx) }
     }
 
     /// The name that the linker sees.
