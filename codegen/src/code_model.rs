@@ -32,6 +32,12 @@ pub(crate) fn may_be_shared(cx: &Context) -> bool {
     cx.module_flag("PIE Level") == 0 && (cx.module_flag("PIC Level") != 0 || !has_flags)
 }
 
+/// Whether no dynamic linker will see the code, as in a kernel. There is then no global offset table, and constants
+/// that hold addresses are never written.
+pub(crate) fn is_static_kernel(cx: &Context) -> bool {
+    CodeModel::of(cx) == CodeModel::Kernel && cx.module_flag("PIC Level") == 0
+}
+
 /// Whether a symbol may be more than 2 GiB away from the code.
 pub(crate) fn may_be_far(cx: &Context, id: GlobalId) -> bool {
     // Of a variable that another module may define, neither the size nor the section is known.

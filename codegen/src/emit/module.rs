@@ -11,6 +11,7 @@ use super::debug::DebugInfo;
 use super::section::{Placement, Section, Suffix, special_array};
 use super::unsupported;
 use super::writer::{Place, Reference, Relation, SymbolKind, Writer};
+use crate::code_model::is_static_kernel;
 use crate::x86::{self, JumpTable};
 use crate::{CompiledFunction, Error, Options};
 
@@ -301,7 +302,7 @@ fn usual_section(cx: &Context, global: &Global, value: Constant, image: &Image<'
         (true, false) => Section::THREAD_DATA,
         (_, true) if !is_constant || image.size() > MAX_STORED_ZEROS => Section::BSS,
         _ if !is_constant => Section::DATA,
-        _ if image.needs_load_time_relocation() => Section::RELOCATED,
+        _ if image.needs_load_time_relocation() && !is_static_kernel(cx) => Section::RELOCATED,
         _ if may_merge && align == Align::ONE && is_c_string(cx, value) => Section::STRINGS,
         _ if may_merge && !image.has_references() => Section::for_literal(image.size(), align.bytes()),
         _ => Section::READ_ONLY,

@@ -4,7 +4,7 @@ use gepard_ir::{AttrSet, ComdatKind, Constant, Context, Global, GlobalId, Name};
 use object::elf::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::code_model::is_far;
+use crate::code_model::{is_far, is_static_kernel};
 
 /// Tells `--gc-sections` to keep a section.
 pub(super) const SHF_RETAIN: u32 = 1 << 21;
@@ -192,7 +192,8 @@ fn needed_flags(cx: &Context, global: &Global) -> u32 {
 }
 
 fn is_plain(cx: &Context, value: Constant) -> bool {
-    !super::data::Image::of(cx, value, &|_, _| None).is_ok_and(|image| image.needs_load_time_relocation())
+    is_static_kernel(cx)
+        || !super::data::Image::of(cx, value, &|_, _| None).is_ok_and(|image| image.needs_load_time_relocation())
 }
 
 /// The members of an array such as `@llvm.used`; none if the module lacks it.

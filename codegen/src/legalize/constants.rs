@@ -8,6 +8,7 @@ use gepard_ir::{
 use super::Legalizer;
 use super::build::Values;
 use crate::Cause;
+use crate::code_model::{is_static_kernel, may_be_far};
 use crate::parts::is_word;
 
 /// Whether an offset is small enough to be added to any address that a relocation gives.
@@ -22,10 +23,10 @@ pub(crate) fn is_direct(cx: &Context, id: GlobalId) -> bool {
     // Modules that are not position-independent call every function `dso_local`, even those of shared libraries.
     let is_here = || global.is_defined() && global.linkage != Linkage::AvailableExternally;
     let is_local = global.dso_local && (is_here() || global.as_function().is_none());
-    (is_local || global.linkage.is_local() || global.visibility != Visibility::Default)
+    let is_fixed = (is_local || global.linkage.is_local() || global.visibility != Visibility::Default)
         && global.linkage != Linkage::ExternWeak
-        && !matches!(global.kind, GlobalKind::IFunc(_))
-        && !crate::code_model::may_be_far(cx, id)
+        && !matches!(global.kind, GlobalKind::IFunc(_));
+    (is_fixed || (global.dso_local && is_static_kernel(cx))) && !may_be_far(cx, id)
 }
 
 /// `constant` without the wrappers that leave its 64 bits as they are.
