@@ -38,6 +38,11 @@ pub(crate) fn is_static_kernel(cx: &Context) -> bool {
     CodeModel::of(cx) == CodeModel::Kernel && cx.module_flag("PIC Level") == 0
 }
 
+/// Whether `-fno-plt` asks for calls through the global offset table, even of functions that only the back end names.
+pub(crate) fn avoids_plt(cx: &Context) -> bool {
+    cx.module_flag("RtLibUseGOT") != 0 && !is_static_kernel(cx)
+}
+
 /// Whether a symbol may be more than 2 GiB away from the code.
 pub(crate) fn may_be_far(cx: &Context, id: GlobalId) -> bool {
     // Of a variable that another module may define, neither the size nor the section is known.

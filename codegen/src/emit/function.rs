@@ -9,6 +9,7 @@ use super::names::Names;
 use super::printer::FunctionNames;
 use super::writer::{Reference, Relation};
 use crate::Cause;
+use crate::code_model::avoids_plt;
 use crate::frame::on_stack_pointer;
 use crate::mir::{MachineFunction, Site, Unwind, Variable};
 use crate::x86::expand::expand;
@@ -291,7 +292,13 @@ impl<S: Sink> Walk<'_, S> {
         );
         self.sink.bytes(if padded { &[0x66] } else { &[] });
         self.sink.inst(&Inst::new(Op::Lea, Size::S64).dst(Reg::RDI).mem(Address::new(anchor, 0)));
-        self.sink.bytes(if padded { &[0x66, 0x66, 0x48] } else { &[] });
-        self.sink.inst(&Inst::call(Op::Call, resolver.into()));
+        if avoids_plt(cx) {
+            let entry = Address::new(Anchor::Symbol(resolver.into(), Access::Got), 0);
+            self.sink.bytes(if padded { &[0x66, 0x48] } else { &[] });
+            self.sink.inst(&Inst::new(Op::Call, Size::S64).mem(entry));
+        } else {
+            self.sink.bytes(if padded { &[0x66, 0x66, 0x48] } else { &[] });
+            self.sink.inst(&Inst::call(Op::Call, resolver.into()));
+        }
     }
 }

@@ -175,6 +175,8 @@ impl<'a> GasWriter<'a> {
             Relation::Relative if is_left_to_linker => self.relocation(before, "R_X86_64_PC32", reference),
             // It would take `symbol@PLT` for an absolute address if assembly defines the symbol as a local one.
             Relation::Plt if is_left_to_linker => self.branch(before, reference),
+            // It would mark the reference as one that the linker must not rewrite, which a TLS sequence cannot have.
+            Relation::GotBranch => self.branch(before, reference),
             _ => {
                 self.bytes(before);
                 self.reference(reference);
@@ -184,17 +186,18 @@ impl<'a> GasWriter<'a> {
 
     /// Writes a call or jump to a symbol, whose opcode ends `before`, as an instruction of the same length.
     fn branch(&mut self, before: &[u8], reference: Reference) {
-        const CALL: u8 = 0xe8;
-        const JUMP: u8 = 0xe9;
-        let (earlier, mnemonic) = match before {
-            [earlier @ .., CALL] => (earlier, "\tcall "),
-            [earlier @ .., JUMP] => (earlier, "\t{disp32} jmp "),
+        let (earlier, mnemonic, suffix) = match before {
+            [earlier @ .., 0xe8] => (earlier, "\tcall ", "@PLT\n"),
+            [earlier @ .., 0xe9] => (earlier, "\t{disp32} jmp ", "@PLT\n"),
+            [earlier @ .., 0xff, 0x15] => (earlier, "\tcall *", "@GOTPCREL(%rip)\n"),
+            [earlier @ .., 0xff, 0x25] => (earlier, "\tjmp *", "@GOTPCREL(%rip)\n"),
+            // A conditional jump.
             _ => return self.relocation(before, "R_X86_64_PLT32", reference),
         };
         self.bytes(earlier);
         self.note_use(reference.target);
         self.text.str(mnemonic);
-        self.place(reference.target).str("@PLT\n");
+        self.place(reference.target).str(suffix);
     }
 
     /// Writes `before`, and four bytes with a relocation that the assembler passes on as it is.

@@ -1,7 +1,8 @@
 //! Calls, tail calls, invokes and landing pads.
 
 use gepard_ir::{
-    Attr, AttrSet, Attributes, Block, CallSite, Compound, Constant, EntityRef, Intrinsic, Op, Tail, Type, Value,
+    Attr, AttrSet, Attributes, Block, CallSite, Compound, Constant, EntityRef, GlobalId, Intrinsic, Op, Tail, Type,
+    Value,
 };
 use smallvec::SmallVec;
 
@@ -15,6 +16,13 @@ use crate::parts::width;
 use crate::x86::{Access, Address, Anchor, Inst, Op as X86, Reg, RegSet, Size, Symbol};
 
 type Operands = SmallVec<[Operand; 12]>;
+
+/// When the dynamic linker may look up a callee, unless the module forbids the PLT altogether.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Binding {
+    Lazy,
+    AtLoad,
+}
 
 /// The results of a call that are still in memory, on the x87 stack or in the wrong register file after it.
 struct Pending {
@@ -55,7 +63,8 @@ impl<'a> Selection<'a> {
     /// Calls a function of the C library with arguments in general registers, and ignores its result.
     pub(super) fn call_runtime(&mut self, name: &str, args: &[Reg]) {
         let operands: Operands = args.iter().zip(C_ARGUMENTS).map(|(&arg, reg)| Operand::fixed_use(arg, reg)).collect();
-        self.push_site(Inst::call(X86::Call, self.runtime_function(name)), &operands, Convention::C.clobbers());
+        let target = self.call_symbol(X86::Call, self.runtime_function(name).into(), Binding::Lazy);
+        self.push_site(target, &operands, Convention::C.clobbers());
     }
 
     fn make_call(&mut self, inst: Value, call: &CallSite<'_>) -> Result<(Site, Pending), Cause> {
@@ -193,14 +202,19 @@ impl<'a> Selection<'a> {
     fn call_target(&mut self, op: X86, call: &CallSite<'_>) -> Inst {
         let inst = Inst::new(op, Size::S64);
         match self.func.as_constant(call.callee()).map(|callee| without_casts(self.cx, callee)) {
-            Some(Constant::Global(_, id)) if call.has(Attr::NonLazyBind) && !is_direct(self.cx, id) => {
-                inst.mem(Address::new(Anchor::Symbol(id.into(), Access::Got), 0))
-            }
-            Some(Constant::Global(_, id)) => Inst::call(op, id.into()),
+            Some(Constant::Global(_, id)) if call.has(Attr::NonLazyBind) => self.call_symbol(op, id, Binding::AtLoad),
+            Some(Constant::Global(_, id)) => self.call_symbol(op, id, Binding::Lazy),
             // The epilogue of a tail call may restore the registers of an address.
             _ if op == X86::TailCall => inst.rm(self.reg(call.callee())),
             _ => inst.source(self.reg_or_memory(call.callee())),
         }
+    }
+
+    fn call_symbol(&self, op: X86, callee: GlobalId, binding: Binding) -> Inst {
+        if (binding == Binding::AtLoad || self.avoids_plt) && !is_direct(self.cx, callee) {
+            return Inst::new(op, Size::S64).mem(Address::new(Anchor::Symbol(callee.into(), Access::Got), 0));
+        }
+        Inst::call(op, callee.into())
     }
 
     fn fetch_results(&mut self, inst: Value, pending: &Pending) {

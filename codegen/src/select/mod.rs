@@ -47,7 +47,7 @@ use crate::features::Features;
 use crate::mir::MachineFunction;
 use crate::parts::{FP80, Shapes, is_wide};
 use crate::x86::{Inst, Label, Op as X86, Reg, Size};
-use crate::{Cause, legalize};
+use crate::{Cause, code_model, legalize};
 
 /// Turns IR functions into machine functions, and keeps its buffers between them.
 #[derive(Default)]
@@ -83,6 +83,7 @@ impl Selector {
             cx,
             shapes,
             optimize,
+            avoids_plt: code_model::avoids_plt(cx),
             machine,
             survey: &mut self.survey,
             code: &mut self.code,
@@ -120,6 +121,7 @@ struct Selection<'a> {
     shapes: Shapes<'a>,
     /// Whether to look for patterns that cost time to find.
     optimize: bool,
+    avoids_plt: bool,
     machine: &'a mut MachineFunction,
     survey: &'a mut Survey,
     code: &'a mut Code,
