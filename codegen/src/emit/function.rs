@@ -7,6 +7,7 @@ use super::assembly::{Snippet, substitute};
 use super::except::{ExceptionTable, Region};
 use super::names::Names;
 use super::printer::FunctionNames;
+use super::unwind::UnwoundBy;
 use super::writer::{Reference, Relation};
 use crate::Cause;
 use crate::code_model::avoids_plt;
@@ -22,6 +23,7 @@ pub struct CompiledFunction {
     pub(super) start: Label,
     pub(super) end: Label,
     pub(super) align_log2: u8,
+    pub(super) unwound_by: UnwoundBy,
     /// The bytes and alignment of each constant.
     pub(super) constants: Vec<(Box<[u8]>, u32)>,
     pub(super) jump_tables: Vec<Box<[Label]>>,
@@ -114,6 +116,7 @@ pub(super) fn walk(
         machine,
         sink,
         tracks_branches,
+        unwound_by: UnwoundBy::of_function(names.names.cx, source.symbol()),
         label_count: machine.blocks.len(),
         snippet_count: 0,
         regions: Vec::new(),
@@ -129,6 +132,7 @@ struct Walk<'a, S> {
     sink: S,
     /// Whether indirect branches must land on `endbr64`.
     tracks_branches: bool,
+    unwound_by: UnwoundBy,
     label_count: usize,
     snippet_count: usize,
     /// Empty if the function has no landing pad.
@@ -167,6 +171,7 @@ impl<S: Sink> Walk<'_, S> {
             start,
             end,
             align_log2: body.align_log2.max(if machine.optimize_size { 0 } else { 4 }),
+            unwound_by: self.unwound_by,
             body,
             constants: machine.constants.iter().map(constant).collect(),
             jump_tables: machine.jump_tables.keys().map(|table| machine.jump_table(table).into()).collect(),
@@ -222,6 +227,7 @@ impl<S: Sink> Walk<'_, S> {
             self.enter_region(self.machine.sites[site].unwind);
         }
         match inst.op {
+            Op::Cfi if self.unwound_by == UnwoundBy::Nobody => {}
             Op::Cfi => self.sink.unwind_note(inst.cfi_note()),
             Op::Receive => {}
             Op::Location => self.enter_location(Md::new(inst.imm as usize)),

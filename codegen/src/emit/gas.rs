@@ -13,7 +13,7 @@ use super::names::{Names, write_name};
 use super::printer::print_unwind_note;
 use super::section::{SHF_LARGE, SHF_RETAIN, Section};
 use super::unsupported;
-use super::unwind::LOCAL_POINTER;
+use super::unwind::{LOCAL_POINTER, UnwoundBy};
 use super::writer::{LineRow, Place, Reference, Relation, SymbolKind, Writer};
 use crate::x86::print::Text;
 use crate::x86::{Anchor, Label};
@@ -36,6 +36,9 @@ impl<'a> GasWriter<'a> {
         let mut text = Vec::with_capacity(code_bytes + code_bytes / 2);
         if let Some(name) = cx.source_filename {
             string(text.str("\t.file "), cx.bytes(name)).str("\n");
+        }
+        if UnwoundBy::of_module(functions) == UnwoundBy::Debugger {
+            text.str("\t.cfi_sections .debug_frame\n");
         }
         print_module_assembly(cx, &mut text);
         GasWriter { names, text, section: None, used: EntitySet::new(), defined: EntitySet::new() }
@@ -352,7 +355,10 @@ impl<'a> Writer<'a> for GasWriter<'a> {
     }
 
     fn code(&mut self, function: &'a CompiledFunction, lines: &[LineRow]) {
-        self.text.str("\t.cfi_startproc\n");
+        let is_described = function.unwound_by != UnwoundBy::Nobody;
+        if is_described {
+            self.text.str("\t.cfi_startproc\n");
+        }
         if let Some(table) = &function.exceptions {
             self.text.str("\t.cfi_personality ").number(INDIRECT_POINTER).str(",");
             self.place(Place::Personality(table.personality)).str("\n\t.cfi_lsda ").number(LOCAL_POINTER).str(",");
@@ -374,7 +380,9 @@ impl<'a> Writer<'a> for GasWriter<'a> {
         } else {
             self.encoded(function, lines);
         }
-        self.text.str("\t.cfi_endproc\n");
+        if is_described {
+            self.text.str("\t.cfi_endproc\n");
+        }
     }
 
     fn call_sites(&mut self, function: &'a CompiledFunction, table: &ExceptionTable) {

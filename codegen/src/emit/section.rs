@@ -50,6 +50,7 @@ impl<'a> Section<'a> {
     pub const DESTRUCTORS: Self = Self::new(".fini_array", SHT_FINI_ARRAY, SHF_ALLOC | SHF_WRITE);
     pub const EXCEPTIONS: Self = Self::new(".gcc_except_table", SHT_PROGBITS, SHF_ALLOC);
     pub const UNWIND: Self = Self::new(".eh_frame", SHT_X86_64_UNWIND, SHF_ALLOC);
+    pub const DEBUG_UNWIND: Self = Self::new(".debug_frame", SHT_PROGBITS, 0);
     pub const PROPERTIES: Self = Self::new(".note.gnu.property", SHT_NOTE, SHF_ALLOC);
     /// Its presence says that the stack need not be executable.
     pub const PLAIN_STACK: Self = Self::new(".note.GNU-stack", SHT_PROGBITS, 0);

@@ -104,11 +104,7 @@ impl<'a> ElfWriter<'a> {
     }
 
     pub fn finish(mut self) -> Result<SparseBytes, Error> {
-        if !self.functions.is_empty() {
-            self.switch_to(Section::UNWIND);
-            self.align(Align::from_log2(3));
-            unwind::write_frames(&std::mem::take(&mut self.functions), &mut self);
-        }
+        unwind::write_frames(&std::mem::take(&mut self.functions), &mut self);
         for section in self.sections.keys() {
             for (offset, reference) in std::mem::take(&mut self.sections[section].references) {
                 self.resolve(Position { section, offset }, reference)?;
