@@ -6,6 +6,7 @@ mod assembly;
 mod conventions;
 mod debug;
 mod frames;
+mod linking;
 mod native;
 mod output;
 mod protection;
