@@ -314,6 +314,12 @@ impl Context {
         self.attachments(set).iter().find(|entry| entry.0 == MdKind::Known(kind)).map(|entry| entry.1)
     }
 
+    /// The node in a set whose kind is no [`KnownMd`] and has this name.
+    pub fn attached_by_name(&self, set: Attachments, name: &str) -> Option<Md> {
+        let is_named = |kind| matches!(kind, MdKind::Other(kind) if self.bytes(kind) == name.as_bytes());
+        self.attachments(set).iter().find(|entry| is_named(entry.0)).map(|entry| entry.1)
+    }
+
     /// The attachments of `set` that `keep` accepts.
     pub fn filter_attachments(&self, set: Attachments, mut keep: impl FnMut(MdKind, Md) -> bool) -> Attachments {
         let all = self.attachments(set);

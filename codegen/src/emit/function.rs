@@ -12,9 +12,9 @@ use super::writer::{Reference, Relation};
 use crate::Cause;
 use crate::code_model::avoids_plt;
 use crate::frame::on_stack_pointer;
-use crate::mir::{MachineFunction, Site, Unwind, Variable};
+use crate::mir::{CallMarks, MachineFunction, Site, Unwind, Variable};
 use crate::x86::expand::expand;
-use crate::x86::{Access, Address, Anchor, Cfi, Inst, Label, Op, Props, Reg, Size};
+use crate::x86::{Access, Address, Anchor, Cfi, Form, Inst, Label, Op, Props, Reg, Size};
 
 /// The code of one function, which no longer depends on its IR.
 pub struct CompiledFunction {
@@ -198,7 +198,7 @@ impl<S: Sink> Walk<'_, S> {
         }
         let mut targets: Vec<bool> = machine.blocks.values().map(|block| block.address_of.is_some()).collect();
         let is_exempt = self.names.names.cx.function_attrs(self.source.symbol()).has(gepard_ir::Attr::NoCfCheck);
-        targets[machine.entry().index()] = !machine.frame.naked && !is_exempt;
+        targets[machine.entry().index()] = !is_exempt;
         for unwind in machine.sites.values().filter_map(|site| site.unwind) {
             targets[unwind.pad.index()] = true;
         }
@@ -222,9 +222,15 @@ impl<S: Sink> Walk<'_, S> {
     /// Handles a note, call or jump. Returns whether the instruction itself is still to be written.
     fn special(&mut self, inst: &Inst) -> Result<bool, Cause> {
         const NO_TRACK: u8 = 0x3e;
+        const ADDRESS_SIZE: u8 = 0x67;
         let tracks_branches = self.tracks_branches;
+        let marks = Site::of(inst).map_or(CallMarks::empty(), |site| self.machine.sites[site].marks);
         if let (Op::Call | Op::InlineAsm, Some(site)) = (inst.op, Site::of(inst)) {
             self.enter_region(self.machine.sites[site].unwind);
+        }
+        let is_untracked = inst.op == Op::JmpTable || (marks.contains(CallMarks::NO_TRACK) && inst.form() != Form::Imm);
+        if tracks_branches && is_untracked {
+            self.sink.bytes(&[NO_TRACK]);
         }
         match inst.op {
             Op::Cfi if self.unwound_by == UnwoundBy::Nobody => {}
@@ -233,14 +239,15 @@ impl<S: Sink> Walk<'_, S> {
             Op::Location => self.enter_location(Md::new(inst.imm as usize)),
             Op::InlineAsm => self.assembly(Site::new(inst.imm as usize))?,
             Op::CallTls => self.call_tls(inst),
-            Op::JmpTable if tracks_branches => {
-                self.sink.bytes(&[NO_TRACK]);
-                return Ok(true);
+            // Handlers decode exactly `ud1l kind(%eax), %eax`.
+            Op::CheckFailed => {
+                self.sink.bytes(&[ADDRESS_SIZE]);
+                self.sink.inst(&Inst::new(Op::Ud1, Size::S32).dst(Reg::RAX).mem(Address::new(Reg::RAX, inst.imm)));
             }
             Op::Call => {
                 self.sink.inst(inst);
                 // `longjmp` comes back by an indirect jump.
-                if tracks_branches && self.machine.frame.calls_returns_twice {
+                if tracks_branches && marks.contains(CallMarks::RETURNS_TWICE) {
                     self.sink.inst(&Inst::new(Op::Endbr64, Size::S64));
                 }
                 if let Some(popped @ 1..) = Site::of(inst).map(|site| self.machine.sites[site].stack_shift) {

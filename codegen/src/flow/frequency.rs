@@ -62,7 +62,8 @@ fn find_odds(func: &MachineFunction, flow: &Flow, scratch: &mut Scratch) {
     refill(&mut scratch.odds, flow.edges.len(), 1.0);
     for (node, data) in flow.nodes.iter().rev() {
         let edges = flow.successors(node);
-        let traps = func.block_insts(data.label).last().is_some_and(|last| last.op == Op::Ud2);
+        let traps =
+            func.block_insts(data.label).last().is_some_and(|last| matches!(last.op, Op::Ud2 | Op::CheckFailed));
         let onward = edges.iter().map(|edge| scratch.appeal[edge.to.index()]).reduce(f32::max).unwrap_or(1.0);
         scratch.appeal[node.index()] = match () {
             () if traps || data.is_landing_pad => DOOMED_WEIGHT,

@@ -7,7 +7,8 @@
 //! saved rbp             <- rbp, if there is a frame pointer
 //! saved registers
 //! padding
-//! canary, then slots, largest first
+//! canary
+//! slots, by falling hazard
 //! outgoing arguments    <- rsp
 //! ```
 //!
@@ -23,7 +24,7 @@ use cranelift_entity::EntityRef;
 pub(crate) use self::prologue::on_stack_pointer;
 pub(crate) use self::sharing::{Sharing, share_locals};
 use crate::FinishError;
-use crate::mir::{Frame, MachineFunction};
+use crate::mir::{Frame, MachineFunction, SlotData};
 use crate::x86::{Anchor, Inst, Label, Reg, RegSet, Size, Slot, StackSlot};
 
 const STACK_ALIGN: u32 = 16;
@@ -143,11 +144,11 @@ fn place_slots(
     order.clear();
     order.extend(frame.slots.keys().skip(Frame::FIXED_SLOTS).filter(|&slot| frame.slots[slot].shares.is_none()));
     // Small slots go nearest to their base register, where displacements take one byte. But an array that overflows
-    // should reach the canary before anything else.
+    // should reach the canary before anything safer than itself.
     let small_on_top = from_frame_pointer && frame.canary.is_none();
     order.sort_unstable_by_key(|&slot| {
-        let size = if frame.canary == Some(slot) { u64::MAX } else { frame.slots[slot].size };
-        (if small_on_top { !size } else { size }, slot.index())
+        let SlotData { hazard, size, .. } = frame.slots[slot];
+        (hazard, if small_on_top { !size } else { size }, slot.index())
     });
     let outgoing = u64::from(frame.outgoing_size.next_multiple_of(frame.outgoing_align));
     let (mut top, mut align) = (outgoing, if calls || frame.moves_stack_pointer { STACK_ALIGN } else { 8 });
@@ -165,8 +166,9 @@ fn place_slots(
         None if frame.naked || (top == 0 && !calls && !frame.moves_stack_pointer) => 0,
         None => (pushed + top).next_multiple_of(align.into()) - pushed,
     } as i32;
+    let red_zone = RED_ZONE.min(frame.probe_size.map_or(RED_ZONE, u64::from));
     let in_red_zone =
-        frame.red_zone && !calls && !frame.moves_stack_pointer && realign.is_none() && size as u64 <= RED_ZONE;
+        frame.red_zone && !calls && !frame.moves_stack_pointer && realign.is_none() && size as u64 <= red_zone;
     shape.lowered = if in_red_zone { 0 } else { size };
     // How far the base register of the locals is above the bottom of the frame.
     let (locals, height) = match from_frame_pointer {

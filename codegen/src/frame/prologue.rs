@@ -13,7 +13,7 @@ pub(super) fn insert(func: &mut MachineFunction, shape: &Shape, old_layout: &mut
     if shape.pushed_bytes() == 8 && shape.lowered == 0 && shape.stored.is_empty() {
         return copy_returns(func, |_| true);
     }
-    if func.frame.probe_size.is_some_and(|page| shape.lowered as u32 >= page & !15) {
+    if func.frame.probe_size.is_some_and(|page| shape.lowered as u32 >= page) {
         // Probing may need a register, and only at the entry is one sure to be free.
         wrap::withdraw(func);
     }
@@ -131,11 +131,7 @@ impl Writer<'_> {
     fn prologue(&mut self) {
         let push = |reg| Inst::new(Op::Push, Size::S64).rm(reg);
         let shape = self.shape;
-        self.depth = 8 + shape.gap;
-        if shape.gap != 0 {
-            self.func.push(on_stack_pointer(Op::Sub, shape.gap));
-            self.note(Cfi::DefCfaOffset(self.depth));
-        }
+        self.open_gap();
         if shape.pointers.has_frame_pointer {
             self.func.push(push(Reg::RBP));
             self.depth += 8;
@@ -159,8 +155,24 @@ impl Writer<'_> {
         }
     }
 
+    /// Lowers `rsp` past the [gap](Shape::gap), before there is a frame pointer to unwind by.
+    fn open_gap(&mut self) {
+        self.depth = 8;
+        let mut left = self.shape.gap;
+        while left > 0 {
+            let step = left.min(self.guard_page().unwrap_or(left));
+            self.func.push(on_stack_pointer(Op::Sub, step));
+            self.depth += step;
+            self.note(Cfi::DefCfaOffset(self.depth));
+            if self.guard_page().is_some() {
+                self.func.push(probe());
+            }
+            left -= step;
+        }
+    }
+
     fn guard_page(&self) -> Option<i32> {
-        self.func.frame.probe_size.map(|size| (size.clamp(16, 1 << 30) & !15) as i32)
+        self.func.frame.probe_size.map(|size| size as i32)
     }
 
     fn realign(&mut self, align: i32) {

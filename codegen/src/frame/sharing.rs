@@ -43,7 +43,9 @@ impl Sharing {
             }
             let data = frame.slots[slot];
             let recent = self.free.iter().enumerate().rev().take(CANDIDATES);
-            let best = recent.min_by_key(|&(_, &owner)| frame.slots[owner].size.abs_diff(data.size));
+            // A slot of another hazard is in the wrong part of a protected frame.
+            let alike = recent.filter(|&(_, &owner)| frame.slots[owner].hazard == data.hazard);
+            let best = alike.min_by_key(|&(_, &owner)| frame.slots[owner].size.abs_diff(data.size));
             let owner = best.map(|(index, _)| index).map_or(slot, |index| self.free.swap_remove(index));
             if owner != slot {
                 frame.slots[slot].shares = Some(owner);

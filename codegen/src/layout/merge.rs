@@ -53,14 +53,20 @@ pub(super) fn run(func: &mut MachineFunction, scratch: &mut Scratch) {
     }
 }
 
-/// The instructions before a block's jump, last first, with their positions. Calls differ only in what they pop.
+/// The instructions before a block's jump, last first, with their positions.
 fn ending(func: &MachineFunction, block: Label) -> impl Iterator<Item = (usize, Inst)> {
     let insts = func.blocks[block].insts.range().rev().skip(1).map(|index| (index, func.insts[index]));
     let code = insts.filter(|(_, inst)| !inst.has(Props::NOTE));
-    code.map(|(index, inst)| match Site::of(&inst).filter(|_| inst.op == Op::Call) {
-        Some(site) => (index, inst.with_imm(func.sites[site].stack_shift)),
-        None => (index, inst),
-    })
+    code.map(|(index, inst)| (index, comparable(func, inst)))
+}
+
+/// `inst` without the number of its site, which sets it apart from all others, if it is a call that may be merged.
+fn comparable(func: &MachineFunction, inst: Inst) -> Inst {
+    match Site::of(&inst).map(|site| &func.sites[site]) {
+        // Such calls differ only in what they pop. No site has a negative number.
+        Some(site) if inst.op == Op::Call && site.marks.is_empty() => inst.with_imm(-1 - site.stack_shift),
+        _ => inst,
+    }
 }
 
 fn fingerprint(func: &MachineFunction, block: Label) -> Option<u64> {

@@ -1,4 +1,4 @@
-//! Accesses of odd sizes, atomics without an instruction, `va_arg`, and stack that must be probed.
+//! Accesses of odd sizes, atomics without an instruction, `va_arg` and `alloca`.
 
 use gepard_edit::cfg::split_block_cheaply;
 use gepard_ir::{
@@ -152,11 +152,26 @@ impl Legalizer<'_> {
     /// Puts an empty block before `inst`, and builds in it. Returns the blocks before it, itself and after it.
     pub(super) fn open_loop(&mut self, inst: Value) -> [Block; 3] {
         let before = self.b.block();
+        if before == self.b.func.entry() {
+            self.hoist_static_allocas(inst);
+        }
         let after = split_block_cheaply(self.b.func, inst);
         let body = self.b.func.add_block_after(before);
         self.b.func.set_successors(before, &[body]);
         self.b.position = Position::End(body);
         [before, body, after]
+    }
+
+    /// Moves the static `alloca`s after `inst` in front of it. Behind a split they would be dynamic, and neither probed
+    /// nor next to the canary.
+    fn hoist_static_allocas(&mut self, inst: Value) {
+        let mut next = self.b.func.next_inst(inst);
+        while let Some(later) = next {
+            next = self.b.func.next_inst(later);
+            if self.b.func.static_alloca_size(self.shapes.cx, later).is_some() {
+                self.b.func.move_before(inst, later);
+            }
+        }
     }
 
     /// Ends the block of [`Self::open_loop`], which repeats until `done`, and builds before `inst` again.
@@ -289,7 +304,7 @@ impl Legalizer<'_> {
         if cx.has_fixed_size(ty) { Ok(()) } else { Err(Cause::unsupported(format!("the type `{}`", cx.show(ty)))) }
     }
 
-    pub(super) fn alloca(&mut self, inst: Value, element: Type) -> Result<Outcome, Cause> {
+    pub(super) fn alloca(&mut self, inst: Value, element: Type, align: Align) -> Result<Outcome, Cause> {
         if self.b.func.static_alloca_size(self.shapes.cx, inst).is_some() {
             return Ok(Kept);
         }
@@ -297,26 +312,8 @@ impl Legalizer<'_> {
         self.narrow_operands(inst, 0);
         // The loop has an `alloca` of its own, which is too small to need one.
         if let Some(page) = self.options.probe_size.filter(|_| inst < self.first_added) {
-            self.probe_stack(inst, element, page);
+            self.probe_stack(inst, element, align, page);
         }
         Ok(Kept)
-    }
-
-    /// Touches each page that `alloca` is about to reserve, from the top down.
-    fn probe_stack(&mut self, alloca: Value, element: Type, page: u32) {
-        let count = self.resize(self.b.func.operand(alloca, 0), Type::I64, false);
-        let bytes = self.op_imm(BinOp::Mul, count, self.shapes.cx.size_of(element) as i64);
-        let top = self.apply(Intrinsic::StackSave, Type::PTR, &[]);
-        let blocks = self.open_loop(alloca);
-        let (left, step) = (self.b.phi(Type::I64, &[(bytes, blocks[0])]), self.int(Type::I64, page.into()));
-        let size = self.apply(Intrinsic::UMin, Type::I64, &[left, step]);
-        self.b.inst(Op::alloca(Type::I8, Align::ONE), Type::PTR, Flags::NONE, &[size]);
-        let bottom = self.apply(Intrinsic::StackSave, Type::PTR, &[]);
-        self.load_at(Type::I8, bottom, 0, Access { volatile: true, ..Access::plain(Align::ONE) });
-        let rest = self.op(BinOp::Sub, left, size);
-        self.b.func.add_incoming(left, rest, blocks[1]);
-        let done = self.compare_imm(IntPredicate::Eq, rest, 0);
-        self.close_loop(alloca, done, blocks);
-        self.apply(Intrinsic::StackRestore, Type::VOID, &[top]);
     }
 }

@@ -13,6 +13,8 @@ mod integer;
 mod library;
 mod memory;
 mod named;
+mod probe;
+mod trap;
 pub(crate) mod vector;
 mod wide;
 
@@ -210,7 +212,7 @@ impl Legalizer<'_> {
             Op::Intrinsic(Intrinsic::Other, ..) => self.named_intrinsic(inst)?,
             _ if has_vectors() => self.vector(inst)?,
             Op::Gep(element) => self.pointer_sum(inst, element)?,
-            Op::Alloca { element, .. } => self.alloca(inst, element)?,
+            Op::Alloca { element, align, .. } => self.alloca(inst, element, align)?,
             Op::AtomicRmw(op, access) => self.atomic_update(inst, op, access),
             Op::CmpXchg { .. } => self.compare_exchange(inst),
             Op::VaArg => Replaced(self.next_argument(inst)?),
@@ -263,14 +265,7 @@ impl Legalizer<'_> {
                 let distance = self.b.load(Type::I32, entry, gepard_ir::Align::ONE);
                 Replaced(self.advance(args[0], distance))
             }
-            Trap | UbsanTrap => {
-                let next = self.b.func.next_inst(inst).expect("a call is no terminator");
-                gepard_edit::cfg::end_with_unreachable(self.b.func, next);
-                // The `unreachable` becomes the instruction that traps.
-                let block = self.b.func.block_of(inst).expect("the call is in a block");
-                self.b.func.set_location(self.b.func.terminator(block), self.b.location);
-                Kept
-            }
+            Trap | UbsanTrap | DebugTrap => self.trap(inst, which),
             MemCpy | MemCpyInline | MemMove | MemSet | MemSetInline => self.block_operation(inst)?,
             _ if which as u8 <= UShlSat as u8 => self.integer_intrinsic(inst, which),
             _ if which as u8 <= ModF as u8 => self.float_intrinsic(inst, which),

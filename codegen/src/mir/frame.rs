@@ -5,6 +5,25 @@ use gepard_ir::Md;
 
 use crate::x86::{Address, Label, Reg, RegSet, StackSlot};
 
+/// How likely a slot is to be overrun. In a protected frame the greater lies higher, so that an overrun reaches the
+/// canary without passing anything safer.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default, Debug)]
+pub enum Hazard {
+    /// Every access is within its bounds, or the frame is not protected.
+    #[default]
+    None,
+    /// A variable whose address is taken.
+    AddressTaken,
+    /// It holds an array of less than `"stack-protector-buffer-size"` bytes.
+    SmallArray,
+    /// It holds a larger array.
+    LargeArray,
+    /// It holds a larger array of characters.
+    LargeCharacterArray,
+    /// The canary itself.
+    Canary,
+}
+
 /// The size and alignment of a stack slot, in bytes.
 #[derive(Clone, Copy, Default, Debug)]
 pub struct SlotData {
@@ -14,6 +33,8 @@ pub struct SlotData {
     pub align: u32,
     /// Whether the allocator made it, so that its address never escapes.
     pub is_spill: bool,
+    /// How near to the canary it goes.
+    pub hazard: Hazard,
     /// Another slot whose memory it uses, being never in use at the same time.
     pub shares: Option<StackSlot>,
     /// Its distance from its base register, once the frame is laid out.
@@ -55,7 +76,7 @@ pub struct Frame {
     pub force_realign: bool,
     /// Whether a leaf may keep its slots below `rsp`.
     pub red_zone: bool,
-    /// The size of a guard page, if a larger frame must touch each page in turn.
+    /// The distance between probes, a multiple of 16, if the stack must be touched page by page as it grows.
     pub probe_size: Option<u32>,
     /// Whether the function calls one that returns twice.
     pub calls_returns_twice: bool,

@@ -33,6 +33,6 @@ mod site;
 mod weights;
 
 pub use assembly::{AsmOperand, Assembly};
-pub use frame::{Frame, Lifetime, SlotData, Variable};
+pub use frame::{Frame, Hazard, Lifetime, SlotData, Variable};
 pub use function::{BlockData, Edge, MachineFunction, PoolEntry, Span, VirtualReg, Weight};
-pub use site::{CaughtTypes, Clause, Handler, Operand, Role, Site, SiteData, Unwind};
+pub use site::{CallMarks, CaughtTypes, Clause, Handler, Operand, Role, Site, SiteData, Unwind};

@@ -110,6 +110,19 @@ impl Operand {
     }
 }
 
+bitflags::bitflags! {
+    /// The attributes of a call that still matter after selection.
+    #[derive(Clone, Copy, PartialEq, Eq, Default, Debug)]
+    pub struct CallMarks: u8 {
+        /// It keeps a return address of its own.
+        const NO_MERGE = 1;
+        /// Its target need not begin with `endbr64`.
+        const NO_TRACK = 1 << 1;
+        /// An indirect jump may come back to its return address.
+        const RETURNS_TWICE = 1 << 2;
+    }
+}
+
 /// What a [`Site`] says.
 #[derive(Clone, Copy, Default, Debug)]
 pub struct SiteData {
@@ -125,4 +138,6 @@ pub struct SiteData {
     pub assembly: u32,
     /// How far above its usual place `rsp` is when a call returns, or when a tail call jumps.
     pub stack_shift: i32,
+    /// What the attributes of a call ask for.
+    pub marks: CallMarks,
 }

@@ -2,16 +2,17 @@
 
 use gepard_ir::{Attr, Attribute, Context, Function};
 
+use super::memory::ALLOCA_STEP;
 use crate::Cause;
-use crate::code_model::CodeModel;
 use crate::features::{self, Features};
 use crate::mir::MachineFunction;
-use crate::x86::{Address, Reg, Segment};
+
+/// The size of the stack's guard region, unless `"stack-probe-size"` gives another.
+const DEFAULT_GUARD_SIZE: u64 = 4096;
+const MAX_PROBE_INTERVAL: u64 = 1 << 30;
 
 /// The demands that selection itself must meet. The others go straight into the machine function.
 pub(super) struct Demands {
-    /// The strongest of `ssp`, `sspstrong` and `sspreq`.
-    pub protector: Option<Attr>,
     pub allows_tail_calls: bool,
 }
 
@@ -33,7 +34,9 @@ const NEEDS_A_PASS: [&str; 11] = [
 impl Demands {
     pub fn read(func: &Function, cx: &Context, machine: &mut MachineFunction) -> Result<Self, Cause> {
         let attrs = cx.function_attrs(func.symbol());
-        let (frame, mut allows_tail_calls, mut probe_size) = (&mut machine.frame, true, None);
+        let frame = &mut machine.frame;
+        let mut allows_tail_calls = true;
+        let (mut is_probed, mut guard_size) = (false, None);
         for attribute in attrs.list() {
             let (key, value) = match *attribute {
                 Attribute::String(key, value) => (cx.bytes(key), cx.bytes(value)),
@@ -49,14 +52,15 @@ impl Demands {
                 (b"target-cpu" | b"target-features", _) => {}
                 (b"min-legal-vector-width" | b"no-trapping-math" | b"stack-protector-buffer-size" | b"tune-cpu", _) => {
                 }
-                (b"frame-pointer", b"all") => frame.frame_pointer = true,
+                (b"frame-pointer", b"all" | b"reserved") => frame.frame_pointer = true,
                 (b"frame-pointer", b"none") => {}
                 (b"frame-pointer", _) => frame.frame_pointer_unless_leaf = true,
                 (b"stackrealign", _) => frame.force_realign = true,
-                (b"probe-stack", _) => frame.probe_size = Some(4096),
-                (b"stack-probe-size", _) => probe_size = str::from_utf8(value).ok().and_then(|size| size.parse().ok()),
+                (b"probe-stack", _) => is_probed = true,
+                (b"stack-probe-size", _) => guard_size = number(value),
                 (b"disable-tail-calls", b"true") => allows_tail_calls = false,
-                (b"patchable-function-entry", b"0") | (b"function-instrument", b"xray-never") => {}
+                (b"patchable-function-entry" | b"patchable-function-prefix", b"0") => {}
+                (b"function-instrument", b"xray-never") => {}
                 (b"zero-call-used-regs", b"skip") => {}
                 (b"zero-call-used-regs" | b"no_caller_saved_registers", _) => return Err(refusal(key)),
                 _ if NEEDS_A_PASS.iter().any(|start| key.starts_with(start.as_bytes())) => return Err(refusal(key)),
@@ -69,37 +73,24 @@ impl Demands {
         if cx.function(func.symbol()).gc.is_some() {
             return Err(Cause::unsupported("a garbage-collection strategy (`gc`)"));
         }
-        frame.probe_size = frame.probe_size.map(|usual| probe_size.filter(|&size| size >= 64).unwrap_or(usual));
+        frame.probe_size = is_probed.then(|| probe_interval(guard_size.unwrap_or(DEFAULT_GUARD_SIZE)));
         (frame.red_zone, frame.naked) = (!attrs.has(Attr::NoRedZone), attrs.has(Attr::Naked));
         features::check(cx, attrs.processor(cx))?;
         machine.vex = attrs.processor(cx).has(Features::AVX);
         machine.optimize_size = attrs.has(Attr::OptSize) || attrs.has(Attr::MinSize);
-        let protector = [Attr::SspReq, Attr::SspStrong, Attr::Ssp].into_iter().find(|&level| attrs.has(level));
-        Ok(Self { protector: protector.filter(|_| !attrs.has(Attr::Naked)), allows_tail_calls })
+        Ok(Self { allows_tail_calls })
     }
 }
 
-/// Where the stack protector's secret is: where the C library keeps it, unless the module's flags say otherwise.
-pub(super) fn stack_guard(cx: &Context) -> Result<Address, Cause> {
-    let text = |name| cx.tuple_string(cx.module_flag_entry(name)?, 2);
-    let segment = match (text("stack-protector-guard"), text("stack-protector-guard-reg")) {
-        _ if text("stack-protector-guard-symbol").is_some() => {
-            return Err(Cause::unsupported("the module flag `stack-protector-guard-symbol`"));
-        }
-        (None | Some(b"tls"), None) if CodeModel::of(cx) == CodeModel::Kernel => Segment::Gs,
-        (None | Some(b"tls"), None | Some(b"fs")) => Segment::Fs,
-        (None | Some(b"tls"), Some(b"gs")) => Segment::Gs,
-        _ => return Err(Cause::unsupported("a `stack-protector-guard` that is not relative to `fs` or `gs`")),
-    };
-    let offset =
-        cx.module_flag_entry("stack-protector-guard-offset").and_then(|flag| cx.tuple_constant(flag, 2)?.as_int());
-    Ok(Address {
-        base: Reg::NONE,
-        index: Reg::NONE,
-        shift: 0,
-        segment,
-        disp: offset.map_or(0x28, |offset| offset as i32),
-    })
+/// The value of a string attribute as a number.
+pub(super) fn number(value: &[u8]) -> Option<u64> {
+    str::from_utf8(value).ok()?.parse().ok()
+}
+
+/// The distance between probes: at most the size of the guard, and a multiple of the step of a dynamic `alloca`.
+fn probe_interval(guard_size: u64) -> u32 {
+    let interval = guard_size.clamp(ALLOCA_STEP.into(), MAX_PROBE_INTERVAL) as u32;
+    interval - interval % ALLOCA_STEP
 }
 
 fn refusal(key: &[u8]) -> Cause {

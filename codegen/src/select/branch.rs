@@ -44,6 +44,7 @@ impl Selection<'_> {
     pub(super) fn terminator(&mut self, inst: Value) -> Result<Value, Cause> {
         let (func, successors) = (self.func, self.func.successors(self.block));
         match func.op(inst) {
+            Op::Jump if self.leads_to_throw(inst) => self.leave(|this| this.jump(successors[0].into(), Weight::EVEN)),
             Op::Jump if let Some(call) = self.tail_call_through(inst, successors[0])? => return Ok(call),
             Op::Jump => self.jump(successors[0].into(), Weight::EVEN),
             Op::Branch => {
@@ -65,10 +66,12 @@ impl Selection<'_> {
             Op::CallBr(_) => self.assembly_with_labels(inst)?,
             Op::Resume => {
                 let exception = self.part_reg(func.operand(inst, 0), 0);
-                self.call_runtime("_Unwind_Resume", &[exception]);
-                self.push(Inst::new(X86::Ud2, Size::S64));
+                self.leave(|this| {
+                    this.call_runtime("_Unwind_Resume", &[exception]);
+                    this.push(Inst::new(X86::Ud2, Size::S64));
+                });
             }
-            Op::Unreachable => self.push(Inst::new(X86::Ud2, Size::S64)),
+            Op::Unreachable => self.unreachable(inst),
             _ => return Err(Cause::unsupported("exception handling with funclets")),
         }
         Ok(inst)

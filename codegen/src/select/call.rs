@@ -11,7 +11,7 @@ use super::abi::{Arguments, C_ARGUMENTS, Convention, Passing, Place, Results};
 use super::values::Source;
 use crate::Cause;
 use crate::legalize::constants::{is_direct, without_casts};
-use crate::mir::{Clause, Frame, Handler, Operand, Site, Unwind, Weight};
+use crate::mir::{CallMarks, Clause, Frame, Handler, Operand, Site, Unwind, Weight};
 use crate::parts::width;
 use crate::x86::{Access, Address, Anchor, Inst, Op as X86, Reg, RegSet, Size, Symbol};
 
@@ -36,6 +36,15 @@ impl Pending {
     fn is_empty(&self) -> bool {
         self.arrivals.is_empty() && self.results.places.iter().all(|part| matches!(part.1, Place::Reg(_)))
     }
+}
+
+#[inline]
+fn marks_of(call: &CallSite<'_>) -> CallMarks {
+    let mut marks = CallMarks::empty();
+    marks.set(CallMarks::NO_MERGE, call.has(Attr::NoMerge));
+    marks.set(CallMarks::NO_TRACK, call.has(Attr::NoCfCheck));
+    marks.set(CallMarks::RETURNS_TWICE, call.has(Attr::ReturnsTwice));
+    marks
 }
 
 impl<'a> Selection<'a> {
@@ -104,6 +113,7 @@ impl<'a> Selection<'a> {
         }
         let site = self.push_site(target, &operands, clobbers);
         self.machine.sites[site].stack_shift = popped;
+        self.machine.sites[site].marks = marks_of(call);
         Ok((site, Pending { results, memory, arrivals }))
     }
 
@@ -179,10 +189,6 @@ impl<'a> Selection<'a> {
             let tag = String::from_utf8_lossy(self.cx.bytes(bundle.tag));
             return Err(Cause::unsupported(format!("the operand bundle \"{tag}\"")));
         }
-        // Its target has no `endbr64`, so it would need the prefix `notrack`.
-        if call.target().is_none() && call.has(Attr::NoCfCheck) && self.cx.module_flag("cf-protection-branch") != 0 {
-            return Err(Cause::unsupported("an indirect call marked `nocf_check`"));
-        }
         Ok(())
     }
 
@@ -206,6 +212,8 @@ impl<'a> Selection<'a> {
             Some(Constant::Global(_, id)) => self.call_symbol(op, id, Binding::Lazy),
             // The epilogue of a tail call may restore the registers of an address.
             _ if op == X86::TailCall => inst.rm(self.reg(call.callee())),
+            // `notrack` does not go with the segment prefix that an address may have.
+            _ if call.has(Attr::NoCfCheck) => inst.rm(self.reg(call.callee())),
             _ => inst.source(self.reg_or_memory(call.callee())),
         }
     }
@@ -275,6 +283,7 @@ impl<'a> Selection<'a> {
         self.leave(|this| {
             let site = this.push_site(target, &operands, RegSet::EMPTY);
             this.machine.sites[site].stack_shift = shift;
+            this.machine.sites[site].marks = marks_of(&call);
         });
         Ok(true)
     }

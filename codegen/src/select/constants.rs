@@ -97,7 +97,7 @@ impl Selection<'_> {
         self.machine.remat(RegClass::General, Size::S64, Inst::new(X86::Mov, Size::S64).mem(entry))
     }
 
-    fn symbol_reg(&mut self, id: GlobalId, offset: i32) -> Reg {
+    pub(super) fn symbol_reg(&mut self, id: GlobalId, offset: i32) -> Reg {
         if crate::legalize::constants::is_direct(self.cx, id) {
             self.fixed_address(Address::new(Anchor::Symbol(id.into(), Access::Direct), offset))
         } else {

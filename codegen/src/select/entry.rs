@@ -1,4 +1,4 @@
-//! The way into a function and out of it: parameters, variadic arguments, the stack protector and `ret`.
+//! The way into a function and out of it: parameters, variadic arguments and `ret`.
 
 use gepard_ir::{Attr, AttrSet, Op, Processor, Type, TypeAttr, Value};
 use rustc_hash::FxHashMap;
@@ -6,12 +6,12 @@ use smallvec::SmallVec;
 
 use super::Selection;
 use super::abi::{Arguments, Convention, Passing, Place, Results, VECTOR_ARGUMENTS};
-use super::attributes::{Demands, stack_guard};
+use super::attributes::Demands;
 use super::values::Source;
 use super::variables::may_point_to_variable;
 use crate::Cause;
-use crate::mir::{Frame, Operand, Weight};
-use crate::x86::{Address, Cond, Inst, Op as X86, Reg, RegClass, RegSet, Size, StackSlot};
+use crate::mir::{Frame, Operand};
+use crate::x86::{Address, Inst, Op as X86, Reg, RegClass, RegSet, Size, StackSlot};
 
 /// The bytes of general registers in the psABI's register save area. The vector registers follow.
 pub(crate) const SAVED_GENERAL_BYTES: u32 = 48;
@@ -33,8 +33,6 @@ pub(super) struct Entry {
     pub stack_pointer: Option<StackSlot>,
     /// Whether a call in tail position may become a jump without being asked to.
     pub allows_sibling_calls: bool,
-    /// Where the stack protector's secret is, if the function has a canary.
-    pub guard: Option<Address>,
     /// Whether a parameter is `byval`.
     pub has_copies: bool,
     /// The unnamed arguments that a variadic `musttail` call passes on, and the registers that they came in.
@@ -81,10 +79,7 @@ impl Selection<'_> {
                 self.entry.forwarded.push((self.machine.new_reg(reg.class(), size), reg));
             }
         }
-        if self.needs_canary(demands) {
-            self.entry.guard = Some(stack_guard(self.cx)?);
-            self.machine.frame.canary = Some(self.machine.frame.add_slot(8, 8));
-        }
+        self.add_canary();
         let returns_address = self.entry.result_address.map_or(RegSet::EMPTY, |_| RegSet::of(&[Reg::RAX]));
         self.machine.frame.callee_saved = convention.callee_saved() - results.registers() - returns_address;
         self.entry.popped = convention.popped(rest.stack)?;
@@ -109,23 +104,6 @@ impl Selection<'_> {
         let returns_twice =
             |&call: &Value| self.func.call_site(self.cx, call).is_some_and(|call| call.has(Attr::ReturnsTwice));
         self.survey.calls.iter().any(returns_twice)
-    }
-
-    fn needs_canary(&self, demands: &Demands) -> bool {
-        let is_buffer = |inst| match self.func.op(inst) {
-            Op::Alloca { element, .. } => {
-                element.is_aggregate() || self.func.as_int(self.func.operand(inst, 0)) != Some(1)
-            }
-            _ => false,
-        };
-        let escapes = |inst| matches!(self.func.op(inst), Op::Alloca { .. }) && self.survey[inst].used_as_data;
-        match demands.protector {
-            Some(Attr::SspReq) => true,
-            Some(level) if self.survey.has_allocas => {
-                self.func.all_insts().any(|inst| is_buffer(inst) || (level == Attr::SspStrong && escapes(inst)))
-            }
-            _ => false,
-        }
     }
 
     /// Defines the parameters that were demanded, at the start of the entry block.
@@ -168,10 +146,7 @@ impl Selection<'_> {
         }
         operands.extend(self.entry.forwarded.iter().map(|&(saved, reg)| Operand::fixed_def(saved, reg)));
         self.save_unnamed_arguments(&mut operands);
-        if let Some((slot, guard)) = self.machine.frame.canary.zip(self.entry.guard) {
-            let secret = self.op(Inst::new(X86::Mov, Size::S64).mem(guard));
-            self.push(Inst::store(Size::S64, secret, Address::slot(slot)));
-        }
+        self.set_canary();
         self.code.begin_group(None);
         self.push_site(Inst::new(X86::Receive, Size::S64), &operands, RegSet::EMPTY);
     }
@@ -296,21 +271,6 @@ impl Selection<'_> {
             return self.machine.alias(demanded, moved);
         }
         self.push(Inst::load(size, demanded, address));
-    }
-
-    /// Checks the stack protector's canary, if there is one, and then lets `exit` end the function.
-    pub(super) fn leave(&mut self, exit: impl FnOnce(&mut Self)) {
-        let Some((slot, guard)) = self.machine.frame.canary.zip(self.entry.guard) else { return exit(self) };
-        let (intact, smashed) = (self.machine.new_block(), self.machine.new_block());
-        let secret = self.op(Inst::new(X86::Mov, Size::S64).mem(guard));
-        self.push(Inst::new(X86::Cmp, Size::S64).a(secret).mem(Address::slot(slot)));
-        self.branch_if(Cond::Ne, smashed.into(), Weight::Known(0.0));
-        self.jump(intact.into(), Weight::Known(1.0));
-        self.side_block(intact, exit);
-        self.side_block(smashed, |this| {
-            this.call_runtime("__stack_chk_fail", &[]);
-            this.push(Inst::new(X86::Ud2, Size::S64));
-        });
     }
 }
 

@@ -98,6 +98,17 @@ impl Selection<'_> {
         Ok(())
     }
 
+    /// `unreachable`, which is also the instruction that traps for a trap before it.
+    pub(super) fn unreachable(&mut self, inst: Value) {
+        let func = self.func;
+        let check =
+            func.prev_inst(inst).filter(|&last| matches!(func.op(last), Op::Intrinsic(Intrinsic::UbsanTrap, ..)));
+        match check.and_then(|trap| func.as_int(func.operand(trap, 1))) {
+            Some(kind) => self.push(Inst::new(X86::CheckFailed, Size::S64).with_imm(kind as i32)),
+            None => self.push(Inst::new(X86::Ud2, Size::S64)),
+        }
+    }
+
     /// An intrinsic that the IR knows only by name.
     fn other_intrinsic(&mut self, inst: Value) -> Result<(), Cause> {
         let name =

@@ -16,6 +16,13 @@ const MAX_MOVES: u64 = 16;
 const MAX_OVERLAPPING_MOVES: u64 = 8;
 /// The most bytes that unoptimized code copies a word at a time.
 const SMALL_STRUCT: u64 = 64;
+/// The stack pointer moves by multiples of the largest alignment that a call may ask of it.
+pub(super) const ALLOCA_STEP: u32 = 64;
+
+/// The bytes that a dynamic `alloca` adds to its size, to find room for an object of this alignment.
+pub(crate) fn alloca_padding(align: Align) -> i32 {
+    align.bytes().saturating_sub(16).min(1 << 30) as i32
+}
 
 impl Selection<'_> {
     /// How much memory a legal load or store of `ty` touches.
@@ -215,9 +222,8 @@ impl Selection<'_> {
 
     /// An `alloca` whose size is not known, or that may run more than once.
     pub(super) fn dynamic_alloca(&mut self, inst: Value, element: Type, align: Align) -> Reg {
-        // The stack pointer moves by multiples of the largest alignment that a call may ask of it.
-        const STEP: i32 = 64;
-        let padding = align.bytes().saturating_sub(16).min(1 << 30) as i32;
+        const STEP: i32 = ALLOCA_STEP as i32;
+        let padding = alloca_padding(align);
         let count = self.zero_extended(self.func.operand(inst, 0));
         let bytes = match self.cx.size_of(element) {
             1 => count,

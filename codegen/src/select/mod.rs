@@ -25,6 +25,7 @@ mod float;
 mod integer;
 mod intrinsic;
 mod memory;
+mod protector;
 mod schedule;
 mod survey;
 mod switch;
@@ -42,6 +43,8 @@ use self::attributes::Demands;
 use self::code::Code;
 use self::entry::Entry;
 pub(crate) use self::entry::{SAVE_AREA_BYTES, SAVED_GENERAL_BYTES};
+pub(crate) use self::memory::alloca_padding;
+use self::protector::Protector;
 use self::survey::Survey;
 use crate::features::Features;
 use crate::mir::MachineFunction;
@@ -70,6 +73,7 @@ impl Selector {
         self.code.clear();
         let demands = Demands::read(func, cx, machine)?;
         let shapes = Shapes { cx, processor: cx.function_attrs(func.symbol()).processor(cx) };
+        let protector = Protector::plan(func, cx)?;
         legalize::run(func, shapes, legalize::Options { optimize, probe_size: machine.frame.probe_size })?;
         self.cfg.compute(func);
         self.survey.take(func, cx, &self.cfg, machine);
@@ -88,6 +92,7 @@ impl Selector {
             survey: &mut self.survey,
             code: &mut self.code,
             entry: Entry::default(),
+            protector: protector.as_ref(),
             block: func.entry(),
             epoch: 0,
         };
@@ -126,6 +131,7 @@ struct Selection<'a> {
     survey: &'a mut Survey,
     code: &'a mut Code,
     entry: Entry,
+    protector: Option<&'a Protector>,
     /// The block being selected.
     block: Block,
     /// The [epoch](survey::Info::epoch) of the instruction being selected.

@@ -78,6 +78,9 @@ opcodes! {
     /// What `Ret` becomes when it pops: `ret $imm`, at a size of 16.
     RetPop = pseudo("ret").form(Imm, "C2 iz", &[]).is(LEAVES);
     Ud2 = bare("ud2", "0F 0B").is(LEAVES);
+    Ud1 = integer("ud1").form(Mem, "0F B9", LOAD).is(LEAVES);
+    /// The trap of `-fsanitize-trap`: a `ud1` whose displacement is the kind of check in `imm`.
+    CheckFailed = pseudo("check-failed").is(LEAVES);
     Int3 = bare("int3", "CC");
     Nop = bare("nop", "90");
     Pause = bare("pause", "F3 90");

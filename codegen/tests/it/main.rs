@@ -9,6 +9,8 @@ mod frames;
 mod linking;
 mod native;
 mod output;
+mod probes;
 mod protection;
+mod protector;
 mod selection;
 mod vectors;
