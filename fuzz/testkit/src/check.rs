@@ -2,15 +2,21 @@
 
 use gepard_ir::{Context, Function, Module};
 
-use crate::refines;
+use crate::{Verdict, refines};
 
 /// How many lists of arguments each function is tried on.
 const TRIALS: u64 = 40;
+
+/// The start of the comment with which a test says why its behaviour cannot be judged.
+const OPT_OUT: &str = "; unjudged:";
 
 /// Runs `pass` on each function in `ir` and returns the text of the functions.
 ///
 /// # Panics
 /// If the result is invalid, or if the interpreter finds arguments on which a function behaves differently.
+///
+/// Also if the comparison proves nothing: if no function has a run that can be judged, or one that the pass changed
+/// has none. A test that means this says why, in a comment anywhere in `ir`: `; unjudged: the loop never ends`.
 #[track_caller]
 pub fn check(pass: impl Fn(&mut Function, &Context), ir: &str) -> String {
     let on_each = |module: &mut Module| {
@@ -37,18 +43,45 @@ fn run_checked(pass: &dyn Fn(&mut Module), ir: &str, runs_local_functions: bool)
     if let Err(error) = gepard_ir::verify(&target) {
         panic!("the pass made invalid IR: {error}\n{target}");
     }
+    let must_judge = !opts_out(ir);
+    let mut has_judged = false;
     for func in source.functions() {
-        let (name, linkage) = (source.cx.display_name(func.symbol()), source.cx.global(func.symbol()).linkage);
-        let remains = target.cx.lookup(&*name).is_some_and(|id| target.body(id).is_some());
-        assert!(remains || linkage.is_discardable() || name.is_empty(), "the pass removed @{name}\n{target}");
-        if remains
-            && (runs_local_functions || !linkage.is_local())
-            && let Err(mismatch) = refines(&source, &target, &name, TRIALS)
-        {
-            panic!("the pass changed behaviour: {mismatch}\n{target}");
+        let name = source.cx.display_name(func.symbol());
+        let linkage = source.cx.global(func.symbol()).linkage;
+        let Some(result) = target.cx.lookup(&*name).and_then(|id| target.body(id)) else {
+            assert!(linkage.is_discardable() || name.is_empty(), "the pass removed @{name}\n{target}");
+            continue;
+        };
+        if linkage.is_local() && !runs_local_functions {
+            continue;
+        }
+        match refines(&source, &target, &name, TRIALS) {
+            Ok(Verdict::Agrees) => has_judged = true,
+            Ok(Verdict::Inconclusive) => {
+                if must_judge && func.to_text(&source.cx) != result.to_text(&target.cx) {
+                    fail_unjudged(&format!("@{name}, which the pass changed,"), &source);
+                }
+            }
+            Err(mismatch) => panic!("the pass changed behaviour: {mismatch}\n{target}"),
         }
     }
+    if must_judge && !has_judged {
+        fail_unjudged("any function", &source);
+    }
     definitions(&target.to_string())
+}
+
+/// Whether `ir` has the comment, with a reason.
+fn opts_out(ir: &str) -> bool {
+    ir.lines().filter_map(|line| line.split_once(OPT_OUT)).any(|(_, reason)| !reason.trim().is_empty())
+}
+
+#[track_caller]
+fn fail_unjudged(subject: &str, source: &Module) -> ! {
+    panic!(
+        "nothing was judged: no run of {subject} is defined, ends and can be interpreted. \
+         Give it such a run, or add the comment `{OPT_OUT} REASON`\n{source}"
+    );
 }
 
 /// The lines from each `define` to its closing brace.

@@ -49,3 +49,28 @@ fn an_external_function_sees_memory() {
 fn the_result_is_verified() {
     check(|func, _| func.remove(func.terminator(func.entry())), SUM);
 }
+
+const UNDEFINED: &str = "define i8 @g(i8 %x) {\n  %y = add nuw i8 %x, 1\n  unreachable\n}\n";
+
+#[test]
+#[should_panic(expected = "nothing was judged")]
+fn a_check_that_judges_nothing_fails() {
+    check(|_, _| {}, UNDEFINED);
+}
+
+#[test]
+#[should_panic(expected = "no run of @g")]
+fn another_function_does_not_vouch_for_one_that_changed() {
+    check(|func, _| func.set_flags(first(func, Op::is_computation), Flags::NONE), &format!("{SUM}{UNDEFINED}"));
+}
+
+#[test]
+fn a_test_may_opt_out_with_a_reason() {
+    assert_eq!(check(|_, _| {}, &format!("; unjudged: every run is undefined\n{UNDEFINED}")), UNDEFINED);
+}
+
+#[test]
+#[should_panic(expected = "nothing was judged")]
+fn but_not_without_one() {
+    check(|_, _| {}, &format!("; unjudged:\n{UNDEFINED}"));
+}

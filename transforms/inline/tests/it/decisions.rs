@@ -65,7 +65,8 @@ fn replaceable_and_protected_callees_stay() {
 fn callees_tied_to_their_frame_stay() {
     assert!(!with_callee("", "", "%buffer = alloca i8, i32 %n"));
     assert!(!with_callee("", "", "%again = call i32 @setjmp(ptr null)"));
-    assert!(!with_callee("", "", "%back = call ptr @llvm.returnaddress(i32 0)"));
+    let look_back = "%back = call ptr @llvm.returnaddress(i32 0) ; unjudged: the interpreter has no return addresses\n";
+    assert!(!with_callee("", "", look_back));
 }
 
 /// `@f` has AVX, and reaches `@callee` through a wrapper that has none.

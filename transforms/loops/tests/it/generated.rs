@@ -2,7 +2,7 @@
 
 use gepard_edit::Eagerness;
 use gepard_ir::IntPredicate;
-use gepard_testkit::Random;
+use gepard_testkit::{Random, Verdict, refines};
 
 use crate::Pass::*;
 
@@ -77,11 +77,18 @@ fn arbitrary_loop(random: &mut Random) -> String {
 fn counts_hold_where_counters_wrap() {
     let passes = [IndVars, Lftr, Unroll, UnrollPartly, Vectorize];
     let mut fired = passes.map(|_| 0);
+    let mut unjudged = 0;
     for seed in 0..LOOPS {
-        let ir = arbitrary_loop(&mut Random::new(seed));
+        let mut ir = arbitrary_loop(&mut Random::new(seed));
+        let module = gepard_ir::parse(&ir).unwrap();
+        if refines(&module, &module, "f", 10).unwrap() == Verdict::Inconclusive {
+            ir += "\n; unjudged: this loop's flags seldom hold, or it seldom ends, but the result must be valid";
+            unjudged += 1;
+        }
         for (pass, fired) in passes.into_iter().zip(&mut fired) {
             *fired += u64::from(pass.check(Eagerness::Always, &ir).1);
         }
     }
     assert!(fired.iter().all(|&count| count >= LOOPS / 20), "{fired:?}");
+    assert!(unjudged <= LOOPS / 4, "{unjudged} of {LOOPS} loops cannot be judged");
 }

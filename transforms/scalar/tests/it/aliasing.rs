@@ -9,6 +9,7 @@ fn survives(setup: &str, address: &str, between: &str) -> bool {
     let text = simplified(&format!(
         r#"@g = global i32 0
            declare void @unknown()
+           declare ptr @find()
            declare void @keep(ptr)
            declare noalias ptr @allocate()
            declare void @fill(ptr captures(none)) memory(argmem: write)
@@ -61,7 +62,7 @@ fn calls_reach_what_has_escaped_and_what_they_are_given() {
 #[test]
 fn type_tags_tell_fields_apart_but_not_from_their_own_type_or_from_bytes() {
     let with_tag =
-        |tag| survives("%m = load ptr, ptr %q", "@g, !tbaa !6", &format!("store i32 2, ptr %m, !tbaa !{tag}"));
+        |tag| survives("%m = call ptr @find()", "@g, !tbaa !6", &format!("store i32 2, ptr %m, !tbaa !{tag}"));
     assert_eq!([4, 5, 6, 7].map(with_tag), [false, false, false, true]);
 }
 

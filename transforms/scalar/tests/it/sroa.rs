@@ -33,9 +33,9 @@ fn a_variable_gets_phis_only_where_it_is_read() {
 fn fields_travel_along_a_chain_of_copies() {
     let text = split(
         "define ptr @f(ptr %p, double %x) {
-           %a = alloca [16 x i8]
-           %b = alloca [16 x i8]
-           %c = alloca [24 x i8]
+           %a = alloca [16 x i8], align 8
+           %b = alloca [16 x i8], align 8
+           %c = alloca [24 x i8], align 8
            store double %x, ptr %a
            %a.8 = getelementptr i8, ptr %a, i64 8
            store ptr %p, ptr %a.8
