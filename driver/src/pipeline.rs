@@ -91,11 +91,13 @@ impl Pipeline {
 
     /// The passes of a comma-separated list, which ignore their size and profit thresholds.
     ///
-    /// `verify` in the list checks the module at that point.
+    /// `verify` in the list checks the module at that point. `thresholds` anywhere in it makes all its passes heed
+    /// theirs, as they do in a level.
     pub fn parse(list: &str) -> Result<Self, Error> {
         let mut pipeline = Self { stages: Vec::new(), eagerness: Eagerness::Always };
         for name in list.split(',').map(str::trim).filter(|name| !name.is_empty()) {
             match name {
+                "thresholds" => pipeline.eagerness = Eagerness::Profitable,
                 // Input is always verified.
                 "verify" if pipeline.stages.is_empty() => {}
                 "verify" => pipeline.stages.push(Stage::Verify),
@@ -159,6 +161,12 @@ mod tests {
             let conditional = passes::entries(level).into_iter().filter(|entry| !entry.triggers.is_empty());
             assert!(triggered.map(|step| step.pass.name).eq(conditional.map(|entry| entry.name)));
         }
+    }
+
+    #[test]
+    fn a_list_heeds_thresholds_only_if_it_says_so() {
+        assert_eq!(Pipeline::parse("licm").unwrap().eagerness, Eagerness::Always);
+        assert_eq!(Pipeline::parse("thresholds,licm").unwrap().eagerness, Eagerness::Profitable);
     }
 
     #[test]
