@@ -3,6 +3,7 @@
 use rustc_apfloat::Float;
 use smallvec::SmallVec;
 
+use super::fast_math::INEXACT;
 use super::{Scalar, State, Stop};
 use crate::fold::float::widen;
 use crate::fold::scalar::{self, Fault};
@@ -98,11 +99,10 @@ impl Operation {
         use Intrinsic::{CopySign, FAbs, FMulAdd, Fma, IsFpClass, MaxNum, MinNum};
         let copies_bits = matches!(self.op, Op::FNeg | Op::Intrinsic(FAbs | CopySign, ..));
         let reads_nan = matches!(self.op, Op::Intrinsic(CopySign | IsFpClass, ..));
-        let inexact = Flags::REASSOC | Flags::ARCP | Flags::CONTRACT | Flags::AFN;
         let values = || numbers.iter().filter_map(|number| widen(self.source, number));
         let result = widen(self.ty, &bits);
         let has_latitude = match self.op {
-            _ if self.flags.intersects(inexact) => true,
+            _ if self.flags.intersects(INEXACT) => true,
             _ if self.flags.contains(Flags::NSZ) && values().chain(result).any(Float::is_zero) => true,
             Op::Intrinsic(MinNum | MaxNum, ..) => values().all(Float::is_zero) || values().any(Float::is_signaling),
             Op::Intrinsic(FMulAdd, sig, tail) => {
@@ -111,6 +111,9 @@ impl Operation {
             _ => false,
         };
         if has_latitude || !args.iter().all(|arg| arg.is_exact() || arg.state == State::AnyNan && !reads_nan) {
+            if let Some(result) = self.small_result(&bits, args) {
+                return result;
+            }
             let may_be_poison = !self.flags.is_empty() || matches!(self.op, Op::Cast(CastOp::FpToSi | CastOp::FpToUi));
             return Scalar::new(bits).blurred(may_be_poison);
         }

@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::arithmetic::Operation;
+use super::fast_math::{is_either_zero, with_any_sign_of_zero};
 use super::memory::{Role, scramble};
 use super::{Byte, Datum, Interpreter, Object, Scalar, State, Stop, transfer};
 use crate::fold::float::breaks_promise;
@@ -284,8 +285,9 @@ pub(super) fn with_promises(ty: Type, flags: Flags, datum: &Datum) -> Datum {
     }
     datum.map(&mut |scalar| match scalar {
         _ if breaks_promise(ty.scalar(), flags, &scalar.bits) => Scalar::poison(scalar.bits.bits()),
+        _ if is_either_zero(scalar) => scalar.clone(),
         _ if !scalar.is_exact() => scalar.clone().blurred(true),
-        _ if flags.contains(Flags::NSZ) && scalar.bits.shl(1).is_zero() => scalar.clone().blurred(false),
+        _ if flags.contains(Flags::NSZ) => with_any_sign_of_zero(scalar.clone()),
         _ => scalar.clone(),
     })
 }

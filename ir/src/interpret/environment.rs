@@ -10,7 +10,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::machine::Next;
 use super::memory::{Life, Role, scramble};
-use super::{Byte, Datum, Event, Interpreter, Object, Scalar, State, Stop};
+use super::{Byte, Datum, Event, Interpreter, OTHER_THREAD, Object, Scalar, State, Stop};
 use crate::{Align, ApInt, Attr, GlobalId, MemoryEffects, MemoryKind, ModRef, Op, Type, TypeAttr};
 
 /// How many bytes an external function reads behind a pointer, and how many it overwrites.
@@ -29,6 +29,9 @@ impl Interpreter<'_> {
         }
         if self.process.is_some() {
             return self.call_c_library(&name, self.cx.signature_of(function), &args).map(Next::Result);
+        }
+        if let Some(result) = self.call_self_contained(&name, self.cx.signature_of(function), &args)? {
+            return Ok(Next::Result(result));
         }
         let call = self.call_site();
         let attrs = self.cx.function_attrs(function);
@@ -131,6 +134,16 @@ impl Interpreter<'_> {
                 self.copy((to, Align::ONE), (from, Align::ONE), size, name == "memmove")?;
                 to.clone()
             }
+            ("__memcpy_chk" | "__memmove_chk" | "__memset_chk", [unchecked @ .., limit]) if unchecked.len() == 3 => {
+                if self.length(&unchecked[2])? > self.length(limit)? {
+                    return Err(Stop::Exited);
+                }
+                return self.call_library(name.trim_start_matches('_').trim_end_matches("_chk"), ty, unchecked);
+            }
+            (OTHER_THREAD, [_, data]) if self.process.is_none() => {
+                self.run_other_thread(data)?;
+                Datum::void()
+            }
             ("memset", [to, value, size]) => {
                 self.fill((to, Align::ONE), value, size)?;
                 to.clone()
@@ -157,7 +170,7 @@ impl Interpreter<'_> {
     }
 
     /// Whether that is all that happens to the running instruction's result.
-    fn is_only_compared_with_zero(&self) -> bool {
+    pub(super) fn is_only_compared_with_zero(&self) -> bool {
         let (func, result) = (self.frame().func, self.frame().inst);
         let mut users = func.all_insts().filter(|&inst| func.operands(inst).any(|operand| operand == result));
         users.all(|user| matches!(func.op(user), Op::ICmp(_)) && func.as_int(func.operand(user, 1)) == Some(0))

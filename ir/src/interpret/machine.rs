@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::arithmetic::Operation;
-use super::compute::{select, with_promises};
+use super::compute::{depending_on, select, with_promises};
 use super::memory::Role;
 use super::{Datum, Interpreter, Object, Scalar, State, Stop};
 use crate::{Access, ApInt, BinOp, Block, EntityRef, Flags, Function, GlobalId, IntPredicate, Intrinsic, Op, RmwOp};
@@ -122,6 +122,7 @@ impl<'a> Interpreter<'a> {
         let (op, ty) = (func.op(inst), func.ty(inst));
         let operands = func.operands(inst).map(|operand| self.value(operand));
         let args = operands.collect::<Result<SmallVec<[Datum; 4]>, _>>()?;
+        self.synchronize(op);
         let operand_type = |index| func.ty(func.operand(inst, index));
         Ok(Next::Result(match (op, &args[..]) {
             (Op::Call(..) | Op::Invoke(_) | Op::Intrinsic(..), _) => return self.call(&args),
@@ -217,6 +218,11 @@ impl<'a> Interpreter<'a> {
             RmwOp::Min => return pick(IntPredicate::Slt),
             RmwOp::UMax => return pick(IntPredicate::Ugt),
             RmwOp::UMin => return pick(IntPredicate::Ult),
+            RmwOp::UIncWrap | RmwOp::UDecWrap | RmwOp::USubCond | RmwOp::USubSat => {
+                let [old, operand] = [old, operand].map(|datum| self.as_number(datum.scalar()));
+                let new = Scalar::new(bounded_update(update, &old.bits, &operand.bits));
+                return Ok(depending_on(&operand, &depending_on(&old, &new, false), false).into());
+            }
             RmwOp::Nand => BinOp::And,
             _ => BinOp::from_keyword(update.keyword().as_bytes()).ok_or(Stop::Unsupported("this `atomicrmw`"))?,
         };
@@ -236,5 +242,19 @@ impl<'a> Interpreter<'a> {
 
     pub(super) fn number(&self, ty: Type, value: i64) -> Datum {
         Scalar::new(ApInt::from_signed(self.cx.layout().bits(ty) as u32, value.into())).into()
+    }
+}
+
+/// What an `atomicrmw` stores that wraps or stops at a bound.
+fn bounded_update(update: RmwOp, old: &ApInt, operand: &ApInt) -> ApInt {
+    let (zero, one, order) = (ApInt::zero(old.bits()), ApInt::one(old.bits()), old.ucmp(operand));
+    match update {
+        RmwOp::UIncWrap if order.is_ge() => zero,
+        RmwOp::UIncWrap => old.add(&one),
+        RmwOp::UDecWrap if old.is_zero() || order.is_gt() => operand.clone(),
+        RmwOp::UDecWrap => old.sub(&one),
+        _ if order.is_ge() => old.sub(operand),
+        RmwOp::USubCond => old.clone(),
+        _ => zero,
     }
 }

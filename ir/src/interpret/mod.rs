@@ -19,9 +19,11 @@ mod call;
 mod compute;
 mod datum;
 mod environment;
+mod fast_math;
 mod intrinsic;
 mod machine;
 mod memory;
+mod other_thread;
 mod process;
 mod transfer;
 
@@ -31,6 +33,8 @@ pub use self::datum::{Datum, Scalar, State};
 use self::machine::Frame;
 use self::memory::Memory;
 pub use self::memory::{Byte, Object, Snapshot};
+use self::other_thread::Handover;
+pub use self::other_thread::OTHER_THREAD;
 use self::process::Process;
 pub use self::process::{Fault, Streams, run_main};
 use crate::{Block, Constant, Context, Function, GlobalId, Label, Module, Value};
@@ -138,6 +142,7 @@ pub struct Interpreter<'a> {
     events: Vec<Event>,
     steps: u64,
     choices_made: u64,
+    handover: Handover,
     /// Only for a whole program.
     process: Option<Process<'a>>,
 }
@@ -157,6 +162,7 @@ impl<'a> Interpreter<'a> {
             events: Vec::new(),
             steps: 0,
             choices_made: 0,
+            handover: Handover::default(),
             process: None,
         }
     }

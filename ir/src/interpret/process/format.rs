@@ -71,9 +71,12 @@ impl Interpreter<'_> {
         if ty.is_float() && ty != Type::F64 {
             arg = self.compute(Op::Cast(CastOp::FpTrunc), Type::F64, ty, Flags::NONE, &[arg])?;
         }
+        if conversion.letter == b's' {
+            let limit = conversion.precision.map_or(u64::MAX, |most| most as u64);
+            return Ok(conversion.pad("", &self.string(&arg, limit)?, false));
+        }
         let bits = self.integer(&arg)?;
         Ok(match conversion.letter {
-            b's' => conversion.pad("", &self.string(&arg, conversion.precision.map_or(u64::MAX, |n| n as u64))?, false),
             b'c' => conversion.pad("", &[bits as u8], false),
             b'p' if bits == 0 => conversion.pad("", b"(nil)", false),
             b'p' => conversion.pad("0x", format!("{bits:x}").as_bytes(), false),

@@ -1,6 +1,6 @@
 //! `<stdio.h>` on the three standard streams, and `<stdlib.h>`.
 
-use super::{Datum, Interpreter, STREAM_NAMES, Stop, advanced, math};
+use super::{Datum, Interpreter, STREAM_NAMES, Scalar, Stop, advanced, math};
 use crate::{Align, ModRef, Signature, Type};
 
 const END_OF_FILE: i64 = -1;
@@ -20,6 +20,29 @@ impl From<Datum> for Returned {
 }
 
 impl Interpreter<'_> {
+    /// Runs a function that needs no process, with what it leaves unspecified marked as chosen; `None` for any other.
+    pub(in super::super) fn call_self_contained(
+        &mut self,
+        name: &str,
+        signature: &Signature,
+        args: &[Datum],
+    ) -> Result<Option<Datum>, Stop> {
+        match name {
+            "strcpy" | "strncpy" | "strcat" | "strncat" | "strnlen" | "strchr" | "strrchr" | "memchr" | "strstr"
+            | "strspn" | "strcspn" | "sprintf" | "snprintf" | "realloc" => {
+                self.call_c_library(name, signature, args).map(Some)
+            }
+            "strcmp" | "strncmp" => {
+                let order = self.call_c_library(name, signature, args)?;
+                let has_only_sign = |order: &Scalar| !order.bits.is_zero() && !self.is_only_compared_with_zero();
+                Ok(Some(order.map(&mut |order| {
+                    if has_only_sign(order) { order.clone().blurred(false) } else { order.clone() }
+                })))
+            }
+            _ => self.call_portable_math(name, signature.types(self.cx).result, args),
+        }
+    }
+
     /// Runs a function that the module only declares.
     pub(in super::super) fn call_c_library(
         &mut self,
@@ -167,7 +190,7 @@ impl Interpreter<'_> {
 
     fn reallocate(&mut self, old: &Datum, size: u64) -> Result<Datum, Stop> {
         let new = self.allocate_heap(Type::PTR, size, None)?;
-        if self.integer(old)? != 0 {
+        if !self.decide(old.scalar(), "a release of poison or undef")?.is_zero() {
             let (object, _) = self.locate(old.scalar(), 0, Align::ONE, ModRef::READ)?;
             self.copy_bytes(&new, old, self.memory.get(object).size.min(size))?;
             self.free_heap(old.scalar())?;

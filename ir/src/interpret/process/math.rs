@@ -1,6 +1,11 @@
 //! `<math.h>` on the host's `f64`, and `rand`.
 
+use rustc_apfloat::Float;
+
+use super::super::State;
+use super::super::fast_math::is_small;
 use super::{Datum, Interpreter, Scalar, Stop};
+use crate::fold::float::widen;
 use crate::{ApInt, Type};
 
 fn compute(name: &str, args: &[f64]) -> Option<f64> {
@@ -37,6 +42,27 @@ fn compute(name: &str, args: &[f64]) -> Option<f64> {
 }
 
 impl Interpreter<'_> {
+    /// The result of `sqrt`, `fmod` or `pow`, as far as every C library gives the same; `None` for any other function.
+    pub(super) fn call_portable_math(&self, name: &str, ty: Type, args: &[Datum]) -> Result<Option<Datum>, Stop> {
+        let stem = name.strip_suffix('f').unwrap_or(name);
+        if !matches!(stem, "sqrt" | "fmod" | "pow") {
+            return Ok(None);
+        }
+        let Some(Datum::Scalar(result)) = self.call_math(name, ty, args)? else { return Ok(None) };
+        let Some(value) = widen(ty, &result.bits) else { return Ok(None) };
+        // Only a power that needs no rounding is the same everywhere.
+        let is_whole_power = args.iter().all(|arg| is_small(ty, &arg.scalar().bits))
+            && value.is_finite_non_zero()
+            && (0..f32::MANTISSA_DIGITS as i32).contains(&value.ilogb());
+        Ok(Some(Datum::from(if value.is_nan() {
+            Scalar::uncertain(result.bits, State::AnyNan)
+        } else if stem != "pow" || is_whole_power || args[0].scalar().bits.is_zero() {
+            result
+        } else {
+            result.blurred(false)
+        })))
+    }
+
     /// The result of a function or intrinsic on `float` or `double`; `None` for any other.
     pub(in super::super) fn call_math(&self, name: &str, ty: Type, args: &[Datum]) -> Result<Option<Datum>, Stop> {
         let width = self.cx.layout().bits(ty) as u32;
