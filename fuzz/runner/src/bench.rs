@@ -5,7 +5,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Mutex, Once, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::checks::{abi, analyses, assembly, front_end, native, refine, text, with_c};
+use crate::checks::{abi, analyses, assembly, debug_info, front_end, native, refine, text, with_c};
 use crate::tools::Folder;
 use crate::{Case, Failure, Kind, Outcome};
 
@@ -44,6 +44,8 @@ impl Bench {
             Kind::Refine => each(&refine::check),
             Kind::Analyses => each(&analyses::check),
             Kind::Assembly => each(&|case| assembly::check(&self.folder, case)),
+            Kind::DebugInfo => each(&debug_info::check_code),
+            Kind::LlvmVerifier => each(&|case| debug_info::check_with_llvm(&self.folder, case)),
             Kind::Native => native::check_gepard(self, cases),
             Kind::Lli => native::check_lli(self, cases),
             Kind::Abi => with_c::check::<abi::Signature>(self, cases),

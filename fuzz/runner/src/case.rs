@@ -28,6 +28,10 @@ pub enum Kind {
     Structs,
     /// The interpreter does what `lli-22` does.
     Lli,
+    /// Debug information changes no instruction.
+    DebugInfo,
+    /// LLVM's verifier accepts what the passes make.
+    LlvmVerifier,
 }
 
 impl fmt::Display for Kind {

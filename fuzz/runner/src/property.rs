@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use gepard::{Level, PASSES, Pass, Pipeline};
 use gepard_ir::DataLayout;
-use gepard_testkit::{Feature, Profile, Random, generate};
+use gepard_testkit::{Feature, Profile, Random, debug_info, generate};
 
 use crate::checks::{abi, front_end, text};
 use crate::{Bench, Case, Check, Failure, Kind, tools};
@@ -33,6 +33,8 @@ enum Passes {
     /// This one: alone, or after those that precede it at -O2.
     One(&'static Pass),
     AnyOrder,
+    /// -O2 half of the time.
+    LevelOrAnyOrder,
     OneOf(&'static [&'static str]),
 }
 
@@ -69,6 +71,8 @@ impl Property {
             new("pipelines", Kind::Refine, 10, 4, Passes::OneOf(&["O1", "O2", "O2", "O2"])),
             new("native", Kind::Native, 30, 24, Passes::None),
             new("assembly", Kind::Assembly, 2, 4, Passes::OneOf(&["O0", "O2", "verify"])),
+            new("debug-info", Kind::DebugInfo, 3, 4, Passes::OneOf(&["O0", "O1", "O2", "O2", "O2"])),
+            new("llvm-verifier", Kind::LlvmVerifier, 2, 4, Passes::LevelOrAnyOrder),
             new("abi", Kind::Abi, 3, 24, Passes::None),
             new("structs", Kind::Structs, 3, 24, Passes::None),
             new("lli", Kind::Lli, 2, 12, Passes::None),
@@ -84,7 +88,12 @@ impl Property {
 
     /// The program that the property needs and that is not installed. Every other one comes with `cc`.
     pub fn missing_tool(&self) -> Option<&'static str> {
-        Some("lli-22").filter(|&tool| self.kind == Kind::Lli && !tools::is_installed(tool))
+        let tool = match self.kind {
+            Kind::Lli => "lli-22",
+            Kind::LlvmVerifier => "opt-22",
+            _ => return None,
+        };
+        Some(tool).filter(|tool| !tools::is_installed(tool))
     }
 
     /// The case with this number among those that `seed` stands for.
@@ -104,6 +113,11 @@ impl Property {
             Kind::Abi => abi::generate(random, &self.features).into_bytes(),
             Kind::Structs => front_end::generate(random).into_bytes(),
             Kind::Reader => text::mutate(program(random), random),
+            Kind::DebugInfo | Kind::LlvmVerifier => {
+                let mut module = generate(&profile, random.word());
+                debug_info::add(&mut module, random);
+                module.to_string().into_bytes()
+            }
             _ => program(random),
         };
         Case {
@@ -113,7 +127,7 @@ impl Property {
     }
 
     fn choose_passes(&self, random: &mut Random) -> String {
-        let names: Vec<_> = match self.passes {
+        let mut names: Vec<_> = match self.passes {
             Passes::None => Vec::new(),
             Passes::One(pass) if random.chance(50) => vec![pass.name],
             Passes::One(pass) => {
@@ -121,20 +135,29 @@ impl Property {
                 let earlier = pipeline.passes().map(|earlier| earlier.name).take_while(|&name| name != pass.name);
                 earlier.chain([pass.name]).collect()
             }
-            Passes::AnyOrder => {
+            Passes::LevelOrAnyOrder if random.chance(50) => vec!["O2"],
+            Passes::AnyOrder | Passes::LevelOrAnyOrder => {
                 (0..random.between(2, 9)).map(|_| PASSES[random.below(PASSES.len() as u64) as usize].name).collect()
             }
             Passes::OneOf(choices) => vec![random.pick(choices)],
         };
+        // Thresholds choose between paths through a pass, so each setting reaches code that the other does not.
+        if matches!(self.passes, Passes::One(_) | Passes::AnyOrder) && random.chance(50) {
+            names.insert(0, "thresholds");
+        }
         names.join(",")
     }
 
     fn profile(&self) -> Profile {
         let mut profile = Profile { features: self.features.clone(), ..Profile::default() };
-        if matches!(self.kind, Kind::Native | Kind::Assembly | Kind::Lli) {
+        if matches!(self.kind, Kind::Native | Kind::Assembly | Kind::Lli | Kind::DebugInfo) {
             profile.layouts = vec![DataLayout::X86_64];
             profile.features.retain(|&feature| feature != Feature::Statepoints);
             profile.target_features = target_features();
+        }
+        // These add it to every program.
+        if matches!(self.kind, Kind::DebugInfo | Kind::LlvmVerifier) {
+            profile.features.retain(|&feature| feature != Feature::DebugInfo);
         }
         profile
     }

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod check;
+pub mod debug_info;
 mod generate;
 pub mod program;
 mod random;

@@ -15,6 +15,10 @@ pub const ENTRY: &str = "test";
 pub const OBSERVE: &str = "observe";
 /// The name of `void ()`, which the world outside defines to throw an exception that every landing pad catches.
 pub const RAISE: &str = "throw_exception";
+/// The name of `void (ptr flag, ptr data)`, which the world outside defines to invert the eight bytes at `data`.
+///
+/// It stands for another thread, so the program must release the data before and acquire it afterwards.
+pub const OTHER_THREAD: &str = gepard_ir::interpret::OTHER_THREAD;
 /// The name of a variable that the world outside reads at the end.
 pub const SHARED: &str = "shared";
 /// The size of [`SHARED`].

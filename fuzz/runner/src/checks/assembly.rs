@@ -28,7 +28,7 @@ pub fn check(folder: &Folder, case: &Case) -> Outcome {
 }
 
 /// One line per instruction, over all sections of code in the order of their names.
-fn listing(bytes: &[u8]) -> object::Result<Vec<String>> {
+pub fn listing(bytes: &[u8]) -> object::Result<Vec<String>> {
     let file = object::File::parse(bytes)?;
     let mut sections: Vec<_> = file.sections().filter(|section| section.kind() == SectionKind::Text).collect();
     sections.sort_by_key(|section| section.name().ok().map(String::from));

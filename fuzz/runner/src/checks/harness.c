@@ -34,6 +34,9 @@ void observe(int64_t value) {
                    ::: "rax", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11");
 }
 
+/* To the program, another thread does this. */
+void run_other_thread(int *flag, uint64_t *data) { *data = ~*data; }
+
 static _Unwind_Reason_Code stop(int version, _Unwind_Action actions, _Unwind_Exception_Class class,
                                 struct _Unwind_Exception *exception, struct _Unwind_Context *context, void *data) {
   if (actions & _UA_END_OF_STACK) end("throws");

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use gepard::jit::{self, Error, Jit};
 use gepard::{Level, Options};
 use gepard_ir::Module;
-use gepard_testkit::program::{ENTRY, OBSERVE, RAISE, SHARED, SHARED_BYTES};
+use gepard_testkit::program::{ENTRY, OBSERVE, OTHER_THREAD, RAISE, SHARED, SHARED_BYTES};
 
 use crate::Failure;
 
@@ -16,12 +16,17 @@ thread_local! {
         let mut jit = Jit::new(Options::new(Level::O2));
         jit.define(OBSERVE, observe as *const ());
         jit.define(RAISE, raise as *const ());
+        jit.define(OTHER_THREAD, other_thread as *const ());
         jit
     };
 }
 
 extern "C" fn observe(value: i64) {
     OBSERVED.with_borrow_mut(|observed| *observed += &format!(" {value}"));
+}
+
+extern "C" fn other_thread(_flag: *const u32, data: &mut u64) {
+    *data = !*data;
 }
 
 extern "C-unwind" fn raise() {

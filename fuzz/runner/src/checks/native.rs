@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use gepard_ir::Module;
 use gepard_ir::interpret::{Datum, Execution, Scalar, Stop};
-use gepard_testkit::program::{self, ENTRY, INPUTS, OBSERVE, RAISE, SHARED, SHARED_BYTES};
+use gepard_testkit::program::{self, ENTRY, INPUTS, OBSERVE, OTHER_THREAD, RAISE, SHARED, SHARED_BYTES};
 
 use crate::case::options_for;
 use crate::{Bench, Case, Failure, Outcome, Passed};
@@ -14,8 +14,11 @@ use crate::{Bench, Case, Failure, Outcome, Passed};
 /// The levels, and the optimizing back end on IR that no pass has touched.
 const LEVELS: [&str; 4] = ["O0", "verify", "O1", "O2"];
 /// The functions that a program may declare and still be linked, apart from intrinsics.
-const PROVIDED: &[&str] =
-    &[OBSERVE, RAISE, "malloc", "free", "memcmp", "bcmp", "memmove", "strlen", "__gcc_personality_v0"];
+const PROVIDED: &[&str] = &[OBSERVE, RAISE, OTHER_THREAD, "malloc", "free", "__gcc_personality_v0"];
+
+/// So may these of the C library, between spaces.
+const LIBRARY: &str = "calloc realloc memcmp bcmp memcpy memmove memset __memcpy_chk __memmove_chk __memset_chk strlen \
+    strcmp strncmp strspn strchr strrchr strstr strcpy sprintf sqrt sqrtf pow powf fmod fmodf";
 
 /// A case, with the interpreter's run on each input where that is its only behaviour.
 struct Subject {
@@ -28,7 +31,8 @@ impl Subject {
         let module = case.module()?;
         let is_linkable = module.cx.globals().into_iter().all(|id| {
             let name = module.cx.display_name(id);
-            module.cx.global(id).is_defined() || name.starts_with("llvm.") || PROVIDED.contains(&&*name)
+            let is_provided = PROVIDED.contains(&&*name) || LIBRARY.split(' ').any(|function| function == name);
+            module.cx.global(id).is_defined() || name.starts_with("llvm.") || is_provided
         });
         let expected = if is_linkable { program::run(&module, &mut ()) } else { Vec::new() };
         Ok(Self { module, expected })

@@ -66,3 +66,9 @@ fn the_builder_passes_structs_as_c_does() {
 fn the_interpreter_agrees_with_lli() {
     check(48, |property| property.kind == Kind::Lli);
 }
+
+#[test]
+fn debug_information_changes_no_code_and_stays_valid() {
+    check(24, |property| property.kind == Kind::DebugInfo);
+    check(12, |property| property.kind == Kind::LlvmVerifier);
+}

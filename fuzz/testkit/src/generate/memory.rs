@@ -134,6 +134,17 @@ impl Generator {
         self.pick(&["", "inbounds", "inbounds", "inbounds nuw", "nusw", "nuw"])
     }
 
+    /// Flags for a step in either direction within an object.
+    pub fn backward_flags(&mut self) -> &'static str {
+        self.pick(&["", "inbounds", "inbounds", "nusw"])
+    }
+
+    /// A type with this stride of which a store writes fewer bytes, if the program has one.
+    fn padded_type(&self, stride: u64) -> Option<Ty> {
+        const PADDED: [Ty; 5] = [Ty::Int(24), Ty::Int(48), Ty::Ints(3, 8), Ty::Ints(3, 16), Ty::Float(80)];
+        PADDED.into_iter().find(|&ty| self.has_type(ty) && self.size_of(ty) == stride)
+    }
+
     /// A part of some region with at least `size` bytes, at a constant or a variable offset.
     pub fn place(&mut self, size: u64, writes: bool) -> Region {
         let region = self.region(size, writes);
@@ -146,7 +157,13 @@ impl Generator {
             (2..5, _) if steps > 0 => {
                 let ty = self.plain_type();
                 let index = self.bounded(ty, steps + 1);
-                let base = self.element(flags, region.base, stride, index);
+                let base = if self.chance(75) {
+                    self.element(flags, region.base, stride, index)
+                } else {
+                    let last = self.offset(flags, region.base, (stride * steps) as i64);
+                    let (backwards, flags) = (inst!(self, ty, "sub {ty} 0, {index}"), self.backward_flags());
+                    self.element(flags, last, stride, backwards)
+                };
                 Region { align: region.align_at(stride), ..region.at(base, stride * steps) }
             }
             (5..8, Form::Symbol(symbol, start)) => {
@@ -159,6 +176,11 @@ impl Generator {
     /// `base + stride * index`, where the index may first be extended.
     pub fn element(&mut self, flags: &str, base: Val, stride: u64, index: Val) -> Val {
         let index = if self.chance(70) { self.resize("sext", index, I64) } else { index };
+        if self.chance(30)
+            && let Some(padded) = self.padded_type(stride)
+        {
+            return inst!(self, PTR, "getelementptr {flags} {padded}, {base:#}, {index:#}");
+        }
         match stride {
             1 | 2 | 4 | 8 if self.chance(70) => {
                 inst!(self, PTR, "getelementptr {flags} i{}, {base:#}, {index:#}", 8 * stride)

@@ -33,7 +33,10 @@ mod writer;
 use gepard_ir::{DataLayout, Module};
 
 use self::writer::Generator;
-use crate::Random;
+use crate::{Random, debug_info};
+
+/// How many programs in a hundred get debug information.
+const DEBUG_INFO_PERCENT: u64 = 12;
 
 /// A part of the IR that a consumer may not support.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,6 +57,10 @@ pub enum Feature {
     Exceptions,
     /// Statepoints of a moving garbage collector.
     Statepoints,
+    /// Atomic accesses, fences and [another thread](crate::program::OTHER_THREAD).
+    Atomics,
+    /// Locations, scopes and debug records.
+    DebugInfo,
 }
 
 impl Feature {
@@ -67,12 +74,24 @@ impl Feature {
         Self::Aggregates,
         Self::Exceptions,
         Self::Statepoints,
+        Self::Atomics,
+        Self::DebugInfo,
     ];
 
     /// Its name on a command line.
     pub fn name(self) -> &'static str {
-        ["floats", "rare-floats", "odd-integers", "wide-integers", "vectors", "aggregates", "exceptions", "statepoints"]
-            [self as usize]
+        match self {
+            Self::Floats => "floats",
+            Self::RareFloats => "rare-floats",
+            Self::OddIntegers => "odd-integers",
+            Self::WideIntegers => "wide-integers",
+            Self::Vectors => "vectors",
+            Self::Aggregates => "aggregates",
+            Self::Exceptions => "exceptions",
+            Self::Statepoints => "statepoints",
+            Self::Atomics => "atomics",
+            Self::DebugInfo => "debug-info",
+        }
     }
 }
 
@@ -115,5 +134,8 @@ pub fn generate(profile: &Profile, seed: u64) -> Module {
     let mut module =
         gepard_ir::parse(&text).unwrap_or_else(|error| panic!("a shape wrote invalid IR: {error}\n{text}"));
     promises::add(&mut module, &mut random);
+    if profile.features.contains(&Feature::DebugInfo) && random.chance(DEBUG_INFO_PERCENT) {
+        debug_info::add(&mut module, &mut random);
+    }
     module
 }

@@ -20,6 +20,20 @@ pub const AGGREGATES: &[Ty] = &[
 ];
 
 impl Generator {
+    /// Whether the program's features allow a type to be named, if not to be that of a value.
+    pub fn has_type(&self, ty: Ty) -> bool {
+        match ty {
+            Ty::Ptr | Ty::Int(1 | 8 | 16 | 32 | 64) => true,
+            Ty::Int(..64) => self.has(Feature::OddIntegers),
+            Ty::Int(_) => self.has(Feature::WideIntegers),
+            Ty::Float(32 | 64) => self.has(Feature::Floats),
+            Ty::Float(_) => self.has(Feature::RareFloats),
+            Ty::Ints(..) | Ty::Floats(..) => self.has(Feature::Vectors) && self.has_type(ty.scalar()),
+            Ty::Struct(fields) | Ty::Packed(fields) => fields.iter().all(|&field| self.has_type(field)),
+            Ty::Array(_, &element) => self.has_type(element),
+        }
+    }
+
     /// An integer type that machines have.
     pub fn plain_type(&mut self) -> Ty {
         self.pick(&[I8, I16, I32, I32, I32, I64, I64])

@@ -25,8 +25,14 @@ struct Recorder<'a> {
     records: FxHashMap<(GlobalId, Value), Record>,
 }
 
-fn possible_flags(op: Op) -> Flags {
+/// The fast-math flags that speak of the values, and so can hold.
+const FLOAT_PROMISES: Flags = Flags::NNAN.union(Flags::NINF).union(Flags::NSZ);
+
+fn possible_flags(op: Op, ty: Type) -> Flags {
     match op {
+        Op::FCmp(_) => FLOAT_PROMISES,
+        Op::Binary(_) | Op::FNeg | Op::Select | Op::Phi | Op::Intrinsic(..) if ty.scalar().is_float() => FLOAT_PROMISES,
+        Op::Cast(CastOp::FpTrunc | CastOp::FpExt) => FLOAT_PROMISES,
         Op::Binary(BinOp::Add | BinOp::Sub | BinOp::Mul | BinOp::Shl) | Op::Cast(CastOp::Trunc) => {
             Flags::NUW | Flags::NSW
         }
@@ -39,20 +45,42 @@ fn possible_flags(op: Op) -> Flags {
 }
 
 impl Record {
-    fn new(op: Op) -> Self {
-        Self { flags: possible_flags(op), bounds: Some((i64::MAX, i64::MIN)) }
+    fn new(func: &Function, inst: Value) -> Self {
+        Self { flags: possible_flags(func.op(inst), func.ty(inst)), bounds: Some((i64::MAX, i64::MIN)) }
     }
 }
 
-/// The integer or vector of integers that a datum certainly is.
+/// The members of [`FLOAT_PROMISES`] that a float or a vector of floats keeps: it has no NaN, no infinity, no zero.
+fn float_promises(cx: &Context, constant: Constant) -> Flags {
+    let ty = constant.ty();
+    if let Some(lanes) = ty.lanes() {
+        let lane_promises =
+            |lane: u32| cx.member_of(constant, lane.into()).map_or(Flags::NONE, |it| float_promises(cx, it));
+        return (0..lanes).map(lane_promises).fold(FLOAT_PROMISES, Flags::intersection);
+    }
+    let Some(bits) = cx.as_bits(constant) else { return Flags::NONE };
+    let mut kept = if bits.shl(1).is_zero() { Flags::NONE } else { Flags::NSZ };
+    for flag in [Flags::NNAN, Flags::NINF] {
+        if fold(cx, Op::FNeg, ty, flag, &[constant]).is_some_and(|negated| negated != Constant::Poison(ty)) {
+            kept |= flag;
+        }
+    }
+    kept
+}
+
+/// The number or vector of numbers that a datum certainly is.
 fn as_constant(cx: &Context, ty: Type, datum: &Datum) -> Option<Constant> {
     let lane = |lane: &Datum| {
-        lane.as_scalar()
-            .filter(|lane| lane.is_exact() && lane.origin.is_none())
-            .map(|lane| cx.apint(ty.scalar(), &lane.bits))
+        let bits = &lane.as_scalar().filter(|lane| lane.is_exact() && lane.origin.is_none())?.bits;
+        let integer = cx.apint(Type::int(bits.bits()), bits);
+        if ty.scalar().is_int() {
+            Some(integer)
+        } else {
+            fold(cx, Op::Cast(CastOp::BitCast), ty.scalar(), Flags::NONE, &[integer])
+        }
     };
     match datum {
-        _ if !ty.scalar().is_int() => None,
+        _ if !ty.scalar().is_int() && !ty.scalar().is_float() => None,
         Datum::Scalar(_) => lane(datum),
         Datum::Members(lanes) => Some(cx.aggregate(ty, &lanes.iter().map(lane).collect::<Option<Vec<_>>>()?)),
     }
@@ -71,9 +99,19 @@ impl Observer for Recorder<'_> {
         let (cx, op, ty) = (self.cx, func.op(value), func.ty(value));
         let frame = self.frames.last_mut().expect("a call is running");
         let result = as_constant(cx, ty, datum);
-        let record = self.records.entry((func.symbol(), value)).or_insert_with(|| Record::new(op));
-        if !record.flags.is_empty() {
-            let known = |operand| func.as_constant(operand).or_else(|| *frame.get(&operand)?);
+        let record = self.records.entry((func.symbol(), value)).or_insert_with(|| Record::new(func, value));
+        let known = |operand| func.as_constant(operand).or_else(|| *frame.get(&operand)?);
+        if record.flags.intersects(FLOAT_PROMISES) {
+            let kept = |number: Option<Constant>| number.map_or(Flags::NONE, |number| float_promises(cx, number));
+            if ty.scalar().is_float() {
+                record.flags &= kept(result);
+            }
+            // A phi has only the operand that it passes on.
+            for operand in func.operands(value).filter(|&operand| op != Op::Phi && func.ty(operand).scalar().is_float())
+            {
+                record.flags &= kept(known(operand));
+            }
+        } else if !record.flags.is_empty() {
             let operands: Option<Vec<_>> = func.operands(value).map(known).collect();
             let holds = |&flag: &Flags| {
                 operands
@@ -99,7 +137,7 @@ pub(super) fn add(module: &mut Module, random: &mut Random) {
     let (functions, cx) = module.functions_mut();
     for func in functions {
         for inst in func.all_insts().collect::<Vec<_>>() {
-            let record = records.remove(&(func.symbol(), inst)).unwrap_or_else(|| Record::new(func.op(inst)));
+            let record = records.remove(&(func.symbol(), inst)).unwrap_or_else(|| Record::new(func, inst));
             let flags = record.flags.iter().filter(|_| random.chance(percent)).collect::<Flags>();
             func.set_flags(inst, func.flags(inst) | flags);
             if let (Op::Load(_), Some(bounds), Some(..=64)) = (func.op(inst), record.bounds, func.ty(inst).int_bits())

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use gepard_ir::{Context, FloatKind, Type};
+use gepard_ir::{Context, FloatKind, StructBody, Type, TypeData};
 
 use crate::Random;
 
@@ -17,6 +17,8 @@ pub enum Ty {
     /// So many lanes of floats.
     Floats(u32, u32),
     Struct(&'static [Ty]),
+    /// A struct without padding.
+    Packed(&'static [Ty]),
     Array(u32, &'static Ty),
 }
 
@@ -68,7 +70,7 @@ impl Ty {
     /// The members of a struct or an array; none for other types.
     pub fn members(self) -> Vec<Self> {
         match self {
-            Self::Struct(fields) => fields.to_vec(),
+            Self::Struct(fields) | Self::Packed(fields) => fields.to_vec(),
             Self::Array(length, &element) => vec![element; length as usize],
             _ => Vec::new(),
         }
@@ -96,6 +98,10 @@ impl Ty {
                 Type::vector(self.scalar().to_type(cx), lanes).expect("the lanes are few and narrow")
             }
             Self::Struct(fields) => cx.struct_type(&fields.iter().map(|field| field.to_type(cx)).collect::<Vec<_>>()),
+            Self::Packed(fields) => {
+                let fields = fields.iter().map(|field| field.to_type(cx)).collect();
+                cx.intern_type(TypeData::Struct(StructBody { fields, packed: true }))
+            }
             Self::Array(length, element) => cx.array_type(element.to_type(cx), length.into()),
         }
     }
@@ -109,6 +115,7 @@ impl Display for Ty {
             Self::Ptr => f.write_str("ptr"),
             Self::Ints(lanes, _) | Self::Floats(lanes, _) => write!(f, "<{lanes} x {}>", self.scalar()),
             Self::Struct(fields) => write!(f, "{{ {} }}", list(fields)),
+            Self::Packed(fields) => write!(f, "<{{ {} }}>", list(fields)),
             Self::Array(length, element) => write!(f, "[{length} x {element}]"),
         }
     }
@@ -188,6 +195,7 @@ fn write_constant(f: &mut Formatter<'_>, ty: Ty, random: &mut Random) -> fmt::Re
         Ty::Ptr => f.write_str("null"),
         Ty::Ints(lanes, _) | Ty::Floats(lanes, _) => write!(f, "<{}>", list((0..lanes).map(|_| member(ty.scalar())))),
         Ty::Struct(_) => write!(f, "{{ {} }}", list(ty.members().into_iter().map(member))),
+        Ty::Packed(_) => write!(f, "<{{ {} }}>", list(ty.members().into_iter().map(member))),
         Ty::Array(..) => write!(f, "[{}]", list(ty.members().into_iter().map(member))),
     }
 }

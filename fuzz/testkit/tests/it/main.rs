@@ -2,3 +2,5 @@
 
 mod check;
 mod generator;
+mod geps;
+mod planted;

@@ -15,6 +15,7 @@ pub const SHAPES: &[Shape] = &[
     shape(access_after_increment, 1, &["sink-addresses", "strength-reduce"]),
     shape(nested_gep, 4, &["sink-addresses", "separate-offsets", "simplify"]),
     shape(neighbours, 5, &["separate-offsets", "nary-reassociate"]),
+    shape(neighbours_behind, 2, &["separate-offsets", "nary-reassociate"]),
     shape(index_sum, 3, &["nary-reassociate"]),
     shape(large_offsets, 2, &["split-large-offsets"]),
     shape(adjacent_loads, 4, &["load-combine"]),
@@ -23,7 +24,7 @@ pub const SHAPES: &[Shape] = &[
 ];
 
 /// A load or a store of at most four bytes.
-fn access(g: &mut Generator, base: Val) {
+pub fn access(g: &mut Generator, base: Val) {
     let (ty, place) = (g.pick(&[I8, I16, I32, I32]), Region { base, size: 4, align: 1, writable: true });
     if g.chance(30) {
         let value = g.value(ty);
@@ -34,7 +35,7 @@ fn access(g: &mut Generator, base: Val) {
 }
 
 /// An unknown pointer to at least `size` writable bytes.
-fn base(g: &mut Generator, size: u64) -> Val {
+pub fn base(g: &mut Generator, size: u64) -> Val {
     let region = g.region(size, true);
     if g.chance(70) { g.opaque(region.base) } else { region.base }
 }
@@ -136,6 +137,20 @@ fn neighbours(g: &mut Generator) {
         };
         let (index, flags) = (g.resize(extension, index, I64), g.forward_flags());
         let address = g.element(flags, base, stride, index);
+        access(g, address);
+    }
+}
+
+/// `p[i - 1]`, `p[i + 1]` and so on, where `p` is in the middle of an array and `i` may be negative.
+fn neighbours_behind(g: &mut Generator) {
+    let (array, ty, stride) = (base(g, 128), g.pick(&[I8, I16, I32, I32]), g.pick(&[1, 4, 4, 8]));
+    let middle = g.offset("inbounds", array, 64);
+    let centre = inst!(g, ty, "sub {:#}, 3", g.bounded(ty, 4));
+    let centre = g.opaque(centre);
+    for _ in 0..g.between(2, 4) {
+        let index = inst!(g, ty, "add {} {centre:#}, {}", g.maybe(70, "nsw"), g.between(-3, 3));
+        let flags = g.backward_flags();
+        let address = g.element(flags, middle, stride, index);
         access(g, address);
     }
 }

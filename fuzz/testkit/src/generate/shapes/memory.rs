@@ -22,11 +22,9 @@ pub const SHAPES: &[Shape] = &[
     shape(block_operation, 4, &["sroa", "memcpy", "dse"]),
     shape(temporary, 4, &["sroa", "memcpy", "dse"]),
     shape(dynamic_memory, 2, &[]),
-    shape(atomic, 3, &[]),
     shape(typed_accesses, 3, FORWARDING),
     shape(pointer_comparison, 2, &["simplify"]),
     shape(adjacent_stores, 3, &["memcpy", "dse"]),
-    shape(library_call, 2, &["library-calls", "library-attributes"]),
     shape(large_frame, 1, &[]),
 ];
 
@@ -270,31 +268,6 @@ fn dynamic_memory(g: &mut Generator) {
     emit!(g, "{}", g.intrinsic_call("void", "stackrestore", &[PTR], &[handle]));
 }
 
-fn atomic(g: &mut Generator) {
-    let ty = g.plain_type();
-    let (size, value) = (g.size_of(ty), g.value(ty));
-    let place = Some(g.place(size, true)).filter(|place| place.align >= size).unwrap_or(g.globals[0]);
-    let (address, ordering) = (place.base, g.pick(&["monotonic", "seq_cst"]));
-    let result = match g.below(6) {
-        0 => inst!(g, ty, "load atomic {ty}, {address:#} {ordering}, align {size}"),
-        1 => return emit!(g, "store atomic {value:#}, {address:#} {ordering}, align {size}"),
-        2 => {
-            let expected = if g.chance(50) { g.load(ty, place) } else { g.value(ty) };
-            let both = inst!(g, ty, "cmpxchg {address:#}, {expected:#}, {value:#} {ordering} monotonic, align {size}");
-            let success = inst!(g, I1, "extractvalue {{ {ty}, i1 }} {both}, 1");
-            g.offer(success);
-            inst!(g, ty, "extractvalue {{ {ty}, i1 }} {both}, 0")
-        }
-        _ => {
-            let op = g.pick(&["xchg", "add", "sub", "and", "nand", "or", "xor", "max", "min", "umax", "umin"]);
-            inst!(g, ty, "atomicrmw {op} {address:#}, {value:#} {ordering}, align {size}")
-        }
-    };
-    if g.chance(70) {
-        g.offer(result);
-    }
-}
-
 /// Accesses with type-based alias tags to `struct { long; int; int; }`, through pointers that no pass can follow.
 fn typed_accesses(g: &mut Generator) {
     const NODES: &[&str] = &[
@@ -371,37 +344,6 @@ fn adjacent_stores(g: &mut Generator) {
     }
     let first = g.load(ty, to);
     g.offer(first);
-}
-
-/// Functions of the C library that a compiler knows.
-fn library_call(g: &mut Generator) {
-    let (size, ty) = (g.pick(&[0, 1, 2, 3, 4, 8, 16]), g.address_type());
-    let a = g.place(size, true);
-    let b = if g.chance(50) { g.place(size, false).base } else { g.opaque(a.base) };
-    let result = match g.pick(&["memcmp", "bcmp", "memmove", "strlen"]) {
-        "strlen" => {
-            g.declare(format!("declare {ty} @strlen(ptr) nounwind willreturn memory(argmem: read)"));
-            g.declare(r#"@text = private constant [20 x i8] c"one\00three\00\00seventy\00\00""#.into());
-            let start = g.offset("inbounds", Val::word(PTR, "@text"), size as i64);
-            inst!(g, ty, "call {ty} @strlen({start:#})")
-        }
-        "memmove" => {
-            g.declare(format!("declare ptr @memmove(ptr, ptr, {ty}) nounwind willreturn"));
-            inst!(
-                g,
-                I1,
-                "icmp eq {:#}, {}",
-                a.base,
-                inst!(g, PTR, "call ptr @memmove({:#}, {b:#}, {ty} {size})", a.base)
-            )
-        }
-        name => {
-            g.declare(format!("declare i32 @{name}(ptr, ptr, {ty}) nounwind willreturn memory(argmem: read)"));
-            let order = inst!(g, I32, "call i32 @{name}({:#}, {b:#}, {ty} {size})", a.base);
-            inst!(g, I1, "icmp {} {order:#}, 0", g.pick(&["eq", "ne"]))
-        }
-    };
-    g.offer(result);
 }
 
 /// A frame of several pages, of which only the far end is used.

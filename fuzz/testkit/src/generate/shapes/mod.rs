@@ -11,10 +11,14 @@
 
 mod addresses;
 mod arithmetic;
+mod atomics;
 mod calls;
 mod constants;
 mod control;
+mod fast_math;
 mod floats;
+mod geps;
+mod library;
 mod loops;
 mod memory;
 mod scalar;
@@ -47,10 +51,14 @@ pub fn all() -> impl Iterator<Item = &'static Shape> {
     const FAMILIES: &[&[Shape]] = &[
         addresses::SHAPES,
         arithmetic::SHAPES,
+        atomics::SHAPES,
         calls::SHAPES,
         constants::SHAPES,
         control::SHAPES,
+        fast_math::SHAPES,
         floats::SHAPES,
+        geps::SHAPES,
+        library::SHAPES,
         loops::SHAPES,
         memory::SHAPES,
         scalar::SHAPES,

@@ -1,0 +1,250 @@
+//! Debug information for any module, as a front end would write it, and its removal.
+//!
+//! Most functions get a subprogram with nested blocks, one of them inlined already. Their instructions get locations,
+//! their values get debug records, and their loops name their place in the source.
+
+use gepard_ir::{Attachments, Cfg, Context, DebugArg, DebugKind, DebugRecord, Field, Function, KnownMd, Location};
+use gepard_ir::{Md, MdKind, Metadata, Module, Op, SpecialNode, Type, Value};
+
+use crate::Random;
+
+const DBG: MdKind = MdKind::Known(KnownMd::Dbg);
+const LOOP: MdKind = MdKind::Known(KnownMd::Loop);
+const UNITS: &str = "llvm.dbg.cu";
+const LAST_LINE: u64 = 200;
+const LAST_COLUMN: u64 = 80;
+
+/// Gives random debug information to a module that has none.
+pub fn add(module: &mut Module, random: &mut Random) {
+    let unit = Unit::new(&module.cx);
+    let mut subprograms = Vec::new();
+    let (functions, cx) = module.functions_mut();
+    for func in functions {
+        // Inlining must cope with a caller or a callee that has none.
+        if random.chance(85) {
+            let subprogram = unit.subprogram(cx, &cx.display_name(func.symbol()));
+            Describer::new(cx, &unit, subprogram, random).describe(func);
+            subprograms.push((func.symbol(), subprogram));
+        }
+    }
+    let cx = &mut module.cx;
+    for (symbol, subprogram) in subprograms {
+        cx.global_mut(symbol).attachments = with(cx, cx.global(symbol).attachments, DBG, subprogram);
+    }
+    cx.named_metadata.push((cx.name(UNITS), vec![unit.node]));
+    cx.set_module_flag("Debug Info Version", 3);
+}
+
+/// Removes what [`add`] adds, apart from the module's flag.
+pub fn strip(module: &mut Module) {
+    let (functions, cx) = module.functions_mut();
+    for func in functions {
+        for inst in func.all_insts().collect::<Vec<_>>() {
+            func.set_location(inst, None);
+            func.take_debug_records(inst);
+            if cx.attached(func.attachments(inst), KnownMd::Loop).is_some_and(|id| has_only_locations(cx, id)) {
+                func.set_attachments(inst, without(cx, func.attachments(inst), LOOP));
+            }
+        }
+    }
+    let cx = &mut module.cx;
+    for id in cx.globals() {
+        cx.global_mut(id).attachments = without(cx, cx.global(id).attachments, DBG);
+    }
+    let units = cx.name(UNITS);
+    cx.named_metadata.retain(|(name, _)| *name != units);
+}
+
+/// Whether a loop's node, whose first operand is itself, holds no hints.
+fn has_only_locations(cx: &Context, id: Md) -> bool {
+    cx.tuple(id).iter().skip(1).flatten().all(|&operand| matches!(cx.metadata(operand), Metadata::Location(_)))
+}
+
+fn with(cx: &Context, attachments: Attachments, kind: MdKind, node: Md) -> Attachments {
+    cx.intern_attachments(&[cx.attachments(attachments), &[(kind, node)]].concat())
+}
+
+fn without(cx: &Context, attachments: Attachments, kind: MdKind) -> Attachments {
+    let kept: Vec<_> = cx.attachments(attachments).iter().copied().filter(|entry| entry.0 != kind).collect();
+    cx.intern_attachments(&kept)
+}
+
+fn special(cx: &Context, kind: &str, fields: &[(&str, Field)]) -> Metadata {
+    let fields = fields.iter().map(|(label, field)| (cx.name(label), field.clone())).collect();
+    Metadata::Special(SpecialNode { kind: cx.name(kind), fields })
+}
+
+fn node(cx: &Context, kind: &str, fields: &[(&str, Field)]) -> Md {
+    cx.intern_metadata(special(cx, kind, fields))
+}
+
+fn distinct(cx: &Context, content: Metadata) -> Md {
+    let node = cx.reserve_metadata(true);
+    cx.define_metadata(node, content);
+    node
+}
+
+fn string(cx: &Context, text: &str) -> Field {
+    Field::String(cx.name(text))
+}
+
+fn keyword(cx: &Context, text: &str) -> Field {
+    Field::Words(cx.name(text))
+}
+
+/// The nodes that all functions share.
+struct Unit {
+    node: Md,
+    file: Md,
+    /// The type of every variable.
+    byte: Md,
+    signature: Md,
+}
+
+impl Unit {
+    fn new(cx: &Context) -> Self {
+        let file = node(cx, "DIFile", &[("filename", string(cx, "program.c")), ("directory", string(cx, "."))]);
+        let unit = [
+            ("language", keyword(cx, "DW_LANG_C99")),
+            ("file", Field::Node(file)),
+            ("emissionKind", keyword(cx, "FullDebug")),
+        ];
+        let byte =
+            [("name", string(cx, "byte")), ("size", Field::Int(8)), ("encoding", keyword(cx, "DW_ATE_unsigned"))];
+        let no_types = cx.intern_metadata(Metadata::Tuple([None].into()));
+        Self {
+            node: distinct(cx, special(cx, "DICompileUnit", &unit)),
+            file,
+            byte: node(cx, "DIBasicType", &byte),
+            signature: node(cx, "DISubroutineType", &[("types", Field::Node(no_types))]),
+        }
+    }
+
+    fn subprogram(&self, cx: &Context, name: &str) -> Md {
+        let fields = [
+            ("name", string(cx, name)),
+            ("scope", Field::Node(self.file)),
+            ("file", Field::Node(self.file)),
+            ("line", Field::Int(1)),
+            ("type", Field::Node(self.signature)),
+            ("spFlags", keyword(cx, "DISPFlagDefinition")),
+            ("unit", Field::Node(self.node)),
+        ];
+        distinct(cx, special(cx, "DISubprogram", &fields))
+    }
+
+    fn block(&self, cx: &Context, parent: Md) -> Md {
+        let fields = [("scope", Field::Node(parent)), ("file", Field::Node(self.file)), ("line", Field::Int(2))];
+        distinct(cx, special(cx, "DILexicalBlock", &fields))
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Scope {
+    node: Md,
+    inlined_at: Option<Md>,
+}
+
+impl Scope {
+    fn location(self, line: u32, column: u32) -> Metadata {
+        let Self { node: scope, inlined_at } = self;
+        let at = Location { line, column, scope, inlined_at, implicit_code: false, atom_group: 0, atom_rank: 0 };
+        Metadata::Location(at)
+    }
+}
+
+/// Describes one function.
+struct Describer<'a> {
+    cx: &'a Context,
+    unit: &'a Unit,
+    random: &'a mut Random,
+    scopes: [Scope; 4],
+    /// How many variables and labels there are so far.
+    names: u32,
+}
+
+impl<'a> Describer<'a> {
+    fn new(cx: &'a Context, unit: &'a Unit, subprogram: Md, random: &'a mut Random) -> Self {
+        let outer = unit.block(cx, subprogram);
+        let [top, outer, inner] =
+            [subprogram, outer, unit.block(cx, outer)].map(|node| Scope { node, inlined_at: None });
+        let call = distinct(cx, outer.location(3, 1));
+        let inlined = Scope { node: unit.subprogram(cx, "inlined"), inlined_at: Some(call) };
+        Self { cx, unit, random, scopes: [top, outer, inner, inlined], names: 0 }
+    }
+
+    fn describe(&mut self, func: &mut Function) {
+        let record_percent = self.random.pick(&[10, 40, 100]);
+        let cfg = Cfg::new(func);
+        for block in func.blocks().collect::<Vec<_>>() {
+            // The values that may get a record before the next instruction that allows one.
+            let mut waiting: Vec<Value> = if block == func.entry() { func.params().collect() } else { Vec::new() };
+            for inst in func.insts(block).collect::<Vec<_>>() {
+                // A call needs a location, for inlined code to refer to.
+                if func.call_site(self.cx, inst).is_some() || self.random.chance(90) {
+                    let scope = self.random.pick(&self.scopes);
+                    func.set_location(inst, Some(self.location(scope)));
+                }
+                if func.op(inst) != Op::Phi && !func.op(inst).is_pad() {
+                    for value in waiting.drain(..) {
+                        if self.random.chance(record_percent) {
+                            let record = self.record(func, value);
+                            func.add_debug_record(inst, record);
+                        }
+                    }
+                }
+                if func.ty(inst) != Type::VOID && func.ty(inst) != Type::TOKEN {
+                    waiting.push(inst);
+                }
+            }
+            if func.successors(block).iter().any(|&to| cfg.is_reachable(block) && cfg.is_retreating(block, to)) {
+                self.describe_loop(func, func.terminator(block));
+            }
+        }
+    }
+
+    /// Line 0 stands for no place in the source.
+    fn location(&mut self, scope: Scope) -> Md {
+        let (line, column) = (self.random.below(LAST_LINE), self.random.below(LAST_COLUMN));
+        self.cx.intern_metadata(scope.location(line as u32, column as u32))
+    }
+
+    fn describe_loop(&mut self, func: &mut Function, back_edge: Value) {
+        if self.cx.attached(func.attachments(back_edge), KnownMd::Loop).is_some() {
+            return;
+        }
+        let id = self.cx.reserve_metadata(true);
+        let (start, end) = (self.location(self.scopes[0]), self.location(self.scopes[0]));
+        self.cx.define_metadata(id, Metadata::Tuple([id, start, end].map(Some).into()));
+        func.set_attachments(back_edge, with(self.cx, func.attachments(back_edge), LOOP, id));
+    }
+
+    /// A record of a new variable that holds `value` or lives there, or now and then of a label.
+    fn record(&mut self, func: &Function, value: Value) -> DebugRecord {
+        let (cx, scope) = (self.cx, self.random.pick(&self.scopes));
+        let location = self.location(scope);
+        self.names += 1;
+        let mut fields = vec![
+            ("scope", Field::Node(scope.node)),
+            ("name", string(cx, &format!("name{}", self.names))),
+            ("file", Field::Node(self.unit.file)),
+            ("line", Field::Int(2)),
+        ];
+        if self.random.chance(3) {
+            let label = DebugArg::Node(node(cx, "DILabel", &fields));
+            return DebugRecord { kind: DebugKind::Label, args: vec![label], location };
+        }
+        fields.push(("type", Field::Node(self.unit.byte)));
+        let is_alloca = matches!(func.op(value), Op::Alloca { .. });
+        let kind = if is_alloca { DebugKind::Declare } else { DebugKind::Value };
+        let (operand, operations) = if func.ty(value).is_int() && self.random.chance(15) {
+            let first = [keyword(cx, "DW_OP_LLVM_arg"), Field::Int(0), keyword(cx, "DW_OP_stack_value")];
+            (DebugArg::List(vec![value]), first.map(|operation| ("", operation)).to_vec())
+        } else {
+            (DebugArg::Value(value), Vec::new())
+        };
+        let variable = DebugArg::Node(node(cx, "DILocalVariable", &fields));
+        let expression = DebugArg::Node(node(cx, "DIExpression", &operations));
+        DebugRecord { kind, args: vec![operand, variable, expression], location }
+    }
+}

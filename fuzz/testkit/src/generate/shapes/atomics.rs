@@ -1,0 +1,213 @@
+//! Atomic accesses and fences, and data that they hand to another thread and back.
+
+use super::{Shape, shape};
+use crate::generate::Feature::{Atomics, Floats};
+use crate::generate::memory::Region;
+use crate::generate::syntax::{F32, F64, I1, I32, I64, PTR, Ty, Val};
+use crate::generate::writer::Generator;
+use crate::program::OTHER_THREAD;
+
+const MEMORY_PASSES: &[&str] = &["simplify", "gvn", "dse", "licm", "sink", "infer-attributes"];
+
+pub const SHAPES: &[Shape] = &[
+    shape(integer_accesses, 10, &["dse", "sroa"]).needing(Atomics),
+    shape(float_update, 2, &[]).needing(Atomics),
+    shape(pointer_exchange, 2, &[]).needing(Atomics),
+    shape(fence, 3, &[]).needing(Atomics),
+    shape(hand_over, 6, MEMORY_PASSES).needing(Atomics),
+];
+
+const LOAD_ORDERINGS: &[&str] = &["unordered", "monotonic", "acquire", "seq_cst"];
+const STORE_ORDERINGS: &[&str] = &["unordered", "monotonic", "release", "seq_cst"];
+const UPDATE_ORDERINGS: &[&str] = &["monotonic", "acquire", "release", "acq_rel", "seq_cst"];
+const FAILURE_ORDERINGS: &[&str] = &["monotonic", "acquire", "seq_cst"];
+const INTEGER_UPDATES: &[&str] = &[
+    "xchg",
+    "add",
+    "sub",
+    "and",
+    "nand",
+    "or",
+    "xor",
+    "max",
+    "min",
+    "umax",
+    "umin",
+    "uinc_wrap",
+    "udec_wrap",
+    "usub_cond",
+    "usub_sat",
+];
+
+/// One of `orderings`, now and then only towards signal handlers.
+fn ordering(g: &mut Generator, orderings: &[&str]) -> String {
+    format!("{} {}", g.maybe(10, r#"syncscope("singlethread")"#), g.pick(orderings))
+}
+
+/// Atomic accesses to one place, among plain ones.
+fn integer_accesses(g: &mut Generator) {
+    let ty = g.plain_type();
+    let size = g.size_of(ty);
+    let place = Some(g.place(size, true)).filter(|place| place.align >= size).unwrap_or(g.globals[0]);
+    for _ in 0..g.between(1, 3) {
+        let value = g.value(ty);
+        match g.below(8) {
+            0 => g.store(value, place),
+            1 => {
+                let ordering = ordering(g, STORE_ORDERINGS);
+                emit!(g, "store atomic {value:#}, {:#} {ordering}, align {size}", place.base);
+            }
+            _ => {
+                let old = read_atomically(g, place, value);
+                if g.chance(70) {
+                    g.offer(old);
+                }
+            }
+        }
+    }
+    let last = g.load(ty, place);
+    g.offer(last);
+}
+
+/// A load, a `cmpxchg` or an `atomicrmw` with this operand. Returns what was there.
+fn read_atomically(g: &mut Generator, place: Region, value: Val) -> Val {
+    let (ty, address) = (value.ty, place.base);
+    let size = g.size_of(ty);
+    match g.below(5) {
+        0 => inst!(g, ty, "load atomic {ty}, {address:#} {}, align {size}", ordering(g, LOAD_ORDERINGS)),
+        1 => {
+            let expected = if g.chance(50) { g.load(ty, place) } else { g.value(ty) };
+            let orderings = format!("{} {}", ordering(g, UPDATE_ORDERINGS), g.pick(FAILURE_ORDERINGS));
+            let both = inst!(g, ty, "cmpxchg {address:#}, {expected:#}, {value:#} {orderings}, align {size}");
+            let success = inst!(g, I1, "extractvalue {{ {ty}, i1 }} {both}, 1");
+            g.offer(success);
+            inst!(g, ty, "extractvalue {{ {ty}, i1 }} {both}, 0")
+        }
+        _ => {
+            let (update, ordering) = (g.pick(INTEGER_UPDATES), ordering(g, UPDATE_ORDERINGS));
+            inst!(g, ty, "atomicrmw {update} {address:#}, {value:#} {ordering}, align {size}")
+        }
+    }
+}
+
+/// The variable is a new one, since the bits of a NaN in it are not specified.
+fn float_update(g: &mut Generator) {
+    if !g.has(Floats) {
+        return;
+    }
+    let ty = g.pick(&[F32, F64]);
+    let (size, first, operand) = (g.size_of(ty), g.value(ty), g.value(ty));
+    let address = g.alloca(&ty, size);
+    emit!(g, "store atomic {first:#}, {address:#} {}, align {size}", ordering(g, STORE_ORDERINGS));
+    let (update, order) = (g.pick(&["xchg", "fadd", "fsub"]), ordering(g, UPDATE_ORDERINGS));
+    let old = inst!(g, ty, "atomicrmw {update} {address:#}, {operand:#} {order}, align {size}");
+    let new = inst!(g, ty, "load atomic {ty}, {address:#} {}, align {size}", ordering(g, LOAD_ORDERINGS));
+    g.offer(old);
+    g.offer(new);
+}
+
+/// A pointer that escapes through an atomic exchange, and a store through the copy that comes back.
+fn pointer_exchange(g: &mut Generator) {
+    let (size, place) = (g.size_of(PTR), g.place(4, true));
+    let slot = g.local(Val::word(PTR, "null")).address;
+    let order = ordering(g, UPDATE_ORDERINGS);
+    if g.chance(50) {
+        inst!(g, PTR, "atomicrmw xchg {slot:#}, {:#} {order}, align {size}", place.base);
+    } else {
+        inst!(g, PTR, "cmpxchg {slot:#}, ptr null, {:#} {order} monotonic, align {size}", place.base);
+    }
+    let copy = inst!(g, PTR, "load atomic ptr, {slot:#} {}, align {size}", ordering(g, LOAD_ORDERINGS));
+    for base in [place.base, copy] {
+        let value = g.value(I32);
+        g.store(value, Region { base, ..place });
+    }
+    let last = g.load(I32, place);
+    g.offer(last);
+}
+
+fn fence(g: &mut Generator) {
+    emit!(g, "fence {}", ordering(g, &["acquire", "release", "acq_rel", "seq_cst"]));
+}
+
+/// Accesses to a variable, a release, a turn of [`OTHER_THREAD`], an acquire, and more accesses.
+///
+/// The call itself touches only the flag, so only the release and the acquire keep the accesses on their sides.
+fn hand_over(g: &mut Generator) {
+    const ATTRIBUTES: &str = "nounwind willreturn memory(argmem: readwrite, inaccessiblemem: readwrite)";
+    g.declare(format!("declare void @{OTHER_THREAD}(ptr, ptr readnone) {ATTRIBUTES}"));
+    let (flag, guarded, content) = (g.fresh_symbol(), g.fresh_symbol(), g.constant(I64));
+    g.declare(format!("{flag} = global i32 0, align 4"));
+    g.declare(format!("{guarded} = global {content:#}, align 8"));
+    let data = Region { base: guarded.address(), size: 8, align: 8, writable: true };
+    let ty = g.plain_type();
+    let round = |g: &mut Generator| {
+        use_data(g, ty, data);
+        synchronize(g, flag.address(), Side::Release);
+        emit!(g, "call void @{OTHER_THREAD}(ptr {flag}, ptr {guarded})");
+        synchronize(g, flag.address(), Side::Acquire);
+        use_data(g, ty, data);
+    };
+    if g.chance(70) {
+        return round(g);
+    }
+    let count = g.trip_count(3);
+    g.for_loop(count, &[], &mut |g, _, _| {
+        round(g);
+        Vec::new()
+    });
+}
+
+/// A load, a store or both.
+fn use_data(g: &mut Generator, ty: Ty, data: Region) {
+    let loads = g.chance(70);
+    if loads {
+        let value = g.load(ty, data);
+        g.offer(value);
+    }
+    if !loads || g.chance(50) {
+        let value = g.value(ty);
+        g.store(value, data);
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Side {
+    Release,
+    Acquire,
+}
+
+/// A release or an acquire, perhaps in a function of its own as in a lock.
+fn synchronize(g: &mut Generator, flag: Val, side: Side) {
+    if g.chance(75) {
+        return synchronize_here(g, flag, side);
+    }
+    let (callee, attrs) = (g.signature(I32, &[PTR]), g.maybe(70, "noinline"));
+    let callee = g.define(callee, "internal", attrs, &mut |g, params| {
+        synchronize_here(g, params[0], side);
+        Val::int(I32, 0)
+    });
+    g.call(&callee, &[flag]);
+}
+
+/// The flag is always zero, so only its ordering gives each of these a reason to stay.
+fn synchronize_here(g: &mut Generator, flag: Val, side: Side) {
+    let weakest = match side {
+        Side::Release => "release",
+        Side::Acquire => "acquire",
+    };
+    let one_way = g.pick(&[weakest, weakest, "seq_cst"]);
+    let any = g.pick(&[one_way, one_way, "acq_rel"]);
+    match (g.below(5), side) {
+        (0, _) => emit!(g, "fence {any}"),
+        (1, _) => {
+            inst!(g, I32, "atomicrmw {} {flag:#}, i32 0 {any}, align 4", g.pick(&["xchg", "add", "or", "and"]));
+        }
+        (2, _) => {
+            inst!(g, I32, "cmpxchg {flag:#}, i32 0, i32 0 {any} monotonic, align 4");
+        }
+        (_, Side::Release) => emit!(g, "store atomic i32 0, {flag:#} {one_way}, align 4"),
+        (_, Side::Acquire) => {
+            inst!(g, I32, "load atomic i32, {flag:#} {one_way}, align 4");
+        }
+    }
+}

@@ -1,0 +1,273 @@
+//! `getelementptr` in full: elements with padding, indices of every width and sign, every flag, and vectors of addresses.
+//!
+//! The shapes in [`super::addresses`] spell a few simple addresses in the ways that passes look for. These take any path
+//! through any type, and show where it leads by an access, by a second spelling of it, or by its distance from the base.
+
+use super::addresses::{access, base};
+use super::{Shape, shape};
+use crate::generate::Feature::{OddIntegers, Vectors, WideIntegers};
+use crate::generate::memory::Region;
+use crate::generate::syntax::{I8, I16, I32, I64, PTR, Ty, Val, list};
+use crate::generate::writer::Generator;
+
+const DECOMPOSERS: &[&str] = &["sink-addresses", "separate-offsets", "simplify"];
+
+pub const SHAPES: &[Shape] = &[
+    shape(accessed_path, 20, DECOMPOSERS),
+    shape(two_spellings, 8, &["simplify", "gvn", "dse"]),
+    shape(distance, 8, &["simplify"]),
+    shape(vector_of_addresses, 8, &[]).needing(Vectors),
+];
+
+const I24: Ty = Ty::Int(24);
+const I48: Ty = Ty::Int(48);
+const PACKED: Ty = Ty::Packed(&[I8, I32]);
+
+/// What a `getelementptr` steps over. For many the stride exceeds the store size, or a member follows padding.
+const ELEMENTS: &[Ty] = &[
+    I8,
+    I16,
+    I32,
+    I64,
+    PTR,
+    Ty::Int(1),
+    I24,
+    I24,
+    I48,
+    I48,
+    Ty::Float(80),
+    Ty::Float(80),
+    Ty::Ints(3, 8),
+    Ty::Ints(3, 32),
+    Ty::Ints(3, 32),
+    Ty::Ints(4, 16),
+    Ty::Ints(4, 1),
+    Ty::Struct(&[]),
+    Ty::Struct(&[I32, I8]),
+    Ty::Struct(&[I8, I64, I16]),
+    Ty::Struct(&[I8, Ty::Array(2, &I24), Ty::Ints(3, 16)]),
+    PACKED,
+    Ty::Packed(&[I8, I24, I16]),
+    Ty::Array(0, &I32),
+    Ty::Array(2, &I48),
+    Ty::Array(3, &PACKED),
+    Ty::Array(2, &Ty::Array(3, &I16)),
+    Ty::Array(2, &Ty::Array(2, &I24)),
+    Ty::Array(2, &Ty::Ints(3, 32)),
+];
+
+/// The most bytes that [`access`] touches.
+const ACCESS_BYTES: i64 = 4;
+
+/// Where the indices of a path may lead.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reach {
+    /// A few elements either way, so that the address can lie in an object.
+    Near,
+    /// Anywhere: the offset may wrap.
+    Anywhere,
+}
+
+/// The element type and the indices of a `getelementptr`.
+struct Path {
+    element: Ty,
+    indices: Vec<Val>,
+    /// The offset is `field_bytes` plus each index here times its stride.
+    terms: Vec<Term>,
+    field_bytes: i64,
+    /// With [`Reach::Near`], bounds on the offset and on each partial sum of it.
+    lowest: i64,
+    highest: i64,
+    has_negative_index: bool,
+}
+
+struct Term {
+    index: Val,
+    stride: i64,
+}
+
+impl Path {
+    /// A random path. With `lanes`, the first index is a vector.
+    fn new(g: &mut Generator, reach: Reach, lanes: Option<u32>) -> Self {
+        let available: Vec<_> = ELEMENTS.iter().copied().filter(|&ty| g.has_type(ty)).collect();
+        let element = g.pick(&available);
+        let mut path = Self {
+            element,
+            indices: Vec::new(),
+            terms: Vec::new(),
+            field_bytes: 0,
+            lowest: 0,
+            highest: 0,
+            has_negative_index: false,
+        };
+        path.step_over(g, element, reach, lanes);
+        let mut current = element;
+        while g.chance(75) {
+            current = match current {
+                Ty::Struct(fields) | Ty::Packed(fields) if !fields.is_empty() => path.step_into(g, current, fields),
+                Ty::Array(_, &inner) => path.step_over(g, inner, reach, None),
+                Ty::Ints(_, 8 | 16 | 32) => path.step_over(g, current.scalar(), reach, None),
+                _ => break,
+            };
+        }
+        path
+    }
+
+    /// Adds an index that picks one of a struct's fields, and returns that.
+    fn step_into(&mut self, g: &mut Generator, whole: Ty, fields: &[Ty]) -> Ty {
+        let field = g.below(fields.len() as u64);
+        let (_, offset) = g.cx.member(whole.to_type(&g.cx), field).expect("the struct has this field");
+        self.indices.push(Val::int(I32, field as i64));
+        self.field_bytes += offset as i64;
+        self.highest += offset as i64;
+        fields[field as usize]
+    }
+
+    /// Adds an index that counts in `element`, and returns that. An array's index may leave the array.
+    fn step_over(&mut self, g: &mut Generator, element: Ty, reach: Reach, lanes: Option<u32>) -> Ty {
+        let stride = g.size_of(element) as i64;
+        let bits = index_bits(g);
+        let ty = lanes.map_or(Ty::Int(bits), |lanes| Ty::Ints(lanes, bits.next_power_of_two().min(64)));
+        let index = match reach {
+            Reach::Near => self.near_index(g, ty, stride),
+            Reach::Anywhere => g.value(ty),
+        };
+        self.indices.push(index);
+        self.terms.push(Term { index, stride });
+        element
+    }
+
+    /// A constant or a variable from -3 to 3.
+    fn near_index(&mut self, g: &mut Generator, ty: Ty, stride: i64) -> Val {
+        let low = g.pick(&[-3, -2, -2, -1, -1, 0, 0, 0]);
+        let (index, high) = if g.chance(35) {
+            let number = g.between(low, low + 2);
+            (Val::int(ty, number), number)
+        } else {
+            let count = g.pick(&[2, 4]);
+            let mut unsigned = g.bounded(ty, count);
+            if g.chance(40) {
+                unsigned = g.opaque(unsigned);
+            }
+            let mut index = inst!(g, ty, "add {unsigned:#}, {}", Val::int(ty, low));
+            if g.chance(30) {
+                index = g.opaque(index);
+            }
+            (index, low + count as i64 - 1)
+        };
+        self.lowest += low * stride;
+        self.highest += high.max(0) * stride;
+        self.has_negative_index |= low < 0;
+        index
+    }
+
+    /// A pointer from which the path stays within writable memory.
+    fn start(&self, g: &mut Generator) -> Val {
+        let object = base(g, (self.highest - self.lowest + ACCESS_BYTES) as u64);
+        let flags = g.forward_flags();
+        let start = g.offset(flags, object, -self.lowest);
+        if g.chance(40) { g.opaque(start) } else { start }
+    }
+
+    /// Any flags that hold from [`Self::start`].
+    fn flags(&self, g: &mut Generator) -> &'static str {
+        if self.has_negative_index {
+            return g.backward_flags();
+        }
+        g.pick(&["", "inbounds", "nusw", "nuw", "inbounds nuw", "nusw nuw"])
+    }
+
+    /// `base` comes with its type.
+    fn write(&self, g: &mut Generator, flags: &str, base: &str) -> Val {
+        inst!(g, PTR, "getelementptr {flags} {}, {base}, {}", self.element, list(&self.indices))
+    }
+
+    /// The same address, by arithmetic on bytes.
+    fn write_in_bytes(&self, g: &mut Generator, base: Val) -> Val {
+        let ty = g.address_type();
+        let mut address = g.offset("", base, self.field_bytes);
+        for &Term { index, stride } in &self.terms {
+            let bytes = inst!(g, ty, "mul {:#}, {stride}", g.resize("sext", index, ty));
+            address = inst!(g, PTR, "getelementptr i8, {address:#}, {bytes:#}");
+        }
+        address
+    }
+}
+
+/// Narrower than an address, as wide, or wider.
+fn index_bits(g: &mut Generator) -> u32 {
+    match g.below(8) {
+        0 if g.has(OddIntegers) => g.pick(&[7, 24, 33]),
+        1 if g.has(WideIntegers) => 128,
+        _ => g.pick(&[8, 16, 32, 32, 64, 64]),
+    }
+}
+
+/// An access through a path, perhaps in another block.
+fn accessed_path(g: &mut Generator) {
+    let mut path = Path::new(g, Reach::Near, None);
+    let start = path.start(g);
+    let flags = path.flags(g);
+    let (first, address_bits) = (path.indices[0], g.address_type().bits());
+    if flags.is_empty() && first.ty.bits() > address_bits {
+        // The bits beyond those of an address do not count.
+        path.indices[0] = inst!(g, first.ty, "xor {first:#}, {}", 5u128 << address_bits);
+    }
+    let address = path.write(g, flags, &format!("{start:#}"));
+    if g.chance(60) {
+        return access(g, address);
+    }
+    let condition = g.condition();
+    g.triangle(condition, &[], &mut |g| {
+        access(g, address);
+        Vec::new()
+    });
+}
+
+/// A store through a path and one through its offset in bytes, which only a wrong decomposition tells apart.
+fn two_spellings(g: &mut Generator) {
+    let path = Path::new(g, Reach::Near, None);
+    let start = path.start(g);
+    let flags = path.flags(g);
+    let mut addresses = [path.write(g, flags, &format!("{start:#}")), path.write_in_bytes(g, start)];
+    g.shuffle(&mut addresses);
+    let places = addresses.map(|base| Region { base, size: 1, align: 1, writable: true });
+    for place in places {
+        let value = g.value(I8);
+        g.store(value, place);
+    }
+    let last = g.load(I8, places[0]);
+    g.offer(last);
+}
+
+/// How far a path leads, with indices of any size.
+fn distance(g: &mut Generator) {
+    let path = Path::new(g, Reach::Anywhere, None);
+    let (start, ty) = (base(g, 1), g.address_type());
+    let address = path.write(g, "", &format!("{start:#}"));
+    let [to, from] = [address, start].map(|pointer| inst!(g, ty, "ptrtoint {pointer:#} to {ty}"));
+    let bytes = inst!(g, ty, "sub {to:#}, {from}");
+    g.offer(bytes);
+}
+
+/// A vector as the first index, as the base, or as both.
+fn vector_of_addresses(g: &mut Generator) {
+    let lanes = g.pick(&[2, 2, 3, 4]);
+    let has_vector_index = g.chance(75);
+    let path = Path::new(g, Reach::Near, has_vector_index.then_some(lanes));
+    let start = path.start(g);
+    let flags = path.flags(g);
+    let pointers = format!("<{lanes} x ptr>");
+    let one = inst!(g, PTR, "insertelement {pointers} poison, {start:#}, i32 0");
+    let starts = inst!(g, PTR, "shufflevector {pointers} {one}, {pointers} poison, <{lanes} x i32> zeroinitializer");
+    let base = if has_vector_index && g.chance(60) { format!("{start:#}") } else { format!("{pointers} {starts}") };
+    let addresses = path.write(g, flags, &base);
+    if g.chance(50) {
+        let address = inst!(g, PTR, "extractelement {pointers} {addresses}, i32 {}", g.below(lanes.into()));
+        return access(g, address);
+    }
+    let ty = Ty::Ints(lanes, g.address_type().bits());
+    let [to, from] = [addresses, starts].map(|vector| inst!(g, ty, "ptrtoint {pointers} {vector} to {ty}"));
+    let bytes = inst!(g, ty, "sub {to:#}, {from}");
+    g.offer(bytes);
+}

@@ -1,0 +1,222 @@
+//! Calls of the C library that the compiler folds, expands or describes.
+//!
+//! The declarations have no attributes, as a front end writes them.
+
+use super::{Shape, shape};
+use crate::generate::Feature::Floats;
+use crate::generate::memory::Region;
+use crate::generate::syntax::{F32, F64, Form, I1, I8, I32, I64, PTR, Symbol, Ty, Val, list};
+use crate::generate::writer::Generator;
+
+const LIBRARY: &[&str] = &["library-calls", "library-attributes"];
+
+pub const SHAPES: &[Shape] = &[
+    shape(compare_memory, 2, LIBRARY),
+    shape(write_memory, 2, LIBRARY),
+    shape(read_string, 2, LIBRARY),
+    shape(write_string, 2, LIBRARY),
+    shape(reallocate, 1, &["library-attributes"]),
+    shape(mathematics, 3, LIBRARY).needing(Floats),
+];
+
+/// Constant strings, of which any suffix is one too.
+const TEXTS: &[u8] = b"one\0three\0\0seventy\0on\xff\0one\0a%sb\0";
+/// The most bytes in a [`string`], with its terminator.
+const STRING_BYTES: u64 = 16;
+/// Room for whatever [`write_string`] writes.
+const BUFFER_BYTES: u64 = 40;
+
+fn call(g: &mut Generator, result: Ty, name: &str, args: &[Val]) -> Val {
+    g.declare(format!("declare {result} @{name}({})", list(args.iter().map(|arg| arg.ty))));
+    inst!(g, result, "call {result} @{name}({})", list(args))
+}
+
+/// A `size_t` of at most `most`, and most often just that.
+fn length(g: &mut Generator, most: u64) -> Val {
+    let ty = g.address_type();
+    if g.chance(80) { Val::int(ty, most as i64) } else { g.bounded(ty, most + 1) }
+}
+
+fn define_bytes(g: &mut Generator, symbol: Symbol, kind: &str, bytes: &[u8]) {
+    let escaped: String = bytes.iter().map(|byte| format!("\\{byte:02X}")).collect();
+    g.declare(format!("{symbol} = {kind} [{} x i8] c\"{escaped}\"", bytes.len()));
+}
+
+/// A string that is constant, one of several constants, or known only at run time.
+fn string(g: &mut Generator) -> Val {
+    let texts = Symbol::Named("texts");
+    match g.below(10) {
+        0 | 1 => {
+            let region = g.local_region(STRING_BYTES);
+            let length = g.below(STRING_BYTES);
+            let end = g.offset("inbounds", region.base, length as i64);
+            g.store(Val::int(I8, 0), region.at(end, length));
+            region.base
+        }
+        2 => {
+            // Its initializer is no longer its content.
+            let symbol = g.fresh_symbol();
+            define_bytes(g, symbol, "internal global", b"one\0");
+            emit!(g, "store {:#}, ptr {symbol}", g.value(I8));
+            symbol.address()
+        }
+        3 => {
+            define_bytes(g, texts, "private constant", TEXTS);
+            let index = g.bounded(I32, TEXTS.len() as u64);
+            g.element("inbounds", texts.address(), 1, index)
+        }
+        _ => {
+            define_bytes(g, texts, "private constant", TEXTS);
+            Val { ty: PTR, form: Form::Symbol(texts, g.below(TEXTS.len() as u64)) }
+        }
+    }
+}
+
+/// Only the sign of a comparison's result is specified.
+fn offer_sign(g: &mut Generator, order: Val, predicates: &[&str]) {
+    let test = inst!(g, I1, "icmp {} {order:#}, 0", g.pick(predicates));
+    g.offer(test);
+}
+
+fn compare_memory(g: &mut Generator) {
+    let size = g.pick(&[0, 1, 2, 3, 4, 7, 8, 8, 11, 16, 31, 32, 33]);
+    let (a, length) = (g.place(size, false), length(g, size));
+    let b = if size > 0 && g.chance(60) {
+        // A copy that differs in one byte at most.
+        let copy = g.local_region(size);
+        g.transfer("memcpy", copy, a, Val::int(I64, size as i64));
+        let offset = g.below(size);
+        let (address, byte) = (g.offset("inbounds", copy.base, offset as i64), g.value(I8));
+        if g.chance(75) {
+            g.store(byte, copy.at(address, offset));
+        }
+        copy
+    } else {
+        g.place(size, false)
+    };
+    let name = g.pick(&["memcmp", "memcmp", "bcmp"]);
+    let order = call(g, I32, name, &[a.base, b.base, length]);
+    offer_sign(g, order, if name == "bcmp" { &["eq", "ne"] } else { &["eq", "ne", "slt", "sgt"] });
+}
+
+/// `memcpy`, `memmove` and `memset`, and their checked forms with a limit that suffices.
+fn write_memory(g: &mut Generator) {
+    let size = g.pick(&[1, 2, 3, 4, 8, 16, 24]);
+    let (to, length) = (g.place(size, true), length(g, size));
+    let name = g.pick(&["memcpy", "memmove", "memset"]);
+    let source = match name {
+        "memcpy" => g.local_region(size).base,
+        "memmove" => g.place(size, false).base,
+        _ => g.value(I32),
+    };
+    let result = if g.chance(60) {
+        call(g, PTR, name, &[to.base, source, length])
+    } else {
+        let limit = Val::int(length.ty, g.pick(&[size as i64, size as i64, -1]));
+        call(g, PTR, &format!("__{name}_chk"), &[to.base, source, length, limit])
+    };
+    let first = g.load(I8, Region { base: result, ..to });
+    g.offer(first);
+}
+
+fn read_string(g: &mut Generator) {
+    let (text, size) = (string(g), g.address_type());
+    let name = g.pick(&["strlen", "strlen", "strcmp", "strcmp", "strncmp", "strspn", "strchr", "strrchr", "strstr"]);
+    let second = match name {
+        "strlen" => {
+            let length = call(g, size, name, &[text]);
+            return g.offer(length);
+        }
+        "strchr" | "strrchr" => Val::int(I32, g.pick(&[0, b'e'.into(), b'n'.into(), 0x1ff])),
+        _ => string(g),
+    };
+    match name {
+        "strcmp" | "strncmp" => {
+            let mut args = vec![text, second];
+            if name == "strncmp" {
+                args.push(length(g, 3));
+            }
+            let order = call(g, I32, name, &args);
+            offer_sign(g, order, &["eq", "ne", "slt", "sgt"]);
+        }
+        "strspn" => {
+            let length = call(g, size, name, &[text, second]);
+            g.offer(length);
+        }
+        _ => {
+            let found = call(g, PTR, name, &[text, second]);
+            let is_found = inst!(g, I1, "icmp ne {found:#}, null");
+            let rest = g.triangle(is_found, &[Val::int(size, -1)], &mut |g| vec![call(g, size, "strlen", &[found])]);
+            g.offer(rest[0]);
+        }
+    }
+}
+
+/// `strcpy` or `sprintf` into a buffer, which then shows the text, its terminator and what was left alone.
+fn write_string(g: &mut Generator) {
+    let (buffer, text) = (g.local_region(BUFFER_BYTES), string(g));
+    if g.chance(35) {
+        let result = call(g, PTR, "strcpy", &[buffer.base, text]);
+        let first = g.load(I8, Region { base: result, ..buffer });
+        g.offer(first);
+    } else {
+        let (format, mut args) = match g.below(6) {
+            0 => (g.pick(&["", "plain", "100%%"]), Vec::new()),
+            1 => (g.pick(&["%d", "%x", "%c"]), vec![g.value(I32)]),
+            2 => (g.pick(&["%s\n", "%.2s", "%9s", "plain"]), vec![text]),
+            3 => ("plain text", Vec::new()),
+            _ => ("%s", vec![text]),
+        };
+        let symbol = g.fresh_symbol();
+        define_bytes(g, symbol, "private constant", &[format.as_bytes(), b"\0"].concat());
+        args.splice(..0, [buffer.base, symbol.address()]);
+        g.declare("declare i32 @sprintf(ptr, ptr, ...)".into());
+        let length = inst!(g, I32, "call i32 (ptr, ptr, ...) @sprintf({})", list(args));
+        g.offer(length);
+    }
+    for offset in [0, 8] {
+        let address = g.offset("inbounds", buffer.base, offset as i64);
+        let word = g.load(I64, buffer.at(address, offset));
+        g.offer(word);
+    }
+}
+
+/// Memory that starts as zeros, and keeps its content when it grows.
+fn reallocate(g: &mut Generator) {
+    let size = g.address_type();
+    let base = call(g, PTR, "calloc", &[Val::int(size, 2), Val::int(size, 8)]);
+    let mut region = Region { base, size: 16, align: 8, writable: true };
+    let value = g.value(I32);
+    g.store(value, region);
+    if g.chance(60) {
+        let larger = Val::int(size, g.pick(&[16, 24, 200]));
+        region.base = call(g, PTR, "realloc", &[base, larger]);
+    }
+    let word = g.load(I64, region);
+    g.offer(word);
+    g.declare("declare void @free(ptr) nounwind willreturn".into());
+    emit!(g, "call void @free({:#})", region.base);
+}
+
+/// `sqrt` and `fmod`, which round correctly, and `pow` where it need not round. A call may promise to leave `errno` alone.
+fn mathematics(g: &mut Generator) {
+    let ty = g.pick(&[F32, F64]);
+    let name = g.pick(&["sqrt", "sqrt", "pow", "pow", "fmod"]);
+    let args = match name {
+        "pow" => {
+            let base = inst!(g, ty, "sitofp {:#} to {ty}", g.variable(I8));
+            vec![base, Val::word(ty, g.pick(&["0.0", "1.0", "2.0", "2.0", "3.0"]))]
+        }
+        "fmod" => vec![number(g, ty), number(g, ty)],
+        _ => vec![number(g, ty)],
+    };
+    let suffix = if ty == F32 { "f" } else { "" };
+    g.declare(format!("declare {ty} @{name}{suffix}({})", list(args.iter().map(|arg| arg.ty))));
+    let result = inst!(g, ty, "call {ty} @{name}{suffix}({}) {}", list(args), g.maybe(50, "memory(none)"));
+    g.offer(result);
+}
+
+fn number(g: &mut Generator, ty: Ty) -> Val {
+    let value = g.variable(ty);
+    g.without_nan(value)
+}
