@@ -1,11 +1,11 @@
 //! Inline assembly: picks a register, memory or an immediate for each constraint. Emission handles the text.
 
 use gepard_ir::fold::symbol_offset;
-use gepard_ir::{Attr, Block, CallSite, InlineAsm, Type, TypeAttr, Value};
+use gepard_ir::{Attr, Block, CallSite, Constant, InlineAsm, Type, TypeAttr, Value};
 
 use super::Selection;
 use super::condition::Test;
-use super::constraints::{self, ANY_DEPTH, Constraint, Kind};
+use super::constraints::{self, ANY_DEPTH, Constraint, Immediates, Kind};
 use crate::Cause;
 use crate::legalize::constants::{is_direct, without_casts};
 use crate::mir::{AsmOperand, Assembly, Operand, Role, Span, Weight};
@@ -80,7 +80,8 @@ impl Selection<'_> {
         source: &InlineAsm,
         labels: &[Block],
     ) -> Result<(), Cause> {
-        let constraints = constraints::parse(&String::from_utf8_lossy(self.cx.bytes(source.constraints)))?;
+        let text = String::from_utf8_lossy(self.cx.bytes(source.constraints));
+        let constraints = constraints::parse(&text)?;
         if constraints.len() > 120 {
             return Err(Cause::unsupported("assembly with over 120 constraints"));
         }
@@ -113,7 +114,12 @@ impl Selection<'_> {
         Ok(())
     }
 
-    fn plan_operands(&mut self, inst: Value, call: &CallSite<'_>, constraints: &[Constraint]) -> Result<Plan, Cause> {
+    fn plan_operands(
+        &mut self,
+        inst: Value,
+        call: &CallSite<'_>,
+        constraints: &[Constraint<'_>],
+    ) -> Result<Plan, Cause> {
         let clobbered = constraints.iter().filter(|constraint| constraint.kind == Kind::Clobber);
         let clobbers = clobbered.clone().fold(RegSet::EMPTY, |set, clobber| set | clobber.registers);
         let (mut plan, result) = (Plan { clobbers, ..Plan::default() }, self.func.ty(inst));
@@ -190,7 +196,7 @@ impl Selection<'_> {
     fn plan_output(
         &mut self,
         plan: &mut Plan,
-        constraint: &Constraint,
+        constraint: &Constraint<'_>,
         ty: Type,
         to: Destination,
     ) -> Result<AsmOperand, Cause> {
@@ -213,24 +219,25 @@ impl Selection<'_> {
         Ok(substitute)
     }
 
-    fn plan_input(&mut self, plan: &mut Plan, constraint: &Constraint, arg: Value) -> Result<AsmOperand, Cause> {
-        let (ty, constant) = (self.func.ty(arg), self.func.as_constant(arg).map(|arg| without_casts(self.cx, arg)));
+    fn plan_input(&mut self, plan: &mut Plan, constraint: &Constraint<'_>, arg: Value) -> Result<AsmOperand, Cause> {
+        let ty = self.func.ty(arg);
         if let Some(output) = constraint.tied {
             return self.plan_tied_input(plan, output, arg);
         }
-        if constraint.immediate {
-            let is_forced = constraint.registers.is_empty() && !constraint.memory;
-            let number = if ty == Type::I1 { self.func.as_int(arg).map(|bit| bit as i64) } else { self.number(arg) };
-            match (number, constant.and_then(|constant| symbol_offset(self.cx, constant))) {
-                (Some(number), _) if is_forced || i32::try_from(number).is_ok() => {
-                    return Ok(AsmOperand::Immediate(number));
+        if let Some(immediate) = self.immediate_operand(constraint, arg) {
+            return Ok(immediate);
+        }
+        if constraint.needs_immediate() {
+            return Err(Cause::Assembly(match self.func.as_constant(arg) {
+                Some(constant) => {
+                    format!(
+                        "`{}` is out of range for the constraint `{}`",
+                        self.cx.show_constant(constant),
+                        constraint.text
+                    )
                 }
-                (_, Some((id, offset))) if is_forced || constraint.registers.len() > 16 => {
-                    return Ok(AsmOperand::Symbol(id.into(), offset));
-                }
-                _ if is_forced => return Err(malformed("an operand that must be an immediate is not a constant")),
-                _ => {}
-            }
+                None => format!("the operand of the constraint `{}` is not a constant", constraint.text),
+            }));
         }
         if let Some(depth) = constraint.x87.filter(|_| constraint.registers.is_empty()) {
             let depth = if depth == ANY_DEPTH { plan.x87_inputs.len() as u8 } else { depth };
@@ -252,6 +259,31 @@ impl Selection<'_> {
         let (model, size) = self.operand_register(ty, constraint.registers)?;
         let reg = self.input_register(arg, model.class());
         Ok(AsmOperand::Register(plan.add_register(reg, Role::Use, constraint.registers), size))
+    }
+
+    /// `arg` as an immediate, if the constraint takes it as one.
+    fn immediate_operand(&self, constraint: &Constraint<'_>, arg: Value) -> Option<AsmOperand> {
+        let constant = without_casts(self.cx, self.func.as_constant(arg)?);
+        if let Some((id, offset)) = symbol_offset(self.cx, constant) {
+            // Position-independent code has few uses for an address as an immediate, so a register is better. But `X`
+            // is the usual way to name a symbol.
+            let takes_anything = constraint.registers.len() > RegSet::GENERAL.len();
+            let is_wanted =
+                constraint.immediates.contains(Immediates::SYMBOL) && (constraint.needs_immediate() || takes_anything);
+            return is_wanted.then_some(AsmOperand::Symbol(id.into(), offset));
+        }
+        let (signed, unsigned) = match constant {
+            Constant::Int(Type::I1, bit) => (bit as i64, bit),
+            Constant::Int(_, bits) => (constant.as_signed()?, bits),
+            Constant::Zero(ty) if ty.is_pointer() => (0, 0),
+            _ => return None,
+        };
+        // Only `mov` takes 64 bits, so such a number goes elsewhere if it may.
+        let is_usable = constraint.needs_immediate() || i32::try_from(signed).is_ok();
+        if constraint.immediates.contains(Immediates::NUMBER) && is_usable {
+            return Some(AsmOperand::Immediate(signed));
+        }
+        constraint.immediates.in_range(signed, unsigned).map(AsmOperand::Immediate)
     }
 
     fn input_register(&mut self, arg: Value, class: RegClass) -> Reg {

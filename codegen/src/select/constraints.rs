@@ -15,7 +15,9 @@ pub(super) enum Kind {
 
 /// One constraint: everything that any of its letters or alternatives allows.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Constraint {
+pub(super) struct Constraint<'t> {
+    /// How it is spelled.
+    pub text: &'t str,
     pub kind: Kind,
     /// Whether an output is written before the inputs are read.
     pub early: bool,
@@ -23,7 +25,7 @@ pub(super) struct Constraint {
     pub indirect: bool,
     pub registers: RegSet,
     pub memory: bool,
-    pub immediate: bool,
+    pub immediates: Immediates,
     /// The constraint of the output that an input shares its register with.
     pub tied: Option<usize>,
     /// The depth on the x87 stack; [`ANY_DEPTH`] for `f`.
@@ -32,21 +34,77 @@ pub(super) struct Constraint {
     pub flag: Option<Cond>,
 }
 
+bitflags::bitflags! {
+    /// The constants that a constraint takes.
+    #[derive(Clone, Copy, Default)]
+    pub(super) struct Immediates: u16 {
+        /// `n`
+        const NUMBER = 1 << 0;
+        /// `s`
+        const SYMBOL = 1 << 1;
+        /// `I`
+        const SHIFT_32 = 1 << 2;
+        /// `J`
+        const SHIFT_64 = 1 << 3;
+        /// `K`
+        const SIGNED_8 = 1 << 4;
+        /// `L`
+        const MASK = 1 << 5;
+        /// `M`
+        const SCALE_SHIFT = 1 << 6;
+        /// `N`
+        const PORT = 1 << 7;
+        /// `O`
+        const SHIFT_128 = 1 << 8;
+        /// `e`
+        const SIGNED_32 = 1 << 9;
+        /// `Z`
+        const UNSIGNED_32 = 1 << 10;
+    }
+}
+
+impl Immediates {
+    /// The number to print for a constant that lies in one of the ranges, given its bits extended in both ways.
+    pub fn in_range(self, signed: i64, unsigned: u64) -> Option<i64> {
+        let fits_signed = (self.contains(Self::SIGNED_8) && i8::try_from(signed).is_ok())
+            || (self.contains(Self::SIGNED_32) && i32::try_from(signed).is_ok());
+        if fits_signed {
+            return Some(signed);
+        }
+        let maxima = [
+            (Self::SCALE_SHIFT, 3),
+            (Self::SHIFT_32, 31),
+            (Self::SHIFT_64, 63),
+            (Self::SHIFT_128, 127),
+            (Self::PORT, 255),
+            (Self::UNSIGNED_32, u32::MAX.into()),
+        ];
+        let fits_unsigned = maxima.into_iter().any(|(range, maximum)| self.contains(range) && unsigned <= maximum)
+            || (self.contains(Self::MASK) && matches!(unsigned, 0xff | 0xffff | 0xffff_ffff));
+        fits_unsigned.then_some(unsigned as i64)
+    }
+}
+
 pub(super) const ANY_DEPTH: u8 = u8::MAX;
 
 const ALLOCATABLE: RegSet = RegSet::GENERAL.without(Reg::RSP);
 const WITH_HIGH_BYTE: RegSet = RegSet::of(&[Reg::RAX, Reg::RBX, Reg::RCX, Reg::RDX]);
 
-pub(super) fn parse(text: &str) -> Result<Vec<Constraint>, Cause> {
+pub(super) fn parse(text: &str) -> Result<Vec<Constraint<'_>>, Cause> {
     let one = |entry| {
         Constraint::parse(entry).ok_or_else(|| Cause::unsupported(format!("the assembly constraint `{entry}`")))
     };
     text.split(',').filter(|entry| !entry.is_empty()).map(one).collect()
 }
 
-impl Constraint {
-    fn parse(entry: &str) -> Option<Self> {
-        let (mut constraint, mut rest) = (Self::default(), entry);
+impl<'t> Constraint<'t> {
+    /// Whether an input that is not a suitable constant has nowhere to go.
+    pub fn needs_immediate(&self) -> bool {
+        self.registers.is_empty() && !self.memory && self.x87.is_none() && self.tied.is_none()
+    }
+
+    fn parse(entry: &'t str) -> Option<Self> {
+        let (mut constraint, mut rest) = (Self { text: entry, ..Self::default() }, entry);
         while let Some(letter) = rest.chars().next() {
             let mut length = letter.len_utf8();
             match letter {
@@ -66,8 +124,11 @@ impl Constraint {
                 }
                 '^' => {
                     length = 3;
-                    constraint.registers |=
-                        if rest.get(1..3)? == "Yz" { RegSet::of(&[Reg::XMM0]) } else { return None };
+                    match rest.get(1..3)? {
+                        "Yz" => constraint.registers.insert(Reg::XMM0),
+                        "Ws" => constraint.immediates |= Immediates::SYMBOL,
+                        _ => return None,
+                    }
                 }
                 _ => constraint.allow(letter)?,
             }
@@ -92,9 +153,20 @@ impl Constraint {
             't' => self.x87 = Some(0),
             'u' => self.x87 = Some(1),
             'm' | 'o' | 'V' | '<' | '>' => self.memory = true,
-            'i' | 'n' | 's' | 'I' | 'J' | 'K' | 'L' | 'M' | 'N' | 'O' | 'e' | 'Z' | 'E' | 'F' => self.immediate = true,
-            'g' => (self.registers, self.memory, self.immediate) = (self.registers | ALLOCATABLE, true, true),
-            'X' => (self.registers, self.memory, self.immediate) = (ALLOCATABLE | RegSet::VECTOR, true, true),
+            'i' => self.immediates |= Immediates::NUMBER | Immediates::SYMBOL,
+            'n' | 'E' | 'F' => self.immediates |= Immediates::NUMBER,
+            's' => self.immediates |= Immediates::SYMBOL,
+            'I' => self.immediates |= Immediates::SHIFT_32,
+            'J' => self.immediates |= Immediates::SHIFT_64,
+            'K' => self.immediates |= Immediates::SIGNED_8,
+            'L' => self.immediates |= Immediates::MASK,
+            'M' => self.immediates |= Immediates::SCALE_SHIFT,
+            'N' => self.immediates |= Immediates::PORT,
+            'O' => self.immediates |= Immediates::SHIFT_128,
+            'e' => self.immediates |= Immediates::SIGNED_32,
+            'Z' => self.immediates |= Immediates::UNSIGNED_32,
+            'g' => return "rmi".chars().try_for_each(|letter| self.allow(letter)),
+            'X' => return "rxmi".chars().try_for_each(|letter| self.allow(letter)),
             _ => return None,
         }
         Some(())
