@@ -81,7 +81,7 @@ impl Selection<'_> {
         labels: &[Block],
     ) -> Result<(), Cause> {
         let text = String::from_utf8_lossy(self.cx.bytes(source.constraints));
-        let constraints = constraints::parse(&text)?;
+        let constraints = self.choose_alternative(call, &text)?;
         if constraints.len() > 120 {
             return Err(Cause::unsupported("assembly with over 120 constraints"));
         }
@@ -112,6 +112,41 @@ impl Selection<'_> {
             .try_for_each(|(ty, origin, destination)| self.deliver(inst, ty, origin, destination))?;
         plan.x87_inputs.iter().filter(|input| !input.2).for_each(|_| self.push(Inst::new(X86::Fpop, Size::S64)));
         Ok(())
+    }
+
+    /// The first of the alternatives that suit the arguments best. If none does, planning will say why of the first.
+    fn choose_alternative<'t>(&self, call: &CallSite<'_>, text: &'t str) -> Result<Vec<Constraint<'t>>, Cause> {
+        let mut best = constraints::parse(text, 0);
+        for alternative in 1..constraints::count_alternatives(text) {
+            let Ok(candidate) = constraints::parse(text, alternative) else { continue };
+            let best_merit = best.as_ref().ok().and_then(|best| self.merit(call, best));
+            if self.merit(call, &candidate) > best_merit {
+                best = Ok(candidate);
+            }
+        }
+        best
+    }
+
+    /// How many arguments can stay where they are, as immediates or in memory; `None` if one cannot be passed at all.
+    fn merit(&self, call: &CallSite<'_>, constraints: &[Constraint<'_>]) -> Option<usize> {
+        let with_arguments =
+            constraints.iter().filter(|constraint| constraint.kind == Kind::Input || constraint.indirect);
+        let mut merit = 0;
+        for (constraint, arg) in with_arguments.zip(call.args()) {
+            let stays =
+                if constraint.indirect { constraint.memory } else { self.immediate_operand(constraint, arg).is_some() };
+            let can_move = match constraint.tied {
+                Some(output) => {
+                    constraints.get(output).is_some_and(|output| !output.registers.is_empty() || output.x87.is_some())
+                }
+                None => !constraint.needs_immediate() && (!constraint.indirect || constraint.kind == Kind::Output),
+            };
+            if !stays && !can_move {
+                return None;
+            }
+            merit += usize::from(stays);
+        }
+        Some(merit)
     }
 
     fn plan_operands(

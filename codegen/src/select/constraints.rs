@@ -13,7 +13,7 @@ pub(super) enum Kind {
     Label,
 }
 
-/// One constraint: everything that any of its letters or alternatives allows.
+/// One constraint: everything that any of its letters allows.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Constraint<'t> {
     /// How it is spelled.
@@ -90,9 +90,16 @@ pub(super) const ANY_DEPTH: u8 = u8::MAX;
 const ALLOCATABLE: RegSet = RegSet::GENERAL.without(Reg::RSP);
 const WITH_HIGH_BYTE: RegSet = RegSet::of(&[Reg::RAX, Reg::RBX, Reg::RCX, Reg::RDX]);
 
-pub(super) fn parse(text: &str) -> Result<Vec<Constraint<'_>>, Cause> {
+/// How many alternatives a constraint string has. `=r|m,m|r` means `=r,m` or `=m,r`, but never `=m,m`.
+pub(super) fn count_alternatives(text: &str) -> usize {
+    text.split(',').map(|entry| entry.split('|').count()).max().unwrap_or(1)
+}
+
+/// The constraints of one alternative.
+pub(super) fn parse(text: &str, alternative: usize) -> Result<Vec<Constraint<'_>>, Cause> {
     let one = |entry| {
-        Constraint::parse(entry).ok_or_else(|| Cause::unsupported(format!("the assembly constraint `{entry}`")))
+        Constraint::parse(entry, alternative)
+            .ok_or_else(|| Cause::unsupported(format!("the assembly constraint `{entry}`")))
     };
     text.split(',').filter(|entry| !entry.is_empty()).map(one).collect()
 }
@@ -103,38 +110,46 @@ impl<'t> Constraint<'t> {
         self.registers.is_empty() && !self.memory && self.x87.is_none() && self.tied.is_none()
     }
 
-    fn parse(entry: &'t str) -> Option<Self> {
-        let (mut constraint, mut rest) = (Self { text: entry, ..Self::default() }, entry);
+    fn parse(entry: &'t str, alternative: usize) -> Option<Self> {
+        let codes = entry.trim_start_matches(['=', '~', '!', '&', '*', '%']);
+        let mut constraint = Self { text: entry, ..Self::default() };
+        constraint.read(&entry[..entry.len() - codes.len()])?;
+        // A constraint with fewer alternatives than the others, such as the tie of `+r,m`, repeats its first.
+        constraint.read(codes.split('|').nth(alternative).or(codes.split('|').next())?)?;
+        Some(constraint)
+    }
+
+    fn read(&mut self, mut rest: &str) -> Option<()> {
         while let Some(letter) = rest.chars().next() {
             let mut length = letter.len_utf8();
             match letter {
-                '=' => constraint.kind = Kind::Output,
-                '~' => constraint.kind = Kind::Clobber,
-                '!' => constraint.kind = Kind::Label,
-                '&' => constraint.early = true,
-                '*' => constraint.indirect = true,
-                '%' | '|' => {}
+                '=' => self.kind = Kind::Output,
+                '~' => self.kind = Kind::Clobber,
+                '!' => self.kind = Kind::Label,
+                '&' => self.early = true,
+                '*' => self.indirect = true,
+                '%' => {}
                 '{' => {
                     length = rest.find('}')? + 1;
-                    constraint.allow_named(&rest[1..length - 1])?;
+                    self.allow_named(&rest[1..length - 1])?;
                 }
                 '0'..='9' => {
                     length = rest.find(|next: char| !next.is_ascii_digit()).unwrap_or(rest.len());
-                    constraint.tied = Some(rest[..length].parse().ok()?);
+                    self.tied = Some(rest[..length].parse().ok()?);
                 }
                 '^' => {
                     length = 3;
                     match rest.get(1..3)? {
-                        "Yz" => constraint.registers.insert(Reg::XMM0),
-                        "Ws" => constraint.immediates |= Immediates::SYMBOL,
+                        "Yz" => self.registers.insert(Reg::XMM0),
+                        "Ws" => self.immediates |= Immediates::SYMBOL,
                         _ => return None,
                     }
                 }
-                _ => constraint.allow(letter)?,
+                _ => self.allow(letter)?,
             }
             rest = &rest[length..];
         }
-        Some(constraint)
+        Some(())
     }
 
     fn allow(&mut self, letter: char) -> Option<()> {
