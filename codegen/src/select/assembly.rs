@@ -5,11 +5,12 @@ use gepard_ir::{Attr, Block, CallSite, Constant, InlineAsm, Type, TypeAttr, Valu
 
 use super::Selection;
 use super::condition::Test;
-use super::constraints::{self, ANY_DEPTH, Constraint, Immediates, Kind};
+use super::constraints::{self, Constraint, Immediates, Kind, X87Place};
+use super::x87_operands::X87Operands;
 use crate::Cause;
 use crate::legalize::constants::{is_direct, without_casts};
 use crate::mir::{AsmOperand, Assembly, Operand, Role, Span, Weight};
-use crate::parts::width;
+use crate::parts::{FP80, width};
 use crate::x86::{Address, Cond, Inst, Op as X86, Reg, RegClass, RegSet, Size};
 
 /// Where an output is when the assembly ends.
@@ -37,8 +38,7 @@ struct Plan {
     substitutes: Vec<AsmOperand>,
     clobbers: RegSet,
     outputs: Vec<(Type, Origin, Destination)>,
-    /// Each with its depth on the x87 stack, and whether the assembly pops it.
-    x87_inputs: Vec<(u8, Value, bool)>,
+    x87: X87Operands,
 }
 
 impl Plan {
@@ -50,8 +50,15 @@ impl Plan {
     }
 }
 
-fn malformed(what: &str) -> Cause {
+pub(super) fn malformed(what: &str) -> Cause {
     Cause::Assembly(what.into())
+}
+
+fn check_x87_type(ty: Type) -> Result<(), Cause> {
+    match ty {
+        Type::F32 | Type::F64 | FP80 => Ok(()),
+        _ => Err(malformed("an operand on the x87 stack is not a floating-point number")),
+    }
 }
 
 impl Selection<'_> {
@@ -86,8 +93,9 @@ impl Selection<'_> {
             return Err(Cause::unsupported("assembly with over 120 constraints"));
         }
         let mut plan = self.plan_operands(inst, call, &constraints)?;
-        plan.x87_inputs.sort_by_key(|input| input.0);
-        plan.x87_inputs.iter().rev().for_each(|input| self.x87_push_float(input.1));
+        for input in plan.x87.pushed() {
+            self.x87_push_float(input);
+        }
 
         let site =
             self.push_site(Inst::new(X86::InlineAsm, Size::S64), &plan.registers, plan.clobbers.without(Reg::RSP));
@@ -110,7 +118,9 @@ impl Selection<'_> {
         plan.outputs
             .into_iter()
             .try_for_each(|(ty, origin, destination)| self.deliver(inst, ty, origin, destination))?;
-        plan.x87_inputs.iter().filter(|input| !input.2).for_each(|_| self.push(Inst::new(X86::Fpop, Size::S64)));
+        for _ in 0..plan.x87.left_over() {
+            self.push(Inst::new(X86::Fpop, Size::S64));
+        }
         Ok(())
     }
 
@@ -156,11 +166,15 @@ impl Selection<'_> {
         constraints: &[Constraint<'_>],
     ) -> Result<Plan, Cause> {
         let clobbered = constraints.iter().filter(|constraint| constraint.kind == Kind::Clobber);
-        let clobbers = clobbered.clone().fold(RegSet::EMPTY, |set, clobber| set | clobber.registers);
-        let (mut plan, result) = (Plan { clobbers, ..Plan::default() }, self.func.ty(inst));
+        let clobbers = clobbered.fold(RegSet::EMPTY, |set, clobber| set | clobber.registers);
+        let mut plan = Plan { clobbers, x87: X87Operands::new(constraints)?, ..Plan::default() };
+        let result = self.func.ty(inst);
         let direct_outputs = constraints.iter().filter(|entry| entry.kind == Kind::Output && !entry.indirect).count();
         let (mut args, mut outputs, mut labels) = (call.args().enumerate(), 0..direct_outputs as u32, 0..);
         for (position, constraint) in constraints.iter().enumerate() {
+            if constraint.tied.is_some_and(|output| output >= position || constraints[output].kind != Kind::Output) {
+                return Err(malformed("an input is tied to no output"));
+            }
             let is_tied = constraints.iter().any(|input| input.tied == Some(position));
             let substitute = match constraint.kind {
                 Kind::Clobber => continue,
@@ -192,9 +206,6 @@ impl Selection<'_> {
                 }
             };
             plan.substitutes.push(substitute);
-        }
-        for input in &mut plan.x87_inputs {
-            input.2 |= clobbered.clone().any(|clobber| clobber.x87 == Some(input.0));
         }
         Ok(plan)
     }
@@ -237,7 +248,8 @@ impl Selection<'_> {
     ) -> Result<AsmOperand, Cause> {
         let (origin, substitute) = match *constraint {
             Constraint { flag: Some(cond), .. } => (Origin::Flag(cond), AsmOperand::Flags),
-            Constraint { x87: Some(depth), registers: RegSet::EMPTY, .. } => {
+            Constraint { x87: Some(X87Place::Depth(depth)), registers: RegSet::EMPTY, .. } => {
+                check_x87_type(ty)?;
                 (Origin::X87(depth), AsmOperand::X87(depth))
             }
             Constraint { registers: RegSet::EMPTY, memory: true, .. } if self.shapes.is_single(ty) => {
@@ -274,10 +286,9 @@ impl Selection<'_> {
                 None => format!("the operand of the constraint `{}` is not a constant", constraint.text),
             }));
         }
-        if let Some(depth) = constraint.x87.filter(|_| constraint.registers.is_empty()) {
-            let depth = if depth == ANY_DEPTH { plan.x87_inputs.len() as u8 } else { depth };
-            plan.x87_inputs.push((depth, arg, false));
-            return Ok(AsmOperand::X87(depth));
+        if let Some(place) = constraint.x87_place() {
+            check_x87_type(ty)?;
+            return plan.x87.add_input(place, arg).map(AsmOperand::X87);
         }
         if constraint.memory
             && (constraint.registers.is_empty() || !self.shapes.is_single(ty))
@@ -339,12 +350,11 @@ impl Selection<'_> {
                 plan.registers[position as usize].role = Role::TiedDef(shared);
                 Ok(AsmOperand::Register(shared, size))
             }
-            Some(same @ AsmOperand::X87(depth)) => {
-                plan.x87_inputs.push((depth, arg, true));
-                Ok(same)
+            Some(AsmOperand::X87(depth)) => {
+                check_x87_type(self.func.ty(arg))?;
+                plan.x87.add_input(X87Place::Depth(depth), arg).map(AsmOperand::X87)
             }
-            Some(_) => Err(Cause::unsupported("an assembly input tied to an output that is not in one register")),
-            None => Err(malformed("an input is tied to no output")),
+            _ => Err(Cause::unsupported("an assembly input tied to an output that is not in one register")),
         }
     }
 

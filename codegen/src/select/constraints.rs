@@ -28,8 +28,7 @@ pub(super) struct Constraint<'t> {
     pub immediates: Immediates,
     /// The constraint of the output that an input shares its register with.
     pub tied: Option<usize>,
-    /// The depth on the x87 stack; [`ANY_DEPTH`] for `f`.
-    pub x87: Option<u8>,
+    pub x87: Option<X87Place>,
     /// The condition that an output is left in.
     pub flag: Option<Cond>,
 }
@@ -85,7 +84,14 @@ impl Immediates {
     }
 }
 
-pub(super) const ANY_DEPTH: u8 = u8::MAX;
+/// Where on the x87 stack an operand may be.
+#[derive(Clone, Copy)]
+pub(super) enum X87Place {
+    Depth(u8),
+    Anywhere,
+}
+
+pub(super) const X87_REGISTERS: u8 = 8;
 
 const ALLOCATABLE: RegSet = RegSet::GENERAL.without(Reg::RSP);
 const WITH_HIGH_BYTE: RegSet = RegSet::of(&[Reg::RAX, Reg::RBX, Reg::RCX, Reg::RDX]);
@@ -108,6 +114,12 @@ impl<'t> Constraint<'t> {
     /// Whether an input that is not a suitable constant has nowhere to go.
     pub fn needs_immediate(&self) -> bool {
         self.registers.is_empty() && !self.memory && self.x87.is_none() && self.tied.is_none()
+    }
+
+    /// The operand's place on the x87 stack, if it has no better one.
+    pub fn x87_place(&self) -> Option<X87Place> {
+        let is_in_memory = self.indirect && self.memory;
+        self.x87.filter(|_| self.registers.is_empty() && !is_in_memory)
     }
 
     fn parse(entry: &'t str, alternative: usize) -> Option<Self> {
@@ -164,9 +176,9 @@ impl<'t> Constraint<'t> {
             'S' => self.registers.insert(Reg::RSI),
             'D' => self.registers.insert(Reg::RDI),
             'x' | 'v' => self.registers |= RegSet::VECTOR,
-            'f' => self.x87 = Some(ANY_DEPTH),
-            't' => self.x87 = Some(0),
-            'u' => self.x87 = Some(1),
+            'f' => self.x87 = Some(X87Place::Anywhere),
+            't' => self.x87 = Some(X87Place::Depth(0)),
+            'u' => self.x87 = Some(X87Place::Depth(1)),
             'm' | 'o' | 'V' | '<' | '>' => self.memory = true,
             'i' => self.immediates |= Immediates::NUMBER | Immediates::SYMBOL,
             'n' | 'E' | 'F' => self.immediates |= Immediates::NUMBER,
@@ -191,7 +203,11 @@ impl<'t> Constraint<'t> {
         if let Some(condition) = name.strip_prefix("@cc") {
             self.flag = Some(condition_named(condition)?);
         } else if let Some(depth) = name.strip_prefix("st") {
-            self.x87 = Some(if depth.is_empty() { 0 } else { depth.trim_matches(['(', ')']).parse().ok()? });
+            let depth = if depth.is_empty() { 0 } else { depth.trim_matches(['(', ')']).parse().ok()? };
+            if depth >= X87_REGISTERS {
+                return None;
+            }
+            self.x87 = Some(X87Place::Depth(depth));
         } else if let Some(reg) = register_named(name) {
             self.registers.insert(reg);
         } else if self.kind != Kind::Clobber {

@@ -35,6 +35,7 @@ mod variables;
 mod vector;
 mod wide;
 mod x87;
+mod x87_operands;
 
 use gepard_ir::{Block, CastOp, Cfg, Context, EntityRef, Function, Op, Type, Value};
 use smallvec::SmallVec;
