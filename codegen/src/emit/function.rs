@@ -3,7 +3,7 @@
 use cranelift_entity::EntityRef;
 use gepard_ir::{Block, Context, Function, GlobalId, Md, Signature, Type};
 
-use super::assembly::{Snippet, substitute};
+use super::assembly::{FRAME_POINTER_COPIES, Snippet, loses_frame_pointer, substitute};
 use super::except::{ExceptionTable, Region};
 use super::names::Names;
 use super::printer::FunctionNames;
@@ -261,12 +261,11 @@ impl<S: Sink> Walk<'_, S> {
 
     fn assembly(&mut self, site: Site) -> Result<(), Cause> {
         let data = &self.machine.sites[site];
-        let loses_frame = self.machine.frame.frame_pointer && data.clobbers.contains(Reg::RBP);
+        let loses_frame = loses_frame_pointer(self.machine, site);
         if loses_frame && !data.labels.is_empty() {
             return Err(Cause::unsupported("`callbr` that clobbers the frame pointer"));
         }
-        // Saving it twice keeps the stack aligned. No operand is relative to `rsp`.
-        let copies = if loses_frame { 0..2 } else { 0..0 };
+        let copies = if loses_frame { 0..FRAME_POINTER_COPIES } else { 0..0 };
         let snippet = substitute(self.names, self.machine, site, self.snippet_count)?;
         self.snippet_count += 1;
         copies.clone().for_each(|_| self.sink.inst(&Inst::new(Op::Push, Size::S64).rm(Reg::RBP)));

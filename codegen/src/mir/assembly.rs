@@ -2,7 +2,7 @@
 
 use gepard_ir::InlineAsm;
 
-use crate::x86::{Size, Symbol};
+use crate::x86::{Segment, Size, StackSlot, Symbol};
 
 /// The text of one `call asm`, and what its `$0`, `$1` and so on stand for.
 #[derive(Clone, Debug)]
@@ -18,10 +18,8 @@ pub struct Assembly {
 pub enum AsmOperand {
     /// The register at this position, named for this size unless a modifier asks for another.
     Register(u8, Size),
-    /// The memory whose address is in the register at this position.
-    Memory(u8),
-    /// The memory at this offset from a symbol that is in reach of `rip`.
-    SymbolMemory(Symbol, i32),
+    /// Memory.
+    Memory(AsmMemory),
     /// A number.
     Immediate(i64),
     /// An address at this offset from a symbol, as a constant.
@@ -32,4 +30,26 @@ pub enum AsmOperand {
     X87(u8),
     /// A condition left in the flags, which the template cannot name.
     Flags,
+}
+
+/// The address of a memory operand.
+#[derive(Clone, Copy, Debug)]
+pub struct AsmMemory {
+    /// The segment override.
+    pub segment: Segment,
+    /// What the offset counts from.
+    pub base: AsmBase,
+    /// In bytes.
+    pub offset: i64,
+}
+
+/// What a memory operand is relative to.
+#[derive(Clone, Copy, Debug)]
+pub enum AsmBase {
+    /// The register at this position.
+    Register(u8),
+    /// A slot of the frame.
+    Slot(StackSlot),
+    /// A symbol that is in reach of `rip`.
+    Symbol(Symbol),
 }

@@ -32,7 +32,7 @@ mod function;
 mod site;
 mod weights;
 
-pub use assembly::{AsmOperand, Assembly};
+pub use assembly::{AsmBase, AsmMemory, AsmOperand, Assembly};
 pub use frame::{Frame, Hazard, Lifetime, SlotData, Variable};
 pub use function::{BlockData, Edge, MachineFunction, PoolEntry, Span, VirtualReg, Weight};
 pub use site::{CallMarks, CaughtTypes, Clause, Handler, Operand, Role, Site, SiteData, Unwind};

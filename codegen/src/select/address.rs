@@ -27,6 +27,14 @@ fn displacement(offset: i64) -> Option<i32> {
     (offset.unsigned_abs() < 1 << 30).then_some(offset as i32)
 }
 
+fn segment_of(pointer: Type) -> Segment {
+    match pointer.address_space() {
+        Some(256) => Segment::Gs,
+        Some(257) => Segment::Fs,
+        _ => Segment::None,
+    }
+}
+
 fn is_scale(scale: i64) -> bool {
     matches!(scale, 1 | 2 | 4 | 8)
 }
@@ -53,12 +61,23 @@ impl Selection<'_> {
         if let Some(address) = self.thread_local_access(&sum) {
             return address;
         }
-        let segment = match self.func.ty(pointer).address_space() {
-            Some(256) => Segment::Gs,
-            Some(257) => Segment::Fs,
-            _ => Segment::None,
-        };
-        Address { segment, ..self.add_up(sum) }
+        Address { segment: segment_of(self.func.ty(pointer)), ..self.add_up(sum) }
+    }
+
+    /// The operand for an access through `pointer` that needs at most one register, and shares it with its neighbours.
+    pub(super) fn address_without_index(&mut self, pointer: Value) -> Address {
+        let (mut base, mut offset, mut indices) = (pointer, 0i64, SmallVec::new());
+        for _ in 0..MAX_STEPS {
+            if !matches!(self.func.op(base), Op::Gep(_)) {
+                break;
+            }
+            let total = offset.wrapping_add(self.step(base, &mut indices));
+            if !indices.is_empty() || !is_near(total) {
+                break;
+            }
+            (base, offset) = (self.func.operand(base, 0), total);
+        }
+        Address { segment: segment_of(self.func.ty(pointer)), ..self.base_address(base, offset, false) }
     }
 
     /// An access at a constant offset into a thread-local variable goes through `fs` directly.

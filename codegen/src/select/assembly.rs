@@ -8,10 +8,10 @@ use super::condition::Test;
 use super::constraints::{self, Constraint, Immediates, Kind, X87Place};
 use super::x87_operands::X87Operands;
 use crate::Cause;
-use crate::legalize::constants::{is_direct, without_casts};
-use crate::mir::{AsmOperand, Assembly, Operand, Role, Span, Weight};
+use crate::legalize::constants::without_casts;
+use crate::mir::{AsmBase, AsmMemory, AsmOperand, Assembly, Operand, Role, Span, Weight};
 use crate::parts::{FP80, width};
-use crate::x86::{Address, Cond, Inst, Op as X86, Reg, RegClass, RegSet, Size};
+use crate::x86::{Address, Anchor, Cond, Inst, Op as X86, Reg, RegClass, RegSet, Size};
 
 /// Where an output is when the assembly ends.
 #[derive(Clone, Copy)]
@@ -35,7 +35,11 @@ enum Destination {
 #[derive(Default)]
 struct Plan {
     registers: Vec<Operand>,
+    /// The positions of the registers that memory operands are relative to.
+    bases: Vec<u8>,
     substitutes: Vec<AsmOperand>,
+    /// How many inputs and outputs there will be.
+    operand_count: usize,
     clobbers: RegSet,
     outputs: Vec<(Type, Origin, Destination)>,
     x87: X87Operands,
@@ -47,6 +51,22 @@ impl Plan {
         let allowed = if allowed.len() == 1 { allowed } else { allowed - self.clobbers };
         self.registers.push(Operand { reg, role, allowed: allowed & RegSet::of_class(reg.class()) });
         self.registers.len() as u8 - 1
+    }
+
+    /// The position of the base of a memory operand. Operands with the same base share it.
+    fn add_base(&mut self, reg: Reg) -> u8 {
+        if let Some(&known) = self.bases.iter().find(|&&position| self.registers[usize::from(position)].reg == reg) {
+            return known;
+        }
+        let position = self.add_register(reg, Role::Use, RegSet::GENERAL.without(Reg::RSP));
+        self.bases.push(position);
+        position
+    }
+
+    /// Whether the `allowed` registers might run out if every operand took one, and the frame two more.
+    fn is_crowded(&self, allowed: RegSet) -> bool {
+        let free = (allowed - self.clobbers).without(Reg::RSP).without(Reg::RBP);
+        free.len() as usize <= self.operand_count
     }
 }
 
@@ -167,7 +187,8 @@ impl Selection<'_> {
     ) -> Result<Plan, Cause> {
         let clobbered = constraints.iter().filter(|constraint| constraint.kind == Kind::Clobber);
         let clobbers = clobbered.fold(RegSet::EMPTY, |set, clobber| set | clobber.registers);
-        let mut plan = Plan { clobbers, x87: X87Operands::new(constraints)?, ..Plan::default() };
+        let operand_count = constraints.iter().filter(|entry| matches!(entry.kind, Kind::Input | Kind::Output)).count();
+        let mut plan = Plan { clobbers, operand_count, x87: X87Operands::new(constraints)?, ..Plan::default() };
         let result = self.func.ty(inst);
         let direct_outputs = constraints.iter().filter(|entry| entry.kind == Kind::Output && !entry.indirect).count();
         let (mut args, mut outputs, mut labels) = (call.args().enumerate(), 0..direct_outputs as u32, 0..);
@@ -193,7 +214,8 @@ impl Selection<'_> {
                             && constraint.memory
                             && (!is_tied || constraint.registers.is_empty()) =>
                         {
-                            self.plan_memory(&mut plan, arg)
+                            let address = self.address_without_index(arg);
+                            self.plan_memory(&mut plan, address)
                         }
                         (Kind::Output, Some(ty)) => {
                             self.plan_output(&mut plan, constraint, ty, Destination::Memory(arg))?
@@ -225,18 +247,22 @@ impl Selection<'_> {
         Ok((self.machine.new_reg(class, size), named))
     }
 
-    fn plan_memory(&mut self, plan: &mut Plan, pointer: Value) -> AsmOperand {
-        match self.func.as_constant(pointer).and_then(|pointer| symbol_offset(self.cx, pointer)) {
-            Some((id, offset)) if is_direct(self.cx, id) => AsmOperand::SymbolMemory(id.into(), offset as i32),
-            _ => AsmOperand::Memory(plan.add_register(self.reg(pointer), Role::Use, RegSet::GENERAL.without(Reg::RSP))),
-        }
+    fn plan_memory(&mut self, plan: &mut Plan, address: Address) -> AsmOperand {
+        // A slot may be addressed from `rbp`, so assembly that changes that gets a register if it can spare one.
+        let avoids_frame = plan.clobbers.contains(Reg::RBP) && !plan.is_crowded(RegSet::GENERAL);
+        let base = match address.base.anchor() {
+            Some(Anchor::Symbol(symbol, _)) => AsmBase::Symbol(symbol),
+            Some(Anchor::Slot(slot)) if !avoids_frame => AsmBase::Slot(slot),
+            Some(anchor) => AsmBase::Register(plan.add_base(self.fixed_address(Address::new(anchor, 0)))),
+            None => AsmBase::Register(plan.add_base(address.base)),
+        };
+        AsmOperand::Memory(AsmMemory { segment: address.segment, base, offset: address.disp.into() })
     }
 
     /// A new slot for an operand that must be in memory.
     fn plan_slot(&mut self, plan: &mut Plan) -> (Address, AsmOperand) {
         let slot = Address::slot(self.machine.frame.add_slot(32, 16));
-        let position = plan.add_register(self.fixed_address(slot), Role::Use, RegSet::GENERAL.without(Reg::RSP));
-        (slot, AsmOperand::Memory(position))
+        (slot, self.plan_memory(plan, slot))
     }
 
     fn plan_output(
@@ -290,13 +316,13 @@ impl Selection<'_> {
             check_x87_type(ty)?;
             return plan.x87.add_input(place, arg).map(AsmOperand::X87);
         }
-        if constraint.memory
-            && (constraint.registers.is_empty() || !self.shapes.is_single(ty))
-            && self.cx.size_of(ty) <= 32
-        {
+        let gets_register = self.shapes.is_single(ty)
+            && !plan.is_crowded(constraint.registers & RegSet::of_class(self.shapes.register(ty).0));
+        if constraint.memory && !gets_register && self.cx.size_of(ty) <= 32 {
             let (mut address, substitute) = self.plan_slot(plan);
             for (part, index) in self.shapes.parts(ty).into_iter().zip(0..) {
-                let (size, reg) = (self.shapes.register(part).1, self.part_reg(arg, index));
+                let reg = if ty == Type::I1 { self.zero_extended(arg) } else { self.part_reg(arg, index) };
+                let size = self.shapes.register(part).1;
                 self.push(Inst::store(size, reg, address));
                 address = address.offset(size.bytes() as i32);
             }

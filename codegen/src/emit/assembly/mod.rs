@@ -11,9 +11,17 @@ use gepard_ir::Context;
 
 pub(super) use self::snippet::Item;
 pub(super) use self::template::substitute;
-use crate::x86::Anchor;
+use crate::mir::{MachineFunction, Site};
 use crate::x86::parse::Dialect;
 use crate::x86::print::Text;
+use crate::x86::{Anchor, Reg};
+
+/// How often the frame pointer is pushed around assembly that clobbers it. Twice keeps the stack aligned.
+pub(super) const FRAME_POINTER_COPIES: i64 = 2;
+
+pub(super) fn loses_frame_pointer(machine: &MachineFunction, site: Site) -> bool {
+    machine.frame.frame_pointer && machine.sites[site].clobbers.contains(Reg::RBP)
+}
 
 /// Inline assembly with its operands in place.
 pub(super) struct Snippet {

@@ -1,12 +1,12 @@
 //! Substitutes operands into the template of inline assembly, with the modifiers that LangRef lists for x86.
 
-use super::Snippet;
+use super::{FRAME_POINTER_COPIES, Snippet, loses_frame_pointer};
 use crate::Cause;
 use crate::emit::printer::FunctionNames;
-use crate::mir::{AsmOperand, MachineFunction, Site};
+use crate::mir::{AsmBase, AsmMemory, AsmOperand, MachineFunction, Site};
 use crate::x86::parse::Dialect;
 use crate::x86::print::{AnchorNames, Text};
-use crate::x86::{Access, Anchor, Reg, RegClass, Size, Symbol};
+use crate::x86::{Access, Anchor, Reg, RegClass, Segment, Size, Symbol};
 
 /// `instance` tells this snippet from the others of its function.
 pub(in crate::emit) fn substitute(
@@ -92,14 +92,16 @@ impl Substitution<'_> {
 
     fn operand(&mut self, operand: AsmOperand, modifier: &str) -> Result<(), Fault> {
         let is_size = matches!(modifier, "" | "b" | "h" | "w" | "k" | "q" | "x" | "t");
-        let reg = |position: u8| self.machine.site_operands(self.site)[usize::from(position)].reg;
         match (operand, modifier) {
-            (AsmOperand::Register(position, size), _) => self.register(reg(position), size, modifier)?,
-            (AsmOperand::Memory(position), "H") => self.memory(reg(position), 8),
-            (AsmOperand::Memory(position), _) if is_size || modifier == "P" => self.memory(reg(position), 0),
-            (AsmOperand::SymbolMemory(symbol, offset), "H") => self.symbol_memory(symbol, i64::from(offset) + 8),
-            (AsmOperand::SymbolMemory(symbol, offset), "P") => self.symbol(symbol, offset.into()),
-            (AsmOperand::SymbolMemory(symbol, offset), _) if is_size => self.symbol_memory(symbol, offset.into()),
+            (AsmOperand::Register(position, size), _) => self.register(self.reg_at(position), size, modifier)?,
+            (AsmOperand::Memory(memory), "H") => {
+                self.memory_operand(AsmMemory { offset: memory.offset + 8, ..memory })?
+            }
+            (AsmOperand::Memory(AsmMemory { segment, base: AsmBase::Symbol(symbol), offset }), "P") => {
+                self.segment(segment);
+                self.symbol(symbol, offset);
+            }
+            (AsmOperand::Memory(memory), _) if is_size || modifier == "P" => self.memory_operand(memory)?,
             (AsmOperand::Immediate(value), "c" | "a" | "P" | "p") => _ = self.snippet.text.number(value),
             (AsmOperand::Immediate(value), "n") => _ = self.snippet.text.number(value.wrapping_neg()),
             (AsmOperand::Immediate(value), _) if is_size => _ = self.either("$", "").number(value),
@@ -116,6 +118,10 @@ impl Substitution<'_> {
             _ => return Err(BAD_MODIFIER),
         }
         Ok(())
+    }
+
+    fn reg_at(&self, position: u8) -> Reg {
+        self.machine.site_operands(self.site)[usize::from(position)].reg
     }
 
     /// Appends what the dialect calls for.
@@ -148,6 +154,33 @@ impl Substitution<'_> {
         Ok(())
     }
 
+    fn memory_operand(&mut self, AsmMemory { segment, base, offset }: AsmMemory) -> Result<(), Fault> {
+        self.segment(segment);
+        match base {
+            AsmBase::Register(position) => self.memory(self.reg_at(position), offset),
+            AsmBase::Symbol(symbol) => self.symbol_memory(symbol, offset),
+            AsmBase::Slot(slot) => {
+                let address = self.machine.frame.address(slot);
+                let pushed = match address.base {
+                    _ if !loses_frame_pointer(self.machine, self.site) => 0,
+                    Reg::RBP => return Err("no register is left to address the frame while `rbp` is clobbered"),
+                    Reg::RSP => 8 * FRAME_POINTER_COPIES,
+                    _ => 0,
+                };
+                self.memory(address.base, offset + i64::from(address.disp) + pushed);
+            }
+        }
+        Ok(())
+    }
+
+    fn segment(&mut self, segment: Segment) {
+        match segment {
+            Segment::None => {}
+            Segment::Fs => _ = self.either("%fs:", "fs:"),
+            Segment::Gs => _ = self.either("%gs:", "gs:"),
+        }
+    }
+
     fn memory(&mut self, base: Reg, offset: i64) {
         let (text, base) = (&mut self.snippet.text, base.name(Size::S64));
         match self.snippet.dialect {
@@ -160,7 +193,8 @@ impl Substitution<'_> {
 
     fn symbol_memory(&mut self, symbol: Symbol, offset: i64) {
         self.either("", "[rip+");
-        self.symbol(symbol, offset);
+        self.anchor(Anchor::Symbol(symbol, Access::Direct));
+        self.snippet.text.addend(offset);
         self.either("(%rip)", "]");
     }
 
