@@ -4,6 +4,7 @@
 //! it ourselves, from the opcode table. If a snippet has anything that we do not know, its function is printed instead,
 //! and the whole module goes through GNU as.
 
+mod literals;
 mod snippet;
 mod template;
 

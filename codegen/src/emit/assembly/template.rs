@@ -1,5 +1,6 @@
 //! Substitutes operands into the template of inline assembly, with the modifiers that LangRef lists for x86.
 
+use super::literals::without_radix_suffixes;
 use super::{FRAME_POINTER_COPIES, Snippet, loses_frame_pointer};
 use crate::Cause;
 use crate::emit::printer::FunctionNames;
@@ -22,7 +23,11 @@ pub(in crate::emit) fn substitute(
     let mut substitution = Substitution { names, machine, site, operands: &assembly.operands, instance, snippet };
     let complain = |fault| Cause::Assembly(format!("{fault} in `{}`", String::from_utf8_lossy(template)));
     substitution.template(template).map_err(complain)?;
-    Ok(substitution.snippet)
+    let mut snippet = substitution.snippet;
+    if dialect == Dialect::Intel {
+        snippet.text = without_radix_suffixes(&snippet.text);
+    }
+    Ok(snippet)
 }
 
 type Fault = &'static str;
