@@ -158,7 +158,12 @@ impl Candidate {
         };
         let sizes = sizes(self.op, self.encoding, self.vex).iter().filter(|&&size| stated.is_none_or(|s| s == size));
         let mut fitting = sizes.filter_map(|&size| self.bind(size, operands));
-        fitting.next().filter(|_| fitting.next().is_none())
+        let inst = fitting.next().filter(|_| fitting.next().is_none())?;
+        // The immediate is judged last, because its value must not be what decides the size.
+        match operands.last() {
+            Some(&Operand::Immediate(value)) if !self.fits(value, inst.size) => None,
+            _ => Some(inst),
+        }
     }
 
     fn bind(self, size: Size, mut operands: &[Operand]) -> Option<Inst> {
@@ -171,7 +176,7 @@ impl Candidate {
         }
         if self.encoding.immediate != Immediate::None {
             let Operand::Immediate(value) = *operands.split_off_last()? else { return None };
-            inst.imm = self.fits(value, size).then_some(value as i32)?;
+            inst.imm = value as i32;
             inst.disp = if self.op == Op::Movabs { (value >> 32) as i32 } else { 0 };
         }
         for &(field, slot) in self.encoding.operands.iter().filter(|&&(field, _)| self.vex || field != Field::Vvvv) {

@@ -61,6 +61,9 @@ fn att(text: &str, resolve: Resolver<'_>) -> Option<Operand> {
         return Some(Operand::Register(reg, size));
     }
     let (segment, text) = segment(text, "%");
+    if text.is_empty() || text.ends_with("()") {
+        return None;
+    }
     let (disp, registers) = match text.split_once('(') {
         Some((disp, rest)) => (disp.trim(), rest.strip_suffix(')')?),
         None => (text, ""),

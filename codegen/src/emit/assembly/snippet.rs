@@ -32,7 +32,7 @@ impl Snippet {
         let statements = self.statements(&code);
         let names: Vec<&str> =
             statements.iter().filter_map(|s| if let Statement::Label(name) = *s { Some(name) } else { None }).collect();
-        if names.len() > MAX_LABELS {
+        if names.len() > MAX_LABELS || defines_twice(&names) {
             return None;
         }
         let (mut items, mut labels_before) = (Vec::new(), 0);
@@ -107,6 +107,12 @@ fn without_comments(mut text: &str) -> Option<String> {
     Some(code + text)
 }
 
+/// Only numeric labels may be defined again.
+fn defines_twice(names: &[&str]) -> bool {
+    let is_numeric = |name: &str| name.bytes().all(|c| c.is_ascii_digit());
+    names.iter().enumerate().any(|(index, name)| !is_numeric(name) && names[..index].contains(name))
+}
+
 /// The index of the label that `name`, `1f` or `1b` means after so many labels.
 fn find_label(names: &[&str], before: usize, name: &str) -> Option<usize> {
     if !name.starts_with(|c: char| c.is_ascii_digit()) {
@@ -137,7 +143,8 @@ fn add_directive(text: &str, items: &mut Vec<Item>) -> Option<()> {
         }
     };
     for argument in arguments.split(',') {
-        let value = number(argument).filter(|&value| matches!(i128::from(value) >> (8 * size), -1 | 0))?;
+        let fits = |&value: &i64| matches!(i128::from(value) >> (8 * size - 1), -1..=1);
+        let value = number(argument).filter(fits)?;
         items.extend(value.to_le_bytes().into_iter().take(size).map(Item::Byte));
     }
     Some(())
