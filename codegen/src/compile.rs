@@ -5,7 +5,7 @@ use gepard_ir::{Context, Function, GlobalId, Linkage, Module, Type};
 use crate::emit::{self, CompiledFunction, Emitter, SparseBytes};
 use crate::mir::MachineFunction;
 use crate::select::Selector;
-use crate::{Cause, Error, FinishOptions, Finisher};
+use crate::{Cause, Error, FinishOptions, Finisher, Warning};
 
 /// What kind of file to write.
 #[derive(Clone, Copy, PartialEq, Eq, Default, Debug)]
@@ -102,7 +102,18 @@ pub fn needs_code(cx: &Context, function: GlobalId) -> bool {
 
 /// Writes the output file from the module's data and its compiled functions, which come in the module's order.
 pub fn join(cx: &Context, functions: &[CompiledFunction], options: &Options) -> Result<SparseBytes, Error> {
-    emit::write_module(cx, functions, options)
+    join_with_warnings(cx, functions, options).map(|(output, _)| output)
+}
+
+/// Like [`join`], and also gives the warnings: those of each function in turn, then the assembler's.
+pub fn join_with_warnings(
+    cx: &Context,
+    functions: &[CompiledFunction],
+    options: &Options,
+) -> Result<(SparseBytes, Vec<Warning>), Error> {
+    let mut warnings = Vec::new();
+    let output = emit::write_module(cx, functions, options, &mut warnings)?;
+    Ok((output, warnings))
 }
 
 /// Whether [`join`] runs GNU as. The output may then hold files that the module's assembly includes.

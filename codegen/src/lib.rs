@@ -16,10 +16,14 @@ mod peephole;
 mod regalloc;
 mod select;
 mod upper;
+mod warning;
 mod x86;
 
-pub use compile::{Compiler, Format, Options, check_target, compile_module, join, needs_assembler, needs_code};
+pub use compile::{
+    Compiler, Format, Options, check_target, compile_module, join, join_with_warnings, needs_assembler, needs_code,
+};
 pub use emit::{CompiledFunction, SparseBytes};
 pub use error::{Cause, Error};
 pub use finish::FinishError;
 use finish::{FinishOptions, Finisher};
+pub use warning::Warning;

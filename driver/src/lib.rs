@@ -16,7 +16,7 @@ mod steps;
 mod threads;
 
 pub use error::Error;
-pub use gepard_codegen::{self as codegen, Format};
+pub use gepard_codegen::{self as codegen, Format, Warning};
 pub use gepard_edit::{Changed, Eagerness};
 pub use gepard_ir::{self as ir, frontend};
 pub use observer::Observer;

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 use std::time::Duration;
 
+use gepard_codegen::Warning;
 use gepard_edit::Changed;
 
 /// The totals of one pass, or of a phase such as reading.
@@ -25,6 +26,7 @@ pub struct Tally {
 pub struct Report {
     tallies: Vec<Tally>,
     pub(crate) ran_assembler: bool,
+    pub(crate) warnings: Vec<Warning>,
 }
 
 impl Report {
@@ -41,6 +43,11 @@ impl Report {
     /// Whether GNU as made the object. It may then hold files that the input only names, as `.incbin` does.
     pub fn ran_assembler(&self) -> bool {
         self.ran_assembler
+    }
+
+    /// What the user should hear of the generated code. The order depends only on the input.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
     }
 
     pub(crate) fn record(&mut self, name: &'static str, time: Duration, changed: Changed) {
@@ -66,6 +73,7 @@ impl Report {
     pub fn merge(&mut self, other: &Self) {
         other.tallies.iter().for_each(|&tally| self.add(tally));
         self.ran_assembler |= other.ran_assembler;
+        self.warnings.extend_from_slice(&other.warnings);
     }
 
     /// The table of `--time-passes`, dearest first.

@@ -68,7 +68,9 @@ pub(crate) fn compile(
         Ok(Some(worker.phase("(generate code)", || compilers.get().compile(&mut func, cx))?))
     })?;
     let compiled: Vec<_> = compiled.into_iter().flatten().collect();
-    let output = runner.workers.get().phase("(join output)", || gepard_codegen::join(sweep.cx, &compiled, &codegen))?;
+    let join = || gepard_codegen::join_with_warnings(sweep.cx, &compiled, &codegen);
+    let (output, warnings) = runner.workers.get().phase("(join output)", join)?;
+    runner.workers.get().report.warnings = warnings;
     runner.workers.get().report.ran_assembler = gepard_codegen::needs_assembler(sweep.cx, &compiled, &codegen);
     drop(sweep);
     let (report, workspace) = runner.finish();

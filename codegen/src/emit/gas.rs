@@ -1,6 +1,4 @@
-//! Writes a module as text for GNU as, and runs that assembler when an object needs it.
-
-use std::process::Command;
+//! Writes a module as text for GNU as.
 
 use cranelift_entity::{EntityRef, EntitySet};
 use gepard_ir::{Align, Global, GlobalId, Linkage, Visibility};
@@ -17,7 +15,7 @@ use super::unwind::{LOCAL_POINTER, UnwoundBy};
 use super::writer::{LineRow, Place, Reference, Relation, SymbolKind, Writer};
 use crate::x86::print::Text;
 use crate::x86::{Anchor, Label};
-use crate::{Cause, CompiledFunction, Error};
+use crate::{CompiledFunction, Error};
 
 const BYTES_PER_LINE: usize = 80;
 
@@ -412,34 +410,4 @@ pub(super) fn string<'t>(text: &'t mut Vec<u8>, bytes: &[u8]) -> &'t mut Vec<u8>
         }
     }
     text.str("\"")
-}
-
-/// The object that GNU as makes of `text`.
-pub(super) fn run_assembler(text: &[u8]) -> Result<Vec<u8>, Error> {
-    let run = || -> std::io::Result<Vec<u8>> {
-        let folder = tempfile::tempdir()?;
-        let [source, object] = ["module.s", "module.o"].map(|name| folder.path().join(name));
-        std::fs::write(&source, text)?;
-        let output =
-            Command::new("as").arg("--64").arg("-o").arg(&object).stdin(std::fs::File::open(source)?).output()?;
-        if !output.status.success() {
-            return Err(std::io::Error::other(explain(&String::from_utf8_lossy(&output.stderr), text)));
-        }
-        std::fs::read(object)
-    };
-    run().map_err(|error| Error::Module(Cause::Assembly(format!("GNU as failed: {error}"))))
-}
-
-/// Replaces the assembler's line numbers, which refer to a file that the user never sees, by the lines.
-fn explain(messages: &str, text: &[u8]) -> String {
-    let lines: Vec<_> = text.split(|&byte| byte == b'\n').collect();
-    let explained = messages.lines().filter(|message| !message.ends_with("Assembler messages:")).map(|message| {
-        let located = message.strip_prefix("{standard input}:").and_then(|rest| rest.split_once(": "));
-        let line = located.and_then(|(number, cause)| Some((lines.get(number.parse::<usize>().ok()? - 1)?, cause)));
-        match line {
-            Some((line, cause)) => format!("\n  {cause}\n    {}", String::from_utf8_lossy(line).trim()),
-            None => format!("\n  {message}"),
-        }
-    });
-    explained.collect()
 }

@@ -4,6 +4,7 @@
 //! [`write_module`] then walks the module in order, and tells a `Writer` about sections, symbols and data; only the
 //! writers know the format.
 
+mod assembler;
 mod assembly;
 mod data;
 mod debug;
@@ -29,7 +30,7 @@ use self::names::Names;
 use self::printer::{FunctionNames, Printer};
 pub use self::sparse::SparseBytes;
 use crate::mir::MachineFunction;
-use crate::{Cause, Error, Format, Options};
+use crate::{Cause, Error, Format, Options, Warning};
 
 /// Emits functions one after another, and keeps its buffers between them.
 #[derive(Default)]
@@ -64,6 +65,7 @@ pub(crate) fn write_module(
     cx: &Context,
     functions: &[CompiledFunction],
     options: &Options,
+    warnings: &mut Vec<Warning>,
 ) -> Result<SparseBytes, Error> {
     if options.format == Format::Object
         && let Some(imports) = direct_imports(cx, functions)
@@ -75,7 +77,7 @@ pub(crate) fn write_module(
     let mut writer = gas::GasWriter::new(Names::new(cx), functions);
     module::write(cx, functions, options, &mut writer)?;
     let text = writer.finish()?;
-    Ok(if options.format == Format::Object { gas::run_assembler(&text)? } else { text }.into())
+    Ok(if options.format == Format::Object { assembler::run(&text, warnings)? } else { text }.into())
 }
 
 /// What the module's assembly imports, if an object can be written without GNU as.

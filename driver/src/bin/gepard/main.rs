@@ -119,6 +119,9 @@ fn process<T>(
     common.inspection.write_report(&sources, options)?;
     let jobs = Jobs::up_to(options.threads);
     let (result, report) = sources::process(&sources, &Options { threads: jobs.threads, ..options.clone() }, work)?;
+    for warning in report.warnings() {
+        warn(sources[0].name, warning);
+    }
     if common.time_passes {
         tell(&report.time_table());
     }
@@ -126,6 +129,10 @@ fn process<T>(
         tell(&report.stats_table());
     }
     Ok(result)
+}
+
+fn warn(path: &Path, warning: &gepard::Warning) {
+    tell(&format!("warning: {}: {warning}\n", path.display()));
 }
 
 /// Writes to standard error. If that fails, there is nowhere left to say so.

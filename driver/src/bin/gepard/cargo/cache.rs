@@ -45,6 +45,9 @@ impl Cache {
             return Ok(object);
         }
         let (object, report) = sources::process(units, options, gepard::compile)?;
+        for warning in report.warnings() {
+            crate::warn(units[0].name, warning);
+        }
         if report.ran_assembler() {
             // The key does not cover the files that assembly includes.
             return Ok(object);

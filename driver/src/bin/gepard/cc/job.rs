@@ -88,7 +88,9 @@ impl Job {
         match if gepard::ir::is_bitcode(&bitcode) { product } else { Product::Bitcode } {
             Product::Code(format) => {
                 options.codegen.format = format;
-                let (code, _) = gepard::compile_sparsely(&*bitcode, &options).map_err(in_source)?;
+                let (code, report) = gepard::compile_sparsely(&*bitcode, &options).map_err(in_source)?;
+                let source = self.value("-main-file-name").unwrap_or_default();
+                super::warnings::report(report.warnings(), source.as_ref(), &self.args)?;
                 files::write(output, |sink| code.write_to(sink))
             }
             Product::Text => {

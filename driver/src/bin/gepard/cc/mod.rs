@@ -6,6 +6,7 @@
 mod job;
 mod plan;
 mod refusals;
+mod warnings;
 
 use std::ffi::OsString;
 use std::process::Command;

@@ -1,0 +1,44 @@
+//! Runs GNU as, for an object whose assembly Gepard cannot encode itself.
+
+use std::io;
+use std::process::Command;
+
+use crate::{Cause, Error, Warning};
+
+/// The object that GNU as makes of `text`.
+pub(super) fn run(text: &[u8], warnings: &mut Vec<Warning>) -> Result<Vec<u8>, Error> {
+    assemble(text, warnings).map_err(|error| Error::Module(Cause::Assembly(format!("GNU as failed: {error}"))))
+}
+
+fn assemble(text: &[u8], warnings: &mut Vec<Warning>) -> io::Result<Vec<u8>> {
+    let folder = tempfile::tempdir()?;
+    let [source, object] = ["module.s", "module.o"].map(|name| folder.path().join(name));
+    std::fs::write(&source, text)?;
+    let mut command = Command::new("as");
+    // The messages are taken apart, so they must not be translated.
+    command.env("LC_ALL", "C").arg("--64").arg("-o").arg(&object);
+    let output = command.stdin(std::fs::File::open(source)?).output()?;
+    let messages = explain(&String::from_utf8_lossy(&output.stderr), text);
+    if !output.status.success() {
+        return Err(io::Error::other(format!("\n  {}", messages.join("\n  "))));
+    }
+    for message in messages {
+        warnings.push(Warning::Assembler(message.strip_prefix("Warning: ").unwrap_or(&message).into()));
+    }
+    std::fs::read(object)
+}
+
+/// Each message, with the line in place of its number, which refers to a file that the user never sees.
+fn explain(messages: &str, text: &[u8]) -> Vec<String> {
+    if messages.is_empty() {
+        return Vec::new();
+    }
+    let lines: Vec<_> = text.split(|&byte| byte == b'\n').collect();
+    let with_line = |message: &str| {
+        let (number, cause) = message.strip_prefix("{standard input}:")?.split_once(": ")?;
+        let line = lines.get(number.parse::<usize>().ok()?.checked_sub(1)?)?;
+        Some(format!("{cause}\n    {}", String::from_utf8_lossy(line).trim()))
+    };
+    let messages = messages.lines().filter(|message| !message.ends_with("Assembler messages:"));
+    messages.map(|message| with_line(message).unwrap_or_else(|| message.into())).collect()
+}
