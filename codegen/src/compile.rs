@@ -2,6 +2,7 @@
 
 use gepard_ir::{Context, Function, GlobalId, Linkage, Module, Type};
 
+use crate::diagnose::Diagnostics;
 use crate::emit::{self, CompiledFunction, Emitter, SparseBytes};
 use crate::mir::MachineFunction;
 use crate::select::Selector;
@@ -35,6 +36,7 @@ pub struct Options {
 /// Compiles functions one after another, and keeps its buffers between them. Use one for each thread and module.
 pub struct Compiler {
     options: Options,
+    diagnostics: Diagnostics,
     selector: Selector,
     machine: MachineFunction,
     finisher: Finisher,
@@ -46,6 +48,7 @@ impl Compiler {
     pub fn new(options: Options) -> Self {
         Self {
             options,
+            diagnostics: Diagnostics::default(),
             selector: Selector::default(),
             machine: MachineFunction::default(),
             finisher: Finisher::default(),
@@ -63,9 +66,13 @@ impl Compiler {
 
     fn run_phases(&mut self, func: &mut Function, cx: &Context) -> Result<CompiledFunction, Cause> {
         let optimize = self.options.optimize && !cx.function_attrs(func.symbol()).has(gepard_ir::Attr::OptNone);
-        self.selector.select(func, cx, optimize, &mut self.machine)?;
+        self.diagnostics.begin_function(cx);
+        self.selector.select(func, cx, optimize, &mut self.diagnostics, &mut self.machine)?;
         self.finisher.finish(&mut self.machine, FinishOptions { optimize, check: self.options.check })?;
-        self.emitter.emit(&self.machine, func, cx, &self.options)
+        self.diagnostics.check_frame(cx, func.symbol(), self.machine.frame.size);
+        let mut compiled = self.emitter.emit(&self.machine, func, cx, &self.options)?;
+        compiled.warnings = std::mem::take(&mut self.diagnostics.warnings);
+        Ok(compiled)
     }
 }
 
@@ -111,7 +118,7 @@ pub fn join_with_warnings(
     functions: &[CompiledFunction],
     options: &Options,
 ) -> Result<(SparseBytes, Vec<Warning>), Error> {
-    let mut warnings = Vec::new();
+    let mut warnings = functions.iter().flat_map(|function| &function.warnings).cloned().collect();
     let output = emit::write_module(cx, functions, options, &mut warnings)?;
     Ok((output, warnings))
 }

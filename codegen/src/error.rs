@@ -45,6 +45,14 @@ pub enum Cause {
     /// Inline or module assembly, or one of its constraints, is wrong.
     #[error("bad assembly: {0}")]
     Assembly(String),
+    /// A call of a function with C's `error` attribute survived optimization.
+    #[error("call to `{callee}` declared with the `error` attribute: {message}")]
+    ForbiddenCall {
+        /// The function with the attribute.
+        callee: String,
+        /// The attribute's text.
+        message: String,
+    },
     /// Registers or the frame could not be allocated.
     #[error(transparent)]
     Finish(#[from] FinishError),

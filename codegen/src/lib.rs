@@ -2,6 +2,7 @@
 
 mod code_model;
 mod compile;
+mod diagnose;
 mod emit;
 mod error;
 mod features;

@@ -9,12 +9,12 @@ use super::names::Names;
 use super::printer::FunctionNames;
 use super::unwind::UnwoundBy;
 use super::writer::{Reference, Relation};
-use crate::Cause;
 use crate::code_model::avoids_plt;
 use crate::frame::on_stack_pointer;
 use crate::mir::{CallMarks, MachineFunction, Site, Unwind, Variable};
 use crate::x86::expand::expand;
 use crate::x86::{Access, Address, Anchor, Cfi, Form, Inst, Label, Op, Props, Reg, Size};
+use crate::{Cause, Warning};
 
 /// The code of one function, which no longer depends on its IR.
 pub struct CompiledFunction {
@@ -33,6 +33,7 @@ pub struct CompiledFunction {
     pub(super) variables: Vec<Variable>,
     /// The blocks whose address is taken, sorted by the index of their name.
     pub(super) addressed_blocks: Vec<(gepard_ir::Label, Label)>,
+    pub(crate) warnings: Vec<Warning>,
 }
 
 impl CompiledFunction {
@@ -179,6 +180,7 @@ impl<S: Sink> Walk<'_, S> {
             locations: self.locations,
             variables: machine.variables.clone(),
             addressed_blocks,
+            warnings: Vec::new(),
         })
     }
 

@@ -169,6 +169,7 @@ fn place_slots(
     let red_zone = RED_ZONE.min(frame.probe_size.map_or(RED_ZONE, u64::from));
     let in_red_zone =
         frame.red_zone && !calls && !frame.moves_stack_pointer && realign.is_none() && size as u64 <= red_zone;
+    frame.size = pushed - 8 + size as u64;
     shape.lowered = if in_red_zone { 0 } else { size };
     // How far the base register of the locals is above the bottom of the frame.
     let (locals, height) = match from_frame_pointer {

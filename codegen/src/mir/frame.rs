@@ -86,6 +86,8 @@ pub struct Frame {
     pub canary: Option<StackSlot>,
     /// The bytes left free below the return address, for tail calls that move it. Nonzero if any does.
     pub(crate) gap: i32,
+    /// The bytes below the return address, once the frame is laid out.
+    pub(crate) size: u64,
     /// The block that the prologue precedes.
     pub(crate) prologue: Label,
     /// The registers that the incoming arguments and the locals are addressed from, once the frame is laid out.
@@ -159,6 +161,7 @@ impl Frame {
             naked: false,
             canary: None,
             gap: 0,
+            size: 0,
             prologue: Label::new(0),
             bases: [Reg::RSP; 2],
         }

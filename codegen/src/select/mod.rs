@@ -47,6 +47,7 @@ pub(crate) use self::entry::{SAVE_AREA_BYTES, SAVED_GENERAL_BYTES};
 pub(crate) use self::memory::alloca_padding;
 use self::protector::Protector;
 use self::survey::Survey;
+use crate::diagnose::Diagnostics;
 use crate::features::Features;
 use crate::mir::MachineFunction;
 use crate::parts::{FP80, Shapes, is_wide};
@@ -68,6 +69,7 @@ impl Selector {
         func: &mut Function,
         cx: &Context,
         optimize: bool,
+        diagnostics: &mut Diagnostics,
         machine: &mut MachineFunction,
     ) -> Result<(), Cause> {
         machine.clear();
@@ -76,6 +78,7 @@ impl Selector {
         let shapes = Shapes { cx, processor: cx.function_attrs(func.symbol()).processor(cx) };
         let protector = Protector::plan(func, cx)?;
         legalize::run(func, shapes, legalize::Options { optimize, probe_size: machine.frame.probe_size })?;
+        diagnostics.check_calls(func, cx)?;
         self.cfg.compute(func);
         self.survey.take(func, cx, &self.cfg, machine);
         if optimize {

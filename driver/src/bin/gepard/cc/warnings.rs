@@ -29,13 +29,37 @@ pub fn report(warnings: &[Warning], source: &Path, args: &[OsString]) -> Result<
     outcome
 }
 
-fn severity(_: &Warning, args: &[OsString]) -> Severity {
+fn severity(warning: &Warning, args: &[OsString]) -> Severity {
     let has = |flag: &str| args.iter().any(|arg| arg == flag);
-    if has("-w") || has("-massembler-no-warn") || has("-Wno-inline-asm") {
-        Severity::Ignored
-    } else if has("-massembler-fatal-warnings") {
-        Severity::Error
-    } else {
-        Severity::Warning
+    match warning {
+        _ if has("-w") => Severity::Ignored,
+        Warning::DiscouragedCall { .. } => severity_of_group("attribute-warning", args),
+        Warning::LargeFrame { .. } => severity_of_group("frame-larger-than", args),
+        // GNU as warns of things that clang accepts, so `-Werror` leaves its warnings alone, as it does under GCC.
+        _ if has("-massembler-no-warn") || has("-Wno-inline-asm") => Severity::Ignored,
+        _ if has("-massembler-fatal-warnings") => Severity::Error,
+        _ => Severity::Warning,
+    }
+}
+
+/// Later flags overrule earlier ones, and those that name the group overrule `-Werror`.
+fn severity_of_group(group: &str, args: &[OsString]) -> Severity {
+    let (mut is_enabled, mut all_are_errors, mut is_error) = (true, false, None);
+    for flag in args.iter().filter_map(|arg| arg.to_str()?.strip_prefix("-W")) {
+        match flag.strip_suffix(group) {
+            Some("") => is_enabled = true,
+            Some("no-") => is_enabled = false,
+            Some("error=") => (is_enabled, is_error) = (true, Some(true)),
+            Some("no-error=") => is_error = Some(false),
+            _ if flag == "error" => all_are_errors = true,
+            _ if flag == "no-error" => all_are_errors = false,
+            _ if flag == "no-everything" => is_enabled = false,
+            _ => {}
+        }
+    }
+    match (is_enabled, is_error.unwrap_or(all_are_errors)) {
+        (false, _) => Severity::Ignored,
+        (true, false) => Severity::Warning,
+        (true, true) => Severity::Error,
     }
 }
