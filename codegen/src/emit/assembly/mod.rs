@@ -39,7 +39,9 @@ impl Snippet {
         let is_intel = self.dialect == Dialect::Intel;
         out.str(if is_intel { "\t.intel_syntax noprefix\n\t" } else { "\t" });
         self.text.split(|&byte| byte == b'\n').for_each(|line| print_line(out, line));
-        out.str(if is_intel { "\t.att_syntax\n" } else { "" });
+        // The snippet may choose a syntax itself, and LLVM does not ask it to undo that.
+        let may_switch = self.text.windows(b"_syntax".len()).any(|word| word == b"_syntax");
+        out.str(if is_intel || may_switch { "\t.att_syntax\n" } else { "" });
     }
 }
 

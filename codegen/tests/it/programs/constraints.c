@@ -1,0 +1,69 @@
+// Operands that are hard to place: on the x87 stack, in memory when no register is free, and in alternatives.
+#include <stdio.h>
+
+#define MOST_REGISTERS "rax", "rbx", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", "r12", "r13", "r14"
+// Without optimization, each mention of a pointer loads it again.
+#ifdef __OPTIMIZE__
+#define ALL_BUT_THE_BASES MOST_REGISTERS
+#else
+#define ALL_BUT_THE_BASES "rax"
+#endif
+
+// The status word without its condition codes shows a pop of an empty register, and the depth of the stack.
+static void show(long double value) {
+  unsigned short status;
+  __asm__ volatile("fnstsw %0" : "=m"(status));
+  printf("%Lg %#x\n", value, status & 0x3841);
+}
+
+__attribute__((noinline)) static void x87(long double a, long double b, double c) {
+  long double r = a, s;
+  int whole;
+  __asm__("fsub %1,%0" : "+&t"(r) : "f"(b));
+  show(r);
+  __asm__("fsub %2,%0; fmul %1,%0" : "=&t"(r) : "f"(c), "f"(b), "0"(a));
+  show(r);
+  __asm__("fsqrt" : "=t"(r) : "t"(a));
+  show(r);
+  __asm__("fld %2; fsub %%st(1),%%st; fstp %%st(1)" : "=&t"(r) : "0"(a), "f"(b));
+  show(r);
+  __asm__("fld %1; fistpl %0" : "=m"(whole) : "f"(a) : "st");
+  show(whole);
+  __asm__("fistpl %0" : "=m"(whole) : "t"(b) : "st");
+  show(whole);
+  __asm__("fscale" : "=t"(r) : "u"(b), "0"(a));
+  show(r);
+  __asm__("fyl2x" : "=t"(r) : "0"(a), "u"(b) : "st(1)");
+  show(r);
+  __asm__("fxtract" : "=t"(r), "=u"(s) : "0"(a));
+  show(r * 10 + s);
+  __asm__("fxch" : "+t"(a), "+u"(b));
+  show(a - b);
+}
+
+struct record { long a, b, c, d; };
+
+__attribute__((noinline)) static void memory(struct record *p, struct record copy, long x) {
+  long a = 1, b[3] = {2, 3, 4}, out;
+  __asm__("movq %1,%%rax; addq %2,%%rax; addq %3,%%rax; movq %%rax,%0"
+          : "=m"(out) : "m"(a), "m"(b[2]), "m"(copy.c) : MOST_REGISTERS, "r15");
+  printf("%ld\n", out);
+  __asm__("movq %1,%%rax; addq %2,%%rax; addq %H3,%%rax; movq %%rax,%0"
+          : "=m"(p->a) : "m"(p->b), "m"(p->c), "m"(p->c) : ALL_BUT_THE_BASES);
+  printf("%ld\n", p->a);
+  __asm__("movq %1,%%rax; addq %2,%%rax; addq %3,%%rax; movq %%rax,%0"
+          : "=m"(out) : "rm"(x), "g"(x * 2), "rm"(x * 3) : MOST_REGISTERS);
+  printf("%ld\n", out);
+  // The thread's control block starts with its own address.
+  __asm__("movq %1,%0" : "=r"(out) : "m"(*(long __seg_fs *)(x - 5)));
+  printf("%d\n", out == (long)__builtin_thread_pointer());
+}
+
+int main(void) {
+  x87(16, 3, 0.5);
+  struct record record = {10, 20, 30, 40};
+  memory(&record, record, 5);
+  long wide;
+  __asm__("movq %1,%0" : "=r,m"(wide) : "i,r"(1L << 40));
+  printf("%ld\n", wide);
+}
