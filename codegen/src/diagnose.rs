@@ -99,7 +99,9 @@ fn fold_decided_branches(func: &mut Function, cx: &Context) -> Vec<Block> {
     for &block in cfg.rpo() {
         visited.insert(block);
         // In an irreducible loop, a block may be entered from one that comes later.
-        if !entered.contains(&block) && cfg.predecessors(block).iter().all(|from| visited.contains(from)) {
+        if !entered.contains(&block)
+            && cfg.predecessors(block).iter().all(|from| visited.contains(from) || dead.contains(from))
+        {
             dead.insert(block);
             continue;
         }
