@@ -1,6 +1,6 @@
 //! Inline and module assembly, and the intrinsics that stand for single instructions.
 
-use gepard_codegen::Options;
+use gepard_codegen::{Compiler, Error, Format, Options, join_with_warnings};
 
 use crate::native::{Folder, check_against_clang, check_with_c, compile, configurations, has_tool};
 
@@ -119,5 +119,117 @@ fn avx512_intrinsics_are_computed_with_avx2() {
         let flags = format!("-march=icelake-server -O{} -fno-vectorize -fno-slp-vectorize", u8::from(options.optimize));
         let ir = folder.clang("avx512.c", include_str!("programs/avx512.c"), &flags);
         assert_eq!(folder.object("module", &ir, &options).run("cc module.o && ./a.out"), "done\n", "{options:?}");
+    }
+}
+
+/// A function with one piece of assembly.
+fn with_assembly(dialect: &str, template: &str, constraints: &str, arguments: &str) -> String {
+    format!(
+        "define void @f() {{\ncall void asm sideeffect {dialect} \"{template}\", \"{constraints}\"({arguments})\nret void\n}}"
+    )
+}
+
+fn as_text(ir: &str) -> Result<String, Error> {
+    compile(ir, &Options { format: Format::Assembly, ..Options::default() })
+        .map(|text| String::from_utf8(text).unwrap())
+}
+
+#[test]
+fn a_constant_is_an_immediate_only_within_the_range_of_its_letter() {
+    // The letter, a constant that it takes and how that is printed, and one that it does not take.
+    let cases = [
+        ("I", "i32 31", "31", "i32 32"),
+        ("I", "i8 0", "0", "i8 -1"),
+        ("J", "i64 63", "63", "i64 64"),
+        ("K", "i32 -128", "-128", "i32 128"),
+        ("K", "i8 200", "-56", "i16 200"),
+        ("L", "i32 65535", "65535", "i32 256"),
+        ("L", "i32 -1", "4294967295", "i64 -1"),
+        ("M", "i32 3", "3", "i32 4"),
+        ("N", "i8 200", "200", "i16 1016"),
+        ("N", "i16 255", "255", "i16 -1"),
+        ("O", "i32 127", "127", "i32 128"),
+        ("e", "i64 -2147483648", "-2147483648", "i64 2147483648"),
+        ("Z", "i64 4294967295", "4294967295", "i64 -1"),
+        ("IK", "i32 -5", "-5", "i32 200"),
+        ("n", "ptr inttoptr (i64 4096 to ptr)", "4096", "ptr @f"),
+        ("s", "ptr @f", "f", "i32 1"),
+    ];
+    for (letter, inside, printed, outside) in cases {
+        let compiled = |constraint: &str, argument| as_text(&with_assembly("", "use $0.", constraint, argument));
+        assert!(compiled(letter, inside).unwrap().contains(&format!("use ${printed}.")), "{letter} {inside}");
+        let message = compiled(letter, outside).unwrap_err().to_string();
+        assert!(message.contains(&format!("out of range for the constraint `{letter}`")), "{message}");
+        for constraint in [format!("{letter}{{dx}}"), format!("{letter}|r")] {
+            assert!(compiled(&constraint, outside).unwrap().contains("use %"), "{constraint} {outside}");
+        }
+    }
+}
+
+#[test]
+fn operands_that_are_hard_to_place_work() {
+    check_against_clang("constraints.c", include_str!("programs/constraints.c"), "");
+}
+
+#[test]
+fn a_memory_operand_keeps_its_segment() {
+    // The thread's control block starts with its own address.
+    let ir = r#"define ptr @f() {
+          %own = call ptr asm "movq $1, $0", "=r,*m"(ptr addrspace(257) elementtype(ptr) null)
+          ret ptr %own
+        }"#;
+    check_with_c(ir, r#"void *f(void); int main(void) { printf("%d", f() == __builtin_thread_pointer()); }"#, "1");
+}
+
+#[test]
+fn x87_operands_that_make_no_stack_are_refused() {
+    let cases = [
+        ("{st(1)}", "double 1.0", "the inputs on the x87 stack"),
+        ("{st},{st(1)},~{st(1)}", "double 1.0, double 2.0", "the popped inputs on the x87 stack"),
+        ("{st},{st}", "double 1.0, double 2.0", "the same x87 register"),
+        ("f", "i64 1", "not a floating-point number"),
+    ];
+    for (constraints, arguments, expected) in cases {
+        let message = as_text(&with_assembly("", "", constraints, arguments)).unwrap_err().to_string();
+        assert!(message.contains(expected), "{message}");
+    }
+}
+
+#[test]
+fn intel_syntax_has_numbers_with_a_radix_suffix() {
+    let template = "1: use 10h, 0Fh, 0b1h, 101b, 11y, 17o, 17q, 10d, 10t, 0x1b, 0b11, 1b, a10h, \\2210h\\22; jmp 10b";
+    let text = as_text(&with_assembly("inteldialect", template, "", "")).unwrap();
+    assert!(text.contains("use 16, 15, 177, 5, 3, 15, 15, 10, 10, 0x1b, 0b11, 1b, a10h, \"10h\"; jmp 10b"), "{text}");
+}
+
+#[test]
+fn a_snippet_may_leave_intel_syntax_chosen() {
+    let ir = r#"define i32 @f(i32 %x) {
+          call void asm sideeffect ".intel_syntax noprefix", ""()
+          ret i32 %x
+        }"#;
+    check_with_c(ir, r#"int f(int); int main(void) { printf("%d", f(4)); }"#, "4");
+}
+
+#[test]
+fn what_an_assembler_would_diagnose_is_left_to_gnu_as() {
+    let templates = [
+        "movl %eax,",
+        "movl (), %eax",
+        "add $$0xffffffff, (%rax)",
+        "movb $$256, %al",
+        "addq $$0x80000000, %rax",
+        "shll $$256, %eax",
+        ".byte 256",
+        ".byte -256",
+        "twice${:uid}: twice${:uid}: nop; twice${:uid}:",
+    ];
+    for template in templates {
+        let mut module = gepard_ir::parse(&with_assembly("", template, "", "")).unwrap();
+        let (mut functions, cx) = module.functions_mut();
+        let options = Options::default();
+        let compiled = [Compiler::new(options).compile(functions[0], cx).unwrap()];
+        let is_diagnosed = !join_with_warnings(cx, &compiled, &options).is_ok_and(|(_, warnings)| warnings.is_empty());
+        assert!(is_diagnosed, "{template}");
     }
 }

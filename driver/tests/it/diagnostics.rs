@@ -68,7 +68,6 @@ fn clangs_flags_control_the_warnings() {
     folder.add("call.c", r#"void old(void) __attribute__((warning("use new"))); void f(void) { old(); }"#);
     folder.add("frame.c", "void use(char *); void f(void) { char buffer[2000]; use(buffer); }");
     folder.add("byte.c", r#"void f(void) { __asm__(".byte 256"); }"#);
-    folder.add("intel.c", r#"__asm__("mov eax, 10h");"#);
     let cases = [
         ("call.c", "warning: call.c: "),
         ("call.c -w -Werror", ""),
@@ -80,7 +79,6 @@ fn clangs_flags_control_the_warnings() {
         ("frame.c -Wframe-larger-than=4096", ""),
         ("byte.c -Werror", "warning: byte.c: in assembly: "),
         ("byte.c -Wa,--fatal-warnings", "error: byte.c: in assembly: "),
-        ("intel.c -masm=intel", ""),
     ];
     for (args, start) in cases {
         let printed = folder.expect(start.starts_with("error").into(), &format!("cc -c {args}"));

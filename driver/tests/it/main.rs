@@ -3,6 +3,7 @@
 mod cargo;
 mod cc;
 mod command_line;
+mod diagnostics;
 mod documentation;
 mod folder;
 mod inspection;

@@ -1,12 +1,11 @@
 // Operands that are hard to place: on the x87 stack, in memory when no register is free, and in alternatives.
 #include <stdio.h>
 
-#define MOST_REGISTERS "rax", "rbx", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", "r12", "r13", "r14"
-// Without optimization, each mention of a pointer loads it again.
+// Without optimization, clang itself gives most memory operands a register.
 #ifdef __OPTIMIZE__
-#define ALL_BUT_THE_BASES MOST_REGISTERS
+#define MOST_REGISTERS "rax", "rbx", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", "r12", "r13", "r14"
 #else
-#define ALL_BUT_THE_BASES "rax"
+#define MOST_REGISTERS "rax"
 #endif
 
 // The status word without its condition codes shows a pop of an empty register, and the depth of the stack.
@@ -49,14 +48,11 @@ __attribute__((noinline)) static void memory(struct record *p, struct record cop
           : "=m"(out) : "m"(a), "m"(b[2]), "m"(copy.c) : MOST_REGISTERS, "r15");
   printf("%ld\n", out);
   __asm__("movq %1,%%rax; addq %2,%%rax; addq %H3,%%rax; movq %%rax,%0"
-          : "=m"(p->a) : "m"(p->b), "m"(p->c), "m"(p->c) : ALL_BUT_THE_BASES);
+          : "=m"(p->a) : "m"(p->b), "m"(p->c), "m"(p->c) : MOST_REGISTERS);
   printf("%ld\n", p->a);
   __asm__("movq %1,%%rax; addq %2,%%rax; addq %3,%%rax; movq %%rax,%0"
           : "=m"(out) : "rm"(x), "g"(x * 2), "rm"(x * 3) : MOST_REGISTERS);
   printf("%ld\n", out);
-  // The thread's control block starts with its own address.
-  __asm__("movq %1,%0" : "=r"(out) : "m"(*(long __seg_fs *)(x - 5)));
-  printf("%d\n", out == (long)__builtin_thread_pointer());
 }
 
 int main(void) {
