@@ -6,6 +6,7 @@
 //! inexactly, and addresses that only the linker can compare.
 
 mod address;
+mod denormal;
 pub(crate) mod float;
 pub(crate) mod integer;
 mod memory;
@@ -16,6 +17,7 @@ pub(crate) mod vector;
 use smallvec::SmallVec;
 
 pub use self::address::{offset_address, split_offset, symbol_offset};
+pub use self::denormal::{fold_in, may_be_denormal, may_flush_denormals};
 pub use self::memory::{extract, load};
 use self::scalar::Fault;
 use crate::{ApInt, CastOp, Compound, Constant, Context, Flags, Intrinsic, Op, Type};

@@ -309,7 +309,7 @@ fn simplify(func: &mut Function, cx: &Context, op: Op, ty: Type, flags: Flags, o
     let folded = match (op, constants) {
         (Op::Select, _) => return func.as_int(operands[0]).map(|condition| operands[2 - condition as usize]),
         (Op::Load(access), Some(address)) if access.is_plain() => fold::load(cx, address[0], ty)?,
-        (_, Some(constants)) if op.is_computation() => fold::fold(cx, op, ty, flags, &constants)?,
+        (_, Some(constants)) if op.is_computation() => fold::fold_in(func, cx, op, ty, flags, &constants)?,
         _ => return None,
     };
     Some(func.constant(folded))

@@ -1,7 +1,7 @@
 //! A switch that only picks constants becomes arithmetic, or a load from a table.
 //!
 //! Needs: nothing. Changes edges, and adds private constants to the module. Cost: linear in the cases.
-//! Gives up on: sparse cases, cases that do any work, and functions without a name.
+//! Gives up on: sparse cases, cases that do any work, functions without a name, and `"no-jump-tables"`.
 
 use gepard_analysis::Analyses;
 use gepard_edit::{Changed, Rewriter, cfg};
@@ -26,6 +26,9 @@ pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses) -> Change
     }
     let has_enough_cases = |&block: &Block| func.successors(block).len() > MIN_CASES;
     let blocks: SmallVec<[Block; 8]> = func.blocks().filter(has_enough_cases).collect();
+    if blocks.is_empty() || cx.function_attrs(func.symbol()).string(cx, "no-jump-tables") == Some(b"true") {
+        return Changed::NO;
+    }
     let mut changed = Changed::NO;
     for block in blocks {
         if let Some(lookup) = Lookup::plan(func, cx, block) {

@@ -233,7 +233,7 @@ impl<'a> Rewriter<'a> {
             return None;
         }
         let operands: SmallVec<[Constant; 4]> = func.operands(inst).filter_map(|x| func.as_constant(x)).collect();
-        let folded = fold::fold(self.cx, func.op(inst), func.ty(inst), func.flags(inst), &operands)?;
+        let folded = fold::fold_in(func, self.cx, func.op(inst), func.ty(inst), func.flags(inst), &operands)?;
         Some(self.func.constant(folded))
     }
 

@@ -50,7 +50,7 @@ fn operation_on_choices(rw: &mut Rewriter<'_>, inst: Value) -> Option<Value> {
     let outcome = |choice| {
         let operands = func.operands(inst).map(|x| func.as_constant(if x == chosen { choice } else { x }));
         let operands: SmallVec<[Constant; 2]> = operands.collect::<Option<_>>()?;
-        fold::fold(rw.cx, func.op(inst), func.ty(inst), func.flags(inst), &operands)
+        fold::fold_in(func, rw.cx, func.op(inst), func.ty(inst), func.flags(inst), &operands)
     };
     let [yes, no] = [outcome(select.yes)?, outcome(select.no)?].map(|constant| rw.func.constant(constant));
     rw.becomes(Op::Select, Flags::NONE, &[select.condition, yes, no])

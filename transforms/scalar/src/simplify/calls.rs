@@ -24,9 +24,10 @@ impl Simplifier<'_> {
         let (func, cx) = (&*self.rw.func, self.rw.cx);
         let Some(call) = func.call_site(cx, inst) else { return };
         let (effects, is_movable) = (call.memory(), !matches!(func.op(inst), Op::Call(_, Tail::Required)));
+        let may_merge = || !call.has(Attr::Convergent) && !call.has(Attr::NoMerge);
         if call.has(Attr::NoReturn) && is_movable {
             self.cut_off(func.next_inst(inst));
-        } else if effects == MemoryEffects::NONE && is_movable && !call.has(Attr::Convergent) {
+        } else if effects == MemoryEffects::NONE && is_movable && may_merge() {
             if let Some(earlier) = self.rw.equal_above(inst) {
                 self.rw.replace(inst, earlier);
             }

@@ -1,6 +1,7 @@
 //! Each test runs a pass through `gepard_testkit::check`, which verifies the result and compares its behaviour.
 
 mod aliasing;
+mod attributes;
 mod control;
 mod memory;
 mod simplify;

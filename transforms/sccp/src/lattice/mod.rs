@@ -111,7 +111,9 @@ impl Operation {
         let constants: SmallVec<[Constant; 4]> = callee.into_iter().chain(constants).collect();
         match self.op {
             Op::Load(_) => fold::load(cx, constants[0], self.ty),
-            _ if self.may_flush_denormals && constants.iter().any(|&constant| may_be_denormal(cx, constant)) => None,
+            _ if self.may_flush_denormals && constants.iter().any(|&constant| fold::may_be_denormal(cx, constant)) => {
+                None
+            }
             op => fold::fold(cx, op, self.ty, self.flags, &constants),
         }
     }
@@ -128,16 +130,6 @@ impl Operation {
     /// The checked form of `op` on integers of type `ty`, as [`Lattice::overflows`] takes it.
     pub(crate) fn checked(op: BinOp, signed: bool, ty: Type) -> Self {
         Self { flags: if signed { Flags::NSW } else { Flags::NUW }, ..Self::new(Op::Binary(op), ty, ty) }
-    }
-}
-
-/// Whether a float, or a lane of a vector of floats, may be denormal.
-fn may_be_denormal(cx: &Context, constant: Constant) -> bool {
-    match (cx.as_splat(constant), cx.as_compound(constant)) {
-        (Some(Constant::Float(Type::F32, bits)), _) => f32::from_bits(bits as u32).is_subnormal(),
-        (Some(Constant::Float(Type::F64, bits)), _) => f64::from_bits(bits).is_subnormal(),
-        (_, Some(Compound::Aggregate(lanes))) => lanes.iter().any(|&lane| may_be_denormal(cx, lane)),
-        _ => constant.ty().scalar().is_float() && !constant.is_undefined(),
     }
 }
 

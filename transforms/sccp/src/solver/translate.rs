@@ -3,10 +3,9 @@
 use cranelift_entity::EntityRef;
 
 use gepard_analysis::{Analyses, Cfg, DomTree, checked_operation};
-use gepard_ir::fold::symbol_offset;
+use gepard_ir::fold::{may_flush_denormals, symbol_offset};
 use gepard_ir::{
-    Attr, Attribute, Compound, Context, Flags, FloatPredicate, Function, GlobalId, Intrinsic, Metadata, Op, Type,
-    Value, refill,
+    Attr, Compound, Context, Flags, FloatPredicate, Function, GlobalId, Intrinsic, Metadata, Op, Type, Value, refill,
 };
 use smallvec::SmallVec;
 
@@ -62,10 +61,6 @@ impl<'a, L: Lattice> Translator<'a, L> {
             .values
             .resize(starts.values + func.value_bound(), ValueNodes { result: Node::ANY, operands: [Node::ANY; 2] });
         tables.blocks.resize(starts.blocks + func.block_bound(), BlockNodes { reach: Node::NEVER, first_edge: 0 });
-        let may_flush_denormals = attrs.list().iter().any(|attribute| {
-            matches!(*attribute, Attribute::String(key, mode)
-                if cx.bytes(key).starts_with(b"denormal-fp-math") && !matches!(cx.bytes(mode), b"ieee" | b"ieee,ieee"))
-        });
         Self {
             func,
             cx,
@@ -82,7 +77,7 @@ impl<'a, L: Lattice> Translator<'a, L> {
             is_called: tracked.entries.get(&func.symbol()).map_or(Node::ANY, |entry| entry.reach),
             tracked,
             null_is_valid: attrs.has(Attr::NullPointerIsValid),
-            may_flush_denormals,
+            may_flush_denormals: may_flush_denormals(cx, attrs),
         }
     }
 
