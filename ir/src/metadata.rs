@@ -320,6 +320,11 @@ impl Context {
         self.attachments(set).iter().find(|entry| is_named(entry.0)).map(|entry| entry.1)
     }
 
+    /// Whether any symbol or instruction read so far carries a kind that is no [`KnownMd`] and has this name.
+    pub fn is_attached_anywhere(&self, name: &str) -> bool {
+        self.metadata.attachments.iter().any(|(set, _)| self.attached_by_name(Attachments(set), name).is_some())
+    }
+
     /// The attachments of `set` that `keep` accepts.
     pub fn filter_attachments(&self, set: Attachments, mut keep: impl FnMut(MdKind, Md) -> bool) -> Attachments {
         let all = self.attachments(set);

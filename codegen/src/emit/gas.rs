@@ -246,6 +246,8 @@ impl<'a> Writer<'a> for GasWriter<'a> {
             SHT_INIT_ARRAY => "init_array",
             SHT_FINI_ARRAY => "fini_array",
             SHT_PREINIT_ARRAY => "preinit_array",
+            // GNU as has no name for it.
+            SHT_LLVM_DEPENDENT_LIBRARIES => "0x6fff4c04",
             _ => "progbits",
         });
         if section.entry_size != 0 {

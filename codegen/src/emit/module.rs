@@ -1,9 +1,7 @@
 //! Lays out a module: its functions with their tables, variables, aliases, constructors and notes.
 
 use cranelift_entity::{EntityRef, SecondaryMap};
-use gepard_ir::{
-    Align, Attr, Compound, Constant, Context, Global, GlobalId, GlobalKind, Linkage, Md, MdKind, Type, UnnamedAddr,
-};
+use gepard_ir::{Align, Attr, Compound, Constant, Context, Global, GlobalId, GlobalKind, Linkage, Type, UnnamedAddr};
 use object::elf;
 
 use super::data::{Image, Sum, Unsupported};
@@ -13,7 +11,7 @@ use super::unsupported;
 use super::writer::{Place, Reference, Relation, SymbolKind, Writer};
 use crate::code_model::is_static_kernel;
 use crate::x86::{self, JumpTable};
-use crate::{CompiledFunction, Error, Options};
+use crate::{Cause, CompiledFunction, Error, Options};
 
 /// The most bytes of initialized data: all that code relative to `rip` can reach.
 const MAX_DATA: u64 = 1 << 31;
@@ -33,7 +31,10 @@ pub(super) fn write<'a>(
 ) -> Result<(), Error> {
     let mut globals = cx.globals();
     globals.retain(|&id| is_emitted(cx, cx.global(id)));
-    globals.iter().try_for_each(|&id| refuse_attachments(cx, id))?;
+    globals.iter().try_for_each(|&id| refuse_requests(cx, id))?;
+    if cx.is_attached_anywhere("pcsections") {
+        return Err(Error::Module(Cause::unsupported("the metadata `!pcsections`")));
+    }
     let mut code = SecondaryMap::with_capacity(cx.global_bound());
     functions.iter().for_each(|function| code[function.symbol] = Some(function));
     let (placement, debug, aliasees) = (Placement::new(cx, &globals), DebugInfo::new(cx), SecondaryMap::new());
@@ -65,6 +66,8 @@ pub(super) fn write<'a>(
     }
     layout.structors("llvm.global_ctors", Section::CONSTRUCTORS)?;
     layout.structors("llvm.global_dtors", Section::DESTRUCTORS)?;
+    layout.strings("llvm.dependent-libraries", Section::DEPENDENT_LIBRARIES);
+    layout.strings("llvm.commandline", Section::COMMAND_LINES);
     layout.notes();
     layout.debug.map_or(Ok(()), |debug| debug.finish(&globals, layout.out))
 }
@@ -76,19 +79,18 @@ fn is_emitted(cx: &Context, global: &Global) -> bool {
     global.is_defined() && global.linkage != Linkage::AvailableExternally && !is_for_compilers
 }
 
-/// The metadata of this kind that a symbol carries.
-fn attachment(cx: &Context, id: GlobalId, name: &str) -> Option<Md> {
-    let is_named = |kind| matches!(kind, MdKind::Other(kind) if cx.bytes(kind) == name.as_bytes());
-    cx.attachments(cx.global(id).attachments).iter().find(|entry| is_named(entry.0)).map(|entry| entry.1)
-}
-
-/// Refuses metadata that changes what the linker keeps, or that checks rely on.
-fn refuse_attachments(cx: &Context, id: GlobalId) -> Result<(), Error> {
-    let Some(name) = ["associated", "exclude", "kcfi_type"].into_iter().find(|name| attachment(cx, id, name).is_some())
-    else {
-        return Ok(());
-    };
-    Err(unsupported(cx, id, format!("the metadata `!{name}`")))
+/// Refuses what changes where the linker puts a symbol or whether it keeps it, and metadata that checks rely on.
+fn refuse_requests(cx: &Context, id: GlobalId) -> Result<(), Error> {
+    let global = cx.global(id);
+    if global.partition.is_some() {
+        return Err(unsupported(cx, id, "a `partition`"));
+    }
+    for name in ["associated", "exclude", "kcfi_type"] {
+        if cx.attached_by_name(global.attachments, name).is_some() {
+            return Err(unsupported(cx, id, format!("the metadata `!{name}`")));
+        }
+    }
+    Ok(())
 }
 
 /// Where a chain of aliases ends.
@@ -123,7 +125,7 @@ impl<'a> Layout<'a, '_> {
             self.constant(id, prefix)?;
         }
         // `-fsanitize=function` has callers look for a signature and a hash of the type just before the entry.
-        if let Some(words) = attachment(self.cx, id, "func_sanitize") {
+        if let Some(words) = self.cx.attached_by_name(self.cx.global(id).attachments, "func_sanitize") {
             let cx = self.cx;
             (0..).map_while(|index| cx.tuple_constant(words, index)).try_for_each(|word| self.constant(id, word))?;
         }
@@ -272,6 +274,16 @@ impl<'a> Layout<'a, '_> {
             self.constant(list, function)?;
         }
         Ok(())
+    }
+
+    /// Writes the string in each node of some named metadata.
+    fn strings(&mut self, name: &str, section: Section<'a>) {
+        let cx = self.cx;
+        for text in cx.named_nodes(name).iter().filter_map(|&node| cx.tuple_string(node, 0)) {
+            self.out.switch_to(section);
+            self.out.bytes(text);
+            self.out.bytes(&[0]);
+        }
     }
 
     fn notes(&mut self) {

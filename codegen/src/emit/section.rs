@@ -52,6 +52,10 @@ impl<'a> Section<'a> {
     pub const UNWIND: Self = Self::new(".eh_frame", SHT_X86_64_UNWIND, SHF_ALLOC);
     pub const DEBUG_UNWIND: Self = Self::new(".debug_frame", SHT_PROGBITS, 0);
     pub const PROPERTIES: Self = Self::new(".note.gnu.property", SHT_NOTE, SHF_ALLOC);
+    /// The libraries of `#pragma comment(lib)`, which lld adds to the link.
+    pub const DEPENDENT_LIBRARIES: Self =
+        Self { kind: SHT_LLVM_DEPENDENT_LIBRARIES, ..Self::merged(".deplibs", SHF_STRINGS, 1) };
+    pub const COMMAND_LINES: Self = Self::merged(".GCC.command.line", SHF_STRINGS, 1);
     /// Its presence says that the stack need not be executable.
     pub const PLAIN_STACK: Self = Self::new(".note.GNU-stack", SHT_PROGBITS, 0);
 
@@ -170,8 +174,12 @@ impl<'a> Placement<'a> {
     }
 }
 
-/// The name that `#pragma clang section` gives a variable's kind of section.
+/// The name that `#pragma clang section` gives a symbol's kind of section.
 fn pragma_section<'a>(cx: &'a Context, global: &Global, usual: Section<'_>) -> Option<&'a [u8]> {
+    if let Some(function) = global.as_function() {
+        // Since version 19 clang writes a plain `section` instead.
+        return cx.attrs(cx.signature(function.sig).function).string(cx, "implicit-section-name");
+    }
     let attributes = global.as_variable().filter(|variable| variable.attrs != AttrSet::EMPTY)?.attrs;
     let key = match usual {
         Section::BSS => "bss-section",

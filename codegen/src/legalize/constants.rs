@@ -2,7 +2,8 @@
 
 use gepard_ir::fold::symbol_offset;
 use gepard_ir::{
-    CastOp, Compound, Constant, Context, GlobalId, GlobalKind, Intrinsic, Linkage, Op, Position, Value, Visibility,
+    Attachments, CastOp, Compound, Constant, Context, Global, GlobalId, GlobalKind, Intrinsic, Linkage, Op, Position,
+    Value, Visibility,
 };
 
 use super::Legalizer;
@@ -26,7 +27,13 @@ pub(crate) fn is_direct(cx: &Context, id: GlobalId) -> bool {
     let is_fixed = (is_local || global.linkage.is_local() || global.visibility != Visibility::Default)
         && global.linkage != Linkage::ExternWeak
         && !matches!(global.kind, GlobalKind::IFunc(_));
-    (is_fixed || (global.dso_local && is_static_kernel(cx))) && !may_be_far(cx, id)
+    (is_fixed || (global.dso_local && is_static_kernel(cx))) && !may_be_far(cx, id) && !is_absolute(cx, global)
+}
+
+/// Whether a symbol is a number, which does not move with the code.
+#[inline]
+fn is_absolute(cx: &Context, global: &Global) -> bool {
+    global.attachments != Attachments::NONE && cx.attached_by_name(global.attachments, "absolute_symbol").is_some()
 }
 
 /// `constant` without the wrappers that leave its 64 bits as they are.

@@ -83,6 +83,9 @@ impl Selection<'_> {
     /// An access at a constant offset into a thread-local variable goes through `fs` directly.
     fn thread_local_access(&mut self, sum: &Sum) -> Option<Address> {
         let Op::Intrinsic(Intrinsic::ThreadLocalAddress, ..) = self.func.op(sum.base) else { return None };
+        if self.cx.function_attrs(self.func.symbol()).string(self.cx, "indirect-tls-seg-refs").is_some() {
+            return None;
+        }
         let variable = self.func.as_global(self.func.operand(sum.base, 1));
         let variable = variable.filter(|_| sum.indices.is_empty() && is_near(sum.offset))?;
         Some(self.thread_relative(variable)?.offset(sum.offset as i32))

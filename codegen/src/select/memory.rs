@@ -1,6 +1,6 @@
 //! Loads, stores, copies of small blocks, and memory on the stack.
 
-use gepard_ir::{Access, Align, BinOp, Constant, Intrinsic, Op, Ordering, Type, Value};
+use gepard_ir::{Access, Align, BinOp, Constant, Intrinsic, KnownMd, Op, Ordering, Type, Value};
 use smallvec::SmallVec;
 
 use super::Selection;
@@ -48,6 +48,9 @@ impl Selection<'_> {
         if access.ordering == Some(Ordering::SeqCst) {
             let (value, address) = (self.reg(value), self.address(pointer));
             self.op(Inst::new(X86::Xchg, size).a(value).to_mem(address));
+        } else if let Some(op) = self.streaming_store(inst, access, size) {
+            let (value, address) = (self.reg(value), self.address(pointer));
+            self.push(Inst::new(op, size).a(value).to_mem(address));
         } else if !(self.optimize && access.is_plain() && self.update_in_place(value, pointer)) {
             // Other code may read the whole byte of an `i1`.
             let has_padding = !width(ty).is_multiple_of(8);
@@ -58,6 +61,18 @@ impl Selection<'_> {
             };
             let address = self.address(pointer);
             self.store_source(size, source, address);
+        }
+    }
+
+    /// The instruction that bypasses the cache, if `store` is marked `!nontemporal` and there is one for its type.
+    #[inline]
+    fn streaming_store(&self, store: Value, access: Access, size: Size) -> Option<X86> {
+        self.cx.attached(self.func.attachments(store), KnownMd::NonTemporal)?;
+        match self.func.ty(self.func.operand(store, 0)) {
+            _ if access.ordering.is_some() => None,
+            Type::I32 | Type::I64 | Type::PTR => Some(X86::Movnti),
+            _ if size >= Size::S128 && access.align.bytes() >= size.bytes().into() => Some(X86::Movntps),
+            _ => None,
         }
     }
 

@@ -3,6 +3,7 @@
 mod allocation;
 mod arithmetic;
 mod assembly;
+mod attributes;
 mod conventions;
 mod debug;
 mod frames;

@@ -110,17 +110,6 @@ fn calls_marked_nomerge_keep_their_return_addresses() {
 }
 
 #[test]
-fn what_linkers_and_checks_rely_on_is_never_dropped() {
-    for (ir, refused) in [
-        ("define void @f() !kcfi_type !1 { ret void }\n!1 = !{i32 7}", "`!kcfi_type`"),
-        ("@a = global i8 0\n@b = global i8 1, !associated !1\n!1 = !{ptr @a}", "`!associated`"),
-        ("@a = global i8 1, section \"notes\", !exclude !1\n!1 = !{}", "`!exclude`"),
-    ] {
-        assert!(outcome(ir, TRACKING, Options::default()).ends_with(&format!("{refused} is not supported")), "{ir}");
-    }
-}
-
-#[test]
 fn the_function_sanitizer_finds_its_words_before_the_entry() {
     let ir = "define void @f() !func_sanitize !0 { ret void }\n!0 = !{i32 11, i32 22}";
     let c = r#"void f(void); int main(void) { int *volatile p = (int *)f; printf("%d %d", p[-2], p[-1]); }"#;
