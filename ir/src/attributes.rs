@@ -268,6 +268,11 @@ impl Attributes {
         self.list.iter().find_map(|a| if let Attribute::Align(align) = *a { Some(align) } else { None })
     }
 
+    /// The `alignstack` attribute.
+    pub fn stack_align(&self) -> Option<Align> {
+        self.list.iter().find_map(|a| if let Attribute::StackAlign(align) = *a { Some(align) } else { None })
+    }
+
     /// The bytes that `dereferenceable` promises; 0 if there is none.
     pub fn dereferenceable(&self) -> u64 {
         self.list.iter().find_map(|a| if let Attribute::Dereferenceable(n) = *a { Some(n) } else { None }).unwrap_or(0)

@@ -48,6 +48,8 @@ pub(crate) struct Usage {
 #[derive(Clone, Copy)]
 pub(crate) struct Pointers {
     has_frame_pointer: bool,
+    /// Whether `rbp` is kept from the allocator: as the frame pointer, or in a leaf as that of its caller.
+    reserves_rbp: bool,
     /// The alignment that `rsp` is rounded down to.
     realign: Option<u32>,
     /// The copy of `rsp` in a realigned frame with dynamic allocation.
@@ -67,11 +69,12 @@ impl Pointers {
             base = Some((Frame::C_CALLEE_SAVED.without(Reg::RBP) - named).first().ok_or(FinishError::NoBasePointer)?);
         }
         let has_frame_pointer = !frame.naked && (asked || realign.is_some() || frame.moves_stack_pointer);
-        Ok(Pointers { has_frame_pointer, realign, base })
+        let reserves_rbp = has_frame_pointer || frame.frame_pointer_unless_leaf;
+        Ok(Pointers { has_frame_pointer, reserves_rbp, realign, base })
     }
 
     pub fn allocatable(self) -> RegSet {
-        let reserved = [Some(Reg::RSP), self.has_frame_pointer.then_some(Reg::RBP), self.base];
+        let reserved = [Some(Reg::RSP), self.reserves_rbp.then_some(Reg::RBP), self.base];
         reserved.into_iter().flatten().fold(RegSet::GENERAL | RegSet::VECTOR, RegSet::without)
     }
 }
@@ -139,7 +142,7 @@ fn place_slots(
     calls: bool,
     order: &mut Vec<StackSlot>,
 ) -> Result<(), FinishError> {
-    let Pointers { has_frame_pointer, realign, base } = shape.pointers;
+    let Pointers { has_frame_pointer, realign, base, .. } = shape.pointers;
     let from_frame_pointer = has_frame_pointer && realign.is_none();
     order.clear();
     order.extend(frame.slots.keys().skip(Frame::FIXED_SLOTS).filter(|&slot| frame.slots[slot].shares.is_none()));

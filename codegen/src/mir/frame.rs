@@ -68,7 +68,7 @@ pub struct Frame {
     /// Whether `rbp` must be the frame pointer. Implied by `moves_stack_pointer` and by slots aligned above 16.
     /// Once the frame is built, whether it is.
     pub frame_pointer: bool,
-    /// Whether it must be so only if the function calls another.
+    /// Whether it must be so only if the function calls another. A leaf then leaves `rbp` alone.
     pub frame_pointer_unless_leaf: bool,
     /// Whether the body writes `rsp`, always by a multiple of `outgoing_align`.
     pub moves_stack_pointer: bool,

@@ -165,7 +165,9 @@ impl Arguments {
         for attribute in attrs.iter().flat_map(|attrs| attrs.list()).filter(|attribute| changes_passing(attribute)) {
             let refused = match *attribute {
                 Typed(TypeAttr::ByVal, ty) => {
-                    let align = attrs.iter().find_map(|attrs| attrs.align()).unwrap_or(shapes.cx.align_of(ty));
+                    let on_stack = attrs.iter().find_map(|attrs| attrs.stack_align());
+                    let stated = on_stack.or_else(|| attrs.iter().find_map(|attrs| attrs.align()));
+                    let align = stated.unwrap_or(shapes.cx.align_of(ty));
                     let bytes = shapes.cx.size_of(ty);
                     let offset = self.take_stack(bytes.max(1), align.bytes().min(1 << 30) as u32);
                     return Ok(Some(Passing::Copy { offset, bytes }));

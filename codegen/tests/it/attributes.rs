@@ -76,6 +76,32 @@ fn function_attributes_shape_the_code() {
 }
 
 #[test]
+fn a_leaf_leaves_its_callers_frame_pointer_alone() {
+    let loads: String = (0..15).map(|index| format!("%v{index} = load volatile i64, ptr @g\n")).collect();
+    let stores: String = (0..15).map(|index| format!("store volatile i64 %v{index}, ptr @g\n")).collect();
+    let leaf = |mode| {
+        assembly(&format!(
+            "@g = global i64 0\n define void @f() \"frame-pointer\"=\"{mode}\" {{\n{loads}{stores} ret void }}"
+        ))
+    };
+    assert!(leaf("none")[1].contains("%rbp"));
+    for code in leaf("non-leaf") {
+        assert!(!code.contains("%rbp"), "{code}");
+    }
+}
+
+#[test]
+fn alignstack_places_a_byval_argument() {
+    let ir = "define i64 @f(ptr byval(i64) %a, ptr byval(i64) alignstack(32) %b) {
+          %second = load i64, ptr %b
+          ret i64 %second
+        }";
+    let c = r#"struct words { long w[5]; }; long f(struct words);
+        int main(void) { printf("%ld", f((struct words){ 0, 8, 16, 24, 32 })); }"#;
+    check_with_c(ir, c, "32");
+}
+
+#[test]
 fn nontemporal_stores_bypass_the_cache_where_they_can() {
     for (store, mnemonic) in [
         ("i32 7, ptr %p", "movnti"),

@@ -2,7 +2,7 @@
 
 use gepard_codegen::Options;
 
-use crate::native::check_with_c;
+use crate::native::{check_against_clang, check_with_c};
 use crate::protection::outcome;
 
 /// How often a function with this body reads the secret, which must not depend on optimization.
@@ -86,6 +86,12 @@ fn an_overrun_is_caught_before_a_throw() {
         void __stack_chk_fail(void) { printf("smashed"); exit(0); }
         int main(void) { f(16); }"#;
     check_with_c(ir, c, "thrown smashed");
+}
+
+#[test]
+fn exceptions_pass_through_hardened_frames() {
+    let flags = "-std=c++14 -w -fstack-protector-all -fstack-clash-protection -fcf-protection";
+    check_against_clang("exceptions.cpp", include_str!("programs/exceptions.cpp"), flags);
 }
 
 #[test]

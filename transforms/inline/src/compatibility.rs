@@ -86,9 +86,9 @@ fn attributes_agree(cx: &Context, outer: &Attributes, inner: &Attributes) -> boo
 fn must_be_kept(cx: &Context, attribute: Attribute) -> bool {
     match attribute {
         Attribute::Flag(Attr::NullPointerIsValid | Attr::NoImplicitFloat) => true,
-        Attribute::String(key, _) if cx.bytes(key).starts_with(b"no-builtin") || cx.bytes(key) == b"probe-stack" => {
-            true
-        }
+        Attribute::String(key, _) if cx.bytes(key).starts_with(b"no-builtin") => true,
+        Attribute::String(key, _) if matches!(cx.bytes(key), b"probe-stack" | b"stack-probe-size") => true,
+        Attribute::String(key, value) if cx.bytes(key) == b"no-jump-tables" => cx.bytes(value) == b"true",
         _ => must_be_shared(cx, attribute),
     }
 }
