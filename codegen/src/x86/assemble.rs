@@ -21,6 +21,9 @@ pub(crate) fn assemble(line: &str, dialect: Dialect, locked: bool, resolve: Reso
     let word = word.to_ascii_lowercase();
     let is_branch = word.starts_with('j') || word.starts_with("call");
     let mut operands = parse::operands(rest.trim(), dialect, is_branch, resolve)?;
+    if is_left_to_assembler(&word, &operands) {
+        return None;
+    }
     let word = usual_spelling(&word, &mut operands);
     Op::ALL.iter().find_map(|&op| {
         let (vex, tail) = match_stem(op, word)?;
@@ -31,6 +34,17 @@ pub(crate) fn assemble(line: &str, dialect: Dialect, locked: bool, resolve: Reso
             (encoding.lock == locked).then(|| candidate.matching(tail, &operands)).flatten().map(|inst| (inst, vex))
         })
     })
+}
+
+/// Whether the table would match the instruction, but not as an assembler does.
+fn is_left_to_assembler(word: &str, operands: &[Operand]) -> bool {
+    match operands {
+        // The destination does not tell the size of the source.
+        [_, Operand::Memory(_, None)] => word == "crc32",
+        // These are written for the length of their short form, as padding.
+        [Operand::Register(Reg::RAX, _), Operand::Register(Reg::RAX, _)] => word.starts_with("xchg"),
+        _ => false,
+    }
 }
 
 /// Rewrites synonyms and short forms into what the table has.

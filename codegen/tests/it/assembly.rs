@@ -220,6 +220,7 @@ fn what_an_assembler_would_diagnose_is_left_to_gnu_as() {
         "movb $$256, %al",
         "addq $$0x80000000, %rax",
         "shll $$256, %eax",
+        "crc32 (%rax), %ecx",
         ".byte 256",
         ".byte -256",
         "twice${:uid}: twice${:uid}: nop; twice${:uid}:",
