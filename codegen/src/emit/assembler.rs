@@ -22,7 +22,8 @@ fn assemble(text: &[u8], warnings: &mut Vec<Warning>) -> io::Result<Vec<u8>> {
     if !output.status.success() {
         return Err(io::Error::other(format!("\n  {}", messages.join("\n  "))));
     }
-    for message in messages {
+    // It objects to the flags of sections with names like `.noinit`, but obeys. No user could act on that.
+    for message in messages.into_iter().filter(|message| !message.contains("setting incorrect section")) {
         warnings.push(Warning::Assembler(message.strip_prefix("Warning: ").unwrap_or(&message).into()));
     }
     std::fs::read(object)

@@ -10,6 +10,7 @@ use crate::folder::Folder;
 #[test]
 fn warnings_come_in_the_order_of_the_module() {
     let mut ir = String::from("module asm \".byte 256\"\ndeclare void @old() \"dontcall-warn\"=\"use new\"\n");
+    ir += "@kept = global i32 0, section \".noinit\"\n";
     let mut expected = Vec::new();
     for number in 0..40 {
         ir += &format!("define void @f{number}() {{\ncall void @old()\ncall void @old()\nret void\n}}\n");
