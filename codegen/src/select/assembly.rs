@@ -66,7 +66,7 @@ impl Plan {
     /// Whether the `allowed` registers might run out if every operand took one, and the frame two more.
     fn is_crowded(&self, allowed: RegSet) -> bool {
         let free = (allowed - self.clobbers).without(Reg::RSP).without(Reg::RBP);
-        free.len() as usize <= self.operand_count
+        free.len() <= self.operand_count
     }
 }
 

@@ -1,8 +1,8 @@
 //! The operands of inline assembly that lie on the x87 stack.
 //!
 //! The stack is empty between IR instructions, so the inputs are pushed just before the assembly: those of a fixed
-//! depth on top, and those that may be anywhere (`f`) below. The assembly pops each fixed input whose register is also an
-//! output or clobbered, and then pushes its outputs. The inputs that it leaves are below those.
+//! depth on top, and those that may be anywhere (`f`) below. The assembly pops each fixed input whose register is also
+//! an output or clobbered, and then pushes its outputs. The inputs that it leaves are below those.
 
 use gepard_ir::Value;
 

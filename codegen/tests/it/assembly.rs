@@ -226,7 +226,7 @@ fn what_an_assembler_would_diagnose_is_left_to_gnu_as() {
         "twice${:uid}: twice${:uid}: nop; twice${:uid}:",
     ];
     for template in templates {
-        let mut module = gepard_ir::parse(&with_assembly("", template, "", "")).unwrap();
+        let mut module = gepard_ir::parse(with_assembly("", template, "", "")).unwrap();
         let (mut functions, cx) = module.functions_mut();
         let options = Options::default();
         let compiled = [Compiler::new(options).compile(functions[0], cx).unwrap()];
