@@ -1,6 +1,6 @@
 //! The way from IR to output bytes: one function at a time, or a whole module.
 
-use gepard_ir::{Context, Function, GlobalId, Linkage, Module, Type};
+use gepard_ir::{Context, Function, GlobalId, Linkage, Module};
 
 use crate::diagnose::Diagnostics;
 use crate::emit::{self, CompiledFunction, Emitter, SparseBytes};
@@ -78,11 +78,11 @@ impl Compiler {
 
 /// Refuses a module that is meant for another target, or still waits for an instrumenting pass.
 ///
-/// One that names no target is taken to be for x86-64 Linux.
+/// One whose triple is missing, empty or `unknown` is taken to be for x86-64 Linux.
 pub fn check_target(cx: &Context) -> Result<(), Error> {
-    if let Some(triple) = cx.triple.as_deref().filter(|triple| !triple.is_empty()) {
+    if let Some(triple) = cx.triple.as_deref() {
         let mut parts = triple.split('-');
-        let is_x86_64 = matches!(parts.next(), Some("x86_64" | "amd64"));
+        let is_x86_64 = matches!(parts.next(), Some("x86_64" | "amd64" | "unknown" | ""));
         let is_elf = parts.clone().any(|part| part == "linux")
             || parts.all(|part| matches!(part, "" | "unknown" | "pc" | "none" | "elf"));
         if !is_x86_64 || !is_elf || triple.ends_with("x32") {
@@ -90,7 +90,7 @@ pub fn check_target(cx: &Context) -> Result<(), Error> {
         }
     }
     let layout = cx.layout();
-    if layout.is_big_endian() || layout.pointer_bits(Type::PTR) != 64 || layout.index_bits(Type::PTR) != 64 {
+    if !layout.suits_x86_64() {
         return Err(Error::DataLayout(layout.text().unwrap_or_default().into()));
     }
     if cx.named_metadata.iter().any(|(name, _)| cx.bytes(*name) == b"llvm.gcov") {

@@ -138,6 +138,11 @@ impl Context {
         self.identity.0
     }
 
+    /// The triple, unless it leaves the architecture open, as an empty one and `unknown-unknown-unknown` do.
+    pub fn stated_triple(&self) -> Option<&str> {
+        self.triple.as_deref().filter(|triple| !matches!(triple.split('-').next(), Some("" | "unknown")))
+    }
+
     /// Interns a string.
     pub fn name(&self, text: impl AsRef<[u8]>) -> Name {
         self.intern_name(text.as_ref())

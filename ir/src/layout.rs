@@ -110,8 +110,11 @@ impl DataLayout {
     /// The layout string of x86-64 Linux.
     pub const X86_64: &str = "e-m:e-p270:32:32-p271:32:32-p272:64:64-i64:64-i128:128-f80:128-n8:16:32:64-S128";
 
-    /// Reads the string of `target datalayout`.
+    /// Reads the string of `target datalayout`. An empty one leaves the layout to the target, as a missing one does.
     pub fn parse(text: &str) -> Result<Self, LayoutError> {
+        if text.is_empty() {
+            return Ok(Self { text: Some(text.into()), ..Self::default() });
+        }
         let natural = |bits: u32| (bits, Align::covering((bits / 8).into()));
         let mut layout = Self {
             text: Some(text.into()),
@@ -127,7 +130,7 @@ impl DataLayout {
             alloca_address_space: 0,
             global_address_space: 0,
         };
-        for entry in text.split('-').filter(|_| !text.is_empty()) {
+        for entry in text.split('-') {
             layout.apply(entry).ok_or_else(|| LayoutError(entry.into()))?;
         }
         Ok(layout)
@@ -176,6 +179,18 @@ impl DataLayout {
     /// The string that the module stated, if any.
     pub fn text(&self) -> Option<&str> {
         self.text.as_deref()
+    }
+
+    /// Whether data is laid out as C code for x86-64 expects. `i128` may be aligned to 8 bytes, as before LLVM 18.
+    pub fn suits_x86_64(&self) -> bool {
+        let is_natural = |&(bits, align): &(u32, Align)| align == Align::covering(bits.div_ceil(8).into());
+        let mut integers = self.integers.iter();
+        let pointer = self.pointers[0];
+        !self.big_endian
+            && (pointer.bits, pointer.index_bits, pointer.align.bytes()) == (64, 64, 8)
+            && integers.all(|entry| is_natural(entry) || (entry.0 == 128 && entry.1.bytes() == 8))
+            && self.floats.iter().chain(&self.vectors).all(is_natural)
+            && self.aggregates == Align::ONE
     }
 
     /// Whether the most significant byte comes first.

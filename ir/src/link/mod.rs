@@ -79,16 +79,18 @@ fn settings(cx: &mut Context, modules: &[Module]) -> Result<(), LinkError> {
         triple.split('-').enumerate().filter(|part| part.0 != 1).map(|part| part.1.to_owned()).collect::<Vec<_>>()
     };
     for Module { cx: own, .. } in modules {
-        match (&cx.triple, &own.triple) {
+        match (cx.stated_triple(), own.stated_triple()) {
             (Some(first), Some(other)) if essence(first) != essence(other) => {
-                return Err(LinkError::Target(first.clone(), other.clone()));
+                return Err(LinkError::Target(first.into(), other.into()));
             }
-            (None, triple) => cx.triple = triple.clone(),
+            (None, _) if own.triple.is_some() => cx.triple = own.triple.clone(),
             _ => {}
         }
         match (cx.layout().text(), own.layout().text()) {
-            (Some(first), Some(other)) if first != other => return Err(LinkError::Target(first.into(), other.into())),
-            (None, Some(_)) => cx.set_layout(own.layout().clone()),
+            (None | Some(""), Some(_)) => cx.set_layout(own.layout().clone()),
+            (Some(first), Some(other)) if first != other && !other.is_empty() => {
+                return Err(LinkError::Target(first.into(), other.into()));
+            }
             _ => {}
         }
         cx.source_filename = cx.source_filename.or_else(|| own.source_filename.map(|name| cx.name(own.bytes(name))));
