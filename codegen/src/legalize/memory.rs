@@ -3,7 +3,7 @@
 use gepard_edit::cfg::split_block_cheaply;
 use gepard_ir::{
     Access, Align, BinOp, Block, CastOp, Flags, FloatKind, IntPredicate, Intrinsic, Op, Ordering, Position, RmwOp,
-    Type, Value,
+    SyncScope, Type, Value,
 };
 
 use super::{Kept, Legalizer, Outcome, Removed, Replaced};
@@ -15,8 +15,12 @@ use crate::select::{SAVE_AREA_BYTES, SAVED_GENERAL_BYTES};
 /// `__ATOMIC_SEQ_CST`, which the library's atomics are always asked for.
 const SEQ_CST: i64 = 5;
 
+fn two_words() -> Type {
+    Type::vector(Type::I64, 2).expect("it is short")
+}
+
 impl Legalizer<'_> {
-    fn integer_like(&self, ty: Type) -> Type {
+    pub(super) fn integer_like(&self, ty: Type) -> Type {
         Type::int(self.shapes.cx.layout().bits(ty) as u32)
     }
 
@@ -89,6 +93,8 @@ impl Legalizer<'_> {
         } else if ty.is_float() {
             let bits = self.bits_of(value);
             self.store_at(bits, pointer, 0, access);
+        } else if self.has_atomic_move(ty, access) {
+            self.wide_atomic_store(value, pointer, access);
         } else if access.ordering.is_some() {
             self.b.inst(Op::AtomicRmw(RmwOp::Xchg, access), ty, Flags::NONE, &[pointer, value]);
         } else if is_word(ty) {
@@ -113,7 +119,31 @@ impl Legalizer<'_> {
         ty == Type::I128 && access.align.bytes() >= 16 && self.shapes.processor.has(Features::CX16)
     }
 
+    /// Whether a vector move will do for an atomic access of 16 bytes: Intel and AMD promise that an aligned one is atomic
+    /// wherever there is AVX. Unlike `cmpxchg16b`, it can load from read-only memory.
+    pub(super) fn has_atomic_move(&self, ty: Type, access: Access) -> bool {
+        let processor = self.shapes.processor;
+        access.ordering.is_some()
+            && self.shapes.cx.layout().bits(ty) == 128
+            && self.has_wide_exchange(Type::I128, access)
+            && processor.has(Features::AVX)
+            && processor.allows_implicit_vectors()
+    }
+
+    fn wide_atomic_store(&mut self, value: Value, pointer: Value, access: Access) {
+        let halves = self.b.cast(CastOp::BitCast, value, two_words());
+        self.store_at(halves, pointer, 0, Access { ordering: Some(Ordering::Release), ..access });
+        if access.ordering == Some(Ordering::SeqCst) {
+            self.b.inst(Op::Fence(Ordering::SeqCst, SyncScope::SYSTEM), Type::VOID, Flags::NONE, &[]);
+        }
+    }
+
     fn wide_atomic_load(&mut self, ty: Type, pointer: Value, access: Access) -> Value {
+        if self.has_atomic_move(ty, access) {
+            // Stores bear the cost of sequential consistency.
+            let halves = self.load_at(two_words(), pointer, 0, Access { ordering: Some(Ordering::Acquire), ..access });
+            return self.b.cast(CastOp::BitCast, halves, ty);
+        }
         if self.has_wide_exchange(ty, access) {
             let zero = self.int(ty, 0);
             return self.exchange(pointer, zero, zero, access).0;

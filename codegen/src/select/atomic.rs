@@ -1,4 +1,4 @@
-//! Atomic updates that x86-64 has an instruction for. Legalization makes loops of the others.
+//! Atomic operations that x86-64 has an instruction for. Legalization makes loops or calls of the others.
 
 use gepard_ir::{Ordering, RmwOp, SyncScope, Type, Value};
 
@@ -64,6 +64,18 @@ impl Selection<'_> {
             let succeeded = self.test_as_value(Test::Is(Cond::E));
             self.define_part(inst, words, succeeded);
         }
+    }
+
+    /// Only the aligned moves are promised to be atomic.
+    pub(super) fn atomic_vector_load(&mut self, inst: Value) -> Reg {
+        let address = self.address(self.func.operand(inst, 0));
+        self.vector_op(Inst::new(X86::Movdqa, Size::S128).mem(address))
+    }
+
+    pub(super) fn atomic_vector_store(&mut self, inst: Value) {
+        let [value, pointer] = self.func.unpack(inst);
+        let (value, address) = (self.reg(value), self.address(pointer));
+        self.push(Inst::new(X86::Movdqa, Size::S128).a(value).to_mem(address));
     }
 
     /// The processor keeps every order by itself, apart from that of a store before a load.

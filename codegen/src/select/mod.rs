@@ -182,6 +182,9 @@ impl Selection<'_> {
     fn select_inst(&mut self, inst: Value) -> Result<(), Cause> {
         let (func, ty) = (self.func, self.func.ty(inst));
         match func.op(inst) {
+            Op::Store(access) if access.ordering.is_some() && func.ty(func.operand(inst, 0)).is_vector() => {
+                self.atomic_vector_store(inst);
+            }
             Op::Store(access) => self.store(inst, access),
             Op::Call(..) => self.call(inst)?,
             Op::LandingPad { .. } => self.landing_pad(inst)?,
@@ -205,6 +208,9 @@ impl Selection<'_> {
     #[inline]
     fn compute(&mut self, inst: Value, op: Op) -> Reg {
         match op {
+            Op::Load(access) if access.ordering.is_some() && self.func.ty(inst).is_vector() => {
+                self.atomic_vector_load(inst)
+            }
             Op::Load(_) => self.load(self.func.ty(inst), self.func.operand(inst, 0)),
             Op::Gep(_) => self.pointer_sum(inst),
             Op::Binary(op) if op.is_float() => self.float_binary(inst, op),

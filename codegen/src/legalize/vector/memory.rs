@@ -1,6 +1,6 @@
 //! Loads and stores. None touches a byte beyond its vector.
 
-use gepard_ir::{Access, Align, CastOp, Flags, Intrinsic, Type, Value};
+use gepard_ir::{Access, Align, CastOp, Flags, Intrinsic, Ordering, Type, Value};
 
 use super::shape::{Shape, element_bits, lane_count, vector_of};
 use crate::legalize::Outcome::{Kept, Removed, Replaced};
@@ -22,6 +22,10 @@ enum Route {
 
 impl Legalizer<'_> {
     fn route(&self, ty: Type, access: Access) -> Route {
+        // Other atomic accesses become those of an integer, which may come back here in this form.
+        if ty.scalar() == Type::I64 && self.has_atomic_move(ty, access) && access.ordering != Some(Ordering::SeqCst) {
+            return Route::OneMove;
+        }
         match Shape::of(ty, self.shapes.processor).filter(|shape| shape.is_packed && access.ordering.is_none()) {
             Some(shape) if shape.part_count() > 1 => Route::ByRegister(shape),
             Some(shape) if matches!(shape.bytes(), 4 | 8 | 16 | 32) => Route::OneMove,
