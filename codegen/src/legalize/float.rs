@@ -4,7 +4,7 @@
 //! compiler's runtime library, and the elementary functions of every format to the C library.
 
 use gepard_ir::{
-    Align, ApInt, BinOp, CastOp, Flags, FloatKind, FloatPredicate, IntPredicate, Intrinsic, Op, Type, Value,
+    Align, ApInt, Attr, BinOp, CastOp, Flags, FloatKind, FloatPredicate, IntPredicate, Intrinsic, Op, Type, Value,
 };
 
 use super::build::Values;
@@ -25,6 +25,11 @@ pub(crate) fn rounding_mode(which: Intrinsic) -> Option<i32> {
         Intrinsic::NearbyInt => Some(QUIET | 4),
         _ => None,
     }
+}
+
+/// Whether a comparison tells less from greater. Masks and extrema by SSE then raise an exception for a quiet NaN.
+pub(crate) fn asks_for_order(predicate: FloatPredicate) -> bool {
+    predicate != predicate.swapped()
 }
 
 fn is_short(ty: Type) -> bool {
@@ -64,6 +69,15 @@ impl Legalizer<'_> {
         let biased = ((1 << (exponent_bits - 1)) - 1 + u128::from(exponent)).min((1 << exponent_bits) - 1);
         let bits = (u128::from(negative) << exponent_bits | biased) << fraction_bits | u128::from(ty == FP80) << 63;
         self.b.constant(self.shapes.cx.number(ty, &[bits as u64, (bits >> 64) as u64]))
+    }
+
+    fn float_zero(&mut self, ty: Type) -> Value {
+        self.b.constant(self.shapes.cx.zero(ty))
+    }
+
+    /// Whether the function may trap on floating-point exceptions or read their flags, so that none may be added.
+    pub(super) fn is_strict(&self) -> bool {
+        self.shapes.cx.function_attrs(self.b.func.symbol()).has(Attr::StrictFp)
     }
 
     /// Does `inst` again with `float` in place of each short format, and rounds the result.
@@ -132,8 +146,18 @@ impl Legalizer<'_> {
                 return Replaced(self.op(op, first, second));
             }
         };
-        let answer = self.call(name, Type::I32, &operands);
-        Replaced(self.compare_imm(if predicate.holds(None) { test.inverse() } else { test }, answer, 0))
+        let test = if predicate.holds(None) { test.inverse() } else { test };
+        if !(self.is_strict() && asks_for_order(predicate)) {
+            let answer = self.call(name, Type::I32, &operands);
+            return Replaced(self.compare_imm(test, answer, 0));
+        }
+        // These routines raise an exception even for a quiet NaN, so they never get to see one.
+        let (is_unordered, zero) = (self.b.fcmp(Uno, operands[0], operands[1]), self.float_zero(FP128));
+        let numbers = operands.map(|operand| self.b.select(is_unordered, zero, operand));
+        let answer = self.call(name, Type::I32, &numbers);
+        let if_ordered = self.compare_imm(test, answer, 0);
+        let if_unordered = self.int(Type::I1, predicate.holds(None).into());
+        Replaced(self.b.select(is_unordered, if_unordered, if_ordered))
     }
 
     /// `fneg` if `which` is `None`, else `fabs` or `copysign`.
@@ -264,6 +288,9 @@ impl Legalizer<'_> {
         if signed || bits < 64 {
             return Kept;
         }
+        if self.is_strict() {
+            return Replaced(self.float_to_unsigned_quietly(source));
+        }
         // The processor converts what is too large to `2^63`, which both supplies that bit and says that it is needed.
         let half_range = self.float_power(from, 63, false);
         let excess = self.op(BinOp::FSub, source, half_range);
@@ -271,6 +298,19 @@ impl Legalizer<'_> {
         let is_large = self.op_imm(BinOp::AShr, small, 63);
         let large = self.op(BinOp::And, large, is_large);
         Replaced(self.op(BinOp::Or, small, large))
+    }
+
+    /// `fptoui` to `i64` that converts only once, and so raises no exception for a valid number. The subtraction is exact.
+    fn float_to_unsigned_quietly(&mut self, source: Value) -> Value {
+        let from = self.ty(source);
+        let (half_range, zero) = (self.float_power(from, 63, false), self.float_zero(from));
+        let is_large = self.b.fcmp(FloatPredicate::Oge, source, half_range);
+        let excess = self.b.select(is_large, half_range, zero);
+        let fitting = self.op(BinOp::FSub, source, excess);
+        let low_bits = self.b.cast(CastOp::FpToSi, fitting, Type::I64);
+        let is_large = self.resize(is_large, Type::I64, false);
+        let high_bit = self.op_imm(BinOp::Shl, is_large, 63);
+        self.op(BinOp::Xor, low_bits, high_bit)
     }
 
     fn integer_to_float(&mut self, source: Value, to: Type, signed: bool, flags: Flags) -> Outcome {
@@ -286,8 +326,9 @@ impl Legalizer<'_> {
         let is_large = self.compare_imm(IntPredicate::Slt, source, 0);
         if to == FP80 {
             let (wrapped, range) = (self.b.cast(CastOp::SiToFp, source, to), self.float_power(to, 64, false));
-            let mended = self.op(BinOp::FAdd, wrapped, range);
-            return Replaced(self.b.select(is_large, mended, wrapped));
+            let zero = self.float_zero(to);
+            let correction = self.b.select(is_large, range, zero);
+            return Replaced(self.op(BinOp::FAdd, wrapped, correction));
         }
         // Halving keeps the lost bit as a sticky one, so that the result is rounded only once.
         let (half, odd) = (self.op_imm(BinOp::LShr, source, 1), self.op_imm(BinOp::And, source, 1));
@@ -389,7 +430,7 @@ impl Legalizer<'_> {
 
     fn saturated_integer(&mut self, value: Value, to: Type, signed: bool) -> Value {
         let (from, magnitude) = (self.ty(value), crate::parts::width(to) - u32::from(signed));
-        let (zero, float_zero) = (self.int(to, 0), self.b.constant(self.shapes.cx.zero(from)));
+        let (zero, float_zero) = (self.int(to, 0), self.float_zero(from));
         let largest = if signed { self.power_of_two(to, magnitude, -1) } else { self.int(to, -1) };
         let converted =
             self.b.inst(Op::Cast(if signed { CastOp::FpToSi } else { CastOp::FpToUi }), to, Flags::NONE, &[value]);

@@ -25,7 +25,7 @@ use gepard_ir::{
 };
 use rustc_hash::FxHashMap;
 
-pub(crate) use self::float::rounding_mode;
+pub(crate) use self::float::{asks_for_order, rounding_mode};
 pub(crate) use self::integer::is_overflow;
 use crate::Cause;
 use crate::parts::{MAX_PARTS, Shapes, is_sse_float, is_wide, is_word, width};

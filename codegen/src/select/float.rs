@@ -1,11 +1,12 @@
 //! `float` and `double` in SSE registers. The other formats only pass through them.
 
-use gepard_ir::{BinOp, CastOp, Flags, FloatPredicate, Intrinsic, Op, Type, Value};
+use gepard_ir::{Attr, BinOp, CastOp, Flags, FloatPredicate, Intrinsic, Op, Type, Value};
 
 use super::Selection;
 use super::condition::Test;
 use super::values::Source;
 use crate::features::Features;
+use crate::legalize::asks_for_order;
 use crate::parts::{FP80, is_sse_float, width, working_size};
 use crate::x86::{Cond, Inst, Op as X86, Reg, RegClass, Size};
 
@@ -184,6 +185,9 @@ impl Selection<'_> {
     fn choose_by_comparison(&mut self, ty: Type, condition: Value, if_true: Value, if_false: Value) -> Option<Reg> {
         use FloatPredicate::*;
         let Op::FCmp(predicate) = self.func.op(condition) else { return None };
+        if asks_for_order(predicate) && self.cx.function_attrs(self.func.symbol()).has(Attr::StrictFp) {
+            return None;
+        }
         let [a, b] = Some(self.func.unpack(condition)).filter(|&[a, _]| is_sse_float(ty) && self.func.ty(a) == ty)?;
         let (predicate, if_true, if_false) = match predicate {
             Uno | Ugt | Uge | Ult | Ule | Une => (predicate.inverse(), if_false, if_true),

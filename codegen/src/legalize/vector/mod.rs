@@ -14,14 +14,14 @@ mod memory;
 mod shape;
 mod shuffle;
 
-use gepard_ir::{CastOp, Op, Type, Value};
+use gepard_ir::{CastOp, Intrinsic, Op, Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use self::machine::{Machine, Sources};
 use self::shape::{Shape, is_mask};
 pub(crate) use self::shape::{constant_part, parts, register_image};
 use super::Outcome::{Kept, Replaced};
-use super::{Legalizer, Outcome};
+use super::{Legalizer, Outcome, asks_for_order};
 use crate::Cause;
 
 /// What is remembered about vectors whose own instructions have been replaced.
@@ -66,7 +66,7 @@ impl Legalizer<'_> {
                 Some(self.reduce(inst, step))
             }
             _ if !op.is_computation() => return Err(Cause::unsupported(format!("`{}` on vectors", op.keyword()))),
-            _ if !in_registers => None,
+            _ if !in_registers || self.would_add_exceptions(inst) => None,
             Op::Binary(op) if is_mask(ty) => self.mask_binary(inst, op),
             Op::Binary(op) => self.vector_binary(inst, op),
             Op::FNeg => self.vector_sign(inst, None),
@@ -78,5 +78,21 @@ impl Legalizer<'_> {
             _ => None,
         };
         Ok(Replaced(lowered.unwrap_or_else(|| self.scalarize(inst))))
+    }
+
+    /// Whether vector instructions for `inst` could raise a floating-point exception that a strict function must not see:
+    /// for what follows the last lane, or for comparing a quiet NaN.
+    fn would_add_exceptions(&self, inst: Value) -> bool {
+        let func = &*self.b.func;
+        let types = || func.operands(inst).chain([inst]).map(|value| func.ty(value));
+        if !types().any(|ty| ty.scalar().is_float()) || !self.is_strict() {
+            return false;
+        }
+        match func.op(inst) {
+            Op::FNeg | Op::Select | Op::Intrinsic(Intrinsic::FAbs | Intrinsic::CopySign, ..) => false,
+            Op::FCmp(predicate) if asks_for_order(predicate) => true,
+            Op::Intrinsic(Intrinsic::MinNum | Intrinsic::MaxNum, ..) => true,
+            _ => types().any(|ty| ty.is_vector() && !is_mask(ty) && !self.shape(ty).fills_registers()),
+        }
     }
 }

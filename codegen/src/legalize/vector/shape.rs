@@ -77,6 +77,10 @@ impl Shape {
         self.bytes().div_ceil(self.size.bytes())
     }
 
+    pub fn fills_registers(self) -> bool {
+        self.bytes().is_multiple_of(self.size.bytes())
+    }
+
     /// How many 128-bit pieces hold lanes.
     pub fn chunk_count(self) -> u32 {
         self.bytes().div_ceil(16)
