@@ -1,4 +1,4 @@
-//! Generated signatures call and are called by C, compiled with `cc`.
+//! Generated signatures call and are called by C, compiled with `cc`, or with clang for types that only it has.
 //!
 //! The IR is what a front end makes of each type, so this tests the back end's half of the calling convention.
 
@@ -7,7 +7,7 @@ use std::fmt::Write;
 use gepard_ir::Module;
 use gepard_testkit::{Feature, Random};
 
-use super::with_c::{RESULT_SEED, Subject};
+use super::with_c::{Compiler, RESULT_SEED, Subject};
 use crate::Failure;
 
 /// A C type and what a front end makes of it.
@@ -20,6 +20,7 @@ struct Shape {
     /// How many bytes of a value are not padding.
     bytes: u32,
     usable: Usable,
+    compiler: Compiler,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,7 +39,7 @@ const fn shape(
     bytes: u32,
     usable: Usable,
 ) -> Shape {
-    Shape { name, c, ir, attrs, bytes, usable }
+    Shape { name, c, ir, attrs, bytes, usable, compiler: Compiler::System }
 }
 
 const SHAPES: &[Shape] = &[
@@ -62,10 +63,28 @@ const SHAPES: &[Shape] = &[
     shape("two-doubles", "struct dd", ("{ double, double }", ""), 16, Usable::ResultOnly),
     shape("double-long", "struct dl", ("{ double, i64 }", ""), 16, Usable::ResultOnly),
     shape("in-memory", "struct b160", ("void", "sret([20 x i64]) align 8"), 160, Usable::ResultOnly),
+    shape("two-floats", "struct ff", ("<2 x float>", ""), 8, Usable::ResultOnly),
+    shape("struct-of-three-floats", "struct fff", ("{ <2 x float>, float }", ""), 12, Usable::ResultOnly),
+    shape("half", "_Float16", ("half", ""), 2, Usable::Fixed).only(Compiler::Clang),
+    shape("three-floats", "three_floats", ("<3 x float>", ""), 12, Usable::Anywhere).only(Compiler::Clang),
+    shape("three-ints", "three_ints", ("<3 x i32>", ""), 12, Usable::Anywhere).only(Compiler::Clang),
+    // Without AVX these come back lane by lane, and the last in memory.
+    shape("three-doubles", "three_doubles", ("<3 x double>", ""), 24, Usable::ResultOnly).only(Compiler::Clang),
+    shape("three-longs", "three_longs", ("<3 x i64>", ""), 24, Usable::ResultOnly).only(Compiler::Clang),
+    shape("five-floats", "five_floats", ("<5 x float>", ""), 20, Usable::ResultOnly).only(Compiler::Clang),
+    shape("ymm", "four_doubles", ("<4 x double>", ""), 32, Usable::Anywhere).only(Compiler::ClangWithAvx),
+    shape("part-of-ymm", "three_longs", ("<3 x i64>", ""), 24, Usable::Anywhere).only(Compiler::ClangWithAvx),
 ];
 
 const DECLARATIONS: &str = r#"
 typedef int four_ints __attribute__((vector_size(16)));
+typedef double four_doubles __attribute__((vector_size(32)));
+#ifdef __clang__
+#define LANES(count) __attribute__((ext_vector_type(count)))
+typedef float three_floats LANES(3), five_floats LANES(5);
+typedef int three_ints LANES(3); typedef double three_doubles LANES(3); typedef long three_longs LANES(3);
+#endif
+struct ff { float a, b; }; struct fff { float a, b, c; };
 struct b20 { int a[5]; }; struct b160 { long a[20]; }; struct a32 { __int128 a[2]; };
 struct ll { long a, b; }; struct dd { double a, b; }; struct dl { double a; long b; };
 static void expect(void *value, int size, int seed) {
@@ -88,11 +107,14 @@ pub fn generate(random: &mut Random, features: &[Feature]) -> String {
     let favourites = [4, 4, 8, SHAPES.len() as u64].map(|bound| random.below(bound));
     let count = random.pick(&[2, 5, 8, 12, 20]);
     let fixed = random.chance(30).then(|| random.between(2, count));
+    let wanted = random.pick(&[Compiler::System, Compiler::System, Compiler::Clang, Compiler::ClangWithAvx]);
+    let compiler = if wanted.is_available() { wanted } else { Compiler::System };
     let mut line = |index: i64| loop {
         let number = if random.chance(75) { random.pick(&favourites) } else { random.below(SHAPES.len() as u64) };
         let shape = &SHAPES[number as usize];
         match shape.usable {
-            _ if shape.ir.starts_with('<') && !features.contains(&Feature::Vectors) => {}
+            _ if shape.ir.contains('<') && !features.contains(&Feature::Vectors) => {}
+            _ if shape.compiler > compiler => {}
             Usable::ParameterOnly if index == 0 => {}
             Usable::ResultOnly if index > 0 => {}
             Usable::Fixed if fixed.is_some_and(|fixed| index >= fixed - 1) => {}
@@ -112,6 +134,10 @@ impl Subject for Signature {
             && params.iter().all(|param| param.usable != Usable::ResultOnly)
             && fixed.is_none_or(|fixed| params[fixed - 1..].iter().all(|param| param.usable != Usable::Fixed));
         is_valid.then_some(Self { result, params, fixed })
+    }
+
+    fn compiler(&self) -> Compiler {
+        self.params.iter().map(|param| param.compiler).fold(self.result.compiler, Compiler::max)
     }
 
     fn module(functions: &[(String, &Self)]) -> Result<Module, Failure> {
@@ -157,9 +183,12 @@ impl Signature {
             callee = format!("{} ({}i32, ...) @back_{name}", result.ir, if hidden.is_some() { "ptr, " } else { "" });
         }
         let (assign, value) = if hidden.is_some() { ("", "") } else { ("%r = ", "%r") };
+        let features = if self.compiler() == Compiler::ClangWithAvx { r#""target-features"="+avx""# } else { "" };
+        // It changes how variadic arguments are saved, but must not change where anything is passed.
+        let restriction = if self.params.len().is_multiple_of(3) { "noimplicitfloat" } else { "" };
         format!(
             "declare void @back_{name}()\ndeclare void @rest_{name}(ptr)\n\
-             define {0} @{name}({1}) {{\n{body}{assign}call {callee}({2})\nret {0} {value}\n}}\n",
+             define {0} @{name}({1}) {restriction} {features} {{\n{body}{assign}call {callee}({2})\nret {0} {value}\n}}\n",
             result.ir,
             params.join(", "),
             args.join(", ")
@@ -218,7 +247,11 @@ impl Signature {
 }
 
 impl Shape {
+    const fn only(self, compiler: Compiler) -> Self {
+        Self { compiler, ..self }
+    }
+
     fn is_narrow(&self) -> bool {
-        self.bytes < 4
+        matches!(self.ir, "i8" | "i16")
     }
 }

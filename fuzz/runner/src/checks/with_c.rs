@@ -1,12 +1,15 @@
-//! Links functions of generated signatures with C from `cc`, and has each call the other.
+//! Links functions of generated signatures with C from `cc` or clang, and has each call the other.
 //!
 //! A case lists a result and parameters, one per line. C calls the function with known values. That function passes
 //! them back to C in the opposite order, so each has to move, and returns what C returns. After a line `...`, the rest
 //! are variadic, in both directions.
 
+use std::sync::LazyLock;
+
 use gepard_ir::Module;
 
 use crate::case::options_for;
+use crate::tools::is_installed;
 use crate::{Bench, Case, Failure, Outcome, Passed};
 
 /// The levels at which Gepard's side is compiled.
@@ -24,6 +27,36 @@ static void fill(void *value, int size, int seed) { for (int i = 0; i < size; i+
 static void wrong(int seed) { printf("%s value %d is wrong\n", name, seed); }
 "#;
 
+/// What compiles C's side. Each one has all the types of those before it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Compiler {
+    System,
+    Clang,
+    ClangWithAvx,
+}
+
+impl Compiler {
+    const ALL: [Self; 3] = [Self::System, Self::Clang, Self::ClangWithAvx];
+
+    fn command(self) -> &'static str {
+        match self {
+            Self::System => "cc",
+            Self::Clang => "clang-22",
+            Self::ClangWithAvx => "clang-22 -mavx",
+        }
+    }
+
+    /// Whether this machine has the compiler, and can run its code.
+    pub fn is_available(self) -> bool {
+        static HAS_CLANG: LazyLock<bool> = LazyLock::new(|| is_installed("clang-22"));
+        match self {
+            Self::System => true,
+            Self::Clang => *HAS_CLANG,
+            Self::ClangWithAvx => *HAS_CLANG && is_x86_feature_detected!("avx"),
+        }
+    }
+}
+
 /// A signature, and the code on both sides of it.
 pub trait Subject: Sized {
     /// The C that all cases share.
@@ -31,6 +64,11 @@ pub trait Subject: Sized {
 
     /// `None` if the lines make no signature. At least one parameter is `fixed`.
     fn parse(result: &str, params: &[&str], fixed: Option<usize>) -> Option<Self>;
+
+    /// The first compiler that has the signature's types.
+    fn compiler(&self) -> Compiler {
+        Compiler::System
+    }
 
     /// Gepard's side, with a function of each name.
     fn module(functions: &[(String, &Self)]) -> Result<Module, Failure>;
@@ -47,12 +85,34 @@ fn parse<S: Subject>(case: &Case) -> Option<S> {
 }
 
 pub fn check<S: Subject>(bench: &Bench, cases: &[Case]) -> Result<Vec<Outcome>, Failure> {
-    let subjects: Vec<Option<S>> = cases.iter().map(parse).collect();
+    let can_run = |subject: &S| subject.compiler().is_available();
+    let subjects: Vec<Option<S>> = cases.iter().map(|case| parse(case).filter(can_run)).collect();
+    let mut output = String::new();
+    for compiler in Compiler::ALL {
+        let numbered = subjects.iter().enumerate().filter_map(|(number, subject)| Some((number, subject.as_ref()?)));
+        let group: Vec<_> = numbered.filter(|(_, subject)| subject.compiler() == compiler).collect();
+        if !group.is_empty() {
+            output += &run(bench, &cases[0], compiler, &group)?;
+        }
+    }
+    let judge = |(number, subject): (usize, &Option<S>)| {
+        let complaint = output.lines().find(|line| line.starts_with(&format!("f{number}_")));
+        complaint.map_or(Ok(Passed::judged(subject.is_some())), |line| Err(Failure::new("wrong value", line)))
+    };
+    Ok(subjects.iter().enumerate().map(judge).collect())
+}
+
+/// Builds and runs one program for these numbered subjects, and returns its complaints.
+fn run<S: Subject>(
+    bench: &Bench,
+    case: &Case,
+    compiler: Compiler,
+    subjects: &[(usize, &S)],
+) -> Result<String, Failure> {
     let (mut c, mut calls, mut files) = ([PRELUDE, S::DECLARATIONS].concat(), String::new(), Vec::new());
     for level in LEVELS {
-        let numbered = subjects.iter().enumerate();
         let functions: Vec<_> =
-            numbered.filter_map(|(at, it)| Some((format!("f{at}_{level}"), it.as_ref()?))).collect();
+            subjects.iter().map(|&(number, subject)| (format!("f{number}_{level}"), subject)).collect();
         for (name, subject) in &functions {
             c += &subject.c(name).expect("a string has room");
             calls += &format!("name = \"{name}\"; test_{name}(); ");
@@ -60,14 +120,9 @@ pub fn check<S: Subject>(bench: &Bench, cases: &[Case]) -> Result<Vec<Outcome>, 
         let compile = || {
             gepard::compile(S::module(&functions)?, &options_for(level)?).map_err(|error| Failure::new("error", error))
         };
-        files.push(bench.folder.write(format!("abi{level}.o"), bench.guard(&cases[0], compile)?.0)?);
+        files.push(bench.folder.write(format!("abi{level}.o"), bench.guard(case, compile)?.0)?);
     }
     files.push(bench.folder.write("abi.c".into(), format!("{c}int main(void) {{ {calls}}}\n"))?);
-    bench.folder.run("cc -w -Wno-psabi -o abi", &files)?;
-    let output = bench.folder.run("./abi", &[""; 0])?;
-    let judge = |(number, subject): (usize, &Option<S>)| {
-        let complaint = output.lines().find(|line| line.starts_with(&format!("f{number}_")));
-        complaint.map_or(Ok(Passed::judged(subject.is_some())), |line| Err(Failure::new("wrong value", line)))
-    };
-    Ok(subjects.iter().enumerate().map(judge).collect())
+    bench.folder.run(&format!("{} -w -Wno-psabi -o abi", compiler.command()), &files)?;
+    bench.folder.run("./abi", &[""; 0])
 }
