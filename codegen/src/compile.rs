@@ -118,6 +118,7 @@ pub fn join_with_warnings(
     functions: &[CompiledFunction],
     options: &Options,
 ) -> Result<(SparseBytes, Vec<Warning>), Error> {
+    crate::zmm::check_data(cx, functions.iter().map(CompiledFunction::symbol))?;
     let mut warnings = functions.iter().flat_map(|function| &function.warnings).cloned().collect();
     let output = emit::write_module(cx, functions, options, &mut warnings)?;
     Ok((output, warnings))

@@ -19,6 +19,7 @@ mod select;
 mod upper;
 mod warning;
 mod x86;
+mod zmm;
 
 pub use compile::{
     Compiler, Format, Options, check_target, compile_module, join, join_with_warnings, needs_assembler, needs_code,

@@ -13,6 +13,7 @@ mod integer;
 mod library;
 mod memory;
 mod named;
+mod no_sse;
 mod probe;
 mod trap;
 pub(crate) mod vector;
@@ -27,8 +28,8 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use self::float::{asks_for_order, rounding_mode};
 pub(crate) use self::integer::is_overflow;
-use crate::Cause;
 use crate::parts::{MAX_PARTS, Shapes, is_sse_float, is_wide, is_word, width};
+use crate::{Cause, zmm};
 
 /// The code of a product grows with the square of its width.
 const MAX_PRODUCT_BITS: u32 = 16_384;
@@ -56,13 +57,19 @@ pub(crate) fn run(func: &mut Function, shapes: Shapes<'_>, options: Options) -> 
         assembled: FxHashMap::default(),
         vectors: Default::default(),
     };
+    if !shapes.processor.has_vector_registers() {
+        legalizer.move_floats_as_integers()?;
+    }
     let mut has_odd_constants = false;
-    for value in (0..bound).map(Value::new) {
+    for value in (0..legalizer.b.func.value_bound()).map(Value::new) {
         if is_common(legalizer.b.func, shapes.cx, value) {
             continue;
         }
         match legalizer.b.func.as_constant(value) {
-            Some(constant) => has_odd_constants |= !legalizer.is_plain(constant),
+            Some(constant) => {
+                zmm::check_constant(legalizer.b.func, shapes.cx, value, constant)?;
+                has_odd_constants |= !legalizer.is_plain(constant);
+            }
             None => legalizer.legalize_fully(value)?,
         }
     }

@@ -3,16 +3,19 @@
 //! Front ends have already classified C structs, so the leaves of a first-class aggregate are placed one by one.
 
 use gepard_ir::Attribute::{self, Flag, Typed};
-use gepard_ir::{Attr, Attributes, CallConv, Context, Signature, Type, TypeAttr};
+use gepard_ir::{Attr, Attributes, CallConv, Context, FunctionType, Signature, Type, TypeAttr};
 use smallvec::SmallVec;
 
+use super::repack::{Repacking, widest_register};
 use crate::Cause;
 use crate::mir::Frame;
-use crate::parts::{FP80, Shapes, width};
-use crate::x86::{Reg, RegClass, RegSet};
+use crate::parts::{BFLOAT, FP80, HALF, Shapes, is_sse_float};
+use crate::x86::{Reg, RegClass, RegSet, Size};
 
 pub(super) const C_ARGUMENTS: [Reg; 6] = [Reg::RDI, Reg::RSI, Reg::RDX, Reg::RCX, Reg::R8, Reg::R9];
 pub(super) const VECTOR_ARGUMENTS: usize = 8;
+/// How many x87 registers can hold a result.
+const X87_RESULTS: usize = 2;
 
 /// A calling convention.
 #[derive(Clone, Copy, PartialEq, Eq, Default)]
@@ -75,9 +78,9 @@ pub(super) enum Place {
     Reg(Reg),
     /// At this offset among the stack arguments, or in the memory for a result.
     Memory(u32),
-    /// The first part of an `x86_fp80` on the x87 stack.
+    /// On the x87 stack: a `float`, a `double`, or the first part of an `x86_fp80`.
     X87,
-    /// Its second part.
+    /// The second part of an `x86_fp80` there.
     X87Rest,
 }
 
@@ -88,12 +91,10 @@ pub(super) type Places = SmallVec<[(Type, Place); 4]>;
 pub(super) enum Passing {
     /// The common case of [`Self::Parts`].
     Single(Place),
+    /// The places of its [pieces](super::repack).
     Parts(Places),
     /// A copy of this many bytes behind the pointer, at this offset among the stack arguments.
-    Copy {
-        offset: u32,
-        bytes: u64,
-    },
+    Copy { offset: u32, bytes: u64 },
 }
 
 /// Whether an attribute makes a pointer argument go anywhere but in the next register.
@@ -105,17 +106,11 @@ pub(super) fn changes_passing(attribute: &Attribute) -> bool {
     )
 }
 
-/// The part type by which a leaf's place is chosen, and the number of parts.
-///
-/// A vector of one integer or pointer lives in a vector register, but is passed as its lane.
-fn passed_parts(shapes: Shapes<'_>, leaf: Type) -> (Type, u32) {
-    match shapes.leaf_parts(leaf) {
-        (part, 1) if part.is_vector() && leaf.lanes() == Some(1) && !leaf.scalar().is_float() => {
-            (if width(leaf.scalar()) <= 32 { Type::I32 } else { Type::I64 }, 1)
-        }
-        // On the stack it takes eight bytes, not a whole register.
-        (part, 1) if part.is_vector() && leaf.lanes() == Some(1) => (leaf.scalar(), 1),
-        parts => parts,
+/// The type of each piece in which a leaf is passed, and how many there are.
+fn pieces(shapes: Shapes<'_>, leaf: Type) -> (Type, u32) {
+    match Repacking::of(shapes, leaf) {
+        Some(repacking) => (repacking.passed.piece, repacking.passed.count),
+        None => shapes.leaf_parts(leaf),
     }
 }
 
@@ -130,11 +125,12 @@ pub(super) struct Arguments {
     pub stack: u32,
     /// The alignment that those need.
     pub align: u32,
+    is_variadic: bool,
 }
 
 impl Arguments {
-    pub fn new(convention: Convention) -> Self {
-        Self { general: convention.arguments(), vectors: 0, stack: 0, align: 16 }
+    pub fn new(convention: Convention, types: &FunctionType) -> Self {
+        Self { general: convention.arguments(), vectors: 0, stack: 0, align: 16, is_variadic: types.variadic }
     }
 
     /// Places the next argument, which has these attributes on the call and on the callee.
@@ -145,20 +141,34 @@ impl Arguments {
         {
             return Ok(passing);
         }
-        if shapes.is_single(ty) && ty.lanes() != Some(1) {
-            return Ok(Passing::Single(self.place_part(shapes, shapes.leaf_parts(ty).0)));
+        if !ty.is_vector() && shapes.is_single(ty) {
+            return Ok(Passing::Single(self.place_part(shapes, ty)));
         }
         let mut places = Places::new();
         for (leaf, _) in shapes.leaves(ty) {
-            let (part, count) = passed_parts(shapes, leaf);
-            if leaf == FP80 || (leaf == Type::I128 && self.general.len() < 2) {
-                let offset = self.take_stack(16, 16);
-                places.extend([offset, offset.saturating_add(8)].map(|offset| (part, Place::Memory(offset))));
+            let (part, count) = pieces(shapes, leaf);
+            if let Some(align) = self.alignment_if_on_stack(shapes, ty, leaf) {
+                let step = shapes.cx.size_of(part) as u32;
+                let start = self.take_stack((count * step).next_multiple_of(align).into(), align);
+                places.extend((0..count).map(|index| (part, Place::Memory(start.saturating_add(index * step)))));
             } else {
                 places.extend((0..count).map(|_| (part, self.place_part(shapes, part))));
             }
         }
         Ok(Passing::Parts(places))
+    }
+
+    /// The alignment of a leaf of `argument` that goes on the stack as a whole, whatever registers are free.
+    fn alignment_if_on_stack(&self, shapes: Shapes<'_>, argument: Type, leaf: Type) -> Option<u32> {
+        if leaf.scalar() == FP80 || (argument == Type::I128 && self.general.len() < 2) {
+            return Some(16);
+        }
+        // The save area has room for `xmm` only. LLVM treats the named arguments alike, although the psABI does not.
+        let (piece, count) = pieces(shapes, leaf);
+        if self.is_variadic && shapes.register(piece).1 == Size::S256 {
+            return Some((32 * count.next_power_of_two()).min(widest_register(shapes)));
+        }
+        None
     }
 
     fn place_special(&mut self, shapes: Shapes<'_>, attrs: [&Attributes; 2]) -> Result<Option<Passing>, Cause> {
@@ -208,12 +218,23 @@ impl Arguments {
     }
 }
 
+/// How many vector registers, from `xmm0` on, LLVM is willing to return a part of this type in.
+fn result_registers(part: Type) -> usize {
+    match part {
+        _ if part.is_vector() => 4,
+        HALF | BFLOAT => 3,
+        _ => 2,
+    }
+}
+
 /// The places of a function's result.
 #[derive(Clone, Default)]
 pub(super) struct Results {
     pub places: Places,
     /// Whether it does not fit in registers, so that the caller passes its address before the arguments.
     pub in_memory: bool,
+    /// Whether the places are those of its [pieces](super::repack), which differ from its parts.
+    pub is_repacked: bool,
 }
 
 impl Results {
@@ -222,27 +243,56 @@ impl Results {
         if ty == Type::VOID {
             Self::default()
         } else if crate::parts::is_word(ty) {
-            Self { places: Places::from_slice(&[(ty, Place::Reg(Reg::RAX))]), in_memory: false }
+            Self { places: Places::from_slice(&[(ty, Place::Reg(Reg::RAX))]), ..Self::default() }
         } else {
-            Self::in_registers(shapes, ty).unwrap_or_else(|| Self::through_memory(shapes, ty))
+            Self::of_leaves(shapes, ty)
         }
     }
 
-    fn in_registers(shapes: Shapes<'_>, ty: Type) -> Option<Self> {
-        let (mut general, mut vector, mut x87) = ([Reg::RAX, Reg::RDX, Reg::RCX].into_iter(), 0..4, 0..2);
+    fn of_leaves(shapes: Shapes<'_>, ty: Type) -> Self {
+        let leaves = shapes.leaves(ty);
+        let is_repacked = leaves.iter().any(|&(leaf, _)| Repacking::of(shapes, leaf).is_some());
+        if let Some(places) = Self::in_registers(shapes, &leaves, pieces) {
+            return Self { places, in_memory: false, is_repacked };
+        }
+        // LLVM would pack odd lanes bit by bit into memory. No C type becomes such a result, so it stays as it is held.
+        if Self::check_layout(shapes, ty).is_err()
+            && let Some(places) = Self::in_registers(shapes, &leaves, |shapes, leaf| shapes.leaf_parts(leaf))
+        {
+            return Self { places, ..Self::default() };
+        }
+        Self::through_memory(shapes, ty)
+    }
+
+    /// The psABI has two registers of each kind for results. LLVM adds `rcx`, more vector registers, and the x87
+    /// stack for a third and fourth `float` or `double`.
+    fn in_registers(
+        shapes: Shapes<'_>,
+        leaves: &[(Type, u32)],
+        split: fn(Shapes<'_>, Type) -> (Type, u32),
+    ) -> Option<Places> {
+        let (mut general, mut vectors, mut x87) = ([Reg::RAX, Reg::RDX, Reg::RCX].into_iter(), 0, 0);
         let mut places = Places::new();
-        for (leaf, _) in shapes.leaves(ty) {
-            let (part, count) = passed_parts(shapes, leaf);
-            if leaf == FP80 {
-                places.extend(x87.next().map(|_| [(part, Place::X87), (part, Place::X87Rest)])?);
-                continue;
-            }
-            for _ in 0..count {
-                let is_general = shapes.register(part).0 == RegClass::General;
-                places.push((part, Place::Reg(if is_general { general.next()? } else { Reg::xmm(vector.next()?) })));
+        for &(leaf, _) in leaves {
+            let (part, count) = split(shapes, leaf);
+            for index in 0..count {
+                let place = if leaf.scalar() == FP80 {
+                    if index % 2 == 0 { Place::X87 } else { Place::X87Rest }
+                } else if shapes.register(part).0 == RegClass::General {
+                    Place::Reg(general.next()?)
+                } else if vectors < result_registers(part) {
+                    vectors += 1;
+                    Place::Reg(Reg::xmm(vectors - 1))
+                } else if is_sse_float(part) {
+                    Place::X87
+                } else {
+                    return None;
+                };
+                x87 += usize::from(place == Place::X87);
+                places.push((part, place));
             }
         }
-        Some(Self { places, in_memory: false })
+        (x87 <= X87_RESULTS).then_some(places)
     }
 
     fn through_memory(shapes: Shapes<'_>, ty: Type) -> Self {
@@ -254,7 +304,7 @@ impl Results {
             let stride = shapes.cx.size_of(part) as u32;
             places.extend((0..count).map(|index| (part, Place::Memory(offset + index * stride))));
         }
-        Self { places, in_memory: true }
+        Self { places, in_memory: true, is_repacked: false }
     }
 
     /// Refuses a result in memory whose vectors would lie there otherwise than in registers.

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use super::Selection;
 use super::abi::{Arguments, C_ARGUMENTS, Convention, Passing, Place, Results};
+use super::repack::Regs;
 use super::values::Source;
 use crate::Cause;
 use crate::legalize::constants::{is_direct, without_casts};
@@ -24,17 +25,17 @@ enum Binding {
     AtLoad,
 }
 
-/// The results of a call that are still in memory, on the x87 stack or in the wrong register file after it.
+/// The results of a call that are still in memory, on the x87 stack or in pieces after it.
 struct Pending {
     results: Results,
     memory: Option<Address>,
-    /// Demanded vector registers, and the general ones that hold their values.
-    arrivals: Vec<(Reg, Reg)>,
+    /// The register to define from each of the places.
+    regs: Regs,
 }
 
 impl Pending {
     fn is_empty(&self) -> bool {
-        self.arrivals.is_empty() && self.results.places.iter().all(|part| matches!(part.1, Place::Reg(_)))
+        !self.results.is_repacked && self.results.places.iter().all(|part| matches!(part.1, Place::Reg(_)))
     }
 }
 
@@ -93,15 +94,18 @@ impl<'a> Selection<'a> {
         self.machine.frame.reserve_outgoing(arguments.stack.max(popped as u32), arguments.align);
         // The callee's own tail calls move the return address, so unwinding cannot go by `rsp`.
         self.machine.frame.moves_stack_pointer |= popped != 0;
-        let (target, mut arrivals) = (self.call_target(X86::Call, call), Vec::new());
+        let target = self.call_target(X86::Call, call);
 
-        for (&(_, place), index) in results.places.iter().zip(0..) {
-            if let (Place::Reg(reg), demanded) = (place, self.demanded_part(inst, index))
-                && demanded != Reg::NONE
+        let regs = if results.is_repacked {
+            self.pieces_to_receive(inst)
+        } else {
+            (0..results.places.len() as u32).map(|index| self.demanded_part(inst, index)).collect()
+        };
+        for (&(_, place), &arrival) in results.places.iter().zip(&regs) {
+            if let Place::Reg(reg) = place
+                && arrival != Reg::NONE
             {
-                let arrival = self.arrival(demanded, reg);
                 operands.push(Operand::fixed_def(arrival, reg));
-                arrivals.extend((arrival != demanded).then_some((demanded, arrival)));
             }
         }
         // The dynamic linker's stub keeps only what the C convention does.
@@ -114,7 +118,7 @@ impl<'a> Selection<'a> {
         let site = self.push_site(target, &operands, clobbers);
         self.machine.sites[site].stack_shift = popped;
         self.machine.sites[site].marks = marks_of(call);
-        Ok((site, Pending { results, memory, arrivals }))
+        Ok((site, Pending { results, memory, regs }))
     }
 
     /// Stores the stack arguments from `stack` on, and lists the others in `operands`.
@@ -127,12 +131,11 @@ impl<'a> Selection<'a> {
         operands: &mut Operands,
     ) -> Result<Arguments, Cause> {
         self.refuse_special_calls(call)?;
-        let mut arguments = Arguments::new(convention);
+        crate::zmm::check_call(self.shapes, call)?;
+        let mut arguments = Arguments::new(convention, call.signature.types(self.cx));
         let declared = call.target().map_or(call.signature, |id| self.cx.signature_of(id));
         let mut pass = |this: &mut Self, part: Type, source: Source, place: Place| match (place, source) {
-            (Place::Reg(reg), Source::Reg(source)) => {
-                operands.push(Operand::fixed_use(this.in_file_of(source, reg), reg))
-            }
+            (Place::Reg(reg), Source::Reg(source)) => operands.push(Operand::fixed_use(source, reg)),
             (Place::Memory(offset), _) => {
                 this.store_source(this.shapes.register(part).1, source, stack.offset(offset as i32))
             }
@@ -158,9 +161,8 @@ impl<'a> Selection<'a> {
                     pass(self, ty, source, place);
                 }
                 Passing::Parts(places) => {
-                    for ((part, place), index) in places.into_iter().zip(0..) {
-                        let source = Source::Reg(self.part_reg(arg, index));
-                        pass(self, part, source, place);
+                    for ((part, place), piece) in places.into_iter().zip(self.pieces_to_pass(arg)) {
+                        pass(self, part, Source::Reg(piece), place);
                     }
                 }
                 Passing::Copy { offset, bytes } => self.copy_argument(stack.offset(offset as i32), arg, bytes),
@@ -226,15 +228,17 @@ impl<'a> Selection<'a> {
     }
 
     fn fetch_results(&mut self, inst: Value, pending: &Pending) {
-        pending.arrivals.iter().for_each(|&(demanded, arrival)| self.settle_arrival(demanded, arrival));
-        for (&(part, place), index) in pending.results.places.iter().zip(0..) {
-            match (place, pending.memory, self.demanded_part(inst, index)) {
-                (Place::X87, ..) => self.x87_pop(inst, index),
+        for (index, &(part, place)) in pending.results.places.iter().enumerate() {
+            match (place, pending.memory, pending.regs[index]) {
+                (Place::X87, ..) => self.x87_pop_parts(part, &pending.regs[index..]),
                 (Place::Memory(offset), Some(memory), demanded) if demanded != Reg::NONE => {
                     self.load_part(part, demanded, memory.offset(offset as i32));
                 }
                 _ => {}
             }
+        }
+        if pending.results.is_repacked {
+            self.unpack_pieces(inst, &pending.regs);
         }
     }
 
@@ -306,7 +310,7 @@ impl<'a> Selection<'a> {
 
     /// The bytes of a call's stack arguments, and whether any is `byval`.
     fn stack_needed(&self, call: &CallSite<'_>, convention: Convention) -> Result<(u32, bool), Cause> {
-        let (mut arguments, mut has_copies) = (Arguments::new(convention), false);
+        let (mut arguments, mut has_copies) = (Arguments::new(convention, call.signature.types(self.cx)), false);
         if self.entry.results.in_memory {
             arguments.place_part(self.shapes, Type::PTR);
         }

@@ -7,11 +7,13 @@ use smallvec::SmallVec;
 use super::Selection;
 use super::abi::{Arguments, Convention, Passing, Place, Results, VECTOR_ARGUMENTS};
 use super::attributes::Demands;
+use super::repack::Regs;
 use super::values::Source;
 use super::variables::may_point_to_variable;
 use crate::Cause;
-use crate::mir::{Frame, Operand};
-use crate::x86::{Address, Inst, Op as X86, Reg, RegClass, RegSet, Size, StackSlot};
+use crate::mir::{Frame, Operand, Weight};
+use crate::parts::is_word;
+use crate::x86::{Address, Cond, Inst, Label, Op as X86, Reg, RegClass, RegSet, Size, StackSlot};
 
 /// The bytes of general registers in the psABI's register save area. The vector registers follow.
 pub(crate) const SAVED_GENERAL_BYTES: u32 = 48;
@@ -54,7 +56,8 @@ impl Selection<'_> {
     pub(super) fn plan_entry(&mut self, demands: &Demands) -> Result<(), Cause> {
         let (cx, signature) = (self.cx, self.cx.signature_of(self.func.symbol()));
         let (convention, types) = (Convention::of(cx, signature)?, signature.types(cx));
-        let (mut rest, results) = (Arguments::new(convention), Results::of(self.shapes, types.result));
+        let (mut rest, results) = (Arguments::new(convention, types), Results::of(self.shapes, types.result));
+        crate::zmm::check_definition(cx, self.func.symbol())?;
         if results.in_memory {
             Results::check_layout(self.shapes, types.result)?;
             self.entry.hidden_pointer = Some(rest.place_part(self.shapes, Type::PTR));
@@ -109,6 +112,10 @@ impl Selection<'_> {
     /// Defines the parameters that were demanded, at the start of the entry block.
     pub(super) fn receive_params(&mut self) {
         let mut operands: SmallVec<[Operand; 8]> = SmallVec::new();
+        let body = self.saves_vectors_only_if_passed().then(|| self.machine.new_block());
+        if let Some(body) = body {
+            self.code.flush_block(body, self.machine, self.optimize);
+        }
         self.code.begin_group(None);
         if let (Some(Place::Reg(reg)), Some(address)) = (self.entry.hidden_pointer, self.entry.result_address) {
             operands.push(Operand::fixed_def(address, reg));
@@ -121,20 +128,20 @@ impl Selection<'_> {
                 && matches!(passing, Passing::Single(_))
                 && may_point_to_variable(self.cx.attrs(signature.param(index)));
             let kept = is_kept.then(|| self.reg(param));
-            let mut receive = |this: &mut Self, index, part, place| match (this.demanded_part(param, index), place) {
+            let mut receive = |this: &mut Self, demanded, part, place| match (demanded, place) {
                 (Reg::NONE, _) => {}
-                (demanded, Place::Reg(reg)) => {
-                    let arrival = this.arrival(demanded, reg);
-                    operands.push(Operand::fixed_def(arrival, reg));
-                    this.settle_arrival(demanded, arrival);
-                }
+                (demanded, Place::Reg(reg)) => operands.push(Operand::fixed_def(demanded, reg)),
                 (demanded, Place::Memory(offset)) => this.receive_from_stack(demanded, part, offset),
                 _ => unreachable!("arguments are in registers or on the stack"),
             };
             match passing {
-                Passing::Single(place) => receive(self, 0, self.func.ty(param), place),
+                Passing::Single(place) => receive(self, self.demanded_part(param, 0), self.func.ty(param), place),
                 Passing::Parts(places) => {
-                    places.into_iter().zip(0..).for_each(|((part, place), i)| receive(self, i, part, place))
+                    let pieces = self.pieces_to_receive(param);
+                    for ((part, place), &piece) in places.into_iter().zip(&pieces) {
+                        receive(self, piece, part, place);
+                    }
+                    self.unpack_pieces(param, &pieces);
                 }
                 Passing::Copy { offset, .. } => {
                     let address = self.fixed_address(incoming(offset));
@@ -147,6 +154,9 @@ impl Selection<'_> {
         operands.extend(self.entry.forwarded.iter().map(|&(saved, reg)| Operand::fixed_def(saved, reg)));
         self.save_unnamed_arguments(&mut operands);
         self.set_canary();
+        if let Some(body) = body {
+            self.save_vectors_if_passed(body, &mut operands);
+        }
         self.code.begin_group(None);
         self.push_site(Inst::new(X86::Receive, Size::S64), &operands, RegSet::EMPTY);
     }
@@ -174,12 +184,45 @@ impl Selection<'_> {
         for reg in unnamed_registers(&self.entry.rest, self.shapes.processor) {
             let (size, offset) =
                 if reg.class() == RegClass::General { (Size::S64, &mut general) } else { (Size::S128, &mut vector) };
+            if reg.class() == RegClass::Vector && self.saves_vectors_only_if_passed() {
+                break;
+            }
             let forwarded = self.entry.forwarded.iter().find(|pair| pair.1 == reg).map(|pair| pair.0);
             let argument = forwarded.unwrap_or_else(|| self.machine.new_reg(reg.class(), size));
             operands.extend(forwarded.is_none().then_some(Operand::fixed_def(argument, reg)));
             self.push(Inst::store(size, argument, area.offset(*offset as i32)));
             *offset += size.bytes();
         }
+    }
+
+    /// Whether `noimplicitfloat` lets this variadic function touch vector registers only if its caller has.
+    fn saves_vectors_only_if_passed(&self) -> bool {
+        let processor = self.shapes.processor;
+        self.entry.save_area.is_some()
+            && processor.has_vector_registers()
+            && !processor.allows_implicit_vectors()
+            && self.entry.forwarded.is_empty()
+            && self.func.params().all(|param| self.shapes.parts(self.func.ty(param)).into_iter().all(is_word))
+    }
+
+    /// Ends the entry block with a test of `al`, which counts the vector arguments, and goes on to `body`.
+    ///
+    /// The stores name the hardware's registers, since the allocator might spill virtual ones before the test. No
+    /// parameter needs a vector register, so nothing has changed them.
+    fn save_vectors_if_passed(&mut self, body: Label, operands: &mut SmallVec<[Operand; 8]>) {
+        let area = Address::slot(self.entry.save_area.expect("the function is variadic"));
+        let (count, saving) = (self.new_reg(Type::I8), self.machine.new_block());
+        operands.push(Operand::fixed_def(count, Reg::RAX));
+        self.push(Inst::new(X86::Test, Size::S8).a(count).rm(count));
+        self.branch_if(Cond::Ne, saving.into(), Weight::EVEN);
+        self.jump(body.into(), Weight::EVEN);
+        self.side_block(saving, |this| {
+            for number in 0..VECTOR_ARGUMENTS {
+                let offset = SAVED_GENERAL_BYTES + 16 * number as u32;
+                this.push(Inst::store(Size::S128, Reg::xmm(number), area.offset(offset as i32)));
+            }
+            this.jump(body.into(), Weight::EVEN);
+        });
     }
 
     /// The offsets in the save area of the first unnamed general and vector arguments.
@@ -204,22 +247,16 @@ impl Selection<'_> {
 
     pub(super) fn ret(&mut self, value: Option<Value>) {
         let mut operands: SmallVec<[Operand; 4]> = SmallVec::new();
-        let attrs = self.cx.attrs(self.cx.signature_of(self.func.symbol()).result);
-        // Backwards, so that the first `x86_fp80` ends on top of the x87 stack.
-        for (index, (part, place)) in self.entry.results.places.clone().into_iter().enumerate().rev() {
-            let (value, index) = (value.expect("a function with a result returns one"), index as u32);
+        let regs = value.map_or_else(Regs::new, |value| self.result_regs(value));
+        // Backwards, so that the first float for the x87 stack ends on top of it.
+        for index in (0..regs.len()).rev() {
+            let (part, place) = self.entry.results.places[index];
             match (place, self.entry.result_address) {
-                (Place::Reg(reg), _) => {
-                    let is_single = self.shapes.is_single(self.func.ty(value));
-                    let result =
-                        if is_single { self.as_promised(value, [attrs; 2]) } else { self.part_reg(value, index) };
-                    operands.push(Operand::fixed_use(self.in_file_of(result, reg), reg));
-                }
+                (Place::Reg(reg), _) => operands.push(Operand::fixed_use(regs[index], reg)),
                 (Place::Memory(offset), Some(address)) => {
-                    let result = self.part_reg(value, index);
-                    self.store_part(part, result, Address::new(address, offset as i32));
+                    self.store_part(part, regs[index], Address::new(address, offset as i32));
                 }
-                (Place::X87, _) => self.x87_push(value, index),
+                (Place::X87, _) => self.x87_push_parts(part, &regs[index..]),
                 _ => {}
             }
         }
@@ -231,31 +268,25 @@ impl Selection<'_> {
         });
     }
 
-    /// `value` in the register file of `reg`, which differs from its own if it is a vector of one integer.
+    /// What goes in each place of the function's result.
     #[inline]
-    pub(super) fn in_file_of(&mut self, value: Reg, reg: Reg) -> Reg {
-        if value.class() == reg.class() { value } else { self.change_file(value, Size::S64) }
-    }
-
-    /// What to define when the value for `demanded` comes in `reg`. [`Self::settle_arrival`] takes it from there.
-    #[inline]
-    pub(super) fn arrival(&mut self, demanded: Reg, reg: Reg) -> Reg {
-        if demanded.class() == reg.class() { demanded } else { self.new_reg(Type::I64) }
-    }
-
-    #[inline]
-    pub(super) fn settle_arrival(&mut self, demanded: Reg, arrival: Reg) {
-        if arrival != demanded {
-            self.push(Inst::new(X86::MovqToVector, Size::S64).dst(demanded).rm(arrival));
+    fn result_regs(&mut self, value: Value) -> Regs {
+        if self.entry.results.is_repacked {
+            self.pieces_to_pass(value)
+        } else if self.shapes.is_single(self.func.ty(value)) {
+            let attrs = self.cx.attrs(self.cx.signature_of(self.func.symbol()).result);
+            Regs::from_slice(&[self.as_promised(value, [attrs; 2])])
+        } else {
+            (0..self.entry.results.places.len() as u32).map(|index| self.part_reg(value, index)).collect()
         }
     }
 
-    /// The size of a part in the memory for a result, where it has its padding to itself.
+    /// The size of a part in memory where it has its padding to itself.
     fn padded_size(&self, part: Type) -> Size {
         Size::holding(self.cx.size_of(part) as u32)
     }
 
-    fn store_part(&mut self, part: Type, reg: Reg, address: Address) {
+    pub(super) fn store_part(&mut self, part: Type, reg: Reg, address: Address) {
         let size = self.padded_size(part);
         let reg =
             if size < Size::S32 && reg.class() == RegClass::Vector { self.change_file(reg, Size::S32) } else { reg };
@@ -280,6 +311,6 @@ fn incoming(offset: u32) -> Address {
 
 /// The registers that variadic arguments may have come in.
 fn unnamed_registers(rest: &Arguments, processor: &Processor) -> impl Iterator<Item = Reg> + use<> {
-    let vectors = if processor.allows_implicit_vectors() { VECTOR_ARGUMENTS } else { 0 };
+    let vectors = if processor.has_vector_registers() { VECTOR_ARGUMENTS } else { 0 };
     rest.general.iter().copied().chain((rest.vectors..vectors).map(Reg::xmm))
 }

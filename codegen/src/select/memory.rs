@@ -147,7 +147,7 @@ impl Selection<'_> {
         bytes <= count * u64::from(self.widest_move(bytes).bytes())
     }
 
-    fn load_piece(&mut self, size: Size, address: Address) -> Reg {
+    pub(super) fn load_piece(&mut self, size: Size, address: Address) -> Reg {
         let piece = self.machine.new_reg(if size > Size::S64 { RegClass::Vector } else { RegClass::General }, size);
         self.push(Inst::load(size, piece, address));
         piece

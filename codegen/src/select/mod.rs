@@ -26,6 +26,7 @@ mod integer;
 mod intrinsic;
 mod memory;
 mod protector;
+mod repack;
 mod schedule;
 mod survey;
 mod switch;
@@ -261,11 +262,14 @@ impl Selection<'_> {
         }
     }
 
-    /// Code for kernels must not touch the vector registers, and there is no software floating point to use instead.
+    /// Code for kernels must not touch the vector or x87 registers, and there is no software floating point to use instead.
     fn refuse_forbidden_registers(&self) -> Result<(), Cause> {
         let is_vector = |reg: &crate::mir::VirtualReg| reg.name.class() == crate::x86::RegClass::Vector;
         if !self.shapes.processor.has_vector_registers() && self.machine.regs.iter().any(is_vector) {
             return Err(Cause::unsupported("floating point or vector code with SSE2 disabled"));
+        }
+        if self.entry.scratch.is_some() && (!self.has(Features::X87) || self.has(Features::SOFT_FLOAT)) {
+            return Err(Cause::unsupported("`long double` arithmetic with the x87 disabled"));
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! `x86_fp80`. A value lives in two general registers, and visits the x87 stack through memory for each operation.
 
 use gepard_ir::{BinOp, CastOp, Type, Value};
+use smallvec::SmallVec;
 
 use super::Selection;
 use crate::features::Features;
@@ -21,35 +22,52 @@ impl Selection<'_> {
     }
 
     /// Pushes the value that starts at part `first` of `value` on the x87 stack.
-    pub(super) fn x87_push(&mut self, value: Value, first: u32) {
-        let scratch = self.scratch();
-        let (significand, exponent) = (self.part_reg(value, first), self.part_reg(value, first + 1));
-        self.push(Inst::store(Size::S64, significand, scratch));
-        self.push(Inst::store(Size::S16, exponent, scratch.offset(8)));
-        self.push(Inst::new(X86::Fld80, Size::S64).mem(scratch));
+    fn x87_push(&mut self, value: Value, first: u32) {
+        let parts = [self.part_reg(value, first), self.part_reg(value, first + 1)];
+        self.x87_push_parts(Type::I64, &parts);
+    }
+
+    /// Pushes the float whose registers come first in `parts`. An `x86_fp80` is known by its `part` type of `i64`.
+    pub(super) fn x87_push_parts(&mut self, part: Type, parts: &[Reg]) {
+        match part {
+            Type::F32 => self.x87_push_reg(X86::Fld32, Size::S32, parts[0]),
+            Type::F64 => self.x87_push_reg(X86::Fld64, Size::S64, parts[0]),
+            _ => {
+                let scratch = self.scratch();
+                self.push(Inst::store(Size::S64, parts[0], scratch));
+                self.push(Inst::store(Size::S16, parts[1], scratch.offset(8)));
+                self.push(Inst::new(X86::Fld80, Size::S64).mem(scratch));
+            }
+        }
     }
 
     /// Pops the x87 stack into part `first` of the result of `inst`, and the next.
-    pub(super) fn x87_pop(&mut self, inst: Value, first: u32) {
+    fn x87_pop(&mut self, inst: Value, first: u32) {
+        let parts = [self.demanded_part(inst, first), self.demanded_part(inst, first + 1)];
+        self.x87_pop_parts(Type::I64, &parts);
+    }
+
+    /// The reverse of [`Self::x87_push_parts`]. It skips the parts that are [`Reg::NONE`].
+    pub(super) fn x87_pop_parts(&mut self, part: Type, parts: &[Reg]) {
+        let (op, sizes): (_, &[Size]) = match part {
+            Type::F32 => (X86::Fstp32, &[Size::S32]),
+            Type::F64 => (X86::Fstp64, &[Size::S64]),
+            _ => (X86::Fstp80, &[Size::S64, Size::S16]),
+        };
         let scratch = self.scratch();
-        self.push(Inst::new(X86::Fstp80, Size::S64).to_mem(scratch));
-        for (index, size, offset) in [(first, Size::S64, 0), (first + 1, Size::S16, 8)] {
-            let demanded = self.demanded_part(inst, index);
-            if demanded != Reg::NONE {
-                self.push(Inst::load(size, demanded, scratch.offset(offset)));
+        self.push(Inst::new(op, sizes[0]).to_mem(scratch));
+        for ((&size, &reg), offset) in sizes.iter().zip(parts).zip([0, 8]) {
+            if reg != Reg::NONE {
+                self.push(Inst::load(size, reg, scratch.offset(offset)));
             }
         }
     }
 
     /// Pushes a scalar float of any format that the x87 knows.
     pub(super) fn x87_push_float(&mut self, value: Value) {
-        let (op, size) = match self.func.ty(value) {
-            FP80 => return self.x87_push(value, 0),
-            Type::F32 => (X86::Fld32, Size::S32),
-            _ => (X86::Fld64, Size::S64),
-        };
-        let reg = self.reg(value);
-        self.x87_push_reg(op, size, reg);
+        let mut parts = SmallVec::new();
+        self.all_regs(value, &mut parts);
+        self.x87_push_parts(self.shapes.leaf_parts(self.func.ty(value)).0, &parts);
     }
 
     fn x87_push_reg(&mut self, op: X86, size: Size, reg: Reg) {
@@ -60,14 +78,11 @@ impl Selection<'_> {
 
     /// Pops the x87 stack into a float of type `ty`, which starts at part `first` of the result of `inst`.
     pub(super) fn x87_pop_float(&mut self, ty: Type, inst: Value, first: u32) {
-        let (op, size) = match ty {
-            FP80 => return self.x87_pop(inst, first),
-            Type::F32 => (X86::Fstp32, Size::S32),
-            _ => (X86::Fstp64, Size::S64),
-        };
-        let (scratch, result) = (self.scratch(), self.new_reg(ty));
-        self.push(Inst::new(op, size).to_mem(scratch));
-        self.push(Inst::load(size, result, scratch));
+        if ty == FP80 {
+            return self.x87_pop(inst, first);
+        }
+        let result = self.new_reg(ty);
+        self.x87_pop_parts(ty, &[result]);
         self.define_part(inst, first, result);
     }
 

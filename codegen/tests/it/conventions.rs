@@ -159,10 +159,9 @@ fn the_medium_code_model_reaches_past_two_gibibytes() {
 fn noimplicitfloat_keeps_copies_out_of_vector_registers() {
     let uses_vectors = |attribute: &str| {
         let ir = format!(
-            "define void @f(ptr %to, ptr %from, ...) {attribute} {{
+            "define void @f(ptr %to, ptr %from) {attribute} {{
                call void @llvm.memcpy.p0.p0.i64(ptr %to, ptr %from, i64 96, i1 false)
                call void @llvm.memset.p0.i64(ptr %from, i8 0, i64 96, i1 false)
-               call void @llvm.va_start.p0(ptr %to)
                ret void
              }}"
         );

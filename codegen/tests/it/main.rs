@@ -1,11 +1,13 @@
 //! Tests that compile modules, link them with `cc`, and run or inspect the result.
 
+mod abi;
 mod allocation;
 mod arithmetic;
 mod assembly;
 mod attributes;
 mod conventions;
 mod debug;
+mod faults;
 mod frames;
 mod linking;
 mod native;
@@ -14,4 +16,5 @@ mod probes;
 mod protection;
 mod protector;
 mod selection;
+mod targets;
 mod vectors;

@@ -286,7 +286,7 @@ fn what_is_unsupported_is_named() {
     assert_snapshot!(refusals.map(message).join("\n"), @r"
     the target `aarch64-unknown-linux-gnu` is not supported: Gepard generates code for x86-64 Linux
     the target `x86_64-pc-windows-msvc` is not supported: Gepard generates code for x86-64 Linux
-    the data layout `e-p:32:32` is not that of x86-64
+    the data layout `e-p:32:32` is not that of x86-64; an empty one, or none, stands for the right one
     in function `f`: the attribute `sanitize_address` is not supported
     in function `f`: a coroutine that has not been split (`presplitcoroutine`) is not supported
     in function `f`: the attribute `instrument-function-entry-inlined` is not supported

@@ -67,3 +67,12 @@ fn conflicts_are_errors() {
     assert!(matches!(linked(&[TOUR, "target triple = \"aarch64-pc-linux-gnu\""]), Err(LinkError::Target(..))));
     assert!(matches!(linked(&[&flag(1), &flag(2)]), Err(LinkError::Flag(name)) if name == "abi"));
 }
+
+#[test]
+fn an_empty_layout_and_an_unknown_triple_give_way_to_stated_ones() {
+    let open = "target datalayout = \"\"\ntarget triple = \"unknown-unknown-unknown\"\n";
+    let stated = "target datalayout = \"e-i64:64\"\ntarget triple = \"x86_64-pc-linux-gnu\"\n";
+    for (texts, expected) in [([open, stated], stated), ([stated, open], stated), ([open, open], open)] {
+        assert_eq!(linked(&texts).unwrap().to_string().trim(), expected.trim());
+    }
+}

@@ -18,8 +18,8 @@ use gepard_ir::{CastOp, Intrinsic, Op, Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use self::machine::{Machine, Sources};
-use self::shape::{Shape, is_mask};
-pub(crate) use self::shape::{constant_part, parts, register_image};
+use self::shape::is_mask;
+pub(crate) use self::shape::{Shape, constant_part, parts, register_image};
 use super::Outcome::{Kept, Replaced};
 use super::{Legalizer, Outcome, asks_for_order};
 use crate::Cause;

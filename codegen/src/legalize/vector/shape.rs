@@ -14,7 +14,7 @@ use crate::x86::Size;
 
 /// The register layout of a vector with lanes of up to 64 bits.
 #[derive(Clone, Copy)]
-pub(super) struct Shape {
+pub(crate) struct Shape {
     pub lanes: u32,
     /// The width of a lane in the register.
     pub lane_bits: u32,

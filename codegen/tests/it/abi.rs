@@ -1,0 +1,237 @@
+//! Where values of unusual types are passed, against LLVM, and what happens where Gepard cannot follow it.
+
+use std::fmt::Write;
+
+use gepard_codegen::{Format, Options};
+
+use crate::native::{Folder, check_against_clang, check_with_c, compile, configurations, has_tool};
+
+/// Separated by semicolons.
+const TYPES: &str = "
+    <3 x float>; <3 x i32>; <3 x double>; <3 x i64>; <3 x i8>; <3 x i16>; <3 x half>; <3 x bfloat>; <3 x ptr>; <3 x i1>;
+    <1 x i8>; <1 x i16>; <1 x i24>; <1 x i64>; <1 x i128>; <1 x half>; <1 x float>; <1 x double>; <1 x fp128>;
+    <2 x i8>; <2 x float>; <2 x half>; <2 x i128>; <2 x fp128>; <5 x i8>; <5 x i16>; <5 x float>; <5 x double>; <9 x i8>;
+    <7 x i32>; <9 x half>; <17 x i8>; <12 x float>; <4 x double>; <16 x float>; <8 x i1>; <2 x i4>; <4 x i6>; <2 x i24>;
+    <3 x i24>; <16 x i4>; half; bfloat; fp128; x86_fp80; i24; i65; i128; i136; i256;
+    { float, float, float }; { double, double, double, double }; [5 x double]; { half, half, half }; [3 x fp128];
+    { <4 x float>, <4 x float>, float }; { x86_fp80, <3 x i8> }; { <3 x i16>, <3 x double> }; { i8, i16, i32 };
+    { i128, i64 }; <1 x x86_fp80>";
+
+/// The parameters before the interesting ones: none, and enough to leave one register of each kind.
+const PREFIXES: [&str; 2] = ["", "i64, i64, i64, i64, i64, double, double, double, double, double, double, double, "];
+
+const MAIN: &str = r#"
+    #include <stdio.h>
+    #include <string.h>
+    extern struct { void (*run)(char *, char *); const char *name; } cases[];
+    int main(void) {
+      _Alignas(128) char in[256], out[512];
+      for (int i = 0; i < 256; i++) in[i] = 0x80 + i * 37 % 113;
+      for (int i = 0; cases[i].run; i++) {
+        memset(out, 0, 512);
+        cases[i].run(in, out);
+        if (memcmp(out, out + 256, 256)) printf("%s\n", cases[i].name);
+      }
+    }"#;
+
+/// Functions that return one of two values, and callers that store both what they passed and what came back.
+fn callees_and_callers(features: &str) -> [String; 2] {
+    let attributes = format!("attributes #0 = {{ \"target-features\"=\"{features}\" }}\n");
+    let (mut callees, mut callers, mut cases) = (attributes.clone(), attributes, Vec::new());
+    for ty in TYPES.split(';').map(str::trim) {
+        for (prefix, rest) in [(PREFIXES[0], ""), (PREFIXES[1], ", ...")] {
+            let (number, zeros) = (cases.len(), prefix.replace(',', " zeroinitializer,"));
+            let function_type = format!("{ty} ({prefix}{ty}, i64, {ty}, double{rest})");
+            let name = format!("{function_type}\\00");
+            writeln!(
+                callees,
+                "define {ty} @pick{number}({prefix}{ty} %a, i64 %n, {ty} %b, double %d{rest}) #0 {{
+                   %converted = sitofp i64 %n to double
+                   %same = fcmp oeq double %converted, %d
+                   %r = select i1 %same, {ty} %a, {ty} %b
+                   ret {ty} %r
+                 }}"
+            )
+            .unwrap();
+            let mut body = String::new();
+            for (value, offset, n) in [("a", 0, 7), ("b", 128, 8)] {
+                body += &format!(
+                    "%{value}.back = call {function_type} @pick{number}({zeros}{ty} %a, i64 {n}, {ty} %b, double 7.0)
+                     %{value}.got = getelementptr i8, ptr %out, i64 {offset}
+                     %{value}.wanted = getelementptr i8, ptr %{value}.got, i64 256
+                     store {ty} %{value}.back, ptr %{value}.got
+                     store {ty} %{value}, ptr %{value}.wanted\n"
+                );
+            }
+            writeln!(
+                callers,
+                "@name{number} = private constant [{} x i8] c\"{name}\"
+                 declare {ty} @pick{number}({prefix}{ty}, i64, {ty}, double{rest})
+                 define void @run{number}(ptr %in, ptr %out) #0 {{
+                   %second = getelementptr i8, ptr %in, i64 128
+                   %a = load {ty}, ptr %in
+                   %b = load {ty}, ptr %second
+                   {body} ret void
+                 }}",
+                function_type.len() + 1
+            )
+            .unwrap();
+            cases.push(format!("[2 x ptr] [ptr @run{number}, ptr @name{number}], "));
+        }
+    }
+    callers +=
+        &format!("@cases = constant [{} x [2 x ptr]] [{}[2 x ptr] zeroinitializer]", cases.len() + 1, cases.concat());
+    [callees, callers]
+}
+
+fn check_types_against_llvm(features: &str) {
+    if !has_tool("llc-22") {
+        return;
+    }
+    let (folder, [callees, callers]) = (Folder::new(), callees_and_callers(features));
+    folder.write("main.c", MAIN).write("a.ll", &callees).write("b.ll", &callers);
+    folder.run(
+        "cc -c main.c && for m in a b; do llc-22 -O1 -relocation-model=pic -filetype=obj $m.ll -o llvm-$m.o; done",
+    );
+    for optimize in [false, true] {
+        let options = Options { optimize, check: true, ..Options::default() };
+        folder.object("a", &callees, &options).object("b", &callers, &options);
+        for objects in ["llvm-a.o b.o", "a.o llvm-b.o"] {
+            assert_eq!(folder.run(&format!("cc main.o {objects} && ./a.out")), "", "{objects} {options:?}");
+        }
+    }
+}
+
+#[test]
+fn unusual_types_are_passed_as_llvm_passes_them_with_sse2() {
+    check_types_against_llvm("");
+}
+
+#[test]
+fn unusual_types_are_passed_as_llvm_passes_them_with_avx() {
+    if is_x86_feature_detected!("avx") {
+        check_types_against_llvm("+avx");
+    }
+}
+
+#[test]
+fn unnamed_wide_vectors_go_on_the_stack() {
+    let source = r#"
+        #include <stdarg.h>
+        int printf(const char *, ...);
+        typedef double four __attribute__((vector_size(32)));
+        typedef double three __attribute__((ext_vector_type(3)));
+        __attribute__((noinline)) void show(int count, ...) {
+          va_list list;
+          va_start(list, count);
+          four a = va_arg(list, four);
+          double b = va_arg(list, double), c = va_arg(list, long double);
+          three d = va_arg(list, three);
+          printf("%g %g %g %g %g\n", a[0], a[3], b, c, d[2]);
+        }
+        int main(void) { show(4, (four){1, 2, 3, 4}, 5.0, 6.0L, (three){7, 8, 9}); }"#;
+    if is_x86_feature_detected!("avx") {
+        check_against_clang("main.c", source, "-mavx");
+    }
+}
+
+fn error_of(ir: &str) -> Option<String> {
+    compile(ir, &Options::default()).err().map(|error| error.to_string())
+}
+
+#[test]
+fn a_zmm_vector_is_refused_only_where_other_code_can_see_it() {
+    let module = |features: &str, rest: &str| {
+        format!(
+            r#"define internal <16 x float> @local(<16 x float> %v) #0 {{ ret <16 x float> %v }}
+               define void @direct() #0 {{ call <16 x float> @local(<16 x float> zeroinitializer) ret void }}
+               declare void @outside(<8 x i64>)
+               attributes #0 = {{ "target-features"="{features}" }}
+               {rest}"#
+        )
+    };
+    assert_eq!(error_of(&module("+avx512f", "")), None);
+    for visible in [
+        "define void @f(<8 x double> %v) #0 { ret void }",
+        "define linkonce_odr { <5 x i64> } @f() #0 { ret { <5 x i64> } zeroinitializer }",
+        "define void @f() #0 { call void @outside(<8 x i64> zeroinitializer) ret void }",
+        "define void @f(ptr %g) #0 { call <64 x i8> %g() ret void }",
+        "define ptr @f() { ret ptr @local }",
+        "define i64 @f() { ret i64 ptrtoint (ptr @local to i64) }",
+        "@table = constant [1 x ptr] [ptr @local]",
+        "@other = alias void (), ptr @local",
+    ] {
+        assert!(error_of(&module("+avx512f", visible)).is_some_and(|error| error.contains("512-bit")), "{visible}");
+        assert_eq!(error_of(&module("+avx2", visible)), None, "{visible}");
+    }
+}
+
+#[test]
+fn an_unknown_processor_is_refused() {
+    let error = error_of(r#"define void @f() "target-cpu"="znver99" { ret void }"#).unwrap();
+    assert!(error.contains("unknown processor `znver99`"), "{error}");
+}
+
+#[test]
+fn noimplicitfloat_still_receives_unnamed_floats() {
+    let ir = "
+        define i32 @sum(i32 %first, ...) noimplicitfloat {
+          %list = alloca [3 x i64]
+          call void @llvm.va_start.p0(ptr %list)
+          %a = va_arg ptr %list, double
+          %b = va_arg ptr %list, double
+          %both = fadd double %a, %b
+          %whole = fptosi double %both to i32
+          %r = add i32 %whole, %first
+          ret i32 %r
+        }";
+    check_with_c(ir, r#"int sum(int, ...); int main(void) { printf("%d", sum(100, 20.5, 2.5)); }"#, "123");
+    // A caller that passes no floats, as in a kernel, must not have its vector registers touched.
+    for options in configurations().into_iter().filter(|options| options.format == Format::Assembly) {
+        let text = String::from_utf8(compile(ir, &options).unwrap()).unwrap();
+        let (before, _) = text.split_once("xmm").unwrap();
+        assert!(before.contains("testb"), "{text}");
+    }
+}
+
+#[test]
+fn floats_are_moved_without_vector_registers() {
+    let c = r#"void copy(double *, double *, int);
+        int main(void) {
+          double from[] = {1, 2, 3, 4, 5, 6}, to[6];
+          for (int i = 0; i < 2; i++) { copy(to, from, i); printf("%g%g%g%g%g%g ", to[0], to[1], to[2], to[3], to[4], to[5]); }
+        }"#;
+    for attribute in [r#""target-features"="-sse,-x87""#, r#""use-soft-float"="true""#] {
+        let ir = format!(
+            "define void @copy(ptr %to, ptr %from, i1 %flag) {attribute} {{
+             entry:
+               call void @llvm.memcpy.p0.p0.i64(ptr %to, ptr %from, i64 48, i1 false)
+               %pair = load {{ double, <2 x float> }}, ptr %from
+               %third = getelementptr double, ptr %to, i64 2
+               store {{ double, <2 x float> }} %pair, ptr %third
+               %quad = load fp128, ptr %from
+               %fifth = getelementptr double, ptr %to, i64 4
+               store fp128 %quad, ptr %fifth
+               %first = load double, ptr %from
+               br i1 %flag, label %other, label %join
+             other:
+               br label %join
+             join:
+               %merged = phi double [%first, %entry], [7.0, %other]
+               %chosen = select i1 %flag, double %merged, double 8.0
+               store double %chosen, ptr %to
+               ret void
+             }}"
+        );
+        check_with_c(&ir, c, "821212 721212 ");
+        for options in configurations().into_iter().filter(|options| options.format == Format::Assembly) {
+            assert!(!String::from_utf8(compile(&ir, &options).unwrap()).unwrap().contains("xmm"));
+        }
+        for ty in ["double", "x86_fp80"] {
+            let ir = format!(
+                "define void @f(ptr %p) {attribute} {{ %x = load {ty}, ptr %p %y = fmul {ty} %x, %x store {ty} %y, ptr %p ret void }}"
+            );
+            assert!(error_of(&ir).is_some_and(|error| error.contains("disabled")), "{ty}");
+        }
+    }
+}
