@@ -13,7 +13,9 @@ use gimli::constants::{DW_EH_PE_indirect, DW_EH_PE_omit, DW_EH_PE_pcrel, DW_EH_P
 use gimli::leb128::write::{signed, unsigned};
 use rustc_hash::FxHashMap;
 
+use super::unwind::LOCAL_POINTER;
 use super::writer::{Place, Reference, Relation, Writer};
+use crate::code_model::is_static_kernel;
 use crate::mir::{CaughtTypes, Clause, MachineFunction, Unwind};
 use crate::x86::{Label, Symbol};
 use crate::{Cause, CompiledFunction};
@@ -84,15 +86,17 @@ impl ExceptionTable {
         (!types.is_empty() || !filters.is_empty()).then(|| records.len() + 4 * types.len())
     }
 
-    pub fn write<'a>(&self, function: &'a CompiledFunction, out: &mut dyn Writer<'a>) {
-        let type_encoding = if self.bytes_to_types_end().is_some() { INDIRECT_POINTER } else { DW_EH_PE_omit.0 };
+    pub fn write<'a>(&self, function: &'a CompiledFunction, cx: &Context, out: &mut dyn Writer<'a>) {
+        let (encoding, relation) =
+            if is_static_kernel(cx) { (LOCAL_POINTER, Relation::Relative) } else { (INDIRECT_POINTER, Relation::Got) };
+        let type_encoding = if self.bytes_to_types_end().is_some() { encoding } else { DW_EH_PE_omit.0 };
         out.label(Place::ExceptionTable(function.symbol));
         out.bytes(&[DW_EH_PE_omit.0, type_encoding]);
         out.call_sites(function, self);
         out.bytes(&self.actions.records);
         for caught in self.actions.types.list().iter().rev() {
             match *caught {
-                Some(symbol) => out.reference(Reference::new(Place::Global(symbol.into()), Relation::Got, 4)),
+                Some(symbol) => out.reference(Reference::new(Place::Global(symbol.into()), relation, 4)),
                 None => out.zeros(4),
             }
         }

@@ -59,7 +59,7 @@ pub(super) fn write<'a>(
         }
     }
     for routine in personalities {
-        layout.out.switch_to(Section::PERSONALITIES);
+        layout.out.switch_to(if is_static_kernel(cx) { Section::KERNEL_PERSONALITIES } else { Section::PERSONALITIES });
         layout.out.align(POINTER_ALIGN);
         layout.out.label(Place::Personality(routine));
         layout.out.reference(Reference::new(Place::Global(routine), Relation::Absolute, 8));
@@ -153,7 +153,7 @@ impl<'a> Layout<'a, '_> {
         }
         if let Some(table) = &function.exceptions {
             self.out.switch_to(self.placement.beside(id, Section::EXCEPTIONS, own));
-            table.write(function, self.out);
+            table.write(function, self.cx, self.out);
         }
         Ok(())
     }

@@ -43,6 +43,8 @@ impl<'a> Section<'a> {
     /// The addresses of personality routines. gold does not follow references from `.eh_frame` when it collects
     /// sections, but keeps data whose section has `personality` in its name.
     pub const PERSONALITIES: Self = Self::new(".data.rel.ro.personality", SHT_PROGBITS, SHF_ALLOC | SHF_WRITE);
+    /// The same in a kernel, which has no `.data.rel.ro`.
+    pub const KERNEL_PERSONALITIES: Self = Self::new(".data.personality", SHT_PROGBITS, SHF_ALLOC | SHF_WRITE);
     pub const THREAD_DATA: Self = Self::new(".tdata", SHT_PROGBITS, SHF_ALLOC | SHF_WRITE | SHF_TLS);
     pub const THREAD_BSS: Self = Self::new(".tbss", SHT_NOBITS, SHF_ALLOC | SHF_WRITE | SHF_TLS);
     pub const STRINGS: Self = Self::merged(".rodata.str1.1", SHF_ALLOC | SHF_STRINGS, 1);

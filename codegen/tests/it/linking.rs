@@ -118,7 +118,17 @@ fn kernel_code_needs_no_dynamic_linker() {
         @table = dso_local constant ptr @handler
         @entry = dso_local constant ptr @handler, section "entries"
         define ptr @first() { ret ptr @handler }
-        define ptr @second() { ret ptr @optional }"#;
+        define ptr @second() { ret ptr @optional }
+        declare dso_local i32 @__gcc_personality_v0(...)
+        define void @third() personality ptr @__gcc_personality_v0 {
+          invoke void @handler() to label %done unwind label %pad
+        pad:
+          %exception = landingpad { ptr, i32 } catch ptr @table
+          call void @optional()
+          resume { ptr, i32 } %exception
+        done:
+          ret void
+        }"#;
     for shown in outputs(&format!("{ir}{}", flags(&[("Code Model", 2)])), "readelf -rSW module.o") {
         let entries = shown.lines().find(|line| line.contains("] entries")).unwrap();
         assert!(!shown.contains("GOTPCREL") && !shown.contains(".data.rel.ro") && !entries.contains("WA"), "{shown}");
