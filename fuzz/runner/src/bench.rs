@@ -5,7 +5,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Mutex, Once, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::checks::{abi, analyses, assembly, debug_info, front_end, native, refine, text, with_c};
+use crate::checks::{abi, analyses, assembly, debug_info, front_end, native, programs, refine, text, with_c};
 use crate::tools::Folder;
 use crate::{Case, Failure, Kind, Outcome};
 
@@ -50,6 +50,7 @@ impl Bench {
             Kind::Lli => native::check_lli(self, cases),
             Kind::Abi => with_c::check::<abi::Signature>(self, cases),
             Kind::Structs => with_c::check::<front_end::Prototype>(self, cases),
+            Kind::Linking | Kind::InlineAssembly => Ok(cases.iter().map(|case| programs::check(self, case)).collect()),
         };
         // When the whole batch fails, as at the linker, each case alone shows which is at fault.
         outcomes.unwrap_or_else(|failure| match cases {

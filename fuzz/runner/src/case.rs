@@ -32,6 +32,17 @@ pub enum Kind {
     DebugInfo,
     /// LLVM's verifier accepts what the passes make.
     LlvmVerifier,
+    /// A program of several C and C++ files behaves as clang's build does, with every linker.
+    Linking,
+    /// So does one that is full of inline assembly.
+    InlineAssembly,
+}
+
+impl Kind {
+    /// Whether the text of its cases is IR, sound or damaged.
+    pub fn takes_ir(self) -> bool {
+        !matches!(self, Self::Abi | Self::Structs | Self::Linking | Self::InlineAssembly)
+    }
 }
 
 impl fmt::Display for Kind {
@@ -108,7 +119,8 @@ impl FromStr for Check {
 pub struct Case {
     /// What must hold.
     pub check: Check,
-    /// IR; for [`Kind::Reader`] any bytes, and for [`Kind::Abi`] and [`Kind::Structs`] a signature.
+    /// IR; for [`Kind::Reader`] any bytes, for [`Kind::Abi`] and [`Kind::Structs`] a signature, and for
+    /// [`Kind::Linking`] and [`Kind::InlineAssembly`] source files with their flags.
     pub text: Vec<u8>,
 }
 

@@ -7,7 +7,7 @@ use gepard::{Level, PASSES, Pass, Pipeline};
 use gepard_ir::DataLayout;
 use gepard_testkit::{Feature, Profile, Random, debug_info, generate};
 
-use crate::checks::{abi, front_end, text};
+use crate::checks::{abi, front_end, programs, text};
 use crate::{Bench, Case, Check, Failure, Kind, tools};
 
 /// A source of cases of one kind.
@@ -76,6 +76,9 @@ impl Property {
             new("abi", Kind::Abi, 3, 24, Passes::None),
             new("structs", Kind::Structs, 3, 24, Passes::None),
             new("lli", Kind::Lli, 2, 12, Passes::None),
+            // These wait for clang, so their shares are what gives each 15 to 20 cases in a minute.
+            new("linking", Kind::Linking, 24, 1, Passes::None),
+            new("inline-assembly", Kind::InlineAssembly, 8, 1, Passes::None),
         ];
         all.extend(PASSES.iter().map(|pass| new(pass.name, Kind::Refine, 1, 4, Passes::One(pass))));
         all
@@ -88,12 +91,14 @@ impl Property {
 
     /// The program that the property needs and that is not installed. Every other one comes with `cc`.
     pub fn missing_tool(&self) -> Option<&'static str> {
-        let tool = match self.kind {
-            Kind::Lli => "lli-22",
-            Kind::LlvmVerifier => "opt-22",
-            _ => return None,
+        let needed: &[&str] = match self.kind {
+            Kind::Lli => &["lli-22"],
+            Kind::LlvmVerifier => &["opt-22"],
+            Kind::Linking => &programs::TOOLS,
+            Kind::InlineAssembly => &[programs::CLANG],
+            _ => &[],
         };
-        Some(tool).filter(|tool| !tools::is_installed(tool))
+        needed.iter().copied().find(|tool| !tools::is_installed(tool))
     }
 
     /// The case with this number among those that `seed` stands for.
@@ -112,6 +117,8 @@ impl Property {
         let text = match self.kind {
             Kind::Abi => abi::generate(random, &self.features).into_bytes(),
             Kind::Structs => front_end::generate(random).into_bytes(),
+            Kind::Linking => programs::linking::generate(random).into_bytes(),
+            Kind::InlineAssembly => programs::inline_assembly::generate(random).into_bytes(),
             Kind::Reader => text::mutate(program(random), random),
             Kind::DebugInfo | Kind::LlvmVerifier => {
                 let mut module = generate(&profile, random.word());

@@ -20,13 +20,23 @@ pub fn shrink(bench: &Bench, mut case: Case, mut failure: Failure) -> (Case, Fai
     case = with_passes(&case, passes(&needed));
     let with_text = |text| Case { check: case.check.clone(), text };
     let text = match (case.check.kind, case.module()) {
+        (Kind::Linking | Kind::InlineAssembly, _) => {
+            let text = String::from_utf8_lossy(&case.text);
+            let paragraphs = text.split_inclusive("\n\n").collect();
+            let needed = shrink_list(paragraphs, |paragraphs| fails(&with_text(paragraphs.concat().into())));
+            shrink_lines(needed.concat().as_bytes(), |text| fails(&with_text(text)))
+        }
         (Kind::Reader | Kind::Abi | Kind::Structs, _) | (_, Err(_)) => {
-            let lines = case.text.split_inclusive(|&byte| byte == b'\n').collect();
-            shrink_list(lines, |lines| fails(&with_text(lines.concat()))).concat()
+            shrink_lines(&case.text, |text| fails(&with_text(text)))
         }
         (_, Ok(module)) => reduce(module, |module| fails(&with_text(module.to_string().into()))).to_string().into(),
     };
     (with_text(text), failure)
+}
+
+fn shrink_lines(text: &[u8], mut fails: impl FnMut(Vec<u8>) -> bool) -> Vec<u8> {
+    let lines = text.split_inclusive(|&byte| byte == b'\n').collect();
+    shrink_list(lines, |lines| fails(lines.concat())).concat()
 }
 
 /// Drops ever shorter runs of items while `fails` holds.

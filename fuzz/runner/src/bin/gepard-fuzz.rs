@@ -6,7 +6,7 @@ use std::process::{Command, ExitCode, Stdio};
 use std::time::{Duration, Instant};
 
 use clap::{Args, Parser};
-use gepard_fuzz::{Bench, Case, Check, Failure, Kind, Property, Tally, shrink};
+use gepard_fuzz::{Bench, Case, Check, Failure, Property, Tally, shrink};
 use gepard_testkit::{Feature, Reducer, instruction_count};
 
 /// A case that takes this long counts as one that never ends.
@@ -129,7 +129,7 @@ fn fuzz(run: &Run) -> Result<bool> {
             let (name, (case, failure)) = (lane.property.name, *found);
             eprintln!("{name} fails after {:.1?}; shrinking", totals(&lanes).1);
             let (case, failure) = shrink(&bench, case, failure);
-            let extension = if case.check.kind == Kind::Abi { "txt" } else { "ll" };
+            let extension = if case.check.kind.takes_ir() { "ll" } else { "txt" };
             save(&run.out.join(format!("{name}-{}.{extension}", run.seed)), &case, &failure)?;
         }
         let (cases, time) = totals(&lanes);

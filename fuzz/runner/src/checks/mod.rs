@@ -7,6 +7,7 @@ pub mod debug_info;
 pub mod front_end;
 pub mod in_memory;
 pub mod native;
+pub mod programs;
 pub mod refine;
 pub mod text;
 pub mod with_c;

@@ -63,6 +63,16 @@ fn the_builder_passes_structs_as_c_does() {
 }
 
 #[test]
+fn programs_of_several_files_behave_as_clangs_builds_with_every_linker() {
+    check(4, |property| property.kind == Kind::Linking);
+}
+
+#[test]
+fn inline_assembly_behaves_as_under_clang() {
+    check(4, |property| property.kind == Kind::InlineAssembly);
+}
+
+#[test]
 fn the_interpreter_agrees_with_lli() {
     check(48, |property| property.kind == Kind::Lli);
 }

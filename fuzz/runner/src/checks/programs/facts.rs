@@ -1,0 +1,144 @@
+//! What Gepard's output must have in common with clang's, although no run of the program would show it.
+//!
+//! Two optimizers keep different code. So each fact is about what a flag promises, or about symbols that both objects
+//! have, and is asked of Gepard's object only where it holds of clang's.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gepard::codegen::Warning;
+use object::read::elf::ElfFile64;
+use object::{Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, elf};
+
+use super::project::Unit;
+use crate::Failure;
+
+/// Begins the text of each `.warning` in a generated file.
+pub const NOTICE: &str = "notice";
+const THROUGH_GOT: [u32; 3] = [elf::R_X86_64_GOTPCREL, elf::R_X86_64_GOTPCRELX, elf::R_X86_64_REX_GOTPCRELX];
+
+/// What a linker sees of an object.
+#[derive(Default)]
+struct Summary {
+    /// The names of the sections that hold anything.
+    sections: Vec<String>,
+    globals: BTreeMap<String, Global>,
+}
+
+/// A symbol that is not local.
+struct Global {
+    entry: SymbolEntry,
+    /// The types of the relocations that name it.
+    relocations: BTreeSet<u32>,
+}
+
+/// The part of a symbol table's entry that the source decides.
+#[derive(Debug, PartialEq, Eq)]
+struct SymbolEntry {
+    is_defined: bool,
+    is_weak: bool,
+    visibility: u8,
+    /// The `STT_` type of a definition.
+    kind: Option<u8>,
+    /// The size of a variable's definition.
+    size: Option<u64>,
+}
+
+/// Each warning that the source asks of the assembler, and that clang printed, must reach Gepard's caller too.
+pub fn compare_warnings(unit: &Unit<'_>, by_clang: &str, by_gepard: &[Warning]) -> Result<(), Failure> {
+    for word in by_clang.lines().filter_map(|line| line.split_once("warning: ")?.1.split(' ').next()) {
+        if word.starts_with(NOTICE) && !by_gepard.iter().any(|warning| warning.to_string().contains(word)) {
+            return Err(Failure::new("lost warning", format!("{}: {word}", unit.name)));
+        }
+    }
+    Ok(())
+}
+
+pub fn compare_objects(unit: &Unit<'_>, by_clang: &[u8], by_gepard: &[u8]) -> Result<(), Failure> {
+    let read = |bytes| Summary::read(bytes).map_err(|error| Failure::new("unreadable object", error));
+    let (expected, actual) = (read(by_clang)?, read(by_gepard)?);
+    let fail = |class: &str, what: &str| Err(Failure::new(class, format!("{}: {what}", unit.name)));
+
+    let is_kernel = unit.has("-mcmodel=kernel");
+    let adds_section = |prefix| actual.has_section(prefix) && !expected.has_section(prefix);
+    if unit.has("-fno-asynchronous-unwind-tables") && adds_section(".eh_frame") {
+        return fail("unwanted section", ".eh_frame");
+    }
+    if is_kernel && adds_section(".data.rel.ro") {
+        return fail("unwanted section", ".data.rel.ro");
+    }
+
+    for (name, theirs) in &expected.globals {
+        let Some(ours) = actual.globals.get(name) else {
+            if theirs.entry.is_defined && !theirs.entry.is_weak {
+                return fail("missing symbol", name);
+            }
+            continue;
+        };
+        if ours.entry != theirs.entry {
+            return fail("symbols differ", &format!("`{name}` is {:?}, not {:?}", ours.entry, theirs.entry));
+        }
+        if theirs.relocations.is_empty() {
+            continue;
+        }
+
+        let adds_relocation = |types: &[u32]| ours.has_relocation(types) && !theirs.has_relocation(types);
+        let is_imported = !ours.entry.is_defined && ours.entry.visibility == elf::STV_DEFAULT;
+        let may_be_null = !ours.entry.is_defined && ours.entry.is_weak;
+        if is_kernel && !may_be_null && adds_relocation(&THROUGH_GOT) {
+            return fail("the kernel has no GOT", name);
+        }
+        if unit.has("-fno-plt") && is_imported && adds_relocation(&[elf::R_X86_64_PLT32]) {
+            return fail("call through the PLT", name);
+        }
+        // `objcopy --weaken` and `-z muldefs` redirect only such references. Optimizing could rightly remove them.
+        if unit.has("-fno-pic") && unit.has("-O0") && ours.entry.is_defined && ours.relocations.is_empty() {
+            return fail("a reference does not name its symbol", name);
+        }
+    }
+    Ok(())
+}
+
+impl Summary {
+    fn read(bytes: &[u8]) -> object::Result<Self> {
+        let file: ElfFile64<'_> = ElfFile64::parse(bytes)?;
+        let mut summary = Self::default();
+        for symbol in file.symbols().filter(|symbol| !symbol.is_local()) {
+            let is_defined = !symbol.is_undefined();
+            let kind = symbol.elf_symbol().st_type();
+            let entry = SymbolEntry {
+                is_defined,
+                is_weak: symbol.is_weak(),
+                visibility: symbol.elf_symbol().st_visibility(),
+                kind: is_defined.then_some(kind),
+                size: (is_defined && matches!(kind, elf::STT_OBJECT | elf::STT_TLS)).then_some(symbol.size()),
+            };
+            summary.globals.insert(symbol.name()?.into(), Global { entry, relocations: BTreeSet::new() });
+        }
+        for section in file.sections().filter(|section| section.size() > 0) {
+            let name = section.name()?;
+            summary.sections.push(name.into());
+            if name.starts_with(".debug") {
+                continue;
+            }
+            for (_, relocation) in section.relocations() {
+                if let RelocationTarget::Symbol(index) = relocation.target()
+                    && let RelocationFlags::Elf { r_type } = relocation.flags()
+                    && let Some(global) = summary.globals.get_mut(file.symbol_by_index(index)?.name()?)
+                {
+                    global.relocations.insert(r_type);
+                }
+            }
+        }
+        Ok(summary)
+    }
+
+    fn has_section(&self, prefix: &str) -> bool {
+        self.sections.iter().any(|name| name.starts_with(prefix))
+    }
+}
+
+impl Global {
+    fn has_relocation(&self, types: &[u32]) -> bool {
+        types.iter().any(|r_type| self.relocations.contains(r_type))
+    }
+}
