@@ -11,7 +11,7 @@ pub const SHAPES: &[Shape] = &[
     shape(distant_address, 5, &["sink-addresses"]),
     shape(merged_addresses, 3, &["sink-addresses"]),
     shape(merged_indices, 1, &["sink-addresses"]),
-    shape(integer_address, 1, &["sink-addresses"]),
+    shape(integer_address, 3, &["sink-addresses"]),
     shape(access_after_increment, 1, &["sink-addresses", "strength-reduce"]),
     shape(nested_gep, 4, &["sink-addresses", "separate-offsets", "simplify"]),
     shape(neighbours, 5, &["separate-offsets", "nary-reassociate"]),
@@ -309,9 +309,15 @@ fn merged_indices(g: &mut Generator) {
 
 /// An address that is computed among integers in one block and used in another.
 fn integer_address(g: &mut Generator) {
-    let (base, ty) = (base(g, 64), g.address_type());
-    let start = inst!(g, ty, "ptrtoint {base:#} to {ty}");
-    let bytes = inst!(g, ty, "shl {:#}, {}", g.bounded(ty, 4), g.between(0, 3));
+    let (array, ty) = (base(g, 64), g.address_type());
+    let middle = g.offset("inbounds", array, 16);
+    let start = inst!(g, ty, "ptrtoint {middle:#} to {ty}");
+    let mut index = g.bounded(ty, 4);
+    if g.chance(60) {
+        let signed = inst!(g, ty, "sub {index:#}, 2");
+        index = g.opaque(signed);
+    }
+    let bytes = inst!(g, ty, "shl {index:#}, {}", g.between(0, 3));
     let element = inst!(g, ty, "add {start:#}, {bytes}");
     let field = inst!(g, ty, "add {element:#}, {}", g.between(0, 20));
     let (address, condition) = (inst!(g, PTR, "inttoptr {field:#} to ptr"), g.condition());

@@ -14,7 +14,7 @@ pub const SHAPES: &[Shape] = &[
     shape(float_update, 2, &[]).needing(Atomics),
     shape(pointer_exchange, 2, &[]).needing(Atomics),
     shape(fence, 3, &[]).needing(Atomics),
-    shape(hand_over, 6, MEMORY_PASSES).needing(Atomics),
+    shape(hand_over, 20, MEMORY_PASSES).needing(Atomics),
 ];
 
 const LOAD_ORDERINGS: &[&str] = &["unordered", "monotonic", "acquire", "seq_cst"];
@@ -142,10 +142,15 @@ fn hand_over(g: &mut Generator) {
     let ty = g.plain_type();
     let round = |g: &mut Generator| {
         use_data(g, ty, data);
-        synchronize(g, flag.address(), Side::Release);
-        emit!(g, "call void @{OTHER_THREAD}(ptr {flag}, ptr {guarded})");
-        synchronize(g, flag.address(), Side::Acquire);
-        use_data(g, ty, data);
+        for _ in 0..g.between(1, 2) {
+            // Either side alone keeps most passes away, so a fault in one means shows best when both use it.
+            let release = g.pick(MEANS);
+            let acquire = if g.chance(70) { release } else { g.pick(MEANS) };
+            synchronize(g, flag.address(), Side::Release, release);
+            emit!(g, "call void @{OTHER_THREAD}(ptr {flag}, ptr {guarded})");
+            synchronize(g, flag.address(), Side::Acquire, acquire);
+            use_data(g, ty, data);
+        }
     };
     if g.chance(70) {
         return round(g);
@@ -176,38 +181,47 @@ enum Side {
     Acquire,
 }
 
-/// A release or an acquire, perhaps in a function of its own as in a lock.
-fn synchronize(g: &mut Generator, flag: Val, side: Side) {
-    if g.chance(75) {
-        return synchronize_here(g, flag, side);
-    }
-    let (callee, attrs) = (g.signature(I32, &[PTR]), g.maybe(70, "noinline"));
-    let callee = g.define(callee, "internal", attrs, &mut |g, params| {
-        synchronize_here(g, params[0], side);
-        Val::int(I32, 0)
-    });
-    g.call(&callee, &[flag]);
+/// What releases or acquires.
+#[derive(Clone, Copy)]
+enum Means {
+    Fence,
+    Update,
+    CompareExchange,
+    StoreOrLoad,
+    /// A function that uses any means, as a lock does.
+    Call,
 }
 
-/// The flag is always zero, so only its ordering gives each of these a reason to stay.
-fn synchronize_here(g: &mut Generator, flag: Val, side: Side) {
+const MEANS: &[Means] = &[Means::Fence, Means::Update, Means::CompareExchange, Means::StoreOrLoad, Means::Call];
+
+/// The flag is always zero, so only its ordering gives an access to it a reason to stay.
+fn synchronize(g: &mut Generator, flag: Val, side: Side, means: Means) {
     let weakest = match side {
         Side::Release => "release",
         Side::Acquire => "acquire",
     };
     let one_way = g.pick(&[weakest, weakest, "seq_cst"]);
     let any = g.pick(&[one_way, one_way, "acq_rel"]);
-    match (g.below(5), side) {
-        (0, _) => emit!(g, "fence {any}"),
-        (1, _) => {
+    match (means, side) {
+        (Means::Fence, _) => emit!(g, "fence {any}"),
+        (Means::Update, _) => {
             inst!(g, I32, "atomicrmw {} {flag:#}, i32 0 {any}, align 4", g.pick(&["xchg", "add", "or", "and"]));
         }
-        (2, _) => {
+        (Means::CompareExchange, _) => {
             inst!(g, I32, "cmpxchg {flag:#}, i32 0, i32 0 {any} monotonic, align 4");
         }
-        (_, Side::Release) => emit!(g, "store atomic i32 0, {flag:#} {one_way}, align 4"),
-        (_, Side::Acquire) => {
+        (Means::StoreOrLoad, Side::Release) => emit!(g, "store atomic i32 0, {flag:#} {one_way}, align 4"),
+        (Means::StoreOrLoad, Side::Acquire) => {
             inst!(g, I32, "load atomic i32, {flag:#} {one_way}, align 4");
+        }
+        (Means::Call, _) => {
+            let (callee, attrs) = (g.signature(I32, &[PTR]), g.maybe(70, "noinline"));
+            let callee = g.define(callee, "internal", attrs, &mut |g, params| {
+                let inner = g.pick(MEANS);
+                synchronize(g, params[0], side, inner);
+                Val::int(I32, 0)
+            });
+            g.call(&callee, &[flag]);
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::generate::syntax::{F32, F64, I32, PTR, Ty, Val};
 use crate::generate::writer::Generator;
 
 pub const SHAPES: &[Shape] = &[
-    shape(expression, 10, &["simplify", "reassociate"]).needing(Floats),
+    shape(expression, 20, &["simplify", "reassociate"]).needing(Floats),
     shape(sum_of_lanes, 3, &[]).needing(Floats),
     shape(sum_of_array, 4, &["loop-vectorize", "loop-unroll-partial"]).needing(Floats),
 ];
@@ -55,7 +55,7 @@ fn expression(g: &mut Generator) {
         let mut operands = [value, other];
         g.shuffle(&mut operands);
         let [a, b] = operands;
-        value = match g.below(9) {
+        value = match g.below(11) {
             0 => inst!(g, ty, "fneg {flags} {value:#}"),
             1 => {
                 let name = g.pick(&["minnum", "maxnum", "minimum", "maximum", "minimumnum", "maximumnum"]);
@@ -76,7 +76,7 @@ fn expression(g: &mut Generator) {
                     if ty.lanes().is_some() { format!("splat ({} {divisor})", ty.scalar()) } else { divisor.into() };
                 inst!(g, ty, "fdiv {flags} {value:#}, {divisor}")
             }
-            5 | 6 => {
+            5..9 => {
                 let product = inst!(g, ty, "fmul {flags} {a:#}, {b}");
                 let mut terms = [product, small_number(g, ty)];
                 g.shuffle(&mut terms);

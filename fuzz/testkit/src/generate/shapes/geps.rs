@@ -49,7 +49,10 @@ const ELEMENTS: &[Ty] = &[
     PACKED,
     Ty::Packed(&[I8, I24, I16]),
     Ty::Array(0, &I32),
+    Ty::Array(3, &I24),
     Ty::Array(2, &I48),
+    Ty::Array(2, &Ty::Float(80)),
+    Ty::Array(3, &Ty::Ints(3, 8)),
     Ty::Array(3, &PACKED),
     Ty::Array(2, &Ty::Array(3, &I16)),
     Ty::Array(2, &Ty::Array(2, &I24)),
@@ -58,6 +61,8 @@ const ELEMENTS: &[Ty] = &[
 
 /// The most bytes that [`access`] touches.
 const ACCESS_BYTES: i64 = 4;
+/// How far a second use of a path may start from the first.
+const MAX_SHIFT: i64 = 8;
 
 /// Where the indices of a path may lead.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -163,7 +168,7 @@ impl Path {
 
     /// A pointer from which the path stays within writable memory.
     fn start(&self, g: &mut Generator) -> Val {
-        let object = base(g, (self.highest - self.lowest + ACCESS_BYTES) as u64);
+        let object = base(g, (self.highest - self.lowest + MAX_SHIFT + ACCESS_BYTES) as u64);
         let flags = g.forward_flags();
         let start = g.offset(flags, object, -self.lowest);
         if g.chance(40) { g.opaque(start) } else { start }
@@ -203,7 +208,7 @@ fn index_bits(g: &mut Generator) -> u32 {
     }
 }
 
-/// An access through a path, perhaps in another block.
+/// An access through a path, perhaps in another block, and perhaps one from a nearby start that can share its indices.
 fn accessed_path(g: &mut Generator) {
     let mut path = Path::new(g, Reach::Near, None);
     let start = path.start(g);
@@ -214,6 +219,12 @@ fn accessed_path(g: &mut Generator) {
         path.indices[0] = inst!(g, first.ty, "xor {first:#}, {}", 5u128 << address_bits);
     }
     let address = path.write(g, flags, &format!("{start:#}"));
+    if g.chance(40) {
+        let shift = g.between(1, MAX_SHIFT);
+        let nearby = g.offset(flags, start, shift);
+        let neighbour = path.write(g, flags, &format!("{nearby:#}"));
+        access(g, neighbour);
+    }
     if g.chance(60) {
         return access(g, address);
     }
