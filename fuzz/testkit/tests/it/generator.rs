@@ -36,7 +36,11 @@ fn proptest_finds_a_wrong_pass_and_shrinks_the_program() {
     };
     let property = |program: Program| Ok(program.survives(confuse_shifts).map(drop)?);
     match TestRunner::new(config).run(&programs(Profile::default()), property) {
-        Err(TestError::Fail(_, smallest)) => assert!(instruction_count(&smallest.0) <= 6, "{smallest:?}"),
+        Err(TestError::Fail(_, smallest)) => {
+            // The reducer does not inline, so a fault in a callee keeps a call and a return in each caller.
+            let callers = smallest.0.functions().count() - 1;
+            assert!(instruction_count(&smallest.0) <= 6 + 2 * callers, "{smallest:?}");
+        }
         other => panic!("the fault went unnoticed: {other:?}"),
     }
 }
