@@ -1,7 +1,7 @@
 //! The refusal of calls that pass a vector in a `zmm` register.
 //!
-//! With AVX-512, that is where other compilers put a vector of over 256 bits. Gepard passes it as several `ymm`, which is
-//! right only if both sides are its own: in a direct call of a local function whose address is never taken.
+//! With AVX-512, that is where other compilers put a vector of over 256 bits. Gepard passes it as several `ymm`, which
+//! is right only if both sides are its own: in a direct call of a local function whose address is never taken.
 
 use gepard_analysis::References;
 use gepard_ir::{CallSite, Compound, Constant, Context, Function, GlobalId, Type, Value};

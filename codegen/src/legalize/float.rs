@@ -300,7 +300,7 @@ impl Legalizer<'_> {
         Replaced(self.op(BinOp::Or, small, large))
     }
 
-    /// `fptoui` to `i64` that converts only once, and so raises no exception for a valid number. The subtraction is exact.
+    /// `fptoui` to `i64` by an exact subtraction and one conversion, which raise no exception for a valid number.
     fn float_to_unsigned_quietly(&mut self, source: Value) -> Value {
         let from = self.ty(source);
         let (half_range, zero) = (self.float_power(from, 63, false), self.float_zero(from));

@@ -119,8 +119,8 @@ impl Legalizer<'_> {
         ty == Type::I128 && access.align.bytes() >= 16 && self.shapes.processor.has(Features::CX16)
     }
 
-    /// Whether a vector move will do for an atomic access of 16 bytes: Intel and AMD promise that an aligned one is atomic
-    /// wherever there is AVX. Unlike `cmpxchg16b`, it can load from read-only memory.
+    /// Whether a vector move will do for an atomic access of 16 bytes: Intel and AMD promise that an aligned one is
+    /// atomic wherever there is AVX. Unlike `cmpxchg16b`, it can load from read-only memory.
     pub(super) fn has_atomic_move(&self, ty: Type, access: Access) -> bool {
         let processor = self.shapes.processor;
         access.ordering.is_some()

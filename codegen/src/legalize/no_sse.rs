@@ -1,10 +1,10 @@
 //! Floats and vectors that are only moved about, in a function that must not touch the vector registers.
 //!
-//! Each load, store, phi, select and freeze of one is done on an integer of the same bits, between `bitcast`s. Those then
-//! cancel, and selection never asks for a vector register. If something computes with the value they stay, and the
-//! function is refused.
+//! Each load, store, phi, select, freeze and change of sign is done on an integer of the same bits, between `bitcast`s.
+//! Those then cancel, and selection never asks for a vector register. If something computes with the value they stay,
+//! and the function is refused.
 
-use gepard_ir::{CastOp, EntityRef, Flags, Op, Position, Type, Value};
+use gepard_ir::{BinOp, CastOp, EntityRef, Flags, Intrinsic, Op, Position, Type, Value};
 
 use super::Legalizer;
 use super::build::Values;
@@ -14,6 +14,10 @@ use crate::parts::FP80;
 /// Whether a type lives in vector registers, and `bitcast` can make an integer of it.
 fn needs_vector_register(ty: Type) -> bool {
     (ty.is_vector() && !ty.scalar().is_pointer()) || (ty.is_float() && ty != FP80)
+}
+
+fn changes_sign(op: Op) -> bool {
+    matches!(op, Op::FNeg | Op::Intrinsic(Intrinsic::FAbs | Intrinsic::CopySign, ..))
 }
 
 impl Legalizer<'_> {
@@ -39,6 +43,7 @@ impl Legalizer<'_> {
             Op::Store(_) => self.ty(self.b.func.operand(inst, 0)),
             Op::Select if self.ty(self.b.func.operand(inst, 0)) != Type::I1 => return Ok(()),
             Op::Load(_) | Op::Phi | Op::Select | Op::Freeze => self.ty(inst),
+            _ if changes_sign(op) && self.ty(inst).is_float() => self.ty(inst),
             _ => return Ok(()),
         };
         if moved.is_aggregate() {
@@ -49,7 +54,11 @@ impl Legalizer<'_> {
         }
         self.check_type(moved)?;
         (self.b.position, self.b.location) = (Position::Before(inst), self.b.func.location(inst));
-        let bits = if op == Op::Phi { self.integer_phi(inst) } else { self.integer_twin(inst, moved) };
+        let bits = match op {
+            Op::Phi => self.integer_phi(inst),
+            _ if changes_sign(op) => self.integer_sign(inst),
+            _ => self.integer_twin(inst, moved),
+        };
         if matches!(op, Op::Store(_)) {
             self.b.func.remove(inst);
         } else {
@@ -69,6 +78,23 @@ impl Legalizer<'_> {
         }
         let ty = if self.ty(inst) == moved { self.integer_like(moved) } else { Type::VOID };
         self.b.inst(self.b.func.op(inst), ty, Flags::NONE, &operands)
+    }
+
+    /// The bits of the result of `fneg`, `fabs` or `copysign`.
+    fn integer_sign(&mut self, inst: Value) -> Value {
+        let (ty, top) = (self.integer_like(self.ty(inst)), self.bits(inst) - 1);
+        let (sign_bit, other_bits) = (self.power_of_two(ty, top, 0), self.power_of_two(ty, top, -1));
+        if self.b.func.op(inst) == Op::FNeg {
+            let bits = self.bits_of(self.b.func.operand(inst, 0));
+            return self.op(BinOp::Xor, bits, sign_bit);
+        }
+        let args = self.args(inst);
+        let bits = self.bits_of(args[0]);
+        let magnitude = self.op(BinOp::And, bits, other_bits);
+        let Some(&model) = args.get(1) else { return magnitude };
+        let model = self.bits_of(model);
+        let sign = self.op(BinOp::And, model, sign_bit);
+        self.op(BinOp::Or, magnitude, sign)
     }
 
     /// Makes the integer twin of `phi`, and leaves the builder after the block's phis.

@@ -262,7 +262,7 @@ impl Selection<'_> {
         }
     }
 
-    /// Code for kernels must not touch the vector or x87 registers, and there is no software floating point to use instead.
+    /// Code for kernels must not touch the vector or x87 registers, and Gepard has no software floating point.
     fn refuse_forbidden_registers(&self) -> Result<(), Cause> {
         let is_vector = |reg: &crate::mir::VirtualReg| reg.name.class() == crate::x86::RegClass::Vector;
         if !self.shapes.processor.has_vector_registers() && self.machine.regs.iter().any(is_vector) {

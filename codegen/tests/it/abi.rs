@@ -218,12 +218,15 @@ fn floats_are_moved_without_vector_registers() {
                br label %join
              join:
                %merged = phi double [%first, %entry], [7.0, %other]
-               %chosen = select i1 %flag, double %merged, double 8.0
+               %negated = fneg double %merged
+               %absolute = call double @llvm.fabs.f64(double %negated)
+               %signed = call double @llvm.copysign.f64(double %absolute, double %negated)
+               %chosen = select i1 %flag, double %signed, double 8.0
                store double %chosen, ptr %to
                ret void
              }}"
         );
-        check_with_c(&ir, c, "821212 721212 ");
+        check_with_c(&ir, c, "821212 -721212 ");
         for options in configurations().into_iter().filter(|options| options.format == Format::Assembly) {
             assert!(!String::from_utf8(compile(&ir, &options).unwrap()).unwrap().contains("xmm"));
         }

@@ -80,8 +80,8 @@ impl Legalizer<'_> {
         Ok(Replaced(lowered.unwrap_or_else(|| self.scalarize(inst))))
     }
 
-    /// Whether vector instructions for `inst` could raise a floating-point exception that a strict function must not see:
-    /// for what follows the last lane, or for comparing a quiet NaN.
+    /// Whether vector instructions for `inst` could raise a floating-point exception that a strict function must not
+    /// see: for what follows the last lane, or for comparing a quiet NaN.
     fn would_add_exceptions(&self, inst: Value) -> bool {
         let func = &*self.b.func;
         let types = || func.operands(inst).chain([inst]).map(|value| func.ty(value));
