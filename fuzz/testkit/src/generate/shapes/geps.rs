@@ -7,7 +7,7 @@ use super::addresses::{access, base};
 use super::{Shape, shape};
 use crate::generate::Feature::{OddIntegers, Vectors, WideIntegers};
 use crate::generate::memory::Region;
-use crate::generate::syntax::{I8, I16, I32, I64, PTR, Ty, Val, list};
+use crate::generate::syntax::{Form, I8, I16, I32, I64, PTR, Ty, Val, list};
 use crate::generate::writer::Generator;
 
 const DECOMPOSERS: &[&str] = &["sink-addresses", "separate-offsets", "simplify"];
@@ -16,6 +16,7 @@ pub const SHAPES: &[Shape] = &[
     shape(accessed_path, 20, DECOMPOSERS),
     shape(two_spellings, 8, &["simplify", "gvn", "dse"]),
     shape(distance, 8, &["simplify"]),
+    shape(constant_expression, 3, &["sccp", "simplify"]),
     shape(vector_of_addresses, 8, &[]).needing(Vectors),
 ];
 
@@ -69,6 +70,8 @@ const MAX_SHIFT: i64 = 8;
 enum Reach {
     /// A few elements either way, so that the address can lie in an object.
     Near,
+    /// The same, by constants only.
+    NearConstant,
     /// Anywhere: the offset may wrap.
     Anywhere,
 }
@@ -80,7 +83,7 @@ struct Path {
     /// The offset is `field_bytes` plus each index here times its stride.
     terms: Vec<Term>,
     field_bytes: i64,
-    /// With [`Reach::Near`], bounds on the offset and on each partial sum of it.
+    /// Unless it may lead anywhere, bounds on the offset and on each partial sum of it.
     lowest: i64,
     highest: i64,
     has_negative_index: bool,
@@ -134,7 +137,7 @@ impl Path {
         let bits = index_bits(g);
         let ty = lanes.map_or(Ty::Int(bits), |lanes| Ty::Ints(lanes, bits.next_power_of_two().min(64)));
         let index = match reach {
-            Reach::Near => self.near_index(g, ty, stride),
+            Reach::Near | Reach::NearConstant => self.near_index(g, reach, ty, stride),
             Reach::Anywhere => g.value(ty),
         };
         self.indices.push(index);
@@ -143,9 +146,9 @@ impl Path {
     }
 
     /// A constant or a variable from -3 to 3.
-    fn near_index(&mut self, g: &mut Generator, ty: Ty, stride: i64) -> Val {
+    fn near_index(&mut self, g: &mut Generator, reach: Reach, ty: Ty, stride: i64) -> Val {
         let low = g.pick(&[-3, -2, -2, -1, -1, 0, 0, 0]);
-        let (index, high) = if g.chance(35) {
+        let (index, high) = if reach == Reach::NearConstant || g.chance(35) {
             let number = g.between(low, low + 2);
             (Val::int(ty, number), number)
         } else {
@@ -259,6 +262,24 @@ fn distance(g: &mut Generator) {
     let [to, from] = [address, start].map(|pointer| inst!(g, ty, "ptrtoint {pointer:#} to {ty}"));
     let bytes = inst!(g, ty, "sub {to:#}, {from}");
     g.offer(bytes);
+}
+
+/// A path through a variable as a constant expression, in an instruction or in another variable's initializer.
+fn constant_expression(g: &mut Generator) {
+    let path = Path::new(g, Reach::NearConstant, None);
+    let (variable, size) = (g.fresh_symbol(), path.highest - path.lowest + ACCESS_BYTES);
+    let content = g.constant(Ty::Array(size as u32, &I8));
+    g.declare(format!("{variable} = internal global {content:#}"));
+    let start = Val { ty: PTR, form: Form::Symbol(variable, -path.lowest as u64) };
+    let expression = format!("getelementptr {} ({}, {start:#}, {})", path.flags(g), path.element, list(&path.indices));
+    let value = if g.chance(50) {
+        inst!(g, I32, "load i32, ptr {expression}, align 1")
+    } else {
+        let (holder, kind) = (g.fresh_symbol(), g.pick(&["global", "internal constant"]));
+        g.declare(format!("{holder} = {kind} ptr {expression}"));
+        inst!(g, I32, "load i32, {:#}, align 1", inst!(g, PTR, "load ptr, ptr {holder}"))
+    };
+    g.offer(value);
 }
 
 /// A vector as the first index, as the base, or as both.
