@@ -264,7 +264,11 @@ impl Evaluation<'_> {
     fn offset(&mut self, element: Type, indices: &[Constant]) -> Option<Sum> {
         let (mut total, mut ty) = (Sum::default(), element);
         for (position, &index) in indices.iter().enumerate() {
-            let index = self.sum(index)?;
+            // An index of any width counts with its sign, and only in the bits of an address.
+            let index = match self.cx.as_apint(index) {
+                Some(number) => Sum::number(number.sext_or_trunc(64).low_u64() as i64),
+                None => self.sum(index)?,
+            };
             let step = if position > 0 && ty.is_struct() {
                 let offset;
                 (ty, offset) = self.cx.member(ty, index.as_number()? as u64)?;
