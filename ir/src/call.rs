@@ -7,6 +7,12 @@ use crate::{
     MemoryKind, ModRef, Name, Op, Purity, Type, TypeAttr, Value,
 };
 
+/// The intrinsic behind `__builtin_setjmp`.
+const BUILTIN_SETJMP: &[u8] = b"llvm.eh.sjlj.setjmp";
+/// The functions that return twice whatever their attributes say.
+const RETURN_TWICE: [&[u8]; 7] =
+    [b"setjmp", b"_setjmp", b"sigsetjmp", b"__sigsetjmp", b"getcontext", b"vfork", BUILTIN_SETJMP];
+
 /// A calling convention, by LLVM's number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CallConv(pub u16);
@@ -136,6 +142,17 @@ impl Function {
         let target = self.as_global(self.operand(inst, 0)).and_then(declared).filter(|(_, own)| own.ty == signature.ty);
         Some(CallSite { func: self, cx, inst, signature, target })
     }
+
+    /// Whether the function has a call that [returns twice](CallSite::returns_twice).
+    pub fn calls_returns_twice(&self, cx: &Context) -> bool {
+        self.all_insts().any(|inst| self.call_site(cx, inst).is_some_and(|call| call.returns_twice()))
+    }
+
+    /// Whether the function uses `__builtin_setjmp`. Unlike C's `setjmp`, that keeps the latest value of every variable.
+    pub fn calls_builtin_setjmp(&self, cx: &Context) -> bool {
+        let Some(setjmp) = cx.lookup(BUILTIN_SETJMP) else { return false };
+        self.all_insts().any(|inst| self.call_site(cx, inst).is_some_and(|call| call.target() == Some(setjmp)))
+    }
 }
 
 impl<'a> CallSite<'a> {
@@ -252,6 +269,17 @@ impl<'a> CallSite<'a> {
     #[inline]
     pub fn may_unwind(&self) -> bool {
         self.purity() == Purity::Unknown && !self.has(Attr::NoUnwind)
+    }
+
+    /// Whether later code of the caller may jump back to just after this call, by an edge that the graph does not show.
+    ///
+    /// clang leaves `returns_twice` off `__builtin_setjmp`, and off the C library's functions under `-fno-builtin`.
+    pub fn returns_twice(&self) -> bool {
+        let is_named_so = |id| {
+            let callee = self.cx.global(id);
+            !callee.linkage.is_local() && RETURN_TWICE.contains(&self.cx.bytes(callee.name()))
+        };
+        self.has(Attr::ReturnsTwice) || self.func.as_global(self.callee()).is_some_and(is_named_so)
     }
 
     /// Whether the callee is sure to return or unwind, rather than loop or exit.

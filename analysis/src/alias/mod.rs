@@ -222,8 +222,8 @@ impl Aliases {
         location: &Location,
         wanted: ModRef,
     ) -> ModRef {
-        // Before its second return the function's own later code has run. Only stack variables may ignore that.
-        if call.has(Attr::ReturnsTwice) && !matches!(self.object(func, cx, location.pointer), Object::Stack(_)) {
+        // Before its second return the function's own later code has run, whatever the callee itself may touch.
+        if call.has(Attr::ReturnsTwice) {
             return wanted;
         }
         let effects = call.memory();

@@ -96,6 +96,10 @@ impl Objects {
                 Op::Gep(_) | Op::Phi | Op::Select => {}
                 Op::Intrinsic(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd, ..) => {}
                 Op::Store(access) if !access.volatile => self.escape(func, func.operand(inst, 0), ModRef::all()),
+                // Any later call may jump back, and so lead to code that reads and writes every object.
+                _ if func.call_site(cx, inst).is_some_and(|call| call.returns_twice()) => {
+                    return self.escapes.fill(ModRef::all());
+                }
                 _ => self.escape_operands(func, cx, inst),
             }
         }

@@ -111,7 +111,7 @@ impl<'a> Selection<'a> {
         // The dynamic linker's stub keeps only what the C convention does.
         let is_local = convention == Convention::PreserveMost && call.target().is_none_or(|id| is_direct(self.cx, id));
         let clobbers = convention.clobbers() | if is_local { results.registers() } else { Convention::C.clobbers() };
-        self.machine.frame.calls_returns_twice |= call.has(Attr::ReturnsTwice);
+        self.machine.frame.calls_returns_twice |= call.returns_twice();
         if self.optimize && call.has(Attr::Cold) {
             self.machine.blocks[self.survey.label(self.block)].cold = true;
         }
@@ -304,7 +304,7 @@ impl<'a> Selection<'a> {
             && (tail == Tail::Allowed || (tail == Tail::Unmarked && !has_frame))
             && (convention, self.entry.convention) == (Convention::C, Convention::C)
             && extends_alike
-            && !call.has(Attr::ReturnsTwice)
+            && !call.returns_twice()
             && is_plain(&Results::of(self.shapes, self.func.ty(inst)))
     }
 

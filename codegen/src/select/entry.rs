@@ -104,8 +104,7 @@ impl Selection<'_> {
     }
 
     fn calls_returns_twice(&self) -> bool {
-        let returns_twice =
-            |&call: &Value| self.func.call_site(self.cx, call).is_some_and(|call| call.has(Attr::ReturnsTwice));
+        let returns_twice = |&call: &Value| self.func.call_site(self.cx, call).is_some_and(|call| call.returns_twice());
         self.survey.calls.iter().any(returns_twice)
     }
 

@@ -44,9 +44,8 @@ pub fn can_clone(func: &Function, cx: &Context, inst: Value) -> bool {
         op,
         Op::IndirectBr | Op::CallBr(_) | Op::CatchRet | Op::CleanupRet | Op::Call(_, gepard_ir::Tail::Required)
     );
-    let forbids = |call: gepard_ir::CallSite| {
-        [Attr::NoDuplicate, Attr::Convergent, Attr::ReturnsTwice].iter().any(|&a| call.has(a))
-    };
+    let forbids =
+        |call: gepard_ir::CallSite| call.has(Attr::NoDuplicate) || call.has(Attr::Convergent) || call.returns_twice();
     !is_unique && func.ty(inst) != Type::TOKEN && !func.call_site(cx, inst).is_some_and(forbids)
 }
 

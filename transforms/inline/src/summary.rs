@@ -124,7 +124,7 @@ fn is_tied_to_its_function(func: &Function, cx: &Context, call: Value) -> bool {
             !site.target().is_some_and(|id| is_portable_intrinsic(cx.bytes(cx.global(id).name())))
         }
         Op::Intrinsic(..) => false,
-        _ => site.target() == Some(func.symbol()) || site.has(Attr::ReturnsTwice) || site.has(Attr::NoDuplicate),
+        _ => site.target() == Some(func.symbol()) || site.returns_twice() || site.has(Attr::NoDuplicate),
     }
 }
 

@@ -91,7 +91,7 @@ fn can_reuse_activation(func: &Function, cx: &Context) -> bool {
     };
     let needs_frame = |inst| match func.op(inst) {
         Op::Alloca { .. } | Op::Call(_, Tail::Required) => true,
-        _ => func.call_site(cx, inst).is_some_and(|call| call.has(Attr::ReturnsTwice)),
+        _ => func.call_site(cx, inst).is_some_and(|call| call.returns_twice()),
     };
     !signature.types(cx).variadic
         && !cx.is_interposable(func.symbol())

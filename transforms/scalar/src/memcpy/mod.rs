@@ -8,7 +8,7 @@
 //! Temporaries that are left unread are for dead code elimination to remove.
 //!
 //! Needs: dominators and users. Keeps every edge. Cost: linear, since each search has a cap.
-//! Gives up on: sizes that are not constant, and searches that reach a join.
+//! Gives up on: sizes that are not constant, searches that reach a join, and temporaries beside `setjmp`.
 
 mod forward;
 mod temporaries;
@@ -51,7 +51,8 @@ pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses, scratch: 
     let has_temporary = |[_, to, from]: [Value; 3]| {
         is_alloca(from) || is_alloca(to) && func.is_constant(from) && func.ty(from).is_pointer()
     };
-    if transfers.iter().any(|&inst| has_temporary(func.unpack(inst))) {
+    // After a `longjmp`, what comes "before" a copy can run after it.
+    if transfers.iter().any(|&inst| has_temporary(func.unpack(inst))) && !func.calls_returns_twice(cx) {
         aliases.clear();
         uses.compute(func);
         gepard_ir::refill(is_stale, func.value_bound(), false);

@@ -37,6 +37,10 @@ pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses, scratch: 
     if !func.insts(func.entry()).any(|inst| matches!(func.op(inst), Op::Alloca { .. })) {
         return Changed::NO;
     }
+    // A phi would need the edge of each jump back.
+    if func.calls_builtin_setjmp(cx) {
+        return Changed::NO;
+    }
     let mut changed = cfg::remove_unreachable_blocks(func, analyses.cfg(func));
     if changed.any() {
         analyses.invalidate();
