@@ -1,7 +1,7 @@
 //! Allocas that exist only to be copied somewhere else, or to hold a copy of a constant.
 
 use gepard_analysis::{Aliases, DomTree, Location, Object, Uses, is_dereferenceable, split_offset};
-use gepard_ir::{Align, Attr, Context, EntityRef, Function, Intrinsic, Op, TypeAttr, Value, fold};
+use gepard_ir::{Align, Attr, Captures, Context, EntityRef, Function, Intrinsic, Op, TypeAttr, Value, fold};
 use smallvec::{SmallVec, smallvec};
 
 use super::MAX_DISTANCE;
@@ -26,6 +26,23 @@ struct Users {
     pointers: SmallVec<[Value; 8]>,
     markers: SmallVec<[Value; 8]>,
     accesses: SmallVec<[Value; 16]>,
+}
+
+impl Users {
+    /// Whether the address of the alloca may be compared or turned into a number, here or elsewhere.
+    fn may_see_address(&self, func: &Function, cx: &Context) -> bool {
+        let is_own = |pointer: Value| self.pointers.contains(&pointer);
+        let sees_address = |&user: &Value| match (func.op(user), func.call_site(cx, user)) {
+            (Op::Load(access), _) => access.volatile,
+            (Op::Store(access), _) => access.volatile || is_own(func.operand(user, 0)),
+            (_, Some(call)) if call.signature.bundles.is_empty() => {
+                let mut args = call.args().enumerate();
+                args.any(|(index, arg)| is_own(arg) && call.arg_captures(index).contains(Captures::ADDRESS))
+            }
+            _ => true,
+        };
+        self.accesses.iter().any(sees_address)
+    }
 }
 
 impl Temporaries<'_> {
@@ -162,6 +179,10 @@ impl Temporaries<'_> {
             || !is_bounded(&after, source, Intrinsic::LifetimeEnd)
             || !is_bounded(&before, &destination, Intrinsic::LifetimeStart) && !is_private(self.aliases)
         {
+            return None;
+        }
+        // Both are alive at the copy, so a program that looks at both addresses must find that they differ.
+        if source.may_see_address(func, cx) && destination.may_see_address(func, cx) {
             return None;
         }
         let (Op::Alloca { element, align, .. }, other) = (func.op(copy.from), self.align(copy.to)?) else {
