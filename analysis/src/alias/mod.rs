@@ -1,7 +1,11 @@
 //! Alias analysis: whether two accesses can touch the same byte, and what an instruction can do to some memory.
 //!
-//! A query tries, from the cheapest: constant offsets from one pointer, distinct objects and escapes, type tags, and
-//! the difference of two decomposed addresses.
+//! A query tries, from the cheapest: constant offsets from one pointer, distinct objects and escapes, and the
+//! difference of two decomposed addresses.
+//!
+//! Type tags (`!tbaa`) answer one question only, that of [`Aliases::may_clobber`]: whether a write can be what a later
+//! read sees. A write may give any bytes a new type, so tags never let it pass an earlier read or another write. They
+//! are also overruled where the addresses show an overlap, as in old code that reads the halves of a `double`.
 //!
 //! Needs: nothing. Cost: a constant per query, and one sweep of the function when an escape first matters.
 //! Gives up on: the order of an escape and an access, alias scopes, and pointers that may come from several objects.
@@ -17,7 +21,7 @@ use gepard_ir::{
 use self::object::Objects;
 pub use self::object::{Object, is_dereferenceable};
 use self::type_tags::TypeTags;
-use crate::{Address, wrap_offset};
+use crate::{Address, underlying_base, wrap_offset};
 
 /// The size of `errno`, which no larger access can be part of.
 const ERRNO_BYTES: u64 = 4;
@@ -87,6 +91,14 @@ pub enum Alias {
     Must,
 }
 
+/// What is known of the order and kind of two accesses.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Order {
+    /// The first writes, and the second reads later.
+    ReadAfterWrite,
+    Any,
+}
+
 /// Answers questions about the memory of one function.
 ///
 /// It keeps what it learns of objects, which stays true while code is simplified, moved or removed. Call
@@ -123,15 +135,19 @@ impl Aliases {
         self.objects.expose(pointer);
     }
 
-    /// How two locations relate.
+    /// How two locations relate, whatever their type tags say.
     pub fn alias(&mut self, func: &Function, cx: &Context, a: &Location, b: &Location) -> Alias {
+        self.relate(func, cx, a, b, Order::Any)
+    }
+
+    fn relate(&mut self, func: &Function, cx: &Context, a: &Location, b: &Location, order: Order) -> Alias {
         let ((a_base, a_offset), (b_base, b_offset)) = (split_offset(func, a.pointer), split_offset(func, b.pointer));
         if a_base == b_base {
             let bits = cx.layout().index_bits(func.ty(a_base));
             return overlap(wrap_offset(a_offset.wrapping_sub(b_offset), bits), a, b);
         }
-        if self.type_tags.are_disjoint(cx, a.tags, b.tags) {
-            return Alias::No;
+        if order == Order::ReadAfterWrite && self.type_tags.are_disjoint(cx, a.tags, b.tags) {
+            return relate_despite_tags(func, cx, a, b);
         }
         let (a_object, b_object) = (self.object(func, cx, a_base), self.object(func, cx, b_base));
         if a_object != b_object {
@@ -150,22 +166,22 @@ impl Aliases {
         is_read_only || cx.attached(location.tags, KnownMd::InvariantLoad).is_some()
     }
 
-    /// Whether `inst` may change what a location holds.
+    /// Whether `inst` may change what a later read of a location gives. This alone trusts the location's type tag.
     #[inline]
     pub fn may_clobber(&mut self, func: &Function, cx: &Context, inst: Value, location: &Location) -> bool {
-        !self.limited_access(func, cx, inst, location, ModRef::WRITE).is_empty()
+        !self.limited_access(func, cx, inst, location, ModRef::WRITE, Order::ReadAfterWrite).is_empty()
             && !self.is_constant(func, cx, location)
     }
 
     /// Whether `inst` may observe what a location holds.
     #[inline]
     pub fn may_read(&mut self, func: &Function, cx: &Context, inst: Value, location: &Location) -> bool {
-        !self.limited_access(func, cx, inst, location, ModRef::READ).is_empty()
+        !self.limited_access(func, cx, inst, location, ModRef::READ, Order::Any).is_empty()
     }
 
     /// What `inst` may do to a location. Synchronizing with other threads counts as whatever they could do.
     pub fn access(&mut self, func: &Function, cx: &Context, inst: Value, location: &Location) -> ModRef {
-        let access = self.limited_access(func, cx, inst, location, ModRef::all());
+        let access = self.limited_access(func, cx, inst, location, ModRef::all(), Order::Any);
         let is_constant = access.contains(ModRef::WRITE) && self.is_constant(func, cx, location);
         if is_constant { access - ModRef::WRITE } else { access }
     }
@@ -178,9 +194,10 @@ impl Aliases {
         inst: Value,
         location: &Location,
         wanted: ModRef,
+        order: Order,
     ) -> ModRef {
         let mut touch = |access: ModRef, own: Option<Location>| {
-            let meets = |own: Location| self.alias(func, cx, &own, location) != Alias::No;
+            let meets = |own: Location| self.relate(func, cx, &own, location, order) != Alias::No;
             if wanted.intersects(access) && own.is_some_and(meets) { access & wanted } else { ModRef::empty() }
         };
         let op = func.op(inst);
@@ -286,6 +303,19 @@ fn overlap(distance: i64, a: &Location, b: &Location) -> Alias {
     } else {
         Alias::May
     }
+}
+
+/// The relation of two locations whose type tags are disjoint: none, unless their addresses say otherwise.
+fn relate_despite_tags(func: &Function, cx: &Context, a: &Location, b: &Location) -> Alias {
+    if underlying_base(func, cx, a.pointer) != underlying_base(func, cx, b.pointer) {
+        return Alias::No;
+    }
+    // Such a location stands for all iterations of a loop, whose accesses only a dependence test can compare.
+    if a.size.is_none() || b.size.is_none() {
+        return Alias::May;
+    }
+    let distance = Address::of(func, cx, a.pointer).distance_from(&Address::of(func, cx, b.pointer));
+    distance.map_or(Alias::No, |distance| overlap(distance, a, b))
 }
 
 /// Whether two locations are different parts of elements of one array, whichever elements those are.

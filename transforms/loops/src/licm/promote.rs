@@ -1,13 +1,16 @@
 //! Scalar promotion: memory that a loop touches only at one fixed address lives in a register while the loop runs.
 //!
 //! The stores move to the exits only if no way out avoids them, so that no thread sees a write that was not there.
-//! Otherwise they stay, and only the loads go.
+//! Otherwise they stay, and only the loads go. They also stay if a write of another type may follow them and reuse
+//! the bytes, since that write must remain the last.
 
-use gepard_analysis::{Flow, Location, Loop};
+use gepard_analysis::{Aliases, Flow, Location, Loop};
 use gepard_edit::Changed;
 use gepard_edit::cfg::{can_split_edge, split_edge};
 use gepard_edit::ssa::SsaRepair;
-use gepard_ir::{Align, Attachments, Block, Builder, Context, EntityRef, Function, KnownMd, MdKind, Op, Type, Value};
+use gepard_ir::{
+    Align, Attachments, Block, Builder, Context, EntityRef, Function, KnownMd, MdKind, ModRef, Op, Type, Value,
+};
 use smallvec::SmallVec;
 
 use super::Motion;
@@ -28,6 +31,8 @@ struct Cell {
     /// The `!tbaa` that all have in common.
     tags: Attachments,
     members: SmallVec<[Value; 4]>,
+    /// The stores among the members that, in loop order, follow every write which may reuse the bytes for another type.
+    last_stores: SmallVec<[Value; 4]>,
 }
 
 /// A store that is owed on an exit edge.
@@ -69,28 +74,41 @@ impl Motion<'_> {
         let (ty, align) = (Some(func.ty(value)).filter(|ty| !ty.is_aggregate())?, func.op(store).access()?.0.align);
         let type_tag = |inst| cx.attached(func.attachments(inst), KnownMd::Tbaa);
         let tags = cx.filter_attachments(func.attachments(store), |kind, _| kind == MdKind::Known(KnownMd::Tbaa));
-        let (mut cell, mut others) =
-            (Cell { pointer, ty, align, tags, members: SmallVec::new() }, SmallVec::<[Value; 16]>::new());
-        for &inst in accesses.iter().filter(|&&inst| is_inside(func, self.flow, id, inst)) {
-            let (access, address, accessed) = match func.op(inst) {
-                Op::Load(access) => (access, 0, func.ty(inst)),
-                Op::Store(access) => (access, 1, func.ty(func.operand(inst, 0))),
-                _ => {
-                    others.push(inst);
-                    continue;
-                }
+        let mut cell = Cell { pointer, ty, align, tags, members: SmallVec::new(), last_stores: SmallVec::new() };
+        let accesses = accesses.iter().copied().filter(|&inst| is_inside(func, self.flow, id, inst));
+        for inst in accesses.clone() {
+            let (access, accessed) = match func.op(inst) {
+                Op::Load(access) if func.operand(inst, 0) == pointer => (access, func.ty(inst)),
+                Op::Store(access) if func.operand(inst, 1) == pointer => (access, func.ty(func.operand(inst, 0))),
+                _ => continue,
             };
-            if func.operand(inst, address) != pointer {
-                others.push(inst);
-                continue;
+            if !access.is_plain() || accessed != ty {
+                return None;
             }
-            (access.is_plain() && accessed == ty).then_some(())?;
             cell.align = cell.align.min(access.align);
             cell.tags = if type_tag(inst) == type_tag(store) { cell.tags } else { Attachments::NONE };
             cell.members.push(inst);
         }
         let location = Location { tags: cell.tags, ..Location::of(func, cx, store)? };
-        others.iter().all(|&other| self.aliases.access(func, cx, other, &location).is_empty()).then_some(cell)
+        for inst in accesses {
+            if cell.members.contains(&inst) {
+                if matches!(func.op(inst), Op::Store(_)) {
+                    cell.last_stores.push(inst);
+                }
+                continue;
+            }
+            let access = self.aliases.access(func, cx, inst, &location);
+            if access.contains(ModRef::READ) && !is_of_other_type(func, cx, self.aliases, inst, store, cell.tags) {
+                return None;
+            }
+            if access.contains(ModRef::WRITE) {
+                if self.aliases.may_clobber(func, cx, inst, &location) {
+                    return None;
+                }
+                cell.last_stores.clear();
+            }
+        }
+        Some(cell)
     }
 
     fn promote(&mut self, cell: &Cell, id: Loop, preheader: Block, owed: &mut Vec<ExitStore>) -> Option<()> {
@@ -99,8 +117,7 @@ impl Motion<'_> {
         let is_store = |inst: &&Value| matches!(func.op(**inst), Op::Store(_));
         let mut exits: SmallVec<[(Block, Block); MAX_EXITS]> = loops.exit_edges(cfg, id).take(MAX_EXITS + 1).collect();
         let is_stored_before = |&(from, to): &(Block, Block)| {
-            can_split_edge(func, from, to)
-                && cell.members.iter().filter(is_store).any(|&store| dom.dominates(block_of(store), from))
+            can_split_edge(func, from, to) && cell.last_stores.iter().any(|&store| dom.dominates(block_of(store), from))
         };
         let sinks = (1..=MAX_EXITS).contains(&exits.len())
             && self.summary.always_continues(self.flow, id)
@@ -155,6 +172,21 @@ impl Motion<'_> {
         }
         variable
     }
+}
+
+/// Whether type tags show that `reader` cannot see `store`, nor the other stores that share `tags` with it.
+fn is_of_other_type(
+    func: &Function,
+    cx: &Context,
+    aliases: &mut Aliases,
+    reader: Value,
+    store: Value,
+    tags: Attachments,
+) -> bool {
+    let is_plain_load = matches!(func.op(reader), Op::Load(access) if access.is_plain());
+    is_plain_load
+        && tags != Attachments::NONE
+        && Location::of(func, cx, reader).is_some_and(|read| !aliases.may_clobber(func, cx, store, &read))
 }
 
 /// Puts each store on its edge, and returns how many edges had to be split.

@@ -37,9 +37,7 @@ impl Dependences {
             Some(Self { max_lanes: u64::MAX, checks: Vec::new() }).filter(|_| plan.streams.len() <= MAX_STREAMS)?;
         for (position, &later) in plan.streams.iter().enumerate() {
             for &earlier in plan.streams[position + 1..].iter().filter(|earlier| earlier.is_store || later.is_store) {
-                let (func, cx) = (&*editor.func, editor.cx);
-                let [a, b] = [earlier, later].map(|stream| Location::of(func, cx, stream.inst).map(in_any_iteration));
-                if aliases.alias(func, cx, &a?, &b?) != Alias::No {
+                if may_conflict(editor, aliases, earlier, later)? {
                     found.add_pair(editor, plan, earlier, later)?;
                 }
             }
@@ -76,6 +74,17 @@ impl Dependences {
         let passed: Vec<Value> = self.checks.iter().map(|&check| expand_check(editor, check, lanes, at)).collect();
         passed.into_iter().reduce(|a, b| editor.before(at).binary(BinOp::And, Flags::NONE, a, b))
     }
+}
+
+/// Whether `earlier` may meet what `later` touched some iterations before.
+fn may_conflict(editor: &Expander<'_>, aliases: &mut Aliases, earlier: Stream, later: Stream) -> Option<bool> {
+    let (func, cx) = (&*editor.func, editor.cx);
+    let first = in_any_iteration(Location::of(func, cx, earlier.inst)?);
+    if !earlier.is_store {
+        return Some(aliases.may_clobber(func, cx, later.inst, &first));
+    }
+    let second = in_any_iteration(Location::of(func, cx, later.inst)?);
+    Some(aliases.alias(func, cx, &first, &second) != Alias::No)
 }
 
 /// The lowest address that a stream touches, and the one after the highest. No object wraps around the address space.
