@@ -20,13 +20,26 @@ bitflags::bitflags! {
 }
 
 impl LoopHints {
-    /// The hints that all back edges of a loop agree on.
+    /// The hints of a loop.
     pub fn of(func: &Function, cx: &Context, flow: Flow<'_>, id: Loop) -> Self {
+        let entries = Self::node(func, cx, flow, id).map_or(&[][..], |node| cx.tuple(node));
+        entries.iter().flatten().map(|&entry| Self::of_entry(cx, entry)).collect()
+    }
+
+    /// The `!llvm.loop` node of a loop: the one that all its back edges carry.
+    ///
+    /// Once empty blocks are gone, the branch that closes an inner loop can close the one around it too, by its other
+    /// edge. Its node still speaks of the inner loop alone.
+    pub fn node(func: &Function, cx: &Context, flow: Flow<'_>, id: Loop) -> Option<Md> {
+        let header = flow.loops.header(id);
         let on_edge = |latch| {
-            let node = cx.attached(func.attachments(func.terminator(latch)), KnownMd::Loop);
-            node.iter().flat_map(|&node| cx.tuple(node)).flatten().map(|&entry| Self::of_entry(cx, entry)).collect()
+            let back_edges = flow.cfg.successors(latch).iter().filter(|&&next| next == header).count();
+            let closes_no_other = flow.loops.loop_of(latch) == Some(id) && back_edges == 1;
+            cx.attached(func.attachments(func.terminator(latch)), KnownMd::Loop).filter(|_| closes_no_other)
         };
-        flow.loops.latches(flow.cfg, id).map(on_edge).fold(Self::all(), Self::intersection)
+        let mut nodes = flow.loops.latches(flow.cfg, id).map(on_edge);
+        let first = nodes.next()?;
+        if nodes.all(|other| other == first) { first } else { None }
     }
 
     fn of_entry(cx: &Context, entry: Md) -> Self {

@@ -3,13 +3,13 @@
 //! Needs: loops. Invalidates: everything, if a block is added. Cost: linear in the edges.
 //! Gives up on: irreducible loops, and edges that cannot be split.
 
-use gepard_analysis::{Analyses, Flow, Loop};
+use gepard_analysis::{Analyses, Flow, Loop, LoopHints};
 use gepard_edit::Changed;
 use gepard_edit::cfg::{can_split_edge, remove_unreachable_blocks, split_predecessors};
 use gepard_ir::{Block, Context, Function, Op};
 use smallvec::SmallVec;
 
-use crate::metadata::move_loop_metadata;
+use crate::metadata::set_loop_metadata;
 
 /// Brings every loop into canonical form.
 pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses) -> Changed {
@@ -65,14 +65,16 @@ fn add_latch(func: &mut Function, cx: &Context, flow: Flow<'_>, id: Loop) -> Cha
     if flow.loops.latch(flow.cfg, id).is_some_and(|latch| flow.loops.loop_of(latch) == Some(id)) {
         return Changed::NO;
     }
+    let hints = LoopHints::node(func, cx, flow, id);
     let Some(latch) = funnel(func, flow, flow.loops.header(id), |source| flow.loops.contains(id, source)) else {
         return Changed::NO;
     };
     // The branch that ends an inner loop speaks of that one.
     let is_own = |&old: &Block| flow.loops.loop_of(old) == Some(id);
     for old in flow.loops.latches(flow.cfg, id).filter(is_own) {
-        move_loop_metadata(func, cx, func.terminator(old), func.terminator(latch));
+        set_loop_metadata(func, cx, func.terminator(old), None);
     }
+    set_loop_metadata(func, cx, func.terminator(latch), hints);
     Changed(1)
 }
 

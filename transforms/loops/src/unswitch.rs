@@ -79,7 +79,9 @@ fn unswitch(func: &mut Function, cx: &Context, flow: Flow<'_>, &Unswitching { id
     func.set_terminator(preheader, Op::Branch, &[condition], &[if_true, if_false]);
     for (edge, block) in [fork, map.block(fork)].into_iter().enumerate() {
         let (branch, target) = (func.terminator(block), func.successors(block)[edge]);
-        let hints = cx.attached(func.attachments(branch), KnownMd::Loop);
+        // A latch that now always leaves could come to close an outer loop.
+        let stays = target == blocks[0] || target == map.block(blocks[0]);
+        let hints = cx.attached(func.attachments(branch), KnownMd::Loop).filter(|_| stays);
         fold_to_jump(func, block, target);
         set_loop_metadata(func, cx, branch, hints);
     }
