@@ -1,5 +1,8 @@
 //! Constants. A [`Constant`] is a small value that needs no context unless it is a [`Compound`].
 
+use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
+
 use crate::{Context, Flags, GlobalId, Md, Name, Op, Type, TypeKind};
 
 shared_id! {
@@ -258,6 +261,21 @@ impl Context {
     pub fn is_number(&self, constant: Constant) -> bool {
         matches!(constant, Constant::Int(..) | Constant::Float(..))
             || matches!(self.as_compound(constant), Some(Compound::Wide(_)))
+    }
+
+    /// Whether a constant is computed from the address of a thread-local variable, and so differs between threads.
+    pub fn depends_on_thread(&self, constant: Constant) -> bool {
+        let mut pending: SmallVec<[Constant; 8]> = SmallVec::from_slice(&[constant]);
+        // Constants share their parts, so a walk that forgot them could take exponential time.
+        let mut seen = FxHashSet::default();
+        while let Some(part) = pending.pop() {
+            match part {
+                Constant::Global(_, id) if self.global(id).thread_local.is_some() => return true,
+                Constant::Compound(_, id) if seen.insert(id) => pending.extend_from_slice(self.compound(id).operands()),
+                _ => {}
+            }
+        }
+        false
     }
 
     /// `scalar` in every lane of a vector type; for a scalar type, `scalar` itself.

@@ -3,7 +3,7 @@
 use cranelift_entity::EntityRef;
 
 use gepard_analysis::{Analyses, Cfg, DomTree, checked_operation};
-use gepard_ir::fold::{may_flush_denormals, symbol_offset};
+use gepard_ir::fold::may_flush_denormals;
 use gepard_ir::{
     Attr, Compound, Context, Flags, FloatPredicate, Function, GlobalId, Intrinsic, Metadata, Op, Type, Value, refill,
 };
@@ -120,11 +120,7 @@ impl<'a, L: Lattice> Translator<'a, L> {
 
     fn name_constant(&mut self, value: Value) -> Node {
         let cx = self.cx;
-        // The address of a thread-local variable is not the same constant everywhere.
-        let is_per_thread =
-            |constant| symbol_offset(cx, constant).is_some_and(|(id, _)| cx.global(id).thread_local.is_some());
-        let constant =
-            self.func.as_constant(value).filter(|&constant| !constant.ty().is_pointer() || !is_per_thread(constant));
+        let constant = self.func.as_constant(value).filter(|&constant| !cx.depends_on_thread(constant));
         let node = constant.map_or(Node::ANY, |constant| self.graph.constant(cx, constant));
         self.define(value, node);
         node
