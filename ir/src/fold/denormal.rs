@@ -2,7 +2,7 @@
 
 use crate::{Attribute, Attributes, Compound, Constant, Context, Flags, Function, Op, Type};
 
-/// [`fold`](super::fold) for an instruction of `func`. It leaves to the processor what that may compute differently.
+/// [`fold_wrapping`](super::fold_wrapping) for an instruction of `func`. It leaves to the processor what that may compute differently.
 #[inline]
 pub fn fold_in(
     func: &Function,
@@ -16,7 +16,7 @@ pub fn fold_in(
     if has_denormal && may_flush_denormals(cx, cx.function_attrs(func.symbol())) {
         return None;
     }
-    super::fold(cx, op, ty, flags, operands)
+    super::fold_wrapping(cx, op, ty, flags, operands)
 }
 
 /// Whether a function with these attributes may run in a mode that flushes denormals to zero.

@@ -46,6 +46,15 @@ pub fn fold(cx: &Context, op: Op, ty: Type, flags: Flags, operands: &[Constant])
     outcome(ty, narrow.map(|bits| Constant::Int(ty, bits)))
 }
 
+/// Like [`fold`], but an integer operation that breaks the promise of a flag gives what it would without the flag.
+///
+/// Passes fold this way. Any value may stand for poison, and old C that overflows a constant expects the wrapped one.
+#[inline]
+pub fn fold_wrapping(cx: &Context, op: Op, ty: Type, flags: Flags, operands: &[Constant]) -> Option<Constant> {
+    let is_integer_operation = matches!(op, Op::Binary(_) | Op::Cast(_) | Op::ICmp(_)) && ty.scalar().is_int();
+    fold(cx, op, ty, if is_integer_operation { Flags::NONE } else { flags }, operands)
+}
+
 #[inline]
 fn outcome(ty: Type, result: Result<Constant, Fault>) -> Option<Constant> {
     match result {

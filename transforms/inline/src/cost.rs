@@ -148,8 +148,8 @@ impl CostModel {
             _ if op.is_computation() => {
                 let operands: Option<SmallVec<[_; 4]>> =
                     body.operands(inst).map(|value| self.constant(body, value)).collect();
-                let folded =
-                    operands.and_then(|operands| fold::fold(cx, op, body.ty(inst), body.flags(inst), &operands));
+                let folded = operands
+                    .and_then(|operands| fold::fold_wrapping(cx, op, body.ty(inst), body.flags(inst), &operands));
                 folded.map_or(Known::Nothing, Known::Constant)
             }
             _ => Known::Nothing,

@@ -208,7 +208,10 @@ impl Path<'_, '_> {
         match (op, known.iter().copied().collect::<Option<SmallVec<[Constant; 3]>>>()) {
             // Each use of a frozen `undef` must see the same value, and the copy may pick another.
             (Op::Freeze, Some(all)) => all[0].as_int().map(|_| all[0]),
-            (_, Some(all)) => fold::fold_in(func, self.rw.cx, op, func.ty(value), func.flags(value), &all),
+            // The processor may take a denormal for zero.
+            (_, Some(all)) if all[0].ty().scalar().is_float() => None,
+            // Poison must show as such, since the copy of a `freeze` need not pick the wrapped value either.
+            (_, Some(all)) => fold::fold(self.rw.cx, op, func.ty(value), func.flags(value), &all),
             (Op::ICmp(predicate), None) => self.compare(path, predicate, func.unpack(value)).map(Constant::bool),
             (Op::Binary(op @ (BinOp::And | BinOp::Or)), None) => {
                 Some(Constant::bool(op == BinOp::Or)).filter(|&absorbing| known.contains(&Some(absorbing)))

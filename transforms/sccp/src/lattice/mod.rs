@@ -91,6 +91,9 @@ pub struct Operation {
     pub may_flush_denormals: bool,
 }
 
+/// [`fold::fold`] or [`fold::fold_wrapping`].
+type Folder = fn(&Context, Op, Type, Flags, &[Constant]) -> Option<Constant>;
+
 impl Operation {
     /// An operation without flags, in the default floating-point environment.
     pub const fn new(op: Op, ty: Type, operand_ty: Type) -> Self {
@@ -99,10 +102,10 @@ impl Operation {
 
     /// The constant result if all operands are constants and it can be computed; otherwise [`Lattice::ANY`].
     pub fn fold<L: Lattice>(self, cx: &Context, operands: &[L]) -> L {
-        self.folded(cx, operands).map_or(L::ANY, |constant| L::of_constant(cx, constant))
+        self.folded(cx, operands, fold::fold_wrapping).map_or(L::ANY, |constant| L::of_constant(cx, constant))
     }
 
-    fn folded<L: Lattice>(self, cx: &Context, operands: &[L]) -> Option<Constant> {
+    fn folded<L: Lattice>(self, cx: &Context, operands: &[L], folder: Folder) -> Option<Constant> {
         if operands.iter().any(|operand| operand.as_constant().is_none()) {
             return None;
         }
@@ -114,12 +117,12 @@ impl Operation {
             _ if self.may_flush_denormals && constants.iter().any(|&constant| fold::may_be_denormal(cx, constant)) => {
                 None
             }
-            op => fold::fold(cx, op, self.ty, self.flags, &constants),
+            op => folder(cx, op, self.ty, self.flags, &constants),
         }
     }
 
     fn fold_overflow<L: Lattice>(self, cx: &Context, operands: &[L]) -> L {
-        let overflows = match self.folded(cx, operands) {
+        let overflows = match self.folded(cx, operands, fold::fold) {
             Some(Constant::Poison(_)) => true,
             Some(result) if !matches!(cx.as_compound(result), Some(Compound::Expr(_))) => false,
             _ => return L::ANY,
