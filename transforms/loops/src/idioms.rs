@@ -3,7 +3,7 @@
 //! The store moves in front of the loop, which [`delete`](crate::delete) removes if nothing else is left in it.
 //!
 //! Needs: loops, their counts, and aliasing. Changes no edge. Cost: quadratic in the accesses of a loop, which are capped.
-//! Gives up on: stores with gaps between them, and loops that can end anywhere but at the latch.
+//! Gives up on: stores with gaps between them, other address spaces, and loops that can end anywhere but at the latch.
 
 use gepard_analysis::scev::{Affine, Expr, Sign};
 use gepard_analysis::{Aliases, Analyses, Location, Loop, Uses};
@@ -96,7 +96,13 @@ fn replace_store(
         return None;
     }
     let intrinsic = choose_intrinsic(editor, memory, store, (to, step), &source, accesses)?;
-    may_call(editor.func, cx, intrinsic).then_some(())?;
+    // The C library knows nothing of other address spaces, such as those behind segment registers.
+    let is_ordinary =
+        |access: Value| Location::of(editor.func, cx, access).is_some_and(|at| editor.func.ty(at.pointer) == Type::PTR);
+    let reads_ordinary = if let Source::Load(load, _) = source { is_ordinary(load) } else { true };
+    if !is_ordinary(store) || !reads_ordinary || !may_call(editor.func, cx, intrinsic) {
+        return None;
+    }
 
     let mut scev = editor.scev();
     let bits = scev.bits(to.step);
