@@ -20,6 +20,16 @@ pub enum Error {
         /// What the verifier found.
         error: VerifyError,
     },
+    /// A function that is marked `alwaysinline` cannot be inlined.
+    #[error("in function `{caller}`: cannot inline the always_inline function `{callee}`: {obstacle}")]
+    NotInlined {
+        /// The name of the function that holds the call.
+        caller: String,
+        /// The name of the function that it calls.
+        callee: String,
+        /// What is in the way.
+        obstacle: gepard_inline::Obstacle,
+    },
     /// The back end refused the module.
     #[error(transparent)]
     Codegen(#[from] gepard_codegen::Error),

@@ -18,6 +18,7 @@ mod threads;
 pub use error::Error;
 pub use gepard_codegen::{self as codegen, Format, Warning};
 pub use gepard_edit::{Changed, Eagerness};
+pub use gepard_inline::Obstacle;
 pub use gepard_ir::{self as ir, frontend};
 pub use observer::Observer;
 pub use options::Options;

@@ -139,6 +139,13 @@ pub static PASSES: &[Pass] = &[
         }),
     },
     Pass {
+        name: "always-inline",
+        summary: "inline only what is marked alwaysinline",
+        run: Run::BottomUp(|v, callees, w| {
+            gepard_inline::inline_demanded_calls(&mut v.func, callees, &mut v.progress, &mut w.analyses, &mut w.inline)
+        }),
+    },
+    Pass {
         name: "infer-attributes",
         summary: "work out what functions read, write, capture and throw",
         run: Run::BottomUp(|v, callees, w| {
@@ -288,6 +295,9 @@ pub(crate) fn entries(level: Level) -> Vec<Entry> {
         Level::O2 => [CLEAN, INLINE, FINISH].concat(),
     }
 }
+
+/// What runs first if a module that is to be compiled has `alwaysinline`, and its pipeline has no inliner.
+pub(crate) const DEMANDED_INLINING: &[Entry] = &[always("always-inline"), always("dead-globals")];
 
 /// On each needed function as it is read: undo the front end's verbosity.
 const CLEAN: &[Entry] = &[always("sroa"), always("early-simplify"), always("compact"), always("dead-globals")];

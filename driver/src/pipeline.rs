@@ -82,8 +82,12 @@ impl Default for Pipeline {
 impl Pipeline {
     /// The pipeline of a level.
     pub fn for_level(level: Level) -> Self {
+        Self::of_entries(&passes::entries(level))
+    }
+
+    pub(crate) fn of_entries(entries: &[Entry]) -> Self {
         let mut pipeline = Self::default();
-        for Entry { name, triggers } in passes::entries(level) {
+        for &Entry { name, triggers } in entries {
             pipeline.add(Pass::named(name).expect("levels name passes of the table"), triggers);
         }
         pipeline
@@ -132,7 +136,7 @@ impl Pipeline {
     }
 
     pub(crate) fn inlines(&self) -> bool {
-        let is_inliner = |step: &Step| step.pass.name == "inline";
+        let is_inliner = |step: &Step| matches!(step.pass.name, "inline" | "always-inline");
         self.stages.iter().any(|stage| matches!(stage, Stage::BottomUp(steps) if steps.iter().any(is_inliner)))
     }
 

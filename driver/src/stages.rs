@@ -8,15 +8,13 @@ use std::num::NonZeroUsize;
 use gepard_analysis::References;
 use gepard_codegen::{Compiler, SparseBytes};
 use gepard_inline::dead_globals::Needed;
-use gepard_ir::{
-    Attr, Bodies, BodyReader, Context, Function, GlobalId, Linkage, Module, ReadOptions, Visibility, read_lazily,
-    verify,
-};
+use gepard_inline::{Refusal, Visit};
+use gepard_ir::{Attr, Bodies, BodyReader, Context, Function, GlobalId, Module, ReadOptions, read_lazily, verify};
 
 use crate::pipeline::{Stage, Step};
 use crate::steps::{Subject, Worker};
 use crate::threads::{PerThread, Threads};
-use crate::{Error, Input, Observer, Options, Pass, Report, Workspace};
+use crate::{Error, Input, Observer, Options, Pass, Pipeline, Report, Workspace, passes};
 
 pub(crate) fn optimize(input: Input<'_>, options: &Options) -> Result<(Module, Report), Error> {
     Runner::with(options, |runner| runner.optimize(input))
@@ -55,8 +53,11 @@ pub(crate) fn compile(
     let mut unit = runner.open(input, options.print_after.is_empty())?;
     gepard_codegen::check_target(&unit.module.cx)?;
     adapt(&mut unit.module.cx);
-    keep_forced_inlines(&mut unit.module.cx, options);
+    runner.obey_always_inline(&mut unit)?;
     runner.run_stages(&mut unit, stages)?;
+    if let Some(error) = unit.not_inlined.take() {
+        return Err(error);
+    }
 
     let compilers = runner.threads.each(|| compiler.take().unwrap_or_else(|| Box::new(Compiler::new(codegen))));
     let mut sweep = runner.sweep(&mut unit);
@@ -78,23 +79,12 @@ pub(crate) fn compile(
     Ok((output, report))
 }
 
-/// A front end counts on `alwaysinline` even at -O0, so no library need define such a function for others to call.
-pub(crate) fn keep_forced_inlines(cx: &mut Context, options: &Options) {
-    if options.pipeline.inlines() {
-        return;
-    }
-    for id in cx.globals() {
-        if !gepard_codegen::needs_code(cx, id) && has_body(cx, id) && cx.function_attrs(id).has(Attr::AlwaysInline) {
-            let global = cx.global_mut(id);
-            (global.linkage, global.visibility, global.dso_local) = (Linkage::Internal, Visibility::Default, true);
-        }
-    }
-}
-
 /// A module whose bodies may still lie unread in the input.
 struct Unit<'a> {
     module: Box<Module>,
     unread: Option<Bodies<'a>>,
+    /// The first `alwaysinline` that could not be obeyed. IR may keep such a call, but code may not.
+    not_inlined: Option<Error>,
 }
 
 struct Runner<'o> {
@@ -135,14 +125,26 @@ impl<'o> Runner<'o> {
         self.workers.get().phase("(read and verify)", || match input {
             Input::Bytes(bytes) => {
                 let (cx, bodies) = read_lazily(bytes, &ReadOptions { discard_names, layout })?;
-                Ok(Unit { module: Box::new(Module { cx, ..Module::default() }), unread: Some(bodies) })
+                Ok(Unit {
+                    module: Box::new(Module { cx, ..Module::default() }),
+                    unread: Some(bodies),
+                    not_inlined: None,
+                })
             }
             Input::Module(mut module) => {
                 layout.into_iter().for_each(|layout| module.cx.set_layout(layout));
                 verify(&module)?;
-                Ok(Unit { module, unread: None })
+                Ok(Unit { module, unread: None, not_inlined: None })
             }
         })
+    }
+
+    /// A front end counts on `alwaysinline` at every level: there may be no definition to call, or another return address.
+    fn obey_always_inline(&self, unit: &mut Unit<'_>) -> Result<(), Error> {
+        if self.options.pipeline.inlines() || !unit.module.cx.mentions(Attr::AlwaysInline) {
+            return Ok(());
+        }
+        self.run_stages(unit, &Pipeline::of_entries(passes::DEMANDED_INLINING).stages)
     }
 
     fn run_stages(&self, unit: &mut Unit<'_>, stages: &[Stage]) -> Result<(), Error> {
@@ -152,7 +154,7 @@ impl<'o> Runner<'o> {
                 let needed = self.run_on_needed(unit, steps, pass)?;
                 self.prune(unit, &needed, pass)
             }
-            Stage::BottomUp(steps) => self.run_bottom_up(self.read_rest(unit)?, steps),
+            Stage::BottomUp(steps) => self.run_bottom_up(unit, steps),
             Stage::Module(pass) => {
                 let module = self.read_rest(unit)?;
                 self.workers.get().run_module_pass(pass, module)
@@ -218,7 +220,9 @@ impl<'o> Runner<'o> {
         Ok(())
     }
 
-    fn run_bottom_up(&self, module: &mut Module, steps: &[Step]) -> Result<(), Error> {
+    fn run_bottom_up(&self, unit: &mut Unit<'_>, steps: &[Step]) -> Result<(), Error> {
+        self.read_rest(unit)?;
+        let Unit { module, not_inlined, .. } = unit;
         let mut outcome = Ok(());
         gepard_inline::bottom_up(module, |wave, callees| {
             if outcome.is_ok() {
@@ -226,15 +230,24 @@ impl<'o> Runner<'o> {
                 outcome =
                     self.threads.map(wave.iter_mut().collect(), |visit| visit.func.value_bound(), visit).map(drop);
             }
+            if not_inlined.is_none() {
+                *not_inlined = wave.iter().find_map(|visit| refusal_in(visit, callees.cx()));
+            }
         });
         outcome.map(|()| self.workers.get().finish_bottom_up(steps, module))
     }
 
-    fn sweep<'s>(&'s self, Unit { module, unread }: &'s mut Unit<'_>) -> Sweep<'s, 'o> {
+    fn sweep<'s>(&'s self, Unit { module, unread, .. }: &'s mut Unit<'_>) -> Sweep<'s, 'o> {
         let cx = &module.cx;
         let readers = unread.as_ref().map(|bodies| self.threads.each(|| bodies.reader(cx)));
         Sweep { runner: self, cx, bodies: &mut module.bodies, unread: unread.as_ref(), readers }
     }
+}
+
+fn refusal_in(visit: &Visit, cx: &Context) -> Option<Error> {
+    let Refusal { callee, obstacle } = visit.progress.refusal()?;
+    let name = |id| cx.display_name(id).into_owned();
+    Some(Error::NotInlined { caller: name(visit.func.symbol()), callee: name(callee), obstacle })
 }
 
 fn has_body(cx: &Context, id: GlobalId) -> bool {

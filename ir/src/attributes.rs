@@ -317,6 +317,11 @@ impl Context {
         self.attributes.get(set.0)
     }
 
+    /// Whether any function or call that has been read so far may have this attribute.
+    pub fn mentions(&self, flag: Attr) -> bool {
+        self.attributes.iter().any(|(_, attrs)| attrs.has(flag))
+    }
+
     /// `set` after `edit` has changed its list.
     pub fn edit_attrs(&self, set: AttrSet, edit: impl FnOnce(&mut Vec<Attribute>)) -> AttrSet {
         let mut list = self.attrs(set).list().to_vec();

@@ -1,6 +1,6 @@
 //! The way into a function and out of it: parameters, variadic arguments and `ret`.
 
-use gepard_ir::{Attr, AttrSet, Op, Processor, Type, TypeAttr, Value};
+use gepard_ir::{AttrSet, Op, Processor, Type, TypeAttr, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 

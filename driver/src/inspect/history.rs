@@ -106,7 +106,6 @@ impl Recorder {
     }
 
     fn add_assembly(&mut self, Module { cx, bodies }: &mut Module, options: &Options) {
-        crate::stages::keep_forced_inlines(cx, options);
         let mut compiler = Compiler::new(gepard_codegen::Options { format: Format::Assembly, ..options.for_codegen() });
         for Watched { symbol, history, .. } in &mut self.watched {
             let body = bodies[*symbol].as_mut().filter(|_| gepard_codegen::needs_code(cx, *symbol));

@@ -20,6 +20,8 @@ pub(crate) struct CopiedCall {
     pub call: Value,
     /// Whether its callee or an argument has become a constant.
     pub gained_constant: bool,
+    /// Whether its callee has.
+    pub gained_callee: bool,
 }
 
 /// Tables that are reused from one call to the next.
@@ -58,17 +60,22 @@ impl Copier {
         let head = func.block_of(call).expect("the call is in a block");
         let after = func.next_inst(call).expect("a call is no terminator");
         let debug = InlinedAt::new(cx, func.location(call));
-        let keeps_tail_calls = matches!(func.op(call), Op::Call(_, Tail::Allowed));
+        let site_tail = if let Op::Call(_, tail) = func.op(call) { tail } else { Tail::Unmarked };
         let mut copy = Copy {
             tables: self,
             b: Builder::before(func, cx, call),
             callee,
             debug,
             notes: Vec::new(),
-            keeps_tail_calls,
+            keeps_tail_calls: matches!(site_tail, Tail::Allowed | Tail::Required),
+            keeps_required_tail_calls: site_tail == Tail::Required,
         };
+        // What the callee allocates must be freed where it returned, or a loop around the call would exhaust the stack.
+        let stack = Type::pointer(cx.layout().alloca_address_space);
+        let saved_stack =
+            callee.summary.has_dynamic_allocas.then(|| copy.b.intrinsic(Intrinsic::StackSave, stack, &[]));
         copy.bind_params(call);
-        let result = if callee.summary.is_straight(callee.body) && catcher.is_none() {
+        let result = if callee.summary.is_straight(callee.body) && catcher.is_none() && site_tail != Tail::Required {
             copy.straight_body(call)
         } else {
             let tail = split_block(copy.b.func, call);
@@ -80,6 +87,9 @@ impl Copier {
         };
         for &local in &self.locals {
             Builder::before(func, cx, after).intrinsic(Intrinsic::LifetimeEnd, Type::VOID, &[local]);
+        }
+        if let Some(saved) = saved_stack {
+            Builder::before(func, cx, after).intrinsic(Intrinsic::StackRestore, Type::VOID, &[saved]);
         }
         match result {
             Some(result) => func.replace(call, result),
@@ -98,6 +108,8 @@ struct Copy<'a> {
     notes: Vec<&'a DebugRecord>,
     /// `tail` promises not to touch the frame, which is now the caller's.
     keeps_tail_calls: bool,
+    /// A `musttail` call stays one only in the place of another. Elsewhere the stack grows by one frame, as it did.
+    keeps_required_tail_calls: bool,
 }
 
 impl Copy<'_> {
@@ -181,7 +193,7 @@ impl Copy<'_> {
             let copy = match body.op(inst) {
                 op if op.is_terminator() => break,
                 Op::Phi => self.copy_phi(block, inst),
-                op @ Op::Alloca { .. } => {
+                op @ Op::Alloca { .. } if body.static_alloca_size(self.b.cx, inst).is_some() => {
                     let count = self.value(body.operand(inst, 0));
                     self.local(
                         op,
@@ -207,16 +219,20 @@ impl Copy<'_> {
         if gained_constant && let Some(simpler) = simplify(func, cx, op, ty, flags, &operands) {
             return simpler;
         }
-        if let Op::Call(_, tail @ Tail::Allowed) | Op::Intrinsic(_, _, tail @ Tail::Allowed) = &mut op
-            && !self.keeps_tail_calls
-        {
-            *tail = Tail::Unmarked;
+        if let Op::Call(_, tail) | Op::Intrinsic(_, _, tail) = &mut op {
+            *tail = match *tail {
+                Tail::Required if self.keeps_required_tail_calls => Tail::Required,
+                Tail::Required | Tail::Allowed if self.keeps_tail_calls => Tail::Allowed,
+                Tail::Required | Tail::Allowed => Tail::Unmarked,
+                other => other,
+            };
         }
         let copy = self.b.inst(op, ty, flags, &operands);
         let attachments = self.debug.attachments(cx, attachments_of_copy(cx, body.attachments(inst)));
         self.b.func.set_attachments(copy, attachments);
         if matches!(op, Op::Call(..) | Op::Invoke(_)) {
-            self.tables.calls.push(CopiedCall { call: copy, gained_constant });
+            let gained_callee = gained_constant && !body.is_constant(body.operand(inst, 0));
+            self.tables.calls.push(CopiedCall { call: copy, gained_constant, gained_callee });
         }
         if !op.is_pad() {
             self.attach_notes(copy);
@@ -273,6 +289,7 @@ impl Copy<'_> {
                 let target = self.block(target);
                 self.b.jump(target)
             }
+            None if self.keeps_required_tail_calls && follows_required_tail_call(body, inst) => self.b.ret(first),
             None if body.op(inst) == Op::Ret => {
                 self.tables.returns.push((first, self.b.block()));
                 self.b.jump(tail)
@@ -300,6 +317,11 @@ impl Copy<'_> {
             _ => Some(Builder::at_end(self.b.func, self.b.cx, tail).phi(ty, &edges)),
         }
     }
+}
+
+fn follows_required_tail_call(func: &Function, terminator: Value) -> bool {
+    func.prev_inst(terminator)
+        .is_some_and(|call| matches!(func.op(call), Op::Call(_, Tail::Required) | Op::Intrinsic(_, _, Tail::Required)))
 }
 
 /// The value of an operation whose operands decide it.

@@ -169,7 +169,7 @@ fn moves_into_sole_caller(
     callee.usage.sole_caller() == Some(caller.symbol())
         && cx.global(callee.body.symbol()).linkage.is_local()
         && callee.summary.size <= LARGEST_SOLE_CALLEE
-        && callee.depth < DEEPEST_SOLE_CALLEE
+        && callee.finished.depth < DEEPEST_SOLE_CALLEE
         && !caller_is_candidate
 }
 

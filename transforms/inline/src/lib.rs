@@ -15,6 +15,7 @@ mod debug;
 mod inliner;
 pub mod library_attributes;
 mod live_code;
+mod obstacle;
 mod schedule;
 mod summary;
 mod unwind;
@@ -24,7 +25,8 @@ use gepard_edit::{Changed, Eagerness};
 use gepard_ir::Module;
 
 pub use attributes::infer_attributes;
-pub use inliner::{Scratch, inline_calls};
+pub use inliner::{Scratch, inline_calls, inline_demanded_calls};
+pub use obstacle::{Obstacle, Refusal};
 pub use schedule::{Callees, Progress, Visit, bottom_up};
 
 /// Inlines throughout a module, with no other pass in between.

@@ -2,7 +2,7 @@
 //!
 //! A function's wave is one past the last wave of its callees. Inside a strongly connected component that cannot hold
 //! for every call, so only calls worth inlining count there, and a depth-first search drops those that still close a
-//! cycle. Cost: linear in the module.
+//! cycle. A call of an `alwaysinline` function is dropped only from a cycle of such functions. Cost: linear in the module.
 
 use std::sync::OnceLock;
 
@@ -10,7 +10,9 @@ use cranelift_entity::SecondaryMap;
 use gepard_analysis::CallGraph;
 use gepard_ir::{Attr, Constant, Context, Function, GlobalId, Module, Sig};
 
+use crate::compatibility::adopt_attributes;
 use crate::cost::LARGEST_CANDIDATE;
+use crate::obstacle::{Obstacle, Refusal};
 use crate::summary::Summary;
 
 /// A function whose turn it is.
@@ -26,8 +28,28 @@ pub struct Visit {
 pub struct Progress {
     /// How many levels of inlining have copied its oldest code.
     pub(crate) depth: u32,
+    /// How many of those levels were demanded.
+    pub(crate) demanded_depth: u32,
     /// Its signature with inferred attributes.
     pub(crate) sig: Option<Sig>,
+    pub(crate) refusal: Option<Refusal>,
+}
+
+impl Progress {
+    /// The first call of an `alwaysinline` function that could not be inlined, recursion apart.
+    pub fn refusal(&self) -> Option<Refusal> {
+        self.refusal
+    }
+}
+
+/// What is known of a function whose wave is over.
+#[derive(Clone, Copy)]
+pub(crate) struct Finished {
+    pub wave: usize,
+    /// See [`Progress::depth`].
+    pub depth: u32,
+    /// See [`Progress::demanded_depth`].
+    pub demanded_depth: u32,
 }
 
 /// How a function is used in its module before any inlining.
@@ -48,9 +70,8 @@ impl Usage {
 #[derive(Clone, Default)]
 struct Entry {
     usage: Usage,
-    /// The [`Progress::depth`] of a function whose wave is over.
-    finished: Option<u32>,
-    summary: OnceLock<Option<Box<Summary>>>,
+    finished: Option<Finished>,
+    summary: OnceLock<Result<Box<Summary>, Obstacle>>,
 }
 
 /// The functions of earlier waves.
@@ -66,7 +87,7 @@ pub(crate) struct Callee<'a> {
     pub body: &'a Function,
     pub summary: &'a Summary,
     pub usage: Usage,
-    pub depth: u32,
+    pub finished: Finished,
 }
 
 impl<'a> Callees<'a> {
@@ -84,19 +105,39 @@ impl<'a> Callees<'a> {
         self.entries[id].finished.is_some() && is_candidate(self.module, id, self.entries[id].usage)
     }
 
-    pub(crate) fn get(self, id: GlobalId) -> Option<Callee<'a>> {
+    /// `None` if the function has no body, or its wave is not over.
+    pub(crate) fn get(self, id: GlobalId) -> Option<Result<Callee<'a>, Obstacle>> {
         let entry = &self.entries[id];
-        let (depth, body) = (entry.finished?, self.module.body(id)?);
-        let summary = entry.summary.get_or_init(|| Summary::of(body, self.cx()).map(Box::new)).as_deref()?;
-        Some(Callee { body, summary, usage: entry.usage, depth })
+        let (finished, body) = (entry.finished?, self.module.body(id)?);
+        let summary = entry.summary.get_or_init(|| Summary::of(body, self.cx()).map(Box::new));
+        Some(match summary {
+            Ok(summary) => Ok(Callee { body, summary, usage: entry.usage, finished }),
+            Err(obstacle) => Err(*obstacle),
+        })
     }
+
+    /// Whether a function is `alwaysinline` and was finished before this wave.
+    pub(crate) fn is_demanded_before(self, id: GlobalId, wave: usize) -> bool {
+        self.entries[id].finished.is_some_and(|finished| finished.wave < wave) && is_always_inline(self.cx(), id)
+    }
+}
+
+pub(crate) fn is_always_inline(cx: &Context, id: GlobalId) -> bool {
+    cx.function_attrs(id).has(Attr::AlwaysInline)
 }
 
 /// Calls `optimize` on each wave of a module's functions. The functions of one wave are independent of each other.
 pub fn bottom_up(module: &mut Module, mut optimize: impl FnMut(&mut [Visit], Callees<'_>)) {
     let graph = CallGraph::new(module);
     let mut entries = survey(module, &graph);
-    for wave in waves(module, &graph, &entries) {
+    for (number, wave) in waves(module, &graph, &entries).into_iter().enumerate() {
+        for &id in &wave {
+            for callee in graph.callees(id) {
+                if is_always_inline(&module.cx, callee) {
+                    adopt_attributes(&mut module.cx, id, callee);
+                }
+            }
+        }
         let adopters: Vec<_> =
             wave.iter().copied().filter(|&id| adopt_personality(&mut module.cx, &graph, id)).collect();
         let take = |&id: &GlobalId| Some(Visit { func: module.bodies[id].take()?, progress: Progress::default() });
@@ -107,12 +148,14 @@ pub fn bottom_up(module: &mut Module, mut optimize: impl FnMut(&mut [Visit], Cal
             let id = func.symbol();
             let declaration = module.cx.global_mut(id).as_function_mut().expect("a body belongs to a function");
             declaration.sig = progress.sig.unwrap_or(declaration.sig);
-            entries[id].finished = Some(progress.depth);
+            entries[id].finished =
+                Some(Finished { wave: number, depth: progress.depth, demanded_depth: progress.demanded_depth });
             module.bodies[id] = Some(func);
         }
         for id in adopters {
             let unwinds = |func: &Function| func.blocks().any(|block| func.op(func.first_non_phi(block)).is_pad());
-            if !module.body(id).is_some_and(unwinds) {
+            // An `alwaysinline` function may leave calls for its own callers to inline.
+            if !module.body(id).is_some_and(unwinds) && !is_always_inline(&module.cx, id) {
                 set_personality(&mut module.cx, id, None);
             }
         }
@@ -121,7 +164,9 @@ pub fn bottom_up(module: &mut Module, mut optimize: impl FnMut(&mut [Visit], Cal
 
 /// Gives a function without a personality that of a callee, since it cannot gain one while its wave runs.
 fn adopt_personality(cx: &mut Context, graph: &CallGraph, id: GlobalId) -> bool {
-    let wanted = graph.callees(id).find_map(|callee| cx.function(callee).personality);
+    let personality = |callee| cx.function(callee).personality;
+    let demanded = graph.callees(id).filter(|&callee| is_always_inline(cx, callee)).find_map(personality);
+    let wanted = demanded.or_else(|| graph.callees(id).find_map(personality));
     let adopts = wanted.is_some() && cx.function(id).personality.is_none();
     if adopts {
         set_personality(cx, id, wanted);
@@ -172,7 +217,10 @@ fn waves(module: &Module, graph: &CallGraph, entries: &SecondaryMap<GlobalId, En
                 stack.push((root, graph.callees(root)));
             }
             while let Some((id, callees)) = stack.last_mut() {
-                if let Some(callee) = callees.find(|&callee| is_awaited[callee]) {
+                // An `alwaysinline` function waits only for its kind, since any other callee may be waiting for it.
+                let is_demanded = |id| is_always_inline(&module.cx, id);
+                let waits_for = |&callee: &GlobalId| is_awaited[callee] && (is_demanded(callee) || !is_demanded(*id));
+                if let Some(callee) = callees.find(waits_for) {
                     is_awaited[callee] = false;
                     stack.push((callee, graph.callees(callee)));
                     continue;

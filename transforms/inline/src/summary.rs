@@ -3,6 +3,20 @@
 use gepard_edit::size::inst_size;
 use gepard_ir::{Attr, Block, Cfg, Context, DomTree, EntityRef, Function, Intrinsic, Op, Tail, Type, Value};
 
+use crate::obstacle::Obstacle;
+
+/// How the names of the intrinsics start that depend on the frame or the result of the function that calls them.
+const TIED_INTRINSICS: [&str; 8] = [
+    "llvm.localescape",
+    "llvm.icall.",
+    "llvm.coro.",
+    "llvm.gcroot",
+    "llvm.sponentry",
+    "llvm.experimental.deoptimize",
+    "llvm.experimental.convergence.",
+    "llvm.experimental.guard",
+];
+
 /// Facts about a frozen body.
 #[derive(Clone)]
 pub(crate) struct Summary {
@@ -12,6 +26,12 @@ pub(crate) struct Summary {
     /// The allocas without lifetime markers, in ascending order.
     pub unmarked_allocas: Vec<Value>,
     pub has_landing_pads: bool,
+    /// Whether it allocates stack space of a size or in a place that is not fixed.
+    pub has_dynamic_allocas: bool,
+    /// Whether it calls itself.
+    pub is_recursive: bool,
+    /// Whether inlining changes what it means or hinders its new host, so that this is done only on demand.
+    pub is_only_for_demands: bool,
     /// Whether it has no loop and calls nothing, except on the way to a panic, an abort or an exception.
     pub is_leaf: bool,
     /// Whether one of its calls passes or returns a vector of over 128 bits.
@@ -24,56 +44,92 @@ pub(crate) struct Summary {
 }
 
 impl Summary {
-    /// `None` if the body cannot live inside another function.
-    pub fn of(func: &Function, cx: &Context) -> Option<Self> {
+    /// Fails if the body cannot live inside another function.
+    pub fn of(func: &Function, cx: &Context) -> Result<Self, Obstacle> {
         let attrs = cx.function_attrs(func.symbol());
-        let is_special = [Attr::Naked, Attr::PresplitCoroutine, Attr::ReturnsTwice].iter().any(|&attr| attrs.has(attr));
-        if is_special || func.has_labels() || cx.is_interposable(func.symbol()) {
-            return None;
+        if attrs.has(Attr::Naked) || attrs.has(Attr::PresplitCoroutine) {
+            return Err(Obstacle::SpecialFrame);
         }
-        let (mut size, mut frame_bytes, mut has_landing_pads) = (0, 0u64, false);
-        let (mut unmarked_allocas, mut marked) = (Vec::new(), Vec::new());
-        let (mut passes_wide_vectors, mut is_leaf) = (false, true);
-        for inst in func.all_insts() {
-            size += inst_size(func, inst);
-            match func.op(inst) {
-                Op::Alloca { swift_error, .. } => {
-                    frame_bytes = frame_bytes.saturating_add(func.static_alloca_size(cx, inst)?);
-                    unmarked_allocas.extend((!swift_error).then_some(inst));
-                }
-                Op::Intrinsic(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd, ..) => {
-                    marked.push(func.operand(inst, 1))
-                }
-                Op::LandingPad { .. } | Op::Resume => has_landing_pads = true,
-                op if op.is_pad() || matches!(op, Op::IndirectBr | Op::CallBr(_)) => return None,
-                op if op.sig().is_some() && is_tied_to_its_function(func, cx, inst) => return None,
-                Op::Call(..) | Op::Invoke(_) => {
-                    is_leaf &= func.block_of(inst).is_some_and(|block| is_doomed(func, block));
-                    passes_wide_vectors |=
-                        func.operands(inst).chain([inst]).any(|value| holds_wide_vector(cx, func.ty(value)));
-                }
-                _ => {}
-            }
+        if func.has_labels() {
+            return Err(Obstacle::BlockAddress);
         }
-        marked.sort_unstable();
-        unmarked_allocas.retain(|alloca| marked.binary_search(alloca).is_err());
-        unmarked_allocas.sort_unstable();
-
         let mut summary = Self {
-            size,
-            frame_bytes,
-            unmarked_allocas,
-            has_landing_pads,
-            is_leaf,
-            passes_wide_vectors,
+            size: 0,
+            frame_bytes: 0,
+            unmarked_allocas: Vec::new(),
+            has_landing_pads: false,
+            has_dynamic_allocas: false,
+            is_recursive: false,
+            is_only_for_demands: attrs.has(Attr::ReturnsTwice) || cx.is_interposable(func.symbol()),
+            is_leaf: true,
+            passes_wide_vectors: false,
             order: vec![func.entry()],
             heads_cycle: vec![false; func.block_bound()],
             is_reducible: true,
         };
+        let mut marked = Vec::new();
+        for inst in func.all_insts() {
+            summary.size += inst_size(func, inst);
+            match func.op(inst) {
+                Op::Alloca { swift_error, .. } => match func.static_alloca_size(cx, inst) {
+                    Some(bytes) => {
+                        summary.frame_bytes = summary.frame_bytes.saturating_add(bytes);
+                        if !swift_error {
+                            summary.unmarked_allocas.push(inst);
+                        }
+                    }
+                    None => summary.has_dynamic_allocas = true,
+                },
+                Op::Intrinsic(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd, ..) => {
+                    marked.push(func.operand(inst, 1))
+                }
+                Op::LandingPad { .. } | Op::Resume => summary.has_landing_pads = true,
+                Op::IndirectBr => return Err(Obstacle::BlockAddress),
+                op if op.is_pad() => return Err(Obstacle::Funclets),
+                op if op.sig().is_some() => summary.add_call(func, cx, inst)?,
+                _ => {}
+            }
+        }
+        summary.is_only_for_demands |= summary.has_dynamic_allocas || summary.is_recursive;
+        marked.sort_unstable();
+        summary.unmarked_allocas.retain(|alloca| marked.binary_search(alloca).is_err());
+        summary.unmarked_allocas.sort_unstable();
         if !func.successors(func.entry()).is_empty() {
             summary.trace_flow(&Cfg::new(func));
         }
-        Some(summary)
+        Ok(summary)
+    }
+
+    fn add_call(&mut self, func: &Function, cx: &Context, call: Value) -> Result<(), Obstacle> {
+        let site = func.call_site(cx, call).expect("it has a signature");
+        match func.op(call) {
+            Op::Intrinsic(Intrinsic::VaStart, ..) => return Err(Obstacle::VariableArguments),
+            Op::Call(_, Tail::Required) | Op::Intrinsic(_, _, Tail::Required) => {
+                if site.signature.types(cx).variadic {
+                    return Err(Obstacle::VariableArguments);
+                }
+                self.is_only_for_demands = true;
+            }
+            Op::Intrinsic(Intrinsic::ReturnAddress | Intrinsic::AddressOfReturnAddress, ..) | Op::CallBr(_) => {
+                self.is_only_for_demands = true;
+            }
+            Op::Intrinsic(Intrinsic::Other, ..) => {
+                let name = cx.bytes(cx.global(site.target().ok_or(Obstacle::TiedIntrinsic)?).name());
+                if TIED_INTRINSICS.iter().any(|prefix| name.starts_with(prefix.as_bytes())) {
+                    return Err(Obstacle::TiedIntrinsic);
+                }
+                self.is_only_for_demands |= name.starts_with(b"llvm.eh.");
+            }
+            _ => {}
+        }
+        if matches!(func.op(call), Op::Call(..) | Op::Invoke(_)) {
+            self.is_recursive |= site.target() == Some(func.symbol());
+            self.is_only_for_demands |= site.returns_twice() || site.has(Attr::NoDuplicate);
+            self.is_leaf &= func.block_of(call).is_some_and(|block| is_doomed(func, block));
+            self.passes_wide_vectors |=
+                func.operands(call).chain([call]).any(|value| holds_wide_vector(cx, func.ty(value)));
+        }
+        Ok(())
     }
 
     fn trace_flow(&mut self, cfg: &Cfg) {
@@ -111,35 +167,4 @@ fn is_reducible(cfg: &Cfg) -> bool {
     let dom = DomTree::new(cfg);
     let is_regular = |from, to| !cfg.is_retreating(from, to) || dom.dominates(to, from);
     cfg.rpo().iter().all(|&from| cfg.successors(from).iter().all(|&to| is_regular(from, to)))
-}
-
-/// Whether a call would mean something else in another function, or would make inlining endless.
-fn is_tied_to_its_function(func: &Function, cx: &Context, call: Value) -> bool {
-    use Intrinsic::{AddressOfReturnAddress, Other, ReturnAddress, VaStart};
-    let site = func.call_site(cx, call).expect("it has a signature");
-    match func.op(call) {
-        Op::Call(_, Tail::Required) | Op::Intrinsic(_, _, Tail::Required) => true,
-        Op::Intrinsic(VaStart | ReturnAddress | AddressOfReturnAddress, ..) => true,
-        Op::Intrinsic(Other, ..) => {
-            !site.target().is_some_and(|id| is_portable_intrinsic(cx.bytes(cx.global(id).name())))
-        }
-        Op::Intrinsic(..) => false,
-        _ => site.target() == Some(func.symbol()) || site.returns_twice() || site.has(Attr::NoDuplicate),
-    }
-}
-
-/// Whether an intrinsic that the IR crate does not model is independent of the frame and result of its caller.
-fn is_portable_intrinsic(name: &[u8]) -> bool {
-    const TIED: [&str; 9] = [
-        "llvm.localescape",
-        "llvm.icall.",
-        "llvm.coro.",
-        "llvm.eh.",
-        "llvm.gcroot",
-        "llvm.sponentry",
-        "llvm.experimental.deoptimize",
-        "llvm.experimental.convergence.",
-        "llvm.experimental.guard",
-    ];
-    !TIED.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
 }

@@ -264,6 +264,9 @@ impl Generator {
         let body = std::mem::replace(&mut self.body, outer);
         let Callee { symbol, convention, result, .. } = callee;
         let params = callee.arguments(&params);
+        // To demand what cannot be inlined is an error.
+        let has_labels = body.blocks.iter().any(|block| block.text.contains("indirectbr"));
+        let attrs = if has_labels { attrs.replace("alwaysinline", "") } else { attrs.to_owned() };
         let mut text =
             format!("define {linkage} {convention} {result} {symbol}({params}) {attrs} #0 {} {{\n", body.trailer);
         for &label in &body.order {

@@ -124,10 +124,6 @@ impl Job {
             Some(_) => Level::O2,
         };
         let mut options = Options::new(level);
-        if level == Level::O0 {
-            // An `always_inline` function may have no definition to call. clang marks all others `noinline`.
-            options.pipeline = Pipeline::parse("inline,dead-globals").expect("these passes are in the table");
-        }
         options.codegen.function_sections = self.has("-ffunction-sections");
         options.codegen.data_sections = self.has("-fdata-sections");
         options

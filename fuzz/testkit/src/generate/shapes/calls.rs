@@ -12,6 +12,7 @@ const CALLS: &[&str] = &["inline", "infer-attributes"];
 pub const SHAPES: &[Shape] = &[
     shape(call, 12, CALLS),
     shape(indirect_call, 2, CALLS),
+    shape(demanded_call, 3, &["always-inline", "inline"]),
     shape(recursion, 2, &["inline", "infer-attributes", "tail-recursion"]),
     shape(tail_call, 2, CALLS),
     shape(struct_in_memory, 3, &["inline", "sroa", "memcpy"]),
@@ -64,6 +65,32 @@ pub fn define(
         }
         g.convert(g.body.sum, result)
     })
+}
+
+/// A call of an `alwaysinline` function that holds what would otherwise keep it from being inlined.
+fn demanded_call(g: &mut Generator) {
+    let (callee, argument) = (g.signature(I64, &[I64]), g.value(I64));
+    let linkage = g.pick(&["internal", "internal", "", "weak", "linkonce_odr"]);
+    let attrs = format!("alwaysinline {}", g.pick(&["", "", "", "sspstrong", "noimplicitfloat", "\"no-builtins\""]));
+    let callee = g.define(callee, linkage, &attrs, &mut |g, params| {
+        g.scoped(|g| {
+            g.offer(params[0]);
+            if g.chance(50) {
+                let extra = inst!(g, I64, "and i64 {}, 31", params[0]);
+                let bytes = inst!(g, I64, "add i64 {extra}, {POINTEE_BYTES}");
+                let base = inst!(g, PTR, "alloca i8, i64 {bytes}");
+                emit!(g, "store [{POINTEE_BYTES} x i8] zeroinitializer, ptr {base}, align 1");
+                g.body.scope.regions.push(pointee(base));
+            }
+            if g.chance(20) {
+                inst!(g, PTR, "call ptr @llvm.returnaddress(i32 0)");
+            }
+            g.shapes(3);
+        });
+        g.convert(g.body.sum, I64)
+    });
+    let result = g.call(&callee, &[argument]);
+    g.offer(result);
 }
 
 fn define_any(g: &mut Generator, mut callee: Callee) -> Callee {
