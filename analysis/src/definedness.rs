@@ -14,6 +14,8 @@ const MAX_EARLIER_INSTS: usize = 96;
 const MAX_DEPTH: u32 = 4;
 /// How many values [`is_never_poison`] looks at.
 const MAX_VISITS: usize = 8;
+/// How many operands [`may_reread_undef`] looks at.
+const MAX_READS: usize = 128;
 
 /// Whether a short look above `value` shows it to be neither poison nor `undef`, wherever it is used.
 pub fn is_never_poison(func: &Function, cx: &Context, value: Value) -> bool {
@@ -27,6 +29,46 @@ pub fn is_never_poison(func: &Function, cx: &Context, value: Value) -> bool {
         }
     }
     pending.is_empty()
+}
+
+/// Whether the arithmetic that gives `value` may read twice something that is `undef`, and so get two different numbers.
+///
+/// Algebra that cancels or merges those reads then describes only some of the results that `value` can have.
+pub fn may_reread_undef(func: &Function, cx: &Context, value: Value) -> bool {
+    let mut pending: SmallVec<[Value; 8]> = smallvec![value];
+    let mut read: SmallVec<[Value; 8]> = SmallVec::new();
+    for _ in 0..MAX_READS {
+        let Some(next) = pending.pop() else { return false };
+        match func.op(next) {
+            _ if is_defined_itself(func, cx, next) => {}
+            // A minimum or maximum reads each operand once, even when it is spelled with a comparison.
+            Op::Select if is_extreme(func, next) => pending.extend(func.operands(next).skip(1)),
+            Op::Binary(_) | Op::Cast(_) | Op::Gep(_) | Op::ICmp(_) | Op::Select => pending.extend(func.operands(next)),
+            Op::Intrinsic(intrinsic, ..) if intrinsic.is_computation() => pending.extend(func.operands(next).skip(1)),
+            Op::ExtractValue => pending.push(func.operand(next, 0)),
+            Op::Phi => {
+                for incoming in func.operands(next) {
+                    let is_step =
+                        matches!(func.op(incoming), Op::Binary(_) | Op::Gep(_)) && func.operand(incoming, 0) == next;
+                    if !is_step {
+                        pending.push(incoming);
+                        continue;
+                    }
+                    // Each iteration reads the step anew.
+                    pending.extend(func.operands(incoming).skip(1).flat_map(|step| [step, step]));
+                }
+            }
+            _ if read.contains(&next) => return true,
+            _ => read.push(next),
+        }
+    }
+    true
+}
+
+/// Whether a `select` chooses between the two values that its condition compares.
+fn is_extreme(func: &Function, select: Value) -> bool {
+    let [test, a, b] = func.unpack(select);
+    matches!(func.op(test), Op::ICmp(_)) && [[a, b], [b, a]].contains(&func.unpack(test))
 }
 
 /// Whether `value` is defined whatever its operands are.

@@ -22,7 +22,7 @@ pub use address::{Address, Base, Index, underlying_base};
 pub use alias::{Alias, Aliases, Location, Object, is_dereferenceable};
 pub use analyses::{Analyses, Flow};
 pub use call_graph::CallGraph;
-pub use definedness::{is_defined_at, is_never_poison, poisoning_operands};
+pub use definedness::{is_defined_at, is_never_poison, may_reread_undef, poisoning_operands};
 pub use frontiers::Frontiers;
 pub use gepard_ir::{Cfg, DomTree};
 pub use graphs::{CfgEdge, CfgGraph, GraphFlow};

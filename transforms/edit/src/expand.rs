@@ -4,6 +4,9 @@
 //! invariant. Of the function's own instructions it reuses only opaque values and counters that are sure not to be
 //! poison: any other might carry a promise that the expression does not make.
 //!
+//! An expression may read a value twice that the program read once, as `x - x / n * n` does for a remainder. Such a value
+//! is frozen unless it is sure not to be `undef`.
+//!
 //! Needs: preheaders and single latches for the loops of recurrences. Cost: linear in the size of the expression.
 
 use gepard_analysis::scev::{Affine, Evolution, Expr, ExprKind, Exprs, Scev, Sign, Term};
@@ -27,6 +30,8 @@ pub struct Expander<'a> {
     pub flow: Flow<'a>,
     scev: &'a mut Scev,
     made: FxHashMap<Expr, Value>,
+    /// The opaque values that are read through a `freeze`.
+    frozen: SmallVec<[Value; 4]>,
     /// The phis of each loop that are sure to equal their recurrences, even where those are poison.
     counters: FxHashMap<Loop, SmallVec<[Counter; 2]>>,
 }
@@ -46,7 +51,15 @@ impl<'a> Expander<'a> {
     /// Starts on a function, making `scev` forget what it knew.
     pub fn new(func: &'a mut Function, cx: &'a Context, flow: Flow<'a>, scev: &'a mut Scev) -> Self {
         scev.clear();
-        Self { func, cx, flow, scev, made: FxHashMap::default(), counters: FxHashMap::default() }
+        Self {
+            func,
+            cx,
+            flow,
+            scev,
+            made: FxHashMap::default(),
+            frozen: SmallVec::new(),
+            counters: FxHashMap::default(),
+        }
     }
 
     /// The analysis of the function as it is now.
@@ -109,10 +122,36 @@ impl<'a> Expander<'a> {
 
     /// A value that equals `expr` at the instruction `at`, which is no phi. The expression must have a [cost](Self::cost).
     pub fn expand(&mut self, expr: Expr, at: Value) -> Value {
+        self.freeze_repeated_values(expr, at);
+        self.value_of(expr, at)
+    }
+
+    fn freeze_repeated_values(&mut self, expr: Expr, at: Value) {
+        let mut pending: SmallVec<[Expr; 8]> = SmallVec::from_slice(&[expr]);
+        let mut read: SmallVec<[Value; 8]> = SmallVec::new();
+        while let Some(part) = pending.pop() {
+            match *self.exprs().kind(part) {
+                ExprKind::Opaque(value) if !read.contains(&value) => read.push(value),
+                ExprKind::Opaque(value) => {
+                    if !self.frozen.contains(&value)
+                        && !is_defined_at(self.func, self.cx, self.flow, self.func.resolve(value), at)
+                    {
+                        self.frozen.push(value);
+                        // What has been made so far reads the value as it is.
+                        self.made.clear();
+                    }
+                }
+                ExprKind::Frozen(_) => {}
+                ref kind => pending.extend(kind.operands()),
+            }
+        }
+    }
+
+    fn value_of(&mut self, expr: Expr, at: Value) -> Value {
         let bits = self.exprs().bits(expr);
         match *self.exprs().kind(expr) {
             ExprKind::Constant(number) => return self.func.int(Type::int(bits), number as u64),
-            ExprKind::Opaque(value) => return self.func.resolve(value),
+            ExprKind::Opaque(value) if !self.frozen.contains(&value) => return self.func.resolve(value),
             _ => {}
         }
         let at = self.hoisted(expr, at);
@@ -153,7 +192,11 @@ impl<'a> Expander<'a> {
         let parts: SmallVec<[Value; 4]> = match kind {
             ExprKind::Sum(constant, terms) => return self.sum(expr, constant, terms, at),
             ExprKind::Recurrence { .. } => return self.recurrence(expr, at),
-            _ => kind.operands().into_iter().map(|part| self.expand(part, at)).collect(),
+            ExprKind::Opaque(value) => {
+                let value = self.func.resolve(value);
+                return self.before(at).freeze(value);
+            }
+            _ => kind.operands().into_iter().map(|part| self.value_of(part, at)).collect(),
         };
         if matches!(kind, ExprKind::Frozen(_)) && is_defined_at(self.func, self.cx, self.flow, parts[0], at) {
             return parts[0];
@@ -186,14 +229,14 @@ impl<'a> Expander<'a> {
             }
             _ => (self.scev().sum(bits, 0, &terms), Term { factor: 1, expr: self.scev().constant(bits, constant) }),
         };
-        let rest = self.expand(rest, at);
+        let rest = self.value_of(rest, at);
         self.add_term(rest, last, at)
     }
 
     fn add_term(&mut self, to: Value, term: Term, at: Value) -> Value {
         let subtracts = term.factor < 0 && !self.func.ty(to).is_pointer();
         let amount = self.scev().scale(term.expr, if subtracts { term.factor.wrapping_neg() } else { term.factor });
-        let amount = self.expand(amount, at);
+        let amount = self.value_of(amount, at);
         match subtracts {
             true => self.before(at).binary(BinOp::Sub, Flags::NONE, to, amount),
             false => advance(&mut self.before(at), to, amount),
@@ -201,7 +244,7 @@ impl<'a> Expander<'a> {
     }
 
     fn scaled(&mut self, Term { factor, expr }: Term, at: Value) -> Value {
-        let value = self.expand(expr, at);
+        let value = self.value_of(expr, at);
         multiply(&mut self.before(at), value, factor)
     }
 
@@ -271,14 +314,14 @@ impl<'a> Expander<'a> {
         let constant = scev.constant_part(rest);
         if constant != 0 {
             let (near, constant) = (scev.offset(expr, constant.wrapping_neg()), scev.constant(bits, constant));
-            let near = self.expand(near, at);
+            let near = self.value_of(near, at);
             return self.add_term(near, Term { factor: 1, expr: constant }, at);
         }
         if is_pointer {
             return counter.phi;
         }
         let index = self.before(at).cast(CastOp::Trunc, counter.phi, Type::int(bits));
-        let rest = (self.exprs().as_signed(rest) != Some(0)).then(|| self.expand(rest, at));
+        let rest = (self.exprs().as_signed(rest) != Some(0)).then(|| self.value_of(rest, at));
         let distance = match (self.exprs().as_signed(ratio), rest) {
             (Some(size @ 1..=MAX_ELEMENT), Some(base)) if self.func.ty(base).is_pointer() => {
                 let element = if size == 1 { Type::I8 } else { self.cx.array_type(Type::I8, size as u64) };
@@ -286,7 +329,7 @@ impl<'a> Expander<'a> {
             }
             (Some(factor), _) => multiply(&mut self.before(at), index, factor),
             (None, _) => {
-                let ratio = self.expand(ratio, at);
+                let ratio = self.value_of(ratio, at);
                 self.before(at).binary(BinOp::Mul, Flags::NONE, index, ratio)
             }
         };

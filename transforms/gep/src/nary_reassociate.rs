@@ -3,12 +3,13 @@
 //! The same goes for products, minima and maxima, and for addresses, where `&p[i + j]` becomes a step from `&p[i]`. A walk
 //! down the dominator tree keeps the earlier values under their scalar evolution, so any spelling of `a + c` is found.
 //!
-//! A reused value gains a use, so it loses the flags that could make it poison where the replaced one was not.
+//! A reused value gains a use, so it loses the flags that could make it poison where the replaced one was not. One that
+//! equals its expression only because an `undef` cancels is not reused.
 //!
 //! Needs: dominators, loops and uses. Changes no edge. Cost: a few linear walks.
 
 use gepard_analysis::scev::{Expr, MinMax, Scev, Sign};
-use gepard_analysis::{Analyses, Flow, Index, Uses, poisoning_operands, visit_gep};
+use gepard_analysis::{Analyses, Flow, Index, Uses, may_reread_undef, poisoning_operands, visit_gep};
 use gepard_edit::{Changed, Eagerness, dead};
 use gepard_ir::{
     AddressMode, BinOp, Block, Builder, CastOp, Context, EntityRef, Flags, Function, Op, Target, Type, Value,
@@ -187,6 +188,9 @@ impl Walk<'_> {
             func.block_of(value).and_then(|home| loops.loop_of(home)).is_none_or(|id| loops.contains(id, block))
         };
         let candidate = candidates.last().copied().filter(|&value| is_current(value))?;
+        if may_reread_undef(func, self.cx, candidate) {
+            return None;
+        }
         let doubtful = self.doubtful_steps(candidate, &self.sources_of_poison(replaced))?;
         doubtful.into_iter().for_each(|inst| self.func.set_flags(inst, Flags::NONE));
         Some(candidate)
