@@ -46,7 +46,7 @@ impl Legalizer<'_> {
             b"bcmp" => false,
             _ => return None,
         };
-        let is_forbidden = |name: &str| gepard_edit::is_builtin_disabled(cx, func.symbol(), name.as_bytes());
+        let is_forbidden = |name: &str| gepard_analysis::is_builtin_disabled(cx, func.symbol(), name.as_bytes());
         let is_builtin = !callee.is_defined()
             && !func.call_site(cx, inst)?.has(Attr::NoBuiltin)
             && !matches!(func.op(inst), Op::Call(_, gepard_ir::Tail::Required))

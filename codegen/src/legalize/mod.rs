@@ -20,6 +20,7 @@ pub(crate) mod vector;
 mod wide;
 
 use gepard_analysis::Uses;
+use gepard_edit::object_size::Query;
 use gepard_ir::{
     BinOp, Builder, CastOp, ConstKind, Context, EntityRef, FloatKind, FloatPredicate, Function, Intrinsic, Op,
     Ordering, Position, Type, TypeKind, Value,
@@ -260,7 +261,10 @@ impl Legalizer<'_> {
                 let is_number = self.b.func.as_constant(args[0]).is_some_and(|c| self.shapes.cx.as_bits(c).is_some());
                 Replaced(self.int(ty, is_number.into()))
             }
-            ObjectSize => Replaced(self.int(ty, if self.b.func.as_int(args[1]) == Some(0) { -1 } else { 0 })),
+            ObjectSize => {
+                let size = gepard_analysis::ObjectSize::of(self.b.func, self.b.cx, args[0]);
+                Replaced(Query::of(self.b.func, inst).bounded_answer(self.b.func, self.b.cx, size.as_ref()))
+            }
             InvariantStart => Replaced(self.b.func.poison(ty)),
             PtrMask => {
                 let address = self.b.cast(CastOp::PtrToInt, args[0], Type::I64);

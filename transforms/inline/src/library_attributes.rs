@@ -5,7 +5,8 @@
 //! Cost: one look at each symbol. Gives up on: functions that the module defines, declarations
 //! with another type, and everything under `-fno-builtin`.
 
-use gepard_edit::{Changed, is_builtin_disabled};
+use gepard_analysis::is_builtin_disabled;
+use gepard_edit::Changed;
 use gepard_ir::{Attr, Context, GlobalId, MemoryEffects, MemoryKind, ModRef, Type};
 
 use crate::attributes::{describe_function, describe_uncaptured};

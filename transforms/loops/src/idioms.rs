@@ -6,9 +6,9 @@
 //! Gives up on: stores with gaps between them, other address spaces, and loops that can end anywhere but at the latch.
 
 use gepard_analysis::scev::{Affine, Expr, Sign};
-use gepard_analysis::{Aliases, Analyses, Location, Loop, Uses};
+use gepard_analysis::{Aliases, Analyses, Location, Loop, Uses, is_builtin_disabled};
 use gepard_edit::expand::Expander;
-use gepard_edit::{Changed, Eagerness, is_builtin_disabled};
+use gepard_edit::{Changed, Eagerness};
 use gepard_ir::{Constant, Context, Function, Intrinsic, ModRef, Op, Type, Value};
 use smallvec::SmallVec;
 

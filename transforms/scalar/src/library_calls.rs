@@ -5,9 +5,9 @@
 
 use std::cell::OnceCell;
 
-use gepard_analysis::{Analyses, Uses};
+use gepard_analysis::{Analyses, Uses, is_builtin_disabled};
 use gepard_edit::branch::set_branch_weights;
-use gepard_edit::{Changed, Rewriter, cfg, is_builtin_disabled};
+use gepard_edit::{Changed, Rewriter, cfg};
 use gepard_ir::{
     Access, Align, Attr, BinOp, Builder, CastOp, Constant, Context, Flags, FloatPredicate, Function, IntPredicate,
     Intrinsic, Op, Signature, Tail, Type, Value, fold,

@@ -1,8 +1,9 @@
 //! Calls, and the intrinsics that speak to the optimizer or move a few bytes.
 
-use gepard_analysis::{Address, Base, Range, known_bits};
+use gepard_analysis::{ObjectSize, Range, known_bits};
 use gepard_edit::branch::{edge_taken, set_branch_weights};
 use gepard_edit::cfg;
+use gepard_edit::object_size::Query;
 use gepard_ir::{
     Attr, Block, ConstKind, Constant, Context, Function, Intrinsic, KnownMd, MemoryEffects, ModRef, Op, Tail, Type,
     Value, fold,
@@ -130,15 +131,15 @@ impl Simplifier<'_> {
     }
 
     fn visit_object_size(&mut self, inst: Value) {
-        let (func, cx) = (&*self.rw.func, self.rw.cx);
-        let [_, pointer, wants_minimum] = func.unpack(inst);
-        let unknown = if func.as_int(wants_minimum) == Some(0) { u64::MAX } else { 0 };
-        let fits = |&size: &u64| func.ty(inst).int_bits().is_some_and(|bits| bits >= 64 || size >> bits == 0);
-        if let Some(size) =
-            bytes_after(func, cx, pointer).filter(fits).or((self.stage == Stage::Final).then_some(unknown))
-        {
-            let size = self.rw.int(func.ty(inst), size);
-            self.rw.replace(inst, size);
+        let (func, cx) = (&mut *self.rw.func, self.rw.cx);
+        let query = Query::of(func, inst);
+        let size = ObjectSize::through_memory(func, cx, self.cfg, self.memory.aliases(), query.pointer);
+        let answer = match self.stage {
+            Stage::Early => query.exact_answer(func, cx, size.as_ref()),
+            Stage::Final => Some(query.final_answer(func, cx, size.as_ref())),
+        };
+        if let Some(answer) = answer {
+            self.rw.replace(inst, answer);
         }
     }
 
@@ -180,17 +181,4 @@ fn if_as_expected(func: &Function, cx: &Context, expect: Value, value: Value, de
     };
     let operands: SmallVec<[Constant; 2]> = func.operands(value).map(known).collect::<Option<_>>()?;
     fold::fold(cx, op, func.ty(value), func.flags(value), &operands)
-}
-
-/// How many bytes of its variable lie after `pointer`.
-fn bytes_after(func: &Function, cx: &Context, pointer: Value) -> Option<u64> {
-    let address = Address::with_constant_offset(func, cx, pointer);
-    let size = match address.base {
-        Base::Value(alloca) => func.static_alloca_size(cx, alloca)?,
-        Base::Global(id) => {
-            let global = Some(cx.global(id)).filter(|g| g.as_variable().is_some() && cx.has_exact_definition(id))?;
-            cx.size_of(global.value_type)
-        }
-    };
-    Some(size.saturating_sub(address.offset as u64))
 }

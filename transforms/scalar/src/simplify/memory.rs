@@ -76,6 +76,10 @@ impl Memory {
         refill(&mut self.at_end, func.block_bound(), State(0));
     }
 
+    pub fn aliases(&mut self) -> &mut Aliases {
+        &mut self.aliases
+    }
+
     /// Starts a block at this depth of the dominator tree; `sources` are its predecessors if all have been left.
     #[inline]
     pub fn enter(&mut self, depth: u32, sources: Option<impl Iterator<Item = Block>>) {
