@@ -1,0 +1,115 @@
+//! Calls that must not stay calls, and calls that return twice without saying so.
+
+use gepard_testkit::Random;
+
+/// Code that would keep a function from being inlined by choice.
+const HINDRANCES: &[&str] = &[
+    "",
+    "%array = alloca i8, i64 %n\ncall void @escape(ptr %array)",
+    "callbr void asm sideeffect \"\", \"!i\"() to label %on [label %aside]\naside:\nbr label %on\non:",
+    "%buffer = alloca [32 x i64], align 16\n%again = call i32 @_setjmp(ptr %buffer) returns_twice",
+    "br label %spin\nspin:\n%more = call i64 @unknown(i64 0)\n%stay = icmp ne i64 %more, 0\nbr i1 %stay, label %spin, label %on\non:",
+    "%never = icmp eq i64 %n, 0\nbr i1 %never, label %back, label %on\nback:\ncall void @scenario.$ ()\nbr label %on\non:",
+];
+
+const ATTRIBUTES: &[&str] = &[
+    "",
+    "",
+    "mustprogress",
+    "ssp",
+    "sspstrong",
+    "null_pointer_is_valid",
+    "noimplicitfloat",
+    "\"no-builtins\"",
+    "\"probe-stack\"=\"inline-asm\"",
+    "\"target-features\"=\"+popcnt\"",
+];
+
+/// A nest of `alwaysinline` functions must see the return address of the function around it.
+pub fn forced_inlining(random: &mut Random) -> String {
+    let mut text = String::new();
+    let mut innermost = "call ptr @llvm.returnaddress(i32 0)".to_owned();
+    for level in 0..random.pick(&[1, 1, 2, 3, 15, 30]) {
+        let linkage = random.pick(&["internal", "internal", "available_externally", "linkonce_odr", "weak", ""]);
+        let (attributes, hindrance) = (random.pick(ATTRIBUTES), random.pick(HINDRANCES));
+        text += &format!(
+            "define {linkage} ptr @level.$.{level}(i64 %n) alwaysinline {attributes} {{
+               {hindrance}
+               %address = {innermost}
+               ret ptr %address
+             }}\n"
+        );
+        innermost = format!("{} call ptr @level.$.{level}(i64 %n)", random.maybe(20, "musttail"));
+    }
+    format!(
+        "{text}define weak ptr @host.$(i64 %n) {attributes} {{
+           %own = call ptr @llvm.returnaddress(i32 0)
+           store ptr %own, ptr @own.$
+           %address = {innermost}
+           ret ptr %address
+         }}
+         @own.$ = global ptr null
+         define void @scenario.$() {{
+           %inner = call ptr @host.$(i64 24)
+           %outer = load ptr, ptr @own.$
+           %same = icmp eq ptr %inner, %outer
+           call void @expect(i1 %same)
+           ret void
+         }}",
+        attributes = random.pick(ATTRIBUTES),
+    )
+}
+
+/// After a jump back to a `setjmp` without attributes, a variable must hold what it was last given.
+pub fn hidden_jump(random: &mut Random) -> String {
+    let (first, second) = (random.below(100), 100 + random.below(100));
+    let is_builtin = random.chance(50);
+    let (set, jump) = if is_builtin {
+        let set = "%frame = call ptr @llvm.frameaddress.p0(i32 0)
+                   store ptr %frame, ptr @buffer.$
+                   %stack = call ptr @llvm.stacksave.p0()
+                   store ptr %stack, ptr getelementptr (ptr, ptr @buffer.$, i64 2)
+                   %again = call i32 @llvm.eh.sjlj.setjmp(ptr @buffer.$)";
+        (set, "call void @llvm.eh.sjlj.longjmp(ptr @buffer.$)")
+    } else {
+        ("%again = call i32 @_setjmp(ptr @buffer.$)", "call void @longjmp(ptr @buffer.$, i32 1)")
+    };
+    // C lets `setjmp` forget a change, unless the variable is assigned afresh.
+    let (reset, wanted) = if is_builtin && random.chance(60) { (String::new(), second) } else { (format!("store i64 {first}, ptr %variable"), first) };
+    let (change, read) = if reset.is_empty() && random.chance(50) {
+        (format!("store i64 {second}, ptr %variable"), "load i64, ptr %variable")
+    } else {
+        (format!("call void @set.$(ptr captures(none) %variable, i64 {second})"), "call i64 @get.$(ptr captures(none) %variable)")
+    };
+    format!(
+        "@buffer.$ = global [32 x i64] zeroinitializer, align 16
+         define weak void @set.$(ptr %p, i64 %x) {{
+           store i64 %x, ptr %p
+           ret void
+         }}
+         define weak i64 @get.$(ptr %p) {{
+           %x = load i64, ptr %p
+           ret i64 %x
+         }}
+         define weak void @jump.$() {{
+           {jump}
+           unreachable
+         }}
+         define void @scenario.$() {{
+           %variable = alloca i64
+           store i64 {first}, ptr %variable
+           {set}
+           %is_first = icmp eq i32 %again, 0
+           br i1 %is_first, label %first, label %second
+         first:
+           {change}
+           call void @jump.$()
+           unreachable
+         second: {reset}
+           %got = {read}
+           %same = icmp eq i64 %got, {wanted}
+           call void @expect(i1 %same)
+           ret void
+         }}"
+    )
+}

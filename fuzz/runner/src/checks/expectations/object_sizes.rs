@@ -1,0 +1,182 @@
+//! `llvm.objectsize` of pointers whose true sizes the program works out beside them.
+
+use gepard_testkit::Random;
+
+/// How many offsets and choices may lie between a pointer and its allocations.
+const MAX_DEPTH: u32 = 3;
+/// Every object has room for the offsets on the longest way from it.
+const SIZES: std::ops::RangeInclusive<i64> = 64..=200;
+/// The most bytes that one step adds.
+const MAX_STEP: i64 = 16;
+
+/// The size at run time must be exact, and the bounds must hold. An upper bound must be known if all sizes are constants.
+pub fn measurement(random: &mut Random) -> String {
+    let mut writer = Writer { random, globals: String::new(), code: String::new(), names: 0, has_variable_size: false };
+    let Pointer { value, bytes_after } = writer.pointer(MAX_DEPTH);
+    let Writer { globals, code, has_variable_size, .. } = writer;
+    let limit = if has_variable_size { -1 } else { *SIZES.end() };
+    let size = |flags: &str| format!("call i64 @llvm.objectsize.i64.p0(ptr {value}, {flags})");
+    format!(
+        "{globals}define void @scenario.$() {{
+           %slot = alloca ptr
+           call void @escape(ptr %slot)
+           {code}%exact = {}
+           %upper = {}
+           %lower = {}
+           %is_exact = icmp eq i64 %exact, {bytes_after}
+           %is_above = icmp uge i64 %upper, {bytes_after}
+           %is_below = icmp ule i64 %lower, {bytes_after}
+           %is_known = icmp ule i64 %upper, {limit}
+           call void @expect(i1 %is_exact)
+           call void @expect(i1 %is_above)
+           call void @expect(i1 %is_below)
+           call void @expect(i1 %is_known)
+           ret void
+         }}",
+        size("i1 false, i1 true, i1 true"),
+        size("i1 false, i1 true, i1 false"),
+        size("i1 true, i1 true, i1 false"),
+    )
+}
+
+/// Two operands: a pointer, and how many bytes of its object lie after it.
+struct Pointer {
+    value: String,
+    bytes_after: String,
+}
+
+struct Writer<'a> {
+    random: &'a mut Random,
+    globals: String,
+    code: String,
+    names: u32,
+    has_variable_size: bool,
+}
+
+impl Writer<'_> {
+    fn name(&mut self) -> String {
+        self.names += 1;
+        format!("n{}", self.names)
+    }
+
+    fn define(&mut self, operation: String) -> String {
+        let name = self.name();
+        self.code += &format!("%{name} = {operation}\n");
+        format!("%{name}")
+    }
+
+    fn unknown(&mut self, low: i64, high: i64) -> String {
+        let number = self.random.between(low, high);
+        self.define(format!("call i64 @unknown(i64 {number})"))
+    }
+
+    fn condition(&mut self) -> String {
+        let bit = self.unknown(0, 1);
+        self.define(format!("icmp ne i64 {bit}, 0"))
+    }
+
+    /// Ends the current block with a jump to a new one, and returns its label.
+    fn next_block(&mut self) -> String {
+        let label = self.name();
+        self.code += &format!("br label %{label}\n{label}:\n");
+        label
+    }
+
+    fn pointer(&mut self, depth: u32) -> Pointer {
+        if depth == 0 {
+            return self.allocation();
+        }
+        match self.random.below(7) {
+            0 | 1 => self.offset(depth),
+            2 => {
+                let (yes, no, condition) = (self.pointer(depth - 1), self.pointer(depth - 1), self.condition());
+                Pointer {
+                    value: self.define(format!("select i1 {condition}, ptr {}, ptr {}", yes.value, no.value)),
+                    bytes_after: self.define(format!("select i1 {condition}, i64 {}, i64 {}", yes.bytes_after, no.bytes_after)),
+                }
+            }
+            3 => self.diamond(depth),
+            4 => self.walk(depth),
+            5 => {
+                let Pointer { value, bytes_after } = self.pointer(depth - 1);
+                self.code += &format!("store ptr {value}, ptr %slot\n");
+                Pointer { value: self.define("load ptr, ptr %slot".into()), bytes_after }
+            }
+            _ => self.allocation(),
+        }
+    }
+
+    fn allocation(&mut self) -> Pointer {
+        let fixed = self.random.between(*SIZES.start(), *SIZES.end());
+        if self.random.chance(15) {
+            let (name, linkage) = (self.name(), self.random.pick(&["", "internal", "linkonce_odr", "thread_local"]));
+            self.globals += &format!("@{name}.$ = {linkage} global [{fixed} x i8] zeroinitializer\n");
+            return Pointer { value: format!("@{name}.$"), bytes_after: fixed.to_string() };
+        }
+        let is_variable = self.random.chance(25);
+        self.has_variable_size |= is_variable;
+        let count = if is_variable { self.unknown(fixed / 4, fixed / 4) } else { (fixed / 4).to_string() };
+        let bytes = self.define(format!("mul i64 {count}, 4"));
+        let value = match self.random.below(6) {
+            0 => self.define(format!("alloca i32, i64 {count}")),
+            1 => self.define(format!("call ptr @malloc(i64 {bytes})")),
+            2 => self.define(format!("call ptr @calloc(i64 {count}, i64 4)")),
+            3 => self.define(format!("call ptr @realloc(ptr null, i64 {bytes})")),
+            4 => self.define(format!("call ptr @allocate(i32 9, i64 4, i64 {count})")),
+            _ => {
+                let status = self.define(format!("call i32 @posix_memalign(ptr %slot, i64 16, i64 {bytes})"));
+                let (failed, bad, good) = (self.define(format!("icmp ne i32 {status}, 0")), self.name(), self.name());
+                self.code += &format!("br i1 {failed}, label %{bad}, label %{good}\n{bad}:\ncall void @abort()\nunreachable\n{good}:\n");
+                self.define("load ptr, ptr %slot".into())
+            }
+        };
+        Pointer { value, bytes_after: bytes }
+    }
+
+    fn offset(&mut self, depth: u32) -> Pointer {
+        let (from, (ty, stride)) = (self.pointer(depth - 1), self.random.pick(&[("i8", 1), ("i32", 4), ("i48", 8)]));
+        let most = MAX_STEP / stride;
+        let index = if self.random.chance(50) { self.unknown(0, most) } else { self.random.between(0, most).to_string() };
+        let bytes = self.define(format!("mul i64 {index}, {stride}"));
+        Pointer {
+            value: self.define(format!("getelementptr inbounds {ty}, ptr {}, i64 {index}", from.value)),
+            bytes_after: self.define(format!("sub i64 {}, {bytes}", from.bytes_after)),
+        }
+    }
+
+    fn diamond(&mut self, depth: u32) -> Pointer {
+        let (condition, starts, join) = (self.condition(), [self.name(), self.name()], self.name());
+        self.code += &format!("br i1 {condition}, label %{}, label %{}\n", starts[0], starts[1]);
+        let (mut values, mut sizes) = (Vec::new(), Vec::new());
+        for start in starts {
+            self.code += &format!("{start}:\n");
+            let (side, end) = (self.pointer(depth - 1), self.next_block());
+            self.code += &format!("br label %{join}\n");
+            values.push(format!("[ {}, %{end} ]", side.value));
+            sizes.push(format!("[ {}, %{end} ]", side.bytes_after));
+        }
+        self.code += &format!("{join}:\n");
+        Pointer {
+            value: self.define(format!("phi ptr {}", values.join(", "))),
+            bytes_after: self.define(format!("phi i64 {}", sizes.join(", "))),
+        }
+    }
+
+    /// A loop that steps through the object.
+    fn walk(&mut self, depth: u32) -> Pointer {
+        let (from, count) = (self.pointer(depth - 1), self.unknown(1, MAX_STEP));
+        let (before, body, after) = (self.next_block(), self.next_block(), self.name());
+        self.code += &format!(
+            "%{body}.i = phi i64 [ 0, %{before} ], [ %{body}.next, %{body} ]
+             %{body}.p = phi ptr [ {}, %{before} ], [ %{body}.q, %{body} ]
+             store i8 0, ptr %{body}.p
+             %{body}.q = getelementptr inbounds i8, ptr %{body}.p, i64 1
+             %{body}.next = add i64 %{body}.i, 1
+             %{body}.more = icmp ult i64 %{body}.next, {count}
+             br i1 %{body}.more, label %{body}, label %{after}
+             {after}:\n",
+            from.value
+        );
+        Pointer { value: format!("%{body}.q"), bytes_after: self.define(format!("sub i64 {}, {count}", from.bytes_after)) }
+    }
+}

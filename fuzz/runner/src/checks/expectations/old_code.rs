@@ -1,0 +1,76 @@
+//! Undefined code that is common in old C, and of which LLVM makes what was meant.
+
+use gepard_testkit::Random;
+
+/// Arithmetic on constants that breaks the promises of its flags must wrap, however the constants reach it.
+pub fn overflow(random: &mut Random) -> String {
+    let bits = random.pick(&[16, 32, 32, 32, 64]);
+    let number = |random: &mut Random| random.integer(bits).low_u64() >> 1;
+    let (ty, start) = (format!("i{bits}"), number(random));
+    let (mut flagged, mut plain) = (String::new(), String::new());
+    let steps = random.between(1, 4);
+    for step in 0..steps {
+        let op = random.pick(&["add", "sub", "mul", "shl"]);
+        let operand = if op == "shl" { random.below(bits.into()) } else { number(random) };
+        let (flags, next) = (random.pick(&["nsw", "nsw", "nuw", "nuw nsw"]), step + 1);
+        flagged += &format!("%x{next} = {op} {flags} {ty} %x{step}, {operand}\n");
+        plain += &format!("%y{next} = {op} {ty} %y{step}, {operand}\n");
+    }
+    let computed = match random.below(3) {
+        0 => format!("%got = call {ty} @compute.$({ty} {start})"),
+        1 => format!("%x0 = add {ty} {start}, 0\n{flagged}%got = add {ty} %x{steps}, 0"),
+        _ => format!("%slot = alloca {ty}\nstore {ty} {start}, ptr %slot\n%x0 = load {ty}, ptr %slot\n{flagged}%got = add {ty} %x{steps}, 0"),
+    };
+    format!(
+        "@start.$ = global {ty} {start}
+         @result.$ = global {ty} 0
+         define internal {ty} @compute.$({ty} %x0) {{
+           {flagged}ret {ty} %x{steps}
+         }}
+         define void @scenario.$() {{
+           {computed}
+           store {ty} %got, ptr @result.$
+           %y0 = load volatile {ty}, ptr @start.$
+           {plain}%seen = load volatile {ty}, ptr @result.$
+           %same = icmp eq {ty} %seen, %y{steps}
+           call void @expect(i1 %same)
+           ret void
+         }}"
+    )
+}
+
+/// A write to part of an element, under another type tag, must be seen by a read of the whole at a related address.
+pub fn punning(random: &mut Random) -> String {
+    let (whole, part_bits) = (random.pick(&["double", "i64"]), random.pick(&[8, 16, 32]));
+    let (part, parts) = (format!("i{part_bits}"), 64 / part_bits);
+    let (position, array, index) = (random.below(parts), random.pick(&["%array", "@array.$"]), random.pick(&["%i", "%i", "2"]));
+    let part_address = match random.below(3) {
+        0 => format!("getelementptr {part}, ptr %element, i64 {position}"),
+        1 => format!("getelementptr [{parts} x {part}], ptr {array}, i64 {index}, i64 {position}"),
+        _ => format!("getelementptr {part}, ptr {array}, i64 %flat"),
+    };
+    let (old, new) = (random.word() >> 2, random.below(64));
+    let shift = position * part_bits;
+    let wanted = old & !(u64::MAX >> (64 - part_bits) << shift) | new << shift;
+    format!(
+        "@array.$ = global [4 x {whole}] zeroinitializer
+         define weak i64 @patch.$(ptr %array, i64 %i, i64 %bits) {{
+           %element = getelementptr {whole}, ptr {array}, i64 {index}
+           %scaled = mul nsw i64 {index}, {parts}
+           %flat = add nsw i64 %scaled, {position}
+           %part = {part_address}
+           %old = bitcast i64 %bits to {whole}
+           store {whole} %old, ptr %element, !tbaa !4
+           store {part} {new}, ptr %part, !tbaa !5
+           %read = load {whole}, ptr %element, !tbaa !4
+           %result = bitcast {whole} %read to i64
+           ret i64 %result
+         }}
+         define void @scenario.$() {{
+           %got = call i64 @patch.$(ptr @array.$, i64 1, i64 {old})
+           %same = icmp eq i64 %got, {wanted}
+           call void @expect(i1 %same)
+           ret void
+         }}"
+    )
+}

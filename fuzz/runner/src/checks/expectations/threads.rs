@@ -1,0 +1,104 @@
+//! Addresses that depend on the thread: those of thread-local variables, and those behind a segment register.
+
+use gepard_testkit::Random;
+
+/// One thread publishes something made from the address of its own variable. Another must not find its own there.
+pub fn published_address(random: &mut Random) -> String {
+    let address = random.pick(&["@own.$", "getelementptr (i8, ptr @own.$, i64 8)", "@other_name.$"]);
+    let number = format!("ptrtoint (ptr {address} to i64)");
+    let (ty, constant) = match random.below(5) {
+        0 => ("ptr", address.to_owned()),
+        1 => ("i64", number),
+        2 => ("i64", format!("add (i64 {number}, i64 {})", random.between(1, 99))),
+        3 => ("<2 x i64>", format!("<i64 {number}, i64 1>")),
+        _ => ("{ ptr, i64 }", format!("{{ ptr {address}, i64 1 }}")),
+    };
+    let publish = match random.below(3) {
+        0 => format!("store {ty} {constant}, ptr @published.$"),
+        1 => format!("call void @publish.$({ty} {constant})"),
+        _ => format!("%made = call {ty} @make.$()\nstore {ty} %made, ptr @published.$"),
+    };
+    format!(
+        "@own.$ = thread_local global [2 x i64] zeroinitializer
+         @other_name.$ = thread_local alias i64, ptr @own.$
+         @published.$ = internal global {ty} undef
+         define internal {ty} @make.$() {{ ret {ty} {constant} }}
+         define internal void @publish.$({ty} %value) {{
+           store {ty} %value, ptr @published.$
+           ret void
+         }}
+         define internal ptr @child.$(ptr %unused) {{
+           {publish}
+           ret ptr null
+         }}
+         define void @scenario.$() {{
+           %id = alloca i64
+           %copies = alloca [2 x [2 x i64]], align 16
+           %second = getelementptr i8, ptr %copies, i64 16
+           call i32 @pthread_create(ptr %id, ptr null, ptr @child.$, ptr null)
+           %thread = load i64, ptr %id
+           call i32 @pthread_join(i64 %thread, ptr null)
+           %theirs = load {ty}, ptr @published.$
+           store {ty} %theirs, ptr %copies
+           store {ty} {constant}, ptr %second
+           call void @escape(ptr %copies)
+           %a = load i64, ptr %copies
+           %b = load i64, ptr %second
+           %differ = icmp ne i64 %a, %b
+           call void @expect(i1 %differ)
+           ret void
+         }}"
+    )
+}
+
+/// A loop fills or copies an array through `fs`, whose base is the thread's own and is stored at its start.
+pub fn segment_loop(random: &mut Random) -> String {
+    const PLAIN: &str = "ptr";
+    const SEGMENT: &str = "ptr addrspace(257)";
+    let ty = random.pick(&["i8", "i32", "i64"]);
+    let [to, from] = random.pick(&[[SEGMENT, PLAIN], [PLAIN, SEGMENT], [SEGMENT, SEGMENT]]);
+    let cast = |name: &str, space: &str| {
+        let base = if space == SEGMENT { "%base" } else { "0" };
+        format!(
+            "%{name}.address = ptrtoint ptr @{name}.$ to i64
+             %{name}.offset = sub i64 %{name}.address, {base}
+             %{name} = inttoptr i64 %{name}.offset to {space}"
+        )
+    };
+    let (stored, wanted) = random.pick(&[("0", 0), ("%loaded", 7)]);
+    let (count, casts) = (random.between(1, 32), [cast("to", to), cast("from", from)].join("\n"));
+    format!(
+        "@to.$ = global [33 x {ty}] [{ones}]
+         @from.$ = global [33 x {ty}] [{sevens}]
+         define weak void @loop.$({to} noalias %to, {from} noalias %from, i64 %count) {{
+         entry:
+           br label %loop
+         loop:
+           %i = phi i64 [ 0, %entry ], [ %next, %loop ]
+           %source = getelementptr inbounds {ty}, {from} %from, i64 %i
+           %loaded = load {ty}, {from} %source
+           %target = getelementptr inbounds {ty}, {to} %to, i64 %i
+           store {ty} {stored}, {to} %target
+           %next = add nuw nsw i64 %i, 1
+           %more = icmp ult i64 %next, %count
+           br i1 %more, label %loop, label %done
+         done:
+           ret void
+         }}
+         define void @scenario.$() {{
+           %base = load i64, {SEGMENT} null
+           {casts}
+           call void @loop.$({to} %to, {from} %from, i64 {count})
+           %last = load {ty}, ptr getelementptr ({ty}, ptr @to.$, i64 {last})
+           %past = load {ty}, ptr getelementptr ({ty}, ptr @to.$, i64 {count})
+           %is_written = icmp eq {ty} %last, {wanted}
+           %is_kept = icmp eq {ty} %past, 1
+           call void @expect(i1 %is_written)
+           call void @expect(i1 %is_kept)
+           ret void
+         }}",
+        ones = vec![format!("{ty} 1"); 33].join(", "),
+        sevens = vec![format!("{ty} 7"); 33].join(", "),
+        last = count - 1,
+    )
+}
