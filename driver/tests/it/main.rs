@@ -12,3 +12,4 @@ mod limits;
 mod repository;
 mod run;
 mod tutorial;
+mod wrong_code;

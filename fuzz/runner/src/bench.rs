@@ -5,7 +5,9 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Mutex, Once, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::checks::{abi, analyses, assembly, debug_info, front_end, native, programs, refine, text, with_c};
+use crate::checks::{
+    abi, analyses, assembly, debug_info, expectations, front_end, native, programs, refine, text, with_c,
+};
 use crate::tools::Folder;
 use crate::{Case, Failure, Kind, Outcome};
 
@@ -46,6 +48,7 @@ impl Bench {
             Kind::Assembly => each(&|case| assembly::check(&self.folder, case)),
             Kind::DebugInfo => each(&debug_info::check_code),
             Kind::LlvmVerifier => each(&|case| debug_info::check_with_llvm(&self.folder, case)),
+            Kind::Expectations => each(&|case| expectations::check(&self.folder, case)),
             Kind::Native => native::check_gepard(self, cases),
             Kind::Lli => native::check_lli(self, cases),
             Kind::Abi => with_c::check::<abi::Signature>(self, cases),

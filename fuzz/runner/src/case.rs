@@ -20,6 +20,8 @@ pub enum Kind {
     Analyses,
     /// Native code at every level does what the interpreter does.
     Native,
+    /// Programs that check themselves find what users count on: forced inlining, object sizes, forgiven old code.
+    Expectations,
     /// Assembly and object output hold the same instructions.
     Assembly,
     /// A signature calls and is called by C.

@@ -7,7 +7,7 @@ use gepard::{Level, PASSES, Pass, Pipeline};
 use gepard_ir::DataLayout;
 use gepard_testkit::{Feature, Profile, Random, debug_info, generate};
 
-use crate::checks::{abi, front_end, programs, text};
+use crate::checks::{abi, expectations, front_end, programs, text};
 use crate::{Bench, Case, Check, Failure, Kind, tools};
 
 /// A source of cases of one kind.
@@ -70,6 +70,7 @@ impl Property {
             new("pass-orders", Kind::Refine, 10, 4, Passes::AnyOrder),
             new("pipelines", Kind::Refine, 10, 4, Passes::OneOf(&["O1", "O2", "O2", "O2"])),
             new("native", Kind::Native, 30, 24, Passes::None),
+            new("expectations", Kind::Expectations, 3, 1, Passes::OneOf(expectations::PIPELINES)),
             new("assembly", Kind::Assembly, 2, 4, Passes::OneOf(&["O0", "O2", "verify"])),
             new("debug-info", Kind::DebugInfo, 3, 4, Passes::OneOf(&["O0", "O1", "O2", "O2", "O2"])),
             new("llvm-verifier", Kind::LlvmVerifier, 2, 4, Passes::LevelOrAnyOrder),
@@ -116,6 +117,7 @@ impl Property {
         let program = |random: &mut Random| generate(&profile, random.word()).to_string().into_bytes();
         let text = match self.kind {
             Kind::Abi => abi::generate(random, &self.features).into_bytes(),
+            Kind::Expectations => expectations::generate(random, &passes).into_bytes(),
             Kind::Structs => front_end::generate(random).into_bytes(),
             Kind::Linking => programs::linking::generate(random).into_bytes(),
             Kind::InlineAssembly => programs::inline_assembly::generate(random).into_bytes(),

@@ -13,6 +13,13 @@ pub fn shrink(bench: &Bench, mut case: Case, mut failure: Failure) -> (Case, Fai
         }
         _ => false,
     };
+    // A scenario means nothing with fewer lines, nor with fewer passes.
+    if case.check.kind == Kind::Expectations {
+        let text = String::from_utf8_lossy(&case.text).into_owned();
+        let with_scenarios = |list: &[&str]| Case { check: case.check.clone(), text: list.join("\n\n").into() };
+        let needed = shrink_list(text.split("\n\n").collect(), |list| fails(&with_scenarios(list)));
+        return (with_scenarios(&needed), failure);
+    }
     let passes = |list: &[&str]| list.join(",");
     let with_passes =
         |case: &Case, passes| Case { check: crate::Check { passes, ..case.check.clone() }, ..case.clone() };

@@ -4,6 +4,7 @@ pub mod abi;
 pub mod analyses;
 pub mod assembly;
 pub mod debug_info;
+pub mod expectations;
 pub mod front_end;
 pub mod in_memory;
 pub mod native;

@@ -82,3 +82,8 @@ fn debug_information_changes_no_code_and_stays_valid() {
     check(24, |property| property.kind == Kind::DebugInfo);
     check(12, |property| property.kind == Kind::LlvmVerifier);
 }
+
+#[test]
+fn programs_that_check_themselves_find_what_they_count_on() {
+    check(10, |property| property.kind == Kind::Expectations);
+}

@@ -55,3 +55,27 @@ fn a_narrow_index_splits_only_if_it_cannot_wrap() {
     expect(&row("nsw"), &["getelementptr [3 x i8], ptr %early"], &["inbounds"]);
     expect(&row(""), &["inbounds", "%late = getelementptr [3 x i8], ptr %p"], &[]);
 }
+
+#[test]
+fn a_value_in_which_undef_may_cancel_is_not_reused() {
+    let reuses = |attribute| {
+        let ir = format!(
+            "define i32 @f(i32 %a, i32 %c, i32 {attribute} %u, ptr %out) {{
+               %p = add i32 %a, %u
+               %q = add i32 %p, %c
+               %t = sub i32 %q, %u
+               store i32 %t, ptr %out
+               %b = and i32 %u, 1
+               %ab = add i32 %a, %b
+               %r = add i32 %ab, %c
+               ret i32 %r
+             }}"
+        );
+        let pass = |func: &mut gepard_ir::Function, cx: &gepard_ir::Context| {
+            let (analyses, eagerness) = (&mut Default::default(), gepard_edit::Eagerness::Always);
+            gepard_gep::nary_reassociate::run(func, cx, analyses, &gepard_ir::X86_64, eagerness);
+        };
+        gepard_testkit::check(pass, &ir).contains("add i32 %t, %b")
+    };
+    assert!(reuses("noundef") && !reuses(""));
+}

@@ -148,3 +148,48 @@ fn semantic_interposition_protects_what_another_library_may_define() {
     };
     assert!(with("dso_local") && with("hidden") && !with(""));
 }
+
+#[test]
+fn alwaysinline_overrules_every_preference() {
+    for (linkage, attributes) in [("weak", ""), ("", "sspstrong"), ("", r#""target-features"="+avx2""#)] {
+        assert!(with_callee(linkage, &format!("alwaysinline {attributes}"), ""));
+    }
+    for body in ["%buffer = alloca i8, i32 %n", "%back = call ptr @llvm.returnaddress(i32 0)"] {
+        assert!(with_callee("", "alwaysinline", &format!("; unjudged: it may depend on the frame\n{body}")));
+    }
+}
+
+#[test]
+fn a_caller_takes_over_the_defences_of_a_function_that_it_must_inline() {
+    let caller_gains = |attribute| {
+        let ir = format!(
+            r#"define void @callee() alwaysinline sspreq "probe-stack"="inline-asm" {{ ret void }}
+               define void @f() {attribute} {{
+                 call void @callee()
+                 ret void
+               }}"#
+        );
+        let mut module = gepard_ir::parse(ir).unwrap();
+        gepard_inline::run(&mut module, Eagerness::Profitable);
+        let attrs = module.cx.function_attrs(module.cx.lookup("f").unwrap());
+        assert!(attrs.string(&module.cx, "probe-stack").is_some());
+        attrs.has(gepard_ir::Attr::SspReq)
+    };
+    assert!(caller_gains("ssp") && !caller_gains(""));
+}
+
+#[test]
+fn a_chain_of_alwaysinline_functions_takes_linear_space() {
+    const LEVELS: usize = 400;
+    let level = |i| {
+        let body = format!("store volatile i8 0, ptr %p\ncall void @level{i}(ptr %p)\nret void");
+        format!("define internal void @level{}(ptr %p) alwaysinline {{\n{body}\n}}\n", i + 1)
+    };
+    let ends = format!(
+        "declare void @level0(ptr)\ndefine void @f(ptr %p) {{\ncall void @level{LEVELS}(ptr %p)\nret void\n}}\n"
+    );
+    let mut module = gepard_ir::parse(ends + &(0..LEVELS).map(level).collect::<String>()).unwrap();
+    gepard_inline::run(&mut module, Eagerness::Profitable);
+    assert!(module.functions().map(|func| func.all_insts().count()).sum::<usize>() < 20 * LEVELS);
+    assert_eq!(module.body(module.cx.lookup("f").unwrap()).unwrap().all_insts().count(), LEVELS + 2);
+}

@@ -168,3 +168,10 @@ fn only_what_is_never_negative_is_divided_without_a_sign() {
         .0;
     assert!(text.contains("udiv i64 %i, 3") && text.contains("srem i32"), "{text}");
 }
+
+#[test]
+fn a_value_that_an_expansion_reads_twice_is_frozen() {
+    let ir = counted("%r = urem i32 %x, 10\n%k = trunc i64 %i to i32\n%s.next = add i32 %r, %k");
+    assert!(IndVars.fires(&ir).contains("freeze i32 %x"));
+    assert!(!IndVars.fires(&ir.replace("i32 %x, i1", "i32 noundef %x, i1")).contains("freeze"));
+}

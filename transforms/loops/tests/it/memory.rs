@@ -105,3 +105,38 @@ fn a_load_stays_unless_one_store_is_exactly_a_step_ahead() {
     [0, 2, 8, -4].into_iter().for_each(|distance| Forward.holds_back(&recurrence(distance, "")));
     Forward.holds_back(&recurrence(4, "store i32 0, ptr %own"));
 }
+
+/// A counted loop whose accesses may carry `!tbaa !3` and `!tbaa !4`, the tags of unrelated types.
+fn with_type_tags(body: &str) -> String {
+    let tags = r#"!0 = !{!"root"}
+                  !1 = !{!"one", !0, i64 0}
+                  !2 = !{!"other", !0, i64 0}
+                  !3 = !{!1, !1, i64 0}
+                  !4 = !{!2, !2, i64 0}"#;
+    format!("{}\n{tags}", counted(body))
+}
+
+#[test]
+fn type_tags_do_not_move_a_fill_above_a_read() {
+    Idioms.holds_back(&with_type_tags(
+        "%from = getelementptr i32, ptr %p, i64 %i
+         %v = load i32, ptr %from, !tbaa !3
+         %s.next = add i32 %s, %v
+         %to = getelementptr i32, ptr %q, i64 %i
+         store i32 0, ptr %to, !tbaa !4",
+    ));
+}
+
+#[test]
+fn a_store_sinks_only_if_it_follows_the_writes_of_other_types() {
+    let (own, other) =
+        ("store i32 %s, ptr %p, !tbaa !3", "%to = getelementptr i32, ptr %q, i64 %i\nstore i32 0, ptr %to, !tbaa !4");
+    assert!(block(&Licm.fires(&with_type_tags(&format!("{other}\n{own}"))), "exit").contains("store"));
+    Licm.holds_back(&with_type_tags(&format!("{own}\n{other}")));
+}
+
+#[test]
+fn a_fill_of_another_address_space_stays_a_loop() {
+    let ir = counted("%to = getelementptr i32, ptr addrspace(256) null, i64 %i\nstore i32 0, ptr addrspace(256) %to");
+    Idioms.holds_back(&format!("; unjudged: the interpreter has no segments\n{ir}"));
+}

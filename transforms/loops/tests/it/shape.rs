@@ -202,3 +202,27 @@ fn rotation_makes_no_phi_of_an_invariant_address() {
     );
     assert!(!text.contains("phi ptr"), "{text}");
 }
+
+#[test]
+fn an_outer_loop_does_not_inherit_the_promise_to_end() {
+    let nest = |inner_target| {
+        format!(
+            "define void @f(i1 noundef %stop, i1 noundef %spin) {{
+             entry:
+               br label %outer
+             outer:
+               br i1 %stop, label %exit, label %inner
+             inner:
+               br i1 %spin, label %{inner_target}, label %outer, !llvm.loop !0
+             exit:
+               ret void
+             }}
+             !0 = distinct !{{!0, !1}}
+             !1 = !{{!\"llvm.loop.mustprogress\"}}"
+        )
+    };
+    for inner_target in ["inner", "outer"] {
+        let (text, _) = Delete.check(gepard_edit::Eagerness::Always, &nest(inner_target));
+        assert!(text.contains("br i1 %stop"), "{text}");
+    }
+}

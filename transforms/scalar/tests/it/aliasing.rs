@@ -11,6 +11,7 @@ fn survives(setup: &str, address: &str, between: &str) -> bool {
            declare void @unknown()
            declare ptr @find()
            declare void @keep(ptr)
+           declare i32 @_setjmp(ptr)
            declare noalias ptr @allocate()
            declare void @fill(ptr captures(none)) memory(argmem: write)
            define i32 @f(ptr %p, ptr %q, ptr noalias %own, i64 %i, i64 %j) {{
@@ -67,10 +68,12 @@ fn type_tags_tell_fields_apart_but_not_from_their_own_type_or_from_bytes() {
 }
 
 #[test]
-fn only_stack_variables_outlast_a_call_that_returns_twice() {
-    let (heap, twice) = ("%h = call ptr @allocate()", "call void @unknown() returns_twice");
-    assert!(survives(heap, "%h", "call void @unknown()") && survives("", "%a", twice));
-    assert!(!survives(heap, "%h", twice) && !survives("", "%own", twice));
+fn nothing_outlasts_a_call_that_returns_twice() {
+    let heap = "%h = call ptr @allocate()";
+    assert!(survives(heap, "%h", "call void @unknown()") && survives("", "%a", "call void @unknown()"));
+    for twice in ["call void @unknown() returns_twice", "call i32 @_setjmp(ptr %p)"] {
+        assert!(!survives(heap, "%h", twice) && !survives("", "%own", twice) && !survives("", "%a", twice));
+    }
 }
 
 /// A function of `%p` and `%q` in which the tags `!3` and `!4` are of unrelated types.
@@ -149,4 +152,14 @@ fn different_members_of_any_two_elements_are_apart() {
     };
     assert!(survives_store("inbounds", 4) && survives_store("inbounds", 8));
     assert!(!survives_store("inbounds", 2) && !survives_store("inbounds", 10) && !survives_store("", 4));
+}
+
+#[test]
+fn an_overlap_that_addresses_show_overrules_type_tags() {
+    let survives_store_at = |index| {
+        let element = "%e = getelementptr i32, ptr %p, i64 %i";
+        let half = format!("%h = getelementptr [2 x i16], ptr %p, i64 {index}, i64 1\nstore i16 2, ptr %h, !tbaa !7");
+        survives(element, "%e, !tbaa !6", &format!("; unjudged: the tags may be false\n{half}"))
+    };
+    assert!(survives_store_at("%j") && !survives_store_at("%i"));
 }

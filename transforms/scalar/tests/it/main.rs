@@ -4,6 +4,7 @@ mod aliasing;
 mod attributes;
 mod control;
 mod memory;
+mod object_sizes;
 mod simplify;
 mod sroa;
 

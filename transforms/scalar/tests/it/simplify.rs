@@ -327,3 +327,11 @@ fn a_phi_that_rules_out_nan_stands_in_for_no_other() {
     );
     assert_counts(&text, &[("load", 2), ("ret float %number", 0), ("bitcast float %number", 0)]);
 }
+
+#[test]
+fn a_constant_that_overflows_wraps() {
+    let text = simplified(
+        "; unjudged: the source gives poison\ndefine i32 @f() { %x = add nsw i32 2147483647, 1  ret i32 %x }",
+    );
+    assert!(text.contains("ret i32 -2147483648"), "{text}");
+}

@@ -154,3 +154,20 @@ fn the_result_of_a_required_tail_call_is_still_returned() {
     );
     expect(&output, &["ret i32 %r"], &[]);
 }
+
+#[test]
+fn a_number_made_from_a_thread_local_address_is_no_constant() {
+    let ir = "@own = thread_local global i32 0
+              @seen = internal global i64 undef
+              define void @publish() {
+                store i64 ptrtoint (ptr @own to i64), ptr @seen
+                ret void
+              }
+              define i64 @look() {
+                %theirs = load i64, ptr @seen
+                ret i64 %theirs
+              }";
+    let mut module = gepard_ir::parse(ir).unwrap();
+    gepard_sccp::ipsccp::run(&mut module);
+    expect(&module.to_string(), &["ret i64 %theirs", "store i64"], &[]);
+}

@@ -9,7 +9,7 @@ const HINDRANCES: &[&str] = &[
     "callbr void asm sideeffect \"\", \"!i\"() to label %on [label %aside]\naside:\nbr label %on\non:",
     "%buffer = alloca [32 x i64], align 16\n%again = call i32 @_setjmp(ptr %buffer) returns_twice",
     "br label %spin\nspin:\n%more = call i64 @unknown(i64 0)\n%stay = icmp ne i64 %more, 0\nbr i1 %stay, label %spin, label %on\non:",
-    "%never = icmp eq i64 %n, 0\nbr i1 %never, label %back, label %on\nback:\ncall void @scenario.$ ()\nbr label %on\non:",
+    "%never = icmp eq i64 %n, 0\nbr i1 %never, label %back, label %on\nback:\ncall void @scenario.$()\nbr label %on\non:",
 ];
 
 const ATTRIBUTES: &[&str] = &[
@@ -75,11 +75,18 @@ pub fn hidden_jump(random: &mut Random) -> String {
         ("%again = call i32 @_setjmp(ptr @buffer.$)", "call void @longjmp(ptr @buffer.$, i32 1)")
     };
     // C lets `setjmp` forget a change, unless the variable is assigned afresh.
-    let (reset, wanted) = if is_builtin && random.chance(60) { (String::new(), second) } else { (format!("store i64 {first}, ptr %variable"), first) };
+    let (reset, wanted) = if is_builtin && random.chance(60) {
+        (String::new(), second)
+    } else {
+        (format!("store i64 {first}, ptr %variable"), first)
+    };
     let (change, read) = if reset.is_empty() && random.chance(50) {
         (format!("store i64 {second}, ptr %variable"), "load i64, ptr %variable")
     } else {
-        (format!("call void @set.$(ptr captures(none) %variable, i64 {second})"), "call i64 @get.$(ptr captures(none) %variable)")
+        (
+            format!("call void @set.$(ptr captures(none) %variable, i64 {second})"),
+            "call i64 @get.$(ptr captures(none) %variable)",
+        )
     };
     format!(
         "@buffer.$ = global [32 x i64] zeroinitializer, align 16

@@ -55,6 +55,15 @@ good:
 /// Writes a scenario, with `$` wherever its number goes.
 type Scenario = fn(&mut Random) -> String;
 
+/// The pipelines that cases run. The list has the passes that no level runs yet.
+pub const PIPELINES: &[&str] = &[
+    "O0",
+    "O1",
+    "O2",
+    "O2",
+    "sroa,ipsccp,function-specialization,early-simplify,inline,sccp,gvn,licm,loop-idiom,dse,simplify",
+];
+
 /// A case for these passes.
 pub fn generate(random: &mut Random, passes: &str) -> String {
     let mut kinds: Vec<Scenario> = vec![
@@ -74,7 +83,7 @@ pub fn generate(random: &mut Random, passes: &str) -> String {
 
 pub fn check(folder: &Folder, case: &Case) -> Outcome {
     let text = String::from_utf8_lossy(&case.text);
-    let numbers = text.split("void @scenario.").skip(1).filter_map(|rest| rest.split('(').next());
+    let numbers = text.split("define void @scenario.").skip(1).filter_map(|rest| rest.split('(').next());
     let calls: String = numbers.map(|number| format!("call void @scenario.{number}()\n")).collect();
     let program = format!("{text}\n{PRELUDE}\ndefine i32 @main() {{\n{calls}ret i32 0\n}}");
     let compiled = gepard::compile(&*program, &case.check.options()?);

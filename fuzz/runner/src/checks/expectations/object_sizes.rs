@@ -92,7 +92,8 @@ impl Writer<'_> {
                 let (yes, no, condition) = (self.pointer(depth - 1), self.pointer(depth - 1), self.condition());
                 Pointer {
                     value: self.define(format!("select i1 {condition}, ptr {}, ptr {}", yes.value, no.value)),
-                    bytes_after: self.define(format!("select i1 {condition}, i64 {}, i64 {}", yes.bytes_after, no.bytes_after)),
+                    bytes_after: self
+                        .define(format!("select i1 {condition}, i64 {}, i64 {}", yes.bytes_after, no.bytes_after)),
                 }
             }
             3 => self.diamond(depth),
@@ -126,7 +127,9 @@ impl Writer<'_> {
             _ => {
                 let status = self.define(format!("call i32 @posix_memalign(ptr %slot, i64 16, i64 {bytes})"));
                 let (failed, bad, good) = (self.define(format!("icmp ne i32 {status}, 0")), self.name(), self.name());
-                self.code += &format!("br i1 {failed}, label %{bad}, label %{good}\n{bad}:\ncall void @abort()\nunreachable\n{good}:\n");
+                self.code += &format!(
+                    "br i1 {failed}, label %{bad}, label %{good}\n{bad}:\ncall void @abort()\nunreachable\n{good}:\n"
+                );
                 self.define("load ptr, ptr %slot".into())
             }
         };
@@ -136,7 +139,8 @@ impl Writer<'_> {
     fn offset(&mut self, depth: u32) -> Pointer {
         let (from, (ty, stride)) = (self.pointer(depth - 1), self.random.pick(&[("i8", 1), ("i32", 4), ("i48", 8)]));
         let most = MAX_STEP / stride;
-        let index = if self.random.chance(50) { self.unknown(0, most) } else { self.random.between(0, most).to_string() };
+        let index =
+            if self.random.chance(50) { self.unknown(0, most) } else { self.random.between(0, most).to_string() };
         let bytes = self.define(format!("mul i64 {index}, {stride}"));
         Pointer {
             value: self.define(format!("getelementptr inbounds {ty}, ptr {}, i64 {index}", from.value)),
@@ -177,6 +181,9 @@ impl Writer<'_> {
              {after}:\n",
             from.value
         );
-        Pointer { value: format!("%{body}.q"), bytes_after: self.define(format!("sub i64 {}, {count}", from.bytes_after)) }
+        Pointer {
+            value: format!("%{body}.q"),
+            bytes_after: self.define(format!("sub i64 {}, {count}", from.bytes_after)),
+        }
     }
 }

@@ -19,7 +19,9 @@ pub fn overflow(random: &mut Random) -> String {
     let computed = match random.below(3) {
         0 => format!("%got = call {ty} @compute.$({ty} {start})"),
         1 => format!("%x0 = add {ty} {start}, 0\n{flagged}%got = add {ty} %x{steps}, 0"),
-        _ => format!("%slot = alloca {ty}\nstore {ty} {start}, ptr %slot\n%x0 = load {ty}, ptr %slot\n{flagged}%got = add {ty} %x{steps}, 0"),
+        _ => format!(
+            "%slot = alloca {ty}\nstore {ty} {start}, ptr %slot\n%x0 = load {ty}, ptr %slot\n{flagged}%got = add {ty} %x{steps}, 0"
+        ),
     };
     format!(
         "@start.$ = global {ty} {start}
@@ -43,7 +45,8 @@ pub fn overflow(random: &mut Random) -> String {
 pub fn punning(random: &mut Random) -> String {
     let (whole, part_bits) = (random.pick(&["double", "i64"]), random.pick(&[8, 16, 32]));
     let (part, parts) = (format!("i{part_bits}"), 64 / part_bits);
-    let (position, array, index) = (random.below(parts), random.pick(&["%array", "@array.$"]), random.pick(&["%i", "%i", "2"]));
+    let (position, array, index) =
+        (random.below(parts), random.pick(&["%array", "@array.$"]), random.pick(&["%i", "%i", "2"]));
     let part_address = match random.below(3) {
         0 => format!("getelementptr {part}, ptr %element, i64 {position}"),
         1 => format!("getelementptr [{parts} x {part}], ptr {array}, i64 {index}, i64 {position}"),
