@@ -15,6 +15,7 @@ mod memory;
 mod named;
 mod no_sse;
 mod probe;
+mod second_return;
 mod trap;
 pub(crate) mod vector;
 mod wide;
@@ -48,6 +49,7 @@ pub(crate) struct Options {
 
 /// Makes every instruction of `func` one that selection has code for.
 pub(crate) fn run(func: &mut Function, shapes: Shapes<'_>, options: Options) -> Result<(), Cause> {
+    second_return::keep_live_values(func, shapes.cx);
     let (bound, entry) = (func.value_bound(), func.entry());
     let mut legalizer = Legalizer {
         b: Builder::at_end(func, shapes.cx, entry),

@@ -159,7 +159,10 @@ fn holds_wide_vector(cx: &Context, ty: Type) -> bool {
     match cx.struct_body(ty) {
         Some(body) => body.fields.iter().any(|&field| holds_wide_vector(cx, field)),
         None if ty.is_array() => cx.member_type(ty, 0).is_some_and(|element| holds_wide_vector(cx, element)),
-        None => ty.is_vector() && cx.layout().bits(ty) > 128,
+        // A lane takes at least a byte, and odd lanes and counts are rounded up.
+        None => ty.lanes().is_some_and(|lanes| {
+            u64::from(lanes).next_power_of_two() * cx.layout().bits(ty.scalar()).max(8).next_power_of_two() > 128
+        }),
     }
 }
 

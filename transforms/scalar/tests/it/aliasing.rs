@@ -157,9 +157,27 @@ fn different_members_of_any_two_elements_are_apart() {
 #[test]
 fn an_overlap_that_addresses_show_overrules_type_tags() {
     let survives_store_at = |index| {
-        let element = "%e = getelementptr i32, ptr %p, i64 %i";
-        let half = format!("%h = getelementptr [2 x i16], ptr %p, i64 {index}, i64 1\nstore i16 2, ptr %h, !tbaa !7");
-        survives(element, "%e, !tbaa !6", &format!("; unjudged: the tags may be false\n{half}"))
+        let ir = format!(
+            r#"define i32 @f(ptr %p, i64 %i, i64 %j) {{
+                 %whole = getelementptr i32, ptr %p, i64 %i
+                 %half = getelementptr [2 x i16], ptr %p, i64 {index}, i64 1
+                 store i32 1, ptr %whole, !tbaa !3
+                 store i16 2, ptr %half, !tbaa !4
+                 %r = load i32, ptr %whole, !tbaa !3
+                 ret i32 %r
+               }}
+               !0 = !{{!"root"}}
+               !1 = !{{!"int", !0, i64 0}}
+               !2 = !{{!"short", !0, i64 0}}
+               !3 = !{{!1, !1, i64 0}}
+               !4 = !{{!2, !2, i64 0}}"#
+        );
+        // The tags may be false, so the interpreter has nothing to say.
+        let mut module = gepard_ir::parse(ir).unwrap();
+        let (mut functions, cx) = module.functions_mut();
+        let stage = gepard_scalar::simplify::Stage::Final;
+        gepard_scalar::simplify::run(functions[0], cx, &mut Default::default(), stage, &mut Default::default());
+        module.to_string().contains("ret i32 1")
     };
     assert!(survives_store_at("%j") && !survives_store_at("%i"));
 }

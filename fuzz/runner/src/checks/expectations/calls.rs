@@ -120,3 +120,48 @@ pub fn hidden_jump(random: &mut Random) -> String {
          }}"
     )
 }
+
+/// Copies that a loop made before `setjmp` must keep their values while the loop goes on changing the originals.
+pub fn jump_into_earlier_iteration(random: &mut Random) -> String {
+    let (count, last_round) = (random.between(1, 12), random.between(1, 3));
+    let each = |line: &dyn Fn(i64) -> String| (0..count).map(line).collect::<Vec<_>>().join("\n");
+    let phis = each(&|i| format!("%x{i} = phi i64 [ %start{i}, %entry ], [ %next{i}, %work ]"));
+    let starts = each(&|i| format!("%start{i} = call i64 @unknown(i64 {i})"));
+    let steps = each(&|i| format!("%sum{i} = add i64 %x{i}, 100\n%next{i} = call i64 @unknown(i64 %sum{i})"));
+    let checks = each(&|i| format!("%same{i} = icmp eq i64 %x{i}, {i}\ncall void @expect(i1 %same{i})"));
+    format!(
+        "@buffer.$ = global [32 x i64] zeroinitializer, align 16
+         define weak void @leave_at.$(i64 %round) {{
+           %is_last = icmp eq i64 %round, {last_round}
+           br i1 %is_last, label %leave, label %stay
+         leave:
+           call void @longjmp(ptr @buffer.$, i32 1)
+           unreachable
+         stay:
+           ret void
+         }}
+         define void @scenario.$() {{
+         entry:
+           {starts}
+           br label %loop
+         loop:
+           %round = phi i64 [ 0, %entry ], [ %next_round, %work ]
+           {phis}
+           %hidden = call i64 @unknown(i64 %round)
+           %is_first = icmp eq i64 %hidden, 0
+           br i1 %is_first, label %mark, label %work
+         mark:
+           %again = call i32 @_setjmp(ptr @buffer.$) returns_twice
+           %has_jumped = icmp ne i32 %again, 0
+           br i1 %has_jumped, label %back, label %work
+         work:
+           call void @leave_at.$(i64 %round)
+           {steps}
+           %next_round = add i64 %round, 1
+           br label %loop
+         back:
+           {checks}
+           ret void
+         }}"
+    )
+}

@@ -69,6 +69,7 @@ pub fn generate(random: &mut Random, passes: &str) -> String {
     let mut kinds: Vec<Scenario> = vec![
         calls::forced_inlining,
         calls::hidden_jump,
+        calls::jump_into_earlier_iteration,
         old_code::overflow,
         old_code::punning,
         threads::published_address,

@@ -82,9 +82,6 @@ fn demanded_call(g: &mut Generator) {
                 emit!(g, "store [{POINTEE_BYTES} x i8] zeroinitializer, ptr {base}, align 1");
                 g.body.scope.regions.push(pointee(base));
             }
-            if g.chance(20) {
-                inst!(g, PTR, "call ptr @llvm.returnaddress(i32 0)");
-            }
             g.shapes(3);
         });
         g.convert(g.body.sum, I64)
