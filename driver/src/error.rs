@@ -1,5 +1,6 @@
 //! Why a module could not be optimized or compiled.
 
+use gepard_codegen::{Cause, FinishError};
 use gepard_ir::{ReadError, VerifyError};
 
 /// Why a module could not be optimized or compiled.
@@ -42,4 +43,15 @@ pub enum Error {
     /// The system refused to start threads.
     #[error("cannot start threads: {0}")]
     Threads(#[from] rayon::ThreadPoolBuildError),
+}
+
+impl Error {
+    /// Whether a check has found a bug in a pass or in the back end, and nothing wrong with the input.
+    pub fn is_internal(&self) -> bool {
+        matches!(
+            self,
+            Self::BrokenBy { .. }
+                | Self::Codegen(gepard_codegen::Error::Function { cause: Cause::Finish(FinishError::Unsound(_)), .. })
+        )
+    }
 }

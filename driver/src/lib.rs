@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod activity;
 mod error;
 #[cfg(feature = "inspect")]
 pub mod inspect;
@@ -15,6 +16,7 @@ mod stages;
 mod steps;
 mod threads;
 
+pub use activity::Activity;
 pub use error::Error;
 pub use gepard_codegen::{self as codegen, Format, Warning};
 pub use gepard_edit::{Changed, Eagerness};

@@ -11,6 +11,7 @@ use gepard_inline::dead_globals::Needed;
 use gepard_inline::{Refusal, Visit};
 use gepard_ir::{Attr, Bodies, BodyReader, Context, Function, GlobalId, Module, ReadOptions, read_lazily, verify};
 
+use crate::activity::OnFunction;
 use crate::pipeline::{Stage, Step};
 use crate::steps::{Subject, Worker};
 use crate::threads::{PerThread, Threads};
@@ -226,7 +227,10 @@ impl<'o> Runner<'o> {
         let mut outcome = Ok(());
         gepard_inline::bottom_up(module, |wave, callees| {
             if outcome.is_ok() {
-                let visit = |visit| self.workers.get().run_steps(steps, Subject::AfterCallees(visit, callees));
+                let visit = |visit: &mut Visit| {
+                    let _activity = OnFunction::new(callees.cx(), visit.func.symbol());
+                    self.workers.get().run_steps(steps, Subject::AfterCallees(visit, callees))
+                };
                 outcome =
                     self.threads.map(wave.iter_mut().collect(), |visit| visit.func.value_bound(), visit).map(drop);
             }
@@ -281,6 +285,7 @@ impl Sweep<'_, '_> {
             None => body.as_ref().map_or(0, |body| body.value_bound()),
         };
         runner.threads.map(taken, weight, |(id, body)| {
+            let _activity = OnFunction::new(cx, id);
             let worker = &mut *runner.workers.get();
             let func = match &*readers {
                 Some(readers) => Box::new(worker.phase("(read and verify)", || readers.get().read(id))?),

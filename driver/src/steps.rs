@@ -8,7 +8,7 @@ use gepard_inline::{Callees, Visit};
 use gepard_ir::{Attr, Context, Function, Module, verify, verify_function};
 
 use crate::pipeline::{Positions, Step};
-use crate::{Error, Observer, Options, Pass, Report, Run, Workspace};
+use crate::{Error, Observer, Options, Pass, Report, Run, Workspace, activity};
 
 /// The function that a stage is working on.
 pub(crate) enum Subject<'a> {
@@ -140,7 +140,7 @@ impl<'a> Worker<'a> {
 
     fn measure(&mut self, name: &'static str, run: impl FnOnce(&mut Workspace) -> Changed) -> Changed {
         let start = self.options.time_passes.then(Instant::now);
-        let changed = run(&mut self.workspace);
+        let changed = activity::in_step(name, || run(&mut self.workspace));
         self.report.record(name, start.map_or(Duration::ZERO, |start| start.elapsed()), changed);
         changed
     }
@@ -148,7 +148,7 @@ impl<'a> Worker<'a> {
     /// Runs something that is no turn of a pass, and books its time under `name`.
     pub fn phase<R>(&mut self, name: &'static str, run: impl FnOnce() -> R) -> R {
         let start = self.options.time_passes.then(Instant::now);
-        let result = run();
+        let result = activity::in_step(name, run);
         if let Some(start) = start {
             self.report.record_time(name, start.elapsed());
         }

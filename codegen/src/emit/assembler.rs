@@ -1,6 +1,8 @@
 //! Runs GNU as, for an object whose assembly Gepard cannot encode itself.
 
-use std::io;
+use std::io::{self, Read, Seek, Write};
+use std::os::fd::AsRawFd;
+use std::path::Path;
 use std::process::Command;
 
 use crate::{Cause, Error, Warning};
@@ -11,13 +13,15 @@ pub(super) fn run(text: &[u8], warnings: &mut Vec<Warning>) -> Result<Vec<u8>, E
 }
 
 fn assemble(text: &[u8], warnings: &mut Vec<Warning>) -> io::Result<Vec<u8>> {
-    let folder = tempfile::tempdir()?;
-    let [source, object] = ["module.s", "module.o"].map(|name| folder.path().join(name));
-    std::fs::write(&source, text)?;
+    // Files without names are not left behind, however the process ends.
+    let (mut source, mut object) = (tempfile::tempfile()?, tempfile::tempfile()?);
+    source.write_all(text)?;
+    source.rewind()?;
+    let object_path = Path::new("/proc/self").canonicalize()?.join(format!("fd/{}", object.as_raw_fd()));
     let mut command = Command::new("as");
     // The messages are taken apart, so they must not be translated.
-    command.env("LC_ALL", "C").arg("--64").arg("-o").arg(&object);
-    let output = command.stdin(std::fs::File::open(source)?).output()?;
+    command.env("LC_ALL", "C").args(["--64", "-o"]).arg(object_path);
+    let output = command.stdin(source).output()?;
     let messages = explain(&String::from_utf8_lossy(&output.stderr), text);
     if !output.status.success() {
         return Err(io::Error::other(format!("\n  {}", messages.join("\n  "))));
@@ -26,7 +30,9 @@ fn assemble(text: &[u8], warnings: &mut Vec<Warning>) -> io::Result<Vec<u8>> {
     for message in messages.into_iter().filter(|message| !message.contains("setting incorrect section")) {
         warnings.push(Warning::Assembler(message.strip_prefix("Warning: ").unwrap_or(&message).into()));
     }
-    std::fs::read(object)
+    let mut bytes = Vec::new();
+    object.read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 /// Each message, with the line in place of its number, which refers to a file that the user never sees.

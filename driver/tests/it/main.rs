@@ -5,6 +5,7 @@ mod cc;
 mod command_line;
 mod diagnostics;
 mod documentation;
+mod files;
 mod folder;
 mod inspection;
 mod jit;

@@ -41,6 +41,7 @@ impl Analyze {
         use Analysis::{CallGraph, Dominators, Lattice, Loops, Ranges, Scev};
         let analyses =
             if self.show.is_empty() { &[Dominators, Loops, Scev, Ranges, Lattice, CallGraph] } else { &self.show[..] };
+        self.common.case("analyze", Level::O0).begin();
         let findings = process(&self.common, &self.common.options(Level::O0), |input, options| {
             let (module, report) = gepard::optimize(input, options)?;
             Ok((Findings::new(&module, analyses, &self.common.inspection.selection())?, report))

@@ -1,21 +1,17 @@
 //! Static libraries in the GNU format, which Rust's rlibs share.
 
 use std::ffi::OsStr;
-use std::io::{self, Write};
+use std::io::Cursor;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use ar_archive_writer::{ArchiveKind, DEFAULT_OBJECT_READER, NewArchiveMember, write_archive_to_stream};
 use gepard::ir::is_bitcode;
 use object::read::archive::ArchiveFile;
-use object::read::elf::ElfFile64;
-use object::{Endianness, Object, ObjectSymbol};
 
 use crate::files::{self, Contents};
 use crate::sources::Source;
 use crate::{Failure, programs};
-
-const MAGIC: &[u8] = b"!<arch>\n";
-const HEADER_SIZE: usize = 60;
 
 /// An object or archive with bitcode in it, which a linker would hand to LLVM's code generator.
 pub struct Uncompiled<'a> {
@@ -35,7 +31,7 @@ impl<'a> Uncompiled<'a> {
 
     fn members(&self) -> object::Result<Vec<Source<'_>>> {
         let bytes = &*self.contents;
-        if !bytes.starts_with(MAGIC) {
+        if !bytes.starts_with(&object::archive::MAGIC) {
             return Ok(vec![Source { name: self.path, bytes }]);
         }
         let members = ArchiveFile::parse(bytes)?.members().map(|member| {
@@ -45,61 +41,37 @@ impl<'a> Uncompiled<'a> {
         members.collect()
     }
 
-    /// The members that are bitcode, and the others.
-    pub fn split(&self) -> (Vec<Source<'_>>, Vec<Source<'_>>) {
-        self.members().into_iter().flatten().partition(|member| is_bitcode(member.bytes))
-    }
-}
-
-/// Replaces the file at `path` by an archive with an index of its symbols.
-pub fn write(path: &Path, members: &[Source<'_>]) -> Result<(), Failure> {
-    files::write(path, |sink| {
-        let mut sink = io::BufWriter::new(sink);
-        let names: Vec<_> =
-            members.iter().map(|member| [member.name.as_os_str().as_bytes(), b"/\n"].concat()).collect();
-        let table = names.concat();
-        sink.write_all(MAGIC)?;
-        write_entry(&mut sink, "/", &index(members, MAGIC.len() + entry_size(table.len()))?)?;
-        write_entry(&mut sink, "//", &table)?;
-        let mut position = 0;
-        for (member, name) in members.iter().zip(&names) {
-            write_entry(&mut sink, &format!("/{position}"), member.bytes)?;
-            position += name.len();
-        }
-        sink.flush()
-    })
-}
-
-/// The count of symbols, the offset of each one's member, and their names. Besides the index itself, `lead` bytes come
-/// before the first member.
-fn index(members: &[Source<'_>], lead: usize) -> io::Result<Vec<u8>> {
-    let (mut offsets, mut names, mut offset) = (Vec::new(), Vec::new(), lead);
-    for member in members {
-        if member.bytes.starts_with(&object::elf::ELFMAG) {
-            let file = ElfFile64::<Endianness>::parse(member.bytes).map_err(io::Error::other)?;
-            for symbol in file.symbols().filter(|symbol| symbol.is_global() && !symbol.is_undefined()) {
-                names.extend(symbol.name_bytes().map_err(io::Error::other)?.iter().chain(&[0]));
-                offsets.push(offset);
+    /// All members, with `objects` in the places of the first that are bitcode, and without the other bitcode.
+    ///
+    /// The order matters, since a linker takes the first member that defines a symbol, even weakly.
+    pub fn with_objects<'s>(&'s self, objects: &'s [Vec<u8>]) -> Vec<Source<'s>> {
+        let mut objects = objects.iter();
+        let mut members = Vec::new();
+        for member in self.members().into_iter().flatten() {
+            if !is_bitcode(member.bytes) {
+                members.push(member);
+            } else if let Some(object) = objects.next() {
+                members.push(Source { name: member.name, bytes: object });
             }
         }
-        offset += entry_size(member.bytes.len());
+        members
     }
-    let own_size = entry_size(4 * (1 + offsets.len()) + names.len());
-    let mut index = Vec::new();
-    for number in [offsets.len()].into_iter().chain(offsets.iter().map(|offset| offset + own_size)) {
-        index.extend(u32::try_from(number).map_err(|_| io::ErrorKind::FileTooLarge)?.to_be_bytes());
+
+    /// The members that are bitcode.
+    pub fn units(&self) -> Vec<Source<'_>> {
+        self.members().into_iter().flatten().filter(|member| is_bitcode(member.bytes)).collect()
     }
-    index.append(&mut names);
-    Ok(index)
 }
 
-fn entry_size(contents: usize) -> usize {
-    HEADER_SIZE + contents.next_multiple_of(2)
-}
-
-fn write_entry(sink: &mut impl Write, name: &str, contents: &[u8]) -> io::Result<()> {
-    let (time, user, group, mode) = (0, 0, 0, 644);
-    writeln!(sink, "{name:<16}{time:<12}{user:<6}{group:<6}{mode:<8}{:<10}`", contents.len())?;
-    sink.write_all(contents)?;
-    sink.write_all(&b"\n"[..contents.len() % 2])
+/// Replaces the file at `path` by an archive of `members`, in their order and with an index of their symbols.
+pub fn write(path: &Path, members: &[Source<'_>]) -> Result<(), Failure> {
+    let members: Vec<_> = members
+        .iter()
+        .map(|member| NewArchiveMember::new(member.bytes, &DEFAULT_OBJECT_READER, member.name.display().to_string()))
+        .collect();
+    files::write(path, |sink| {
+        let (mut archive, is_thin) = (Cursor::new(Vec::new()), false);
+        write_archive_to_stream(&mut archive, &members, ArchiveKind::Gnu, is_thin, None)?;
+        sink.write_all(archive.get_ref())
+    })
 }

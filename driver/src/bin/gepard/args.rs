@@ -9,7 +9,9 @@ use clap::{Args, Parser, ValueEnum};
 use gepard::ir::{DataLayout, NarrowTarget, X86_64};
 use gepard::{Error, Format, Level, Options, Pass, Pipeline};
 
+use crate::Failure;
 use crate::cargo::Role;
+use crate::crash::{Case, Origin};
 
 /// An optimizer and x86-64 back end for LLVM IR.
 #[derive(Parser)]
@@ -112,9 +114,20 @@ pub struct Opt {
     /// The output, or - for standard output
     #[arg(short, value_name = "OUT", default_value = "-")]
     pub output: PathBuf,
-    /// Accepted for LLVM's sake: the output is always text
-    #[arg(short = 'S', hide = true)]
+    /// Write text even if OUT ends in .bc
+    #[arg(short = 'S')]
     text: bool,
+}
+
+impl Opt {
+    /// Whoever names a `.bc` file expects bitcode, as from LLVM's `opt`.
+    pub fn refuse_bitcode(&self) -> Result<(), Failure> {
+        if !self.text && self.output.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("bc")) {
+            let cause = "Gepard cannot write bitcode: name a .ll file, which llvm-as can convert, or add -S for text";
+            return Err(Failure::about(&self.output, cause));
+        }
+        Ok(())
+    }
 }
 
 #[derive(Args)]
@@ -126,8 +139,8 @@ pub struct Common {
     #[arg(short = 'O', value_name = "LEVEL")]
     level: Option<LevelName>,
     /// Run these passes in place of the level's, whatever their size and profit thresholds say
-    #[arg(long, value_name = "A,B", value_parser = Pipeline::parse)]
-    passes: Option<Pipeline>,
+    #[arg(long, value_name = "A,B", value_parser = Passes::parse)]
+    passes: Option<Passes>,
     /// How many threads to use; the output is the same for any [default: all cores, as far as a jobserver allows]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
@@ -157,10 +170,32 @@ pub struct Common {
 }
 
 impl Common {
+    /// How `subcommand` would do the same work on another input.
+    pub fn case(&self, subcommand: &str, default: Level) -> Case {
+        let mut command = format!("{subcommand} -{:?}", self.level.map_or(default, LevelName::level));
+        if let Some(passes) = &self.passes {
+            command += &format!(" -passes={}", passes.list);
+        }
+        if let Some(layout) = self.data_layout.as_ref().and_then(DataLayout::text) {
+            command += &format!(" -data-layout={layout}");
+        }
+        if let Tune::Narrow = self.tune {
+            command += " --tune=narrow";
+        }
+        if self.verify_each {
+            command += " --verify-each";
+        }
+        let origin = match &self.inputs[..] {
+            [input] if !crate::files::is_standard_stream(input) => Origin::File(input.clone()),
+            _ => Origin::Other,
+        };
+        Case { origin, command }
+    }
+
     pub fn options(&self, default: Level) -> Options {
         let defaults = Options::new(self.level.map_or(default, LevelName::level));
         Options {
-            pipeline: self.passes.clone().unwrap_or(defaults.pipeline),
+            pipeline: self.passes.as_ref().map_or(defaults.pipeline, |passes| passes.pipeline.clone()),
             target: match self.tune {
                 Tune::X86_64 => &X86_64,
                 Tune::Narrow => &NarrowTarget,
@@ -173,6 +208,19 @@ impl Common {
             print_after: self.print_after.clone(),
             bisect: self.opt_bisect,
         }
+    }
+}
+
+/// A pipeline, and the list that it was made of.
+#[derive(Clone)]
+struct Passes {
+    list: String,
+    pipeline: Pipeline,
+}
+
+impl Passes {
+    fn parse(list: &str) -> Result<Self, Error> {
+        Ok(Self { list: list.into(), pipeline: Pipeline::parse(list)? })
     }
 }
 

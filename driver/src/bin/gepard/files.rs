@@ -1,15 +1,18 @@
 //! Input and output files. An output file appears whole or not at all.
 
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Deref;
-use std::os::unix::fs::PermissionsExt;
+use std::os::fd::{FromRawFd, RawFd};
 use std::path::Path;
 
 use gepard::codegen::SparseBytes;
 use memmap2::{Mmap, MmapOptions};
 
-use crate::Failure;
+use crate::{Failure, temporary};
+
+/// How many links Linux follows for one path.
+const MAX_LINKS: usize = 40;
 
 pub fn is_standard_stream(path: &Path) -> bool {
     path == Path::new("-")
@@ -61,23 +64,74 @@ fn map(path: &Path, options: &MmapOptions) -> io::Result<Contents> {
     unsafe { options.map(&file) }.map(Contents::Mapped)
 }
 
-/// Replaces the file at `path` by what `fill` writes, or leaves it as it was.
+/// Replaces the file or link at `path` by what `fill` writes, or leaves it as it was. A descriptor, device or pipe is
+/// written to instead.
 pub fn write(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Failure> {
-    let written = if is_standard_stream(path) {
-        fill(&mut io::stdout().lock()).and_then(|()| io::stdout().flush())
-    } else if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
-        // Renaming over a device or pipe would destroy it.
-        File::create(path).and_then(|mut file| fill(&mut file))
-    } else {
-        replace(&path.canonicalize().unwrap_or_else(|_| path.into()), fill)
+    let write = || {
+        if is_standard_stream(path) {
+            fill(&mut io::stdout().lock())?;
+            return io::stdout().flush();
+        }
+        match open_stream(path)? {
+            Some(mut stream) => fill(&mut stream),
+            None => replace(path, fill),
+        }
     };
-    written.map_err(|error| Failure::unwritable(path, error))
+    write().map_err(|error| Failure::unwritable(path, error))
+}
+
+/// Opens an output that cannot be replaced, because renaming over it would destroy it or lose what else goes there.
+fn open_stream(path: &Path) -> io::Result<Option<File>> {
+    if path.symlink_metadata().map_or(true, |metadata| metadata.is_file()) {
+        return Ok(None);
+    }
+    let descriptor = Descriptor::behind(path);
+    if let Some(Descriptor::Own(number)) = descriptor {
+        return duplicate(number).map(Some);
+    }
+    if descriptor.is_none() && path.metadata().map_or(true, |target| target.is_file()) {
+        return Ok(None);
+    }
+    File::options().write(true).append(descriptor.is_some()).open(path).map(Some)
+}
+
+/// An entry of `/proc/PID/fd`, where `/dev/stdout` and `/dev/fd/N` lead.
+enum Descriptor {
+    Own(RawFd),
+    OfAnotherProcess,
+}
+
+impl Descriptor {
+    /// The one that `path` is, or that a chain of links leads through.
+    fn behind(path: &Path) -> Option<Self> {
+        let mut path = std::path::absolute(path).ok()?;
+        for _ in 0..MAX_LINKS {
+            let folder = path.parent()?.canonicalize().ok()?;
+            if folder.starts_with("/proc") && folder.ends_with("fd") {
+                let number = path.file_name()?.to_str()?.parse().ok()?;
+                let is_own = folder.starts_with(Path::new("/proc/self").canonicalize().ok()?);
+                return Some(if is_own { Self::Own(number) } else { Self::OfAnotherProcess });
+            }
+            path = folder.join(path.read_link().ok()?);
+        }
+        None
+    }
+}
+
+/// Unlike a file that is opened anew, a duplicate shares its position with whoever else writes to the descriptor.
+#[allow(unsafe_code)]
+fn duplicate(descriptor: RawFd) -> io::Result<File> {
+    // SAFETY: the call fails unless the descriptor is open, and otherwise returns a new one that nothing else owns.
+    unsafe {
+        match libc::fcntl(descriptor, libc::F_DUPFD_CLOEXEC, 0) {
+            -1 => Err(io::Error::last_os_error()),
+            copy => Ok(File::from_raw_fd(copy)),
+        }
+    }
 }
 
 fn replace(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    let mut draft =
-        tempfile::Builder::new().prefix(".gepard").permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    let mut draft = temporary::draft_in(path.parent().unwrap_or(path))?;
     let mut sparse = SparseFile { file: draft.as_file_mut(), hole: 0 };
     fill(&mut sparse)?;
     sparse.flush()?;

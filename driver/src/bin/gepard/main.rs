@@ -5,14 +5,17 @@ mod archive;
 mod args;
 mod cargo;
 mod cc;
+mod crash;
 mod files;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod heap;
 mod jobs;
 mod native;
 mod programs;
+mod response;
 mod run;
 mod sources;
+mod temporary;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -29,24 +32,30 @@ use crate::sources::Source;
 fn main() -> ExitCode {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     heap::use_huge_pages();
+    crash::catch_panics();
+    temporary::choose_folder();
     match run(args::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {
             failure.report();
-            ExitCode::FAILURE
+            ExitCode::from(failure.status)
         }
     }
 }
 
-/// A whole message for the user.
-struct Failure(String);
+/// Why the command ends without success.
+struct Failure {
+    /// All that the user is to be told.
+    message: String,
+    status: u8,
+}
 
 impl Failure {
     /// Its cause is on standard error already.
-    const REPORTED: Self = Self(String::new());
+    const REPORTED: Self = Self { message: String::new(), status: 1 };
 
     fn new(cause: impl Display) -> Self {
-        Self(format!("error: {cause}"))
+        Self { message: format!("error: {cause}"), status: 1 }
     }
 
     fn about(path: &Path, cause: impl Display) -> Self {
@@ -70,14 +79,15 @@ impl Failure {
     fn in_input(path: &Path, error: Error) -> Self {
         let path = if files::is_standard_stream(path) { Path::new("<stdin>") } else { path };
         match error {
-            Error::Read(error) => Self(error.render(&path.to_string_lossy())),
+            Error::Read(error) => Self { message: error.render(&path.to_string_lossy()), status: 1 },
+            error if error.is_internal() => Self { message: crash::explain(error), status: crash::STATUS },
             error => Self::about(path, error),
         }
     }
 
-    fn report(self) {
-        if !self.0.is_empty() {
-            tell(&(self.0 + "\n"));
+    fn report(&self) {
+        if !self.message.is_empty() {
+            tell(&format!("{}\n", self.message));
         }
     }
 }
@@ -86,11 +96,14 @@ fn run(command: Command) -> Result<(), Failure> {
     match command {
         Command::Compile(compile) => {
             let mut options = compile.common.options(Level::O2);
+            compile.common.case("compile", Level::O2).begin();
             compile.configure(&mut options.codegen);
             let object = process(&compile.common, &options, |input, options| gepard::compile_sparsely(input, options))?;
             files::write(&compile.output, |sink| object.write_to(sink))
         }
         Command::Opt(opt) => {
+            opt.refuse_bitcode()?;
+            opt.common.case("opt", Level::O0).begin();
             let options = opt.common.options(Level::O0);
             let module = process(&opt.common, &options, |input, options| gepard::optimize(input, options))?;
             // The process ends sooner than the module could be freed.

@@ -7,16 +7,28 @@ use std::path::{Path, PathBuf};
 use gepard::ir::is_bitcode;
 use object::read::archive::ArchiveFile;
 
-use crate::{Failure, files, programs};
+use crate::{Failure, files, programs, response};
 
 /// Runs a linker, if all that it is to read is machine code.
 pub fn link(linker: &OsStr, args: &[OsString]) -> Result<(), Failure> {
-    if let Some(file) = inputs(args).iter().find(|file| holds_bitcode(file)) {
+    if let Some(file) = inputs(&words_for_linker(args)).iter().find(|file| holds_bitcode(file)) {
         let cause =
             "holds bitcode, which the linker would give to LLVM: rebuild it with Gepard, without -emit-llvm or -flto";
         return Err(Failure::about(file, cause));
     }
-    programs::link(linker, args)
+    programs::run_with(linker, args)
+}
+
+/// The arguments with their response files read, and with what `cc` passes on from `-Wl,` as words of their own.
+fn words_for_linker(args: &[OsString]) -> Vec<OsString> {
+    let mut words = Vec::new();
+    for arg in response::expand(args) {
+        match arg.as_bytes().strip_prefix(b"-Wl,") {
+            Some(list) => words.extend(list.split(|&byte| byte == b',').map(|word| OsStr::from_bytes(word).into())),
+            None => words.push(arg),
+        }
+    }
+    response::expand(&words)
 }
 
 /// The words that may name files, and the libraries that `-l` finds through `-L`.
@@ -27,8 +39,8 @@ fn inputs(args: &[OsString]) -> Vec<PathBuf> {
         let mut value = |joined| if <[u8]>::is_empty(joined) { words.next() } else { Some(OsStr::from_bytes(joined)) };
         match word.as_bytes() {
             b"-o" => _ = words.next(),
-            b"-static" | b"-Bstatic" | b"-Wl,-Bstatic" => is_static = true,
-            b"-Bdynamic" | b"-Wl,-Bdynamic" => is_static = false,
+            b"-static" | b"-Bstatic" => is_static = true,
+            b"-Bdynamic" => is_static = false,
             [b'-', b'L', joined @ ..] => folders.extend(value(joined).map(Path::new)),
             [b'-', b'l', joined @ ..] => libraries.extend(value(joined).map(|name| (name, is_static))),
             [b'-', ..] => {}

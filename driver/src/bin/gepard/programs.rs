@@ -8,11 +8,10 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use tempfile::TempDir;
+use crate::temporary::Scratch;
+use crate::{Failure, files, response};
 
-use crate::{Failure, files};
-
-/// Arguments of more bytes than this go to a linker in a file. Linux allows at least twice as many.
+/// Arguments of more bytes than this go to a program in a file. Linux allows at least twice as many.
 const LONGEST_COMMAND: usize = 64 << 10;
 
 pub fn cannot_run(command: &Command, error: io::Error) -> Failure {
@@ -35,22 +34,16 @@ pub fn hand_over(command: &mut Command) -> Result<(), Failure> {
     Err(cannot_run(command, error))
 }
 
-/// Runs a linker, with a response file if the arguments are many.
-pub fn link(linker: &OsStr, args: &[OsString]) -> Result<(), Failure> {
+/// Runs clang or a linker, with a response file if the arguments are many.
+pub fn run_with(program: &OsStr, args: &[OsString]) -> Result<(), Failure> {
     if args.iter().map(|arg| arg.len()).sum::<usize>() <= LONGEST_COMMAND {
-        return run(Command::new(linker).args(args));
+        return run(Command::new(program).args(args));
     }
-    let folder = scratch_folder()?;
+    let folder = Scratch::new()?;
     let list = folder.path().join("arguments");
-    files::write(&list, |sink| sink.write_all(&args.iter().map(|arg| quote(arg)).collect::<Vec<_>>().join(&b'\n')))?;
-    run(Command::new(linker).arg(prefixed("@", &list)))
-}
-
-/// A word in double quotes, as a shell, a linker and clang all read it.
-pub fn quote(word: &OsStr) -> Vec<u8> {
-    let escaped =
-        word.as_bytes().iter().flat_map(|&byte| b"\"\\$".contains(&byte).then_some(b'\\').into_iter().chain([byte]));
-    [b'"'].into_iter().chain(escaped).chain([b'"']).collect()
+    let words: Vec<_> = args.iter().map(|arg| response::quote(arg)).collect();
+    files::write(&list, |sink| sink.write_all(&words.join(&b'\n')))?;
+    run(Command::new(program).arg(prefixed("@", &list)))
 }
 
 pub fn prefixed(prefix: &str, path: &Path) -> OsString {
@@ -60,10 +53,6 @@ pub fn prefixed(prefix: &str, path: &Path) -> OsString {
 /// What follows `prefix` in `word`, which need not be UTF-8.
 pub fn after<'a>(prefix: &str, word: &'a OsStr) -> Option<&'a OsStr> {
     word.as_bytes().strip_prefix(prefix.as_bytes()).map(OsStr::from_bytes)
-}
-
-pub fn scratch_folder() -> Result<TempDir, Failure> {
-    TempDir::with_prefix("gepard").map_err(|error| Failure::unwritable(&std::env::temp_dir(), error))
 }
 
 /// Prints a program's version, and then Gepard's. One write lets `| head -1` end quietly.

@@ -52,6 +52,7 @@ impl Run {
     }
 
     fn interpret(&self, args: &[&[u8]]) -> Result<i32, Failure> {
+        self.common.case("opt", Level::O0).begin();
         let options = self.common.options(Level::O0);
         let module = process(&self.common, &options, |input, options| gepard::optimize(input, options))?;
         restore_signals();
@@ -77,6 +78,7 @@ impl Run {
             static environ: *mut *mut c_char;
         }
 
+        self.common.case("compile", Level::O2).begin();
         let options = self.common.options(Level::O2);
         let compiled = process(&self.common, &options, |input, options| gepard::jit::compile(input, options))?;
         let mut jit = gepard::jit::Jit::new(options);

@@ -30,5 +30,5 @@ pub fn process<'a, T>(
     let modules = sources.iter().map(read).collect::<Result<_, _>>()?;
     let whole = format!("{} and {} more", sources[0].name.display(), sources.len() - 1);
     let linked = ir::link(modules).map_err(|error| Failure::about(whole.as_ref(), error))?;
-    work(linked.into(), options).map_err(|error| Failure::about(whole.as_ref(), error))
+    work(linked.into(), options).map_err(|error| Failure::in_input(whole.as_ref(), error))
 }

@@ -185,7 +185,8 @@ fn replay(check: Check, file: &Path) -> Result<bool> {
 }
 
 fn reduce(Reduce { file, test, output }: &Reduce) -> Result<()> {
-    let module = gepard_ir::parse(read(file)?).map_err(|error| error.render(&file.display().to_string()))?;
+    let module = gepard_ir::read(&read(file)?, &gepard_ir::ReadOptions::default())
+        .map_err(|error| error.render(&file.display().to_string()))?;
     let (output, folder) = (output.clone().unwrap_or_else(|| file.with_extension("reduced.ll")), tempfile::tempdir()?);
     let candidate = folder.path().join("candidate.ll");
     let script = if test.contains("{}") { test.replace("{}", "\"$1\"") } else { format!("{test} \"$1\"") };

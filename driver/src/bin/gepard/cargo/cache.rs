@@ -14,6 +14,7 @@ use gepard::{Level, Options};
 use rayon::prelude::*;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
+use crate::crash::{Case, Origin};
 use crate::jobs::Jobs;
 use crate::sources::{self, Source};
 use crate::{Failure, files, programs};
@@ -27,6 +28,7 @@ impl Cache {
     /// One object for all the units, so that inlining crosses them. Nothing is inlined at -O0, so there each unit gets
     /// an object of its own, and an edit costs only the units that it changed.
     pub fn compile(&self, units: &[Source<'_>], level: Level) -> Result<Vec<Vec<u8>>, Failure> {
+        Case::compiling(Origin::Rustc, level).begin();
         let (jobs, mut options) = (Jobs::available(), Options::new(level));
         (options.codegen.function_sections, options.codegen.data_sections) = (true, true);
         if units.len() == 1 || !units.is_empty() && level > Level::O0 {

@@ -5,9 +5,10 @@ use std::os::unix::ffi::OsStrExt;
 
 use gepard::Level;
 
-use super::{Tools, expand};
+use super::Tools;
 use crate::archive::{self, Uncompiled};
-use crate::{Failure, files, programs};
+use crate::temporary::Scratch;
+use crate::{Failure, files, programs, response};
 
 /// The variable that carries rustc's `opt-level` to its linker.
 pub(super) const LEVEL: &str = "GEPARD_OPT_LEVEL";
@@ -21,13 +22,13 @@ pub(super) fn level(opt_level: &OsStr) -> Level {
 }
 
 pub(super) fn link(tools: &Tools, linker: &OsStr, args: &[OsString]) -> Result<(), Failure> {
-    let args = expand(args, unescape)?;
+    let args = response::expand(args);
     let inputs: Vec<_> = args.iter().map(|arg| Uncompiled::at(arg)).collect();
-    let units: Vec<_> = inputs.iter().flatten().flat_map(|input| input.split().0).collect();
+    let units: Vec<_> = inputs.iter().flatten().flat_map(Uncompiled::units).collect();
     let mut objects = tools.cache().compile(&units, level(&std::env::var_os(LEVEL).unwrap_or_default()))?;
 
     // rustc's own files stay as they are, since they may be hard links into its incremental cache.
-    let folder = tempfile::tempdir_in(&tools.0).map_err(|error| Failure::unwritable(&tools.0, error))?;
+    let folder = Scratch::inside(&tools.0)?;
     let mut native = Vec::<OsString>::new();
     for (arg, input) in args.iter().zip(&inputs) {
         let Some(input) = input else {
@@ -40,7 +41,7 @@ pub(super) fn link(tools: &Tools, linker: &OsStr, args: &[OsString]) -> Result<(
             files::write(&path, |sink| sink.write_all(&object))?;
             native.push(path.into());
         }
-        let (_, others) = input.split();
+        let others = input.with_objects(&[]);
         if !others.is_empty() {
             let path = folder.path().join(format!("{}.a", native.len()));
             archive::write(&path, &others)?;
@@ -48,10 +49,4 @@ pub(super) fn link(tools: &Tools, linker: &OsStr, args: &[OsString]) -> Result<(
         }
     }
     crate::native::link(linker, &native)
-}
-
-/// In a linker's response file, rustc puts a backslash before each space and backslash.
-fn unescape(line: &[u8]) -> Vec<u8> {
-    let mut bytes = line.iter().copied();
-    std::iter::from_fn(|| bytes.next().and_then(|byte| if byte == b'\\' { bytes.next() } else { Some(byte) })).collect()
 }

@@ -8,7 +8,6 @@ mod linker;
 mod rustc;
 
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -132,19 +131,4 @@ fn values<'a>(args: &'a [OsString], flag: &'a str) -> impl Iterator<Item = &'a O
         rest if rest.is_empty() => args.get(position + 1).map(OsString::as_os_str),
         rest => programs::after("=", rest),
     })
-}
-
-/// Replaces each `@file` by the lines of the file, as `unescape` reads them.
-fn expand(args: &[OsString], unescape: fn(&[u8]) -> Vec<u8>) -> Result<Vec<OsString>, Failure> {
-    let mut expanded = Vec::new();
-    for arg in args {
-        let Some(file) = programs::after("@", arg) else {
-            expanded.push(arg.clone());
-            continue;
-        };
-        let text = crate::files::read(file.as_ref())?;
-        let lines = text.split(|&byte| byte == b'\n').filter(|line| !line.is_empty());
-        expanded.extend(lines.map(unescape).map(OsString::from_vec));
-    }
-    Ok(expanded)
 }

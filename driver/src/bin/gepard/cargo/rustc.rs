@@ -5,10 +5,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{Role, Tools, expand, linker, values};
+use super::{Role, Tools, linker, values};
 use crate::archive::{self, Uncompiled};
-use crate::sources::Source;
-use crate::{Failure, programs};
+use crate::{Failure, files, programs};
 
 /// With these, rustc writes bitcode where it would write objects, and runs none of LLVM's optimizations on it.
 const FRONT_END_ONLY: &[&str] = &[
@@ -57,10 +56,8 @@ pub(super) fn wrap_rustdoc(tools: &Tools, program: &OsStr, args: &[OsString]) ->
 /// Replaces the bitcode in an rlib or a static library by objects.
 fn compile_library(tools: &Tools, path: &Path, level: &OsStr) -> Result<(), Failure> {
     let Some(library) = Uncompiled::at(path.as_os_str()) else { return Ok(()) };
-    let (units, mut members) = library.split();
-    let objects = tools.cache().compile(&units, linker::level(level))?;
-    members.extend(units.iter().zip(&objects).map(|(unit, bytes)| Source { name: unit.name, bytes }));
-    archive::write(path, &members)
+    let objects = tools.cache().compile(&library.units(), linker::level(level))?;
+    archive::write(path, &library.with_objects(&objects))
 }
 
 /// A command line of rustc or rustdoc.
@@ -68,7 +65,16 @@ struct Flags(Vec<OsString>);
 
 impl Flags {
     fn read(args: &[OsString]) -> Result<Self, Failure> {
-        expand(args, <[u8]>::to_vec).map(Self)
+        let mut flags = Vec::new();
+        for arg in args {
+            let Some(file) = programs::after("@", arg) else {
+                flags.push(arg.clone());
+                continue;
+            };
+            // rustc takes each line as it is.
+            flags.extend(String::from_utf8_lossy(&files::read(file.as_ref())?).lines().map(OsString::from));
+        }
+        Ok(Self(flags))
     }
 
     fn has(&self, flag: &str) -> bool {

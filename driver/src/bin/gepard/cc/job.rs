@@ -3,15 +3,15 @@
 use std::ffi::{OsStr, OsString};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-use std::process::Command;
+use std::path::{Path, PathBuf};
 
 use gepard::{Format, Level, Options, Pipeline};
 
 use super::refusals;
+use crate::crash::{Case, Origin};
 use crate::files::{self, Contents};
 use crate::jobs::Jobs;
-use crate::{Failure, native, programs, tell};
+use crate::{Failure, native, programs, response, tell};
 
 pub struct Job {
     pub program: OsString,
@@ -70,9 +70,7 @@ impl Job {
     fn run(&self) -> Result<(), Failure> {
         match self.product() {
             Some((position, product)) => self.compile(position, product),
-            None if self.has("-cc1") || self.has("-cc1as") => {
-                programs::run(Command::new(&self.program).args(&self.args))
-            }
+            None if self.has("-cc1") || self.has("-cc1as") => programs::run_with(&self.program, &self.args),
             // The system's assembler and `objcopy` come here too: they take arguments as a linker does.
             None => native::link(&self.program, &self.args),
         }
@@ -80,7 +78,7 @@ impl Job {
 
     fn compile(&self, action: usize, product: Product) -> Result<(), Failure> {
         let bitcode = self.front_end(action)?;
-        let output = Path::new(self.value("-o").unwrap_or("-".as_ref()));
+        let output = &self.output();
         let in_source = |error| Failure::in_input(self.value("-main-file-name").unwrap_or_default().as_ref(), error);
         let jobs = Jobs::available();
         let mut options = Options { threads: jobs.threads, ..self.options() };
@@ -104,16 +102,25 @@ impl Job {
         }
     }
 
+    fn output(&self) -> PathBuf {
+        let output = Path::new(self.value("-o").unwrap_or("-".as_ref()));
+        match self.value("-working-directory") {
+            Some(folder) if !files::is_standard_stream(output) => Path::new(folder).join(output),
+            _ => output.into(),
+        }
+    }
+
     /// The bitcode goes through a file without a name: no interruption leaves it behind, and standard output stays free
     /// for the likes of `-MF -`.
     fn front_end(&self, action: usize) -> Result<Contents, Failure> {
-        let file = tempfile::tempfile().map_err(|error| Failure::unwritable(&std::env::temp_dir(), error))?;
+        let file = tempfile::tempfile().map_err(|error| Failure::unwritable(&tempfile::env::temp_dir(), error))?;
         let own = Path::new("/proc/self");
         let own = own.canonicalize().map_err(|error| Failure::unreadable(own, error))?;
         let path = own.join(format!("fd/{}", file.as_raw_fd()));
-        let mut clang = Command::new(&self.program);
-        clang.args(&self.args[..action]).arg("-emit-llvm-bc").args(&self.args[action + 1..]);
-        programs::run(clang.args(["-disable-llvm-passes", "-fno-temp-file", "-o"]).arg(&path))?;
+        let mut args = self.args.clone();
+        args[action] = "-emit-llvm-bc".into();
+        args.extend(["-disable-llvm-passes".into(), "-fno-temp-file".into(), "-o".into(), path.clone().into()]);
+        programs::run_with(&self.program, &args)?;
         files::read(&path)
     }
 
@@ -123,6 +130,7 @@ impl Job {
             Some(b"" | b"1" | b"g") => Level::O1,
             Some(_) => Level::O2,
         };
+        Case::compiling(Origin::Clang, level).begin();
         let mut options = Options::new(level);
         options.codegen.function_sections = self.has("-ffunction-sections");
         options.codegen.data_sections = self.has("-fdata-sections");
@@ -132,8 +140,8 @@ impl Job {
     /// As `clang -v` prints it, since CMake and libtool find the system's libraries there.
     fn to_line(&self) -> String {
         let is_plain = |arg: &OsStr| !arg.as_bytes().iter().any(|byte| b" \"\\$".contains(byte));
-        let args = self.args.iter().map(|arg| if is_plain(arg) { arg.as_bytes().into() } else { programs::quote(arg) });
-        let words: Vec<_> = [programs::quote(&self.program)].into_iter().chain(args).collect();
+        let args = self.args.iter().map(|arg| if is_plain(arg) { arg.as_bytes().into() } else { response::quote(arg) });
+        let words: Vec<_> = [response::quote(&self.program)].into_iter().chain(args).collect();
         format!(" {}\n", String::from_utf8_lossy(&words.join(&b' ')))
     }
 }

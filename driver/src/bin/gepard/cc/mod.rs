@@ -12,7 +12,7 @@ use std::ffi::OsString;
 use std::process::Command;
 
 use self::plan::Plan;
-use crate::{Failure, programs, tell};
+use crate::{Failure, programs, response, tell};
 
 /// The newest and the oldest clang whose bitcode Gepard reads.
 const VERSIONS: std::ops::RangeInclusive<u32> = 14..=22;
@@ -25,8 +25,9 @@ pub enum Language {
 
 pub fn run(language: Language, mut args: Vec<OsString>) -> Result<(), Failure> {
     let program = find_clang()?;
-    // Objects are always native, so that the linker has nothing to give to LLVM. A response file may hide the flag.
-    if args.iter().any(|arg| programs::after("-flto", arg).or(programs::after("@", arg)).is_some()) {
+    let words = response::expand(&args);
+    // Objects are always native, so that the linker has nothing to give to LLVM. A pipe may hide the flag.
+    if words.iter().any(|arg| programs::after("-flto", arg).or(programs::after("@", arg)).is_some()) {
         args.insert(args.iter().position(|arg| arg == "--").unwrap_or(args.len()), "-fno-lto".into());
     }
     let clang = |first: Option<&str>| {
@@ -34,7 +35,7 @@ pub fn run(language: Language, mut args: Vec<OsString>) -> Result<(), Failure> {
         command.args(matches!(language, Language::Cxx).then_some("--driver-mode=g++")).args(first).args(&args);
         command
     };
-    let has = |flag: &str| args.iter().any(|arg| arg == flag);
+    let has = |flag: &str| words.iter().any(|arg| arg == flag);
     if has("-###") {
         return programs::hand_over(&mut clang(None));
     }
@@ -52,7 +53,7 @@ pub fn run(language: Language, mut args: Vec<OsString>) -> Result<(), Failure> {
     if plan.failed {
         return Err(Failure::REPORTED);
     }
-    refusals::check_driver(&args)?;
+    refusals::check_driver(&words)?;
     job::run_all(&plan.jobs, verbose)
 }
 

@@ -1,12 +1,11 @@
 //! What `clang -###` says that it would do.
 
 use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStringExt;
 use std::process::{Command, Stdio};
 
-use tempfile::TempDir;
-
 use super::job::Job;
+use crate::temporary::Scratch;
 use crate::{Failure, programs};
 
 pub struct Plan {
@@ -15,27 +14,26 @@ pub struct Plan {
     /// The lines that are not jobs: a banner, warnings and errors.
     lines: Vec<String>,
     /// Holds the files that one job leaves to the next.
-    _folder: Option<TempDir>,
+    _folder: Scratch,
 }
 
 impl Plan {
     pub fn ask(clang: &mut Command) -> Result<Self, Failure> {
-        let folder = programs::scratch_folder()?;
+        let folder = Scratch::new()?;
         clang.env("TMPDIR", folder.path()).stdin(Stdio::null());
         let answer = clang.output().map_err(|error| programs::cannot_run(clang, error))?;
         let (jobs, lines) = parse(&answer.stderr);
         // Before version 17, the status of `-###` is always 0.
         let failed = !answer.status.success() || lines.iter().any(|line| line.contains("error: "));
-        // A single compilation needs no folder, and then leaves none behind when it is interrupted.
-        let name = folder.path().as_os_str().as_bytes();
-        let is_used = answer.stderr.windows(name.len()).any(|window| window == name);
-        Ok(Self { jobs, failed, lines, _folder: is_used.then_some(folder) })
+        Ok(Self { jobs, failed, lines, _folder: folder })
     }
 
     /// What the driver would have printed on a real run.
     pub fn remarks(&self, verbose: bool) -> String {
         let is_diagnostic = |line: &str| ["error: ", "warning: ", "note: "].iter().any(|kind| line.contains(kind));
-        self.lines.iter().filter(|line| verbose || is_diagnostic(line)).map(String::as_str).collect()
+        // A few failures, such as a response file that includes itself, are not reported as diagnostics.
+        let shows_all = verbose || self.failed && !self.lines.iter().any(|line| is_diagnostic(line));
+        self.lines.iter().filter(|line| shows_all || is_diagnostic(line)).map(String::as_str).collect()
     }
 }
 
