@@ -31,6 +31,10 @@ pub struct Options {
     pub function_sections: bool,
     /// Whether each variable gets a section of its own.
     pub data_sections: bool,
+    /// Whether variables that start as zeros go into `.data` and `.tdata`, for a system that does not clear `.bss`.
+    pub zeros_in_data: bool,
+    /// Whether constructors and destructors are listed in `.ctors` and `.dtors`, as before there was `.init_array`.
+    pub ctors_sections: bool,
 }
 
 /// Compiles functions one after another, and keeps its buffers between them. Use one for each thread and module.

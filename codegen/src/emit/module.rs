@@ -64,8 +64,13 @@ pub(super) fn write<'a>(
         layout.out.label(Place::Personality(routine));
         layout.out.reference(Reference::new(Place::Global(routine), Relation::Absolute, 8));
     }
-    layout.structors("llvm.global_ctors", Section::CONSTRUCTORS)?;
-    layout.structors("llvm.global_dtors", Section::DESTRUCTORS)?;
+    if options.ctors_sections {
+        layout.structors("llvm.global_ctors", Section::OLD_CONSTRUCTORS)?;
+        layout.structors("llvm.global_dtors", Section::OLD_DESTRUCTORS)?;
+    } else {
+        layout.structors("llvm.global_ctors", Section::CONSTRUCTORS)?;
+        layout.structors("llvm.global_dtors", Section::DESTRUCTORS)?;
+    }
     layout.strings("llvm.dependent-libraries", Section::DEPENDENT_LIBRARIES);
     layout.strings("llvm.commandline", Section::COMMAND_LINES);
     layout.notes();
@@ -200,7 +205,11 @@ impl<'a> Layout<'a, '_> {
             self.out.common(id, image.size().max(1), align);
             return Ok(());
         }
-        let usual = usual_section(self.cx, global, value, &image, align);
+        let usual = match usual_section(self.cx, global, value, &image, align) {
+            Section::BSS if self.options.zeros_in_data => Section::DATA,
+            Section::THREAD_BSS if self.options.zeros_in_data => Section::THREAD_DATA,
+            usual => usual,
+        };
         let section = self.placement.of_symbol(id, usual, self.options.data_sections);
         self.start(id, section, align, image.size())?;
         self.out.begin_symbol(id, data_kind(global));
@@ -260,7 +269,13 @@ impl<'a> Layout<'a, '_> {
     fn structors(&mut self, name: &str, usual: Section<'a>) -> Result<(), Error> {
         let cx = self.cx;
         let Some(list) = cx.lookup(name) else { return Ok(()) };
-        for entry in special_array(cx, name) {
+        let mut entries: Vec<_> = special_array(cx, name).collect();
+        // `.ctors` and `.dtors` are walked in the other direction, so their entries and priorities are reversed.
+        let is_reversed = self.options.ctors_sections;
+        if is_reversed {
+            entries.reverse();
+        }
+        for entry in entries {
             let [priority, function, owner] = [0, 1, 2].map(|index| cx.member_of(entry, index));
             let Some(function) = function.filter(|&function| !cx.is_zero(function)) else { continue };
             let group = match owner {
@@ -269,6 +284,7 @@ impl<'a> Layout<'a, '_> {
                 _ => None,
             };
             let priority = priority.and_then(Constant::as_int).filter(|&priority| priority < DEFAULT_PRIORITY);
+            let priority = priority.map(|priority| if is_reversed { DEFAULT_PRIORITY - priority } else { priority });
             self.out.switch_to(Section { suffix: priority.map_or(Suffix::None, Suffix::Number), group, ..usual });
             self.out.align(POINTER_ALIGN);
             self.constant(list, function)?;

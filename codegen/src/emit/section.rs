@@ -50,6 +50,8 @@ impl<'a> Section<'a> {
     pub const STRINGS: Self = Self::merged(".rodata.str1.1", SHF_ALLOC | SHF_STRINGS, 1);
     pub const CONSTRUCTORS: Self = Self::new(".init_array", SHT_INIT_ARRAY, SHF_ALLOC | SHF_WRITE);
     pub const DESTRUCTORS: Self = Self::new(".fini_array", SHT_FINI_ARRAY, SHF_ALLOC | SHF_WRITE);
+    pub const OLD_CONSTRUCTORS: Self = Self::new(".ctors", SHT_PROGBITS, SHF_ALLOC | SHF_WRITE);
+    pub const OLD_DESTRUCTORS: Self = Self::new(".dtors", SHT_PROGBITS, SHF_ALLOC | SHF_WRITE);
     pub const EXCEPTIONS: Self = Self::new(".gcc_except_table", SHT_PROGBITS, SHF_ALLOC);
     pub const UNWIND: Self = Self::new(".eh_frame", SHT_X86_64_UNWIND, SHF_ALLOC);
     pub const DEBUG_UNWIND: Self = Self::new(".debug_frame", SHT_PROGBITS, 0);

@@ -1,11 +1,14 @@
 //! Finds what a module imports: among the user's symbols, and through the dynamic loader.
 
 use std::collections::BTreeMap;
-use std::ffi::{CStr, CString, OsStr, c_void};
+use std::ffi::{CStr, CString, OsStr, c_int, c_void};
+use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
+use std::ptr::null_mut;
 use std::sync::OnceLock;
 
-use super::Error;
+use super::allocators::is_allocator;
+use super::{Error, processor};
 
 /// What compilers call without being asked to link it, apart from the C library itself.
 const RUNTIME_LIBRARIES: [&CStr; 3] = [c"libm.so.6", c"libstdc++.so.6", c"libatomic.so.1"];
@@ -31,6 +34,19 @@ impl Library {
         // SAFETY: the handle is open or `RTLD_DEFAULT`, and the name ends in a null byte.
         let address = unsafe { libc::dlsym(self.0 as *mut c_void, name.as_ptr()) };
         (!address.is_null()).then_some(address as usize)
+    }
+
+    /// Whether an address lies in this library itself.
+    fn holds(self, address: usize) -> bool {
+        const RTLD_DL_LINKMAP: c_int = 2;
+        let (mut own, mut holder) = (null_mut::<c_void>(), null_mut::<c_void>());
+        let mut info = MaybeUninit::uninit();
+        // SAFETY: the handle is open, and each call stores the address of a link map where it is told to.
+        unsafe {
+            libc::dlinfo(self.0 as *mut c_void, libc::RTLD_DI_LINKMAP, (&raw mut own).cast());
+            libc::dladdr1(address as *const c_void, info.as_mut_ptr(), &mut holder, RTLD_DL_LINKMAP);
+        }
+        own == holder
     }
 }
 
@@ -66,15 +82,20 @@ impl Imports {
         // SAFETY: these are the system's own libraries.
         let open = |(cell, name): (&OnceLock<_>, _)| *cell.get_or_init(|| unsafe { Library::open(name) });
         let runtime = RUNTIME.iter().zip(RUNTIME_LIBRARIES).filter_map(open);
-        let mut libraries = self.libraries.iter().copied().chain([Library::PROCESS]).chain(runtime);
-        find_processor_model(name).or_else(|| libraries.find_map(|library| Some((library, library.find(name)?))))
+        let find_in = |library: Library| Some((library, library.find(name)?));
+        if let Some(address) = processor::find(name) {
+            return Some((Library::PROCESS, address));
+        }
+        let in_added = self.libraries.iter().copied().filter_map(find_in);
+        let Some(in_process) = find_in(Library::PROCESS) else {
+            return in_added.chain(runtime.filter_map(find_in)).next();
+        };
+        if is_allocator(name.to_bytes()) {
+            return Some(in_process);
+        }
+        // A search of a library goes on into those that it needs, such as the C library, and there it would pass by
+        // whatever the process has put in their place.
+        let mut own = in_added.filter(|&(library, address)| address != in_process.1 && library.holds(address));
+        own.next().or(Some(in_process))
     }
-}
-
-/// What `__builtin_cpu_supports` reads. A linker takes it from the static `libgcc`; the shared one hides it in a version.
-fn find_processor_model(name: &CStr) -> Option<(Library, usize)> {
-    [c"__cpu_model", c"__cpu_indicator_init"].contains(&name).then_some(())?;
-    // SAFETY: both strings end in a null byte.
-    let address = unsafe { libc::dlvsym(libc::RTLD_DEFAULT, name.as_ptr(), c"GCC_4.8.0".as_ptr()) };
-    (!address.is_null()).then_some((Library::PROCESS, address as usize))
 }

@@ -27,11 +27,13 @@
 
 #![allow(unsafe_code)]
 
+mod allocators;
 mod bind;
 mod debugger;
 mod imports;
 mod layout;
 mod link;
+mod processor;
 mod runtime;
 mod thread_locals;
 
@@ -43,6 +45,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use gepard_ir::{Context, Linkage, Visibility};
 
+pub use self::allocators::replaces_allocator;
 use self::imports::Imports;
 use self::runtime::Image;
 use crate::stages::{self, Buffers};
@@ -84,7 +87,8 @@ impl From<object::Error> for Error {
 /// Compiles modules into memory, and knows where to find what they import.
 ///
 /// A name is looked for among those [defined](Self::define), then in the [libraries](Self::add_library), then in the
-/// process, and last in `libm`, `libstdc++` and `libatomic`, which are loaded when that need arises.
+/// process, and last in `libm`, `libstdc++` and `libatomic`, which are loaded when that need arises. A library never
+/// replaces the allocator of the process.
 ///
 /// Keep one for many modules, since it keeps the compiler's buffers between them. Threads can share it.
 pub struct Jit {
@@ -149,6 +153,13 @@ impl Jit {
 #[derive(Clone, PartialEq, Eq)]
 pub struct Compiled(Vec<u8>);
 
+impl Compiled {
+    /// The relocatable ELF object, which a linker can take too.
+    pub fn object(&self) -> &[u8] {
+        &self.0
+    }
+}
+
 /// Like [`Jit::compile`], with options of its own, and with a report.
 pub fn compile<'a>(input: impl Into<Input<'a>>, options: &Options) -> Result<(Compiled, Report), crate::Error> {
     compile_with(input.into(), &for_objects(options.clone()), &mut Buffers::default())
@@ -165,6 +176,7 @@ fn compile_with(
 
 fn for_objects(mut options: Options) -> Options {
     options.codegen.format = Format::Object;
+    options.codegen.ctors_sections = false;
     options
 }
 
@@ -186,7 +198,8 @@ fn make_relocatable(cx: &mut Context) {
 
 /// A module in memory. Dropping it runs its destructors and frees it, so none of its code may be running then.
 ///
-/// If other threads still have to run destructors of its thread-local variables, the memory stays until they have.
+/// The destructors of this thread's thread-local variables run first. If other threads still have such destructors to
+/// run, the module stays whole until the last of them ends, and that thread runs the module's other destructors.
 pub struct Code {
     image: Arc<Image>,
     exports: BTreeMap<Box<str>, Export>,
@@ -226,7 +239,7 @@ impl Code {
 impl Drop for Code {
     fn drop(&mut self) {
         // SAFETY: whoever loaded the module agreed to its destructors.
-        unsafe { self.image.finalize() }
+        unsafe { self.image.close() }
     }
 }
 

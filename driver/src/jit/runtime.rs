@@ -2,6 +2,7 @@
 
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr::{null, null_mut};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use memmap2::MmapRaw;
@@ -31,6 +32,8 @@ pub(super) struct Image {
     pub thread_template: Arc<Template>,
     /// Whether the C library may hold functions to call for this module.
     has_handlers: bool,
+    /// How many may still use the module's static variables: its [`Code`](super::Code), and each [`ThreadDestructor`].
+    users: AtomicUsize,
     /// Last, because the fields above refer to it until they are dropped.
     _memory: MmapRaw,
 }
@@ -48,7 +51,14 @@ impl Drop for Frames {
 impl Image {
     pub fn new(memory: MmapRaw, template: Template, has_handlers: bool) -> Self {
         let (frames, debugger) = Default::default();
-        Self { frames, debugger, thread_template: template.into(), has_handlers, _memory: memory }
+        Self {
+            frames,
+            debugger,
+            thread_template: template.into(),
+            has_handlers,
+            users: AtomicUsize::new(1),
+            _memory: memory,
+        }
     }
 
     fn handle(&self) -> Handle {
@@ -69,7 +79,7 @@ impl Image {
         self.debugger.get_or_init(|| entry);
     }
 
-    /// Has a function run by [`Self::finalize`] or when the process exits, before those that were given earlier.
+    /// Has a function run when the last user leaves or when the process exits, before those that were given earlier.
     ///
     /// # Safety
     /// It must be a function of this image that takes nothing.
@@ -78,12 +88,34 @@ impl Image {
         unsafe { __cxa_atexit(function, null_mut(), self.handle()) };
     }
 
-    /// Runs the module's destructors and exit handlers, and makes the C library forget its other handlers.
+    /// Ends the use of the module by its [`Code`](super::Code) and by this thread.
     ///
     /// # Safety
     /// This runs the module's code.
-    pub unsafe fn finalize(&self) {
-        if self.has_handlers {
+    pub unsafe fn close(&self) {
+        if !self.has_handlers {
+            return;
+        }
+        let run_thread_destructors = || {
+            while let Some(destructor) = thread_locals::take_destructor(|it| it.image.handle() == self.handle()) {
+                // SAFETY: as the caller promises.
+                unsafe { destructor.run() };
+            }
+        };
+        run_thread_destructors();
+        // SAFETY: as the caller promises.
+        unsafe { self.leave() };
+        // The destructor of a static variable may have been the first to use a thread-local one.
+        run_thread_destructors();
+    }
+
+    /// After the last user, runs the module's destructors and exit handlers, and makes the C library forget its other
+    /// handlers.
+    ///
+    /// # Safety
+    /// This runs the module's code.
+    unsafe fn leave(&self) {
+        if self.users.fetch_sub(1, Ordering::AcqRel) == 1 {
             // SAFETY: as the caller promises.
             unsafe { __cxa_finalize(self.handle()) }
         }
@@ -136,23 +168,46 @@ unsafe extern "C" fn at_quick_exit(function: usize, _: usize, _: usize, image: H
     unsafe { __cxa_at_quick_exit(function, image) }
 }
 
-/// Keeps the image until the thread has run the destructor, as the dynamic loader keeps a library.
-unsafe extern "C" fn at_thread_exit(function: Destructor, object: *mut c_void, _: usize, image: Handle) -> c_int {
-    type Pending = (Destructor, *mut c_void, Arc<Image>);
+/// A destructor of a thread-local variable that has yet to run. It keeps its module whole, as it would keep a shared
+/// library from being unloaded.
+pub(super) struct ThreadDestructor {
+    /// Tells it from every other, since the C library cannot forget one that has run early.
+    serial: usize,
+    function: Destructor,
+    object: *mut c_void,
+    image: Arc<Image>,
+}
 
-    unsafe extern "C" fn run(pending: *mut c_void) {
-        // SAFETY: this is the box from below, and runs once.
+impl ThreadDestructor {
+    /// # Safety
+    /// This runs the module's code.
+    unsafe fn run(self) {
+        // SAFETY: the module has asked for this call.
         unsafe {
-            let pending = Box::from_raw(pending.cast::<Pending>());
-            pending.0(pending.1);
+            (self.function)(self.object);
+            self.image.leave();
+        }
+    }
+}
+
+unsafe extern "C" fn at_thread_exit(function: Destructor, object: *mut c_void, _: usize, image: Handle) -> c_int {
+    static COUNT: AtomicUsize = AtomicUsize::new(0);
+
+    unsafe extern "C" fn run(serial: *mut c_void) {
+        if let Some(destructor) = thread_locals::take_destructor(|it| it.serial == serial as usize) {
+            // SAFETY: its thread is ending.
+            unsafe { destructor.run() };
         }
     }
 
     // SAFETY: the gate's pointer is from an `Arc`, which is alive since its code is running.
-    unsafe {
-        let image = image.cast::<Image>();
-        Arc::increment_strong_count(image);
-        let pending = Box::<Pending>::new((function, object, Arc::from_raw(image)));
-        __cxa_thread_atexit_impl(run, Box::into_raw(pending).cast(), run as *const ())
-    }
+    let image = unsafe {
+        Arc::increment_strong_count(image.cast::<Image>());
+        Arc::from_raw(image.cast::<Image>())
+    };
+    image.users.fetch_add(1, Ordering::Relaxed);
+    let serial = COUNT.fetch_add(1, Ordering::Relaxed);
+    thread_locals::add_destructor(ThreadDestructor { serial, function, object, image });
+    // SAFETY: `run` takes any number.
+    unsafe { __cxa_thread_atexit_impl(run, serial as *mut c_void, run as *const ()) }
 }

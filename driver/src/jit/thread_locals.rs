@@ -8,7 +8,7 @@ use std::ffi::{CString, c_void};
 use std::sync::{Arc, LazyLock, Weak};
 
 use super::imports::Library;
-use super::runtime::Image;
+use super::runtime::{Image, ThreadDestructor};
 
 /// How many rounds of destructors of keys POSIX promises. Blocks outlive all but the last, since others may use them.
 const DESTRUCTOR_ROUNDS: u32 = 4;
@@ -94,6 +94,8 @@ impl Drop for Block {
 #[derive(Default)]
 struct Thread {
     blocks: Vec<Block>,
+    /// In the order in which they were registered.
+    destructors: Vec<ThreadDestructor>,
     rounds_survived: u32,
 }
 
@@ -137,6 +139,19 @@ pub(super) unsafe extern "C" fn address(wanted: &Descriptor, _: usize, _: usize,
     });
     let block = &blocks[index];
     if wanted.is_import == 0 { block.memory as usize + wanted.position } else { block.imports[wanted.position] }
+}
+
+pub(super) fn add_destructor(destructor: ThreadDestructor) {
+    // SAFETY: as in `address`.
+    unsafe { &mut (*this_thread()).destructors }.push(destructor);
+}
+
+/// Removes the last of this thread's destructors that is wanted.
+pub(super) fn take_destructor(is_wanted: impl Fn(&ThreadDestructor) -> bool) -> Option<ThreadDestructor> {
+    // SAFETY: as in `address`.
+    let destructors = unsafe { &mut (*this_thread()).destructors };
+    let position = destructors.iter().rposition(is_wanted)?;
+    Some(destructors.remove(position))
 }
 
 /// Frees this thread's block of a module whose code can no longer run.

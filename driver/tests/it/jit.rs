@@ -268,3 +268,46 @@ fn cxx_exceptions_pass_between_the_code_and_a_library() {
     unsafe { jit.add_library(folder.0.path().join("library.so")) }.unwrap();
     assert_eq!(call(&load(&jit, &String::from_utf8(folder.read("in.ll")).unwrap()), "f", 41), -42);
 }
+
+#[test]
+fn static_variables_are_destroyed_after_the_thread_local_ones_of_every_thread() {
+    static NOTES: Mutex<Vec<i64>> = Mutex::new(Vec::new());
+    extern "C" fn note(number: i64) {
+        NOTES.lock().unwrap().push(number);
+    }
+    let ir =
+        "@llvm.global_dtors = appending global [1 x {i32, ptr, ptr}] [{i32, ptr, ptr} {i32 65535, ptr @last, ptr null}]
+        declare void @note(i64)
+        declare i32 @__cxa_thread_atexit(ptr, ptr, ptr)
+        define internal void @last() {
+          call void @note(i64 0)
+          ret void
+        }
+        define i64 @use(i64 %x) {
+          %object = inttoptr i64 %x to ptr
+          call i32 @__cxa_thread_atexit(ptr @note, ptr %object, ptr null)
+          ret i64 0
+        }";
+    let jit = jit(Level::O2, &[("note", note as _)]);
+    let take_notes = || std::mem::take(&mut *NOTES.lock().unwrap());
+
+    let alone = load(&jit, ir);
+    call(&alone, "use", 1);
+    call(&alone, "use", 2);
+    drop(alone);
+    assert_eq!(take_notes(), [2, 1, 0]);
+
+    let (shared, barrier) = (Mutex::new(Some(load(&jit, ir))), Barrier::new(2));
+    thread::scope(|scope| {
+        let thread = scope.spawn(|| {
+            call(shared.lock().unwrap().as_ref().unwrap(), "use", 3);
+            barrier.wait();
+            barrier.wait();
+        });
+        barrier.wait();
+        drop(shared.lock().unwrap().take());
+        barrier.wait();
+        thread.join().unwrap();
+    });
+    assert_eq!(take_notes(), [3, 0]);
+}

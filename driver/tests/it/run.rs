@@ -82,3 +82,58 @@ fn the_interpreter_says_where_behaviour_is_undefined() {
     assert_eq!(lines, [cause, "  in `@peek` (main.c:2:35)", "  in `@main` (main.c:3:105)"]);
     assert!(folder.expect(134, "run --interpret in.ll abort").contains("the program aborts"));
 }
+
+/// An allocator whose blocks no other can free, and which traps on those of another.
+const ALLOCATOR: &str = "#include <stddef.h>
+    #include <string.h>
+    static _Alignas(16) char pool[1 << 28];
+    static size_t used;
+    void *malloc(size_t n) {
+      char *block = pool + __atomic_fetch_add(&used, (n + 31) & ~15ul, __ATOMIC_RELAXED);
+      *(size_t *)block = n;
+      return block + 16;
+    }
+    void free(void *p) { if (p && (size_t)((char *)p - pool) >= sizeof pool) __builtin_trap(); }
+    void *calloc(size_t a, size_t b) { return malloc(a * b); }
+    void *realloc(void *p, size_t n) {
+      size_t old = p ? ((size_t *)p)[-2] : 0;
+      return memcpy(malloc(n), p ? p : pool, old < n ? old : n);
+    }";
+
+#[test]
+fn a_program_and_the_c_library_agree_on_the_allocator() {
+    let source = "#include <stdio.h>
+        #include <stdlib.h>
+        #include <string.h>
+        int main(int argc, char **argv) { char *copy = strdup(argv[1]); puts(copy); free(copy); }";
+    let Some(folder) = compiled("main.c", source) else { return };
+    folder.add("pool.c", ALLOCATOR);
+    let script = "cc -fno-builtin -shared -fPIC pool.c -o libpool.so; clang-22 -fno-builtin -S -emit-llvm pool.c
+        LD_PRELOAD=./libpool.so gepard run --load libm.so.6 in.ll preloaded
+        gepard run --load ./libpool.so in.ll loaded
+        LD_LIBRARY_PATH=. gepard run --load libpool.so in.ll named
+        mkdir temporary; TMPDIR=temporary gepard run --link pool.ll in.ll defined; rmdir temporary";
+    assert_eq!(folder.shell(script), "preloaded\nloaded\nnamed\ndefined\n");
+}
+
+#[test]
+fn the_cxx_library_uses_the_programs_operator_new() {
+    let source = "#include <cstdlib>
+        #include <stdexcept>
+        static int count;
+        void *operator new(std::size_t n) { count++; return (char *)std::malloc(n + 16) + 16; }
+        void operator delete(void *p) noexcept { if (p) std::free((char *)p - 16); }
+        int main() { std::runtime_error error(\"allocated by the library\"); return 40 + count; }";
+    let Some(folder) = compiled("main.cpp", source) else { return };
+    folder.expect(41, "run in.ll");
+}
+
+#[test]
+fn the_processors_features_are_those_that_a_linked_program_sees() {
+    let names = "avx2 gfni vaes adx cx16 f16c lzcnt movbe rdrnd rdseed sha xsave clwb avx512vnni avx512bf16 avxvnni \
+                 amx-tile x86-64 x86-64-v2 x86-64-v3 x86-64-v4";
+    let show = |name| format!("printf(\"{name} %d\\n\", !!__builtin_cpu_supports(\"{name}\"));");
+    let body: String = names.split(' ').map(show).collect();
+    let Some(folder) = compiled("main.c", &format!("#include <stdio.h>\nint main(void) {{ {body} }}")) else { return };
+    assert_eq!(folder.shell("gepard run in.ll"), folder.shell("clang-22 --rtlib=compiler-rt main.c; ./a.out"));
+}

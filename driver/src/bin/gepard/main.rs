@@ -14,6 +14,8 @@ mod native;
 mod programs;
 mod response;
 mod run;
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+mod run_linked;
 mod sources;
 mod temporary;
 

@@ -81,6 +81,9 @@ impl Run {
         self.common.case("compile", Level::O2).begin();
         let options = self.common.options(Level::O2);
         let compiled = process(&self.common, &options, |input, options| gepard::jit::compile(input, options))?;
+        if crate::run_linked::is_needed(compiled.object(), &self.load) {
+            crate::run_linked::run(compiled.object(), &self.load, args)?;
+        }
         let mut jit = gepard::jit::Jit::new(options);
         let own = |arg: &&[u8]| CString::new(*arg).expect("an argument holds no null byte").into_raw();
         let argv = args.iter().map(own).chain([std::ptr::null_mut()]).collect::<Vec<_>>().leak();
