@@ -85,3 +85,88 @@ fn what_needs_llvm_is_refused_by_name() {
         assert!(folder.expect(101, &format!("cargo rustc -p numbers -- {flag}")).contains(&format!("{flag} is not")));
     }
 }
+
+/// A package of one program.
+fn program(main: &str) -> Folder {
+    let folder = Folder::new();
+    folder.add("Cargo.toml", "[package]\nname = 'app'\nedition = '2024'\n[workspace]\n");
+    folder.add("src/main.rs", main);
+    folder
+}
+
+#[test]
+fn options_for_llvm_are_refused_unless_they_are_known_to_be_harmless() {
+    let folder = program("fn main() {}");
+    let hardening = "-Cllvm-args=-x86-speculative-load-hardening";
+    let message = folder.expect(101, &format!("cargo rustc -- {hardening} -Cllvm-args=--inline-threshold=9"));
+    assert!(message.contains(&format!("{hardening} is not supported")), "{message}");
+    folder.expect(0, "cargo rustc -- -C llvm-args=--inline-threshold=9");
+}
+
+#[test]
+fn the_programs_that_cargo_is_told_to_use_are_run() {
+    let folder = program("fn main() { println!(\"{:?}\", [cfg!(outer), cfg!(inner), cfg!(compiler), cfg!(other)]) }");
+    for name in ["outer", "inner", "other"] {
+        folder.add(&format!("bin/{name}"), format!("#!/bin/sh\nexec \"$@\" --cfg {name} -Awarnings"));
+    }
+    folder.add("bin/compiler", "#!/bin/sh\nexec rustc \"$@\" --cfg compiler");
+    folder.add("bin/linker", "#!/bin/sh\ntouch linked; exec cc \"$@\"");
+    folder.add(
+        ".cargo/config.toml",
+        "build = { rustc-wrapper = 'bin/outer', rustc-workspace-wrapper = 'bin/inner', rustc = 'bin/compiler' }
+         target.x86_64-unknown-linux-gnu = { linker = 'bin/linker', runner = 'timeout -v 600' }",
+    );
+    let script = "chmod +x bin/*; cd src; gepard cargo run; ls ../linked ../target/gepard/.gepard/objects > /dev/null
+        touch main.rs; RUSTC_WRAPPER=../bin/other gepard cargo run
+        touch main.rs; gepard cargo run --config 'build.rustc-wrapper=\"\"'";
+    let expected = "[true, true, true, false]\n[false, true, true, true]\n[false, true, true, false]\n";
+    assert_eq!(folder.shell(script), expected);
+}
+
+#[test]
+fn what_cargo_runs_sees_the_users_variables_and_none_of_gepards() {
+    const SHOW: &str = r#"fn show() -> String {
+        let is_shown = |name: &str| name.starts_with("GEPARD_") || ["RUSTC_WRAPPER", "CARGO_TARGET_DIR"].contains(&name);
+        let mut all: Vec<_> = std::env::vars().filter(|(name, value)| is_shown(name) || value.contains(".gepard/")).collect();
+        all.sort();
+        all.into_iter().map(|(name, value)| format!("{name}={value};")).collect()
+    }"#;
+    let folder = workspace();
+    folder.add("build.rs", format!(r#"{SHOW} fn main() {{ println!("cargo::rustc-env=SEEN={{}}", show()) }}"#));
+    let show_as_macro = r#"use proc_macro::*; #[proc_macro]
+        pub fn seen(_: TokenStream) -> TokenStream { TokenTree::from(Literal::string(&show())).into() }"#;
+    folder.add("macros/src/lib.rs", format!("{SHOW} {show_as_macro}"));
+    let main = r#"fn main() { println!("[{}] [{}] [{}]", env!("SEEN"), macros::seen!(), show()) }"#;
+    folder.add("src/main.rs", format!("{SHOW} {main}"));
+    folder.add(".cargo/config.toml", "alias.go = ['r', '-q']");
+    folder.add("cargo-foreign", "#!/bin/sh\nexec cargo build");
+    let script = "unset RUSTC_WRAPPER $(env | grep -o '^GEPARD_[A-Z_]*'); chmod +x cargo-foreign
+        gepard cargo go
+        touch build.rs; PATH=$PATH:$PWD gepard cargo foreign; target/gepard/debug/app
+        touch build.rs; RUSTC_WRAPPER=env CARGO_TARGET_DIR=target gepard cargo run --config build.jobs=1; ls target";
+    let own = "[CARGO_TARGET_DIR=target;RUSTC_WRAPPER=env;]";
+    assert_eq!(folder.shell(script), format!("[] [] []\n[] [] []\n{own} {own} {own}\ngepard\n"));
+}
+
+#[test]
+fn response_files_are_read_as_rustc_and_the_linker_read_them() {
+    let folder = program("fn main() {}");
+    folder.add("for rustc", "-C\r\nlink-arg=@outer\r\n");
+    folder.add("outer", "-Wl,-z,nodelete\t@inner");
+    folder.add("inner", "'-Wl,-rpath,/a b' \"-Wl,-rpath,/c\"");
+    let printed = folder.shell("gepard cargo rustc -- '@for rustc'; readelf -d target/gepard/debug/app");
+    assert!(printed.contains("[/a b:/c]") && printed.contains("NODELETE"), "{printed}");
+}
+
+#[test]
+fn a_crates_definition_comes_before_a_weak_one_that_it_bundles() {
+    let folder = program("");
+    folder.add("src/lib.rs", "#[unsafe(no_mangle)] extern \"C\" fn hook() -> i32 { 0 }");
+    folder.add("weak.c", "__attribute__((weak)) int hook(void) { return 1; }");
+    folder.add("main.c", "int hook(void); int main(void) { return hook(); }");
+    folder.shell(
+        "cc -c weak.c; ar rcs libweak.a weak.o
+         gepard cargo rustc --lib --crate-type staticlib -- -L. -lstatic=weak
+         cc main.c target/gepard/debug/libapp.a; ./a.out",
+    );
+}

@@ -121,6 +121,45 @@ fn what_needs_llvm_works_or_is_refused_by_name() {
 }
 
 #[test]
+fn options_for_llvm_are_refused_unless_they_are_known_to_be_harmless() {
+    let Some(folder) = project(&[]) else { return };
+    for flags in ["-mllvm -x86-speculative-load-hardening", "-fstack-size-section", "-fbasic-block-sections=all"] {
+        let message = folder.expect(1, &format!("cc -O2 {flags} -c twice.c"));
+        assert!(message.contains(&format!("{} is not supported", flags.trim_end_matches("=all"))), "{message}");
+    }
+    // The driver turns all but the first of these into `-mllvm`.
+    folder.shell(
+        "gepard-cc -O2 -g -c twice.c -mllvm -inline-threshold=500 -gdwarf-aranges -fdebug-types-section -masm=intel \
+         -mbranches-within-32B-boundaries -malign-branch=jcc -fcrash-diagnostics-dir=. -fno-global-isel -fenable-matrix",
+    );
+}
+
+#[test]
+fn flags_for_sections_are_obeyed() {
+    let Some(folder) = project(&[]) else { return };
+    folder.add(
+        "order.c",
+        r#"int puts(const char *), zero = 0;
+        #define SAY(name, when) __attribute__((when)) static void name(void) { puts(#name); }
+        SAY(b, constructor) SAY(c, constructor) SAY(a, constructor(200))
+        SAY(f, destructor(200)) SAY(e, destructor) SAY(d, destructor)
+        int main(void) { return zero; }"#,
+    );
+    let script = "gepard-cc -fno-use-init-array -fno-zero-initialized-in-bss -c order.c; nm order.o | grep -q 'D zero'
+        if readelf -SW order.o | grep _array; then exit 1; fi; gepard-cc order.o; ./a.out";
+    assert_eq!(folder.shell(script), "a\nb\nc\nd\ne\nf\n");
+}
+
+#[test]
+fn intel_syntax_reaches_assembly_outside_functions() {
+    let Some(folder) = project(&[]) else { return };
+    folder.add("intel.c", r#"__asm__(".text\n.globl twice\ntwice: imul eax, edi, 2\nret");"#);
+    let script = "gepard-cc -masm=intel main.c intel.c; ./a.out
+        gepard-cc -masm=intel -save-temps main.c twice.c; ./a.out";
+    assert_eq!(folder.shell(script), "42\n42\n");
+}
+
+#[test]
 fn without_clang_it_says_what_to_install() {
     let mut command = Folder::new().command(env!("CARGO_BIN_EXE_gepard-cc"), "--version");
     let output = command.current_dir("/").env("PATH", "/nowhere").env_remove("GEPARD_CLANG").output().unwrap();

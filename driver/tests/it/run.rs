@@ -95,6 +95,11 @@ const ALLOCATOR: &str = "#include <stddef.h>
     }
     void free(void *p) { if (p && (size_t)((char *)p - pool) >= sizeof pool) __builtin_trap(); }
     void *calloc(size_t a, size_t b) { return malloc(a * b); }
+    int posix_memalign(void **p, size_t align, size_t n) {
+      *p = (void *)(((size_t)malloc(n + align) + align - 1) & -align);
+      ((size_t *)*p)[-2] = n;
+      return 0;
+    }
     void *realloc(void *p, size_t n) {
       size_t old = p ? ((size_t *)p)[-2] : 0;
       return memcpy(malloc(n), p ? p : pool, old < n ? old : n);

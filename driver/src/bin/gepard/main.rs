@@ -10,6 +10,7 @@ mod files;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod heap;
 mod jobs;
+mod llvm_options;
 mod native;
 mod programs;
 mod response;

@@ -5,13 +5,17 @@ use std::os::unix::ffi::OsStrExt;
 
 use gepard::Level;
 
-use super::Tools;
+use super::{Tools, environment};
 use crate::archive::{self, Uncompiled};
 use crate::temporary::Scratch;
 use crate::{Failure, files, programs, response};
 
-/// The variable that carries rustc's `opt-level` to its linker.
-pub(super) const LEVEL: &str = "GEPARD_OPT_LEVEL";
+// rustc passes these on to its linker. Unlike variables, they are not seen by procedural macros.
+/// Followed by rustc's `opt-level`.
+pub(super) const LEVEL: &str = "--gepard-opt-level=";
+/// Followed by the real linker.
+pub(super) const PROGRAM: &str = "--gepard-linker=";
+pub(super) const BUILD_SCRIPT: &str = "--gepard-build-script";
 
 pub(super) fn level(opt_level: &OsStr) -> Level {
     match opt_level.as_bytes() {
@@ -21,18 +25,24 @@ pub(super) fn level(opt_level: &OsStr) -> Level {
     }
 }
 
-pub(super) fn link(tools: &Tools, linker: &OsStr, args: &[OsString]) -> Result<(), Failure> {
+pub(super) fn link(tools: &Tools, args: &[OsString]) -> Result<(), Failure> {
     let args = response::expand(args);
+    let setting = |prefix| args.iter().rev().find_map(|arg| programs::after(prefix, arg));
     let inputs: Vec<_> = args.iter().map(|arg| Uncompiled::at(arg)).collect();
     let units: Vec<_> = inputs.iter().flatten().flat_map(Uncompiled::units).collect();
-    let mut objects = tools.cache().compile(&units, level(&std::env::var_os(LEVEL).unwrap_or_default()))?;
+    let mut objects = tools.cache().compile(&units, level(setting(LEVEL).unwrap_or_default()))?;
+    if setting(BUILD_SCRIPT).is_some() {
+        objects.push(environment::restorer());
+    }
 
     // rustc's own files stay as they are, since they may be hard links into its incremental cache.
     let folder = Scratch::inside(&tools.0)?;
     let mut native = Vec::<OsString>::new();
     for (arg, input) in args.iter().zip(&inputs) {
         let Some(input) = input else {
-            native.extend(programs::after("-Wl,-plugin-opt", arg).is_none().then(|| arg.clone()));
+            if ["-Wl,-plugin-opt", LEVEL, PROGRAM, BUILD_SCRIPT].iter().all(|own| programs::after(own, arg).is_none()) {
+                native.push(arg.clone());
+            }
             continue;
         };
         // All the objects stand where the first bitcode stood, before any library that they need.
@@ -48,5 +58,5 @@ pub(super) fn link(tools: &Tools, linker: &OsStr, args: &[OsString]) -> Result<(
             native.push(path.into());
         }
     }
-    crate::native::link(linker, &native)
+    crate::native::link(setting(PROGRAM).unwrap_or("cc".as_ref()), &native)
 }

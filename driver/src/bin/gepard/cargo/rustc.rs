@@ -5,9 +5,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{Role, Tools, linker, values};
+use super::{RUSTDOC, Role, Tools, WRAPPER, linker, values};
 use crate::archive::{self, Uncompiled};
-use crate::{Failure, files, programs};
+use crate::{Failure, files, llvm_options, programs};
 
 /// With these, rustc writes bitcode where it would write objects, and runs none of LLVM's optimizations on it.
 const FRONT_END_ONLY: &[&str] = &[
@@ -22,12 +22,20 @@ const FRONT_END_ONLY: &[&str] = &[
 /// Code generation options that only LLVM's passes can obey.
 const REFUSED: &[&str] = &["instrument-coverage", "profile-generate", "profile-use", "passes"];
 
+/// The same among the options of nightly compilers, as far as they leave no mark in the IR.
+const REFUSED_UNSTABLE: &[&str] =
+    &["autodiff", "emit-stack-sizes", "llvm-plugins", "profile-sample-use", "use-ctors-section"];
+
+/// The spellings of the flag for code generation options.
+const CODEGEN: &[&str] = &["-C", "--codegen"];
+
 /// `args` begins with the compiler.
-pub(super) fn wrap_rustc(tools: &Tools, wrapper: Option<OsString>, args: &[OsString]) -> Result<(), Failure> {
-    let mut words = wrapper.iter().chain(args);
+pub(super) fn wrap_rustc(tools: &Tools, args: &[OsString]) -> Result<(), Failure> {
+    let displaced = tools.displaced()?;
+    let mut words = displaced.for_build_scripts.get(WRAPPER).into_iter().chain(args.iter().map(OsString::as_os_str));
     let mut rustc =
         Command::new(words.next().ok_or_else(|| Failure::new("this program is for `gepard cargo` to run"))?);
-    rustc.args(words);
+    displaced.for_compilers.apply_to(rustc.args(words));
     let flags = Flags::read(args)?;
     if flags.has("-vV") {
         // cargo rebuilds when this answer changes, so it never takes LLVM's or another Gepard's output for fresh.
@@ -44,9 +52,10 @@ pub(super) fn wrap_rustc(tools: &Tools, wrapper: Option<OsString>, args: &[OsStr
     flags.libraries().try_for_each(|library| compile_library(tools, &library, flags.level()))
 }
 
-pub(super) fn wrap_rustdoc(tools: &Tools, program: &OsStr, args: &[OsString]) -> Result<(), Failure> {
-    let (flags, mut rustdoc) = (Flags::read(args)?, Command::new(program));
-    rustdoc.args(args);
+pub(super) fn wrap_rustdoc(tools: &Tools, args: &[OsString]) -> Result<(), Failure> {
+    let (flags, displaced) = (Flags::read(args)?, tools.displaced()?);
+    let mut rustdoc = Command::new(displaced.for_build_scripts.get(RUSTDOC).unwrap_or("rustdoc".as_ref()));
+    displaced.for_compilers.apply_to(rustdoc.args(args));
     if flags.has("--test") {
         flags.redirect(tools, &mut rustdoc)?;
     }
@@ -58,6 +67,10 @@ fn compile_library(tools: &Tools, path: &Path, level: &OsStr) -> Result<(), Fail
     let Some(library) = Uncompiled::at(path.as_os_str()) else { return Ok(()) };
     let objects = tools.cache().compile(&library.units(), linker::level(level))?;
     archive::write(path, &library.with_objects(&objects))
+}
+
+fn is_yes(value: &OsStr) -> bool {
+    !matches!(value.as_bytes(), b"n" | b"no" | b"off" | b"false")
 }
 
 /// A command line of rustc or rustdoc.
@@ -86,23 +99,32 @@ impl Flags {
         values(&self.0, flag).filter_map(OsStr::to_str).flat_map(|list| list.split(','))
     }
 
-    /// The last value of `-C name`, which is empty if it has none.
+    /// Each value of the option `name` that follows one of `flags`. An option without a value has an empty one.
+    fn options(&self, flags: &[&str], name: &str) -> impl Iterator<Item = &OsStr> {
+        let mut found = Vec::new();
+        let mut words = self.0.iter();
+        while let Some(word) = words.next() {
+            let option = match flags.iter().find_map(|flag| programs::after(flag, word)).map(OsStr::as_bytes) {
+                None => continue,
+                Some([]) => words.next().map_or(&[][..], |next| next.as_bytes()),
+                Some([b'=', joined @ ..] | joined) => joined,
+            };
+            let mut parts = option.splitn(2, |&byte| byte == b'=');
+            let key = parts.next().unwrap_or_default().iter().map(|&byte| if byte == b'_' { b'-' } else { byte });
+            if key.eq(name.bytes()) {
+                found.push(OsStr::from_bytes(parts.next().unwrap_or_default()));
+            }
+        }
+        found.into_iter()
+    }
+
+    /// The last value of `-C name`.
     fn codegen(&self, name: &str) -> Option<&OsStr> {
-        let joined = self.0.iter().map(|arg| programs::after("-C", arg).or(programs::after("--codegen=", arg)));
-        let previous = [None].into_iter().chain(self.0.iter().map(Some));
-        let options = self.0.iter().zip(joined).zip(previous).filter_map(|((arg, joined), previous)| {
-            previous.filter(|&flag| flag == "-C" || flag == "--codegen").map_or(joined, |_| Some(arg))
-        });
-        let value = options.filter_map(|option| {
-            let mut parts = option.as_bytes().splitn(2, |&byte| byte == b'=');
-            let key = parts.next()?.iter().map(|&byte| if byte == b'_' { b'-' } else { byte });
-            key.eq(name.bytes()).then(|| OsStr::from_bytes(parts.next().unwrap_or_default()))
-        });
-        value.last()
+        self.options(CODEGEN, name).last()
     }
 
     fn is_on(&self, name: &str) -> bool {
-        self.codegen(name).is_some_and(|value| !matches!(value.as_bytes(), b"n" | b"no" | b"off" | b"false"))
+        self.codegen(name).is_some_and(is_yes)
     }
 
     fn level(&self) -> &OsStr {
@@ -110,16 +132,38 @@ impl Flags {
     }
 
     fn redirect(&self, tools: &Tools, compiler: &mut Command) -> Result<(), Failure> {
-        if let Some(name) = REFUSED.iter().find(|name| self.is_on(name)) {
-            return Err(Failure::refusing(&format!("-C{name}")));
-        }
+        self.refuse_what_needs_llvm()?;
         compiler.args(FRONT_END_ONLY).arg(programs::prefixed("-Clinker=", &tools.path(Role::Linker)));
         // Units exist to spread LLVM over threads, and each has its own copy of every inline function that it calls.
         if self.codegen("incremental").or(self.codegen("codegen-units")).is_none() {
             compiler.arg("-Ccodegen-units=1");
         }
-        compiler.env(linker::LEVEL, self.level());
-        compiler.env(Role::Linker.variable(), self.codegen("linker").unwrap_or("cc".as_ref()));
+        let mut tell_linker = |setting: &str, value: &OsStr| {
+            compiler.arg(programs::prefixed(&format!("-Clink-arg={setting}"), value.as_ref()));
+        };
+        tell_linker(linker::LEVEL, self.level());
+        if let Some(program) = self.codegen("linker") {
+            tell_linker(linker::PROGRAM, program);
+        }
+        if self.listed("--crate-name").any(|name| name.starts_with("build_script_")) {
+            tell_linker(linker::BUILD_SCRIPT, "".as_ref());
+        }
+        Ok(())
+    }
+
+    fn refuse_what_needs_llvm(&self) -> Result<(), Failure> {
+        if let Some(name) = REFUSED.iter().find(|name| self.is_on(name)) {
+            return Err(Failure::refusing(&format!("-C{name}")));
+        }
+        if let Some(name) = REFUSED_UNSTABLE.iter().find(|name| self.options(&["-Z"], name).last().is_some_and(is_yes))
+        {
+            return Err(Failure::refusing(&format!("-Z{name}")));
+        }
+        for list in self.options(CODEGEN, "llvm-args") {
+            for option in list.to_string_lossy().split_whitespace() {
+                llvm_options::check("-Cllvm-args=", option)?;
+            }
+        }
         Ok(())
     }
 

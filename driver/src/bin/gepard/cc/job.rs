@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use gepard::{Format, Level, Options, Pipeline};
 
-use super::refusals;
+use super::{assembly, refusals};
 use crate::crash::{Case, Origin};
 use crate::files::{self, Contents};
 use crate::jobs::Jobs;
@@ -77,16 +77,20 @@ impl Job {
     }
 
     fn compile(&self, action: usize, product: Product) -> Result<(), Failure> {
-        let bitcode = self.front_end(action)?;
+        // To write bitcode, clang would parse the module's assembly, and always as AT&T's.
+        let needs_text = assembly::is_intel(&self.args) && !matches!(product, Product::Bitcode);
+        let ir = self.front_end(action, if needs_text { "-emit-llvm" } else { "-emit-llvm-bc" })?;
         let output = &self.output();
         let in_source = |error| Failure::in_input(self.value("-main-file-name").unwrap_or_default().as_ref(), error);
         let jobs = Jobs::available();
         let mut options = Options { threads: jobs.threads, ..self.options() };
         // `-Xclang -ast-print` and the like overrule the product.
-        match if gepard::ir::is_bitcode(&bitcode) { product } else { Product::Bitcode } {
+        let is_ir = gepard::ir::is_bitcode(&ir) || ir.starts_with(b"; ModuleID");
+        match if is_ir { product } else { Product::Bitcode } {
             Product::Code(format) => {
                 options.codegen.format = format;
-                let (code, report) = gepard::compile_sparsely(&*bitcode, &options).map_err(in_source)?;
+                let input = assembly::with_syntax(&ir, &self.args, format).map_err(in_source)?;
+                let (code, report) = gepard::compile_sparsely(input, &options).map_err(in_source)?;
                 let source = self.value("-main-file-name").unwrap_or_default();
                 super::warnings::report(report.warnings(), source.as_ref(), &self.args)?;
                 files::write(output, |sink| code.write_to(sink))
@@ -95,10 +99,10 @@ impl Job {
                 if self.has("-disable-llvm-passes") {
                     options.pipeline = Pipeline::for_level(Level::O0);
                 }
-                let (module, _) = gepard::optimize(&*bitcode, &options).map_err(in_source)?;
+                let (module, _) = gepard::optimize(&*ir, &options).map_err(in_source)?;
                 files::write(output, |sink| module.write_text(sink))
             }
-            Product::Bitcode => files::write(output, |sink| sink.write_all(&bitcode)),
+            Product::Bitcode => files::write(output, |sink| sink.write_all(&ir)),
         }
     }
 
@@ -110,15 +114,15 @@ impl Job {
         }
     }
 
-    /// The bitcode goes through a file without a name: no interruption leaves it behind, and standard output stays free
+    /// The IR goes through a file without a name: no interruption leaves it behind, and standard output stays free
     /// for the likes of `-MF -`.
-    fn front_end(&self, action: usize) -> Result<Contents, Failure> {
+    fn front_end(&self, action: usize, new_action: &str) -> Result<Contents, Failure> {
         let file = tempfile::tempfile().map_err(|error| Failure::unwritable(&tempfile::env::temp_dir(), error))?;
         let own = Path::new("/proc/self");
         let own = own.canonicalize().map_err(|error| Failure::unreadable(own, error))?;
         let path = own.join(format!("fd/{}", file.as_raw_fd()));
         let mut args = self.args.clone();
-        args[action] = "-emit-llvm-bc".into();
+        args[action] = new_action.into();
         args.extend(["-disable-llvm-passes".into(), "-fno-temp-file".into(), "-o".into(), path.clone().into()]);
         programs::run_with(&self.program, &args)?;
         files::read(&path)
@@ -134,6 +138,8 @@ impl Job {
         let mut options = Options::new(level);
         options.codegen.function_sections = self.has("-ffunction-sections");
         options.codegen.data_sections = self.has("-fdata-sections");
+        options.codegen.zeros_in_data = self.has("-fno-zero-initialized-in-bss");
+        options.codegen.ctors_sections = self.has("-fno-use-init-array");
         options
     }
 

@@ -3,6 +3,7 @@
 //! No flag is parsed here. clang's driver says which jobs it would run, and they are run as they are, except that a
 //! front-end job stops at unoptimized bitcode, which Gepard takes the rest of the way.
 
+mod assembly;
 mod job;
 mod plan;
 mod refusals;

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use crate::{Failure, programs};
+use crate::{Failure, llvm_options, programs};
 
 /// How a flag of the front end begins, and what its user wrote.
 const REFUSED: &[(&str, &str)] = &[
@@ -24,7 +24,17 @@ const REFUSED: &[(&str, &str)] = &[
     ("-fembed-bitcode", "-fembed-bitcode"),
     ("-femulated-tls", "-femulated-tls"),
     ("-exception-model=sjlj", "-fsjlj-exceptions"),
+    ("-exception-model=seh", "-fseh-exceptions"),
+    ("-exception-model=wasm", "-fwasm-exceptions"),
     ("-stack-usage-file", "-fstack-usage"),
+    ("-fstack-size-section", "-fstack-size-section"),
+    ("-fbasic-block-address-map", "-fbasic-block-address-map"),
+    ("-fbasic-block-sections=all", "-fbasic-block-sections"),
+    ("-fbasic-block-sections=labels", "-fbasic-block-sections"),
+    ("-fbasic-block-sections=list", "-fbasic-block-sections"),
+    ("-fexperimental-call-graph-section", "-fexperimental-call-graph-section"),
+    ("-fjmc", "-fjmc"),
+    ("-fthinlto-index", "-fthinlto-index"),
 ];
 
 /// The sanitizers that the front end or the run-time library implements alone: `leak`, and the groups `undefined`,
@@ -36,14 +46,21 @@ const SANITIZERS: &str = "alignment array-bounds bool builtin enum float-cast-ov
     shift-exponent signed-integer-overflow unreachable unsigned-integer-overflow unsigned-shift-base vla-bound vptr";
 
 pub fn check_front_end(args: &[OsString]) -> Result<(), Failure> {
-    let args = || args.iter().filter_map(|arg| arg.to_str());
-    let mut sanitizers = args().filter_map(|arg| arg.strip_prefix("-fsanitize=")).flat_map(|list| list.split(','));
-    let sanitizer = sanitizers.find(|&name| SANITIZERS.split(' ').all(|known| known != name));
-    let other = || REFUSED.iter().find(|(start, _)| args().any(|arg| arg.starts_with(start))).map(|row| row.1.into());
-    sanitizer
-        .map(|name| format!("-fsanitize={name}"))
-        .or_else(other)
-        .map_or(Ok(()), |flag| Err(Failure::refusing(&flag)))
+    let words: Vec<_> = args.iter().map(|arg| arg.to_string_lossy()).collect();
+    for list in words.iter().filter_map(|word| word.strip_prefix("-fsanitize=")) {
+        if let Some(name) = list.split(',').find(|&name| SANITIZERS.split(' ').all(|known| known != name)) {
+            return Err(Failure::refusing(&format!("-fsanitize={name}")));
+        }
+    }
+    for (start, flag) in REFUSED {
+        if words.iter().any(|word| word.starts_with(start)) {
+            return Err(Failure::refusing(flag));
+        }
+    }
+    for pair in words.windows(2).filter(|pair| pair[0] == "-mllvm") {
+        llvm_options::check("-mllvm ", &pair[1])?;
+    }
+    Ok(())
 }
 
 /// The driver writes a compilation database only when it runs the jobs itself.
