@@ -11,7 +11,7 @@ const FUEL: u64 = 20_000;
 /// What a comparison that found no mismatch is worth.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
-    /// The source's run was undefined, endless or not the only one possible, so the target may do anything.
+    /// The source's run was undefined, too long or not the only one possible, so the target may do anything.
     Inconclusive,
     /// The target did as the source did.
     Agrees,
@@ -56,16 +56,17 @@ pub fn refines(source: &Module, target: &Module, name: &str, trials: u64) -> Res
 }
 
 pub(crate) fn source_options(seed: u64) -> Options {
-    Options { fuel: FUEL, seed, ..Options::default() }
+    Options { fuel: FUEL, speculative_loads: true, seed, ..Options::default() }
 }
 
 pub(crate) fn target_options(source: &Execution, seed: u64) -> Options {
-    Options { fuel: 10 * source.steps + FUEL, follow_choices: true, seed, addresses: source.addresses.clone() }
+    let (fuel, addresses) = (10 * source.steps + FUEL, source.addresses.clone());
+    Options { fuel, follow_choices: true, addresses, ..source_options(seed) }
 }
 
 /// Whether a run is the program's only behaviour, apart from the bits that it marks as chosen.
 pub(crate) fn is_conclusive(run: &Execution) -> bool {
-    matches!(run.result, Ok(_) | Err(Stop::Unwound | Stop::Exited))
+    matches!(run.result, Ok(_) | Err(Stop::Unwound | Stop::Exited | Stop::Endless { .. }))
 }
 
 /// The instruction at which a run stopped, for the end of a message.
@@ -86,17 +87,28 @@ pub fn compare(source: &Execution, target: &Execution) -> Result<Verdict, Mismat
     for (index, (before, after)) in source.events.iter().zip(&target.events).enumerate() {
         compare_events(before, after).map_err(|cause| Mismatch(format!("event {index}, {}: {cause}", before.name)))?;
     }
-    let outcome = |run: &Execution| run.result.as_ref().map_or_else(Stop::to_string, |_| "it returns".into());
+    let outcome = |run: &Execution| match &run.result {
+        Ok(_) => "it returns".into(),
+        Err(Stop::Endless { has_events: true }) => "events go on for ever".into(),
+        Err(stop) => stop.to_string(),
+    };
     match (&source.result, &target.result) {
         (Ok(before), Ok(after)) => compare_data(before, after).map_err(|cause| Mismatch(format!("result: {cause}")))?,
         (Err(before), Err(after)) if before == after => {}
+        // The target may have a counter that the source lacks, and so never repeat its state.
+        (Err(Stop::Endless { .. }), Err(Stop::OutOfFuel)) => {}
         _ => return Err(Mismatch(format!("before, {}; after, {}", outcome(source), outcome(target)))),
     }
-    if source.events.len() != target.events.len() {
+    let has_all_events = match (&source.result, &target.result) {
+        (Err(Stop::Endless { has_events: true }), Err(Stop::OutOfFuel)) => target.events.len() >= source.events.len(),
+        (Err(Stop::Endless { has_events: true }), _) => true,
+        _ => source.events.len() == target.events.len(),
+    };
+    if !has_all_events {
         return Err(Mismatch(format!("{} events become {}", source.events.len(), target.events.len())));
     }
-    // A function that exits has seen all the memory that it can.
-    if source.result.as_ref().err() != Some(&Stop::Exited) {
+    // A function that exits has seen all the memory that it can, and nobody looks after an endless run.
+    if matches!(source.result, Ok(_) | Err(Stop::Unwound)) {
         compare_memory(&source.memory, &target.memory).map_err(Mismatch)?;
     }
     Ok(Verdict::Agrees)

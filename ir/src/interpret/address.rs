@@ -1,7 +1,6 @@
 //! Arithmetic on pointers, and on the integers made from them.
 
 use super::arithmetic::Operation;
-use super::memory::Life;
 use super::{Interpreter, Object, Scalar, State, Stop};
 use crate::{ApInt, BinOp, CastOp, Flags, IntPredicate, Intrinsic, Op, Type};
 
@@ -20,7 +19,7 @@ impl Interpreter<'_> {
     pub(super) fn as_number(&self, scalar: &Scalar) -> Scalar {
         let Some(object) = scalar.origin else { return scalar.clone() };
         let unknown = ApInt::all_ones(scalar.bits.bits()).shl(self.memory.get(object).align.log2());
-        Scalar { chosen: scalar.chosen.or(&unknown), origin: None, ..scalar.clone() }
+        Scalar { chosen: scalar.chosen.or(&unknown), origin: None, is_partly_undef: false, ..scalar.clone() }
     }
 
     /// An operation on scalars that may be addresses.
@@ -39,19 +38,27 @@ impl Interpreter<'_> {
         if args.iter().all(|arg| arg.origin.is_none()) {
             return operation.apply(width, args);
         }
-        let (is_certain, origin) = match (operation.op, args) {
+        let (is_certain, base) = match (operation.op, args) {
             (Op::Cast(CastOp::PtrToInt | CastOp::IntToPtr), [a]) if a.bits.bits() == width => return Ok(a.clone()),
             (Op::ICmp(predicate), [a, b]) => (self.is_comparable(predicate, a, b), None),
-            (Op::Binary(BinOp::Sub), [a, b]) if a.origin == b.origin => (true, None),
-            (Op::Binary(BinOp::Add | BinOp::Sub), [a, b]) if b.origin.is_none() => (true, a.origin),
-            (Op::Binary(BinOp::Add), [a, b]) if a.origin.is_none() => (true, b.origin),
+            (Op::Binary(BinOp::Sub), [a, b]) if a.origin == b.origin => (self.may_relate(a, b), None),
+            (Op::Binary(BinOp::Add | BinOp::Sub), [a, b]) if b.origin.is_none() => (true, Some(a)),
+            (Op::Binary(BinOp::Add), [a, b]) if a.origin.is_none() => (true, Some(b)),
             _ => (false, None),
         };
         let is_certain = is_certain && operation.flags.is_empty();
         let strip =
             |arg: &Scalar| if is_certain { Scalar { origin: None, ..arg.clone() } } else { self.as_number(arg) };
         let result = operation.apply(width, &args.iter().map(strip).collect::<Vec<_>>())?;
-        Ok(Scalar { origin: origin.filter(|_| is_certain), ..result })
+        Ok(match base {
+            Some(base) if is_certain => Scalar { origin: base.origin, loan: base.loan, ..result },
+            _ => result,
+        })
+    }
+
+    /// Whether `captures` lets the program learn how two addresses relate.
+    fn may_relate(&self, a: &Scalar, b: &Scalar) -> bool {
+        self.loans.hiding_address(a) == self.loans.hiding_address(b)
     }
 
     /// Whether a comparison gives the same answer wherever the objects lie.
@@ -62,13 +69,13 @@ impl Interpreter<'_> {
                 self.memory.in_bounds(object, address) && self.memory.in_bounds(object, address + size)
             })
         };
-        let is_occupied = |pointer: &Scalar| {
-            within(pointer, 1) && pointer.origin.is_some_and(|object| self.memory.get(object).life == Life::Live)
-        };
         match (a.origin, b.origin) {
             _ if predicate.is_signed() => false,
+            (Some(_), Some(_)) if !self.may_relate(a, b) => false,
             (Some(x), Some(y)) if x == y => predicate.is_equality() || within(a, 0) && within(b, 0),
-            (Some(_), Some(_)) => predicate.is_equality() && is_occupied(a) && is_occupied(b),
+            (Some(x), Some(y)) => {
+                predicate.is_equality() && within(a, 1) && within(b, 1) && self.memory.are_apart(x, y)
+            }
             _ => within(a, 0) && b.bits.is_zero() || within(b, 0) && a.bits.is_zero(),
         }
     }
@@ -102,7 +109,7 @@ impl Interpreter<'_> {
         if broken || strayed && flags.contains(Flags::INBOUNDS) {
             return Ok(Scalar::poison(width));
         }
-        let result = Scalar { origin: base.origin, ..Scalar::new(address) };
+        let result = Scalar { origin: base.origin, loan: base.loan, ..Scalar::new(address) };
         if args.iter().all(Scalar::is_exact) && args[1..].iter().all(|index| index.origin.is_none()) {
             // Whether an address outside its object wraps depends on where the object lies.
             return Ok(if strayed && !flags.is_empty() { result.blurred(true) } else { result });

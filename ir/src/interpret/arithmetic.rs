@@ -39,7 +39,11 @@ impl Operation {
             _ if self.keeps_undef() && args.iter().any(|arg| arg.state == State::Undef) => {
                 Scalar::uncertain(bits, State::Undef)
             }
-            _ => Scalar { chosen: self.chosen_bits(width, args), ..Scalar::new(bits) },
+            _ => {
+                let chosen = self.chosen_bits(width, args);
+                let is_partly_undef = !chosen.is_zero() && self.keeps_undef_bits(args);
+                Scalar { chosen, is_partly_undef, ..Scalar::new(bits) }
+            }
         })
     }
 
@@ -71,6 +75,17 @@ impl Operation {
         }
     }
 
+    /// Whether each chosen bit of the result comes from `undef` bits that no other bit depends on.
+    fn keeps_undef_bits(self, args: &[Scalar]) -> bool {
+        let is_bitwise = match self.op {
+            Op::Binary(BinOp::Shl | BinOp::LShr) => args[1].is_exact(),
+            op => {
+                matches!(op, Op::Binary(BinOp::And | BinOp::Or | BinOp::Xor) | Op::Cast(CastOp::Trunc | CastOp::ZExt))
+            }
+        };
+        is_bitwise && args.iter().all(|arg| arg.is_exact() || arg.has_undef_bits())
+    }
+
     fn chosen_bits(self, width: u32, args: &[Scalar]) -> ApInt {
         let everything = ApInt::all_ones(width);
         let moved = |rest: &[ApInt]| self.compute(&[std::slice::from_ref(&args[0].chosen), rest].concat());
@@ -87,7 +102,18 @@ impl Operation {
                     BinOp::Xor => either,
                     BinOp::And => either.and(&a.bits.or(&a.chosen)).and(&b.bits.or(&b.chosen)),
                     BinOp::Or => either.and(&a.bits.not().or(&a.chosen)).and(&b.bits.not().or(&b.chosen)),
-                    BinOp::Add | BinOp::Sub | BinOp::Mul => everything.shl(either.trailing_zeros()),
+                    BinOp::Add => {
+                        // A carry is certain if it is the same in the least and in the greatest sum.
+                        let least = a.bits.and(&a.chosen.not()).add(&b.bits.and(&b.chosen.not()));
+                        either.or(&least.xor(&least.add(&a.chosen).add(&b.chosen)))
+                    }
+                    BinOp::Sub => everything.shl(either.trailing_zeros()),
+                    BinOp::Mul => {
+                        let reach =
+                            |x: &Scalar, y: &Scalar| x.chosen.trailing_zeros() + y.bits.or(&y.chosen).trailing_zeros();
+                        ApInt::low_bits(width, reach(a, b).min(reach(b, a)).min(width)).not()
+                    }
+                    BinOp::URem if b.is_exact() => ApInt::low_bits(width, width - b.bits.leading_zeros()),
                     _ => everything,
                 }
             }

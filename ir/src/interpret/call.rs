@@ -1,6 +1,7 @@
 //! Calls, returns and unwinding, and the promises that attributes and metadata make about them.
 
 use super::compute::with_promises;
+use super::loans::Terms;
 use super::machine::{Frame, Next};
 use super::memory::Role;
 use super::{Datum, Interpreter, Scalar, State, Stop};
@@ -51,6 +52,10 @@ impl<'a> Interpreter<'a> {
                 let (function, count) = (self.callee(&args[2])?, args[3].scalar().bits.low_u64() as usize);
                 self.dispatch(function, self.cx.signature_of(function), args[5..][..count].to_vec())
             }
+            Some(Intrinsic::Other) => {
+                let (name, ty) = (self.cx.display_name(function), call.signature.types(self.cx).result);
+                self.call_jump_function(&name, ty, &args)?.ok_or(Stop::Unsupported("this intrinsic"))
+            }
             Some(intrinsic) => self.intrinsic(intrinsic, &args).map(Next::Result),
             None => self.dispatch(function, call.signature, args),
         }
@@ -95,6 +100,8 @@ impl<'a> Interpreter<'a> {
             inst: func.first_non_phi(func.entry()),
             values: vec![None; func.value_bound()],
             allocas: Vec::new(),
+            outer_loans: self.loans.open_count(),
+            jump_points: Vec::new(),
             variable_arguments: None,
             read_floor: floor(ModRef::READ, outer.map(|frame| frame.read_floor)),
             write_floor: floor(ModRef::WRITE, outer.map(|frame| frame.write_floor)),
@@ -110,6 +117,13 @@ impl<'a> Interpreter<'a> {
                 self.memory.bytes_mut(copy).copy_from_slice(&content);
                 frame.allocas.push(copy);
                 arg = self.pointer_to(copy, func.ty(param), 0).into();
+            } else if func.ty(param).is_pointer() {
+                let at_call = cx.attrs(written.param(index));
+                let is_noalias = attrs.has(Attr::NoAlias) || at_call.has(Attr::NoAlias);
+                let captures = attrs.captures() & at_call.captures();
+                if is_noalias || !captures.is_all() {
+                    arg = self.loans.lend(arg.scalar(), Terms { is_noalias, captures })?.into();
+                }
             }
             params.push((param, arg));
         }
@@ -135,11 +149,18 @@ impl<'a> Interpreter<'a> {
             Some(datum) => self.keep(&self.cx.attrs(signature.result).into(), &datum)?,
             None => Datum::void(),
         };
-        for object in self.frames.pop().into_iter().flat_map(|frame| frame.allocas) {
+        self.pop_frame();
+        Ok(datum)
+    }
+
+    pub(super) fn pop_frame(&mut self) {
+        let frame = self.frames.pop().expect("a function is running");
+        for object in frame.allocas {
             self.memory.free(object);
         }
+        self.loans.close(frame.outer_loans);
+        self.repetition.note_return(self.frames.len());
         self.observer.leave();
-        Ok(datum)
     }
 
     /// Passes an exception out of the running call. Every landing pad catches it.

@@ -1,5 +1,7 @@
 //! Constants, and the instructions whose result depends only on their operands.
 
+use std::rc::Rc;
+
 use smallvec::SmallVec;
 
 use super::arithmetic::Operation;
@@ -9,7 +11,9 @@ use super::{Byte, Datum, Interpreter, Object, Scalar, State, Stop, transfer};
 use crate::fold::float::breaks_promise;
 use crate::fold::integer::with_overflow;
 use crate::fold::vector::reduction_step;
-use crate::{Align, ApInt, BinOp, CastOp, Compound, Constant, Flags, GlobalId, GlobalKind, Intrinsic, Op, Type};
+use crate::{
+    Align, ApInt, BinOp, CastOp, Compound, Constant, Flags, GlobalId, GlobalKind, Intrinsic, Op, Type, UnnamedAddr,
+};
 
 /// A larger initializer is taken apart before it becomes a value.
 const MAX_BYTES_AT_ONCE: u64 = 1 << 12;
@@ -49,6 +53,24 @@ impl Interpreter<'_> {
             seed = scramble(seed);
             Scalar::uncertain(ApInt::from_words(width, &[seed, !seed]), state)
         })
+    }
+
+    /// Chooses the `undef` bits of an operand anew, so that two uses of one value need not agree.
+    pub(super) fn choose_again(&mut self, datum: &mut Datum) {
+        match datum {
+            Datum::Scalar(scalar) if scalar.has_undef_bits() => {
+                self.choices_made += 1;
+                let seed = scramble(scramble(self.options.seed) ^ self.choices_made);
+                let flips = ApInt::from_words(scalar.bits.bits(), &[seed, !seed]).and(&scalar.chosen);
+                scalar.bits = scalar.bits.xor(&flips);
+            }
+            Datum::Members(members) if members.iter().any(|it| it.as_scalar().is_some_and(Scalar::has_undef_bits)) => {
+                for member in Rc::make_mut(members) {
+                    self.choose_again(member);
+                }
+            }
+            _ => {}
+        }
     }
 
     pub(super) fn constant(&mut self, constant: Constant) -> Result<Datum, Stop> {
@@ -100,6 +122,7 @@ impl Interpreter<'_> {
         let name = if name.is_empty() { String::new() } else { format!("@{name}") };
         let align = global.align.unwrap_or_else(|| cx.align_of(global.value_type));
         let object = self.memory.allocate(&name, role, size, align)?;
+        self.memory.get_mut(object).is_mergeable = global.unnamed_addr == Some(UnnamedAddr::Global);
         let address = self.pointer_to(object, cx.address_of(id).ty(), 0);
         self.symbols.insert(id, address.clone());
         Ok(address)
@@ -234,8 +257,10 @@ impl Interpreter<'_> {
 
     fn freeze(&mut self, scalar: &Scalar) -> Scalar {
         match scalar.state {
-            State::Defined | State::AnyNan => scalar.clone(),
-            State::Undef | State::MaybePoison => Scalar { state: State::Defined, ..scalar.clone() },
+            State::AnyNan => scalar.clone(),
+            State::Defined | State::Undef | State::MaybePoison => {
+                Scalar { state: State::Defined, is_partly_undef: false, ..scalar.clone() }
+            }
             State::Poison => {
                 self.choices_made += 1;
                 Scalar::uncertain(ApInt::new(scalar.bits.bits(), scramble(self.choices_made).into()), State::Defined)

@@ -4,6 +4,7 @@ use std::fmt;
 use std::rc::Rc;
 
 use super::Object;
+use super::loans::Loan;
 use crate::ApInt;
 
 /// How well defined a scalar is. Later variants are less so.
@@ -22,7 +23,7 @@ pub enum State {
 }
 
 /// An integer, float or pointer.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Scalar {
     /// The bits in this execution.
     pub bits: ApInt,
@@ -32,17 +33,22 @@ pub struct Scalar {
     pub state: State,
     /// The object whose address this is computed from.
     pub origin: Option<Object>,
+    /// The innermost `noalias` or `captures` parameter that this is based on. It means nothing without an origin.
+    pub(super) loan: Option<Loan>,
+    /// Whether each chosen bit is `undef` on its own, as in a word of which only a part has been written.
+    pub(super) is_partly_undef: bool,
 }
 
 impl Scalar {
     /// The same number in every execution.
     pub fn new(bits: ApInt) -> Self {
-        Self { chosen: ApInt::zero(bits.bits()), bits, state: State::Defined, origin: None }
+        let chosen = ApInt::zero(bits.bits());
+        Self { bits, chosen, state: State::Defined, origin: None, loan: None, is_partly_undef: false }
     }
 
     /// A value of which no bit is certain.
     pub(super) fn uncertain(bits: ApInt, state: State) -> Self {
-        Self { chosen: ApInt::all_ones(bits.bits()), bits, state, origin: None }
+        Self { chosen: ApInt::all_ones(bits.bits()), state, ..Self::new(bits) }
     }
 
     pub(super) fn poison(bits: u32) -> Self {
@@ -57,6 +63,11 @@ impl Scalar {
     /// Whether the value involves no choice, other than that of where its origin lies.
     pub fn is_exact(&self) -> bool {
         self.state == State::Defined && self.chosen.is_zero()
+    }
+
+    /// Whether every use may see other values in the chosen bits.
+    pub(super) fn has_undef_bits(&self) -> bool {
+        self.state == State::Undef || self.is_partly_undef
     }
 
     /// The bits that every run with the same [`Options::addresses`](super::Options::addresses) has in common.
@@ -74,7 +85,7 @@ impl Scalar {
             state if may_be_poison || state == State::MaybePoison => State::MaybePoison,
             _ => State::Defined,
         };
-        Self { origin: self.origin, ..Self::uncertain(self.bits, state) }
+        Self { origin: self.origin, loan: self.loan, ..Self::uncertain(self.bits, state) }
     }
 }
 
@@ -91,7 +102,7 @@ impl fmt::Display for Scalar {
 }
 
 /// The value of an instruction.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Datum {
     /// An integer, float or pointer.
     Scalar(Scalar),

@@ -24,6 +24,9 @@ const MISHAP_ODDS: u64 = 12;
 impl Interpreter<'_> {
     pub(super) fn call_external(&mut self, function: GlobalId, args: Vec<Datum>) -> Result<Next, Stop> {
         let (name, ty) = (self.cx.display_name(function), self.cx.signature_of(function).types(self.cx).result);
+        if let Some(next) = self.call_jump_function(&name, ty, &args)? {
+            return Ok(next);
+        }
         if let Some(result) = self.call_library(&name, ty, &args)? {
             return Ok(Next::Result(result));
         }
@@ -38,6 +41,12 @@ impl Interpreter<'_> {
         let (effects, has) = (call.memory().intersection(attrs.memory()), |flag| call.has(flag) || attrs.has(flag));
         if !effects.overall().contains(ModRef::WRITE) && !has(Attr::NoReturn) {
             return self.pure_result(&name, ty, effects, &args).map(Next::Result);
+        }
+        let only_listens = effects.with(MemoryKind::Inaccessible, ModRef::empty()) == MemoryEffects::NONE;
+        if only_listens && ty == Type::VOID && has(Attr::NoUnwind) && has(Attr::WillReturn) {
+            self.repetition.note_progress();
+        } else {
+            self.repetition.forget();
         }
         let seed = scramble(self.options.seed ^ scramble(self.events.len() as u64));
         self.touch_memory(name.into(), effects, args, seed);

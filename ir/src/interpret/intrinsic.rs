@@ -11,6 +11,9 @@ impl Interpreter<'_> {
         let (Frame { func, inst, .. }, call) = (self.frame(), self.call_site());
         let (func, inst) = (*func, *inst);
         let ty = func.ty(inst);
+        if call.is_volatile() {
+            self.repetition.note_progress();
+        }
         let align = |index| call.arg_attrs(index)[0].align().unwrap_or(Align::ONE);
         match (intrinsic, args) {
             _ if func.op(inst).is_computation() => {
@@ -31,7 +34,9 @@ impl Interpreter<'_> {
             (Assume, [condition]) if self.decide_number(condition, "an assumption is poison or undef")?.is_zero() => {
                 return Err(Stop::Undefined("an assumption is false"));
             }
-            (Assume | NoAliasScopeDecl | DoNothing | SideEffect | InvariantEnd | Prefetch, _) => {}
+            (Assume | NoAliasScopeDecl | DoNothing | InvariantEnd | Prefetch, _) => {}
+            (SideEffect, _) => self.repetition.note_progress(),
+            (FrameAddress | ReturnAddress, _) => return self.choose(ty, State::Defined),
             (LaunderInvariantGroup | StripInvariantGroup | InvariantStart, [.., pointer]) => return Ok(pointer.clone()),
             (StackSave, _) => return Ok(self.number(ty, self.frame().allocas.len() as i64 + 1)),
             (StackRestore, [mark]) => {
@@ -58,16 +63,23 @@ impl Interpreter<'_> {
         let is_local =
             |&object: &_| self.memory.get(object).role == Role::Stack && self.memory.get(object).life != Life::Freed;
         let Some(object) = pointer.origin.filter(is_local) else { return };
-        self.memory.get_mut(object).life = if starts { Life::Live } else { Life::Dormant };
+        if starts {
+            self.memory.start_lifetime(object);
+        } else {
+            self.memory.end_lifetime(object, Life::Dormant);
+        }
         let (junk, state) = (scramble(self.steps) as u8, if starts { State::Undef } else { State::Poison });
         self.memory.bytes_mut(object).fill(Byte::uncertain(junk, state));
     }
 
-    /// The bytes that a copy reads.
+    /// The bytes that a copy reads, without their effective type.
     ///
     /// Compilers turn short copies into integer loads, which one poison byte spoils, so nothing is certain then.
     pub(super) fn copy_out(&self, from: &Scalar, size: u64, align: Align) -> Result<Vec<Byte>, Stop> {
         let mut bytes = self.read_bytes(from, size, align)?.to_vec();
+        for byte in &mut bytes {
+            byte.effective_type = None;
+        }
         if bytes.iter().any(|byte| byte.state >= State::MaybePoison) {
             for byte in &mut bytes {
                 *byte = Byte { state: byte.state.max(State::MaybePoison), chosen: u8::MAX, ..*byte };

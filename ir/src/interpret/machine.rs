@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 
 use super::arithmetic::Operation;
 use super::compute::{depending_on, select, with_promises};
+use super::long_jump::{JumpPoint, LongJump};
 use super::memory::Role;
 use super::{Datum, Interpreter, Object, Scalar, State, Stop};
 use crate::{Access, ApInt, BinOp, Block, EntityRef, Flags, Function, GlobalId, IntPredicate, Intrinsic, Op, RmwOp};
@@ -16,6 +17,9 @@ pub(super) struct Frame<'a> {
     pub inst: Value,
     pub values: Vec<Option<Datum>>,
     pub allocas: Vec<Object>,
+    /// How many loans the calls around this one have open.
+    pub outer_loans: usize,
+    pub jump_points: Vec<JumpPoint>,
     /// The `va_list` that `va_start` copies.
     pub variable_arguments: Option<Datum>,
     /// Attributes of this call or of an outer one forbid reads below this address.
@@ -32,6 +36,7 @@ pub(super) enum Next {
     Moved,
     Return(Datum),
     Unwind,
+    LongJump(LongJump),
 }
 
 impl<'a> Interpreter<'a> {
@@ -59,6 +64,10 @@ impl<'a> Interpreter<'a> {
                     Next::Result(datum)
                 }
                 Next::Unwind => self.unwind()?,
+                Next::LongJump(jump) if jump.frame < outer_calls => {
+                    return Err(Stop::Unsupported("a `longjmp` out of the C library"));
+                }
+                Next::LongJump(jump) => self.land(jump),
             };
         }
     }
@@ -106,6 +115,10 @@ impl<'a> Interpreter<'a> {
             self.define(phi, datum);
         }
         self.frame_mut().inst = func.first_non_phi(to);
+        // A whole program that is endless simply goes on.
+        if self.process.is_none() {
+            self.check_repetition(to)?;
+        }
         Ok(Next::Moved)
     }
 
@@ -121,7 +134,13 @@ impl<'a> Interpreter<'a> {
         let Frame { func, inst, .. } = *self.frame();
         let (op, ty) = (func.op(inst), func.ty(inst));
         let operands = func.operands(inst).map(|operand| self.value(operand));
-        let args = operands.collect::<Result<SmallVec<[Datum; 4]>, _>>()?;
+        let mut args = operands.collect::<Result<SmallVec<[Datum; 4]>, _>>()?;
+        // Unless choices are followed, nothing depends on the bits that are marked as chosen.
+        if self.options.follow_choices {
+            for arg in &mut args {
+                self.choose_again(arg);
+            }
+        }
         self.synchronize(op);
         let operand_type = |index| func.ty(func.operand(inst, index));
         Ok(Next::Result(match (op, &args[..]) {
@@ -134,6 +153,9 @@ impl<'a> Interpreter<'a> {
                 let size = self.cx.size_of(element).saturating_mul(count.to_u64().unwrap_or(u64::MAX));
                 let object = self.memory.allocate("", Role::Stack, size, align)?;
                 self.frame_mut().allocas.push(object);
+                if self.is_scoped(func, inst) {
+                    self.memory.postpone_lifetime(object);
+                }
                 self.pointer_to(object, ty, 0).into()
             }
             (Op::Load(access), [address]) => self.load(ty, address.scalar(), access)?,
@@ -150,10 +172,20 @@ impl<'a> Interpreter<'a> {
             (Op::CmpXchg { access, weak: false, .. }, [address, expected, new]) => {
                 self.compare_exchange(operand_type(1), address.scalar(), access, expected, new)?
             }
-            (Op::Fence(..), _) => Datum::void(),
+            (Op::Fence(..), _) => {
+                self.repetition.note_progress();
+                Datum::void()
+            }
             (Op::LandingPad { .. }, _) => self.choose(ty, State::Defined)?,
             _ => return Err(Stop::Unsupported("`va_arg`, a weak `cmpxchg` or a funclet")),
         }))
+    }
+
+    /// Whether an alloca has a `lifetime.start`.
+    fn is_scoped(&mut self, func: &Function, alloca: Value) -> bool {
+        let is_start = |&inst: &Value| matches!(func.op(inst), Op::Intrinsic(Intrinsic::LifetimeStart, ..));
+        let find = || func.all_insts().filter(is_start).filter_map(|start| func.operands(start).next_back()).collect();
+        self.scoped_allocas.entry(func.symbol()).or_insert_with(find).contains(&alloca)
     }
 
     fn terminate(&mut self, op: Op, args: &[Datum]) -> Result<Next, Stop> {

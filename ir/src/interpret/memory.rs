@@ -1,13 +1,15 @@
 //! Objects and their bytes.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 use std::ops::Range;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use super::loans::Loan;
 use super::{State, Stop};
-use crate::{Align, GlobalId, Label};
+use crate::{Align, GlobalId, Label, Md};
 
 /// The largest object, in bytes.
 const MAX_SIZE: u64 = 1 << 22;
@@ -17,15 +19,17 @@ const NAMED_START: u64 = 0x1000_0000;
 const ANONYMOUS: Range<u64> = 0x4000_0000..0x6000_0000;
 const ANONYMOUS_END_IN_LONG_RUN: u64 = 0xf000_0000;
 const PAGE: Align = Align::from_log2(12);
+/// A time that the clock does not reach.
+const NEVER: u64 = u64::MAX;
 
 /// One allocation, known by its address, which is never used again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Object(u32);
+pub struct Object(NonZeroU32);
 
 impl Object {
     /// The address of its first byte.
     pub fn address(self) -> u64 {
-        self.0.into()
+        self.0.get().into()
     }
 
     /// Whether it is a symbol or a buffer, rather than on the stack or the heap.
@@ -34,23 +38,43 @@ impl Object {
     }
 }
 
+/// One byte of a stored address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Fragment {
+    pub origin: Object,
+    pub loan: Option<Loan>,
+    /// The place of the byte in the address.
+    pub index: u8,
+}
+
 /// One byte of memory.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Byte {
     /// The bits in this execution.
     pub value: u8,
     /// How well defined the stored value was.
     pub state: State,
     pub(super) chosen: u8,
-    /// The object that the stored address came from, and the place of this byte in that address.
-    pub(super) fragment: Option<(Object, u8)>,
+    /// As in [`Scalar`](super::Scalar).
+    pub(super) is_partly_undef: bool,
+    pub(super) fragment: Option<Fragment>,
+    /// The `!tbaa` tag of the store that wrote it.
+    pub(super) effective_type: Option<Md>,
     /// The low bits of the stored type's width, if that is no whole number of bytes.
     pub(super) odd_width: u8,
 }
 
 impl Byte {
     pub(super) fn new(value: u8) -> Self {
-        Self { value, state: State::Defined, chosen: 0, fragment: None, odd_width: 0 }
+        Self {
+            value,
+            state: State::Defined,
+            chosen: 0,
+            is_partly_undef: false,
+            fragment: None,
+            effective_type: None,
+            odd_width: 0,
+        }
     }
 
     pub(super) fn uncertain(value: u8, state: State) -> Self {
@@ -59,7 +83,7 @@ impl Byte {
 
     /// As [`Scalar::certain`](super::Scalar::certain).
     pub fn certain(self) -> u8 {
-        if self.fragment.is_some_and(|(object, _)| !object.is_named()) { 0 } else { !self.chosen }
+        if self.fragment.is_some_and(|fragment| !fragment.origin.is_named()) { 0 } else { !self.chosen }
     }
 }
 
@@ -108,13 +132,41 @@ pub(super) struct Allocation {
     pub align: Align,
     pub size: u64,
     pub content: Rc<Vec<Byte>>,
+    /// When it was last live, by the clock of [`Memory`].
+    lifetime: Range<u64>,
+    /// Whether it is `unnamed_addr`, and so may share its address with another symbol.
+    pub is_mergeable: bool,
+    /// The step at which each byte was last written other than by a volatile store. Only kept after a `setjmp`.
+    pub write_times: Vec<u64>,
 }
+
+impl Allocation {
+    fn new(name: &str, role: Role, size: u64, align: Align) -> Self {
+        Self {
+            name: name.into(),
+            role,
+            life: Life::Live,
+            align,
+            size,
+            content: Rc::default(),
+            lifetime: NEVER..NEVER,
+            is_mergeable: false,
+            write_times: Vec::new(),
+        }
+    }
+}
+
+/// All memory at one moment. It shares the bytes until they change.
+#[derive(PartialEq, Eq)]
+pub(super) struct Image(Vec<(Object, Life, Rc<Vec<Byte>>)>);
 
 pub(super) struct Memory {
     objects: BTreeMap<Object, Allocation>,
     addresses: FxHashMap<String, u64>,
     next_named: u64,
     next_anonymous: u64,
+    /// Counts the starts of lifetimes.
+    clock: u64,
     /// In a long run, freed objects are forgotten, and this stands for each of them.
     tombstone: Option<Allocation>,
 }
@@ -123,14 +175,20 @@ impl Memory {
     /// The empty name in `addresses` holds the first free address.
     pub fn new(addresses: FxHashMap<String, u64>) -> Self {
         let next_named = addresses.get("").copied().unwrap_or(NAMED_START);
-        Self { objects: BTreeMap::new(), addresses, next_named, next_anonymous: ANONYMOUS.start, tombstone: None }
+        Self {
+            objects: BTreeMap::new(),
+            addresses,
+            next_named,
+            next_anonymous: ANONYMOUS.start,
+            clock: 0,
+            tombstone: None,
+        }
     }
 
     /// Allows more and larger objects, and keeps no record of the size of freed ones.
     pub fn prepare_for_long_run(&mut self) {
-        let (name, content) = Default::default();
-        let size = MAX_SIZE_IN_LONG_RUN;
-        self.tombstone = Some(Allocation { name, role: Role::Heap, life: Life::Freed, align: PAGE, size, content });
+        self.tombstone =
+            Some(Allocation { life: Life::Freed, ..Allocation::new("", Role::Heap, MAX_SIZE_IN_LONG_RUN, PAGE) });
     }
 
     pub fn into_addresses(mut self) -> FxHashMap<String, u64> {
@@ -161,9 +219,50 @@ impl Memory {
         };
         let junk = (address..address + size).map(|at| Byte::uncertain(scramble(at) as u8, State::Undef));
         let content = Rc::new(junk.collect());
-        let object = Object(address as u32);
-        self.objects.insert(object, Allocation { name: name.into(), role, life: Life::Live, align, size, content });
+        let object = Object(NonZeroU32::new(address as u32).ok_or(Stop::Unsupported("an object at address 0"))?);
+        self.objects.insert(object, Allocation { content, ..Allocation::new(name, role, size, align) });
+        self.start_lifetime(object);
         Ok(object)
+    }
+
+    /// Notes that a new object's lifetime is yet to start.
+    pub fn postpone_lifetime(&mut self, object: Object) {
+        self.get_mut(object).lifetime = NEVER..NEVER;
+    }
+
+    pub fn start_lifetime(&mut self, object: Object) {
+        let now = self.clock;
+        self.clock += 1;
+        let allocation = self.get_mut(object);
+        (allocation.life, allocation.lifetime) = (Life::Live, now..NEVER);
+    }
+
+    pub fn end_lifetime(&mut self, object: Object, life: Life) {
+        let now = self.clock;
+        let allocation = self.get_mut(object);
+        (allocation.life, allocation.lifetime.end) = (life, allocation.lifetime.end.min(now));
+    }
+
+    /// Whether two objects cannot share an address, because they are or were live together.
+    pub fn are_apart(&self, a: Object, b: Object) -> bool {
+        let (first, second) = (self.get(a), self.get(b));
+        let may_be_merged = a.is_named() && b.is_named() && (first.is_mergeable || second.is_mergeable);
+        !may_be_merged && first.lifetime.start < second.lifetime.end && second.lifetime.start < first.lifetime.end
+    }
+
+    /// Makes `undef` of the bytes whose write time is later than `time`.
+    pub fn forget_writes_after(&mut self, object: Object, time: u64) {
+        let Allocation { content, write_times, .. } = self.get_mut(object);
+        for (byte, &written) in Rc::make_mut(content).iter_mut().zip(&*write_times) {
+            if written > time {
+                *byte = Byte::uncertain(byte.value, State::Undef);
+            }
+        }
+    }
+
+    pub fn image(&self) -> Image {
+        let present = self.objects.iter().filter(|(_, allocation)| allocation.life != Life::Freed);
+        Image(present.map(|(&object, allocation)| (object, allocation.life, allocation.content.clone())).collect())
     }
 
     /// The shared object called `name`, which holds `content` if it is new.
@@ -188,17 +287,26 @@ impl Memory {
         Rc::make_mut(&mut self.get_mut(object).content).as_mut_slice()
     }
 
+    /// Bytes that the program is about to write, at the step `time`.
+    pub fn write(&mut self, object: Object, bytes: Range<usize>, time: u64) -> &mut [Byte] {
+        let Allocation { content, write_times, .. } = self.get_mut(object);
+        if let Some(times) = write_times.get_mut(bytes.clone()) {
+            times.fill(time);
+        }
+        &mut Rc::make_mut(content)[bytes]
+    }
+
     pub fn free(&mut self, object: Object) {
         if self.tombstone.is_some() {
             return drop(self.objects.remove(&object));
         }
-        let allocation = self.get_mut(object);
-        (allocation.life, allocation.content) = (Life::Freed, Rc::default());
+        self.end_lifetime(object, Life::Freed);
+        self.get_mut(object).content = Rc::default();
     }
 
     /// The object that an address is in or just past.
     pub fn object_at(&self, address: u64) -> Option<Object> {
-        let (&object, _) = self.objects.range(..=Object(address.try_into().ok()?)).next_back()?;
+        let (&object, _) = self.objects.range(..=Object(NonZeroU32::new(address.try_into().ok()?)?)).next_back()?;
         self.in_bounds(object, address).then_some(object)
     }
 

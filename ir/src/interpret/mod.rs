@@ -1,7 +1,7 @@
 //! A reference interpreter: slow, and as strict as LangRef.
 //!
-//! It tracks poison, bounds, provenance and alignment, checks flags, attributes and metadata, and reports undefined
-//! behaviour as such.
+//! It tracks poison, bounds, provenance, alignment and effective types, checks flags, attributes and metadata, and
+//! reports undefined behaviour as such. It proves a run endless when its state repeats.
 //!
 //! A program may have many executions, because `undef`, `freeze`, NaN payloads and addresses are free choices. The
 //! interpreter makes one such choice and marks every bit that may depend on it. The unmarked bits are the same in all
@@ -18,18 +18,23 @@ mod arithmetic;
 mod call;
 mod compute;
 mod datum;
+mod effective_type;
 mod environment;
 mod fast_math;
 mod intrinsic;
+mod loans;
+mod long_jump;
 mod machine;
 mod memory;
 mod other_thread;
 mod process;
+mod repetition;
 mod transfer;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::datum::{Datum, Scalar, State};
+use self::loans::Loans;
 use self::machine::Frame;
 use self::memory::Memory;
 pub use self::memory::{Byte, Object, Snapshot};
@@ -37,6 +42,7 @@ use self::other_thread::Handover;
 pub use self::other_thread::OTHER_THREAD;
 use self::process::Process;
 pub use self::process::{Fault, Streams, run_main};
+use self::repetition::Repetition;
 use crate::{Block, Constant, Context, Function, GlobalId, Label, Module, Value};
 
 /// How to run a program.
@@ -46,6 +52,9 @@ pub struct Options {
     pub fuel: u64,
     /// Whether to go on when control flow or an address depends on a choice. The run is then only one of several.
     pub follow_choices: bool,
+    /// Whether a load against the effective type gives poison, rather than being undefined. Passes leave the type tag on
+    /// a load that they speculate.
+    pub speculative_loads: bool,
     /// Decides the value of `undef` and what external functions do.
     pub seed: u64,
     /// Where named objects go. Pass on [`Execution::addresses`] to make the pointers of two runs comparable.
@@ -54,7 +63,13 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { fuel: 100_000, follow_choices: false, seed: 0, addresses: FxHashMap::default() }
+        Self {
+            fuel: 100_000,
+            follow_choices: false,
+            speculative_loads: false,
+            seed: 0,
+            addresses: FxHashMap::default(),
+        }
     }
 }
 
@@ -73,6 +88,12 @@ pub enum Stop {
     /// What happens next depends on a choice: see [`Options::follow_choices`].
     #[error("execution depends on a free choice")]
     Choice,
+    /// The run came back to an earlier state, and nothing forbids it to go round for ever.
+    #[error("the run is endless")]
+    Endless {
+        /// Whether each round adds to the events.
+        has_events: bool,
+    },
     /// The fuel or the stack ran out.
     #[error("the fuel runs out")]
     OutOfFuel,
@@ -117,8 +138,10 @@ pub struct Execution {
 pub trait Observer {
     /// A call of `func` begins.
     fn enter(&mut self, func: &Function) {}
-    /// The innermost call returns or unwinds.
+    /// The innermost call returns, unwinds or is abandoned by a `longjmp`.
     fn leave(&mut self) {}
+    /// A `longjmp` makes this call of `setjmp` return again.
+    fn return_again(&mut self, func: &Function, call: Value) {}
     /// Control reaches `block`, before its phis change.
     fn block(&mut self, func: &Function, block: Block) {}
     /// A parameter or instruction takes a value.
@@ -138,7 +161,11 @@ pub struct Interpreter<'a> {
     memory: Memory,
     symbols: FxHashMap<GlobalId, Scalar>,
     labels: FxHashMap<(GlobalId, Label), Scalar>,
+    /// The allocas of each function that are dead until a `lifetime.start`.
+    scoped_allocas: FxHashMap<GlobalId, FxHashSet<Value>>,
     frames: Vec<Frame<'a>>,
+    loans: Loans,
+    repetition: Repetition,
     events: Vec<Event>,
     steps: u64,
     choices_made: u64,
@@ -158,7 +185,10 @@ impl<'a> Interpreter<'a> {
             observer,
             symbols: FxHashMap::default(),
             labels: FxHashMap::default(),
+            scoped_allocas: FxHashMap::default(),
             frames: Vec::new(),
+            loans: Loans::default(),
+            repetition: Repetition::default(),
             events: Vec::new(),
             steps: 0,
             choices_made: 0,

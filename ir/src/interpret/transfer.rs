@@ -1,9 +1,9 @@
 //! Loads and stores: the checks on an access, and the encoding of values as bytes.
 
-use super::memory::{Life, Role};
-use super::{Byte, Datum, Event, Interpreter, Object, Scalar, State, Stop};
+use super::memory::{Fragment, Life, Role};
+use super::{Byte, Datum, Event, Interpreter, Object, Scalar, State, Stop, effective_type};
 use crate::fold::vector::lane_position;
-use crate::{Access, Align, ApInt, Context, ModRef, Type};
+use crate::{Access, Align, ApInt, Context, KnownMd, Md, ModRef, Type};
 
 impl Interpreter<'_> {
     /// The object and offset of an access, if it is allowed.
@@ -28,7 +28,10 @@ impl Interpreter<'_> {
                 "a misaligned access"
             }
             (_, role) if role != Role::Constant && address < floor => "an access that a memory attribute rules out",
-            _ => return Ok((object, offset as usize)),
+            _ => {
+                self.loans.access(pointer, address..address + size, kind)?;
+                return Ok((object, offset as usize));
+            }
         };
         Err(Stop::Undefined(fault))
     }
@@ -40,21 +43,40 @@ impl Interpreter<'_> {
 
     pub(super) fn write_bytes(&mut self, pointer: &Scalar, size: u64, align: Align) -> Result<&mut [Byte], Stop> {
         let (object, offset) = self.locate(pointer, size, align, ModRef::WRITE)?;
-        Ok(&mut self.memory.bytes_mut(object)[offset..][..size as usize])
+        Ok(self.memory.write(object, offset..offset + size as usize, self.steps))
     }
 
     pub(super) fn load(&mut self, ty: Type, pointer: &Scalar, access: Access) -> Result<Datum, Stop> {
         let size = self.fixed_size(ty)?;
-        let datum = decode(self.cx, ty, self.read_bytes(pointer, size, access.align)?);
+        let bytes = self.read_bytes(pointer, size, access.align)?;
+        let mut datum = decode(self.cx, ty, bytes);
+        if self.type_tag().is_some_and(|tag| !effective_type::may_read(self.cx, tag, bytes)) {
+            if !self.options.speculative_loads {
+                return Err(Stop::Undefined("a load whose type tag does not fit the effective type"));
+            }
+            datum = datum.poisoned();
+        }
         self.note_access(pointer, size, access, "volatile load", &datum);
         Ok(datum)
     }
 
     pub(super) fn store(&mut self, ty: Type, datum: &Datum, pointer: &Scalar, access: Access) -> Result<(), Stop> {
         let (cx, size) = (self.cx, self.fixed_size(ty)?);
-        encode(cx, ty, datum, self.write_bytes(pointer, size, access.align)?);
+        let (object, offset) = self.locate(pointer, size, access.align, ModRef::WRITE)?;
+        // What a volatile store writes survives any `longjmp`, like what was there from the start.
+        let (time, tag) = (if access.volatile { 0 } else { self.steps }, self.type_tag());
+        let bytes = self.memory.write(object, offset..offset + size as usize, time);
+        encode(cx, ty, datum, bytes);
+        for byte in bytes {
+            byte.effective_type = tag;
+        }
         self.note_access(pointer, size, access, "volatile store", datum);
         Ok(())
+    }
+
+    /// The `!tbaa` of the running instruction.
+    fn type_tag(&self) -> Option<Md> {
+        self.cx.attached(self.frame().func.attachments(self.frame().inst), KnownMd::Tbaa)
     }
 
     pub(super) fn fixed_size(&self, ty: Type) -> Result<u64, Stop> {
@@ -64,6 +86,9 @@ impl Interpreter<'_> {
     fn note_access(&mut self, pointer: &Scalar, size: u64, access: Access, name: &str, datum: &Datum) {
         let (func, inst, address) = (self.frame().func, self.frame().inst, pointer.bits.low_u64());
         self.observer.access(func, inst, address..address + size);
+        if !access.is_plain() {
+            self.repetition.note_progress();
+        }
         if access.volatile && self.process.is_none() && self.provenance(pointer).is_some_and(Object::is_named) {
             self.events.push(Event {
                 name: name.into(),
@@ -92,8 +117,9 @@ pub(super) fn encode(cx: &Context, ty: Type, datum: &Datum, out: &mut [Byte]) {
     let scalar = pack(cx, ty, datum);
     let (values, chosen) = (scalar.bits.to_le_bytes(), scalar.chosen.to_le_bytes());
     for (index, byte) in out.iter_mut().enumerate() {
-        let fragment = scalar.origin.map(|object| (object, index as u8));
-        *byte = Byte { state: scalar.state, chosen: chosen[index], fragment, ..Byte::new(values[index]) };
+        let fragment = scalar.origin.map(|origin| Fragment { origin, loan: scalar.loan, index: index as u8 });
+        let Scalar { state, is_partly_undef, .. } = scalar;
+        *byte = Byte { state, chosen: chosen[index], is_partly_undef, fragment, ..Byte::new(values[index]) };
     }
     if let (odd @ 1.., Some(top)) = (scalar.bits.bits() % 8, out.last_mut()) {
         top.chosen |= u8::MAX << odd;
@@ -115,9 +141,10 @@ pub(super) fn decode(cx: &Context, ty: Type, bytes: &[Byte]) -> Datum {
     }
     let width = cx.layout().bits(ty) as u32;
     let is_address = ty.is_pointer() || ty.is_int() && width == cx.layout().pointer_bits(Type::PTR);
-    let origin = bytes[0].fragment.map(|(object, _)| object).filter(|&object| {
-        is_address && bytes.iter().enumerate().all(|(index, byte)| byte.fragment == Some((object, index as u8)))
+    let address = bytes[0].fragment.filter(|&first| {
+        is_address && bytes.iter().zip(0..).all(|(byte, index)| byte.fragment == Some(Fragment { index, ..first }))
     });
+    let (origin, loan) = (address.map(|first| first.origin), address.and_then(|first| first.loan));
     let gather = |field: &dyn Fn(&Byte) -> u8| {
         ApInt::from_le_bytes(width, &bytes.iter().map(field).collect::<smallvec::SmallVec<[u8; 16]>>())
     };
@@ -126,9 +153,15 @@ pub(super) fn decode(cx: &Context, ty: Type, bytes: &[Byte]) -> Datum {
     // A type with padding bits can only be loaded from where the same type was stored.
     let is_foreign = !width.is_multiple_of(8) && bytes[bytes.len() - 1].odd_width != width as u8;
     let scalar = match join(bytes.iter().map(|byte| byte.state)) {
-        State::Defined if !is_foreign => Scalar { bits, chosen, state: State::Defined, origin },
+        State::Defined if !is_foreign => {
+            let is_undef_or_exact = |byte: &Byte| {
+                byte.fragment.is_none() && (byte.chosen == 0 || byte.state == State::Undef || byte.is_partly_undef)
+            };
+            let is_partly_undef = !chosen.is_zero() && bytes.iter().all(is_undef_or_exact);
+            Scalar { bits, chosen, state: State::Defined, origin, loan, is_partly_undef }
+        }
         State::Defined => Scalar::uncertain(bits, State::MaybePoison),
-        state => Scalar { origin, ..Scalar::uncertain(bits, state) },
+        state => Scalar { origin, loan, ..Scalar::uncertain(bits, state) },
     };
     unpack(cx, ty, scalar)
 }

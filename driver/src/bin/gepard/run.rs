@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use clap::Args;
 use gepard::Level;
 use gepard::ir::interpret::{Stop, Streams, run_main};
+use gepard::ir::{KnownMd, MdKind, Module};
 
 use crate::args::Common;
 use crate::{Failure, process};
@@ -54,7 +55,11 @@ impl Run {
     fn interpret(&self, args: &[&[u8]]) -> Result<i32, Failure> {
         self.common.case("opt", Level::O0).begin();
         let options = self.common.options(Level::O0);
-        let module = process(&self.common, &options, |input, options| gepard::optimize(input, options))?;
+        let mut module = process(&self.common, &options, |input, options| gepard::optimize(input, options))?;
+        let unoptimized = gepard::Pipeline::for_level(Level::O0);
+        if options.pipeline.passes().any(|pass| unoptimized.passes().all(|basic| basic.name != pass.name)) {
+            drop_type_tags(&mut module);
+        }
         restore_signals();
         let streams = Streams { input: &mut io::stdin(), output: &mut io::stdout(), errors: &mut io::stderr() };
         let ending = run_main(&module, args, streams);
@@ -112,5 +117,16 @@ fn restore_signals() {
     for signal in [libc::SIGPIPE, libc::SIGSEGV, libc::SIGBUS] {
         // SAFETY: the default action needs no handler.
         unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+}
+
+/// Passes leave the type tag on a load that they speculate, where it may be untrue through no fault of the program.
+fn drop_type_tags(module: &mut Module) {
+    let (functions, cx) = module.functions_mut();
+    for func in functions {
+        for inst in func.all_insts().collect::<Vec<_>>() {
+            let is_kept = |kind, _| kind != MdKind::Known(KnownMd::Tbaa);
+            func.set_attachments(inst, cx.filter_attachments(func.attachments(inst), is_kept));
+        }
     }
 }

@@ -66,6 +66,8 @@ struct Call<'a> {
     /// The last value of each instruction that gave a well-defined scalar.
     values: HashMap<Value, ApInt>,
     path: Vec<Block>,
+    /// Where in the path the last `longjmp` landed. Post-dominance says nothing of the blocks that it left.
+    landing: usize,
     iterations: HashMap<Loop, u64>,
     /// The values whose closed form is yet to be checked. Phis wait until all of their block have changed.
     unchecked: Vec<Value>,
@@ -122,6 +124,7 @@ impl Observer for Auditor<'_> {
             claims,
             values,
             path: Vec::new(),
+            landing: 0,
             iterations,
             unchecked: Vec::new(),
             accesses: Vec::new(),
@@ -129,13 +132,21 @@ impl Observer for Auditor<'_> {
     }
 
     fn leave(&mut self) {
-        let Some(Call { claims, path, .. }) = self.calls.pop() else { return };
+        let Some(Call { claims, path, landing, .. }) = self.calls.pop() else { return };
         let is_complete = path.last().is_some_and(|&last| claims.cfg.successors(last).is_empty());
         let is_skipped =
             |&index: &usize| claims.post_dom.ipdom(path[index]).is_some_and(|next| !path[index..].contains(&next));
-        if let Some(index) = (0..path.len()).find(is_skipped).filter(|_| is_complete) {
+        if let Some(index) = (landing..path.len()).find(is_skipped).filter(|_| is_complete) {
             self.report("post-dominator", format!("that of {} does not follow it", path[index]));
         }
+    }
+
+    fn return_again(&mut self, func: &Function, setjmp: Value) {
+        let call = self.call();
+        call.landing = call.path.len();
+        call.path.extend(func.block_of(setjmp));
+        call.unchecked.clear();
+        call.accesses.clear();
     }
 
     fn block(&mut self, func: &Function, block: Block) {

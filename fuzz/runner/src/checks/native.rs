@@ -18,9 +18,10 @@ const PROVIDED: &[&str] = &[OBSERVE, RAISE, OTHER_THREAD, "malloc", "free", "__g
 
 /// So may these of the C library, between spaces.
 const LIBRARY: &str = "calloc realloc memcmp bcmp memcpy memmove memset __memcpy_chk __memmove_chk __memset_chk strlen \
-    strcmp strncmp strspn strchr strrchr strstr strcpy sprintf sqrt sqrtf pow powf fmod fmodf";
+    strcmp strncmp strspn strchr strrchr strstr strcpy sprintf sqrt sqrtf pow powf fmod fmodf setjmp _setjmp __sigsetjmp \
+    longjmp _longjmp siglongjmp";
 
-/// A case, with the interpreter's run on each input where that is its only behaviour.
+/// A case, with the interpreter's run on each input where that is its only behaviour, and ends.
 struct Subject {
     module: Module,
     expected: Vec<Option<Execution>>,
@@ -34,7 +35,10 @@ impl Subject {
             let is_provided = PROVIDED.contains(&&*name) || LIBRARY.split(' ').any(|function| function == name);
             module.cx.global(id).is_defined() || name.starts_with("llvm.") || is_provided
         });
-        let expected = if is_linkable { program::run(&module, &mut ()) } else { Vec::new() };
+        let mut expected = if is_linkable { program::run(&module, &mut ()) } else { Vec::new() };
+        for run in &mut expected {
+            run.take_if(|run| matches!(run.result, Err(Stop::Endless { .. })));
+        }
         Ok(Self { module, expected })
     }
 

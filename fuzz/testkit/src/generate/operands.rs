@@ -23,7 +23,7 @@ impl Generator {
     /// Whether the program's features allow a type to be named, if not to be that of a value.
     pub fn has_type(&self, ty: Ty) -> bool {
         match ty {
-            Ty::Ptr | Ty::Int(1 | 8 | 16 | 32 | 64) => true,
+            Ty::Ptr | Ty::Void | Ty::Int(1 | 8 | 16 | 32 | 64) => true,
             Ty::Int(..64) => self.has(Feature::OddIntegers),
             Ty::Int(_) => self.has(Feature::WideIntegers),
             Ty::Float(32 | 64) => self.has(Feature::Floats),

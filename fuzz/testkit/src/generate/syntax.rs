@@ -12,6 +12,8 @@ pub enum Ty {
     Int(u32),
     Float(u32),
     Ptr,
+    /// Only for the result of a function.
+    Void,
     /// So many lanes of integers.
     Ints(u32, u32),
     /// So many lanes of floats.
@@ -30,6 +32,7 @@ pub const I64: Ty = Ty::Int(64);
 pub const F32: Ty = Ty::Float(32);
 pub const F64: Ty = Ty::Float(64);
 pub const PTR: Ty = Ty::Ptr;
+pub const VOID: Ty = Ty::Void;
 
 impl Ty {
     /// The width of a number, or of each lane.
@@ -94,6 +97,7 @@ impl Ty {
             Self::Int(bits) => Type::int(bits),
             Self::Float(bits) => Type::float(Self::float_kind(bits)),
             Self::Ptr => Type::PTR,
+            Self::Void => Type::VOID,
             Self::Ints(lanes, _) | Self::Floats(lanes, _) => {
                 Type::vector(self.scalar().to_type(cx), lanes).expect("the lanes are few and narrow")
             }
@@ -113,6 +117,7 @@ impl Display for Ty {
             Self::Int(bits) => write!(f, "i{bits}"),
             Self::Float(bits) => f.write_str(Self::float_kind(bits).keyword()),
             Self::Ptr => f.write_str("ptr"),
+            Self::Void => f.write_str("void"),
             Self::Ints(lanes, _) | Self::Floats(lanes, _) => write!(f, "<{lanes} x {}>", self.scalar()),
             Self::Struct(fields) => write!(f, "{{ {} }}", list(fields)),
             Self::Packed(fields) => write!(f, "<{{ {} }}>", list(fields)),
@@ -193,6 +198,7 @@ fn write_constant(f: &mut Formatter<'_>, ty: Ty, random: &mut Random) -> fmt::Re
         Ty::Float(80) => write!(f, "0xK{:04X}{:016X}", 0x3ffc + random.below(7), first | 1 << 63),
         Ty::Float(_) => write!(f, "0xL{first:016X}{:04X}{:012X}", 0x3ffc + random.below(7), random.word() >> 16),
         Ty::Ptr => f.write_str("null"),
+        Ty::Void => Ok(()),
         Ty::Ints(lanes, _) | Ty::Floats(lanes, _) => write!(f, "<{}>", list((0..lanes).map(|_| member(ty.scalar())))),
         Ty::Struct(_) => write!(f, "{{ {} }}", list(ty.members().into_iter().map(member))),
         Ty::Packed(_) => write!(f, "<{{ {} }}>", list(ty.members().into_iter().map(member))),

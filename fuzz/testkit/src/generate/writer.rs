@@ -193,15 +193,19 @@ impl Generator {
         }
     }
 
+    /// A number that no name has yet.
+    pub fn fresh_number(&mut self) -> u32 {
+        self.names += 1;
+        self.names
+    }
+
     /// A name that is not defined yet.
     pub fn fresh(&mut self, ty: Ty) -> Val {
-        self.names += 1;
-        Val { ty, form: Form::Local(self.names) }
+        Val { ty, form: Form::Local(self.fresh_number()) }
     }
 
     pub fn fresh_symbol(&mut self) -> Symbol {
-        self.names += 1;
-        Symbol::Numbered(self.names)
+        Symbol::Numbered(self.fresh_number())
     }
 
     /// Adds a line to the current block.

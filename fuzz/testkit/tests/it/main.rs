@@ -4,3 +4,4 @@ mod check;
 mod generator;
 mod geps;
 mod planted;
+mod refine;

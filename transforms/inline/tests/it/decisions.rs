@@ -64,7 +64,7 @@ fn replaceable_and_protected_callees_stay() {
 #[test]
 fn callees_tied_to_their_frame_stay() {
     assert!(!with_callee("", "", "%buffer = alloca i8, i32 %n"));
-    assert!(!with_callee("", "", "%again = call i32 @setjmp(ptr null)"));
+    assert!(!with_callee("", "", "%buffer = alloca [25 x i64]  %again = call i32 @setjmp(ptr %buffer)"));
     let look_back = "%back = call ptr @llvm.returnaddress(i32 0) ; unjudged: the interpreter has no return addresses\n";
     assert!(!with_callee("", "", look_back));
 }

@@ -15,13 +15,18 @@ mod atomics;
 mod calls;
 mod constants;
 mod control;
+mod effective_types;
 mod fast_math;
 mod floats;
 mod geps;
 mod library;
+mod long_jumps;
 mod loops;
 mod memory;
+mod pointers;
+mod progress;
 mod scalar;
+mod undef;
 mod vectors;
 
 use super::Feature;
@@ -55,13 +60,18 @@ pub fn all() -> impl Iterator<Item = &'static Shape> {
         calls::SHAPES,
         constants::SHAPES,
         control::SHAPES,
+        effective_types::SHAPES,
         fast_math::SHAPES,
         floats::SHAPES,
         geps::SHAPES,
         library::SHAPES,
+        long_jumps::SHAPES,
         loops::SHAPES,
         memory::SHAPES,
+        pointers::SHAPES,
+        progress::SHAPES,
         scalar::SHAPES,
+        undef::SHAPES,
         vectors::SHAPES,
     ];
     FAMILIES.iter().copied().flatten()
