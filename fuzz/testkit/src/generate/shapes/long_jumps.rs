@@ -15,6 +15,9 @@ const BUFFER_WORDS: u64 = 25;
 /// How much of its caller's memory the function gets.
 const OUTER_BYTES: u64 = 16;
 
+/// Gets the memory that the helper works on, and a way to write its conditional jump.
+type HelperBody = fn(&mut Generator, Region, &dyn Fn(&mut Generator));
+
 #[derive(Clone, Copy)]
 enum Flavor {
     /// The names of the two functions.
@@ -232,14 +235,7 @@ impl Protected {
     }
 
     /// Defines and calls a function of a pointer with these attributes. `body` says where it jumps if it `fails`.
-    fn call_helper(
-        &self,
-        g: &mut Generator,
-        attrs: &str,
-        local: Region,
-        fails: Val,
-        body: fn(&mut Generator, Region, &dyn Fn(&mut Generator)),
-    ) {
+    fn call_helper(&self, g: &mut Generator, attrs: &str, local: Region, fails: Val, body: HelperBody) {
         let (mut helper, linkage) = (g.signature(VOID, &[PTR, I1, PTR]), g.pick(&["internal", "weak", "weak"]));
         helper.params[0].1 = attrs.into();
         let helper = g.define(helper, linkage, "", &mut |g, params| {
