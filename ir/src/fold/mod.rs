@@ -51,6 +51,9 @@ pub fn fold(cx: &Context, op: Op, ty: Type, flags: Flags, operands: &[Constant])
 /// Passes fold this way. Any value may stand for poison, and old C that overflows a constant expects the wrapped one.
 #[inline]
 pub fn fold_wrapping(cx: &Context, op: Op, ty: Type, flags: Flags, operands: &[Constant]) -> Option<Constant> {
+    if let (Op::Intrinsic(Intrinsic::Abs, ..), &[callee, value, _least_is_poison]) = (op, operands) {
+        return fold(cx, op, ty, flags, &[callee, value, Constant::bool(false)]);
+    }
     let is_integer_operation = matches!(op, Op::Binary(_) | Op::Cast(_) | Op::ICmp(_)) && ty.scalar().is_int();
     fold(cx, op, ty, if is_integer_operation { Flags::NONE } else { flags }, operands)
 }

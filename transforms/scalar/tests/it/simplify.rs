@@ -335,3 +335,12 @@ fn a_constant_that_overflows_wraps() {
     );
     assert!(text.contains("ret i32 -2147483648"), "{text}");
 }
+
+#[test]
+fn the_magnitude_of_the_least_integer_wraps() {
+    let text = simplified(
+        "; unjudged: the source gives poison
+         define i32 @f() { %x = call i32 @llvm.abs.i32(i32 -2147483648, i1 true)  ret i32 %x }",
+    );
+    assert!(text.contains("ret i32 -2147483648"), "{text}");
+}
