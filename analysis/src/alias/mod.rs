@@ -307,11 +307,14 @@ fn overlap(distance: i64, a: &Location, b: &Location) -> Alias {
 
 /// The relation of two locations whose type tags are disjoint: none, unless their addresses say otherwise.
 fn relate_despite_tags(func: &Function, cx: &Context, a: &Location, b: &Location) -> Alias {
-    if underlying_base(func, cx, a.pointer) != underlying_base(func, cx, b.pointer) {
+    let base = underlying_base(func, cx, a.pointer);
+    if base != underlying_base(func, cx, b.pointer) {
         return Alias::No;
     }
     // Such a location stands for all iterations of a loop, whose accesses only a dependence test can compare.
-    if a.size.is_none() || b.size.is_none() {
+    let (Some(a_size), Some(b_size)) = (a.size, b.size) else { return Alias::May };
+    // An access of a whole variable meets every other access of it.
+    if object::variable_size(func, cx, base) == Some(a_size.max(b_size)) {
         return Alias::May;
     }
     let distance = Address::of(func, cx, a.pointer).distance_from(&Address::of(func, cx, b.pointer));

@@ -206,6 +206,14 @@ pub fn is_dereferenceable(func: &Function, cx: &Context, pointer: Value, bytes: 
     })
 }
 
+/// The size of the global or stack variable that starts at `base`.
+pub(super) fn variable_size(func: &Function, cx: &Context, base: Base) -> Option<u64> {
+    match base {
+        Base::Global(_) => extent(func, cx, base).map(|(size, _)| size),
+        Base::Value(value) => func.static_alloca_size(cx, value),
+    }
+}
+
 /// The size and alignment of what is sure to lie at `base`.
 fn extent(func: &Function, cx: &Context, base: Base) -> Option<(u64, Align)> {
     let value = match base {

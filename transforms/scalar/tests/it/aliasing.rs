@@ -156,11 +156,13 @@ fn different_members_of_any_two_elements_are_apart() {
 
 #[test]
 fn an_overlap_that_addresses_show_overrules_type_tags() {
-    let survives_store_at = |index| {
+    let survives_store_at = |base, index| {
         let ir = format!(
-            r#"define i32 @f(ptr %p, i64 %i, i64 %j) {{
-                 %whole = getelementptr i32, ptr %p, i64 %i
-                 %half = getelementptr [2 x i16], ptr %p, i64 {index}, i64 1
+            r#"@one = global i32 0
+               @many = global [4 x i32] zeroinitializer
+               define i32 @f(ptr %p, i64 %i, i64 %j) {{
+                 %whole = getelementptr i32, ptr {base}, i64 %i
+                 %half = getelementptr [2 x i16], ptr {base}, i64 {index}, i64 1
                  store i32 1, ptr %whole, !tbaa !3
                  store i16 2, ptr %half, !tbaa !4
                  %r = load i32, ptr %whole, !tbaa !3
@@ -179,5 +181,6 @@ fn an_overlap_that_addresses_show_overrules_type_tags() {
         gepard_scalar::simplify::run(functions[0], cx, &mut Default::default(), stage, &mut Default::default());
         module.to_string().contains("ret i32 1")
     };
-    assert!(survives_store_at("%j") && !survives_store_at("%i"));
+    assert!(survives_store_at("%p", "%j") && !survives_store_at("%p", "%i"));
+    assert!(survives_store_at("@many", "%j") && !survives_store_at("@one", "%j"));
 }
