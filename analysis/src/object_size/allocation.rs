@@ -21,7 +21,7 @@ pub struct Allocation {
 }
 
 impl Allocation {
-    /// The object that an `alloca`, a `byval` parameter or a call gives the start of.
+    /// The object that an `alloca`, a `byval` or `sret` parameter, or a call gives the start of.
     ///
     /// A call must have `allocsize`, or be one of the C library's allocators.
     pub fn of(func: &Function, cx: &Context, pointer: Value) -> Option<Self> {
@@ -30,7 +30,7 @@ impl Allocation {
             Op::Alloca { element, .. } => Self::fixed(size_of(element)?).times(func, func.operand(pointer, 0)),
             Op::Param(index) => {
                 let attrs = cx.attrs(cx.signature_of(func.symbol()).param(index as usize));
-                size_of(attrs.type_of(TypeAttr::ByVal)?).map(Self::fixed)
+                size_of(attrs.type_of(TypeAttr::ByVal).or(attrs.type_of(TypeAttr::StructRet))?).map(Self::fixed)
             }
             _ => Self::of_call(func, cx, &func.call_site(cx, pointer)?),
         }

@@ -50,8 +50,15 @@ pub enum Derivation {
         /// The variable ones.
         indices: SmallVec<[Index; 2]>,
     },
-    /// The pointer is one of these: the choices of a `select` or phi in their order, or what a load may find.
+    /// The pointer is one of these: the choices of a `select` or phi in their order.
     Choice(SmallVec<[Value; 2]>),
+    /// The pointer is loaded, and is what one of several stores wrote.
+    Stored {
+        /// The stores. No two are in one block.
+        stores: SmallVec<[Value; 2]>,
+        /// What each of them writes.
+        pointers: SmallVec<[Value; 2]>,
+    },
 }
 
 impl Derivation {
@@ -63,7 +70,7 @@ impl Derivation {
         match self {
             Self::Object { .. } => &[],
             Self::Offset { from, .. } => std::slice::from_ref(from),
-            Self::Choice(choices) => choices,
+            Self::Choice(choices) | Self::Stored { pointers: choices, .. } => choices,
         }
     }
 }
@@ -149,11 +156,6 @@ impl ObjectSize {
         &self.derivations[&pointer]
     }
 
-    /// Every pointer on the way with the step to it, in no particular order.
-    pub fn derivations(&self) -> impl Iterator<Item = (Value, &Derivation)> {
-        self.derivations.iter().map(|(&pointer, derivation)| (pointer, derivation))
-    }
-
     /// A bound on the bytes from the pointer to the end of its object, which are none if it points outside.
     pub fn bytes_after(&self, func: &Function, cx: &Context, bound: Bound) -> Option<u64> {
         let place = self.place(func, cx, self.pointer, &mut FxHashMap::default());
@@ -209,7 +211,7 @@ impl ObjectSize {
                 }
                 self.place(func, cx, *from, known)?.moved(distance)?
             }
-            Derivation::Choice(choices) => {
+            Derivation::Choice(choices) | Derivation::Stored { pointers: choices, .. } => {
                 let mut all = self.place(func, cx, *choices.first()?, known)?;
                 for &choice in &choices[1..] {
                     let other = self.place(func, cx, choice, known)?;

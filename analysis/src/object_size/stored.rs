@@ -74,7 +74,7 @@ pub(super) fn derive(
                 offset: 0,
             }),
         },
-        _ => writers.iter().map(stored).collect::<Option<_>>().map(Derivation::Choice),
+        _ => Some(Derivation::Stored { pointers: writers.iter().map(stored).collect::<Option<_>>()?, stores: writers }),
     }
 }
 

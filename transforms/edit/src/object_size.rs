@@ -1,13 +1,16 @@
 //! Answers `llvm.objectsize`, with a constant or with code that computes the size at run time.
 //!
 //! That code shadows each pointer on the way from the allocation with two integers: the size of its object, and its
-//! offset in it. Each is computed beside its pointer, so a `select` gets two selects and a phi two phis.
+//! offset in it. Each is computed beside its pointer, so a `select` gets two selects and a phi two phis. A load
+//! that may read several stores gets phis where the paths from those meet.
 //!
-//! Needs: an [`ObjectSize`]. Changes no edge. Cost: linear in its steps, which are capped.
+//! Needs: an [`ObjectSize`]. Changes no edge. Cost: linear in its steps, which are capped; with such a load, in the edges.
 
-use gepard_analysis::{Bound, Derivation, ObjectSize};
+use gepard_analysis::{Bound, Cfg, Derivation, ObjectSize};
 use gepard_ir::{BinOp, Builder, CastOp, Context, Flags, Function, IntPredicate, Op, Type, Value};
 use rustc_hash::FxHashMap;
+
+use crate::ssa::SsaRepair;
 
 /// The operands of a call of `llvm.objectsize`.
 #[derive(Clone, Copy)]
@@ -42,16 +45,12 @@ impl Query {
             return self.constant(func, cx, bytes);
         }
         let ty = cx.layout().index_type(func.ty(self.pointer));
-        // Nothing tells which of several stores a load has read.
-        let is_traceable = |(pointer, step): (Value, &Derivation)| {
-            !matches!((func.op(pointer), step), (Op::Load(_), Derivation::Choice(_)))
-        };
-        if !self.is_dynamic || func.ty(self.call) != ty || !size.derivations().all(is_traceable) {
+        if !self.is_dynamic || func.ty(self.call) != ty {
             return None;
         }
         let mut shadows = Shadows { func, cx, size, ty, made: FxHashMap::default(), unfinished: Vec::new() };
         let Shadow { size, offset } = shadows.of(self.pointer);
-        shadows.finish_phis();
+        shadows.finish();
         let mut builder = Builder::before(func, cx, self.call);
         if builder.func.as_int(offset) == Some(0) {
             return Some(size);
@@ -97,7 +96,7 @@ struct Shadows<'a> {
     /// The type of sizes and offsets.
     ty: Type,
     made: FxHashMap<Value, Shadow>,
-    /// The phis whose shadows still lack their operands.
+    /// The phis and loads whose shadows still lack their operands.
     unfinished: Vec<Value>,
 }
 
@@ -138,20 +137,48 @@ impl Shadows<'_> {
                 let mut builder = Builder::before(self.func, self.cx, pointer);
                 Shadow { size: builder.phi(self.ty, &[]), offset: builder.phi(self.ty, &[]) }
             }
+            // What was stored may come from this very load, so two copies stand in until that has its shadow.
+            Derivation::Stored { .. } => {
+                self.unfinished.push(pointer);
+                let mut builder = Builder::before(self.func, self.cx, pointer);
+                let mut copy = || builder.inst(Op::Freeze, self.ty, Flags::NONE, &[poison]);
+                Shadow { size: copy(), offset: copy() }
+            }
         };
         self.made.insert(pointer, shadow);
         shadow
     }
 
-    fn finish_phis(&mut self) {
-        while let Some(phi) = self.unfinished.pop() {
-            let shadow = self.made[&phi];
-            for index in 0..self.func.operand_count(phi) {
-                let (incoming, source) = (self.of(self.func.operand(phi, index)), self.func.incoming_block(phi, index));
-                self.func.add_incoming(shadow.size, incoming.size, source);
-                self.func.add_incoming(shadow.offset, incoming.offset, source);
+    fn finish(&mut self) {
+        while let Some(pointer) = self.unfinished.pop() {
+            match self.size.derivation(pointer) {
+                Derivation::Stored { stores, .. } => self.finish_load(pointer, stores),
+                _ => self.finish_phi(pointer),
             }
         }
+    }
+
+    fn finish_phi(&mut self, phi: Value) {
+        let shadow = self.made[&phi];
+        for index in 0..self.func.operand_count(phi) {
+            let (incoming, source) = (self.of(self.func.operand(phi, index)), self.func.incoming_block(phi, index));
+            self.func.add_incoming(shadow.size, incoming.size, source);
+            self.func.add_incoming(shadow.offset, incoming.offset, source);
+        }
+    }
+
+    fn finish_load(&mut self, load: Value, stores: &[Value]) {
+        let (mut size, mut offset) = (SsaRepair::new(self.ty), SsaRepair::new(self.ty));
+        for &store in stores {
+            let stored = self.of(self.func.operand(store, 0));
+            let block = self.func.block_of(store).expect("the search found it in a block");
+            size.define(block, stored.size);
+            offset.define(block, stored.offset);
+        }
+        // The caller may have removed edges since it last looked at the graph.
+        let (cfg, shadow) = (Cfg::new(self.func), self.made[&load]);
+        size.rewrite_use(self.func, &cfg, shadow.size, 0);
+        offset.rewrite_use(self.func, &cfg, shadow.offset, 0);
     }
 
     fn int(&mut self, number: i64) -> Value {

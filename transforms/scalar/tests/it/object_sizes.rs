@@ -8,6 +8,11 @@ const AT_RUN_TIME: &str = "i1 false, i1 true, i1 true";
 
 /// What `@f` returns when it asks about the `%p` that `code` defines.
 fn answer(stage: Stage, code: &str, question: &str) -> String {
+    answered(stage, code, question).split("ret i64 ").nth(1).unwrap().lines().next().unwrap().to_owned()
+}
+
+/// The whole module in which it has done so.
+fn answered(stage: Stage, code: &str, question: &str) -> String {
     let ir = format!(
         r#"@shared = linkonce_odr global [24 x i8] zeroinitializer
            @replaceable = weak global [24 x i8] zeroinitializer
@@ -15,7 +20,7 @@ fn answer(stage: Stage, code: &str, question: &str) -> String {
            declare ptr @malloc(i64)
            declare ptr @strdup(ptr)
            declare ptr @pool(ptr, i32, i32) allocsize(1, 2)
-           define i64 @f(ptr %unknown, i64 %n, i1 %c) {{
+           define i64 @f(ptr %unknown, ptr sret([12 x i8]) %result, i64 %n, i1 %c) {{
              {code}
              %size = call i64 @llvm.objectsize.i64.p0(ptr %p, {question})
              ret i64 %size
@@ -25,7 +30,7 @@ fn answer(stage: Stage, code: &str, question: &str) -> String {
     let (mut functions, cx) = module.functions_mut();
     run(functions[0], cx, &mut Default::default(), stage, &mut Default::default());
     gepard_ir::verify(&module).unwrap();
-    module.to_string().split("ret i64 ").nth(1).unwrap().lines().next().unwrap().to_owned()
+    module.to_string()
 }
 
 #[test]
@@ -44,6 +49,7 @@ fn sizes_are_bounded_through_allocations_offsets_and_choices() {
         ("%i = select i1 %c, i64 1, i64 3\n%p = getelementptr i32, ptr @shared, i64 %i", "12", "20"),
         ("%p = getelementptr i8, ptr @replaceable, i64 4", "0", "-1"),
         ("%p = select i1 %c, ptr @shared, ptr %unknown", "0", "-1"),
+        ("%p = getelementptr i8, ptr %result, i64 2", "10", "10"),
         (choice, "8", "40"),
     ] {
         assert_eq!([LOWER, UPPER].map(|question| answer(Stage::Final, code, question)), [lower, upper], "{code}");
@@ -58,4 +64,17 @@ fn a_size_that_is_known_at_run_time_is_given_at_once() {
 #[test]
 fn a_bound_waits_for_what_inlining_may_show() {
     assert_eq!(answer(Stage::Early, "%p = getelementptr i8, ptr @shared, i64 %n", UPPER), "%size");
+}
+
+#[test]
+fn a_size_follows_its_pointer_through_several_stores() {
+    let code = "br i1 %c, label %small, label %large
+        small: %a = call ptr @malloc(i64 8)  store ptr %a, ptr %unknown  br label %join
+        large: %b = call ptr @malloc(i64 %n)  store ptr %b, ptr %unknown  br label %join
+        join: %p = load ptr, ptr %unknown";
+    let text = answered(Stage::Final, code, AT_RUN_TIME);
+    assert!(
+        text.contains("[ 8, %small ]") && text.contains("[ %n, %large ]") && !text.contains("ret i64 -1"),
+        "{text}"
+    );
 }
