@@ -321,11 +321,11 @@ impl Legalizer<'_> {
         Ok(Kept)
     }
 
-    pub(super) fn block_operation(&mut self, inst: Value) -> Result<Outcome, Cause> {
-        if self.b.func.operands(inst).any(|operand| matches!(self.ty(operand).address_space(), Some(256..))) {
-            return Err(Cause::unsupported("`memcpy`, `memmove` or `memset` in a segment's address space"));
-        }
+    pub(super) fn block_operation(&mut self, inst: Value, which: Intrinsic) -> Result<Outcome, Cause> {
         self.narrow_operands(inst, 3);
+        if self.b.func.operands(inst).any(|operand| matches!(self.ty(operand).address_space(), Some(256..))) {
+            return self.segment_block_operation(inst, which);
+        }
         Ok(Kept)
     }
 

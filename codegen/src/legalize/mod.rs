@@ -16,6 +16,7 @@ mod named;
 mod no_sse;
 mod probe;
 mod second_return;
+mod segment;
 mod trap;
 pub(crate) mod vector;
 mod wide;
@@ -279,7 +280,7 @@ impl Legalizer<'_> {
                 Replaced(self.advance(args[0], distance))
             }
             Trap | UbsanTrap | DebugTrap => self.trap(inst, which),
-            MemCpy | MemCpyInline | MemMove | MemSet | MemSetInline => self.block_operation(inst)?,
+            MemCpy | MemCpyInline | MemMove | MemSet | MemSetInline => self.block_operation(inst, which)?,
             _ if which as u8 <= UShlSat as u8 => self.integer_intrinsic(inst, which),
             _ if which as u8 <= ModF as u8 => self.float_intrinsic(inst, which),
             _ => Kept,

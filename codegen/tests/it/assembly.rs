@@ -182,6 +182,24 @@ fn a_memory_operand_keeps_its_segment() {
 }
 
 #[test]
+fn blocks_are_copied_and_filled_behind_a_segment() {
+    let ir = "define void @f(ptr addrspace(257) %text, ptr %copy, i64 %none) {
+          call void @llvm.memcpy.p257.p0.i64(ptr addrspace(257) %text, ptr %copy, i64 12, i1 false)
+          call void @llvm.memset.p257.i64(ptr addrspace(257) %text, i8 45, i64 3, i1 false)
+          call void @llvm.memset.p257.i64(ptr addrspace(257) %text, i8 0, i64 %none, i1 false)
+          call void @llvm.memcpy.p0.p257.i64(ptr %copy, ptr addrspace(257) %text, i64 2, i1 true)
+          ret void
+        }";
+    let main = r#"void f(long, char *, long); __thread char text[16];
+        int main(void) {
+          char copy[] = "abcdefghijklmno";
+          f((long)text - (long)__builtin_thread_pointer(), copy, 0);
+          printf("%s %s", text, copy);
+        }"#;
+    check_with_c(ir, main, "---defghijkl --cdefghijklmno");
+}
+
+#[test]
 fn x87_operands_that_make_no_stack_are_refused() {
     let cases = [
         ("{st(1)}", "double 1.0", "the inputs on the x87 stack"),
