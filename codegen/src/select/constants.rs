@@ -154,9 +154,17 @@ impl Selection<'_> {
             return self.op_regs(X86::Add, Size::S64, thread, offset);
         }
         let address = self.new_reg(Type::PTR);
-        let call = Inst::new(X86::CallTls, Size::S64).target(Anchor::Symbol(id.into(), Access::TlsGd));
+        // gold mixes up the GOT entries of local symbols if some are general dynamic and others initial exec.
+        let is_local = self.cx.global(id).linkage.is_local();
+        let access = if is_local { Access::TlsLd } else { Access::TlsGd };
+        let call = Inst::new(X86::CallTls, Size::S64).target(Anchor::Symbol(id.into(), access));
         self.push_site(call, &[Operand::fixed_def(address, Reg::RAX)], Convention::C.clobbers());
-        address
+        if !is_local {
+            return address;
+        }
+        // The call has found the start of this module's variables.
+        let offset = Address::new(Anchor::Symbol(id.into(), Access::DtpOff), 0);
+        self.op(Inst::new(X86::Lea, Size::S64).mem(offset.indexed(address, 0)))
     }
 
     pub(super) fn thread_pointer(&mut self) -> Reg {

@@ -177,3 +177,24 @@ fn debuggers_get_a_frame_table_that_is_not_loaded() {
         assert!(is_described && frames.contains(".debug_frame") && !frames.contains(".eh_frame"), "{frames}");
     }
 }
+
+#[test]
+fn local_thread_locals_of_two_models_stay_apart_in_a_library() {
+    let ir = "
+        @first = thread_local global [3 x i32] [i32 9, i32 9, i32 9]
+        @initial = internal thread_local(initialexec) global [4 x i32] [i32 1, i32 2, i32 3, i32 4]
+        @dynamic = internal thread_local global i32 50
+        define i32 @sum() {
+          %a = load volatile i32, ptr @dynamic
+          %b = load volatile i32, ptr getelementptr (i32, ptr @initial, i64 3)
+          %sum = add i32 %a, %b
+          ret i32 %sum
+        }";
+    let folder = Folder::new();
+    folder.write("main.c", "#include <stdio.h>\nint sum(void);\nint main(void) { printf(\"%d\", sum()); }");
+    folder.object("module", &(ir.to_owned() + &flags(&[("PIC Level", 2)])), &Options::default());
+    for linker in ["bfd", "gold"].into_iter().filter(|name| has_tool(&format!("ld.{name}"))) {
+        let link = format!("cc -fuse-ld={linker} -shared module.o -o libmodule.so && cc main.c ./libmodule.so");
+        assert_eq!(folder.run(&format!("{link} && ./a.out")), "54", "{linker}");
+    }
+}

@@ -169,5 +169,8 @@ impl<'a> Object<'a> {
 }
 
 pub(super) fn reads_gate(relocation: u32) -> bool {
-    matches!(relocation, R_X86_64_GOTPCREL | R_X86_64_GOTPCRELX | R_X86_64_REX_GOTPCRELX | R_X86_64_TLSGD)
+    matches!(
+        relocation,
+        R_X86_64_GOTPCREL | R_X86_64_GOTPCRELX | R_X86_64_REX_GOTPCRELX | R_X86_64_TLSGD | R_X86_64_TLSLD
+    )
 }

@@ -118,7 +118,12 @@ impl Linker<'_> {
         Ok(())
     }
 
-    /// For a thread-local variable, the two words are its [`Descriptor`].
+    /// Where one of the object's own thread-local variables lies in each thread's block.
+    fn thread_offset(&self, symbol: usize) -> usize {
+        self.address(symbol) - self.base - self.layout.thread_template.start
+    }
+
+    /// For a thread-local variable, the two words are its [`Descriptor`]. That of its block follows if it is the object's.
     fn gate_content(&self, symbol: usize) -> [u8; GATE_SIZE] {
         const MOVE_TO_RCX: [u8; 2] = [0x48, 0xb9];
         const JUMP_THROUGH: [u8; 2] = [0xff, 0x25];
@@ -127,7 +132,10 @@ impl Linker<'_> {
         let words = match self.bindings[symbol] {
             Binding::ThreadImport(number) => Descriptor::import(number).words(),
             _ if self.object.symbols.symbols()[symbol].st_type() == STT_TLS => {
-                Descriptor::own(own - self.base - self.layout.thread_template.start).words()
+                let descriptors = [self.thread_offset(symbol), 0].map(|offset| Descriptor::own(offset).words());
+                let bytes: Vec<u8> = descriptors.as_flattened().iter().flat_map(|word| word.to_le_bytes()).collect();
+                gate[..bytes.len()].copy_from_slice(&bytes);
+                return gate;
             }
             Binding::Service(target) => [own, target],
             _ => [own, own],
@@ -160,6 +168,9 @@ impl Linker<'_> {
             R_X86_64_PC64 => Some((relative(address), 8)),
             R_X86_64_PC32 => near(relative(address)),
             R_X86_64_PLT32 => near(relative(address)).or_else(|| near(relative(self.gate(symbol)? + GATE_CODE))),
+            R_X86_64_TLSLD | R_X86_64_DTPOFF32 if !matches!(self.bindings[symbol], Binding::Inside(..)) => None,
+            R_X86_64_TLSLD => self.gate(symbol).and_then(|gate| near(relative(gate + size_of::<Descriptor>()))),
+            R_X86_64_DTPOFF32 => near(absolute(self.thread_offset(symbol))),
             _ if reads_gate(kind) => self.gate(symbol).and_then(|gate| near(relative(gate))),
             _ => None,
         };

@@ -159,11 +159,7 @@ impl Symbol {
         if self.entity != Entity::ThreadLocal || writer.random.chance(30) {
             return String::new();
         }
-        let mut models = vec!["global-dynamic"];
-        // gold mislinks this beside a local global-dynamic variable, which Gepard and gcc -O0 make but not clang.
-        if !(file.is_in_library() && self.visibility == Visibility::Local) {
-            models.push("initial-exec");
-        }
+        let mut models = vec!["global-dynamic", "initial-exec"];
         if !file.is_in_library() && !self.home.is_in_library() {
             models.extend(["local-dynamic", "local-exec"]);
         } else if self.visibility != Visibility::Default {
