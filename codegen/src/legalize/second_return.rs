@@ -13,13 +13,13 @@
 //! Cost: one look at each value; and liveness, only in a function that has such a call in a loop.
 
 use gepard_analysis::{Analyses, Liveness, Loop, Loops, Uses};
-use gepard_edit::cfg::split_block;
+use gepard_edit::cfg::{split_block, split_edge};
 use gepard_edit::ssa::SsaRepair;
 use gepard_ir::{Access, Block, Builder, Context, EntityRef, Flags, Function, Op, Type, Value};
 
 pub(super) fn keep_live_values(func: &mut Function, cx: &Context) {
     let returns_twice = |&inst: &Value| {
-        matches!(func.op(inst), Op::Call(..))
+        matches!(func.op(inst), Op::Call(..) | Op::Invoke(_))
             && func.call_site(cx, inst).is_some_and(|call| call.returns_twice())
             && func.block_of(inst).is_some()
     };
@@ -33,9 +33,11 @@ pub(super) fn keep_live_values(func: &mut Function, cx: &Context) {
     if calls.is_empty() {
         return;
     }
-    // Each call ends its block, so that what is live across it is what is live out of that.
     for &call in &calls {
-        split_block(func, func.next_inst(call).expect("a call is no terminator"));
+        match func.next_inst(call) {
+            Some(next) => split_block(func, next),
+            None => split_edge(func, home(func, call), return_block(func, call)),
+        };
     }
     analyses.invalidate();
     let (flow, uses) = (analyses.loops(func), Uses::new(func));
@@ -43,7 +45,7 @@ pub(super) fn keep_live_values(func: &mut Function, cx: &Context) {
     let mut crossings: Vec<(Value, Value)> = Vec::new();
     for &call in &calls {
         let around = outermost_loop(func, flow.loops, call);
-        for &value in liveness.live_out(home(func, call)) {
+        for &value in liveness.live_out(return_block(func, call)) {
             if value != call && func.ty(value) != Type::TOKEN && outermost_loop(func, flow.loops, value) == around {
                 crossings.push((value, call));
             }
@@ -58,7 +60,7 @@ pub(super) fn keep_live_values(func: &mut Function, cx: &Context) {
         for &(_, call) in crossings {
             let (store, reload) = save_across(func, cx, value, call);
             users.push(store);
-            variable.define(home(func, call), reload);
+            variable.define(return_block(func, call), reload);
         }
         for user in users {
             // In its own block, the value comes before its users and they before the reload.
@@ -76,11 +78,18 @@ pub(super) fn keep_live_values(func: &mut Function, cx: &Context) {
 
 /// Returns the store before `call` and the load after it. They are volatile, so that selection leaves them there.
 fn save_across(func: &mut Function, cx: &Context, value: Value, call: Value) -> (Value, Value) {
-    let (ty, start, end) = (func.ty(value), func.first_non_phi(func.entry()), func.terminator(home(func, call)));
+    let (ty, start, end) =
+        (func.ty(value), func.first_non_phi(func.entry()), func.terminator(return_block(func, call)));
     let access = Access { volatile: true, ..Access::plain(cx.align_of(ty)) };
     let slot = Builder::before(func, cx, start).alloca(ty, access.align);
     let store = Builder::before(func, cx, call).inst(Op::Store(access), Type::VOID, Flags::NONE, &[value, slot]);
     (store, Builder::before(func, cx, end).inst(Op::Load(access), ty, Flags::NONE, &[slot]))
+}
+
+/// The block in which `call` returns. Once split, it does nothing more, so what is live out of it is live across the call.
+fn return_block(func: &Function, call: Value) -> Block {
+    let block = home(func, call);
+    if matches!(func.op(call), Op::Invoke(_)) { func.successors(block)[0] } else { block }
 }
 
 fn home(func: &Function, inst: Value) -> Block {

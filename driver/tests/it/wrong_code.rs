@@ -15,7 +15,7 @@ fn programs_that_check_themselves_pass_at_every_level() {
     let folder = Folder::new();
     for entry in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/it/wrong_code")).unwrap() {
         let source = entry.unwrap().path();
-        for flags in ["-O0", "-O2", "-O2 -fno-builtin"] {
+        for flags in ["-O0", "-O2", "-O2 -fno-builtin -fexceptions"] {
             folder.shell(&format!("gepard cc -w {flags} '{}' -o program; ./program", source.display()));
         }
     }
