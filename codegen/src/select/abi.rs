@@ -114,6 +114,26 @@ fn pieces(shapes: Shapes<'_>, leaf: Type) -> (Type, u32) {
     }
 }
 
+/// The type and offset of each part of a `ty` that lies in memory.
+pub(super) fn parts_in_memory(shapes: Shapes<'_>, ty: Type) -> SmallVec<[(Type, u32); 4]> {
+    let mut parts = SmallVec::new();
+    for (leaf, offset) in shapes.leaves(ty) {
+        let (part, count) = shapes.leaf_parts(leaf);
+        // A short vector has less room in memory than its register takes.
+        let part = if count == 1 { leaf } else { part };
+        let stride = shapes.cx.size_of(part) as u32;
+        parts.extend((0..count).map(|index| (part, offset + index * stride)));
+    }
+    parts
+}
+
+/// The alignment of the copy of a `byval` argument that has these attributes on the call and on the callee.
+pub(crate) fn byval_align(cx: &Context, ty: Type, attrs: [&Attributes; 2]) -> u32 {
+    let on_stack = attrs.iter().find_map(|attrs| attrs.stack_align());
+    let stated = on_stack.or_else(|| attrs.iter().find_map(|attrs| attrs.align()));
+    stated.unwrap_or(cx.align_of(ty)).bytes().min(1 << 30) as u32
+}
+
 /// Gives out the places of one call's arguments, in order.
 #[derive(Clone, Default)]
 pub(super) struct Arguments {
@@ -175,11 +195,8 @@ impl Arguments {
         for attribute in attrs.iter().flat_map(|attrs| attrs.list()).filter(|attribute| changes_passing(attribute)) {
             let refused = match *attribute {
                 Typed(TypeAttr::ByVal, ty) => {
-                    let on_stack = attrs.iter().find_map(|attrs| attrs.stack_align());
-                    let stated = on_stack.or_else(|| attrs.iter().find_map(|attrs| attrs.align()));
-                    let align = stated.unwrap_or(shapes.cx.align_of(ty));
                     let bytes = shapes.cx.size_of(ty);
-                    let offset = self.take_stack(bytes.max(1), align.bytes().min(1 << 30) as u32);
+                    let offset = self.take_stack(bytes.max(1), byval_align(shapes.cx, ty, attrs));
                     return Ok(Some(Passing::Copy { offset, bytes }));
                 }
                 Flag(Attr::Nest) => return Ok(Some(Passing::Single(Place::Reg(Reg::R10)))),
@@ -261,7 +278,8 @@ impl Results {
         {
             return Self { places, ..Self::default() };
         }
-        Self::through_memory(shapes, ty)
+        let places = parts_in_memory(shapes, ty).into_iter().map(|(part, offset)| (part, Place::Memory(offset)));
+        Self { places: places.collect(), in_memory: true, is_repacked: false }
     }
 
     /// The psABI has two registers of each kind for results. LLVM adds `rcx`, more vector registers, and the x87
@@ -293,18 +311,6 @@ impl Results {
             }
         }
         (x87 <= X87_RESULTS).then_some(places)
-    }
-
-    fn through_memory(shapes: Shapes<'_>, ty: Type) -> Self {
-        let mut places = Places::new();
-        for (leaf, offset) in shapes.leaves(ty) {
-            let (part, count) = shapes.leaf_parts(leaf);
-            // A short vector has less room in memory than its register takes.
-            let part = if count == 1 { leaf } else { part };
-            let stride = shapes.cx.size_of(part) as u32;
-            places.extend((0..count).map(|index| (part, Place::Memory(offset + index * stride))));
-        }
-        Self { places, in_memory: true, is_repacked: false }
     }
 
     /// Refuses a result in memory whose vectors would lie there otherwise than in registers.

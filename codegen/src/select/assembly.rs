@@ -4,6 +4,7 @@ use gepard_ir::fold::symbol_offset;
 use gepard_ir::{Attr, Block, CallSite, Constant, InlineAsm, Type, TypeAttr, Value};
 
 use super::Selection;
+use super::abi::parts_in_memory;
 use super::condition::Test;
 use super::constraints::{self, Constraint, Immediates, Kind, X87Place};
 use super::x87_operands::X87Operands;
@@ -42,7 +43,17 @@ struct Plan {
     operand_count: usize,
     clobbers: RegSet,
     outputs: Vec<(Type, Origin, Destination)>,
+    /// The outputs that the assembly itself writes behind a pointer.
+    memory_outputs: Vec<MemoryOutput>,
     x87: X87Operands,
+}
+
+#[derive(Clone, Copy)]
+struct MemoryOutput {
+    /// That of its constraint.
+    position: usize,
+    pointer: Value,
+    bytes: u64,
 }
 
 impl Plan {
@@ -61,6 +72,10 @@ impl Plan {
         let position = self.add_register(reg, Role::Use, RegSet::GENERAL.without(Reg::RSP));
         self.bases.push(position);
         position
+    }
+
+    fn memory_output(&self, position: Option<usize>) -> Option<MemoryOutput> {
+        self.memory_outputs.iter().find(|output| Some(output.position) == position).copied()
     }
 
     /// Whether the `allowed` registers might run out if every operand took one, and the frame two more.
@@ -159,24 +174,47 @@ impl Selection<'_> {
 
     /// How many arguments can stay where they are, as immediates or in memory; `None` if one cannot be passed at all.
     fn merit(&self, call: &CallSite<'_>, constraints: &[Constraint<'_>]) -> Option<usize> {
-        let with_arguments =
-            constraints.iter().filter(|constraint| constraint.kind == Kind::Input || constraint.indirect);
+        let with_arguments = (constraints.iter().enumerate())
+            .filter(|(_, constraint)| constraint.kind == Kind::Input || constraint.indirect);
         let mut merit = 0;
-        for (constraint, arg) in with_arguments.zip(call.args()) {
-            let stays =
-                if constraint.indirect { constraint.memory } else { self.immediate_operand(constraint, arg).is_some() };
-            let can_move = match constraint.tied {
+        for ((position, constraint), (index, arg)) in with_arguments.zip(call.args().enumerate()) {
+            let ty = self.operand_type(call, index, arg);
+            let has_register = self.register_class(ty, constraint.registers).is_some() || constraint.x87.is_some();
+            let is_possible = match constraint.tied {
                 Some(output) => {
-                    constraints.get(output).is_some_and(|output| !output.registers.is_empty() || output.x87.is_some())
+                    constraints.get(output).is_some_and(|output| output.indirect || output.allows_registers())
                 }
-                None => !constraint.needs_immediate() && (!constraint.indirect || constraint.kind == Kind::Output),
+                None if constraint.indirect && constraint.memory => {
+                    // The input that is tied to it would have to be stored.
+                    merit += usize::from(!constraints::is_tied(constraints, position));
+                    true
+                }
+                None if constraint.indirect => has_register && constraint.kind == Kind::Output,
+                None if self.immediate_operand(constraint, arg).is_some() => {
+                    merit += 1;
+                    true
+                }
+                None => has_register || constraint.memory,
             };
-            if !stays && !can_move {
+            if !is_possible {
                 return None;
             }
-            merit += usize::from(stays);
         }
         Some(merit)
+    }
+
+    /// The type of an argument, or of what an indirect one points to. A struct of the size of an integer counts as that.
+    fn operand_type(&self, call: &CallSite<'_>, index: usize, arg: Value) -> Type {
+        let Some(element) = call.arg_type_of(index, TypeAttr::ElementType) else { return self.func.ty(arg) };
+        match self.bytes_of(element) {
+            bytes @ (1 | 2 | 4 | 8) if element.is_aggregate() => Type::int(8 * bytes as u32),
+            _ => element,
+        }
+    }
+
+    /// The size of an operand; 0 for an incomplete type.
+    fn bytes_of(&self, ty: Type) -> u64 {
+        if self.cx.has_fixed_size(ty) { self.cx.size_of(ty) } else { 0 }
     }
 
     fn plan_operands(
@@ -196,7 +234,6 @@ impl Selection<'_> {
             if constraint.tied.is_some_and(|output| output >= position || constraints[output].kind != Kind::Output) {
                 return Err(malformed("an input is tied to no output"));
             }
-            let is_tied = constraints.iter().any(|input| input.tied == Some(position));
             let substitute = match constraint.kind {
                 Kind::Clobber => continue,
                 Kind::Label => AsmOperand::Label(labels.next().unwrap_or(0)),
@@ -208,22 +245,11 @@ impl Selection<'_> {
                 _ => {
                     let (index, arg) =
                         args.next().ok_or_else(|| malformed("there are more constraints than arguments"))?;
-                    let element = call.arg_type_of(index, TypeAttr::ElementType);
-                    match (constraint.kind, element) {
-                        _ if constraint.indirect
-                            && constraint.memory
-                            && (!is_tied || constraint.registers.is_empty()) =>
-                        {
-                            let address = self.address_without_index(arg);
-                            self.plan_memory(&mut plan, address)
-                        }
-                        (Kind::Output, Some(ty)) => {
-                            self.plan_output(&mut plan, constraint, ty, Destination::Memory(arg))?
-                        }
-                        _ if constraint.indirect => {
-                            return Err(Cause::unsupported("an indirect assembly input in a register"));
-                        }
-                        _ => self.plan_input(&mut plan, constraint, arg)?,
+                    if constraint.indirect {
+                        let ty = self.operand_type(call, index, arg);
+                        self.plan_indirect(&mut plan, constraints, position, arg, ty)?
+                    } else {
+                        self.plan_input(&mut plan, constraint, arg)?
                     }
                 }
             };
@@ -232,17 +258,57 @@ impl Selection<'_> {
         Ok(plan)
     }
 
+    /// Plans the constraint at `position`, whose operand is the `ty` behind `pointer`.
+    fn plan_indirect(
+        &mut self,
+        plan: &mut Plan,
+        constraints: &[Constraint<'_>],
+        position: usize,
+        pointer: Value,
+        ty: Type,
+    ) -> Result<AsmOperand, Cause> {
+        let constraint = &constraints[position];
+        let bytes = self.bytes_of(ty);
+        if let Some(output) = plan.memory_output(constraint.tied) {
+            if pointer != output.pointer {
+                let (to, from) = (self.address_without_index(output.pointer), self.address_without_index(pointer));
+                self.copy_block(to, from, bytes.min(output.bytes));
+            }
+            return Ok(plan.substitutes[output.position]);
+        }
+        // An input that is a value spares a store if its output is in a register.
+        let prefers_register = constraints.iter().any(|input| input.tied == Some(position) && !input.indirect)
+            && self.register_class(ty, constraint.registers).is_some();
+        if constraint.memory && !prefers_register {
+            if constraint.kind == Kind::Output {
+                plan.memory_outputs.push(MemoryOutput { position, pointer, bytes });
+            }
+            let address = self.address_without_index(pointer);
+            return Ok(self.plan_memory(plan, address));
+        }
+        if constraint.kind != Kind::Output {
+            return Err(Cause::unsupported("an indirect assembly input in a register"));
+        }
+        self.plan_output(plan, constraint, ty, Destination::Memory(pointer))
+    }
+
+    /// The class of the `allowed` registers of which one can hold a `ty`.
+    fn register_class(&self, ty: Type, allowed: RegSet) -> Option<RegClass> {
+        if !self.shapes.is_single(ty) {
+            return None;
+        }
+        let (own, size) = self.shapes.register(ty);
+        let other = if own == RegClass::General { RegClass::Vector } else { RegClass::General };
+        let is_allowed = |class| !(allowed.without(Reg::RSP) & RegSet::of_class(class)).is_empty();
+        [own, other].into_iter().find(|&class| is_allowed(class) && (class == own || size <= Size::S64))
+    }
+
     /// A new register for a `ty`, of a class that `allowed` has, and the size that names it.
     fn operand_register(&mut self, ty: Type, allowed: RegSet) -> Result<(Reg, Size), Cause> {
-        let ((own, size), is_single) = (self.shapes.register(ty), self.shapes.is_single(ty));
-        let other = if own == RegClass::General { RegClass::Vector } else { RegClass::General };
-        let class = if (allowed & RegSet::of_class(own)).is_empty() { other } else { own };
-        if !is_single
-            || (class != own && size > Size::S64)
-            || (allowed.without(Reg::RSP) & RegSet::of_class(class)).is_empty()
-        {
+        let Some(class) = self.register_class(ty, allowed) else {
             return Err(Cause::unsupported("an assembly operand whose type does not fit its constraint"));
-        }
+        };
+        let (own, size) = self.shapes.register(ty);
         let named = if own == RegClass::General { Size::holding(width(ty).div_ceil(8)) } else { size };
         Ok((self.machine.new_reg(class, size), named))
     }
@@ -260,9 +326,20 @@ impl Selection<'_> {
     }
 
     /// A new slot for an operand that must be in memory.
-    fn plan_slot(&mut self, plan: &mut Plan) -> (Address, AsmOperand) {
-        let slot = Address::slot(self.machine.frame.add_slot(32, 16));
+    fn plan_slot(&mut self, plan: &mut Plan, ty: Type) -> (Address, AsmOperand) {
+        // An output is read back as a whole register.
+        let bytes = self.bytes_of(ty).next_multiple_of(Size::S256.bytes().into());
+        let align = self.cx.align_of(ty).bytes().clamp(16, 64) as u32;
+        let slot = Address::slot(self.machine.frame.add_slot(bytes, align));
         (slot, self.plan_memory(plan, slot))
+    }
+
+    fn store_input(&mut self, input: Value, address: Address) {
+        for ((part, offset), index) in parts_in_memory(self.shapes, self.func.ty(input)).into_iter().zip(0..) {
+            let reg =
+                if self.func.ty(input) == Type::I1 { self.zero_extended(input) } else { self.part_reg(input, index) };
+            self.store_part(part, reg, address.offset(offset as i32));
+        }
     }
 
     fn plan_output(
@@ -279,7 +356,7 @@ impl Selection<'_> {
                 (Origin::X87(depth), AsmOperand::X87(depth))
             }
             Constraint { registers: RegSet::EMPTY, memory: true, .. } if self.shapes.is_single(ty) => {
-                let (slot, substitute) = self.plan_slot(plan);
+                let (slot, substitute) = self.plan_slot(plan, ty);
                 (Origin::Memory(slot), substitute)
             }
             Constraint { registers, early, .. } => {
@@ -318,14 +395,9 @@ impl Selection<'_> {
         }
         let gets_register = self.shapes.is_single(ty)
             && !plan.is_crowded(constraint.registers & RegSet::of_class(self.shapes.register(ty).0));
-        if constraint.memory && !gets_register && self.cx.size_of(ty) <= 32 {
-            let (mut address, substitute) = self.plan_slot(plan);
-            for (part, index) in self.shapes.parts(ty).into_iter().zip(0..) {
-                let reg = if ty == Type::I1 { self.zero_extended(arg) } else { self.part_reg(arg, index) };
-                let size = self.shapes.register(part).1;
-                self.push(Inst::store(size, reg, address));
-                address = address.offset(size.bytes() as i32);
-            }
+        if constraint.memory && !gets_register {
+            let (address, substitute) = self.plan_slot(plan, ty);
+            self.store_input(arg, address);
             return Ok(substitute);
         }
         let (model, size) = self.operand_register(ty, constraint.registers)?;
@@ -364,6 +436,15 @@ impl Selection<'_> {
     }
 
     fn plan_tied_input(&mut self, plan: &mut Plan, output: usize, arg: Value) -> Result<AsmOperand, Cause> {
+        if let Some(memory) = plan.memory_output(Some(output)) {
+            let parts = parts_in_memory(self.shapes, self.func.ty(arg));
+            if parts.iter().any(|&(part, offset)| u64::from(offset) + self.bytes_of(part) > memory.bytes) {
+                return Err(malformed("an input is larger than the output in memory that it is tied to"));
+            }
+            let address = self.address(memory.pointer);
+            self.store_input(arg, address);
+            return Ok(plan.substitutes[output]);
+        }
         match plan.substitutes.get(output).copied() {
             Some(AsmOperand::Register(position, size)) if self.shapes.is_single(self.func.ty(arg)) => {
                 let Operand { reg, allowed, role } = plan.registers[position as usize];

@@ -110,10 +110,19 @@ pub(super) fn parse(text: &str, alternative: usize) -> Result<Vec<Constraint<'_>
     text.split(',').filter(|entry| !entry.is_empty()).map(one).collect()
 }
 
+/// Whether an input shares its place with the output at this position.
+pub(super) fn is_tied(constraints: &[Constraint<'_>], output: usize) -> bool {
+    constraints.iter().any(|input| input.tied == Some(output))
+}
+
 impl<'t> Constraint<'t> {
+    pub fn allows_registers(&self) -> bool {
+        !self.registers.is_empty() || self.x87.is_some()
+    }
+
     /// Whether an input that is not a suitable constant has nowhere to go.
     pub fn needs_immediate(&self) -> bool {
-        self.registers.is_empty() && !self.memory && self.x87.is_none() && self.tied.is_none()
+        !self.allows_registers() && !self.memory && self.tied.is_none()
     }
 
     /// The operand's place on the x87 stack, if it has no better one.
@@ -153,6 +162,8 @@ impl<'t> Constraint<'t> {
                     length = 3;
                     match rest.get(1..3)? {
                         "Yz" => self.registers.insert(Reg::XMM0),
+                        "Yi" | "Yt" | "Y2" => self.registers |= RegSet::VECTOR,
+                        "jr" | "jR" => self.registers |= ALLOCATABLE,
                         "Ws" => self.immediates |= Immediates::SYMBOL,
                         _ => return None,
                     }
@@ -192,6 +203,8 @@ impl<'t> Constraint<'t> {
             'O' => self.immediates |= Immediates::SHIFT_128,
             'e' => self.immediates |= Immediates::SIGNED_32,
             'Z' => self.immediates |= Immediates::UNSIGNED_32,
+            // Floating-point constants go where the constraint's other letters allow.
+            'C' | 'G' => {}
             'g' => return "rmi".chars().try_for_each(|letter| self.allow(letter)),
             'X' => return "rxmi".chars().try_for_each(|letter| self.allow(letter)),
             _ => return None,

@@ -55,10 +55,28 @@ __attribute__((noinline)) static void memory(struct record *p, struct record cop
   printf("%ld\n", out);
 }
 
+// How benchmarks hide a value of any type from the optimizer.
+#define HIDE(value) __asm__ volatile("" : "+r,m"(value) : : "memory")
+#define KEEP(value) __asm__ volatile("" : : "r,m"(value) : "memory")
+
+__attribute__((noinline)) static void any_type(struct record *p, __int128 wide, long double real) {
+  struct { int a, b; } pair = {1, 2};
+  struct { char text[3]; } odd = {"ab"};
+  float __attribute__((vector_size(16))) lanes = {1, 2, 3, 4};
+  KEEP(*p); KEEP(wide); KEEP(real); KEEP(pair); KEEP(odd); KEEP(lanes);
+  wide += 1;
+  real += 1;
+  HIDE(*p); HIDE(wide); HIDE(real); HIDE(pair); HIDE(odd); HIDE(lanes);
+  __asm__("incq %0" : "+r"(pair));
+  __asm__("fld1; faddp" : "+t"(real) : "fG"(real * 2));
+  printf("%ld %ld %Lg %d %d %s %g\n", p->d, (long)(wide >> 64) + (long)wide, real, pair.a, pair.b, odd.text, lanes[3]);
+}
+
 int main(void) {
   x87(16, 3, 0.5);
   struct record record = {10, 20, 30, 40};
   memory(&record, record, 5);
+  any_type(&record, (__int128)5 << 64, 1.5);
   long wide;
   __asm__("movq %1,%0" : "=r,m"(wide) : "i,r"(1L << 40));
   printf("%ld\n", wide);
