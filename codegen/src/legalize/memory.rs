@@ -2,21 +2,33 @@
 
 use gepard_edit::cfg::split_block_cheaply;
 use gepard_ir::{
-    Access, Align, BinOp, Block, CastOp, Flags, FloatKind, IntPredicate, Intrinsic, Op, Ordering, Position, RmwOp,
-    SyncScope, Type, Value,
+    Access, Align, BinOp, Block, CastOp, Context, Flags, FloatKind, Function, IntPredicate, Intrinsic, Op, Ordering,
+    Position, RmwOp, SyncScope, Type, TypeAttr, Value,
 };
 
 use super::{Kept, Legalizer, Outcome, Removed, Replaced};
 use crate::Cause;
 use crate::features::Features;
 use crate::parts::{FP128, is_wide, is_word};
-use crate::select::{SAVE_AREA_BYTES, SAVED_GENERAL_BYTES};
+use crate::select::{ALLOCA_STEP, SAVE_AREA_BYTES, SAVED_GENERAL_BYTES, alloca_padding, byval_align};
 
 /// `__ATOMIC_SEQ_CST`, which the library's atomics are always asked for.
 const SEQ_CST: i64 = 5;
 
 fn two_words() -> Type {
     Type::vector(Type::I64, 2).expect("it is short")
+}
+
+fn largest_byval_align(func: &Function, cx: &Context) -> u32 {
+    let mut largest = 1;
+    for call in func.all_insts().filter_map(|inst| func.call_site(cx, inst)) {
+        for index in 0..call.args().count() {
+            if let Some(ty) = call.arg_type_of(index, TypeAttr::ByVal) {
+                largest = largest.max(byval_align(cx, ty, call.arg_attrs(index)));
+            }
+        }
+    }
+    largest
 }
 
 impl Legalizer<'_> {
@@ -340,10 +352,37 @@ impl Legalizer<'_> {
         }
         self.check_size(element)?;
         self.narrow_operands(inst, 0);
-        // The loop has an `alloca` of its own, which is too small to need one.
-        if let Some(page) = self.options.probe_size.filter(|_| inst < self.first_added) {
+        // The loop of probes has an `alloca` of its own, which needs nothing more.
+        if inst >= self.first_added {
+            return Ok(Kept);
+        }
+        let element = self.keep_calls_aligned(inst, element, align);
+        if let Some(page) = self.options.probe_size {
             self.probe_stack(inst, element, align, page);
         }
         Ok(Kept)
+    }
+
+    /// Rounds up the size of `alloca`, so that the stack stays aligned for `byval` arguments. Returns its element type.
+    fn keep_calls_aligned(&mut self, alloca: Value, element: Type, align: Align) -> Type {
+        let step = *self.argument_align.get_or_insert_with(|| largest_byval_align(self.b.func, self.shapes.cx));
+        if step <= ALLOCA_STEP {
+            return element;
+        }
+        let (step, padding) = (i64::from(step), i64::from(alloca_padding(align)));
+        let padded = self.padded_bytes(alloca, element, align);
+        let enough = self.op_imm(BinOp::Add, padded, step - 1);
+        let rounded = self.op_imm(BinOp::And, enough, -step);
+        let bytes = self.op_imm(BinOp::Sub, rounded, padding);
+        self.b.func.set_op(alloca, Op::alloca(Type::I8, align));
+        self.b.func.set_operand(alloca, 0, bytes);
+        Type::I8
+    }
+
+    /// How much stack a dynamic `alloca` needs to find an aligned place.
+    pub(super) fn padded_bytes(&mut self, alloca: Value, element: Type, align: Align) -> Value {
+        let count = self.resize(self.b.func.operand(alloca, 0), Type::I64, false);
+        let bytes = self.op_imm(BinOp::Mul, count, self.shapes.cx.size_of(element) as i64);
+        self.op_imm(BinOp::Add, bytes, alloca_padding(align).into())
     }
 }

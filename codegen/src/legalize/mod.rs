@@ -60,6 +60,7 @@ pub(crate) fn run(func: &mut Function, shapes: Shapes<'_>, options: Options) -> 
         first_added: Value::new(bound),
         assembled: FxHashMap::default(),
         vectors: Default::default(),
+        argument_align: None,
     };
     if !shapes.processor.has_vector_registers() {
         legalizer.move_floats_as_integers()?;
@@ -133,6 +134,8 @@ struct Legalizer<'a> {
     uses: Option<Uses>,
     /// Values from this one on come from legalization itself.
     first_added: Value,
+    /// The largest alignment of a `byval` argument, once a dynamic `alloca` has asked.
+    argument_align: Option<u32>,
     /// The members of the long values that were put together here.
     assembled: FxHashMap<Value, build::Values>,
     vectors: vector::Vectors,

@@ -3,7 +3,6 @@
 use gepard_ir::{Access, Align, BinOp, Flags, IntPredicate, Intrinsic, Op, Type, Value};
 
 use super::Legalizer;
-use crate::select::alloca_padding;
 
 impl Legalizer<'_> {
     /// Touches each page that `alloca` is about to reserve, from the top down.
@@ -11,9 +10,7 @@ impl Legalizer<'_> {
     /// `page` is a multiple of the step in which `alloca` moves the stack pointer, so the last probe is exactly where
     /// the stack pointer will be.
     pub(super) fn probe_stack(&mut self, alloca: Value, element: Type, align: Align, page: u32) {
-        let count = self.resize(self.b.func.operand(alloca, 0), Type::I64, false);
-        let bytes = self.op_imm(BinOp::Mul, count, self.shapes.cx.size_of(element) as i64);
-        let padded = self.op_imm(BinOp::Add, bytes, alloca_padding(align).into());
+        let padded = self.padded_bytes(alloca, element, align);
         // The prologue may have left almost a page untouched, which must not add to the first step.
         let top = self.touch_top_of_stack();
 

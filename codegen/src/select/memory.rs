@@ -16,8 +16,8 @@ const MAX_MOVES: u64 = 16;
 const MAX_OVERLAPPING_MOVES: u64 = 8;
 /// The most bytes that unoptimized code copies a word at a time.
 const SMALL_STRUCT: u64 = 64;
-/// The stack pointer moves by multiples of the largest alignment that a call may ask of it.
-pub(super) const ALLOCA_STEP: u32 = 64;
+/// The stack pointer moves by multiples of this. Legalization sees to calls that ask for a larger alignment.
+pub(crate) const ALLOCA_STEP: u32 = 64;
 
 /// The bytes that a dynamic `alloca` adds to its size, to find room for an object of this alignment.
 pub(crate) fn alloca_padding(align: Align) -> i32 {

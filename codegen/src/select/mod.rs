@@ -41,11 +41,12 @@ mod x87_operands;
 use gepard_ir::{Block, CastOp, Cfg, Context, EntityRef, Function, Op, Type, Value};
 use smallvec::SmallVec;
 
+pub(crate) use self::abi::byval_align;
 use self::attributes::Demands;
 use self::code::Code;
 use self::entry::Entry;
 pub(crate) use self::entry::{SAVE_AREA_BYTES, SAVED_GENERAL_BYTES};
-pub(crate) use self::memory::alloca_padding;
+pub(crate) use self::memory::{ALLOCA_STEP, alloca_padding};
 use self::protector::Protector;
 use self::survey::Survey;
 use crate::diagnose::Diagnostics;

@@ -238,3 +238,24 @@ fn floats_are_moved_without_vector_registers() {
         }
     }
 }
+
+#[test]
+fn a_byval_argument_stays_aligned_below_a_dynamic_alloca() {
+    let ir = r#"declare void @take(ptr byval([8 x i64]) align 256, ptr, ptr)
+        @original = global [8 x i64] zeroinitializer, align 256
+        define void @f(i64 %n) {
+          %plain = alloca i16, i64 %n
+          %aligned = alloca i8, i64 %n, align 128
+          call void @take(ptr byval([8 x i64]) align 256 @original, ptr %plain, ptr %aligned)
+          ret void
+        }"#;
+    let c = r#"void f(long);
+        struct copy { long words[8]; };
+        static unsigned long low_bits;
+        void take(struct copy copy, void *plain, void *aligned) {
+            unsigned long arguments = (unsigned long)__builtin_frame_address(0) + 16;
+            low_bits |= arguments % 256 | (unsigned long)aligned % 128;
+        }
+        int main(void) { for (long n = 1; n < 600; n += 37) f(n); printf("%lu", low_bits); }"#;
+    crate::native::check_with_c(ir, c, "0");
+}

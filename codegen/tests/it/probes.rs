@@ -78,10 +78,11 @@ fn no_frame_steps_over_the_guard_page() {
     // Large stack arguments, for a call and for a tail call that moves the return address.
     bodies.push("call void @wide(ptr byval([9000 x i8]) @zeros)".into());
     bodies.push("call tailcc void @grows()".into());
+    bodies.push("%a = alloca i8, i64 %n\n call void (...) @reached(ptr %a, ptr byval(i8) align 16384 @zeros)".into());
 
     let mut ir = String::from(
         r#"declare void @reached(...)
-        @zeros = global [9000 x i8] zeroinitializer
+        @zeros = global [9000 x i8] zeroinitializer, align 16384
         define void @wide(ptr byval([9000 x i8])) {
           call void (...) @reached()
           ret void
