@@ -14,9 +14,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Selection;
 use crate::Cause;
-use crate::code_model::CodeModel;
+use crate::code_model::{CodeModel, is_static_kernel};
 use crate::mir::{Hazard, Weight};
-use crate::x86::{Address, Cond, Inst, Op as X86, Reg, Segment, Size, StackSlot};
+use crate::x86::{Access, Address, Anchor, Cond, Inst, Op as X86, Reg, Segment, Size, StackSlot};
 
 /// The size from which an array is large, unless `"stack-protector-buffer-size"` gives another.
 const DEFAULT_BUFFER_SIZE: u64 = 8;
@@ -277,8 +277,14 @@ impl<'a> Selection<'a> {
         let address = match *guard {
             Guard::Offset(segment, offset) => Address { segment, ..Address::new(Reg::NONE, offset) },
             Guard::Symbol(segment, ref name) => {
-                let symbol = self.symbol_reg(self.runtime_function(name).into(), 0);
-                Address { segment, ..Address::new(symbol, 0) }
+                let symbol = self.runtime_function(name);
+                // A kernel has no global offset table, even for a symbol that nothing declares as `dso_local`.
+                let base = if is_static_kernel(self.cx) {
+                    Anchor::Symbol(symbol, Access::Direct).into()
+                } else {
+                    self.symbol_reg(symbol.into(), 0)
+                };
+                Address { segment, ..Address::new(base, 0) }
             }
         };
         self.op(Inst::new(X86::Mov, Size::S64).mem(address))

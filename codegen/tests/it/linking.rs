@@ -136,6 +136,17 @@ fn kernel_code_needs_no_dynamic_linker() {
 }
 
 #[test]
+fn a_kernel_reads_the_secret_of_its_canaries_directly() {
+    let ir = r#"define void @f() sspreq { ret void }
+        !llvm.module.flags = !{!0, !1}
+        !0 = !{i32 1, !"Code Model", i32 2}
+        !1 = !{i32 1, !"stack-protector-guard-symbol", !"secret"}"#;
+    for shown in outputs(ir, "objdump -dr module.o") {
+        assert!(shown.contains("%gs:0x0(%rip)") && shown.contains("R_X86_64_PC32\tsecret"), "{shown}");
+    }
+}
+
+#[test]
 fn no_call_goes_through_the_plt_if_the_module_says_so() {
     let ir = "@variable = thread_local global i128 1
         define void @f(ptr %to, ptr %from, i64 %length) sspreq {
