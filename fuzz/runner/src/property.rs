@@ -163,6 +163,7 @@ impl Property {
             profile.layouts = vec![DataLayout::X86_64];
             profile.features.retain(|&feature| feature != Feature::Statepoints);
             profile.target_features = target_features();
+            profile.function_attrs = FRAME_DEFENCES.to_vec();
         }
         // These add it to every program.
         if matches!(self.kind, Kind::DebugInfo | Kind::LlvmVerifier) {
@@ -186,6 +187,18 @@ impl Property {
         Ok(())
     }
 }
+
+/// Attributes that change a function's frame. Most programs have none. The short interval makes small frames probe.
+const FRAME_DEFENCES: [&str; 8] = [
+    "",
+    "",
+    "",
+    "",
+    "sspstrong",
+    "sspreq",
+    r#""probe-stack"="inline-asm" "stack-probe-size"="64""#,
+    r#"sspstrong "probe-stack"="inline-asm""#,
+];
 
 /// The baseline, and the extensions that this machine can run.
 fn target_features() -> Vec<&'static str> {

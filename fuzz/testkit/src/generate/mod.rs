@@ -106,6 +106,8 @@ pub struct Profile {
     pub layouts: Vec<&'static str>,
     /// The values of the `target-features` attribute to choose from.
     pub target_features: Vec<&'static str>,
+    /// The lists of further function attributes to choose from, such as those that ask for a defence.
+    pub function_attrs: Vec<&'static str>,
 }
 
 impl Default for Profile {
@@ -116,6 +118,7 @@ impl Default for Profile {
             features: Feature::ALL.to_vec(),
             layouts: vec![DataLayout::X86_64, DataLayout::X86_64, "E-i64:64-n32:64", "e-p:32:32-n8:16:32"],
             target_features: vec![""],
+            function_attrs: vec![""],
         }
     }
 }

@@ -137,8 +137,10 @@ impl Generator {
         let layout = g.cx.layout().text().unwrap_or_default().to_owned();
         let declarations: String = g.declarations.iter().flat_map(|line| [line, "\n"]).collect();
         let features = g.random.pick(&profile.target_features);
-        let attrs =
-            if features.is_empty() { "uwtable".into() } else { format!(r#"uwtable "target-features"="{features}""#) };
+        let mut attrs = format!("uwtable {}", g.random.pick(&profile.function_attrs));
+        if !features.is_empty() {
+            write!(attrs, r#" "target-features"="{features}""#).expect("a string has room");
+        }
         format!("target datalayout = \"{layout}\"\n{declarations}{}attributes #0 = {{ {attrs} }}\n", g.definitions)
     }
 
