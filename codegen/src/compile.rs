@@ -1,5 +1,7 @@
 //! The way from IR to output bytes: one function at a time, or a whole module.
 
+use std::path::PathBuf;
+
 use gepard_ir::{Context, Function, GlobalId, Linkage, Module};
 
 use crate::diagnose::Diagnostics;
@@ -113,18 +115,21 @@ pub fn needs_code(cx: &Context, function: GlobalId) -> bool {
 
 /// Writes the output file from the module's data and its compiled functions, which come in the module's order.
 pub fn join(cx: &Context, functions: &[CompiledFunction], options: &Options) -> Result<SparseBytes, Error> {
-    join_with_warnings(cx, functions, options).map(|(output, _)| output)
+    join_with_warnings(cx, functions, options, &[]).map(|(output, _)| output)
 }
 
 /// Like [`join`], and also gives the warnings: those of each function in turn, then the assembler's.
+///
+/// `.include` and `.incbin` in the module's assembly search the current folder, and then `include_folders`.
 pub fn join_with_warnings(
     cx: &Context,
     functions: &[CompiledFunction],
     options: &Options,
+    include_folders: &[PathBuf],
 ) -> Result<(SparseBytes, Vec<Warning>), Error> {
     crate::zmm::check_data(cx, functions.iter().map(CompiledFunction::symbol))?;
     let mut warnings = functions.iter().flat_map(|function| &function.warnings).cloned().collect();
-    let output = emit::write_module(cx, functions, options, &mut warnings)?;
+    let output = emit::write_module(cx, functions, options, include_folders, &mut warnings)?;
     Ok((output, warnings))
 }
 

@@ -1,6 +1,7 @@
 //! Everything that can be chosen about a run.
 
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 
 use gepard_ir::{DataLayout, Target, X86_64};
 
@@ -15,6 +16,8 @@ pub struct Options {
     pub target: &'static dyn Target,
     /// How to generate code.
     pub codegen: gepard_codegen::Options,
+    /// Where `.include` and `.incbin` in the module's assembly look for a file that is not in the current folder.
+    pub include_folders: Vec<PathBuf>,
     /// Replaces the module's data layout.
     pub layout: Option<DataLayout>,
     /// How many threads work on functions. The output does not depend on it.
@@ -36,6 +39,7 @@ impl Options {
             pipeline: Pipeline::for_level(level),
             target: &X86_64,
             codegen: gepard_codegen::Options { optimize: level > Level::O0, ..Default::default() },
+            include_folders: Vec::new(),
             layout: None,
             threads: NonZeroUsize::MIN,
             verify_each: false,

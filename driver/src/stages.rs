@@ -70,7 +70,7 @@ pub(crate) fn compile(
         Ok(Some(worker.phase("(generate code)", || compilers.get().compile(&mut func, cx))?))
     })?;
     let compiled: Vec<_> = compiled.into_iter().flatten().collect();
-    let join = || gepard_codegen::join_with_warnings(sweep.cx, &compiled, &codegen);
+    let join = || gepard_codegen::join_with_warnings(sweep.cx, &compiled, &codegen, &options.include_folders);
     let (output, warnings) = runner.workers.get().phase("(join output)", join)?;
     runner.workers.get().report.warnings = warnings;
     runner.workers.get().report.ran_assembler = gepard_codegen::needs_assembler(sweep.cx, &compiled, &codegen);

@@ -2,17 +2,18 @@
 
 use std::io::{self, Read, Seek, Write};
 use std::os::fd::AsRawFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::{Cause, Error, Warning};
 
 /// The object that GNU as makes of `text`.
-pub(super) fn run(text: &[u8], warnings: &mut Vec<Warning>) -> Result<Vec<u8>, Error> {
-    assemble(text, warnings).map_err(|error| Error::Module(Cause::Assembly(format!("GNU as failed: {error}"))))
+pub(super) fn run(text: &[u8], include_folders: &[PathBuf], warnings: &mut Vec<Warning>) -> Result<Vec<u8>, Error> {
+    assemble(text, include_folders, warnings)
+        .map_err(|error| Error::Module(Cause::Assembly(format!("GNU as failed: {error}"))))
 }
 
-fn assemble(text: &[u8], warnings: &mut Vec<Warning>) -> io::Result<Vec<u8>> {
+fn assemble(text: &[u8], include_folders: &[PathBuf], warnings: &mut Vec<Warning>) -> io::Result<Vec<u8>> {
     // Files without names are not left behind, however the process ends.
     let (mut source, mut object) = (tempfile::tempfile()?, tempfile::tempfile()?);
     source.write_all(text)?;
@@ -21,6 +22,9 @@ fn assemble(text: &[u8], warnings: &mut Vec<Warning>) -> io::Result<Vec<u8>> {
     let mut command = Command::new("as");
     // The messages are taken apart, so they must not be translated.
     command.env("LC_ALL", "C").args(["--64", "-o"]).arg(object_path);
+    for folder in include_folders {
+        command.arg("-I").arg(folder);
+    }
     let output = command.stdin(source).output()?;
     let messages = explain(&String::from_utf8_lossy(&output.stderr), text);
     if !output.status.success() {

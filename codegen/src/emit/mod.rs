@@ -22,6 +22,8 @@ mod sparse;
 mod unwind;
 mod writer;
 
+use std::path::PathBuf;
+
 use gepard_ir::{Context, Function, GlobalId};
 
 use self::encoder::Encoder;
@@ -65,6 +67,7 @@ pub(crate) fn write_module(
     cx: &Context,
     functions: &[CompiledFunction],
     options: &Options,
+    include_folders: &[PathBuf],
     warnings: &mut Vec<Warning>,
 ) -> Result<SparseBytes, Error> {
     if options.format == Format::Object
@@ -77,7 +80,7 @@ pub(crate) fn write_module(
     let mut writer = gas::GasWriter::new(Names::new(cx), functions);
     module::write(cx, functions, options, &mut writer)?;
     let text = writer.finish()?;
-    Ok(if options.format == Format::Object { assembler::run(&text, warnings)? } else { text }.into())
+    Ok(if options.format == Format::Object { assembler::run(&text, include_folders, warnings)? } else { text }.into())
 }
 
 /// What the module's assembly imports, if an object can be written without GNU as.

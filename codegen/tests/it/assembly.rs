@@ -248,7 +248,8 @@ fn what_an_assembler_would_diagnose_is_left_to_gnu_as() {
         let (mut functions, cx) = module.functions_mut();
         let options = Options::default();
         let compiled = [Compiler::new(options).compile(functions[0], cx).unwrap()];
-        let is_diagnosed = !join_with_warnings(cx, &compiled, &options).is_ok_and(|(_, warnings)| warnings.is_empty());
+        let is_diagnosed =
+            !join_with_warnings(cx, &compiled, &options, &[]).is_ok_and(|(_, warnings)| warnings.is_empty());
         assert!(is_diagnosed, "{template}");
     }
 }

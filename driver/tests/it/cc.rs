@@ -160,6 +160,22 @@ fn intel_syntax_reaches_assembly_outside_functions() {
 }
 
 #[test]
+fn assembly_finds_files_in_the_include_folders() {
+    let Some(folder) = project(&[]) else { return };
+    folder.add("a b/code.s", ".text\n.globl twice\ntwice: .incbin \"bytes\"\n");
+    // lea (%rdi,%rdi), %eax; ret
+    folder.add("a b/bytes", b"\x8d\x04\x3f\xc3");
+    folder.add("included.c", r#"__asm__(".include \"code.s\"");"#);
+    let script = "gepard-cc -c main.c
+        for flag in -I -iquote -isystem -Wa,-I -Wa,-I,; do gepard-cc \"${flag}a b\" main.o included.c; ./a.out; done";
+    assert_eq!(folder.shell(script), "42\n".repeat(5));
+    folder.add("absent.c", r#"__asm__(".incbin \"absent\"");"#);
+    assert!(folder.expect(1, "cc -c absent.c").contains("file not found: absent"));
+    // Standard input cannot be read again, and must not be taken for an empty source.
+    folder.shell("if gepard-cc '-Ia b' -c -xc - < included.c; then exit 1; fi");
+}
+
+#[test]
 fn without_clang_it_says_what_to_install() {
     let mut command = Folder::new().command(env!("CARGO_BIN_EXE_gepard-cc"), "--version");
     let output = command.current_dir("/").env("PATH", "/nowhere").env_remove("GEPARD_CLANG").output().unwrap();

@@ -201,6 +201,7 @@ impl Common {
                 Tune::Narrow => &NarrowTarget,
             },
             codegen: defaults.codegen,
+            include_folders: Vec::new(),
             layout: self.data_layout.clone(),
             threads: self.jobs.unwrap_or_else(crate::jobs::cores),
             verify_each: self.verify_each,

@@ -152,6 +152,6 @@ fn warn(path: &Path, warning: &gepard::Warning) {
 }
 
 /// Writes to standard error. If that fails, there is nowhere left to say so.
-fn tell(text: &str) {
-    let _ = io::stderr().write_all(text.as_bytes());
+fn tell(text: &(impl AsRef<[u8]> + ?Sized)) {
+    let _ = io::stderr().write_all(text.as_ref());
 }

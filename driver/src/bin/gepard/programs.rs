@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Output, Stdio};
 
 use crate::temporary::Scratch;
 use crate::{Failure, files, response};
@@ -21,10 +21,14 @@ pub fn cannot_run(command: &Command, error: io::Error) -> Failure {
 /// Runs a program that reports its own errors.
 pub fn run(command: &mut Command) -> Result<(), Failure> {
     let status = command.status().map_err(|error| cannot_run(command, error))?;
+    check_status(command.get_program(), status)
+}
+
+pub fn check_status(program: &OsStr, status: ExitStatus) -> Result<(), Failure> {
     match status.code() {
         Some(0) => Ok(()),
         Some(_) => Err(Failure::REPORTED),
-        None => Err(Failure::about(command.get_program().as_ref(), status)),
+        None => Err(Failure::about(program.as_ref(), status)),
     }
 }
 
@@ -36,6 +40,22 @@ pub fn hand_over(command: &mut Command) -> Result<(), Failure> {
 
 /// Runs clang or a linker, with a response file if the arguments are many.
 pub fn run_with(program: &OsStr, args: &[OsString]) -> Result<(), Failure> {
+    with_command(program, args, run)
+}
+
+/// Like [`run_with`], but keeps what the program writes to standard error, and leaves its status unchecked.
+pub fn run_keeping_errors(program: &OsStr, args: &[OsString]) -> Result<Output, Failure> {
+    with_command(program, args, |command| {
+        command.stdin(Stdio::inherit()).stdout(Stdio::inherit());
+        command.output().map_err(|error| cannot_run(command, error))
+    })
+}
+
+fn with_command<T>(
+    program: &OsStr,
+    args: &[OsString],
+    run: impl FnOnce(&mut Command) -> Result<T, Failure>,
+) -> Result<T, Failure> {
     if args.iter().map(|arg| arg.len()).sum::<usize>() <= LONGEST_COMMAND {
         return run(Command::new(program).args(args));
     }

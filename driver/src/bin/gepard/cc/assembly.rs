@@ -1,9 +1,32 @@
-//! `-masm=intel` for the assembly outside functions, on which it leaves no mark.
+//! The flags that concern a module's assembly but leave no mark in the IR: its syntax, and where it finds files.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use gepard::ir::{self, ReadOptions};
 use gepard::{Error, Format, Input};
+
+use crate::programs;
+
+/// The folders that clang's own assembler would search. Those of `-Wa,-I` reach the front end as `-I` too.
+pub fn include_folders(args: &[OsString]) -> Vec<PathBuf> {
+    let mut folders = Vec::new();
+    let mut words = args.iter();
+    while let Some(word) = words.next() {
+        if word == "-I" || word == "-iquote" || word == "-isystem" {
+            folders.extend(words.next().map(PathBuf::from));
+        } else if let Some(folder) = programs::after("-I", word) {
+            folders.push(folder.into());
+        }
+    }
+    folders
+}
+
+/// Whether the front end's messages say that it did not find the file of an `.include` or `.incbin`.
+pub fn misses_file(messages: &[u8]) -> bool {
+    let messages = String::from_utf8_lossy(messages);
+    messages.contains("Could not find include file") || messages.contains("Could not find incbin file")
+}
 
 pub fn is_intel(args: &[OsString]) -> bool {
     let syntax =

@@ -77,9 +77,7 @@ impl Job {
     }
 
     fn compile(&self, action: usize, product: Product) -> Result<(), Failure> {
-        // To write bitcode, clang would parse the module's assembly, and always as AT&T's.
-        let needs_text = assembly::is_intel(&self.args) && !matches!(product, Product::Bitcode);
-        let ir = self.front_end(action, if needs_text { "-emit-llvm" } else { "-emit-llvm-bc" })?;
+        let ir = self.front_end(action, product)?;
         let output = &self.output();
         let in_source = |error| Failure::in_input(self.value("-main-file-name").unwrap_or_default().as_ref(), error);
         let jobs = Jobs::available();
@@ -114,18 +112,36 @@ impl Job {
         }
     }
 
-    /// The IR goes through a file without a name: no interruption leaves it behind, and standard output stays free
-    /// for the likes of `-MF -`.
-    fn front_end(&self, action: usize, new_action: &str) -> Result<Contents, Failure> {
+    /// The IR comes as bitcode where it can. To write that, clang parses the module's assembly, always as AT&T's and
+    /// without the include folders; text takes longer, but is written as it is.
+    ///
+    /// It goes through a file without a name: no interruption leaves it behind, and standard output stays free for the
+    /// likes of `-MF -`.
+    fn front_end(&self, action: usize, product: Product) -> Result<Contents, Failure> {
         let file = tempfile::tempfile().map_err(|error| Failure::unwritable(&tempfile::env::temp_dir(), error))?;
         let own = Path::new("/proc/self");
         let own = own.canonicalize().map_err(|error| Failure::unreadable(own, error))?;
         let path = own.join(format!("fd/{}", file.as_raw_fd()));
-        let mut args = self.args.clone();
-        args[action] = new_action.into();
-        args.extend(["-disable-llvm-passes".into(), "-fno-temp-file".into(), "-o".into(), path.clone().into()]);
-        programs::run_with(&self.program, &args)?;
+        let run = |new_action: &str| {
+            let mut args = self.args.clone();
+            args[action] = new_action.into();
+            args.extend(["-disable-llvm-passes".into(), "-fno-temp-file".into(), "-o".into(), path.clone().into()]);
+            programs::run_keeping_errors(&self.program, &args)
+        };
+        let may_be_text = !matches!(product, Product::Bitcode);
+        let needs_text = may_be_text && assembly::is_intel(&self.args);
+        let mut outcome = run(if needs_text { "-emit-llvm" } else { "-emit-llvm-bc" })?;
+        if may_be_text && !outcome.status.success() && assembly::misses_file(&outcome.stderr) && self.can_repeat() {
+            outcome = run("-emit-llvm")?;
+        }
+        tell(&outcome.stderr);
+        programs::check_status(&self.program, outcome.status)?;
         files::read(&path)
+    }
+
+    /// Whether the source, which is the last word, can be read a second time.
+    fn can_repeat(&self) -> bool {
+        self.args.last().map(Path::new).is_some_and(|source| !files::is_standard_stream(source) && source.is_file())
     }
 
     fn options(&self) -> Options {
@@ -140,6 +156,7 @@ impl Job {
         options.codegen.data_sections = self.has("-fdata-sections");
         options.codegen.zeros_in_data = self.has("-fno-zero-initialized-in-bss");
         options.codegen.ctors_sections = self.has("-fno-use-init-array");
+        options.include_folders = assembly::include_folders(&self.args);
         options
     }
 
