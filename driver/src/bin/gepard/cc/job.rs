@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use gepard::{Format, Level, Options, Pipeline};
 
-use super::{assembly, refusals};
-use crate::crash::{Case, Origin};
+use super::{assembly, refusals, warnings};
+use crate::crash::{self, Case, Origin};
 use crate::files::{self, Contents};
 use crate::jobs::Jobs;
 use crate::{Failure, native, programs, response, tell};
@@ -26,7 +26,7 @@ enum Product {
     Bitcode,
 }
 
-/// Runs every job that does not need the output of one that failed.
+/// Runs every job that does not need the output of one that failed. An internal error ends them all, as a panic does.
 pub fn run_all(jobs: &[Job], verbose: bool) -> Result<(), Failure> {
     jobs.iter().filter(|job| job.product().is_some()).try_for_each(|job| refusals::check_front_end(&job.args))?;
     let mut missing: Vec<Option<&OsStr>> = Vec::new();
@@ -38,9 +38,13 @@ pub fn run_all(jobs: &[Job], verbose: bool) -> Result<(), Failure> {
         if verbose {
             tell(&job.to_line());
         }
-        if let Err(failure) = job.run() {
-            failure.report();
-            missing.push(job.value("-o"));
+        match job.run() {
+            Ok(()) => {}
+            Err(failure) if failure.status == crash::STATUS => return Err(failure),
+            Err(failure) => {
+                failure.report();
+                missing.push(job.value("-o"));
+            }
         }
     }
     if missing.is_empty() { Ok(()) } else { Err(Failure::REPORTED) }
@@ -79,7 +83,8 @@ impl Job {
     fn compile(&self, action: usize, product: Product) -> Result<(), Failure> {
         let ir = self.front_end(action, product)?;
         let output = &self.output();
-        let in_source = |error| Failure::in_input(self.value("-main-file-name").unwrap_or_default().as_ref(), error);
+        let source = Path::new(self.value("-main-file-name").unwrap_or_default());
+        let in_source = |error| Failure::in_input(source, error);
         let jobs = Jobs::available();
         let mut options = Options { threads: jobs.threads, ..self.options() };
         // `-Xclang -ast-print` and the like overrule the product.
@@ -89,8 +94,7 @@ impl Job {
                 options.codegen.format = format;
                 let input = assembly::with_syntax(&ir, &self.args, format).map_err(in_source)?;
                 let (code, report) = gepard::compile_sparsely(input, &options).map_err(in_source)?;
-                let source = self.value("-main-file-name").unwrap_or_default();
-                super::warnings::report(report.warnings(), source.as_ref(), &self.args)?;
+                warnings::report(report.warnings(), source, &self.args)?;
                 files::write(output, |sink| code.write_to(sink))
             }
             Product::Text => {
