@@ -62,7 +62,7 @@ fn a_signal_while_linking_leaves_no_temporary_folder() {
     folder.add("main.c", MAIN);
     folder.add("ld", "#!/bin/sh\nkill -$SIGNAL $PPID");
     folder.shell("chmod +x ld; mkdir temporary");
-    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGALRM, libc::SIGUSR2] {
         let mut cc = folder.command("env", "--default-signal gepard-cc --ld-path=./ld main.c");
         cc.env("TMPDIR", "temporary").env("SIGNAL", signal.to_string());
         assert_eq!(cc.status().unwrap().signal(), Some(signal));

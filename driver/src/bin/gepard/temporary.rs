@@ -17,8 +17,18 @@ use tempfile::NamedTempFile;
 use crate::Failure;
 
 /// The signals by which users, build tools, resource limits and Rust's runtime end a process.
-const FATAL_SIGNALS: [c_int; 7] =
-    [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGXCPU, libc::SIGXFSZ, libc::SIGABRT];
+const FATAL_SIGNALS: [c_int; 10] = [
+    libc::SIGHUP,
+    libc::SIGINT,
+    libc::SIGQUIT,
+    libc::SIGTERM,
+    libc::SIGALRM,
+    libc::SIGUSR1,
+    libc::SIGUSR2,
+    libc::SIGXCPU,
+    libc::SIGXFSZ,
+    libc::SIGABRT,
+];
 
 static NAMES: boxcar::Vec<CString> = boxcar::Vec::new();
 
