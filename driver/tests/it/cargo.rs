@@ -149,6 +149,16 @@ fn what_cargo_runs_sees_the_users_variables_and_none_of_gepards() {
 }
 
 #[test]
+fn gepards_settings_stand_after_the_users_and_before_the_programs_arguments() {
+    let main = r#"fn main() {
+        println!("{:?} {:?}", std::env::var_os("CARGO_TARGET_DIR"), std::env::args().collect::<Vec<_>>())
+    }"#;
+    let script = "gepard cargo run -qj 1 --config 'build.target-dir=\"out\"' first --config x --target-dir y";
+    let expected = r#"None ["out/gepard/debug/app", "first", "--config", "x", "--target-dir", "y"]"#;
+    assert_eq!(program(main).shell(script).trim_end(), expected);
+}
+
+#[test]
 fn response_files_are_read_as_rustc_and_the_linker_read_them() {
     let folder = program("fn main() {}");
     folder.add("for rustc", "-C\r\nlink-arg=@outer\r\n");

@@ -31,8 +31,9 @@ const BUILDING: [&str; 12] =
     ["bench", "build", "check", "doc", "fix", "install", "package", "publish", "run", "rustc", "rustdoc", "test"];
 /// cargo's own aliases for some of those, which the user's overrule.
 const ABBREVIATIONS: [&str; 5] = ["b", "c", "d", "r", "t"];
-/// The options before a subcommand whose value may be the next word.
-const OPTIONS_WITH_VALUES: [&str; 5] = ["--color", "--config", "--explain", "-C", "-Z"];
+/// The options of cargo itself and of `run` whose value may be the next word.
+const OPTIONS_WITH_VALUES: &str = "bin color config example explain features jobs lockfile-path manifest-path \
+    message-format package profile target target-dir C F Z j p";
 /// A longer chain of aliases is taken for a cycle.
 const MAX_ALIASES: usize = 16;
 
@@ -40,7 +41,7 @@ pub fn run(args: &[OsString]) -> Result<(), Failure> {
     if let Some(outer) = Tools::inherited() {
         return start_afresh(&outer, args);
     }
-    let own_args = args.split(|arg| arg == "--").next().unwrap_or_default();
+    let own_args = without_programs_args(args);
     let config = Config::load(values(own_args, "--config"), config_root(own_args).as_deref());
     let place = place_for_options(own_args, &config);
     let target = target_folder(own_args)?;
@@ -81,22 +82,36 @@ fn start_afresh(outer: &Tools, args: &[OsString]) -> Result<(), Failure> {
     programs::hand_over(gepard.arg("cargo").args(args))
 }
 
-/// Where among `args` Gepard's `--config` options go, unless it takes variables to have its way: the user's options
-/// would overrule Gepard's, and another program's subcommand, such as `clippy`, does not get any.
+/// The words that cargo reads itself: those before `--`, and for `run` before the first that is not an option.
+fn without_programs_args(args: &[OsString]) -> &[OsString] {
+    let args = args.split(|arg| arg == "--").next().unwrap_or_default();
+    if let Some(subcommand) = first_operand(args)
+        && (args[subcommand] == "run" || args[subcommand] == "r")
+        && let Some(options) = first_operand(&args[subcommand + 1..])
+    {
+        return &args[..subcommand + 1 + options];
+    }
+    args
+}
+
+/// Where among `args` Gepard's `--config` options go, unless it takes variables to have its way: another program's
+/// subcommand, such as `clippy`, does not get any options, and those that an alias brings may overrule Gepard's.
 fn place_for_options(args: &[OsString], config: &Config) -> Option<usize> {
-    let position = subcommand_position(args)?;
+    let position = first_operand(args)?;
+    let mut name = args[position].to_str()?.to_owned();
+    if BUILDING.contains(&&*name) {
+        // The last option wins, and cargo forgets those before its own subcommand if there are others after it.
+        return Some(end_of_config_options(args).unwrap_or(position + 1));
+    }
     if SETTINGS.iter().any(|setting| config.is_on_command_line(setting.key)) {
         return None;
     }
-    let mut name = args[position].to_str()?.to_owned();
-    if BUILDING.contains(&&*name) {
-        // cargo forgets the `--config` options before its own subcommand if there are others after it.
-        let has_later_options = values(&args[position..], "--config").next().is_some();
-        return Some(position + usize::from(has_later_options));
-    }
     for _ in 0..MAX_ALIASES {
         let Some(words) = config.alias(&name) else { return ABBREVIATIONS.contains(&&*name).then_some(position) };
-        name = words[subcommand_position(&words)?].to_str()?.to_owned();
+        if end_of_config_options(&words).is_some() {
+            return None;
+        }
+        name = words[first_operand(&words)?].to_str()?.to_owned();
         if BUILDING.contains(&&*name) {
             return Some(position);
         }
@@ -104,18 +119,31 @@ fn place_for_options(args: &[OsString], config: &Config) -> Option<usize> {
     None
 }
 
-fn subcommand_position(args: &[OsString]) -> Option<usize> {
+/// The position after the last `--config` and its value.
+fn end_of_config_options(args: &[OsString]) -> Option<usize> {
+    let last = (0..args.len()).rfind(|&start| values(&args[start..], "--config").next().is_some())?;
+    Some(if args[last] == "--config" { last + 2 } else { last + 1 })
+}
+
+/// The position of the first word that is neither an option nor an option's value, such as a subcommand.
+fn first_operand(args: &[OsString]) -> Option<usize> {
     let mut position = 0;
     while let [b'-' | b'+', ..] = args.get(position)?.as_bytes() {
-        let has_value = OPTIONS_WITH_VALUES.iter().any(|&option| args[position] == option);
-        position += 1 + usize::from(has_value);
+        position += 1 + usize::from(takes_next_word(&args[position].to_string_lossy()));
     }
     Some(position)
 }
 
+fn takes_next_word(option: &str) -> bool {
+    // Short options can be joined, as in `-rp`.
+    let name = option.trim_start_matches('-');
+    let name = if option.starts_with("--") { name } else { name.trim_start_matches(['q', 'r', 'v']) };
+    OPTIONS_WITH_VALUES.split(' ').any(|known| known == name)
+}
+
 /// The folder from which cargo looks for its configuration. `install` ignores the current one.
 fn config_root(args: &[OsString]) -> Option<PathBuf> {
-    if subcommand_position(args).is_some_and(|position| args[position] == "install") {
+    if first_operand(args).is_some_and(|position| args[position] == "install") {
         return Path::new(values(args, "--path").last()?).canonicalize().ok();
     }
     env::current_dir().ok()
