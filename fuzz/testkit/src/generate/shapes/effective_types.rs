@@ -9,7 +9,7 @@ use crate::generate::syntax::{I8, I16, I32, I64, Ty, Val};
 use crate::generate::writer::Generator;
 
 pub const SHAPES: &[Shape] = &[
-    shape(reuse_in_loop, 3, &["loop-idiom", "loop-vectorize", "licm", "loop-forward", "gvn"]),
+    shape(reuse_in_loop, 4, &["loop-idiom", "loop-vectorize", "licm", "loop-forward", "gvn"]),
     shape(reuse_in_line, 2, &["simplify", "gvn", "dse", "sink", "if-convert", "load-combine", "memcpy"]),
 ];
 
@@ -96,8 +96,17 @@ impl Plan {
     fn add(&mut self, g: &mut Generator, is_store: bool, moves: bool, most_shift: u64) {
         let view = if g.chance(75) { self.accesses.len() % self.views.len() } else { 0 };
         let shift = if g.chance(50) { 0 } else { g.below(most_shift + 1) };
-        let guard = g.chance(10).then(|| g.condition());
+        let guard = g.chance(8).then(|| g.condition());
         self.accesses.push(Access { is_store, source_type: SourceType::random(g), view, shift, moves, guard });
+    }
+
+    /// Adds a store that takes the place of the last one, by another pointer.
+    fn overwrite(&mut self, g: &mut Generator) {
+        let Some(&last) = self.accesses.iter().rfind(|access| access.is_store) else { return };
+        // A store that may not run stays in its loop while others leave it.
+        let guard = (!last.moves).then(|| g.condition());
+        let view = (last.view + 1) % self.views.len();
+        self.accesses.push(Access { source_type: SourceType::random(g), view, guard, ..last });
     }
 
     /// Gives another type to each load that could find bytes that it may not read.
@@ -136,10 +145,10 @@ impl Plan {
                 address = g.offset("inbounds", address, (access.shift * stride) as i64);
             }
             let place = format!("{address:#}, align {}, {}", self.storage.align_at(stride), access.source_type.tag());
-            let value = match g.below(6) {
-                0 | 1 => Val::int(ty, g.pick(&[0, -1])),
-                2 => filler,
-                3 => loaded,
+            let value = match g.below(7) {
+                0..3 => Val::int(ty, g.pick(&[0, -1])),
+                3 => filler,
+                4 => loaded,
                 _ => counter.map_or(total, |counter| g.convert(counter, ty)),
             };
             let mut run = |g: &mut Generator| {
@@ -177,12 +186,16 @@ fn reuse_in_loop(g: &mut Generator) {
     let wanted = g.pick(&[5, 19, 37]);
     let (count, trips) = g.trip_count(wanted);
     let mut plan = Plan::new(g, trips);
-    let moving_percent = g.pick(&[100, 100, 50, 0]);
-    for index in 0..g.between(2, 3) {
+    let moving_percent = g.pick(&[100, 100, 100, 50, 0, 0]);
+    let is_overwritten = g.chance(50);
+    for index in 0..g.between(2, 3) - i64::from(is_overwritten) {
         let (is_store, moves) = (index == 0 || g.chance(50), g.chance(moving_percent));
         plan.add(g, is_store, moves, MAX_SHIFT);
     }
     g.shuffle(&mut plan.accesses);
+    if is_overwritten {
+        plan.overwrite(g);
+    }
     plan.fit_loads(trips);
     let (filler, zero) = (g.value(plan.element), Val::int(plan.element, 0));
     let total = g.for_loop((count, trips), &[zero], &mut |g, index, carried| {
