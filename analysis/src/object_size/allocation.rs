@@ -4,7 +4,10 @@ use gepard_ir::fold::{extract, split_offset, symbol_offset};
 use gepard_ir::{
     Attr, Attribute, CallSite, Constant, Context, Function, GlobalKind, Linkage, Op, Type, TypeAttr, Value,
 };
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
+
+use super::Derivation;
+use crate::Index;
 
 /// The longest chain of aliases that is followed.
 const MAX_ALIASES: usize = 8;
@@ -119,13 +122,24 @@ pub(super) fn library_name<'a>(func: &Function, cx: &'a Context, call: &CallSite
     (!callee.is_defined() && !is_forbidden && !crate::is_builtin_disabled(cx, func.symbol(), name)).then_some(name)
 }
 
-/// Whether the call is of one of the library's functions that return their destination.
-pub(super) fn returns_first_argument(func: &Function, cx: &Context, call: &CallSite<'_>) -> bool {
-    let Some(name) = library_name(func, cx, call) else { return false };
-    let plain = name.strip_prefix(b"__").and_then(|name| name.strip_suffix(b"_chk")).unwrap_or(name);
-    let is_listed =
-        matches!(plain, b"memcpy" | b"memmove" | b"memset" | b"strcpy" | b"strncpy" | b"strcat" | b"strncat");
-    is_listed && call.args().next().is_some_and(|first| func.ty(first) == Type::PTR)
+/// How the result comes from the destination, if the call is of one of the library's functions that copy or fill.
+pub(super) fn derive_from_destination(func: &Function, cx: &Context, call: &CallSite<'_>) -> Option<Derivation> {
+    let name = library_name(func, cx, call)?;
+    let from = call.args().next().filter(|&first| func.ty(first) == Type::PTR)?;
+    match name.strip_prefix(b"__").and_then(|name| name.strip_suffix(b"_chk")).unwrap_or(name) {
+        b"memcpy" | b"memmove" | b"memset" | b"strcpy" | b"strncpy" | b"strcat" | b"strncat" => {
+            Some(Derivation::same_as(from))
+        }
+        b"mempcpy" => {
+            let length = call.args().nth(2).filter(|&length| func.ty(length) == cx.layout().index_type(Type::PTR))?;
+            Some(Derivation::Offset { from, bytes: 0, indices: smallvec![Index::signed(length, 1)] })
+        }
+        b"stpcpy" => {
+            let bytes = string_length(func, cx, call.args().nth(1)?)? as i64;
+            Some(Derivation::Offset { from, bytes, indices: SmallVec::new() })
+        }
+        _ => None,
+    }
 }
 
 fn string_length(func: &Function, cx: &Context, pointer: Value) -> Option<u64> {

@@ -250,9 +250,10 @@ fn derive(func: &Function, cx: &Context, pointer: Value) -> Option<Derivation> {
                 return Some(Derivation::Object { allocation, offset: 0 });
             }
             let call = func.call_site(cx, pointer)?;
-            let returned = (0..call.args().len()).find(|&index| call.arg_has(index, Attr::Returned));
-            let returned = returned.or_else(|| allocation::returns_first_argument(func, cx, &call).then_some(0))?;
-            Some(Derivation::same_as(call.arg(returned)))
+            match (0..call.args().len()).find(|&index| call.arg_has(index, Attr::Returned)) {
+                Some(returned) => Some(Derivation::same_as(call.arg(returned))),
+                None => allocation::derive_from_destination(func, cx, &call),
+            }
         }
     }
 }

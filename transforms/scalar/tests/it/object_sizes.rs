@@ -19,6 +19,7 @@ fn answered(stage: Stage, code: &str, question: &str) -> String {
            @text = constant [4 x i8] c"abc\00"
            declare ptr @malloc(i64)
            declare ptr @strdup(ptr)
+           declare ptr @stpcpy(ptr, ptr)
            declare ptr @pool(ptr, i32, i32) allocsize(1, 2)
            define i64 @f(ptr %unknown, ptr sret([12 x i8]) %result, i64 %n, i1 %c) {{
              {code}
@@ -50,6 +51,7 @@ fn sizes_are_bounded_through_allocations_offsets_and_choices() {
         ("%p = getelementptr i8, ptr @replaceable, i64 4", "0", "-1"),
         ("%p = select i1 %c, ptr @shared, ptr %unknown", "0", "-1"),
         ("%p = getelementptr i8, ptr %result, i64 2", "10", "10"),
+        ("%p = call ptr @stpcpy(ptr @shared, ptr @text)", "21", "21"),
         (choice, "8", "40"),
     ] {
         assert_eq!([LOWER, UPPER].map(|question| answer(Stage::Final, code, question)), [lower, upper], "{code}");

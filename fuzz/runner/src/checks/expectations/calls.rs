@@ -128,6 +128,10 @@ pub fn jump_into_earlier_iteration(random: &mut Random) -> String {
     let phis = each(&|i| format!("%x{i} = phi i64 [ %start{i}, %entry ], [ %next{i}, %work ]"));
     let starts = each(&|i| format!("%start{i} = call i64 @unknown(i64 {i})"));
     let steps = each(&|i| format!("%sum{i} = add i64 %x{i}, 100\n%next{i} = call i64 @unknown(i64 %sum{i})"));
+    let (call, edges) = random.pick(&[
+        ("call", ""),
+        ("invoke", "to label %marked unwind label %pad\npad:\nlandingpad { ptr, i32 } cleanup\nunreachable\nmarked:"),
+    ]);
     let checks = each(&|i| format!("%same{i} = icmp eq i64 %x{i}, {i}\ncall void @expect(i1 %same{i})"));
     format!(
         "@buffer.$ = global [32 x i64] zeroinitializer, align 16
@@ -140,7 +144,7 @@ pub fn jump_into_earlier_iteration(random: &mut Random) -> String {
          stay:
            ret void
          }}
-         define void @scenario.$() {{
+         define void @scenario.$() personality ptr @__gcc_personality_v0 {{
          entry:
            {starts}
            br label %loop
@@ -151,7 +155,7 @@ pub fn jump_into_earlier_iteration(random: &mut Random) -> String {
            %is_first = icmp eq i64 %hidden, 0
            br i1 %is_first, label %mark, label %work
          mark:
-           %again = call i32 @_setjmp(ptr @buffer.$) returns_twice
+           %again = {call} i32 @_setjmp(ptr @buffer.$) returns_twice {edges}
            %has_jumped = icmp ne i32 %again, 0
            br i1 %has_jumped, label %back, label %work
          work:

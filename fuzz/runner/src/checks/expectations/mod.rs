@@ -25,9 +25,12 @@ declare void @abort()
 declare ptr @malloc(i64)
 declare ptr @calloc(i64, i64)
 declare ptr @realloc(ptr, i64)
+declare ptr @mempcpy(ptr, ptr, i64)
+@zeros = constant [64 x i8] zeroinitializer
 declare i32 @posix_memalign(ptr, i64, i64)
 declare i32 @pthread_create(ptr, ptr, ptr, ptr)
 declare i32 @pthread_join(i64, ptr)
+declare i32 @__gcc_personality_v0(...)
 declare i32 @_setjmp(ptr)
 declare void @longjmp(ptr, i32)
 define weak i64 @unknown(i64 %x) { ret i64 %x }

@@ -142,28 +142,32 @@ impl Writer<'_> {
         let index =
             if self.random.chance(50) { self.unknown(0, most) } else { self.random.between(0, most).to_string() };
         let bytes = self.define(format!("mul i64 {index}, {stride}"));
-        Pointer {
-            value: self.define(format!("getelementptr inbounds {ty}, ptr {}, i64 {index}", from.value)),
-            bytes_after: self.define(format!("sub i64 {}, {bytes}", from.bytes_after)),
-        }
+        let step = match self.random.chance(20) {
+            true => format!("call ptr @mempcpy(ptr {}, ptr @zeros, i64 {bytes})", from.value),
+            false => format!("getelementptr inbounds {ty}, ptr {}, i64 {index}", from.value),
+        };
+        Pointer { value: self.define(step), bytes_after: self.define(format!("sub i64 {}, {bytes}", from.bytes_after)) }
     }
 
     fn diamond(&mut self, depth: u32) -> Pointer {
         let (condition, starts, join) = (self.condition(), [self.name(), self.name()], self.name());
         self.code += &format!("br i1 {condition}, label %{}, label %{}\n", starts[0], starts[1]);
-        let (mut values, mut sizes) = (Vec::new(), Vec::new());
+        let (mut values, mut sizes, meets_in_memory) = (Vec::new(), Vec::new(), self.random.chance(30));
         for start in starts {
             self.code += &format!("{start}:\n");
             let (side, end) = (self.pointer(depth - 1), self.next_block());
+            if meets_in_memory {
+                self.code += &format!("store ptr {}, ptr %slot\n", side.value);
+            }
             self.code += &format!("br label %{join}\n");
             values.push(format!("[ {}, %{end} ]", side.value));
             sizes.push(format!("[ {}, %{end} ]", side.bytes_after));
         }
         self.code += &format!("{join}:\n");
-        Pointer {
-            value: self.define(format!("phi ptr {}", values.join(", "))),
-            bytes_after: self.define(format!("phi i64 {}", sizes.join(", "))),
-        }
+        let bytes_after = self.define(format!("phi i64 {}", sizes.join(", ")));
+        let merge =
+            if meets_in_memory { "load ptr, ptr %slot".into() } else { format!("phi ptr {}", values.join(", ")) };
+        Pointer { value: self.define(merge), bytes_after }
     }
 
     /// A loop that steps through the object.

@@ -10,9 +10,21 @@ pub fn overflow(random: &mut Random) -> String {
     let (mut flagged, mut plain) = (String::new(), String::new());
     let steps = random.between(1, 4);
     for step in 0..steps {
-        let op = random.pick(&["add", "sub", "mul", "shl"]);
+        let (op, next) = (random.pick(&["add", "sub", "mul", "shl", "abs"]), step + 1);
+        if op == "abs" {
+            let lowest = 1u64 << (bits - 1);
+            let line = |name, is_strict| {
+                format!(
+                    "%{name}.low{next} = and {ty} %{name}{step}, {lowest}
+                     %{name}{next} = call {ty} @llvm.abs.{ty}({ty} %{name}.low{next}, i1 {is_strict})\n"
+                )
+            };
+            flagged += &line("x", true);
+            plain += &line("y", false);
+            continue;
+        }
         let operand = if op == "shl" { random.below(bits.into()) } else { number(random) };
-        let (flags, next) = (random.pick(&["nsw", "nsw", "nuw", "nuw nsw"]), step + 1);
+        let flags = random.pick(&["nsw", "nsw", "nuw", "nuw nsw"]);
         flagged += &format!("%x{next} = {op} {flags} {ty} %x{step}, {operand}\n");
         plain += &format!("%y{next} = {op} {ty} %y{step}, {operand}\n");
     }
@@ -47,16 +59,21 @@ pub fn punning(random: &mut Random) -> String {
     let (part, parts) = (format!("i{part_bits}"), 64 / part_bits);
     let (position, array, index) =
         (random.below(parts), random.pick(&["%array", "@array.$"]), random.pick(&["%i", "%i", "2"]));
+    // Any index into a variable that is accessed as a whole must stay within it.
+    let is_lone = random.chance(20);
+    let (array, index, length) = if is_lone { ("@array.$", "0", 1) } else { (array, index, 4) };
     let part_address = match random.below(3) {
+        _ if is_lone => format!("getelementptr {part}, ptr {array}, i64 %i"),
         0 => format!("getelementptr {part}, ptr %element, i64 {position}"),
         1 => format!("getelementptr [{parts} x {part}], ptr {array}, i64 {index}, i64 {position}"),
         _ => format!("getelementptr {part}, ptr {array}, i64 %flat"),
     };
     let (old, new) = (random.word() >> 2, random.below(64));
+    let argument = if is_lone { position } else { 1 };
     let shift = position * part_bits;
     let wanted = old & !(u64::MAX >> (64 - part_bits) << shift) | new << shift;
     format!(
-        "@array.$ = global [4 x {whole}] zeroinitializer
+        "@array.$ = global [{length} x {whole}] zeroinitializer
          define weak i64 @patch.$(ptr %array, i64 %i, i64 %bits) {{
            %element = getelementptr {whole}, ptr {array}, i64 {index}
            %scaled = mul nsw i64 {index}, {parts}
@@ -70,7 +87,7 @@ pub fn punning(random: &mut Random) -> String {
            ret i64 %result
          }}
          define void @scenario.$() {{
-           %got = call i64 @patch.$(ptr @array.$, i64 1, i64 {old})
+           %got = call i64 @patch.$(ptr @array.$, i64 {argument}, i64 {old})
            %same = icmp eq i64 %got, {wanted}
            call void @expect(i1 %same)
            ret void

@@ -51,7 +51,7 @@ pub fn published_address(random: &mut Random) -> String {
     )
 }
 
-/// A loop fills or copies an array through `fs`, whose base is the thread's own and is stored at its start.
+/// A loop or an intrinsic fills or copies an array through `fs`, whose base is the thread's own and is stored at its start.
 pub fn segment_loop(random: &mut Random) -> String {
     const PLAIN: &str = "ptr";
     const SEGMENT: &str = "ptr addrspace(257)";
@@ -67,6 +67,13 @@ pub fn segment_loop(random: &mut Random) -> String {
     };
     let (stored, wanted) = random.pick(&[("0", 0), ("%loaded", 7)]);
     let (count, casts) = (random.between(1, 32), [cast("to", to), cast("from", from)].join("\n"));
+    let bytes = format!("i64 ptrtoint (ptr getelementptr ({ty}, ptr null, i64 {count}) to i64), i1 false");
+    let suffix = |space| if space == SEGMENT { "p257" } else { "p0" };
+    let transfer = match stored {
+        _ if random.chance(70) => format!("call void @loop.$({to} %to, {from} %from, i64 {count})"),
+        "0" => format!("call void @llvm.memset.{}.i64({to} %to, i8 0, {bytes})", suffix(to)),
+        _ => format!("call void @llvm.memcpy.{}.{}.i64({to} %to, {from} %from, {bytes})", suffix(to), suffix(from)),
+    };
     format!(
         "@to.$ = global [33 x {ty}] [{ones}]
          @from.$ = global [33 x {ty}] [{sevens}]
@@ -88,7 +95,7 @@ pub fn segment_loop(random: &mut Random) -> String {
          define void @scenario.$() {{
            %base = load i64, {SEGMENT} null
            {casts}
-           call void @loop.$({to} %to, {from} %from, i64 {count})
+           {transfer}
            %last = load {ty}, ptr getelementptr ({ty}, ptr @to.$, i64 {last})
            %past = load {ty}, ptr getelementptr ({ty}, ptr @to.$, i64 {count})
            %is_written = icmp eq {ty} %last, {wanted}
