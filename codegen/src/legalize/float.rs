@@ -463,6 +463,18 @@ impl Legalizer<'_> {
             let number = ApInt::from_words(width, &[number as u64, (number >> 64) as u64]);
             this.b.constant(this.shapes.cx.apint(ty, &number))
         };
+        let mut bits = bits;
+        // The x87 takes a value with an exponent but no integer bit for a NaN.
+        if integer_bit != 0 {
+            let (mask, none) = (number(self, infinity - integer_bit), number(self, 0));
+            let exponent = self.op(BinOp::And, bits, mask);
+            let (integer_bit, quiet) = (number(self, integer_bit), number(self, quiet));
+            let own_bit = self.op(BinOp::And, bits, integer_bit);
+            let (has_exponent, lacks_bit) =
+                (self.b.icmp(IntPredicate::Ne, exponent, none), self.b.icmp(IntPredicate::Eq, own_bit, none));
+            let is_invalid = self.op(BinOp::And, has_exponent, lacks_bit);
+            bits = self.b.select(is_invalid, quiet, bits);
+        }
         let (mut subject, mut sides) = (bits, &[(0, selected(positive)), (end, selected(negative))][..]);
         if sides[0].1 == sides[1].1 {
             let mask = number(self, end - 1);
