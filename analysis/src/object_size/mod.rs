@@ -52,11 +52,11 @@ pub enum Derivation {
     },
     /// The pointer is one of these: the choices of a `select` or phi in their order.
     Choice(SmallVec<[Value; 2]>),
-    /// The pointer is loaded, and is what one of several stores wrote.
+    /// The pointer is loaded, and is what one of several instructions wrote.
     Stored {
-        /// The stores. No two are in one block.
-        stores: SmallVec<[Value; 2]>,
-        /// What each of them writes.
+        /// The stores and calls of `posix_memalign`. No two are in one block.
+        writers: SmallVec<[Value; 2]>,
+        /// What each of them writes. Such a call stands for the pointer itself, which has no value of its own.
         pointers: SmallVec<[Value; 2]>,
     },
 }
@@ -227,7 +227,8 @@ impl ObjectSize {
 
 fn derive(func: &Function, cx: &Context, pointer: Value) -> Option<Derivation> {
     if !func.ty(pointer).is_pointer() {
-        return None;
+        return stored::aligned_allocation(func, cx, pointer)
+            .map(|allocation| Derivation::Object { allocation, offset: 0 });
     }
     match func.op(pointer) {
         Op::Const(_) => {

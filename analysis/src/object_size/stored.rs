@@ -40,7 +40,11 @@ pub(super) fn derive(
                     func.operand(inst, 1) == location.pointer && func.ty(func.operand(inst, 0)) == func.ty(load)
                 }
                 // It leaves the pointer alone when it fails.
-                _ => zero == Some(inst) && is_aligned_allocation(func, cx, inst, location.pointer),
+                _ => {
+                    zero == Some(inst)
+                        && aligned_allocation(func, cx, inst).is_some()
+                        && func.operand(inst, 1) == location.pointer
+                }
             };
             if is_writer {
                 if !writers.contains(&inst) {
@@ -64,25 +68,18 @@ pub(super) fn derive(
             }
         }
     }
-    let stored = |&writer: &Value| matches!(func.op(writer), Op::Store(_)).then(|| func.operand(writer, 0));
+    let written = |&writer: &Value| if let Op::Store(_) = func.op(writer) { func.operand(writer, 0) } else { writer };
     match writers[..] {
         [] => None,
-        [only] => match stored(&only) {
-            Some(pointer) => Some(Derivation::same_as(pointer)),
-            None => Some(Derivation::Object {
-                allocation: Allocation::fixed(1).times(func, func.operand(only, 3))?,
-                offset: 0,
-            }),
-        },
-        _ => Some(Derivation::Stored { pointers: writers.iter().map(stored).collect::<Option<_>>()?, stores: writers }),
+        [only] => Some(Derivation::same_as(written(&only))),
+        _ => Some(Derivation::Stored { pointers: writers.iter().map(written).collect(), writers }),
     }
 }
 
-/// Whether `inst` is `posix_memalign(address, alignment, size)`.
-fn is_aligned_allocation(func: &Function, cx: &Context, inst: Value, address: Value) -> bool {
-    func.call_site(cx, inst).is_some_and(|call| {
-        library_name(func, cx, &call) == Some(b"posix_memalign") && call.args().len() == 3 && call.arg(0) == address
-    })
+/// The object that `inst` makes, if it is `posix_memalign(address, alignment, size)`.
+pub(super) fn aligned_allocation(func: &Function, cx: &Context, inst: Value) -> Option<Allocation> {
+    let call = func.call_site(cx, inst).filter(|call| library_name(func, cx, call) == Some(b"posix_memalign"))?;
+    Allocation::fixed(1).times(func, call.args().nth(2)?)
 }
 
 /// The result of a call that is zero if this edge is taken.

@@ -152,7 +152,7 @@ impl Shadows<'_> {
     fn finish(&mut self) {
         while let Some(pointer) = self.unfinished.pop() {
             match self.size.derivation(pointer) {
-                Derivation::Stored { stores, .. } => self.finish_load(pointer, stores),
+                Derivation::Stored { writers, pointers } => self.finish_load(pointer, writers, pointers),
                 _ => self.finish_phi(pointer),
             }
         }
@@ -167,11 +167,11 @@ impl Shadows<'_> {
         }
     }
 
-    fn finish_load(&mut self, load: Value, stores: &[Value]) {
+    fn finish_load(&mut self, load: Value, writers: &[Value], pointers: &[Value]) {
         let (mut size, mut offset) = (SsaRepair::new(self.ty), SsaRepair::new(self.ty));
-        for &store in stores {
-            let stored = self.of(self.func.operand(store, 0));
-            let block = self.func.block_of(store).expect("the search found it in a block");
+        for (&writer, &pointer) in writers.iter().zip(pointers) {
+            let stored = self.of(pointer);
+            let block = self.func.block_of(writer).expect("the search found it in a block");
             size.define(block, stored.size);
             offset.define(block, stored.offset);
         }
