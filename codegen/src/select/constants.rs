@@ -127,6 +127,10 @@ impl Selection<'_> {
             && (global.dso_local || global.linkage.is_local() || global.visibility != Visibility::Default);
         let allowed = match (self.cx.module_flag("PIE Level") != 0, self.cx.module_flag("PIC Level") != 0) {
             (true, _) if is_local => TlsModel::LocalExec,
+            // gold mixes up the GOT entries of local symbols if some are general dynamic and others initial exec.
+            (false, true) if is_local && (global.linkage.is_local() || global.visibility != Visibility::Default) => {
+                TlsModel::LocalDynamic
+            }
             (false, true) => TlsModel::GeneralDynamic,
             _ => TlsModel::InitialExec,
         };
@@ -154,8 +158,7 @@ impl Selection<'_> {
             return self.op_regs(X86::Add, Size::S64, thread, offset);
         }
         let address = self.new_reg(Type::PTR);
-        // gold mixes up the GOT entries of local symbols if some are general dynamic and others initial exec.
-        let is_local = self.cx.global(id).linkage.is_local();
+        let is_local = self.tls_model(id) == TlsModel::LocalDynamic;
         let access = if is_local { Access::TlsLd } else { Access::TlsGd };
         let call = Inst::new(X86::CallTls, Size::S64).target(Anchor::Symbol(id.into(), access));
         self.push_site(call, &[Operand::fixed_def(address, Reg::RAX)], Convention::C.clobbers());
