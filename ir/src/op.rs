@@ -5,7 +5,8 @@ use crate::{Align, ConstKind, Intrinsic, Sig, Type};
 /// What a value is or computes. Each variant lists its operands.
 ///
 /// A terminator's targets are the [successors](crate::Function::successors) of its block.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Eq, Hash)]
+#[allow(clippy::derived_hash_with_manual_eq, reason = "equality is what deriving would give")]
 pub enum Op {
     /// The function's parameter with this index. It is in no block.
     Param(u32),
@@ -114,6 +115,55 @@ pub enum Op {
     CleanupRet,
     /// No operands and no successors.
     Unreachable,
+}
+
+/// Nearly every comparison is with a fixed operation, and inlined it is then the test of one byte. A derived one stays a call.
+impl PartialEq for Op {
+    #[inline(always)]
+    fn eq(&self, other: &Self) -> bool {
+        use Op::*;
+        if std::mem::discriminant(self) != std::mem::discriminant(other) {
+            return false;
+        }
+        match *other {
+            FNeg | Select | Freeze | Phi | ExtractValue | InsertValue | ExtractElement | InsertElement => true,
+            ShuffleVector | VaArg | CatchPad | CleanupPad | Ret | Jump | Branch | Switch | IndirectBr => true,
+            Resume | CatchRet | CleanupRet | Unreachable => true,
+            Const(kind) => matches!(*self, Const(own) if own == kind),
+            Binary(op) => matches!(*self, Binary(own) if own == op),
+            ICmp(predicate) => matches!(*self, ICmp(own) if own == predicate),
+            Cast(op) => matches!(*self, Cast(own) if own == op),
+            Gep(element) => matches!(*self, Gep(own) if own == element),
+            _ => self.has_same_details(*other),
+        }
+    }
+}
+
+impl Op {
+    /// The rest of `==`, for the operations that are seldom compared.
+    fn has_same_details(self, other: Self) -> bool {
+        use Op::*;
+        match (self, other) {
+            (Param(a), Param(b)) => a == b,
+            (FCmp(a), FCmp(b)) => a == b,
+            (
+                Alloca { element, align, in_alloca, swift_error },
+                Alloca { element: b, align: c, in_alloca: d, swift_error: e },
+            ) => (element, align, in_alloca, swift_error) == (b, c, d, e),
+            (Load(a), Load(b)) | (Store(a), Store(b)) => a == b,
+            (AtomicRmw(op, access), AtomicRmw(b, c)) => (op, access) == (b, c),
+            (CmpXchg { access, failure, weak }, CmpXchg { access: b, failure: c, weak: d }) => {
+                (access, failure, weak) == (b, c, d)
+            }
+            (Fence(ordering, scope), Fence(b, c)) => (ordering, scope) == (b, c),
+            (Call(sig, tail), Call(b, c)) => (sig, tail) == (b, c),
+            (Intrinsic(which, sig, tail), Intrinsic(b, c, d)) => (which, sig, tail) == (b, c, d),
+            (LandingPad { cleanup: a }, LandingPad { cleanup: b }) => a == b,
+            (Invoke(a), Invoke(b)) | (CallBr(a), CallBr(b)) => a == b,
+            (CatchSwitch { has_unwind_target: a }, CatchSwitch { has_unwind_target: b }) => a == b,
+            _ => unreachable!("`==` compares the others itself"),
+        }
+    }
 }
 
 impl Op {
