@@ -223,7 +223,13 @@ pub fn check_lli(bench: &Bench, cases: &[Case]) -> Result<Vec<Outcome>, Failure>
         "{declarations}declare void @run_program(ptr, i32, ptr, ptr)\ndefine i32 @main() {{\n{calls}ret i32 0\n}}\n"
     );
     args.push(bench.folder.write("main.ll".into(), main)?);
-    let output = bench.folder.run("lli-22 -disable-cgp -no-stack-coloring --dlopen=./harness.so", &args)?;
+    let output = match bench.folder.run("lli-22 -disable-cgp -no-stack-coloring --dlopen=./harness.so", &args) {
+        // LLVM cannot compile some valid IR, such as a saturating conversion to `i129`.
+        Err(failure) if cases.len() == 1 && failure.detail.contains("LLVM ERROR") => {
+            return Ok(vec![Ok(Passed::judged(false))]);
+        }
+        outcome => outcome?,
+    };
     let lines = split_lines(&output);
     let mut outcomes: Vec<Outcome> = vec![Ok(Passed::judged(false)); cases.len()];
     for (number, name, input) in runs {
