@@ -296,7 +296,7 @@ pub(crate) fn entries(level: Level) -> Vec<Entry> {
     }
 }
 
-/// What runs first if a module that is to be compiled has `alwaysinline`, and its pipeline has no inliner.
+/// What runs first if a module that is to be compiled has `alwaysinline`, and its pipeline does not see to that.
 pub(crate) const DEMANDED_INLINING: &[Entry] = &[always("always-inline"), always("dead-globals")];
 
 /// On each needed function as it is read: undo the front end's verbosity.

@@ -135,9 +135,11 @@ impl Pipeline {
         }
     }
 
-    pub(crate) fn inlines(&self) -> bool {
+    /// Whether it inlines, and then removes what is left of the functions that were inlined everywhere.
+    pub(crate) fn inlines_and_prunes(&self) -> bool {
         let is_inliner = |step: &Step| matches!(step.pass.name, "inline" | "always-inline");
-        self.stages.iter().any(|stage| matches!(stage, Stage::BottomUp(steps) if steps.iter().any(is_inliner)))
+        let inlines = |stage: &Stage| matches!(stage, Stage::BottomUp(steps) if steps.iter().any(is_inliner));
+        self.stages.iter().skip_while(|stage| !inlines(stage)).any(|stage| matches!(stage, Stage::Needed(..)))
     }
 
     /// The passes in order, repeats included.

@@ -142,7 +142,7 @@ impl<'o> Runner<'o> {
 
     /// A front end counts on `alwaysinline` at every level: there may be no definition to call, or another return address.
     fn obey_always_inline(&self, unit: &mut Unit<'_>) -> Result<(), Error> {
-        if self.options.pipeline.inlines() || !unit.module.cx.mentions(Attr::AlwaysInline) {
+        if self.options.pipeline.inlines_and_prunes() || !unit.module.cx.mentions(Attr::AlwaysInline) {
             return Ok(());
         }
         self.run_stages(unit, &Pipeline::of_entries(passes::DEMANDED_INLINING).stages)
