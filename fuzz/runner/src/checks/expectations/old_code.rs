@@ -6,34 +6,30 @@ use gepard_testkit::Random;
 pub fn overflow(random: &mut Random) -> String {
     let bits = random.pick(&[16, 32, 32, 32, 64]);
     let number = |random: &mut Random| random.integer(bits).low_u64() >> 1;
-    let (ty, start) = (format!("i{bits}"), number(random));
+    let (ty, starts_with_abs) = (format!("i{bits}"), random.chance(20));
+    let start = if starts_with_abs { 1 << (bits - 1) } else { number(random) };
+    // Before it is inlined, a callee may rightly use one step's flag to simplify the next.
+    let is_called = random.chance(33);
+    let steps = if is_called { 1 } else { random.between(1, 4) };
     let (mut flagged, mut plain) = (String::new(), String::new());
-    let steps = random.between(1, 4);
     for step in 0..steps {
-        let (op, next) = (random.pick(&["add", "sub", "mul", "shl", "abs"]), step + 1);
-        if op == "abs" {
-            let lowest = 1u64 << (bits - 1);
-            let line = |name, is_strict| {
-                format!(
-                    "%{name}.low{next} = and {ty} %{name}{step}, {lowest}
-                     %{name}{next} = call {ty} @llvm.abs.{ty}({ty} %{name}.low{next}, i1 {is_strict})\n"
-                )
-            };
-            flagged += &line("x", true);
-            plain += &line("y", false);
+        let next = step + 1;
+        if step == 0 && starts_with_abs {
+            flagged += &format!("%x1 = call {ty} @llvm.abs.{ty}({ty} %x0, i1 true)\n");
+            plain += &format!("%y1 = call {ty} @llvm.abs.{ty}({ty} %y0, i1 false)\n");
             continue;
         }
+        let (op, flag) = (random.pick(&["add", "sub", "mul", "shl"]), random.pick(&["nsw", "nsw", "nuw"]));
         let operand = if op == "shl" { random.below(bits.into()) } else { number(random) };
-        let flags = random.pick(&["nsw", "nsw", "nuw", "nuw nsw"]);
-        flagged += &format!("%x{next} = {op} {flags} {ty} %x{step}, {operand}\n");
+        flagged += &format!("%x{next} = {op} {flag} {ty} %x{step}, {operand}\n");
         plain += &format!("%y{next} = {op} {ty} %y{step}, {operand}\n");
     }
-    let computed = match random.below(3) {
-        0 => format!("%got = call {ty} @compute.$({ty} {start})"),
-        1 => format!("%x0 = add {ty} {start}, 0\n{flagged}%got = add {ty} %x{steps}, 0"),
-        _ => format!(
+    let computed = if is_called {
+        format!("%got = call {ty} @compute.$({ty} {start})")
+    } else {
+        format!(
             "%slot = alloca {ty}\nstore {ty} {start}, ptr %slot\n%x0 = load {ty}, ptr %slot\n{flagged}%got = add {ty} %x{steps}, 0"
-        ),
+        )
     };
     format!(
         "@start.$ = global {ty} {start}

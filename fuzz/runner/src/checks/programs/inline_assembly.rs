@@ -10,6 +10,9 @@ use super::writer::{File, Shape, Writer, template};
 const SHAPES: &[(Shape, usize)] = &[
     (immediate_or_register, 12),
     (crowded_operands, 5),
+    (alternatives, 2),
+    (padding, 2),
+    (syntax_switch, 1),
     (x87_arithmetic, 4),
     (x87_stack_effect, 3),
     (literal, 6),
@@ -112,6 +115,32 @@ fn immediate_or_register(writer: &mut Writer<'_>) {
         format!("__asm__({text} : \"+r\"(result) : \"{letter}r\"(({ty}){value}) : \"cc\");")
     };
     writer.run(file, format!("{ty} result = OPAQUE(12345); {statement} SEE(result);"));
+}
+
+/// Constraints with several alternatives, of which the operands allow only some.
+fn alternatives(writer: &mut Writer<'_>) {
+    let file = writer.any_file();
+    let (output, input) = writer.random.pick(&[("r,m", "i,r"), ("m,r", "r,i"), ("r,r", "I,r"), ("m,r", "r,m")]);
+    let number = writer.random.word() >> writer.random.pick(&[1, 40, 60]);
+    let value = if writer.random.chance(50) { format!("OPAQUE({number}l)") } else { format!("{number}l") };
+    let text = template(&[file.binary("mov", "%0", "%1")]);
+    writer.run(file, format!("long x; __asm__({text} : \"={output}\"(x) : \"{input}\"({value})); SEE(x);"));
+}
+
+/// An instruction that is written for its length, which the addresses of the labels around it show.
+fn padding(writer: &mut Writer<'_>) {
+    let file = att_file(writer);
+    let filler = writer.random.pick(&["xchg %%ax, %%ax", "xchg %%ax, %%ax", "nop", "pause", "nopl (%%rax)"]);
+    let text = template(&["lea 1f(%%rip), %0", "lea 2f(%%rip), %1", "1:", filler, "2:"]);
+    writer.run(file, format!("char *start, *end; __asm__({text} : \"=r\"(start), \"=r\"(end)); SEE(end - start);"));
+}
+
+/// A statement that changes to Intel syntax and does not change back, as clang allows.
+fn syntax_switch(writer: &mut Writer<'_>) {
+    for file in writer.files(|file| file.may_need_as && !file.has_intel_syntax) {
+        let text = template(&[".intel_syntax noprefix".into(), format!("add rax, {}", writer.number())]);
+        writer.run(file, format!("long x = OPAQUE(7); __asm__({text} : \"+a\"(x) : : \"cc\"); SEE(x);"));
+    }
 }
 
 /// Many operands, with just enough registers left for those that need one, and a value that lives across them.

@@ -10,6 +10,7 @@ const LINKERS: [&str; 4] = ["-fuse-ld=bfd", "-fuse-ld=gold", "-fuse-ld=lld", "-f
 /// Each shape, and how often a project has it.
 const SHAPES: &[(Shape, usize)] = &[
     (symbols::symbol, 36),
+    (private_thread_locals, 1),
     (constructor, 4),
     (linker_set, 1),
     (runtime_calls, 2),
@@ -84,6 +85,22 @@ fn add_file(writer: &mut Writer<'_>, verb: &str, mut file: File, model: &str) {
     flags.push(random.maybe(10, "-g"));
     file.may_need_as = random.chance(if file.is_cxx() { 25 } else { 65 });
     writer.add_file(verb, file, &flags);
+}
+
+/// In each file, a static thread-local variable of each model that any code may use.
+fn private_thread_locals(writer: &mut Writer<'_>) {
+    for file in writer.files(|_| true) {
+        let mut models = ["global-dynamic", "local-dynamic", "initial-exec"];
+        writer.random.shuffle(&mut models);
+        for model in models {
+            let (name, value) = (writer.name("private"), writer.number());
+            writer.declare(
+                file,
+                format!("__attribute__((tls_model(\"{model}\"))) static __thread int {name} = {value};"),
+            );
+            writer.run(file, format!("SEE({name} += OPAQUE(1));"));
+        }
+    }
 }
 
 /// A function that runs before or after `main`, in the order of its priority.
