@@ -69,6 +69,22 @@ impl Join {
             _ => None,
         }
     }
+
+    /// What trees of this operation join, sorted and with repeats; `None` if they are too large.
+    fn terms(self, func: &Function, roots: &[Value]) -> Option<SmallVec<[Value; 8]>> {
+        let (mut pending, mut terms) = (SmallVec::<[Value; 8]>::from_slice(roots), SmallVec::<[Value; 8]>::new());
+        for _ in 0..MAX_ANCESTORS {
+            let Some(value) = pending.pop() else {
+                terms.sort_unstable();
+                return Some(terms);
+            };
+            match Self::of(func, value) {
+                Some((join, operands)) if join == self => pending.extend(operands),
+                _ => terms.push(value),
+            }
+        }
+        None
+    }
 }
 
 struct Walk<'a> {
@@ -127,7 +143,10 @@ impl Walk<'_> {
                 Join::MinMax(op) => scev.min_max(op, kept, c),
             };
             (scev.of(inner) != Some(wanted)).then_some(())?;
-            let reused = self.reuse(wanted, inst)?;
+            let reused = self.reuse(wanted, inst, |func, candidate| {
+                let regrouped = join.terms(func, &[candidate, left_over]);
+                regrouped.is_some() && regrouped == join.terms(func, &[inst])
+            })?;
             let mut builder = Builder::before(self.func, self.cx, inst);
             Some(match join {
                 Join::Binary(op) => builder.binary(op, Flags::NONE, reused, left_over),
@@ -154,7 +173,7 @@ impl Walk<'_> {
                 let elements = scev.extended(addend, sign, index_type.int_bits()?, block)?;
                 let bytes = scev.scale(elements, index.scale);
                 let wanted = scev.sub(address, bytes);
-                let reused = self.reuse(wanted, gep).filter(|_| index.scale > 0)?;
+                let reused = self.reuse(wanted, gep, |_, _| false).filter(|_| index.scale > 0)?;
                 let mut builder = Builder::before(self.func, self.cx, gep);
                 let elements = builder.resize(sign.extension(), addend, index_type);
                 Some(builder.gep(builder.cx.array_type(Type::I8, index.scale as u64), Flags::NONE, reused, &[elements]))
@@ -178,7 +197,14 @@ impl Walk<'_> {
     }
 
     /// An earlier value that equals `wanted` wherever `replaced` is not poison.
-    fn reuse(&mut self, wanted: Expr, replaced: Value) -> Option<Value> {
+    ///
+    /// `is_regrouping` tells that a candidate reads just what `replaced` does, so that it cannot matter what is `undef`.
+    fn reuse(
+        &mut self,
+        wanted: Expr,
+        replaced: Value,
+        is_regrouping: impl Fn(&Function, Value) -> bool,
+    ) -> Option<Value> {
         let (func, Flow { dom, loops, .. }, block) = (&*self.func, self.flow, self.func.block_of(replaced)?);
         let candidates = self.earlier.get_mut(&wanted)?;
         while candidates.pop_if(|value| !func.block_of(*value).is_some_and(|home| dom.dominates(home, block))).is_some()
@@ -188,7 +214,7 @@ impl Walk<'_> {
             func.block_of(value).and_then(|home| loops.loop_of(home)).is_none_or(|id| loops.contains(id, block))
         };
         let candidate = candidates.last().copied().filter(|&value| is_current(value))?;
-        if may_reread_undef(func, self.cx, candidate) {
+        if !is_regrouping(func, candidate) && may_reread_undef(func, self.cx, candidate) {
             return None;
         }
         let doubtful = self.doubtful_steps(candidate, &self.sources_of_poison(replaced))?;

@@ -58,24 +58,17 @@ fn a_narrow_index_splits_only_if_it_cannot_wrap() {
 
 #[test]
 fn a_value_in_which_undef_may_cancel_is_not_reused() {
-    let reuses = |attribute| {
-        let ir = format!(
-            "define i32 @f(i32 %a, i32 %c, i32 {attribute} %u, ptr %out) {{
-               %p = add i32 %a, %u
-               %q = add i32 %p, %c
-               %t = sub i32 %q, %u
-               store i32 %t, ptr %out
-               %b = and i32 %u, 1
-               %ab = add i32 %a, %b
-               %r = add i32 %ab, %c
-               ret i32 %r
-             }}"
-        );
-        let pass = |func: &mut gepard_ir::Function, cx: &gepard_ir::Context| {
-            let (analyses, eagerness) = (&mut Default::default(), gepard_edit::Eagerness::Always);
-            gepard_gep::nary_reassociate::run(func, cx, analyses, &gepard_ir::X86_64, eagerness);
-        };
-        gepard_testkit::check(pass, &ir).contains("add i32 %t, %b")
+    let reuses = |u| {
+        let early = format!("%u = {u}\n%p1 = add i8 %a, %u\n%p2 = add i8 %p1, %c\n%early = sub i8 %p2, %u");
+        let late = "%bit = and i8 %u, 1\n%sum = add i8 %a, %bit\n%late = add i8 %sum, %c";
+        reassociate("i8", &early, late).contains("add i8 %early, %bit")
     };
-    assert!(reuses("noundef") && !reuses(""));
+    assert!(reuses("freeze i8 %b") && !reuses("load i8, ptr %p"));
+}
+
+#[test]
+fn a_term_that_both_sums_read_twice_is_no_obstacle() {
+    let early = "%ab = add i8 %a, %b\n%abb = add i8 %ab, %b\n%early = add i8 %abb, %c";
+    let late = "%abbb = add i8 %abb, %b\n%late = add i8 %abbb, %c";
+    expect(&reassociate("i8", early, late), &["add i8 %early, %b"], &[]);
 }
