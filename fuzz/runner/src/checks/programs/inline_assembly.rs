@@ -132,7 +132,13 @@ fn padding(writer: &mut Writer<'_>) {
     let file = att_file(writer);
     let filler = writer.random.pick(&["xchg %%ax, %%ax", "xchg %%ax, %%ax", "nop", "pause", "nopl (%%rax)"]);
     let text = template(&["lea 1f(%%rip), %0", "lea 2f(%%rip), %1", "1:", filler, "2:"]);
-    writer.run(file, format!("char *start, *end; __asm__({text} : \"=r\"(start), \"=r\"(end)); SEE(end - start);"));
+    // In a function of its own, which no other statement can send to GNU as.
+    let (name, statement) = (writer.name("padding"), format!("__asm__({text} : \"=r\"(start), \"=r\"(end));"));
+    writer.declare(
+        file,
+        format!("__attribute__((noinline)) long {name}(void) {{ char *start, *end; {statement} return end - start; }}"),
+    );
+    writer.run(file, format!("SEE({name}());"));
 }
 
 /// A statement that changes to Intel syntax and does not change back, as clang allows.
