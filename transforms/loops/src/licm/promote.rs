@@ -192,6 +192,8 @@ fn is_of_other_type(
 /// Puts each store on its edge, and returns how many edges had to be split.
 pub fn place_stores(func: &mut Function, cx: &Context, flow: Flow<'_>, mut stores: Vec<ExitStore>) -> Changed {
     let mut split = Changed::NO;
+    // A store was sunk past those that were still in the loop, so it must stay behind them once they follow it out.
+    stores.reverse();
     stores.sort_by_key(|store| store.edge);
     for stores in stores.chunk_by(|a, b| a.edge == b.edge) {
         let (from, mut block) = stores[0].edge;

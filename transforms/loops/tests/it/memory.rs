@@ -140,3 +140,11 @@ fn a_fill_of_another_address_space_stays_a_loop() {
     let ir = counted("%to = getelementptr i32, ptr addrspace(256) null, i64 %i\nstore i32 0, ptr addrspace(256) %to");
     Idioms.holds_back(&format!("; unjudged: the interpreter has no segments\n{ir}"));
 }
+
+#[test]
+fn stores_of_two_types_that_both_sink_keep_their_order() {
+    let body = "store i32 1, ptr %p, !tbaa !3\nstore i32 2, ptr %q, !tbaa !4\nstore i32 3, ptr %p, !tbaa !3";
+    let text = Licm.fires(&with_type_tags(body));
+    let exit = block(&text, "exit");
+    assert!(exit.find("store i32 2").unwrap() < exit.find("store i32 3").unwrap(), "{text}");
+}
