@@ -103,10 +103,14 @@ impl Plan {
     /// Adds a store that takes the place of the last one, by another pointer.
     fn overwrite(&mut self, g: &mut Generator) {
         let Some(&last) = self.accesses.iter().rfind(|access| access.is_store) else { return };
-        // A store that may not run stays in its loop while others leave it.
-        let guard = (!last.moves).then(|| g.condition());
+        // A store that may not run stays in its loop while others leave it. Two that take turns can both leave.
+        let take_turns = !last.moves && g.chance(40);
+        let guard = (!last.moves && !take_turns).then(|| g.condition());
         let view = (last.view + 1) % self.views.len();
         self.accesses.push(Access { source_type: SourceType::random(g), view, guard, ..last });
+        if take_turns {
+            self.accesses.push(last);
+        }
     }
 
     /// Gives another type to each load that could find bytes that it may not read.
