@@ -196,7 +196,8 @@ pub fn check_gepard(bench: &Bench, cases: &[Case]) -> Result<Vec<Outcome>, Failu
 /// Each run needs its own copy of the program, so in a batch each case runs on one input only.
 ///
 /// The `codegenprepare` of LLVM 22 miscompiles some narrow indices across an `indirectbr`, so it is switched off. So is
-/// its stack coloring, which starts a lifetime at the first use and so gives one address to locals that are live together.
+/// its stack coloring, which starts a lifetime at the first use and so gives one address to locals that are live together,
+/// and its sharing of spill slots, which overwrites values that are needed after `__builtin_longjmp`.
 pub fn check_lli(bench: &Bench, cases: &[Case]) -> Result<Vec<Outcome>, Failure> {
     build_harness(bench)?;
     let subjects = cases.iter().map(Subject::new).collect::<Result<Vec<_>, _>>()?;
@@ -223,7 +224,10 @@ pub fn check_lli(bench: &Bench, cases: &[Case]) -> Result<Vec<Outcome>, Failure>
         "{declarations}declare void @run_program(ptr, i32, ptr, ptr)\ndefine i32 @main() {{\n{calls}ret i32 0\n}}\n"
     );
     args.push(bench.folder.write("main.ll".into(), main)?);
-    let output = match bench.folder.run("lli-22 -disable-cgp -no-stack-coloring --dlopen=./harness.so", &args) {
+    let output = match bench
+        .folder
+        .run("lli-22 -disable-cgp -no-stack-coloring -no-stack-slot-sharing --dlopen=./harness.so", &args)
+    {
         // LLVM cannot compile some valid IR, such as a saturating conversion to `i129`.
         Err(failure) if cases.len() == 1 && failure.detail.contains("LLVM ERROR") => {
             return Ok(vec![Ok(Passed::judged(false))]);
