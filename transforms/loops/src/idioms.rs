@@ -121,6 +121,10 @@ fn replace_store(
     let call = editor.before(entry).intrinsic(intrinsic, Type::VOID, &[operands[0], from, operands[1], volatile]);
     editor.func.set_location(call, editor.func.location(store));
     editor.func.remove(store);
+    // The load has no user left, and would find other bytes than those that its metadata speaks of.
+    if let (Intrinsic::MemMove, Source::Load(load, _)) = (intrinsic, source) {
+        editor.func.remove(load);
+    }
     Some(())
 }
 

@@ -148,3 +148,14 @@ fn stores_of_two_types_that_both_sink_keep_their_order() {
     let exit = block(&text, "exit");
     assert!(exit.find("store i32 2").unwrap() < exit.find("store i32 3").unwrap(), "{text}");
 }
+
+#[test]
+fn a_load_does_not_outlive_the_memmove_that_changes_its_bytes() {
+    let text = Idioms.fires(&counted(
+        "%to = getelementptr i8, ptr %p, i64 %i
+         %from = getelementptr i8, ptr %to, i64 1
+         %v = load i8, ptr %from, !noundef !{}
+         store i8 %v, ptr %to",
+    ));
+    assert!(text.contains("memmove") && !text.contains("load"), "{text}");
+}
