@@ -204,6 +204,9 @@ pub fn check_lli(bench: &Bench, cases: &[Case]) -> Result<Vec<Outcome>, Failure>
     let (mut args, mut declarations, mut calls) = (Vec::new(), String::new(), String::new());
     let mut runs = Vec::new();
     for (number, subject) in subjects.iter().enumerate() {
+        if has_wide_conversion(&subject.module) {
+            continue;
+        }
         let inputs = subject.inputs();
         let chosen = inputs.iter().filter(|&&input| cases.len() == 1 || input == number % INPUTS.len());
         for &input in chosen {
@@ -242,4 +245,14 @@ pub fn check_lli(bench: &Bench, cases: &[Case]) -> Result<Vec<Outcome>, Failure>
         outcomes[number] = outcomes[number].clone().and(compared).map(|()| Passed::judged(true));
     }
     Ok(outcomes)
+}
+
+/// Whether an integer of over 128 bits becomes a float. LLVM 22 wraps the exponent where the result is infinite.
+fn has_wide_conversion(module: &Module) -> bool {
+    module.functions().any(|func| {
+        func.all_insts().any(|inst| {
+            matches!(func.op(inst), gepard_ir::Op::Cast(gepard_ir::CastOp::UiToFp | gepard_ir::CastOp::SiToFp))
+                && func.ty(func.operand(inst, 0)).scalar().int_bits() > Some(128)
+        })
+    })
 }
