@@ -201,9 +201,27 @@ pub(super) fn param_attrs<'a>(func: &Function, cx: &'a Context, value: Value) ->
 pub fn is_dereferenceable(func: &Function, cx: &Context, pointer: Value, bytes: u64, align: Align) -> bool {
     let address = Address::with_constant_offset(func, cx, pointer);
     let Some((size, base_align)) = extent(func, cx, address.base) else { return false };
-    u64::try_from(address.offset).is_ok_and(|offset| {
+    let lies_within = u64::try_from(address.offset).is_ok_and(|offset| {
         offset.checked_add(bytes).is_some_and(|end| end <= size) && base_align.at_offset(offset) >= align
-    })
+    });
+    lies_within && !may_step_to_poison(func, pointer)
+}
+
+/// Whether the `getelementptr`s that lead to `pointer` may give poison although their sum is in bounds.
+///
+/// An index over empty elements adds nothing but may be poison itself, and a step may leave the object before another
+/// comes back.
+fn may_step_to_poison(func: &Function, mut pointer: Value) -> bool {
+    let (mut has_flags, mut only_advances) = (false, true);
+    while let Op::Gep(_) = func.op(pointer) {
+        has_flags |= !func.flags(pointer).is_empty();
+        for index in func.operands(pointer).skip(1) {
+            let Some(count) = func.as_signed(index) else { return true };
+            only_advances &= u32::try_from(count).is_ok();
+        }
+        pointer = func.operand(pointer, 0);
+    }
+    has_flags && !only_advances
 }
 
 /// The size of the global or stack variable that starts at `base`.

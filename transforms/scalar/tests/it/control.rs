@@ -335,3 +335,34 @@ fn threading_leaves_a_clamp_to_if_conversion() {
     );
     assert_counts(&text, &[("br i1", 0)]);
 }
+
+#[test]
+fn a_load_is_not_speculated_through_an_address_that_may_be_poison() {
+    let is_speculated = |address: &str| {
+        let ir = format!(
+            "@g = global [4 x i32] zeroinitializer
+             define i32 @f(i1 %c, i64 %i) {{
+             entry:
+               br i1 %c, label %then, label %join
+             then:
+               {address}
+               %x = load i32, ptr %p
+               br label %join
+             join:
+               %r = phi i32 [ %x, %then ], [ 7, %entry ]
+               ret i32 %r
+             }}"
+        );
+        let eagerness = gepard_edit::Eagerness::Always;
+        let text = check(
+            |func, cx, analyses, scratch| gepard_scalar::if_convert::run(func, cx, analyses, eagerness, scratch),
+            &ir,
+        );
+        !text.contains("br i1")
+    };
+    assert!(is_speculated("%p = getelementptr inbounds i32, ptr @g, i64 1"));
+    assert!(!is_speculated("%p = getelementptr [0 x i32], ptr @g, i64 %i"));
+    assert!(!is_speculated(
+        "%far = getelementptr inbounds i8, ptr @g, i64 99\n%p = getelementptr i8, ptr %far, i64 -99"
+    ));
+}
