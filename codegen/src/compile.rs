@@ -7,7 +7,7 @@ use gepard_ir::{Context, Function, GlobalId, Linkage, Module};
 use crate::diagnose::Diagnostics;
 use crate::emit::{self, CompiledFunction, Emitter, SparseBytes};
 use crate::mir::MachineFunction;
-use crate::select::Selector;
+use crate::x86::select::Selector;
 use crate::{Cause, Error, FinishOptions, Finisher, Warning};
 
 /// What kind of file to write.
@@ -127,7 +127,7 @@ pub fn join_with_warnings(
     options: &Options,
     include_folders: &[PathBuf],
 ) -> Result<(SparseBytes, Vec<Warning>), Error> {
-    crate::zmm::check_data(cx, functions.iter().map(CompiledFunction::symbol))?;
+    crate::x86::zmm::check_data(cx, functions.iter().map(CompiledFunction::symbol))?;
     let mut warnings = functions.iter().flat_map(|function| &function.warnings).cloned().collect();
     let output = emit::write_module(cx, functions, options, include_folders, &mut warnings)?;
     Ok((output, warnings))

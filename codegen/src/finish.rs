@@ -3,8 +3,9 @@
 use crate::flow::Flow;
 use crate::mir::MachineFunction;
 use crate::regalloc::Allocator;
-use crate::upper::WideSites;
-use crate::{frame, layout, peephole};
+use crate::x86::peephole;
+use crate::x86::vzeroupper::WideSites;
+use crate::{frame, layout};
 
 /// How hard to work on a function.
 #[derive(Clone, Copy, Default, Debug)]

@@ -15,8 +15,8 @@ use rustc_hash::FxHashMap;
 
 use super::unwind::LOCAL_POINTER;
 use super::writer::{Place, Reference, Relation, Writer};
-use crate::code_model::is_static_kernel;
 use crate::mir::{CaughtTypes, Clause, MachineFunction, Unwind};
+use crate::x86::code_model::is_static_kernel;
 use crate::x86::{Label, Symbol};
 use crate::{Cause, CompiledFunction};
 

@@ -9,7 +9,7 @@ use super::debug::DebugInfo;
 use super::section::{Placement, Section, Suffix, special_array};
 use super::unsupported;
 use super::writer::{Place, Reference, Relation, SymbolKind, Writer};
-use crate::code_model::is_static_kernel;
+use crate::x86::code_model::is_static_kernel;
 use crate::x86::{self, JumpTable};
 use crate::{Cause, CompiledFunction, Error, Options};
 

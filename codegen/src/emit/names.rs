@@ -8,7 +8,7 @@ use gepard_ir::{Context, GlobalId, GlobalKind, Linkage, Name, Visibility};
 use rustc_hash::FxBuildHasher;
 
 use super::writer::Place;
-use crate::code_model::may_be_shared;
+use crate::x86::code_model::may_be_shared;
 use crate::x86::print::Text;
 use crate::x86::{Access, Anchor};
 

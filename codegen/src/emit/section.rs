@@ -4,7 +4,7 @@ use gepard_ir::{AttrSet, ComdatKind, Constant, Context, Global, GlobalId, Name};
 use object::elf::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::code_model::{is_far, is_static_kernel};
+use crate::x86::code_model::{is_far, is_static_kernel};
 
 /// Tells `--gc-sections` to keep a section.
 pub(super) const SHF_RETAIN: u32 = 1 << 21;

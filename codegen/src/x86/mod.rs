@@ -2,17 +2,25 @@
 
 mod address;
 pub(crate) mod assemble;
+pub(crate) mod code_model;
 mod described;
 pub(crate) mod encode;
 pub(crate) mod expand;
+pub(crate) mod features;
 mod inst;
+pub(crate) mod legalize;
 pub(crate) mod parse;
+pub(crate) mod peephole;
 pub(crate) mod print;
 mod reg;
 mod row;
+pub(crate) mod select;
 mod table;
 #[cfg(test)]
 mod tests;
+pub(crate) mod value_registers;
+pub(crate) mod vzeroupper;
+pub(crate) mod zmm;
 
 pub use address::{Access, Address, Anchor, Constant, JumpTable, Label, Segment, StackSlot, Symbol};
 pub use inst::{Cfi, Cond, Form, Inst, Size, Slot};

@@ -1,0 +1,170 @@
+//! Vectors that cross a call in another form than the one in which they are [held](crate::x86::legalize::vector).
+//!
+//! The psABI knows only vectors that fill a register. LLVM pads or widens another where one step makes it fill one, and
+//! otherwise passes each lane as a scalar. So `<3 x float>` takes one `xmm`, while `<3 x double>` takes three without
+//! AVX. Such vectors are rare, and simply change their form through a slot of the frame.
+
+use gepard_ir::{Type, Value};
+use smallvec::SmallVec;
+
+use super::Selection;
+use crate::x86::features::Features;
+use crate::x86::legalize::vector::Shape;
+use crate::x86::value_registers::{BFLOAT, HALF, Shapes};
+use crate::x86::{Address, Reg, Size};
+
+/// A register for each part of a value, or for each piece in which it is passed.
+pub(super) type Regs = SmallVec<[Reg; 4]>;
+
+const XMM_BYTES: u32 = 16;
+
+/// The bytes of the widest register that LLVM passes a vector in.
+pub(super) fn widest_register(shapes: Shapes<'_>) -> u32 {
+    if shapes.processor.has(Features::AVX512F) {
+        4 * XMM_BYTES
+    } else if shapes.processor.has(Features::AVX) {
+        2 * XMM_BYTES
+    } else {
+        XMM_BYTES
+    }
+}
+
+/// How the lanes of a vector are spread over registers of one type.
+#[derive(Clone, Copy)]
+pub(super) struct Packing {
+    /// The type of each register, and how many there are.
+    pub piece: Type,
+    pub count: u32,
+    /// The distance between lanes when the registers are stored side by side.
+    lane_bytes: u32,
+}
+
+/// The two forms of a vector that has two.
+#[derive(Clone, Copy)]
+pub(super) struct Repacking {
+    lanes: u32,
+    held: Packing,
+    pub passed: Packing,
+}
+
+impl Repacking {
+    /// `None` for a leaf that is passed as it is held.
+    pub fn of(shapes: Shapes<'_>, leaf: Type) -> Option<Self> {
+        if !leaf.is_vector() {
+            return None;
+        }
+        let shape = Shape::of(leaf, shapes.processor)?;
+        let (lanes, lane_bytes) = (shape.lanes, shape.lane_bytes());
+        let padded_bytes = shape.bytes().next_power_of_two();
+        let fills_a_register = (XMM_BYTES..=widest_register(shapes)).contains(&padded_bytes);
+        let is_kept = if matches!(leaf.scalar(), HALF | BFLOAT) && padded_bytes < XMM_BYTES {
+            true
+        } else if shape.is_packed {
+            lanes > 1 && (lanes.is_power_of_two() || fills_a_register)
+        } else {
+            lanes > 1 && lanes.is_power_of_two() && fills_a_register
+        };
+        if is_kept {
+            return None;
+        }
+        let (part, count) = shapes.leaf_parts(leaf);
+        let passed = if lanes > 1 && lanes.is_power_of_two() && padded_bytes < XMM_BYTES {
+            // A few integers of odd width are widened until they fill an `xmm`.
+            Packing { piece: part, count: 1, lane_bytes: XMM_BYTES / lanes }
+        } else {
+            let piece = if leaf.scalar().is_float() { leaf.scalar() } else { Type::int(shape.lane_bits) };
+            Packing { piece, count: lanes, lane_bytes }
+        };
+        Some(Self { lanes, held: Packing { piece: part, count, lane_bytes }, passed })
+    }
+}
+
+impl Selection<'_> {
+    /// Demands a value, and returns the pieces in which it is passed.
+    pub(super) fn pieces_to_pass(&mut self, value: Value) -> Regs {
+        let (mut pieces, mut next_part) = (Regs::new(), 0);
+        for (leaf, _) in self.shapes.leaves(self.func.ty(value)) {
+            let end = next_part + self.shapes.leaf_parts(leaf).1;
+            let parts: Regs = (next_part..end).map(|index| self.part_reg(value, index)).collect();
+            next_part = end;
+            let Some(Repacking { lanes, held, passed }) = Repacking::of(self.shapes, leaf) else {
+                pieces.extend(parts);
+                continue;
+            };
+            let repacked = self.new_pieces(passed);
+            self.repack(lanes, (held, &parts), (passed, &repacked));
+            pieces.extend(repacked);
+        }
+        pieces
+    }
+
+    /// Registers for the pieces in which a value arrives; [`Reg::NONE`] for those that are not needed.
+    ///
+    /// Once they are defined, [`Self::unpack_pieces`] makes the value of them.
+    pub(super) fn pieces_to_receive(&mut self, value: Value) -> Regs {
+        let (mut pieces, mut next_part) = (Regs::new(), 0);
+        for (leaf, _) in self.shapes.leaves(self.func.ty(value)) {
+            let parts = self.demanded_parts(value, next_part, leaf);
+            next_part += parts.len() as u32;
+            match Repacking::of(self.shapes, leaf) {
+                Some(repacking) => pieces.extend(self.new_pieces(repacking.passed)),
+                None => pieces.extend(parts),
+            }
+        }
+        pieces
+    }
+
+    pub(super) fn unpack_pieces(&mut self, value: Value, mut pieces: &[Reg]) {
+        let mut next_part = 0;
+        for (leaf, _) in self.shapes.leaves(self.func.ty(value)) {
+            let parts = self.demanded_parts(value, next_part, leaf);
+            next_part += parts.len() as u32;
+            let mut count = parts.len();
+            if let Some(Repacking { lanes, held, passed }) = Repacking::of(self.shapes, leaf) {
+                count = passed.count as usize;
+                self.repack(lanes, (passed, &pieces[..count]), (held, &parts));
+            }
+            pieces = &pieces[count..];
+        }
+    }
+
+    /// The registers of a leaf that starts at part `first` of `value`.
+    fn demanded_parts(&self, value: Value, first: u32, leaf: Type) -> Regs {
+        (first..first + self.shapes.leaf_parts(leaf).1).map(|index| self.demanded_part(value, index)).collect()
+    }
+
+    fn new_pieces(&mut self, packing: Packing) -> Regs {
+        (0..packing.count).map(|_| self.new_reg(packing.piece)).collect()
+    }
+
+    /// Defines the `targets` that are needed with the lanes that `sources` hold.
+    fn repack(&mut self, lanes: u32, (from, sources): (Packing, &[Reg]), (to, targets): (Packing, &[Reg])) {
+        if targets.iter().all(|&target| target == Reg::NONE) {
+            return;
+        }
+        let [from_step, to_step] = [from, to].map(|packing| self.cx.size_of(packing.piece) as u32);
+        let bytes = (from.count * from_step).max(to.count * to_step);
+        let mut image = self.new_image(bytes);
+        for (&source, index) in sources.iter().zip(0..) {
+            self.store_part(from.piece, source, image.offset(index * from_step as i32));
+        }
+        if from.lane_bytes != to.lane_bytes {
+            let respaced = self.new_image(bytes);
+            let size = Size::holding(from.lane_bytes.min(to.lane_bytes));
+            for lane in 0..lanes {
+                let bits = self.load_piece(size, image.offset((lane * from.lane_bytes) as i32));
+                self.store_part(Type::int(8 * size.bytes()), bits, respaced.offset((lane * to.lane_bytes) as i32));
+            }
+            image = respaced;
+        }
+        for (&target, index) in targets.iter().zip(0..) {
+            if target != Reg::NONE {
+                self.load_part(to.piece, target, image.offset(index * to_step as i32));
+            }
+        }
+    }
+
+    fn new_image(&mut self, bytes: u32) -> Address {
+        Address::slot(self.machine.frame.add_slot(bytes.into(), XMM_BYTES))
+    }
+}
