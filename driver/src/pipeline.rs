@@ -98,7 +98,7 @@ impl Pipeline {
     /// `verify` in the list checks the module at that point. `thresholds` anywhere in it makes all its passes heed
     /// theirs, as they do in a level.
     pub fn parse(list: &str) -> Result<Self, Error> {
-        let mut pipeline = Self { stages: Vec::new(), eagerness: Eagerness::Always };
+        let mut pipeline = Self { stages: Vec::new(), eagerness: Eagerness::Force };
         for name in list.split(',').map(str::trim).filter(|name| !name.is_empty()) {
             match name {
                 "thresholds" => pipeline.eagerness = Eagerness::Profitable,
@@ -171,7 +171,7 @@ mod tests {
 
     #[test]
     fn a_list_heeds_thresholds_only_if_it_says_so() {
-        assert_eq!(Pipeline::parse("licm").unwrap().eagerness, Eagerness::Always);
+        assert_eq!(Pipeline::parse("licm").unwrap().eagerness, Eagerness::Force);
         assert_eq!(Pipeline::parse("thresholds,licm").unwrap().eagerness, Eagerness::Profitable);
     }
 

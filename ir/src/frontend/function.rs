@@ -184,7 +184,7 @@ impl<'m> FunctionBuilder<'m> {
         for block in self.func.blocks().filter(|&block| !cfg.is_reachable(block)).collect::<Vec<_>>() {
             self.func.remove_block(block);
         }
-        self.func.settle();
+        self.func.resolve_aliases();
         self.locate_calls();
         self.module.module.define(self.func);
         Ok(())

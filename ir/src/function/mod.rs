@@ -331,7 +331,7 @@ impl Function {
 
     /// Makes every use of `old` read `new`, in constant time.
     ///
-    /// That includes uses by `new` itself, and any created before the next [`Self::settle`]. Until then, a value
+    /// That includes uses by `new` itself, and any created before the next [`Self::resolve_aliases`]. Until then, a value
     /// that has been replaced has no uses, so replacing it again does nothing.
     #[inline]
     pub fn replace_uses(&mut self, old: Value, new: Value) {

@@ -68,7 +68,7 @@ impl Function {
         self.record(inst).operands(&self.pool)
     }
 
-    /// Whether no replacement waits for [`Self::settle`].
+    /// Whether no replacement waits for [`Self::resolve_aliases`].
     #[inline]
     pub(crate) fn is_settled(&self) -> bool {
         self.forwards.is_empty()
@@ -190,7 +190,7 @@ impl Function {
     }
 
     /// Writes every replacement into the operands that it affects, after which replaced values may be used again.
-    pub fn settle(&mut self) {
+    pub fn resolve_aliases(&mut self) {
         if self.forwards.is_empty() {
             return;
         }

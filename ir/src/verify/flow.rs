@@ -45,7 +45,7 @@ impl Verifier<'_> {
     pub(super) fn body(&mut self, func: &Function) -> Result<(), Fault> {
         if !func.is_settled() {
             let mut settled = func.clone();
-            settled.settle();
+            settled.resolve_aliases();
             return self.body(&settled);
         }
         let declared =

@@ -9,7 +9,7 @@ pub enum Eagerness {
     /// Only where it is likely to pay, as in a pipeline.
     Profitable,
     /// Wherever it is legal, as when the user names the pass.
-    Always,
+    Force,
 }
 
 /// How many rewrites a pass made.

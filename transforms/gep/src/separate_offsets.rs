@@ -30,7 +30,7 @@ enum Leader {
     Shared(Value),
 }
 
-/// Splits constant offsets from the addresses that then share a base; with [`Eagerness::Always`], from all.
+/// Splits constant offsets from the addresses that then share a base; with [`Eagerness::Force`], from all.
 pub fn run(
     func: &mut Function,
     cx: &Context,
@@ -55,7 +55,7 @@ pub fn run(
                     let shared = splitter.split(first, &terms, start);
                     splitter.rebase(gep, shared, offset)
                 }
-                None if is_buried && eagerness == Eagerness::Always => splitter.split(gep, &terms, offset),
+                None if is_buried && eagerness == Eagerness::Force => splitter.split(gep, &terms, offset),
                 None => {
                     leaders.insert(terms, Leader::Waiting(gep, offset));
                     continue;

@@ -124,7 +124,7 @@ fn find_calls(
         let may_be_wanted = match policy {
             Policy::None => callees.is_demanded_before(id, usize::MAX),
             Policy::Chosen(Eagerness::Profitable) => callees.may_pay(id),
-            Policy::Chosen(Eagerness::Always) => true,
+            Policy::Chosen(Eagerness::Force) => true,
         };
         (may_be_wanted || cx.attrs(cx.signature(sig).function).has(Attr::AlwaysInline)) && callees.get(id).is_some()
     };
@@ -262,7 +262,7 @@ impl<'m> Inliner<'_, 'm> {
         }
         match self.policy {
             Policy::None => false,
-            Policy::Chosen(Eagerness::Always) => true,
+            Policy::Chosen(Eagerness::Force) => true,
             Policy::Chosen(Eagerness::Profitable) => {
                 let (caller_size, caller_usage) = (self.own_size, self.callees.usage(func.symbol()));
                 self.scratch

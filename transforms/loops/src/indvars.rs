@@ -118,7 +118,7 @@ fn replace_exit_values(editor: &mut Expander<'_>, counted: &[Loop], eagerness: E
     let regions = Regions::new(editor.func, ids.iter().map(|&id| flow.loops.blocks(id)));
     let only_computes = |id| loop_insts(editor.func, flow, id).all(|inst| !editor.func.may_write(cx, inst));
     let budget = |&id: &Loop| match eagerness {
-        Eagerness::Always => u32::MAX,
+        Eagerness::Force => u32::MAX,
         Eagerness::Profitable if only_computes(id) => MAX_EXIT_VALUE_COST,
         Eagerness::Profitable => 0,
     };

@@ -66,7 +66,7 @@ struct Planner<'a> {
 
 impl Planner<'_> {
     fn plan_loop(&mut self, id: Loop) -> SmallVec<[Test; 1]> {
-        let least_counters = if self.eagerness == Eagerness::Always { 1 } else { 2 };
+        let least_counters = if self.eagerness == Eagerness::Force { 1 } else { 2 };
         let has_phis = self.editor.func.phis(self.editor.flow.loops.header(id)).nth(least_counters - 1).is_some();
         let counters =
             self.editor.ends_of(id).filter(|_| has_phis).map(|_| self.editor.all_counters(id)).unwrap_or_default();
@@ -134,7 +134,7 @@ impl Planner<'_> {
         let steps = scev.offset(steps, is_after_step.into());
         let distance = scev.mul(steps, counter.affine.step);
         let limit = scev.add(counter.affine.start, distance);
-        editor.cost(limit).filter(|&cost| cost <= MAX_LIMIT_COST || self.eagerness == Eagerness::Always)?;
+        editor.cost(limit).filter(|&cost| cost <= MAX_LIMIT_COST || self.eagerness == Eagerness::Force)?;
         Some(Test { id, branch, tested, limit: editor.expand(limit, entry), doubtful })
     }
 }

@@ -44,7 +44,7 @@ pub struct Scratch {
 impl Scratch {
     /// Removes what a pass has left unused, and passes its count on. A pipeline does that once, after all loop passes.
     fn tidy(&mut self, func: &mut Function, cx: &Context, eagerness: Eagerness, changed: Changed) -> Changed {
-        if changed.any() && eagerness == Eagerness::Always {
+        if changed.any() && eagerness == Eagerness::Force {
             dead::remove_dead_code(func, cx, &mut self.dead);
         }
         changed

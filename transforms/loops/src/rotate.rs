@@ -32,7 +32,7 @@ struct Rotation {
 pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses, eagerness: Eagerness) -> Changed {
     prepare(func, cx, analyses);
     let flow = analyses.loops(func);
-    let limit = if eagerness == Eagerness::Always { u32::MAX } else { MAX_HEADER_SIZE };
+    let limit = if eagerness == Eagerness::Force { u32::MAX } else { MAX_HEADER_SIZE };
     let rotations: Vec<Rotation> = flow.loops.iter().filter_map(|id| plan(func, cx, flow, id, limit)).collect();
     rotations.iter().for_each(|rotation| hoist_invariants(func, cx, rotation));
     Regions::new(func, rotations.iter().map(|rotation| std::slice::from_ref(&rotation.header))).close(func, flow);

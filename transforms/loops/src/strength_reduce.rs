@@ -63,11 +63,11 @@ pub fn run(
     let flow = analyses.loops(func);
     let (mut editor, mut changed) = (Expander::new(func, cx, flow, &mut scratch.scev), Changed::NO);
     let mut has_new_pointers = false;
-    for id in flow.loops.iter().filter(|&id| eagerness == Eagerness::Always || flow.loops.is_innermost(id)) {
+    for id in flow.loops.iter().filter(|&id| eagerness == Eagerness::Force || flow.loops.is_innermost(id)) {
         let calls = |inst| matches!(editor.func.op(inst), Op::Call(..) | Op::Invoke(_));
         let is_finished =
             LoopHints::of(editor.func, cx, flow, id).contains(LoopHints::NO_VECTORIZE | LoopHints::NO_UNROLL);
-        let is_tight = eagerness == Eagerness::Always || !is_finished && !loop_insts(editor.func, flow, id).any(calls);
+        let is_tight = eagerness == Eagerness::Force || !is_finished && !loop_insts(editor.func, flow, id).any(calls);
         if is_tight && editor.ends_of(id).is_some() && !editor.all_counters(id).is_empty() {
             let groups = find_groups(&mut editor, id, target).unwrap_or_default();
             for form in groups.iter().filter_map(|group| reduce(&mut editor, id, group, target)) {
@@ -77,7 +77,7 @@ pub fn run(
         }
     }
     // A pointer can take over a counter's test only once the old addresses are gone.
-    if has_new_pointers || changed.any() && eagerness == Eagerness::Always {
+    if has_new_pointers || changed.any() && eagerness == Eagerness::Force {
         remove_dead_code(func, cx, &mut scratch.dead);
     }
     flow.loops.iter().for_each(|id| sink_increments(func, flow, id));

@@ -91,7 +91,7 @@ fn plan(
     let limit = match () {
         () if last == 0 => MAX_FORCED_SIZE,
         () if hints.contains(LoopHints::NO_UNROLL) => return None,
-        () if eagerness == Eagerness::Always || hints.contains(LoopHints::UNROLL) => MAX_FORCED_SIZE,
+        () if eagerness == Eagerness::Force || hints.contains(LoopHints::UNROLL) => MAX_FORCED_SIZE,
         // With only a maximum, every copy keeps its test.
         () if exits.is_empty() => return None,
         () if prefers_small_code(func, cx) => MAX_SMALL_SIZE,

@@ -52,7 +52,7 @@ pub fn run(
 
 fn plan(editor: &mut Expander<'_>, id: Loop, eagerness: Eagerness) -> Option<Unrolling> {
     let hints = LoopHints::of(editor.func, editor.cx, editor.flow, id);
-    let is_forced = eagerness == Eagerness::Always || hints.contains(LoopHints::UNROLL);
+    let is_forced = eagerness == Eagerness::Force || hints.contains(LoopHints::UNROLL);
     (!hints.contains(LoopHints::NO_UNROLL)).then_some(())?;
     let old = Straight::of(editor, id, if is_forced { u32::MAX } else { MAX_SIZE / 2 })?;
     let calls = old.body.iter().any(|&inst| matches!(editor.func.op(inst), Op::Call(..)));

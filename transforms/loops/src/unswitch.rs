@@ -45,7 +45,7 @@ pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses, eagerness
 fn plan(func: &Function, cx: &Context, flow: Flow<'_>, id: Loop, eagerness: Eagerness) -> Option<Unswitching> {
     let Flow { cfg, dom, loops } = Some(flow).filter(|flow| flow.loops.is_innermost(id))?;
     let (preheader, latch, is_eager) =
-        (loops.preheader(cfg, id)?, loops.latch(cfg, id)?, eagerness == Eagerness::Always);
+        (loops.preheader(cfg, id)?, loops.latch(cfg, id)?, eagerness == Eagerness::Force);
     let is_invariant = |value| !is_inside(func, flow, id, value);
     let fork = loops.blocks(id).iter().copied().find(|&block| {
         let branch = func.terminator(block);

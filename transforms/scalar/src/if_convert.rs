@@ -35,7 +35,7 @@ pub fn run(
     let (cfg, entries) = (analyses.cfg(func), &mut scratch.if_convert.entries);
     entries.clear();
     entries.extend((0..cfg.block_bound()).map(|index| cfg.predecessors(Block::new(index)).len() as u32));
-    let budget = if eagerness == Eagerness::Always { MAX_COST_IF_EAGER } else { MAX_COST };
+    let budget = if eagerness == Eagerness::Force { MAX_COST_IF_EAGER } else { MAX_COST };
     let (mut converter, mut changed) = (Converter { rw: Rewriter::new(func, cx), entries, budget }, Changed::NO);
     for &block in cfg.rpo().iter().rev() {
         while converter.merge_tests(block).or_else(|| converter.convert(block)).is_some() {

@@ -32,7 +32,7 @@ pub(crate) struct Scratch {
 /// Shortens the longest chains of dependent operations.
 pub fn run(func: &mut Function, cx: &Context, eagerness: Eagerness, scratch: &mut crate::Scratch) -> Changed {
     let finish = refill(&mut scratch.reassociate.finish, func.value_bound(), 0);
-    let min_gain = if eagerness == Eagerness::Always { 1 } else { MIN_GAIN };
+    let min_gain = if eagerness == Eagerness::Force { 1 } else { MIN_GAIN };
     let mut chains = Chains { func, cx, finish, uses: OnceCell::new(), repurposed: FxHashSet::default(), min_gain };
     let mut next = Some(chains.func.entry());
     while let Some(block) = next {

@@ -5,7 +5,7 @@
 //!
 //! - when shifts and `or`s join them into one result (`joined`), in memory order or, with a byte swap, in reverse;
 //! - when each is `!noundef` (`apart`). Shifts and truncations then recover them, which rarely beats the loads, so this
-//!   needs [`Eagerness::Always`].
+//!   needs [`Eagerness::Force`].
 //!
 //! The wide load takes the place of the earliest piece. Everything that a later piece crosses must be sure to continue
 //! and must not write that piece. Widening hides facts from other passes, so this one belongs late.
@@ -31,7 +31,7 @@ const MAX_DISTANCE: usize = 96;
 pub fn run(func: &mut Function, cx: &Context, target: &dyn Target, eagerness: Eagerness) -> Changed {
     let mut combiner = Combiner { func, cx, target, eagerness, aliases: Aliases::default() };
     let joined = combiner.combine_joined();
-    let apart = if eagerness == Eagerness::Always { combiner.combine_apart() } else { Changed::NO };
+    let apart = if eagerness == Eagerness::Force { combiner.combine_apart() } else { Changed::NO };
     tidy(func, cx, joined + apart)
 }
 

@@ -95,7 +95,7 @@ impl Sinker<'_> {
     fn pays(&mut self, access: MemoryAccess, choice: Value, difference: Difference) -> bool {
         let dies = |input| !matches!(self.func.op(input), Op::Gep(_)) || self.scratch.uses.users(input).len() <= 1;
         difference == Difference::Nothing
-            || self.eagerness == Eagerness::Always
+            || self.eagerness == Eagerness::Force
             || self.inputs(choice).all(dies) && self.matcher(access).is_folded_everywhere(choice)
     }
 

@@ -84,7 +84,7 @@ impl Matcher<'_> {
 
     /// Absorbing pays if the instruction goes away, or if it keeps no more registers alive than before.
     fn pays(&mut self, before: &Mode, inst: Value, after: &Mode) -> bool {
-        self.eagerness == Eagerness::Always
+        self.eagerness == Eagerness::Force
             || self.dies(inst)
             || after
                 .registers()

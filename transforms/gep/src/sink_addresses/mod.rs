@@ -109,7 +109,7 @@ impl Sinker<'_> {
     fn may_move(&self, block: Block, mut address: Value) -> bool {
         let func = &*self.func;
         // A selector that follows constant offsets into other blocks needs no help with them.
-        let sinks_offsets = self.eagerness == Eagerness::Always || !self.target.folds_distant_offsets();
+        let sinks_offsets = self.eagerness == Eagerness::Force || !self.target.folds_distant_offsets();
         if matches!(func.op(address), Op::Select | Op::Phi) {
             return true;
         }

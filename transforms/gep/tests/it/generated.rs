@@ -2,7 +2,7 @@
 
 use gepard_analysis::Analyses;
 use gepard_edit::Changed;
-use gepard_edit::Eagerness::{self, Always, Profitable};
+use gepard_edit::Eagerness::{self, Force, Profitable};
 use gepard_gep::{
     load_combine, separate_offsets, simplify_relocates, sink_addresses, split_large_offsets, unmerge_geps,
 };
@@ -17,7 +17,7 @@ fn survive(name: &str, pass: impl Fn(&mut Function, &Context, &mut Analyses, &dy
             let (functions, cx) = module.functions_mut();
             for func in functions {
                 changed +=
-                    pass(func, cx, &mut Analyses::default(), target, if seed % 4 < 2 { Always } else { Profitable });
+                    pass(func, cx, &mut Analyses::default(), target, if seed % 4 < 2 { Force } else { Profitable });
             }
         });
         assert!(verdict.is_ok(), "{name}, seed {seed}: {verdict:?}");

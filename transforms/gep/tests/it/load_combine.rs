@@ -1,6 +1,6 @@
 //! Byte orders, poison, and what loads may cross.
 
-use gepard_edit::Eagerness::{self, Always, Profitable};
+use gepard_edit::Eagerness::{self, Force, Profitable};
 use gepard_ir::{NarrowTarget, Target, X86_64};
 
 use crate::expect;
@@ -42,9 +42,9 @@ fn a_strict_target_keeps_unaligned_pieces() {
 
 #[test]
 fn a_piece_crosses_only_what_leaves_it_alone() {
-    expect(&combine(&X86_64, Always, &pair("e", "store i8 0, ptr %p")), &["load i16", "store"], &[]);
+    expect(&combine(&X86_64, Force, &pair("e", "store i8 0, ptr %p")), &["load i16", "store"], &[]);
     for obstacle in ["store i8 0, ptr %second", "store i8 0, ptr %q", "call void @wait()", "fence acquire"] {
-        expect(&combine(&X86_64, Always, &pair("e", obstacle)), &[], &["load i16"]);
+        expect(&combine(&X86_64, Force, &pair("e", obstacle)), &[], &["load i16"]);
     }
 }
 
@@ -82,7 +82,7 @@ fn pieces_used_apart_must_not_be_poison() {
             }}
             !0 = !{{}}"#
         );
-        combine(&X86_64, Always, &ir)
+        combine(&X86_64, Force, &ir)
     };
     expect(&apart("e", ", !noundef !0"), &["load i32", "trunc", "lshr", "trunc"], &["load i16"]);
     expect(&apart("E", ", !noundef !0"), &["load i32", "lshr", "trunc", "trunc"], &["load i16"]);

@@ -6,7 +6,7 @@ use insta::assert_snapshot;
 
 fn inlined(ir: &str) -> String {
     let pass = |module: &mut gepard_ir::Module| {
-        gepard_inline::run(module, Eagerness::Always);
+        gepard_inline::run(module, Eagerness::Force);
         gepard_inline::dead_globals::run(module);
     };
     check_module(pass, ir)
@@ -209,7 +209,7 @@ fn copied_locations_name_the_call() {
         !4 = distinct !DISubprogram(name: "f", file: !1, spFlags: DISPFlagDefinition, unit: !0)"#,
     )
     .unwrap();
-    gepard_inline::run(&mut module, Eagerness::Always);
+    gepard_inline::run(&mut module, Eagerness::Force);
     let (cx, func) = (&module.cx, module.body(module.cx.lookup("f").unwrap()).unwrap());
     let frame = |md| if let gepard_ir::Metadata::Location(location) = cx.metadata(md) { Some(*location) } else { None };
     let product = func.location(func.first_inst(func.entry()).unwrap()).and_then(frame);

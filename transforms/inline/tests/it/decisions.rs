@@ -34,7 +34,7 @@ fn a_long_callee_needs_a_reason() {
     assert!(!inlines(Eagerness::Profitable, &long_callee("", "false")));
     assert!(inlines(Eagerness::Profitable, &long_callee("", "true")));
     assert!(inlines(Eagerness::Profitable, &long_callee("internal", "%unknown")));
-    assert!(inlines(Eagerness::Always, &long_callee("", "%unknown")));
+    assert!(inlines(Eagerness::Force, &long_callee("", "%unknown")));
 }
 
 fn with_callee(linkage: &str, attributes: &str, body: &str) -> bool {
@@ -49,7 +49,7 @@ fn with_callee(linkage: &str, attributes: &str, body: &str) -> bool {
            ret void
          }}"
     );
-    inlines(Eagerness::Always, &ir)
+    inlines(Eagerness::Force, &ir)
 }
 
 #[test]
@@ -88,14 +88,14 @@ fn through_wrapper(callee: &str, ty: &str) -> String {
 #[test]
 fn a_caller_with_more_features_inlines_what_its_callee_could_not() {
     let ir = through_wrapper(r#"define void @callee(i32 %v) "target-features"="+avx" { ret void }"#, "i32");
-    let printed = check_module(|module| _ = gepard_inline::run(module, Eagerness::Always), &ir);
+    let printed = check_module(|module| _ = gepard_inline::run(module, Eagerness::Force), &ir);
     assert_eq!(printed.matches("call void").count(), 1, "{printed}");
 }
 
 #[test]
 fn a_wide_vector_keeps_the_registers_that_it_is_passed_in() {
     let ir = through_wrapper("declare void @callee(<8 x float>)", "<8 x float>");
-    let printed = check_module(|module| _ = gepard_inline::run(module, Eagerness::Always), &ir);
+    let printed = check_module(|module| _ = gepard_inline::run(module, Eagerness::Force), &ir);
     assert!(printed.contains("call void @wrapper"), "{printed}");
 }
 
@@ -107,7 +107,7 @@ fn a_tower_of_doubling_calls_stays_bounded() {
     };
     let base = "define internal void @level0(ptr %p) {\nstore volatile i8 0, ptr %p\nret void\n}\n";
     let mut module = gepard_ir::parse(base.to_owned() + &(0..40).map(level).collect::<String>()).unwrap();
-    gepard_inline::run(&mut module, Eagerness::Always);
+    gepard_inline::run(&mut module, Eagerness::Force);
     assert!(module.functions().all(|func| func.all_insts().count() <= 20_000));
 }
 
@@ -127,7 +127,7 @@ fn a_loop_that_may_be_endless_stays_out_of_a_function_that_must_progress() {
                ret void
              }}"
         );
-        inlines(Eagerness::Always, &ir)
+        inlines(Eagerness::Force, &ir)
     };
     assert!(with("", "") && with("mustprogress", "mustprogress") && !with("", "mustprogress"));
 }
@@ -144,7 +144,7 @@ fn semantic_interposition_protects_what_another_library_may_define() {
                !llvm.module.flags = !{{!0}}
                !0 = !{{i32 1, !"SemanticInterposition", i32 1}}"#
         );
-        inlines(Eagerness::Always, &ir)
+        inlines(Eagerness::Force, &ir)
     };
     assert!(with("dso_local") && with("hidden") && !with(""));
 }

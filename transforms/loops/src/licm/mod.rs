@@ -93,7 +93,7 @@ impl Motion<'_> {
 
     fn is_hot(&self, block: Block, id: Loop) -> bool {
         let is_small = self.flow.loops.blocks(id).len() <= MAX_SMALL_LOOP && !self.summary.calls(self.flow, id);
-        self.eagerness == Eagerness::Always
+        self.eagerness == Eagerness::Force
             || is_small
             || self.flow.dom.dominates(block, self.summary.facts[id.index()].bottleneck)
     }

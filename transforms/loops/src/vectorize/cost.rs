@@ -32,7 +32,7 @@ pub struct Costs<'a> {
 
 impl Costs<'_> {
     pub fn best_width(&self, func: &Function, plan: &Plan, dependences: &Dependences) -> Option<Width> {
-        let is_forced = self.eagerness == Eagerness::Always;
+        let is_forced = self.eagerness == Eagerness::Force;
         let register_bits = self.target.vector_bits(self.processor).max(if is_forced { FORCED_BITS } else { 0 });
         let moving = plan.streams.iter().filter(|stream| stream.step != 0).map(|stream| stream.element);
         let elements = moving.chain(plan.reductions().map(|reduction| func.ty(reduction.phi)));

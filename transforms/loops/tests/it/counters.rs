@@ -64,7 +64,7 @@ fn a_bounds_check_that_the_count_decides_goes() {
             .replace("ret i32 %s.next", "ret i32 0")
     };
     assert!(IndVars.fires(&checked("%n")).contains("store volatile i1 true"));
-    assert!(IndVars.check(gepard_edit::Eagerness::Always, &checked("%m")).0.contains("store volatile i1 %ok"));
+    assert!(IndVars.check(gepard_edit::Eagerness::Force, &checked("%m")).0.contains("store volatile i1 %ok"));
 }
 
 #[test]
@@ -157,7 +157,7 @@ fn any_other_scale_gets_one_pointer_for_neighbours() {
 fn only_what_is_never_negative_is_divided_without_a_sign() {
     let text = IndVars
         .check(
-            gepard_edit::Eagerness::Always,
+            gepard_edit::Eagerness::Force,
             &counted(
                 "%word = sdiv i64 %i, 3
          %narrow = trunc i64 %word to i32

@@ -86,7 +86,7 @@ fn counts_hold_where_counters_wrap() {
             unjudged += 1;
         }
         for (pass, fired) in passes.into_iter().zip(&mut fired) {
-            *fired += u64::from(pass.check(Eagerness::Always, &ir).1);
+            *fired += u64::from(pass.check(Eagerness::Force, &ir).1);
         }
     }
     assert!(fired.iter().all(|&count| count >= LOOPS / 20), "{fired:?}");

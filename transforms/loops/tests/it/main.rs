@@ -67,7 +67,7 @@ impl Pass {
     /// What the pass makes of `ir`, which it must change.
     #[track_caller]
     fn fires(self, ir: &str) -> String {
-        let (text, fired) = self.check(Eagerness::Always, ir);
+        let (text, fired) = self.check(Eagerness::Force, ir);
         assert!(fired, "{self:?} left this alone:\n{text}");
         text
     }
@@ -75,7 +75,7 @@ impl Pass {
     /// The pass must leave `ir` alone, however eager it is.
     #[track_caller]
     fn holds_back(self, ir: &str) {
-        let (text, fired) = self.check(Eagerness::Always, ir);
+        let (text, fired) = self.check(Eagerness::Force, ir);
         assert!(!fired, "{self:?} made this:\n{text}");
     }
 

@@ -222,7 +222,7 @@ fn an_outer_loop_does_not_inherit_the_promise_to_end() {
         )
     };
     for inner_target in ["inner", "outer"] {
-        let (text, _) = Delete.check(gepard_edit::Eagerness::Always, &nest(inner_target));
+        let (text, _) = Delete.check(gepard_edit::Eagerness::Force, &nest(inner_target));
         assert!(text.contains("br i1 %stop"), "{text}");
     }
 }

@@ -42,7 +42,7 @@ pub fn run(
     }
     let crate::Scratch { jump_threading: Scratch { planner, copies }, facts, variables, .. } = scratch;
     let (cfg, dom) = analyses.dominators(func);
-    let budget = if eagerness == Eagerness::Always { MAX_ROUTE_SIZE_IF_EAGER } else { MAX_ROUTE_SIZE };
+    let budget = if eagerness == Eagerness::Force { MAX_ROUTE_SIZE_IF_EAGER } else { MAX_ROUTE_SIZE };
     let threads = planner.plan(func, cx, cfg, dom, facts, budget);
     if threads.is_empty() {
         return Changed::NO;

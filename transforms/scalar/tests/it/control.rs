@@ -353,7 +353,7 @@ fn a_load_is_not_speculated_through_an_address_that_may_be_poison() {
                ret i32 %r
              }}"
         );
-        let eagerness = gepard_edit::Eagerness::Always;
+        let eagerness = gepard_edit::Eagerness::Force;
         let text = check(
             |func, cx, analyses, scratch| gepard_scalar::if_convert::run(func, cx, analyses, eagerness, scratch),
             &ir,

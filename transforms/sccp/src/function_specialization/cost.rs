@@ -50,7 +50,7 @@ impl Estimator {
         general: &Facts<'_, Ranges>,
         patterns: &[&'p Pattern],
     ) -> Vec<&'p Pattern> {
-        if self.eagerness == Eagerness::Always {
+        if self.eagerness == Eagerness::Force {
             return patterns.to_vec();
         }
         if !SIZES.contains(&function_size(func)) {

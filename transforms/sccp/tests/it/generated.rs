@@ -27,7 +27,7 @@ fn ipsccp() {
 #[test]
 fn function_specialization() {
     survive("function-specialization", |module| {
-        _ = gepard_sccp::function_specialization::run(module, Eagerness::Always)
+        _ = gepard_sccp::function_specialization::run(module, Eagerness::Force)
     });
 }
 

@@ -1,6 +1,6 @@
 //! Copies for constant arguments.
 
-use gepard_edit::Eagerness::{self, Always, Profitable};
+use gepard_edit::Eagerness::{self, Force, Profitable};
 
 use crate::expect;
 
@@ -27,7 +27,7 @@ fn triple(linkage: &str, attributes: &str) -> String {
 
 #[test]
 fn the_result_of_a_redirected_call_is_solved_again() {
-    let output = specialize(Always, &triple("internal", ""));
+    let output = specialize(Force, &triple("internal", ""));
     expect(
         &output,
         &["xor i32 %other, 15", "call i32 @triple(i32 %x)", "define internal i32 @triple.specialized.1"],
@@ -38,7 +38,7 @@ fn the_result_of_a_redirected_call_is_solved_again() {
 #[test]
 fn some_functions_are_never_copied() {
     for (linkage, attributes) in [("weak", ""), ("internal", "alwaysinline"), ("internal", "optsize")] {
-        expect(&specialize(Always, &triple(linkage, attributes)), &[], &["specialized"]);
+        expect(&specialize(Force, &triple(linkage, attributes)), &[], &["specialized"]);
     }
     expect(&specialize(Profitable, &triple("internal", "")), &[], &["specialized"]);
 }
@@ -74,7 +74,7 @@ fn only_a_copy_that_saves_enough_is_made() {
 #[test]
 fn a_recursive_copy_calls_itself() {
     let output = specialize(
-        Always,
+        Force,
         "declare void @step()
         define void @repeat(ptr %action, i2 %n) {
         entry:
