@@ -1,4 +1,5 @@
-//! Links the command at a fixed address. Relocating its tables at every start would be a tenth of a small compilation.
+//! Links the command at a fixed address. Relocating its tables at every start would be a tenth of a
+//! small compilation.
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");

@@ -5,8 +5,14 @@ use petgraph::graph::DiGraph;
 
 fn main() {
     let mut graph = DiGraph::<&str, ()>::new();
-    let [draft, review, revise, publish] = ["draft", "review", "revise", "publish"].map(|step| graph.add_node(step));
-    graph.extend_with_edges([(draft, review), (review, revise), (revise, review), (review, publish)]);
+    let [draft, review, revise, publish] =
+        ["draft", "review", "revise", "publish"].map(|step| graph.add_node(step));
+    graph.extend_with_edges([
+        (draft, review),
+        (review, revise),
+        (revise, review),
+        (review, publish),
+    ]);
 
     let flow = GraphFlow::new(&graph, draft);
     for step in graph.node_indices() {

@@ -1,4 +1,5 @@
-//! Runs one of petgraph's algorithms on a function: the way to a `ret` that passes the fewest instructions.
+//! Runs one of petgraph's algorithms on a function: the way to a `ret` that passes the fewest
+//! instructions.
 
 use gepard_analysis::{Cfg, CfgGraph};
 use gepard_ir::Speller;
@@ -25,10 +26,18 @@ fn main() -> Result<(), gepard_ir::ReadError> {
     for func in module.functions() {
         let (cfg, names) = (Cfg::new(func), speller.enter(func));
         let is_end = |block| cfg.successors(block).is_empty();
-        let found =
-            petgraph::algo::astar(CfgGraph(&cfg), cfg.entry(), is_end, |edge| func.insts(edge.target).count(), |_| 0);
+        let found = petgraph::algo::astar(
+            CfgGraph(&cfg),
+            cfg.entry(),
+            is_end,
+            |edge| func.insts(edge.target).count(),
+            |_| 0,
+        );
         if let Some((_, path)) = found {
-            println!("{}", path.into_iter().map(|block| names.block(block)).collect::<Vec<_>>().join(" -> "));
+            println!(
+                "{}",
+                path.into_iter().map(|block| names.block(block)).collect::<Vec<_>>().join(" -> ")
+            );
         }
     }
     Ok(())

@@ -1,7 +1,8 @@
 //! An address as a base, plus scaled indices, plus a constant offset.
 //!
-//! All arithmetic wraps at the pointer's index width, as that of `getelementptr` does; offsets and scales are kept
-//! sign-extended from that width. Nothing here allocates, and every search has a cap.
+//! All arithmetic wraps at the pointer's index width, as that of `getelementptr` does; offsets and
+//! scales are kept sign-extended from that width. Nothing here allocates, and every search has a
+//! cap.
 //!
 //! Gives up on: vectors of pointers, scalable types, and index widths above 64 bits.
 
@@ -18,7 +19,8 @@ const MAX_INDEX_OPS: usize = 6;
 pub enum Base {
     /// A pointer that is not the address of a symbol.
     Value(Value),
-    /// A symbol, which may have been found inside a constant expression and so have no value in the function.
+    /// A symbol, which may have been found inside a constant expression and so have no value in the
+    /// function.
     Global(GlobalId),
 }
 
@@ -51,8 +53,9 @@ impl Index {
 
     /// Looks through one extension, or one addition, multiplication or shift by a constant.
     ///
-    /// The result is a simpler index and a number of bytes that together equal this index wherever it is not poison.
-    /// Below `index_bits`, arithmetic must promise not to wrap in the sense of the extension.
+    /// The result is a simpler index and a number of bytes that together equal this index wherever
+    /// it is not poison. Below `index_bits`, arithmetic must promise not to wrap in the sense of
+    /// the extension.
     pub fn peel(self, func: &Function, index_bits: u32) -> Option<(Self, i64)> {
         let (op, flags) = (func.op(self.value), func.flags(self.value));
         let inner = |unsigned: bool| {
@@ -69,7 +72,8 @@ impl Index {
             _ => return None,
         };
         let right = func.operand(self.value, 1);
-        let constant = if self.unsigned { func.as_int(right)? as i64 } else { func.as_signed(right)? };
+        let constant =
+            if self.unsigned { func.as_int(right)? as i64 } else { func.as_signed(right)? };
         let (factor, addend) = match op {
             BinOp::Add => (1, constant),
             BinOp::Or if flags.contains(Flags::DISJOINT) => (1, constant),
@@ -82,7 +86,8 @@ impl Index {
         Some((Self { scale: scaled(factor), ..inner(self.unsigned) }, scaled(addend)))
     }
 
-    /// Looks through one addition or subtraction of two variables, under the conditions of [`Self::peel`].
+    /// Looks through one addition or subtraction of two variables, under the conditions of
+    /// [`Self::peel`].
     pub fn summands(self, func: &Function, index_bits: u32) -> Option<[Self; 2]> {
         let right_scale = match func.op(self.value) {
             Op::Binary(BinOp::Add) => self.scale,
@@ -91,8 +96,10 @@ impl Index {
             _ => return None,
         };
         let [left, right] = func.unpack(self.value);
-        let terms = [Self { value: left, ..self }, Self { value: right, scale: right_scale, ..self }];
-        (self.distributes(func, index_bits) && !func.is_constant(left) && !func.is_constant(right)).then_some(terms)
+        let terms =
+            [Self { value: left, ..self }, Self { value: right, scale: right_scale, ..self }];
+        (self.distributes(func, index_bits) && !func.is_constant(left) && !func.is_constant(right))
+            .then_some(terms)
     }
 
     /// Whether the integer is narrower than the index width, and so has to be extended.
@@ -104,7 +111,8 @@ impl Index {
     /// Whether the arithmetic that gives the integer may as well be done at the index width.
     fn distributes(self, func: &Function, index_bits: u32) -> bool {
         let no_wrap = if self.unsigned { Flags::NUW } else { Flags::NSW };
-        !self.is_narrow(func, index_bits) || func.flags(self.value).intersects(no_wrap | Flags::DISJOINT)
+        !self.is_narrow(func, index_bits)
+            || func.flags(self.value).intersects(no_wrap | Flags::DISJOINT)
     }
 
     /// Repeats [`Self::peel`] as far as it goes.
@@ -125,14 +133,21 @@ pub const fn wrap_offset(bytes: i64, index_bits: u32) -> i64 {
     bytes << unused >> unused
 }
 
-/// Hands each variable index of a `getelementptr` to `visit`, and returns the bytes that its constant indices add.
+/// Hands each variable index of a `getelementptr` to `visit`, and returns the bytes that its
+/// constant indices add.
 ///
-/// This is the one step that [`Address`] repeats, without a limit on the number of indices. It returns `None`, perhaps
-/// after some visits, for other values and where the module gives up.
+/// This is the one step that [`Address`] repeats, without a limit on the number of indices. It
+/// returns `None`, perhaps after some visits, for other values and where the module gives up.
 #[inline]
-pub fn visit_gep(func: &Function, cx: &Context, gep: Value, mut visit: impl FnMut(Index)) -> Option<i64> {
+pub fn visit_gep(
+    func: &Function,
+    cx: &Context,
+    gep: Value,
+    mut visit: impl FnMut(Index),
+) -> Option<i64> {
     let (Op::Gep(element), ty) = (func.op(gep), func.ty(gep)) else { return None };
-    let index_bits = Some(cx.layout().index_bits(ty)).filter(|&bits| bits <= 64 && ty.is_pointer())?;
+    let index_bits =
+        Some(cx.layout().index_bits(ty)).filter(|&bits| bits <= 64 && ty.is_pointer())?;
     if element != Type::I8 && !cx.has_fixed_size(element) {
         return None;
     }
@@ -147,9 +162,10 @@ pub fn visit_gep(func: &Function, cx: &Context, gep: Value, mut visit: impl FnMu
                 (ty, offset) = (field, offset.wrapping_add(start as i64));
                 continue;
             }
-            _ if ty.is_vector() => {
-                (ty.scalar(), Some(cx.layout().bits(ty.scalar())).filter(|bits| bits.is_multiple_of(8))? / 8)
-            }
+            _ if ty.is_vector() => (
+                ty.scalar(),
+                Some(cx.layout().bits(ty.scalar())).filter(|bits| bits.is_multiple_of(8))? / 8,
+            ),
             _ => cx.as_sequence(ty).map(|(element, _)| (element, cx.size_of(element)))?,
         };
         match (func.as_signed(index), wrap_offset(stride as i64, index_bits)) {
@@ -168,7 +184,8 @@ pub struct Address {
     pub base: Base,
     /// The constant number of bytes.
     pub offset: i64,
-    /// The flags that every `getelementptr` instruction on the way had. They speak of those steps, not of the terms here.
+    /// The flags that every `getelementptr` instruction on the way had. They speak of those steps,
+    /// not of the terms here.
     pub flags: Flags,
     /// The width of the arithmetic.
     pub index_bits: u32,
@@ -200,13 +217,19 @@ impl Address {
         Self::search(func, cx, pointer, |index| Some(index.peel_all(func, index_bits)))
     }
 
-    /// Looks through `getelementptr` with constant indices only, so that the result has no variable index.
+    /// Looks through `getelementptr` with constant indices only, so that the result has no variable
+    /// index.
     pub fn with_constant_offset(func: &Function, cx: &Context, pointer: Value) -> Self {
         Self::search(func, cx, pointer, |_| None)
     }
 
     #[inline]
-    fn search(func: &Function, cx: &Context, pointer: Value, split: impl Fn(Index) -> Option<(Index, i64)>) -> Self {
+    fn search(
+        func: &Function,
+        cx: &Context,
+        pointer: Value,
+        split: impl Fn(Index) -> Option<(Index, i64)>,
+    ) -> Self {
         let mut address = Self::at(func, cx, pointer);
         for _ in 0..MAX_GEPS {
             let Some(deeper) = address.step_with(func, cx, &split) else { break };
@@ -215,13 +238,19 @@ impl Address {
         address
     }
 
-    /// The same address with the `getelementptr` that is its base taken apart, and that one's indices as they are.
+    /// The same address with the `getelementptr` that is its base taken apart, and that one's
+    /// indices as they are.
     pub fn step(&self, func: &Function, cx: &Context) -> Option<Self> {
         self.step_with(func, cx, |index| Some((index, 0)))
     }
 
     #[inline]
-    fn step_with(&self, func: &Function, cx: &Context, split: impl Fn(Index) -> Option<(Index, i64)>) -> Option<Self> {
+    fn step_with(
+        &self,
+        func: &Function,
+        cx: &Context,
+        split: impl Fn(Index) -> Option<(Index, i64)>,
+    ) -> Option<Self> {
         let Base::Value(gep) = self.base else { return None };
         let Op::Gep(_) = func.op(gep) else { return None };
         let (mut next, mut fits) = (*self, true);
@@ -240,7 +269,9 @@ impl Address {
     #[inline]
     fn set_base(&mut self, func: &Function, cx: &Context, pointer: Value) {
         self.base = Base::Value(pointer);
-        if let Some((symbol, offset)) = func.as_constant(pointer).and_then(|constant| symbol_offset(cx, constant)) {
+        if let Some((symbol, offset)) =
+            func.as_constant(pointer).and_then(|constant| symbol_offset(cx, constant))
+        {
             self.base = Base::Global(symbol);
             self.add_offset(offset);
         }
@@ -258,11 +289,16 @@ impl Address {
         self.offset = wrap_offset(self.offset.wrapping_add(bytes), self.index_bits);
     }
 
-    /// Adds a variable term, which may merge with or cancel another. Returns whether there was room.
+    /// Adds a variable term, which may merge with or cancel another. Returns whether there was
+    /// room.
     pub fn add_index(&mut self, mut index: Index) -> bool {
-        let is_alike = |known: &Index| (known.value, known.unsigned) == (index.value, index.unsigned);
+        let is_alike =
+            |known: &Index| (known.value, known.unsigned) == (index.value, index.unsigned);
         if let Some(position) = self.indices().iter().position(is_alike) {
-            index.scale = wrap_offset(index.scale.wrapping_add(self.remove_index(position).scale), self.index_bits);
+            index.scale = wrap_offset(
+                index.scale.wrapping_add(self.remove_index(position).scale),
+                self.index_bits,
+            );
         }
         if index.scale != 0 {
             let Some(slot) = self.indices.get_mut(self.index_count as usize) else { return false };
@@ -280,21 +316,30 @@ impl Address {
         index
     }
 
-    /// The terms of `self - other`, on the base that both share; `None` if the bases differ or the terms do not fit.
+    /// The terms of `self - other`, on the base that both share; `None` if the bases differ or the
+    /// terms do not fit.
     ///
     /// Equal values cancel, so both addresses must be meant for the same iteration of every loop.
     pub fn minus(&self, other: &Self) -> Option<Self> {
         let mut difference = Some(*self).filter(|_| self.base == other.base)?;
         difference.add_offset(other.offset.wrapping_neg());
         difference.flags &= other.flags;
-        let negated =
-            |index: &Index| Index { scale: wrap_offset(index.scale.wrapping_neg(), self.index_bits), ..*index };
-        other.indices().iter().all(|index| difference.add_index(negated(index))).then_some(difference)
+        let negated = |index: &Index| Index {
+            scale: wrap_offset(index.scale.wrapping_neg(), self.index_bits),
+            ..*index
+        };
+        other
+            .indices()
+            .iter()
+            .all(|index| difference.add_index(negated(index)))
+            .then_some(difference)
     }
 
     /// How many bytes lie from `other` to `self`, if that is a constant.
     pub fn distance_from(&self, other: &Self) -> Option<i64> {
-        self.minus(other).filter(|difference| difference.index_count == 0).map(|difference| difference.offset)
+        self.minus(other)
+            .filter(|difference| difference.index_count == 0)
+            .map(|difference| difference.offset)
     }
 }
 

@@ -16,7 +16,8 @@ enum Current {
 
 /// A cache of a function's graph, dominators and loops.
 ///
-/// Whoever changes an edge, renumbers blocks or turns to another function calls [`Self::invalidate`].
+/// Whoever changes an edge, renumbers blocks or turns to another function calls
+/// [`Self::invalidate`].
 #[derive(Default)]
 pub struct Analyses {
     current: Current,

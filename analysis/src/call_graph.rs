@@ -17,8 +17,11 @@ impl CallGraph {
     /// The call graph of a module.
     pub fn new(module: &Module) -> Self {
         let (mut graph, mut nodes) = (DiGraph::new(), SecondaryMap::<_, Option<NodeIndex>>::new());
-        module.functions().for_each(|func| nodes[func.symbol()] = Some(graph.add_node(func.symbol())));
-        let (cx, mut references, mut address_taken) = (&module.cx, References::default(), SecondaryMap::new());
+        module
+            .functions()
+            .for_each(|func| nodes[func.symbol()] = Some(graph.add_node(func.symbol())));
+        let (cx, mut references, mut address_taken) =
+            (&module.cx, References::default(), SecondaryMap::new());
         let mut take_address = |id| address_taken[id] = true;
         for held in cx.globals().into_iter().flat_map(|id| cx.global(id).constants()) {
             references.in_constant(cx, held, &mut take_address);
@@ -27,10 +30,14 @@ impl CallGraph {
             func.all_insts().for_each(|inst| {
                 for (index, operand) in func.operands(inst).enumerate() {
                     match func.as_constant(operand) {
-                        Some(Constant::Global(_, id)) if index > 0 || func.op(inst).sig().is_none() => take_address(id),
-                        Some(Constant::Global(_, id)) => nodes[id]
-                            .into_iter()
-                            .for_each(|callee| _ = graph.add_edge(NodeIndex::new(caller), callee, ())),
+                        Some(Constant::Global(_, id))
+                            if index > 0 || func.op(inst).sig().is_none() =>
+                        {
+                            take_address(id)
+                        }
+                        Some(Constant::Global(_, id)) => nodes[id].into_iter().for_each(|callee| {
+                            _ = graph.add_edge(NodeIndex::new(caller), callee, ())
+                        }),
                         Some(compound @ Constant::Compound(..)) => {
                             references.in_constant(cx, compound, &mut take_address)
                         }
@@ -54,13 +61,19 @@ impl CallGraph {
 
     /// The defined function that each call in `caller` names.
     pub fn callees(&self, caller: GlobalId) -> impl Iterator<Item = GlobalId> + '_ {
-        self.nodes[caller].into_iter().flat_map(|node| self.graph.neighbors(node)).map(|node| self.graph[node])
+        self.nodes[caller]
+            .into_iter()
+            .flat_map(|node| self.graph.neighbors(node))
+            .map(|node| self.graph[node])
     }
 
     /// The strongly connected components, callees before their callers.
     pub fn components(&self) -> Vec<Vec<GlobalId>> {
         // Unlike petgraph's version of Tarjan's algorithm, this one does not recurse.
         let components = petgraph::algo::kosaraju_scc(&self.graph);
-        components.into_iter().map(|nodes| nodes.into_iter().map(|node| self.graph[node]).collect()).collect()
+        components
+            .into_iter()
+            .map(|nodes| nodes.into_iter().map(|node| self.graph[node]).collect())
+            .collect()
     }
 }

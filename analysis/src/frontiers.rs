@@ -1,7 +1,8 @@
 //! Dominance frontiers (Cooper, Harvey and Kennedy, 2001).
 //!
-//! From each predecessor of a join, the walk up the dominator tree to the join's immediate dominator meets exactly the
-//! blocks that have the join in their frontier. Cost: the size of the result, which deep nests make quadratic.
+//! From each predecessor of a join, the walk up the dominator tree to the join's immediate
+//! dominator meets exactly the blocks that have the join in their frontier. Cost: the size of the
+//! result, which deep nests make quadratic.
 
 use bitvec::prelude::*;
 use gepard_ir::{Block, Cfg, DomTree, EntityRef};
@@ -15,7 +16,8 @@ impl Frontiers {
     pub fn new(cfg: &Cfg, dom: &DomTree) -> Self {
         let mut frontiers = vec![SmallVec::new(); cfg.block_bound()];
         for &join in cfg.rpo() {
-            for &source in cfg.predecessors(join).iter().filter(|&&source| cfg.is_reachable(source)) {
+            for &source in cfg.predecessors(join).iter().filter(|&&source| cfg.is_reachable(source))
+            {
                 let mut runner = Some(source);
                 while let Some(block) = runner.filter(|_| runner != dom.idom(join))
                     && frontiers[block.index()].last() != Some(&join)
@@ -28,14 +30,16 @@ impl Frontiers {
         Self(frontiers)
     }
 
-    /// The blocks that `block` does not strictly dominate, though it dominates a predecessor; in reverse postorder.
+    /// The blocks that `block` does not strictly dominate, though it dominates a predecessor; in
+    /// reverse postorder.
     pub fn of(&self, block: Block) -> &[Block] {
         &self.0[block.index()]
     }
 
     /// The iterated frontier: where a variable assigned in `definitions` needs phis.
     pub fn iterated(&self, definitions: &[Block]) -> Vec<Block> {
-        let (mut joins, mut pending, mut found) = (Vec::new(), definitions.to_vec(), bitvec![0; self.0.len()]);
+        let (mut joins, mut pending, mut found) =
+            (Vec::new(), definitions.to_vec(), bitvec![0; self.0.len()]);
         while let Some(block) = pending.pop() {
             let known = joins.len();
             joins.extend(self.of(block).iter().filter(|join| !found.replace(join.index(), true)));

@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use gepard_ir::{Block, Cfg, DomTree, EntityRef};
 use petgraph::visit::{
-    Data, EdgeCount, EdgeRef, GraphBase, GraphProp, GraphRef, IntoEdgeReferences, IntoEdges, IntoEdgesDirected,
-    IntoNeighbors, IntoNeighborsDirected, IntoNodeIdentifiers, IntoNodeReferences, NodeCompactIndexable, NodeCount,
-    NodeIndexable, Visitable,
+    Data, EdgeCount, EdgeRef, GraphBase, GraphProp, GraphRef, IntoEdgeReferences, IntoEdges,
+    IntoEdgesDirected, IntoNeighbors, IntoNeighborsDirected, IntoNodeIdentifiers,
+    IntoNodeReferences, NodeCompactIndexable, NodeCount, NodeIndexable, Visitable,
 };
 use petgraph::{Directed, Direction};
 
@@ -42,18 +42,22 @@ impl<G: IntoNeighbors + IntoNodeIdentifiers + NodeIndexable> GraphFlow<G> {
         graph.node_identifiers().for_each(|node| nodes[graph.to_index(node)] = Some(node));
         let mut cfg = Cfg::default();
         cfg.compute_graph(nodes.len(), block(entry), |source, edges| {
-            edges.extend(nodes[source.index()].into_iter().flat_map(|node| graph.neighbors(node)).map(block));
+            edges.extend(
+                nodes[source.index()].into_iter().flat_map(|node| graph.neighbors(node)).map(block),
+            );
         });
         let dom = DomTree::new(&cfg);
         Self { graph, loops: Loops::new(&cfg, &dom), cfg, dom }
     }
 
-    /// The nearest other node on every path from the entry to `node`; `None` for the entry and what it cannot reach.
+    /// The nearest other node on every path from the entry to `node`; `None` for the entry and what
+    /// it cannot reach.
     pub fn immediate_dominator(&self, node: G::NodeId) -> Option<G::NodeId> {
         self.dom.idom(self.block(node)).map(|block| self.node(block))
     }
 
-    /// Whether `a` lies on every path from the entry to the reachable node `b`. A node dominates itself.
+    /// Whether `a` lies on every path from the entry to the reachable node `b`. A node dominates
+    /// itself.
     pub fn dominates(&self, a: G::NodeId, b: G::NodeId) -> bool {
         self.dom.dominates(self.block(a), self.block(b))
     }
@@ -73,8 +77,8 @@ impl<G: IntoNeighbors + IntoNodeIdentifiers + NodeIndexable> GraphFlow<G> {
         self.loops.blocks(id).iter().map(|&block| self.node(block))
     }
 
-    /// The analyses themselves, from which [`Frontiers`](crate::Frontiers) and [`PostDomTree`](crate::PostDomTree)
-    /// are made. They call a node its [`Self::block`].
+    /// The analyses themselves, from which [`Frontiers`](crate::Frontiers) and
+    /// [`PostDomTree`](crate::PostDomTree) are made. They call a node its [`Self::block`].
     pub fn flow(&self) -> Flow<'_> {
         Flow { cfg: &self.cfg, dom: &self.dom, loops: &self.loops }
     }
@@ -198,8 +202,13 @@ impl<'a> IntoEdgesDirected for CfgGraph<'a> {
     fn edges_directed(self, block: Block, direction: Direction) -> Edges<'a> {
         let mut seen = rustc_hash::FxHashMap::default();
         Box::new(self.neighbors_directed(block, direction).map(move |other| {
-            let (source, target) = if direction == Direction::Outgoing { (block, other) } else { (other, block) };
-            CfgEdge { source, target, repeat: *seen.entry(other).and_modify(|repeat| *repeat += 1).or_insert(0) }
+            let (source, target) =
+                if direction == Direction::Outgoing { (block, other) } else { (other, block) };
+            CfgEdge {
+                source,
+                target,
+                repeat: *seen.entry(other).and_modify(|repeat| *repeat += 1).or_insert(0),
+            }
         }))
     }
 }

@@ -5,7 +5,8 @@ use gepard_ir::{BinOp, CastOp, Flags};
 use crate::Range;
 use crate::range::{mask, sign_extend};
 
-/// The bits of an integer of 1 to 64 bits that are known to be 0 and those known to be 1, unless it is poison.
+/// The bits of an integer of 1 to 64 bits that are known to be 0 and those known to be 1, unless it
+/// is poison.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct KnownBits {
     zeros: u64,
@@ -19,7 +20,8 @@ const fn low_bits(count: u32) -> u64 {
 }
 
 impl KnownBits {
-    /// These bits known. One that is claimed for both sides, as can happen with poison, counts as 0.
+    /// These bits known. One that is claimed for both sides, as can happen with poison, counts
+    /// as 0.
     #[inline]
     pub const fn new(bits: u32, zeros: u64, ones: u64) -> Self {
         Self { zeros: zeros & mask(bits), ones: ones & !zeros & mask(bits), bits: bits as u8 }
@@ -140,27 +142,40 @@ impl KnownBits {
     pub fn binary(self, op: BinOp, flags: Flags, right: Self) -> Self {
         let (bits, Self { zeros, ones, .. }) = (self.bits(), self);
         let by_range = || Self::of_range(self.range().binary(op, flags, right.range()));
-        let amount = right.as_single().filter(|&amount| amount < bits.into()).map(|amount| amount as u32);
+        let amount =
+            right.as_single().filter(|&amount| amount < bits.into()).map(|amount| amount as u32);
         match (op, amount) {
             (BinOp::And, _) => Self::new(bits, zeros | right.zeros, ones & right.ones),
             (BinOp::Or, _) => Self::new(bits, zeros & right.zeros, ones | right.ones),
-            (BinOp::Xor, _) => {
-                Self::new(bits, zeros & right.zeros | ones & right.ones, zeros & right.ones | ones & right.zeros)
-            }
+            (BinOp::Xor, _) => Self::new(
+                bits,
+                zeros & right.zeros | ones & right.ones,
+                zeros & right.ones | ones & right.zeros,
+            ),
             (BinOp::Add | BinOp::Sub, _) if flags.is_empty() => self.sum(right, op == BinOp::Sub),
             (BinOp::Add | BinOp::Sub, _) => self.sum(right, op == BinOp::Sub).refined(by_range()),
             (BinOp::Shl, Some(amount)) => {
                 let sign = if flags.contains(Flags::NSW) { zeros & 1 << (bits - 1) } else { 0 };
                 Self::new(bits, zeros << amount | low_bits(amount) | sign, ones << amount)
             }
-            (BinOp::LShr, Some(amount)) => Self::new(bits, !(self.possible_ones() >> amount), ones >> amount),
-            (BinOp::AShr, Some(amount)) => self.permuted(|known| (sign_extend(known, bits) >> amount) as u64),
+            (BinOp::LShr, Some(amount)) => {
+                Self::new(bits, !(self.possible_ones() >> amount), ones >> amount)
+            }
+            (BinOp::AShr, Some(amount)) => {
+                self.permuted(|known| (sign_extend(known, bits) >> amount) as u64)
+            }
             (BinOp::Shl, None) => by_range().refined(Self::aligned(bits, self.trailing_zeros())),
             (BinOp::Mul, _) => {
-                let known = low_bits((zeros | ones).trailing_ones().min((right.zeros | right.ones).trailing_ones()));
+                let known = low_bits(
+                    (zeros | ones).trailing_ones().min((right.zeros | right.ones).trailing_ones()),
+                );
                 let (product, aligned) =
                     (ones.wrapping_mul(right.ones), self.trailing_zeros() + right.trailing_zeros());
-                by_range().refined(Self::new(bits, !product & known | low_bits(aligned), product & known))
+                by_range().refined(Self::new(
+                    bits,
+                    !product & known | low_bits(aligned),
+                    product & known,
+                ))
             }
             (BinOp::URem | BinOp::SRem, _) => {
                 let kept = low_bits(right.trailing_zeros());
@@ -170,7 +185,8 @@ impl KnownBits {
         }
     }
 
-    /// A bit of a sum is known where both operands are, and the least and greatest sums carry alike.
+    /// A bit of a sum is known where both operands are, and the least and greatest sums carry
+    /// alike.
     fn sum(self, right: Self, subtract: bool) -> Self {
         let right = if subtract { Self::new(self.bits(), right.ones, right.zeros) } else { right };
         let add = |a: u64, b: u64| a.wrapping_add(b).wrapping_add(subtract.into());

@@ -38,7 +38,9 @@ pub use post_dominators::PostDomTree;
 pub use range::Range;
 pub use references::References;
 pub use uses::Uses;
-pub use value_facts::{is_non_negative, is_non_null, known_bits, range_given, range_of, stated_range};
+pub use value_facts::{
+    is_non_negative, is_non_null, known_bits, range_given, range_of, stated_range,
+};
 
 // Only Gepard's own passes need these.
 #[doc(hidden)]

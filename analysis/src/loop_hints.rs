@@ -28,14 +28,16 @@ impl LoopHints {
 
     /// The `!llvm.loop` node of a loop: the one that all its back edges carry.
     ///
-    /// Once empty blocks are gone, the branch that closes an inner loop can close the one around it too, by its other
-    /// edge. Its node still speaks of the inner loop alone.
+    /// Once empty blocks are gone, the branch that closes an inner loop can close the one around it
+    /// too, by its other edge. Its node still speaks of the inner loop alone.
     pub fn node(func: &Function, cx: &Context, flow: Flow<'_>, id: Loop) -> Option<Md> {
         let header = flow.loops.header(id);
         let on_edge = |latch| {
-            let back_edges = flow.cfg.successors(latch).iter().filter(|&&next| next == header).count();
+            let back_edges =
+                flow.cfg.successors(latch).iter().filter(|&&next| next == header).count();
             let closes_no_other = flow.loops.loop_of(latch) == Some(id) && back_edges == 1;
-            cx.attached(func.attachments(func.terminator(latch)), KnownMd::Loop).filter(|_| closes_no_other)
+            cx.attached(func.attachments(func.terminator(latch)), KnownMd::Loop)
+                .filter(|_| closes_no_other)
         };
         let mut nodes = flow.loops.latches(flow.cfg, id).map(on_edge);
         let first = nodes.next()?;
@@ -44,11 +46,16 @@ impl LoopHints {
 
     fn of_entry(cx: &Context, entry: Md) -> Self {
         let name = cx.tuple_string(entry, 0).and_then(|name| name.strip_prefix(b"llvm.loop."));
-        match (name.unwrap_or_default(), cx.tuple_constant(entry, 1).and_then(|argument| argument.as_int())) {
+        match (
+            name.unwrap_or_default(),
+            cx.tuple_constant(entry, 1).and_then(|argument| argument.as_int()),
+        ) {
             (b"mustprogress", _) => Self::MUST_PROGRESS,
             (b"unroll.disable", _) | (b"unroll.count", Some(1)) => Self::NO_UNROLL,
             (b"unroll.enable" | b"unroll.full" | b"unroll.count", _) => Self::UNROLL,
-            (b"vectorize.enable", Some(0)) | (b"vectorize.width" | b"isvectorized", Some(1)) => Self::NO_VECTORIZE,
+            (b"vectorize.enable", Some(0)) | (b"vectorize.width" | b"isvectorized", Some(1)) => {
+                Self::NO_VECTORIZE
+            }
             (b"disable_nonforced", _) => Self::NO_UNROLL | Self::NO_VECTORIZE,
             _ => Self::empty(),
         }

@@ -1,8 +1,9 @@
 //! The loop forest, irreducible flow included (Havlak, 1997, with Ramalingam's correction, 1999).
 //!
-//! A loop's header is the first of its blocks that a depth-first search meets. Headers are visited innermost first, and
-//! each collapses, by union-find, what reaches its back edges without leaving its search subtree. An edge joins that
-//! walk only once the nearest common ancestor of its ends is reached, so no edge is looked at twice.
+//! A loop's header is the first of its blocks that a depth-first search meets. Headers are visited
+//! innermost first, and each collapses, by union-find, what reaches its back edges without leaving
+//! its search subtree. An edge joins that walk only once the nearest common ancestor of its ends is
+//! reached, so no edge is looked at twice.
 //!
 //! Needs: the graph and dominators. Cost: O(m log n).
 
@@ -51,20 +52,28 @@ impl Loops {
         self.places.clear();
         self.order.clear();
         self.order.extend_from_slice(cfg.rpo());
-        if cfg.rpo().iter().any(|&from| cfg.successors(from).iter().any(|&to| cfg.is_retreating(from, to))) {
+        if cfg
+            .rpo()
+            .iter()
+            .any(|&from| cfg.successors(from).iter().any(|&to| cfg.is_retreating(from, to)))
+        {
             self.search.sort_edges(cfg);
             self.search.collapse_loops(cfg, dom);
             self.lay_out(cfg, dom);
         }
     }
 
-    /// Numbers the loops and gives each a stretch of the order, at the place of its header in reverse postorder.
+    /// Numbers the loops and gives each a stretch of the order, at the place of its header in
+    /// reverse postorder.
     fn lay_out(&mut self, cfg: &Cfg, dom: &DomTree) {
         refill(&mut self.places, cfg.block_bound(), (None.into(), NONE));
         let mut outside_end = 0;
         for &block in cfg.rpo() {
             let vertex = self.search.vertices[cfg.search_index(block) as usize];
-            let enclosing = cfg.search_tree().get(vertex.header as usize).and_then(|&(header, _)| self.loop_of(header));
+            let enclosing = cfg
+                .search_tree()
+                .get(vertex.header as usize)
+                .and_then(|&(header, _)| self.loop_of(header));
             // Until a loop is complete, the end of its span is where its next block goes.
             let end = enclosing.map_or(&mut outside_end, |outer| &mut self.loops[outer].span.end);
             let position = *end;
@@ -129,7 +138,8 @@ impl Loops {
         self.loop_of(block).map_or(0, |innermost| self.depth(innermost))
     }
 
-    /// A loop's first block. It dominates the others if the loop [is reducible](Self::is_reducible).
+    /// A loop's first block. It dominates the others if the loop [is
+    /// reducible](Self::is_reducible).
     #[inline]
     pub fn header(&self, id: Loop) -> Block {
         self.order[self.loops[id].span.start as usize]
@@ -169,7 +179,9 @@ impl Loops {
     /// Whether a block lies in a loop or in one inside it.
     #[inline]
     pub fn contains(&self, id: Loop, block: Block) -> bool {
-        self.places.get(block.index()).is_some_and(|(_, position)| self.loops[id].span.contains(position))
+        self.places
+            .get(block.index())
+            .is_some_and(|(_, position)| self.loops[id].span.contains(position))
     }
 
     /// Whether `inner` is `outer` or lies inside it.
@@ -180,7 +192,10 @@ impl Loops {
 
     /// The source of each edge from inside a loop to its header.
     pub fn latches<'a>(&'a self, cfg: &'a Cfg, id: Loop) -> impl Iterator<Item = Block> + 'a {
-        cfg.predecessors(self.header(id)).iter().copied().filter(move |&source| self.contains(id, source))
+        cfg.predecessors(self.header(id))
+            .iter()
+            .copied()
+            .filter(move |&source| self.contains(id, source))
     }
 
     /// The source of a loop's only back edge.
@@ -190,13 +205,24 @@ impl Loops {
 
     /// The block that has the only edge into a reducible loop, and no other edge.
     pub fn preheader(&self, cfg: &Cfg, id: Loop) -> Option<Block> {
-        let entries = cfg.predecessors(self.header(id)).iter().copied().filter(|&source| !self.contains(id, source));
+        let entries = cfg
+            .predecessors(self.header(id))
+            .iter()
+            .copied()
+            .filter(|&source| !self.contains(id, source));
         only(entries).filter(|&source| cfg.successors(source).len() == 1 && self.is_reducible(id))
     }
 
     /// The edges that leave a loop.
-    pub fn exit_edges<'a>(&'a self, cfg: &'a Cfg, id: Loop) -> impl Iterator<Item = (Block, Block)> + 'a {
-        let edges = self.blocks(id).iter().flat_map(|&from| cfg.successors(from).iter().map(move |&to| (from, to)));
+    pub fn exit_edges<'a>(
+        &'a self,
+        cfg: &'a Cfg,
+        id: Loop,
+    ) -> impl Iterator<Item = (Block, Block)> + 'a {
+        let edges = self
+            .blocks(id)
+            .iter()
+            .flat_map(|&from| cfg.successors(from).iter().map(move |&to| (from, to)));
         edges.filter(move |&(_, to)| !self.contains(id, to))
     }
 }
@@ -259,10 +285,14 @@ impl Search {
             while ancestors.pop_if(|top| *top != parent).is_some() {}
             ancestors.push(from);
             for to in cfg.successors(block).iter().map(|&target| cfg.search_index(target)) {
-                let common =
-                    if to > from { from } else { ancestors[ancestors.partition_point(|&above| above <= to) - 1] };
+                let common = if to > from {
+                    from
+                } else {
+                    ancestors[ancestors.partition_point(|&above| above <= to) - 1]
+                };
                 let vertex = &mut self.vertices[common as usize];
-                let list = if common == to { &mut vertex.back_edges } else { &mut vertex.spanned_edges };
+                let list =
+                    if common == to { &mut vertex.back_edges } else { &mut vertex.spanned_edges };
                 let next = std::mem::replace(list, self.edges.len() as u32);
                 self.edges.push(Edge { from, to, next });
             }
@@ -276,7 +306,8 @@ impl Search {
             let mut spanned = self.vertices[header].spanned_edges;
             while let Some(&Edge { to, next, .. }) = self.edges.get(spanned as usize) {
                 let target = self.find(to);
-                self.edges[spanned as usize].next = std::mem::replace(&mut self.vertices[target].entries, spanned);
+                self.edges[spanned as usize].next =
+                    std::mem::replace(&mut self.vertices[target].entries, spanned);
                 spanned = next;
             }
             self.stack.push(self.vertices[header].back_edges);
@@ -289,7 +320,8 @@ impl Search {
         }
     }
 
-    /// Adds whatever `member` has collapsed into to the loop of `header`, and queues the edges into it.
+    /// Adds whatever `member` has collapsed into to the loop of `header`, and queues the edges into
+    /// it.
     fn absorb(&mut self, header: usize, member: u32) {
         let member = self.find(member);
         if member != header {

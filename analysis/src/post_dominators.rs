@@ -1,7 +1,8 @@
-//! Post-dominators: the dominators of the reversed graph, from one exit that every way out leads to.
+//! Post-dominators: the dominators of the reversed graph, from one exit that every way out leads
+//! to.
 //!
-//! A cycle with no way out is tied to that exit at its last block in reverse postorder, so every reachable block is in
-//! the tree.
+//! A cycle with no way out is tied to that exit at its last block in reverse postorder, so every
+//! reachable block is in the tree.
 
 use bitvec::prelude::*;
 use gepard_ir::{Block, Cfg, DomTree, EntityRef};
@@ -19,7 +20,8 @@ impl PostDomTree {
         let mut reversed = Cfg::default();
         reversed.compute_graph(cfg.block_bound() + 1, exit, |block, edges| match block == exit {
             true => edges.extend(&ends),
-            false => edges.extend(cfg.predecessors(block).iter().filter(|&&source| cfg.is_reachable(source))),
+            false => edges
+                .extend(cfg.predecessors(block).iter().filter(|&&source| cfg.is_reachable(source))),
         });
         Self { tree: DomTree::new(&reversed), exit }
     }
@@ -29,7 +31,8 @@ impl PostDomTree {
         self.tree.idom(block).filter(|&parent| parent != self.exit)
     }
 
-    /// Whether `a` lies on every path from the reachable block `b` to the end. A block post-dominates itself.
+    /// Whether `a` lies on every path from the reachable block `b` to the end. A block
+    /// post-dominates itself.
     pub fn post_dominates(&self, a: Block, b: Block) -> bool {
         self.tree.dominates(a, b)
     }
@@ -38,14 +41,19 @@ impl PostDomTree {
 /// The blocks without successors, and one block of each cycle that reaches none of them.
 fn ends(cfg: &Cfg) -> Vec<Block> {
     let leaves = cfg.rpo().iter().filter(|&&block| cfg.successors(block).is_empty());
-    let (mut ends, mut stack, mut reaches_end) = (Vec::new(), Vec::new(), bitvec![0; cfg.block_bound()]);
+    let (mut ends, mut stack, mut reaches_end) =
+        (Vec::new(), Vec::new(), bitvec![0; cfg.block_bound()]);
     for &candidate in leaves.chain(cfg.rpo().iter().rev()) {
         if !reaches_end.replace(candidate.index(), true) {
             ends.push(candidate);
             stack.push(candidate);
         }
         while let Some(block) = stack.pop() {
-            stack.extend(cfg.predecessors(block).iter().filter(|source| !reaches_end.replace(source.index(), true)));
+            stack.extend(
+                cfg.predecessors(block)
+                    .iter()
+                    .filter(|source| !reaches_end.replace(source.index(), true)),
+            );
         }
     }
     ends

@@ -12,19 +12,29 @@ pub struct References {
 
 impl References {
     /// Reports the symbols in a constant, possibly more than once.
-    pub fn in_constant(&mut self, cx: &Context, constant: Constant, found: &mut dyn FnMut(GlobalId)) {
+    pub fn in_constant(
+        &mut self,
+        cx: &Context,
+        constant: Constant,
+        found: &mut dyn FnMut(GlobalId),
+    ) {
         self.pending.push(constant);
         while let Some(constant) = self.pending.pop() {
             match constant {
                 Constant::Global(_, id) => found(id),
                 Constant::Compound(_, id) if self.entered.insert(id) => match cx.compound(id) {
-                    Compound::Aggregate(members) | Compound::PtrAuth(members) => self.pending.extend(members),
+                    Compound::Aggregate(members) | Compound::PtrAuth(members) => {
+                        self.pending.extend(members)
+                    }
                     Compound::Expr(expr) => self.pending.extend(&expr.operands),
                     Compound::Splat(lane) => self.pending.push(*lane),
-                    Compound::BlockAddress(id, _) | Compound::DsoLocalEquivalent(id) | Compound::NoCfi(id) => {
-                        found(*id)
-                    }
-                    Compound::Wide(_) | Compound::Data(_) | Compound::Asm(_) | Compound::Metadata(_) => {}
+                    Compound::BlockAddress(id, _)
+                    | Compound::DsoLocalEquivalent(id)
+                    | Compound::NoCfi(id) => found(*id),
+                    Compound::Wide(_)
+                    | Compound::Data(_)
+                    | Compound::Asm(_)
+                    | Compound::Metadata(_) => {}
                 },
                 _ => {}
             }
@@ -37,7 +47,9 @@ impl References {
             for operand in func.operands(inst) {
                 match func.as_constant(operand) {
                     Some(Constant::Global(_, id)) => found(id),
-                    Some(compound @ Constant::Compound(..)) => self.in_constant(cx, compound, found),
+                    Some(compound @ Constant::Compound(..)) => {
+                        self.in_constant(cx, compound, found)
+                    }
                     _ => {}
                 }
             }

@@ -22,7 +22,9 @@ impl Uses {
     pub fn compute(&mut self, func: &Function) {
         // Counts go two places up, so that filling the lists moves each start to where it belongs.
         let starts = refill(&mut self.starts, func.value_bound() + 2, 0);
-        func.all_insts().for_each(|inst| func.operands(inst).for_each(|operand| starts[operand.index() + 2] += 1));
+        func.all_insts().for_each(|inst| {
+            func.operands(inst).for_each(|operand| starts[operand.index() + 2] += 1)
+        });
         let mut total = 0;
         for start in starts.iter_mut() {
             total += *start;
@@ -38,7 +40,8 @@ impl Uses {
         });
     }
 
-    /// The instructions that use a value, in written order, once per use. A value newer than the table has none.
+    /// The instructions that use a value, in written order, once per use. A value newer than the
+    /// table has none.
     #[inline]
     pub fn users(&self, value: Value) -> &[Value] {
         match self.starts.get(value.index()..value.index() + 2) {

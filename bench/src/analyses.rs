@@ -5,7 +5,8 @@ use std::hint::black_box;
 use gepard::ir::{Context, Function, Module, parse};
 use gepard_analysis::scev::Scev;
 use gepard_analysis::{
-    Address, Aliases, Analyses, CallGraph, Frontiers, Liveness, Location, PostDomTree, Uses, known_bits, range_of,
+    Address, Aliases, Analyses, CallGraph, Frontiers, Liveness, Location, PostDomTree, Uses,
+    known_bits, range_of,
 };
 use gepard_bench::Result;
 use gepard_sccp::{Ranges, Solver};
@@ -30,7 +31,9 @@ type Analyze = fn(&Function, &Context, &mut Scratch);
 const OF_FUNCTIONS: &[(&str, Option<&str>, Analyze)] = &[
     ("Control flow graph", None, |func, _, s| keep(s.flow.cfg(func))),
     ("Dominators", Some("require<domtree>"), |func, _, s| keep(s.flow.dominators(func))),
-    ("Post-dominators", Some("require<postdomtree>"), |func, _, s| keep(PostDomTree::new(s.flow.cfg(func)))),
+    ("Post-dominators", Some("require<postdomtree>"), |func, _, s| {
+        keep(PostDomTree::new(s.flow.cfg(func)))
+    }),
     ("Frontiers", Some("require<domfrontier>"), |func, _, s| {
         let (cfg, dom) = s.flow.dominators(func);
         keep(Frontiers::new(cfg, dom));
@@ -49,8 +52,12 @@ const OF_FUNCTIONS: &[(&str, Option<&str>, Analyze)] = &[
         let looping = func.blocks().filter(|&block| flow.loops.loop_of(block).is_some());
         looping.flat_map(|block| func.insts(block)).for_each(|inst| keep(scev.of(inst)));
     }),
-    ("Range of every value", None, |func, cx, _| func.all_insts().for_each(|inst| keep(range_of(func, cx, inst)))),
-    ("Known bits of every value", None, |func, cx, _| func.all_insts().for_each(|v| keep(known_bits(func, cx, v)))),
+    ("Range of every value", None, |func, cx, _| {
+        func.all_insts().for_each(|inst| keep(range_of(func, cx, inst)))
+    }),
+    ("Known bits of every value", None, |func, cx, _| {
+        func.all_insts().for_each(|v| keep(known_bits(func, cx, v)))
+    }),
     ("Address of every access", None, |func, cx, _| {
         accesses(func, cx).for_each(|access| keep(Address::of(func, cx, access.pointer)));
     }),
@@ -61,7 +68,9 @@ const OF_FUNCTIONS: &[(&str, Option<&str>, Analyze)] = &[
             later
         });
     }),
-    ("SCCP solver, on ranges", None, |func, cx, s| keep(s.solver.solve_function(func, cx, &mut s.flow))),
+    ("SCCP solver, on ranges", None, |func, cx, s| {
+        keep(s.solver.solve_function(func, cx, &mut s.flow))
+    }),
 ];
 
 fn keep<T>(result: T) {
@@ -77,14 +86,21 @@ pub fn compare(samples: &[Sample; 2]) -> Result<()> {
         "\n### Analyses\n\nOn every function, after `sroa` and `early-simplify`. Each includes those that it needs."
     );
     table::start_races("Analysis", &[]);
-    let modules = on_both(samples, |sample| Ok((parse(sample.read(Form::Cleaned)?)?, sample.path(Form::Cleaned)?)))?;
+    let modules = on_both(samples, |sample| {
+        Ok((parse(sample.read(Form::Cleaned)?)?, sample.path(Form::Cleaned)?))
+    })?;
     let print_row = |name, rival: Option<&str>, analyze: &dyn Fn(&Module, &mut Scratch)| {
         let races = on_both(&modules, |(module, path)| {
             let ours = timing::of_call(|| {
                 analyze(module, &mut Scratch::default());
                 Ok(())
             })?;
-            Ok(Race { ours, theirs: rival.map(|pass| timing::of_llvm(path, pass, &[timing::PASSES])).transpose()? })
+            Ok(Race {
+                ours,
+                theirs: rival
+                    .map(|pass| timing::of_llvm(path, pass, &[timing::PASSES]))
+                    .transpose()?,
+            })
         });
         races.map(|races| table::races(name, rival, races, &[]))
     };

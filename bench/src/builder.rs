@@ -1,6 +1,8 @@
 //! Times the checked builder, and the JIT behind it, on a made-up program of two sizes.
 
-use gepard::frontend::{self, Comparison, FunctionBuilder, ModuleBuilder, Operator, Signature, Type};
+use gepard::frontend::{
+    self, Comparison, FunctionBuilder, ModuleBuilder, Operator, Signature, Type,
+};
 use gepard::ir::Module;
 use gepard::jit::Jit;
 use gepard::{Level, Options};
@@ -18,24 +20,32 @@ pub fn measure() -> Result<()> {
         "\n### Builder\n\nEach function is a loop of {CONDITIONALS} conditional updates of {VARIABLES} variables."
     );
     let [small, large] = on_both(&FUNCTIONS, |&count| {
-        let instructions: usize = program(count)?.functions().map(|func| func.all_insts().count()).sum();
+        let instructions: usize =
+            program(count)?.functions().map(|func| func.all_insts().count()).sum();
         Ok(format!("{instructions} instructions, ms"))
     })?;
     table::start(1, &["From an empty builder", &small, &large]);
     let print_row = |name: &str, seconds: [f64; 2]| {
-        table::row([name.into()].into_iter().chain(seconds.map(|seconds| table::figure(1000.0 * seconds))));
+        table::row(
+            [name.into()].into_iter().chain(seconds.map(|seconds| table::figure(1000.0 * seconds))),
+        );
     };
-    print_row("to a module", on_both(&FUNCTIONS, |&count| timing::of_call(|| Ok(program(count)?)))?);
+    print_row(
+        "to a module",
+        on_both(&FUNCTIONS, |&count| timing::of_call(|| Ok(program(count)?)))?,
+    );
     for level in [Level::O0, Level::O2] {
         let jit = Jit::new(Options::new(level));
-        let seconds = on_both(&FUNCTIONS, |&count| timing::of_call(|| jit::load(&jit, program(count)?)))?;
+        let seconds =
+            on_both(&FUNCTIONS, |&count| timing::of_call(|| jit::load(&jit, program(count)?)))?;
         print_row(&format!("to callable code, `-{level:?}`"), seconds);
     }
     Ok(())
 }
 
 fn program(functions: usize) -> frontend::Result<Module> {
-    let (mut module, signature) = (ModuleBuilder::new(), Signature::new(Type::U64, &[Type::U64; VARIABLES]));
+    let (mut module, signature) =
+        (ModuleBuilder::new(), Signature::new(Type::U64, &[Type::U64; VARIABLES]));
     for number in 0..functions {
         let symbol = module.declare_function(&format!("f{number}"), &signature)?;
         shuffle_variables(module.define_function(symbol)?)?;
@@ -55,7 +65,8 @@ fn shuffle_variables(mut b: FunctionBuilder<'_>) -> frontend::Result {
     b.switch_to(again)?;
     for step in 0..CONDITIONALS {
         let [left, right, target] = [0, 1, 2].map(|ahead| variables[(step + ahead) % VARIABLES]);
-        let ([then, next], left, right) = (["then", "next"].map(|name| b.block(name)), b.get(left)?, b.get(right)?);
+        let ([then, next], left, right) =
+            (["then", "next"].map(|name| b.block(name)), b.get(left)?, b.get(right)?);
         let is_less = b.compare(Comparison::Less, left, right)?;
         b.branch(is_less, then, next)?;
         b.switch_to(then)?;

@@ -1,4 +1,5 @@
-//! Builds each program with Gepard and with LLVM, checks that both print the same, and compares them.
+//! Builds each program with Gepard and with LLVM, checks that both print the same, and compares
+//! them.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -25,12 +26,16 @@ struct Comparison {
     theirs: Build,
 }
 
-/// Gepard beside LLVM: how much faster it compiles, then its memory, run time and code size as fractions of LLVM's.
+/// Gepard beside LLVM: how much faster it compiles, then its memory, run time and code size as
+/// fractions of LLVM's.
 pub type Ratios = [f64; 4];
 
 pub fn compare(args: &Args) -> Result<()> {
     println!("\n## -O{} beside LLVM's {}", args.level, args.llvm_level());
-    println!("\n![The ratios of the table below]({})", args.chart.file_name().unwrap_or_default().display());
+    println!(
+        "\n![The ratios of the table below]({})",
+        args.chart.file_name().unwrap_or_default().display()
+    );
     let titles = [
         "Program",
         "Gepard, s",
@@ -45,22 +50,40 @@ pub fn compare(args: &Args) -> Result<()> {
     table::start(1, &titles);
     let mut comparisons = Vec::new();
     for program in &args.programs {
-        let comparison @ Comparison { name, ours, theirs, .. } = &*comparisons.push_mut(Comparison::of(args, program)?);
+        let comparison @ Comparison { name, ours, theirs, .. } =
+            &*comparisons.push_mut(Comparison::of(args, program)?);
         let amounts = [ours.compile_time, theirs.compile_time, ours.memory, theirs.memory];
         print_row(name, amounts.map(figure), comparison.ratios());
     }
-    let mut rows: Vec<_> = comparisons.iter().map(|comparison| (comparison.name, comparison.ratios())).collect();
-    let means = std::array::from_fn(|column| geometric_mean(rows.iter().map(|(_, ratios)| ratios[column])));
+    let mut rows: Vec<_> =
+        comparisons.iter().map(|comparison| (comparison.name, comparison.ratios())).collect();
+    let means =
+        std::array::from_fn(|column| geometric_mean(rows.iter().map(|(_, ratios)| ratios[column])));
     print_row("geometric mean", Default::default(), means);
     rows.push(("geometric mean", means));
-    std::fs::write(&args.chart, chart::draw(&rows)).map_err(|error| format!("{}: {error}", args.chart.display()))?;
+    std::fs::write(&args.chart, chart::draw(&rows))
+        .map_err(|error| format!("{}: {error}", args.chart.display()))?;
     print_whole_builds(&comparisons);
     Ok(())
 }
 
-fn print_row(name: &str, [our_time, their_time, our_memory, their_memory]: [String; 4], ratios: Ratios) {
+fn print_row(
+    name: &str,
+    [our_time, their_time, our_memory, their_memory]: [String; 4],
+    ratios: Ratios,
+) {
     let [speed, memory, run_time, size] = labels(ratios);
-    table::row([name.into(), our_time, their_time, speed, our_memory, their_memory, memory, run_time, size]);
+    table::row([
+        name.into(),
+        our_time,
+        their_time,
+        speed,
+        our_memory,
+        their_memory,
+        memory,
+        run_time,
+        size,
+    ]);
 }
 
 pub fn labels([speed, memory, run_time, size]: Ratios) -> [String; 4] {
@@ -72,7 +95,8 @@ fn print_whole_builds(comparisons: &[Comparison]) {
         "\n## The front end's share\n\nA whole build is the CPU time of the front end, which writes text here, plus \
          that of the compiler and the linker."
     );
-    let titles = ["Program", "Front end, s", "Share with LLVM", "Share with Gepard", "Whole build faster"];
+    let titles =
+        ["Program", "Front end, s", "Share with LLVM", "Share with Gepard", "Whole build faster"];
     table::start(1, &titles);
     let cells = |[with_llvm, with_gepard]: [f64; 2]| {
         let percent = |share: f64| format!("{:.0}%", 100.0 * share);
@@ -82,7 +106,8 @@ fn print_whole_builds(comparisons: &[Comparison]) {
         let lead = [comparison.name.into(), figure(comparison.front_end_time)];
         table::row(lead.into_iter().chain(cells(comparison.front_end_shares())));
     }
-    let means = [0, 1].map(|side| geometric_mean(comparisons.iter().map(|each| each.front_end_shares()[side])));
+    let means = [0, 1]
+        .map(|side| geometric_mean(comparisons.iter().map(|each| each.front_end_shares()[side])));
     table::row(["geometric mean".into(), String::new()].into_iter().chain(cells(means)));
 }
 
@@ -94,15 +119,24 @@ fn geometric_mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
 impl Comparison {
     fn of(args: &Args, program: &Program) -> Result<Self> {
         let folder = tempfile::tempdir()?;
-        let (modules, path) = (program.emit_ir(args.front_end(), folder.path())?, |name| folder.path().join(name));
-        let mut ours = Build::of(program, &modules.paths, path("gepard"), 3, |ir, out| args.with_gepard(ir, out))?;
-        let mut theirs = Build::of(program, &modules.paths, path("llvm"), 1, |ir, out| args.with_llvm(ir, out))?;
+        let (modules, path) =
+            (program.emit_ir(args.front_end(), folder.path())?, |name| folder.path().join(name));
+        let mut ours = Build::of(program, &modules.paths, path("gepard"), 3, |ir, out| {
+            args.with_gepard(ir, out)
+        })?;
+        let mut theirs =
+            Build::of(program, &modules.paths, path("llvm"), 1, |ir, out| args.with_llvm(ir, out))?;
         std::fs::write(path("empty.ll"), "")?;
-        let start_up = timing::of_command(5, &mut args.with_llvm(&path("empty.ll"), &path("empty.o")))?.cpu;
+        let start_up =
+            timing::of_command(5, &mut args.with_llvm(&path("empty.ll"), &path("empty.o")))?.cpu;
         theirs.compile_time -= start_up * modules.paths.len() as f64;
         for _ in 0..args.rounds {
             if ours.run(program)? != theirs.run(program)? {
-                return Err(format!("{} prints something else when Gepard builds it", program.name).into());
+                return Err(format!(
+                    "{} prints something else when Gepard builds it",
+                    program.name
+                )
+                .into());
             }
         }
         Ok(Self { name: program.name, front_end_time: modules.cpu, ours, theirs })
@@ -111,7 +145,12 @@ impl Comparison {
     fn ratios(&self) -> Ratios {
         let Self { ours, theirs, .. } = self;
         let speed = theirs.compile_time / ours.compile_time;
-        [speed, ours.memory / theirs.memory, ours.run_time / theirs.run_time, ours.text_bytes / theirs.text_bytes]
+        [
+            speed,
+            ours.memory / theirs.memory,
+            ours.run_time / theirs.run_time,
+            ours.text_bytes / theirs.text_bytes,
+        ]
     }
 
     /// With LLVM, and with Gepard.
@@ -138,8 +177,19 @@ impl Build {
         }
         let link_time = program.link(&objects, &executable)?.cpu;
         let sections = run(Command::new("size").arg("-A").arg(&executable))?.output;
-        let text = sections.split_whitespace().skip_while(|&word| word != ".text").nth(1).ok_or("no .text section")?;
-        Ok(Self { executable, compile_time, link_time, run_time: f64::INFINITY, memory, text_bytes: text.parse()? })
+        let text = sections
+            .split_whitespace()
+            .skip_while(|&word| word != ".text")
+            .nth(1)
+            .ok_or("no .text section")?;
+        Ok(Self {
+            executable,
+            compile_time,
+            link_time,
+            run_time: f64::INFINITY,
+            memory,
+            text_bytes: text.parse()?,
+        })
     }
 
     /// Runs the workload once more, and returns what it prints.

@@ -25,19 +25,26 @@ rect { fill: #e8b04f } .mean rect { fill: #b36d00 } line { stroke: #686d76; stro
 
 /// An SVG document. The last row is the summary.
 pub fn draw(rows: &[(&str, Ratios)]) -> String {
-    let (width, bottom) = (NAMES_WIDTH + PANELS.len() * PANEL_WIDTH, HEADING_HEIGHT + rows.len() * ROW_HEIGHT);
+    let (width, bottom) =
+        (NAMES_WIDTH + PANELS.len() * PANEL_WIDTH, HEADING_HEIGHT + rows.len() * ROW_HEIGHT);
     let (height, left) = (bottom + 26, |panel| NAMES_WIDTH + panel * PANEL_WIDTH);
-    let scales: Ratios =
-        std::array::from_fn(|panel| LONGEST_BAR / rows.iter().map(|(_, ratios)| ratios[panel]).fold(1.0, f64::max));
+    let scales: Ratios = std::array::from_fn(|panel| {
+        LONGEST_BAR / rows.iter().map(|(_, ratios)| ratios[panel]).fold(1.0, f64::max)
+    });
     let mut parts = vec![format!(
         r#"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" role="img">
 <title>Gepard as a multiple of LLVM</title><style>{STYLE}</style>"#
     )];
     for (position, &(name, ratios)) in rows.iter().enumerate() {
-        let (class, top) =
-            (if position + 1 == rows.len() { "mean" } else { "" }, HEADING_HEIGHT + position * ROW_HEIGHT);
+        let (class, top) = (
+            if position + 1 == rows.len() { "mean" } else { "" },
+            HEADING_HEIGHT + position * ROW_HEIGHT,
+        );
         parts.push(format!(r#"<g class="{class}" transform="translate(0 {top})">"#));
-        parts.push(format!(r#"<text x="{}" y="16" text-anchor="end">{name}</text>"#, NAMES_WIDTH - 10));
+        parts.push(format!(
+            r#"<text x="{}" y="16" text-anchor="end">{name}</text>"#,
+            NAMES_WIDTH - 10
+        ));
         for (panel, label) in labels(ratios).into_iter().enumerate() {
             let (x, length) = (left(panel), ratios[panel] * scales[panel]);
             // A label stays clear of LLVM's line.

@@ -18,7 +18,10 @@ pub fn measure() -> Result<()> {
         let jit = Jit::new(Options::new(level));
         let build_and_load = || load(&jit, greatest_common_divisor()?);
         check(&build_and_load()?)?;
-        table::row([format!("`-{level:?}`"), table::figure(1e6 * timing::of_call(build_and_load)?)]);
+        table::row([
+            format!("`-{level:?}`"),
+            table::figure(1e6 * timing::of_call(build_and_load)?),
+        ]);
     }
     Ok(())
 }
@@ -33,7 +36,11 @@ pub fn load(jit: &Jit, module: Module) -> Result<Code> {
 fn check(code: &Code) -> Result<()> {
     // SAFETY: the function has this signature.
     let divisor = unsafe { code.function::<extern "C" fn(u64, u64) -> u64>("gcd") }?(84, 36);
-    if divisor == 12 { Ok(()) } else { Err(format!("the compiled function returns {divisor}").into()) }
+    if divisor == 12 {
+        Ok(())
+    } else {
+        Err(format!("the compiled function returns {divisor}").into())
+    }
 }
 
 fn greatest_common_divisor() -> frontend::Result<Module> {

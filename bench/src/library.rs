@@ -26,14 +26,19 @@ pub fn compare(samples: &[Sample; 2]) -> Result<()> {
         })?;
         table::races(name, Some("verify"), races, &[]);
     }
-    let modules = on_both(samples, |sample| Ok((parse(sample.read(Form::TEXT)?)?, sample.path(Form::TEXT)?)))?;
+    let modules = on_both(samples, |sample| {
+        Ok((parse(sample.read(Form::TEXT)?)?, sample.path(Form::TEXT)?))
+    })?;
     let verifying = on_both(&modules, |(module, path)| {
         let theirs = timing::of_llvm(path, "verify", &[PASSES])?;
         Ok(Race { ours: timing::of_call(|| Ok(verify(module)?))?, theirs: Some(theirs) })
     })?;
     table::races("Verify", Some("verify"), verifying, &[]);
     let printing = on_both(&modules, |(module, _)| {
-        Ok(Race { ours: timing::of_call(|| Ok(module.write_text(&mut std::io::sink())?))?, theirs: None })
+        Ok(Race {
+            ours: timing::of_call(|| Ok(module.write_text(&mut std::io::sink())?))?,
+            theirs: None,
+        })
     })?;
     table::races("Print", None, printing, &[]);
     Ok(())

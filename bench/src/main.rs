@@ -1,4 +1,5 @@
-//! The benchmark behind the documented figures. It measures Gepard and LLVM in the same run, and prints Markdown.
+//! The benchmark behind the documented figures. It measures Gepard and LLVM in the same run, and
+//! prints Markdown.
 
 mod analyses;
 mod builder;
@@ -83,10 +84,13 @@ fn main() -> ExitCode {
     if args.programs.is_empty() {
         args.programs = PROGRAMS.iter().collect();
     }
-    measure(&args).inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    measure(&args)
+        .inspect_err(|error| eprintln!("error: {error}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
-/// A child's peak memory is at least that of its parent, so whatever measures memory comes before this process grows.
+/// A child's peak memory is at least that of its parent, so whatever measures memory comes before
+/// this process grows.
 fn measure(args: &Args) -> Result<()> {
     let wants = |part| args.only.is_empty() || args.only.contains(&part);
     describe_machine(args)?;
@@ -95,7 +99,10 @@ fn measure(args: &Args) -> Result<()> {
     }
     if [Part::Commands, Part::Library, Part::Analyses, Part::Passes].into_iter().any(wants) {
         let samples = [Sample::of(args.small)?, Sample::of(args.large)?];
-        println!("\n## Interfaces\n\nThe small input is {}. The large one is {}.", samples[0], samples[1]);
+        println!(
+            "\n## Interfaces\n\nThe small input is {}. The large one is {}.",
+            samples[0], samples[1]
+        );
         if wants(Part::Commands) {
             commands::compare(&std::path::absolute(&args.gepard)?, &samples)?;
         }
@@ -118,7 +125,9 @@ fn describe_machine(args: &Args) -> Result<()> {
     let version = |tool: &Path| Result::Ok(run(Command::new(tool).arg("--version"))?.output);
     let (ours, theirs) = (version(&args.gepard)?, version(CLANG.as_ref())?);
     let processors = std::fs::read_to_string("/proc/cpuinfo")?;
-    let model = processors.lines().find_map(|line| Some(line.strip_prefix("model name")?.split_once(": ")?.1));
+    let model = processors
+        .lines()
+        .find_map(|line| Some(line.strip_prefix("model name")?.split_once(": ")?.1));
     println!(
         "Measured with {} and {}, on {} cores: {}.",
         ours.trim(),
@@ -140,7 +149,11 @@ impl Args {
 
     fn with_gepard(&self, module: &Path, object: &Path) -> Command {
         let mut command = Command::new(&self.gepard);
-        command.args(["compile", "-j1", &format!("-O{}", self.level)]).arg(module).arg("-o").arg(object);
+        command
+            .args(["compile", "-j1", &format!("-O{}", self.level)])
+            .arg(module)
+            .arg("-o")
+            .arg(object);
         command.args(self.passes.iter().map(|passes| format!("--passes={passes}")));
         command
     }
@@ -158,9 +171,11 @@ mod tests {
 
     #[test]
     fn the_commands_of_the_manual_are_understood() {
-        let lines = include_str!("../../docs/performance.md").lines().map(|line| line.split_whitespace());
+        let lines =
+            include_str!("../../docs/performance.md").lines().map(|line| line.split_whitespace());
         let is_ours = |word: &str| word == "gepard-bench" || word.ends_with("/gepard-bench");
-        let commands: Vec<_> = lines.filter(|words| words.clone().next().is_some_and(is_ours)).collect();
+        let commands: Vec<_> =
+            lines.filter(|words| words.clone().next().is_some_and(is_ours)).collect();
         assert!(!commands.is_empty());
         commands.into_iter().for_each(|words| _ = Args::try_parse_from(words).unwrap());
     }

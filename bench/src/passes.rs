@@ -63,7 +63,8 @@ pub fn compare(samples: &[Sample; 2]) -> Result<()> {
         let rival = RIVALS.iter().find(|(ours, _)| *ours == pass.name).map(|&(_, theirs)| theirs);
         let races = on_both(samples, |sample| {
             let path = sample.path(input_of(pass))?;
-            let theirs = rival.map(|rival| timing::of_llvm(&path, rival, &[timing::PASSES])).transpose()?;
+            let theirs =
+                rival.map(|rival| timing::of_llvm(&path, rival, &[timing::PASSES])).transpose()?;
             Ok(Race { ours: time(pass, &std::fs::read(path)?)?, theirs })
         })?;
         table::races(&format!("`{}`", pass.name), rival, races, &[]);
@@ -72,7 +73,8 @@ pub fn compare(samples: &[Sample; 2]) -> Result<()> {
 }
 
 fn time(pass: &'static Pass, input: &[u8]) -> Result<f64> {
-    let mut options = Options { pipeline: Pipeline::default(), time_passes: true, ..Options::new(Level::O2) };
+    let mut options =
+        Options { pipeline: Pipeline::default(), time_passes: true, ..Options::new(Level::O2) };
     options.pipeline.push(pass);
     let measure = || {
         let (_, report) = gepard::optimize(input, &options)?;

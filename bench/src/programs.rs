@@ -1,4 +1,5 @@
-//! The programs. Their libraries come inside crates.io packages, which Cargo fetches; their drivers are in `programs/`.
+//! The programs. Their libraries come inside crates.io packages, which Cargo fetches; their drivers
+//! are in `programs/`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -34,8 +35,12 @@ impl FrontEnd {
     fn rustc_flags(self) -> &'static str {
         match self {
             Self::Unoptimized => "-Copt-level=0",
-            Self::ForOptimizer => "-Copt-level=2 -Cno-prepopulate-passes -Cpasses=name-anon-globals",
-            Self::WithDebugInformation => "-g -Copt-level=2 -Cno-prepopulate-passes -Cpasses=name-anon-globals",
+            Self::ForOptimizer => {
+                "-Copt-level=2 -Cno-prepopulate-passes -Cpasses=name-anon-globals"
+            }
+            Self::WithDebugInformation => {
+                "-g -Copt-level=2 -Cno-prepopulate-passes -Cpasses=name-anon-globals"
+            }
         }
     }
 }
@@ -86,7 +91,15 @@ pub static PROGRAMS: &[Program] = &[
     with_library(
         "bzip2",
         ["bzip2-sys", "0.1.13", "bzip2-1.0.8"],
-        &["blocksort.c", "bzlib.c", "compress.c", "crctable.c", "decompress.c", "huffman.c", "randtable.c"],
+        &[
+            "blocksort.c",
+            "bzlib.c",
+            "compress.c",
+            "crctable.c",
+            "decompress.c",
+            "huffman.c",
+            "randtable.c",
+        ],
     ),
     Program { flags: &["-ffp-contract=off"], ..alone("kernels", "main.c") },
     Program {
@@ -109,10 +122,17 @@ pub static PROGRAMS: &[Program] = &[
         ..with_library("sqlite", ["libsqlite3-sys", "0.41.0", "sqlite3"], &["sqlite3.c"])
     },
     Program { flags: &["-std=c++20"], ..alone("stl", "main.cpp") },
-    Program { flags: &["-DHAVE_UNISTD_H"], ..with_library("zlib", ["libz-sys", "1.1.33", "src/zlib"], &["."]) },
+    Program {
+        flags: &["-DHAVE_UNISTD_H"],
+        ..with_library("zlib", ["libz-sys", "1.1.33", "src/zlib"], &["."])
+    },
     Program {
         flags: &["-DZSTD_DISABLE_ASM"],
-        ..with_library("zstd", ["zstd-sys", "2.2.1", "zstd/lib"], &["common", "compress", "decompress"])
+        ..with_library(
+            "zstd",
+            ["zstd-sys", "2.2.1", "zstd/lib"],
+            &["common", "compress", "decompress"],
+        )
     },
 ];
 
@@ -136,7 +156,8 @@ impl Program {
     }
 
     fn emit_c(&self, kind: FrontEnd, out: &Path) -> Result<Modules> {
-        let (mut sources, mut include) = (vec![self.folder().join(self.driver)], vec![self.folder().join("..")]);
+        let (mut sources, mut include) =
+            (vec![self.folder().join(self.driver)], vec![self.folder().join("..")]);
         if let Some(library) = &self.library {
             let root = library.fetch(out)?;
             for path in library.sources.iter().map(|source| root.join(source)) {
@@ -158,11 +179,14 @@ impl Program {
     fn emit_rust(&self, kind: FrontEnd, out: &Path) -> Result<Modules> {
         let level = kind.rustc_flags();
         let mut cargo = Command::new(env!("CARGO"));
-        cargo.args(["build", "--release", "--locked", "--target", RUST_TARGET, "--target-dir"]).arg(out);
-        // With link-time optimization left to a linker that does nothing, LLVM never generates code.
-        let flags =
-            "--emit=llvm-ir -Ccodegen-units=1 -Cprefer-dynamic -Clinker-plugin-lto -Clinker=true -Clinker-flavor=gcc";
-        let cpu = run(cargo.current_dir(self.folder()).env("RUSTFLAGS", format!("{flags} {level}")))?.cpu;
+        cargo
+            .args(["build", "--release", "--locked", "--target", RUST_TARGET, "--target-dir"])
+            .arg(out);
+        // With link-time optimization left to a linker that does nothing, LLVM never generates
+        // code.
+        let flags = "--emit=llvm-ir -Ccodegen-units=1 -Cprefer-dynamic -Clinker-plugin-lto -Clinker=true -Clinker-flavor=gcc";
+        let cpu =
+            run(cargo.current_dir(self.folder()).env("RUSTFLAGS", format!("{flags} {level}")))?.cpu;
         Ok(Modules { paths: files_in(&out.join(RUST_TARGET).join("release/deps"), "ll")?, cpu })
     }
 
@@ -176,7 +200,10 @@ impl Program {
             let builtins = files_in(libraries, "rlib")?
                 .into_iter()
                 .filter(|path| path.to_string_lossy().contains("compiler_builtins"));
-            linker.args(files_in(libraries, "so")?).args(builtins).arg(format!("-Wl,-rpath,{}", libraries.display()));
+            linker
+                .args(files_in(libraries, "so")?)
+                .args(builtins)
+                .arg(format!("-Wl,-rpath,{}", libraries.display()));
         }
         run(&mut linker)
     }
@@ -190,7 +217,8 @@ impl Program {
 }
 
 impl Library {
-    /// The library's root in Cargo's cache, by way of a project in `scratch` that depends on it and is never built.
+    /// The library's root in Cargo's cache, by way of a project in `scratch` that depends on it and
+    /// is never built.
     fn fetch(&self, scratch: &Path) -> Result<PathBuf> {
         let Self { package, version, .. } = self;
         let manifest = format!(
@@ -198,17 +226,25 @@ impl Library {
              dependencies.{package} = {{ version = '={version}', default-features = false }}"
         );
         fs::write(scratch.join("Cargo.toml"), manifest)?;
-        let listing = run(Command::new(env!("CARGO")).args(["metadata", "--format-version=1"]).current_dir(scratch))?;
+        let listing = run(Command::new(env!("CARGO"))
+            .args(["metadata", "--format-version=1"])
+            .current_dir(scratch))?;
         let listing: serde_json::Value = serde_json::from_str(&listing.output)?;
-        let found = listing["packages"].as_array().into_iter().flatten().find(|found| found["name"] == *package);
-        let manifest =
-            found.and_then(|found| found["manifest_path"].as_str()).ok_or("Cargo did not list the package")?;
+        let found = listing["packages"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .find(|found| found["name"] == *package);
+        let manifest = found
+            .and_then(|found| found["manifest_path"].as_str())
+            .ok_or("Cargo did not list the package")?;
         Ok(Path::new(manifest).with_file_name(self.root))
     }
 }
 
 fn files_in(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
-    let mut files = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    let mut files =
+        fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     files.retain(|file| file.extension().is_some_and(|own| own == extension));
     files.sort();
     Ok(files)

@@ -17,8 +17,10 @@ struct Counts(BTreeMap<String, Vec<u64>>);
 
 pub fn count(args: &Args) -> Result<()> {
     let in_level: Vec<_> = Pipeline::for_level(Level::O2).passes().map(|pass| pass.name).collect();
-    let optional: Vec<_> = PASSES.iter().map(|pass| pass.name).filter(|name| !in_level.contains(name)).collect();
-    let optional_pipeline = format!("--passes={}", [&PREPARATION, &optional[..]].concat().join(","));
+    let optional: Vec<_> =
+        PASSES.iter().map(|pass| pass.name).filter(|name| !in_level.contains(name)).collect();
+    let optional_pipeline =
+        format!("--passes={}", [&PREPARATION, &optional[..]].concat().join(","));
     let (mut usual, mut named) = (Counts::default(), Counts::default());
     for (column, program) in args.programs.iter().enumerate() {
         let folder = tempfile::tempdir()?;
@@ -46,7 +48,9 @@ pub fn count(args: &Args) -> Result<()> {
 impl Counts {
     fn add(&mut self, compile: &mut Command, column: usize, args: &Args) -> Result<()> {
         for line in run(compile.arg("--stats"))?.log.lines().skip(1) {
-            let [pass, .., rewrites] = line.split_whitespace().collect::<Vec<_>>()[..] else { continue };
+            let [pass, .., rewrites] = line.split_whitespace().collect::<Vec<_>>()[..] else {
+                continue;
+            };
             let row = self.0.entry(pass.into()).or_insert_with(|| vec![0; args.programs.len()]);
             row[column] += rewrites.parse::<u64>()?;
         }

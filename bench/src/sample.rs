@@ -41,9 +41,15 @@ impl Form {
 impl Sample {
     pub fn of(program: &'static Program) -> Result<Self> {
         let folder = tempfile::tempdir()?;
-        let modules = program.emit_ir(FrontEnd::ForOptimizer, tempfile::tempdir_in(&folder)?.keep().as_ref())?.paths;
-        let sizes = modules.iter().map(|module| Ok(module.metadata()?.len())).collect::<Result<Vec<_>>>()?;
-        let (bytes, position) = sizes.into_iter().zip(0..).max().ok_or("the program has no module")?;
+        let modules = program
+            .emit_ir(FrontEnd::ForOptimizer, tempfile::tempdir_in(&folder)?.keep().as_ref())?
+            .paths;
+        let sizes = modules
+            .iter()
+            .map(|module| Ok(module.metadata()?.len()))
+            .collect::<Result<Vec<_>>>()?;
+        let (bytes, position) =
+            sizes.into_iter().zip(0..).max().ok_or("the program has no module")?;
         let sample = Self { program, folder, position, bytes };
         fs::rename(&modules[position], sample.place_of(Form::TEXT))?;
         Ok(sample)
@@ -59,7 +65,8 @@ impl Sample {
     }
 
     fn place_of(&self, form: Form) -> PathBuf {
-        self.folder().join(format!("{form:?}.{}", if matches!(form, Form::Bitcode) { "bc" } else { "ll" }))
+        self.folder()
+            .join(format!("{form:?}.{}", if matches!(form, Form::Bitcode) { "bc" } else { "ll" }))
     }
 
     pub fn path(&self, form: Form) -> Result<PathBuf> {
@@ -67,13 +74,17 @@ impl Sample {
         if path.exists() {
             return Ok(path);
         }
-        let through_opt =
-            |args| run(Command::new("opt-22").args(args).arg(self.path(Form::TEXT)?).arg("-o").arg(&path));
+        let through_opt = |args| {
+            run(Command::new("opt-22").args(args).arg(self.path(Form::TEXT)?).arg("-o").arg(&path))
+        };
         match form {
             Form::Empty => fs::write(&path, "")?,
             Form::Emitted(kind) => {
                 let scratch = tempfile::tempdir_in(self.folder())?;
-                fs::rename(&self.program.emit_ir(kind, scratch.path())?.paths[self.position], &path)?;
+                fs::rename(
+                    &self.program.emit_ir(kind, scratch.path())?.paths[self.position],
+                    &path,
+                )?;
             }
             Form::Bitcode => _ = through_opt(&["-passes=verify"][..])?,
             Form::Optimized => _ = through_opt(&["-O2", "-S"])?,

@@ -15,7 +15,8 @@ pub fn row(cells: impl IntoIterator<Item = impl Display>) {
 
 /// With three significant digits, or all that stand before the point.
 pub fn figure(value: f64) -> String {
-    let decimals = if value > 0.0 { (2.0 - value.log10().floor()).clamp(0.0, 4.0) as usize } else { 0 };
+    let decimals =
+        if value > 0.0 { (2.0 - value.log10().floor()).clamp(0.0, 4.0) as usize } else { 0 };
     format!("{value:.decimals$}")
 }
 
@@ -35,9 +36,14 @@ pub fn start_races(subject: &str, more: &[&str]) {
 /// `rival` is what LLVM ran.
 pub fn races(name: &str, rival: Option<&str>, [small, large]: [Race; 2], more: &[String]) {
     // LLVM's timers count in tenths of a millisecond, and give 0 for less.
-    let milliseconds = |seconds: f64| if seconds > 0.0 { figure(1000.0 * seconds) } else { "< 0.1".into() };
-    let times = |race: Race| [milliseconds(race.ours), race.theirs.map(milliseconds).unwrap_or_default()];
-    let ratio = large.theirs.filter(|&theirs| theirs > 0.0).map(|theirs| format!("{:.1}x", theirs / large.ours));
+    let milliseconds =
+        |seconds: f64| if seconds > 0.0 { figure(1000.0 * seconds) } else { "< 0.1".into() };
+    let times =
+        |race: Race| [milliseconds(race.ours), race.theirs.map(milliseconds).unwrap_or_default()];
+    let ratio = large
+        .theirs
+        .filter(|&theirs| theirs > 0.0)
+        .map(|theirs| format!("{:.1}x", theirs / large.ours));
     let labels = [name.into(), rival.map(|rival| format!("`{rival}`")).unwrap_or_default()];
     row([&labels[..], &times(small), &times(large), &[ratio.unwrap_or_default()], more].concat());
 }
@@ -46,6 +52,9 @@ pub fn races(name: &str, rival: Option<&str>, [small, large]: [Race; 2], more: &
 mod tests {
     #[test]
     fn figures_have_three_significant_digits() {
-        assert_eq!([0.0, 0.01234, 1.234, 99.94, 12345.6].map(super::figure), ["0", "0.0123", "1.23", "99.9", "12346"]);
+        assert_eq!(
+            [0.0, 0.01234, 1.234, 99.94, 12345.6].map(super::figure),
+            ["0", "0.0123", "1.23", "99.9", "12346"]
+        );
     }
 }

@@ -11,7 +11,11 @@ use gepard_bench::{Finished, Result, run};
 const PATIENCE: Duration = Duration::from_millis(150);
 
 /// The result of `measure` with the least `seconds`, of at least `rounds` runs.
-pub fn fastest<T>(rounds: u32, mut measure: impl FnMut() -> Result<T>, seconds: impl Fn(&T) -> f64) -> Result<T> {
+pub fn fastest<T>(
+    rounds: u32,
+    mut measure: impl FnMut() -> Result<T>,
+    seconds: impl Fn(&T) -> f64,
+) -> Result<T> {
     let (start, mut best) = (Instant::now(), measure()?);
     for _ in (1..).take_while(|&round| round < rounds || start.elapsed() < PATIENCE) {
         best = std::cmp::min_by(best, measure()?, |a, b| seconds(a).total_cmp(&seconds(b)));
@@ -34,17 +38,22 @@ pub fn of_call<T>(mut call: impl FnMut() -> Result<T>) -> Result<f64> {
     fastest(3, measure, |&seconds| seconds)
 }
 
-/// The titles of two reports of `opt -time-passes`. The passes include the analyses that they ask for.
+/// The titles of two reports of `opt -time-passes`. The passes include the analyses that they ask
+/// for.
 pub const PARSING: &str = "LLVM IR Parsing";
 pub const PASSES: &str = "Pass execution timing report";
 
 /// The seconds in some reports of LLVM's own timers, when `opt` runs `passes` and nothing else.
 pub fn of_llvm(input: &Path, passes: &str, reports: &[&str]) -> Result<f64> {
     let mut opt = Command::new("opt-22");
-    opt.args(["-disable-output", "-disable-verify", "-time-passes", &format!("-passes={passes}")]).arg(input);
+    opt.args(["-disable-output", "-disable-verify", "-time-passes", &format!("-passes={passes}")])
+        .arg(input);
     let measure = || {
         let log = run(&mut opt)?.log;
-        reports.iter().map(|title| total(&log, title).ok_or_else(|| format!("opt printed no {title}").into())).sum()
+        reports
+            .iter()
+            .map(|title| total(&log, title).ok_or_else(|| format!("opt printed no {title}").into()))
+            .sum()
     };
     fastest(1, measure, |&seconds| seconds)
 }
@@ -61,6 +70,9 @@ mod tests {
     fn a_total_comes_from_its_own_report() {
         let log = "Passes\n Total Execution Time: 0.5 seconds (0.6 wall clock)\nParsing\n\
                    Total Execution Time: 0.1 seconds (0.05 wall clock)";
-        assert_eq!(["Passes", "Parsing", "Other"].map(|title| super::total(log, title)), [Some(0.5), Some(0.05), None]);
+        assert_eq!(
+            ["Passes", "Parsing", "Other"].map(|title| super::total(log, title)),
+            [Some(0.5), Some(0.05), None]
+        );
     }
 }

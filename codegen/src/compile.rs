@@ -23,7 +23,8 @@ pub enum Format {
 /// How to generate code.
 #[derive(Clone, Copy, Default, Debug)]
 pub struct Options {
-    /// Whether to search for good instructions, registers and layout. Functions marked `optnone` never do.
+    /// Whether to search for good instructions, registers and layout. Functions marked `optnone`
+    /// never do.
     pub optimize: bool,
     /// What kind of file to write.
     pub format: Format,
@@ -33,13 +34,16 @@ pub struct Options {
     pub function_sections: bool,
     /// Whether each variable gets a section of its own.
     pub data_sections: bool,
-    /// Whether variables that start as zeros go into `.data` and `.tdata`, for a system that does not clear `.bss`.
+    /// Whether variables that start as zeros go into `.data` and `.tdata`, for a system that does
+    /// not clear `.bss`.
     pub zeros_in_data: bool,
-    /// Whether constructors and destructors are listed in `.ctors` and `.dtors`, as before there was `.init_array`.
+    /// Whether constructors and destructors are listed in `.ctors` and `.dtors`, as before there
+    /// was `.init_array`.
     pub ctors_sections: bool,
 }
 
-/// Compiles functions one after another, and keeps its buffers between them. Use one for each thread and module.
+/// Compiles functions one after another, and keeps its buffers between them. Use one for each
+/// thread and module.
 pub struct Compiler {
     options: Options,
     diagnostics: Diagnostics,
@@ -64,17 +68,24 @@ impl Compiler {
 
     /// Compiles a verified function of a module that passed [`check_target`].
     ///
-    /// Legalization rewrites `func` into a form that only selection understands, so drop it afterwards.
-    pub fn compile(&mut self, func: &mut Function, cx: &Context) -> Result<CompiledFunction, Error> {
+    /// Legalization rewrites `func` into a form that only selection understands, so drop it
+    /// afterwards.
+    pub fn compile(
+        &mut self,
+        func: &mut Function,
+        cx: &Context,
+    ) -> Result<CompiledFunction, Error> {
         self.run_phases(func, cx)
             .map_err(|cause| Error::Function { name: cx.display_name(func.symbol()).into(), cause })
     }
 
     fn run_phases(&mut self, func: &mut Function, cx: &Context) -> Result<CompiledFunction, Cause> {
-        let optimize = self.options.optimize && !cx.function_attrs(func.symbol()).has(gepard_ir::Attr::OptNone);
+        let optimize = self.options.optimize
+            && !cx.function_attrs(func.symbol()).has(gepard_ir::Attr::OptNone);
         self.diagnostics.begin_function(cx);
         self.selector.select(func, cx, optimize, &mut self.diagnostics, &mut self.machine)?;
-        self.finisher.finish(&mut self.machine, FinishOptions { optimize, check: self.options.check })?;
+        self.finisher
+            .finish(&mut self.machine, FinishOptions { optimize, check: self.options.check })?;
         self.diagnostics.check_frame(cx, func.symbol(), self.machine.frame.size);
         let mut compiled = self.emitter.emit(&self.machine, func, cx, &self.options)?;
         compiled.warnings = std::mem::take(&mut self.diagnostics.warnings);
@@ -103,24 +114,34 @@ pub fn check_target(cx: &Context) -> Result<(), Error> {
         return Err(Error::Module(Cause::unsupported("coverage instrumentation (`llvm.gcov`)")));
     }
     if !matches!(cx.module_flag("override-stack-alignment"), 0 | 16) {
-        return Err(Error::Module(Cause::unsupported("a stack alignment other than 16 (`-mstack-alignment`)")));
+        return Err(Error::Module(Cause::unsupported(
+            "a stack alignment other than 16 (`-mstack-alignment`)",
+        )));
     }
     Ok(())
 }
 
-/// Whether the body of this function belongs in the output, rather than being there for the inliner alone.
+/// Whether the body of this function belongs in the output, rather than being there for the inliner
+/// alone.
 pub fn needs_code(cx: &Context, function: GlobalId) -> bool {
     cx.global(function).linkage != Linkage::AvailableExternally
 }
 
-/// Writes the output file from the module's data and its compiled functions, which come in the module's order.
-pub fn join(cx: &Context, functions: &[CompiledFunction], options: &Options) -> Result<SparseBytes, Error> {
+/// Writes the output file from the module's data and its compiled functions, which come in the
+/// module's order.
+pub fn join(
+    cx: &Context,
+    functions: &[CompiledFunction],
+    options: &Options,
+) -> Result<SparseBytes, Error> {
     join_with_warnings(cx, functions, options, &[]).map(|(output, _)| output)
 }
 
-/// Like [`join`], and also gives the warnings: those of each function in turn, then the assembler's.
+/// Like [`join`], and also gives the warnings: those of each function in turn, then the
+/// assembler's.
 ///
-/// `.include` and `.incbin` in the module's assembly search the current folder, and then `include_folders`.
+/// `.include` and `.incbin` in the module's assembly search the current folder, and then
+/// `include_folders`.
 pub fn join_with_warnings(
     cx: &Context,
     functions: &[CompiledFunction],
@@ -133,7 +154,8 @@ pub fn join_with_warnings(
     Ok((output, warnings))
 }
 
-/// Whether [`join`] runs GNU as. The output may then hold files that the module's assembly includes.
+/// Whether [`join`] runs GNU as. The output may then hold files that the module's assembly
+/// includes.
 pub fn needs_assembler(cx: &Context, functions: &[CompiledFunction], options: &Options) -> bool {
     options.format == Format::Object && emit::direct_imports(cx, functions).is_none()
 }
@@ -144,6 +166,9 @@ pub fn compile_module(mut module: Module, options: &Options) -> Result<Vec<u8>, 
     let (mut functions, cx) = module.functions_mut();
     functions.retain(|func| needs_code(cx, func.symbol()));
     let mut compiler = Compiler::new(*options);
-    let compiled = functions.into_iter().map(|func| compiler.compile(func, cx)).collect::<Result<Vec<_>, _>>()?;
+    let compiled = functions
+        .into_iter()
+        .map(|func| compiler.compile(func, cx))
+        .collect::<Result<Vec<_>, _>>()?;
     join(cx, &compiled, options).map(SparseBytes::into_vec)
 }

@@ -1,11 +1,13 @@
-//! Diagnostics that attributes ask of the code generator: for calls that survive optimization, and for large frames.
+//! Diagnostics that attributes ask of the code generator: for calls that survive optimization, and
+//! for large frames.
 //!
-//! C's `error` and `warning` attributes become `"dontcall-error"` and `"dontcall-warn"`. Their callers hide behind
-//! conditions such as `__builtin_constant_p(n) && n > __builtin_object_size(p, 0)`, which without optimization are
-//! decided only by legalization. So in a function with such a call, branches that constants decide are folded first.
+//! C's `error` and `warning` attributes become `"dontcall-error"` and `"dontcall-warn"`. Their
+//! callers hide behind conditions such as `__builtin_constant_p(n) && n > __builtin_object_size(p,
+//! 0)`, which without optimization are decided only by legalization. So in a function with such a
+//! call, branches that constants decide are folded first.
 //!
-//! Needs: a legalized function. Cost: one look at each declaration, and nothing more unless one has such an attribute.
-//! Gives up on: constants that pass through memory or around a loop.
+//! Needs: a legalized function. Cost: one look at each declaration, and nothing more unless one has
+//! such an attribute. Gives up on: constants that pass through memory or around a loop.
 
 use gepard_edit::branch::edge_taken;
 use gepard_edit::cfg::fold_to_jump;
@@ -49,13 +51,17 @@ impl Diagnostics {
 
     /// Reports the calls of marked functions that can be reached, and cuts off those that cannot.
     pub fn check_calls(&mut self, func: &mut Function, cx: &Context) -> Result<(), Cause> {
-        if !self.marks_callees || func.all_insts().all(|inst| marked_callee(func, cx, inst).is_none()) {
+        if !self.marks_callees
+            || func.all_insts().all(|inst| marked_callee(func, cx, inst).is_none())
+        {
             return Ok(());
         }
         let mut reported = FxHashSet::default();
         for block in fold_decided_branches(func, cx) {
             for id in func.insts(block).filter_map(|inst| marked_callee(func, cx, inst)) {
-                let message = |key| Some(String::from_utf8_lossy(cx.function_attrs(id).string(cx, key)?).into());
+                let message = |key| {
+                    Some(String::from_utf8_lossy(cx.function_attrs(id).string(cx, key)?).into())
+                };
                 let callee = cx.display_name(id).into();
                 if let Some(message) = message(ERROR) {
                     return Err(Cause::ForbiddenCall { callee, message });
@@ -77,7 +83,11 @@ impl Diagnostics {
         let limit = cx.function_attrs(function).string(cx, FRAME_LIMIT);
         let limit = limit.and_then(|text| str::from_utf8(text).ok()?.parse().ok());
         if let Some(limit) = limit.filter(|&limit| size > limit) {
-            self.warnings.push(Warning::LargeFrame { function: cx.display_name(function).into(), size, limit });
+            self.warnings.push(Warning::LargeFrame {
+                function: cx.display_name(function).into(),
+                size,
+                limit,
+            });
         }
     }
 }
@@ -88,19 +98,24 @@ fn marked_callee(func: &Function, cx: &Context, inst: Value) -> Option<GlobalId>
     (attrs.string(cx, ERROR).is_some() || attrs.string(cx, WARN).is_some()).then_some(callee)
 }
 
-/// Turns each branch whose condition follows from constants into a jump. Returns the blocks that remain reachable.
+/// Turns each branch whose condition follows from constants into a jump. Returns the blocks that
+/// remain reachable.
 fn fold_decided_branches(func: &mut Function, cx: &Context) -> Vec<Block> {
     let mut cfg = Cfg::default();
     cfg.compute(func);
     let mut known: FxHashMap<Value, Constant> = FxHashMap::default();
-    let mut dead: FxHashSet<Block> = func.blocks().filter(|&block| !cfg.is_reachable(block)).collect();
+    let mut dead: FxHashSet<Block> =
+        func.blocks().filter(|&block| !cfg.is_reachable(block)).collect();
     let mut entered = FxHashSet::from_iter([func.entry()]);
     let mut visited = FxHashSet::default();
     for &block in cfg.rpo() {
         visited.insert(block);
         // In an irreducible loop, a block may be entered from one that comes later.
         if !entered.contains(&block)
-            && cfg.predecessors(block).iter().all(|from| visited.contains(from) || dead.contains(from))
+            && cfg
+                .predecessors(block)
+                .iter()
+                .all(|from| visited.contains(from) || dead.contains(from))
         {
             dead.insert(block);
             continue;
@@ -123,7 +138,11 @@ fn fold_decided_branches(func: &mut Function, cx: &Context) -> Vec<Block> {
     cfg.rpo().to_vec()
 }
 
-fn constant_of(func: &Function, value: Value, known: &FxHashMap<Value, Constant>) -> Option<Constant> {
+fn constant_of(
+    func: &Function,
+    value: Value,
+    known: &FxHashMap<Value, Constant>,
+) -> Option<Constant> {
     func.as_constant(value).or_else(|| known.get(&value).copied())
 }
 

@@ -12,7 +12,9 @@ pub enum Error {
     #[error("the target `{0}` is not supported: Gepard generates code for x86-64 Linux")]
     Target(String),
     /// The module's data layout contradicts x86-64.
-    #[error("the data layout `{0}` is not that of x86-64; an empty one, or none, stands for the right one")]
+    #[error(
+        "the data layout `{0}` is not that of x86-64; an empty one, or none, stands for the right one"
+    )]
     DataLayout(String),
     /// A function could not be compiled.
     #[error("in function `{name}`: {cause}")]

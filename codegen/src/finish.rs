@@ -35,7 +35,8 @@ pub enum FinishError {
     Unsound(String),
 }
 
-/// Allocates registers, builds the frame and lays out the blocks. It keeps its buffers from function to function.
+/// Allocates registers, builds the frame and lays out the blocks. It keeps its buffers from
+/// function to function.
 #[derive(Default)]
 pub struct Finisher {
     arrivals: Vec<u32>,
@@ -47,7 +48,11 @@ pub struct Finisher {
 
 impl Finisher {
     /// Makes a selected function ready to emit.
-    pub fn finish(&mut self, func: &mut MachineFunction, options: FinishOptions) -> Result<(), FinishError> {
+    pub fn finish(
+        &mut self,
+        func: &mut MachineFunction,
+        options: FinishOptions,
+    ) -> Result<(), FinishError> {
         func.end_block();
         let pointers = frame::Pointers::choose(func)?;
         if options.optimize {

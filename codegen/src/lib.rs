@@ -14,7 +14,8 @@ mod warning;
 mod x86;
 
 pub use compile::{
-    Compiler, Format, Options, check_target, compile_module, join, join_with_warnings, needs_assembler, needs_code,
+    Compiler, Format, Options, check_target, compile_module, join, join_with_warnings,
+    needs_assembler, needs_code,
 };
 pub use emit::{CompiledFunction, SparseBytes};
 pub use error::{Cause, Error};

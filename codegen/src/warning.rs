@@ -33,10 +33,16 @@ impl fmt::Display for Warning {
         match self {
             Self::Assembler(message) => write!(f, "in assembly: {message}"),
             Self::DiscouragedCall { caller, callee, message } => {
-                write!(f, "in function `{caller}`: call to `{callee}` declared with the `warning` attribute: {message}")
+                write!(
+                    f,
+                    "in function `{caller}`: call to `{callee}` declared with the `warning` attribute: {message}"
+                )
             }
             Self::LargeFrame { function, size, limit } => {
-                write!(f, "in function `{function}`: the stack frame size ({size}) exceeds the limit ({limit})")
+                write!(
+                    f,
+                    "in function `{function}`: the stack frame size ({size}) exceeds the limit ({limit})"
+                )
             }
         }
     }

@@ -7,11 +7,13 @@ use gepard_ir::{Context, GlobalId};
 
 thread_local! {
     static STEP: Cell<Option<&'static str>> = const { Cell::new(None) };
-    /// A copy of the function's name, since a panic hook can borrow nothing. It is empty between functions.
+    /// A copy of the function's name, since a panic hook can borrow nothing. It is empty between
+    /// functions.
     static FUNCTION: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
 }
 
-/// What Gepard is doing on a thread. A [panic hook](std::panic::set_hook) can ask, to say where a bug struck.
+/// What Gepard is doing on a thread. A [panic hook](std::panic::set_hook) can ask, to say where a
+/// bug struck.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Activity {
     /// The name of a pass, or of a stage in parentheses, as in a [`Report`](crate::Report).
@@ -23,7 +25,8 @@ pub struct Activity {
 impl Activity {
     /// That of the calling thread.
     pub fn current() -> Self {
-        let function = FUNCTION.try_with(|name| String::from_utf8_lossy(&name.borrow()).into_owned());
+        let function =
+            FUNCTION.try_with(|name| String::from_utf8_lossy(&name.borrow()).into_owned());
         Self { step: STEP.get(), function: function.ok().filter(|name| !name.is_empty()) }
     }
 }
@@ -32,7 +35,9 @@ impl Activity {
 impl fmt::Display for Activity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.step {
-            Some(stage) if stage.starts_with('(') => write!(f, "the stage `{}`", stage.trim_matches(['(', ')']))?,
+            Some(stage) if stage.starts_with('(') => {
+                write!(f, "the stage `{}`", stage.trim_matches(['(', ')']))?
+            }
             Some(pass) => write!(f, "the pass `{pass}`")?,
             None => write!(f, "the driver")?,
         }

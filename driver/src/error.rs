@@ -22,7 +22,9 @@ pub enum Error {
         error: VerifyError,
     },
     /// A function that is marked `alwaysinline` cannot be inlined.
-    #[error("in function `{caller}`: cannot inline the always_inline function `{callee}`: {obstacle}")]
+    #[error(
+        "in function `{caller}`: cannot inline the always_inline function `{callee}`: {obstacle}"
+    )]
     NotInlined {
         /// The name of the function that holds the call.
         caller: String,
@@ -46,12 +48,16 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether a check has found a bug in a pass or in the back end, and nothing wrong with the input.
+    /// Whether a check has found a bug in a pass or in the back end, and nothing wrong with the
+    /// input.
     pub fn is_internal(&self) -> bool {
         matches!(
             self,
             Self::BrokenBy { .. }
-                | Self::Codegen(gepard_codegen::Error::Function { cause: Cause::Finish(FinishError::Unsound(_)), .. })
+                | Self::Codegen(gepard_codegen::Error::Function {
+                    cause: Cause::Finish(FinishError::Unsound(_)),
+                    ..
+                })
         )
     }
 }

@@ -33,7 +33,8 @@ use gepard_ir::Module;
 
 /// What [`optimize`] and [`compile`] start from.
 pub enum Input<'a> {
-    /// Text or bitcode. Each body is read and verified just before the first passes, while it is in cache.
+    /// Text or bitcode. Each body is read and verified just before the first passes, while it is in
+    /// cache.
     Bytes(&'a [u8]),
     /// A module, which is verified first.
     Module(Box<Module>),
@@ -58,11 +59,15 @@ impl From<Module> for Input<'_> {
 }
 
 /// Runs the pipeline of `options` on a module for any target.
-pub fn optimize<'a>(input: impl Into<Input<'a>>, options: &Options) -> Result<(Module, Report), Error> {
+pub fn optimize<'a>(
+    input: impl Into<Input<'a>>,
+    options: &Options,
+) -> Result<(Module, Report), Error> {
     stages::optimize(input.into(), options)
 }
 
-/// Like [`optimize`], but on the calling thread and without logs, and shows `observer` the result of every pass.
+/// Like [`optimize`], but on the calling thread and without logs, and shows `observer` the result
+/// of every pass.
 pub fn observe<'a>(
     input: impl Into<Input<'a>>,
     options: &Options,
@@ -72,7 +77,10 @@ pub fn observe<'a>(
 }
 
 /// Runs the pipeline of `options` and generates an x86-64 object or assembly file.
-pub fn compile<'a>(input: impl Into<Input<'a>>, options: &Options) -> Result<(Vec<u8>, Report), Error> {
+pub fn compile<'a>(
+    input: impl Into<Input<'a>>,
+    options: &Options,
+) -> Result<(Vec<u8>, Report), Error> {
     compile_sparsely(input, options).map(|(bytes, report)| (bytes.into_vec(), report))
 }
 

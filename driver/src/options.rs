@@ -16,7 +16,8 @@ pub struct Options {
     pub target: &'static dyn Target,
     /// How to generate code.
     pub codegen: gepard_codegen::Options,
-    /// Where `.include` and `.incbin` in the module's assembly look for a file that is not in the current folder.
+    /// Where `.include` and `.incbin` in the module's assembly look for a file that is not in the
+    /// current folder.
     pub include_folders: Vec<PathBuf>,
     /// Replaces the module's data layout.
     pub layout: Option<DataLayout>,
@@ -28,7 +29,8 @@ pub struct Options {
     pub time_passes: bool,
     /// Prints what each of these passes leaves to standard error. It implies one thread.
     pub print_after: Vec<&'static Pass>,
-    /// Skips all but the first so many runs of passes, and lists them on standard error. It implies one thread.
+    /// Skips all but the first so many runs of passes, and lists them on standard error. It implies
+    /// one thread.
     pub bisect: Option<usize>,
 }
 

@@ -26,7 +26,8 @@ pub enum Run {
     BottomUp(fn(&mut Visit, Callees<'_>, &mut Workspace) -> Changed),
     /// The whole module.
     Module(fn(&mut Module, &mut Workspace) -> Changed),
-    /// Removes the symbols that nothing needs. The function passes directly before it run only on what it keeps.
+    /// Removes the symbols that nothing needs. The function passes directly before it run only on
+    /// what it keeps.
     Prune,
 }
 

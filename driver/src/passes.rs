@@ -1,4 +1,5 @@
-//! The table of passes, and the pipeline of each level. Timing, printing, verifying and bisecting all hang off it.
+//! The table of passes, and the pipeline of each level. Timing, printing, verifying and bisecting
+//! all hang off it.
 
 use gepard_scalar::simplify::{self, Stage};
 
@@ -21,22 +22,30 @@ pub static PASSES: &[Pass] = &[
     Pass {
         name: "sroa",
         summary: "split stack memory and turn it into SSA values",
-        run: Run::Function(|func, cx, w| gepard_scalar::sroa::run(func, cx, &mut w.analyses, &mut w.scalar)),
+        run: Run::Function(|func, cx, w| {
+            gepard_scalar::sroa::run(func, cx, &mut w.analyses, &mut w.scalar)
+        }),
     },
     Pass {
         name: "simplify",
         summary: "fold, rewrite and number instructions, forward loads, then run dce and simplify-cfg",
-        run: Run::Function(|func, cx, w| simplify::run(func, cx, &mut w.analyses, Stage::Final, &mut w.scalar)),
+        run: Run::Function(|func, cx, w| {
+            simplify::run(func, cx, &mut w.analyses, Stage::Final, &mut w.scalar)
+        }),
     },
     Pass {
         name: "early-simplify",
         summary: "simplify, but leave open what inlining may still decide",
-        run: Run::Function(|func, cx, w| simplify::run(func, cx, &mut w.analyses, Stage::Early, &mut w.scalar)),
+        run: Run::Function(|func, cx, w| {
+            simplify::run(func, cx, &mut w.analyses, Stage::Early, &mut w.scalar)
+        }),
     },
     Pass {
         name: "simplify-cfg",
         summary: "remove unreachable and empty blocks and idle landing pads, and merge blocks",
-        run: Run::Function(|func, cx, w| gepard_scalar::simplify_cfg::run(func, cx, &mut w.analyses, &mut w.scalar)),
+        run: Run::Function(|func, cx, w| {
+            gepard_scalar::simplify_cfg::run(func, cx, &mut w.analyses, &mut w.scalar)
+        }),
     },
     Pass {
         name: "dce",
@@ -47,7 +56,13 @@ pub static PASSES: &[Pass] = &[
         name: "jump-threading",
         summary: "lead edges straight past the branches that they decide",
         run: Run::Function(|func, cx, w| {
-            gepard_scalar::jump_threading::run(func, cx, &mut w.analyses, w.eagerness, &mut w.scalar)
+            gepard_scalar::jump_threading::run(
+                func,
+                cx,
+                &mut w.analyses,
+                w.eagerness,
+                &mut w.scalar,
+            )
         }),
     },
     Pass {
@@ -60,48 +75,66 @@ pub static PASSES: &[Pass] = &[
     Pass {
         name: "gvn",
         summary: "replace loads by the values that reach them across merges and around loops",
-        run: Run::Function(|func, cx, w| gepard_scalar::gvn::run(func, cx, &mut w.analyses, &mut w.scalar)),
+        run: Run::Function(|func, cx, w| {
+            gepard_scalar::gvn::run(func, cx, &mut w.analyses, &mut w.scalar)
+        }),
     },
     Pass {
         name: "dse",
         summary: "remove the writes that nothing can observe",
-        run: Run::Function(|func, cx, w| gepard_scalar::dse::run(func, cx, &mut w.analyses, &mut w.scalar)),
+        run: Run::Function(|func, cx, w| {
+            gepard_scalar::dse::run(func, cx, &mut w.analyses, &mut w.scalar)
+        }),
     },
     Pass {
         name: "memcpy",
         summary: "take out the temporaries that values are copied through",
-        run: Run::Function(|func, cx, w| gepard_scalar::memcpy::run(func, cx, &mut w.analyses, &mut w.scalar)),
+        run: Run::Function(|func, cx, w| {
+            gepard_scalar::memcpy::run(func, cx, &mut w.analyses, &mut w.scalar)
+        }),
     },
     Pass {
         name: "library-calls",
         summary: "fold and expand calls of the C library",
-        run: Run::Function(|func, cx, w| gepard_scalar::library_calls::run(func, cx, &mut w.analyses)),
+        run: Run::Function(|func, cx, w| {
+            gepard_scalar::library_calls::run(func, cx, &mut w.analyses)
+        }),
     },
     Pass {
         name: "switch-to-table",
         summary: "turn a switch that picks constants into a look-up",
-        run: Run::Function(|func, cx, w| gepard_scalar::switch_to_table::run(func, cx, &mut w.analyses)),
+        run: Run::Function(|func, cx, w| {
+            gepard_scalar::switch_to_table::run(func, cx, &mut w.analyses)
+        }),
     },
     Pass {
         name: "tail-recursion",
         summary: "turn tail recursion into a loop",
-        run: Run::Function(|func, cx, w| gepard_scalar::tail_recursion::run(func, cx, &mut w.analyses)),
+        run: Run::Function(|func, cx, w| {
+            gepard_scalar::tail_recursion::run(func, cx, &mut w.analyses)
+        }),
     },
     Pass {
         name: "sink",
         summary: "move instructions to the side of a branch that needs them",
-        run: Run::Function(|func, cx, w| gepard_scalar::sink::run(func, cx, &mut w.analyses, &mut w.scalar)),
+        run: Run::Function(|func, cx, w| {
+            gepard_scalar::sink::run(func, cx, &mut w.analyses, &mut w.scalar)
+        }),
     },
     Pass {
         name: "reassociate",
         summary: "reorder chains of one operation so that the slowest operand goes in last",
-        run: Run::Function(|func, cx, w| gepard_scalar::reassociate::run(func, cx, w.eagerness, &mut w.scalar)),
+        run: Run::Function(|func, cx, w| {
+            gepard_scalar::reassociate::run(func, cx, w.eagerness, &mut w.scalar)
+        }),
     },
     // gepard-sccp
     Pass {
         name: "sccp",
         summary: "propagate constants and ranges along the edges that can run",
-        run: Run::Function(|func, cx, w| gepard_sccp::sccp::run(func, cx, &mut w.analyses, &mut w.sccp)),
+        run: Run::Function(|func, cx, w| {
+            gepard_sccp::sccp::run(func, cx, &mut w.analyses, &mut w.sccp)
+        }),
     },
     Pass {
         name: "ipsccp",
@@ -111,7 +144,9 @@ pub static PASSES: &[Pass] = &[
     Pass {
         name: "function-specialization",
         summary: "copy functions for the constant arguments of their calls",
-        run: Run::Module(|module, w| gepard_sccp::function_specialization::run(module, w.eagerness)),
+        run: Run::Module(|module, w| {
+            gepard_sccp::function_specialization::run(module, w.eagerness)
+        }),
     },
     Pass {
         name: "constant-globals",
@@ -142,7 +177,13 @@ pub static PASSES: &[Pass] = &[
         name: "always-inline",
         summary: "inline only what is marked alwaysinline",
         run: Run::BottomUp(|v, callees, w| {
-            gepard_inline::inline_demanded_calls(&mut v.func, callees, &mut v.progress, &mut w.analyses, &mut w.inline)
+            gepard_inline::inline_demanded_calls(
+                &mut v.func,
+                callees,
+                &mut v.progress,
+                &mut w.analyses,
+                &mut w.inline,
+            )
         }),
     },
     Pass {
@@ -152,7 +193,11 @@ pub static PASSES: &[Pass] = &[
             gepard_inline::infer_attributes(&v.func, callees.cx(), &mut v.progress, &mut w.analyses)
         }),
     },
-    Pass { name: "dead-globals", summary: "remove the functions and variables that nothing needs", run: Run::Prune },
+    Pass {
+        name: "dead-globals",
+        summary: "remove the functions and variables that nothing needs",
+        run: Run::Prune,
+    },
     Pass {
         name: "library-attributes",
         summary: "tell what the functions of the C library read, write and capture",
@@ -162,28 +207,43 @@ pub static PASSES: &[Pass] = &[
     Pass {
         name: "loop-simplify",
         summary: "give loops a preheader, one latch and exits of their own",
-        run: Run::Function(|func, cx, w| gepard_loops::canonicalize::run(func, cx, &mut w.analyses)),
+        run: Run::Function(|func, cx, w| {
+            gepard_loops::canonicalize::run(func, cx, &mut w.analyses)
+        }),
     },
     Pass {
         name: "loop-rotate",
         summary: "move the test of a loop from its top to its bottom",
-        run: Run::Function(|func, cx, w| gepard_loops::rotate::run(func, cx, &mut w.analyses, w.eagerness)),
+        run: Run::Function(|func, cx, w| {
+            gepard_loops::rotate::run(func, cx, &mut w.analyses, w.eagerness)
+        }),
     },
     Pass {
         name: "licm",
         summary: "move invariant code out of loops, and keep their memory cells in registers",
-        run: Run::Function(|func, cx, w| gepard_loops::licm::run(func, cx, &mut w.analyses, &mut w.loops, w.eagerness)),
+        run: Run::Function(|func, cx, w| {
+            gepard_loops::licm::run(func, cx, &mut w.analyses, &mut w.loops, w.eagerness)
+        }),
     },
     Pass {
         name: "loop-unswitch",
         summary: "copy a loop for each outcome of an invariant branch",
-        run: Run::Function(|func, cx, w| gepard_loops::unswitch::run(func, cx, &mut w.analyses, w.eagerness)),
+        run: Run::Function(|func, cx, w| {
+            gepard_loops::unswitch::run(func, cx, &mut w.analyses, w.eagerness)
+        }),
     },
     Pass {
         name: "indvars",
         summary: "widen and merge counters, and compute what they come to",
         run: Run::Function(|func, cx, w| {
-            gepard_loops::indvars::run(func, cx, &mut w.analyses, &mut w.loops, w.target, w.eagerness)
+            gepard_loops::indvars::run(
+                func,
+                cx,
+                &mut w.analyses,
+                &mut w.loops,
+                w.target,
+                w.eagerness,
+            )
         }),
     },
     Pass {
@@ -196,7 +256,9 @@ pub static PASSES: &[Pass] = &[
     Pass {
         name: "loop-deletion",
         summary: "remove loops that end and have no effect",
-        run: Run::Function(|func, cx, w| gepard_loops::delete::run(func, cx, &mut w.analyses, &mut w.loops)),
+        run: Run::Function(|func, cx, w| {
+            gepard_loops::delete::run(func, cx, &mut w.analyses, &mut w.loops)
+        }),
     },
     Pass {
         name: "loop-unroll",
@@ -216,7 +278,14 @@ pub static PASSES: &[Pass] = &[
         name: "loop-vectorize",
         summary: "do several iterations of a counted loop at once in vector lanes",
         run: Run::Function(|func, cx, w| {
-            gepard_loops::vectorize::run(func, cx, &mut w.analyses, &mut w.loops, w.target, w.eagerness)
+            gepard_loops::vectorize::run(
+                func,
+                cx,
+                &mut w.analyses,
+                &mut w.loops,
+                w.target,
+                w.eagerness,
+            )
         }),
     },
     Pass {
@@ -230,7 +299,14 @@ pub static PASSES: &[Pass] = &[
         name: "loop-reduce",
         summary: "fit the addresses in loops to the target's address modes",
         run: Run::Function(|func, cx, w| {
-            gepard_loops::strength_reduce::run(func, cx, &mut w.analyses, &mut w.loops, w.target, w.eagerness)
+            gepard_loops::strength_reduce::run(
+                func,
+                cx,
+                &mut w.analyses,
+                &mut w.loops,
+                w.target,
+                w.eagerness,
+            )
         }),
     },
     Pass {
@@ -244,7 +320,9 @@ pub static PASSES: &[Pass] = &[
     Pass {
         name: "load-combine",
         summary: "combine loads of neighbouring integers into one wider load",
-        run: Run::Function(|func, cx, w| gepard_gep::load_combine::run(func, cx, w.target, w.eagerness)),
+        run: Run::Function(|func, cx, w| {
+            gepard_gep::load_combine::run(func, cx, w.target, w.eagerness)
+        }),
     },
     Pass {
         name: "nary-reassociate",
@@ -264,13 +342,22 @@ pub static PASSES: &[Pass] = &[
         name: "sink-addresses",
         summary: "rebuild each address beside its access as one address mode",
         run: Run::Function(|func, cx, w| {
-            gepard_gep::sink_addresses::run(func, cx, &mut w.analyses, &mut w.sink_addresses, w.target, w.eagerness)
+            gepard_gep::sink_addresses::run(
+                func,
+                cx,
+                &mut w.analyses,
+                &mut w.sink_addresses,
+                w.target,
+                w.eagerness,
+            )
         }),
     },
     Pass {
         name: "split-large-offsets",
         summary: "give accesses at large offsets a nearer base to share",
-        run: Run::Function(|func, cx, w| gepard_gep::split_large_offsets::run(func, cx, &mut w.analyses, w.target)),
+        run: Run::Function(|func, cx, w| {
+            gepard_gep::split_large_offsets::run(func, cx, &mut w.analyses, w.target)
+        }),
     },
     Pass {
         name: "unmerge-geps",
@@ -280,14 +367,16 @@ pub static PASSES: &[Pass] = &[
     Pass {
         name: "simplify-relocates",
         summary: "recompute derived pointers from their relocated base after a GC statepoint",
-        run: Run::Function(|func, cx, w| gepard_gep::simplify_relocates::run(func, cx, &mut w.analyses, w.target)),
+        run: Run::Function(|func, cx, w| {
+            gepard_gep::simplify_relocates::run(func, cx, &mut w.analyses, w.target)
+        }),
     },
 ];
 
 /// The passes of a level.
 ///
-/// A run of function passes takes one function through all of them while it is in cache. A run that reaches a
-/// bottom-up pass visits callees first from there on.
+/// A run of function passes takes one function through all of them while it is in cache. A run that
+/// reaches a bottom-up pass visits callees first from there on.
 pub(crate) fn entries(level: Level) -> Vec<Entry> {
     match level {
         Level::O0 => Vec::new(),
@@ -296,13 +385,16 @@ pub(crate) fn entries(level: Level) -> Vec<Entry> {
     }
 }
 
-/// What runs first if a module that is to be compiled has `alwaysinline`, and its pipeline does not see to that.
+/// What runs first if a module that is to be compiled has `alwaysinline`, and its pipeline does not
+/// see to that.
 pub(crate) const DEMANDED_INLINING: &[Entry] = &[always("always-inline"), always("dead-globals")];
 
 /// On each needed function as it is read: undo the front end's verbosity.
-const CLEAN: &[Entry] = &[always("sroa"), always("early-simplify"), always("compact"), always("dead-globals")];
+const CLEAN: &[Entry] =
+    &[always("sroa"), always("early-simplify"), always("compact"), always("dead-globals")];
 
-/// Callees first: only what makes a function smaller for its callers, since its code may be copied many times.
+/// Callees first: only what makes a function smaller for its callers, since its code may be copied
+/// many times.
 const INLINE: &[Entry] = &[
     always("library-attributes"),
     always("inline"),
@@ -318,7 +410,8 @@ const INLINE: &[Entry] = &[
 
 /// Once on each function that is left, directly before its code is generated.
 ///
-/// The loop passes stand together to share their analyses, and leave their dead code to the `simplify` after them.
+/// The loop passes stand together to share their analyses, and leave their dead code to the
+/// `simplify` after them.
 const FINISH: &[Entry] = &[
     always("dead-arguments"),
     always("library-calls"),

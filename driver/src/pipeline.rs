@@ -26,7 +26,8 @@ pub(crate) const fn always(name: &'static str) -> Entry {
     Entry { name, triggers: &[] }
 }
 
-/// Runs only on a function that one of `triggers` has changed in this stage, since `name` last had its turn there.
+/// Runs only on a function that one of `triggers` has changed in this stage, since `name` last had
+/// its turn there.
 pub(crate) const fn after(triggers: &'static [&'static str], name: &'static str) -> Entry {
     Entry { name, triggers }
 }
@@ -45,7 +46,8 @@ pub(crate) struct Step {
 pub(crate) enum Stage {
     /// On every function.
     Functions(Vec<Step>),
-    /// On each function as it turns out to be needed. The pass, a [`Run::Prune`], then removes the others.
+    /// On each function as it turns out to be needed. The pass, a [`Run::Prune`], then removes the
+    /// others.
     Needed(Vec<Step>, &'static Pass),
     /// On every function, callees first.
     BottomUp(Vec<Step>),
@@ -95,8 +97,8 @@ impl Pipeline {
 
     /// The passes of a comma-separated list, which ignore their size and profit thresholds.
     ///
-    /// `verify` in the list checks the module at that point. `thresholds` anywhere in it makes all its passes heed
-    /// theirs, as they do in a level.
+    /// `verify` in the list checks the module at that point. `thresholds` anywhere in it makes all
+    /// its passes heed theirs, as they do in a level.
     pub fn parse(list: &str) -> Result<Self, Error> {
         let mut pipeline = Self { stages: Vec::new(), eagerness: Eagerness::Force };
         for name in list.split(',').map(str::trim).filter(|name| !name.is_empty()) {
@@ -105,7 +107,9 @@ impl Pipeline {
                 // Input is always verified.
                 "verify" if pipeline.stages.is_empty() => {}
                 "verify" => pipeline.stages.push(Stage::Verify),
-                _ => pipeline.push(Pass::named(name).ok_or_else(|| Error::UnknownPass(name.into()))?),
+                _ => {
+                    pipeline.push(Pass::named(name).ok_or_else(|| Error::UnknownPass(name.into()))?)
+                }
             }
         }
         Ok(pipeline)
@@ -121,7 +125,10 @@ impl Pipeline {
         match (self.stages.last_mut(), pass.run) {
             (Some(Stage::Functions(steps)), Run::Function(_))
             | (Some(Stage::BottomUp(steps)), Run::Function(_) | Run::BottomUp(_)) => {
-                steps.push(Step { triggers: (!triggers.is_empty()).then(|| positions(steps, pass, triggers)), ..step });
+                steps.push(Step {
+                    triggers: (!triggers.is_empty()).then(|| positions(steps, pass, triggers)),
+                    ..step
+                });
             }
             (Some(Stage::Functions(steps)), Run::Prune) => {
                 let stage = Stage::Needed(std::mem::take(steps), pass);
@@ -135,23 +142,34 @@ impl Pipeline {
         }
     }
 
-    /// Whether it inlines, and then removes what is left of the functions that were inlined everywhere.
+    /// Whether it inlines, and then removes what is left of the functions that were inlined
+    /// everywhere.
     pub(crate) fn inlines_and_prunes(&self) -> bool {
         let is_inliner = |step: &Step| matches!(step.pass.name, "inline" | "always-inline");
-        let inlines = |stage: &Stage| matches!(stage, Stage::BottomUp(steps) if steps.iter().any(is_inliner));
-        self.stages.iter().skip_while(|stage| !inlines(stage)).any(|stage| matches!(stage, Stage::Needed(..)))
+        let inlines =
+            |stage: &Stage| matches!(stage, Stage::BottomUp(steps) if steps.iter().any(is_inliner));
+        self.stages
+            .iter()
+            .skip_while(|stage| !inlines(stage))
+            .any(|stage| matches!(stage, Stage::Needed(..)))
     }
 
     /// The passes in order, repeats included.
     pub fn passes(&self) -> impl Iterator<Item = &'static Pass> + '_ {
-        self.stages.iter().map(Stage::parts).flat_map(|(steps, last)| steps.iter().map(|step| step.pass).chain(last))
+        self.stages
+            .iter()
+            .map(Stage::parts)
+            .flat_map(|(steps, last)| steps.iter().map(|step| step.pass).chain(last))
     }
 }
 
 /// Where `triggers` stand in `steps`, from the last turn of `pass` on.
 fn positions(steps: &[Step], pass: &Pass, triggers: &[&str]) -> Positions {
     let since = steps.iter().rposition(|step| step.pass.name == pass.name).unwrap_or(0);
-    (since..steps.len()).filter(|&index| triggers.contains(&steps[index].pass.name)).map(|index| 1 << index).sum()
+    (since..steps.len())
+        .filter(|&index| triggers.contains(&steps[index].pass.name))
+        .map(|index| 1 << index)
+        .sum()
 }
 
 #[cfg(test)]
@@ -163,8 +181,10 @@ mod tests {
         for level in [Level::O1, Level::O2] {
             let pipeline = Pipeline::for_level(level);
             let steps = pipeline.stages.iter().flat_map(|stage| stage.parts().0);
-            let triggered = steps.filter(|step| step.triggers.is_some_and(|positions| positions != 0));
-            let conditional = passes::entries(level).into_iter().filter(|entry| !entry.triggers.is_empty());
+            let triggered =
+                steps.filter(|step| step.triggers.is_some_and(|positions| positions != 0));
+            let conditional =
+                passes::entries(level).into_iter().filter(|entry| !entry.triggers.is_empty());
             assert!(triggered.map(|step| step.pass.name).eq(conditional.map(|entry| entry.name)));
         }
     }
@@ -177,6 +197,8 @@ mod tests {
 
     #[test]
     fn pass_names_are_unique() {
-        assert!(crate::PASSES.iter().all(|pass| std::ptr::eq(Pass::named(pass.name).unwrap(), pass)));
+        assert!(
+            crate::PASSES.iter().all(|pass| std::ptr::eq(Pass::named(pass.name).unwrap(), pass))
+        );
     }
 }

@@ -11,7 +11,8 @@ use gepard_edit::Changed;
 pub struct Tally {
     /// The pass or phase.
     pub name: &'static str,
-    /// The time spent in it, over all threads; zero unless [`Options::time_passes`](crate::Options) is set.
+    /// The time spent in it, over all threads; zero unless [`Options::time_passes`](crate::Options)
+    /// is set.
     pub time: Duration,
     /// How many times it ran on a function or module.
     pub runs: u64,
@@ -40,7 +41,8 @@ impl Report {
         self.tallies.iter().find(|tally| tally.name == name).map_or(0, |tally| tally.fired)
     }
 
-    /// Whether GNU as made the object. It may then hold files that the input only names, as `.incbin` does.
+    /// Whether GNU as made the object. It may then hold files that the input only names, as
+    /// `.incbin` does.
     pub fn ran_assembler(&self) -> bool {
         self.ran_assembler
     }
@@ -51,7 +53,13 @@ impl Report {
     }
 
     pub(crate) fn record(&mut self, name: &'static str, time: Duration, changed: Changed) {
-        self.add(Tally { name, time, runs: 1, fired: changed.any().into(), rewrites: changed.0.into() });
+        self.add(Tally {
+            name,
+            time,
+            runs: 1,
+            fired: changed.any().into(),
+            rewrites: changed.0.into(),
+        });
     }
 
     pub(crate) fn record_time(&mut self, name: &'static str, time: Duration) {
@@ -82,7 +90,9 @@ impl Report {
         tallies.sort_by_key(|tally| std::cmp::Reverse(tally.time));
         let total: Duration = tallies.iter().map(|tally| tally.time).sum();
         let mut table = format!("{:<24}{:>10}{:>8}\n", "pass", "ms", "share");
-        for (name, time) in tallies.iter().map(|tally| (tally.name, tally.time)).chain([("total", total)]) {
+        for (name, time) in
+            tallies.iter().map(|tally| (tally.name, tally.time)).chain([("total", total)])
+        {
             let share = 100.0 * time.div_duration_f64(total);
             writeln!(table, "{name:<24}{:>10.2}{share:>7.1}%", 1000.0 * time.as_secs_f64())
                 .expect("a string takes anything");
@@ -97,7 +107,8 @@ impl Report {
         tallies.sort_by_key(|tally| tally.name);
         let mut table = format!("{:<24}{:>10}{:>10}{:>10}\n", "pass", "runs", "fired", "rewrites");
         for Tally { name, runs, fired, rewrites, .. } in tallies {
-            writeln!(table, "{name:<24}{runs:>10}{fired:>10}{rewrites:>10}").expect("a string takes anything");
+            writeln!(table, "{name:<24}{runs:>10}{fired:>10}{rewrites:>10}")
+                .expect("a string takes anything");
         }
         table
     }

@@ -1,7 +1,8 @@
 //! Takes a module through the stages of a pipeline.
 //!
-//! Reading a body joins the first stage, and generating its code joins the last, so that a function goes through as
-//! much as it can while it is in cache. Without passes, no more than one body per thread is in memory at a time.
+//! Reading a body joins the first stage, and generating its code joins the last, so that a function
+//! goes through as much as it can while it is in cache. Without passes, no more than one body per
+//! thread is in memory at a time.
 
 use std::num::NonZeroUsize;
 
@@ -9,7 +10,9 @@ use gepard_analysis::References;
 use gepard_codegen::{Compiler, SparseBytes};
 use gepard_inline::dead_globals::Needed;
 use gepard_inline::{Refusal, Visit};
-use gepard_ir::{Attr, Bodies, BodyReader, Context, Function, GlobalId, Module, ReadOptions, read_lazily, verify};
+use gepard_ir::{
+    Attr, Bodies, BodyReader, Context, Function, GlobalId, Module, ReadOptions, read_lazily, verify,
+};
 
 use crate::activity::OnFunction;
 use crate::pipeline::{Stage, Step};
@@ -21,7 +24,11 @@ pub(crate) fn optimize(input: Input<'_>, options: &Options) -> Result<(Module, R
     Runner::with(options, |runner| runner.optimize(input))
 }
 
-pub(crate) fn observe(input: Input<'_>, options: &Options, observer: &mut dyn Observer) -> Result<Module, Error> {
+pub(crate) fn observe(
+    input: Input<'_>,
+    options: &Options,
+    observer: &mut dyn Observer,
+) -> Result<Module, Error> {
     let options = Options { threads: NonZeroUsize::MIN, ..options.clone() };
     let (module, _) = Runner::with(&options, |runner| {
         runner.workers.get().observer = Some(observer);
@@ -60,7 +67,8 @@ pub(crate) fn compile(
         return Err(error);
     }
 
-    let compilers = runner.threads.each(|| compiler.take().unwrap_or_else(|| Box::new(Compiler::new(codegen))));
+    let compilers =
+        runner.threads.each(|| compiler.take().unwrap_or_else(|| Box::new(Compiler::new(codegen))));
     let mut sweep = runner.sweep(&mut unit);
     let compiled = sweep.map(&sweep.functions(), |mut func, cx, worker| {
         if !gepard_codegen::needs_code(cx, func.symbol()) {
@@ -70,10 +78,13 @@ pub(crate) fn compile(
         Ok(Some(worker.phase("(generate code)", || compilers.get().compile(&mut func, cx))?))
     })?;
     let compiled: Vec<_> = compiled.into_iter().flatten().collect();
-    let join = || gepard_codegen::join_with_warnings(sweep.cx, &compiled, &codegen, &options.include_folders);
+    let join = || {
+        gepard_codegen::join_with_warnings(sweep.cx, &compiled, &codegen, &options.include_folders)
+    };
     let (output, warnings) = runner.workers.get().phase("(join output)", join)?;
     runner.workers.get().report.warnings = warnings;
-    runner.workers.get().report.ran_assembler = gepard_codegen::needs_assembler(sweep.cx, &compiled, &codegen);
+    runner.workers.get().report.ran_assembler =
+        gepard_codegen::needs_assembler(sweep.cx, &compiled, &codegen);
     drop(sweep);
     let (report, workspace) = runner.finish();
     *buffers = Buffers { workspace: Some(workspace), compiler: compilers.into_iter().next() };
@@ -84,7 +95,8 @@ pub(crate) fn compile(
 struct Unit<'a> {
     module: Box<Module>,
     unread: Option<Bodies<'a>>,
-    /// The first `alwaysinline` that could not be obeyed. IR may keep such a call, but code may not.
+    /// The first `alwaysinline` that could not be obeyed. IR may keep such a call, but code may
+    /// not.
     not_inlined: Option<Error>,
 }
 
@@ -95,7 +107,10 @@ struct Runner<'o> {
 }
 
 impl<'o> Runner<'o> {
-    fn with<R>(options: &'o Options, run: impl FnOnce(&Self) -> Result<R, Error>) -> Result<(R, Report), Error> {
+    fn with<R>(
+        options: &'o Options,
+        run: impl FnOnce(&Self) -> Result<R, Error>,
+    ) -> Result<(R, Report), Error> {
         let runner = Self::new(options, None)?;
         let result = run(&runner)?;
         Ok((result, runner.finish().0))
@@ -109,7 +124,8 @@ impl<'o> Runner<'o> {
     /// The report of all threads, and the workspace of one.
     fn finish(self) -> (Report, Box<Workspace>) {
         let mut workers = self.workers.into_iter();
-        let Worker { mut report, workspace, .. } = workers.next().expect("the calling thread is a worker");
+        let Worker { mut report, workspace, .. } =
+            workers.next().expect("the calling thread is a worker");
         workers.for_each(|worker| report.merge(&worker.report));
         (report, workspace)
     }
@@ -140,9 +156,12 @@ impl<'o> Runner<'o> {
         })
     }
 
-    /// A front end counts on `alwaysinline` at every level: there may be no definition to call, or another return address.
+    /// A front end counts on `alwaysinline` at every level: there may be no definition to call, or
+    /// another return address.
     fn obey_always_inline(&self, unit: &mut Unit<'_>) -> Result<(), Error> {
-        if self.options.pipeline.inlines_and_prunes() || !unit.module.cx.mentions(Attr::AlwaysInline) {
+        if self.options.pipeline.inlines_and_prunes()
+            || !unit.module.cx.mentions(Attr::AlwaysInline)
+        {
             return Ok(());
         }
         self.run_stages(unit, &Pipeline::of_entries(passes::DEMANDED_INLINING).stages)
@@ -183,20 +202,30 @@ impl<'o> Runner<'o> {
         Ok(())
     }
 
-    /// Finds what the module needs, and runs `steps` on each such function before looking at what it still mentions.
-    fn run_on_needed(&self, unit: &mut Unit<'_>, steps: &[Step], pruner: &Pass) -> Result<Needed, Error> {
-        let (mut needed, references) = (Needed::new(&unit.module.cx), self.threads.each(References::default));
+    /// Finds what the module needs, and runs `steps` on each such function before looking at what
+    /// it still mentions.
+    fn run_on_needed(
+        &self,
+        unit: &mut Unit<'_>,
+        steps: &[Step],
+        pruner: &Pass,
+    ) -> Result<Needed, Error> {
+        let (mut needed, references) =
+            (Needed::new(&unit.module.cx), self.threads.each(References::default));
         let mut sweep = self.sweep(unit);
         loop {
-            let found: Vec<_> =
-                std::iter::from_fn(|| needed.next(sweep.cx)).filter(|&id| has_body(sweep.cx, id)).collect();
+            let found: Vec<_> = std::iter::from_fn(|| needed.next(sweep.cx))
+                .filter(|&id| has_body(sweep.cx, id))
+                .collect();
             if found.is_empty() {
                 return Ok(needed);
             }
             let done = sweep.map(&found, |mut func, cx, worker| {
                 worker.run_steps(steps, Subject::Alone(&mut func, cx))?;
                 let mut mentioned = Vec::new();
-                worker.phase(pruner.name, || references.get().in_function(&func, cx, &mut |id| mentioned.push(id)));
+                worker.phase(pruner.name, || {
+                    references.get().in_function(&func, cx, &mut |id| mentioned.push(id))
+                });
                 Ok((func, mentioned))
             })?;
             for (func, mentioned) in done {
@@ -206,17 +235,26 @@ impl<'o> Runner<'o> {
         }
     }
 
-    /// Removes what is not needed, having spent nothing on it beyond verifying. If bisecting skips that, it all stays.
-    fn prune(&self, unit: &mut Unit<'_>, needed: &Needed, pass: &'static Pass) -> Result<(), Error> {
+    /// Removes what is not needed, having spent nothing on it beyond verifying. If bisecting skips
+    /// that, it all stays.
+    fn prune(
+        &self,
+        unit: &mut Unit<'_>,
+        needed: &Needed,
+        pass: &'static Pass,
+    ) -> Result<(), Error> {
         let is_admitted = self.workers.get().admits_on_module(pass);
         let mut sweep = self.sweep(unit);
-        let unneeded: Vec<_> = sweep.functions().into_iter().filter(|&id| !needed.contains(id)).collect();
+        let unneeded: Vec<_> =
+            sweep.functions().into_iter().filter(|&id| !needed.contains(id)).collect();
         let kept = sweep.map(&unneeded, |func, _, _| Ok((!is_admitted).then_some(func)))?;
         kept.into_iter().flatten().for_each(|func| sweep.put_back(func));
         drop(sweep);
         unit.unread = None;
         if is_admitted {
-            self.workers.get().change_module(pass, &mut unit.module, |module, _| needed.sweep(module))?;
+            self.workers
+                .get()
+                .change_module(pass, &mut unit.module, |module, _| needed.sweep(module))?;
         }
         Ok(())
     }
@@ -231,8 +269,10 @@ impl<'o> Runner<'o> {
                     let _activity = OnFunction::new(callees.cx(), visit.func.symbol());
                     self.workers.get().run_steps(steps, Subject::AfterCallees(visit, callees))
                 };
-                outcome =
-                    self.threads.map(wave.iter_mut().collect(), |visit| visit.func.value_bound(), visit).map(drop);
+                outcome = self
+                    .threads
+                    .map(wave.iter_mut().collect(), |visit| visit.func.value_bound(), visit)
+                    .map(drop);
             }
             if not_inlined.is_none() {
                 *not_inlined = wave.iter().find_map(|visit| refusal_in(visit, callees.cx()));
@@ -288,7 +328,9 @@ impl Sweep<'_, '_> {
             let _activity = OnFunction::new(cx, id);
             let worker = &mut *runner.workers.get();
             let func = match &*readers {
-                Some(readers) => Box::new(worker.phase("(read and verify)", || readers.get().read(id))?),
+                Some(readers) => {
+                    Box::new(worker.phase("(read and verify)", || readers.get().read(id))?)
+                }
                 None => body.expect("a defined function has a body"),
             };
             work(func, cx, worker)

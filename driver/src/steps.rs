@@ -1,4 +1,5 @@
-//! Runs single passes, with all that the options hang on them: timing, printing, observing, verifying and bisecting.
+//! Runs single passes, with all that the options hang on them: timing, printing, observing,
+//! verifying and bisecting.
 
 use std::io::Write;
 use std::time::{Duration, Instant};
@@ -37,14 +38,17 @@ pub(crate) struct Worker<'a> {
 
 impl<'a> Worker<'a> {
     pub fn new(options: &'a Options, spare: Option<Box<Workspace>>) -> Self {
-        let workspace = spare.unwrap_or_else(|| Box::new(Workspace::new(options.target, options.pipeline.eagerness)));
+        let workspace = spare.unwrap_or_else(|| {
+            Box::new(Workspace::new(options.target, options.pipeline.eagerness))
+        });
         Self { options, workspace, report: Report::default(), observer: None, turns: 0 }
     }
 
     /// Takes one function through the steps of a stage.
     pub fn run_steps(&mut self, steps: &[Step], mut subject: Subject<'_>) -> Result<(), Error> {
         let (func, cx) = subject.parts();
-        let (symbol, is_optnone) = (func.symbol(), cx.function_attrs(func.symbol()).has(Attr::OptNone));
+        let (symbol, is_optnone) =
+            (func.symbol(), cx.function_attrs(func.symbol()).has(Attr::OptNone));
         self.workspace.analyses.invalidate();
         let mut fired: Positions = 0;
         for (position, &Step { pass, triggers }) in steps.iter().enumerate() {
@@ -56,7 +60,9 @@ impl<'a> Worker<'a> {
                 continue;
             }
             let changed = self.measure(pass.name, |workspace| match (pass.run, &mut subject) {
-                (Run::BottomUp(run), Subject::AfterCallees(visit, callees)) => run(visit, *callees, workspace),
+                (Run::BottomUp(run), Subject::AfterCallees(visit, callees)) => {
+                    run(visit, *callees, workspace)
+                }
                 (Run::Function(run), subject) => run(subject.parts().0, cx, workspace),
                 _ => unreachable!("a stage holds only passes that it can run"),
             });
@@ -67,7 +73,8 @@ impl<'a> Worker<'a> {
                 observer.after_function_pass(pass, func, cx);
             }
             if self.options.verify_each {
-                verify_function(func, cx).map_err(|error| Error::BrokenBy { pass: pass.name, error })?;
+                verify_function(func, cx)
+                    .map_err(|error| Error::BrokenBy { pass: pass.name, error })?;
             }
         }
         Ok(())
@@ -82,8 +89,14 @@ impl<'a> Worker<'a> {
         }
     }
 
-    pub fn run_module_pass(&mut self, pass: &'static Pass, module: &mut Module) -> Result<(), Error> {
-        let Run::Module(run) = pass.run else { unreachable!("a stage holds only passes that it can run") };
+    pub fn run_module_pass(
+        &mut self,
+        pass: &'static Pass,
+        module: &mut Module,
+    ) -> Result<(), Error> {
+        let Run::Module(run) = pass.run else {
+            unreachable!("a stage holds only passes that it can run")
+        };
         if self.admits_on_module(pass) { self.change_module(pass, module, run) } else { Ok(()) }
     }
 
@@ -138,7 +151,11 @@ impl<'a> Worker<'a> {
         }
     }
 
-    fn measure(&mut self, name: &'static str, run: impl FnOnce(&mut Workspace) -> Changed) -> Changed {
+    fn measure(
+        &mut self,
+        name: &'static str,
+        run: impl FnOnce(&mut Workspace) -> Changed,
+    ) -> Changed {
         let start = self.options.time_passes.then(Instant::now);
         let changed = activity::in_step(name, || run(&mut self.workspace));
         self.report.record(name, start.map_or(Duration::ZERO, |start| start.elapsed()), changed);

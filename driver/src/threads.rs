@@ -19,7 +19,11 @@ pub(crate) struct Threads(Option<rayon::ThreadPool>);
 
 impl Threads {
     pub fn new(count: usize) -> Result<Self, Error> {
-        let pool = || rayon::ThreadPoolBuilder::new().num_threads(count - 1).start_handler(|index| SEAT.set(index + 1));
+        let pool = || {
+            rayon::ThreadPoolBuilder::new()
+                .num_threads(count - 1)
+                .start_handler(|index| SEAT.set(index + 1))
+        };
         Ok(Self((count > 1).then(|| pool().build()).transpose()?))
     }
 
@@ -45,7 +49,10 @@ impl Threads {
         jobs.sort_by_cached_key(|job| Reverse(weight(&job.0) / unit));
 
         let (helpers, queue) = (self.count().min(jobs.len()) - 1, Mutex::new(jobs.into_iter()));
-        let drain = || std::iter::from_fn(|| lock(&queue).next()).for_each(|(item, result)| *result = Some(work(item)));
+        let drain = || {
+            std::iter::from_fn(|| lock(&queue).next())
+                .for_each(|(item, result)| *result = Some(work(item)))
+        };
         pool.in_place_scope(|scope| {
             (0..helpers).for_each(|_| scope.spawn(|_| drain()));
             drain();

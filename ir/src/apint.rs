@@ -34,21 +34,34 @@ impl ApInt {
     /// `value`, sign-extended or truncated to `bits`.
     #[inline]
     pub fn from_signed(bits: u32, value: i128) -> Self {
-        if bits <= 128 { Self::new(bits, value as u128) } else { Self::from_big(bits, value.into()) }
+        if bits <= 128 {
+            Self::new(bits, value as u128)
+        } else {
+            Self::from_big(bits, value.into())
+        }
     }
 
     /// The low bits of `words`, which start at the least significant.
     pub fn from_words(bits: u32, words: &[u64]) -> Self {
         if bits <= 128 {
-            return Self::new(bits, words.iter().rev().fold(0, |high, &word| high << 64 | u128::from(word)));
+            return Self::new(
+                bits,
+                words.iter().rev().fold(0, |high, &word| high << 64 | u128::from(word)),
+            );
         }
-        Self::from_le_bytes(bits, &words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>())
+        Self::from_le_bytes(
+            bits,
+            &words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>(),
+        )
     }
 
     /// The low bits of `bytes`, which start at the least significant.
     pub fn from_le_bytes(bits: u32, bytes: &[u8]) -> Self {
         match bits {
-            ..=128 => Self::new(bits, bytes.iter().rev().fold(0, |high, &byte| high << 8 | u128::from(byte))),
+            ..=128 => Self::new(
+                bits,
+                bytes.iter().rev().fold(0, |high, &byte| high << 8 | u128::from(byte)),
+            ),
             _ => Self::from_big(bits, BigInt::from_bytes_le(Sign::Plus, bytes)),
         }
     }
@@ -163,7 +176,11 @@ impl ApInt {
 
     /// As many bytes as the width needs, from the least significant.
     pub fn to_le_bytes(&self) -> SmallVec<[u8; 16]> {
-        self.words().iter().flat_map(|word| word.to_le_bytes()).take(self.bits().div_ceil(8) as usize).collect()
+        self.words()
+            .iter()
+            .flat_map(|word| word.to_le_bytes())
+            .take(self.bits().div_ceil(8) as usize)
+            .collect()
     }
 
     #[cold]
@@ -260,17 +277,28 @@ impl ApInt {
     /// Zero-extends or truncates.
     #[inline]
     pub fn zext_or_trunc(&self, bits: u32) -> Self {
-        self.to_u128().map_or_else(|| Self::from_big(bits, self.unsigned_big()), |value| Self::new(bits, value))
+        self.to_u128().map_or_else(
+            || Self::from_big(bits, self.unsigned_big()),
+            |value| Self::new(bits, value),
+        )
     }
 
     /// Sign-extends or truncates.
     #[inline]
     pub fn sext_or_trunc(&self, bits: u32) -> Self {
-        self.to_i128().map_or_else(|| Self::from_big(bits, self.signed_big()), |value| Self::from_signed(bits, value))
+        self.to_i128().map_or_else(
+            || Self::from_big(bits, self.signed_big()),
+            |value| Self::from_signed(bits, value),
+        )
     }
 
     #[inline]
-    fn combine(&self, other: &Self, inline: fn(u128, u128) -> u128, heap: fn(BigInt, BigInt) -> BigInt) -> Self {
+    fn combine(
+        &self,
+        other: &Self,
+        inline: fn(u128, u128) -> u128,
+        heap: fn(BigInt, BigInt) -> BigInt,
+    ) -> Self {
         debug_assert_eq!(self.bits(), other.bits());
         match (&self.0, &other.0) {
             (&Repr::Inline(bits, a), &Repr::Inline(_, b)) => Self::new(bits, inline(a, b)),
@@ -349,7 +377,10 @@ impl ApInt {
 
     /// The signed quotient, rounded towards zero; `None` for a zero divisor and on overflow.
     pub fn sdiv(&self, other: &Self) -> Option<Self> {
-        let magnitude = self.abs().udiv(&other.abs()).filter(|_| !(self.is_signed_min() && other.is_all_ones()))?;
+        let magnitude = self
+            .abs()
+            .udiv(&other.abs())
+            .filter(|_| !(self.is_signed_min() && other.is_all_ones()))?;
         Some(magnitude.negated_if(self.is_negative() != other.is_negative()))
     }
 
@@ -391,7 +422,8 @@ impl ApInt {
 
     /// The bits in the opposite order.
     pub fn reverse_bits(&self) -> Self {
-        let words: SmallVec<[u64; 2]> = self.words().iter().rev().map(|word| word.reverse_bits()).collect();
+        let words: SmallVec<[u64; 2]> =
+            self.words().iter().rev().map(|word| word.reverse_bits()).collect();
         let padded = 64 * words.len() as u32;
         Self::from_words(padded, &words).lshr(padded - self.bits()).zext_or_trunc(self.bits())
     }
@@ -421,7 +453,11 @@ impl ApInt {
     #[inline]
     pub fn overflowing_add(&self, other: &Self, signed: bool) -> (Self, bool) {
         let sum = self.add(other);
-        let wrapped = if signed { sum.scmp(self).is_lt() != other.is_negative() } else { sum.ucmp(self).is_lt() };
+        let wrapped = if signed {
+            sum.scmp(self).is_lt() != other.is_negative()
+        } else {
+            sum.ucmp(self).is_lt()
+        };
         (sum, wrapped)
     }
 
@@ -429,8 +465,11 @@ impl ApInt {
     #[inline]
     pub fn overflowing_sub(&self, other: &Self, signed: bool) -> (Self, bool) {
         let difference = self.sub(other);
-        let wrapped =
-            if signed { difference.scmp(self).is_gt() != other.is_negative() } else { self.ucmp(other).is_lt() };
+        let wrapped = if signed {
+            difference.scmp(self).is_gt() != other.is_negative()
+        } else {
+            self.ucmp(other).is_lt()
+        };
         (difference, wrapped)
     }
 
@@ -438,14 +477,18 @@ impl ApInt {
     pub fn overflowing_mul(&self, other: &Self, signed: bool) -> (Self, bool) {
         let resize = if signed { Self::sext_or_trunc } else { Self::zext_or_trunc };
         let (product, doubled) = (self.mul(other), 2 * self.bits());
-        let wrapped = resize(&product, doubled) != resize(self, doubled).mul(&resize(other, doubled));
+        let wrapped =
+            resize(&product, doubled) != resize(self, doubled).mul(&resize(other, doubled));
         (product, wrapped)
     }
 
     /// The left shift, and whether it lost bits of the signed or of the unsigned number.
     #[inline]
     pub fn overflowing_shl(&self, amount: u32, signed: bool) -> (Self, bool) {
-        (self.shl(amount), if signed { amount >= self.sign_bits() } else { amount > self.leading_zeros() })
+        (
+            self.shl(amount),
+            if signed { amount >= self.sign_bits() } else { amount > self.leading_zeros() },
+        )
     }
 }
 
@@ -471,7 +514,9 @@ impl Context {
     pub fn as_bits(&self, constant: Constant) -> Option<ApInt> {
         let bits = || self.layout().bits(constant.ty()) as u32;
         match (constant, self.as_compound(constant)) {
-            (Constant::Int(_, value) | Constant::Float(_, value), _) => Some(ApInt::new(bits(), value.into())),
+            (Constant::Int(_, value) | Constant::Float(_, value), _) => {
+                Some(ApInt::new(bits(), value.into()))
+            }
             (_, Some(Compound::Wide(words))) => Some(ApInt::from_words(bits(), words)),
             _ => None,
         }
@@ -483,7 +528,8 @@ impl Context {
         if constant.ty().is_int() { self.as_bits(constant) } else { None }
     }
 
-    /// The integer or float with the bits of `value`, which has its width; in each lane, for a vector type.
+    /// The integer or float with the bits of `value`, which has its width; in each lane, for a
+    /// vector type.
     #[inline]
     pub fn apint(&self, ty: Type, value: &ApInt) -> Constant {
         match ty.int_bits() {

@@ -1,4 +1,5 @@
-//! Attributes of functions, calls, parameters and variables. Those that no pass reads are carried as text.
+//! Attributes of functions, calls, parameters and variables. Those that no pass reads are carried
+//! as text.
 
 use std::borrow::Borrow;
 use std::sync::OnceLock;
@@ -146,7 +147,9 @@ impl MemoryEffects {
     /// The access to all kinds together.
     #[inline]
     pub fn overall(self) -> ModRef {
-        let part = |access| if self.0 & Self::everywhere(access).0 == 0 { ModRef::empty() } else { access };
+        let part = |access| {
+            if self.0 & Self::everywhere(access).0 == 0 { ModRef::empty() } else { access }
+        };
         part(ModRef::READ) | part(ModRef::WRITE)
     }
 
@@ -226,7 +229,12 @@ impl Borrow<[Attribute]> for Attributes {
 
 impl Attributes {
     fn new(list: &[Attribute]) -> Self {
-        let mut set = Self { list: list.into(), flags: 0, memory: MemoryEffects::ANY, processor: OnceLock::new() };
+        let mut set = Self {
+            list: list.into(),
+            flags: 0,
+            memory: MemoryEffects::ANY,
+            processor: OnceLock::new(),
+        };
         for attribute in list {
             match *attribute {
                 Attribute::Flag(flag) => set.flags |= 1 << flag as u32,
@@ -258,39 +266,50 @@ impl Attributes {
     /// The argument of `byval`, `sret` or the like.
     #[inline]
     pub fn type_of(&self, wanted: TypeAttr) -> Option<Type> {
-        self.list
-            .iter()
-            .find_map(|a| if let Attribute::Typed(kind, ty) = *a { (kind == wanted).then_some(ty) } else { None })
+        self.list.iter().find_map(|a| {
+            if let Attribute::Typed(kind, ty) = *a { (kind == wanted).then_some(ty) } else { None }
+        })
     }
 
     /// The `align` attribute.
     pub fn align(&self) -> Option<Align> {
-        self.list.iter().find_map(|a| if let Attribute::Align(align) = *a { Some(align) } else { None })
+        self.list
+            .iter()
+            .find_map(|a| if let Attribute::Align(align) = *a { Some(align) } else { None })
     }
 
     /// The `alignstack` attribute.
     pub fn stack_align(&self) -> Option<Align> {
-        self.list.iter().find_map(|a| if let Attribute::StackAlign(align) = *a { Some(align) } else { None })
+        self.list
+            .iter()
+            .find_map(|a| if let Attribute::StackAlign(align) = *a { Some(align) } else { None })
     }
 
     /// The bytes that `dereferenceable` promises; 0 if there is none.
     pub fn dereferenceable(&self) -> u64 {
-        self.list.iter().find_map(|a| if let Attribute::Dereferenceable(n) = *a { Some(n) } else { None }).unwrap_or(0)
+        self.list
+            .iter()
+            .find_map(|a| if let Attribute::Dereferenceable(n) = *a { Some(n) } else { None })
+            .unwrap_or(0)
     }
 
     /// The bounds of the `range` attribute.
     pub fn range(&self) -> Option<(Constant, Constant)> {
-        self.list.iter().find_map(|a| if let Attribute::Range(low, high) = *a { Some((low, high)) } else { None })
+        self.list.iter().find_map(|a| {
+            if let Attribute::Range(low, high) = *a { Some((low, high)) } else { None }
+        })
     }
 
     /// What may escape in any way; everything if there is no `captures`.
     pub fn captures(&self) -> Captures {
-        let stated =
-            |a: &Attribute| if let Attribute::Captures { other, result } = *a { Some(other | result) } else { None };
+        let stated = |a: &Attribute| {
+            if let Attribute::Captures { other, result } = *a { Some(other | result) } else { None }
+        };
         self.list.iter().find_map(stated).unwrap_or(Captures::all())
     }
 
-    /// The processor that a function with these attributes is compiled for. It is worked out once for each set.
+    /// The processor that a function with these attributes is compiled for. It is worked out once
+    /// for each set.
     #[inline]
     pub fn processor(&self, cx: &Context) -> &Processor {
         self.processor.get_or_init(|| Box::new(Processor::read(cx, self)))
@@ -299,7 +318,9 @@ impl Attributes {
     /// The value of the string attribute `key`.
     pub fn string<'a>(&self, cx: &'a Context, key: &str) -> Option<&'a [u8]> {
         self.list.iter().find_map(|attribute| match *attribute {
-            Attribute::String(name, value) if cx.bytes(name) == key.as_bytes() => Some(cx.bytes(value)),
+            Attribute::String(name, value) if cx.bytes(name) == key.as_bytes() => {
+                Some(cx.bytes(value))
+            }
             _ => None,
         })
     }

@@ -1,10 +1,11 @@
-//! Adds instructions at a position, working out their types. It folds nothing and checks nothing: the verifier does.
+//! Adds instructions at a position, working out their types. It folds nothing and checks nothing:
+//! the verifier does.
 
 use smallvec::SmallVec;
 
 use crate::{
-    Access, Align, BinOp, Block, CastOp, Constant, Context, Flags, FloatPredicate, Function, GlobalId, IntPredicate,
-    Intrinsic, Md, Op, Sig, Signature, Tail, Type, Value,
+    Access, Align, BinOp, Block, CastOp, Constant, Context, Flags, FloatPredicate, Function,
+    GlobalId, IntPredicate, Intrinsic, Md, Op, Sig, Signature, Tail, Type, Value,
 };
 
 /// Where a [`Builder`] puts instructions.
@@ -94,7 +95,11 @@ impl<'a> Builder<'a> {
     /// `zext`, `bitcast` and the like; `value` itself if it has type `to`.
     #[inline]
     pub fn cast(&mut self, op: CastOp, value: Value, to: Type) -> Value {
-        if self.func.ty(value) == to { value } else { self.inst(Op::Cast(op), to, Flags::NONE, &[value]) }
+        if self.func.ty(value) == to {
+            value
+        } else {
+            self.inst(Op::Cast(op), to, Flags::NONE, &[value])
+        }
     }
 
     /// Truncates an integer to `to`, or widens it with `extend`.
@@ -127,7 +132,8 @@ impl<'a> Builder<'a> {
 
     /// `getelementptr` with a scalar result, or a vector one from a vector base.
     pub fn gep(&mut self, element: Type, flags: Flags, base: Value, indices: &[Value]) -> Value {
-        let operands: SmallVec<[Value; 4]> = [base].into_iter().chain(indices.iter().copied()).collect();
+        let operands: SmallVec<[Value; 4]> =
+            [base].into_iter().chain(indices.iter().copied()).collect();
         self.inst(Op::Gep(element), self.func.ty(base), flags, &operands)
     }
 
@@ -158,7 +164,8 @@ impl<'a> Builder<'a> {
 
     /// `extractvalue` of a direct member.
     pub fn extract_value(&mut self, aggregate: Value, index: u32) -> Value {
-        let ty = self.cx.member_type(self.func.ty(aggregate), index.into()).expect("the member exists");
+        let ty =
+            self.cx.member_type(self.func.ty(aggregate), index.into()).expect("the member exists");
         let index = self.int(Type::I32, index.into());
         self.inst(Op::ExtractValue, ty, Flags::NONE, &[aggregate, index])
     }
@@ -166,7 +173,12 @@ impl<'a> Builder<'a> {
     /// `insertvalue` of a direct member.
     pub fn insert_value(&mut self, aggregate: Value, member: Value, index: u32) -> Value {
         let index = self.int(Type::I32, index.into());
-        self.inst(Op::InsertValue, self.func.ty(aggregate), Flags::NONE, &[aggregate, member, index])
+        self.inst(
+            Op::InsertValue,
+            self.func.ty(aggregate),
+            Flags::NONE,
+            &[aggregate, member, index],
+        )
     }
 
     /// `extractelement` of a constant lane.
@@ -183,24 +195,40 @@ impl<'a> Builder<'a> {
 
     /// `shufflevector`; `None` in the mask is a poison lane.
     pub fn shuffle(&mut self, first: Value, second: Value, mask: &[Option<u32>]) -> Value {
-        let vector = |element| Type::vector(element, mask.len() as u32).expect("a mask within the limits");
-        let lane =
-            |lane: &Option<u32>| lane.map_or(Constant::Poison(Type::I32), |i| Constant::int(Type::I32, i.into()));
-        let lanes = self.constant(self.cx.aggregate(vector(Type::I32), &mask.iter().map(lane).collect::<Vec<_>>()));
-        self.inst(Op::ShuffleVector, vector(self.func.ty(first).scalar()), Flags::NONE, &[first, second, lanes])
+        let vector =
+            |element| Type::vector(element, mask.len() as u32).expect("a mask within the limits");
+        let lane = |lane: &Option<u32>| {
+            lane.map_or(Constant::Poison(Type::I32), |i| Constant::int(Type::I32, i.into()))
+        };
+        let lanes = self.constant(
+            self.cx.aggregate(vector(Type::I32), &mask.iter().map(lane).collect::<Vec<_>>()),
+        );
+        self.inst(
+            Op::ShuffleVector,
+            vector(self.func.ty(first).scalar()),
+            Flags::NONE,
+            &[first, second, lanes],
+        )
     }
 
     /// `call` of any value.
     pub fn call_value(&mut self, sig: Sig, callee: Value, args: &[Value]) -> Value {
-        let intrinsic = self.func.as_global(callee).and_then(|id| self.cx.global(id).as_function()?.intrinsic);
-        let op = intrinsic.map_or(Op::Call(sig, Tail::Unmarked), |which| Op::Intrinsic(which, sig, Tail::Unmarked));
-        let operands: SmallVec<[Value; 8]> = [callee].into_iter().chain(args.iter().copied()).collect();
+        let intrinsic =
+            self.func.as_global(callee).and_then(|id| self.cx.global(id).as_function()?.intrinsic);
+        let op = intrinsic.map_or(Op::Call(sig, Tail::Unmarked), |which| {
+            Op::Intrinsic(which, sig, Tail::Unmarked)
+        });
+        let operands: SmallVec<[Value; 8]> =
+            [callee].into_iter().chain(args.iter().copied()).collect();
         self.inst(op, self.cx.signature(sig).types(self.cx).result, Flags::NONE, &operands)
     }
 
     /// `call` of a function, with its convention and the attributes of its result and parameters.
     pub fn call(&mut self, function: GlobalId, args: &[Value]) -> Value {
-        let sig = self.cx.sig(Signature { function: Default::default(), ..self.cx.signature_of(function).clone() });
+        let sig = self.cx.sig(Signature {
+            function: Default::default(),
+            ..self.cx.signature_of(function).clone()
+        });
         let callee = self.constant(self.cx.address_of(function));
         self.call_value(sig, callee, args)
     }
@@ -221,14 +249,24 @@ impl<'a> Builder<'a> {
         self.transfer(Intrinsic::MemSet, [to.0, byte], &[to.1], bytes)
     }
 
-    fn transfer(&mut self, intrinsic: Intrinsic, [to, from]: [Value; 2], alignments: &[Align], bytes: u64) -> Value {
+    fn transfer(
+        &mut self,
+        intrinsic: Intrinsic,
+        [to, from]: [Value; 2],
+        alignments: &[Align],
+        bytes: u64,
+    ) -> Value {
         let size = self.int(self.cx.layout().index_type(self.func.ty(to)), bytes as i64);
         let volatile = self.constant(Constant::bool(false));
         let call = self.intrinsic(intrinsic, Type::VOID, &[to, from, size, volatile]);
         let op = self.func.op(call);
         let ty = self.cx.signature(op.sig().expect("it is a call")).ty;
-        let params = alignments.iter().map(|&align| self.cx.attr_set(&[crate::Attribute::Align(align)])).collect();
-        self.func.set_op(call, op.with_sig(self.cx.sig(Signature { params, ..Signature::new(ty) })));
+        let params = alignments
+            .iter()
+            .map(|&align| self.cx.attr_set(&[crate::Attribute::Align(align)]))
+            .collect();
+        self.func
+            .set_op(call, op.with_sig(self.cx.sig(Signature { params, ..Signature::new(ty) })));
         call
     }
 

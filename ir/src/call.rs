@@ -3,8 +3,8 @@
 use smallvec::SmallVec;
 
 use crate::{
-    Attr, AttrSet, Attributes, Captures, Context, Function, FunctionType, GlobalId, Intrinsic, MemoryEffects,
-    MemoryKind, ModRef, Name, Op, Purity, Type, TypeAttr, Value,
+    Attr, AttrSet, Attributes, Captures, Context, Function, FunctionType, GlobalId, Intrinsic,
+    MemoryEffects, MemoryKind, ModRef, Name, Op, Purity, Type, TypeAttr, Value,
 };
 
 /// The intrinsic behind `__builtin_setjmp`.
@@ -62,7 +62,14 @@ impl Signature {
     /// The C convention and no attributes.
     pub fn new(ty: Type) -> Self {
         let none = AttrSet::EMPTY;
-        Self { ty, convention: CallConv::C, function: none, result: none, params: SmallVec::new(), bundles: Vec::new() }
+        Self {
+            ty,
+            convention: CallConv::C,
+            function: none,
+            result: none,
+            params: SmallVec::new(),
+            bundles: Vec::new(),
+        }
     }
 
     /// The attributes of a parameter or argument.
@@ -112,7 +119,11 @@ impl Context {
     }
 
     /// Changes the signature of a function, but not those of its calls.
-    pub fn edit_signature(&mut self, function: GlobalId, edit: impl FnOnce(&Context, &mut Signature)) {
+    pub fn edit_signature(
+        &mut self,
+        function: GlobalId,
+        edit: impl FnOnce(&Context, &mut Signature),
+    ) {
         let mut signature = self.signature_of(function).clone();
         edit(self, &mut signature);
         let (ty, sig) = (signature.ty, self.sig(signature));
@@ -139,19 +150,25 @@ impl Function {
     pub fn call_site<'a>(&'a self, cx: &'a Context, inst: Value) -> Option<CallSite<'a>> {
         let signature = cx.signature(self.op(inst).sig()?);
         let declared = |id| Some((id, cx.signature(cx.global(id).as_function()?.sig)));
-        let target = self.as_global(self.operand(inst, 0)).and_then(declared).filter(|(_, own)| own.ty == signature.ty);
+        let target = self
+            .as_global(self.operand(inst, 0))
+            .and_then(declared)
+            .filter(|(_, own)| own.ty == signature.ty);
         Some(CallSite { func: self, cx, inst, signature, target })
     }
 
     /// Whether the function has a call that [returns twice](CallSite::returns_twice).
     pub fn calls_returns_twice(&self, cx: &Context) -> bool {
-        self.all_insts().any(|inst| self.call_site(cx, inst).is_some_and(|call| call.returns_twice()))
+        self.all_insts()
+            .any(|inst| self.call_site(cx, inst).is_some_and(|call| call.returns_twice()))
     }
 
-    /// Whether the function uses `__builtin_setjmp`. Unlike C's `setjmp`, that keeps the latest value of every variable.
+    /// Whether the function uses `__builtin_setjmp`. Unlike C's `setjmp`, that keeps the latest
+    /// value of every variable.
     pub fn calls_builtin_setjmp(&self, cx: &Context) -> bool {
         let Some(setjmp) = cx.lookup(BUILTIN_SETJMP) else { return false };
-        self.all_insts().any(|inst| self.call_site(cx, inst).is_some_and(|call| call.target() == Some(setjmp)))
+        self.all_insts()
+            .any(|inst| self.call_site(cx, inst).is_some_and(|call| call.target() == Some(setjmp)))
     }
 }
 
@@ -222,8 +239,12 @@ impl<'a> CallSite<'a> {
 
     /// What the callee may keep of a pointer argument.
     pub fn arg_captures(&self, index: usize) -> Captures {
-        let passes_on = matches!(self.func.op(self.inst), Op::Intrinsic(Intrinsic::MaskedStore, ..)) && index == 0;
-        if self.purity() == Purity::ArgumentMemory && !passes_on || self.arg_type_of(index, TypeAttr::ByVal).is_some() {
+        let passes_on =
+            matches!(self.func.op(self.inst), Op::Intrinsic(Intrinsic::MaskedStore, ..))
+                && index == 0;
+        if self.purity() == Purity::ArgumentMemory && !passes_on
+            || self.arg_type_of(index, TypeAttr::ByVal).is_some()
+        {
             return Captures::empty();
         }
         let [written, declared] = self.arg_attrs(index);
@@ -231,14 +252,20 @@ impl<'a> CallSite<'a> {
     }
 
     fn purity(&self) -> Purity {
-        if let Op::Intrinsic(intrinsic, ..) = self.func.op(self.inst) { intrinsic.purity() } else { Purity::Unknown }
+        if let Op::Intrinsic(intrinsic, ..) = self.func.op(self.inst) {
+            intrinsic.purity()
+        } else {
+            Purity::Unknown
+        }
     }
 
     /// Whether the call is a volatile `memcpy`, `memmove` or `memset`.
     pub fn is_volatile(&self) -> bool {
         use Intrinsic::*;
-        matches!(self.func.op(self.inst), Op::Intrinsic(MemCpy | MemCpyInline | MemMove | MemSet | MemSetInline, ..))
-            && self.args().nth(3).is_none_or(|flag| self.func.as_int(flag) != Some(0))
+        matches!(
+            self.func.op(self.inst),
+            Op::Intrinsic(MemCpy | MemCpyInline | MemMove | MemSet | MemSetInline, ..)
+        ) && self.args().nth(3).is_none_or(|flag| self.func.as_int(flag) != Some(0))
     }
 
     /// What the call may do to memory, the copying of `byval` arguments included.
@@ -250,9 +277,16 @@ impl<'a> CallSite<'a> {
             Purity::Computation => MemoryEffects::NONE,
             Purity::Hint => only(MemoryKind::Inaccessible, ModRef::all()),
             Purity::ArgumentMemory if self.is_volatile() => MemoryEffects::ANY,
-            Purity::ArgumentMemory => stated.intersection(only(MemoryKind::Argument, ModRef::all())),
-            Purity::Unknown if stated == MemoryEffects::ANY || self.has_unknown_effects() => MemoryEffects::ANY,
-            Purity::Unknown if (0..self.args().len()).any(|i| self.arg_type_of(i, TypeAttr::ByVal).is_some()) => {
+            Purity::ArgumentMemory => {
+                stated.intersection(only(MemoryKind::Argument, ModRef::all()))
+            }
+            Purity::Unknown if stated == MemoryEffects::ANY || self.has_unknown_effects() => {
+                MemoryEffects::ANY
+            }
+            Purity::Unknown
+                if (0..self.args().len())
+                    .any(|i| self.arg_type_of(i, TypeAttr::ByVal).is_some()) =>
+            {
                 stated.union(only(MemoryKind::Argument, ModRef::READ))
             }
             Purity::Unknown => stated,
@@ -261,8 +295,10 @@ impl<'a> CallSite<'a> {
 
     /// Bundles and `sideeffect` assembly do what no attribute describes.
     fn has_unknown_effects(&self) -> bool {
-        let callee = self.func.as_constant(self.callee()).and_then(|callee| self.cx.as_compound(callee));
-        !self.signature.bundles.is_empty() || matches!(callee, Some(crate::Compound::Asm(asm)) if asm.side_effects)
+        let callee =
+            self.func.as_constant(self.callee()).and_then(|callee| self.cx.as_compound(callee));
+        !self.signature.bundles.is_empty()
+            || matches!(callee, Some(crate::Compound::Asm(asm)) if asm.side_effects)
     }
 
     /// Whether an exception may leave the callee.
@@ -271,9 +307,11 @@ impl<'a> CallSite<'a> {
         self.purity() == Purity::Unknown && !self.has(Attr::NoUnwind)
     }
 
-    /// Whether later code of the caller may jump back to just after this call, by an edge that the graph does not show.
+    /// Whether later code of the caller may jump back to just after this call, by an edge that the
+    /// graph does not show.
     ///
-    /// clang leaves `returns_twice` off `__builtin_setjmp`, and off the C library's functions under `-fno-builtin`.
+    /// clang leaves `returns_twice` off `__builtin_setjmp`, and off the C library's functions under
+    /// `-fno-builtin`.
     pub fn returns_twice(&self) -> bool {
         let is_named_so = |id| {
             let callee = self.cx.global(id);

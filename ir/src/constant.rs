@@ -46,7 +46,8 @@ impl Constant {
     /// The low bits of `value` as an integer of up to 64 bits.
     #[inline]
     pub fn int(ty: Type, value: u64) -> Self {
-        let bits = ty.int_bits().filter(|&bits| bits <= 64).expect("an integer type of up to 64 bits");
+        let bits =
+            ty.int_bits().filter(|&bits| bits <= 64).expect("an integer type of up to 64 bits");
         Self::Int(ty, value & (u64::MAX >> (64 - bits)))
     }
 
@@ -115,9 +116,11 @@ pub struct Label(pub Name);
 /// The content of a constant too large for [`Constant`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Compound {
-    /// An integer or float of over 64 bits: words from the least significant, without leading zero words.
+    /// An integer or float of over 64 bits: words from the least significant, without leading zero
+    /// words.
     Wide(Box<[u64]>),
-    /// An array of plain integers or floats of 8, 16, 32 or 64 bits, each little-endian whatever the data layout.
+    /// An array of plain integers or floats of 8, 16, 32 or 64 bits, each little-endian whatever
+    /// the data layout.
     Data(Box<[u8]>),
     /// The members of a struct, of a fixed vector, or of an array that is not [`Self::Data`].
     Aggregate(Box<[Constant]>),
@@ -143,7 +146,9 @@ impl Compound {
     /// The constants that this one is made of.
     pub fn operands(&self) -> &[Constant] {
         match self {
-            Self::Aggregate(operands) | Self::PtrAuth(operands) | Self::Expr(ConstantExpr { operands, .. }) => operands,
+            Self::Aggregate(operands)
+            | Self::PtrAuth(operands)
+            | Self::Expr(ConstantExpr { operands, .. }) => operands,
             Self::Splat(lane) => std::slice::from_ref(lane),
             _ => &[],
         }
@@ -176,7 +181,10 @@ pub struct InlineAsm {
 impl InlineAsm {
     /// How many of the constraints stand for labels.
     pub(crate) fn label_count(&self, cx: &Context) -> usize {
-        cx.bytes(self.constraints).split(|&byte| byte == b',').filter(|entry| entry.starts_with(b"!")).count()
+        cx.bytes(self.constraints)
+            .split(|&byte| byte == b',')
+            .filter(|entry| entry.starts_with(b"!"))
+            .count()
     }
 }
 
@@ -187,7 +195,8 @@ fn data_element_size(element: Type) -> Option<usize> {
 }
 
 impl Context {
-    /// Interns `content` as it is. Numbers, data and aggregates have constructors that find the one representation.
+    /// Interns `content` as it is. Numbers, data and aggregates have constructors that find the one
+    /// representation.
     pub fn compound_constant(&self, ty: Type, content: Compound) -> Constant {
         Constant::Compound(ty, CompoundId(self.compounds.intern(&content, || content.clone())))
     }
@@ -204,10 +213,12 @@ impl Context {
         if let Constant::Compound(_, id) = constant { Some(self.compound(id)) } else { None }
     }
 
-    /// The scalar integer or float with the low bits of `words`, which start at the least significant.
+    /// The scalar integer or float with the low bits of `words`, which start at the least
+    /// significant.
     pub fn number(&self, ty: Type, words: &[u64]) -> Constant {
         let bits = self.layout().bits(ty) as usize;
-        let mut words = smallvec::SmallVec::<[u64; 4]>::from(&words[..words.len().min(bits.div_ceil(64))]);
+        let mut words =
+            smallvec::SmallVec::<[u64; 4]>::from(&words[..words.len().min(bits.div_ceil(64))]);
         if let Some(partial) = words.get_mut(bits / 64) {
             *partial &= (1 << (bits % 64)) - 1;
         }
@@ -216,13 +227,15 @@ impl Context {
             ..=64 if ty.is_int() => Constant::Int(ty, low),
             ..=64 => Constant::Float(ty, low),
             _ => {
-                let significant = words.iter().rposition(|&word| word != 0).map_or(0, |last| last + 1);
+                let significant =
+                    words.iter().rposition(|&word| word != 0).map_or(0, |last| last + 1);
                 self.compound_constant(ty, Compound::Wide(words[..significant].into()))
             }
         }
     }
 
-    /// `value`, sign-extended or truncated to an integer type of any width, or to each lane of a vector of integers.
+    /// `value`, sign-extended or truncated to an integer type of any width, or to each lane of a
+    /// vector of integers.
     #[inline]
     pub fn int(&self, ty: Type, value: i64) -> Constant {
         match ty.int_bits() {
@@ -232,7 +245,8 @@ impl Context {
     }
 
     fn wide_or_vector_int(&self, ty: Type, value: i64) -> Constant {
-        let mut words = vec![(value >> 63) as u64; self.layout().bits(ty.scalar()).div_ceil(64) as usize];
+        let mut words =
+            vec![(value >> 63) as u64; self.layout().bits(ty.scalar()).div_ceil(64) as usize];
         words[0] = value as u64;
         self.splat(ty, self.number(ty.scalar(), &words))
     }
@@ -253,7 +267,9 @@ impl Context {
         match constant {
             Constant::Int(_, bits) | Constant::Float(_, bits) => bits == 0,
             Constant::Zero(_) => true,
-            _ => matches!(self.as_compound(constant), Some(Compound::Wide(words)) if words.is_empty()),
+            _ => {
+                matches!(self.as_compound(constant), Some(Compound::Wide(words)) if words.is_empty())
+            }
         }
     }
 
@@ -263,7 +279,8 @@ impl Context {
             || matches!(self.as_compound(constant), Some(Compound::Wide(_)))
     }
 
-    /// Whether a constant is computed from the address of a thread-local variable, and so differs between threads.
+    /// Whether a constant is computed from the address of a thread-local variable, and so differs
+    /// between threads.
     pub fn depends_on_thread(&self, constant: Constant) -> bool {
         let mut pending: SmallVec<[Constant; 8]> = SmallVec::from_slice(&[constant]);
         // Constants share their parts, so a walk that forgot them could take exponential time.
@@ -271,7 +288,9 @@ impl Context {
         while let Some(part) = pending.pop() {
             match part {
                 Constant::Global(_, id) if self.global(id).thread_local.is_some() => return true,
-                Constant::Compound(_, id) if seen.insert(id) => pending.extend_from_slice(self.compound(id).operands()),
+                Constant::Compound(_, id) if seen.insert(id) => {
+                    pending.extend_from_slice(self.compound(id).operands())
+                }
                 _ => {}
             }
         }
@@ -282,9 +301,9 @@ impl Context {
     pub fn splat(&self, ty: Type, scalar: Constant) -> Constant {
         match ty.lanes() {
             Some(lanes) => self.aggregate(ty, &vec![scalar; lanes as usize]),
-            None if ty.is_scalable() => {
-                self.uniform(ty, &[scalar]).unwrap_or_else(|| self.compound_constant(ty, Compound::Splat(scalar)))
-            }
+            None if ty.is_scalable() => self
+                .uniform(ty, &[scalar])
+                .unwrap_or_else(|| self.compound_constant(ty, Compound::Splat(scalar))),
             None => scalar,
         }
     }
@@ -294,7 +313,9 @@ impl Context {
         match self.as_compound(constant) {
             _ if !constant.ty().is_vector() => Some(constant),
             Some(&Compound::Splat(scalar)) => Some(scalar),
-            Some(Compound::Aggregate(lanes)) => lanes.iter().all(|&lane| lane == lanes[0]).then_some(lanes[0]),
+            Some(Compound::Aggregate(lanes)) => {
+                lanes.iter().all(|&lane| lane == lanes[0]).then_some(lanes[0])
+            }
             _ => self.uniform_member(constant, constant.ty().scalar()),
         }
     }
@@ -312,10 +333,16 @@ impl Context {
         if let Some(uniform) = self.uniform(ty, members) {
             return uniform;
         }
-        let is_number = |member: &Constant| matches!(member, Constant::Int(..) | Constant::Float(..));
+        let is_number =
+            |member: &Constant| matches!(member, Constant::Int(..) | Constant::Float(..));
         match data_element_size(members[0].ty()) {
-            Some(size) if ty.is_array() && members.iter().all(is_number) => self
-                .data(ty, members.iter().flat_map(|m| m.to_parts().2.to_le_bytes().into_iter().take(size)).collect()),
+            Some(size) if ty.is_array() && members.iter().all(is_number) => self.data(
+                ty,
+                members
+                    .iter()
+                    .flat_map(|m| m.to_parts().2.to_le_bytes().into_iter().take(size))
+                    .collect(),
+            ),
             _ => self.compound_constant(ty, Compound::Aggregate(members.into())),
         }
     }
@@ -326,7 +353,10 @@ impl Context {
         } else if members.iter().all(|member| matches!(member, Constant::Poison(_))) {
             Some(Constant::Poison(ty))
         } else {
-            members.iter().all(|member| matches!(member, Constant::Undef(_))).then_some(Constant::Undef(ty))
+            members
+                .iter()
+                .all(|member| matches!(member, Constant::Undef(_)))
+                .then_some(Constant::Undef(ty))
         }
     }
 
@@ -339,7 +369,8 @@ impl Context {
         }
     }
 
-    /// A member of a constant struct, array or fixed vector; `None` out of range and for expressions.
+    /// A member of a constant struct, array or fixed vector; `None` out of range and for
+    /// expressions.
     pub fn member_of(&self, whole: Constant, index: u64) -> Option<Constant> {
         let ty = self.member_type(whole.ty(), index)?;
         match self.as_compound(whole) {

@@ -11,8 +11,8 @@ use crate::interner::Interner;
 use crate::metadata::MetadataTables;
 use crate::types::TypeEntry;
 use crate::{
-    Attributes, Compound, Constant, DataLayout, FunctionDecl, Global, GlobalId, GlobalKind, Intrinsic, Md, Sig,
-    Signature, SyncScope, Type,
+    Attributes, Compound, Constant, DataLayout, FunctionDecl, Global, GlobalId, GlobalKind,
+    Intrinsic, Md, Sig, Signature, SyncScope, Type,
 };
 
 shared_id! {
@@ -132,15 +132,19 @@ impl Default for Context {
 }
 
 impl Context {
-    /// Tells this context from every other, for caches that outlive one function and are keyed by its ids.
+    /// Tells this context from every other, for caches that outlive one function and are keyed by
+    /// its ids.
     #[inline]
     pub fn identity(&self) -> u64 {
         self.identity.0
     }
 
-    /// The triple, unless it leaves the architecture open, as an empty one and `unknown-unknown-unknown` do.
+    /// The triple, unless it leaves the architecture open, as an empty one and
+    /// `unknown-unknown-unknown` do.
     pub fn stated_triple(&self) -> Option<&str> {
-        self.triple.as_deref().filter(|triple| !matches!(triple.split('-').next(), Some("" | "unknown")))
+        self.triple
+            .as_deref()
+            .filter(|triple| !matches!(triple.split('-').next(), Some("" | "unknown")))
     }
 
     /// Interns a string.
@@ -210,7 +214,8 @@ impl Context {
         self.symbols.lock().by_name.get(&name).copied()
     }
 
-    /// Every symbol in output order: those from [`Self::add_global`] as they came, then the others by name.
+    /// Every symbol in output order: those from [`Self::add_global`] as they came, then the others
+    /// by name.
     pub fn globals(&self) -> Vec<GlobalId> {
         let symbols = self.symbols.lock();
         let mut all = [&symbols.ordered[..], &symbols.unordered].concat();
@@ -230,10 +235,12 @@ impl Context {
         Some(id)
     }
 
-    /// The symbol called `name`, which `make` describes if it is new. `make` must not look up symbols.
+    /// The symbol called `name`, which `make` describes if it is new. `make` must not look up
+    /// symbols.
     ///
-    /// This is how a pass adds a symbol while other threads run. For the output not to depend on timing, the name must
-    /// decide the content: derive the name of a private table from the function that needs it.
+    /// This is how a pass adds a symbol while other threads run. For the output not to depend on
+    /// timing, the name must decide the content: derive the name of a private table from the
+    /// function that needs it.
     pub fn global_named(&self, name: Name, make: impl FnOnce() -> Global) -> GlobalId {
         let mut symbols = self.symbols.lock();
         if let Some(&id) = symbols.by_name.get(&name) {
@@ -249,7 +256,11 @@ impl Context {
         let name = self.name(name);
         self.global_named(name, || Global {
             address_space: self.layout.program_address_space,
-            ..Global::new(name, self.signature(sig).ty, GlobalKind::Function(FunctionDecl::new(sig)))
+            ..Global::new(
+                name,
+                self.signature(sig).ty,
+                GlobalKind::Function(FunctionDecl::new(sig)),
+            )
         })
     }
 

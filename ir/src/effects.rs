@@ -3,15 +3,19 @@
 use crate::{Attr, BinOp, Context, Function, Intrinsic, MemoryEffects, ModRef, Op, Value};
 
 impl Function {
-    /// Whether `inst` may read and whether it may write memory. Volatile and atomic accesses count as both.
+    /// Whether `inst` may read and whether it may write memory. Volatile and atomic accesses count
+    /// as both.
     #[inline]
     pub fn memory_access(&self, cx: &Context, inst: Value) -> ModRef {
         match self.op(inst) {
             Op::Load(access) if access.is_plain() => ModRef::READ,
             Op::Store(access) if access.is_plain() => ModRef::WRITE,
-            Op::Load(_) | Op::Store(_) | Op::AtomicRmw(..) | Op::CmpXchg { .. } | Op::Fence(..) | Op::VaArg => {
-                ModRef::all()
-            }
+            Op::Load(_)
+            | Op::Store(_)
+            | Op::AtomicRmw(..)
+            | Op::CmpXchg { .. }
+            | Op::Fence(..)
+            | Op::VaArg => ModRef::all(),
             Op::CatchPad | Op::CatchRet => ModRef::all(),
             _ => self.call_site(cx, inst).map_or(ModRef::empty(), |call| call.memory().overall()),
         }
@@ -27,9 +31,16 @@ impl Function {
     #[inline]
     pub fn always_continues(&self, cx: &Context, inst: Value) -> bool {
         match self.op(inst) {
-            Op::Ret | Op::Resume | Op::Unreachable | Op::CatchPad | Op::CleanupRet | Op::CatchSwitch { .. } => false,
+            Op::Ret
+            | Op::Resume
+            | Op::Unreachable
+            | Op::CatchPad
+            | Op::CleanupRet
+            | Op::CatchSwitch { .. } => false,
             op if op.access().is_some_and(|(access, _)| access.volatile) => false,
-            _ => self.call_site(cx, inst).is_none_or(|call| call.will_return() && !call.may_unwind()),
+            _ => {
+                self.call_site(cx, inst).is_none_or(|call| call.will_return() && !call.may_unwind())
+            }
         }
     }
 
@@ -38,30 +49,41 @@ impl Function {
     pub fn has_side_effects(&self, cx: &Context, inst: Value) -> bool {
         match self.op(inst) {
             Op::Load(access) => !access.is_plain(),
-            Op::Param(_) | Op::Const(_) | Op::Phi | Op::Alloca { .. } | Op::Intrinsic(Intrinsic::StackSave, ..) => {
-                false
-            }
+            Op::Param(_)
+            | Op::Const(_)
+            | Op::Phi
+            | Op::Alloca { .. }
+            | Op::Intrinsic(Intrinsic::StackSave, ..) => false,
             op if op.is_computation() => false,
             Op::Call(_, crate::Tail::Required) => true,
-            Op::Call(..) | Op::Intrinsic(..) => !self.always_continues(cx, inst) || self.may_write(cx, inst),
+            Op::Call(..) | Op::Intrinsic(..) => {
+                !self.always_continues(cx, inst) || self.may_write(cx, inst)
+            }
             _ => true,
         }
     }
 
-    /// Whether `inst` may run where it did not before, whatever its operands hold. Loads never qualify.
+    /// Whether `inst` may run where it did not before, whatever its operands hold. Loads never
+    /// qualify.
     ///
-    /// A call may carry attributes such as `noundef` that held only where it was; whoever moves it drops those.
+    /// A call may carry attributes such as `noundef` that held only where it was; whoever moves it
+    /// drops those.
     #[inline]
     pub fn is_speculatable(&self, cx: &Context, inst: Value) -> bool {
         match self.op(inst) {
             Op::Binary(op) if op.is_division() => {
-                let divisor = self.as_constant(self.operand(inst, 1)).and_then(|c| cx.as_splat(c)?.as_signed());
-                divisor
-                    .is_some_and(|divisor| divisor != 0 && (divisor != -1 || matches!(op, BinOp::UDiv | BinOp::URem)))
+                let divisor = self
+                    .as_constant(self.operand(inst, 1))
+                    .and_then(|c| cx.as_splat(c)?.as_signed());
+                divisor.is_some_and(|divisor| {
+                    divisor != 0 && (divisor != -1 || matches!(op, BinOp::UDiv | BinOp::URem))
+                })
             }
             op if op.is_computation() => true,
             Op::Call(..) | Op::Intrinsic(..) => self.call_site(cx, inst).is_some_and(|call| {
-                call.has(Attr::Speculatable) && !call.has(Attr::Convergent) && call.memory() == MemoryEffects::NONE
+                call.has(Attr::Speculatable)
+                    && !call.has(Attr::Convergent)
+                    && call.memory() == MemoryEffects::NONE
             }),
             _ => false,
         }

@@ -32,7 +32,8 @@ impl Linkage {
 
     /// Whether the definition may be dropped when nothing in the module uses it.
     pub fn is_discardable(self) -> bool {
-        self.is_local() || matches!(self, Self::AvailableExternally | Self::LinkOnce | Self::LinkOnceOdr)
+        self.is_local()
+            || matches!(self, Self::AvailableExternally | Self::LinkOnce | Self::LinkOnceOdr)
     }
 
     /// Whether the linker may pick a definition that behaves differently.
@@ -150,7 +151,15 @@ pub struct FunctionDecl {
 impl FunctionDecl {
     /// A declaration with nothing but a signature.
     pub fn new(sig: Sig) -> Self {
-        Self { sig, defined: false, intrinsic: None, gc: None, personality: None, prefix: None, prologue: None }
+        Self {
+            sig,
+            defined: false,
+            intrinsic: None,
+            gc: None,
+            personality: None,
+            prefix: None,
+            prologue: None,
+        }
     }
 }
 
@@ -196,8 +205,8 @@ impl Global {
         self.name
     }
 
-    /// A number that tells the symbol from others and, unlike its id, may appear in output. Symbols that were added
-    /// through a shared reference have none.
+    /// A number that tells the symbol from others and, unlike its id, may appear in output. Symbols
+    /// that were added through a shared reference have none.
     #[inline]
     pub fn serial_number(&self) -> Option<u32> {
         self.serial_number
@@ -236,13 +245,16 @@ impl Global {
 
     /// Whether linkage and visibility alone make the symbol `dso_local`.
     pub fn is_implicitly_local(&self) -> bool {
-        self.linkage.is_local() || self.visibility != Visibility::Default && self.linkage != Linkage::ExternWeak
+        self.linkage.is_local()
+            || self.visibility != Visibility::Default && self.linkage != Linkage::ExternWeak
     }
 
     /// The constants that the symbol itself holds, apart from those in a function's body.
     pub fn constants(&self) -> impl Iterator<Item = Constant> + use<> {
         let held = match &self.kind {
-            GlobalKind::Function(function) => [function.personality, function.prefix, function.prologue],
+            GlobalKind::Function(function) => {
+                [function.personality, function.prefix, function.prologue]
+            }
             GlobalKind::Variable(variable) => [variable.initializer, None, None],
             &(GlobalKind::Alias(target) | GlobalKind::IFunc(target)) => [Some(target), None, None],
         };
@@ -251,22 +263,29 @@ impl Global {
 }
 
 impl Context {
-    /// Whether a definition that behaves differently may take a symbol's place: by its linkage, or at load time if the
-    /// module was compiled with `-fsemantic-interposition`.
+    /// Whether a definition that behaves differently may take a symbol's place: by its linkage, or
+    /// at load time if the module was compiled with `-fsemantic-interposition`.
     pub fn is_interposable(&self, id: GlobalId) -> bool {
         let global = self.global(id);
         global.linkage.is_interposable()
-            || !global.dso_local && !global.is_implicitly_local() && self.module_flag("SemanticInterposition") != 0
+            || !global.dso_local
+                && !global.is_implicitly_local()
+                && self.module_flag("SemanticInterposition") != 0
     }
 
     /// The value that every load from a variable sees.
     pub fn constant_value(&self, id: GlobalId) -> Option<Constant> {
         let global = self.global(id);
-        let variable = global.as_variable().filter(|variable| variable.constant && !variable.externally_initialized)?;
-        variable.initializer.filter(|_| !self.is_interposable(id) && global.linkage != Linkage::Appending)
+        let variable = global
+            .as_variable()
+            .filter(|variable| variable.constant && !variable.externally_initialized)?;
+        variable
+            .initializer
+            .filter(|_| !self.is_interposable(id) && global.linkage != Linkage::Appending)
     }
 
-    /// Whether the definition here is the one that runs, so that facts derived from it hold for its users.
+    /// Whether the definition here is the one that runs, so that facts derived from it hold for its
+    /// users.
     pub fn has_exact_definition(&self, id: GlobalId) -> bool {
         let global = self.global(id);
         let is_only_one = global.linkage.is_local() || global.linkage == Linkage::External;

@@ -57,14 +57,16 @@ impl<T> Interner<T> {
         self.find_or_enter(key, || self.push_distinct(make()))
     }
 
-    /// The index of the item equal to `key`, or else the one that `add` gives, which then stands for `key`.
+    /// The index of the item equal to `key`, or else the one that `add` gives, which then stands
+    /// for `key`.
     pub fn find_or_enter<K: Hash + Eq + ?Sized>(&self, key: &K, add: impl FnOnce() -> u32) -> u32
     where
         T: Borrow<K>,
     {
         let hash = FxBuildHasher.hash_one(key);
         let mut table = self.by_content.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_key = |&(other, index): &(u64, u32)| other == hash && self.get(index).borrow() == key;
+        let is_key =
+            |&(other, index): &(u64, u32)| other == hash && self.get(index).borrow() == key;
         table.entry(hash, is_key, |entry| entry.0).or_insert_with(|| (hash, add())).get().1
     }
 }

@@ -5,7 +5,8 @@ use std::fmt::Write;
 use crate::{Context, GlobalId, Signature, Type, TypeKind};
 
 keyword_enum! {
-    /// An intrinsic, by its name without `llvm.` and without type suffixes. The order decides [`Self::purity`].
+    /// An intrinsic, by its name without `llvm.` and without type suffixes. The order decides
+    /// [`Self::purity`].
     pub enum Intrinsic {
         Abs = "abs",
         SMax = "smax",
@@ -160,13 +161,15 @@ pub enum Purity {
 }
 
 impl Intrinsic {
-    /// The intrinsic that a function of this name is; [`Self::Other`] for an `llvm.*` name not listed here.
+    /// The intrinsic that a function of this name is; [`Self::Other`] for an `llvm.*` name not
+    /// listed here.
     pub fn from_name(name: &[u8]) -> Option<Self> {
         let name = name.strip_prefix(b"llvm.")?;
         let dots = (0..name.len()).rev().filter(|&index| name[index] == b'.');
         let longest = std::iter::once(name.len()).chain(dots).find_map(|end| {
             // `memcpy.element.unordered.atomic` is no `memcpy`: only types may follow the name.
-            let only_types = name[end..].split(|&byte| byte == b'.').nth(1).is_none_or(is_type_suffix);
+            let only_types =
+                name[end..].split(|&byte| byte == b'.').nth(1).is_none_or(is_type_suffix);
             Self::from_keyword(&name[..end]).filter(|_| only_types)
         });
         Some(longest.unwrap_or(Self::Other))
@@ -193,10 +196,16 @@ impl Intrinsic {
     fn overloads(self, result: Type, params: &[Type]) -> Vec<Type> {
         use Intrinsic::*;
         match self {
-            Assume | NoAliasScopeDecl | DoNothing | SideEffect | Trap | DebugTrap | UbsanTrap => vec![],
+            Assume | NoAliasScopeDecl | DoNothing | SideEffect | Trap | DebugTrap | UbsanTrap => {
+                vec![]
+            }
             ReturnAddress | ReadCycleCounter => vec![],
-            StackSave | FrameAddress | AddressOfReturnAddress | GcResult | GcRelocate => vec![result],
-            SCmp | UCmp | LRound | LLRound | LRint | LLRint | FpToSiSat | FpToUiSat => vec![result, params[0]],
+            StackSave | FrameAddress | AddressOfReturnAddress | GcResult | GcRelocate => {
+                vec![result]
+            }
+            SCmp | UCmp | LRound | LLRound | LRint | LLRint | FpToSiSat | FpToUiSat => {
+                vec![result, params[0]]
+            }
             ObjectSize | MaskedLoad | MaskedGather => vec![result, params[0]],
             PtrMask | PowI | LdExp | MaskedStore | MaskedScatter => params[..2].to_vec(),
             MemCpy | MemCpyInline | MemMove => params[..3].to_vec(),
@@ -230,12 +239,20 @@ fn mangle(ty: Type, name: &mut String) -> std::fmt::Result {
 
 impl Context {
     /// The declaration of an intrinsic for these scalar or vector types, added if it is new.
-    pub fn declare_intrinsic(&self, intrinsic: Intrinsic, result: Type, params: &[Type]) -> GlobalId {
+    pub fn declare_intrinsic(
+        &self,
+        intrinsic: Intrinsic,
+        result: Type,
+        params: &[Type],
+    ) -> GlobalId {
         let mut name = format!("llvm.{}", intrinsic.keyword());
         for ty in intrinsic.overloads(result, params) {
             name.push('.');
             mangle(ty, &mut name).expect("intrinsics are overloaded on scalars and vectors");
         }
-        self.declare_function(&name, self.sig(Signature::new(self.function_type(result, params, false))))
+        self.declare_function(
+            &name,
+            self.sig(Signature::new(self.function_type(result, params, false))),
+        )
     }
 }

@@ -19,7 +19,11 @@ impl Align {
     /// `None` unless `bytes` is a power of two up to [`Self::MAX`].
     #[inline]
     pub const fn from_bytes(bytes: u64) -> Option<Self> {
-        if bytes.is_power_of_two() && bytes <= Self::MAX.bytes() { Some(Self::from_log2(bytes.ilog2())) } else { None }
+        if bytes.is_power_of_two() && bytes <= Self::MAX.bytes() {
+            Some(Self::from_log2(bytes.ilog2()))
+        } else {
+            None
+        }
     }
 
     /// Two to the power of `log2` bytes, at most [`Self::MAX`].
@@ -108,9 +112,11 @@ impl Default for DataLayout {
 
 impl DataLayout {
     /// The layout string of x86-64 Linux.
-    pub const X86_64: &str = "e-m:e-p270:32:32-p271:32:32-p272:64:64-i64:64-i128:128-f80:128-n8:16:32:64-S128";
+    pub const X86_64: &str =
+        "e-m:e-p270:32:32-p271:32:32-p272:64:64-i64:64-i128:128-f80:128-n8:16:32:64-S128";
 
-    /// Reads the string of `target datalayout`. An empty one leaves the layout to the target, as a missing one does.
+    /// Reads the string of `target datalayout`. An empty one leaves the layout to the target, as a
+    /// missing one does.
     pub fn parse(text: &str) -> Result<Self, LayoutError> {
         if text.is_empty() {
             return Ok(Self { text: Some(text.into()), ..Self::default() });
@@ -119,7 +125,12 @@ impl DataLayout {
         let mut layout = Self {
             text: Some(text.into()),
             big_endian: false,
-            pointers: smallvec![PointerSpec { address_space: 0, bits: 64, index_bits: 64, align: Align(3) }],
+            pointers: smallvec![PointerSpec {
+                address_space: 0,
+                bits: 64,
+                index_bits: 64,
+                align: Align(3)
+            }],
             integers: smallvec![natural(8), natural(16), natural(32), (64, Align(2))],
             floats: AlignTable::new(),
             vectors: AlignTable::new(),
@@ -137,7 +148,8 @@ impl DataLayout {
     }
 
     fn apply(&mut self, entry: &str) -> Option<()> {
-        let (letters, rest) = entry.split_at(entry.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(entry.len()));
+        let (letters, rest) =
+            entry.split_at(entry.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(entry.len()));
         if matches!(letters, "m" | "Fi" | "Fn" | "s") {
             return Some(());
         }
@@ -147,7 +159,8 @@ impl DataLayout {
             digits => digits.parse().ok().filter(|&number| number <= Type::MAX_ADDRESS_SPACE),
         };
         let numbers: SmallVec<[u32; 5]> = rest.split(':').map(field).collect::<Option<_>>()?;
-        let align = |bits: u32| Align::from_bytes((bits / 8).into()).filter(|_| bits.is_multiple_of(8));
+        let align =
+            |bits: u32| Align::from_bytes((bits / 8).into()).filter(|_| bits.is_multiple_of(8));
         match (letters, &numbers[..]) {
             ("e" | "E", _) if rest.is_empty() => self.big_endian = letters == "E",
             ("S", &[bits]) if bits == 0 || align(bits).is_some() => {}
@@ -155,13 +168,19 @@ impl DataLayout {
             ("A", &[space]) => self.alloca_address_space = space,
             ("G", &[space]) => self.global_address_space = space,
             ("n", widths) if !widths.contains(&0) => self.native_widths = widths.into(),
-            ("ni", [0, spaces @ ..]) if !spaces.contains(&0) => self.non_integral.extend_from_slice(spaces),
+            ("ni", [0, spaces @ ..]) if !spaces.contains(&0) => {
+                self.non_integral.extend_from_slice(spaces)
+            }
             ("a", &[0, abi, ..]) => self.aggregates = align(abi.max(8))?,
             ("i", &[bits @ (1..), abi, ..]) => set_alignment(&mut self.integers, bits, align(abi)?),
             ("f", &[bits @ (1..), abi, ..]) => set_alignment(&mut self.floats, bits, align(abi)?),
             ("v", &[bits @ (1..), abi, ..]) => set_alignment(&mut self.vectors, bits, align(abi)?),
-            ("p" | "pu" | "pe" | "pue" | "peu", &[address_space, bits @ 1..=Type::MAX_LANE_BITS, abi, ..]) => {
-                let index_bits = Some(*numbers.get(4).unwrap_or(&bits)).filter(|index| (1..=bits).contains(index))?;
+            (
+                "p" | "pu" | "pe" | "pue" | "peu",
+                &[address_space, bits @ 1..=Type::MAX_LANE_BITS, abi, ..],
+            ) => {
+                let index_bits = Some(*numbers.get(4).unwrap_or(&bits))
+                    .filter(|index| (1..=bits).contains(index))?;
                 let spec = PointerSpec { address_space, bits, index_bits, align: align(abi)? };
                 match self.pointers.iter_mut().find(|known| known.address_space == address_space) {
                     Some(known) => *known = spec,
@@ -181,9 +200,11 @@ impl DataLayout {
         self.text.as_deref()
     }
 
-    /// Whether data is laid out as C code for x86-64 expects. `i128` may be aligned to 8 bytes, as before LLVM 18.
+    /// Whether data is laid out as C code for x86-64 expects. `i128` may be aligned to 8 bytes, as
+    /// before LLVM 18.
     pub fn suits_x86_64(&self) -> bool {
-        let is_natural = |&(bits, align): &(u32, Align)| align == Align::covering(bits.div_ceil(8).into());
+        let is_natural =
+            |&(bits, align): &(u32, Align)| align == Align::covering(bits.div_ceil(8).into());
         let mut integers = self.integers.iter();
         let pointer = self.pointers[0];
         !self.big_endian
@@ -233,7 +254,8 @@ impl DataLayout {
         pointer.scalar().address_space().is_some_and(|space| self.non_integral.contains(&space))
     }
 
-    /// The width of a scalar or vector, without padding; 0 for other types. Scalable vectors count `vscale` as 1.
+    /// The width of a scalar or vector, without padding; 0 for other types. Scalable vectors count
+    /// `vscale` as 1.
     #[inline]
     pub fn bits(&self, ty: Type) -> u64 {
         let (scalar, lanes) = match ty.kind() {
@@ -252,7 +274,9 @@ impl DataLayout {
     #[inline]
     fn primitive_align(&self, ty: Type) -> Align {
         let bits = self.bits(ty);
-        let exact = |table: &AlignTable| table.iter().find(|entry| u64::from(entry.0) == bits).map(|entry| entry.1);
+        let exact = |table: &AlignTable| {
+            table.iter().find(|entry| u64::from(entry.0) == bits).map(|entry| entry.1)
+        };
         let natural = || Align::covering(bits.div_ceil(8));
         match ty.kind() {
             TypeKind::Int(bits) => {
@@ -349,7 +373,8 @@ impl Context {
         }
     }
 
-    /// Whether [`Self::size_of`] is the type's true size: it holds nothing scalable, opaque or target-specific.
+    /// Whether [`Self::size_of`] is the type's true size: it holds nothing scalable, opaque or
+    /// target-specific.
     #[inline]
     pub fn has_fixed_size(&self, ty: Type) -> bool {
         match self.cached_layout(ty) {
@@ -370,13 +395,15 @@ impl Context {
     /// How many bytes a load or store of this type touches.
     #[inline]
     pub fn store_size(&self, ty: Type) -> u64 {
-        self.cached_layout(ty).map_or_else(|| self.layout.bits(ty).div_ceil(8), |layout| layout.size)
+        self.cached_layout(ty)
+            .map_or_else(|| self.layout.bits(ty).div_ceil(8), |layout| layout.size)
     }
 
     /// The alignment that the ABI requires.
     #[inline]
     pub fn align_of(&self, ty: Type) -> Align {
-        self.cached_layout(ty).map_or_else(|| self.layout.primitive_align(ty), |layout| layout.align)
+        self.cached_layout(ty)
+            .map_or_else(|| self.layout.primitive_align(ty), |layout| layout.align)
     }
 
     /// The byte offset of each field of a struct; empty for other types.

@@ -2,12 +2,13 @@
 //!
 //! ## Modules and threads
 //!
-//! A [`Module`] is a [`Context`] and a set of [`Function`] bodies. The context holds everything that bodies share:
-//! symbols, types, attributes, metadata and large constants. Its tables only grow, and they grow through `&Context`,
-//! so any number of threads can each edit one `&mut Function` at once.
+//! A [`Module`] is a [`Context`] and a set of [`Function`] bodies. The context holds everything
+//! that bodies share: symbols, types, attributes, metadata and large constants. Its tables only
+//! grow, and they grow through `&Context`, so any number of threads can each edit one `&mut
+//! Function` at once.
 //!
-//! The price is that ids into those tables depend on timing. They compare for equality and have no order; anything
-//! that reaches the output is ordered by position in the module or by name.
+//! The price is that ids into those tables depend on timing. They compare for equality and have no
+//! order; anything that reaches the output is ordered by position in the module or by name.
 
 #[macro_use]
 mod macros;
@@ -42,7 +43,9 @@ mod types;
 mod verify;
 
 pub use apint::ApInt;
-pub use attributes::{Attr, AttrSet, Attribute, Attributes, Captures, MemoryEffects, MemoryKind, ModRef, TypeAttr};
+pub use attributes::{
+    Attr, AttrSet, Attribute, Attributes, Captures, MemoryEffects, MemoryKind, ModRef, TypeAttr,
+};
 pub use builder::{Builder, Position};
 pub use call::{Bundle, CallConv, CallSite, Sig, Signature};
 pub use constant::{Compound, CompoundId, ConstKind, Constant, ConstantExpr, InlineAsm, Label};
@@ -53,18 +56,22 @@ pub use flow::refill;
 pub use flow::{Cfg, DomTree};
 pub use function::{Block, DebugArg, DebugKind, DebugRecord, Function, Value, Walk};
 pub use global::{
-    Comdat, ComdatKind, DllStorage, FunctionDecl, Global, GlobalId, GlobalKind, Linkage, TlsModel, UnnamedAddr,
-    Variable, Visibility,
+    Comdat, ComdatKind, DllStorage, FunctionDecl, Global, GlobalId, GlobalKind, Linkage, TlsModel,
+    UnnamedAddr, Variable, Visibility,
 };
 pub use intrinsic::{Intrinsic, Purity};
 pub use layout::{Align, DataLayout, LayoutError};
 pub use link::{LinkError, link};
 pub use metadata::{Attachments, Field, KnownMd, Location, Md, MdKind, Metadata, SpecialNode};
 pub use module::{BodyTable, Module};
-pub use op::{Access, BinOp, CastOp, Flags, FloatPredicate, IntPredicate, Op, Ordering, RmwOp, SyncScope, Tail};
+pub use op::{
+    Access, BinOp, CastOp, Flags, FloatPredicate, IntPredicate, Op, Ordering, RmwOp, SyncScope,
+    Tail,
+};
 pub use print::{Locals, Numbers, Speller};
 pub use read::{
-    Bodies, BodyReader, ReadError, ReadErrorKind, ReadOptions, SourcePosition, is_bitcode, parse, read, read_lazily,
+    Bodies, BodyReader, ReadError, ReadErrorKind, ReadOptions, SourcePosition, is_bitcode, parse,
+    read, read_lazily,
 };
 pub use target::{AddressMode, Features, NarrowTarget, Processor, Target, VectorOp, X86_64};
 pub use types::{FloatKind, FunctionType, StructBody, Type, TypeData, TypeKind};

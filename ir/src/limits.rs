@@ -1,5 +1,5 @@
-//! Bounds on input, which keep recursion shallow and allocations proportionate. Those on widths are on
-//! [`Type`](crate::Type).
+//! Bounds on input, which keep recursion shallow and allocations proportionate. Those on widths are
+//! on [`Type`](crate::Type).
 
 /// How deeply types, constants and metadata nodes may be written inside one another.
 pub const NESTING: u32 = 100;

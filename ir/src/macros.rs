@@ -33,7 +33,8 @@ macro_rules! keyword_enum {
     };
 }
 
-/// Declares an index into a table of the [`Context`](crate::Context). It has no order: see the crate's overview.
+/// Declares an index into a table of the [`Context`](crate::Context). It has no order: see the
+/// crate's overview.
 macro_rules! shared_id {
     ($(#[$meta:meta])* pub struct $name:ident, $prefix:literal;) => {
         $(#[$meta])*

@@ -41,7 +41,8 @@ pub enum Field {
     String(Name),
     /// A number.
     Int(i128),
-    /// Keywords and flags, as written: `DW_TAG_member`, `true`, `DIFlagPrototyped | DIFlagArtificial`.
+    /// Keywords and flags, as written: `DW_TAG_member`, `true`, `DIFlagPrototyped |
+    /// DIFlagArtificial`.
     Words(Name),
     /// Nodes between braces.
     List(Box<[Option<Md>]>),
@@ -158,12 +159,19 @@ pub(crate) struct MetadataTables {
 impl Context {
     /// The node that is not `distinct` and has this content.
     pub fn intern_metadata(&self, content: Metadata) -> Md {
-        Md(self.metadata.nodes.intern(&content, || Slot { content: content.clone().into(), distinct: false.into() }))
+        Md(self
+            .metadata
+            .nodes
+            .intern(&content, || Slot { content: content.clone().into(), distinct: false.into() }))
     }
 
-    /// A new node whose content [`Self::define_metadata`] supplies later, so that nodes can form cycles.
+    /// A new node whose content [`Self::define_metadata`] supplies later, so that nodes can form
+    /// cycles.
     pub fn reserve_metadata(&self, distinct: bool) -> Md {
-        Md(self.metadata.nodes.push_distinct(Slot { content: OnceLock::new(), distinct: distinct.into() }))
+        Md(self
+            .metadata
+            .nodes
+            .push_distinct(Slot { content: OnceLock::new(), distinct: distinct.into() }))
     }
 
     /// Fills a reserved node. Returns whether it was still empty.
@@ -177,10 +185,14 @@ impl Context {
         self.define_metadata(reserved, content);
     }
 
-    /// Fills reserved tuples that are not distinct, operands first, so that equal ones become one node.
+    /// Fills reserved tuples that are not distinct, operands first, so that equal ones become one
+    /// node.
     ///
     /// Returns the node that replaces each duplicate.
-    pub(crate) fn fill_tuples(&self, mut tuples: Vec<(Md, Box<[Option<Md>]>)>) -> FxHashMap<Md, Md> {
+    pub(crate) fn fill_tuples(
+        &self,
+        mut tuples: Vec<(Md, Box<[Option<Md>]>)>,
+    ) -> FxHashMap<Md, Md> {
         let mut unvisited = SecondaryMap::<Md, Option<u32>>::new();
         tuples.iter().zip(0..).for_each(|(tuple, index)| unvisited[tuple.0] = Some(index));
         let (mut merged, mut path) = (FxHashMap::default(), Vec::new());
@@ -190,10 +202,17 @@ impl Context {
                 let (md, operands) = &mut tuples[index as usize];
                 if let Some(operand) = operands.get(next) {
                     path.push((index, next + 1));
-                    path.extend(operand.and_then(|operand| unvisited[operand].take()).map(|index| (index, 0)));
+                    path.extend(
+                        operand
+                            .and_then(|operand| unvisited[operand].take())
+                            .map(|index| (index, 0)),
+                    );
                     continue;
                 }
-                operands.iter_mut().flatten().for_each(|operand| *operand = *merged.get(operand).unwrap_or(operand));
+                operands
+                    .iter_mut()
+                    .flatten()
+                    .for_each(|operand| *operand = *merged.get(operand).unwrap_or(operand));
                 self.define_metadata(*md, Metadata::Tuple(std::mem::take(operands)));
                 let first = Md(self.metadata.nodes.find_or_enter(self.metadata(*md), || md.0));
                 if first != *md {
@@ -206,7 +225,10 @@ impl Context {
 
     /// Every node, string and constant, in no particular order.
     pub(crate) fn all_metadata(&self) -> impl Iterator<Item = (Md, &Metadata)> {
-        self.metadata.nodes.iter().filter_map(|(index, slot)| Some((Md(index), slot.content.get()?)))
+        self.metadata
+            .nodes
+            .iter()
+            .filter_map(|(index, slot)| Some((Md(index), slot.content.get()?)))
     }
 
     /// The kind of attachment with this name.
@@ -233,15 +255,21 @@ impl Context {
 
     /// The nodes of a named list, such as `!llvm.dbg.cu`.
     pub fn named_nodes(&self, name: &str) -> &[Md] {
-        self.named_metadata.iter().find(|entry| self.bytes(entry.0) == name.as_bytes()).map_or(&[], |entry| &entry.1)
+        self.named_metadata
+            .iter()
+            .find(|entry| self.bytes(entry.0) == name.as_bytes())
+            .map_or(&[], |entry| &entry.1)
     }
 
     /// The number that an entry of `!llvm.module.flags` holds; zero if there is none.
     pub fn module_flag(&self, name: &str) -> u64 {
-        self.module_flag_entry(name).and_then(|flag| self.tuple_constant(flag, 2)?.as_int()).unwrap_or(0)
+        self.module_flag_entry(name)
+            .and_then(|flag| self.tuple_constant(flag, 2)?.as_int())
+            .unwrap_or(0)
     }
 
-    /// Makes an entry of `!llvm.module.flags` hold a number. When modules are linked, the least one wins.
+    /// Makes an entry of `!llvm.module.flags` hold a number. When modules are linked, the least one
+    /// wins.
     pub fn set_module_flag(&mut self, name: &str, value: u32) {
         const MIN: u32 = 8;
         self.put_module_flag(MIN, name, value);
@@ -250,7 +278,9 @@ impl Context {
     pub(crate) fn put_module_flag(&mut self, behaviour: u32, name: &str, value: u32) {
         let number = |value: u32| Metadata::Constant(Constant::int(Type::I32, value.into()));
         let parts = [number(behaviour), Metadata::String(self.name(name)), number(value)];
-        let new = self.intern_metadata(Metadata::Tuple(parts.map(|part| Some(self.intern_metadata(part))).into()));
+        let new = self.intern_metadata(Metadata::Tuple(
+            parts.map(|part| Some(self.intern_metadata(part))).into(),
+        ));
         let (old, list) = (self.module_flag_entry(name), self.name("llvm.module.flags"));
         match self.named_metadata.iter_mut().find(|entry| entry.0 == list) {
             Some((_, flags)) => {
@@ -287,10 +317,15 @@ impl Context {
 
     /// The set of these attachments.
     pub fn intern_attachments(&self, list: &[(MdKind, Md)]) -> Attachments {
-        Attachments(self.metadata.attachments.intern(list, || AttachmentList(Box::<[_]>::from(list).into())))
+        Attachments(
+            self.metadata
+                .attachments
+                .intern(list, || AttachmentList(Box::<[_]>::from(list).into())),
+        )
     }
 
-    /// An empty set for [`Self::fill_attachments`]. Bitcode keeps a function's attachments inside its body.
+    /// An empty set for [`Self::fill_attachments`]. Bitcode keeps a function's attachments inside
+    /// its body.
     pub(crate) fn reserve_attachments(&self) -> Attachments {
         Attachments(self.metadata.attachments.push_distinct(AttachmentList::default()))
     }
@@ -311,24 +346,37 @@ impl Context {
         if set == Attachments::NONE {
             return None;
         }
-        self.attachments(set).iter().find(|entry| entry.0 == MdKind::Known(kind)).map(|entry| entry.1)
+        self.attachments(set)
+            .iter()
+            .find(|entry| entry.0 == MdKind::Known(kind))
+            .map(|entry| entry.1)
     }
 
     /// The node in a set whose kind is no [`KnownMd`] and has this name.
     pub fn attached_by_name(&self, set: Attachments, name: &str) -> Option<Md> {
-        let is_named = |kind| matches!(kind, MdKind::Other(kind) if self.bytes(kind) == name.as_bytes());
+        let is_named =
+            |kind| matches!(kind, MdKind::Other(kind) if self.bytes(kind) == name.as_bytes());
         self.attachments(set).iter().find(|entry| is_named(entry.0)).map(|entry| entry.1)
     }
 
-    /// Whether any symbol or instruction read so far carries a kind that is no [`KnownMd`] and has this name.
+    /// Whether any symbol or instruction read so far carries a kind that is no [`KnownMd`] and has
+    /// this name.
     pub fn is_attached_anywhere(&self, name: &str) -> bool {
-        self.metadata.attachments.iter().any(|(set, _)| self.attached_by_name(Attachments(set), name).is_some())
+        self.metadata
+            .attachments
+            .iter()
+            .any(|(set, _)| self.attached_by_name(Attachments(set), name).is_some())
     }
 
     /// The attachments of `set` that `keep` accepts.
-    pub fn filter_attachments(&self, set: Attachments, mut keep: impl FnMut(MdKind, Md) -> bool) -> Attachments {
+    pub fn filter_attachments(
+        &self,
+        set: Attachments,
+        mut keep: impl FnMut(MdKind, Md) -> bool,
+    ) -> Attachments {
         let all = self.attachments(set);
-        let kept: smallvec::SmallVec<[_; 4]> = all.iter().copied().filter(|&(kind, md)| keep(kind, md)).collect();
+        let kept: smallvec::SmallVec<[_; 4]> =
+            all.iter().copied().filter(|&(kind, md)| keep(kind, md)).collect();
         match kept.len() {
             0 => Attachments::NONE,
             count if count == all.len() => set,

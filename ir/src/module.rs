@@ -7,7 +7,8 @@ use crate::{Context, Function, GlobalId};
 /// The body of each defined function.
 pub type BodyTable = SecondaryMap<GlobalId, Option<Box<Function>>>;
 
-/// One unit of compilation. The fields are separate so that a pass can hold `&mut Function` beside `&Context`.
+/// One unit of compilation. The fields are separate so that a pass can hold `&mut Function` beside
+/// `&Context`.
 #[derive(Clone, Default)]
 pub struct Module {
     /// Everything that bodies share.
@@ -20,7 +21,11 @@ impl Module {
     /// Makes `func` the body of its symbol.
     pub fn define(&mut self, func: Function) {
         let symbol = func.symbol();
-        self.cx.global_mut(symbol).as_function_mut().expect("a body belongs to a function").defined = true;
+        self.cx
+            .global_mut(symbol)
+            .as_function_mut()
+            .expect("a body belongs to a function")
+            .defined = true;
         self.bodies[symbol] = Some(Box::new(func));
     }
 
@@ -38,7 +43,12 @@ impl Module {
     /// Every body for editing, in the order of the module, and the context beside them.
     pub fn functions_mut(&mut self) -> (Vec<&mut Function>, &Context) {
         let mut bodies: Vec<_> = self.bodies.values_mut().map(Option::as_deref_mut).collect();
-        let ordered = self.cx.globals().into_iter().filter_map(|id| bodies.get_mut(id.0 as usize)?.take()).collect();
+        let ordered = self
+            .cx
+            .globals()
+            .into_iter()
+            .filter_map(|id| bodies.get_mut(id.0 as usize)?.take())
+            .collect();
         (ordered, &self.cx)
     }
 

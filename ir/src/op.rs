@@ -10,7 +10,8 @@ use crate::{Align, ConstKind, Intrinsic, Sig, Type};
 pub enum Op {
     /// The function's parameter with this index. It is in no block.
     Param(u32),
-    /// A constant, read with [`Function::as_constant`](crate::Function::as_constant). It is in no block.
+    /// A constant, read with [`Function::as_constant`](crate::Function::as_constant). It is in no
+    /// block.
     Const(ConstKind),
 
     /// `[left, right]`
@@ -94,7 +95,8 @@ pub enum Op {
     Jump,
     /// `[condition]`; successors if true and if false.
     Branch,
-    /// `[value, cases...]`; the default successor, then one per case, so a case and its target share an index.
+    /// `[value, cases...]`; the default successor, then one per case, so a case and its target
+    /// share an index.
     Switch,
     /// `[address]`; every possible target.
     IndirectBr,
@@ -117,7 +119,8 @@ pub enum Op {
     Unreachable,
 }
 
-/// Nearly every comparison is with a fixed operation, and inlined it is then the test of one byte. A derived one stays a call.
+/// Nearly every comparison is with a fixed operation, and inlined it is then the test of one byte.
+/// A derived one stays a call.
 impl PartialEq for Op {
     #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
@@ -126,8 +129,10 @@ impl PartialEq for Op {
             return false;
         }
         match *other {
-            FNeg | Select | Freeze | Phi | ExtractValue | InsertValue | ExtractElement | InsertElement => true,
-            ShuffleVector | VaArg | CatchPad | CleanupPad | Ret | Jump | Branch | Switch | IndirectBr => true,
+            FNeg | Select | Freeze | Phi | ExtractValue | InsertValue | ExtractElement
+            | InsertElement => true,
+            ShuffleVector | VaArg | CatchPad | CleanupPad | Ret | Jump | Branch | Switch
+            | IndirectBr => true,
             Resume | CatchRet | CleanupRet | Unreachable => true,
             Const(kind) => matches!(*self, Const(own) if own == kind),
             Binary(op) => matches!(*self, Binary(own) if own == op),
@@ -182,14 +187,26 @@ impl Op {
     #[inline]
     pub const fn is_terminator(self) -> bool {
         use Op::*;
-        matches!(self, Ret | Jump | Branch | Switch | IndirectBr | Invoke(_) | CallBr(_) | Resume | Unreachable)
-            || matches!(self, CatchSwitch { .. } | CatchRet | CleanupRet)
+        matches!(
+            self,
+            Ret | Jump
+                | Branch
+                | Switch
+                | IndirectBr
+                | Invoke(_)
+                | CallBr(_)
+                | Resume
+                | Unreachable
+        ) || matches!(self, CatchSwitch { .. } | CatchRet | CleanupRet)
     }
 
     /// Whether this must come first after the phis of a block that only unwinding reaches.
     #[inline]
     pub const fn is_pad(self) -> bool {
-        matches!(self, Self::LandingPad { .. } | Self::CatchPad | Self::CleanupPad | Self::CatchSwitch { .. })
+        matches!(
+            self,
+            Self::LandingPad { .. } | Self::CatchPad | Self::CleanupPad | Self::CatchSwitch { .. }
+        )
     }
 
     /// Whether the result depends on nothing but the operands. It may still trap, as division does.
@@ -208,14 +225,21 @@ impl Op {
     #[inline]
     pub const fn sig(self) -> Option<Sig> {
         match self {
-            Self::Call(sig, _) | Self::Intrinsic(_, sig, _) | Self::Invoke(sig) | Self::CallBr(sig) => Some(sig),
+            Self::Call(sig, _)
+            | Self::Intrinsic(_, sig, _)
+            | Self::Invoke(sig)
+            | Self::CallBr(sig) => Some(sig),
             _ => None,
         }
     }
 
     /// The same call with another signature; any other operation unchanged.
     pub const fn with_sig(mut self, new: Sig) -> Self {
-        if let Self::Call(sig, _) | Self::Intrinsic(_, sig, _) | Self::Invoke(sig) | Self::CallBr(sig) = &mut self {
+        if let Self::Call(sig, _)
+        | Self::Intrinsic(_, sig, _)
+        | Self::Invoke(sig)
+        | Self::CallBr(sig) = &mut self
+        {
             *sig = new;
         }
         self
@@ -225,7 +249,9 @@ impl Op {
     #[inline]
     pub const fn access(self) -> Option<(Access, usize)> {
         match self {
-            Self::Load(access) | Self::AtomicRmw(_, access) | Self::CmpXchg { access, .. } => Some((access, 0)),
+            Self::Load(access) | Self::AtomicRmw(_, access) | Self::CmpXchg { access, .. } => {
+                Some((access, 0))
+            }
             Self::Store(access) => Some((access, 1)),
             _ => None,
         }
@@ -233,7 +259,8 @@ impl Op {
 }
 
 bitflags::bitflags! {
-    /// Promises that make a result poison when broken, and fast-math permissions. Dropping any is always sound.
+    /// Promises that make a result poison when broken, and fast-math permissions. Dropping any is
+    /// always sound.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
     pub struct Flags: u16 {
         /// `nuw`
@@ -304,7 +331,10 @@ impl BinOp {
     /// Whether the operands may be swapped.
     #[inline]
     pub const fn is_commutative(self) -> bool {
-        matches!(self, Self::Add | Self::Mul | Self::And | Self::Or | Self::Xor | Self::FAdd | Self::FMul)
+        matches!(
+            self,
+            Self::Add | Self::Mul | Self::And | Self::Or | Self::Xor | Self::FAdd | Self::FMul
+        )
     }
 
     /// Whether it works on floats.
@@ -416,7 +446,8 @@ impl IntPredicate {
 }
 
 keyword_enum! {
-    /// The condition of an `fcmp`. Its index has one bit each for equal, greater, less and unordered.
+    /// The condition of an `fcmp`. Its index has one bit each for equal, greater, less and
+    /// unordered.
     pub enum FloatPredicate {
         False = "false",
         Oeq = "oeq",
@@ -463,7 +494,9 @@ impl FloatPredicate {
     /// The result, if it is the same for every order that `is_possible` accepts.
     pub fn decide(self, is_possible: impl Fn(Option<std::cmp::Ordering>) -> bool) -> Option<bool> {
         use std::cmp::Ordering::{Equal, Greater, Less};
-        let orders = [Some(Less), Some(Equal), Some(Greater), None].into_iter().filter(|&order| is_possible(order));
+        let orders = [Some(Less), Some(Equal), Some(Greater), None]
+            .into_iter()
+            .filter(|&order| is_possible(order));
         let mut results = orders.map(|order| self.holds(order));
         results.next().filter(|&first| results.all(|other| other == first))
     }

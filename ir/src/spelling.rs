@@ -64,7 +64,8 @@ pub(crate) const SANITIZER_KEYWORDS: [&str; 4] =
     ["no_sanitize_address", "no_sanitize_hwaddress", "sanitize_memtag", "sanitize_address_dyninit"];
 
 /// Indexed by the bits of a [`ModRef`].
-pub(crate) const ACCESSES: [&str; ModRef::all().bits() as usize + 1] = ["none", "read", "write", "readwrite"];
+pub(crate) const ACCESSES: [&str; ModRef::all().bits() as usize + 1] =
+    ["none", "read", "write", "readwrite"];
 
 impl Op {
     /// The instruction's name in LLVM's text.
@@ -114,30 +115,42 @@ impl Op {
     /// Whether LLVM 22 has a constant expression for the operation.
     pub const fn can_be_constant(self) -> bool {
         use CastOp::*;
-        matches!(self, Self::Cast(Trunc | PtrToInt | PtrToAddr | IntToPtr | BitCast | AddrSpaceCast))
-            || matches!(self, Self::Binary(BinOp::Add | BinOp::Sub | BinOp::Xor) | Self::Gep(_))
+        matches!(
+            self,
+            Self::Cast(Trunc | PtrToInt | PtrToAddr | IntToPtr | BitCast | AddrSpaceCast)
+        ) || matches!(self, Self::Binary(BinOp::Add | BinOp::Sub | BinOp::Xor) | Self::Gep(_))
             || matches!(self, Self::ExtractElement | Self::InsertElement | Self::ShuffleVector)
     }
 
-    /// The flags that the operation may carry. Calls, phis and selects also need a floating-point result.
+    /// The flags that the operation may carry. Calls, phis and selects also need a floating-point
+    /// result.
     #[inline]
     pub const fn allowed_flags(self) -> Flags {
         use BinOp::*;
         match self {
-            Self::Binary(Add | Sub | Mul | Shl) | Self::Cast(CastOp::Trunc) => Flags::NUW.union(Flags::NSW),
+            Self::Binary(Add | Sub | Mul | Shl) | Self::Cast(CastOp::Trunc) => {
+                Flags::NUW.union(Flags::NSW)
+            }
             Self::Binary(UDiv | SDiv | LShr | AShr) => Flags::EXACT,
             Self::Binary(Or) => Flags::DISJOINT,
             Self::Cast(CastOp::ZExt | CastOp::UiToFp) => Flags::NNEG,
             Self::ICmp(_) => Flags::SAMESIGN,
             Self::Gep(_) => Flags::INBOUNDS.union(Flags::NUW),
-            Self::Binary(FAdd | FSub | FMul | FDiv | FRem) | Self::Cast(CastOp::FpTrunc | CastOp::FpExt) => Flags::FAST,
-            Self::FNeg | Self::FCmp(_) | Self::Select | Self::Phi | Self::Call(..) | Self::Intrinsic(..) => Flags::FAST,
+            Self::Binary(FAdd | FSub | FMul | FDiv | FRem)
+            | Self::Cast(CastOp::FpTrunc | CastOp::FpExt) => Flags::FAST,
+            Self::FNeg
+            | Self::FCmp(_)
+            | Self::Select
+            | Self::Phi
+            | Self::Call(..)
+            | Self::Intrinsic(..) => Flags::FAST,
             _ => Flags::NONE,
         }
     }
 }
 
-/// Text spells `half`, `bfloat` and `float` as the `double` of the same value, NaN payloads included.
+/// Text spells `half`, `bfloat` and `float` as the `double` of the same value, NaN payloads
+/// included.
 pub(crate) mod as_double {
     use rustc_apfloat::ieee::{BFloat, Double, Half, Single};
     use rustc_apfloat::{Float, FloatConvert, Status};
@@ -165,8 +178,9 @@ pub(crate) mod as_double {
         // Converting would quiet a signalling NaN.
         if f64::from_bits(double).is_nan() {
             let dropped = FRACTION_BITS + 1 - F::PRECISION as u32;
-            let encoding =
-                double >> 63 << (F::BITS - 1) | F::INFINITY.to_bits() as u64 | (double & FRACTION) >> dropped;
+            let encoding = double >> 63 << (F::BITS - 1)
+                | F::INFINITY.to_bits() as u64
+                | (double & FRACTION) >> dropped;
             return (double.trailing_zeros() >= dropped).then_some(encoding);
         }
         let narrowed = Double::from_bits(double.into()).convert(&mut false);

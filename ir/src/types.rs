@@ -151,7 +151,11 @@ impl Type {
     /// A vector of integers, floats or pointers; `None` for other elements and past the limits.
     #[inline]
     pub const fn vector(element: Self, lanes: u32) -> Option<Self> {
-        if element.0 & !ELEMENT != 0 || element.tag() == tag::SPECIAL || lanes == 0 || lanes > Self::MAX_LANES {
+        if element.0 & !ELEMENT != 0
+            || element.tag() == tag::SPECIAL
+            || lanes == 0
+            || lanes > Self::MAX_LANES
+        {
             return None;
         }
         Some(Self(VECTOR | lanes << LANES_SHIFT | element.0))
@@ -165,8 +169,13 @@ impl Type {
     /// The type taken apart for a `match`.
     #[inline]
     pub fn kind(self) -> TypeKind {
-        const SPECIAL: [TypeKind; 5] =
-            [TypeKind::Void, TypeKind::Label, TypeKind::Metadata, TypeKind::Token, TypeKind::X86Amx];
+        const SPECIAL: [TypeKind; 5] = [
+            TypeKind::Void,
+            TypeKind::Label,
+            TypeKind::Metadata,
+            TypeKind::Token,
+            TypeKind::X86Amx,
+        ];
         match self.tag() {
             tag::SPECIAL => SPECIAL[self.payload() as usize],
             tag::INT => TypeKind::Int(self.payload()),
@@ -262,7 +271,8 @@ impl Type {
         if self.is_vector() { Self(self.0 & ELEMENT) } else { self }
     }
 
-    /// `scalar` in the shape of `self`: a vector with the same lanes, or a scalar. `None` past the limits.
+    /// `scalar` in the shape of `self`: a vector with the same lanes, or a scalar. `None` past the
+    /// limits.
     #[inline]
     pub fn with_scalar(self, scalar: Self) -> Option<Self> {
         if !self.is_vector() {
@@ -356,7 +366,9 @@ impl Context {
     /// The type that `data` describes. Each [`TypeData::Named`] makes a new, opaque struct.
     pub fn intern_type(&self, data: TypeData) -> Type {
         let tag = match data {
-            TypeData::Named(_) => return Type::tagged(tag::STRUCT, self.types.push_distinct(TypeEntry::new(data))),
+            TypeData::Named(_) => {
+                return Type::tagged(tag::STRUCT, self.types.push_distinct(TypeEntry::new(data)));
+            }
             TypeData::Array { .. } => tag::ARRAY,
             TypeData::Struct(_) => tag::STRUCT,
             TypeData::Function(_) => tag::FUNCTION,
@@ -377,10 +389,15 @@ impl Context {
 
     /// `result (params...)`
     pub fn function_type(&self, result: Type, params: &[Type], variadic: bool) -> Type {
-        self.intern_type(TypeData::Function(FunctionType { result, params: params.into(), variadic }))
+        self.intern_type(TypeData::Function(FunctionType {
+            result,
+            params: params.into(),
+            variadic,
+        }))
     }
 
-    /// Gives an opaque named struct its fields, which must not contain it. Returns whether it was opaque.
+    /// Gives an opaque named struct its fields, which must not contain it. Returns whether it was
+    /// opaque.
     pub fn define_struct(&self, named: Type, body: StructBody) -> bool {
         self.type_entry(named).is_some_and(|entry| entry.named_body.set(body).is_ok())
     }
@@ -444,7 +461,10 @@ impl Context {
     pub fn member_type(&self, ty: Type, index: u64) -> Option<Type> {
         match self.struct_body(ty) {
             Some(body) => body.fields.get(usize::try_from(index).ok()?).copied(),
-            None => self.as_sequence(ty).filter(|&(_, length)| index < length).map(|(element, _)| element),
+            None => self
+                .as_sequence(ty)
+                .filter(|&(_, length)| index < length)
+                .map(|(element, _)| element),
         }
     }
 }

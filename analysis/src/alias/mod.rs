@@ -1,21 +1,24 @@
-//! Alias analysis: whether two accesses can touch the same byte, and what an instruction can do to some memory.
+//! Alias analysis: whether two accesses can touch the same byte, and what an instruction can do to
+//! some memory.
 //!
-//! A query tries, from the cheapest: constant offsets from one pointer, distinct objects and escapes, and the
-//! difference of two decomposed addresses.
+//! A query tries, from the cheapest: constant offsets from one pointer, distinct objects and
+//! escapes, and the difference of two decomposed addresses.
 //!
-//! Type tags (`!tbaa`) answer one question only, that of [`Aliases::may_clobber`]: whether a write can be what a later
-//! read sees. A write may give any bytes a new type, so tags never let it pass an earlier read or another write. They
-//! are also overruled where the addresses show an overlap, as in old code that reads the halves of a `double`.
+//! Type tags (`!tbaa`) answer one question only, that of [`Aliases::may_clobber`]: whether a write
+//! can be what a later read sees. A write may give any bytes a new type, so tags never let it pass
+//! an earlier read or another write. They are also overruled where the addresses show an overlap,
+//! as in old code that reads the halves of a `double`.
 //!
-//! Needs: nothing. Cost: a constant per query, and one sweep of the function when an escape first matters.
-//! Gives up on: the order of an escape and an access, alias scopes, and pointers that may come from several objects.
+//! Needs: nothing. Cost: a constant per query, and one sweep of the function when an escape first
+//! matters. Gives up on: the order of an escape and an access, alias scopes, and pointers that may
+//! come from several objects.
 
 mod object;
 mod type_tags;
 
 use gepard_ir::{
-    Attachments, Attr, CallSite, Context, Flags, Function, Intrinsic, KnownMd, MemoryKind, ModRef, Op, Ordering, Type,
-    TypeAttr, Value,
+    Attachments, Attr, CallSite, Context, Flags, Function, Intrinsic, KnownMd, MemoryKind, ModRef,
+    Op, Ordering, Type, TypeAttr, Value,
 };
 
 use self::object::Objects;
@@ -65,10 +68,15 @@ impl Location {
     #[inline]
     pub fn destination(func: &Function, inst: Value) -> Option<Self> {
         use Intrinsic::*;
-        let Op::Intrinsic(MemCpy | MemCpyInline | MemMove | MemSet | MemSetInline, ..) = func.op(inst) else {
+        let Op::Intrinsic(MemCpy | MemCpyInline | MemMove | MemSet | MemSetInline, ..) =
+            func.op(inst)
+        else {
             return None;
         };
-        Some(Self { size: func.as_int(func.operand(inst, 3)), ..Self::around(func.operand(inst, 1)) })
+        Some(Self {
+            size: func.as_int(func.operand(inst, 3)),
+            ..Self::around(func.operand(inst, 1))
+        })
     }
 
     /// What a `memcpy` or `memmove` reads.
@@ -76,7 +84,10 @@ impl Location {
     pub fn source(func: &Function, inst: Value) -> Option<Self> {
         use Intrinsic::*;
         let Op::Intrinsic(MemCpy | MemCpyInline | MemMove, ..) = func.op(inst) else { return None };
-        Some(Self { size: func.as_int(func.operand(inst, 3)), ..Self::around(func.operand(inst, 2)) })
+        Some(Self {
+            size: func.as_int(func.operand(inst, 3)),
+            ..Self::around(func.operand(inst, 2))
+        })
     }
 }
 
@@ -101,11 +112,12 @@ enum Order {
 
 /// Answers questions about the memory of one function.
 ///
-/// It keeps what it learns of objects, which stays true while code is simplified, moved or removed. Call
-/// [`Self::clear`] before turning to another function, after renumbering, and after adding a way for a pointer to escape.
+/// It keeps what it learns of objects, which stays true while code is simplified, moved or removed.
+/// Call [`Self::clear`] before turning to another function, after renumbering, and after adding a
+/// way for a pointer to escape.
 ///
-/// A value that both pointers are computed from is taken to be the same for both, so a query must not span the back
-/// edge of a loop that defines such a value.
+/// A value that both pointers are computed from is taken to be the same for both, so a query must
+/// not span the back edge of a loop that defines such a value.
 #[derive(Default)]
 pub struct Aliases {
     objects: Objects,
@@ -124,7 +136,8 @@ impl Aliases {
         self.objects.of(func, cx, pointer)
     }
 
-    /// What can be done to an object other than through pointers that the function visibly derives from it.
+    /// What can be done to an object other than through pointers that the function visibly derives
+    /// from it.
     #[inline]
     pub fn exposure(&mut self, func: &Function, cx: &Context, object: Object) -> ModRef {
         self.objects.exposure(func, cx, object)
@@ -140,8 +153,16 @@ impl Aliases {
         self.relate(func, cx, a, b, Order::Any)
     }
 
-    fn relate(&mut self, func: &Function, cx: &Context, a: &Location, b: &Location, order: Order) -> Alias {
-        let ((a_base, a_offset), (b_base, b_offset)) = (split_offset(func, a.pointer), split_offset(func, b.pointer));
+    fn relate(
+        &mut self,
+        func: &Function,
+        cx: &Context,
+        a: &Location,
+        b: &Location,
+        order: Order,
+    ) -> Alias {
+        let ((a_base, a_offset), (b_base, b_offset)) =
+            (split_offset(func, a.pointer), split_offset(func, b.pointer));
         if a_base == b_base {
             let bits = cx.layout().index_bits(func.ty(a_base));
             return overlap(wrap_offset(a_offset.wrapping_sub(b_offset), bits), a, b);
@@ -151,7 +172,11 @@ impl Aliases {
         }
         let (a_object, b_object) = (self.object(func, cx, a_base), self.object(func, cx, b_base));
         if a_object != b_object {
-            return if self.objects.are_distinct(func, cx, a_object, b_object) { Alias::No } else { Alias::May };
+            return if self.objects.are_distinct(func, cx, a_object, b_object) {
+                Alias::No
+            } else {
+                Alias::May
+            };
         }
         compare_addresses(func, cx, a, b).unwrap_or(Alias::May)
     }
@@ -159,28 +184,54 @@ impl Aliases {
     /// Whether nothing writes a location while the function runs.
     pub fn is_constant(&mut self, func: &Function, cx: &Context, location: &Location) -> bool {
         let is_read_only = match self.object(func, cx, location.pointer) {
-            Object::Global(id) => cx.global(id).as_variable().is_some_and(|variable| variable.constant),
-            Object::Exclusive(param) => object::param_attrs(func, cx, param).is_some_and(|a| a.has(Attr::ReadOnly)),
+            Object::Global(id) => {
+                cx.global(id).as_variable().is_some_and(|variable| variable.constant)
+            }
+            Object::Exclusive(param) => {
+                object::param_attrs(func, cx, param).is_some_and(|a| a.has(Attr::ReadOnly))
+            }
             _ => false,
         };
         is_read_only || cx.attached(location.tags, KnownMd::InvariantLoad).is_some()
     }
 
-    /// Whether `inst` may change what a later read of a location gives. This alone trusts the location's type tag.
+    /// Whether `inst` may change what a later read of a location gives. This alone trusts the
+    /// location's type tag.
     #[inline]
-    pub fn may_clobber(&mut self, func: &Function, cx: &Context, inst: Value, location: &Location) -> bool {
-        !self.limited_access(func, cx, inst, location, ModRef::WRITE, Order::ReadAfterWrite).is_empty()
+    pub fn may_clobber(
+        &mut self,
+        func: &Function,
+        cx: &Context,
+        inst: Value,
+        location: &Location,
+    ) -> bool {
+        !self
+            .limited_access(func, cx, inst, location, ModRef::WRITE, Order::ReadAfterWrite)
+            .is_empty()
             && !self.is_constant(func, cx, location)
     }
 
     /// Whether `inst` may observe what a location holds.
     #[inline]
-    pub fn may_read(&mut self, func: &Function, cx: &Context, inst: Value, location: &Location) -> bool {
+    pub fn may_read(
+        &mut self,
+        func: &Function,
+        cx: &Context,
+        inst: Value,
+        location: &Location,
+    ) -> bool {
         !self.limited_access(func, cx, inst, location, ModRef::READ, Order::Any).is_empty()
     }
 
-    /// What `inst` may do to a location. Synchronizing with other threads counts as whatever they could do.
-    pub fn access(&mut self, func: &Function, cx: &Context, inst: Value, location: &Location) -> ModRef {
+    /// What `inst` may do to a location. Synchronizing with other threads counts as whatever they
+    /// could do.
+    pub fn access(
+        &mut self,
+        func: &Function,
+        cx: &Context,
+        inst: Value,
+        location: &Location,
+    ) -> ModRef {
         let access = self.limited_access(func, cx, inst, location, ModRef::all(), Order::Any);
         let is_constant = access.contains(ModRef::WRITE) && self.is_constant(func, cx, location);
         if is_constant { access - ModRef::WRITE } else { access }
@@ -198,12 +249,17 @@ impl Aliases {
     ) -> ModRef {
         let mut touch = |access: ModRef, own: Option<Location>| {
             let meets = |own: Location| self.relate(func, cx, &own, location, order) != Alias::No;
-            if wanted.intersects(access) && own.is_some_and(meets) { access & wanted } else { ModRef::empty() }
+            if wanted.intersects(access) && own.is_some_and(meets) {
+                access & wanted
+            } else {
+                ModRef::empty()
+            }
         };
         let op = func.op(inst);
         if let Some((access, _)) = op.access() {
             let direct = touch(func.memory_access(cx, inst), Location::of(func, cx, inst));
-            let is_relaxed = matches!(access.ordering, None | Some(Ordering::Unordered | Ordering::Monotonic));
+            let is_relaxed =
+                matches!(access.ordering, None | Some(Ordering::Unordered | Ordering::Monotonic));
             if is_relaxed && !matches!(op, Op::CmpXchg { .. }) {
                 return direct;
             }
@@ -217,7 +273,8 @@ impl Aliases {
             Op::Fence(..) => self.indirect_access(func, cx, location, wanted),
             _ => match (func.call_site(cx, inst), Location::destination(func, inst)) {
                 (Some(call), Some(destination)) if !call.is_volatile() => {
-                    touch(ModRef::WRITE, Some(destination)) | touch(ModRef::READ, Location::source(func, inst))
+                    touch(ModRef::WRITE, Some(destination))
+                        | touch(ModRef::READ, Location::source(func, inst))
                 }
                 (Some(call), _) => self.call_access(func, cx, &call, location, wanted),
                 (None, _) => func.memory_access(cx, inst) & wanted,
@@ -226,7 +283,13 @@ impl Aliases {
     }
 
     /// The part of `wanted` that code elsewhere can do to a location.
-    fn indirect_access(&mut self, func: &Function, cx: &Context, location: &Location, wanted: ModRef) -> ModRef {
+    fn indirect_access(
+        &mut self,
+        func: &Function,
+        cx: &Context,
+        location: &Location,
+        wanted: ModRef,
+    ) -> ModRef {
         let object = self.object(func, cx, location.pointer);
         if wanted.is_empty() { wanted } else { wanted & self.exposure(func, cx, object) }
     }
@@ -239,14 +302,15 @@ impl Aliases {
         location: &Location,
         wanted: ModRef,
     ) -> ModRef {
-        // Before its second return the function's own later code has run, whatever the callee itself may touch.
+        // Before its second return the function's own later code has run, whatever the callee
+        // itself may touch.
         if call.has(Attr::ReturnsTwice) {
             return wanted;
         }
         let effects = call.memory();
         let may_be_errno = location.size.is_none_or(|size| size <= ERRNO_BYTES);
-        let elsewhere =
-            effects.on(MemoryKind::Other) | if may_be_errno { effects.on(MemoryKind::Errno) } else { ModRef::empty() };
+        let elsewhere = effects.on(MemoryKind::Other)
+            | if may_be_errno { effects.on(MemoryKind::Errno) } else { ModRef::empty() };
         let mut access = self.indirect_access(func, cx, location, elsewhere & wanted);
         for (index, arg) in call.args().enumerate() {
             let open = (effects.on(MemoryKind::Argument) & wanted) - access;
@@ -257,7 +321,8 @@ impl Aliases {
             if ty.scalar().is_pointer()
                 && let added = open & argument_access(call, index)
                 && !added.is_empty()
-                && (ty.is_vector() || self.alias(func, cx, &Location::around(arg), location) != Alias::No)
+                && (ty.is_vector()
+                    || self.alias(func, cx, &Location::around(arg), location) != Alias::No)
             {
                 access |= added;
             }
@@ -281,7 +346,8 @@ fn argument_access(call: &CallSite<'_>, index: usize) -> ModRef {
     }
 }
 
-/// A pointer as another plus a constant number of bytes, if it is in the simplifier's form; else itself and 0.
+/// A pointer as another plus a constant number of bytes, if it is in the simplifier's form; else
+/// itself and 0.
 #[inline]
 pub fn split_offset(func: &Function, pointer: Value) -> (Value, i64) {
     if func.op(pointer) == Op::Gep(Type::I8)
@@ -305,26 +371,38 @@ fn overlap(distance: i64, a: &Location, b: &Location) -> Alias {
     }
 }
 
-/// The relation of two locations whose type tags are disjoint: none, unless their addresses say otherwise.
+/// The relation of two locations whose type tags are disjoint: none, unless their addresses say
+/// otherwise.
 fn relate_despite_tags(func: &Function, cx: &Context, a: &Location, b: &Location) -> Alias {
     let base = underlying_base(func, cx, a.pointer);
     if base != underlying_base(func, cx, b.pointer) {
         return Alias::No;
     }
-    // Such a location stands for all iterations of a loop, whose accesses only a dependence test can compare.
+    // Such a location stands for all iterations of a loop, whose accesses only a dependence test
+    // can compare.
     let (Some(a_size), Some(b_size)) = (a.size, b.size) else { return Alias::May };
     // An access of a whole variable meets every other access of it.
     if object::variable_size(func, cx, base) == Some(a_size.max(b_size)) {
         return Alias::May;
     }
-    let distance = Address::of(func, cx, a.pointer).distance_from(&Address::of(func, cx, b.pointer));
+    let distance =
+        Address::of(func, cx, a.pointer).distance_from(&Address::of(func, cx, b.pointer));
     distance.map_or(Alias::No, |distance| overlap(distance, a, b))
 }
 
-/// Whether two locations are different parts of elements of one array, whichever elements those are.
-fn are_different_members(func: &Function, cx: &Context, a: &Location, b: &Location) -> Option<bool> {
+/// Whether two locations are different parts of elements of one array, whichever elements those
+/// are.
+fn are_different_members(
+    func: &Function,
+    cx: &Context,
+    a: &Location,
+    b: &Location,
+) -> Option<bool> {
     let (a, b) = (Member::of(func, cx, a)?, Member::of(func, cx, b)?);
-    Some((a.array, a.stride) == (b.array, b.stride) && (a.bytes.end <= b.bytes.start || b.bytes.end <= a.bytes.start))
+    Some(
+        (a.array, a.stride) == (b.array, b.stride)
+            && (a.bytes.end <= b.bytes.start || b.bytes.end <= a.bytes.start),
+    )
 }
 
 /// Some bytes of an element of an array.
@@ -339,7 +417,8 @@ impl Member {
         let (element, offset) = split_offset(func, location.pointer);
         let Op::Gep(ty) = func.op(element) else { return None };
         // In bounds, the index cannot wrap to somewhere between two elements.
-        let is_indexed = func.operand_count(element) == 2 && func.flags(element).contains(Flags::INBOUNDS);
+        let is_indexed =
+            func.operand_count(element) == 2 && func.flags(element).contains(Flags::INBOUNDS);
         let stride = (is_indexed && cx.has_fixed_size(ty)).then(|| cx.size_of(ty))?;
         let start = u64::try_from(offset).ok()?;
         let end = start.checked_add(location.size?).filter(|&end| end <= stride)?;
@@ -353,7 +432,8 @@ fn compare_addresses(func: &Function, cx: &Context, a: &Location, b: &Location) 
         return Some(Alias::No);
     }
     let difference = Address::of(func, cx, a.pointer).minus(&Address::of(func, cx, b.pointer))?;
-    let Some(log2) = difference.indices().iter().map(|index| index.scale.trailing_zeros()).min() else {
+    let Some(log2) = difference.indices().iter().map(|index| index.scale.trailing_zeros()).min()
+    else {
         return Some(overlap(difference.offset, a, b));
     };
     // The variable terms add a multiple of a power of two, even if they wrap.

@@ -1,8 +1,8 @@
 //! Which object a pointer points into, and who else can reach that object.
 
 use gepard_ir::{
-    Align, Attr, Attributes, Captures, Context, EntityRef, Function, GlobalId, Intrinsic, ModRef, Op, TypeAttr, Value,
-    refill,
+    Align, Attr, Attributes, Captures, Context, EntityRef, Function, GlobalId, Intrinsic, ModRef,
+    Op, TypeAttr, Value, refill,
 };
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
@@ -36,7 +36,11 @@ pub enum Object {
 impl Object {
     /// The pointer to an object that nothing else can reach until that pointer escapes.
     fn as_private(self) -> Option<Value> {
-        if let Self::Stack(value) | Self::Fresh(value) | Self::Exclusive(value) = self { Some(value) } else { None }
+        if let Self::Stack(value) | Self::Fresh(value) | Self::Exclusive(value) = self {
+            Some(value)
+        } else {
+            None
+        }
     }
 }
 
@@ -95,8 +99,11 @@ impl Objects {
                 Op::Load(_) | Op::ICmp(_) | Op::Binary(_) | Op::Jump | Op::Branch => {}
                 Op::Gep(_) | Op::Phi | Op::Select => {}
                 Op::Intrinsic(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd, ..) => {}
-                Op::Store(access) if !access.volatile => self.escape(func, func.operand(inst, 0), ModRef::all()),
-                // Any later call may jump back, and so lead to code that reads and writes every object.
+                Op::Store(access) if !access.volatile => {
+                    self.escape(func, func.operand(inst, 0), ModRef::all())
+                }
+                // Any later call may jump back, and so lead to code that reads and writes every
+                // object.
                 _ if func.call_site(cx, inst).is_some_and(|call| call.returns_twice()) => {
                     return self.escapes.fill(ModRef::all());
                 }
@@ -108,10 +115,14 @@ impl Objects {
     fn escape_operands(&mut self, func: &Function, cx: &Context, inst: Value) {
         for (index, operand) in func.operands(inst).enumerate() {
             let is_public = || matches!(func.op(operand), Op::Load(_) | Op::Const(_));
-            if !func.ty(operand).scalar().is_pointer() || self.escapes[operand.index()].is_all() || is_public() {
+            if !func.ty(operand).scalar().is_pointer()
+                || self.escapes[operand.index()].is_all()
+                || is_public()
+            {
                 continue;
             }
-            let call = func.call_site(cx, inst).filter(|call| (1..=call.args().len()).contains(&index));
+            let call =
+                func.call_site(cx, inst).filter(|call| (1..=call.args().len()).contains(&index));
             let captures = call.map_or(Captures::all(), |call| call.arg_captures(index - 1));
             if captures.contains(Captures::PROVENANCE) {
                 self.escape(func, operand, ModRef::all());
@@ -142,7 +153,8 @@ impl Objects {
 
 /// The one object that all choices of a phi or select point into.
 fn common_object(func: &Function, cx: &Context, merge: Value) -> Option<Object> {
-    let (mut merges, mut next, mut common): (SmallVec<[Value; MAX_MERGES]>, _, _) = (smallvec![merge], 0, None);
+    let (mut merges, mut next, mut common): (SmallVec<[Value; MAX_MERGES]>, _, _) =
+        (smallvec![merge], 0, None);
     while let Some(&merge) = merges.get(next) {
         next += 1;
         if next > MAX_MERGES || func.operand_count(merge) > MAX_PHI_OPERANDS {
@@ -151,7 +163,9 @@ fn common_object(func: &Function, cx: &Context, merge: Value) -> Option<Object> 
         for choice in func.operands(merge).skip(usize::from(func.op(merge) == Op::Select)) {
             match underlying_base(func, cx, choice) {
                 Base::Value(inner) if merges.contains(&inner) => {}
-                Base::Value(inner) if matches!(func.op(inner), Op::Phi | Op::Select) => merges.push(inner),
+                Base::Value(inner) if matches!(func.op(inner), Op::Phi | Op::Select) => {
+                    merges.push(inner)
+                }
                 base => {
                     let object = classify(func, cx, base, choice);
                     common = Some(common.is_none_or(|common| common == object).then_some(object)?);
@@ -185,32 +199,47 @@ fn classify(func: &Function, cx: &Context, base: Base, pointer: Value) -> Object
             func.as_global(func.operand(value, 1)).map_or(Object::Unknown(value), symbol)
         }
         Op::Call(..) | Op::Invoke(_) => match func.call_site(cx, value) {
-            Some(call) if call.result_attrs().iter().any(|attrs| attrs.has(Attr::NoAlias)) => Object::Fresh(value),
+            Some(call) if call.result_attrs().iter().any(|attrs| attrs.has(Attr::NoAlias)) => {
+                Object::Fresh(value)
+            }
             _ => Object::Foreign(value),
         },
         _ => Object::Unknown(value),
     }
 }
 
-pub(super) fn param_attrs<'a>(func: &Function, cx: &'a Context, value: Value) -> Option<&'a Attributes> {
+pub(super) fn param_attrs<'a>(
+    func: &Function,
+    cx: &'a Context,
+    value: Value,
+) -> Option<&'a Attributes> {
     let Op::Param(index) = func.op(value) else { return None };
     Some(cx.attrs(cx.signature_of(func.symbol()).param(index as usize)))
 }
 
-/// Whether a load of `bytes` bytes with this alignment is harmless wherever in the function `pointer` is available.
-pub fn is_dereferenceable(func: &Function, cx: &Context, pointer: Value, bytes: u64, align: Align) -> bool {
+/// Whether a load of `bytes` bytes with this alignment is harmless wherever in the function
+/// `pointer` is available.
+pub fn is_dereferenceable(
+    func: &Function,
+    cx: &Context,
+    pointer: Value,
+    bytes: u64,
+    align: Align,
+) -> bool {
     let address = Address::with_constant_offset(func, cx, pointer);
     let Some((size, base_align)) = extent(func, cx, address.base) else { return false };
     let lies_within = u64::try_from(address.offset).is_ok_and(|offset| {
-        offset.checked_add(bytes).is_some_and(|end| end <= size) && base_align.at_offset(offset) >= align
+        offset.checked_add(bytes).is_some_and(|end| end <= size)
+            && base_align.at_offset(offset) >= align
     });
     lies_within && !may_step_to_poison(func, pointer)
 }
 
-/// Whether the `getelementptr`s that lead to `pointer` may give poison although their sum is in bounds.
+/// Whether the `getelementptr`s that lead to `pointer` may give poison although their sum is in
+/// bounds.
 ///
-/// An index over empty elements adds nothing but may be poison itself, and a step may leave the object before another
-/// comes back.
+/// An index over empty elements adds nothing but may be poison itself, and a step may leave the
+/// object before another comes back.
 fn may_step_to_poison(func: &Function, mut pointer: Value) -> bool {
     let (mut has_flags, mut only_advances) = (false, true);
     while let Op::Gep(_) = func.op(pointer) {
@@ -237,9 +266,11 @@ fn extent(func: &Function, cx: &Context, base: Base) -> Option<(u64, Align)> {
     let value = match base {
         Base::Global(id) => {
             let global = cx.global(id);
-            let exists = global.as_variable().is_some() && global.linkage != gepard_ir::Linkage::ExternWeak;
+            let exists =
+                global.as_variable().is_some() && global.linkage != gepard_ir::Linkage::ExternWeak;
             let align = || global.align.unwrap_or_else(|| cx.align_of(global.value_type));
-            return (exists && cx.has_fixed_size(global.value_type)).then(|| (cx.size_of(global.value_type), align()));
+            return (exists && cx.has_fixed_size(global.value_type))
+                .then(|| (cx.size_of(global.value_type), align()));
         }
         Base::Value(value) => value,
     };
@@ -248,6 +279,8 @@ fn extent(func: &Function, cx: &Context, base: Base) -> Option<(u64, Align)> {
     }
     let attrs = param_attrs(func, cx, value)?;
     let pointee = attrs.type_of(TypeAttr::ByVal).or(attrs.type_of(TypeAttr::StructRet));
-    let size = pointee.filter(|&ty| cx.has_fixed_size(ty)).map_or(attrs.dereferenceable(), |ty| cx.size_of(ty));
+    let size = pointee
+        .filter(|&ty| cx.has_fixed_size(ty))
+        .map_or(attrs.dereferenceable(), |ty| cx.size_of(ty));
     Some((size, attrs.align().unwrap_or(Align::ONE)))
 }

@@ -1,7 +1,8 @@
 //! Type-based alias analysis over `!tbaa` access tags.
 //!
-//! A tag names an outer type, an offset into it, and the scalar type accessed there. Two accesses can overlap only if
-//! the path from one's outer type down to its scalar, and on to the root, passes the other's outer type at its offset.
+//! A tag names an outer type, an offset into it, and the scalar type accessed there. Two accesses
+//! can overlap only if the path from one's outer type down to its scalar, and on to the root,
+//! passes the other's outer type at its offset.
 
 use std::iter::successors;
 
@@ -12,7 +13,8 @@ use smallvec::SmallVec;
 /// The longest path through the type graph; longer ones, and cycles, prove nothing.
 const MAX_PATH: usize = 64;
 
-/// Remembers each tag's path and the verdict on each pair, for as long as the context stays the same.
+/// Remembers each tag's path and the verdict on each pair, for as long as the context stays the
+/// same.
 #[derive(Default)]
 pub(super) struct TypeTags {
     context: u64,
@@ -32,7 +34,10 @@ impl TypeTags {
             for set in [a, b] {
                 self.tags.entry(set).or_insert_with(|| Tag::of(cx, set));
             }
-            self.tags[&a].as_ref().zip(self.tags[&b].as_ref()).is_some_and(|(a, b)| a.is_disjoint_from(b))
+            self.tags[&a]
+                .as_ref()
+                .zip(self.tags[&b].as_ref())
+                .is_some_and(|(a, b)| a.is_disjoint_from(b))
         })
     }
 }
@@ -47,10 +52,13 @@ impl Tag {
     fn of(cx: &Context, attachments: Attachments) -> Option<Self> {
         let tag = cx.attached(attachments, KnownMd::Tbaa)?;
         let &[Some(outer), Some(scalar), ..] = cx.tuple(tag) else { return None };
-        // The format whose type nodes start with their parent, rather than with a name, has other rules.
+        // The format whose type nodes start with their parent, rather than with a name, has other
+        // rules.
         cx.tuple_string(outer, 0)?;
         let start = (outer, cx.tuple_constant(tag, 2)?.as_int()?);
-        let path = successors(Some(start), |&(ty, offset)| member_at(cx, ty, offset)).take(MAX_PATH).collect();
+        let path = successors(Some(start), |&(ty, offset)| member_at(cx, ty, offset))
+            .take(MAX_PATH)
+            .collect();
         Some(Self { scalar, path }).filter(|tag| cx.tuple(tag.root()).len() < 2)
     }
 
@@ -69,7 +77,8 @@ impl Tag {
     }
 }
 
-/// The member of a struct type that holds `offset`, or the parent of a scalar type, and the offset within that.
+/// The member of a struct type that holds `offset`, or the parent of a scalar type, and the offset
+/// within that.
 fn member_at(cx: &Context, ty: Md, offset: u64) -> Option<(Md, u64)> {
     let members = cx.tuple(ty).get(1..)?;
     let start = |member: &[Option<Md>; 2]| match cx.metadata(member[1]?) {
@@ -77,7 +86,8 @@ fn member_at(cx: &Context, ty: Md, offset: u64) -> Option<(Md, u64)> {
         _ => None,
     };
     let (members, parent) = members.as_chunks();
-    let Some(last) = members.partition_point(|member| start(member) <= Some(offset)).checked_sub(1) else {
+    let Some(last) = members.partition_point(|member| start(member) <= Some(offset)).checked_sub(1)
+    else {
         return Some(((*parent.first()?)?, offset));
     };
     Some((members[last][0]?, offset.checked_sub(start(&members[last])?)?))

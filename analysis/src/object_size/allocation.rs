@@ -2,7 +2,8 @@
 
 use gepard_ir::fold::{extract, split_offset, symbol_offset};
 use gepard_ir::{
-    Attr, Attribute, CallSite, Constant, Context, Function, GlobalKind, Linkage, Op, Type, TypeAttr, Value,
+    Attr, Attribute, CallSite, Constant, Context, Function, GlobalKind, Linkage, Op, Type,
+    TypeAttr, Value,
 };
 use smallvec::{SmallVec, smallvec};
 
@@ -14,7 +15,8 @@ const MAX_ALIASES: usize = 8;
 /// The longest constant string whose copy is measured.
 const MAX_STRING: u64 = 4096;
 
-/// The size of an object in bytes: a constant, times up to two unsigned integers that are known at run time.
+/// The size of an object in bytes: a constant, times up to two unsigned integers that are known at
+/// run time.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Allocation {
     /// The constant.
@@ -30,26 +32,35 @@ impl Allocation {
     pub fn of(func: &Function, cx: &Context, pointer: Value) -> Option<Self> {
         let size_of = |ty| cx.has_fixed_size(ty).then(|| cx.size_of(ty));
         match func.op(pointer) {
-            Op::Alloca { element, .. } => Self::fixed(size_of(element)?).times(func, func.operand(pointer, 0)),
+            Op::Alloca { element, .. } => {
+                Self::fixed(size_of(element)?).times(func, func.operand(pointer, 0))
+            }
             Op::Param(index) => {
                 let attrs = cx.attrs(cx.signature_of(func.symbol()).param(index as usize));
-                size_of(attrs.type_of(TypeAttr::ByVal).or(attrs.type_of(TypeAttr::StructRet))?).map(Self::fixed)
+                size_of(attrs.type_of(TypeAttr::ByVal).or(attrs.type_of(TypeAttr::StructRet))?)
+                    .map(Self::fixed)
             }
             _ => Self::of_call(func, cx, &func.call_site(cx, pointer)?),
         }
     }
 
-    /// The variable that a constant address points into, and how far. Its definition must be the one that counts.
+    /// The variable that a constant address points into, and how far. Its definition must be the
+    /// one that counts.
     pub(super) fn of_constant(cx: &Context, address: Constant) -> Option<(Self, i64)> {
         let (mut base, mut offset) = split_offset(cx, address);
         for _ in 0..MAX_ALIASES {
             let Constant::Global(_, id) = base else { return None };
             let global = cx.global(id);
-            if !global.is_defined() || cx.is_interposable(id) || global.linkage == Linkage::Appending {
+            if !global.is_defined()
+                || cx.is_interposable(id)
+                || global.linkage == Linkage::Appending
+            {
                 return None;
             }
             match global.kind {
-                GlobalKind::Variable(_) => return Some((Self::fixed(cx.size_of(global.value_type)), offset)),
+                GlobalKind::Variable(_) => {
+                    return Some((Self::fixed(cx.size_of(global.value_type)), offset));
+                }
                 GlobalKind::Alias(target) => {
                     let (inner, further) = split_offset(cx, target);
                     (base, offset) = (inner, offset.checked_add(further)?);
@@ -81,10 +92,14 @@ impl Allocation {
                 b"realloc" | b"aligned_alloc" | b"memalign" => [1].as_slice().into(),
                 b"calloc" => [0, 1].into(),
                 b"reallocarray" => [1, 2].into(),
-                b"strdup" => return Some(Self::fixed(string_length(func, cx, call.args().next()?)? + 1)),
+                b"strdup" => {
+                    return Some(Self::fixed(string_length(func, cx, call.args().next()?)? + 1));
+                }
                 b"strndup" => {
-                    let (length, limit) =
-                        (string_length(func, cx, call.args().next()?)?, func.as_int(call.args().nth(1)?)?);
+                    let (length, limit) = (
+                        string_length(func, cx, call.args().next()?)?,
+                        func.as_int(call.args().nth(1)?)?,
+                    );
                     return Some(Self::fixed(length.min(limit) + 1));
                 }
                 _ => return None,
@@ -116,14 +131,25 @@ fn stated_size_arguments(cx: &Context, call: &CallSite<'_>) -> Option<SmallVec<[
 }
 
 /// The name of the callee, if the call may be taken to mean the C library's function of that name.
-pub(super) fn library_name<'a>(func: &Function, cx: &'a Context, call: &CallSite<'_>) -> Option<&'a [u8]> {
+pub(super) fn library_name<'a>(
+    func: &Function,
+    cx: &'a Context,
+    call: &CallSite<'_>,
+) -> Option<&'a [u8]> {
     let callee = cx.global(call.target()?);
-    let (name, is_forbidden) = (cx.bytes(callee.name()), call.has(Attr::NoBuiltin) && !call.has(Attr::Builtin));
-    (!callee.is_defined() && !is_forbidden && !crate::is_builtin_disabled(cx, func.symbol(), name)).then_some(name)
+    let (name, is_forbidden) =
+        (cx.bytes(callee.name()), call.has(Attr::NoBuiltin) && !call.has(Attr::Builtin));
+    (!callee.is_defined() && !is_forbidden && !crate::is_builtin_disabled(cx, func.symbol(), name))
+        .then_some(name)
 }
 
-/// How the result comes from the destination, if the call is of one of the library's functions that copy or fill.
-pub(super) fn derive_from_destination(func: &Function, cx: &Context, call: &CallSite<'_>) -> Option<Derivation> {
+/// How the result comes from the destination, if the call is of one of the library's functions that
+/// copy or fill.
+pub(super) fn derive_from_destination(
+    func: &Function,
+    cx: &Context,
+    call: &CallSite<'_>,
+) -> Option<Derivation> {
     let name = library_name(func, cx, call)?;
     let from = call.args().next().filter(|&first| func.ty(first) == Type::PTR)?;
     match name.strip_prefix(b"__").and_then(|name| name.strip_suffix(b"_chk")).unwrap_or(name) {
@@ -131,8 +157,15 @@ pub(super) fn derive_from_destination(func: &Function, cx: &Context, call: &Call
             Some(Derivation::same_as(from))
         }
         b"mempcpy" => {
-            let length = call.args().nth(2).filter(|&length| func.ty(length) == cx.layout().index_type(Type::PTR))?;
-            Some(Derivation::Offset { from, bytes: 0, indices: smallvec![Index::signed(length, 1)] })
+            let length = call
+                .args()
+                .nth(2)
+                .filter(|&length| func.ty(length) == cx.layout().index_type(Type::PTR))?;
+            Some(Derivation::Offset {
+                from,
+                bytes: 0,
+                indices: smallvec![Index::signed(length, 1)],
+            })
         }
         b"stpcpy" => {
             let bytes = string_length(func, cx, call.args().nth(1)?)? as i64;

@@ -1,11 +1,14 @@
-//! Object sizes: how many bytes lie between a pointer and the end of the object that it points into.
+//! Object sizes: how many bytes lie between a pointer and the end of the object that it points
+//! into.
 //!
-//! A search follows the pointer back through offsets and choices to the allocations that it may come from, and keeps
-//! each step as a [`Derivation`]. Interval arithmetic over those steps bounds the size at compile time; a pass can
-//! instead turn each step into code, and so have the exact size at run time. This is what `_FORTIFY_SOURCE` rests on.
+//! A search follows the pointer back through offsets and choices to the allocations that it may
+//! come from, and keeps each step as a [`Derivation`]. Interval arithmetic over those steps bounds
+//! the size at compile time; a pass can instead turn each step into code, and so have the exact
+//! size at run time. This is what `_FORTIFY_SOURCE` rests on.
 //!
-//! Needs: nothing, or the graph and aliasing to follow a pointer through memory. Cost: a constant, since searches have
-//! caps. Gives up on: a pointer that may come from anywhere else, such as a parameter.
+//! Needs: nothing, or the graph and aliasing to follow a pointer through memory. Cost: a constant,
+//! since searches have caps. Gives up on: a pointer that may come from anywhere else, such as a
+//! parameter.
 
 mod allocation;
 mod stored;
@@ -19,7 +22,8 @@ use crate::{Aliases, Cfg, Index, range_of, visit_gep};
 
 /// The most pointers that one search passes.
 const MAX_POINTERS: usize = 128;
-/// An integer that can take this many values counts as unknown: a bound that only its type gives is of no use.
+/// An integer that can take this many values counts as unknown: a bound that only its type gives is
+/// of no use.
 const MAX_SPAN: u64 = (1 << 31) - 1;
 
 /// Which end of the possible sizes is wanted.
@@ -56,7 +60,8 @@ pub enum Derivation {
     Stored {
         /// The stores and calls of `posix_memalign`. No two are in one block.
         writers: SmallVec<[Value; 2]>,
-        /// What each of them writes. Such a call stands for the pointer itself, which has no value of its own.
+        /// What each of them writes. Such a call stands for the pointer itself, which has no value
+        /// of its own.
         pointers: SmallVec<[Value; 2]>,
     },
 }
@@ -156,21 +161,25 @@ impl ObjectSize {
         &self.derivations[&pointer]
     }
 
-    /// A bound on the bytes from the pointer to the end of its object, which are none if it points outside.
+    /// A bound on the bytes from the pointer to the end of its object, which are none if it points
+    /// outside.
     pub fn bytes_after(&self, func: &Function, cx: &Context, bound: Bound) -> Option<u64> {
         let place = self.place(func, cx, self.pointer, &mut FxHashMap::default());
         let bytes = match (bound, place) {
             (Bound::Lower, Some(Place { before, .. })) if before.low < 0 => 0,
             (Bound::Lower, _) => place?.after.low,
             (Bound::Upper, Some(Place { before, .. })) if before.high < 0 => 0,
-            (Bound::Upper, Some(Place { after, .. })) => after.high.min(self.largest_object(func, cx)?),
+            (Bound::Upper, Some(Place { after, .. })) => {
+                after.high.min(self.largest_object(func, cx)?)
+            }
             // Wherever the pointer has moved to, its object is no larger.
             (Bound::Upper, None) => self.largest_object(func, cx)?,
         };
         u64::try_from(bytes.max(0)).ok()
     }
 
-    /// The bytes from the pointer to the end of its object, if they are the same in every execution.
+    /// The bytes from the pointer to the end of its object, if they are the same in every
+    /// execution.
     pub fn exact_bytes_after(&self, func: &Function, cx: &Context) -> Option<u64> {
         let least = self.bytes_after(func, cx, Bound::Lower)?;
         (self.bytes_after(func, cx, Bound::Upper) == Some(least)).then_some(least)
@@ -200,14 +209,18 @@ impl ObjectSize {
         known.insert(pointer, None);
         let place = match self.derivation(pointer) {
             Derivation::Object { allocation, offset } => {
-                let start = Place { before: Interval::single(0), after: possible_sizes(func, cx, allocation)? };
+                let start = Place {
+                    before: Interval::single(0),
+                    after: possible_sizes(func, cx, allocation)?,
+                };
                 start.moved(Interval::single((*offset).into()))?
             }
             Derivation::Offset { from, bytes, indices } => {
                 let mut distance = Interval::single((*bytes).into());
                 for index in indices {
                     let elements = Interval::of_value(func, cx, index.value, !index.unsigned)?;
-                    distance = distance.plus(elements.times(Interval::single(index.scale.into()))?)?;
+                    distance =
+                        distance.plus(elements.times(Interval::single(index.scale.into()))?)?;
                 }
                 self.place(func, cx, *from, known)?.moved(distance)?
             }
@@ -215,7 +228,10 @@ impl ObjectSize {
                 let mut all = self.place(func, cx, *choices.first()?, known)?;
                 for &choice in &choices[1..] {
                     let other = self.place(func, cx, choice, known)?;
-                    all = Place { before: all.before.union(other.before), after: all.after.union(other.after) };
+                    all = Place {
+                        before: all.before.union(other.before),
+                        after: all.after.union(other.after),
+                    };
                 }
                 all
             }
@@ -240,10 +256,14 @@ fn derive(func: &Function, cx: &Context, pointer: Value) -> Option<Derivation> {
             let bytes = visit_gep(func, cx, pointer, |index| indices.push(index))?;
             Some(Derivation::Offset { from: func.operand(pointer, 0), bytes, indices })
         }
-        Op::Select => Some(Derivation::Choice(smallvec![func.operand(pointer, 1), func.operand(pointer, 2)])),
+        Op::Select => {
+            Some(Derivation::Choice(smallvec![func.operand(pointer, 1), func.operand(pointer, 2)]))
+        }
         Op::Phi => Some(Derivation::Choice(func.operands(pointer).collect())),
         Op::Intrinsic(
-            Intrinsic::ThreadLocalAddress | Intrinsic::LaunderInvariantGroup | Intrinsic::StripInvariantGroup,
+            Intrinsic::ThreadLocalAddress
+            | Intrinsic::LaunderInvariantGroup
+            | Intrinsic::StripInvariantGroup,
             ..,
         ) => Some(Derivation::same_as(func.operand(pointer, 1))),
         _ => {
@@ -267,7 +287,8 @@ fn possible_sizes(func: &Function, cx: &Context, allocation: &Allocation) -> Opt
     Some(sizes)
 }
 
-/// How many bytes of its object may lie on either side of a pointer. Outside the object one side is negative.
+/// How many bytes of its object may lie on either side of a pointer. Outside the object one side is
+/// negative.
 #[derive(Clone, Copy)]
 struct Place {
     before: Interval,
@@ -311,7 +332,12 @@ impl Interval {
     }
 
     fn times(self, other: Self) -> Option<Self> {
-        let corners = [self.low * other.low, self.low * other.high, self.high * other.low, self.high * other.high];
+        let corners = [
+            self.low * other.low,
+            self.low * other.high,
+            self.high * other.low,
+            self.high * other.high,
+        ];
         Self::checked(corners.into_iter().min()?, corners.into_iter().max()?)
     }
 }

@@ -1,4 +1,5 @@
-//! Follows a loaded pointer back to whatever last wrote it on each path: a store, or `posix_memalign`.
+//! Follows a loaded pointer back to whatever last wrote it on each path: a store, or
+//! `posix_memalign`.
 
 use gepard_ir::{Block, Context, Function, IntPredicate, Op, Value};
 use rustc_hash::FxHashSet;
@@ -29,7 +30,8 @@ pub(super) fn derive(
     load: Value,
 ) -> Option<Derivation> {
     let location = Location::of(func, cx, load)?;
-    let mut pending = vec![Path { block: func.block_of(load)?, last: func.prev_inst(load), zero: None }];
+    let mut pending =
+        vec![Path { block: func.block_of(load)?, last: func.prev_inst(load), zero: None }];
     let (mut seen, mut steps) = (FxHashSet::default(), 0);
     let mut writers: SmallVec<[Value; 2]> = SmallVec::new();
     'paths: while let Some(Path { block, last, zero }) = pending.pop() {
@@ -37,7 +39,8 @@ pub(super) fn derive(
             steps += 1;
             let is_writer = match func.op(inst) {
                 Op::Store(_) => {
-                    func.operand(inst, 1) == location.pointer && func.ty(func.operand(inst, 0)) == func.ty(load)
+                    func.operand(inst, 1) == location.pointer
+                        && func.ty(func.operand(inst, 0)) == func.ty(load)
                 }
                 // It leaves the pointer alone when it fails.
                 _ => {
@@ -61,14 +64,19 @@ pub(super) fn derive(
             return None;
         }
         for &source in cfg.predecessors(block) {
-            let path =
-                Path { block: source, last: func.last_inst(source), zero: zero_on_edge(func, source, block).or(zero) };
+            let path = Path {
+                block: source,
+                last: func.last_inst(source),
+                zero: zero_on_edge(func, source, block).or(zero),
+            };
             if seen.insert(path) {
                 pending.push(path);
             }
         }
     }
-    let written = |&writer: &Value| if let Op::Store(_) = func.op(writer) { func.operand(writer, 0) } else { writer };
+    let written = |&writer: &Value| {
+        if let Op::Store(_) = func.op(writer) { func.operand(writer, 0) } else { writer }
+    };
     match writers[..] {
         [] => None,
         [only] => Some(Derivation::same_as(written(&only))),
@@ -78,20 +86,27 @@ pub(super) fn derive(
 
 /// The object that `inst` makes, if it is `posix_memalign(address, alignment, size)`.
 pub(super) fn aligned_allocation(func: &Function, cx: &Context, inst: Value) -> Option<Allocation> {
-    let call = func.call_site(cx, inst).filter(|call| library_name(func, cx, call) == Some(b"posix_memalign"))?;
+    let call = func
+        .call_site(cx, inst)
+        .filter(|call| library_name(func, cx, call) == Some(b"posix_memalign"))?;
     Allocation::fixed(1).times(func, call.args().nth(2)?)
 }
 
 /// The result of a call that is zero if this edge is taken.
 fn zero_on_edge(func: &Function, from: Block, to: Block) -> Option<Value> {
     let branch = func.last_inst(from).filter(|&last| func.op(last) == Op::Branch)?;
-    let (test, &[if_true, if_false]) = (func.operand(branch, 0), func.successors(from)) else { return None };
+    let (test, &[if_true, if_false]) = (func.operand(branch, 0), func.successors(from)) else {
+        return None;
+    };
     let if_zero = match func.op(test) {
         Op::ICmp(IntPredicate::Eq) => if_true,
         Op::ICmp(IntPredicate::Ne) => if_false,
         _ => return None,
     };
     let [left, right] = func.unpack(test);
-    (if_zero == to && if_true != if_false && func.as_int(right) == Some(0) && func.op(left).sig().is_some())
-        .then_some(left)
+    (if_zero == to
+        && if_true != if_false
+        && func.as_int(right) == Some(0)
+        && func.op(left).sig().is_some())
+    .then_some(left)
 }

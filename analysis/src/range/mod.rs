@@ -10,8 +10,8 @@ pub use self::transfer::checked_operation;
 
 /// The integers from a first to a last, counting upwards and wrapping around. It is never empty.
 ///
-/// Widths run from 1 to 64 bits. Each set has one representation, so `==` compares sets. A result that cannot be stated
-/// exactly is the smallest interval that an operation finds around it.
+/// Widths run from 1 to 64 bits. Each set has one representation, so `==` compares sets. A result
+/// that cannot be stated exactly is the smallest interval that an operation finds around it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Range {
     first: u64,
@@ -44,7 +44,11 @@ impl Range {
 
     #[inline]
     const fn spanning(bits: u32, first: u64, span: u64) -> Self {
-        if span >= mask(bits) { Self::full(bits) } else { Self { first: first & mask(bits), span, bits: bits as u8 } }
+        if span >= mask(bits) {
+            Self::full(bits)
+        } else {
+            Self { first: first & mask(bits), span, bits: bits as u8 }
+        }
     }
 
     /// Every integer of this width.
@@ -79,7 +83,11 @@ impl Range {
 
     /// From `first` up to but excluding `end`, as `range` attributes and metadata state it.
     pub fn half_open(first: Constant, end: Constant) -> Option<Self> {
-        Some(Self::inclusive(Self::width_of(first.ty())?, first.as_int()?, end.as_int()?.wrapping_sub(1)))
+        Some(Self::inclusive(
+            Self::width_of(first.ty())?,
+            first.as_int()?,
+            end.as_int()?.wrapping_sub(1),
+        ))
     }
 
     /// The width of the integers.
@@ -139,7 +147,8 @@ impl Range {
     /// Whether it holds all of `other`.
     #[inline]
     pub const fn covers(self, other: Self) -> bool {
-        self.is_full() || other.span <= self.span && self.position(other.first) <= self.span - other.span
+        self.is_full()
+            || other.span <= self.span && self.position(other.first) <= self.span - other.span
     }
 
     /// Whether the two have an integer in common.
@@ -157,7 +166,8 @@ impl Range {
     /// The least and the greatest integer, read as signed.
     #[inline]
     pub const fn signed(self) -> (i64, i64) {
-        let (first, last) = (sign_extend(self.first, self.bits()), sign_extend(self.last(), self.bits()));
+        let (first, last) =
+            (sign_extend(self.first, self.bits()), sign_extend(self.last(), self.bits()));
         let max = (mask(self.bits()) >> 1) as i64;
         if first <= last { (first, last) } else { (!max, max) }
     }
@@ -197,7 +207,11 @@ impl Range {
     #[inline]
     pub fn union(self, other: Self) -> Self {
         let from = |a: Self, b: Self| {
-            Self::spanning(a.bits(), a.first, a.span.max(a.position(b.first).saturating_add(b.span)))
+            Self::spanning(
+                a.bits(),
+                a.first,
+                a.span.max(a.position(b.first).saturating_add(b.span)),
+            )
         };
         let (one, another) = (from(self, other), from(other, self));
         if (one.span, one.first) <= (another.span, another.first) { one } else { another }
@@ -206,10 +220,13 @@ impl Range {
     /// The smallest range that covers what both hold; `None` if that is nothing.
     #[inline]
     pub fn intersection(self, other: Self) -> Option<Self> {
-        let from =
-            |inner: Self, outer: Self| Self { span: inner.span.min(outer.span - outer.position(inner.first)), ..inner };
+        let from = |inner: Self, outer: Self| Self {
+            span: inner.span.min(outer.span - outer.position(inner.first)),
+            ..inner
+        };
         match (other.contains(self.first), self.contains(other.first)) {
-            // Either one lies in the other, or they overlap at both ends and the shorter covers both pieces.
+            // Either one lies in the other, or they overlap at both ends and the shorter covers
+            // both pieces.
             (true, true) => Some(if self.span <= other.span { self } else { other }),
             (true, false) if other.is_full() => Some(self),
             (false, true) if self.is_full() => Some(other),
@@ -219,20 +236,22 @@ impl Range {
         }
     }
 
-    /// [`Self::intersection`] with another fact about the same value. Facts that contradict each other describe poison
-    /// or code that never runs, and leave the range as it is.
+    /// [`Self::intersection`] with another fact about the same value. Facts that contradict each
+    /// other describe poison or code that never runs, and leave the range as it is.
     #[inline]
     #[must_use]
     pub fn refined(self, other: Self) -> Self {
         self.intersection(other).unwrap_or(self)
     }
 
-    /// Every `x` for which `x predicate y` holds with some `y` of `right`; `None` if there is no such `x`.
+    /// Every `x` for which `x predicate y` holds with some `y` of `right`; `None` if there is no
+    /// such `x`.
     #[inline]
     pub fn satisfying(predicate: IntPredicate, right: Self) -> Option<Self> {
         use IntPredicate::*;
         let (bits, signed) = (right.bits(), predicate.is_signed());
-        let ((least, greatest), (min, max)) = (right.bounds(signed), Self::full(bits).bounds(signed));
+        let ((least, greatest), (min, max)) =
+            (right.bounds(signed), Self::full(bits).bounds(signed));
         let (low, high) = match predicate {
             Eq => return Some(right),
             Ne if right.span == 0 => return right.complement(),
@@ -252,7 +271,8 @@ impl Range {
             let is_decided = self.span | right.span == 0 || !self.overlaps(right);
             return is_decided.then(|| (self == right) == (predicate == IntPredicate::Eq));
         }
-        let ((a, b), (c, d)) = (self.bounds(predicate.is_signed()), right.bounds(predicate.is_signed()));
+        let ((a, b), (c, d)) =
+            (self.bounds(predicate.is_signed()), right.bounds(predicate.is_signed()));
         let (one_extreme, other_extreme) = (predicate.holds(a.cmp(&d)), predicate.holds(b.cmp(&c)));
         (one_extreme == other_extreme).then_some(one_extreme)
     }

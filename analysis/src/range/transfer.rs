@@ -1,4 +1,5 @@
-//! What operations make of ranges. A result covers every outcome that is neither poison nor undefined behaviour.
+//! What operations make of ranges. A result covers every outcome that is neither poison nor
+//! undefined behaviour.
 
 use gepard_ir::{BinOp, CastOp, Flags, Intrinsic};
 
@@ -21,14 +22,19 @@ impl Range {
         let bits = self.bits();
         let ((a, b), (c, d)) = (self.unsigned(), right.unsigned());
         match op {
-            BinOp::Add => {
-                Self::spanning(bits, self.first.wrapping_add(right.first), self.span.saturating_add(right.span))
-            }
-            BinOp::Sub => {
-                Self::spanning(bits, self.first.wrapping_sub(right.last()), self.span.saturating_add(right.span))
-            }
+            BinOp::Add => Self::spanning(
+                bits,
+                self.first.wrapping_add(right.first),
+                self.span.saturating_add(right.span),
+            ),
+            BinOp::Sub => Self::spanning(
+                bits,
+                self.first.wrapping_sub(right.last()),
+                self.span.saturating_add(right.span),
+            ),
             BinOp::Mul | BinOp::Shl => {
-                let [unsigned, signed] = [false, true].map(|signed| self.exact_bounds(op, signed, right));
+                let [unsigned, signed] =
+                    [false, true].map(|signed| self.exact_bounds(op, signed, right));
                 let result = Self::covering(bits, unsigned).refined(Self::covering(bits, signed));
                 if op == BinOp::Shl && result.is_full() && c < bits.into() {
                     Self::inclusive(bits, 0, u64::MAX << c)
@@ -38,7 +44,9 @@ impl Range {
             }
             BinOp::UDiv => Self::inclusive(bits, a / d.max(1), b / c.max(1)),
             BinOp::URem if b < c => self,
-            BinOp::URem if c == d && c != 0 && a / c == b / c => Self::inclusive(bits, a % c, b % c),
+            BinOp::URem if c == d && c != 0 && a / c == b / c => {
+                Self::inclusive(bits, a % c, b % c)
+            }
             BinOp::URem => Self::inclusive(bits, 0, b.min(d.saturating_sub(1))),
             BinOp::SDiv => self.signed_quotient(right),
             BinOp::SRem => self.signed_remainder(right),
@@ -48,7 +56,11 @@ impl Range {
             }
             BinOp::AShr => {
                 let ((low, high), (least, most)) = (self.bounds(true), right.shift_amounts());
-                Self::wrapping(bits, (low >> least).min(low >> most), (high >> least).max(high >> most))
+                Self::wrapping(
+                    bits,
+                    (low >> least).min(low >> most),
+                    (high >> least).max(high >> most),
+                )
             }
             BinOp::And if c == d && c & c.wrapping_add(1) == 0 && a & !c == b & !c => {
                 Self::inclusive(bits, a & c, b & c)
@@ -58,7 +70,11 @@ impl Range {
                 let least = not(greatest_or((not(b), not(a)), (not(d), not(c))));
                 self.bitwise(op, right).refined(Self::inclusive(bits, least, b.min(d)))
             }
-            BinOp::Or => self.bitwise(op, right).refined(Self::inclusive(bits, a.max(c), greatest_or((a, b), (c, d)))),
+            BinOp::Or => self.bitwise(op, right).refined(Self::inclusive(
+                bits,
+                a.max(c),
+                greatest_or((a, b), (c, d)),
+            )),
             BinOp::Xor if c == mask(bits) => right.wrapping_binary(BinOp::Sub, self),
             BinOp::Xor => self.bitwise(op, right),
             BinOp::FAdd | BinOp::FSub | BinOp::FMul | BinOp::FDiv | BinOp::FRem => Self::full(bits),
@@ -96,26 +112,36 @@ impl Range {
         }
     }
 
-    /// The result of `add`, `sub`, `mul` or `shl` if it stops at the ends of the signed or unsigned integers.
+    /// The result of `add`, `sub`, `mul` or `shl` if it stops at the ends of the signed or unsigned
+    /// integers.
     pub fn saturating(self, op: BinOp, signed: bool, right: Self) -> Self {
-        let ((low, high), (min, max)) = (self.exact_bounds(op, signed, right), Self::full(self.bits()).bounds(signed));
+        let ((low, high), (min, max)) =
+            (self.exact_bounds(op, signed, right), Self::full(self.bits()).bounds(signed));
         Self::wrapping(self.bits(), low.clamp(min, max), high.clamp(min, max))
     }
 
-    /// Whether `add`, `sub`, `mul` or `shl` overflows, if the answer is the same for every pair of operands.
+    /// Whether `add`, `sub`, `mul` or `shl` overflows, if the answer is the same for every pair of
+    /// operands.
     pub fn overflows(self, op: BinOp, signed: bool, right: Self) -> Option<bool> {
-        let ((low, high), (min, max)) = (self.exact_bounds(op, signed, right), Self::full(self.bits()).bounds(signed));
-        if min <= low && high <= max { Some(false) } else { (high < min || max < low).then_some(true) }
+        let ((low, high), (min, max)) =
+            (self.exact_bounds(op, signed, right), Self::full(self.bits()).bounds(signed));
+        if min <= low && high <= max {
+            Some(false)
+        } else {
+            (high < min || max < low).then_some(true)
+        }
     }
 
     fn signed_quotient(self, right: Self) -> Self {
         let ((a, b), (c, d)) = (self.signed(), right.signed());
         // The one quotient that overflows is undefined behaviour.
         let max = Self::full(self.bits()).signed().1;
-        let quotient = |dividend: i64, divisor: i64| i128::from(dividend.saturating_div(divisor).min(max));
+        let quotient =
+            |dividend: i64, divisor: i64| i128::from(dividend.saturating_div(divisor).min(max));
         let by = |c, d| extremes([quotient(a, c), quotient(a, d), quotient(b, c), quotient(b, d)]);
         let halves = [(c < 0).then(|| by(c, d.min(-1))), (d > 0).then(|| by(c.max(1), d))];
-        let ranges = halves.into_iter().flatten().map(|(low, high)| Self::wrapping(self.bits(), low, high));
+        let ranges =
+            halves.into_iter().flatten().map(|(low, high)| Self::wrapping(self.bits(), low, high));
         ranges.reduce(Self::union).unwrap_or(Self::full(self.bits()))
     }
 
@@ -138,9 +164,10 @@ impl Range {
     pub fn cast(self, op: CastOp, flags: Flags, to_bits: u32) -> Self {
         let extended = |range: Self, signed| Self::covering(to_bits, range.bounds(signed));
         match op {
-            CastOp::ZExt if flags.contains(Flags::NNEG) => {
-                extended(self.refined(Self::inclusive(self.bits(), 0, mask(self.bits()) >> 1)), false)
-            }
+            CastOp::ZExt if flags.contains(Flags::NNEG) => extended(
+                self.refined(Self::inclusive(self.bits(), 0, mask(self.bits()) >> 1)),
+                false,
+            ),
             CastOp::ZExt => extended(self, false),
             CastOp::SExt => extended(self, true),
             CastOp::Trunc => {
@@ -155,7 +182,8 @@ impl Range {
         }
     }
 
-    /// The result of an intrinsic that returns an integer of `bits` bits; `None` for one that it does not know.
+    /// The result of an intrinsic that returns an integer of `bits` bits; `None` for one that it
+    /// does not know.
     pub fn intrinsic(intrinsic: Intrinsic, bits: u32, args: &[Self]) -> Option<Self> {
         use Intrinsic::*;
         let (&first, &second) = (args.first()?, args.get(1).unwrap_or(args.first()?));
@@ -168,13 +196,16 @@ impl Range {
             Expect | ExpectWithProbability => first,
             UMin | SMin => pick(intrinsic == SMin, i128::min),
             UMax | SMax => pick(intrinsic == SMax, i128::max),
-            Abs if excludes_edge => first.magnitude().refined(Self::inclusive(bits, 0, mask(bits) >> 1)),
+            Abs if excludes_edge => {
+                first.magnitude().refined(Self::inclusive(bits, 0, mask(bits) >> 1))
+            }
             Abs => first.magnitude(),
             UAddSat | SAddSat => first.saturating(BinOp::Add, intrinsic == SAddSat, second),
             USubSat | SSubSat => first.saturating(BinOp::Sub, intrinsic == SSubSat, second),
             UShlSat | SShlSat => first.saturating(BinOp::Shl, intrinsic == SShlSat, second),
             UCmp | SCmp => {
-                let ((a, b), (c, d)) = (first.bounds(intrinsic == SCmp), second.bounds(intrinsic == SCmp));
+                let ((a, b), (c, d)) =
+                    (first.bounds(intrinsic == SCmp), second.bounds(intrinsic == SCmp));
                 Self::wrapping(bits, (a - d).signum(), (b - c).signum())
             }
             Ctlz | Cttz | CtPop => first.bit_count(intrinsic, excludes_edge && intrinsic != CtPop),
@@ -189,7 +220,9 @@ impl Range {
         let (least, most) = match intrinsic {
             Intrinsic::Ctlz => (leading_zeros(high), leading_zeros(low)),
             Intrinsic::Cttz => (known.trailing_zeros(), if low == 0 { bits } else { high.ilog2() }),
-            _ => (known.ones().count_ones().max((low > 0).into()), bits - known.zeros().count_ones()),
+            _ => {
+                (known.ones().count_ones().max((low > 0).into()), bits - known.zeros().count_ones())
+            }
         };
         Self::inclusive(bits, least.into(), most.into())
     }
@@ -211,7 +244,8 @@ fn extremes([a, b, c, d]: [i128; 4]) -> (i128, i128) {
     (a.min(b).min(c).min(d), a.max(b).max(c).max(d))
 }
 
-/// The greatest `or` of two unsigned intervals. Where both maxima have a bit, one may trade it for all bits below.
+/// The greatest `or` of two unsigned intervals. Where both maxima have a bit, one may trade it for
+/// all bits below.
 fn greatest_or((a, b): (u64, u64), (c, d): (u64, u64)) -> u64 {
     let up_to_highest = |value: u64| u64::MAX.checked_shr(value.leading_zeros()).unwrap_or(0);
     b | d | up_to_highest(b & d & up_to_highest((a ^ b) | (c ^ d)))

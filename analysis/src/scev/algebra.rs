@@ -1,7 +1,8 @@
-//! Arithmetic on expressions. Every rule here is an identity modulo the width and needs no fact about the program.
+//! Arithmetic on expressions. Every rule here is an identity modulo the width and needs no fact
+//! about the program.
 //!
-//! The canonical form is a polynomial: constants are distributed over sums, and whatever is invariant in the innermost
-//! loop of a sum or product moves into that loop's recurrence.
+//! The canonical form is a polynomial: constants are distributed over sums, and whatever is
+//! invariant in the innermost loop of a sum or product moves into that loop's recurrence.
 
 use smallvec::SmallVec;
 
@@ -23,7 +24,8 @@ impl Exprs {
 
     /// `a - b`. The difference of two pointers is an integer.
     pub fn sub(&mut self, a: Expr, b: Expr) -> Expr {
-        let (a, b) = if self.ty(b).is_pointer() { (self.address(a), self.address(b)) } else { (a, b) };
+        let (a, b) =
+            if self.ty(b).is_pointer() { (self.address(a), self.address(b)) } else { (a, b) };
         self.sum(self.bits(a), 0, &[Term { factor: 1, expr: a }, Term { factor: -1, expr: b }])
     }
 
@@ -47,11 +49,14 @@ impl Exprs {
             debug_assert_eq!(self.bits(expr), bits);
             let (addend, inner) = self.as_sum(expr);
             constant = constant.wrapping_add(factor.wrapping_mul(addend));
-            flat.extend(inner.iter().map(|&term| Term { factor: factor.wrapping_mul(term.factor), ..term }));
+            flat.extend(
+                inner.iter().map(|&term| Term { factor: factor.wrapping_mul(term.factor), ..term }),
+            );
         }
         merge_like_terms(&mut flat, bits);
         let constant = sign_extend(constant as u64, bits);
-        self.absorb_into_recurrence(bits, constant, &flat).unwrap_or_else(|| self.plain_sum(bits, constant, &flat))
+        self.absorb_into_recurrence(bits, constant, &flat)
+            .unwrap_or_else(|| self.plain_sum(bits, constant, &flat))
     }
 
     /// Any expression as a constant plus terms.
@@ -68,14 +73,18 @@ impl Exprs {
             [] => self.constant(bits, constant),
             [Term { factor: 1, expr }] if constant == 0 => expr,
             _ => {
-                let pointer = terms.iter().map(|term| self.shape(term.expr)).find(|shape| shape.ty.is_pointer());
+                let pointer = terms
+                    .iter()
+                    .map(|term| self.shape(term.expr))
+                    .find(|shape| shape.ty.is_pointer());
                 let sum = ExprKind::Sum(constant, SmallVec::from_slice(terms));
                 self.intern(sum, pointer.unwrap_or(Shape::int(bits)), Rank::ALWAYS)
             }
         }
     }
 
-    /// `x + {a,+,s} + {b,+,t}` is `{x + a + b,+,s + t}` for an invariant `x`. `None` if nothing can move.
+    /// `x + {a,+,s} + {b,+,t}` is `{x + a + b,+,s + t}` for an invariant `x`. `None` if nothing can
+    /// move.
     fn absorb_into_recurrence(&mut self, bits: u32, constant: i64, terms: &[Term]) -> Option<Expr> {
         let recurrences = terms.iter().filter_map(|term| match *self.kind(term.expr) {
             ExprKind::Recurrence { in_loop, .. } => Some((self.rank(term.expr), in_loop)),
@@ -101,22 +110,38 @@ impl Exprs {
         Some(self.sum(bits, 0, &others))
     }
 
-    pub(super) fn ranked_recurrence(&mut self, in_loop: Loop, rank: Rank, start: Expr, step: Expr) -> Expr {
+    pub(super) fn ranked_recurrence(
+        &mut self,
+        in_loop: Loop,
+        rank: Rank,
+        start: Expr,
+        step: Expr,
+    ) -> Expr {
         if self.as_signed(step) == Some(0) {
             return start;
         }
         self.intern(ExprKind::Recurrence { in_loop, start, step }, self.shape(start), rank)
     }
 
-    /// The result of a linear map, given what it makes of the start and step; `None` if `expr` is no recurrence.
-    fn map_recurrence(&mut self, expr: Expr, mut map: impl FnMut(&mut Self, Expr) -> Expr) -> Option<Expr> {
+    /// The result of a linear map, given what it makes of the start and step; `None` if `expr` is
+    /// no recurrence.
+    fn map_recurrence(
+        &mut self,
+        expr: Expr,
+        mut map: impl FnMut(&mut Self, Expr) -> Expr,
+    ) -> Option<Expr> {
         let ExprKind::Recurrence { in_loop, start, step } = *self.kind(expr) else { return None };
         let (start, step) = (map(self, start), map(self, step));
         Some(self.ranked_recurrence(in_loop, self.rank(expr), start, step))
     }
 
     /// `constant + terms...` at a width of `bits`, with each term passed through `map`.
-    pub(super) fn map_sum(&mut self, sum: Expr, bits: u32, mut map: impl FnMut(&mut Self, Expr) -> Expr) -> Expr {
+    pub(super) fn map_sum(
+        &mut self,
+        sum: Expr,
+        bits: u32,
+        mut map: impl FnMut(&mut Self, Expr) -> Expr,
+    ) -> Expr {
         let (constant, mut terms) = self.as_sum(sum);
         terms.iter_mut().for_each(|term| term.expr = map(self, term.expr));
         self.sum(bits, constant, &terms)
@@ -158,7 +183,8 @@ impl Exprs {
             return None;
         }
         let (constant, terms) = self.as_sum(sum);
-        let mut products: Terms = terms.iter().map(|&term| Term { expr: self.mul(term.expr, other), ..term }).collect();
+        let mut products: Terms =
+            terms.iter().map(|&term| Term { expr: self.mul(term.expr, other), ..term }).collect();
         products.push(Term { factor: constant, expr: other });
         Some(self.sum(self.bits(a), 0, &products))
     }
@@ -178,17 +204,27 @@ impl Exprs {
         let mut operands: SmallVec<[Expr; 4]> = SmallVec::new();
         for operand in [a, b] {
             match self.kind(operand) {
-                ExprKind::MinMax(inner_op, inner) if *inner_op == op => operands.extend_from_slice(inner),
+                ExprKind::MinMax(inner_op, inner) if *inner_op == op => {
+                    operands.extend_from_slice(inner)
+                }
                 _ => operands.push(operand),
             }
         }
         operands.sort_unstable();
         operands.dedup();
-        let range = |expr| self.as_unsigned(expr).map_or(Range::full(bits), |value| Range::single(bits, value));
-        let beats = |winner, loser| winner != loser && range(winner).compare(predicate, range(loser)) == Some(true);
+        let range = |expr| {
+            self.as_unsigned(expr).map_or(Range::full(bits), |value| Range::single(bits, value))
+        };
+        let beats = |winner, loser| {
+            winner != loser && range(winner).compare(predicate, range(loser)) == Some(true)
+        };
         let all = operands.clone();
         operands.retain(|operand| !all.iter().any(|&rival| beats(rival, *operand)));
-        if let [winner] = *operands { winner } else { self.compose(ExprKind::MinMax(op, operands), bits) }
+        if let [winner] = *operands {
+            winner
+        } else {
+            self.compose(ExprKind::MinMax(op, operands), bits)
+        }
     }
 
     /// `expr`, or any integer if that is poison.
@@ -204,8 +240,12 @@ impl Exprs {
         let Shape { ty, bits } = self.shape(expr);
         match *self.kind(expr) {
             _ if !ty.is_pointer() => expr,
-            ExprKind::Opaque(pointer) => self.intern(ExprKind::Address(pointer), Shape::int(bits), self.rank(expr)),
-            _ => self.map_recurrence(expr, Self::address).unwrap_or_else(|| self.map_sum(expr, bits, Self::address)),
+            ExprKind::Opaque(pointer) => {
+                self.intern(ExprKind::Address(pointer), Shape::int(bits), self.rank(expr))
+            }
+            _ => self
+                .map_recurrence(expr, Self::address)
+                .unwrap_or_else(|| self.map_sum(expr, bits, Self::address)),
         }
     }
 
@@ -215,7 +255,9 @@ impl Exprs {
         match *self.kind(expr) {
             _ if self.bits(expr) == bits => expr,
             ExprKind::Constant(_) | ExprKind::Sum(..) => self.map_sum(expr, bits, low_bits),
-            ExprKind::Extend(sign, inner) if self.bits(inner) < bits => self.plain_extension(sign, inner, bits),
+            ExprKind::Extend(sign, inner) if self.bits(inner) < bits => {
+                self.plain_extension(sign, inner, bits)
+            }
             ExprKind::Extend(_, inner) | ExprKind::Truncate(inner) => self.truncate(inner, bits),
             ExprKind::Product(ref factors) => {
                 let (factors, one) = (factors.clone(), self.constant(bits, 1));
@@ -224,7 +266,9 @@ impl Exprs {
                     self.mul(product, factor)
                 })
             }
-            _ => self.map_recurrence(expr, low_bits).unwrap_or_else(|| self.compose(ExprKind::Truncate(expr), bits)),
+            _ => self
+                .map_recurrence(expr, low_bits)
+                .unwrap_or_else(|| self.compose(ExprKind::Truncate(expr), bits)),
         }
     }
 
@@ -256,7 +300,8 @@ fn merge_like_terms(terms: &mut Terms, bits: u32) {
     });
     terms.retain(|term| {
         // In one bit, 1 is -1; a lone term must keep the factor 1 at every width.
-        term.factor = if bits == 1 { term.factor & 1 } else { sign_extend(term.factor as u64, bits) };
+        term.factor =
+            if bits == 1 { term.factor & 1 } else { sign_extend(term.factor as u64, bits) };
         term.factor != 0
     });
 }

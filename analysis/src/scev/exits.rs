@@ -1,7 +1,8 @@
 //! How often a loop goes round.
 //!
-//! Every count here is a number of back edges, one less than the number of times that the header runs, and is unsigned.
-//! A branch on poison is undefined, so a test that runs in every iteration may rely on the flags of what it compares.
+//! Every count here is a number of back edges, one less than the number of times that the header
+//! runs, and is unsigned. A branch on poison is undefined, so a test that runs in every iteration
+//! may rely on the flags of what it compares.
 
 use gepard_ir::{Attr, Block, IntPredicate, Op, Value};
 use smallvec::SmallVec;
@@ -17,7 +18,8 @@ const MAX_LOGIC_DEPTH: u32 = 3;
 /// The most instructions searched for a way to stop a loop other than by its exits.
 const MAX_SEARCHED_INSTS: usize = 2000;
 
-/// How many times the back edge is taken. The expressions are right wherever the loop is sure to be entered.
+/// How many times the back edge is taken. The expressions are right wherever the loop is sure to be
+/// entered.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Count {
     /// The number itself.
@@ -33,7 +35,8 @@ pub struct Count {
 pub struct Exit {
     /// The block inside the loop.
     pub block: Block,
-    /// The count if no other exit is taken first. An exact one is poison only if the block is never reached.
+    /// The count if no other exit is taken first. An exact one is poison only if the block is never
+    /// reached.
     pub count: Count,
 }
 
@@ -57,7 +60,8 @@ struct Race {
 }
 
 impl Evolution<'_> {
-    /// How many times the back edge of a loop is taken, unless a call ends the loop by not returning.
+    /// How many times the back edge of a loop is taken, unless a call ends the loop by not
+    /// returning.
     pub fn count(&mut self, id: Loop) -> Count {
         if let Some(count) = self.known.loops[id].count {
             return count;
@@ -83,13 +87,23 @@ impl Evolution<'_> {
 
     fn count_exits(&mut self, id: Loop) -> Option<Count> {
         let flow = Some(self.flow).filter(|flow| flow.loops.is_reducible(id))?;
-        let mut exits: SmallVec<[Exit; 4]> =
-            flow.loops.exit_edges(flow.cfg, id).map(|(block, _)| Exit { block, count: Count::default() }).collect();
+        let mut exits: SmallVec<[Exit; 4]> = flow
+            .loops
+            .exit_edges(flow.cfg, id)
+            .map(|(block, _)| Exit { block, count: Count::default() })
+            .collect();
         exits.dedup_by_key(|exit| exit.block);
-        let last = flow.loops.latches(flow.cfg, id).reduce(|a, b| flow.dom.common_dominator(a, b))?;
+        let last =
+            flow.loops.latches(flow.cfg, id).reduce(|a, b| flow.dom.common_dominator(a, b))?;
         let is_only_exit = exits.len() == 1;
-        for exit in exits.iter_mut().filter(|exit| flow.dom.dominates(exit.block, last)).take(MAX_COUNTED_EXITS) {
-            exit.count = self.count_terminator(Site { id, block: exit.block, is_only_exit }).unwrap_or_default();
+        for exit in exits
+            .iter_mut()
+            .filter(|exit| flow.dom.dominates(exit.block, last))
+            .take(MAX_COUNTED_EXITS)
+        {
+            exit.count = self
+                .count_terminator(Site { id, block: exit.block, is_only_exit })
+                .unwrap_or_default();
         }
         let start = self.known.exits.len();
         self.known.exits.extend_from_slice(&exits);
@@ -97,13 +111,17 @@ impl Evolution<'_> {
         exits.iter().map(|exit| exit.count).reduce(|first, second| self.sooner(first, second))
     }
 
-    /// The count of two tests in a row. The second is not made if the first leaves at once, so it may be poison then.
+    /// The count of two tests in a row. The second is not made if the first leaves at once, so it
+    /// may be poison then.
     fn sooner(&mut self, first: Count, second: Count) -> Count {
         let exact = first.exact.zip(second.exact).map(|(a, b)| {
             let b = self.frozen(b);
             self.unsigned_min(a, b)
         });
-        let bound = [first.bound, second.bound].into_iter().flatten().reduce(|a, b| self.unsigned_min(a, b));
+        let bound = [first.bound, second.bound]
+            .into_iter()
+            .flatten()
+            .reduce(|a, b| self.unsigned_min(a, b));
         let max = [first.max, second.max].into_iter().flatten().min();
         if max == Some(0) { self.never_repeats() } else { Count { exact, bound, max } }
     }
@@ -120,14 +138,23 @@ impl Evolution<'_> {
     }
 
     fn exactly(&mut self, count: Expr, id: Loop) -> Count {
-        Count { exact: Some(count), bound: Some(count), max: Some(self.range_on_entry(count, id).unsigned().1) }
+        Count {
+            exact: Some(count),
+            bound: Some(count),
+            max: Some(self.range_on_entry(count, id).unsigned().1),
+        }
     }
 
     fn count_terminator(&mut self, site: Site) -> Option<Count> {
         let (func, loops) = (self.func, self.flow.loops);
         let terminator = func.terminator(site.block);
-        let mut leaving =
-            self.flow.cfg.successors(site.block).iter().enumerate().filter(|e| !loops.contains(site.id, *e.1));
+        let mut leaving = self
+            .flow
+            .cfg
+            .successors(site.block)
+            .iter()
+            .enumerate()
+            .filter(|e| !loops.contains(site.id, *e.1));
         let (edge, _) = leaving.next().filter(|_| leaving.next().is_none())?;
         match func.op(terminator) {
             Op::Branch => self.count_while(func.operand(terminator, 0), edge == 1, site, 0),
@@ -141,12 +168,22 @@ impl Evolution<'_> {
     }
 
     /// The count of a loop that goes on while `condition` is `staying`.
-    fn count_while(&mut self, condition: Value, staying: bool, site: Site, depth: u32) -> Option<Count> {
-        match (self.func.op(condition), Logic::of(self.func, condition).filter(|_| depth < MAX_LOGIC_DEPTH)) {
+    fn count_while(
+        &mut self,
+        condition: Value,
+        staying: bool,
+        site: Site,
+        depth: u32,
+    ) -> Option<Count> {
+        match (
+            self.func.op(condition),
+            Logic::of(self.func, condition).filter(|_| depth < MAX_LOGIC_DEPTH),
+        ) {
             (_, Some(Logic::Not(inner))) => self.count_while(inner, !staying, site, depth + 1),
             (_, Some(Logic::Both(when, parts))) if when == staying => {
                 let site = Site { is_only_exit: false, ..site };
-                let [first, second] = parts.map(|part| self.count_while(part, staying, site, depth + 1));
+                let [first, second] =
+                    parts.map(|part| self.count_while(part, staying, site, depth + 1));
                 Some(self.sooner(first.unwrap_or_default(), second.unwrap_or_default()))
             }
             (Op::ICmp(predicate), _) => {
@@ -158,10 +195,16 @@ impl Evolution<'_> {
     }
 
     /// The count of a loop that goes on while `a predicate b`.
-    fn count_comparison(&mut self, predicate: IntPredicate, [a, b]: [Value; 2], site: Site) -> Option<Count> {
+    fn count_comparison(
+        &mut self,
+        predicate: IntPredicate,
+        [a, b]: [Value; 2],
+        site: Site,
+    ) -> Option<Count> {
         let (left, right) = (self.integer(a, site.block)?, self.integer(b, site.block)?);
         let first = self.constant(1, 0);
-        if let (Some(x), Some(y)) = (self.at_iteration(left, site.id, first), self.at_iteration(right, site.id, first))
+        if let (Some(x), Some(y)) =
+            (self.at_iteration(left, site.id, first), self.at_iteration(right, site.id, first))
             && self.is_known_on_entry(predicate.inverse(), x, y, site.id)
         {
             return Some(self.never_repeats());
@@ -173,16 +216,29 @@ impl Evolution<'_> {
             IntPredicate::Ne => self.count_until_equal(race, site),
             IntPredicate::Eq => {
                 let moves = !self.range_on_entry(race.counter.step, site.id).contains(0);
-                (moves && self.is_invariant(race.limit, site.id)).then(|| Count { max: Some(1), ..Count::default() })
+                (moves && self.is_invariant(race.limit, site.id))
+                    .then(|| Count { max: Some(1), ..Count::default() })
             }
             _ => self.count_until_passed(race, site),
         }
     }
 
     /// An extended counter runs the race at its own width, if the limit fits that.
-    fn as_race(&mut self, predicate: IntPredicate, value: Value, left: Expr, limit: Expr, id: Loop) -> Option<Race> {
+    fn as_race(
+        &mut self,
+        predicate: IntPredicate,
+        value: Value,
+        left: Expr,
+        limit: Expr,
+        id: Loop,
+    ) -> Option<Race> {
         let ExprKind::Extend(sign, narrow) = *self.kind(left) else {
-            return Some(Race { predicate, value: Some(value), counter: self.affine_in(left, id)?, limit });
+            return Some(Race {
+                predicate,
+                value: Some(value),
+                counter: self.affine_in(left, id)?,
+                limit,
+            });
         };
         let (counter, bits) = (self.affine_in(narrow, id)?, self.bits(narrow));
         sign.fits(bits, sign.bounds(self.range_on_entry(limit, id))).then(|| {
@@ -192,7 +248,8 @@ impl Evolution<'_> {
     }
 
     fn promised(&mut self, race: Race) -> NoWrap {
-        race.value.map_or(NoWrap::empty(), |value| self.promised_no_wrap(value, race.counter.in_loop))
+        race.value
+            .map_or(NoWrap::empty(), |value| self.promised_no_wrap(value, race.counter.in_loop))
     }
 
     /// Solves `start + step * n = limit` for the least `n`.
@@ -204,8 +261,10 @@ impl Evolution<'_> {
         let (distance, stride) = (self.scale(start, -step.signum()), step.unsigned_abs());
         let shift = stride.trailing_zeros();
         let must_arrive = |this: &mut Self| {
-            let never_laps = this.is_invariant(race.limit, site.id) && !this.promised(race).is_empty();
-            this.must_leave_here(site) && (never_laps || stride.is_power_of_two() && this.is_finite(site.id))
+            let never_laps =
+                this.is_invariant(race.limit, site.id) && !this.promised(race).is_empty();
+            this.must_leave_here(site)
+                && (never_laps || stride.is_power_of_two() && this.is_finite(site.id))
         };
         let count = if stride > 1 && self.as_signed(distance).is_none() && must_arrive(self) {
             let stride = self.constant(bits, stride as i64);
@@ -221,12 +280,14 @@ impl Evolution<'_> {
         Some(self.exactly(count, site.id))
     }
 
-    /// Counts the steps that it takes a counter to get past its limit, if it cannot wrap around before.
+    /// Counts the steps that it takes a counter to get past its limit, if it cannot wrap around
+    /// before.
     fn count_until_passed(&mut self, race: Race, site: Site) -> Option<Count> {
         let (id, sign, bits) = (site.id, Sign::of(race.predicate), self.bits(race.limit));
         let direction = if race.predicate.holds(std::cmp::Ordering::Less) { 1 } else { -1 };
         let stride = self.scale(race.counter.step, direction);
-        let (mut least_stride, greatest_stride) = Sign::Signed.bounds(self.range_on_entry(stride, id));
+        let (mut least_stride, greatest_stride) =
+            Sign::Signed.bounds(self.range_on_entry(stride, id));
         // The geometry is that of a rising counter; a falling one is seen in a mirror.
         let mirrored = |range| match (direction, sign.bounds(range)) {
             (1, bounds) => bounds,
@@ -238,25 +299,39 @@ impl Evolution<'_> {
         let has_headroom = least_stride > 0 && last_passing + greatest_stride <= end;
         let is_fixed = self.is_invariant(race.limit, id);
         let is_promised = !has_headroom && self.promised(race).holds(sign);
-        let is_bound_to_end = |this: &mut Self| is_fixed && this.must_leave_here(site) && this.is_finite(id);
-        // A stride that divides the number of integers meets the same ones again after wrapping, and so never leaves.
-        let would_cycle = self.as_signed(stride).is_some_and(|stride| stride > 0 && stride.count_ones() == 1);
+        let is_bound_to_end =
+            |this: &mut Self| is_fixed && this.must_leave_here(site) && this.is_finite(id);
+        // A stride that divides the number of integers meets the same ones again after wrapping,
+        // and so never leaves.
+        let would_cycle =
+            self.as_signed(stride).is_some_and(|stride| stride > 0 && stride.count_ones() == 1);
         if !(has_headroom || is_promised || would_cycle && is_bound_to_end(self)) {
             return None;
         }
         if least_stride <= 0 {
-            // A counter that makes no headway must fail its first test, and then any stride gives 0.
+            // A counter that makes no headway must fail its first test, and then any stride
+            // gives 0.
             let is_mirrored_exactly = direction == 1 || least_stride > -(1 << (bits - 1));
             least_stride = (is_mirrored_exactly && is_bound_to_end(self)).then_some(1)?;
         }
         let (first, _) = mirrored(self.range_on_entry(race.counter.start, id));
         let max = u64::try_from((last_passing - first + least_stride).max(0) / least_stride).ok();
         let exact = is_fixed.then(|| {
-            let first_step = race.value.filter(|_| is_promised).and_then(|value| self.promised_first_step(value, id));
-            let entered_cleanly = !is_promised || first_step.is_some_and(|promised| promised.holds(sign));
-            let by_guard = entered_cleanly.then(|| self.count_from_guard(race, stride, direction)).flatten();
+            let first_step = race
+                .value
+                .filter(|_| is_promised)
+                .and_then(|value| self.promised_first_step(value, id));
+            let entered_cleanly =
+                !is_promised || first_step.is_some_and(|promised| promised.holds(sign));
+            let by_guard =
+                entered_cleanly.then(|| self.count_from_guard(race, stride, direction)).flatten();
             by_guard.or_else(|| {
-                self.count_from_start(race, stride, direction, last_passing < end || self.must_leave_here(site))
+                self.count_from_start(
+                    race,
+                    stride,
+                    direction,
+                    last_passing < end || self.must_leave_here(site),
+                )
             })
         });
         let count = exact.flatten().map_or(Count::default(), |exact| self.exactly(exact, id));
@@ -266,21 +341,34 @@ impl Evolution<'_> {
     /// The count of a rotated loop, whose guard made the same test one step before the start.
     fn count_from_guard(&mut self, race: Race, stride: Expr, direction: i64) -> Option<Expr> {
         let before = self.sub(race.counter.start, race.counter.step);
-        self.is_known_on_entry(race.predicate, before, race.limit, race.counter.in_loop).then(|| {
-            let distance = self.distance(before, race.limit, direction);
-            let room = self.offset(distance, -i64::from(!race.predicate.holds(std::cmp::Ordering::Equal)));
-            self.quotient(room, stride)
-        })
+        self.is_known_on_entry(race.predicate, before, race.limit, race.counter.in_loop).then(
+            || {
+                let distance = self.distance(before, race.limit, direction);
+                let room = self
+                    .offset(distance, -i64::from(!race.predicate.holds(std::cmp::Ordering::Equal)));
+                self.quotient(room, stride)
+            },
+        )
     }
 
     /// The count without a guard. `can_fail` says that some integer fails the test.
-    fn count_from_start(&mut self, race: Race, mut stride: Expr, direction: i64, can_fail: bool) -> Option<Expr> {
-        let Race { mut predicate, counter: Affine { in_loop, mut start, .. }, mut limit, .. } = race;
+    fn count_from_start(
+        &mut self,
+        race: Race,
+        mut stride: Expr,
+        direction: i64,
+        can_fail: bool,
+    ) -> Option<Expr> {
+        let Race { mut predicate, counter: Affine { in_loop, mut start, .. }, mut limit, .. } =
+            race;
         if predicate.holds(std::cmp::Ordering::Equal) {
             if !can_fail {
-                let (sign, bits) =
-                    (Sign::of(predicate), Some(Range::MAX_BITS).filter(|&bits| bits > self.bits(limit))?);
-                [start, limit] = [start, limit].map(|side| self.extend_on_entry(sign, side, bits, in_loop));
+                let (sign, bits) = (
+                    Sign::of(predicate),
+                    Some(Range::MAX_BITS).filter(|&bits| bits > self.bits(limit))?,
+                );
+                [start, limit] =
+                    [start, limit].map(|side| self.extend_on_entry(sign, side, bits, in_loop));
                 (stride, predicate) = (self.extend(Sign::Signed, stride, bits), predicate.signed());
             }
             limit = self.offset(limit, direction);
@@ -297,7 +385,8 @@ impl Evolution<'_> {
     }
 
     fn quotient_rounded_up(&mut self, a: Expr, b: Expr, id: Loop) -> Expr {
-        let (bits, (_, greatest)) = (self.bits(a), Sign::Unsigned.bounds(self.range_on_entry(a, id)));
+        let (bits, (_, greatest)) =
+            (self.bits(a), Sign::Unsigned.bounds(self.range_on_entry(a, id)));
         if let Some(divisor) = self.as_signed(b).filter(|&divisor| divisor > 0)
             && Sign::Unsigned.fits(bits, (0, greatest + i128::from(divisor - 1)))
         {
@@ -311,7 +400,8 @@ impl Evolution<'_> {
         self.add(first, others)
     }
 
-    /// Whether nothing but this test can end the loop: no other exit, and no call that unwinds or never returns.
+    /// Whether nothing but this test can end the loop: no other exit, and no call that unwinds or
+    /// never returns.
     fn must_leave_here(&self, site: Site) -> bool {
         site.is_only_exit && self.always_continues(site.id)
     }
@@ -321,11 +411,13 @@ impl Evolution<'_> {
         let (func, loops) = (self.func, self.flow.loops);
         let mut insts = loops.blocks(id).iter().flat_map(|&block| func.insts(block)).enumerate();
         let mut inner = loops.blocks(id)[1..].iter().filter_map(|&block| loops.headed_by(block));
-        insts.all(|(index, inst)| index < MAX_SEARCHED_INSTS && func.always_continues(self.cx, inst))
+        insts
+            .all(|(index, inst)| index < MAX_SEARCHED_INSTS && func.always_continues(self.cx, inst))
             && inner.all(|inner| self.is_finite(inner))
     }
 
-    /// Whether it would be undefined for a loop to run for ever. One that talks to the world may, even if it must progress.
+    /// Whether it would be undefined for a loop to run for ever. One that talks to the world may,
+    /// even if it must progress.
     pub fn is_finite(&self, id: Loop) -> bool {
         let (func, attrs) = (self.func, self.cx.function_attrs(self.func.symbol()));
         let is_silent = |inst| match func.op(inst) {
@@ -338,13 +430,16 @@ impl Evolution<'_> {
         };
         let must_progress = attrs.has(Attr::MustProgress)
             || LoopHints::of(func, self.cx, self.flow, id).contains(LoopHints::MUST_PROGRESS);
-        let mut insts = self.flow.loops.blocks(id).iter().flat_map(|&block| func.insts(block)).enumerate();
+        let mut insts =
+            self.flow.loops.blocks(id).iter().flat_map(|&block| func.insts(block)).enumerate();
         attrs.has(Attr::WillReturn)
-            || must_progress && insts.all(|(index, inst)| index < MAX_SEARCHED_INSTS && is_silent(inst))
+            || must_progress
+                && insts.all(|(index, inst)| index < MAX_SEARCHED_INSTS && is_silent(inst))
     }
 }
 
-/// The inverse of an odd number modulo 2^64, by Newton's iteration: each round doubles the bits that are right.
+/// The inverse of an odd number modulo 2^64, by Newton's iteration: each round doubles the bits
+/// that are right.
 fn inverse_of_odd(odd: u64) -> u64 {
     (0..5).fold(odd, |guess, _| guess.wrapping_mul(2u64.wrapping_sub(odd.wrapping_mul(guess))))
 }

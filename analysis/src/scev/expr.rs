@@ -87,7 +87,9 @@ impl MinMax {
 
     /// The operation that an intrinsic performs.
     pub fn of_intrinsic(intrinsic: Intrinsic) -> Option<Self> {
-        [Self::UMin, Self::UMax, Self::SMin, Self::SMax].into_iter().find(|op| op.intrinsic() == intrinsic)
+        [Self::UMin, Self::UMax, Self::SMin, Self::SMax]
+            .into_iter()
+            .find(|op| op.intrinsic() == intrinsic)
     }
 
     /// The intrinsic that performs it.
@@ -104,7 +106,8 @@ pub struct Term {
     pub expr: Expr,
 }
 
-/// The outermost operation of an expression. Numbers are sign-extended from its width, and lists are sorted by id.
+/// The outermost operation of an expression. Numbers are sign-extended from its width, and lists
+/// are sorted by id.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum ExprKind {
     /// An integer.
@@ -119,7 +122,8 @@ pub enum ExprKind {
     Extend(Sign, Expr),
     /// The operand, or any integer if that is poison.
     Frozen(Expr),
-    /// A constant plus terms, none of which is a constant or a sum. In a pointer, exactly one term is a pointer.
+    /// A constant plus terms, none of which is a constant or a sum. In a pointer, exactly one term
+    /// is a pointer.
     Sum(i64, SmallVec<[Term; 2]>),
     /// Two or more factors, none of which is a constant or a product.
     Product(SmallVec<[Expr; 4]>),
@@ -127,7 +131,8 @@ pub enum ExprKind {
     Quotient(Expr, Expr),
     /// The least or greatest of two or more.
     MinMax(MinMax, SmallVec<[Expr; 4]>),
-    /// `{start,+,step}<in_loop>`. The start is invariant; the step is too, or is itself a recurrence of that loop.
+    /// `{start,+,step}<in_loop>`. The start is invariant; the step is too, or is itself a
+    /// recurrence of that loop.
     #[allow(missing_docs)]
     Recurrence { in_loop: Loop, start: Expr, step: Expr },
 }
@@ -142,7 +147,9 @@ impl ExprKind {
             }
             Self::Sum(_, ref terms) => terms.iter().map(|term| term.expr).collect(),
             Self::Product(ref operands) | Self::MinMax(_, ref operands) => operands.clone(),
-            Self::Quotient(a, b) | Self::Recurrence { start: a, step: b, .. } => SmallVec::from_slice(&[a, b]),
+            Self::Quotient(a, b) | Self::Recurrence { start: a, step: b, .. } => {
+                SmallVec::from_slice(&[a, b])
+            }
         }
     }
 }
@@ -158,8 +165,8 @@ pub struct Affine {
 
 /// How late in the function an expression becomes available.
 ///
-/// The parts of one expression all dominate the place where it is used, so reverse postorder is their dominance order,
-/// and invariance in a loop is one comparison with the rank of its header.
+/// The parts of one expression all dominate the place where it is used, so reverse postorder is
+/// their dominance order, and invariance in a loop is one comparison with the rank of its header.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Rank(u32);
 
@@ -191,7 +198,8 @@ struct Node {
     size: u32,
 }
 
-/// A table of expressions, and the algebra that builds them. Operands of one operation have one width.
+/// A table of expressions, and the algebra that builds them. Operands of one operation have one
+/// width.
 #[derive(Default)]
 pub struct Exprs {
     nodes: PrimaryMap<Expr, Node>,
@@ -204,19 +212,25 @@ impl Exprs {
         self.index.clear();
     }
 
-    /// The one expression of this kind and type. It ranks at least as late as `rank` and as its operands.
+    /// The one expression of this kind and type. It ranks at least as late as `rank` and as its
+    /// operands.
     pub(super) fn intern(&mut self, kind: ExprKind, shape: Shape, mut rank: Rank) -> Expr {
         let Self { nodes, index } = self;
         let hash = FxBuildHasher.hash_one((&kind, shape.ty));
-        if let Some(&found) = index.find(hash, |&expr| nodes[expr].shape.ty == shape.ty && nodes[expr].kind == kind) {
+        if let Some(&found) =
+            index.find(hash, |&expr| nodes[expr].shape.ty == shape.ty && nodes[expr].kind == kind)
+        {
             return found;
         }
         let mut size = 1u32;
         for operand in kind.operands() {
-            (rank, size) = (rank.max(nodes[operand].rank), size.saturating_add(nodes[operand].size));
+            (rank, size) =
+                (rank.max(nodes[operand].rank), size.saturating_add(nodes[operand].size));
         }
         let expr = nodes.push(Node { kind, shape, rank, size });
-        index.insert_unique(hash, expr, |&expr| FxBuildHasher.hash_one((&nodes[expr].kind, nodes[expr].shape.ty)));
+        index.insert_unique(hash, expr, |&expr| {
+            FxBuildHasher.hash_one((&nodes[expr].kind, nodes[expr].shape.ty))
+        });
         expr
     }
 
@@ -284,14 +298,17 @@ impl Exprs {
         loop {
             pointer = match *self.kind(pointer) {
                 ExprKind::Opaque(value) if self.ty(pointer).is_pointer() => return Some(value),
-                ref kind => kind.operands().into_iter().find(|&operand| self.ty(operand).is_pointer())?,
+                ref kind => {
+                    kind.operands().into_iter().find(|&operand| self.ty(operand).is_pointer())?
+                }
             };
         }
     }
 
     /// The values of the function that an expression mentions.
     pub fn leaves(&self, expr: Expr) -> SmallVec<[Value; 4]> {
-        let (mut leaves, mut pending) = (SmallVec::new(), SmallVec::<[Expr; 8]>::from_slice(&[expr]));
+        let (mut leaves, mut pending) =
+            (SmallVec::new(), SmallVec::<[Expr; 8]>::from_slice(&[expr]));
         while let Some(part) = pending.pop() {
             match *self.kind(part) {
                 ExprKind::Opaque(value) | ExprKind::Address(value) => leaves.push(value),
@@ -310,7 +327,8 @@ impl Exprs {
         }
     }
 
-    /// `a - b`, if the two have one type and differ only in their [constant parts](Self::constant_part).
+    /// `a - b`, if the two have one type and differ only in their [constant
+    /// parts](Self::constant_part).
     pub fn offset_between(&self, a: Expr, b: Expr) -> Option<i64> {
         use ExprKind::*;
         let is_alone = |terms: &[Term], expr| terms == [Term { factor: 1, expr }];
@@ -321,11 +339,10 @@ impl Exprs {
             (Sum(x, terms), Sum(y, others)) if terms == others => x.wrapping_sub(*y),
             (Sum(x, terms), _) if is_alone(terms, b) => *x,
             (_, Sum(y, terms)) if is_alone(terms, a) => y.wrapping_neg(),
-            (&Recurrence { in_loop, start, step }, &Recurrence { in_loop: other_loop, start: other, step: pace })
-                if (in_loop, step) == (other_loop, pace) =>
-            {
-                self.offset_between(start, other)?
-            }
+            (
+                &Recurrence { in_loop, start, step },
+                &Recurrence { in_loop: other_loop, start: other, step: pace },
+            ) if (in_loop, step) == (other_loop, pace) => self.offset_between(start, other)?,
             _ => return None,
         };
         Some(sign_extend(difference as u64, self.bits(a)))

@@ -11,7 +11,8 @@ const MAX_DOMINATORS: usize = 32;
 /// The most guards of one loop.
 const MAX_GUARDS: usize = 12;
 
-/// A comparison that held when it was last made. A branch on poison is undefined, so both sides equal their expressions.
+/// A comparison that held when it was last made. A branch on poison is undefined, so both sides
+/// equal their expressions.
 #[derive(Clone, Copy)]
 pub(super) struct Guard {
     test: Comparison,
@@ -47,7 +48,8 @@ impl Comparison {
 pub(super) enum Logic {
     /// The condition is the opposite of this one.
     Not(Value),
-    /// The condition has this value exactly when both of these have: true for `and`, false for `or`.
+    /// The condition has this value exactly when both of these have: true for `and`, false for
+    /// `or`.
     Both(bool, [Value; 2]),
 }
 
@@ -55,10 +57,18 @@ impl Logic {
     pub fn of(func: &Function, condition: Value) -> Option<Self> {
         let operand = |index| func.operand(condition, index);
         match func.op(condition) {
-            Op::Binary(BinOp::Xor) if func.as_int(operand(1)) == Some(1) => Some(Self::Not(operand(0))),
-            Op::Binary(op @ (BinOp::And | BinOp::Or)) => Some(Self::Both(op == BinOp::And, func.unpack(condition))),
-            Op::Select if func.as_int(operand(2)) == Some(0) => Some(Self::Both(true, [operand(0), operand(1)])),
-            Op::Select if func.as_int(operand(1)) == Some(1) => Some(Self::Both(false, [operand(0), operand(2)])),
+            Op::Binary(BinOp::Xor) if func.as_int(operand(1)) == Some(1) => {
+                Some(Self::Not(operand(0)))
+            }
+            Op::Binary(op @ (BinOp::And | BinOp::Or)) => {
+                Some(Self::Both(op == BinOp::And, func.unpack(condition)))
+            }
+            Op::Select if func.as_int(operand(2)) == Some(0) => {
+                Some(Self::Both(true, [operand(0), operand(1)]))
+            }
+            Op::Select if func.as_int(operand(1)) == Some(1) => {
+                Some(Self::Both(false, [operand(0), operand(2)]))
+            }
             _ => None,
         }
     }
@@ -77,7 +87,12 @@ impl Evolution<'_> {
         for (to, from) in dominators.clone().zip(dominators.skip(1)).take(MAX_DOMINATORS) {
             let branch = func.terminator(from);
             if func.op(branch) == Op::Branch && flow.dom.edge_dominates(flow.cfg, (from, to), to) {
-                self.gather(func.operand(branch, 0), flow.cfg.successors(from)[0] == to, header, &mut found);
+                self.gather(
+                    func.operand(branch, 0),
+                    flow.cfg.successors(from)[0] == to,
+                    header,
+                    &mut found,
+                );
             }
         }
         let start = self.known.guards.len();
@@ -86,18 +101,34 @@ impl Evolution<'_> {
     }
 
     /// Adds the comparisons that follow from `condition` being `outcome`.
-    fn gather(&mut self, condition: Value, outcome: bool, header: Block, found: &mut SmallVec<[Guard; MAX_GUARDS]>) {
+    fn gather(
+        &mut self,
+        condition: Value,
+        outcome: bool,
+        header: Block,
+        found: &mut SmallVec<[Guard; MAX_GUARDS]>,
+    ) {
         let mut pending: SmallVec<[(Value, bool); 4]> = smallvec![(condition, outcome)];
         for _ in 0..MAX_GUARDS {
-            let Some((condition, outcome)) = pending.pop().filter(|_| found.len() < MAX_GUARDS) else { return };
+            let Some((condition, outcome)) = pending.pop().filter(|_| found.len() < MAX_GUARDS)
+            else {
+                return;
+            };
             match (self.func.op(condition), Logic::of(self.func, condition)) {
                 (_, Some(Logic::Not(inner))) => pending.push((inner, !outcome)),
-                (_, Some(Logic::Both(when, parts))) if when == outcome => pending.extend(parts.map(|p| (p, outcome))),
+                (_, Some(Logic::Both(when, parts))) if when == outcome => {
+                    pending.extend(parts.map(|p| (p, outcome)))
+                }
                 (Op::ICmp(predicate), _) => {
                     let predicate = if outcome { predicate } else { predicate.inverse() };
                     let sides @ [left, right] = self.func.unpack(condition);
-                    if let (Some(left), Some(right)) = (self.integer(left, header), self.integer(right, header)) {
-                        found.push(Guard { test: Comparison { predicate, left, right }, source: (sides, header) });
+                    if let (Some(left), Some(right)) =
+                        (self.integer(left, header), self.integer(right, header))
+                    {
+                        found.push(Guard {
+                            test: Comparison { predicate, left, right },
+                            source: (sides, header),
+                        });
                     }
                 }
                 _ => {}
@@ -105,7 +136,8 @@ impl Evolution<'_> {
         }
     }
 
-    /// What is left of the range of `expr` after each guard that compares it, give or take a constant.
+    /// What is left of the range of `expr` after each guard that compares it, give or take a
+    /// constant.
     pub(super) fn narrow_by_guards(&mut self, expr: Expr, mut range: Range, id: Loop) -> Range {
         for index in self.guards(id) {
             let test = self.known.guards[index].test;
@@ -122,7 +154,13 @@ impl Evolution<'_> {
     }
 
     /// Whether `left predicate right` is sure to hold once a loop has been entered.
-    pub fn is_known_on_entry(&mut self, predicate: IntPredicate, left: Expr, right: Expr, id: Loop) -> bool {
+    pub fn is_known_on_entry(
+        &mut self,
+        predicate: IntPredicate,
+        left: Expr,
+        right: Expr,
+        id: Loop,
+    ) -> bool {
         let goal = Comparison { predicate, left: self.address(left), right: self.address(right) };
         self.proves(goal.ascending(), id)
     }
@@ -132,45 +170,60 @@ impl Evolution<'_> {
         if left == right {
             return goal.gap() == 0;
         }
-        if let Some(answer) = self.range_on_entry(left, id).compare(predicate, self.range_on_entry(right, id)) {
+        if let Some(answer) =
+            self.range_on_entry(left, id).compare(predicate, self.range_on_entry(right, id))
+        {
             return answer;
         }
         if predicate == IntPredicate::Ne && self.offset_between(left, right).is_some() {
             return true;
         }
-        let reflexive = Comparison { predicate: Sign::of(predicate).order(IntPredicate::Ule), left, right: left };
+        let reflexive = Comparison {
+            predicate: Sign::of(predicate).order(IntPredicate::Ule),
+            left,
+            right: left,
+        };
         self.implies(reflexive, goal, id)
-            || self
-                .guards(id)
-                .any(|index| self.guard_at(index, self.bits(left)).is_some_and(|g| self.implies(g, goal, id)))
+            || self.guards(id).any(|index| {
+                self.guard_at(index, self.bits(left)).is_some_and(|g| self.implies(g, goal, id))
+            })
             || self.nested(|this| this.proves_by_parts(goal, id).then_some(())).is_some()
     }
 
-    /// A guard as a comparison of `bits` bits. Extension in the guard's own reading keeps its truth.
+    /// A guard as a comparison of `bits` bits. Extension in the guard's own reading keeps its
+    /// truth.
     fn guard_at(&mut self, index: usize, bits: u32) -> Option<Comparison> {
         let Guard { test, source: ([left, right], block) } = self.known.guards[index];
         if self.bits(test.left) >= bits || self.func.ty(left).is_pointer() {
             return (self.bits(test.left) == bits).then_some(test.ascending());
         }
-        let (sign, [left, right]) = (Sign::of(test.predicate), [left, right].map(|side| self.func.resolve(side)));
-        let (left, right) = (self.extended(left, sign, bits, block)?, self.extended(right, sign, bits, block)?);
+        let (sign, [left, right]) =
+            (Sign::of(test.predicate), [left, right].map(|side| self.func.resolve(side)));
+        let (left, right) =
+            (self.extended(left, sign, bits, block)?, self.extended(right, sign, bits, block)?);
         Some(Comparison { left, right, ..test }.ascending())
     }
 
-    /// Whether `x < y` implies `x + a < y + b`: it does if neither sum wraps and `a` is not too far above `b`.
+    /// Whether `x < y` implies `x + a < y + b`: it does if neither sum wraps and `a` is not too far
+    /// above `b`.
     fn implies(&mut self, fact: Comparison, goal: Comparison, id: Loop) -> bool {
         if goal.predicate.is_equality() || fact.predicate.is_equality() {
             let is_same = |fact: Comparison| (fact.left, fact.right) == (goal.left, goal.right);
-            let outcomes = [std::cmp::Ordering::Less, std::cmp::Ordering::Equal, std::cmp::Ordering::Greater];
-            let is_stronger = outcomes.iter().all(|&order| !fact.predicate.holds(order) || goal.predicate.holds(order));
+            let outcomes =
+                [std::cmp::Ordering::Less, std::cmp::Ordering::Equal, std::cmp::Ordering::Greater];
+            let is_stronger = outcomes
+                .iter()
+                .all(|&order| !fact.predicate.holds(order) || goal.predicate.holds(order));
             return is_stronger && (is_same(fact) || is_same(fact.swapped()));
         }
-        let (Some(a), Some(b)) =
-            (self.offset_between(goal.left, fact.left), self.offset_between(goal.right, fact.right))
-        else {
+        let (Some(a), Some(b)) = (
+            self.offset_between(goal.left, fact.left),
+            self.offset_between(goal.right, fact.right),
+        ) else {
             return false;
         };
-        let (a, b, sign, bits) = (i128::from(a), i128::from(b), Sign::of(goal.predicate), self.bits(goal.left));
+        let (a, b, sign, bits) =
+            (i128::from(a), i128::from(b), Sign::of(goal.predicate), self.bits(goal.left));
         let (x, y) = (self.range_on_entry(fact.left, id), self.range_on_entry(fact.right, id));
         let carries_over = match (Sign::of(fact.predicate), sign) {
             (Sign::Signed, Sign::Unsigned) => x.is_non_negative(),
@@ -190,16 +243,24 @@ impl Evolution<'_> {
             (self.kind(goal.left), self.kind(goal.right))
             && (sign, self.bits(left)) == (other, self.bits(right))
         {
-            let predicate = if sign == Sign::Unsigned { goal.predicate.unsigned() } else { goal.predicate };
+            let predicate =
+                if sign == Sign::Unsigned { goal.predicate.unsigned() } else { goal.predicate };
             return self.proves(Comparison { predicate, left, right }, id);
         }
         let with_either_side_left = [goal, goal.swapped()];
-        let extreme = with_either_side_left.into_iter().find_map(|goal| match self.kind(goal.left) {
-            ExprKind::MinMax(op, operands) => Some((goal, *op, operands.clone())),
-            _ => None,
-        });
+        let extreme =
+            with_either_side_left.into_iter().find_map(|goal| match self.kind(goal.left) {
+                ExprKind::MinMax(op, operands) => Some((goal, *op, operands.clone())),
+                _ => None,
+            });
         let Some((goal, op, operands)) = extreme else { return false };
-        let mut for_each = operands.into_iter().map(|left| self.proves(Comparison { left, ..goal }.ascending(), id));
-        if super::MinMax::picking(goal.predicate) == Some(op) { for_each.any(|p| p) } else { for_each.all(|p| p) }
+        let mut for_each = operands
+            .into_iter()
+            .map(|left| self.proves(Comparison { left, ..goal }.ascending(), id));
+        if super::MinMax::picking(goal.predicate) == Some(op) {
+            for_each.any(|p| p)
+        } else {
+            for_each.all(|p| p)
+        }
     }
 }

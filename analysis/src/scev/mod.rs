@@ -1,20 +1,23 @@
 //! SCEV-lite: integers and pointers as closed forms in the iteration numbers of loops.
 //!
-//! The method is chains of recurrences (Bachmann, Wang and Zima, 1994). `{a,+,s}<L>` is `a` in the first iteration of
-//! `L` and grows by `s` in each later one.
+//! The method is chains of recurrences (Bachmann, Wang and Zima, 1994). `{a,+,s}<L>` is `a` in the
+//! first iteration of `L` and grows by `s` in each later one.
 //!
 //! # Poison
 //!
-//! An expression is plain arithmetic modulo its width and carries no flags, so what one instruction promises can never
-//! leak to another that happens to compute the same. The tie to the IR is one rule:
+//! An expression is plain arithmetic modulo its width and carries no flags, so what one instruction
+//! promises can never leak to another that happens to compute the same. The tie to the IR is one
+//! rule:
 //!
 //! > A value is poison, or it equals its expression.
 //!
-//! So a value may always be replaced by code for its expression, but an instruction may stand for its expression only
-//! if it is known not to be poison. Flags are read where they are written, as facts about that one value.
+//! So a value may always be replaced by code for its expression, but an instruction may stand for
+//! its expression only if it is known not to be poison. Flags are read where they are written, as
+//! facts about that one value.
 //!
-//! Needs: the graph, dominators and loops. Cost: nothing until asked; then a bounded amount per value and loop.
-//! Gives up on: memory, vectors, widths above 64 bits, irreducible loops, and expressions above a fixed size.
+//! Needs: the graph, dominators and loops. Cost: nothing until asked; then a bounded amount per
+//! value and loop. Gives up on: memory, vectors, widths above 64 bits, irreducible loops, and
+//! expressions above a fixed size.
 
 mod algebra;
 mod bounds;
@@ -37,9 +40,11 @@ use crate::{Flow, Loop, Range};
 /// How deeply questions about values, ranges and counts may call one another.
 const MAX_DEPTH: u32 = 48;
 
-/// What is known about one function so far. It holds no borrow, so a pass can edit the function between questions.
+/// What is known about one function so far. It holds no borrow, so a pass can edit the function
+/// between questions.
 ///
-/// Edits that keep the edges and what each value computes leave it true. After any other, call [`Self::clear`].
+/// Edits that keep the edges and what each value computes leave it true. After any other, call
+/// [`Self::clear`].
 #[derive(Default)]
 pub struct Scev {
     exprs: Exprs,
@@ -89,7 +94,12 @@ impl Scev {
     }
 
     /// Lends the function, so that questions can be asked.
-    pub fn on<'a>(&'a mut self, func: &'a Function, cx: &'a Context, flow: Flow<'a>) -> Evolution<'a> {
+    pub fn on<'a>(
+        &'a mut self,
+        func: &'a Function,
+        cx: &'a Context,
+        flow: Flow<'a>,
+    ) -> Evolution<'a> {
         Evolution { func, cx, flow, known: self }
     }
 }
@@ -114,7 +124,8 @@ impl Evolution<'_> {
         answer
     }
 
-    /// Whether an expression that is available in a loop has one value from before the loop to its end.
+    /// Whether an expression that is available in a loop has one value from before the loop to its
+    /// end.
     pub fn is_invariant(&self, expr: Expr, id: Loop) -> bool {
         self.rank(expr) < self.loop_rank(id)
     }

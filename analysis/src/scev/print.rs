@@ -14,7 +14,8 @@ impl Evolution<'_> {
 
     /// An expression that counts something, so that a constant is unsigned.
     pub fn display_count(&self, expr: Expr, names: Locals<'_, '_>) -> String {
-        self.as_unsigned(expr).map_or_else(|| self.display(expr, names).to_string(), |count| count.to_string())
+        self.as_unsigned(expr)
+            .map_or_else(|| self.display(expr, names).to_string(), |count| count.to_string())
     }
 
     /// The count of every loop and the expression of every value that varies with one, a line each.
@@ -47,7 +48,10 @@ impl Evolution<'_> {
             (None, Some(bound)) => format!("up to {} back edges", self.display_count(bound, names)),
             (None, None) => "no count".to_owned(),
         };
-        match count.max.filter(|&max| count.bound.and_then(|bound| self.as_unsigned(bound)) != Some(max)) {
+        match count
+            .max
+            .filter(|&max| count.bound.and_then(|bound| self.as_unsigned(bound)) != Some(max))
+        {
             Some(max) => format!("{symbolic}, at most {max}"),
             None => symbolic,
         }
@@ -61,27 +65,45 @@ impl Evolution<'_> {
             ExprKind::Opaque(value) => write!(f, "{}", names.value(value)),
             ExprKind::Address(value) => write!(f, "address({})", names.value(value)),
             ExprKind::Truncate(whole) => write!(f, "trunc{bits}({})", show(whole)),
-            ExprKind::Extend(sign, narrow) => write!(f, "{}{bits}({})", sign.extension().keyword(), show(narrow)),
+            ExprKind::Extend(sign, narrow) => {
+                write!(f, "{}{bits}({})", sign.extension().keyword(), show(narrow))
+            }
             ExprKind::Frozen(operand) => write!(f, "freeze({})", show(operand)),
             ExprKind::Sum(constant, ref terms) => self.write_sum(f, constant, terms, names),
-            ExprKind::Product(ref factors) => write_list(f, " * ", factors.iter().copied().map(operand)),
+            ExprKind::Product(ref factors) => {
+                write_list(f, " * ", factors.iter().copied().map(operand))
+            }
             ExprKind::Quotient(a, b) => write!(f, "{} / {}", operand(a), operand(b)),
             ExprKind::MinMax(op, ref operands) => {
                 let list = from_fn(|f| write_list(f, ", ", operands.iter().copied().map(show)));
                 write!(f, "{}({list})", op.intrinsic().keyword())
             }
             ExprKind::Recurrence { in_loop, start, step } => {
-                write!(f, "{{{},+,{}}}<{}>", show(start), show(step), names.block(self.flow.loops.header(in_loop)))
+                write!(
+                    f,
+                    "{{{},+,{}}}<{}>",
+                    show(start),
+                    show(step),
+                    names.block(self.flow.loops.header(in_loop))
+                )
             }
         }
     }
 
     /// The pointer comes first, then what is added, then what is subtracted.
-    fn write_sum(&self, f: &mut Formatter<'_>, constant: i64, terms: &[Term], names: Locals<'_, '_>) -> fmt::Result {
+    fn write_sum(
+        &self,
+        f: &mut Formatter<'_>,
+        constant: i64,
+        terms: &[Term],
+        names: Locals<'_, '_>,
+    ) -> fmt::Result {
         let mut terms = terms.to_vec();
         terms.sort_by_key(|term| (!self.ty(term.expr).is_pointer(), term.factor < 0));
         for (position, &Term { factor, expr }) in terms.iter().enumerate() {
-            f.write_str([["", "-"], [" + ", " - "]][usize::from(position > 0)][usize::from(factor < 0)])?;
+            f.write_str(
+                [["", "-"], [" + ", " - "]][usize::from(position > 0)][usize::from(factor < 0)],
+            )?;
             match factor.unsigned_abs() {
                 1 => write!(f, "{}", self.display(expr, names))?,
                 size => write!(f, "{size} * {}", self.operand(expr, names))?,
@@ -95,12 +117,20 @@ impl Evolution<'_> {
 
     fn operand(&self, expr: Expr, names: Locals<'_, '_>) -> impl Display {
         from_fn(move |f| match self.kind(expr) {
-            ExprKind::Sum(..) | ExprKind::Quotient(..) => write!(f, "({})", self.display(expr, names)),
+            ExprKind::Sum(..) | ExprKind::Quotient(..) => {
+                write!(f, "({})", self.display(expr, names))
+            }
             _ => self.write(f, expr, names),
         })
     }
 }
 
-fn write_list(f: &mut Formatter<'_>, separator: &str, items: impl Iterator<Item = impl Display>) -> fmt::Result {
-    items.enumerate().try_for_each(|(position, item)| write!(f, "{}{item}", if position > 0 { separator } else { "" }))
+fn write_list(
+    f: &mut Formatter<'_>,
+    separator: &str,
+    items: impl Iterator<Item = impl Display>,
+) -> fmt::Result {
+    items.enumerate().try_for_each(|(position, item)| {
+        write!(f, "{}{item}", if position > 0 { separator } else { "" })
+    })
 }

@@ -19,7 +19,9 @@ impl Evolution<'_> {
             return Some(expr);
         }
         let shape = self.shape_of(self.func.ty(value))?;
-        let derived = self.nested(|this| this.derive(value, shape)).filter(|&expr| self.size(expr) <= MAX_SIZE);
+        let derived = self
+            .nested(|this| this.derive(value, shape))
+            .filter(|&expr| self.size(expr) <= MAX_SIZE);
         let expr = derived.unwrap_or_else(|| self.opaque(value, shape));
         self.remember(value, expr);
         Some(expr)
@@ -46,8 +48,13 @@ impl Evolution<'_> {
 
     fn shape_of(&self, ty: Type) -> Option<Shape> {
         let layout = self.cx.layout();
-        let is_plain_address = || !layout.is_non_integral(ty) && layout.index_bits(ty) == layout.pointer_bits(ty);
-        let bits = if ty.is_pointer() && is_plain_address() { layout.index_bits(ty) } else { ty.int_bits()? };
+        let is_plain_address =
+            || !layout.is_non_integral(ty) && layout.index_bits(ty) == layout.pointer_bits(ty);
+        let bits = if ty.is_pointer() && is_plain_address() {
+            layout.index_bits(ty)
+        } else {
+            ty.int_bits()?
+        };
         (bits <= Range::MAX_BITS).then_some(Shape { ty, bits })
     }
 
@@ -78,7 +85,8 @@ impl Evolution<'_> {
             Op::Select => self.select(value, block),
             Op::Intrinsic(intrinsic, ..) if func.operand_count(value) == 3 => {
                 let is_saturating = intrinsic == Intrinsic::USubSat;
-                let op = MinMax::of_intrinsic(intrinsic).or(is_saturating.then_some(MinMax::UMax))?;
+                let op =
+                    MinMax::of_intrinsic(intrinsic).or(is_saturating.then_some(MinMax::UMax))?;
                 let [a, b] = self.pair([func.operand(value, 1), func.operand(value, 2)], block)?;
                 let chosen = self.min_max(op, a, b);
                 Some(if is_saturating { self.sub(chosen, b) } else { chosen })
@@ -86,7 +94,8 @@ impl Evolution<'_> {
             Op::ExtractValue => {
                 let [pair, field] = func.unpack(value);
                 let Op::Intrinsic(intrinsic, ..) = func.op(pair) else { return None };
-                let (op, _) = checked_operation(intrinsic).filter(|_| func.as_int(field) == Some(0))?;
+                let (op, _) =
+                    checked_operation(intrinsic).filter(|_| func.as_int(field) == Some(0))?;
                 self.binary(op, Flags::NONE, [func.operand(pair, 1), func.operand(pair, 2)], block)
             }
             _ => None,
@@ -97,7 +106,13 @@ impl Evolution<'_> {
         Some([self.seen_from(a, block)?, self.seen_from(b, block)?])
     }
 
-    fn binary(&mut self, op: BinOp, flags: Flags, operands: [Value; 2], block: Block) -> Option<Expr> {
+    fn binary(
+        &mut self,
+        op: BinOp,
+        flags: Flags,
+        operands: [Value; 2],
+        block: Block,
+    ) -> Option<Expr> {
         if let Some(op) = Arithmetic::of(self.func, op, flags, operands[1]) {
             let [a, b] = self.pair(operands, block)?;
             return Some(self.arithmetic(op, a, b));
@@ -106,14 +121,17 @@ impl Evolution<'_> {
             let [a, b] = self.pair(operands, block)?;
             return Some(self.quotient(a, b));
         }
-        let (constant, signed) = (self.func.as_int(operands[1])?, self.func.as_signed(operands[1])?);
+        let (constant, signed) =
+            (self.func.as_int(operands[1])?, self.func.as_signed(operands[1])?);
         let bits = self.func.ty(operands[0]).int_bits()?;
         // `x & 7`, `x & -8` and `x >> 3` are a remainder, a rounding and a division.
         let divisor = match op {
             BinOp::URem if constant != 0 => constant,
             BinOp::LShr if constant < u64::from(bits) => 1 << constant,
             BinOp::And if signed > 0 && (constant + 1).is_power_of_two() => constant + 1,
-            BinOp::And if signed < 0 && signed.unsigned_abs().is_power_of_two() => signed.unsigned_abs(),
+            BinOp::And if signed < 0 && signed.unsigned_abs().is_power_of_two() => {
+                signed.unsigned_abs()
+            }
             BinOp::Xor if signed == -1 => 1,
             _ => return None,
         };
@@ -147,7 +165,9 @@ impl Evolution<'_> {
     fn cast(&mut self, op: CastOp, cast: Value, bits: u32, block: Block) -> Option<Expr> {
         let operand = self.func.operand(cast, 0);
         match op {
-            CastOp::SExt | CastOp::ZExt => self.extended(operand, self.sign_of_extension(cast)?, bits, block),
+            CastOp::SExt | CastOp::ZExt => {
+                self.extended(operand, self.sign_of_extension(cast)?, bits, block)
+            }
             CastOp::Trunc | CastOp::PtrToInt | CastOp::PtrToAddr => {
                 let whole = self.integer(operand, block)?;
                 Some(self.resize(Sign::Unsigned, whole, bits))
@@ -160,7 +180,9 @@ impl Evolution<'_> {
     pub(super) fn integer(&mut self, value: Value, block: Block) -> Option<Expr> {
         let expr = self.seen_from(value, block)?;
         let address = self.address(expr);
-        if self.base(expr).and_then(|base| self.func.as_constant(base)) != Some(Constant::Zero(Type::PTR)) {
+        if self.base(expr).and_then(|base| self.func.as_constant(base))
+            != Some(Constant::Zero(Type::PTR))
+        {
             return Some(address);
         }
         let null = self.of(self.base(expr)?)?;
@@ -173,7 +195,10 @@ impl Evolution<'_> {
         let mut terms: SmallVec<[Term; 4]> = SmallVec::new();
         terms.push(Term { factor: 1, expr: self.seen_from(self.func.operand(gep, 0), block)? });
         for index in indices {
-            terms.push(Term { factor: index.scale, expr: self.extended(index.value, Sign::Signed, bits, block)? });
+            terms.push(Term {
+                factor: index.scale,
+                expr: self.extended(index.value, Sign::Signed, bits, block)?,
+            });
         }
         Some(self.sum(bits, offset, &terms))
     }
@@ -189,19 +214,25 @@ impl Evolution<'_> {
         {
             return None;
         }
-        let ([a, b], [yes, no]) = (self.pair(compared, block)?, self.pair([if_true, if_false], block)?);
-        [(predicate, a, b), (predicate.swapped(), b, a)].into_iter().find_map(|(predicate, picked, other)| {
-            let offset = self.offset_between(yes, picked).filter(|&x| self.offset_between(no, other) == Some(x))?;
-            let chosen = self.min_max(MinMax::picking(predicate)?, picked, other);
-            Some(self.offset(chosen, offset))
-        })
+        let ([a, b], [yes, no]) =
+            (self.pair(compared, block)?, self.pair([if_true, if_false], block)?);
+        [(predicate, a, b), (predicate.swapped(), b, a)].into_iter().find_map(
+            |(predicate, picked, other)| {
+                let offset = self
+                    .offset_between(yes, picked)
+                    .filter(|&x| self.offset_between(no, other) == Some(x))?;
+                let chosen = self.min_max(MinMax::picking(predicate)?, picked, other);
+                Some(self.offset(chosen, offset))
+            },
+        )
     }
 
     fn phi(&mut self, phi: Value, block: Block) -> Option<Expr> {
         match self.flow.loops.headed_by(block) {
             Some(id) => self.header_phi(phi, id),
             None => {
-                let only = only_value(self.func.operands(phi)).filter(|&only| !self.is_left_behind(only, block))?;
+                let only = only_value(self.func.operands(phi))
+                    .filter(|&only| !self.is_left_behind(only, block))?;
                 self.of(only)
             }
         }
@@ -210,7 +241,11 @@ impl Evolution<'_> {
     /// What a phi in the header of a reducible loop starts as, and what every back edge brings it.
     pub fn start_and_next(&self, phi: Value, id: Loop) -> Option<(Value, Value)> {
         let (func, loops) = (self.func, self.flow.loops);
-        let side = |inside| only_value(func.incoming(phi).filter(|e| loops.contains(id, e.1) == inside).map(|e| e.0));
+        let side = |inside| {
+            only_value(
+                func.incoming(phi).filter(|e| loops.contains(id, e.1) == inside).map(|e| e.0),
+            )
+        };
         side(false).zip(side(true)).filter(|_| loops.is_reducible(id))
     }
 
@@ -228,7 +263,8 @@ impl Evolution<'_> {
         let next = self.seen_from(next, header);
         self.known.unsettled.pop();
         let start = self.seen_from(first, header);
-        let step = next.zip(start).and_then(|(next, start)| self.step_between(unknown, start, next, id));
+        let step =
+            next.zip(start).and_then(|(next, start)| self.step_between(unknown, start, next, id));
         if step.is_some() {
             let rank = self.loop_rank(id);
             for index in mark..self.known.provisional.len() {
@@ -242,7 +278,8 @@ impl Evolution<'_> {
         Some(self.recurrence(id, start?, step?))
     }
 
-    /// The step of a phi whose next value is the phi plus a step, or a recurrence that is one step ahead of it.
+    /// The step of a phi whose next value is the phi plus a step, or a recurrence that is one step
+    /// ahead of it.
     fn step_between(&mut self, phi: Expr, start: Expr, next: Expr, id: Loop) -> Option<Expr> {
         if let Some(ahead) = self.affine_in(next, id) {
             return (self.add(start, ahead.step) == ahead.start).then_some(ahead.step);
@@ -251,7 +288,8 @@ impl Evolution<'_> {
         (self.is_invariant(step, id) || self.affine_in(step, id).is_some()).then_some(step)
     }
 
-    /// What `expr` is after the back edge of a loop has been taken `count` times; `None` without a closed form.
+    /// What `expr` is after the back edge of a loop has been taken `count` times; `None` without a
+    /// closed form.
     pub fn at_iteration(&mut self, expr: Expr, id: Loop, count: Expr) -> Option<Expr> {
         if self.is_invariant(expr, id) {
             return Some(expr);
@@ -279,7 +317,8 @@ impl Evolution<'_> {
         }
     }
 
-    /// The total of the first `count` steps. They are frozen, because a step that is never taken may be poison.
+    /// The total of the first `count` steps. They are frozen, because a step that is never taken
+    /// may be poison.
     fn sum_of_steps(&mut self, step: Expr, id: Loop, count: Expr) -> Option<Expr> {
         let bits = self.bits(step);
         let n = self.extend_on_entry(Sign::Unsigned, count, bits, id);
@@ -288,18 +327,21 @@ impl Evolution<'_> {
             return Some(self.mul(step, n));
         }
         let Affine { start, step: growth, .. } = self.affine_in(step, id)?;
-        // `n * (n - 1) / 2`, with the halving done first so that no bit is lost: `(n / 2) * (2n - 1 - 2 * (n / 2))`.
+        // `n * (n - 1) / 2`, with the halving done first so that no bit is lost: `(n / 2) * (2n -
+        // 1 - 2 * (n / 2))`.
         let wide = self.extend(Sign::Unsigned, count, self.bits(count).max(2));
         let two = self.known.exprs.constant(self.bits(wide), 2);
         let half = self.quotient(wide, two);
         let half = self.resize(Sign::Unsigned, half, bits);
-        let odd = self.sum(bits, -1, &[Term { factor: 2, expr: n }, Term { factor: -2, expr: half }]);
+        let odd =
+            self.sum(bits, -1, &[Term { factor: 2, expr: n }, Term { factor: -2, expr: half }]);
         let (pairs, growth) = (self.mul(half, odd), self.frozen(growth));
         let (linear, quadratic) = (self.sum_of_steps(start, id, count)?, self.mul(pairs, growth));
         Some(self.add(linear, quadratic))
     }
 
-    /// What a value of a loop holds in the last iteration, in terms of what is known before the loop.
+    /// What a value of a loop holds in the last iteration, in terms of what is known before the
+    /// loop.
     pub fn exit_value(&mut self, value: Value, id: Loop) -> Option<Expr> {
         let expr = self.of(value)?;
         let count = self.count(id).exact?;

@@ -1,8 +1,8 @@
 //! Who does not wrap, and so lets an extension pass.
 //!
-//! There are two sources of such facts, and they never mix. The flags of an instruction are a fact about that *value*,
-//! true while it is not poison. A proof from ranges and counts is a fact about an *expression*, true for every value
-//! that has it.
+//! There are two sources of such facts, and they never mix. The flags of an instruction are a fact
+//! about that *value*, true while it is not poison. A proof from ranges and counts is a fact about
+//! an *expression*, true for every value that has it.
 
 use gepard_ir::{Block, CastOp, Flags, IntPredicate, Op, Value};
 
@@ -16,7 +16,8 @@ const MAX_VISITS: u32 = 16;
 bitflags::bitflags! {
     /// The ends of the integers that a recurrence never steps over.
     ///
-    /// The step is always read as signed, so a counter that falls to 0 is `UNSIGNED`, although no `add nuw` computes it.
+    /// The step is always read as signed, so a counter that falls to 0 is `UNSIGNED`, although no
+    /// `add nuw` computes it.
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub struct NoWrap: u8 {
         /// It never passes between 0 and all ones.
@@ -44,9 +45,12 @@ struct Move {
 }
 
 impl Evolution<'_> {
-    /// What holds for a recurrence over all the iterations of its loop, whichever instruction computes it.
+    /// What holds for a recurrence over all the iterations of its loop, whichever instruction
+    /// computes it.
     pub fn no_wrap(&mut self, recurrence: Expr) -> NoWrap {
-        let Some(affine) = self.as_affine(recurrence).filter(|affine| self.can_count(affine.in_loop)) else {
+        let Some(affine) =
+            self.as_affine(recurrence).filter(|affine| self.can_count(affine.in_loop))
+        else {
             return NoWrap::empty();
         };
         if let Some(known) = self.known.wraps[recurrence] {
@@ -54,7 +58,8 @@ impl Evolution<'_> {
         }
         self.known.wraps[recurrence] = Some(NoWrap::empty());
         let signs = [Sign::Unsigned, Sign::Signed].into_iter();
-        let proven = signs.filter(|&sign| self.nested(|this| this.stays_monotonic(affine, sign)).is_some());
+        let proven =
+            signs.filter(|&sign| self.nested(|this| this.stays_monotonic(affine, sign)).is_some());
         let proven = proven.map(NoWrap::of).collect();
         self.known.wraps[recurrence] = Some(proven);
         proven
@@ -65,16 +70,25 @@ impl Evolution<'_> {
         let max = self.count(in_loop).max?;
         let (back, forth) = self.travel(step, in_loop, max);
         let (low, high) = sign.bounds(self.range_on_entry(start, in_loop));
-        let has_room = sign.fits(self.bits(step), (low.saturating_add(back), high.saturating_add(forth)));
+        let has_room =
+            sign.fits(self.bits(step), (low.saturating_add(back), high.saturating_add(forth)));
         (has_room || self.has_far_end(affine, sign, |_, _| true)).then_some(())
     }
 
-    /// Whether a recurrence moves, without wrapping, towards an end that it never passes and that `accept` likes.
+    /// Whether a recurrence moves, without wrapping, towards an end that it never passes and that
+    /// `accept` likes.
     ///
     /// One that travels less than once around the integers wraps only if it ends before its start.
-    fn has_far_end(&mut self, affine: Affine, sign: Sign, mut accept: impl FnMut(&mut Self, Expr) -> bool) -> bool {
+    fn has_far_end(
+        &mut self,
+        affine: Affine,
+        sign: Sign,
+        mut accept: impl FnMut(&mut Self, Expr) -> bool,
+    ) -> bool {
         let Affine { in_loop, start, step } = affine;
-        let (bits, Some(bound)) = (self.bits(step), self.count(in_loop).bound) else { return false };
+        let (bits, Some(bound)) = (self.bits(step), self.count(in_loop).bound) else {
+            return false;
+        };
         let bounds = match self.kind(bound) {
             ExprKind::MinMax(MinMax::UMin, bounds) => bounds.clone(),
             _ => [bound].into_iter().collect(),
@@ -95,10 +109,20 @@ impl Evolution<'_> {
         })
     }
 
-    /// Whether an ordering between a recurrence and an invariant holds in every iteration of a loop.
-    pub fn holds_throughout(&mut self, predicate: IntPredicate, left: Expr, right: Expr, id: Loop) -> bool {
-        let (predicate, moving, fixed) =
-            if self.is_invariant(left, id) { (predicate.swapped(), right, left) } else { (predicate, left, right) };
+    /// Whether an ordering between a recurrence and an invariant holds in every iteration of a
+    /// loop.
+    pub fn holds_throughout(
+        &mut self,
+        predicate: IntPredicate,
+        left: Expr,
+        right: Expr,
+        id: Loop,
+    ) -> bool {
+        let (predicate, moving, fixed) = if self.is_invariant(left, id) {
+            (predicate.swapped(), right, left)
+        } else {
+            (predicate, left, right)
+        };
         let is_ordered = !predicate.is_equality() && self.is_invariant(fixed, id);
         self.affine_in(moving, id).filter(|_| is_ordered).is_some_and(|affine| {
             let holds_at = |this: &mut Self, end| this.is_known_on_entry(predicate, end, fixed, id);
@@ -112,16 +136,21 @@ impl Evolution<'_> {
         (least.min(0) * i128::from(count), greatest.max(0) * i128::from(count))
     }
 
-    /// What flags promise of a value that is a recurrence of this loop, for as long as it has not been poison.
+    /// What flags promise of a value that is a recurrence of this loop, for as long as it has not
+    /// been poison.
     pub fn promised_no_wrap(&mut self, mut value: Value, id: Loop) -> NoWrap {
-        let Some(Affine { start, step, .. }) = self.affine(value, id) else { return NoWrap::empty() };
+        let Some(Affine { start, step, .. }) = self.affine(value, id) else {
+            return NoWrap::empty();
+        };
         let mut promised = NoWrap::all();
         for _ in 0..MAX_VISITS {
             match self.func.op(value) {
                 // Two narrow numbers are never far enough apart to wrap a wider one.
                 Op::Cast(CastOp::ZExt) => return promised,
                 Op::Cast(CastOp::SExt) => promised &= NoWrap::SIGNED,
-                Op::Phi => promised &= self.promised_by_increments(value, id).unwrap_or(NoWrap::empty()),
+                Op::Phi => {
+                    promised &= self.promised_by_increments(value, id).unwrap_or(NoWrap::empty())
+                }
                 _ => {
                     let Some(Move { from, no_wrap }) = self.as_move(value, id) else { break };
                     (value, promised) = (from, promised & no_wrap);
@@ -129,17 +158,20 @@ impl Evolution<'_> {
                 }
             }
             let rises_from_zero = promised == NoWrap::SIGNED
-                && [start, step].iter().all(|&part| self.range_on_entry(part, id).is_non_negative());
+                && [start, step]
+                    .iter()
+                    .all(|&part| self.range_on_entry(part, id).is_non_negative());
             return if rises_from_zero { NoWrap::all() } else { promised };
         }
         NoWrap::empty()
     }
 
-    /// What flags promise of the step from the start of its phi to the first value of `value`, if it is an increment.
+    /// What flags promise of the step from the start of its phi to the first value of `value`, if
+    /// it is an increment.
     pub(super) fn promised_first_step(&mut self, value: Value, id: Loop) -> Option<NoWrap> {
         let Move { from, no_wrap } = self.as_move(value, id)?;
-        let is_header_phi =
-            self.func.op(from) == Op::Phi && self.func.block_of(from) == Some(self.flow.loops.header(id));
+        let is_header_phi = self.func.op(from) == Op::Phi
+            && self.func.block_of(from) == Some(self.flow.loops.header(id));
         (is_header_phi && self.start_and_next(from, id)?.1 == value).then_some(no_wrap)
     }
 
@@ -170,26 +202,33 @@ impl Evolution<'_> {
         let (op, from) = match func.op(inst) {
             Op::Gep(_) => (Arithmetic::Add, func.operand(inst, 0)),
             Op::Binary(op) => {
-                let ([a, b], op) = (func.unpack(inst), Arithmetic::of(func, op, flags, func.operand(inst, 1))?);
+                let ([a, b], op) =
+                    (func.unpack(inst), Arithmetic::of(func, op, flags, func.operand(inst, 1))?);
                 let left = self.seen_from(a, block)?;
                 (op, if op == Arithmetic::Add && self.is_invariant(left, id) { b } else { a })
             }
             _ => return None,
         };
         let [after, before] = self.pair([inst, from], block)?;
-        let amount = if op == Arithmetic::Sub { self.sub(before, after) } else { self.sub(after, before) };
+        let amount =
+            if op == Arithmetic::Sub { self.sub(before, after) } else { self.sub(after, before) };
         if !matches!(op, Arithmetic::Add | Arithmetic::Sub) || !self.is_invariant(amount, id) {
             return None;
         }
         let range = self.range_on_entry(amount, id);
-        let can_be_negated = op == Arithmetic::Add || range.signed().0 > Range::full(range.bits()).signed().0;
+        let can_be_negated =
+            op == Arithmetic::Add || range.signed().0 > Range::full(range.bits()).signed().0;
         let mut no_wrap = NoWrap::empty();
         no_wrap.set(NoWrap::SIGNED, promises(flags, Sign::Signed) && can_be_negated);
         no_wrap.set(NoWrap::UNSIGNED, promises(flags, Sign::Unsigned) && range.is_non_negative());
-        Some(Move { from, no_wrap: if flags.contains(Flags::NUSW) { NoWrap::UNSIGNED } else { no_wrap } })
+        Some(Move {
+            from,
+            no_wrap: if flags.contains(Flags::NUSW) { NoWrap::UNSIGNED } else { no_wrap },
+        })
     }
 
-    /// How to read the operand of a `zext` or `sext`. A `zext nneg` allows either way, and takes the one with flags.
+    /// How to read the operand of a `zext` or `sext`. A `zext nneg` allows either way, and takes
+    /// the one with flags.
     pub(super) fn sign_of_extension(&self, cast: Value) -> Option<Sign> {
         let (func, operand) = (self.func, self.func.operand(cast, 0));
         let is_signed_arithmetic = |value| func.flags(value).contains(Flags::NSW);
@@ -199,22 +238,38 @@ impl Evolution<'_> {
         };
         match func.op(cast) {
             Op::Cast(CastOp::SExt) => Some(Sign::Signed),
-            Op::Cast(CastOp::ZExt) if func.flags(cast).contains(Flags::NNEG) && prefers_signed() => Some(Sign::Signed),
+            Op::Cast(CastOp::ZExt)
+                if func.flags(cast).contains(Flags::NNEG) && prefers_signed() =>
+            {
+                Some(Sign::Signed)
+            }
             Op::Cast(CastOp::ZExt) => Some(Sign::Unsigned),
             _ => None,
         }
     }
 
-    /// The expression that an extension or truncation of `value` to `bits` bits would have, placed in `block`.
+    /// The expression that an extension or truncation of `value` to `bits` bits would have, placed
+    /// in `block`.
     ///
-    /// The extension passes through every operation whose flags allow it: `sext (add nsw a, b)` is `sext a + sext b`.
+    /// The extension passes through every operation whose flags allow it: `sext (add nsw a, b)` is
+    /// `sext a + sext b`.
     pub fn extended(&mut self, value: Value, sign: Sign, bits: u32, block: Block) -> Option<Expr> {
         self.extended_within(value, sign, bits, block, &mut { MAX_VISITS })
     }
 
-    fn extended_within(&mut self, value: Value, sign: Sign, bits: u32, block: Block, visits: &mut u32) -> Option<Expr> {
+    fn extended_within(
+        &mut self,
+        value: Value,
+        sign: Sign,
+        bits: u32,
+        block: Block,
+        visits: &mut u32,
+    ) -> Option<Expr> {
         let narrow = self.seen_from(value, block)?;
-        if self.bits(narrow) < bits && *visits > 0 && !matches!(self.kind(narrow), ExprKind::Opaque(_)) {
+        if self.bits(narrow) < bits
+            && *visits > 0
+            && !matches!(self.kind(narrow), ExprKind::Opaque(_))
+        {
             *visits -= 1;
             let by_flags = self.extended_by_flags(value, sign, bits, visits);
             if let Some(wide) = by_flags.filter(|&wide| self.size(wide) <= MAX_SIZE) {
@@ -224,7 +279,13 @@ impl Evolution<'_> {
         Some(self.resize(sign, narrow, bits))
     }
 
-    fn extended_by_flags(&mut self, value: Value, sign: Sign, bits: u32, visits: &mut u32) -> Option<Expr> {
+    fn extended_by_flags(
+        &mut self,
+        value: Value,
+        sign: Sign,
+        bits: u32,
+        visits: &mut u32,
+    ) -> Option<Expr> {
         let (func, flags, block) = (self.func, self.func.flags(value), self.func.block_of(value)?);
         match func.op(value) {
             Op::Binary(op) if promises(flags, sign) => {
@@ -237,14 +298,24 @@ impl Evolution<'_> {
             Op::Cast(CastOp::Trunc) if promises(flags, sign) => {
                 self.extended_within(func.operand(value, 0), sign, bits, block, visits)
             }
-            Op::Cast(op) if op == CastOp::ZExt || op == sign.extension() => {
-                self.extended_within(func.operand(value, 0), self.sign_of_extension(value)?, bits, block, visits)
-            }
+            Op::Cast(op) if op == CastOp::ZExt || op == sign.extension() => self.extended_within(
+                func.operand(value, 0),
+                self.sign_of_extension(value)?,
+                bits,
+                block,
+                visits,
+            ),
             Op::Phi => {
                 let id = self.flow.loops.headed_by(block)?;
                 let step = self.affine(value, id)?.step;
                 self.promised_no_wrap(value, id).holds(sign).then_some(())?;
-                let start = self.extended_within(self.start_and_next(value, id)?.0, sign, bits, block, visits)?;
+                let start = self.extended_within(
+                    self.start_and_next(value, id)?.0,
+                    sign,
+                    bits,
+                    block,
+                    visits,
+                )?;
                 let step = self.extend(Sign::Signed, step, bits);
                 Some(self.recurrence(id, start, step))
             }
@@ -263,7 +334,8 @@ impl Evolution<'_> {
         self.resize(sign, expr, bits)
     }
 
-    /// [`Self::resize`] with the help of a loop's guards. The result is right wherever the loop has been entered.
+    /// [`Self::resize`] with the help of a loop's guards. The result is right wherever the loop has
+    /// been entered.
     pub fn extend_on_entry(&mut self, sign: Sign, expr: Expr, bits: u32, id: Loop) -> Expr {
         self.resize_in(sign, expr, bits, Some(id))
     }
@@ -274,12 +346,22 @@ impl Evolution<'_> {
         }
         self.nested(|this| this.extend_by_proof(sign, expr, bits, entered)).unwrap_or_else(|| {
             // Both extensions of a number without a sign bit get one name.
-            let sign = if sign == Sign::Signed && self.range(expr).is_non_negative() { Sign::Unsigned } else { sign };
+            let sign = if sign == Sign::Signed && self.range(expr).is_non_negative() {
+                Sign::Unsigned
+            } else {
+                sign
+            };
             self.plain_extension(sign, expr, bits)
         })
     }
 
-    fn extend_by_proof(&mut self, sign: Sign, expr: Expr, bits: u32, entered: Option<Loop>) -> Option<Expr> {
+    fn extend_by_proof(
+        &mut self,
+        sign: Sign,
+        expr: Expr,
+        bits: u32,
+        entered: Option<Loop>,
+    ) -> Option<Expr> {
         let narrow = self.bits(expr);
         match self.kind(expr).clone() {
             ExprKind::Recurrence { in_loop, start, step } if self.no_wrap(expr).holds(sign) => {
@@ -287,11 +369,17 @@ impl Evolution<'_> {
                 let step = self.extend(Sign::Signed, step, bits);
                 Some(self.recurrence(in_loop, start, step))
             }
-            ExprKind::Sum(constant, mut terms) if sign.fits(narrow, self.exact_bounds_of_sum(expr, sign, entered)) => {
-                terms.iter_mut().for_each(|term| term.expr = self.resize_in(sign, term.expr, bits, entered));
+            ExprKind::Sum(constant, mut terms)
+                if sign.fits(narrow, self.exact_bounds_of_sum(expr, sign, entered)) =>
+            {
+                terms
+                    .iter_mut()
+                    .for_each(|term| term.expr = self.resize_in(sign, term.expr, bits, entered));
                 Some(self.sum(bits, constant, &terms))
             }
-            ExprKind::Truncate(whole) if sign.fits(narrow, sign.bounds(self.range_in(whole, entered))) => {
+            ExprKind::Truncate(whole)
+                if sign.fits(narrow, sign.bounds(self.range_in(whole, entered))) =>
+            {
                 Some(self.resize_in(sign, whole, bits, entered))
             }
             _ => None,

@@ -5,10 +5,14 @@ use std::collections::{BTreeSet, HashSet};
 use gepard_analysis::{Cfg, CfgGraph, DomTree, Frontiers, GraphFlow, Loops, PostDomTree};
 use gepard_ir::{Block, EntityRef};
 use petgraph::Direction;
-use petgraph::algo::{connected_components, dijkstra, dominators, has_path_connecting, kosaraju_scc};
+use petgraph::algo::{
+    connected_components, dijkstra, dominators, has_path_connecting, kosaraju_scc,
+};
 use petgraph::dot::Dot;
 use petgraph::graph::{DiGraph, NodeIndex};
-use petgraph::visit::{EdgeCount, IntoEdgeReferences, IntoEdgesDirected, IntoNodeIdentifiers, NodeFiltered};
+use petgraph::visit::{
+    EdgeCount, IntoEdgeReferences, IntoEdgesDirected, IntoNodeIdentifiers, NodeFiltered,
+};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -17,14 +21,18 @@ type Graph = DiGraph<(), ()>;
 /// Any graph: irreducible, with parallel edges, self-loops and unreachable nodes.
 fn graphs() -> impl Strategy<Value = Graph> {
     (1..24u32).prop_flat_map(|count| {
-        prop::collection::vec(prop::collection::vec(0..count, 0..4), count as usize).prop_map(|targets| {
-            let mut graph = Graph::new();
-            let nodes: Vec<_> = targets.iter().map(|_| graph.add_node(())).collect();
-            for (&from, targets) in nodes.iter().zip(targets) {
-                graph.extend_with_edges(targets.into_iter().map(|to| (from, nodes[to as usize])));
-            }
-            graph
-        })
+        prop::collection::vec(prop::collection::vec(0..count, 0..4), count as usize).prop_map(
+            |targets| {
+                let mut graph = Graph::new();
+                let nodes: Vec<_> = targets.iter().map(|_| graph.add_node(())).collect();
+                for (&from, targets) in nodes.iter().zip(targets) {
+                    graph.extend_with_edges(
+                        targets.into_iter().map(|to| (from, nodes[to as usize])),
+                    );
+                }
+                graph
+            },
+        )
     })
 }
 
@@ -44,16 +52,24 @@ fn reach(cfg: &Cfg, start: Block, allowed: impl Fn(Block) -> bool) -> BTreeSet<B
     seen
 }
 
-/// The definition of the forest: each cycle-holding component is a loop, and what is left of it without its header
-/// holds the loops inside.
+/// The definition of the forest: each cycle-holding component is a loop, and what is left of it
+/// without its header holds the loops inside.
 fn loops_by_definition(cfg: &Cfg) -> BTreeSet<(Block, BTreeSet<Block>)> {
-    let (mut found, mut regions) = (BTreeSet::new(), vec![cfg.rpo().iter().copied().collect::<BTreeSet<_>>()]);
+    let (mut found, mut regions) =
+        (BTreeSet::new(), vec![cfg.rpo().iter().copied().collect::<BTreeSet<_>>()]);
     while let Some(region) = regions.pop() {
-        let edges = region.iter().flat_map(|&from| cfg.successors(from).iter().map(move |&to| (from, to)));
-        let inside = edges.filter(|(_, to)| region.contains(to)).map(|(from, to)| (from.as_u32(), to.as_u32()));
+        let edges =
+            region.iter().flat_map(|&from| cfg.successors(from).iter().map(move |&to| (from, to)));
+        let inside = edges
+            .filter(|(_, to)| region.contains(to))
+            .map(|(from, to)| (from.as_u32(), to.as_u32()));
         let graph = Graph::from_edges(inside);
-        for component in kosaraju_scc(&graph).into_iter().filter(|c| c.len() > 1 || graph.contains_edge(c[0], c[0])) {
-            let mut blocks: BTreeSet<_> = component.iter().map(|node| Block::new(node.index())).collect();
+        for component in kosaraju_scc(&graph)
+            .into_iter()
+            .filter(|c| c.len() > 1 || graph.contains_edge(c[0], c[0]))
+        {
+            let mut blocks: BTreeSet<_> =
+                component.iter().map(|node| Block::new(node.index())).collect();
             let header = *blocks.iter().min_by_key(|&&block| cfg.search_index(block)).unwrap();
             found.insert((header, blocks.clone()));
             blocks.remove(&header);
@@ -171,6 +187,8 @@ proptest! {
 fn deep_nests_need_no_stack() {
     const DEPTH: u32 = 100_000;
     let forward = (0..2 * DEPTH).map(|node| (node, node + 1));
-    let (cfg, dom) = analyze(&Graph::from_edges(forward.chain((0..DEPTH).map(|level| (2 * DEPTH - 1 - level, level)))));
+    let (cfg, dom) = analyze(&Graph::from_edges(
+        forward.chain((0..DEPTH).map(|level| (2 * DEPTH - 1 - level, level))),
+    ));
     assert_eq!(Loops::new(&cfg, &dom).block_depth(Block::from_u32(DEPTH)), DEPTH);
 }

@@ -58,7 +58,10 @@ fn falling_counters_are_counted() {
         count("", "sgt i8 %n, 0", "%n", "add nsw i8 %i, -1", "sgt i8 %next, 0"),
         "%n - 1 back edges, at most 126"
     );
-    assert_eq!(count("", "ne i8 %n, 0", "%n", "sub i8 %i, 1", "ne i8 %next, 0"), "%n - 1 back edges, at most 254");
+    assert_eq!(
+        count("", "ne i8 %n, 0", "%n", "sub i8 %i, 1", "ne i8 %next, 0"),
+        "%n - 1 back edges, at most 254"
+    );
 }
 
 #[test]
@@ -66,12 +69,17 @@ fn equality_is_solved_modulo_the_width() {
     assert_eq!(count("", NO_GUARD, "0", "add i8 %i, 3", "ne i8 %i, 1"), "171 back edges");
     assert_eq!(count("", NO_GUARD, "0", "add i8 %i, 6", "ne i8 %i, 2"), "43 back edges");
     assert_eq!(count("", NO_GUARD, "0", "add i8 %i, 2", "ne i8 %i, %n"), "no count");
-    assert_eq!(count("mustprogress", NO_GUARD, "0", "add i8 %i, 2", "ne i8 %i, %n"), "%n / 2 back edges, at most 127");
+    assert_eq!(
+        count("mustprogress", NO_GUARD, "0", "add i8 %i, 2", "ne i8 %i, %n"),
+        "%n / 2 back edges, at most 127"
+    );
 }
 
 #[test]
 fn a_step_of_unknown_sign_needs_progress() {
-    let count = |attributes| count(attributes, "slt i8 0, %n", "0", "add nsw i8 %i, %s", "slt i8 %next, %n");
+    let count = |attributes| {
+        count(attributes, "slt i8 0, %n", "0", "add nsw i8 %i, %s", "slt i8 %next, %n")
+    };
     assert_eq!(count(""), "no count");
     assert_eq!(count("mustprogress"), "(%n - 1) / %s back edges, at most 126");
 }
@@ -183,7 +191,8 @@ fn a_later_exit_is_frozen_and_an_unknown_one_leaves_a_bound() {
 
 #[test]
 fn long_chains_stay_bounded() {
-    let chain: String = (0..5000).map(|n| format!("%v{} = mul i64 %v{n}, %v{n}\n", n + 1)).collect();
+    let chain: String =
+        (0..5000).map(|n| format!("%v{} = mul i64 %v{n}, %v{n}\n", n + 1)).collect();
     let report = report(&format!(
         "define void @f() {{
          entry:

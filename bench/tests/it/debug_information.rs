@@ -21,15 +21,25 @@ fn the_code_is_the_same_without_it() {
     let [object, text] = ["module.o", "text"].map(|name| folder.path().join(name));
     let code = |ir: &[u8], level| {
         compile(ir, level, &object);
-        run(Command::new("objcopy").args(["-O", "binary", "-j", ".text"]).arg(&object).arg(&text)).unwrap();
+        run(Command::new("objcopy").args(["-O", "binary", "-j", ".text"]).arg(&object).arg(&text))
+            .unwrap();
         fs::read(&text).unwrap()
     };
-    for module in Program::named("bzip2").unwrap().emit_ir(FrontEnd::WithDebugInformation, folder.path()).unwrap().paths
+    for module in Program::named("bzip2")
+        .unwrap()
+        .emit_ir(FrontEnd::WithDebugInformation, folder.path())
+        .unwrap()
+        .paths
     {
         let ir = fs::read(&module).unwrap();
-        let stripped = run(Command::new("opt-22").args(["-S", "-strip-debug"]).arg(&module)).unwrap().output;
+        let stripped =
+            run(Command::new("opt-22").args(["-S", "-strip-debug"]).arg(&module)).unwrap().output;
         for level in [Level::O0, Level::O1, Level::O2] {
-            assert!(code(&ir, level) == code(stripped.as_bytes(), level), "{} at {level:?}", module.display());
+            assert!(
+                code(&ir, level) == code(stripped.as_bytes(), level),
+                "{} at {level:?}",
+                module.display()
+            );
         }
     }
 }
@@ -46,18 +56,28 @@ fn gdb_shows_the_calls_that_were_inlined() {
         return;
     }
     let folder = tempfile::tempdir().unwrap();
-    let [source, object, program] = ["calls.c", "calls.o", "calls"].map(|name| folder.path().join(name));
+    let [source, object, program] =
+        ["calls.c", "calls.o", "calls"].map(|name| folder.path().join(name));
     fs::write(&source, SOURCE).unwrap();
     let flags = FrontEnd::WithDebugInformation.clang_flags();
-    let ir = run(Command::new(CLANG).args(flags).args(["-S", "-emit-llvm", "-o", "-"]).arg(&source)).unwrap().output;
+    let ir =
+        run(Command::new(CLANG).args(flags).args(["-S", "-emit-llvm", "-o", "-"]).arg(&source))
+            .unwrap()
+            .output;
     for level in [Level::O0, Level::O1, Level::O2] {
         compile(ir.as_bytes(), level, &object);
         run(Command::new("cc").arg(&object).arg("-o").arg(&program)).unwrap();
-        let commands = ["-nx", "-batch", "-ex", "break calls.c:3", "-ex", "run", "-ex", "backtrace"];
+        let commands =
+            ["-nx", "-batch", "-ex", "break calls.c:3", "-ex", "run", "-ex", "backtrace"];
         let session = run(Command::new("gdb").args(commands).arg(&program)).unwrap().output;
         let frames: Vec<_> = session.lines().filter(|line| line.starts_with('#')).collect();
         let expected = [("inner (", ":3"), ("outer (", ":5"), ("main (", ":6")];
-        let matches = |(frame, (name, line)): (&&str, (&str, &str))| frame.contains(name) && frame.ends_with(line);
-        assert!(frames.len() == 3 && frames.iter().zip(expected).all(matches), "{level:?}:\n{session}");
+        let matches = |(frame, (name, line)): (&&str, (&str, &str))| {
+            frame.contains(name) && frame.ends_with(line)
+        };
+        assert!(
+            frames.len() == 3 && frames.iter().zip(expected).all(matches),
+            "{level:?}:\n{session}"
+        );
     }
 }

@@ -23,14 +23,22 @@ fn nine_in_ten_of_llvms_counts_are_found() {
     for name in ["sqlite", "zlib", "bzip2"] {
         let (folder, mut tallies) = (tempfile::tempdir().unwrap(), [(0, 0, 0); FORMS.len()]);
         let canonical = folder.path().join("canonical.ll");
-        for raw in Program::named(name).unwrap().emit_ir(FrontEnd::ForOptimizer, folder.path()).unwrap().paths {
+        for raw in Program::named(name)
+            .unwrap()
+            .emit_ir(FrontEnd::ForOptimizer, folder.path())
+            .unwrap()
+            .paths
+        {
             for (form, (found, known, extra)) in FORMS.iter().zip(&mut tallies) {
                 let theirs = llvm_counts(&raw, form, &canonical);
                 let mut ours = own_counts(&canonical);
                 for (place, count) in &theirs {
                     match ours.remove(place) {
                         Some(own) => {
-                            assert!(own.zip(*count).is_none_or(|(a, b)| a == b), "{place:?}: {own:?}, not {count:?}");
+                            assert!(
+                                own.zip(*count).is_none_or(|(a, b)| a == b),
+                                "{place:?}: {own:?}, not {count:?}"
+                            );
                             *found += 1;
                         }
                         None => println!("missed after {form}: {place:?}"),
@@ -48,30 +56,43 @@ fn nine_in_ten_of_llvms_counts_are_found() {
 
 /// Writes the module in canonical form, and reads what LLVM says of that.
 fn llvm_counts(input: &Path, form: &str, output: &Path) -> Counts {
-    let passes = format!("-passes=function({form},loop-simplify,instnamer,print<scalar-evolution>)");
+    let passes =
+        format!("-passes=function({form},loop-simplify,instnamer,print<scalar-evolution>)");
     let mut opt = Command::new("opt-22");
-    opt.args([&passes, "-scalar-evolution-classify-expressions=0", "-S"]).arg(input).arg("-o").arg(output);
+    opt.args([&passes, "-scalar-evolution-classify-expressions=0", "-S"])
+        .arg(input)
+        .arg("-o")
+        .arg(output);
     let (report, mut function) = (run(&mut opt).unwrap().log, "");
     let counts = report.lines().filter_map(|line| {
-        function = line.strip_prefix("Determining loop execution counts for: @").unwrap_or(function);
+        function =
+            line.strip_prefix("Determining loop execution counts for: @").unwrap_or(function);
         let (header, claim) = line.strip_prefix("Loop %")?.split_once(": ")?;
-        let count = claim.trim_start_matches("<multiple exits> ").strip_prefix("backedge-taken count is ")?;
-        let constant = count.strip_prefix('i').and_then(|typed| typed.split_once(' ')?.1.parse().ok());
+        let count = claim
+            .trim_start_matches("<multiple exits> ")
+            .strip_prefix("backedge-taken count is ")?;
+        let constant =
+            count.strip_prefix('i').and_then(|typed| typed.split_once(' ')?.1.parse().ok());
         Some(((function.to_owned(), header.to_owned()), constant))
     });
     counts.collect()
 }
 
 fn own_counts(file: &Path) -> Counts {
-    let (module, mut counts) = (gepard_ir::parse(std::fs::read(file).unwrap()).unwrap(), Counts::new());
+    let (module, mut counts) =
+        (gepard_ir::parse(std::fs::read(file).unwrap()).unwrap(), Counts::new());
     for func in module.functions() {
         let (mut analyses, mut known) = (Analyses::default(), Scev::default());
         let flow = analyses.loops(func);
         let mut scev = known.on(func, &module.cx, flow);
         for id in flow.loops.iter() {
             if let Some(exact) = scev.count(id).exact {
-                let header = func.block_name(flow.loops.header(id)).unwrap().escape_ascii().to_string();
-                counts.insert((module.cx.display_name(func.symbol()).into_owned(), header), scev.as_unsigned(exact));
+                let header =
+                    func.block_name(flow.loops.header(id)).unwrap().escape_ascii().to_string();
+                counts.insert(
+                    (module.cx.display_name(func.symbol()).into_owned(), header),
+                    scev.as_unsigned(exact),
+                );
             }
         }
     }

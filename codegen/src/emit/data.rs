@@ -21,7 +21,8 @@ enum Insert<'a> {
     Reference(Reference),
 }
 
-/// The contents of a variable. Its size follows that of the constant's text, however large the variable.
+/// The contents of a variable. Its size follows that of the constant's text, however large the
+/// variable.
 #[derive(Default)]
 pub(super) struct Image<'a> {
     bytes: Vec<u8>,
@@ -31,7 +32,11 @@ pub(super) struct Image<'a> {
 }
 
 impl<'a> Image<'a> {
-    pub fn of(cx: &'a Context, value: Constant, blocks: Blocks<'_>) -> Result<Image<'a>, Unsupported> {
+    pub fn of(
+        cx: &'a Context,
+        value: Constant,
+        blocks: Blocks<'_>,
+    ) -> Result<Image<'a>, Unsupported> {
         let mut image = Image::default();
         let mut open: Vec<(Type, &[Constant], usize, u64)> = Vec::new();
         let mut next = Some((value, 0));
@@ -74,17 +79,33 @@ impl<'a> Image<'a> {
     }
 
     /// Adds anything but an aggregate whose members start at bytes.
-    fn scalar(&mut self, cx: &'a Context, value: Constant, offset: u64, blocks: Blocks<'_>) -> Result<(), Unsupported> {
+    fn scalar(
+        &mut self,
+        cx: &'a Context,
+        value: Constant,
+        offset: u64,
+        blocks: Blocks<'_>,
+    ) -> Result<(), Unsupported> {
         if value.is_undefined() || cx.is_zero(value) {
             return Ok(());
         }
         self.pad_to(offset);
         let size = cx.store_size(value.ty()) as usize;
         match (value, cx.as_compound(value)) {
-            (Constant::Int(_, bits) | Constant::Float(_, bits), _) => self.push(&bits.to_le_bytes()[..size]),
-            (_, Some(Compound::Data(bytes))) => self.insert(bytes.len() as u64, Insert::Bytes(bytes)),
+            (Constant::Int(_, bits) | Constant::Float(_, bits), _) => {
+                self.push(&bits.to_le_bytes()[..size])
+            }
+            (_, Some(Compound::Data(bytes))) => {
+                self.insert(bytes.len() as u64, Insert::Bytes(bytes))
+            }
             (_, Some(Compound::Wide(words))) => {
-                self.push(&words.iter().flat_map(|word| word.to_le_bytes()).take(size).collect::<Vec<_>>());
+                self.push(
+                    &words
+                        .iter()
+                        .flat_map(|word| word.to_le_bytes())
+                        .take(size)
+                        .collect::<Vec<_>>(),
+                );
             }
             (_, Some(Compound::Aggregate(lanes))) => self.push(&pack_lanes(cx, lanes, size)?),
             _ => self.address(Sum::of(cx, value, blocks)?, size)?,
@@ -99,7 +120,10 @@ impl<'a> Image<'a> {
             None if minus.is_none() => self.push(&addend.to_le_bytes()[..size]),
             Some(target) if size.is_power_of_two() && size <= 8 => {
                 let relation = minus.map_or(Relation::Absolute, Relation::Minus);
-                self.insert(size as u64, Insert::Reference(Reference { target, relation, addend, size: size as u8 }));
+                self.insert(
+                    size as u64,
+                    Insert::Reference(Reference { target, relation, addend, size: size as u8 }),
+                );
             }
             _ => return Err(NOT_RELOCATABLE),
         }
@@ -111,11 +135,14 @@ impl<'a> Image<'a> {
     }
 
     pub fn is_zero(&self) -> bool {
-        self.inserts.iter().all(|insert| matches!(insert.1, Insert::Zeros(_))) && self.bytes.iter().all(|&b| b == 0)
+        self.inserts.iter().all(|insert| matches!(insert.1, Insert::Zeros(_)))
+            && self.bytes.iter().all(|&b| b == 0)
     }
 
     fn references(&self) -> impl Iterator<Item = &Reference> {
-        self.inserts.iter().filter_map(|insert| if let Insert::Reference(to) = &insert.1 { Some(to) } else { None })
+        self.inserts.iter().filter_map(|insert| {
+            if let Insert::Reference(to) = &insert.1 { Some(to) } else { None }
+        })
     }
 
     pub fn has_references(&self) -> bool {
@@ -162,7 +189,9 @@ fn pack_lanes(cx: &Context, lanes: &[Constant], size: usize) -> Result<Vec<u8>, 
             (_, Some(Compound::Wide(words))) => words,
             _ => return Err(NOT_RELOCATABLE),
         };
-        for bit in (0..width.min(64 * words.len())).filter(|bit| words[bit / 64] >> (bit % 64) & 1 != 0) {
+        for bit in
+            (0..width.min(64 * words.len())).filter(|bit| words[bit / 64] >> (bit % 64) & 1 != 0)
+        {
             let at = index * width + bit;
             bytes[at / 8] |= 1 << (at % 8);
         }
@@ -198,14 +227,21 @@ impl Sum {
     }
 
     fn add(mut self, mut other: Sum) -> Option<Sum> {
-        for (plus, minus) in [(&mut self.plus, &mut other.minus), (&mut other.plus, &mut self.minus)] {
+        for (plus, minus) in
+            [(&mut self.plus, &mut other.minus), (&mut other.plus, &mut self.minus)]
+        {
             if plus == minus {
                 (*plus, *minus) = (None, None);
             }
         }
-        let either = |a: Option<Place>, b: Option<Place>| (a.is_none() || b.is_none()).then_some(a.or(b));
+        let either =
+            |a: Option<Place>, b: Option<Place>| (a.is_none() || b.is_none()).then_some(a.or(b));
         let addend = self.addend.wrapping_add(other.addend);
-        Some(Sum { plus: either(self.plus, other.plus)?, minus: either(self.minus, other.minus)?, addend })
+        Some(Sum {
+            plus: either(self.plus, other.plus)?,
+            minus: either(self.minus, other.minus)?,
+            addend,
+        })
     }
 }
 
@@ -229,7 +265,9 @@ impl Evaluation<'_> {
                 Compound::BlockAddress(function, label) => {
                     at((self.blocks)(function, label).unwrap_or(Place::Global(function)))
                 }
-                Compound::Expr(ref expr) if self.operations < MAX_OPERATIONS && !value.ty().is_vector() => {
+                Compound::Expr(ref expr)
+                    if self.operations < MAX_OPERATIONS && !value.ty().is_vector() =>
+                {
                     self.operations += 1;
                     self.expression(value.ty(), expr)
                 }
@@ -248,13 +286,21 @@ impl Evaluation<'_> {
             Op::Cast(CastOp::PtrToInt | CastOp::IntToPtr | CastOp::AddrSpaceCast) if widens => {
                 Some(Sum::number(first.as_number()? & !(-1 << operand_bits)))
             }
-            Op::Cast(CastOp::PtrToInt | CastOp::PtrToAddr | CastOp::IntToPtr | CastOp::AddrSpaceCast) => Some(first),
+            Op::Cast(
+                CastOp::PtrToInt | CastOp::PtrToAddr | CastOp::IntToPtr | CastOp::AddrSpaceCast,
+            ) => Some(first),
             Op::Cast(CastOp::Trunc | CastOp::BitCast) => Some(first),
             Op::Binary(BinOp::Add) if operand_bits <= 64 => first.add(self.sum(expr.operands[1])?),
-            Op::Binary(BinOp::Sub) if operand_bits <= 64 => first.add(self.sum(expr.operands[1])?.negated()),
+            Op::Binary(BinOp::Sub) if operand_bits <= 64 => {
+                first.add(self.sum(expr.operands[1])?.negated())
+            }
             Op::Binary(op @ (BinOp::Mul | BinOp::Xor)) if operand_bits <= 64 => {
                 let (left, right) = (first.as_number()?, self.sum(expr.operands[1])?.as_number()?);
-                Some(Sum::number(if op == BinOp::Mul { left.wrapping_mul(right) } else { left ^ right }))
+                Some(Sum::number(if op == BinOp::Mul {
+                    left.wrapping_mul(right)
+                } else {
+                    left ^ right
+                }))
             }
             Op::Gep(element) => first.add(self.offset(element, &expr.operands[1..])?),
             _ => None,

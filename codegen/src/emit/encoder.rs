@@ -1,8 +1,8 @@
 //! Turns a function's instructions into machine code, with the shortest branches that reach.
 //!
-//! Everything of known length is encoded at once into one buffer. Branches and alignment leave *gaps* in it. All
-//! branches start short, and passes over the gaps alone lengthen those that do not reach until none changes. A last
-//! pass copies the code and fills the gaps.
+//! Everything of known length is encoded at once into one buffer. Branches and alignment leave
+//! *gaps* in it. All branches start short, and passes over the gaps alone lengthen those that do
+//! not reach until none changes. A last pass copies the code and fills the gaps.
 //!
 //! Cost: linear, because the passes are capped; past the cap every branch is long.
 
@@ -113,16 +113,27 @@ impl Sink for Encoder<'_> {
 
     fn inst(&mut self, inst: &Inst) {
         let (anchor, vex) = (inst.anchor(), self.vex);
-        if let (Some(Anchor::Label(target)), Op::Jmp | Op::Jcc, Form::Imm) = (anchor, inst.op, inst.form()) {
-            return self.gap(SHORT_BRANCH, Filling::Branch((inst.op == Op::Jcc).then(|| inst.cond()), target));
+        if let (Some(Anchor::Label(target)), Op::Jmp | Op::Jcc, Form::Imm) =
+            (anchor, inst.op, inst.form())
+        {
+            return self.gap(
+                SHORT_BRANCH,
+                Filling::Branch((inst.op == Op::Jcc).then(|| inst.cond()), target),
+            );
         }
-        let encoded = encode(inst, vex, self.room(ROOM).try_into().expect("the room has that length"));
+        let encoded =
+            encode(inst, vex, self.room(ROOM).try_into().expect("the room has that length"));
         if let Some(anchor) = anchor {
             // `rip` points past the instruction, while a relocation counts from its own bytes.
             let to_end = if is_absolute(anchor) { 0 } else { encoded.length - encoded.anchor_at };
             let disp = if inst.form().has_address() { inst.disp.into() } else { 0 };
             let offset = (self.length + encoded.anchor_at) as u32;
-            let fixup = Fixup { offset, anchor, relation: relation(inst, anchor), addend: disp - to_end as i64 };
+            let fixup = Fixup {
+                offset,
+                anchor,
+                relation: relation(inst, anchor),
+                addend: disp - to_end as i64,
+            };
             self.buffers.fixups.push((self.buffers.gaps.len() as u32, fixup));
         }
         self.length += encoded.length;
@@ -161,18 +172,21 @@ impl Sink for Encoder<'_> {
         let buffers = self.buffers;
         buffers.relax();
         let mut bytes = buffers.fill_gaps(self.length);
-        let points: Vec<u32> = buffers.labels.iter().map(|at| at.map_or(Body::UNBOUND, |at| buffers.at(at))).collect();
+        let points: Vec<u32> =
+            buffers.labels.iter().map(|at| at.map_or(Body::UNBOUND, |at| buffers.at(at))).collect();
         let mut fixups = Vec::with_capacity(buffers.fixups.len());
         for &(gaps_before, fixup) in &buffers.fixups {
             let offset = buffers.at(Position { offset: fixup.offset, gaps_before });
             if let Anchor::Label(label) = fixup.anchor {
-                let distance = points[label.index()].wrapping_add(fixup.addend as u32).wrapping_sub(offset);
+                let distance =
+                    points[label.index()].wrapping_add(fixup.addend as u32).wrapping_sub(offset);
                 bytes[offset as usize..][..4].copy_from_slice(&distance.to_le_bytes());
             } else {
                 fixups.push(Fixup { offset, ..fixup });
             }
         }
-        let unwind_notes = buffers.unwind_notes.iter().map(|&(at, note)| (buffers.at(at), note)).collect();
+        let unwind_notes =
+            buffers.unwind_notes.iter().map(|&(at, note)| (buffers.at(at), note)).collect();
         Body {
             is_text: false,
             is_complete: self.is_complete,
@@ -220,7 +234,8 @@ impl Buffers {
             self.measure();
             let mut changed = false;
             for index in 0..self.gaps.len() {
-                if let Gap { length: SHORT_BRANCH, filling: Filling::Branch(_, target), .. } = self.gaps[index]
+                if let Gap { length: SHORT_BRANCH, filling: Filling::Branch(_, target), .. } =
+                    self.gaps[index]
                     && i8::try_from(self.displacement(index, target)).is_err()
                 {
                     self.gaps[index].lengthen();
@@ -262,8 +277,12 @@ impl Buffers {
                     match (cond, gap.length) {
                         (None, SHORT_BRANCH) => out.extend_from_slice(&[0xeb, a]),
                         (None, _) => out.extend_from_slice(&[0xe9, a, b, c, d]),
-                        (Some(cond), SHORT_BRANCH) => out.extend_from_slice(&[0x70 + cond as u8, a]),
-                        (Some(cond), _) => out.extend_from_slice(&[0x0f, 0x80 + cond as u8, a, b, c, d]),
+                        (Some(cond), SHORT_BRANCH) => {
+                            out.extend_from_slice(&[0x70 + cond as u8, a])
+                        }
+                        (Some(cond), _) => {
+                            out.extend_from_slice(&[0x0f, 0x80 + cond as u8, a, b, c, d])
+                        }
                     }
                 }
             }

@@ -1,15 +1,19 @@
-//! The table in `.gcc_except_table` that tells a personality routine what to do at each call of a function.
+//! The table in `.gcc_except_table` that tells a personality routine what to do at each call of a
+//! function.
 //!
 //! The format is that of the Itanium C++ ABI as GCC writes it, which Rust's routine reads too:
 //!
 //! 1. a header, with the distance to the end of the types and the length of the call sites;
 //! 2. the call sites: start, length, landing pad and first action;
-//! 3. the actions: chains of selector values, positive for a type, negative for a filter and zero for a cleanup;
+//! 3. the actions: chains of selector values, positive for a type, negative for a filter and zero
+//!    for a cleanup;
 //! 4. the types, last first;
 //! 5. the filters: lists of type numbers, each ending in zero.
 
 use gepard_ir::{Constant, Context, GlobalId};
-use gimli::constants::{DW_EH_PE_indirect, DW_EH_PE_omit, DW_EH_PE_pcrel, DW_EH_PE_sdata4, DW_EH_PE_uleb128};
+use gimli::constants::{
+    DW_EH_PE_indirect, DW_EH_PE_omit, DW_EH_PE_pcrel, DW_EH_PE_sdata4, DW_EH_PE_uleb128,
+};
 use gimli::leb128::write::{signed, unsigned};
 use rustc_hash::FxHashMap;
 
@@ -20,7 +24,8 @@ use crate::x86::code_model::is_static_kernel;
 use crate::x86::{Label, Symbol};
 use crate::{Cause, CompiledFunction};
 
-/// The encoding of a pointer that lies in a word elsewhere, so that read-only tables need no relocation at load time.
+/// The encoding of a pointer that lies in a word elsewhere, so that read-only tables need no
+/// relocation at load time.
 pub(super) const INDIRECT_POINTER: u8 = DW_EH_PE_indirect.0 | DW_EH_PE_pcrel.0 | DW_EH_PE_sdata4.0;
 pub(super) const CALL_SITE_ENCODING: u8 = DW_EH_PE_uleb128.0;
 
@@ -75,28 +80,42 @@ impl ExceptionTable {
             start: region.start,
             end,
             pad: region.unwind.map(|unwind| unwind.pad),
-            action: region.unwind.map_or(0, |unwind| actions.chain(&machine.handlers[unwind.handler])),
+            action: region
+                .unwind
+                .map_or(0, |unwind| actions.chain(&machine.handlers[unwind.handler])),
         });
         Ok(Some(ExceptionTable { personality, call_sites: call_sites.collect(), actions }))
     }
 
-    /// The bytes from the end of the call sites to the end of the types, if the header must say where that is.
+    /// The bytes from the end of the call sites to the end of the types, if the header must say
+    /// where that is.
     pub fn bytes_to_types_end(&self) -> Option<usize> {
         let (Actions { records, filters, .. }, types) = (&self.actions, self.actions.types.list());
         (!types.is_empty() || !filters.is_empty()).then(|| records.len() + 4 * types.len())
     }
 
-    pub fn write<'a>(&self, function: &'a CompiledFunction, cx: &Context, out: &mut dyn Writer<'a>) {
-        let (encoding, relation) =
-            if is_static_kernel(cx) { (LOCAL_POINTER, Relation::Relative) } else { (INDIRECT_POINTER, Relation::Got) };
-        let type_encoding = if self.bytes_to_types_end().is_some() { encoding } else { DW_EH_PE_omit.0 };
+    pub fn write<'a>(
+        &self,
+        function: &'a CompiledFunction,
+        cx: &Context,
+        out: &mut dyn Writer<'a>,
+    ) {
+        let (encoding, relation) = if is_static_kernel(cx) {
+            (LOCAL_POINTER, Relation::Relative)
+        } else {
+            (INDIRECT_POINTER, Relation::Got)
+        };
+        let type_encoding =
+            if self.bytes_to_types_end().is_some() { encoding } else { DW_EH_PE_omit.0 };
         out.label(Place::ExceptionTable(function.symbol));
         out.bytes(&[DW_EH_PE_omit.0, type_encoding]);
         out.call_sites(function, self);
         out.bytes(&self.actions.records);
         for caught in self.actions.types.list().iter().rev() {
             match *caught {
-                Some(symbol) => out.reference(Reference::new(Place::Global(symbol.into()), relation, 4)),
+                Some(symbol) => {
+                    out.reference(Reference::new(Place::Global(symbol.into()), relation, 4))
+                }
                 None => out.zeros(4),
             }
         }
@@ -126,7 +145,8 @@ impl Actions {
         *self.known.entry((selector, next)).or_insert_with(|| {
             let action = self.records.len() as u32 + 1;
             push_signed(&mut self.records, selector);
-            let to_next = if next == 0 { 0 } else { i64::from(next - 1) - self.records.len() as i64 };
+            let to_next =
+                if next == 0 { 0 } else { i64::from(next - 1) - self.records.len() as i64 };
             push_signed(&mut self.records, to_next);
             action
         })

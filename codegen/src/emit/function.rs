@@ -48,7 +48,8 @@ impl CompiledFunction {
 
     /// Where `blockaddress` points; anywhere if the block is gone.
     pub(super) fn block_address(&self, label: gepard_ir::Label) -> Label {
-        let found = self.addressed_blocks.binary_search_by_key(&label.0.index(), |entry| entry.0.0.index());
+        let found =
+            self.addressed_blocks.binary_search_by_key(&label.0.index(), |entry| entry.0.0.index());
         found.map_or(self.start, |index| self.addressed_blocks[index].1)
     }
 }
@@ -63,7 +64,8 @@ pub(super) struct Body {
     /// The alignment that padding within machine code relies on.
     pub align_log2: u8,
     pub bytes: Vec<u8>,
-    /// The offset of each block and point in `bytes`; [`Body::UNBOUND`] for a block that was left out.
+    /// The offset of each block and point in `bytes`; [`Body::UNBOUND`] for a block that was left
+    /// out.
     pub points: Vec<u32>,
     /// In text only the anchors matter: they tell which symbols are used.
     pub fixups: Vec<Fixup>,
@@ -160,7 +162,8 @@ impl<S: Sink> Walk<'_, S> {
                 self.sink.align(block.align_log2);
             }
             self.sink.bind(label);
-            let name = block.address_of.and_then(|index| self.source.label(Block::new(index as usize)));
+            let name =
+                block.address_of.and_then(|index| self.source.label(Block::new(index as usize)));
             addressed_blocks.extend(name.map(|name| (name, label)));
             if landings.get(label.index()) == Some(&true) {
                 self.sink.inst(&Inst::new(Op::Endbr64, Size::S64));
@@ -169,7 +172,8 @@ impl<S: Sink> Walk<'_, S> {
         }
         let end = self.point();
         addressed_blocks.sort_unstable_by_key(|entry| entry.0.0.index());
-        let constant = |(id, entry): (_, &crate::mir::PoolEntry)| (machine.constant(id).into(), entry.align);
+        let constant =
+            |(id, entry): (_, &crate::mir::PoolEntry)| (machine.constant(id).into(), entry.align);
         let body = self.sink.finish();
         Ok(CompiledFunction {
             symbol: self.source.symbol(),
@@ -179,8 +183,18 @@ impl<S: Sink> Walk<'_, S> {
             unwound_by: self.unwound_by,
             body,
             constants: machine.constants.iter().map(constant).collect(),
-            jump_tables: machine.jump_tables.keys().map(|table| machine.jump_table(table).into()).collect(),
-            exceptions: ExceptionTable::new(self.names.names.cx, self.source.symbol(), machine, &self.regions, end)?,
+            jump_tables: machine
+                .jump_tables
+                .keys()
+                .map(|table| machine.jump_table(table).into())
+                .collect(),
+            exceptions: ExceptionTable::new(
+                self.names.names.cx,
+                self.source.symbol(),
+                machine,
+                &self.regions,
+                end,
+            )?,
             locations: self.locations,
             variables: machine.variables.clone(),
             addressed_blocks,
@@ -202,8 +216,14 @@ impl<S: Sink> Walk<'_, S> {
         if !self.tracks_branches {
             return Vec::new();
         }
-        let mut targets: Vec<bool> = machine.blocks.values().map(|block| block.address_of.is_some()).collect();
-        let is_exempt = self.names.names.cx.function_attrs(self.source.symbol()).has(gepard_ir::Attr::NoCfCheck);
+        let mut targets: Vec<bool> =
+            machine.blocks.values().map(|block| block.address_of.is_some()).collect();
+        let is_exempt = self
+            .names
+            .names
+            .cx
+            .function_attrs(self.source.symbol())
+            .has(gepard_ir::Attr::NoCfCheck);
         targets[machine.entry().index()] = !is_exempt;
         for unwind in machine.sites.values().filter_map(|site| site.unwind) {
             targets[unwind.pad.index()] = true;
@@ -230,11 +250,13 @@ impl<S: Sink> Walk<'_, S> {
         const NO_TRACK: u8 = 0x3e;
         const ADDRESS_SIZE: u8 = 0x67;
         let tracks_branches = self.tracks_branches;
-        let marks = Site::of(inst).map_or(CallMarks::empty(), |site| self.machine.sites[site].marks);
+        let marks =
+            Site::of(inst).map_or(CallMarks::empty(), |site| self.machine.sites[site].marks);
         if let (Op::Call | Op::InlineAsm, Some(site)) = (inst.op, Site::of(inst)) {
             self.enter_region(self.machine.sites[site].unwind);
         }
-        let is_untracked = inst.op == Op::JmpTable || (marks.contains(CallMarks::NO_TRACK) && inst.form() != Form::Imm);
+        let is_untracked = inst.op == Op::JmpTable
+            || (marks.contains(CallMarks::NO_TRACK) && inst.form() != Form::Imm);
         if tracks_branches && is_untracked {
             self.sink.bytes(&[NO_TRACK]);
         }
@@ -248,7 +270,11 @@ impl<S: Sink> Walk<'_, S> {
             // Handlers decode exactly `ud1l kind(%eax), %eax`.
             Op::CheckFailed => {
                 self.sink.bytes(&[ADDRESS_SIZE]);
-                self.sink.inst(&Inst::new(Op::Ud1, Size::S32).dst(Reg::RAX).mem(Address::new(Reg::RAX, inst.imm)));
+                self.sink.inst(
+                    &Inst::new(Op::Ud1, Size::S32)
+                        .dst(Reg::RAX)
+                        .mem(Address::new(Reg::RAX, inst.imm)),
+                );
             }
             Op::Call => {
                 self.sink.inst(inst);
@@ -256,7 +282,9 @@ impl<S: Sink> Walk<'_, S> {
                 if tracks_branches && marks.contains(CallMarks::RETURNS_TWICE) {
                     self.sink.inst(&Inst::new(Op::Endbr64, Size::S64));
                 }
-                if let Some(popped @ 1..) = Site::of(inst).map(|site| self.machine.sites[site].stack_shift) {
+                if let Some(popped @ 1..) =
+                    Site::of(inst).map(|site| self.machine.sites[site].stack_shift)
+                {
                     self.sink.inst(&on_stack_pointer(Op::Sub, popped));
                 }
             }
@@ -291,7 +319,8 @@ impl<S: Sink> Walk<'_, S> {
         }
     }
 
-    /// Starts a region of the exception table if the coming call unwinds elsewhere than the last one.
+    /// Starts a region of the exception table if the coming call unwinds elsewhere than the last
+    /// one.
     fn enter_region(&mut self, unwind: Option<Unwind>) {
         if self.regions.last().is_some_and(|region| region.unwind != unwind) {
             let start = self.point();
@@ -299,7 +328,8 @@ impl<S: Sink> Walk<'_, S> {
         }
     }
 
-    /// The linker recognizes these sequences byte for byte, and needs their padding to rewrite them.
+    /// The linker recognizes these sequences byte for byte, and needs their padding to rewrite
+    /// them.
     fn call_tls(&mut self, inst: &Inst) {
         let cx = self.names.names.cx;
         let anchor = inst.anchor().expect("a TLS call names its variable");

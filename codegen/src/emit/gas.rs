@@ -72,10 +72,13 @@ impl<'a> GasWriter<'a> {
     /// Spells a place whose value the assembler itself needs, which a stand-in does not have.
     fn term(&mut self, place: Place) -> &mut Vec<u8> {
         let is_defined = |global: &Global| {
-            global.is_defined() && !matches!(global.linkage, Linkage::AvailableExternally | Linkage::Common)
+            global.is_defined()
+                && !matches!(global.linkage, Linkage::AvailableExternally | Linkage::Common)
         };
         match place {
-            Place::Global(id) if self.names.has_stand_in(id) && is_defined(self.names.cx.global(id)) => {
+            Place::Global(id)
+                if self.names.has_stand_in(id) && is_defined(self.names.cx.global(id)) =>
+            {
                 self.place(Place::Definition(id))
             }
             _ => self.place(place),
@@ -93,7 +96,8 @@ impl<'a> GasWriter<'a> {
         &mut self.text
     }
 
-    /// Unlike `.set`, `.weakref` leaves the symbol itself in relocations. It is only weak unless declared otherwise.
+    /// Unlike `.set`, `.weakref` leaves the symbol itself in relocations. It is only weak unless
+    /// declared otherwise.
     fn stand_in(&mut self, id: GlobalId) {
         if self.names.has_stand_in(id) {
             self.text.str("\t.weakref ");
@@ -128,7 +132,13 @@ impl<'a> GasWriter<'a> {
     }
 
     fn line(&mut self, row: &LineRow) -> &mut Vec<u8> {
-        self.text.str("\t.loc ").number(row.file).str(" ").number(row.line).str(" ").number(row.column);
+        self.text
+            .str("\t.loc ")
+            .number(row.file)
+            .str(" ")
+            .number(row.line)
+            .str(" ")
+            .number(row.column);
         self.text.str(if row.ends_prologue { " prologue_end" } else { "" })
     }
 
@@ -141,11 +151,18 @@ impl<'a> GasWriter<'a> {
             Reference(Reference),
         }
         let Body { bytes, points, fixups, unwind_notes, .. } = &function.body;
-        let labels = points.iter().enumerate().map(|(index, &offset)| (offset, Event::Label(Label::new(index))));
+        let labels = points
+            .iter()
+            .enumerate()
+            .map(|(index, &offset)| (offset, Event::Label(Label::new(index))));
         let mut events: Vec<_> = labels.filter(|&(offset, _)| offset != Body::UNBOUND).collect();
         events.extend(lines.iter().map(|&row| (points[row.point.index()], Event::Line(row))));
         events.extend(unwind_notes.iter().map(|&(offset, note)| (offset, Event::Note(note))));
-        events.extend(fixups.iter().map(|fixup| (fixup.offset, Event::Reference(fixup.to(self.names, function)))));
+        events.extend(
+            fixups
+                .iter()
+                .map(|fixup| (fixup.offset, Event::Reference(fixup.to(self.names, function)))),
+        );
         events.sort_by_key(|event| event.0);
         let mut written = 0;
         for (offset, event) in events {
@@ -167,16 +184,22 @@ impl<'a> GasWriter<'a> {
         }
     }
 
-    /// Writes the machine code `before` a reference, and the reference. GNU as handles symbols in data less carefully
-    /// than in instructions, so those that it would get wrong are written in another way.
+    /// Writes the machine code `before` a reference, and the reference. GNU as handles symbols in
+    /// data less carefully than in instructions, so those that it would get wrong are written in
+    /// another way.
     fn reference_in_code(&mut self, before: &[u8], reference: Reference) {
         let is_left_to_linker = self.names.needs_plt(reference.target);
         match reference.relation {
-            // It would compute `symbol-.` within a section itself, even for a weak symbol or an indirect function.
-            Relation::Relative if is_left_to_linker => self.relocation(before, "R_X86_64_PC32", reference),
-            // It would take `symbol@PLT` for an absolute address if assembly defines the symbol as a local one.
+            // It would compute `symbol-.` within a section itself, even for a weak symbol or an
+            // indirect function.
+            Relation::Relative if is_left_to_linker => {
+                self.relocation(before, "R_X86_64_PC32", reference)
+            }
+            // It would take `symbol@PLT` for an absolute address if assembly defines the symbol as
+            // a local one.
             Relation::Plt if is_left_to_linker => self.branch(before, reference),
-            // It would mark the reference as one that the linker must not rewrite, which a TLS sequence cannot have.
+            // It would mark the reference as one that the linker must not rewrite, which a TLS
+            // sequence cannot have.
             Relation::GotBranch => self.branch(before, reference),
             _ => {
                 self.bytes(before);
@@ -185,7 +208,8 @@ impl<'a> GasWriter<'a> {
         }
     }
 
-    /// Writes a call or jump to a symbol, whose opcode ends `before`, as an instruction of the same length.
+    /// Writes a call or jump to a symbol, whose opcode ends `before`, as an instruction of the same
+    /// length.
     fn branch(&mut self, before: &[u8], reference: Reference) {
         let (earlier, mnemonic, suffix) = match before {
             [earlier @ .., 0xe8] => (earlier, "\tcall ", "@PLT\n"),
@@ -203,7 +227,8 @@ impl<'a> GasWriter<'a> {
 
     /// Writes `before`, and four bytes with a relocation that the assembler passes on as it is.
     ///
-    /// GNU as searches all of these once for each section, so they are kept for the cases that need them.
+    /// GNU as searches all of these once for each section, so they are kept for the cases that need
+    /// them.
     fn relocation(&mut self, before: &[u8], kind: &str, reference: Reference) {
         self.bytes(before);
         self.note_use(reference.target);
@@ -239,7 +264,9 @@ impl<'a> Writer<'a> for GasWriter<'a> {
             return;
         }
         let text = string(self.text.str("\t.section "), &section.name()).str(",\"");
-        text.extend(FLAGS.iter().filter(|&&(flag, _)| section.flags & flag != 0).map(|&(_, letter)| letter));
+        text.extend(
+            FLAGS.iter().filter(|&&(flag, _)| section.flags & flag != 0).map(|&(_, letter)| letter),
+        );
         text.str(if section.group.is_some() { "G\",@" } else { "\",@" }).str(match section.kind {
             SHT_NOBITS => "nobits",
             SHT_NOTE => "note",
@@ -287,7 +314,14 @@ impl<'a> Writer<'a> for GasWriter<'a> {
         }
     }
 
-    fn alias(&mut self, id: GlobalId, kind: SymbolKind, base: GlobalId, offset: i64, size: Option<u64>) {
+    fn alias(
+        &mut self,
+        id: GlobalId,
+        kind: SymbolKind,
+        base: GlobalId,
+        offset: i64,
+        size: Option<u64>,
+    ) {
         self.describe(id, kind);
         self.directive(".set", id).str(",");
         self.term(Place::Global(base)).addend(offset).str("\n");
@@ -326,9 +360,13 @@ impl<'a> Writer<'a> for GasWriter<'a> {
             reference.relation = Relation::Relative;
         }
         self.note_use(reference.target);
-        self.text.str(["\t.byte ", "\t.short ", "\t.long ", "\t.quad "][reference.size.trailing_zeros() as usize]);
+        self.text.str(
+            ["\t.byte ", "\t.short ", "\t.long ", "\t.quad "]
+                [reference.size.trailing_zeros() as usize],
+        );
         let is_difference = matches!(reference.relation, Relation::Minus(_));
-        let text = if is_difference { self.term(reference.target) } else { self.place(reference.target) };
+        let text =
+            if is_difference { self.term(reference.target) } else { self.place(reference.target) };
         text.str(match reference.relation {
             Relation::Absolute => "",
             Relation::Relative => "-.",
@@ -361,7 +399,10 @@ impl<'a> Writer<'a> for GasWriter<'a> {
         }
         if let Some(table) = &function.exceptions {
             self.text.str("\t.cfi_personality ").number(INDIRECT_POINTER).str(",");
-            self.place(Place::Personality(table.personality)).str("\n\t.cfi_lsda ").number(LOCAL_POINTER).str(",");
+            self.place(Place::Personality(table.personality))
+                .str("\n\t.cfi_lsda ")
+                .number(LOCAL_POINTER)
+                .str(",");
             self.place(Place::ExceptionTable(function.symbol)).str("\n");
         }
         if function.body.is_text {
@@ -373,7 +414,9 @@ impl<'a> Writer<'a> for GasWriter<'a> {
             let mut written = 0;
             for row in lines {
                 let offset = function.body.points[row.point.index()] as usize;
-                self.text.extend_from_slice(&function.body.bytes[std::mem::replace(&mut written, offset)..offset]);
+                self.text.extend_from_slice(
+                    &function.body.bytes[std::mem::replace(&mut written, offset)..offset],
+                );
                 self.line(row).str("\n");
             }
             self.text.extend_from_slice(&function.body.bytes[written..]);
@@ -408,7 +451,12 @@ pub(super) fn string<'t>(text: &'t mut Vec<u8>, bytes: &[u8]) -> &'t mut Vec<u8>
         match byte {
             b'"' | b'\\' => text.extend_from_slice(&[b'\\', byte]),
             b' '..=b'~' => text.push(byte),
-            _ => text.extend_from_slice(&[b'\\', b'0' + (byte >> 6), b'0' + (byte >> 3 & 7), b'0' + (byte & 7)]),
+            _ => text.extend_from_slice(&[
+                b'\\',
+                b'0' + (byte >> 6),
+                b'0' + (byte >> 3 & 7),
+                b'0' + (byte & 7),
+            ]),
         }
     }
     text.str("\"")

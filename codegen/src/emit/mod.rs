@@ -1,8 +1,8 @@
 //! Writes finished machine functions and a module's data as GNU assembly or as an ELF object.
 //!
 //! [`Emitter::emit`] turns one function into a self-contained [`CompiledFunction`], on any thread.
-//! [`write_module`] then walks the module in order, and tells a `Writer` about sections, symbols and data; only the
-//! writers know the format.
+//! [`write_module`] then walks the module in order, and tells a `Writer` about sections, symbols
+//! and data; only the writers know the format.
 
 mod assembler;
 mod assembly;
@@ -80,15 +80,27 @@ pub(crate) fn write_module(
     let mut writer = gas::GasWriter::new(Names::new(cx), functions);
     module::write(cx, functions, options, &mut writer)?;
     let text = writer.finish()?;
-    Ok(if options.format == Format::Object { assembler::run(&text, include_folders, warnings)? } else { text }.into())
+    Ok(if options.format == Format::Object {
+        assembler::run(&text, include_folders, warnings)?
+    } else {
+        text
+    }
+    .into())
 }
 
 /// What the module's assembly imports, if an object can be written without GNU as.
-pub(crate) fn direct_imports<'c>(cx: &'c Context, functions: &[CompiledFunction]) -> Option<Vec<&'c [u8]>> {
+pub(crate) fn direct_imports<'c>(
+    cx: &'c Context,
+    functions: &[CompiledFunction],
+) -> Option<Vec<&'c [u8]>> {
     assembly::module_imports(cx).filter(|_| functions.iter().all(|function| !function.body.is_text))
 }
 
 /// `construct` is worded to be followed by "is not supported".
-fn unsupported(cx: &Context, symbol: GlobalId, construct: impl Into<std::borrow::Cow<'static, str>>) -> Error {
+fn unsupported(
+    cx: &Context,
+    symbol: GlobalId,
+    construct: impl Into<std::borrow::Cow<'static, str>>,
+) -> Error {
     Error::Symbol { name: cx.display_name(symbol).into(), cause: Cause::unsupported(construct) }
 }

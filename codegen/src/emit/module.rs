@@ -1,7 +1,10 @@
 //! Lays out a module: its functions with their tables, variables, aliases, constructors and notes.
 
 use cranelift_entity::{EntityRef, SecondaryMap};
-use gepard_ir::{Align, Attr, Compound, Constant, Context, Global, GlobalId, GlobalKind, Linkage, Type, UnnamedAddr};
+use gepard_ir::{
+    Align, Attr, Compound, Constant, Context, Global, GlobalId, GlobalKind, Linkage, Type,
+    UnnamedAddr,
+};
 use object::elf;
 
 use super::data::{Image, Sum, Unsupported};
@@ -37,9 +40,19 @@ pub(super) fn write<'a>(
     }
     let mut code = SecondaryMap::with_capacity(cx.global_bound());
     functions.iter().for_each(|function| code[function.symbol] = Some(function));
-    let (placement, debug, aliasees) = (Placement::new(cx, &globals), DebugInfo::new(cx), SecondaryMap::new());
-    let mut layout =
-        Layout { cx, options: *options, code, placement, out, debug, aliasees, data_bytes: 0, zero_bytes: 0 };
+    let (placement, debug, aliasees) =
+        (Placement::new(cx, &globals), DebugInfo::new(cx), SecondaryMap::new());
+    let mut layout = Layout {
+        cx,
+        options: *options,
+        code,
+        placement,
+        out,
+        debug,
+        aliasees,
+        data_bytes: 0,
+        zero_bytes: 0,
+    };
     let mut personalities = Vec::new();
     for &id in &globals {
         if let Some(function) = layout.code[id] {
@@ -59,7 +72,11 @@ pub(super) fn write<'a>(
         }
     }
     for routine in personalities {
-        layout.out.switch_to(if is_static_kernel(cx) { Section::KERNEL_PERSONALITIES } else { Section::PERSONALITIES });
+        layout.out.switch_to(if is_static_kernel(cx) {
+            Section::KERNEL_PERSONALITIES
+        } else {
+            Section::PERSONALITIES
+        });
         layout.out.align(POINTER_ALIGN);
         layout.out.label(Place::Personality(routine));
         layout.out.reference(Reference::new(Place::Global(routine), Relation::Absolute, 8));
@@ -84,7 +101,8 @@ fn is_emitted(cx: &Context, global: &Global) -> bool {
     global.is_defined() && global.linkage != Linkage::AvailableExternally && !is_for_compilers
 }
 
-/// Refuses what changes where the linker puts a symbol or whether it keeps it, and metadata that checks rely on.
+/// Refuses what changes where the linker puts a symbol or whether it keeps it, and metadata that
+/// checks rely on.
 fn refuse_requests(cx: &Context, id: GlobalId) -> Result<(), Error> {
     let global = cx.global(id);
     if global.partition.is_some() {
@@ -123,16 +141,26 @@ impl<'a> Layout<'a, '_> {
     fn function(&mut self, function: &'a CompiledFunction) -> Result<(), Error> {
         let (id, own) = (function.symbol, self.options.function_sections);
         let declaration = self.cx.function(id);
-        let align = Align::from_log2(function.align_log2.into()).max(self.cx.global(id).align.unwrap_or(Align::ONE));
-        let usual = if self.cx.function_attrs(id).has(Attr::Cold) { Section::COLD_TEXT } else { Section::TEXT };
+        let align = Align::from_log2(function.align_log2.into())
+            .max(self.cx.global(id).align.unwrap_or(Align::ONE));
+        let usual = if self.cx.function_attrs(id).has(Attr::Cold) {
+            Section::COLD_TEXT
+        } else {
+            Section::TEXT
+        };
         self.start(id, self.placement.of_symbol(id, usual, own), align, 0)?;
         if let Some(prefix) = declaration.prefix {
             self.constant(id, prefix)?;
         }
-        // `-fsanitize=function` has callers look for a signature and a hash of the type just before the entry.
-        if let Some(words) = self.cx.attached_by_name(self.cx.global(id).attachments, "func_sanitize") {
+        // `-fsanitize=function` has callers look for a signature and a hash of the type just before
+        // the entry.
+        if let Some(words) =
+            self.cx.attached_by_name(self.cx.global(id).attachments, "func_sanitize")
+        {
             let cx = self.cx;
-            (0..).map_while(|index| cx.tuple_constant(words, index)).try_for_each(|word| self.constant(id, word))?;
+            (0..)
+                .map_while(|index| cx.tuple_constant(words, index))
+                .try_for_each(|word| self.constant(id, word))?;
         }
         self.out.begin_symbol(id, SymbolKind::Function);
         if let Some(prologue) = declaration.prologue {
@@ -153,7 +181,11 @@ impl<'a> Layout<'a, '_> {
             self.out.align(WORD_ALIGN);
             self.out.label(table);
             for &target in targets {
-                self.out.reference(Reference::new(Place::Point(id, target), Relation::Minus(table), 4));
+                self.out.reference(Reference::new(
+                    Place::Point(id, target),
+                    Relation::Minus(table),
+                    4,
+                ));
             }
         }
         if let Some(table) = &function.exceptions {
@@ -164,7 +196,13 @@ impl<'a> Layout<'a, '_> {
     }
 
     /// Gets ready to write `size` bytes of a symbol, if they are within the limits.
-    fn start(&mut self, id: GlobalId, section: Section<'a>, align: Align, size: u64) -> Result<(), Error> {
+    fn start(
+        &mut self,
+        id: GlobalId,
+        section: Section<'a>,
+        align: Align,
+        size: u64,
+    ) -> Result<(), Error> {
         if section.prefix.contains(&0) {
             return Err(unsupported(self.cx, id, "a section name with a null byte"));
         }
@@ -184,7 +222,9 @@ impl<'a> Layout<'a, '_> {
     }
 
     fn image(&self, id: GlobalId, value: Constant) -> Result<Image<'a>, Error> {
-        let blocks = |function, label| Some(Place::Point(function, self.code[function]?.block_address(label)));
+        let blocks = |function, label| {
+            Some(Place::Point(function, self.code[function]?.block_address(label)))
+        };
         Image::of(self.cx, value, &blocks).map_err(|cause| unsupported(self.cx, id, cause))
     }
 
@@ -200,7 +240,10 @@ impl<'a> Layout<'a, '_> {
         let global = self.cx.global(id);
         let image = self.image(id, value)?;
         let align = global.align.unwrap_or_else(|| self.cx.align_of(value.ty()));
-        if global.linkage == Linkage::Common && global.thread_local.is_none() && global.section.is_none() {
+        if global.linkage == Linkage::Common
+            && global.thread_local.is_none()
+            && global.section.is_none()
+        {
             self.charge(id, image.size(), true)?;
             self.out.common(id, image.size().max(1), align);
             return Ok(());
@@ -221,7 +264,8 @@ impl<'a> Layout<'a, '_> {
             return Err(unsupported(self.cx, id, "data other than zeros in a `.bss` section"));
         }
         self.out.end_symbol(id);
-        // An empty variable still gets an address of its own, except in a section that the program walks.
+        // An empty variable still gets an address of its own, except in a section that the program
+        // walks.
         if image.size() == 0 && global.section.is_none() {
             self.out.zeros(1);
         }
@@ -230,7 +274,8 @@ impl<'a> Layout<'a, '_> {
 
     fn alias(&mut self, id: GlobalId) -> Result<(), Error> {
         let (cx, ty) = (self.cx, self.cx.global(id).value_type);
-        let Aliasee { base, offset, is_indirect } = self.aliasee(id).map_err(|cause| unsupported(cx, id, cause))?;
+        let Aliasee { base, offset, is_indirect } =
+            self.aliasee(id).map_err(|cause| unsupported(cx, id, cause))?;
         let kind = match cx.global(base).kind {
             _ if is_indirect => SymbolKind::IndirectFunction,
             GlobalKind::Function(_) => SymbolKind::Function,
@@ -250,10 +295,14 @@ impl<'a> Layout<'a, '_> {
                 _ if chain.len() > self.cx.global_bound() => return Err(ASTRAY),
                 GlobalKind::Alias(target) | GlobalKind::IFunc(target) => {
                     let sum = Sum::of(self.cx, target, &|_, _| None)?;
-                    let (Some(Place::Global(next)), None) = (sum.plus, sum.minus) else { return Err(ASTRAY) };
+                    let (Some(Place::Global(next)), None) = (sum.plus, sum.minus) else {
+                        return Err(ASTRAY);
+                    };
                     chain.push((std::mem::replace(&mut id, next), sum.addend));
                 }
-                _ if !is_emitted(self.cx, global) || global.linkage == Linkage::Common => return Err(ASTRAY),
+                _ if !is_emitted(self.cx, global) || global.linkage == Linkage::Common => {
+                    return Err(ASTRAY);
+                }
                 _ => break Aliasee { base: id, offset: 0, is_indirect: false },
             }
         };
@@ -270,22 +319,31 @@ impl<'a> Layout<'a, '_> {
         let cx = self.cx;
         let Some(list) = cx.lookup(name) else { return Ok(()) };
         let mut entries: Vec<_> = special_array(cx, name).collect();
-        // `.ctors` and `.dtors` are walked in the other direction, so their entries and priorities are reversed.
+        // `.ctors` and `.dtors` are walked in the other direction, so their entries and priorities
+        // are reversed.
         let is_reversed = self.options.ctors_sections;
         if is_reversed {
             entries.reverse();
         }
         for entry in entries {
             let [priority, function, owner] = [0, 1, 2].map(|index| cx.member_of(entry, index));
-            let Some(function) = function.filter(|&function| !cx.is_zero(function)) else { continue };
+            let Some(function) = function.filter(|&function| !cx.is_zero(function)) else {
+                continue;
+            };
             let group = match owner {
                 Some(Constant::Global(_, owner)) if !is_emitted(cx, cx.global(owner)) => continue,
                 Some(Constant::Global(_, owner)) => self.placement.group(owner),
                 _ => None,
             };
-            let priority = priority.and_then(Constant::as_int).filter(|&priority| priority < DEFAULT_PRIORITY);
-            let priority = priority.map(|priority| if is_reversed { DEFAULT_PRIORITY - priority } else { priority });
-            self.out.switch_to(Section { suffix: priority.map_or(Suffix::None, Suffix::Number), group, ..usual });
+            let priority =
+                priority.and_then(Constant::as_int).filter(|&priority| priority < DEFAULT_PRIORITY);
+            let priority = priority
+                .map(|priority| if is_reversed { DEFAULT_PRIORITY - priority } else { priority });
+            self.out.switch_to(Section {
+                suffix: priority.map_or(Suffix::None, Suffix::Number),
+                group,
+                ..usual
+            });
             self.out.align(POINTER_ALIGN);
             self.constant(list, function)?;
         }
@@ -311,7 +369,12 @@ impl<'a> Layout<'a, '_> {
             let property = [elf::GNU_PROPERTY_X86_FEATURE_1_AND, 4, features, 0];
             self.out.switch_to(Section::PROPERTIES);
             self.out.align(POINTER_ALIGN);
-            self.out.bytes([header, property].map(|words| words.map(u32::to_le_bytes)).as_flattened().as_flattened());
+            self.out.bytes(
+                [header, property]
+                    .map(|words| words.map(u32::to_le_bytes))
+                    .as_flattened()
+                    .as_flattened(),
+            );
         }
         self.out.switch_to(Section::PLAIN_STACK);
     }
@@ -322,7 +385,13 @@ fn data_kind(global: &Global) -> SymbolKind {
 }
 
 /// Where a variable goes unless it names a section.
-fn usual_section(cx: &Context, global: &Global, value: Constant, image: &Image<'_>, align: Align) -> Section<'static> {
+fn usual_section(
+    cx: &Context,
+    global: &Global,
+    value: Constant,
+    image: &Image<'_>,
+    align: Align,
+) -> Section<'static> {
     let is_constant = global.as_variable().is_some_and(|v| v.constant && !v.externally_initialized);
     let may_merge = global.unnamed_addr == Some(UnnamedAddr::Global) && global.linkage.is_local();
     match (global.thread_local.is_some(), image.is_zero()) {
@@ -332,12 +401,15 @@ fn usual_section(cx: &Context, global: &Global, value: Constant, image: &Image<'
         _ if !is_constant => Section::DATA,
         _ if image.needs_load_time_relocation() && !is_static_kernel(cx) => Section::RELOCATED,
         _ if may_merge && align == Align::ONE && is_c_string(cx, value) => Section::STRINGS,
-        _ if may_merge && !image.has_references() => Section::for_literal(image.size(), align.bytes()),
+        _ if may_merge && !image.has_references() => {
+            Section::for_literal(image.size(), align.bytes())
+        }
         _ => Section::READ_ONLY,
     }
 }
 
 fn is_c_string(cx: &Context, value: Constant) -> bool {
     let Some(Compound::Data(bytes)) = cx.as_compound(value) else { return false };
-    cx.member_type(value.ty(), 0) == Some(Type::I8) && bytes.iter().position(|&b| b == 0) == Some(bytes.len() - 1)
+    cx.member_type(value.ty(), 0) == Some(Type::I8)
+        && bytes.iter().position(|&b| b == 0) == Some(bytes.len() - 1)
 }

@@ -14,8 +14,9 @@ use crate::x86::{Access, Anchor};
 
 /// Names things in a way that does not depend on timing.
 ///
-/// In assembly, the labels that we invent are `.L`, a capital letter and more; a private symbol is `.L` and its
-/// name, with an underscore between them unless that begins with a dot. So the two cannot collide.
+/// In assembly, the labels that we invent are `.L`, a capital letter and more; a private symbol is
+/// `.L` and its name, with an underscore between them unless that begins with a dot. So the two
+/// cannot collide.
 #[derive(Clone, Copy)]
 pub(super) struct Names<'a> {
     pub cx: &'a Context,
@@ -44,7 +45,8 @@ impl<'a> Names<'a> {
 
     /// Whether code refers to this symbol as a [`Place::Definition`].
     ///
-    /// The linker rejects a direct reference to an exported symbol of a shared library, whatever `dso_local` promised.
+    /// The linker rejects a direct reference to an exported symbol of a shared library, whatever
+    /// `dso_local` promised.
     #[inline]
     pub fn binds_to_definition(&self, id: GlobalId) -> bool {
         let global = self.cx.global(id);
@@ -79,7 +81,9 @@ impl<'a> Names<'a> {
     #[inline]
     pub fn number(&self, id: GlobalId) -> u64 {
         let global = self.cx.global(id);
-        global.serial_number().map_or_else(|| FxBuildHasher.hash_one(self.cx.bytes(global.name())) >> 1, u64::from)
+        global
+            .serial_number()
+            .map_or_else(|| FxBuildHasher.hash_one(self.cx.bytes(global.name())) >> 1, u64::from)
     }
 
     /// Spells a place in an expression.
@@ -90,7 +94,8 @@ impl<'a> Names<'a> {
                 Spelling::Quoted => (".LW", id, None),
                 spelling => return self.write_spelling(out, id, spelling),
             },
-            // The linker maps offsets into merged strings only if they are relative to the section's own symbol.
+            // The linker maps offsets into merged strings only if they are relative to the
+            // section's own symbol.
             Place::DebugSection(id) => return out.extend_from_slice(id.name().as_bytes()),
             Place::Point(function, label) => (".LB", function, Some(label.index())),
             Place::Constant(function, constant) => (".LC", function, Some(constant.index())),
@@ -110,7 +115,8 @@ impl<'a> Names<'a> {
         self.write_spelling(out, id, self.spelling(id));
     }
 
-    /// Whether expressions use a stand-in for this symbol, because GNU as misreads some quoted names in them.
+    /// Whether expressions use a stand-in for this symbol, because GNU as misreads some quoted
+    /// names in them.
     pub fn has_stand_in(&self, id: GlobalId) -> bool {
         matches!(self.spelling(id), Spelling::Quoted)
     }
@@ -121,8 +127,11 @@ impl<'a> Names<'a> {
         let name = self.unescaped(global.name());
         match global.linkage {
             Linkage::Private if name.is_empty() || !is_word(name) => Spelling::Numbered,
-            Linkage::Private => Spelling::Plain(if name.starts_with(b".") { ".L" } else { ".L_" }, name),
-            // Nothing outside can tell, so these need not keep a name that could be one of ours, or be no name at all.
+            Linkage::Private => {
+                Spelling::Plain(if name.starts_with(b".") { ".L" } else { ".L_" }, name)
+            }
+            // Nothing outside can tell, so these need not keep a name that could be one of ours, or
+            // be no name at all.
             Linkage::Internal if name.starts_with(b".L") => Spelling::Numbered,
             _ if is_identifier(name) => Spelling::Plain("", name),
             Linkage::Internal if name.contains(&b'\n') => Spelling::Numbered,
@@ -154,7 +163,8 @@ fn is_identifier(name: &[u8]) -> bool {
 
 fn is_word(name: &[u8]) -> bool {
     // A fold, unlike `all`, has no early exit, so long names are checked many bytes at a time.
-    name.iter().fold(true, |all, &c| all & (c.is_ascii_alphanumeric() | matches!(c, b'_' | b'.' | b'$')))
+    name.iter()
+        .fold(true, |all, &c| all & (c.is_ascii_alphanumeric() | matches!(c, b'_' | b'.' | b'$')))
 }
 
 /// Writes a name, in quotes if the assembler would otherwise take it for something else.

@@ -40,7 +40,8 @@ impl AnchorNames for FunctionNames<'_> {
 
     #[inline]
     fn needs_plt(&self, anchor: Anchor) -> bool {
-        !matches!(anchor, Anchor::Label(_)) && self.names.needs_plt(self.names.place_of(self.function, anchor))
+        !matches!(anchor, Anchor::Label(_))
+            && self.names.needs_plt(self.names.place_of(self.function, anchor))
     }
 }
 
@@ -60,7 +61,12 @@ impl<'a> Printer<'a> {
     #[inline]
     fn note_use(&mut self, anchor: Option<Anchor>) {
         if let Some(anchor @ Anchor::Symbol(..)) = anchor {
-            self.body.fixups.push(Fixup { offset: 0, anchor, relation: Relation::Relative, addend: 0 });
+            self.body.fixups.push(Fixup {
+                offset: 0,
+                anchor,
+                relation: Relation::Relative,
+                addend: 0,
+            });
         }
     }
 }

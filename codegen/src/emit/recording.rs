@@ -65,7 +65,9 @@ impl Recording {
         self.relocations.sort_by_key(|relocation| relocation.offset);
         for &Relocation { offset, size, target, addend, eh_pe } in &self.relocations {
             let (target, relation) = match target {
-                RelocationTarget::Symbol(index) if eh_pe.is_some() => (places.0[index].0, Relation::Relative),
+                RelocationTarget::Symbol(index) if eh_pe.is_some() => {
+                    (places.0[index].0, Relation::Relative)
+                }
                 RelocationTarget::Symbol(index) => places.0[index],
                 RelocationTarget::Section(id) => (Place::DebugSection(id), Relation::Absolute),
             };

@@ -34,18 +34,22 @@ pub(super) enum Suffix<'a> {
 impl<'a> Section<'a> {
     pub const TEXT: Self = Self::new(".text", SHT_PROGBITS, SHF_ALLOC | SHF_EXECINSTR);
     /// The linker gathers these, which keeps the rest dense.
-    pub const COLD_TEXT: Self = Self::new(".text.unlikely", SHT_PROGBITS, SHF_ALLOC | SHF_EXECINSTR);
+    pub const COLD_TEXT: Self =
+        Self::new(".text.unlikely", SHT_PROGBITS, SHF_ALLOC | SHF_EXECINSTR);
     pub const DATA: Self = Self::new(".data", SHT_PROGBITS, SHF_ALLOC | SHF_WRITE);
     pub const BSS: Self = Self::new(".bss", SHT_NOBITS, SHF_ALLOC | SHF_WRITE);
     pub const READ_ONLY: Self = Self::new(".rodata", SHT_PROGBITS, SHF_ALLOC);
     /// Constants that the dynamic linker writes before it protects them.
     pub const RELOCATED: Self = Self::new(".data.rel.ro", SHT_PROGBITS, SHF_ALLOC | SHF_WRITE);
-    /// The addresses of personality routines. gold does not follow references from `.eh_frame` when it collects
-    /// sections, but keeps data whose section has `personality` in its name.
-    pub const PERSONALITIES: Self = Self::new(".data.rel.ro.personality", SHT_PROGBITS, SHF_ALLOC | SHF_WRITE);
+    /// The addresses of personality routines. gold does not follow references from `.eh_frame` when
+    /// it collects sections, but keeps data whose section has `personality` in its name.
+    pub const PERSONALITIES: Self =
+        Self::new(".data.rel.ro.personality", SHT_PROGBITS, SHF_ALLOC | SHF_WRITE);
     /// The same in a kernel, which has no `.data.rel.ro`.
-    pub const KERNEL_PERSONALITIES: Self = Self::new(".data.personality", SHT_PROGBITS, SHF_ALLOC | SHF_WRITE);
-    pub const THREAD_DATA: Self = Self::new(".tdata", SHT_PROGBITS, SHF_ALLOC | SHF_WRITE | SHF_TLS);
+    pub const KERNEL_PERSONALITIES: Self =
+        Self::new(".data.personality", SHT_PROGBITS, SHF_ALLOC | SHF_WRITE);
+    pub const THREAD_DATA: Self =
+        Self::new(".tdata", SHT_PROGBITS, SHF_ALLOC | SHF_WRITE | SHF_TLS);
     pub const THREAD_BSS: Self = Self::new(".tbss", SHT_NOBITS, SHF_ALLOC | SHF_WRITE | SHF_TLS);
     pub const STRINGS: Self = Self::merged(".rodata.str1.1", SHF_ALLOC | SHF_STRINGS, 1);
     pub const CONSTRUCTORS: Self = Self::new(".init_array", SHT_INIT_ARRAY, SHF_ALLOC | SHF_WRITE);
@@ -64,7 +68,14 @@ impl<'a> Section<'a> {
     pub const PLAIN_STACK: Self = Self::new(".note.GNU-stack", SHT_PROGBITS, 0);
 
     pub const fn new(name: &'a str, kind: u32, flags: u32) -> Self {
-        Section { prefix: name.as_bytes(), suffix: Suffix::None, kind, flags, entry_size: 0, group: None }
+        Section {
+            prefix: name.as_bytes(),
+            suffix: Suffix::None,
+            kind,
+            flags,
+            entry_size: 0,
+            group: None,
+        }
     }
 
     pub const fn merged(name: &'a str, flags: u32, entry_size: u8) -> Self {
@@ -103,7 +114,8 @@ impl<'a> Section<'a> {
         }
     }
 
-    /// The section with a name that the input chose. The assembler and the linker draw conclusions from some names.
+    /// The section with a name that the input chose. The assembler and the linker draw conclusions
+    /// from some names.
     fn named(name: &'a [u8]) -> Self {
         const KNOWN: [Section<'_>; 9] = [
             Section::TEXT,
@@ -116,7 +128,8 @@ impl<'a> Section<'a> {
             Section::new(".preinit_array", SHT_PREINIT_ARRAY, SHF_ALLOC | SHF_WRITE),
             Section::new(".note", SHT_NOTE, SHF_ALLOC),
         ];
-        let is_family = |known: &Section<'_>| matches!(name.strip_prefix(known.prefix), Some([] | [b'.', ..]));
+        let is_family =
+            |known: &Section<'_>| matches!(name.strip_prefix(known.prefix), Some([] | [b'.', ..]));
         Section { prefix: name, ..KNOWN.into_iter().find(is_family).unwrap_or(Section::READ_ONLY) }
     }
 }
@@ -145,7 +158,8 @@ impl<'a> Placement<'a> {
         Placement { cx, retained, named }
     }
 
-    /// The section of a symbol whose contents call for `usual`. With `own`, no other symbol shares it.
+    /// The section of a symbol whose contents call for `usual`. With `own`, no other symbol shares
+    /// it.
     pub fn of_symbol(&self, id: GlobalId, usual: Section<'a>, own: bool) -> Section<'a> {
         let global = self.cx.global(id);
         let retain = if self.retained.contains(&id) { SHF_RETAIN } else { 0 };
@@ -159,10 +173,13 @@ impl<'a> Placement<'a> {
                 ..self.beside(id, usual, false)
             },
             None if is_shared => usual,
-            None if usual.entry_size != 0 => self.beside(id, Section::READ_ONLY, own || retain != 0),
+            None if usual.entry_size != 0 => {
+                self.beside(id, Section::READ_ONLY, own || retain != 0)
+            }
             None => self.beside(id, usual, own || retain != 0),
         };
-        let section = if global.section.is_none() && is_far(self.cx, id) { section.far() } else { section };
+        let section =
+            if global.section.is_none() && is_far(self.cx, id) { section.far() } else { section };
         Section { flags: section.flags | retain, ..section }
     }
 
@@ -174,7 +191,11 @@ impl<'a> Placement<'a> {
     }
 
     pub fn group(&self, id: GlobalId) -> Option<Name> {
-        self.cx.global(id).comdat.filter(|comdat| comdat.kind != ComdatKind::NoDeduplicate).map(|comdat| comdat.name)
+        self.cx
+            .global(id)
+            .comdat
+            .filter(|comdat| comdat.kind != ComdatKind::NoDeduplicate)
+            .map(|comdat| comdat.name)
     }
 }
 
@@ -184,7 +205,8 @@ fn pragma_section<'a>(cx: &'a Context, global: &Global, usual: Section<'_>) -> O
         // Since version 19 clang writes a plain `section` instead.
         return cx.attrs(cx.signature(function.sig).function).string(cx, "implicit-section-name");
     }
-    let attributes = global.as_variable().filter(|variable| variable.attrs != AttrSet::EMPTY)?.attrs;
+    let attributes =
+        global.as_variable().filter(|variable| variable.attrs != AttrSet::EMPTY)?.attrs;
     let key = match usual {
         Section::BSS => "bss-section",
         Section::DATA => "data-section",
@@ -199,18 +221,27 @@ fn needed_flags(cx: &Context, global: &Global) -> u32 {
     match global.as_variable() {
         None => SHF_EXECINSTR,
         Some(_) if global.thread_local.is_some() => SHF_WRITE | SHF_TLS,
-        Some(variable) if variable.constant && variable.initializer.is_none_or(|value| is_plain(cx, value)) => 0,
+        Some(variable)
+            if variable.constant
+                && variable.initializer.is_none_or(|value| is_plain(cx, value)) =>
+        {
+            0
+        }
         Some(_) => SHF_WRITE,
     }
 }
 
 fn is_plain(cx: &Context, value: Constant) -> bool {
     is_static_kernel(cx)
-        || !super::data::Image::of(cx, value, &|_, _| None).is_ok_and(|image| image.needs_load_time_relocation())
+        || !super::data::Image::of(cx, value, &|_, _| None)
+            .is_ok_and(|image| image.needs_load_time_relocation())
 }
 
 /// The members of an array such as `@llvm.used`; none if the module lacks it.
-pub(super) fn special_array<'a>(cx: &'a Context, name: &str) -> impl Iterator<Item = Constant> + 'a {
+pub(super) fn special_array<'a>(
+    cx: &'a Context,
+    name: &str,
+) -> impl Iterator<Item = Constant> + 'a {
     let array = cx.lookup(name).and_then(|id| cx.global(id).as_variable()?.initializer);
     let members = array.and_then(|array| match cx.as_compound(array)? {
         gepard_ir::Compound::Aggregate(members) => Some(members.iter().copied()),

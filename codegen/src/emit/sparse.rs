@@ -22,7 +22,8 @@ struct Hole {
 }
 
 impl SparseBytes {
-    /// The shortest run of zeros that is not stored. [`Self::write_to`] writes longer ones in pieces of this length.
+    /// The shortest run of zeros that is not stored. [`Self::write_to`] writes longer ones in
+    /// pieces of this length.
     pub const HOLE: usize = 1 << 16;
 
     /// Writes every byte, zeros included.
@@ -52,10 +53,13 @@ impl SparseBytes {
     /// Each run of stored bytes, and the number of zeros after it.
     pub(super) fn pieces(&self) -> impl Iterator<Item = (&[u8], usize)> {
         let end = Hole { position: self.stored.len(), skipped: self.skipped() };
-        self.holes.iter().copied().chain([end]).scan(Hole { position: 0, skipped: 0 }, |previous, hole| {
-            let Hole { position, skipped } = std::mem::replace(previous, hole);
-            Some((&self.stored[position..hole.position], hole.skipped - skipped))
-        })
+        self.holes.iter().copied().chain([end]).scan(
+            Hole { position: 0, skipped: 0 },
+            |previous, hole| {
+                let Hole { position, skipped } = std::mem::replace(previous, hole);
+                Some((&self.stored[position..hole.position], hole.skipped - skipped))
+            },
+        )
     }
 
     pub(super) fn size(&self) -> usize {
@@ -84,7 +88,8 @@ impl SparseBytes {
 
     /// Overwrites bytes that are stored.
     pub(super) fn patch(&mut self, offset: usize, bytes: &[u8]) {
-        let earlier = &self.holes[..self.holes.partition_point(|hole| hole.position + hole.skipped <= offset)];
+        let earlier = &self.holes
+            [..self.holes.partition_point(|hole| hole.position + hole.skipped <= offset)];
         let position = offset - earlier.last().map_or(0, |hole| hole.skipped);
         self.stored[position..][..bytes.len()].copy_from_slice(bytes);
     }

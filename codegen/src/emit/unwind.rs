@@ -3,7 +3,8 @@
 use cranelift_entity::EntityRef;
 use gepard_ir::{Align, Attr, Attribute, Context, GlobalId};
 use gimli::write::{
-    Address, CallFrameInstruction, CommonInformationEntry, DebugFrame, EhFrame, FrameDescriptionEntry, FrameTable,
+    Address, CallFrameInstruction, CommonInformationEntry, DebugFrame, EhFrame,
+    FrameDescriptionEntry, FrameTable,
 };
 use gimli::{DW_EH_PE_pcrel, DW_EH_PE_sdata4, DwEhPe, Register, X86_64};
 
@@ -30,8 +31,7 @@ pub(super) enum UnwoundBy {
 impl UnwoundBy {
     pub fn of_function(cx: &Context, function: GlobalId) -> UnwoundBy {
         let attrs = cx.function_attrs(function);
-        let is_sync_table =
-            |attribute: &Attribute| matches!(*attribute, Attribute::Other(key, _) if cx.bytes(key) == b"uwtable");
+        let is_sync_table = |attribute: &Attribute| matches!(*attribute, Attribute::Other(key, _) if cx.bytes(key) == b"uwtable");
         let may_throw = !attrs.has(Attr::NoUnwind) || cx.function(function).personality.is_some();
         if attrs.has(Attr::UwTable) || may_throw || attrs.list().iter().any(is_sync_table) {
             UnwoundBy::Program
@@ -42,7 +42,8 @@ impl UnwoundBy {
         }
     }
 
-    /// A module has one table, since GNU as can write no more: that which its most demanding function needs.
+    /// A module has one table, since GNU as can write no more: that which its most demanding
+    /// function needs.
     pub fn of_module<'f>(functions: impl IntoIterator<Item = &'f CompiledFunction>) -> UnwoundBy {
         functions.into_iter().map(|function| function.unwound_by).max().unwrap_or(UnwoundBy::Nobody)
     }
@@ -78,14 +79,16 @@ fn frame_table(functions: &[&CompiledFunction], reader: UnwoundBy) -> (FrameTabl
     let mut commons = Vec::new();
     for function in functions.iter().filter(|function| function.unwound_by != UnwoundBy::Nobody) {
         let personality = function.exceptions.as_ref().map(|table| table.personality);
-        let common = commons.iter().find(|&&(known, _)| known == personality).map(|&(_, common)| common);
+        let common =
+            commons.iter().find(|&&(known, _)| known == personality).map(|&(_, common)| common);
         let common = common.unwrap_or_else(|| {
             let address = personality.map(|routine| places.address(Place::Personality(routine)));
             commons.push((personality, table.add_cie(common_entry(address, reader))));
             commons[commons.len() - 1].1
         });
         let start = places.address(Place::Point(function.symbol, function.start));
-        let mut entry = FrameDescriptionEntry::new(start, function.body.points[function.end.index()]);
+        let mut entry =
+            FrameDescriptionEntry::new(start, function.body.points[function.end.index()]);
         entry.lsda = personality.map(|_| places.address(Place::ExceptionTable(function.symbol)));
         for &(offset, note) in &function.body.unwind_notes {
             entry.add_instruction(offset, instruction(note));

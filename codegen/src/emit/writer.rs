@@ -124,7 +124,14 @@ pub(super) trait Writer<'a> {
     /// Sets the size of a symbol to what was written since it began.
     fn end_symbol(&mut self, id: GlobalId);
     /// Defines a symbol at an offset from `base`, which is no alias and is already defined.
-    fn alias(&mut self, id: GlobalId, kind: SymbolKind, base: GlobalId, offset: i64, size: Option<u64>);
+    fn alias(
+        &mut self,
+        id: GlobalId,
+        kind: SymbolKind,
+        base: GlobalId,
+        offset: i64,
+        size: Option<u64>,
+    );
     /// Leaves it to the linker to allocate a variable.
     fn common(&mut self, id: GlobalId, size: u64, align: Align);
     fn bytes(&mut self, bytes: &[u8]);
@@ -132,8 +139,10 @@ pub(super) trait Writer<'a> {
     fn reference(&mut self, reference: Reference);
     /// Writes a function's instructions, and records how to unwind it.
     fn code(&mut self, function: &'a CompiledFunction, lines: &[LineRow]);
-    /// Offers numbered paths for the line table. Returns whether this writer builds that table from [`LineRow`]s.
+    /// Offers numbered paths for the line table. Returns whether this writer builds that table from
+    /// [`LineRow`]s.
     fn source_files(&mut self, files: &[(u32, Vec<u8>)]) -> bool;
-    /// Writes the distances that make up a function's exception table, and whatever lies between them.
+    /// Writes the distances that make up a function's exception table, and whatever lies between
+    /// them.
     fn call_sites(&mut self, function: &'a CompiledFunction, table: &ExceptionTable);
 }

@@ -1,8 +1,9 @@
 //! How often each block and edge runs (Wu and Larus, 1994).
 //!
-//! Edges come with weights from profiles or from their conditions. Two things overrule a mere guess: edges towards a
-//! trap, a cold call or a landing pad are rare, and so are the exits of loops. Then, innermost first, each loop's
-//! chance of going round again gives its trip count, and one pass over the function gives the frequencies.
+//! Edges come with weights from profiles or from their conditions. Two things overrule a mere
+//! guess: edges towards a trap, a cold call or a landing pad are rare, and so are the exits of
+//! loops. Then, innermost first, each loop's chance of going round again gives its trip count, and
+//! one pass over the function gives the frequencies.
 //!
 //! Cost: each block is visited once for each loop around it, up to [`EXACT_DEPTH`].
 
@@ -45,14 +46,17 @@ pub(super) fn estimate(func: &MachineFunction, flow: &mut Flow) {
         let mut again = 0.5;
         if data.depth <= EXACT_DEPTH {
             propagate(flow, data.nodes(), &scratch);
-            let back = flow.predecessors(data.header).filter(|edge| data.nodes().contains(&edge.from.index()));
+            let back = flow
+                .predecessors(data.header)
+                .filter(|edge| data.nodes().contains(&edge.from.index()));
             again = back.map(|edge| edge.frequency).sum();
         }
         scratch.trips[data.header.index()] = 1.0 / (1.0 - again).max(1.0 / MOST_TRIPS);
     }
     propagate(flow, 0..flow.nodes.len(), &scratch);
     for data in flow.loops.values_mut() {
-        data.entry_frequency = flow.nodes[data.header].frequency / scratch.trips[data.header.index()];
+        data.entry_frequency =
+            flow.nodes[data.header].frequency / scratch.trips[data.header.index()];
     }
     flow.estimate = scratch;
 }
@@ -62,9 +66,15 @@ fn find_odds(func: &MachineFunction, flow: &Flow, scratch: &mut Scratch) {
     refill(&mut scratch.odds, flow.edges.len(), 1.0);
     for (node, data) in flow.nodes.iter().rev() {
         let edges = flow.successors(node);
-        let traps =
-            func.block_insts(data.label).last().is_some_and(|last| matches!(last.op, Op::Ud2 | Op::CheckFailed));
-        let onward = edges.iter().map(|edge| scratch.appeal[edge.to.index()]).reduce(f32::max).unwrap_or(1.0);
+        let traps = func
+            .block_insts(data.label)
+            .last()
+            .is_some_and(|last| matches!(last.op, Op::Ud2 | Op::CheckFailed));
+        let onward = edges
+            .iter()
+            .map(|edge| scratch.appeal[edge.to.index()])
+            .reduce(f32::max)
+            .unwrap_or(1.0);
         scratch.appeal[node.index()] = match () {
             () if traps || data.is_landing_pad => DOOMED_WEIGHT,
             () if func.blocks[data.label].cold => onward.min(COLD_WEIGHT),
@@ -96,10 +106,14 @@ fn find_odds(func: &MachineFunction, flow: &Flow, scratch: &mut Scratch) {
 fn propagate(flow: &mut Flow, nodes: Range<usize>, scratch: &Scratch) {
     for node in nodes.clone().map(Node::new) {
         let before = nodes.start..node.index();
-        let forward: f32 =
-            flow.predecessors(node).filter(|edge| before.contains(&edge.from.index())).map(|edge| edge.frequency).sum();
+        let forward: f32 = flow
+            .predecessors(node)
+            .filter(|edge| before.contains(&edge.from.index()))
+            .map(|edge| edge.frequency)
+            .sum();
         let arrivals = if before.is_empty() { 1.0 } else { forward };
-        let frequency = (arrivals * scratch.trips[node.index()]).clamp(FREQUENCIES.start, FREQUENCIES.end);
+        let frequency =
+            (arrivals * scratch.trips[node.index()]).clamp(FREQUENCIES.start, FREQUENCIES.end);
         flow.nodes[node].frequency = frequency;
         for index in flow.nodes[node].successors.range() {
             flow.edges[index].frequency = frequency * scratch.odds[index];

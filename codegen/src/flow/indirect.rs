@@ -1,11 +1,12 @@
 //! Leaves each block with at most one computed jump that leads to it.
 //!
-//! An edge of a computed jump cannot be split by changing the jump. But if it is the only such edge into its target,
-//! the target's *address* can move to a new block instead, and so every edge can take code.
+//! An edge of a computed jump cannot be split by changing the jump. But if it is the only such edge
+//! into its target, the target's *address* can move to a new block instead, and so every edge can
+//! take code.
 //!
-//! Jumps with the same targets, as in an interpreter, are funnelled through one, which layout later copies back.
-//! Funnelling others would add paths on which values are undefined, so where their targets overlap, the jump with fewer
-//! compares the address and branches directly.
+//! Jumps with the same targets, as in an interpreter, are funnelled through one, which layout later
+//! copies back. Funnelling others would add paths on which values are undefined, so where their
+//! targets overlap, the jump with fewer compares the address and branches directly.
 
 use std::cmp::Reverse;
 
@@ -34,18 +35,21 @@ impl Jump {
 }
 
 pub(super) fn separate_jumps(func: &mut MachineFunction) {
-    let is_computed = |&block: &Label| func.block_insts(block).last().is_some_and(Inst::is_computed_jump);
+    let is_computed =
+        |&block: &Label| func.block_insts(block).last().is_some_and(Inst::is_computed_jump);
     let blocks: Vec<Label> = func.blocks.keys().filter(is_computed).collect();
     if blocks.len() < 2 {
         return;
     }
     let mut jumps: Vec<Jump> = blocks.into_iter().map(|block| Jump::new(func, block)).collect();
-    jumps.sort_by_cached_key(|jump| (Reverse(jump.edges.len()), jump.targets().collect::<Vec<_>>()));
+    jumps
+        .sort_by_cached_key(|jump| (Reverse(jump.edges.len()), jump.targets().collect::<Vec<_>>()));
     let mut taken: SecondaryMap<Label, bool> = SecondaryMap::new();
     let mut compared = Vec::new();
     for group in jumps.chunk_by(|a, b| a.targets().eq(b.targets())) {
         let block = if let [only] = group { only.block } else { funnel(func, group) };
-        let (shared, own): (Vec<Edge>, _) = Jump::new(func, block).edges.into_iter().partition(|edge| taken[edge.to]);
+        let (shared, own): (Vec<Edge>, _) =
+            Jump::new(func, block).edges.into_iter().partition(|edge| taken[edge.to]);
         own.iter().for_each(|edge| taken[edge.to] = true);
         if !shared.is_empty() {
             branch_directly(func, block, &shared, &own);
@@ -55,7 +59,8 @@ pub(super) fn separate_jumps(func: &mut MachineFunction) {
     func.end_block();
     compared.sort_unstable();
     compared.dedup();
-    // An empty block could share its address with the next, and then the comparison could not tell them apart.
+    // An empty block could share its address with the next, and then the comparison could not tell
+    // them apart.
     for block in compared {
         let (insts, start) = (func.blocks[block].insts.range(), func.insts.len());
         func.insts.push(Inst::new(Op::Nop, Size::S32));
@@ -110,6 +115,10 @@ fn branch_directly(func: &mut MachineFunction, block: Label, shared: &[Edge], ow
         func.jump(next, Weight::EVEN, []);
         func.start_block(next);
     }
-    func.push(if own.is_empty() { Inst::new(Op::Ud2, Size::S64) } else { Inst::new(Op::Jmp, Size::S64).rm(address) });
+    func.push(if own.is_empty() {
+        Inst::new(Op::Ud2, Size::S64)
+    } else {
+        Inst::new(Op::Jmp, Size::S64).rm(address)
+    });
     func.edges.extend_from_slice(own);
 }

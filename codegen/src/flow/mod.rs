@@ -1,7 +1,8 @@
 //! The control flow of a machine function, numbered for the passes that follow selection.
 //!
-//! Reachable blocks become *nodes* in an order like reverse postorder with each loop in one piece, so that a loop is a
-//! range of nodes and a definition comes before its uses. Repeated edges are merged.
+//! Reachable blocks become *nodes* in an order like reverse postorder with each loop in one piece,
+//! so that a loop is a range of nodes and a definition comes before its uses. Repeated edges are
+//! merged.
 
 mod frequency;
 mod indirect;
@@ -99,10 +100,15 @@ impl Flow {
     pub fn compute(&mut self, func: &mut MachineFunction) {
         indirect::separate_jumps(func);
         self.cfg.compute_graph(func.blocks.len(), Block::new(0), |block, targets| {
-            targets.extend(func.block_edges(Label::new(block.index())).iter().map(|edge| Block::new(edge.to.index())));
+            targets.extend(
+                func.block_edges(Label::new(block.index()))
+                    .iter()
+                    .map(|edge| Block::new(edge.to.index())),
+            );
         });
         let cfg = &self.cfg;
-        let cyclic = |&from: &Block| cfg.successors(from).iter().any(|&to| cfg.is_retreating(from, to));
+        let cyclic =
+            |&from: &Block| cfg.successors(from).iter().any(|&to| cfg.is_retreating(from, to));
         let has_loops = cfg.rpo().iter().any(cyclic);
         if has_loops {
             self.dominators.compute(cfg);
@@ -140,7 +146,9 @@ impl Flow {
                 entry_frequency: 0.0,
             });
         }
-        for unwind in func.sites.values().filter(|_| !func.handlers.is_empty()).filter_map(|site| site.unwind) {
+        for unwind in
+            func.sites.values().filter(|_| !func.handlers.is_empty()).filter_map(|site| site.unwind)
+        {
             if let Some(pad) = self.node_of[unwind.pad.index()].expand() {
                 self.nodes[pad].is_landing_pad = true;
             }
@@ -154,11 +162,21 @@ impl Flow {
             let start = self.edges.len();
             for edge in func.block_edges(self.nodes[from].label) {
                 let to = self.node_of[edge.to.index()].unwrap();
-                match self.edges.get_mut(self.latest[to.index()] as usize).filter(|known| known.from == from) {
+                match self
+                    .edges
+                    .get_mut(self.latest[to.index()] as usize)
+                    .filter(|known| known.from == from)
+                {
                     Some(known) => known.weight = known.weight.plus(edge.weight),
                     None => {
                         self.latest[to.index()] = self.edges.len() as u32;
-                        self.edges.push(FlowEdge { from, to, args: edge.args, frequency: 1.0, weight: edge.weight });
+                        self.edges.push(FlowEdge {
+                            from,
+                            to,
+                            args: edge.args,
+                            frequency: 1.0,
+                            weight: edge.weight,
+                        });
                         self.nodes[to].predecessors.end += 1;
                     }
                 }
@@ -212,7 +230,9 @@ impl Flow {
     /// The loops around a node, innermost first.
     #[inline]
     pub fn loops_around(&self, node: Node) -> impl Iterator<Item = Loop> {
-        std::iter::successors(self.nodes[node].innermost.expand(), |&id| self.loops[id].parent.expand())
+        std::iter::successors(self.nodes[node].innermost.expand(), |&id| {
+            self.loops[id].parent.expand()
+        })
     }
 
     #[inline]

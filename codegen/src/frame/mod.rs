@@ -12,8 +12,8 @@
 //! outgoing arguments    <- rsp
 //! ```
 //!
-//! `rsp` is constant in the body unless the function allocates dynamically. A frame that is also realigned has no fixed
-//! distance from either `rsp` or `rbp`, and gets a third register.
+//! `rsp` is constant in the body unless the function allocates dynamically. A frame that is also
+//! realigned has no fixed distance from either `rsp` or `rbp`, and gets a third register.
 
 mod prologue;
 mod sharing;
@@ -48,7 +48,8 @@ pub(crate) struct Usage {
 #[derive(Clone, Copy)]
 pub(crate) struct Pointers {
     has_frame_pointer: bool,
-    /// Whether `rbp` is kept from the allocator: as the frame pointer, or in a leaf as that of its caller.
+    /// Whether `rbp` is kept from the allocator: as the frame pointer, or in a leaf as that of its
+    /// caller.
     reserves_rbp: bool,
     /// The alignment that `rsp` is rounded down to.
     realign: Option<u32>,
@@ -59,16 +60,29 @@ pub(crate) struct Pointers {
 impl Pointers {
     pub fn choose(func: &MachineFunction) -> Result<Pointers, FinishError> {
         let frame = &func.frame;
-        let align = frame.slots.values().map(|slot| slot.align).fold(frame.outgoing_align, u32::max);
+        let align =
+            frame.slots.values().map(|slot| slot.align).fold(frame.outgoing_align, u32::max);
         let realign = (align > STACK_ALIGN || frame.force_realign).then_some(align);
-        let asked = frame.frame_pointer || (frame.frame_pointer_unless_leaf && func.insts.iter().any(Inst::may_call));
+        let asked = frame.frame_pointer
+            || (frame.frame_pointer_unless_leaf && func.insts.iter().any(Inst::may_call));
         let mut base = None;
         if realign.is_some() && frame.moves_stack_pointer {
-            let fixed = func.operands.iter().map(|operand| operand.allowed).filter(|allowed| allowed.len() == 1);
-            let named = fixed.chain(func.sites.values().map(|site| site.clobbers)).fold(RegSet::EMPTY, |a, b| a | b);
-            base = Some((Frame::C_CALLEE_SAVED.without(Reg::RBP) - named).first().ok_or(FinishError::NoBasePointer)?);
+            let fixed = func
+                .operands
+                .iter()
+                .map(|operand| operand.allowed)
+                .filter(|allowed| allowed.len() == 1);
+            let named = fixed
+                .chain(func.sites.values().map(|site| site.clobbers))
+                .fold(RegSet::EMPTY, |a, b| a | b);
+            base = Some(
+                (Frame::C_CALLEE_SAVED.without(Reg::RBP) - named)
+                    .first()
+                    .ok_or(FinishError::NoBasePointer)?,
+            );
         }
-        let has_frame_pointer = !frame.naked && (asked || realign.is_some() || frame.moves_stack_pointer);
+        let has_frame_pointer =
+            !frame.naked && (asked || realign.is_some() || frame.moves_stack_pointer);
         let reserves_rbp = has_frame_pointer || frame.frame_pointer_unless_leaf;
         Ok(Pointers { has_frame_pointer, reserves_rbp, realign, base })
     }
@@ -98,14 +112,15 @@ impl Shape {
         self.gap + 8 * (1 + i32::from(self.pointers.has_frame_pointer) + self.pushed.len() as i32)
     }
 
-    /// The distance from the call frame address down to the first register pushed, which is `rbp` if that is a pointer.
+    /// The distance from the call frame address down to the first register pushed, which is `rbp`
+    /// if that is a pointer.
     fn first_pushed(&self) -> i32 {
         self.gap + 16
     }
 }
 
-/// Lays out the frame of an allocated function whose blocks are in their final order, and replaces its slots by
-/// addresses.
+/// Lays out the frame of an allocated function whose blocks are in their final order, and replaces
+/// its slots by addresses.
 pub(crate) fn build(
     func: &mut MachineFunction,
     pointers: Pointers,
@@ -118,7 +133,13 @@ pub(crate) fn build(
     let size = if func.vex { Size::S256 } else { Size::S128 };
     let store = |reg| (reg, func.frame.add_slot(size.bytes().into(), STACK_ALIGN), size);
     let stored = (saved & RegSet::VECTOR).iter().map(store).collect();
-    let mut shape = Shape { pointers, gap: func.frame.gap, pushed: saved & RegSet::GENERAL, stored, lowered: 0 };
+    let mut shape = Shape {
+        pointers,
+        gap: func.frame.gap,
+        pushed: saved & RegSet::GENERAL,
+        stored,
+        lowered: 0,
+    };
     place_slots(&mut func.frame, &mut shape, usage.calls, &mut scratch.order)?;
     prologue::insert(func, &shape, &mut scratch.layout);
     for inst in &mut func.insts {
@@ -145,16 +166,23 @@ fn place_slots(
     let Pointers { has_frame_pointer, realign, base, .. } = shape.pointers;
     let from_frame_pointer = has_frame_pointer && realign.is_none();
     order.clear();
-    order.extend(frame.slots.keys().skip(Frame::FIXED_SLOTS).filter(|&slot| frame.slots[slot].shares.is_none()));
-    // Small slots go nearest to their base register, where displacements take one byte. But an array that overflows
-    // should reach the canary before anything safer than itself.
+    order.extend(
+        frame
+            .slots
+            .keys()
+            .skip(Frame::FIXED_SLOTS)
+            .filter(|&slot| frame.slots[slot].shares.is_none()),
+    );
+    // Small slots go nearest to their base register, where displacements take one byte. But an
+    // array that overflows should reach the canary before anything safer than itself.
     let small_on_top = from_frame_pointer && frame.canary.is_none();
     order.sort_unstable_by_key(|&slot| {
         let SlotData { hazard, size, .. } = frame.slots[slot];
         (hazard, if small_on_top { !size } else { size }, slot.index())
     });
     let outgoing = u64::from(frame.outgoing_size.next_multiple_of(frame.outgoing_align));
-    let (mut top, mut align) = (outgoing, if calls || frame.moves_stack_pointer { STACK_ALIGN } else { 8 });
+    let (mut top, mut align) =
+        (outgoing, if calls || frame.moves_stack_pointer { STACK_ALIGN } else { 8 });
     for &slot in order.iter() {
         let data = &mut frame.slots[slot];
         let offset = top.next_multiple_of(data.align.max(1).into());
@@ -170,8 +198,11 @@ fn place_slots(
         None => (pushed + top).next_multiple_of(align.into()) - pushed,
     } as i32;
     let red_zone = RED_ZONE.min(frame.probe_size.map_or(RED_ZONE, u64::from));
-    let in_red_zone =
-        frame.red_zone && !calls && !frame.moves_stack_pointer && realign.is_none() && size as u64 <= red_zone;
+    let in_red_zone = frame.red_zone
+        && !calls
+        && !frame.moves_stack_pointer
+        && realign.is_none()
+        && size as u64 <= red_zone;
     frame.size = pushed - 8 + size as u64;
     shape.lowered = if in_red_zone { 0 } else { size };
     // How far the base register of the locals is above the bottom of the frame.

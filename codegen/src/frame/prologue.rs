@@ -27,14 +27,17 @@ pub(super) fn insert(func: &mut MachineFunction, shape: &Shape, old_layout: &mut
         writer.describe(!frameless && !is_first);
         if is_first {
             // The prologue takes over the label, and the block's own instructions get another.
-            body = writer.func.blocks.push(BlockData { align_log2: 0, ..writer.func.blocks[block] });
+            body =
+                writer.func.blocks.push(BlockData { align_log2: 0, ..writer.func.blocks[block] });
             writer.start(block);
             writer.prologue();
         }
         writer.func.end_block();
         writer.func.layout.push(body);
         let last = writer.func.block_insts(body).last();
-        if let Some(&exit) = last.filter(|last| !frameless && matches!(last.op, Op::Ret | Op::TailCall)) {
+        if let Some(&exit) =
+            last.filter(|last| !frameless && matches!(last.op, Op::Ret | Op::TailCall))
+        {
             writer.func.blocks[body].insts.end -= 1;
             writer.epilogue(exit);
         }
@@ -43,14 +46,20 @@ pub(super) fn insert(func: &mut MachineFunction, shape: &Shape, old_layout: &mut
 
 /// Replaces each jump to a return that `is_bare` by the return.
 fn copy_returns(func: &mut MachineFunction, is_bare: impl Fn(&BlockData) -> bool) {
-    for (&block, next) in func.layout.iter().zip(func.layout.iter().skip(1).map(Some).chain([None])) {
+    for (&block, next) in func.layout.iter().zip(func.layout.iter().skip(1).map(Some).chain([None]))
+    {
         let Some(last) = func.blocks[block].insts.range().last() else { continue };
-        let Some(to) = func.insts[last].jump_target().filter(|to| Some(to) != next && is_bare(&func.blocks[*to]))
+        let Some(to) = func.insts[last]
+            .jump_target()
+            .filter(|to| Some(to) != next && is_bare(&func.blocks[*to]))
         else {
             continue;
         };
-        if let Some(&first) =
-            func.block_insts(to).iter().find(|inst| !inst.has(Props::NOTE)).filter(|inst| inst.op == Op::Ret)
+        if let Some(&first) = func
+            .block_insts(to)
+            .iter()
+            .find(|inst| !inst.has(Props::NOTE))
+            .filter(|inst| inst.op == Op::Ret)
         {
             func.insts[last] = first;
         }
@@ -100,13 +109,15 @@ impl Writer<'_> {
     }
 
     fn note_saved(&mut self) {
-        let first = self.shape.first_pushed() + if self.shape.pointers.has_frame_pointer { 8 } else { 0 };
+        let first =
+            self.shape.first_pushed() + if self.shape.pointers.has_frame_pointer { 8 } else { 0 };
         for (reg, depth) in self.shape.pushed.iter().zip((first..).step_by(8)) {
             self.note(Cfi::Offset(reg, -depth));
         }
     }
 
-    /// Brings the notes in line with whether the next block has a frame. No block falls into one that differs.
+    /// Brings the notes in line with whether the next block has a frame. No block falls into one
+    /// that differs.
     fn describe(&mut self, has_frame: bool) {
         let wanted = if has_frame { Noted::Whole } else { Noted::Nothing };
         if self.noted == wanted {
@@ -179,7 +190,8 @@ impl Writer<'_> {
         let Some(page) = self.guard_page() else {
             return self.func.push(on_stack_pointer(Op::And, -align));
         };
-        // Rounding down could step over a guard page, so the pages that it can reach are touched first.
+        // Rounding down could step over a guard page, so the pages that it can reach are touched
+        // first.
         if align > page {
             self.lower(align);
             self.func.push(on_stack_pointer(Op::Add, align));
@@ -210,12 +222,15 @@ impl Writer<'_> {
     }
 
     fn probe_in_loop(&mut self, bytes: i32, page: i32) {
-        let mut received = self.func.insts.iter().filter(|inst| inst.op == Op::Receive).filter_map(Site::of);
-        let is_argument =
-            received.any(|site| self.func.site_operands(site).iter().any(|operand| operand.reg == Reg::R11));
+        let mut received =
+            self.func.insts.iter().filter(|inst| inst.op == Op::Receive).filter_map(Site::of);
+        let is_argument = received.any(|site| {
+            self.func.site_operands(site).iter().any(|operand| operand.reg == Reg::R11)
+        });
         let limit = if is_argument { Reg::R10 } else { Reg::R11 };
         let tracks_stack_pointer = !self.shape.pointers.has_frame_pointer;
-        self.func.push(Inst::new(Op::Lea, Size::S64).dst(limit).mem(Address::new(Reg::RSP, -bytes)));
+        self.func
+            .push(Inst::new(Op::Lea, Size::S64).dst(limit).mem(Address::new(Reg::RSP, -bytes)));
         self.depth += bytes;
         if tracks_stack_pointer {
             self.note(Cfi::DefCfa(limit, self.depth));
@@ -253,7 +268,8 @@ impl Writer<'_> {
             self.note(Cfi::DefCfa(Reg::RSP, 8 + shape.gap));
         }
         if shape.gap != 0 {
-            let rise = shape.gap + Site::of(&exit).map_or(0, |site| self.func.sites[site].stack_shift);
+            let rise =
+                shape.gap + Site::of(&exit).map_or(0, |site| self.func.sites[site].stack_shift);
             if rise != 0 {
                 self.func.push(on_stack_pointer(Op::Add, rise));
             }

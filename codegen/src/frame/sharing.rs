@@ -1,7 +1,8 @@
 //! Slots that are never in use at the same time share their memory.
 //!
-//! A slot's life is taken as one interval of the flow order, so sharing is interval colouring, in one sweep. For a local
-//! variable the interval covers whatever can be reached from a start of its lifetime without passing an end.
+//! A slot's life is taken as one interval of the flow order, so sharing is interval colouring, in
+//! one sweep. For a local variable the interval covers whatever can be reached from a start of its
+//! lifetime without passing an end.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -37,7 +38,9 @@ impl Sharing {
     pub fn apply(&mut self, frame: &mut Frame) {
         self.lives.sort_unstable_by_key(|&(life, slot)| (life.start, slot));
         for (life, slot) in self.lives.drain(..) {
-            while let Some(&Reverse((_, owner))) = self.busy.peek().filter(|first| first.0.0 <= life.start) {
+            while let Some(&Reverse((_, owner))) =
+                self.busy.peek().filter(|first| first.0.0 <= life.start)
+            {
                 self.free.push(owner);
                 self.busy.pop();
             }
@@ -46,11 +49,13 @@ impl Sharing {
             // A slot of another hazard is in the wrong part of a protected frame.
             let alike = recent.filter(|&(_, &owner)| frame.slots[owner].hazard == data.hazard);
             let best = alike.min_by_key(|&(_, &owner)| frame.slots[owner].size.abs_diff(data.size));
-            let owner = best.map(|(index, _)| index).map_or(slot, |index| self.free.swap_remove(index));
+            let owner =
+                best.map(|(index, _)| index).map_or(slot, |index| self.free.swap_remove(index));
             if owner != slot {
                 frame.slots[slot].shares = Some(owner);
                 let owner = &mut frame.slots[owner];
-                (owner.size, owner.align) = (owner.size.max(data.size), owner.align.max(data.align));
+                (owner.size, owner.align) =
+                    (owner.size.max(data.size), owner.align.max(data.align));
             }
             self.busy.push(Reverse((life.end, owner)));
         }
@@ -86,7 +91,12 @@ pub(crate) fn share_locals(func: &mut MachineFunction, flow: &Flow, scratch: &mu
         return;
     }
     let markers = frame.lifetimes.iter().filter_map(|marker| {
-        Some(Marker { slot: marker.slot, node: flow.node(marker.block)?, time: 0, starts: marker.starts })
+        Some(Marker {
+            slot: marker.slot,
+            node: flow.node(marker.block)?,
+            time: 0,
+            starts: marker.starts,
+        })
     });
     let mut markers = {
         scratch.markers.clear();
@@ -107,7 +117,10 @@ pub(crate) fn share_locals(func: &mut MachineFunction, flow: &Flow, scratch: &mu
     markers.sort_by_key(|marker| marker.slot);
     refill(&mut scratch.reached, flow.nodes.len(), None);
     let mut fuel = VISITS_PER_ITEM * (flow.nodes.len() + markers.len());
-    for own in markers.chunk_by(|a, b| a.slot == b.slot).filter(|own| own[0].slot.index() >= Frame::FIXED_SLOTS) {
+    for own in markers
+        .chunk_by(|a, b| a.slot == b.slot)
+        .filter(|own| own[0].slot.index() >= Frame::FIXED_SLOTS)
+    {
         if let Some(life) = scratch.life(flow, own, &mut fuel) {
             scratch.sharing.add(own[0].slot, life);
         }
@@ -117,7 +130,8 @@ pub(crate) fn share_locals(func: &mut MachineFunction, flow: &Flow, scratch: &mu
 }
 
 impl Scratch {
-    /// The interval in which the slot of these markers is in use, unless it never starts or the search runs dry.
+    /// The interval in which the slot of these markers is in use, unless it never starts or the
+    /// search runs dry.
     fn life(&mut self, flow: &Flow, markers: &[Marker], fuel: &mut usize) -> Option<Span> {
         markers.iter().find(|marker| marker.starts)?;
         let mut life = Span { start: markers[0].time, end: markers[markers.len() - 1].time };
@@ -128,7 +142,10 @@ impl Scratch {
             *fuel = fuel.checked_sub(1 + flow.successors(node).len())?;
             life.end = life.end.max(self.times[node.index() + 1]);
             for edge in flow.successors(node) {
-                if self.reached[edge.to.index()].replace(markers[0].slot).is_none_or(|slot| slot != markers[0].slot) {
+                if self.reached[edge.to.index()]
+                    .replace(markers[0].slot)
+                    .is_none_or(|slot| slot != markers[0].slot)
+                {
                     life.start = life.start.min(self.times[edge.to.index()]);
                     if markers.binary_search_by_key(&edge.to, |marker| marker.node).is_err() {
                         self.stack.push(edge.to);

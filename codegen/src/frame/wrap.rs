@@ -1,9 +1,10 @@
 //! Shrink-wrapping: early returns that need no frame skip the prologue.
 //!
-//! Before allocation, [`propose`] looks for a small region at the entry that calls nothing, touches no slot, can return,
-//! and is otherwise left through one block only. It gives the region its own copy of the return, and puts a block for the
-//! prologue on the way out. The allocator then keeps the region out of callee-saved registers and spill slots if it
-//! can, and [`confirm`] checks afterwards that it could.
+//! Before allocation, [`propose`] looks for a small region at the entry that calls nothing, touches
+//! no slot, can return, and is otherwise left through one block only. It gives the region its own
+//! copy of the return, and puts a block for the prologue on the way out. The allocator then keeps
+//! the region out of callee-saved registers and spill slots if it can, and [`confirm`] checks
+//! afterwards that it could.
 
 use smallvec::SmallVec;
 
@@ -18,14 +19,22 @@ const MOST_INSTS: usize = 48;
 /// How often the region must return for the extra copies on the other path to pay.
 const LEAST_SHARE: f32 = 0.1;
 
-/// Blocks in an order in which each follows its predecessors, with the probability of reaching each.
+/// Blocks in an order in which each follows its predecessors, with the probability of reaching
+/// each.
 type Region = SmallVec<[(Label, f32); MOST_BLOCKS]>;
 
 pub(crate) fn propose(func: &mut MachineFunction, pointers: Pointers, arrivals: &mut Vec<u32>) {
     let frame = &func.frame;
-    let is_plain = !pointers.has_frame_pointer && !frame.naked && !frame.calls_returns_twice && !func.optimize_size;
+    let is_plain = !pointers.has_frame_pointer
+        && !frame.naked
+        && !frame.calls_returns_twice
+        && !func.optimize_size;
     let is_plain = is_plain && frame.gap == 0;
-    if func.blocks.len() < 3 || !is_plain || needs_frame(func, func.entry()) || !func.insts.iter().any(Inst::may_call) {
+    if func.blocks.len() < 3
+        || !is_plain
+        || needs_frame(func, func.entry())
+        || !func.insts.iter().any(Inst::may_call)
+    {
         return;
     }
     let mut region = explore(func, arrivals);
@@ -34,10 +43,13 @@ pub(crate) fn propose(func: &mut MachineFunction, pointers: Pointers, arrivals: 
         if returning_share(func, &region) < LEAST_SHARE {
             return;
         }
-        let beyond: SmallVec<[Label; 8]> = leaving(func, &region).filter(|&to| !only_returns(func, to)).collect();
+        let beyond: SmallVec<[Label; 8]> =
+            leaving(func, &region).filter(|&to| !only_returns(func, to)).collect();
         match beyond[..] {
             [] => return,
-            [first, ..] if beyond.iter().all(|&to| to == first) => return separate(func, &region, first),
+            [first, ..] if beyond.iter().all(|&to| to == first) => {
+                return separate(func, &region, first);
+            }
             _ => region.truncate(region.len() - 1),
         }
     }
@@ -70,11 +82,15 @@ fn needs_frame(func: &MachineFunction, block: Label) -> bool {
     };
     func.blocks[block].edges.len() > MOST_BLOCKS
         || code.clone().nth(MOST_INSTS).is_some()
-        || code.any(|inst| touches_frame(inst) || inst.is_computed_jump() || inst.regs.iter().any(addresses_slot))
+        || code.any(|inst| {
+            touches_frame(inst) || inst.is_computed_jump() || inst.regs.iter().any(addresses_slot)
+        })
 }
 
 fn touches_frame(inst: &Inst) -> bool {
-    inst.may_call() || matches!(inst.anchor(), Some(Anchor::Slot(_))) || inst.regs.contains(&Reg::RSP)
+    inst.may_call()
+        || matches!(inst.anchor(), Some(Anchor::Slot(_)))
+        || inst.regs.contains(&Reg::RSP)
 }
 
 /// Whether the block is a bare return, and so can be copied.
@@ -101,14 +117,17 @@ fn share_into(func: &MachineFunction, region: &Region, counts: impl Fn(Label) ->
     let from = |&(block, reached): &(Label, f32)| {
         let edges = func.block_edges(block).iter();
         let total: f32 = edges.clone().map(|edge| edge.weight.value()).sum();
-        let counted: f32 = edges.filter(|edge| counts(edge.to)).map(|edge| edge.weight.value()).sum();
+        let counted: f32 =
+            edges.filter(|edge| counts(edge.to)).map(|edge| edge.weight.value()).sum();
         reached * counted / total.max(f32::MIN_POSITIVE)
     };
     region.iter().map(from).sum()
 }
 
 fn returning_share(func: &MachineFunction, region: &Region) -> f32 {
-    share_into(func, region, |to| if contains(region, to) { exits(func, to) } else { only_returns(func, to) })
+    share_into(func, region, |to| {
+        if contains(region, to) { exits(func, to) } else { only_returns(func, to) }
+    })
 }
 
 /// Drops the blocks from which every way leads to the prologue.
@@ -116,19 +135,23 @@ fn prune(func: &MachineFunction, region: &mut Region) {
     for index in (0..region.len()).rev() {
         let block = region[index].0;
         let mut targets = func.block_edges(block).iter().map(|edge| edge.to);
-        if !exits(func, block) && !targets.any(|to| contains(&region[index..], to) || only_returns(func, to)) {
+        if !exits(func, block)
+            && !targets.any(|to| contains(&region[index..], to) || only_returns(func, to))
+        {
             region.remove(index);
         }
     }
 }
 
-/// Marks the region, and leads the edges that leave it to copies of the returns or through the prologue to `body`.
+/// Marks the region, and leads the edges that leave it to copies of the returns or through the
+/// prologue to `body`.
 fn separate(func: &mut MachineFunction, region: &Region, body: Label) {
     let mut targets: SmallVec<[Label; 4]> = leaving(func, region).collect();
     targets.sort_unstable();
     targets.dedup();
     let mut redirects = Redirects::default();
-    let mut stand_in = |to| (to, if to == body { add_gate(func, to) } else { copy_return(func, to) });
+    let mut stand_in =
+        |to| (to, if to == body { add_gate(func, to) } else { copy_return(func, to) });
     let changes: SmallVec<[(Label, Label); 4]> = targets.into_iter().map(&mut stand_in).collect();
     func.end_block();
     for &(block, _) in region {
@@ -154,7 +177,8 @@ fn start_like(func: &mut MachineFunction, model: Label) -> (Label, Vec<Reg>) {
     (block, params)
 }
 
-/// The block in which the ways out of the region meet. Its only successor is the one that the prologue precedes.
+/// The block in which the ways out of the region meet. Its only successor is the one that the
+/// prologue precedes.
 fn add_gate(func: &mut MachineFunction, body: Label) -> Label {
     let (gate, params) = start_like(func, body);
     func.frame.prologue = func.new_block();
@@ -175,14 +199,19 @@ fn copy_return(func: &mut MachineFunction, original: Label) -> Label {
         let mut operands = func.site_operands(site).to_vec();
         for operand in operands.iter_mut().filter(|operand| operand.role == Role::Use) {
             let value = func.resolve_alias(operand.reg.virtual_index());
-            operand.reg = func.params(original).iter().position(|&param| param == value).map_or(value, |at| params[at]);
+            operand.reg = func
+                .params(original)
+                .iter()
+                .position(|&param| param == value)
+                .map_or(value, |at| params[at]);
         }
         func.push_site(inst, operands, RegSet::EMPTY);
     }
     copy
 }
 
-/// Moves the prologue back to the entry if allocation has given a frameless block need of it after all.
+/// Moves the prologue back to the entry if allocation has given a frameless block need of it after
+/// all.
 pub(crate) fn confirm(func: &mut MachineFunction) {
     if func.frame.prologue == func.entry() {
         return;
@@ -191,10 +220,14 @@ pub(crate) fn confirm(func: &mut MachineFunction) {
     let is_saved = |reg: Reg| reg.is_physical() && saved.contains(reg);
     let needs_frame = |inst: &Inst| {
         let listed = Site::of(inst).is_some_and(|site| {
-            let clobbers = !inst.has(Props::NO_FALL_THROUGH) && !(func.sites[site].clobbers & saved).is_empty();
+            let clobbers = !inst.has(Props::NO_FALL_THROUGH)
+                && !(func.sites[site].clobbers & saved).is_empty();
             clobbers || func.site_operands(site).iter().any(|operand| is_saved(operand.reg))
         });
-        listed || touches_frame(inst) || inst.regs.into_iter().any(is_saved) || !(inst.clobbers() & saved).is_empty()
+        listed
+            || touches_frame(inst)
+            || inst.regs.into_iter().any(is_saved)
+            || !(inst.clobbers() & saved).is_empty()
     };
     let mut frameless = func.blocks.keys().filter(|&block| func.blocks[block].frameless);
     if frameless.any(|block| func.block_insts(block).iter().any(needs_frame)) {

@@ -1,9 +1,10 @@
 //! Bottom-up block placement (Pettis and Hansen, 1990).
 //!
-//! Edges are taken hottest first, and each joins two chains if it leads from the end of one to the start of the other.
-//! The edge of a plain `jmp` counts nearly double, since falling through removes the instruction altogether. That keeps
-//! the side of an `if` in line unless it is rare, and turns a loop that tests at its top into one that tests at its
-//! bottom. Chains then go in flow order, which keeps loops together, and the cold ones last.
+//! Edges are taken hottest first, and each joins two chains if it leads from the end of one to the
+//! start of the other. The edge of a plain `jmp` counts nearly double, since falling through
+//! removes the instruction altogether. That keeps the side of an `if` in line unless it is rare,
+//! and turns a loop that tests at its top into one that tests at its bottom. Chains then go in flow
+//! order, which keeps loops together, and the cold ones last.
 
 use cranelift_entity::EntityRef;
 use cranelift_entity::packed_option::PackedOption;
@@ -13,7 +14,8 @@ use crate::x86::{Label, Props};
 
 const JUMP_BONUS: f32 = 1.9;
 
-/// A branch back to the top of a loop saves a whole instruction too, so it is the last edge of the loop to be joined.
+/// A branch back to the top of a loop saves a whole instruction too, so it is the last edge of the
+/// loop to be joined.
 const BACK_BRANCH_FACTOR: f32 = 0.4;
 
 /// A chain is cold if it runs less often than this for each run of the blocks that lead to it.
@@ -44,7 +46,13 @@ pub(super) struct Scratch {
 pub(super) fn order(func: &mut MachineFunction, scratch: &mut Scratch) {
     let Scratch { links, candidates, chains } = scratch;
     links.clear();
-    let alone = |block| Link { next: None.into(), has_previous: false, other_end: block, position: 0, is_warm: false };
+    let alone = |block| Link {
+        next: None.into(),
+        has_previous: false,
+        other_end: block,
+        position: 0,
+        is_warm: false,
+    };
     links.extend(func.blocks.keys().map(alone));
     for (&block, position) in func.layout.iter().zip(0..) {
         links[block.index()].position = position;
@@ -58,14 +66,20 @@ pub(super) fn order(func: &mut MachineFunction, scratch: &mut Scratch) {
     for &(_, from, to) in candidates.iter() {
         let (tail, head) = (links[from.index()], links[to.index()]);
         // A cold block would drag itself into the middle of the warm code that it rejoins.
-        if tail.next.is_none() && !head.has_previous && tail.other_end != to && tail.is_warm == head.is_warm {
+        if tail.next.is_none()
+            && !head.has_previous
+            && tail.other_end != to
+            && tail.is_warm == head.is_warm
+        {
             links[from.index()].next = to.into();
             links[to.index()].has_previous = true;
             links[tail.other_end.index()].other_end = head.other_end;
             links[head.other_end.index()].other_end = tail.other_end;
         }
     }
-    let members = |head| std::iter::successors(Some(head), |block: &Label| links[block.index()].next.expand());
+    let members = |head| {
+        std::iter::successors(Some(head), |block: &Label| links[block.index()].next.expand())
+    };
     chains.clear();
     for &head in func.layout.iter().filter(|block| !links[block.index()].has_previous) {
         let position = members(head).map(|block| links[block.index()].position).min();
@@ -77,13 +91,21 @@ pub(super) fn order(func: &mut MachineFunction, scratch: &mut Scratch) {
 }
 
 /// Passes warmth on to a block's successors, and lists the edges that could fall through.
-fn survey(func: &MachineFunction, block: Label, links: &mut [Link], candidates: &mut Vec<(u64, Label, Label)>) {
+fn survey(
+    func: &MachineFunction,
+    block: Label,
+    links: &mut [Link],
+    candidates: &mut Vec<(u64, Label, Label)>,
+) {
     let (edges, from) = (func.block_edges(block), links[block.index()]);
     let hottest = edges.iter().map(|edge| edge.weight.value()).fold(0.0, f32::max);
     let mut jumps = func.block_insts(block).iter().rev().filter(|inst| !inst.has(Props::NOTE));
     let last = jumps.next().and_then(|last| last.jump_target());
-    let before_last =
-        if last.is_some() && edges.len() > 1 { jumps.next().and_then(|inst| inst.jump_target()) } else { None };
+    let before_last = if last.is_some() && edges.len() > 1 {
+        jumps.next().and_then(|inst| inst.jump_target())
+    } else {
+        None
+    };
     for edge in edges {
         let (to, frequency) = (&mut links[edge.to.index()], edge.weight.value());
         to.is_warm |= from.is_warm && frequency >= hottest * COLD_SHARE;
@@ -95,10 +117,13 @@ fn survey(func: &MachineFunction, block: Label, links: &mut [Link], candidates: 
             Some(_) if to.position < from.position => BACK_BRANCH_FACTOR,
             Some(_) => 1.0,
         };
-        // Frequencies that differ only by rounding count as equal, and then the earlier target wins.
+        // Frequencies that differ only by rounding count as equal, and then the earlier target
+        // wins.
         let rank = !((frequency * factor).to_bits().saturating_add(1 << 11) >> 12);
         candidates.push((
-            u64::from(rank) << 44 | u64::from(to.position) << 22 | u64::from(!from.position & 0x3f_ffff),
+            u64::from(rank) << 44
+                | u64::from(to.position) << 22
+                | u64::from(!from.position & 0x3f_ffff),
             block,
             edge.to,
         ));

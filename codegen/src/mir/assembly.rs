@@ -13,7 +13,8 @@ pub struct Assembly {
     pub operands: Vec<AsmOperand>,
 }
 
-/// What the template substitutes for one operand. Positions count the operands of the instruction's site.
+/// What the template substitutes for one operand. Positions count the operands of the instruction's
+/// site.
 #[derive(Clone, Copy, Debug)]
 pub enum AsmOperand {
     /// The register at this position, named for this size unless a modifier asks for another.

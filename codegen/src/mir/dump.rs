@@ -44,7 +44,12 @@ impl MachineFunction {
 
     fn write_site(&self, f: &mut fmt::Formatter<'_>, site: Site) -> fmt::Result {
         for operand in self.site_operands(site) {
-            write!(f, " {} {:?}", if operand.role == Role::Use { "use" } else { "def" }, operand.reg)?;
+            write!(
+                f,
+                " {} {:?}",
+                if operand.role == Role::Use { "use" } else { "def" },
+                operand.reg
+            )?;
             if operand.reg.is_virtual() && operand.allowed.len() == 1 {
                 write!(f, "{:?}", operand.allowed)?;
             }

@@ -5,8 +5,8 @@ use gepard_ir::Md;
 
 use crate::x86::{Address, Label, Reg, RegSet, StackSlot};
 
-/// How likely a slot is to be overrun. In a protected frame the greater lies higher, so that an overrun reaches the
-/// canary without passing anything safer.
+/// How likely a slot is to be overrun. In a protected frame the greater lies higher, so that an
+/// overrun reaches the canary without passing anything safer.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default, Debug)]
 pub enum Hazard {
     /// Every access is within its bounds, or the frame is not protected.
@@ -55,7 +55,8 @@ pub struct Lifetime {
 /// A function's demands on its frame.
 #[derive(Clone, Debug)]
 pub struct Frame {
-    /// Every slot; the first two are [`incoming`](Self::incoming) and [`above_outgoing`](Self::above_outgoing).
+    /// Every slot; the first two are [`incoming`](Self::incoming) and
+    /// [`above_outgoing`](Self::above_outgoing).
     pub slots: PrimaryMap<StackSlot, SlotData>,
     /// See [`MachineFunction::mark_lifetime`](super::MachineFunction::mark_lifetime).
     pub lifetimes: Vec<Lifetime>,
@@ -65,8 +66,8 @@ pub struct Frame {
     pub outgoing_align: u32,
     /// The registers that the function's own convention preserves, less any that carry its results.
     pub callee_saved: RegSet,
-    /// Whether `rbp` must be the frame pointer. Implied by `moves_stack_pointer` and by slots aligned above 16.
-    /// Once the frame is built, whether it is.
+    /// Whether `rbp` must be the frame pointer. Implied by `moves_stack_pointer` and by slots
+    /// aligned above 16. Once the frame is built, whether it is.
     pub frame_pointer: bool,
     /// Whether it must be so only if the function calls another. A leaf then leaves `rbp` alone.
     pub frame_pointer_unless_leaf: bool,
@@ -76,7 +77,8 @@ pub struct Frame {
     pub force_realign: bool,
     /// Whether a leaf may keep its slots below `rsp`.
     pub red_zone: bool,
-    /// The distance between probes, a multiple of 16, if the stack must be touched page by page as it grows.
+    /// The distance between probes, a multiple of 16, if the stack must be touched page by page as
+    /// it grows.
     pub probe_size: Option<u32>,
     /// Whether the function calls one that returns twice.
     pub calls_returns_twice: bool,
@@ -84,19 +86,22 @@ pub struct Frame {
     pub naked: bool,
     /// The slot of the stack protector's canary, which goes above all others.
     pub canary: Option<StackSlot>,
-    /// The bytes left free below the return address, for tail calls that move it. Nonzero if any does.
+    /// The bytes left free below the return address, for tail calls that move it. Nonzero if any
+    /// does.
     pub(crate) gap: i32,
     /// The bytes below the return address, once the frame is laid out.
     pub(crate) size: u64,
     /// The block that the prologue precedes.
     pub(crate) prologue: Label,
-    /// The registers that the incoming arguments and the locals are addressed from, once the frame is laid out.
+    /// The registers that the incoming arguments and the locals are addressed from, once the frame
+    /// is laid out.
     pub(crate) bases: [Reg; 2],
 }
 
 impl Frame {
     /// The registers that the System V C convention preserves.
-    pub const C_CALLEE_SAVED: RegSet = RegSet::of(&[Reg::RBX, Reg::RBP, Reg::R12, Reg::R13, Reg::R14, Reg::R15]);
+    pub const C_CALLEE_SAVED: RegSet =
+        RegSet::of(&[Reg::RBX, Reg::RBP, Reg::R12, Reg::R13, Reg::R14, Reg::R15]);
     /// The slots that stand for places outside the locals.
     pub(crate) const FIXED_SLOTS: usize = 2;
 
@@ -105,7 +110,8 @@ impl Frame {
         StackSlot::new(0)
     }
 
-    /// The first byte above the outgoing arguments: after `rsp` is lowered, the start of the new allocation.
+    /// The first byte above the outgoing arguments: after `rsp` is lowered, the start of the new
+    /// allocation.
     pub fn above_outgoing() -> StackSlot {
         StackSlot::new(1)
     }
@@ -133,7 +139,8 @@ impl Frame {
         self.outgoing_align = self.outgoing_align.max(align);
     }
 
-    /// Prepares for a tail call that moves the return address down by `bytes`, a multiple of 16 of either sign.
+    /// Prepares for a tail call that moves the return address down by `bytes`, a multiple of 16 of
+    /// either sign.
     pub fn reserve_gap(&mut self, bytes: i32) {
         self.gap = self.gap.max(bytes).max(16);
     }
@@ -168,7 +175,8 @@ impl Frame {
     }
 
     pub(super) fn clear(&mut self) {
-        *self = Frame::reusing(std::mem::take(&mut self.slots), std::mem::take(&mut self.lifetimes));
+        *self =
+            Frame::reusing(std::mem::take(&mut self.slots), std::mem::take(&mut self.lifetimes));
     }
 }
 
@@ -178,11 +186,12 @@ impl Default for Frame {
     }
 }
 
-/// A variable of the source that stays at one address, for debuggers. It must not influence the code.
+/// A variable of the source that stays at one address, for debuggers. It must not influence the
+/// code.
 #[derive(Clone, Copy, Debug)]
 pub struct Variable {
-    /// Relative to a slot at first. Frame layout makes it relative to `rsp` or `rbp`, unless the slot is gone.
-    /// It has no base if the variable is not in the frame.
+    /// Relative to a slot at first. Frame layout makes it relative to `rsp` or `rbp`, unless the
+    /// slot is gone. It has no base if the variable is not in the frame.
     pub address: Address,
     /// Whether `address` holds the variable's address, rather than the variable.
     pub is_indirect: bool,

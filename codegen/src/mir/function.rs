@@ -7,8 +7,13 @@ use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{EntityRef, PrimaryMap};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::{Assembly, CaughtTypes, Clause, Frame, Handler, Lifetime, Operand, Site, SiteData, Variable};
-use crate::x86::{Constant, Inst, JumpTable, Label, Op, Props, Reg, RegClass, RegSet, Size, Slot, StackSlot, Symbol};
+use super::{
+    Assembly, CaughtTypes, Clause, Frame, Handler, Lifetime, Operand, Site, SiteData, Variable,
+};
+use crate::x86::{
+    Constant, Inst, JumpTable, Label, Op, Props, Reg, RegClass, RegSet, Size, Slot, StackSlot,
+    Symbol,
+};
 
 /// A run of entries in one of a function's flat vectors.
 #[derive(Clone, Copy, PartialEq, Eq, Default, Debug)]
@@ -101,7 +106,8 @@ pub struct BlockData {
     pub edges: Span,
     /// Its parameters, in [`MachineFunction::reg_lists`].
     pub params: Span,
-    /// The index of the IR block whose `blockaddress` this block is. Such a block is always emitted.
+    /// The index of the IR block whose `blockaddress` this block is. Such a block is always
+    /// emitted.
     pub address_of: Option<u32>,
     /// Whether it calls a cold function.
     pub cold: bool,
@@ -137,7 +143,8 @@ pub struct PoolEntry {
     pub align: u32,
 }
 
-/// One function as machine instructions. [`clear`](Self::clear) readies it for the next and keeps its buffers.
+/// One function as machine instructions. [`clear`](Self::clear) readies it for the next and keeps
+/// its buffers.
 #[derive(Clone, Default)]
 pub struct MachineFunction {
     /// Whether vector instructions take their VEX form.
@@ -247,13 +254,18 @@ impl MachineFunction {
         name
     }
 
-    /// The register that `inst` computes, usable anywhere in the function. Equal recipes give the same register.
+    /// The register that `inst` computes, usable anywhere in the function. Equal recipes give the
+    /// same register.
     ///
-    /// `inst` has an empty `dst` and no source register, leaves the flags alone, and always gives the same value: an
-    /// [`Inst::constant`], `Undef`, `VectorZero`, the `lea` of a slot or symbol, or a load from constant memory.
+    /// `inst` has an empty `dst` and no source register, leaves the flags alone, and always gives
+    /// the same value: an [`Inst::constant`], `Undef`, `VectorZero`, the `lea` of a slot or symbol,
+    /// or a load from constant memory.
     pub fn remat(&mut self, class: RegClass, size: Size, inst: Inst) -> Reg {
-        debug_assert!(inst.uses().next().is_none() && !inst.has(Props::WRITES_FLAGS | Props::EFFECT));
-        // Only `Undef` is the same instruction for both classes, and the placeholder tells them apart.
+        debug_assert!(
+            inst.uses().next().is_none() && !inst.has(Props::WRITES_FLAGS | Props::EFFECT)
+        );
+        // Only `Undef` is the same instruction for both classes, and the placeholder tells them
+        // apart.
         let key = (inst.dst(Reg::new_virtual(0, class)), size.max(Size::S32));
         if let Some(&reg) = self.remats.get(&key) {
             return reg;
@@ -283,7 +295,10 @@ impl MachineFunction {
     /// New registers like the parameters of a block.
     pub(crate) fn copy_params(&mut self, block: Label) -> Vec<Reg> {
         let params = self.params(block).to_vec();
-        params.iter().map(|reg| self.new_reg(reg.class(), self.regs[reg.virtual_index()].size)).collect()
+        params
+            .iter()
+            .map(|reg| self.new_reg(reg.class(), self.regs[reg.virtual_index()].size))
+            .collect()
     }
 
     /// Ends the block being filled, and starts on `block`.
@@ -314,15 +329,24 @@ impl MachineFunction {
     /// Appends an instruction to the block being filled.
     #[inline]
     pub fn push(&mut self, inst: Inst) {
-        if inst.op == Op::Copy && inst.reg(Slot::Dst).is_virtual() && inst.reg(Slot::Rm).is_virtual() {
+        if inst.op == Op::Copy
+            && inst.reg(Slot::Dst).is_virtual()
+            && inst.reg(Slot::Rm).is_virtual()
+        {
             self.alias(inst.reg(Slot::Dst), inst.reg(Slot::Rm));
         } else {
             self.insts.push(inst);
         }
     }
 
-    /// Appends an instruction with an operand list, whose other fields can then be set in [`sites`](Self::sites).
-    pub fn push_site(&mut self, inst: Inst, operands: impl IntoIterator<Item = Operand>, clobbers: RegSet) -> Site {
+    /// Appends an instruction with an operand list, whose other fields can then be set in
+    /// [`sites`](Self::sites).
+    pub fn push_site(
+        &mut self,
+        inst: Inst,
+        operands: impl IntoIterator<Item = Operand>,
+        clobbers: RegSet,
+    ) -> Site {
         debug_assert!(inst.has(Props::OPERAND_LIST));
         let operands = Span::append(&mut self.operands, operands);
         let site = self.sites.push(SiteData { operands, clobbers, ..SiteData::default() });
@@ -330,7 +354,8 @@ impl MachineFunction {
         site
     }
 
-    /// Declares a successor of the block being filled. It may be declared again, with the same arguments.
+    /// Declares a successor of the block being filled. It may be declared again, with the same
+    /// arguments.
     #[inline]
     pub fn add_edge(&mut self, to: Label, weight: Weight, args: impl IntoIterator<Item = Reg>) {
         let args = Span::append(&mut self.reg_lists, args);
@@ -344,12 +369,14 @@ impl MachineFunction {
         self.add_edge(to, weight, args);
     }
 
-    /// Notes that the contents of `slot` begin or cease to matter here, so that it can share memory with others.
+    /// Notes that the contents of `slot` begin or cease to matter here, so that it can share memory
+    /// with others.
     pub fn mark_lifetime(&mut self, slot: StackSlot, starts: bool) {
         self.frame.lifetimes.push(Lifetime { slot, block: self.current_block(), starts });
     }
 
-    /// The selector value that a landing pad receives when it catches this type: `llvm.eh.typeid.for`.
+    /// The selector value that a landing pad receives when it catches this type:
+    /// `llvm.eh.typeid.for`.
     pub fn type_id(&mut self, caught: Option<Symbol>) -> u32 {
         self.caught_types.id(caught)
     }
@@ -362,7 +389,9 @@ impl MachineFunction {
     /// The entry of the constant pool that holds `bytes`, at least this aligned.
     pub fn add_constant(&mut self, bytes: &[u8], align: u32) -> Constant {
         let hash = FxBuildHasher.hash_one(bytes);
-        if let Some(&known) = self.constants_by_hash.get(&hash).filter(|&&known| self.constant(known) == bytes) {
+        if let Some(&known) =
+            self.constants_by_hash.get(&hash).filter(|&&known| self.constant(known) == bytes)
+        {
             self.constants[known].align = self.constants[known].align.max(align);
             return known;
         }
@@ -419,16 +448,23 @@ impl MachineFunction {
     /// The target of a block's `jmp`, if that is its only way on.
     #[inline]
     pub(crate) fn only_jump(&self, block: Label) -> Option<Label> {
-        let (last, rest) = self.block_insts(block).split_last().filter(|_| self.blocks[block].edges.len() == 1)?;
-        let branches = || rest.iter().rfind(|inst| !inst.has(Props::NOTE)).is_some_and(|inst| inst.op == Op::Jcc);
+        let (last, rest) =
+            self.block_insts(block).split_last().filter(|_| self.blocks[block].edges.len() == 1)?;
+        let branches = || {
+            rest.iter().rfind(|inst| !inst.has(Props::NOTE)).is_some_and(|inst| inst.op == Op::Jcc)
+        };
         last.jump_target().filter(|_| !branches() && !self.ends_in_assembly(block))
     }
 
     /// Whether the block's `jmp` follows assembly that may jump elsewhere.
     #[inline]
     pub(crate) fn ends_in_assembly(&self, block: Label) -> bool {
-        let mut before_jump = self.block_insts(block).iter().rev().skip(1).filter(|inst| !inst.has(Props::NOTE));
-        before_jump.next().and_then(Site::of).is_some_and(|site| !self.sites[site].labels.is_empty())
+        let mut before_jump =
+            self.block_insts(block).iter().rev().skip(1).filter(|inst| !inst.has(Props::NOTE));
+        before_jump
+            .next()
+            .and_then(Site::of)
+            .is_some_and(|site| !self.sites[site].labels.is_empty())
     }
 
     /// The targets of a jump table.

@@ -1,4 +1,5 @@
-//! Operands that do not fit an instruction: those of calls, returns, function entry and inline assembly.
+//! Operands that do not fit an instruction: those of calls, returns, function entry and inline
+//! assembly.
 
 use cranelift_entity::{EntityRef, entity_impl};
 use rustc_hash::FxHashMap;
@@ -132,7 +133,8 @@ pub struct SiteData {
     pub clobbers: RegSet,
     /// The landing pad of an `invoke`.
     pub unwind: Option<Unwind>,
-    /// The blocks that assembly may jump to: its part of [`MachineFunction::labels`](super::MachineFunction::labels).
+    /// The blocks that assembly may jump to: its part of
+    /// [`MachineFunction::labels`](super::MachineFunction::labels).
     pub labels: Span,
     /// Which piece of inline assembly this is.
     pub assembly: u32,

@@ -1,7 +1,10 @@
-//! How likely each successor of an IR terminator is: from a profile, from `llvm.expect`, or from its condition (Ball
-//! and Larus, 1993). What depends on the shape of the flow graph is judged later, on machine blocks.
+//! How likely each successor of an IR terminator is: from a profile, from `llvm.expect`, or from
+//! its condition (Ball and Larus, 1993). What depends on the shape of the flow graph is judged
+//! later, on machine blocks.
 
-use gepard_ir::{BinOp, Context, FloatPredicate, Function, IntPredicate, Intrinsic, KnownMd, Op, Value};
+use gepard_ir::{
+    BinOp, Context, FloatPredicate, Function, IntPredicate, Intrinsic, KnownMd, Op, Value,
+};
 
 use super::Weight;
 
@@ -61,12 +64,14 @@ fn expected_value(func: &Function, value: Value) -> Option<u64> {
 
 fn of_comparison(func: &Function, predicate: IntPredicate, [left, right]: [Value; 2]) -> Weight {
     use IntPredicate::{Eq, Ne, Sge, Sgt, Sle, Slt};
-    if let (Eq | Ne, Some(expected), Some(other)) = (predicate, expected_value(func, left), func.as_int(right)) {
+    if let (Eq | Ne, Some(expected), Some(other)) =
+        (predicate, expected_value(func, left), func.as_int(right))
+    {
         return Weight::Known(odds((expected == other) == (predicate == Eq), EXPECTED));
     }
     // Nothing can be said of a single flag.
-    let tests_bit =
-        func.op(left) == Op::Binary(BinOp::And) && func.as_int(func.operand(left, 1)).is_some_and(u64::is_power_of_two);
+    let tests_bit = func.op(left) == Op::Binary(BinOp::And)
+        && func.as_int(func.operand(left, 1)).is_some_and(u64::is_power_of_two);
     let holds = match (predicate, func.as_signed(right)) {
         (Eq | Ne, _) if func.ty(left).is_pointer() => predicate == Ne,
         _ if tests_bit => return Weight::EVEN,

@@ -1,10 +1,11 @@
 //! A symbolic check that allocated code computes what the selected code did.
 //!
-//! It knows nothing of the allocator: not its liveness, its flow order or its decisions. It is given the function before
-//! and after, and which instructions are new. It runs the allocated code on facts of the form "this register or slot
-//! holds so many bytes of that virtual register", intersecting them at joins until nothing changes. Each old instruction
-//! must still be there, in order, and find every source where it now looks for it. Each new one must be a move that
-//! leaves the flags alone, and each jump must lead, through moves only, to where it led before.
+//! It knows nothing of the allocator: not its liveness, its flow order or its decisions. It is
+//! given the function before and after, and which instructions are new. It runs the allocated code
+//! on facts of the form "this register or slot holds so many bytes of that virtual register",
+//! intersecting them at joins until nothing changes. Each old instruction must still be there, in
+//! order, and find every source where it now looks for it. Each new one must be a move that leaves
+//! the flags alone, and each jump must lead, through moves only, to where it led before.
 //!
 //! Cost: blocks times facts for each round. It is for testing.
 
@@ -48,7 +49,11 @@ impl State {
     fn transfer(&mut self, transfers: &[(Place, Place)], bytes: u32) {
         let copied = |&(to, from): &(Place, Place)| {
             let facts = self.0.iter().filter(move |fact| fact.place == from);
-            facts.map(move |fact| Fact { place: to, value: fact.value, bytes: fact.bytes.min(bytes) })
+            facts.map(move |fact| Fact {
+                place: to,
+                value: fact.value,
+                bytes: fact.bytes.min(bytes),
+            })
         };
         let facts: Vec<Fact> = transfers.iter().flat_map(copied).collect();
         transfers.iter().for_each(|&(to, _)| self.clear(to));
@@ -67,7 +72,11 @@ impl State {
     }
 }
 
-pub(super) fn check(before: &MachineFunction, after: &MachineFunction, inserted: &[bool]) -> Checked {
+pub(super) fn check(
+    before: &MachineFunction,
+    after: &MachineFunction,
+    inserted: &[bool],
+) -> Checked {
     let mut recipes: FxHashMap<Inst, Vec<Reg>> = FxHashMap::default();
     for reg in before.regs.iter().filter(|reg| reg.recipe.is_some()) {
         recipes.entry(before.recipes[reg.recipe.unwrap()]).or_default().push(reg.name);
@@ -78,7 +87,9 @@ pub(super) fn check(before: &MachineFunction, after: &MachineFunction, inserted:
     let mut pending = BTreeSet::from([before.entry()]);
     while let Some(block) = pending.pop_first() {
         let state = entries[block].clone().unwrap_or_default();
-        for (target, state) in checker.block(block, state).map_err(|fault| format!("in {block}: {fault}"))? {
+        for (target, state) in
+            checker.block(block, state).map_err(|fault| format!("in {block}: {fault}"))?
+        {
             let changed = entries[target].as_mut().map(|known| known.meet(&state));
             entries[target].get_or_insert(state);
             if changed != Some(false) {
@@ -108,12 +119,14 @@ impl Checker<'_> {
                 continue;
             }
             let old = old_insts.next().ok_or_else(|| format!("`{new:?}` was not selected"))?;
-            self.run_selected(old, new, &mut state).map_err(|fault| format!("`{old:?}` became `{new:?}`: {fault}"))?;
+            self.run_selected(old, new, &mut state)
+                .map_err(|fault| format!("`{old:?}` became `{new:?}`: {fault}"))?;
             let mut targets = self.targets(block, old, new);
             targets.sort_unstable();
             targets.dedup();
             for (target, first) in targets {
-                let unwinds = Site::of(old).and_then(|site| self.before.sites[site].unwind).is_some();
+                let unwinds =
+                    Site::of(old).and_then(|site| self.before.sites[site].unwind).is_some();
                 exits.push((target, self.run_edge(block, target, first, unwinds, state.clone())?));
             }
         }
@@ -134,14 +147,28 @@ impl Checker<'_> {
         if !old.is_computed_jump() {
             return of(self.before, old).into_iter().zip(of(self.after, new)).collect();
         }
-        let addressed = self.after.blocks.iter().filter_map(|(label, data)| Some((data.address_of?, label)));
+        let addressed =
+            self.after.blocks.iter().filter_map(|(label, data)| Some((data.address_of?, label)));
         let addressed: FxHashMap<u32, Label> = addressed.collect();
-        let now = |target: Label| self.before.blocks[target].address_of.and_then(|name| addressed.get(&name).copied());
-        self.before.block_edges(block).iter().map(|edge| (edge.to, now(edge.to).unwrap_or(edge.to))).collect()
+        let now = |target: Label| {
+            self.before.blocks[target].address_of.and_then(|name| addressed.get(&name).copied())
+        };
+        self.before
+            .block_edges(block)
+            .iter()
+            .map(|edge| (edge.to, now(edge.to).unwrap_or(edge.to)))
+            .collect()
     }
 
     /// Runs the new block that leads to `target`, if `first` is one, and binds the parameters.
-    fn run_edge(&self, block: Label, target: Label, first: Label, unwinds: bool, mut state: State) -> Checked<State> {
+    fn run_edge(
+        &self,
+        block: Label,
+        target: Label,
+        first: Label,
+        unwinds: bool,
+        mut state: State,
+    ) -> Checked<State> {
         let from_unwinder = if unwinds { &[Reg::RAX, Reg::RDX][..] } else { &[] };
         from_unwinder.iter().for_each(|&reg| state.clear(Place::Reg(reg)));
         if first != target {
@@ -151,7 +178,9 @@ impl Checker<'_> {
             if first.index() < self.before.blocks.len() || *jump != Inst::jump(target) {
                 return Err(format!("{first} does not stand for the edge to {target}"));
             }
-            if let Some(inst) = moves.iter().find(|inst| from_unwinder.iter().any(|reg| inst.regs.contains(reg))) {
+            if let Some(inst) =
+                moves.iter().find(|inst| from_unwinder.iter().any(|reg| inst.regs.contains(reg)))
+            {
                 return Err(format!("`{inst:?}` touches the exception"));
             }
             moves.iter().try_for_each(|inst| self.run_move(inst, &mut state))?;
@@ -165,10 +194,17 @@ impl Checker<'_> {
         let mut bound = Vec::new();
         for (&param, &arg) in params.iter().zip(self.before.args(edge)) {
             let (arg, bytes) = (self.resolve(arg), self.bytes(param));
-            let holds = |fact: &&Fact| fact.value == arg && fact.bytes >= self.bytes(arg).min(bytes);
-            let mut places: Vec<Place> = state.0.iter().filter(holds).map(|fact| fact.place).collect();
+            let holds =
+                |fact: &&Fact| fact.value == arg && fact.bytes >= self.bytes(arg).min(bytes);
+            let mut places: Vec<Place> =
+                state.0.iter().filter(holds).map(|fact| fact.place).collect();
             if self.is_undefined(arg) {
-                let slots = self.after.frame.slots.iter().filter(|(_, data)| data.is_spill && data.shares.is_none());
+                let slots = self
+                    .after
+                    .frame
+                    .slots
+                    .iter()
+                    .filter(|(_, data)| data.is_spill && data.shares.is_none());
                 places.extend(RegSet::of_class(arg.class()).iter().map(Place::Reg));
                 places.extend(slots.map(|(slot, _)| Place::Slot(slot)));
             }
@@ -185,17 +221,31 @@ impl Checker<'_> {
         match (inst.op, inst.form(), self.spill_slot(inst)) {
             (Op::Copy, Form::Reg, _) => state.transfer(&[(reg(Slot::Dst), reg(Slot::Rm))], width),
             (Op::Xchg, Form::Reg, _) => {
-                state.transfer(&[(reg(Slot::A), reg(Slot::Rm)), (reg(Slot::Rm), reg(Slot::A))], width);
+                state.transfer(
+                    &[(reg(Slot::A), reg(Slot::Rm)), (reg(Slot::Rm), reg(Slot::A))],
+                    width,
+                );
             }
-            (_, Form::Mem, Some(slot)) if inst.is_plain_move() => state.transfer(&[(reg(Slot::Dst), slot)], width),
-            (_, Form::MemReg, Some(slot)) if inst.is_plain_move() => state.transfer(&[(slot, reg(Slot::A))], width),
+            (_, Form::Mem, Some(slot)) if inst.is_plain_move() => {
+                state.transfer(&[(reg(Slot::Dst), slot)], width)
+            }
+            (_, Form::MemReg, Some(slot)) if inst.is_plain_move() => {
+                state.transfer(&[(slot, reg(Slot::A))], width)
+            }
             (Op::Mov, Form::MemImm, Some(slot)) => {
                 state.clear(slot);
-                for (recipe, values) in self.recipes.iter().filter(|(recipe, _)| recipe.op == Op::Mov) {
+                for (recipe, values) in
+                    self.recipes.iter().filter(|(recipe, _)| recipe.op == Op::Mov)
+                {
                     if recipe.form() == Form::Imm && recipe.imm == inst.imm {
-                        let bytes = if inst.imm < 0 { width.min(recipe.size.bytes()) } else { width };
+                        let bytes =
+                            if inst.imm < 0 { width.min(recipe.size.bytes()) } else { width };
                         let bytes = if inst.imm < 0 && recipe.size < inst.size { 0 } else { bytes };
-                        state.0.extend(values.iter().map(|&value| Fact { place: slot, value, bytes }));
+                        state.0.extend(values.iter().map(|&value| Fact {
+                            place: slot,
+                            value,
+                            bytes,
+                        }));
                     }
                 }
             }
@@ -204,13 +254,24 @@ impl Checker<'_> {
                 if let Some(Anchor::Label(label)) = inst.anchor() {
                     // A block's address may have passed to another.
                     let name = self.after.blocks[label].address_of;
-                    let original =
-                        self.before.blocks.iter().find(|(_, data)| name.is_some() && data.address_of == name);
-                    recipe = recipe.with(Slot::Rm, Anchor::Label(original.map_or(label, |(label, _)| label)).into());
+                    let original = self
+                        .before
+                        .blocks
+                        .iter()
+                        .find(|(_, data)| name.is_some() && data.address_of == name);
+                    recipe = recipe.with(
+                        Slot::Rm,
+                        Anchor::Label(original.map_or(label, |(label, _)| label)).into(),
+                    );
                 }
-                let values = self.recipes.get(&recipe).ok_or_else(|| format!("`{inst:?}` is no move"))?;
+                let values =
+                    self.recipes.get(&recipe).ok_or_else(|| format!("`{inst:?}` is no move"))?;
                 state.clear(reg(Slot::Dst));
-                state.0.extend(values.iter().map(|&value| Fact { place: reg(Slot::Dst), value, bytes: u32::MAX }));
+                state.0.extend(values.iter().map(|&value| Fact {
+                    place: reg(Slot::Dst),
+                    value,
+                    bytes: u32::MAX,
+                }));
             }
         }
         Ok(())
@@ -218,9 +279,12 @@ impl Checker<'_> {
 
     /// The memory of the spill slot that an instruction accesses, if it lies within it.
     fn spill_slot(&self, inst: &Inst) -> Option<Place> {
-        let Some(Anchor::Slot(slot)) = inst.anchor().filter(|_| inst.form().has_address()) else { return None };
+        let Some(Anchor::Slot(slot)) = inst.anchor().filter(|_| inst.form().has_address()) else {
+            return None;
+        };
         let (data, owner) = (&self.after.frame.slots[slot], self.after.frame.owner(slot));
-        let fits = inst.address() == Address::slot(slot) && u64::from(inst.memory_bytes()) <= data.size;
+        let fits =
+            inst.address() == Address::slot(slot) && u64::from(inst.memory_bytes()) <= data.size;
         let aligned = !inst.needs_alignment(self.after.vex) || data.align >= inst.memory_bytes();
         (data.is_spill && fits && aligned).then_some(Place::Slot(owner))
     }
@@ -229,8 +293,11 @@ impl Checker<'_> {
         let mut old = *old;
         old.regs = old.regs.map(|reg| if reg.is_virtual() { self.resolve(reg) } else { reg });
         let mut fault = "it is another instruction".to_owned();
-        let expected = self.variants(&old, new, state).into_iter().filter(|variant| same_shape(variant, new));
-        let Some(expected) = expected.into_iter().find(|it| self.reads(it, new, state).map_err(|f| fault = f).is_ok())
+        let expected =
+            self.variants(&old, new, state).into_iter().filter(|variant| same_shape(variant, new));
+        let Some(expected) = expected
+            .into_iter()
+            .find(|it| self.reads(it, new, state).map_err(|f| fault = f).is_ok())
         else {
             return Err(fault);
         };
@@ -263,12 +330,15 @@ impl Checker<'_> {
         }
         for slot in [Slot::A, Slot::Rm].into_iter().filter(|&slot| old.reg(slot).is_virtual()) {
             let (value, bytes) = (old.reg(slot), new.memory_bytes());
-            let spilled = self.spill_slot(new).and_then(|place| state.bytes_of(place, value)) >= Some(bytes);
+            let spilled =
+                self.spill_slot(new).and_then(|place| state.bytes_of(place, value)) >= Some(bytes);
             let constant = self.before.recipe(value).is_some_and(|recipe| {
                 let is_load = recipe.is_plain_move() && recipe.form() == Form::Mem;
                 is_load && recipe.address() == new.address() && recipe.memory_bytes() >= bytes
             });
-            variants.extend(old.with_source_in_memory(slot, new.address()).filter(|_| spilled || constant));
+            variants.extend(
+                old.with_source_in_memory(slot, new.address()).filter(|_| spilled || constant),
+            );
             let updates = spilled && slot == Slot::A && old.reg(Slot::Dst).is_virtual();
             if updates && self.bytes(old.reg(Slot::Dst)) <= bytes {
                 variants.extend(old.with_result_in_memory(new.address()));
@@ -281,35 +351,56 @@ impl Checker<'_> {
     fn reads(&self, expected: &Inst, new: &Inst, state: &State) -> Checked {
         for slot in Slot::ALL.into_iter().filter(|&slot| expected.reg(slot).is_virtual()) {
             let (value, reg) = (expected.reg(slot), new.reg(slot));
-            if reg.class() != value.class() || reg == Reg::RSP || new.fixed(slot).is_some_and(|fixed| fixed != reg) {
+            if reg.class() != value.class()
+                || reg == Reg::RSP
+                || new.fixed(slot).is_some_and(|fixed| fixed != reg)
+            {
                 return Err(format!("{value:?} may not be in {reg:?}"));
             }
             if !new.is_def(slot) {
-                let overwritten =
-                    slot == Slot::A && new.is_tied(self.after.vex) && expected.reg(Slot::Dst).is_virtual();
-                let limit = overwritten.then(|| new.size.bytes().max(self.bytes(expected.reg(Slot::Dst))));
+                let overwritten = slot == Slot::A
+                    && new.is_tied(self.after.vex)
+                    && expected.reg(Slot::Dst).is_virtual();
+                let limit =
+                    overwritten.then(|| new.size.bytes().max(self.bytes(expected.reg(Slot::Dst))));
                 self.read(value, reg, limit, state)?;
-                let restored = new.op == Op::TailCall && self.before.frame.callee_saved.contains(reg);
+                let restored =
+                    new.op == Op::TailCall && self.before.frame.callee_saved.contains(reg);
                 if new.early_clobbers().contains(reg) || restored {
                     return Err(format!("{reg:?} is overwritten before it is read"));
                 }
             }
         }
         let is_untied = new.is_tied(self.after.vex) && new.reg(Slot::Dst) != new.reg(Slot::A);
-        if is_untied { Err("the result is not in the register of its first source".to_owned()) } else { Ok(()) }
+        if is_untied {
+            Err("the result is not in the register of its first source".to_owned())
+        } else {
+            Ok(())
+        }
     }
 
-    fn run_site(&self, site: Site, new: &Inst, state: &State, results: &mut Vec<(Reg, Place)>) -> Checked {
+    fn run_site(
+        &self,
+        site: Site,
+        new: &Inst,
+        state: &State,
+        results: &mut Vec<(Reg, Place)>,
+    ) -> Checked {
         let (old, given) = (self.before.site_operands(site), self.after.site_operands(site));
-        let count = |reg, is_use| given.iter().filter(|it| it.reg == reg && (it.role == Role::Use) == is_use).count();
+        let count = |reg, is_use| {
+            given.iter().filter(|it| it.reg == reg && (it.role == Role::Use) == is_use).count()
+        };
         for (operand, reg) in old.iter().zip(given.iter().map(|operand| operand.reg)) {
             let open = operand.allowed.len() > 1;
-            let clobbered = new.op == Op::InlineAsm && open && self.before.sites[site].clobbers.contains(reg);
+            let clobbered =
+                new.op == Op::InlineAsm && open && self.before.sites[site].clobbers.contains(reg);
             let apart = match operand.role {
                 Role::Use => true,
                 Role::Def => count(reg, false) == 1,
                 Role::EarlyDef => count(reg, false) == 1 && (count(reg, true) == 0 || !open),
-                Role::TiedDef(tied) => count(reg, false) == 1 && given[usize::from(tied)].reg == reg,
+                Role::TiedDef(tied) => {
+                    count(reg, false) == 1 && given[usize::from(tied)].reg == reg
+                }
             };
             if !reg.is_physical() || !operand.allowed.contains(reg) || clobbered || !apart {
                 return Err(format!("{:?} may not be in {reg:?}", operand.reg));
@@ -348,7 +439,8 @@ impl Checker<'_> {
     }
 }
 
-/// Whether `new` is `expected` with physical registers for virtual ones, and perhaps with another block named.
+/// Whether `new` is `expected` with physical registers for virtual ones, and perhaps with another
+/// block named.
 fn same_shape(expected: &Inst, new: &Inst) -> bool {
     let mut filled = *expected;
     for (reg, given) in filled.regs.iter_mut().zip(new.regs) {

@@ -12,7 +12,8 @@ use crate::x86::{Address, Inst, Op, Reg, RegSet, Size, StackSlot};
 pub(super) enum Origin {
     Selected,
     Inserted,
-    /// It stores this value as it loses its register, and is dropped if a store at the definition is cheaper.
+    /// It stores this value as it loses its register, and is dropped if a store at the definition
+    /// is cheaper.
     Eviction(Reg),
 }
 
@@ -40,7 +41,8 @@ pub(super) struct Code {
     pub written: RegSet,
     /// Whether it calls anything, or has assembly that might.
     pub calls: bool,
-    /// Whether the code being written precedes the prologue, where the stores that stand for definitions go.
+    /// Whether the code being written precedes the prologue, where the stores that stand for
+    /// definitions go.
     pub frameless: bool,
 }
 
@@ -75,7 +77,12 @@ impl Code {
 
     /// The spill slot of a value's web, and the size of every access to it.
     #[inline]
-    pub fn home(&mut self, frame: &mut Frame, ranges: &mut Ranges, value: Reg) -> (StackSlot, Size) {
+    pub fn home(
+        &mut self,
+        frame: &mut Frame,
+        ranges: &mut Ranges,
+        value: Reg,
+    ) -> (StackSlot, Size) {
         let leader = ranges.values[value].leader;
         let web = &mut ranges.values[leader];
         if web.slot.is_none() {
@@ -106,7 +113,14 @@ impl Code {
     }
 
     /// Stores a value that is about to lose `reg`, at a place that runs this often.
-    pub fn evict(&mut self, frame: &mut Frame, ranges: &mut Ranges, value: Reg, reg: Reg, frequency: f32) {
+    pub fn evict(
+        &mut self,
+        frame: &mut Frame,
+        ranges: &mut Ranges,
+        value: Reg,
+        reg: Reg,
+        frequency: f32,
+    ) {
         let store = self.store(frame, ranges, value, reg);
         if self.frameless {
             return self.insert(store);
@@ -117,7 +131,8 @@ impl Code {
     }
 }
 
-/// A new slot for a register of this size. Wider vectors are moved unaligned, which spares realigning the stack.
+/// A new slot for a register of this size. Wider vectors are moved unaligned, which spares
+/// realigning the stack.
 pub(super) fn spill_slot(frame: &mut Frame, size: Size) -> StackSlot {
     frame.slots.push(SlotData {
         size: size.bytes().into(),

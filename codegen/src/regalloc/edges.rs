@@ -1,7 +1,9 @@
-//! The code that takes the registers at the end of a block to what a join expects, and passes its arguments.
+//! The code that takes the registers at the end of a block to what a join expects, and passes its
+//! arguments.
 //!
-//! All of an edge's transfers must seem to happen at once. They are done in an order in which none destroys another's
-//! source: stores from registers, copies between registers, copies between slots, loads.
+//! All of an edge's transfers must seem to happen at once. They are done in an order in which none
+//! destroys another's source: stores from registers, copies between registers, copies between
+//! slots, loads.
 
 use super::assign::{Boundaries, Registers};
 use super::code::{Code, spill_slot};
@@ -11,7 +13,8 @@ use crate::flow::{Flow, FlowEdge};
 use crate::mir::{MachineFunction, Span};
 use crate::x86::{Address, Form, Inst, Op, Props, Reg, RegClass, RegSet, Size, Slot, StackSlot};
 
-/// The most instructions, the least probability and the largest join of an edge whose code goes before its branch.
+/// The most instructions, the least probability and the largest join of an edge whose code goes
+/// before its branch.
 const HOISTED_INSTS: usize = 2;
 const HOISTED_SHARE: f32 = 0.3;
 const HOISTED_JOIN: usize = 3;
@@ -44,7 +47,11 @@ pub(super) fn resolve(
     code: &mut Code,
     scratch: &mut Scratch,
 ) {
-    gepard_ir::refill(&mut scratch.written_by, if func.reg_lists.is_empty() { 0 } else { func.regs.len() }, u32::MAX);
+    gepard_ir::refill(
+        &mut scratch.written_by,
+        if func.reg_lists.is_empty() { 0 } else { func.regs.len() },
+        u32::MAX,
+    );
     for (node, entry) in &boundaries.joins {
         let comes_back = flow.predecessors(*node).any(|edge| edge.from >= *node);
         let mut next = if comes_back { ranges.blocks[*node].live_in } else { None.into() };
@@ -58,8 +65,13 @@ pub(super) fn resolve(
             let start = code.insts.len();
             code.frameless = flow.nodes[edge.from].frameless;
             let exit = &boundaries.exits[edge.from];
-            let unsaved = if edge.from < *node { boundaries.unsaved[index] } else { exit.unsaved(ranges, *node) };
-            Transfer { func, flow, ranges, code, scratch, edge, index: index as u32, exit, entry }.write(unsaved);
+            let unsaved = if edge.from < *node {
+                boundaries.unsaved[index]
+            } else {
+                exit.unsaved(ranges, *node)
+            };
+            Transfer { func, flow, ranges, code, scratch, edge, index: index as u32, exit, entry }
+                .write(unsaved);
             let span = Span::new(start, code.insts.len());
             if span.is_empty() {
                 continue;
@@ -76,14 +88,24 @@ pub(super) fn resolve(
     }
 }
 
-/// Whether the code of one side of a branch is so slight and harmless that both sides may as well run it, which saves a
-/// block and a jump. Where many edges meet it is not, since they may share their blocks.
-fn can_go_before_branch(flow: &Flow, edge: &FlowEdge, exit: &Registers, code: &Code, span: Span) -> bool {
+/// Whether the code of one side of a branch is so slight and harmless that both sides may as well
+/// run it, which saves a block and a jump. Where many edges meet it is not, since they may share
+/// their blocks.
+fn can_go_before_branch(
+    flow: &Flow,
+    edge: &FlowEdge,
+    exit: &Registers,
+    code: &Code,
+    span: Span,
+) -> bool {
     let (block, from) = (code.blocks[edge.from], &flow.nodes[edge.from]);
-    let mut selected = code.insts[block.body.range()].iter().rev().filter(|inst| !inst.has(Props::NOTE));
+    let mut selected =
+        code.insts[block.body.range()].iter().rev().filter(|inst| !inst.has(Props::NOTE));
     let is_harmless = |inst: &Inst| {
-        let is_cheap =
-            matches!((inst.op, inst.form()), (Op::Copy | Op::Lea | Op::VectorZero, _) | (Op::Mov, Form::Imm));
+        let is_cheap = matches!(
+            (inst.op, inst.form()),
+            (Op::Copy | Op::Lea | Op::VectorZero, _) | (Op::Mov, Form::Imm)
+        );
         is_cheap && !exit.occupied.contains(inst.reg(Slot::Dst))
     };
     span.len() <= HOISTED_INSTS
@@ -164,7 +186,13 @@ impl Transfer<'_> {
         let same_slot = self.ranges.values[arg].leader == web;
         match self.exit.find(arg, Reg::NONE) {
             Some(reg) if same_slot && !self.exit.clean.contains(reg) => {
-                return self.code.evict(&mut self.func.frame, self.ranges, arg, reg, self.edge.frequency);
+                return self.code.evict(
+                    &mut self.func.frame,
+                    self.ranges,
+                    arg,
+                    reg,
+                    self.edge.frequency,
+                );
             }
             _ if same_slot => return,
             Some(reg) => self.scratch.stores.push((param, reg)),
@@ -198,7 +226,12 @@ impl Transfer<'_> {
             if fetch.to.is_virtual() && !self.store_constant(fetch) {
                 self.with_spare(fetch.value, filled, |transfer, spare| {
                     transfer.load(fetch, spare);
-                    let store = transfer.code.store(&mut transfer.func.frame, transfer.ranges, fetch.to, spare);
+                    let store = transfer.code.store(
+                        &mut transfer.func.frame,
+                        transfer.ranges,
+                        fetch.to,
+                        spare,
+                    );
                     transfer.code.insert(store);
                 });
             }
@@ -221,7 +254,8 @@ impl Transfer<'_> {
         }
     }
 
-    /// Passes an undefined value or a small constant without a register, if that is what is fetched.
+    /// Passes an undefined value or a small constant without a register, if that is what is
+    /// fetched.
     fn store_constant(&mut self, fetch: Fetch) -> bool {
         let Some(&recipe) = self.func.recipe(fetch.value) else { return false };
         let (slot, size) = self.code.home(&mut self.func.frame, self.ranges, fetch.to);
@@ -233,10 +267,11 @@ impl Transfer<'_> {
         recipe.op == Op::Undef
     }
 
-    /// Lends `work` a register of the class of `value`. If all are `in_use`, one is saved meanwhile.
+    /// Lends `work` a register of the class of `value`. If all are `in_use`, one is saved
+    /// meanwhile.
     fn with_spare(&mut self, value: Reg, in_use: RegSet, work: impl FnOnce(&mut Self, Reg)) {
-        let usable =
-            (self.code.allocatable & RegSet::of_class(value.class())) - self.flow.nodes[self.edge.to].reserved();
+        let usable = (self.code.allocatable & RegSet::of_class(value.class()))
+            - self.flow.nodes[self.edge.to].reserved();
         let free = usable - in_use;
         if let Some(spare) = (free - self.ranges.untouched).first().or(free.first()) {
             self.code.written.insert(spare);

@@ -1,10 +1,11 @@
 //! Sparse liveness: from each block that reads a value, walk up the predecessors to its definition.
 //!
-//! Cost: the number of segments made. That is quadratic when many values cross many blocks, so it is capped: the values
-//! that reach least far go first, and those for which no fuel is left are pinned to memory.
+//! Cost: the number of segments made. That is quadratic when many values cross many blocks, so it
+//! is capped: the values that reach least far go first, and those for which no fuel is left are
+//! pinned to memory.
 //!
-//! A rematerialized value has no definition to walk to. It is made live throughout the loops that read it often, which
-//! lets the plan keep it in a register there.
+//! A rematerialized value has no definition to walk to. It is made live throughout the loops that
+//! read it often, which lets the plan keep it in a register there.
 
 use cranelift_entity::EntityRef;
 
@@ -15,7 +16,8 @@ use crate::x86::{Op, Reg};
 
 const SEGMENTS_PER_POINT: usize = 24;
 
-/// The share of a loop's iterations that must read a rematerialized value for it to be worth a register.
+/// The share of a loop's iterations that must read a rematerialized value for it to be worth a
+/// register.
 const HOISTING_SHARE: f32 = 0.25;
 
 #[derive(Default)]
@@ -52,7 +54,10 @@ pub(super) fn run(func: &MachineFunction, flow: &Flow, ranges: &mut Ranges, scra
     ranges.globals = globals;
     for index in 0..ranges.remats.len() {
         let value = ranges.remats[index];
-        if !flow.loops.is_empty() && !fuel.is_spent() && func.recipe(value).is_some_and(|inst| inst.op != Op::Undef) {
+        if !flow.loops.is_empty()
+            && !fuel.is_spent()
+            && func.recipe(value).is_some_and(|inst| inst.op != Op::Undef)
+        {
             hoist(flow, ranges, value, scratch, &mut fuel);
         }
     }
@@ -100,7 +105,8 @@ fn hoist(flow: &Flow, ranges: &mut Ranges, value: Reg, scratch: &mut Scratch, fu
         scratch.latest[ranges.segments[id].node.index()] = (value, id);
         let Some(innermost) = node.innermost.expand() else { continue };
         let data = &flow.loops[innermost];
-        let often = (flow.nodes[data.header].frequency * HOISTING_SHARE).max(data.entry_frequency * 1.5);
+        let often =
+            (flow.nodes[data.header].frequency * HOISTING_SHARE).max(data.entry_frequency * 1.5);
         if node.frequency >= often {
             scratch.loops.push(innermost);
         }
@@ -123,7 +129,8 @@ fn hoist(flow: &Flow, ranges: &mut Ranges, value: Reg, scratch: &mut Scratch, fu
     }
 }
 
-/// Makes `value` live out of a block. Returns whether it had no segment there, and so passes right through.
+/// Makes `value` live out of a block. Returns whether it had no segment there, and so passes right
+/// through.
 #[inline(always)]
 fn cover(ranges: &mut Ranges, value: Reg, node: Node, scratch: &mut Scratch) -> bool {
     let (block, latest) = (&mut ranges.blocks[node], &mut scratch.latest[node.index()]);
@@ -137,7 +144,10 @@ fn cover(ranges: &mut Ranges, value: Reg, node: Node, scratch: &mut Scratch) -> 
     let sibling = std::mem::replace(&mut ranges.segments[first].sibling, id.into());
     let neighbour = std::mem::replace(&mut block.live_in, id.into());
     let segment = Segment::new(value, node, block.from, block.to, sibling);
-    *latest = (value, ranges.segments.push(Segment { neighbour, live_in: true, live_out: true, ..segment }));
+    *latest = (
+        value,
+        ranges.segments.push(Segment { neighbour, live_in: true, live_out: true, ..segment }),
+    );
     true
 }
 

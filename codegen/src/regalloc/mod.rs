@@ -1,16 +1,21 @@
 //! Register allocation in two tiers: a global plan, and a local walk that carries it out.
 //!
 //! 1. [`scan`] reads each block backwards for next uses, clobbers and preferences.
-//! 2. [`liveness`] extends the values that leave their block into segments, one for each block they are live in.
+//! 2. [`liveness`] extends the values that leave their block into segments, one for each block they
+//!    are live in.
 //! 3. [`webs`] joins values that a block parameter or a tie relates, where they do not overlap.
-//! 4. [`plan`] gives each web a register, densest first, and decides in which of its blocks it stays there.
-//! 5. [`assign`] walks the instructions, follows the plan where it can, and handles everything local.
-//! 6. [`edges`] reconciles the two ends of each edge, and [`spills`] places the stores and shares the slots.
+//! 4. [`plan`] gives each web a register, densest first, and decides in which of its blocks it
+//!    stays there.
+//! 5. [`assign`] walks the instructions, follows the plan where it can, and handles everything
+//!    local.
+//! 6. [`edges`] reconciles the two ends of each edge, and [`spills`] places the stores and shares
+//!    the slots.
 //!
-//! The plan is only advice: the walk and the edges are right whatever it says. -O0 has a [`quick`] pass of its own,
-//! and the [`checker`] serves both. docs/register-allocation.md gives the reasons.
+//! The plan is only advice: the walk and the edges are right whatever it says. -O0 has a [`quick`]
+//! pass of its own, and the [`checker`] serves both. docs/register-allocation.md gives the reasons.
 //!
-//! Cost: linear in the instructions and the segments, and the segments are capped in proportion to the instructions.
+//! Cost: linear in the instructions and the segments, and the segments are capped in proportion to
+//! the instructions.
 
 mod assign;
 mod checker;
@@ -55,7 +60,11 @@ impl Allocator {
     }
 
     /// Allocates in the shortest time. Blocks and edges stay as they are.
-    pub(crate) fn run_quickly(&mut self, func: &mut MachineFunction, check: bool) -> Result<Usage, FinishError> {
+    pub(crate) fn run_quickly(
+        &mut self,
+        func: &mut MachineFunction,
+        check: bool,
+    ) -> Result<Usage, FinishError> {
         checked(func, check, |func, inserted| Ok(quick::run(func, &mut self.quick, inserted)))
     }
 
@@ -83,7 +92,8 @@ impl Allocator {
     }
 }
 
-/// Runs `allocate`, and if `check` is set has it mark the instructions it inserts and gives the result to the checker.
+/// Runs `allocate`, and if `check` is set has it mark the instructions it inserts and gives the
+/// result to the checker.
 fn checked(
     func: &mut MachineFunction,
     check: bool,
@@ -92,8 +102,9 @@ fn checked(
     let (selected, mut inserted) = (check.then(|| func.clone()), Vec::new());
     let usage = allocate(func, check.then_some(&mut inserted))?;
     if let Some(selected) = selected {
-        checker::check(&selected, func, &inserted)
-            .map_err(|fault| FinishError::Unsound(format!("{fault}\n{selected:?}\nwas allocated as\n{func:?}")))?;
+        checker::check(&selected, func, &inserted).map_err(|fault| {
+            FinishError::Unsound(format!("{fault}\n{selected:?}\nwas allocated as\n{func:?}"))
+        })?;
     }
     Ok(usage)
 }

@@ -31,7 +31,8 @@ impl ParallelCopy {
     #[inline]
     pub fn emit(&mut self, frame: &mut Frame, code: &mut Code) {
         while let Some(first) = self.destinations.first() {
-            let read = self.destinations.iter().fold(RegSet::EMPTY, |read, to| read.with(self.source(to)));
+            let read =
+                self.destinations.iter().fold(RegSet::EMPTY, |read, to| read.with(self.source(to)));
             let ready = self.destinations - read;
             if ready.is_empty() {
                 self.rotate(first, frame, code);
@@ -48,12 +49,17 @@ impl ParallelCopy {
         self.sources[to.physical_index()]
     }
 
-    /// Carries out the cycle through `first`: by exchanges, or for vector registers by way of memory.
+    /// Carries out the cycle through `first`: by exchanges, or for vector registers by way of
+    /// memory.
     fn rotate(&mut self, first: Reg, frame: &mut Frame, code: &mut Code) {
-        let cycle = std::iter::successors(Some(first), |&to| Some(self.source(to)).filter(|&from| from != first));
-        let (size, last) =
-            cycle.fold((Size::S32, first), |(size, _), to| (size.max(self.sizes[to.physical_index()]), to));
-        let parked = (first.class() == RegClass::Vector).then(|| Address::slot(spill_slot(frame, size)));
+        let cycle = std::iter::successors(Some(first), |&to| {
+            Some(self.source(to)).filter(|&from| from != first)
+        });
+        let (size, last) = cycle.fold((Size::S32, first), |(size, _), to| {
+            (size.max(self.sizes[to.physical_index()]), to)
+        });
+        let parked =
+            (first.class() == RegClass::Vector).then(|| Address::slot(spill_slot(frame, size)));
         if let Some(parked) = parked {
             code.insert(Inst::store(size, first, parked));
         }

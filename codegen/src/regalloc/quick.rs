@@ -1,13 +1,15 @@
 //! Allocation for -O0: one backward pass, with no liveness, no flow graph and no look-ahead.
 //!
-//! Going backwards, a value gets a register at its last use and gives it back at its definition, so a fixed use is known
-//! before the register is chosen. A value that loses its register, to a call or at the start of a block, is loaded at
-//! that place and stored at its definition. Only scratch registers are used.
+//! Going backwards, a value gets a register at its last use and gives it back at its definition, so
+//! a fixed use is known before the register is chosen. A value that loses its register, to a call
+//! or at the start of a block, is loaded at that place and stored at its definition. Only scratch
+//! registers are used.
 //!
-//! Each block parameter has a slot for its argument, which predecessors fill before they jump and the block empties on
-//! entry. So no edge ever needs code.
+//! Each block parameter has a slot for its argument, which predecessors fill before they jump and
+//! the block empties on entry. So no edge ever needs code.
 //!
-//! Gives up on: inline assembly and unusual conventions, which [`suits`] leaves to the optimizing allocator.
+//! Gives up on: inline assembly and unusual conventions, which [`suits`] leaves to the optimizing
+//! allocator.
 
 use cranelift_entity::packed_option::PackedOption;
 
@@ -47,9 +49,15 @@ pub(super) fn suits(func: &MachineFunction) -> bool {
         && func.operands.iter().all(|operand| is_fixed(operand.allowed))
 }
 
-/// Allocates the blocks in place. `inserted` gets, for each instruction, whether allocation made it.
-pub(super) fn run(func: &mut MachineFunction, scratch: &mut Scratch, inserted: Option<&mut Vec<bool>>) -> Usage {
-    let fresh = Value { location: Reg::NONE, slot: None.into(), inbox: None.into(), is_defined: false };
+/// Allocates the blocks in place. `inserted` gets, for each instruction, whether allocation made
+/// it.
+pub(super) fn run(
+    func: &mut MachineFunction,
+    scratch: &mut Scratch,
+    inserted: Option<&mut Vec<bool>>,
+) -> Usage {
+    let fresh =
+        Value { location: Reg::NONE, slot: None.into(), inbox: None.into(), is_defined: false };
     gepard_ir::refill(&mut scratch.values, func.regs.len(), fresh);
     let Scratch { values, insts, spans } = scratch;
     let usage = Usage { written: RegSet::EMPTY, calls: false };
@@ -65,7 +73,8 @@ pub(super) fn run(func: &mut MachineFunction, scratch: &mut Scratch, inserted: O
         missed_store: true,
         has_entered: false,
     };
-    // Blocks are usually filled with definitions first. If not, a second round knows every value that needs a slot.
+    // Blocks are usually filled with definitions first. If not, a second round knows every value
+    // that needs a slot.
     while std::mem::take(&mut pass.missed_store) {
         pass.insts.clear();
         pass.inserted.iter_mut().for_each(|inserted| inserted.clear());
@@ -84,7 +93,9 @@ pub(super) fn run(func: &mut MachineFunction, scratch: &mut Scratch, inserted: O
     for (&block, span) in func.filled.iter().rev().zip(spans.iter()) {
         func.blocks[block].insts = Span { start: total - span.end, end: total - span.start };
     }
-    func.operands.iter_mut().for_each(|operand| operand.reg = operand.allowed.first().unwrap_or(Reg::NONE));
+    func.operands
+        .iter_mut()
+        .for_each(|operand| operand.reg = operand.allowed.first().unwrap_or(Reg::NONE));
     usage
 }
 
@@ -109,7 +120,10 @@ impl Pass<'_> {
         let mut end = insts.end;
         if has_arguments {
             while end > insts.start
-                && matches!(self.func.insts[end - 1].op, Op::Jmp | Op::Jcc | Op::JmpTable | Op::Location)
+                && matches!(
+                    self.func.insts[end - 1].op,
+                    Op::Jmp | Op::Jcc | Op::JmpTable | Op::Location
+                )
             {
                 end -= 1;
                 self.inst(block, self.func.insts[end]);
@@ -133,10 +147,15 @@ impl Pass<'_> {
 
     #[inline]
     fn inst(&mut self, block: Label, inst: Inst) {
-        if is_constrained(&inst) { self.constrained(block, inst) } else { self.operands(inst, RegSet::EMPTY) }
+        if is_constrained(&inst) {
+            self.constrained(block, inst)
+        } else {
+            self.operands(inst, RegSet::EMPTY)
+        }
     }
 
-    /// Writes an instruction, with registers outside `blocked` for the operands that are still virtual.
+    /// Writes an instruction, with registers outside `blocked` for the operands that are still
+    /// virtual.
     #[inline(always)]
     fn operands(&mut self, mut inst: Inst, mut blocked: RegSet) {
         let mut first_source = None;
@@ -167,7 +186,9 @@ impl Pass<'_> {
         let site = Site::of(&inst).map(|site| self.func.sites[site]).unwrap_or_default();
         let mut fixed: SmallVec<[(Reg, Reg, bool); 16]> = SmallVec::new();
         for operand in &self.func.operands[site.operands.range()] {
-            fixed.extend(operand.allowed.first().map(|reg| (operand.reg, reg, operand.role != Role::Use)));
+            fixed.extend(
+                operand.allowed.first().map(|reg| (operand.reg, reg, operand.role != Role::Use)),
+            );
         }
         for slot in Slot::ALL {
             if let Some(reg) = inst.fixed(slot).filter(|_| inst.reg(slot).is_virtual()) {
@@ -175,7 +196,8 @@ impl Pass<'_> {
                 inst = inst.with(slot, reg);
             }
         }
-        let (mut results, mut sources, mut in_place) = (RegSet::EMPTY, RegSet::EMPTY, RegSet::EMPTY);
+        let (mut results, mut sources, mut in_place) =
+            (RegSet::EMPTY, RegSet::EMPTY, RegSet::EMPTY);
         for &(value, reg, is_def) in &fixed {
             if is_def { &mut results } else { &mut sources }.insert(reg);
             if is_def && self.values[value.virtual_index()].location == reg {
@@ -190,8 +212,12 @@ impl Pass<'_> {
         self.usage.calls |= inst.may_call();
         if inst.op == Op::Receive {
             self.has_entered = true;
-            let locations = fixed.iter().map(|&(value, ..)| self.values[value.virtual_index()].location);
-            self.enter(block, locations.filter(|reg| reg.is_physical()).fold(RegSet::EMPTY, RegSet::with));
+            let locations =
+                fixed.iter().map(|&(value, ..)| self.values[value.virtual_index()].location);
+            self.enter(
+                block,
+                locations.filter(|reg| reg.is_physical()).fold(RegSet::EMPTY, RegSet::with),
+            );
         }
         // A result may be wanted in a clobbered register, but not where another result appears.
         let is_result = |value| fixed.iter().any(|&(result, _, is_def)| is_def && result == value);
@@ -200,12 +226,19 @@ impl Pass<'_> {
                 self.evict(reg);
             }
         }
-        fixed.iter().filter(|entry| entry.2).for_each(|&(value, reg, _)| self.define_in(value, reg));
+        fixed
+            .iter()
+            .filter(|entry| entry.2)
+            .for_each(|&(value, reg, _)| self.define_in(value, reg));
         let mut blocked = sources | inst.early_clobbers();
         if inst.is_def(Slot::B) && inst.reg(Slot::B).is_virtual() {
-            // Two results without fixed registers: the second gets one that neither the first nor a source has.
+            // Two results without fixed registers: the second gets one that neither the first nor a
+            // source has.
             let first = self.values[inst.reg(Slot::Dst).virtual_index()].location;
-            let reg = self.define(inst.reg(Slot::B), if first.is_physical() { blocked.with(first) } else { blocked });
+            let reg = self.define(
+                inst.reg(Slot::B),
+                if first.is_physical() { blocked.with(first) } else { blocked },
+            );
             (inst, blocked) = (inst.b(reg), blocked.with(reg));
         }
         self.operands(inst, blocked);
@@ -215,14 +248,16 @@ impl Pass<'_> {
         }
     }
 
-    /// Writes the start of a block: loads the parameters, and whatever is expected in registers other than `received`.
+    /// Writes the start of a block: loads the parameters, and whatever is expected in registers
+    /// other than `received`.
     fn enter(&mut self, block: Label, received: RegSet) {
         for index in self.func.blocks[block].params.range() {
             let param = self.func.reg_lists[index];
             let data = self.values[param.virtual_index()];
             if data.location.is_physical() || data.slot.is_some() {
                 let reg = self.define(param, received);
-                let load = Inst::load(self.func.regs[param.virtual_index()].size, reg, self.inbox(param));
+                let load =
+                    Inst::load(self.func.regs[param.virtual_index()].size, reg, self.inbox(param));
                 self.push(load, true);
             }
             self.values[param.virtual_index()].is_defined = true;
@@ -234,13 +269,18 @@ impl Pass<'_> {
     fn pass_arguments(&mut self, block: Label, applies: impl Fn(Label) -> bool) {
         for index in self.func.blocks[block].edges.range() {
             let edge = self.func.edges[index];
-            for (param, arg) in
-                self.func.blocks[edge.to].params.range().zip(edge.args.range()).filter(|_| applies(edge.to))
+            for (param, arg) in self.func.blocks[edge.to]
+                .params
+                .range()
+                .zip(edge.args.range())
+                .filter(|_| applies(edge.to))
             {
-                let (param, arg) = (self.func.reg_lists[param], self.name(self.func.reg_lists[arg]));
+                let (param, arg) =
+                    (self.func.reg_lists[param], self.name(self.func.reg_lists[arg]));
                 let mut recomputed = RegSet::EMPTY;
                 let reg = self.locate(arg, RegSet::EMPTY, &mut recomputed);
-                let store = Inst::store(self.func.regs[param.virtual_index()].size, reg, self.inbox(param));
+                let store =
+                    Inst::store(self.func.regs[param.virtual_index()].size, reg, self.inbox(param));
                 self.push(store, true);
                 recomputed.iter().for_each(|reg| self.evict(reg));
             }
@@ -250,7 +290,8 @@ impl Pass<'_> {
     fn inbox(&mut self, param: Reg) -> Address {
         let inbox = &mut self.values[param.virtual_index()].inbox;
         if inbox.is_none() {
-            *inbox = spill_slot(&mut self.func.frame, self.func.regs[param.virtual_index()].size).into();
+            *inbox =
+                spill_slot(&mut self.func.frame, self.func.regs[param.virtual_index()].size).into();
         }
         Address::slot(inbox.unwrap())
     }
@@ -274,7 +315,10 @@ impl Pass<'_> {
     fn free_register(&mut self, value: Reg, blocked: RegSet) -> Reg {
         let allowed = (SCRATCH & RegSet::of_class(value.class())) - blocked;
         (allowed - self.occupied).first().unwrap_or_else(|| {
-            let victim = allowed.iter().last().expect("an instruction has fewer operands than there are registers");
+            let victim = allowed
+                .iter()
+                .last()
+                .expect("an instruction has fewer operands than there are registers");
             self.evict(victim);
             victim
         })
@@ -287,7 +331,8 @@ impl Pass<'_> {
         self.values[value.virtual_index()].location = reg;
     }
 
-    /// The register that a source is read from. One that must be computed just before is added to `recomputed`.
+    /// The register that a source is read from. One that must be computed just before is added to
+    /// `recomputed`.
     #[inline]
     fn locate(&mut self, value: Reg, blocked: RegSet, recomputed: &mut RegSet) -> Reg {
         let location = self.values[value.virtual_index()].location;
@@ -307,7 +352,8 @@ impl Pass<'_> {
     fn supply(&mut self, value: Reg, reg: Reg) {
         let location = self.values[value.virtual_index()].location;
         if location.is_physical() {
-            return self.push(Inst::copy(self.func.regs[value.virtual_index()].size, reg, location), true);
+            return self
+                .push(Inst::copy(self.func.regs[value.virtual_index()].size, reg, location), true);
         }
         self.take(reg, value);
         if self.func.regs[value.virtual_index()].recipe.is_some() || !SCRATCH.contains(reg) {
@@ -344,7 +390,8 @@ impl Pass<'_> {
         reg
     }
 
-    /// Ends the life of a result that is written to `reg`, and takes it from there to where it is expected.
+    /// Ends the life of a result that is written to `reg`, and takes it from there to where it is
+    /// expected.
     #[inline]
     fn define_in(&mut self, value: Reg, reg: Reg) {
         let data = &mut self.values[value.virtual_index()];
@@ -353,11 +400,17 @@ impl Pass<'_> {
         if location.is_physical() {
             self.occupied.remove(location);
             if location != reg {
-                self.push(Inst::copy(self.func.regs[value.virtual_index()].size, location, reg), true);
+                self.push(
+                    Inst::copy(self.func.regs[value.virtual_index()].size, location, reg),
+                    true,
+                );
             }
         }
         if let Some(slot) = slot.expand() {
-            self.push(Inst::store(self.func.regs[value.virtual_index()].size, reg, Address::slot(slot)), true);
+            self.push(
+                Inst::store(self.func.regs[value.virtual_index()].size, reg, Address::slot(slot)),
+                true,
+            );
         }
     }
 }

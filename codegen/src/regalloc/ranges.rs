@@ -11,7 +11,8 @@ use crate::x86::{Reg, RegSet, Size, StackSlot};
 
 /// The gap before an instruction. Points rise along the flow order, and notes get none.
 ///
-/// A value defined by the instruction at `d` and last read by the one at `u` occupies the points `d + 1..=u`.
+/// A value defined by the instruction at `d` and last read by the one at `u` occupies the points
+/// `d + 1..=u`.
 pub(super) type Point = u32;
 
 /// The next use of a value that its block does not read again.
@@ -64,7 +65,13 @@ pub(super) struct Segment {
 impl Segment {
     /// A segment that no instruction reads and that ends inside its block.
     #[inline]
-    pub fn new(value: Reg, node: Node, from: Point, to: Point, sibling: PackedOption<SegmentId>) -> Segment {
+    pub fn new(
+        value: Reg,
+        node: Node,
+        from: Point,
+        to: Point,
+        sibling: PackedOption<SegmentId>,
+    ) -> Segment {
         Segment {
             value,
             node,
@@ -94,7 +101,8 @@ impl Segment {
     }
 }
 
-/// A gain from giving a value the same register as `other`, which is another value or a physical register.
+/// A gain from giving a value the same register as `other`, which is another value or a physical
+/// register.
 #[derive(Clone, Copy)]
 pub(super) struct Affinity {
     pub other: Reg,
@@ -109,7 +117,8 @@ pub(super) enum Scope {
     Local,
     /// Further, with exact segments. The plan places it.
     Global,
-    /// Further, without liveness. It is stored when defined, keeps its slot, and each block loads it anew.
+    /// Further, without liveness. It is stored when defined, keeps its slot, and each block loads
+    /// it anew.
     Pinned,
     /// It has a recipe, and so can be dropped anywhere.
     Remat,
@@ -124,11 +133,13 @@ pub(super) struct Value {
     pub current: PackedOption<SegmentId>,
     /// How many of its segments the plan places.
     pub planned_segments: u32,
-    /// The next instruction of the block being scanned or walked that reads it; the block's end for an argument.
+    /// The next instruction of the block being scanned or walked that reads it; the block's end for
+    /// an argument.
     pub next_use: Point,
     /// The register that holds it during the walk, or [`Reg::NONE`].
     pub location: Reg,
-    /// The fixed register of its first such use, or the result that overwrites it, or [`Reg::NONE`].
+    /// The fixed register of its first such use, or the result that overwrites it, or
+    /// [`Reg::NONE`].
     pub hint: Reg,
     pub affinities: PackedOption<AffinityId>,
     /// The first value of its web, which has the spill slot for all.
@@ -233,25 +244,32 @@ impl Ranges {
     /// The segments of a value.
     #[inline]
     pub fn segments_of(&self, value: Reg) -> impl Iterator<Item = SegmentId> {
-        std::iter::successors(self.values[value].segments.expand(), |&id| self.segments[id].sibling.expand())
+        std::iter::successors(self.values[value].segments.expand(), |&id| {
+            self.segments[id].sibling.expand()
+        })
     }
 
     /// The values of the web that `leader` leads.
     #[inline]
     pub fn members(&self, leader: Reg) -> impl Iterator<Item = Reg> {
-        std::iter::successors(Some(leader), |&value| Some(self.values[value].next_member).filter(|&r| r != Reg::NONE))
+        std::iter::successors(Some(leader), |&value| {
+            Some(self.values[value].next_member).filter(|&r| r != Reg::NONE)
+        })
     }
 
     #[inline]
     pub fn affinities_of(&self, value: Reg) -> impl Iterator<Item = &Affinity> {
         let affinity = |id: PackedOption<AffinityId>| id.map(|id| &self.affinities[id]);
-        std::iter::successors(affinity(self.values[value].affinities), move |previous| affinity(previous.next))
+        std::iter::successors(affinity(self.values[value].affinities), move |previous| {
+            affinity(previous.next)
+        })
     }
 
     #[inline]
     pub fn add_affinity(&mut self, value: Reg, other: Reg, frequency: f32) {
         let next = self.values[value].affinities;
-        self.values[value].affinities = self.affinities.push(Affinity { other, frequency, next }).into();
+        self.values[value].affinities =
+            self.affinities.push(Affinity { other, frequency, next }).into();
     }
 
     /// The number of instructions, to which every cap on work is proportional.

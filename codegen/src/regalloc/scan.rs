@@ -1,8 +1,9 @@
-//! One backward pass over the instructions, which is the only time that allocation reads them before the walk.
+//! One backward pass over the instructions, which is the only time that allocation reads them
+//! before the walk.
 //!
-//! It resolves aliases, and finds each operand's next use, each block's segment of each value it mentions, the clobbers
-//! at each point, and which registers values would like. Definitions come before their uses in flow order, so when the
-//! scan reaches one it knows how far the value lives.
+//! It resolves aliases, and finds each operand's next use, each block's segment of each value it
+//! mentions, the clobbers at each point, and which registers values would like. Definitions come
+//! before their uses in flow order, so when the scan reaches one it knows how far the value lives.
 
 use cranelift_entity::packed_option::PackedOption;
 
@@ -61,7 +62,8 @@ fn reset(func: &mut MachineFunction, flow: &Flow, ranges: &mut Ranges) {
     }
     ranges.demands.clear();
     ranges.demands.resize(func.insts.len(), Demand::default());
-    // Every entry that the walk reads is written first, so what is left from other functions does no harm.
+    // Every entry that the walk reads is written first, so what is left from other functions does
+    // no harm.
     ranges.next_uses.resize(func.insts.len().max(ranges.next_uses.len()), [NEVER; 5]);
     ranges.site_next_uses.resize(func.operands.len(), NEVER);
 }
@@ -71,7 +73,9 @@ fn reset(func: &mut MachineFunction, flow: &Flow, ranges: &mut Ranges) {
 pub(super) fn is_constrained(inst: &Inst) -> bool {
     let fixes = |slot| inst.fixed(slot).is_some() && inst.reg(slot) != Reg::NONE;
     inst.has(Props::OPERAND_LIST | Props::CONSTRAINED)
-        && (inst.has(Props::OPERAND_LIST) || !inst.clobbers().is_empty() || Slot::ALL.into_iter().any(fixes))
+        && (inst.has(Props::OPERAND_LIST)
+            || !inst.clobbers().is_empty()
+            || Slot::ALL.into_iter().any(fixes))
 }
 
 struct Scan<'a> {
@@ -111,7 +115,8 @@ impl Scan<'_> {
         self.ranges.blocks[node].from = self.point;
         for &param in &func.reg_lists[block.params.range()] {
             if let Some(id) = self.segment_here(param) {
-                (self.ranges.segments[id].from, self.ranges.segments[id].live_in) = (self.point, true);
+                (self.ranges.segments[id].from, self.ranges.segments[id].live_in) =
+                    (self.point, true);
             }
             self.ranges.values[param].is_param = true;
             if self.ranges.values[param].segments.is_some() {
@@ -153,7 +158,10 @@ impl Scan<'_> {
         }
         for slot in [Slot::A, Slot::Rm] {
             let source = inst.reg(slot);
-            if source.is_virtual() && next[slot as usize] == NEVER && (slot == Slot::A || inst.commutes()) {
+            if source.is_virtual()
+                && next[slot as usize] == NEVER
+                && (slot == Slot::A || inst.commutes())
+            {
                 self.ranges.values[source].hint = dst;
                 if self.ranges.values[source].scope != Scope::Remat {
                     self.ranges.add_affinity(source, dst, self.frequency);
@@ -171,9 +179,12 @@ impl Scan<'_> {
         for (slot, reg) in inst.defs().filter(|(_, reg)| reg.is_virtual()) {
             next[slot as usize] = self.define(reg);
         }
-        for (operand, index) in operands.iter().zip(site.operands.range()).filter(|(o, _)| o.role != Role::Use) {
+        for (operand, index) in
+            operands.iter().zip(site.operands.range()).filter(|(o, _)| o.role != Role::Use)
+        {
             if !site.labels.is_empty() {
-                // Nothing can be stored behind assembly that jumps, so its results stay in registers to the edges.
+                // Nothing can be stored behind assembly that jumps, so its results stay in
+                // registers to the edges.
                 self.keep_to_end(operand.reg);
             }
             self.ranges.site_next_uses[index] = self.define(operand.reg);
@@ -182,12 +193,19 @@ impl Scan<'_> {
             inst.regs[slot as usize] = self.ranges.values[reg].leader;
             next[slot as usize] = self.next_use(inst.reg(slot));
         }
-        for (operand, index) in operands.iter_mut().zip(site.operands.range()).filter(|(o, _)| o.role == Role::Use) {
+        for (operand, index) in
+            operands.iter_mut().zip(site.operands.range()).filter(|(o, _)| o.role == Role::Use)
+        {
             operand.reg = self.ranges.values[operand.reg].leader;
             self.ranges.site_next_uses[index] = self.next_use(operand.reg);
         }
         for slot in Slot::ALL.into_iter().filter(|&slot| inst.reg(slot).is_virtual()) {
-            self.constrained_operand(inst.reg(slot), !inst.is_def(slot), inst.fixed(slot), &mut clobbered);
+            self.constrained_operand(
+                inst.reg(slot),
+                !inst.is_def(slot),
+                inst.fixed(slot),
+                &mut clobbered,
+            );
         }
         for operand in operands.iter() {
             let fixed = operand.allowed.first().filter(|_| operand.allowed.len() == 1);
@@ -206,7 +224,13 @@ impl Scan<'_> {
         }
     }
 
-    fn constrained_operand(&mut self, value: Reg, is_use: bool, fixed: Option<Reg>, clobbered: &mut RegSet) {
+    fn constrained_operand(
+        &mut self,
+        value: Reg,
+        is_use: bool,
+        fixed: Option<Reg>,
+        clobbered: &mut RegSet,
+    ) {
         if is_use {
             self.read(value);
         }
@@ -223,7 +247,10 @@ impl Scan<'_> {
 
     #[inline]
     fn segment_here(&self, value: Reg) -> Option<SegmentId> {
-        self.ranges.values[value].segments.expand().filter(|&id| self.ranges.segments[id].node == self.node)
+        self.ranges.values[value]
+            .segments
+            .expand()
+            .filter(|&id| self.ranges.segments[id].node == self.node)
     }
 
     #[inline]
@@ -239,7 +266,13 @@ impl Scan<'_> {
             if data.scope == Scope::Remat && data.segments.is_none() {
                 self.ranges.remats.push(value);
             }
-            let id = self.ranges.segments.push(Segment::new(value, self.node, to - 1, to, data.segments));
+            let id = self.ranges.segments.push(Segment::new(
+                value,
+                self.node,
+                to - 1,
+                to,
+                data.segments,
+            ));
             data.segments = PackedOption::from(id);
             id
         });
@@ -250,7 +283,8 @@ impl Scan<'_> {
     fn read(&mut self, value: Reg) {
         let point = self.point;
         let segment = self.segment(value, point + 1);
-        (segment.from, segment.first_use, segment.last_use) = (point, point, segment.last_use.max(point));
+        (segment.from, segment.first_use, segment.last_use) =
+            (point, point, segment.last_use.max(point));
         self.ranges.values[value].next_use = point;
     }
 

@@ -1,7 +1,9 @@
-//! The last step of allocation: where each spilled value is stored, which slots are shared, and the finished blocks.
+//! The last step of allocation: where each spilled value is stored, which slots are shared, and the
+//! finished blocks.
 //!
-//! A value never changes, so one store behind its definition can stand for the stores at all its evictions. Whichever
-//! of the two runs less often is kept. That leaves a loop counter that only a cold call evicts unstored on the hot path.
+//! A value never changes, so one store behind its definition can stand for the stores at all its
+//! evictions. Whichever of the two runs less often is kept. That leaves a loop counter that only a
+//! cold call evicts unstored on the hot path.
 
 use super::code::{Code, Origin};
 use super::ranges::{Ranges, Scope};
@@ -28,13 +30,17 @@ pub(super) fn share_slots(
     if func.frame.calls_returns_twice {
         return;
     }
-    for &leader in code.spilled.iter().filter(|&&leader| ranges.values[leader].scope != Scope::Pinned) {
+    for &leader in
+        code.spilled.iter().filter(|&&leader| ranges.values[leader].scope != Scope::Pinned)
+    {
         let (mut start, mut end) = (u32::MAX, 0);
         for value in ranges.members(leader) {
             for segment in ranges.segments_of(value).map(|id| &ranges.segments[id]) {
                 (start, end) = (start.min(segment.from), end.max(segment.to));
             }
-            if let Some(first) = ranges.values[value].segments.expand().filter(|_| ranges.values[value].is_param) {
+            if let Some(first) =
+                ranges.values[value].segments.expand().filter(|_| ranges.values[value].is_param)
+            {
                 // The edges write a parameter's slot while the predecessors' values are still read.
                 for edge in flow.predecessors(ranges.segments[first].node) {
                     let exit = ranges.blocks[edge.from].to;
@@ -47,8 +53,8 @@ pub(super) fn share_slots(
     scratch.sharing.apply(&mut func.frame);
 }
 
-/// Replaces the function's instructions and edges by the allocated ones, whose weights are their frequencies.
-/// `inserted` gets, for each instruction, whether allocation made it.
+/// Replaces the function's instructions and edges by the allocated ones, whose weights are their
+/// frequencies. `inserted` gets, for each instruction, whether allocation made it.
 pub(super) fn write_back(
     func: &mut MachineFunction,
     flow: &Flow,
@@ -60,7 +66,11 @@ pub(super) fn write_back(
     let stored = &mut scratch.stored_at_definition;
     stored.clear();
     let values = code.evicted.iter().map(|&value| (&ranges.values[value], value));
-    stored.extend(values.filter(|(data, _)| data.eviction_cost >= 0.0).map(|(data, value)| (data.defined_at, value)));
+    stored.extend(
+        values
+            .filter(|(data, _)| data.eviction_cost >= 0.0)
+            .map(|(data, value)| (data.defined_at, value)),
+    );
     stored.sort_unstable();
     stored.dedup();
     func.insts.clear();
@@ -78,9 +88,11 @@ pub(super) fn write_back(
     for (node, data) in &flow.nodes {
         let block = writer.code.blocks[node];
         let start = writer.func.insts.len();
-        let is_branch = |&index: &u32| matches!(writer.code.insts[index as usize].op, Op::Jcc | Op::Location);
-        let branches =
-            (block.body.start..block.body.end - 1).rev().take_while(|index| !block.tail.is_empty() && is_branch(index));
+        let is_branch =
+            |&index: &u32| matches!(writer.code.insts[index as usize].op, Op::Jcc | Op::Location);
+        let branches = (block.body.start..block.body.end - 1)
+            .rev()
+            .take_while(|index| !block.tail.is_empty() && is_branch(index));
         let jump = branches.last().unwrap_or(block.body.end - 1);
         writer.copy_with_stores(Span { end: jump, ..block.body });
         writer.copy(block.tail);
@@ -122,7 +134,9 @@ impl Writer<'_> {
 
     #[inline]
     fn copy_with_stores(&mut self, mut span: Span) {
-        while let Some((&(at, value), rest)) = self.stored.split_first().filter(|(first, _)| first.0 <= span.end) {
+        while let Some((&(at, value), rest)) =
+            self.stored.split_first().filter(|(first, _)| first.0 <= span.end)
+        {
             self.copy(Span { end: at, ..span });
             let reg = self.ranges.values[value].defined_in;
             let store = self.code.store(&mut self.func.frame, self.ranges, value, reg);
@@ -156,7 +170,8 @@ impl Writer<'_> {
     fn end_edge_block(&mut self, start: usize, index: usize) -> Label {
         let edge = self.func.edges[index];
         self.push(Inst::jump(edge.to), true);
-        let (insts, edges) = (Span::new(start, self.func.insts.len()), Span::append(&mut self.func.edges, [edge]));
+        let (insts, edges) =
+            (Span::new(start, self.func.insts.len()), Span::append(&mut self.func.edges, [edge]));
         let block = self.func.blocks.push(BlockData {
             insts,
             edges,

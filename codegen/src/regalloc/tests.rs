@@ -1,4 +1,5 @@
-//! Random machine functions through the allocator and the checker, and wrong allocations through the checker alone.
+//! Random machine functions through the allocator and the checker, and wrong allocations through
+//! the checker alone.
 
 use cranelift_entity::EntityRef;
 use gepard_analysis::{Cfg, DomTree};
@@ -39,7 +40,11 @@ impl Generator<'_> {
     }
 
     fn new_value(&mut self, class: RegClass) -> Reg {
-        let sizes = if class == RegClass::General { [Size::S32, Size::S64] } else { [Size::S64, Size::S128] };
+        let sizes = if class == RegClass::General {
+            [Size::S32, Size::S64]
+        } else {
+            [Size::S64, Size::S128]
+        };
         let size = sizes[self.below(2)];
         self.func.new_reg(class, size)
     }
@@ -52,12 +57,18 @@ impl Generator<'_> {
 
     fn source(&mut self, class: RegClass) -> Reg {
         let (pick, number) = (self.below(self.window), self.below(8));
-        let known = self.values.iter().rev().filter(|value| value.class() == class).nth(pick).copied();
+        let known =
+            self.values.iter().rev().filter(|value| value.class() == class).nth(pick).copied();
         known.unwrap_or_else(|| match class {
             _ if number == 0 => self.func.undefined(class),
-            RegClass::General => self.func.remat(class, Size::S64, Inst::constant(Reg::NONE, number as i64 - 3)),
+            RegClass::General => {
+                self.func.remat(class, Size::S64, Inst::constant(Reg::NONE, number as i64 - 3))
+            }
             RegClass::Vector => {
-                let address = Address::new(Anchor::Constant(self.func.add_constant(&[number as u8; 16], 16)), 0);
+                let address = Address::new(
+                    Anchor::Constant(self.func.add_constant(&[number as u8; 16], 16)),
+                    0,
+                );
                 self.func.remat(class, Size::S128, Inst::new(Op::Movups, Size::S128).mem(address))
             }
         })
@@ -80,7 +91,9 @@ impl Generator<'_> {
             12 => Inst::new(Op::Addsd, Size::S64).a(x).rm(y).dst(self.define(Vector)),
             13 => Inst::new(Op::Psubd, Size::S128).a(x).rm(y).dst(self.define(Vector)),
             14 if self.has_assembly && self.below(4) == 0 => return self.assembly(Span::default()),
-            14 if self.below(3) == 0 => inst(Op::Mulx).a(a).rm(b).dst(self.define(General)).b(self.define(General)),
+            14 if self.below(3) == 0 => {
+                inst(Op::Mulx).a(a).rm(b).dst(self.define(General)).b(self.define(General))
+            }
             14 => inst(Op::Shld).a(a).b(b).rm(c).dst(self.define(General)),
             _ => return self.call(None),
         };
@@ -90,50 +103,75 @@ impl Generator<'_> {
     fn call(&mut self, unwind: Option<Unwind>) {
         let (general, vector) = (self.below(7), self.below(4));
         let registers = ARGUMENTS[..general].iter().copied().chain((0..vector).map(Reg::xmm));
-        let mut operands: Vec<_> = registers.map(|reg| Operand::fixed_use(self.source(reg.class()), reg)).collect();
+        let mut operands: Vec<_> =
+            registers.map(|reg| Operand::fixed_use(self.source(reg.class()), reg)).collect();
         let direct = Inst::call(Op::Call, Symbol::new(0));
-        let inst =
-            if self.below(3) == 0 { Inst::new(Op::Call, Size::S64).rm(self.source(RegClass::General)) } else { direct };
+        let inst = if self.below(3) == 0 {
+            Inst::new(Op::Call, Size::S64).rm(self.source(RegClass::General))
+        } else {
+            direct
+        };
         for reg in [Reg::RAX, Reg::XMM0, Reg::RDX].into_iter().take(self.below(4)) {
             let result = self.new_value(reg.class());
             operands.push(Operand::fixed_def(result, reg));
             self.values.extend(unwind.is_none().then_some(result));
         }
-        let site = self.func.push_site(inst, operands, (RegSet::GENERAL | RegSet::VECTOR) - Frame::C_CALLEE_SAVED);
+        let site = self.func.push_site(
+            inst,
+            operands,
+            (RegSet::GENERAL | RegSet::VECTOR) - Frame::C_CALLEE_SAVED,
+        );
         self.func.sites[site].unwind = unwind;
     }
 
     fn assembly(&mut self, labels: Span) {
-        let mut operands: Vec<_> =
-            (0..=self.below(4)).map(|_| Operand::any(self.source(RegClass::General), Role::Use)).collect();
+        let mut operands: Vec<_> = (0..=self.below(4))
+            .map(|_| Operand::any(self.source(RegClass::General), Role::Use))
+            .collect();
         operands.push(Operand::fixed_use(self.source(RegClass::General), Reg::RBX));
         for role in [Role::TiedDef(0), Role::EarlyDef, Role::Def].into_iter().skip(self.below(3)) {
             operands.push(Operand::any(self.define(RegClass::General), role));
         }
-        let site =
-            self.func.push_site(Inst::new(Op::InlineAsm, Size::S64), operands, RegSet::of(&[Reg::RCX, Reg::R12]));
+        let site = self.func.push_site(
+            Inst::new(Op::InlineAsm, Size::S64),
+            operands,
+            RegSet::of(&[Reg::RCX, Reg::R12]),
+        );
         self.func.sites[site].labels = labels;
     }
 
     fn receive(&mut self, registers: &[Reg]) {
-        let operands: Vec<_> = registers.iter().map(|&reg| Operand::fixed_def(self.define(reg.class()), reg)).collect();
+        let operands: Vec<_> = registers
+            .iter()
+            .map(|&reg| Operand::fixed_def(self.define(reg.class()), reg))
+            .collect();
         self.func.push_site(Inst::new(Op::Receive, Size::S64), operands, RegSet::EMPTY);
     }
 
     fn terminate(&mut self, exit: Exit, targets: &[Label]) {
         let value = self.source(RegClass::General);
         let Some((&last, others)) = targets.split_last() else {
-            self.func.push_site(Inst::new(Op::Ret, Size::S64), [Operand::fixed_use(value, Reg::RAX)], RegSet::EMPTY);
+            self.func.push_site(
+                Inst::new(Op::Ret, Size::S64),
+                [Operand::fixed_use(value, Reg::RAX)],
+                RegSet::EMPTY,
+            );
             return;
         };
         match exit {
-            Exit::Branch => others.iter().for_each(|&target| self.func.push(Inst::branch(Cond::L, target))),
+            Exit::Branch => {
+                others.iter().for_each(|&target| self.func.push(Inst::branch(Cond::L, target)))
+            }
             Exit::Table => {
                 let table = self.func.add_jump_table(targets.iter().copied());
-                self.func.push(Inst::new(Op::JmpTable, Size::S64).rm(value).with_imm(table.index() as i32));
+                self.func.push(
+                    Inst::new(Op::JmpTable, Size::S64).rm(value).with_imm(table.index() as i32),
+                );
             }
             Exit::Computed => {
-                targets.iter().for_each(|&target| self.func.blocks[target].address_of = Some(target.as_u32()));
+                targets.iter().for_each(|&target| {
+                    self.func.blocks[target].address_of = Some(target.as_u32())
+                });
                 self.func.push(Inst::new(Op::Jmp, Size::S64).rm(value));
             }
             Exit::Invoke => {
@@ -161,8 +199,11 @@ impl Generator<'_> {
         let count = 2 + self.below(24);
         let is_pad = |index: usize| index % 5 == 4;
         let block = |index: usize| {
-            let mut targets: Vec<usize> = (0..self.below(3)).map(|_| 1 + self.below(count - 1)).collect();
-            targets.extend((index + 1..count).find(|&next| !is_pad(next)).filter(|_| self.below(10) > 0));
+            let mut targets: Vec<usize> =
+                (0..self.below(3)).map(|_| 1 + self.below(count - 1)).collect();
+            targets.extend(
+                (index + 1..count).find(|&next| !is_pad(next)).filter(|_| self.below(10) > 0),
+            );
             targets.retain(|&target| !is_pad(target));
             targets.sort_unstable();
             targets.dedup();
@@ -195,8 +236,9 @@ impl Generator<'_> {
         let dominators = DomTree::new(&cfg);
         for index in 0..graph.len() {
             let count = if index > 0 && self.below(2) == 0 { self.below(self.window) } else { 0 };
-            let classes: Vec<_> =
-                (0..count).map(|_| [RegClass::General, RegClass::Vector][self.below(3) / 2]).collect();
+            let classes: Vec<_> = (0..count)
+                .map(|_| [RegClass::General, RegClass::Vector][self.below(3) / 2])
+                .collect();
             let params: Vec<_> = classes.into_iter().map(|class| self.new_value(class)).collect();
             let block = self.func.new_block();
             self.func.set_params(block, params);
@@ -204,7 +246,10 @@ impl Generator<'_> {
         let mut at_end = vec![Vec::new(); graph.len()];
         for &block in cfg.rpo() {
             let label = Label::new(block.index());
-            self.values = dominators.idom(block).map(|above| Vec::clone(&at_end[above.index()])).unwrap_or_default();
+            self.values = dominators
+                .idom(block)
+                .map(|above| Vec::clone(&at_end[above.index()]))
+                .unwrap_or_default();
             self.values.extend(self.func.params(label));
             self.func.start_block(label);
             match block.index() {
@@ -225,7 +270,8 @@ fn generate(seed: u64, func: &mut MachineFunction) {
     (func.vex, func.frame.frame_pointer, func.frame.calls_returns_twice) =
         (seed.is_multiple_of(3), seed.is_multiple_of(4), seed.is_multiple_of(11));
     let window = 2 + rng.next_u32() as usize % 30;
-    Generator { rng, func, values: Vec::new(), window, has_assembly: seed.is_multiple_of(2) }.function();
+    Generator { rng, func, values: Vec::new(), window, has_assembly: seed.is_multiple_of(2) }
+        .function();
     if seed.is_multiple_of(5) {
         func.filled.reverse();
     }
@@ -237,7 +283,8 @@ fn random_functions_satisfy_the_checker() {
     for seed in 0..150 {
         for optimize in [true, false] {
             generate(seed, &mut func);
-            if let Err(error) = finisher.finish(&mut func, FinishOptions { optimize, check: true }) {
+            if let Err(error) = finisher.finish(&mut func, FinishOptions { optimize, check: true })
+            {
                 panic!("seed {seed}, optimize {optimize}: {error}");
             }
         }
@@ -249,13 +296,26 @@ fn check_around_call(before_call: Inst, after_call: Inst) -> Result<(), String> 
     let mut selected = MachineFunction::default();
     let (entry, x) = (selected.new_block(), selected.new_reg(RegClass::General, Size::S64));
     selected.start_block(entry);
-    selected.push_site(Inst::new(Op::Receive, Size::S64), [Operand::fixed_def(x, Reg::RDI)], RegSet::EMPTY);
-    selected.push_site(Inst::call(Op::Call, Symbol::new(0)), [], RegSet::GENERAL - Frame::C_CALLEE_SAVED);
-    selected.push_site(Inst::new(Op::Ret, Size::S64), [Operand::fixed_use(x, Reg::RAX)], RegSet::EMPTY);
+    selected.push_site(
+        Inst::new(Op::Receive, Size::S64),
+        [Operand::fixed_def(x, Reg::RDI)],
+        RegSet::EMPTY,
+    );
+    selected.push_site(
+        Inst::call(Op::Call, Symbol::new(0)),
+        [],
+        RegSet::GENERAL - Frame::C_CALLEE_SAVED,
+    );
+    selected.push_site(
+        Inst::new(Op::Ret, Size::S64),
+        [Operand::fixed_use(x, Reg::RAX)],
+        RegSet::EMPTY,
+    );
     selected.end_block();
     let mut allocated = selected.clone();
     (allocated.operands[0].reg, allocated.operands[1].reg) = (Reg::RDI, Reg::RAX);
-    allocated.insts = vec![selected.insts[0], before_call, selected.insts[1], after_call, selected.insts[2]];
+    allocated.insts =
+        vec![selected.insts[0], before_call, selected.insts[1], after_call, selected.insts[2]];
     allocated.blocks[entry].insts = Span::new(0, 5);
     checker::check(&selected, &allocated, &[false, true, false, true, false])
 }
@@ -265,10 +325,12 @@ fn the_checker_tells_right_from_wrong() {
     let copy = |to, from| Inst::copy(Size::S64, to, from);
     assert_eq!(check_around_call(copy(Reg::RBX, Reg::RDI), copy(Reg::RAX, Reg::RBX)), Ok(()));
     let clobbered = check_around_call(copy(Reg::RSI, Reg::RDI), copy(Reg::RAX, Reg::RSI));
-    let truncated = check_around_call(copy(Reg::RBX, Reg::RDI), Inst::copy(Size::S32, Reg::RAX, Reg::RBX));
+    let truncated =
+        check_around_call(copy(Reg::RBX, Reg::RDI), Inst::copy(Size::S32, Reg::RAX, Reg::RBX));
     for outcome in [clobbered, truncated] {
         assert!(outcome.unwrap_err().contains("rax does not hold v0"));
     }
-    let changes_flags = check_around_call(Inst::new(Op::Zero, Size::S32).dst(Reg::RBX), copy(Reg::RAX, Reg::RBX));
+    let changes_flags =
+        check_around_call(Inst::new(Op::Zero, Size::S32).dst(Reg::RBX), copy(Reg::RAX, Reg::RBX));
     assert!(changes_flags.unwrap_err().contains("is no move"));
 }

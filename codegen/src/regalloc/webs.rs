@@ -1,8 +1,10 @@
-//! Coalescing: values joined by a block parameter or a tie form a web, if no two of them are live at once.
+//! Coalescing: values joined by a block parameter or a tie form a web, if no two of them are live
+//! at once.
 //!
-//! A web gets one register from the plan, and one spill slot, so the copies between its values vanish wherever it
-//! lives. Webs are grown one at a time, the hottest first, each along its hottest affinity next. Each block records where
-//! the web being grown is live, so that testing a candidate costs the candidate's size however large the web is.
+//! A web gets one register from the plan, and one spill slot, so the copies between its values
+//! vanish wherever it lives. Webs are grown one at a time, the hottest first, each along its
+//! hottest affinity next. Each block records where the web being grown is live, so that testing a
+//! candidate costs the candidate's size however large the web is.
 
 use std::collections::BinaryHeap;
 
@@ -18,7 +20,8 @@ const TESTS_PER_POINT: usize = 64;
 /// How many ties through local values still relate the global values at both ends.
 pub(super) const TIE_CHAIN: usize = 6;
 
-/// Where a web is live in one block: up to one point, from another on, and at most between two more.
+/// Where a web is live in one block: up to one point, from another on, and at most between two
+/// more.
 #[derive(Clone, Copy)]
 struct Occupancy {
     leader: Reg,
@@ -28,7 +31,8 @@ struct Occupancy {
 }
 
 impl Occupancy {
-    const NOWHERE: Occupancy = Occupancy { leader: Reg::NONE, head_to: 0, tail_from: NEVER, middle: (NEVER, 0) };
+    const NOWHERE: Occupancy =
+        Occupancy { leader: Reg::NONE, head_to: 0, tail_from: NEVER, middle: (NEVER, 0) };
 }
 
 /// The webs of a function.
@@ -49,11 +53,14 @@ pub(super) struct Webs {
 impl Webs {
     pub(super) fn build(&mut self, func: &MachineFunction, flow: &Flow, ranges: &mut Ranges) {
         self.relate(func, flow, ranges);
-        self.seeds.iter_mut().for_each(|(key, seed)| *key = std::mem::take(&mut self.hottest[seed.virtual_index()]));
+        self.seeds
+            .iter_mut()
+            .for_each(|(key, seed)| *key = std::mem::take(&mut self.hottest[seed.virtual_index()]));
         self.leaders.clear();
         self.taken.clear();
         self.taken.resize(ranges.values.0.len(), false);
-        // After a second return the slots must hold what they held at the first, so no other value may share one.
+        // After a second return the slots must hold what they held at the first, so no other value
+        // may share one.
         if !self.seeds.is_empty() && !func.frame.calls_returns_twice {
             gepard_ir::refill(&mut self.occupied, flow.nodes.len(), Occupancy::NOWHERE);
             self.seeds.sort_unstable();
@@ -64,7 +71,8 @@ impl Webs {
                 }
             }
         }
-        self.leaders.extend(ranges.globals.iter().filter(|value| !self.taken[value.virtual_index()]));
+        self.leaders
+            .extend(ranges.globals.iter().filter(|value| !self.taken[value.virtual_index()]));
     }
 
     /// Gives related global values an affinity for each other.
@@ -73,8 +81,14 @@ impl Webs {
         self.hottest.resize(ranges.values.0.len().max(self.hottest.len()), 0);
         self.ties.clear();
         for &value in &ranges.globals {
-            for affinity in ranges.affinities_of(value).filter(|affinity| affinity.other.is_virtual()) {
-                self.ties.push((value, end_of_ties(&ranges.values, affinity.other), affinity.frequency * 0.9));
+            for affinity in
+                ranges.affinities_of(value).filter(|affinity| affinity.other.is_virtual())
+            {
+                self.ties.push((
+                    value,
+                    end_of_ties(&ranges.values, affinity.other),
+                    affinity.frequency * 0.9,
+                ));
             }
             // The scan's ties are one-sided, and the list below replaces them.
             let mut next = ranges.values[value].affinities;
@@ -88,10 +102,16 @@ impl Webs {
         }
         for edge in flow.edges.iter().filter(|edge| !edge.args.is_empty()) {
             let params = func.params(flow.nodes[edge.to].label);
-            self.ties
-                .extend(func.reg_lists[edge.args.range()].iter().zip(params).map(|(&a, &p)| (a, p, edge.frequency)));
+            self.ties.extend(
+                func.reg_lists[edge.args.range()]
+                    .iter()
+                    .zip(params)
+                    .map(|(&a, &p)| (a, p, edge.frequency)),
+            );
         }
-        let is_global = |ranges: &Ranges, reg: Reg| reg.is_virtual() && ranges.values[reg].scope == Scope::Global;
+        let is_global = |ranges: &Ranges, reg: Reg| {
+            reg.is_virtual() && ranges.values[reg].scope == Scope::Global
+        };
         for &(source, result, frequency) in &self.ties {
             if result.is_physical() {
                 ranges.add_affinity(source, result, frequency * 0.5);
@@ -123,12 +143,15 @@ impl Webs {
             if value != leader {
                 ranges.values[last].next_member = value;
                 ranges.values[value].leader = leader;
-                ranges.values[leader].slot_size = ranges.values[leader].slot_size.max(ranges.values[value].size);
+                ranges.values[leader].slot_size =
+                    ranges.values[leader].slot_size.max(ranges.values[value].size);
                 last = value;
             }
-            let related = ranges.affinities_of(value).filter(|affinity| affinity.other.is_virtual());
+            let related =
+                ranges.affinities_of(value).filter(|affinity| affinity.other.is_virtual());
             let candidates = related.filter(|affinity| !self.taken[affinity.other.virtual_index()]);
-            self.frontier.extend(candidates.map(|affinity| (affinity.frequency.to_bits(), affinity.other)));
+            self.frontier
+                .extend(candidates.map(|affinity| (affinity.frequency.to_bits(), affinity.other)));
             if !self.frontier.is_empty() {
                 self.mark(ranges, leader, value);
             }
@@ -138,7 +161,8 @@ impl Webs {
     fn overlaps(&self, ranges: &Ranges, leader: Reg, value: Reg, fuel: &mut Fuel) -> bool {
         ranges.segments_of(value).map(|id| &ranges.segments[id]).any(|segment| {
             fuel.burn(1);
-            let Occupancy { leader: owner, head_to, tail_from, middle } = self.occupied[segment.node.index()];
+            let Occupancy { leader: owner, head_to, tail_from, middle } =
+                self.occupied[segment.node.index()];
             let in_middle = segment.from < middle.1 && segment.to > middle.0;
             owner == leader && (segment.from < head_to || segment.to > tail_from || in_middle)
         })
@@ -154,14 +178,16 @@ impl Webs {
                 (true, _) => occupied.head_to = segment.to,
                 (false, true) => occupied.tail_from = segment.from,
                 (false, false) => {
-                    occupied.middle = (occupied.middle.0.min(segment.from), occupied.middle.1.max(segment.to))
+                    occupied.middle =
+                        (occupied.middle.0.min(segment.from), occupied.middle.1.max(segment.to))
                 }
             }
         }
     }
 }
 
-/// Follows the hints of local values to a global value or a physical register; [`Reg::NONE`] if they lead to neither.
+/// Follows the hints of local values to a global value or a physical register; [`Reg::NONE`] if
+/// they lead to neither.
 #[inline]
 pub(super) fn end_of_ties(values: &Values, mut value: Reg) -> Reg {
     for _ in 0..TIE_CHAIN {

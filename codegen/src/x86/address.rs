@@ -42,9 +42,11 @@ pub enum Access {
     TlsLd,
     /// `symbol@gottpoff(%rip)`: the GOT entry that holds the offset from the thread pointer.
     GotTpOff,
-    /// `symbol@dtpoff`: the offset in the module's TLS block. Not relative to `rip`, so it takes an index.
+    /// `symbol@dtpoff`: the offset in the module's TLS block. Not relative to `rip`, so it takes an
+    /// index.
     DtpOff,
-    /// `symbol@tpoff`: the offset from the thread pointer. Not relative to `rip`, so it takes an index.
+    /// `symbol@tpoff`: the offset from the thread pointer. Not relative to `rip`, so it takes an
+    /// index.
     TpOff,
 }
 

@@ -11,8 +11,14 @@ use super::{Cond, Form, Inst, Op, Props, Reg, RegClass, Size, Slot};
 /// An instruction, and whether it is in its VEX form.
 pub(crate) type Assembled = (Inst, bool);
 
-/// Assembles one instruction without prefixes. With `locked`, only rows that include `lock` are considered.
-pub(crate) fn assemble(line: &str, dialect: Dialect, locked: bool, resolve: Resolver<'_>) -> Option<Assembled> {
+/// Assembles one instruction without prefixes. With `locked`, only rows that include `lock` are
+/// considered.
+pub(crate) fn assemble(
+    line: &str,
+    dialect: Dialect,
+    locked: bool,
+    resolve: Resolver<'_>,
+) -> Option<Assembled> {
     let spelled_out = Op::ALL.iter().find(|op| op.row().mnemonic == line && line.contains(' '));
     if let Some(&op) = spelled_out.filter(|_| dialect == Dialect::Att && !locked) {
         return Some((Inst::new(op, Size::S64), false));
@@ -31,7 +37,10 @@ pub(crate) fn assemble(line: &str, dialect: Dialect, locked: bool, resolve: Reso
         let mut forms = forms.filter_map(|(form, encoding)| Some((form, encoding.as_ref()?)));
         forms.find_map(|(form, encoding)| {
             let candidate = Candidate { op, form, encoding, vex };
-            (encoding.lock == locked).then(|| candidate.matching(tail, &operands)).flatten().map(|inst| (inst, vex))
+            (encoding.lock == locked)
+                .then(|| candidate.matching(tail, &operands))
+                .flatten()
+                .map(|inst| (inst, vex))
         })
     })
 }
@@ -42,7 +51,9 @@ fn is_left_to_assembler(word: &str, operands: &[Operand]) -> bool {
         // The destination does not tell the size of the source.
         [_, Operand::Memory(_, None)] => word == "crc32",
         // These are written for the length of their short form, as padding.
-        [Operand::Register(Reg::RAX, _), Operand::Register(Reg::RAX, _)] => word.starts_with("xchg"),
+        [Operand::Register(Reg::RAX, _), Operand::Register(Reg::RAX, _)] => {
+            word.starts_with("xchg")
+        }
         _ => false,
     }
 }
@@ -57,7 +68,11 @@ fn usual_spelling<'a>(word: &'a str, operands: &mut Vec<Operand>) -> &'a str {
     };
     let stem = word.trim_end_matches(['b', 'w', 'l', 'q']);
     match (word, &operands[..]) {
-        ("mov" | "movq", [Register(_, Size::S64), Immediate(value)]) if i32::try_from(*value).is_err() => "movabs",
+        ("mov" | "movq", [Register(_, Size::S64), Immediate(value)])
+            if i32::try_from(*value).is_err() =>
+        {
+            "movabs"
+        }
         ("movzx", _) if source_bytes == Some(1) => "movzb",
         ("movzx", _) if source_bytes == Some(2) => "movzw",
         ("movsx", _) if source_bytes == Some(1) => "movsb",
@@ -65,7 +80,9 @@ fn usual_spelling<'a>(word: &'a str, operands: &mut Vec<Operand>) -> &'a str {
         ("movsxd", _) => "movsl",
         ("crc32", _) if source_bytes == Some(1) => "crc32b",
         ("crc32", _) if source_bytes == Some(2) => "crc32w",
-        ("sal" | "sall" | "salq", _) => ["shl", "shll", "shlq"][word.len() - 3 + usize::from(word == "salq")],
+        ("sal" | "sall" | "salq", _) => {
+            ["shl", "shll", "shlq"][word.len() - 3 + usize::from(word == "salq")]
+        }
         ("push", _) => "pushq",
         ("pop", _) => "popq",
         ("pushf", _) => "pushfq",
@@ -77,7 +94,11 @@ fn usual_spelling<'a>(word: &'a str, operands: &mut Vec<Operand>) -> &'a str {
             operands.clear();
             "int3"
         }
-        (_, [_]) if ["shl", "shr", "sar", "rol", "ror", "rcl", "rcr"].iter().any(|shift| word.starts_with(shift)) => {
+        (_, [_])
+            if ["shl", "shr", "sar", "rol", "ror", "rcl", "rcr"]
+                .iter()
+                .any(|shift| word.starts_with(shift)) =>
+        {
             operands.push(Immediate(1));
             word
         }
@@ -97,7 +118,8 @@ fn usual_spelling<'a>(word: &'a str, operands: &mut Vec<Operand>) -> &'a str {
 /// Whether `word` asks for the VEX form, and what follows the opcode's mnemonic in it.
 fn match_stem(op: Op, word: &str) -> Option<(bool, &str)> {
     let row = op.row();
-    let takes_v = row.is_vex(true) && (row.props.contains(Props::VECTOR) || !row.props.contains(Props::SIZED));
+    let takes_v = row.is_vex(true)
+        && (row.props.contains(Props::VECTOR) || !row.props.contains(Props::SIZED));
     match word.strip_prefix('v').filter(|_| takes_v) {
         Some(rest) => Some((true, rest.strip_prefix(row.mnemonic)?)),
         None if takes_v && row.is_vex(false) => None,
@@ -111,7 +133,9 @@ pub(super) fn sizes(op: Op, encoding: &Encoding, vex: bool) -> &'static [Size] {
     match op {
         Op::RetPop => &[Size::S16],
         Op::Movabs | Op::Movsx32 => &[Size::S64],
-        Op::Adcx | Op::Adox | Op::Bswap | Op::Movnti | Op::Crc32 | Op::Movzx16 | Op::Movsx16 => &[Size::S32, Size::S64],
+        Op::Adcx | Op::Adox | Op::Bswap | Op::Movnti | Op::Crc32 | Op::Movzx16 | Op::Movsx16 => {
+            &[Size::S32, Size::S64]
+        }
         _ if has(Props::SIZED) && has(Props::VECTOR | Props::VEX) => &[Size::S32, Size::S64],
         _ if has(Props::SIZED) => &Size::ALL[usize::from(!encoding.has_byte_form)..4],
         _ if has(Props::ONLY_256) => &[Size::S256],
@@ -120,7 +144,8 @@ pub(super) fn sizes(op: Op, encoding: &Encoding, vex: bool) -> &'static [Size] {
     }
 }
 
-/// Whether the instruction's form exists, and each of its operands is there, in a register of the right class.
+/// Whether the instruction's form exists, and each of its operands is there, in a register of the
+/// right class.
 pub(crate) fn is_well_formed(inst: &Inst) -> bool {
     let (Some(encoding), row) = (inst.encoding(), inst.row()) else { return false };
     let has_class = |slot, class| inst.reg(slot).is_register() && inst.reg(slot).class() == class;
@@ -129,8 +154,11 @@ pub(crate) fn is_well_formed(inst: &Inst) -> bool {
         _ => has_class(slot, row.class_of(field, slot)),
     });
     let is_optional = |slot| inst.is_def(slot) || inst.form() == Form::Imm;
-    let is_placed = |slot| inst.fixed(slot).is_none_or(|reg| has_class(slot, reg.class()) || is_optional(slot));
-    named && Slot::ALL.into_iter().all(is_placed) && (inst.size == Size::S256 || !inst.has(Props::ONLY_256))
+    let is_placed =
+        |slot| inst.fixed(slot).is_none_or(|reg| has_class(slot, reg.class()) || is_optional(slot));
+    named
+        && Slot::ALL.into_iter().all(is_placed)
+        && (inst.size == Size::S256 || !inst.has(Props::ONLY_256))
 }
 
 /// Each condition that `text` may begin with, and the rest.
@@ -159,18 +187,25 @@ impl Candidate {
         if !self.encoding.adds_condition {
             return self.sized(tail, operands);
         }
-        conditions(tail).find_map(|(cond, suffix)| Some(self.sized(suffix, operands)?.with_cond(cond)))
+        conditions(tail)
+            .find_map(|(cond, suffix)| Some(self.sized(suffix, operands)?.with_cond(cond)))
     }
 
     fn sized(self, suffix: &str, operands: &[Operand]) -> Option<Inst> {
         let props = self.op.row().props;
         let stated = match suffix {
             "" => None,
-            "x" | "y" if props.contains(Props::NARROWS) => Some(if suffix == "x" { Size::S128 } else { Size::S256 }),
-            "b" | "w" | "l" | "q" if props.contains(Props::SUFFIX) => Some(Size::ALL["bwlq".find(suffix)?]),
+            "x" | "y" if props.contains(Props::NARROWS) => {
+                Some(if suffix == "x" { Size::S128 } else { Size::S256 })
+            }
+            "b" | "w" | "l" | "q" if props.contains(Props::SUFFIX) => {
+                Some(Size::ALL["bwlq".find(suffix)?])
+            }
             _ => return None,
         };
-        let sizes = sizes(self.op, self.encoding, self.vex).iter().filter(|&&size| stated.is_none_or(|s| s == size));
+        let sizes = sizes(self.op, self.encoding, self.vex)
+            .iter()
+            .filter(|&&size| stated.is_none_or(|s| s == size));
         let mut fitting = sizes.filter_map(|&size| self.bind(size, operands));
         let inst = fitting.next().filter(|_| fitting.next().is_none())?;
         // The immediate is judged last, because its value must not be what decides the size.
@@ -186,21 +221,30 @@ impl Candidate {
             inst = inst.imm(0);
         }
         if is_branch(self.op) && self.form == Form::Imm {
-            return if let [Operand::Target(anchor)] = *operands { Some(inst.target(anchor)) } else { None };
+            return if let [Operand::Target(anchor)] = *operands {
+                Some(inst.target(anchor))
+            } else {
+                None
+            };
         }
         if self.encoding.immediate != Immediate::None {
             let Operand::Immediate(value) = *operands.split_off_last()? else { return None };
             inst.imm = value as i32;
             inst.disp = if self.op == Op::Movabs { (value >> 32) as i32 } else { 0 };
         }
-        for &(field, slot) in self.encoding.operands.iter().filter(|&&(field, _)| self.vex || field != Field::Vvvv) {
+        for &(field, slot) in
+            self.encoding.operands.iter().filter(|&&(field, _)| self.vex || field != Field::Vvvv)
+        {
             let is_address = field == Field::Rm && self.form.has_address();
             inst = match *operands.split_off_first()? {
                 Operand::Memory(address, bytes) if is_address => {
-                    let has_size = bytes.is_none_or(|bytes| bytes == inst.memory_bytes()) || self.op == Op::Lea;
+                    let has_size = bytes.is_none_or(|bytes| bytes == inst.memory_bytes())
+                        || self.op == Op::Lea;
                     has_size.then(|| inst.with_address(self.form, address))?
                 }
-                Operand::Register(reg, named) if !is_address => self.with_register(inst, field, slot, reg, named)?,
+                Operand::Register(reg, named) if !is_address => {
+                    self.with_register(inst, field, slot, reg, named)?
+                }
                 _ => return None,
             };
         }
@@ -217,7 +261,14 @@ impl Candidate {
         (-1 << (bits - 1)..1 << bits).contains(&value)
     }
 
-    fn with_register(self, inst: Inst, field: Field, slot: Slot, reg: Reg, named: Size) -> Option<Inst> {
+    fn with_register(
+        self,
+        inst: Inst,
+        field: Field,
+        slot: Slot,
+        reg: Reg,
+        named: Size,
+    ) -> Option<Inst> {
         let Candidate { op, form, encoding, .. } = self;
         let described = Described { inst: &inst, op, form, row: op.row(), encoding };
         let fits = reg.class() == inst.row().class_of(field, slot)

@@ -1,7 +1,8 @@
 //! Code models: how much of a program may lie beyond the reach of 32-bit displacements.
 //!
-//! Code is always position-independent, and calls leave it to the linker to bridge a distance. So the models differ
-//! only in their *far* variables, which go into sections of their own and are found through the global offset table.
+//! Code is always position-independent, and calls leave it to the linker to bridge a distance. So
+//! the models differ only in their *far* variables, which go into sections of their own and are
+//! found through the global offset table.
 
 use gepard_ir::{Context, Global, GlobalId, Linkage};
 
@@ -26,19 +27,21 @@ impl CodeModel {
     }
 }
 
-/// Whether the code may end up in a shared library: it was compiled with `-fPIC`, or has no flags that could tell.
+/// Whether the code may end up in a shared library: it was compiled with `-fPIC`, or has no flags
+/// that could tell.
 pub(crate) fn may_be_shared(cx: &Context) -> bool {
     let has_flags = !cx.named_nodes("llvm.module.flags").is_empty();
     cx.module_flag("PIE Level") == 0 && (cx.module_flag("PIC Level") != 0 || !has_flags)
 }
 
-/// Whether no dynamic linker will see the code, as in a kernel. There is then no global offset table, and constants
-/// that hold addresses are never written.
+/// Whether no dynamic linker will see the code, as in a kernel. There is then no global offset
+/// table, and constants that hold addresses are never written.
 pub(crate) fn is_static_kernel(cx: &Context) -> bool {
     CodeModel::of(cx) == CodeModel::Kernel && cx.module_flag("PIC Level") == 0
 }
 
-/// Whether `-fno-plt` asks for calls through the global offset table, even of functions that only the back end names.
+/// Whether `-fno-plt` asks for calls through the global offset table, even of functions that only
+/// the back end names.
 pub(crate) fn avoids_plt(cx: &Context) -> bool {
     cx.module_flag("RtLibUseGOT") != 0 && !is_static_kernel(cx)
 }
@@ -47,7 +50,8 @@ pub(crate) fn avoids_plt(cx: &Context) -> bool {
 pub(crate) fn may_be_far(cx: &Context, id: GlobalId) -> bool {
     // Of a variable that another module may define, neither the size nor the section is known.
     is_far_if(cx, id, |global| {
-        let is_ours = global.linkage.is_local() || (global.linkage == Linkage::External && global.is_defined());
+        let is_ours = global.linkage.is_local()
+            || (global.linkage == Linkage::External && global.is_defined());
         !is_ours || cx.size_of(global.value_type) > LARGEST_NEAR
     })
 }
@@ -59,7 +63,9 @@ pub(crate) fn is_far(cx: &Context, id: GlobalId) -> bool {
 
 fn is_far_if(cx: &Context, id: GlobalId, is_large: impl FnOnce(&Global) -> bool) -> bool {
     let global = cx.global(id);
-    let Some(variable) = global.as_variable().filter(|_| global.thread_local.is_none()) else { return false };
+    let Some(variable) = global.as_variable().filter(|_| global.thread_local.is_none()) else {
+        return false;
+    };
     match variable.code_model {
         Some(model) => cx.bytes(model) == b"large",
         None => is_large(global) && CodeModel::of(cx) == CodeModel::MediumOrLarge,

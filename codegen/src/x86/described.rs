@@ -22,8 +22,8 @@ impl Described<'_> {
 
 /// Evaluates `$body` with `$name` as the [`Described`] for `$inst`.
 ///
-/// Most code consists of a few forms. For each of them the row is a constant here, so once the body is inlined, all
-/// that it asks of the table is answered at compile time.
+/// Most code consists of a few forms. For each of them the row is a constant here, so once the body
+/// is inlined, all that it asks of the table is answered at compile time.
 macro_rules! with_description {
     ($inst:expr, |$name:ident| $body:expr) => {
         with_description!($inst, $name, $body, Mov Mem, Mov MemReg, Mov Reg, Mov Imm, Lea Mem)

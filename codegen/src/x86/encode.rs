@@ -1,6 +1,7 @@
 //! Encodes one instruction from its row of the table.
 //!
-//! Among equivalent encodings this picks the one that GNU as does, so that both kinds of output have the same code.
+//! Among equivalent encodings this picks the one that GNU as does, so that both kinds of output
+//! have the same code.
 
 use super::described::{Described, with_description};
 use super::row::{Encoding, Field, Immediate, LOAD, Width};
@@ -53,7 +54,8 @@ struct Fields {
     immediate_bytes: usize,
 }
 
-/// Writes the instruction at the start of `bytes`. Its registers are physical, and it is no pseudo-instruction.
+/// Writes the instruction at the start of `bytes`. Its registers are physical, and it is no
+/// pseudo-instruction.
 #[inline]
 pub(crate) fn encode(inst: &Inst, allow_vex: bool, bytes: &mut [u8; ROOM]) -> Encoded {
     with_description!(inst, |described| encode_described(described, allow_vex, bytes))
@@ -139,7 +141,9 @@ fn choose_immediate(Described { inst, form, encoding, .. }: Described<'_>, field
             (fields.opcode, fields.immediate_bytes) = (fields.opcode | 0x10, 0);
             return;
         }
-        0xc7 if in_register && inst.size != Size::S64 => (if is_byte { 0xb0 } else { 0xb8 }) + (fields.rm & 7),
+        0xc7 if in_register && inst.size != Size::S64 => {
+            (if is_byte { 0xb0 } else { 0xb8 }) + (fields.rm & 7)
+        }
         0x81 if in_accumulator => encoding.digit * 8 + 5 - u8::from(is_byte),
         0xf7 if in_accumulator => 0xa9 - u8::from(is_byte),
         _ => return,
@@ -159,11 +163,16 @@ pub(super) fn immediate(inst: &Inst, encoding: &Encoding) -> i64 {
     }
 }
 
-/// Whether an operand is `spl`, `bpl`, `sil` or `dil`, whose numbers mean `ah` to `bh` without a REX prefix.
+/// Whether an operand is `spl`, `bpl`, `sil` or `dil`, whose numbers mean `ah` to `bh` without a
+/// REX prefix.
 #[inline(always)]
-fn names_low_byte(Described { inst, form, row, encoding, .. }: Described<'_>, fields: &Fields) -> bool {
+fn names_low_byte(
+    Described { inst, form, row, encoding, .. }: Described<'_>,
+    fields: &Fields,
+) -> bool {
     let all_bytes = inst.size == Size::S8 && encoding.has_byte_form;
-    let rm_is_byte = all_bytes || (row.width == Width::Bytes(1) && !row.props.contains(Props::VECTOR));
+    let rm_is_byte =
+        all_bytes || (row.width == Width::Bytes(1) && !row.props.contains(Props::VECTOR));
     let in_rm = rm_is_byte && !form.has_address() && fields.rm >= 4;
     in_rm || (all_bytes && encoding.fields[Field::Reg as usize].is_some() && fields.reg >= 4)
 }
@@ -183,7 +192,13 @@ fn legacy_prefixes(out: &mut Cursor<'_>, described: Described<'_>, rex: u8, forc
 }
 
 #[inline(always)]
-fn vex_prefix(out: &mut Cursor<'_>, described: Described<'_>, fields: &mut Fields, index: u8, wide: bool) {
+fn vex_prefix(
+    out: &mut Cursor<'_>,
+    described: Described<'_>,
+    fields: &mut Fields,
+    index: u8,
+    wide: bool,
+) {
     let Described { inst, form, row, mut encoding, .. } = described;
     // A move out of a high register fits the short prefix if it is written as a store.
     if let Some(store) = &row.encodings[Form::MemReg as usize]
@@ -192,7 +207,8 @@ fn vex_prefix(out: &mut Cursor<'_>, described: Described<'_>, fields: &mut Field
         && fields.rm > 7
         && fields.reg < 8
     {
-        (encoding, fields.opcode, fields.reg, fields.rm) = (store, store.opcode, fields.rm, fields.reg);
+        (encoding, fields.opcode, fields.reg, fields.rm) =
+            (store, store.opcode, fields.rm, fields.reg);
     }
     let vvvv = encoding.fields[Field::Vvvv as usize].map_or(0, |slot| inst.reg(slot).number());
     let tail = (!vvvv & 15) << 3 | u8::from(is_256(inst)) << 2 | encoding.prefix;
@@ -248,7 +264,11 @@ fn memory_operand(out: &mut Cursor<'_>, reg: u8, address: &Operand) -> usize {
     const NO_BASE: u8 = 5;
     let (base, has_index) = (address.base.number() & 7, address.index != Reg::NONE);
     let disp = if address.anchor.is_some() { 0 } else { address.disp };
-    let scaled_index = if has_index { address.shift << 6 | (address.index.number() & 7) << 3 } else { NEEDS_SIB << 3 };
+    let scaled_index = if has_index {
+        address.shift << 6 | (address.index.number() & 7) << 3
+    } else {
+        NEEDS_SIB << 3
+    };
     let reg = (reg & 7) << 3;
     let mut length = 4;
     if address.base != Reg::NONE {

@@ -2,7 +2,8 @@
 
 use super::{Form, Inst, Op, Props, Reg, RegClass, Size, Slot};
 
-/// Calls `emit` with each hardware instruction that `inst` stands for, which is usually just itself.
+/// Calls `emit` with each hardware instruction that `inst` stands for, which is usually just
+/// itself.
 #[inline]
 pub(crate) fn expand(inst: &Inst, mut emit: impl FnMut(&Inst)) {
     let replacement;
@@ -50,9 +51,13 @@ fn extend_dividend(division: &Inst) -> Inst {
     }
 }
 
-/// Where a scalar instruction takes its unwanted upper elements from: its source if possible, which it waits for
-/// anyway.
+/// Where a scalar instruction takes its unwanted upper elements from: its source if possible, which
+/// it waits for anyway.
 fn merge_source(inst: &Inst) -> Reg {
     let rm = inst.reg(Slot::Rm);
-    if inst.form() == Form::Reg && rm.class() == RegClass::Vector { rm } else { inst.reg(Slot::Dst) }
+    if inst.form() == Form::Reg && rm.class() == RegClass::Vector {
+        rm
+    } else {
+        inst.reg(Slot::Dst)
+    }
 }

@@ -1,10 +1,12 @@
 //! The machine instruction: one flat record, used unchanged from selection to emission.
 //!
-//! An instruction is three-address: `dst = a op rm`. As in the hardware, `rm` is the one operand that may be memory,
-//! so the only source of a move, extension or conversion is `rm` too. Slots that an opcode does not use hold
-//! [`Reg::NONE`], which lets any pass walk the registers without knowing the opcode.
+//! An instruction is three-address: `dst = a op rm`. As in the hardware, `rm` is the one operand
+//! that may be memory, so the only source of a move, extension or conversion is `rm` too. Slots
+//! that an opcode does not use hold [`Reg::NONE`], which lets any pass walk the registers without
+//! knowing the opcode.
 //!
-//! Whether vector instructions get their VEX form is a property of the function, not of the instruction.
+//! Whether vector instructions get their VEX form is a property of the function, not of the
+//! instruction.
 
 use std::fmt;
 
@@ -13,8 +15,9 @@ use super::{Access, Address, Anchor, Label, Op, Reg, RegClass, RegSet, Segment, 
 
 /// An operand size in bits.
 ///
-/// It is the size of the result for extensions, of the general operand for conversions between register files, and of
-/// the widest operand for other vector instructions, which treat anything below 128 as 128.
+/// It is the size of the result for extensions, of the general operand for conversions between
+/// register files, and of the widest operand for other vector instructions, which treat anything
+/// below 128 as 128.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Debug)]
 pub enum Size {
     S8,
@@ -78,13 +81,15 @@ impl Cond {
 
     /// The suffix of `j`, `set` and `cmov`.
     pub const fn name(self) -> &'static str {
-        ["o", "no", "b", "ae", "e", "ne", "be", "a", "s", "ns", "p", "np", "l", "ge", "le", "g"][self as usize]
+        ["o", "no", "b", "ae", "e", "ne", "be", "a", "s", "ns", "p", "np", "l", "ge", "le", "g"]
+            [self as usize]
     }
 }
 
 /// Which operands are registers, memory and immediates.
 ///
-/// An opcode that always takes an immediate (`pshufd`, `imul` by a constant) has it in `Reg` and `Mem` form too.
+/// An opcode that always takes an immediate (`pshufd`, `imul` by a constant) has it in `Reg` and
+/// `Mem` form too.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Form {
     /// `dst = a op rm`.
@@ -130,7 +135,8 @@ impl Slot {
     pub const ALL: [Slot; 5] = [Slot::Dst, Slot::A, Slot::B, Slot::Rm, Slot::Index];
 }
 
-/// A note for the unwinder, in force from the next instruction on. Offsets are relative to the call frame address.
+/// A note for the unwinder, in force from the next instruction on. Offsets are relative to the call
+/// frame address.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Cfi {
     /// The call frame address is this register plus this offset.
@@ -228,7 +234,8 @@ impl Inst {
         Inst { mode: Form::Imm as u8, ..self.rm(anchor.into()) }
     }
 
-    /// Sets the `imm` field and keeps the form: a shuffle control, a factor, or the id of an operand list.
+    /// Sets the `imm` field and keeps the form: a shuffle control, a factor, or the id of an
+    /// operand list.
     #[inline]
     pub fn with_imm(self, imm: i32) -> Inst {
         Inst { imm, ..self }
@@ -285,7 +292,10 @@ impl Inst {
         } else if let Ok(value) = i32::try_from(value) {
             Inst::new(Op::Mov, Size::S64).dst(dst).imm(value)
         } else {
-            Inst { disp: (value >> 32) as i32, ..Inst::new(Op::Movabs, Size::S64).dst(dst).imm(value as i32) }
+            Inst {
+                disp: (value >> 32) as i32,
+                ..Inst::new(Op::Movabs, Size::S64).dst(dst).imm(value as i32)
+            }
         }
     }
 
@@ -425,17 +435,24 @@ impl Inst {
     /// The registers written, apart from clobbers and operand lists.
     #[inline]
     pub fn defs(&self) -> impl Iterator<Item = (Slot, Reg)> {
-        [Slot::Dst, Slot::B].into_iter().map(|s| (s, self.reg(s))).filter(|&(s, r)| r.is_register() && self.is_def(s))
+        [Slot::Dst, Slot::B]
+            .into_iter()
+            .map(|s| (s, self.reg(s)))
+            .filter(|&(s, r)| r.is_register() && self.is_def(s))
     }
 
     /// The registers read, apart from operand lists.
     #[inline]
     pub fn uses(&self) -> impl Iterator<Item = (Slot, Reg)> {
         let sources = [Slot::A, Slot::B, Slot::Rm, Slot::Index];
-        sources.into_iter().map(|s| (s, self.reg(s))).filter(|&(s, r)| r.is_register() && !self.is_def(s))
+        sources
+            .into_iter()
+            .map(|s| (s, self.reg(s)))
+            .filter(|&(s, r)| r.is_register() && !self.is_def(s))
     }
 
-    /// Whether the result must share a register with `a`, in a function that does or does not use VEX forms.
+    /// Whether the result must share a register with `a`, in a function that does or does not use
+    /// VEX forms.
     #[inline]
     pub fn is_tied(&self, vex: bool) -> bool {
         let has_both = self.reg(Slot::Dst) != Reg::NONE && self.reg(Slot::A) != Reg::NONE;
@@ -449,7 +466,8 @@ impl Inst {
         matches!(self.op, Mov | Movss | Movsd | Movups | Movaps | Movupd | Movapd | Movdqu | Movdqa)
     }
 
-    /// Whether this may push a return address, and so needs an aligned stack with nothing kept below it.
+    /// Whether this may push a return address, and so needs an aligned stack with nothing kept
+    /// below it.
     #[inline]
     pub fn may_call(&self) -> bool {
         matches!(self.op, Op::Call | Op::CallTls | Op::InlineAsm)
@@ -488,7 +506,8 @@ impl Inst {
         self.row().clobbers
     }
 
-    /// The clobbers that are overwritten before the sources are read, so that no source may be in one.
+    /// The clobbers that are overwritten before the sources are read, so that no source may be in
+    /// one.
     #[inline]
     pub fn early_clobbers(&self) -> RegSet {
         self.row().early_clobbers
@@ -507,9 +526,11 @@ impl Inst {
         self.has(Props::ALIGNED) || (legacy && self.memory_bytes() == 16)
     }
 
-    /// This instruction reading `address` in place of the register in `slot`, if it has such a form.
+    /// This instruction reading `address` in place of the register in `slot`, if it has such a
+    /// form.
     ///
-    /// The caller checks [`memory_bytes`](Self::memory_bytes) and [`needs_alignment`](Self::needs_alignment).
+    /// The caller checks [`memory_bytes`](Self::memory_bytes) and
+    /// [`needs_alignment`](Self::needs_alignment).
     pub fn with_source_in_memory(&self, slot: Slot, address: Address) -> Option<Inst> {
         let rm = self.reg(Slot::Rm);
         let only_compares = self.reg(Slot::Dst) == Reg::NONE;
@@ -519,7 +540,9 @@ impl Inst {
             (Form::Reg, Slot::Rm) => self.mem(address),
             (Form::Reg, Slot::A) if self.commutes() => self.a(rm).mem(address),
             (Form::Reg, Slot::A) if self.op == Op::Cmp => self.a(rm).to_mem(address),
-            (Form::Imm, Slot::A) if only_compares => self.a(Reg::NONE).imm_to_mem(self.imm, address),
+            (Form::Imm, Slot::A) if only_compares => {
+                self.a(Reg::NONE).imm_to_mem(self.imm, address)
+            }
             _ => return None,
         };
         folded.encoding().map(|_| folded)
@@ -527,9 +550,12 @@ impl Inst {
 
     /// This instruction writing `address` in place of its result, if it has such a form.
     ///
-    /// If the result is tied, `a` must be the value at `address` too: the instruction updates it in place.
+    /// If the result is tied, `a` must be the value at `address` too: the instruction updates it in
+    /// place.
     pub fn with_result_in_memory(&self, address: Address) -> Option<Inst> {
-        if !self.has(Props::RESULT_IN_MEMORY) || (self.op == Op::Setcc && self.reg(Slot::A) != Reg::NONE) {
+        if !self.has(Props::RESULT_IN_MEMORY)
+            || (self.op == Op::Setcc && self.reg(Slot::A) != Reg::NONE)
+        {
             return None;
         }
         let rest = self.dst(Reg::NONE).a(self.reg(Slot::Rm));
@@ -552,7 +578,10 @@ impl fmt::Debug for Inst {
         }
         write!(f, "{:?}.{}", self.op, self.size.bytes() * 8)?;
         let form = self.form();
-        for (_, reg) in self.uses().filter(|&(slot, _)| !form.has_address() || matches!(slot, Slot::A | Slot::B)) {
+        for (_, reg) in self
+            .uses()
+            .filter(|&(slot, _)| !form.has_address() || matches!(slot, Slot::A | Slot::B))
+        {
             write!(f, " {reg:?}")?;
         }
         if form.has_address() {
@@ -570,7 +599,9 @@ impl fmt::Debug for Inst {
             Op::Jcc | Op::Setcc | Op::Cmov => write!(f, " if {}", self.cond().name()),
             Op::Movabs => write!(f, " ${}", self.imm64()),
             Op::Jmp => Ok(()),
-            _ if self.imm != 0 || matches!(form, Form::Imm | Form::MemImm) => write!(f, " ${}", self.imm),
+            _ if self.imm != 0 || matches!(form, Form::Imm | Form::MemImm) => {
+                write!(f, " ${}", self.imm)
+            }
             _ => Ok(()),
         }
     }

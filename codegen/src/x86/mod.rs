@@ -1,4 +1,5 @@
-//! The x86-64 instruction set: registers, the instruction record, and the one table that describes every opcode.
+//! The x86-64 instruction set: registers, the instruction record, and the one table that describes
+//! every opcode.
 
 mod address;
 pub(crate) mod assemble;
@@ -22,7 +23,9 @@ pub(crate) mod value_registers;
 pub(crate) mod vzeroupper;
 pub(crate) mod zmm;
 
-pub use address::{Access, Address, Anchor, Constant, JumpTable, Label, Segment, StackSlot, Symbol};
+pub use address::{
+    Access, Address, Anchor, Constant, JumpTable, Label, Segment, StackSlot, Symbol,
+};
 pub use inst::{Cfi, Cond, Form, Inst, Size, Slot};
 pub use reg::{Reg, RegClass, RegSet};
 pub use row::{Props, Row};

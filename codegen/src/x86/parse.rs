@@ -1,7 +1,7 @@
 //! Reads the operands of an instruction in AT&T or Intel syntax.
 //!
-//! It knows sums of numbers, registers and at most one symbol. `None` never means an error, only that the text is left
-//! to GNU as.
+//! It knows sums of numbers, registers and at most one symbol. `None` never means an error, only
+//! that the text is left to GNU as.
 
 use super::encode::is_absolute;
 use super::print::access_suffix;
@@ -28,7 +28,12 @@ pub(super) enum Operand {
 }
 
 /// The operands in Intel's order, destination first.
-pub(super) fn operands(text: &str, dialect: Dialect, is_branch: bool, resolve: Resolver<'_>) -> Option<Vec<Operand>> {
+pub(super) fn operands(
+    text: &str,
+    dialect: Dialect,
+    is_branch: bool,
+    resolve: Resolver<'_>,
+) -> Option<Vec<Operand>> {
     if text.is_empty() {
         return Some(Vec::new());
     }
@@ -40,7 +45,9 @@ pub(super) fn operands(text: &str, dialect: Dialect, is_branch: bool, resolve: R
     let parse = |piece: &str| match (dialect, piece.trim()) {
         (Dialect::Intel, piece) => intel(piece, is_branch, resolve),
         (Dialect::Att, piece) if !is_branch => att(piece, resolve),
-        (Dialect::Att, piece) => piece.strip_prefix('*').map_or_else(|| target(piece, resolve), |p| att(p, resolve)),
+        (Dialect::Att, piece) => {
+            piece.strip_prefix('*').map_or_else(|| target(piece, resolve), |p| att(p, resolve))
+        }
     };
     let mut operands = pieces.map(parse).collect::<Option<Vec<_>>>()?;
     if dialect == Dialect::Att {
@@ -87,7 +94,11 @@ fn intel(text: &str, is_branch: bool, resolve: Resolver<'_>) -> Option<Operand> 
         return Some(Operand::Register(reg, size));
     }
     let Some((front, inside)) = text.split_once('[') else {
-        return if is_branch { target(text, resolve) } else { number(text).map(Operand::Immediate) };
+        return if is_branch {
+            target(text, resolve)
+        } else {
+            number(text).map(Operand::Immediate)
+        };
     };
     let front = front.to_ascii_lowercase();
     let (bytes, front) = match front.split_once(" ptr") {
@@ -100,7 +111,8 @@ fn intel(text: &str, is_branch: bool, resolve: Resolver<'_>) -> Option<Operand> 
     let (segment, "") = segment(front, "") else { return None };
     let mut sum = Sum::default();
     for (negative, term) in terms(inside.strip_suffix(']')?) {
-        let is_register = |name: &str| !negative && (name == "rip" || Reg::from_name(name).is_some());
+        let is_register =
+            |name: &str| !negative && (name == "rip" || Reg::from_name(name).is_some());
         match term.split_once('*').map(|(left, right)| (left.trim(), right.trim())) {
             Some((name, scale)) if is_register(name) => sum.add_register(name, Some(scale)),
             Some((scale, name)) if is_register(name) => sum.add_register(name, Some(scale)),
@@ -136,7 +148,8 @@ pub(crate) fn number(text: &str) -> Option<i64> {
 }
 
 fn product(text: &str) -> Option<i64> {
-    text.split('*').try_fold(1i64, |product, factor| Some(product.wrapping_mul(literal(factor.trim())?)))
+    text.split('*')
+        .try_fold(1i64, |product, factor| Some(product.wrapping_mul(literal(factor.trim())?)))
 }
 
 fn literal(text: &str) -> Option<i64> {
@@ -174,12 +187,15 @@ impl Sum {
 
     fn add_constant(&mut self, negative: bool, term: &str, resolve: Resolver<'_>) -> Option<()> {
         if let Some(value) = product(term) {
-            self.disp = if negative { self.disp.checked_sub(value) } else { self.disp.checked_add(value) }?;
+            self.disp =
+                if negative { self.disp.checked_sub(value) } else { self.disp.checked_add(value) }?;
             return Some(());
         }
         let (name, suffix) = term.split_at(term.find('@').unwrap_or(term.len()));
         let accesses = [Access::Direct, Access::Got, Access::GotTpOff, Access::TpOff];
-        let access = accesses.into_iter().find(|&access| access_suffix(access).eq_ignore_ascii_case(suffix))?;
+        let access = accesses
+            .into_iter()
+            .find(|&access| access_suffix(access).eq_ignore_ascii_case(suffix))?;
         let anchor = match resolve(name)? {
             Anchor::Symbol(symbol, _) => Anchor::Symbol(symbol, access),
             label => (access == Access::Direct).then_some(label)?,

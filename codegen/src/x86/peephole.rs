@@ -26,12 +26,22 @@ fn improve(insts: &mut [Inst]) -> usize {
         if inst.op == Op::Undef {
             continue;
         }
-        if !flags_live && matches!(inst.op, Op::Add | Op::Sub | Op::Inc | Op::Dec | Op::Shl | Op::Mov | Op::Lea) {
+        if !flags_live
+            && matches!(
+                inst.op,
+                Op::Add | Op::Sub | Op::Inc | Op::Dec | Op::Shl | Op::Mov | Op::Lea
+            )
+        {
             // Notes are no part of the code, so they must not hide the instruction before.
             let is_sum = !matches!(inst.op, Op::Mov | Op::Lea);
-            let previous =
-                if is_sum { insts[..read].iter().rposition(|previous| !previous.has(Props::NOTE)) } else { None };
-            if let Some((index, lea)) = previous.and_then(|index| Some((index, as_lea(&insts[index], &inst)?))) {
+            let previous = if is_sum {
+                insts[..read].iter().rposition(|previous| !previous.has(Props::NOTE))
+            } else {
+                None
+            };
+            if let Some((index, lea)) =
+                previous.and_then(|index| Some((index, as_lea(&insts[index], &inst)?)))
+            {
                 insts[index] = Inst::new(Op::Undef, Size::S32);
                 inst = lea;
             } else {
@@ -55,41 +65,63 @@ fn is_move(inst: &Inst) -> bool {
     inst.op == Op::Copy || (inst.op == Op::Mov && inst.form() == Form::Imm)
 }
 
-/// Lifts the moves at the end above the comparison before it, which can then fuse with its branch. A zero becomes a `xor`.
+/// Lifts the moves at the end above the comparison before it, which can then fuse with its branch.
+/// A zero becomes a `xor`.
 fn hoist_over_comparison(insts: &mut [Inst]) {
-    let mut code = insts.iter().enumerate().rev().filter(|(_, inst)| !inst.has(Props::NOTE)).take(MOVES_PASSED + 1);
+    let mut code = insts
+        .iter()
+        .enumerate()
+        .rev()
+        .filter(|(_, inst)| !inst.has(Props::NOTE))
+        .take(MOVES_PASSED + 1);
     let Some((index, _)) = code.find(|(_, inst)| !is_move(inst)) else { return };
     let setter = insts[index];
     let is_apart = |inst: &Inst| {
         let written = setter.reg(Slot::Dst);
         inst.has(Props::NOTE)
-            || !(setter.regs.contains(&inst.reg(Slot::Dst)) || (written != Reg::NONE && inst.regs.contains(&written)))
+            || !(setter.regs.contains(&inst.reg(Slot::Dst))
+                || (written != Reg::NONE && inst.regs.contains(&written)))
     };
-    if sets_all_flags(&setter) && !setter.has(Props::OPERAND_LIST) && insts[index + 1..].iter().all(is_apart) {
+    if sets_all_flags(&setter)
+        && !setter.has(Props::OPERAND_LIST)
+        && insts[index + 1..].iter().all(is_apart)
+    {
         insts[index..].rotate_left(1);
     }
 }
 
-/// Whether nothing of the earlier flags survives. Rotations, bit tests, `inc` and shifts by zero keep some.
+/// Whether nothing of the earlier flags survives. Rotations, bit tests, `inc` and shifts by zero
+/// keep some.
 fn sets_all_flags(inst: &Inst) -> bool {
     use Op::*;
-    matches!(inst.op, Cmp | Test | Add | Sub | And | Or | Xor | Neg | Zero | Ucomiss | Ucomisd | Imul | Call)
+    matches!(
+        inst.op,
+        Cmp | Test | Add | Sub | And | Or | Xor | Neg | Zero | Ucomiss | Ucomisd | Imul | Call
+    )
 }
 
 /// The `lea` that does the work of a copy and an addition or small shift.
 #[inline]
 fn as_lea(copy: &Inst, inst: &Inst) -> Option<Inst> {
     let (result, source, rm) = (inst.reg(Slot::Dst), copy.reg(Slot::Rm), inst.reg(Slot::Rm));
-    if copy.op != Op::Copy || copy.reg(Slot::Dst) != result || inst.size < Size::S32 || result == Reg::RSP {
+    if copy.op != Op::Copy
+        || copy.reg(Slot::Dst) != result
+        || inst.size < Size::S32
+        || result == Reg::RSP
+    {
         return None;
     }
     let address = match (inst.op, inst.form()) {
         (Op::Add, Form::Imm) => Address::new(source, inst.imm),
         (Op::Sub, Form::Imm) => Address::new(source, inst.imm.checked_neg()?),
-        (Op::Add, Form::Reg) if rm != result && rm != Reg::RSP => Address::new(source, 0).indexed(rm, 0),
+        (Op::Add, Form::Reg) if rm != result && rm != Reg::RSP => {
+            Address::new(source, 0).indexed(rm, 0)
+        }
         (Op::Inc, Form::Reg) => Address::new(source, 1),
         (Op::Dec, Form::Reg) => Address::new(source, -1),
-        (Op::Shl, Form::Imm) if inst.imm == 1 && source != Reg::RSP => Address::new(source, 0).indexed(source, 0),
+        (Op::Shl, Form::Imm) if inst.imm == 1 && source != Reg::RSP => {
+            Address::new(source, 0).indexed(source, 0)
+        }
         _ => return None,
     };
     (copy.size >= inst.size).then(|| Inst::new(Op::Lea, inst.size).dst(result).mem(address))
@@ -102,8 +134,15 @@ fn shorten(inst: Inst) -> Inst {
     match (inst.op, inst.form()) {
         _ if clears_register(&inst) => Inst::new(Op::Zero, Size::S32).dst(result),
         (Op::Add | Op::Sub, Form::Imm | Form::MemImm) if inst.imm.unsigned_abs() == 1 => {
-            let step = Inst::new(if (inst.imm == 1) == (inst.op == Op::Add) { Op::Inc } else { Op::Dec }, inst.size);
-            if inst.form() == Form::Imm { step.dst(result).a(result) } else { step.to_mem(inst.address()) }
+            let step = Inst::new(
+                if (inst.imm == 1) == (inst.op == Op::Add) { Op::Inc } else { Op::Dec },
+                inst.size,
+            );
+            if inst.form() == Form::Imm {
+                step.dst(result).a(result)
+            } else {
+                step.to_mem(inst.address())
+            }
         }
         (Op::Lea, _) => {
             let Address { base, index, shift, segment, disp } = inst.address();

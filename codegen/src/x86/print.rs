@@ -17,12 +17,14 @@ pub(crate) trait Text {
     fn register(&mut self, reg: Reg, size: Size) -> &mut Self;
 }
 
-/// Each register's name after a `%`, with its length in the last byte, so that one fixed-size store writes it.
+/// Each register's name after a `%`, with its length in the last byte, so that one fixed-size store
+/// writes it.
 static PADDED_NAMES: [[[u8; 8]; 16]; 6] = {
     let mut padded = [[[b'%'; 8]; 16]; 6];
     let mut index = 0;
     while index < 6 * 16 {
-        let (name, slot) = (NAMES[index / 16][index % 16].as_bytes(), &mut padded[index / 16][index % 16]);
+        let (name, slot) =
+            (NAMES[index / 16][index % 16].as_bytes(), &mut padded[index / 16][index % 16]);
         slot.split_at_mut(1).1.split_at_mut(name.len()).0.copy_from_slice(name);
         slot[7] = name.len() as u8 + 1;
         index += 1;
@@ -75,14 +77,20 @@ pub(crate) trait AnchorNames {
     fn needs_plt(&self, anchor: Anchor) -> bool;
 }
 
-/// Appends the instruction as one line. Its registers are physical, and it is no pseudo-instruction.
+/// Appends the instruction as one line. Its registers are physical, and it is no
+/// pseudo-instruction.
 #[inline]
 pub(crate) fn print(inst: &Inst, allow_vex: bool, names: &impl AnchorNames, out: &mut Vec<u8>) {
     with_description!(inst, |described| print_described(described, allow_vex, names, out))
 }
 
 #[inline(always)]
-fn print_described(described: Described<'_>, allow_vex: bool, names: &impl AnchorNames, out: &mut Vec<u8>) {
+fn print_described(
+    described: Described<'_>,
+    allow_vex: bool,
+    names: &impl AnchorNames,
+    out: &mut Vec<u8>,
+) {
     let Described { inst, op, form, row, encoding } = described;
     let vex = row.is_vex(allow_vex);
     out.push(b'\t');
@@ -92,7 +100,9 @@ fn print_described(described: Described<'_>, allow_vex: bool, names: &impl Ancho
         out.str(" $").number(immediate(inst, encoding));
         separator = b',';
     }
-    for &(field, slot) in encoding.operands.iter().rev().filter(|&&(field, _)| vex || field != Field::Vvvv) {
+    for &(field, slot) in
+        encoding.operands.iter().rev().filter(|&&(field, _)| vex || field != Field::Vvvv)
+    {
         out.push(std::mem::replace(&mut separator, b','));
         if is_branch(op) {
             out.push(b'*');
@@ -187,7 +197,9 @@ pub(crate) fn print_address(address: Address, names: &impl AnchorNames, out: &mu
             out.register(address.base, Size::S64);
         }
         if address.index != Reg::NONE {
-            out.str(",").register(address.index, Size::S64).extend_from_slice(&[b',', b'0' + (1 << address.shift)]);
+            out.str(",")
+                .register(address.index, Size::S64)
+                .extend_from_slice(&[b',', b'0' + (1 << address.shift)]);
         }
         out.push(b')');
     }

@@ -16,7 +16,8 @@ pub enum RegClass {
 
 /// What a register slot of an instruction holds: a physical register, a virtual one, or nothing.
 ///
-/// The base slot of an address may hold an [`Anchor`](super::Anchor) instead, which is neither physical nor virtual.
+/// The base slot of an address may hold an [`Anchor`](super::Anchor) instead, which is neither
+/// physical nor virtual.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Reg(pub(super) u32);
 
@@ -158,7 +159,12 @@ impl fmt::Debug for Reg {
         if self.is_physical() {
             f.write_str(self.name(Size::S64))
         } else if self.is_virtual() {
-            write!(f, "{}{}", if self.class() == RegClass::General { 'v' } else { 'x' }, self.virtual_index())
+            write!(
+                f,
+                "{}{}",
+                if self.class() == RegClass::General { 'v' } else { 'x' },
+                self.virtual_index()
+            )
         } else if let Some(anchor) = self.anchor() {
             anchor.fmt(f)
         } else {

@@ -42,7 +42,8 @@ bitflags! {
         const NOTE = 1 << 8;
         /// Some slot has a fixed register, or some register is clobbered.
         const CONSTRAINED = 1 << 9;
-        /// The `MemReg` and `MemImm` forms do to memory what the `Reg` and `Imm` forms do to the result.
+        /// The `MemReg` and `MemImm` forms do to memory what the `Reg` and `Imm` forms do to the
+        /// result.
         const RESULT_IN_MEMORY = 1 << 10;
         /// Has a legacy form and a VEX form.
         const SSE = 1 << 11;
@@ -185,7 +186,10 @@ impl Encoding {
             b"is" => self.immediate = Immediate::SizedOrByte,
             b"io" => self.immediate = Immediate::Quad,
             [b'/', digit] => self.digit = *digit - b'0',
-            _ => match u8::from_str_radix(if let Ok(text) = str::from_utf8(token) { text } else { "" }, 16) {
+            _ => match u8::from_str_radix(
+                if let Ok(text) = str::from_utf8(token) { text } else { "" },
+                16,
+            ) {
                 Ok(byte) if has_opcode => self.fixed_modrm = Some(byte),
                 Ok(byte) => {
                     self.opcode = byte;
@@ -221,7 +225,8 @@ impl Row {
 
     /// Whether even the `Reg` form has an immediate.
     pub(crate) fn always_has_immediate(&self) -> bool {
-        self.encodings[Form::Reg as usize].is_some_and(|encoding| encoding.immediate != Immediate::None)
+        self.encodings[Form::Reg as usize]
+            .is_some_and(|encoding| encoding.immediate != Immediate::None)
     }
 
     /// Whether the VEX form is used in a function that does or does not allow it.
@@ -237,7 +242,11 @@ impl Row {
             Field::Rm => self.props.contains(Props::GENERAL_RM),
             _ => false,
         };
-        if general || !self.props.contains(Props::VECTOR) { RegClass::General } else { RegClass::Vector }
+        if general || !self.props.contains(Props::VECTOR) {
+            RegClass::General
+        } else {
+            RegClass::Vector
+        }
     }
 
     /// The bytes of the `rm` operand at this operand size.
@@ -246,7 +255,9 @@ impl Row {
         let whole_vector = self.props.contains(Props::VECTOR) && !self.props.contains(Props::SIZED);
         match self.width {
             Width::Bytes(bytes) => bytes.into(),
-            Width::Fraction(shift) if whole_vector && self.props.contains(Props::ONLY_128) => 16 >> shift,
+            Width::Fraction(shift) if whole_vector && self.props.contains(Props::ONLY_128) => {
+                16 >> shift
+            }
             Width::Fraction(shift) if whole_vector => size.max(Size::S128).bytes() >> shift,
             Width::Fraction(shift) => size.bytes() >> shift,
         }
@@ -325,7 +336,8 @@ impl Row {
         self
     }
 
-    /// A string comparison that takes lengths in `eax` and `edx`, which leaves no slot for an address.
+    /// A string comparison that takes lengths in `eax` and `edx`, which leaves no slot for an
+    /// address.
     pub(super) const fn with_lengths(self) -> Row {
         self.without(Form::Mem).fix(Slot::B, Reg::RAX).fix(Slot::Index, Reg::RDX)
     }
@@ -392,7 +404,8 @@ pub(super) const fn bare(text: &'static str, encoding: &str) -> Row {
 
 /// An instruction whose only operand is an address, in `Mem` or `MemReg` form.
 pub(super) const fn memory(mnemonic: &'static str, encoding: &str, bytes: u8) -> Row {
-    let row = pseudo(mnemonic).form(Form::Mem, encoding, ONLY_RM).form(Form::MemReg, encoding, ONLY_RM);
+    let row =
+        pseudo(mnemonic).form(Form::Mem, encoding, ONLY_RM).form(Form::MemReg, encoding, ONLY_RM);
     row.bytes(bytes).is(Props::EFFECT)
 }
 
@@ -413,7 +426,10 @@ const fn updating(mnemonic: &'static str) -> Row {
 
 /// One of the eight classic operations, which have all five forms.
 pub(super) const fn alu(mnemonic: &'static str, store: &str, load: &str, immediate: &str) -> Row {
-    let row = updating(mnemonic).form(Form::Reg, store, UPDATE).form(Form::Mem, load, COMPARE).stores(store);
+    let row = updating(mnemonic)
+        .form(Form::Reg, store, UPDATE)
+        .form(Form::Mem, load, COMPARE)
+        .stores(store);
     row.form(Form::Imm, immediate, ONLY_A).form(Form::MemImm, immediate, ONLY_A)
 }
 
@@ -425,7 +441,10 @@ pub(super) const fn in_place(mnemonic: &'static str, encoding: &str) -> Row {
 /// `dst = a shifted by b` (in `cl`) or by an immediate.
 pub(super) const fn shift(mnemonic: &'static str, by_cl: &str, immediate: &str) -> Row {
     const BY_CL: Operands = &[(InRm, A), (Implied, B)];
-    let row = updating(mnemonic).form(Form::Reg, by_cl, BY_CL).form(Form::MemReg, by_cl, BY_CL).fix(B, Reg::RCX);
+    let row = updating(mnemonic)
+        .form(Form::Reg, by_cl, BY_CL)
+        .form(Form::MemReg, by_cl, BY_CL)
+        .fix(B, Reg::RCX);
     row.form(Form::Imm, immediate, ONLY_A).form(Form::MemImm, immediate, ONLY_A)
 }
 
@@ -437,9 +456,13 @@ pub(super) const fn double_shift(mnemonic: &'static str, by_cl: &str, immediate:
 
 /// Tests, and may change, bit `rm` or `imm` of `a`.
 ///
-/// A register index into memory is not taken modulo the size, so memory never stands in for `a` by itself.
+/// A register index into memory is not taken modulo the size, so memory never stands in for `a` by
+/// itself.
 pub(super) const fn bit(mnemonic: &'static str, by_register: &str, immediate: &str) -> Row {
-    let row = arithmetic(mnemonic).form(Form::Reg, by_register, UPDATE).stores(by_register).is(Props::TIED);
+    let row = arithmetic(mnemonic)
+        .form(Form::Reg, by_register, UPDATE)
+        .stores(by_register)
+        .is(Props::TIED);
     row.form(Form::Imm, immediate, ONLY_A).form(Form::MemImm, immediate, ONLY_A)
 }
 
@@ -473,7 +496,8 @@ pub(super) const fn commutative(mnemonic: &'static str, encoding: &str) -> Row {
     binary(mnemonic, encoding).is(Props::COMMUTES)
 }
 
-/// `dst = op rm` on the lowest element. The others come from `a` if there is one, and are unspecified otherwise.
+/// `dst = op rm` on the lowest element. The others come from `a` if there is one, and are
+/// unspecified otherwise.
 pub(super) const fn merging(mnemonic: &'static str, encoding: &str) -> Row {
     binary(mnemonic, encoding).is(Props::ONLY_128)
 }
@@ -500,7 +524,9 @@ pub(super) const fn byte_shift(mnemonic: &'static str, immediate: &str) -> Row {
 
 /// `dst = a op rm` with `b` in `xmm0`, in the legacy form only.
 pub(super) const fn with_xmm0(mnemonic: &'static str, encoding: &str) -> Row {
-    let row = pseudo(mnemonic).forms(encoding, &[(InReg, Dst), (InRm, Rm), (Implied, B)]).fix(B, Reg::XMM0);
+    let row = pseudo(mnemonic)
+        .forms(encoding, &[(InReg, Dst), (InRm, Rm), (Implied, B)])
+        .fix(B, Reg::XMM0);
     row.is(Props::VECTOR.union(Props::TIED).union(Props::ALIGNED).union(Props::ONLY_128))
 }
 

@@ -1,5 +1,6 @@
-//! The opcode table. Encoding, printing, assembling and register allocation all read these rows, and nothing else
-//! describes an instruction. The functions that build rows, and the notation for encodings, are in `row.rs`.
+//! The opcode table. Encoding, printing, assembling and register allocation all read these rows,
+//! and nothing else describes an instruction. The functions that build rows, and the notation for
+//! encodings, are in `row.rs`.
 
 use super::Form::{self, Imm, Mem, MemImm, MemReg};
 use super::Reg;
@@ -17,8 +18,12 @@ const CALLS: P = P::OPERAND_LIST.union(P::EFFECT).union(P::WRITES_FLAGS);
 const STRINGS: P = P::UNALIGNED.union(P::ONLY_128);
 const LEAVES: P = P::NO_FALL_THROUGH.union(P::EFFECT);
 
-const MOV: Row = integer("mov").form(Form::Reg, "89 b", MOVE).form(Mem, "8B b", LOAD).stores("89 b");
-const SET: Row = pseudo("set").form(Form::Reg, "0F 90 +cc", ONLY_DST).form(MemReg, "0F 90 +cc", ONLY_DST).is(P::TIED);
+const MOV: Row =
+    integer("mov").form(Form::Reg, "89 b", MOVE).form(Mem, "8B b", LOAD).stores("89 b");
+const SET: Row = pseudo("set")
+    .form(Form::Reg, "0F 90 +cc", ONLY_DST)
+    .form(MemReg, "0F 90 +cc", ONLY_DST)
+    .is(P::TIED);
 const PUSH: Row = pseudo("pushq").form(Form::Reg, "50", RM_IN_OPCODE);
 const CMPXCHG: Row = arithmetic("cmpxchg").form(MemReg, "0F B1 b", STORE_B);
 const WORD_OF_A: Operands = &[(Field::Reg, Dst), (Field::Rm, A)];
@@ -63,7 +68,8 @@ opcodes! {
     Receive = pseudo("receive").is(P::OPERAND_LIST).is(P::EFFECT);
     /// Inline assembly.
     InlineAsm = pseudo("asm").is(CALLS);
-    /// The psABI's call of `__tls_get_addr` for the `TlsGd` or `TlsLd` anchor in `rm`; it sets `rdi` itself.
+    /// The psABI's call of `__tls_get_addr` for the `TlsGd` or `TlsLd` anchor in `rm`; it sets
+    /// `rdi` itself.
     CallTls = pseudo("tls").is(CALLS);
 
     // Control. Direct targets are in `Imm` form; `Reg` and `Mem` forms are indirect.
@@ -126,7 +132,8 @@ opcodes! {
     Bswap = integer("bswap").form(Form::Reg, "0F C8", DST_IN_OPCODE).is(P::TIED);
     Movbe = integer("movbe").form(Mem, "0F38 F0", LOAD).stores("0F38 F1");
     Movnti = integer("movnti").stores("0F C3");
-    /// In `MemReg` form, atomically `dst = [address]` and `[address] = a`. In `Reg` form, swaps physical `a` and `rm`.
+    /// In `MemReg` form, atomically `dst = [address]` and `[address] = a`. In `Reg` form, swaps
+    /// physical `a` and `rm`.
     Xchg = integer("xchg").form(Form::Reg, "87 b", UPDATE).stores("87 b").is(P::TIED).is(P::EFFECT);
     /// Copies `rm` bytes from `b` to `a`.
     RepMovsb = bare("rep movsb", "F3 A4").fix(A, RDI).fix(B, RSI).fix(Rm, RCX).clobber(&[RDI, RSI, RCX]);

@@ -39,15 +39,24 @@ fn addresses() -> [Address; 8] {
 
 /// An instance of one form, whose registers, address and immediate vary with `variant`.
 fn instance(op: Op, form: Form, size: Size, vex: bool, variant: usize) -> Inst {
-    const NUMBERS: [[usize; 4]; 8] =
-        [[0, 0, 3, 2], [6, 7, 2, 5], [9, 1, 12, 3], [2, 3, 4, 11], [15, 14, 13, 8], [0, 0, 9, 7], [4, 5, 6, 1], [1; 4]];
+    const NUMBERS: [[usize; 4]; 8] = [
+        [0, 0, 3, 2],
+        [6, 7, 2, 5],
+        [9, 1, 12, 3],
+        [2, 3, 4, 11],
+        [15, 14, 13, 8],
+        [0, 0, 9, 7],
+        [4, 5, 6, 1],
+        [1; 4],
+    ];
     const IMMEDIATES: [i32; 8] = [1000, 1, -1, 127, 128, 5, -70000, 0xffff];
     let encoding = op.row().encodings[form as usize].unwrap();
     let mut inst = Inst::new(op, size);
     for &(field, slot) in encoding.operands {
         let first = if op.row().class_of(field, slot) == RegClass::Vector { 16 } else { 0 };
         let reg = inst.fixed(slot).filter(|_| field == Field::Implied);
-        inst = inst.with(slot, reg.unwrap_or(Reg::physical(first + NUMBERS[variant][slot as usize])));
+        inst =
+            inst.with(slot, reg.unwrap_or(Reg::physical(first + NUMBERS[variant][slot as usize])));
     }
     if inst.is_tied(vex) {
         inst = inst.a(inst.reg(Slot::Dst));
@@ -66,16 +75,20 @@ fn instance(op: Op, form: Form, size: Size, vex: bool, variant: usize) -> Inst {
     }
 }
 
-/// Instances of everything in the table but direct branches, with whether each is in a function that uses VEX.
+/// Instances of everything in the table but direct branches, with whether each is in a function
+/// that uses VEX.
 fn every_instruction() -> Vec<(Inst, bool)> {
     let mut all = Vec::new();
     for &op in Op::ALL {
-        for form in Form::ALL
-            .into_iter()
-            .filter(|&form| op.row().encodings[form as usize].is_some() && !(is_branch(op) && form == Form::Imm))
-        {
-            for vex in [false, true].into_iter().filter(|&vex| !vex || op.row().props.contains(Props::SSE)) {
-                for &size in sizes(op, &op.row().encodings[form as usize].unwrap(), op.row().is_vex(vex)) {
+        for form in Form::ALL.into_iter().filter(|&form| {
+            op.row().encodings[form as usize].is_some() && !(is_branch(op) && form == Form::Imm)
+        }) {
+            for vex in
+                [false, true].into_iter().filter(|&vex| !vex || op.row().props.contains(Props::SSE))
+            {
+                for &size in
+                    sizes(op, &op.row().encodings[form as usize].unwrap(), op.row().is_vex(vex))
+                {
                     all.extend((0..8).map(|variant| (instance(op, form, size, vex, variant), vex)));
                 }
             }
@@ -100,8 +113,16 @@ fn text_of(inst: &Inst, vex: bool) -> String {
 fn assembled_by_gnu(source: &str) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("in.s"), source).unwrap();
-    let output = Command::new("as").args(["in.s", "-o", "out.o"]).current_dir(folder.path()).output().unwrap();
-    assert!(output.status.success() && output.stderr.is_empty(), "{}", String::from_utf8_lossy(&output.stderr));
+    let output = Command::new("as")
+        .args(["in.s", "-o", "out.o"])
+        .current_dir(folder.path())
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success() && output.stderr.is_empty(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     let file = std::fs::read(folder.path().join("out.o")).unwrap();
     object::File::parse(&*file).unwrap().section_by_name(".text").unwrap().data().unwrap().to_vec()
 }
@@ -120,26 +141,38 @@ fn same_instruction(ours: &[u8], theirs: &[u8]) -> bool {
         iced_x86::Mnemonic::Vmovss | iced_x86::Mnemonic::Vmovsd => false,
         _ => return ours == theirs,
     };
-    ours == theirs || alike || (a.mnemonic() == b.mnemonic() && !third.is_gpr() && registers(&a) == registers(&b))
+    ours == theirs
+        || alike
+        || (a.mnemonic() == b.mnemonic() && !third.is_gpr() && registers(&a) == registers(&b))
 }
 
 #[test]
 fn text_assembles_to_the_bytes_that_we_encode() {
     let all = every_instruction();
-    let theirs = assembled_by_gnu(&all.iter().map(|(inst, vex)| text_of(inst, *vex)).collect::<String>());
+    let theirs =
+        assembled_by_gnu(&all.iter().map(|(inst, vex)| text_of(inst, *vex)).collect::<String>());
     let mut rest = theirs.as_slice();
     let mut wrong = Vec::new();
     for (inst, vex) in &all {
         let (ours, theirs) = (bytes_of(inst, *vex), rest.split_off(..decode(rest).len()).unwrap());
         if !same_instruction(&ours, theirs) {
-            wrong.push(format!("{inst:?}: {} is {theirs:02x?}, not {ours:02x?}", text_of(inst, *vex).trim()));
+            wrong.push(format!(
+                "{inst:?}: {} is {theirs:02x?}, not {ours:02x?}",
+                text_of(inst, *vex).trim()
+            ));
         }
     }
-    assert!(wrong.is_empty(), "{} of {} differ:\n{}", wrong.len(), all.len(), wrong[..wrong.len().min(40)].join("\n"));
+    assert!(
+        wrong.is_empty(),
+        "{} of {} differ:\n{}",
+        wrong.len(),
+        all.len(),
+        wrong[..wrong.len().min(40)].join("\n")
+    );
 }
 
-/// Checks that the text of every instruction, as `spell` writes it, assembles to its bytes. Returns the share that the
-/// assembler knew.
+/// Checks that the text of every instruction, as `spell` writes it, assembles to its bytes. Returns
+/// the share that the assembler knew.
 fn share_assembled(dialect: Dialect, spell: impl Fn(&Inst, bool) -> String) -> f64 {
     let (all, mut known) = (every_instruction(), 0);
     for (inst, vex) in &all {
@@ -187,11 +220,22 @@ fn rows_agree_with_the_decoder_on_memory_and_flags() {
         let accessed = decoded.memory_size().size() as u32;
         let complaints = [
             (decoded.is_invalid() || decoded.len() != bytes.len(), "encoding"),
-            (inst.form().has_address() && !unsized_address && accessed != inst.memory_bytes(), "memory size"),
-            (decoded.rflags_modified() & STATUS != 0 && !inst.has(Props::WRITES_FLAGS), "flags written"),
+            (
+                inst.form().has_address() && !unsized_address && accessed != inst.memory_bytes(),
+                "memory size",
+            ),
+            (
+                decoded.rflags_modified() & STATUS != 0 && !inst.has(Props::WRITES_FLAGS),
+                "flags written",
+            ),
             (decoded.rflags_read() & STATUS != 0 && !inst.has(Props::READS_FLAGS), "flags read"),
         ];
-        wrong.extend(complaints.iter().filter(|(bad, _)| *bad).map(|(_, what)| format!("{:?}: {what}", inst.op)));
+        wrong.extend(
+            complaints
+                .iter()
+                .filter(|(bad, _)| *bad)
+                .map(|(_, what)| format!("{:?}: {what}", inst.op)),
+        );
     }
     assert!(wrong.is_empty(), "{wrong:#?}");
 }

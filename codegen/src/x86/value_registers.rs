@@ -1,8 +1,9 @@
 //! How a value of any type is spread over registers.
 //!
-//! An aggregate is the sequence of its *leaves*, the scalars and vectors in it. A leaf is one or more *parts*, each of
-//! which fits a register. After legalization, `extractvalue` and `insertvalue` also apply to a leaf of several parts,
-//! as if it were an array of them, and they are the only way to the parts. They cost no code.
+//! An aggregate is the sequence of its *leaves*, the scalars and vectors in it. A leaf is one or
+//! more *parts*, each of which fits a register. After legalization, `extractvalue` and
+//! `insertvalue` also apply to a leaf of several parts, as if it were an array of them, and they
+//! are the only way to the parts. They cost no code.
 //!
 //! An integer that does not fill its last part leaves the other bits of that register unspecified.
 
@@ -111,8 +112,13 @@ impl Shapes<'_> {
         match ty.kind() {
             TypeKind::Void => 0,
             TypeKind::Struct | TypeKind::Array if self.cx.size_of(ty) == 0 => 0,
-            TypeKind::Struct => self.fields(ty).iter().fold(0, |sum, &field| sum.saturating_add(self.count(field))),
-            TypeKind::Array => self.cx.as_sequence(ty).map_or(0, |(ty, length)| self.count(ty).saturating_mul(length)),
+            TypeKind::Struct => {
+                self.fields(ty).iter().fold(0, |sum, &field| sum.saturating_add(self.count(field)))
+            }
+            TypeKind::Array => self
+                .cx
+                .as_sequence(ty)
+                .map_or(0, |(ty, length)| self.count(ty).saturating_mul(length)),
             _ => self.leaf_parts(ty).1.into(),
         }
     }
@@ -136,10 +142,13 @@ impl Shapes<'_> {
 
     /// The leaves of a type that has at most [`MAX_PARTS`], each with its offset in memory.
     pub fn leaves(self, ty: Type) -> SmallVec<[(Type, u32); 2]> {
-        let (mut leaves, mut pending) = (SmallVec::new(), SmallVec::<[(Type, u64); 4]>::from_slice(&[(ty, 0)]));
+        let (mut leaves, mut pending) =
+            (SmallVec::new(), SmallVec::<[(Type, u64); 4]>::from_slice(&[(ty, 0)]));
         while let Some((ty, offset)) = pending.pop() {
             if ty.is_aggregate() && self.count(ty) > 0 {
-                let members = (0..self.cx.member_count(ty).unwrap_or(0)).rev().filter_map(|i| self.cx.member(ty, i));
+                let members = (0..self.cx.member_count(ty).unwrap_or(0))
+                    .rev()
+                    .filter_map(|i| self.cx.member(ty, i));
                 pending.extend(members.map(|(member, start)| (member, offset + start)));
             } else if !ty.is_aggregate() && ty != Type::VOID {
                 leaves.push((ty, offset as u32));

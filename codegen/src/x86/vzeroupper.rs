@@ -1,8 +1,8 @@
-//! `vzeroupper` before control passes to code that may use the legacy SSE forms, which are slow while the upper halves
-//! of the `ymm` registers are in use.
+//! `vzeroupper` before control passes to code that may use the legacy SSE forms, which are slow
+//! while the upper halves of the `ymm` registers are in use.
 //!
-//! A forward search finds the blocks that can be entered with them in use. Calls and returns that pass a 256-bit value,
-//! or whose convention preserves vector registers, are left alone.
+//! A forward search finds the blocks that can be entered with them in use. Calls and returns that
+//! pass a 256-bit value, or whose convention preserves vector registers, are left alone.
 
 use cranelift_entity::SecondaryMap;
 
@@ -37,13 +37,18 @@ impl WideSites {
             let mut in_use = entered_in_use[block];
             func.block_insts(block).iter().for_each(|inst| _ = self.step(func, inst, &mut in_use));
             let targets = func.block_edges(block).iter().map(|edge| edge.to);
-            pending.extend(targets.filter(|&to| in_use && !std::mem::replace(&mut entered_in_use[to], true)));
+            pending.extend(
+                targets.filter(|&to| in_use && !std::mem::replace(&mut entered_in_use[to], true)),
+            );
         }
         let mut insts = Vec::with_capacity(func.insts.len());
         for block in func.blocks.keys() {
             let (start, mut in_use) = (insts.len(), entered_in_use[block]);
             for inst in func.block_insts(block) {
-                insts.extend(self.step(func, inst, &mut in_use).then_some(Inst::new(Op::Vzeroupper, Size::S128)));
+                insts.extend(
+                    self.step(func, inst, &mut in_use)
+                        .then_some(Inst::new(Op::Vzeroupper, Size::S128)),
+                );
                 insts.push(*inst);
             }
             func.blocks[block].insts = Span::new(start, insts.len());
@@ -61,7 +66,8 @@ impl WideSites {
             _ => RegSet::VECTOR,
         };
         let clears = *in_use && !reads && preserved.is_empty();
-        *in_use = (*in_use && !clears && inst.op != Op::Vzeroupper) || writes || inst.size == Size::S256;
+        *in_use =
+            (*in_use && !clears && inst.op != Op::Vzeroupper) || writes || inst.size == Size::S256;
         clears
     }
 }

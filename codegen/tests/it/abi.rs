@@ -1,4 +1,5 @@
-//! Where values of unusual types are passed, against LLVM, and what happens where Gepard cannot follow it.
+//! Where values of unusual types are passed, against LLVM, and what happens where Gepard cannot
+//! follow it.
 
 use std::fmt::Write;
 
@@ -18,7 +19,8 @@ const TYPES: &str = "
     { i128, i64 }; <1 x x86_fp80>";
 
 /// The parameters before the interesting ones: none, and enough to leave one register of each kind.
-const PREFIXES: [&str; 2] = ["", "i64, i64, i64, i64, i64, double, double, double, double, double, double, double, "];
+const PREFIXES: [&str; 2] =
+    ["", "i64, i64, i64, i64, i64, double, double, double, double, double, double, double, "];
 
 const MAIN: &str = r#"
     #include <stdio.h>
@@ -34,7 +36,8 @@ const MAIN: &str = r#"
       }
     }"#;
 
-/// Functions that return one of two values, and callers that store both what they passed and what came back.
+/// Functions that return one of two values, and callers that store both what they passed and what
+/// came back.
 fn callees_and_callers(features: &str) -> [String; 2] {
     let attributes = format!("attributes #0 = {{ \"target-features\"=\"{features}\" }}\n");
     let (mut callees, mut callers, mut cases) = (attributes.clone(), attributes, Vec::new());
@@ -79,8 +82,11 @@ fn callees_and_callers(features: &str) -> [String; 2] {
             cases.push(format!("[2 x ptr] [ptr @run{number}, ptr @name{number}], "));
         }
     }
-    callers +=
-        &format!("@cases = constant [{} x [2 x ptr]] [{}[2 x ptr] zeroinitializer]", cases.len() + 1, cases.concat());
+    callers += &format!(
+        "@cases = constant [{} x [2 x ptr]] [{}[2 x ptr] zeroinitializer]",
+        cases.len() + 1,
+        cases.concat()
+    );
     [callees, callers]
 }
 
@@ -97,7 +103,11 @@ fn check_types_against_llvm(features: &str) {
         let options = Options { optimize, check: true, ..Options::default() };
         folder.object("a", &callees, &options).object("b", &callers, &options);
         for objects in ["llvm-a.o b.o", "a.o llvm-b.o"] {
-            assert_eq!(folder.run(&format!("cc main.o {objects} && ./a.out")), "", "{objects} {options:?}");
+            assert_eq!(
+                folder.run(&format!("cc main.o {objects} && ./a.out")),
+                "",
+                "{objects} {options:?}"
+            );
         }
     }
 }
@@ -161,7 +171,10 @@ fn a_zmm_vector_is_refused_only_where_other_code_can_see_it() {
         "@table = constant [1 x ptr] [ptr @local]",
         "@other = alias void (), ptr @local",
     ] {
-        assert!(error_of(&module("+avx512f", visible)).is_some_and(|error| error.contains("512-bit")), "{visible}");
+        assert!(
+            error_of(&module("+avx512f", visible)).is_some_and(|error| error.contains("512-bit")),
+            "{visible}"
+        );
         assert_eq!(error_of(&module("+avx2", visible)), None, "{visible}");
     }
 }
@@ -185,9 +198,14 @@ fn noimplicitfloat_still_receives_unnamed_floats() {
           %r = add i32 %whole, %first
           ret i32 %r
         }";
-    check_with_c(ir, r#"int sum(int, ...); int main(void) { printf("%d", sum(100, 20.5, 2.5)); }"#, "123");
+    check_with_c(
+        ir,
+        r#"int sum(int, ...); int main(void) { printf("%d", sum(100, 20.5, 2.5)); }"#,
+        "123",
+    );
     // A caller that passes no floats, as in a kernel, must not have its vector registers touched.
-    for options in configurations().into_iter().filter(|options| options.format == Format::Assembly) {
+    for options in configurations().into_iter().filter(|options| options.format == Format::Assembly)
+    {
         let text = String::from_utf8(compile(ir, &options).unwrap()).unwrap();
         let (before, _) = text.split_once("xmm").unwrap();
         assert!(before.contains("testb"), "{text}");
@@ -227,7 +245,9 @@ fn floats_are_moved_without_vector_registers() {
              }}"
         );
         check_with_c(&ir, c, "821212 -721212 ");
-        for options in configurations().into_iter().filter(|options| options.format == Format::Assembly) {
+        for options in
+            configurations().into_iter().filter(|options| options.format == Format::Assembly)
+        {
             assert!(!String::from_utf8(compile(&ir, &options).unwrap()).unwrap().contains("xmm"));
         }
         for ty in ["double", "x86_fp80"] {

@@ -6,16 +6,21 @@ use crate::native::{check_with_c, compile};
 
 /// The labels and instructions of a module's optimized code, with single spaces.
 pub fn code(ir: &str) -> Vec<String> {
-    let options = Options { optimize: true, format: Format::Assembly, check: true, ..Options::default() };
+    let options =
+        Options { optimize: true, format: Format::Assembly, check: true, ..Options::default() };
     let text = String::from_utf8(compile(ir, &options).unwrap()).unwrap();
     let lines = text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "));
-    lines.filter(|line| !line.is_empty() && (!line.starts_with('.') || line.ends_with(':'))).collect()
+    lines
+        .filter(|line| !line.is_empty() && (!line.starts_with('.') || line.ends_with(':')))
+        .collect()
 }
 
 /// The instructions of the first loop that a conditional jump closes.
 fn first_loop(code: &[String]) -> &[String] {
     let closed_at = |end: usize| {
-        let (_, target) = code[end].split_once(' ').filter(|(name, _)| name.starts_with('j') && *name != "jmp")?;
+        let (_, target) = code[end]
+            .split_once(' ')
+            .filter(|(name, _)| name.starts_with('j') && *name != "jmp")?;
         let start = code[..end].iter().position(|line| line.strip_suffix(':') == Some(target))?;
         Some(&code[start..=end])
     };
@@ -60,7 +65,11 @@ fn a_cold_call_leaves_the_hot_loop_free_of_spills() {
         updates = repeat(7, |k| format!("%t{} = xor i64 %s{0}, %t{k}", k + 1)),
     ));
     let hot = first_loop(&code);
-    assert_eq!((count(hot, "(%rsp)"), count(hot, "call"), count(hot, "mov")), (0, 0, 1), "{code:#?}");
+    assert_eq!(
+        (count(hot, "(%rsp)"), count(hot, "call"), count(hot, "mov")),
+        (0, 0, 1),
+        "{code:#?}"
+    );
     assert!(count(&code, "(%rsp)") > 0, "{code:#?}");
 }
 
@@ -197,8 +206,13 @@ fn values_past_the_liveness_cap_stay_right() {
         repeat(500, |k| format!("%t{} = sub i32 %v{k}, %t{k}", k + 1)),
     );
     let folder = crate::native::Folder::new();
-    folder.write("main.c", "int f(int, _Bool, int *); int main(void) { int word; return f(3, 1, &word) != 753; }");
-    folder.object("f", &ir, &Options { optimize: true, ..Options::default() }).run("cc main.c f.o && ./a.out");
+    folder.write(
+        "main.c",
+        "int f(int, _Bool, int *); int main(void) { int word; return f(3, 1, &word) != 753; }",
+    );
+    folder
+        .object("f", &ir, &Options { optimize: true, ..Options::default() })
+        .run("cc main.c f.o && ./a.out");
 }
 
 #[test]

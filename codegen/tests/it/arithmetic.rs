@@ -1,4 +1,5 @@
-//! Runs every scalar operation at many widths on boundary values, and compares with constant folding.
+//! Runs every scalar operation at many widths on boundary values, and compares with constant
+//! folding.
 
 use std::fmt::Write;
 
@@ -18,7 +19,10 @@ struct Case {
 
 fn cases(types: impl IntoIterator<Item = String>, templates: &[impl AsRef<str>]) -> Vec<Case> {
     let of_type = |ty: String| {
-        templates.iter().map(move |template| Case { inst: template.as_ref().replace('T', &ty), operand: ty.clone() })
+        templates.iter().map(move |template| Case {
+            inst: template.as_ref().replace('T', &ty),
+            operand: ty.clone(),
+        })
     };
     types.into_iter().flat_map(of_type).collect()
 }
@@ -33,9 +37,26 @@ fn each(names: &str, template: &str) -> Vec<String> {
 
 fn samples(cx: &Context, ty: Type) -> Vec<Constant> {
     if ty.is_float() {
-        let numbers = [0.0, -0.0, 1.0, -2.5, 0.1, 255.5, 3e9, -9.3e18, 1.5e19, 1e-40, 7e45, f64::INFINITY, f64::NAN];
-        let op =
-            if ty.float_kind().unwrap().bits() < 64 { gepard_ir::CastOp::FpTrunc } else { gepard_ir::CastOp::FpExt };
+        let numbers = [
+            0.0,
+            -0.0,
+            1.0,
+            -2.5,
+            0.1,
+            255.5,
+            3e9,
+            -9.3e18,
+            1.5e19,
+            1e-40,
+            7e45,
+            f64::INFINITY,
+            f64::NAN,
+        ];
+        let op = if ty.float_kind().unwrap().bits() < 64 {
+            gepard_ir::CastOp::FpTrunc
+        } else {
+            gepard_ir::CastOp::FpExt
+        };
         let convert = |double: Constant| match ty {
             Type::F64 => double,
             _ => fold::fold(cx, gepard_ir::Op::Cast(op), ty, Flags::NONE, &[double]).unwrap(),
@@ -45,7 +66,8 @@ fn samples(cx: &Context, ty: Type) -> Vec<Constant> {
     let bits = ty.int_bits().unwrap();
     let sign = gepard_ir::ApInt::new(bits, 1).shl(bits - 1);
     let small = [0, 1, 3, 64, 100, i64::from(bits) - 1, -1, -7].map(|number| cx.int(ty, number));
-    let mixed = [0x9e37_79b9_7f4a_7c15, 0x0123_4567_89ab_cdef].map(|word: u64| cx.number(ty, &[word, !word, word, 77]));
+    let mixed = [0x9e37_79b9_7f4a_7c15, 0x0123_4567_89ab_cdef]
+        .map(|word: u64| cx.number(ty, &[word, !word, word, 77]));
     let extremes = [cx.apint(ty, &sign), cx.apint(ty, &sign.sub(&gepard_ir::ApInt::new(bits, 1)))];
     [&small[..], &mixed, &extremes].concat()
 }
@@ -55,11 +77,14 @@ fn table(func: &Function, cx: &Context) -> Vec<String> {
     let inst = func.first_inst(func.entry()).unwrap();
     let values = samples(cx, func.ty(func.param(0)));
     let is_binary = func.operands(inst).any(|operand| operand == func.param(1));
-    let pairs = (0..values.len()).flat_map(|a| (0..if is_binary { values.len() } else { 1 }).map(move |b| (a, b)));
+    let pairs = (0..values.len())
+        .flat_map(|a| (0..if is_binary { values.len() } else { 1 }).map(move |b| (a, b)));
     let row = |(a, b): (usize, usize)| {
         let args = [a, b, (a + 5 * b) % values.len()].map(|index| values[index]);
-        let operand =
-            |value| func.as_constant(value).unwrap_or_else(|| args[func.params().position(|p| p == value).unwrap()]);
+        let operand = |value| {
+            func.as_constant(value)
+                .unwrap_or_else(|| args[func.params().position(|p| p == value).unwrap()])
+        };
         let result = fold::fold(
             cx,
             func.op(inst),
@@ -78,8 +103,11 @@ fn comparison(cx: &Context, ty: Type) -> String {
     let name = cx.show(ty);
     if let Some(body) = cx.struct_body(ty) {
         let number = cx.show(body.fields[0]);
-        let members = ["got", "expected"]
-            .map(|it| format!("%{it}.0 = extractvalue {name} %{it}, 0\n%{it}.1 = extractvalue {name} %{it}, 1"));
+        let members = ["got", "expected"].map(|it| {
+            format!(
+                "%{it}.0 = extractvalue {name} %{it}, 0\n%{it}.1 = extractvalue {name} %{it}, 1"
+            )
+        });
         return format!(
             "{}\n%first = icmp ne {number} %got.0, %expected.0\n%second = xor i1 %got.1, %expected.1\n%wrong = or i1 %first, %second",
             members.join("\n")
@@ -99,7 +127,9 @@ fn comparison(cx: &Context, ty: Type) -> String {
 /// A function that runs one case on its table, and prints the rows that come out wrong.
 fn runner(index: usize, case: &Case, attributes: &str) -> String {
     let Case { operand: t, inst } = case;
-    let probe = gepard_ir::parse(format!("define void @f({t} %a, {t} %b, {t} %c) {{\n%r = {inst}\nret void\n}}"));
+    let probe = gepard_ir::parse(format!(
+        "define void @f({t} %a, {t} %b, {t} %c) {{\n%r = {inst}\nret void\n}}"
+    ));
     let probe = probe.unwrap_or_else(|error| panic!("{inst}: {error}"));
     let (func, cx) = (probe.functions().next().unwrap(), &probe.cx);
     let (rows, result) = (table(func, cx), func.ty(func.first_inst(func.entry()).unwrap()));
@@ -140,7 +170,8 @@ fn runner(index: usize, case: &Case, attributes: &str) -> String {
 }
 
 fn check(cases: &[Case], attributes: &str) {
-    let mut ir: String = cases.iter().enumerate().map(|(index, case)| runner(index, case, attributes)).collect();
+    let mut ir: String =
+        cases.iter().enumerate().map(|(index, case)| runner(index, case, attributes)).collect();
     ir.push_str("declare void @report(i1 zeroext, ptr, i32)\ndefine i32 @main() {\n");
     (0..cases.len()).for_each(|index| writeln!(ir, "call void @run{index}()").unwrap());
     ir.push_str("ret i32 0\n}");
@@ -148,16 +179,30 @@ fn check(cases: &[Case], attributes: &str) {
         void report(_Bool wrong, char *name, int row) { if (wrong) printf("%s: row %d\n", name, row); }"#;
     let folder = Folder::new();
     folder.write("report.c", report).run("cc -c report.c");
-    for options in configurations().into_iter().filter(|options| options.format == gepard_codegen::Format::Object) {
-        let wrong = folder.object("module", &ir, &options).run("cc report.o module.o -lm && ./a.out");
-        assert!(wrong.is_empty(), "{options:?}:\n{}", wrong.lines().take(30).collect::<Vec<_>>().join("\n"));
+    for options in configurations()
+        .into_iter()
+        .filter(|options| options.format == gepard_codegen::Format::Object)
+    {
+        let wrong =
+            folder.object("module", &ir, &options).run("cc report.o module.o -lm && ./a.out");
+        assert!(
+            wrong.is_empty(),
+            "{options:?}:\n{}",
+            wrong.lines().take(30).collect::<Vec<_>>().join("\n")
+        );
     }
 }
 
 #[test]
 fn integer_operations() {
     let binary = each("add sub mul udiv sdiv urem srem shl lshr ashr and or xor", "OP T %a, %b");
-    check(&cases(integers(&WIDTHS), &[binary, each("eq ugt ule slt sge", "icmp OP T %a, %b")].concat()), "");
+    check(
+        &cases(
+            integers(&WIDTHS),
+            &[binary, each("eq ugt ule slt sge", "icmp OP T %a, %b")].concat(),
+        ),
+        "",
+    );
 }
 
 #[test]
@@ -171,9 +216,14 @@ fn operations_with_constants() {
         with("shl lshr ashr", "1 7"),
     ];
     check(&cases(integers(&[8, 16, 32, 33, 64]), &narrow.concat()), "");
-    let large = with("udiv sdiv urem srem and mul", "255 641 65535 1000000007 2147483647 -2147483648 4294967295");
-    let widest =
-        with("udiv sdiv urem srem and", "4294967296 1000000000000000000 9223372036854775807 -9223372036854775808");
+    let large = with(
+        "udiv sdiv urem srem and mul",
+        "255 641 65535 1000000007 2147483647 -2147483648 4294967295",
+    );
+    let widest = with(
+        "udiv sdiv urem srem and",
+        "4294967296 1000000000000000000 9223372036854775807 -9223372036854775808",
+    );
     let shifts = with("shl lshr ashr", "1 63 64 65 100");
     check(
         &[(&[32, 64][..], large), (&[64], widest), (&[128, 200], shifts)]
@@ -195,12 +245,19 @@ fn bit_intrinsics() -> Vec<String> {
 
 #[test]
 fn integer_intrinsics() {
-    let binary =
-        each("smax umin sadd.sat uadd.sat ssub.sat usub.sat sshl.sat ushl.sat", "call T @llvm.OP.T(T %a, T %b)");
-    let checked = each("sadd uadd ssub usub smul umul", "call { T, i1 } @llvm.OP.with.overflow.T(T %a, T %b)");
+    let binary = each(
+        "smax umin sadd.sat uadd.sat ssub.sat usub.sat sshl.sat ushl.sat",
+        "call T @llvm.OP.T(T %a, T %b)",
+    );
+    let checked = each(
+        "sadd uadd ssub usub smul umul",
+        "call { T, i1 } @llvm.OP.with.overflow.T(T %a, T %b)",
+    );
     let orders = each("scmp ucmp", "call i8 @llvm.OP.i8.T(T %a, T %b)");
-    let mut all =
-        cases(integers(&[1, 8, 16, 24, 32, 33, 64, 65, 128]), &[binary, checked, orders, bit_intrinsics()].concat());
+    let mut all = cases(
+        integers(&[1, 8, 16, 24, 32, 33, 64, 65, 128]),
+        &[binary, checked, orders, bit_intrinsics()].concat(),
+    );
     all.extend(cases(integers(&[16, 32, 48, 64, 80, 128]), &["call T @llvm.bswap.T(T %a)"]));
     check(&all, "");
 }
@@ -209,17 +266,23 @@ fn integer_intrinsics() {
 fn bit_manipulation_extensions() {
     if is_x86_feature_detected!("bmi2") && is_x86_feature_detected!("lzcnt") {
         let shifts = each("shl lshr ashr", "OP T %a, %b");
-        check(&cases(integers(&[8, 32, 64, 128]), &[bit_intrinsics(), shifts].concat()), EXTENSIONS);
+        check(
+            &cases(integers(&[8, 32, 64, 128]), &[bit_intrinsics(), shifts].concat()),
+            EXTENSIONS,
+        );
     }
 }
 
 #[test]
 fn float_operations() {
-    let comparisons = each("oeq ogt oge olt ole one ord uno ueq ugt uge ult ule une", "fcmp OP T %a, %b");
-    let binary = each("copysign minimum maximum minimumnum maximumnum", "call T @llvm.OP.T(T %a, T %b)");
+    let comparisons =
+        each("oeq ogt oge olt ole one ord uno ueq ugt uge ult ule une", "fcmp OP T %a, %b");
+    let binary =
+        each("copysign minimum maximum minimumnum maximumnum", "call T @llvm.OP.T(T %a, T %b)");
     let classes = each("3 264 504 96 612 144", "call i1 @llvm.is.fpclass.T(T %a, i32 OP)");
     let unary = [each("fabs floor", "call T @llvm.OP.T(T %a)"), vec!["fneg T %a".into()]].concat();
-    let all = [each("fadd fsub fmul fdiv", "OP T %a, %b"), comparisons, binary, classes, unary].concat();
+    let all =
+        [each("fadd fsub fmul fdiv", "OP T %a, %b"), comparisons, binary, classes, unary].concat();
     let mut all = cases(FLOATS.map(String::from), &all);
     for case in &mut all {
         for (name, suffix) in FLOATS.into_iter().zip(["f16", "f32", "f64", "f80", "f128"]) {
@@ -236,7 +299,10 @@ fn conversions() {
         let widths = integers(&[8, 32, 33, 64, 100, 128, 200]);
         all.extend(cases(widths.clone(), &each("sitofp uitofp", &format!("OP T %a to {float}"))));
         for integer in widths {
-            let saturating = each("fptosi fptoui", &format!("call {integer} @llvm.OP.sat.{integer}.{suffix}(T %a)"));
+            let saturating = each(
+                "fptosi fptoui",
+                &format!("call {integer} @llvm.OP.sat.{integer}.{suffix}(T %a)"),
+            );
             all.extend(cases(
                 [float.into()],
                 &[each("fptosi fptoui", &format!("OP T %a to {integer}")), saturating].concat(),
@@ -249,7 +315,10 @@ fn conversions() {
     }
     for (position, narrow) in WIDTHS.into_iter().enumerate() {
         for wide in WIDTHS[position + 1..].iter().step_by(2) {
-            all.extend(cases(integers(&[narrow]), &each("zext sext", &format!("OP T %a to i{wide}"))));
+            all.extend(cases(
+                integers(&[narrow]),
+                &each("zext sext", &format!("OP T %a to i{wide}")),
+            ));
             all.extend(cases(integers(&[*wide]), &[format!("trunc T %a to i{narrow}")]));
         }
     }

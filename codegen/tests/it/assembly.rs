@@ -14,7 +14,8 @@ fn the_usual_snippets_work() {
 #[test]
 fn the_usual_snippets_need_no_assembler() {
     if has_tool("clang-22") {
-        let object = compile(&Folder::new().clang("usual.c", USUAL, "-O2"), &Options::default()).unwrap();
+        let object =
+            compile(&Folder::new().clang("usual.c", USUAL, "-O2"), &Options::default()).unwrap();
         // GNU as starts every object with these three sections, whether it needs them or not.
         assert!(!object.windows(6).any(|name| name == b"\0.bss\0"));
     }
@@ -59,9 +60,14 @@ fn unknown_assembly_goes_through_gnu_as_beside_encoded_functions() {
 
 #[test]
 fn faults_are_reported_with_their_text() {
-    let cases = [("frobnicate %rax", "frobnicate %rax"), ("nop $3", "an operand does not exist in `nop $3`")];
+    let cases = [
+        ("frobnicate %rax", "frobnicate %rax"),
+        ("nop $3", "an operand does not exist in `nop $3`"),
+    ];
     for (template, expected) in cases {
-        let ir = format!("define void @f() {{\ncall void asm sideeffect \"{template}\", \"\"()\nret void\n}}");
+        let ir = format!(
+            "define void @f() {{\ncall void asm sideeffect \"{template}\", \"\"()\nret void\n}}"
+        );
         let message = compile(&ir, &Options::default()).unwrap_err().to_string();
         assert!(message.contains(expected), "{message}");
     }
@@ -70,10 +76,21 @@ fn faults_are_reported_with_their_text() {
 #[test]
 fn target_intrinsics_compute_what_clangs_code_does() {
     let source = include_str!("programs/intrinsics.c");
-    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi2") && is_x86_feature_detected!("aes") {
+    if is_x86_feature_detected!("avx2")
+        && is_x86_feature_detected!("bmi2")
+        && is_x86_feature_detected!("aes")
+    {
         let sha = if is_x86_feature_detected!("sha") { "-msha" } else { "" };
-        check_against_clang("intrinsics.c", source, &format!("-march=x86-64-v2 -maes -mpclmul {sha}"));
-        check_against_clang("intrinsics.c", source, &format!("-march=x86-64-v3 -maes -mpclmul {sha}"));
+        check_against_clang(
+            "intrinsics.c",
+            source,
+            &format!("-march=x86-64-v2 -maes -mpclmul {sha}"),
+        );
+        check_against_clang(
+            "intrinsics.c",
+            source,
+            &format!("-march=x86-64-v3 -maes -mpclmul {sha}"),
+        );
     }
 }
 
@@ -110,15 +127,25 @@ fn a_clobbered_frame_pointer_is_restored() {
 
 #[test]
 fn avx512_intrinsics_are_computed_with_avx2() {
-    if !has_tool("clang-22") || !is_x86_feature_detected!("vaes") || !is_x86_feature_detected!("vpclmulqdq") {
+    if !has_tool("clang-22")
+        || !is_x86_feature_detected!("vaes")
+        || !is_x86_feature_detected!("vpclmulqdq")
+    {
         return;
     }
     let folder = Folder::new();
     for options in configurations() {
         // LLVM's passes fold some of the intrinsics away, and give others constant operands.
-        let flags = format!("-march=icelake-server -O{} -fno-vectorize -fno-slp-vectorize", u8::from(options.optimize));
+        let flags = format!(
+            "-march=icelake-server -O{} -fno-vectorize -fno-slp-vectorize",
+            u8::from(options.optimize)
+        );
         let ir = folder.clang("avx512.c", include_str!("programs/avx512.c"), &flags);
-        assert_eq!(folder.object("module", &ir, &options).run("cc module.o && ./a.out"), "done\n", "{options:?}");
+        assert_eq!(
+            folder.object("module", &ir, &options).run("cc module.o && ./a.out"),
+            "done\n",
+            "{options:?}"
+        );
     }
 }
 
@@ -156,12 +183,23 @@ fn a_constant_is_an_immediate_only_within_the_range_of_its_letter() {
         ("s", "ptr @f", "f", "i32 1"),
     ];
     for (letter, inside, printed, outside) in cases {
-        let compiled = |constraint: &str, argument| as_text(&with_assembly("", "use $0.", constraint, argument));
-        assert!(compiled(letter, inside).unwrap().contains(&format!("use ${printed}.")), "{letter} {inside}");
+        let compiled = |constraint: &str, argument| {
+            as_text(&with_assembly("", "use $0.", constraint, argument))
+        };
+        assert!(
+            compiled(letter, inside).unwrap().contains(&format!("use ${printed}.")),
+            "{letter} {inside}"
+        );
         let message = compiled(letter, outside).unwrap_err().to_string();
-        assert!(message.contains(&format!("out of range for the constraint `{letter}`")), "{message}");
+        assert!(
+            message.contains(&format!("out of range for the constraint `{letter}`")),
+            "{message}"
+        );
         for constraint in [format!("{letter}{{dx}}"), format!("{letter}|r")] {
-            assert!(compiled(&constraint, outside).unwrap().contains("use %"), "{constraint} {outside}");
+            assert!(
+                compiled(&constraint, outside).unwrap().contains("use %"),
+                "{constraint} {outside}"
+            );
         }
     }
 }
@@ -178,7 +216,11 @@ fn a_memory_operand_keeps_its_segment() {
           %own = call ptr asm "movq $1, $0", "=r,*m"(ptr addrspace(257) elementtype(ptr) null)
           ret ptr %own
         }"#;
-    check_with_c(ir, r#"void *f(void); int main(void) { printf("%d", f() == __builtin_thread_pointer()); }"#, "1");
+    check_with_c(
+        ir,
+        r#"void *f(void); int main(void) { printf("%d", f() == __builtin_thread_pointer()); }"#,
+        "1",
+    );
 }
 
 #[test]
@@ -208,7 +250,8 @@ fn x87_operands_that_make_no_stack_are_refused() {
         ("f", "i64 1", "not a floating-point number"),
     ];
     for (constraints, arguments, expected) in cases {
-        let message = as_text(&with_assembly("", "", constraints, arguments)).unwrap_err().to_string();
+        let message =
+            as_text(&with_assembly("", "", constraints, arguments)).unwrap_err().to_string();
         assert!(message.contains(expected), "{message}");
     }
 }
@@ -217,7 +260,12 @@ fn x87_operands_that_make_no_stack_are_refused() {
 fn intel_syntax_has_numbers_with_a_radix_suffix() {
     let template = "1: use 10h, 0Fh, 0b1h, 101b, 11y, 17o, 17q, 10d, 10t, 0x1b, 0b11, 1b, a10h, \\2210h\\22; jmp 10b";
     let text = as_text(&with_assembly("inteldialect", template, "", "")).unwrap();
-    assert!(text.contains("use 16, 15, 177, 5, 3, 15, 15, 10, 10, 0x1b, 0b11, 1b, a10h, \"10h\"; jmp 10b"), "{text}");
+    assert!(
+        text.contains(
+            "use 16, 15, 177, 5, 3, 15, 15, 10, 10, 0x1b, 0b11, 1b, a10h, \"10h\"; jmp 10b"
+        ),
+        "{text}"
+    );
 }
 
 #[test]
@@ -248,8 +296,8 @@ fn what_an_assembler_would_diagnose_is_left_to_gnu_as() {
         let (mut functions, cx) = module.functions_mut();
         let options = Options::default();
         let compiled = [Compiler::new(options).compile(functions[0], cx).unwrap()];
-        let is_diagnosed =
-            !join_with_warnings(cx, &compiled, &options, &[]).is_ok_and(|(_, warnings)| warnings.is_empty());
+        let is_diagnosed = !join_with_warnings(cx, &compiled, &options, &[])
+            .is_ok_and(|(_, warnings)| warnings.is_empty());
         assert!(is_diagnosed, "{template}");
     }
 }

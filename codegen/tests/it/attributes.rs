@@ -1,4 +1,5 @@
-//! The attributes and metadata that `docs/attributes.md` lists as obeyed or refused, apart from the defences.
+//! The attributes and metadata that `docs/attributes.md` lists as obeyed or refused, apart from the
+//! defences.
 
 use gepard_codegen::{Format, Options};
 
@@ -7,7 +8,8 @@ use crate::native::{Folder, check_with_c, compile, configurations, has_tool};
 /// The assembly of `ir` without optimization and with it.
 fn assembly(ir: &str) -> [String; 2] {
     [false, true].map(|optimize| {
-        let options = Options { optimize, format: Format::Assembly, check: true, ..Options::default() };
+        let options =
+            Options { optimize, format: Format::Assembly, check: true, ..Options::default() };
         String::from_utf8(compile(ir, &options).unwrap()).unwrap()
     })
 }
@@ -15,10 +17,19 @@ fn assembly(ir: &str) -> [String; 2] {
 #[test]
 fn what_waits_for_a_pass_or_a_linker_feature_is_refused_by_name() {
     let mut cases = vec![
-        ("`!kcfi_type`".into(), "define void @f() !kcfi_type !1 { ret void }\n!1 = !{i32 7}".into()),
-        ("`!associated`".into(), "@a = global i8 0\n@b = global i8 1, !associated !1\n!1 = !{ptr @a}".into()),
+        (
+            "`!kcfi_type`".into(),
+            "define void @f() !kcfi_type !1 { ret void }\n!1 = !{i32 7}".into(),
+        ),
+        (
+            "`!associated`".into(),
+            "@a = global i8 0\n@b = global i8 1, !associated !1\n!1 = !{ptr @a}".into(),
+        ),
         ("`!exclude`".into(), "@a = global i8 1, section \"notes\", !exclude !1\n!1 = !{}".into()),
-        ("`!pcsections`".into(), "define void @f() { ret void, !pcsections !1 }\n!1 = !{!\"returns\"}".into()),
+        (
+            "`!pcsections`".into(),
+            "define void @f() { ret void, !pcsections !1 }\n!1 = !{!\"returns\"}".into(),
+        ),
         ("`partition`".into(), "@a = global i8 1, partition \"part\"".into()),
     ];
     for attribute in [
@@ -69,7 +80,11 @@ fn function_attributes_shape_the_code() {
                 define void @f(i32 %n) {attribute} {{\n{body}\n ret void\n}}"
             );
             for code in assembly(&ir) {
-                assert_eq!(code.contains(text), is_expected, "`{text}` with `{attribute}` in\n{code}");
+                assert_eq!(
+                    code.contains(text),
+                    is_expected,
+                    "`{text}` with `{attribute}` in\n{code}"
+                );
             }
         }
     }
@@ -77,8 +92,10 @@ fn function_attributes_shape_the_code() {
 
 #[test]
 fn a_leaf_leaves_its_callers_frame_pointer_alone() {
-    let loads: String = (0..15).map(|index| format!("%v{index} = load volatile i64, ptr @g\n")).collect();
-    let stores: String = (0..15).map(|index| format!("store volatile i64 %v{index}, ptr @g\n")).collect();
+    let loads: String =
+        (0..15).map(|index| format!("%v{index} = load volatile i64, ptr @g\n")).collect();
+    let stores: String =
+        (0..15).map(|index| format!("store volatile i64 %v{index}, ptr @g\n")).collect();
     let leaf = |mode| {
         assembly(&format!(
             "@g = global i64 0\n define void @f() \"frame-pointer\"=\"{mode}\" {{\n{loads}{stores} ret void }}"
@@ -119,7 +136,10 @@ fn nontemporal_stores_bypass_the_cache_where_they_can() {
             !0 = !{{i32 1}}"
         );
         for code in assembly(&ir) {
-            assert!(code.contains(mnemonic) && code.contains("movnt") == mnemonic.starts_with("movnt"), "{code}");
+            assert!(
+                code.contains(mnemonic) && code.contains("movnt") == mnemonic.starts_with("movnt"),
+                "{code}"
+            );
         }
     }
 }
@@ -146,9 +166,12 @@ fn libraries_and_command_lines_are_recorded() {
         !1 = !{!"helper"}
         !2 = !{!"cc -O2 main.c"}"#;
     let folder = Folder::new();
-    folder.write("helper.c", "int helper(void) { return 0; }").run("cc -c helper.c && ar rc libhelper.a helper.o");
+    folder
+        .write("helper.c", "int helper(void) { return 0; }")
+        .run("cc -c helper.c && ar rc libhelper.a helper.o");
     for options in configurations() {
-        let recorded = folder.object("module", ir, &options).run("readelf -p .GCC.command.line module.o");
+        let recorded =
+            folder.object("module", ir, &options).run("readelf -p .GCC.command.line module.o");
         assert!(recorded.contains("cc -O2 main.c"), "{recorded}");
         folder.run("cc module.o libhelper.a && ./a.out");
         if has_tool("ld.lld") {

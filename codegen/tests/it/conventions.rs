@@ -11,11 +11,17 @@ fn check_mixed(modules: [&str; 2], main: &str, expected: &str) {
     }
     let folder = Folder::new();
     folder.write("main.cpp", main).write("a.ll", modules[0]).write("b.ll", modules[1]);
-    folder.run("clang++-22 -c main.cpp && for m in a b; do clang-22 -w -O0 -c $m.ll -o llvm-$m.o; done");
+    folder.run(
+        "clang++-22 -c main.cpp && for m in a b; do clang-22 -w -O0 -c $m.ll -o llvm-$m.o; done",
+    );
     for options in configurations() {
         folder.object("a", modules[0], &options).object("b", modules[1], &options);
         for objects in ["a.o b.o", "llvm-a.o b.o", "a.o llvm-b.o"] {
-            assert_eq!(folder.run(&format!("c++ main.o {objects} && ./a.out")), expected, "{objects} {options:?}");
+            assert_eq!(
+                folder.run(&format!("c++ main.o {objects} && ./a.out")),
+                expected,
+                "{objects} {options:?}"
+            );
         }
     }
 }
@@ -76,14 +82,21 @@ fn tailcc_callees_pop_what_llvm_expects() {
     let folder = Folder::new();
     folder.write("main.cpp", main).run("c++ -c main.cpp");
     for options in configurations() {
-        assert_eq!(folder.object("a", few, &options).object("b", many, &options).run("c++ *.o && ./a.out throw"), "84");
+        assert_eq!(
+            folder
+                .object("a", few, &options)
+                .object("b", many, &options)
+                .run("c++ *.o && ./a.out throw"),
+            "84"
+        );
     }
 }
 
 #[test]
 fn a_vector_of_one_lane_is_passed_as_the_lane() {
     let params = "<1 x i8>, <1 x i64>, <1 x double>, <1 x ptr>, i64, i64, <1 x i1>, <1 x i32>, <1 x i64>, i64";
-    let named: Vec<String> = params.split(", ").zip('a'..).map(|(ty, name)| format!("{ty} %{name}")).collect();
+    let named: Vec<String> =
+        params.split(", ").zip('a'..).map(|(ty, name)| format!("{ty} %{name}")).collect();
     let callee = format!(
         "define {{ <1 x i64>, <1 x i32> }} @callee({}) {{
            %wide = sext <1 x i8> %a to <1 x i64>
@@ -114,8 +127,7 @@ fn a_vector_of_one_lane_is_passed_as_the_lane() {
            ret <1 x i64> %total
          }}"
     );
-    let main =
-        r#"extern "C" { int printf(const char *, ...); long start(long); } int main() { printf("%ld", start(4000)); }"#;
+    let main = r#"extern "C" { int printf(const char *, ...); long start(long); } int main() { printf("%ld", start(4000)); }"#;
     check_mixed([&callee, &caller], main, "654327");
 }
 
@@ -186,5 +198,9 @@ fn long_chains_of_insertions_and_long_blocks_keep_their_meaning() {
     let ir = format!(
         "define void @f(ptr %p, i32 %x) {{ %pair0 = insertvalue [2 x i32] poison, i32 %x, 0 {steps} ret void }}"
     );
-    check_with_c(&ir, r#"void f(int *, int); int main(void) { int n = 0; f(&n, 3); printf("%d", n); }"#, "600");
+    check_with_c(
+        &ir,
+        r#"void f(int *, int); int main(void) { int n = 0; f(&n, 3); printf("%d", n); }"#,
+        "600",
+    );
 }

@@ -8,7 +8,12 @@ use crate::native::{Folder, compile, configurations, has_tool};
 const DEBUGGEE: &str = include_str!("programs/debuggee.cpp");
 
 /// Runs gdb's commands on a program, and checks that its output has these pieces in this order.
-fn check_session((name, source): (&str, &str), options: &Options, commands: &[&str], expected: &[&str]) {
+fn check_session(
+    (name, source): (&str, &str),
+    options: &Options,
+    commands: &[&str],
+    expected: &[&str],
+) {
     if !has_tool("clang-22") || !has_tool("gdb") {
         return;
     }
@@ -18,13 +23,27 @@ fn check_session((name, source): (&str, &str), options: &Options, commands: &[&s
     let session = folder.run("clang++-22 module.o && gdb -nx -batch -x commands ./a.out 2>&1");
     let mut rest = session.as_str();
     for piece in expected {
-        rest = rest.split_once(piece).unwrap_or_else(|| panic!("{options:?}: no `{piece}` in\n{session}")).1;
+        rest = rest
+            .split_once(piece)
+            .unwrap_or_else(|| panic!("{options:?}: no `{piece}` in\n{session}"))
+            .1;
     }
 }
 
 #[test]
 fn backtraces_pass_through_inlined_calls() {
-    let frames = ["leaf", "debuggee.cpp:14", "inner", ":18", "outer", ":23", "measure", ":32", "main", ":40"];
+    let frames = [
+        "leaf",
+        "debuggee.cpp:14",
+        "inner",
+        ":18",
+        "outer",
+        ":23",
+        "measure",
+        ":32",
+        "main",
+        ":40",
+    ];
     for options in configurations() {
         check_session(
             ("debuggee.cpp", DEBUGGEE),
@@ -74,7 +93,12 @@ fn variables_can_be_printed_without_optimization() {
         ("ptype shapes::Shape", "virtual int area(void) const;"),
     ];
     for options in configurations().iter().filter(|options| !options.optimize) {
-        check_session(("debuggee.cpp", DEBUGGEE), options, &session.map(|step| step.0), &session.map(|step| step.1));
+        check_session(
+            ("debuggee.cpp", DEBUGGEE),
+            options,
+            &session.map(|step| step.0),
+            &session.map(|step| step.1),
+        );
     }
 }
 
@@ -101,7 +125,8 @@ fn debug_information_does_not_change_the_code() {
     let code = |ir: &str, options: &Options| {
         let bytes = compile(ir, options).unwrap();
         let file = object::File::parse(&*bytes).unwrap();
-        let sections = file.sections().filter(|section| section.name().unwrap().starts_with(".text"));
+        let sections =
+            file.sections().filter(|section| section.name().unwrap().starts_with(".text"));
         sections.flat_map(|section| section.data().unwrap().to_vec()).collect::<Vec<_>>()
     };
     let folder = Folder::new();

@@ -34,7 +34,11 @@ fn exact_operations_raise_no_exception_under_maytrap() {
         let flags = format!("-O1 -ffp-exception-behavior=maytrap -fno-math-errno {processor}");
         let ir = folder.clang("main.c", include_str!("programs/exact.c"), &flags);
         for options in configurations() {
-            assert_eq!(folder.object("module", &ir, &options).run("cc module.o -lm && ./a.out"), "", "{options:?}");
+            assert_eq!(
+                folder.object("module", &ir, &options).run("cc module.o -lm && ./a.out"),
+                "",
+                "{options:?}"
+            );
         }
     }
 }

@@ -18,7 +18,8 @@ const EARLY_RETURN: &str = "
       ret i64 %result
     }";
 
-/// A `visit` that returns 1 if the unwinder finds its way back to `main`, and a `main` that calls `f`.
+/// A `visit` that returns 1 if the unwinder finds its way back to `main`, and a `main` that calls
+/// `f`.
 const UNWINDING: &str = "
     #include <execinfo.h>
     long f(void *, long);
@@ -45,9 +46,14 @@ fn an_early_return_skips_the_prologue() {
 fn the_unwinder_gets_through_every_kind_of_frame() {
     let dynamic = "%more = alloca i8, i64 %k\n store volatile i8 0, ptr %more";
     let attributes = ["", r#""frame-pointer"="all""#, r#""probe-stack"="inline-asm""#];
-    for (attribute, size, align, extra) in
-        [(0, 24, 8, ""), (1, 24, 8, ""), (2, 9000, 16, ""), (2, 99000, 16, ""), (2, 24, 8192, ""), (0, 24, 64, dynamic)]
-    {
+    for (attribute, size, align, extra) in [
+        (0, 24, 8, ""),
+        (1, 24, 8, ""),
+        (2, 9000, 16, ""),
+        (2, 99000, 16, ""),
+        (2, 24, 8192, ""),
+        (0, 24, 64, dynamic),
+    ] {
         let ir = format!(
             "declare i64 @visit(ptr)
              define i64 @f(ptr %p, i64 %k) uwtable {} {{
@@ -121,7 +127,9 @@ fn upper_halves_are_cleared_unless_a_wide_value_is_passed() {
              ret void
            }"#,
     );
-    let steps = code.iter().filter_map(|line| ["call", "vzeroupper"].into_iter().find(|name| line.starts_with(name)));
+    let steps = code
+        .iter()
+        .filter_map(|line| ["call", "vzeroupper"].into_iter().find(|name| line.starts_with(name)));
     assert_eq!(steps.collect::<Vec<_>>(), ["call", "call", "vzeroupper", "call", "call"]);
 }
 

@@ -17,10 +17,12 @@ fn flags(flags: &[(&str, u32)]) -> String {
     text
 }
 
-/// What `command` prints of the module's object, in every configuration and on both ways to an object.
+/// What `command` prints of the module's object, in every configuration and on both ways to an
+/// object.
 fn outputs(ir: &str, command: &str) -> Vec<String> {
     let folder = Folder::new();
-    let mut outputs = vec![folder.object("module", &format!("{NEEDS_AS}{ir}"), &Options::default()).run(command)];
+    let mut outputs =
+        vec![folder.object("module", &format!("{NEEDS_AS}{ir}"), &Options::default()).run(command)];
     for options in configurations() {
         outputs.push(folder.object("module", ir, &options).run(command));
     }
@@ -33,11 +35,13 @@ fn every_linker_links_every_kind_of_code() {
         return;
     }
     let (folder, source) = (Folder::new(), include_str!("programs/linked.cpp"));
-    let expected = folder
-        .write("linked.cpp", source)
-        .run("clang-22 -c linked.cpp -o other.o && clang++-22 -DMAIN linked.cpp other.o && ./a.out");
-    let linkers: Vec<_> =
-        ["bfd", "gold", "lld", "mold"].into_iter().filter(|name| has_tool(&format!("ld.{name}"))).collect();
+    let expected = folder.write("linked.cpp", source).run(
+        "clang-22 -c linked.cpp -o other.o && clang++-22 -DMAIN linked.cpp other.o && ./a.out",
+    );
+    let linkers: Vec<_> = ["bfd", "gold", "lld", "mold"]
+        .into_iter()
+        .filter(|name| has_tool(&format!("ld.{name}")))
+        .collect();
     let as_library = "$LINK -shared other.o -o libother.so && $LINK main.o ./libother.so";
     let builds = [
         ("-O2 -fPIE", "-O2 -fPIC", as_library),
@@ -45,11 +49,17 @@ fn every_linker_links_every_kind_of_code() {
     ];
     for (main_flags, other_flags, link) in builds {
         let sections = main_flags.contains("-O2");
-        let options = Options { function_sections: sections, data_sections: sections, ..Options::default() };
-        folder.object("main", &folder.clang("linked.cpp", source, &format!("-DMAIN {main_flags}")), &options);
+        let options =
+            Options { function_sections: sections, data_sections: sections, ..Options::default() };
+        folder.object(
+            "main",
+            &folder.clang("linked.cpp", source, &format!("-DMAIN {main_flags}")),
+            &options,
+        );
         folder.object("other", &folder.clang("linked.cpp", source, other_flags), &options);
         for linker in &linkers {
-            let command = format!("LINK='clang++-22 -fuse-ld={linker} -Wl,--gc-sections'; {link} && ./a.out");
+            let command =
+                format!("LINK='clang++-22 -fuse-ld={linker} -Wl,--gc-sections'; {link} && ./a.out");
             assert_eq!(folder.run(&command), expected, "{command}");
         }
     }
@@ -105,8 +115,13 @@ fn code_for_a_fixed_address_names_the_globals_that_it_uses() {
           %r = call i32 @real()
           ret i32 %r
         }";
-    for relocations in outputs(&format!("{ir}{}", flags(&[("wchar_size", 4)])), "readelf -rW module.o") {
-        assert!(relocations.contains(" real - 4") && relocations.contains(" count - 8"), "{relocations}");
+    for relocations in
+        outputs(&format!("{ir}{}", flags(&[("wchar_size", 4)])), "readelf -rW module.o")
+    {
+        assert!(
+            relocations.contains(" real - 4") && relocations.contains(" count - 8"),
+            "{relocations}"
+        );
     }
 }
 
@@ -131,7 +146,12 @@ fn kernel_code_needs_no_dynamic_linker() {
         }"#;
     for shown in outputs(&format!("{ir}{}", flags(&[("Code Model", 2)])), "readelf -rSW module.o") {
         let entries = shown.lines().find(|line| line.contains("] entries")).unwrap();
-        assert!(!shown.contains("GOTPCREL") && !shown.contains(".data.rel.ro") && !entries.contains("WA"), "{shown}");
+        assert!(
+            !shown.contains("GOTPCREL")
+                && !shown.contains(".data.rel.ro")
+                && !entries.contains("WA"),
+            "{shown}"
+        );
     }
 }
 
@@ -142,7 +162,10 @@ fn a_kernel_reads_the_secret_of_its_canaries_directly() {
         !0 = !{i32 1, !"Code Model", i32 2}
         !1 = !{i32 1, !"stack-protector-guard-symbol", !"secret"}"#;
     for shown in outputs(ir, "objdump -dr module.o") {
-        assert!(shown.contains("%gs:0x0(%rip)") && shown.contains("R_X86_64_PC32\tsecret"), "{shown}");
+        assert!(
+            shown.contains("%gs:0x0(%rip)") && shown.contains("R_X86_64_PC32\tsecret"),
+            "{shown}"
+        );
     }
 }
 
@@ -157,21 +180,33 @@ fn no_call_goes_through_the_plt_if_the_module_says_so() {
           ret void
         }
         declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)";
-    for shown in outputs(&format!("{ir}{}", flags(&[("PIC Level", 2), ("RtLibUseGOT", 1)])), "readelf -rW module.o") {
+    for shown in outputs(
+        &format!("{ir}{}", flags(&[("PIC Level", 2), ("RtLibUseGOT", 1)])),
+        "readelf -rW module.o",
+    ) {
         let callees = ["memcpy", "__udivti3", "__tls_get_addr", "__stack_chk_fail"];
-        assert!(callees.iter().all(|callee| shown.contains(callee)) && !shown.contains("PLT32"), "{shown}");
+        assert!(
+            callees.iter().all(|callee| shown.contains(callee)) && !shown.contains("PLT32"),
+            "{shown}"
+        );
     }
 }
 
 #[test]
 fn only_functions_that_may_be_unwound_get_unwind_tables() {
-    for (attributes, is_needed) in
-        [("nounwind", false), ("", true), ("nounwind uwtable", true), ("nounwind uwtable(sync)", true)]
-    {
-        let ir = format!("declare void @g()\ndefine void @f() {attributes} {{\ncall void @g()\nret void\n}}");
+    for (attributes, is_needed) in [
+        ("nounwind", false),
+        ("", true),
+        ("nounwind uwtable", true),
+        ("nounwind uwtable(sync)", true),
+    ] {
+        let ir = format!(
+            "declare void @g()\ndefine void @f() {attributes} {{\ncall void @g()\nret void\n}}"
+        );
         let object = compile(&ir, &Options::default()).unwrap();
         assert_eq!(object.windows(9).any(|name| name == b".eh_frame"), is_needed, "{attributes}");
-        let text = compile(&ir, &Options { format: Format::Assembly, ..Options::default() }).unwrap();
+        let text =
+            compile(&ir, &Options { format: Format::Assembly, ..Options::default() }).unwrap();
         assert_eq!(String::from_utf8(text).unwrap().contains(".cfi_"), is_needed, "{attributes}");
     }
 }
@@ -182,10 +217,17 @@ fn debuggers_get_a_frame_table_that_is_not_loaded() {
         return;
     }
     let source = "int other(int); int twice(int x) { return other(x) * 2; }";
-    let ir = Folder::new().clang("twice.c", source, "-g -fno-unwind-tables -fno-asynchronous-unwind-tables");
+    let ir = Folder::new().clang(
+        "twice.c",
+        source,
+        "-g -fno-unwind-tables -fno-asynchronous-unwind-tables",
+    );
     for frames in outputs(&ir, "readelf --debug-dump=frames module.o") {
         let is_described = frames.contains(" FDE ") && frames.contains("DW_CFA_def_cfa_register");
-        assert!(is_described && frames.contains(".debug_frame") && !frames.contains(".eh_frame"), "{frames}");
+        assert!(
+            is_described && frames.contains(".debug_frame") && !frames.contains(".eh_frame"),
+            "{frames}"
+        );
     }
 }
 
@@ -202,10 +244,15 @@ fn local_thread_locals_of_two_models_stay_apart_in_a_library() {
           ret i32 %sum
         }";
     let folder = Folder::new();
-    folder.write("main.c", "#include <stdio.h>\nint sum(void);\nint main(void) { printf(\"%d\", sum()); }");
+    folder.write(
+        "main.c",
+        "#include <stdio.h>\nint sum(void);\nint main(void) { printf(\"%d\", sum()); }",
+    );
     folder.object("module", &(ir.to_owned() + &flags(&[("PIC Level", 2)])), &Options::default());
     for linker in ["bfd", "gold"].into_iter().filter(|name| has_tool(&format!("ld.{name}"))) {
-        let link = format!("cc -fuse-ld={linker} -shared module.o -o libmodule.so && cc main.c ./libmodule.so");
+        let link = format!(
+            "cc -fuse-ld={linker} -shared module.o -o libmodule.so && cc main.c ./libmodule.so"
+        );
         assert_eq!(folder.run(&format!("{link} && ./a.out")), "54", "{linker}");
     }
 }

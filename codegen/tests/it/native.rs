@@ -6,7 +6,8 @@ use gepard_codegen::{Error, Format, Options, compile_module};
 
 /// Both formats, with and without optimization.
 pub fn configurations() -> [Options; 4] {
-    let options = |optimize, format| Options { optimize, format, check: true, ..Options::default() };
+    let options =
+        |optimize, format| Options { optimize, format, check: true, ..Options::default() };
     [false, true]
         .map(|optimize| [Format::Object, Format::Assembly].map(|format| options(optimize, format)))
         .as_flattened()
@@ -37,9 +38,15 @@ impl Folder {
 
     /// Runs a shell command that must succeed and print no warning, and returns its output.
     pub fn run(&self, command: &str) -> String {
-        let output = Command::new("sh").args(["-c", command]).current_dir(self.0.path()).output().unwrap();
-        let [stdout, stderr] = [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
-        assert!(output.status.success() && stderr.is_empty(), "`{command}`: {}\n{stdout}{stderr}", output.status);
+        let output =
+            Command::new("sh").args(["-c", command]).current_dir(self.0.path()).output().unwrap();
+        let [stdout, stderr] =
+            [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
+        assert!(
+            output.status.success() && stderr.is_empty(),
+            "`{command}`: {}\n{stdout}{stderr}",
+            output.status
+        );
         stdout.into_owned()
     }
 
@@ -64,7 +71,11 @@ pub fn check_with_c(ir: &str, c: &str, expected: &str) {
     let folder = Folder::new();
     folder.write("main.c", format!("#include <stdio.h>\n{c}")).run("cc -c main.c");
     for options in configurations() {
-        assert_eq!(folder.object("module", ir, &options).run("cc main.o module.o && ./a.out"), expected, "{options:?}");
+        assert_eq!(
+            folder.object("module", ir, &options).run("cc main.o module.o && ./a.out"),
+            expected,
+            "{options:?}"
+        );
     }
 }
 
@@ -74,12 +85,16 @@ pub fn check_against_clang(name: &str, source: &str, flags: &str) {
         return;
     }
     let folder = Folder::new();
-    let expected = folder.write(name, source).run(&format!("clang++-22 {} {flags} {name} && ./a.out", language(name)));
-    let modules = ["-O0", "-O2"].map(|level| folder.clang(name, source, &format!("{flags} {level}")));
+    let expected = folder
+        .write(name, source)
+        .run(&format!("clang++-22 {} {flags} {name} && ./a.out", language(name)));
+    let modules =
+        ["-O0", "-O2"].map(|level| folder.clang(name, source, &format!("{flags} {level}")));
     for options in configurations() {
         let ir = &modules[usize::from(options.optimize)];
         let printed = folder.object("module", ir, &options).run("clang++-22 module.o && ./a.out");
-        let difference = printed.lines().zip(expected.lines()).find(|(ours, theirs)| ours != theirs);
+        let difference =
+            printed.lines().zip(expected.lines()).find(|(ours, theirs)| ours != theirs);
         assert!(printed == expected, "{options:?}: {difference:#?}");
     }
 }

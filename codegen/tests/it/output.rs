@@ -41,9 +41,15 @@ fn huge_zeros_take_no_room() {
 #[test]
 fn what_no_linker_can_do_is_refused() {
     let cases = [
-        ("@a = global { i8, [4000000000 x i8] } { i8 1, [4000000000 x i8] zeroinitializer }", "more than 2 GiB"),
+        (
+            "@a = global { i8, [4000000000 x i8] } { i8 1, [4000000000 x i8] zeroinitializer }",
+            "more than 2 GiB",
+        ),
         ("@a = global i32 1, section \".bss.a\"", "other than zeros"),
-        ("@a = global i64 add (i64 ptrtoint (ptr @a to i64), i64 ptrtoint (ptr @a to i64))", "cannot compute"),
+        (
+            "@a = global i64 add (i64 ptrtoint (ptr @a to i64), i64 ptrtoint (ptr @a to i64))",
+            "cannot compute",
+        ),
         (
             "@b = external global i8\n@a = global i64 sub (i64 ptrtoint (ptr @a to i64), i64 ptrtoint (ptr @b to i64))",
             "difference",
@@ -97,9 +103,15 @@ fn symbols(bytes: &[u8]) -> Vec<String> {
     let mut lines: Vec<_> = named
         .map(|symbol| {
             let section = symbol.section_index().map(|index| file.section_by_index(index).unwrap());
-            let section = section.map(|s| format!("{} {:?} {}", s.name().unwrap(), s.flags(), s.align()));
+            let section =
+                section.map(|s| format!("{} {:?} {}", s.name().unwrap(), s.flags(), s.align()));
             let (name, address) = (symbol.name().unwrap(), symbol.address());
-            format!("{name}: {:?} {address}+{} {}", symbol.flags(), symbol.size(), section.unwrap_or_default())
+            format!(
+                "{name}: {:?} {address}+{} {}",
+                symbol.flags(),
+                symbol.size(),
+                section.unwrap_or_default()
+            )
         })
         .filter(|line| !line.starts_with("other:"))
         .collect();
@@ -116,15 +128,29 @@ fn both_formats_define_the_same_symbols() {
         });
         assert_eq!(object, assembled);
         assert!(
-            object.iter().any(|line| line.starts_with("raw:")) && !object.iter().any(|line| line.contains("unused"))
+            object.iter().any(|line| line.starts_with("raw:"))
+                && !object.iter().any(|line| line.contains("unused"))
         );
     }
 }
 
 #[test]
 fn code_reaches_symbols_with_odd_names() {
-    let names =
-        ["a b;c#d", "x,y", "(p)", "q\\22uo\\5Cte", "1st", "$money", "%rax", "rip", "a+b", "it's", "a:b", "*p", "{k}"];
+    let names = [
+        "a b;c#d",
+        "x,y",
+        "(p)",
+        "q\\22uo\\5Cte",
+        "1st",
+        "$money",
+        "%rax",
+        "rip",
+        "a+b",
+        "it's",
+        "a:b",
+        "*p",
+        "{k}",
+    ];
     let mut ir = String::new();
     let mut body = String::from("define i32 @sum() {\n%s0 = add i32 0, 0\n");
     for (index, (name, linkage)) in
@@ -134,8 +160,10 @@ fn code_reaches_symbols_with_odd_names() {
         ir += &format!(
             "define {linkage} i32 @\"{name}{linkage}f\"() {{\n%v = load i32, ptr @\"{name}{linkage}\"\nret i32 %v\n}}\n"
         );
-        body +=
-            &format!("%v{index} = call i32 @\"{name}{linkage}f\"()\n%s{} = add i32 %s{index}, %v{index}\n", index + 1);
+        body += &format!(
+            "%v{index} = call i32 @\"{name}{linkage}f\"()\n%s{} = add i32 %s{index}, %v{index}\n",
+            index + 1
+        );
     }
     let count = names.len() * 3;
     let c = "int sum(void); int main(void) { printf(\"%d\", sum()); }";
@@ -151,7 +179,10 @@ fn constructors_run_by_priority() {
         @llvm.global_dtors = appending global [1 x { i32, ptr, ptr }] [{ i32, ptr, ptr } { i32 65535, ptr @d, ptr null }]\n",
     );
     for name in 'a'..='d' {
-        ir += &format!("define internal void @{name}() {{\ncall i32 @putchar(i32 {})\nret void\n}}\n", name as u8);
+        ir += &format!(
+            "define internal void @{name}() {{\ncall i32 @putchar(i32 {})\nret void\n}}\n",
+            name as u8
+        );
     }
     check_with_c(&ir, "int main(void) { putchar('-'); }", "abc-d");
 }
@@ -199,9 +230,13 @@ fn the_linker_drops_unused_sections_but_not_retained_ones() {
         define i32 @main() { ret i32 0 }"#;
     for options in configurations() {
         let options = Options { function_sections: true, data_sections: true, ..options };
-        let listed =
-            Folder::new().object("module", ir, &options).run("cc module.o -Wl,--gc-sections && ./a.out && nm a.out");
-        assert!(listed.contains(" kept") && !listed.contains(" spare") && !listed.contains(" unused"), "{listed}");
+        let listed = Folder::new()
+            .object("module", ir, &options)
+            .run("cc module.o -Wl,--gc-sections && ./a.out && nm a.out");
+        assert!(
+            listed.contains(" kept") && !listed.contains(" spare") && !listed.contains(" unused"),
+            "{listed}"
+        );
     }
 }
 
@@ -213,7 +248,9 @@ fn branch_tracking_is_honoured_and_declared() {
         !0 = !{i32 8, !"cf-protection-branch", i32 1}
         !1 = !{i32 8, !"cf-protection-return", i32 1}"#;
     for options in configurations() {
-        let shown = Folder::new().object("module", ir, &options).run("readelf -n module.o && objdump -d module.o");
+        let shown = Folder::new()
+            .object("module", ir, &options)
+            .run("readelf -n module.o && objdump -d module.o");
         assert!(shown.contains("IBT, SHSTK") && shown.contains("endbr64"), "{shown}");
     }
 }
@@ -230,7 +267,11 @@ fn branches_of_every_length_reach_their_targets() {
         );
     }
     ir += "b100:\n%v = load i32, ptr %p\nret i32 %v\n}";
-    check_with_c(&ir, "int f(int, int *); int main(void) { int x; printf(\"%d %d\", f(0, &x), f(1, &x)); }", "99 98");
+    check_with_c(
+        &ir,
+        "int f(int, int *); int main(void) { int x; printf(\"%d %d\", f(0, &x), f(1, &x)); }",
+        "99 98",
+    );
 }
 
 #[test]
@@ -242,5 +283,9 @@ fn exceptions_reach_the_right_handlers() {
 fn a_function_that_is_only_available_may_be_in_a_shared_library() {
     let ir = "define available_externally dso_local i32 @puts(ptr %text) { ret i32 0 }
         define ptr @printer() { ret ptr @puts }";
-    check_with_c(ir, r#"int (*printer(void))(const char *); int main(void) { printer()("found"); }"#, "found\n");
+    check_with_c(
+        ir,
+        r#"int (*printer(void))(const char *); int main(void) { printer()("found"); }"#,
+        "found\n",
+    );
 }

@@ -4,8 +4,9 @@ use std::fmt::Write;
 
 use crate::native::check_with_c;
 
-/// Runs each function on stacks that end in a guard page, with more and more room above it. `reached` notes a call
-/// from beyond the guard. Prints the functions that got there, or that never met the guard.
+/// Runs each function on stacks that end in a guard page, with more and more room above it.
+/// `reached` notes a call from beyond the guard. Prints the functions that got there, or that never
+/// met the guard.
 const HARNESS: &str = r#"
     #include <setjmp.h>
     #include <signal.h>
@@ -102,7 +103,8 @@ fn no_frame_steps_over_the_guard_page() {
     for (index, body) in bodies.iter().enumerate() {
         writeln!(ir, "define void @f{index}(i64 %n) #0 {{\n{body}\n ret void\n}}").unwrap();
     }
-    let (count, list): (_, Vec<_>) = (bodies.len(), (0..bodies.len()).map(|index| format!("ptr @f{index}")).collect());
+    let (count, list): (_, Vec<_>) =
+        (bodies.len(), (0..bodies.len()).map(|index| format!("ptr @f{index}")).collect());
     writeln!(ir, "@functions = constant [{count} x ptr] [{}]", list.join(", ")).unwrap();
     writeln!(ir, "@function_count = constant i32 {count}").unwrap();
     check_with_c(&ir, HARNESS, "done");

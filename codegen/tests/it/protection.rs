@@ -24,8 +24,18 @@ fn indirect_branches_land_on_endbr64_or_are_not_tracked() {
         ("", "ret i32 0", 1, 0),
         ("nocf_check", "ret i32 0", 0, 0),
         ("naked", r#"call void asm sideeffect "ret", ""() unreachable"#, 1, 0),
-        ("", "call void @other()\n %r = call i32 @setjmp(ptr null)\n call void @other()\n ret i32 %r", 2, 0),
-        ("", "%to = load ptr, ptr @label\n indirectbr ptr %to, [label %there]\n there: ret i32 1", 2, 0),
+        (
+            "",
+            "call void @other()\n %r = call i32 @setjmp(ptr null)\n call void @other()\n ret i32 %r",
+            2,
+            0,
+        ),
+        (
+            "",
+            "%to = load ptr, ptr @label\n indirectbr ptr %to, [label %there]\n there: ret i32 1",
+            2,
+            0,
+        ),
         (
             "personality ptr @personality",
             "invoke void @other() to label %a unwind label %b\n a: ret i32 0\n b: landingpad { ptr, i32 } cleanup\n ret i32 1",
@@ -33,12 +43,27 @@ fn indirect_branches_land_on_endbr64_or_are_not_tracked() {
             0,
         ),
         ("", table, 1, 1),
-        ("", "%p = inttoptr i32 %n to ptr\n call void %p() nocf_check\n call void %p()\n ret i32 0", 1, 1),
-        ("", "%p = inttoptr i32 %n to ptr\n %r = musttail call i32 %p(i32 0) nocf_check\n ret i32 %r", 1, 1),
+        (
+            "",
+            "%p = inttoptr i32 %n to ptr\n call void %p() nocf_check\n call void %p()\n ret i32 0",
+            1,
+            1,
+        ),
+        (
+            "",
+            "%p = inttoptr i32 %n to ptr\n %r = musttail call i32 %p(i32 0) nocf_check\n ret i32 %r",
+            1,
+            1,
+        ),
         ("", "call void @other() nocf_check\n ret i32 0", 1, 0),
     ] {
-        let label = if body.contains("@label") { "@label = global ptr blockaddress(@f, %there)" } else { "" };
-        let ir = format!("{declarations}\n{label}\ndefine i32 @f(i32 %n) {attributes} {{\n{body}\n}}");
+        let label = if body.contains("@label") {
+            "@label = global ptr blockaddress(@f, %there)"
+        } else {
+            ""
+        };
+        let ir =
+            format!("{declarations}\n{label}\ndefine i32 @f(i32 %n) {attributes} {{\n{body}\n}}");
         for optimize in [false, true] {
             let text = outcome(&ir, TRACKING, Options { optimize, ..Options::default() });
             assert_eq!(text.matches("endbr64").count(), landings, "{text}");
@@ -50,7 +75,9 @@ fn indirect_branches_land_on_endbr64_or_are_not_tracked() {
 
 #[test]
 fn a_failed_check_traps_with_its_kind() {
-    for (kind, encoding) in [(0, "67 0f b9 00"), (21, "67 0f b9 40 15"), (-1, "67 0f b9 80 ff 00 00 00")] {
+    for (kind, encoding) in
+        [(0, "67 0f b9 00"), (21, "67 0f b9 40 15"), (-1, "67 0f b9 80 ff 00 00 00")]
+    {
         let ir = format!("define void @f() {{ call void @llvm.ubsantrap(i8 {kind})\n ret void }}");
         let c = r#"void f(void);
             int main(void) {

@@ -1,4 +1,5 @@
-//! The stack protector: which functions get a canary, where their slots go, and where the canary is checked.
+//! The stack protector: which functions get a canary, where their slots go, and where the canary is
+//! checked.
 
 use gepard_codegen::Options;
 
@@ -17,7 +18,11 @@ fn reads_of_secret(attribute: &str, body: &str) -> usize {
         !1 = !{{i32 0}}"
     );
     let [quick, optimized] = [false, true].map(|optimize| {
-        let text = outcome(&ir, r#"!"wchar_size", i32 4"#, Options { optimize, check: true, ..Options::default() });
+        let text = outcome(
+            &ir,
+            r#"!"wchar_size", i32 4"#,
+            Options { optimize, check: true, ..Options::default() },
+        );
         assert!(text.contains("f:"), "{text}");
         text.matches("%fs:40").count()
     });
@@ -34,16 +39,37 @@ fn each_level_protects_what_may_be_overrun() {
         ("ssp", "%a = alloca i8, i64 %n"),
         ("ssp", "%a = alloca i8, i64 100"),
         ("sspstrong", "%a = alloca i64\n call void @use(ptr %a)"),
-        ("sspstrong", "%a = alloca i64\n %p = getelementptr i8, ptr %a, i64 4\n call void @use(ptr %p)"),
-        ("sspstrong", "%a = alloca i64\n %p = getelementptr i8, ptr %a, i64 %n\n store i8 0, ptr %p"),
-        ("sspstrong", "%a = alloca i64\n %p = getelementptr i8, ptr %a, i64 6\n store i32 0, ptr %p"),
-        ("sspstrong", "%a = alloca i64\n %p = getelementptr i8, ptr %a, i64 -1\n store i8 0, ptr %p"),
+        (
+            "sspstrong",
+            "%a = alloca i64\n %p = getelementptr i8, ptr %a, i64 4\n call void @use(ptr %p)",
+        ),
+        (
+            "sspstrong",
+            "%a = alloca i64\n %p = getelementptr i8, ptr %a, i64 %n\n store i8 0, ptr %p",
+        ),
+        (
+            "sspstrong",
+            "%a = alloca i64\n %p = getelementptr i8, ptr %a, i64 6\n store i32 0, ptr %p",
+        ),
+        (
+            "sspstrong",
+            "%a = alloca i64\n %p = getelementptr i8, ptr %a, i64 -1\n store i8 0, ptr %p",
+        ),
         ("sspstrong", "%a = alloca i32\n store i64 0, ptr %a"),
         ("sspstrong", "%a = alloca ptr\n store ptr %a, ptr %a"),
-        ("sspstrong", "%a = alloca i64\n %p = select i1 %c, ptr %a, ptr null\n call void @use(ptr %p)"),
-        ("sspstrong", "e: %a = alloca i64\n br label %b\n b: %p = phi ptr [%a, %e]\n call void @use(ptr %p)"),
+        (
+            "sspstrong",
+            "%a = alloca i64\n %p = select i1 %c, ptr %a, ptr null\n call void @use(ptr %p)",
+        ),
+        (
+            "sspstrong",
+            "e: %a = alloca i64\n br label %b\n b: %p = phi ptr [%a, %e]\n call void @use(ptr %p)",
+        ),
         ("sspreq", "%a = alloca i64\n %p = getelementptr i8, ptr %a, i64 4\n store i32 0, ptr %p"),
-        ("sspreq", "%a = alloca i64\n call void @llvm.lifetime.start.p0(ptr %a)\n atomicrmw add ptr %a, i64 1 seq_cst"),
+        (
+            "sspreq",
+            "%a = alloca i64\n call void @llvm.lifetime.start.p0(ptr %a)\n atomicrmw add ptr %a, i64 1 seq_cst",
+        ),
         ("sspreq", "%a = alloca [99 x i8], !stack-protector !1\n call void @use(ptr %a)"),
     ] {
         let mut is_protected = false;
@@ -64,8 +90,18 @@ fn the_canary_is_checked_on_each_way_out() {
         (1, "musttail call void @next(i1 %c, i64 %n)\n ret void".into()),
         (1, "tail call void @next(i1 %c, i64 %n)\n ret void".into()),
         (1, format!("invoke void @throw() to label %done unwind label %pad\n {pad}\n unreachable")),
-        (1, format!("invoke void @use(ptr null) to label %done unwind label %pad\n {pad}\n resume {{ ptr, i32 }} %e")),
-        (2, String::from("br i1 %c, label %a, label %b\n a: ret void\n b: call void @throw()\n unreachable")),
+        (
+            1,
+            format!(
+                "invoke void @use(ptr null) to label %done unwind label %pad\n {pad}\n resume {{ ptr, i32 }} %e"
+            ),
+        ),
+        (
+            2,
+            String::from(
+                "br i1 %c, label %a, label %b\n a: ret void\n b: call void @throw()\n unreachable",
+            ),
+        ),
     ] {
         assert_eq!(reads_of_secret("sspreq", &body), 1 + checks, "{body}");
     }
@@ -96,7 +132,9 @@ fn exceptions_pass_through_hardened_frames() {
 
 #[test]
 fn the_more_exposed_a_slot_the_higher_it_lies() {
-    for attributes in ["ssp", "sspstrong", r#"sspreq "frame-pointer"="all""#, r#"sspstrong "stackrealign""#] {
+    for attributes in
+        ["ssp", "sspstrong", r#"sspreq "frame-pointer"="all""#, r#"sspstrong "stackrealign""#]
+    {
         // The sizes run against the order. `%early` is dead in time to share with `%taken`.
         let ir = format!(
             r#"declare void @order(ptr, ptr, ptr, ptr)

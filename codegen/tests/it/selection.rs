@@ -5,16 +5,19 @@ use insta::assert_snapshot;
 
 use crate::native::{check_against_clang, check_with_c, compile};
 
-/// The optimized instructions of a module, one function on each line, without labels and directives.
+/// The optimized instructions of a module, one function on each line, without labels and
+/// directives.
 fn assembly(ir: &str) -> String {
-    let options = Options { optimize: true, format: Format::Assembly, check: true, ..Options::default() };
+    let options =
+        Options { optimize: true, format: Format::Assembly, check: true, ..Options::default() };
     let text = String::from_utf8(compile(ir, &options).unwrap()).unwrap();
     let shorten = |line: &str| match line.trim().replace('\t', " ").split_once(" .L") {
         Some((jump, _)) if jump.starts_with('j') => format!(" {jump};"),
         _ if line.starts_with('\t') => format!(" {};", line.trim().replace('\t', " ")),
         _ => format!("\n{line}"),
     };
-    let code: String = text.lines().filter(|line| !line.trim().starts_with('.')).map(shorten).collect();
+    let code: String =
+        text.lines().filter(|line| !line.trim().starts_with('.')).map(shorten).collect();
     code.lines().filter(|line| line.ends_with(';')).collect::<Vec<_>>().join("\n")
 }
 
@@ -177,12 +180,19 @@ fn a_computed_goto_jumps_through_its_table() {
           ret i64 %count
         }";
     assert!(assembly(ir).contains("jmp *("), "{}", assembly(ir));
-    check_with_c(ir, r#"long run(long *); int main(void) { printf("%ld", run((long[]){1, 1, 1, 0})); }"#, "3");
+    check_with_c(
+        ir,
+        r#"long run(long *); int main(void) { printf("%ld", run((long[]){1, 1, 1, 0})); }"#,
+        "3",
+    );
 }
 
 #[test]
 fn a_computed_goto_cannot_reach_a_block_without_an_address() {
-    assert_eq!(assembly("define void @f(ptr %p) { indirectbr ptr %p, [label %next]\n next: ret void }"), "f: ud2;");
+    assert_eq!(
+        assembly("define void @f(ptr %p) { indirectbr ptr %p, [label %next]\n next: ret void }"),
+        "f: ud2;"
+    );
 }
 
 #[test]

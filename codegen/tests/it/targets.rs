@@ -17,11 +17,23 @@ fn an_empty_layout_and_an_unknown_triple_are_the_targets_own() {
 
 #[test]
 fn a_layout_that_would_disagree_with_c_is_refused() {
-    let compiled = |layout| compile(&format!("target datalayout = \"{layout}\""), &Options::default());
-    for layout in ["e", "e-p:64:64", "e-i64:64-f64:32", "e-i64:64-f80:32", "e-i64:64-p:64:32", "e-i64:64-a:64"] {
+    let compiled =
+        |layout| compile(&format!("target datalayout = \"{layout}\""), &Options::default());
+    for layout in [
+        "e",
+        "e-p:64:64",
+        "e-i64:64-f64:32",
+        "e-i64:64-f80:32",
+        "e-i64:64-p:64:32",
+        "e-i64:64-a:64",
+    ] {
         assert!(matches!(compiled(layout), Err(Error::DataLayout(_))), "{layout}");
     }
-    for layout in ["e-i64:64", "e-m:e-i64:64-f80:128-n8:16:32:64-S128", "e-i1:8:8-i64:64:64-v128:128:128-a0:0:64"] {
+    for layout in [
+        "e-i64:64",
+        "e-m:e-i64:64-f80:128-n8:16:32:64-S128",
+        "e-i1:8:8-i64:64:64-v128:128:128-a0:0:64",
+    ] {
         assert!(compiled(layout).is_ok(), "{layout}");
     }
 }

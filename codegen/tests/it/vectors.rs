@@ -1,4 +1,5 @@
-//! Every vector operation on many shapes and with each generation of the instruction set, against constant folding.
+//! Every vector operation on many shapes and with each generation of the instruction set, against
+//! constant folding.
 
 use std::fmt::Write;
 use std::sync::LazyLock;
@@ -30,7 +31,8 @@ const INTEGERS: &[(u32, &str)] = &[
     (3, "i24"),
     (2, "i128"),
 ];
-const FLOATS: &[(u32, &str)] = &[(4, "float"), (2, "double"), (8, "float"), (4, "double"), (3, "float"), (7, "double")];
+const FLOATS: &[(u32, &str)] =
+    &[(4, "float"), (2, "double"), (8, "float"), (4, "double"), (3, "float"), (7, "double")];
 
 /// A scalar type, or a vector of one.
 #[derive(Clone, Copy)]
@@ -76,7 +78,8 @@ impl Shape {
     }
 }
 
-/// One module of cases. Each is an instruction on `%0`, `%1` and so on, which it loads, and a check of the result.
+/// One module of cases. Each is an instruction on `%0`, `%1` and so on, which it loads, and a check
+/// of the result.
 #[derive(Default)]
 struct Cases {
     ir: String,
@@ -94,7 +97,8 @@ impl Cases {
     fn any(&mut self, shape: Shape) -> (Shape, String) {
         let lane = |_| {
             let noise = (0..5).fold(0i128, |bits, _| bits << 30 | i128::from(self.below(1 << 30)));
-            let number = [0, 1, -1, i128::MAX, i128::MIN, noise, noise, noise][self.below(8) as usize];
+            let number =
+                [0, 1, -1, i128::MAX, i128::MIN, noise, noise, noise][self.below(8) as usize];
             match shape.1 {
                 "float" | "double" => format!("{:.2}", f64::from(self.below(400)) / 4.0 + 0.25),
                 _ if matches!(number, -1..=1) && shape.bits() > 1 => number.to_string(),
@@ -110,9 +114,13 @@ impl Cases {
 
     fn add(&mut self, result: Shape, instruction: &str, inputs: &[(Shape, String)]) {
         let (case, bits) = (self.instructions.len(), result.lanes() * result.bits());
-        let mangled = |(name, rest)| format!("{name}.v{}{}({rest}", inputs[0].0.lanes(), inputs[0].0.suffix());
-        let instruction =
-            instruction.split_once('(').filter(|_| instruction.starts_with("call")).map_or(instruction.into(), mangled);
+        let mangled = |(name, rest)| {
+            format!("{name}.v{}{}({rest}", inputs[0].0.lanes(), inputs[0].0.suffix())
+        };
+        let instruction = instruction
+            .split_once('(')
+            .filter(|_| instruction.starts_with("call"))
+            .map_or(instruction.into(), mangled);
         let (mut known, mut loads) = (instruction.clone(), String::new());
         for (index, (shape, constant)) in inputs.iter().enumerate() {
             known = known.replace(&format!("%{index}"), constant);
@@ -150,7 +158,11 @@ impl Cases {
             self.add(v, &format!("call {v} @llvm.{name}({v} %0, {v} %1)"), &pair);
         }
         for name in ["add", "mul", "and", "or", "xor", "smax", "umin"] {
-            self.add(v.scalar(), &format!("call {} @llvm.vector.reduce.{name}({v} %0)", v.1), &pair[..1]);
+            self.add(
+                v.scalar(),
+                &format!("call {} @llvm.vector.reduce.{name}({v} %0)", v.1),
+                &pair[..1],
+            );
         }
         self.add(v, &format!("call {v} @llvm.abs({v} %0, i1 false)"), &pair[..1]);
         self.add(v, &format!("call {v} @llvm.ctpop({v} %0)"), &pair[..1]);
@@ -160,15 +172,23 @@ impl Cases {
         let inputs = [self.any(v), self.small(v, 0, v.bits())];
         let uniform = format!("splat ({} {})", v.1, v.bits() / 3);
         for counts in ["%1", &inputs[1].1, &uniform] {
-            ["shl", "lshr", "ashr"].iter().for_each(|op| self.add(v, &format!("{op} {v} %0, {counts}"), &inputs));
+            ["shl", "lshr", "ashr"]
+                .iter()
+                .for_each(|op| self.add(v, &format!("{op} {v} %0, {counts}"), &inputs));
             self.add(v, &format!("call {v} @llvm.fshr({v} %0, {v} %1, {v} {counts})"), &inputs);
         }
-        for to in ["i1", "i5", "i8", "i16", "i32", "i64"].map(|to| v.of(to)).into_iter().filter(|to| to.1 != v.1) {
+        for to in ["i1", "i5", "i8", "i16", "i32", "i64"]
+            .map(|to| v.of(to))
+            .into_iter()
+            .filter(|to| to.1 != v.1)
+        {
             for op in if to.bits() < v.bits() { &["trunc"][..] } else { &["zext", "sext"] } {
                 self.add(to, &format!("{op} {v} %0 to {to}"), &pair[..1]);
             }
         }
-        for (op, to) in [("sitofp", "float"), ("uitofp", "float"), ("sitofp", "double"), ("uitofp", "double")] {
+        for (op, to) in
+            [("sitofp", "float"), ("uitofp", "float"), ("sitofp", "double"), ("uitofp", "double")]
+        {
             self.add(v.of(to), &format!("{op} {v} %0 to {}", v.of(to)), &pair[..1]);
         }
     }
@@ -179,7 +199,12 @@ impl Cases {
             self.add(v, &format!("{op} {v} %0, %1"), &inputs[..2]);
         }
         let specials = |cases: &mut Self| {
-            (v, v.constant(|_| ["1.0", "-2.0", "0x7FF8000000000000"][cases.below(3) as usize].into()))
+            (
+                v,
+                v.constant(|_| {
+                    ["1.0", "-2.0", "0x7FF8000000000000"][cases.below(3) as usize].into()
+                }),
+            )
         };
         for predicate in gepard_ir::FloatPredicate::ALL {
             let pair = [specials(self), specials(self)];
@@ -195,11 +220,20 @@ impl Cases {
         }
         self.add(v, &format!("fneg {v} %0"), &inputs[..1]);
         self.add(v, &format!("call {v} @llvm.fma({v} %0, {v} %1, {v} %2)"), &inputs);
-        self.add(v.scalar(), &format!("call {0} @llvm.vector.reduce.fadd({0} 0.5, {v} %0)", v.1), &inputs[..1]);
+        self.add(
+            v.scalar(),
+            &format!("call {0} @llvm.vector.reduce.fadd({0} 0.5, {v} %0)", v.1),
+            &inputs[..1],
+        );
         let resize = if v.1 == "float" { ("fpext", "double") } else { ("fptrunc", "float") };
-        for (op, to) in
-            [resize, ("fptosi", "i32"), ("fptoui", "i32"), ("fptosi", "i8"), ("fptoui", "i16"), ("fptosi", "i64")]
-        {
+        for (op, to) in [
+            resize,
+            ("fptosi", "i32"),
+            ("fptoui", "i32"),
+            ("fptosi", "i8"),
+            ("fptoui", "i16"),
+            ("fptosi", "i64"),
+        ] {
             self.add(v.of(to), &format!("{op} {v} %0 to {}", v.of(to)), &inputs[..1]);
         }
     }
@@ -207,9 +241,13 @@ impl Cases {
     fn lane_operations(&mut self, v: Shape) {
         let (lanes, index) = (v.lanes(), Shape(None, "i32"));
         let inputs = [self.any(v), self.any(v.scalar()), self.small(index, 0, lanes)];
-        for position in
-            ["0".into(), (lanes - 1).to_string(), (lanes / 2).to_string(), self.below(lanes).to_string(), "%2".into()]
-        {
+        for position in [
+            "0".into(),
+            (lanes - 1).to_string(),
+            (lanes / 2).to_string(),
+            self.below(lanes).to_string(),
+            "%2".into(),
+        ] {
             self.add(v.scalar(), &format!("extractelement {v} %0, i32 {position}"), &inputs);
             self.add(v, &format!("insertelement {v} %0, {} %1, i32 {position}", v.1), &inputs);
         }
@@ -238,14 +276,20 @@ impl Cases {
             &|i| i ^ 1,
             &|i| i + i % 2 * n,
         ];
-        let mut masks: Vec<Vec<u32>> = patterns.iter().map(|pattern| (0..n).map(pattern).collect()).collect();
+        let mut masks: Vec<Vec<u32>> =
+            patterns.iter().map(|pattern| (0..n).map(pattern).collect()).collect();
         for (length, sources) in [(n, 1), (n, 1), (n, 2), (n, 2), (2 * n, 2), (n.div_ceil(2), 2)] {
             masks.push((0..length).map(|_| self.below(sources * n)).collect());
         }
         for mask in masks {
             let result = Shape(Some(mask.len() as u32), v.1);
-            let lanes = result.of("i32").constant(|lane| (mask[lane as usize] % (2 * n)).to_string());
-            self.add(result, &format!("shufflevector {v} %0, {v} %1, {} {lanes}", result.of("i32")), &pair);
+            let lanes =
+                result.of("i32").constant(|lane| (mask[lane as usize] % (2 * n)).to_string());
+            self.add(
+                result,
+                &format!("shufflevector {v} %0, {v} %1, {} {lanes}", result.of("i32")),
+                &pair,
+            );
         }
     }
 
@@ -264,23 +308,30 @@ impl Cases {
 
 /// The bits of what an instruction on constants gives, as a typed integer.
 fn folded(instruction: &str, bits: u32) -> String {
-    let module = gepard_ir::parse(format!("define void @f() {{\n{instruction}\nret void\n}}")).unwrap();
+    let module =
+        gepard_ir::parse(format!("define void @f() {{\n{instruction}\nret void\n}}")).unwrap();
     let (cx, func) = (&module.cx, module.functions().next().unwrap());
     let inst = func.first_inst(func.entry()).unwrap();
-    let operands: Vec<Constant> = func.operands(inst).map(|operand| func.as_constant(operand).unwrap()).collect();
+    let operands: Vec<Constant> =
+        func.operands(inst).map(|operand| func.as_constant(operand).unwrap()).collect();
     let result = fold::fold(cx, func.op(inst), func.ty(inst), Flags::NONE, &operands);
-    let integer =
-        result.and_then(|result| fold::fold(cx, Op::Cast(CastOp::BitCast), Type::int(bits), Flags::NONE, &[result]));
+    let integer = result.and_then(|result| {
+        fold::fold(cx, Op::Cast(CastOp::BitCast), Type::int(bits), Flags::NONE, &[result])
+    });
     cx.show_constant(
-        integer.filter(|bits| !bits.is_undefined()).unwrap_or_else(|| panic!("`{instruction}` has no value")),
+        integer
+            .filter(|bits| !bits.is_undefined())
+            .unwrap_or_else(|| panic!("`{instruction}` has no value")),
     )
 }
 
 fn check(features: &str, is_available: bool) {
     static CASES: LazyLock<Cases> = LazyLock::new(Cases::all);
     let (mut ir, instructions) = (CASES.ir.clone(), &CASES.instructions);
-    let (count, pointers) = (instructions.len(), (0..instructions.len()).map(|case| format!("ptr @case.{case}")));
-    writeln!(ir, "@cases = constant [{count} x ptr] [{}]", pointers.collect::<Vec<_>>().join(", ")).unwrap();
+    let (count, pointers) =
+        (instructions.len(), (0..instructions.len()).map(|case| format!("ptr @case.{case}")));
+    writeln!(ir, "@cases = constant [{count} x ptr] [{}]", pointers.collect::<Vec<_>>().join(", "))
+        .unwrap();
     writeln!(ir, "attributes #0 = {{ \"target-features\"=\"{features}\" }}").unwrap();
     let main = format!(
         "#include <stdio.h>
@@ -288,11 +339,21 @@ fn check(features: &str, is_available: bool) {
          int main(void) {{ char buffer[512]; for (int i = 0; i < {count}; i++) if (!(cases[i](buffer) & 1)) printf(\"%d\\n\", i); }}"
     );
     let folder = Folder::new();
-    folder.write("main.c", main).object("cases", &ir, &Options { optimize: true, check: true, ..Options::default() });
+    folder.write("main.c", main).object(
+        "cases",
+        &ir,
+        &Options { optimize: true, check: true, ..Options::default() },
+    );
     if is_available {
         let printed = folder.run("cc main.c cases.o -lm && ./a.out");
-        let wrong: Vec<_> = printed.lines().map(|case| &instructions[case.parse::<usize>().unwrap()]).collect();
-        assert!(wrong.is_empty(), "{} of {count} are wrong: {:#?}", wrong.len(), &wrong[..wrong.len().min(12)]);
+        let wrong: Vec<_> =
+            printed.lines().map(|case| &instructions[case.parse::<usize>().unwrap()]).collect();
+        assert!(
+            wrong.is_empty(),
+            "{} of {count} are wrong: {:#?}",
+            wrong.len(),
+            &wrong[..wrong.len().min(12)]
+        );
     } else {
         eprintln!("skipped running the code: this processor lacks {features}");
     }
@@ -328,9 +389,11 @@ fn a_byte_search_stays_in_vector_registers() {
                 %bits = bitcast <16 x i1> %equal to i16
                 ret i16 %bits
               }";
-    let options = Options { optimize: true, format: gepard_codegen::Format::Assembly, ..Options::default() };
+    let options =
+        Options { optimize: true, format: gepard_codegen::Format::Assembly, ..Options::default() };
     let text = String::from_utf8(compile(ir, &options).unwrap()).unwrap();
-    let mnemonics = text.lines().filter_map(|line| line.strip_prefix('\t')?.split_whitespace().next());
+    let mnemonics =
+        text.lines().filter_map(|line| line.strip_prefix('\t')?.split_whitespace().next());
     let vector: Vec<_> = mnemonics.filter(|mnemonic| mnemonic.starts_with('p')).collect();
     assert_eq!(vector, ["punpcklbw", "punpcklwd", "pshufd", "pcmpeqb", "pmovmskb"]);
 }

@@ -1,9 +1,11 @@
-//! Compiles Sprout in one pass: the parser calls the builder as it goes, and leaves the checking of types to it.
+//! Compiles Sprout in one pass: the parser calls the builder as it goes, and leaves the checking of
+//! types to it.
 
 use std::collections::HashMap;
 
 use gepard::frontend::{
-    Block, Comparison, File, FunctionBuilder, ModuleBuilder, Operator, Signature, Symbol, Type, Value, Variable,
+    Block, Comparison, File, FunctionBuilder, ModuleBuilder, Operator, Signature, Symbol, Type,
+    Value, Variable,
 };
 use gepard::ir::Module;
 
@@ -82,13 +84,17 @@ impl<'s> Program<'s> {
 
     fn ty(&mut self) -> Result<Type> {
         let name = self.tokens.name()?;
-        self.types.get(name.text).map_or_else(|| self.tokens.fail(name, "unknown type"), |&ty| Ok(ty))
+        self.types
+            .get(name.text)
+            .map_or_else(|| self.tokens.fail(name, "unknown type"), |&ty| Ok(ty))
     }
 
     /// The index of the field of `ty` that is named next.
     fn field(&mut self, ty: Type) -> Result<u64> {
         let name = self.tokens.name()?;
-        self.fields.get(&(ty, name.text)).map_or_else(|| self.tokens.fail(name, "unknown field"), |&index| Ok(index))
+        self.fields
+            .get(&(ty, name.text))
+            .map_or_else(|| self.tokens.fail(name, "unknown field"), |&index| Ok(index))
     }
 }
 
@@ -129,7 +135,8 @@ impl<'s> Body<'_, 's> {
 
     fn variable(&mut self, name: Token<'s>) -> Result<Variable> {
         let found = self.scope.iter().rfind(|entry| entry.0 == name.text);
-        found.map_or_else(|| self.program.tokens.fail(name, "unknown variable"), |entry| Ok(entry.1))
+        found
+            .map_or_else(|| self.program.tokens.fail(name, "unknown variable"), |entry| Ok(entry.1))
     }
 
     /// `{ STATEMENT ... }`
@@ -198,7 +205,8 @@ impl<'s> Body<'_, 's> {
         Ok(self.b.jump(next)?)
     }
 
-    /// `return VALUE`. What follows goes into a block that nothing leads to, which the builder drops.
+    /// `return VALUE`. What follows goes into a block that nothing leads to, which the builder
+    /// drops.
     fn return_value(&mut self) -> Result {
         let value = self.expression(0)?;
         self.b.ret(value)?;
@@ -230,7 +238,9 @@ impl<'s> Body<'_, 's> {
     /// Operands, and the operators between them that bind more tightly than `outer`.
     fn expression(&mut self, outer: u8) -> Result<Value> {
         let mut left = self.operand()?;
-        while let Some((tightness, infix)) = infix(self.tokens().peek().text).filter(|found| found.0 > outer) {
+        while let Some((tightness, infix)) =
+            infix(self.tokens().peek().text).filter(|found| found.0 > outer)
+        {
             let symbol = self.tokens().take();
             let right = self.expression(tightness)?;
             self.locate(symbol)?;
@@ -246,9 +256,13 @@ impl<'s> Body<'_, 's> {
         let token = self.tokens().take();
         let mut value = match token.text {
             "-" => self.operand().and_then(|value| Ok(self.b.neg(value)?))?,
-            "(" => self.expression(0).and_then(|value| self.tokens().expect(")").map(|()| value))?,
+            "(" => {
+                self.expression(0).and_then(|value| self.tokens().expect(")").map(|()| value))?
+            }
             "true" | "false" => self.b.bool(token.text == "true"),
-            text if text.starts_with(char::is_alphabetic) && self.tokens().accept("(") => self.call(token)?,
+            text if text.starts_with(char::is_alphabetic) && self.tokens().accept("(") => {
+                self.call(token)?
+            }
             text if text.starts_with(char::is_alphabetic) => {
                 self.variable(token).and_then(|it| Ok(self.b.get(it)?))?
             }
@@ -269,18 +283,28 @@ impl<'s> Body<'_, 's> {
             args.push(self.expression(0)?);
         }
         self.locate(name)?;
-        Ok(match (self.program.functions.get(name.text), self.program.types.get(name.text), &args[..]) {
-            (Some(&function), _, _) => self.b.call(function, &args)?,
-            (_, Some(&ty), &[value]) if ty.is_scalar() => self.b.convert(value, ty)?,
-            (_, Some(&ty), _) => self.b.aggregate(ty, &args)?,
-            (_, _, &[value]) if name.text == "print" => self.print(value)?,
-            _ => return self.tokens().fail(name, "unknown function"),
-        })
+        Ok(
+            match (
+                self.program.functions.get(name.text),
+                self.program.types.get(name.text),
+                &args[..],
+            ) {
+                (Some(&function), _, _) => self.b.call(function, &args)?,
+                (_, Some(&ty), &[value]) if ty.is_scalar() => self.b.convert(value, ty)?,
+                (_, Some(&ty), _) => self.b.aggregate(ty, &args)?,
+                (_, _, &[value]) if name.text == "print" => self.print(value)?,
+                _ => return self.tokens().fail(name, "unknown function"),
+            },
+        )
     }
 
     fn print(&mut self, value: Value) -> Result<Value> {
-        let printf = self.b.module().declare_function("printf", &Signature::variadic(Type::I32, &[Type::Ptr]))?;
-        let (format, ty) = if value.ty().is_float() { ("%g\n", Type::F64) } else { ("%ld\n", Type::I64) };
+        let printf = self
+            .b
+            .module()
+            .declare_function("printf", &Signature::variadic(Type::I32, &[Type::Ptr]))?;
+        let (format, ty) =
+            if value.ty().is_float() { ("%g\n", Type::F64) } else { ("%ld\n", Type::I64) };
         let args = [self.b.string(format), self.b.convert(value, ty)?];
         Ok(self.b.call(printf, &args)?)
     }

@@ -25,7 +25,9 @@ pub fn main() -> ExitCode {
 
 /// Does what the command line asks.
 pub fn drive(args: &[String]) -> Result<ExitCode> {
-    let [path, output @ ..] = args else { return Err("usage: sprout FILE [OUT.o | OUT.ll]".into()) };
+    let [path, output @ ..] = args else {
+        return Err("usage: sprout FILE [OUT.o | OUT.ll]".into());
+    };
     let module = compiler::compile(path, &std::fs::read_to_string(path)?)?;
     match output.first() {
         None => return run(module),

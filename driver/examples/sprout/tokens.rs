@@ -24,13 +24,18 @@ impl<'s> Tokens<'s> {
         for (text, line) in source.lines().zip(1..) {
             let mut rest = text.trim_start();
             while let Some(first) = rest.chars().next().filter(|&first| first != '#') {
-                let in_word = |c: char| c.is_alphanumeric() || c == '_' || c == '.' && first.is_ascii_digit();
+                let in_word =
+                    |c: char| c.is_alphanumeric() || c == '_' || c == '.' && first.is_ascii_digit();
                 let length = match rest.find(|c| !in_word(c)) {
                     Some(0) if PAIRS.iter().any(|pair| rest.starts_with(pair)) => 2,
                     Some(0) => first.len_utf8(),
                     end => end.unwrap_or(rest.len()),
                 };
-                all.push(Token { text: &rest[..length], line, column: (text.len() - rest.len() + 1) as u16 });
+                all.push(Token {
+                    text: &rest[..length],
+                    line,
+                    column: (text.len() - rest.len() + 1) as u16,
+                });
                 rest = rest[length..].trim_start();
             }
         }
@@ -54,12 +59,20 @@ impl<'s> Tokens<'s> {
     }
 
     pub fn expect(&mut self, text: &str) -> Result {
-        if self.accept(text) { Ok(()) } else { self.fail(self.peek(), &format!("expected `{text}`")) }
+        if self.accept(text) {
+            Ok(())
+        } else {
+            self.fail(self.peek(), &format!("expected `{text}`"))
+        }
     }
 
     pub fn name(&mut self) -> Result<Token<'s>> {
         let token = self.take();
-        if token.text.starts_with(char::is_alphabetic) { Ok(token) } else { self.fail(token, "expected a name") }
+        if token.text.starts_with(char::is_alphabetic) {
+            Ok(token)
+        } else {
+            self.fail(token, "expected a name")
+        }
     }
 
     /// Whether a list goes on. Takes the comma after each item, and the token that closes the list.

@@ -7,7 +7,8 @@ use serde_json::json;
 
 use super::findings::{Fill, Node, Section, Stroke, Subject};
 
-/// A loop nested deeper than this lists only the exits of its own blocks, which keeps the output linear.
+/// A loop nested deeper than this lists only the exits of its own blocks, which keeps the output
+/// linear.
 const MAX_DEPTH_WITH_ALL_EXITS: u32 = 32;
 
 /// A picture with a box for each block, which analyses add lines and edges to.
@@ -39,7 +40,8 @@ impl BlockPicture {
         self.graph.add_edge(self.nodes[from.index()], self.nodes[to.index()], stroke);
     }
 
-    /// Adds the edges of the function. `can_run` is given a block and the position of one of its successors.
+    /// Adds the edges of the function. `can_run` is given a block and the position of one of its
+    /// successors.
     pub fn with_edges_where(
         mut self,
         Subject { func, flow, .. }: Subject<'_, '_>,
@@ -67,11 +69,15 @@ pub(super) fn blocks(subject @ Subject { func, flow, names, .. }: Subject<'_, '_
     let (mut section, mut picture) = (Section::default(), BlockPicture::new(subject));
     for block in func.blocks() {
         let (name, reachable) = (names.block(block), flow.cfg.is_reachable(block));
-        let successors: Vec<_> = flow.cfg.successors(block).iter().map(|&target| names.block(target)).collect();
+        let successors: Vec<_> =
+            flow.cfg.successors(block).iter().map(|&target| names.block(target)).collect();
         let instructions: Vec<_> = func.insts(block).map(|inst| names.instruction(inst)).collect();
-        let line = format!("{name}{}{}", list(" -> ", &successors), if reachable { "" } else { " (unreachable)" });
-        let record =
-            json!({ "block": name, "reachable": reachable, "successors": successors, "instructions": instructions });
+        let line = format!(
+            "{name}{}{}",
+            list(" -> ", &successors),
+            if reachable { "" } else { " (unreachable)" }
+        );
+        let record = json!({ "block": name, "reachable": reachable, "successors": successors, "instructions": instructions });
         section.state(0, line, record);
         instructions.iter().flat_map(|text| text.lines()).for_each(|line| section.remark(1, line));
         instructions.iter().for_each(|text| picture.note(block, text));
@@ -89,8 +95,13 @@ pub(super) fn post_dominators(subject: Subject<'_, '_>) -> Section {
     tree(subject, "post-dominator", |block| post_dominators.ipdom(block))
 }
 
-/// The forest that `parent_of` makes of the reachable blocks, in preorder. `key` is what a parent is called.
-fn tree(subject: Subject<'_, '_>, key: &str, parent_of: impl Fn(Block) -> Option<Block>) -> Section {
+/// The forest that `parent_of` makes of the reachable blocks, in preorder. `key` is what a parent
+/// is called.
+fn tree(
+    subject: Subject<'_, '_>,
+    key: &str,
+    parent_of: impl Fn(Block) -> Option<Block>,
+) -> Section {
     let Subject { func, flow, names, .. } = subject;
     let (mut children, mut pending) = (vec![Vec::new(); func.block_bound()], Vec::new());
     for &block in flow.cfg.rpo().iter().rev() {
@@ -101,31 +112,41 @@ fn tree(subject: Subject<'_, '_>, key: &str, parent_of: impl Fn(Block) -> Option
     }
     let (mut section, mut picture) = (Section::default(), BlockPicture::new(subject));
     while let Some((block, depth)) = pending.pop() {
-        let (name, parent) = (names.block(block), parent_of(block).map(|parent| names.block(parent)));
+        let (name, parent) =
+            (names.block(block), parent_of(block).map(|parent| names.block(parent)));
         let line = format!("{name}{}", list(" <- ", parent.as_slice()));
         section.state(depth, line, json!({ "block": name, key: parent, "depth": depth }));
-        children[block.index()].iter().rev().for_each(|&child| picture.connect(block, child, Stroke::Solid));
+        children[block.index()]
+            .iter()
+            .rev()
+            .for_each(|&child| picture.connect(block, child, Stroke::Solid));
         pending.extend(children[block.index()].iter().map(|&child| (child, depth + 1)));
     }
     section.picture = picture.graph;
     section
 }
 
-pub(super) fn loops(subject @ Subject { flow: Flow { cfg, loops, .. }, names, .. }: Subject<'_, '_>) -> Section {
+pub(super) fn loops(
+    subject @ Subject { flow: Flow { cfg, loops, .. }, names, .. }: Subject<'_, '_>,
+) -> Section {
     let (mut section, mut picture) = (Section::default(), BlockPicture::new(subject));
     let mut own_blocks = vec![Vec::new(); loops.len()];
-    for (block, id) in loops.order().iter().filter_map(|&block| Some((block, loops.loop_of(block)?))) {
+    for (block, id) in
+        loops.order().iter().filter_map(|&block| Some((block, loops.loop_of(block)?)))
+    {
         own_blocks[id.index()].push(block);
         picture.node(block).fill = Fill::Shade(loops.depth(id));
     }
     for id in loops.order().iter().filter_map(|&block| loops.headed_by(block)) {
-        let (header, depth, reducible) = (names.block(loops.header(id)), loops.depth(id), loops.is_reducible(id));
+        let (header, depth, reducible) =
+            (names.block(loops.header(id)), loops.depth(id), loops.is_reducible(id));
         let own = &own_blocks[id.index()];
         let blocks: Vec<_> = own.iter().map(|&block| names.block(block)).collect();
         let preheader = loops.preheader(cfg, id).map(|block| names.block(block));
         let latches: Vec<_> = loops.latches(cfg, id).map(|block| names.block(block)).collect();
         let sources = if depth <= MAX_DEPTH_WITH_ALL_EXITS { loops.blocks(id) } else { own };
-        let edges = sources.iter().flat_map(|&from| cfg.successors(from).iter().map(move |&to| [from, to]));
+        let edges =
+            sources.iter().flat_map(|&from| cfg.successors(from).iter().map(move |&to| [from, to]));
         let exits = edges.filter(|&[_, to]| !loops.contains(id, to));
         let exits: Vec<_> = exits.map(|edge| edge.map(|block| names.block(block))).collect();
         let kind = if reducible { "loop" } else { "irreducible loop" };
@@ -140,7 +161,10 @@ pub(super) fn loops(subject @ Subject { flow: Flow { cfg, loops, .. }, names, ..
             "reducible": reducible, "blocks": blocks, "preheader": preheader, "latches": latches, "exits": exits,
         });
         section.state(depth as usize - 1, format_args!("{kind} {header}, depth {depth}"), record);
-        details.iter().filter(|line| !line.is_empty()).for_each(|line| section.remark(depth as usize, line));
+        details
+            .iter()
+            .filter(|line| !line.is_empty())
+            .for_each(|line| section.remark(depth as usize, line));
         picture.note(loops.header(id), &format!("{kind}, depth {depth}"));
     }
     section.picture = picture.with_edges(subject);

@@ -1,6 +1,7 @@
 //! The results of analyses in one shape, and the three ways to write them.
 //!
-//! Every name has been through a [`Speller`], so it is printable ASCII. Each format then adds its own escapes.
+//! Every name has been through a [`Speller`], so it is printable ASCII. Each format then adds its
+//! own escapes.
 
 use std::fmt::{self, Display, Formatter};
 
@@ -122,7 +123,11 @@ pub struct Findings {
 
 impl Findings {
     /// Runs `analyses` on the selected functions of a verified module.
-    pub fn new(module: &Module, analyses: &[Analysis], selection: &Selection) -> Result<Self, Error> {
+    pub fn new(
+        module: &Module,
+        analyses: &[Analysis],
+        selection: &Selection,
+    ) -> Result<Self, Error> {
         let (cx, selected) = (&module.cx, selection.functions(module)?);
         let (mut speller, mut cache) = (Speller::new(cx), Analyses::default());
         let mut functions = Vec::new();
@@ -135,11 +140,14 @@ impl Findings {
                 functions.push((speller.symbol(func.symbol()), sections));
             }
         }
-        let call_graph = analyses.contains(&Analysis::CallGraph).then(|| calls::graph(module, &selected, &speller));
+        let call_graph = analyses
+            .contains(&Analysis::CallGraph)
+            .then(|| calls::graph(module, &selected, &speller));
         Ok(Self { functions, call_graph })
     }
 
-    /// One JSON object: `functions` has an object for each function, with a list under the name of each analysis.
+    /// One JSON object: `functions` has an object for each function, with a list under the name of
+    /// each analysis.
     pub fn to_json(&self) -> String {
         let entry = |depth, analysis: Analysis, section: &Section| {
             format!("{}: {}", json!(analysis.name()), enclose(depth, "[]", &section.records))
@@ -151,7 +159,8 @@ impl Findings {
         };
         let functions: Vec<_> = self.functions.iter().map(function).collect();
         let mut entries = vec![format!("\"functions\": {}", enclose(1, "[]", &functions))];
-        entries.extend(self.call_graph.iter().map(|section| entry(1, Analysis::CallGraph, section)));
+        entries
+            .extend(self.call_graph.iter().map(|section| entry(1, Analysis::CallGraph, section)));
         enclose(0, "{}", &entries) + "\n"
     }
 
@@ -165,20 +174,32 @@ impl Findings {
             for edge in picture.raw_edges() {
                 all.add_edge(moved(edge.source()), moved(edge.target()), edge.weight);
             }
-            picture.externals(Incoming).for_each(|root| _ = all.add_edge(title, moved(root), Stroke::Faint));
+            picture
+                .externals(Incoming)
+                .for_each(|root| _ = all.add_edge(title, moved(root), Stroke::Faint));
         }
         let config = [Config::EdgeNoLabel, Config::GraphContentOnly];
-        let content =
-            Dot::with_attr_getters(&all, &config, &|_, edge| edge.weight().to_string(), &|_, (_, node)| node.style());
-        format!("digraph {{\n    node [ shape = box, fontname = monospace, fontsize = 10 ]\n{content}}}\n")
+        let content = Dot::with_attr_getters(
+            &all,
+            &config,
+            &|_, edge| edge.weight().to_string(),
+            &|_, (_, node)| node.style(),
+        );
+        format!(
+            "digraph {{\n    node [ shape = box, fontname = monospace, fontsize = 10 ]\n{content}}}\n"
+        )
     }
 
     /// Every section, with its title.
     fn sections(&self) -> impl Iterator<Item = (String, &Section)> {
         let of_functions = self.functions.iter().flat_map(|(function, sections)| {
-            sections.iter().map(move |(analysis, section)| (format!("{} of {function}", analysis.name()), section))
+            sections.iter().map(move |(analysis, section)| {
+                (format!("{} of {function}", analysis.name()), section)
+            })
         });
-        of_functions.chain(self.call_graph.iter().map(|section| (Analysis::CallGraph.name().to_owned(), section)))
+        of_functions.chain(
+            self.call_graph.iter().map(|section| (Analysis::CallGraph.name().to_owned(), section)),
+        )
     }
 }
 
@@ -187,7 +208,9 @@ fn enclose(depth: usize, brackets: &str, items: &[String]) -> String {
     let ((open, close), indent) = (brackets.split_at(1), "  ".repeat(depth));
     match items {
         [] => brackets.into(),
-        _ => format!("{open}\n{indent}  {}\n{indent}{close}", items.join(&format!(",\n{indent}  "))),
+        _ => {
+            format!("{open}\n{indent}  {}\n{indent}{close}", items.join(&format!(",\n{indent}  ")))
+        }
     }
 }
 
@@ -221,18 +244,23 @@ impl Node {
     fn style(&self) -> String {
         match self.fill {
             Fill::Plain => String::new(),
-            Fill::Shade(shade) => format!("style = filled, fillcolor = \"/blues9/{}\" ", (1 + shade).min(6)),
+            Fill::Shade(shade) => {
+                format!("style = filled, fillcolor = \"/blues9/{}\" ", (1 + shade).min(6))
+            }
             Fill::Faint => "color = gray60, fontcolor = gray45 ".into(),
             Fill::Title => "shape = plaintext, fontsize = 13 ".into(),
         }
     }
 }
 
-/// The label. petgraph escapes quotes, backslashes and line ends, but Graphviz also decodes HTML entities.
+/// The label. petgraph escapes quotes, backslashes and line ends, but Graphviz also decodes HTML
+/// entities.
 impl Display for Node {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let mut pieces = self.lines.iter().flat_map(|line| line.as_bytes().chunks(LABEL_WIDTH));
-        pieces.try_for_each(|piece| writeln!(f, "{}", String::from_utf8_lossy(piece).replace('&', "&amp;")))
+        pieces.try_for_each(|piece| {
+            writeln!(f, "{}", String::from_utf8_lossy(piece).replace('&', "&amp;"))
+        })
     }
 }
 

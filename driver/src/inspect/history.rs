@@ -35,7 +35,8 @@ pub struct FunctionHistory {
     pub input: String,
     /// The passes that ran on it, in order.
     pub turns: Vec<Turn>,
-    /// Its instructions, or why it cannot be compiled; `None` if it has no code of its own in the end.
+    /// Its instructions, or why it cannot be compiled; `None` if it has no code of its own in the
+    /// end.
     pub assembly: Option<Result<String, gepard_codegen::Error>>,
 }
 
@@ -48,16 +49,25 @@ pub struct Turn {
 }
 
 impl History {
-    /// Runs the pipeline of `options` on one thread, and then the back end on the selected functions.
+    /// Runs the pipeline of `options` on one thread, and then the back end on the selected
+    /// functions.
     ///
-    /// Only input that cannot be read and a selection that matches nothing are errors: the history up to a broken pass
-    /// is what shows its fault.
-    pub fn record<'a>(input: impl Into<Input<'a>>, options: &Options, selection: &Selection) -> Result<Self, Error> {
-        let (mut module, _) = crate::optimize(input, &Options { pipeline: Pipeline::default(), ..options.clone() })?;
+    /// Only input that cannot be read and a selection that matches nothing are errors: the history
+    /// up to a broken pass is what shows its fault.
+    pub fn record<'a>(
+        input: impl Into<Input<'a>>,
+        options: &Options,
+        selection: &Selection,
+    ) -> Result<Self, Error> {
+        let (mut module, _) =
+            crate::optimize(input, &Options { pipeline: Pipeline::default(), ..options.clone() })?;
         let mut recorder = Recorder::new(&mut module, selection)?;
         let outcome = crate::observe(module, options, &mut recorder);
         let failure = outcome.map(|mut module| recorder.add_assembly(&mut module, options)).err();
-        Ok(Self { functions: recorder.watched.into_iter().map(|watched| watched.history).collect(), failure })
+        Ok(Self {
+            functions: recorder.watched.into_iter().map(|watched| watched.history).collect(),
+            failure,
+        })
     }
 }
 
@@ -93,20 +103,29 @@ impl Watched {
 
 impl Recorder {
     fn new(module: &mut Module, selection: &Selection) -> Result<Self, Error> {
-        let symbols: Vec<_> = selection.functions(module)?.into_iter().map(Function::symbol).collect();
+        let symbols: Vec<_> =
+            selection.functions(module)?.into_iter().map(Function::symbol).collect();
         let (speller, mut numbers) = (Speller::new(&module.cx), Numbers::new(&module.cx));
         let watch = |&symbol: &GlobalId| {
-            let (func, mut names) = (module.bodies[symbol].as_mut().expect("it was selected"), StableNames::default());
+            let (func, mut names) =
+                (module.bodies[symbol].as_mut().expect("it was selected"), StableNames::default());
             names.assign(func);
             let (name, input) = (speller.symbol(symbol), numbers.print(func, &module.cx));
-            Watched { symbol, names, history: FunctionHistory { name, input, turns: Vec::new(), assembly: None } }
+            Watched {
+                symbol,
+                names,
+                history: FunctionHistory { name, input, turns: Vec::new(), assembly: None },
+            }
         };
         let watched = symbols.iter().map(watch).collect();
         Ok(Self { watched, positions: symbols.into_iter().zip(0..).collect(), numbers })
     }
 
     fn add_assembly(&mut self, Module { cx, bodies }: &mut Module, options: &Options) {
-        let mut compiler = Compiler::new(gepard_codegen::Options { format: Format::Assembly, ..options.for_codegen() });
+        let mut compiler = Compiler::new(gepard_codegen::Options {
+            format: Format::Assembly,
+            ..options.for_codegen()
+        });
         for Watched { symbol, history, .. } in &mut self.watched {
             let body = bodies[*symbol].as_mut().filter(|_| gepard_codegen::needs_code(cx, *symbol));
             history.assembly = body.map(|func| {
@@ -128,15 +147,21 @@ impl Observer for Recorder {
     }
 
     fn after_module_pass(&mut self, pass: &'static Pass, Module { cx, bodies }: &mut Module) {
-        for watched in self.watched.iter_mut().filter(|watched| !watched.history.latest().is_empty()) {
+        for watched in
+            self.watched.iter_mut().filter(|watched| !watched.history.latest().is_empty())
+        {
             let body = bodies[watched.symbol].as_mut();
-            let text = body.map(|func| watched.text(func, cx, &mut self.numbers)).unwrap_or_default();
+            let text =
+                body.map(|func| watched.text(func, cx, &mut self.numbers)).unwrap_or_default();
             if matches!(pass.run, Run::BottomUp(_)) {
                 if text == watched.history.latest() {
                     continue;
                 }
                 // This is the late result of a turn that is already there.
-                watched.history.turns.pop_if(|turn| turn.pass.name == pass.name && turn.text.is_none());
+                watched
+                    .history
+                    .turns
+                    .pop_if(|turn| turn.pass.name == pass.name && turn.text.is_none());
             }
             watched.add_turn(pass, text);
         }

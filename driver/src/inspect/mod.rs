@@ -1,4 +1,5 @@
-//! What `gepard analyze` and `--report` show: the analyses of a module, and the history of its functions.
+//! What `gepard analyze` and `--report` show: the analyses of a module, and the history of its
+//! functions.
 //!
 //! ```
 //! use gepard::inspect::{Analysis, Findings, Selection};

@@ -1,8 +1,8 @@
 //! A [`History`] as one HTML page that needs nothing beside it.
 //!
-//! The page holds each version of a function as edits of the one before, and its script builds only what is on screen,
-//! so size and speed stay in step with what the passes changed. Input reaches the page only as JSON without a `<`,
-//! and the script puts it into text nodes alone.
+//! The page holds each version of a function as edits of the one before, and its script builds only
+//! what is on screen, so size and speed stay in step with what the passes changed. Input reaches
+//! the page only as JSON without a `<`, and the script puts it into text nodes alone.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -16,12 +16,19 @@ impl History {
     /// Writes the page. `title` says what was compiled.
     pub fn write_html(&self, title: &str, sink: &mut dyn Write) -> io::Result<()> {
         let mut sink = io::BufWriter::new(sink);
-        write!(sink, "{}<style>\n{}</style>\n", include_str!("page.html"), include_str!("page.css"))?;
-        let entry = |function: &FunctionHistory| json!([function.name, function.input.lines().count()]);
+        write!(
+            sink,
+            "{}<style>\n{}</style>\n",
+            include_str!("page.html"),
+            include_str!("page.css")
+        )?;
+        let entry =
+            |function: &FunctionHistory| json!([function.name, function.input.lines().count()]);
         let functions: Vec<_> = self.functions.iter().map(entry).collect();
         let failure = self.failure.as_ref().map(ToString::to_string);
         let turns = self.functions.iter().flat_map(|function| &function.turns);
-        let summaries: BTreeMap<_, _> = turns.map(|turn| (turn.pass.name, turn.pass.summary)).collect();
+        let summaries: BTreeMap<_, _> =
+            turns.map(|turn| (turn.pass.name, turn.pass.summary)).collect();
         let index = json!({ "title": title, "failure": failure, "functions": functions, "summaries": summaries });
         embed(&mut sink, "index", &index)?;
         for (number, function) in self.functions.iter().enumerate() {
@@ -40,7 +47,8 @@ fn embed(sink: &mut impl Write, id: &str, data: &Json) -> io::Result<()> {
 fn describe(FunctionHistory { input, turns, assembly, .. }: &FunctionHistory) -> Json {
     let mut before = input.as_str();
     let turns = turns.iter().map(|turn| {
-        let edits = turn.text.as_ref().map(|after| edits(std::mem::replace(&mut before, after), after));
+        let edits =
+            turn.text.as_ref().map(|after| edits(std::mem::replace(&mut before, after), after));
         json!({ "pass": turn.pass.name, "edits": edits.unwrap_or_default() })
     });
     let (assembly, refusal) = match assembly {
@@ -51,14 +59,17 @@ fn describe(FunctionHistory { input, turns, assembly, .. }: &FunctionHistory) ->
     json!({ "input": input, "turns": turns.collect::<Vec<_>>(), "assembly": assembly, "refusal": refusal })
 }
 
-/// For each change: its first line in `before`, how many lines it removes, and the text that it adds.
+/// For each change: its first line in `before`, how many lines it removes, and the text that it
+/// adds.
 fn edits(before: &str, after: &str) -> Vec<Json> {
     let lines = InternedInput::new(before, after);
-    // This Myers bounds its search. Histogram is quadratic on a long function with changes all over it.
+    // This Myers bounds its search. Histogram is quadratic on a long function with changes all over
+    // it.
     let mut diff = Diff::compute(Algorithm::Myers, &lines);
     diff.postprocess_lines(&lines);
     let edit = |hunk: imara_diff::Hunk| {
-        let added: String = hunk.after.map(|line| lines.interner[lines.after[line as usize]]).collect();
+        let added: String =
+            hunk.after.map(|line| lines.interner[lines.after[line as usize]]).collect();
         json!([hunk.before.start, hunk.before.len(), added])
     };
     diff.hunks().map(edit).collect()

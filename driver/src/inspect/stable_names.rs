@@ -1,7 +1,8 @@
 //! Gives every value and block of a function a name that it keeps from pass to pass.
 //!
-//! The printer numbers what is unnamed, so removing one instruction would change every line after it. Here the input's
-//! `%7` becomes `%v7`, or `%b7` for a block, and what passes add is numbered on from there. No name is used twice.
+//! The printer numbers what is unnamed, so removing one instruction would change every line after
+//! it. Here the input's `%7` becomes `%v7`, or `%b7` for a block, and what passes add is numbered
+//! on from there. No name is used twice.
 
 use gepard_ir::{Block, EntityRef, Function, Type, Value};
 use rustc_hash::FxHashMap;
@@ -27,12 +28,15 @@ impl StableNames {
         let mut locals: Vec<_> = func.params().map(Local::Value).collect();
         for block in func.blocks() {
             locals.push(Local::Block(block));
-            locals.extend(func.insts(block).filter(|&inst| func.ty(inst) != Type::VOID).map(Local::Value));
+            locals.extend(
+                func.insts(block).filter(|&inst| func.ty(inst) != Type::VOID).map(Local::Value),
+            );
         }
         // A copy has the name of its original, and a higher index.
         let mut by_age: Vec<_> = (0..locals.len()).collect();
         by_age.sort_by_key(|&position| locals[position].index());
-        by_age.retain(|&position| !locals[position].name(func).is_some_and(|name| self.claim(name)));
+        by_age
+            .retain(|&position| !locals[position].name(func).is_some_and(|name| self.claim(name)));
         by_age.sort_unstable();
         for local in by_age.into_iter().map(|position| locals[position]) {
             let name = self.invent(local, func);
@@ -55,7 +59,8 @@ impl StableNames {
 
     fn invent(&mut self, local: Local, func: &Function) -> Vec<u8> {
         let letter = if matches!(local, Local::Value(_)) { b'v' } else { b'b' };
-        let is_invented = |name: &&[u8]| name[0] == letter && name[1..].iter().all(u8::is_ascii_digit);
+        let is_invented =
+            |name: &&[u8]| name[0] == letter && name[1..].iter().all(u8::is_ascii_digit);
         let chosen = local.name(func).filter(|name| !is_invented(name));
         let stem = chosen.map_or(vec![letter], |name| [name, b"."].concat());
         loop {

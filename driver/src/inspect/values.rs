@@ -43,19 +43,32 @@ impl Subject<'_, '_> {
 pub(super) fn evolution(subject @ Subject { func, cx, flow, names }: Subject<'_, '_>) -> Section {
     let (mut notes, mut scev, loops) = (Notes::new(subject), Scev::default(), flow.loops);
     let mut scev = scev.on(func, cx, flow);
-    for (block, id) in loops.order().iter().filter_map(|&block| Some((block, loops.loop_of(block)?))) {
+    for (block, id) in
+        loops.order().iter().filter_map(|&block| Some((block, loops.loop_of(block)?)))
+    {
         let (header, depth) = (names.block(loops.header(id)), loops.depth(id) as usize);
         if block == loops.header(id) {
             let count = scev.count(id);
-            let [exact, bound] = [count.exact, count.bound].map(|expr| Some(scev.display_count(expr?, names)));
+            let [exact, bound] =
+                [count.exact, count.bound].map(|expr| Some(scev.display_count(expr?, names)));
             let record = json!({ "loop": header, "back-edges": { "exact": exact, "bound": bound, "max": count.max } });
-            notes.add(block, depth - 1, &format!("loop {header}: {}", scev.describe(count, names)), record);
+            notes.add(
+                block,
+                depth - 1,
+                &format!("loop {header}: {}", scev.describe(count, names)),
+                record,
+            );
         }
         for value in func.insts(block) {
             if let Some(expr) = scev.closed_form(value) {
                 let (name, expr) = (names.value(value), scev.display(expr, names).to_string());
                 let line = format!("{name} = {expr}");
-                notes.add(block, depth, &line, json!({ "value": name, "loop": header, "expression": expr }));
+                notes.add(
+                    block,
+                    depth,
+                    &line,
+                    json!({ "value": name, "loop": header, "expression": expr }),
+                );
             }
         }
     }
@@ -67,7 +80,10 @@ pub(super) fn ranges(subject @ Subject { func, cx, flow, names }: Subject<'_, '_
     let mut scev = scev.on(func, cx, flow);
     for block in func.blocks().filter(|&block| flow.cfg.is_reachable(block)) {
         for value in subject.values(block) {
-            let Some((range, bits)) = range_of(func, cx, value).zip(known_bits(func, cx, value)) else { continue };
+            let Some((range, bits)) = range_of(func, cx, value).zip(known_bits(func, cx, value))
+            else {
+                continue;
+            };
             let evolved = func.ty(value).is_int().then(|| scev.range_of_value(value)).flatten();
             let range = evolved.map_or(range, |evolved| range.refined(evolved));
             let (name, implied) = (names.value(value), KnownBits::of_range(range));
@@ -79,7 +95,12 @@ pub(super) fn ranges(subject @ Subject { func, cx, flow, names }: Subject<'_, '_
             if bits != implied {
                 line += &format!(", bits {}", show_bits(bits));
             }
-            notes.add(block, 0, &line, json!({ "value": name, "range": range_record(range), "bits": show_bits(bits) }));
+            notes.add(
+                block,
+                0,
+                &line,
+                json!({ "value": name, "range": range_record(range), "bits": show_bits(bits) }),
+            );
         }
     }
     notes.finish(subject, |_, _| true)
@@ -91,7 +112,11 @@ pub(super) fn lattice(subject @ Subject { func, cx, flow, names }: Subject<'_, '
     for block in func.blocks() {
         if !flow.cfg.is_reachable(block) || !facts.is_reachable(block) {
             let name = names.block(block);
-            notes.section.state(0, format_args!("{name}: never runs"), json!({ "block": name, "state": "dead" }));
+            notes.section.state(
+                0,
+                format_args!("{name}: never runs"),
+                json!({ "block": name, "state": "dead" }),
+            );
             notes.picture.node(block).fill = Fill::Faint;
             continue;
         }
@@ -100,16 +125,27 @@ pub(super) fn lattice(subject @ Subject { func, cx, flow, names }: Subject<'_, '
             let Some((text, mut record)) = describe(subject, state) else { continue };
             let (name, or_undef) = (names.value(value), matches!(state, State::KnownOrUndef(_)));
             (record["value"], record["or-undef"]) = (json!(name), json!(or_undef));
-            notes.add(block, 0, &format!("{name}: {text}{}", if or_undef { ", or undef" } else { "" }), record);
+            notes.add(
+                block,
+                0,
+                &format!("{name}: {text}{}", if or_undef { ", or undef" } else { "" }),
+                record,
+            );
         }
     }
     notes.finish(subject, |block, successor| facts.is_feasible(block, successor))
 }
 
-fn describe(Subject { names, .. }: Subject<'_, '_>, state: State<Ranges>) -> Option<(String, Json)> {
+fn describe(
+    Subject { names, .. }: Subject<'_, '_>,
+    state: State<Ranges>,
+) -> Option<(String, Json)> {
     let plain = |state: &str| (state.to_owned(), json!({ "state": state }));
     let ranged = |state, lead, range| {
-        (format!("{lead}{}", show_range(range)), json!({ "state": state, "range": range_record(range) }))
+        (
+            format!("{lead}{}", show_range(range)),
+            json!({ "state": state, "range": range_record(range) }),
+        )
     };
     let constant = |constant| {
         let text = names.constant(constant);
@@ -120,7 +156,9 @@ fn describe(Subject { names, .. }: Subject<'_, '_>, state: State<Ranges>) -> Opt
         State::Undef => plain("undef"),
         State::Known(set) | State::KnownOrUndef(set) => match set {
             Ranges::Constant(only) => constant(only),
-            Ranges::Range(range) => range.as_constant().map_or_else(|| ranged("range", "", range), constant),
+            Ranges::Range(range) => {
+                range.as_constant().map_or_else(|| ranged("range", "", range), constant)
+            }
             Ranges::Lanes(range) => ranged("lanes", "each lane ", range),
             Ranges::NonNull => plain("non-null"),
             Ranges::Any => return None,
@@ -131,11 +169,15 @@ fn describe(Subject { names, .. }: Subject<'_, '_>, state: State<Ranges>) -> Opt
 /// In whichever of the unsigned and signed orders the range is one piece.
 fn show_range(range: Range) -> String {
     let is_exact = |&(low, high): &(i128, i128)| high - low == range.span().into();
-    let interval = |(low, high)| if low == high { format!("{low}") } else { format!("{low}..={high}") };
-    let piece = |range: Range| [true, false].map(|signed| range.bounds(signed)).into_iter().find(is_exact);
+    let interval =
+        |(low, high)| if low == high { format!("{low}") } else { format!("{low}..={high}") };
+    let piece =
+        |range: Range| [true, false].map(|signed| range.bounds(signed)).into_iter().find(is_exact);
     match (range.complement(), piece(range)) {
         (None, _) => "anything".into(),
-        (Some(rest), _) if rest.span() == 0 && range.bits() > 1 => format!("not {}", interval(rest.bounds(true))),
+        (Some(rest), _) if rest.span() == 0 && range.bits() > 1 => {
+            format!("not {}", interval(rest.bounds(true)))
+        }
         _ if range.bits() == 1 => (range.first() == 1).to_string(),
         (_, Some(bounds)) => interval(bounds),
         (Some(rest), None) => format!("not {}", interval(rest.bounds(true))),

@@ -1,5 +1,5 @@
-//! The functions that allocate and free. A process must agree on one set of them, since libraries free what their
-//! callers allocate, and the other way round.
+//! The functions that allocate and free. A process must agree on one set of them, since libraries
+//! free what their callers allocate, and the other way round.
 
 use object::LittleEndian as LE;
 use object::elf::{SHT_DYNSYM, SHT_SYMTAB};
@@ -25,11 +25,14 @@ const C_FUNCTIONS: [&str; 13] = [
 
 /// `operator new` and `operator delete`, for objects and arrays, with their first parameter.
 const OPERATORS: [&str; 4] = ["_Znwm", "_Znam", "_ZdlPv", "_ZdaPv"];
-/// The parameters that may follow in the replaceable forms, in their order: a size, an alignment, `nothrow`.
+/// The parameters that may follow in the replaceable forms, in their order: a size, an alignment,
+/// `nothrow`.
 const OPTIONAL_PARAMETERS: [&str; 3] = ["m", "St11align_val_t", "RKSt9nothrow_t"];
 
 pub(super) fn is_allocator(name: &[u8]) -> bool {
-    let Some(mut rest) = OPERATORS.iter().find_map(|operator| name.strip_prefix(operator.as_bytes())) else {
+    let Some(mut rest) =
+        OPERATORS.iter().find_map(|operator| name.strip_prefix(operator.as_bytes()))
+    else {
         return C_FUNCTIONS.iter().any(|function| function.as_bytes() == name);
     };
     for parameter in OPTIONAL_PARAMETERS {
@@ -38,15 +41,21 @@ pub(super) fn is_allocator(name: &[u8]) -> bool {
     rest.is_empty()
 }
 
-/// Whether an ELF object or shared library exports its own `malloc`, `operator new` or one of their kin.
+/// Whether an ELF object or shared library exports its own `malloc`, `operator new` or one of their
+/// kin.
 ///
-/// The libraries of a running process stay with the allocator that they started with, so such code needs a process of
-/// its own if it exchanges memory with them.
+/// The libraries of a running process stay with the allocator that they started with, so such code
+/// needs a process of its own if it exchanges memory with them.
 pub fn replaces_allocator(file: &[u8]) -> bool {
-    let Ok(sections) = Elf::parse(file).and_then(|header| header.sections(LE, file)) else { return false };
-    let mut tables = [SHT_SYMTAB, SHT_DYNSYM].into_iter().filter_map(|kind| sections.symbols(LE, file, kind).ok());
+    let Ok(sections) = Elf::parse(file).and_then(|header| header.sections(LE, file)) else {
+        return false;
+    };
+    let mut tables = [SHT_SYMTAB, SHT_DYNSYM]
+        .into_iter()
+        .filter_map(|kind| sections.symbols(LE, file, kind).ok());
     tables.any(|table| {
-        let mut exports = table.iter().filter(|symbol| !symbol.is_local() && !symbol.is_undefined(LE));
+        let mut exports =
+            table.iter().filter(|symbol| !symbol.is_local() && !symbol.is_undefined(LE));
         exports.any(|symbol| table.symbol_name(LE, symbol).is_ok_and(is_allocator))
     })
 }

@@ -64,7 +64,13 @@ impl<'a> Object<'a> {
             let list = header.rela(LE, bytes)?.filter(|_| items[target].is_some());
             relocations.extend(list.map(|(list, _)| (target, list)));
         }
-        Ok(Self { bytes, sections, symbols: sections.symbols(LE, bytes, SHT_SYMTAB)?, relocations, items })
+        Ok(Self {
+            bytes,
+            sections,
+            symbols: sections.symbols(LE, bytes, SHT_SYMTAB)?,
+            relocations,
+            items,
+        })
     }
 
     pub fn name(&self, symbol: usize) -> Result<&'a [u8], Error> {
@@ -72,13 +78,15 @@ impl<'a> Object<'a> {
     }
 
     pub fn items_named(&self, name: &[u8]) -> impl Iterator<Item = usize> {
-        (0..self.items.len()).filter(move |&index| self.items[index].as_ref().is_some_and(|item| item.name == name))
+        (0..self.items.len())
+            .filter(move |&index| self.items[index].as_ref().is_some_and(|item| item.name == name))
     }
 
     /// Finds every symbol that is used, and adds items for common symbols and gates.
     pub fn bind(&mut self, imports: &Imports) -> Result<Bindings, Error> {
-        let mut of_symbol =
-            (0..self.symbols.len()).map(|index| self.definition(index)).collect::<Result<Vec<_>, _>>()?;
+        let mut of_symbol = (0..self.symbols.len())
+            .map(|index| self.definition(index))
+            .collect::<Result<Vec<_>, _>>()?;
         let (mut gates, mut gate_count) = (vec![None; of_symbol.len()], 0);
         let (mut template, mut missing) = (Template::default(), Vec::new());
         let mut add_gate = |symbol: usize| {
@@ -87,12 +95,19 @@ impl<'a> Object<'a> {
                 gate_count - 1
             });
         };
-        (0..of_symbol.len()).filter(|&at| matches!(of_symbol[at], Binding::Indirect(..))).for_each(&mut add_gate);
+        (0..of_symbol.len())
+            .filter(|&at| matches!(of_symbol[at], Binding::Indirect(..)))
+            .for_each(&mut add_gate);
         for relocation in self.relocations.iter().flat_map(|(_, list)| *list) {
             let symbol = relocation.r_sym(LE, false) as usize;
             if of_symbol[symbol] == Binding::Unused {
                 let found = self.import(symbol, imports, &mut template)?;
-                missing.extend(found.is_none().then(|| self.name(symbol).map(String::from_utf8_lossy)).transpose()?);
+                missing.extend(
+                    found
+                        .is_none()
+                        .then(|| self.name(symbol).map(String::from_utf8_lossy))
+                        .transpose()?,
+                );
                 of_symbol[symbol] = found.unwrap_or(Binding::Outside(0));
                 add_gate(symbol);
             } else if reads_gate(relocation.r_type(LE, false)) {
@@ -112,11 +127,18 @@ impl<'a> Object<'a> {
         let symbol = &self.symbols.symbols()[index];
         let value = symbol.st_value(LE) as usize;
         Ok(match self.symbols.symbol_section(LE, symbol, SymbolIndex(index))? {
-            Some(section) if symbol.st_type() == STT_GNU_IFUNC => Binding::Indirect(section.0, value),
+            Some(section) if symbol.st_type() == STT_GNU_IFUNC => {
+                Binding::Indirect(section.0, value)
+            }
             Some(section) => Binding::Inside(section.0, value),
             None if symbol.is_common(LE) => {
                 let size = symbol.st_size(LE) as usize;
-                self.items.push(Some(Item { segment: Segment::Zeros, name: b"", size, align: value }));
+                self.items.push(Some(Item {
+                    segment: Segment::Zeros,
+                    name: b"",
+                    size,
+                    align: value,
+                }));
                 Binding::Inside(self.items.len() - 1, 0)
             }
             None if symbol.is_undefined(LE) && index > 0 => Binding::Unused,
@@ -125,7 +147,12 @@ impl<'a> Object<'a> {
     }
 
     /// `None` if nothing defines a symbol that must exist.
-    fn import(&self, index: usize, imports: &Imports, template: &mut Template) -> Result<Option<Binding>, Error> {
+    fn import(
+        &self,
+        index: usize,
+        imports: &Imports,
+        template: &mut Template,
+    ) -> Result<Option<Binding>, Error> {
         let (symbol, name) = (&self.symbols.symbols()[index], self.name(index)?);
         let c_name = || CString::new(name).expect("the name ends at the first null byte");
         if symbol.st_type() == STT_TLS {
@@ -154,12 +181,14 @@ impl<'a> Object<'a> {
         }
     }
 
-    /// The sections of these kinds and their sizes, by kind and then by the priority that ends their names.
+    /// The sections of these kinds and their sizes, by kind and then by the priority that ends
+    /// their names.
     pub fn function_table(&self, kinds: &[u32]) -> Vec<(usize, usize)> {
         let entry = |(index, header): (usize, &SectionHeader64<LE>)| {
             let rank = kinds.iter().position(|&kind| kind == header.sh_type(LE))?;
             let Item { name, size, .. } = self.items[index].as_ref()?;
-            let digits = str::from_utf8(name.rsplit(|&byte| byte == b'.').next()?).unwrap_or_default();
+            let digits =
+                str::from_utf8(name.rsplit(|&byte| byte == b'.').next()?).unwrap_or_default();
             Some(((rank, digits.parse().unwrap_or(DEFAULT_PRIORITY)), (index, *size)))
         };
         let mut table: Vec<_> = self.sections.iter().enumerate().filter_map(entry).collect();
@@ -171,6 +200,10 @@ impl<'a> Object<'a> {
 pub(super) fn reads_gate(relocation: u32) -> bool {
     matches!(
         relocation,
-        R_X86_64_GOTPCREL | R_X86_64_GOTPCRELX | R_X86_64_REX_GOTPCRELX | R_X86_64_TLSGD | R_X86_64_TLSLD
+        R_X86_64_GOTPCREL
+            | R_X86_64_GOTPCRELX
+            | R_X86_64_REX_GOTPCRELX
+            | R_X86_64_TLSGD
+            | R_X86_64_TLSLD
     )
 }

@@ -1,6 +1,8 @@
-//! Shows code in memory to a debugger, through the "JIT Compilation Interface" of gdb's manual, which lldb also reads.
+//! Shows code in memory to a debugger, through the "JIT Compilation Interface" of gdb's manual,
+//! which lldb also reads.
 //!
-//! The debugger keeps a breakpoint on one function, and there reads a list of object files out of the process.
+//! The debugger keeps a breakpoint on one function, and there reads a list of object files out of
+//! the process.
 
 use std::mem::offset_of;
 use std::ptr::null_mut;
@@ -77,7 +79,12 @@ impl Entry {
                 field.copy_from_slice(&address_of(index).to_le_bytes());
             }
         }
-        let node = Node { next: null_mut(), previous: null_mut(), object: copy.as_ptr(), size: copy.len() };
+        let node = Node {
+            next: null_mut(),
+            previous: null_mut(),
+            object: copy.as_ptr(),
+            size: copy.len(),
+        };
         let node = Box::into_raw(Box::new(node));
         // SAFETY: the lock is held, and every node in the list is alive.
         announce(node, Action::REGISTER, |list| unsafe {
@@ -108,7 +115,8 @@ impl Drop for Entry {
 
 /// Edits the list under its lock, then lets the debugger look.
 fn announce(node: *mut Node, action: Action, edit: impl FnOnce(&mut List)) {
-    let (_guard, list) = (LOCK.lock().unwrap_or_else(PoisonError::into_inner), &raw mut __jit_debug_descriptor);
+    let (_guard, list) =
+        (LOCK.lock().unwrap_or_else(PoisonError::into_inner), &raw mut __jit_debug_descriptor);
     // SAFETY: the lock is held, and the function does nothing.
     unsafe {
         edit(&mut *list);

@@ -41,10 +41,16 @@ impl Library {
         const RTLD_DL_LINKMAP: c_int = 2;
         let (mut own, mut holder) = (null_mut::<c_void>(), null_mut::<c_void>());
         let mut info = MaybeUninit::uninit();
-        // SAFETY: the handle is open, and each call stores the address of a link map where it is told to.
+        // SAFETY: the handle is open, and each call stores the address of a link map where it is
+        // told to.
         unsafe {
             libc::dlinfo(self.0 as *mut c_void, libc::RTLD_DI_LINKMAP, (&raw mut own).cast());
-            libc::dladdr1(address as *const c_void, info.as_mut_ptr(), &mut holder, RTLD_DL_LINKMAP);
+            libc::dladdr1(
+                address as *const c_void,
+                info.as_mut_ptr(),
+                &mut holder,
+                RTLD_DL_LINKMAP,
+            );
         }
         own == holder
     }
@@ -64,9 +70,12 @@ impl Imports {
     /// # Safety
     /// This runs the library's constructors.
     pub unsafe fn add_library(&mut self, name: &OsStr) -> Result<(), Error> {
-        let name = CString::new(name.as_bytes()).map_err(|error| Error::Library(error.to_string()))?;
+        let name =
+            CString::new(name.as_bytes()).map_err(|error| Error::Library(error.to_string()))?;
         // SAFETY: as the caller promises. After a failure, `dlerror` has a message for this thread.
-        let library = unsafe { Library::open(&name).ok_or_else(|| CStr::from_ptr(libc::dlerror()).to_string_lossy()) };
+        let library = unsafe {
+            Library::open(&name).ok_or_else(|| CStr::from_ptr(libc::dlerror()).to_string_lossy())
+        };
         self.libraries.push(library.map_err(|message| Error::Library(message.into()))?);
         Ok(())
     }
@@ -78,9 +87,11 @@ impl Imports {
 
     /// The first library that has a symbol, and its address there.
     pub fn search(&self, name: &CStr) -> Option<(Library, usize)> {
-        static RUNTIME: [OnceLock<Option<Library>>; RUNTIME_LIBRARIES.len()] = [const { OnceLock::new() }; _];
+        static RUNTIME: [OnceLock<Option<Library>>; RUNTIME_LIBRARIES.len()] =
+            [const { OnceLock::new() }; _];
         // SAFETY: these are the system's own libraries.
-        let open = |(cell, name): (&OnceLock<_>, _)| *cell.get_or_init(|| unsafe { Library::open(name) });
+        let open =
+            |(cell, name): (&OnceLock<_>, _)| *cell.get_or_init(|| unsafe { Library::open(name) });
         let runtime = RUNTIME.iter().zip(RUNTIME_LIBRARIES).filter_map(open);
         let find_in = |library: Library| Some((library, library.find(name)?));
         if let Some(address) = processor::find(name) {
@@ -93,9 +104,10 @@ impl Imports {
         if is_allocator(name.to_bytes()) {
             return Some(in_process);
         }
-        // A search of a library goes on into those that it needs, such as the C library, and there it would pass by
-        // whatever the process has put in their place.
-        let mut own = in_added.filter(|&(library, address)| address != in_process.1 && library.holds(address));
+        // A search of a library goes on into those that it needs, such as the C library, and there
+        // it would pass by whatever the process has put in their place.
+        let mut own = in_added
+            .filter(|&(library, address)| address != in_process.1 && library.holds(address));
         own.next().or(Some(in_process))
     }
 }

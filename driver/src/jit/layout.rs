@@ -40,7 +40,10 @@ impl<'a> Item<'a> {
         let segment = match header.sh_type(LE) {
             _ if !has(SHF_ALLOC) => return Ok(None),
             _ if has(SHF_EXECINSTR) && has(SHF_WRITE) => {
-                return Err(Error::Unsupported(format!("the writable code in `{}`", name.escape_ascii())));
+                return Err(Error::Unsupported(format!(
+                    "the writable code in `{}`",
+                    name.escape_ascii()
+                )));
             }
             _ if has(SHF_EXECINSTR) => Segment::Code,
             _ if has(SHF_TLS) => Segment::ThreadTemplate,
@@ -68,9 +71,11 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    /// Constants get pages of their own, unless they fit into one with the code. That halves the cost of a small module.
+    /// Constants get pages of their own, unless they fit into one with the code. That halves the
+    /// cost of a small module.
     pub fn new(items: &[Option<Item<'_>>]) -> Self {
-        let mut order: Vec<_> = items.iter().enumerate().filter_map(|(at, item)| Some((at, item.as_ref()?))).collect();
+        let mut order: Vec<_> =
+            items.iter().enumerate().filter_map(|(at, item)| Some((at, item.as_ref()?))).collect();
         order.sort_by_key(|(_, item)| (item.segment, item.name));
         let within = |segment| order.iter().filter(move |(_, item)| item.segment == segment);
         let align_of = |segment| within(segment).fold(1, |most, (_, item)| most.max(item.align));

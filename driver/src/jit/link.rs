@@ -1,7 +1,8 @@
 //! Links one relocatable ELF object in memory.
 //!
-//! Code reaches 2 GiB, and what it imports may be anywhere. So every import gets a *gate* beside the code: a word with
-//! its address, which serves as its entry in the global offset table, and an indirect jump.
+//! Code reaches 2 GiB, and what it imports may be anywhere. So every import gets a *gate* beside
+//! the code: a word with its address, which serves as its entry in the global offset table, and an
+//! indirect jump.
 //!
 //! The mapping is filled while it is writable, and only then made executable.
 
@@ -22,7 +23,8 @@ use super::thread_locals::Descriptor;
 use super::{Code, Error, Export, debugger};
 
 pub(super) const GATE_SIZE: usize = 32;
-/// Where in a gate the word lies that its code jumps through. The word before it is the address that the program sees.
+/// Where in a gate the word lies that its code jumps through. The word before it is the address
+/// that the program sees.
 const GATE_TARGET: usize = 8;
 /// Where in a gate its code starts.
 const GATE_CODE: usize = 16;
@@ -33,10 +35,16 @@ pub(super) unsafe fn load(bytes: &[u8], imports: &Imports) -> Result<Code, Error
     let mut object = Object::parse(bytes)?;
     let Bindings { of_symbol: bindings, gates, mut template } = object.bind(imports)?;
     let layout = Layout::new(&object.items);
-    let memory = MmapRaw::from(MmapOptions::new().len(layout.padded_size()).no_reserve_swap().map_anon()?);
+    let memory =
+        MmapRaw::from(MmapOptions::new().len(layout.padded_size()).no_reserve_swap().map_anon()?);
     let base = (memory.as_mut_ptr() as usize).next_multiple_of(layout.align);
-    template.place(base + layout.thread_template.start, layout.thread_template.len(), layout.thread_align);
-    let is_finalized = bindings.iter().any(|binding| matches!(binding, Binding::Service(_) | Binding::Handle));
+    template.place(
+        base + layout.thread_template.start,
+        layout.thread_template.len(),
+        layout.thread_align,
+    );
+    let is_finalized =
+        bindings.iter().any(|binding| matches!(binding, Binding::Service(_) | Binding::Handle));
     let destructors = object.function_table(&[SHT_FINI_ARRAY]);
     let image = Arc::new(Image::new(memory, template, is_finalized || !destructors.is_empty()));
     let linker = Linker { object: &object, bindings, gates, layout, base, image: &image };
@@ -102,10 +110,14 @@ impl Linker<'_> {
         let mut write = |address: usize, content: &[u8]| {
             memory[address - self.base..][..content.len()].copy_from_slice(content);
         };
-        for (index, header) in sections.iter().enumerate().filter(|&(index, _)| items[index].is_some()) {
+        for (index, header) in
+            sections.iter().enumerate().filter(|&(index, _)| items[index].is_some())
+        {
             write(self.start_of(index), header.data(LE, *bytes)?);
         }
-        for (symbol, gate) in (0..self.gates.len()).filter_map(|symbol| Some((symbol, self.gate(symbol)?))) {
+        for (symbol, gate) in
+            (0..self.gates.len()).filter_map(|symbol| Some((symbol, self.gate(symbol)?)))
+        {
             write(gate, &self.gate_content(symbol));
         }
         for &(section, list) in relocations {
@@ -123,7 +135,8 @@ impl Linker<'_> {
         self.address(symbol) - self.base - self.layout.thread_template.start
     }
 
-    /// For a thread-local variable, the two words are its [`Descriptor`]. That of its block follows if it is the object's.
+    /// For a thread-local variable, the two words are its [`Descriptor`]. That of its block follows
+    /// if it is the object's.
     fn gate_content(&self, symbol: usize) -> [u8; GATE_SIZE] {
         const MOVE_TO_RCX: [u8; 2] = [0x48, 0xb9];
         const JUMP_THROUGH: [u8; 2] = [0xff, 0x25];
@@ -132,8 +145,10 @@ impl Linker<'_> {
         let words = match self.bindings[symbol] {
             Binding::ThreadImport(number) => Descriptor::import(number).words(),
             _ if self.object.symbols.symbols()[symbol].st_type() == STT_TLS => {
-                let descriptors = [self.thread_offset(symbol), 0].map(|offset| Descriptor::own(offset).words());
-                let bytes: Vec<u8> = descriptors.as_flattened().iter().flat_map(|word| word.to_le_bytes()).collect();
+                let descriptors =
+                    [self.thread_offset(symbol), 0].map(|offset| Descriptor::own(offset).words());
+                let bytes: Vec<u8> =
+                    descriptors.as_flattened().iter().flat_map(|word| word.to_le_bytes()).collect();
                 gate[..bytes.len()].copy_from_slice(&bytes);
                 return gate;
             }
@@ -167,9 +182,17 @@ impl Linker<'_> {
             R_X86_64_64 => Some((absolute(address), 8)),
             R_X86_64_PC64 => Some((relative(address), 8)),
             R_X86_64_PC32 => near(relative(address)),
-            R_X86_64_PLT32 => near(relative(address)).or_else(|| near(relative(self.gate(symbol)? + GATE_CODE))),
-            R_X86_64_TLSLD | R_X86_64_DTPOFF32 if !matches!(self.bindings[symbol], Binding::Inside(..)) => None,
-            R_X86_64_TLSLD => self.gate(symbol).and_then(|gate| near(relative(gate + size_of::<Descriptor>()))),
+            R_X86_64_PLT32 => {
+                near(relative(address)).or_else(|| near(relative(self.gate(symbol)? + GATE_CODE)))
+            }
+            R_X86_64_TLSLD | R_X86_64_DTPOFF32
+                if !matches!(self.bindings[symbol], Binding::Inside(..)) =>
+            {
+                None
+            }
+            R_X86_64_TLSLD => {
+                self.gate(symbol).and_then(|gate| near(relative(gate + size_of::<Descriptor>())))
+            }
             R_X86_64_DTPOFF32 => near(absolute(self.thread_offset(symbol))),
             _ if reads_gate(kind) => self.gate(symbol).and_then(|gate| near(relative(gate))),
             _ => None,
@@ -180,7 +203,9 @@ impl Linker<'_> {
     #[cold]
     fn refusal(&self, symbol: usize, kind: u32) -> Result<Error, Error> {
         let name = match (self.object.name(symbol)?, self.bindings[symbol]) {
-            ([], Binding::Inside(section, _)) => self.object.items[section].as_ref().map_or(&[][..], |item| item.name),
+            ([], Binding::Inside(section, _)) => {
+                self.object.items[section].as_ref().map_or(&[][..], |item| item.name)
+            }
             (name, _) => name,
         };
         let what = match kind {
@@ -200,7 +225,9 @@ impl Linker<'_> {
 
     fn allow(&self, pages: std::ops::Range<usize>, access: libc::c_int) -> io::Result<()> {
         // SAFETY: the pages are in the image's mapping, and no code in them is running.
-        match pages.is_empty() || unsafe { libc::mprotect((self.base + pages.start) as _, pages.len(), access) } == 0 {
+        match pages.is_empty()
+            || unsafe { libc::mprotect((self.base + pages.start) as _, pages.len(), access) } == 0
+        {
             true => Ok(()),
             false => Err(io::Error::last_os_error()),
         }
@@ -212,9 +239,13 @@ impl Linker<'_> {
     /// This runs the module's code.
     unsafe fn resolve_indirect_functions(&self) -> io::Result<()> {
         for (symbol, &binding) in self.bindings.iter().enumerate() {
-            let (Binding::Indirect(section, offset), Some(gate)) = (binding, self.gate(symbol)) else { continue };
+            let (Binding::Indirect(section, offset), Some(gate)) = (binding, self.gate(symbol))
+            else {
+                continue;
+            };
             // SAFETY: a resolver has this type.
-            let resolver: extern "C" fn() -> usize = unsafe { std::mem::transmute(self.start_of(section) + offset) };
+            let resolver: extern "C" fn() -> usize =
+                unsafe { std::mem::transmute(self.start_of(section) + offset) };
             let target = resolver();
             self.allow(0..self.layout.code_end, libc::PROT_READ | libc::PROT_WRITE)?;
             // SAFETY: the word is aligned, and writable for the moment.
@@ -226,14 +257,19 @@ impl Linker<'_> {
 
     /// The addresses that are listed in these sections.
     fn functions_in(&self, sections: &[(usize, usize)]) -> impl Iterator<Item = usize> {
-        let entries = sections.iter().flat_map(|&(section, size)| (0..size / 8).map(move |at| (section, 8 * at)));
+        let entries = sections
+            .iter()
+            .flat_map(|&(section, size)| (0..size / 8).map(move |at| (section, 8 * at)));
         // SAFETY: the word lies within a loaded section.
-        entries.map(|(section, offset)| unsafe { ((self.start_of(section) + offset) as *const usize).read_unaligned() })
+        entries.map(|(section, offset)| unsafe {
+            ((self.start_of(section) + offset) as *const usize).read_unaligned()
+        })
     }
 
     fn exports(&self) -> Result<BTreeMap<Box<str>, Export>, Error> {
-        let is_exported =
-            |symbol: &Sym64<LE>| !symbol.is_local() && !symbol.is_undefined(LE) && symbol.st_type() != STT_TLS;
+        let is_exported = |symbol: &Sym64<LE>| {
+            !symbol.is_local() && !symbol.is_undefined(LE) && symbol.st_type() != STT_TLS
+        };
         let export = |(index, symbol): (usize, &Sym64<LE>)| {
             let is_code = symbol.st_type() != STT_OBJECT;
             Ok((
@@ -241,6 +277,12 @@ impl Linker<'_> {
                 Export { address: self.address(index), is_code },
             ))
         };
-        self.object.symbols.iter().enumerate().filter(|(_, symbol)| is_exported(symbol)).map(export).collect()
+        self.object
+            .symbols
+            .iter()
+            .enumerate()
+            .filter(|(_, symbol)| is_exported(symbol))
+            .map(export)
+            .collect()
     }
 }

@@ -22,8 +22,8 @@
 //! # Ok::<(), gepard::jit::Error>(())
 //! ```
 //!
-//! A module is compiled to the same ELF object as ever, which is then linked in memory. So whatever compiles ahead of
-//! time runs here, and a debugger can be handed that object.
+//! A module is compiled to the same ELF object as ever, which is then linked in memory. So whatever
+//! compiles ahead of time runs here, and a debugger can be handed that object.
 
 #![allow(unsafe_code)]
 
@@ -86,11 +86,13 @@ impl From<object::Error> for Error {
 
 /// Compiles modules into memory, and knows where to find what they import.
 ///
-/// A name is looked for among those [defined](Self::define), then in the [libraries](Self::add_library), then in the
-/// process, and last in `libm`, `libstdc++` and `libatomic`, which are loaded when that need arises. A library never
-/// replaces the allocator of the process.
+/// A name is looked for among those [defined](Self::define), then in the
+/// [libraries](Self::add_library), then in the process, and last in `libm`, `libstdc++` and
+/// `libatomic`, which are loaded when that need arises. A library never replaces the allocator of
+/// the process.
 ///
-/// Keep one for many modules, since it keeps the compiler's buffers between them. Threads can share it.
+/// Keep one for many modules, since it keeps the compiler's buffers between them. Threads can share
+/// it.
 pub struct Jit {
     options: Options,
     imports: Imports,
@@ -108,7 +110,8 @@ impl Jit {
         self.imports.define(name, address);
     }
 
-    /// Loads a shared library, by its path or by a name such as `libz.so.1`, for as long as the process lives.
+    /// Loads a shared library, by its path or by a name such as `libz.so.1`, for as long as the
+    /// process lives.
     ///
     /// # Safety
     /// This runs the library's constructors.
@@ -120,8 +123,9 @@ impl Jit {
     /// Compiles a module, links it in memory, and runs its constructors.
     ///
     /// # Safety
-    /// The module's constructors and `ifunc` resolvers run now, and its destructors when the [`Code`] is dropped. What
-    /// it imports must be what it takes it for, and must outlive its uses.
+    /// The module's constructors and `ifunc` resolvers run now, and its destructors when the
+    /// [`Code`] is dropped. What it imports must be what it takes it for, and must outlive its
+    /// uses.
     pub unsafe fn load<'a>(&self, input: impl Into<Input<'a>>) -> Result<Code, Error> {
         let compiled = self.compile(input)?;
         // SAFETY: as the caller promises.
@@ -139,7 +143,8 @@ impl Jit {
         Ok(compiled)
     }
 
-    /// The second half of [`Self::load`]. Each call makes a new instance, with variables of its own.
+    /// The second half of [`Self::load`]. Each call makes a new instance, with variables of its
+    /// own.
     ///
     /// # Safety
     /// As for [`Self::load`].
@@ -161,7 +166,10 @@ impl Compiled {
 }
 
 /// Like [`Jit::compile`], with options of its own, and with a report.
-pub fn compile<'a>(input: impl Into<Input<'a>>, options: &Options) -> Result<(Compiled, Report), crate::Error> {
+pub fn compile<'a>(
+    input: impl Into<Input<'a>>,
+    options: &Options,
+) -> Result<(Compiled, Report), crate::Error> {
     compile_with(input.into(), &for_objects(options.clone()), &mut Buffers::default())
 }
 
@@ -180,7 +188,8 @@ fn for_objects(mut options: Options) -> Options {
     options
 }
 
-/// Withdraws what a front end promised about a linker: that some imports will be near, or that this is the executable.
+/// Withdraws what a front end promised about a linker: that some imports will be near, or that this
+/// is the executable.
 fn make_relocatable(cx: &mut Context) {
     let mut has_thread_locals = false;
     for id in cx.globals() {
@@ -196,10 +205,12 @@ fn make_relocatable(cx: &mut Context) {
     }
 }
 
-/// A module in memory. Dropping it runs its destructors and frees it, so none of its code may be running then.
+/// A module in memory. Dropping it runs its destructors and frees it, so none of its code may be
+/// running then.
 ///
-/// The destructors of this thread's thread-local variables run first. If other threads still have such destructors to
-/// run, the module stays whole until the last of them ends, and that thread runs the module's other destructors.
+/// The destructors of this thread's thread-local variables run first. If other threads still have
+/// such destructors to run, the module stays whole until the last of them ends, and that thread
+/// runs the module's other destructors.
 pub struct Code {
     image: Arc<Image>,
     exports: BTreeMap<Box<str>, Export>,
@@ -215,13 +226,15 @@ impl Code {
     /// A function that the module exports, as the function pointer type `F`.
     ///
     /// # Safety
-    /// `F` must be an `extern "C" fn` of the function's signature, or `extern "C-unwind" fn` if a panic or exception
-    /// may leave it. Calls must be sound, and no copy of the pointer may be called after this `Code` is dropped.
+    /// `F` must be an `extern "C" fn` of the function's signature, or `extern "C-unwind" fn` if a
+    /// panic or exception may leave it. Calls must be sound, and no copy of the pointer may be
+    /// called after this `Code` is dropped.
     pub unsafe fn function<F: Copy>(&self, name: &str) -> Result<Function<'_, F>, Error> {
         const { assert!(size_of::<F>() == size_of::<usize>(), "`F` must be a function pointer") };
         let export = self.exports.get(name).filter(|export| export.is_code);
         let address = export.ok_or_else(|| Error::NoSuchFunction(name.into()))?.address;
-        // SAFETY: the sizes are equal, and the caller promises that `F` describes the function at this address.
+        // SAFETY: the sizes are equal, and the caller promises that `F` describes the function at
+        // this address.
         Ok(Function { pointer: unsafe { std::mem::transmute_copy(&address) }, code: PhantomData })
     }
 
@@ -230,7 +243,8 @@ impl Code {
         self.exports.get(name).map(|export| export.address as *const ())
     }
 
-    /// Every name and [address](Self::address). [Define](Jit::define) them to let later modules use this one.
+    /// Every name and [address](Self::address). [Define](Jit::define) them to let later modules use
+    /// this one.
     pub fn exports(&self) -> impl Iterator<Item = (&str, *const ())> {
         self.exports.iter().map(|(name, export)| (&**name, export.address as *const ()))
     }

@@ -1,4 +1,5 @@
-//! What `__builtin_cpu_supports` and `target_clones` read, which a linker would take from the static `libgcc`.
+//! What `__builtin_cpu_supports` and `target_clones` read, which a linker would take from the
+//! static `libgcc`.
 
 use std::arch::is_x86_feature_detected as has;
 use std::arch::x86_64::{__cpuid_count, _xgetbv, CpuidResult};
@@ -14,7 +15,8 @@ pub(super) fn find(name: &CStr) -> Option<usize> {
         // The shared `libgcc` has these, hidden in a version.
         b"__cpu_model" | b"__cpu_indicator_init" => {
             // SAFETY: both strings end in a null byte.
-            let address = unsafe { libc::dlvsym(libc::RTLD_DEFAULT, name.as_ptr(), c"GCC_4.8.0".as_ptr()) };
+            let address =
+                unsafe { libc::dlvsym(libc::RTLD_DEFAULT, name.as_ptr(), c"GCC_4.8.0".as_ptr()) };
             (!address.is_null()).then_some(address as usize)
         }
         b"__cpu_features2" => Some(std::ptr::from_ref::<u128>(&LATER_FEATURES) as usize),

@@ -1,4 +1,5 @@
-//! What a loaded module has registered with the process, and the services that a linker would have added to it.
+//! What a loaded module has registered with the process, and the services that a linker would have
+//! added to it.
 
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr::{null, null_mut};
@@ -16,8 +17,13 @@ unsafe extern "C" {
     fn __deregister_frame(frames: usize);
     fn __cxa_atexit(function: usize, argument: *mut c_void, handle: Handle) -> c_int;
     fn __cxa_at_quick_exit(function: usize, handle: Handle) -> c_int;
-    fn __cxa_thread_atexit_impl(function: Destructor, argument: *mut c_void, symbol: *const ()) -> c_int;
-    fn __register_atfork(before: usize, in_parent: usize, in_child: usize, handle: Handle) -> c_int;
+    fn __cxa_thread_atexit_impl(
+        function: Destructor,
+        argument: *mut c_void,
+        symbol: *const (),
+    ) -> c_int;
+    fn __register_atfork(before: usize, in_parent: usize, in_child: usize, handle: Handle)
+    -> c_int;
     fn __cxa_finalize(handle: Handle);
 }
 
@@ -32,7 +38,8 @@ pub(super) struct Image {
     pub thread_template: Arc<Template>,
     /// Whether the C library may hold functions to call for this module.
     has_handlers: bool,
-    /// How many may still use the module's static variables: its [`Code`](super::Code), and each [`ThreadDestructor`].
+    /// How many may still use the module's static variables: its [`Code`](super::Code), and each
+    /// [`ThreadDestructor`].
     users: AtomicUsize,
     /// Last, because the fields above refer to it until they are dropped.
     _memory: MmapRaw,
@@ -79,7 +86,8 @@ impl Image {
         self.debugger.get_or_init(|| entry);
     }
 
-    /// Has a function run when the last user leaves or when the process exits, before those that were given earlier.
+    /// Has a function run when the last user leaves or when the process exits, before those that
+    /// were given earlier.
     ///
     /// # Safety
     /// It must be a function of this image that takes nothing.
@@ -97,7 +105,9 @@ impl Image {
             return;
         }
         let run_thread_destructors = || {
-            while let Some(destructor) = thread_locals::take_destructor(|it| it.image.handle() == self.handle()) {
+            while let Some(destructor) =
+                thread_locals::take_destructor(|it| it.image.handle() == self.handle())
+            {
                 // SAFETY: as the caller promises.
                 unsafe { destructor.run() };
             }
@@ -109,8 +119,8 @@ impl Image {
         run_thread_destructors();
     }
 
-    /// After the last user, runs the module's destructors and exit handlers, and makes the C library forget its other
-    /// handlers.
+    /// After the last user, runs the module's destructors and exit handlers, and makes the C
+    /// library forget its other handlers.
     ///
     /// # Safety
     /// This runs the module's code.
@@ -168,8 +178,8 @@ unsafe extern "C" fn at_quick_exit(function: usize, _: usize, _: usize, image: H
     unsafe { __cxa_at_quick_exit(function, image) }
 }
 
-/// A destructor of a thread-local variable that has yet to run. It keeps its module whole, as it would keep a shared
-/// library from being unloaded.
+/// A destructor of a thread-local variable that has yet to run. It keeps its module whole, as it
+/// would keep a shared library from being unloaded.
 pub(super) struct ThreadDestructor {
     /// Tells it from every other, since the C library cannot forget one that has run early.
     serial: usize,
@@ -190,11 +200,17 @@ impl ThreadDestructor {
     }
 }
 
-unsafe extern "C" fn at_thread_exit(function: Destructor, object: *mut c_void, _: usize, image: Handle) -> c_int {
+unsafe extern "C" fn at_thread_exit(
+    function: Destructor,
+    object: *mut c_void,
+    _: usize,
+    image: Handle,
+) -> c_int {
     static COUNT: AtomicUsize = AtomicUsize::new(0);
 
     unsafe extern "C" fn run(serial: *mut c_void) {
-        if let Some(destructor) = thread_locals::take_destructor(|it| it.serial == serial as usize) {
+        if let Some(destructor) = thread_locals::take_destructor(|it| it.serial == serial as usize)
+        {
             // SAFETY: its thread is ending.
             unsafe { destructor.run() };
         }

@@ -1,7 +1,8 @@
 //! Thread-local variables of code in memory, which the dynamic loader knows nothing of.
 //!
-//! The code asks `__tls_get_addr` for each address, and that name is bound to [`address`]. A thread gets its block of a
-//! module's variables at its first access, and frees it when it ends or next finds that the module is gone.
+//! The code asks `__tls_get_addr` for each address, and that name is bound to [`address`]. A thread
+//! gets its block of a module's variables at its first access, and frees it when it ends or next
+//! finds that the module is gone.
 
 use std::alloc::{self, Layout};
 use std::ffi::{CString, c_void};
@@ -10,7 +11,8 @@ use std::sync::{Arc, LazyLock, Weak};
 use super::imports::Library;
 use super::runtime::{Image, ThreadDestructor};
 
-/// How many rounds of destructors of keys POSIX promises. Blocks outlive all but the last, since others may use them.
+/// How many rounds of destructors of keys POSIX promises. Blocks outlive all but the last, since
+/// others may use them.
 const DESTRUCTOR_ROUNDS: u32 = 4;
 
 /// What every thread's block starts as.
@@ -69,7 +71,8 @@ impl Block {
     /// # Safety
     /// The template's module must still be mapped.
     unsafe fn new(template: &Arc<Template>) -> Self {
-        let layout = Layout::from_size_align(template.size.max(1), template.align).expect("the template is mapped");
+        let layout = Layout::from_size_align(template.size.max(1), template.align)
+            .expect("the template is mapped");
         // SAFETY: the size is not zero, and both ranges have the template's size.
         let memory = unsafe {
             let memory = alloc::alloc(layout);
@@ -79,7 +82,11 @@ impl Block {
             memory.copy_from_nonoverlapping(template.start as *const u8, template.size);
             memory
         };
-        let imports = template.imports.iter().map(|(library, name)| library.find(name).unwrap_or(0)).collect();
+        let imports = template
+            .imports
+            .iter()
+            .map(|(library, name)| library.find(name).unwrap_or(0))
+            .collect();
         Self { template: Arc::downgrade(template), memory, layout, imports }
     }
 }
@@ -99,11 +106,16 @@ struct Thread {
     rounds_survived: u32,
 }
 
-/// Holds each thread's [`Thread`]. Rust's own thread-locals would be gone before the handlers of `exit` run.
+/// Holds each thread's [`Thread`]. Rust's own thread-locals would be gone before the handlers of
+/// `exit` run.
 static KEY: LazyLock<libc::pthread_key_t> = LazyLock::new(|| {
     let mut key = 0;
     // SAFETY: `end_thread` takes what `this_thread` stores.
-    assert_eq!(unsafe { libc::pthread_key_create(&mut key, Some(end_thread)) }, 0, "the process is out of keys");
+    assert_eq!(
+        unsafe { libc::pthread_key_create(&mut key, Some(end_thread)) },
+        0,
+        "the process is out of keys"
+    );
     key
 });
 
@@ -128,17 +140,29 @@ unsafe extern "C" fn end_thread(thread: *mut c_void) {
 }
 
 /// `__tls_get_addr`
-pub(super) unsafe extern "C" fn address(wanted: &Descriptor, _: usize, _: usize, image: &Image) -> usize {
+pub(super) unsafe extern "C" fn address(
+    wanted: &Descriptor,
+    _: usize,
+    _: usize,
+    image: &Image,
+) -> usize {
     // SAFETY: only this thread uses its blocks, and nothing that is called meanwhile does.
     let (blocks, template) = (unsafe { &mut (*this_thread()).blocks }, &image.thread_template);
-    let index = blocks.iter().position(|block| block.template.as_ptr() == Arc::as_ptr(template)).unwrap_or_else(|| {
-        blocks.retain(|block| block.template.strong_count() > 0);
-        // SAFETY: the module's code is running.
-        blocks.push(unsafe { Block::new(template) });
-        blocks.len() - 1
-    });
+    let index = blocks
+        .iter()
+        .position(|block| block.template.as_ptr() == Arc::as_ptr(template))
+        .unwrap_or_else(|| {
+            blocks.retain(|block| block.template.strong_count() > 0);
+            // SAFETY: the module's code is running.
+            blocks.push(unsafe { Block::new(template) });
+            blocks.len() - 1
+        });
     let block = &blocks[index];
-    if wanted.is_import == 0 { block.memory as usize + wanted.position } else { block.imports[wanted.position] }
+    if wanted.is_import == 0 {
+        block.memory as usize + wanted.position
+    } else {
+        block.imports[wanted.position]
+    }
 }
 
 pub(super) fn add_destructor(destructor: ThreadDestructor) {
@@ -147,7 +171,9 @@ pub(super) fn add_destructor(destructor: ThreadDestructor) {
 }
 
 /// Removes the last of this thread's destructors that is wanted.
-pub(super) fn take_destructor(is_wanted: impl Fn(&ThreadDestructor) -> bool) -> Option<ThreadDestructor> {
+pub(super) fn take_destructor(
+    is_wanted: impl Fn(&ThreadDestructor) -> bool,
+) -> Option<ThreadDestructor> {
     // SAFETY: as in `address`.
     let destructors = unsafe { &mut (*this_thread()).destructors };
     let position = destructors.iter().rposition(is_wanted)?;

@@ -9,7 +9,8 @@ use gepard_testkit::has_tool;
 
 use crate::folder::Folder;
 
-const MAIN: &str = "#include <stdio.h>\n#include \"twice.h\"\nint main(void) { printf(\"%d\\n\", twice(21)); }\n";
+const MAIN: &str =
+    "#include <stdio.h>\n#include \"twice.h\"\nint main(void) { printf(\"%d\\n\", twice(21)); }\n";
 
 /// A small program, if there is a clang and each of `tools`.
 fn project(tools: &[&str]) -> Option<Folder> {
@@ -20,7 +21,8 @@ fn project(tools: &[&str]) -> Option<Folder> {
     ["clang-22"].iter().chain(tools).all(|tool| has_tool(tool)).then_some(folder)
 }
 
-/// LLVM's objects have a table of the symbols whose address matters, and its assembly has a directive for that.
+/// LLVM's objects have a table of the symbols whose address matters, and its assembly has a
+/// directive for that.
 fn assert_ours(folder: &Folder, name: &str) {
     let has = |text: &[u8]| folder.read(name).windows(text.len()).any(|window| window == text);
     assert!(has(b".text") && !has(b"addrsig"), "{name}");
@@ -94,7 +96,8 @@ fn errors_leave_nothing_behind() {
     assert!(folder.expect(1, "cc wrong.c main.c").contains("wrong.c:1:22"));
     assert!(folder.expect(1, "cc -c absent.c").contains("absent.c"));
     assert!(folder.expect(1, "cc -m32 -c twice.c").contains("twice.c: the target `i386"));
-    let script = "mkdir temporary; TMPDIR=temporary gepard-cc main.c || find temporary -mindepth 1; ls";
+    let script =
+        "mkdir temporary; TMPDIR=temporary gepard-cc main.c || find temporary -mindepth 1; ls";
     assert_eq!(folder.shell(script), "main.c\ntemporary\ntwice.c\ntwice.h\nwrong.c\n");
 }
 
@@ -111,21 +114,32 @@ fn what_needs_llvm_works_or_is_refused_by_name() {
     folder.shell("gepard-cc -mstack-alignment=16 -c twice.c");
     folder.shell("clang-22 -flto -c twice.c; ar rcS libtwice.a twice.o; ar rcST thin.a twice.o; cp twice.o twice.lo");
     for input in ["libtwice.a", "thin.a", "twice.lo", "-L. -ltwice", "-L . -l:thin.a"] {
-        assert!(folder.expect(1, &format!("cc main.c {input}")).contains(": holds bitcode"), "{input}");
+        assert!(
+            folder.expect(1, &format!("cc main.c {input}")).contains(": holds bitcode"),
+            "{input}"
+        );
     }
     folder.shell("gepard-cc -shared twice.c -o libtwice.so; gepard-cc main.c -L. -ltwice");
 
     folder.add("overflow.c", "int main(int count, char **words) { return count + 0x7fffffff; }");
-    let script = "gepard-cc -O2 -fsanitize=undefined -fsanitize-trap=all overflow.c; ./a.out || kill -l $?";
+    let script =
+        "gepard-cc -O2 -fsanitize=undefined -fsanitize-trap=all overflow.c; ./a.out || kill -l $?";
     assert_eq!(folder.shell(script), "ILL\n");
 }
 
 #[test]
 fn options_for_llvm_are_refused_unless_they_are_known_to_be_harmless() {
     let Some(folder) = project(&[]) else { return };
-    for flags in ["-mllvm -x86-speculative-load-hardening", "-fstack-size-section", "-fbasic-block-sections=all"] {
+    for flags in [
+        "-mllvm -x86-speculative-load-hardening",
+        "-fstack-size-section",
+        "-fbasic-block-sections=all",
+    ] {
         let message = folder.expect(1, &format!("cc -O2 {flags} -c twice.c"));
-        assert!(message.contains(&format!("{} is not supported", flags.trim_end_matches("=all"))), "{message}");
+        assert!(
+            message.contains(&format!("{} is not supported", flags.trim_end_matches("=all"))),
+            "{message}"
+        );
     }
     // The driver turns all but the first of these into `-mllvm`.
     folder.shell(
@@ -178,7 +192,12 @@ fn assembly_finds_files_in_the_include_folders() {
 #[test]
 fn without_clang_it_says_what_to_install() {
     let mut command = Folder::new().command(env!("CARGO_BIN_EXE_gepard-cc"), "--version");
-    let output = command.current_dir("/").env("PATH", "/nowhere").env_remove("GEPARD_CLANG").output().unwrap();
+    let output = command
+        .current_dir("/")
+        .env("PATH", "/nowhere")
+        .env_remove("GEPARD_CLANG")
+        .output()
+        .unwrap();
     assert_eq!(output.status.code(), Some(1));
     assert!(String::from_utf8(output.stderr).unwrap().contains("apt install clang"));
 }

@@ -9,11 +9,15 @@ use crate::folder::Folder;
 
 #[test]
 fn warnings_come_in_the_order_of_the_module() {
-    let mut ir = String::from("module asm \".byte 256\"\ndeclare void @old() \"dontcall-warn\"=\"use new\"\n");
+    let mut ir = String::from(
+        "module asm \".byte 256\"\ndeclare void @old() \"dontcall-warn\"=\"use new\"\n",
+    );
     ir += "@kept = global i32 0, section \".noinit\"\n";
     let mut expected = Vec::new();
     for number in 0..40 {
-        ir += &format!("define void @f{number}() {{\ncall void @old()\ncall void @old()\nret void\n}}\n");
+        ir += &format!(
+            "define void @f{number}() {{\ncall void @old()\ncall void @old()\nret void\n}}\n"
+        );
         let (caller, callee, message) = (format!("f{number}"), "old".into(), "use new".into());
         expected.push(Warning::DiscouragedCall { caller, callee, message });
     }
@@ -27,7 +31,8 @@ fn warnings_come_in_the_order_of_the_module() {
 
     let printed = Folder::with(ir).expect(0, "compile in.ll -o out.o");
     assert!(
-        printed.starts_with("warning: in.ll: in function `f0`: call to `old`") && printed.contains(".byte 256"),
+        printed.starts_with("warning: in.ll: in function `f0`: call to `old`")
+            && printed.contains(".byte 256"),
         "{printed}"
     );
 }
@@ -54,7 +59,9 @@ fn only_a_surviving_call_of_a_forbidden_function_is_an_error() {
         folder.shell(&format!("gepard cc {level} -DSURVIVES=0 a.c && ./a.out"));
         let message = folder.expect(1, &format!("cc {level} -w -DSURVIVES=count -c a.c"));
         assert!(
-            message.contains("`main`: call to `overflow` declared with the `error` attribute: too long"),
+            message.contains(
+                "`main`: call to `overflow` declared with the `error` attribute: too long"
+            ),
             "{message}"
         );
     }
@@ -66,7 +73,10 @@ fn clangs_flags_control_the_warnings() {
         return;
     }
     let folder = Folder::new();
-    folder.add("call.c", r#"void old(void) __attribute__((warning("use new"))); void f(void) { old(); }"#);
+    folder.add(
+        "call.c",
+        r#"void old(void) __attribute__((warning("use new"))); void f(void) { old(); }"#,
+    );
     folder.add("frame.c", "void use(char *); void f(void) { char buffer[2000]; use(buffer); }");
     folder.add("byte.c", r#"void f(void) { __asm__(".byte 256"); }"#);
     let cases = [
@@ -76,13 +86,19 @@ fn clangs_flags_control_the_warnings() {
         ("call.c -Werror", "error: call.c: "),
         ("call.c -Werror=attribute-warning", "error: call.c: "),
         ("call.c -Wno-error=attribute-warning -Werror", "warning: call.c: "),
-        ("frame.c -Wframe-larger-than=1024", "warning: frame.c: in function `f`: the stack frame size (20"),
+        (
+            "frame.c -Wframe-larger-than=1024",
+            "warning: frame.c: in function `f`: the stack frame size (20",
+        ),
         ("frame.c -Wframe-larger-than=4096", ""),
         ("byte.c -Werror", "warning: byte.c: in assembly: "),
         ("byte.c -Wa,--fatal-warnings", "error: byte.c: in assembly: "),
     ];
     for (args, start) in cases {
         let printed = folder.expect(start.starts_with("error").into(), &format!("cc -c {args}"));
-        assert!(printed.starts_with(start) && printed.is_empty() == start.is_empty(), "{args}: {printed}");
+        assert!(
+            printed.starts_with(start) && printed.is_empty() == start.is_empty(),
+            "{args}: {printed}"
+        );
     }
 }

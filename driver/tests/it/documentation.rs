@@ -31,7 +31,8 @@ fn with_queens() -> Folder {
     folder
 }
 
-/// Cargo is what runs this test, so its `run` stands for the command that it has built, and `test` for nothing.
+/// Cargo is what runs this test, so its `run` stands for the command that it has built, and `test`
+/// for nothing.
 #[test]
 fn the_commands_of_the_readme_work() {
     if has_tool("clang-22") {
@@ -48,7 +49,10 @@ fn the_commands_of_the_reference_pages_work() {
     }
     let folder = with_queens();
     assert!(folder.follow("inspection.md").contains("scev of @main"));
-    assert!(folder.read("main.dot").starts_with(b"digraph") && folder.read("queens.html").starts_with(b"<!doctype"));
+    assert!(
+        folder.read("main.dot").starts_with(b"digraph")
+            && folder.read("queens.html").starts_with(b"<!doctype")
+    );
 }
 
 #[test]
@@ -56,8 +60,12 @@ fn every_link_leads_to_a_file() {
     for page in ["", "docs", "docs/passes"].into_iter().flat_map(pages_in) {
         let text = fs::read_to_string(&page).unwrap();
         let prose = text.split("```").step_by(2).flat_map(|outside| outside.split('`').step_by(2));
-        for target in prose.flat_map(|text| text.split("](").skip(1)).filter_map(|rest| rest.split([')', '#']).next()) {
-            let is_there = target.is_empty() || target.contains("://") || page.with_file_name(target).exists();
+        for target in prose
+            .flat_map(|text| text.split("](").skip(1))
+            .filter_map(|rest| rest.split([')', '#']).next())
+        {
+            let is_there =
+                target.is_empty() || target.contains("://") || page.with_file_name(target).exists();
             assert!(is_there, "{} links to {target}", page.display());
         }
     }
@@ -75,11 +83,14 @@ struct Example {
 fn examples() -> Vec<Example> {
     let pages = pages_in("docs/passes").map(|page| fs::read_to_string(page).unwrap());
     let example = |section: &str| {
-        let mut blocks = section.split("```llvm\n").skip(1).filter_map(|block| block.split("```").next());
+        let mut blocks =
+            section.split("```llvm\n").skip(1).filter_map(|block| block.split("```").next());
         let (pass, narrow) = (section.split('`').next()?.into(), section.contains("--tune=narrow"));
         Some(Example { pass, before: blocks.next()?.into(), after: blocks.next()?.into(), narrow })
     };
-    pages.flat_map(|page| page.split("\n## `").skip(1).filter_map(example).collect::<Vec<_>>()).collect()
+    pages
+        .flat_map(|page| page.split("\n## `").skip(1).filter_map(example).collect::<Vec<_>>())
+        .collect()
 }
 
 /// The functions without local names, which a page may choose for its reader.
@@ -92,13 +103,15 @@ fn shape(module: &Module) -> String {
 #[test]
 fn each_pass_turns_its_before_into_its_after() {
     for Example { pass, before, after, narrow } in examples() {
-        let mut options = Options { pipeline: Pipeline::parse(&pass).unwrap(), ..Options::new(Level::O2) };
+        let mut options =
+            Options { pipeline: Pipeline::parse(&pass).unwrap(), ..Options::new(Level::O2) };
         if narrow {
             options.target = &NarrowTarget;
         }
-        let (result, report) =
-            gepard::optimize(before.as_str(), &options).unwrap_or_else(|error| panic!("{pass}: {error}"));
-        let documented = gepard::ir::parse(&after).unwrap_or_else(|error| panic!("{pass}, after: {error}"));
+        let (result, report) = gepard::optimize(before.as_str(), &options)
+            .unwrap_or_else(|error| panic!("{pass}: {error}"));
+        let documented =
+            gepard::ir::parse(&after).unwrap_or_else(|error| panic!("{pass}, after: {error}"));
         assert!(report.fired(&pass) > 0, "{pass} does not fire");
         assert!(shape(&result) == shape(&documented), "{pass} gives:\n{result}");
     }
@@ -107,6 +120,7 @@ fn each_pass_turns_its_before_into_its_after() {
 #[test]
 fn every_pass_that_changes_the_text_has_an_example() {
     let examples = examples();
-    let is_missing = |name: &&str| *name != "compact" && examples.iter().all(|example| example.pass != *name);
+    let is_missing =
+        |name: &&str| *name != "compact" && examples.iter().all(|example| example.pass != *name);
     assert_eq!(PASSES.iter().map(|pass| pass.name).filter(is_missing).collect::<Vec<_>>(), [""; 0]);
 }

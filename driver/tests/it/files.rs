@@ -41,7 +41,9 @@ fn a_descriptor_or_pipe_is_written_through_and_loses_nothing() {
 #[test]
 fn text_is_not_passed_off_as_bitcode() {
     let folder = Folder::with(ONE);
-    assert!(folder.expect(1, "opt in.ll -o out.bc").contains("out.bc: Gepard cannot write bitcode"));
+    assert!(
+        folder.expect(1, "opt in.ll -o out.bc").contains("out.bc: Gepard cannot write bitcode")
+    );
     assert_eq!(folder.shell("ls"), "in.ll\n");
     folder.expect(0, "opt -S in.ll -o out.bc");
 }
@@ -49,7 +51,8 @@ fn text_is_not_passed_off_as_bitcode() {
 #[test]
 fn a_signal_while_writing_leaves_no_draft() {
     let folder = Folder::with(format!("@text = constant [9000 x i8] c\"{}\"", "x".repeat(9000)));
-    let script = "ulimit -c 0; (ulimit -f 1; exec gepard compile in.ll -o out.o) || kill -l $?; ls -A";
+    let script =
+        "ulimit -c 0; (ulimit -f 1; exec gepard compile in.ll -o out.o) || kill -l $?; ls -A";
     assert_eq!(folder.shell(script), "XFSZ\nin.ll\n");
 }
 

@@ -42,8 +42,13 @@ impl Folder {
     pub fn command(&self, program: impl AsRef<Path>, args: &str) -> Command {
         let mut command = Command::new(program.as_ref());
         let own = Path::new(env!("CARGO_BIN_EXE_gepard")).parent().unwrap();
-        command.env("PATH", OsString::from_iter([own.into(), ":".into(), env::var_os("PATH").unwrap()]));
-        for setting in ["CARGO_TARGET_DIR", "CARGO_INCREMENTAL", "CARGO_MAKEFLAGS", "MAKEFLAGS", "RUSTFLAGS"] {
+        command.env(
+            "PATH",
+            OsString::from_iter([own.into(), ":".into(), env::var_os("PATH").unwrap()]),
+        );
+        for setting in
+            ["CARGO_TARGET_DIR", "CARGO_INCREMENTAL", "CARGO_MAKEFLAGS", "MAKEFLAGS", "RUSTFLAGS"]
+        {
             command.env_remove(setting);
         }
         command.current_dir(self.0.path()).args(args.split_whitespace());
@@ -65,12 +70,14 @@ impl Folder {
     /// The standard output of a script whose every command must succeed.
     pub fn shell(&self, script: &str) -> String {
         let output = self.command("sh", "-exc").arg(script).output().unwrap();
-        let [printed, log] = [output.stdout, output.stderr].map(|text| String::from_utf8_lossy(&text).into_owned());
+        let [printed, log] =
+            [output.stdout, output.stderr].map(|text| String::from_utf8_lossy(&text).into_owned());
         assert!(output.status.success(), "{log}\n{printed}");
         printed
     }
 
-    /// A script that runs only the calling test, in a process where [`own_process_args`] gives the script's arguments.
+    /// A script that runs only the calling test, in a process where [`own_process_args`] gives the
+    /// script's arguments.
     pub fn add_script_for_this_test(&self, name: &str) {
         let (program, thread) = (env::current_exe().unwrap(), std::thread::current());
         let (program, test) = (program.display(), thread.name().unwrap());
@@ -85,6 +92,7 @@ impl Folder {
 
 /// The `sh` blocks of a page of the manual.
 pub fn commands_of(page: &str) -> String {
-    let text = fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs").join(page)).unwrap();
+    let text = fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs").join(page))
+        .unwrap();
     text.split("```sh\n").skip(1).filter_map(|block| block.split("```").next()).collect()
 }

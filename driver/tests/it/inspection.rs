@@ -39,7 +39,8 @@ exit:
   ret i32 %n
 }";
 
-/// As the IR spells them: markup, quotes, entities, backslashes, line breaks and bytes that are no UTF-8.
+/// As the IR spells them: markup, quotes, entities, backslashes, line breaks and bytes that are no
+/// UTF-8.
 const ODD_FUNCTION: &str = r#"@"</script><h1 id=hit>\22&amp;\5Cl\0A\FF""#;
 const ODD_VALUE: &str = r#"%"<!--\22];{a|b}\5C""#;
 
@@ -77,7 +78,12 @@ fn run_on(file: &str, contents: &str, tool: &str, args: &[&str]) -> String {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join(file), contents).unwrap();
     let mut command = Command::new(tool);
-    let output = command.args(args).arg(folder.path().join(file)).current_dir(folder.path()).output().unwrap();
+    let output = command
+        .args(args)
+        .arg(folder.path().join(file))
+        .current_dir(folder.path())
+        .output()
+        .unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
 }
@@ -153,7 +159,10 @@ fn json_holds_the_same_facts() {
     assert_eq!(nest["loops"][1]["parent"], "%outer");
     assert_eq!(nest["loops"][1]["exits"], json!([["%inner", "%latch"]]));
     let has = |analysis: &str, record| nest[analysis].as_array().unwrap().contains(&record);
-    assert!(has("scev", json!({ "loop": "%inner", "back-edges": { "exact": "4", "bound": "4", "max": 4 } })));
+    assert!(has(
+        "scev",
+        json!({ "loop": "%inner", "back-edges": { "exact": "4", "bound": "4", "max": 4 } })
+    ));
     assert!(has("lattice", json!({ "block": "%never", "state": "dead" })));
     assert_eq!(nest["ranges"][0]["range"]["unsigned"], json!([0, 255]));
     assert_eq!(all["call-graph"][0]["callees"], json!([{ "function": "@nest", "calls": 1 }]));
@@ -164,7 +173,11 @@ fn generated_programs_can_be_analyzed_and_recorded() {
     for seed in 0..25 {
         let module = generate(&Profile::default(), seed);
         let findings = Findings::new(&module, all(), &Selection::default()).unwrap();
-        assert!(findings.to_string().is_ascii() && findings.to_graphviz().is_ascii() && as_json(&findings).is_object());
+        assert!(
+            findings.to_string().is_ascii()
+                && findings.to_graphviz().is_ascii()
+                && as_json(&findings).is_object()
+        );
         assert!(history(&module.to_string(), &Options::new(Level::O2)).failure.is_none());
     }
 }
@@ -173,23 +186,45 @@ fn generated_programs_can_be_analyzed_and_recorded() {
 fn functions_are_selected_by_name_pattern_or_spelling() {
     let module = parse(odd_module()).unwrap();
     let selected = |patterns: &[&str]| {
-        let all = as_json(&Findings::new(&module, &[Analysis::Cfg], &Selection::new(patterns.iter().copied()))?);
-        Ok::<Value, Error>(all["functions"].as_array().unwrap().iter().map(|entry| entry["function"].clone()).collect())
+        let all = as_json(&Findings::new(
+            &module,
+            &[Analysis::Cfg],
+            &Selection::new(patterns.iter().copied()),
+        )?);
+        Ok::<Value, Error>(
+            all["functions"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|entry| entry["function"].clone())
+                .collect(),
+        )
     };
     assert_eq!(selected(&["@0"]).unwrap(), json!(["@0"]));
     assert_eq!(selected(&["</scr?pt>*"]).unwrap(), json!([ODD_FUNCTION]));
     assert_eq!(selected(&["@0", ODD_FUNCTION]).unwrap(), json!([ODD_FUNCTION, "@0"]));
-    assert!(matches!(selected(&["@0", "main"]), Err(Error::NoSuchFunction(name)) if name == "main"));
+    assert!(
+        matches!(selected(&["@0", "main"]), Err(Error::NoSuchFunction(name)) if name == "main")
+    );
 }
 
 #[test]
 fn names_stay_text_in_graphviz() {
     if has_tool("dot") {
-        let drawn = run_on("in.dot", &findings(&odd_module(), all()).to_graphviz(), "dot", &["-Tjson"]);
+        let drawn =
+            run_on("in.dot", &findings(&odd_module(), all()).to_graphviz(), "dot", &["-Tjson"]);
         let drawn: Value = serde_json::from_str(&drawn).unwrap();
-        let strokes = drawn["objects"].as_array().unwrap().iter().flat_map(|node| node["_ldraw_"].as_array().unwrap());
-        let lines: Vec<_> = strokes.filter_map(|stroke| stroke["text"].as_str()).map(str::trim).collect();
-        assert!(lines.contains(&ODD_FUNCTION) && lines.contains(&&*format!("ret i32 {ODD_VALUE}")), "{lines:#?}");
+        let strokes = drawn["objects"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .flat_map(|node| node["_ldraw_"].as_array().unwrap());
+        let lines: Vec<_> =
+            strokes.filter_map(|stroke| stroke["text"].as_str()).map(str::trim).collect();
+        assert!(
+            lines.contains(&ODD_FUNCTION) && lines.contains(&&*format!("ret i32 {ODD_VALUE}")),
+            "{lines:#?}"
+        );
     }
 }
 
@@ -213,9 +248,13 @@ fn names_stay_text_in_a_browser() {
         let offline = "--host-resolver-rules=MAP * ~NOTFOUND";
         let args = ["--headless", "--no-sandbox", "--user-data-dir=profile", offline, "--dump-dom"];
         let document = run_on("in.html", &page, "chromium", &args);
-        let as_text =
-            |name: &str| format!(">{}<", name.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"));
-        assert!(document.contains(&as_text(ODD_FUNCTION)) && document.contains(&as_text(ODD_VALUE)), "{document}");
+        let as_text = |name: &str| {
+            format!(">{}<", name.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"))
+        };
+        assert!(
+            document.contains(&as_text(ODD_FUNCTION)) && document.contains(&as_text(ODD_VALUE)),
+            "{document}"
+        );
     }
 }
 
@@ -224,7 +263,13 @@ fn the_edits_on_the_page_rebuild_every_version() {
     let history = history(QUEENS, &Options::new(Level::O2));
     let page = page(&history);
     for (number, function) in history.functions.iter().enumerate() {
-        let data = page.split(&format!("id=\"function{number}\">")).nth(1).unwrap().split('<').next().unwrap();
+        let data = page
+            .split(&format!("id=\"function{number}\">"))
+            .nth(1)
+            .unwrap()
+            .split('<')
+            .next()
+            .unwrap();
         let data: Value = serde_json::from_str(data).unwrap();
         let mut lines: Vec<_> = data["input"].as_str().unwrap().lines().collect();
         for (turn, shown) in function.turns.iter().zip(data["turns"].as_array().unwrap()) {
@@ -243,7 +288,8 @@ fn history_ends_in_the_code_that_is_really_compiled() {
     options.codegen.format = Format::Assembly;
     let file = String::from_utf8(gepard::compile(QUEENS, &options).unwrap().0).unwrap();
     let history = history(QUEENS, &options);
-    let compiled: Vec<_> = history.functions.iter().filter_map(|function| function.assembly.as_ref()).collect();
+    let compiled: Vec<_> =
+        history.functions.iter().filter_map(|function| function.assembly.as_ref()).collect();
     assert_eq!(compiled.len(), file.matches(".cfi_startproc").count());
     assert!(compiled.iter().all(|text| file.contains(text.as_ref().unwrap())));
 }
@@ -254,7 +300,8 @@ fn only_what_a_pass_changes_differs() {
     let pipeline = Pipeline::parse("early-simplify,compact,infer-attributes").unwrap();
     let history = history(ir, &Options { pipeline, ..Options::new(Level::O2) });
     let turns = history.functions[0].turns.iter();
-    let changes = turns.filter_map(|turn| Some(format!("; {}\n{}", turn.pass.name, turn.text.as_ref()?)));
+    let changes =
+        turns.filter_map(|turn| Some(format!("; {}\n{}", turn.pass.name, turn.text.as_ref()?)));
     insta::assert_snapshot!(changes.collect::<String>(), @r"
     ; early-simplify
     define i32 @f(i32 %v0) {
@@ -280,7 +327,8 @@ fn history_reaches_up_to_a_broken_pass() {
         name: "break",
         summary: "use a value in its own definition",
         run: Run::Function(|func, _, _| {
-            let sum = func.all_insts().find(|&inst| matches!(func.op(inst), Op::Binary(_))).unwrap();
+            let sum =
+                func.all_insts().find(|&inst| matches!(func.op(inst), Op::Binary(_))).unwrap();
             func.set_operand(sum, 0, sum);
             Changed(1)
         }),

@@ -36,7 +36,10 @@ fn mappings() -> Vec<(std::ops::Range<usize>, String)> {
     let parse = |line: &str| {
         let (start, rest) = line.split_once('-')?;
         let (end, rest) = rest.split_once(' ')?;
-        Some((usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?, rest[..3].into()))
+        Some((
+            usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?,
+            rest[..3].into(),
+        ))
     };
     fs::read_to_string("/proc/self/maps").unwrap().lines().filter_map(parse).collect()
 }
@@ -68,10 +71,16 @@ fn imports_are_reached_at_any_distance_whatever_the_module_promises() {
           ret i64 %e
         }"#;
     for level in [Level::O0, Level::O2] {
-        let code = load(&jit(level, &[("twice", twice as _), ("counter", COUNTER.as_ptr() as _)]), ir);
-        assert!((code.address("f").unwrap() as usize).abs_diff(COUNTER.as_ptr() as usize) > 1 << 32);
+        let code =
+            load(&jit(level, &[("twice", twice as _), ("counter", COUNTER.as_ptr() as _)]), ir);
+        assert!(
+            (code.address("f").unwrap() as usize).abs_diff(COUNTER.as_ptr() as usize) > 1 << 32
+        );
         assert_eq!((call(&code, "f", -32), COUNTER.swap(0, Relaxed)), (4, -64));
-        assert_eq!(unsafe { *code.address("table").unwrap().cast::<[usize; 2]>() }, [twice as *const () as usize, 0]);
+        assert_eq!(
+            unsafe { *code.address("table").unwrap().cast::<[usize; 2]>() },
+            [twice as *const () as usize, 0]
+        );
     }
 }
 
@@ -83,12 +92,22 @@ fn later_modules_use_earlier_ones_and_each_instance_has_its_own_data() {
           ret i64 %old
         }";
     let mut jit = jit(Level::O2, &[]);
-    let compiled = thread::scope(|scope| scope.spawn(|| jit.compile(counter).unwrap()).join().unwrap());
+    let compiled =
+        thread::scope(|scope| scope.spawn(|| jit.compile(counter).unwrap()).join().unwrap());
     let [first, second] = [(); 2].map(|()| unsafe { jit.link(&compiled) }.unwrap());
     first.exports().for_each(|(name, address)| jit.define(name, address));
-    let user = load(&jit, "declare i64 @add(i64)\ndefine i64 @f(i64 %x) {\n%y = call i64 @add(i64 %x)\nret i64 %y\n}");
-    assert_eq!([call(&user, "f", 5), call(&first, "add", 0), call(&second, "add", 0)], [10, 15, 10]);
-    assert!(matches!(unsafe { first.function::<extern "C" fn()>("n") }, Err(Error::NoSuchFunction(_))));
+    let user = load(
+        &jit,
+        "declare i64 @add(i64)\ndefine i64 @f(i64 %x) {\n%y = call i64 @add(i64 %x)\nret i64 %y\n}",
+    );
+    assert_eq!(
+        [call(&user, "f", 5), call(&first, "add", 0), call(&second, "add", 0)],
+        [10, 15, 10]
+    );
+    assert!(matches!(
+        unsafe { first.function::<extern "C" fn()>("n") },
+        Err(Error::NoSuchFunction(_))
+    ));
 }
 
 #[test]
@@ -96,7 +115,8 @@ fn what_cannot_be_linked_is_named() {
     let error = |ir: &str| unsafe { jit(Level::O2, &[]).load(ir) }.unwrap_err().to_string();
     let missing = "@b = external global i8\ndeclare void @a()\ndeclare void @unused()\n@p = global [3 x ptr] [ptr @b, ptr @a, ptr @b]";
     assert_eq!(error(missing), "nothing defines `a`, `b`");
-    let mixed = "@v = global i8 1, section \"both\"\ndefine void @f() section \"both\" {\nret void\n}";
+    let mixed =
+        "@v = global i8 1, section \"both\"\ndefine void @f() section \"both\" {\nret void\n}";
     assert_eq!(error(mixed), "the writable code in `both` is not supported in memory");
     let narrow = "@v = global i32 ptrtoint (ptr @v to i32)";
     assert_eq!(error(narrow), "a 32-bit address of `v` is not supported in memory");
@@ -146,7 +166,8 @@ fn constructors_and_destructors_run_in_order_and_no_page_is_ever_writable_code()
     }
     let code = load(&jit(Level::O2, &[("note", note as _)]), LIFECYCLE);
     assert_eq!(*NOTES.lock().unwrap(), [0, 1, 2]);
-    let found = ["handler", "text", "aligned"].map(|name| permissions(code.address(name).unwrap()).unwrap());
+    let found = ["handler", "text", "aligned"]
+        .map(|name| permissions(code.address(name).unwrap()).unwrap());
     assert_eq!(found, ["r-x", "r--", "rw-"]);
     assert_eq!(code.address("aligned").unwrap() as usize % 65536, 0);
     drop(code);
@@ -163,9 +184,14 @@ fn dropped_code_leaves_no_mapping_no_memory_and_no_unwind_table() {
         let folder = Folder::new();
         folder.add_script_for_this_test("alone");
         // Freed blocks that wait in a thread's cache would count as in use.
-        return assert!(folder.shell("GLIBC_TUNABLES=glibc.malloc.tcache_count=0 sh alone").contains("1 passed"));
+        return assert!(
+            folder
+                .shell("GLIBC_TUNABLES=glibc.malloc.tcache_count=0 sh alone")
+                .contains("1 passed")
+        );
     }
-    let has_unwind_table = |address: *const ()| unsafe { _Unwind_Find_FDE(address as usize, &mut [0; 3]) } != 0;
+    let has_unwind_table =
+        |address: *const ()| unsafe { _Unwind_Find_FDE(address as usize, &mut [0; 3]) } != 0;
     let (compiled, _) = gepard::jit::compile(LIFECYCLE, &Options::new(Level::O0)).unwrap();
     let jit = jit(Level::O0, &[("note", note as _)]);
     let usage_after = |rounds| {
@@ -203,7 +229,8 @@ fn each_thread_has_its_own_variables_and_their_destructors_outlive_the_code() {
         }
         !llvm.module.flags = !{!0}
         !0 = !{i32 7, !"PIE Level", i32 2}"#;
-    let code = Mutex::new(Some(load(&jit(Level::O2, &[("destroyed", DESTROYED.as_ptr() as _)]), ir)));
+    let code =
+        Mutex::new(Some(load(&jit(Level::O2, &[("destroyed", DESTROYED.as_ptr() as _)]), ir)));
     let barrier = Barrier::new(3);
     thread::scope(|scope| {
         let work = |x| {
@@ -240,7 +267,8 @@ fn a_rust_panic_unwinds_through_the_code_and_runs_its_cleanups() {
         }";
     for level in [Level::O0, Level::O2] {
         let code = load(&jit(level, &[("fail", fail as _)]), ir);
-        let payload = panic::catch_unwind(panic::AssertUnwindSafe(|| call(&code, "f", 42))).unwrap_err();
+        let payload =
+            panic::catch_unwind(panic::AssertUnwindSafe(|| call(&code, "f", 42))).unwrap_err();
         assert_eq!(payload.downcast_ref(), Some(&42i64));
         assert_eq!(unsafe { *code.address("cleaned").unwrap().cast::<i64>() }, 42);
     }
@@ -263,7 +291,9 @@ fn cxx_exceptions_pass_between_the_code_and_a_library() {
                           static long inner(long x) { try { fail(x); } catch (int n) { throw n + 1L; } return 0; }
                           extern \"C\" long f(long x) { return guard(inner, x); }",
     );
-    folder.shell("clang++-22 -shared -fPIC library.cpp -o library.so; clang++-22 -S -emit-llvm in.cpp");
+    folder.shell(
+        "clang++-22 -shared -fPIC library.cpp -o library.so; clang++-22 -S -emit-llvm in.cpp",
+    );
     let mut jit = jit(Level::O2, &[]);
     unsafe { jit.add_library(folder.0.path().join("library.so")) }.unwrap();
     assert_eq!(call(&load(&jit, &String::from_utf8(folder.read("in.ll")).unwrap()), "f", 41), -42);

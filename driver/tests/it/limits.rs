@@ -1,4 +1,5 @@
-//! Input at and beyond the documented limits, and output that cannot be written, under caps on time and memory.
+//! Input at and beyond the documented limits, and output that cannot be written, under caps on time
+//! and memory.
 
 use gepard_testkit::has_tool;
 
@@ -13,8 +14,9 @@ fn nest(open: &str, core: &str, close: &str, depth: usize) -> String {
 
 /// Named structs, of which each has `width` members of the one before.
 fn tower(width: usize, height: usize) -> String {
-    let level =
-        |index: usize| format!("%t{} = type {{ {} }}\n", index + 1, vec![format!("%t{index}"); width].join(", "));
+    let level = |index: usize| {
+        format!("%t{} = type {{ {} }}\n", index + 1, vec![format!("%t{index}"); width].join(", "))
+    };
     format!("%t0 = type {{ i8 }}\n{}", (0..height).map(level).collect::<String>())
 }
 
@@ -24,15 +26,23 @@ fn function(body: &str) -> String {
 
 /// The message of a run that must exit with 1 and write nothing.
 fn refusal(folder: &Folder, input: &str) -> String {
-    folder.shell(&format!("{CAPS}; gepard compile -j1 {input} -o out.o 2>&1 || test $? = 1; test ! -e out.o"))
+    folder.shell(&format!(
+        "{CAPS}; gepard compile -j1 {input} -o out.o 2>&1 || test $? = 1; test ! -e out.o"
+    ))
 }
 
 #[test]
 fn text_past_a_limit_is_refused_by_name() {
     let cases = [
-        (format!("@a = external global {}", nest("[1 x ", "i8", "]", 50_000)), "more than 100 deep"),
         (
-            format!("@a = global {}", nest("ptr getelementptr (i8, ", "ptr @a", ", i64 1)", 50_000)),
+            format!("@a = external global {}", nest("[1 x ", "i8", "]", 50_000)),
+            "more than 100 deep",
+        ),
+        (
+            format!(
+                "@a = global {}",
+                nest("ptr getelementptr (i8, ", "ptr @a", ", i64 1)", 50_000)
+            ),
             "more than 100 deep",
         ),
         (format!("!n = !{{!0}} !0 = {}", nest("!{", "", "}", 50_000)), "more than 100 deep"),
@@ -48,13 +58,28 @@ fn text_past_a_limit_is_refused_by_name() {
 fn what_llvm_accepts_past_a_limit_is_refused_as_text_and_as_bitcode() {
     let cases = [
         (tower(1, 600) + "@a = external global %t600", "more than 500 deep"),
-        (format!("@a = global {}", nest("ptr getelementptr (i8, ", "ptr @a", ", i64 1)", 300)), "more than 100 deep"),
+        (
+            format!("@a = global {}", nest("ptr getelementptr (i8, ", "ptr @a", ", i64 1)", 300)),
+            "more than 100 deep",
+        ),
         ("@a = external global <65536 x i8>".into(), "65535 lanes"),
         ("@a = global [4611686018427387904 x i8] zeroinitializer".into(), "too large"),
-        ("@a = global { i8, [9999999999 x i8] } { i8 1, [9999999999 x i8] undef }".into(), "more than 2 GiB"),
-        (function("%a = alloca [9999999999 x i8] store volatile i8 1, ptr %a"), "larger than 2 GiB"),
-        (function("store volatile [9999999999 x i8] zeroinitializer, ptr %p"), "over 4096 registers"),
-        (function("%a = load i99999, ptr %p %b = mul i99999 %a, %a store i99999 %b, ptr %p"), "over 16384 bits"),
+        (
+            "@a = global { i8, [9999999999 x i8] } { i8 1, [9999999999 x i8] undef }".into(),
+            "more than 2 GiB",
+        ),
+        (
+            function("%a = alloca [9999999999 x i8] store volatile i8 1, ptr %a"),
+            "larger than 2 GiB",
+        ),
+        (
+            function("store volatile [9999999999 x i8] zeroinitializer, ptr %p"),
+            "over 4096 registers",
+        ),
+        (
+            function("%a = load i99999, ptr %p %b = mul i99999 %a, %a store i99999 %b, ptr %p"),
+            "over 16384 bits",
+        ),
     ];
     for (text, cause) in cases {
         let folder = Folder::with(text);
@@ -75,10 +100,14 @@ fn what_is_huge_but_within_the_limits_costs_little() {
         "@a = global [1500000000 x i8] zeroinitializer, section \"own\"".into(),
         "@a = global i8 1 @b = global i8 1, align 1073741824".into(),
         "!n = !{!4000000000} !4000000000 = !{} @4000000000 = global i8 0".into(),
-        function("%a = load [999999999999 x {}], ptr %p store volatile [999999999999 x {}] %a, ptr %p"),
+        function(
+            "%a = load [999999999999 x {}], ptr %p store volatile [999999999999 x {}] %a, ptr %p",
+        ),
     ];
     for text in cases {
-        Folder::with(text).shell(&format!("{CAPS}; for out in out.o out.s; do gepard compile -j1 in.ll -o $out; done"));
+        Folder::with(text).shell(&format!(
+            "{CAPS}; for out in out.o out.s; do gepard compile -j1 in.ll -o $out; done"
+        ));
     }
 }
 
@@ -114,11 +143,18 @@ fn zeros_between_other_data_become_a_hole_in_the_file() {
 fn output_that_cannot_be_finished_is_an_error_and_leaves_no_file() {
     let folder = Folder::with(format!("@a = global [300000 x i8] c\"{}\"", "x".repeat(300_000)));
     for command in ["compile in.ll -o old.o", "compile in.ll -o new.s", "opt in.ll -o new.ll"] {
-        let script =
-            format!("echo old > old.o; trap '' XFSZ; ulimit -f 8; gepard {command} 2>&1 || echo $?; ls -A; cat old.o");
+        let script = format!(
+            "echo old > old.o; trap '' XFSZ; ulimit -f 8; gepard {command} 2>&1 || echo $?; ls -A; cat old.o"
+        );
         let printed = folder.shell(&script);
-        assert!(printed.contains("cannot write") && printed.ends_with("\n1\nin.ll\nold.o\nold\n"), "{printed}");
+        assert!(
+            printed.contains("cannot write") && printed.ends_with("\n1\nin.ll\nold.o\nold\n"),
+            "{printed}"
+        );
     }
     let printed = folder.shell("{ { gepard opt in.ll 2>&3 || echo $? >&3; } | true; } 3>&1");
-    assert!(printed.contains("cannot write: Broken pipe") && printed.ends_with("\n1\n"), "{printed}");
+    assert!(
+        printed.contains("cannot write: Broken pipe") && printed.ends_with("\n1\n"),
+        "{printed}"
+    );
 }

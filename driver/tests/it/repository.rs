@@ -18,7 +18,10 @@ const LAYERS: &[&[&str]] = &[
 ];
 
 fn packages() -> Vec<Value> {
-    let output = Command::new(env!("CARGO")).args(["metadata", "--no-deps", "--format-version=1"]).output().unwrap();
+    let output = Command::new(env!("CARGO"))
+        .args(["metadata", "--no-deps", "--format-version=1"])
+        .output()
+        .unwrap();
     let metadata: Value = serde_json::from_slice(&output.stdout).unwrap();
     metadata["packages"].as_array().unwrap().clone()
 }
@@ -28,7 +31,10 @@ fn name(item: &Value) -> &str {
 }
 
 fn layer(name: &str) -> usize {
-    LAYERS.iter().position(|row| row.contains(&name)).unwrap_or_else(|| panic!("{name} is in no layer"))
+    LAYERS
+        .iter()
+        .position(|row| row.contains(&name))
+        .unwrap_or_else(|| panic!("{name} is in no layer"))
 }
 
 #[test]
@@ -49,7 +55,11 @@ fn published_crates_have_a_readme_licences_and_an_example() {
         for file in ["README.md", "LICENSE-MIT", "LICENSE-APACHE"] {
             assert!(folder.join(file).is_file(), "{} has no {file}", name(package));
         }
-        let has_example = package["targets"].as_array().unwrap().iter().any(|target| target["kind"][0] == "example");
+        let has_example = package["targets"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|target| target["kind"][0] == "example");
         assert!(has_example, "{} has no example", name(package));
     }
 }
@@ -59,9 +69,16 @@ fn libraries_pull_in_only_what_they_need() {
     let check = |selection: &str, unwanted: &[&str]| {
         let mut tree = Command::new(env!("CARGO"));
         tree.args(["tree", "--frozen", "--edges=normal", "--prefix=none", "--format={p} {f}"]);
-        let tree = String::from_utf8(tree.args(selection.split(' ')).output().unwrap().stdout).unwrap();
-        assert!(tree.contains("gepard-ir") && !unwanted.iter().any(|name| tree.contains(name)), "{tree}");
+        let tree =
+            String::from_utf8(tree.args(selection.split(' ')).output().unwrap().stdout).unwrap();
+        assert!(
+            tree.contains("gepard-ir") && !unwanted.iter().any(|name| tree.contains(name)),
+            "{tree}"
+        );
     };
     check("-p gepard-sccp", &["gepard-codegen", "object", "rayon", "annotate-snippets", "write"]);
-    check("-p gepard --no-default-features", &["clap", "serde_json", "annotate-snippets", "proptest"]);
+    check(
+        "-p gepard --no-default-features",
+        &["clap", "serde_json", "annotate-snippets", "proptest"],
+    );
 }

@@ -8,18 +8,24 @@ use crate::folder::Folder;
 fn compiled(name: &str, source: &str) -> Option<Folder> {
     let folder = has_tool("clang-22").then(Folder::new)?;
     folder.add(name, source);
-    folder.shell(&format!("clang-22 -w -g -O2 -Xclang -disable-llvm-passes -S -emit-llvm {name} -o in.ll"));
+    folder.shell(&format!(
+        "clang-22 -w -g -O2 -Xclang -disable-llvm-passes -S -emit-llvm {name} -o in.ll"
+    ));
     Some(folder)
 }
 
 #[test]
 fn a_c_program_behaves_as_when_it_is_linked() {
     let Some(folder) = compiled("main.c", include_str!("library_calls.c")) else { return };
-    let run =
-        |program: &str| folder.shell(&format!("printf 'line\\nX' | {program} -stats '' --help || echo status $?"));
+    let run = |program: &str| {
+        folder.shell(&format!("printf 'line\\nX' | {program} -stats '' --help || echo status $?"))
+    };
     folder.shell("cc -w main.c -o main -lm");
     let expected = run("./main");
-    assert!(expected.contains("[-stats] [] [--help]") && expected.ends_with("status 4\n"), "{expected}");
+    assert!(
+        expected.contains("[-stats] [] [--help]") && expected.ends_with("status 4\n"),
+        "{expected}"
+    );
     for options in ["", "-O0", "--interpret", "--interpret -O2"] {
         assert_eq!(run(&format!("gepard run {options} in.ll")), expected, "{options}");
     }
@@ -57,7 +63,9 @@ fn a_forced_inline_needs_no_definition_elsewhere_at_any_level() {
 
 #[test]
 fn other_modules_and_libraries_are_added_by_options() {
-    let folder = Folder::with("declare i32 @status()\ndefine i32 @main() {\n%s = call i32 @status()\nret i32 %s\n}");
+    let folder = Folder::with(
+        "declare i32 @status()\ndefine i32 @main() {\n%s = call i32 @status()\nret i32 %s\n}",
+    );
     folder.add("status.ll", "define i32 @status() {\nret i32 5\n}");
     folder.shell("gepard compile status.ll -o status.o; cc -shared status.o -o status.so");
     assert_eq!(folder.expect(1, "run in.ll"), "error: in.ll: nothing defines `status`\n");
@@ -139,6 +147,13 @@ fn the_processors_features_are_those_that_a_linked_program_sees() {
                  amx-tile x86-64 x86-64-v2 x86-64-v3 x86-64-v4";
     let show = |name| format!("printf(\"{name} %d\\n\", !!__builtin_cpu_supports(\"{name}\"));");
     let body: String = names.split(' ').map(show).collect();
-    let Some(folder) = compiled("main.c", &format!("#include <stdio.h>\nint main(void) {{ {body} }}")) else { return };
-    assert_eq!(folder.shell("gepard run in.ll"), folder.shell("clang-22 --rtlib=compiler-rt main.c; ./a.out"));
+    let Some(folder) =
+        compiled("main.c", &format!("#include <stdio.h>\nint main(void) {{ {body} }}"))
+    else {
+        return;
+    };
+    assert_eq!(
+        folder.shell("gepard run in.ll"),
+        folder.shell("clang-22 --rtlib=compiler-rt main.c; ./a.out")
+    );
 }

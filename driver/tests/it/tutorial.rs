@@ -23,10 +23,15 @@ fn read(path: &str) -> String {
 
 fn blocks(page: &str, language: &str) -> Vec<String> {
     let (page, fence) = (read(&format!("../docs/{page}.md")), format!("```{language}\n"));
-    page.split(&fence).skip(1).filter_map(|block| block.split("```").next()).map(String::from).collect()
+    page.split(&fence)
+        .skip(1)
+        .filter_map(|block| block.split("```").next())
+        .map(String::from)
+        .collect()
 }
 
-/// A folder with `orbit.sprout`, in which the script `sprout` is the compiler. `None` inside that script.
+/// A folder with `orbit.sprout`, in which the script `sprout` is the compiler. `None` inside that
+/// script.
 fn folder() -> Option<Folder> {
     if let Some(args) = own_process_args() {
         assert_eq!(sprout::drive(&args).unwrap(), ExitCode::SUCCESS);
@@ -41,8 +46,10 @@ fn folder() -> Option<Folder> {
 #[test]
 fn the_excerpts_are_from_the_example() {
     let unindented = |text: &str| text.lines().map(str::trim).collect::<Vec<_>>().join("\n");
-    let sources =
-        unindented(&[ORBIT.into(), read("examples/sprout/main.rs"), read("examples/sprout/compiler.rs")].concat());
+    let sources = unindented(
+        &[ORBIT.into(), read("examples/sprout/main.rs"), read("examples/sprout/compiler.rs")]
+            .concat(),
+    );
     for excerpt in [blocks("tutorial", "rust"), blocks("tutorial", "sprout")].concat() {
         assert!(sources.contains(&unindented(&excerpt)), "{excerpt}");
     }
@@ -53,7 +60,9 @@ fn the_program_prints_the_same_in_memory_linked_and_as_text() {
     let Some(folder) = folder() else { return };
     let printed = &blocks("tutorial", "output")[0];
     assert!(folder.shell("sh sprout orbit.sprout").contains(printed));
-    folder.shell("sh sprout orbit.sprout orbit.o; cc orbit.o -lm -o orbit; sh sprout orbit.sprout orbit.ll");
+    folder.shell(
+        "sh sprout orbit.sprout orbit.o; cc orbit.o -lm -o orbit; sh sprout orbit.sprout orbit.ll",
+    );
     assert_eq!(folder.shell("./orbit"), *printed);
     assert_eq!(folder.shell("gepard run -O0 orbit.ll"), *printed);
     if has_tool("opt-22") {
@@ -69,7 +78,10 @@ fn gdb_shows_the_lines_of_the_source_in_memory_and_linked() {
     folder.shell("sh sprout orbit.sprout orbit.o; cc orbit.o -lm -o orbit");
     for script in [format!("{gdb} ./orbit"), format!("WRAPPER='{gdb}' sh sprout orbit.sprout")] {
         let session = folder.shell(&script);
-        assert!(session.contains("main () at orbit.sprout:38") && session.contains("print(ldiv("), "{session}");
+        assert!(
+            session.contains("main () at orbit.sprout:38") && session.contains("print(ldiv("),
+            "{session}"
+        );
     }
 }
 
@@ -83,6 +95,7 @@ fn the_program_on_the_builders_page_runs() {
 fn type_errors_come_from_the_builder_with_their_place() {
     let folder = Folder::new();
     folder.add("bad.sprout", "fn main() -> int {\n    return 1 + 2.0;\n}\n");
-    let error = sprout::drive(&[folder.0.path().join("bad.sprout").display().to_string()]).unwrap_err();
+    let error =
+        sprout::drive(&[folder.0.path().join("bad.sprout").display().to_string()]).unwrap_err();
     assert!(error.to_string().ends_with(blocks("tutorial", "output")[1].trim_end()), "{error}");
 }

@@ -1,4 +1,5 @@
-//! Ordinary source at the corners of the optimizer: hidden edges, reused storage, forced inlining, fortified copies.
+//! Ordinary source at the corners of the optimizer: hidden edges, reused storage, forced inlining,
+//! fortified copies.
 
 use std::fs;
 use std::path::Path;
@@ -13,10 +14,15 @@ fn programs_that_check_themselves_pass_at_every_level() {
         return;
     }
     let folder = Folder::new();
-    for entry in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/it/wrong_code")).unwrap() {
+    for entry in
+        fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/it/wrong_code")).unwrap()
+    {
         let source = entry.unwrap().path();
         for flags in ["-O0", "-O2", "-O2 -fno-builtin -fexceptions"] {
-            folder.shell(&format!("gepard cc -w {flags} '{}' -o program; ./program", source.display()));
+            folder.shell(&format!(
+                "gepard cc -w {flags} '{}' -o program; ./program",
+                source.display()
+            ));
         }
     }
 }

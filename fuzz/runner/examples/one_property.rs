@@ -3,7 +3,10 @@
 use gepard_fuzz::{Bench, Property, Tally, shrink};
 
 fn main() -> std::io::Result<()> {
-    let property = Property::all().into_iter().find(|property| property.name == "sccp").expect("sccp is a pass");
+    let property = Property::all()
+        .into_iter()
+        .find(|property| property.name == "sccp")
+        .expect("sccp is a pass");
     let (bench, mut tally) = (Bench::new()?, Tally::default());
     while tally.cases < 100 {
         if let Err(found) = property.advance(&bench, 0, &mut tally) {

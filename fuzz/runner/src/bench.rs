@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex, Once, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::checks::{
-    abi, analyses, assembly, debug_info, expectations, front_end, native, programs, refine, text, with_c,
+    abi, analyses, assembly, debug_info, expectations, front_end, native, programs, refine, text,
+    with_c,
 };
 use crate::tools::Folder;
 use crate::{Case, Failure, Kind, Outcome};
@@ -38,8 +39,9 @@ impl Bench {
     /// Checks cases of one [`Kind`].
     pub fn check_all(&self, cases: &[Case]) -> Vec<Outcome> {
         let Some(first) = cases.first() else { return Vec::new() };
-        let each =
-            |check: &dyn Fn(&Case) -> Outcome| Ok(cases.iter().map(|case| self.guard(case, || check(case))).collect());
+        let each = |check: &dyn Fn(&Case) -> Outcome| {
+            Ok(cases.iter().map(|case| self.guard(case, || check(case))).collect())
+        };
         let outcomes = match first.check.kind {
             Kind::RoundTrip => each(&text::round_trip),
             Kind::Reader => each(&text::read),
@@ -53,7 +55,9 @@ impl Bench {
             Kind::Lli => native::check_lli(self, cases),
             Kind::Abi => with_c::check::<abi::Signature>(self, cases),
             Kind::Structs => with_c::check::<front_end::Prototype>(self, cases),
-            Kind::Linking | Kind::InlineAssembly => Ok(cases.iter().map(|case| programs::check(self, case)).collect()),
+            Kind::Linking | Kind::InlineAssembly => {
+                Ok(cases.iter().map(|case| programs::check(self, case)).collect())
+            }
         };
         // When the whole batch fails, as at the linker, each case alone shows which is at fault.
         outcomes.unwrap_or_else(|failure| match cases {
@@ -63,7 +67,11 @@ impl Bench {
     }
 
     /// Runs a part of the compiler on `case`.
-    pub(crate) fn guard<T>(&self, case: &Case, work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
+    pub(crate) fn guard<T>(
+        &self,
+        case: &Case,
+        work: impl FnOnce() -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
         self.watchdog.set(Some((Instant::now(), case.clone())));
         let result = catch_panic(work);
         self.watchdog.set(None);
@@ -102,15 +110,20 @@ fn catch_panic<T>(work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failur
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
         let previous = panic::take_hook();
-        panic::set_hook(Box::new(move |info| match info.location().filter(|_| IS_CATCHING.get()) {
-            Some(place) => {
-                CAUGHT.set(Some(Failure::new(format!("panic at {place}"), info.payload_as_str().unwrap_or_default())))
+        panic::set_hook(Box::new(move |info| {
+            match info.location().filter(|_| IS_CATCHING.get()) {
+                Some(place) => CAUGHT.set(Some(Failure::new(
+                    format!("panic at {place}"),
+                    info.payload_as_str().unwrap_or_default(),
+                ))),
+                None => previous(info),
             }
-            None => previous(info),
         }));
     });
     IS_CATCHING.set(true);
     let result = panic::catch_unwind(AssertUnwindSafe(work));
     IS_CATCHING.set(false);
-    result.unwrap_or_else(|_| Err(CAUGHT.take().unwrap_or_else(|| Failure::new("panic", "on another thread"))))
+    result.unwrap_or_else(|_| {
+        Err(CAUGHT.take().unwrap_or_else(|| Failure::new("panic", "on another thread")))
+    })
 }

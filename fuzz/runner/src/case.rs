@@ -20,7 +20,8 @@ pub enum Kind {
     Analyses,
     /// Native code at every level does what the interpreter does.
     Native,
-    /// Programs that check themselves find what users count on: forced inlining, object sizes, forgiven old code.
+    /// Programs that check themselves find what users count on: forced inlining, object sizes,
+    /// forgiven old code.
     Expectations,
     /// Assembly and object output hold the same instructions.
     Assembly,
@@ -53,7 +54,8 @@ impl fmt::Display for Kind {
     }
 }
 
-/// A [`Kind`] with its settings. It is written `KIND[:PASSES[:narrow]]`, such as `refine:sroa,sccp` or `refine:O2`.
+/// A [`Kind`] with its settings. It is written `KIND[:PASSES[:narrow]]`, such as `refine:sroa,sccp`
+/// or `refine:O2`.
 #[derive(Clone, Debug)]
 pub struct Check {
     /// What must hold.
@@ -79,7 +81,8 @@ impl Check {
     }
 }
 
-/// The options for a level, or for a list of passes before the optimizing back end, with every self-check on.
+/// The options for a level, or for a list of passes before the optimizing back end, with every
+/// self-check on.
 pub(crate) fn options_for(passes: &str) -> Result<Options, Failure> {
     let options = match passes {
         "O0" => Options::new(Level::O0),
@@ -95,7 +98,8 @@ pub(crate) fn options_for(passes: &str) -> Result<Options, Failure> {
 
 impl fmt::Display for Check {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let text = format!("{}:{}:{}", self.kind, self.passes, if self.is_narrow { "narrow" } else { "" });
+        let text =
+            format!("{}:{}:{}", self.kind, self.passes, if self.is_narrow { "narrow" } else { "" });
         f.write_str(text.trim_end_matches(':'))
     }
 }
@@ -121,8 +125,8 @@ impl FromStr for Check {
 pub struct Case {
     /// What must hold.
     pub check: Check,
-    /// IR; for [`Kind::Reader`] any bytes, for [`Kind::Abi`] and [`Kind::Structs`] a signature, and for
-    /// [`Kind::Linking`] and [`Kind::InlineAssembly`] source files with their flags.
+    /// IR; for [`Kind::Reader`] any bytes, for [`Kind::Abi`] and [`Kind::Structs`] a signature, and
+    /// for [`Kind::Linking`] and [`Kind::InlineAssembly`] source files with their flags.
     pub text: Vec<u8>,
 }
 

@@ -2,8 +2,9 @@
 //!
 //! ## The library
 //!
-//! A [`Property`] makes [`Case`]s from a seed. A case is a text and the [`Check`] that it must pass, so it can be saved,
-//! shrunk and replayed. A [`Bench`] runs cases, several at once where that saves starting the linker.
+//! A [`Property`] makes [`Case`]s from a seed. A case is a text and the [`Check`] that it must
+//! pass, so it can be saved, shrunk and replayed. A [`Bench`] runs cases, several at once where
+//! that saves starting the linker.
 
 mod bench;
 mod case;

@@ -1,4 +1,5 @@
-//! The table of properties. Those of the passes follow Gepard's own table, so a new pass joins by itself.
+//! The table of properties. Those of the passes follow Gepard's own table, so a new pass joins by
+//! itself.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::{Duration, Instant};
@@ -72,7 +73,13 @@ impl Property {
             new("native", Kind::Native, 30, 24, Passes::None),
             new("expectations", Kind::Expectations, 3, 1, Passes::OneOf(expectations::PIPELINES)),
             new("assembly", Kind::Assembly, 2, 4, Passes::OneOf(&["O0", "O2", "verify"])),
-            new("debug-info", Kind::DebugInfo, 3, 4, Passes::OneOf(&["O0", "O1", "O2", "O2", "O2"])),
+            new(
+                "debug-info",
+                Kind::DebugInfo,
+                3,
+                4,
+                Passes::OneOf(&["O0", "O1", "O2", "O2", "O2"]),
+            ),
             new("llvm-verifier", Kind::LlvmVerifier, 2, 4, Passes::LevelOrAnyOrder),
             new("abi", Kind::Abi, 3, 24, Passes::None),
             new("structs", Kind::Structs, 3, 24, Passes::None),
@@ -90,7 +97,8 @@ impl Property {
         if let Passes::One(pass) = self.passes { Some(pass) } else { None }
     }
 
-    /// The program that the property needs and that is not installed. Every other one comes with `cc`.
+    /// The program that the property needs and that is not installed. Every other one comes with
+    /// `cc`.
     pub fn missing_tool(&self) -> Option<&'static str> {
         let needed: &[&str] = match self.kind {
             Kind::Lli => &["lli-22"],
@@ -110,11 +118,13 @@ impl Property {
         let passes = self.choose_passes(random);
         let focus = match passes.split(',').filter_map(Pass::named).collect::<Vec<_>>()[..] {
             _ if self.pass().is_some() => Some(self.name),
-            [] => Some(random.pick(&PASSES.iter().collect::<Vec<_>>()).name).filter(|_| random.chance(50)),
+            [] => Some(random.pick(&PASSES.iter().collect::<Vec<_>>()).name)
+                .filter(|_| random.chance(50)),
             ref listed => Some(random.pick(listed).name),
         };
         let profile = Profile { focus: focus.map(String::from), ..self.profile() };
-        let program = |random: &mut Random| generate(&profile, random.word()).to_string().into_bytes();
+        let program =
+            |random: &mut Random| generate(&profile, random.word()).to_string().into_bytes();
         let text = match self.kind {
             Kind::Abi => abi::generate(random, &self.features).into_bytes(),
             Kind::Expectations => expectations::generate(random, &passes).into_bytes(),
@@ -130,7 +140,11 @@ impl Property {
             _ => program(random),
         };
         Case {
-            check: Check { kind: self.kind, passes, is_narrow: self.kind == Kind::Refine && random.chance(35) },
+            check: Check {
+                kind: self.kind,
+                passes,
+                is_narrow: self.kind == Kind::Refine && random.chance(35),
+            },
             text,
         }
     }
@@ -141,16 +155,20 @@ impl Property {
             Passes::One(pass) if random.chance(50) => vec![pass.name],
             Passes::One(pass) => {
                 let pipeline = Pipeline::for_level(Level::O2);
-                let earlier = pipeline.passes().map(|earlier| earlier.name).take_while(|&name| name != pass.name);
+                let earlier = pipeline
+                    .passes()
+                    .map(|earlier| earlier.name)
+                    .take_while(|&name| name != pass.name);
                 earlier.chain([pass.name]).collect()
             }
             Passes::LevelOrAnyOrder if random.chance(50) => vec!["O2"],
-            Passes::AnyOrder | Passes::LevelOrAnyOrder => {
-                (0..random.between(2, 9)).map(|_| PASSES[random.below(PASSES.len() as u64) as usize].name).collect()
-            }
+            Passes::AnyOrder | Passes::LevelOrAnyOrder => (0..random.between(2, 9))
+                .map(|_| PASSES[random.below(PASSES.len() as u64) as usize].name)
+                .collect(),
             Passes::OneOf(choices) => vec![random.pick(choices)],
         };
-        // Thresholds choose between paths through a pass, so each setting reaches code that the other does not.
+        // Thresholds choose between paths through a pass, so each setting reaches code that the
+        // other does not.
         if matches!(self.passes, Passes::One(_) | Passes::AnyOrder) && random.chance(50) {
             names.insert(0, "thresholds");
         }
@@ -173,22 +191,30 @@ impl Property {
     }
 
     /// Checks the next batch of cases, and returns the first that fails.
-    pub fn advance(&self, bench: &Bench, seed: u64, tally: &mut Tally) -> Result<(), Box<(Case, Failure)>> {
+    pub fn advance(
+        &self,
+        bench: &Bench,
+        seed: u64,
+        tally: &mut Tally,
+    ) -> Result<(), Box<(Case, Failure)>> {
         let start = Instant::now();
-        let cases: Vec<_> = (tally.cases..tally.cases + self.batch).map(|number| self.case(seed, number)).collect();
+        let cases: Vec<_> =
+            (tally.cases..tally.cases + self.batch).map(|number| self.case(seed, number)).collect();
         let outcomes = bench.check_all(&cases);
         tally.time += start.elapsed();
         tally.cases += self.batch;
         for (case, outcome) in cases.into_iter().zip(outcomes) {
             let passed = outcome.map_err(|failure| (case, failure))?;
             tally.judged += u64::from(passed.is_judged);
-            tally.fired += u64::from(self.pass().is_some_and(|pass| passed.report.fired(pass.name) > 0));
+            tally.fired +=
+                u64::from(self.pass().is_some_and(|pass| passed.report.fired(pass.name) > 0));
         }
         Ok(())
     }
 }
 
-/// Attributes that change a function's frame. Most programs have none. The short interval makes small frames probe.
+/// Attributes that change a function's frame. Most programs have none. The short interval makes
+/// small frames probe.
 const FRAME_DEFENCES: [&str; 8] = [
     "",
     "",
@@ -203,10 +229,13 @@ const FRAME_DEFENCES: [&str; 8] = [
 /// The baseline, and the extensions that this machine can run.
 fn target_features() -> Vec<&'static str> {
     const V2: &str = "+sse3,+ssse3,+sse4.1,+sse4.2,+popcnt,+cx16";
-    const V3: &str = "+sse3,+ssse3,+sse4.1,+sse4.2,+popcnt,+cx16,+avx,+avx2,+bmi,+bmi2,+f16c,+fma,+lzcnt,+movbe";
+    const V3: &str =
+        "+sse3,+ssse3,+sse4.1,+sse4.2,+popcnt,+cx16,+avx,+avx2,+bmi,+bmi2,+f16c,+fma,+lzcnt,+movbe";
     #[cfg(target_arch = "x86_64")]
-    let (has_v2, has_v3) =
-        (is_x86_feature_detected!("sse4.2"), is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi2"));
+    let (has_v2, has_v3) = (
+        is_x86_feature_detected!("sse4.2"),
+        is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi2"),
+    );
     #[cfg(not(target_arch = "x86_64"))]
     let (has_v2, has_v3) = (false, false);
     [Some(""), Some(""), has_v2.then_some(V2), has_v3.then_some(V3)].into_iter().flatten().collect()

@@ -16,27 +16,35 @@ pub fn shrink(bench: &Bench, mut case: Case, mut failure: Failure) -> (Case, Fai
     // A scenario means nothing with fewer lines, nor with fewer passes.
     if case.check.kind == Kind::Expectations {
         let text = String::from_utf8_lossy(&case.text).into_owned();
-        let with_scenarios = |list: &[&str]| Case { check: case.check.clone(), text: list.join("\n\n").into() };
+        let with_scenarios =
+            |list: &[&str]| Case { check: case.check.clone(), text: list.join("\n\n").into() };
         let needed = shrink_list(text.split("\n\n").collect(), |list| fails(&with_scenarios(list)));
         return (with_scenarios(&needed), failure);
     }
     let passes = |list: &[&str]| list.join(",");
-    let with_passes =
-        |case: &Case, passes| Case { check: crate::Check { passes, ..case.check.clone() }, ..case.clone() };
-    let needed = shrink_list(case.check.passes.split(',').collect(), |list| fails(&with_passes(&case, passes(list))));
+    let with_passes = |case: &Case, passes| Case {
+        check: crate::Check { passes, ..case.check.clone() },
+        ..case.clone()
+    };
+    let needed = shrink_list(case.check.passes.split(',').collect(), |list| {
+        fails(&with_passes(&case, passes(list)))
+    });
     case = with_passes(&case, passes(&needed));
     let with_text = |text| Case { check: case.check.clone(), text };
     let text = match (case.check.kind, case.module()) {
         (Kind::Linking | Kind::InlineAssembly, _) => {
             let text = String::from_utf8_lossy(&case.text);
             let paragraphs = text.split_inclusive("\n\n").collect();
-            let needed = shrink_list(paragraphs, |paragraphs| fails(&with_text(paragraphs.concat().into())));
+            let needed =
+                shrink_list(paragraphs, |paragraphs| fails(&with_text(paragraphs.concat().into())));
             shrink_lines(needed.concat().as_bytes(), |text| fails(&with_text(text)))
         }
         (Kind::Reader | Kind::Abi | Kind::Structs, _) | (_, Err(_)) => {
             shrink_lines(&case.text, |text| fails(&with_text(text)))
         }
-        (_, Ok(module)) => reduce(module, |module| fails(&with_text(module.to_string().into()))).to_string().into(),
+        (_, Ok(module)) => {
+            reduce(module, |module| fails(&with_text(module.to_string().into()))).to_string().into()
+        }
     };
     (with_text(text), failure)
 }

@@ -26,7 +26,8 @@ impl Folder {
     pub fn output(&self, command: &str, more: &[impl AsRef<OsStr>]) -> Result<Output, Failure> {
         let mut words = command.split(' ');
         let program = words.next().unwrap_or_default();
-        let path = program.strip_prefix("./").map_or_else(|| program.into(), |name| self.path(name));
+        let path =
+            program.strip_prefix("./").map_or_else(|| program.into(), |name| self.path(name));
         let output = Command::new(path).args(words).args(more).current_dir(self.0.path()).output();
         output.map_err(|error| Failure::new("system", format!("cannot run `{program}`: {error}")))
     }

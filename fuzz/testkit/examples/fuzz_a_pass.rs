@@ -4,11 +4,18 @@ use gepard_ir::{BinOp, Module, Op};
 use gepard_testkit::{Profile, Program, programs};
 use proptest::test_runner::{Config, TestRunner};
 
-/// Turns signed division by a power of two into a shift, which rounds negative numbers the wrong way.
+/// Turns signed division by a power of two into a shift, which rounds negative numbers the wrong
+/// way.
 fn divide_by_shifting(module: &mut Module) {
     for func in module.functions_mut().0 {
-        for inst in func.all_insts().filter(|&inst| func.op(inst) == Op::Binary(BinOp::SDiv)).collect::<Vec<_>>() {
-            if let Some(divisor) = func.as_int(func.operand(inst, 1)).filter(|divisor| divisor.is_power_of_two()) {
+        for inst in func
+            .all_insts()
+            .filter(|&inst| func.op(inst) == Op::Binary(BinOp::SDiv))
+            .collect::<Vec<_>>()
+        {
+            if let Some(divisor) =
+                func.as_int(func.operand(inst, 1)).filter(|divisor| divisor.is_power_of_two())
+            {
                 let amount = func.int(func.ty(inst), divisor.ilog2().into());
                 func.set_op(inst, Op::Binary(BinOp::AShr));
                 func.set_operand(inst, 1, amount);
@@ -18,7 +25,12 @@ fn divide_by_shifting(module: &mut Module) {
 }
 
 fn main() {
-    let config = Config { cases: 10_000, max_shrink_iters: 100_000, failure_persistence: None, ..Config::default() };
+    let config = Config {
+        cases: 10_000,
+        max_shrink_iters: 100_000,
+        failure_persistence: None,
+        ..Config::default()
+    };
     let property = |program: Program| Ok(program.survives(divide_by_shifting).map(drop)?);
     match TestRunner::new(config).run(&programs(Profile::default()), property) {
         Ok(()) => println!("no fault found"),

@@ -2,7 +2,10 @@
 
 use gepard_ir::fold::fold;
 use gepard_ir::interpret::{Datum, Interpreter, Stop};
-use gepard_ir::{ApInt, Attr, Attributes, CastOp, Constant, Context, Flags, Function, Op, Type, TypeAttr, TypeKind};
+use gepard_ir::{
+    ApInt, Attr, Attributes, CastOp, Constant, Context, Flags, Function, Op, Type, TypeAttr,
+    TypeKind,
+};
 
 use crate::Random;
 
@@ -10,7 +13,8 @@ use crate::Random;
 const BUFFER_BYTES: usize = 1536;
 const BUFFER_LEAD: u64 = 256;
 
-/// Makes the arguments of one trial. The same seed gives the same arguments in a module and in its translation.
+/// Makes the arguments of one trial. The same seed gives the same arguments in a module and in its
+/// translation.
 pub(crate) struct Arguments<'a> {
     random: Random,
     /// The integers that the source mentions: the likeliest places for behaviour to change.
@@ -45,11 +49,14 @@ impl<'a> Arguments<'a> {
         }
         let constant = match ty.kind() {
             _ if self.random.chance(2) => Constant::Poison(ty),
-            TypeKind::Pointer(_) if self.random.chance(95) => return Ok(self.pointer(run, ty, is_exclusive)),
+            TypeKind::Pointer(_) if self.random.chance(95) => {
+                return Ok(self.pointer(run, ty, is_exclusive));
+            }
             TypeKind::Int(bits) => cx.apint(ty, &self.integer(bits)),
             TypeKind::Float(_) => {
                 let double = Constant::Float(Type::F64, self.random.real().to_bits());
-                fold(cx, Op::Cast(CastOp::FpTrunc), ty, Flags::NONE, &[double]).unwrap_or(Constant::Poison(ty))
+                fold(cx, Op::Cast(CastOp::FpTrunc), ty, Flags::NONE, &[double])
+                    .unwrap_or(Constant::Poison(ty))
             }
             _ => cx.zero(ty),
         };
@@ -68,13 +75,19 @@ impl<'a> Arguments<'a> {
         if let Some(name) = self.shareable.as_ref().filter(|_| !is_exclusive)
             && self.random.chance(40)
         {
-            return run.buffer(name, &[], ty, BUFFER_LEAD + self.random.pick(&[0, 0, 0, 4, 8, 16, 40]));
+            return run.buffer(
+                name,
+                &[],
+                ty,
+                BUFFER_LEAD + self.random.pick(&[0, 0, 0, 4, 8, 16, 40]),
+            );
         }
         self.buffers += 1;
         let name = format!("buffer {}", self.buffers);
         let density = self.random.pick(&[15, 90, 100]);
         let byte = |_| if self.random.chance(density) { self.random.word() as u8 } else { 0 };
-        let pointer = run.buffer(&name, &(0..BUFFER_BYTES).map(byte).collect::<Vec<_>>(), ty, BUFFER_LEAD);
+        let pointer =
+            run.buffer(&name, &(0..BUFFER_BYTES).map(byte).collect::<Vec<_>>(), ty, BUFFER_LEAD);
         if !is_exclusive {
             self.shareable = Some(name);
         }

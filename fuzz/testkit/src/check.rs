@@ -13,10 +13,12 @@ const OPT_OUT: &str = "; unjudged:";
 /// Runs `pass` on each function in `ir` and returns the text of the functions.
 ///
 /// # Panics
-/// If the result is invalid, or if the interpreter finds arguments on which a function behaves differently.
+/// If the result is invalid, or if the interpreter finds arguments on which a function behaves
+/// differently.
 ///
-/// Also if the comparison proves nothing: if no function has a run that can be judged, or one that the pass changed
-/// has none. A test that means this says why, in a comment anywhere in `ir`: `; unjudged: the loop never ends`.
+/// Also if the comparison proves nothing: if no function has a run that can be judged, or one that
+/// the pass changed has none. A test that means this says why, in a comment anywhere in `ir`: `;
+/// unjudged: the loop never ends`.
 #[track_caller]
 pub fn check(pass: impl Fn(&mut Function, &Context), ir: &str) -> String {
     let on_each = |module: &mut Module| {
@@ -29,7 +31,8 @@ pub fn check(pass: impl Fn(&mut Function, &Context), ir: &str) -> String {
 /// Runs `pass` on the module in `ir` and returns the text of its functions.
 ///
 /// # Panics
-/// As [`check`]. Functions with local linkage may change in any way, so only the others are run directly.
+/// As [`check`]. Functions with local linkage may change in any way, so only the others are run
+/// directly.
 #[track_caller]
 pub fn check_module(pass: impl Fn(&mut Module), ir: &str) -> String {
     run_checked(&pass, ir, false)
@@ -37,7 +40,8 @@ pub fn check_module(pass: impl Fn(&mut Module), ir: &str) -> String {
 
 #[track_caller]
 fn run_checked(pass: &dyn Fn(&mut Module), ir: &str, runs_local_functions: bool) -> String {
-    let source = gepard_ir::parse(ir).unwrap_or_else(|error| panic!("the test's IR is invalid: {error}"));
+    let source =
+        gepard_ir::parse(ir).unwrap_or_else(|error| panic!("the test's IR is invalid: {error}"));
     let mut target = source.clone();
     pass(&mut target);
     if let Err(error) = gepard_ir::verify(&target) {
@@ -49,7 +53,10 @@ fn run_checked(pass: &dyn Fn(&mut Module), ir: &str, runs_local_functions: bool)
         let name = source.cx.display_name(func.symbol());
         let linkage = source.cx.global(func.symbol()).linkage;
         let Some(result) = target.cx.lookup(&*name).and_then(|id| target.body(id)) else {
-            assert!(linkage.is_discardable() || name.is_empty(), "the pass removed @{name}\n{target}");
+            assert!(
+                linkage.is_discardable() || name.is_empty(),
+                "the pass removed @{name}\n{target}"
+            );
             continue;
         };
         if linkage.is_local() && !runs_local_functions {
@@ -73,7 +80,9 @@ fn run_checked(pass: &dyn Fn(&mut Module), ir: &str, runs_local_functions: bool)
 
 /// Whether `ir` has the comment, with a reason.
 fn opts_out(ir: &str) -> bool {
-    ir.lines().filter_map(|line| line.split_once(OPT_OUT)).any(|(_, reason)| !reason.trim().is_empty())
+    ir.lines()
+        .filter_map(|line| line.split_once(OPT_OUT))
+        .any(|(_, reason)| !reason.trim().is_empty())
 }
 
 #[track_caller]

@@ -1,9 +1,12 @@
 //! Debug information for any module, as a front end would write it, and its removal.
 //!
-//! Most functions get a subprogram with nested blocks, one of them inlined already. Their instructions get locations,
-//! their values get debug records, and their loops name their place in the source.
+//! Most functions get a subprogram with nested blocks, one of them inlined already. Their
+//! instructions get locations, their values get debug records, and their loops name their place in
+//! the source.
 
-use gepard_ir::{Attachments, Cfg, Context, DebugArg, DebugKind, DebugRecord, Field, Function, KnownMd, Location};
+use gepard_ir::{
+    Attachments, Cfg, Context, DebugArg, DebugKind, DebugRecord, Field, Function, KnownMd, Location,
+};
 use gepard_ir::{Md, MdKind, Metadata, Module, Op, SpecialNode, Type, Value};
 
 use crate::Random;
@@ -29,7 +32,8 @@ pub fn add(module: &mut Module, random: &mut Random) {
     }
     let cx = &mut module.cx;
     for (symbol, subprogram) in subprograms {
-        cx.global_mut(symbol).attachments = with(cx, cx.global(symbol).attachments, DBG, subprogram);
+        cx.global_mut(symbol).attachments =
+            with(cx, cx.global(symbol).attachments, DBG, subprogram);
     }
     cx.named_metadata.push((cx.name(UNITS), vec![unit.node]));
     cx.set_module_flag("Debug Info Version", 3);
@@ -42,7 +46,10 @@ pub fn strip(module: &mut Module) {
         for inst in func.all_insts().collect::<Vec<_>>() {
             func.set_location(inst, None);
             func.take_debug_records(inst);
-            if cx.attached(func.attachments(inst), KnownMd::Loop).is_some_and(|id| has_only_locations(cx, id)) {
+            if cx
+                .attached(func.attachments(inst), KnownMd::Loop)
+                .is_some_and(|id| has_only_locations(cx, id))
+            {
                 func.set_attachments(inst, without(cx, func.attachments(inst), LOOP));
             }
         }
@@ -57,7 +64,11 @@ pub fn strip(module: &mut Module) {
 
 /// Whether a loop's node, whose first operand is itself, holds no hints.
 fn has_only_locations(cx: &Context, id: Md) -> bool {
-    cx.tuple(id).iter().skip(1).flatten().all(|&operand| matches!(cx.metadata(operand), Metadata::Location(_)))
+    cx.tuple(id)
+        .iter()
+        .skip(1)
+        .flatten()
+        .all(|&operand| matches!(cx.metadata(operand), Metadata::Location(_)))
 }
 
 fn with(cx: &Context, attachments: Attachments, kind: MdKind, node: Md) -> Attachments {
@@ -65,7 +76,8 @@ fn with(cx: &Context, attachments: Attachments, kind: MdKind, node: Md) -> Attac
 }
 
 fn without(cx: &Context, attachments: Attachments, kind: MdKind) -> Attachments {
-    let kept: Vec<_> = cx.attachments(attachments).iter().copied().filter(|entry| entry.0 != kind).collect();
+    let kept: Vec<_> =
+        cx.attachments(attachments).iter().copied().filter(|entry| entry.0 != kind).collect();
     cx.intern_attachments(&kept)
 }
 
@@ -103,14 +115,21 @@ struct Unit {
 
 impl Unit {
     fn new(cx: &Context) -> Self {
-        let file = node(cx, "DIFile", &[("filename", string(cx, "program.c")), ("directory", string(cx, "."))]);
+        let file = node(
+            cx,
+            "DIFile",
+            &[("filename", string(cx, "program.c")), ("directory", string(cx, "."))],
+        );
         let unit = [
             ("language", keyword(cx, "DW_LANG_C99")),
             ("file", Field::Node(file)),
             ("emissionKind", keyword(cx, "FullDebug")),
         ];
-        let byte =
-            [("name", string(cx, "byte")), ("size", Field::Int(8)), ("encoding", keyword(cx, "DW_ATE_unsigned"))];
+        let byte = [
+            ("name", string(cx, "byte")),
+            ("size", Field::Int(8)),
+            ("encoding", keyword(cx, "DW_ATE_unsigned")),
+        ];
         let no_types = cx.intern_metadata(Metadata::Tuple([None].into()));
         Self {
             node: distinct(cx, special(cx, "DICompileUnit", &unit)),
@@ -134,7 +153,11 @@ impl Unit {
     }
 
     fn block(&self, cx: &Context, parent: Md) -> Md {
-        let fields = [("scope", Field::Node(parent)), ("file", Field::Node(self.file)), ("line", Field::Int(2))];
+        let fields = [
+            ("scope", Field::Node(parent)),
+            ("file", Field::Node(self.file)),
+            ("line", Field::Int(2)),
+        ];
         distinct(cx, special(cx, "DILexicalBlock", &fields))
     }
 }
@@ -148,7 +171,15 @@ struct Scope {
 impl Scope {
     fn location(self, line: u32, column: u32) -> Metadata {
         let Self { node: scope, inlined_at } = self;
-        let at = Location { line, column, scope, inlined_at, implicit_code: false, atom_group: 0, atom_rank: 0 };
+        let at = Location {
+            line,
+            column,
+            scope,
+            inlined_at,
+            implicit_code: false,
+            atom_group: 0,
+            atom_rank: 0,
+        };
         Metadata::Location(at)
     }
 }
@@ -178,7 +209,8 @@ impl<'a> Describer<'a> {
         let cfg = Cfg::new(func);
         for block in func.blocks().collect::<Vec<_>>() {
             // The values that may get a record before the next instruction that allows one.
-            let mut waiting: Vec<Value> = if block == func.entry() { func.params().collect() } else { Vec::new() };
+            let mut waiting: Vec<Value> =
+                if block == func.entry() { func.params().collect() } else { Vec::new() };
             for inst in func.insts(block).collect::<Vec<_>>() {
                 // A call needs a location, for inlined code to refer to.
                 if func.call_site(self.cx, inst).is_some() || self.random.chance(90) {
@@ -197,7 +229,11 @@ impl<'a> Describer<'a> {
                     waiting.push(inst);
                 }
             }
-            if func.successors(block).iter().any(|&to| cfg.is_reachable(block) && cfg.is_retreating(block, to)) {
+            if func
+                .successors(block)
+                .iter()
+                .any(|&to| cfg.is_reachable(block) && cfg.is_retreating(block, to))
+            {
                 self.describe_loop(func, func.terminator(block));
             }
         }
@@ -238,7 +274,8 @@ impl<'a> Describer<'a> {
         let is_alloca = matches!(func.op(value), Op::Alloca { .. });
         let kind = if is_alloca { DebugKind::Declare } else { DebugKind::Value };
         let (operand, operations) = if func.ty(value).is_int() && self.random.chance(15) {
-            let first = [keyword(cx, "DW_OP_LLVM_arg"), Field::Int(0), keyword(cx, "DW_OP_stack_value")];
+            let first =
+                [keyword(cx, "DW_OP_LLVM_arg"), Field::Int(0), keyword(cx, "DW_OP_stack_value")];
             (DebugArg::List(vec![value]), first.map(|operation| ("", operation)).to_vec())
         } else {
             (DebugArg::Value(value), Vec::new())

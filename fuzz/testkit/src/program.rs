@@ -1,7 +1,8 @@
 //! What generated programs have in common, and how they are run and compared.
 //!
-//! A program defines `i64 @test(i64, i64, i64)`, which runs once on each of the [`INPUTS`], every time from a fresh
-//! start. It shows what it does through its result, its calls of [`OBSERVE`] and the last content of [`SHARED`].
+//! A program defines `i64 @test(i64, i64, i64)`, which runs once on each of the [`INPUTS`], every
+//! time from a fresh start. It shows what it does through its result, its calls of [`OBSERVE`] and
+//! the last content of [`SHARED`].
 
 use gepard_ir::interpret::{Execution, Interpreter, Observer, Options, Scalar};
 use gepard_ir::{ApInt, Module, Type};
@@ -13,18 +14,22 @@ use crate::{Mismatch, Verdict, compare};
 pub const ENTRY: &str = "test";
 /// The name of `void (i64)`, which the world outside defines to record its argument.
 pub const OBSERVE: &str = "observe";
-/// The name of `void ()`, which the world outside defines to throw an exception that every landing pad catches.
+/// The name of `void ()`, which the world outside defines to throw an exception that every landing
+/// pad catches.
 pub const RAISE: &str = "throw_exception";
-/// The name of `void (ptr flag, ptr data)`, which the world outside defines to invert the eight bytes at `data`.
+/// The name of `void (ptr flag, ptr data)`, which the world outside defines to invert the eight
+/// bytes at `data`.
 ///
-/// It stands for another thread, so the program must release the data before and acquire it afterwards.
+/// It stands for another thread, so the program must release the data before and acquire it
+/// afterwards.
 pub const OTHER_THREAD: &str = gepard_ir::interpret::OTHER_THREAD;
 /// The name of a variable that the world outside reads at the end.
 pub const SHARED: &str = "shared";
 /// The size of [`SHARED`].
 pub const SHARED_BYTES: u64 = 128;
 
-/// The arguments of each run: small, mixed in sign, at the limits of the usual widths, and without pattern.
+/// The arguments of each run: small, mixed in sign, at the limits of the usual widths, and without
+/// pattern.
 pub const INPUTS: [[i64; 3]; 5] = [
     [7, 2, 5],
     [-1, 0, -100],
@@ -36,10 +41,18 @@ pub const INPUTS: [[i64; 3]; 5] = [
 /// Whether the module has an entry point of the right type.
 pub fn is_program(module: &Module) -> bool {
     let ty = module.cx.function_type(Type::I64, &INPUTS[0].map(|_| Type::I64), false);
-    module.cx.lookup(ENTRY).is_some_and(|id| module.body(id).is_some() && module.cx.signature_of(id).ty == ty)
+    module
+        .cx
+        .lookup(ENTRY)
+        .is_some_and(|id| module.body(id).is_some() && module.cx.signature_of(id).ty == ty)
 }
 
-fn run_once(module: &Module, input: [i64; 3], options: Options, observer: &mut dyn Observer) -> Execution {
+fn run_once(
+    module: &Module,
+    input: [i64; 3],
+    options: Options,
+    observer: &mut dyn Observer,
+) -> Execution {
     let entry = module.cx.lookup(ENTRY).expect("a program has an entry point");
     let args = input.map(|arg| Scalar::new(ApInt::from_signed(64, arg.into())).into());
     Interpreter::new(module, options, observer).run(entry, args.into())
@@ -52,7 +65,11 @@ pub fn run(program: &Module, observer: &mut dyn Observer) -> Vec<Option<Executio
     if !is_program(program) {
         return Vec::new();
     }
-    INPUTS.map(|input| Some(run_once(program, input, source_options(0), observer)).filter(is_conclusive)).into()
+    INPUTS
+        .map(|input| {
+            Some(run_once(program, input, source_options(0), observer)).filter(is_conclusive)
+        })
+        .into()
 }
 
 /// Compares a translation of a program with what [`run`] gave for the program.
@@ -64,7 +81,8 @@ pub fn refines(expected: &[Option<Execution>], target: &Module) -> Result<Verdic
     for (input, before) in INPUTS.into_iter().zip(expected) {
         let Some(before) = before else { continue };
         let after = run_once(target, input, target_options(before, 0), &mut ());
-        let located = |mismatch| Mismatch(format!("on {input:?}: {mismatch}{}", whereabouts(target, &after)));
+        let located =
+            |mismatch| Mismatch(format!("on {input:?}: {mismatch}{}", whereabouts(target, &after)));
         verdict = verdict.max(compare(before, &after).map_err(located)?);
     }
     Ok(verdict)

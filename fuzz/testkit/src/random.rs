@@ -2,7 +2,8 @@
 
 use gepard_ir::ApInt;
 
-/// A stream of choices that its seed decides, the same on every machine and in every version (SplitMix64).
+/// A stream of choices that its seed decides, the same on every machine and in every version
+/// (SplitMix64).
 #[derive(Clone, Debug)]
 pub struct Random(u64);
 
@@ -15,7 +16,8 @@ impl Random {
     /// Any 64 bits.
     pub fn word(&mut self) -> u64 {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let stir = |value: u64, shift: u32, factor: u64| (value ^ value >> shift).wrapping_mul(factor);
+        let stir =
+            |value: u64, shift: u32, factor: u64| (value ^ value >> shift).wrapping_mul(factor);
         stir(stir(stir(self.0, 30, 0xbf58_476d_1ce4_e5b9), 27, 0x94d0_49bb_1331_11eb), 31, 1)
     }
 
@@ -61,17 +63,32 @@ impl Random {
             7..9 => power.add(&nudge),
             9 => power.neg().add(&nudge),
             10 => ApInt::signed_min(bits).add(&nudge),
-            11 => ApInt::one(bits).shl(self.pick(&[7, 8, 15, 16, 31, 32, 63, 64]) % bits).add(&nudge),
+            11 => {
+                ApInt::one(bits).shl(self.pick(&[7, 8, 15, 16, 31, 32, 63, 64]) % bits).add(&nudge)
+            }
             12 => power.add(&nudge).shl(self.below(bits.into()) as u32),
             13 => ApInt::from_signed(bits, (self.word() as i32).into()),
-            _ => ApInt::from_words(bits, &(0..bits.div_ceil(64)).map(|_| self.word()).collect::<Vec<_>>()),
+            _ => ApInt::from_words(
+                bits,
+                &(0..bits.div_ceil(64)).map(|_| self.word()).collect::<Vec<_>>(),
+            ),
         }
     }
 
     /// A float, most often a simple or a special one.
     pub fn real(&mut self) -> f64 {
-        const SPECIAL: [f64; 10] =
-            [0.0, 0.0, 1.0, 0.5, f64::INFINITY, f64::NAN, 2147483648.0, 4294967296.0, 9223372036854775808.0, 1e-40];
+        const SPECIAL: [f64; 10] = [
+            0.0,
+            0.0,
+            1.0,
+            0.5,
+            f64::INFINITY,
+            f64::NAN,
+            2147483648.0,
+            4294967296.0,
+            9223372036854775808.0,
+            1e-40,
+        ];
         let magnitude = match self.below(4) {
             0 => self.pick(&SPECIAL),
             1 => self.below(1 << 40) as f64 / 1000.0,

@@ -1,6 +1,8 @@
 //! Refinement: whatever is certain of the source's behaviour holds for the target.
 
-use gepard_ir::interpret::{Datum, Event, Execution, Interpreter, Options, Scalar, Snapshot, State, Stop};
+use gepard_ir::interpret::{
+    Datum, Event, Execution, Interpreter, Options, Scalar, Snapshot, State, Stop,
+};
 use gepard_ir::{Attr, GlobalId, Module};
 
 use crate::arguments::{Arguments, is_exclusive, landmarks};
@@ -11,7 +13,8 @@ const FUEL: u64 = 20_000;
 /// What a comparison that found no mismatch is worth.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
-    /// The source's run was undefined, too long or not the only one possible, so the target may do anything.
+    /// The source's run was undefined, too long or not the only one possible, so the target may do
+    /// anything.
     Inconclusive,
     /// The target did as the source did.
     Agrees,
@@ -26,7 +29,12 @@ pub struct Mismatch(pub String);
 ///
 /// # Panics
 /// If either module lacks the function.
-pub fn refines(source: &Module, target: &Module, name: &str, trials: u64) -> Result<Verdict, Mismatch> {
+pub fn refines(
+    source: &Module,
+    target: &Module,
+    name: &str,
+    trials: u64,
+) -> Result<Verdict, Mismatch> {
     let find = |module: &Module| module.cx.lookup(name).expect("the function is in both modules");
     let (cx, function) = (&source.cx, find(source));
     let landmarks = source.body(function).map(|func| landmarks(func, cx)).unwrap_or_default();
@@ -40,16 +48,27 @@ pub fn refines(source: &Module, target: &Module, name: &str, trials: u64) -> Res
         let mut run = |module: &Module, options| {
             let (mut observer, mut arguments) = ((), Arguments::new(seed, &landmarks));
             let mut run = Interpreter::new(module, options, &mut observer);
-            let params = module.cx.signature_of(find(module)).types(&module.cx).params.iter().enumerate();
-            let make =
-                |(index, &ty)| arguments.make(&mut run, &module.cx, ty, is_exclusive(cx.attrs(signature.param(index))));
+            let params =
+                module.cx.signature_of(find(module)).types(&module.cx).params.iter().enumerate();
+            let make = |(index, &ty)| {
+                arguments.make(
+                    &mut run,
+                    &module.cx,
+                    ty,
+                    is_exclusive(cx.attrs(signature.param(index))),
+                )
+            };
             let args: Datum = params.map(make).collect::<Result<_, _>>().ok()?;
             shown = args.to_string();
             Some(run.run(find(module), args.members().to_vec()))
         };
-        let Some(before) = run(source, source_options(seed)).filter(is_conclusive) else { continue };
+        let Some(before) = run(source, source_options(seed)).filter(is_conclusive) else {
+            continue;
+        };
         let Some(after) = run(target, target_options(&before, seed)) else { continue };
-        let located = |mismatch| Mismatch(format!("@{name} with {shown}: {mismatch}{}", whereabouts(target, &after)));
+        let located = |mismatch| {
+            Mismatch(format!("@{name} with {shown}: {mismatch}{}", whereabouts(target, &after)))
+        };
         verdict = verdict.max(compare(&before, &after).map_err(located)?);
     }
     Ok(verdict)
@@ -79,13 +98,15 @@ pub(crate) fn whereabouts(module: &Module, run: &Execution) -> String {
     run.last.filter(|_| !is_conclusive(run)).and_then(describe).unwrap_or_default()
 }
 
-/// Compares two runs on the same arguments. The target's follows its choices and has the source's addresses.
+/// Compares two runs on the same arguments. The target's follows its choices and has the source's
+/// addresses.
 pub fn compare(source: &Execution, target: &Execution) -> Result<Verdict, Mismatch> {
     if !is_conclusive(source) || matches!(target.result, Err(Stop::Unsupported(_))) {
         return Ok(Verdict::Inconclusive);
     }
     for (index, (before, after)) in source.events.iter().zip(&target.events).enumerate() {
-        compare_events(before, after).map_err(|cause| Mismatch(format!("event {index}, {}: {cause}", before.name)))?;
+        compare_events(before, after)
+            .map_err(|cause| Mismatch(format!("event {index}, {}: {cause}", before.name)))?;
     }
     let outcome = |run: &Execution| match &run.result {
         Ok(_) => "it returns".into(),
@@ -93,21 +114,36 @@ pub fn compare(source: &Execution, target: &Execution) -> Result<Verdict, Mismat
         Err(stop) => stop.to_string(),
     };
     match (&source.result, &target.result) {
-        (Ok(before), Ok(after)) => compare_data(before, after).map_err(|cause| Mismatch(format!("result: {cause}")))?,
+        (Ok(before), Ok(after)) => {
+            compare_data(before, after).map_err(|cause| Mismatch(format!("result: {cause}")))?
+        }
         (Err(before), Err(after)) if before == after => {}
         // The target may have a counter that the source lacks, and so never repeat its state.
         (Err(Stop::Endless { .. }), Err(Stop::OutOfFuel)) => {}
-        _ => return Err(Mismatch(format!("before, {}; after, {}", outcome(source), outcome(target)))),
+        _ => {
+            return Err(Mismatch(format!(
+                "before, {}; after, {}",
+                outcome(source),
+                outcome(target)
+            )));
+        }
     }
     let has_all_events = match (&source.result, &target.result) {
-        (Err(Stop::Endless { has_events: true }), Err(Stop::OutOfFuel)) => target.events.len() >= source.events.len(),
+        (Err(Stop::Endless { has_events: true }), Err(Stop::OutOfFuel)) => {
+            target.events.len() >= source.events.len()
+        }
         (Err(Stop::Endless { has_events: true }), _) => true,
         _ => source.events.len() == target.events.len(),
     };
     if !has_all_events {
-        return Err(Mismatch(format!("{} events become {}", source.events.len(), target.events.len())));
+        return Err(Mismatch(format!(
+            "{} events become {}",
+            source.events.len(),
+            target.events.len()
+        )));
     }
-    // A function that exits has seen all the memory that it can, and nobody looks after an endless run.
+    // A function that exits has seen all the memory that it can, and nobody looks after an endless
+    // run.
     if matches!(source.result, Ok(_) | Err(Stop::Unwound)) {
         compare_memory(&source.memory, &target.memory).map_err(Mismatch)?;
     }
@@ -118,7 +154,11 @@ fn compare_events(source: &Event, target: &Event) -> Result<(), String> {
     if source.name != target.name {
         return Err(format!("becomes {}", target.name));
     }
-    source.args.iter().zip(&target.args).try_for_each(|(before, after)| compare_data(before, after))?;
+    source
+        .args
+        .iter()
+        .zip(&target.args)
+        .try_for_each(|(before, after)| compare_data(before, after))?;
     compare_memory(&source.memory, &target.memory)
 }
 
@@ -135,13 +175,20 @@ fn compare_data(source: &Datum, target: &Datum) -> Result<(), String> {
 fn compare_memory(source: &[Snapshot], target: &[Snapshot]) -> Result<(), String> {
     let mut unpaired: Vec<_> = target.iter().collect();
     for snapshot in source {
-        let Some(partner) = unpaired.iter().position(|other| other.name == snapshot.name) else { continue };
-        for (offset, (before, after)) in snapshot.bytes().iter().zip(unpaired.remove(partner).bytes()).enumerate() {
+        let Some(partner) = unpaired.iter().position(|other| other.name == snapshot.name) else {
+            continue;
+        };
+        for (offset, (before, after)) in
+            snapshot.bytes().iter().zip(unpaired.remove(partner).bytes()).enumerate()
+        {
             // Storing what was loaded may turn `undef` into poison, as it does in LLVM.
             let is_spoilt = after.state == State::Poison && before.certain() != 0;
             if is_spoilt || (before.value ^ after.value) & before.certain() != 0 {
                 let now = if is_spoilt { "poison".into() } else { after.value.to_string() };
-                return Err(format!("byte {offset} of `{}`: {} becomes {now}", snapshot.name, before.value));
+                return Err(format!(
+                    "byte {offset} of `{}`: {} becomes {now}",
+                    snapshot.name, before.value
+                ));
             }
         }
     }

@@ -1,4 +1,5 @@
-//! Generated programs as a proptest strategy. Shrinking works on the IR itself, through the [`Reducer`].
+//! Generated programs as a proptest strategy. Shrinking works on the IR itself, through the
+//! [`Reducer`].
 
 use std::fmt;
 
@@ -29,7 +30,8 @@ impl fmt::Debug for Program {
     }
 }
 
-/// Programs of this profile. Shrinking takes up to a few thousand steps, so raise proptest's `max_shrink_iters`.
+/// Programs of this profile. Shrinking takes up to a few thousand steps, so raise proptest's
+/// `max_shrink_iters`.
 pub fn programs(profile: Profile) -> impl Strategy<Value = Program> {
     Programs(profile)
 }

@@ -20,7 +20,8 @@ pub struct Cfg {
     predecessors: Vec<Block>,
     rpo: Vec<Block>,
     rpo_index: Vec<u32>,
-    /// Each reachable block in depth-first preorder, with the preorder index of its parent in the search.
+    /// Each reachable block in depth-first preorder, with the preorder index of its parent in the
+    /// search.
     preorder: Vec<(Block, u32)>,
     pub(super) preorder_index: Vec<u32>,
     /// The search's path: a preorder index and the edges of that block that are left.
@@ -42,7 +43,8 @@ impl Cfg {
         });
     }
 
-    /// Becomes any graph of `node_count` nodes; `successors` appends a node's targets to the list it is given.
+    /// Becomes any graph of `node_count` nodes; `successors` appends a node's targets to the list
+    /// it is given.
     pub fn compute_graph(
         &mut self,
         node_count: usize,
@@ -110,7 +112,9 @@ impl Cfg {
         }
         rpo.reverse();
         let positions = refill(&mut self.rpo_index, count, UNREACHABLE);
-        rpo.iter().enumerate().for_each(|(position, block)| positions[block.index()] = position as u32);
+        rpo.iter()
+            .enumerate()
+            .for_each(|(position, block)| positions[block.index()] = position as u32);
     }
 
     /// A number above the index of every block of the graph.
@@ -128,8 +132,8 @@ impl Cfg {
     /// The target of each edge out of a block.
     #[inline]
     pub fn successors(&self, block: Block) -> &[Block] {
-        &self.successors
-            [self.successor_starts[block.index()] as usize..self.successor_starts[block.index() + 1] as usize]
+        &self.successors[self.successor_starts[block.index()] as usize
+            ..self.successor_starts[block.index() + 1] as usize]
     }
 
     /// The source of each edge into a block, unreachable sources included, in ascending order.
@@ -139,19 +143,22 @@ impl Cfg {
         &self.predecessors[starts[block.index()] as usize..starts[block.index() + 1] as usize]
     }
 
-    /// The reachable blocks in reverse postorder: each comes before its successors, apart from edges that close a cycle.
+    /// The reachable blocks in reverse postorder: each comes before its successors, apart from
+    /// edges that close a cycle.
     #[inline]
     pub fn rpo(&self) -> &[Block] {
         &self.rpo
     }
 
-    /// A block's position in [`Self::rpo`]; above every position if it is unreachable or newer than the graph.
+    /// A block's position in [`Self::rpo`]; above every position if it is unreachable or newer than
+    /// the graph.
     #[inline]
     pub fn rpo_index(&self, block: Block) -> u32 {
         self.rpo_index.get(block.index()).copied().unwrap_or(UNREACHABLE)
     }
 
-    /// The reachable blocks in depth-first preorder, each with the position here of the block it was found from.
+    /// The reachable blocks in depth-first preorder, each with the position here of the block it
+    /// was found from.
     #[inline]
     pub fn search_tree(&self) -> &[(Block, u32)] {
         &self.preorder
@@ -169,7 +176,8 @@ impl Cfg {
         self.rpo_index(block) != UNREACHABLE
     }
 
-    /// Whether an edge between reachable blocks goes backwards in [`Self::rpo`]. Every cycle has such an edge.
+    /// Whether an edge between reachable blocks goes backwards in [`Self::rpo`]. Every cycle has
+    /// such an edge.
     #[inline]
     pub fn is_retreating(&self, from: Block, to: Block) -> bool {
         self.is_reachable(from) && self.rpo_index(to) <= self.rpo_index(from)

@@ -1,8 +1,9 @@
 //! The dominator tree, by Semi-NCA (Georgiadis, 2005).
 //!
-//! Semidominators come from Lengauer and Tarjan's path compression; each immediate dominator is then the nearest
-//! ancestor of the search parent that is not below the semidominator. Cost: O(m log n) for the first step, and close to
-//! linear in practice for the second. Dominance queries take constant time, through subtree intervals.
+//! Semidominators come from Lengauer and Tarjan's path compression; each immediate dominator is
+//! then the nearest ancestor of the search parent that is not below the semidominator. Cost: O(m
+//! log n) for the first step, and close to linear in practice for the second. Dominance queries
+//! take constant time, through subtree intervals.
 
 use cranelift_entity::EntityRef;
 use cranelift_entity::packed_option::PackedOption;
@@ -37,7 +38,8 @@ struct Vertex {
     idom: u32,
 }
 
-/// Which blocks lie on every path from the entry to which others. Unreachable blocks are outside the tree.
+/// Which blocks lie on every path from the entry to which others. Unreachable blocks are outside
+/// the tree.
 #[derive(Clone, Default)]
 pub struct DomTree {
     nodes: Vec<Node>,
@@ -64,14 +66,20 @@ impl DomTree {
                 idom = self.vertices[idom as usize].idom;
             }
             self.vertices[number].idom = idom;
-            self.nodes[cfg.search_tree()[number].0.index()].parent = cfg.search_tree()[idom as usize].0.into();
+            self.nodes[cfg.search_tree()[number].0.index()].parent =
+                cfg.search_tree()[idom as usize].0.into();
         }
         self.number_subtrees(cfg);
     }
 
     fn find_semidominators(&mut self, cfg: &Cfg) {
         self.vertices.clear();
-        let start = |(number, &(_, parent))| Vertex { ancestor: parent, least: number, semi: number, idom: parent };
+        let start = |(number, &(_, parent))| Vertex {
+            ancestor: parent,
+            least: number,
+            semi: number,
+            idom: parent,
+        };
         self.vertices.extend((0..).zip(cfg.search_tree()).map(start));
         for (number, &(block, parent)) in cfg.search_tree().iter().enumerate().skip(1).rev() {
             let mut semi = parent;
@@ -102,13 +110,15 @@ impl DomTree {
         least
     }
 
-    /// A parent precedes its children in reverse postorder, so two sweeps of that order lay out the tree.
+    /// A parent precedes its children in reverse postorder, so two sweeps of that order lay out the
+    /// tree.
     fn number_subtrees(&mut self, cfg: &Cfg) {
         for block in cfg.rpo().iter().rev() {
             self.nodes[block.index()].size += 1;
             let Node { parent, size, .. } = self.nodes[block.index()];
             if let Some(parent) = parent.expand() {
-                // For now the position holds how much of the parent's interval lies from this child on.
+                // For now the position holds how much of the parent's interval lies from this child
+                // on.
                 self.nodes[parent.index()].size += size;
                 self.nodes[block.index()].position = self.nodes[parent.index()].size;
             }
@@ -118,7 +128,8 @@ impl DomTree {
         for &block in &cfg.rpo()[1..] {
             let parent = self.nodes[self.nodes[block.index()].parent.unwrap().index()];
             let node = &mut self.nodes[block.index()];
-            (node.position, node.depth) = (parent.position + parent.size - node.position, parent.depth + 1);
+            (node.position, node.depth) =
+                (parent.position + parent.size - node.position, parent.depth + 1);
             preorder[node.position as usize] = block;
         }
     }
@@ -134,7 +145,8 @@ impl DomTree {
         self.node(block).parent.expand()
     }
 
-    /// Whether `a` lies on every path to the reachable block `b`. A reachable block dominates itself.
+    /// Whether `a` lies on every path to the reachable block `b`. A reachable block dominates
+    /// itself.
     #[inline]
     pub fn dominates(&self, a: Block, b: Block) -> bool {
         let (a, b) = (self.node(a), self.node(b));
@@ -149,7 +161,8 @@ impl DomTree {
 
     /// Whether every path to `block` takes the one edge from `from` to `to`.
     pub fn edge_dominates(&self, cfg: &Cfg, (from, to): (Block, Block), block: Block) -> bool {
-        let mut entries = cfg.predecessors(to).iter().filter(|&&p| cfg.is_reachable(p) && !self.dominates(to, p));
+        let mut entries =
+            cfg.predecessors(to).iter().filter(|&&p| cfg.is_reachable(p) && !self.dominates(to, p));
         self.dominates(to, block) && entries.next() == Some(&from) && entries.next().is_none()
     }
 
@@ -168,8 +181,8 @@ impl DomTree {
         shallow
     }
 
-    /// The reachable blocks, each before those it dominates. Siblings come in reverse postorder, so in a reducible
-    /// graph every block also follows its predecessors, apart from back edges.
+    /// The reachable blocks, each before those it dominates. Siblings come in reverse postorder, so
+    /// in a reducible graph every block also follows its predecessors, apart from back edges.
     #[inline]
     pub fn preorder(&self) -> &[Block] {
         &self.preorder

@@ -1,31 +1,39 @@
-//! Folding of addresses. The canonical form is `getelementptr (i8, ptr BASE, OFFSET)`, never nested.
+//! Folding of addresses. The canonical form is `getelementptr (i8, ptr BASE, OFFSET)`, never
+//! nested.
 
 use std::cmp::Ordering;
 
 use super::as_expr;
 use crate::{
-    ApInt, BinOp, CastOp, Compound, Constant, ConstantExpr, Context, Flags, GlobalId, GlobalKind, IntPredicate,
-    Linkage, Op, Type, UnnamedAddr,
+    ApInt, BinOp, CastOp, Compound, Constant, ConstantExpr, Context, Flags, GlobalId, GlobalKind,
+    IntPredicate, Linkage, Op, Type, UnnamedAddr,
 };
 
 /// The symbol that a constant address is derived from, and its distance from it in bytes.
 #[inline]
 pub fn symbol_offset(cx: &Context, address: Constant) -> Option<(GlobalId, i64)> {
-    if let (Constant::Global(_, symbol), offset) = split_offset(cx, address) { Some((symbol, offset)) } else { None }
+    if let (Constant::Global(_, symbol), offset) = split_offset(cx, address) {
+        Some((symbol, offset))
+    } else {
+        None
+    }
 }
 
-/// What remains of a constant address without its constant `getelementptr`s, and the bytes that they add.
+/// What remains of a constant address without its constant `getelementptr`s, and the bytes that
+/// they add.
 #[inline]
 pub fn split_offset(cx: &Context, address: Constant) -> (Constant, i64) {
     let (base, offset, _) = split(cx, address, Flags::NONE);
     (base, offset)
 }
 
-/// As [`split_offset`], with those of `flags` that still hold when the steps are merged with one more.
+/// As [`split_offset`], with those of `flags` that still hold when the steps are merged with one
+/// more.
 fn split(cx: &Context, mut address: Constant, mut flags: Flags) -> (Constant, i64, Flags) {
     let mut offset = 0i64;
-    while let Some(Compound::Expr(ConstantExpr { op: Op::Gep(element), flags: own, operands, .. })) =
-        cx.as_compound(address)
+    while let Some(Compound::Expr(ConstantExpr {
+        op: Op::Gep(element), flags: own, operands, ..
+    })) = cx.as_compound(address)
         && address.ty().is_pointer()
         && let Some(step) = index_offset(cx, address.ty(), *element, &operands[1..])
     {
@@ -56,7 +64,9 @@ fn index_offset(cx: &Context, pointer: Type, mut ty: Type, indices: &[Constant])
             0 => (ty, cx.size_of(ty).wrapping_mul(index)),
             _ if ty.is_struct() => cx.member(ty, index)?,
             _ if ty.is_vector() => (ty.scalar(), cx.store_size(ty.scalar()).wrapping_mul(index)),
-            _ => cx.as_sequence(ty).map(|(element, _)| (element, cx.size_of(element).wrapping_mul(index)))?,
+            _ => cx
+                .as_sequence(ty)
+                .map(|(element, _)| (element, cx.size_of(element).wrapping_mul(index)))?,
         };
         offset = offset.wrapping_add(step);
     }
@@ -79,10 +89,19 @@ pub fn offset_address(cx: &Context, address: Constant, offset: i64, flags: Flags
 }
 
 fn expr(cx: &Context, op: Op, ty: Type, flags: Flags, operands: &[Constant]) -> Constant {
-    cx.compound_constant(ty, Compound::Expr(ConstantExpr { op, flags, operands: operands.into(), in_range: None }))
+    cx.compound_constant(
+        ty,
+        Compound::Expr(ConstantExpr { op, flags, operands: operands.into(), in_range: None }),
+    )
 }
 
-pub(super) fn gep(cx: &Context, element: Type, flags: Flags, base: Constant, indices: &[Constant]) -> Option<Constant> {
+pub(super) fn gep(
+    cx: &Context,
+    element: Type,
+    flags: Flags,
+    base: Constant,
+    indices: &[Constant],
+) -> Option<Constant> {
     Some(offset_address(cx, base, index_offset(cx, base.ty(), element, indices)?, flags))
 }
 
@@ -94,8 +113,10 @@ pub(super) fn symbolic(cx: &Context, op: Op, ty: Type, args: &[Constant]) -> Opt
             compare(cx, predicate, as_pointer(cx, a)?, as_pointer(cx, b)?).map(Constant::bool)
         }
         (Op::Binary(BinOp::Sub), &[a, b]) => {
-            let ((base, a), (other, b)) = (split_offset(cx, as_pointer(cx, a)?), split_offset(cx, as_pointer(cx, b)?));
-            (base == other && ty == cx.layout().index_type(base.ty())).then(|| cx.int(ty, a.wrapping_sub(b)))
+            let ((base, a), (other, b)) =
+                (split_offset(cx, as_pointer(cx, a)?), split_offset(cx, as_pointer(cx, b)?));
+            (base == other && ty == cx.layout().index_type(base.ty()))
+                .then(|| cx.int(ty, a.wrapping_sub(b)))
         }
         (Op::Binary(BinOp::And), &[a, Constant::Int(_, mask)]) => {
             let (symbol, offset) = symbol_offset(cx, as_pointer(cx, a)?)?;
@@ -119,7 +140,8 @@ fn as_pointer(cx: &Context, value: Constant) -> Option<Constant> {
 
 /// The value of an address that involves no symbol.
 fn numeric_address(cx: &Context, address: Constant) -> Option<ApInt> {
-    let ((base, offset), bits) = (split_offset(cx, address), cx.layout().pointer_bits(address.ty()));
+    let ((base, offset), bits) =
+        (split_offset(cx, address), cx.layout().pointer_bits(address.ty()));
     let start = match as_expr(cx, base) {
         Some((Op::Cast(CastOp::IntToPtr), &[number])) => cx.as_apint(number)?.zext_or_trunc(bits),
         _ => cx.is_zero(base).then(|| ApInt::zero(bits))?,
@@ -138,9 +160,11 @@ pub(super) fn cast(cx: &Context, op: CastOp, ty: Type, value: Constant) -> Optio
         }),
         CastOp::IntToPtr if cx.is_zero(value) => Some(Constant::Zero(ty)),
         CastOp::IntToPtr if cx.as_apint(value).is_some() => Some(unfolded()),
-        // An address outside its own object may be that of another, and then has the other's provenance.
+        // An address outside its own object may be that of another, and then has the other's
+        // provenance.
         CastOp::IntToPtr => as_pointer(cx, value).filter(|&pointer| {
-            pointer.ty() == ty && symbol_offset(cx, pointer).is_some_and(|place| is_inside(cx, place))
+            pointer.ty() == ty
+                && symbol_offset(cx, pointer).is_some_and(|place| is_inside(cx, place))
         }),
         _ => None,
     }
@@ -150,7 +174,9 @@ pub(super) fn cast(cx: &Context, op: CastOp, ty: Type, value: Constant) -> Optio
 fn known_size(cx: &Context, symbol: GlobalId) -> u64 {
     let global = cx.global(symbol);
     match global.kind {
-        GlobalKind::Variable(_) if cx.has_fixed_size(global.value_type) => cx.size_of(global.value_type),
+        GlobalKind::Variable(_) if cx.has_fixed_size(global.value_type) => {
+            cx.size_of(global.value_type)
+        }
         GlobalKind::Function(_) => 1,
         _ => 0,
     }
@@ -169,14 +195,18 @@ fn compare(cx: &Context, predicate: IntPredicate, a: Constant, b: Constant) -> O
     }
     let ((base_a, offset_a), (base_b, offset_b)) = (split_offset(cx, a), split_offset(cx, b));
     let order = match (base_a, base_b) {
-        _ if base_a == base_b && (predicate.is_equality() || offset_a == offset_b) => offset_a.cmp(&offset_b),
+        _ if base_a == base_b && (predicate.is_equality() || offset_a == offset_b) => {
+            offset_a.cmp(&offset_b)
+        }
         _ if predicate.is_signed() => return None,
         (Constant::Global(_, x), Constant::Global(_, y)) if x == y => {
-            let bounded = [offset_a, offset_b].iter().all(|&offset| offset as u64 <= known_size(cx, x));
+            let bounded =
+                [offset_a, offset_b].iter().all(|&offset| offset as u64 <= known_size(cx, x));
             bounded.then(|| offset_a.cmp(&offset_b))?
         }
         (Constant::Global(_, x), Constant::Global(_, y)) if predicate.is_equality() => {
-            (is_unique(cx, (x, offset_a)) && is_unique(cx, (y, offset_b))).then_some(Ordering::Less)?
+            (is_unique(cx, (x, offset_a)) && is_unique(cx, (y, offset_b)))
+                .then_some(Ordering::Less)?
         }
         _ if cx.is_zero(b) && is_not_null(cx, a) => Ordering::Greater,
         _ if cx.is_zero(a) && is_not_null(cx, b) => Ordering::Less,
@@ -188,14 +218,18 @@ fn compare(cx: &Context, predicate: IntPredicate, a: Constant, b: Constant) -> O
 /// Whether no other symbol's bytes can lie at this place.
 fn is_unique(cx: &Context, place: (GlobalId, i64)) -> bool {
     let global = cx.global(place.0);
-    is_inside(cx, place) && !global.linkage.is_interposable() && global.unnamed_addr != Some(UnnamedAddr::Global)
+    is_inside(cx, place)
+        && !global.linkage.is_interposable()
+        && global.unnamed_addr != Some(UnnamedAddr::Global)
 }
 
 fn is_not_null(cx: &Context, address: Constant) -> bool {
     let is_present = |(symbol, offset): (GlobalId, i64)| {
         let global = cx.global(symbol);
         let is_object = matches!(global.kind, GlobalKind::Variable(_) | GlobalKind::Function(_));
-        is_object && global.linkage != Linkage::ExternWeak && offset as u64 <= known_size(cx, symbol)
+        is_object
+            && global.linkage != Linkage::ExternWeak
+            && offset as u64 <= known_size(cx, symbol)
     };
     let is_label = matches!(cx.as_compound(address), Some(Compound::BlockAddress(..)));
     address.ty() == Type::PTR && (is_label || symbol_offset(cx, address).is_some_and(is_present))

@@ -1,8 +1,10 @@
-//! Folding in a function whose `"denormal-fp-math"` lets the processor read a denormal operand as zero.
+//! Folding in a function whose `"denormal-fp-math"` lets the processor read a denormal operand as
+//! zero.
 
 use crate::{Attribute, Attributes, Compound, Constant, Context, Flags, Function, Op, Type};
 
-/// [`fold_wrapping`](super::fold_wrapping) for an instruction of `func`. It leaves to the processor what that may compute differently.
+/// [`fold_wrapping`](super::fold_wrapping) for an instruction of `func`. It leaves to the processor
+/// what that may compute differently.
 #[inline]
 pub fn fold_in(
     func: &Function,
@@ -12,7 +14,9 @@ pub fn fold_in(
     flags: Flags,
     operands: &[Constant],
 ) -> Option<Constant> {
-    let has_denormal = operands.iter().any(|&operand| operand.ty().scalar().is_float() && may_be_denormal(cx, operand));
+    let has_denormal = operands
+        .iter()
+        .any(|&operand| operand.ty().scalar().is_float() && may_be_denormal(cx, operand));
     if has_denormal && may_flush_denormals(cx, cx.function_attrs(func.symbol())) {
         return None;
     }
@@ -32,7 +36,9 @@ pub fn may_be_denormal(cx: &Context, constant: Constant) -> bool {
     match (cx.as_splat(constant), cx.as_compound(constant)) {
         (Some(Constant::Float(Type::F32, bits)), _) => f32::from_bits(bits as u32).is_subnormal(),
         (Some(Constant::Float(Type::F64, bits)), _) => f64::from_bits(bits).is_subnormal(),
-        (_, Some(Compound::Aggregate(lanes))) => lanes.iter().any(|&lane| may_be_denormal(cx, lane)),
+        (_, Some(Compound::Aggregate(lanes))) => {
+            lanes.iter().any(|&lane| may_be_denormal(cx, lane))
+        }
         _ => constant.ty().scalar().is_float() && !constant.is_undefined(),
     }
 }

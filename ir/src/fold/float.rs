@@ -1,6 +1,7 @@
 //! Floating-point arithmetic in software, so that no result depends on the host.
 //!
-//! `fp128` holds every value of every other format, so whatever is exact happens there, once for all formats.
+//! `fp128` holds every value of every other format, so whatever is exact happens there, once for
+//! all formats.
 
 use rustc_apfloat::ieee::{BFloat, Double, Half, Quad, Single, X87DoubleExtended};
 use rustc_apfloat::{Category, Float, FloatConvert, Round, Status};
@@ -51,14 +52,25 @@ pub(crate) fn narrow(ty: Type, value: Quad) -> Option<ApInt> {
 }
 
 /// As [`super::scalar::compute`], where the result or the first argument is a float.
-pub(super) fn compute(op: Op, ty: Type, source: Type, flags: Flags, args: &[ApInt]) -> Result<ApInt, Fault> {
-    let float_args =
-        if matches!(op, Op::Intrinsic(Intrinsic::LdExp | Intrinsic::PowI, ..)) { &args[..1] } else { args };
+pub(super) fn compute(
+    op: Op,
+    ty: Type,
+    source: Type,
+    flags: Flags,
+    args: &[ApInt],
+) -> Result<ApInt, Fault> {
+    let float_args = if matches!(op, Op::Intrinsic(Intrinsic::LdExp | Intrinsic::PowI, ..)) {
+        &args[..1]
+    } else {
+        args
+    };
     unless(float_args.iter().any(|arg| breaks_promise(source, flags, arg)), ())?;
     let result = match (op, ty.int_bits()) {
         (Op::FNeg, _) => flip_sign(ty, &args[0], true),
         (Op::Intrinsic(Intrinsic::FAbs, ..), _) => flip_sign(ty, &args[0], args[0].is_negative()),
-        (Op::Intrinsic(Intrinsic::CopySign, ..), _) => flip_sign(ty, &args[0], args[0].xor(&args[1]).is_negative()),
+        (Op::Intrinsic(Intrinsic::CopySign, ..), _) => {
+            flip_sign(ty, &args[0], args[0].xor(&args[1]).is_negative())
+        }
         (Op::Intrinsic(Intrinsic::IsFpClass, ..), _) => {
             in_format!(source, class(&args[0])).map(|class| ApInt::from_bool(args[1].bit(class)))
         }
@@ -68,12 +80,16 @@ pub(super) fn compute(op: Op, ty: Type, source: Type, flags: Flags, args: &[ApIn
         }
         (Op::FCmp(predicate), _) => (widen(source, &args[0]).zip(widen(source, &args[1])))
             .map(|(a, b)| ApInt::from_bool(predicate.holds(a.partial_cmp(&b)))),
-        (_, Some(bits)) => return to_integer(op, widen(source, &args[0]).ok_or(Fault::Unknown)?, bits),
+        (_, Some(bits)) => {
+            return to_integer(op, widen(source, &args[0]).ok_or(Fault::Unknown)?, bits);
+        }
         (Op::Binary(op), _) => in_format!(ty, binary(op, &args[0], &args[1])),
         (Op::Intrinsic(Intrinsic::Fma, ..), _) => in_format!(ty, fused_multiply_add(args)),
         // Either rounding is allowed; this is the one that a machine without FMA gives.
-        (Op::Intrinsic(Intrinsic::FMulAdd, ..), _) => in_format!(ty, binary(BinOp::FMul, &args[0], &args[1]))
-            .and_then(|product| in_format!(ty, binary(BinOp::FAdd, &product, &args[2]))),
+        (Op::Intrinsic(Intrinsic::FMulAdd, ..), _) => {
+            in_format!(ty, binary(BinOp::FMul, &args[0], &args[1]))
+                .and_then(|product| in_format!(ty, binary(BinOp::FAdd, &product, &args[2])))
+        }
         _ => in_widest_format(op, source, args).and_then(|value| narrow(ty, value)),
     };
     let result = result.ok_or(Fault::Unknown)?;
@@ -83,7 +99,8 @@ pub(super) fn compute(op: Op, ty: Type, source: Type, flags: Flags, args: &[ApIn
 /// Whether `nnan` or `ninf` rules this value out.
 pub(crate) fn breaks_promise(ty: Type, flags: Flags, bits: &ApInt) -> bool {
     let is_banned = |value: Quad| {
-        flags.contains(Flags::NNAN) && value.is_nan() || flags.contains(Flags::NINF) && value.is_infinite()
+        flags.contains(Flags::NNAN) && value.is_nan()
+            || flags.contains(Flags::NINF) && value.is_infinite()
     };
     flags.intersects(Flags::NNAN | Flags::NINF) && widen(ty, bits).is_some_and(is_banned)
 }
@@ -143,10 +160,18 @@ fn to_integer(op: Op, value: Quad, bits: u32) -> Result<ApInt, Fault> {
     };
     match op {
         Op::Cast(cast) => exact(Round::TowardZero, cast == CastOp::FpToSi).ok_or(Fault::Poison),
-        Op::Intrinsic(FpToSiSat, ..) => Ok(saturated(true, ApInt::signed_min(bits), ApInt::signed_max(bits))),
-        Op::Intrinsic(FpToUiSat, ..) => Ok(saturated(false, ApInt::zero(bits), ApInt::all_ones(bits))),
-        Op::Intrinsic(LRound | LLRound, ..) => exact(Round::NearestTiesToAway, true).ok_or(Fault::Unknown),
-        Op::Intrinsic(LRint | LLRint, ..) => exact(Round::NearestTiesToEven, true).ok_or(Fault::Unknown),
+        Op::Intrinsic(FpToSiSat, ..) => {
+            Ok(saturated(true, ApInt::signed_min(bits), ApInt::signed_max(bits)))
+        }
+        Op::Intrinsic(FpToUiSat, ..) => {
+            Ok(saturated(false, ApInt::zero(bits), ApInt::all_ones(bits)))
+        }
+        Op::Intrinsic(LRound | LLRound, ..) => {
+            exact(Round::NearestTiesToAway, true).ok_or(Fault::Unknown)
+        }
+        Op::Intrinsic(LRint | LLRint, ..) => {
+            exact(Round::NearestTiesToEven, true).ok_or(Fault::Unknown)
+        }
         _ => Err(Fault::Unknown),
     }
 }
@@ -157,11 +182,13 @@ fn integer_value(value: Quad, bits: u32, signed: bool) -> Option<ApInt> {
     let top = value.abs().scalbn(-shift).to_u128(128);
     let magnitude = ApInt::new(bits.max(128 + shift as u32) + 1, top.value).shl(shift as u32);
     let exact = if value.is_negative() { magnitude.neg() } else { magnitude };
-    let fits = if signed { exact.sign_bits() > exact.bits() - bits } else { exact.lshr(bits).is_zero() };
+    let fits =
+        if signed { exact.sign_bits() > exact.bits() - bits } else { exact.lshr(bits).is_zero() };
     (fits && !top.status.contains(Status::INVALID_OP)).then(|| exact.zext_or_trunc(bits))
 }
 
-/// Operations that `fp128` computes so closely that one more rounding gives the result in any format.
+/// Operations that `fp128` computes so closely that one more rounding gives the result in any
+/// format.
 fn in_widest_format(op: Op, source: Type, args: &[ApInt]) -> Option<Quad> {
     let a = widen(source, &args[0])?;
     let Op::Intrinsic(intrinsic, ..) = op else { return Some(a) };
@@ -187,7 +214,11 @@ fn in_widest_format(op: Op, source: Type, args: &[ApInt]) -> Option<Quad> {
         // IEEE 754 requires the host's square root to be correctly rounded.
         Intrinsic::Sqrt if args[0].bits() <= 64 => {
             let root = f64::from_bits(narrow(Type::F64, a)?.low_u64()).sqrt();
-            if root.is_nan() { Quad::NAN } else { widen(Type::F64, &ApInt::new(64, root.to_bits().into()))? }
+            if root.is_nan() {
+                Quad::NAN
+            } else {
+                widen(Type::F64, &ApInt::new(64, root.to_bits().into()))?
+            }
         }
         _ => return None,
     })

@@ -18,10 +18,13 @@ pub fn load(cx: &Context, address: Constant, ty: Type) -> Option<Constant> {
     extract(cx, cx.constant_value(symbol)?, start.checked_add(offset)?.try_into().ok()?, ty)
 }
 
-/// What a load of type `ty` gives `offset` bytes into memory that holds `stored`; `None` beyond its end.
+/// What a load of type `ty` gives `offset` bytes into memory that holds `stored`; `None` beyond its
+/// end.
 pub fn extract(cx: &Context, mut stored: Constant, mut offset: u64, ty: Type) -> Option<Constant> {
     let size = cx.store_size(ty);
-    let covers = |stored: Type, offset: u64| offset.checked_add(size).is_some_and(|end| end <= cx.store_size(stored));
+    let covers = |stored: Type, offset: u64| {
+        offset.checked_add(size).is_some_and(|end| end <= cx.store_size(stored))
+    };
     if !cx.has_fixed_size(ty) || !cx.has_fixed_size(stored.ty()) || !covers(stored.ty(), offset) {
         return None;
     }
@@ -37,9 +40,12 @@ pub fn extract(cx: &Context, mut stored: Constant, mut offset: u64, ty: Type) ->
         Constant::Zero(_) => Some(cx.zero(ty)),
         Constant::Undef(_) => Some(Constant::Undef(ty)),
         Constant::Poison(_) => Some(Constant::Poison(ty)),
-        _ if ty.is_aggregate() || ty.is_vector() && ty.scalar().is_pointer() => vector::build(cx, ty, &|index| {
-            cx.member(ty, index).and_then(|(member, start)| extract(cx, stored, offset + start, member))
-        }),
+        _ if ty.is_aggregate() || ty.is_vector() && ty.scalar().is_pointer() => {
+            vector::build(cx, ty, &|index| {
+                cx.member(ty, index)
+                    .and_then(|(member, start)| extract(cx, stored, offset + start, member))
+            })
+        }
         _ if stored.ty().is_pointer() && ty.is_int() && size == cx.store_size(stored.ty()) => {
             address::cast(cx, CastOp::PtrToInt, ty, stored)
         }
@@ -50,7 +56,8 @@ pub fn extract(cx: &Context, mut stored: Constant, mut offset: u64, ty: Type) ->
 /// The last member of a struct, array or vector that starts at or before `offset`.
 fn member_at(cx: &Context, ty: Type, offset: u64) -> Option<u64> {
     if ty.is_struct() {
-        return (cx.field_offsets(ty).partition_point(|&start| start <= offset) as u64).checked_sub(1);
+        return (cx.field_offsets(ty).partition_point(|&start| start <= offset) as u64)
+            .checked_sub(1);
     }
     let (element, _) = cx.as_sequence(ty)?;
     offset.checked_div(if ty.is_vector() { cx.store_size(element) } else { cx.size_of(element) })
@@ -77,16 +84,22 @@ fn read(cx: &Context, stored: Constant, offset: u64, out: &mut [u8]) -> Option<(
         return Some(());
     }
     let copy = |bytes: &[u8], out: &mut [u8]| {
-        out.iter_mut().zip(bytes.get(offset as usize..).unwrap_or_default()).for_each(|(out, &byte)| *out = byte);
+        out.iter_mut()
+            .zip(bytes.get(offset as usize..).unwrap_or_default())
+            .for_each(|(out, &byte)| *out = byte);
     };
     match cx.as_compound(stored) {
-        Some(Compound::Data(bytes)) if !cx.layout().is_big_endian() && bytes.len() as u64 == cx.size_of(ty) => {
+        Some(Compound::Data(bytes))
+            if !cx.layout().is_big_endian() && bytes.len() as u64 == cx.size_of(ty) =>
+        {
             copy(bytes, out);
         }
         _ if ty.is_aggregate() => {
             let end = offset + out.len() as u64;
-            let members = (member_at(cx, ty, offset).unwrap_or(u64::MAX)..u64::MAX)
-                .map_while(|index| Some((index, cx.member(ty, index)?.1)).filter(|&(_, start)| start < end));
+            let members =
+                (member_at(cx, ty, offset).unwrap_or(u64::MAX)..u64::MAX).map_while(|index| {
+                    Some((index, cx.member(ty, index)?.1)).filter(|&(_, start)| start < end)
+                });
             for (index, start) in members {
                 let rest = &mut out[start.saturating_sub(offset) as usize..];
                 read(cx, cx.member_of(stored, index)?, offset.saturating_sub(start), rest)?;

@@ -1,9 +1,10 @@
 //! Constant folding, written once for every pass and for the interpreter's arithmetic.
 //!
-//! A folded constant refines the instruction: where an operand is `undef`, it is one of the possible results.
+//! A folded constant refines the instruction: where an operand is `undef`, it is one of the
+//! possible results.
 //!
-//! Gives up on: undefined behaviour such as division by zero, `ppc_fp128`, functions that a C library computes
-//! inexactly, and addresses that only the linker can compare.
+//! Gives up on: undefined behaviour such as division by zero, `ppc_fp128`, functions that a C
+//! library computes inexactly, and addresses that only the linker can compare.
 
 mod address;
 mod denormal;
@@ -26,7 +27,13 @@ use crate::{ApInt, CastOp, Compound, Constant, Context, Flags, Intrinsic, Op, Ty
 ///
 /// The operands are those of the instruction, so an intrinsic's start with the callee.
 #[inline]
-pub fn fold(cx: &Context, op: Op, ty: Type, flags: Flags, operands: &[Constant]) -> Option<Constant> {
+pub fn fold(
+    cx: &Context,
+    op: Op,
+    ty: Type,
+    flags: Flags,
+    operands: &[Constant],
+) -> Option<Constant> {
     let narrow = match (op, operands) {
         (Op::Binary(op), &[Constant::Int(_, a), Constant::Int(_, b)]) => {
             integer::narrow_binary(op, flags, ty.int_bits()?, a, b)
@@ -34,10 +41,12 @@ pub fn fold(cx: &Context, op: Op, ty: Type, flags: Flags, operands: &[Constant])
         (Op::ICmp(predicate), &[Constant::Int(source, a), Constant::Int(_, b)]) => {
             integer::narrow_compare(predicate, flags, source.int_bits()?, a, b)
         }
-        (Op::Cast(CastOp::Trunc | CastOp::ZExt | CastOp::SExt), &[value @ Constant::Int(_, bits)])
-            if flags.is_empty() && ty.int_bits()? <= 64 =>
-        {
-            let extended = if op == Op::Cast(CastOp::SExt) { value.as_signed()? as u64 } else { bits };
+        (
+            Op::Cast(CastOp::Trunc | CastOp::ZExt | CastOp::SExt),
+            &[value @ Constant::Int(_, bits)],
+        ) if flags.is_empty() && ty.int_bits()? <= 64 => {
+            let extended =
+                if op == Op::Cast(CastOp::SExt) { value.as_signed()? as u64 } else { bits };
             return Some(Constant::int(ty, extended));
         }
         (Op::Intrinsic(..), [_callee, args @ ..]) => return general(cx, op, ty, flags, args),
@@ -46,15 +55,25 @@ pub fn fold(cx: &Context, op: Op, ty: Type, flags: Flags, operands: &[Constant])
     outcome(ty, narrow.map(|bits| Constant::Int(ty, bits)))
 }
 
-/// Like [`fold`], but an integer operation that breaks the promise of a flag gives what it would without the flag.
+/// Like [`fold`], but an integer operation that breaks the promise of a flag gives what it would
+/// without the flag.
 ///
-/// Passes fold this way. Any value may stand for poison, and old C that overflows a constant expects the wrapped one.
+/// Passes fold this way. Any value may stand for poison, and old C that overflows a constant
+/// expects the wrapped one.
 #[inline]
-pub fn fold_wrapping(cx: &Context, op: Op, ty: Type, flags: Flags, operands: &[Constant]) -> Option<Constant> {
-    if let (Op::Intrinsic(Intrinsic::Abs, ..), &[callee, value, _least_is_poison]) = (op, operands) {
+pub fn fold_wrapping(
+    cx: &Context,
+    op: Op,
+    ty: Type,
+    flags: Flags,
+    operands: &[Constant],
+) -> Option<Constant> {
+    if let (Op::Intrinsic(Intrinsic::Abs, ..), &[callee, value, _least_is_poison]) = (op, operands)
+    {
         return fold(cx, op, ty, flags, &[callee, value, Constant::bool(false)]);
     }
-    let is_integer_operation = matches!(op, Op::Binary(_) | Op::Cast(_) | Op::ICmp(_)) && ty.scalar().is_int();
+    let is_integer_operation =
+        matches!(op, Op::Binary(_) | Op::Cast(_) | Op::ICmp(_)) && ty.scalar().is_int();
     fold(cx, op, ty, if is_integer_operation { Flags::NONE } else { flags }, operands)
 }
 
@@ -76,36 +95,64 @@ fn general(cx: &Context, op: Op, ty: Type, flags: Flags, args: &[Constant]) -> O
         (Op::ExtractValue, [whole, path @ ..]) => {
             path.iter().try_fold(*whole, |whole, index| cx.member_of(whole, index.as_int()?))
         }
-        (Op::InsertValue, [whole, member, path @ ..]) => vector::insert_value(cx, *whole, *member, path),
+        (Op::InsertValue, [whole, member, path @ ..]) => {
+            vector::insert_value(cx, *whole, *member, path)
+        }
         (Op::ExtractElement, &[whole, index]) => vector::extract_element(cx, whole, index),
-        (Op::InsertElement, &[whole, lane, index]) => vector::insert_element(cx, whole, lane, index),
+        (Op::InsertElement, &[whole, lane, index]) => {
+            vector::insert_element(cx, whole, lane, index)
+        }
         (Op::ShuffleVector, &[a, b, mask]) => vector::shuffle(cx, ty, a, b, mask),
         (Op::Cast(CastOp::BitCast), &[value]) => vector::bitcast(cx, value, ty),
-        (Op::Intrinsic(Intrinsic::Expect | Intrinsic::ExpectWithProbability, ..), &[value, ..]) => Some(value),
-        (Op::Intrinsic(Intrinsic::IsConstant, ..), &[value]) => cx.as_bits(value).map(|_| Constant::bool(true)),
-        (Op::Intrinsic(intrinsic, ..), &[a, b]) if ty.is_struct() => with_overflow(cx, intrinsic, ty, a, b),
+        (Op::Intrinsic(Intrinsic::Expect | Intrinsic::ExpectWithProbability, ..), &[value, ..]) => {
+            Some(value)
+        }
+        (Op::Intrinsic(Intrinsic::IsConstant, ..), &[value]) => {
+            cx.as_bits(value).map(|_| Constant::bool(true))
+        }
+        (Op::Intrinsic(intrinsic, ..), &[a, b]) if ty.is_struct() => {
+            with_overflow(cx, intrinsic, ty, a, b)
+        }
         _ if ty.is_struct() => None,
         _ => match vector::reduction_step(op) {
             Some(step) => vector::reduce(cx, step, ty, flags, args),
-            None => vector::map_lanes(cx, ty, args, &|lanes| fold_scalar(cx, op, ty.scalar(), flags, lanes)),
+            None => vector::map_lanes(cx, ty, args, &|lanes| {
+                fold_scalar(cx, op, ty.scalar(), flags, lanes)
+            }),
         },
     }
 }
 
-fn fold_scalar(cx: &Context, op: Op, ty: Type, flags: Flags, args: &[Constant]) -> Option<Constant> {
+fn fold_scalar(
+    cx: &Context,
+    op: Op,
+    ty: Type,
+    flags: Flags,
+    args: &[Constant],
+) -> Option<Constant> {
     match (op, args) {
         (Op::Select, &[condition, a, b]) => return select(condition, a, b),
-        _ if args.iter().any(|arg| arg.is_undefined()) => return undef::propagate(cx, op, ty, flags, args),
-        (Op::Gep(element), [base, indices @ ..]) => return address::gep(cx, element, flags, *base, indices),
+        _ if args.iter().any(|arg| arg.is_undefined()) => {
+            return undef::propagate(cx, op, ty, flags, args);
+        }
+        (Op::Gep(element), [base, indices @ ..]) => {
+            return address::gep(cx, element, flags, *base, indices);
+        }
         _ => {}
     }
-    let Some(numbers) = args.iter().map(|&arg| cx.as_bits(arg)).collect::<Option<SmallVec<[ApInt; 3]>>>() else {
+    let Some(numbers) =
+        args.iter().map(|&arg| cx.as_bits(arg)).collect::<Option<SmallVec<[ApInt; 3]>>>()
+    else {
         return address::symbolic(cx, op, ty, args);
     };
     if ty.is_pointer() {
         return address::symbolic(cx, op, ty, args);
     }
-    outcome(ty, scalar::compute(op, ty, args.first()?.ty(), flags, &numbers).map(|bits| cx.apint(ty, &bits)))
+    outcome(
+        ty,
+        scalar::compute(op, ty, args.first()?.ty(), flags, &numbers)
+            .map(|bits| cx.apint(ty, &bits)),
+    )
 }
 
 fn select(condition: Constant, if_true: Constant, if_false: Constant) -> Option<Constant> {
@@ -117,7 +164,13 @@ fn select(condition: Constant, if_true: Constant, if_false: Constant) -> Option<
     }
 }
 
-fn with_overflow(cx: &Context, intrinsic: Intrinsic, ty: Type, a: Constant, b: Constant) -> Option<Constant> {
+fn with_overflow(
+    cx: &Context,
+    intrinsic: Intrinsic,
+    ty: Type,
+    a: Constant,
+    b: Constant,
+) -> Option<Constant> {
     let part = |index: u64| {
         let ty = cx.member_type(ty, index)?;
         vector::map_lanes(cx, ty, &[a, b], &|lanes| {
@@ -134,5 +187,9 @@ fn with_overflow(cx: &Context, intrinsic: Intrinsic, ty: Type, a: Constant, b: C
 
 /// The operation and operands of a constant expression.
 fn as_expr(cx: &Context, constant: Constant) -> Option<(Op, &[Constant])> {
-    if let Compound::Expr(expr) = cx.as_compound(constant)? { Some((expr.op, &expr.operands)) } else { None }
+    if let Compound::Expr(expr) = cx.as_compound(constant)? {
+        Some((expr.op, &expr.operands))
+    } else {
+        None
+    }
 }

@@ -1,4 +1,5 @@
-//! One operation on the bits of scalar numbers: the arithmetic that folding and the interpreter share.
+//! One operation on the bits of scalar numbers: the arithmetic that folding and the interpreter
+//! share.
 
 use super::{float, integer};
 use crate::{ApInt, CastOp, Flags, Op, Type};
@@ -21,7 +22,13 @@ pub(super) fn unless<T>(broken: bool, value: T) -> Result<T, Fault> {
 }
 
 /// The bits of a result of the scalar type `ty`. `source` is the type of the first argument.
-pub(crate) fn compute(op: Op, ty: Type, source: Type, flags: Flags, args: &[ApInt]) -> Result<ApInt, Fault> {
+pub(crate) fn compute(
+    op: Op,
+    ty: Type,
+    source: Type,
+    flags: Flags,
+    args: &[ApInt],
+) -> Result<ApInt, Fault> {
     match (op, args) {
         (Op::Cast(CastOp::BitCast), [value]) => Ok(value.clone()),
         _ if ty.is_float() || source.is_float() => float::compute(op, ty, source, flags, args),
@@ -30,8 +37,12 @@ pub(crate) fn compute(op: Op, ty: Type, source: Type, flags: Flags, args: &[ApIn
             let broken = flags.contains(Flags::SAMESIGN) && a.is_negative() != b.is_negative();
             unless(broken, ApInt::from_bool(a.compare(predicate, b)))
         }
-        (Op::Cast(op), [value]) => integer::resize(op, flags, value, ty.int_bits().ok_or(Fault::Unknown)?),
-        (Op::Intrinsic(intrinsic, ..), _) => integer::intrinsic(intrinsic, ty.int_bits().ok_or(Fault::Unknown)?, args),
+        (Op::Cast(op), [value]) => {
+            integer::resize(op, flags, value, ty.int_bits().ok_or(Fault::Unknown)?)
+        }
+        (Op::Intrinsic(intrinsic, ..), _) => {
+            integer::intrinsic(intrinsic, ty.int_bits().ok_or(Fault::Unknown)?, args)
+        }
         _ => Err(Fault::Unknown),
     }
 }

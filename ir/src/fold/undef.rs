@@ -8,30 +8,46 @@ use super::{float, fold_scalar, vector};
 use crate::{BinOp, CastOp, Compound, Constant, Context, Flags, Intrinsic, Op, Type};
 
 /// A scalar operation, other than `select`, with an argument that is `undef` or `poison`.
-pub(super) fn propagate(cx: &Context, op: Op, ty: Type, flags: Flags, args: &[Constant]) -> Option<Constant> {
+pub(super) fn propagate(
+    cx: &Context,
+    op: Op,
+    ty: Type,
+    flags: Flags,
+    args: &[Constant],
+) -> Option<Constant> {
     use BinOp::*;
     use Constant::{Poison, Undef};
     match (op, args) {
-        (Op::Binary(op), &[_, divisor]) if op.is_division() && (divisor.is_undefined() || cx.is_zero(divisor)) => None,
+        (Op::Binary(op), &[_, divisor])
+            if op.is_division() && (divisor.is_undefined() || cx.is_zero(divisor)) =>
+        {
+            None
+        }
         (Op::Intrinsic(Intrinsic::ObjectSize | Intrinsic::EhTypeIdFor, ..), _) => None,
         _ if args.iter().any(|arg| matches!(arg, Poison(_))) => Some(Poison(ty)),
         (Op::Binary(Xor), [Undef(_), Undef(_)]) => Some(cx.zero(ty)),
         (Op::Binary(Shl | LShr | AShr), [_, Undef(_)]) => Some(Poison(ty)),
-        (Op::Binary(Add | Sub | Xor) | Op::FNeg, _) | (Op::Binary(_), [Undef(_), Undef(_)]) => Some(Undef(ty)),
+        (Op::Binary(Add | Sub | Xor) | Op::FNeg, _) | (Op::Binary(_), [Undef(_), Undef(_)]) => {
+            Some(Undef(ty))
+        }
         (Op::Binary(Or), _) => Some(cx.int(ty, -1)),
         (Op::Binary(And | Mul), _) => Some(cx.zero(ty)),
         (Op::Binary(op), _) if op.is_float() => Some(cx.apint(ty, &float::narrow(ty, Quad::NAN)?)),
         (Op::ICmp(predicate), _) if predicate.is_equality() => Some(Undef(ty)),
-        (Op::ICmp(predicate), _) => Some(Constant::bool(predicate.holds(std::cmp::Ordering::Equal))),
-        (Op::FCmp(predicate), _) => Some(Constant::bool(predicate.holds(None))),
-        (Op::Cast(CastOp::Trunc | CastOp::FpToUi | CastOp::FpToSi), _) | (Op::Gep(_), [Undef(_), ..]) => {
-            Some(Undef(ty))
+        (Op::ICmp(predicate), _) => {
+            Some(Constant::bool(predicate.holds(std::cmp::Ordering::Equal)))
         }
-        (Op::Cast(_), &[value]) if cx.layout().bits(ty) <= cx.layout().bits(value.ty()) && !ty.is_float() => {
+        (Op::FCmp(predicate), _) => Some(Constant::bool(predicate.holds(None))),
+        (Op::Cast(CastOp::Trunc | CastOp::FpToUi | CastOp::FpToSi), _)
+        | (Op::Gep(_), [Undef(_), ..]) => Some(Undef(ty)),
+        (Op::Cast(_), &[value])
+            if cx.layout().bits(ty) <= cx.layout().bits(value.ty()) && !ty.is_float() =>
+        {
             Some(Undef(ty))
         }
         _ => {
-            let chosen: SmallVec<[Constant; 4]> = args.iter().map(|&arg| or_zero(cx, arg)).collect();
+            let chosen: SmallVec<[Constant; 4]> =
+                args.iter().map(|&arg| or_zero(cx, arg)).collect();
             fold_scalar(cx, op, ty, flags, &chosen)
         }
     }

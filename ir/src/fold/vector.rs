@@ -9,13 +9,18 @@ use crate::{ApInt, BinOp, Constant, Context, Flags, Intrinsic, Op, Type};
 const MAX_MEMBERS: u64 = 1024;
 
 /// The struct, array or fixed vector whose members `member` gives.
-pub(super) fn build(cx: &Context, ty: Type, member: &dyn Fn(u64) -> Option<Constant>) -> Option<Constant> {
+pub(super) fn build(
+    cx: &Context,
+    ty: Type,
+    member: &dyn Fn(u64) -> Option<Constant>,
+) -> Option<Constant> {
     let count = cx.member_count(ty).filter(|&count| count <= MAX_MEMBERS)?;
     let members: SmallVec<[Constant; 16]> = (0..count).map(member).collect::<Option<_>>()?;
     Some(cx.aggregate(ty, &members))
 }
 
-/// Applies `operation` to each lane, or once for a scalar type. A scalar argument serves every lane.
+/// Applies `operation` to each lane, or once for a scalar type. A scalar argument serves every
+/// lane.
 pub(super) fn map_lanes(
     cx: &Context,
     ty: Type,
@@ -23,7 +28,8 @@ pub(super) fn map_lanes(
     operation: &dyn Fn(&[Constant]) -> Option<Constant>,
 ) -> Option<Constant> {
     let apply = |lane_of: &dyn Fn(Constant) -> Option<Constant>| {
-        let lanes = args.iter().map(|&arg| if arg.ty().is_vector() { lane_of(arg) } else { Some(arg) });
+        let lanes =
+            args.iter().map(|&arg| if arg.ty().is_vector() { lane_of(arg) } else { Some(arg) });
         operation(&lanes.collect::<Option<SmallVec<[Constant; 4]>>>()?)
     };
     match ty.lanes() {
@@ -33,7 +39,12 @@ pub(super) fn map_lanes(
     }
 }
 
-pub(super) fn insert_value(cx: &Context, whole: Constant, member: Constant, path: &[Constant]) -> Option<Constant> {
+pub(super) fn insert_value(
+    cx: &Context,
+    whole: Constant,
+    member: Constant,
+    path: &[Constant],
+) -> Option<Constant> {
     let [first, rest @ ..] = path else { return Some(member) };
     build(cx, whole.ty(), &|index| {
         let old = cx.member_of(whole, index)?;
@@ -55,14 +66,25 @@ pub(super) fn extract_element(cx: &Context, vector: Constant, index: Constant) -
     }
 }
 
-pub(super) fn insert_element(cx: &Context, vector: Constant, lane: Constant, index: Constant) -> Option<Constant> {
+pub(super) fn insert_element(
+    cx: &Context,
+    vector: Constant,
+    lane: Constant,
+    index: Constant,
+) -> Option<Constant> {
     if is_out_of_range(cx, vector.ty(), index)? {
         return Some(Constant::Poison(vector.ty()));
     }
     insert_value(cx, vector, lane, &[Constant::int(Type::I64, cx.as_apint(index)?.low_u64())])
 }
 
-pub(super) fn shuffle(cx: &Context, ty: Type, a: Constant, b: Constant, mask: Constant) -> Option<Constant> {
+pub(super) fn shuffle(
+    cx: &Context,
+    ty: Type,
+    a: Constant,
+    b: Constant,
+    mask: Constant,
+) -> Option<Constant> {
     let lanes = u64::from(a.ty().lanes()?);
     build(cx, ty, &|lane| match cx.member_of(mask, lane)?.as_int() {
         Some(index) if index < lanes => cx.member_of(a, index),
@@ -73,7 +95,8 @@ pub(super) fn shuffle(cx: &Context, ty: Type, a: Constant, b: Constant, mask: Co
 
 /// The lowest bit of a lane in the integer that a bit cast makes of a vector, or of a scalar.
 pub(crate) fn lane_position(cx: &Context, ty: Type, lane: u32) -> u32 {
-    let position = if cx.layout().is_big_endian() { ty.lanes().unwrap_or(1) - 1 - lane } else { lane };
+    let position =
+        if cx.layout().is_big_endian() { ty.lanes().unwrap_or(1) - 1 - lane } else { lane };
     position * cx.layout().bits(ty.scalar()) as u32
 }
 
@@ -135,8 +158,18 @@ pub(crate) fn reduction_step(op: Op) -> Option<Op> {
 }
 
 /// `args` is the vector, after the start value if the reduction has one.
-pub(super) fn reduce(cx: &Context, step: Op, ty: Type, flags: Flags, args: &[Constant]) -> Option<Constant> {
+pub(super) fn reduce(
+    cx: &Context,
+    step: Op,
+    ty: Type,
+    flags: Flags,
+    args: &[Constant],
+) -> Option<Constant> {
     let (&vector, start) = args.split_last()?;
     let lanes = (0..vector.ty().lanes()?).map(|lane| cx.member_of(vector, lane.into()));
-    start.iter().map(|&value| Some(value)).chain(lanes).reduce(|a, b| fold_scalar(cx, step, ty, flags, &[a?, b?]))?
+    start
+        .iter()
+        .map(|&value| Some(value))
+        .chain(lanes)
+        .reduce(|a, b| fold_scalar(cx, step, ty, flags, &[a?, b?]))?
 }

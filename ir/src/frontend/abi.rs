@@ -1,9 +1,11 @@
 //! How C passes and returns values: "Parameter Passing" in the System V psABI for x86-64.
 //!
-//! The back end places scalars by itself. What is left to a front end is to classify each eightbyte of an aggregate,
-//! and to count registers, because an aggregate goes into them as a whole or not at all.
+//! The back end places scalars by itself. What is left to a front end is to classify each eightbyte
+//! of an aggregate, and to count registers, because an aggregate goes into them as a whole or not
+//! at all.
 //!
-//! Gives up on: bit-fields, vectors, over-aligned types and `_Complex long double`, which no [`Type`] describes.
+//! Gives up on: bit-fields, vectors, over-aligned types and `_Complex long double`, which no
+//! [`Type`] describes.
 
 use smallvec::SmallVec;
 
@@ -31,7 +33,8 @@ pub(super) enum Class {
 /// The class of each eightbyte; `None` is the class MEMORY.
 type Classes = Option<[Class; 2]>;
 
-/// What an aggregate contributes at each offset into an argument. With these, no classification recurses.
+/// What an aggregate contributes at each offset into an argument. With these, no classification
+/// recurses.
 pub(super) type ClassTable = [Classes; MAX_BYTES];
 
 fn merge(a: Class, b: Class) -> Option<Class> {
@@ -83,13 +86,16 @@ impl ModuleBuilder {
             _ if size == 0 => SmallVec::new(),
             Members::Struct(fields) => fields[..].into(),
             Members::Union(members) => members.iter().map(|&member| (member, 0)).collect(),
-            &Members::Array(element, length) => (0..length).map(|index| (element, index * size / length)).collect(),
+            &Members::Array(element, length) => {
+                (0..length).map(|index| (element, index * size / length)).collect()
+            }
         };
         std::array::from_fn(|start| {
-            let merged = placed.iter().try_fold([Class::Padding; 2], |[low, high], &(member, offset)| {
-                let more = self.classify(member, start as u64 + offset)?;
-                Some([merge(low, more[0])?, merge(high, more[1])?])
-            });
+            let merged =
+                placed.iter().try_fold([Class::Padding; 2], |[low, high], &(member, offset)| {
+                    let more = self.classify(member, start as u64 + offset)?;
+                    Some([merge(low, more[0])?, merge(high, more[1])?])
+                });
             match merged? {
                 [low, Class::X87Up] if low != Class::X87 => None,
                 [low, Class::SseUp] if low != Class::Sse => Some([low, Class::Sse]),
@@ -137,9 +143,11 @@ impl ModuleBuilder {
         }
     }
 
-    /// What goes into each register if an argument finds enough of them; `None` if it is always on the stack.
+    /// What goes into each register if an argument finds enough of them; `None` if it is always on
+    /// the stack.
     pub(super) fn argument_pieces(&self, ty: Type) -> Option<Pieces> {
-        self.result_pieces(ty).filter(|pieces| pieces.iter().all(|piece| piece.ty != Type::F80.raw()))
+        self.result_pieces(ty)
+            .filter(|pieces| pieces.iter().all(|piece| piece.ty != Type::F80.raw()))
     }
 
     /// Lowers a signature for a call that also has the variable arguments `more`.
@@ -170,15 +178,22 @@ impl ModuleBuilder {
                 fixed = params.len();
             }
         }
-        let plain = ir::Signature::new(cx.function_type(result_type, &params[..fixed], signature.variadic));
-        let sig = cx.sig(ir::Signature { params: attrs, result: self.extension(signature.result), ..plain });
+        let plain =
+            ir::Signature::new(cx.function_type(result_type, &params[..fixed], signature.variadic));
+        let sig = cx.sig(ir::Signature {
+            params: attrs,
+            result: self.extension(signature.result),
+            ..plain
+        });
         Ok(Lowered { sig, result, args })
     }
 
     fn lower_result(&self, ty: Type) -> Result<(Passing, ir::Type), ErrorKind> {
         self.check_owner(ty)?;
         let Type::Aggregate(_) = ty else { return Ok((Passing::Scalar, ty.raw())) };
-        let Some(pieces) = self.result_pieces(ty) else { return Ok((Passing::Memory, ir::Type::VOID)) };
+        let Some(pieces) = self.result_pieces(ty) else {
+            return Ok((Passing::Memory, ir::Type::VOID));
+        };
         let returned = match pieces[..] {
             [] => ir::Type::VOID,
             [only] => only.ty,
@@ -194,7 +209,11 @@ impl ModuleBuilder {
             *free = (free.0.checked_sub(general)?, free.1.checked_sub(vector)?);
             Some(pieces)
         });
-        if ty.is_scalar() { Passing::Scalar } else { pieces.map_or(Passing::Memory, Passing::Pieces) }
+        if ty.is_scalar() {
+            Passing::Scalar
+        } else {
+            pieces.map_or(Passing::Memory, Passing::Pieces)
+        }
     }
 
     fn pointee_attrs(&self, kind: TypeAttr, ty: Type) -> AttrSet {
@@ -207,7 +226,9 @@ impl ModuleBuilder {
     fn extension(&self, ty: Type) -> AttrSet {
         match ty {
             Type::I8 | Type::I16 => self.module.cx.attr_set(&[Attribute::Flag(Attr::SignExt)]),
-            Type::Bool | Type::U8 | Type::U16 => self.module.cx.attr_set(&[Attribute::Flag(Attr::ZeroExt)]),
+            Type::Bool | Type::U8 | Type::U16 => {
+                self.module.cx.attr_set(&[Attribute::Flag(Attr::ZeroExt)])
+            }
             _ => AttrSet::EMPTY,
         }
     }

@@ -3,7 +3,9 @@
 use smallvec::SmallVec;
 
 use super::{ErrorKind, FunctionBuilder, Result, Type, Value};
-use crate::{self as ir, BinOp, CastOp, Flags, FloatPredicate, FunctionType, IntPredicate, Intrinsic, Op};
+use crate::{
+    self as ir, BinOp, CastOp, Flags, FloatPredicate, FunctionType, IntPredicate, Intrinsic, Op,
+};
 
 /// An operation on two values of one type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -14,7 +16,8 @@ pub enum Operator {
     Sub,
     /// On integers, which wrap, and on floats.
     Mul,
-    /// On integers it rounds towards zero. Behaviour is undefined if they divide by zero or overflow.
+    /// On integers it rounds towards zero. Behaviour is undefined if they divide by zero or
+    /// overflow.
     Div,
     /// The remainder of [`Self::Div`], with the sign of the left operand.
     Rem,
@@ -68,7 +71,8 @@ impl Operator {
 }
 
 impl FunctionBuilder<'_> {
-    /// An integer constant, which must fit its type. For `U128`, a negative number stands for its bits.
+    /// An integer constant, which must fit its type. For `U128`, a negative number stands for its
+    /// bits.
     pub fn int(&mut self, ty: Type, value: i128) -> Result<Value> {
         let constant = self.here(self.module.integer(ty, value))?;
         Ok(self.constant(constant, ty))
@@ -110,7 +114,12 @@ impl FunctionBuilder<'_> {
     }
 
     /// The wrapped sum, difference or product of two integers, and whether it overflowed.
-    pub fn overflowing(&mut self, operator: Operator, left: Value, right: Value) -> Result<(Value, Value)> {
+    pub fn overflowing(
+        &mut self,
+        operator: Operator,
+        left: Value,
+        right: Value,
+    ) -> Result<(Value, Value)> {
         let ty = left.ty();
         self.require("the left operand", left, "an integer", ty.is_integer())?;
         let [unsigned, signed] = match operator {
@@ -122,7 +131,11 @@ impl FunctionBuilder<'_> {
         self.check_binary(operator, left, right)?;
         let mut b = self.raw();
         let pair = b.cx.struct_type(&[ty.raw(), ir::Type::I1]);
-        let pair = b.intrinsic(if ty.is_signed() { signed } else { unsigned }, pair, &[left.raw, right.raw]);
+        let pair = b.intrinsic(
+            if ty.is_signed() { signed } else { unsigned },
+            pair,
+            &[left.raw, right.raw],
+        );
         let [result, overflowed] = [0, 1].map(|index| b.extract_value(pair, index));
         Ok((self.value(result, ty), self.value(overflowed, Type::Bool)))
     }
@@ -130,7 +143,12 @@ impl FunctionBuilder<'_> {
     /// `-value`, of an integer or float.
     pub fn neg(&mut self, value: Value) -> Result<Value> {
         let ty = value.ty();
-        self.require("the operand", value, "an integer or float", ty.is_integer() || ty.is_float())?;
+        self.require(
+            "the operand",
+            value,
+            "an integer or float",
+            ty.is_integer() || ty.is_float(),
+        )?;
         if ty.is_integer() {
             let zero = self.int(ty, 0)?;
             return self.binary(Operator::Sub, zero, value);
@@ -163,7 +181,11 @@ impl FunctionBuilder<'_> {
         };
         let result = match ty.is_float() {
             true => self.raw().fcmp(floats, left.raw, right.raw),
-            false => self.raw().icmp(if ty.is_signed() { integers.signed() } else { integers }, left.raw, right.raw),
+            false => self.raw().icmp(
+                if ty.is_signed() { integers.signed() } else { integers },
+                left.raw,
+                right.raw,
+            ),
         };
         Ok(self.value(result, Type::Bool))
     }
@@ -178,7 +200,8 @@ impl FunctionBuilder<'_> {
         Ok(self.value(result, if_true.ty()))
     }
 
-    /// Converts a scalar as a cast in C does, except that a float out of an integer's range saturates, and NaN gives 0.
+    /// Converts a scalar as a cast in C does, except that a float out of an integer's range
+    /// saturates, and NaN gives 0.
     pub fn convert(&mut self, value: Value, to: Type) -> Result<Value> {
         let from = value.ty();
         let is_apart = from == Type::Ptr && to.is_float() || from.is_float() && to == Type::Ptr;
@@ -198,22 +221,37 @@ impl FunctionBuilder<'_> {
         let bits = |ty: Type| (ty.is_integer() || ty.is_float()).then(|| layout.bits(ty.raw()));
         self.require("the value", value, "an integer or float", bits(value.ty()).is_some())?;
         if bits(to) != bits(value.ty()) {
-            return Err(self.error(self.module.mismatch("the new type", "an integer or float of equal width", to)));
+            return Err(self.error(self.module.mismatch(
+                "the new type",
+                "an integer or float of equal width",
+                to,
+            )));
         }
         self.admit(&[value])?;
         let result = self.raw().cast(CastOp::BitCast, value.raw, to.raw());
         Ok(self.value(result, to))
     }
 
-    /// One of LLVM's intrinsics that compute a scalar from scalars, such as `Sqrt`, `CtPop` or `SMax`.
-    pub fn intrinsic(&mut self, intrinsic: Intrinsic, result: Type, args: &[Value]) -> Result<Value> {
+    /// One of LLVM's intrinsics that compute a scalar from scalars, such as `Sqrt`, `CtPop` or
+    /// `SMax`.
+    pub fn intrinsic(
+        &mut self,
+        intrinsic: Intrinsic,
+        result: Type,
+        args: &[Value],
+    ) -> Result<Value> {
         use Intrinsic::*;
-        args.iter().try_for_each(|&arg| self.require("an argument", arg, "a scalar", arg.ty().is_scalar()))?;
+        args.iter().try_for_each(|&arg| {
+            self.require("an argument", arg, "a scalar", arg.ty().is_scalar())
+        })?;
         let params = args.iter().map(|arg| arg.ty().raw()).collect();
         let types = FunctionType { result: result.raw(), params, variadic: false };
         let fits = result.is_scalar()
             && intrinsic.is_computation()
-            && !matches!(intrinsic, ExpectWithProbability | ObjectSize | ThreadLocalAddress | EhTypeIdFor | IsFpClass)
+            && !matches!(
+                intrinsic,
+                ExpectWithProbability | ObjectSize | ThreadLocalAddress | EhTypeIdFor | IsFpClass
+            )
             && intrinsic.is_overloaded_on(&self.module.module.cx, &types)
             && (!matches!(intrinsic, Abs | Ctlz | Cttz) || self.func.is_constant(args[1].raw));
         if !fits {
@@ -232,7 +270,10 @@ impl FunctionBuilder<'_> {
 
     fn check_binary(&mut self, operator: Operator, left: Value, right: Value) -> Result<BinOp> {
         let op = operator.instruction(left.ty());
-        let op = self.here(op.map_err(|expected| self.module.mismatch("the left operand", expected, left.ty())))?;
+        let op =
+            self.here(op.map_err(|expected| {
+                self.module.mismatch("the left operand", expected, left.ty())
+            }))?;
         self.expect("the right operand", right, left.ty())?;
         self.admit(&[left, right]).map(|()| op)
     }
@@ -259,10 +300,14 @@ impl FunctionBuilder<'_> {
                 let narrows = b.cx.layout().bits(raw) < b.cx.layout().bits(from.raw());
                 b.cast(if narrows { CastOp::FpTrunc } else { CastOp::FpExt }, value, raw)
             }
-            _ if from.is_float() => {
-                b.intrinsic(if to.is_signed() { Intrinsic::FpToSiSat } else { Intrinsic::FpToUiSat }, raw, &[value])
+            _ if from.is_float() => b.intrinsic(
+                if to.is_signed() { Intrinsic::FpToSiSat } else { Intrinsic::FpToUiSat },
+                raw,
+                &[value],
+            ),
+            _ if to.is_float() => {
+                b.cast(if from.is_signed() { CastOp::SiToFp } else { CastOp::UiToFp }, value, raw)
             }
-            _ if to.is_float() => b.cast(if from.is_signed() { CastOp::SiToFp } else { CastOp::UiToFp }, value, raw),
             _ => b.resize(extend, value, raw),
         }
     }

@@ -1,8 +1,11 @@
-//! Calls, parameters, returns and variable arguments: the code that moves values where [`abi`](super::abi) says.
+//! Calls, parameters, returns and variable arguments: the code that moves values where
+//! [`abi`](super::abi) says.
 
 use smallvec::SmallVec;
 
-use super::abi::{EIGHTBYTE, GENERAL_REGISTERS, Lowered, Passing, Piece, VECTOR_REGISTERS, registers_for};
+use super::abi::{
+    EIGHTBYTE, GENERAL_REGISTERS, Lowered, Passing, Piece, VECTOR_REGISTERS, registers_for,
+};
 use super::memory::Place;
 use super::{ErrorKind, FunctionBuilder, Result, Signature, Symbol, Type, Value};
 use crate::{self as ir, BinOp, CastOp, Flags, IntPredicate, Intrinsic};
@@ -38,7 +41,12 @@ impl FunctionBuilder<'_> {
     }
 
     /// Calls the function at an address, which must have this signature.
-    pub fn call_indirect(&mut self, signature: &Signature, callee: Value, args: &[Value]) -> Result<Value> {
+    pub fn call_indirect(
+        &mut self,
+        signature: &Signature,
+        callee: Value,
+        args: &[Value],
+    ) -> Result<Value> {
         self.expect("the callee", callee, Type::Ptr)?;
         self.checked_call(signature, None, callee, args)
     }
@@ -57,7 +65,8 @@ impl FunctionBuilder<'_> {
             Passing::Pieces(pieces) => match self.split(value.raw, ty, pieces)[..] {
                 [low, high] => {
                     let mut b = self.raw();
-                    let empty = b.func.poison(b.cx.signature(callable.lowered.sig).types(b.cx).result);
+                    let empty =
+                        b.func.poison(b.cx.signature(callable.lowered.sig).types(b.cx).result);
                     let half = b.insert_value(empty, low, 0);
                     Some(b.insert_value(half, high, 1))
                 }
@@ -74,7 +83,8 @@ impl FunctionBuilder<'_> {
         self.ret(self.lasting_value(never_read, Type::Void))
     }
 
-    /// In a variadic function, a new `va_list` at the first variable argument. It can be passed on, as to `vprintf`.
+    /// In a variadic function, a new `va_list` at the first variable argument. It can be passed on,
+    /// as to `vprintf`.
     pub fn va_start(&mut self) -> Result<Value> {
         if !self.callable.signature.variadic {
             return Err(self.error(ErrorKind::NotVariadic));
@@ -99,11 +109,14 @@ impl FunctionBuilder<'_> {
     /// Puts the function's parameters together from the IR's.
     pub(super) fn receive_params(&mut self) {
         let callable = self.callable.clone();
-        let mut raw = self.func.params().skip(matches!(callable.lowered.result, Passing::Memory).into());
+        let mut raw =
+            self.func.params().skip(matches!(callable.lowered.result, Passing::Memory).into());
         for (&ty, passing) in callable.signature.params.iter().zip(&callable.lowered.args) {
             let param = match passing {
                 Passing::Pieces(pieces) => self.join(ty, pieces, &mut raw),
-                Passing::Scalar | Passing::Memory => raw.next().expect("the signature was lowered so"),
+                Passing::Scalar | Passing::Memory => {
+                    raw.next().expect("the signature was lowered so")
+                }
             };
             self.params.push(self.lasting_value(param, ty));
         }
@@ -120,7 +133,8 @@ impl FunctionBuilder<'_> {
         if found < expected || found > expected && !signature.variadic {
             return Err(self.error(ErrorKind::ArgumentCount { expected, found }));
         }
-        let more: SmallVec<[Type; 4]> = args[expected..].iter().map(|arg| promoted(arg.ty())).collect();
+        let more: SmallVec<[Type; 4]> =
+            args[expected..].iter().map(|arg| promoted(arg.ty())).collect();
         let lowered = match declared.filter(|_| more.is_empty()) {
             Some(lowered) => lowered,
             None => &self.here(self.module.lower(signature, &more))?,
@@ -132,10 +146,14 @@ impl FunctionBuilder<'_> {
 
         let room = matches!(lowered.result, Passing::Memory).then(|| self.slot(signature.result).0);
         let mut operands: RawValues = room.into_iter().collect();
-        for ((arg, &ty), passing) in args.iter().zip(signature.params.iter().chain(&more)).zip(&lowered.args) {
+        for ((arg, &ty), passing) in
+            args.iter().zip(signature.params.iter().chain(&more)).zip(&lowered.args)
+        {
             match passing {
                 Passing::Pieces(pieces) => operands.extend(self.split(arg.raw, ty, pieces)),
-                Passing::Scalar | Passing::Memory => operands.push(self.convert_raw(arg.raw, arg.ty(), ty)),
+                Passing::Scalar | Passing::Memory => {
+                    operands.push(self.convert_raw(arg.raw, arg.ty(), ty))
+                }
             }
         }
         let call = self.raw().call_value(lowered.sig, callee.raw, &operands);
@@ -144,7 +162,9 @@ impl FunctionBuilder<'_> {
                 let halves = [0, 1].map(|index| self.raw().extract_value(call, index));
                 self.join(signature.result, pieces, &mut halves.into_iter())
             }
-            Passing::Pieces(pieces) => self.join(signature.result, pieces, &mut std::iter::once(call)),
+            Passing::Pieces(pieces) => {
+                self.join(signature.result, pieces, &mut std::iter::once(call))
+            }
             Passing::Scalar | Passing::Memory => room.unwrap_or(call),
         };
         Ok(self.value(result, signature.result))
@@ -157,7 +177,12 @@ impl FunctionBuilder<'_> {
     }
 
     /// A new slot that holds the next `parts`, one for each piece.
-    fn join(&mut self, ty: Type, pieces: &[Piece], parts: &mut dyn Iterator<Item = ir::Value>) -> ir::Value {
+    fn join(
+        &mut self,
+        ty: Type,
+        pieces: &[Piece],
+        parts: &mut dyn Iterator<Item = ir::Value>,
+    ) -> ir::Value {
         let whole = self.slot(ty);
         pieces.iter().zip(parts).for_each(|(piece, part)| self.store_at(part, whole, piece.offset));
         whole.0
@@ -175,12 +200,14 @@ impl FunctionBuilder<'_> {
 
     /// The psABI's algorithm for `va_arg`, with `select` where it branches.
     fn take_argument(&mut self, list: Place, ty: Type) -> ir::Value {
-        let (stack, align) = (self.load_at(ir::Type::PTR, list, list::STACK), self.place_of(list.0, ty).1);
+        let (stack, align) =
+            (self.load_at(ir::Type::PTR, list, list::STACK), self.place_of(list.0, ty).1);
         let size = EIGHTBYTE.round_up(self.module.layout(ty).size);
         let mut b = self.raw();
         let mut on_stack = stack;
         if align > EIGHTBYTE {
-            let (address, excess) = (b.cast(CastOp::PtrToInt, stack, ir::Type::I64), b.int(ir::Type::I64, 8));
+            let (address, excess) =
+                (b.cast(CastOp::PtrToInt, stack, ir::Type::I64), b.int(ir::Type::I64, 8));
             let padding = b.binary(BinOp::And, Flags::NONE, address, excess);
             on_stack = b.gep(ir::Type::I8, Flags::NONE, stack, &[padding]);
         }
@@ -206,7 +233,8 @@ impl FunctionBuilder<'_> {
         if ty.is_scalar() { self.read(ty, (whole, align)) } else { whole }
     }
 
-    /// Whether `list` has registers left for all `pieces`, and where each is saved. If so, it moves past them.
+    /// Whether `list` has registers left for all `pieces`, and where each is saved. If so, it moves
+    /// past them.
     fn take_registers(&mut self, list: Place, pieces: &[Piece]) -> (ir::Value, RawValues) {
         const GENERAL_END: usize = 8 * GENERAL_REGISTERS;
         let (general, vector) = registers_for(pieces);
@@ -234,7 +262,8 @@ impl FunctionBuilder<'_> {
         let mut b = self.raw();
         let mut cursors = offsets.map(|offset| b.gep(ir::Type::I8, Flags::NONE, area, &[offset]));
         let take = |piece: &Piece| {
-            let (cursor, stride) = if piece.ty.is_int() { (&mut cursors[0], 8) } else { (&mut cursors[1], 16) };
+            let (cursor, stride) =
+                if piece.ty.is_int() { (&mut cursors[0], 8) } else { (&mut cursors[1], 16) };
             std::mem::replace(cursor, b.offset(Flags::NONE, *cursor, stride))
         };
         (fits, pieces.iter().map(take).collect())

@@ -52,7 +52,15 @@ fn distinct(cx: &Context, content: Metadata) -> Md {
 
 fn location(cx: &Context, line: u32, column: u16, scope: Md) -> Md {
     let column = column.into();
-    let at = Location { line, column, scope, inlined_at: None, implicit_code: false, atom_group: 0, atom_rank: 0 };
+    let at = Location {
+        line,
+        column,
+        scope,
+        inlined_at: None,
+        implicit_code: false,
+        atom_group: 0,
+        atom_rank: 0,
+    };
     cx.intern_metadata(Metadata::Location(at))
 }
 
@@ -66,7 +74,11 @@ impl Sources {
         let words = |text| Field::Words(cx.name(text));
         *self.unit.get_or_insert_with(|| {
             let file = Field::Node(self.files[0].1);
-            let fields = [("language", words("DW_LANG_C99")), ("file", file), ("emissionKind", words("FullDebug"))];
+            let fields = [
+                ("language", words("DW_LANG_C99")),
+                ("file", file),
+                ("emissionKind", words("FullDebug")),
+            ];
             distinct(cx, special(cx, "DICompileUnit", &fields))
         })
     }
@@ -81,18 +93,25 @@ impl Sources {
 }
 
 impl ModuleBuilder {
-    /// A source file for [`FunctionBuilder::set_location`]. A relative path starts from the debugger's directory.
+    /// A source file for [`FunctionBuilder::set_location`]. A relative path starts from the
+    /// debugger's directory.
     pub fn file(&mut self, path: impl AsRef<Path>) -> File {
         let (cx, path) = (&self.module.cx, path.as_ref());
-        let [name, directory] = [path.as_os_str().as_encoded_bytes(), b"."].map(|text| Field::String(cx.name(text)));
-        let node = cx.intern_metadata(special(cx, "DIFile", &[("filename", name), ("directory", directory)]));
+        let [name, directory] =
+            [path.as_os_str().as_encoded_bytes(), b"."].map(|text| Field::String(cx.name(text)));
+        let node = cx.intern_metadata(special(
+            cx,
+            "DIFile",
+            &[("filename", name), ("directory", directory)],
+        ));
         self.sources.files.push((path.display().to_string(), node));
         File { owner: self.owner, index: self.sources.files.len() as u32 - 1 }
     }
 }
 
 impl FunctionBuilder<'_> {
-    /// Sets the source of the instructions that follow, for debuggers and for errors. Lines and columns count from 1.
+    /// Sets the source of the instructions that follow, for debuggers and for errors. Lines and
+    /// columns count from 1.
     ///
     /// The first location is also that of the function itself.
     pub fn set_location(&mut self, file: File, line: u32, column: u16) -> Result {
@@ -107,7 +126,11 @@ impl FunctionBuilder<'_> {
         self.cursor.subprogram = Some((scope, home));
         let cx = &self.module.module.cx;
         if file != home {
-            let fields = [("scope", Field::Node(scope)), ("file", file_node), ("discriminator", Field::Int(0))];
+            let fields = [
+                ("scope", Field::Node(scope)),
+                ("file", file_node),
+                ("discriminator", Field::Int(0)),
+            ];
             scope = cx.intern_metadata(special(cx, "DILexicalBlockFile", &fields));
         }
         self.cursor.spot = Some(Spot { file, line, column });
@@ -123,20 +146,32 @@ impl FunctionBuilder<'_> {
             ("scope", file.clone()),
             ("file", file.clone()),
             ("line", Field::Int(line.into())),
-            ("type", Field::Node(cx.intern_metadata(special(cx, "DISubroutineType", &[("types", types)])))),
+            (
+                "type",
+                Field::Node(cx.intern_metadata(special(
+                    cx,
+                    "DISubroutineType",
+                    &[("types", types)],
+                ))),
+            ),
             ("scopeLine", Field::Int(line.into())),
             ("spFlags", Field::Words(cx.name("DISPFlagDefinition"))),
             ("unit", Field::Node(self.module.sources.unit(cx))),
         ];
         let subprogram = distinct(cx, special(cx, "DISubprogram", &fields));
-        cx.global_mut(symbol).attachments = cx.intern_attachments(&[(MdKind::Known(KnownMd::Dbg), subprogram)]);
+        cx.global_mut(symbol).attachments =
+            cx.intern_attachments(&[(MdKind::Known(KnownMd::Dbg), subprogram)]);
         subprogram
     }
 
-    /// In a function with locations every call needs one, for inlined code to refer to. Line 0 is nowhere.
+    /// In a function with locations every call needs one, for inlined code to refer to. Line 0 is
+    /// nowhere.
     pub(super) fn locate_calls(&mut self) {
-        let (func, Some((subprogram, _))) = (&mut self.func, self.cursor.subprogram) else { return };
-        let is_bare = |&inst: &_| matches!(func.op(inst), Op::Call(..)) && func.location(inst).is_none();
+        let (func, Some((subprogram, _))) = (&mut self.func, self.cursor.subprogram) else {
+            return;
+        };
+        let is_bare =
+            |&inst: &_| matches!(func.op(inst), Op::Call(..)) && func.location(inst).is_none();
         for call in func.all_insts().filter(is_bare).collect::<Vec<_>>() {
             func.set_location(call, Some(location(&self.module.module.cx, 0, 0, subprogram)));
         }

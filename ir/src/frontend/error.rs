@@ -62,7 +62,9 @@ pub enum ErrorKind {
     AfterTerminator(String),
     #[error("block `{0}` does not end in a jump, branch or return")]
     Unterminated(String),
-    #[error("a value from block `{defined}` is used in `{used}`, which can be reached without it: use a variable")]
+    #[error(
+        "a value from block `{defined}` is used in `{used}`, which can be reached without it: use a variable"
+    )]
     NotDominated { defined: String, used: String },
     #[error("{0:?} cannot name a symbol")]
     BadName(String),
@@ -95,7 +97,11 @@ impl Error {
         self.0.location.as_ref()
     }
 
-    pub(super) fn in_function(kind: ErrorKind, function: String, location: Option<SourceLocation>) -> Self {
+    pub(super) fn in_function(
+        kind: ErrorKind,
+        function: String,
+        location: Option<SourceLocation>,
+    ) -> Self {
         Self(Box::new(Details { kind, function: Some(function), location }))
     }
 }

@@ -60,7 +60,8 @@ pub struct FunctionBuilder<'m> {
 }
 
 impl<'m> FunctionBuilder<'m> {
-    /// The IR's entry block is hidden: it holds stack slots and takes in parameters, so nothing may jump to it.
+    /// The IR's entry block is hidden: it holds stack slots and takes in parameters, so nothing may
+    /// jump to it.
     pub(super) fn new(module: &'m mut ModuleBuilder, id: GlobalId, callable: Rc<Callable>) -> Self {
         let mut func = ir::Function::new(&module.module.cx, id);
         func.reserve(48, 8, 8);
@@ -92,7 +93,8 @@ impl<'m> FunctionBuilder<'m> {
         self.params.get(index).copied().ok_or_else(|| self.error(ErrorKind::NoSuchParameter(index)))
     }
 
-    /// A new, empty block. The name is for errors and for readers of the IR, and need not be unique.
+    /// A new, empty block. The name is for errors and for readers of the IR, and need not be
+    /// unique.
     pub fn block(&mut self, name: &str) -> Block {
         let raw = self.func.add_block();
         self.func.set_block_name(raw, printable(name));
@@ -174,14 +176,17 @@ impl<'m> FunctionBuilder<'m> {
         }
         let dominators = DomTree::new(&cfg);
         let is_wrong = |it: &&DistantUse| {
-            cfg.is_reachable(it.used) && !(cfg.is_reachable(it.defined) && dominators.dominates(it.defined, it.used))
+            cfg.is_reachable(it.used)
+                && !(cfg.is_reachable(it.defined) && dominators.dominates(it.defined, it.used))
         };
         if let Some(&DistantUse { defined, used, spot }) = self.distant_uses.iter().find(is_wrong) {
             let (defined, used) = (self.block_name(defined), self.block_name(used));
             return Err(self.error_at(ErrorKind::NotDominated { defined, used }, spot));
         }
         self.variables.resolve(&mut self.func, &self.module.module.cx, &cfg, &dominators);
-        for block in self.func.blocks().filter(|&block| !cfg.is_reachable(block)).collect::<Vec<_>>() {
+        for block in
+            self.func.blocks().filter(|&block| !cfg.is_reachable(block)).collect::<Vec<_>>()
+        {
             self.func.remove_block(block);
         }
         self.func.resolve_aliases();
@@ -195,7 +200,9 @@ impl<'m> FunctionBuilder<'m> {
     }
 
     fn block_name(&self, block: ir::Block) -> String {
-        self.func.block_name(block).map_or_else(|| block.to_string(), |name| String::from_utf8_lossy(name).into())
+        self.func
+            .block_name(block)
+            .map_or_else(|| block.to_string(), |name| String::from_utf8_lossy(name).into())
     }
 
     fn target(&self, block: Block) -> Result<ir::Block> {
@@ -206,15 +213,22 @@ impl<'m> FunctionBuilder<'m> {
         if owner == self.owner { Ok(()) } else { Err(self.error(ErrorKind::OtherFunction(what))) }
     }
 
-    /// Checks that an instruction with these operands can come next. It is the last check before each is built.
+    /// Checks that an instruction with these operands can come next. It is the last check before
+    /// each is built.
     pub(super) fn admit(&mut self, operands: &[Value]) -> Result {
         operands.iter().try_for_each(|operand| self.own(operand.owner, "value"))?;
         if self.is_terminated() {
             return Err(self.error(ErrorKind::AfterTerminator(self.block_name(self.current))));
         }
-        let distant = operands.iter().filter(|operand| ![self.current, self.func.entry()].contains(&operand.block));
+        let distant = operands
+            .iter()
+            .filter(|operand| ![self.current, self.func.entry()].contains(&operand.block));
         let (used, spot) = (self.current, self.cursor.spot);
-        self.distant_uses.extend(distant.map(|operand| DistantUse { defined: operand.block, used, spot }));
+        self.distant_uses.extend(distant.map(|operand| DistantUse {
+            defined: operand.block,
+            used,
+            spot,
+        }));
         Ok(())
     }
 
@@ -247,7 +261,8 @@ impl<'m> FunctionBuilder<'m> {
         Error::in_function(kind, self.module.name(self.func.symbol()), location)
     }
 
-    /// The unchecked builder, at the end of the current block; in the hidden entry, before its jump.
+    /// The unchecked builder, at the end of the current block; in the hidden entry, before its
+    /// jump.
     pub(super) fn raw(&mut self) -> Builder<'_> {
         let (position, location) = match self.func.last_inst(self.current) {
             Some(jump) if self.current == self.func.entry() => (Position::Before(jump), None),

@@ -1,8 +1,8 @@
 //! Addresses, loads and stores, and aggregates as values.
 //!
-//! An aggregate value is the address of a stack slot that only its own instruction writes, aligned to at least eight
-//! bytes. Every operation copies, and the optimizer removes the copies. So a large array costs no more IR than a small
-//! one, and a union keeps all its bytes.
+//! An aggregate value is the address of a stack slot that only its own instruction writes, aligned
+//! to at least eight bytes. Every operation copies, and the optimizer removes the copies. So a
+//! large array costs no more IR than a small one, and a union keeps all its bytes.
 
 use super::abi::EIGHTBYTE;
 use super::types::Layout;
@@ -13,7 +13,8 @@ use crate::{self as ir, Align, CastOp, Constant, Flags, Intrinsic};
 pub(super) type Place = (ir::Value, Align);
 
 impl FunctionBuilder<'_> {
-    /// The address of a function, global variable or string; of a thread-local variable, this thread's.
+    /// The address of a function, global variable or string; of a thread-local variable, this
+    /// thread's.
     pub fn address_of(&mut self, symbol: Symbol) -> Result<Value> {
         let id = self.here(self.module.id(symbol))?;
         let address = self.constant(self.module.module.cx.address_of(id), Type::Ptr);
@@ -21,7 +22,8 @@ impl FunctionBuilder<'_> {
             return Ok(address);
         }
         self.admit(&[])?;
-        let own = self.raw().intrinsic(Intrinsic::ThreadLocalAddress, ir::Type::PTR, &[address.raw]);
+        let own =
+            self.raw().intrinsic(Intrinsic::ThreadLocalAddress, ir::Type::PTR, &[address.raw]);
         Ok(self.value(own, Type::Ptr))
     }
 
@@ -31,7 +33,8 @@ impl FunctionBuilder<'_> {
         self.address_of(symbol).expect("a string has one address")
     }
 
-    /// The address of room for one `ty`, which lasts until the function returns. It holds nothing until it is stored to.
+    /// The address of room for one `ty`, which lasts until the function returns. It holds nothing
+    /// until it is stored to.
     pub fn stack_slot(&mut self, ty: Type) -> Result<Value> {
         self.layout(ty)?;
         let (address, _) = self.slot(ty);
@@ -69,13 +72,20 @@ impl FunctionBuilder<'_> {
         Ok(self.value(member, Type::Ptr))
     }
 
-    /// `address + index` for a pointer to `element` in C. As there, it must stay within its object or just past it.
-    pub fn element_address(&mut self, element: Type, address: Value, index: Value) -> Result<Value> {
+    /// `address + index` for a pointer to `element` in C. As there, it must stay within its object
+    /// or just past it.
+    pub fn element_address(
+        &mut self,
+        element: Type,
+        address: Value,
+        index: Value,
+    ) -> Result<Value> {
         self.layout(element)?;
         self.expect("the address", address, Type::Ptr)?;
         self.require("the index", index, "an integer", index.ty().is_integer())?;
         self.admit(&[address, index])?;
-        let (index, element) = (self.convert_raw(index.raw, index.ty(), Type::I64), self.module.stored_type(element));
+        let (index, element) =
+            (self.convert_raw(index.raw, index.ty(), Type::I64), self.module.stored_type(element));
         let result = self.raw().gep(element, Flags::INBOUNDS, address.raw, &[index]);
         Ok(self.value(result, Type::Ptr))
     }
@@ -92,10 +102,12 @@ impl FunctionBuilder<'_> {
         Ok(self.value(slot.0, ty))
     }
 
-    /// The struct or array with these members. A union is made with [`Self::zero`] and [`Self::insert`].
+    /// The struct or array with these members. A union is made with [`Self::zero`] and
+    /// [`Self::insert`].
     pub fn aggregate(&mut self, ty: Type, members: &[Value]) -> Result<Value> {
         self.here(self.module.check_member_count(ty, members.len()))?;
-        let offsets = members.iter().zip(0..).map(|(&member, index)| self.offset_for(member, ty, index));
+        let offsets =
+            members.iter().zip(0..).map(|(&member, index)| self.offset_for(member, ty, index));
         let offsets = offsets.collect::<Result<Vec<_>>>()?;
         self.admit(members)?;
         let slot = self.slot(ty);
@@ -192,7 +204,8 @@ impl FunctionBuilder<'_> {
     }
 
     pub(super) fn clear(&mut self, place: Place, ty: Type) {
-        let (zero, size) = (self.func.constant(Constant::int(ir::Type::I8, 0)), self.module.layout(ty).size);
+        let (zero, size) =
+            (self.func.constant(Constant::int(ir::Type::I8, 0)), self.module.layout(ty).size);
         self.raw().memset(place, zero, size);
     }
 }

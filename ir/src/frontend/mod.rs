@@ -1,8 +1,9 @@
 //! A checked builder for the front end of a language.
 //!
-//! It does what LLVM leaves to its users: it makes SSA from mutable variables, picks signed, unsigned or floating-point
-//! instructions by [`Type`], passes structs and unions as the C compiler does on x86-64 Linux, and writes debug
-//! information. Misuse is an [`Error`], after which the builder is as it was before the call.
+//! It does what LLVM leaves to its users: it makes SSA from mutable variables, picks signed,
+//! unsigned or floating-point instructions by [`Type`], passes structs and unions as the C compiler
+//! does on x86-64 Linux, and writes debug information. Misuse is an [`Error`], after which the
+//! builder is as it was before the call.
 //!
 //! ```
 //! use gepard_ir::frontend::{Comparison, ModuleBuilder, Signature, Type};

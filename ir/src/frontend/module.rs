@@ -9,8 +9,8 @@ use super::debug::Sources;
 use super::types::Description;
 use super::{Data, ErrorKind, FunctionBuilder, Owner, Result, Signature, Type};
 use crate::{
-    self as ir, Align, Attr, Attribute, FunctionDecl, Global, GlobalId, GlobalKind, Linkage, Module, TlsModel,
-    UnnamedAddr,
+    self as ir, Align, Attr, Attribute, FunctionDecl, Global, GlobalId, GlobalKind, Linkage,
+    Module, TlsModel, UnnamedAddr,
 };
 
 /// A function, global variable or string of one module.
@@ -85,7 +85,8 @@ impl ModuleBuilder {
         }
     }
 
-    /// Declares a function, or finds one declared with this name and signature. Without a body, it is imported.
+    /// Declares a function, or finds one declared with this name and signature. Without a body, it
+    /// is imported.
     pub fn declare_function(&mut self, name: &str, signature: &Signature) -> Result<Symbol> {
         let is_same = |kind: &Kind, _: &Global| matches!(kind, Kind::Function(own) if own.signature == *signature);
         if let Some(known) = self.declared(name, is_same)? {
@@ -94,7 +95,10 @@ impl ModuleBuilder {
         let (cx, lowered) = (&self.module.cx, self.lower(signature, &[])?);
         let declaration = GlobalKind::Function(FunctionDecl::new(lowered.sig));
         let global = Global::new(cx.name(name), cx.signature(lowered.sig).ty, declaration);
-        Ok(self.add(global, Kind::Function(Rc::new(Callable { signature: signature.clone(), lowered }))))
+        Ok(self.add(
+            global,
+            Kind::Function(Rc::new(Callable { signature: signature.clone(), lowered })),
+        ))
     }
 
     /// Begins the body of a declared function.
@@ -104,7 +108,8 @@ impl ModuleBuilder {
         Ok(FunctionBuilder::new(self, id, callable))
     }
 
-    /// Declares a variable, or finds one declared with this name and type. Without data, it is imported.
+    /// Declares a variable, or finds one declared with this name and type. Without data, it is
+    /// imported.
     pub fn declare_global(&mut self, name: &str, ty: Type) -> Result<Symbol> {
         self.declare_variable(name, ty, None)
     }
@@ -119,7 +124,8 @@ impl ModuleBuilder {
         self.define_variable(global, data, false)
     }
 
-    /// Gives a declared variable the value that it keeps. Behaviour is undefined if it is written to.
+    /// Gives a declared variable the value that it keeps. Behaviour is undefined if it is written
+    /// to.
     pub fn define_constant(&mut self, global: Symbol, data: &Data) -> Result {
         self.define_variable(global, data, true)
     }
@@ -132,7 +138,8 @@ impl ModuleBuilder {
         if let Some(&known) = self.strings.get(&content) {
             return known;
         }
-        let variable = ir::Variable { initializer: Some(content), constant: true, ..Default::default() };
+        let variable =
+            ir::Variable { initializer: Some(content), constant: true, ..Default::default() };
         let global = Global {
             linkage: Linkage::Private,
             unnamed_addr: Some(UnnamedAddr::Global),
@@ -146,7 +153,8 @@ impl ModuleBuilder {
         symbol
     }
 
-    /// Hides a symbol from other modules and from the JIT's user, as `static` does. If unused, it is dropped.
+    /// Hides a symbol from other modules and from the JIT's user, as `static` does. If unused, it
+    /// is dropped.
     pub fn make_private(&mut self, symbol: Symbol) -> Result {
         let global = self.module.cx.global_mut(self.entry(symbol)?.id);
         if !global.linkage.is_local() {
@@ -186,7 +194,12 @@ impl ModuleBuilder {
         Ok(self.module)
     }
 
-    fn declare_variable(&mut self, name: &str, ty: Type, thread_local: Option<TlsModel>) -> Result<Symbol> {
+    fn declare_variable(
+        &mut self,
+        name: &str,
+        ty: Type,
+        thread_local: Option<TlsModel>,
+    ) -> Result<Symbol> {
         let is_same = |kind: &Kind, global: &Global| {
             matches!(*kind, Kind::Variable(own) if own == ty) && global.thread_local == thread_local
         };
@@ -207,7 +220,11 @@ impl ModuleBuilder {
         self.claim(symbol)?;
         let global = self.module.cx.global_mut(id);
         global.value_type = content.ty();
-        global.kind = GlobalKind::Variable(ir::Variable { initializer: Some(content), constant, ..Default::default() });
+        global.kind = GlobalKind::Variable(ir::Variable {
+            initializer: Some(content),
+            constant,
+            ..Default::default()
+        });
         // The psABI lets C assume this of every array variable of that size.
         if self.layout(ty).size >= 16 {
             self.module.cx.global_mut(id).align = Some(Align::from_log2(4));
@@ -216,12 +233,21 @@ impl ModuleBuilder {
     }
 
     /// The symbol with this name, if there is one.
-    fn declared(&self, name: &str, is_same: impl Fn(&Kind, &Global) -> bool) -> Result<Option<Symbol>> {
+    fn declared(
+        &self,
+        name: &str,
+        is_same: impl Fn(&Kind, &Global) -> bool,
+    ) -> Result<Option<Symbol>> {
         if name.is_empty() || name.starts_with("llvm.") || name.contains(char::is_control) {
             return Err(ErrorKind::BadName(name.into()).into());
         }
-        let Some(global) = self.module.cx.lookup(name).map(|id| self.module.cx.global(id)) else { return Ok(None) };
-        match global.serial_number().filter(|&index| is_same(&self.entries[index as usize].kind, global)) {
+        let Some(global) = self.module.cx.lookup(name).map(|id| self.module.cx.global(id)) else {
+            return Ok(None);
+        };
+        match global
+            .serial_number()
+            .filter(|&index| is_same(&self.entries[index as usize].kind, global))
+        {
             Some(index) => Ok(Some(Symbol { owner: self.owner, index })),
             None => Err(ErrorKind::Redeclared(name.into()).into()),
         }
@@ -236,7 +262,11 @@ impl ModuleBuilder {
     fn claim(&mut self, symbol: Symbol) -> Result {
         let Entry { id, is_claimed, .. } = &mut self.entries[symbol.index as usize];
         let id = *id;
-        if std::mem::replace(is_claimed, true) { Err(ErrorKind::Redefined(self.name(id)).into()) } else { Ok(()) }
+        if std::mem::replace(is_claimed, true) {
+            Err(ErrorKind::Redefined(self.name(id)).into())
+        } else {
+            Ok(())
+        }
     }
 
     fn entry(&self, symbol: Symbol) -> std::result::Result<&Entry, ErrorKind> {
@@ -248,7 +278,10 @@ impl ModuleBuilder {
         Ok(self.entry(symbol)?.id)
     }
 
-    pub(super) fn callable(&self, symbol: Symbol) -> std::result::Result<(GlobalId, Rc<Callable>), ErrorKind> {
+    pub(super) fn callable(
+        &self,
+        symbol: Symbol,
+    ) -> std::result::Result<(GlobalId, Rc<Callable>), ErrorKind> {
         match self.entry(symbol)? {
             Entry { id, kind: Kind::Function(callable), .. } => Ok((*id, callable.clone())),
             entry => Err(self.wrong_symbol(entry.id, "a function")),
@@ -256,7 +289,9 @@ impl ModuleBuilder {
     }
 
     pub(super) fn name(&self, id: GlobalId) -> String {
-        Some(self.module.cx.display_name(id)).filter(|name| !name.is_empty()).map_or("a string".into(), String::from)
+        Some(self.module.cx.display_name(id))
+            .filter(|name| !name.is_empty())
+            .map_or("a string".into(), String::from)
     }
 
     pub(super) fn wrong_symbol(&self, id: GlobalId, expected: &'static str) -> ErrorKind {

@@ -52,7 +52,8 @@ impl Type {
 
     /// Whether this is a signed or unsigned integer, which `Bool` is not.
     pub fn is_integer(self) -> bool {
-        self.is_signed() || matches!(self, Self::U8 | Self::U16 | Self::U32 | Self::U64 | Self::U128)
+        self.is_signed()
+            || matches!(self, Self::U8 | Self::U16 | Self::U32 | Self::U64 | Self::U128)
     }
 
     /// Whether this is one of `F32` to `F128`.
@@ -65,7 +66,8 @@ impl Type {
         !matches!(self, Self::Void | Self::Aggregate(_))
     }
 
-    /// The type of the IR value that stands for a value of this type. An aggregate is a pointer to a private copy.
+    /// The type of the IR value that stands for a value of this type. An aggregate is a pointer to
+    /// a private copy.
     pub(super) fn raw(self) -> ir::Type {
         match self {
             Self::Void => ir::Type::VOID,
@@ -158,7 +160,8 @@ impl ModuleBuilder {
         self.add_aggregate(name.into(), Members::Union(members.into()), whole)
     }
 
-    /// An array. Those of one element type and length are one type. Unlike in C, it is passed by value.
+    /// An array. Those of one element type and length are one type. Unlike in C, it is passed by
+    /// value.
     pub fn array_type(&mut self, element: Type, length: u64) -> Result<Type> {
         if let Some(&known) = self.arrays.get(&(element, length)) {
             return Ok(known);
@@ -186,34 +189,48 @@ impl ModuleBuilder {
         Ok(self.find_member(ty, index)?)
     }
 
-    pub(super) fn find_member(&self, ty: Type, index: u64) -> std::result::Result<(Type, u64), ErrorKind> {
+    pub(super) fn find_member(
+        &self,
+        ty: Type,
+        index: u64,
+    ) -> std::result::Result<(Type, u64), ErrorKind> {
         let member = match self.members(ty)? {
             Members::Struct(fields) => fields.get(index as usize).copied(),
             Members::Union(members) => members.get(index as usize).map(|&member| (member, 0)),
-            &Members::Array(element, length) => (index < length).then(|| (element, index * self.layout(element).size)),
+            &Members::Array(element, length) => {
+                (index < length).then(|| (element, index * self.layout(element).size))
+            }
         };
         member.ok_or_else(|| ErrorKind::NoSuchMember { ty: self.type_name(ty), index })
     }
 
     pub(super) fn members(&self, ty: Type) -> std::result::Result<&Members, ErrorKind> {
         self.check_owner(ty)?;
-        let description = self.description(ty).ok_or_else(|| self.mismatch("the type", "an aggregate", ty))?;
+        let description =
+            self.description(ty).ok_or_else(|| self.mismatch("the type", "an aggregate", ty))?;
         Ok(&description.members)
     }
 
     /// Checks that `count` members are given for a struct or array.
-    pub(super) fn check_member_count(&self, ty: Type, count: usize) -> std::result::Result<(), ErrorKind> {
+    pub(super) fn check_member_count(
+        &self,
+        ty: Type,
+        count: usize,
+    ) -> std::result::Result<(), ErrorKind> {
         match self.members(ty)? {
             Members::Union(_) => Err(self.mismatch("the type", "a struct or array", ty)),
             members if members.count() == count as u64 => Ok(()),
-            members => {
-                Err(ErrorKind::MemberCount { ty: self.type_name(ty), expected: members.count(), found: count as u64 })
-            }
+            members => Err(ErrorKind::MemberCount {
+                ty: self.type_name(ty),
+                expected: members.count(),
+                found: count as u64,
+            }),
         }
     }
 
     fn lay_out_struct(&mut self, name: &str, fields: &[Type], most_align: Align) -> Result<Type> {
-        let (mut whole, mut placed) = (Layout { size: 0, align: Align::ONE }, Vec::with_capacity(fields.len()));
+        let (mut whole, mut placed) =
+            (Layout { size: 0, align: Align::ONE }, Vec::with_capacity(fields.len()));
         for &field in fields {
             let Layout { size, align } = self.checked_layout(field, "a field")?;
             let align = align.min(most_align);
@@ -224,14 +241,22 @@ impl ModuleBuilder {
         self.add_aggregate(name.into(), Members::Struct(placed), whole)
     }
 
-    fn add_aggregate(&mut self, name: String, members: Members, Layout { size, align }: Layout) -> Result<Type> {
+    fn add_aggregate(
+        &mut self,
+        name: String,
+        members: Members,
+        Layout { size, align }: Layout,
+    ) -> Result<Type> {
         if size >= MAX_SIZE {
             return Err(ErrorKind::TooLarge.into());
         }
         let layout = Layout { size: align.round_up(size), align };
         let classes = self.classify_members(&members, layout.size);
         self.aggregates.push(Description { name, members, layout, classes });
-        Ok(Type::Aggregate(Aggregate { owner: self.owner, index: self.aggregates.len() as u32 - 1 }))
+        Ok(Type::Aggregate(Aggregate {
+            owner: self.owner,
+            index: self.aggregates.len() as u32 - 1,
+        }))
     }
 
     /// `None` for anything but an aggregate of this module.
@@ -242,15 +267,25 @@ impl ModuleBuilder {
 
     pub(super) fn check_owner(&self, ty: Type) -> std::result::Result<(), ErrorKind> {
         match ty {
-            Type::Aggregate(aggregate) if aggregate.owner != self.owner => Err(ErrorKind::OtherModule("type")),
+            Type::Aggregate(aggregate) if aggregate.owner != self.owner => {
+                Err(ErrorKind::OtherModule("type"))
+            }
             _ => Ok(()),
         }
     }
 
     /// The layout of a type that the user gave.
-    pub(super) fn checked_layout(&self, ty: Type, role: &str) -> std::result::Result<Layout, ErrorKind> {
+    pub(super) fn checked_layout(
+        &self,
+        ty: Type,
+        role: &str,
+    ) -> std::result::Result<Layout, ErrorKind> {
         self.check_owner(ty)?;
-        if ty == Type::Void { Err(self.mismatch(role, "a scalar or aggregate", ty)) } else { Ok(self.layout(ty)) }
+        if ty == Type::Void {
+            Err(self.mismatch(role, "a scalar or aggregate", ty))
+        } else {
+            Ok(self.layout(ty))
+        }
     }
 
     pub(super) fn layout(&self, ty: Type) -> Layout {
@@ -259,7 +294,8 @@ impl ModuleBuilder {
         self.description(ty).map_or_else(of_scalar, |description| description.layout)
     }
 
-    /// The IR type of the memory that holds a value. Members are reached by byte offsets, so an aggregate needs no more.
+    /// The IR type of the memory that holds a value. Members are reached by byte offsets, so an
+    /// aggregate needs no more.
     pub(super) fn stored_type(&self, ty: Type) -> ir::Type {
         match ty {
             Type::Bool => ir::Type::I8,
@@ -269,15 +305,18 @@ impl ModuleBuilder {
     }
 
     pub(super) fn type_name(&self, ty: Type) -> String {
-        self.description(ty).map_or_else(|| format!("{ty:?}"), |description| description.name.clone())
+        self.description(ty)
+            .map_or_else(|| format!("{ty:?}"), |description| description.name.clone())
     }
 
     #[cold]
     pub(super) fn mismatch(&self, role: &str, expected: &str, found: Type) -> ErrorKind {
         match self.check_owner(found) {
-            Ok(()) => {
-                ErrorKind::TypeMismatch { role: role.into(), expected: expected.into(), found: self.type_name(found) }
-            }
+            Ok(()) => ErrorKind::TypeMismatch {
+                role: role.into(),
+                expected: expected.into(),
+                found: self.type_name(found),
+            },
             Err(foreign) => foreign,
         }
     }

@@ -1,12 +1,13 @@
-//! Mutable variables, which become SSA values as in Braun et al., "Simple and Efficient Construction of Static Single
-//! Assignment Form" (2013).
+//! Mutable variables, which become SSA values as in Braun et al., "Simple and Efficient
+//! Construction of Static Single Assignment Form" (2013).
 //!
-//! A read that its own block cannot answer gets a phi without operands. All blocks are sealed at once when the function
-//! is finished. A worklist then fills in each phi from its predecessors, adding more where paths join, and sweeps remove
-//! those that merge only one value.
+//! A read that its own block cannot answer gets a phi without operands. All blocks are sealed at
+//! once when the function is finished. A worklist then fills in each phi from its predecessors,
+//! adding more where paths join, and sweeps remove those that merge only one value.
 //!
-//! Cost: the blocks that each variable is live in; nothing for one that is set in a single, dominating block.
-//! Gives up on: redundant cycles of phis in irreducible loops, which are harmless. An aggregate lives in a stack slot.
+//! Cost: the blocks that each variable is live in; nothing for one that is set in a single,
+//! dominating block. Gives up on: redundant cycles of phis in irreducible loops, which are
+//! harmless. An aggregate lives in a stack slot.
 
 use rustc_hash::FxHashMap;
 
@@ -14,10 +15,12 @@ use super::function::printable;
 use super::{FunctionBuilder, Owner, Result, Type, Value};
 use crate::{self as ir, Block, Cfg, DomTree, Flags, Function, Op};
 
-/// A sweep along the flow settles branches, and one against it a nest of loops, so few are ever needed.
+/// A sweep along the flow settles branches, and one against it a nest of loops, so few are ever
+/// needed.
 const MAX_SWEEPS: usize = 8;
 
-/// A mutable variable of one function. It has no address: for that, use a [stack slot](FunctionBuilder::stack_slot).
+/// A mutable variable of one function. It has no address: for that, use a [stack
+/// slot](FunctionBuilder::stack_slot).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Variable {
     owner: Owner,
@@ -70,7 +73,8 @@ impl FunctionBuilder<'_> {
                 slot.0
             }
         };
-        let (name, declared) = (self.module.module.cx.name(printable(name)), &mut self.variables.declared);
+        let (name, declared) =
+            (self.module.module.cx.name(printable(name)), &mut self.variables.declared);
         declared.push(Declaration { name, initial, assigned: Assigned::Never });
         Ok(Variable { owner: self.owner, index: Index(declared.len() as u32 - 1), ty })
     }
@@ -124,16 +128,25 @@ impl Variables {
     }
 
     /// Completes every read in a reachable block.
-    pub fn resolve(&mut self, func: &mut Function, cx: &ir::Context, cfg: &Cfg, dominators: &DomTree) {
+    pub fn resolve(
+        &mut self,
+        func: &mut Function,
+        cx: &ir::Context,
+        cfg: &Cfg,
+        dominators: &DomTree,
+    ) {
         self.phis.retain(|&(_, block, _)| cfg.is_reachable(block));
         let (mut next, mut passed) = (0, Vec::new());
         while let Some(&(index, block, phi)) = self.phis.get(next) {
             next += 1;
             let Declaration { initial, assigned, .. } = *self.declaration(index);
-            // A phi of one operand is gone after the first sweep, so its block need be no predecessor.
+            // A phi of one operand is gone after the first sweep, so its block need be no
+            // predecessor.
             match assigned {
                 Assigned::Never => func.add_incoming(phi, initial, func.entry()),
-                Assigned::In(only) if cfg.is_reachable(only) && dominators.strictly_dominates(only, block) => {
+                Assigned::In(only)
+                    if cfg.is_reachable(only) && dominators.strictly_dominates(only, block) =>
+                {
                     func.add_incoming(phi, self.latest[&(index, only)], only);
                 }
                 _ => {
@@ -152,7 +165,8 @@ impl Variables {
         }
     }
 
-    /// What a variable holds at the end of a block. The answer is noted in the blocks `passed` on the way to it.
+    /// What a variable holds at the end of a block. The answer is noted in the blocks `passed` on
+    /// the way to it.
     fn value_after(
         &mut self,
         func: &mut Function,

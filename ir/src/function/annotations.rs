@@ -1,4 +1,5 @@
-//! Side tables that stay empty unless the input fills them: names, locations, debug records and block labels.
+//! Side tables that stay empty unless the input fills them: names, locations, debug records and
+//! block labels.
 
 use cranelift_entity::SecondaryMap;
 use cranelift_entity::packed_option::PackedOption;
@@ -99,7 +100,8 @@ impl Annotations {
 }
 
 impl Function {
-    /// The name of a parameter or instruction. Names need not be unique: the printer tells them apart.
+    /// The name of a parameter or instruction. Names need not be unique: the printer tells them
+    /// apart.
     #[inline]
     pub fn value_name(&self, value: Value) -> Option<&[u8]> {
         self.annotations.name(self.annotations.value_names[value])
@@ -182,7 +184,8 @@ impl Function {
         self.annotations.labels.insert(block, label);
     }
 
-    /// The block of each label. The address of a label whose block is gone is some value other than null.
+    /// The block of each label. The address of a label whose block is gone is some value other than
+    /// null.
     pub fn labelled_blocks(&self) -> FxHashMap<Label, Block> {
         self.annotations.labels.iter().map(|(&block, &label)| (label, block)).collect()
     }

@@ -10,18 +10,22 @@ use super::{Block, BlockData, Function, Link, Record, Value};
 use crate::{Constant, Op};
 
 impl Function {
-    /// Renumbers blocks and instructions densely in written order, and frees the rest. Every id changes.
+    /// Renumbers blocks and instructions densely in written order, and frees the rest. Every id
+    /// changes.
     ///
-    /// A use of a removed instruction, which only unreachable code and debug records may have, becomes poison.
+    /// A use of a removed instruction, which only unreachable code and debug records may have,
+    /// becomes poison.
     pub fn compact(&mut self) {
         self.retain_params(|_| true);
     }
 
-    /// Does what [`Self::compact`] does, and drops the parameters whose index `keep` rejects. Their uses become poison.
+    /// Does what [`Self::compact`] does, and drops the parameters whose index `keep` rejects. Their
+    /// uses become poison.
     ///
     /// The signature of the symbol is the caller's to change.
     pub fn retain_params(&mut self, keep: impl Fn(usize) -> bool) {
-        let kept: SmallVec<[Value; 8]> = self.params().filter(|param| keep(param.index())).collect();
+        let kept: SmallVec<[Value; 8]> =
+            self.params().filter(|param| keep(param.index())).collect();
         self.renumber(&kept);
     }
 
@@ -36,7 +40,10 @@ impl Function {
             constants: Vec::with_capacity(self.constants.len()),
             old: self,
         };
-        kept_params.iter().zip(map.new.params()).for_each(|(old, new)| map.values[old.index()] = new);
+        kept_params
+            .iter()
+            .zip(map.new.params())
+            .for_each(|(old, new)| map.values[old.index()] = new);
         map.copy_order();
         map.copy_instructions();
         map.move_annotations(kept_params);
@@ -45,7 +52,8 @@ impl Function {
     }
 }
 
-/// The new function has its parameters first, then its instructions, then the constants that are still in use.
+/// The new function has its parameters first, then its instructions, then the constants that are
+/// still in use.
 struct Renumbering<'a> {
     old: &'a mut Function,
     new: Function,
@@ -84,7 +92,14 @@ impl Renumbering<'_> {
             let mut successors = SmallVec::from_slice(&data.successors);
             successors.iter_mut().for_each(|next: &mut Block| *next = self.blocks[next.index()]);
             let (first, last) = (value(data.first), value(data.last));
-            BlockData { first, last, prev: block(data.prev), next: block(data.next), placed: true, successors }
+            BlockData {
+                first,
+                last,
+                prev: block(data.prev),
+                next: block(data.next),
+                placed: true,
+                successors,
+            }
         }));
         (new.first_block, new.last_block) = (block(old.first_block), block(old.last_block));
     }
@@ -95,7 +110,9 @@ impl Renumbering<'_> {
             if record.inline_count == POOLED {
                 self.copy_pooled_operands(&mut record);
             } else {
-                record.slots[..record.inline_count as usize].iter_mut().for_each(|slot| *slot = self.value(*slot));
+                record.slots[..record.inline_count as usize]
+                    .iter_mut()
+                    .for_each(|slot| *slot = self.value(*slot));
             }
             self.new.records.push(record);
         }
@@ -135,7 +152,9 @@ impl Renumbering<'_> {
 
     /// The table is keyed by content, so its entries stay where they are.
     fn move_constants(&mut self) {
-        self.constants.iter().for_each(|&constant| _ = self.new.push_record(*self.old.record(constant)));
+        self.constants
+            .iter()
+            .for_each(|&constant| _ = self.new.push_record(*self.old.record(constant)));
         self.new.constants = std::mem::take(&mut self.old.constants);
         self.new.constants.retain(|value| {
             *value = self.values[value.index()];
@@ -144,11 +163,18 @@ impl Renumbering<'_> {
     }
 
     fn move_annotations(&mut self, kept_params: &[Value]) {
-        let Annotations { name_bytes, value_names, block_names, locations, mut debug_records, labels } =
-            std::mem::take(&mut self.old.annotations);
+        let Annotations {
+            name_bytes,
+            value_names,
+            block_names,
+            locations,
+            mut debug_records,
+            labels,
+        } = std::mem::take(&mut self.old.annotations);
         let new = &mut self.new.annotations;
         new.name_bytes = name_bytes;
-        let kept = || kept_params.iter().chain(&self.insts).map(|&old| (old, self.values[old.index()]));
+        let kept =
+            || kept_params.iter().chain(&self.insts).map(|&old| (old, self.values[old.index()]));
         if !value_names.is_empty() {
             kept().for_each(|(old, value)| new.value_names[value] = value_names[old]);
         }
@@ -158,11 +184,16 @@ impl Renumbering<'_> {
         for (block, &name) in block_names.iter().filter(|(block, _)| self.old.has_block(*block)) {
             new.block_names[self.blocks[block.index()]] = name;
         }
-        new.labels = labels.into_iter().map(|(block, label)| (self.blocks[block.index()], label)).collect();
-        // Last, so that constants which only debuggers see leave the numbers of all other values alone.
+        new.labels =
+            labels.into_iter().map(|(block, label)| (self.blocks[block.index()], label)).collect();
+        // Last, so that constants which only debuggers see leave the numbers of all other values
+        // alone.
         debug_records.retain(|inst, _| self.old.block_of(*inst).is_some());
         for (inst, mut records) in debug_records {
-            records.iter_mut().flat_map(|record| record.values_mut()).for_each(|value| *value = self.value(*value));
+            records
+                .iter_mut()
+                .flat_map(|record| record.values_mut())
+                .for_each(|value| *value = self.value(*value));
             self.new.annotations.debug_records.insert(self.values[inst.index()], records);
         }
     }

@@ -1,8 +1,9 @@
 //! The body of a function: dense arenas of values and blocks.
 //!
-//! Parameters, constants and instructions are all [`Value`]s of one arena, so a side table is a plain vector. There are
-//! no use lists. [`Function::replace_uses`] makes the old value forward to the new one, and every accessor follows
-//! that link, so no reader sees a stale operand. [`Function::compact`] reclaims what edits leave behind.
+//! Parameters, constants and instructions are all [`Value`]s of one arena, so a side table is a
+//! plain vector. There are no use lists. [`Function::replace_uses`] makes the old value forward to
+//! the new one, and every accessor follows that link, so no reader sees a stale operand.
+//! [`Function::compact`] reclaims what edits leave behind.
 
 mod annotations;
 mod compact;
@@ -40,7 +41,8 @@ struct Record {
     flags: Flags,
     /// How many of `slots` are operands, or [`operands::POOLED`].
     inline_count: u8,
-    /// Operands; or their start, count and capacity in the pool; or the two halves of a constant's payload.
+    /// Operands; or their start, count and capacity in the pool; or the two halves of a constant's
+    /// payload.
     slots: [Value; 3],
     attachments: Attachments,
 }
@@ -48,7 +50,14 @@ struct Record {
 impl Record {
     #[inline]
     fn new(op: Op, ty: Type, flags: Flags) -> Self {
-        Self { op, ty, flags, inline_count: 0, slots: [Value(0); 3], attachments: Attachments::NONE }
+        Self {
+            op,
+            ty,
+            flags,
+            inline_count: 0,
+            slots: [Value(0); 3],
+            attachments: Attachments::NONE,
+        }
     }
 
     #[inline]
@@ -207,7 +216,8 @@ impl Function {
         self.record(value).attachments
     }
 
-    /// Changes the operation of an instruction, which is no phi before or after, and keeps its operands.
+    /// Changes the operation of an instruction, which is no phi before or after, and keeps its
+    /// operands.
     #[inline]
     pub fn set_op(&mut self, inst: Value, op: Op) {
         self.record_mut(inst).op = op;
@@ -231,7 +241,8 @@ impl Function {
         self.record_mut(inst).attachments = attachments;
     }
 
-    /// A new instruction, in no block yet. A phi starts without operands: see [`Self::add_incoming`].
+    /// A new instruction, in no block yet. A phi starts without operands: see
+    /// [`Self::add_incoming`].
     #[inline]
     pub fn create(&mut self, op: Op, ty: Type, flags: Flags, operands: &[Value]) -> Value {
         let mut record = Record::new(op, ty, flags);
@@ -254,7 +265,9 @@ impl Function {
         let hash = FxBuildHasher.hash_one((ty, payload));
         let is_same = |&value: &Value| {
             let record = self.record(value);
-            record.payload() == payload && record.ty == ty && matches!(record.op, Op::Const(own) if own == kind)
+            record.payload() == payload
+                && record.ty == ty
+                && matches!(record.op, Op::Const(own) if own == kind)
         };
         match self.constants.find(hash, is_same) {
             Some(&value) => value,
@@ -264,13 +277,15 @@ impl Function {
 
     fn add_constant(&mut self, kind: ConstKind, ty: Type, payload: u64, hash: u64) -> Value {
         let slots = [Value(payload as u32), Value((payload >> 32) as u32), Value(0)];
-        let value = self.push_record(Record { slots, ..Record::new(Op::Const(kind), ty, Flags::NONE) });
+        let value =
+            self.push_record(Record { slots, ..Record::new(Op::Const(kind), ty, Flags::NONE) });
         let records = &self.records;
         self.constants.insert_unique(hash, value, |value| records[value.index()].constant_hash());
         value
     }
 
-    /// The value of an integer constant of up to 64 bits; [`Context::int`] makes wider ones and vectors.
+    /// The value of an integer constant of up to 64 bits; [`Context::int`] makes wider ones and
+    /// vectors.
     #[inline]
     pub fn int(&mut self, ty: Type, value: u64) -> Value {
         self.constant(Constant::int(ty, value))
@@ -318,7 +333,8 @@ impl Function {
         matches!(record.op, Op::Const(ConstKind::Global)).then(|| GlobalId(record.slots[0].0))
     }
 
-    /// What stands for `value` now. Operands are resolved already; only values kept in a side table need this.
+    /// What stands for `value` now. Operands are resolved already; only values kept in a side table
+    /// need this.
     #[inline]
     pub fn resolve(&self, mut value: Value) -> Value {
         while let Some(&next) = self.forwards.get(value.0 as usize)
@@ -331,8 +347,9 @@ impl Function {
 
     /// Makes every use of `old` read `new`, in constant time.
     ///
-    /// That includes uses by `new` itself, and any created before the next [`Self::resolve_aliases`]. Until then, a value
-    /// that has been replaced has no uses, so replacing it again does nothing.
+    /// That includes uses by `new` itself, and any created before the next
+    /// [`Self::resolve_aliases`]. Until then, a value that has been replaced has no uses, so
+    /// replacing it again does nothing.
     #[inline]
     pub fn replace_uses(&mut self, old: Value, new: Value) {
         let new = self.resolve(new);

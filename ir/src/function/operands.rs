@@ -1,4 +1,5 @@
-//! Operand lists: three inline, more in the function's pool. A phi's blocks follow its values there.
+//! Operand lists: three inline, more in the function's pool. A phi's blocks follow its values
+//! there.
 
 use cranelift_entity::EntityRef;
 use cranelift_entity::packed_option::ReservedValue;
@@ -41,7 +42,11 @@ impl Record {
             [a, b] => self.slots = [a, b, b],
             [a, b, c] => self.slots = [a, b, c],
             _ => {
-                self.set_span(Span { start: pool.len(), count: operands.len(), capacity: operands.len() });
+                self.set_span(Span {
+                    start: pool.len(),
+                    count: operands.len(),
+                    capacity: operands.len(),
+                });
                 pool.extend_from_slice(operands);
             }
         }
@@ -49,7 +54,9 @@ impl Record {
 
     #[inline]
     pub(super) fn operands<'a>(&'a self, pool: &'a [Value]) -> &'a [Value] {
-        self.slots.get(..self.inline_count as usize).unwrap_or_else(|| &pool[self.span().start..][..self.span().count])
+        self.slots
+            .get(..self.inline_count as usize)
+            .unwrap_or_else(|| &pool[self.span().start..][..self.span().count])
     }
 
     #[inline]
@@ -76,7 +83,10 @@ impl Function {
 
     /// The operands of an instruction; none for a parameter or constant.
     #[inline]
-    pub fn operands(&self, inst: Value) -> impl ExactSizeIterator<Item = Value> + DoubleEndedIterator + Clone + '_ {
+    pub fn operands(
+        &self,
+        inst: Value,
+    ) -> impl ExactSizeIterator<Item = Value> + DoubleEndedIterator + Clone + '_ {
         self.unresolved(inst).iter().map(|&operand| self.resolve(operand))
     }
 
@@ -84,7 +94,11 @@ impl Function {
     #[inline]
     pub fn operand_count(&self, inst: Value) -> usize {
         let record = self.record(inst);
-        if record.inline_count == POOLED { record.span().count } else { record.inline_count as usize }
+        if record.inline_count == POOLED {
+            record.span().count
+        } else {
+            record.inline_count as usize
+        }
     }
 
     /// One operand.
@@ -123,9 +137,13 @@ impl Function {
 
     /// The value that a phi takes on each incoming edge, and the block that the edge leaves.
     #[inline]
-    pub fn incoming(&self, phi: Value) -> impl ExactSizeIterator<Item = (Value, Block)> + Clone + '_ {
+    pub fn incoming(
+        &self,
+        phi: Value,
+    ) -> impl ExactSizeIterator<Item = (Value, Block)> + Clone + '_ {
         let span = self.record(phi).span();
-        let blocks = self.pool[span.start + span.capacity..][..span.count].iter().map(|slot| Block(slot.0));
+        let blocks =
+            self.pool[span.start + span.capacity..][..span.count].iter().map(|slot| Block(slot.0));
         self.operands(phi).zip(blocks)
     }
 
@@ -139,7 +157,9 @@ impl Function {
     /// The value that a phi takes when entered from `block`, by linear search.
     #[inline]
     pub fn incoming_from(&self, phi: Value, block: Block) -> Option<Value> {
-        (0..self.operand_count(phi)).find(|&i| self.incoming_block(phi, i) == block).map(|i| self.operand(phi, i))
+        (0..self.operand_count(phi))
+            .find(|&i| self.incoming_block(phi, i) == block)
+            .map(|i| self.operand(phi, i))
     }
 
     /// Changes the block that a phi's operand comes from.
@@ -156,7 +176,10 @@ impl Function {
             let start = self.pool.len();
             self.pool.resize(start + 2 * capacity, Value::reserved_value());
             self.pool.copy_within(old.start..old.start + old.count, start);
-            self.pool.copy_within(old.start + old.capacity..old.start + old.capacity + old.count, start + capacity);
+            self.pool.copy_within(
+                old.start + old.capacity..old.start + old.capacity + old.count,
+                start + capacity,
+            );
             self.record_mut(phi).set_span(Span { start, capacity, ..old });
         }
     }
@@ -189,7 +212,8 @@ impl Function {
         self.record_mut(phi).set_span(Span { count, ..span });
     }
 
-    /// Writes every replacement into the operands that it affects, after which replaced values may be used again.
+    /// Writes every replacement into the operands that it affects, after which replaced values may
+    /// be used again.
     pub fn resolve_aliases(&mut self) {
         if self.forwards.is_empty() {
             return;
@@ -197,7 +221,11 @@ impl Function {
         self.shorten_forwards();
         let forwards = std::mem::take(&mut self.forwards);
         let follow = |value: &mut Value| {
-            *value = forwards.get(value.index()).copied().filter(|next| !next.is_reserved_value()).unwrap_or(*value);
+            *value = forwards
+                .get(value.index())
+                .copied()
+                .filter(|next| !next.is_reserved_value())
+                .unwrap_or(*value);
         };
         for record in &mut self.records {
             record.operands_mut(&mut self.pool).iter_mut().for_each(follow);

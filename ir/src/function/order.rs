@@ -9,8 +9,8 @@ use crate::{Attachments, Flags, Op, Type};
 
 /// A walk over one block that borrows the function only for each step.
 ///
-/// Between steps, any instruction may be removed, and the one just returned may be moved. The walk does not see what is
-/// inserted directly after that one.
+/// Between steps, any instruction may be removed, and the one just returned may be moved. The walk
+/// does not see what is inserted directly after that one.
 #[derive(Clone, Copy)]
 pub struct Walk(Option<Value>);
 
@@ -111,7 +111,8 @@ impl Function {
         self.unlink_block(block);
         let before = prev.map_or(&mut self.first_block, |prev| &mut self.blocks[prev.index()].next);
         let next = std::mem::replace(before, block.into());
-        *next.expand().map_or(&mut self.last_block, |next| &mut self.blocks[next.index()].prev) = block.into();
+        *next.expand().map_or(&mut self.last_block, |next| &mut self.blocks[next.index()].prev) =
+            block.into();
         let data = self.block_mut(block);
         (data.prev, data.next, data.placed) = (prev.into(), next, true);
     }
@@ -120,12 +121,17 @@ impl Function {
     fn unlink_block(&mut self, block: Block) {
         if std::mem::take(&mut self.block_mut(block).placed) {
             let BlockData { prev, next, .. } = *self.block(block);
-            *prev.expand().map_or(&mut self.first_block, |prev| &mut self.blocks[prev.index()].next) = next;
-            *next.expand().map_or(&mut self.last_block, |next| &mut self.blocks[next.index()].prev) = prev;
+            *prev
+                .expand()
+                .map_or(&mut self.first_block, |prev| &mut self.blocks[prev.index()].next) = next;
+            *next
+                .expand()
+                .map_or(&mut self.last_block, |next| &mut self.blocks[next.index()].prev) = prev;
         }
     }
 
-    /// Removes a block with its instructions, edges and label. Phis that name it are the caller's to mend.
+    /// Removes a block with its instructions, edges and label. Phis that name it are the caller's
+    /// to mend.
     pub fn remove_block(&mut self, block: Block) {
         while let Some(inst) = self.first_inst(block) {
             self.remove(inst);
@@ -155,8 +161,15 @@ impl Function {
         list.extend_from_slice(targets);
     }
 
-    /// Ends a block with a terminator that has no result, rewriting the present one if there is one.
-    pub fn set_terminator(&mut self, block: Block, op: Op, operands: &[Value], targets: &[Block]) -> Value {
+    /// Ends a block with a terminator that has no result, rewriting the present one if there is
+    /// one.
+    pub fn set_terminator(
+        &mut self,
+        block: Block,
+        op: Op,
+        operands: &[Value],
+        targets: &[Block],
+    ) -> Value {
         self.set_successors(block, targets);
         if let Some(old) = self.last_inst(block).filter(|&last| self.op(last).is_terminator()) {
             self.set_type(old, Type::VOID);
@@ -174,7 +187,8 @@ impl Function {
         self.block(block).last.expect("a finished block has a terminator")
     }
 
-    /// The block that holds an instruction; `None` for parameters, constants and removed instructions.
+    /// The block that holds an instruction; `None` for parameters, constants and removed
+    /// instructions.
     #[inline]
     pub fn block_of(&self, value: Value) -> Option<Block> {
         self.links[value.index()].block.expand()
@@ -231,10 +245,13 @@ impl Function {
     /// The first instruction of a finished block that is no phi.
     #[inline]
     pub fn first_non_phi(&self, block: Block) -> Value {
-        self.insts(block).find(|&inst| !matches!(self.op(inst), Op::Phi)).expect("a finished block has a terminator")
+        self.insts(block)
+            .find(|&inst| !matches!(self.op(inst), Op::Phi))
+            .expect("a finished block has a terminator")
     }
 
-    /// The first instruction of a block before which code may go; `None` in the block of a `catchswitch`.
+    /// The first instruction of a block before which code may go; `None` in the block of a
+    /// `catchswitch`.
     #[inline]
     pub fn insertion_point(&self, block: Block) -> Option<Value> {
         let first = self.first_non_phi(block);
@@ -259,7 +276,8 @@ impl Function {
     #[inline]
     fn link(&mut self, inst: Value, block: Block, prev: Option<Value>, next: Option<Value>) {
         debug_assert!(self.op(inst).is_instruction() && self.block_of(inst).is_none());
-        self.links[inst.index()] = Link { block: block.into(), prev: prev.into(), next: next.into() };
+        self.links[inst.index()] =
+            Link { block: block.into(), prev: prev.into(), next: next.into() };
         let data = &mut self.blocks[block.index()];
         *prev.map_or(&mut data.first, |prev| &mut self.links[prev.index()].next) = inst.into();
         *next.map_or(&mut data.last, |next| &mut self.links[next.index()].prev) = inst.into();
@@ -302,7 +320,8 @@ impl Function {
     fn append_record(&mut self, block: Block, record: Record) -> Value {
         let (inst, data) = (Value(self.records.len() as u32), &mut self.blocks[block.index()]);
         let prev = std::mem::replace(&mut data.last, inst.into());
-        *prev.expand().map_or(&mut data.first, |prev| &mut self.links[prev.index()].next) = inst.into();
+        *prev.expand().map_or(&mut data.first, |prev| &mut self.links[prev.index()].next) =
+            inst.into();
         self.records.push(record);
         self.links.push(Link { block: block.into(), prev, next: None.into() });
         inst
@@ -317,13 +336,23 @@ impl Function {
     /// Puts an instruction that is in no block directly before `next`.
     #[inline]
     pub fn insert_before(&mut self, next: Value, inst: Value) {
-        self.link(inst, self.block_of(next).expect("the anchor is in a block"), self.prev_inst(next), Some(next));
+        self.link(
+            inst,
+            self.block_of(next).expect("the anchor is in a block"),
+            self.prev_inst(next),
+            Some(next),
+        );
     }
 
     /// Puts an instruction that is in no block directly after `prev`.
     #[inline]
     pub fn insert_after(&mut self, prev: Value, inst: Value) {
-        self.link(inst, self.block_of(prev).expect("the anchor is in a block"), Some(prev), self.next_inst(prev));
+        self.link(
+            inst,
+            self.block_of(prev).expect("the anchor is in a block"),
+            Some(prev),
+            self.next_inst(prev),
+        );
     }
 
     /// Moves an instruction to directly before `next`.
@@ -333,7 +362,8 @@ impl Function {
         self.insert_before(next, inst);
     }
 
-    /// Takes an instruction out of its block, if it is in one. It stays readable and may be inserted again.
+    /// Takes an instruction out of its block, if it is in one. It stays readable and may be
+    /// inserted again.
     #[inline]
     pub fn remove(&mut self, inst: Value) {
         let Link { block, prev, next } = self.links[inst.index()];
@@ -359,9 +389,13 @@ impl Function {
         self.links[first.index()].prev = joined.into();
         let source = &mut self.blocks[from.index()];
         *kept.map_or(&mut source.first, |kept| &mut self.links[kept.index()].next) = None.into();
-        let (last, edges) = (std::mem::replace(&mut source.last, kept.into()), std::mem::take(&mut source.successors));
+        let (last, edges) = (
+            std::mem::replace(&mut source.last, kept.into()),
+            std::mem::take(&mut source.successors),
+        );
         let target = &mut self.blocks[to.index()];
-        *joined.map_or(&mut target.first, |joined| &mut self.links[joined.index()].next) = first.into();
+        *joined.map_or(&mut target.first, |joined| &mut self.links[joined.index()].next) =
+            first.into();
         (target.last, target.successors) = (last, edges);
     }
 }

@@ -12,14 +12,24 @@ impl Function {
         let mut constants = Vec::new();
         for (record, index) in self.records.iter_mut().zip(0..) {
             if let Op::Const(kind) = record.op {
-                constants
-                    .push((Value(index), translator.constant(Constant::from_parts(kind, record.ty, record.payload()))));
+                constants.push((
+                    Value(index),
+                    translator.constant(Constant::from_parts(kind, record.ty, record.payload())),
+                ));
             }
             let (op, ty) = (translator.op(record.op), translator.ty(record.ty));
-            *record = Record { op, ty, attachments: translator.attachments(record.attachments), ..*record };
+            *record = Record {
+                op,
+                ty,
+                attachments: translator.attachments(record.attachments),
+                ..*record
+            };
         }
         let notes = &mut self.annotations;
-        notes.locations.values_mut().for_each(|location| *location = location.map(|md| translator.node(md)).into());
+        notes
+            .locations
+            .values_mut()
+            .for_each(|location| *location = location.map(|md| translator.node(md)).into());
         notes.labels.values_mut().for_each(|label| *label = Label(translator.name(label.0)));
         for record in notes.debug_records.values_mut().flatten() {
             record.location = translator.node(record.location);
@@ -29,9 +39,14 @@ impl Function {
                 }
             }
         }
-        // Two constants may have become one, so each is entered anew. Compacting drops the old records.
-        let renewed: Vec<_> = constants.into_iter().map(|(old, constant)| (old, self.constant(constant))).collect();
-        self.forwards.resize(self.records.len(), cranelift_entity::packed_option::ReservedValue::reserved_value());
+        // Two constants may have become one, so each is entered anew. Compacting drops the old
+        // records.
+        let renewed: Vec<_> =
+            constants.into_iter().map(|(old, constant)| (old, self.constant(constant))).collect();
+        self.forwards.resize(
+            self.records.len(),
+            cranelift_entity::packed_option::ReservedValue::reserved_value(),
+        );
         renewed.into_iter().for_each(|(old, new)| self.forwards[old.0 as usize] = new);
         self.compact();
     }

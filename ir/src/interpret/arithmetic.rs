@@ -1,4 +1,5 @@
-//! Operations on scalar numbers. Folding supplies the bits; this file works out which of them depend on a choice.
+//! Operations on scalar numbers. Folding supplies the bits; this file works out which of them
+//! depend on a choice.
 
 use rustc_apfloat::Float;
 use smallvec::SmallVec;
@@ -28,12 +29,20 @@ impl Operation {
         let bits = match self.compute(&numbers) {
             Ok(bits) => bits,
             Err(Fault::Poison) => return Ok(Scalar::poison(width)),
-            Err(Fault::Undefined) => return Err(Stop::Undefined("a division by zero or with overflow")),
-            Err(Fault::Unknown) => return Err(Stop::Unsupported("an inexact or unspecified operation")),
+            Err(Fault::Undefined) => {
+                return Err(Stop::Undefined("a division by zero or with overflow"));
+            }
+            Err(Fault::Unknown) => {
+                return Err(Stop::Unsupported("an inexact or unspecified operation"));
+            }
         };
         Ok(match args {
-            _ if args.iter().any(|arg| arg.state == State::MaybePoison) => Scalar::uncertain(bits, State::MaybePoison),
-            _ if self.ty.is_float() || self.source.is_float() => self.float_result(bits, args, &numbers),
+            _ if args.iter().any(|arg| arg.state == State::MaybePoison) => {
+                Scalar::uncertain(bits, State::MaybePoison)
+            }
+            _ if self.ty.is_float() || self.source.is_float() => {
+                self.float_result(bits, args, &numbers)
+            }
             _ if args.iter().all(Scalar::is_exact) => Scalar::new(bits),
             _ if self.may_make_poison(args) => Scalar::uncertain(bits, State::MaybePoison),
             _ if self.keeps_undef() && args.iter().any(|arg| arg.state == State::Undef) => {
@@ -59,9 +68,8 @@ impl Operation {
                 !args[0].bits.or(&args[0].chosen).and(&args[1].bits.or(&args[1].chosen)).is_zero()
             }
             _ if !self.flags.is_empty() => true,
-            Op::Binary(BinOp::Shl | BinOp::LShr | BinOp::AShr) | Op::Intrinsic(SShlSat | UShlSat, ..) => {
-                !args[1].is_exact()
-            }
+            Op::Binary(BinOp::Shl | BinOp::LShr | BinOp::AShr)
+            | Op::Intrinsic(SShlSat | UShlSat, ..) => !args[1].is_exact(),
             Op::Intrinsic(Abs | Ctlz | Cttz, ..) => args[1].bits.is_one(),
             _ => false,
         }
@@ -71,7 +79,10 @@ impl Operation {
     fn keeps_undef(self) -> bool {
         match self.op {
             Op::ICmp(predicate) => predicate.is_equality(),
-            op => matches!(op, Op::Binary(BinOp::Add | BinOp::Sub | BinOp::Xor) | Op::Cast(CastOp::Trunc)),
+            op => matches!(
+                op,
+                Op::Binary(BinOp::Add | BinOp::Sub | BinOp::Xor) | Op::Cast(CastOp::Trunc)
+            ),
         }
     }
 
@@ -80,7 +91,11 @@ impl Operation {
         let is_bitwise = match self.op {
             Op::Binary(BinOp::Shl | BinOp::LShr) => args[1].is_exact(),
             op => {
-                matches!(op, Op::Binary(BinOp::And | BinOp::Or | BinOp::Xor) | Op::Cast(CastOp::Trunc | CastOp::ZExt))
+                matches!(
+                    op,
+                    Op::Binary(BinOp::And | BinOp::Or | BinOp::Xor)
+                        | Op::Cast(CastOp::Trunc | CastOp::ZExt)
+                )
             }
         };
         is_bitwise && args.iter().all(|arg| arg.is_exact() || arg.has_undef_bits())
@@ -88,7 +103,8 @@ impl Operation {
 
     fn chosen_bits(self, width: u32, args: &[Scalar]) -> ApInt {
         let everything = ApInt::all_ones(width);
-        let moved = |rest: &[ApInt]| self.compute(&[std::slice::from_ref(&args[0].chosen), rest].concat());
+        let moved =
+            |rest: &[ApInt]| self.compute(&[std::slice::from_ref(&args[0].chosen), rest].concat());
         match (self.op, args) {
             (Op::Cast(_) | Op::Intrinsic(Intrinsic::BSwap | Intrinsic::BitReverse, ..), _) => {
                 moved(&[]).unwrap_or(everything)
@@ -101,19 +117,25 @@ impl Operation {
                 match op {
                     BinOp::Xor => either,
                     BinOp::And => either.and(&a.bits.or(&a.chosen)).and(&b.bits.or(&b.chosen)),
-                    BinOp::Or => either.and(&a.bits.not().or(&a.chosen)).and(&b.bits.not().or(&b.chosen)),
+                    BinOp::Or => {
+                        either.and(&a.bits.not().or(&a.chosen)).and(&b.bits.not().or(&b.chosen))
+                    }
                     BinOp::Add => {
-                        // A carry is certain if it is the same in the least and in the greatest sum.
+                        // A carry is certain if it is the same in the least and in the greatest
+                        // sum.
                         let least = a.bits.and(&a.chosen.not()).add(&b.bits.and(&b.chosen.not()));
                         either.or(&least.xor(&least.add(&a.chosen).add(&b.chosen)))
                     }
                     BinOp::Sub => everything.shl(either.trailing_zeros()),
                     BinOp::Mul => {
-                        let reach =
-                            |x: &Scalar, y: &Scalar| x.chosen.trailing_zeros() + y.bits.or(&y.chosen).trailing_zeros();
+                        let reach = |x: &Scalar, y: &Scalar| {
+                            x.chosen.trailing_zeros() + y.bits.or(&y.chosen).trailing_zeros()
+                        };
                         ApInt::low_bits(width, reach(a, b).min(reach(b, a)).min(width)).not()
                     }
-                    BinOp::URem if b.is_exact() => ApInt::low_bits(width, width - b.bits.leading_zeros()),
+                    BinOp::URem if b.is_exact() => {
+                        ApInt::low_bits(width, width - b.bits.leading_zeros())
+                    }
                     _ => everything,
                 }
             }
@@ -129,18 +151,26 @@ impl Operation {
         let result = widen(self.ty, &bits);
         let has_latitude = match self.op {
             _ if self.flags.intersects(INEXACT) => true,
-            _ if self.flags.contains(Flags::NSZ) && values().chain(result).any(Float::is_zero) => true,
-            Op::Intrinsic(MinNum | MaxNum, ..) => values().all(Float::is_zero) || values().any(Float::is_signaling),
+            _ if self.flags.contains(Flags::NSZ) && values().chain(result).any(Float::is_zero) => {
+                true
+            }
+            Op::Intrinsic(MinNum | MaxNum, ..) => {
+                values().all(Float::is_zero) || values().any(Float::is_signaling)
+            }
             Op::Intrinsic(FMulAdd, sig, tail) => {
-                Self { op: Op::Intrinsic(Fma, sig, tail), ..self }.compute(numbers).as_ref() != Ok(&bits)
+                Self { op: Op::Intrinsic(Fma, sig, tail), ..self }.compute(numbers).as_ref()
+                    != Ok(&bits)
             }
             _ => false,
         };
-        if has_latitude || !args.iter().all(|arg| arg.is_exact() || arg.state == State::AnyNan && !reads_nan) {
+        if has_latitude
+            || !args.iter().all(|arg| arg.is_exact() || arg.state == State::AnyNan && !reads_nan)
+        {
             if let Some(result) = self.small_result(&bits, args) {
                 return result;
             }
-            let may_be_poison = !self.flags.is_empty() || matches!(self.op, Op::Cast(CastOp::FpToSi | CastOp::FpToUi));
+            let may_be_poison = !self.flags.is_empty()
+                || matches!(self.op, Op::Cast(CastOp::FpToSi | CastOp::FpToUi));
             return Scalar::new(bits).blurred(may_be_poison);
         }
         if result.is_some_and(Float::is_nan) && (!copies_bits || args[0].state == State::AnyNan) {

@@ -5,7 +5,10 @@ use super::loans::Terms;
 use super::machine::{Frame, Next};
 use super::memory::Role;
 use super::{Datum, Interpreter, Scalar, State, Stop};
-use crate::{Align, ApInt, Attr, Attributes, CallSite, Constant, GlobalId, Intrinsic, KnownMd, ModRef, Op, Signature};
+use crate::{
+    Align, ApInt, Attr, Attributes, CallSite, Constant, GlobalId, Intrinsic, KnownMd, ModRef, Op,
+    Signature,
+};
 use crate::{Type, TypeAttr};
 
 /// The deepest chain of calls.
@@ -43,18 +46,22 @@ impl<'a> Interpreter<'a> {
     /// Runs a `call` or `invoke` with these operands.
     pub(super) fn call(&mut self, operands: &[Datum]) -> Result<Next, Stop> {
         let call = self.call_site();
-        let checked =
-            |index: usize| self.keep(&self.cx.attrs(call.signature.param(index)).into(), &operands[index + 1]);
+        let checked = |index: usize| {
+            self.keep(&self.cx.attrs(call.signature.param(index)).into(), &operands[index + 1])
+        };
         let args = (0..call.args().len()).map(checked).collect::<Result<Vec<_>, _>>()?;
         let function = self.callee(&operands[0])?;
         match self.cx.function(function).intrinsic {
             Some(Intrinsic::GcStatepoint) => {
-                let (function, count) = (self.callee(&args[2])?, args[3].scalar().bits.low_u64() as usize);
+                let (function, count) =
+                    (self.callee(&args[2])?, args[3].scalar().bits.low_u64() as usize);
                 self.dispatch(function, self.cx.signature_of(function), args[5..][..count].to_vec())
             }
             Some(Intrinsic::Other) => {
-                let (name, ty) = (self.cx.display_name(function), call.signature.types(self.cx).result);
-                self.call_jump_function(&name, ty, &args)?.ok_or(Stop::Unsupported("this intrinsic"))
+                let (name, ty) =
+                    (self.cx.display_name(function), call.signature.types(self.cx).result);
+                self.call_jump_function(&name, ty, &args)?
+                    .ok_or(Stop::Unsupported("this intrinsic"))
             }
             Some(intrinsic) => self.intrinsic(intrinsic, &args).map(Next::Result),
             None => self.dispatch(function, call.signature, args),
@@ -68,7 +75,12 @@ impl<'a> Interpreter<'a> {
         }
     }
 
-    fn dispatch(&mut self, function: GlobalId, written: &Signature, args: Vec<Datum>) -> Result<Next, Stop> {
+    fn dispatch(
+        &mut self,
+        function: GlobalId,
+        written: &Signature,
+        args: Vec<Datum>,
+    ) -> Result<Next, Stop> {
         let declared = self.cx.signature_of(function);
         if declared.ty != written.ty || declared.convention != written.convention {
             return Err(Stop::Undefined("a call with the wrong type or convention"));
@@ -76,25 +88,39 @@ impl<'a> Interpreter<'a> {
         let checked = |(index, arg)| self.keep(&self.cx.attrs(declared.param(index)).into(), arg);
         match self.module.body(function) {
             Some(_) => self.enter(function, written, args),
-            None => self.call_external(function, args.iter().enumerate().map(checked).collect::<Result<_, _>>()?),
+            None => self.call_external(
+                function,
+                args.iter().enumerate().map(checked).collect::<Result<_, _>>()?,
+            ),
         }
     }
 
     /// Starts a defined function.
-    pub(super) fn enter(&mut self, function: GlobalId, written: &Signature, args: Vec<Datum>) -> Result<Next, Stop> {
+    pub(super) fn enter(
+        &mut self,
+        function: GlobalId,
+        written: &Signature,
+        args: Vec<Datum>,
+    ) -> Result<Next, Stop> {
         let (cx, declared) = (self.cx, self.cx.signature_of(function));
-        let func = self.module.body(function).ok_or(Stop::Unsupported("a function without a body"))?;
-        if self.frames.len() >= if self.process.is_some() { MAX_DEPTH_OF_PROGRAM } else { MAX_DEPTH } {
+        let func =
+            self.module.body(function).ok_or(Stop::Unsupported("a function without a body"))?;
+        if self.frames.len()
+            >= if self.process.is_some() { MAX_DEPTH_OF_PROGRAM } else { MAX_DEPTH }
+        {
             return Err(Stop::OutOfFuel);
         }
         let attrs = cx.attrs(declared.function);
-        if attrs.has(Attr::NoRecurse) && self.frames.iter().any(|frame| frame.func.symbol() == function) {
+        if attrs.has(Attr::NoRecurse)
+            && self.frames.iter().any(|frame| frame.func.symbol() == function)
+        {
             return Err(Stop::Undefined("a `norecurse` function recurses"));
         }
         let allowed = attrs.memory().intersection(cx.attrs(written.function).memory()).overall();
         let (outer, watermark) = (self.frames.last(), self.memory.watermark());
-        let floor =
-            |access, inherited: Option<u64>| if allowed.contains(access) { inherited.unwrap_or(0) } else { watermark };
+        let floor = |access, inherited: Option<u64>| {
+            if allowed.contains(access) { inherited.unwrap_or(0) } else { watermark }
+        };
         let mut frame = Frame {
             func,
             inst: func.first_non_phi(func.entry()),
@@ -111,7 +137,8 @@ impl<'a> Interpreter<'a> {
             let attrs = cx.attrs(declared.param(index));
             let mut arg = self.keep(&attrs.into(), arg)?;
             if let Some(ty) = attrs.type_of(TypeAttr::ByVal) {
-                let (size, align) = (cx.size_of(ty), attrs.align().unwrap_or_else(|| cx.align_of(ty)));
+                let (size, align) =
+                    (cx.size_of(ty), attrs.align().unwrap_or_else(|| cx.align_of(ty)));
                 let content = self.copy_out(arg.scalar(), size, Align::ONE)?;
                 let copy = self.memory.allocate("", Role::Stack, size, align)?;
                 self.memory.bytes_mut(copy).copy_from_slice(&content);
@@ -144,8 +171,12 @@ impl<'a> Interpreter<'a> {
         let signature = self.cx.signature_of(self.frame().func.symbol());
         let attrs = self.cx.attrs(signature.function);
         let datum = match result {
-            Some(_) if attrs.has(Attr::NoReturn) => return Err(Stop::Undefined("a `noreturn` function returns")),
-            None if attrs.has(Attr::NoUnwind) => return Err(Stop::Undefined("a `nounwind` function unwinds")),
+            Some(_) if attrs.has(Attr::NoReturn) => {
+                return Err(Stop::Undefined("a `noreturn` function returns"));
+            }
+            None if attrs.has(Attr::NoUnwind) => {
+                return Err(Stop::Undefined("a `nounwind` function unwinds"));
+            }
             Some(datum) => self.keep(&self.cx.attrs(signature.result).into(), &datum)?,
             None => Datum::void(),
         };
@@ -170,7 +201,9 @@ impl<'a> Interpreter<'a> {
             return Err(Stop::Undefined("a `nounwind` call unwinds"));
         }
         match func.op(inst) {
-            _ if self.is_running(Intrinsic::GcStatepoint) => Err(Stop::Unsupported("a statepoint that unwinds")),
+            _ if self.is_running(Intrinsic::GcStatepoint) => {
+                Err(Stop::Unsupported("a statepoint that unwinds"))
+            }
             Op::Invoke(_) => self.take_edge(1),
             _ => self.leave(None).map(|_| Next::Unwind),
         }
@@ -194,7 +227,9 @@ impl<'a> Interpreter<'a> {
         }
         let attached = |kind| cx.attached(func.attachments(inst), kind);
         let number = |kind| cx.tuple_constant(attached(kind)?, 0)?.as_int();
-        let range = |md, index: usize| Some((cx.tuple_constant(md, 2 * index)?, cx.tuple_constant(md, 2 * index + 1)?));
+        let range = |md, index: usize| {
+            Some((cx.tuple_constant(md, 2 * index)?, cx.tuple_constant(md, 2 * index + 1)?))
+        };
         let promises = Promises {
             no_undef: attached(KnownMd::NoUndef).is_some(),
             non_null: attached(KnownMd::NonNull).is_some(),
@@ -205,7 +240,8 @@ impl<'a> Interpreter<'a> {
         self.keep(&promises, &datum)
     }
 
-    /// A statepoint's token: its live pointers, then its result. Every other copy of a managed pointer goes stale.
+    /// A statepoint's token: its live pointers, then its result. Every other copy of a managed
+    /// pointer goes stale.
     fn collect_garbage(&mut self, result: Datum) -> Result<Datum, Stop> {
         let (Frame { func, inst, .. }, call) = (self.frame(), self.call_site());
         let (func, mut operands) = (*func, func.operands(*inst).skip(1 + call.args().len()));
@@ -217,7 +253,11 @@ impl<'a> Interpreter<'a> {
                 }
             }
         }
-        for value in func.params().chain(func.all_insts()).filter(|&value| func.ty(value) == Type::pointer(1)) {
+        for value in func
+            .params()
+            .chain(func.all_insts())
+            .filter(|&value| func.ty(value) == Type::pointer(1))
+        {
             let slot = &mut self.frame_mut().values[crate::EntityRef::index(value)];
             *slot = slot.as_ref().map(Datum::poisoned);
         }
@@ -227,18 +267,23 @@ impl<'a> Interpreter<'a> {
     /// `datum`, or poison where it breaks a promise.
     fn keep(&self, promises: &Promises, datum: &Datum) -> Result<Datum, Stop> {
         let datum = match promises {
-            Promises { non_null: false, align: None, ranges, .. } if ranges.is_empty() => datum.clone(),
+            Promises { non_null: false, align: None, ranges, .. } if ranges.is_empty() => {
+                datum.clone()
+            }
             _ => datum.map(&mut |scalar| self.keep_scalar(promises, scalar)),
         };
         if promises.no_undef || promises.dereferenceable > 0 {
-            for scalar in datum.scalars().into_iter().filter(|scalar| scalar.state != State::AnyNan) {
+            for scalar in datum.scalars().into_iter().filter(|scalar| scalar.state != State::AnyNan)
+            {
                 self.decide(scalar, "a `noundef` value is poison or undef")?;
             }
         }
         if let (size @ 1.., Datum::Scalar(pointer)) = (promises.dereferenceable, &datum) {
             let address = pointer.bits.low_u64();
-            let covers =
-                |object| self.memory.in_bounds(object, address) && self.memory.in_bounds(object, address + size);
+            let covers = |object| {
+                self.memory.in_bounds(object, address)
+                    && self.memory.in_bounds(object, address + size)
+            };
             if !self.provenance(pointer).is_some_and(covers) {
                 return Err(Stop::Undefined("a `dereferenceable` pointer is not"));
             }
@@ -247,10 +292,16 @@ impl<'a> Interpreter<'a> {
     }
 
     fn keep_scalar(&self, promises: &Promises, scalar: &Scalar) -> Scalar {
-        let bound = |constant| self.cx.as_apint(constant).unwrap_or_else(|| ApInt::zero(scalar.bits.bits()));
-        let within = |&(low, high): &(_, _)| scalar.bits.sub(&bound(low)).ucmp(&bound(high).sub(&bound(low))).is_lt();
-        let natural =
-            scalar.origin.filter(|_| scalar.is_exact()).map_or(Align::MAX, |object| self.memory.get(object).align);
+        let bound = |constant| {
+            self.cx.as_apint(constant).unwrap_or_else(|| ApInt::zero(scalar.bits.bits()))
+        };
+        let within = |&(low, high): &(_, _)| {
+            scalar.bits.sub(&bound(low)).ucmp(&bound(high).sub(&bound(low))).is_lt()
+        };
+        let natural = scalar
+            .origin
+            .filter(|_| scalar.is_exact())
+            .map_or(Align::MAX, |object| self.memory.get(object).align);
         let broken = promises.non_null && scalar.bits.is_zero()
             || promises.align.is_some_and(|align| natural.at_offset(scalar.bits.low_u64()) < align)
             || !promises.ranges.is_empty() && !promises.ranges.iter().any(within);

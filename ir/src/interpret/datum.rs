@@ -33,9 +33,11 @@ pub struct Scalar {
     pub state: State,
     /// The object whose address this is computed from.
     pub origin: Option<Object>,
-    /// The innermost `noalias` or `captures` parameter that this is based on. It means nothing without an origin.
+    /// The innermost `noalias` or `captures` parameter that this is based on. It means nothing
+    /// without an origin.
     pub(super) loan: Option<Loan>,
-    /// Whether each chosen bit is `undef` on its own, as in a word of which only a part has been written.
+    /// Whether each chosen bit is `undef` on its own, as in a word of which only a part has been
+    /// written.
     pub(super) is_partly_undef: bool,
 }
 
@@ -43,7 +45,14 @@ impl Scalar {
     /// The same number in every execution.
     pub fn new(bits: ApInt) -> Self {
         let chosen = ApInt::zero(bits.bits());
-        Self { bits, chosen, state: State::Defined, origin: None, loan: None, is_partly_undef: false }
+        Self {
+            bits,
+            chosen,
+            state: State::Defined,
+            origin: None,
+            loan: None,
+            is_partly_undef: false,
+        }
     }
 
     /// A value of which no bit is certain.
@@ -70,7 +79,8 @@ impl Scalar {
         self.state == State::Undef || self.is_partly_undef
     }
 
-    /// The bits that every run with the same [`Options::addresses`](super::Options::addresses) has in common.
+    /// The bits that every run with the same [`Options::addresses`](super::Options::addresses) has
+    /// in common.
     pub fn certain(&self) -> ApInt {
         if self.origin.is_some_and(|object| !object.is_named()) {
             return ApInt::zero(self.bits.bits());
@@ -172,7 +182,11 @@ impl fmt::Display for Datum {
         match self {
             Self::Scalar(scalar) => scalar.fmt(f),
             Self::Members(members) => {
-                write!(f, "{{{}}}", members.iter().map(Self::to_string).collect::<Vec<_>>().join(", "))
+                write!(
+                    f,
+                    "{{{}}}",
+                    members.iter().map(Self::to_string).collect::<Vec<_>>().join(", ")
+                )
             }
         }
     }

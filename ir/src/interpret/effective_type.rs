@@ -1,8 +1,8 @@
 //! Effective types: what `!tbaa` promises.
 //!
-//! A store gives its bytes the type of its tag, whatever they had before, and a tagged load must agree with that type.
-//! Writes without a tag, `memcpy` among them, leave bytes that any load may read: the IR does not tell the declared
-//! type that C would give them.
+//! A store gives its bytes the type of its tag, whatever they had before, and a tagged load must
+//! agree with that type. Writes without a tag, `memcpy` among them, leave bytes that any load may
+//! read: the IR does not tell the declared type that C would give them.
 //!
 //! This shares no code with the alias analysis, which it is there to check.
 
@@ -31,14 +31,16 @@ struct Position {
     offset: u64,
 }
 
-/// Whether one tag describes the other's place in more general terms, or the two belong to different languages.
+/// Whether one tag describes the other's place in more general terms, or the two belong to
+/// different languages.
 fn are_compatible(cx: &Context, a: Md, b: Md) -> bool {
     let (Some(a), Some(b)) = (descent(cx, a), descent(cx, b)) else { return true };
     let root = |path: &[Position]| path[path.len() - 1].ty;
     root(&a) != root(&b) || a.contains(&b[0]) || b.contains(&a[0])
 }
 
-/// The way from a tag's base type through members to its scalar, and on through ever more general types to the root.
+/// The way from a tag's base type through members to its scalar, and on through ever more general
+/// types to the root.
 ///
 /// `None` for a tag in another format, which promises nothing here.
 fn descent(cx: &Context, tag: Md) -> Option<Vec<Position>> {
@@ -54,12 +56,14 @@ fn descent(cx: &Context, tag: Md) -> Option<Vec<Position>> {
     Some(path)
 }
 
-/// A type is a name and then pairs of a member and its offset. A scalar's only member is its parent.
+/// A type is a name and then pairs of a member and its offset. A scalar's only member is its
+/// parent.
 fn step_inwards(cx: &Context, outer: Position) -> Option<Position> {
     let operands = cx.tuple(outer.ty);
     let mut found = None;
     for index in (1..operands.len()).step_by(2) {
-        let start = cx.tuple_constant(outer.ty, index + 1).and_then(|start| start.as_int()).unwrap_or(0);
+        let start =
+            cx.tuple_constant(outer.ty, index + 1).and_then(|start| start.as_int()).unwrap_or(0);
         if start <= outer.offset {
             found = Some(Position { ty: operands[index]?, offset: outer.offset - start });
         }

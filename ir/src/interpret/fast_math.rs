@@ -1,7 +1,8 @@
 //! Where fast-math flags leave no choice but the sign of a zero.
 //!
-//! Sums and products of small whole numbers never round, however they are regrouped or fused, so `reassoc`, `contract`,
-//! `arcp` and `afn` cannot change them. The same operations give a result of the same magnitude for either zero.
+//! Sums and products of small whole numbers never round, however they are regrouped or fused, so
+//! `reassoc`, `contract`, `arcp` and `afn` cannot change them. The same operations give a result of
+//! the same magnitude for either zero.
 
 use rustc_apfloat::Float;
 
@@ -11,20 +12,26 @@ use crate::fold::float::widen;
 use crate::{ApInt, BinOp, CastOp, Flags, Intrinsic, Op, Type};
 
 /// The flags that allow another rounding.
-pub(super) const INEXACT: Flags = Flags::REASSOC.union(Flags::ARCP).union(Flags::CONTRACT).union(Flags::AFN);
+pub(super) const INEXACT: Flags =
+    Flags::REASSOC.union(Flags::ARCP).union(Flags::CONTRACT).union(Flags::AFN);
 
-/// Small numbers fit so many bits with their sign. A `float` holds any product of two, and any sum of thousands.
+/// Small numbers fit so many bits with their sign. A `float` holds any product of two, and any sum
+/// of thousands.
 const SMALL_BITS: usize = 12;
 
 impl Operation {
     /// The result whose bits in this execution are `bits`, if every choice gives the same number.
     pub(super) fn small_result(self, bits: &ApInt, args: &[Scalar]) -> Option<Scalar> {
-        use Intrinsic::{FAbs, FMulAdd, Fma, MaxNum, Maximum, MaximumNum, MinNum, Minimum, MinimumNum};
+        use Intrinsic::{
+            FAbs, FMulAdd, Fma, MaxNum, Maximum, MaximumNum, MinNum, Minimum, MinimumNum,
+        };
         let operands = match self.op {
             Op::Binary(BinOp::FAdd | BinOp::FSub | BinOp::FMul) | Op::FNeg | Op::FCmp(_) => args,
             Op::Cast(CastOp::FpToSi | CastOp::FpToUi) => args,
             Op::Intrinsic(FAbs | Fma | FMulAdd, ..) => args,
-            Op::Intrinsic(MinNum | MaxNum | Minimum | Maximum | MinimumNum | MaximumNum, ..) => args,
+            Op::Intrinsic(MinNum | MaxNum | Minimum | Maximum | MinimumNum | MaximumNum, ..) => {
+                args
+            }
             Op::Binary(BinOp::FDiv) if is_power_of_two(self.source, &args[1]) => &args[..1],
             _ => return None,
         };
@@ -41,13 +48,17 @@ impl Operation {
 
 /// Whether a `float` or `double` is a small whole number.
 pub(super) fn is_small(ty: Type, bits: &ApInt) -> bool {
-    let fits = |value: rustc_apfloat::ieee::Quad| value.is_integer() && value.to_i128(SMALL_BITS).status.is_empty();
+    let fits = |value: rustc_apfloat::ieee::Quad| {
+        value.is_integer() && value.to_i128(SMALL_BITS).status.is_empty()
+    };
     (ty == Type::F32 || ty == Type::F64) && widen(ty, bits).is_some_and(fits)
 }
 
 /// Whether a float has an exact reciprocal, and is near enough to one.
 fn is_power_of_two(ty: Type, scalar: &Scalar) -> bool {
-    let Some(value) = widen(ty, &scalar.bits).filter(|value| scalar.is_exact() && value.is_finite_non_zero()) else {
+    let Some(value) =
+        widen(ty, &scalar.bits).filter(|value| scalar.is_exact() && value.is_finite_non_zero())
+    else {
         return false;
     };
     let exponent = value.ilogb();

@@ -1,7 +1,8 @@
 //! What `noalias` and `captures` promise of a pointer parameter.
 //!
-//! A call with such a parameter takes the pointer on *loan*. Every pointer that is based on the parameter carries the
-//! loan with it, through arithmetic, integers and memory, so each access can be held against the promises.
+//! A call with such a parameter takes the pointer on *loan*. Every pointer that is based on the
+//! parameter carries the loan with it, through arithmetic, integers and memory, so each access can
+//! be held against the promises.
 
 use std::cell::RefCell;
 use std::num::NonZeroU32;
@@ -75,8 +76,11 @@ impl Loans {
         if !terms.captures.contains(Captures::READ_PROVENANCE) {
             kept_rights -= ModRef::READ;
         }
-        let hides_address =
-            if terms.captures.contains(Captures::ADDRESS) { self.hiding_address(pointer) } else { Some(loan) };
+        let hides_address = if terms.captures.contains(Captures::ADDRESS) {
+            self.hiding_address(pointer)
+        } else {
+            Some(loan)
+        };
         self.records.push(Record { parent, hides_address, rights, kept_rights, is_open: true });
         self.open.push(loan);
         if terms.is_noalias {
@@ -116,18 +120,28 @@ impl Loans {
     }
 
     /// Notes an access to these addresses, and fails if it breaks a promise.
-    pub fn access(&self, pointer: &Scalar, addresses: Range<u64>, kind: ModRef) -> Result<(), Stop> {
+    pub fn access(
+        &self,
+        pointer: &Scalar,
+        addresses: Range<u64>,
+        kind: ModRef,
+    ) -> Result<(), Stop> {
         let (mut based_on, rights) = self.standing(pointer.loan);
         if !rights.contains(kind) {
-            return Err(Stop::Undefined("an access through a pointer that `captures` did not let a call keep"));
+            return Err(Stop::Undefined(
+                "an access through a pointer that `captures` did not let a call keep",
+            ));
         }
-        for exclusive in self.exclusive.iter().rev().filter(|exclusive| Some(exclusive.object) == pointer.origin) {
+        for exclusive in
+            self.exclusive.iter().rev().filter(|exclusive| Some(exclusive.object) == pointer.origin)
+        {
             while let Some(inner) = based_on.filter(|&loan| loan > exclusive.loan) {
                 based_on = self.record(inner).parent;
             }
             let mut bytes = exclusive.bytes.borrow_mut();
             for address in addresses.clone() {
-                let untouched = Accesses { through_parameter: ModRef::empty(), otherwise: ModRef::empty() };
+                let untouched =
+                    Accesses { through_parameter: ModRef::empty(), otherwise: ModRef::empty() };
                 let seen = bytes.entry(address).or_insert(untouched);
                 if based_on == Some(exclusive.loan) {
                     seen.through_parameter |= kind;
@@ -136,7 +150,9 @@ impl Loans {
                 }
                 let is_shared = !seen.through_parameter.is_empty() && !seen.otherwise.is_empty();
                 if is_shared && (seen.through_parameter | seen.otherwise).contains(ModRef::WRITE) {
-                    return Err(Stop::Undefined("memory that changes is reached both by a `noalias` pointer and not"));
+                    return Err(Stop::Undefined(
+                        "memory that changes is reached both by a `noalias` pointer and not",
+                    ));
                 }
             }
         }

@@ -1,8 +1,8 @@
 //! `setjmp` and `longjmp`, in the forms of the C library and of `__builtin_setjmp`.
 //!
-//! As in C, a local of the function that called `setjmp` is indeterminate after the jump if it has been written since,
-//! unless by a volatile store. That goes for the bytes of its allocas and for its SSA values alike. After
-//! `__builtin_longjmp`, as in GCC, allocas hold what was last written.
+//! As in C, a local of the function that called `setjmp` is indeterminate after the jump if it has
+//! been written since, unless by a volatile store. That goes for the bytes of its allocas and for
+//! its SSA values alike. After `__builtin_longjmp`, as in GCC, allocas hold what was last written.
 
 use super::machine::Next;
 use super::memory::scramble;
@@ -33,7 +33,12 @@ const KEY_BYTES: usize = size_of::<u32>();
 
 impl Interpreter<'_> {
     /// Runs a function of the `setjmp` family; `None` for any other.
-    pub(super) fn call_jump_function(&mut self, name: &str, ty: Type, args: &[Datum]) -> Result<Option<Next>, Stop> {
+    pub(super) fn call_jump_function(
+        &mut self,
+        name: &str,
+        ty: Type,
+        args: &[Datum],
+    ) -> Result<Option<Next>, Stop> {
         let next = match (name, args) {
             (
                 "setjmp" | "_setjmp" | "sigsetjmp" | "__sigsetjmp" | "llvm.eh.sjlj.setjmp",
@@ -47,27 +52,36 @@ impl Interpreter<'_> {
                 "longjmp" | "_longjmp" | "siglongjmp" | "__longjmp_chk",
                 [Datum::Scalar(buffer), value @ Datum::Scalar(_)],
             ) => {
-                let value = self.decide_number(value, "a `longjmp` with poison or undef")?.zext_or_trunc(32);
+                let value = self
+                    .decide_number(value, "a `longjmp` with poison or undef")?
+                    .zext_or_trunc(32);
                 self.find_jump(buffer, if value.is_zero() { ApInt::one(32) } else { value })?
             }
-            ("llvm.eh.sjlj.longjmp", [Datum::Scalar(buffer)]) => self.find_jump(buffer, ApInt::one(32))?,
+            ("llvm.eh.sjlj.longjmp", [Datum::Scalar(buffer)]) => {
+                self.find_jump(buffer, ApInt::one(32))?
+            }
             _ => return Ok(None),
         };
         self.repetition.forget();
         Ok(Some(next))
     }
 
-    /// The key goes in the buffer's second word, which is the one that `__builtin_setjmp` leaves to the back end.
+    /// The key goes in the buffer's second word, which is the one that `__builtin_setjmp` leaves to
+    /// the back end.
     fn key_offset(&self) -> usize {
         self.cx.size_of(Type::PTR) as usize
     }
 
     fn set_jump(&mut self, buffer: &Scalar, time: u64) -> Result<(), Stop> {
-        let (object, start) = self.locate(buffer, (self.key_offset() + KEY_BYTES) as u64, Align::ONE, ModRef::WRITE)?;
+        let (object, start) =
+            self.locate(buffer, (self.key_offset() + KEY_BYTES) as u64, Align::ONE, ModRef::WRITE)?;
         let frame = self.frames.last_mut().expect("a function is running");
         let (call, address) = (frame.inst, buffer.bits.low_u64());
         // A call in a loop renews its point, so that points do not pile up.
-        let earlier = frame.jump_points.iter().position(|point| point.call == call && point.buffer == address);
+        let earlier = frame
+            .jump_points
+            .iter()
+            .position(|point| point.call == call && point.buffer == address);
         let key = match earlier {
             Some(index) => frame.jump_points.swap_remove(index).key,
             None => scramble(self.steps) as u32,
@@ -91,7 +105,8 @@ impl Interpreter<'_> {
     }
 
     fn find_jump(&self, buffer: &Scalar, result: ApInt) -> Result<Next, Stop> {
-        let bytes = &self.read_bytes(buffer, (self.key_offset() + KEY_BYTES) as u64, Align::ONE)?[self.key_offset()..];
+        let bytes = &self.read_bytes(buffer, (self.key_offset() + KEY_BYTES) as u64, Align::ONE)?
+            [self.key_offset()..];
         let key = u32::from_le_bytes(std::array::from_fn(|index| bytes[index].value));
         if bytes.iter().all(|byte| byte.state == State::Defined) {
             for (index, frame) in self.frames.iter().enumerate().rev() {
@@ -118,7 +133,8 @@ impl Interpreter<'_> {
         }
         for (value, saved) in frame.values.iter_mut().zip(&point.values) {
             if value != saved {
-                let indeterminate = &mut |old: &Scalar| Scalar::uncertain(old.bits.clone(), State::Undef);
+                let indeterminate =
+                    &mut |old: &Scalar| Scalar::uncertain(old.bits.clone(), State::Undef);
                 *value = saved.as_ref().map(|saved| saved.map(indeterminate));
             }
         }

@@ -7,7 +7,10 @@ use super::compute::{depending_on, select, with_promises};
 use super::long_jump::{JumpPoint, LongJump};
 use super::memory::Role;
 use super::{Datum, Interpreter, Object, Scalar, State, Stop};
-use crate::{Access, ApInt, BinOp, Block, EntityRef, Flags, Function, GlobalId, IntPredicate, Intrinsic, Op, RmwOp};
+use crate::{
+    Access, ApInt, BinOp, Block, EntityRef, Flags, Function, GlobalId, IntPredicate, Intrinsic, Op,
+    RmwOp,
+};
 use crate::{Signature, Type, Value};
 
 /// One call of a defined function.
@@ -108,7 +111,9 @@ impl<'a> Interpreter<'a> {
         let to = func.successors(from)[index];
         self.observer.block(func, to);
         let incoming = |phi| {
-            let value = func.incoming_from(phi, from).ok_or(Stop::Undefined("a phi without a value for its edge"))?;
+            let value = func
+                .incoming_from(phi, from)
+                .ok_or(Stop::Undefined("a phi without a value for its edge"))?;
             Ok((phi, with_promises(func.ty(phi), func.flags(phi), &self.value(value)?)))
         };
         for (phi, datum) in func.phis(to).map(incoming).collect::<Result<Vec<_>, Stop>>()? {
@@ -123,7 +128,10 @@ impl<'a> Interpreter<'a> {
     }
 
     fn current_block(&self) -> Block {
-        self.frame().func.block_of(self.frame().inst).expect("the running instruction is in a block")
+        self.frame()
+            .func
+            .block_of(self.frame().inst)
+            .expect("the running instruction is in a block")
     }
 
     fn step(&mut self) -> Result<Next, Stop> {
@@ -145,12 +153,15 @@ impl<'a> Interpreter<'a> {
         let operand_type = |index| func.ty(func.operand(inst, index));
         Ok(Next::Result(match (op, &args[..]) {
             (Op::Call(..) | Op::Invoke(_) | Op::Intrinsic(..), _) => return self.call(&args),
-            _ if op.is_computation() => self.compute(op, ty, operand_type(0), func.flags(inst), &args)?,
+            _ if op.is_computation() => {
+                self.compute(op, ty, operand_type(0), func.flags(inst), &args)?
+            }
             _ if op.is_terminator() => return self.terminate(op, &args),
             (Op::Alloca { element, align, .. }, [count]) => {
                 self.fixed_size(element)?;
                 let count = self.decide_number(count, "an alloca of poison or undef size")?;
-                let size = self.cx.size_of(element).saturating_mul(count.to_u64().unwrap_or(u64::MAX));
+                let size =
+                    self.cx.size_of(element).saturating_mul(count.to_u64().unwrap_or(u64::MAX));
                 let object = self.memory.allocate("", Role::Stack, size, align)?;
                 self.frame_mut().allocas.push(object);
                 if self.is_scoped(func, inst) {
@@ -183,29 +194,45 @@ impl<'a> Interpreter<'a> {
 
     /// Whether an alloca has a `lifetime.start`.
     fn is_scoped(&mut self, func: &Function, alloca: Value) -> bool {
-        let is_start = |&inst: &Value| matches!(func.op(inst), Op::Intrinsic(Intrinsic::LifetimeStart, ..));
-        let find = || func.all_insts().filter(is_start).filter_map(|start| func.operands(start).next_back()).collect();
+        let is_start =
+            |&inst: &Value| matches!(func.op(inst), Op::Intrinsic(Intrinsic::LifetimeStart, ..));
+        let find = || {
+            func.all_insts()
+                .filter(is_start)
+                .filter_map(|start| func.operands(start).next_back())
+                .collect()
+        };
         self.scoped_allocas.entry(func.symbol()).or_insert_with(find).contains(&alloca)
     }
 
     fn terminate(&mut self, op: Op, args: &[Datum]) -> Result<Next, Stop> {
         const FAULT: &str = "a branch on poison or undef";
         let edge = match (op, args) {
-            (Op::Ret, _) => return Ok(Next::Return(args.first().cloned().unwrap_or_else(Datum::void))),
+            (Op::Ret, _) => {
+                return Ok(Next::Return(args.first().cloned().unwrap_or_else(Datum::void)));
+            }
             (Op::Resume, _) => return self.leave(None).map(|_| Next::Unwind),
             (Op::Unreachable, _) => return Err(Stop::Undefined("`unreachable` is reached")),
             (Op::Jump, _) => 0,
             (Op::Branch, [condition]) => self.decide_number(condition, FAULT)?.is_zero().into(),
             (Op::Switch, [value, cases @ ..]) => {
                 let value = self.decide_number(value, FAULT)?;
-                cases.iter().position(|case| case.scalar().bits == value).map_or(0, |index| index + 1)
+                cases
+                    .iter()
+                    .position(|case| case.scalar().bits == value)
+                    .map_or(0, |index| index + 1)
             }
             (Op::IndirectBr, [address]) => {
                 let func = self.frame().func;
                 let role = self.code_at(address.scalar())?;
-                let is_target =
-                    |&block: &Block| func.label(block).map(|label| Role::Label(func.symbol(), label)) == role;
-                let edge = func.successors(self.current_block()).iter().position(is_target).filter(|_| role.is_some());
+                let is_target = |&block: &Block| {
+                    func.label(block).map(|label| Role::Label(func.symbol(), label)) == role
+                };
+                let edge = func
+                    .successors(self.current_block())
+                    .iter()
+                    .position(is_target)
+                    .filter(|_| role.is_some());
                 edge.ok_or(Stop::Undefined("an `indirectbr` to a block that it does not list"))?
             }
             _ => return Err(Stop::Unsupported("`callbr` or a funclet")),
@@ -222,8 +249,15 @@ impl<'a> Interpreter<'a> {
             .map(|object| self.memory.get(object).role))
     }
 
-    fn compare(&mut self, predicate: IntPredicate, ty: Type, a: &Datum, b: &Datum) -> Result<Scalar, Stop> {
-        let operation = Operation { op: Op::ICmp(predicate), ty: Type::I1, source: ty, flags: Flags::NONE };
+    fn compare(
+        &mut self,
+        predicate: IntPredicate,
+        ty: Type,
+        a: &Datum,
+        b: &Datum,
+    ) -> Result<Scalar, Stop> {
+        let operation =
+            Operation { op: Op::ICmp(predicate), ty: Type::I1, source: ty, flags: Flags::NONE };
         self.apply(operation, &[a.scalar().clone(), b.scalar().clone()])
     }
 
@@ -242,8 +276,15 @@ impl<'a> Interpreter<'a> {
     }
 
     /// What an `atomicrmw` stores.
-    fn update(&mut self, update: RmwOp, ty: Type, old: &Datum, operand: &Datum) -> Result<Datum, Stop> {
-        let mut pick = |predicate| Ok(select(&self.compare(predicate, ty, old, operand)?, old, operand));
+    fn update(
+        &mut self,
+        update: RmwOp,
+        ty: Type,
+        old: &Datum,
+        operand: &Datum,
+    ) -> Result<Datum, Stop> {
+        let mut pick =
+            |predicate| Ok(select(&self.compare(predicate, ty, old, operand)?, old, operand));
         let op = match update {
             RmwOp::Xchg => return Ok(operand.clone()),
             RmwOp::Max => return pick(IntPredicate::Sgt),
@@ -256,9 +297,11 @@ impl<'a> Interpreter<'a> {
                 return Ok(depending_on(&operand, &depending_on(&old, &new, false), false).into());
             }
             RmwOp::Nand => BinOp::And,
-            _ => BinOp::from_keyword(update.keyword().as_bytes()).ok_or(Stop::Unsupported("this `atomicrmw`"))?,
+            _ => BinOp::from_keyword(update.keyword().as_bytes())
+                .ok_or(Stop::Unsupported("this `atomicrmw`"))?,
         };
-        let new = self.compute(Op::Binary(op), ty, ty, Flags::NONE, &[old.clone(), operand.clone()])?;
+        let new =
+            self.compute(Op::Binary(op), ty, ty, Flags::NONE, &[old.clone(), operand.clone()])?;
         Ok(new.map(&mut |new| Scalar {
             bits: if update == RmwOp::Nand { new.bits.not() } else { new.bits.clone() },
             ..new.clone()

@@ -83,7 +83,11 @@ impl Byte {
 
     /// As [`Scalar::certain`](super::Scalar::certain).
     pub fn certain(self) -> u8 {
-        if self.fragment.is_some_and(|fragment| !fragment.origin.is_named()) { 0 } else { !self.chosen }
+        if self.fragment.is_some_and(|fragment| !fragment.origin.is_named()) {
+            0
+        } else {
+            !self.chosen
+        }
     }
 }
 
@@ -136,7 +140,8 @@ pub(super) struct Allocation {
     lifetime: Range<u64>,
     /// Whether it is `unnamed_addr`, and so may share its address with another symbol.
     pub is_mergeable: bool,
-    /// The step at which each byte was last written other than by a volatile store. Only kept after a `setjmp`.
+    /// The step at which each byte was last written other than by a volatile store. Only kept after
+    /// a `setjmp`.
     pub write_times: Vec<u64>,
 }
 
@@ -187,8 +192,10 @@ impl Memory {
 
     /// Allows more and larger objects, and keeps no record of the size of freed ones.
     pub fn prepare_for_long_run(&mut self) {
-        self.tombstone =
-            Some(Allocation { life: Life::Freed, ..Allocation::new("", Role::Heap, MAX_SIZE_IN_LONG_RUN, PAGE) });
+        self.tombstone = Some(Allocation {
+            life: Life::Freed,
+            ..Allocation::new("", Role::Heap, MAX_SIZE_IN_LONG_RUN, PAGE)
+        });
     }
 
     pub fn into_addresses(mut self) -> FxHashMap<String, u64> {
@@ -197,7 +204,13 @@ impl Memory {
     }
 
     /// A new object full of `undef`. An empty name makes it anonymous.
-    pub fn allocate(&mut self, name: &str, role: Role, size: u64, align: Align) -> Result<Object, Stop> {
+    pub fn allocate(
+        &mut self,
+        name: &str,
+        role: Role,
+        size: u64,
+        align: Align,
+    ) -> Result<Object, Stop> {
         let (most, end) = match self.tombstone {
             Some(_) => (MAX_SIZE_IN_LONG_RUN, ANONYMOUS_END_IN_LONG_RUN),
             None => (MAX_SIZE, ANONYMOUS.end),
@@ -215,12 +228,19 @@ impl Memory {
         };
         let address = match name {
             "" => place(&mut self.next_anonymous, align),
-            _ => *self.addresses.entry(name.into()).or_insert_with(|| place(&mut self.next_named, PAGE)),
+            _ => *self
+                .addresses
+                .entry(name.into())
+                .or_insert_with(|| place(&mut self.next_named, PAGE)),
         };
-        let junk = (address..address + size).map(|at| Byte::uncertain(scramble(at) as u8, State::Undef));
+        let junk =
+            (address..address + size).map(|at| Byte::uncertain(scramble(at) as u8, State::Undef));
         let content = Rc::new(junk.collect());
-        let object = Object(NonZeroU32::new(address as u32).ok_or(Stop::Unsupported("an object at address 0"))?);
-        self.objects.insert(object, Allocation { content, ..Allocation::new(name, role, size, align) });
+        let object = Object(
+            NonZeroU32::new(address as u32).ok_or(Stop::Unsupported("an object at address 0"))?,
+        );
+        self.objects
+            .insert(object, Allocation { content, ..Allocation::new(name, role, size, align) });
         self.start_lifetime(object);
         Ok(object)
     }
@@ -246,8 +266,11 @@ impl Memory {
     /// Whether two objects cannot share an address, because they are or were live together.
     pub fn are_apart(&self, a: Object, b: Object) -> bool {
         let (first, second) = (self.get(a), self.get(b));
-        let may_be_merged = a.is_named() && b.is_named() && (first.is_mergeable || second.is_mergeable);
-        !may_be_merged && first.lifetime.start < second.lifetime.end && second.lifetime.start < first.lifetime.end
+        let may_be_merged =
+            a.is_named() && b.is_named() && (first.is_mergeable || second.is_mergeable);
+        !may_be_merged
+            && first.lifetime.start < second.lifetime.end
+            && second.lifetime.start < first.lifetime.end
     }
 
     /// Makes `undef` of the bytes whose write time is later than `time`.
@@ -262,21 +285,31 @@ impl Memory {
 
     pub fn image(&self) -> Image {
         let present = self.objects.iter().filter(|(_, allocation)| allocation.life != Life::Freed);
-        Image(present.map(|(&object, allocation)| (object, allocation.life, allocation.content.clone())).collect())
+        Image(
+            present
+                .map(|(&object, allocation)| (object, allocation.life, allocation.content.clone()))
+                .collect(),
+        )
     }
 
     /// The shared object called `name`, which holds `content` if it is new.
     pub fn buffer(&mut self, name: &str, content: &[u8]) -> Object {
-        if let Some(object) = self.addresses.get(name).and_then(|&address| self.object_at(address)) {
+        if let Some(object) = self.addresses.get(name).and_then(|&address| self.object_at(address))
+        {
             return object;
         }
-        let object = self.allocate(name, Role::Shared, content.len() as u64, PAGE).expect("buffers are small");
+        let object = self
+            .allocate(name, Role::Shared, content.len() as u64, PAGE)
+            .expect("buffers are small");
         self.get_mut(object).content = Rc::new(content.iter().copied().map(Byte::new).collect());
         object
     }
 
     pub fn get(&self, object: Object) -> &Allocation {
-        self.objects.get(&object).or(self.tombstone.as_ref()).expect("only a long run forgets objects")
+        self.objects
+            .get(&object)
+            .or(self.tombstone.as_ref())
+            .expect("only a long run forgets objects")
     }
 
     pub fn get_mut(&mut self, object: Object) -> &mut Allocation {
@@ -306,7 +339,10 @@ impl Memory {
 
     /// The object that an address is in or just past.
     pub fn object_at(&self, address: u64) -> Option<Object> {
-        let (&object, _) = self.objects.range(..=Object(NonZeroU32::new(address.try_into().ok()?)?)).next_back()?;
+        let (&object, _) = self
+            .objects
+            .range(..=Object(NonZeroU32::new(address.try_into().ok()?)?))
+            .next_back()?;
         self.in_bounds(object, address).then_some(object)
     }
 
@@ -329,7 +365,8 @@ impl Memory {
     /// As many as there are of the `size` bytes at `offset`.
     pub fn snapshot(&self, object: Object, offset: u64, size: u64) -> Snapshot {
         let Allocation { name, content, .. } = self.get(object);
-        let [start, end] = [offset, offset.saturating_add(size)].map(|at| at.min(content.len() as u64) as usize);
+        let [start, end] =
+            [offset, offset.saturating_add(size)].map(|at| at.min(content.len() as u64) as usize);
         Snapshot { name: name.clone(), content: content.clone(), range: start..end }
     }
 }

@@ -1,17 +1,19 @@
 //! A reference interpreter: slow, and as strict as LangRef.
 //!
-//! It tracks poison, bounds, provenance, alignment and effective types, checks flags, attributes and metadata, and
-//! reports undefined behaviour as such. It proves a run endless when its state repeats.
+//! It tracks poison, bounds, provenance, alignment and effective types, checks flags, attributes
+//! and metadata, and reports undefined behaviour as such. It proves a run endless when its state
+//! repeats.
 //!
-//! A program may have many executions, because `undef`, `freeze`, NaN payloads and addresses are free choices. The
-//! interpreter makes one such choice and marks every bit that may depend on it. The unmarked bits are the same in all
-//! executions, so any correct translation of the program must reproduce them.
+//! A program may have many executions, because `undef`, `freeze`, NaN payloads and addresses are
+//! free choices. The interpreter makes one such choice and marks every bit that may depend on it.
+//! The unmarked bits are the same in all executions, so any correct translation of the program must
+//! reproduce them.
 //!
-//! An [`Interpreter`] runs one function in a made-up world, for comparing two versions of it. [`run_main`] runs a whole
-//! program in the real one.
+//! An [`Interpreter`] runs one function in a made-up world, for comparing two versions of it.
+//! [`run_main`] runs a whole program in the real one.
 //!
-//! Gives up on: inline assembly, funclets, scalable vectors, target intrinsics and pointers of more than 64 bits; and on
-//! variadic bodies, other than in a whole program for x86-64.
+//! Gives up on: inline assembly, funclets, scalable vectors, target intrinsics and pointers of more
+//! than 64 bits; and on variadic bodies, other than in a whole program for x86-64.
 
 mod address;
 mod arithmetic;
@@ -50,14 +52,16 @@ use crate::{Block, Constant, Context, Function, GlobalId, Label, Module, Value};
 pub struct Options {
     /// How many instructions may run.
     pub fuel: u64,
-    /// Whether to go on when control flow or an address depends on a choice. The run is then only one of several.
+    /// Whether to go on when control flow or an address depends on a choice. The run is then only
+    /// one of several.
     pub follow_choices: bool,
-    /// Whether a load against the effective type gives poison, rather than being undefined. Passes leave the type tag on
-    /// a load that they speculate.
+    /// Whether a load against the effective type gives poison, rather than being undefined. Passes
+    /// leave the type tag on a load that they speculate.
     pub speculative_loads: bool,
     /// Decides the value of `undef` and what external functions do.
     pub seed: u64,
-    /// Where named objects go. Pass on [`Execution::addresses`] to make the pointers of two runs comparable.
+    /// Where named objects go. Pass on [`Execution::addresses`] to make the pointers of two runs
+    /// comparable.
     pub addresses: FxHashMap<String, u64>,
 }
 
@@ -198,7 +202,13 @@ impl<'a> Interpreter<'a> {
     }
 
     /// A pointer `offset` bytes into the buffer called `name`, which holds `content` if it is new.
-    pub fn buffer(&mut self, name: &str, content: &[u8], pointer: crate::Type, offset: u64) -> Datum {
+    pub fn buffer(
+        &mut self,
+        name: &str,
+        content: &[u8],
+        pointer: crate::Type,
+        offset: u64,
+    ) -> Datum {
         let object = self.memory.buffer(name, content);
         self.pointer_to(object, pointer, offset).into()
     }
@@ -215,7 +225,11 @@ impl<'a> Interpreter<'a> {
             result,
             last: self.frames.last().map(|frame| (frame.func.symbol(), frame.inst)),
             events: self.events,
-            memory: self.memory.visible().map(|object| self.memory.snapshot(object, 0, u64::MAX)).collect(),
+            memory: self
+                .memory
+                .visible()
+                .map(|object| self.memory.snapshot(object, 0, u64::MAX))
+                .collect(),
             steps: self.steps,
             addresses: self.memory.into_addresses(),
         }

@@ -1,14 +1,15 @@
 //! A second thread, just enough of one to show a lost or misplaced release or acquire.
 //!
-//! A call of [`OTHER_THREAD`] waits, by relaxed accesses to a flag, while another thread acquires a variable, changes it
-//! and releases it. That thread sees the variable as of the caller's last release, so a later write to it is a data
-//! race. The caller sees the change from its next acquire on, and reads `undef` until then.
+//! A call of [`OTHER_THREAD`] waits, by relaxed accesses to a flag, while another thread acquires a
+//! variable, changes it and releases it. That thread sees the variable as of the caller's last
+//! release, so a later write to it is a data race. The caller sees the change from its next acquire
+//! on, and reads `undef` until then.
 
 use super::{Byte, Datum, Interpreter, Object, Snapshot, State, Stop};
 use crate::{Op, Ordering, SyncScope};
 
-/// The name of the external function `void (ptr flag, ptr data)`, during which another thread inverts the first eight
-/// bytes of the variable `data`.
+/// The name of the external function `void (ptr flag, ptr data)`, during which another thread
+/// inverts the first eight bytes of the variable `data`.
 pub const OTHER_THREAD: &str = "run_other_thread";
 const CHANGED_BYTES: usize = 8;
 
@@ -22,22 +23,30 @@ pub(super) struct Handover {
 }
 
 impl Interpreter<'_> {
-    /// Releases and acquires as an instruction's ordering says. A `cmpxchg` counts as one that succeeds.
+    /// Releases and acquires as an instruction's ordering says. A `cmpxchg` counts as one that
+    /// succeeds.
     pub(super) fn synchronize(&mut self, op: Op) {
         let ordering = match op {
             Op::Fence(ordering, SyncScope::SYSTEM) => Some(ordering),
-            Op::Load(access) | Op::Store(access) | Op::AtomicRmw(_, access) | Op::CmpXchg { access, .. } => {
+            Op::Load(access)
+            | Op::Store(access)
+            | Op::AtomicRmw(_, access)
+            | Op::CmpXchg { access, .. } => {
                 access.ordering.filter(|_| access.scope == SyncScope::SYSTEM)
             }
             _ => None,
         };
         let Some(ordering) = ordering else { return };
-        if matches!(ordering, Ordering::Acquire | Ordering::AcqRel | Ordering::SeqCst) && !matches!(op, Op::Store(_)) {
+        if matches!(ordering, Ordering::Acquire | Ordering::AcqRel | Ordering::SeqCst)
+            && !matches!(op, Op::Store(_))
+        {
             for (object, content) in std::mem::take(&mut self.handover.changed) {
                 self.memory.bytes_mut(object).copy_from_slice(&content);
             }
         }
-        if matches!(ordering, Ordering::Release | Ordering::AcqRel | Ordering::SeqCst) && !matches!(op, Op::Load(_)) {
+        if matches!(ordering, Ordering::Release | Ordering::AcqRel | Ordering::SeqCst)
+            && !matches!(op, Op::Load(_))
+        {
             let whole = |object| (object, self.memory.snapshot(object, 0, u64::MAX));
             self.handover.released = self.memory.visible().map(whole).collect();
         }
@@ -46,7 +55,8 @@ impl Interpreter<'_> {
     pub(super) fn run_other_thread(&mut self, data: &Datum) -> Result<(), Stop> {
         const RACE: Stop = Stop::Undefined("a data race with the other thread");
         let is_data = |(object, _): &&(Object, Snapshot)| data.scalar().origin == Some(*object);
-        let (object, released) = self.handover.released.iter().find(is_data).cloned().ok_or(RACE)?;
+        let (object, released) =
+            self.handover.released.iter().find(is_data).cloned().ok_or(RACE)?;
         // A snapshot shares the object's bytes until the next write.
         if !std::ptr::eq(released.bytes(), self.memory.snapshot(object, 0, u64::MAX).bytes()) {
             return Err(RACE);

@@ -1,9 +1,10 @@
 //! Proves that a run is endless, by finding it in the same state twice (Brent's cycle detection).
 //!
-//! The state is saved on an edge each time the number of steps has doubled. It is compared whenever the same call comes
-//! to the same block, and most comparisons end at the first phi.
+//! The state is saved on an edge each time the number of steps has doubled. It is compared whenever
+//! the same call comes to the same block, and most comparisons end at the first phi.
 //!
-//! Gives up on: endless recursion, and cycles that keep new memory or depend on what an external function does.
+//! Gives up on: endless recursion, and cycles that keep new memory or depend on what an external
+//! function does.
 
 use rustc_hash::FxHashSet;
 
@@ -26,7 +27,8 @@ struct Checkpoint {
 
 pub(super) struct Repetition {
     checkpoint: Option<Checkpoint>,
-    /// How many calls were running at the checkpoint. Without one, the next edge at most this deep gets it.
+    /// How many calls were running at the checkpoint. Without one, the next edge at most this deep
+    /// gets it.
     depth: usize,
     /// The step from which on a new checkpoint is due.
     renewal: u64,
@@ -44,7 +46,8 @@ impl Repetition {
         (self.checkpoint, self.depth) = (None, 0);
     }
 
-    /// Notes something that counts as progress for `mustprogress`: a volatile or atomic access, or a call outside.
+    /// Notes something that counts as progress for `mustprogress`: a volatile or atomic access, or
+    /// a call outside.
     pub fn note_progress(&mut self) {
         if let Some(checkpoint) = &mut self.checkpoint {
             checkpoint.has_progressed = true;
@@ -60,7 +63,8 @@ impl Repetition {
 }
 
 impl Interpreter<'_> {
-    /// Stops the run if it has been in this state before. The running call has just entered `block`.
+    /// Stops the run if it has been in this state before. The running call has just entered
+    /// `block`.
     pub(super) fn check_repetition(&mut self, block: Block) -> Result<(), Stop> {
         let (depth, repetition) = (self.frames.len(), &mut self.repetition);
         if self.steps >= repetition.renewal {
@@ -82,7 +86,10 @@ impl Interpreter<'_> {
         };
         checkpoint.blocks.push(block);
         let is_repeated = block == checkpoint.blocks[0]
-            && frame.func.phis(block).all(|phi| frame.values[phi.index()] == checkpoint.values[phi.index()])
+            && frame
+                .func
+                .phis(block)
+                .all(|phi| frame.values[phi.index()] == checkpoint.values[phi.index()])
             && frame.values == checkpoint.values
             && self.memory.image() == checkpoint.memory;
         match repetition.checkpoint.take_if(|_| is_repeated) {
@@ -95,26 +102,41 @@ impl Interpreter<'_> {
     fn judge_cycle(&self, cycle: &Checkpoint) -> Stop {
         let (cx, func) = (self.cx, self.frame().func);
         for frame in &self.frames {
-            let waits_for_return = frame.func.call_site(cx, frame.inst).is_some_and(|call| call.has(Attr::WillReturn));
+            let waits_for_return =
+                frame.func.call_site(cx, frame.inst).is_some_and(|call| call.has(Attr::WillReturn));
             let is_caller = !std::ptr::eq(frame, self.frame());
-            if cx.function_attrs(frame.func.symbol()).has(Attr::WillReturn) || is_caller && waits_for_return {
+            if cx.function_attrs(frame.func.symbol()).has(Attr::WillReturn)
+                || is_caller && waits_for_return
+            {
                 return Stop::Undefined("a `willreturn` function runs for ever");
             }
         }
         // A function answers for its own loops, and not for those of its callees.
         let must_progress = cx.function_attrs(func.symbol()).has(Attr::MustProgress)
-            || func.blocks().any(|header| is_within_progressing_loop(func, cx, header, &cycle.blocks));
+            || func
+                .blocks()
+                .any(|header| is_within_progressing_loop(func, cx, header, &cycle.blocks));
         if must_progress && !cycle.has_progressed {
-            return Stop::Undefined("a `mustprogress` function or loop runs for ever without progress");
+            return Stop::Undefined(
+                "a `mustprogress` function or loop runs for ever without progress",
+            );
         }
         Stop::Endless { has_events: self.events.len() > cycle.event_count }
     }
 }
 
-/// Whether `header` heads a loop that holds all of `cycle`, and whose every back edge says `llvm.loop.mustprogress`.
-fn is_within_progressing_loop(func: &Function, cx: &Context, header: Block, cycle: &[Block]) -> bool {
+/// Whether `header` heads a loop that holds all of `cycle`, and whose every back edge says
+/// `llvm.loop.mustprogress`.
+fn is_within_progressing_loop(
+    func: &Function,
+    cx: &Context,
+    header: Block,
+    cycle: &[Block],
+) -> bool {
     let is_marked = |latch: Block| {
-        let hints = cx.attached(func.attachments(func.terminator(latch)), KnownMd::Loop).map(|node| cx.tuple(node));
+        let hints = cx
+            .attached(func.attachments(func.terminator(latch)), KnownMd::Loop)
+            .map(|node| cx.tuple(node));
         let mut hints = hints.unwrap_or_default().iter().flatten();
         hints.any(|&hint| cx.tuple_string(hint, 0) == Some(b"llvm.loop.mustprogress"))
     };
@@ -125,12 +147,15 @@ fn is_within_progressing_loop(func: &Function, cx: &Context, header: Block, cycl
     let region = dominated_by(func, header);
     // A branch that closes two loops speaks of the inner one.
     let closes_inner_loop = |latch: Block| {
-        let mut inner = func.successors(latch).iter().filter(|&&next| next != header && region.contains(&next));
+        let mut inner =
+            func.successors(latch).iter().filter(|&&next| next != header && region.contains(&next));
         inner.any(|&next| dominated_by(func, next).contains(&latch))
     };
     let mut latches = region.iter().copied().filter(|&block| leads_to_header(block));
     cycle.iter().all(|block| region.contains(block))
-        && reachable(func, cycle[0], |block| region.contains(&block)).into_iter().any(leads_to_header)
+        && reachable(func, cycle[0], |block| region.contains(&block))
+            .into_iter()
+            .any(leads_to_header)
         && latches.all(|latch| is_marked(latch) && !closes_inner_loop(latch))
 }
 
@@ -141,7 +166,11 @@ fn dominated_by(func: &Function, dominator: Block) -> FxHashSet<Block> {
 }
 
 /// The blocks on paths from `start` that stay among the allowed ones.
-fn reachable(func: &Function, start: Block, is_allowed: impl Fn(Block) -> bool) -> FxHashSet<Block> {
+fn reachable(
+    func: &Function,
+    start: Block,
+    is_allowed: impl Fn(Block) -> bool,
+) -> FxHashSet<Block> {
     let (mut found, mut pending) = (FxHashSet::default(), vec![start]);
     while let Some(block) = pending.pop() {
         if is_allowed(block) && !found.contains(&block) {

@@ -14,20 +14,30 @@ impl Interpreter<'_> {
         align: Align,
         kind: ModRef,
     ) -> Result<(Object, usize), Stop> {
-        let address = self.decide(pointer, "an access through a poison or undef pointer")?.low_u64();
-        let object = self.provenance(pointer).ok_or(Stop::Undefined("an access outside every object"))?;
-        let (allocation, offset) = (self.memory.get(object), address.wrapping_sub(object.address()));
+        let address =
+            self.decide(pointer, "an access through a poison or undef pointer")?.low_u64();
+        let object =
+            self.provenance(pointer).ok_or(Stop::Undefined("an access outside every object"))?;
+        let (allocation, offset) =
+            (self.memory.get(object), address.wrapping_sub(object.address()));
         let writes = kind.contains(ModRef::WRITE);
-        let floor = self.frames.last().map_or(0, |frame| if writes { frame.write_floor } else { frame.read_floor });
+        let floor = self
+            .frames
+            .last()
+            .map_or(0, |frame| if writes { frame.write_floor } else { frame.read_floor });
         let fault = match (allocation.life, allocation.role) {
             (Life::Freed, _) => "an access to freed memory",
             (Life::Dormant, _) if writes => "a store outside the object's lifetime",
             (_, Role::Constant) if writes => "a store to a constant",
-            _ if offset.checked_add(size).is_none_or(|end| end > allocation.size) => "an access out of bounds",
+            _ if offset.checked_add(size).is_none_or(|end| end > allocation.size) => {
+                "an access out of bounds"
+            }
             _ if address % align.bytes() != 0 || pointer.is_exact() && align > allocation.align => {
                 "a misaligned access"
             }
-            (_, role) if role != Role::Constant && address < floor => "an access that a memory attribute rules out",
+            (_, role) if role != Role::Constant && address < floor => {
+                "an access that a memory attribute rules out"
+            }
             _ => {
                 self.loans.access(pointer, address..address + size, kind)?;
                 return Ok((object, offset as usize));
@@ -36,23 +46,40 @@ impl Interpreter<'_> {
         Err(Stop::Undefined(fault))
     }
 
-    pub(super) fn read_bytes(&self, pointer: &Scalar, size: u64, align: Align) -> Result<&[Byte], Stop> {
+    pub(super) fn read_bytes(
+        &self,
+        pointer: &Scalar,
+        size: u64,
+        align: Align,
+    ) -> Result<&[Byte], Stop> {
         let (object, offset) = self.locate(pointer, size, align, ModRef::READ)?;
         Ok(&self.memory.get(object).content[offset..][..size as usize])
     }
 
-    pub(super) fn write_bytes(&mut self, pointer: &Scalar, size: u64, align: Align) -> Result<&mut [Byte], Stop> {
+    pub(super) fn write_bytes(
+        &mut self,
+        pointer: &Scalar,
+        size: u64,
+        align: Align,
+    ) -> Result<&mut [Byte], Stop> {
         let (object, offset) = self.locate(pointer, size, align, ModRef::WRITE)?;
         Ok(self.memory.write(object, offset..offset + size as usize, self.steps))
     }
 
-    pub(super) fn load(&mut self, ty: Type, pointer: &Scalar, access: Access) -> Result<Datum, Stop> {
+    pub(super) fn load(
+        &mut self,
+        ty: Type,
+        pointer: &Scalar,
+        access: Access,
+    ) -> Result<Datum, Stop> {
         let size = self.fixed_size(ty)?;
         let bytes = self.read_bytes(pointer, size, access.align)?;
         let mut datum = decode(self.cx, ty, bytes);
         if self.type_tag().is_some_and(|tag| !effective_type::may_read(self.cx, tag, bytes)) {
             if !self.options.speculative_loads {
-                return Err(Stop::Undefined("a load whose type tag does not fit the effective type"));
+                return Err(Stop::Undefined(
+                    "a load whose type tag does not fit the effective type",
+                ));
             }
             datum = datum.poisoned();
         }
@@ -60,7 +87,13 @@ impl Interpreter<'_> {
         Ok(datum)
     }
 
-    pub(super) fn store(&mut self, ty: Type, datum: &Datum, pointer: &Scalar, access: Access) -> Result<(), Stop> {
+    pub(super) fn store(
+        &mut self,
+        ty: Type,
+        datum: &Datum,
+        pointer: &Scalar,
+        access: Access,
+    ) -> Result<(), Stop> {
         let (cx, size) = (self.cx, self.fixed_size(ty)?);
         let (object, offset) = self.locate(pointer, size, access.align, ModRef::WRITE)?;
         // What a volatile store writes survives any `longjmp`, like what was there from the start.
@@ -80,16 +113,29 @@ impl Interpreter<'_> {
     }
 
     pub(super) fn fixed_size(&self, ty: Type) -> Result<u64, Stop> {
-        self.cx.has_fixed_size(ty).then(|| self.cx.store_size(ty)).ok_or(Stop::Unsupported("a type without fixed size"))
+        self.cx
+            .has_fixed_size(ty)
+            .then(|| self.cx.store_size(ty))
+            .ok_or(Stop::Unsupported("a type without fixed size"))
     }
 
-    fn note_access(&mut self, pointer: &Scalar, size: u64, access: Access, name: &str, datum: &Datum) {
+    fn note_access(
+        &mut self,
+        pointer: &Scalar,
+        size: u64,
+        access: Access,
+        name: &str,
+        datum: &Datum,
+    ) {
         let (func, inst, address) = (self.frame().func, self.frame().inst, pointer.bits.low_u64());
         self.observer.access(func, inst, address..address + size);
         if !access.is_plain() {
             self.repetition.note_progress();
         }
-        if access.volatile && self.process.is_none() && self.provenance(pointer).is_some_and(Object::is_named) {
+        if access.volatile
+            && self.process.is_none()
+            && self.provenance(pointer).is_some_and(Object::is_named)
+        {
             self.events.push(Event {
                 name: name.into(),
                 args: vec![pointer.clone().into(), datum.clone()],
@@ -101,7 +147,9 @@ impl Interpreter<'_> {
 
 /// The type and offset of each member, if the members of `ty` start on byte boundaries.
 fn placed_members(cx: &Context, ty: Type) -> Option<Vec<(Type, usize)>> {
-    (0..cx.member_count(ty)?).map(|index| cx.member(ty, index).map(|(ty, offset)| (ty, offset as usize))).collect()
+    (0..cx.member_count(ty)?)
+        .map(|index| cx.member(ty, index).map(|(ty, offset)| (ty, offset as usize)))
+        .collect()
 }
 
 /// Writes a value at the start of `out`.
@@ -117,9 +165,16 @@ pub(super) fn encode(cx: &Context, ty: Type, datum: &Datum, out: &mut [Byte]) {
     let scalar = pack(cx, ty, datum);
     let (values, chosen) = (scalar.bits.to_le_bytes(), scalar.chosen.to_le_bytes());
     for (index, byte) in out.iter_mut().enumerate() {
-        let fragment = scalar.origin.map(|origin| Fragment { origin, loan: scalar.loan, index: index as u8 });
+        let fragment =
+            scalar.origin.map(|origin| Fragment { origin, loan: scalar.loan, index: index as u8 });
         let Scalar { state, is_partly_undef, .. } = scalar;
-        *byte = Byte { state, chosen: chosen[index], is_partly_undef, fragment, ..Byte::new(values[index]) };
+        *byte = Byte {
+            state,
+            chosen: chosen[index],
+            is_partly_undef,
+            fragment,
+            ..Byte::new(values[index])
+        };
     }
     if let (odd @ 1.., Some(top)) = (scalar.bits.bits() % 8, out.last_mut()) {
         top.chosen |= u8::MAX << odd;
@@ -142,20 +197,30 @@ pub(super) fn decode(cx: &Context, ty: Type, bytes: &[Byte]) -> Datum {
     let width = cx.layout().bits(ty) as u32;
     let is_address = ty.is_pointer() || ty.is_int() && width == cx.layout().pointer_bits(Type::PTR);
     let address = bytes[0].fragment.filter(|&first| {
-        is_address && bytes.iter().zip(0..).all(|(byte, index)| byte.fragment == Some(Fragment { index, ..first }))
+        is_address
+            && bytes
+                .iter()
+                .zip(0..)
+                .all(|(byte, index)| byte.fragment == Some(Fragment { index, ..first }))
     });
     let (origin, loan) = (address.map(|first| first.origin), address.and_then(|first| first.loan));
     let gather = |field: &dyn Fn(&Byte) -> u8| {
-        ApInt::from_le_bytes(width, &bytes.iter().map(field).collect::<smallvec::SmallVec<[u8; 16]>>())
+        ApInt::from_le_bytes(
+            width,
+            &bytes.iter().map(field).collect::<smallvec::SmallVec<[u8; 16]>>(),
+        )
     };
     let bits = gather(&|byte| byte.value);
-    let chosen = gather(&|byte| if byte.fragment.is_some() && origin.is_none() { u8::MAX } else { byte.chosen });
+    let chosen = gather(&|byte| {
+        if byte.fragment.is_some() && origin.is_none() { u8::MAX } else { byte.chosen }
+    });
     // A type with padding bits can only be loaded from where the same type was stored.
     let is_foreign = !width.is_multiple_of(8) && bytes[bytes.len() - 1].odd_width != width as u8;
     let scalar = match join(bytes.iter().map(|byte| byte.state)) {
         State::Defined if !is_foreign => {
             let is_undef_or_exact = |byte: &Byte| {
-                byte.fragment.is_none() && (byte.chosen == 0 || byte.state == State::Undef || byte.is_partly_undef)
+                byte.fragment.is_none()
+                    && (byte.chosen == 0 || byte.state == State::Undef || byte.is_partly_undef)
             };
             let is_partly_undef = !chosen.is_zero() && bytes.iter().all(is_undef_or_exact);
             Scalar { bits, chosen, state: State::Defined, origin, loan, is_partly_undef }
@@ -184,21 +249,37 @@ fn pack(cx: &Context, ty: Type, datum: &Datum) -> Scalar {
 }
 
 fn unpack(cx: &Context, ty: Type, whole: Scalar) -> Datum {
-    if ty.is_vector() { bitcast(cx, Type::int(whole.bits.bits()), &whole.into(), ty) } else { whole.into() }
+    if ty.is_vector() {
+        bitcast(cx, Type::int(whole.bits.bits()), &whole.into(), ty)
+    } else {
+        whole.into()
+    }
 }
 
 /// `width` bits from `start` on, of a scalar or of a vector seen as one integer.
 fn slice(cx: &Context, ty: Type, datum: &Datum, start: u32, width: u32) -> Scalar {
-    let lanes =
-        datum.members().iter().enumerate().map(|(index, lane)| (lane_position(cx, ty, index as u32), lane.scalar()));
-    let overlapping = lanes.filter(|(position, lane)| *position < start + width && start < position + lane.bits.bits());
+    let lanes = datum
+        .members()
+        .iter()
+        .enumerate()
+        .map(|(index, lane)| (lane_position(cx, ty, index as u32), lane.scalar()));
+    let overlapping = lanes.filter(|(position, lane)| {
+        *position < start + width && start < position + lane.bits.bits()
+    });
     let mut part = Scalar::new(ApInt::zero(width));
     for (position, lane) in overlapping.clone() {
         let place = |bits: &ApInt| {
-            bits.lshr(start.saturating_sub(position)).zext_or_trunc(width).shl(position.saturating_sub(start))
+            bits.lshr(start.saturating_sub(position))
+                .zext_or_trunc(width)
+                .shl(position.saturating_sub(start))
         };
-        let chosen = if lane.origin.is_some() { ApInt::all_ones(lane.bits.bits()) } else { lane.chosen.clone() };
-        (part.bits, part.chosen) = (part.bits.or(&place(&lane.bits)), part.chosen.or(&place(&chosen)));
+        let chosen = if lane.origin.is_some() {
+            ApInt::all_ones(lane.bits.bits())
+        } else {
+            lane.chosen.clone()
+        };
+        (part.bits, part.chosen) =
+            (part.bits.or(&place(&lane.bits)), part.chosen.or(&place(&chosen)));
     }
     match join(overlapping.map(|(_, lane)| lane.state)) {
         State::Defined => part,

@@ -1,8 +1,9 @@
 //! Joins modules into one, as a linker would join their objects.
 //!
-//! It first decides which definition each name gets, then copies what is kept into a new context. Equal structs of one
-//! name become one type, and equal tuples one node, so that type-based aliasing holds across modules. Debug information
-//! is kept unit by unit. The cost is linear in the input.
+//! It first decides which definition each name gets, then copies what is kept into a new context.
+//! Equal structs of one name become one type, and equal tuples one node, so that type-based
+//! aliasing holds across modules. Debug information is kept unit by unit. The cost is linear in the
+//! input.
 
 mod flags;
 mod resolve;
@@ -12,7 +13,9 @@ use rustc_hash::FxHashMap;
 
 use self::resolve::Resolution;
 pub(crate) use self::translate::Translator;
-use crate::{Constant, Context, Global, GlobalId, GlobalKind, Linkage, Module, Verifier, VerifyError};
+use crate::{
+    Constant, Context, Global, GlobalId, GlobalKind, Linkage, Module, Verifier, VerifyError,
+};
 
 /// Why modules cannot be joined.
 #[derive(Debug, thiserror::Error)]
@@ -35,7 +38,8 @@ pub enum LinkError {
     Invalid(#[from] VerifyError),
 }
 
-/// Joins verified modules. Symbols keep their order, and a local one whose name is taken gets a suffix.
+/// Joins verified modules. Symbols keep their order, and a local one whose name is taken gets a
+/// suffix.
 pub fn link(mut modules: Vec<Module>) -> Result<Module, LinkError> {
     let mut linked = Module::default();
     settings(&mut linked.cx, &modules)?;
@@ -62,7 +66,10 @@ pub fn link(mut modules: Vec<Module>) -> Result<Module, LinkError> {
             }
         }
         for (name, nodes) in &module.cx.named_metadata {
-            lists.push((translator.name(*name), nodes.iter().map(|&md| translator.node(md)).collect()));
+            lists.push((
+                translator.name(*name),
+                nodes.iter().map(|&md| translator.node(md)).collect(),
+            ));
         }
     }
     for (symbol, copy) in symbols.iter().zip(copies) {
@@ -76,7 +83,12 @@ pub fn link(mut modules: Vec<Module>) -> Result<Module, LinkError> {
 fn settings(cx: &mut Context, modules: &[Module]) -> Result<(), LinkError> {
     // The vendor does not matter: clang says `pc` where rustc says `unknown`.
     let essence = |triple: &str| {
-        triple.split('-').enumerate().filter(|part| part.0 != 1).map(|part| part.1.to_owned()).collect::<Vec<_>>()
+        triple
+            .split('-')
+            .enumerate()
+            .filter(|part| part.0 != 1)
+            .map(|part| part.1.to_owned())
+            .collect::<Vec<_>>()
     };
     for Module { cx: own, .. } in modules {
         match (cx.stated_triple(), own.stated_triple()) {
@@ -93,7 +105,8 @@ fn settings(cx: &mut Context, modules: &[Module]) -> Result<(), LinkError> {
             }
             _ => {}
         }
-        cx.source_filename = cx.source_filename.or_else(|| own.source_filename.map(|name| cx.name(own.bytes(name))));
+        cx.source_filename =
+            cx.source_filename.or_else(|| own.source_filename.map(|name| cx.name(own.bytes(name))));
         let assembly: Vec<_> = own.assembly.iter().map(|&line| cx.name(own.bytes(line))).collect();
         cx.assembly.extend(assembly);
     }
@@ -104,8 +117,9 @@ fn settings(cx: &mut Context, modules: &[Module]) -> Result<(), LinkError> {
 fn append(cx: &Context, list: &mut Global, more: &Global) -> Result<(), LinkError> {
     let element = |global: &Global| cx.as_sequence(global.value_type).map(|(element, _)| element);
     let name = String::from_utf8_lossy(cx.bytes(list.name()));
-    let element =
-        element(list).filter(|&own| Some(own) == element(more)).ok_or_else(|| LinkError::Mismatch(name.into()))?;
+    let element = element(list)
+        .filter(|&own| Some(own) == element(more))
+        .ok_or_else(|| LinkError::Mismatch(name.into()))?;
     let arrays = list.constants().chain(more.constants());
     let members: Vec<Constant> =
         arrays.flat_map(|array| (0..).map_while(move |index| cx.member_of(array, index))).collect();

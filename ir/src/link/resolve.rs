@@ -6,8 +6,8 @@ use smallvec::{SmallVec, smallvec};
 
 use super::{LinkError, Source, is_list};
 use crate::{
-    Align, ComdatKind, Context, FunctionDecl, Global, GlobalId, GlobalKind, Linkage, Module, Name, UnnamedAddr,
-    Variable, Visibility,
+    Align, ComdatKind, Context, FunctionDecl, Global, GlobalId, GlobalKind, Linkage, Module, Name,
+    UnnamedAddr, Variable, Visibility,
 };
 
 /// A symbol of the linked module.
@@ -48,7 +48,8 @@ pub(super) struct Resolution {
 impl Resolution {
     pub fn new(cx: &Context, modules: &[Module]) -> Result<Self, LinkError> {
         let owners = comdat_owners(modules);
-        let (mut symbols, mut ids) = (Vec::<Symbol>::new(), vec![SecondaryMap::new(); modules.len()]);
+        let (mut symbols, mut ids) =
+            (Vec::<Symbol>::new(), vec![SecondaryMap::new(); modules.len()]);
         let (mut by_name, mut locals) = (FxHashMap::default(), Vec::new());
         for (index, Module { cx: own, .. }) in modules.iter().enumerate() {
             for id in own.globals() {
@@ -57,8 +58,11 @@ impl Resolution {
                 let discarded = owner.is_some_and(|owner| owner.0 != index);
                 let mut symbol = Symbol::new(cx, own, (index, id), discarded);
                 let is_shared = !global.linkage.is_local() && symbol.name != Name::EMPTY;
-                let position =
-                    if is_shared { *by_name.entry(symbol.name).or_insert(symbols.len()) } else { symbols.len() };
+                let position = if is_shared {
+                    *by_name.entry(symbol.name).or_insert(symbols.len())
+                } else {
+                    symbols.len()
+                };
                 if let Some(earlier) = symbols.get_mut(position) {
                     earlier.meet(symbol, modules)?;
                 } else {
@@ -73,7 +77,8 @@ impl Resolution {
         for position in locals {
             let Symbol { name, sources, .. } = &mut symbols[position];
             while !taken.insert(*name) {
-                *name = cx.name([cx.bytes(*name), format!(".{}", sources[0].0).as_bytes()].concat());
+                *name =
+                    cx.name([cx.bytes(*name), format!(".{}", sources[0].0).as_bytes()].concat());
             }
         }
         Ok(Self { symbols, ids })
@@ -85,7 +90,9 @@ fn comdat_owners(modules: &[Module]) -> FxHashMap<&[u8], (usize, u64)> {
     let mut owners = FxHashMap::default();
     for (index, Module { cx, .. }) in modules.iter().enumerate() {
         for global in cx.globals().into_iter().map(|id| cx.global(id)) {
-            let Some(comdat) = global.comdat.filter(|comdat| comdat.kind != ComdatKind::NoDeduplicate) else {
+            let Some(comdat) =
+                global.comdat.filter(|comdat| comdat.kind != ComdatKind::NoDeduplicate)
+            else {
                 continue;
             };
             let decides = comdat.kind == ComdatKind::Largest && comdat.name == global.name();
@@ -105,7 +112,9 @@ impl Symbol {
         let global = own.global(source.1);
         let strength = match global.linkage {
             Linkage::ExternWeak => Strength::WeakReference,
-            _ if !global.is_defined() || discarded && !global.linkage.is_local() => Strength::Reference,
+            _ if !global.is_defined() || discarded && !global.linkage.is_local() => {
+                Strength::Reference
+            }
             Linkage::AvailableExternally => Strength::AvailableExternally,
             Linkage::LinkOnce | Linkage::LinkOnceOdr => Strength::LinkOnce,
             Linkage::Weak | Linkage::WeakOdr => Strength::Weak,
@@ -143,15 +152,19 @@ impl Symbol {
         self.align = self.align.max(later.align);
         self.may_change |= later.may_change;
         if later.strength > self.strength {
-            (self.sources, self.strength, self.discarded) = (later.sources, later.strength, later.discarded);
+            (self.sources, self.strength, self.discarded) =
+                (later.sources, later.strength, later.discarded);
         }
         Ok(())
     }
 
     /// A copy of the winning source, with what the others have said of it.
     pub fn adjust(&self, copy: Global) -> Global {
-        let mut global =
-            Global { visibility: self.visibility, unnamed_addr: self.unnamed_addr, ..copy.renamed(self.name) };
+        let mut global = Global {
+            visibility: self.visibility,
+            unnamed_addr: self.unnamed_addr,
+            ..copy.renamed(self.name)
+        };
         if let GlobalKind::Variable(variable) = &mut global.kind {
             global.align = self.align;
             // Only a definition can speak for all modules.
@@ -163,8 +176,12 @@ impl Symbol {
         if self.discarded && !global.linkage.is_local() {
             (global.linkage, global.attachments) = (Linkage::External, crate::Attachments::NONE);
             global.kind = match global.kind {
-                GlobalKind::Function(function) => GlobalKind::Function(FunctionDecl::new(function.sig)),
-                GlobalKind::Variable(variable) => GlobalKind::Variable(Variable { initializer: None, ..variable }),
+                GlobalKind::Function(function) => {
+                    GlobalKind::Function(FunctionDecl::new(function.sig))
+                }
+                GlobalKind::Variable(variable) => {
+                    GlobalKind::Variable(Variable { initializer: None, ..variable })
+                }
                 kind => kind,
             };
         }

@@ -4,9 +4,10 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Access, Attachments, AttrSet, Attribute, Bundle, Comdat, Compound, Constant, ConstantExpr, Context, Field,
-    FunctionDecl, FunctionType, Global, GlobalId, GlobalKind, InlineAsm, Label, Location, Md, MdKind, Metadata, Name,
-    Op, Sig, Signature, SpecialNode, StructBody, SyncScope, Type, TypeData, Variable,
+    Access, Attachments, AttrSet, Attribute, Bundle, Comdat, Compound, Constant, ConstantExpr,
+    Context, Field, FunctionDecl, FunctionType, Global, GlobalId, GlobalKind, InlineAsm, Label,
+    Location, Md, MdKind, Metadata, Name, Op, Sig, Signature, SpecialNode, StructBody, SyncScope,
+    Type, TypeData, Variable,
 };
 
 /// The named structs of the linked module, by the name that they had in their own.
@@ -34,9 +35,21 @@ impl<'a> Translator<'a> {
         symbols: &'a SecondaryMap<GlobalId, Option<GlobalId>>,
         structs: &'a mut Structs,
     ) -> Self {
-        let (names, types, compounds, attr_sets, signatures, nodes, attachments) = Default::default();
-        let mut translator =
-            Self { from, to, symbols, structs, names, types, compounds, attr_sets, signatures, nodes, attachments };
+        let (names, types, compounds, attr_sets, signatures, nodes, attachments) =
+            Default::default();
+        let mut translator = Self {
+            from,
+            to,
+            symbols,
+            structs,
+            names,
+            types,
+            compounds,
+            attr_sets,
+            signatures,
+            nodes,
+            attachments,
+        };
         translator.copy_metadata();
         translator
     }
@@ -60,19 +73,28 @@ impl<'a> Translator<'a> {
     }
 
     fn new_type(&mut self, ty: Type, data: &TypeData) -> Type {
-        let body = self.from.struct_body(ty).map(|body| StructBody { fields: self.type_list(&body.fields), ..*body });
+        let body = self
+            .from
+            .struct_body(ty)
+            .map(|body| StructBody { fields: self.type_list(&body.fields), ..*body });
         let copy = match (data, body) {
             (&TypeData::Named(name), body) => return self.named_struct(name, body),
-            (&TypeData::Array { element, length }, _) => TypeData::Array { element: self.ty(element), length },
+            (&TypeData::Array { element, length }, _) => {
+                TypeData::Array { element: self.ty(element), length }
+            }
             (TypeData::Function(old), _) => TypeData::Function(FunctionType {
                 result: self.ty(old.result),
                 params: self.type_list(&old.params),
                 ..*old
             }),
-            (TypeData::Target { name, types, integers }, _) => {
-                TypeData::Target { name: self.name(*name), types: self.type_list(types), integers: integers.clone() }
+            (TypeData::Target { name, types, integers }, _) => TypeData::Target {
+                name: self.name(*name),
+                types: self.type_list(types),
+                integers: integers.clone(),
+            },
+            (TypeData::Struct(_), body) => {
+                TypeData::Struct(body.expect("a literal struct has a body"))
             }
-            (TypeData::Struct(_), body) => TypeData::Struct(body.expect("a literal struct has a body")),
         };
         self.to.intern_type(copy)
     }
@@ -80,11 +102,12 @@ impl<'a> Translator<'a> {
     fn named_struct(&mut self, name: Name, body: Option<StructBody>) -> Type {
         let (to, own) = (self.to, self.name(name));
         let namesakes = self.structs.get(&own).map_or(&[][..], Vec::as_slice);
-        if let Some(&same) = namesakes.iter().find(|&&other| to.struct_body(other) == body.as_ref()) {
+        if let Some(&same) = namesakes.iter().find(|&&other| to.struct_body(other) == body.as_ref())
+        {
             return same;
         }
-        let suffixed =
-            (namesakes.len()..).map(|number| to.name([to.bytes(own), format!(".{number}").as_bytes()].concat()));
+        let suffixed = (namesakes.len()..)
+            .map(|number| to.name([to.bytes(own), format!(".{number}").as_bytes()].concat()));
         let is_free = |name: &Name| *name == Name::EMPTY || !self.structs.contains_key(name);
         let name = [own].into_iter().chain(suffixed).find(is_free).expect("some suffix is free");
         let copy = to.intern_type(TypeData::Named(name));
@@ -103,26 +126,37 @@ impl<'a> Translator<'a> {
         let ty = self.ty(ty);
         match constant {
             // Metadata may mention a symbol that was removed.
-            Constant::Global(_, id) => self.symbols[id].map_or(Constant::Poison(ty), |id| Constant::Global(ty, id)),
-            Constant::Compound(_, id) => self.compounds.get(&constant).copied().unwrap_or_else(|| {
-                let content = self.compound(self.from.compound(id));
-                let copy = content.map_or(Constant::Poison(ty), |content| self.to.compound_constant(ty, content));
-                self.compounds.insert(constant, copy);
-                copy
-            }),
+            Constant::Global(_, id) => {
+                self.symbols[id].map_or(Constant::Poison(ty), |id| Constant::Global(ty, id))
+            }
+            Constant::Compound(_, id) => {
+                self.compounds.get(&constant).copied().unwrap_or_else(|| {
+                    let content = self.compound(self.from.compound(id));
+                    let copy = content.map_or(Constant::Poison(ty), |content| {
+                        self.to.compound_constant(ty, content)
+                    });
+                    self.compounds.insert(constant, copy);
+                    copy
+                })
+            }
             _ => Constant::from_parts(kind, ty, payload),
         }
     }
 
     fn compound(&mut self, content: &Compound) -> Option<Compound> {
-        let operands: Box<[Constant]> = content.operands().iter().map(|&operand| self.constant(operand)).collect();
+        let operands: Box<[Constant]> =
+            content.operands().iter().map(|&operand| self.constant(operand)).collect();
         Some(match *content {
             Compound::Wide(_) | Compound::Data(_) => content.clone(),
             Compound::Aggregate(_) => Compound::Aggregate(operands),
             Compound::PtrAuth(_) => Compound::PtrAuth(operands),
             Compound::Splat(_) => Compound::Splat(operands[0]),
-            Compound::Expr(ref expr) => Compound::Expr(ConstantExpr { op: self.op(expr.op), operands, ..*expr }),
-            Compound::BlockAddress(id, label) => Compound::BlockAddress(self.symbols[id]?, Label(self.name(label.0))),
+            Compound::Expr(ref expr) => {
+                Compound::Expr(ConstantExpr { op: self.op(expr.op), operands, ..*expr })
+            }
+            Compound::BlockAddress(id, label) => {
+                Compound::BlockAddress(self.symbols[id]?, Label(self.name(label.0)))
+            }
             Compound::DsoLocalEquivalent(id) => Compound::DsoLocalEquivalent(self.symbols[id]?),
             Compound::NoCfi(id) => Compound::NoCfi(self.symbols[id]?),
             Compound::Asm(ref asm) => Compound::Asm(InlineAsm {
@@ -149,7 +183,10 @@ impl<'a> Translator<'a> {
                 if *scope != SyncScope::SYSTEM =>
             {
                 // The widest scope is always sound.
-                *scope = self.to.sync_scope(self.from.sync_scope_name(*scope)).unwrap_or(SyncScope::SYSTEM);
+                *scope = self
+                    .to
+                    .sync_scope(self.from.sync_scope_name(*scope))
+                    .unwrap_or(SyncScope::SYSTEM);
             }
             _ => {}
         }
@@ -161,9 +198,15 @@ impl<'a> Translator<'a> {
             let old = self.from.attrs(set).list();
             let copy = |&attribute: &Attribute| match attribute {
                 Attribute::Typed(kind, ty) => Attribute::Typed(kind, self.ty(ty)),
-                Attribute::Range(low, high) => Attribute::Range(self.constant(low), self.constant(high)),
-                Attribute::Other(name, text) => Attribute::Other(self.name(name), text.map(|text| self.name(text))),
-                Attribute::String(key, value) => Attribute::String(self.name(key), self.name(value)),
+                Attribute::Range(low, high) => {
+                    Attribute::Range(self.constant(low), self.constant(high))
+                }
+                Attribute::Other(name, text) => {
+                    Attribute::Other(self.name(name), text.map(|text| self.name(text)))
+                }
+                Attribute::String(key, value) => {
+                    Attribute::String(self.name(key), self.name(value))
+                }
                 _ => attribute,
             };
             let list: Vec<_> = old.iter().map(copy).collect();
@@ -180,7 +223,11 @@ impl<'a> Translator<'a> {
                 function: self.attrs(old.function),
                 result: self.attrs(old.result),
                 params: old.params.iter().map(|&set| self.attrs(set)).collect(),
-                bundles: old.bundles.iter().map(|bundle| Bundle { tag: self.name(bundle.tag), ..*bundle }).collect(),
+                bundles: old
+                    .bundles
+                    .iter()
+                    .map(|bundle| Bundle { tag: self.name(bundle.tag), ..*bundle })
+                    .collect(),
             };
             *self.signatures[sig].insert(self.to.sig(copy))
         })
@@ -190,15 +237,26 @@ impl<'a> Translator<'a> {
     pub(super) fn global(&mut self, global: &Global) -> Global {
         let kind = match &global.kind {
             GlobalKind::Function(old) => {
-                let [personality, prefix, prologue] =
-                    [old.personality, old.prefix, old.prologue].map(|held| held.map(|c| self.constant(c)));
+                let [personality, prefix, prologue] = [old.personality, old.prefix, old.prologue]
+                    .map(|held| held.map(|c| self.constant(c)));
                 let (sig, gc) = (self.signature(old.sig), old.gc.map(|name| self.name(name)));
-                GlobalKind::Function(FunctionDecl { sig, gc, personality, prefix, prologue, ..*old })
+                GlobalKind::Function(FunctionDecl {
+                    sig,
+                    gc,
+                    personality,
+                    prefix,
+                    prologue,
+                    ..*old
+                })
             }
             GlobalKind::Variable(old) => GlobalKind::Variable(Variable {
                 initializer: old.initializer.map(|initializer| self.constant(initializer)),
                 code_model: old.code_model.map(|name| self.name(name)),
-                sanitizer_keywords: old.sanitizer_keywords.iter().map(|&word| self.name(word)).collect(),
+                sanitizer_keywords: old
+                    .sanitizer_keywords
+                    .iter()
+                    .map(|&word| self.name(word))
+                    .collect(),
                 attrs: self.attrs(old.attrs),
                 ..*old
             }),
@@ -241,17 +299,24 @@ impl<'a> Translator<'a> {
         for (md, content) in from.all_metadata() {
             self.nodes[md] = Some(match *content {
                 Metadata::String(text) => to.intern_metadata(Metadata::String(self.name(text))),
-                Metadata::Constant(constant) => to.intern_metadata(Metadata::Constant(self.constant(constant))),
+                Metadata::Constant(constant) => {
+                    to.intern_metadata(Metadata::Constant(self.constant(constant)))
+                }
                 _ => to.reserve_metadata(from.is_distinct(md)),
             });
         }
-        let shared =
-            from.all_metadata().filter(|&(md, content)| matches!(content, Metadata::Tuple(_)) && !from.is_distinct(md));
-        let merged = to.fill_tuples(shared.map(|(md, _)| (self.node(md), self.node_list(from.tuple(md)))).collect());
+        let shared = from.all_metadata().filter(|&(md, content)| {
+            matches!(content, Metadata::Tuple(_)) && !from.is_distinct(md)
+        });
+        let merged = to.fill_tuples(
+            shared.map(|(md, _)| (self.node(md), self.node_list(from.tuple(md)))).collect(),
+        );
         self.nodes.values_mut().flatten().for_each(|md| *md = *merged.get(md).unwrap_or(md));
         for (md, content) in from.all_metadata() {
             let copy = match content {
-                Metadata::Tuple(operands) if from.is_distinct(md) => Metadata::Tuple(self.node_list(operands)),
+                Metadata::Tuple(operands) if from.is_distinct(md) => {
+                    Metadata::Tuple(self.node_list(operands))
+                }
                 &Metadata::Location(old) => Metadata::Location(Location {
                     scope: self.node(old.scope),
                     inlined_at: old.inlined_at.map(|call| self.node(call)),
@@ -259,7 +324,11 @@ impl<'a> Translator<'a> {
                 }),
                 Metadata::Special(old) => Metadata::Special(SpecialNode {
                     kind: self.name(old.kind),
-                    fields: old.fields.iter().map(|(label, field)| (self.name(*label), self.field(field))).collect(),
+                    fields: old
+                        .fields
+                        .iter()
+                        .map(|(label, field)| (self.name(*label), self.field(field)))
+                        .collect(),
                 }),
                 _ => continue,
             };

@@ -67,10 +67,16 @@ impl Printer<'_> {
                 self.number(align.bytes());
             }
             Attribute::StackAlign(align) => self.applied("alignstack", |p| p.number(align.bytes())),
-            Attribute::Dereferenceable(bytes) => self.applied("dereferenceable", |p| p.number(bytes)),
-            Attribute::DereferenceableOrNull(bytes) => self.applied("dereferenceable_or_null", |p| p.number(bytes)),
+            Attribute::Dereferenceable(bytes) => {
+                self.applied("dereferenceable", |p| p.number(bytes))
+            }
+            Attribute::DereferenceableOrNull(bytes) => {
+                self.applied("dereferenceable_or_null", |p| p.number(bytes))
+            }
             Attribute::Memory(effects) => self.applied("memory", |p| p.memory_effects(effects)),
-            Attribute::Captures { other, result } => self.applied("captures", |p| p.captures(other, result)),
+            Attribute::Captures { other, result } => {
+                self.applied("captures", |p| p.captures(other, result))
+            }
             Attribute::Range(low, high) => self.applied("range", |p| {
                 p.typed_constant(low);
                 p.put(", ");

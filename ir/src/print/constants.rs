@@ -6,7 +6,9 @@ use num_bigint::{BigInt, BigUint};
 
 use super::{Printer, names};
 use crate::spelling::{FLAGS, as_double};
-use crate::{Compound, Constant, ConstantExpr, Flags, FloatKind, GlobalId, InlineAsm, Label, Op, Type};
+use crate::{
+    Compound, Constant, ConstantExpr, Flags, FloatKind, GlobalId, InlineAsm, Label, Op, Type,
+};
 
 impl Printer<'_> {
     pub fn typed_constant(&mut self, constant: Constant) {
@@ -21,7 +23,9 @@ impl Printer<'_> {
             Constant::Int(..) => self.number(constant.as_signed().expect("it is an integer")),
             Constant::Float(ty, bits) => self.float(ty, bits, 0),
             Constant::Zero(Type::TOKEN) => self.put("none"),
-            Constant::Zero(ty) => self.put(if ty.is_pointer() { "null" } else { "zeroinitializer" }),
+            Constant::Zero(ty) => {
+                self.put(if ty.is_pointer() { "null" } else { "zeroinitializer" })
+            }
             Constant::Undef(_) => self.put("undef"),
             Constant::Poison(_) => self.put("poison"),
             Constant::Global(_, id) => self.symbol(id),
@@ -76,7 +80,9 @@ impl Printer<'_> {
                 self.put("c");
                 names::quote(&mut self.out, bytes);
             }
-            Compound::Data(_) => self.enclosed("[", (0..).map_while(|index| cx.member_of(constant, index)), "]"),
+            Compound::Data(_) => {
+                self.enclosed("[", (0..).map_while(|index| cx.member_of(constant, index)), "]")
+            }
             Compound::Aggregate(ref members) => match cx.struct_body(ty) {
                 Some(body) => self.braces(body.packed, members, Self::typed_constant),
                 None if ty.is_array() => self.enclosed("[", members.iter().copied(), "]"),
@@ -89,10 +95,16 @@ impl Printer<'_> {
             Compound::Expr(ref expr) => self.expression(ty, expr),
             Compound::BlockAddress(function, label) => self.block_address(ty, function, label),
             Compound::DsoLocalEquivalent(id) | Compound::NoCfi(id) => {
-                self.word(if matches!(content, Compound::NoCfi(_)) { "no_cfi" } else { "dso_local_equivalent" });
+                self.word(if matches!(content, Compound::NoCfi(_)) {
+                    "no_cfi"
+                } else {
+                    "dso_local_equivalent"
+                });
                 self.symbol(id);
             }
-            Compound::PtrAuth(ref operands) => self.enclosed("ptrauth (", operands.iter().copied(), ")"),
+            Compound::PtrAuth(ref operands) => {
+                self.enclosed("ptrauth (", operands.iter().copied(), ")")
+            }
             Compound::Asm(ref asm) => self.inline_asm(asm),
             Compound::Metadata(md) => self.metadata(md),
         }
@@ -107,7 +119,8 @@ impl Printer<'_> {
     fn block_address(&mut self, ty: Type, function: GlobalId, label: Label) {
         let known = self.labels.get(&(function, label)).cloned();
         // A lone function knows nothing of the blocks of others.
-        let Some(block) = known.or_else(|| self.present.is_none().then(|| [b"%", self.cx.bytes(label.0)].concat()))
+        let Some(block) = known
+            .or_else(|| self.present.is_none().then(|| [b"%", self.cx.bytes(label.0)].concat()))
         else {
             self.put("inttoptr (i32 1 to ");
             self.ty(ty);

@@ -8,7 +8,8 @@ use cranelift_entity::SecondaryMap;
 use super::{Numbering, Printer, Span};
 use crate::{AttrSet, Block, Constant, Context, Function, GlobalId, Md, Name, Value};
 
-/// Spells symbols, values and blocks as the text of their module does: in ASCII, quoted and escaped where needed.
+/// Spells symbols, values and blocks as the text of their module does: in ASCII, quoted and escaped
+/// where needed.
 ///
 /// ```
 /// let module = gepard_ir::parse(r#"define i8 @"a<b>"(i8) { %2 = add i8 %0, 1  ret i8 %2 }"#)?;
@@ -88,7 +89,8 @@ impl<'a> std::ops::Deref for Locals<'_, 'a> {
     }
 }
 
-/// The numbers of metadata nodes, attribute groups and unnamed symbols, kept from one printing to the next.
+/// The numbers of metadata nodes, attribute groups and unnamed symbols, kept from one printing to
+/// the next.
 ///
 /// It serves one module, whose symbols keep their names meanwhile.
 pub struct Numbers {
@@ -105,7 +107,9 @@ impl Numbers {
     /// Numbers the unnamed symbols as the text of the module does, and nothing else yet.
     pub fn new(cx: &Context) -> Self {
         let mut unnamed_symbols = Numbering::new();
-        let unnamed = super::globals::in_text_order(cx).into_iter().filter(|&id| cx.global(id).name() == Name::EMPTY);
+        let unnamed = super::globals::in_text_order(cx)
+            .into_iter()
+            .filter(|&id| cx.global(id).name() == Name::EMPTY);
         unnamed.for_each(|id| _ = unnamed_symbols.number(id));
         Self {
             nodes: Numbering::new(),

@@ -7,8 +7,8 @@ use rustc_hash::FxHashSet;
 
 use super::{Printer, names};
 use crate::{
-    AttrSet, Compound, Constant, Context, Function, Global, GlobalId, GlobalKind, Linkage, Module, Name, TlsModel,
-    Variable, Visibility,
+    AttrSet, Compound, Constant, Context, Function, Global, GlobalId, GlobalKind, Linkage, Module,
+    Name, TlsModel, Variable, Visibility,
 };
 
 /// The symbols in the order of their lines.
@@ -79,7 +79,9 @@ impl Printer<'_> {
             ("target triple = ", cx.triple.as_deref().map(str::as_bytes)),
         ];
         let assembly = cx.assembly.iter().map(|&line| ("module asm ", Some(cx.bytes(line))));
-        for (label, text) in settings.into_iter().chain(assembly).filter_map(|(label, text)| Some((label, text?))) {
+        for (label, text) in
+            settings.into_iter().chain(assembly).filter_map(|(label, text)| Some((label, text?)))
+        {
             self.put(label);
             names::quote(&mut self.out, text);
             self.put("\n");
@@ -88,7 +90,11 @@ impl Printer<'_> {
 
     fn comdat_definitions(&mut self, symbols: &[GlobalId]) {
         let (cx, mut seen) = (self.cx, FxHashSet::default());
-        for comdat in symbols.iter().filter_map(|&id| cx.global(id).comdat).filter(|comdat| seen.insert(comdat.name)) {
+        for comdat in symbols
+            .iter()
+            .filter_map(|&id| cx.global(id).comdat)
+            .filter(|comdat| seen.insert(comdat.name))
+        {
             self.name("$", comdat.name);
             self.put(" = comdat ");
             self.put(comdat.kind.keyword());
@@ -97,7 +103,9 @@ impl Printer<'_> {
     }
 
     fn linkage_and_visibility(&mut self, global: &Global) {
-        if global.linkage != Linkage::External || global.as_variable().is_some() && !global.is_defined() {
+        if global.linkage != Linkage::External
+            || global.as_variable().is_some() && !global.is_defined()
+        {
             self.word(global.linkage.keyword());
         }
         self.put_if(global.dso_local && !global.is_implicitly_local(), "dso_local ");
@@ -228,9 +236,14 @@ impl Printer<'_> {
         self.group(signature.function);
         self.placement(global, " ");
         self.property(" ", "gc", function.gc);
-        let data =
-            [(" prefix ", function.prefix), (" prologue ", function.prologue), (" personality ", function.personality)];
-        for (word, constant) in data.into_iter().filter_map(|(word, constant)| Some((word, constant?))) {
+        let data = [
+            (" prefix ", function.prefix),
+            (" prologue ", function.prologue),
+            (" personality ", function.personality),
+        ];
+        for (word, constant) in
+            data.into_iter().filter_map(|(word, constant)| Some((word, constant?)))
+        {
             self.put(word);
             self.typed_constant(constant);
         }

@@ -2,8 +2,8 @@
 
 use super::Printer;
 use crate::{
-    Access, Attachments, Block, Constant, DebugArg, DebugRecord, Function, Op, Ordering, Sig, SyncScope, Tail, Type,
-    Value,
+    Access, Attachments, Block, Constant, DebugArg, DebugRecord, Function, Op, Ordering, Sig,
+    SyncScope, Tail, Type, Value,
 };
 
 impl Printer<'_> {
@@ -17,7 +17,9 @@ impl Printer<'_> {
             }
             for inst in func.insts(block) {
                 if func.has_debug_records() {
-                    func.debug_records(inst).iter().for_each(|record| self.debug_record(func, record));
+                    func.debug_records(inst)
+                        .iter()
+                        .for_each(|record| self.debug_record(func, record));
                 }
                 self.put("  ");
                 self.instruction(func, inst);
@@ -90,7 +92,10 @@ impl Printer<'_> {
     fn operands(&mut self, func: &Function, inst: Value) {
         let (op, ty, mut operands) = (func.op(inst), func.ty(inst), func.operands(inst));
         match op {
-            Op::Load(access) | Op::Store(access) | Op::AtomicRmw(_, access) | Op::CmpXchg { access, .. } => {
+            Op::Load(access)
+            | Op::Store(access)
+            | Op::AtomicRmw(_, access)
+            | Op::CmpXchg { access, .. } => {
                 self.memory_access(func, inst, access);
             }
             Op::Call(sig, _) | Op::Intrinsic(_, sig, _) => self.call(func, inst, sig),
@@ -121,7 +126,10 @@ impl Printer<'_> {
                 });
             }
             Op::ExtractValue | Op::InsertValue => {
-                self.typed_list(func, operands.by_ref().take(if op == Op::InsertValue { 2 } else { 1 }));
+                self.typed_list(
+                    func,
+                    operands.by_ref().take(if op == Op::InsertValue { 2 } else { 1 }),
+                );
                 self.put(", ");
                 self.list(operands.filter_map(|index| func.as_int(index)), Self::number);
             }
@@ -129,7 +137,9 @@ impl Printer<'_> {
                 self.put_if(in_alloca, "inalloca ");
                 self.put_if(swift_error, "swifterror ");
                 self.ty(element);
-                for count in operands.filter(|&count| func.as_constant(count) != Some(Constant::Int(Type::I32, 1))) {
+                for count in operands
+                    .filter(|&count| func.as_constant(count) != Some(Constant::Int(Type::I32, 1)))
+                {
                     self.put(", ");
                     self.typed(func, count);
                 }
@@ -167,7 +177,10 @@ impl Printer<'_> {
     #[inline]
     fn memory_access(&mut self, func: &Function, inst: Value, access: Access) {
         let op = func.op(inst);
-        self.put_if(access.ordering.is_some() && matches!(op, Op::Load(_) | Op::Store(_)), "atomic ");
+        self.put_if(
+            access.ordering.is_some() && matches!(op, Op::Load(_) | Op::Store(_)),
+            "atomic ",
+        );
         self.put_if(matches!(op, Op::CmpXchg { weak: true, .. }), "weak ");
         self.put_if(access.volatile, "volatile ");
         match op {
@@ -193,7 +206,9 @@ impl Printer<'_> {
 
     fn atomicity(&mut self, ordering: Ordering, scope: SyncScope) {
         if scope != SyncScope::SYSTEM {
-            self.applied("syncscope", |p| super::names::quote(&mut p.out, p.cx.sync_scope_name(scope)));
+            self.applied("syncscope", |p| {
+                super::names::quote(&mut p.out, p.cx.sync_scope_name(scope))
+            });
             self.put(" ");
         }
         self.put(ordering.keyword());
@@ -202,7 +217,8 @@ impl Printer<'_> {
     fn call(&mut self, func: &Function, inst: Value, sig: Sig) {
         let (signature, mut operands) = (self.cx.signature(sig), func.operands(inst));
         let Some(callee) = operands.next() else { return };
-        let (variadic, space) = (signature.types(self.cx).variadic, func.ty(callee).address_space().unwrap_or(0));
+        let (variadic, space) =
+            (signature.types(self.cx).variadic, func.ty(callee).address_space().unwrap_or(0));
         self.convention_and_result_attrs(signature);
         if space != 0 || self.cx.layout().program_address_space != 0 {
             self.word(&format!("addrspace({space})"));
@@ -211,7 +227,8 @@ impl Printer<'_> {
         self.put(" ");
         self.value(func, callee);
         self.put("(");
-        let bundled: usize = signature.bundles.iter().map(|bundle| bundle.operand_count as usize).sum();
+        let bundled: usize =
+            signature.bundles.iter().map(|bundle| bundle.operand_count as usize).sum();
         let count = operands.len().saturating_sub(bundled);
         self.list(operands.by_ref().take(count).enumerate(), |p, (index, arg)| {
             p.ty(func.ty(arg));
@@ -219,14 +236,22 @@ impl Printer<'_> {
             p.attrs(signature.param(index));
             p.value(func, arg);
         });
-        let must_tail = matches!(func.op(inst), Op::Call(_, Tail::Required) | Op::Intrinsic(_, _, Tail::Required));
-        self.close_parameters(count, must_tail && self.cx.signature_of(func.symbol()).types(self.cx).variadic);
+        let must_tail = matches!(
+            func.op(inst),
+            Op::Call(_, Tail::Required) | Op::Intrinsic(_, _, Tail::Required)
+        );
+        self.close_parameters(
+            count,
+            must_tail && self.cx.signature_of(func.symbol()).types(self.cx).variadic,
+        );
         self.group(signature.function);
         if !signature.bundles.is_empty() {
             self.put(" [ ");
             self.list(&signature.bundles, |p, bundle| {
                 p.string(bundle.tag);
-                p.applied("", |p| p.typed_list(func, operands.by_ref().take(bundle.operand_count as usize)));
+                p.applied("", |p| {
+                    p.typed_list(func, operands.by_ref().take(bundle.operand_count as usize))
+                });
             });
             self.put(" ]");
         }
@@ -259,10 +284,15 @@ impl Printer<'_> {
             op @ (Op::Invoke(sig) | Op::CallBr(sig)) => {
                 self.call(func, inst, sig);
                 self.target(" to ", targets.first());
-                if op == Op::Invoke(sig) { self.target(" unwind ", others.first()) } else { self.target_list(others) }
+                if op == Op::Invoke(sig) {
+                    self.target(" unwind ", others.first())
+                } else {
+                    self.target_list(others)
+                }
             }
             Op::CatchSwitch { has_unwind_target } => {
-                let (handlers, unwind) = targets.split_at(targets.len().saturating_sub(has_unwind_target.into()));
+                let (handlers, unwind) =
+                    targets.split_at(targets.len().saturating_sub(has_unwind_target.into()));
                 self.token("within ", func, operands.next());
                 self.target_list(handlers);
                 self.unwind_target(unwind.first());

@@ -3,7 +3,9 @@
 use std::io;
 
 use super::{Printer, names};
-use crate::{Attachments, Compound, Constant, Field, Location, Md, MdKind, Metadata, Name, SpecialNode};
+use crate::{
+    Attachments, Compound, Constant, Field, Location, Md, MdKind, Metadata, Name, SpecialNode,
+};
 
 impl Printer<'_> {
     /// A reference to a node, or a string or constant.
@@ -15,7 +17,9 @@ impl Printer<'_> {
                     return self.string(text);
                 }
                 &Metadata::Constant(constant) => return self.surviving_constant(constant),
-                Metadata::Special(node) if self.is_written_in_place(node) => return self.special_node(node),
+                Metadata::Special(node) if self.is_written_in_place(node) => {
+                    return self.special_node(node);
+                }
                 _ => {}
             }
         }
@@ -34,12 +38,17 @@ impl Printer<'_> {
             Field::Node(md) => matches!(self.cx.metadata(md), Metadata::Constant(_)),
             _ => !matches!(field, Field::List(_)),
         };
-        matches!(self.cx.bytes(node.kind), b"DIExpression" | b"DIArgList") && node.fields.iter().all(|f| is_leaf(&f.1))
+        matches!(self.cx.bytes(node.kind), b"DIExpression" | b"DIArgList")
+            && node.fields.iter().all(|f| is_leaf(&f.1))
     }
 
     /// A typed constant, or poison if it mentions a removed symbol or has no spelling in LLVM 22.
     pub fn surviving_constant(&mut self, constant: Constant) {
-        self.typed_constant(if self.survives(constant) { constant } else { Constant::Poison(constant.ty()) });
+        self.typed_constant(if self.survives(constant) {
+            constant
+        } else {
+            Constant::Poison(constant.ty())
+        });
     }
 
     fn survives(&self, constant: Constant) -> bool {
@@ -49,7 +58,9 @@ impl Printer<'_> {
             (_, Some(&(Compound::DsoLocalEquivalent(id) | Compound::NoCfi(id)))) => is_present(id),
             (_, Some(Compound::Asm(_))) => false,
             (_, Some(Compound::Expr(expr))) if !expr.op.can_be_constant() => false,
-            (_, Some(compound)) => compound.operands().iter().all(|&operand| self.survives(operand)),
+            (_, Some(compound)) => {
+                compound.operands().iter().all(|&operand| self.survives(operand))
+            }
             _ => true,
         }
     }

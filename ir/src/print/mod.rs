@@ -1,6 +1,7 @@
 //! Prints LLVM 22's text, in one pass and straight into bytes.
 //!
-//! Metadata nodes and attribute groups are numbered as they are first printed, and listed at the end.
+//! Metadata nodes and attribute groups are numbered as they are first printed, and listed at the
+//! end.
 
 mod attributes;
 mod constants;
@@ -173,7 +174,8 @@ impl Function {
         printer.into_string()
     }
 
-    /// One instruction as text, or a parameter or constant with its type. It takes time to name the whole function.
+    /// One instruction as text, or a parameter or constant with its type. It takes time to name the
+    /// whole function.
     pub fn show(&self, cx: &Context, value: Value) -> String {
         let mut printer = Printer::new(cx);
         printer.note_labels(self);

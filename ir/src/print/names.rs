@@ -22,14 +22,20 @@ pub(super) fn escape(out: &mut Vec<u8>, byte: u8) {
 pub(super) fn quote(out: &mut Vec<u8>, bytes: &[u8]) {
     out.push(b'"');
     for &byte in bytes {
-        if matches!(byte, b' '..=b'~') && byte != b'"' && byte != b'\\' { out.push(byte) } else { escape(out, byte) }
+        if matches!(byte, b' '..=b'~') && byte != b'"' && byte != b'\\' {
+            out.push(byte)
+        } else {
+            escape(out, byte)
+        }
     }
     out.push(b'"');
 }
 
 /// A name, in quotes if it needs them.
 pub(super) fn identifier(out: &mut Vec<u8>, name: &[u8]) {
-    if name.first().is_some_and(|first| !first.is_ascii_digit()) && name.iter().all(|&byte| is_name_byte(byte)) {
+    if name.first().is_some_and(|first| !first.is_ascii_digit())
+        && name.iter().all(|&byte| is_name_byte(byte))
+    {
         out.extend_from_slice(name);
     } else {
         quote(out, name);
@@ -56,7 +62,9 @@ impl LocalNames {
         const MISSING: &[u8] = b"poison";
         self.text.clear();
         self.text.extend_from_slice(MISSING);
-        for (spans, bound) in [(&mut self.values, func.value_bound()), (&mut self.blocks, func.block_bound())] {
+        for (spans, bound) in
+            [(&mut self.values, func.value_bound()), (&mut self.blocks, func.block_bound())]
+        {
             spans.clear();
             spans.resize(bound, (0, MISSING.len() as u32));
         }
@@ -66,7 +74,8 @@ impl LocalNames {
             self.taken.clear()
         }
         (self.next_number, self.next_suffix) = (0, 0);
-        func.params().for_each(|param| self.values[param.index()] = self.add(func.value_name(param)));
+        func.params()
+            .for_each(|param| self.values[param.index()] = self.add(func.value_name(param)));
         for block in func.blocks() {
             self.blocks[block.index()] = self.add(func.block_name(block));
             for inst in func.insts(block).filter(|&inst| func.ty(inst) != Type::VOID) {
@@ -83,7 +92,8 @@ impl LocalNames {
         match name {
             Some(name) => self.add_named(name),
             None => {
-                self.text.extend_from_slice(itoa::Buffer::new().format(self.next_number).as_bytes());
+                self.text
+                    .extend_from_slice(itoa::Buffer::new().format(self.next_number).as_bytes());
                 self.next_number += 1;
             }
         }
@@ -97,13 +107,18 @@ impl LocalNames {
             let (text, span) = (&self.text, (start as u32, self.text.len() as u32));
             let bytes = |&(start, end): &Span| &text[start as usize..end as usize];
             let hash = |span: &Span| FxBuildHasher.hash_one(bytes(span));
-            if let Entry::Vacant(entry) = self.taken.entry(hash(&span), |other| bytes(other) == bytes(&span), hash) {
+            if let Entry::Vacant(entry) =
+                self.taken.entry(hash(&span), |other| bytes(other) == bytes(&span), hash)
+            {
                 entry.insert(span);
                 return;
             }
             self.next_suffix += 1;
             self.text.truncate(start);
-            identifier(&mut self.text, &[name, b".", itoa::Buffer::new().format(self.next_suffix).as_bytes()].concat());
+            identifier(
+                &mut self.text,
+                &[name, b".", itoa::Buffer::new().format(self.next_suffix).as_bytes()].concat(),
+            );
         }
     }
 

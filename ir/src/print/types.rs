@@ -46,7 +46,12 @@ impl Printer<'_> {
                 }
             }
             TypeKind::Vector { element, lanes, scalable } => {
-                self.sequence_type(if scalable { "<vscale x " } else { "<" }, lanes.into(), element, ">");
+                self.sequence_type(
+                    if scalable { "<vscale x " } else { "<" },
+                    lanes.into(),
+                    element,
+                    ">",
+                );
             }
             _ => self.spell_interned_type(ty),
         }

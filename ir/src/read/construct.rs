@@ -3,8 +3,8 @@
 use super::upgrade;
 use crate::verify::typing::{self, Rule, require};
 use crate::{
-    Block, CastOp, Compound, Constant, ConstantExpr, Context, Flags, Function, Intrinsic, Op, Sig, Tail, Type, Value,
-    Verifier, VerifyError,
+    Block, CastOp, Compound, Constant, ConstantExpr, Context, Flags, Function, Intrinsic, Op, Sig,
+    Tail, Type, Value, Verifier, VerifyError,
 };
 
 /// An instruction without its operands.
@@ -45,7 +45,8 @@ impl Function {
         self.op(value) == UNDEFINED
     }
 
-    /// An instruction in no block yet, in the place of `early` if that is given. Only a phi reads `sources`.
+    /// An instruction in no block yet, in the place of `early` if that is given. Only a phi reads
+    /// `sources`.
     pub(super) fn define(
         &mut self,
         early: Option<Value>,
@@ -64,7 +65,10 @@ impl Function {
         };
         if matches!(op, Op::Phi) {
             self.reserve_incoming(inst, sources.len());
-            operands.iter().zip(sources).for_each(|(&value, &from)| self.add_incoming(inst, value, from));
+            operands
+                .iter()
+                .zip(sources)
+                .for_each(|(&value, &from)| self.add_incoming(inst, value, from));
         }
         inst
     }
@@ -72,24 +76,31 @@ impl Function {
     /// The operation of a `call` of `callee`.
     #[inline]
     pub(super) fn call_op(&self, cx: &Context, callee: Value, sig: Sig, tail: Tail) -> Op {
-        let intrinsic: Option<Intrinsic> = self.as_global(callee).and_then(|id| cx.global(id).as_function()?.intrinsic);
+        let intrinsic: Option<Intrinsic> =
+            self.as_global(callee).and_then(|id| cx.global(id).as_function()?.intrinsic);
         intrinsic.map_or(Op::Call(sig, tail), |which| Op::Intrinsic(which, sig, tail))
     }
 }
 
 impl Context {
-    /// A constant expression; `cast_to` is the type of a cast. Those that only retyped a typed pointer vanish.
+    /// A constant expression; `cast_to` is the type of a cast. Those that only retyped a typed
+    /// pointer vanish.
     ///
     /// No size is asked for, since a struct may not be defined yet.
     pub(super) fn expression(&self, expr: ConstantExpr, cast_to: Type) -> Rule<Constant> {
         let operands = &expr.operands[..];
         let (ty, changes_nothing) = match expr.op {
-            Op::Cast(cast) => {
-                (typing::computation(self, expr.op, cast_to, operands).map(|()| cast_to)?, cast == CastOp::BitCast)
-            }
+            Op::Cast(cast) => (
+                typing::computation(self, expr.op, cast_to, operands).map(|()| cast_to)?,
+                cast == CastOp::BitCast,
+            ),
             Op::Gep(_) => {
                 let ty = typing::gep_result(operands)?;
-                (ty, expr.in_range.is_none() && operands[1..].iter().all(|&index| self.is_zero(index)))
+                (
+                    ty,
+                    expr.in_range.is_none()
+                        && operands[1..].iter().all(|&index| self.is_zero(index)),
+                )
             }
             op => (typing::result_type(self, op, operands)?, false),
         };
@@ -99,7 +110,12 @@ impl Context {
         })
     }
 
-    pub(super) fn checked_function_type(&self, result: Type, params: &[Type], variadic: bool) -> Rule<Type> {
+    pub(super) fn checked_function_type(
+        &self,
+        result: Type,
+        params: &[Type],
+        variadic: bool,
+    ) -> Rule<Type> {
         require(result.can_be_result(), "a function cannot return this type")?;
         require(
             params.iter().all(|param| param.can_be_parameter()),
@@ -121,7 +137,11 @@ pub(super) fn finish_top_level(cx: &mut Context) -> Result<(), VerifyError> {
 
 /// Verifies a body, as [`finish_top_level`] does.
 #[inline]
-pub(super) fn finish_body(func: &mut Function, cx: &Context, verifier: &mut Verifier<'_>) -> Result<(), VerifyError> {
+pub(super) fn finish_body(
+    func: &mut Function,
+    cx: &Context,
+    verifier: &mut Verifier<'_>,
+) -> Result<(), VerifyError> {
     if verifier.accepts(func) {
         return Ok(());
     }

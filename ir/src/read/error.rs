@@ -10,7 +10,8 @@ pub enum ReadErrorKind {
     Malformed,
     /// It is well-formed, but breaks a rule of the IR.
     Invalid,
-    /// It may be valid, but is past one of the [limits](crate::limits) or uses something that cannot be read.
+    /// It may be valid, but is past one of the [limits](crate::limits) or uses something that
+    /// cannot be read.
     Unsupported,
 }
 
@@ -52,7 +53,9 @@ impl ReadError {
         let start = memchr::memrchr2(b'\n', b'\r', before).map_or(0, |newline| newline + 1);
         let end = before.len() + memchr::memchr2(b'\n', b'\r', after).unwrap_or(after.len());
         self.0.position = Some(SourcePosition {
-            line: memchr::memchr2_iter(b'\n', b'\r', before).filter(|&end| !text[end..].starts_with(b"\r\n")).count()
+            line: memchr::memchr2_iter(b'\n', b'\r', before)
+                .filter(|&end| !text[end..].starts_with(b"\r\n"))
+                .count()
                 + 1,
             column: String::from_utf8_lossy(&before[start..]).chars().count() + 1,
             source_line: String::from_utf8_lossy(&text[start..end]).into_owned(),
@@ -82,7 +85,8 @@ impl ReadError {
         self.0.position.as_ref()
     }
 
-    /// A whole message that starts with `error:`, with `file:line:column` and the source line for text.
+    /// A whole message that starts with `error:`, with `file:line:column` and the source line for
+    /// text.
     #[cfg(feature = "excerpts")]
     pub fn render(&self, file: &str) -> String {
         use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
@@ -90,8 +94,13 @@ impl ReadError {
         let Some(SourcePosition { line, column, source_line }) = self.position() else {
             return format!("error: {file}: {}", self.cause());
         };
-        let start = source_line.char_indices().nth(column - 1).map_or(source_line.len(), |(index, _)| index);
-        let token = source_line[start..].bytes().take_while(|b| b.is_ascii_alphanumeric() || b"%@!#$._-".contains(b));
+        let start = source_line
+            .char_indices()
+            .nth(column - 1)
+            .map_or(source_line.len(), |(index, _)| index);
+        let token = source_line[start..]
+            .bytes()
+            .take_while(|b| b.is_ascii_alphanumeric() || b"%@!#$._-".contains(b));
         let marked = AnnotationKind::Primary.span(start..start + token.count());
         let snippet = Snippet::source(source_line).line_start(*line).path(file).annotation(marked);
         Renderer::plain().render(&[Level::ERROR.primary_title(self.cause()).element(snippet)])

@@ -39,24 +39,32 @@ pub fn read(input: &[u8], options: &ReadOptions) -> Result<Module> {
     Ok(Module { cx, bodies: table })
 }
 
-/// Reads and verifies everything but the bodies of functions, which can then be read in any order, on any thread.
+/// Reads and verifies everything but the bodies of functions, which can then be read in any order,
+/// on any thread.
 pub fn read_lazily<'a>(input: &'a [u8], options: &ReadOptions) -> Result<(Context, Bodies<'a>)> {
     if input.len() > limits::INPUT_SIZE {
-        return Err(ReadError::new(ReadErrorKind::Unsupported, 0, "the input is larger than 4 GiB"));
+        return Err(ReadError::new(
+            ReadErrorKind::Unsupported,
+            0,
+            "the input is larger than 4 GiB",
+        ));
     }
     let (cx, index) = if is_bitcode(input) {
-        bitcode::read_top_level(input, options).map(|(cx, index)| (cx, Index::Bitcode(index.into())))?
+        bitcode::read_top_level(input, options)
+            .map(|(cx, index)| (cx, Index::Bitcode(index.into())))?
     } else {
         text::read_top_level(input, options).map(|(cx, index)| (cx, Index::Text(index.into())))?
     };
-    let is_defined = |&id: &GlobalId| cx.global(id).as_function().is_some_and(|function| function.defined);
+    let is_defined =
+        |&id: &GlobalId| cx.global(id).as_function().is_some_and(|function| function.defined);
     let functions = cx.globals().into_iter().filter(is_defined).collect();
     Ok((cx, Bodies { index, functions }))
 }
 
 /// The bodies that [`read_lazily`] has found but not read.
 ///
-/// Bitcode keeps the attachments of a function in its body, so the symbol has none until that is read.
+/// Bitcode keeps the attachments of a function in its body, so the symbol has none until that is
+/// read.
 pub struct Bodies<'a> {
     index: Index<'a>,
     functions: Vec<GlobalId>,

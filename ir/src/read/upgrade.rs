@@ -4,13 +4,14 @@ use smallvec::SmallVec;
 
 use crate::verify::typing;
 use crate::{
-    Align, Attr, Attribute, Block, Builder, Captures, CastOp, Compound, Constant, ConstantExpr, Context, DebugKind,
-    Function, FunctionType, GlobalKind, InlineAsm, Intrinsic, MemoryEffects, MemoryKind, ModRef, Op, Signature, Type,
-    Value,
+    Align, Attr, Attribute, Block, Builder, Captures, CastOp, Compound, Constant, ConstantExpr,
+    Context, DebugKind, Function, FunctionType, GlobalKind, InlineAsm, Intrinsic, MemoryEffects,
+    MemoryKind, ModRef, Op, Signature, Type, Value,
 };
 
 /// What `nocapture` meant.
-pub(super) const NO_CAPTURE: Attribute = Attribute::Captures { other: Captures::empty(), result: Captures::empty() };
+pub(super) const NO_CAPTURE: Attribute =
+    Attribute::Captures { other: Captures::empty(), result: Captures::empty() };
 
 /// Replaces `readonly`, `argmemonly` and the like among a function's attributes by one `memory`.
 pub(super) fn function_attributes(cx: &Context, list: &mut Vec<Attribute>) {
@@ -22,13 +23,19 @@ pub(super) fn function_attributes(cx: &Context, list: &mut Vec<Attribute>) {
         Attribute::Other(name, None) => match cx.bytes(name) {
             b"argmemonly" => Some(only(MemoryKind::Argument)),
             b"inaccessiblememonly" => Some(only(MemoryKind::Inaccessible)),
-            b"inaccessiblemem_or_argmemonly" => Some(only(MemoryKind::Argument).union(only(MemoryKind::Inaccessible))),
+            b"inaccessiblemem_or_argmemonly" => {
+                Some(only(MemoryKind::Argument).union(only(MemoryKind::Inaccessible)))
+            }
             _ => None,
         },
         _ => None,
     };
-    if let Some(effects) = list.iter().copied().filter_map(meaning).reduce(MemoryEffects::intersection) {
-        list.retain(|&attribute| meaning(attribute).is_none() && !matches!(attribute, Attribute::Memory(_)));
+    if let Some(effects) =
+        list.iter().copied().filter_map(meaning).reduce(MemoryEffects::intersection)
+    {
+        list.retain(|&attribute| {
+            meaning(attribute).is_none() && !matches!(attribute, Attribute::Memory(_))
+        });
         list.push(Attribute::Memory(effects));
     }
 }
@@ -46,7 +53,8 @@ impl DebugKind {
     }
 }
 
-/// The parameter that LLVM 22 dropped from an intrinsic: the size of a lifetime, or the alignment of a masked access.
+/// The parameter that LLVM 22 dropped from an intrinsic: the size of a lifetime, or the alignment
+/// of a masked access.
 fn dropped_parameter(which: Intrinsic, types: &FunctionType) -> Option<usize> {
     match (which, &*types.params) {
         (Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd, [Type::I64, _]) => Some(0),
@@ -57,7 +65,11 @@ fn dropped_parameter(which: Intrinsic, types: &FunctionType) -> Option<usize> {
 }
 
 /// Today's form of a signature of an intrinsic, and which parameter it has lost.
-pub(super) fn signature(cx: &Context, which: Intrinsic, old: &Signature) -> Option<(Signature, usize)> {
+pub(super) fn signature(
+    cx: &Context,
+    which: Intrinsic,
+    old: &Signature,
+) -> Option<(Signature, usize)> {
     let types = old.types(cx);
     let dropped = dropped_parameter(which, types)?;
     let (mut new, mut params) = (old.clone(), types.params.to_vec());
@@ -72,7 +84,10 @@ pub(super) fn signature(cx: &Context, which: Intrinsic, old: &Signature) -> Opti
 pub(super) fn declarations(cx: &mut Context) {
     let mut replaced = Vec::new();
     for id in cx.globals() {
-        let Some(function) = cx.global(id).as_function().filter(|function| !function.defined) else { continue };
+        let Some(function) = cx.global(id).as_function().filter(|function| !function.defined)
+        else {
+            continue;
+        };
         let Some(which) = function.intrinsic else { continue };
         if let Some((new, _)) = signature(cx, which, cx.signature_of(id)) {
             cx.edit_signature(id, |_, signature| *signature = new);
@@ -85,10 +100,14 @@ pub(super) fn declarations(cx: &mut Context) {
     }
 }
 
-/// Folds the constant expressions that LLVM 22 no longer has. Those that do not fold stay, and are refused.
+/// Folds the constant expressions that LLVM 22 no longer has. Those that do not fold stay, and are
+/// refused.
 pub(super) fn initializers(cx: &mut Context) {
     for id in cx.globals() {
-        let Some(old) = cx.global(id).as_variable().and_then(|variable| variable.initializer) else { continue };
+        let Some(old) = cx.global(id).as_variable().and_then(|variable| variable.initializer)
+        else {
+            continue;
+        };
         let new = refold(cx, old);
         if let GlobalKind::Variable(variable) = &mut cx.global_mut(id).kind {
             variable.initializer = Some(new);
@@ -113,10 +132,14 @@ fn fold_deeply(cx: &Context, constant: Constant) -> Constant {
         Some(Compound::Aggregate(members)) => {
             cx.aggregate(ty, &members.iter().map(|&m| refold(cx, m)).collect::<Vec<_>>())
         }
-        Some(Compound::Expr(expr)) if typing::computation(cx, expr.op, ty, &expr.operands[..]).is_ok() => {
-            let operands: Box<[Constant]> = expr.operands.iter().map(|&operand| fold_deeply(cx, operand)).collect();
-            crate::fold::fold(cx, expr.op, ty, expr.flags, &operands)
-                .unwrap_or_else(|| cx.compound_constant(ty, Compound::Expr(ConstantExpr { operands, ..expr.clone() })))
+        Some(Compound::Expr(expr))
+            if typing::computation(cx, expr.op, ty, &expr.operands[..]).is_ok() =>
+        {
+            let operands: Box<[Constant]> =
+                expr.operands.iter().map(|&operand| fold_deeply(cx, operand)).collect();
+            crate::fold::fold(cx, expr.op, ty, expr.flags, &operands).unwrap_or_else(|| {
+                cx.compound_constant(ty, Compound::Expr(ConstantExpr { operands, ..expr.clone() }))
+            })
         }
         _ => constant,
     }
@@ -137,28 +160,49 @@ pub(super) fn body(func: &mut Function, cx: &Context) {
     }
     // Some markers of a slot without the others would mislead.
     for inst in insts.into_iter().filter(|_| !keeps_lifetimes) {
-        if let Op::Intrinsic(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd, ..) = func.op(inst) {
+        if let Op::Intrinsic(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd, ..) = func.op(inst)
+        {
             func.remove(inst);
         }
     }
 }
 
-/// LLVM 14 passes the labels of `callbr` as its last arguments, where later versions have label constraints.
+/// LLVM 14 passes the labels of `callbr` as its last arguments, where later versions have label
+/// constraints.
 fn label_arguments(func: &mut Function, cx: &Context, call: Value) -> Option<()> {
     let Op::CallBr(sig) = func.op(call) else { return None };
-    let (operands, mut signature): (Vec<Value>, _) = (func.operands(call).collect(), cx.signature(sig).clone());
-    let Compound::Asm(asm) = cx.as_compound(func.as_constant(*operands.first()?)?)? else { return None };
-    let (labels, types) =
-        (func.successors(func.block_of(call)?).len().checked_sub(1)?, cx.as_function_type(signature.ty)?);
-    let kept = types.params.len().checked_sub(labels).filter(|_| types.params.len() + 1 == operands.len())?;
+    let (operands, mut signature): (Vec<Value>, _) =
+        (func.operands(call).collect(), cx.signature(sig).clone());
+    let Compound::Asm(asm) = cx.as_compound(func.as_constant(*operands.first()?)?)? else {
+        return None;
+    };
+    let (labels, types) = (
+        func.successors(func.block_of(call)?).len().checked_sub(1)?,
+        cx.as_function_type(signature.ty)?,
+    );
+    let kept = types
+        .params
+        .len()
+        .checked_sub(labels)
+        .filter(|_| types.params.len() + 1 == operands.len())?;
     let is_label = |&arg: &Value| {
-        matches!(func.as_constant(arg).and_then(|arg| cx.as_compound(arg)), Some(Compound::BlockAddress { .. }))
+        matches!(
+            func.as_constant(arg).and_then(|arg| cx.as_compound(arg)),
+            Some(Compound::BlockAddress { .. })
+        )
     };
     (asm.label_count(cx) == 0 && operands[kept + 1..].iter().all(is_label)).then_some(())?;
 
-    let mut constraints: Vec<&[u8]> = cx.bytes(asm.constraints).split(|&byte| byte == b',').collect();
-    constraints.iter_mut().rev().filter(|entry| !entry.starts_with(b"~")).take(labels).for_each(|entry| *entry = b"!i");
-    let asm = Compound::Asm(InlineAsm { constraints: cx.name(constraints.join(&b',')), ..asm.clone() });
+    let mut constraints: Vec<&[u8]> =
+        cx.bytes(asm.constraints).split(|&byte| byte == b',').collect();
+    constraints
+        .iter_mut()
+        .rev()
+        .filter(|entry| !entry.starts_with(b"~"))
+        .take(labels)
+        .for_each(|entry| *entry = b"!i");
+    let asm =
+        Compound::Asm(InlineAsm { constraints: cx.name(constraints.join(&b',')), ..asm.clone() });
     let callee = func.constant(cx.compound_constant(func.ty(operands[0]), asm));
     signature.ty = cx.function_type(types.result, &types.params[..kept], types.variadic);
     signature.params.truncate(kept);
@@ -197,7 +241,9 @@ fn slot_at(func: &Function, pointer: Value) -> Option<Value> {
         Op::Gep(_) => func.operands(value).skip(1).all(|index| func.as_int(index) == Some(0)),
         op => op == Op::Cast(CastOp::BitCast),
     };
-    let chain = std::iter::successors(Some(pointer), |&value| is_same(value).then(|| func.operand(value, 0)));
+    let chain = std::iter::successors(Some(pointer), |&value| {
+        is_same(value).then(|| func.operand(value, 0))
+    });
     chain.take(MOST_CASTS).find(|&value| matches!(func.op(value), Op::Alloca { .. }))
 }
 
@@ -205,14 +251,19 @@ fn slot_at(func: &Function, pointer: Value) -> Option<Value> {
 fn expand_operands(func: &mut Function, cx: &Context, inst: Value) {
     let mut on_edges = rustc_hash::FxHashMap::<(Block, Constant), Value>::default();
     for index in 0..func.operand_count(inst) {
-        let Some(constant) = func.as_constant(func.operand(inst, index)).filter(|&c| is_outdated(cx, c)) else {
+        let Some(constant) =
+            func.as_constant(func.operand(inst, index)).filter(|&c| is_outdated(cx, c))
+        else {
             continue;
         };
-        let expand_before =
-            |func: &mut Function, next| expand(&mut Builder::before(func, cx, next), refold(cx, constant));
+        let expand_before = |func: &mut Function, next| {
+            expand(&mut Builder::before(func, cx, next), refold(cx, constant))
+        };
         let value = if func.op(inst) == Op::Phi {
             let from = func.incoming_block(inst, index);
-            *on_edges.entry((from, constant)).or_insert_with(|| expand_before(func, func.terminator(from)))
+            *on_edges
+                .entry((from, constant))
+                .or_insert_with(|| expand_before(func, func.terminator(from)))
         } else {
             expand_before(func, inst)
         };
@@ -224,7 +275,8 @@ fn expand(builder: &mut Builder<'_>, constant: Constant) -> Value {
     let (cx, ty) = (builder.cx, constant.ty());
     match cx.as_compound(constant).filter(|_| is_outdated(cx, constant)) {
         Some(Compound::Expr(expr)) => {
-            let operands: Vec<Value> = expr.operands.iter().map(|&operand| expand(builder, operand)).collect();
+            let operands: Vec<Value> =
+                expr.operands.iter().map(|&operand| expand(builder, operand)).collect();
             builder.inst(expr.op, ty, expr.flags, &operands)
         }
         Some(Compound::Aggregate(members)) => {

@@ -1,4 +1,5 @@
-//! What passes ask about the machine. Byte order and the widths of pointers come from the data layout instead.
+//! What passes ask about the machine. Byte order and the widths of pointers come from the data
+//! layout instead.
 
 mod features;
 mod models;
@@ -35,12 +36,15 @@ impl AddressMode {
     }
 }
 
-/// The address modes and costs of a machine. No answer changes what a pass may do, only what it finds worth doing.
+/// The address modes and costs of a machine. No answer changes what a pass may do, only what it
+/// finds worth doing.
 pub trait Target: Sync {
-    /// Whether one instruction can load or store a value of type `access` at an address of this shape.
+    /// Whether one instruction can load or store a value of type `access` at an address of this
+    /// shape.
     fn is_legal_address(&self, mode: AddressMode, access: Type, address_space: u32) -> bool;
 
-    /// Whether instruction selection folds a constant offset into an access even if another block computes it.
+    /// Whether instruction selection folds a constant offset into an access even if another block
+    /// computes it.
     fn folds_distant_offsets(&self) -> bool {
         false
     }
@@ -55,7 +59,8 @@ pub trait Target: Sync {
         lowest
     }
 
-    /// How many instructions it takes to prepare `value` as an operand of an addition; 0 if it fits in the addition.
+    /// How many instructions it takes to prepare `value` as an operand of an addition; 0 if it fits
+    /// in the addition.
     fn immediate_cost(&self, value: i64) -> u32;
 
     /// Whether a conversion takes no instruction.
@@ -64,7 +69,8 @@ pub trait Target: Sync {
     /// Whether the machine computes directly with integers of this width.
     fn is_native_width(&self, bits: u32) -> bool;
 
-    /// Whether loading `bytes` at once from an address with only this alignment is as fast as an aligned load.
+    /// Whether loading `bytes` at once from an address with only this alignment is as fast as an
+    /// aligned load.
     fn is_fast_load(&self, bytes: u64, align: Align) -> bool;
 
     /// Whether reversing the bytes of a native integer takes one instruction.
@@ -80,7 +86,8 @@ pub trait Target: Sync {
         0
     }
 
-    /// How many instructions an operation on vectors takes; `None` if it would be done lane by lane.
+    /// How many instructions an operation on vectors takes; `None` if it would be done lane by
+    /// lane.
     fn vector_cost(&self, _processor: &Processor, _operation: VectorOp) -> Option<u32> {
         None
     }
@@ -99,9 +106,12 @@ impl Target for X86_64 {
     fn is_legal_address(&self, mode: AddressMode, _access: Type, _address_space: u32) -> bool {
         if mode.has_symbol {
             // The instruction pointer is the only register that can join a symbol.
-            return !mode.has_base && mode.scale == 0 && mode.displacement.unsigned_abs() < Self::MAX_SYMBOL_OFFSET;
+            return !mode.has_base
+                && mode.scale == 0
+                && mode.displacement.unsigned_abs() < Self::MAX_SYMBOL_OFFSET;
         }
-        let scale_fits = matches!(mode.scale, 0 | 1 | 2 | 4 | 8) || !mode.has_base && matches!(mode.scale, 3 | 5 | 9);
+        let scale_fits = matches!(mode.scale, 0 | 1 | 2 | 4 | 8)
+            || !mode.has_base && matches!(mode.scale, 3 | 5 | 9);
         scale_fits && i32::try_from(mode.displacement).is_ok()
     }
 
@@ -139,9 +149,11 @@ impl Target for X86_64 {
     }
 }
 
-/// A machine for tests: a signed 12-bit displacement, no index register, no symbols in addresses and strict alignment.
+/// A machine for tests: a signed 12-bit displacement, no index register, no symbols in addresses
+/// and strict alignment.
 ///
-/// It takes passes down the paths that [`X86_64`] rarely reaches, and what they produce still runs anywhere.
+/// It takes passes down the paths that [`X86_64`] rarely reaches, and what they produce still runs
+/// anywhere.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct NarrowTarget;
 

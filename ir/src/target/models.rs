@@ -33,10 +33,10 @@ const SKYLAKE_SERVER: Features = extend!(SKYLAKE_CORE.union(LEVEL_4); CLWB PKU);
 const CASCADE_LAKE: Features = extend!(SKYLAKE_SERVER; AVX512VNNI);
 const COOPER_LAKE: Features = extend!(CASCADE_LAKE; AVX512BF16);
 const CANNON_LAKE: Features = extend!(SKYLAKE.union(LEVEL_4); AVX512IFMA AVX512VBMI PKU SHA);
-const ICE_LAKE: Features =
-    extend!(CANNON_LAKE; AVX512BITALG AVX512VBMI2 AVX512VNNI AVX512VPOPCNTDQ GFNI RDPID VAES VPCLMULQDQ);
+const ICE_LAKE: Features = extend!(CANNON_LAKE; AVX512BITALG AVX512VBMI2 AVX512VNNI AVX512VPOPCNTDQ GFNI RDPID VAES VPCLMULQDQ);
 const ROCKET_LAKE: Features = ICE_LAKE.difference(Features::SGX);
-const TIGER_LAKE: Features = extend!(ICE_LAKE; AVX512VP2INTERSECT CLWB MOVDIR64B MOVDIRI SHSTK WIDEKL);
+const TIGER_LAKE: Features =
+    extend!(ICE_LAKE; AVX512VP2INTERSECT CLWB MOVDIR64B MOVDIRI SHSTK WIDEKL);
 const ICE_LAKE_SERVER: Features = extend!(ICE_LAKE; CLWB PCONFIG WBNOINVD);
 const SAPPHIRE_RAPIDS: Features = extend!(ICE_LAKE_SERVER; AMX_BF16 AMX_INT8 AVX512BF16 AVX512FP16 AVXVNNI CLDEMOTE
     ENQCMD MOVDIR64B MOVDIRI PTWRITE SERIALIZE SHSTK TSXLDTRK UINTR WAITPKG);
@@ -48,17 +48,20 @@ const DIAMOND_RAPIDS: Features = extend!(GRANITE_RAPIDS_D.union(NOVA_LAKE).diffe
 // Intel's small cores, its hybrids, and Xeon Phi.
 const BONNELL: Features = extend!(CORE_2; MOVBE);
 const SILVERMONT: Features = extend!(WESTMERE; MOVBE PREFETCHW RDRND);
-const GOLDMONT: Features = extend!(SILVERMONT; AES CLFLUSHOPT FSGSBASE RDSEED SHA XSAVEC XSAVEOPT XSAVES);
+const GOLDMONT: Features =
+    extend!(SILVERMONT; AES CLFLUSHOPT FSGSBASE RDSEED SHA XSAVEC XSAVEOPT XSAVES);
 const GOLDMONT_PLUS: Features = extend!(GOLDMONT; PTWRITE RDPID SGX);
 const TREMONT: Features = extend!(GOLDMONT_PLUS; CLWB GFNI);
 const ALDER_LAKE: Features = extend!(TREMONT.union(SKYLAKE); AVXVNNI HRESET MOVDIR64B MOVDIRI PCONFIG PKU SERIALIZE
     SHSTK VAES VPCLMULQDQ WAITPKG WIDEKL);
-const ARROW_LAKE: Features = extend!(ALDER_LAKE; AVXIFMA AVXNECONVERT AVXVNNIINT8 CMPCCXADD ENQCMD UINTR);
+const ARROW_LAKE: Features =
+    extend!(ALDER_LAKE; AVXIFMA AVXNECONVERT AVXVNNIINT8 CMPCCXADD ENQCMD UINTR);
 const SIERRA_FOREST: Features = extend!(ARROW_LAKE; CLDEMOTE);
 const LUNAR_LAKE: Features = extend!(ARROW_LAKE; AVXVNNIINT16 SHA512 SM3 SM4);
 const PANTHER_LAKE: Features = LUNAR_LAKE.difference(Features::KL).difference(Features::WIDEKL);
 const CLEARWATER_FOREST: Features = extend!(PANTHER_LAKE; CLDEMOTE PREFETCHI USERMSR);
-const NOVA_LAKE: Features = extend!(PANTHER_LAKE; AVX10_2 CCMP EGPR MOVRS NDD NF PPX PREFETCHI PUSH2POP2 ZU);
+const NOVA_LAKE: Features =
+    extend!(PANTHER_LAKE; AVX10_2 CCMP EGPR MOVRS NDD NF PPX PREFETCHI PUSH2POP2 ZU);
 const KNIGHTS_LANDING: Features = extend!(BROADWELL; AES AVX512CD);
 const KNIGHTS_MILL: Features = extend!(KNIGHTS_LANDING; AVX512VPOPCNTDQ);
 
@@ -72,15 +75,15 @@ const BULLDOZER: Features = extend!(BOBCAT; AES CRC32 LWP PCLMUL XOP XSAVE);
 const PILEDRIVER: Features = extend!(BULLDOZER; BMI F16C FMA TBM);
 const STEAMROLLER: Features = extend!(PILEDRIVER; FSGSBASE XSAVEOPT);
 const EXCAVATOR: Features = extend!(STEAMROLLER; AVX2 BMI2 MOVBE MWAITX RDRND);
-const ZEN: Features =
-    extend!(JAGUAR.union(LEVEL_3); ADX CLFLUSHOPT CLZERO FSGSBASE MWAITX RDRND RDSEED SHA XSAVEC XSAVES);
+const ZEN: Features = extend!(JAGUAR.union(LEVEL_3); ADX CLFLUSHOPT CLZERO FSGSBASE MWAITX RDRND RDSEED SHA XSAVEC XSAVES);
 const ZEN_2: Features = extend!(ZEN; CLWB RDPID RDPRU WBNOINVD);
 const ZEN_3: Features = extend!(ZEN_2; INVPCID PKU VAES VPCLMULQDQ);
 const ZEN_4: Features = extend!(ZEN_3.union(ROCKET_LAKE); AVX512BF16 SHSTK);
 const ZEN_5: Features = extend!(ZEN_4; AVX512VP2INTERSECT AVXVNNI MOVDIR64B MOVDIRI PREFETCHI);
 
 impl Features {
-    /// The features of the processor that LLVM calls `name`. Names with underscores are those of Intel's compiler.
+    /// The features of the processor that LLVM calls `name`. Names with underscores are those of
+    /// Intel's compiler.
     pub fn of_model(name: &str) -> Option<Self> {
         Some(match name {
             "" | "generic" | "x86-64" => BASELINE,
@@ -142,11 +145,15 @@ impl Features {
 
             // These have no 64-bit mode. Whatever runs the code has the baseline all the same.
             "prescott" | "yonah" | "pentium_4_sse3" => PRESCOTT,
-            "i386" | "i486" | "i586" | "i686" | "lakemont" | "pentium" | "pentium-mmx" | "pentium_mmx" => BASELINE,
-            "pentiumpro" | "pentium_pro" | "pentium2" | "pentium_ii" | "pentium-m" | "pentium_m" => BASELINE,
+            "i386" | "i486" | "i586" | "i686" | "lakemont" | "pentium" | "pentium-mmx"
+            | "pentium_mmx" => BASELINE,
+            "pentiumpro" | "pentium_pro" | "pentium2" | "pentium_ii" | "pentium-m"
+            | "pentium_m" => BASELINE,
             "pentium3" | "pentium3m" | "pentium_iii" | "pentium_iii_no_xmm_regs" => BASELINE,
-            "pentium4" | "pentium4m" | "pentium_4" | "winchip-c6" | "winchip2" | "c3" | "c3-2" | "geode" => BASELINE,
-            "k6" | "k6-2" | "k6-3" | "athlon" | "athlon-4" | "athlon-mp" | "athlon-tbird" | "athlon-xp" => BASELINE,
+            "pentium4" | "pentium4m" | "pentium_4" | "winchip-c6" | "winchip2" | "c3" | "c3-2"
+            | "geode" => BASELINE,
+            "k6" | "k6-2" | "k6-3" | "athlon" | "athlon-4" | "athlon-mp" | "athlon-tbird"
+            | "athlon-xp" => BASELINE,
             _ => return None,
         })
     }

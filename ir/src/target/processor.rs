@@ -4,9 +4,11 @@ use super::Features;
 use super::models::BASELINE;
 use crate::{Attr, Attributes, Context, Name};
 
-/// What `target-cpu`, `target-features`, `"use-soft-float"` and `noimplicitfloat` let a function's code use.
+/// What `target-cpu`, `target-features`, `"use-soft-float"` and `noimplicitfloat` let a function's
+/// code use.
 ///
-/// [`Attributes::processor`] gives it. The names are read as those of x86-64; another target's are all unknown.
+/// [`Attributes::processor`] gives it. The names are read as those of x86-64; another target's are
+/// all unknown.
 #[derive(Clone, Debug)]
 pub struct Processor {
     features: Features,
@@ -68,12 +70,14 @@ impl Processor {
         self.features.contains(features)
     }
 
-    /// The `target-cpu`, if [`Features::of_model`] does not know it. It is then taken to have only the baseline.
+    /// The `target-cpu`, if [`Features::of_model`] does not know it. It is then taken to have only
+    /// the baseline.
     pub fn unknown_model(&self) -> Option<Name> {
         self.unknown_model
     }
 
-    /// What `target-features` turns on besides [`Features`]: tuning, hardening, and names that are too new.
+    /// What `target-features` turns on besides [`Features`]: tuning, hardening, and names that are
+    /// too new.
     pub fn other_features(&self) -> &[Name] {
         &self.other_features
     }
@@ -84,7 +88,8 @@ impl Processor {
         self.has(Features::SSE2) && !self.has(Features::SOFT_FLOAT)
     }
 
-    /// Whether vector registers may also serve for what the input does without them, such as copies and loops.
+    /// Whether vector registers may also serve for what the input does without them, such as copies
+    /// and loops.
     #[inline]
     pub fn allows_implicit_vectors(&self) -> bool {
         self.has_vector_registers() && !self.is_no_implicit_float

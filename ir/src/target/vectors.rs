@@ -48,22 +48,39 @@ impl Unit {
         Some(registers * self.cost_per_register(operation).filter(|_| self != Self::None)?)
     }
 
-    fn cost_per_register(self, VectorOp { op, operand, result, is_uniform }: VectorOp) -> Option<u32> {
+    fn cost_per_register(
+        self,
+        VectorOp { op, operand, result, is_uniform }: VectorOp,
+    ) -> Option<u32> {
         use {BinOp::*, CastOp::*, Intrinsic::*};
         let (bits, to_bits) = (lane_bits(operand)?, lane_bits(result)?);
         let with_sse4 = |fast, slow| if self >= Self::Sse4 { fast } else { slow };
         Some(match (op, bits) {
             (Op::Binary(And | Or | Xor), _) | (Op::Cast(ZExt | SExt), 1) => 1,
             (_, 1) => return None,
-            (Op::Load(_) | Op::Store(_) | Op::Freeze | Op::FNeg | Op::FCmp(_) | Op::Cast(BitCast), _) => 1,
+            (
+                Op::Load(_)
+                | Op::Store(_)
+                | Op::Freeze
+                | Op::FNeg
+                | Op::FCmp(_)
+                | Op::Cast(BitCast),
+                _,
+            ) => 1,
             (Op::Binary(Add | Sub | FAdd | FSub | FMul | FDiv), _) | (Op::Binary(Mul), 16) => 1,
             (Op::Binary(Mul), 32) => with_sse4(2, 6),
             (Op::Binary(Mul), _) => 8,
             (Op::Binary(Shl | LShr | AShr), 8) | (Op::Binary(AShr), 64) if is_uniform => 4,
             (Op::Binary(Shl | LShr | AShr), _) if is_uniform => 1,
-            (Op::Binary(Shl | LShr | AShr), 32) | (Op::Binary(Shl | LShr), 64) if self == Self::Avx2 => 1,
+            (Op::Binary(Shl | LShr | AShr), 32) | (Op::Binary(Shl | LShr), 64)
+                if self == Self::Avx2 =>
+            {
+                1
+            }
             (Op::ICmp(_), 64) => with_sse4(2, 9),
-            (Op::ICmp(predicate), _) => 1 + 2 * u32::from(!predicate.is_signed() && !predicate.is_equality()),
+            (Op::ICmp(predicate), _) => {
+                1 + 2 * u32::from(!predicate.is_signed() && !predicate.is_equality())
+            }
             (Op::Select, _) => with_sse4(2, 3),
             (Op::ShuffleVector, 8 | 16) => with_sse4(2, 6),
             (Op::ShuffleVector, _) => 1,

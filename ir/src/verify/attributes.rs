@@ -26,7 +26,9 @@ fn name(cx: &Context, attribute: Attribute) -> Option<&[u8]> {
 fn exclusive(attrs: &Attributes, flags: &[Attr]) -> Check {
     let mut present = flags.iter().filter(|&&flag| attrs.has(flag));
     match (present.next(), present.next()) {
-        (Some(a), Some(b)) => Err(format!("`{}` and `{}` exclude each other", a.keyword(), b.keyword()).into()),
+        (Some(a), Some(b)) => {
+            Err(format!("`{}` and `{}` exclude each other", a.keyword(), b.keyword()).into())
+        }
         _ => Ok(()),
     }
 }
@@ -48,11 +50,16 @@ impl Verifier<'_> {
                 is_last || attrs.type_of(TypeAttr::InAlloca).is_none(),
                 "only the last parameter can be `inalloca`",
             )?;
-            let same_bits =
-                ty == types.result || ty.is_vector() && cx.layout().bits(ty) == cx.layout().bits(types.result);
-            require(same_bits || !attrs.has(Attr::Returned), "a `returned` parameter must have the result's type")?;
+            let same_bits = ty == types.result
+                || ty.is_vector() && cx.layout().bits(ty) == cx.layout().bits(types.result);
+            require(
+                same_bits || !attrs.has(Attr::Returned),
+                "a `returned` parameter must have the result's type",
+            )?;
         }
-        for flag in [Attr::Nest, Attr::Returned, Attr::SwiftSelf, Attr::SwiftAsync, Attr::SwiftError] {
+        for flag in
+            [Attr::Nest, Attr::Returned, Attr::SwiftSelf, Attr::SwiftAsync, Attr::SwiftError]
+        {
             if signature.params.iter().filter(|&&set| cx.attrs(set).has(flag)).count() > 1 {
                 return Err(format!("only one parameter can be `{}`", flag.keyword()).into());
             }
@@ -65,13 +72,16 @@ impl Verifier<'_> {
             return Ok(());
         }
         let (cx, attrs) = (self.cx, self.cx.attrs(set));
-        let (place, noun) = if is_result { (Usage::RESULT, "result") } else { (Usage::PARAMETER, "parameter") };
+        let (place, noun) =
+            if is_result { (Usage::RESULT, "result") } else { (Usage::PARAMETER, "parameter") };
         for (attribute, name) in attrs.list().iter().filter_map(|&a| Some((a, name(cx, a)?))) {
             let Some(usage) = usage(name) else { continue };
             let fits = match attribute {
                 Attribute::Typed(TypeAttr::ElementType, _) => ty.scalar().is_pointer(),
                 Attribute::Typed(_, pointee) => {
-                    ty.is_pointer() && cx.is_sized(pointee) && cx.size_of(pointee) < limits::OBJECT_SIZE
+                    ty.is_pointer()
+                        && cx.is_sized(pointee)
+                        && cx.size_of(pointee) < limits::OBJECT_SIZE
                 }
                 Attribute::Range(low, high) => {
                     let is_bound = |bound: crate::Constant| {
@@ -85,9 +95,12 @@ impl Verifier<'_> {
                 _ => ty != Type::VOID || name != b"noundef",
             };
             if !fits || !usage.contains(place) {
-                return Err(
-                    format!("`{}` does not suit a {noun} of type `{}`", name.escape_ascii(), cx.show(ty)).into()
-                );
+                return Err(format!(
+                    "`{}` does not suit a {noun} of type `{}`",
+                    name.escape_ascii(),
+                    cx.show(ty)
+                )
+                .into());
             }
         }
         exclusive(attrs, &[Attr::ReadNone, Attr::ReadOnly, Attr::WriteOnly])?;
@@ -95,8 +108,9 @@ impl Verifier<'_> {
         exclusive(attrs, &[Attr::SignExt, Attr::ZeroExt])?;
         let passes = |a: &&Attribute| matches!(a, Attribute::Typed(kind, _) if *kind != TypeAttr::ElementType);
         let in_register = attrs.has(Attr::InReg) && attrs.type_of(TypeAttr::StructRet).is_none();
-        let ways =
-            attrs.list().iter().filter(passes).count() + usize::from(attrs.has(Attr::Nest)) + usize::from(in_register);
+        let ways = attrs.list().iter().filter(passes).count()
+            + usize::from(attrs.has(Attr::Nest))
+            + usize::from(in_register);
         require(ways <= 1, "a parameter is passed in one way only")?;
         self.valid_value_attrs.insert((set, ty, is_result));
         Ok(())
@@ -109,10 +123,18 @@ impl Verifier<'_> {
         let (cx, attrs) = (self.cx, self.cx.attrs(set));
         for &attribute in attrs.list() {
             match (attribute, name(cx, attribute)) {
-                (Attribute::String(key, value), _) => string_attribute(cx.bytes(key), cx.bytes(value))?,
-                (Attribute::Other(key, Some(text)), _) => attribute_arguments(cx.bytes(key), cx.bytes(text))?,
-                (_, Some(name)) if usage(name).is_some_and(|usage| !usage.contains(Usage::FUNCTION)) => {
-                    return Err(format!("`{}` does not suit a function", name.escape_ascii()).into());
+                (Attribute::String(key, value), _) => {
+                    string_attribute(cx.bytes(key), cx.bytes(value))?
+                }
+                (Attribute::Other(key, Some(text)), _) => {
+                    attribute_arguments(cx.bytes(key), cx.bytes(text))?
+                }
+                (_, Some(name))
+                    if usage(name).is_some_and(|usage| !usage.contains(Usage::FUNCTION)) =>
+                {
+                    return Err(
+                        format!("`{}` does not suit a function", name.escape_ascii()).into()
+                    );
                 }
                 _ => {}
             }
@@ -126,31 +148,48 @@ impl Verifier<'_> {
 }
 
 fn string_attribute(key: &[u8], value: &[u8]) -> Check {
-    let is_mode = |mode: &[u8]| matches!(mode, b"" | b"ieee" | b"preserve-sign" | b"positive-zero" | b"dynamic");
+    let is_mode = |mode: &[u8]| {
+        matches!(mode, b"" | b"ieee" | b"preserve-sign" | b"positive-zero" | b"dynamic")
+    };
     let fits = match key {
-        b"frame-pointer" => matches!(value, b"none" | b"non-leaf" | b"non-leaf-no-reserve" | b"all" | b"reserved"),
-        b"denormal-fp-math" | b"denormal-fp-math-f32" => value.splitn(2, |&byte| byte == b',').all(is_mode),
+        b"frame-pointer" => {
+            matches!(value, b"none" | b"non-leaf" | b"non-leaf-no-reserve" | b"all" | b"reserved")
+        }
+        b"denormal-fp-math" | b"denormal-fp-math-f32" => {
+            value.splitn(2, |&byte| byte == b',').all(is_mode)
+        }
         b"patchable-function-entry" | b"patchable-function-prefix" | b"warn-stack-size" => {
             str::from_utf8(value).is_ok_and(|digits| digits.parse::<u32>().is_ok())
         }
         _ => true,
     };
-    if fits { Ok(()) } else { Err(format!("\"{}\" cannot be \"{}\"", key.escape_ascii(), value.escape_ascii()).into()) }
+    if fits {
+        Ok(())
+    } else {
+        Err(format!("\"{}\" cannot be \"{}\"", key.escape_ascii(), value.escape_ascii()).into())
+    }
 }
 
 /// The attributes of functions whose arguments are carried as text.
 fn attribute_arguments(name: &[u8], text: &[u8]) -> Rule {
     let text = str::from_utf8(text).unwrap_or_default().trim();
-    let numbers: Option<Vec<u32>> = text.split(',').map(|number| number.trim().parse().ok()).collect();
+    let numbers: Option<Vec<u32>> =
+        text.split(',').map(|number| number.trim().parse().ok()).collect();
     let fits = match (name, numbers.as_deref()) {
         (b"uwtable", _) => matches!(text, "sync" | "async"),
         (b"allocsize", Some(&[_])) => true,
         (b"allocsize", Some(&[size, count])) => size != count,
         (b"vscale_range", Some(&([least] | [least, 0]))) => least.is_power_of_two(),
-        (b"vscale_range", Some(&[least, most])) => least.is_power_of_two() && most.is_power_of_two() && least <= most,
+        (b"vscale_range", Some(&[least, most])) => {
+            least.is_power_of_two() && most.is_power_of_two() && least <= most
+        }
         (b"allocsize" | b"vscale_range", _) => false,
         (b"allockind", _) => {
-            text.trim_matches('"').split(',').filter(|kind| matches!(*kind, "alloc" | "realloc" | "free")).count() == 1
+            text.trim_matches('"')
+                .split(',')
+                .filter(|kind| matches!(*kind, "alloc" | "realloc" | "free"))
+                .count()
+                == 1
         }
         _ => usage(name).is_none_or(|usage| usage.contains(Usage::FUNCTION)),
     };

@@ -41,7 +41,9 @@ pub(super) fn check(cx: &Context, content: &Metadata) -> Check {
     }
     for (index, (name, field)) in node.fields.iter().enumerate() {
         let label = cx.bytes(*name);
-        if !label.is_empty() && node.fields[..index].iter().rev().take(32).any(|earlier| earlier.0 == *name) {
+        if !label.is_empty()
+            && node.fields[..index].iter().rev().take(32).any(|earlier| earlier.0 == *name)
+        {
             return fault(label, "is given twice");
         }
         if !fits(cx, node, own, label, field) {
@@ -53,35 +55,52 @@ pub(super) fn check(cx: &Context, content: &Metadata) -> Check {
 
 fn fits(cx: &Context, node: &SpecialNode, own: &[u8], label: &[u8], field: &Field) -> bool {
     let tag_is = |tags: &[&str]| match node.field(cx, "tag") {
-        Some(&Field::Words(tag)) => {
-            tags.iter().any(|known| cx.bytes(tag).strip_prefix(b"DW_TAG_") == Some(known.as_bytes()))
-        }
+        Some(&Field::Words(tag)) => tags
+            .iter()
+            .any(|known| cx.bytes(tag).strip_prefix(b"DW_TAG_") == Some(known.as_bytes())),
         _ => true,
     };
     let is_tuple = |md: Md| matches!(cx.metadata(md), Metadata::Tuple(_));
-    let is_local_scope = |md| matches!(kind(cx, md), b"DISubprogram" | b"DILexicalBlock" | b"DILexicalBlockFile");
-    let needs_local_scope = matches!(own, b"DILexicalBlock" | b"DILexicalBlockFile" | b"DILocalVariable" | b"DILabel");
+    let is_local_scope =
+        |md| matches!(kind(cx, md), b"DISubprogram" | b"DILexicalBlock" | b"DILexicalBlockFile");
+    let needs_local_scope =
+        matches!(own, b"DILexicalBlock" | b"DILexicalBlockFile" | b"DILocalVariable" | b"DILabel");
     match (label, field) {
         (b"scope", &Field::Node(md)) => !needs_local_scope || is_local_scope(md),
         (b"scope", field) => *field == Field::Null && !needs_local_scope,
         (b"line" | b"scopeLine", &Field::Int(number)) => u32::try_from(number).is_ok(),
         (b"arg" | b"column" | b"tag", &Field::Int(number)) => u16::try_from(number).is_ok(),
-        (b"tag", field) => matches!(*field, Field::Words(tag) if cx.bytes(tag).starts_with(b"DW_TAG_")),
+        (b"tag", field) => {
+            matches!(*field, Field::Words(tag) if cx.bytes(tag).starts_with(b"DW_TAG_"))
+        }
         (b"file", &Field::Node(md)) => kind(cx, md) == b"DIFile",
         (b"unit", &Field::Node(md)) => kind(cx, md) == b"DICompileUnit",
-        (b"elements", &Field::Node(md)) => is_tuple(md) && (own != b"DICompositeType" || !cx.tuple(md).contains(&None)),
-        (b"templateParams" | b"retainedNodes" | b"types" | b"enums" | b"globals" | b"imports", &Field::Node(md)) => {
-            is_tuple(md)
+        (b"elements", &Field::Node(md)) => {
+            is_tuple(md) && (own != b"DICompositeType" || !cx.tuple(md).contains(&None))
         }
-        (b"count" | b"lowerBound" | b"upperBound" | b"stride", &Field::Int(number)) => i64::try_from(number).is_ok(),
-        (b"count" | b"lowerBound" | b"upperBound" | b"stride", &Field::Node(md)) if own == b"DISubrange" => {
+        (
+            b"templateParams" | b"retainedNodes" | b"types" | b"enums" | b"globals" | b"imports",
+            &Field::Node(md),
+        ) => is_tuple(md),
+        (b"count" | b"lowerBound" | b"upperBound" | b"stride", &Field::Int(number)) => {
+            i64::try_from(number).is_ok()
+        }
+        (b"count" | b"lowerBound" | b"upperBound" | b"stride", &Field::Node(md))
+            if own == b"DISubrange" =>
+        {
             matches!(cx.metadata(md), Metadata::Constant(_))
-                || matches!(kind(cx, md), b"DILocalVariable" | b"DIGlobalVariable" | b"DIExpression")
+                || matches!(
+                    kind(cx, md),
+                    b"DILocalVariable" | b"DIGlobalVariable" | b"DIExpression"
+                )
         }
-        (b"dwarfAddressSpace", _) => tag_is(&["pointer_type", "reference_type", "rvalue_reference_type"]),
-        (b"dataLocation" | b"associated" | b"allocated" | b"rank", Field::Node(_) | Field::Int(_)) => {
-            tag_is(&["array_type"])
+        (b"dwarfAddressSpace", _) => {
+            tag_is(&["pointer_type", "reference_type", "rvalue_reference_type"])
         }
+        (
+            b"dataLocation" | b"associated" | b"allocated" | b"rank",
+            Field::Node(_) | Field::Int(_),
+        ) => tag_is(&["array_type"]),
         (b"discriminator", Field::Node(_)) => tag_is(&["variant_part"]),
         _ => true,
     }
@@ -90,7 +109,11 @@ fn fits(cx: &Context, node: &SpecialNode, own: &[u8], label: &[u8], field: &Fiel
 /// How many numbers follow a DWARF operation in a `!DIExpression`.
 pub(crate) fn operand_count(operation: &[u8]) -> usize {
     match operation.strip_prefix(b"DW_OP_").unwrap_or_default() {
-        b"LLVM_fragment" | b"LLVM_convert" | b"LLVM_extract_bits_sext" | b"LLVM_extract_bits_zext" | b"bregx" => 2,
+        b"LLVM_fragment"
+        | b"LLVM_convert"
+        | b"LLVM_extract_bits_sext"
+        | b"LLVM_extract_bits_zext"
+        | b"bregx" => 2,
         b"constu" | b"consts" | b"deref_size" | b"plus_uconst" | b"regx" => 1,
         b"LLVM_tag_offset" | b"LLVM_entry_value" | b"LLVM_arg" => 1,
         name => name.starts_with(b"breg").into(),
@@ -105,14 +128,22 @@ fn expression(cx: &Context, node: &SpecialNode) -> Check {
         let operation = cx.bytes(name);
         match after.get(operand_count(operation)..) {
             Some(next)
-                if operation.starts_with(b"DW_OP_") && (operation != b"DW_OP_LLVM_fragment" || next.is_empty()) =>
+                if operation.starts_with(b"DW_OP_")
+                    && (operation != b"DW_OP_LLVM_fragment" || next.is_empty()) =>
             {
                 rest = next
             }
-            _ => return Err(format!("`{}` does not fit its place in the expression", operation.escape_ascii()).into()),
+            _ => {
+                return Err(format!(
+                    "`{}` does not fit its place in the expression",
+                    operation.escape_ascii()
+                )
+                .into());
+            }
         }
     }
-    let is_element = |field: &Field| matches!(*field, Field::Words(_) | Field::Int(0..=0xffff_ffff_ffff_ffff));
+    let is_element =
+        |field: &Field| matches!(*field, Field::Words(_) | Field::Int(0..=0xffff_ffff_ffff_ffff));
     Ok(super::typing::require(
         node.fields.iter().all(|field| is_element(&field.1)),
         "an expression holds operations and unsigned numbers",

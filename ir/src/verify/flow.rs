@@ -1,4 +1,5 @@
-//! The shape of a body: blocks, edges, phis, exception pads, and that definitions dominate their uses.
+//! The shape of a body: blocks, edges, phis, exception pads, and that definitions dominate their
+//! uses.
 
 use std::borrow::Cow;
 
@@ -48,12 +49,17 @@ impl Verifier<'_> {
             settled.resolve_aliases();
             return self.body(&settled);
         }
-        let declared =
-            self.cx.global(func.symbol()).as_function().ok_or((None, "only a function has a body".into()))?;
+        let declared = self
+            .cx
+            .global(func.symbol())
+            .as_function()
+            .ok_or((None, "only a function has a body".into()))?;
         let params = &self.cx.signature(declared.sig).types(self.cx).params;
         let fits = func.params().map(|param| func.ty(param)).eq(params.iter().copied());
-        require(fits, "the parameters differ from the function's type").map_err(|cause| (None, cause.into()))?;
-        require(func.blocks().next().is_some(), "a body needs a block").map_err(|cause| (None, cause.into()))?;
+        require(fits, "the parameters differ from the function's type")
+            .map_err(|cause| (None, cause.into()))?;
+        require(func.blocks().next().is_some(), "a body needs a block")
+            .map_err(|cause| (None, cause.into()))?;
 
         let flow = &mut self.flow;
         refill(&mut flow.positions, func.value_bound(), UNSEEN);
@@ -85,8 +91,16 @@ impl Verifier<'_> {
     }
 
     #[inline]
-    fn block(&mut self, func: &Function, block: Block, position: &mut u32, entry_end: u32) -> Result<(), Fault> {
-        let last = func.last_inst(block).ok_or_else(|| (None, format!("block {block} is empty").into()))?;
+    fn block(
+        &mut self,
+        func: &Function,
+        block: Block,
+        position: &mut u32,
+        entry_end: u32,
+    ) -> Result<(), Fault> {
+        let last = func
+            .last_inst(block)
+            .ok_or_else(|| (None, format!("block {block} is empty").into()))?;
         let (start, mut next) = (*position, *position);
         let mut insts = func.insts(block).peekable();
         while let Some(phi) = insts.next_if(|&inst| matches!(func.op(inst), Op::Phi)) {
@@ -99,7 +113,8 @@ impl Verifier<'_> {
         let pad = insts.peek().copied().filter(|&inst| func.op(inst).is_pad());
         self.flow.has_unwinding |=
             pad.is_some() || matches!(func.op(last), Op::Invoke(_) | Op::CleanupRet | Op::Resume);
-        require(func.op(last).is_terminator(), "a block ends with a terminator").map_err(at(last))?;
+        require(func.op(last).is_terminator(), "a block ends with a terminator")
+            .map_err(at(last))?;
         for inst in insts {
             self.visit(func, inst, next, entry_end, start)?;
             next += 1;
@@ -107,12 +122,14 @@ impl Verifier<'_> {
         *position = next;
         for &target in func.successors(block) {
             require(func.has_block(target), "a target is not in the function").map_err(at(last))?;
-            require(target != func.entry(), "nothing may jump to the entry block").map_err(at(last))?;
+            require(target != func.entry(), "nothing may jump to the entry block")
+                .map_err(at(last))?;
         }
         Ok(())
     }
 
-    /// Checks one instruction, for which the values before `entry_end` and from `local_start` on are available.
+    /// Checks one instruction, for which the values before `entry_end` and from `local_start` on
+    /// are available.
     #[inline(always)]
     fn visit(
         &mut self,
@@ -126,7 +143,8 @@ impl Verifier<'_> {
         for (index, &operand) in operands.iter().enumerate() {
             let defined = self.flow.positions[operand.index()];
             if (defined >= entry_end) & !(local_start..UNSEEN).contains(&defined) {
-                self.distant_operand(func, inst, index, operand).map_err(|cause| (Some(inst), cause.into()))?;
+                self.distant_operand(func, inst, index, operand)
+                    .map_err(|cause| (Some(inst), cause.into()))?;
             }
         }
         self.flow.positions[inst.index()] = position;
@@ -135,17 +153,29 @@ impl Verifier<'_> {
 
     /// An operand that is not known to be available.
     #[inline(never)]
-    fn distant_operand(&mut self, func: &Function, user: Value, index: usize, operand: Value) -> Rule {
+    fn distant_operand(
+        &mut self,
+        func: &Function,
+        user: Value,
+        index: usize,
+        operand: Value,
+    ) -> Rule {
         match func.as_constant(operand) {
             Some(_) if index == 0 && matches!(func.op(user), Op::Intrinsic(..)) => {}
-            // The call itself checks an intrinsic or assembly as its callee, and no other use is valid.
-            Some(constant) if index == 0 && func.op(user).sig().is_some() && self.is_only_callable(constant) => {}
+            // The call itself checks an intrinsic or assembly as its callee, and no other use is
+            // valid.
+            Some(constant)
+                if index == 0
+                    && func.op(user).sig().is_some()
+                    && self.is_only_callable(constant) => {}
             Some(Constant::Int(..)) => self.flow.positions[operand.index()] = EVERYWHERE,
             Some(constant) => {
                 self.constant(constant)?;
                 self.flow.positions[operand.index()] = EVERYWHERE;
             }
-            None if func.op(operand).is_instruction() => self.flow.distant_uses.push((user, index as u32)),
+            None if func.op(operand).is_instruction() => {
+                self.flow.distant_uses.push((user, index as u32))
+            }
             None => return Err("a naked function cannot use its parameters"),
         }
         Ok(())
@@ -161,11 +191,15 @@ impl Scratch {
             let predecessors = self.cfg.predecessors(block);
             predecessors.iter().for_each(|from| self.edges[from.index()].count += 1);
             for phi in func.phis(block) {
-                require(func.operand_count(phi) == predecessors.len(), "a phi needs one entry for each incoming edge")
-                    .and_then(|()| {
-                        func.incoming(phi).try_for_each(|(value, from)| list(&mut self.edges, phi, value, from))
-                    })
-                    .map_err(at(phi))?;
+                require(
+                    func.operand_count(phi) == predecessors.len(),
+                    "a phi needs one entry for each incoming edge",
+                )
+                .and_then(|()| {
+                    func.incoming(phi)
+                        .try_for_each(|(value, from)| list(&mut self.edges, phi, value, from))
+                })
+                .map_err(at(phi))?;
             }
             predecessors.iter().for_each(|from| self.edges[from.index()].count = 0);
         }
@@ -181,7 +215,10 @@ impl Scratch {
             if !self.cfg.is_reachable(used_in) {
                 continue;
             }
-            let home = func.block_of(value).ok_or("an operand was removed from the function").map_err(at(user))?;
+            let home = func
+                .block_of(value)
+                .ok_or("an operand was removed from the function")
+                .map_err(at(user))?;
             let normal = matches!(func.op(value), Op::Invoke(_)).then(|| func.successors(home)[0]);
             let dominates = if home == used_in {
                 is_phi && normal.is_none_or(|normal| normal == block)
@@ -192,11 +229,14 @@ impl Scratch {
                     self.dominators.compute(&self.cfg);
                 }
                 match normal {
-                    Some(normal) => self.dominators.edge_dominates(&self.cfg, (home, normal), used_in),
+                    Some(normal) => {
+                        self.dominators.edge_dominates(&self.cfg, (home, normal), used_in)
+                    }
                     None => self.dominators.dominates(home, used_in),
                 }
             };
-            require(dominates, "an operand is not defined on every path to this use").map_err(at(user))?;
+            require(dominates, "an operand is not defined on every path to this use")
+                .map_err(at(user))?;
         }
         Ok(())
     }
@@ -204,9 +244,12 @@ impl Scratch {
 
 /// Counts one entry of a phi against the edges.
 fn list(edges: &mut [Edges], phi: Value, value: Value, from: Block) -> Rule {
-    let edges = edges.get_mut(from.index()).ok_or("a phi names a block that is not in the function")?;
+    let edges =
+        edges.get_mut(from.index()).ok_or("a phi names a block that is not in the function")?;
     match edges.latest.replace((phi, value)) {
-        Some((same, other)) if same == phi => require(other == value, "a phi has two values for one predecessor")?,
+        Some((same, other)) if same == phi => {
+            require(other == value, "a phi has two values for one predecessor")?
+        }
         _ => edges.listed = 0,
     }
     edges.listed += 1;
@@ -221,26 +264,33 @@ fn check_unwinding(func: &Function, has_personality: bool) -> Result<(), Fault> 
         for inst in [first, last] {
             let op = func.op(inst);
             let needs_personality = op.is_pad() || op == Op::Resume;
-            require(has_personality || !needs_personality, "the function needs a personality").map_err(at(inst))?;
+            require(has_personality || !needs_personality, "the function needs a personality")
+                .map_err(at(inst))?;
             let ty = match op {
                 Op::LandingPad { .. } => func.ty(inst),
                 Op::Resume => func.ty(func.operand(inst, 0)),
                 _ => continue,
             };
-            require(*exception.get_or_insert(ty) == ty, "a function's exceptions have one type").map_err(at(inst))?;
+            require(*exception.get_or_insert(ty) == ty, "a function's exceptions have one type")
+                .map_err(at(inst))?;
         }
         let targets = func.successors(block);
         for (index, &target) in targets.iter().enumerate() {
             let op = func.op(func.first_non_phi(target));
             let fits = match func.op(last) {
                 Op::Invoke(_) if index == 1 => op.is_pad() && op != Op::CatchPad,
-                Op::CatchSwitch { has_unwind_target } if !has_unwind_target || index + 1 < targets.len() => {
+                Op::CatchSwitch { has_unwind_target }
+                    if !has_unwind_target || index + 1 < targets.len() =>
+                {
                     op == Op::CatchPad
                 }
-                Op::CatchSwitch { .. } | Op::CleanupRet => matches!(op, Op::CleanupPad | Op::CatchSwitch { .. }),
+                Op::CatchSwitch { .. } | Op::CleanupRet => {
+                    matches!(op, Op::CleanupPad | Op::CatchSwitch { .. })
+                }
                 _ => !op.is_pad(),
             };
-            require(fits, "unwinding, and nothing else, must lead to a pad of the right kind").map_err(at(last))?;
+            require(fits, "unwinding, and nothing else, must lead to a pad of the right kind")
+                .map_err(at(last))?;
         }
     }
     let first = func.first_non_phi(func.entry());

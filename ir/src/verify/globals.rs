@@ -5,8 +5,8 @@ use cranelift_entity::SecondaryMap;
 use super::typing::{self, Rule, holds_scalable, require};
 use super::{Check, Verifier};
 use crate::{
-    Attr, Attribute, CallConv, Compound, CompoundId, Constant, Context, DllStorage, FunctionDecl, Global, GlobalId,
-    GlobalKind, Linkage, Type, TypeAttr, Variable, Visibility, limits,
+    Attr, Attribute, CallConv, Compound, CompoundId, Constant, Context, DllStorage, FunctionDecl,
+    Global, GlobalId, GlobalKind, Linkage, Type, TypeAttr, Variable, Visibility, limits,
 };
 
 impl Verifier<'_> {
@@ -37,13 +37,24 @@ impl Verifier<'_> {
         let types = cx.as_function_type(signature.ty).filter(|_| signature.ty == global.value_type);
         let types = types.ok_or("the signature must have the function's type")?;
         require(global.linkage != Linkage::Common, "a function cannot be `common`")?;
-        require(signature.params.len() <= types.params.len(), "there are attributes for more parameters than exist")?;
-        require(function.defined || function.personality.is_none(), "a declaration cannot have a personality")?;
+        require(
+            signature.params.len() <= types.params.len(),
+            "there are attributes for more parameters than exist",
+        )?;
+        require(
+            function.defined || function.personality.is_none(),
+            "a declaration cannot have a personality",
+        )?;
         let attrs = cx.attrs(signature.function);
         require(!attrs.has(Attr::Builtin), "only a call can be `builtin`")?;
-        require(!attrs.has(Attr::OptNone) || attrs.has(Attr::NoInline), "`optnone` needs `noinline`")?;
-        let is_jump_table =
-            attrs.list().iter().any(|a| matches!(*a, Attribute::Other(name, _) if cx.bytes(name) == b"jumptable"));
+        require(
+            !attrs.has(Attr::OptNone) || attrs.has(Attr::NoInline),
+            "`optnone` needs `noinline`",
+        )?;
+        let is_jump_table = attrs
+            .list()
+            .iter()
+            .any(|a| matches!(*a, Attribute::Other(name, _) if cx.bytes(name) == b"jumptable"));
         require(
             !is_jump_table || global.unnamed_addr == Some(crate::UnnamedAddr::Global),
             "`jumptable` needs `unnamed_addr`",
@@ -52,13 +63,16 @@ impl Verifier<'_> {
         if function.intrinsic.is_some() {
             require(!function.defined, "an intrinsic cannot have a body")?;
         } else {
-            let is_special = |ty: &Type| matches!(*ty, Type::METADATA | Type::TOKEN | Type::X86_AMX);
+            let is_special =
+                |ty: &Type| matches!(*ty, Type::METADATA | Type::TOKEN | Type::X86_AMX);
             require(
                 !types.params.iter().chain([&types.result]).any(is_special),
                 "only an intrinsic can have this type",
             )?;
             let mut params = signature.params.iter().map(|&set| cx.attrs(set));
-            let special = params.any(|attrs| attrs.has(Attr::ImmArg) || attrs.type_of(TypeAttr::ElementType).is_some());
+            let special = params.any(|attrs| {
+                attrs.has(Attr::ImmArg) || attrs.type_of(TypeAttr::ElementType).is_some()
+            });
             require(!special, "only an intrinsic can have `immarg` or `elementtype`")?;
         }
         if !self.valid_calls[function.sig] {
@@ -73,7 +87,11 @@ impl Verifier<'_> {
         let cx = self.cx;
         let mut reached_from = SecondaryMap::<GlobalId, Option<GlobalId>>::new();
         for &id in symbols {
-            let (GlobalKind::Alias(mut target) | GlobalKind::IFunc(mut target)) = cx.global(id).kind else { continue };
+            let (GlobalKind::Alias(mut target) | GlobalKind::IFunc(mut target)) =
+                cx.global(id).kind
+            else {
+                continue;
+            };
             reached_from[id].get_or_insert(id);
             loop {
                 let next = match (target, cx.as_compound(target)) {
@@ -85,12 +103,18 @@ impl Verifier<'_> {
                     _ => break,
                 };
                 let global = cx.global(next);
-                require(global.is_defined(), "the target must be defined in the module").map_err(|rule| (id, rule))?;
-                let resolves = !matches!(cx.global(id).kind, GlobalKind::IFunc(_)) || global.as_variable().is_none();
+                require(global.is_defined(), "the target must be defined in the module")
+                    .map_err(|rule| (id, rule))?;
+                let resolves = !matches!(cx.global(id).kind, GlobalKind::IFunc(_))
+                    || global.as_variable().is_none();
                 require(resolves, "a resolver must be a function").map_err(|rule| (id, rule))?;
                 match (&global.kind, reached_from[next]) {
-                    (GlobalKind::Alias(_), Some(origin)) if origin == id => return Err((id, "aliases form a cycle")),
-                    (&GlobalKind::Alias(further), None) => (target, reached_from[next]) = (further, Some(id)),
+                    (GlobalKind::Alias(_), Some(origin)) if origin == id => {
+                        return Err((id, "aliases form a cycle"));
+                    }
+                    (&GlobalKind::Alias(further), None) => {
+                        (target, reached_from[next]) = (further, Some(id))
+                    }
                     _ => break,
                 }
             }
@@ -105,7 +129,11 @@ impl Verifier<'_> {
         let mut checked = self.meet(root, &mut met);
         let mut next = 0;
         while let (Ok(()), Some(&id)) = (checked, met.get(next)) {
-            checked = cx.compound(id).operands().iter().try_for_each(|&operand| self.meet(operand, &mut met));
+            checked = cx
+                .compound(id)
+                .operands()
+                .iter()
+                .try_for_each(|&operand| self.meet(operand, &mut met));
             next += 1;
         }
         checked.inspect_err(|_| met.into_iter().for_each(|id| self.valid_compounds[id] = false))
@@ -131,7 +159,10 @@ impl Verifier<'_> {
             global.as_function().is_none_or(|function| function.intrinsic.is_none()),
             "an intrinsic can only be called",
         )?;
-        require(ty == Type::pointer(global.address_space), "a symbol is used in another address space")
+        require(
+            ty == Type::pointer(global.address_space),
+            "a symbol is used in another address space",
+        )
     }
 }
 
@@ -140,22 +171,32 @@ fn compound(cx: &Context, ty: Type, content: &Compound) -> Rule {
     let fits = match content {
         Compound::Aggregate(members) => {
             cx.member_count(ty) == Some(members.len() as u64)
-                && members.iter().zip(0..).all(|(member, index)| cx.member_type(ty, index) == Some(member.ty()))
+                && members
+                    .iter()
+                    .zip(0..)
+                    .all(|(member, index)| cx.member_type(ty, index) == Some(member.ty()))
         }
-        Compound::Data(bytes) => cx
-            .as_sequence(ty)
-            .is_some_and(|(element, length)| length.checked_mul(cx.store_size(element)) == Some(bytes.len() as u64)),
+        Compound::Data(bytes) => cx.as_sequence(ty).is_some_and(|(element, length)| {
+            length.checked_mul(cx.store_size(element)) == Some(bytes.len() as u64)
+        }),
         Compound::Asm(_) => return Err("inline assembly can only be called"),
         Compound::Splat(lane) => ty.is_scalable() && lane.ty() == ty.scalar(),
         Compound::Expr(expr) => {
             typing::computation(cx, expr.op, ty, &expr.operands[..])?;
-            require(expr.op.can_be_constant(), "LLVM 22 has no such constant expression, and it does not fold")?;
+            require(
+                expr.op.can_be_constant(),
+                "LLVM 22 has no such constant expression, and it does not fold",
+            )?;
             expr.op.allowed_flags().contains(expr.flags)
         }
-        &Compound::BlockAddress(function, _) => is_function(function) && ty == cx.address_of(function).ty(),
+        &Compound::BlockAddress(function, _) => {
+            is_function(function) && ty == cx.address_of(function).ty()
+        }
         &Compound::DsoLocalEquivalent(id) => cx.global(id).as_variable().is_none(),
         Compound::PtrAuth(operands) => match **operands {
-            [pointer, Constant::Int(Type::I32, _), ref rest @ ..] if pointer.ty() == ty && ty.is_pointer() => {
+            [pointer, Constant::Int(Type::I32, _), ref rest @ ..]
+                if pointer.ty() == ty && ty.is_pointer() =>
+            {
                 match *rest {
                     [] => true,
                     [Constant::Int(Type::I64, _), ref pointers @ ..] => {
@@ -177,8 +218,13 @@ fn convention(cx: &Context, signature: &crate::Signature) -> Rule {
     }
     let types = signature.types(cx);
     let fits = match signature.convention.keyword().unwrap_or_default() {
-        "x86_intrcc" => types.params.is_empty() || cx.attrs(signature.param(0)).type_of(TypeAttr::ByVal).is_some(),
-        "amdgpu_kernel" | "spir_kernel" | "amdgpu_cs_chain" => types.result == Type::VOID && !types.variadic,
+        "x86_intrcc" => {
+            types.params.is_empty()
+                || cx.attrs(signature.param(0)).type_of(TypeAttr::ByVal).is_some()
+        }
+        "amdgpu_kernel" | "spir_kernel" | "amdgpu_cs_chain" => {
+            types.result == Type::VOID && !types.variadic
+        }
         "fastcc" | "coldcc" | "intel_ocl_bicc" | "ptx_kernel" | "ptx_device" => !types.variadic,
         _ => true,
     };
@@ -187,8 +233,14 @@ fn convention(cx: &Context, signature: &crate::Signature) -> Rule {
 
 fn linkage(global: &Global) -> Rule {
     let is_local = global.linkage.is_local();
-    require(!is_local || global.visibility == Visibility::Default, "a local symbol has default visibility")?;
-    require(!is_local || global.dll_storage.is_none(), "a local symbol is neither imported nor exported")?;
+    require(
+        !is_local || global.visibility == Visibility::Default,
+        "a local symbol has default visibility",
+    )?;
+    require(
+        !is_local || global.dll_storage.is_none(),
+        "a local symbol is neither imported nor exported",
+    )?;
     match global.dll_storage {
         Some(DllStorage::Import) => {
             let is_outside = !global.is_defined() || global.linkage == Linkage::AvailableExternally;
@@ -202,11 +254,17 @@ fn linkage(global: &Global) -> Rule {
     if global.is_defined() {
         require(global.linkage != Linkage::ExternWeak, "a definition cannot be `extern_weak`")?;
     } else {
-        require(matches!(global.linkage, Linkage::External | Linkage::ExternWeak), "a declaration must be external")?;
+        require(
+            matches!(global.linkage, Linkage::External | Linkage::ExternWeak),
+            "a declaration must be external",
+        )?;
     }
     let is_emitted = global.is_defined() && global.linkage != Linkage::AvailableExternally;
     require(is_emitted || global.comdat.is_none(), "a declaration cannot be in a comdat")?;
-    require(global.linkage != Linkage::Appending || global.value_type.is_array(), "only an array can be `appending`")
+    require(
+        global.linkage != Linkage::Appending || global.value_type.is_array(),
+        "only an array can be `appending`",
+    )
 }
 
 fn variable(cx: &Context, global: &Global, variable: &Variable) -> Rule {
@@ -232,5 +290,8 @@ fn variable(cx: &Context, global: &Global, variable: &Variable) -> Rule {
         ),
         _ => return Ok(()),
     };
-    require(fits && global.linkage == Linkage::Appending, "this list must be an `appending` array of the usual entries")
+    require(
+        fits && global.linkage == Linkage::Appending,
+        "this list must be an `appending` array of the usual entries",
+    )
 }

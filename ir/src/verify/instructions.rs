@@ -2,15 +2,24 @@
 
 use super::typing::{self, Rule, Values, require};
 use super::{Check, Verifier};
-use crate::{Access, Attachments, Context, Flags, Function, Op, Ordering, RmwOp, Type, Value, limits};
+use crate::{
+    Access, Attachments, Context, Flags, Function, Op, Ordering, RmwOp, Type, Value, limits,
+};
 
 impl Verifier<'_> {
     #[inline(always)]
-    pub(super) fn instruction(&mut self, func: &Function, inst: Value, operands: &[Value]) -> Check {
+    pub(super) fn instruction(
+        &mut self,
+        func: &Function,
+        inst: Value,
+        operands: &[Value],
+    ) -> Check {
         let (op, ty) = (func.op(inst), func.ty(inst));
         let is_word = |ty: Type| ty.is_int() || ty.is_pointer();
         let is_plainly_right = match (op, operands) {
-            (Op::Load(Access { ordering: None, .. }), &[address]) => is_word(ty) && func.ty(address).is_pointer(),
+            (Op::Load(Access { ordering: None, .. }), &[address]) => {
+                is_word(ty) && func.ty(address).is_pointer()
+            }
             (Op::Store(Access { ordering: None, .. }), &[value, address]) => {
                 ty == Type::VOID && is_word(func.ty(value)) && func.ty(address).is_pointer()
             }
@@ -40,7 +49,9 @@ impl Verifier<'_> {
         match op {
             Op::Call(sig, _) | Op::Intrinsic(_, sig, _) => self.call(func, inst, sig, operands),
             _ if op.is_terminator() => self.terminator(func, inst, operands),
-            _ if op.is_computation() => Ok(typing::computation(cx, op, ty, &Values(func, operands))?),
+            _ if op.is_computation() => {
+                Ok(typing::computation(cx, op, ty, &Values(func, operands))?)
+            }
             _ => Ok(other_instruction(cx, func, inst, operands)?),
         }
     }
@@ -53,7 +64,8 @@ impl Verifier<'_> {
         let fits = match (op, operands) {
             (Op::Jump, []) => targets == 1,
             (Op::Branch, &[condition]) => {
-                require(func.ty(condition) == Type::I1, "the condition must be `i1`").map(|()| targets == 2)?
+                require(func.ty(condition) == Type::I1, "the condition must be `i1`")
+                    .map(|()| targets == 2)?
             }
             (Op::Ret, operands @ ([] | [_])) => {
                 let returned = operands.first().map_or(Type::VOID, |&value| func.ty(value));
@@ -88,8 +100,14 @@ impl Verifier<'_> {
                     func.prev_inst(inst).is_none_or(|prev| func.op(prev) == Op::Phi),
                     "only phis can come before a pad",
                 )?;
-                require(is_parent_pad(func, parent), "the parent must be a funclet's pad or `none`")?;
-                return Ok(require(targets > has_unwind_target.into() && func.ty(inst) == Type::TOKEN, MISSHAPEN)?);
+                require(
+                    is_parent_pad(func, parent),
+                    "the parent must be a funclet's pad or `none`",
+                )?;
+                return Ok(require(
+                    targets > has_unwind_target.into() && func.ty(inst) == Type::TOKEN,
+                    MISSHAPEN,
+                )?);
             }
             (Op::CatchRet, &[pad]) => func.op(pad) == Op::CatchPad && targets == 1,
             (Op::CleanupRet, &[pad]) => func.op(pad) == Op::CleanupPad && targets <= 1,
@@ -108,7 +126,13 @@ fn is_parent_pad(func: &Function, parent: Value) -> bool {
 
 /// A load or store, which cannot have the ordering `excluded`.
 #[inline]
-fn memory_access(cx: &Context, access: Access, ty: Type, address: Type, excluded: Ordering) -> Rule {
+fn memory_access(
+    cx: &Context,
+    access: Access,
+    ty: Type,
+    address: Type,
+    excluded: Ordering,
+) -> Rule {
     require(address.is_pointer(), "the address must be a pointer")?;
     require(cx.is_sized(ty), "the value must have a size")?;
     match access.ordering {
@@ -122,12 +146,18 @@ fn memory_access(cx: &Context, access: Access, ty: Type, address: Type, excluded
 
 fn atomic_size(cx: &Context, ty: Type) -> Rule {
     let bits = cx.layout().bits(ty);
-    require(bits >= 8 && bits.is_power_of_two(), "an atomic value is a scalar or vector whose bytes are a power of two")
+    require(
+        bits >= 8 && bits.is_power_of_two(),
+        "an atomic value is a scalar or vector whose bytes are a power of two",
+    )
 }
 
 fn atomic_update(cx: &Context, access: Access, ty: Type, address: Type) -> Rule {
     require(address.is_pointer(), "the address must be a pointer")?;
-    require(!matches!(access.ordering, None | Some(Ordering::Unordered)), "an update must be at least `monotonic`")?;
+    require(
+        !matches!(access.ordering, None | Some(Ordering::Unordered)),
+        "an update must be at least `monotonic`",
+    )?;
     atomic_size(cx, ty)
 }
 
@@ -138,13 +168,18 @@ fn other_instruction(cx: &Context, func: &Function, inst: Value, operands: &[Val
         require(follows_phi, "only phis can come before a phi or a pad")?;
     }
     let fits = match (op, operands) {
-        (Op::Load(access), &[address]) => return memory_access(cx, access, ty, func.ty(address), Ordering::Release),
+        (Op::Load(access), &[address]) => {
+            return memory_access(cx, access, ty, func.ty(address), Ordering::Release);
+        }
         (Op::Store(access), &[value, address]) if ty == Type::VOID => {
             return memory_access(cx, access, func.ty(value), func.ty(address), Ordering::Acquire);
         }
         (Op::Phi, _) => {
             require(ty.can_be_chosen(), "a phi cannot have this type")?;
-            return require(operands.iter().all(|&value| func.ty(value) == ty), "a phi's operands must have its type");
+            return require(
+                operands.iter().all(|&value| func.ty(value) == ty),
+                "a phi's operands must have its type",
+            );
         }
         (Op::Alloca { element, swift_error, .. }, &[count]) => {
             require(cx.is_sized(element), "the type to allocate must have a size")?;
@@ -163,7 +198,9 @@ fn other_instruction(cx: &Context, func: &Function, inst: Value, operands: &[Val
             use RmwOp::*;
             let fits = match update {
                 Xchg => ty.is_int() || ty.is_float() || ty.is_pointer(),
-                FAdd | FSub | FMax | FMin | FMaximum | FMinimum => ty.scalar().is_float() && !ty.is_scalable(),
+                FAdd | FSub | FMax | FMin | FMaximum | FMinimum => {
+                    ty.scalar().is_float() && !ty.is_scalable()
+                }
                 _ => ty.is_int(),
             };
             require(fits, "the operation does not work on this type")?;
@@ -171,25 +208,39 @@ fn other_instruction(cx: &Context, func: &Function, inst: Value, operands: &[Val
         }
         (Op::CmpXchg { access, failure, .. }, &[address, expected, new]) => {
             let value = func.ty(new);
-            require(func.ty(expected) == value, "the expected and the new value must have the same type")?;
-            require(value.is_int() || value.is_pointer(), "`cmpxchg` works on integers and pointers")?;
-            let loads = matches!(failure, Ordering::Monotonic | Ordering::Acquire | Ordering::SeqCst);
+            require(
+                func.ty(expected) == value,
+                "the expected and the new value must have the same type",
+            )?;
+            require(
+                value.is_int() || value.is_pointer(),
+                "`cmpxchg` works on integers and pointers",
+            )?;
+            let loads =
+                matches!(failure, Ordering::Monotonic | Ordering::Acquire | Ordering::SeqCst);
             require(loads, "the ordering on failure is `monotonic`, `acquire` or `seq_cst`")?;
             atomic_update(cx, access, value, func.ty(address))?;
             cx.struct_body(ty).is_some_and(|body| *body.fields == [value, Type::I1])
         }
         (Op::Fence(ordering, _), []) => {
-            require(!matches!(ordering, Ordering::Unordered | Ordering::Monotonic), "a fence acquires or releases")?;
+            require(
+                !matches!(ordering, Ordering::Unordered | Ordering::Monotonic),
+                "a fence acquires or releases",
+            )?;
             ty == Type::VOID
         }
         (Op::VaArg, &[list]) => func.ty(list).is_pointer() && cx.is_sized(ty),
         (Op::LandingPad { cleanup }, clauses) => {
             require(cleanup || !clauses.is_empty(), "a landing pad needs `cleanup` or a clause")?;
-            let is_clause = |&c: &Value| func.is_constant(c) && (func.ty(c).is_pointer() || func.ty(c).is_array());
+            let is_clause = |&c: &Value| {
+                func.is_constant(c) && (func.ty(c).is_pointer() || func.ty(c).is_array())
+            };
             require(clauses.iter().all(is_clause), "a clause is a constant pointer or array")?;
             ty.can_be_chosen() || ty == Type::TOKEN
         }
-        (Op::CatchPad, &[parent, ..]) => matches!(func.op(parent), Op::CatchSwitch { .. }) && ty == Type::TOKEN,
+        (Op::CatchPad, &[parent, ..]) => {
+            matches!(func.op(parent), Op::CatchSwitch { .. }) && ty == Type::TOKEN
+        }
         (Op::CleanupPad, &[parent, ..]) => is_parent_pad(func, parent) && ty == Type::TOKEN,
         _ => false,
     };
@@ -200,5 +251,8 @@ fn other_instruction(cx: &Context, func: &Function, inst: Value, operands: &[Val
 fn flags(cx: &Context, op: Op, ty: Type, flags: Flags) -> Rule {
     require(op.allowed_flags().contains(flags), "the instruction cannot have these flags")?;
     let is_generic = matches!(op, Op::Select | Op::Phi | Op::Call(..) | Op::Intrinsic(..));
-    require(!is_generic || typing::holds_floats(cx, ty), "fast-math flags need a floating-point result")
+    require(
+        !is_generic || typing::holds_floats(cx, ty),
+        "fast-math flags need a floating-point result",
+    )
 }

@@ -1,12 +1,13 @@
-//! The metadata that passes and back ends read: attachments, locations and the module's named lists.
+//! The metadata that passes and back ends read: attachments, locations and the module's named
+//! lists.
 
 use std::borrow::Cow;
 
 use super::typing::{Rule, require};
 use super::{Check, Verifier};
 use crate::{
-    Constant, Context, DebugArg, DebugKind, DebugRecord, Field, Function, Global, KnownMd, Md, MdKind, Metadata, Op,
-    Type, Value,
+    Constant, Context, DebugArg, DebugKind, DebugRecord, Field, Function, Global, KnownMd, Md,
+    MdKind, Metadata, Op, Type, Value,
 };
 
 /// The kind of a special node; empty for other metadata.
@@ -25,7 +26,11 @@ fn integer(cx: &Context, md: Md, index: usize) -> Option<u64> {
 impl Verifier<'_> {
     #[inline]
     pub(super) fn attachments(&mut self, func: &Function, inst: Value) -> Check {
-        if self.valid_attachments[func.attachments(inst)] { Ok(()) } else { self.typed_attachments(func, inst) }
+        if self.valid_attachments[func.attachments(inst)] {
+            Ok(())
+        } else {
+            self.typed_attachments(func, inst)
+        }
     }
 
     fn typed_attachments(&mut self, func: &Function, inst: Value) -> Check {
@@ -46,7 +51,11 @@ impl Verifier<'_> {
             let fits = (kind == KnownMd::Loop || is_tuple(cx, Some(md))) && has_shape(cx, kind, md);
             let suits = suits(cx, kind, md, op, ty);
             if !fits || suits == Some(false) {
-                return Err(format!("`!{}` is malformed, or does not suit the instruction", kind.keyword()).into());
+                return Err(format!(
+                    "`!{}` is malformed, or does not suit the instruction",
+                    kind.keyword()
+                )
+                .into());
             }
             suits_all &= suits.is_none();
         }
@@ -60,7 +69,9 @@ impl Verifier<'_> {
 
     #[inline]
     pub(super) fn location(&mut self, md: Md) -> Rule {
-        let Metadata::Location(location) = self.cx.metadata(md) else { return Err("`!dbg` must be a `!DILocation`") };
+        let Metadata::Location(location) = self.cx.metadata(md) else {
+            return Err("`!dbg` must be a `!DILocation`");
+        };
         self.place(location.scope, false)?;
         location.inlined_at.map_or(Ok(()), |call| self.place(call, true))
     }
@@ -76,7 +87,10 @@ impl Verifier<'_> {
         let (cx, mut chain, mut next) = (self.cx, smallvec::SmallVec::<[Md; 8]>::new(), Some(md));
         while let Some(md) = next {
             // A chain that loops meets again what it passed halfway.
-            require(chain.get(chain.len() / 2) != Some(&md), "scopes or inlined locations form a cycle")?;
+            require(
+                chain.get(chain.len() / 2) != Some(&md),
+                "scopes or inlined locations form a cycle",
+            )?;
             next = match (cx.metadata(md), kind(cx, md), is_location) {
                 (Metadata::Location(location), _, true) => {
                     self.place(location.scope, false).map(|()| location.inlined_at)?
@@ -88,7 +102,11 @@ impl Verifier<'_> {
                         _ => return Err("a lexical block needs a scope"),
                     }
                 }
-                _ => return Err("a location lies in a subprogram or block, and is inlined at another location"),
+                _ => {
+                    return Err(
+                        "a location lies in a subprogram or block, and is inlined at another location",
+                    );
+                }
             };
             if self.valid_places[md] {
                 break;
@@ -103,7 +121,10 @@ impl Verifier<'_> {
         let is = |arg: &DebugArg, wanted: &[u8]| matches!(*arg, DebugArg::Node(md) if kind(self.cx, md) == wanted);
         let fits = match (record.kind, &record.args[..]) {
             (DebugKind::Label, [label]) => is(label, b"DILabel"),
-            (DebugKind::Value | DebugKind::Declare | DebugKind::DeclareValue, [_, variable, expression])
+            (
+                DebugKind::Value | DebugKind::Declare | DebugKind::DeclareValue,
+                [_, variable, expression],
+            )
             | (DebugKind::Assign, [_, variable, expression, _, _, _]) => {
                 is(variable, b"DILocalVariable") && is(expression, b"DIExpression")
             }
@@ -118,10 +139,14 @@ impl Verifier<'_> {
         let cx = self.cx;
         for &(attached, md) in cx.attachments(global.attachments) {
             let fits = match attached {
-                MdKind::Known(KnownMd::Dbg) if global.as_function().is_some() => kind(cx, md) == b"DISubprogram",
+                MdKind::Known(KnownMd::Dbg) if global.as_function().is_some() => {
+                    kind(cx, md) == b"DISubprogram"
+                }
                 MdKind::Known(KnownMd::Dbg) => kind(cx, md).starts_with(b"DIGlobalVariable"),
                 MdKind::Other(name) => match cx.bytes(name) {
-                    b"absolute_symbol" => ranges(cx, md, cx.layout().index_type(Type::pointer(global.address_space))),
+                    b"absolute_symbol" => {
+                        ranges(cx, md, cx.layout().index_type(Type::pointer(global.address_space)))
+                    }
                     b"associated" => cx.tuple(md).len() == 1,
                     _ => true,
                 },
@@ -138,21 +163,32 @@ impl Verifier<'_> {
             super::debug_info::check(cx, content).map_err(|cause| (md, cause))?;
         }
         let mut flags = rustc_hash::FxHashSet::default();
-        for (name, md) in
-            cx.named_metadata.iter().flat_map(|(name, nodes)| nodes.iter().map(|&md| (cx.bytes(*name), md)))
+        for (name, md) in cx
+            .named_metadata
+            .iter()
+            .flat_map(|(name, nodes)| nodes.iter().map(|&md| (cx.bytes(*name), md)))
         {
             let fits = match name {
-                b"llvm.ident" | b"llvm.commandline" => cx.tuple(md).len() == 1 && cx.tuple_string(md, 0).is_some(),
+                b"llvm.ident" | b"llvm.commandline" => {
+                    cx.tuple(md).len() == 1 && cx.tuple_string(md, 0).is_some()
+                }
                 b"llvm.dbg.cu" => kind(cx, md) == b"DICompileUnit",
                 // Only a requirement, which is behaviour 3, may repeat its key.
-                b"llvm.module.flags" => match (cx.tuple(md).len(), integer(cx, md, 0), cx.tuple_string(md, 1)) {
-                    (3, Some(behaviour @ 1..=8), Some(key)) => behaviour == 3 || flags.insert(key),
-                    _ => false,
-                },
+                b"llvm.module.flags" => {
+                    match (cx.tuple(md).len(), integer(cx, md, 0), cx.tuple_string(md, 1)) {
+                        (3, Some(behaviour @ 1..=8), Some(key)) => {
+                            behaviour == 3 || flags.insert(key)
+                        }
+                        _ => false,
+                    }
+                }
                 _ => true,
             };
             if !fits {
-                return Err((md, format!("this node cannot be in `!{}`", name.escape_ascii()).into()));
+                return Err((
+                    md,
+                    format!("this node cannot be in `!{}`", name.escape_ascii()).into(),
+                ));
             }
         }
         Ok(())
@@ -185,10 +221,14 @@ fn has_shape(cx: &Context, kind: KnownMd, md: Md) -> bool {
 fn has_other_shape(cx: &Context, kind: &[u8], md: Md) -> bool {
     let operands = cx.tuple(md);
     match kind {
-        b"fpmath" => operands.len() == 1 && matches!(cx.tuple_constant(md, 0), Some(Constant::Float(Type::F32, _))),
+        b"fpmath" => {
+            operands.len() == 1
+                && matches!(cx.tuple_constant(md, 0), Some(Constant::Float(Type::F32, _)))
+        }
         b"annotation" => {
             !operands.is_empty()
-                && (0..operands.len()).all(|i| cx.tuple_string(md, i).is_some() || is_tuple(cx, operands[i]))
+                && (0..operands.len())
+                    .all(|i| cx.tuple_string(md, i).is_some() || is_tuple(cx, operands[i]))
         }
         b"noalias.addrspace" => ranges(cx, md, Type::I32),
         b"mmra" => {
@@ -213,6 +253,8 @@ fn suits(cx: &Context, kind: KnownMd, md: Md, op: Op, ty: Type) -> Option<bool> 
 /// Whether a tuple holds pairs of integers of type `ty`.
 fn ranges(cx: &Context, md: Md, ty: Type) -> bool {
     let count = cx.tuple(md).len();
-    let is_bound = |index| cx.tuple_constant(md, index).is_some_and(|bound| bound.ty() == ty && cx.is_number(bound));
+    let is_bound = |index| {
+        cx.tuple_constant(md, index).is_some_and(|bound| bound.ty() == ty && cx.is_number(bound))
+    };
     ty.is_int() && count > 0 && count.is_multiple_of(2) && (0..count).all(is_bound)
 }

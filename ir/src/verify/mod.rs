@@ -1,7 +1,8 @@
 //! The rules of the IR. Passes and back ends rely on every one of them without checking again.
 //!
-//! A body is checked in one sweep. Dominators are computed only if a value crosses from one block to another other than
-//! from the entry. What many instructions share, such as a signature or a constant, is checked once per [`Verifier`].
+//! A body is checked in one sweep. Dominators are computed only if a value crosses from one block
+//! to another other than from the entry. What many instructions share, such as a signature or a
+//! constant, is checked once per [`Verifier`].
 
 mod attributes;
 mod calls;
@@ -19,7 +20,9 @@ use std::fmt;
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Attachments, AttrSet, CompoundId, Context, Function, GlobalId, Md, Module, Sig, Type, Value};
+use crate::{
+    Attachments, AttrSet, CompoundId, Context, Function, GlobalId, Md, Module, Sig, Type, Value,
+};
 
 /// What breaks a rule.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -113,7 +116,9 @@ impl<'a> Verifier<'a> {
     /// Checks everything but the bodies.
     pub fn top_level(&mut self) -> Result<(), VerifyError> {
         let symbols = self.cx.globals();
-        symbols.iter().try_for_each(|&id| self.global(id).map_err(|cause| self.symbol_error(id, cause)))?;
+        symbols
+            .iter()
+            .try_for_each(|&id| self.global(id).map_err(|cause| self.symbol_error(id, cause)))?;
         self.aliases(&symbols).map_err(|(id, cause)| self.symbol_error(id, cause.into()))?;
         self.module_metadata().map_err(|(md, cause)| VerifyError {
             culprit: Culprit::Node(md),
@@ -129,8 +134,9 @@ impl<'a> Verifier<'a> {
         mut nodes: impl Iterator<Item = Md>,
     ) -> Result<(), VerifyError> {
         let attachments = self.symbol_attachments(self.cx.global(function)).map_err(Cow::from);
-        let checked =
-            attachments.and_then(|()| nodes.try_for_each(|md| debug_info::check(self.cx, self.cx.metadata(md))));
+        let checked = attachments.and_then(|()| {
+            nodes.try_for_each(|md| debug_info::check(self.cx, self.cx.metadata(md)))
+        });
         checked.map_err(|cause| self.symbol_error(function, cause))
     }
 
@@ -153,6 +159,10 @@ impl<'a> Verifier<'a> {
 
     #[cold]
     fn symbol_error(&self, id: GlobalId, cause: Cow<'static, str>) -> VerifyError {
-        VerifyError { culprit: Culprit::Symbol(id), cause, context: format!("in `@{}`", self.cx.display_name(id)) }
+        VerifyError {
+            culprit: Culprit::Symbol(id),
+            cause,
+            context: format!("in `@{}`", self.cx.display_name(id)),
+        }
     }
 }

@@ -8,12 +8,14 @@ pub const TOUR_BITCODE: &[u8] = include_bytes!("../data/tour.bc");
 pub const OLD_BITCODE: &[u8] = include_bytes!("../data/llvm14.bc");
 pub const OLD_TEXT: &str = include_str!("../data/llvm14.ll");
 
-/// The lines of a module, less what the two forms may differ in: the numbers of nodes, and the order and defaults of
-/// their fields.
+/// The lines of a module, less what the two forms may differ in: the numbers of nodes, and the
+/// order and defaults of their fields.
 fn essence(text: &str) -> Vec<String> {
     let mut parts = text.split('!');
     let first = parts.next().unwrap_or_default().to_owned();
-    let text = parts.fold(first, |text, part| text + "!" + part.trim_start_matches(|c: char| c.is_ascii_digit()));
+    let text = parts.fold(first, |text, part| {
+        text + "!" + part.trim_start_matches(|c: char| c.is_ascii_digit())
+    });
     let (nodes, mut lines): (Vec<_>, Vec<_>) =
         text.lines().map(String::from).partition(|line| line.starts_with("! = "));
     let is_default = |field: &str| {
@@ -24,7 +26,8 @@ fn essence(text: &str) -> Vec<String> {
             || field == "tag: DW_TAG_base_type"
     };
     let fields = nodes.iter().flat_map(|node| node.split(['(', ')', ','])).map(str::trim);
-    let mut fields: Vec<String> = fields.filter(|field| !is_default(field)).map(String::from).collect();
+    let mut fields: Vec<String> =
+        fields.filter(|field| !is_default(field)).map(String::from).collect();
     fields.sort();
     lines.append(&mut fields);
     lines
@@ -75,14 +78,23 @@ fn truncated_bitcode_says_so() {
 #[test]
 fn newer_bitcode_says_so() {
     // An identification block with one unabbreviated record, as values and their widths.
-    let producer = "LLVM23.1.0".bytes().flat_map(|byte| [(u64::from(byte) & 31 | 32, 6), (u64::from(byte) >> 5, 6)]);
+    let producer = "LLVM23.1.0"
+        .bytes()
+        .flat_map(|byte| [(u64::from(byte) & 31 | 32, 6), (u64::from(byte) >> 5, 6)]);
     let fields = [(1, 2), (13, 8), (5, 4), (0, 18), (5, 32), (3, 5), (1, 6), (10, 6)]
         .into_iter()
         .chain(producer)
         .chain([(0, 23)]);
-    let bits: Vec<u8> = fields.flat_map(|(value, width)| (0..width).map(move |bit| (value >> bit & 1) as u8)).collect();
+    let bits: Vec<u8> = fields
+        .flat_map(|(value, width)| (0..width).map(move |bit| (value >> bit & 1) as u8))
+        .collect();
     let bytes = bits.chunks(8).map(|byte| byte.iter().rev().fold(0, |all, bit| all << 1 | bit));
-    let error = parse(b"BC\xc0\xde".iter().copied().chain(bytes).collect::<Vec<_>>()).err().unwrap();
+    let error =
+        parse(b"BC\xc0\xde".iter().copied().chain(bytes).collect::<Vec<_>>()).err().unwrap();
     assert_eq!(error.kind(), ReadErrorKind::Unsupported);
-    assert!(error.render("new.bc").starts_with("error: new.bc: the bitcode is too new: LLVM 23 wrote it"));
+    assert!(
+        error
+            .render("new.bc")
+            .starts_with("error: new.bc: the bitcode is too new: LLVM 23 wrote it")
+    );
 }

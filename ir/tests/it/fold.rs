@@ -14,11 +14,14 @@ const SYMBOLS: &str = r#"
 #[track_caller]
 fn check(layout: &str, table: &str) {
     for (inst, expected) in table.lines().filter_map(|line| line.split_once("=>")) {
-        let text = format!("target datalayout = \"{layout}\" {SYMBOLS} define void @f() {{ %r = {inst} ret void }}");
+        let text = format!(
+            "target datalayout = \"{layout}\" {SYMBOLS} define void @f() {{ %r = {inst} ret void }}"
+        );
         let module = gepard_ir::parse(text).unwrap_or_else(|error| panic!("{inst}: {error}"));
         let (cx, func) = (&module.cx, module.functions().next().unwrap());
         let value = func.all_insts().next().unwrap();
-        let operands: Vec<Constant> = func.operands(value).map(|operand| func.as_constant(operand).unwrap()).collect();
+        let operands: Vec<Constant> =
+            func.operands(value).map(|operand| func.as_constant(operand).unwrap()).collect();
         let folded = match func.op(value) {
             Op::Load(_) => load(cx, operands[0], func.ty(value)),
             op => fold(cx, op, func.ty(value), func.flags(value), &operands),
@@ -130,6 +133,7 @@ fn a_constant_that_another_library_may_define_is_not_read() {
     let text = r#"@open = constant i8 1 @own = dso_local constant i8 1 @other_name = alias i8, ptr @own
         !llvm.module.flags = !{!0} !0 = !{i32 1, !"SemanticInterposition", i32 1}"#;
     let cx = gepard_ir::parse(text).unwrap().cx;
-    let folds = |name| load(&cx, cx.address_of(cx.lookup(name).unwrap()), gepard_ir::Type::I8).is_some();
+    let folds =
+        |name| load(&cx, cx.address_of(cx.lookup(name).unwrap()), gepard_ir::Type::I8).is_some();
     assert_eq!(["open", "own", "other_name"].map(folds), [false, true, false]);
 }

@@ -22,13 +22,18 @@ fn build(body: impl FnOnce(&mut FunctionBuilder<'_>, Value) -> Result) -> Result
 }
 
 fn run(module: &Module, x: i64) -> i64 {
-    let (f, x) = (module.cx.lookup("f").unwrap(), Scalar::new(ApInt::from_signed(64, x.into())).into());
-    let result = Interpreter::new(module, Options::default(), &mut ()).run(f, vec![x]).result.unwrap();
+    let (f, x) =
+        (module.cx.lookup("f").unwrap(), Scalar::new(ApInt::from_signed(64, x.into())).into());
+    let result =
+        Interpreter::new(module, Options::default(), &mut ()).run(f, vec![x]).result.unwrap();
     result.as_scalar().filter(|result| result.is_exact()).unwrap().bits.low_u64() as i64
 }
 
 fn phi_count(module: &Module) -> usize {
-    module.functions().map(|func| func.all_insts().filter(|&inst| func.op(inst) == Op::Phi).count()).sum()
+    module
+        .functions()
+        .map(|func| func.all_insts().filter(|&inst| func.op(inst) == Op::Phi).count())
+        .sum()
 }
 
 #[test]
@@ -119,18 +124,33 @@ fn a_deep_nest_of_loops_needs_no_stack_and_leaves_no_idle_phi() {
 fn types_choose_instructions() {
     let compute = |ty, operator, [left, right]: [i64; 2]| {
         let module = build(|b, x| {
-            let (left, right) = (b.convert(x, ty)?, b.int(I64, right.into()).and_then(|it| b.convert(it, ty))?);
-            b.binary(operator, left, right).and_then(|it| b.convert(it, I64)).and_then(|it| b.ret(it))
+            let (left, right) =
+                (b.convert(x, ty)?, b.int(I64, right.into()).and_then(|it| b.convert(it, ty))?);
+            b.binary(operator, left, right)
+                .and_then(|it| b.convert(it, I64))
+                .and_then(|it| b.ret(it))
         });
         run(&module.unwrap(), left)
     };
-    assert_eq!([Type::I8, Type::U8, Type::F32].map(|ty| compute(ty, Operator::Div, [-9, 2])), [-4, 123, -4]);
-    assert_eq!([Type::I8, Type::U8, Type::I128].map(|ty| compute(ty, Operator::Shr, [-16, 130])), [-4, 60, -4]);
-    assert_eq!([Type::I64, Type::F80].map(|ty| compute(ty, Operator::Mul, [1 << 62, 4])), [0, i64::MAX]);
+    assert_eq!(
+        [Type::I8, Type::U8, Type::F32].map(|ty| compute(ty, Operator::Div, [-9, 2])),
+        [-4, 123, -4]
+    );
+    assert_eq!(
+        [Type::I8, Type::U8, Type::I128].map(|ty| compute(ty, Operator::Shr, [-16, 130])),
+        [-4, 60, -4]
+    );
+    assert_eq!(
+        [Type::I64, Type::F80].map(|ty| compute(ty, Operator::Mul, [1 << 62, 4])),
+        [0, i64::MAX]
+    );
     assert_eq!(compute(Type::Bool, Operator::Xor, [256, 0]), 1);
     let overflows = build(|b, x| {
         let (_, overflowed) = b.overflowing(Operator::Mul, x, x)?;
-        b.not(overflowed).and_then(|fits| b.convert(fits, I64)).and_then(|it| b.neg(it)).and_then(|it| b.ret(it))
+        b.not(overflowed)
+            .and_then(|fits| b.convert(fits, I64))
+            .and_then(|it| b.neg(it))
+            .and_then(|it| b.ret(it))
     });
     assert_eq!([3, 1 << 32].map(|x| run(overflows.as_ref().unwrap(), x)), [-1, 0]);
 }
@@ -148,15 +168,20 @@ fn aggregates_are_values_and_globals_have_c_layout() {
         );
         let global = module.declare_global("global", record)?;
         let numbers = Data::Members([1, -2, 3].map(Data::Int).into());
-        let (half, text) = (Data::Member(0, Data::Float(0.5).into()), Data::Address(module.string("hi")));
+        let (half, text) =
+            (Data::Member(0, Data::Float(0.5).into()), Data::Address(module.string("hi")));
         module.define_constant(global, &Data::Members(vec![Data::Int(1), numbers, half, text]))?;
 
         let (variable, address) = (b.variable("copy", record)?, b.address_of(global)?);
         b.load(record, address).and_then(|loaded| b.set(variable, loaded))?;
         let before = b.get(variable)?;
-        b.zero(either).and_then(|zero| b.insert(before, 2, zero)).and_then(|changed| b.set(variable, changed))?;
+        b.zero(either)
+            .and_then(|zero| b.insert(before, 2, zero))
+            .and_then(|changed| b.set(variable, changed))?;
         let bits = b.extract(before, 2).and_then(|either| b.extract(either, 1))?;
-        let short = b.member_address(record, address, 1).and_then(|array| b.element_address(Type::I16, array, x))?;
+        let short = b
+            .member_address(record, address, 1)
+            .and_then(|array| b.element_address(Type::I16, array, x))?;
         let short = b.load(Type::I16, short).and_then(|short| b.convert(short, I64))?;
         b.binary(Operator::Add, bits, short).and_then(|sum| b.ret(sum))
     });
@@ -171,8 +196,10 @@ fn signatures_are_lowered_as_the_psabi_says() {
     let floats = m.array_type(F32, 3).unwrap();
     let large = m.array_type(I8, 17).unwrap();
     let unaligned = m.packed_struct_type("", &[I8, I32]).unwrap();
-    let [extended, wide, empty] = [&[F80][..], &[I128], &[]].map(|fields| m.struct_type("", fields).unwrap());
-    let [quad, split, shared] = [F32, I64, wide].map(|other| m.union_type("", &[F128, other]).unwrap());
+    let [extended, wide, empty] =
+        [&[F80][..], &[I128], &[]].map(|fields| m.struct_type("", fields).unwrap());
+    let [quad, split, shared] =
+        [F32, I64, wide].map(|other| m.union_type("", &[F128, other]).unwrap());
     let clash = m.union_type("", &[F80, I64]).unwrap();
     let signatures: [(&str, Type, &[Type]); 8] = [
         ("pieces", mixed, &[floats, empty, I8, Bool]),
@@ -204,7 +231,8 @@ fn signatures_are_lowered_as_the_psabi_says() {
 #[test]
 fn misuse_is_an_error_and_leaves_the_builder_usable() {
     let mut stranger = ModuleBuilder::new();
-    let (their_type, their_file) = (stranger.struct_type("S", &[I64]).unwrap(), stranger.file("other"));
+    let (their_type, their_file) =
+        (stranger.struct_type("S", &[I64]).unwrap(), stranger.file("other"));
     let their_function = stranger.declare_function("g", &Signature::new(I64, &[I64])).unwrap();
     let mut other = stranger.define_function(their_function).unwrap();
     let (their_value, their_block) = (other.param(0).unwrap(), other.block("theirs"));
@@ -212,7 +240,8 @@ fn misuse_is_an_error_and_leaves_the_builder_usable() {
 
     let mut errors = Vec::new();
     let module = build(|b, x| {
-        let (half, here, variable) = (b.float(Type::F64, 0.5)?, b.current_block(), b.variable("v", I64)?);
+        let (half, here, variable) =
+            (b.float(Type::F64, 0.5)?, b.current_block(), b.variable("v", I64)?);
         let f = b.module().declare_function("f", &Signature::new(I64, &[I64]))?;
         let pair = b.module().struct_type("Pair", &[I64, I64])?;
         let global = b.module().declare_global("global", pair)?;
@@ -257,7 +286,10 @@ fn misuse_is_an_error_and_leaves_the_builder_usable() {
         Ok(())
     });
     assert_eq!(run(&module.unwrap(), 5), 5);
-    let errors: Vec<_> = errors.into_iter().map(|error| error.map_or("accepted".into(), |it| it.to_string())).collect();
+    let errors: Vec<_> = errors
+        .into_iter()
+        .map(|error| error.map_or("accepted".into(), |it| it.to_string()))
+        .collect();
     insta::assert_snapshot!(errors.join("\n"), @r#"
     in `f`: the right operand must be `I64`, not `F64`
     in `f`: the left operand must be an integer, not `F64`
@@ -301,14 +333,18 @@ fn what_only_the_whole_can_show_is_an_error_at_finish() {
     let kind = |built: Result<Module>| built.err().unwrap().kind().clone();
     assert_eq!(kind(build(|_, _| Ok(()))), ErrorKind::Unterminated("start".into()));
     let bypassed = build(|b, x| {
-        let ([side, join], file) = (["side", "join"].map(|name| b.block(name)), b.module().file("main.x"));
+        let ([side, join], file) =
+            (["side", "join"].map(|name| b.block(name)), b.module().file("main.x"));
         b.convert(x, Type::Bool).and_then(|condition| b.branch(condition, side, join))?;
         let negated = b.switch_to(side).and_then(|()| b.neg(x))?;
         b.jump(join).and_then(|()| b.switch_to(join))?;
         b.set_location(file, 9, 1).and_then(|()| b.ret(negated))
     });
     assert_eq!(bypassed.as_ref().err().and_then(Error::location).map(|at| at.line), Some(9));
-    assert_eq!(kind(bypassed), ErrorKind::NotDominated { defined: "side".into(), used: "join".into() });
+    assert_eq!(
+        kind(bypassed),
+        ErrorKind::NotDominated { defined: "side".into(), used: "join".into() }
+    );
     let abandoned = build(|b, x| {
         let g = b.module().declare_function("g", &Signature::new(Type::Void, &[]))?;
         drop(b.module().define_function(g)?);

@@ -1,4 +1,5 @@
-//! What the interpreter says of poison, choices and undefined behaviour. The fuzzer compares defined runs with `lli`.
+//! What the interpreter says of poison, choices and undefined behaviour. The fuzzer compares
+//! defined runs with `lli`.
 
 use gepard_ir::interpret::{Interpreter, Options};
 
@@ -49,13 +50,17 @@ fn check(layout: &str, table: &str) {
 #[track_caller]
 fn check_with(options: &Options, layout: &str, table: &str) {
     for (body, expected) in table.lines().filter_map(|line| line.split_once("=>")) {
-        let text = format!("target datalayout = \"{layout}\" {PRELUDE} define i8 @f() {{ {body} ret i8 %r }}");
+        let text = format!(
+            "target datalayout = \"{layout}\" {PRELUDE} define i8 @f() {{ {body} ret i8 %r }}"
+        );
         let module = gepard_ir::parse(text).unwrap_or_else(|error| panic!("{body}: {error}"));
         let outcome = match Interpreter::new(&module, options.clone(), &mut ())
             .run(module.cx.lookup("f").unwrap(), vec![])
             .result
         {
-            Ok(datum) if datum.to_string().contains("chosen") => format!("certain of {}", datum.scalars()[0].certain()),
+            Ok(datum) if datum.to_string().contains("chosen") => {
+                format!("certain of {}", datum.scalars()[0].certain())
+            }
             Ok(datum) => datum.to_string(),
             Err(stop) => stop.to_string(),
         };
@@ -128,7 +133,9 @@ fn a_noalias_pointer_shares_no_byte_that_changes() {
 
 #[test]
 fn a_call_keeps_no_more_of_a_pointer_than_captures_allows() {
-    let kept = |components: &str| format!("call void @keep(ptr captures({components}) @g)  %p = load ptr, ptr @stash");
+    let kept = |components: &str| {
+        format!("call void @keep(ptr captures({components}) @g)  %p = load ptr, ptr @stash")
+    };
     let (read, write) = ("%r = load i8, ptr %p", "store i8 9, ptr %p  %r = load i8, ptr @g");
     let compare = "%c = icmp eq ptr %p, @g  %r = zext i1 %c to i8";
     for (components, usage, outcome) in [
@@ -172,7 +179,8 @@ fn longjmp_returns_to_setjmp_and_spoils_the_locals_written_since() {
              br i1 %first, label %try, label %catch  try: {attempt}  unreachable  catch: {handler}"
         )
     };
-    let (jump, local, code) = ("call void @jump(i32 5)", "%r = load i8, ptr %p", "%r = trunc i32 %code to i8");
+    let (jump, local, code) =
+        ("call void @jump(i32 5)", "%r = load i8, ptr %p", "%r = trunc i32 %code to i8");
     let builtin_jump = "store i8 2, ptr %p  call void @llvm.eh.sjlj.longjmp(ptr @buffer)";
     for (body, outcome) in [
         (program("setjmp", jump, code), "i8 5"),
@@ -190,8 +198,10 @@ fn longjmp_returns_to_setjmp_and_spoils_the_locals_written_since() {
 
 #[test]
 fn objects_that_were_live_together_have_different_addresses() {
-    let marker = |which: &str, name: &str| format!("call void @llvm.lifetime.{which}.p0(ptr %{name})");
-    let [start_p, end_p, start_q] = [marker("start", "p"), marker("end", "p"), marker("start", "q")];
+    let marker =
+        |which: &str, name: &str| format!("call void @llvm.lifetime.{which}.p0(ptr %{name})");
+    let [start_p, end_p, start_q] =
+        [marker("start", "p"), marker("end", "p"), marker("start", "q")];
     let (both, result) = ("%p = alloca i8  %q = alloca i8", "%r = zext i1 %c to i8");
     let table = format!(
         "{both}  {start_p}  {start_q}  {end_p}  %c = icmp eq ptr %p, %q  {result} => i8 0
@@ -209,7 +219,8 @@ fn objects_that_were_live_together_have_different_addresses() {
 #[test]
 fn a_run_that_repeats_its_state_is_endless_where_that_is_allowed() {
     let end = "z: %r = add i8 0, 0";
-    let count = |ty: &str| format!("%n = load {ty}, ptr @h  %m = add {ty} %n, 16  store {ty} %m, ptr @h");
+    let count =
+        |ty: &str| format!("%n = load {ty}, ptr @h  %m = add {ty} %n, 16  store {ty} %m, ptr @h");
     let (short_count, long_count) = (count("i8"), count("i32"));
     let table = format!(
         "br label %a  a: br label %a  {end} => the run is endless

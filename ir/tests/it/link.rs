@@ -20,8 +20,7 @@ fn a_module_survives_the_move() {
 fn the_strongest_definition_wins_and_locals_step_aside() {
     let first = "@w = weak global i8 1  @c = common global i8 0, align 8  @s = internal global i8 1
         declare hidden ptr @f()  define ptr @g() { %p = call ptr @f()  ret ptr @s }";
-    let second =
-        "@w = global i8 2  @c = common global i32 0, align 4  @s = global i8 2  define ptr @f() { ret ptr @s }";
+    let second = "@w = global i8 2  @c = common global i32 0, align 4  @s = global i8 2  define ptr @f() { ret ptr @s }";
     assert_eq!(
         linked(&[first, second]).unwrap(),
         "@w = global i8 2\n@c = common global i32 0, align 8\n@s.0 = internal global i8 1\n@s = global i8 2\n\n\
@@ -42,9 +41,12 @@ fn comdats_lists_types_and_tags_are_merged() {
         )
     };
     let printed = linked(&[&unit(1, "i8"), &unit(2, "i16")]).unwrap();
-    for part in
-        ["@k = global i32 1, comdat", "[ptr @f1, ptr @f2]", "@f2(%same %a, %differs.1 %b)", "!\"level\", i32 2}"]
-    {
+    for part in [
+        "@k = global i32 1, comdat",
+        "[ptr @f1, ptr @f2]",
+        "@f2(%same %a, %differs.1 %b)",
+        "!\"level\", i32 2}",
+    ] {
         assert!(printed.contains(part), "{part} in {printed}");
     }
     assert_eq!(printed.matches("!tbaa !0").count(), 2);
@@ -60,11 +62,16 @@ fn an_import_is_constant_only_if_every_module_says_so() {
 
 #[test]
 fn conflicts_are_errors() {
-    let flag = |value: u32| format!("!llvm.module.flags = !{{!0}}  !0 = !{{i32 1, !\"abi\", i32 {value}}}");
+    let flag = |value: u32| {
+        format!("!llvm.module.flags = !{{!0}}  !0 = !{{i32 1, !\"abi\", i32 {value}}}")
+    };
     assert!(
         matches!(linked(&["@a = global i8 0", "@a = global i8 0"]), Err(LinkError::Duplicate(name)) if name == "a")
     );
-    assert!(matches!(linked(&[TOUR, "target triple = \"aarch64-pc-linux-gnu\""]), Err(LinkError::Target(..))));
+    assert!(matches!(
+        linked(&[TOUR, "target triple = \"aarch64-pc-linux-gnu\""]),
+        Err(LinkError::Target(..))
+    ));
     assert!(matches!(linked(&[&flag(1), &flag(2)]), Err(LinkError::Flag(name)) if name == "abi"));
 }
 
@@ -72,7 +79,9 @@ fn conflicts_are_errors() {
 fn an_empty_layout_and_an_unknown_triple_give_way_to_stated_ones() {
     let open = "target datalayout = \"\"\ntarget triple = \"unknown-unknown-unknown\"\n";
     let stated = "target datalayout = \"e-i64:64\"\ntarget triple = \"x86_64-pc-linux-gnu\"\n";
-    for (texts, expected) in [([open, stated], stated), ([stated, open], stated), ([open, open], open)] {
+    for (texts, expected) in
+        [([open, stated], stated), ([stated, open], stated), ([open, open], open)]
+    {
         assert_eq!(linked(&texts).unwrap().to_string().trim(), expected.trim());
     }
 }

@@ -1,4 +1,5 @@
-//! Damaged input is refused or read, never a panic, and what is read prints as text that reads back.
+//! Damaged input is refused or read, never a panic, and what is read prints as text that reads
+//! back.
 
 use gepard_ir::parse;
 use proptest::prelude::*;
@@ -23,8 +24,11 @@ fn damaged_text(text: &str, edits: &[(Index, Index, u8)]) -> String {
     let mut tokens = tokens(text);
     for &(place, source, kind) in edits {
         let (place, source) = (place.index(tokens.len()), *source.get(&tokens));
-        let alike =
-            tokens.iter().cycle().skip(place + 1 + usize::from(kind) * 20).find(|other| other[0] == tokens[place][0]);
+        let alike = tokens
+            .iter()
+            .cycle()
+            .skip(place + 1 + usize::from(kind) * 20)
+            .find(|other| other[0] == tokens[place][0]);
         match kind % 4 {
             0 => tokens.insert(place, source),
             1 => tokens[place] = source,

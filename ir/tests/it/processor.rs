@@ -31,14 +31,19 @@ fn a_list_changes_the_model_from_left_to_right() {
     assert!(!with_features("+avx2,-sse4.1").features().intersects(Features::AVX | Features::AVX2));
     assert!(with_features("-sse4.1,+avx2").has(Features::SSE41));
     let kernel = processor(r#""target-cpu"="znver4" "target-features"="-sse""#);
-    assert!(kernel.has(Features::BMI2) && !kernel.features().intersects(Features::AES | Features::AVX512F));
+    assert!(
+        kernel.has(Features::BMI2)
+            && !kernel.features().intersects(Features::AES | Features::AVX512F)
+    );
 }
 
 #[test]
 fn vector_registers_can_be_forbidden_or_reserved() {
-    for attributes in
-        [r#""target-features"="-sse2""#, r#""target-features"="+soft-float""#, r#""use-soft-float"="true""#]
-    {
+    for attributes in [
+        r#""target-features"="-sse2""#,
+        r#""target-features"="+soft-float""#,
+        r#""use-soft-float"="true""#,
+    ] {
         assert!(!processor(attributes).has_vector_registers(), "{attributes}");
     }
     let reserved = processor("noimplicitfloat");
@@ -48,7 +53,9 @@ fn vector_registers_can_be_forbidden_or_reserved() {
 #[test]
 fn inclusion_goes_by_features_and_not_by_spelling() {
     assert!(processor(r#""target-cpu"="x86-64""#).includes(&with_features("+sse,+sse2")));
-    assert!(processor(r#""target-cpu"="haswell""#).includes(&processor(r#""target-cpu"="x86-64-v3""#)));
+    assert!(
+        processor(r#""target-cpu"="haswell""#).includes(&processor(r#""target-cpu"="x86-64-v3""#))
+    );
     assert!(!with_features("+avx").includes(&with_features("+avx2")));
     assert!(!with_features("+avx2").includes(&with_features("+retpoline")));
     assert!(!with_features("+avx2").includes(&processor(r#""target-cpu"="znver99""#)));
@@ -56,8 +63,10 @@ fn inclusion_goes_by_features_and_not_by_spelling() {
 
 #[test]
 fn every_model_that_llc_and_rustc_list_is_known() {
-    let lists =
-        ["llc-22 -mtriple=x86_64 -mcpu=help </dev/null", "rustc --print target-cpus --target x86_64-unknown-linux-gnu"];
+    let lists = [
+        "llc-22 -mtriple=x86_64 -mcpu=help </dev/null",
+        "rustc --print target-cpus --target x86_64-unknown-linux-gnu",
+    ];
     for list in lists.into_iter().filter_map(output_of) {
         let (models, _) = list.split_once("Available features").unwrap_or((&list, ""));
         let rows = models.lines().filter(|line| line.starts_with(' '));
@@ -71,19 +80,30 @@ fn every_model_that_llc_and_rustc_list_is_known() {
 
 #[test]
 fn each_model_has_the_features_that_clang_gives_it() {
-    let Some(complaint) = output_of("clang-22 -march=none -fsyntax-only -xc /dev/null") else { return };
-    let models: Vec<&str> = complaint.split_once("values are: ").unwrap().1.trim().split(", ").collect();
+    let Some(complaint) = output_of("clang-22 -march=none -fsyntax-only -xc /dev/null") else {
+        return;
+    };
+    let models: Vec<&str> =
+        complaint.split_once("values are: ").unwrap().1.trim().split(", ").collect();
     let mut source = String::new();
     for (index, model) in models.iter().enumerate() {
         source += &format!("__attribute__((target(\"arch={model}\"))) void f{index}(void) {{}}");
     }
-    let cx = parse(output_of(&format!("echo '{source}' | clang-22 -S -emit-llvm -xc - -o -")).unwrap()).unwrap().cx;
+    let cx =
+        parse(output_of(&format!("echo '{source}' | clang-22 -S -emit-llvm -xc - -o -")).unwrap())
+            .unwrap()
+            .cx;
     for (index, model) in models.iter().enumerate() {
         let attrs = cx.function_attrs(cx.lookup(format!("f{index}")).unwrap());
         // Clang leaves it out for AMD's processors, which all have it.
         let mut expected = Features::CMOV;
-        for entry in str::from_utf8(attrs.string(&cx, "target-features").unwrap()).unwrap().split(',') {
-            expected |= entry.strip_prefix('+').and_then(Features::named).unwrap_or_else(|| panic!("{entry}"));
+        for entry in
+            str::from_utf8(attrs.string(&cx, "target-features").unwrap()).unwrap().split(',')
+        {
+            expected |= entry
+                .strip_prefix('+')
+                .and_then(Features::named)
+                .unwrap_or_else(|| panic!("{entry}"));
         }
         assert_eq!(Features::of_model(model), Some(expected), "{model}");
     }
@@ -91,12 +111,16 @@ fn each_model_has_the_features_that_clang_gives_it() {
 
 #[test]
 fn models_have_the_features_that_rustc_promises() {
-    for model in ["x86-64", "x86-64-v3", "gracemont", "bdver4", "znver5", "core_3rd_gen_avx", "mic_avx512"] {
-        let command = format!("rustc --print cfg --target x86_64-unknown-linux-gnu -Ctarget-cpu={model}");
+    for model in
+        ["x86-64", "x86-64-v3", "gracemont", "bdver4", "znver5", "core_3rd_gen_avx", "mic_avx512"]
+    {
+        let command =
+            format!("rustc --print cfg --target x86_64-unknown-linux-gnu -Ctarget-cpu={model}");
         let Some(configuration) = output_of(&command) else { return };
         let names = configuration.lines().filter_map(|line| line.strip_prefix("target_feature="));
         // The few features that Rust spells differently are left out.
-        let promised: Features = names.filter_map(|name| Features::named(name.trim_matches('"'))).collect();
+        let promised: Features =
+            names.filter_map(|name| Features::named(name.trim_matches('"'))).collect();
         assert!(promised.contains(Features::SSE2), "{configuration}");
         assert_eq!(promised - Features::of_model(model).unwrap(), Features::empty(), "{model}");
     }

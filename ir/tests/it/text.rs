@@ -1,6 +1,8 @@
 //! Reading and printing text.
 
-use gepard_ir::{Constant, KnownMd, Module, Op, ReadErrorKind, ReadOptions, limits, parse, read, read_lazily};
+use gepard_ir::{
+    Constant, KnownMd, Module, Op, ReadErrorKind, ReadOptions, limits, parse, read, read_lazily,
+};
 
 pub const TOUR: &str = include_str!("../data/tour.ll");
 
@@ -60,10 +62,13 @@ fn numbers_may_have_gaps_or_be_left_out() {
 
 #[test]
 fn unknown_attributes_and_fields_are_carried_along() {
-    let text =
-        "declare shiny i32 @f(ptr newer(1, (2)) %p) newest\n!n = !{!DIFuture(when: 2030, how: DIFlagA | DIFlagB)}";
+    let text = "declare shiny i32 @f(ptr newer(1, (2)) %p) newest\n!n = !{!DIFuture(when: 2030, how: DIFlagA | DIFlagB)}";
     let printed = reprint(text);
-    for part in ["shiny i32 @f(ptr newer(1, (2)))", "{ newest }", "!DIFuture(when: 2030, how: DIFlagA | DIFlagB)"] {
+    for part in [
+        "shiny i32 @f(ptr newer(1, (2)))",
+        "{ newest }",
+        "!DIFuture(when: 2030, how: DIFlagA | DIFlagB)",
+    ] {
         assert!(printed.contains(part), "{part} in {printed}");
     }
 }
@@ -76,7 +81,10 @@ fn intrinsics_are_declared_for_each_type() {
         call <2 x i32> @llvm.smax(<2 x i32> %b, <2 x i32> %b)
         ret void }",
     );
-    assert!(printed.contains("declare i8 @llvm.smax.i8(i8, i8)") && printed.contains("@llvm.smax.v2i32(<2 x i32>, "));
+    assert!(
+        printed.contains("declare i8 @llvm.smax.i8(i8, i8)")
+            && printed.contains("@llvm.smax.v2i32(<2 x i32>, ")
+    );
 }
 
 #[test]
@@ -87,8 +95,10 @@ fn equal_tuples_are_one_node() {
     )
     .unwrap();
     let func = module.functions().next().unwrap();
-    let tags: Vec<_> =
-        func.all_insts().filter_map(|inst| module.cx.attached(func.attachments(inst), KnownMd::Tbaa)).collect();
+    let tags: Vec<_> = func
+        .all_insts()
+        .filter_map(|inst| module.cx.attached(func.attachments(inst), KnownMd::Tbaa))
+        .collect();
     assert_eq!(tags[0], tags[1]);
 }
 
@@ -97,7 +107,8 @@ fn bodies_are_read_in_any_order_and_with_or_without_names() {
     let text = "define ptr @a() { ret ptr blockaddress(@b, %1) }\n\ndefine void @b() { br label %1  1: ret void }";
     let (cx, bodies) = read_lazily(text.as_bytes(), &ReadOptions::default()).unwrap();
     assert!(bodies.reader(&cx).read(cx.lookup("b").unwrap()).unwrap().has_labels());
-    let nameless = read(TOUR.as_bytes(), &ReadOptions { discard_names: true, ..ReadOptions::default() });
+    let nameless =
+        read(TOUR.as_bytes(), &ReadOptions { discard_names: true, ..ReadOptions::default() });
     assert!(!reprint(nameless.unwrap().to_string()).contains("%sum"));
 }
 
@@ -140,8 +151,14 @@ fn malformed_text_is_refused() {
     let cases = [
         ("define void @f() {\n ret void", "1:18: this `{` is never closed"),
         ("define void @f() {\n lod i8 }", "2:2: expected an instruction, found `lod`"),
-        ("define void @f() {\n add i8 1, 2\n}", "3:1: expected an instruction that ends the block, found `}`"),
-        ("define void @f() { call void @f()\n retrun\n ret void }", "2:2: expected an instruction, found `retrun`"),
+        (
+            "define void @f() {\n add i8 1, 2\n}",
+            "3:1: expected an instruction that ends the block, found `}`",
+        ),
+        (
+            "define void @f() { call void @f()\n retrun\n ret void }",
+            "2:2: expected an instruction, found `retrun`",
+        ),
         ("define i8 @f() { ret i8 %x }", "1:25: `%x` is not defined"),
         ("define void @f() { br label %x }", "1:29: `%x` is not defined"),
         (
@@ -152,13 +169,19 @@ fn malformed_text_is_refused() {
         ("@a = global ptr @b", "1:17: `@b` is not defined"),
         ("@a = global i8 0 @a = global i8 0", "1:18: `@a` is defined twice"),
         ("@a = global float 0.1", "1:19: `0.1` is no value of type `float`"),
-        ("@a = global [2 x i8] [i8 1]", "1:22: a constant of 1 members cannot have type `[2 x i8]`"),
+        (
+            "@a = global [2 x i8] [i8 1]",
+            "1:22: a constant of 1 members cannot have type `[2 x i8]`",
+        ),
         ("@a = global i8 0, align 3", "1:25: an alignment is a power of two, at most 4294967296"),
         ("@a = global i8 0, comdat", "1:1: the comdat `$a` is not defined"),
         ("%a = type { [1 x %a] }", "1:1: a type contains itself"),
         ("!0 = !{!1}", "1:8: `!1` is not defined"),
         ("target datalayout = \"q\"", "1:19: malformed data layout entry `q`"),
-        ("; one\r@a\u{a0}=", "2:3: expected `=`, found the character U+00A0, which only a string can hold"),
+        (
+            "; one\r@a\u{a0}=",
+            "2:3: expected `=`, found the character U+00A0, which only a string can hold",
+        ),
         ("int main() {}", "1:1: expected a definition or declaration, found `int`"),
     ];
     for (text, message) in cases {
@@ -168,7 +191,9 @@ fn malformed_text_is_refused() {
 
 #[test]
 fn deep_input_meets_a_limit_rather_than_the_end_of_the_stack() {
-    let nest = |open: &str, core: &str, close: &str, depth: usize| open.repeat(depth) + core + &close.repeat(depth);
+    let nest = |open: &str, core: &str, close: &str, depth: usize| {
+        open.repeat(depth) + core + &close.repeat(depth)
+    };
     let inputs = |depth| {
         [
             format!("@a = external global {}", nest("[1 x ", "i8", "]", depth)),
@@ -176,23 +201,32 @@ fn deep_input_meets_a_limit_rather_than_the_end_of_the_stack() {
             format!("!n = !{{{}}}", nest("!{", "", "}", depth)),
         ]
     };
-    inputs(limits::NESTING as usize - 2).iter().for_each(|text| assert_eq!(reprint(reprint(text)), reprint(text)));
-    inputs(100_000).iter().for_each(|text| assert_eq!(parse(text).err().unwrap().kind(), ReadErrorKind::Unsupported));
+    inputs(limits::NESTING as usize - 2)
+        .iter()
+        .for_each(|text| assert_eq!(reprint(reprint(text)), reprint(text)));
+    inputs(100_000)
+        .iter()
+        .for_each(|text| assert_eq!(parse(text).err().unwrap().kind(), ReadErrorKind::Unsupported));
 
     let chain = |length: u32| {
-        let links: String = (0..length).map(|index| format!("%t{index} = type {{ %t{} }}\n", index + 1)).collect();
+        let links: String =
+            (0..length).map(|index| format!("%t{index} = type {{ %t{} }}\n", index + 1)).collect();
         format!("{links}%t{length} = type {{ i8 }}\n@a = global %t0 zeroinitializer")
     };
     assert!(parse(chain(limits::TYPE_DEPTH - 1)).is_ok());
     assert!(parse(chain(50_000)).err().unwrap().cause().contains("nested"));
-    let nodes: String = (0..50_000).map(|index| format!("!{index} = !{{!{}}}\n", index + 1)).collect();
+    let nodes: String =
+        (0..50_000).map(|index| format!("!{index} = !{{!{}}}\n", index + 1)).collect();
     assert_eq!(reprint(format!("!n = !{{!0}}\n{nodes}!50000 = !{{}}")).lines().count(), 50_003);
 }
 
 #[test]
 fn a_struct_may_be_stepped_over_before_its_definition() {
-    let module = parse("@a = global ptr getelementptr (%s, ptr @a, i64 0, i32 1)\n%s = type { i64, i8 }").unwrap();
-    let initializer: Constant = module.cx.global(module.cx.lookup("a").unwrap()).constants().next().unwrap();
+    let module =
+        parse("@a = global ptr getelementptr (%s, ptr @a, i64 0, i32 1)\n%s = type { i64, i8 }")
+            .unwrap();
+    let initializer: Constant =
+        module.cx.global(module.cx.lookup("a").unwrap()).constants().next().unwrap();
     let Some(gepard_ir::Compound::Expr(expr)) = module.cx.as_compound(initializer) else {
         panic!("it is an expression")
     };

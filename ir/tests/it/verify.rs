@@ -4,16 +4,27 @@ use gepard_ir::{ReadErrorKind, parse, verify, verify_function};
 
 /// `|` separates lines, and `>` marks the one at fault.
 fn refused(text: &str, cause: &str) {
-    let line = text.split('|').position(|line| line.trim_start().starts_with("> ")).expect("a line is marked") + 1;
+    let line = text
+        .split('|')
+        .position(|line| line.trim_start().starts_with("> "))
+        .expect("a line is marked")
+        + 1;
     let error = parse(text.replace("|> ", "|").trim_start_matches("> ").replace('|', "\n"))
         .err()
         .unwrap_or_else(|| panic!("accepted: {text}"));
     assert!(error.cause().contains(cause), "{text}: {error}");
-    assert_eq!((error.kind(), error.position().unwrap().line), (ReadErrorKind::Invalid, line), "{text}: {error}");
+    assert_eq!(
+        (error.kind(), error.position().unwrap().line),
+        (ReadErrorKind::Invalid, line),
+        "{text}: {error}"
+    );
 }
 
 fn refused_body(body: &str, cause: &str) {
-    refused(&format!("define void @f(i1 %c, i32 %n, ptr %p) personality ptr @f {{|{body}|}}"), cause);
+    refused(
+        &format!("define void @f(i1 %c, i32 %n, ptr %p) personality ptr @f {{|{body}|}}"),
+        cause,
+    );
 }
 
 #[test]
@@ -42,14 +53,20 @@ fn instructions() {
         refused_body(&format!("> {inst}|ret void"), cause);
     }
     refused_body("> ret i32 %n", "returns `void`");
-    refused_body("> switch i32 %n, label %a [i32 1, label %a i32 1, label %a]|a: ret void", "same value");
+    refused_body(
+        "> switch i32 %n, label %a [i32 1, label %a i32 1, label %a]|a: ret void",
+        "same value",
+    );
 }
 
 #[test]
 fn control_flow() {
     for (body, cause) in [
         ("> %x = add i32 %x, 1|ret void", "every path"),
-        ("br i1 %c, label %a, label %b|a: %x = add i32 %n, 1|br label %b|b:|> add i32 %x, 1|ret void", "every path"),
+        (
+            "br i1 %c, label %a, label %b|a: %x = add i32 %n, 1|br label %b|b:|> add i32 %x, 1|ret void",
+            "every path",
+        ),
         ("top:|> br label %top", "entry block"),
         ("br i1 %c, label %a, label %a|a:|> phi i8 [0, %0]|ret void", "each incoming edge"),
         ("br i1 %c, label %a, label %a|a:|> phi i8 [0, %0], [1, %0]|ret void", "two values"),
@@ -63,7 +80,9 @@ fn control_flow() {
     ] {
         refused_body(body, cause);
     }
-    assert!(parse("define void @f() { ret void  dead: %x = add i8 %x, 1  br label %dead }").is_ok());
+    assert!(
+        parse("define void @f() { ret void  dead: %x = add i8 %x, 1  br label %dead }").is_ok()
+    );
 }
 
 #[test]
@@ -76,7 +95,10 @@ fn symbols_and_metadata() {
         ("declare void @llvm.trap()|> @a = global ptr @llvm.trap", "only be called"),
         ("> declare void @f() noinline alwaysinline", "exclude each other"),
         ("!0 = !{}|> !1 = !DILocalVariable(name: \"x\")", "`scope`"),
-        ("define void @f() {|> ret void, !dbg !DILocation(scope: !0)|}|!0 = !DILexicalBlock(scope: !0)", "cycle"),
+        (
+            "define void @f() {|> ret void, !dbg !DILocation(scope: !0)|}|!0 = !DILexicalBlock(scope: !0)",
+            "cycle",
+        ),
     ] {
         refused(text, cause);
     }
@@ -84,11 +106,16 @@ fn symbols_and_metadata() {
 
 #[test]
 fn an_edit_that_breaks_a_body_is_named() {
-    let mut module = parse("define i32 @f(i32 %a) { %b = add i32 %a, 1  %c = mul i32 %b, 2  ret i32 %c }").unwrap();
+    let mut module =
+        parse("define i32 @f(i32 %a) { %b = add i32 %a, 1  %c = mul i32 %b, 2  ret i32 %c }")
+            .unwrap();
     let (mut bodies, cx) = module.functions_mut();
     let insts: Vec<_> = bodies[0].all_insts().collect();
     bodies[0].replace_uses(insts[0], insts[1]);
     let message = verify_function(bodies[0], cx).unwrap_err().to_string();
-    assert_eq!(message, "in `@f`, at `%c = mul i32 %c, 2`: an operand is not defined on every path to this use");
+    assert_eq!(
+        message,
+        "in `@f`, at `%c = mul i32 %c, 2`: an operand is not defined on every path to this use"
+    );
     assert!(verify(&module).is_err());
 }

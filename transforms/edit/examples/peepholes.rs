@@ -1,4 +1,5 @@
-//! A pass of a few lines: applies the peephole rules to each instruction, then removes what is left unused.
+//! A pass of a few lines: applies the peephole rules to each instruction, then removes what is left
+//! unused.
 
 use gepard_analysis::Cfg;
 use gepard_edit::{Rewriter, dead};

@@ -5,7 +5,8 @@ use smallvec::SmallVec;
 
 use crate::Changed;
 
-/// More edges than this between two blocks are edited in one sweep over each phi, rather than looked up one by one.
+/// More edges than this between two blocks are edited in one sweep over each phi, rather than
+/// looked up one by one.
 const FEW_EDGES: usize = 4;
 /// The length of the pieces that [`split_block_cheaply`] cuts off.
 const SHORT_BLOCK: usize = 256;
@@ -27,7 +28,9 @@ pub fn rename_in_successors(func: &mut Function, old: Block, new: Block) {
         if edges.len() > FEW_EDGES {
             rename_predecessor(func, edges[0], old, new);
         } else {
-            edges.iter().for_each(|&to| func.edit_phis(to, |func, phi| func.rename_incoming(phi, old, new)));
+            edges.iter().for_each(|&to| {
+                func.edit_phis(to, |func, phi| func.rename_incoming(phi, old, new))
+            });
         }
     }
 }
@@ -79,7 +82,8 @@ pub fn fold_to_jump(func: &mut Function, block: Block, target: Block) {
     func.set_terminator(block, Op::Jump, &[], &[target]);
 }
 
-/// Replaces `inst`, which is neither phi nor pad, and all that follows it in its block by `unreachable`.
+/// Replaces `inst`, which is neither phi nor pad, and all that follows it in its block by
+/// `unreachable`.
 pub fn end_with_unreachable(func: &mut Function, inst: Value) {
     let block = func.block_of(inst).expect("the instruction is in a block");
     forget_edges(func, block, None);
@@ -108,20 +112,26 @@ pub fn invoke_to_call(func: &mut Function, cx: &Context, block: Block) {
     let (call, &[normal, _]) = (func.terminator(block), func.successors(block)) else { return };
     let Op::Invoke(sig) = func.op(call) else { return };
     forget_edges(func, block, Some(normal));
-    let intrinsic = func.as_global(func.operand(call, 0)).and_then(|id| cx.global(id).as_function()?.intrinsic);
+    let intrinsic =
+        func.as_global(func.operand(call, 0)).and_then(|id| cx.global(id).as_function()?.intrinsic);
     func.set_op(
         call,
-        intrinsic.map_or(Op::Call(sig, Tail::Unmarked), |which| Op::Intrinsic(which, sig, Tail::Unmarked)),
+        intrinsic.map_or(Op::Call(sig, Tail::Unmarked), |which| {
+            Op::Intrinsic(which, sig, Tail::Unmarked)
+        }),
     );
     // Branch weights have no meaning on a call.
     func.set_attachments(
         call,
-        cx.filter_attachments(func.attachments(call), |kind, _| kind != MdKind::Known(KnownMd::Prof)),
+        cx.filter_attachments(func.attachments(call), |kind, _| {
+            kind != MdKind::Known(KnownMd::Prof)
+        }),
     );
     Builder { location: func.location(call), ..Builder::at_end(func, cx, block) }.jump(normal);
 }
 
-/// Moves `first`, which is neither phi nor pad, and all after it to a new block that its old block jumps to.
+/// Moves `first`, which is neither phi nor pad, and all after it to a new block that its old block
+/// jumps to.
 pub fn split_block(func: &mut Function, first: Value) -> Block {
     let head = func.block_of(first).expect("the instruction is in a block");
     let tail = func.add_block_after(head);
@@ -132,16 +142,19 @@ pub fn split_block(func: &mut Function, first: Value) -> Block {
     tail
 }
 
-/// [`split_block`] for passes that go forwards. A long rest is cut into pieces, so that the next split moves little.
+/// [`split_block`] for passes that go forwards. A long rest is cut into pieces, so that the next
+/// split moves little.
 pub fn split_block_cheaply(func: &mut Function, first: Value) -> Block {
-    let rest: SmallVec<[Value; 32]> = std::iter::successors(Some(first), |&inst| func.next_inst(inst)).collect();
+    let rest: SmallVec<[Value; 32]> =
+        std::iter::successors(Some(first), |&inst| func.next_inst(inst)).collect();
     for piece in rest[1..].rchunks_exact(SHORT_BLOCK) {
         split_block(func, piece[0]);
     }
     split_block(func, first)
 }
 
-/// Appends `tail` to `head`, which ends with the only edge to it. The address of `tail` must not be taken.
+/// Appends `tail` to `head`, which ends with the only edge to it. The address of `tail` must not be
+/// taken.
 pub fn merge_blocks(func: &mut Function, head: Block, tail: Block) {
     func.edit_phis(tail, |func, phi| func.replace(phi, func.operand(phi, 0)));
     let jump = func.terminator(head);
@@ -162,14 +175,19 @@ pub fn split_edge(func: &mut Function, from: Block, to: Block) -> Block {
     split_predecessors(func, to, &[from])
 }
 
-/// Leads all edges from `sources` to `block` through one new block, with phis where they carry different values.
+/// Leads all edges from `sources` to `block` through one new block, with phis where they carry
+/// different values.
 ///
-/// `sources` is in ascending order, as [`Cfg::predecessors`] gives it, and each satisfies [`can_split_edge`].
+/// `sources` is in ascending order, as [`Cfg::predecessors`] gives it, and each satisfies
+/// [`can_split_edge`].
 pub fn split_predecessors(func: &mut Function, block: Block, sources: &[Block]) -> Block {
     debug_assert!(sources.is_sorted() && !sources.is_empty());
     let funnel = func.add_block_after(sources[sources.len() - 1]);
     for source in sources.chunk_by(Block::eq).map(|run| run[0]) {
-        func.successors_mut(source).iter_mut().filter(|target| **target == block).for_each(|target| *target = funnel);
+        func.successors_mut(source)
+            .iter_mut()
+            .filter(|target| **target == block)
+            .for_each(|target| *target = funnel);
     }
     let mut moved: SmallVec<[(Value, Block); 4]> = SmallVec::new();
     func.edit_phis(block, |func, phi| {
@@ -200,7 +218,8 @@ pub fn remove_unreachable_blocks(func: &mut Function, cfg: &Cfg) -> Changed {
 /// Removes the blocks that `is_live` rejects, which no live block may lead to.
 pub fn retain_blocks(func: &mut Function, is_live: impl Fn(Block) -> bool) -> Changed {
     let dead: Vec<Block> = func.blocks().filter(|&block| !is_live(block)).collect();
-    let mut entered: Vec<Block> = dead.iter().flat_map(|&block| func.successors(block)).copied().collect();
+    let mut entered: Vec<Block> =
+        dead.iter().flat_map(|&block| func.successors(block)).copied().collect();
     entered.sort_unstable();
     entered.dedup();
     for block in entered.into_iter().filter(|&block| is_live(block)) {

@@ -1,7 +1,7 @@
 //! Dead code removal by marking.
 //!
-//! Everything is dead until an instruction with an effect needs it, so cycles of phis go too. A write into an `alloca`
-//! is no such effect: it lives only if something else needs that `alloca`.
+//! Everything is dead until an instruction with an effect needs it, so cycles of phis go too. A
+//! write into an `alloca` is no such effect: it lives only if something else needs that `alloca`.
 //!
 //! Needs: nothing. Keeps every edge. Cost: linear.
 //! Gives up on: branches, which always stay, and writes through a phi or select of addresses.
@@ -97,7 +97,9 @@ pub fn remove_dead_code(func: &mut Function, cx: &Context, scratch: &mut Scratch
 fn written_alloca(func: &Function, cx: &Context, inst: Value) -> Option<Value> {
     let address = match func.op(inst) {
         Op::Store(access) if access.is_plain() => func.operand(inst, 1),
-        Op::Intrinsic(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd, ..) => func.operands(inst).next_back()?,
+        Op::Intrinsic(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd, ..) => {
+            func.operands(inst).next_back()?
+        }
         Op::Intrinsic(Intrinsic::MemCpy | Intrinsic::MemMove | Intrinsic::MemSet, ..)
             if func.as_int(func.operand(inst, 4)) == Some(0) =>
         {

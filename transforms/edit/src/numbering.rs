@@ -1,7 +1,8 @@
 //! Value numbering for a walk in dominator-tree preorder.
 //!
-//! The table holds one instruction per expression. Once the walk has left the blocks that an entry dominates it never
-//! returns to them, so a stale entry is simply overwritten and scopes need no undoing.
+//! The table holds one instruction per expression. Once the walk has left the blocks that an entry
+//! dominates it never returns to them, so a stale entry is simply overwritten and scopes need no
+//! undoing.
 
 use std::hash::{Hash, Hasher};
 use std::mem::discriminant;
@@ -30,11 +31,19 @@ impl Numbering {
         self.table.reserve(expected, |entry| spread(entry.1));
     }
 
-    /// An equal instruction that dominates `inst`, with its flags cut down to hold for both. Otherwise records `inst`.
+    /// An equal instruction that dominates `inst`, with its flags cut down to hold for both.
+    /// Otherwise records `inst`.
     #[inline]
-    pub fn find_or_add(&mut self, func: &mut Function, dom: &DomTree, inst: Value) -> Option<Value> {
+    pub fn find_or_add(
+        &mut self,
+        func: &mut Function,
+        dom: &DomTree,
+        inst: Value,
+    ) -> Option<Value> {
         let hash = hash(func, inst);
-        let is_equal = |&(known, known_hash): &(Value, u32)| known_hash == hash && are_equal(func, known, inst);
+        let is_equal = |&(known, known_hash): &(Value, u32)| {
+            known_hash == hash && are_equal(func, known, inst)
+        };
         let known = match self.table.entry(spread(hash), is_equal, |entry| spread(entry.1)) {
             Entry::Occupied(entry) => &mut entry.into_mut().0,
             Entry::Vacant(entry) => {
@@ -61,7 +70,8 @@ fn spread(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
 }
 
-/// The operation and operands of a commutative instruction or comparison, in one order for both ways to write it.
+/// The operation and operands of a commutative instruction or comparison, in one order for both
+/// ways to write it.
 #[inline]
 fn ordered_pair(func: &Function, inst: Value) -> Option<(Op, [Value; 2])> {
     let (op, swapped) = match func.op(inst) {
@@ -93,7 +103,9 @@ fn are_equal(func: &Function, a: Value, b: Value) -> bool {
     match ordered_pair(func, a) {
         Some(pair) => ordered_pair(func, b) == Some(pair),
         None if func.op(a) != func.op(b) || func.ty(a) != func.ty(b) => false,
-        None if func.op(a) == Op::Phi => func.block_of(a) == func.block_of(b) && func.incoming(a).eq(func.incoming(b)),
+        None if func.op(a) == Op::Phi => {
+            func.block_of(a) == func.block_of(b) && func.incoming(a).eq(func.incoming(b))
+        }
         None => func.operands(a).eq(func.operands(b)),
     }
 }

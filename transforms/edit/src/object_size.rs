@@ -1,10 +1,12 @@
 //! Answers `llvm.objectsize`, with a constant or with code that computes the size at run time.
 //!
-//! That code shadows each pointer on the way from the allocation with two integers: the size of its object, and its
-//! offset in it. Each is computed beside its pointer, so a `select` gets two selects and a phi two phis. A load
-//! that may read several stores gets phis where the paths from those meet.
+//! That code shadows each pointer on the way from the allocation with two integers: the size of its
+//! object, and its offset in it. Each is computed beside its pointer, so a `select` gets two
+//! selects and a phi two phis. A load that may read several stores gets phis where the paths from
+//! those meet.
 //!
-//! Needs: an [`ObjectSize`]. Changes no edge. Cost: linear in its steps, which are capped; with such a load, in the edges.
+//! Needs: an [`ObjectSize`]. Changes no edge. Cost: linear in its steps, which are capped; with
+//! such a load, in the edges.
 
 use gepard_analysis::{Bound, Cfg, Derivation, ObjectSize};
 use gepard_ir::{BinOp, Builder, CastOp, Context, Flags, Function, IntPredicate, Op, Type, Value};
@@ -30,13 +32,24 @@ impl Query {
     pub fn of(func: &Function, call: Value) -> Self {
         let is_set = |index| func.as_int(func.operand(call, index)) != Some(0);
         let bound = if is_set(2) { Bound::Lower } else { Bound::Upper };
-        Self { call, pointer: func.operand(call, 1), bound, null_is_empty: !is_set(3), is_dynamic: is_set(4) }
+        Self {
+            call,
+            pointer: func.operand(call, 1),
+            bound,
+            null_is_empty: !is_set(3),
+            is_dynamic: is_set(4),
+        }
     }
 
     /// The answer, if it is exact, so that no later knowledge could improve it.
-    pub fn exact_answer(self, func: &mut Function, cx: &Context, size: Option<&ObjectSize>) -> Option<Value> {
-        let is_null =
-            func.ty(self.pointer) == Type::PTR && func.as_constant(self.pointer).is_some_and(|c| cx.is_zero(c));
+    pub fn exact_answer(
+        self,
+        func: &mut Function,
+        cx: &Context,
+        size: Option<&ObjectSize>,
+    ) -> Option<Value> {
+        let is_null = func.ty(self.pointer) == Type::PTR
+            && func.as_constant(self.pointer).is_some_and(|c| cx.is_zero(c));
         if is_null && self.null_is_empty {
             return self.constant(func, cx, 0);
         }
@@ -48,7 +61,8 @@ impl Query {
         if !self.is_dynamic || func.ty(self.call) != ty {
             return None;
         }
-        let mut shadows = Shadows { func, cx, size, ty, made: FxHashMap::default(), unfinished: Vec::new() };
+        let mut shadows =
+            Shadows { func, cx, size, ty, made: FxHashMap::default(), unfinished: Vec::new() };
         let Shadow { size, offset } = shadows.of(self.pointer);
         shadows.finish();
         let mut builder = Builder::before(func, cx, self.call);
@@ -56,18 +70,29 @@ impl Query {
             return Some(size);
         }
         // As an unsigned number, a negative offset is past the end too.
-        let (is_outside, none) = (builder.icmp(IntPredicate::Ult, size, offset), builder.int(ty, 0));
+        let (is_outside, none) =
+            (builder.icmp(IntPredicate::Ult, size, offset), builder.int(ty, 0));
         let rest = builder.binary(BinOp::Sub, Flags::NONE, size, offset);
         Some(builder.select(is_outside, none, rest))
     }
 
     /// The best answer that can be given now.
-    pub fn final_answer(self, func: &mut Function, cx: &Context, size: Option<&ObjectSize>) -> Value {
+    pub fn final_answer(
+        self,
+        func: &mut Function,
+        cx: &Context,
+        size: Option<&ObjectSize>,
+    ) -> Value {
         self.exact_answer(func, cx, size).unwrap_or_else(|| self.bounded_answer(func, cx, size))
     }
 
     /// The best answer that is a constant.
-    pub fn bounded_answer(self, func: &mut Function, cx: &Context, size: Option<&ObjectSize>) -> Value {
+    pub fn bounded_answer(
+        self,
+        func: &mut Function,
+        cx: &Context,
+        size: Option<&ObjectSize>,
+    ) -> Value {
         let bounded = size.and_then(|size| size.bytes_after(func, cx, self.bound));
         bounded.and_then(|bytes| self.constant(func, cx, bytes)).unwrap_or_else(|| {
             let unknown = if self.bound == Bound::Upper { -1 } else { 0 };
@@ -127,9 +152,11 @@ impl Shadows<'_> {
                 Shadow { size, offset }
             }
             Derivation::Choice(choices) if self.func.op(pointer) == Op::Select => {
-                let (condition, yes, no) = (self.func.operand(pointer, 0), self.of(choices[0]), self.of(choices[1]));
+                let (condition, yes, no) =
+                    (self.func.operand(pointer, 0), self.of(choices[0]), self.of(choices[1]));
                 let mut builder = Builder::before(self.func, self.cx, pointer);
-                let mut choose = |yes, no| if yes == no { yes } else { builder.select(condition, yes, no) };
+                let mut choose =
+                    |yes, no| if yes == no { yes } else { builder.select(condition, yes, no) };
                 Shadow { size: choose(yes.size, no.size), offset: choose(yes.offset, no.offset) }
             }
             Derivation::Choice(_) => {
@@ -137,7 +164,8 @@ impl Shadows<'_> {
                 let mut builder = Builder::before(self.func, self.cx, pointer);
                 Shadow { size: builder.phi(self.ty, &[]), offset: builder.phi(self.ty, &[]) }
             }
-            // What was stored may come from this very load, so two copies stand in until that has its shadow.
+            // What was stored may come from this very load, so two copies stand in until that has
+            // its shadow.
             Derivation::Stored { .. } => {
                 self.unfinished.push(pointer);
                 let mut builder = Builder::before(self.func, self.cx, pointer);
@@ -152,7 +180,9 @@ impl Shadows<'_> {
     fn finish(&mut self) {
         while let Some(pointer) = self.unfinished.pop() {
             match self.size.derivation(pointer) {
-                Derivation::Stored { writers, pointers } => self.finish_load(pointer, writers, pointers),
+                Derivation::Stored { writers, pointers } => {
+                    self.finish_load(pointer, writers, pointers)
+                }
                 _ => self.finish_phi(pointer),
             }
         }
@@ -161,7 +191,8 @@ impl Shadows<'_> {
     fn finish_phi(&mut self, phi: Value) {
         let shadow = self.made[&phi];
         for index in 0..self.func.operand_count(phi) {
-            let (incoming, source) = (self.of(self.func.operand(phi, index)), self.func.incoming_block(phi, index));
+            let (incoming, source) =
+                (self.of(self.func.operand(phi, index)), self.func.incoming_block(phi, index));
             self.func.add_incoming(shadow.size, incoming.size, source);
             self.func.add_incoming(shadow.offset, incoming.offset, source);
         }

@@ -11,10 +11,23 @@ pub fn inst_size(func: &Function, inst: Value) -> u32 {
     match func.op(inst) {
         Op::Phi | Op::Freeze | Op::Alloca { .. } | Op::Jump | Op::Unreachable | Op::Ret => 0,
         Op::ExtractValue | Op::InsertValue => 0,
-        Op::Cast(CastOp::Trunc | CastOp::BitCast | CastOp::PtrToInt | CastOp::PtrToAddr | CastOp::IntToPtr) => 0,
-        Op::Gep(_) => func.operands(inst).skip(1).filter(|&index| !func.is_constant(index)).count() as u32,
-        Op::Switch => (func.operand_count(inst) as u32).min(4 + func.operand_count(inst) as u32 / 2),
-        Op::Intrinsic(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd | Intrinsic::Expect, ..) => 0,
+        Op::Cast(
+            CastOp::Trunc
+            | CastOp::BitCast
+            | CastOp::PtrToInt
+            | CastOp::PtrToAddr
+            | CastOp::IntToPtr,
+        ) => 0,
+        Op::Gep(_) => {
+            func.operands(inst).skip(1).filter(|&index| !func.is_constant(index)).count() as u32
+        }
+        Op::Switch => {
+            (func.operand_count(inst) as u32).min(4 + func.operand_count(inst) as u32 / 2)
+        }
+        Op::Intrinsic(
+            Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd | Intrinsic::Expect,
+            ..,
+        ) => 0,
         Op::Intrinsic(intrinsic, ..) => match intrinsic.purity() {
             Purity::Hint => 0,
             Purity::Computation | Purity::Unknown => 1,

@@ -10,7 +10,11 @@ pub fn speculate(func: &mut Function, cx: &Context, inst: Value, next: Value) {
     if let Some(signature) = func.op(inst).sig().map(|sig| cx.signature(sig))
         && (signature.result != Default::default() || !signature.params.is_empty())
     {
-        let plain = cx.sig(Signature { result: Default::default(), params: Default::default(), ..signature.clone() });
+        let plain = cx.sig(Signature {
+            result: Default::default(),
+            params: Default::default(),
+            ..signature.clone()
+        });
         func.set_op(inst, func.op(inst).with_sig(plain));
     }
 }

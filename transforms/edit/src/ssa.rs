@@ -1,14 +1,17 @@
 //! SSA repair for one variable that has gained definitions.
 //!
-//! A query walks backwards to the definitions, supposes a phi in every block it crosses, and strikes out those that
-//! merge one value only (Aycock and Horspool, 2000). What is left is created.
+//! A query walks backwards to the definitions, supposes a phi in every block it crosses, and
+//! strikes out those that merge one value only (Aycock and Horspool, 2000). What is left is
+//! created.
 //!
-//! Needs: a current graph. Cost: linear in the blocks crossed, which later queries do not cross again.
+//! Needs: a current graph. Cost: linear in the blocks crossed, which later queries do not cross
+//! again.
 
 use gepard_ir::{Block, Cfg, Constant, Flags, Function, Op, Type, Value};
 use rustc_hash::FxHashMap;
 
-/// Sweeps over the crossed blocks before the remaining phis are accepted; each strikes out one more level of loops.
+/// Sweeps over the crossed blocks before the remaining phis are accepted; each strikes out one more
+/// level of loops.
 const MAX_SWEEPS: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -29,19 +32,28 @@ pub struct SsaRepair {
 impl SsaRepair {
     /// A variable without definitions. On paths that pass none, it is poison.
     pub fn new(ty: Type) -> Self {
-        Self { ty, at_end: FxHashMap::default(), at_start: FxHashMap::default(), crossed: Vec::new() }
+        Self {
+            ty,
+            at_end: FxHashMap::default(),
+            at_start: FxHashMap::default(),
+            crossed: Vec::new(),
+        }
     }
 
-    /// Says that the variable holds `value` at the end of `block`. All definitions come before the first query.
+    /// Says that the variable holds `value` at the end of `block`. All definitions come before the
+    /// first query.
     pub fn define(&mut self, block: Block, value: Value) {
         self.at_end.insert(block, value);
     }
 
-    /// Makes operand `index` of `user` read the variable. A user that is no phi must precede any definition in its block.
+    /// Makes operand `index` of `user` read the variable. A user that is no phi must precede any
+    /// definition in its block.
     pub fn rewrite_use(&mut self, func: &mut Function, cfg: &Cfg, user: Value, index: usize) {
         let value = match func.op(user) {
             Op::Phi => self.value_at_end(func, cfg, func.incoming_block(user, index)),
-            _ => self.value_at_start(func, cfg, func.block_of(user).expect("the user is in a block")),
+            _ => {
+                self.value_at_start(func, cfg, func.block_of(user).expect("the user is in a block"))
+            }
         };
         func.set_operand(user, index, value);
     }
@@ -70,11 +82,18 @@ impl SsaRepair {
         let mut pending = vec![block];
         while let Some(block) = pending.pop() {
             if block == cfg.entry() || !cfg.is_reachable(block) {
-                self.at_start.insert(block, Source::Value(func.constant(Constant::Poison(self.ty))));
-            } else if let std::collections::hash_map::Entry::Vacant(unseen) = self.at_start.entry(block) {
+                self.at_start
+                    .insert(block, Source::Value(func.constant(Constant::Poison(self.ty))));
+            } else if let std::collections::hash_map::Entry::Vacant(unseen) =
+                self.at_start.entry(block)
+            {
                 unseen.insert(Source::Start(block));
                 self.crossed.push(block);
-                pending.extend(cfg.predecessors(block).iter().filter(|source| !self.at_end.contains_key(source)));
+                pending.extend(
+                    cfg.predecessors(block)
+                        .iter()
+                        .filter(|source| !self.at_end.contains_key(source)),
+                );
             }
         }
         self.crossed.sort_unstable_by_key(|&block| cfg.rpo_index(block));
@@ -84,8 +103,11 @@ impl SsaRepair {
         let mut progress = false;
         for &block in &self.crossed {
             let own = Source::Start(block);
-            let sources = cfg.predecessors(block).iter().filter(|&&source| cfg.is_reachable(source));
-            let mut others = sources.map(|&source| self.follow(self.leaving(source))).filter(|&source| source != own);
+            let sources =
+                cfg.predecessors(block).iter().filter(|&&source| cfg.is_reachable(source));
+            let mut others = sources
+                .map(|&source| self.follow(self.leaving(source)))
+                .filter(|&source| source != own);
             if self.at_start[&block] == own
                 && let Some(first) = others.next()
                 && others.all(|other| other == first)

@@ -1,4 +1,5 @@
-//! Prepares the same function for two machines. Only the one with short displacements needs a nearer base.
+//! Prepares the same function for two machines. Only the one with short displacements needs a
+//! nearer base.
 
 use gepard_analysis::Analyses;
 use gepard_edit::Eagerness;

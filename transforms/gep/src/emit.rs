@@ -2,7 +2,9 @@
 
 use gepard_analysis::{Index, visit_gep};
 use gepard_edit::{Changed, dead};
-use gepard_ir::{AddressMode, BinOp, Builder, CastOp, Context, Flags, Function, Op, Target, Type, Value};
+use gepard_ir::{
+    AddressMode, BinOp, Builder, CastOp, Context, Flags, Function, Op, Target, Type, Value,
+};
 
 /// A load, store or atomic update.
 #[derive(Clone, Copy)]
@@ -18,7 +20,8 @@ impl MemoryAccess {
     #[inline]
     pub fn of(func: &Function, inst: Value) -> Option<Self> {
         let (_, operand) = func.op(inst).access()?;
-        let moved = if let Op::Load(_) = func.op(inst) { inst } else { func.operand(inst, 1 - operand) };
+        let moved =
+            if let Op::Load(_) = func.op(inst) { inst } else { func.operand(inst, 1 - operand) };
         Some(Self { inst, operand, ty: func.ty(moved) })
     }
 
@@ -30,7 +33,11 @@ impl MemoryAccess {
     /// Whether the access can compute an address of this shape itself.
     #[inline]
     pub fn folds(self, func: &Function, target: &dyn Target, mode: AddressMode) -> bool {
-        target.is_legal_address(mode, self.ty, func.ty(self.address(func)).address_space().unwrap_or(0))
+        target.is_legal_address(
+            mode,
+            self.ty,
+            func.ty(self.address(func)).address_space().unwrap_or(0),
+        )
     }
 }
 
@@ -51,7 +58,9 @@ pub(crate) fn index_bytes(builder: &mut Builder<'_>, index: Index, ty: Type) -> 
     let units = extended(builder, index, ty);
     let (op, operand) = match index.scale {
         1 => return units,
-        scale if scale > 0 && scale.count_ones() == 1 => (BinOp::Shl, scale.trailing_zeros().into()),
+        scale if scale > 0 && scale.count_ones() == 1 => {
+            (BinOp::Shl, scale.trailing_zeros().into())
+        }
         scale => (BinOp::Mul, scale),
     };
     let operand = builder.int(ty, operand);
@@ -59,11 +68,18 @@ pub(crate) fn index_bytes(builder: &mut Builder<'_>, index: Index, ty: Type) -> 
 }
 
 /// `base` plus an index.
-pub(crate) fn add_index(builder: &mut Builder<'_>, flags: Flags, base: Value, index: Index) -> Value {
+pub(crate) fn add_index(
+    builder: &mut Builder<'_>,
+    flags: Flags,
+    base: Value,
+    index: Index,
+) -> Value {
     let (cx, ty) = (builder.cx, builder.cx.layout().index_type(builder.func.ty(base)));
     let (element, units) = match u64::try_from(index.scale) {
         Ok(1) => (Type::I8, extended(builder, index, ty)),
-        Ok(bytes @ ..=0xffff_ffff) => (cx.array_type(Type::I8, bytes), extended(builder, index, ty)),
+        Ok(bytes @ ..=0xffff_ffff) => {
+            (cx.array_type(Type::I8, bytes), extended(builder, index, ty))
+        }
         _ => (Type::I8, index_bytes(builder, index, ty)),
     };
     builder.gep(element, flags, base, &[units])

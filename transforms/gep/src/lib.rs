@@ -2,8 +2,8 @@
 //!
 //! ## Poison
 //!
-//! One rule recurs. A value may be poison harmlessly while nothing uses it, so a pass that gives it a new use drops its
-//! flags, and a new address claims to be in bounds only where that is proven.
+//! One rule recurs. A value may be poison harmlessly while nothing uses it, so a pass that gives it
+//! a new use drops its flags, and a new address claims to be in bounds only where that is proven.
 
 mod emit;
 pub mod load_combine;

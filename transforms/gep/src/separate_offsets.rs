@@ -1,11 +1,13 @@
-//! Pulls constants out of indices, so that neighbouring accesses share a base: `p[i + 1]` becomes `&p[i]` plus a
-//! displacement.
+//! Pulls constants out of indices, so that neighbouring accesses share a base: `p[i + 1]` becomes
+//! `&p[i]` plus a displacement.
 //!
-//! Each `getelementptr` with a variable index is split into variable terms and a constant. In dominator order, the first
-//! with given terms waits for a second that it dominates; then the terms are computed once, before the first. A narrow
-//! index splits only where it cannot wrap. The shared base may lie outside the object, so nothing new has flags.
+//! Each `getelementptr` with a variable index is split into variable terms and a constant. In
+//! dominator order, the first with given terms waits for a second that it dominates; then the terms
+//! are computed once, before the first. A narrow index splits only where it cannot wrap. The shared
+//! base may lie outside the object, so nothing new has flags.
 //!
-//! Needs: dominators. Cost: linear. Gives up on: more than four terms, and neighbours where neither dominates the other.
+//! Needs: dominators. Cost: linear. Gives up on: more than four terms, and neighbours where neither
+//! dominates the other.
 
 use gepard_analysis::{Address, Analyses, Base, Index};
 use gepard_edit::{Changed, Eagerness};
@@ -30,7 +32,8 @@ enum Leader {
     Shared(Value),
 }
 
-/// Splits constant offsets from the addresses that then share a base; with [`Eagerness::Force`], from all.
+/// Splits constant offsets from the addresses that then share a base; with [`Eagerness::Force`],
+/// from all.
 pub fn run(
     func: &mut Function,
     cx: &Context,
@@ -38,12 +41,15 @@ pub fn run(
     target: &dyn Target,
     eagerness: Eagerness,
 ) -> Changed {
-    let ((_, dom), mut leaders) = (analyses.dominators(func), FxHashMap::<Terms, Leader>::default());
+    let ((_, dom), mut leaders) =
+        (analyses.dominators(func), FxHashMap::<Terms, Leader>::default());
     let mut splitter = Splitter { func, cx, changed: Changed::NO };
     for &block in dom.preorder() {
         let mut walk = splitter.func.walk(block);
         while let Some(gep) = walk.next(splitter.func) {
-            let Some((terms, offset, is_buried)) = separate(splitter.func, cx, target, gep) else { continue };
+            let Some((terms, offset, is_buried)) = separate(splitter.func, cx, target, gep) else {
+                continue;
+            };
             let dominates = |leader: &Leader| {
                 let (Leader::Waiting(first, _) | Leader::Shared(first)) = *leader;
                 splitter.func.block_of(first).is_some_and(|first| dom.dominates(first, block))
@@ -55,7 +61,9 @@ pub fn run(
                     let shared = splitter.split(first, &terms, start);
                     splitter.rebase(gep, shared, offset)
                 }
-                None if is_buried && eagerness == Eagerness::Force => splitter.split(gep, &terms, offset),
+                None if is_buried && eagerness == Eagerness::Force => {
+                    splitter.split(gep, &terms, offset)
+                }
                 None => {
                     leaders.insert(terms, Leader::Waiting(gep, offset));
                     continue;
@@ -67,15 +75,25 @@ pub fn run(
     tidy(splitter.func, cx, splitter.changed)
 }
 
-/// The variable and the constant part of a `getelementptr`, and whether some of the constant was inside an index.
-fn separate(func: &Function, cx: &Context, target: &dyn Target, gep: Value) -> Option<(Terms, i64, bool)> {
+/// The variable and the constant part of a `getelementptr`, and whether some of the constant was
+/// inside an index.
+fn separate(
+    func: &Function,
+    cx: &Context,
+    target: &dyn Target,
+    gep: Value,
+) -> Option<(Terms, i64, bool)> {
     let Op::Gep(_) = func.op(gep) else { return None };
-    let step = Address::at(func, cx, gep).step(func, cx).filter(|step| !step.indices().is_empty())?;
+    let step =
+        Address::at(func, cx, gep).step(func, cx).filter(|step| !step.indices().is_empty())?;
     let mut address = Address::with_constant_offset(func, cx, func.operand(gep, 0));
     // `step` has absorbed a constant base already.
-    let (own_offset, bits) =
-        (step.offset.wrapping_sub(Address::at(func, cx, func.operand(gep, 0)).offset), step.index_bits);
-    let (mut pending, mut sums, mut buried) = (SmallVec::<[Index; 8]>::from(step.indices()), 0, 0i64);
+    let (own_offset, bits) = (
+        step.offset.wrapping_sub(Address::at(func, cx, func.operand(gep, 0)).offset),
+        step.index_bits,
+    );
+    let (mut pending, mut sums, mut buried) =
+        (SmallVec::<[Index; 8]>::from(step.indices()), 0, 0i64);
     while let Some(index) = pending.pop() {
         let (index, bytes) = index.peel_all(func, bits);
         buried = buried.wrapping_add(bytes);
@@ -91,7 +109,11 @@ fn separate(func: &Function, cx: &Context, target: &dyn Target, gep: Value) -> O
     address.add_offset(own_offset.wrapping_add(buried));
     let mut indices = SmallVec::<[Index; 2]>::from(address.indices());
     indices.sort_unstable_by_key(|index| (index.value, index.unsigned));
-    let fits = target.is_legal_address(AddressMode::offset(address.offset), Type::I8, func.ty(gep).address_space()?);
+    let fits = target.is_legal_address(
+        AddressMode::offset(address.offset),
+        Type::I8,
+        func.ty(gep).address_space()?,
+    );
     (fits && !indices.is_empty()).then_some(((address.base, indices), address.offset, buried != 0))
 }
 
@@ -107,7 +129,9 @@ impl Splitter<'_> {
     fn split(&mut self, gep: Value, (base, indices): &Terms, offset: i64) -> Value {
         let base = base.to_value(self.func, self.cx);
         let mut builder = Builder::before(self.func, self.cx, gep);
-        let shared = indices.iter().fold(base, |base, &index| add_index(&mut builder, Flags::NONE, base, index));
+        let shared = indices
+            .iter()
+            .fold(base, |base, &index| add_index(&mut builder, Flags::NONE, base, index));
         self.rebase(gep, shared, offset)
     }
 
@@ -116,7 +140,9 @@ impl Splitter<'_> {
         if offset == 0 {
             self.func.replace(gep, shared);
         } else {
-            let offset = self.func.constant(self.cx.int(self.cx.layout().index_type(self.func.ty(gep)), offset));
+            let offset = self
+                .func
+                .constant(self.cx.int(self.cx.layout().index_type(self.func.ty(gep)), offset));
             self.func.rewrite(gep, Op::Gep(Type::I8), Flags::NONE, &[shared, offset]);
         }
         self.changed.bump();

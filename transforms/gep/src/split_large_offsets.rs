@@ -1,11 +1,11 @@
 //! Gives accesses at offsets too large for a displacement a nearer base to share.
 //!
-//! Such accesses are grouped by base and sorted. The lowest offset becomes a new base, and another starts whenever the
-//! remaining distance stops fitting. A new base goes directly after the old one, so it runs speculatively and has no
-//! flags.
+//! Such accesses are grouped by base and sorted. The lowest offset becomes a new base, and another
+//! starts whenever the remaining distance stops fitting. A new base goes directly after the old
+//! one, so it runs speculatively and has no flags.
 //!
-//! Needs: the CFG. Invalidates: all analyses, when the edge after an `invoke` is split. Cost: one sort.
-//! Gives up on: constant bases, and bases with only one distinct offset.
+//! Needs: the CFG. Invalidates: all analyses, when the edge after an `invoke` is split. Cost: one
+//! sort. Gives up on: constant bases, and bases with only one distinct offset.
 
 use gepard_analysis::{Address, Analyses, Base};
 use gepard_edit::{Changed, cfg};
@@ -23,14 +23,21 @@ struct Far {
 }
 
 /// Rebases accesses at large constant offsets.
-pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses, target: &dyn Target) -> Changed {
+pub fn run(
+    func: &mut Function,
+    cx: &Context,
+    analyses: &mut Analyses,
+    target: &dyn Target,
+) -> Changed {
     if !target.splits_large_offsets() {
         return Changed::NO;
     }
     let mut far = far_accesses(func, cx, analyses, target);
     far.sort_by_key(|far| (far.base, far.offset));
     let mut changed = Changed::NO;
-    for group in far.chunk_by(|a, b| a.base == b.base).filter(|group| group[0].offset != group[group.len() - 1].offset)
+    for group in far
+        .chunk_by(|a, b| a.base == b.base)
+        .filter(|group| group[0].offset != group[group.len() - 1].offset)
     {
         if let Some(place) = place_after(func, analyses, &group[0]) {
             rebase(func, cx, target, group, place);
@@ -40,7 +47,12 @@ pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses, target: &
     tidy(func, cx, changed)
 }
 
-fn far_accesses(func: &Function, cx: &Context, analyses: &mut Analyses, target: &dyn Target) -> Vec<Far> {
+fn far_accesses(
+    func: &Function,
+    cx: &Context,
+    analyses: &mut Analyses,
+    target: &dyn Target,
+) -> Vec<Far> {
     let cfg = analyses.cfg(func);
     let far = |inst| {
         let access = MemoryAccess::of(func, inst)?;
@@ -49,11 +61,15 @@ fn far_accesses(func: &Function, cx: &Context, analyses: &mut Analyses, target: 
         else {
             return None;
         };
-        if offset == 0 || func.is_constant(base) || access.folds(func, target, AddressMode::offset(offset)) {
+        if offset == 0
+            || func.is_constant(base)
+            || access.folds(func, target, AddressMode::offset(offset))
+        {
             return None;
         }
         let is_join = |block| cfg.predecessors(func.successors(block)[0]).len() > 1;
-        let needs_edge = matches!(func.op(base), Op::Invoke(_)) && func.block_of(base).is_some_and(is_join);
+        let needs_edge =
+            matches!(func.op(base), Op::Invoke(_)) && func.block_of(base).is_some_and(is_join);
         Some(Far { base, offset, access, needs_edge })
     };
     cfg.rpo().iter().flat_map(|&block| func.insts(block)).filter_map(far).collect()
@@ -78,15 +94,23 @@ fn place_after(func: &mut Function, analyses: &mut Analyses, far: &Far) -> Optio
 fn rebase(func: &mut Function, cx: &Context, target: &dyn Target, group: &[Far], place: Value) {
     let mut nearer: Option<(Value, i64)> = None;
     for &Far { base, offset, access, .. } in group {
-        let fits =
-            |func: &Function, start: i64| access.folds(func, target, AddressMode::offset(offset.wrapping_sub(start)));
-        let (pointer, start) = nearer.filter(|&(_, start)| fits(func, start)).unwrap_or_else(|| {
-            let start = Some(target.preferred_base_offset(offset)).filter(|&start| fits(func, start)).unwrap_or(offset);
-            (Builder::before(func, cx, place).offset(Flags::NONE, base, start), start)
-        });
+        let fits = |func: &Function, start: i64| {
+            access.folds(func, target, AddressMode::offset(offset.wrapping_sub(start)))
+        };
+        let (pointer, start) =
+            nearer.filter(|&(_, start)| fits(func, start)).unwrap_or_else(|| {
+                let start = Some(target.preferred_base_offset(offset))
+                    .filter(|&start| fits(func, start))
+                    .unwrap_or(offset);
+                (Builder::before(func, cx, place).offset(Flags::NONE, base, start), start)
+            });
         nearer = Some((pointer, start));
 
-        let address = Builder::before(func, cx, access.inst).offset(Flags::NONE, pointer, offset.wrapping_sub(start));
+        let address = Builder::before(func, cx, access.inst).offset(
+            Flags::NONE,
+            pointer,
+            offset.wrapping_sub(start),
+        );
         func.set_operand(access.inst, access.operand, address);
     }
 }

@@ -1,10 +1,12 @@
 //! Keeps one pointer alive across an `indirectbr` instead of two.
 //!
-//! The edges of an `indirectbr` cannot be split, so every value alive across them is costly. If both `base` and an
-//! anchor `base + a` leave the block, outside uses `base + b` become `anchor + (b - a)`, and the base dies.
+//! The edges of an `indirectbr` cannot be split, so every value alive across them is costly. If
+//! both `base` and an anchor `base + a` leave the block, outside uses `base + b` become `anchor +
+//! (b - a)`, and the base dies.
 //!
-//! The difference is taken in bytes at the index width. Neither address keeps a flag: the anchor may be poison on a
-//! path that never used it, and the new step may point backwards. `sink-addresses` would undo this, so it runs first.
+//! The difference is taken in bytes at the index width. Neither address keeps a flag: the anchor
+//! may be poison on a path that never used it, and the new step may point backwards.
+//! `sink-addresses` would undo this, so it runs first.
 //!
 //! Needs: use lists. Cost: linear. Gives up on: a base with any other use outside its block.
 
@@ -16,7 +18,8 @@ use crate::emit::constant_step;
 
 /// Rebases addresses on an anchor that crosses an `indirectbr` anyway.
 pub fn run(func: &mut Function, cx: &Context, target: &dyn Target) -> Changed {
-    let blocks: Vec<Block> = func.blocks().filter(|&block| func.op(func.terminator(block)) == Op::IndirectBr).collect();
+    let blocks: Vec<Block> =
+        func.blocks().filter(|&block| func.op(func.terminator(block)) == Op::IndirectBr).collect();
     if blocks.is_empty() {
         return Changed::NO;
     }
@@ -24,7 +27,8 @@ pub fn run(func: &mut Function, cx: &Context, target: &dyn Target) -> Changed {
     for block in blocks {
         let mut walk = func.walk(block);
         while let Some(base) = walk.next(func) {
-            changed += plan(func, cx, target, &uses, base).map_or(Changed::NO, |plan| unmerge(func, cx, &plan));
+            changed += plan(func, cx, target, &uses, base)
+                .map_or(Changed::NO, |plan| unmerge(func, cx, &plan));
         }
     }
     changed
@@ -36,15 +40,27 @@ struct Plan {
     steps: Vec<(Value, i64)>,
 }
 
-fn plan(func: &Function, cx: &Context, target: &dyn Target, uses: &Uses, base: Value) -> Option<Plan> {
+fn plan(
+    func: &Function,
+    cx: &Context,
+    target: &dyn Target,
+    uses: &Uses,
+    base: Value,
+) -> Option<Plan> {
     let is_outside = |user: &Value| func.block_of(*user) != func.block_of(base);
     let is_cheap = |bytes: &i64| target.immediate_cost(*bytes) == 0;
-    let step = |gep| constant_step(func, cx, gep).filter(is_cheap).filter(|_| func.operand(gep, 0) == base);
+    let step = |gep| {
+        constant_step(func, cx, gep).filter(is_cheap).filter(|_| func.operand(gep, 0) == base)
+    };
     let users = uses.users(base).iter().copied();
-    let mut anchors = users.clone().filter(|user| !is_outside(user) && uses.users(*user).iter().any(is_outside));
-    let (anchor, start) = anchors.find_map(|anchor| Some((anchor, step(anchor).filter(|_| anchor != base)?)))?;
+    let mut anchors =
+        users.clone().filter(|user| !is_outside(user) && uses.users(*user).iter().any(is_outside));
+    let (anchor, start) =
+        anchors.find_map(|anchor| Some((anchor, step(anchor).filter(|_| anchor != base)?)))?;
     let index_bits = cx.layout().index_bits(func.ty(base));
-    let distance = |gep| Some((gep, Some(wrap_offset(step(gep)?.wrapping_sub(start), index_bits)).filter(is_cheap)?));
+    let distance = |gep| {
+        Some((gep, Some(wrap_offset(step(gep)?.wrapping_sub(start), index_bits)).filter(is_cheap)?))
+    };
     let steps: Vec<_> = users.filter(is_outside).map(distance).collect::<Option<_>>()?;
     (!steps.is_empty()).then_some(Plan { anchor, steps })
 }

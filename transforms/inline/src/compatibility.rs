@@ -1,6 +1,9 @@
 //! Whether one function's code keeps its meaning and its protections inside another.
 
-use gepard_ir::{Attr, AttrSet, Attribute, Attributes, CallSite, Context, Function, GlobalId, Op, TypeAttr, Value};
+use gepard_ir::{
+    Attr, AttrSet, Attribute, Attributes, CallSite, Context, Function, GlobalId, Op, TypeAttr,
+    Value,
+};
 use rustc_hash::FxHashMap;
 
 use crate::obstacle::Obstacle;
@@ -26,7 +29,8 @@ impl Compatibility {
         self.0.clear();
     }
 
-    /// `None` unless `callee` may take the place of a call for which [`check_call`] holds, with no attribute overruled.
+    /// `None` unless `callee` may take the place of a call for which [`check_call`] holds, with no
+    /// attribute overruled.
     pub fn allows(
         &mut self,
         func: &Function,
@@ -34,7 +38,10 @@ impl Compatibility {
         site: CallSite<'_>,
         callee: Callee<'_>,
     ) -> Option<Features> {
-        let (outer, inner) = (cx.signature_of(func.symbol()).function, cx.signature_of(callee.body.symbol()).function);
+        let (outer, inner) = (
+            cx.signature_of(func.symbol()).function,
+            cx.signature_of(callee.body.symbol()).function,
+        );
         if forbids_endless_loop(cx.attrs(outer), site, callee) {
             return None;
         }
@@ -43,7 +50,8 @@ impl Compatibility {
             compare_features(cx, outer, inner).filter(|_| attributes_agree(cx, outer, inner))
         });
         // Features decide the registers in which a wide vector is passed.
-        features.filter(|&features| features == Features::Same || !callee.summary.passes_wide_vectors)
+        features
+            .filter(|&features| features == Features::Same || !callee.summary.passes_wide_vectors)
     }
 }
 
@@ -64,9 +72,13 @@ pub(crate) fn check_call(
     let is_plain_arg = |index| {
         let special = |attrs: &&Attributes| {
             attrs.has(Attr::SwiftError)
-                || attrs.type_of(TypeAttr::InAlloca).or(attrs.type_of(TypeAttr::Preallocated)).is_some()
+                || attrs
+                    .type_of(TypeAttr::InAlloca)
+                    .or(attrs.type_of(TypeAttr::Preallocated))
+                    .is_some()
         };
-        let copied_here = func.ty(site.arg(index)).address_space() == Some(cx.layout().alloca_address_space);
+        let copied_here =
+            func.ty(site.arg(index)).address_space() == Some(cx.layout().alloca_address_space);
         !site.arg_attrs(index).iter().any(special)
             && (copied_here || site.arg_type_of(index, TypeAttr::ByVal).is_none())
     };
@@ -77,25 +89,36 @@ pub(crate) fn check_call(
         return Err(Obstacle::SpecialCall);
     }
     let has_other_collector = inner.gc.is_some() && inner.gc != outer.gc;
-    if has_other_collector || callee.summary.has_landing_pads && inner.personality != outer.personality {
+    if has_other_collector
+        || callee.summary.has_landing_pads && inner.personality != outer.personality
+    {
         return Err(Obstacle::OtherRuntime);
     }
     Ok(())
 }
 
-/// How the features compare for an `alwaysinline` callee, whose code is simply compiled with those of its new host.
-pub(crate) fn overrule_features(func: &Function, cx: &Context, callee: Callee<'_>) -> Result<Features, Obstacle> {
-    let (outer, inner) = (cx.function_attrs(func.symbol()), cx.function_attrs(callee.body.symbol()));
+/// How the features compare for an `alwaysinline` callee, whose code is simply compiled with those
+/// of its new host.
+pub(crate) fn overrule_features(
+    func: &Function,
+    cx: &Context,
+    callee: Callee<'_>,
+) -> Result<Features, Obstacle> {
+    let (outer, inner) =
+        (cx.function_attrs(func.symbol()), cx.function_attrs(callee.body.symbol()));
     let has_wide_registers = |attrs: &Attributes| attrs.processor(cx).has(gepard_ir::Features::AVX);
-    if callee.summary.passes_wide_vectors && has_wide_registers(outer) != has_wide_registers(inner) {
+    if callee.summary.passes_wide_vectors && has_wide_registers(outer) != has_wide_registers(inner)
+    {
         return Err(Obstacle::WideVectors);
     }
     Ok(compare_features(cx, outer, inner).unwrap_or(Features::More))
 }
 
-/// Gives `caller` what the code of an `alwaysinline` callee needs around it, and takes away what would be untrue of it.
+/// Gives `caller` what the code of an `alwaysinline` callee needs around it, and takes away what
+/// would be untrue of it.
 ///
-/// A caller with no stack protector has been exempted on purpose, perhaps because it sets the secret, and stays so.
+/// A caller with no stack protector has been exempted on purpose, perhaps because it sets the
+/// secret, and stays so.
 pub(crate) fn adopt_attributes(cx: &mut Context, caller: GlobalId, callee: GlobalId) {
     let (outer, inner) = (cx.function_attrs(caller), cx.function_attrs(callee));
     let (mut added, mut dropped) = (Vec::new(), Vec::new());
@@ -116,7 +139,10 @@ pub(crate) fn adopt_attributes(cx: &mut Context, caller: GlobalId, callee: Globa
         dropped.push(Attribute::Flag(PROTECTORS[own]));
         added.push(Attribute::Flag(PROTECTORS[wanted]));
     }
-    if outer.has(Attr::MustProgress) && !inner.has(Attr::MustProgress) && !inner.has(Attr::WillReturn) {
+    if outer.has(Attr::MustProgress)
+        && !inner.has(Attr::MustProgress)
+        && !inner.has(Attr::WillReturn)
+    {
         dropped.push(Attribute::Flag(Attr::MustProgress));
     }
     if !added.is_empty() || !dropped.is_empty() {
@@ -143,9 +169,13 @@ fn forbids_endless_loop(outer: &Attributes, site: CallSite<'_>, callee: Callee<'
 }
 
 fn attributes_agree(cx: &Context, outer: &Attributes, inner: &Attributes) -> bool {
-    let is_kept = |attribute: &Attribute| !must_be_kept(cx, *attribute) || outer.list().contains(attribute);
-    let is_shared = |attribute: &Attribute| !must_be_shared(cx, *attribute) || inner.list().contains(attribute);
-    protection(inner) <= protection(outer) && inner.list().iter().all(is_kept) && outer.list().iter().all(is_shared)
+    let is_kept =
+        |attribute: &Attribute| !must_be_kept(cx, *attribute) || outer.list().contains(attribute);
+    let is_shared =
+        |attribute: &Attribute| !must_be_shared(cx, *attribute) || inner.list().contains(attribute);
+    protection(inner) <= protection(outer)
+        && inner.list().iter().all(is_kept)
+        && outer.list().iter().all(is_shared)
 }
 
 /// Whether code that has this attribute may only go where it holds too.
@@ -153,8 +183,14 @@ fn must_be_kept(cx: &Context, attribute: Attribute) -> bool {
     match attribute {
         Attribute::Flag(Attr::NullPointerIsValid | Attr::NoImplicitFloat) => true,
         Attribute::String(key, _) if cx.bytes(key).starts_with(b"no-builtin") => true,
-        Attribute::String(key, _) if matches!(cx.bytes(key), b"probe-stack" | b"stack-probe-size") => true,
-        Attribute::String(key, value) if cx.bytes(key) == b"no-jump-tables" => cx.bytes(value) == b"true",
+        Attribute::String(key, _)
+            if matches!(cx.bytes(key), b"probe-stack" | b"stack-probe-size") =>
+        {
+            true
+        }
+        Attribute::String(key, value) if cx.bytes(key) == b"no-jump-tables" => {
+            cx.bytes(value) == b"true"
+        }
         _ => must_be_shared(cx, attribute),
     }
 }
@@ -169,7 +205,10 @@ fn must_be_shared(cx: &Context, attribute: Attribute) -> bool {
         Attribute::Other(keyword, _) => {
             let keyword = cx.bytes(keyword);
             keyword.starts_with(b"sanitize_")
-                || matches!(keyword, b"safestack" | b"shadowcallstack" | b"speculative_load_hardening")
+                || matches!(
+                    keyword,
+                    b"safestack" | b"shadowcallstack" | b"speculative_load_hardening"
+                )
         }
         _ => false,
     }

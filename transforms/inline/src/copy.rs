@@ -1,11 +1,11 @@
-//! Replaces one call by a copy of its callee, simplifying as it copies: what folds is never created, and neither are
-//! the blocks that a folded branch skips.
+//! Replaces one call by a copy of its callee, simplifying as it copies: what folds is never
+//! created, and neither are the blocks that a folded branch skips.
 
 use gepard_edit::cfg::{invoke_to_call, split_block};
 use gepard_edit::clone::attachments_of_copy;
 use gepard_ir::{
-    Align, Block, Builder, Constant, Context, DebugRecord, EntityRef, Flags, Function, Intrinsic, Op, Position, Tail,
-    Type, TypeAttr, Value, fold, refill,
+    Align, Block, Builder, Constant, Context, DebugRecord, EntityRef, Flags, Function, Intrinsic,
+    Op, Position, Tail, Type, TypeAttr, Value, fold, refill,
 };
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
@@ -46,12 +46,19 @@ impl Copier {
     }
 
     /// Inlines `callee` at `call`, and returns the calls in the copy.
-    pub fn inline(&mut self, func: &mut Function, cx: &Context, call: Value, callee: Callee<'_>) -> &[CopiedCall] {
+    pub fn inline(
+        &mut self,
+        func: &mut Function,
+        cx: &Context,
+        call: Value,
+        callee: Callee<'_>,
+    ) -> &[CopiedCall] {
         refill(&mut self.values, callee.body.value_bound(), None);
         self.locals.clear();
         self.calls.clear();
         let catcher = matches!(func.op(call), Op::Invoke(_)).then(|| {
-            // The copy gets blocks of its own, since the calls before it must go on unwinding past the pad.
+            // The copy gets blocks of its own, since the calls before it must go on unwinding past
+            // the pad.
             let block = split_block(func, call);
             let catcher = Catcher::of(func, block);
             invoke_to_call(func, cx, block);
@@ -70,12 +77,18 @@ impl Copier {
             keeps_tail_calls: matches!(site_tail, Tail::Allowed | Tail::Required),
             keeps_required_tail_calls: site_tail == Tail::Required,
         };
-        // What the callee allocates must be freed where it returned, or a loop around the call would exhaust the stack.
+        // What the callee allocates must be freed where it returned, or a loop around the call
+        // would exhaust the stack.
         let stack = Type::pointer(cx.layout().alloca_address_space);
-        let saved_stack =
-            callee.summary.has_dynamic_allocas.then(|| copy.b.intrinsic(Intrinsic::StackSave, stack, &[]));
+        let saved_stack = callee
+            .summary
+            .has_dynamic_allocas
+            .then(|| copy.b.intrinsic(Intrinsic::StackSave, stack, &[]));
         copy.bind_params(call);
-        let result = if callee.summary.is_straight(callee.body) && catcher.is_none() && site_tail != Tail::Required {
+        let result = if callee.summary.is_straight(callee.body)
+            && catcher.is_none()
+            && site_tail != Tail::Required
+        {
             copy.straight_body(call)
         } else {
             let tail = split_block(copy.b.func, call);
@@ -86,10 +99,18 @@ impl Copier {
             result
         };
         for &local in &self.locals {
-            Builder::before(func, cx, after).intrinsic(Intrinsic::LifetimeEnd, Type::VOID, &[local]);
+            Builder::before(func, cx, after).intrinsic(
+                Intrinsic::LifetimeEnd,
+                Type::VOID,
+                &[local],
+            );
         }
         if let Some(saved) = saved_stack {
-            Builder::before(func, cx, after).intrinsic(Intrinsic::StackRestore, Type::VOID, &[saved]);
+            Builder::before(func, cx, after).intrinsic(
+                Intrinsic::StackRestore,
+                Type::VOID,
+                &[saved],
+            );
         }
         match result {
             Some(result) => func.replace(call, result),
@@ -108,7 +129,8 @@ struct Copy<'a> {
     notes: Vec<&'a DebugRecord>,
     /// `tail` promises not to touch the frame, which is now the caller's.
     keeps_tail_calls: bool,
-    /// A `musttail` call stays one only in the place of another. Elsewhere the stack grows by one frame, as it did.
+    /// A `musttail` call stays one only in the place of another. Elsewhere the stack grows by one
+    /// frame, as it did.
     keeps_required_tail_calls: bool,
 }
 
@@ -119,8 +141,10 @@ impl Copy<'_> {
             let site = self.b.func.call_site(cx, call).expect("it is a call");
             let mut arg = site.arg(param.index());
             if let Some(ty) = site.arg_type_of(param.index(), TypeAttr::ByVal) {
-                let stated = site.arg_attrs(param.index()).iter().filter_map(|attrs| attrs.align()).max();
-                let (align, one) = (cx.align_of(ty).max(stated.unwrap_or(Align::ONE)), self.b.int(Type::I32, 1));
+                let stated =
+                    site.arg_attrs(param.index()).iter().filter_map(|attrs| attrs.align()).max();
+                let (align, one) =
+                    (cx.align_of(ty).max(stated.unwrap_or(Align::ONE)), self.b.int(Type::I32, 1));
                 let copy = self.local(Op::alloca(ty, align), self.b.func.ty(arg), one, true);
                 self.b.memcpy((copy, align), (arg, Align::ONE), cx.size_of(ty));
                 (arg, self.keeps_tail_calls) = (copy, false);
@@ -129,7 +153,8 @@ impl Copy<'_> {
         }
     }
 
-    /// Adds an alloca to the caller's frame. Markers let it share a slot, and tell SROA that it starts afresh.
+    /// Adds an alloca to the caller's frame. Markers let it share a slot, and tell SROA that it
+    /// starts afresh.
     fn local(&mut self, op: Op, ty: Type, count: Value, needs_markers: bool) -> Value {
         let local = self.b.func.create(op, ty, Flags::NONE, &[count]);
         self.b.func.prepend(self.b.func.entry(), local);
@@ -145,7 +170,9 @@ impl Copy<'_> {
             return copy;
         }
         let body = self.callee.body;
-        let copy = self.b.constant(body.as_constant(original).unwrap_or(Constant::Poison(body.ty(original))));
+        let copy = self
+            .b
+            .constant(body.as_constant(original).unwrap_or(Constant::Poison(body.ty(original))));
         self.tables.values[original.index()] = body.is_constant(original).then_some(copy);
         copy
     }
@@ -157,13 +184,15 @@ impl Copy<'_> {
         body.operands(body.terminator(block)).next().map(|result| self.value(result))
     }
 
-    /// Copies the live blocks to between `head`, which the entry joins, and `tail`, which every return jumps to.
+    /// Copies the live blocks to between `head`, which the entry joins, and `tail`, which every
+    /// return jumps to.
     fn whole_body(&mut self, head: Block, tail: Block) -> Option<Value> {
         let body = self.callee.body;
         self.b.func.remove(self.b.func.terminator(head));
         self.tables.live.start(self.callee);
         self.tables.returns.clear();
-        refill(&mut self.tables.blocks, body.block_bound(), None)[body.entry().index()] = Some(head);
+        refill(&mut self.tables.blocks, body.block_bound(), None)[body.entry().index()] =
+            Some(head);
         for &block in &self.callee.summary.order {
             if let Some(copy) = self.tables.blocks[block.index()] {
                 self.b.position = Position::End(copy);
@@ -212,10 +241,13 @@ impl Copy<'_> {
     fn copy_inst(&mut self, inst: Value) -> Value {
         let (body, cx) = (self.callee.body, self.b.cx);
         let (mut op, ty, flags) = (body.op(inst), body.ty(inst), body.flags(inst));
-        let operands: SmallVec<[Value; 8]> = body.operands(inst).map(|operand| self.value(operand)).collect();
+        let operands: SmallVec<[Value; 8]> =
+            body.operands(inst).map(|operand| self.value(operand)).collect();
         let func = &mut *self.b.func;
-        let gained_constant =
-            body.operands(inst).zip(&operands).any(|(old, &new)| func.is_constant(new) && !body.is_constant(old));
+        let gained_constant = body
+            .operands(inst)
+            .zip(&operands)
+            .any(|(old, &new)| func.is_constant(new) && !body.is_constant(old));
         if gained_constant && let Some(simpler) = simplify(func, cx, op, ty, flags, &operands) {
             return simpler;
         }
@@ -228,7 +260,8 @@ impl Copy<'_> {
             };
         }
         let copy = self.b.inst(op, ty, flags, &operands);
-        let attachments = self.debug.attachments(cx, attachments_of_copy(cx, body.attachments(inst)));
+        let attachments =
+            self.debug.attachments(cx, attachments_of_copy(cx, body.attachments(inst)));
         self.b.func.set_attachments(copy, attachments);
         if matches!(op, Op::Call(..) | Op::Invoke(_)) {
             let gained_callee = gained_constant && !body.is_constant(body.operand(inst, 0));
@@ -243,7 +276,8 @@ impl Copy<'_> {
     fn attach_notes(&mut self, next: Value) {
         for note in std::mem::take(&mut self.notes) {
             if let Some(mut copy) = self.debug.record(self.b.cx, note) {
-                copy.values_mut().for_each(|value| *value = self.value(self.callee.body.resolve(*value)));
+                copy.values_mut()
+                    .for_each(|value| *value = self.value(self.callee.body.resolve(*value)));
                 self.b.func.add_debug_record(next, copy);
             }
         }
@@ -252,8 +286,11 @@ impl Copy<'_> {
     fn copy_phi(&mut self, block: Block, phi: Value) -> Value {
         let body = self.callee.body;
         if !self.callee.summary.heads_cycle[block.index()] {
-            let mut live = body.incoming(phi).filter(|&(_, from)| self.tables.live.is_edge_live(from, block));
-            if let Some((only, _)) = live.next().filter(|first| live.all(|other| other.0 == first.0)) {
+            let mut live =
+                body.incoming(phi).filter(|&(_, from)| self.tables.live.is_edge_live(from, block));
+            if let Some((only, _)) =
+                live.next().filter(|first| live.all(|other| other.0 == first.0))
+            {
                 return self.value(only);
             }
         }
@@ -289,7 +326,9 @@ impl Copy<'_> {
                 let target = self.block(target);
                 self.b.jump(target)
             }
-            None if self.keeps_required_tail_calls && follows_required_tail_call(body, inst) => self.b.ret(first),
+            None if self.keeps_required_tail_calls && follows_required_tail_call(body, inst) => {
+                self.b.ret(first)
+            }
             None if body.op(inst) == Op::Ret => {
                 self.tables.returns.push((first, self.b.block()));
                 self.b.jump(tail)
@@ -320,18 +359,30 @@ impl Copy<'_> {
 }
 
 fn follows_required_tail_call(func: &Function, terminator: Value) -> bool {
-    func.prev_inst(terminator)
-        .is_some_and(|call| matches!(func.op(call), Op::Call(_, Tail::Required) | Op::Intrinsic(_, _, Tail::Required)))
+    func.prev_inst(terminator).is_some_and(|call| {
+        matches!(func.op(call), Op::Call(_, Tail::Required) | Op::Intrinsic(_, _, Tail::Required))
+    })
 }
 
 /// The value of an operation whose operands decide it.
-fn simplify(func: &mut Function, cx: &Context, op: Op, ty: Type, flags: Flags, operands: &[Value]) -> Option<Value> {
+fn simplify(
+    func: &mut Function,
+    cx: &Context,
+    op: Op,
+    ty: Type,
+    flags: Flags,
+    operands: &[Value],
+) -> Option<Value> {
     let constants: Option<SmallVec<[Constant; 4]>> =
         operands.iter().map(|&operand| func.as_constant(operand)).collect();
     let folded = match (op, constants) {
-        (Op::Select, _) => return func.as_int(operands[0]).map(|condition| operands[2 - condition as usize]),
+        (Op::Select, _) => {
+            return func.as_int(operands[0]).map(|condition| operands[2 - condition as usize]);
+        }
         (Op::Load(access), Some(address)) if access.is_plain() => fold::load(cx, address[0], ty)?,
-        (_, Some(constants)) if op.is_computation() => fold::fold_in(func, cx, op, ty, flags, &constants)?,
+        (_, Some(constants)) if op.is_computation() => {
+            fold::fold_in(func, cx, op, ty, flags, &constants)?
+        }
         _ => return None,
     };
     Some(func.constant(folded))

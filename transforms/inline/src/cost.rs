@@ -1,12 +1,13 @@
 //! Whether inlining a call pays.
 //!
-//! A callee is worth as much as the call's [`Heat`] allows. One that is larger as it stands gets a second look with the
-//! arguments of this call: what folds, what can no longer run and what touches only the caller's allocas is free.
-//! That walk stops as soon as the allowance is spent.
+//! A callee is worth as much as the call's [`Heat`] allows. One that is larger as it stands gets a
+//! second look with the arguments of this call: what folds, what can no longer run and what touches
+//! only the caller's allocas is free. That walk stops as soon as the allowance is spent.
 
 use gepard_edit::size::inst_size;
 use gepard_ir::{
-    Attr, Block, CallSite, Constant, Context, EntityRef, Function, Intrinsic, Linkage, Op, Value, fold, refill,
+    Attr, Block, CallSite, Constant, Context, EntityRef, Function, Intrinsic, Linkage, Op, Value,
+    fold, refill,
 };
 use smallvec::SmallVec;
 
@@ -23,7 +24,8 @@ const LEAF_PREMIUM: u32 = 16;
 pub(crate) const LARGEST_CANDIDATE: u32 = 300;
 /// The largest function that moves into its only caller.
 const LARGEST_SOLE_CALLEE: u32 = 1500;
-/// How often large code is copied on its way up a chain of sole callers, which keeps long chains linear.
+/// How often large code is copied on its way up a chain of sole callers, which keeps long chains
+/// linear.
 const DEEPEST_SOLE_CALLEE: u32 = 12;
 /// The most stack that a callee adds to its caller's frame, which recursion may multiply.
 const LARGEST_FRAME: u64 = 1024;
@@ -72,8 +74,8 @@ impl CostModel {
         }
         let attrs = cx.function_attrs(caller.symbol());
         // C++ gives templates and members defined in their class no hint but their linkage.
-        let is_meant_for_inlining =
-            site.has(Attr::InlineHint) || cx.global(callee.body.symbol()).linkage == Linkage::LinkOnceOdr;
+        let is_meant_for_inlining = site.has(Attr::InlineHint)
+            || cx.global(callee.body.symbol()).linkage == Linkage::LinkOnceOdr;
         let bonus = match heat {
             Heat::Cold => 0,
             _ if site.has(Attr::Cold) || attrs.has(Attr::MinSize) => 0,
@@ -86,7 +88,8 @@ impl CostModel {
         let allowance = inst_size(caller, call) + bonus;
         callee.summary.size <= allowance
             || (bonus > 0 && moves_into_sole_caller(cx, candidate))
-            || (callee.summary.size <= LARGEST_CANDIDATE && self.shrinks_to(cx, candidate, allowance))
+            || (callee.summary.size <= LARGEST_CANDIDATE
+                && self.shrinks_to(cx, candidate, allowance))
     }
 
     fn shrinks_to(
@@ -108,7 +111,9 @@ impl CostModel {
                 continue;
             }
             for inst in body.insts(block) {
-                let Some(left) = allowance.checked_sub(self.remaining_size(cx, callee, block, inst)) else {
+                let Some(left) =
+                    allowance.checked_sub(self.remaining_size(cx, callee, block, inst))
+                else {
                     return false;
                 };
                 allowance = left;
@@ -126,30 +131,53 @@ impl CostModel {
     }
 
     /// What is left of `inst` for these arguments; records what it is known to be.
-    fn remaining_size(&mut self, cx: &Context, callee: Callee<'_>, block: Block, inst: Value) -> u32 {
+    fn remaining_size(
+        &mut self,
+        cx: &Context,
+        callee: Callee<'_>,
+        block: Block,
+        inst: Value,
+    ) -> u32 {
         let (body, op) = (callee.body, callee.body.op(inst));
         let is_local = |index| self.known(body, body.operand(inst, index)) == Known::Local;
         let result = match op {
             Op::Phi if !callee.summary.heads_cycle[block.index()] => {
-                let edges = body.incoming(inst).filter(|&(_, from)| self.live.is_edge_live(from, block));
+                let edges =
+                    body.incoming(inst).filter(|&(_, from)| self.live.is_edge_live(from, block));
                 let merge = |a, b| if a == b { a } else { Known::Nothing };
-                edges.map(|(value, _)| self.known(body, value)).reduce(merge).unwrap_or(Known::Nothing)
+                edges
+                    .map(|(value, _)| self.known(body, value))
+                    .reduce(merge)
+                    .unwrap_or(Known::Nothing)
             }
-            Op::Gep(_) if is_local(0) && body.operands(inst).skip(1).all(|i| self.constant(body, i).is_some()) => {
+            Op::Gep(_)
+                if is_local(0)
+                    && body.operands(inst).skip(1).all(|i| self.constant(body, i).is_some()) =>
+            {
                 Known::Local
             }
             Op::Load(_) if is_local(0) => return 0,
             Op::Store(_) if is_local(1) => return 0,
-            Op::Intrinsic(Intrinsic::MemCpy | Intrinsic::MemSet, ..) if is_local(1) || is_local(2) => return 1,
+            Op::Intrinsic(Intrinsic::MemCpy | Intrinsic::MemSet, ..)
+                if is_local(1) || is_local(2) =>
+            {
+                return 1;
+            }
             _ if op.is_terminator() => {
-                let condition = body.operands(inst).next().and_then(|operand| self.constant(body, operand));
-                return if self.live.leave(callee, block, condition).is_some() { 0 } else { inst_size(body, inst) };
+                let condition =
+                    body.operands(inst).next().and_then(|operand| self.constant(body, operand));
+                return if self.live.leave(callee, block, condition).is_some() {
+                    0
+                } else {
+                    inst_size(body, inst)
+                };
             }
             _ if op.is_computation() => {
                 let operands: Option<SmallVec<[_; 4]>> =
                     body.operands(inst).map(|value| self.constant(body, value)).collect();
-                let folded = operands
-                    .and_then(|operands| fold::fold_wrapping(cx, op, body.ty(inst), body.flags(inst), &operands));
+                let folded = operands.and_then(|operands| {
+                    fold::fold_wrapping(cx, op, body.ty(inst), body.flags(inst), &operands)
+                });
                 folded.map_or(Known::Nothing, Known::Constant)
             }
             _ => Known::Nothing,
@@ -164,7 +192,8 @@ fn moves_into_sole_caller(
     cx: &Context,
     Candidate { caller, caller_size, caller_usage, callee, .. }: Candidate<'_>,
 ) -> bool {
-    // A small function with many callers is worth more inlined into them, with its slow path left out of line.
+    // A small function with many callers is worth more inlined into them, with its slow path left
+    // out of line.
     let caller_is_candidate = caller_size <= ORDINARY + PREMIUM && caller_usage.calls > 1;
     callee.usage.sole_caller() == Some(caller.symbol())
         && cx.global(callee.body.symbol()).linkage.is_local()
@@ -174,8 +203,8 @@ fn moves_into_sole_caller(
 }
 
 fn classify(caller: &Function, arg: Value) -> Known {
-    let is_offset =
-        matches!(caller.op(arg), Op::Gep(_)) && caller.operands(arg).skip(1).all(|index| caller.is_constant(index));
+    let is_offset = matches!(caller.op(arg), Op::Gep(_))
+        && caller.operands(arg).skip(1).all(|index| caller.is_constant(index));
     match caller.op(if is_offset { caller.operand(arg, 0) } else { arg }) {
         Op::Alloca { .. } => Known::Local,
         _ => caller.as_constant(arg).map_or(Known::Nothing, Known::Constant),

@@ -1,7 +1,8 @@
 //! Removes the symbols that nothing needs.
 //!
-//! A search from the symbols that other modules may name marks all that they mention. A comdat is kept whole, because
-//! the linker may choose this copy of it for every module. Cost: linear in what stays.
+//! A search from the symbols that other modules may name marks all that they mention. A comdat is
+//! kept whole, because the linker may choose this copy of it for every module. Cost: linear in what
+//! stays.
 
 use bitvec::prelude::*;
 use gepard_analysis::References;
@@ -20,7 +21,8 @@ pub fn run(module: &mut Module) -> Changed {
     needed.sweep(module)
 }
 
-/// The search for needed symbols, for a caller that reads or cleans bodies only as they turn out to be needed.
+/// The search for needed symbols, for a caller that reads or cleans bodies only as they turn out to
+/// be needed.
 pub struct Needed {
     marked: BitVec,
     pending: Vec<GlobalId>,
@@ -54,12 +56,21 @@ impl Needed {
         mark(&mut self.marked, &mut self.pending, id);
     }
 
-    /// A needed symbol that has not been returned before. What its body mentions is the caller's to mark.
+    /// A needed symbol that has not been returned before. What its body mentions is the caller's to
+    /// mark.
     pub fn next(&mut self, cx: &Context) -> Option<GlobalId> {
         let id = self.pending.pop()?;
-        let (global, mut mark) = (cx.global(id), |id| mark(&mut self.marked, &mut self.pending, id));
-        global.constants().for_each(|constant| self.references.in_constant(cx, constant, &mut mark));
-        global.comdat.and_then(|comdat| self.comdats.remove(&comdat.name)).into_iter().flatten().for_each(mark);
+        let (global, mut mark) =
+            (cx.global(id), |id| mark(&mut self.marked, &mut self.pending, id));
+        global
+            .constants()
+            .for_each(|constant| self.references.in_constant(cx, constant, &mut mark));
+        global
+            .comdat
+            .and_then(|comdat| self.comdats.remove(&comdat.name))
+            .into_iter()
+            .flatten()
+            .for_each(mark);
         Some(id)
     }
 

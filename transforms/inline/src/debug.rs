@@ -1,12 +1,15 @@
 //! Debug information for inlined code: every copied location gains the call as its outermost frame.
 
-use gepard_ir::{Attachments, Context, DebugKind, DebugRecord, KnownMd, Location, Md, MdKind, Metadata};
+use gepard_ir::{
+    Attachments, Context, DebugKind, DebugRecord, KnownMd, Location, Md, MdKind, Metadata,
+};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 /// The translation of locations for one inlined call.
 pub(crate) struct InlinedAt {
-    /// The call's location, made distinct so that two calls at one place are two frames. `None` drops all locations.
+    /// The call's location, made distinct so that two calls at one place are two frames. `None`
+    /// drops all locations.
     call: Option<Md>,
     copies: FxHashMap<Md, Md>,
 }
@@ -23,7 +26,10 @@ fn distinct(cx: &Context, content: Metadata) -> Md {
 
 impl InlinedAt {
     pub fn new(cx: &Context, call: Option<Md>) -> Self {
-        Self { call: call.map(|call| distinct(cx, cx.metadata(call).clone())), copies: FxHashMap::default() }
+        Self {
+            call: call.map(|call| distinct(cx, cx.metadata(call).clone())),
+            copies: FxHashMap::default(),
+        }
     }
 
     /// The location of a copied instruction; that of the call if it had none.
@@ -37,7 +43,9 @@ impl InlinedAt {
         let mut frames: SmallVec<[(Md, Location); 4]> = SmallVec::new();
         let mut next = Some(original);
         let mut outer = loop {
-            let Some((md, location)) = next.and_then(|md| Some((md, as_location(cx, md)?))) else { break call };
+            let Some((md, location)) = next.and_then(|md| Some((md, as_location(cx, md)?))) else {
+                break call;
+            };
             if let Some(&copy) = self.copies.get(&md) {
                 break copy;
             }
@@ -46,15 +54,22 @@ impl InlinedAt {
         };
         for (md, location) in frames.into_iter().rev() {
             let content = Metadata::Location(Location { inlined_at: Some(outer), ..location });
-            outer = if cx.is_distinct(md) { distinct(cx, content) } else { cx.intern_metadata(content) };
+            outer = if cx.is_distinct(md) {
+                distinct(cx, content)
+            } else {
+                cx.intern_metadata(content)
+            };
             self.copies.insert(md, outer);
         }
         outer
     }
 
-    /// The copy of a debug record, still with the callee's values. Assignment tracking does not survive inlining.
+    /// The copy of a debug record, still with the callee's values. Assignment tracking does not
+    /// survive inlining.
     pub fn record(&mut self, cx: &Context, original: &DebugRecord) -> Option<DebugRecord> {
-        let location = self.location(cx, Some(original.location)).filter(|_| original.kind != DebugKind::Assign)?;
+        let location = self
+            .location(cx, Some(original.location))
+            .filter(|_| original.kind != DebugKind::Assign)?;
         Some(DebugRecord { location, ..original.clone() })
     }
 
@@ -62,7 +77,9 @@ impl InlinedAt {
     #[inline]
     pub fn attachments(&mut self, cx: &Context, original: Attachments) -> Attachments {
         let is_own = |&(kind, md): &(MdKind, Md)| match kind {
-            MdKind::Known(KnownMd::Loop) => cx.tuple(md).iter().flatten().any(|&hint| as_location(cx, hint).is_some()),
+            MdKind::Known(KnownMd::Loop) => {
+                cx.tuple(md).iter().flatten().any(|&hint| as_location(cx, hint).is_some())
+            }
             MdKind::Other(name) => cx.bytes(name) == b"DIAssignID",
             MdKind::Known(_) => false,
         };
@@ -81,8 +98,13 @@ impl InlinedAt {
     fn loop_hints(&mut self, cx: &Context, original: Md) -> Md {
         *self.copies.entry(original).or_insert_with(|| {
             let node = cx.reserve_metadata(true);
-            let hints = cx.tuple(original)[1..].iter().filter(|hint| hint.and_then(|md| as_location(cx, md)).is_none());
-            cx.define_metadata(node, Metadata::Tuple([Some(node)].into_iter().chain(hints.copied()).collect()));
+            let hints = cx.tuple(original)[1..]
+                .iter()
+                .filter(|hint| hint.and_then(|md| as_location(cx, md)).is_none());
+            cx.define_metadata(
+                node,
+                Metadata::Tuple([Some(node)].into_iter().chain(hints.copied()).collect()),
+            );
             node
         })
     }

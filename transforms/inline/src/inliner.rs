@@ -1,16 +1,19 @@
 //! Chooses the calls of one function to inline.
 //!
-//! A forward sweep inlines the callees that are one block, whose results may then be arguments to later calls, and
-//! chooses among the rest. Those are inlined backwards, so that splitting a block never moves an instruction twice.
-//! Copied calls that have gained a constant callee or argument, or target features, get another round.
+//! A forward sweep inlines the callees that are one block, whose results may then be arguments to
+//! later calls, and chooses among the rest. Those are inlined backwards, so that splitting a block
+//! never moves an instruction twice. Copied calls that have gained a constant callee or argument,
+//! or target features, get another round.
 //!
-//! An `alwaysinline` callee is inlined whatever it costs and whatever attributes differ; where that is impossible, the
-//! caller's [`Progress`] says why. Only a recursive call is left without a word. In a deep nest of such functions the
-//! inner calls wait for the outermost caller, since filling in each level would take quadratic space.
+//! An `alwaysinline` callee is inlined whatever it costs and whatever attributes differ; where that
+//! is impossible, the caller's [`Progress`] says why. Only a recursive call is left without a word.
+//! In a deep nest of such functions the inner calls wait for the outermost caller, since filling in
+//! each level would take quadratic space.
 //!
 //! Needs: loops. Invalidates: everything. Cost: linear in what is copied, which a budget bounds.
-//! Gives up on: each [`Obstacle`]; and, unless asked, on recursion, dynamic allocas, `musttail`, `returns_twice`,
-//! `asm goto`, return addresses, and loops that may be endless where the caller is `mustprogress`.
+//! Gives up on: each [`Obstacle`]; and, unless asked, on recursion, dynamic allocas, `musttail`,
+//! `returns_twice`, `asm goto`, return addresses, and loops that may be endless where the caller is
+//! `mustprogress`.
 
 use gepard_analysis::{Analyses, Loops};
 use gepard_edit::size::function_size;
@@ -28,9 +31,11 @@ use crate::summary::is_doomed;
 const MAX_RETRIES: u32 = 3;
 /// Callers grow by choice to this size, or to twice their own if that is more.
 const CHOSEN_SIZE: u32 = 10_000;
-/// On demand they grow by at most this much, since a tower of `alwaysinline` functions doubles at each level.
+/// On demand they grow by at most this much, since a tower of `alwaysinline` functions doubles at
+/// each level.
 const DEMANDED_GROWTH: u32 = 1_000_000;
-/// How many levels of `alwaysinline` functions are inlined into one that is itself about to be inlined everywhere.
+/// How many levels of `alwaysinline` functions are inlined into one that is itself about to be
+/// inlined everywhere.
 const MAX_DEMANDED_DEPTH: u32 = 12;
 
 /// Buffers that [`inline_calls`] reuses from one function to the next.
@@ -96,7 +101,8 @@ fn inline_by_policy(
         scratch.compatibility.clear();
         scratch.copier.start_function();
         let size = function_size(func);
-        let mut inliner = Inliner { callees, scratch, policy, own_size: size, size, progress, changed };
+        let mut inliner =
+            Inliner { callees, scratch, policy, own_size: size, size, progress, changed };
         while !calls.is_empty() {
             calls = inliner.round(func, calls);
         }
@@ -126,10 +132,15 @@ fn find_calls(
             Policy::Chosen(Eagerness::Profitable) => callees.may_pay(id),
             Policy::Chosen(Eagerness::Force) => true,
         };
-        (may_be_wanted || cx.attrs(cx.signature(sig).function).has(Attr::AlwaysInline)) && callees.get(id).is_some()
+        (may_be_wanted || cx.attrs(cx.signature(sig).function).has(Attr::AlwaysInline))
+            && callees.get(id).is_some()
     };
     calls.clear();
-    calls.extend(func.all_insts().filter(is_candidate).map(|call| Pending { call, heat: Heat::Ordinary, retries: 0 }));
+    calls.extend(func.all_insts().filter(is_candidate).map(|call| Pending {
+        call,
+        heat: Heat::Ordinary,
+        retries: 0,
+    }));
     if !calls.is_empty() && func.next_block(func.entry()).is_some() {
         let flow = analyses.loops(func);
         calls.retain_mut(|pending| {
@@ -167,7 +178,8 @@ impl<'m> Inliner<'_, 'm> {
         let (mut splitting, mut copied) = (Vec::new(), Vec::new());
         for pending in calls {
             let Some(choice) = self.choose(func, pending) else { continue };
-            let is_plain_call = matches!(func.op(pending.call), Op::Call(_, tail) if tail != Tail::Required);
+            let is_plain_call =
+                matches!(func.op(pending.call), Op::Call(_, tail) if tail != Tail::Required);
             if is_plain_call && choice.callee.summary.is_straight(choice.callee.body) {
                 self.inline(func, choice, &mut copied);
             } else {
@@ -193,7 +205,9 @@ impl<'m> Inliner<'_, 'm> {
         }
         let features = match demand {
             Demand::Never => return None,
-            Demand::Required => match callee.and_then(|callee| self.check_required(func, pending.call, site, callee)) {
+            Demand::Required => match callee
+                .and_then(|callee| self.check_required(func, pending.call, site, callee))
+            {
                 Ok(features) => features,
                 Err(obstacle) => {
                     // A call that has only become direct demands nothing.
@@ -204,7 +218,9 @@ impl<'m> Inliner<'_, 'm> {
                 }
             },
             Demand::IfPossible | Demand::IfWorthwhile => {
-                let callee = callee.ok().filter(|&callee| self.wants(func, pending, site, callee, demand))?;
+                let callee = callee
+                    .ok()
+                    .filter(|&callee| self.wants(func, pending, site, callee, demand))?;
                 check_call(func, cx, pending.call, site, callee).ok()?;
                 self.scratch.compatibility.allows(func, cx, site, callee)?
             }
@@ -214,7 +230,8 @@ impl<'m> Inliner<'_, 'm> {
         Some(Choice { pending, callee, demand, features })
     }
 
-    /// Whether the call of an `alwaysinline` callee is better left to the callers of `func`, which all inline it.
+    /// Whether the call of an `alwaysinline` callee is better left to the callers of `func`, which
+    /// all inline it.
     fn can_wait(&self, func: &Function, callee: Callee<'_>) -> bool {
         let (cx, id) = (self.callees.cx(), func.symbol());
         callee.finished.demanded_depth >= MAX_DEMANDED_DEPTH
@@ -264,10 +281,12 @@ impl<'m> Inliner<'_, 'm> {
             Policy::None => false,
             Policy::Chosen(Eagerness::Force) => true,
             Policy::Chosen(Eagerness::Profitable) => {
-                let (caller_size, caller_usage) = (self.own_size, self.callees.usage(func.symbol()));
-                self.scratch
-                    .cost
-                    .pays(cx, Candidate { caller: func, caller_size, caller_usage, call, site, callee, heat })
+                let (caller_size, caller_usage) =
+                    (self.own_size, self.callees.usage(func.symbol()));
+                self.scratch.cost.pays(
+                    cx,
+                    Candidate { caller: func, caller_size, caller_usage, call, site, callee, heat },
+                )
             }
         }
     }
@@ -282,13 +301,20 @@ impl<'m> Inliner<'_, 'm> {
                 && func.as_global(func.operand(copy.call, 0)).is_some_and(has_waited)
             {
                 copied.push(Pending { call: copy.call, ..pending });
-            } else if (copy.gained_constant || features == Features::More) && pending.retries < MAX_RETRIES {
-                copied.push(Pending { call: copy.call, heat: pending.heat, retries: pending.retries + 1 });
+            } else if (copy.gained_constant || features == Features::More)
+                && pending.retries < MAX_RETRIES
+            {
+                copied.push(Pending {
+                    call: copy.call,
+                    heat: pending.heat,
+                    retries: pending.retries + 1,
+                });
             }
         }
         self.progress.depth = self.progress.depth.max(callee.finished.depth + 1);
         if demand == Demand::Required {
-            self.progress.demanded_depth = self.progress.demanded_depth.max(callee.finished.demanded_depth + 1);
+            self.progress.demanded_depth =
+                self.progress.demanded_depth.max(callee.finished.demanded_depth + 1);
         }
         self.changed.bump();
     }

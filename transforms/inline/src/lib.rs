@@ -2,9 +2,10 @@
 //!
 //! ## Waves
 //!
-//! [`bottom_up`] hands out functions in waves, callees first. While a wave is being optimized, on any number of
-//! threads, earlier waves are frozen and may be [inlined](inline_calls). What a caller sees therefore never depends on
-//! timing. [`run`] puts the pieces together for a single thread.
+//! [`bottom_up`] hands out functions in waves, callees first. While a wave is being optimized, on
+//! any number of threads, earlier waves are frozen and may be [inlined](inline_calls). What a
+//! caller sees therefore never depends on timing. [`run`] puts the pieces together for a single
+//! thread.
 
 mod attributes;
 mod compatibility;
@@ -31,11 +32,13 @@ pub use schedule::{Callees, Progress, Visit, bottom_up};
 
 /// Inlines throughout a module, with no other pass in between.
 pub fn run(module: &mut Module, eagerness: Eagerness) -> Changed {
-    let (mut analyses, mut scratch, mut changed) = (Analyses::default(), Scratch::default(), Changed::NO);
+    let (mut analyses, mut scratch, mut changed) =
+        (Analyses::default(), Scratch::default(), Changed::NO);
     bottom_up(module, |wave, callees| {
         for Visit { func, progress } in wave {
             analyses.invalidate();
-            changed += inline_calls(func, callees, progress, &mut analyses, &mut scratch, eagerness);
+            changed +=
+                inline_calls(func, callees, progress, &mut analyses, &mut scratch, eagerness);
         }
     });
     changed

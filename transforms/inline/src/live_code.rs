@@ -1,4 +1,5 @@
-//! Which blocks of a callee can run for the arguments of one call. The cost model and the copier both walk this way.
+//! Which blocks of a callee can run for the arguments of one call. The cost model and the copier
+//! both walk this way.
 
 use gepard_ir::{Block, Constant, EntityRef, Function, Op, refill};
 
@@ -37,10 +38,19 @@ impl LiveCode {
         matches!(self.0[block.index()], State::Decided(_))
     }
 
-    /// Marks where a live block can go when its condition is `condition`, and returns the target if that is decided.
-    pub fn leave(&mut self, callee: Callee<'_>, block: Block, condition: Option<Constant>) -> Option<Block> {
-        // In irreducible flow, a block that was passed over as dead could be entered from a later one.
-        let decided = condition.filter(|_| callee.summary.is_reducible).and_then(|c| target(callee.body, block, c));
+    /// Marks where a live block can go when its condition is `condition`, and returns the target if
+    /// that is decided.
+    pub fn leave(
+        &mut self,
+        callee: Callee<'_>,
+        block: Block,
+        condition: Option<Constant>,
+    ) -> Option<Block> {
+        // In irreducible flow, a block that was passed over as dead could be entered from a later
+        // one.
+        let decided = condition
+            .filter(|_| callee.summary.is_reducible)
+            .and_then(|c| target(callee.body, block, c));
         for next in decided.as_ref().map_or(callee.body.successors(block), std::slice::from_ref) {
             if self.0[next.index()] == State::Dead {
                 self.0[next.index()] = State::Live;
@@ -57,9 +67,11 @@ fn target(func: &Function, block: Block, condition: Constant) -> Option<Block> {
     let (terminator, value) = (func.terminator(block), condition.as_int()?);
     let edge = match func.op(terminator) {
         Op::Branch => usize::from(value == 0),
-        Op::Switch => {
-            func.operands(terminator).skip(1).position(|case| func.as_int(case) == Some(value)).map_or(0, |i| i + 1)
-        }
+        Op::Switch => func
+            .operands(terminator)
+            .skip(1)
+            .position(|case| func.as_int(case) == Some(value))
+            .map_or(0, |i| i + 1),
         _ => return None,
     };
     Some(func.successors(block)[edge])

@@ -37,7 +37,9 @@ impl fmt::Display for Obstacle {
             Self::Funclets => "funclets handle its exceptions",
             Self::TiedIntrinsic => "it calls an intrinsic that is tied to its frame",
             Self::OtherRuntime => "it has another personality or garbage collector",
-            Self::SpecialCall => "the call has an operand bundle, a special argument or another convention",
+            Self::SpecialCall => {
+                "the call has an operand bundle, a special argument or another convention"
+            }
             Self::WideVectors => "its calls would pass wide vectors in other registers",
             Self::Size => "the caller would grow too large",
         })

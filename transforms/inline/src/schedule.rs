@@ -1,8 +1,9 @@
 //! The order in which functions are optimized: waves over the call graph, callees first.
 //!
-//! A function's wave is one past the last wave of its callees. Inside a strongly connected component that cannot hold
-//! for every call, so only calls worth inlining count there, and a depth-first search drops those that still close a
-//! cycle. A call of an `alwaysinline` function is dropped only from a cycle of such functions. Cost: linear in the module.
+//! A function's wave is one past the last wave of its callees. Inside a strongly connected
+//! component that cannot hold for every call, so only calls worth inlining count there, and a
+//! depth-first search drops those that still close a cycle. A call of an `alwaysinline` function is
+//! dropped only from a cycle of such functions. Cost: linear in the module.
 
 use std::sync::OnceLock;
 
@@ -118,7 +119,8 @@ impl<'a> Callees<'a> {
 
     /// Whether a function is `alwaysinline` and was finished before this wave.
     pub(crate) fn is_demanded_before(self, id: GlobalId, wave: usize) -> bool {
-        self.entries[id].finished.is_some_and(|finished| finished.wave < wave) && is_always_inline(self.cx(), id)
+        self.entries[id].finished.is_some_and(|finished| finished.wave < wave)
+            && is_always_inline(self.cx(), id)
     }
 }
 
@@ -126,7 +128,8 @@ pub(crate) fn is_always_inline(cx: &Context, id: GlobalId) -> bool {
     cx.function_attrs(id).has(Attr::AlwaysInline)
 }
 
-/// Calls `optimize` on each wave of a module's functions. The functions of one wave are independent of each other.
+/// Calls `optimize` on each wave of a module's functions. The functions of one wave are independent
+/// of each other.
 pub fn bottom_up(module: &mut Module, mut optimize: impl FnMut(&mut [Visit], Callees<'_>)) {
     let graph = CallGraph::new(module);
     let mut entries = survey(module, &graph);
@@ -138,22 +141,33 @@ pub fn bottom_up(module: &mut Module, mut optimize: impl FnMut(&mut [Visit], Cal
                 }
             }
         }
-        let adopters: Vec<_> =
-            wave.iter().copied().filter(|&id| adopt_personality(&mut module.cx, &graph, id)).collect();
-        let take = |&id: &GlobalId| Some(Visit { func: module.bodies[id].take()?, progress: Progress::default() });
+        let adopters: Vec<_> = wave
+            .iter()
+            .copied()
+            .filter(|&id| adopt_personality(&mut module.cx, &graph, id))
+            .collect();
+        let take = |&id: &GlobalId| {
+            Some(Visit { func: module.bodies[id].take()?, progress: Progress::default() })
+        };
         let mut visits: Vec<Visit> = wave.iter().filter_map(take).collect();
         optimize(&mut visits, Callees { module, entries: &entries });
 
         for Visit { func, progress } in visits {
             let id = func.symbol();
-            let declaration = module.cx.global_mut(id).as_function_mut().expect("a body belongs to a function");
+            let declaration =
+                module.cx.global_mut(id).as_function_mut().expect("a body belongs to a function");
             declaration.sig = progress.sig.unwrap_or(declaration.sig);
-            entries[id].finished =
-                Some(Finished { wave: number, depth: progress.depth, demanded_depth: progress.demanded_depth });
+            entries[id].finished = Some(Finished {
+                wave: number,
+                depth: progress.depth,
+                demanded_depth: progress.demanded_depth,
+            });
             module.bodies[id] = Some(func);
         }
         for id in adopters {
-            let unwinds = |func: &Function| func.blocks().any(|block| func.op(func.first_non_phi(block)).is_pad());
+            let unwinds = |func: &Function| {
+                func.blocks().any(|block| func.op(func.first_non_phi(block)).is_pad())
+            };
             // An `alwaysinline` function may leave calls for its own callers to inline.
             if !module.body(id).is_some_and(unwinds) && !is_always_inline(&module.cx, id) {
                 set_personality(&mut module.cx, id, None);
@@ -162,10 +176,12 @@ pub fn bottom_up(module: &mut Module, mut optimize: impl FnMut(&mut [Visit], Cal
     }
 }
 
-/// Gives a function without a personality that of a callee, since it cannot gain one while its wave runs.
+/// Gives a function without a personality that of a callee, since it cannot gain one while its wave
+/// runs.
 fn adopt_personality(cx: &mut Context, graph: &CallGraph, id: GlobalId) -> bool {
     let personality = |callee| cx.function(callee).personality;
-    let demanded = graph.callees(id).filter(|&callee| is_always_inline(cx, callee)).find_map(personality);
+    let demanded =
+        graph.callees(id).filter(|&callee| is_always_inline(cx, callee)).find_map(personality);
     let wanted = demanded.or_else(|| graph.callees(id).find_map(personality));
     let adopts = wanted.is_some() && cx.function(id).personality.is_none();
     if adopts {
@@ -175,7 +191,8 @@ fn adopt_personality(cx: &mut Context, graph: &CallGraph, id: GlobalId) -> bool 
 }
 
 fn set_personality(cx: &mut Context, id: GlobalId, personality: Option<Constant>) {
-    cx.global_mut(id).as_function_mut().expect("a body belongs to a function").personality = personality;
+    cx.global_mut(id).as_function_mut().expect("a body belongs to a function").personality =
+        personality;
 }
 
 fn survey(module: &Module, graph: &CallGraph) -> SecondaryMap<GlobalId, Entry> {
@@ -192,14 +209,21 @@ fn survey(module: &Module, graph: &CallGraph) -> SecondaryMap<GlobalId, Entry> {
 
 /// Whether a function is small enough, or has another reason, to be considered for inlining at all.
 ///
-/// It goes by the number of values, which is known without reading a body that has long left the cache.
+/// It goes by the number of values, which is known without reading a body that has long left the
+/// cache.
 fn is_candidate(module: &Module, id: GlobalId, usage: Usage) -> bool {
-    let (attrs, values) = (module.cx.function_attrs(id), module.body(id).map_or(0, Function::value_bound));
+    let (attrs, values) =
+        (module.cx.function_attrs(id), module.body(id).map_or(0, Function::value_bound));
     attrs.has(Attr::AlwaysInline)
-        || !attrs.has(Attr::NoInline) && (values <= 2 * LARGEST_CANDIDATE as usize || usage.sole_caller().is_some())
+        || !attrs.has(Attr::NoInline)
+            && (values <= 2 * LARGEST_CANDIDATE as usize || usage.sole_caller().is_some())
 }
 
-fn waves(module: &Module, graph: &CallGraph, entries: &SecondaryMap<GlobalId, Entry>) -> Vec<Vec<GlobalId>> {
+fn waves(
+    module: &Module,
+    graph: &CallGraph,
+    entries: &SecondaryMap<GlobalId, Entry>,
+) -> Vec<Vec<GlobalId>> {
     let mut is_awaited = SecondaryMap::<GlobalId, bool>::new();
     let mut wave_of = SecondaryMap::<GlobalId, Option<usize>>::new();
     let (mut waves, mut stack) = (Vec::<Vec<GlobalId>>::new(), Vec::new());
@@ -207,7 +231,8 @@ fn waves(module: &Module, graph: &CallGraph, entries: &SecondaryMap<GlobalId, En
         if component.len() > 1 {
             component.sort_by_cached_key(|&id| {
                 is_awaited[id] = is_candidate(module, id, entries[id].usage);
-                // Whoever starts a search ends it, and so cannot be inlined into the rest of its cycle.
+                // Whoever starts a search ends it, and so cannot be inlined into the rest of its
+                // cycle.
                 (!is_awaited[id], std::cmp::Reverse(module.body(id).map(Function::value_bound)))
             });
         }
@@ -217,15 +242,22 @@ fn waves(module: &Module, graph: &CallGraph, entries: &SecondaryMap<GlobalId, En
                 stack.push((root, graph.callees(root)));
             }
             while let Some((id, callees)) = stack.last_mut() {
-                // An `alwaysinline` function waits only for its kind, since any other callee may be waiting for it.
+                // An `alwaysinline` function waits only for its kind, since any other callee may be
+                // waiting for it.
                 let is_demanded = |id| is_always_inline(&module.cx, id);
-                let waits_for = |&callee: &GlobalId| is_awaited[callee] && (is_demanded(callee) || !is_demanded(*id));
+                let waits_for = |&callee: &GlobalId| {
+                    is_awaited[callee] && (is_demanded(callee) || !is_demanded(*id))
+                };
                 if let Some(callee) = callees.find(waits_for) {
                     is_awaited[callee] = false;
                     stack.push((callee, graph.callees(callee)));
                     continue;
                 }
-                let wave = graph.callees(*id).filter_map(|callee| wave_of[callee]).max().map_or(0, |last| last + 1);
+                let wave = graph
+                    .callees(*id)
+                    .filter_map(|callee| wave_of[callee])
+                    .max()
+                    .map_or(0, |last| last + 1);
                 waves.resize_with(waves.len().max(wave + 1), Vec::new);
                 waves[wave].push(*id);
                 wave_of[*id] = Some(wave);

@@ -1,11 +1,14 @@
 //! What is worked out once for each function that might be inlined.
 
 use gepard_edit::size::inst_size;
-use gepard_ir::{Attr, Block, Cfg, Context, DomTree, EntityRef, Function, Intrinsic, Op, Tail, Type, Value};
+use gepard_ir::{
+    Attr, Block, Cfg, Context, DomTree, EntityRef, Function, Intrinsic, Op, Tail, Type, Value,
+};
 
 use crate::obstacle::Obstacle;
 
-/// How the names of the intrinsics start that depend on the frame or the result of the function that calls them.
+/// How the names of the intrinsics start that depend on the frame or the result of the function
+/// that calls them.
 const TIED_INTRINSICS: [&str; 8] = [
     "llvm.localescape",
     "llvm.icall.",
@@ -30,9 +33,11 @@ pub(crate) struct Summary {
     pub has_dynamic_allocas: bool,
     /// Whether it calls itself.
     pub is_recursive: bool,
-    /// Whether inlining changes what it means or hinders its new host, so that this is done only on demand.
+    /// Whether inlining changes what it means or hinders its new host, so that this is done only on
+    /// demand.
     pub is_only_for_demands: bool,
-    /// Whether it has no loop and calls nothing, except on the way to a panic, an abort or an exception.
+    /// Whether it has no loop and calls nothing, except on the way to a panic, an abort or an
+    /// exception.
     pub is_leaf: bool,
     /// Whether one of its calls passes or returns a vector of over 128 bits.
     pub passes_wide_vectors: bool,
@@ -110,11 +115,13 @@ impl Summary {
                 }
                 self.is_only_for_demands = true;
             }
-            Op::Intrinsic(Intrinsic::ReturnAddress | Intrinsic::AddressOfReturnAddress, ..) | Op::CallBr(_) => {
+            Op::Intrinsic(Intrinsic::ReturnAddress | Intrinsic::AddressOfReturnAddress, ..)
+            | Op::CallBr(_) => {
                 self.is_only_for_demands = true;
             }
             Op::Intrinsic(Intrinsic::Other, ..) => {
-                let name = cx.bytes(cx.global(site.target().ok_or(Obstacle::TiedIntrinsic)?).name());
+                let name =
+                    cx.bytes(cx.global(site.target().ok_or(Obstacle::TiedIntrinsic)?).name());
                 if TIED_INTRINSICS.iter().any(|prefix| name.starts_with(prefix.as_bytes())) {
                     return Err(Obstacle::TiedIntrinsic);
                 }
@@ -126,14 +133,17 @@ impl Summary {
             self.is_recursive |= site.target() == Some(func.symbol());
             self.is_only_for_demands |= site.returns_twice() || site.has(Attr::NoDuplicate);
             self.is_leaf &= func.block_of(call).is_some_and(|block| is_doomed(func, block));
-            self.passes_wide_vectors |=
-                func.operands(call).chain([call]).any(|value| holds_wide_vector(cx, func.ty(value)));
+            self.passes_wide_vectors |= func
+                .operands(call)
+                .chain([call])
+                .any(|value| holds_wide_vector(cx, func.ty(value)));
         }
         Ok(())
     }
 
     fn trace_flow(&mut self, cfg: &Cfg) {
-        let closes_cycle = |to| cfg.predecessors(to).iter().any(|&from| cfg.is_retreating(from, to));
+        let closes_cycle =
+            |to| cfg.predecessors(to).iter().any(|&from| cfg.is_retreating(from, to));
         self.order = cfg.rpo().to_vec();
         cfg.rpo().iter().for_each(|&block| self.heads_cycle[block.index()] = closes_cycle(block));
         let has_cycle = self.heads_cycle.contains(&true);
@@ -150,7 +160,8 @@ impl Summary {
 /// Whether a block only runs on the way to a panic, an abort or an exception.
 pub(crate) fn is_doomed(func: &Function, block: Block) -> bool {
     let ends = |block| matches!(func.op(func.terminator(block)), Op::Unreachable | Op::Resume);
-    let throws = matches!(func.op(func.terminator(block)), Op::Invoke(_)) && ends(func.successors(block)[0]);
+    let throws =
+        matches!(func.op(func.terminator(block)), Op::Invoke(_)) && ends(func.successors(block)[0]);
     ends(block) || throws || func.op(func.first_non_phi(block)).is_pad()
 }
 
@@ -158,10 +169,14 @@ pub(crate) fn is_doomed(func: &Function, block: Block) -> bool {
 fn holds_wide_vector(cx: &Context, ty: Type) -> bool {
     match cx.struct_body(ty) {
         Some(body) => body.fields.iter().any(|&field| holds_wide_vector(cx, field)),
-        None if ty.is_array() => cx.member_type(ty, 0).is_some_and(|element| holds_wide_vector(cx, element)),
+        None if ty.is_array() => {
+            cx.member_type(ty, 0).is_some_and(|element| holds_wide_vector(cx, element))
+        }
         // A lane takes at least a byte, and odd lanes and counts are rounded up.
         None => ty.lanes().is_some_and(|lanes| {
-            u64::from(lanes).next_power_of_two() * cx.layout().bits(ty.scalar()).max(8).next_power_of_two() > 128
+            u64::from(lanes).next_power_of_two()
+                * cx.layout().bits(ty.scalar()).max(8).next_power_of_two()
+                > 128
         }),
     }
 }

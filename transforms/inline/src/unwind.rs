@@ -1,7 +1,9 @@
-//! Inlining at an `invoke`: whatever leaves the copy by unwinding must still reach the caller's handler.
+//! Inlining at an `invoke`: whatever leaves the copy by unwinding must still reach the caller's
+//! handler.
 //!
-//! Calls that may unwind become invokes of the caller's pad. The callee's own pads gain that pad's clauses, so that the
-//! unwinder stops at them, and each `resume` jumps to the code after the caller's pad.
+//! Calls that may unwind become invokes of the caller's pad. The callee's own pads gain that pad's
+//! clauses, so that the unwinder stops at them, and each `resume` jumps to the code after the
+//! caller's pad.
 
 use gepard_edit::cfg::split_block;
 use gepard_edit::clone::{CloneMap, clone_inst};
@@ -38,10 +40,20 @@ impl Handlers {
         self.0.clear();
     }
 
-    /// Leads to `catcher` all that unwinds out of the blocks from `first`, which is no pad, up to `end`.
-    pub fn catch_between(&mut self, func: &mut Function, cx: &Context, first: Block, end: Block, catcher: &Catcher) {
+    /// Leads to `catcher` all that unwinds out of the blocks from `first`, which is no pad, up to
+    /// `end`.
+    pub fn catch_between(
+        &mut self,
+        func: &mut Function,
+        cx: &Context,
+        first: Block,
+        end: Block,
+        catcher: &Catcher,
+    ) {
         let blocks: Vec<Block> =
-            std::iter::successors(Some(first), |&block| func.next_block(block)).take_while(|&b| b != end).collect();
+            std::iter::successors(Some(first), |&block| func.next_block(block))
+                .take_while(|&b| b != end)
+                .collect();
         for block in blocks {
             let (pad, terminator) = (func.first_non_phi(block), func.terminator(block));
             if matches!(func.op(pad), Op::LandingPad { .. }) {
@@ -57,8 +69,15 @@ impl Handlers {
         }
     }
 
-    fn resume_in_handler(&mut self, func: &mut Function, cx: &Context, block: Block, catcher: &Catcher) {
-        let handler = *self.0.entry(catcher.pad).or_insert_with(|| open_handler(func, cx, catcher.pad));
+    fn resume_in_handler(
+        &mut self,
+        func: &mut Function,
+        cx: &Context,
+        block: Block,
+        catcher: &Catcher,
+    ) {
+        let handler =
+            *self.0.entry(catcher.pad).or_insert_with(|| open_handler(func, cx, catcher.pad));
         let exception = func.operand(func.terminator(block), 0);
         func.set_terminator(block, Op::Jump, &[], &[handler]);
         add_edge(func, block, handler, catcher.phi_values.iter().copied().chain([exception]));
@@ -69,8 +88,10 @@ impl Handlers {
 fn open_handler(func: &mut Function, cx: &Context, pad_block: Block) -> Block {
     let rest = func.insertion_point(pad_block).expect("a landing pad is no terminator");
     let handler = split_block(func, rest);
-    let defined: SmallVec<[Value; 4]> = func.insts(pad_block).filter(|&inst| func.op(inst) != Op::Jump).collect();
-    // There are no use lists, so each value's own id moves down to become the phi, and a new one takes its place.
+    let defined: SmallVec<[Value; 4]> =
+        func.insts(pad_block).filter(|&inst| func.op(inst) != Op::Jump).collect();
+    // There are no use lists, so each value's own id moves down to become the phi, and a new one
+    // takes its place.
     for value in defined {
         let substitute = clone_inst(func, cx, value, &CloneMap::default());
         func.insert_before(value, substitute);
@@ -96,7 +117,10 @@ fn add_clauses(func: &mut Function, inner: Value, outer: Value) {
 }
 
 fn may_throw(func: &Function, cx: &Context, inst: Value) -> bool {
-    let Some(site) = func.call_site(cx, inst).filter(|_| matches!(func.op(inst), Op::Call(..))) else { return false };
+    let Some(site) = func.call_site(cx, inst).filter(|_| matches!(func.op(inst), Op::Call(..)))
+    else {
+        return false;
+    };
     match func.as_constant(site.callee()).and_then(|callee| cx.as_compound(callee)) {
         Some(Compound::Asm(asm)) => asm.unwinds,
         _ => site.may_unwind(),
@@ -112,5 +136,7 @@ fn make_invoke(func: &mut Function, block: Block, call: Value, catcher: &Catcher
 }
 
 fn add_edge(func: &mut Function, from: Block, to: Block, mut values: impl Iterator<Item = Value>) {
-    func.edit_phis(to, |func, phi| func.add_incoming(phi, values.next().expect("one value for each phi"), from));
+    func.edit_phis(to, |func, phi| {
+        func.add_incoming(phi, values.next().expect("one value for each phi"), from)
+    });
 }

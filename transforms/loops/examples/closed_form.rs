@@ -1,4 +1,5 @@
-//! Prints what scalar evolution knows of a loop that adds up `0..n`, then replaces the loop by a formula.
+//! Prints what scalar evolution knows of a loop that adds up `0..n`, then replaces the loop by a
+//! formula.
 
 use gepard_analysis::Analyses;
 use gepard_analysis::scev::Scev;

@@ -13,17 +13,20 @@ use crate::metadata::set_loop_metadata;
 
 /// Brings every loop into canonical form.
 pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses) -> Changed {
-    let ends =
-        edit_loops(func, analyses, |func, flow, id| add_preheader(func, flow, id) + add_latch(func, cx, flow, id));
+    let ends = edit_loops(func, analyses, |func, flow, id| {
+        add_preheader(func, flow, id) + add_latch(func, cx, flow, id)
+    });
     let flow = analyses.loops(func);
     let exits = flow.cfg.rpo().iter().map(|&block| dedicate_exit(func, flow, block)).sum();
     ends + settle(analyses, exits)
 }
 
-/// The part of the canonical form that the other passes need: a preheader, and a latch outside the inner loops.
+/// The part of the canonical form that the other passes need: a preheader, and a latch outside the
+/// inner loops.
 ///
 /// Unreachable blocks go, so that only the preheader leads into a loop and every use is dominated.
-/// Several latches stay, since joining them costs a jump and the loops that have them rarely have a count.
+/// Several latches stay, since joining them costs a jump and the loops that have them rarely have a
+/// count.
 pub(crate) fn prepare(func: &mut Function, cx: &Context, analyses: &mut Analyses) {
     let Flow { cfg, loops, .. } = analyses.loops(func);
     if !loops.is_empty() && func.blocks().any(|block| !cfg.is_reachable(block)) {
@@ -31,12 +34,17 @@ pub(crate) fn prepare(func: &mut Function, cx: &Context, analyses: &mut Analyses
         analyses.invalidate();
     }
     edit_loops(func, analyses, |func, flow, id| {
-        let is_borrowed = flow.loops.latch(flow.cfg, id).is_some_and(|latch| flow.loops.loop_of(latch) != Some(id));
-        add_preheader(func, flow, id) + if is_borrowed { add_latch(func, cx, flow, id) } else { Changed::NO }
+        let is_borrowed = flow
+            .loops
+            .latch(flow.cfg, id)
+            .is_some_and(|latch| flow.loops.loop_of(latch) != Some(id));
+        add_preheader(func, flow, id)
+            + if is_borrowed { add_latch(func, cx, flow, id) } else { Changed::NO }
     });
 }
 
-/// Invalidates the analyses if a pass that edits edges has changed anything, and passes its count on.
+/// Invalidates the analyses if a pass that edits edges has changed anything, and passes its count
+/// on.
 pub(crate) fn settle(analyses: &mut Analyses, changed: Changed) -> Changed {
     if changed.any() {
         analyses.invalidate();
@@ -50,15 +58,26 @@ fn edit_loops(
     mut edit: impl FnMut(&mut Function, Flow<'_>, Loop) -> Changed,
 ) -> Changed {
     let flow = analyses.loops(func);
-    let changed = flow.loops.iter().filter(|&id| flow.loops.is_reducible(id)).map(|id| edit(func, flow, id)).sum();
+    let changed = flow
+        .loops
+        .iter()
+        .filter(|&id| flow.loops.is_reducible(id))
+        .map(|id| edit(func, flow, id))
+        .sum();
     settle(analyses, changed)
 }
 
 fn add_preheader(func: &mut Function, flow: Flow<'_>, id: Loop) -> Changed {
-    if flow.loops.preheader(flow.cfg, id).is_some_and(|block| func.op(func.terminator(block)) == Op::Jump) {
+    if flow
+        .loops
+        .preheader(flow.cfg, id)
+        .is_some_and(|block| func.op(func.terminator(block)) == Op::Jump)
+    {
         return Changed::NO;
     }
-    funnel(func, flow, flow.loops.header(id), |source| !flow.loops.contains(id, source)).is_some().into()
+    funnel(func, flow, flow.loops.header(id), |source| !flow.loops.contains(id, source))
+        .is_some()
+        .into()
 }
 
 fn add_latch(func: &mut Function, cx: &Context, flow: Flow<'_>, id: Loop) -> Changed {
@@ -66,7 +85,9 @@ fn add_latch(func: &mut Function, cx: &Context, flow: Flow<'_>, id: Loop) -> Cha
         return Changed::NO;
     }
     let hints = LoopHints::node(func, cx, flow, id);
-    let Some(latch) = funnel(func, flow, flow.loops.header(id), |source| flow.loops.contains(id, source)) else {
+    let Some(latch) =
+        funnel(func, flow, flow.loops.header(id), |source| flow.loops.contains(id, source))
+    else {
         return Changed::NO;
     };
     // The branch that ends an inner loop speaks of that one.
@@ -86,15 +107,30 @@ fn dedicate_exit(func: &mut Function, flow: Flow<'_>, block: Block) -> Changed {
         sources.iter().filter_map(|&source| Some((left(source)?, source))).collect();
     exits.sort_unstable();
     let shared = exits.chunk_by(|a, b| a.0 == b.0).filter(|edges| edges.len() < sources.len());
-    shared.map(|edges| split(func, block, &edges.iter().map(|edge| edge.1).collect::<Vec<_>>()).is_some().into()).sum()
+    shared
+        .map(|edges| {
+            split(func, block, &edges.iter().map(|edge| edge.1).collect::<Vec<_>>())
+                .is_some()
+                .into()
+        })
+        .sum()
 }
 
 /// Leads the chosen edges into `block` through a new block.
-fn funnel(func: &mut Function, flow: Flow<'_>, block: Block, choose: impl Fn(Block) -> bool) -> Option<Block> {
-    let sources: SmallVec<[Block; 4]> = flow.cfg.predecessors(block).iter().copied().filter(|&s| choose(s)).collect();
+fn funnel(
+    func: &mut Function,
+    flow: Flow<'_>,
+    block: Block,
+    choose: impl Fn(Block) -> bool,
+) -> Option<Block> {
+    let sources: SmallVec<[Block; 4]> =
+        flow.cfg.predecessors(block).iter().copied().filter(|&s| choose(s)).collect();
     split(func, block, &sources)
 }
 
 fn split(func: &mut Function, block: Block, sources: &[Block]) -> Option<Block> {
-    sources.iter().all(|&source| can_split_edge(func, source, block)).then(|| split_predecessors(func, block, sources))
+    sources
+        .iter()
+        .all(|&source| can_split_edge(func, source, block))
+        .then(|| split_predecessors(func, block, sources))
 }

@@ -1,9 +1,11 @@
 //! Loops that fill or copy memory become `memset`, `memcpy` or `memmove`.
 //!
-//! The store moves in front of the loop, which [`delete`](crate::delete) removes if nothing else is left in it.
+//! The store moves in front of the loop, which [`delete`](crate::delete) removes if nothing else is
+//! left in it.
 //!
-//! Needs: loops, their counts, and aliasing. Changes no edge. Cost: quadratic in the accesses of a loop, which are capped.
-//! Gives up on: stores with gaps between them, other address spaces, and loops that can end anywhere but at the latch.
+//! Needs: loops, their counts, and aliasing. Changes no edge. Cost: quadratic in the accesses of a
+//! loop, which are capped. Gives up on: stores with gaps between them, other address spaces, and
+//! loops that can end anywhere but at the latch.
 
 use gepard_analysis::scev::{Affine, Expr, Sign};
 use gepard_analysis::{Aliases, Analyses, Location, Loop, Uses, is_builtin_disabled};
@@ -68,9 +70,11 @@ fn replace_stores(
         loop_insts(func, flow, id).filter(touches_memory).take(MAX_ACCESSES + 1).collect();
     let mut changed = Some(Changed::NO).filter(|_| accesses.len() <= MAX_ACCESSES)?;
     for &store in &accesses {
-        let always_runs = editor.func.block_of(store).is_some_and(|block| flow.dom.dominates(block, latch));
+        let always_runs =
+            editor.func.block_of(store).is_some_and(|block| flow.dom.dominates(block, latch));
         if always_runs && matches!(editor.func.op(store), Op::Store(access) if access.is_plain()) {
-            changed += replace_store(editor, memory, id, store, &accesses, eagerness).is_some().into();
+            changed +=
+                replace_store(editor, memory, id, store, &accesses, eagerness).is_some().into();
         }
     }
     Some(changed)
@@ -92,13 +96,17 @@ fn replace_store(
         .as_signed(to.step)
         .filter(|step| step.unsigned_abs().checked_mul(8) == Some(cx.layout().bits(ty)))?;
     let count = editor.scev().count(id);
-    if count.max? < MIN_ITERATIONS && eagerness == Eagerness::Profitable || !editor.scev().always_continues(id) {
+    if count.max? < MIN_ITERATIONS && eagerness == Eagerness::Profitable
+        || !editor.scev().always_continues(id)
+    {
         return None;
     }
     let intrinsic = choose_intrinsic(editor, memory, store, (to, step), &source, accesses)?;
     // The C library knows nothing of other address spaces, such as those behind segment registers.
-    let is_ordinary =
-        |access: Value| Location::of(editor.func, cx, access).is_some_and(|at| editor.func.ty(at.pointer) == Type::PTR);
+    let is_ordinary = |access: Value| {
+        Location::of(editor.func, cx, access)
+            .is_some_and(|at| editor.func.ty(at.pointer) == Type::PTR)
+    };
     let reads_ordinary = if let Source::Load(load, _) = source { is_ordinary(load) } else { true };
     if !is_ordinary(store) || !reads_ordinary || !may_call(editor.func, cx, intrinsic) {
         return None;
@@ -115,10 +123,15 @@ fn replace_store(
     }
     operands.iter().try_for_each(|&operand| editor.cost(operand).map(drop))?;
     let entry = editor.func.terminator(editor.ends_of(id)?.0);
-    let operands: SmallVec<[Value; 3]> = operands.into_iter().map(|operand| editor.expand(operand, entry)).collect();
+    let operands: SmallVec<[Value; 3]> =
+        operands.into_iter().map(|operand| editor.expand(operand, entry)).collect();
     let from = if let Source::Byte(byte) = source { byte } else { operands[2] };
     let volatile = editor.func.constant(Constant::bool(false));
-    let call = editor.before(entry).intrinsic(intrinsic, Type::VOID, &[operands[0], from, operands[1], volatile]);
+    let call = editor.before(entry).intrinsic(
+        intrinsic,
+        Type::VOID,
+        &[operands[0], from, operands[1], volatile],
+    );
     editor.func.set_location(call, editor.func.location(store));
     editor.func.remove(store);
     // The load has no user left, and would find other bytes than those that its metadata speaks of.
@@ -154,7 +167,8 @@ fn repeated_byte(cx: &Context, constant: Constant) -> Option<u8> {
             let bytes = &bits.to_le_bytes()[..cx.store_size(ty) as usize];
             bytes.iter().all(|&byte| byte == bytes[0]).then_some(bytes[0])
         }
-        _ => (cx.is_zero(constant) && constant.ty().scalar().address_space().unwrap_or(0) == 0).then_some(0),
+        _ => (cx.is_zero(constant) && constant.ty().scalar().address_space().unwrap_or(0) == 0)
+            .then_some(0),
     }
 }
 
@@ -170,9 +184,13 @@ fn choose_intrinsic(
     let (func, cx) = (&*editor.func, editor.cx);
     let mut is_touched = |own: Value, how: ModRef, by: &dyn Fn(Value) -> bool| {
         let whole = Location::of(func, cx, own).map(in_any_iteration);
-        let mut others =
-            accesses.iter().copied().filter(|&other| other != store && func.block_of(other).is_some() && by(other));
-        whole.is_none_or(|whole| others.any(|other| memory.aliases.access(func, cx, other, &whole).intersects(how)))
+        let mut others = accesses
+            .iter()
+            .copied()
+            .filter(|&other| other != store && func.block_of(other).is_some() && by(other));
+        whole.is_none_or(|whole| {
+            others.any(|other| memory.aliases.access(func, cx, other, &whole).intersects(how))
+        })
     };
     let &Source::Load(load, from) = source else {
         return (!is_touched(store, ModRef::all(), &|_| true)).then_some(Intrinsic::MemSet);
@@ -186,14 +204,18 @@ fn choose_intrinsic(
     if !is_touched(store, ModRef::READ, &|other| other == load) {
         return Some(Intrinsic::MemCpy);
     }
-    // The load stays ahead of the store, and so sees only old bytes; but they are gone for any other user of the load.
-    let stays_ahead = editor.exprs().offset_between(from.start, to.start)?.signum() == step.signum();
-    (stays_ahead && memory.uses.get_or_insert_with(|| Uses::new(func)).only_user(load) == Some(store))
-        .then_some(Intrinsic::MemMove)
+    // The load stays ahead of the store, and so sees only old bytes; but they are gone for any
+    // other user of the load.
+    let stays_ahead =
+        editor.exprs().offset_between(from.start, to.start)?.signum() == step.signum();
+    (stays_ahead
+        && memory.uses.get_or_insert_with(|| Uses::new(func)).only_user(load) == Some(store))
+    .then_some(Intrinsic::MemMove)
 }
 
 /// Whether the function may call the C library for this, and is not that very function.
 fn may_call(func: &Function, cx: &Context, intrinsic: Intrinsic) -> bool {
-    let is_library = matches!(cx.bytes(cx.global(func.symbol()).name()), b"memset" | b"memcpy" | b"memmove");
+    let is_library =
+        matches!(cx.bytes(cx.global(func.symbol()).name()), b"memset" | b"memcpy" | b"memmove");
     !is_library && !is_builtin_disabled(cx, func.symbol(), intrinsic.keyword().as_bytes())
 }

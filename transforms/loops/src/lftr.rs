@@ -1,10 +1,13 @@
-//! Linear function test replacement: an exit becomes an equality test of one counter against an invariant limit.
+//! Linear function test replacement: an exit becomes an equality test of one counter against an
+//! invariant limit.
 //!
-//! That often leaves another counter without a use. The test is a new use of the counter, so it must not be poison:
-//! either poison in it is already undefined behaviour by then, or it is an integer whose increment loses its flags.
+//! That often leaves another counter without a use. The test is a new use of the counter, so it
+//! must not be poison: either poison in it is already undefined behaviour by then, or it is an
+//! integer whose increment loses its flags.
 //!
 //! Needs: loops, their counts, and uses. Changes no edge. Cost: a bounded amount per exit.
-//! Gives up on: counters without a constant step, and those that could meet the limit early by wrapping.
+//! Gives up on: counters without a constant step, and those that could meet the limit early by
+//! wrapping.
 
 use gepard_analysis::scev::{Exit, Expr, Sign};
 use gepard_analysis::{Analyses, Loop, Uses, is_defined_at};
@@ -42,7 +45,8 @@ pub fn run(
     prepare(func, cx, analyses);
     let flow = analyses.loops(func);
     let editor = Expander::new(func, cx, flow, &mut scratch.scev);
-    let mut planner = Planner { editor, uses: &mut scratch.uses, has_uses: false, target, eagerness };
+    let mut planner =
+        Planner { editor, uses: &mut scratch.uses, has_uses: false, target, eagerness };
     // All tests are planned first, because dropping a flag changes what expressions mean.
     let tests: Vec<Test> = flow.loops.iter().flat_map(|id| planner.plan_loop(id)).collect();
     for &Test { id, branch, tested, limit, doubtful } in &tests {
@@ -67,9 +71,18 @@ struct Planner<'a> {
 impl Planner<'_> {
     fn plan_loop(&mut self, id: Loop) -> SmallVec<[Test; 1]> {
         let least_counters = if self.eagerness == Eagerness::Force { 1 } else { 2 };
-        let has_phis = self.editor.func.phis(self.editor.flow.loops.header(id)).nth(least_counters - 1).is_some();
-        let counters =
-            self.editor.ends_of(id).filter(|_| has_phis).map(|_| self.editor.all_counters(id)).unwrap_or_default();
+        let has_phis = self
+            .editor
+            .func
+            .phis(self.editor.flow.loops.header(id))
+            .nth(least_counters - 1)
+            .is_some();
+        let counters = self
+            .editor
+            .ends_of(id)
+            .filter(|_| has_phis)
+            .map(|_| self.editor.all_counters(id))
+            .unwrap_or_default();
         if counters.len() < least_counters {
             return SmallVec::new();
         }
@@ -79,7 +92,8 @@ impl Planner<'_> {
 
     fn plan_exit(&mut self, id: Loop, exit: Exit, counters: &[Counter]) -> Option<Test> {
         let (func, flow, count) = (&*self.editor.func, self.editor.flow, exit.count.exact?);
-        let branch = Some(func.terminator(exit.block)).filter(|&branch| func.op(branch) == Op::Branch)?;
+        let branch =
+            Some(func.terminator(exit.block)).filter(|&branch| func.op(branch) == Op::Branch)?;
         let old = func.operand(branch, 0);
         if flow.loops.loop_of(exit.block) != Some(id) || !is_inside(func, flow, id, old) {
             return None;
@@ -92,9 +106,15 @@ impl Planner<'_> {
         ranked.sort_by_key(|&counter| {
             let exprs = self.editor.exprs();
             let starts_at_zero = exprs.as_signed(counter.affine.start) == Some(0);
-            std::cmp::Reverse((self.is_needed_anyway(counter, old), starts_at_zero, exprs.bits(counter.expr)))
+            std::cmp::Reverse((
+                self.is_needed_anyway(counter, old),
+                starts_at_zero,
+                exprs.bits(counter.expr),
+            ))
         });
-        let is_read = |counter: &Counter| func.operands(old).any(|side| side == counter.phi || side == counter.next);
+        let is_read = |counter: &Counter| {
+            func.operands(old).any(|side| side == counter.phi || side == counter.next)
+        };
         let frees_a_counter = counters.iter().any(|&counter| !self.is_needed_anyway(counter, old));
         let is_equality = matches!(func.op(old), Op::ICmp(predicate) if predicate.is_equality());
         let is_in_form = is_equality && counters.iter().any(is_read);
@@ -109,8 +129,11 @@ impl Planner<'_> {
         let exprs = self.editor.exprs();
         let bits = exprs.bits(counter.expr);
         let is_native = exprs.ty(counter.expr).is_pointer() || self.target.is_native_width(bits);
-        let period = exprs.as_signed(counter.affine.step).map(|step| 1u128 << (bits - step.trailing_zeros()));
-        is_native && exit.count.max.zip(period).is_some_and(|(max, period)| u128::from(max) < period)
+        let period = exprs
+            .as_signed(counter.affine.step)
+            .map(|step| 1u128 << (bits - step.trailing_zeros()));
+        is_native
+            && exit.count.max.zip(period).is_some_and(|(max, period)| u128::from(max) < period)
     }
 
     /// Whether something other than its own cycle and the old test uses a counter.
@@ -122,9 +145,11 @@ impl Planner<'_> {
     fn plan_test(&mut self, counter: Counter, count: Expr, branch: Value) -> Option<Test> {
         let (editor, id) = (&mut self.editor, counter.affine.in_loop);
         let ((preheader, latch), func) = (editor.ends_of(id)?, &*editor.func);
-        let (entry, is_after_step) = (func.terminator(preheader), func.block_of(branch) == Some(latch));
+        let (entry, is_after_step) =
+            (func.terminator(preheader), func.block_of(branch) == Some(latch));
         let tested = if is_after_step { counter.next } else { counter.phi };
-        let doubtful = (!is_defined_at(func, editor.cx, editor.flow, tested, branch)).then_some(counter.next);
+        let doubtful =
+            (!is_defined_at(func, editor.cx, editor.flow, tested, branch)).then_some(counter.next);
         if doubtful.is_some() {
             editor.is_defined_but_for_flags(counter).then_some(())?;
         }
@@ -134,7 +159,9 @@ impl Planner<'_> {
         let steps = scev.offset(steps, is_after_step.into());
         let distance = scev.mul(steps, counter.affine.step);
         let limit = scev.add(counter.affine.start, distance);
-        editor.cost(limit).filter(|&cost| cost <= MAX_LIMIT_COST || self.eagerness == Eagerness::Force)?;
+        editor
+            .cost(limit)
+            .filter(|&cost| cost <= MAX_LIMIT_COST || self.eagerness == Eagerness::Force)?;
         Some(Test { id, branch, tested, limit: editor.expand(limit, entry), doubtful })
     }
 }

@@ -2,13 +2,14 @@
 //!
 //! ## Order and cost
 //!
-//! Each module is one pass with a `run` function. A pass plans on one snapshot of the control-flow analyses and edits
-//! all its loops together, so they are computed once per pass and not once per loop. Every pass gives loops the
-//! preheaders that it needs, and returns at once from a function without loops.
+//! Each module is one pass with a `run` function. A pass plans on one snapshot of the control-flow
+//! analyses and edits all its loops together, so they are computed once per pass and not once per
+//! loop. Every pass gives loops the preheaders that it needs, and returns at once from a function
+//! without loops.
 //!
-//! The intended order is [`licm`], [`rotate`], [`licm`] again, [`unswitch`], [`indvars`], [`idioms`], [`delete`],
-//! [`unroll`], [`forward`], [`vectorize`], [`unroll_partly`], [`strength_reduce`] and [`lftr`], and then a general
-//! clean-up.
+//! The intended order is [`licm`], [`rotate`], [`licm`] again, [`unswitch`], [`indvars`],
+//! [`idioms`], [`delete`], [`unroll`], [`forward`], [`vectorize`], [`unroll_partly`],
+//! [`strength_reduce`] and [`lftr`], and then a general clean-up.
 
 pub mod canonicalize;
 pub mod delete;
@@ -42,8 +43,15 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    /// Removes what a pass has left unused, and passes its count on. A pipeline does that once, after all loop passes.
-    fn tidy(&mut self, func: &mut Function, cx: &Context, eagerness: Eagerness, changed: Changed) -> Changed {
+    /// Removes what a pass has left unused, and passes its count on. A pipeline does that once,
+    /// after all loop passes.
+    fn tidy(
+        &mut self,
+        func: &mut Function,
+        cx: &Context,
+        eagerness: Eagerness,
+        changed: Changed,
+    ) -> Changed {
         if changed.any() && eagerness == Eagerness::Force {
             dead::remove_dead_code(func, cx, &mut self.dead);
         }

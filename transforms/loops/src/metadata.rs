@@ -13,7 +13,11 @@ pub fn move_loop_metadata(func: &mut Function, cx: &Context, from: Value, to: Va
 }
 
 pub fn set_loop_metadata(func: &mut Function, cx: &Context, terminator: Value, node: Option<Md>) {
-    let others = cx.attachments(func.attachments(terminator)).iter().copied().filter(|&(kind, _)| kind != LOOP);
+    let others = cx
+        .attachments(func.attachments(terminator))
+        .iter()
+        .copied()
+        .filter(|&(kind, _)| kind != LOOP);
     let all: Vec<_> = others.chain(node.map(|node| (LOOP, node))).collect();
     func.set_attachments(terminator, cx.intern_attachments(&all));
 }
@@ -22,11 +26,18 @@ pub fn set_loop_metadata(func: &mut Function, cx: &Context, terminator: Value, n
 pub fn mark_finished(func: &mut Function, cx: &Context, terminator: Value) {
     let string = |text: &str| Some(cx.intern_metadata(Metadata::String(cx.name(text))));
     let one = cx.intern_metadata(Metadata::Constant(cx.int(gepard_ir::Type::I32, 1)));
-    let tuple = |operands: &[Option<Md>]| Some(cx.intern_metadata(Metadata::Tuple(operands.into())));
-    let added = [tuple(&[string("llvm.loop.unroll.disable")]), tuple(&[string("llvm.loop.isvectorized"), Some(one)])];
+    let tuple =
+        |operands: &[Option<Md>]| Some(cx.intern_metadata(Metadata::Tuple(operands.into())));
+    let added = [
+        tuple(&[string("llvm.loop.unroll.disable")]),
+        tuple(&[string("llvm.loop.isvectorized"), Some(one)]),
+    ];
     let old = cx.attached(func.attachments(terminator), KnownMd::Loop);
     let kept = old.iter().flat_map(|&old| cx.tuple(old).iter().skip(1)).copied();
     let node = cx.reserve_metadata(true);
-    cx.define_metadata(node, Metadata::Tuple([Some(node)].into_iter().chain(kept).chain(added).collect()));
+    cx.define_metadata(
+        node,
+        Metadata::Tuple([Some(node)].into_iter().chain(kept).chain(added).collect()),
+    );
     set_loop_metadata(func, cx, terminator, Some(node));
 }

@@ -1,9 +1,10 @@
 //! Full unrolling: a loop with a small constant count becomes that many copies of its body.
 //!
-//! The copies are left for the simplifier to fold. The size estimate anticipates that: whatever depends only on constant
-//! counters is not counted.
+//! The copies are left for the simplifier to fold. The size estimate anticipates that: whatever
+//! depends only on constant counters is not counted.
 //!
-//! Needs: loops and their counts. Invalidates: everything. Cost: linear in the copies, for up to three levels of a nest.
+//! Needs: loops and their counts. Invalidates: everything. Cost: linear in the copies, for up to
+//! three levels of a nest.
 
 use gepard_analysis::scev::{Evolution, Exit};
 use gepard_analysis::{Analyses, Flow, Loop, LoopHints};
@@ -54,12 +55,14 @@ pub fn run(
         scratch.scev.clear();
         let mut scev = scratch.scev.on(func, cx, flow);
         let innermost = flow.loops.iter().filter(|&id| flow.loops.is_innermost(id));
-        let plans: Vec<_> = innermost.filter_map(|id| plan(func, cx, flow, &mut scev, id, eagerness)).collect();
+        let plans: Vec<_> =
+            innermost.filter_map(|id| plan(func, cx, flow, &mut scev, id, eagerness)).collect();
         if plans.is_empty() {
             break;
         }
         let mut parents = plans.iter().filter_map(|plan| flow.loops.parent(plan.id));
-        let may_go_on = parents.any(|parent| scev.count(parent).max.is_some_and(|max| max < MAX_FORCED_SIZE));
+        let may_go_on =
+            parents.any(|parent| scev.count(parent).max.is_some_and(|max| max < MAX_FORCED_SIZE));
         close_loops(func, flow, plans.iter().map(|plan| plan.id));
         plans.iter().for_each(|plan| unroll(func, cx, flow.loops.blocks(plan.id), plan));
         changed += settle(analyses, Changed(plans.len() as u32));
@@ -108,10 +111,15 @@ fn size_of_copy(func: &Function, flow: Flow<'_>, scev: &mut Evolution<'_>, id: L
     for inst in loop_insts(func, flow, id) {
         let is_known = |value: Value| func.is_constant(value) || constants.contains(&value);
         let vanishes = match func.op(inst) {
-            Op::Phi => {
-                scev.affine(inst, id).is_some_and(|at| scev.as_signed(at.start).and(scev.as_signed(at.step)).is_some())
+            Op::Phi => scev
+                .affine(inst, id)
+                .is_some_and(|at| scev.as_signed(at.start).and(scev.as_signed(at.step)).is_some()),
+            Op::Gep(_)
+                if !is_known(func.operand(inst, 0))
+                    && func.operands(inst).skip(1).all(is_known) =>
+            {
+                continue;
             }
-            Op::Gep(_) if !is_known(func.operand(inst, 0)) && func.operands(inst).skip(1).all(is_known) => continue,
             op => (op.is_computation() || op == Op::Branch) && func.operands(inst).all(is_known),
         };
         if vanishes {
@@ -129,10 +137,12 @@ fn unroll(func: &mut Function, cx: &Context, blocks: &[Block], plan: &Unrolling)
     let phis: SmallVec<[Value; 8]> = func.phis(header).collect();
     let (mut source, mut edge) = (plan.preheader, (plan.preheader, header));
     for iteration in 0..=plan.last {
-        let carried =
-            |&phi: &Value| map.value(func.incoming_from(phi, source).expect("a phi has an operand for each edge"));
+        let carried = |&phi: &Value| {
+            map.value(func.incoming_from(phi, source).expect("a phi has an operand for each edge"))
+        };
         let values: SmallVec<[Value; 8]> = phis.iter().map(carried).collect();
-        let after = map.block(if iteration == 0 { plan.preheader } else { blocks[blocks.len() - 1] });
+        let after =
+            map.block(if iteration == 0 { plan.preheader } else { blocks[blocks.len() - 1] });
         map.clear();
         phis.iter().zip(values).for_each(|(&phi, value)| map.set_value(phi, value));
         clone_blocks(func, cx, blocks, after, &mut map);
@@ -141,7 +151,8 @@ fn unroll(func: &mut Function, cx: &Context, blocks: &[Block], plan: &Unrolling)
         set_loop_metadata(func, cx, func.terminator(map.block(plan.latch)), None);
         for &(block, count) in &plan.exits {
             let stays = usize::from(!blocks.contains(&func.successors(block)[0]));
-            let target = func.successors(map.block(block))[if iteration < count { stays } else { 1 - stays }];
+            let target = func.successors(map.block(block))
+                [if iteration < count { stays } else { 1 - stays }];
             fold_to_jump(func, map.block(block), target);
         }
         (source, edge) = (plan.latch, (map.block(plan.latch), map.block(header)));

@@ -40,12 +40,15 @@ pub fn run(
     prepare(func, cx, analyses);
     let flow = analyses.loops(func);
     let mut editor = Expander::new(func, cx, flow, &mut scratch.scev);
-    let chosen: Vec<Loop> = flow.loops.iter().filter(|&id| plan(&mut editor, id, eagerness).is_some()).collect();
+    let chosen: Vec<Loop> =
+        flow.loops.iter().filter(|&id| plan(&mut editor, id, eagerness).is_some()).collect();
     // Closing renames what one loop takes from another, so the plans are made afresh.
     close_loops(func, flow, chosen.iter().copied());
     let mut editor = Expander::new(func, cx, flow, &mut scratch.scev);
-    let plans: Vec<Unrolling> = chosen.iter().filter_map(|&id| plan(&mut editor, id, eagerness)).collect();
-    let shares: Vec<Shares> = plans.iter().map(|plan| plan.old.share_out(&mut editor, plan.copies, None)).collect();
+    let plans: Vec<Unrolling> =
+        chosen.iter().filter_map(|&id| plan(&mut editor, id, eagerness)).collect();
+    let shares: Vec<Shares> =
+        plans.iter().map(|plan| plan.old.share_out(&mut editor, plan.copies, None)).collect();
     plans.iter().zip(shares).for_each(|(plan, shares)| unroll(func, cx, plan, shares));
     scratch.tidy(func, cx, eagerness, settle(analyses, Changed(plans.len() as u32)))
 }
@@ -56,19 +59,35 @@ fn plan(editor: &mut Expander<'_>, id: Loop, eagerness: Eagerness) -> Option<Unr
     (!hints.contains(LoopHints::NO_UNROLL)).then_some(())?;
     let old = Straight::of(editor, id, if is_forced { u32::MAX } else { MAX_SIZE / 2 })?;
     let calls = old.body.iter().any(|&inst| matches!(editor.func.op(inst), Op::Call(..)));
-    if !is_forced && (calls || old.max_count < MIN_ITERATIONS || prefers_small_code(editor.func, editor.cx)) {
+    if !is_forced
+        && (calls || old.max_count < MIN_ITERATIONS || prefers_small_code(editor.func, editor.cx))
+    {
         return None;
     }
     let mut scev = editor.scev();
-    let steps =
-        old.phis.iter().map(|&phi| scev.affine(phi, id).and_then(|affine| scev.as_signed(affine.step))).collect();
-    Some(Unrolling { copies: 1 << (MAX_SIZE / old.size.max(1)).clamp(2, MAX_COPIES).ilog2(), old, steps })
+    let steps = old
+        .phis
+        .iter()
+        .map(|&phi| scev.affine(phi, id).and_then(|affine| scev.as_signed(affine.step)))
+        .collect();
+    Some(Unrolling {
+        copies: 1 << (MAX_SIZE / old.size.max(1)).clamp(2, MAX_COPIES).ilog2(),
+        old,
+        steps,
+    })
 }
 
-fn unroll(func: &mut Function, cx: &Context, Unrolling { old, copies, steps }: &Unrolling, shares: Shares) {
+fn unroll(
+    func: &mut Function,
+    cx: &Context,
+    Unrolling { old, copies, steps }: &Unrolling,
+    shares: Shares,
+) {
     let path = FastPath::begin(func, cx, old, shares);
     let mut builder = Builder::at_end(func, cx, path.body);
-    let new_phi = |&phi: &Value| builder.phi(builder.func.ty(phi), &[(old.start(builder.func, phi), path.ahead)]);
+    let new_phi = |&phi: &Value| {
+        builder.phi(builder.func.ty(phi), &[(old.start(builder.func, phi), path.ahead)])
+    };
     let phis: SmallVec<[Value; 4]> = old.phis.iter().map(new_phi).collect();
     let (mut carried, mut map) = (phis.clone(), CloneMap::default());
     for done in 1..=i64::from(*copies) {
@@ -78,13 +97,16 @@ fn unroll(func: &mut Function, cx: &Context, Unrolling { old, copies, steps }: &
             builder.func.append(path.body, copy);
             map.set_value(inst, copy);
         }
-        // A counter is an offset from its phi, not a chain of steps, so that addresses can absorb it.
+        // A counter is an offset from its phi, not a chain of steps, so that addresses can absorb
+        // it.
         for (position, &phi) in phis.iter().enumerate() {
             carried[position] = match steps[position] {
                 Some(step) => {
                     let ty = builder.func.ty(phi);
-                    let amount = builder
-                        .int(if ty.is_pointer() { cx.layout().index_type(ty) } else { ty }, step.wrapping_mul(done));
+                    let amount = builder.int(
+                        if ty.is_pointer() { cx.layout().index_type(ty) } else { ty },
+                        step.wrapping_mul(done),
+                    );
                     advance(&mut builder, phi, amount)
                 }
                 None => map.value(old.next(builder.func, old.phis[position])),

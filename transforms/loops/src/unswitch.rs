@@ -1,4 +1,5 @@
-//! Unswitching: a loop that branches on an invariant becomes two loops, one for each outcome, and a test before them.
+//! Unswitching: a loop that branches on an invariant becomes two loops, one for each outcome, and a
+//! test before them.
 //!
 //! The condition is frozen, since the loop might have ended before branching on it.
 //!
@@ -27,10 +28,16 @@ struct Unswitching {
 }
 
 /// Unswitches one branch of each innermost loop.
-pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses, eagerness: Eagerness) -> Changed {
+pub fn run(
+    func: &mut Function,
+    cx: &Context,
+    analyses: &mut Analyses,
+    eagerness: Eagerness,
+) -> Changed {
     prepare(func, cx, analyses);
     let flow = analyses.loops(func);
-    let plans: Vec<_> = flow.loops.iter().filter_map(|id| plan(func, cx, flow, id, eagerness)).collect();
+    let plans: Vec<_> =
+        flow.loops.iter().filter_map(|id| plan(func, cx, flow, id, eagerness)).collect();
     if plans.is_empty() {
         return Changed::NO;
     }
@@ -42,7 +49,13 @@ pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses, eagerness
     changed
 }
 
-fn plan(func: &Function, cx: &Context, flow: Flow<'_>, id: Loop, eagerness: Eagerness) -> Option<Unswitching> {
+fn plan(
+    func: &Function,
+    cx: &Context,
+    flow: Flow<'_>,
+    id: Loop,
+    eagerness: Eagerness,
+) -> Option<Unswitching> {
     let Flow { cfg, dom, loops } = Some(flow).filter(|flow| flow.loops.is_innermost(id))?;
     let (preheader, latch, is_eager) =
         (loops.preheader(cfg, id)?, loops.latch(cfg, id)?, eagerness == Eagerness::Force);
@@ -51,17 +64,26 @@ fn plan(func: &Function, cx: &Context, flow: Flow<'_>, id: Loop, eagerness: Eage
         let branch = func.terminator(block);
         func.op(branch) == Op::Branch && (is_eager || dom.dominates(block, latch)) && {
             let condition = func.operand(branch, 0);
-            let is_fixed_test = matches!(func.op(condition), Op::ICmp(_)) && func.operands(condition).all(is_invariant);
+            let is_fixed_test = matches!(func.op(condition), Op::ICmp(_))
+                && func.operands(condition).all(is_invariant);
             !func.is_constant(condition) && (is_invariant(condition) || is_fixed_test)
         }
     })?;
-    (func.op(func.terminator(preheader)) == Op::Jump && (is_eager || !prefers_small_code(func, cx))).then_some(())?;
+    (func.op(func.terminator(preheader)) == Op::Jump
+        && (is_eager || !prefers_small_code(func, cx)))
+    .then_some(())?;
     copyable_size(func, cx, loops.blocks(id), if is_eager { u32::MAX } else { MAX_SIZE })?;
     Some(Unswitching { id, preheader, fork })
 }
 
-fn unswitch(func: &mut Function, cx: &Context, flow: Flow<'_>, &Unswitching { id, preheader, fork }: &Unswitching) {
-    let (blocks, entry, mut map) = (flow.loops.blocks(id), func.terminator(preheader), CloneMap::default());
+fn unswitch(
+    func: &mut Function,
+    cx: &Context,
+    flow: Flow<'_>,
+    &Unswitching { id, preheader, fork }: &Unswitching,
+) {
+    let (blocks, entry, mut map) =
+        (flow.loops.blocks(id), func.terminator(preheader), CloneMap::default());
     let mut condition = func.operand(func.terminator(fork), 0);
     if is_inside(func, flow, id, condition) {
         condition = clone_inst(func, cx, condition, &map);

@@ -1,4 +1,5 @@
-//! Values as the bytes that they occupy in memory: reading and writing parts of them without going through memory.
+//! Values as the bytes that they occupy in memory: reading and writing parts of them without going
+//! through memory.
 
 use gepard_edit::Rewriter;
 use gepard_ir::{BinOp, CastOp, Constant, Context, Flags, Op, Type, Value};
@@ -9,7 +10,8 @@ pub const MAX_BYTES: u64 = 256;
 /// Whether values of this type can be converted to and from an integer of their size in memory.
 pub fn has_plain_bytes(cx: &Context, ty: Type) -> bool {
     let (lane, layout) = (ty.scalar(), cx.layout());
-    let is_number = lane.is_int() || lane.is_float() || lane.is_pointer() && !layout.is_non_integral(lane);
+    let is_number =
+        lane.is_int() || lane.is_float() || lane.is_pointer() && !layout.is_non_integral(lane);
     is_number && !ty.is_scalable() && cx.store_size(ty) <= MAX_BYTES
 }
 
@@ -39,7 +41,11 @@ fn convert(rw: &mut Rewriter<'_>, value: Value, to: Type) -> Value {
     let mut value = rw.cast(CastOp::PtrToInt, value, without_pointers(cx, from));
     if from_bits != to_bits {
         value = rw.cast(CastOp::BitCast, value, Type::int(from_bits));
-        value = rw.cast(if to_bits < from_bits { CastOp::Trunc } else { CastOp::ZExt }, value, Type::int(to_bits));
+        value = rw.cast(
+            if to_bits < from_bits { CastOp::Trunc } else { CastOp::ZExt },
+            value,
+            Type::int(to_bits),
+        );
     }
     value = rw.cast(CastOp::BitCast, value, without_pointers(cx, to));
     rw.cast(CastOp::IntToPtr, value, to)
@@ -65,18 +71,31 @@ impl Part {
 
     /// How far the part is from the least significant bit.
     fn shift(&self, cx: &Context) -> u64 {
-        8 * if cx.layout().is_big_endian() { self.whole_size - self.size - self.offset } else { self.offset }
+        8 * if cx.layout().is_big_endian() {
+            self.whole_size - self.size - self.offset
+        } else {
+            self.offset
+        }
     }
 
-    /// A vector type for the whole in which the part is one lane, and that lane. Only vectors are seen this way.
+    /// A vector type for the whole in which the part is one lane, and that lane. Only vectors are
+    /// seen this way.
     fn as_lane(&self, rw: &mut Rewriter<'_>, whole: Type) -> Option<(Type, Value)> {
         let lane_bits = rw.cx.layout().bits(whole.scalar());
-        let tiles = self.offset.is_multiple_of(self.size) && self.whole_size.is_multiple_of(self.size);
-        if !whole.is_vector() || !tiles || !lane_bits.is_multiple_of(8) || !(8 * self.size).is_multiple_of(lane_bits) {
+        let tiles =
+            self.offset.is_multiple_of(self.size) && self.whole_size.is_multiple_of(self.size);
+        if !whole.is_vector()
+            || !tiles
+            || !lane_bits.is_multiple_of(8)
+            || !(8 * self.size).is_multiple_of(lane_bits)
+        {
             return None;
         }
         let lane = if lane_bits == 8 * self.size { whole.scalar() } else { integer_of(self.size) };
-        Some((Type::vector(lane, (self.whole_size / self.size) as u32)?, rw.int(Type::I64, self.offset / self.size)))
+        Some((
+            Type::vector(lane, (self.whole_size / self.size) as u32)?,
+            rw.int(Type::I64, self.offset / self.size),
+        ))
     }
 }
 
@@ -100,14 +119,16 @@ pub fn extract(rw: &mut Rewriter<'_>, whole: Value, offset: u64, ty: Type) -> Va
     reinterpret(rw, narrow, ty)
 }
 
-/// What `whole` becomes when `value` is stored `offset` bytes into it. Poison in either does not spread to the other.
+/// What `whole` becomes when `value` is stored `offset` bytes into it. Poison in either does not
+/// spread to the other.
 pub fn insert(rw: &mut Rewriter<'_>, whole: Value, offset: u64, value: Value) -> Value {
     let ty = rw.func.ty(whole);
     let part = Part::new(rw.cx, ty, offset, rw.func.ty(value));
     if let Some((vector, lane)) = part.as_lane(rw, ty) {
         let is_regrouped = vector != ty && !is_undef(rw, whole);
         let whole = if is_regrouped { freeze(rw, whole) } else { whole };
-        let operands = [reinterpret(rw, whole, vector), reinterpret(rw, value, vector.scalar()), lane];
+        let operands =
+            [reinterpret(rw, whole, vector), reinterpret(rw, value, vector.scalar()), lane];
         let updated = rw.emit(Op::InsertElement, vector, Flags::NONE, &operands);
         return reinterpret(rw, updated, ty);
     }

@@ -1,7 +1,8 @@
 //! Dead store elimination.
 //!
-//! A backward walk keeps a short list of memory that is overwritten, or ends its life, before anything reads it. A block
-//! starts from what the lists of all its successors have in common. A write to memory on the list goes.
+//! A backward walk keeps a short list of memory that is overwritten, or ends its life, before
+//! anything reads it. A block starts from what the lists of all its successors have in common. A
+//! write to memory on the list goes.
 //!
 //! Needs: the graph. Keeps every edge. Cost: linear, since the lists are capped.
 //! Gives up on: writes that are dead only around a back edge, or only in part.
@@ -48,7 +49,12 @@ pub(crate) struct Scratch {
 }
 
 /// Removes the stores, copies and fills that nothing can observe.
-pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses, scratch: &mut crate::Scratch) -> Changed {
+pub fn run(
+    func: &mut Function,
+    cx: &Context,
+    analyses: &mut Analyses,
+    scratch: &mut crate::Scratch,
+) -> Changed {
     let crate::Scratch { dse: scratch, aliases, .. } = scratch;
     aliases.clear();
     scratch.lists.clear();
@@ -58,12 +64,14 @@ pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses, scratch: 
         let (mut dead, mut next) = (scratch.dead_at_end(func, block), func.last_inst(block));
         while let Some(inst) = next {
             next = func.prev_inst(inst);
-            if !func.op(inst).is_computation() && is_dead_write(func, cx, aliases, &mut dead, inst) {
+            if !func.op(inst).is_computation() && is_dead_write(func, cx, aliases, &mut dead, inst)
+            {
                 func.remove(inst);
                 changed.bump();
             }
         }
-        scratch.at_start[block.index()] = scratch.lists.len() as u32..(scratch.lists.len() + dead.len()) as u32;
+        scratch.at_start[block.index()] =
+            scratch.lists.len() as u32..(scratch.lists.len() + dead.len()) as u32;
         scratch.lists.extend(dead);
     }
     changed
@@ -72,7 +80,9 @@ pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses, scratch: 
 impl Scratch {
     fn dead_at_end(&self, func: &Function, block: Block) -> List {
         if matches!(func.op(func.terminator(block)), Op::Ret | Op::Resume) {
-            let allocas = func.insts(func.entry()).take_while(|&inst| matches!(func.op(inst), Op::Alloca { .. }));
+            let allocas = func
+                .insts(func.entry())
+                .take_while(|&inst| matches!(func.op(inst), Op::Alloca { .. }));
             return allocas.take(MAX_DEAD / 2).map(whole_alloca).collect();
         }
         let mut lists = func.successors(block).iter().map(|next| {
@@ -90,12 +100,21 @@ fn whole_alloca(alloca: Value) -> Dead {
 }
 
 /// Takes `dead` from after `inst` to before it, unless `inst` is a write that can go.
-fn is_dead_write(func: &Function, cx: &Context, aliases: &mut Aliases, dead: &mut List, inst: Value) -> bool {
+fn is_dead_write(
+    func: &Function,
+    cx: &Context,
+    aliases: &mut Aliases,
+    dead: &mut List,
+    inst: Value,
+) -> bool {
     let written = match func.op(inst) {
         Op::Phi | Op::Jump | Op::Branch | Op::Switch | Op::Ret | Op::Resume => return false,
         Op::Intrinsic(Intrinsic::LifetimeStart, ..) => return false,
         Op::Intrinsic(Intrinsic::LifetimeEnd, ..) => {
-            let alloca = func.operands(inst).next_back().filter(|&last| matches!(func.op(last), Op::Alloca { .. }));
+            let alloca = func
+                .operands(inst)
+                .next_back()
+                .filter(|&last| matches!(func.op(last), Op::Alloca { .. }));
             alloca.inspect(|&alloca| add(dead, whole_alloca(alloca)));
             return false;
         }
@@ -105,8 +124,11 @@ fn is_dead_write(func: &Function, cx: &Context, aliases: &mut Aliases, dead: &mu
     if let Some(location) = written {
         // Its own type tag says nothing of the earlier writes that it makes dead.
         let location = Location { tags: gepard_ir::Attachments::NONE, ..location };
-        let own =
-            Dead { location, object: aliases.object(func, cx, location.pointer), span: Span::of(func, &location) };
+        let own = Dead {
+            location,
+            object: aliases.object(func, cx, location.pointer),
+            span: Span::of(func, &location),
+        };
         if dead.iter().any(|later| later.covers(&own)) {
             return true;
         } else if own.span.is_some() {

@@ -63,7 +63,9 @@ impl Facts {
         let (func, terminator) = (&*rw.func, rw.func.terminator(source));
         match func.op(terminator) {
             Op::Branch => self.learn(rw, func.operand(terminator, 0), index == 0),
-            Op::Switch if index > 0 => self.add(func, func.operand(terminator, 0), Eq, func.operand(terminator, index)),
+            Op::Switch if index > 0 => {
+                self.add(func, func.operand(terminator, 0), Eq, func.operand(terminator, index))
+            }
             Op::Switch => {
                 let cases = func.operands(terminator).skip(1).take(MAX_EXCLUDED_CASES);
                 cases.for_each(|case| self.add(func, func.operand(terminator, 0), Ne, case));
@@ -82,7 +84,8 @@ impl Facts {
         let truth = func.as_int(constant) == Some(1);
         let parts = match func.op(condition) {
             Op::ICmp(predicate) => {
-                let ([x, y], predicate) = (func.unpack(condition), if truth { predicate } else { predicate.inverse() });
+                let ([x, y], predicate) =
+                    (func.unpack(condition), if truth { predicate } else { predicate.inverse() });
                 self.add(func, x, predicate, y);
                 if func.op(x) == Op::Binary(BinOp::Add) && func.is_constant(y) {
                     self.relate(func, func.operand(x, 0), Relation::Term, x);
@@ -90,12 +93,15 @@ impl Facts {
                 return self.add(func, y, predicate.swapped(), x);
             }
             Op::FCmp(predicate) => {
-                let ([x, y], predicate) = (func.unpack(condition), if truth { predicate } else { predicate.inverse() });
+                let ([x, y], predicate) =
+                    (func.unpack(condition), if truth { predicate } else { predicate.inverse() });
                 self.relate(func, x, Relation::Float(predicate), y);
                 self.relate(func, y, Relation::Float(predicate.swapped()), x);
                 None
             }
-            Op::Binary(op @ (BinOp::And | BinOp::Or)) => (truth == (op == BinOp::And)).then(|| func.unpack(condition)),
+            Op::Binary(op @ (BinOp::And | BinOp::Or)) => {
+                (truth == (op == BinOp::And)).then(|| func.unpack(condition))
+            }
             Op::Select => {
                 let [first, yes, no] = func.unpack(condition);
                 let (second, otherwise) = if truth { (yes, no) } else { (no, yes) };
@@ -143,30 +149,49 @@ impl Facts {
     fn compare_floats(&self, asked: FloatPredicate, x: Value, y: Value) -> Option<bool> {
         asked.decide(|order| {
             let mut about_both = self.0.all(x).take(MAX_FACTS).filter(|fact| fact.other == y);
-            !about_both.any(|fact| matches!(fact.relation, Relation::Float(known) if !known.holds(order)))
+            !about_both
+                .any(|fact| matches!(fact.relation, Relation::Float(known) if !known.holds(order)))
         })
     }
 
     /// Whether `x asked y` holds, if that is known.
     #[inline]
-    pub fn compare(&self, rw: &Rewriter<'_>, asked: IntPredicate, x: Value, y: Value) -> Option<bool> {
+    pub fn compare(
+        &self,
+        rw: &Rewriter<'_>,
+        asked: IntPredicate,
+        x: Value,
+        y: Value,
+    ) -> Option<bool> {
         let mut about_both = self.0.all(x).take(MAX_FACTS).filter(|fact| fact.other == y);
-        about_both.find_map(|fact| implies(fact.predicate()?, asked)).or_else(|| match rw.func.as_constant(y) {
-            Some(constant) => self.range_of_result(rw, x)?.compare(asked, Range::of_constant(constant)?),
-            None => self.compare_unsigned(rw.func, asked, x, y),
+        about_both.find_map(|fact| implies(fact.predicate()?, asked)).or_else(|| {
+            match rw.func.as_constant(y) {
+                Some(constant) => {
+                    self.range_of_result(rw, x)?.compare(asked, Range::of_constant(constant)?)
+                }
+                None => self.compare_unsigned(rw.func, asked, x, y),
+            }
         })
     }
 
     /// The range of an integer, with what is known of the values that it is computed from.
     fn range_of_result(&self, rw: &Rewriter<'_>, value: Value) -> Option<Range> {
         match rw.func.op(value) {
-            Op::Binary(_) | Op::Cast(_) => range_given(rw.func, rw.cx, value, |part| self.range(rw, part)),
+            Op::Binary(_) | Op::Cast(_) => {
+                range_given(rw.func, rw.cx, value, |part| self.range(rw, part))
+            }
             _ => self.range(rw, value),
         }
     }
 
     /// Decides the orders that bounds checks ask about, from chains of other orders.
-    fn compare_unsigned(&self, func: &Function, asked: IntPredicate, x: Value, y: Value) -> Option<bool> {
+    fn compare_unsigned(
+        &self,
+        func: &Function,
+        asked: IntPredicate,
+        x: Value,
+        y: Value,
+    ) -> Option<bool> {
         let (low, high, order) = match asked {
             // An answer is one `i1`, which cannot stand for a vector of them.
             _ if func.ty(x).is_vector() => return None,
@@ -177,37 +202,54 @@ impl Facts {
             _ => return None,
         };
         let opposite = if order == Order::Below { Order::AtMost } else { Order::Below };
-        let proves = |low, order, high| self.proves(func, low, order, high, &mut { MAX_PROOF_STEPS });
-        proves(low, order, high).then_some(true).or_else(|| proves(high, opposite, low).then_some(false))
+        let proves =
+            |low, order, high| self.proves(func, low, order, high, &mut { MAX_PROOF_STEPS });
+        proves(low, order, high)
+            .then_some(true)
+            .or_else(|| proves(high, opposite, low).then_some(false))
     }
 
     /// Whether `low` stands in this unsigned order to `high`.
-    fn proves(&self, func: &Function, low: Value, order: Order, high: Value, steps: &mut u32) -> bool {
+    fn proves(
+        &self,
+        func: &Function,
+        low: Value,
+        order: Order,
+        high: Value,
+        steps: &mut u32,
+    ) -> bool {
         if low == high || *steps == 0 {
             return low == high && order == Order::AtMost;
         }
         *steps -= 1;
         let mut from = |bound, order| self.proves(func, bound, order, high, steps);
-        let mut bounds = self.0.all(low).take(MAX_FACTS).filter(|fact| !func.is_constant(fact.other));
+        let mut bounds =
+            self.0.all(low).take(MAX_FACTS).filter(|fact| !func.is_constant(fact.other));
         let by_facts = bounds.any(|fact| match fact.predicate() {
             Some(Ult) => from(fact.other, Order::AtMost),
             Some(Ule) => from(fact.other, order),
             _ => false,
         });
-        let (operand, has_nuw) = (|index| func.operand(low, index), |sum| func.flags(sum).contains(Flags::NUW));
+        let (operand, has_nuw) =
+            (|index| func.operand(low, index), |sum| func.flags(sum).contains(Flags::NUW));
         let by_low = by_facts
             || match func.op(low) {
-                Op::Binary(BinOp::Add) if order == Order::AtMost && func.as_int(operand(1)) == Some(1) => {
+                Op::Binary(BinOp::Add)
+                    if order == Order::AtMost && func.as_int(operand(1)) == Some(1) =>
+                {
                     from(operand(0), Order::Below)
                 }
                 Op::Binary(BinOp::Sub) if has_nuw(low) => from(operand(0), order),
                 Op::Binary(BinOp::LShr | BinOp::UDiv) => from(operand(0), order),
                 Op::Binary(BinOp::And) => from(operand(0), order) || from(operand(1), order),
-                Op::Intrinsic(Intrinsic::UMin, ..) => from(operand(1), order) || from(operand(2), order),
+                Op::Intrinsic(Intrinsic::UMin, ..) => {
+                    from(operand(1), order) || from(operand(2), order)
+                }
                 _ => false,
             };
         let is_sum = func.op(high) == Op::Binary(BinOp::Add) && has_nuw(high);
-        by_low || is_sum && func.operands(high).any(|term| self.proves(func, low, order, term, steps))
+        by_low
+            || is_sum && func.operands(high).any(|term| self.proves(func, low, order, term, steps))
     }
 
     /// The range of an integer that there are facts about.
@@ -216,7 +258,8 @@ impl Facts {
         self.0.newest(value)?;
         let (func, bits) = (&*rw.func, Range::width_of(rw.func.ty(value))?);
         let bound = |fact: Fact| {
-            let other = func.as_int(fact.other).map_or(Range::full(bits), |c| Range::single(bits, c));
+            let other =
+                func.as_int(fact.other).map_or(Range::full(bits), |c| Range::single(bits, c));
             Range::satisfying(fact.predicate()?, other)
         };
         let bounds = self.0.all(value).take(MAX_FACTS).filter_map(|fact| match fact.relation {
@@ -226,6 +269,11 @@ impl Facts {
             }
             _ => bound(fact),
         });
-        Some(bounds.fold(stated_range(func, rw.cx, value).unwrap_or(Range::full(bits)), Range::refined))
+        Some(
+            bounds.fold(
+                stated_range(func, rw.cx, value).unwrap_or(Range::full(bits)),
+                Range::refined,
+            ),
+        )
     }
 }

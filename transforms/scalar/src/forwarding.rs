@@ -8,12 +8,16 @@ pub fn shown_by(func: &Function, access: Value) -> Value {
     if matches!(func.op(access), Op::Store(_)) { func.operand(access, 0) } else { access }
 }
 
-/// Drops the promises of the load `kept` that make it poison when broken, unless its new users had them in `shared`.
+/// Drops the promises of the load `kept` that make it poison when broken, unless its new users had
+/// them in `shared`.
 pub fn weaken_promises(func: &mut Function, cx: &Context, kept: Value, shared: Attachments) {
     let own = func.attachments(kept);
     if own != shared && cx.attached(own, KnownMd::NoUndef).is_none() {
-        let makes_poison = |kind| matches!(kind, MdKind::Known(KnownMd::Range | KnownMd::NonNull | KnownMd::Align));
-        let is_kept = |kind, node| !makes_poison(kind) || cx.attachments(shared).contains(&(kind, node));
+        let makes_poison = |kind| {
+            matches!(kind, MdKind::Known(KnownMd::Range | KnownMd::NonNull | KnownMd::Align))
+        };
+        let is_kept =
+            |kind, node| !makes_poison(kind) || cx.attachments(shared).contains(&(kind, node));
         func.set_attachments(kept, cx.filter_attachments(own, is_kept));
     }
 }
@@ -24,7 +28,8 @@ pub fn type_tag(func: &Function, cx: &Context, access: Value) -> Option<Md> {
     cx.attached(func.attachments(access), KnownMd::Tbaa)
 }
 
-/// Leaves `kept` a type tag that is true of `load` as well. Its own may be false, if it runs speculatively.
+/// Leaves `kept` a type tag that is true of `load` as well. Its own may be false, if it runs
+/// speculatively.
 pub fn share_type_tag(func: &mut Function, cx: &Context, kept: Value, load: Value) {
     const TBAA: MdKind = MdKind::Known(KnownMd::Tbaa);
     let Some(own) = type_tag(func, cx, kept) else { return };

@@ -1,8 +1,10 @@
-//! Load elimination across merges and around loops: the part of global value numbering that one walk cannot do.
+//! Load elimination across merges and around loops: the part of global value numbering that one
+//! walk cannot do.
 //!
-//! From a load whose address is accessed elsewhere too, a backward search finds on each path the last access that shows
-//! the value. If every path has one, phis join them. If all paths but those through one predecessor have, the load moves
-//! into that predecessor, which takes it off the other paths or out of a loop.
+//! From a load whose address is accessed elsewhere too, a backward search finds on each path the
+//! last access that shows the value. If every path has one, phis join them. If all paths but those
+//! through one predecessor have, the load moves into that predecessor, which takes it off the other
+//! paths or out of a loop.
 //!
 //! Needs: dominators. Keeps every edge. Cost: linear, since each search has a cap.
 //! Gives up on: addresses that differ by predecessor, and predecessors that branch.
@@ -39,14 +41,21 @@ pub(crate) struct Scratch {
 }
 
 /// Replaces loads by the values that reach them.
-pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses, scratch: &mut crate::Scratch) -> Changed {
+pub fn run(
+    func: &mut Function,
+    cx: &Context,
+    analyses: &mut Analyses,
+    scratch: &mut crate::Scratch,
+) -> Changed {
     if func.next_block(func.entry()).is_none() {
         return Changed::NO;
     }
-    let ((cfg, dom), crate::Scratch { gvn: scratch, aliases, .. }) = (analyses.dominators(func), scratch);
+    let ((cfg, dom), crate::Scratch { gvn: scratch, aliases, .. }) =
+        (analyses.dominators(func), scratch);
     aliases.clear();
     scratch.list_accesses(func, cx, cfg);
-    let (mut search, mut changed) = (Search { func, cx, cfg, dom, aliases, scratch, steps: 0 }, Changed::NO);
+    let (mut search, mut changed) =
+        (Search { func, cx, cfg, dom, aliases, scratch, steps: 0 }, Changed::NO);
     for &block in &cfg.rpo()[1..] {
         for position in search.scratch.of_block[block.index()].clone() {
             changed += search.eliminate(block, position).is_some().into();
@@ -71,7 +80,9 @@ impl Scratch {
                         *uses = 2.min(*uses + 1);
                     }
                     None if func.op(inst).is_computation() => continue,
-                    None if !func.may_write(cx, inst) && func.always_continues(cx, inst) => continue,
+                    None if !func.may_write(cx, inst) && func.always_continues(cx, inst) => {
+                        continue;
+                    }
                     None => {}
                 }
                 self.accesses.push(inst);
@@ -108,14 +119,19 @@ impl Search<'_> {
         if !access.is_plain() || !is_shared || self.func.block_of(address) == Some(block) {
             return None;
         }
-        let (location, before) =
-            (Location::of(self.func, self.cx, load)?, self.scratch.of_block[block.index()].start..position);
+        let (location, before) = (
+            Location::of(self.func, self.cx, load)?,
+            self.scratch.of_block[block.index()].start..position,
+        );
         (self.steps, self.scratch.searches) = (0, self.scratch.searches + 1);
         self.scratch.witnesses.clear();
         (self.scan(load, &location, before.clone()) == Found::Nothing).then_some(())?;
         let lacking = self.search_predecessors(block, load, &location)?;
-        let always_runs =
-            || before.map(|i| self.scratch.accesses[i as usize]).all(|i| self.func.always_continues(self.cx, i));
+        let always_runs = || {
+            before
+                .map(|i| self.scratch.accesses[i as usize])
+                .all(|i| self.func.always_continues(self.cx, i))
+        };
         if self.scratch.witnesses.is_empty() || lacking.is_some() && !always_runs() {
             return None;
         }
@@ -123,16 +139,23 @@ impl Search<'_> {
         Some(())
     }
 
-    /// Finds witnesses on the paths into `block`. Returns the one predecessor, if any, where a new load must go.
-    fn search_predecessors(&mut self, block: Block, load: Value, location: &Location) -> Option<Option<Block>> {
-        let sources = Some(self.cfg.predecessors(block)).filter(|sources| sources.len() <= MAX_PREDECESSORS)?;
+    /// Finds witnesses on the paths into `block`. Returns the one predecessor, if any, where a new
+    /// load must go.
+    fn search_predecessors(
+        &mut self,
+        block: Block,
+        load: Value,
+        location: &Location,
+    ) -> Option<Option<Block>> {
+        let sources = Some(self.cfg.predecessors(block))
+            .filter(|sources| sources.len() <= MAX_PREDECESSORS)?;
         let mut lacking = None;
         for &source in sources {
             let known = self.scratch.witnesses.len();
             if self.is_known_after(source, load, location).is_none() {
                 // On a back edge the load would stay in the loop.
-                let can_load =
-                    self.func.op(self.func.terminator(source)) == Op::Jump && !self.dom.dominates(block, source);
+                let can_load = self.func.op(self.func.terminator(source)) == Op::Jump
+                    && !self.dom.dominates(block, source);
                 (can_load && lacking.replace(source).is_none()).then_some(())?;
                 // What the failed search passed proves nothing, and no other search may rely on it.
                 self.scratch.witnesses.truncate(known);
@@ -146,7 +169,8 @@ impl Search<'_> {
         self.scratch.pending.clear();
         self.scratch.pending.push(start);
         while let Some(block) = self.scratch.pending.pop() {
-            if std::mem::replace(&mut self.scratch.seen[block.index()], self.scratch.searches) == self.scratch.searches
+            if std::mem::replace(&mut self.scratch.seen[block.index()], self.scratch.searches)
+                == self.scratch.searches
             {
                 continue;
             }
@@ -154,7 +178,10 @@ impl Search<'_> {
             self.steps += sources.len() as u32;
             match self.scan(load, location, self.scratch.of_block[block.index()].clone()) {
                 Found::Witness(witness) => self.scratch.witnesses.push((block, witness)),
-                Found::Nothing if !sources.is_empty() && self.func.block_of(location.pointer) != Some(block) => {
+                Found::Nothing
+                    if !sources.is_empty()
+                        && self.func.block_of(location.pointer) != Some(block) =>
+                {
                     (self.steps <= MAX_STEPS && self.cfg.is_reachable(block)).then_some(())?;
                     self.scratch.pending.extend(sources);
                 }
@@ -166,14 +193,19 @@ impl Search<'_> {
 
     fn scan(&mut self, load: Value, location: &Location, positions: Range<u32>) -> Found {
         let func = &*self.func;
-        for &inst in self.scratch.accesses[positions.start as usize..positions.end as usize].iter().rev() {
+        for &inst in
+            self.scratch.accesses[positions.start as usize..positions.end as usize].iter().rev()
+        {
             if let Some((access, address)) = func.op(inst).access()
                 && matches!(func.op(inst), Op::Load(_) | Op::Store(_))
                 && access.is_plain()
             {
-                // What replaced a load rests on that load's type tag, which is false of some speculative ones.
-                let is_trusted =
-                    || func.block_of(inst).is_some() || type_tag(func, self.cx, inst) == type_tag(func, self.cx, load);
+                // What replaced a load rests on that load's type tag, which is false of some
+                // speculative ones.
+                let is_trusted = || {
+                    func.block_of(inst).is_some()
+                        || type_tag(func, self.cx, inst) == type_tag(func, self.cx, load)
+                };
                 if func.operand(inst, address) == location.pointer
                     && func.ty(shown_by(func, inst)) == func.ty(load)
                     && is_trusted()

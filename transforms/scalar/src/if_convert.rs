@@ -1,20 +1,26 @@
-//! If-conversion: a branch around a little harmless work becomes selects, and two tests of one value become one.
+//! If-conversion: a branch around a little harmless work becomes selects, and two tests of one
+//! value become one.
 //!
-//! Blocks are visited in postorder, so nested conditionals collapse from the inside. The peephole rules turn the selects
-//! into minima, maxima, absolute values and logic where they can.
+//! Blocks are visited in postorder, so nested conditionals collapse from the inside. The peephole
+//! rules turn the selects into minima, maxima, absolute values and logic where they can.
 //!
 //! Needs: the graph. Changes edges. Cost: linear.
-//! Gives up on: branches with weights, which are predictable, stores that only one side makes, and very wide joins.
+//! Gives up on: branches with weights, which are predictable, stores that only one side makes, and
+//! very wide joins.
 
 use gepard_analysis::{Analyses, is_dereferenceable};
 use gepard_edit::size::inst_size;
 use gepard_edit::{Changed, Eagerness, Rewriter, cfg};
-use gepard_ir::{Attachments, BinOp, Block, Context, EntityRef, Function, KnownMd, MdKind, Op, Type, Value};
+use gepard_ir::{
+    Attachments, BinOp, Block, Context, EntityRef, Function, KnownMd, MdKind, Op, Type, Value,
+};
 
-/// The most that a conversion adds to the shorter way through: both arms, and each select but the first.
+/// The most that a conversion adds to the shorter way through: both arms, and each select but the
+/// first.
 const MAX_COST: u32 = 4;
 const MAX_COST_IF_EAGER: u32 = 16;
-/// The most predecessors of a join, and the most instructions in an arm or in a join that is merged.
+/// The most predecessors of a join, and the most instructions in an arm or in a join that is
+/// merged.
 const MAX_WIDTH: usize = 32;
 
 /// The memory that [`run`] reuses.
@@ -34,9 +40,12 @@ pub fn run(
 ) -> Changed {
     let (cfg, entries) = (analyses.cfg(func), &mut scratch.if_convert.entries);
     entries.clear();
-    entries.extend((0..cfg.block_bound()).map(|index| cfg.predecessors(Block::new(index)).len() as u32));
+    entries.extend(
+        (0..cfg.block_bound()).map(|index| cfg.predecessors(Block::new(index)).len() as u32),
+    );
     let budget = if eagerness == Eagerness::Force { MAX_COST_IF_EAGER } else { MAX_COST };
-    let (mut converter, mut changed) = (Converter { rw: Rewriter::new(func, cx), entries, budget }, Changed::NO);
+    let (mut converter, mut changed) =
+        (Converter { rw: Rewriter::new(func, cx), entries, budget }, Changed::NO);
     for &block in cfg.rpo().iter().rev() {
         while converter.merge_tests(block).or_else(|| converter.convert(block)).is_some() {
             changed.bump();
@@ -58,7 +67,9 @@ impl Converter<'_> {
     /// The branch that ends `block`, and its two different targets.
     fn as_branch(&self, block: Block) -> Option<(Value, [Block; 2])> {
         let func = &*self.rw.func;
-        let (&[yes, no], Some(branch)) = (func.successors(block), func.last_inst(block)) else { return None };
+        let (&[yes, no], Some(branch)) = (func.successors(block), func.last_inst(block)) else {
+            return None;
+        };
         let is_open = func.op(branch) == Op::Branch && yes != no && yes != block && no != block;
         (is_open && self.rw.cx.attached(func.attachments(branch), KnownMd::Prof).is_none())
             .then_some((branch, [yes, no]))
@@ -71,21 +82,29 @@ impl Converter<'_> {
     /// Where a block leads that only `head` enters and that ends with a jump.
     fn arm_exit(&self, arm: Block) -> Option<Block> {
         let func = &*self.rw.func;
-        (self.is_private(arm) && func.op(func.terminator(arm)) == Op::Jump).then(|| func.successors(arm)[0])
+        (self.is_private(arm) && func.op(func.terminator(arm)) == Op::Jump)
+            .then(|| func.successors(arm)[0])
     }
 
-    /// The attachments of a store that mean something to passes. Debug information gives each store one of its own.
+    /// The attachments of a store that mean something to passes. Debug information gives each store
+    /// one of its own.
     fn promises(&self, store: Value) -> Attachments {
-        self.rw.cx.filter_attachments(self.rw.func.attachments(store), |kind, _| matches!(kind, MdKind::Known(_)))
+        self.rw.cx.filter_attachments(self.rw.func.attachments(store), |kind, _| {
+            matches!(kind, MdKind::Known(_))
+        })
     }
 
     /// The stores that end two arms, if they differ only in their value.
     fn twin_stores(&self, arms: [Block; 2]) -> Option<[Value; 2]> {
         let func = &*self.rw.func;
         let [a, b] = arms.map(|arm| func.prev_inst(func.terminator(arm)));
-        let (a, b) = a.zip(b).filter(|&(a, _)| matches!(func.op(a), Op::Store(access) if access.is_plain()))?;
-        let target = |store| (self.promises(store), func.operand(store, 1), func.ty(func.operand(store, 0)));
-        (func.op(a) == func.op(b) && target(a) == target(b) && !target(a).2.is_aggregate()).then_some([a, b])
+        let (a, b) = a
+            .zip(b)
+            .filter(|&(a, _)| matches!(func.op(a), Op::Store(access) if access.is_plain()))?;
+        let target =
+            |store| (self.promises(store), func.operand(store, 1), func.ty(func.operand(store, 0)));
+        (func.op(a) == func.op(b) && target(a) == target(b) && !target(a).2.is_aggregate())
+            .then_some([a, b])
     }
 
     /// The cost of always running a block up to `end`.
@@ -96,9 +115,12 @@ impl Converter<'_> {
             let cost = match func.op(inst) {
                 Op::Load(access) if access.is_plain() && cx.has_fixed_size(func.ty(inst)) => {
                     let size = cx.store_size(func.ty(inst));
-                    is_dereferenceable(func, cx, func.operand(inst, 0), size, access.align).then_some(2)?
+                    is_dereferenceable(func, cx, func.operand(inst, 0), size, access.align)
+                        .then_some(2)?
                 }
-                Op::Binary(op) if op.is_division() || matches!(op, BinOp::FDiv | BinOp::FRem) => return None,
+                Op::Binary(op) if op.is_division() || matches!(op, BinOp::FDiv | BinOp::FRem) => {
+                    return None;
+                }
                 Op::Intrinsic(..) if !func.ty(inst).is_int() => return None,
                 op if op.is_computation() => inst_size(func, inst),
                 _ => return None,
@@ -109,7 +131,8 @@ impl Converter<'_> {
 
     fn hoist(&mut self, block: Block, before: Value) {
         let func = &mut *self.rw.func;
-        while let Some(inst) = func.first_inst(block).filter(|&inst| inst != func.terminator(block)) {
+        while let Some(inst) = func.first_inst(block).filter(|&inst| inst != func.terminator(block))
+        {
             gepard_edit::speculate(func, self.rw.cx, inst, before);
         }
     }
@@ -125,8 +148,13 @@ impl Converter<'_> {
         };
         let arms = || sources.into_iter().filter(|&source| source != head);
         let stores = self.twin_stores(sources).filter(|_| !sources.contains(&head));
-        let end = |arm| stores.map_or(self.rw.func.terminator(arm), |stores| stores[usize::from(arm != sources[0])]);
-        let work: u32 = arms().map(|arm| self.speculation_cost(arm, end(arm))).sum::<Option<_>>()?;
+        let end = |arm| {
+            stores.map_or(self.rw.func.terminator(arm), |stores| {
+                stores[usize::from(arm != sources[0])]
+            })
+        };
+        let work: u32 =
+            arms().map(|arm| self.speculation_cost(arm, end(arm))).sum::<Option<_>>()?;
         let selects = self.select_count(join, sources)? + u32::from(stores.is_some());
         if join == head || work + selects.saturating_sub(1) > self.budget {
             return None;
@@ -161,19 +189,24 @@ impl Converter<'_> {
         Some(())
     }
 
-    /// How many phis of `join` tell two of its sources apart; `None` if one of them makes a poor select.
+    /// How many phis of `join` tell two of its sources apart; `None` if one of them makes a poor
+    /// select.
     fn select_count(&self, join: Block, [a, b]: [Block; 2]) -> Option<u32> {
         let func = &*self.rw.func;
         let is_narrow = self.entries[join.index()] as usize <= MAX_WIDTH;
-        let mut differing = func.phis(join).filter(|&phi| func.incoming_from(phi, a) != func.incoming_from(phi, b));
-        is_narrow.then(|| differing.try_fold(0, |sum, phi| (!func.ty(phi).is_aggregate()).then_some(sum + 1)))?
+        let mut differing =
+            func.phis(join).filter(|&phi| func.incoming_from(phi, a) != func.incoming_from(phi, b));
+        is_narrow.then(|| {
+            differing.try_fold(0, |sum, phi| (!func.ty(phi).is_aggregate()).then_some(sum + 1))
+        })?
     }
 
     /// `if x >= a && x <= b` and the like become one branch on a range.
     fn merge_tests(&mut self, head: Block) -> Option<()> {
         let (first, targets) = self.as_branch(head)?;
         let (side, second, inner) = [0, 1].into_iter().find_map(|side| {
-            let (second, inner) = self.as_branch(targets[side]).filter(|_| self.is_private(targets[side]))?;
+            let (second, inner) =
+                self.as_branch(targets[side]).filter(|_| self.is_private(targets[side]))?;
             inner.contains(&targets[1 - side]).then_some((side, second, inner))
         })?;
         let (next, shared, func) = (targets[side], targets[1 - side], &*self.rw.func);
@@ -189,10 +222,11 @@ impl Converter<'_> {
         }
         // Each condition is turned so that it holds on the way to `own`.
         self.rw.move_to(second);
-        let [a, b] =
-            [(a, side == 0), (b, inner[0] == own)].map(|(test, holds)| if holds { test } else { self.rw.not(test) });
+        let [a, b] = [(a, side == 0), (b, inner[0] == own)]
+            .map(|(test, holds)| if holds { test } else { self.rw.not(test) });
         let never = self.rw.int(Type::I1, 0);
-        let both = Some(self.rw.select(a, b, never)).filter(|&both| matches!(self.rw.func.op(both), Op::ICmp(_)))?;
+        let both = Some(self.rw.select(a, b, never))
+            .filter(|&both| matches!(self.rw.func.op(both), Op::ICmp(_)))?;
         self.hoist(next, first);
         let func = &mut *self.rw.func;
         cfg::forget_edge(func, next, shared);
@@ -208,5 +242,9 @@ impl Converter<'_> {
 fn tested_value(func: &Function, condition: Value) -> Option<Value> {
     let with_constant = |inst| func.as_int(func.operand(inst, 1)).map(|_| func.operand(inst, 0));
     let left = matches!(func.op(condition), Op::ICmp(_)).then(|| with_constant(condition))??;
-    if func.op(left) == Op::Binary(BinOp::Add) { with_constant(left).or(Some(left)) } else { Some(left) }
+    if func.op(left) == Op::Binary(BinOp::Add) {
+        with_constant(left).or(Some(left))
+    } else {
+        Some(left)
+    }
 }

@@ -22,7 +22,8 @@ pub mod tail_recursion;
 mod transfer;
 mod variables;
 
-/// The memory that the passes of this crate reuse from one function to the next. Keep one per thread.
+/// The memory that the passes of this crate reuse from one function to the next. Keep one per
+/// thread.
 #[derive(Default)]
 pub struct Scratch {
     dead: gepard_edit::dead::Scratch,

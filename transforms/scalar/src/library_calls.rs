@@ -1,7 +1,8 @@
 //! Calls of the C library whose result is known, or that an instruction or two can replace.
 //!
 //! Needs: nothing. Changes edges for `sqrt` only. Cost: linear.
-//! Gives up on: calls that are `nobuiltin`, callees that the module defines, and everything under `-fno-builtin`.
+//! Gives up on: calls that are `nobuiltin`, callees that the module defines, and everything under
+//! `-fno-builtin`.
 
 use std::cell::OnceCell;
 
@@ -9,8 +10,8 @@ use gepard_analysis::{Analyses, Uses, is_builtin_disabled};
 use gepard_edit::branch::set_branch_weights;
 use gepard_edit::{Changed, Rewriter, cfg};
 use gepard_ir::{
-    Access, Align, Attr, BinOp, Builder, CastOp, Constant, Context, Flags, FloatPredicate, Function, IntPredicate,
-    Intrinsic, Op, Signature, Tail, Type, Value, fold,
+    Access, Align, Attr, BinOp, Builder, CastOp, Constant, Context, Flags, FloatPredicate,
+    Function, IntPredicate, Intrinsic, Op, Signature, Tail, Type, Value, fold,
 };
 use smallvec::SmallVec;
 
@@ -25,8 +26,10 @@ const MAX_COMPARED: u64 = 32;
 /// Folds and expands library calls.
 pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses) -> Changed {
     let uses = OnceCell::new();
-    let calls: SmallVec<[(Value, Expansion); 8]> =
-        func.all_insts().filter_map(|inst| Some((inst, expansion(func, cx, &uses, inst)?))).collect();
+    let calls: SmallVec<[(Value, Expansion); 8]> = func
+        .all_insts()
+        .filter_map(|inst| Some((inst, expansion(func, cx, &uses, inst)?)))
+        .collect();
     let (mut rw, mut changed) = (Rewriter::new(func, cx), Changed::NO);
     let blocks = rw.func.block_bound();
     for (call, expand) in calls {
@@ -46,9 +49,15 @@ pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses) -> Change
 /// Given a call and its arguments, builds what stands for it.
 type Expansion = fn(&mut Rewriter<'_>, Value, &[Value]) -> Option<Value>;
 
-fn expansion(func: &Function, cx: &Context, uses: &OnceCell<Uses>, inst: Value) -> Option<Expansion> {
+fn expansion(
+    func: &Function,
+    cx: &Context,
+    uses: &OnceCell<Uses>,
+    inst: Value,
+) -> Option<Expansion> {
     let Op::Call(_, Tail::Unmarked | Tail::Allowed) = func.op(inst) else { return None };
-    let callee = Some(cx.global(func.as_global(func.operand(inst, 0))?)).filter(|callee| !callee.is_defined())?;
+    let callee = Some(cx.global(func.as_global(func.operand(inst, 0))?))
+        .filter(|callee| !callee.is_defined())?;
     let name = cx.bytes(callee.name());
     let (ptr, size) = (Type::PTR, cx.layout().index_type(Type::PTR));
     let is_zero_test = |&user: &Value| {
@@ -59,7 +68,10 @@ fn expansion(func: &Function, cx: &Context, uses: &OnceCell<Uses>, inst: Value) 
     let (expand, result, params): (Expansion, _, &[Type]) = match name {
         b"strlen" => (string_length, size, &[ptr]),
         b"strcmp" => (compare_strings, Type::I32, &[ptr, ptr]),
-        b"memcmp" | b"bcmp" if func.operands(inst).next_back().is_some_and(|n| func.is_constant(n)) && is_tested() => {
+        b"memcmp" | b"bcmp"
+            if func.operands(inst).next_back().is_some_and(|n| func.is_constant(n))
+                && is_tested() =>
+        {
             (test_bytes, Type::I32, &[ptr, ptr, size])
         }
         b"memcmp" | b"bcmp" => (compare_bytes, Type::I32, &[ptr, ptr, size]),
@@ -77,10 +89,16 @@ fn expansion(func: &Function, cx: &Context, uses: &OnceCell<Uses>, inst: Value) 
     };
     let call = func.call_site(cx, inst)?;
     let types = call.signature.types(cx);
-    let is_forbidden = call.has(Attr::NoBuiltin) || call.has(Attr::StrictFp) || !call.signature.bundles.is_empty();
-    let is_standard = types.result == result && *types.params == *params && types.variadic == name.ends_with(b"printf");
-    (call.target().is_some() && is_standard && !is_forbidden && !is_builtin_disabled(cx, func.symbol(), name))
-        .then_some(expand)
+    let is_forbidden =
+        call.has(Attr::NoBuiltin) || call.has(Attr::StrictFp) || !call.signature.bundles.is_empty();
+    let is_standard = types.result == result
+        && *types.params == *params
+        && types.variadic == name.ends_with(b"printf");
+    (call.target().is_some()
+        && is_standard
+        && !is_forbidden
+        && !is_builtin_disabled(cx, func.symbol(), name))
+    .then_some(expand)
 }
 
 /// The bytes of a constant string, without its terminator.
@@ -89,7 +107,9 @@ fn constant_string(rw: &Rewriter<'_>, pointer: Value) -> Option<Vec<u8>> {
     for offset in 0..MAX_STRING {
         let (symbol, base) = fold::symbol_offset(rw.cx, start)?;
         let content = rw.cx.constant_value(symbol)?;
-        match fold::extract(rw.cx, content, base.checked_add(offset)?.try_into().ok()?, Type::I8)?.as_int()? {
+        match fold::extract(rw.cx, content, base.checked_add(offset)?.try_into().ok()?, Type::I8)?
+            .as_int()?
+        {
             0 => return Some(text),
             byte => text.push(byte as u8),
         }
@@ -133,8 +153,10 @@ fn measure(rw: &mut Rewriter<'_>, text: Value) -> Option<Value> {
     let ty = cx.function_type(cx.layout().index_type(Type::PTR), &[Type::PTR], false);
     let strlen = cx.declare_function("strlen", cx.sig(Signature::new(ty)));
     let is_standard = cx.global(strlen).as_function().is_some() && cx.signature_of(strlen).ty == ty;
-    (is_standard && !cx.global(strlen).is_defined() && !is_builtin_disabled(cx, rw.func.symbol(), b"strlen"))
-        .then(|| rw.builder().call(strlen, &[text]))
+    (is_standard
+        && !cx.global(strlen).is_defined()
+        && !is_builtin_disabled(cx, rw.func.symbol(), b"strlen"))
+    .then(|| rw.builder().call(strlen, &[text]))
 }
 
 /// Bytes that fit a register compare as big-endian numbers.
@@ -146,7 +168,11 @@ fn compare_bytes(rw: &mut Rewriter<'_>, _: Value, args: &[Value]) -> Option<Valu
     };
     let numbers = [args[0], args[1]].map(|pointer| {
         let number = load_word(rw, integer_of(size), pointer, 0);
-        if size == 1 || rw.cx.layout().is_big_endian() { number } else { rw.intrinsic(Intrinsic::BSwap, &[number]) }
+        if size == 1 || rw.cx.layout().is_big_endian() {
+            number
+        } else {
+            rw.intrinsic(Intrinsic::BSwap, &[number])
+        }
     });
     Some(rw.builder().intrinsic(Intrinsic::UCmp, Type::I32, &numbers))
 }
@@ -177,10 +203,15 @@ fn load_word(rw: &mut Rewriter<'_>, ty: Type, pointer: Value, offset: u64) -> Va
     rw.emit(Op::Load(Access::plain(Align::ONE)), ty, Flags::NONE, &[address])
 }
 
-/// `memcpy`, `memmove` and `memset` become intrinsics, as do their checked forms where the check cannot fail.
+/// `memcpy`, `memmove` and `memset` become intrinsics, as do their checked forms where the check
+/// cannot fail.
 fn transfer(rw: &mut Rewriter<'_>, call: Value, args: &[Value]) -> Option<Value> {
     if let Some(&limit) = args.get(3) {
-        let fits = rw.func.as_int(args[2]).zip(rw.func.as_int(limit)).is_some_and(|(size, limit)| size <= limit);
+        let fits = rw
+            .func
+            .as_int(args[2])
+            .zip(rw.func.as_int(limit))
+            .is_some_and(|(size, limit)| size <= limit);
         (fits || rw.func.as_signed(limit) == Some(-1)).then_some(())?;
     }
     let name = rw.cx.bytes(rw.cx.global(rw.func.as_global(rw.func.operand(call, 0))?).name());
@@ -194,7 +225,8 @@ fn transfer(rw: &mut Rewriter<'_>, call: Value, args: &[Value]) -> Option<Value>
     Some(args[0])
 }
 
-/// The instruction computes the root; the library is called only to set `errno` for a negative argument.
+/// The instruction computes the root; the library is called only to set `errno` for a negative
+/// argument.
 fn square_root(rw: &mut Rewriter<'_>, call: Value, args: &[Value]) -> Option<Value> {
     let (cx, ty, head) = (rw.cx, rw.func.ty(call), rw.func.block_of(call)?);
     let root = rw.intrinsic(Intrinsic::Sqrt, args);
@@ -206,7 +238,8 @@ fn square_root(rw: &mut Rewriter<'_>, call: Value, args: &[Value]) -> Option<Val
     let is_negative = rw.builder().freeze(is_negative);
     let (sig, callee) = (rw.func.op(call).sig()?, rw.func.operand(call, 0));
     let (rest, slow) = (cfg::split_block_cheaply(rw.func, call), rw.func.add_block());
-    let mut builder = Builder { location: rw.func.location(call), ..Builder::at_end(rw.func, cx, slow) };
+    let mut builder =
+        Builder { location: rw.func.location(call), ..Builder::at_end(rw.func, cx, slow) };
     // The marker keeps this call from being expanded again.
     builder.inst(Op::Call(sig, Tail::Forbidden), ty, Flags::NONE, &[callee, args[0]]);
     builder.jump(rest);

@@ -1,8 +1,9 @@
-//! Reassociation for latency: in a chain of one associative operation, the operand that is ready last goes in last.
+//! Reassociation for latency: in a chain of one associative operation, the operand that is ready
+//! last goes in last.
 //!
-//! `(late + a) + b` becomes `(a + b) + late`, so that the rest of the chain runs while `late` is being computed. Applied
-//! down a block, that carries `late` to the end of its chain, at the price of one register. Checksums, hashes and
-//! multi-word products wait for little else.
+//! `(late + a) + b` becomes `(a + b) + late`, so that the rest of the chain runs while `late` is
+//! being computed. Applied down a block, that carries `late` to the end of its chain, at the price
+//! of one register. Checksums, hashes and multi-word products wait for little else.
 //!
 //! Needs: users. Keeps every edge. Cost: linear.
 //! Gives up on: floats, and chains that leave their block.
@@ -17,7 +18,8 @@ use rustc_hash::FxHashSet;
 
 /// The cycles of a load, and of a multiplication.
 const SLOW: u32 = 4;
-/// How late a phi that is not a counter is taken to be: the iteration before may still be working on it.
+/// How late a phi that is not a counter is taken to be: the iteration before may still be working
+/// on it.
 const CARRIED: u32 = 16;
 /// The fewest cycles of waiting that are worth a register.
 const MIN_GAIN: u32 = 2;
@@ -30,13 +32,26 @@ pub(crate) struct Scratch {
 }
 
 /// Shortens the longest chains of dependent operations.
-pub fn run(func: &mut Function, cx: &Context, eagerness: Eagerness, scratch: &mut crate::Scratch) -> Changed {
+pub fn run(
+    func: &mut Function,
+    cx: &Context,
+    eagerness: Eagerness,
+    scratch: &mut crate::Scratch,
+) -> Changed {
     let finish = refill(&mut scratch.reassociate.finish, func.value_bound(), 0);
     let min_gain = if eagerness == Eagerness::Force { 1 } else { MIN_GAIN };
-    let mut chains = Chains { func, cx, finish, uses: OnceCell::new(), repurposed: FxHashSet::default(), min_gain };
+    let mut chains = Chains {
+        func,
+        cx,
+        finish,
+        uses: OnceCell::new(),
+        repurposed: FxHashSet::default(),
+        min_gain,
+    };
     let mut next = Some(chains.func.entry());
     while let Some(block) = next {
-        let has_chain = chains.func.insts(block).any(|inst| links(chains.func, inst).next().is_some());
+        let has_chain =
+            chains.func.insts(block).any(|inst| links(chains.func, inst).next().is_some());
         let mut walk = chains.func.walk(block);
         while let Some(inst) = walk.next(chains.func).filter(|_| has_chain) {
             chains.postpone_operand(block, inst);
@@ -67,7 +82,8 @@ impl Chains<'_> {
 
     fn time(&mut self, block: Block, inst: Value) {
         let func = &*self.func;
-        let start = || func.operands(inst).map(|operand| self.ready(block, operand)).max().unwrap_or(0);
+        let start =
+            || func.operands(inst).map(|operand| self.ready(block, operand)).max().unwrap_or(0);
         self.finish[inst.index()] = match func.op(inst) {
             Op::Phi if func.operands(inst).any(|next| is_step(func, next, inst)) => 0,
             Op::Phi => CARRIED,
@@ -77,18 +93,25 @@ impl Chains<'_> {
     }
 
     fn postpone_operand(&mut self, block: Block, outer: Value) -> Option<()> {
-        let (inner, [early, late], other) = links(self.func, outer).find_map(|(inner, mut terms, other)| {
-            terms.sort_by_key(|&term| self.ready(block, term));
-            let [early, late, own] = [terms[0], terms[1], other].map(|term| self.ready(block, term));
-            // An inner operation has no time if it is in another block or, in unreachable code, further down.
-            let pays = self.ready(block, inner) >= late && late >= early.max(own) + self.min_gain;
-            (pays && self.uses.get_or_init(|| Uses::new(self.func)).users(inner).len() == 1)
-                .then_some((inner, terms, other))
-        })?;
+        let (inner, [early, late], other) =
+            links(self.func, outer).find_map(|(inner, mut terms, other)| {
+                terms.sort_by_key(|&term| self.ready(block, term));
+                let [early, late, own] =
+                    [terms[0], terms[1], other].map(|term| self.ready(block, term));
+                // An inner operation has no time if it is in another block or, in unreachable code,
+                // further down.
+                let pays =
+                    self.ready(block, inner) >= late && late >= early.max(own) + self.min_gain;
+                (pays && self.uses.get_or_init(|| Uses::new(self.func)).users(inner).len() == 1)
+                    .then_some((inner, terms, other))
+            })?;
         let (next, first) = (self.func.next_inst(outer)?, self.func.operand_count(outer) - 2);
         let func = &mut *self.func;
         for (inst, terms) in [(inner, [early, other]), (outer, [inner, late])] {
-            terms.into_iter().zip(first..).for_each(|(term, index)| func.set_operand(inst, index, term));
+            terms
+                .into_iter()
+                .zip(first..)
+                .for_each(|(term, index)| func.set_operand(inst, index, term));
             // What was promised of the old operands is not known of the new.
             func.set_flags(inst, Flags::NONE);
             speculate(func, self.cx, inst, next);
@@ -108,7 +131,8 @@ fn links(func: &Function, outer: Value) -> impl Iterator<Item = (Value, [Value; 
         .filter_map(|(inner, z)| Some((inner, terms(func, inner)?, z)))
 }
 
-/// The operands of an associative and commutative operation. A constant stays where it is, since it costs nothing there.
+/// The operands of an associative and commutative operation. A constant stays where it is, since it
+/// costs nothing there.
 #[inline]
 fn terms(func: &Function, inst: Value) -> Option<[Value; 2]> {
     use Intrinsic::{SMax, SMin, UMax, UMin};
@@ -123,5 +147,7 @@ fn terms(func: &Function, inst: Value) -> Option<[Value; 2]> {
 
 fn is_step(func: &Function, next: Value, phi: Value) -> bool {
     let is_sum = matches!(func.op(next), Op::Gep(_) | Op::Binary(BinOp::Add));
-    is_sum && func.operand(next, 0) == phi && func.operands(next).skip(1).all(|step| func.is_constant(step))
+    is_sum
+        && func.operand(next, 0) == phi
+        && func.operands(next).skip(1).all(|step| func.is_constant(step))
 }

@@ -1,4 +1,5 @@
-//! A table for a walk in dominator-tree preorder, whose entries last for the blocks that their own dominates.
+//! A table for a walk in dominator-tree preorder, whose entries last for the blocks that their own
+//! dominates.
 
 use gepard_ir::{EntityRef, Function, Value};
 
@@ -35,7 +36,10 @@ impl<T: Copy> ScopedMap<T> {
     #[inline]
     pub fn enter(&mut self, depth: u32) {
         if let Some(&kept) = self.path.get(depth as usize) {
-            self.entries.drain(kept as usize..).rev().for_each(|entry| self.newest[entry.key.index()] = entry.older);
+            self.entries
+                .drain(kept as usize..)
+                .rev()
+                .for_each(|entry| self.newest[entry.key.index()] = entry.older);
             self.path.truncate(depth as usize);
         }
         self.path.push(self.entries.len() as u32);

@@ -1,17 +1,21 @@
 //! Control-flow clean-up.
 //!
-//! It folds branches on constants, turns invokes whose landing pad does nothing into calls, removes unreachable blocks,
-//! leads edges past empty blocks, and merges blocks that always run together. Phis are told of renamed predecessors once,
-//! at the end, so that wide joins cost no more than narrow ones.
+//! It folds branches on constants, turns invokes whose landing pad does nothing into calls, removes
+//! unreachable blocks, leads edges past empty blocks, and merges blocks that always run together.
+//! Phis are told of renamed predecessors once, at the end, so that wide joins cost no more than
+//! narrow ones.
 //!
 //! Needs: nothing. Changes edges. Cost: linear.
-//! Gives up on: an empty block with several predecessors in front of phis, and blocks whose address is taken.
+//! Gives up on: an empty block with several predecessors in front of phis, and blocks whose address
+//! is taken.
 
 use cranelift_entity::packed_option::PackedOption;
 use gepard_analysis::Analyses;
 use gepard_edit::branch::known_successor;
 use gepard_edit::{Changed, cfg};
-use gepard_ir::{Block, Context, EntityRef, Function, Intrinsic, KnownMd, Metadata, Op, Value, refill};
+use gepard_ir::{
+    Block, Context, EntityRef, Function, Intrinsic, KnownMd, Metadata, Op, Value, refill,
+};
 use smallvec::SmallVec;
 
 use crate::dce;
@@ -42,7 +46,12 @@ pub(crate) struct Scratch {
 }
 
 /// Simplifies the control flow graph.
-pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses, scratch: &mut crate::Scratch) -> Changed {
+pub fn run(
+    func: &mut Function,
+    cx: &Context,
+    analyses: &mut Analyses,
+    scratch: &mut crate::Scratch,
+) -> Changed {
     let state = &mut scratch.simplify_cfg;
     (state.changed, state.has_dropped_operands) = (Changed::NO, false);
     state.find_reachable(func, cx);
@@ -67,7 +76,8 @@ impl Scratch {
     }
 
     fn find_reachable(&mut self, func: &mut Function, cx: &Context) {
-        refill(&mut self.blocks, func.block_bound(), BlockState::default())[func.entry().index()].entries = 1;
+        refill(&mut self.blocks, func.block_bound(), BlockState::default())[func.entry().index()]
+            .entries = 1;
         self.order.clear();
         self.order.push(func.entry());
         let mut next = 0;
@@ -86,7 +96,8 @@ impl Scratch {
     fn fold_terminator(&mut self, func: &mut Function, cx: &Context, block: Block) {
         let terminator = func.terminator(block);
         if let (Op::Invoke(_), &[_, pad]) = (func.op(terminator), func.successors(block)) {
-            let is_idle = *self.state(pad).is_idle_pad.get_or_insert_with(|| is_idle_pad(func, cx, pad));
+            let is_idle =
+                *self.state(pad).is_idle_pad.get_or_insert_with(|| is_idle_pad(func, cx, pad));
             if is_idle || func.call_site(cx, terminator).is_some_and(|call| !call.may_unwind()) {
                 cfg::invoke_to_call(func, cx, block);
                 self.changed.bump();
@@ -103,7 +114,9 @@ impl Scratch {
         if !matches!(op, Op::Jump | Op::Branch | Op::Switch | Op::Invoke(_)) {
             return;
         }
-        func.successors(block).iter().for_each(|&successor| self.state(successor).neighbour = block.into());
+        func.successors(block)
+            .iter()
+            .for_each(|&successor| self.state(successor).neighbour = block.into());
         for edge in 0..func.successors(block).len() {
             while self.skip_empty_successor(func, cx, block, edge, !matches!(op, Op::Invoke(_))) {}
         }
@@ -118,7 +131,8 @@ impl Scratch {
         }
     }
 
-    /// Leads one edge past an empty block. Returns whether that block is gone, so that it is worth trying again.
+    /// Leads one edge past an empty block. Returns whether that block is gone, so that it is worth
+    /// trying again.
     fn skip_empty_successor(
         &mut self,
         func: &mut Function,
@@ -128,9 +142,12 @@ impl Scratch {
         may_reach_phis: bool,
     ) -> bool {
         let empty = func.successors(block)[edge];
-        let Some(target) = forwarding_target(func, cx, empty).filter(|_| empty != block) else { return false };
+        let Some(target) = forwarding_target(func, cx, empty).filter(|_| empty != block) else {
+            return false;
+        };
         let is_last_entry = self.state(empty).entries == 1;
-        if has_phis(func, target) && (!is_last_entry || !may_reach_phis || self.state(target).neighbour == block.into())
+        if has_phis(func, target)
+            && (!is_last_entry || !may_reach_phis || self.state(target).neighbour == block.into())
         {
             return false;
         }
@@ -171,7 +188,9 @@ impl Scratch {
             func.edit_phis(block, |func, phi| {
                 for index in 0..func.operand_count(phi) {
                     let old = func.incoming_block(phi, index);
-                    let heirs = std::iter::successors(Some(old), |source| self.blocks[source.index()].heir.expand());
+                    let heirs = std::iter::successors(Some(old), |source| {
+                        self.blocks[source.index()].heir.expand()
+                    });
                     if let Some(new) = heirs.last().filter(|&new| new != old) {
                         self.blocks[old.index()].heir = new.into();
                         func.set_incoming_block(phi, index, new);
@@ -198,13 +217,18 @@ fn forwarding_target(func: &Function, cx: &Context, block: Block) -> Option<Bloc
     Some(func.successors(block)[0]).filter(|&target| is_plain && target != block)
 }
 
-/// A loop's node that only says where it is in the source does not count: debug information must not change the code.
+/// A loop's node that only says where it is in the source does not count: debug information must
+/// not change the code.
 fn has_loop_hints(func: &Function, cx: &Context, jump: Value) -> bool {
     let Some(node) = cx.attached(func.attachments(jump), KnownMd::Loop) else { return false };
-    cx.tuple(node).iter().flatten().any(|&entry| entry != node && !matches!(cx.metadata(entry), Metadata::Location(_)))
+    cx.tuple(node)
+        .iter()
+        .flatten()
+        .any(|&entry| entry != node && !matches!(cx.metadata(entry), Metadata::Location(_)))
 }
 
-/// Whether a landing pad only goes on unwinding with the exception that it received, or is never reached.
+/// Whether a landing pad only goes on unwinding with the exception that it received, or is never
+/// reached.
 fn is_idle_pad(func: &Function, cx: &Context, pad: Block) -> bool {
     let landing = func.first_non_phi(pad);
     if !matches!(func.op(landing), Op::LandingPad { .. }) {
@@ -222,7 +246,10 @@ fn is_idle_pad(func: &Function, cx: &Context, pad: Block) -> bool {
         };
         match func.op(inst) {
             Op::Unreachable => return true,
-            Op::Resume => return func.operand_count(landing) == 0 && is_same_exception(func, &path, inst, landing),
+            Op::Resume => {
+                return func.operand_count(landing) == 0
+                    && is_same_exception(func, &path, inst, landing);
+            }
             Op::Jump | Op::Intrinsic(Intrinsic::LifetimeEnd, ..) => {}
             _ if func.has_side_effects(cx, inst) => return false,
             _ => {}
@@ -235,7 +262,9 @@ fn is_idle_pad(func: &Function, cx: &Context, pad: Block) -> bool {
 fn is_same_exception(func: &Function, path: &[Block], resume: Value, landing: Value) -> bool {
     let along_path = |value| {
         path.windows(2).rev().fold(value, |value, edge| match func.op(value) {
-            Op::Phi if func.block_of(value) == Some(edge[1]) => func.incoming_from(value, edge[0]).unwrap_or(value),
+            Op::Phi if func.block_of(value) == Some(edge[1]) => {
+                func.incoming_from(value, edge[0]).unwrap_or(value)
+            }
             _ => value,
         })
     };
@@ -246,7 +275,8 @@ fn is_same_exception(func: &Function, path: &[Block], resume: Value, landing: Va
         }
         let [rest, member, position] = func.unpack(whole);
         let member = along_path(member);
-        let is_own = func.op(member) == Op::ExtractValue && func.unpack(member) == [landing, position];
+        let is_own =
+            func.op(member) == Op::ExtractValue && func.unpack(member) == [landing, position];
         if !is_own || func.as_int(position) != Some(index) {
             return false;
         }

@@ -21,7 +21,8 @@ impl Span {
     /// Where `inner` starts in this span, if it lies wholly inside.
     #[inline]
     pub fn offset_of(self, inner: Self) -> Option<u64> {
-        let is_inside = self.base == inner.base && self.start <= inner.start && inner.end <= self.end;
+        let is_inside =
+            self.base == inner.base && self.start <= inner.start && inner.end <= self.end;
         is_inside.then(|| inner.start.abs_diff(self.start))
     }
 }

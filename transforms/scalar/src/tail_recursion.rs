@@ -1,11 +1,13 @@
 //! Tail recursion becomes a loop.
 //!
-//! A function that returns the result of calling itself jumps back to its start instead, with phis for its parameters. If
-//! that result first goes through one associative operation, as in `n * factorial(n - 1)`, an accumulator collects the
-//! other operands and every remaining return applies it.
+//! A function that returns the result of calling itself jumps back to its start instead, with phis
+//! for its parameters. If that result first goes through one associative operation, as in `n *
+//! factorial(n - 1)`, an accumulator collects the other operands and every remaining return applies
+//! it.
 //!
 //! Needs: nothing. Changes edges. Cost: linear.
-//! Gives up on: functions with stack memory, which each activation owns, and with `noalias` parameters.
+//! Gives up on: functions with stack memory, which each activation owns, and with `noalias`
+//! parameters.
 
 use gepard_analysis::Analyses;
 use gepard_edit::{Changed, cfg};
@@ -47,9 +49,12 @@ fn last_call(func: &Function, cx: &Context, block: Block) -> Option<Value> {
     let Op::Call(_, Tail::Unmarked | Tail::Allowed) = func.op(call) else { return None };
     func.as_global(func.operand(call, 0)).filter(|&callee| callee == func.symbol())?;
     let is_plain = |site: &gepard_ir::CallSite<'_>| {
-        site.target().is_some() && site.signature.convention == cx.signature_of(func.symbol()).convention
+        site.target().is_some()
+            && site.signature.convention == cx.signature_of(func.symbol()).convention
     };
-    func.call_site(cx, call).filter(|site| is_plain(site) && site.signature.bundles.is_empty()).map(|_| call)
+    func.call_site(cx, call)
+        .filter(|site| is_plain(site) && site.signature.bundles.is_empty())
+        .map(|_| call)
 }
 
 fn site(func: &mut Function, cx: &Context, block: Block, call: Value) -> Option<Site> {
@@ -60,14 +65,21 @@ fn site(func: &mut Function, cx: &Context, block: Block, call: Value) -> Option<
     };
     // Whatever else follows the call is going to run before it.
     let between = func.insts_reversed(block).skip(1).take_while(|&inst| inst != call);
-    let is_independent =
-        |inst| func.is_speculatable(cx, inst) && func.operands(inst).all(|x| x != call && Some(x) != returned);
-    between.filter(|&inst| Some(inst) != returned).all(is_independent).then_some(Site { call, accumulation })
+    let is_independent = |inst| {
+        func.is_speculatable(cx, inst)
+            && func.operands(inst).all(|x| x != call && Some(x) != returned)
+    };
+    between
+        .filter(|&inst| Some(inst) != returned)
+        .all(is_independent)
+        .then_some(Site { call, accumulation })
 }
 
 /// What is returned straight after `block`; `Some(None)` for nothing.
 fn returned_after(func: &mut Function, block: Block) -> Option<Option<Value>> {
-    let Some(&exit) = func.successors(block).first() else { return Some(func.operands(func.terminator(block)).next()) };
+    let Some(&exit) = func.successors(block).first() else {
+        return Some(func.operands(func.terminator(block)).next());
+    };
     let ret = Some(func.first_non_phi(exit)).filter(|&first| func.op(first) == Op::Ret)?;
     let returned = func.operands(ret).next();
     match returned.filter(|&value| func.block_of(value) == Some(exit)) {
@@ -79,15 +91,19 @@ fn returned_after(func: &mut Function, block: Block) -> Option<Option<Value>> {
 fn accumulation(func: &Function, value: Value, call: Value) -> Option<(BinOp, Value)> {
     let Op::Binary(op) = func.op(value) else { return None };
     let [x, y] = func.unpack(value);
-    let is_associative = op.is_commutative() && !op.is_float() && func.block_of(value) == func.block_of(call);
+    let is_associative =
+        op.is_commutative() && !op.is_float() && func.block_of(value) == func.block_of(call);
     (is_associative && (x == call) != (y == call)).then_some((op, if x == call { y } else { x }))
 }
 
 fn can_reuse_activation(func: &Function, cx: &Context) -> bool {
     let signature = cx.signature_of(func.symbol());
     let is_per_call = |attrs: &gepard_ir::Attributes| {
-        let owns_memory = [TypeAttr::ByVal, TypeAttr::InAlloca, TypeAttr::Preallocated].map(|kind| attrs.type_of(kind));
-        attrs.has(Attr::NoAlias) || attrs.has(Attr::SwiftError) || owns_memory.iter().any(Option::is_some)
+        let owns_memory = [TypeAttr::ByVal, TypeAttr::InAlloca, TypeAttr::Preallocated]
+            .map(|kind| attrs.type_of(kind));
+        attrs.has(Attr::NoAlias)
+            || attrs.has(Attr::SwiftError)
+            || owns_memory.iter().any(Option::is_some)
     };
     let needs_frame = |inst| match func.op(inst) {
         Op::Alloca { .. } | Op::Call(_, Tail::Required) => true,
@@ -106,10 +122,12 @@ fn make_loop(func: &mut Function, cx: &Context, sites: &[Site], operation: Optio
     func.set_terminator(entry, Op::Jump, &[], &[header]);
     let mut builder = Builder::before(func, cx, func.terminator(header));
     let params: SmallVec<[Value; 8]> = builder.func.params().collect();
-    let phis: SmallVec<[Value; 8]> = params.iter().map(|&param| builder.phi(builder.func.ty(param), &[])).collect();
+    let phis: SmallVec<[Value; 8]> =
+        params.iter().map(|&param| builder.phi(builder.func.ty(param), &[])).collect();
     let accumulator = operation.map(|op| {
         let ty = builder.func.ty(sites[0].call);
-        let neutral = builder.int(ty, if op == BinOp::And { -1 } else { (op == BinOp::Mul).into() });
+        let neutral =
+            builder.int(ty, if op == BinOp::And { -1 } else { (op == BinOp::Mul).into() });
         (op, builder.phi(ty, &[(neutral, entry)]))
     });
     let current = |value: Value| params.binary_search(&value).map_or(value, |index| phis[index]);
@@ -119,12 +137,19 @@ fn make_loop(func: &mut Function, cx: &Context, sites: &[Site], operation: Optio
     params.iter().zip(&phis).for_each(|(&param, &phi)| func.add_incoming(phi, param, entry));
     for site in sites {
         let block = func.block_of(site.call).expect("the call is in a block");
-        func.successors(block).first().copied().inspect(|&exit| cfg::forget_edge(func, block, exit));
-        (1..).zip(&phis).for_each(|(index, &phi)| func.add_incoming(phi, func.operand(site.call, index), block));
+        func.successors(block)
+            .first()
+            .copied()
+            .inspect(|&exit| cfg::forget_edge(func, block, exit));
+        (1..).zip(&phis).for_each(|(index, &phi)| {
+            func.add_incoming(phi, func.operand(site.call, index), block)
+        });
         let jump = func.set_terminator(block, Op::Jump, &[], &[header]);
         if let Some((op, sum)) = accumulator {
             let mut builder = Builder::before(func, cx, jump);
-            let next = site.accumulation.map_or(sum, |(_, term)| builder.binary(op, Flags::NONE, sum, current(term)));
+            let next = site
+                .accumulation
+                .map_or(sum, |(_, term)| builder.binary(op, Flags::NONE, sum, current(term)));
             func.add_incoming(sum, next, block);
         }
         if func.ty(site.call) != gepard_ir::Type::VOID {

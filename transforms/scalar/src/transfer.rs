@@ -1,4 +1,5 @@
-//! The intrinsics that write memory: `memcpy`, `memmove` and `memset` as one kind of thing, and lifetime markers.
+//! The intrinsics that write memory: `memcpy`, `memmove` and `memset` as one kind of thing, and
+//! lifetime markers.
 
 use gepard_analysis::Location;
 use gepard_ir::{Align, Context, Function, Intrinsic, Op, Value};
@@ -19,7 +20,8 @@ impl Transfer {
     #[inline]
     pub fn of(func: &Function, inst: Value) -> Option<Self> {
         let size = Location::destination(func, inst)?.size;
-        let [_, to, from, _, volatile] = (func.operand_count(inst) == 5).then(|| func.unpack(inst))?;
+        let [_, to, from, _, volatile] =
+            (func.operand_count(inst) == 5).then(|| func.unpack(inst))?;
         let is_copy = func.ty(from).is_pointer();
         (func.as_int(volatile) == Some(0)).then_some(Self { inst, to, from, is_copy, size })
     }
@@ -27,7 +29,9 @@ impl Transfer {
     /// The stated alignments of the destination and of the source.
     pub fn alignments(&self, func: &Function, cx: &Context) -> [Align; 2] {
         let signature = func.op(self.inst).sig().map(|sig| cx.signature(sig));
-        [0, 1].map(|index| signature.and_then(|s| cx.attrs(s.param(index)).align()).unwrap_or(Align::ONE))
+        [0, 1].map(|index| {
+            signature.and_then(|s| cx.attrs(s.param(index)).align()).unwrap_or(Align::ONE)
+        })
     }
 }
 

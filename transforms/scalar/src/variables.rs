@@ -1,9 +1,11 @@
-//! SSA construction for many variables at once (Cytron and others, 1991), with phis made only on demand.
+//! SSA construction for many variables at once (Cytron and others, 1991), with phis made only on
+//! demand.
 //!
-//! A variable that no block reads before writing it needs no phi. For the others, the iterated dominance frontier of the
-//! writes gives the joins, cut off at the variable's scope: a block that writes it first and dominates all its accesses.
-//! A join becomes a phi only once something reads it, which prunes the result without a liveness analysis. Only a
-//! variable with many joins gets one, and less is spent on it than on those joins.
+//! A variable that no block reads before writing it needs no phi. For the others, the iterated
+//! dominance frontier of the writes gives the joins, cut off at the variable's scope: a block that
+//! writes it first and dominates all its accesses. A join becomes a phi only once something reads
+//! it, which prunes the result without a liveness analysis. Only a variable with many joins gets
+//! one, and less is spent on it than on those joins.
 
 use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{PrimaryMap, entity_impl};
@@ -30,7 +32,8 @@ entity_impl!(Access);
 type Accesses = PrimaryMap<Access, (Block, PackedOption<Access>)>;
 
 fn blocks_of(accesses: &Accesses, last: PackedOption<Access>) -> impl Iterator<Item = Block> {
-    std::iter::successors(last.expand(), |&access| accesses[access].1.expand()).map(|access| accesses[access].0)
+    std::iter::successors(last.expand(), |&access| accesses[access].1.expand())
+        .map(|access| accesses[access].0)
 }
 
 /// What a variable holds.
@@ -74,7 +77,8 @@ pub struct Variables {
     incoming: Vec<(Content, Block)>,
     /// Joins whose phi has no operands yet.
     unfilled: Vec<Join>,
-    /// What each assignment replaced, and how many there were when each block on the path was entered.
+    /// What each assignment replaced, and how many there were when each block on the path was
+    /// entered.
     undo: Vec<(Variable, Content)>,
     path: Vec<usize>,
     pending: Vec<Block>,
@@ -121,16 +125,24 @@ impl Variables {
         let mut frontiers = None;
         for variable in self.variables.keys() {
             let data = &self.variables[variable];
-            let Some(last_access) = data.last_access.expand().filter(|_| data.early_reads.is_some()) else { continue };
+            let Some(last_access) =
+                data.last_access.expand().filter(|_| data.early_reads.is_some())
+            else {
+                continue;
+            };
             let scope = data.scope.expand().filter(|&scope| dom.dominates(scope, last_access));
-            self.pending.extend(blocks_of(&self.accesses, data.writes).filter(|&block| Some(block) != scope));
+            self.pending.extend(
+                blocks_of(&self.accesses, data.writes).filter(|&block| Some(block) != scope),
+            );
             let (first, mut many, mut live) = (self.incoming.len(), MANY_EDGES, None);
             while let Some(block) = self.pending.pop() {
                 for &join in frontiers.get_or_insert_with(|| Frontiers::new(cfg, dom)).of(block) {
                     if scope.is_some_and(|scope| !dom.strictly_dominates(scope, join)) {
                         continue;
                     }
-                    while live.is_none() && self.incoming.len() - first + cfg.predecessors(join).len() >= many {
+                    while live.is_none()
+                        && self.incoming.len() - first + cfg.predecessors(join).len() >= many
+                    {
                         (live, many) = (self.live_blocks(cfg, variable, many / 8), 2 * many);
                     }
                     if live.as_ref().is_none_or(|live| live.contains(&join)) {
@@ -143,18 +155,26 @@ impl Variables {
 
     /// The blocks at whose start a variable is live, unless finding them takes more than `steps`.
     #[cold]
-    fn live_blocks(&self, cfg: &Cfg, variable: Variable, mut steps: usize) -> Option<FxHashSet<Block>> {
+    fn live_blocks(
+        &self,
+        cfg: &Cfg,
+        variable: Variable,
+        mut steps: usize,
+    ) -> Option<FxHashSet<Block>> {
         let data = &self.variables[variable];
         let mut list = |last| {
             let blocks: Vec<Block> = blocks_of(&self.accesses, last).take(steps + 1).collect();
             steps = steps.checked_sub(blocks.len())?;
             Some(blocks)
         };
-        let (mut pending, written) = (list(data.early_reads)?, FxHashSet::from_iter(list(data.writes)?));
+        let (mut pending, written) =
+            (list(data.early_reads)?, FxHashSet::from_iter(list(data.writes)?));
         let mut live: FxHashSet<Block> = pending.iter().copied().collect();
         while let Some(sources) = pending.pop().map(|block| cfg.predecessors(block)) {
             steps = steps.checked_sub(sources.len())?;
-            pending.extend(sources.iter().filter(|&&source| !written.contains(&source) && live.insert(source)));
+            pending.extend(
+                sources.iter().filter(|&&source| !written.contains(&source) && live.insert(source)),
+            );
         }
         Some(live)
     }
@@ -163,8 +183,12 @@ impl Variables {
         let next_in_block = self.first_join[block.index()];
         if next_in_block.expand().is_none_or(|newest| self.joins[newest].variable != variable) {
             let start = self.incoming.len() as u32;
-            self.incoming.resize(start as usize + cfg.predecessors(block).len(), (Content::Undefined, block));
-            let join = JoinData { variable, block, next_in_block, phi: None.into(), start, end: start };
+            self.incoming.resize(
+                start as usize + cfg.predecessors(block).len(),
+                (Content::Undefined, block),
+            );
+            let join =
+                JoinData { variable, block, next_in_block, phi: None.into(), start, end: start };
             self.first_join[block.index()] = self.joins.push(join).into();
             self.pending.push(block);
         }
@@ -174,7 +198,10 @@ impl Variables {
     #[inline]
     pub fn enter(&mut self, dom: &DomTree, block: Block) {
         if let Some(&kept) = self.path.get(dom.depth(block) as usize) {
-            self.undo.drain(kept..).rev().for_each(|(variable, old)| self.variables[variable].content = old);
+            self.undo
+                .drain(kept..)
+                .rev()
+                .for_each(|(variable, old)| self.variables[variable].content = old);
             self.path.truncate(dom.depth(block) as usize);
         }
         self.path.push(self.undo.len());
@@ -199,7 +226,8 @@ impl Variables {
 
     #[inline]
     fn assign(&mut self, variable: Variable, content: Content) {
-        self.undo.push((variable, std::mem::replace(&mut self.variables[variable].content, content)));
+        self.undo
+            .push((variable, std::mem::replace(&mut self.variables[variable].content, content)));
     }
 
     #[inline]

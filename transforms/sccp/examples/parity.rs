@@ -1,6 +1,7 @@
 //! A lattice of one's own: which integers are even and which are odd.
 //!
-//! The solver does the rest. Here it proves that a counter stays even, and so that a branch is never taken.
+//! The solver does the rest. Here it proves that a counter stays even, and so that a branch is
+//! never taken.
 
 use gepard_analysis::Analyses;
 use gepard_ir::{BinOp, CastOp, Constant, Context, Op, Type};
@@ -32,8 +33,12 @@ impl Lattice for Parity {
     fn evaluate(_cx: &Context, operation: Operation, operands: &[Self]) -> Self {
         use Parity::Known;
         match (operation.op, operands) {
-            (Op::Binary(BinOp::Add | BinOp::Sub), &[Known(ty, a), Known(_, b)]) => Known(ty, a != b),
-            (Op::Binary(BinOp::Mul), &[Known(ty, false), _] | &[_, Known(ty, false)]) => Known(ty, false),
+            (Op::Binary(BinOp::Add | BinOp::Sub), &[Known(ty, a), Known(_, b)]) => {
+                Known(ty, a != b)
+            }
+            (Op::Binary(BinOp::Mul), &[Known(ty, false), _] | &[_, Known(ty, false)]) => {
+                Known(ty, false)
+            }
             (Op::Cast(CastOp::Trunc), &[Known(_, odd)]) => Known(operation.ty, odd),
             _ => Self::Either,
         }

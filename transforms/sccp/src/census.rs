@@ -3,7 +3,8 @@
 use cranelift_entity::SecondaryMap;
 use gepard_analysis::{Base, References, underlying_base};
 use gepard_ir::{
-    Attr, Captures, ConstKind, Constant, Context, Function, GlobalId, Intrinsic, Module, Op, Tail, Type, Value,
+    Attr, Captures, ConstKind, Constant, Context, Function, GlobalId, Intrinsic, Module, Op, Tail,
+    Type, Value,
 };
 
 /// What is done with one symbol.
@@ -20,7 +21,8 @@ pub(crate) struct Usage {
 }
 
 impl Usage {
-    /// Whether the variable is stored to, and only ever touched by plain loads and stores of the whole of it.
+    /// Whether the variable is stored to, and only ever touched by plain loads and stores of the
+    /// whole of it.
     pub fn is_written_whole(self) -> bool {
         self.is_written && !self.escapes && !self.is_used_in_parts
     }
@@ -39,7 +41,8 @@ impl Census {
 
     /// Also shows each instruction to `visit`, while it is in the cache.
     pub fn take_with(module: &Module, mut visit: impl FnMut(&Function, Value)) -> Self {
-        let (cx, mut census) = (&module.cx, Self { usage: SecondaryMap::new(), references: References::default() });
+        let (cx, mut census) =
+            (&module.cx, Self { usage: SecondaryMap::new(), references: References::default() });
         for id in cx.globals() {
             census.usage[id].escapes |= !cx.global(id).linkage.is_local();
             cx.global(id).constants().for_each(|constant| census.escape(cx, constant));
@@ -57,7 +60,8 @@ impl Census {
         self.usage[id]
     }
 
-    /// Whether all callers of a defined function are direct calls in the module, and its parameters are ordinary values.
+    /// Whether all callers of a defined function are direct calls in the module, and its parameters
+    /// are ordinary values.
     pub fn knows_all_callers(&self, cx: &Context, function: GlobalId) -> bool {
         !self.usage[function].escapes && !cx.function_attrs(function).has(Attr::Naked)
     }
@@ -69,7 +73,10 @@ impl Census {
     #[inline]
     fn instruction(&mut self, func: &Function, cx: &Context, inst: Value) {
         for (position, operand) in func.operands(inst).enumerate() {
-            if !matches!(func.op(operand), Op::Const(ConstKind::Global | ConstKind::Compound) | Op::Gep(_)) {
+            if !matches!(
+                func.op(operand),
+                Op::Const(ConstKind::Global | ConstKind::Compound) | Op::Gep(_)
+            ) {
                 continue;
             }
             match (underlying_base(func, cx, operand), func.as_constant(operand)) {
@@ -87,25 +94,47 @@ impl Census {
         }
     }
 
-    fn use_function(&mut self, func: &Function, cx: &Context, inst: Value, position: usize, id: GlobalId) {
+    fn use_function(
+        &mut self,
+        func: &Function,
+        cx: &Context,
+        inst: Value,
+        position: usize,
+        id: GlobalId,
+    ) {
         let usage = &mut self.usage[id];
-        let is_callee = position == 0 && func.call_site(cx, inst).is_some_and(|call| call.target() == Some(id));
+        let is_callee =
+            position == 0 && func.call_site(cx, inst).is_some_and(|call| call.target() == Some(id));
         usage.escapes |= !is_callee || matches!(func.op(inst), Op::CallBr(_));
         usage.has_tied_signature |= matches!(func.op(inst), Op::Call(_, Tail::Required));
     }
 
-    fn use_variable(&mut self, func: &Function, cx: &Context, inst: Value, position: usize, id: GlobalId) {
+    fn use_variable(
+        &mut self,
+        func: &Function,
+        cx: &Context,
+        inst: Value,
+        position: usize,
+        id: GlobalId,
+    ) {
         let usage = &mut self.usage[id];
-        let is_whole =
-            |ty: Type| func.as_global(func.operand(inst, position)).is_some() && ty == cx.global(id).value_type;
+        let is_whole = |ty: Type| {
+            func.as_global(func.operand(inst, position)).is_some() && ty == cx.global(id).value_type
+        };
         match func.op(inst) {
-            Op::Load(access) if access.is_plain() => usage.is_used_in_parts |= !is_whole(func.ty(inst)),
+            Op::Load(access) if access.is_plain() => {
+                usage.is_used_in_parts |= !is_whole(func.ty(inst))
+            }
             Op::Store(access) if access.is_plain() && position == 1 => {
                 usage.is_written = true;
                 usage.is_used_in_parts |= !is_whole(func.ty(func.operand(inst, 0)));
             }
-            // The users of this address are traced back to the variable in their turn, unless the chain is too long.
-            Op::Gep(_) if func.ty(inst).is_pointer() && underlying_base(func, cx, inst) == Base::Global(id) => {
+            // The users of this address are traced back to the variable in their turn, unless the
+            // chain is too long.
+            Op::Gep(_)
+                if func.ty(inst).is_pointer()
+                    && underlying_base(func, cx, inst) == Base::Global(id) =>
+            {
                 usage.is_used_in_parts = true
             }
             Op::ICmp(_) => usage.is_used_in_parts = true,
@@ -115,11 +144,16 @@ impl Census {
     }
 }
 
-/// Whether `inst` is a call that reads through one of its operands at most, and keeps nothing of it.
+/// Whether `inst` is a call that reads through one of its operands at most, and keeps nothing of
+/// it.
 fn only_reads_argument(func: &Function, cx: &Context, inst: Value, position: usize) -> bool {
-    let (Some(call), Some(index)) = (func.call_site(cx, inst), position.checked_sub(1)) else { return false };
-    let is_copied = index == 1 && matches!(func.op(inst), Op::Intrinsic(Intrinsic::MemCpy | Intrinsic::MemMove, ..));
+    let (Some(call), Some(index)) = (func.call_site(cx, inst), position.checked_sub(1)) else {
+        return false;
+    };
+    let is_copied = index == 1
+        && matches!(func.op(inst), Op::Intrinsic(Intrinsic::MemCpy | Intrinsic::MemMove, ..));
     index < call.args().len()
         && !call.is_volatile()
-        && (is_copied || call.arg_has(index, Attr::ReadOnly) && call.arg_captures(index) == Captures::empty())
+        && (is_copied
+            || call.arg_has(index, Attr::ReadOnly) && call.arg_captures(index) == Captures::empty())
 }

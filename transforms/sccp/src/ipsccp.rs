@@ -3,13 +3,16 @@
 //! It solves all functions as one system, in which these flow between them, structs field by field:
 //!
 //! - the arguments of a local function whose address is not taken, except those passed `byval`;
-//! - the result of a function whose definition is the one that runs, which excludes weak and ODR-mergeable bodies;
+//! - the result of a function whose definition is the one that runs, which excludes weak and
+//!   ODR-mergeable bodies;
 //! - the content of a local variable that is only ever loaded and stored as a whole.
 //!
-//! It starts with [`constant_globals`], so that loads from the parts of a variable that nothing writes fold too.
-//! Signatures stay as they are: [`dead_arguments`](crate::dead_arguments) removes what has become unused.
+//! It starts with [`constant_globals`], so that loads from the parts of a variable that nothing
+//! writes fold too. Signatures stay as they are: [`dead_arguments`](crate::dead_arguments) removes
+//! what has become unused.
 //!
-//! Cost: linear in the size of the module. Gives up on: indirect calls, even if their target turns out constant.
+//! Cost: linear in the size of the module. Gives up on: indirect calls, even if their target turns
+//! out constant.
 
 use gepard_analysis::Analyses;
 use gepard_edit::Changed;
@@ -45,11 +48,16 @@ impl Propagation {
                         solver.track_arguments(cx, id);
                     }
                     let attrs = cx.function_attrs(id);
-                    if cx.has_exact_definition(id) && !attrs.has(Attr::Naked) && !attrs.has(Attr::PresplitCoroutine) {
+                    if cx.has_exact_definition(id)
+                        && !attrs.has(Attr::Naked)
+                        && !attrs.has(Attr::PresplitCoroutine)
+                    {
                         solver.track_result(cx, id);
                     }
                 }
-                GlobalKind::Variable(variable) if !variable.externally_initialized && usage.is_written_whole() => {
+                GlobalKind::Variable(variable)
+                    if !variable.externally_initialized && usage.is_written_whole() =>
+                {
                     solver.track_variable(cx, id)
                 }
                 _ => {}
@@ -66,7 +74,8 @@ impl Propagation {
     pub fn apply(mut self, module: &mut Module) -> Changed {
         let (functions, cx) = module.functions_mut();
         let is_constant = |id: &GlobalId| self.solver.constant_variable(cx, *id).is_some();
-        let constant_variables: FxHashSet<GlobalId> = cx.globals().into_iter().filter(is_constant).collect();
+        let constant_variables: FxHashSet<GlobalId> =
+            cx.globals().into_iter().filter(is_constant).collect();
         let mut naming_memory = FxHashSet::default();
         for func in functions {
             let facts = self.solver.facts(func.symbol());
@@ -75,8 +84,8 @@ impl Propagation {
                 naming_memory.insert(func.symbol());
             }
             self.analyses.invalidate();
-            self.changed +=
-                remove_stores(func, &constant_variables) + apply_ranges(func, cx, &mut self.analyses, &facts);
+            self.changed += remove_stores(func, &constant_variables)
+                + apply_ranges(func, cx, &mut self.analyses, &facts);
         }
         widen_effects(module, &naming_memory);
         self.changed

@@ -16,11 +16,16 @@ pub use lattice::{Constants, Lattice, Operation, Ranges, State};
 pub use rewrite::{apply, apply_ranges};
 pub use solver::{Facts, Solver};
 
-/// Whether a parameter with these attributes holds what the caller passed, rather than a copy or a special slot.
+/// Whether a parameter with these attributes holds what the caller passed, rather than a copy or a
+/// special slot.
 fn is_passed_as_is(cx: &Context, attrs: AttrSet) -> bool {
     use TypeAttr::{ByVal, InAlloca, Preallocated};
     let is_special = |attr: &_| {
-        matches!(attr, Attribute::Typed(ByVal | InAlloca | Preallocated, _) | Attribute::Flag(Attr::SwiftError))
+        matches!(
+            attr,
+            Attribute::Typed(ByVal | InAlloca | Preallocated, _)
+                | Attribute::Flag(Attr::SwiftError)
+        )
     };
     !cx.attrs(attrs).list().iter().any(is_special)
 }

@@ -1,8 +1,8 @@
 //! Inline and module assembly.
 //!
-//! Operands are substituted into the template, and assembly output takes the result as it is. For an object we assemble
-//! it ourselves, from the opcode table. If a snippet has anything that we do not know, its function is printed instead,
-//! and the whole module goes through GNU as.
+//! Operands are substituted into the template, and assembly output takes the result as it is. For
+//! an object we assemble it ourselves, from the opcode table. If a snippet has anything that we do
+//! not know, its function is printed instead, and the whole module goes through GNU as.
 
 mod literals;
 mod snippet;
@@ -17,7 +17,8 @@ use crate::x86::parse::Dialect;
 use crate::x86::print::Text;
 use crate::x86::{Anchor, Reg};
 
-/// How often the frame pointer is pushed around assembly that clobbers it. Twice keeps the stack aligned.
+/// How often the frame pointer is pushed around assembly that clobbers it. Twice keeps the stack
+/// aligned.
 pub(super) const FRAME_POINTER_COPIES: i64 = 2;
 
 pub(super) fn loses_frame_pointer(machine: &MachineFunction, site: Site) -> bool {
@@ -53,9 +54,12 @@ pub(super) fn print_module_assembly(cx: &Context, out: &mut Vec<u8>) {
 
 /// The foreign symbols that the module's assembly asks the linker for, if it does nothing else.
 pub(super) fn module_imports(cx: &Context) -> Option<Vec<&[u8]>> {
-    let statements = module_lines(cx).map(|line| without_comment(line).trim_ascii()).filter(|line| !line.is_empty());
-    let is_foreign =
-        |name: &&[u8]| name.iter().all(|&c| c.is_ascii_alphanumeric() || c == b'_') && cx.lookup(name).is_none();
+    let statements = module_lines(cx)
+        .map(|line| without_comment(line).trim_ascii())
+        .filter(|line| !line.is_empty());
+    let is_foreign = |name: &&[u8]| {
+        name.iter().all(|&c| c.is_ascii_alphanumeric() || c == b'_') && cx.lookup(name).is_none()
+    };
     statements.map(|statement| statement.strip_prefix(b".globl ").filter(is_foreign)).collect()
 }
 
@@ -80,7 +84,11 @@ fn without_comment(line: &[u8]) -> &[u8] {
             ([b'"', ..], None) => closer = Some(&b"\""[..]),
             ([b'/', b'*', ..], None) => (at, closer) = (at + 1, Some(&b"*/"[..])),
             // The end of a comment that began on an earlier line must stay.
-            (rest @ ([b'#', ..] | [b'/', b'/', ..]), None) if !rest.windows(2).any(|pair| pair == b"*/") => break,
+            (rest @ ([b'#', ..] | [b'/', b'/', ..]), None)
+                if !rest.windows(2).any(|pair| pair == b"*/") =>
+            {
+                break;
+            }
             _ => {}
         }
         at += 1;

@@ -30,8 +30,10 @@ impl Snippet {
     pub(in crate::emit) fn assemble(&self, cx: &Context, first_label: usize) -> Option<Vec<Item>> {
         let code = without_comments(str::from_utf8(&self.text).ok()?)?;
         let statements = self.statements(&code);
-        let names: Vec<&str> =
-            statements.iter().filter_map(|s| if let Statement::Label(name) = *s { Some(name) } else { None }).collect();
+        let names: Vec<&str> = statements
+            .iter()
+            .filter_map(|s| if let Statement::Label(name) = *s { Some(name) } else { None })
+            .collect();
         if names.len() > MAX_LABELS || defines_twice(&names) {
             return None;
         }
@@ -50,9 +52,11 @@ impl Snippet {
                 add_directive(directive, &mut items)?;
             } else if let Some(text) = add_prefixes(text, &mut items) {
                 let is_locked = matches!(items.last(), Some(Item::Byte(LOCK)));
-                let locked = is_locked.then(|| assemble(text, self.dialect, true, &resolve)).flatten();
+                let locked =
+                    is_locked.then(|| assemble(text, self.dialect, true, &resolve)).flatten();
                 items.truncate(items.len() - usize::from(locked.is_some()));
-                let (inst, vex) = locked.or_else(|| assemble(text, self.dialect, false, &resolve))?;
+                let (inst, vex) =
+                    locked.or_else(|| assemble(text, self.dialect, false, &resolve))?;
                 items.push(Item::Inst(inst, vex));
             }
         }
@@ -62,7 +66,9 @@ impl Snippet {
     fn statements<'a>(&self, code: &'a str) -> Vec<Statement<'a>> {
         let mut statements = Vec::new();
         for mut text in code.split(['\n', ';']).map(str::trim) {
-            while let Some((name, rest)) = text.split_once(':').filter(|(name, _)| self.is_own_label(name)) {
+            while let Some((name, rest)) =
+                text.split_once(':').filter(|(name, _)| self.is_own_label(name))
+            {
                 statements.push(Statement::Label(name));
                 text = rest.trim();
             }
@@ -73,9 +79,11 @@ impl Snippet {
 
     /// Whether no other function can refer to a label of this name.
     fn is_own_label(&self, name: &str) -> bool {
-        let is_word = !name.is_empty() && name.bytes().all(|c| c.is_ascii_alphanumeric() || matches!(c, b'_' | b'.'));
+        let is_word = !name.is_empty()
+            && name.bytes().all(|c| c.is_ascii_alphanumeric() || matches!(c, b'_' | b'.'));
         is_word
-            && (name.bytes().all(|c| c.is_ascii_digit()) || self.unique.as_ref().is_some_and(|id| name.contains(id)))
+            && (name.bytes().all(|c| c.is_ascii_digit())
+                || self.unique.as_ref().is_some_and(|id| name.contains(id)))
     }
 
     fn find_anchor(&self, cx: &Context, name: &str) -> Option<Anchor> {
@@ -84,8 +92,10 @@ impl Snippet {
             Some(&(_, label)) => return Some(label),
             // Whether a symbol without a serial number exists yet depends on other threads.
             None => {
-                let is_visible =
-                    |&id: &_| cx.global(id).serial_number().is_some() && cx.global(id).linkage != Linkage::Private;
+                let is_visible = |&id: &_| {
+                    cx.global(id).serial_number().is_some()
+                        && cx.global(id).linkage != Linkage::Private
+                };
                 cx.lookup(name).filter(is_visible)?.into()
             }
         };

@@ -1,4 +1,5 @@
-//! Substitutes operands into the template of inline assembly, with the modifiers that LangRef lists for x86.
+//! Substitutes operands into the template of inline assembly, with the modifiers that LangRef lists
+//! for x86.
 
 use super::literals::without_radix_suffixes;
 use super::{FRAME_POINTER_COPIES, Snippet, loses_frame_pointer};
@@ -20,8 +21,10 @@ pub(in crate::emit) fn substitute(
     let template = names.names.cx.bytes(assembly.source.template);
     let dialect = if assembly.source.intel_dialect { Dialect::Intel } else { Dialect::Att };
     let snippet = Snippet { text: Vec::new(), dialect, anchors: Vec::new(), unique: None };
-    let mut substitution = Substitution { names, machine, site, operands: &assembly.operands, instance, snippet };
-    let complain = |fault| Cause::Assembly(format!("{fault} in `{}`", String::from_utf8_lossy(template)));
+    let mut substitution =
+        Substitution { names, machine, site, operands: &assembly.operands, instance, snippet };
+    let complain =
+        |fault| Cause::Assembly(format!("{fault} in `{}`", String::from_utf8_lossy(template)));
     substitution.template(template).map_err(complain)?;
     let mut snippet = substitution.snippet;
     if dialect == Dialect::Intel {
@@ -57,7 +60,9 @@ impl Substitution<'_> {
                     };
                     continue;
                 }
-                (b'$', [b'{', ..]) => 1 + rest.iter().position(|&c| c == b'}').ok_or("`${` is not closed")?,
+                (b'$', [b'{', ..]) => {
+                    1 + rest.iter().position(|&c| c == b'}').ok_or("`${` is not closed")?
+                }
                 (b'$', [b'0'..=b'9', ..]) => rest.iter().take_while(|c| c.is_ascii_digit()).count(),
                 (b'$', [b'$', ..]) => 1,
                 (b'$', _) => return Err("`$` names no operand"),
@@ -84,8 +89,13 @@ impl Substitution<'_> {
             ("", "private") => text.str(".L"),
             ("", "uid") => {
                 // Cantor's pairing keeps the number small enough to be a local label.
-                let sum = u128::from(self.names.names.number(self.names.function)) + self.instance as u128;
-                text.str(self.snippet.unique.insert((sum * (sum + 1) / 2 + self.instance as u128 + 1000).to_string()))
+                let sum = u128::from(self.names.names.number(self.names.function))
+                    + self.instance as u128;
+                text.str(
+                    self.snippet
+                        .unique
+                        .insert((sum * (sum + 1) / 2 + self.instance as u128 + 1000).to_string()),
+                )
             }
             (number, modifier) => {
                 let operand = number.parse().ok().and_then(|index: usize| self.operands.get(index));
@@ -98,17 +108,28 @@ impl Substitution<'_> {
     fn operand(&mut self, operand: AsmOperand, modifier: &str) -> Result<(), Fault> {
         let is_size = matches!(modifier, "" | "b" | "h" | "w" | "k" | "q" | "x" | "t");
         match (operand, modifier) {
-            (AsmOperand::Register(position, size), _) => self.register(self.reg_at(position), size, modifier)?,
+            (AsmOperand::Register(position, size), _) => {
+                self.register(self.reg_at(position), size, modifier)?
+            }
             (AsmOperand::Memory(memory), "H") => {
                 self.memory_operand(AsmMemory { offset: memory.offset + 8, ..memory })?
             }
-            (AsmOperand::Memory(AsmMemory { segment, base: AsmBase::Symbol(symbol), offset }), "P") => {
+            (
+                AsmOperand::Memory(AsmMemory { segment, base: AsmBase::Symbol(symbol), offset }),
+                "P",
+            ) => {
                 self.segment(segment);
                 self.symbol(symbol, offset);
             }
-            (AsmOperand::Memory(memory), _) if is_size || modifier == "P" => self.memory_operand(memory)?,
-            (AsmOperand::Immediate(value), "c" | "a" | "P" | "p") => _ = self.snippet.text.number(value),
-            (AsmOperand::Immediate(value), "n") => _ = self.snippet.text.number(value.wrapping_neg()),
+            (AsmOperand::Memory(memory), _) if is_size || modifier == "P" => {
+                self.memory_operand(memory)?
+            }
+            (AsmOperand::Immediate(value), "c" | "a" | "P" | "p") => {
+                _ = self.snippet.text.number(value)
+            }
+            (AsmOperand::Immediate(value), "n") => {
+                _ = self.snippet.text.number(value.wrapping_neg())
+            }
             (AsmOperand::Immediate(value), _) if is_size => _ = self.either("$", "").number(value),
             (AsmOperand::Symbol(symbol, offset), "c" | "P" | "p") => self.symbol(symbol, offset),
             (AsmOperand::Symbol(symbol, offset), "a") => self.symbol_memory(symbol, offset),
@@ -141,7 +162,9 @@ impl Substitution<'_> {
             (RegClass::General, "w") => reg.name(Size::S16),
             (RegClass::General, "k") => reg.name(Size::S32),
             (RegClass::General, "q" | "A") => reg.name(Size::S64),
-            (RegClass::General, "h") => ["ah", "ch", "dh", "bh"].get(reg.physical_index()).ok_or(BAD_MODIFIER)?,
+            (RegClass::General, "h") => {
+                ["ah", "ch", "dh", "bh"].get(reg.physical_index()).ok_or(BAD_MODIFIER)?
+            }
             (RegClass::General, "a") => {
                 self.memory(reg, 0);
                 return Ok(());
@@ -159,7 +182,10 @@ impl Substitution<'_> {
         Ok(())
     }
 
-    fn memory_operand(&mut self, AsmMemory { segment, base, offset }: AsmMemory) -> Result<(), Fault> {
+    fn memory_operand(
+        &mut self,
+        AsmMemory { segment, base, offset }: AsmMemory,
+    ) -> Result<(), Fault> {
         self.segment(segment);
         match base {
             AsmBase::Register(position) => self.memory(self.reg_at(position), offset),
@@ -168,7 +194,11 @@ impl Substitution<'_> {
                 let address = self.machine.frame.address(slot);
                 let pushed = match address.base {
                     _ if !loses_frame_pointer(self.machine, self.site) => 0,
-                    Reg::RBP => return Err("no register is left to address the frame while `rbp` is clobbered"),
+                    Reg::RBP => {
+                        return Err(
+                            "no register is left to address the frame while `rbp` is clobbered",
+                        );
+                    }
                     Reg::RSP => 8 * FRAME_POINTER_COPIES,
                     _ => 0,
                 };
@@ -190,7 +220,9 @@ impl Substitution<'_> {
         let (text, base) = (&mut self.snippet.text, base.name(Size::S64));
         match self.snippet.dialect {
             // A template may put `4+` in front, so the displacement is never left out.
-            Dialect::Att if text.ends_with(b"+") || offset != 0 => text.number(offset).str("(%").str(base).str(")"),
+            Dialect::Att if text.ends_with(b"+") || offset != 0 => {
+                text.number(offset).str("(%").str(base).str(")")
+            }
             Dialect::Att => text.str("(%").str(base).str(")"),
             Dialect::Intel => text.str("[").str(base).addend(offset).str("]"),
         };

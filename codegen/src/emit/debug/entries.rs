@@ -1,6 +1,8 @@
-//! Turns the nodes that describe types, namespaces, functions and variables into entries, field by field.
+//! Turns the nodes that describe types, namespaces, functions and variables into entries, field by
+//! field.
 //!
-//! An entry is made when something first refers to it and filled later, so cycles and long chains need no recursion.
+//! An entry is made when something first refers to it and filled later, so cycles and long chains
+//! need no recursion.
 
 use gepard_ir::{Field, Md};
 use gimli::constants::*;
@@ -11,7 +13,8 @@ use super::{DebugInfo, MAX_DEPTH};
 use crate::emit::except::push_unsigned;
 
 impl<'a> DebugInfo<'a> {
-    /// The entry for a node, inside that of its scope. `None` for files, units, blocks and unknown kinds.
+    /// The entry for a node, inside that of its scope. `None` for files, units, blocks and unknown
+    /// kinds.
     pub(super) fn entry(&mut self, node: Node<'a>) -> Option<UnitEntryId> {
         let mut parent = self.dwarf.unit.root();
         let mut missing = Vec::new();
@@ -53,7 +56,9 @@ impl<'a> DebugInfo<'a> {
         if let Some(&entry) = self.origins.get(&subprogram.md) {
             return Some(entry);
         }
-        let parent = enclosing(subprogram).and_then(|scope| self.entry(scope)).unwrap_or(self.dwarf.unit.root());
+        let parent = enclosing(subprogram)
+            .and_then(|scope| self.entry(scope))
+            .unwrap_or(self.dwarf.unit.root());
         let entry = self.copy_in(parent, subprogram)?;
         self.set(entry, DW_AT_inline, AttributeValue::Inline(DW_INL_inlined));
         self.origins.insert(subprogram.md, entry);
@@ -70,7 +75,9 @@ impl<'a> DebugInfo<'a> {
             b"DINamespace" => DW_TAG_namespace,
             b"DIModule" => DW_TAG_module,
             b"DISubprogram" => DW_TAG_subprogram,
-            b"DILocalVariable" if node.int("arg").is_some_and(|position| position != 0) => DW_TAG_formal_parameter,
+            b"DILocalVariable" if node.int("arg").is_some_and(|position| position != 0) => {
+                DW_TAG_formal_parameter
+            }
             b"DILocalVariable" | b"DIGlobalVariable" => DW_TAG_variable,
             b"DITemplateTypeParameter" => DW_TAG_template_type_parameter,
             b"DITemplateValueParameter" => DW_TAG_template_value_parameter,
@@ -93,7 +100,9 @@ impl<'a> DebugInfo<'a> {
                 if let Some((name, value)) = self.attribute(node, tag, label, field) {
                     self.set(entry, name, value);
                 } else if label.ends_with(b"lags") {
-                    words(self.cx, field).filter_map(flag).for_each(|(name, value)| self.set(entry, name, value));
+                    words(self.cx, field)
+                        .filter_map(flag)
+                        .for_each(|(name, value)| self.set(entry, name, value));
                 }
             }
             match tag {
@@ -109,26 +118,43 @@ impl<'a> DebugInfo<'a> {
     }
 
     /// The attribute that one field stands for by itself.
-    fn attribute(&mut self, node: Node<'a>, tag: DwTag, label: &[u8], field: &Field) -> Option<(DwAt, AttributeValue)> {
+    fn attribute(
+        &mut self,
+        node: Node<'a>,
+        tag: DwTag,
+        label: &[u8],
+        field: &Field,
+    ) -> Option<(DwAt, AttributeValue)> {
         let cx = self.cx;
         let is_true = || words(cx, field).any(|word| word == b"true");
         Some(match label {
-            b"name" => (DW_AT_name, AttributeValue::StringRef(self.dwarf.strings.add(as_string(cx, field)?))),
-            b"linkageName" => {
-                (DW_AT_linkage_name, AttributeValue::StringRef(self.dwarf.strings.add(as_string(cx, field)?)))
-            }
-            b"file" => (DW_AT_decl_file, AttributeValue::FileIndex(Some(self.file(Some(node.md_of("file")?)).0))),
+            b"name" => (
+                DW_AT_name,
+                AttributeValue::StringRef(self.dwarf.strings.add(as_string(cx, field)?)),
+            ),
+            b"linkageName" => (
+                DW_AT_linkage_name,
+                AttributeValue::StringRef(self.dwarf.strings.add(as_string(cx, field)?)),
+            ),
+            b"file" => (
+                DW_AT_decl_file,
+                AttributeValue::FileIndex(Some(self.file(Some(node.md_of("file")?)).0)),
+            ),
             b"line" => (DW_AT_decl_line, number(as_int(cx, field)?)),
             b"type" if tag == DW_TAG_subprogram => return None,
             b"type" | b"baseType" => (DW_AT_type, self.reference(field)?),
             b"entity" => (DW_AT_import, self.reference(field)?),
             b"declaration" => (DW_AT_specification, self.reference(field)?),
             b"vtableHolder" | b"containingType" => (DW_AT_containing_type, self.reference(field)?),
-            b"extraData" if tag == DW_TAG_ptr_to_member_type => (DW_AT_containing_type, self.reference(field)?),
+            b"extraData" if tag == DW_TAG_ptr_to_member_type => {
+                (DW_AT_containing_type, self.reference(field)?)
+            }
             b"size" if !matches!(tag, DW_TAG_member | DW_TAG_variant_part | DW_TAG_array_type) => {
                 (DW_AT_byte_size, number(as_int(cx, field)?.checked_add(7)? / 8))
             }
-            b"encoding" => (DW_AT_encoding, AttributeValue::Data1(self.keywords.value(cx, field)? as u8)),
+            b"encoding" => {
+                (DW_AT_encoding, AttributeValue::Data1(self.keywords.value(cx, field)? as u8))
+            }
             b"value" => (DW_AT_const_value, number(as_int(cx, field)?)),
             b"count" => (DW_AT_count, self.bound(field, 0)?),
             b"lowerBound" => (DW_AT_lower_bound, self.bound(field, i128::MIN)?),
@@ -157,8 +183,12 @@ impl<'a> DebugInfo<'a> {
     /// A bound of an array: a number of at least `least`, or the variable that holds it.
     fn bound(&mut self, field: &Field, least: i128) -> Option<AttributeValue> {
         match (as_int(self.cx, field), field) {
-            (Some(value), _) => Some(i128::from(value as i64)).filter(|&value| value >= least).map(number),
-            (None, Field::Node(variable)) => self.entries.get(variable).copied().map(AttributeValue::UnitRef),
+            (Some(value), _) => {
+                Some(i128::from(value as i64)).filter(|&value| value >= least).map(number)
+            }
+            (None, Field::Node(variable)) => {
+                self.entries.get(variable).copied().map(AttributeValue::UnitRef)
+            }
             _ => None,
         }
     }
@@ -169,7 +199,9 @@ impl<'a> DebugInfo<'a> {
             match child.kind() {
                 b"DISubprogram" | b"DICompositeType" => self.entry_in(entry, child),
                 _ if child.is_virtual_table() => None,
-                b"DIDerivedType" if child.has_word("flags", "DIFlagStaticMember") => self.entry_in(entry, child),
+                b"DIDerivedType" if child.has_word("flags", "DIFlagStaticMember") => {
+                    self.entry_in(entry, child)
+                }
                 // Copies of a node that contains itself would never end.
                 _ if child.field("templateParams").or(child.field("elements")).is_some() => None,
                 _ => self.copy_in(entry, child),
@@ -182,12 +214,14 @@ impl<'a> DebugInfo<'a> {
         if node.has_word("flags", "DIFlagStaticMember") {
             self.set(entry, DW_AT_external, AttributeValue::FlagPresent);
             self.set(entry, DW_AT_declaration, AttributeValue::FlagPresent);
-            node.int("extraData").inspect(|&value| self.set(entry, DW_AT_const_value, number(value)));
+            node.int("extraData")
+                .inspect(|&value| self.set(entry, DW_AT_const_value, number(value)));
         } else if node.has_word("flags", "DIFlagBitField") {
             self.set(entry, DW_AT_bit_size, number(node.int("size").unwrap_or(0)));
             self.set(entry, DW_AT_data_bit_offset, number(offset));
         } else if node.has_word("flags", "DIFlagVirtual") {
-            // The base's offset is `offset` bytes before the start of the object's table of virtual functions.
+            // The base's offset is `offset` bytes before the start of the object's table of virtual
+            // functions.
             let mut base = Expression::new();
             [DW_OP_dup, DW_OP_deref].into_iter().for_each(|op| base.op(op));
             base.op_constu(offset as u64);
@@ -199,7 +233,8 @@ impl<'a> DebugInfo<'a> {
     }
 
     fn subprogram(&mut self, node: Node<'a>, entry: UnitEntryId) {
-        let is_definition = node.has_word("spFlags", "DISPFlagDefinition") || node.has_word("isDefinition", "true");
+        let is_definition =
+            node.has_word("spFlags", "DISPFlagDefinition") || node.has_word("isDefinition", "true");
         if !is_definition {
             self.set(entry, DW_AT_declaration, AttributeValue::FlagPresent);
         }
@@ -211,7 +246,8 @@ impl<'a> DebugInfo<'a> {
         }
     }
 
-    /// A definition has its parameters as variables, so it takes only the result from its signature.
+    /// A definition has its parameters as variables, so it takes only the result from its
+    /// signature.
     fn signature(&mut self, signature: Node<'a>, entry: UnitEntryId, with_parameters: bool) {
         let Some((result, parameters)) = signature.members("types").split_first() else { return };
         if let Some(result) = result.and_then(|md| self.reference_to(md)) {
@@ -225,7 +261,8 @@ impl<'a> DebugInfo<'a> {
             if with_parameters && let Some(ty) = self.reference_to(md) {
                 let child = self.add_entry(entry, DW_TAG_formal_parameter);
                 self.set(child, DW_AT_type, ty);
-                if Node::new(self.cx, md).is_some_and(|ty| ty.has_word("flags", "DIFlagArtificial")) {
+                if Node::new(self.cx, md).is_some_and(|ty| ty.has_word("flags", "DIFlagArtificial"))
+                {
                     self.set(child, DW_AT_artificial, AttributeValue::FlagPresent);
                 }
             }
@@ -234,24 +271,33 @@ impl<'a> DebugInfo<'a> {
 
     /// The variants of a Rust enum, and the field that tells them apart.
     fn variants(&mut self, node: Node<'a>, entry: UnitEntryId) {
-        if let Some(discriminator) = node.node("discriminator").and_then(|member| self.entry_in(entry, member)) {
+        if let Some(discriminator) =
+            node.node("discriminator").and_then(|member| self.entry_in(entry, member))
+        {
             self.set(entry, DW_AT_discr, AttributeValue::UnitRef(discriminator));
         }
         for member in node.list("elements") {
             let variant = self.add_entry(entry, DW_TAG_variant);
-            member.int("extraData").inspect(|&value| self.set(variant, DW_AT_discr_value, number(value)));
+            member
+                .int("extraData")
+                .inspect(|&value| self.set(variant, DW_AT_discr_value, number(value)));
             self.entry_in(variant, member);
         }
     }
 }
 
-/// The node whose entry contains that of `node`. What completes a declaration stands outside the declaration's scope.
+/// The node whose entry contains that of `node`. What completes a declaration stands outside the
+/// declaration's scope.
 fn enclosing(node: Node<'_>) -> Option<Node<'_>> {
     node.node("scope").filter(|_| node.node("declaration").is_none())
 }
 
 fn number(value: i128) -> AttributeValue {
-    if value < 0 { AttributeValue::Sdata(value as i64) } else { AttributeValue::Udata(value as u64) }
+    if value < 0 {
+        AttributeValue::Sdata(value as i64)
+    } else {
+        AttributeValue::Udata(value as u64)
+    }
 }
 
 fn flag(word: &[u8]) -> Option<(DwAt, AttributeValue)> {
@@ -266,9 +312,15 @@ fn flag(word: &[u8]) -> Option<(DwAt, AttributeValue)> {
         b"DIFlagVector" => (DW_AT_GNU_vector, FlagPresent),
         b"DIFlagEnumClass" => (DW_AT_enum_class, FlagPresent),
         b"DIFlagNoReturn" => (DW_AT_noreturn, FlagPresent),
-        b"DIFlagTypePassByValue" => (DW_AT_calling_convention, CallingConvention(DW_CC_pass_by_value)),
-        b"DIFlagTypePassByReference" => (DW_AT_calling_convention, CallingConvention(DW_CC_pass_by_reference)),
-        b"DIFlagVirtual" | b"DISPFlagVirtual" => (DW_AT_virtuality, Virtuality(DW_VIRTUALITY_virtual)),
+        b"DIFlagTypePassByValue" => {
+            (DW_AT_calling_convention, CallingConvention(DW_CC_pass_by_value))
+        }
+        b"DIFlagTypePassByReference" => {
+            (DW_AT_calling_convention, CallingConvention(DW_CC_pass_by_reference))
+        }
+        b"DIFlagVirtual" | b"DISPFlagVirtual" => {
+            (DW_AT_virtuality, Virtuality(DW_VIRTUALITY_virtual))
+        }
         b"DISPFlagPureVirtual" => (DW_AT_virtuality, Virtuality(DW_VIRTUALITY_pure_virtual)),
         b"DISPFlagMainSubprogram" => (DW_AT_main_subprogram, FlagPresent),
         _ => return None,

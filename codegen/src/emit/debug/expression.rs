@@ -9,8 +9,13 @@ use super::node::Node;
 use crate::emit::writer::Place;
 
 impl<'a> DebugInfo<'a> {
-    /// `start` followed by the operations of `expression`, unless one of them is LLVM's own or there are none at all.
-    pub(super) fn locate(&mut self, mut start: Expression, expression: Option<Node<'a>>) -> Option<AttributeValue> {
+    /// `start` followed by the operations of `expression`, unless one of them is LLVM's own or
+    /// there are none at all.
+    pub(super) fn locate(
+        &mut self,
+        mut start: Expression,
+        expression: Option<Node<'a>>,
+    ) -> Option<AttributeValue> {
         let fields = expression.into_iter().flat_map(Node::fields);
         let mut values = fields.map(|(_, field)| self.keywords.value(self.cx, field));
         while let Some(value) = values.next() {
@@ -19,7 +24,9 @@ impl<'a> DebugInfo<'a> {
                 DW_OP_constu => start.op_constu(values.next()??),
                 DW_OP_consts => start.op_consts(values.next()?? as i64),
                 DW_OP_deref_size => start.op_deref_size(values.next()?? as u8),
-                op @ (DW_OP_deref | DW_OP_plus | DW_OP_minus | DW_OP_mul | DW_OP_stack_value) => start.op(op),
+                op @ (DW_OP_deref | DW_OP_plus | DW_OP_minus | DW_OP_mul | DW_OP_stack_value) => {
+                    start.op(op)
+                }
                 _ => return None,
             }
         }
@@ -29,8 +36,9 @@ impl<'a> DebugInfo<'a> {
     /// Describes a `!DIGlobalVariableExpression`, whose storage is `symbol` if it still has any.
     pub(super) fn global(&mut self, pair: Node<'a>, symbol: Option<GlobalId>) -> Option<()> {
         // The compiler's own variables, such as string literals, have no names to ask for.
-        let variable =
-            pair.node("var").filter(|variable| variable.string("name").is_some() && !variable.is_virtual_table())?;
+        let variable = pair
+            .node("var")
+            .filter(|variable| variable.string("name").is_some() && !variable.is_virtual_table())?;
         let entry = self.entry(variable)?;
         let mut address = Expression::new();
         match symbol {

@@ -1,10 +1,11 @@
 //! DWARF 4 from debug metadata: lines, inlined calls, variables in the frame, globals and types.
 //!
-//! All of a module becomes one unit. Entries refer to code by labels, so they are the same in both formats; only the
-//! line table differs, which GNU as builds from `.loc` directives when the output is text.
+//! All of a module becomes one unit. Entries refer to code by labels, so they are the same in both
+//! formats; only the line table differs, which GNU as builds from `.loc` directives when the output
+//! is text.
 //!
-//! The verifier does not judge debug metadata, so whatever makes no sense here is left out rather than reported.
-//! Gives up on: variables that live in registers or in pieces.
+//! The verifier does not judge debug metadata, so whatever makes no sense here is left out rather
+//! than reported. Gives up on: variables that live in registers or in pieces.
 
 #![expect(non_upper_case_globals, reason = "gimli spells its constants as the standard does")]
 
@@ -17,7 +18,8 @@ use cranelift_entity::EntityRef;
 use gepard_ir::{Context, GlobalId, KnownMd, Md, MdKind};
 use gimli::constants::*;
 use gimli::write::{
-    Address, AttributeValue, DwarfUnit, FileId, LineProgram, LineString, Range, RangeList, Sections, UnitEntryId,
+    Address, AttributeValue, DwarfUnit, FileId, LineProgram, LineString, Range, RangeList,
+    Sections, UnitEntryId,
 };
 use gimli::{Encoding, Format, LineEncoding, SectionId};
 use object::elf::{SHF_STRINGS, SHT_PROGBITS};
@@ -60,13 +62,21 @@ impl<'a> DebugInfo<'a> {
     /// `None` if the module asks for none.
     pub fn new(cx: &'a Context) -> Option<DebugInfo<'a>> {
         let units = cx.named_nodes("llvm.dbg.cu").iter().filter_map(|&unit| Node::new(cx, unit));
-        let units: Vec<_> = units.filter(|unit| !unit.has_word("emissionKind", "NoDebug")).collect();
+        let units: Vec<_> =
+            units.filter(|unit| !unit.has_word("emissionKind", "NoDebug")).collect();
         let unit = *units.first()?;
         let (directory, name) = path_of(unit.node("file"));
         let mut dwarf = DwarfUnit::new(ENCODING);
-        let [directory_string, name_string] = [directory, name].map(|text| LineString::String(text.to_vec()));
-        dwarf.unit.line_program =
-            LineProgram::new(ENCODING, LineEncoding::default(), directory_string, None, name_string, None);
+        let [directory_string, name_string] =
+            [directory, name].map(|text| LineString::String(text.to_vec()));
+        dwarf.unit.line_program = LineProgram::new(
+            ENCODING,
+            LineEncoding::default(),
+            directory_string,
+            None,
+            name_string,
+            None,
+        );
         let mut info = DebugInfo {
             cx,
             units,
@@ -86,19 +96,30 @@ impl<'a> DebugInfo<'a> {
         let root = info.dwarf.unit.root();
         info.set_string(root, DW_AT_producer, unit.string("producer").unwrap_or(b"Gepard"));
         let language = unit.field("language").and_then(|field| info.keywords.value(cx, field));
-        info.set(root, DW_AT_language, AttributeValue::Data2(language.map_or(DW_LANG_C99.0, understood_language)));
+        info.set(
+            root,
+            DW_AT_language,
+            AttributeValue::Data2(language.map_or(DW_LANG_C99.0, understood_language)),
+        );
         info.set_string(root, DW_AT_name, name);
         info.set_string(root, DW_AT_comp_dir, directory);
         info.set(root, DW_AT_low_pc, AttributeValue::Address(Address::Constant(0)));
         Some(info)
     }
 
-    /// Describes a function, and returns the rows that `out` must put in its line table, if it keeps one.
-    pub fn function(&mut self, function: &CompiledFunction, out: &mut dyn Writer<'_>) -> Vec<LineRow> {
+    /// Describes a function, and returns the rows that `out` must put in its line table, if it
+    /// keeps one.
+    pub fn function(
+        &mut self,
+        function: &CompiledFunction,
+        out: &mut dyn Writer<'_>,
+    ) -> Vec<LineRow> {
         let attached = self.cx.attached(self.cx.global(function.symbol).attachments, KnownMd::Dbg);
-        let Some(subprogram) = attached.and_then(|md| Node::new(self.cx, md)) else { return Vec::new() };
-        let [begin, end] =
-            [function.start, function.end].map(|at| self.places.address(Place::Point(function.symbol, at)));
+        let Some(subprogram) = attached.and_then(|md| Node::new(self.cx, md)) else {
+            return Vec::new();
+        };
+        let [begin, end] = [function.start, function.end]
+            .map(|at| self.places.address(Place::Point(function.symbol, at)));
         self.code.push(Range::StartEnd { begin, end });
         scopes::describe(self, function, subprogram);
         let rows = self.rows(function, subprogram);
@@ -110,40 +131,57 @@ impl<'a> DebugInfo<'a> {
         for (file, row) in rows {
             let state = program.row();
             (state.address_offset, state.file) = (offsets[row.point.index()].into(), file);
-            (state.line, state.column, state.prologue_end) = (row.line.into(), row.column.into(), row.ends_prologue);
+            (state.line, state.column, state.prologue_end) =
+                (row.line.into(), row.column.into(), row.ends_prologue);
             program.generate_row();
         }
         program.end_sequence(offsets[function.end.index()].into());
         Vec::new()
     }
 
-    fn rows(&mut self, function: &CompiledFunction, subprogram: Node<'a>) -> Vec<(FileId, LineRow)> {
+    fn rows(
+        &mut self,
+        function: &CompiledFunction,
+        subprogram: Node<'a>,
+    ) -> Vec<(FileId, LineRow)> {
         let (mut scope, (mut id, mut file)) = (subprogram.md, self.file(subprogram.md_of("file")));
         let line = subprogram.int("scopeLine").or(subprogram.int("line")).unwrap_or(0) as u32;
-        let mut rows = vec![(id, LineRow { point: function.start, file, line, column: 0, ends_prologue: false })];
+        let mut rows = vec![(
+            id,
+            LineRow { point: function.start, file, line, column: 0, ends_prologue: false },
+        )];
         for &(point, md) in &function.locations {
             // Code without a line stays with the line before it, as GNU as would leave it.
             let Some(at) = location(self.cx, md).filter(|at| at.line != 0) else { continue };
             if std::mem::replace(&mut scope, at.scope) != at.scope {
-                (id, file) = self.file(Node::new(self.cx, scope).and_then(|scope| scope.md_of("file")));
+                (id, file) =
+                    self.file(Node::new(self.cx, scope).and_then(|scope| scope.md_of("file")));
             }
             let line = at.line.min(i32::MAX as u32);
-            rows.push((id, LineRow { point, file, line, column: at.column, ends_prologue: rows.len() == 1 }));
+            rows.push((
+                id,
+                LineRow { point, file, line, column: at.column, ends_prologue: rows.len() == 1 },
+            ));
         }
         rows
     }
 
-    /// Describes the module's variables, and writes everything. `defined` are the symbols in the output.
+    /// Describes the module's variables, and writes everything. `defined` are the symbols in the
+    /// output.
     pub fn finish(mut self, defined: &[GlobalId], out: &mut dyn Writer<'_>) -> Result<(), Error> {
         for &id in defined.iter().filter(|&&id| self.cx.global(id).as_variable().is_some()) {
             let attachments = self.cx.attachments(self.cx.global(id).attachments).iter();
-            for &(_, md) in attachments.filter(|attachment| attachment.0 == MdKind::Known(KnownMd::Dbg)) {
+            for &(_, md) in
+                attachments.filter(|attachment| attachment.0 == MdKind::Known(KnownMd::Dbg))
+            {
                 Node::new(self.cx, md).and_then(|pair| self.global(pair, Some(id)));
             }
         }
         for unit in std::mem::take(&mut self.units) {
             unit.list("globals").for_each(|pair| _ = self.global(pair, None));
-            let listed = ["enums", "retainedTypes", "imports"].into_iter().flat_map(|label| unit.list(label));
+            let listed = ["enums", "retainedTypes", "imports"]
+                .into_iter()
+                .flat_map(|label| unit.list(label));
             listed.filter(Node::is_worth_listing).for_each(|node| _ = self.entry(node));
         }
         self.fill_entries();
@@ -152,7 +190,8 @@ impl<'a> DebugInfo<'a> {
             self.set(self.dwarf.unit.root(), DW_AT_ranges, AttributeValue::RangeListRef(code));
         }
         let mut sections = Sections::new(Recording::default());
-        let unwritable = |error| Error::Module(Cause::unsupported(format!("this debug information ({error})")));
+        let unwritable =
+            |error| Error::Module(Cause::unsupported(format!("this debug information ({error})")));
         self.dwarf.write(&mut sections).map_err(unwritable)?;
         let writer_has_lines = out.source_files(&self.new_files);
         sections.for_each_mut(|id, section| {
@@ -208,7 +247,10 @@ impl<'a> DebugInfo<'a> {
             (parent, depth) = (unit.get(parent).parent().unwrap_or(parent), depth - 1);
         }
         let entry = unit.add(parent, tag);
-        if !matches!(tag, DW_TAG_formal_parameter | DW_TAG_enumerator | DW_TAG_unspecified_parameters) {
+        if !matches!(
+            tag,
+            DW_TAG_formal_parameter | DW_TAG_enumerator | DW_TAG_unspecified_parameters
+        ) {
             self.depths.insert(entry, depth + 1);
         }
         entry

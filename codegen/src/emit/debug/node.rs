@@ -18,7 +18,11 @@ pub(super) fn location(cx: &Context, md: Md) -> Option<&Location> {
 
 impl<'a> Node<'a> {
     pub fn new(cx: &'a Context, md: Md) -> Option<Node<'a>> {
-        if let Metadata::Special(node) = cx.metadata(md) { Some(Node { md, cx, node }) } else { None }
+        if let Metadata::Special(node) = cx.metadata(md) {
+            Some(Node { md, cx, node })
+        } else {
+            None
+        }
     }
 
     pub fn kind(self) -> &'a [u8] {
@@ -51,7 +55,8 @@ impl<'a> Node<'a> {
 
     /// Whether a field is this keyword, or has this flag.
     pub fn has_word(self, label: &str, word: &str) -> bool {
-        self.field(label).is_some_and(|field| words(self.cx, field).any(|found| found == word.as_bytes()))
+        self.field(label)
+            .is_some_and(|field| words(self.cx, field).any(|found| found == word.as_bytes()))
     }
 
     /// The members of a list, with its nulls.
@@ -67,7 +72,8 @@ impl<'a> Node<'a> {
         self.members(label).iter().filter_map(move |&member| Node::new(self.cx, member?))
     }
 
-    /// Whether this is the static member that clang invents for a class's virtual table, and gdb would print.
+    /// Whether this is the static member that clang invents for a class's virtual table, and gdb
+    /// would print.
     pub fn is_virtual_table(self) -> bool {
         matches!(self.string("name"), Some(b"_vtable$" | b"__clang_vtable"))
     }
@@ -76,7 +82,8 @@ impl<'a> Node<'a> {
     ///
     /// C++ headers import hundreds of C functions and types into `std`, which would dwarf the rest.
     pub fn is_worth_listing(&self) -> bool {
-        self.kind() != b"DIImportedEntity" || self.node("entity").is_some_and(|entity| entity.kind() == b"DINamespace")
+        self.kind() != b"DIImportedEntity"
+            || self.node("entity").is_some_and(|entity| entity.kind() == b"DINamespace")
     }
 }
 
@@ -99,7 +106,10 @@ pub(super) fn as_int(cx: &Context, field: &Field) -> Option<i128> {
     }
 }
 
-pub(super) fn words<'a>(cx: &'a Context, field: &Field) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+pub(super) fn words<'a>(
+    cx: &'a Context,
+    field: &Field,
+) -> impl Iterator<Item = &'a [u8]> + use<'a> {
     let text = if let Field::Words(name) = field { cx.bytes(*name) } else { b"" };
     text.split(|&byte| byte == b'|').map(<[u8]>::trim_ascii)
 }

@@ -1,4 +1,5 @@
-//! Describes one function's code: which parts belong to which block or inlined call, and where its variables are.
+//! Describes one function's code: which parts belong to which block or inlined call, and where its
+//! variables are.
 //!
 //! Cost: the number of changes of scope times the depth of inlining, which is capped.
 
@@ -36,7 +37,11 @@ struct Scopes<'a, 'b> {
     blocks_with_variables: FxHashSet<Md>,
 }
 
-pub(super) fn describe<'a>(info: &mut DebugInfo<'a>, function: &CompiledFunction, subprogram: Node<'a>) {
+pub(super) fn describe<'a>(
+    info: &mut DebugInfo<'a>,
+    function: &CompiledFunction,
+    subprogram: Node<'a>,
+) {
     let Some(mut entry) = info.entry(subprogram) else { return };
     // A specialized copy of a function shares its metadata.
     if info.dwarf.unit.get(entry).get(DW_AT_frame_base).is_some() {
@@ -48,8 +53,10 @@ pub(super) fn describe<'a>(info: &mut DebugInfo<'a>, function: &CompiledFunction
     info.set(entry, DW_AT_frame_base, AttributeValue::Exprloc(frame));
     let root = Scope { parent: ROOT, entry, ranges: vec![(function.start, function.end)] };
     let by_key = FxHashMap::from_iter([((subprogram.md, None), ROOT)]);
-    let in_frame = function.variables.iter().filter_map(|variable| Node::new(info.cx, variable.description));
-    let blocks_with_variables = in_frame.chain(subprogram.list("retainedNodes")).filter_map(block_of).collect();
+    let in_frame =
+        function.variables.iter().filter_map(|variable| Node::new(info.cx, variable.description));
+    let blocks_with_variables =
+        in_frame.chain(subprogram.list("retainedNodes")).filter_map(block_of).collect();
     let mut scopes = Scopes { info, function, scopes: vec![root], by_key, blocks_with_variables };
     scopes.collect_ranges();
     scopes.place_variables(subprogram);
@@ -60,7 +67,8 @@ pub(super) fn describe<'a>(info: &mut DebugInfo<'a>, function: &CompiledFunction
 
 /// The block or subprogram that declares a variable.
 fn block_of(variable: Node<'_>) -> Option<Md> {
-    let mut scopes = std::iter::successors(variable.node("scope"), |scope| scope.node("scope")).take(MAX_DEPTH);
+    let mut scopes =
+        std::iter::successors(variable.node("scope"), |scope| scope.node("scope")).take(MAX_DEPTH);
     scopes.find(|scope| scope.kind() != b"DILexicalBlockFile").map(|scope| scope.md)
 }
 
@@ -68,7 +76,8 @@ impl<'a, 'b> Scopes<'a, 'b> {
     fn collect_ranges(&mut self) {
         let (cx, function) = (self.info.cx, self.function);
         let key = |md| location(cx, md).map(|at| (at.scope, at.inlined_at));
-        let mut runs = function.locations.chunk_by(|a, b| key(a.1) == key(b.1)).map(|run| run[0]).peekable();
+        let mut runs =
+            function.locations.chunk_by(|a, b| key(a.1) == key(b.1)).map(|run| run[0]).peekable();
         while let Some((start, md)) = runs.next() {
             let end = runs.peek().map_or(function.end, |next| next.0);
             let mut index = key(md).map_or(ROOT, |key| self.scope(key));
@@ -110,7 +119,12 @@ impl<'a, 'b> Scopes<'a, 'b> {
         index
     }
 
-    fn add_entry(&mut self, parent: UnitEntryId, node: Node<'a>, call: Option<&Location>) -> Option<UnitEntryId> {
+    fn add_entry(
+        &mut self,
+        parent: UnitEntryId,
+        node: Node<'a>,
+        call: Option<&Location>,
+    ) -> Option<UnitEntryId> {
         let info = &mut *self.info;
         if info.depths.get(&parent) >= Some(&(MAX_DEPTH - 1)) {
             return None;
@@ -121,7 +135,8 @@ impl<'a, 'b> Scopes<'a, 'b> {
         let call = call.filter(|_| node.kind() == b"DISubprogram")?;
         let origin = info.origin(node)?;
         let entry = info.add_entry(parent, DW_TAG_inlined_subroutine);
-        let (file, _) = info.file(Node::new(info.cx, call.scope).and_then(|scope| scope.md_of("file")));
+        let (file, _) =
+            info.file(Node::new(info.cx, call.scope).and_then(|scope| scope.md_of("file")));
         info.set(entry, DW_AT_abstract_origin, AttributeValue::UnitRef(origin));
         info.set(entry, DW_AT_call_file, AttributeValue::FileIndex(Some(file)));
         info.set(entry, DW_AT_call_line, AttributeValue::Udata(call.line.into()));
@@ -131,28 +146,41 @@ impl<'a, 'b> Scopes<'a, 'b> {
 
     fn place_variables(&mut self, subprogram: Node<'a>) {
         let cx = self.info.cx;
-        let described = |variable: &'b Variable| Some((Node::new(cx, variable.description)?, Some(variable)));
+        let described =
+            |variable: &'b Variable| Some((Node::new(cx, variable.description)?, Some(variable)));
         let mut variables: Vec<_> = self.function.variables.iter().filter_map(described).collect();
-        // Those that optimization took out of memory are listed too, lest a debugger show a global of the same name.
+        // Those that optimization took out of memory are listed too, lest a debugger show a global
+        // of the same name.
         let placed: FxHashSet<Md> = variables.iter().map(|(node, _)| node.md).collect();
-        let is_lost = |node: &Node<'_>| node.kind() == b"DILocalVariable" && !placed.contains(&node.md);
+        let is_lost =
+            |node: &Node<'_>| node.kind() == b"DILocalVariable" && !placed.contains(&node.md);
         variables.extend(subprogram.list("retainedNodes").filter(is_lost).map(|node| (node, None)));
         // Debuggers take the order of parameters from their entries.
         variables.sort_by_cached_key(|(node, _)| node.int("arg").unwrap_or(i128::MAX));
         for (node, variable) in variables {
             let call = variable.and_then(|variable| location(cx, variable.location)?.inlined_at);
-            // A variable of a block or inlined call that has no code left must not appear in the scope around it.
-            let Some(&scope) = block_of(node).and_then(|block| self.by_key.get(&(block, call))) else { continue };
+            // A variable of a block or inlined call that has no code left must not appear in the
+            // scope around it.
+            let Some(&scope) = block_of(node).and_then(|block| self.by_key.get(&(block, call)))
+            else {
+                continue;
+            };
             let Some(entry) = self.info.copy_in(self.scopes[scope].entry, node) else { continue };
             self.info.entries.insert(node.md, entry);
-            if let Some(variable) = variable.filter(|variable| variable.address.base.is_physical()) {
+            if let Some(variable) = variable.filter(|variable| variable.address.base.is_physical())
+            {
                 let mut address = Expression::new();
-                address.op_breg(gimli::Register(variable.address.base.dwarf_number()), variable.address.disp.into());
+                address.op_breg(
+                    gimli::Register(variable.address.base.dwarf_number()),
+                    variable.address.disp.into(),
+                );
                 if variable.is_indirect {
                     address.op_deref();
                 }
                 let location = self.info.locate(address, Node::new(cx, variable.expression));
-                location.into_iter().for_each(|location| self.info.set(entry, DW_AT_location, location));
+                location
+                    .into_iter()
+                    .for_each(|location| self.info.set(entry, DW_AT_location, location));
             }
         }
     }
@@ -172,11 +200,16 @@ impl<'a, 'b> Scopes<'a, 'b> {
                 .collect(),
             // Known offsets spare two relocations for each range.
             ref ranges => {
-                let offsets =
-                    ranges.iter().map(|&(start, end)| [start, end].map(|at| function.body.points[at.index()]));
+                let offsets = ranges
+                    .iter()
+                    .map(|&(start, end)| [start, end].map(|at| function.body.points[at.index()]));
                 let pairs = offsets.filter(|[start, end]| start != end);
-                let pairs = pairs.map(|[start, end]| Range::OffsetPair { begin: start.into(), end: end.into() });
-                [Range::BaseAddress { address: address(function.start) }].into_iter().chain(pairs).collect()
+                let pairs = pairs
+                    .map(|[start, end]| Range::OffsetPair { begin: start.into(), end: end.into() });
+                [Range::BaseAddress { address: address(function.start) }]
+                    .into_iter()
+                    .chain(pairs)
+                    .collect()
             }
         };
         let list = info.dwarf.unit.ranges.add(RangeList(ranges));

@@ -1,5 +1,5 @@
-//! Serializes collected sections and symbols as an ELF file. `object` has us reserve everything, then write it in the
-//! same order.
+//! Serializes collected sections and symbols as an ELF file. `object` has us reserve everything,
+//! then write it in the same order.
 
 use std::borrow::Cow;
 
@@ -22,11 +22,16 @@ const FILE_ALIGN: usize = 8;
 pub(super) fn write(module: &ElfWriter<'_>) -> SparseBytes {
     let groups = groups(module);
     let table = SymbolTable::new(module, &groups);
-    let names: Vec<_> = module.sections.values().map(|s| [RELOCATIONS_PREFIX, &s.header.name()].concat()).collect();
+    let names: Vec<_> =
+        module.sections.values().map(|s| [RELOCATIONS_PREFIX, &s.header.name()].concat()).collect();
     let skipped = module.sections.values().map(|section| section.bytes.skipped()).sum();
     let mut buffer = Buffer { bytes: SparseBytes::default(), skipped };
-    let mut file =
-        File { out: Writer::new(Endianness::Little, true, &mut buffer), module, groups: &groups, table: &table };
+    let mut file = File {
+        out: Writer::new(Endianness::Little, true, &mut buffer),
+        module,
+        groups: &groups,
+        table: &table,
+    };
     let reserved = file.reserve(&names);
     file.contents(&reserved);
     file.headers(&reserved);
@@ -65,15 +70,24 @@ struct Entry<'a> {
 
 impl<'a> Entry<'a> {
     fn local(name: &'a [u8], kind: u8, at: Position) -> Entry<'a> {
-        Entry { name: name.into(), section: Some(at.section), kind, value: at.offset, ..Entry::default() }
+        Entry {
+            name: name.into(),
+            section: Some(at.section),
+            kind,
+            value: at.offset,
+            ..Entry::default()
+        }
     }
 
     fn of_global(module: &ElfWriter<'a>, id: GlobalId) -> Entry<'a> {
-        let (global, SymbolData { definition, size, .. }) = (module.names.cx.global(id), module.symbols[id]);
+        let (global, SymbolData { definition, size, .. }) =
+            (module.names.cx.global(id), module.symbols[id]);
         let mut entry = Entry { name: module.names.symbol(id), size, ..Entry::default() };
         entry.binding = match (global.linkage, definition) {
             (Linkage::Private | Linkage::Internal, _) => STB_LOCAL,
-            (Linkage::External | Linkage::AvailableExternally | Linkage::Appending, _) => STB_GLOBAL,
+            (Linkage::External | Linkage::AvailableExternally | Linkage::Appending, _) => {
+                STB_GLOBAL
+            }
             (_, Definition::Common(_)) => STB_GLOBAL,
             _ => STB_WEAK,
         };
@@ -89,7 +103,8 @@ impl<'a> Entry<'a> {
             Definition::Elsewhere if global.thread_local.is_some() => entry.kind = STT_TLS,
             Definition::Elsewhere => {}
             Definition::Common(align) => {
-                (entry.special_section, entry.kind, entry.value) = (SHN_COMMON, STT_OBJECT, align.bytes());
+                (entry.special_section, entry.kind, entry.value) =
+                    (SHN_COMMON, STT_OBJECT, align.bytes());
             }
             Definition::At(at, kind) => {
                 (entry.section, entry.value) = (Some(at.section), at.offset);
@@ -105,7 +120,8 @@ impl<'a> Entry<'a> {
     }
 }
 
-/// The symbols in their final order, locals first. Indices count the null symbol, which `entries` lacks.
+/// The symbols in their final order, locals first. Indices count the null symbol, which `entries`
+/// lacks.
 #[derive(Default)]
 struct SymbolTable<'a> {
     entries: Vec<Entry<'a>>,
@@ -120,22 +136,38 @@ struct SymbolTable<'a> {
 impl<'a> SymbolTable<'a> {
     fn new(module: &ElfWriter<'a>, groups: &[Group]) -> SymbolTable<'a> {
         let (cx, mut table) = (module.names.cx, SymbolTable::default());
-        if let Some(name) = cx.source_filename.map(|name| cx.bytes(name)).filter(|name| !name.contains(&0)) {
-            table.push(Entry { name: name.into(), special_section: SHN_ABS, kind: STT_FILE, ..Entry::default() });
+        if let Some(name) =
+            cx.source_filename.map(|name| cx.bytes(name)).filter(|name| !name.contains(&0))
+        {
+            table.push(Entry {
+                name: name.into(),
+                special_section: SHN_ABS,
+                kind: STT_FILE,
+                ..Entry::default()
+            });
         }
-        for (section, _) in module.sections.iter().filter(|(_, section)| section.is_relocation_target) {
-            table.of_section[section] = table.push(Entry::local(b"", STT_SECTION, Position { section, offset: 0 }));
+        for (section, _) in
+            module.sections.iter().filter(|(_, section)| section.is_relocation_target)
+        {
+            table.of_section[section] =
+                table.push(Entry::local(b"", STT_SECTION, Position { section, offset: 0 }));
         }
         table.first_literal = table.entries.len() as u32 + 1;
-        table.entries.extend(module.literals.iter().map(|&at| Entry::local(b".LC", STT_NOTYPE, at)));
+        table
+            .entries
+            .extend(module.literals.iter().map(|&at| Entry::local(b".LC", STT_NOTYPE, at)));
 
         let is_private = |id| cx.global(id).linkage == Linkage::Private;
         let is_defined = |id| !matches!(module.symbols[id].definition, Definition::Elsewhere);
         let mut listed = cx.globals();
-        listed.retain(|&id| module.symbols[id].is_relocation_target || (is_defined(id) && !is_private(id)));
-        let in_own_group = |&id: &GlobalId| cx.global(id).comdat.is_some_and(|c| c.name == cx.global(id).name());
+        listed.retain(|&id| {
+            module.symbols[id].is_relocation_target || (is_defined(id) && !is_private(id))
+        });
+        let in_own_group =
+            |&id: &GlobalId| cx.global(id).comdat.is_some_and(|c| c.name == cx.global(id).name());
         let signatures = listed.iter().copied().filter(in_own_group).filter(|&id| !is_private(id));
-        let signatures: FxHashMap<Name, GlobalId> = signatures.map(|id| (cx.global(id).name(), id)).collect();
+        let signatures: FxHashMap<Name, GlobalId> =
+            signatures.map(|id| (cx.global(id).name(), id)).collect();
         for (name, sections) in groups.iter().filter(|group| !signatures.contains_key(&group.0)) {
             let start = Position { section: sections[0], offset: 0 };
             let index = table.push(Entry::local(module.names.unescaped(*name), STT_NOTYPE, start));
@@ -147,7 +179,8 @@ impl<'a> SymbolTable<'a> {
                 table.of_global[id] = table.push(Entry::of_global(module, id));
             }
         }
-        let import = |&name: &&'a [u8]| Entry { name: name.into(), binding: STB_GLOBAL, ..Entry::default() };
+        let import =
+            |&name: &&'a [u8]| Entry { name: name.into(), binding: STB_GLOBAL, ..Entry::default() };
         table.entries.extend(module.imports.iter().map(import));
         table.of_group.extend(signatures.into_iter().map(|(name, id)| (name, table.of_global[id])));
         table
@@ -202,7 +235,10 @@ impl<'a> File<'a> {
         out.reserve_file_header();
         let mut groups = Vec::new();
         for (_, members) in self.groups {
-            let relocated = members.iter().filter(|&&id| !self.module.sections[id].relocations.is_empty()).count();
+            let relocated = members
+                .iter()
+                .filter(|&&id| !self.module.sections[id].relocations.is_empty())
+                .count();
             let offset = out.reserve_comdat(members.len() + relocated);
             groups.push(slot(out, b".group", offset));
         }
@@ -236,15 +272,25 @@ impl<'a> File<'a> {
 
     fn contents(&mut self, reserved: &Reserved) {
         let out = &mut self.out;
-        // Retained sections and indirect functions are GNU extensions, which mean nothing under another ABI.
+        // Retained sections and indirect functions are GNU extensions, which mean nothing under
+        // another ABI.
         let os_abi = ELFOSABI_GNU;
-        let header =
-            FileHeader { os_abi, abi_version: 0, e_type: ET_REL, e_machine: EM_X86_64, e_entry: 0, e_flags: 0 };
+        let header = FileHeader {
+            os_abi,
+            abi_version: 0,
+            e_type: ET_REL,
+            e_machine: EM_X86_64,
+            e_entry: 0,
+            e_flags: 0,
+        };
         out.write_file_header(&header).expect("there is memory for the file");
         for (_, members) in self.groups {
             out.write_comdat_header();
             for (contents, relocations) in members.iter().map(|id| reserved.sections[id.index()]) {
-                [Some(contents), relocations].iter().flatten().for_each(|slot| out.write_comdat_entry(slot.index));
+                [Some(contents), relocations]
+                    .iter()
+                    .flatten()
+                    .for_each(|slot| out.write_comdat_entry(slot.index));
             }
         }
         for section in self.module.sections.values() {
@@ -285,11 +331,20 @@ impl<'a> File<'a> {
         let (out, symbol_table) = (&mut self.out, reserved.symbol_table);
         out.write_null_section_header();
         for ((name, members), slot) in self.groups.iter().zip(&reserved.groups) {
-            let relocated = members.iter().filter(|id| reserved.sections[id.index()].1.is_some()).count();
+            let relocated =
+                members.iter().filter(|id| reserved.sections[id.index()].1.is_some()).count();
             let signature = SymbolIndex(self.table.of_group[name]);
-            out.write_comdat_section_header(slot.name, symbol_table, signature, slot.offset, members.len() + relocated);
+            out.write_comdat_section_header(
+                slot.name,
+                symbol_table,
+                signature,
+                slot.offset,
+                members.len() + relocated,
+            );
         }
-        for (section, (contents, relocations)) in self.module.sections.values().zip(&reserved.sections) {
+        for (section, (contents, relocations)) in
+            self.module.sections.values().zip(&reserved.sections)
+        {
             let in_group = if section.header.group.is_some() { SHF_GROUP } else { 0 };
             out.write_section_header(&SectionHeader {
                 name: Some(contents.name),

@@ -79,7 +79,8 @@ pub(super) struct ElfWriter<'a> {
     code: SecondaryMap<GlobalId, Option<(Position, &'a CompiledFunction)>>,
     functions: Vec<&'a CompiledFunction>,
     labels: FxHashMap<Place, Position>,
-    /// Constants in sections that the linker merges, where only a symbol can say which one is meant.
+    /// Constants in sections that the linker merges, where only a symbol can say which one is
+    /// meant.
     literals: Vec<Position>,
     literal_ids: FxHashMap<Place, u32>,
 }
@@ -126,7 +127,10 @@ impl<'a> ElfWriter<'a> {
             },
             Place::Point(function, label) => {
                 let (start, code) = self.code[function]?;
-                Some(Position { offset: start.offset + u64::from(code.body.points[label.index()]), ..start })
+                Some(Position {
+                    offset: start.offset + u64::from(code.body.points[label.index()]),
+                    ..start
+                })
             }
             _ => self.labels.get(&place).copied(),
         }
@@ -135,14 +139,19 @@ impl<'a> ElfWriter<'a> {
     /// The position that a reference is bound to reach, so that it need not name a symbol.
     fn fixed_position(&self, reference: &Reference) -> Option<Position> {
         if let Place::Global(id) = reference.target {
-            let is_indirect = matches!(self.symbols[id].definition, Definition::At(_, SymbolKind::IndirectFunction));
+            let is_indirect = matches!(
+                self.symbols[id].definition,
+                Definition::At(_, SymbolKind::IndirectFunction)
+            );
             if is_indirect || !self.names.cx.global(id).linkage.is_local() {
                 return None;
             }
         }
-        let is_plain = matches!(reference.relation, Relation::Absolute | Relation::Relative | Relation::Plt);
+        let is_plain =
+            matches!(reference.relation, Relation::Absolute | Relation::Relative | Relation::Plt);
         let is_debug = matches!(reference.target, Place::DebugSection(_));
-        let may_move = |at: &Position| self.sections[at.section].header.entry_size != 0 && !is_debug;
+        let may_move =
+            |at: &Position| self.sections[at.section].header.entry_size != 0 && !is_debug;
         self.position(reference.target).filter(|at| is_plain && !may_move(at))
     }
 
@@ -152,7 +161,8 @@ impl<'a> ElfWriter<'a> {
             match (self.position(reference.target), self.position(origin)) {
                 (_, Some(origin)) if origin.section == at.section => {
                     reference.relation = Relation::Relative;
-                    reference.addend = reference.addend.wrapping_add(at.offset.wrapping_sub(origin.offset) as i64);
+                    reference.addend =
+                        reference.addend.wrapping_add(at.offset.wrapping_sub(origin.offset) as i64);
                 }
                 (Some(target), Some(origin)) if target.section == origin.section => {
                     self.patch(at, &reference, target, origin);
@@ -163,7 +173,9 @@ impl<'a> ElfWriter<'a> {
         }
         let mut addend = reference.addend;
         let target = match (self.fixed_position(&reference), reference.target) {
-            (Some(target), _) if target.section == at.section && reference.relation != Relation::Absolute => {
+            (Some(target), _)
+                if target.section == at.section && reference.relation != Relation::Absolute =>
+            {
                 self.patch(at, &reference, target, at);
                 return Ok(());
             }
@@ -185,7 +197,12 @@ impl<'a> ElfWriter<'a> {
             })),
         };
         let kind = relocation_kind(&reference);
-        self.sections[at.section].relocations.push(Relocation { offset: at.offset, kind, target, addend });
+        self.sections[at.section].relocations.push(Relocation {
+            offset: at.offset,
+            kind,
+            target,
+            addend,
+        });
         Ok(())
     }
 
@@ -209,7 +226,9 @@ impl<'a> ElfWriter<'a> {
         };
         let owner = self.names.cx.globals().into_iter().find(|&id| holds(&self.symbols[id]));
         const CONSTRUCT: &str = "a difference of addresses in different sections";
-        owner.map_or(Error::Module(Cause::unsupported(CONSTRUCT)), |id| unsupported(self.names.cx, id, CONSTRUCT))
+        owner.map_or(Error::Module(Cause::unsupported(CONSTRUCT)), |id| {
+            unsupported(self.names.cx, id, CONSTRUCT)
+        })
     }
 }
 
@@ -217,7 +236,9 @@ fn relocation_kind(reference: &Reference) -> u32 {
     let by_size = |kinds: [u32; 4]| kinds[reference.size.trailing_zeros() as usize];
     match reference.relation {
         Relation::Absolute => by_size([R_X86_64_8, R_X86_64_16, R_X86_64_32, R_X86_64_64]),
-        Relation::Relative | Relation::Minus(_) => by_size([R_X86_64_PC8, R_X86_64_PC16, R_X86_64_PC32, R_X86_64_PC64]),
+        Relation::Relative | Relation::Minus(_) => {
+            by_size([R_X86_64_PC8, R_X86_64_PC16, R_X86_64_PC32, R_X86_64_PC64])
+        }
         Relation::Plt => R_X86_64_PLT32,
         Relation::Got => R_X86_64_GOTPCREL,
         Relation::GotBranch => R_X86_64_GOTPCRELX,
@@ -269,10 +290,18 @@ impl<'a> Writer<'a> for ElfWriter<'a> {
     }
 
     fn end_symbol(&mut self, id: GlobalId) {
-        self.symbols[id].size = self.position(Place::Global(id)).map_or(0, |start| self.here().offset - start.offset);
+        self.symbols[id].size =
+            self.position(Place::Global(id)).map_or(0, |start| self.here().offset - start.offset);
     }
 
-    fn alias(&mut self, id: GlobalId, kind: SymbolKind, base: GlobalId, offset: i64, size: Option<u64>) {
+    fn alias(
+        &mut self,
+        id: GlobalId,
+        kind: SymbolKind,
+        base: GlobalId,
+        offset: i64,
+        size: Option<u64>,
+    ) {
         let start = self.position(Place::Global(base)).expect("the base of an alias is defined");
         let position = Position { offset: start.offset.wrapping_add_signed(offset), ..start };
         self.symbols[id].definition = Definition::At(position, kind);
@@ -310,7 +339,8 @@ impl<'a> Writer<'a> for ElfWriter<'a> {
     fn code(&mut self, function: &'a CompiledFunction, _: &[LineRow]) {
         let start = self.here();
         let fixups = function.body.fixups.iter();
-        let references = fixups.map(|fixup| (start.offset + u64::from(fixup.offset), fixup.to(self.names, function)));
+        let references = fixups
+            .map(|fixup| (start.offset + u64::from(fixup.offset), fixup.to(self.names, function)));
         self.sections[self.current].references.extend(references);
         self.bytes(&function.body.bytes);
         self.code[function.symbol] = Some((start, function));
@@ -319,10 +349,12 @@ impl<'a> Writer<'a> for ElfWriter<'a> {
 
     fn call_sites(&mut self, function: &'a CompiledFunction, table: &ExceptionTable) {
         let offset = |label: Label| function.body.points[label.index()];
-        let (mut sites, mut header, mut to_types_end) = (Vec::new(), vec![CALL_SITE_ENCODING], Vec::new());
+        let (mut sites, mut header, mut to_types_end) =
+            (Vec::new(), vec![CALL_SITE_ENCODING], Vec::new());
         for site in &table.call_sites {
             let start = offset(site.start);
-            for field in [start, offset(site.end) - start, site.pad.map_or(0, offset), site.action] {
+            for field in [start, offset(site.end) - start, site.pad.map_or(0, offset), site.action]
+            {
                 push_unsigned(&mut sites, field.into());
             }
         }

@@ -5,7 +5,8 @@ use super::super::webs::{TIE_CHAIN, end_of_ties};
 use super::{BEYOND, Walk};
 use crate::x86::{Reg, RegSet};
 
-/// How many instructions ahead a choice looks for clobbers and claims before it settles for the block's summary.
+/// How many instructions ahead a choice looks for clobbers and claims before it settles for the
+/// block's summary.
 const LOOKAHEAD: usize = 64;
 
 impl Walk<'_> {
@@ -30,14 +31,20 @@ impl Walk<'_> {
         Some(hint).filter(|reg| reg.is_physical())
     }
 
-    /// The registers that cost nothing to use: all but the callee-saved ones that the function leaves alone so far.
+    /// The registers that cost nothing to use: all but the callee-saved ones that the function
+    /// leaves alone so far.
     #[inline]
     pub(super) fn cheap(&self) -> RegSet {
         self.code.allocatable
-            - if self.code.frameless { self.func.frame.callee_saved } else { self.ranges.untouched - self.code.written }
+            - if self.code.frameless {
+                self.func.frame.callee_saved
+            } else {
+                self.ranges.untouched - self.code.written
+            }
     }
 
-    /// The registers that the value would lose if it took one at `from`, and those that others would like meanwhile.
+    /// The registers that the value would lose if it took one at `from`, and those that others
+    /// would like meanwhile.
     #[inline]
     pub(super) fn wanted_ahead(&self, value: Reg, from: Point) -> (RegSet, RegSet) {
         let block = &self.ranges.blocks[self.node];
@@ -59,7 +66,8 @@ impl Walk<'_> {
         (lost, hinted)
     }
 
-    /// Where the last of the local results ends that will in turn overwrite the value, and so inherit its register.
+    /// Where the last of the local results ends that will in turn overwrite the value, and so
+    /// inherit its register.
     #[inline]
     fn end_of_heirs(&self, value: Reg) -> Point {
         let heir = |&value: &Reg| {
@@ -67,11 +75,12 @@ impl Walk<'_> {
                 .filter(|&heir| heir.is_virtual() && self.ranges.values[heir].scope == Scope::Local)
         };
         let last = std::iter::successors(heir(&value), heir).take(TIE_CHAIN).last();
-        last.and_then(|last| self.ranges.values[last].segments.expand()).map_or(0, |id| self.ranges.segments[id].to)
+        last.and_then(|last| self.ranges.values[last].segments.expand())
+            .map_or(0, |id| self.ranges.segments[id].to)
     }
 
-    /// A register among `allowed` for `value` from the point `from` on, made free if need be. Whatever has to move for
-    /// that does not move into `keep`.
+    /// A register among `allowed` for `value` from the point `from` on, made free if need be.
+    /// Whatever has to move for that does not move into `keep`.
     #[inline]
     pub(super) fn choose(&mut self, value: Reg, from: Point, allowed: RegSet, keep: RegSet) -> Reg {
         let allowed = allowed & RegSet::of_class(value.class());
@@ -100,8 +109,10 @@ impl Walk<'_> {
             return Some(hint);
         }
         let best = (safe & cheap) - hinted;
-        // Of the callee-saved registers the plan has had its pick, and later code may find use for the rest.
-        let choices = [best - self.func.frame.callee_saved, best, safe & cheap, free & cheap, safe, free];
+        // Of the callee-saved registers the plan has had its pick, and later code may find use for
+        // the rest.
+        let choices =
+            [best - self.func.frame.callee_saved, best, safe & cheap, free & cheap, safe, free];
         choices.into_iter().find_map(RegSet::first)
     }
 
@@ -121,13 +132,18 @@ impl Walk<'_> {
             let value = self.regs.holder(reg);
             let distance = match self.ranges.values[value].next_use {
                 next if next < end => next - self.point,
-                _ if self.segment(value).is_some_and(|segment| segment.resident_out) => end - self.point + 8,
+                _ if self.segment(value).is_some_and(|segment| segment.resident_out) => {
+                    end - self.point + 8
+                }
                 _ => end - self.point + (1 << 20),
             };
             // Dropping a clean value costs no store.
             u64::from(distance) << u32::from(self.regs.clean.contains(reg))
         };
-        allowed.iter().max_by_key(distance).expect("an instruction has fewer operands than there are registers")
+        allowed
+            .iter()
+            .max_by_key(distance)
+            .expect("an instruction has fewer operands than there are registers")
     }
 
     /// Leaves the value of a register in memory alone.
@@ -147,26 +163,37 @@ impl Walk<'_> {
         }
     }
 
-    /// Moves the value of `reg` to one of `allowed`, if all are taken and one holds a value that is needed later.
+    /// Moves the value of `reg` to one of `allowed`, if all are taken and one holds a value that is
+    /// needed later.
     pub(super) fn displace(&mut self, reg: Reg, allowed: RegSet) -> bool {
         let (value, end) = (self.regs.holder(reg), self.ranges.blocks[self.node].to);
-        let (data, allowed) = (&self.ranges.values[value], allowed & RegSet::of_class(value.class()));
-        let (next_use, is_full) = (data.next_use, (allowed - self.regs.occupied).is_empty() && !allowed.is_empty());
-        let is_worth_it = is_full && next_use < end && data.scope != Scope::Remat && !self.regs.clean.contains(reg);
-        let is_later = |victim: &Reg| self.ranges.values[self.regs.holder(*victim)].next_use > next_use;
-        let Some(victim) = is_worth_it.then(|| self.victim(allowed)).filter(is_later) else { return false };
+        let (data, allowed) =
+            (&self.ranges.values[value], allowed & RegSet::of_class(value.class()));
+        let (next_use, is_full) =
+            (data.next_use, (allowed - self.regs.occupied).is_empty() && !allowed.is_empty());
+        let is_worth_it = is_full
+            && next_use < end
+            && data.scope != Scope::Remat
+            && !self.regs.clean.contains(reg);
+        let is_later =
+            |victim: &Reg| self.ranges.values[self.regs.holder(*victim)].next_use > next_use;
+        let Some(victim) = is_worth_it.then(|| self.victim(allowed)).filter(is_later) else {
+            return false;
+        };
         self.spill(victim);
         self.relocate(reg, victim);
         true
     }
 
     fn refuge(&self, value: Reg, keep: RegSet) -> Option<Reg> {
-        let free = (self.code.allocatable & RegSet::of_class(value.class())) - self.regs.occupied - keep;
+        let free =
+            (self.code.allocatable & RegSet::of_class(value.class())) - self.regs.occupied - keep;
         let data = &self.ranges.values[value];
         if let Some(planned) = self.planned(value).filter(|&planned| free.contains(planned)) {
             return Some(planned);
         }
-        let is_wanted = data.next_use < BEYOND || self.segment(value).is_some_and(|segment| segment.resident_out);
+        let is_wanted = data.next_use < BEYOND
+            || self.segment(value).is_some_and(|segment| segment.resident_out);
         if !is_wanted || data.scope == Scope::Remat {
             return None;
         }
@@ -190,7 +217,9 @@ impl Walk<'_> {
             let before = regs;
             for reg in before.iter() {
                 let planned = self.planned(self.regs.holder(reg));
-                if let Some(planned) = planned.filter(|&planned| !self.regs.occupied.contains(planned)) {
+                if let Some(planned) =
+                    planned.filter(|&planned| !self.regs.occupied.contains(planned))
+                {
                     self.relocate(reg, planned);
                     regs.remove(reg);
                 }

@@ -1,7 +1,8 @@
-//! Instructions with fixed registers or clobbers: calls, returns, divisions, shifts and inline assembly.
+//! Instructions with fixed registers or clobbers: calls, returns, divisions, shifts and inline
+//! assembly.
 //!
-//! First every operand is given a target register. Then the values that live on leave the registers that are about to
-//! be overwritten, and one parallel copy brings the sources to their targets.
+//! First every operand is given a target register. Then the values that live on leave the registers
+//! that are about to be overwritten, and one parallel copy brings the sources to their targets.
 
 use super::super::code::Origin;
 use super::super::ranges::Point;
@@ -49,11 +50,13 @@ impl Walk<'_> {
         let site = Site::of(&inst).map(|site| self.func.sites[site]).unwrap_or_default();
         let mut items = std::mem::take(&mut self.scratch.operands);
         let mut inst = self.gather(inst, &site, &mut items);
-        let mut targets = Targets { clobbers: inst.clobbers() | site.clobbers, ..Targets::default() };
+        let mut targets =
+            Targets { clobbers: inst.clobbers() | site.clobbers, ..Targets::default() };
         if site.unwind.is_some() {
             targets.clobbers |= UNWINDER_REGISTERS;
         }
-        targets.early = if inst.op == Op::InlineAsm { targets.clobbers } else { inst.early_clobbers() };
+        targets.early =
+            if inst.op == Op::InlineAsm { targets.clobbers } else { inst.early_clobbers() };
         self.choose_targets(&mut items, &mut targets, inst.op)?;
         let destroyed = targets.clobbers | targets.defs;
         self.prepare(&items, destroyed, targets.uses);
@@ -73,12 +76,17 @@ impl Walk<'_> {
         Ok(())
     }
 
-    /// Lists the operands, those of the site first, and returns the instruction with a source folded if one can be.
+    /// Lists the operands, those of the site first, and returns the instruction with a source
+    /// folded if one can be.
     fn gather(&mut self, mut inst: Inst, site: &SiteData, items: &mut Vec<Item>) -> Inst {
         items.clear();
         for index in site.operands.range() {
             let operand = self.func.operands[index];
-            self.note_operand(operand.reg, operand.role == Role::Use, self.ranges.site_next_uses[index]);
+            self.note_operand(
+                operand.reg,
+                operand.role == Role::Use,
+                self.ranges.site_next_uses[index],
+            );
             items.push(self.item(operand, Place::List(index)));
         }
         let next = self.ranges.next_uses[self.point as usize];
@@ -90,8 +98,9 @@ impl Walk<'_> {
             inst = self.fold(inst);
         }
         let position_of_a = items.len() as u8;
-        for slot in
-            [Slot::A, Slot::B, Slot::Rm, Slot::Index, Slot::Dst].into_iter().filter(|&s| inst.reg(s).is_virtual())
+        for slot in [Slot::A, Slot::B, Slot::Rm, Slot::Index, Slot::Dst]
+            .into_iter()
+            .filter(|&s| inst.reg(s).is_virtual())
         {
             let role = match slot {
                 Slot::Dst if inst.is_tied(self.func.vex) => Role::TiedDef(position_of_a),
@@ -118,11 +127,17 @@ impl Walk<'_> {
 
     #[inline]
     fn item(&self, operand: Operand, place: Place) -> Item {
-        let target = operand.allowed.first().filter(|_| operand.allowed.len() == 1).unwrap_or(Reg::NONE);
+        let target =
+            operand.allowed.first().filter(|_| operand.allowed.len() == 1).unwrap_or(Reg::NONE);
         Item { operand, place, source: self.location(operand.reg), target }
     }
 
-    fn choose_targets(&mut self, items: &mut [Item], targets: &mut Targets, op: Op) -> Result<(), FinishError> {
+    fn choose_targets(
+        &mut self,
+        items: &mut [Item],
+        targets: &mut Targets,
+        op: Op,
+    ) -> Result<(), FinishError> {
         let mut open = false;
         for index in 0..items.len() {
             let Item { operand, target, .. } = items[index];
@@ -143,16 +158,25 @@ impl Walk<'_> {
     }
 
     /// Chooses for the operands without a fixed register: tied pairs, then uses, then results.
-    fn choose_open_targets(&mut self, items: &mut [Item], targets: &mut Targets, op: Op) -> Result<(), FinishError> {
+    fn choose_open_targets(
+        &mut self,
+        items: &mut [Item],
+        targets: &mut Targets,
+        op: Op,
+    ) -> Result<(), FinishError> {
         let sources = items.iter().filter_map(|item| item.source).fold(RegSet::EMPTY, RegSet::with);
         for index in 0..items.len() {
             let Item { operand, target: Reg::NONE, .. } = items[index] else { continue };
             let Role::TiedDef(tied) = operand.role else { continue };
             let used = &mut items[tied as usize];
             if used.target == Reg::NONE {
-                let allowed = (operand.allowed & used.operand.allowed) - targets.uses - targets.defs - targets.clobbers;
+                let allowed = (operand.allowed & used.operand.allowed)
+                    - targets.uses
+                    - targets.defs
+                    - targets.clobbers;
                 let reusable = used.source.filter(|_| self.is_dead(used.operand.reg));
-                let reusable = reusable.filter(|&reg| self.planned(operand.reg).is_none_or(|planned| planned == reg));
+                let reusable = reusable
+                    .filter(|&reg| self.planned(operand.reg).is_none_or(|planned| planned == reg));
                 used.target = self.choose_target(operand.reg, reusable, allowed, sources)?;
                 targets.uses.insert(used.target);
             }
@@ -161,13 +185,17 @@ impl Walk<'_> {
         }
         for item in items.iter_mut().filter(|item| item.is_use() && item.target == Reg::NONE) {
             // The epilogue runs before a tail call.
-            let restored = if op == Op::TailCall { self.func.frame.callee_saved } else { RegSet::EMPTY };
+            let restored =
+                if op == Op::TailCall { self.func.frame.callee_saved } else { RegSet::EMPTY };
             let allowed = item.operand.allowed - targets.uses - targets.early - restored;
             item.target = self.choose_target(item.operand.reg, item.source, allowed, sources)?;
             targets.uses.insert(item.target);
         }
         for role in [Role::EarlyDef, Role::Def] {
-            for item in items.iter_mut().filter(|item| item.operand.role == role && item.target == Reg::NONE) {
+            for item in items
+                .iter_mut()
+                .filter(|item| item.operand.role == role && item.target == Reg::NONE)
+            {
                 let read = if role == Role::EarlyDef { targets.uses } else { RegSet::EMPTY };
                 let allowed = item.operand.allowed - targets.defs - targets.clobbers - read;
                 item.target = self.choose_target(item.operand.reg, None, allowed, sources)?;
@@ -185,34 +213,46 @@ impl Walk<'_> {
         sources: RegSet,
     ) -> Result<Reg, FinishError> {
         let allowed = allowed & self.code.allocatable;
-        let dying = sources.iter().filter(|&reg| self.is_dead(self.regs.holder(reg))).fold(RegSet::EMPTY, RegSet::with);
+        let dying = sources
+            .iter()
+            .filter(|&reg| self.is_dead(self.regs.holder(reg)))
+            .fold(RegSet::EMPTY, RegSet::with);
         let free = allowed - (self.regs.occupied - dying);
         let chosen = (at_hand.filter(|&reg| allowed.contains(reg)))
             .or_else(|| self.planned(value).filter(|&reg| free.contains(reg)))
             .or_else(|| self.choose_free(value, self.point + 1, free));
         let victims = if (allowed - sources).is_empty() { allowed } else { allowed - sources };
-        chosen.or_else(|| (!victims.is_empty()).then(|| self.victim(victims))).ok_or(FinishError::OutOfRegisters)
+        chosen
+            .or_else(|| (!victims.is_empty()).then(|| self.victim(victims)))
+            .ok_or(FinishError::OutOfRegisters)
     }
 
-    /// Saves what lives on from the registers that will be overwritten, and fills the targets of the uses.
+    /// Saves what lives on from the registers that will be overwritten, and fills the targets of
+    /// the uses.
     fn prepare(&mut self, items: &[Item], destroyed: RegSet, use_targets: RegSet) {
         let filled = items.iter().filter(|item| item.is_use() && item.source != Some(item.target));
         let overwritten = filled.clone().fold(destroyed, |set, item| set.with(item.target));
         // A register that is vacated still serves as a source, so nothing may move into it.
         let keep = overwritten | use_targets;
         let sources = items.iter().filter_map(|item| item.source).fold(RegSet::EMPTY, RegSet::with);
-        // What survives a call is the plan's to decide; `mul` and its like only need a register or two.
+        // What survives a call is the plan's to decide; `mul` and its like only need a register or
+        // two.
         let may_displace = overwritten.len() <= 3;
         for reg in (overwritten & self.regs.occupied).iter() {
             if self.is_dead(self.regs.holder(reg)) {
                 self.release(reg);
-            } else if !(may_displace && self.displace(reg, self.code.allocatable - keep - sources)) {
+            } else if !(may_displace && self.displace(reg, self.code.allocatable - keep - sources))
+            {
                 self.vacate(reg, keep);
             }
         }
         for item in filled.clone() {
             if let Some(source) = item.source {
-                self.scratch.copies.add(self.ranges.values[item.operand.reg].size, item.target, source);
+                self.scratch.copies.add(
+                    self.ranges.values[item.operand.reg].size,
+                    item.target,
+                    source,
+                );
             }
         }
         self.scratch.copies.emit(&mut self.func.frame, self.code);
@@ -227,7 +267,9 @@ impl Walk<'_> {
             let value = item.operand.reg;
             match self.location(value) {
                 Some(reg) if self.is_dead(value) => self.release(reg),
-                None if !self.is_dead(value) && !(destroyed | self.regs.occupied).contains(item.target) => {
+                None if !self.is_dead(value)
+                    && !(destroyed | self.regs.occupied).contains(item.target) =>
+                {
                     self.take(item.target, value, true);
                 }
                 _ => {}

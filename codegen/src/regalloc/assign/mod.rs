@@ -1,9 +1,11 @@
-//! The walk: one forward pass that gives every operand a register and inserts the loads, stores and copies.
+//! The walk: one forward pass that gives every operand a register and inserts the loads, stores and
+//! copies.
 //!
-//! A block with one predecessor starts where that one ended. A join starts as the plan says. Within a block a value
-//! goes to its planned register if it has one, and otherwise to one that nothing wants during its life. When there is
-//! none, the value whose next use is furthest away gives up its own (Belady, 1966). A value is loaded only when it is
-//! read, and stays as long as its register is not needed.
+//! A block with one predecessor starts where that one ended. A join starts as the plan says. Within
+//! a block a value goes to its planned register if it has one, and otherwise to one that nothing
+//! wants during its life. When there is none, the value whose next use is furthest away gives up
+//! its own (Belady, 1966). A value is loaded only when it is read, and stays as long as its
+//! register is not needed.
 
 mod choose;
 mod constrained;
@@ -33,8 +35,11 @@ pub(super) struct Registers {
 }
 
 impl Registers {
-    const EMPTY: Registers =
-        Registers { holders: [Reg::NONE; Reg::PHYSICAL_COUNT], occupied: RegSet::EMPTY, clean: RegSet::EMPTY };
+    const EMPTY: Registers = Registers {
+        holders: [Reg::NONE; Reg::PHYSICAL_COUNT],
+        occupied: RegSet::EMPTY,
+        clean: RegSet::EMPTY,
+    };
 
     /// The value in an occupied register.
     #[inline]
@@ -42,13 +47,16 @@ impl Registers {
         self.holders[reg.physical_index()]
     }
 
-    /// The dirty registers whose values live on into `node`, whose segments must be the current ones.
+    /// The dirty registers whose values live on into `node`, whose segments must be the current
+    /// ones.
     #[inline]
     pub fn unsaved(&self, ranges: &Ranges, node: Node) -> RegSet {
         let lives_on = |&reg: &Reg| {
             let value = &ranges.values[self.holder(reg)];
-            let is_live_in =
-                value.current.map(|id| ranges.segments[id].node == node && ranges.segments[id].live_in) == Some(true);
+            let is_live_in = value
+                .current
+                .map(|id| ranges.segments[id].node == node && ranges.segments[id].live_in)
+                == Some(true);
             // A parameter of the successor is about to get a new value.
             (is_live_in && value.current != value.segments) || value.scope == Scope::Pinned
         };
@@ -61,7 +69,9 @@ impl Registers {
         if likely.is_physical() && self.occupied.contains(likely) && self.holder(likely) == value {
             return Some(likely);
         }
-        (self.occupied & RegSet::of_class(value.class())).iter().find(|&reg| self.holder(reg) == value)
+        (self.occupied & RegSet::of_class(value.class()))
+            .iter()
+            .find(|&reg| self.holder(reg) == value)
     }
 }
 
@@ -109,16 +119,23 @@ pub(super) fn run(
 }
 
 impl Walk<'_> {
-    fn block(&mut self, flow: &Flow, node: Node, boundaries: &mut Boundaries) -> Result<(), FinishError> {
+    fn block(
+        &mut self,
+        flow: &Flow,
+        node: Node,
+        boundaries: &mut Boundaries,
+    ) -> Result<(), FinishError> {
         let data = &flow.nodes[node];
         let block = self.func.blocks[data.label];
-        (self.node, self.frequency, self.point) = (node, data.frequency, self.ranges.blocks[node].from);
+        (self.node, self.frequency, self.point) =
+            (node, data.frequency, self.ranges.blocks[node].from);
         let start = self.code.insts.len();
         self.code.frameless = data.frameless;
-        let only_edge = flow.predecessors(node).next().filter(|_| flow.predecessor_count(node) == 1);
-        match only_edge
-            .filter(|edge| block.params.is_empty() && !self.func.ends_in_assembly(flow.nodes[edge.from].label))
-        {
+        let only_edge =
+            flow.predecessors(node).next().filter(|_| flow.predecessor_count(node) == 1);
+        match only_edge.filter(|edge| {
+            block.params.is_empty() && !self.func.ends_in_assembly(flow.nodes[edge.from].label)
+        }) {
             Some(edge) => self.inherit(&boundaries.exits[edge.from], data.is_landing_pad),
             None => {
                 self.start_join(flow, boundaries);
@@ -144,13 +161,17 @@ impl Walk<'_> {
             }
             self.point += 1;
         }
-        self.code.blocks.push(BlockCode { body: Span::new(start, self.code.insts.len()), tail: Span::default() });
+        self.code.blocks.push(BlockCode {
+            body: Span::new(start, self.code.insts.len()),
+            tail: Span::default(),
+        });
         boundaries.exits.push(self.regs);
         self.regs.occupied.iter().for_each(|reg| self.release(reg));
         Ok(())
     }
 
-    /// Makes the segments that are live into the block current, and visits each value with the register it is resident in.
+    /// Makes the segments that are live into the block current, and visits each value with the
+    /// register it is resident in.
     #[inline]
     fn enter_segments(&mut self, mut visit: impl FnMut(&mut Self, Reg, Option<Reg>)) {
         let mut next = self.ranges.blocks[self.node].live_in;
@@ -187,7 +208,9 @@ impl Walk<'_> {
         let reserved = flow.nodes[node].reserved();
         let mut in_memory = false;
         self.enter_segments(|walk, value, resident| match resident {
-            Some(reg) if !(walk.regs.occupied | reserved).contains(reg) => walk.take(reg, value, true),
+            Some(reg) if !(walk.regs.occupied | reserved).contains(reg) => {
+                walk.take(reg, value, true)
+            }
             _ => in_memory = true,
         });
         let is_forward = flow.predecessors(node).all(|edge| edge.from < node);
@@ -203,11 +226,15 @@ impl Walk<'_> {
                 defined.insert(reg);
             }
         }
-        // A value is clean if every edge seen so far leaves it so. One that is clean on entering a loop stays so.
+        // A value is clean if every edge seen so far leaves it so. One that is clean on entering a
+        // loop stays so.
         for index in flow.predecessor_indices(node).filter(|&index| flow.edges[index].from < node) {
             let exit = &boundaries.exits[flow.edges[index].from];
             boundaries.unsaved[index] = exit.unsaved(self.ranges, node);
-            for location in boundaries.unsaved[index].iter().map(|reg| self.ranges.values[exit.holder(reg)].location) {
+            for location in boundaries.unsaved[index]
+                .iter()
+                .map(|reg| self.ranges.values[exit.holder(reg)].location)
+            {
                 if location.is_physical() {
                     self.regs.clean.remove(location);
                 }
@@ -216,18 +243,23 @@ impl Walk<'_> {
         self.regs.clean -= defined;
     }
 
-    /// Keeps the values that the plan leaves in memory, but that all predecessors happen to have in one register.
+    /// Keeps the values that the plan leaves in memory, but that all predecessors happen to have in
+    /// one register.
     fn keep_common(&mut self, flow: &Flow, boundaries: &Boundaries) {
         let mut exits = flow.predecessors(self.node).map(|edge| &boundaries.exits[edge.from]);
         let Some(first) = exits.next() else { return };
         let mut common = first.occupied - self.regs.occupied - flow.nodes[self.node].reserved();
         for exit in exits {
-            let same = (common & exit.occupied).iter().filter(|&reg| exit.holder(reg) == first.holder(reg));
+            let same = (common & exit.occupied)
+                .iter()
+                .filter(|&reg| exit.holder(reg) == first.holder(reg));
             common = same.fold(RegSet::EMPTY, RegSet::with);
         }
         for reg in common.iter() {
             let value = first.holder(reg);
-            if self.segment(value).is_some_and(|segment| segment.live_in) && self.location(value).is_none() {
+            if self.segment(value).is_some_and(|segment| segment.live_in)
+                && self.location(value).is_none()
+            {
                 self.take(reg, value, true);
             }
         }
@@ -251,7 +283,8 @@ impl Walk<'_> {
     #[inline]
     fn advance(&mut self, value: Reg, mut next: Point) -> bool {
         let is_local = self.ranges.values[value].scope == Scope::Local;
-        if next == NEVER && !is_local && self.segment(value).is_some_and(|segment| segment.live_out) {
+        if next == NEVER && !is_local && self.segment(value).is_some_and(|segment| segment.live_out)
+        {
             next = BEYOND;
         }
         self.ranges.values[value].next_use = next;
@@ -267,7 +300,8 @@ impl Walk<'_> {
     fn take(&mut self, reg: Reg, value: Reg, clean: bool) {
         self.regs.holders[reg.physical_index()] = value;
         self.regs.occupied.insert(reg);
-        self.regs.clean = if clean { self.regs.clean.with(reg) } else { self.regs.clean.without(reg) };
+        self.regs.clean =
+            if clean { self.regs.clean.with(reg) } else { self.regs.clean.without(reg) };
         self.ranges.values[value].location = reg;
         self.code.written.insert(reg);
     }
@@ -294,7 +328,8 @@ impl Walk<'_> {
         data.eviction_cost = -self.frequency - SIZE_COST;
     }
 
-    /// Notes that the instruction just written left `value` in `reg`. Nothing can follow one that `may_leave`.
+    /// Notes that the instruction just written left `value` in `reg`. Nothing can follow one that
+    /// `may_leave`.
     #[inline]
     fn define(&mut self, value: Reg, reg: Reg, may_leave: bool) {
         self.note_definition(value, reg);

@@ -1,4 +1,5 @@
-//! Instructions without fixed registers, which are most: loading or folding their sources, and honouring ties.
+//! Instructions without fixed registers, which are most: loading or folding their sources, and
+//! honouring ties.
 
 use super::super::code::Origin;
 use super::super::ranges::{NEVER, Scope};
@@ -56,8 +57,10 @@ impl Walk<'_> {
             if !value.is_virtual() || self.location(value).is_some() {
                 continue;
             }
-            // A source that the result overwrites is loaded where the result belongs, and then forgotten.
-            let overwritten = slot == Slot::A && inst.is_tied(self.func.vex) && inst.reg(Slot::Dst).is_virtual();
+            // A source that the result overwrites is loaded where the result belongs, and then
+            // forgotten.
+            let overwritten =
+                slot == Slot::A && inst.is_tied(self.func.vex) && inst.reg(Slot::Dst).is_virtual();
             let owner = if overwritten { inst.reg(Slot::Dst) } else { value };
             let reg = self.choose(owner, self.point, self.code.allocatable - *sources, *sources);
             self.code.load(self.func, self.ranges, value, reg);
@@ -100,15 +103,22 @@ impl Walk<'_> {
         reg
     }
 
-    /// The instruction with one of its absent sources read, or updated, in memory, if that is possible and wise.
+    /// The instruction with one of its absent sources read, or updated, in memory, if that is
+    /// possible and wise.
     pub(super) fn fold(&mut self, inst: Inst) -> Inst {
         if inst.form().has_address() {
             return inst;
         }
-        let distinct = |slot: Slot| SOURCES.into_iter().all(|other| other == slot || inst.reg(other) != inst.reg(slot));
+        let distinct = |slot: Slot| {
+            SOURCES.into_iter().all(|other| other == slot || inst.reg(other) != inst.reg(slot))
+        };
         for slot in [Slot::A, Slot::Rm] {
             let value = inst.reg(slot);
-            if !value.is_virtual() || self.location(value).is_some() || inst.fixed(slot).is_some() || !distinct(slot) {
+            if !value.is_virtual()
+                || self.location(value).is_some()
+                || inst.fixed(slot).is_some()
+                || !distinct(slot)
+            {
                 continue;
             }
             let folded = if slot == Slot::A { self.update_in_memory(&inst) } else { None };
@@ -122,9 +132,13 @@ impl Walk<'_> {
     fn read_in_memory(&mut self, inst: &Inst, slot: Slot) -> Option<Inst> {
         let value = inst.reg(slot);
         let data = &self.ranges.values[value];
-        let is_wanted = data.next_use < BEYOND || self.segment(value).is_some_and(|segment| segment.resident_out);
-        let has_room = !((self.cheap() & RegSet::of_class(value.class())) - self.regs.occupied).is_empty();
-        if (is_wanted && has_room && self.survives_to_next_use(value)) || inst.memory_bytes() > data.size.bytes() {
+        let is_wanted = data.next_use < BEYOND
+            || self.segment(value).is_some_and(|segment| segment.resident_out);
+        let has_room =
+            !((self.cheap() & RegSet::of_class(value.class())) - self.regs.occupied).is_empty();
+        if (is_wanted && has_room && self.survives_to_next_use(value))
+            || inst.memory_bytes() > data.size.bytes()
+        {
             return None;
         }
         // Commuting makes the result overwrite `rm`, which would have to be copied if it lives on.
@@ -146,14 +160,17 @@ impl Walk<'_> {
     fn survives_to_next_use(&self, value: Reg) -> bool {
         let (lost, _) = self.wanted_ahead(value, self.point);
         self.planned(value).is_some()
-            || !((self.cheap() & RegSet::of_class(value.class())) - self.regs.occupied - lost).is_empty()
+            || !((self.cheap() & RegSet::of_class(value.class())) - self.regs.occupied - lost)
+                .is_empty()
     }
 
     /// The address and known alignment of a recipe that is a plain load of at least `bytes`.
     fn address_read_by(&self, recipe: &Inst, bytes: u32) -> Option<(Address, u32)> {
         let is_load = recipe.form() == Form::Mem && recipe.is_plain_move();
         let align = match recipe.anchor() {
-            Some(Anchor::Constant(constant)) if recipe.disp == 0 => self.func.constants[constant].align,
+            Some(Anchor::Constant(constant)) if recipe.disp == 0 => {
+                self.func.constants[constant].align
+            }
             _ => 1,
         };
         (is_load && recipe.memory_bytes() >= bytes).then(|| (recipe.address(), align))
@@ -162,16 +179,21 @@ impl Walk<'_> {
     /// `slot op= x`, for a result that shares the slot of `a` and is not wanted in a register.
     fn update_in_memory(&mut self, inst: &Inst) -> Option<Inst> {
         let (result, a) = (inst.reg(Slot::Dst), inst.reg(Slot::A));
-        if !result.is_virtual() || !inst.is_tied(self.func.vex) || self.ranges.values[a].next_use != NEVER {
+        if !result.is_virtual()
+            || !inst.is_tied(self.func.vex)
+            || self.ranges.values[a].next_use != NEVER
+        {
             return None;
         }
         let data = &self.ranges.values[result];
-        let is_wanted = data.next_use < self.ranges.blocks[self.node].to || self.planned(result).is_some();
+        let is_wanted =
+            data.next_use < self.ranges.blocks[self.node].to || self.planned(result).is_some();
         if data.scope != Scope::Global || data.leader != self.ranges.values[a].leader || is_wanted {
             return None;
         }
         let (slot, size) = self.code.home(&mut self.func.frame, self.ranges, a);
-        // A wider operation may read a narrow value from its register only, where the upper half is known.
+        // A wider operation may read a narrow value from its register only, where the upper half is
+        // known.
         let fits = inst.size == size && size <= self.ranges.values[a].size;
         inst.with_result_in_memory(Address::slot(slot)).filter(|_| fits)
     }

@@ -6,8 +6,9 @@ use super::pieces::{Part, Piece};
 use crate::flow::Flow;
 use crate::x86::{Reg, RegSet};
 
-/// The price of the first use of a callee-saved register. It is below that of a push and a pop because later pieces
-/// share it, and because estimated frequencies fall too fast with the depth of branches.
+/// The price of the first use of a callee-saved register. It is below that of a push and a pop
+/// because later pieces share it, and because estimated frequencies fall too fast with the depth of
+/// branches.
 const CALLEE_SAVED_COST: f32 = 0.07;
 
 /// The best register for a piece.
@@ -36,16 +37,22 @@ pub(super) fn choose(
         let (node, block) = (&flow.nodes[part.node], &ranges.blocks[part.node]);
         if part.is_passive {
             part.conflicts = capacity.conflicts(block, &block.peak, class);
-            // Giving way to another value is paid for where that one starts, not in each block that it lasts, and
-            // giving way in an idle loop is paid for on the way in.
-            let lasting = (block.through | block.peak.claimed) - block.starting - block.peak.clobbered;
-            let frequency = part.idle_in.map(|id| flow.loops[id].entry_frequency.min(node.frequency));
-            conflicts.add(part.conflicts - lasting, frequency.unwrap_or(node.frequency) + SIZE_COST);
+            // Giving way to another value is paid for where that one starts, not in each block that
+            // it lasts, and giving way in an idle loop is paid for on the way in.
+            let lasting =
+                (block.through | block.peak.claimed) - block.starting - block.peak.clobbered;
+            let frequency =
+                part.idle_in.map(|id| flow.loops[id].entry_frequency.min(node.frequency));
+            conflicts
+                .add(part.conflicts - lasting, frequency.unwrap_or(node.frequency) + SIZE_COST);
         } else {
             let peak = demand::peak(ranges, &ranges.segments[part.id], fuel);
             part.conflicts = capacity.conflicts(block, &peak, class);
             conflicts.add(part.conflicts, node.frequency + SIZE_COST);
-            other.add((peak.hinted & candidates) - part.conflicts, (node.frequency + SIZE_COST) * MOVE_COST * 0.5);
+            other.add(
+                (peak.hinted & candidates) - part.conflicts,
+                (node.frequency + SIZE_COST) * MOVE_COST * 0.5,
+            );
             if let Some(innermost) = node.innermost.expand() {
                 other.add(
                     block.tentative & candidates,
@@ -70,7 +77,11 @@ pub(super) fn choose(
     let cost = |reg: Reg| costs[reg.number() as usize];
     let cheaper = |best: Reg, reg: Reg| if cost(reg) < cost(best) { reg } else { best };
     let reg = candidates.iter().reduce(cheaper).unwrap_or(Reg::NONE);
-    Choice { reg, is_contested: contested.contains(reg), conflicts: conflicts[reg.number() as usize] }
+    Choice {
+        reg,
+        is_contested: contested.contains(reg),
+        conflicts: conflicts[reg.number() as usize],
+    }
 }
 
 /// `min` without its care for NaN, which costs several instructions.
@@ -79,22 +90,27 @@ fn lesser(a: f32, b: f32) -> f32 {
     if a < b { a } else { b }
 }
 
-/// Credits each register with the copies that it would save, none of which runs more often than the `hottest` block.
+/// Credits each register with the copies that it would save, none of which runs more often than the
+/// `hottest` block.
 fn credit_affinities(ranges: &Ranges, leader: Reg, hottest: f32, costs: &mut [f32; 16]) {
     for value in ranges.members(leader) {
         for affinity in ranges.affinities_of(value) {
             let reg = match affinity.other {
-                other if other.is_virtual() => ranges.segments[ranges.values[other].segments.unwrap()].planned,
+                other if other.is_virtual() => {
+                    ranges.segments[ranges.values[other].segments.unwrap()].planned
+                }
                 other => other,
             };
             if reg.is_physical() {
-                costs[reg.number() as usize] -= (lesser(affinity.frequency, hottest) + SIZE_COST) * MOVE_COST;
+                costs[reg.number() as usize] -=
+                    (lesser(affinity.frequency, hottest) + SIZE_COST) * MOVE_COST;
             }
         }
     }
 }
 
-/// A sum for each register of one class. Amounts for the same registers in a row are added up first.
+/// A sum for each register of one class. Amounts for the same registers in a row are added up
+/// first.
 #[derive(Default)]
 struct Tally {
     sums: [[f32; 4]; 4],

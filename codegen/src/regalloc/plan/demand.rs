@@ -1,7 +1,7 @@
 //! Which registers are spoken for at each point: the planner's stand-in for an interference graph.
 //!
-//! One pass over a segment's points yields its conflicts with all registers at once, and a segment that spans its whole
-//! block costs one look at the block's summary.
+//! One pass over a segment's points yields its conflicts with all registers at once, and a segment
+//! that spans its whole block costs one look at the block's summary.
 
 use super::super::ranges::{BlockRange, Demand, Fuel, Point, Ranges, Scope, Segment};
 use super::super::webs::end_of_ties;
@@ -20,7 +20,8 @@ pub(super) struct Capacity {
 
 impl Capacity {
     pub fn new(allocatable: RegSet) -> Capacity {
-        let counts = [RegSet::GENERAL, RegSet::VECTOR].map(|class| (allocatable & class).len() as u8);
+        let counts =
+            [RegSet::GENERAL, RegSet::VECTOR].map(|class| (allocatable & class).len() as u8);
         Capacity { allocatable, counts }
     }
 
@@ -29,10 +30,12 @@ impl Capacity {
         self.allocatable & RegSet::of_class(class)
     }
 
-    /// The registers that cannot hold one more value through a stretch of `block` with this peak demand.
+    /// The registers that cannot hold one more value through a stretch of `block` with this peak
+    /// demand.
     #[inline]
     pub fn conflicts(self, block: &BlockRange, peak: &Demand, class: RegClass) -> RegSet {
-        let pressure = peak.pressure[class as usize].saturating_add(block.through_count[class as usize]);
+        let pressure =
+            peak.pressure[class as usize].saturating_add(block.through_count[class as usize]);
         let all = self.registers(class);
         if pressure >= self.counts[class as usize] {
             all
@@ -65,13 +68,19 @@ pub(super) fn count_locals(ranges: &mut Ranges) {
 
 /// Marks where each argument could still be in the register that it came in.
 pub(super) fn note_arguments(ranges: &mut Ranges) {
-    for index in ranges.blocks.values().next().map(|entry| entry.defined.range()).unwrap_or_default() {
+    for index in
+        ranges.blocks.values().next().map(|entry| entry.defined.range()).unwrap_or_default()
+    {
         let value = ranges.defined[index];
         let mut next = ranges.values[value].segments;
         if ranges.segments[next.unwrap()].from != ranges.first_point + 1 {
             continue;
         }
-        let Some(reg) = ranges.affinities_of(value).map(|affinity| affinity.other).find(|reg| reg.is_physical()) else {
+        let Some(reg) = ranges
+            .affinities_of(value)
+            .map(|affinity| affinity.other)
+            .find(|reg| reg.is_physical())
+        else {
             continue;
         };
         while let Some(id) = next.expand() {
@@ -100,8 +109,8 @@ pub(super) fn peak(ranges: &Ranges, segment: &Segment, fuel: &mut Fuel) -> Deman
     Demand { pressure: [pressure; 2], ..peak }
 }
 
-/// The first and the last instruction of a segment across which its value cannot stay in `reg`, and whether it can be
-/// there to begin with. The segment has a conflict with `reg`.
+/// The first and the last instruction of a segment across which its value cannot stay in `reg`, and
+/// whether it can be there to begin with. The segment has a conflict with `reg`.
 pub(super) fn locate_conflicts(
     ranges: &Ranges,
     segment: &Segment,
@@ -122,13 +131,16 @@ pub(super) fn locate_conflicts(
     if !segment.is_read() && segment.live_in {
         return (segment.from, segment.to, can_start);
     }
-    let is_lost = |&point: &Point| ranges.demands[point as usize].clobbered.contains(reg) || is_taken(point + 1);
+    let is_lost = |&point: &Point| {
+        ranges.demands[point as usize].clobbered.contains(reg) || is_taken(point + 1)
+    };
     let mut crossed = segment.from..segment.to - 1;
     let first = if can_start { crossed.clone().find(is_lost) } else { None };
     (first.unwrap_or(segment.from), crossed.rfind(is_lost).unwrap_or(segment.from), can_start)
 }
 
-/// Takes a part's register out of what later pieces may have, or if the part is idle merely marks it as wanted.
+/// Takes a part's register out of what later pieces may have, or if the part is idle merely marks
+/// it as wanted.
 #[inline]
 pub(super) fn claim(ranges: &mut Ranges, part: &Part, reg: Reg) {
     let (block, class) = (&mut ranges.blocks[part.node], reg.class() as usize);

@@ -1,15 +1,18 @@
 //! The global plan: priority colouring that puts a price on conflicts instead of forbidding them.
 //!
-//! Webs choose in order of density: accesses saved for each instruction that they occupy a register. Each takes the
-//! register that costs it least, counting the blocks where that register is clobbered or already claimed, the copies
-//! that its affinities would save, and the saving of a callee-saved register that nothing uses yet. A web with
-//! conflicts is then [split](residency): it claims the register only where staying in it pays.
+//! Webs choose in order of density: accesses saved for each instruction that they occupy a
+//! register. Each takes the register that costs it least, counting the blocks where that register
+//! is clobbered or already claimed, the copies that its affinities would save, and the saving of a
+//! callee-saved register that nothing uses yet. A web with conflicts is then [split](residency): it
+//! claims the register only where staying in it pays.
 //!
-//! Local values get no register here. They only count towards the pressure, so that the walk finds one for them.
+//! Local values get no register here. They only count towards the pressure, so that the walk finds
+//! one for them.
 //!
-//! A web that is hot in one loop may idle through another, where its density says nothing. So its claim on such a loop
-//! is tentative, and stands only if the register is still free there at the end. Before that, a web that lost its
-//! register in a loop that reads it gets a second chance at any other, for that loop alone.
+//! A web that is hot in one loop may idle through another, where its density says nothing. So its
+//! claim on such a loop is tentative, and stands only if the register is still free there at the
+//! end. Before that, a web that lost its register in a loop that reads it gets a second chance at
+//! any other, for that loop alone.
 
 mod costs;
 mod demand;
@@ -45,7 +48,13 @@ pub(super) struct Planner {
 }
 
 impl Planner {
-    pub(super) fn run(&mut self, flow: &Flow, allocatable: RegSet, webs: &Webs, ranges: &mut Ranges) {
+    pub(super) fn run(
+        &mut self,
+        flow: &Flow,
+        allocatable: RegSet,
+        webs: &Webs,
+        ranges: &mut Ranges,
+    ) {
         (self.capacity, self.callee_saved) = (Capacity::new(allocatable), ranges.untouched);
         self.tentative.clear();
         self.contested.clear();
@@ -60,7 +69,9 @@ impl Planner {
         self.place_all(flow, ranges, 0, &mut fuel);
         if !flow.loops.is_empty() {
             let first = self.pieces.list.len();
-            self.contested.iter().for_each(|&piece| self.pieces.add_second_chances(flow, ranges, piece));
+            self.contested
+                .iter()
+                .for_each(|&piece| self.pieces.add_second_chances(flow, ranges, piece));
             self.place_all(flow, ranges, first, &mut fuel);
             self.settle_tentative(ranges);
         }
@@ -70,7 +81,10 @@ impl Planner {
     fn place_all(&mut self, flow: &Flow, ranges: &mut Ranges, first: usize, fuel: &mut Fuel) {
         let pieces = self.pieces.list.iter().zip(0u32..).skip(first);
         self.queue.clear();
-        self.queue.extend(pieces.map(|(piece, index)| u64::from(piece.density.to_bits()) << 32 | u64::from(!index)));
+        self.queue
+            .extend(pieces.map(|(piece, index)| {
+                u64::from(piece.density.to_bits()) << 32 | u64::from(!index)
+            }));
         self.queue.sort_unstable();
         while let Some(key) = self.queue.pop().filter(|_| !fuel.is_spent()) {
             self.place(flow, ranges, self.pieces.list[!key as u32 as usize], fuel);
@@ -79,7 +93,8 @@ impl Planner {
 
     fn place(&mut self, flow: &Flow, ranges: &mut Ranges, piece: Piece, fuel: &mut Fuel) {
         let parts = &mut self.pieces.parts[piece.parts.range()];
-        let barred = if flow.nodes[parts[0].node].frameless { self.callee_saved } else { RegSet::EMPTY };
+        let barred =
+            if flow.nodes[parts[0].node].frameless { self.callee_saved } else { RegSet::EMPTY };
         let candidates = self.capacity.registers(piece.leader.class()) - barred;
         if candidates.is_empty() {
             return;
@@ -87,8 +102,10 @@ impl Planner {
         let choice = costs::choose(flow, ranges, &piece, parts, candidates, self.capacity, fuel);
         if choice.is_contested {
             self.contested.push(piece);
-            // A parameter without a register would be passed through memory even to a use right behind it.
-            let has_params = || ranges.members(piece.leader).any(|value| ranges.values[value].is_param);
+            // A parameter without a register would be passed through memory even to a use right
+            // behind it.
+            let has_params =
+                || ranges.members(piece.leader).any(|value| ranges.values[value].is_param);
             if choice.conflicts * piece.load_cost > piece.loads * HOPELESS && !has_params() {
                 return;
             }
@@ -115,7 +132,8 @@ impl Planner {
         }
     }
 
-    /// Confirms each claim on an idle loop that nothing has come to contest, and withdraws the others.
+    /// Confirms each claim on an idle loop that nothing has come to contest, and withdraws the
+    /// others.
     fn settle_tentative(&self, ranges: &mut Ranges) {
         for run in &self.tentative {
             let parts = &self.pieces.parts[run.range()];

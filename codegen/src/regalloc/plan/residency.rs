@@ -1,13 +1,14 @@
 //! Live-range splitting: where a piece stays in a register that it cannot have everywhere.
 //!
-//! At the start of a block, let *available* be the probability that the value arrives in the register, and *useful* the
-//! probability that it is read before it next loses the register. Insisting on the register there costs a load on the
-//! edges that lack it, `1 - available`; leaving the value in memory costs a load later, `useful`. So the value is
-//! resident where `available + useful > 1`. One backward and one forward sweep give both numbers.
+//! At the start of a block, let *available* be the probability that the value arrives in the
+//! register, and *useful* the probability that it is read before it next loses the register.
+//! Insisting on the register there costs a load on the edges that lack it, `1 - available`; leaving
+//! the value in memory costs a load later, `useful`. So the value is resident where `available +
+//! useful > 1`. One backward and one forward sweep give both numbers.
 //!
-//! A back edge stands for the rest of its loop, and takes the share of reads among the loop's reads and conflicts. So a
-//! loop with a cold call keeps the value and reloads it after the call, and a loop that has only conflicts drops it on
-//! entry.
+//! A back edge stands for the rest of its loop, and takes the share of reads among the loop's reads
+//! and conflicts. So a loop with a cold call keeps the value and reloads it after the call, and a
+//! loop that has only conflicts drops it on entry.
 
 use cranelift_entity::EntityRef;
 use gepard_ir::refill;
@@ -88,14 +89,18 @@ pub(super) fn decide(
 fn events(ranges: &Ranges, part: &Part, reg: Reg, capacity: Capacity) -> Events {
     let segment = &ranges.segments[part.id];
     if !part.conflicts.contains(reg) {
-        let event =
-            if !part.is_passive && (segment.is_read() || !part.live_in) { Event::Access } else { Event::Nothing };
+        let event = if !part.is_passive && (segment.is_read() || !part.live_in) {
+            Event::Access
+        } else {
+            Event::Nothing
+        };
         return Events { first: event, last: event, can_start: true };
     }
     if part.is_passive {
         return Events { first: Event::Conflict, last: Event::Conflict, can_start: false };
     }
-    let (first_conflict, last_conflict, can_start) = demand::locate_conflicts(ranges, segment, reg, capacity);
+    let (first_conflict, last_conflict, can_start) =
+        demand::locate_conflicts(ranges, segment, reg, capacity);
     let event = |is_access| if is_access { Event::Access } else { Event::Conflict };
     let first = event(can_start && segment.first_use <= first_conflict);
     Events { first, last: event(segment.is_read() && segment.last_use > last_conflict), can_start }
@@ -109,7 +114,14 @@ impl Scratch {
     }
 
     /// Finds the events, and where the piece is live.
-    fn survey(&mut self, flow: &Flow, ranges: &Ranges, parts: &[Part], reg: Reg, capacity: Capacity) {
+    fn survey(
+        &mut self,
+        flow: &Flow,
+        ranges: &Ranges,
+        parts: &[Part],
+        reg: Reg,
+        capacity: Capacity,
+    ) {
         self.turn += 1;
         self.overall = Balance::default();
         self.events.clear();
@@ -121,7 +133,11 @@ impl Scratch {
             if events.first == Event::Nothing || node.innermost.is_none() {
                 continue;
             }
-            let reads = if !part.is_passive && ranges.segments[part.id].is_read() { node.frequency } else { 0.0 };
+            let reads = if !part.is_passive && ranges.segments[part.id].is_read() {
+                node.frequency
+            } else {
+                0.0
+            };
             let conflicts = if part.conflicts.contains(reg) { node.frequency } else { 0.0 };
             self.overall.add(self.turn, reads, conflicts);
             for id in flow.loops_around(part.node).take(LOOP_DEPTH) {
@@ -132,20 +148,25 @@ impl Scratch {
 
     /// What edges that come back to a block are taken to bring.
     fn prior(&self, flow: &Flow, node: Node) -> f32 {
-        let headed = flow.nodes[node].innermost.expand().filter(|&id| flow.loops[id].header == node);
-        let Balance { turn, reads, conflicts } = headed.map_or(self.overall, |id| self.loops[id.index()]);
+        let headed =
+            flow.nodes[node].innermost.expand().filter(|&id| flow.loops[id].header == node);
+        let Balance { turn, reads, conflicts } =
+            headed.map_or(self.overall, |id| self.loops[id.index()]);
         if turn == self.turn && reads + conflicts > 0.0 { reads / (reads + conflicts) } else { 0.5 }
     }
 
     fn sweep_backward(&mut self, flow: &Flow, parts: &[Part]) {
-        for (part, events) in parts.iter().zip(&self.events).rev().filter(|(part, _)| part.live_in) {
+        for (part, events) in parts.iter().zip(&self.events).rev().filter(|(part, _)| part.live_in)
+        {
             let (mut useful, mut total) = (0.0, f32::MIN_POSITIVE);
-            for edge in flow.successors(part.node).iter().take_while(|_| events.first == Event::Nothing) {
+            for edge in
+                flow.successors(part.node).iter().take_while(|_| events.first == Event::Nothing)
+            {
                 // Where the value is dead it matters not where it was.
                 let next = &self.ends[edge.to.index()];
                 if next.entry_turn == self.turn {
-                    useful +=
-                        edge.frequency * if edge.to > part.node { next.useful } else { self.prior(flow, edge.to) };
+                    useful += edge.frequency
+                        * if edge.to > part.node { next.useful } else { self.prior(flow, edge.to) };
                     total += edge.frequency;
                 }
             }
@@ -173,7 +194,8 @@ impl Scratch {
         let (mut available, mut total) = (0.0, f32::MIN_POSITIVE);
         for edge in flow.predecessors(node) {
             let brought = match &self.ends[edge.from.index()] {
-                // The edge copies a value from outside the piece, and may as well copy it to the register.
+                // The edge copies a value from outside the piece, and may as well copy it to the
+                // register.
                 previous if previous.exit_turn != self.turn => 1.0,
                 _ if edge.from >= node => self.prior(flow, node),
                 previous => previous.available,
@@ -184,7 +206,8 @@ impl Scratch {
         available / total
     }
 
-    /// Ends each stay that leads to no read, only to blocks where the value is not resident, and records the rest.
+    /// Ends each stay that leads to no read, only to blocks where the value is not resident, and
+    /// records the rest.
     fn prune(&mut self, flow: &Flow, ranges: &mut Ranges, parts: &[Part], reg: Reg) {
         for (part, events) in parts.iter().zip(&self.events).rev() {
             let ends = self.ends[part.node.index()];
@@ -192,9 +215,11 @@ impl Scratch {
                 let next = &self.ends[edge.to.index()];
                 next.entry_turn == self.turn && next.is_resident
             };
-            let resident_out =
-                part.live_out && ends.available > 0.0 && flow.successors(part.node).iter().any(is_expected);
-            let resident_in = part.live_in && ends.is_resident && (resident_out || events.first == Event::Access);
+            let resident_out = part.live_out
+                && ends.available > 0.0
+                && flow.successors(part.node).iter().any(is_expected);
+            let resident_in =
+                part.live_in && ends.is_resident && (resident_out || events.first == Event::Access);
             if part.live_in {
                 self.ends[part.node.index()].is_resident = resident_in;
             }
@@ -212,12 +237,14 @@ impl Balance {
     #[inline]
     fn add(&mut self, turn: u32, reads: f32, conflicts: f32) {
         let before = if self.turn == turn { *self } else { Balance::default() };
-        *self = Balance { turn, reads: before.reads + reads, conflicts: before.conflicts + conflicts };
+        *self =
+            Balance { turn, reads: before.reads + reads, conflicts: before.conflicts + conflicts };
     }
 }
 
 impl Event {
-    /// The probability of the value being wanted in the register, if it is `otherwise` when nothing happens.
+    /// The probability of the value being wanted in the register, if it is `otherwise` when nothing
+    /// happens.
     #[inline]
     fn or(self, otherwise: f32) -> f32 {
         match self {

@@ -1,7 +1,9 @@
-//! Shorthand for the rewrites. It folds only what splitting values into words leaves behind, such as `x | 0`.
+//! Shorthand for the rewrites. It folds only what splitting values into words leaves behind, such
+//! as `x | 0`.
 
 use gepard_ir::{
-    ApInt, BinOp, CastOp, Compound, Constant, Flags, IntPredicate, Intrinsic, Op, Signature, Tail, Type, Value,
+    ApInt, BinOp, CastOp, Compound, Constant, Flags, IntPredicate, Intrinsic, Op, Signature, Tail,
+    Type, Value,
 };
 use smallvec::SmallVec;
 
@@ -80,14 +82,16 @@ impl Legalizer<'_> {
 
     /// An intrinsic that needs no declaration, since only selection will see it.
     pub(super) fn apply(&mut self, which: Intrinsic, result: Type, args: &[Value]) -> Value {
-        let (sig, callee) = (self.shapes.cx.function(self.b.func.symbol()).sig, self.b.func.poison(Type::PTR));
+        let (sig, callee) =
+            (self.shapes.cx.function(self.b.func.symbol()).sig, self.b.func.poison(Type::PTR));
         let operands: Values = [callee].into_iter().chain(args.iter().copied()).collect();
         self.b.inst(Op::Intrinsic(which, sig, Tail::Unmarked), result, Flags::NONE, &operands)
     }
 
     /// A call of a function of the C library or of the compiler's runtime.
     pub(super) fn call(&mut self, name: &str, result: Type, args: &[Value]) -> Value {
-        let (cx, params) = (self.shapes.cx, args.iter().map(|&arg| self.ty(arg)).collect::<SmallVec<[Type; 4]>>());
+        let (cx, params) =
+            (self.shapes.cx, args.iter().map(|&arg| self.ty(arg)).collect::<SmallVec<[Type; 4]>>());
         let sig = cx.sig(Signature::new(cx.function_type(result, &params, false)));
         let callee = self.b.constant(cx.address_of(cx.declare_function(name, sig)));
         self.b.call_value(sig, callee, args)
@@ -96,12 +100,18 @@ impl Legalizer<'_> {
     /// A new object in the frame.
     pub(super) fn temporary(&mut self, ty: Type) -> Value {
         let (count, entry) = (self.int(Type::I32, 1), self.b.func.entry());
-        let slot = self.b.func.create(Op::alloca(ty, self.shapes.cx.align_of(ty)), Type::PTR, Flags::NONE, &[count]);
+        let slot = self.b.func.create(
+            Op::alloca(ty, self.shapes.cx.align_of(ty)),
+            Type::PTR,
+            Flags::NONE,
+            &[count],
+        );
         self.b.func.prepend(entry, slot);
         slot
     }
 
-    /// How many members an aggregate has, or how many parts a leaf has. Members without parts do not count.
+    /// How many members an aggregate has, or how many parts a leaf has. Members without parts do
+    /// not count.
     pub(super) fn member_count(&self, ty: Type) -> u32 {
         match self.shapes.count(ty) {
             count if count == 0 || !ty.is_aggregate() => count as u32,
@@ -126,15 +136,24 @@ impl Legalizer<'_> {
             }
             whole = rest;
         }
-        if let Some(Compound::Wide(words)) = self.b.func.as_constant(whole).and_then(|whole| cx.as_compound(whole)) {
-            return self.b.constant(Constant::Int(Type::I64, words.get(index as usize).copied().unwrap_or(0)));
+        if let Some(Compound::Wide(words)) =
+            self.b.func.as_constant(whole).and_then(|whole| cx.as_compound(whole))
+        {
+            return self.b.constant(Constant::Int(
+                Type::I64,
+                words.get(index as usize).copied().unwrap_or(0),
+            ));
         }
         let (member, index) = (self.shapes.member(ty, index).0, self.int(Type::I32, index.into()));
         self.b.inst(Op::ExtractValue, member, Flags::NONE, &[whole, index])
     }
 
     /// The aggregate, or leaf of several parts, whose members `make` supplies in order.
-    pub(super) fn assemble(&mut self, ty: Type, mut make: impl FnMut(&mut Self, u32) -> Value) -> Value {
+    pub(super) fn assemble(
+        &mut self,
+        ty: Type,
+        mut make: impl FnMut(&mut Self, u32) -> Value,
+    ) -> Value {
         let (mut whole, mut members) = (self.b.func.poison(ty), Values::new());
         for index in 0..self.member_count(ty) {
             let member = make(self, index);

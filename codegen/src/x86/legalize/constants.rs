@@ -1,9 +1,10 @@
-//! Constants that take more than one instruction to compute become instructions before each of their users.
+//! Constants that take more than one instruction to compute become instructions before each of
+//! their users.
 
 use gepard_ir::fold::symbol_offset;
 use gepard_ir::{
-    Attachments, CastOp, Compound, Constant, Context, Global, GlobalId, GlobalKind, Intrinsic, Linkage, Op, Position,
-    Value, Visibility,
+    Attachments, CastOp, Compound, Constant, Context, Global, GlobalId, GlobalKind, Intrinsic,
+    Linkage, Op, Position, Value, Visibility,
 };
 
 use super::Legalizer;
@@ -17,23 +18,29 @@ pub(crate) fn is_near(offset: i64) -> bool {
     offset.unsigned_abs() < 1 << 24
 }
 
-/// Whether a symbol's address is a fixed distance from the code, rather than found in the global offset table.
+/// Whether a symbol's address is a fixed distance from the code, rather than found in the global
+/// offset table.
 #[inline]
 pub(crate) fn is_direct(cx: &Context, id: GlobalId) -> bool {
     let global = cx.global(id);
-    // Modules that are not position-independent call every function `dso_local`, even those of shared libraries.
+    // Modules that are not position-independent call every function `dso_local`, even those of
+    // shared libraries.
     let is_here = || global.is_defined() && global.linkage != Linkage::AvailableExternally;
     let is_local = global.dso_local && (is_here() || global.as_function().is_none());
-    let is_fixed = (is_local || global.linkage.is_local() || global.visibility != Visibility::Default)
-        && global.linkage != Linkage::ExternWeak
-        && !matches!(global.kind, GlobalKind::IFunc(_));
-    (is_fixed || (global.dso_local && is_static_kernel(cx))) && !may_be_far(cx, id) && !is_absolute(cx, global)
+    let is_fixed =
+        (is_local || global.linkage.is_local() || global.visibility != Visibility::Default)
+            && global.linkage != Linkage::ExternWeak
+            && !matches!(global.kind, GlobalKind::IFunc(_));
+    (is_fixed || (global.dso_local && is_static_kernel(cx)))
+        && !may_be_far(cx, id)
+        && !is_absolute(cx, global)
 }
 
 /// Whether a symbol is a number, which does not move with the code.
 #[inline]
 fn is_absolute(cx: &Context, global: &Global) -> bool {
-    global.attachments != Attachments::NONE && cx.attached_by_name(global.attachments, "absolute_symbol").is_some()
+    global.attachments != Attachments::NONE
+        && cx.attached_by_name(global.attachments, "absolute_symbol").is_some()
 }
 
 /// `constant` without the wrappers that leave its 64 bits as they are.
@@ -42,13 +49,21 @@ pub(crate) fn without_casts(cx: &Context, mut constant: Constant) -> Constant {
     loop {
         constant = match cx.as_compound(constant) {
             Some(&(Compound::DsoLocalEquivalent(id) | Compound::NoCfi(id))) => cx.address_of(id),
-            Some(Compound::Expr(expr)) if is_word(constant.ty()) && is_word(expr.operands[0].ty()) => match expr.op {
-                Op::Cast(CastOp::PtrToInt | CastOp::PtrToAddr) if constant.ty().int_bits() != Some(64) => {
-                    return constant;
+            Some(Compound::Expr(expr))
+                if is_word(constant.ty()) && is_word(expr.operands[0].ty()) =>
+            {
+                match expr.op {
+                    Op::Cast(CastOp::PtrToInt | CastOp::PtrToAddr)
+                        if constant.ty().int_bits() != Some(64) =>
+                    {
+                        return constant;
+                    }
+                    Op::Cast(
+                        CastOp::PtrToInt | CastOp::PtrToAddr | CastOp::IntToPtr | CastOp::BitCast,
+                    ) => expr.operands[0],
+                    _ => return constant,
                 }
-                Op::Cast(CastOp::PtrToInt | CastOp::PtrToAddr | CastOp::IntToPtr | CastOp::BitCast) => expr.operands[0],
-                _ => return constant,
-            },
+            }
             _ => return constant,
         };
     }
@@ -62,17 +77,27 @@ impl Legalizer<'_> {
         if let Constant::Global(_, id) = constant {
             return cx.global(id).thread_local.is_none();
         }
-        let (bare, is_number) = (without_casts(cx, constant), |lane: &Constant| cx.as_bits(*lane).is_some());
+        let (bare, is_number) =
+            (without_casts(cx, constant), |lane: &Constant| cx.as_bits(*lane).is_some());
         if let Some((id, offset)) = symbol_offset(cx, bare) {
-            return cx.global(id).thread_local.is_none() && (offset == 0 || (is_near(offset) && is_direct(cx, id)));
+            return cx.global(id).thread_local.is_none()
+                && (offset == 0 || (is_near(offset) && is_direct(cx, id)));
         }
         self.check_type(constant.ty()).is_ok()
             && match cx.as_compound(bare) {
-                None | Some(Compound::Wide(_) | Compound::Data(_) | Compound::Asm(_) | Compound::Metadata(_)) => true,
-                Some(Compound::Aggregate(lanes)) if bare.ty().is_vector() => {
-                    lanes.iter().all(|lane| is_number(lane) || lane.is_undefined() || cx.is_zero(*lane))
+                None
+                | Some(
+                    Compound::Wide(_)
+                    | Compound::Data(_)
+                    | Compound::Asm(_)
+                    | Compound::Metadata(_),
+                ) => true,
+                Some(Compound::Aggregate(lanes)) if bare.ty().is_vector() => lanes
+                    .iter()
+                    .all(|lane| is_number(lane) || lane.is_undefined() || cx.is_zero(*lane)),
+                Some(Compound::Aggregate(members)) => {
+                    members.iter().all(|&member| self.is_plain(member))
                 }
-                Some(Compound::Aggregate(members)) => members.iter().all(|&member| self.is_plain(member)),
                 Some(&Compound::BlockAddress(function, _)) => function == self.b.func.symbol(),
                 Some(_) => false,
             }
@@ -83,17 +108,25 @@ impl Legalizer<'_> {
         for inst in self.b.func.all_insts().collect::<Vec<_>>() {
             let names_symbols = matches!(
                 self.b.func.op(inst),
-                Op::LandingPad { .. } | Op::Intrinsic(Intrinsic::ThreadLocalAddress | Intrinsic::EhTypeIdFor, ..)
+                Op::LandingPad { .. }
+                    | Op::Intrinsic(Intrinsic::ThreadLocalAddress | Intrinsic::EhTypeIdFor, ..)
             );
             for index in 0..self.b.func.operand_count(inst) {
                 let constant = self.b.func.as_constant(self.b.func.operand(inst, index));
-                let Some(constant) = constant.filter(|&constant| !self.is_plain(constant)) else { continue };
-                if names_symbols && (matches!(constant, Constant::Global(..)) || self.b.func.op(inst).is_pad()) {
+                let Some(constant) = constant.filter(|&constant| !self.is_plain(constant)) else {
+                    continue;
+                };
+                if names_symbols
+                    && (matches!(constant, Constant::Global(..)) || self.b.func.op(inst).is_pad())
+                {
                     continue;
                 }
                 let func = &*self.b.func;
-                let user =
-                    if func.op(inst) == Op::Phi { func.terminator(func.incoming_block(inst, index)) } else { inst };
+                let user = if func.op(inst) == Op::Phi {
+                    func.terminator(func.incoming_block(inst, index))
+                } else {
+                    inst
+                };
                 (self.b.position, self.b.location) = (Position::Before(user), func.location(user));
                 let value = self.compute(constant)?;
                 self.b.func.set_operand(inst, index, value);
@@ -109,8 +142,9 @@ impl Legalizer<'_> {
         if self.is_plain(constant) {
             return Ok(self.b.constant(constant));
         }
-        let mut compute_all =
-            |all: &[Constant]| all.iter().map(|&each| self.compute(each)).collect::<Result<Values, _>>();
+        let mut compute_all = |all: &[Constant]| {
+            all.iter().map(|&each| self.compute(each)).collect::<Result<Values, _>>()
+        };
         match cx.as_compound(constant) {
             None => {
                 let variable = self.b.constant(constant);
@@ -134,7 +168,9 @@ impl Legalizer<'_> {
             Some(Compound::BlockAddress(..)) => {
                 Err(Cause::unsupported("the address of another function's block in code"))
             }
-            Some(_) => Err(Cause::unsupported(format!("the constant `{}`", cx.show_constant(constant)))),
+            Some(_) => {
+                Err(Cause::unsupported(format!("the constant `{}`", cx.show_constant(constant))))
+            }
         }
     }
 }

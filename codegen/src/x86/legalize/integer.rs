@@ -20,14 +20,25 @@ impl Legalizer<'_> {
             CtPop => matches!(bits, 32 | 64) && self.shapes.processor.has(Features::POPCNT),
             Ctlz | Cttz | SMulOverflow | UMulOverflow => matches!(bits, 32 | 64),
             BSwap => matches!(bits, 16 | 32 | 64),
-            FShl | FShr => matches!(bits, 32 | 64) || (matches!(bits, 8 | 16) && args[0] == args[1]),
+            FShl | FShr => {
+                matches!(bits, 32 | 64) || (matches!(bits, 8 | 16) && args[0] == args[1])
+            }
             _ => is_overflow(which) && matches!(bits, 8 | 16 | 32 | 64),
         };
-        if is_legal { Kept } else { Replaced(self.expand_integer_intrinsic(which, self.ty(inst), &args)) }
+        if is_legal {
+            Kept
+        } else {
+            Replaced(self.expand_integer_intrinsic(which, self.ty(inst), &args))
+        }
     }
 
     /// Simpler operations that compute an integer intrinsic.
-    pub(super) fn expand_integer_intrinsic(&mut self, which: Intrinsic, ty: Type, args: &[Value]) -> Value {
+    pub(super) fn expand_integer_intrinsic(
+        &mut self,
+        which: Intrinsic,
+        ty: Type,
+        args: &[Value],
+    ) -> Value {
         use IntPredicate::*;
         use Intrinsic::*;
         let (a, b) = (args[0], args[args.len().min(2) - 1]);
@@ -46,10 +57,11 @@ impl Legalizer<'_> {
                 self.op(BinOp::Sub, flipped, signs)
             }
             SCmp | UCmp => {
-                let [above, below] = if which == SCmp { [Sgt, Slt] } else { [Ugt, Ult] }.map(|predicate| {
-                    let holds = self.b.icmp(predicate, a, b);
-                    self.resize(holds, ty, false)
-                });
+                let [above, below] =
+                    if which == SCmp { [Sgt, Slt] } else { [Ugt, Ult] }.map(|predicate| {
+                        let holds = self.b.icmp(predicate, a, b);
+                        self.resize(holds, ty, false)
+                    });
                 self.op(BinOp::Sub, above, below)
             }
             BitReverse | BSwap | CtPop | Ctlz | Cttz => self.bit_operation(which, args),
@@ -122,7 +134,8 @@ impl Legalizer<'_> {
             return if is_left { high } else { low };
         }
         let (kept, other) = if is_left { (high, low) } else { (low, high) };
-        let (onward, back) = if is_left { (BinOp::Shl, BinOp::LShr) } else { (BinOp::LShr, BinOp::Shl) };
+        let (onward, back) =
+            if is_left { (BinOp::Shl, BinOp::LShr) } else { (BinOp::LShr, BinOp::Shl) };
         let count = if bits.count_ones() == 1 {
             self.op_imm(BinOp::And, count, bits - 1)
         } else {
@@ -146,13 +159,19 @@ impl Legalizer<'_> {
             let again = self.resize(product, double, signed);
             return [product, self.b.icmp(IntPredicate::Ne, exact, again)];
         }
-        let result = self.op(if matches!(which, SAddOverflow | UAddOverflow) { BinOp::Add } else { BinOp::Sub }, a, b);
+        let result = self.op(
+            if matches!(which, SAddOverflow | UAddOverflow) { BinOp::Add } else { BinOp::Sub },
+            a,
+            b,
+        );
         let overflowed = match which {
             UAddOverflow => self.b.icmp(IntPredicate::Ult, result, a),
             USubOverflow => self.b.icmp(IntPredicate::Ult, a, b),
             _ => {
-                // A sum overflows if its sign differs from both terms', and a difference is a term of its minuend.
-                let (sum, terms) = if which == SAddOverflow { (result, [a, b]) } else { (a, [result, b]) };
+                // A sum overflows if its sign differs from both terms', and a difference is a term
+                // of its minuend.
+                let (sum, terms) =
+                    if which == SAddOverflow { (result, [a, b]) } else { (a, [result, b]) };
                 let [first, second] = terms.map(|term| self.op(BinOp::Xor, sum, term));
                 let both = self.op(BinOp::And, first, second);
                 self.compare_imm(IntPredicate::Slt, both, 0)
@@ -164,23 +183,28 @@ impl Legalizer<'_> {
     fn saturating(&mut self, which: Intrinsic, a: Value, b: Value) -> Value {
         use Intrinsic::*;
         let (ty, bits) = (self.ty(a), self.bits(a));
-        // The limit comes first, so that nothing changes the flags between the arithmetic and the choice.
+        // The limit comes first, so that nothing changes the flags between the arithmetic and the
+        // choice.
         let limit = match which {
             UAddSat | UShlSat => self.int(ty, -1),
             USubSat => self.int(ty, 0),
             _ => {
-                let (signs, largest) =
-                    (self.op_imm(BinOp::AShr, a, i64::from(bits) - 1), self.power_of_two(ty, bits - 1, -1));
+                let (signs, largest) = (
+                    self.op_imm(BinOp::AShr, a, i64::from(bits) - 1),
+                    self.power_of_two(ty, bits - 1, -1),
+                );
                 self.op(BinOp::Xor, signs, largest)
             }
         };
         let [result, overflowed] = if matches!(which, SShlSat | UShlSat) {
             let shifted = self.op(BinOp::Shl, a, b);
-            let back = self.op(if which == SShlSat { BinOp::AShr } else { BinOp::LShr }, shifted, b);
+            let back =
+                self.op(if which == SShlSat { BinOp::AShr } else { BinOp::LShr }, shifted, b);
             [shifted, self.b.icmp(IntPredicate::Ne, back, a)]
         } else {
             let checked = Intrinsic::ALL[which as usize - SAddSat as usize + SAddOverflow as usize];
-            let pair = self.apply(checked, self.shapes.cx.struct_type(&[ty, ty.comparison()]), &[a, b]);
+            let pair =
+                self.apply(checked, self.shapes.cx.struct_type(&[ty, ty.comparison()]), &[a, b]);
             [0, 1].map(|index| self.member(pair, index))
         };
         self.b.select(overflowed, limit, result)

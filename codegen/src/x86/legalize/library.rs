@@ -10,7 +10,9 @@ const MAX_EQUALITY_BYTES: u64 = 32;
 /// Whether a call has the shape of `memcmp` with a constant length.
 #[inline]
 pub(super) fn may_be_comparison(func: &Function, call: Value) -> bool {
-    func.ty(call) == Type::I32 && func.operand_count(call) == 4 && func.is_constant(func.operand(call, 3))
+    func.ty(call) == Type::I32
+        && func.operand_count(call) == 4
+        && func.is_constant(func.operand(call, 3))
 }
 
 impl Legalizer<'_> {
@@ -46,12 +48,14 @@ impl Legalizer<'_> {
             b"bcmp" => false,
             _ => return None,
         };
-        let is_forbidden = |name: &str| gepard_analysis::is_builtin_disabled(cx, func.symbol(), name.as_bytes());
+        let is_forbidden =
+            |name: &str| gepard_analysis::is_builtin_disabled(cx, func.symbol(), name.as_bytes());
         let is_builtin = !callee.is_defined()
             && !func.call_site(cx, inst)?.has(Attr::NoBuiltin)
             && !matches!(func.op(inst), Op::Call(_, gepard_ir::Tail::Required))
             && !["memcmp", "bcmp"].into_iter().any(is_forbidden);
-        (is_builtin && func.ty(a) == Type::PTR && func.ty(b) == Type::PTR).then_some((is_ordered, bytes))
+        (is_builtin && func.ty(a) == Type::PTR && func.ty(b) == Type::PTR)
+            .then_some((is_ordered, bytes))
     }
 
     fn is_only_compared_with_zero(&mut self, inst: Value) -> bool {

@@ -2,14 +2,16 @@
 
 use gepard_edit::cfg::split_block_cheaply;
 use gepard_ir::{
-    Access, Align, BinOp, Block, CastOp, Context, Flags, FloatKind, Function, IntPredicate, Intrinsic, Op, Ordering,
-    Position, RmwOp, SyncScope, Type, TypeAttr, Value,
+    Access, Align, BinOp, Block, CastOp, Context, Flags, FloatKind, Function, IntPredicate,
+    Intrinsic, Op, Ordering, Position, RmwOp, SyncScope, Type, TypeAttr, Value,
 };
 
 use super::{Kept, Legalizer, Outcome, Removed, Replaced};
 use crate::Cause;
 use crate::x86::features::Features;
-use crate::x86::select::{ALLOCA_STEP, SAVE_AREA_BYTES, SAVED_GENERAL_BYTES, alloca_padding, byval_align};
+use crate::x86::select::{
+    ALLOCA_STEP, SAVE_AREA_BYTES, SAVED_GENERAL_BYTES, alloca_padding, byval_align,
+};
 use crate::x86::value_registers::{FP128, is_wide, is_word};
 
 /// `__ATOMIC_SEQ_CST`, which the library's atomics are always asked for.
@@ -46,17 +48,31 @@ impl Legalizer<'_> {
         self.b.cast(if ty.is_pointer() { CastOp::IntToPtr } else { CastOp::BitCast }, bits, ty)
     }
 
-    pub(super) fn load_at(&mut self, ty: Type, pointer: Value, offset: u64, access: Access) -> Value {
-        let (pointer, align) = (self.b.offset(Flags::NONE, pointer, offset as i64), access.align.at_offset(offset));
+    pub(super) fn load_at(
+        &mut self,
+        ty: Type,
+        pointer: Value,
+        offset: u64,
+        access: Access,
+    ) -> Value {
+        let (pointer, align) =
+            (self.b.offset(Flags::NONE, pointer, offset as i64), access.align.at_offset(offset));
         self.b.inst(Op::Load(Access { align, ..access }), ty, Flags::NONE, &[pointer])
     }
 
     pub(super) fn store_at(&mut self, value: Value, pointer: Value, offset: u64, access: Access) {
-        let (pointer, align) = (self.b.offset(Flags::NONE, pointer, offset as i64), access.align.at_offset(offset));
-        self.b.inst(Op::Store(Access { align, ..access }), Type::VOID, Flags::NONE, &[value, pointer]);
+        let (pointer, align) =
+            (self.b.offset(Flags::NONE, pointer, offset as i64), access.align.at_offset(offset));
+        self.b.inst(
+            Op::Store(Access { align, ..access }),
+            Type::VOID,
+            Flags::NONE,
+            &[value, pointer],
+        );
     }
 
-    /// The type in memory and the offset of a member of an aggregate, or of a word of a wide integer.
+    /// The type in memory and the offset of a member of an aggregate, or of a word of a wide
+    /// integer.
     fn piece(&self, ty: Type, index: u32) -> (Type, u64) {
         match ty.int_bits() {
             Some(bits) => (Type::int((bits - 64 * index).min(64)), 8 * u64::from(index)),
@@ -131,8 +147,9 @@ impl Legalizer<'_> {
         ty == Type::I128 && access.align.bytes() >= 16 && self.shapes.processor.has(Features::CX16)
     }
 
-    /// Whether a vector move will do for an atomic access of 16 bytes: Intel and AMD promise that an aligned one is
-    /// atomic wherever there is AVX. Unlike `cmpxchg16b`, it can load from read-only memory.
+    /// Whether a vector move will do for an atomic access of 16 bytes: Intel and AMD promise that
+    /// an aligned one is atomic wherever there is AVX. Unlike `cmpxchg16b`, it can load from
+    /// read-only memory.
     pub(super) fn has_atomic_move(&self, ty: Type, access: Access) -> bool {
         let processor = self.shapes.processor;
         access.ordering.is_some()
@@ -146,28 +163,47 @@ impl Legalizer<'_> {
         let halves = self.b.cast(CastOp::BitCast, value, two_words());
         self.store_at(halves, pointer, 0, Access { ordering: Some(Ordering::Release), ..access });
         if access.ordering == Some(Ordering::SeqCst) {
-            self.b.inst(Op::Fence(Ordering::SeqCst, SyncScope::SYSTEM), Type::VOID, Flags::NONE, &[]);
+            self.b.inst(
+                Op::Fence(Ordering::SeqCst, SyncScope::SYSTEM),
+                Type::VOID,
+                Flags::NONE,
+                &[],
+            );
         }
     }
 
     fn wide_atomic_load(&mut self, ty: Type, pointer: Value, access: Access) -> Value {
         if self.has_atomic_move(ty, access) {
             // Stores bear the cost of sequential consistency.
-            let halves = self.load_at(two_words(), pointer, 0, Access { ordering: Some(Ordering::Acquire), ..access });
+            let halves = self.load_at(
+                two_words(),
+                pointer,
+                0,
+                Access { ordering: Some(Ordering::Acquire), ..access },
+            );
             return self.b.cast(CastOp::BitCast, halves, ty);
         }
         if self.has_wide_exchange(ty, access) {
             let zero = self.int(ty, 0);
             return self.exchange(pointer, zero, zero, access).0;
         }
-        let (size, order) = (self.int(Type::I64, self.shapes.cx.store_size(ty) as i64), self.int(Type::I32, SEQ_CST));
+        let (size, order) = (
+            self.int(Type::I64, self.shapes.cx.store_size(ty) as i64),
+            self.int(Type::I32, SEQ_CST),
+        );
         let result = self.temporary(ty);
         self.call("__atomic_load", Type::VOID, &[size, pointer, result, order]);
         self.b.load(ty, result, Align::ONE)
     }
 
     /// `cmpxchg`: the old value, and whether it was the expected one.
-    fn exchange(&mut self, pointer: Value, expected: Value, replacement: Value, access: Access) -> (Value, Value) {
+    fn exchange(
+        &mut self,
+        pointer: Value,
+        expected: Value,
+        replacement: Value,
+        access: Access,
+    ) -> (Value, Value) {
         let ty = self.shapes.cx.struct_type(&[self.ty(expected), Type::I1]);
         let op = Op::CmpXchg { access, failure: Ordering::Monotonic, weak: false };
         let pair = self.b.inst(op, ty, Flags::NONE, &[pointer, expected, replacement]);
@@ -175,23 +211,32 @@ impl Legalizer<'_> {
     }
 
     pub(super) fn compare_exchange(&mut self, inst: Value) -> Outcome {
-        let ([pointer, expected, replacement], access) = (self.b.func.unpack(inst), self.b.func.op(inst).access());
+        let ([pointer, expected, replacement], access) =
+            (self.b.func.unpack(inst), self.b.func.op(inst).access());
         let ty = self.ty(expected);
         if !is_wide(ty) || access.is_some_and(|(access, _)| self.has_wide_exchange(ty, access)) {
             return Kept;
         }
-        let (size, order) = (self.int(Type::I64, self.shapes.cx.store_size(ty) as i64), self.int(Type::I32, SEQ_CST));
+        let (size, order) = (
+            self.int(Type::I64, self.shapes.cx.store_size(ty) as i64),
+            self.int(Type::I32, SEQ_CST),
+        );
         let [old, new] = [expected, replacement].map(|value| {
             let slot = self.temporary(ty);
             self.b.store(value, slot, Align::ONE);
             slot
         });
-        let succeeded = self.call("__atomic_compare_exchange", Type::I1, &[size, pointer, old, new, order, order]);
+        let succeeded = self.call(
+            "__atomic_compare_exchange",
+            Type::I1,
+            &[size, pointer, old, new, order, order],
+        );
         let old = self.b.load(ty, old, Align::ONE);
         Replaced(self.join(self.ty(inst), &[old, succeeded]))
     }
 
-    /// Puts an empty block before `inst`, and builds in it. Returns the blocks before it, itself and after it.
+    /// Puts an empty block before `inst`, and builds in it. Returns the blocks before it, itself
+    /// and after it.
     pub(super) fn open_loop(&mut self, inst: Value) -> [Block; 3] {
         let before = self.b.block();
         if before == self.b.func.entry() {
@@ -204,8 +249,8 @@ impl Legalizer<'_> {
         [before, body, after]
     }
 
-    /// Moves the static `alloca`s after `inst` in front of it. Behind a split they would be dynamic, and neither probed
-    /// nor next to the canary.
+    /// Moves the static `alloca`s after `inst` in front of it. Behind a split they would be
+    /// dynamic, and neither probed nor next to the canary.
     fn hoist_static_allocas(&mut self, inst: Value) {
         let mut next = self.b.func.next_inst(inst);
         while let Some(later) = next {
@@ -216,7 +261,8 @@ impl Legalizer<'_> {
         }
     }
 
-    /// Ends the block of [`Self::open_loop`], which repeats until `done`, and builds before `inst` again.
+    /// Ends the block of [`Self::open_loop`], which repeats until `done`, and builds before `inst`
+    /// again.
     pub(super) fn close_loop(&mut self, inst: Value, done: Value, [_, body, after]: [Block; 3]) {
         self.b.branch(done, after, body);
         self.b.position = Position::Before(inst);
@@ -232,7 +278,8 @@ impl Legalizer<'_> {
         }
         // A torn first guess only costs one more round.
         let integer = self.integer_like(ty);
-        let guess = self.load_at(integer, pointer, 0, Access { ordering: None, volatile: true, ..access });
+        let guess =
+            self.load_at(integer, pointer, 0, Access { ordering: None, volatile: true, ..access });
         let blocks = self.open_loop(inst);
         let expected = self.b.phi(integer, &[(guess, blocks[0])]);
         let old = self.of_bits(expected, ty);
@@ -273,12 +320,14 @@ impl Legalizer<'_> {
                 return self.apply(Intrinsic::UMin, ty, &[previous, value]);
             }
             RmwOp::USubCond => {
-                let (fits, less) = (self.b.icmp(IntPredicate::Uge, old, value), self.op(BinOp::Sub, old, value));
+                let (fits, less) =
+                    (self.b.icmp(IntPredicate::Uge, old, value), self.op(BinOp::Sub, old, value));
                 return self.b.select(fits, less, old);
             }
             _ => {
                 return self.op(
-                    BinOp::from_keyword(op.keyword().as_bytes()).expect("the others are named alike"),
+                    BinOp::from_keyword(op.keyword().as_bytes())
+                        .expect("the others are named alike"),
                     old,
                     value,
                 );
@@ -300,16 +349,20 @@ impl Legalizer<'_> {
         let mut next_stack = self.op_imm(BinOp::Add, address, size);
         if ty.float_kind() != Some(FloatKind::X86Fp80) {
             let is_general = ty.is_int() || ty.is_pointer();
-            let (field, step, end) = if is_general { (0, size, SAVED_GENERAL_BYTES) } else { (4, 16, SAVE_AREA_BYTES) };
-            let (offset, area) =
-                (self.load_at(Type::I32, list, field, access), self.load_at(Type::I64, list, 16, access));
+            let (field, step, end) =
+                if is_general { (0, size, SAVED_GENERAL_BYTES) } else { (4, 16, SAVE_AREA_BYTES) };
+            let (offset, area) = (
+                self.load_at(Type::I32, list, field, access),
+                self.load_at(Type::I64, list, 16, access),
+            );
             let fits = self.compare_imm(IntPredicate::Ule, offset, i64::from(end) - step);
             let (wide_offset, next_offset) =
                 (self.resize(offset, Type::I64, false), self.op_imm(BinOp::Add, offset, step));
             let saved = self.op(BinOp::Add, area, wide_offset);
             let next_offset = self.b.select(fits, next_offset, offset);
             self.store_at(next_offset, list, field, access);
-            (address, next_stack) = (self.b.select(fits, saved, address), self.b.select(fits, stack, next_stack));
+            (address, next_stack) =
+                (self.b.select(fits, saved, address), self.b.select(fits, stack, next_stack));
         }
         self.store_at(next_stack, list, 8, access);
         let address = self.of_bits(address, Type::PTR);
@@ -333,9 +386,18 @@ impl Legalizer<'_> {
         Ok(Kept)
     }
 
-    pub(super) fn block_operation(&mut self, inst: Value, which: Intrinsic) -> Result<Outcome, Cause> {
+    pub(super) fn block_operation(
+        &mut self,
+        inst: Value,
+        which: Intrinsic,
+    ) -> Result<Outcome, Cause> {
         self.narrow_operands(inst, 3);
-        if self.b.func.operands(inst).any(|operand| matches!(self.ty(operand).address_space(), Some(256..))) {
+        if self
+            .b
+            .func
+            .operands(inst)
+            .any(|operand| matches!(self.ty(operand).address_space(), Some(256..)))
+        {
             return self.segment_block_operation(inst, which);
         }
         Ok(Kept)
@@ -343,10 +405,19 @@ impl Legalizer<'_> {
 
     fn check_size(&self, ty: Type) -> Result<(), Cause> {
         let cx = self.shapes.cx;
-        if cx.has_fixed_size(ty) { Ok(()) } else { Err(Cause::unsupported(format!("the type `{}`", cx.show(ty)))) }
+        if cx.has_fixed_size(ty) {
+            Ok(())
+        } else {
+            Err(Cause::unsupported(format!("the type `{}`", cx.show(ty))))
+        }
     }
 
-    pub(super) fn alloca(&mut self, inst: Value, element: Type, align: Align) -> Result<Outcome, Cause> {
+    pub(super) fn alloca(
+        &mut self,
+        inst: Value,
+        element: Type,
+        align: Align,
+    ) -> Result<Outcome, Cause> {
         if self.b.func.static_alloca_size(self.shapes.cx, inst).is_some() {
             return Ok(Kept);
         }
@@ -363,9 +434,12 @@ impl Legalizer<'_> {
         Ok(Kept)
     }
 
-    /// Rounds up the size of `alloca`, so that the stack stays aligned for `byval` arguments. Returns its element type.
+    /// Rounds up the size of `alloca`, so that the stack stays aligned for `byval` arguments.
+    /// Returns its element type.
     fn keep_calls_aligned(&mut self, alloca: Value, element: Type, align: Align) -> Type {
-        let step = *self.argument_align.get_or_insert_with(|| largest_byval_align(self.b.func, self.shapes.cx));
+        let step = *self
+            .argument_align
+            .get_or_insert_with(|| largest_byval_align(self.b.func, self.shapes.cx));
         if step <= ALLOCA_STEP {
             return element;
         }

@@ -1,10 +1,12 @@
-//! Legalization: rewrites what x86-64 has no instruction for as simpler IR, or as calls of the runtime library.
+//! Legalization: rewrites what x86-64 has no instruction for as simpler IR, or as calls of the
+//! runtime library.
 //!
-//! One pass over the values tests each with a few comparisons, which is all that a typical function costs. A rewrite
-//! may use operations that are illegal themselves, as long as they are simpler; those are rewritten in turn.
+//! One pass over the values tests each with a few comparisons, which is all that a typical function
+//! costs. A rewrite may use operations that are illegal themselves, as long as they are simpler;
+//! those are rewritten in turn.
 //!
-//! The result is not valid IR: it takes values of several [parts](crate::x86::value_registers) apart with `extractvalue`, and the
-//! intrinsics that it adds have no callee.
+//! The result is not valid IR: it takes values of several [parts](crate::x86::value_registers)
+//! apart with `extractvalue`, and the intrinsics that it adds have no callee.
 
 mod build;
 pub(crate) mod constants;
@@ -24,8 +26,8 @@ mod wide;
 use gepard_analysis::Uses;
 use gepard_edit::object_size::Query;
 use gepard_ir::{
-    BinOp, Builder, CastOp, ConstKind, Context, EntityRef, FloatKind, FloatPredicate, Function, Intrinsic, Op,
-    Ordering, Position, Type, TypeKind, Value,
+    BinOp, Builder, CastOp, ConstKind, Context, EntityRef, FloatKind, FloatPredicate, Function,
+    Intrinsic, Op, Ordering, Position, Type, TypeKind, Value,
 };
 use rustc_hash::FxHashMap;
 
@@ -91,14 +93,19 @@ fn is_common(func: &Function, cx: &Context, value: Value) -> bool {
     match func.op(value) {
         Op::Load(_) => is_addressable(ty),
         Op::Store(access) => is_addressable(first()) && access.ordering != Some(Ordering::SeqCst),
-        Op::Jump | Op::Branch | Op::Ret | Op::Unreachable | Op::Const(ConstKind::Int | ConstKind::Float) => true,
+        Op::Jump
+        | Op::Branch
+        | Op::Ret
+        | Op::Unreachable
+        | Op::Const(ConstKind::Int | ConstKind::Float) => true,
         Op::Gep(element) => {
             ty == Type::PTR
                 && (is_scalar(element) || cx.has_fixed_size(element))
                 && func.operands(value).skip(1).all(|index| is_word(func.ty(index)))
         }
         Op::Alloca { .. }
-            if func.block_of(value) == Some(func.entry()) && func.as_int(func.operand(value, 0)) == Some(1) =>
+            if func.block_of(value) == Some(func.entry())
+                && func.as_int(func.operand(value, 0)) == Some(1) =>
         {
             matches!(func.op(value), Op::Alloca { element, in_alloca: false, .. } if is_scalar(element))
         }
@@ -106,9 +113,13 @@ fn is_common(func: &Function, cx: &Context, value: Value) -> bool {
         Op::ICmp(_) | Op::Switch => is_word(first()),
         Op::Cast(CastOp::UiToFp | CastOp::FpToUi) => false,
         Op::Cast(_) => is_scalar(ty) && is_scalar(first()),
-        Op::Call(..) => ty == Type::VOID || (is_scalar(ty) && !library::may_be_comparison(func, value)),
+        Op::Call(..) => {
+            ty == Type::VOID || (is_scalar(ty) && !library::may_be_comparison(func, value))
+        }
         Op::Const(ConstKind::Zero | ConstKind::Undef | ConstKind::Poison) => is_scalar(ty),
-        Op::Param(_) | Op::Phi | Op::Select | Op::Freeze | Op::FNeg | Op::ExtractValue => is_scalar(ty),
+        Op::Param(_) | Op::Phi | Op::Select | Op::Freeze | Op::FNeg | Op::ExtractValue => {
+            is_scalar(ty)
+        }
         Op::Intrinsic(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd, ..) => true,
         _ => false,
     }
@@ -125,7 +136,8 @@ enum Outcome {
 
 use Outcome::{Kept, Removed, Replaced};
 
-/// The legalization of one function. Each file of this module adds the rewrites for one family of instructions.
+/// The legalization of one function. Each file of this module adds the rewrites for one family of
+/// instructions.
 struct Legalizer<'a> {
     /// Stands before the instruction being rewritten.
     b: Builder<'a>,
@@ -154,7 +166,9 @@ impl Legalizer<'_> {
         let mut next = first;
         while next < self.b.func.value_bound() {
             if self.b.func.value_bound() - first > most {
-                return Err(Cause::unsupported(format!("an operation that takes over {most} instructions")));
+                return Err(Cause::unsupported(format!(
+                    "an operation that takes over {most} instructions"
+                )));
             }
             let value = Value::new(next);
             if !is_common(self.b.func, self.shapes.cx, value) && !self.b.func.is_constant(value) {
@@ -168,7 +182,11 @@ impl Legalizer<'_> {
     fn legalize(&mut self, value: Value) -> Result<(), Cause> {
         let func = &*self.b.func;
         if func.block_of(value).is_none() {
-            return if matches!(func.op(value), Op::Param(_)) { self.check_type(func.ty(value)) } else { Ok(()) };
+            return if matches!(func.op(value), Op::Param(_)) {
+                self.check_type(func.ty(value))
+            } else {
+                Ok(())
+            };
         }
         // A pad's operands are lists of symbols, not values.
         let operands = func.operands(value).filter(|_| !func.op(value).is_pad());
@@ -192,7 +210,9 @@ impl Legalizer<'_> {
             return Err(Cause::unsupported(format!("the type `{}`", cx.show(ty))));
         }
         // Counting takes time in proportion to the size, so that is looked at first.
-        if (ty.is_aggregate() && cx.size_of(ty) > 64 * MAX_PARTS) || self.shapes.count(ty) > MAX_PARTS {
+        if (ty.is_aggregate() && cx.size_of(ty) > 64 * MAX_PARTS)
+            || self.shapes.count(ty) > MAX_PARTS
+        {
             return Err(Cause::unsupported(format!(
                 "a value of type `{}`, which needs over {MAX_PARTS} registers,",
                 cx.show(ty)
@@ -201,7 +221,8 @@ impl Legalizer<'_> {
         let is_supported = |leaf: Type| match leaf.scalar().kind() {
             TypeKind::Float(FloatKind::PpcFp128) | TypeKind::X86Amx | TypeKind::Target => false,
             TypeKind::Pointer(_)
-                if cx.layout().pointer_bits(leaf.scalar()) != 64 || cx.layout().index_bits(leaf.scalar()) != 64 =>
+                if cx.layout().pointer_bits(leaf.scalar()) != 64
+                    || cx.layout().index_bits(leaf.scalar()) != 64 =>
             {
                 false
             }
@@ -217,13 +238,23 @@ impl Legalizer<'_> {
         let func = &*self.b.func;
         let (op, ty) = (func.op(inst), func.ty(inst));
         let first = func.operands(inst).next().map_or(Type::VOID, |first| func.ty(first));
-        let has_vectors = || func.operands(inst).chain([inst]).any(|value| func.ty(value).is_vector());
+        let has_vectors =
+            || func.operands(inst).chain([inst]).any(|value| func.ty(value).is_vector());
         Ok(match op {
             Op::Call(..) => self.inline_library_call(inst),
-            Op::Invoke(_) | Op::CallBr(_) | Op::Phi | Op::Freeze | Op::ExtractValue | Op::InsertValue => Kept,
+            Op::Invoke(_)
+            | Op::CallBr(_)
+            | Op::Phi
+            | Op::Freeze
+            | Op::ExtractValue
+            | Op::InsertValue => Kept,
             Op::Load(access) if ty.is_aggregate() || !ty.is_vector() => self.load(inst, access),
-            Op::Store(access) if first.is_aggregate() || !first.is_vector() => self.store(inst, access),
-            Op::Select if !ty.is_vector() && !self.shapes.is_single(ty) => Replaced(self.select_members(inst)),
+            Op::Store(access) if first.is_aggregate() || !first.is_vector() => {
+                self.store(inst, access)
+            }
+            Op::Select if !ty.is_vector() && !self.shapes.is_single(ty) => {
+                Replaced(self.select_members(inst))
+            }
             Op::Intrinsic(Intrinsic::Other, ..) => self.named_intrinsic(inst)?,
             _ if has_vectors() => self.vector(inst)?,
             Op::Gep(element) => self.pointer_sum(inst, element)?,
@@ -239,7 +270,9 @@ impl Legalizer<'_> {
             Op::FCmp(predicate) => self.float_compare(inst, predicate),
             Op::Binary(op) if op.is_float() => self.float_binary(inst, op),
             Op::Binary(BinOp::Mul) if width(ty) > MAX_PRODUCT_BITS => {
-                return Err(Cause::unsupported(format!("multiplication at over {MAX_PRODUCT_BITS} bits")));
+                return Err(Cause::unsupported(format!(
+                    "multiplication at over {MAX_PRODUCT_BITS} bits"
+                )));
             }
             Op::Binary(op) => self.wide_binary(inst, op),
             Op::FNeg => self.float_sign(inst, None),
@@ -263,14 +296,24 @@ impl Legalizer<'_> {
         use Intrinsic::*;
         let (ty, args) = (self.ty(inst), self.args(inst));
         Ok(match which {
-            Expect | ExpectWithProbability | LaunderInvariantGroup | StripInvariantGroup => Replaced(args[0]),
+            Expect | ExpectWithProbability | LaunderInvariantGroup | StripInvariantGroup => {
+                Replaced(args[0])
+            }
             IsConstant => {
-                let is_number = self.b.func.as_constant(args[0]).is_some_and(|c| self.shapes.cx.as_bits(c).is_some());
+                let is_number = self
+                    .b
+                    .func
+                    .as_constant(args[0])
+                    .is_some_and(|c| self.shapes.cx.as_bits(c).is_some());
                 Replaced(self.int(ty, is_number.into()))
             }
             ObjectSize => {
                 let size = gepard_analysis::ObjectSize::of(self.b.func, self.b.cx, args[0]);
-                Replaced(Query::of(self.b.func, inst).bounded_answer(self.b.func, self.b.cx, size.as_ref()))
+                Replaced(Query::of(self.b.func, inst).bounded_answer(
+                    self.b.func,
+                    self.b.cx,
+                    size.as_ref(),
+                ))
             }
             InvariantStart => Replaced(self.b.func.poison(ty)),
             PtrMask => {
@@ -284,7 +327,9 @@ impl Legalizer<'_> {
                 Replaced(self.advance(args[0], distance))
             }
             Trap | UbsanTrap | DebugTrap => self.trap(inst, which),
-            MemCpy | MemCpyInline | MemMove | MemSet | MemSetInline => self.block_operation(inst, which)?,
+            MemCpy | MemCpyInline | MemMove | MemSet | MemSetInline => {
+                self.block_operation(inst, which)?
+            }
             _ if which as u8 <= UShlSat as u8 => self.integer_intrinsic(inst, which),
             _ if which as u8 <= ModF as u8 => self.float_intrinsic(inst, which),
             _ => Kept,

@@ -1,8 +1,9 @@
-//! Floats and vectors that are only moved about, in a function that must not touch the vector registers.
+//! Floats and vectors that are only moved about, in a function that must not touch the vector
+//! registers.
 //!
-//! Each load, store, phi, select, freeze and change of sign is done on an integer of the same bits, between `bitcast`s.
-//! Those then cancel, and selection never asks for a vector register. If something computes with the value they stay,
-//! and the function is refused.
+//! Each load, store, phi, select, freeze and change of sign is done on an integer of the same bits,
+//! between `bitcast`s. Those then cancel, and selection never asks for a vector register. If
+//! something computes with the value they stay, and the function is refused.
 
 use gepard_ir::{BinOp, CastOp, EntityRef, Flags, Intrinsic, Op, Position, Type, Value};
 
@@ -83,7 +84,8 @@ impl Legalizer<'_> {
     /// The bits of the result of `fneg`, `fabs` or `copysign`.
     fn integer_sign(&mut self, inst: Value) -> Value {
         let (ty, top) = (self.integer_like(self.ty(inst)), self.bits(inst) - 1);
-        let (sign_bit, other_bits) = (self.power_of_two(ty, top, 0), self.power_of_two(ty, top, -1));
+        let (sign_bit, other_bits) =
+            (self.power_of_two(ty, top, 0), self.power_of_two(ty, top, -1));
         if self.b.func.op(inst) == Op::FNeg {
             let bits = self.bits_of(self.b.func.operand(inst, 0));
             return self.op(BinOp::Xor, bits, sign_bit);
@@ -109,11 +111,13 @@ impl Legalizer<'_> {
         let twin = self.b.phi(self.integer_like(self.ty(phi)), &incoming);
         let first = self.b.func.first_non_phi(block);
         let is_pad = self.b.func.op(first).is_pad();
-        self.b.position = Position::Before(self.b.func.next_inst(first).filter(|_| is_pad).unwrap_or(first));
+        self.b.position =
+            Position::Before(self.b.func.next_inst(first).filter(|_| is_pad).unwrap_or(first));
         twin
     }
 
-    /// Replaces a `bitcast` to an integer by the integer or constant that its operand was made from.
+    /// Replaces a `bitcast` to an integer by the integer or constant that its operand was made
+    /// from.
     fn cancel_bit_casts(&mut self, inst: Value) {
         let is_bit_cast = |value| self.b.func.op(value) == Op::Cast(CastOp::BitCast);
         let ty = self.ty(inst);
@@ -124,7 +128,15 @@ impl Legalizer<'_> {
         while is_bit_cast(source) {
             source = self.b.func.operand(source, 0);
         }
-        let cast = |known| gepard_ir::fold::fold(self.shapes.cx, Op::Cast(CastOp::BitCast), ty, Flags::NONE, &[known]);
+        let cast = |known| {
+            gepard_ir::fold::fold(
+                self.shapes.cx,
+                Op::Cast(CastOp::BitCast),
+                ty,
+                Flags::NONE,
+                &[known],
+            )
+        };
         if self.ty(source) == ty {
             self.b.func.replace(inst, source);
         } else if let Some(bits) = self.b.func.as_constant(source).and_then(cast) {

@@ -7,8 +7,8 @@ use super::Legalizer;
 impl Legalizer<'_> {
     /// Touches each page that `alloca` is about to reserve, from the top down.
     ///
-    /// `page` is a multiple of the step in which `alloca` moves the stack pointer, so the last probe is exactly where
-    /// the stack pointer will be.
+    /// `page` is a multiple of the step in which `alloca` moves the stack pointer, so the last
+    /// probe is exactly where the stack pointer will be.
     pub(super) fn probe_stack(&mut self, alloca: Value, element: Type, align: Align, page: u32) {
         let padded = self.padded_bytes(alloca, element, align);
         // The prologue may have left almost a page untouched, which must not add to the first step.

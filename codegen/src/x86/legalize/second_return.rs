@@ -1,14 +1,15 @@
 //! Keeps what was live at a `setjmp` in a loop for its second return.
 //!
-//! A value has one register or spill slot, which each iteration of its loop overwrites. C promises that a variable which
-//! has not changed since `setjmp` survives `longjmp`, but in SSA form such a variable may be the very value that the loop
-//! goes on changing:
+//! A value has one register or spill slot, which each iteration of its loop overwrites. C promises
+//! that a variable which has not changed since `setjmp` survives `longjmp`, but in SSA form such a
+//! variable may be the very value that the loop goes on changing:
 //!
 //! ```c
 //! for (;; i++) { if (first) { saved = i; if (setjmp(env)) return saved; } work(); }
 //! ```
 //!
-//! So each value of the loop that is live across the call is stored to a slot of its own before it, and loaded after it.
+//! So each value of the loop that is live across the call is stored to a slot of its own before it,
+//! and loaded after it.
 //!
 //! Cost: one look at each value; and liveness, only in a function that has such a call in a loop.
 
@@ -23,7 +24,8 @@ pub(super) fn keep_live_values(func: &mut Function, cx: &Context) {
             && func.call_site(cx, inst).is_some_and(|call| call.returns_twice())
             && func.block_of(inst).is_some()
     };
-    let mut calls: Vec<Value> = (0..func.value_bound()).map(Value::new).filter(returns_twice).collect();
+    let mut calls: Vec<Value> =
+        (0..func.value_bound()).map(Value::new).filter(returns_twice).collect();
     if calls.is_empty() {
         return;
     }
@@ -46,7 +48,10 @@ pub(super) fn keep_live_values(func: &mut Function, cx: &Context) {
     for &call in &calls {
         let around = outermost_loop(func, flow.loops, call);
         for &value in liveness.live_out(return_block(func, call)) {
-            if value != call && func.ty(value) != Type::TOKEN && outermost_loop(func, flow.loops, value) == around {
+            if value != call
+                && func.ty(value) != Type::TOKEN
+                && outermost_loop(func, flow.loops, value) == around
+            {
                 crossings.push((value, call));
             }
         }
@@ -76,17 +81,27 @@ pub(super) fn keep_live_values(func: &mut Function, cx: &Context) {
     }
 }
 
-/// Returns the store before `call` and the load after it. They are volatile, so that selection leaves them there.
+/// Returns the store before `call` and the load after it. They are volatile, so that selection
+/// leaves them there.
 fn save_across(func: &mut Function, cx: &Context, value: Value, call: Value) -> (Value, Value) {
-    let (ty, start, end) =
-        (func.ty(value), func.first_non_phi(func.entry()), func.terminator(return_block(func, call)));
+    let (ty, start, end) = (
+        func.ty(value),
+        func.first_non_phi(func.entry()),
+        func.terminator(return_block(func, call)),
+    );
     let access = Access { volatile: true, ..Access::plain(cx.align_of(ty)) };
     let slot = Builder::before(func, cx, start).alloca(ty, access.align);
-    let store = Builder::before(func, cx, call).inst(Op::Store(access), Type::VOID, Flags::NONE, &[value, slot]);
+    let store = Builder::before(func, cx, call).inst(
+        Op::Store(access),
+        Type::VOID,
+        Flags::NONE,
+        &[value, slot],
+    );
     (store, Builder::before(func, cx, end).inst(Op::Load(access), ty, Flags::NONE, &[slot]))
 }
 
-/// The block in which `call` returns. Once split, it does nothing more, so what is live out of it is live across the call.
+/// The block in which `call` returns. Once split, it does nothing more, so what is live out of it
+/// is live across the call.
 fn return_block(func: &Function, call: Value) -> Block {
     let block = home(func, call);
     if matches!(func.op(call), Op::Invoke(_)) { func.successors(block)[0] } else { block }

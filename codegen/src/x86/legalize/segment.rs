@@ -11,12 +11,19 @@ use crate::Cause;
 const MAX_STEP: u64 = 8;
 
 impl Legalizer<'_> {
-    pub(super) fn segment_block_operation(&mut self, inst: Value, which: Intrinsic) -> Result<Outcome, Cause> {
+    pub(super) fn segment_block_operation(
+        &mut self,
+        inst: Value,
+        which: Intrinsic,
+    ) -> Result<Outcome, Cause> {
         if which == Intrinsic::MemMove {
             return Err(Cause::unsupported("`memmove` in a segment's address space"));
         }
         let [_, to, source, length, volatile] = self.b.func.unpack(inst);
-        let access = Access { volatile: self.b.func.as_int(volatile) != Some(0), ..Access::plain(Align::ONE) };
+        let access = Access {
+            volatile: self.b.func.as_int(volatile) != Some(0),
+            ..Access::plain(Align::ONE)
+        };
         let is_copy = self.ty(source).is_pointer();
         let step = match self.b.func.as_int(length) {
             Some(bytes) if is_copy => 1 << (bytes | MAX_STEP).trailing_zeros(),

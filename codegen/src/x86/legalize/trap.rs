@@ -1,4 +1,5 @@
-//! `llvm.trap`, `llvm.ubsantrap` and `llvm.debugtrap`, and the function that `-ftrap-function` puts in their place.
+//! `llvm.trap`, `llvm.ubsantrap` and `llvm.debugtrap`, and the function that `-ftrap-function` puts
+//! in their place.
 
 use gepard_edit::cfg::end_with_unreachable;
 use gepard_ir::{Attr, Attribute, Intrinsic, Op, Signature, Tail, Type, Value};
@@ -25,14 +26,20 @@ impl Legalizer<'_> {
         }
     }
 
-    /// The function gets the kind of check that failed, if `trap` has one, and a return address that tells where.
+    /// The function gets the kind of check that failed, if `trap` has one, and a return address
+    /// that tells where.
     fn call_trap_function(&mut self, trap: Value, name: &str) {
         let cx = self.shapes.cx;
         let kind = self.args(trap).first().map(|&kind| self.resize(kind, Type::I32, false));
         let ty = cx.function_type(Type::VOID, kind.map(|_| Type::I32).as_slice(), false);
-        let callee = cx.lookup(name).unwrap_or_else(|| cx.declare_function(name, cx.sig(Signature::new(ty))));
+        let callee = cx
+            .lookup(name)
+            .unwrap_or_else(|| cx.declare_function(name, cx.sig(Signature::new(ty))));
         let callee = self.b.constant(cx.address_of(callee));
-        let sig = cx.sig(Signature { function: cx.attr_set(&[Attribute::Flag(Attr::NoMerge)]), ..Signature::new(ty) });
+        let sig = cx.sig(Signature {
+            function: cx.attr_set(&[Attribute::Flag(Attr::NoMerge)]),
+            ..Signature::new(ty)
+        });
         let call = self.b.call_value(sig, callee, kind.as_slice());
         self.b.func.set_op(call, Op::Call(sig, Tail::Forbidden));
     }

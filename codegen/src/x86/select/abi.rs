@@ -1,6 +1,7 @@
 //! Where arguments and results go: the System V psABI, and LLVM's variations on it.
 //!
-//! Front ends have already classified C structs, so the leaves of a first-class aggregate are placed one by one.
+//! Front ends have already classified C structs, so the leaves of a first-class aggregate are
+//! placed one by one.
 
 use gepard_ir::Attribute::{self, Flag, Typed};
 use gepard_ir::{Attr, Attributes, CallConv, Context, FunctionType, Signature, Type, TypeAttr};
@@ -35,9 +36,13 @@ impl Convention {
             CallConv::TAIL => Ok(if signature.types(cx).variadic { Self::C } else { Self::Tail }),
             CallConv::PRESERVE_MOST => Ok(Self::PreserveMost),
             CallConv::PRESERVE_NONE => Ok(Self::PreserveNone),
-            CallConv::PRESERVE_ALL => Err(Cause::unsupported("the calling convention `preserve_allcc`")),
+            CallConv::PRESERVE_ALL => {
+                Err(Cause::unsupported("the calling convention `preserve_allcc`"))
+            }
             CallConv::WIN64 => Err(Cause::unsupported("the calling convention `win64cc`")),
-            CallConv(number) => Err(Cause::unsupported(format!("the calling convention `cc {number}`"))),
+            CallConv(number) => {
+                Err(Cause::unsupported(format!("the calling convention `cc {number}`")))
+            }
         }
     }
 
@@ -58,13 +63,16 @@ impl Convention {
         }
     }
 
-    /// How many bytes a callee pops whose stack arguments take `stack`. With the return address, they keep `rsp` aligned.
+    /// How many bytes a callee pops whose stack arguments take `stack`. With the return address,
+    /// they keep `rsp` aligned.
     pub fn popped(self, stack: u32) -> Result<i32, Cause> {
         if self != Self::Tail {
             return Ok(0);
         }
         let popped = u16::try_from((u64::from(stack) + 8).next_multiple_of(16) - 8);
-        popped.map(i32::from).map_err(|_| Cause::unsupported("`tailcc` with 64 KiB of stack arguments"))
+        popped
+            .map(i32::from)
+            .map_err(|_| Cause::unsupported("`tailcc` with 64 KiB of stack arguments"))
     }
 
     pub fn clobbers(self) -> RegSet {
@@ -127,7 +135,8 @@ pub(super) fn parts_in_memory(shapes: Shapes<'_>, ty: Type) -> SmallVec<[(Type, 
     parts
 }
 
-/// The alignment of the copy of a `byval` argument that has these attributes on the call and on the callee.
+/// The alignment of the copy of a `byval` argument that has these attributes on the call and on the
+/// callee.
 pub(crate) fn byval_align(cx: &Context, ty: Type, attrs: [&Attributes; 2]) -> u32 {
     let on_stack = attrs.iter().find_map(|attrs| attrs.stack_align());
     let stated = on_stack.or_else(|| attrs.iter().find_map(|attrs| attrs.align()));
@@ -150,12 +159,23 @@ pub(super) struct Arguments {
 
 impl Arguments {
     pub fn new(convention: Convention, types: &FunctionType) -> Self {
-        Self { general: convention.arguments(), vectors: 0, stack: 0, align: 16, is_variadic: types.variadic }
+        Self {
+            general: convention.arguments(),
+            vectors: 0,
+            stack: 0,
+            align: 16,
+            is_variadic: types.variadic,
+        }
     }
 
     /// Places the next argument, which has these attributes on the call and on the callee.
     #[inline]
-    pub fn place(&mut self, shapes: Shapes<'_>, ty: Type, attrs: [&Attributes; 2]) -> Result<Passing, Cause> {
+    pub fn place(
+        &mut self,
+        shapes: Shapes<'_>,
+        ty: Type,
+        attrs: [&Attributes; 2],
+    ) -> Result<Passing, Cause> {
         if ty.is_pointer()
             && let Some(passing) = self.place_special(shapes, attrs)?
         {
@@ -170,7 +190,10 @@ impl Arguments {
             if let Some(align) = self.alignment_if_on_stack(shapes, ty, leaf) {
                 let step = shapes.cx.size_of(part) as u32;
                 let start = self.take_stack((count * step).next_multiple_of(align).into(), align);
-                places.extend((0..count).map(|index| (part, Place::Memory(start.saturating_add(index * step)))));
+                places.extend(
+                    (0..count)
+                        .map(|index| (part, Place::Memory(start.saturating_add(index * step)))),
+                );
             } else {
                 places.extend((0..count).map(|_| (part, self.place_part(shapes, part))));
             }
@@ -178,12 +201,14 @@ impl Arguments {
         Ok(Passing::Parts(places))
     }
 
-    /// The alignment of a leaf of `argument` that goes on the stack as a whole, whatever registers are free.
+    /// The alignment of a leaf of `argument` that goes on the stack as a whole, whatever registers
+    /// are free.
     fn alignment_if_on_stack(&self, shapes: Shapes<'_>, argument: Type, leaf: Type) -> Option<u32> {
         if leaf.scalar() == FP80 || (argument == Type::I128 && self.general.len() < 2) {
             return Some(16);
         }
-        // The save area has room for `xmm` only. LLVM treats the named arguments alike, although the psABI does not.
+        // The save area has room for `xmm` only. LLVM treats the named arguments alike, although
+        // the psABI does not.
         let (piece, count) = pieces(shapes, leaf);
         if self.is_variadic && shapes.register(piece).1 == Size::S256 {
             return Some((32 * count.next_power_of_two()).min(widest_register(shapes)));
@@ -191,8 +216,16 @@ impl Arguments {
         None
     }
 
-    fn place_special(&mut self, shapes: Shapes<'_>, attrs: [&Attributes; 2]) -> Result<Option<Passing>, Cause> {
-        for attribute in attrs.iter().flat_map(|attrs| attrs.list()).filter(|attribute| changes_passing(attribute)) {
+    fn place_special(
+        &mut self,
+        shapes: Shapes<'_>,
+        attrs: [&Attributes; 2],
+    ) -> Result<Option<Passing>, Cause> {
+        for attribute in attrs
+            .iter()
+            .flat_map(|attrs| attrs.list())
+            .filter(|attribute| changes_passing(attribute))
+        {
             let refused = match *attribute {
                 Typed(TypeAttr::ByVal, ty) => {
                     let bytes = shapes.cx.size_of(ty);
@@ -224,7 +257,8 @@ impl Arguments {
 
     fn take_stack(&mut self, bytes: u64, align: u32) -> u32 {
         let offset = u64::from(self.stack).next_multiple_of(align.max(8).into());
-        self.stack = u32::try_from(offset.saturating_add(bytes).saturating_add(7) & !7).unwrap_or(u32::MAX);
+        self.stack =
+            u32::try_from(offset.saturating_add(bytes).saturating_add(7) & !7).unwrap_or(u32::MAX);
         self.align = self.align.max(align);
         offset as u32
     }
@@ -248,7 +282,8 @@ fn result_registers(part: Type) -> usize {
 #[derive(Clone, Default)]
 pub(super) struct Results {
     pub places: Places,
-    /// Whether it does not fit in registers, so that the caller passes its address before the arguments.
+    /// Whether it does not fit in registers, so that the caller passes its address before the
+    /// arguments.
     pub in_memory: bool,
     /// Whether the places are those of its [pieces](super::repack), which differ from its parts.
     pub is_repacked: bool,
@@ -272,24 +307,29 @@ impl Results {
         if let Some(places) = Self::in_registers(shapes, &leaves, pieces) {
             return Self { places, in_memory: false, is_repacked };
         }
-        // LLVM would pack odd lanes bit by bit into memory. No C type becomes such a result, so it stays as it is held.
+        // LLVM would pack odd lanes bit by bit into memory. No C type becomes such a result, so it
+        // stays as it is held.
         if Self::check_layout(shapes, ty).is_err()
-            && let Some(places) = Self::in_registers(shapes, &leaves, |shapes, leaf| shapes.leaf_parts(leaf))
+            && let Some(places) =
+                Self::in_registers(shapes, &leaves, |shapes, leaf| shapes.leaf_parts(leaf))
         {
             return Self { places, ..Self::default() };
         }
-        let places = parts_in_memory(shapes, ty).into_iter().map(|(part, offset)| (part, Place::Memory(offset)));
+        let places = parts_in_memory(shapes, ty)
+            .into_iter()
+            .map(|(part, offset)| (part, Place::Memory(offset)));
         Self { places: places.collect(), in_memory: true, is_repacked: false }
     }
 
-    /// The psABI has two registers of each kind for results. LLVM adds `rcx`, more vector registers, and the x87
-    /// stack for a third and fourth `float` or `double`.
+    /// The psABI has two registers of each kind for results. LLVM adds `rcx`, more vector
+    /// registers, and the x87 stack for a third and fourth `float` or `double`.
     fn in_registers(
         shapes: Shapes<'_>,
         leaves: &[(Type, u32)],
         split: fn(Shapes<'_>, Type) -> (Type, u32),
     ) -> Option<Places> {
-        let (mut general, mut vectors, mut x87) = ([Reg::RAX, Reg::RDX, Reg::RCX].into_iter(), 0, 0);
+        let (mut general, mut vectors, mut x87) =
+            ([Reg::RAX, Reg::RDX, Reg::RCX].into_iter(), 0, 0);
         let mut places = Places::new();
         for &(leaf, _) in leaves {
             let (part, count) = split(shapes, leaf);
@@ -315,16 +355,16 @@ impl Results {
 
     /// Refuses a result in memory whose vectors would lie there otherwise than in registers.
     pub fn check_layout(shapes: Shapes<'_>, ty: Type) -> Result<(), Cause> {
-        let is_odd =
-            |bits: u32| if bits <= 64 { bits < 8 || !bits.is_power_of_two() } else { !bits.is_multiple_of(64) };
-        match shapes
-            .leaves(ty)
-            .iter()
-            .find(|(leaf, _)| leaf.is_vector() && is_odd(shapes.cx.layout().bits(leaf.scalar()) as u32))
-        {
-            Some(&(leaf, _)) => {
-                Err(Cause::unsupported(format!("`{}` in a result too large for registers", shapes.cx.show(leaf))))
-            }
+        let is_odd = |bits: u32| {
+            if bits <= 64 { bits < 8 || !bits.is_power_of_two() } else { !bits.is_multiple_of(64) }
+        };
+        match shapes.leaves(ty).iter().find(|(leaf, _)| {
+            leaf.is_vector() && is_odd(shapes.cx.layout().bits(leaf.scalar()) as u32)
+        }) {
+            Some(&(leaf, _)) => Err(Cause::unsupported(format!(
+                "`{}` in a result too large for registers",
+                shapes.cx.show(leaf)
+            ))),
             None => Ok(()),
         }
     }
@@ -332,6 +372,8 @@ impl Results {
     /// The registers that carry the result.
     pub fn registers(&self) -> RegSet {
         let start = if self.in_memory { RegSet::of(&[Reg::RAX]) } else { RegSet::EMPTY };
-        self.places.iter().fold(start, |set, part| if let Place::Reg(reg) = part.1 { set.with(reg) } else { set })
+        self.places
+            .iter()
+            .fold(start, |set, part| if let Place::Reg(reg) = part.1 { set.with(reg) } else { set })
     }
 }

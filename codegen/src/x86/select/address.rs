@@ -1,7 +1,8 @@
 //! Address modes: `base + index * scale + displacement`, from chains of `getelementptr`.
 //!
-//! Constant offsets fold from anywhere. A variable index folds only within its block, since elsewhere it has usually
-//! been hoisted on purpose; `sink-addresses` brings back those that were not.
+//! Constant offsets fold from anywhere. A variable index folds only within its block, since
+//! elsewhere it has usually been hoisted on purpose; `sink-addresses` brings back those that were
+//! not.
 
 use gepard_analysis::{Index, visit_gep};
 use gepard_ir::fold::symbol_offset;
@@ -64,7 +65,8 @@ impl Selection<'_> {
         Address { segment: segment_of(self.func.ty(pointer)), ..self.add_up(sum) }
     }
 
-    /// The operand for an access through `pointer` that needs at most one register, and shares it with its neighbours.
+    /// The operand for an access through `pointer` that needs at most one register, and shares it
+    /// with its neighbours.
     pub(super) fn address_without_index(&mut self, pointer: Value) -> Address {
         let (mut base, mut offset, mut indices) = (pointer, 0i64, SmallVec::new());
         for _ in 0..MAX_STEPS {
@@ -77,13 +79,23 @@ impl Selection<'_> {
             }
             (base, offset) = (self.func.operand(base, 0), total);
         }
-        Address { segment: segment_of(self.func.ty(pointer)), ..self.base_address(base, offset, false) }
+        Address {
+            segment: segment_of(self.func.ty(pointer)),
+            ..self.base_address(base, offset, false)
+        }
     }
 
     /// An access at a constant offset into a thread-local variable goes through `fs` directly.
     fn thread_local_access(&mut self, sum: &Sum) -> Option<Address> {
-        let Op::Intrinsic(Intrinsic::ThreadLocalAddress, ..) = self.func.op(sum.base) else { return None };
-        if self.cx.function_attrs(self.func.symbol()).string(self.cx, "indirect-tls-seg-refs").is_some() {
+        let Op::Intrinsic(Intrinsic::ThreadLocalAddress, ..) = self.func.op(sum.base) else {
+            return None;
+        };
+        if self
+            .cx
+            .function_attrs(self.func.symbol())
+            .string(self.cx, "indirect-tls-seg-refs")
+            .is_some()
+        {
             return None;
         }
         let variable = self.func.as_global(self.func.operand(sum.base, 1));
@@ -109,7 +121,9 @@ impl Selection<'_> {
             (true, false) if disp == 0 => base,
             // The allocator makes a `lea` of these where that saves a copy.
             (true, false) => self.op_imm(X86::Add, Size::S64, base, disp),
-            (true, true) if shift == 0 && disp == 0 => self.op_regs(X86::Add, Size::S64, base, index),
+            (true, true) if shift == 0 && disp == 0 => {
+                self.op_regs(X86::Add, Size::S64, base, index)
+            }
             _ => self.op(Inst::new(X86::Lea, Size::S64).mem(address)),
         }
     }
@@ -122,7 +136,8 @@ impl Selection<'_> {
         let constant = match (func.op(gep), func.operand_count(gep)) {
             (Op::Gep(Type::I8), 2) => func.as_signed(func.operand(gep, 1)),
             (Op::Gep(ty), 3) if ty.is_struct() && func.as_int(func.operand(gep, 1)) == Some(0) => {
-                func.as_int(func.operand(gep, 2)).map(|field| self.cx.field_offsets(ty)[field as usize] as i64)
+                func.as_int(func.operand(gep, 2))
+                    .map(|field| self.cx.field_offsets(ty)[field as usize] as i64)
             }
             _ => None,
         };
@@ -139,30 +154,45 @@ impl Selection<'_> {
             }
             let (base, earlier) = (self.func.operand(sum.base, 0), sum.indices.len());
             let offset = sum.offset.wrapping_add(self.step(sum.base, &mut sum.indices));
-            if displacement(offset).is_none() || !self.is_worth_folding(sum.base, base, sum.indices.split_at(earlier)) {
+            if displacement(offset).is_none()
+                || !self.is_worth_folding(sum.base, base, sum.indices.split_at(earlier))
+            {
                 return sum.indices.truncate(earlier);
             }
             (sum.base, sum.offset) = (base, offset);
         }
     }
 
-    /// Whether to use `base` and the `added` indices in place of `gep`, in an address that has the `earlier` ones.
+    /// Whether to use `base` and the `added` indices in place of `gep`, in an address that has the
+    /// `earlier` ones.
     #[inline]
-    fn is_worth_folding(&self, gep: Value, base: Value, (earlier, added): (&[Index], &[Index])) -> bool {
+    fn is_worth_folding(
+        &self,
+        gep: Value,
+        base: Value,
+        (earlier, added): (&[Index], &[Index]),
+    ) -> bool {
         let info = &self.survey[gep];
         let is_free = match added {
-            // A pointer that is computed anyway replaces its base, which should then not be kept alive.
+            // A pointer that is computed anyway replaces its base, which should then not be kept
+            // alive.
             [] => return !info.used_as_data || self.outlives_offsets(base),
-            [only] => earlier.is_empty() && is_scale(only.scale) && self.func.ty(only.value) == Type::I64,
+            [only] => {
+                earlier.is_empty() && is_scale(only.scale) && self.func.ty(only.value) == Type::I64
+            }
             _ => false,
         };
-        self.func.block_of(gep) == Some(self.block) && (info.uses == 1 || (is_free && !info.used_as_data))
+        self.func.block_of(gep) == Some(self.block)
+            && (info.uses == 1 || (is_free && !info.used_as_data))
     }
 
-    /// Whether a pointer costs no register, or is likely to keep its register whatever is derived from it.
+    /// Whether a pointer costs no register, or is likely to keep its register whatever is derived
+    /// from it.
     fn outlives_offsets(&self, base: Value) -> bool {
         let info = &self.survey[base];
-        info.slot.is_some() || self.func.is_constant(base) || (info.uses > 1 && !matches!(self.func.op(base), Op::Phi))
+        info.slot.is_some()
+            || self.func.is_constant(base)
+            || (info.uses > 1 && !matches!(self.func.op(base), Op::Phi))
     }
 
     fn add_up(&mut self, mut sum: Sum) -> Address {
@@ -175,21 +205,25 @@ impl Selection<'_> {
         for index in sum.indices {
             let (reg, shift) = self.scaled(index);
             if address.index != Reg::NONE {
-                address = Address::new(self.address_value(Address { disp: 0, ..address }), address.disp);
+                address =
+                    Address::new(self.address_value(Address { disp: 0, ..address }), address.disp);
             }
             address = address.indexed(reg, shift);
         }
         address
     }
 
-    /// Moves additions and shifts of an index into `offset` and the scale, and returns the new offset.
+    /// Moves additions and shifts of an index into `offset` and the scale, and returns the new
+    /// offset.
     fn peel(&self, index: &mut Index, mut offset: i64) -> i64 {
         for _ in 0..2 {
             let Op::Binary(op) = self.func.op(index.value) else { break };
             let is_sum = op == BinOp::Add || self.func.flags(index.value).contains(Flags::DISJOINT);
             let is_local = self.func.block_of(index.value) == Some(self.block);
-            let is_replaced = self.survey[index.value].uses == 1 || (is_sum && self.outlives_sum(index.value));
-            let peeled = index.peel(self.func, 64).filter(|_| self.func.ty(index.value) == Type::I64);
+            let is_replaced =
+                self.survey[index.value].uses == 1 || (is_sum && self.outlives_sum(index.value));
+            let peeled =
+                index.peel(self.func, 64).filter(|_| self.func.ty(index.value) == Type::I64);
             let Some((inner, bytes)) = peeled.filter(|_| is_local && is_replaced) else { break };
             let total = offset.wrapping_add(bytes);
             if !is_near(total) || (is_scale(index.scale) && !is_scale(inner.scale)) {
@@ -200,7 +234,8 @@ impl Selection<'_> {
         offset
     }
 
-    /// Whether the variable operand of `sum` is needed for other things, and `sum` is not the next value of a counter.
+    /// Whether the variable operand of `sum` is needed for other things, and `sum` is not the next
+    /// value of a counter.
     fn outlives_sum(&self, sum: Value) -> bool {
         self.survey[self.func.operand(sum, 0)].uses > 1 && !self.survey[sum].feeds_phi
     }
@@ -220,12 +255,14 @@ impl Selection<'_> {
         {
             return copy.offset(disp);
         }
-        if let Some((id, start)) = self.func.as_constant(base).and_then(|base| symbol_offset(self.cx, base))
+        if let Some((id, start)) =
+            self.func.as_constant(base).and_then(|base| symbol_offset(self.cx, base))
             && is_near(offset)
             && is_direct(self.cx, id)
         {
             let (anchor, disp) = (Anchor::Symbol(id.into(), Access::Direct), disp + start as i32);
-            let base = if indexed { self.fixed_address(Address::new(anchor, 0)) } else { anchor.into() };
+            let base =
+                if indexed { self.fixed_address(Address::new(anchor, 0)) } else { anchor.into() };
             return Address::new(base, disp);
         }
         Address::new(self.reg(base), disp)
@@ -233,8 +270,11 @@ impl Selection<'_> {
 
     /// A register and a shift that together give the bytes of `index`.
     fn scaled(&mut self, index: Index) -> (Reg, u8) {
-        let reg =
-            if index.unsigned { self.zero_extended(index.value) } else { self.sign_extended(index.value, Size::S64) };
+        let reg = if index.unsigned {
+            self.zero_extended(index.value)
+        } else {
+            self.sign_extended(index.value, Size::S64)
+        };
         let shift = index.scale.trailing_zeros().min(3);
         match index.scale >> shift {
             1 => (reg, shift as u8),

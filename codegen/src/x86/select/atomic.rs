@@ -1,4 +1,5 @@
-//! Atomic operations that x86-64 has an instruction for. Legalization makes loops or calls of the others.
+//! Atomic operations that x86-64 has an instruction for. Legalization makes loops or calls of the
+//! others.
 
 use gepard_ir::{Ordering, RmwOp, SyncScope, Type, Value};
 
@@ -31,7 +32,9 @@ impl Selection<'_> {
         let (op, value) = match op {
             RmwOp::Xchg => (X86::Xchg, value),
             RmwOp::Add => (X86::LockXadd, value),
-            RmwOp::Sub => (X86::LockXadd, self.op(Inst::new(X86::Neg, size.max(Size::S32)).a(value))),
+            RmwOp::Sub => {
+                (X86::LockXadd, self.op(Inst::new(X86::Neg, size.max(Size::S32)).a(value)))
+            }
             _ => unreachable!("legalization makes a loop of any other update whose result is used"),
         };
         let old = self.op(Inst::new(op, size).a(value).to_mem(address));
@@ -43,11 +46,13 @@ impl Selection<'_> {
         let words = self.shapes.count(self.func.ty(expected)) as u32;
         if words == 1 {
             let (size, address) = (self.memory_size(self.func.ty(expected)), self.address(pointer));
-            let exchange = Inst::new(X86::LockCmpxchg, size).a(self.reg(expected)).b(self.reg(replacement));
+            let exchange =
+                Inst::new(X86::LockCmpxchg, size).a(self.reg(expected)).b(self.reg(replacement));
             let old = self.op(exchange.to_mem(address));
             self.define_part(inst, 0, old);
         } else {
-            let (address, old) = (Address::new(self.reg(pointer), 0), [(); 2].map(|()| self.new_reg(Type::I64)));
+            let (address, old) =
+                (Address::new(self.reg(pointer), 0), [(); 2].map(|()| self.new_reg(Type::I64)));
             let operands = [
                 Operand::fixed_use(self.part_reg(expected, 0), Reg::RAX),
                 Operand::fixed_use(self.part_reg(expected, 1), Reg::RDX),
@@ -57,7 +62,11 @@ impl Selection<'_> {
                 Operand::fixed_def(old[1], Reg::RDX),
             ];
             let clobbers = RegSet::of(&[Reg::RAX, Reg::RDX]);
-            self.push_site(Inst::new(X86::LockCmpxchg16b, Size::S64).to_mem(address), &operands, clobbers);
+            self.push_site(
+                Inst::new(X86::LockCmpxchg16b, Size::S64).to_mem(address),
+                &operands,
+                clobbers,
+            );
             old.into_iter().zip(0..).for_each(|(word, index)| self.define_part(inst, index, word));
         }
         if self.demanded_part(inst, words) != Reg::NONE {

@@ -1,4 +1,5 @@
-//! What a function's attributes ask of its code. Those that protect a program are honoured or refused, never dropped.
+//! What a function's attributes ask of its code. Those that protect a program are honoured or
+//! refused, never dropped.
 
 use gepard_ir::{Attr, Attribute, Context, Function};
 
@@ -16,7 +17,8 @@ pub(super) struct Demands {
     pub allows_tail_calls: bool,
 }
 
-/// The beginnings of attributes that wait for an instrumenting or hardening pass, which Gepard does not have.
+/// The beginnings of attributes that wait for an instrumenting or hardening pass, which Gepard does
+/// not have.
 const NEEDS_A_PASS: [&str; 11] = [
     "sanitize_",
     "safestack",
@@ -32,7 +34,11 @@ const NEEDS_A_PASS: [&str; 11] = [
 ];
 
 impl Demands {
-    pub fn read(func: &Function, cx: &Context, machine: &mut MachineFunction) -> Result<Self, Cause> {
+    pub fn read(
+        func: &Function,
+        cx: &Context,
+        machine: &mut MachineFunction,
+    ) -> Result<Self, Cause> {
         let attrs = cx.function_attrs(func.symbol());
         let frame = &mut machine.frame;
         let mut allows_tail_calls = true;
@@ -50,8 +56,13 @@ impl Demands {
             };
             match (key, value) {
                 (b"target-cpu" | b"target-features", _) => {}
-                (b"min-legal-vector-width" | b"no-trapping-math" | b"stack-protector-buffer-size" | b"tune-cpu", _) => {
-                }
+                (
+                    b"min-legal-vector-width"
+                    | b"no-trapping-math"
+                    | b"stack-protector-buffer-size"
+                    | b"tune-cpu",
+                    _,
+                ) => {}
                 (b"frame-pointer", b"all" | b"reserved") => frame.frame_pointer = true,
                 (b"frame-pointer", b"none") => {}
                 (b"frame-pointer", _) => frame.frame_pointer_unless_leaf = true,
@@ -62,18 +73,25 @@ impl Demands {
                 (b"patchable-function-entry" | b"patchable-function-prefix", b"0") => {}
                 (b"function-instrument", b"xray-never") => {}
                 (b"zero-call-used-regs", b"skip") => {}
-                (b"zero-call-used-regs" | b"no_caller_saved_registers", _) => return Err(refusal(key)),
-                _ if NEEDS_A_PASS.iter().any(|start| key.starts_with(start.as_bytes())) => return Err(refusal(key)),
+                (b"zero-call-used-regs" | b"no_caller_saved_registers", _) => {
+                    return Err(refusal(key));
+                }
+                _ if NEEDS_A_PASS.iter().any(|start| key.starts_with(start.as_bytes())) => {
+                    return Err(refusal(key));
+                }
                 _ => {}
             }
         }
         if attrs.has(Attr::PresplitCoroutine) {
-            return Err(Cause::unsupported("a coroutine that has not been split (`presplitcoroutine`)"));
+            return Err(Cause::unsupported(
+                "a coroutine that has not been split (`presplitcoroutine`)",
+            ));
         }
         if cx.function(func.symbol()).gc.is_some() {
             return Err(Cause::unsupported("a garbage-collection strategy (`gc`)"));
         }
-        frame.probe_size = is_probed.then(|| probe_interval(guard_size.unwrap_or(DEFAULT_GUARD_SIZE)));
+        frame.probe_size =
+            is_probed.then(|| probe_interval(guard_size.unwrap_or(DEFAULT_GUARD_SIZE)));
         (frame.red_zone, frame.naked) = (!attrs.has(Attr::NoRedZone), attrs.has(Attr::Naked));
         features::check(cx, attrs.processor(cx))?;
         machine.vex = attrs.processor(cx).has(Features::AVX);
@@ -87,7 +105,8 @@ pub(super) fn number(value: &[u8]) -> Option<u64> {
     str::from_utf8(value).ok()?.parse().ok()
 }
 
-/// The distance between probes: at most the size of the guard, and a multiple of the step of a dynamic `alloca`.
+/// The distance between probes: at most the size of the guard, and a multiple of the step of a
+/// dynamic `alloca`.
 fn probe_interval(guard_size: u64) -> u32 {
     let interval = guard_size.clamp(ALLOCA_STEP.into(), MAX_PROBE_INTERVAL) as u32;
     interval - interval % ALLOCA_STEP

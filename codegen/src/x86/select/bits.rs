@@ -24,7 +24,9 @@ impl Selection<'_> {
         };
         match self.func.as_int(count) {
             Some(1) if op == BinOp::Shl => self.op_regs(X86::Add, size, value, value),
-            Some(count) => self.op_imm(legacy, size, value, count as i32 & (size.bytes() as i32 * 8 - 1)),
+            Some(count) => {
+                self.op_imm(legacy, size, value, count as i32 & (size.bytes() as i32 * 8 - 1))
+            }
             None => {
                 let count = self.count_reg(count, size.bytes() * 8);
                 let has_bmi = self.has(Features::BMI2);
@@ -39,7 +41,8 @@ impl Selection<'_> {
 
     /// `(x << count) >> count`, where that extends the sign of 8, 16 or 32 bits.
     fn extension_idiom(&mut self, shifted: Value, count: Value) -> Option<Reg> {
-        let [value, _] = self.private_binary(shifted, BinOp::Shl).filter(|&[_, same]| same == count)?;
+        let [value, _] =
+            self.private_binary(shifted, BinOp::Shl).filter(|&[_, same]| same == count)?;
         let ty = self.func.ty(value);
         let op = match (width(ty), self.func.as_int(count)?) {
             (32, 24) | (64, 56) => X86::Movsx8,
@@ -58,12 +61,18 @@ impl Selection<'_> {
             let inner = match self.func.op(count) {
                 Op::Cast(CastOp::ZExt | CastOp::Trunc) => self.func.operand(count, 0),
                 Op::Binary(BinOp::And) => match self.func.unpack(count) {
-                    [inner, mask] if self.func.as_int(mask).is_some_and(|mask| mask & needed == needed) => inner,
+                    [inner, mask]
+                        if self.func.as_int(mask).is_some_and(|mask| mask & needed == needed) =>
+                    {
+                        inner
+                    }
                     _ => break,
                 },
                 _ => break,
             };
-            if width(self.func.ty(inner)) < 8 || self.survey[count].uses > 1 && self.survey[count].is_demanded() {
+            if width(self.func.ty(inner)) < 8
+                || self.survey[count].uses > 1 && self.survey[count].is_demanded()
+            {
                 break;
             }
             count = inner;
@@ -78,7 +87,9 @@ impl Selection<'_> {
         }
         let count = self.bare_count(count, modulus);
         match self.private_binary(count, BinOp::Sub) {
-            Some([whole, part]) if self.func.as_int(whole).is_some_and(|whole| whole % u64::from(modulus) == 0) => {
+            Some([whole, part])
+                if self.func.as_int(whole).is_some_and(|whole| whole % u64::from(modulus) == 0) =>
+            {
                 let part = self.reg(part);
                 self.op(Inst::new(X86::Neg, Size::S32).a(part))
             }
@@ -88,20 +99,23 @@ impl Selection<'_> {
 
     /// `(x << n) | (x >> (width - n))`, in either order.
     pub(super) fn rotate_idiom(&mut self, a: Value, b: Value) -> Option<Reg> {
-        let shifts = |a, b| self.private_binary(a, BinOp::Shl).zip(self.private_binary(b, BinOp::LShr));
+        let shifts =
+            |a, b| self.private_binary(a, BinOp::Shl).zip(self.private_binary(b, BinOp::LShr));
         let ([value, left], [same, right]) = shifts(a, b).or_else(|| shifts(b, a))?;
-        let bits = Some(width(self.func.ty(value))).filter(|&bits| matches!(bits, 32 | 64) && value == same)?;
-        let is_opposite = |count, other| match self.as_binary(self.bare_count(other, bits), BinOp::Sub) {
-            Some([whole, part]) => {
-                self.func.as_int(whole).is_some_and(|whole| whole % u64::from(bits) == 0)
-                    && self.bare_count(part, bits) == self.bare_count(count, bits)
-            }
-            None => self
-                .func
-                .as_int(count)
-                .zip(self.func.as_int(other))
-                .is_some_and(|(a, b)| a.wrapping_add(b) == bits.into()),
-        };
+        let bits = Some(width(self.func.ty(value)))
+            .filter(|&bits| matches!(bits, 32 | 64) && value == same)?;
+        let is_opposite =
+            |count, other| match self.as_binary(self.bare_count(other, bits), BinOp::Sub) {
+                Some([whole, part]) => {
+                    self.func.as_int(whole).is_some_and(|whole| whole % u64::from(bits) == 0)
+                        && self.bare_count(part, bits) == self.bare_count(count, bits)
+                }
+                None => self
+                    .func
+                    .as_int(count)
+                    .zip(self.func.as_int(other))
+                    .is_some_and(|(a, b)| a.wrapping_add(b) == bits.into()),
+            };
         let (which, count) = match (is_opposite(left, right), is_opposite(right, left)) {
             (true, _) => (Intrinsic::FShl, left),
             (_, true) => (Intrinsic::FShr, right),
@@ -111,13 +125,21 @@ impl Selection<'_> {
     }
 
     /// `fshl` and `fshr`: of 32 or 64 bits, or rotations of 8 or 16.
-    pub(super) fn funnel_shift(&mut self, which: Intrinsic, high: Value, low: Value, count: Value) -> Reg {
+    pub(super) fn funnel_shift(
+        &mut self,
+        which: Intrinsic,
+        high: Value,
+        low: Value,
+        count: Value,
+    ) -> Reg {
         let size = exact_size(self.func.ty(high)).expect("legalization expands other widths");
         let (bits, is_left, rotates) = (size.bytes() * 8, which == Intrinsic::FShl, high == low);
         let constant = self.func.as_int(count).map(|count| (count % u64::from(bits)) as i32);
         let count = if constant.is_none() { self.count_reg(count, bits) } else { Reg::NONE };
         let (high, low) = (self.reg(high), self.reg(low));
-        if let Some(count) = constant.filter(|_| rotates && size >= Size::S32 && self.has(Features::BMI2)) {
+        if let Some(count) =
+            constant.filter(|_| rotates && size >= Size::S32 && self.has(Features::BMI2))
+        {
             let right = if is_left { -count & (bits as i32 - 1) } else { count };
             return self.op(Inst::new(X86::Rorx, size).rm(high).with_imm(right));
         }
@@ -133,7 +155,9 @@ impl Selection<'_> {
     /// `bswap` of 16, 32 or 64 bits.
     pub(super) fn swap_bytes(&mut self, value: Value) -> Reg {
         let size = exact_size(self.func.ty(value)).expect("legalization expands other widths");
-        if let Some(pointer) = self.foldable_load(value).filter(|_| size >= Size::S32 && self.has(Features::MOVBE)) {
+        if let Some(pointer) =
+            self.foldable_load(value).filter(|_| size >= Size::S32 && self.has(Features::MOVBE))
+        {
             let address = self.address(pointer);
             return self.op(Inst::new(X86::Movbe, size).mem(address));
         }
@@ -148,8 +172,10 @@ impl Selection<'_> {
     /// `ctpop`, `ctlz` and `cttz` of 32 or 64 bits.
     pub(super) fn count_bits(&mut self, inst: Value, which: Intrinsic) -> Reg {
         let value = self.func.operand(inst, 1);
-        let (size, bits) = (working_size(self.func.ty(value)), i64::from(width(self.func.ty(value))));
-        let may_be_zero = which != Intrinsic::CtPop && self.func.as_int(self.func.operand(inst, 2)) == Some(0);
+        let (size, bits) =
+            (working_size(self.func.ty(value)), i64::from(width(self.func.ty(value))));
+        let may_be_zero =
+            which != Intrinsic::CtPop && self.func.as_int(self.func.operand(inst, 2)) == Some(0);
         let op = match which {
             Intrinsic::CtPop => X86::Popcnt,
             Intrinsic::Ctlz if self.has(Features::LZCNT) => X86::Lzcnt,

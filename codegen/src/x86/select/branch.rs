@@ -44,12 +44,21 @@ impl Selection<'_> {
     pub(super) fn terminator(&mut self, inst: Value) -> Result<Value, Cause> {
         let (func, successors) = (self.func, self.func.successors(self.block));
         match func.op(inst) {
-            Op::Jump if self.leads_to_throw(inst) => self.leave(|this| this.jump(successors[0].into(), Weight::EVEN)),
-            Op::Jump if let Some(call) = self.tail_call_through(inst, successors[0])? => return Ok(call),
+            Op::Jump if self.leads_to_throw(inst) => {
+                self.leave(|this| this.jump(successors[0].into(), Weight::EVEN))
+            }
+            Op::Jump if let Some(call) = self.tail_call_through(inst, successors[0])? => {
+                return Ok(call);
+            }
             Op::Jump => self.jump(successors[0].into(), Weight::EVEN),
             Op::Branch => {
                 let odds = self.stated_odds(inst);
-                self.branch(func.operand(inst, 0), [successors[0].into(), successors[1].into()], odds, 0);
+                self.branch(
+                    func.operand(inst, 0),
+                    [successors[0].into(), successors[1].into()],
+                    odds,
+                    0,
+                );
             }
             Op::Ret => {
                 let value = func.operands(inst).next();
@@ -80,13 +89,18 @@ impl Selection<'_> {
     fn is_silent_at_exit(&self, inst: Value) -> bool {
         matches!(
             self.func.op(inst),
-            Op::Intrinsic(Intrinsic::LifetimeEnd | Intrinsic::Assume | Intrinsic::NoAliasScopeDecl, ..)
+            Op::Intrinsic(
+                Intrinsic::LifetimeEnd | Intrinsic::Assume | Intrinsic::NoAliasScopeDecl,
+                ..
+            )
         )
     }
 
     /// The call after which nothing happens before `terminator`.
     fn call_before(&self, terminator: Value) -> Option<Value> {
-        let earlier = std::iter::successors(self.func.prev_inst(terminator), |&inst| self.func.prev_inst(inst));
+        let earlier = std::iter::successors(self.func.prev_inst(terminator), |&inst| {
+            self.func.prev_inst(inst)
+        });
         let last = earlier.take(8).find(|&inst| !self.is_silent_at_exit(inst))?;
         matches!(self.func.op(last), Op::Call(..)).then_some(last)
     }
@@ -98,9 +112,14 @@ impl Selection<'_> {
             return Ok(None);
         }
         let returned = func.operands(ret).next();
-        let phi = returned.filter(|&value| matches!(func.op(value), Op::Phi) && func.block_of(value) == Some(target));
-        let does_more =
-            func.insts(target).take(8).find(|&inst| Some(inst) != phi && !self.is_silent_at_exit(inst)) != Some(ret);
+        let phi = returned.filter(|&value| {
+            matches!(func.op(value), Op::Phi) && func.block_of(value) == Some(target)
+        });
+        let does_more = func
+            .insts(target)
+            .take(8)
+            .find(|&inst| Some(inst) != phi && !self.is_silent_at_exit(inst))
+            != Some(ret);
         let Some(call) = self.call_before(jump).filter(|_| !does_more) else { return Ok(None) };
         let returned = phi.map(|phi| self.survey.incoming(func, phi, self.block)).or(returned);
         Ok(self.tail_call(call, returned)?.then_some(call))
@@ -119,7 +138,8 @@ impl Selection<'_> {
         let mut args = SmallVec::new();
         for phi in self.func.phis(block) {
             if self.survey[phi].uses > 0 {
-                let (value, ty) = (self.survey.incoming(self.func, phi, self.block), self.func.ty(phi));
+                let (value, ty) =
+                    (self.survey.incoming(self.func, phi, self.block), self.func.ty(phi));
                 if self.shapes.is_single(ty) {
                     args.push(self.reg_or_undefined(value));
                 } else {
@@ -127,7 +147,11 @@ impl Selection<'_> {
                 }
             }
         }
-        Edge { to: self.survey.label(block), weight, args: Span::append(&mut self.machine.reg_lists, args) }
+        Edge {
+            to: self.survey.label(block),
+            weight,
+            args: Span::append(&mut self.machine.reg_lists, args),
+        }
     }
 
     pub(super) fn jump_along(&mut self, edge: Edge) {
@@ -150,30 +174,51 @@ impl Selection<'_> {
     fn stated_odds(&self, branch: Value) -> Option<f32> {
         self.cx.attached(self.func.attachments(branch), KnownMd::Prof)?;
         match [0, 1].map(|index| Weight::of_successor(self.func, self.cx, branch, index)) {
-            [Weight::Known(taken), Weight::Known(other)] => Some((taken.max(1e-3) / other.max(1e-3)).clamp(1e-6, 1e6)),
+            [Weight::Known(taken), Weight::Known(other)] => {
+                Some((taken.max(1e-3) / other.max(1e-3)).clamp(1e-6, 1e6))
+            }
             _ => None,
         }
     }
 
-    pub(super) fn branch(&mut self, condition: Value, targets: [Target; 2], odds: Option<f32>, depth: u32) {
+    pub(super) fn branch(
+        &mut self,
+        condition: Value,
+        targets: [Target; 2],
+        odds: Option<f32>,
+        depth: u32,
+    ) {
         let (bare, inverts) = self.bare_condition(condition);
-        let ([if_true, if_false], odds) =
-            if inverts { ([targets[1], targets[0]], odds.map(f32::recip)) } else { (targets, odds) };
+        let ([if_true, if_false], odds) = if inverts {
+            ([targets[1], targets[0]], odds.map(f32::recip))
+        } else {
+            (targets, odds)
+        };
         if let Some(decided) = self.func.as_int(bare).or((if_true == if_false).then_some(1)) {
             return self.jump(if decided == 1 { if_true } else { if_false }, Weight::EVEN);
         }
-        // A frozen condition may have poison in it, which is harmless: registers hold some value or other.
-        if let Some((is_and, [first, second])) = self.junction(bare).filter(|_| depth < MAX_SPLIT_DEPTH) {
-            let (undecided, odds) = (self.machine.new_block(), odds.map(|odds| odds_of_each(odds, is_and)));
-            let targets = if is_and { [undecided.into(), if_false] } else { [if_true, undecided.into()] };
-            self.side_block(undecided, |this| this.branch(second, [if_true, if_false], odds, depth + 1));
+        // A frozen condition may have poison in it, which is harmless: registers hold some value or
+        // other.
+        if let Some((is_and, [first, second])) =
+            self.junction(bare).filter(|_| depth < MAX_SPLIT_DEPTH)
+        {
+            let (undecided, odds) =
+                (self.machine.new_block(), odds.map(|odds| odds_of_each(odds, is_and)));
+            let targets =
+                if is_and { [undecided.into(), if_false] } else { [if_true, undecided.into()] };
+            self.side_block(undecided, |this| {
+                this.branch(second, [if_true, if_false], odds, depth + 1)
+            });
             return self.branch(first, targets, odds, depth + 1);
         }
         let likely = odds.map_or_else(|| Weight::of_condition(self.func, bare), Weight::Known);
-        let unlikely = if matches!(likely, Weight::Known(_)) { Weight::Known(1.0) } else { Weight::EVEN };
+        let unlikely =
+            if matches!(likely, Weight::Known(_)) { Weight::Known(1.0) } else { Weight::EVEN };
         let ((taken, weight), (other, rest), conds): (_, _, &[Cond]) = match self.test(bare) {
             Test::Is(cond) => ((if_true, likely), (if_false, unlikely), &[cond]),
-            Test::UnorderedOrUnequal => ((if_true, likely), (if_false, unlikely), &[Cond::Ne, Cond::P]),
+            Test::UnorderedOrUnequal => {
+                ((if_true, likely), (if_false, unlikely), &[Cond::Ne, Cond::P])
+            }
             Test::OrderedEqual => ((if_false, unlikely), (if_true, likely), &[Cond::Ne, Cond::P]),
         };
         let edge = self.edge(taken, weight);
@@ -190,10 +235,16 @@ impl Selection<'_> {
             return None;
         }
         match self.func.op(condition) {
-            Op::Binary(op @ (BinOp::And | BinOp::Or)) => Some((op == BinOp::And, self.func.unpack(condition))),
+            Op::Binary(op @ (BinOp::And | BinOp::Or)) => {
+                Some((op == BinOp::And, self.func.unpack(condition)))
+            }
             Op::Select => match self.func.unpack(condition) {
-                [first, second, no] if self.func.as_int(no) == Some(0) => Some((true, [first, second])),
-                [first, yes, second] if self.func.as_int(yes) == Some(1) => Some((false, [first, second])),
+                [first, second, no] if self.func.as_int(no) == Some(0) => {
+                    Some((true, [first, second]))
+                }
+                [first, yes, second] if self.func.as_int(yes) == Some(1) => {
+                    Some((false, [first, second]))
+                }
                 _ => None,
             },
             _ => None,

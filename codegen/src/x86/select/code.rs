@@ -1,13 +1,17 @@
-//! The code of the block being selected. It is made from last instruction to first, and put in order at the end.
+//! The code of the block being selected. It is made from last instruction to first, and put in
+//! order at the end.
 //!
-//! Putting it in order is also where flags are shared. Every reader of the flags is selected together with an
-//! instruction that sets them, and those that would set them to what they already hold are dropped here.
+//! Putting it in order is also where flags are shared. Every reader of the flags is selected
+//! together with an instruction that sets them, and those that would set them to what they already
+//! hold are dropped here.
 
 use gepard_ir::{EntityRef, Md};
 
 use super::Selection;
 use crate::mir::{Edge, MachineFunction, Operand, Site, SiteData, Span};
-use crate::x86::{Cond, Form, Inst, Label, Op as X86, Props, Reg, RegClass, RegSet, Size, Slot, StackSlot};
+use crate::x86::{
+    Cond, Form, Inst, Label, Op as X86, Props, Reg, RegClass, RegSet, Size, Slot, StackSlot,
+};
 
 /// The pieces of one block.
 #[derive(Default)]
@@ -43,7 +47,8 @@ impl Code {
         (self.group, self.location) = (self.insts.len(), location);
     }
 
-    /// Puts a note before the group just ended, which makes one for the same location after it needless.
+    /// Puts a note before the group just ended, which makes one for the same location after it
+    /// needless.
     fn note_location(&mut self, location: Md) {
         let note = location_note(location);
         if self.insts[self.group..].last().is_some_and(|first| first.op != X86::Receive) {
@@ -111,28 +116,35 @@ fn repeats(inst: &Inst, earlier: &Inst, machine: &MachineFunction) -> bool {
     }
     let size = |reg: Reg| reg.is_virtual().then(|| machine.regs[reg.virtual_index()].size);
     let same_slot = |slot| match (inst.reg(slot), earlier.reg(slot)) {
-        (reg, other) if inst.is_def(slot) => reg == Reg::NONE || (other.is_virtual() && size(reg) == size(other)),
+        (reg, other) if inst.is_def(slot) => {
+            reg == Reg::NONE || (other.is_virtual() && size(reg) == size(other))
+        }
         (reg, other) => reg == other && !reg.is_physical(),
     };
     (inst.size, inst.form(), inst.imm) == (earlier.size, earlier.form(), earlier.imm)
         && Slot::ALL.into_iter().all(same_slot)
 }
 
-/// Whether `inst` is `test r, r` of the result of `earlier`, whose flags will do for the readers in `rest`.
+/// Whether `inst` is `test r, r` of the result of `earlier`, whose flags will do for the readers in
+/// `rest`.
 fn tests_result(inst: &Inst, earlier: &Inst, rest: &[Inst]) -> bool {
     let result = earlier.reg(Slot::Dst);
     if inst.op != X86::Test || *inst != Inst::new(X86::Test, earlier.size).a(result).rm(result) {
         return false;
     }
     // A later test may be dropped in turn, but only if its own readers pass this check.
-    let mut readers =
-        rest.iter().take_while(|next| !next.has(Props::WRITES_FLAGS)).filter(|i| i.has(Props::READS_FLAGS));
+    let mut readers = rest
+        .iter()
+        .take_while(|next| !next.has(Props::WRITES_FLAGS))
+        .filter(|i| i.has(Props::READS_FLAGS));
     let mut only_zero_and_sign =
         || readers.all(|reader| matches!(reader.cond(), Cond::E | Cond::Ne | Cond::S | Cond::Ns));
     match earlier.op {
         X86::And | X86::Or | X86::Xor => true,
         X86::Add | X86::Sub | X86::Neg | X86::Andn | X86::Blsr => only_zero_and_sign(),
-        X86::Shl | X86::Shr | X86::Sar => earlier.form() == Form::Imm && earlier.imm != 0 && only_zero_and_sign(),
+        X86::Shl | X86::Shr | X86::Sar => {
+            earlier.form() == Form::Imm && earlier.imm != 0 && only_zero_and_sign()
+        }
         _ => false,
     }
 }
@@ -189,7 +201,8 @@ impl Selection<'_> {
         site
     }
 
-    /// Lets `fill` make the whole of another block, in forward order, on the way out of the current one.
+    /// Lets `fill` make the whole of another block, in forward order, on the way out of the current
+    /// one.
     pub(super) fn side_block<T>(&mut self, label: Label, fill: impl FnOnce(&mut Self) -> T) -> T {
         let (insts, edges) = (self.code.insts.len(), self.code.edges.len());
         let result = fill(self);

@@ -1,6 +1,7 @@
 //! Conditions: comparisons into the flags, and `select` and `setcc` out of them.
 //!
-//! A comparison is made again at each of its users, directly before the instruction that reads the flags.
+//! A comparison is made again at each of its users, directly before the instruction that reads the
+//! flags.
 
 use gepard_ir::{BinOp, FloatPredicate, IntPredicate, Intrinsic, Op, Type, Value};
 
@@ -61,7 +62,9 @@ impl Selection<'_> {
         let mut inverts = false;
         for _ in 0..4 {
             match self.func.op(condition) {
-                Op::Binary(BinOp::Xor) if self.func.as_int(self.func.operand(condition, 1)) == Some(1) => {
+                Op::Binary(BinOp::Xor)
+                    if self.func.as_int(self.func.operand(condition, 1)) == Some(1) =>
+                {
                     inverts ^= true
                 }
                 Op::Freeze => {}
@@ -85,7 +88,10 @@ impl Selection<'_> {
                 Test::Is(self.overflowing(inst, which).1)
             }
             _ => {
-                let holder = self.renamed(condition).filter(|_| self.survey[condition].uses == 1).unwrap_or(condition);
+                let holder = self
+                    .renamed(condition)
+                    .filter(|_| self.survey[condition].uses == 1)
+                    .unwrap_or(condition);
                 Test::Is(self.test_mask(holder, 1))
             }
         };
@@ -96,13 +102,15 @@ impl Selection<'_> {
     fn overflow_behind(&self, condition: Value) -> Option<(Value, Intrinsic)> {
         let Part::Result(inst, 1) = self.part(condition, 0) else { return None };
         let Op::Intrinsic(which, ..) = self.func.op(inst) else { return None };
-        let is_overflow = crate::x86::legalize::is_overflow(which) && self.func.block_of(inst) == Some(self.block);
+        let is_overflow = crate::x86::legalize::is_overflow(which)
+            && self.func.block_of(inst) == Some(self.block);
         is_overflow.then_some((inst, which))
     }
 
     /// Compares two integers or pointers, and returns the condition under which `predicate` holds.
     pub(super) fn compare(&mut self, predicate: IntPredicate, a: Value, b: Value) -> Cond {
-        let (predicate, a, b) = if self.func.is_constant(a) { (predicate.swapped(), b, a) } else { (predicate, a, b) };
+        let (predicate, a, b) =
+            if self.func.is_constant(a) { (predicate.swapped(), b, a) } else { (predicate, a, b) };
         let ty = self.func.ty(a);
         if is_wide(ty) {
             return self.compare_wide(predicate, a, b);
@@ -115,7 +123,8 @@ impl Selection<'_> {
             return if predicate == IntPredicate::Ne { if_set } else { if_set.inverted() };
         }
         let Some(size) = exact_size(ty) else {
-            let (a, b) = (self.extended(a, predicate.is_signed()), self.extended(b, predicate.is_signed()));
+            let (a, b) =
+                (self.extended(a, predicate.is_signed()), self.extended(b, predicate.is_signed()));
             self.push(Inst::new(X86::Cmp, working_size(ty)).a(a).rm(b));
             return cond;
         };
@@ -150,14 +159,19 @@ impl Selection<'_> {
         against_zero
     }
 
-    /// If `value` is an `and` that is only compared, tests it and returns the condition under which it is not zero.
+    /// If `value` is an `and` that is only compared, tests it and returns the condition under which
+    /// it is not zero.
     fn test_bits(&mut self, value: Value) -> Option<Cond> {
         let [a, b] = self.as_binary(value, BinOp::And).filter(|_| self.survey[value].uses == 1)?;
         let (size, [a, b]) = (exact_size(self.func.ty(value))?, self.ordered(a, b));
         let mask = self.func.as_int(b);
-        let bit_at = |bit| self.private_binary(bit, BinOp::Shl).filter(|&[one, _]| self.number(one) == Some(1));
+        let bit_at = |bit| {
+            self.private_binary(bit, BinOp::Shl).filter(|&[one, _]| self.number(one) == Some(1))
+        };
         let shifted_down = self.private_binary(a, BinOp::LShr).filter(|_| mask == Some(1));
-        let bit = shifted_down.or(bit_at(b).map(|[_, index]| [a, index])).or(bit_at(a).map(|[_, index]| [b, index]));
+        let bit = shifted_down
+            .or(bit_at(b).map(|[_, index]| [a, index]))
+            .or(bit_at(a).map(|[_, index]| [b, index]));
         if let Some([holder, index]) = bit {
             if let Some(index) = self.func.as_int(index) {
                 return Some(self.test_mask(holder, 1 << (index % u64::from(size.bytes() * 8))));
@@ -175,27 +189,38 @@ impl Selection<'_> {
         Some(Cond::Ne)
     }
 
-    /// Returns the condition under which `value` has any of the bits of `mask`, which lie within its width.
+    /// Returns the condition under which `value` has any of the bits of `mask`, which lie within
+    /// its width.
     fn test_mask(&mut self, value: Value, mask: u64) -> Cond {
         let first_byte = mask.trailing_zeros() / 8 % 8;
-        if let Some(pointer) = self.foldable_load(value).filter(|_| mask >> (8 * first_byte) <= 0xff) {
+        if let Some(pointer) =
+            self.foldable_load(value).filter(|_| mask >> (8 * first_byte) <= 0xff)
+        {
             let address = self.address(pointer).offset(first_byte as i32);
-            self.push(Inst::new(X86::Test, Size::S8).imm_to_mem((mask >> (8 * first_byte)) as i8 as i32, address));
+            self.push(
+                Inst::new(X86::Test, Size::S8)
+                    .imm_to_mem((mask >> (8 * first_byte)) as i8 as i32, address),
+            );
             return Cond::Ne;
         }
         let reg = self.reg(value);
         let (inst, cond) = match mask {
             ..=0xff => (Inst::new(X86::Test, Size::S8).imm(mask as i8 as i32), Cond::Ne),
             0x100..=0xffff_ffff => (Inst::new(X86::Test, Size::S32).imm(mask as i32), Cond::Ne),
-            _ if mask.is_power_of_two() => (Inst::new(X86::Bt, Size::S64).imm(mask.trailing_zeros() as i32), Cond::B),
-            _ if i32::try_from(mask as i64).is_ok() => (Inst::new(X86::Test, Size::S64).imm(mask as i32), Cond::Ne),
+            _ if mask.is_power_of_two() => {
+                (Inst::new(X86::Bt, Size::S64).imm(mask.trailing_zeros() as i32), Cond::B)
+            }
+            _ if i32::try_from(mask as i64).is_ok() => {
+                (Inst::new(X86::Test, Size::S64).imm(mask as i32), Cond::Ne)
+            }
             _ => (Inst::new(X86::Test, Size::S64).rm(self.number_reg(mask as i64)), Cond::Ne),
         };
         self.push(inst.a(reg));
         cond
     }
 
-    /// Sets the carry flag from a comparison that can be decided so, and returns whether carry means that it holds.
+    /// Sets the carry flag from a comparison that can be decided so, and returns whether carry
+    /// means that it holds.
     pub(super) fn compare_into_carry(&mut self, condition: Value) -> Option<bool> {
         use IntPredicate::*;
         let Op::ICmp(predicate) = self.func.op(condition) else { return None };
@@ -236,7 +261,9 @@ impl Selection<'_> {
     /// `cmov`, twice where the test reads two flags.
     pub(super) fn move_if(&mut self, test: Test, size: Size, if_true: Reg, if_false: Reg) -> Reg {
         match test {
-            Test::Is(cond) => self.op(Inst::new(X86::Cmov, size).a(if_false).rm(if_true).with_cond(cond)),
+            Test::Is(cond) => {
+                self.op(Inst::new(X86::Cmov, size).a(if_false).rm(if_true).with_cond(cond))
+            }
             Test::OrderedEqual => self.move_if(test.inverted(), size, if_false, if_true),
             Test::UnorderedOrUnequal => {
                 let if_ordered = self.move_if(Test::Is(Cond::Ne), size, if_true, if_false);
@@ -268,7 +295,8 @@ impl Selection<'_> {
         }
         // The operand that dies here should be the one that the result overwrites.
         let overwrites_true = self.func.is_constant(if_true) && !self.func.is_constant(if_false);
-        let (if_true, if_false, test) = (self.reg(if_true), self.reg(if_false), self.test(condition));
+        let (if_true, if_false, test) =
+            (self.reg(if_true), self.reg(if_false), self.test(condition));
         if overwrites_true {
             self.move_if(test.inverted(), size, if_false, if_true)
         } else {
@@ -277,7 +305,13 @@ impl Selection<'_> {
     }
 
     /// A choice between two numbers that differ by a power of two: arithmetic on the condition.
-    fn choose_number(&mut self, size: Size, condition: Value, if_true: i64, if_false: i64) -> Option<Reg> {
+    fn choose_number(
+        &mut self,
+        size: Size,
+        condition: Value,
+        if_true: i64,
+        if_false: i64,
+    ) -> Option<Reg> {
         let (low, step) = (i32::try_from(if_true.min(if_false)).ok()?, if_true.abs_diff(if_false));
         if !step.is_power_of_two() || (step > 8 && low != 0) {
             return None;
@@ -288,8 +322,8 @@ impl Selection<'_> {
             (0, 0) => bit,
             (0, _) => self.op_imm(X86::Add, size, bit, low),
             (shift, 0) => self.op_imm(X86::Shl, size, bit, shift as i32),
-            (shift, _) => self
-                .op(Inst::new(X86::Lea, size).mem(crate::x86::Address::new(Reg::NONE, low).indexed(bit, shift as u8))),
+            (shift, _) => self.op(Inst::new(X86::Lea, size)
+                .mem(crate::x86::Address::new(Reg::NONE, low).indexed(bit, shift as u8))),
         })
     }
 }

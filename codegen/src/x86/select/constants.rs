@@ -1,7 +1,11 @@
-//! Constants and the addresses of symbols, which the allocator computes again wherever it needs them.
+//! Constants and the addresses of symbols, which the allocator computes again wherever it needs
+//! them.
 
 use gepard_ir::fold::symbol_offset;
-use gepard_ir::{Compound, ConstKind, Constant, GlobalId, Linkage, Op, Signature, TlsModel, Type, Value, Visibility};
+use gepard_ir::{
+    Compound, ConstKind, Constant, GlobalId, Linkage, Op, Signature, TlsModel, Type, Value,
+    Visibility,
+};
 
 use super::Selection;
 use super::abi::Convention;
@@ -11,12 +15,17 @@ use crate::x86::value_registers::word_of;
 use crate::x86::{Access, Address, Anchor, Inst, Op as X86, Reg, RegClass, Segment, Size, Symbol};
 
 impl Selection<'_> {
-    /// A constant of one part. Integers are zero-extended, and `undef` is zero so that all its uses agree.
+    /// A constant of one part. Integers are zero-extended, and `undef` is zero so that all its uses
+    /// agree.
     pub(super) fn constant_reg(&mut self, constant: Constant) -> Reg {
         let (class, size) = self.shapes.register(constant.ty());
         if class == RegClass::Vector {
             return match self.pool_address(constant) {
-                Some(address) => self.machine.remat(class, size, Inst::load(size, Reg::XMM0, address).dst(Reg::NONE)),
+                Some(address) => self.machine.remat(
+                    class,
+                    size,
+                    Inst::load(size, Reg::XMM0, address).dst(Reg::NONE),
+                ),
                 None => self.vector_zero(size),
             };
         }
@@ -42,7 +51,8 @@ impl Selection<'_> {
         self.machine.remat(RegClass::Vector, size, Inst::new(X86::VectorZero, Size::S128))
     }
 
-    /// A value of one part for a use that only passes it on, and so can do without any particular `undef`.
+    /// A value of one part for a use that only passes it on, and so can do without any particular
+    /// `undef`.
     #[inline]
     pub(super) fn reg_or_undefined(&mut self, value: Value) -> Reg {
         match self.func.op(value) {
@@ -53,14 +63,16 @@ impl Selection<'_> {
         }
     }
 
-    /// The place of a float or vector in the constant pool, padded to its register; `None` if it is zero or undefined.
+    /// The place of a float or vector in the constant pool, padded to its register; `None` if it is
+    /// zero or undefined.
     pub(super) fn pool_address(&mut self, constant: Constant) -> Option<Address> {
         let (ty, mut bytes) = (constant.ty(), [0; 32]);
         if ty.is_vector() {
             bytes = vector::register_image(self.shapes, constant, 0);
         } else {
-            bytes[..16]
-                .copy_from_slice([0, 1].map(|word| word_of(self.cx, constant, word).to_le_bytes()).as_flattened());
+            bytes[..16].copy_from_slice(
+                [0, 1].map(|word| word_of(self.cx, constant, word).to_le_bytes()).as_flattened(),
+            );
         }
         let size = self.shapes.register(ty).1.bytes();
         (bytes != [0; 32]).then(|| self.pooled(&bytes[..size as usize]))
@@ -76,7 +88,9 @@ impl Selection<'_> {
         while whole.ty().is_aggregate() {
             let parts_in = |member: &Constant| self.shapes.count(member.ty()) as u32;
             let mut members = (0..).map_while(|position| self.cx.member_of(whole, position));
-            let holder = members.find(|member| index.checked_sub(parts_in(member)).map(|rest| index = rest).is_none());
+            let holder = members.find(|member| {
+                index.checked_sub(parts_in(member)).map(|rest| index = rest).is_none()
+            });
             whole = holder.expect("the part exists");
         }
         match whole.ty() {
@@ -88,7 +102,11 @@ impl Selection<'_> {
 
     /// A register that holds an address without registers in it.
     pub(super) fn fixed_address(&mut self, address: Address) -> Reg {
-        self.machine.remat(RegClass::General, Size::S64, Inst::new(X86::Lea, Size::S64).mem(address))
+        self.machine.remat(
+            RegClass::General,
+            Size::S64,
+            Inst::new(X86::Lea, Size::S64).mem(address),
+        )
     }
 
     /// A register that holds what the linker or loader put at `anchor`.
@@ -107,7 +125,12 @@ impl Selection<'_> {
     }
 
     fn block_address(&mut self, label: gepard_ir::Label) -> Reg {
-        match self.survey.labelled.get(&label).and_then(|&block| self.survey.label_if_reachable(block)) {
+        match self
+            .survey
+            .labelled
+            .get(&label)
+            .and_then(|&block| self.survey.label_if_reachable(block))
+        {
             Some(block) => self.fixed_address(Address::new(Anchor::Label(block), 0)),
             // Nothing can jump there, but the address still differs from null.
             None => self.number_reg(1),
@@ -124,20 +147,29 @@ impl Selection<'_> {
     fn tls_model(&self, id: GlobalId) -> TlsModel {
         let global = self.cx.global(id);
         let is_local = global.linkage != Linkage::ExternWeak
-            && (global.dso_local || global.linkage.is_local() || global.visibility != Visibility::Default);
-        let allowed = match (self.cx.module_flag("PIE Level") != 0, self.cx.module_flag("PIC Level") != 0) {
-            (true, _) if is_local => TlsModel::LocalExec,
-            // gold mixes up the GOT entries of local symbols if some are general dynamic and others initial exec.
-            (false, true) if is_local && (global.linkage.is_local() || global.visibility != Visibility::Default) => {
-                TlsModel::LocalDynamic
-            }
-            (false, true) => TlsModel::GeneralDynamic,
-            _ => TlsModel::InitialExec,
-        };
+            && (global.dso_local
+                || global.linkage.is_local()
+                || global.visibility != Visibility::Default);
+        let allowed =
+            match (self.cx.module_flag("PIE Level") != 0, self.cx.module_flag("PIC Level") != 0) {
+                (true, _) if is_local => TlsModel::LocalExec,
+                // gold mixes up the GOT entries of local symbols if some are general dynamic and
+                // others initial exec.
+                (false, true)
+                    if is_local
+                        && (global.linkage.is_local()
+                            || global.visibility != Visibility::Default) =>
+                {
+                    TlsModel::LocalDynamic
+                }
+                (false, true) => TlsModel::GeneralDynamic,
+                _ => TlsModel::InitialExec,
+            };
         global.thread_local.filter(|&asked| asked as u8 > allowed as u8).unwrap_or(allowed)
     }
 
-    /// The address of this thread's copy of a variable, relative to `fs`, if no call is needed to find it.
+    /// The address of this thread's copy of a variable, relative to `fs`, if no call is needed to
+    /// find it.
     pub(super) fn thread_relative(&mut self, id: GlobalId) -> Option<Address> {
         let base = match self.tls_model(id) {
             TlsModel::LocalExec => Anchor::Symbol(id.into(), Access::TpOff).into(),
@@ -149,7 +181,9 @@ impl Selection<'_> {
 
     /// `llvm.threadlocal.address`
     pub(super) fn thread_local_address(&mut self, variable: Value) -> Reg {
-        let Some(id) = self.func.as_global(variable).filter(|&id| self.cx.global(id).thread_local.is_some()) else {
+        let Some(id) =
+            self.func.as_global(variable).filter(|&id| self.cx.global(id).thread_local.is_some())
+        else {
             return self.reg(variable);
         };
         if self.tls_model(id) as u8 >= TlsModel::InitialExec as u8 {
@@ -171,6 +205,7 @@ impl Selection<'_> {
     }
 
     pub(super) fn thread_pointer(&mut self) -> Reg {
-        self.op(Inst::new(X86::Mov, Size::S64).mem(Address { segment: Segment::Fs, ..Address::new(Reg::NONE, 0) }))
+        self.op(Inst::new(X86::Mov, Size::S64)
+            .mem(Address { segment: Segment::Fs, ..Address::new(Reg::NONE, 0) }))
     }
 }

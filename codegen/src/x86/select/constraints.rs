@@ -1,4 +1,5 @@
-//! The constraint string of inline assembly, as LangRef's "Inline Asm Constraint String" describes it.
+//! The constraint string of inline assembly, as LangRef's "Inline Asm Constraint String" describes
+//! it.
 
 use crate::Cause;
 use crate::x86::{Cond, Reg, RegSet};
@@ -63,7 +64,8 @@ bitflags::bitflags! {
 }
 
 impl Immediates {
-    /// The number to print for a constant that lies in one of the ranges, given its bits extended in both ways.
+    /// The number to print for a constant that lies in one of the ranges, given its bits extended
+    /// in both ways.
     pub fn in_range(self, signed: i64, unsigned: u64) -> Option<i64> {
         let fits_signed = (self.contains(Self::SIGNED_8) && i8::try_from(signed).is_ok())
             || (self.contains(Self::SIGNED_32) && i32::try_from(signed).is_ok());
@@ -78,8 +80,9 @@ impl Immediates {
             (Self::PORT, 255),
             (Self::UNSIGNED_32, u32::MAX.into()),
         ];
-        let fits_unsigned = maxima.into_iter().any(|(range, maximum)| self.contains(range) && unsigned <= maximum)
-            || (self.contains(Self::MASK) && matches!(unsigned, 0xff | 0xffff | 0xffff_ffff));
+        let fits_unsigned =
+            maxima.into_iter().any(|(range, maximum)| self.contains(range) && unsigned <= maximum)
+                || (self.contains(Self::MASK) && matches!(unsigned, 0xff | 0xffff | 0xffff_ffff));
         fits_unsigned.then_some(unsigned as i64)
     }
 }
@@ -96,7 +99,8 @@ pub(super) const X87_REGISTERS: u8 = 8;
 const ALLOCATABLE: RegSet = RegSet::GENERAL.without(Reg::RSP);
 const WITH_HIGH_BYTE: RegSet = RegSet::of(&[Reg::RAX, Reg::RBX, Reg::RCX, Reg::RDX]);
 
-/// How many alternatives a constraint string has. `=r|m,m|r` means `=r,m` or `=m,r`, but never `=m,m`.
+/// How many alternatives a constraint string has. `=r|m,m|r` means `=r,m` or `=m,r`, but never
+/// `=m,m`.
 pub(super) fn count_alternatives(text: &str) -> usize {
     text.split(',').map(|entry| entry.split('|').count()).max().unwrap_or(1)
 }
@@ -135,7 +139,8 @@ impl<'t> Constraint<'t> {
         let codes = entry.trim_start_matches(['=', '~', '!', '&', '*', '%']);
         let mut constraint = Self { text: entry, ..Self::default() };
         constraint.read(&entry[..entry.len() - codes.len()])?;
-        // A constraint with fewer alternatives than the others, such as the tie of `+r,m`, repeats its first.
+        // A constraint with fewer alternatives than the others, such as the tie of `+r,m`, repeats
+        // its first.
         constraint.read(codes.split('|').nth(alternative).or(codes.split('|').next())?)?;
         Some(constraint)
     }
@@ -216,7 +221,8 @@ impl<'t> Constraint<'t> {
         if let Some(condition) = name.strip_prefix("@cc") {
             self.flag = Some(condition_named(condition)?);
         } else if let Some(depth) = name.strip_prefix("st") {
-            let depth = if depth.is_empty() { 0 } else { depth.trim_matches(['(', ')']).parse().ok()? };
+            let depth =
+                if depth.is_empty() { 0 } else { depth.trim_matches(['(', ')']).parse().ok()? };
             if depth >= X87_REGISTERS {
                 return None;
             }

@@ -1,4 +1,5 @@
-//! Division. A constant divisor becomes a multiplication by its reciprocal (Granlund and Montgomery, 1994).
+//! Division. A constant divisor becomes a multiplication by its reciprocal (Granlund and
+//! Montgomery, 1994).
 
 use gepard_ir::{BinOp, Flags, Value};
 
@@ -13,14 +14,17 @@ struct Reciprocal {
 }
 
 impl Reciprocal {
-    /// The smallest that is exact for magnitudes up to `2^bits`, with a shift of at least `least_shift`.
+    /// The smallest that is exact for magnitudes up to `2^bits`, with a shift of at least
+    /// `least_shift`.
     ///
     /// The divisor is below `2^63` and no power of two.
     fn new(divisor: u64, bits: u32, least_shift: u32) -> Self {
         let divisor = u128::from(divisor);
-        let candidates = (least_shift..128).map(|shift| Self { factor: (1 << shift) / divisor + 1, shift });
-        let mut exact =
-            candidates.filter(|found| (found.factor * divisor - (1 << found.shift)) << bits < 1 << found.shift);
+        let candidates =
+            (least_shift..128).map(|shift| Self { factor: (1 << shift) / divisor + 1, shift });
+        let mut exact = candidates.filter(|found| {
+            (found.factor * divisor - (1 << found.shift)) << bits < 1 << found.shift
+        });
         exact.next().expect("a shift of `bits` plus the divisor's length is enough")
     }
 }
@@ -28,7 +32,8 @@ impl Reciprocal {
 /// The number whose product with the odd `number` is 1, modulo `2^64`.
 fn inverse(number: u64) -> u64 {
     // Each step of Newton's method doubles the correct bits, from three.
-    (0..5).fold(number, |guess, _| guess.wrapping_mul(2u64.wrapping_sub(number.wrapping_mul(guess))))
+    (0..5)
+        .fold(number, |guess, _| guess.wrapping_mul(2u64.wrapping_sub(number.wrapping_mul(guess))))
 }
 
 impl Selection<'_> {
@@ -36,11 +41,17 @@ impl Selection<'_> {
         let (ty, [a, b]) = (self.func.ty(inst), self.func.unpack(inst));
         let (size, signed) = (working_size(ty), matches!(op, BinOp::SDiv | BinOp::SRem));
         let wants_remainder = matches!(op, BinOp::URem | BinOp::SRem);
-        let constant =
-            if signed { self.func.as_signed(b) } else { self.func.as_int(b).and_then(|b| b.try_into().ok()) };
-        let Some(divisor) = constant.filter(|divisor| (2..1 << 63).contains(&divisor.unsigned_abs())) else {
+        let constant = if signed {
+            self.func.as_signed(b)
+        } else {
+            self.func.as_int(b).and_then(|b| b.try_into().ok())
+        };
+        let Some(divisor) =
+            constant.filter(|divisor| (2..1 << 63).contains(&divisor.unsigned_abs()))
+        else {
             let (a, b) = (self.extended(a, signed), self.extended(b, signed));
-            let results = self.op_pair(Inst::new(if signed { X86::Sdiv } else { X86::Udiv }, size).a(a).rm(b));
+            let results = self
+                .op_pair(Inst::new(if signed { X86::Sdiv } else { X86::Udiv }, size).a(a).rm(b));
             return if wants_remainder { results.1 } else { results.0 };
         };
         if op == BinOp::URem && divisor.count_ones() == 1 {
@@ -51,8 +62,11 @@ impl Selection<'_> {
             return self.exact_quotient(size, a, divisor, signed);
         }
         let magnitude = divisor.abs();
-        let quotient =
-            if signed { self.signed_quotient(a, magnitude as u64) } else { self.unsigned_quotient(a, divisor as u64) };
+        let quotient = if signed {
+            self.signed_quotient(a, magnitude as u64)
+        } else {
+            self.unsigned_quotient(a, divisor as u64)
+        };
         if wants_remainder {
             let factor = if size == Size::S32 { i64::from(magnitude as i32) } else { magnitude };
             let (whole, a) = (self.multiply_by(size, quotient, factor), self.extended(a, signed));
@@ -66,7 +80,11 @@ impl Selection<'_> {
         let halved = self.shift_right(if signed { X86::Sar } else { X86::Shr }, size, value, twos);
         match inverse((divisor >> twos) as u64) as i64 {
             1 => halved,
-            factor => self.multiply_by(size, halved, if size == Size::S32 { i64::from(factor as i32) } else { factor }),
+            factor => self.multiply_by(
+                size,
+                halved,
+                if size == Size::S32 { i64::from(factor as i32) } else { factor },
+            ),
         }
     }
 
@@ -101,7 +119,8 @@ impl Selection<'_> {
             let halved = self.shift_right(X86::Shr, Size::S64, value, twos);
             (self.multiply_high(X86::MulWide, halved, factor), shift - 64)
         } else {
-            // The factor's 65th bit adds `value` once more; the sum is halved on the way, or it would overflow.
+            // The factor's 65th bit adds `value` once more; the sum is halved on the way, or it
+            // would overflow.
             let high = self.multiply_high(X86::MulWide, value, factor);
             let rest = self.op_regs(X86::Sub, Size::S64, value, high);
             let half = self.shift_right(X86::Shr, Size::S64, rest, 1);
@@ -115,14 +134,20 @@ impl Selection<'_> {
         let (size, bits) = (working_size(ty), width(ty));
         let sign_bit = size.bytes() * 8 - 1;
         if divisor.is_power_of_two() {
-            // A negative dividend is raised by `divisor - 1` first, so that the shift rounds towards zero.
+            // A negative dividend is raised by `divisor - 1` first, so that the shift rounds
+            // towards zero.
             let (value, twos) = (self.extended(value, true), divisor.trailing_zeros());
             let raised = if let Ok(bias @ 2..) = i32::try_from(divisor - 1) {
-                let biased = self.op(Inst::new(X86::Lea, size).mem(crate::x86::Address::new(value, bias)));
+                let biased =
+                    self.op(Inst::new(X86::Lea, size).mem(crate::x86::Address::new(value, bias)));
                 self.push(Inst::new(X86::Test, size).a(value).rm(value));
                 self.move_if(super::condition::Test::Is(Cond::Ns), size, value, biased)
             } else {
-                let signs = if twos == 1 { value } else { self.shift_right(X86::Sar, size, value, sign_bit) };
+                let signs = if twos == 1 {
+                    value
+                } else {
+                    self.shift_right(X86::Sar, size, value, sign_bit)
+                };
                 let bias = self.shift_right(X86::Shr, size, signs, sign_bit + 1 - twos);
                 self.op_regs(X86::Add, size, bias, value)
             };
@@ -137,7 +162,8 @@ impl Selection<'_> {
             let Reciprocal { factor, shift } = Reciprocal::new(divisor, bits - 1, 64);
             let high = self.multiply_high(X86::ImulWide, value, factor);
             // A factor with its top bit set was read as `2^64` less.
-            let high = if factor >> 63 == 0 { high } else { self.op_regs(X86::Add, size, high, value) };
+            let high =
+                if factor >> 63 == 0 { high } else { self.op_regs(X86::Add, size, high, value) };
             self.shift_right(X86::Sar, size, high, shift - 64)
         };
         let signs = self.shift_right(X86::Sar, size, value, sign_bit);

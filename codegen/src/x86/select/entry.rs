@@ -31,19 +31,22 @@ pub(super) struct Entry {
     pub tail_call_area: u32,
     /// How many bytes of arguments the function pops.
     pub popped: i32,
-    /// Where `rsp` is kept for landing pads, if a callee that pops may leave it anywhere when it throws.
+    /// Where `rsp` is kept for landing pads, if a callee that pops may leave it anywhere when it
+    /// throws.
     pub stack_pointer: Option<StackSlot>,
     /// Whether a call in tail position may become a jump without being asked to.
     pub allows_sibling_calls: bool,
     /// Whether a parameter is `byval`.
     pub has_copies: bool,
-    /// The unnamed arguments that a variadic `musttail` call passes on, and the registers that they came in.
+    /// The unnamed arguments that a variadic `musttail` call passes on, and the registers that they
+    /// came in.
     pub forwarded: Vec<(Reg, Reg)>,
     /// The slot through which values reach the x87 stack.
     pub scratch: Option<StackSlot>,
     /// Attributes of pointer arguments that were found to change nothing.
     pub ordinary_attrs: [AttrSet; 8],
-    /// For debuggers: where the memory behind some pointers is, or if the flag is set, where a copy of the pointer is.
+    /// For debuggers: where the memory behind some pointers is, or if the flag is set, where a copy
+    /// of the pointer is.
     pub homes: FxHashMap<Value, (Address, bool)>,
     hidden_pointer: Option<Place>,
     params: SmallVec<[Passing; 6]>,
@@ -56,7 +59,8 @@ impl Selection<'_> {
     pub(super) fn plan_entry(&mut self, demands: &Demands) -> Result<(), Cause> {
         let (cx, signature) = (self.cx, self.cx.signature_of(self.func.symbol()));
         let (convention, types) = (Convention::of(cx, signature)?, signature.types(cx));
-        let (mut rest, results) = (Arguments::new(convention, types), Results::of(self.shapes, types.result));
+        let (mut rest, results) =
+            (Arguments::new(convention, types), Results::of(self.shapes, types.result));
         crate::x86::zmm::check_definition(cx, self.func.symbol())?;
         if results.in_memory {
             Results::check_layout(self.shapes, types.result)?;
@@ -65,10 +69,17 @@ impl Selection<'_> {
         }
         for (index, param) in self.func.params().enumerate() {
             let attrs = cx.attrs(signature.param(index));
-            let passing = rest.place(self.shapes, self.func.ty(param), [attrs, cx.attrs(Default::default())])?;
+            let passing = rest.place(
+                self.shapes,
+                self.func.ty(param),
+                [attrs, cx.attrs(Default::default())],
+            )?;
             self.entry.has_copies |= matches!(passing, Passing::Copy { .. });
             self.entry.params.push(passing);
-            if index < 2 && types.result == Type::VOID && attrs.type_of(TypeAttr::StructRet).is_some() {
+            if index < 2
+                && types.result == Type::VOID
+                && attrs.type_of(TypeAttr::StructRet).is_some()
+            {
                 self.entry.result_address = Some(self.reg(param));
             }
         }
@@ -83,8 +94,10 @@ impl Selection<'_> {
             }
         }
         self.add_canary();
-        let returns_address = self.entry.result_address.map_or(RegSet::EMPTY, |_| RegSet::of(&[Reg::RAX]));
-        self.machine.frame.callee_saved = convention.callee_saved() - results.registers() - returns_address;
+        let returns_address =
+            self.entry.result_address.map_or(RegSet::EMPTY, |_| RegSet::of(&[Reg::RAX]));
+        self.machine.frame.callee_saved =
+            convention.callee_saved() - results.registers() - returns_address;
         self.entry.popped = convention.popped(rest.stack)?;
         if convention == Convention::Tail || self.survey.has_musttail {
             self.entry.tail_call_area = rest.stack;
@@ -104,7 +117,9 @@ impl Selection<'_> {
     }
 
     fn calls_returns_twice(&self) -> bool {
-        let returns_twice = |&call: &Value| self.func.call_site(self.cx, call).is_some_and(|call| call.returns_twice());
+        let returns_twice = |&call: &Value| {
+            self.func.call_site(self.cx, call).is_some_and(|call| call.returns_twice())
+        };
         self.survey.calls.iter().any(returns_twice)
     }
 
@@ -116,11 +131,15 @@ impl Selection<'_> {
             self.code.flush_block(body, self.machine, self.optimize);
         }
         self.code.begin_group(None);
-        if let (Some(Place::Reg(reg)), Some(address)) = (self.entry.hidden_pointer, self.entry.result_address) {
+        if let (Some(Place::Reg(reg)), Some(address)) =
+            (self.entry.hidden_pointer, self.entry.result_address)
+        {
             operands.push(Operand::fixed_def(address, reg));
         }
         let signature = self.cx.signature_of(self.func.symbol());
-        for (index, (param, passing)) in self.func.params().zip(std::mem::take(&mut self.entry.params)).enumerate() {
+        for (index, (param, passing)) in
+            self.func.params().zip(std::mem::take(&mut self.entry.params)).enumerate()
+        {
             let is_kept = !self.optimize
                 && !self.machine.frame.naked
                 && self.func.ty(param) == Type::PTR
@@ -130,11 +149,15 @@ impl Selection<'_> {
             let mut receive = |this: &mut Self, demanded, part, place| match (demanded, place) {
                 (Reg::NONE, _) => {}
                 (demanded, Place::Reg(reg)) => operands.push(Operand::fixed_def(demanded, reg)),
-                (demanded, Place::Memory(offset)) => this.receive_from_stack(demanded, part, offset),
+                (demanded, Place::Memory(offset)) => {
+                    this.receive_from_stack(demanded, part, offset)
+                }
                 _ => unreachable!("arguments are in registers or on the stack"),
             };
             match passing {
-                Passing::Single(place) => receive(self, self.demanded_part(param, 0), self.func.ty(param), place),
+                Passing::Single(place) => {
+                    receive(self, self.demanded_part(param, 0), self.func.ty(param), place)
+                }
                 Passing::Parts(places) => {
                     let pieces = self.pieces_to_receive(param);
                     for ((part, place), &piece) in places.into_iter().zip(&pieces) {
@@ -150,7 +173,9 @@ impl Selection<'_> {
             }
             kept.into_iter().for_each(|reg| self.keep_pointer(param, reg));
         }
-        operands.extend(self.entry.forwarded.iter().map(|&(saved, reg)| Operand::fixed_def(saved, reg)));
+        operands.extend(
+            self.entry.forwarded.iter().map(|&(saved, reg)| Operand::fixed_def(saved, reg)),
+        );
         self.save_unnamed_arguments(&mut operands);
         self.set_canary();
         if let Some(body) = body {
@@ -163,13 +188,19 @@ impl Selection<'_> {
     /// Where a `byval` parameter lies.
     pub(super) fn copied_param_address(&self, param: Value) -> Option<Address> {
         let Op::Param(index) = self.func.op(param) else { return None };
-        if let Passing::Copy { offset, .. } = self.entry.params[index as usize] { Some(incoming(offset)) } else { None }
+        if let Passing::Copy { offset, .. } = self.entry.params[index as usize] {
+            Some(incoming(offset))
+        } else {
+            None
+        }
     }
 
     fn receive_from_stack(&mut self, demanded: Reg, part: Type, offset: u32) {
         let (class, size) = (demanded.class(), self.shapes.register(part).1);
         let load = Inst::load(size, demanded, incoming(offset));
-        if self.entry.tail_call_area == 0 && self.machine.regs[demanded.virtual_index()].size == size {
+        if self.entry.tail_call_area == 0
+            && self.machine.regs[demanded.virtual_index()].size == size
+        {
             let reloaded = self.machine.remat(class, size, load.dst(Reg::NONE));
             self.machine.alias(demanded, reloaded);
         } else {
@@ -181,12 +212,16 @@ impl Selection<'_> {
         let Some(area) = self.entry.save_area.map(Address::slot) else { return };
         let (mut general, mut vector) = self.first_unnamed();
         for reg in unnamed_registers(&self.entry.rest, self.shapes.processor) {
-            let (size, offset) =
-                if reg.class() == RegClass::General { (Size::S64, &mut general) } else { (Size::S128, &mut vector) };
+            let (size, offset) = if reg.class() == RegClass::General {
+                (Size::S64, &mut general)
+            } else {
+                (Size::S128, &mut vector)
+            };
             if reg.class() == RegClass::Vector && self.saves_vectors_only_if_passed() {
                 break;
             }
-            let forwarded = self.entry.forwarded.iter().find(|pair| pair.1 == reg).map(|pair| pair.0);
+            let forwarded =
+                self.entry.forwarded.iter().find(|pair| pair.1 == reg).map(|pair| pair.0);
             let argument = forwarded.unwrap_or_else(|| self.machine.new_reg(reg.class(), size));
             operands.extend(forwarded.is_none().then_some(Operand::fixed_def(argument, reg)));
             self.push(Inst::store(size, argument, area.offset(*offset as i32)));
@@ -194,20 +229,25 @@ impl Selection<'_> {
         }
     }
 
-    /// Whether `noimplicitfloat` lets this variadic function touch vector registers only if its caller has.
+    /// Whether `noimplicitfloat` lets this variadic function touch vector registers only if its
+    /// caller has.
     fn saves_vectors_only_if_passed(&self) -> bool {
         let processor = self.shapes.processor;
         self.entry.save_area.is_some()
             && processor.has_vector_registers()
             && !processor.allows_implicit_vectors()
             && self.entry.forwarded.is_empty()
-            && self.func.params().all(|param| self.shapes.parts(self.func.ty(param)).into_iter().all(is_word))
+            && self
+                .func
+                .params()
+                .all(|param| self.shapes.parts(self.func.ty(param)).into_iter().all(is_word))
     }
 
-    /// Ends the entry block with a test of `al`, which counts the vector arguments, and goes on to `body`.
+    /// Ends the entry block with a test of `al`, which counts the vector arguments, and goes on to
+    /// `body`.
     ///
-    /// The stores name the hardware's registers, since the allocator might spill virtual ones before the test. No
-    /// parameter needs a vector register, so nothing has changed them.
+    /// The stores name the hardware's registers, since the allocator might spill virtual ones
+    /// before the test. No parameter needs a vector register, so nothing has changed them.
     fn save_vectors_if_passed(&mut self, body: Label, operands: &mut SmallVec<[Operand; 8]>) {
         let area = Address::slot(self.entry.save_area.expect("the function is variadic"));
         let (count, saving) = (self.new_reg(Type::I8), self.machine.new_block());
@@ -227,16 +267,23 @@ impl Selection<'_> {
     /// The offsets in the save area of the first unnamed general and vector arguments.
     fn first_unnamed(&self) -> (u32, u32) {
         let rest = &self.entry.rest;
-        (SAVED_GENERAL_BYTES - 8 * rest.general.len().min(6) as u32, SAVED_GENERAL_BYTES + 16 * rest.vectors as u32)
+        (
+            SAVED_GENERAL_BYTES - 8 * rest.general.len().min(6) as u32,
+            SAVED_GENERAL_BYTES + 16 * rest.vectors as u32,
+        )
     }
 
     pub(super) fn va_start(&mut self, list: Value) -> Result<(), Cause> {
-        let Some(area) = self.entry.save_area.filter(|_| self.entry.convention != Convention::PreserveNone) else {
+        let Some(area) =
+            self.entry.save_area.filter(|_| self.entry.convention != Convention::PreserveNone)
+        else {
             return Err(Cause::unsupported("`va_start` in a `preserve_nonecc` function"));
         };
         let (list, (general, vector)) = (self.address(list), self.first_unnamed());
-        let (on_stack, area) =
-            (self.fixed_address(incoming(self.entry.rest.stack)), self.fixed_address(Address::slot(area)));
+        let (on_stack, area) = (
+            self.fixed_address(incoming(self.entry.rest.stack)),
+            self.fixed_address(Address::slot(area)),
+        );
         self.store_source(Size::S32, Source::Imm(general as i32), list);
         self.store_source(Size::S32, Source::Imm(vector as i32), list.offset(4));
         self.store_source(Size::S64, Source::Reg(on_stack), list.offset(8));
@@ -259,7 +306,8 @@ impl Selection<'_> {
                 _ => {}
             }
         }
-        operands.extend(self.entry.result_address.map(|address| Operand::fixed_use(address, Reg::RAX)));
+        operands
+            .extend(self.entry.result_address.map(|address| Operand::fixed_use(address, Reg::RAX)));
         let mut ret = Inst::new(X86::Ret, Size::S64);
         ret.disp = self.entry.popped;
         self.leave(|this| {
@@ -276,7 +324,9 @@ impl Selection<'_> {
             let attrs = self.cx.attrs(self.cx.signature_of(self.func.symbol()).result);
             Regs::from_slice(&[self.as_promised(value, [attrs; 2])])
         } else {
-            (0..self.entry.results.places.len() as u32).map(|index| self.part_reg(value, index)).collect()
+            (0..self.entry.results.places.len() as u32)
+                .map(|index| self.part_reg(value, index))
+                .collect()
         }
     }
 
@@ -287,8 +337,11 @@ impl Selection<'_> {
 
     pub(super) fn store_part(&mut self, part: Type, reg: Reg, address: Address) {
         let size = self.padded_size(part);
-        let reg =
-            if size < Size::S32 && reg.class() == RegClass::Vector { self.change_file(reg, Size::S32) } else { reg };
+        let reg = if size < Size::S32 && reg.class() == RegClass::Vector {
+            self.change_file(reg, Size::S32)
+        } else {
+            reg
+        };
         self.push(Inst::store(size, reg, address));
     }
 

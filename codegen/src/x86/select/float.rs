@@ -16,10 +16,13 @@ fn for_type(ty: Type, [single, double]: [X86; 2]) -> Inst {
 }
 
 impl Selection<'_> {
-    /// A float as the last operand. Constants stay registers when optimizing, since the allocator hoists or folds them.
+    /// A float as the last operand. Constants stay registers when optimizing, since the allocator
+    /// hoists or folds them.
     fn float_source(&mut self, value: Value) -> Source {
         let constant = self.func.as_constant(value).filter(|_| !self.optimize);
-        constant.and_then(|constant| self.pool_address(constant)).map_or_else(|| self.reg_or_memory(value), Source::Mem)
+        constant
+            .and_then(|constant| self.pool_address(constant))
+            .map_or_else(|| self.reg_or_memory(value), Source::Mem)
     }
 
     fn float_op(&mut self, ops: [X86; 2], a: Value, b: Value) -> Reg {
@@ -46,7 +49,8 @@ impl Selection<'_> {
     fn contract(&mut self, inst: Value, op: BinOp) -> Option<Reg> {
         let contracts = |value| self.func.flags(value).contains(Flags::CONTRACT);
         let product = |value| self.private_binary(value, BinOp::FMul).filter(|_| contracts(value));
-        let [a, b] = Some(self.func.unpack(inst)).filter(|_| self.has(Features::FMA) && contracts(inst))?;
+        let [a, b] =
+            Some(self.func.unpack(inst)).filter(|_| self.has(Features::FMA) && contracts(inst))?;
         let (ops, factors, term) = match (op, product(a), product(b)) {
             (BinOp::FAdd, Some(factors), _) => ([X86::Vfmadd231ss, X86::Vfmadd231sd], factors, b),
             (BinOp::FAdd, _, Some(factors)) => ([X86::Vfmadd231ss, X86::Vfmadd231sd], factors, a),
@@ -59,7 +63,10 @@ impl Selection<'_> {
 
     fn fused(&mut self, ops: [X86; 2], [a, b]: [Value; 2], term: Value) -> Reg {
         let [a, b] = self.ordered(a, b);
-        let inst = for_type(self.func.ty(a), ops).a(self.reg(term)).b(self.reg(a)).source(self.float_source(b));
+        let inst = for_type(self.func.ty(a), ops)
+            .a(self.reg(term))
+            .b(self.reg(a))
+            .source(self.float_source(b));
         self.vector_op(inst)
     }
 
@@ -67,7 +74,11 @@ impl Selection<'_> {
     fn mask_sign(&mut self, op: X86, value: Value, others: bool) -> Reg {
         let ty = self.func.ty(value);
         let sign = 1u128 << (self.cx.layout().bits(ty) - 1);
-        let mask = Inst::load(Size::S128, Reg::XMM0, self.pooled(&if others { sign - 1 } else { sign }.to_le_bytes()));
+        let mask = Inst::load(
+            Size::S128,
+            Reg::XMM0,
+            self.pooled(&if others { sign - 1 } else { sign }.to_le_bytes()),
+        );
         let mask = self.machine.remat(RegClass::Vector, Size::S128, mask.dst(Reg::NONE));
         let value = self.reg(value);
         self.bitwise(op, ty, value, mask)
@@ -85,7 +96,8 @@ impl Selection<'_> {
 
     pub(super) fn float_intrinsic(&mut self, inst: Value, which: Intrinsic) -> Reg {
         let (ty, first) = (self.func.ty(inst), self.func.operand(inst, 1));
-        // An instruction that merges into its destination waits for it, so it gets one that it needs anyway.
+        // An instruction that merges into its destination waits for it, so it gets one that it
+        // needs anyway.
         let mut in_place = |ops| {
             let source = self.reg(first);
             for_type(ty, ops).a(source).rm(source)
@@ -122,7 +134,11 @@ impl Selection<'_> {
                 for_type(to, [X86::Cvtsd2ss, X86::Cvtss2sd]).a(source).rm(source)
             }
             CastOp::FpToSi | CastOp::FpToUi => {
-                let size = if op == CastOp::FpToUi && width(to) == 32 { Size::S64 } else { working_size(to) };
+                let size = if op == CastOp::FpToUi && width(to) == 32 {
+                    Size::S64
+                } else {
+                    working_size(to)
+                };
                 let inst = Inst::new(for_type(from, [X86::Cvttss2si, X86::Cvttsd2si]).op, size);
                 let source = self.reg_or_memory(source);
                 return self.op(inst.source(source));
@@ -130,7 +146,9 @@ impl Selection<'_> {
             _ => {
                 let (size, integer) = match (op, width(from)) {
                     (CastOp::SiToFp, 32 | 64) => (working_size(from), self.reg_or_memory(source)),
-                    (CastOp::SiToFp, _) => (working_size(from), Source::Reg(self.extended(source, true))),
+                    (CastOp::SiToFp, _) => {
+                        (working_size(from), Source::Reg(self.extended(source, true)))
+                    }
                     _ => (Size::S64, Source::Reg(self.zero_extended(source))),
                 };
                 let inst = for_type(to, [X86::Cvtsi2ss, X86::Cvtsi2sd]);
@@ -148,26 +166,36 @@ impl Selection<'_> {
         if self.func.ty(a) == FP80 {
             self.x87_compare(a, b);
         } else {
-            let inst =
-                for_type(self.func.ty(a), [X86::Ucomiss, X86::Ucomisd]).a(self.reg(a)).source(self.float_source(b));
+            let inst = for_type(self.func.ty(a), [X86::Ucomiss, X86::Ucomisd])
+                .a(self.reg(a))
+                .source(self.float_source(b));
             self.push(inst);
         }
         match test {
             Test::OrderedEqual if self.func.flags(inst).contains(Flags::NNAN) => Test::Is(Cond::E),
-            Test::UnorderedOrUnequal if self.func.flags(inst).contains(Flags::NNAN) => Test::Is(Cond::Ne),
+            Test::UnorderedOrUnequal if self.func.flags(inst).contains(Flags::NNAN) => {
+                Test::Is(Cond::Ne)
+            }
             _ => test,
         }
     }
 
     /// `select` of anything in one vector register, by an `i1`.
-    pub(super) fn choose_float(&mut self, ty: Type, condition: Value, if_true: Value, if_false: Value) -> Reg {
+    pub(super) fn choose_float(
+        &mut self,
+        ty: Type,
+        condition: Value,
+        if_true: Value,
+        if_false: Value,
+    ) -> Reg {
         if let Some(result) = self.choose_by_comparison(ty, condition, if_true, if_false) {
             return result;
         }
         let size = self.shapes.register(ty).1;
         let (if_true, if_false) = (self.reg(if_true), self.reg(if_false));
         if size <= Size::S64 {
-            let (if_true, if_false) = (self.change_file(if_true, size), self.change_file(if_false, size));
+            let (if_true, if_false) =
+                (self.change_file(if_true, size), self.change_file(if_false, size));
             let test = self.test(condition);
             let chosen = self.move_if(test, size, if_true, if_false);
             return self.change_file(chosen, size);
@@ -182,31 +210,49 @@ impl Selection<'_> {
     }
 
     /// A choice of floats by a comparison of the same format, without leaving the vector registers.
-    fn choose_by_comparison(&mut self, ty: Type, condition: Value, if_true: Value, if_false: Value) -> Option<Reg> {
+    fn choose_by_comparison(
+        &mut self,
+        ty: Type,
+        condition: Value,
+        if_true: Value,
+        if_false: Value,
+    ) -> Option<Reg> {
         use FloatPredicate::*;
         let Op::FCmp(predicate) = self.func.op(condition) else { return None };
-        if asks_for_order(predicate) && self.cx.function_attrs(self.func.symbol()).has(Attr::StrictFp) {
+        if asks_for_order(predicate)
+            && self.cx.function_attrs(self.func.symbol()).has(Attr::StrictFp)
+        {
             return None;
         }
-        let [a, b] = Some(self.func.unpack(condition)).filter(|&[a, _]| is_sse_float(ty) && self.func.ty(a) == ty)?;
+        let [a, b] = Some(self.func.unpack(condition))
+            .filter(|&[a, _]| is_sse_float(ty) && self.func.ty(a) == ty)?;
         let (predicate, if_true, if_false) = match predicate {
             Uno | Ugt | Uge | Ult | Ule | Une => (predicate.inverse(), if_false, if_true),
             _ => (predicate, if_true, if_false),
         };
-        let (predicate, a, b) =
-            if matches!(predicate, Ogt | Oge) { (predicate.swapped(), b, a) } else { (predicate, a, b) };
+        let (predicate, a, b) = if matches!(predicate, Ogt | Oge) {
+            (predicate.swapped(), b, a)
+        } else {
+            (predicate, a, b)
+        };
         let code = match predicate {
-            Olt if (if_true, if_false) == (a, b) => return Some(self.float_op([X86::Minss, X86::Minsd], a, b)),
-            Olt if (if_true, if_false) == (b, a) => return Some(self.float_op([X86::Maxss, X86::Maxsd], b, a)),
+            Olt if (if_true, if_false) == (a, b) => {
+                return Some(self.float_op([X86::Minss, X86::Minsd], a, b));
+            }
+            Olt if (if_true, if_false) == (b, a) => {
+                return Some(self.float_op([X86::Maxss, X86::Maxsd], b, a));
+            }
             Oeq => 0,
             Olt => 1,
             Ole => 2,
             Ord => 7,
             _ => return None,
         };
-        let compare = for_type(ty, [X86::Cmpss, X86::Cmpsd]).a(self.reg(a)).source(self.float_source(b));
+        let compare =
+            for_type(ty, [X86::Cmpss, X86::Cmpsd]).a(self.reg(a)).source(self.float_source(b));
         let mask = self.vector_op(compare.with_imm(code));
-        let is_zero = |value| self.func.as_constant(value).is_some_and(|constant| self.cx.is_zero(constant));
+        let is_zero =
+            |value| self.func.as_constant(value).is_some_and(|constant| self.cx.is_zero(constant));
         let (op, kept) = match (is_zero(if_true), is_zero(if_false)) {
             (_, true) => (X86::Andps, if_true),
             (true, _) => (X86::Andnps, if_false),
@@ -221,8 +267,10 @@ impl Selection<'_> {
 
     /// Takes each bit from `if_true` where `mask` has a one, and from `if_false` elsewhere.
     pub(super) fn blend_bits(&mut self, ty: Type, mask: Reg, if_true: Reg, if_false: Reg) -> Reg {
-        let (kept, others) =
-            (self.bitwise(X86::Andps, ty, if_true, mask), self.bitwise(X86::Andnps, ty, mask, if_false));
+        let (kept, others) = (
+            self.bitwise(X86::Andps, ty, if_true, mask),
+            self.bitwise(X86::Andnps, ty, mask, if_false),
+        );
         self.bitwise(X86::Orps, ty, kept, others)
     }
 }

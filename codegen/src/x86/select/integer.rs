@@ -1,7 +1,7 @@
 //! Integer arithmetic of up to 64 bits.
 //!
-//! Each operation at 32 bits ends with an instruction that clears the upper half, even where it changes nothing else:
-//! [`Selection::is_zero_extended`] relies on that.
+//! Each operation at 32 bits ends with an instruction that clears the upper half, even where it
+//! changes nothing else: [`Selection::is_zero_extended`] relies on that.
 
 use gepard_ir::{BinOp, CastOp, Flags, Intrinsic, Op, Value};
 
@@ -36,7 +36,10 @@ impl Selection<'_> {
             BinOp::And => self.and(size, a, b),
             BinOp::Or if let Some(rotated) = self.rotate_idiom(a, b) => rotated,
             // At other widths a sum leaves bits above the result, which an `or` must not.
-            BinOp::Or if matches!(width(ty), 32 | 64) && self.func.flags(inst).contains(Flags::DISJOINT) => {
+            BinOp::Or
+                if matches!(width(ty), 32 | 64)
+                    && self.func.flags(inst).contains(Flags::DISJOINT) =>
+            {
                 self.add(size, a, b)
             }
             BinOp::Xor if self.number(b) == Some(-1) => self.complement(inst, a),
@@ -58,7 +61,9 @@ impl Selection<'_> {
             if let Some(address) = self.sum_as_address(a, b) {
                 return self.op(Inst::new(X86::Lea, size).mem(address));
             }
-            if let Some(sum) = self.with_carry(size, a, b, false).or_else(|| self.with_carry(size, b, a, false)) {
+            if let Some(sum) =
+                self.with_carry(size, a, b, false).or_else(|| self.with_carry(size, b, a, false))
+            {
                 return sum;
             }
         }
@@ -91,14 +96,19 @@ impl Selection<'_> {
             let [term, constant] = self.private_binary(sum, BinOp::Add)?;
             Some((term, other, self.immediate(constant)?))
         };
-        let (a, b, disp) = disp.map(|disp| (a, b, disp)).or_else(|| split(a, b)).or_else(|| split(b, a))?;
+        let (a, b, disp) =
+            disp.map(|disp| (a, b, disp)).or_else(|| split(a, b)).or_else(|| split(b, a))?;
         let folds_anyway = |term| self.func.is_constant(term) || self.foldable_load(term).is_some();
-        (!folds_anyway(a) && !folds_anyway(b)).then(|| Address::new(self.reg(a), disp).indexed(self.reg(b), 0))
+        (!folds_anyway(a) && !folds_anyway(b))
+            .then(|| Address::new(self.reg(a), disp).indexed(self.reg(b), 0))
     }
 
     fn as_scaled(&self, value: Value) -> Option<(Value, u8)> {
         let [index, shift] = self.private_binary(value, BinOp::Shl)?;
-        self.func.as_int(shift).filter(|shift| (1..=3).contains(shift)).map(|shift| (index, shift as u8))
+        self.func
+            .as_int(shift)
+            .filter(|shift| (1..=3).contains(shift))
+            .map(|shift| (index, shift as u8))
     }
 
     /// `a` plus or minus `bit`, if that is the extension of an unsigned comparison: `adc` or `sbb`.
@@ -143,11 +153,13 @@ impl Selection<'_> {
     pub(super) fn multiply_by(&mut self, size: Size, reg: Reg, factor: i64) -> Reg {
         let is_lea = |factor: i64| matches!(factor, 2 | 3 | 5 | 9);
         let lea = |this: &mut Self, base, index, scale: i64| {
-            this.op(Inst::new(X86::Lea, size).mem(Address::new(base, 0).indexed(index, scale.trailing_zeros() as u8)))
+            this.op(Inst::new(X86::Lea, size)
+                .mem(Address::new(base, 0).indexed(index, scale.trailing_zeros() as u8)))
         };
         let is_power = |number: i64| number > 1 && number.count_ones() == 1;
-        let shifted =
-            |this: &mut Self, reg, power: i64| this.op_imm(X86::Shl, size, reg, power.trailing_zeros() as i32);
+        let shifted = |this: &mut Self, reg, power: i64| {
+            this.op_imm(X86::Shl, size, reg, power.trailing_zeros() as i32)
+        };
         if factor == -1 {
             return self.op(Inst::new(X86::Neg, size).a(reg));
         } else if is_lea(factor) {
@@ -156,7 +168,8 @@ impl Selection<'_> {
             return shifted(self, reg, factor);
         } else if self.optimize && !self.machine.optimize_size && (2..1 << 31).contains(&factor) {
             for first in [3, 5, 9] {
-                let (rest, inner) = (factor / first, |this: &mut Self| lea(this, reg, reg, first - 1));
+                let (rest, inner) =
+                    (factor / first, |this: &mut Self| lea(this, reg, reg, first - 1));
                 if factor % first == 0 && (is_lea(rest) || is_power(rest)) {
                     let inner = inner(self);
                     return self.multiply_by(size, inner, rest);
@@ -181,7 +194,8 @@ impl Selection<'_> {
         }
     }
 
-    /// `and`, `or` or `xor`. A narrow constant is zero-extended, so that clean operands give a clean result.
+    /// `and`, `or` or `xor`. A narrow constant is zero-extended, so that clean operands give a
+    /// clean result.
     fn logic(&mut self, op: X86, size: Size, a: Value, b: Value) -> Reg {
         let Some(constant) = self.func.as_int(b) else { return self.plain(op, size, a, b) };
         let a = self.reg(a);
@@ -214,19 +228,25 @@ impl Selection<'_> {
     /// The ways of masking `a` that BMI has an instruction for.
     fn bmi_and(&mut self, a: Value, mask: Value) -> Option<Reg> {
         let size = exact_size(self.func.ty(a)).filter(|&size| size >= Size::S32)?;
-        let with_all_ones = |op| self.private_binary(mask, op).filter(|&[_, ones]| self.number(ones) == Some(-1));
+        let with_all_ones =
+            |op| self.private_binary(mask, op).filter(|&[_, ones]| self.number(ones) == Some(-1));
         let bit_count = |shift, start| {
             let [shifted, count] = self.private_binary(shift, BinOp::Shl)?;
             (self.number(shifted) == Some(start) && self.has(Features::BMI2)).then_some(count)
         };
         let (op, first) = match (with_all_ones(BinOp::Xor), with_all_ones(BinOp::Add)) {
-            (Some([shift, _]), _) if let Some(count) = bit_count(shift, -1) => (X86::Bzhi, Some(count)),
-            (_, Some([shift, _])) if let Some(count) = bit_count(shift, 1) => (X86::Bzhi, Some(count)),
+            (Some([shift, _]), _) if let Some(count) = bit_count(shift, -1) => {
+                (X86::Bzhi, Some(count))
+            }
+            (_, Some([shift, _])) if let Some(count) = bit_count(shift, 1) => {
+                (X86::Bzhi, Some(count))
+            }
             (Some([inverted, _]), _) => (X86::Andn, Some(inverted)),
             (_, Some([same, _])) if same == a => (X86::Blsr, None),
             _ => return None,
         };
-        let (first, last) = (first.map_or(Reg::NONE, |first| self.reg(first)), self.reg_or_memory(a));
+        let (first, last) =
+            (first.map_or(Reg::NONE, |first| self.reg(first)), self.reg_or_memory(a));
         Some(self.op(Inst::new(op, size).a(first).source(last)))
     }
 
@@ -249,17 +269,25 @@ impl Selection<'_> {
 
     /// `smax`, `smin`, `umax` and `umin`.
     pub(super) fn extremum(&mut self, which: Intrinsic, a: Value, b: Value) -> Reg {
-        let (size, signed) = (working_size(self.func.ty(a)), matches!(which, Intrinsic::SMax | Intrinsic::SMin));
+        let (size, signed) =
+            (working_size(self.func.ty(a)), matches!(which, Intrinsic::SMax | Intrinsic::SMin));
         let is_full = matches!(width(self.func.ty(a)), 32 | 64);
         let constant = self.immediate(b).filter(|&imm| is_full || signed || imm >= 0);
         let (a, b) = (self.extended(a, signed), self.extended(b, signed));
         self.push(match constant {
             Some(0) => Inst::new(X86::Test, size).a(a).rm(a),
-            _ => Inst::new(X86::Cmp, size).a(a).source(constant.map_or(Source::Reg(b), Source::Imm)),
+            _ => {
+                Inst::new(X86::Cmp, size).a(a).source(constant.map_or(Source::Reg(b), Source::Imm))
+            }
         });
-        // The conditions that read one flag are the cheaper ones, and either operand will do when they are equal.
+        // The conditions that read one flag are the cheaper ones, and either operand will do when
+        // they are equal.
         let below = if signed { Cond::L } else { Cond::B };
-        let keeps_a = if matches!(which, Intrinsic::SMin | Intrinsic::UMin) { below } else { below.inverted() };
+        let keeps_a = if matches!(which, Intrinsic::SMin | Intrinsic::UMin) {
+            below
+        } else {
+            below.inverted()
+        };
         self.move_if(Test::Is(keeps_a), size, a, b)
     }
 
@@ -269,9 +297,11 @@ impl Selection<'_> {
         self.move_if(Test::Is(Cond::S), size, value, negated)
     }
 
-    /// The arithmetic of an overflow intrinsic: its result, and the condition that says it overflowed.
+    /// The arithmetic of an overflow intrinsic: its result, and the condition that says it
+    /// overflowed.
     ///
-    /// No operand is folded from memory, so that a branch on the overflow repeats this instruction exactly.
+    /// No operand is folded from memory, so that a branch on the overflow repeats this instruction
+    /// exactly.
     pub(super) fn overflowing(&mut self, inst: Value, which: Intrinsic) -> (Reg, Cond) {
         let [_, a, b] = self.func.unpack(inst);
         let size = exact_size(self.func.ty(a)).expect("legalization expands other widths");

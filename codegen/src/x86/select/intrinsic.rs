@@ -23,12 +23,12 @@ impl Selection<'_> {
             CtPop | Ctlz | Cttz => self.count_bits(inst, which),
             FShl | FShr => self.funnel_shift(which, arg(0), arg(1), arg(2)),
             Sqrt if func.ty(inst) == FP80 => return self.intrinsic_statement(inst, which),
-            Sqrt | FAbs | CopySign | Fma | FMulAdd | Floor | Ceil | Trunc | Rint | NearbyInt | RoundEven => {
-                self.float_intrinsic(inst, which)
-            }
+            Sqrt | FAbs | CopySign | Fma | FMulAdd | Floor | Ceil | Trunc | Rint | NearbyInt
+            | RoundEven => self.float_intrinsic(inst, which),
             ThreadLocalAddress => self.thread_local_address(arg(0)),
             EhTypeIdFor => {
-                let caught = func.as_constant(arg(0)).ok_or_else(|| self.unknown_intrinsic(inst))?;
+                let caught =
+                    func.as_constant(arg(0)).ok_or_else(|| self.unknown_intrinsic(inst))?;
                 let id = self.machine.type_id(self.caught_type(caught)?);
                 self.number_reg(id.into())
             }
@@ -41,7 +41,9 @@ impl Selection<'_> {
                 };
                 self.op(Inst::new(X86::Mov, Size::S64).mem(holder))
             }
-            AddressOfReturnAddress => self.fixed_address(Address::slot(Frame::incoming()).offset(-8)),
+            AddressOfReturnAddress => {
+                self.fixed_address(Address::slot(Frame::incoming()).offset(-8))
+            }
             ReadCycleCounter => {
                 let (low, high) = self.op_pair(Inst::new(X86::Rdtsc, Size::S32));
                 let high = self.op_imm(X86::Shl, Size::S64, high, 32);
@@ -59,10 +61,17 @@ impl Selection<'_> {
         let func = self.func;
         let arg = |index: usize| func.operand(inst, index + 1);
         match which {
-            MemCpy | MemCpyInline | MemMove | MemSet | MemSetInline => self.block_operation(inst, which),
+            MemCpy | MemCpyInline | MemMove | MemSet | MemSetInline => {
+                self.block_operation(inst, which)
+            }
             LifetimeStart | LifetimeEnd => {
-                let slot = func.operands(inst).next_back().and_then(|object| self.survey[object].slot.expand());
-                self.code.lifetimes.extend(slot.filter(|_| self.optimize).map(|slot| (slot, which == LifetimeStart)));
+                let slot = func
+                    .operands(inst)
+                    .next_back()
+                    .and_then(|object| self.survey[object].slot.expand());
+                self.code.lifetimes.extend(
+                    slot.filter(|_| self.optimize).map(|slot| (slot, which == LifetimeStart)),
+                );
             }
             _ if is_overflow(which) => self.with_overflow_bit(inst, which),
             Sqrt => self.x87_square_root(inst),
@@ -81,7 +90,8 @@ impl Selection<'_> {
             Prefetch if func.as_int(arg(3)) == Some(0) => {}
             Prefetch => {
                 let for_writing = func.as_int(arg(1)) == Some(1) && self.has(Features::PREFETCHW);
-                let by_locality = [X86::Prefetchnta, X86::Prefetcht2, X86::Prefetcht1, X86::Prefetcht0];
+                let by_locality =
+                    [X86::Prefetchnta, X86::Prefetcht2, X86::Prefetcht1, X86::Prefetcht0];
                 let op = if for_writing {
                     X86::Prefetchw
                 } else {
@@ -101,8 +111,9 @@ impl Selection<'_> {
     /// `unreachable`, which is also the instruction that traps for a trap before it.
     pub(super) fn unreachable(&mut self, inst: Value) {
         let func = self.func;
-        let check =
-            func.prev_inst(inst).filter(|&last| matches!(func.op(last), Op::Intrinsic(Intrinsic::UbsanTrap, ..)));
+        let check = func
+            .prev_inst(inst)
+            .filter(|&last| matches!(func.op(last), Op::Intrinsic(Intrinsic::UbsanTrap, ..)));
         match check.and_then(|trap| func.as_int(func.operand(trap, 1))) {
             Some(kind) => self.push(Inst::new(X86::CheckFailed, Size::S64).with_imm(kind as i32)),
             None => self.push(Inst::new(X86::Ud2, Size::S64)),
@@ -111,8 +122,11 @@ impl Selection<'_> {
 
     /// An intrinsic that the IR knows only by name.
     fn other_intrinsic(&mut self, inst: Value) -> Result<(), Cause> {
-        let name =
-            self.func.as_global(self.func.operand(inst, 0)).map(|id| self.cx.display_name(id)).unwrap_or_default();
+        let name = self
+            .func
+            .as_global(self.func.operand(inst, 0))
+            .map(|id| self.cx.display_name(id))
+            .unwrap_or_default();
         if let Some(name) = name.strip_prefix("llvm.x86.") {
             return self.target_intrinsic(inst, name).ok_or_else(|| self.unknown_intrinsic(inst));
         }

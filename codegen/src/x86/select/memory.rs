@@ -16,10 +16,12 @@ const MAX_MOVES: u64 = 16;
 const MAX_OVERLAPPING_MOVES: u64 = 8;
 /// The most bytes that unoptimized code copies a word at a time.
 const SMALL_STRUCT: u64 = 64;
-/// The stack pointer moves by multiples of this. Legalization sees to calls that ask for a larger alignment.
+/// The stack pointer moves by multiples of this. Legalization sees to calls that ask for a larger
+/// alignment.
 pub(crate) const ALLOCA_STEP: u32 = 64;
 
-/// The bytes that a dynamic `alloca` adds to its size, to find room for an object of this alignment.
+/// The bytes that a dynamic `alloca` adds to its size, to find room for an object of this
+/// alignment.
 pub(crate) fn alloca_padding(align: Align) -> i32 {
     align.bytes().saturating_sub(16).min(1 << 30) as i32
 }
@@ -64,14 +66,17 @@ impl Selection<'_> {
         }
     }
 
-    /// The instruction that bypasses the cache, if `store` is marked `!nontemporal` and there is one for its type.
+    /// The instruction that bypasses the cache, if `store` is marked `!nontemporal` and there is
+    /// one for its type.
     #[inline]
     fn streaming_store(&self, store: Value, access: Access, size: Size) -> Option<X86> {
         self.cx.attached(self.func.attachments(store), KnownMd::NonTemporal)?;
         match self.func.ty(self.func.operand(store, 0)) {
             _ if access.ordering.is_some() => None,
             Type::I32 | Type::I64 | Type::PTR => Some(X86::Movnti),
-            _ if size >= Size::S128 && access.align.bytes() >= size.bytes().into() => Some(X86::Movntps),
+            _ if size >= Size::S128 && access.align.bytes() >= size.bytes().into() => {
+                Some(X86::Movntps)
+            }
             _ => None,
         }
     }
@@ -100,9 +105,13 @@ impl Selection<'_> {
 
     /// `*pointer = *pointer op x` as one instruction. Returns whether `value` had that form.
     fn update_in_place(&mut self, value: Value, pointer: Value) -> bool {
-        let (Op::Binary(op), Some(size)) = (self.func.op(value), exact_size(self.func.ty(value))) else { return false };
+        let (Op::Binary(op), Some(size)) = (self.func.op(value), exact_size(self.func.ty(value)))
+        else {
+            return false;
+        };
         let [a, b] = self.func.unpack(value);
-        let is_old = |operand| self.foldable_load(operand) == Some(pointer) && self.is_private(value);
+        let is_old =
+            |operand| self.foldable_load(operand) == Some(pointer) && self.is_private(value);
         let other = match (is_old(a), op.is_commutative() && is_old(b)) {
             (true, _) => b,
             (_, true) => a,
@@ -116,17 +125,24 @@ impl Selection<'_> {
             _ => return false,
         };
         let (update, address) = (Inst::new(op, size), self.address(pointer));
-        let update =
-            imm.map_or_else(|| update.a(self.reg(other)).to_mem(address), |imm| update.imm_to_mem(imm, address));
+        let update = imm.map_or_else(
+            || update.a(self.reg(other)).to_mem(address),
+            |imm| update.imm_to_mem(imm, address),
+        );
         self.push(update);
         true
     }
 
     /// The widest move for a block of memory.
     fn widest_move(&self, bytes: u64) -> Size {
-        // Unoptimized code copies small structs just after storing their fields, and a load of two stores stalls.
+        // Unoptimized code copies small structs just after storing their fields, and a load of two
+        // stores stalls.
         let is_fresh = !self.optimize && bytes <= SMALL_STRUCT;
-        if is_fresh || !self.shapes.processor.allows_implicit_vectors() { Size::S64 } else { Size::S128 }
+        if is_fresh || !self.shapes.processor.allows_implicit_vectors() {
+            Size::S64
+        } else {
+            Size::S128
+        }
     }
 
     /// Moves that cover `bytes`; the last may overlap the one before.
@@ -135,7 +151,11 @@ impl Selection<'_> {
         while done < bytes as u32 {
             let left = bytes as u32 - done;
             let covering = Size::holding(left.min(self.widest_move(bytes).bytes()));
-            let size = if u64::from(covering.bytes()) <= bytes { covering } else { Size::holding(1 << left.ilog2()) };
+            let size = if u64::from(covering.bytes()) <= bytes {
+                covering
+            } else {
+                Size::holding(1 << left.ilog2())
+            };
             moves.push((size, done.min(bytes as u32 - size.bytes()) as i32));
             done += size.bytes();
         }
@@ -148,16 +168,22 @@ impl Selection<'_> {
     }
 
     pub(super) fn load_piece(&mut self, size: Size, address: Address) -> Reg {
-        let piece = self.machine.new_reg(if size > Size::S64 { RegClass::Vector } else { RegClass::General }, size);
+        let piece = self
+            .machine
+            .new_reg(if size > Size::S64 { RegClass::Vector } else { RegClass::General }, size);
         self.push(Inst::load(size, piece, address));
         piece
     }
 
     /// Copies a `byval` argument.
     pub(super) fn copy_argument(&mut self, to: Address, pointer: Value, bytes: u64) {
-        // A string copy needs the whole address in a register, even that of a thread-local variable.
-        let from =
-            if self.fits_moves(bytes, MAX_MOVES) { self.address(pointer) } else { Address::new(self.reg(pointer), 0) };
+        // A string copy needs the whole address in a register, even that of a thread-local
+        // variable.
+        let from = if self.fits_moves(bytes, MAX_MOVES) {
+            self.address(pointer)
+        } else {
+            Address::new(self.reg(pointer), 0)
+        };
         self.copy_block(to, from, bytes);
     }
 
@@ -169,7 +195,8 @@ impl Selection<'_> {
                 self.copy_pieces(to, from, pair);
             }
         } else {
-            let (to, from, bytes) = (self.address_value(to), self.address_value(from), self.number_reg(bytes as i64));
+            let (to, from, bytes) =
+                (self.address_value(to), self.address_value(from), self.number_reg(bytes as i64));
             self.push(Inst::new(X86::RepMovsb, Size::S64).a(to).b(from).rm(bytes));
         }
     }
@@ -178,14 +205,18 @@ impl Selection<'_> {
     fn copy_pieces(&mut self, to: Address, from: Address, moves: &[(Size, i32)]) {
         let pieces: SmallVec<[Reg; 8]> =
             moves.iter().map(|&(size, at)| self.load_piece(size, from.offset(at))).collect();
-        moves.iter().zip(pieces).for_each(|(&(size, at), piece)| self.push(Inst::store(size, piece, to.offset(at))));
+        moves
+            .iter()
+            .zip(pieces)
+            .for_each(|(&(size, at), piece)| self.push(Inst::store(size, piece, to.offset(at))));
     }
 
     /// `memcpy`, `memmove`, `memset` and their inline versions.
     pub(super) fn block_operation(&mut self, inst: Value, which: Intrinsic) {
         let [_, to, source, length] = self.func.unpack(inst);
         let limit = if which == Intrinsic::MemMove { MAX_OVERLAPPING_MOVES } else { MAX_MOVES };
-        let Some(bytes) = self.func.as_int(length).filter(|&bytes| self.fits_moves(bytes, limit)) else {
+        let Some(bytes) = self.func.as_int(length).filter(|&bytes| self.fits_moves(bytes, limit))
+        else {
             let (to, source, length) = (self.reg(to), self.reg(source), self.zero_extended(length));
             let string = |op| Inst::new(op, Size::S64).a(to).b(source).rm(length);
             return match which {
@@ -248,8 +279,13 @@ impl Selection<'_> {
         let rounded = self.op_imm(X86::And, Size::S64, padded, -STEP);
         self.machine.frame.moves_stack_pointer = true;
         self.push(Inst::new(X86::Sub, Size::S64).dst(Reg::RSP).a(Reg::RSP).rm(rounded));
-        let start = self.op(Inst::new(X86::Lea, Size::S64).mem(Address::slot(Frame::above_outgoing()).offset(padding)));
-        let start = if padding == 0 { start } else { self.op_imm(X86::And, Size::S64, start, -(padding + 16)) };
+        let start = self.op(Inst::new(X86::Lea, Size::S64)
+            .mem(Address::slot(Frame::above_outgoing()).offset(padding)));
+        let start = if padding == 0 {
+            start
+        } else {
+            self.op_imm(X86::And, Size::S64, start, -(padding + 16))
+        };
         if !self.optimize {
             self.keep_pointer(inst, start);
         }

@@ -1,11 +1,13 @@
-//! Instruction selection: greedy tree matching over the whole function, from uses back to definitions.
+//! Instruction selection: greedy tree matching over the whole function, from uses back to
+//! definitions.
 //!
-//! Blocks are visited in postorder and instructions from last to first, so every use is seen before its definition. A
-//! use either folds an operand into its own machine instruction or *demands* it in a register. An instruction gets code
-//! only if it has an effect or was demanded, so whatever all its users folded simply never appears.
+//! Blocks are visited in postorder and instructions from last to first, so every use is seen before
+//! its definition. A use either folds an operand into its own machine instruction or *demands* it
+//! in a register. An instruction gets code only if it has an effect or was demanded, so whatever
+//! all its users folded simply never appears.
 //!
-//! Needs: a legal function (see [`crate::x86::legalize`]). Cost: linear, since every pattern has a bounded depth.
-//! Gives up on: moving a load past any write or into another block.
+//! Needs: a legal function (see [`crate::x86::legalize`]). Cost: linear, since every pattern has a
+//! bounded depth. Gives up on: moving a load past any write or into another block.
 
 mod abi;
 mod address;
@@ -80,7 +82,11 @@ impl Selector {
         let demands = Demands::read(func, cx, machine)?;
         let shapes = Shapes { cx, processor: cx.function_attrs(func.symbol()).processor(cx) };
         let protector = Protector::plan(func, cx)?;
-        legalize::run(func, shapes, legalize::Options { optimize, probe_size: machine.frame.probe_size })?;
+        legalize::run(
+            func,
+            shapes,
+            legalize::Options { optimize, probe_size: machine.frame.probe_size },
+        )?;
         diagnostics.check_calls(func, cx)?;
         self.cfg.compute(func);
         self.survey.take(func, cx, &self.cfg, machine);
@@ -112,7 +118,8 @@ impl Selector {
     }
 }
 
-/// Lists the blocks as the input did, each followed by those that selection added for it: the order that -O0 keeps.
+/// Lists the blocks as the input did, each followed by those that selection added for it: the order
+/// that -O0 keeps.
 ///
 /// The first `written` labels are those of the input's blocks.
 fn restore_written_order(machine: &mut MachineFunction, written: usize) {
@@ -126,7 +133,8 @@ fn restore_written_order(machine: &mut MachineFunction, written: usize) {
     machine.filled.iter_mut().zip(order).for_each(|(place, (_, block))| *place = block);
 }
 
-/// The selection of one function. Each file of this module adds the methods for one family of instructions.
+/// The selection of one function. Each file of this module adds the methods for one family of
+/// instructions.
 struct Selection<'a> {
     func: &'a Function,
     cx: &'a Context,
@@ -185,7 +193,9 @@ impl Selection<'_> {
     fn select_inst(&mut self, inst: Value) -> Result<(), Cause> {
         let (func, ty) = (self.func, self.func.ty(inst));
         match func.op(inst) {
-            Op::Store(access) if access.ordering.is_some() && func.ty(func.operand(inst, 0)).is_vector() => {
+            Op::Store(access)
+                if access.ordering.is_some() && func.ty(func.operand(inst, 0)).is_vector() =>
+            {
                 self.atomic_vector_store(inst);
             }
             Op::Store(access) => self.store(inst, access),
@@ -194,11 +204,15 @@ impl Selection<'_> {
             Op::Intrinsic(which, ..) => self.intrinsic(inst, which)?,
             Op::Binary(op) if ty == FP80 => self.x87_binary(inst, op),
             Op::Binary(op) if is_wide(ty) => self.wide_binary(inst, op),
-            Op::Cast(op) if ty == FP80 || func.ty(func.operand(inst, 0)) == FP80 => self.x87_cast(inst, op),
+            Op::Cast(op) if ty == FP80 || func.ty(func.operand(inst, 0)) == FP80 => {
+                self.x87_cast(inst, op)
+            }
             Op::AtomicRmw(op, _) => self.atomic_update(inst, op),
             Op::CmpXchg { .. } => self.compare_exchange(inst),
             Op::Fence(ordering, scope) => self.fence(ordering, scope),
-            Op::CatchPad | Op::CleanupPad => return Err(Cause::unsupported("exception handling with funclets")),
+            Op::CatchPad | Op::CleanupPad => {
+                return Err(Cause::unsupported("exception handling with funclets"));
+            }
             op => {
                 let result = self.compute(inst, op);
                 self.define(inst, result);
@@ -234,8 +248,12 @@ impl Selection<'_> {
         let (source, to) = (self.func.operand(inst, 0), self.func.ty(inst));
         match op {
             CastOp::ZExt | CastOp::IntToPtr => self.zero_extended(source),
-            CastOp::SExt => self.sign_extended(source, crate::x86::value_registers::working_size(to)),
-            CastOp::Trunc | CastOp::PtrToInt | CastOp::PtrToAddr | CastOp::AddrSpaceCast => self.reg(source),
+            CastOp::SExt => {
+                self.sign_extended(source, crate::x86::value_registers::working_size(to))
+            }
+            CastOp::Trunc | CastOp::PtrToInt | CastOp::PtrToAddr | CastOp::AddrSpaceCast => {
+                self.reg(source)
+            }
             CastOp::BitCast => self.reinterpret(source, to),
             _ => self.float_conversion(op, source, to),
         }
@@ -243,11 +261,14 @@ impl Selection<'_> {
 
     /// The bits of `source` in the register file of `to`.
     fn reinterpret(&mut self, source: Value, to: Type) -> Reg {
-        let ((class, size), (from, _)) = (self.shapes.register(to), self.shapes.register(self.func.ty(source)));
+        let ((class, size), (from, _)) =
+            (self.shapes.register(to), self.shapes.register(self.func.ty(source)));
         if class == from {
             return self.reg(source);
         }
-        if let Some(pointer) = self.foldable_load(source).filter(|_| self.memory_size(to) >= Size::S32) {
+        if let Some(pointer) =
+            self.foldable_load(source).filter(|_| self.memory_size(to) >= Size::S32)
+        {
             return self.load(to, pointer);
         }
         let source = self.reg(source);
@@ -258,19 +279,28 @@ impl Selection<'_> {
     fn change_file(&mut self, source: Reg, size: Size) -> Reg {
         let is_64 = size == Size::S64;
         if source.class() == crate::x86::RegClass::General {
-            self.vector_op(Inst::new(if is_64 { X86::MovqToVector } else { X86::MovdToVector }, size).rm(source))
+            self.vector_op(
+                Inst::new(if is_64 { X86::MovqToVector } else { X86::MovdToVector }, size)
+                    .rm(source),
+            )
         } else {
-            self.op(Inst::new(if is_64 { X86::MovqFromVector } else { X86::MovdFromVector }, size).a(source))
+            self.op(Inst::new(if is_64 { X86::MovqFromVector } else { X86::MovdFromVector }, size)
+                .a(source))
         }
     }
 
-    /// Code for kernels must not touch the vector or x87 registers, and Gepard has no software floating point.
+    /// Code for kernels must not touch the vector or x87 registers, and Gepard has no software
+    /// floating point.
     fn refuse_forbidden_registers(&self) -> Result<(), Cause> {
-        let is_vector = |reg: &crate::mir::VirtualReg| reg.name.class() == crate::x86::RegClass::Vector;
-        if !self.shapes.processor.has_vector_registers() && self.machine.regs.iter().any(is_vector) {
+        let is_vector =
+            |reg: &crate::mir::VirtualReg| reg.name.class() == crate::x86::RegClass::Vector;
+        if !self.shapes.processor.has_vector_registers() && self.machine.regs.iter().any(is_vector)
+        {
             return Err(Cause::unsupported("floating point or vector code with SSE2 disabled"));
         }
-        if self.entry.scratch.is_some() && (!self.has(Features::X87) || self.has(Features::SOFT_FLOAT)) {
+        if self.entry.scratch.is_some()
+            && (!self.has(Features::X87) || self.has(Features::SOFT_FLOAT))
+        {
             return Err(Cause::unsupported("`long double` arithmetic with the x87 disabled"));
         }
         Ok(())

@@ -1,11 +1,13 @@
-//! The stack protector: a canary between the local variables and the saved registers, checked on each way out.
+//! The stack protector: a canary between the local variables and the saved registers, checked on
+//! each way out.
 //!
-//! Before legalization, [`Protector::plan`] ranks each `alloca` by its [`Hazard`], which decides whether the function
-//! needs a canary and how near to it the slot goes. The canary is checked before each return, `musttail` call and
-//! `resume`, and before each call that can only end by throwing, since the unwinder trusts the saved registers too.
+//! Before legalization, [`Protector::plan`] ranks each `alloca` by its [`Hazard`], which decides
+//! whether the function needs a canary and how near to it the slot goes. The canary is checked
+//! before each return, `musttail` call and `resume`, and before each call that can only end by
+//! throwing, since the unwinder trusts the saved registers too.
 //!
-//! Cost: one sweep, in functions that ask for a protector. Gives up on: following an address through a phi or a
-//! `select`, which counts as taking it.
+//! Cost: one sweep, in functions that ask for a protector. Gives up on: following an address
+//! through a phi or a `select`, which counts as taking it.
 
 use gepard_analysis::visit_gep;
 use gepard_edit::cfg::split_block;
@@ -35,25 +37,35 @@ pub(super) struct Protector {
 }
 
 impl Protector {
-    /// `None` if the function needs no canary. Otherwise each call that needs a check now starts a block.
+    /// `None` if the function needs no canary. Otherwise each call that needs a check now starts a
+    /// block.
     pub fn plan(func: &mut Function, cx: &Context) -> Result<Option<Self>, Cause> {
         let attrs = cx.function_attrs(func.symbol());
-        let strongest = [Attr::SspReq, Attr::SspStrong, Attr::Ssp].into_iter().find(|&level| attrs.has(level));
+        let strongest =
+            [Attr::SspReq, Attr::SspStrong, Attr::Ssp].into_iter().find(|&level| attrs.has(level));
         let Some(level) = strongest.filter(|_| !attrs.has(Attr::Naked)) else { return Ok(None) };
 
         let locals = Locals::survey(func, cx);
         let is_needed = match level {
             Attr::SspReq => true,
-            Attr::SspStrong => locals.buffers.iter().chain(&locals.taken).any(|&local| !opts_out(func, cx, local)),
+            Attr::SspStrong => {
+                locals.buffers.iter().chain(&locals.taken).any(|&local| !opts_out(func, cx, local))
+            }
             _ => locals.buffers.iter().any(|&local| !opts_out(func, cx, local)),
         };
         if !is_needed {
             return Ok(None);
         }
 
-        let stated_size = attrs.string(cx, "stack-protector-buffer-size").and_then(super::attributes::number);
-        let mut arrays = Arrays { cx, large: stated_size.unwrap_or(DEFAULT_BUFFER_SIZE), known: FxHashMap::default() };
-        let mut hazards: FxHashMap<_, _> = locals.taken.iter().map(|&local| (local, Hazard::AddressTaken)).collect();
+        let stated_size =
+            attrs.string(cx, "stack-protector-buffer-size").and_then(super::attributes::number);
+        let mut arrays = Arrays {
+            cx,
+            large: stated_size.unwrap_or(DEFAULT_BUFFER_SIZE),
+            known: FxHashMap::default(),
+        };
+        let mut hazards: FxHashMap<_, _> =
+            locals.taken.iter().map(|&local| (local, Hazard::AddressTaken)).collect();
         for &buffer in &locals.buffers {
             let hazard = hazards.entry(buffer).or_default();
             *hazard = arrays.in_alloca(func, buffer).max(*hazard);
@@ -78,9 +90,11 @@ fn opts_out(func: &Function, cx: &Context, alloca: Value) -> bool {
 /// What one sweep finds out about a function's locals.
 #[derive(Default)]
 struct Locals {
-    /// The `alloca`s of an aggregate or of several elements. A union or a cast can hide an array in any struct.
+    /// The `alloca`s of an aggregate or of several elements. A union or a cast can hide an array in
+    /// any struct.
     buffers: Vec<Value>,
-    /// The `alloca`s whose address is used for more than accesses within their bounds; with repeats.
+    /// The `alloca`s whose address is used for more than accesses within their bounds; with
+    /// repeats.
     taken: Vec<Value>,
     /// The calls that can only end by throwing.
     throws: Vec<Value>,
@@ -101,7 +115,10 @@ impl Locals {
                 Op::Gep(_) if place_in_local(func, cx, inst).is_some() => {}
                 _ => locals.visit_operands(func, cx, inst),
             }
-            if func.call_site(cx, inst).is_some_and(|call| call.has(Attr::NoReturn) && call.may_unwind()) {
+            if func
+                .call_site(cx, inst)
+                .is_some_and(|call| call.has(Attr::NoReturn) && call.may_unwind())
+            {
                 locals.throws.push(inst);
             }
         }
@@ -147,7 +164,9 @@ fn place_in_local(func: &Function, cx: &Context, mut pointer: Value) -> Option<(
 
 /// Whether an access of type `ty` at `offset` stays within the first element of `alloca`.
 fn is_within(func: &Function, cx: &Context, alloca: Value, offset: i64, ty: Type) -> bool {
-    let (Op::Alloca { element, .. }, Ok(offset)) = (func.op(alloca), u64::try_from(offset)) else { return false };
+    let (Op::Alloca { element, .. }, Ok(offset)) = (func.op(alloca), u64::try_from(offset)) else {
+        return false;
+    };
     cx.has_fixed_size(element)
         && cx.has_fixed_size(ty)
         && offset.saturating_add(cx.store_size(ty)) <= cx.size_of(element)
@@ -158,13 +177,16 @@ struct Arrays<'a> {
     cx: &'a Context,
     /// The size from which an array is large.
     large: u64,
-    /// The structs ranked so far. Without it, structs that repeat a member would take exponential time.
+    /// The structs ranked so far. Without it, structs that repeat a member would take exponential
+    /// time.
     known: FxHashMap<Type, Hazard>,
 }
 
 impl Arrays<'_> {
     fn in_alloca(&mut self, func: &Function, alloca: Value) -> Hazard {
-        let Op::Alloca { element, .. } = func.op(alloca) else { unreachable!("a buffer is an `alloca`") };
+        let Op::Alloca { element, .. } = func.op(alloca) else {
+            unreachable!("a buffer is an `alloca`")
+        };
         match func.as_int(func.operand(alloca, 0)) {
             // Legalization refuses it.
             _ if !self.cx.has_fixed_size(element) => Hazard::None,
@@ -210,11 +232,17 @@ impl Guard {
     fn of_module(cx: &Context) -> Result<Self, Cause> {
         let text = |name| cx.tuple_string(cx.module_flag_entry(name)?, 2);
         let segment = match (text("stack-protector-guard"), text("stack-protector-guard-reg")) {
-            (Some(b"global"), _) => return Ok(Self::Symbol(Segment::None, "__stack_chk_guard".into())),
+            (Some(b"global"), _) => {
+                return Ok(Self::Symbol(Segment::None, "__stack_chk_guard".into()));
+            }
             (None | Some(b"tls"), None) if CodeModel::of(cx) == CodeModel::Kernel => Segment::Gs,
             (None | Some(b"tls"), None | Some(b"fs")) => Segment::Fs,
             (None | Some(b"tls"), Some(b"gs")) => Segment::Gs,
-            _ => return Err(Cause::unsupported("a `stack-protector-guard` that is not global or in `fs` or `gs`")),
+            _ => {
+                return Err(Cause::unsupported(
+                    "a `stack-protector-guard` that is not global or in `fs` or `gs`",
+                ));
+            }
         };
         if let Some(name) = text("stack-protector-guard-symbol") {
             return Ok(Self::Symbol(segment, String::from_utf8_lossy(name).into()));
@@ -272,13 +300,17 @@ impl<'a> Selection<'a> {
         Some((self.machine.frame.canary?, &self.protector?.guard))
     }
 
-    /// The secret is read anew for each use, so that no copy of it is spilled where an overflow can reach.
+    /// The secret is read anew for each use, so that no copy of it is spilled where an overflow can
+    /// reach.
     fn load_secret(&mut self, guard: &Guard) -> Reg {
         let address = match *guard {
-            Guard::Offset(segment, offset) => Address { segment, ..Address::new(Reg::NONE, offset) },
+            Guard::Offset(segment, offset) => {
+                Address { segment, ..Address::new(Reg::NONE, offset) }
+            }
             Guard::Symbol(segment, ref name) => {
                 let symbol = self.runtime_function(name);
-                // A kernel has no global offset table, even for a symbol that nothing declares as `dso_local`.
+                // A kernel has no global offset table, even for a symbol that nothing declares as
+                // `dso_local`.
                 let base = if is_static_kernel(self.cx) {
                     Anchor::Symbol(symbol, Access::Direct).into()
                 } else {

@@ -1,8 +1,10 @@
-//! Vectors that cross a call in another form than the one in which they are [held](crate::x86::legalize::vector).
+//! Vectors that cross a call in another form than the one in which they are
+//! [held](crate::x86::legalize::vector).
 //!
-//! The psABI knows only vectors that fill a register. LLVM pads or widens another where one step makes it fill one, and
-//! otherwise passes each lane as a scalar. So `<3 x float>` takes one `xmm`, while `<3 x double>` takes three without
-//! AVX. Such vectors are rare, and simply change their form through a slot of the frame.
+//! The psABI knows only vectors that fill a register. LLVM pads or widens another where one step
+//! makes it fill one, and otherwise passes each lane as a scalar. So `<3 x float>` takes one `xmm`,
+//! while `<3 x double>` takes three without AVX. Such vectors are rare, and simply change their
+//! form through a slot of the frame.
 
 use gepard_ir::{Type, Value};
 use smallvec::SmallVec;
@@ -72,7 +74,8 @@ impl Repacking {
             // A few integers of odd width are widened until they fill an `xmm`.
             Packing { piece: part, count: 1, lane_bytes: XMM_BYTES / lanes }
         } else {
-            let piece = if leaf.scalar().is_float() { leaf.scalar() } else { Type::int(shape.lane_bits) };
+            let piece =
+                if leaf.scalar().is_float() { leaf.scalar() } else { Type::int(shape.lane_bits) };
             Packing { piece, count: lanes, lane_bytes }
         };
         Some(Self { lanes, held: Packing { piece: part, count, lane_bytes }, passed })
@@ -98,7 +101,8 @@ impl Selection<'_> {
         pieces
     }
 
-    /// Registers for the pieces in which a value arrives; [`Reg::NONE`] for those that are not needed.
+    /// Registers for the pieces in which a value arrives; [`Reg::NONE`] for those that are not
+    /// needed.
     ///
     /// Once they are defined, [`Self::unpack_pieces`] makes the value of them.
     pub(super) fn pieces_to_receive(&mut self, value: Value) -> Regs {
@@ -130,7 +134,9 @@ impl Selection<'_> {
 
     /// The registers of a leaf that starts at part `first` of `value`.
     fn demanded_parts(&self, value: Value, first: u32, leaf: Type) -> Regs {
-        (first..first + self.shapes.leaf_parts(leaf).1).map(|index| self.demanded_part(value, index)).collect()
+        (first..first + self.shapes.leaf_parts(leaf).1)
+            .map(|index| self.demanded_part(value, index))
+            .collect()
     }
 
     fn new_pieces(&mut self, packing: Packing) -> Regs {
@@ -138,7 +144,12 @@ impl Selection<'_> {
     }
 
     /// Defines the `targets` that are needed with the lanes that `sources` hold.
-    fn repack(&mut self, lanes: u32, (from, sources): (Packing, &[Reg]), (to, targets): (Packing, &[Reg])) {
+    fn repack(
+        &mut self,
+        lanes: u32,
+        (from, sources): (Packing, &[Reg]),
+        (to, targets): (Packing, &[Reg]),
+    ) {
         if targets.iter().all(|&target| target == Reg::NONE) {
             return;
         }
@@ -153,7 +164,11 @@ impl Selection<'_> {
             let size = Size::holding(from.lane_bytes.min(to.lane_bytes));
             for lane in 0..lanes {
                 let bits = self.load_piece(size, image.offset((lane * from.lane_bytes) as i32));
-                self.store_part(Type::int(8 * size.bytes()), bits, respaced.offset((lane * to.lane_bytes) as i32));
+                self.store_part(
+                    Type::int(8 * size.bytes()),
+                    bits,
+                    respaced.offset((lane * to.lane_bytes) as i32),
+                );
             }
             image = respaced;
         }

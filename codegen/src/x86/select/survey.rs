@@ -1,10 +1,13 @@
-//! One sweep over the function before selection: who uses each value, and between which writes each load lies.
+//! One sweep over the function before selection: who uses each value, and between which writes each
+//! load lies.
 
 use std::cell::RefCell;
 use std::ops::{Index, IndexMut};
 
 use cranelift_entity::packed_option::PackedOption;
-use gepard_ir::{Block, CallConv, Cfg, Context, EntityRef, Function, Intrinsic, Op, Tail, Value, refill};
+use gepard_ir::{
+    Block, CallConv, Cfg, Context, EntityRef, Function, Intrinsic, Op, Tail, Value, refill,
+};
 use rustc_hash::FxHashMap;
 
 use super::values::Part;
@@ -19,11 +22,13 @@ const SHORT_PHI: usize = 8;
 pub(super) struct Info {
     /// The register of a value of one part, once it has been demanded.
     pub reg: Reg,
-    /// Where the registers of a value of several parts start in [`Survey::part_regs`], once one has been demanded.
+    /// Where the registers of a value of several parts start in [`Survey::part_regs`], once one has
+    /// been demanded.
     pub parts: u32,
     /// The home of a static `alloca`.
     pub slot: PackedOption<StackSlot>,
-    /// Two instructions have the same epoch if they are in one block with no write to memory between them.
+    /// Two instructions have the same epoch if they are in one block with no write to memory
+    /// between them.
     pub epoch: u32,
     /// The number of uses; saturates.
     pub uses: u8,
@@ -66,11 +71,26 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    /// Fills the tables, and gives `machine` a block for each reachable block and a slot for each static `alloca`.
-    pub fn take(&mut self, func: &Function, cx: &Context, cfg: &Cfg, machine: &mut MachineFunction) {
+    /// Fills the tables, and gives `machine` a block for each reachable block and a slot for each
+    /// static `alloca`.
+    pub fn take(
+        &mut self,
+        func: &Function,
+        cx: &Context,
+        cfg: &Cfg,
+        machine: &mut MachineFunction,
+    ) {
         let (reg, parts, slot) = (Reg::NONE, Info::NO_PARTS, None.into());
-        let blank =
-            Info { reg, parts, slot, epoch: 0, uses: 0, used_as_data: false, feeds_phi: false, has_effect: false };
+        let blank = Info {
+            reg,
+            parts,
+            slot,
+            epoch: 0,
+            uses: 0,
+            used_as_data: false,
+            feeds_phi: false,
+            has_effect: false,
+        };
         refill(&mut self.values, func.value_bound(), blank);
         refill(&mut self.labels, func.block_bound(), None.into());
         self.long_phis.clear();
@@ -78,7 +98,8 @@ impl Survey {
         self.origins.get_mut().clear();
         self.handlers.clear();
         self.labelled = func.labelled_blocks();
-        (self.has_allocas, self.has_va_start, self.has_musttail, self.invokes_tailcc) = Default::default();
+        (self.has_allocas, self.has_va_start, self.has_musttail, self.invokes_tailcc) =
+            Default::default();
         self.calls.clear();
 
         let mut epoch = 0;
@@ -100,7 +121,13 @@ impl Survey {
 
     /// Counts the operands of `inst`, and returns whether it has an effect.
     #[inline]
-    fn visit(&mut self, func: &Function, cx: &Context, inst: Value, machine: &mut MachineFunction) -> bool {
+    fn visit(
+        &mut self,
+        func: &Function,
+        cx: &Context,
+        inst: Value,
+        machine: &mut MachineFunction,
+    ) -> bool {
         let (has_effect, address_operand) = match func.op(inst) {
             Op::Load(access) => {
                 self.count_use(func.operand(inst, 0), false);
@@ -132,18 +159,27 @@ impl Survey {
         info.used_as_data |= as_data;
     }
 
-    fn visit_rare(&mut self, func: &Function, cx: &Context, inst: Value, machine: &mut MachineFunction) -> bool {
+    fn visit_rare(
+        &mut self,
+        func: &Function,
+        cx: &Context,
+        inst: Value,
+        machine: &mut MachineFunction,
+    ) -> bool {
         match func.op(inst) {
             Op::Phi => {
                 func.operands(inst).for_each(|value| self[value].feeds_phi = true);
                 if func.operand_count(inst) > SHORT_PHI {
-                    self.long_phis.extend(func.incoming(inst).map(|(value, from)| ((inst, from), value)));
+                    self.long_phis
+                        .extend(func.incoming(inst).map(|(value, from)| ((inst, from), value)));
                 }
                 false
             }
             Op::Alloca { align, .. } => {
                 // Even an empty object needs an address of its own.
-                let slot = |size: u64| machine.frame.add_slot(size.max(1), align.bytes().min(1 << 31) as u32);
+                let slot = |size: u64| {
+                    machine.frame.add_slot(size.max(1), align.bytes().min(1 << 31) as u32)
+                };
                 self[inst].slot = func.static_alloca_size(cx, inst).map(slot).into();
                 self.has_allocas = true;
                 self[inst].slot.is_none()
@@ -157,7 +193,10 @@ impl Survey {
                 self.invokes_tailcc |= cx.signature(sig).convention == CallConv::TAIL;
                 true
             }
-            Op::Intrinsic(Intrinsic::NoAliasScopeDecl | Intrinsic::DoNothing | Intrinsic::SideEffect, ..) => false,
+            Op::Intrinsic(
+                Intrinsic::NoAliasScopeDecl | Intrinsic::DoNothing | Intrinsic::SideEffect,
+                ..,
+            ) => false,
             op => {
                 self.has_va_start |= matches!(op, Op::Intrinsic(Intrinsic::VaStart, ..));
                 !op.is_computation()

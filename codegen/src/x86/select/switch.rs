@@ -1,7 +1,8 @@
-//! `switch`: the sorted cases are grouped into ranges, bit tests and jump tables, and a tree balanced by weight finds
-//! the group.
+//! `switch`: the sorted cases are grouped into ranges, bit tests and jump tables, and a tree
+//! balanced by weight finds the group.
 //!
-//! Cost: `n log n` in the cases. Grouping is greedy, so it may make more tables than the fewest possible.
+//! Cost: `n log n` in the cases. Grouping is greedy, so it may make more tables than the fewest
+//! possible.
 
 use gepard_ir::IntPredicate::{Sgt, Slt, Ugt, Ult};
 use gepard_ir::{BinOp, Block, CastOp, Op, Value};
@@ -115,7 +116,8 @@ impl Selection<'_> {
         if let Some(conditions) = self.as_three_way(value) {
             return self.branch_three_ways(inst, conditions);
         }
-        let allows_tables = self.cx.function_attrs(func.symbol()).string(self.cx, "no-jump-tables") != Some(b"true");
+        let allows_tables = self.cx.function_attrs(func.symbol()).string(self.cx, "no-jump-tables")
+            != Some(b"true");
         let (mut groups, mut rest) = (Vec::new(), &runs[..]);
         while !rest.is_empty() {
             groups.push(first_group(rest, allows_tables));
@@ -137,14 +139,18 @@ impl Selection<'_> {
         self.search(subject, &mut groups, bounds, default_weight);
     }
 
-    /// The conditions under which `value` is -1 and 1, if it is what legalization makes of `scmp` or `ucmp`.
+    /// The conditions under which `value` is -1 and 1, if it is what legalization makes of `scmp`
+    /// or `ucmp`.
     fn as_three_way(&self, value: Value) -> Option<[Value; 2]> {
         let func = self.func;
-        let condition = |term| (func.op(term) == Op::Cast(CastOp::ZExt)).then(|| func.operand(term, 0));
+        let condition =
+            |term| (func.op(term) == Op::Cast(CastOp::ZExt)).then(|| func.operand(term, 0));
         let [above, below] = self.private_binary(value, BinOp::Sub)?.map(condition);
         let (above, below) = above.zip(below)?;
-        let is_order =
-            matches!((func.op(above), func.op(below)), (Op::ICmp(Sgt), Op::ICmp(Slt)) | (Op::ICmp(Ugt), Op::ICmp(Ult)));
+        let is_order = matches!(
+            (func.op(above), func.op(below)),
+            (Op::ICmp(Sgt), Op::ICmp(Slt)) | (Op::ICmp(Ugt), Op::ICmp(Ult))
+        );
         (is_order && func.operands(above).eq(func.operands(below))).then_some([below, above])
     }
 
@@ -152,7 +158,8 @@ impl Selection<'_> {
         let (func, not_below) = (self.func, self.machine.new_block());
         let targets = func.successors(self.block);
         let [less, equal, greater] = [-1, 0, 1].map(|order| {
-            let edge = (1..targets.len()).find(|&edge| func.as_signed(func.operand(switch, edge)) == Some(order));
+            let edge = (1..targets.len())
+                .find(|&edge| func.as_signed(func.operand(switch, edge)) == Some(order));
             Target::Successor(targets[edge.unwrap_or(0)])
         });
         self.side_block(not_below, |this| this.branch(above, [greater, equal], None, 0));
@@ -163,11 +170,17 @@ impl Selection<'_> {
     fn runs(&self, inst: Value) -> (Vec<Run>, f32, bool) {
         let (func, targets) = (self.func, self.func.successors(self.block));
         let is_known = matches!(Weight::of_successor(func, self.cx, inst, 0), Weight::Known(_));
-        let mut weights = (0..).map(|index| Weight::of_successor(func, self.cx, inst, index).value());
+        let mut weights =
+            (0..).map(|index| Weight::of_successor(func, self.cx, inst, index).value());
         let mut next_weight = || weights.next().unwrap_or(1.0);
-        let (default_weight, is_signed) = (next_weight(), matches!(width(func.ty(func.operand(inst, 0))), 32 | 64));
+        let (default_weight, is_signed) =
+            (next_weight(), matches!(width(func.ty(func.operand(inst, 0))), 32 | 64));
         let run = |(case, &target)| {
-            let low = if is_signed { func.as_signed(case) } else { func.as_int(case).map(|case| case as i64) };
+            let low = if is_signed {
+                func.as_signed(case)
+            } else {
+                func.as_int(case).map(|case| case as i64)
+            };
             low.map(|low| Run { low, high: low, target, weight: next_weight() })
         };
         let mut runs: Vec<Run> = func.operands(inst).zip(targets).skip(1).filter_map(run).collect();
@@ -183,51 +196,83 @@ impl Selection<'_> {
         (runs, default_weight, is_known)
     }
 
-    /// Ends the current machine block with a search among `groups`, for a value known to lie within `bounds`.
+    /// Ends the current machine block with a search among `groups`, for a value known to lie within
+    /// `bounds`.
     ///
     /// Each half has at least an eighth of the groups, so the recursion is logarithmic.
-    fn search(&mut self, subject: Subject, groups: &mut [Group<'_>], bounds: (i64, i64), default_weight: f32) {
+    fn search(
+        &mut self,
+        subject: Subject,
+        groups: &mut [Group<'_>],
+        bounds: (i64, i64),
+        default_weight: f32,
+    ) {
         if groups.len() <= MAX_CHAIN {
             groups.sort_by(|a, b| b.weight().total_cmp(&a.weight()));
             return self.chain(subject, groups, bounds, default_weight);
         }
-        let (total, least) = (groups.iter().map(Group::weight).sum::<f32>(), groups.len().div_ceil(8));
-        let sums = groups.iter().scan(0.0, |sum, group| Some(*sum + group.weight()).inspect(|&new| *sum = new));
-        let middle = sums.take_while(|&sum| sum <= total / 2.0).count().clamp(least, groups.len() - least);
+        let (total, least) =
+            (groups.iter().map(Group::weight).sum::<f32>(), groups.len().div_ceil(8));
+        let sums = groups
+            .iter()
+            .scan(0.0, |sum, group| Some(*sum + group.weight()).inspect(|&new| *sum = new));
+        let middle =
+            sums.take_while(|&sum| sum <= total / 2.0).count().clamp(least, groups.len() - least);
         let (below, above) = groups.split_at_mut(middle);
         let (pivot, default_weight) = (above[0].bounds().0, default_weight / 2.0);
-        let halves = [(below, (bounds.0, pivot - 1)), (above, (pivot, bounds.1))].map(|(groups, bounds)| {
-            let (label, weight) = (self.machine.new_block(), groups.iter().map(Group::weight).sum::<f32>());
-            self.side_block(label, |this| this.search(subject, groups, bounds, default_weight));
-            (Target::Side(label), (subject.weigh)(weight + default_weight))
-        });
+        let halves =
+            [(below, (bounds.0, pivot - 1)), (above, (pivot, bounds.1))].map(|(groups, bounds)| {
+                let (label, weight) =
+                    (self.machine.new_block(), groups.iter().map(Group::weight).sum::<f32>());
+                self.side_block(label, |this| this.search(subject, groups, bounds, default_weight));
+                (Target::Side(label), (subject.weigh)(weight + default_weight))
+            });
         self.compare_with(subject.size, subject.reg, pivot);
         self.branch_if(Cond::L, halves[0].0, halves[0].1);
         self.jump(halves[1].0, halves[1].1);
     }
 
     /// Tests the groups in turn.
-    fn chain(&mut self, subject: Subject, groups: &[Group<'_>], bounds: (i64, i64), default_weight: f32) {
+    fn chain(
+        &mut self,
+        subject: Subject,
+        groups: &[Group<'_>],
+        bounds: (i64, i64),
+        default_weight: f32,
+    ) {
         let (group, rest) = (groups[0], &groups[1..]);
         let miss = if rest.is_empty() {
-            (!subject.is_exhaustive && group.bounds() != bounds).then_some(Target::Successor(subject.default))
+            (!subject.is_exhaustive && group.bounds() != bounds)
+                .then_some(Target::Successor(subject.default))
         } else {
             let next = self.machine.new_block();
             self.side_block(next, |this| this.chain(subject, rest, bounds, default_weight));
             Some(next.into())
         };
-        let miss_weight = (subject.weigh)(rest.iter().map(Group::weight).sum::<f32>() + default_weight);
+        let miss_weight =
+            (subject.weigh)(rest.iter().map(Group::weight).sum::<f32>() + default_weight);
         let (hit_weight, (low, high)) = ((subject.weigh)(group.weight()), group.bounds());
         if group.method == Method::Compare {
-            let Some(miss) = miss else { return self.jump(group.runs[0].target.into(), hit_weight) };
+            let Some(miss) = miss else {
+                return self.jump(group.runs[0].target.into(), hit_weight);
+            };
             let cond = self.test_range(subject, (low, high), bounds);
             self.branch_if(cond, group.runs[0].target.into(), hit_weight);
             return self.jump(miss, miss_weight);
         }
-        // Starting from zero saves a subtraction, but the values added must not belong to another group.
-        let limit = if group.method == Method::Table { high.saturating_sub(low).saturating_add(8) } else { 63 };
+        // Starting from zero saves a subtraction, but the values added must not belong to another
+        // group.
+        let limit = if group.method == Method::Table {
+            high.saturating_sub(low).saturating_add(8)
+        } else {
+            63
+        };
         let low = if low > 0 && high <= limit && rest.is_empty() { 0 } else { low };
-        let index = if low == 0 { self.zero_extended(subject.value) } else { self.offset_from(subject, low) };
+        let index = if low == 0 {
+            self.zero_extended(subject.value)
+        } else {
+            self.offset_from(subject, low)
+        };
         let dispatch = |this: &mut Self| match group.method {
             Method::Table => this.jump_through_table(subject, group, index, low, default_weight),
             _ => this.test_bits_in_turn(subject, &group.by_target(), index, low, default_weight),
@@ -259,7 +304,12 @@ impl Selection<'_> {
     }
 
     /// Returns the condition under which the value lies from `low` to `high`.
-    fn test_range(&mut self, subject: Subject, (low, high): (i64, i64), bounds: (i64, i64)) -> Cond {
+    fn test_range(
+        &mut self,
+        subject: Subject,
+        (low, high): (i64, i64),
+        bounds: (i64, i64),
+    ) -> Cond {
         let (reg, number, cond) = match () {
             () if low == high => (subject.reg, low, Cond::E),
             () if low == bounds.0 => (subject.reg, high, Cond::Le),
@@ -271,7 +321,14 @@ impl Selection<'_> {
         cond
     }
 
-    fn jump_through_table(&mut self, subject: Subject, group: Group<'_>, index: Reg, low: i64, default_weight: f32) {
+    fn jump_through_table(
+        &mut self,
+        subject: Subject,
+        group: Group<'_>,
+        index: Reg,
+        low: i64,
+        default_weight: f32,
+    ) {
         let (mut entries, mut has_gaps) = (Vec::new(), false);
         for run in group.runs {
             has_gaps |= entries.len() < (run.low - low) as usize;
@@ -280,7 +337,8 @@ impl Selection<'_> {
         }
         let table = self.machine.add_jump_table(entries);
         let start = self.fixed_address(Address::new(Anchor::JumpTable(table), 0));
-        let distance = self.op(Inst::new(X86::Movsx32, Size::S64).mem(Address::new(start, 0).indexed(index, 2)));
+        let distance = self
+            .op(Inst::new(X86::Movsx32, Size::S64).mem(Address::new(start, 0).indexed(index, 2)));
         let target = self.op_regs(X86::Add, Size::S64, distance, start);
         self.push(Inst::new(X86::JmpTable, Size::S64).rm(target).with_imm(table.as_u32() as i32));
 
@@ -288,14 +346,22 @@ impl Selection<'_> {
         let weights = by_target
             .chunk_by(|a, b| a.target == b.target)
             .map(|runs| (runs[0].target, runs.iter().map(|run| run.weight).sum()));
-        for (target, weight) in weights.chain(has_gaps.then_some((subject.default, default_weight))) {
+        for (target, weight) in weights.chain(has_gaps.then_some((subject.default, default_weight)))
+        {
             let edge = self.edge(target.into(), (subject.weigh)(weight));
             self.code.edges.push(edge);
         }
     }
 
     /// Tests `index` against a mask for each target of `runs`, which are sorted by target.
-    fn test_bits_in_turn(&mut self, subject: Subject, runs: &[Run], index: Reg, low: i64, default_weight: f32) {
+    fn test_bits_in_turn(
+        &mut self,
+        subject: Subject,
+        runs: &[Run],
+        index: Reg,
+        low: i64,
+        default_weight: f32,
+    ) {
         let (own, rest) = runs.split_at(runs.partition_point(|run| run.target == runs[0].target));
         let weight_of = |runs: &[Run]| runs.iter().map(|run| run.weight).sum::<f32>();
         if rest.is_empty() && subject.is_exhaustive {
@@ -305,10 +371,14 @@ impl Selection<'_> {
             Target::Successor(subject.default)
         } else {
             let next = self.machine.new_block();
-            self.side_block(next, |this| this.test_bits_in_turn(subject, rest, index, low, default_weight));
+            self.side_block(next, |this| {
+                this.test_bits_in_turn(subject, rest, index, low, default_weight)
+            });
             next.into()
         };
-        let mask = own.iter().fold(0, |mask, run| mask | u64::MAX >> (63 - (run.high - run.low)) << (run.low - low));
+        let mask = own
+            .iter()
+            .fold(0, |mask, run| mask | u64::MAX >> (63 - (run.high - run.low)) << (run.low - low));
         let mask = self.number_reg(mask as i64);
         self.push(Inst::new(X86::Bt, Size::S64).a(mask).rm(index));
         self.branch_if(Cond::B, own[0].target.into(), (subject.weigh)(weight_of(own)));

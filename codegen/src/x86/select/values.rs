@@ -1,7 +1,8 @@
 //! From IR values to registers, immediates and memory operands.
 //!
-//! An integer narrower than its register leaves the upper bits unspecified, so truncation is free and most arithmetic
-//! runs at 32 bits. [`Selection::is_zero_extended`] lists the operations whose code clears those bits anyway.
+//! An integer narrower than its register leaves the upper bits unspecified, so truncation is free
+//! and most arithmetic runs at 32 bits. [`Selection::is_zero_extended`] lists the operations whose
+//! code clears those bits anyway.
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
@@ -16,7 +17,8 @@ use crate::x86::{Address, Inst, Op as X86, Reg, Size, Slot};
 /// How many instructions a question about one value looks through.
 const MAX_DEPTH: u32 = 3;
 
-/// How many steps along a long chain of `insertvalue` lie between the places where a part's origin is remembered.
+/// How many steps along a long chain of `insertvalue` lie between the places where a part's origin
+/// is remembered.
 const STRIDE: u64 = 32;
 
 /// The last operand of an instruction.
@@ -113,7 +115,8 @@ impl Selection<'_> {
         let is_newest = result.virtual_index() + 1 == regs.len();
         if is_newest
             && regs[result.virtual_index()].size == regs[demanded.virtual_index()].size
-            && let Some(latest) = self.code.latest().filter(|latest| latest.reg(Slot::Dst) == result)
+            && let Some(latest) =
+                self.code.latest().filter(|latest| latest.reg(Slot::Dst) == result)
         {
             *latest = latest.dst(demanded);
             regs.pop();
@@ -139,7 +142,9 @@ impl Selection<'_> {
         });
         let origin = origin.expect("only unreachable code makes a value from itself");
         // Many values of one long chain may be asked for the same part.
-        if !milestones.is_empty() && milestones.len() as u64 * STRIDE > self.shapes.count(self.func.ty(value)) {
+        if !milestones.is_empty()
+            && milestones.len() as u64 * STRIDE > self.shapes.count(self.func.ty(value))
+        {
             self.survey.origins.borrow_mut().extend(milestones.into_iter().map(|at| (at, origin)));
         }
         origin
@@ -150,21 +155,32 @@ impl Selection<'_> {
     fn follow_part(&self, value: Value, index: u32) -> ControlFlow<Part, (Value, u32)> {
         let func = self.func;
         let locate = |inst: Value, first_index: usize| {
-            func.operands(inst).skip(first_index).fold((func.ty(func.operand(inst, 0)), 0), |(ty, start), index| {
-                let (member, offset) = self.shapes.member(ty, func.as_int(index).unwrap_or(0) as u32);
-                (member, start + offset)
-            })
+            func.operands(inst).skip(first_index).fold(
+                (func.ty(func.operand(inst, 0)), 0),
+                |(ty, start), index| {
+                    let (member, offset) =
+                        self.shapes.member(ty, func.as_int(index).unwrap_or(0) as u32);
+                    (member, start + offset)
+                },
+            )
         };
         match func.op(value) {
             Op::ExtractValue => Continue((func.operand(value, 0), index + locate(value, 1).1)),
             Op::InsertValue => {
                 let (member, start) = locate(value, 2);
-                let inner = index.checked_sub(start).filter(|&inner| u64::from(inner) < self.shapes.count(member));
-                Continue(inner.map_or((func.operand(value, 0), index), |inner| (func.operand(value, 1), inner)))
+                let inner = index
+                    .checked_sub(start)
+                    .filter(|&inner| u64::from(inner) < self.shapes.count(member));
+                Continue(inner.map_or((func.operand(value, 0), index), |inner| {
+                    (func.operand(value, 1), inner)
+                }))
             }
             _ if self.shapes.is_single(func.ty(value)) => Break(Part::Value(value)),
             Op::Freeze => Continue((func.operand(value, 0), index)),
-            _ => Break(func.as_constant(value).map_or(Part::Result(value, index), |c| Part::OfConstant(c, index))),
+            _ => Break(
+                func.as_constant(value)
+                    .map_or(Part::Result(value, index), |c| Part::OfConstant(c, index)),
+            ),
         }
     }
 
@@ -182,7 +198,8 @@ impl Selection<'_> {
                 }
                 let position = (self.survey[inst].parts + index) as usize;
                 if self.survey.part_regs[position] == Reg::NONE {
-                    self.survey.part_regs[position] = self.new_reg(self.shapes.parts(ty)[index as usize]);
+                    self.survey.part_regs[position] =
+                        self.new_reg(self.shapes.parts(ty)[index as usize]);
                 }
                 self.survey.part_regs[position]
             }
@@ -230,7 +247,8 @@ impl Selection<'_> {
         if self.shapes.is_single(ty) {
             regs.push(self.reg(value));
         } else {
-            (0..self.shapes.count(ty) as u32).for_each(|index| regs.push(self.part_reg(value, index)));
+            (0..self.shapes.count(ty) as u32)
+                .for_each(|index| regs.push(self.part_reg(value, index)));
         }
     }
 
@@ -266,7 +284,8 @@ impl Selection<'_> {
         i32::try_from(self.number(value)?).ok()
     }
 
-    /// Whether `value` is computed in this block for one use, so that folding it saves its instruction.
+    /// Whether `value` is computed in this block for one use, so that folding it saves its
+    /// instruction.
     #[inline]
     pub(super) fn is_private(&self, value: Value) -> bool {
         self.survey[value].uses == 1 && self.func.block_of(value) == Some(self.block)
@@ -278,18 +297,21 @@ impl Selection<'_> {
         matches!(self.func.op(value), Op::Binary(own) if own == op).then(|| self.func.unpack(value))
     }
 
-    /// The operands of `value` if it is a [private](Self::is_private) `op` and patterns are being looked for.
+    /// The operands of `value` if it is a [private](Self::is_private) `op` and patterns are being
+    /// looked for.
     #[inline]
     pub(super) fn private_binary(&self, value: Value, op: BinOp) -> Option<[Value; 2]> {
         self.as_binary(value, op).filter(|_| self.optimize && self.is_private(value))
     }
 
-    /// The pointer of `value` if it is a load that can be done by the instruction being selected instead.
+    /// The pointer of `value` if it is a load that can be done by the instruction being selected
+    /// instead.
     #[inline]
     pub(super) fn foldable_load(&self, value: Value) -> Option<Value> {
         let info = &self.survey[value];
         let can_move = info.uses == 1 && info.epoch == self.epoch && !info.has_effect;
-        (can_move && matches!(self.func.op(value), Op::Load(_))).then(|| self.func.operand(value, 0))
+        (can_move && matches!(self.func.op(value), Op::Load(_)))
+            .then(|| self.func.operand(value, 0))
     }
 
     /// `value` for an instruction that reads exactly its type's size.
@@ -320,15 +342,16 @@ impl Selection<'_> {
     /// The operands of a commutative operation, with the one that folds better second.
     #[inline]
     pub(super) fn ordered(&self, a: Value, b: Value) -> [Value; 2] {
-        let folds_better =
-            self.func.is_constant(a) || (self.foldable_load(a).is_some() && self.foldable_load(b).is_none());
+        let folds_better = self.func.is_constant(a)
+            || (self.foldable_load(a).is_some() && self.foldable_load(b).is_none());
         if folds_better && !self.func.is_constant(b) { [b, a] } else { [a, b] }
     }
 }
 
 /// Extension.
 impl Selection<'_> {
-    /// Whether the register of an integer is sure to be zero above its width, all the way to 64 bits.
+    /// Whether the register of an integer is sure to be zero above its width, all the way to 64
+    /// bits.
     #[inline]
     pub(super) fn is_zero_extended(&self, value: Value) -> bool {
         self.is_zero_extended_within(value, if self.optimize { MAX_DEPTH } else { 0 })
@@ -347,12 +370,17 @@ impl Selection<'_> {
             Op::Binary(BinOp::And) => func.operands(value).any(is_clean),
             Op::Binary(BinOp::Or | BinOp::Xor) => func.operands(value).all(is_clean),
             Op::Select => func.operands(value).skip(1).all(is_clean),
-            Op::Cast(CastOp::Trunc) => func.flags(value).contains(Flags::NUW) && is_clean(func.operand(value, 0)),
+            Op::Cast(CastOp::Trunc) => {
+                func.flags(value).contains(Flags::NUW) && is_clean(func.operand(value, 0))
+            }
             Op::Phi => func.operand_count(value) <= 3 && func.operands(value).all(is_clean),
             Op::Intrinsic(which, ..) => {
                 use Intrinsic::*;
                 bits == 32
-                    && matches!(which, SMax | SMin | UMax | UMin | Abs | BSwap | CtPop | Ctlz | Cttz | FShl | FShr)
+                    && matches!(
+                        which,
+                        SMax | SMin | UMax | UMin | Abs | BSwap | CtPop | Ctlz | Cttz | FShl | FShr
+                    )
             }
             _ => false,
         }
@@ -361,7 +389,11 @@ impl Selection<'_> {
     /// An integer with zeros above its width.
     pub(super) fn zero_extended(&mut self, value: Value) -> Reg {
         let reg = self.reg(value);
-        if self.is_zero_extended(value) { reg } else { self.keep_low_bits(reg, width(self.func.ty(value))) }
+        if self.is_zero_extended(value) {
+            reg
+        } else {
+            self.keep_low_bits(reg, width(self.func.ty(value)))
+        }
     }
 
     /// The low `bits` of a register, fewer than 64, with zeros above.
@@ -386,7 +418,11 @@ impl Selection<'_> {
             return self.reg(value);
         }
         if let Some(number) = self.number(value) {
-            return self.number_reg(if size == Size::S32 { i64::from(number as u32) } else { number });
+            return self.number_reg(if size == Size::S32 {
+                i64::from(number as u32)
+            } else {
+                number
+            });
         }
         if let Some(from) = exact_size(ty) {
             let op = [X86::Movsx8, X86::Movsx16, X86::Movsx32][from as usize];

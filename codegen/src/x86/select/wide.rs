@@ -62,7 +62,11 @@ impl Selection<'_> {
         if let (Some(low), Some(high)) = (self.part_number(value, 0), self.part_number(value, 1)) {
             return high == low >> 63;
         }
-        let (Part::Value(low), Part::Value(high)) = (self.part(value, 0), self.part(value, 1)) else { return false };
-        self.as_binary(high, BinOp::AShr).is_some_and(|[source, count]| source == low && self.number(count) == Some(63))
+        let (Part::Value(low), Part::Value(high)) = (self.part(value, 0), self.part(value, 1))
+        else {
+            return false;
+        };
+        self.as_binary(high, BinOp::AShr)
+            .is_some_and(|[source, count]| source == low && self.number(count) == Some(63))
     }
 }

@@ -1,4 +1,5 @@
-//! `x86_fp80`. A value lives in two general registers, and visits the x87 stack through memory for each operation.
+//! `x86_fp80`. A value lives in two general registers, and visits the x87 stack through memory for
+//! each operation.
 
 use gepard_ir::{BinOp, CastOp, Type, Value};
 use smallvec::SmallVec;
@@ -14,7 +15,9 @@ const TRUNCATE: i32 = 0xc00;
 impl Selection<'_> {
     /// Sixteen bytes of the frame that hold nothing from one IR instruction to the next.
     fn scratch(&mut self) -> Address {
-        Address::slot(*self.entry.scratch.get_or_insert_with(|| self.machine.frame.add_slot(16, 16)))
+        Address::slot(
+            *self.entry.scratch.get_or_insert_with(|| self.machine.frame.add_slot(16, 16)),
+        )
     }
 
     fn x87(&mut self, op: X86) {
@@ -27,7 +30,8 @@ impl Selection<'_> {
         self.x87_push_parts(Type::I64, &parts);
     }
 
-    /// Pushes the float whose registers come first in `parts`. An `x86_fp80` is known by its `part` type of `i64`.
+    /// Pushes the float whose registers come first in `parts`. An `x86_fp80` is known by its `part`
+    /// type of `i64`.
     pub(super) fn x87_push_parts(&mut self, part: Type, parts: &[Reg]) {
         match part {
             Type::F32 => self.x87_push_reg(X86::Fld32, Size::S32, parts[0]),
@@ -76,7 +80,8 @@ impl Selection<'_> {
         self.push(Inst::new(op, size).mem(scratch));
     }
 
-    /// Pops the x87 stack into a float of type `ty`, which starts at part `first` of the result of `inst`.
+    /// Pops the x87 stack into a float of type `ty`, which starts at part `first` of the result of
+    /// `inst`.
     pub(super) fn x87_pop_float(&mut self, ty: Type, inst: Value, first: u32) {
         if ty == FP80 {
             return self.x87_pop(inst, first);
@@ -115,8 +120,11 @@ impl Selection<'_> {
     pub(super) fn x87_cast(&mut self, inst: Value, op: CastOp) {
         let source = self.func.operand(inst, 0);
         if matches!(op, CastOp::SiToFp | CastOp::UiToFp) {
-            let word =
-                if op == CastOp::SiToFp { self.sign_extended(source, Size::S64) } else { self.zero_extended(source) };
+            let word = if op == CastOp::SiToFp {
+                self.sign_extended(source, Size::S64)
+            } else {
+                self.zero_extended(source)
+            };
             self.x87_push_reg(X86::Fild64, Size::S64, word);
         } else {
             self.x87_push_float(source);

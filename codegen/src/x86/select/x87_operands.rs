@@ -1,8 +1,9 @@
 //! The operands of inline assembly that lie on the x87 stack.
 //!
-//! The stack is empty between IR instructions, so the inputs are pushed just before the assembly: those of a fixed
-//! depth on top, and those that may be anywhere (`f`) below. The assembly pops each fixed input whose register is also
-//! an output or clobbered, and then pushes its outputs. The inputs that it leaves are below those.
+//! The stack is empty between IR instructions, so the inputs are pushed just before the assembly:
+//! those of a fixed depth on top, and those that may be anywhere (`f`) below. The assembly pops
+//! each fixed input whose register is also an output or clobbered, and then pushes its outputs. The
+//! inputs that it leaves are below those.
 
 use gepard_ir::Value;
 
@@ -22,7 +23,8 @@ impl X87Operands {
         // Sets of depths.
         let (mut inputs, mut outputs, mut clobbers) = (0u32, 0, 0);
         for constraint in constraints {
-            let source = constraint.tied.and_then(|output| constraints.get(output)).unwrap_or(constraint);
+            let source =
+                constraint.tied.and_then(|output| constraints.get(output)).unwrap_or(constraint);
             match (constraint.kind, source.x87_place()) {
                 (Kind::Output, Some(X87Place::Anywhere)) => {
                     return Err(malformed("an output on the x87 stack must name its register"));
@@ -34,12 +36,18 @@ impl X87Operands {
             }
         }
         let popped = inputs & (outputs | clobbers);
-        for (depths, what) in [(inputs, "inputs"), (outputs, "outputs"), (popped, "popped inputs")] {
+        for (depths, what) in [(inputs, "inputs"), (outputs, "outputs"), (popped, "popped inputs")]
+        {
             if depths.count_ones() != depths.trailing_ones() {
-                return Err(Cause::Assembly(format!("the {what} on the x87 stack do not lie together on its top")));
+                return Err(Cause::Assembly(format!(
+                    "the {what} on the x87 stack do not lie together on its top"
+                )));
             }
         }
-        Ok(Self { inputs: vec![None; inputs.count_ones() as usize], popped: popped.count_ones() as usize })
+        Ok(Self {
+            inputs: vec![None; inputs.count_ones() as usize],
+            popped: popped.count_ones() as usize,
+        })
     }
 
     /// Returns the input's depth when the assembly starts.

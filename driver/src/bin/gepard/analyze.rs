@@ -39,8 +39,11 @@ enum Format {
 impl Analyze {
     pub fn run(&self) -> Result<(), Failure> {
         use Analysis::{CallGraph, Dominators, Lattice, Loops, Ranges, Scev};
-        let analyses =
-            if self.show.is_empty() { &[Dominators, Loops, Scev, Ranges, Lattice, CallGraph] } else { &self.show[..] };
+        let analyses = if self.show.is_empty() {
+            &[Dominators, Loops, Scev, Ranges, Lattice, CallGraph]
+        } else {
+            &self.show[..]
+        };
         self.common.case("analyze", Level::O0).begin();
         let findings = process(&self.common, &self.common.options(Level::O0), |input, options| {
             let (module, report) = gepard::optimize(input, options)?;
@@ -62,7 +65,12 @@ pub struct Inspection {
     #[arg(long, value_name = "FILE.html", value_parser = PathBufValueParser::new().try_map(unless_ir), help_heading = "Diagnostics")]
     report: Option<PathBuf>,
     /// Show only this function; * and ? are wildcards, and it can be repeated
-    #[arg(long = "function", value_name = "NAME", requires = "report", help_heading = "Diagnostics")]
+    #[arg(
+        long = "function",
+        value_name = "NAME",
+        requires = "report",
+        help_heading = "Diagnostics"
+    )]
     functions: Vec<String>,
 }
 
@@ -77,12 +85,13 @@ impl Inspection {
         Selection::new(&self.functions)
     }
 
-    /// Writes the page, if one is wanted. It comes from a run of its own, so it cannot change the real output, and it
-    /// is there even if the real run fails.
+    /// Writes the page, if one is wanted. It comes from a run of its own, so it cannot change the
+    /// real output, and it is there even if the real run fails.
     pub fn write_report(&self, sources: &[Source<'_>], options: &Options) -> Result<(), Failure> {
         let Some(path) = &self.report else { return Ok(()) };
-        let history =
-            sources::process(sources, options, |input, options| History::record(input, options, &self.selection()))?;
+        let history = sources::process(sources, options, |input, options| {
+            History::record(input, options, &self.selection())
+        })?;
         let title = sources[0].name.file_name().unwrap_or_default().to_string_lossy();
         files::write(path, |sink| history.write_html(&title, sink))
     }

@@ -5,7 +5,9 @@ use std::io::Cursor;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use ar_archive_writer::{ArchiveKind, DEFAULT_OBJECT_READER, NewArchiveMember, write_archive_to_stream};
+use ar_archive_writer::{
+    ArchiveKind, DEFAULT_OBJECT_READER, NewArchiveMember, write_archive_to_stream,
+};
 use gepard::ir::is_bitcode;
 use object::read::archive::ArchiveFile;
 
@@ -20,13 +22,16 @@ pub struct Uncompiled<'a> {
 }
 
 impl<'a> Uncompiled<'a> {
-    /// Looks at a word of a linker's command line. What is wrong with a file is the linker's to report.
+    /// Looks at a word of a linker's command line. What is wrong with a file is the linker's to
+    /// report.
     pub fn at(word: &'a OsStr) -> Option<Self> {
         let path = Path::new(word);
-        let is_input =
-            matches!(path.extension()?.as_bytes(), b"o" | b"a" | b"rlib") && programs::after("-", word).is_none();
+        let is_input = matches!(path.extension()?.as_bytes(), b"o" | b"a" | b"rlib")
+            && programs::after("-", word).is_none();
         let file = Self { path, contents: is_input.then(|| files::browse(path))?.ok()? };
-        file.members().is_ok_and(|members| members.iter().any(|member| is_bitcode(member.bytes))).then_some(file)
+        file.members()
+            .is_ok_and(|members| members.iter().any(|member| is_bitcode(member.bytes)))
+            .then_some(file)
     }
 
     fn members(&self) -> object::Result<Vec<Source<'_>>> {
@@ -36,12 +41,16 @@ impl<'a> Uncompiled<'a> {
         }
         let members = ArchiveFile::parse(bytes)?.members().map(|member| {
             let member = member?;
-            Ok(Source { name: OsStr::from_bytes(member.name()).as_ref(), bytes: member.data(bytes)? })
+            Ok(Source {
+                name: OsStr::from_bytes(member.name()).as_ref(),
+                bytes: member.data(bytes)?,
+            })
         });
         members.collect()
     }
 
-    /// All members, with `objects` in the places of the first that are bitcode, and without the other bitcode.
+    /// All members, with `objects` in the places of the first that are bitcode, and without the
+    /// other bitcode.
     ///
     /// The order matters, since a linker takes the first member that defines a symbol, even weakly.
     pub fn with_objects<'s>(&'s self, objects: &'s [Vec<u8>]) -> Vec<Source<'s>> {
@@ -63,11 +72,18 @@ impl<'a> Uncompiled<'a> {
     }
 }
 
-/// Replaces the file at `path` by an archive of `members`, in their order and with an index of their symbols.
+/// Replaces the file at `path` by an archive of `members`, in their order and with an index of
+/// their symbols.
 pub fn write(path: &Path, members: &[Source<'_>]) -> Result<(), Failure> {
     let members: Vec<_> = members
         .iter()
-        .map(|member| NewArchiveMember::new(member.bytes, &DEFAULT_OBJECT_READER, member.name.display().to_string()))
+        .map(|member| {
+            NewArchiveMember::new(
+                member.bytes,
+                &DEFAULT_OBJECT_READER,
+                member.name.display().to_string(),
+            )
+        })
         .collect();
     files::write(path, |sink| {
         let (mut archive, is_thin) = (Cursor::new(Vec::new()), false);

@@ -67,10 +67,18 @@ fn parse_own() -> Command {
     // LLVM's tools spell long options with one dash, and their users' scripts do too.
     let is_long = |word: &str| {
         let name = word.strip_prefix('-').and_then(|word| word.split('=').next());
-        matches!(name, Some("passes" | "data-layout" | "print-after" | "time-passes" | "verify-each" | "stats"))
+        matches!(
+            name,
+            Some(
+                "passes" | "data-layout" | "print-after" | "time-passes" | "verify-each" | "stats"
+            )
+        )
     };
     let respell = |word: OsString| {
-        word.to_str().filter(|text| is_long(text)).map(|text| format!("-{text}").into()).unwrap_or(word)
+        word.to_str()
+            .filter(|text| is_long(text))
+            .map(|text| format!("-{text}").into())
+            .unwrap_or(word)
     };
     Command::parse_from(std::env::args_os().map(respell))
 }
@@ -122,7 +130,9 @@ pub struct Opt {
 impl Opt {
     /// Whoever names a `.bc` file expects bitcode, as from LLVM's `opt`.
     pub fn refuse_bitcode(&self) -> Result<(), Failure> {
-        if !self.text && self.output.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("bc")) {
+        if !self.text
+            && self.output.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("bc"))
+        {
             let cause = "Gepard cannot write bitcode: name a .ll file, which llvm-as can convert, or add -S for text";
             return Err(Failure::about(&self.output, cause));
         }
@@ -141,7 +151,8 @@ pub struct Common {
     /// Run these passes in place of the level's, whatever their size and profit thresholds say
     #[arg(long, value_name = "A,B", value_parser = Passes::parse)]
     passes: Option<Passes>,
-    /// How many threads to use; the output is the same for any [default: all cores, as far as a jobserver allows]
+    /// How many threads to use; the output is the same for any [default: all cores, as far as a
+    /// jobserver allows]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
     /// Replace the module's data layout
@@ -172,7 +183,8 @@ pub struct Common {
 impl Common {
     /// How `subcommand` would do the same work on another input.
     pub fn case(&self, subcommand: &str, default: Level) -> Case {
-        let mut command = format!("{subcommand} -{:?}", self.level.map_or(default, LevelName::level));
+        let mut command =
+            format!("{subcommand} -{:?}", self.level.map_or(default, LevelName::level));
         if let Some(passes) = &self.passes {
             command += &format!(" -passes={}", passes.list);
         }
@@ -195,7 +207,10 @@ impl Common {
     pub fn options(&self, default: Level) -> Options {
         let defaults = Options::new(self.level.map_or(default, LevelName::level));
         Options {
-            pipeline: self.passes.as_ref().map_or(defaults.pipeline, |passes| passes.pipeline.clone()),
+            pipeline: self
+                .passes
+                .as_ref()
+                .map_or(defaults.pipeline, |passes| passes.pipeline.clone()),
             target: match self.tune {
                 Tune::X86_64 => &X86_64,
                 Tune::Narrow => &NarrowTarget,

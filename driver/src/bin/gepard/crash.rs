@@ -1,4 +1,5 @@
-//! What the user is told after an internal error: where it struck, and how to make a small example of it.
+//! What the user is told after an internal error: where it struck, and how to make a small example
+//! of it.
 
 use std::fmt::Display;
 use std::panic::{self, PanicHookInfo};
@@ -42,8 +43,13 @@ impl Case {
         let saved = Path::new("crash.bc");
         let (preparation, input) = match &self.origin {
             Origin::File(path) => ("run", path.as_path()),
-            Origin::Other => ("save the module, as `gepard opt IN... -o crash.ll` does, and run", "crash.ll".as_ref()),
-            Origin::Clang => ("repeat the command with `-c -emit-llvm -o crash.bc`, and run", saved),
+            Origin::Other => (
+                "save the module, as `gepard opt IN... -o crash.ll` does, and run",
+                "crash.ll".as_ref(),
+            ),
+            Origin::Clang => {
+                ("repeat the command with `-c -emit-llvm -o crash.bc`, and run", saved)
+            }
             Origin::Rustc => (
                 "build with `RUSTFLAGS='--emit=llvm-bc -Ccodegen-units=1'`, copy the crate's `.bc` file from `deps` to \
                  crash.bc, and run",
@@ -51,20 +57,25 @@ impl Case {
             ),
         };
         let test = format!("gepard {} {{}} -o /dev/null; test $? = {STATUS}", self.command);
-        format!(" To reduce the input, {preparation}\n    gepard-fuzz reduce {} --test '{test}'", input.display())
+        format!(
+            " To reduce the input, {preparation}\n    gepard-fuzz reduce {} --test '{test}'",
+            input.display()
+        )
     }
 }
 
 static CASE: Mutex<Option<Case>> = Mutex::new(None);
 
-/// From now on, a panic on any thread is reported and ends the process, whether panics unwind or abort.
+/// From now on, a panic on any thread is reported and ends the process, whether panics unwind or
+/// abort.
 pub fn catch_panics() {
     panic::set_hook(Box::new(report_and_exit));
 }
 
 /// The whole message about an internal error.
 pub fn explain(cause: impl Display) -> String {
-    let mut message = format!("internal error: {cause}\nThis is a bug in Gepard {}.", env!("CARGO_PKG_VERSION"));
+    let mut message =
+        format!("internal error: {cause}\nThis is a bug in Gepard {}.", env!("CARGO_PKG_VERSION"));
     if let Some(case) = &*CASE.lock().unwrap_or_else(PoisonError::into_inner) {
         message += &case.advice();
     }
@@ -84,7 +95,8 @@ fn report_and_exit(panic: &PanicHookInfo<'_>) {
     if backtrace.status() == std::backtrace::BacktraceStatus::Captured {
         tell(&backtrace.to_string());
     }
-    // SAFETY: it only ends the process. `exit` would run destructors under the threads that are still at work.
+    // SAFETY: it only ends the process. `exit` would run destructors under the threads that are
+    // still at work.
     unsafe { libc::_exit(STATUS.into()) }
 }
 
@@ -102,7 +114,8 @@ mod tests {
     /// Set in the process that is to fail.
     const FOLDER: &str = "GEPARD_TEST_FOLDER";
 
-    static FAULTY: Pass = Pass { name: "faulty", summary: "", run: Run::Function(fail_on_helper_thread) };
+    static FAULTY: Pass =
+        Pass { name: "faulty", summary: "", run: Run::Function(fail_on_helper_thread) };
 
     fn fail_on_helper_thread(_: &mut Function, _: &Context, _: &mut Workspace) -> Changed {
         // The test's own thread has a name, and waits here for the other to fail.
@@ -115,7 +128,8 @@ mod tests {
     fn fail_while_writing(folder: &Path) {
         catch_panics();
         Case::compiling(Origin::File("in.ll".into()), Level::O1).begin();
-        let mut options = Options { threads: NonZeroUsize::new(2).unwrap(), ..Options::new(Level::O0) };
+        let mut options =
+            Options { threads: NonZeroUsize::new(2).unwrap(), ..Options::new(Level::O0) };
         options.pipeline.push(&FAULTY);
         let _scratch = temporary::Scratch::inside(folder);
         let _ = crate::files::write(&folder.join("out.o"), |sink| {
@@ -135,9 +149,16 @@ mod tests {
         let output = test.output().unwrap();
         let message = String::from_utf8(output.stderr).unwrap();
         assert_eq!(output.status.code(), Some(70), "{message}");
-        let blames = |name| format!("internal error: in the pass `faulty`, on the function `{name}`: planted (");
-        assert!(message.starts_with(&blames("first")) || message.starts_with(&blames("second")), "{message}");
-        assert!(message.contains("gepard-fuzz reduce in.ll --test 'gepard compile -O1 {} -o /dev/null; test $? = 70'"));
+        let blames = |name| {
+            format!("internal error: in the pass `faulty`, on the function `{name}`: planted (")
+        };
+        assert!(
+            message.starts_with(&blames("first")) || message.starts_with(&blames("second")),
+            "{message}"
+        );
+        assert!(message.contains(
+            "gepard-fuzz reduce in.ll --test 'gepard compile -O1 {} -o /dev/null; test $? = 70'"
+        ));
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
     }
 }

@@ -37,8 +37,11 @@ impl Deref for Contents {
 }
 
 pub fn read(path: &Path) -> Result<Contents, Failure> {
-    let contents =
-        if is_standard_stream(path) { stream(io::stdin()) } else { map(path, MmapOptions::new().populate()) };
+    let contents = if is_standard_stream(path) {
+        stream(io::stdin())
+    } else {
+        map(path, MmapOptions::new().populate())
+    };
     contents.map_err(|error| Failure::unreadable(path, error))
 }
 
@@ -59,14 +62,17 @@ fn map(path: &Path, options: &MmapOptions) -> io::Result<Contents> {
     if !file.metadata()?.is_file() {
         return stream(file);
     }
-    // SAFETY: the mapping is only read, and an output replaces a file without changing it. Like every compiler that
-    // maps its input, we rely on no other process changing the file meanwhile.
+    // SAFETY: the mapping is only read, and an output replaces a file without changing it. Like
+    // every compiler that maps its input, we rely on no other process changing the file meanwhile.
     unsafe { options.map(&file) }.map(Contents::Mapped)
 }
 
-/// Replaces the file or link at `path` by what `fill` writes, or leaves it as it was. A descriptor, device or pipe is
-/// written to instead.
-pub fn write(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Failure> {
+/// Replaces the file or link at `path` by what `fill` writes, or leaves it as it was. A descriptor,
+/// device or pipe is written to instead.
+pub fn write(
+    path: &Path,
+    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<(), Failure> {
     let write = || {
         if is_standard_stream(path) {
             fill(&mut io::stdout().lock())?;
@@ -80,7 +86,8 @@ pub fn write(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -
     write().map_err(|error| Failure::unwritable(path, error))
 }
 
-/// Opens an output that cannot be replaced, because renaming over it would destroy it or lose what else goes there.
+/// Opens an output that cannot be replaced, because renaming over it would destroy it or lose what
+/// else goes there.
 fn open_stream(path: &Path) -> io::Result<Option<File>> {
     if path.symlink_metadata().map_or(true, |metadata| metadata.is_file()) {
         return Ok(None);
@@ -118,10 +125,12 @@ impl Descriptor {
     }
 }
 
-/// Unlike a file that is opened anew, a duplicate shares its position with whoever else writes to the descriptor.
+/// Unlike a file that is opened anew, a duplicate shares its position with whoever else writes to
+/// the descriptor.
 #[allow(unsafe_code)]
 fn duplicate(descriptor: RawFd) -> io::Result<File> {
-    // SAFETY: the call fails unless the descriptor is open, and otherwise returns a new one that nothing else owns.
+    // SAFETY: the call fails unless the descriptor is open, and otherwise returns a new one that
+    // nothing else owns.
     unsafe {
         match libc::fcntl(descriptor, libc::F_DUPFD_CLOEXEC, 0) {
             -1 => Err(io::Error::last_os_error()),
@@ -149,7 +158,10 @@ struct SparseFile<'a> {
 impl Write for SparseFile<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         // Zeros are the only bytes that start with one and equal themselves shifted.
-        if bytes.len() >= SparseBytes::HOLE && bytes[0] == 0 && bytes[1..] == bytes[..bytes.len() - 1] {
+        if bytes.len() >= SparseBytes::HOLE
+            && bytes[0] == 0
+            && bytes[1..] == bytes[..bytes.len() - 1]
+        {
             self.hole += bytes.len() as i64;
             return Ok(bytes.len());
         }

@@ -1,7 +1,7 @@
 //! Puts the main thread's heap on huge pages.
 //!
-//! A compilation is short and touches most of its memory once, so faulting that memory in 4 KiB at a time is a tenth
-//! of the whole run.
+//! A compilation is short and touches most of its memory once, so faulting that memory in 4 KiB at
+//! a time is a tenth of the whole run.
 
 use libc::{M_MMAP_MAX, M_TOP_PAD, M_TRIM_THRESHOLD, MADV_HUGEPAGE, c_int, c_void};
 
@@ -13,7 +13,8 @@ const GROWTH: c_int = 4 << 20;
 /// glibc's own limit on separately mapped blocks.
 const DEFAULT_MMAP_MAX: c_int = 65536;
 
-// glibc's own functions, since an allocator that is preloaded in their place might really hand out the reserve.
+// glibc's own functions, since an allocator that is preloaded in their place might really hand out
+// the reserve.
 #[allow(unsafe_code)]
 unsafe extern "C" {
     fn __libc_malloc(size: usize) -> *mut c_void;
@@ -23,8 +24,9 @@ unsafe extern "C" {
 /// Each step is advice: if one fails, allocation works as before.
 #[allow(unsafe_code)]
 pub fn use_huge_pages() {
-    // SAFETY: no other thread runs yet, as `mallopt` requires. `madvise` covers only pages inside the live block and
-    // changes no contents, and the block is not used after `realloc` has shrunk it.
+    // SAFETY: no other thread runs yet, as `mallopt` requires. `madvise` covers only pages inside
+    // the live block and changes no contents, and the block is not used after `realloc` has shrunk
+    // it.
     unsafe {
         libc::mallopt(M_TRIM_THRESHOLD, c_int::MAX);
         libc::mallopt(M_MMAP_MAX, 0);

@@ -1,6 +1,7 @@
 //! The threads that make's or cargo's jobserver allows.
 //!
-//! A compilation is short, so it takes the tokens that are free when it starts and never waits for more.
+//! A compilation is short, so it takes the tokens that are free when it starts and never waits for
+//! more.
 
 use std::num::NonZeroUsize;
 
@@ -16,11 +17,19 @@ impl Jobs {
     /// As many threads as are free, up to `wanted`. Without a jobserver, all are.
     #[allow(unsafe_code)]
     pub fn up_to(wanted: NonZeroUsize) -> Self {
-        // SAFETY: the descriptors that the environment names may have been closed and their numbers reused. They are
-        // accepted only if both are pipes, and this process holds no pipe of its own while it compiles.
+        // SAFETY: the descriptors that the environment names may have been closed and their numbers
+        // reused. They are accepted only if both are pipes, and this process holds no pipe of its
+        // own while it compiles.
         let tokens: Vec<_> = match unsafe { Client::from_env_ext(true) }.client {
-            Ok(server) => (1..wanted.get()).map_while(|_| server.try_acquire().ok().flatten()).collect(),
-            Err(error) if matches!(error.kind(), FromEnvErrorKind::NoEnvVar | FromEnvErrorKind::NoJobserver) => {
+            Ok(server) => {
+                (1..wanted.get()).map_while(|_| server.try_acquire().ok().flatten()).collect()
+            }
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    FromEnvErrorKind::NoEnvVar | FromEnvErrorKind::NoJobserver
+                ) =>
+            {
                 return Self { threads: wanted, _tokens: Vec::new() };
             }
             // A parallel make that keeps its jobserver from this recipe counts it as one job.

@@ -1,7 +1,7 @@
 //! Options for LLVM itself, as clang's `-mllvm` and rustc's `-Cllvm-args` pass them on.
 //!
-//! There are thousands, and some ask for a defence or change what code means. So only those that are known to be
-//! harmless are accepted.
+//! There are thousands, and some ask for a defence or change what code means. So only those that
+//! are known to be harmless are accepted.
 
 use crate::Failure;
 
@@ -38,15 +38,18 @@ const PRESENTATION: &[&str] = &[
     "x86-asm-syntax",
 ];
 
-/// They concern IR that Gepard refuses where it occurs. Older versions of clang add the second to every job.
+/// They concern IR that Gepard refuses where it occurs. Older versions of clang add the second to
+/// every job.
 const FOR_REFUSED_IR: &[&str] = &["enable-matrix", "treat-scalable-fixed-error-as-warning"];
 
 /// Refuses `option`, which followed `flag`, unless it is harmless to ignore.
 pub fn check(flag: &str, option: &str) -> Result<(), Failure> {
-    // A word without a dash is the value of the option before it, unless it names a file of options.
+    // A word without a dash is the value of the option before it, unless it names a file of
+    // options.
     let is_value = !option.starts_with(['-', '@']);
     let name = option.trim_start_matches('-').split('=').next().unwrap_or_default();
-    if is_value || [TUNING, PRESENTATION, FOR_REFUSED_IR].iter().any(|names| names.contains(&name)) {
+    if is_value || [TUNING, PRESENTATION, FOR_REFUSED_IR].iter().any(|names| names.contains(&name))
+    {
         return Ok(());
     }
     Err(Failure::refusing(&format!("{flag}{option}")))

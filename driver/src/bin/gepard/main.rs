@@ -82,8 +82,12 @@ impl Failure {
     fn in_input(path: &Path, error: Error) -> Self {
         let path = if files::is_standard_stream(path) { Path::new("<stdin>") } else { path };
         match error {
-            Error::Read(error) => Self { message: error.render(&path.to_string_lossy()), status: 1 },
-            error if error.is_internal() => Self { message: crash::explain(error), status: crash::STATUS },
+            Error::Read(error) => {
+                Self { message: error.render(&path.to_string_lossy()), status: 1 }
+            }
+            error if error.is_internal() => {
+                Self { message: crash::explain(error), status: crash::STATUS }
+            }
             error => Self::about(path, error),
         }
     }
@@ -101,14 +105,17 @@ fn run(command: Command) -> Result<(), Failure> {
             let mut options = compile.common.options(Level::O2);
             compile.common.case("compile", Level::O2).begin();
             compile.configure(&mut options.codegen);
-            let object = process(&compile.common, &options, |input, options| gepard::compile_sparsely(input, options))?;
+            let object = process(&compile.common, &options, |input, options| {
+                gepard::compile_sparsely(input, options)
+            })?;
             files::write(&compile.output, |sink| object.write_to(sink))
         }
         Command::Opt(opt) => {
             opt.refuse_bitcode()?;
             opt.common.case("opt", Level::O0).begin();
             let options = opt.common.options(Level::O0);
-            let module = process(&opt.common, &options, |input, options| gepard::optimize(input, options))?;
+            let module =
+                process(&opt.common, &options, |input, options| gepard::optimize(input, options))?;
             // The process ends sooner than the module could be freed.
             let module = std::mem::ManuallyDrop::new(module);
             files::write(&opt.output, |sink| module.write_text(sink))
@@ -130,11 +137,14 @@ fn process<T>(
     options: &Options,
     work: impl FnOnce(Input<'_>, &Options) -> Result<(T, Report), Error>,
 ) -> Result<T, Failure> {
-    let contents = common.inputs.iter().map(|path| files::read(path)).collect::<Result<Vec<_>, _>>()?;
-    let sources: Vec<_> = common.inputs.iter().zip(&contents).map(|(name, bytes)| Source { name, bytes }).collect();
+    let contents =
+        common.inputs.iter().map(|path| files::read(path)).collect::<Result<Vec<_>, _>>()?;
+    let sources: Vec<_> =
+        common.inputs.iter().zip(&contents).map(|(name, bytes)| Source { name, bytes }).collect();
     common.inspection.write_report(&sources, options)?;
     let jobs = Jobs::up_to(options.threads);
-    let (result, report) = sources::process(&sources, &Options { threads: jobs.threads, ..options.clone() }, work)?;
+    let (result, report) =
+        sources::process(&sources, &Options { threads: jobs.threads, ..options.clone() }, work)?;
     for warning in report.warnings() {
         warn(sources[0].name, warning);
     }

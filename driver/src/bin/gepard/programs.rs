@@ -11,7 +11,8 @@ use std::process::{Command, ExitStatus, Output, Stdio};
 use crate::temporary::Scratch;
 use crate::{Failure, files, response};
 
-/// Arguments of more bytes than this go to a program in a file. Linux allows at least twice as many.
+/// Arguments of more bytes than this go to a program in a file. Linux allows at least twice as
+/// many.
 const LONGEST_COMMAND: usize = 64 << 10;
 
 pub fn cannot_run(command: &Command, error: io::Error) -> Failure {
@@ -43,7 +44,8 @@ pub fn run_with(program: &OsStr, args: &[OsString]) -> Result<(), Failure> {
     with_command(program, args, run)
 }
 
-/// Like [`run_with`], but keeps what the program writes to standard error, and leaves its status unchecked.
+/// Like [`run_with`], but keeps what the program writes to standard error, and leaves its status
+/// unchecked.
 pub fn run_keeping_errors(program: &OsStr, args: &[OsString]) -> Result<Output, Failure> {
     with_command(program, args, |command| {
         command.stdin(Stdio::inherit()).stdout(Stdio::inherit());
@@ -77,7 +79,8 @@ pub fn after<'a>(prefix: &str, word: &'a OsStr) -> Option<&'a OsStr> {
 
 /// Prints a program's version, and then Gepard's. One write lets `| head -1` end quietly.
 pub fn add_identity(command: &mut Command, label: &str) -> Result<(), Failure> {
-    let answer = command.stderr(Stdio::inherit()).output().map_err(|error| cannot_run(command, error))?;
+    let answer =
+        command.stderr(Stdio::inherit()).output().map_err(|error| cannot_run(command, error))?;
     let text = [answer.stdout, format!("{label} {}\n", identity()?).into()].concat();
     if answer.status.success() {
         files::write(Path::new("-"), |sink| sink.write_all(&text))
@@ -90,5 +93,10 @@ pub fn add_identity(command: &mut Command, label: &str) -> Result<(), Failure> {
 pub fn identity() -> Result<String, Failure> {
     let path = Path::new("/proc/self/exe");
     let file = path.metadata().map_err(|error| Failure::unreadable(path, error))?;
-    Ok(format!("{}-{:x}-{:x}", env!("CARGO_PKG_VERSION"), file.len(), file.mtime() * 1_000_000_000 + file.mtime_nsec()))
+    Ok(format!(
+        "{}-{:x}-{:x}",
+        env!("CARGO_PKG_VERSION"),
+        file.len(),
+        file.mtime() * 1_000_000_000 + file.mtime_nsec()
+    ))
 }

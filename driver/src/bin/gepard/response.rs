@@ -11,8 +11,8 @@ const MAX_DEPTH: usize = 32;
 
 /// Replaces each `@FILE` by the words in the file, which may name other such files.
 ///
-/// If a file cannot be read or includes itself, the word stays, for the program that gets it to judge. So does one
-/// that names a pipe, which can be read only once.
+/// If a file cannot be read or includes itself, the word stays, for the program that gets it to
+/// judge. So does one that names a pipe, which can be read only once.
 pub fn expand(args: &[OsString]) -> Vec<OsString> {
     let mut expanded = Vec::new();
     for arg in args {
@@ -40,7 +40,8 @@ fn expand_word(word: &OsStr, depth: usize, expanded: &mut Vec<OsString>) -> Resu
     Ok(())
 }
 
-/// White space separates words, except within single or double quotes. A backslash protects the next byte anywhere.
+/// White space separates words, except within single or double quotes. A backslash protects the
+/// next byte anywhere.
 fn split(text: &[u8]) -> Vec<OsString> {
     let mut words = Vec::new();
     let mut word: Option<Vec<u8>> = None;

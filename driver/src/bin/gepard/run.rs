@@ -24,7 +24,8 @@ const ABORTED: i32 = 128 + libc::SIGABRT;
     .value_parser(clap::builder::TypedValueParser::map(clap::builder::OsStringValueParser::new(), PathBuf::from))
     .help("LLVM IR, or - for standard input; all that follows goes to the program")))]
 pub struct Run {
-    /// Use the reference interpreter, which reports undefined behaviour; it runs no passes unless they are asked for
+    /// Use the reference interpreter, which reports undefined behaviour; it runs no passes unless
+    /// they are asked for
     #[arg(long)]
     interpret: bool,
     /// Link this module with FILE
@@ -42,10 +43,17 @@ impl Run {
     pub fn run(mut self) -> Result<(), Failure> {
         // Gepard's own options have been respelled, which the program's must not be.
         let words: Vec<_> = std::env::args_os().collect();
-        let args: Vec<_> = words[words.len() - self.common.inputs.len()..].iter().map(|word| word.as_bytes()).collect();
+        let args: Vec<_> = words[words.len() - self.common.inputs.len()..]
+            .iter()
+            .map(|word| word.as_bytes())
+            .collect();
         self.common.inputs.splice(1.., std::mem::take(&mut self.link));
         // This is C's `exit`, which runs the program's destructors and flushes its streams.
-        std::process::exit(if self.interpret { self.interpret(&args)? } else { self.execute(&args)? })
+        std::process::exit(if self.interpret {
+            self.interpret(&args)?
+        } else {
+            self.execute(&args)?
+        })
     }
 
     fn failure(&self, cause: impl std::fmt::Display) -> Failure {
@@ -55,13 +63,22 @@ impl Run {
     fn interpret(&self, args: &[&[u8]]) -> Result<i32, Failure> {
         self.common.case("opt", Level::O0).begin();
         let options = self.common.options(Level::O0);
-        let mut module = process(&self.common, &options, |input, options| gepard::optimize(input, options))?;
+        let mut module =
+            process(&self.common, &options, |input, options| gepard::optimize(input, options))?;
         let unoptimized = gepard::Pipeline::for_level(Level::O0);
-        if options.pipeline.passes().any(|pass| unoptimized.passes().all(|basic| basic.name != pass.name)) {
+        if options
+            .pipeline
+            .passes()
+            .any(|pass| unoptimized.passes().all(|basic| basic.name != pass.name))
+        {
             drop_type_tags(&mut module);
         }
         restore_signals();
-        let streams = Streams { input: &mut io::stdin(), output: &mut io::stdout(), errors: &mut io::stderr() };
+        let streams = Streams {
+            input: &mut io::stdin(),
+            output: &mut io::stdout(),
+            errors: &mut io::stderr(),
+        };
         let ending = run_main(&module, args, streams);
         io::stdout().flush().map_err(|error| Failure::unwritable("-".as_ref(), error))?;
         ending.or_else(|fault| {
@@ -85,19 +102,26 @@ impl Run {
 
         self.common.case("compile", Level::O2).begin();
         let options = self.common.options(Level::O2);
-        let compiled = process(&self.common, &options, |input, options| gepard::jit::compile(input, options))?;
+        let compiled =
+            process(&self.common, &options, |input, options| gepard::jit::compile(input, options))?;
         if crate::run_linked::is_needed(compiled.object(), &self.load) {
             crate::run_linked::run(compiled.object(), &self.load, args)?;
         }
         let mut jit = gepard::jit::Jit::new(options);
-        let own = |arg: &&[u8]| CString::new(*arg).expect("an argument holds no null byte").into_raw();
+        let own =
+            |arg: &&[u8]| CString::new(*arg).expect("an argument holds no null byte").into_raw();
         let argv = args.iter().map(own).chain([std::ptr::null_mut()]).collect::<Vec<_>>().leak();
         restore_signals();
-        // SAFETY: the user asks for this program to be run, with these libraries. The code is never freed, since exit
-        // handlers and other threads may run until the process ends.
+        // SAFETY: the user asks for this program to be run, with these libraries. The code is never
+        // freed, since exit handlers and other threads may run until the process ends.
         unsafe {
-            self.load.iter().try_for_each(|library| jit.add_library(library)).map_err(Failure::new)?;
-            let code = std::mem::ManuallyDrop::new(jit.link(&compiled).map_err(|error| self.failure(error))?);
+            self.load
+                .iter()
+                .try_for_each(|library| jit.add_library(library))
+                .map_err(Failure::new)?;
+            let code = std::mem::ManuallyDrop::new(
+                jit.link(&compiled).map_err(|error| self.failure(error))?,
+            );
             let main = code.function::<Main>("main").map_err(|error| self.failure(error))?;
             drop(compiled);
             *libc::__errno_location() = 0;
@@ -120,7 +144,8 @@ fn restore_signals() {
     }
 }
 
-/// Passes leave the type tag on a load that they speculate, where it may be untrue through no fault of the program.
+/// Passes leave the type tag on a load that they speculate, where it may be untrue through no fault
+/// of the program.
 fn drop_type_tags(module: &mut Module) {
     let (functions, cx) = module.functions_mut();
     for func in functions {

@@ -1,7 +1,8 @@
 //! `gepard run` for a program that brings its own allocator.
 //!
-//! The C and C++ libraries must use that allocator from their first allocation on, and in this process they have long
-//! been using another. So the program is linked by `cc`, and takes the place of this process.
+//! The C and C++ libraries must use that allocator from their first allocation on, and in this
+//! process they have long been using another. So the program is linked by `cc`, and takes the place
+//! of this process.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -17,7 +18,10 @@ use crate::temporary::Scratch;
 use crate::{Failure, files, programs};
 
 pub fn is_needed(object: &[u8], libraries: &[OsString]) -> bool {
-    let mut files = libraries.iter().filter(|name| is_path(name)).filter_map(|path| files::browse(path.as_ref()).ok());
+    let mut files = libraries
+        .iter()
+        .filter(|name| is_path(name))
+        .filter_map(|path| files::browse(path.as_ref()).ok());
     replaces_allocator(object) || files.any(|library| replaces_allocator(&library))
 }
 
@@ -25,7 +29,9 @@ pub fn is_needed(object: &[u8], libraries: &[OsString]) -> bool {
 pub fn run(object: &[u8], libraries: &[OsString], args: &[&[u8]]) -> Result<(), Failure> {
     let program = link(object, libraries)?;
     let mut command = Command::new(format!("/proc/self/fd/{}", program.as_raw_fd()));
-    command.arg0(OsStr::from_bytes(args[0])).args(args[1..].iter().map(|arg| OsStr::from_bytes(arg)));
+    command
+        .arg0(OsStr::from_bytes(args[0]))
+        .args(args[1..].iter().map(|arg| OsStr::from_bytes(arg)));
     programs::hand_over(&mut command)
 }
 
@@ -36,13 +42,18 @@ fn link(object: &[u8], libraries: &[OsString]) -> Result<File, Failure> {
     files::write(&input, |sink| sink.write_all(object))?;
     let mut cc = Command::new("cc");
     cc.arg(&input).arg("-o").arg(&output).arg("-Wl,--no-as-needed");
-    for search_folder in std::env::split_paths(&std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default()) {
+    for search_folder in
+        std::env::split_paths(&std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default())
+    {
         cc.arg("-L").arg(Path::new(".").join(search_folder));
     }
     for library in libraries {
         if is_path(library) {
-            let path = std::path::absolute(library).map_err(|error| Failure::unreadable(library.as_ref(), error))?;
-            cc.arg(&path).args(["-Xlinker", "-rpath", "-Xlinker"]).arg(path.parent().unwrap_or(&path));
+            let path = std::path::absolute(library)
+                .map_err(|error| Failure::unreadable(library.as_ref(), error))?;
+            cc.arg(&path)
+                .args(["-Xlinker", "-rpath", "-Xlinker"])
+                .arg(path.parent().unwrap_or(&path));
         } else {
             cc.arg(programs::prefixed("-l:", library.as_ref()));
         }

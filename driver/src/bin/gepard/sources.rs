@@ -21,7 +21,8 @@ pub fn process<'a, T>(
     work: impl FnOnce(Input<'a>, &Options) -> Result<T, Error>,
 ) -> Result<T, Failure> {
     if let [source] = sources {
-        return work(source.bytes.into(), options).map_err(|error| Failure::in_input(source.name, error));
+        return work(source.bytes.into(), options)
+            .map_err(|error| Failure::in_input(source.name, error));
     }
     let how = ReadOptions { layout: options.layout.clone(), ..ReadOptions::default() };
     let read = |source: &Source<'_>| {

@@ -1,7 +1,8 @@
-//! Drafts and scratch folders, which are removed even if a signal or an internal error ends the process.
+//! Drafts and scratch folders, which are removed even if a signal or an internal error ends the
+//! process.
 //!
-//! Each name is listed before it is created. Names hold the process's id and stay on the list, so the signal handler
-//! needs no lock: it tries to remove them all.
+//! Each name is listed before it is created. Names hold the process's id and stay on the list, so
+//! the signal handler needs no lock: it tries to remove them all.
 
 use std::ffi::{CStr, CString, c_int};
 use std::fs::{self, File};
@@ -55,7 +56,8 @@ impl Scratch {
             Ok(rustix::fs::mkdir(path, Mode::RWXU)?)
         };
         let prefix = format!("gepard{}-", process::id());
-        let folder = tempfile::Builder::new().prefix(&prefix).disable_cleanup(true).make_in(parent, create);
+        let folder =
+            tempfile::Builder::new().prefix(&prefix).disable_cleanup(true).make_in(parent, create);
         Ok(Self(folder.map_err(|error| Failure::unwritable(parent, error))?.path().into()))
     }
 
@@ -72,7 +74,8 @@ impl Drop for Scratch {
 
 /// Like gcc, uses `/tmp` if `TMPDIR` names no folder that can be written.
 pub fn choose_folder() {
-    let is_usable = |folder: &Path| folder.is_dir() && rustix::fs::access(folder, Access::WRITE_OK).is_ok();
+    let is_usable =
+        |folder: &Path| folder.is_dir() && rustix::fs::access(folder, Access::WRITE_OK).is_ok();
     if env::var_os("TMPDIR").is_some_and(|folder| !is_usable(folder.as_ref())) {
         let _ = tempfile::env::override_temp_dir(Path::new("/tmp"));
     }
@@ -85,7 +88,8 @@ fn remember(path: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Removes every draft and scratch folder. It neither allocates nor locks, so a signal handler may call it.
+/// Removes every draft and scratch folder. It neither allocates nor locks, so a signal handler may
+/// call it.
 pub fn remove_all() {
     for (_, name) in &NAMES {
         if rustix::fs::unlink(name).is_err() {
@@ -95,7 +99,11 @@ pub fn remove_all() {
 }
 
 fn remove_folder(name: &CStr) -> rustix::io::Result<()> {
-    let folder = rustix::fs::open(name, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
+    let folder = rustix::fs::open(
+        name,
+        OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+        Mode::empty(),
+    )?;
     let mut buffer = [MaybeUninit::uninit(); 1024];
     let mut entries = RawDir::new(&folder, &mut buffer);
     while let Some(entry) = entries.next() {
@@ -109,7 +117,8 @@ fn remove_folder(name: &CStr) -> rustix::io::Result<()> {
 fn install_handlers() {
     extern "C" fn end(signal: c_int) {
         remove_all();
-        // SAFETY: both calls are allowed in a handler. The signal stays blocked until the handler returns.
+        // SAFETY: both calls are allowed in a handler. The signal stays blocked until the handler
+        // returns.
         unsafe {
             libc::signal(signal, libc::SIG_DFL);
             libc::raise(signal);

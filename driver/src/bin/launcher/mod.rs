@@ -1,4 +1,5 @@
-//! Starts the `gepard` that is installed beside this program, so that the compiler is linked only once.
+//! Starts the `gepard` that is installed beside this program, so that the compiler is linked only
+//! once.
 
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};

@@ -55,7 +55,8 @@ struct Run {
 struct Reduce {
     /// Text or bitcode
     file: PathBuf,
-    /// A shell command that exits with 0 if the module is interesting; `{}` stands for its path, or else it is appended
+    /// A shell command that exits with 0 if the module is interesting; `{}` stands for its path, or
+    /// else it is appended
     #[arg(long, value_name = "COMMAND")]
     test: String,
     /// Where to keep the smallest module so far [default: FILE with the extension reduced.ll]
@@ -92,14 +93,20 @@ fn parse_feature(name: &str) -> std::result::Result<Feature, String> {
 
 fn chosen_properties(Run { only, without, .. }: &Run) -> Result<Vec<Property>> {
     let mut properties = Property::all();
-    if let Some(name) = only.iter().find(|name| properties.iter().all(|property| property.name != *name)) {
+    if let Some(name) =
+        only.iter().find(|name| properties.iter().all(|property| property.name != *name))
+    {
         let known: Vec<_> = properties.iter().map(|property| property.name).collect();
-        return Err(format!("there is no property `{name}`; choose from {}", known.join(", ")).into());
+        return Err(
+            format!("there is no property `{name}`; choose from {}", known.join(", ")).into()
+        );
     }
     properties.retain(|property| only.is_empty() || only.iter().any(|name| name == property.name));
     let report = |tool: &&str| eprintln!("skipping what needs {tool}, which is not installed");
     properties.retain(|property| property.missing_tool().inspect(report).is_none());
-    properties.iter_mut().for_each(|property| property.features.retain(|feature| !without.contains(feature)));
+    properties
+        .iter_mut()
+        .for_each(|property| property.features.retain(|feature| !without.contains(feature)));
     Ok(properties)
 }
 
@@ -117,13 +124,16 @@ fn fuzz(run: &Run) -> Result<bool> {
     let (watchdog, hang_file) = (bench.watchdog(), run.out.join(format!("hang-{}.ll", run.seed)));
     std::thread::spawn(move || {
         let failure = Failure { class: "hang".into(), detail: format!("no answer after {HANG:?}") };
-        save(&hang_file, &watchdog.wait(HANG), &failure).unwrap_or_else(|error| eprintln!("error: {error}"));
+        save(&hang_file, &watchdog.wait(HANG), &failure)
+            .unwrap_or_else(|error| eprintln!("error: {error}"));
         std::process::exit(1);
     });
     let (mut next_progress, mut passed) = (PROGRESS_INTERVAL, true);
     while totals(&lanes).1 < Duration::from_secs(run.seconds) && (passed || run.keep_going) {
         let waiting = lanes.iter_mut().filter(|lane| !lane.has_failed);
-        let Some(lane) = waiting.min_by_key(|lane| lane.tally.time / lane.property.weight) else { break };
+        let Some(lane) = waiting.min_by_key(|lane| lane.tally.time / lane.property.weight) else {
+            break;
+        };
         if let Err(found) = lane.property.advance(&bench, run.seed, &mut lane.tally) {
             (lane.has_failed, passed) = (true, false);
             let (name, (case, failure)) = (lane.property.name, *found);
@@ -134,7 +144,11 @@ fn fuzz(run: &Run) -> Result<bool> {
         }
         let (cases, time) = totals(&lanes);
         if time >= next_progress {
-            eprintln!("{:>5} s {cases:>9} cases {:>7.0} per second", time.as_secs(), cases as f64 / time.as_secs_f64());
+            eprintln!(
+                "{:>5} s {cases:>9} cases {:>7.0} per second",
+                time.as_secs(),
+                cases as f64 / time.as_secs_f64()
+            );
             next_progress = time + PROGRESS_INTERVAL;
         }
     }
@@ -143,26 +157,36 @@ fn fuzz(run: &Run) -> Result<bool> {
 }
 
 fn totals(lanes: &[Lane]) -> (u64, Duration) {
-    (lanes.iter().map(|lane| lane.tally.cases).sum(), lanes.iter().map(|lane| lane.tally.time).sum())
+    (
+        lanes.iter().map(|lane| lane.tally.cases).sum(),
+        lanes.iter().map(|lane| lane.tally.time).sum(),
+    )
 }
 
 fn print_table(lanes: &[Lane]) {
     println!("{:<26}{:>9}{:>12}{:>8}{:>8}", "property", "cases", "per second", "judged", "fired");
     for Lane { property, tally, has_failed } in lanes.iter().filter(|lane| lane.tally.cases > 0) {
         let share = |count: u64| format!("{}%", 100 * count / tally.cases);
-        let (rate, fired) =
-            (tally.cases as f64 / tally.time.as_secs_f64(), property.pass().map(|_| share(tally.fired)));
-        let (judged, fired, mark) =
-            (share(tally.judged), fired.unwrap_or_default(), if *has_failed { "  FAILED" } else { "" });
+        let (rate, fired) = (
+            tally.cases as f64 / tally.time.as_secs_f64(),
+            property.pass().map(|_| share(tally.fired)),
+        );
+        let (judged, fired, mark) = (
+            share(tally.judged),
+            fired.unwrap_or_default(),
+            if *has_failed { "  FAILED" } else { "" },
+        );
         println!("{:<26}{:>9}{rate:>12.0}{judged:>8}{fired:>8}{mark}", property.name, tally.cases);
     }
 }
 
 /// Writes a case below comments that say how it fails and how to replay it.
 fn save(file: &Path, case: &Case, failure: &Failure) -> Result<()> {
-    let size = gepard_ir::parse(&case.text).map(|module| format!(" ({} instructions)", instruction_count(&module)));
+    let size = gepard_ir::parse(&case.text)
+        .map(|module| format!(" ({} instructions)", instruction_count(&module)));
     let replay = format!("gepard-fuzz replay {} {}", case.check, file.display());
-    let comments: String = format!("{replay}\n{failure}").lines().map(|line| format!("; {line}\n")).collect();
+    let comments: String =
+        format!("{replay}\n{failure}").lines().map(|line| format!("; {line}\n")).collect();
     file.parent().map_or(Ok(()), std::fs::create_dir_all)?;
     std::fs::write(file, [comments.as_bytes(), &case.text].concat())?;
     let summary = failure.to_string();
@@ -187,9 +211,11 @@ fn replay(check: Check, file: &Path) -> Result<bool> {
 fn reduce(Reduce { file, test, output }: &Reduce) -> Result<()> {
     let module = gepard_ir::read(&read(file)?, &gepard_ir::ReadOptions::default())
         .map_err(|error| error.render(&file.display().to_string()))?;
-    let (output, folder) = (output.clone().unwrap_or_else(|| file.with_extension("reduced.ll")), tempfile::tempdir()?);
+    let (output, folder) =
+        (output.clone().unwrap_or_else(|| file.with_extension("reduced.ll")), tempfile::tempdir()?);
     let candidate = folder.path().join("candidate.ll");
-    let script = if test.contains("{}") { test.replace("{}", "\"$1\"") } else { format!("{test} \"$1\"") };
+    let script =
+        if test.contains("{}") { test.replace("{}", "\"$1\"") } else { format!("{test} \"$1\"") };
     let is_interesting = |text: &str| -> Result<bool> {
         std::fs::write(&candidate, text)?;
         let mut command = Command::new("sh");
@@ -201,14 +227,16 @@ fn reduce(Reduce { file, test, output }: &Reduce) -> Result<()> {
             .stderr(Stdio::null());
         let found = command.status()?.success();
         if found {
-            std::fs::write(&output, text).map_err(|error| format!("cannot write {}: {error}", output.display()))?;
+            std::fs::write(&output, text)
+                .map_err(|error| format!("cannot write {}: {error}", output.display()))?;
         }
         Ok(found)
     };
     if !is_interesting(&module.to_string())? {
         return Err(format!("the test does not exit with 0 on {} itself", file.display()).into());
     }
-    let (before, mut reducer, mut shown) = (instruction_count(&module), Reducer::new(module), Instant::now());
+    let (before, mut reducer, mut shown) =
+        (instruction_count(&module), Reducer::new(module), Instant::now());
     while let Some(smaller) = reducer.propose() {
         if is_interesting(&smaller.to_string())? {
             reducer.accept(smaller);
@@ -218,6 +246,10 @@ fn reduce(Reduce { file, test, output }: &Reduce) -> Result<()> {
             shown = Instant::now();
         }
     }
-    println!("{before} instructions became {}: {}", instruction_count(reducer.best()), output.display());
+    println!(
+        "{before} instructions became {}: {}",
+        instruction_count(reducer.best()),
+        output.display()
+    );
     Ok(())
 }

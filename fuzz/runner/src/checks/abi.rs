@@ -1,6 +1,8 @@
-//! Generated signatures call and are called by C, compiled with `cc`, or with clang for types that only it has.
+//! Generated signatures call and are called by C, compiled with `cc`, or with clang for types that
+//! only it has.
 //!
-//! The IR is what a front end makes of each type, so this tests the back end's half of the calling convention.
+//! The IR is what a front end makes of each type, so this tests the back end's half of the calling
+//! convention.
 
 use std::fmt::Write;
 
@@ -56,24 +58,61 @@ const SHAPES: &[Shape] = &[
     shape("byte", "unsigned char", ("i8", "zeroext"), 1, Usable::Fixed),
     shape("short", "short", ("i16", "signext"), 2, Usable::Fixed),
     shape("word", "unsigned short", ("i16", "zeroext"), 2, Usable::Fixed),
-    shape("struct-20", "struct b20", ("ptr", "byval([5 x i32]) align 8"), 20, Usable::ParameterOnly),
-    shape("struct-160", "struct b160", ("ptr", "byval([20 x i64]) align 8"), 160, Usable::ParameterOnly),
-    shape("struct-aligned", "struct a32", ("ptr", "byval([2 x i128]) align 16"), 32, Usable::ParameterOnly),
+    shape(
+        "struct-20",
+        "struct b20",
+        ("ptr", "byval([5 x i32]) align 8"),
+        20,
+        Usable::ParameterOnly,
+    ),
+    shape(
+        "struct-160",
+        "struct b160",
+        ("ptr", "byval([20 x i64]) align 8"),
+        160,
+        Usable::ParameterOnly,
+    ),
+    shape(
+        "struct-aligned",
+        "struct a32",
+        ("ptr", "byval([2 x i128]) align 16"),
+        32,
+        Usable::ParameterOnly,
+    ),
     shape("two-longs", "struct ll", ("{ i64, i64 }", ""), 16, Usable::ResultOnly),
     shape("two-doubles", "struct dd", ("{ double, double }", ""), 16, Usable::ResultOnly),
     shape("double-long", "struct dl", ("{ double, i64 }", ""), 16, Usable::ResultOnly),
-    shape("in-memory", "struct b160", ("void", "sret([20 x i64]) align 8"), 160, Usable::ResultOnly),
+    shape(
+        "in-memory",
+        "struct b160",
+        ("void", "sret([20 x i64]) align 8"),
+        160,
+        Usable::ResultOnly,
+    ),
     shape("two-floats", "struct ff", ("<2 x float>", ""), 8, Usable::ResultOnly),
-    shape("struct-of-three-floats", "struct fff", ("{ <2 x float>, float }", ""), 12, Usable::ResultOnly),
+    shape(
+        "struct-of-three-floats",
+        "struct fff",
+        ("{ <2 x float>, float }", ""),
+        12,
+        Usable::ResultOnly,
+    ),
     shape("half", "_Float16", ("half", ""), 2, Usable::Fixed).only(Compiler::Clang),
-    shape("three-floats", "three_floats", ("<3 x float>", ""), 12, Usable::Anywhere).only(Compiler::Clang),
-    shape("three-ints", "three_ints", ("<3 x i32>", ""), 12, Usable::Anywhere).only(Compiler::Clang),
+    shape("three-floats", "three_floats", ("<3 x float>", ""), 12, Usable::Anywhere)
+        .only(Compiler::Clang),
+    shape("three-ints", "three_ints", ("<3 x i32>", ""), 12, Usable::Anywhere)
+        .only(Compiler::Clang),
     // Without AVX these come back lane by lane, and the last in memory.
-    shape("three-doubles", "three_doubles", ("<3 x double>", ""), 24, Usable::ResultOnly).only(Compiler::Clang),
-    shape("three-longs", "three_longs", ("<3 x i64>", ""), 24, Usable::ResultOnly).only(Compiler::Clang),
-    shape("five-floats", "five_floats", ("<5 x float>", ""), 20, Usable::ResultOnly).only(Compiler::Clang),
-    shape("ymm", "four_doubles", ("<4 x double>", ""), 32, Usable::Anywhere).only(Compiler::ClangWithAvx),
-    shape("part-of-ymm", "three_longs", ("<3 x i64>", ""), 24, Usable::Anywhere).only(Compiler::ClangWithAvx),
+    shape("three-doubles", "three_doubles", ("<3 x double>", ""), 24, Usable::ResultOnly)
+        .only(Compiler::Clang),
+    shape("three-longs", "three_longs", ("<3 x i64>", ""), 24, Usable::ResultOnly)
+        .only(Compiler::Clang),
+    shape("five-floats", "five_floats", ("<5 x float>", ""), 20, Usable::ResultOnly)
+        .only(Compiler::Clang),
+    shape("ymm", "four_doubles", ("<4 x double>", ""), 32, Usable::Anywhere)
+        .only(Compiler::ClangWithAvx),
+    shape("part-of-ymm", "three_longs", ("<3 x i64>", ""), 24, Usable::Anywhere)
+        .only(Compiler::ClangWithAvx),
 ];
 
 const DECLARATIONS: &str = r#"
@@ -103,14 +142,20 @@ pub struct Signature {
 }
 
 pub fn generate(random: &mut Random, features: &[Feature]) -> String {
-    // Many of the first, plain shapes use up the registers, so that the others meet the last of them.
+    // Many of the first, plain shapes use up the registers, so that the others meet the last of
+    // them.
     let favourites = [4, 4, 8, SHAPES.len() as u64].map(|bound| random.below(bound));
     let count = random.pick(&[2, 5, 8, 12, 20]);
     let fixed = random.chance(30).then(|| random.between(2, count));
-    let wanted = random.pick(&[Compiler::System, Compiler::System, Compiler::Clang, Compiler::ClangWithAvx]);
+    let wanted =
+        random.pick(&[Compiler::System, Compiler::System, Compiler::Clang, Compiler::ClangWithAvx]);
     let compiler = if wanted.is_available() { wanted } else { Compiler::System };
     let mut line = |index: i64| loop {
-        let number = if random.chance(75) { random.pick(&favourites) } else { random.below(SHAPES.len() as u64) };
+        let number = if random.chance(75) {
+            random.pick(&favourites)
+        } else {
+            random.below(SHAPES.len() as u64)
+        };
         let shape = &SHAPES[number as usize];
         match shape.usable {
             _ if shape.ir.contains('<') && !features.contains(&Feature::Vectors) => {}
@@ -118,7 +163,13 @@ pub fn generate(random: &mut Random, features: &[Feature]) -> String {
             Usable::ParameterOnly if index == 0 => {}
             Usable::ResultOnly if index > 0 => {}
             Usable::Fixed if fixed.is_some_and(|fixed| index >= fixed - 1) => {}
-            _ => break format!("{}{}\n", if fixed == Some(index) { "...\n" } else { "" }, shape.name),
+            _ => {
+                break format!(
+                    "{}{}\n",
+                    if fixed == Some(index) { "...\n" } else { "" },
+                    shape.name
+                );
+            }
         }
     };
     (0..=count).map(&mut line).collect()
@@ -129,10 +180,13 @@ impl Subject for Signature {
 
     fn parse(result: &str, params: &[&str], fixed: Option<usize>) -> Option<Self> {
         let find = |name: &&str| SHAPES.iter().find(|shape| shape.name == *name);
-        let (result, params) = (find(&result)?, params.iter().map(find).collect::<Option<Vec<_>>>()?);
+        let (result, params) =
+            (find(&result)?, params.iter().map(find).collect::<Option<Vec<_>>>()?);
         let is_valid = result.usable != Usable::ParameterOnly
             && params.iter().all(|param| param.usable != Usable::ResultOnly)
-            && fixed.is_none_or(|fixed| params[fixed - 1..].iter().all(|param| param.usable != Usable::Fixed));
+            && fixed.is_none_or(|fixed| {
+                params[fixed - 1..].iter().all(|param| param.usable != Usable::Fixed)
+            });
         is_valid.then_some(Self { result, params, fixed })
     }
 
@@ -142,7 +196,8 @@ impl Subject for Signature {
 
     fn module(functions: &[(String, &Self)]) -> Result<Module, Failure> {
         let ir: String = functions.iter().map(|(name, signature)| signature.ir(name)).collect();
-        gepard_ir::parse(ir + "declare void @llvm.va_start.p0(ptr)\n").map_err(|error| Failure::new("error", error))
+        gepard_ir::parse(ir + "declare void @llvm.va_start.p0(ptr)\n")
+            .map_err(|error| Failure::new("error", error))
     }
 
     fn c(&self, name: &str) -> Result<String, std::fmt::Error> {
@@ -155,15 +210,19 @@ impl Signature {
         self.params.iter().copied().enumerate().take(self.fixed.unwrap_or(usize::MAX))
     }
 
-    /// `NAME` passes its fixed parameters to `back_NAME`, which is variadic with all but the first if `NAME` is.
-    /// Its own variadic arguments go to `rest_NAME` as a `va_list`.
+    /// `NAME` passes its fixed parameters to `back_NAME`, which is variadic with all but the first
+    /// if `NAME` is. Its own variadic arguments go to `rest_NAME` as a `va_list`.
     fn ir(&self, name: &str) -> String {
         let (result, mut body) = (self.result, String::new());
         let hidden = (result.ir == "void").then(|| format!("ptr {} %result", result.attrs));
-        let argument =
-            |index: usize, shape: &Shape, letter: char| format!("{} {} %{letter}{index}", shape.ir, shape.attrs);
-        let mut params: Vec<_> =
-            hidden.iter().cloned().chain(self.fixed_params().map(|(i, shape)| argument(i, shape, 'p'))).collect();
+        let argument = |index: usize, shape: &Shape, letter: char| {
+            format!("{} {} %{letter}{index}", shape.ir, shape.attrs)
+        };
+        let mut params: Vec<_> = hidden
+            .iter()
+            .cloned()
+            .chain(self.fixed_params().map(|(i, shape)| argument(i, shape, 'p')))
+            .collect();
         let mut args: Vec<_> = hidden.iter().cloned().chain(["i32 7".into()]).collect();
         for (index, shape) in self.fixed_params().rev() {
             // The product has bits beyond its type, which the extension must clear.
@@ -180,11 +239,20 @@ impl Signature {
             );
         }
         if self.passes_variadic() {
-            callee = format!("{} ({}i32, ...) @back_{name}", result.ir, if hidden.is_some() { "ptr, " } else { "" });
+            callee = format!(
+                "{} ({}i32, ...) @back_{name}",
+                result.ir,
+                if hidden.is_some() { "ptr, " } else { "" }
+            );
         }
         let (assign, value) = if hidden.is_some() { ("", "") } else { ("%r = ", "%r") };
-        let features = if self.compiler() == Compiler::ClangWithAvx { r#""target-features"="+avx""# } else { "" };
-        // It changes how variadic arguments are saved, but must not change where anything is passed.
+        let features = if self.compiler() == Compiler::ClangWithAvx {
+            r#""target-features"="+avx""#
+        } else {
+            ""
+        };
+        // It changes how variadic arguments are saved, but must not change where anything is
+        // passed.
         let restriction = if self.params.len().is_multiple_of(3) { "noimplicitfloat" } else { "" };
         format!(
             "declare void @back_{name}()\ndeclare void @rest_{name}(ptr)\n\
@@ -202,14 +270,19 @@ impl Signature {
     /// `back_NAME` and `rest_NAME`.
     fn callees(&self, name: &str) -> Result<String, std::fmt::Error> {
         let (mut c, Shape { c: result, bytes, .. }) = (String::new(), self.result);
-        let take = |(index, shape): (usize, &Shape)| format!("{0} p{index} = va_arg(list, {0}); ", shape.c);
+        let take = |(index, shape): (usize, &Shape)| {
+            format!("{0} p{index} = va_arg(list, {0}); ", shape.c)
+        };
         let check = |(index, shape): (usize, &Shape)| match shape.is_narrow() {
             true => format!("NARROW({}, p{index}, {index}); ", shape.c),
             false => format!("expect(&p{index}, {}, {index}); ", shape.bytes),
         };
         if self.passes_variadic() {
             let taken: String = self.fixed_params().rev().map(take).collect();
-            write!(c, "{result} back_{name}(int first, ...) {{ va_list list; va_start(list, first); {taken}")?;
+            write!(
+                c,
+                "{result} back_{name}(int first, ...) {{ va_list list; va_start(list, first); {taken}"
+            )?;
         } else {
             let declare = |(index, shape): (usize, &Shape)| {
                 format!(", {} p{index}", if shape.is_narrow() { "int" } else { shape.c })
@@ -241,7 +314,11 @@ impl Signature {
             write!(c, "{} p{index}; fill(&p{index}, {}, {index}); ", shape.c, shape.bytes)?;
         }
         let args: Vec<_> = (0..self.params.len()).map(|index| format!("p{index}")).collect();
-        writeln!(c, "{result} r = {name}({}); expect(&r, {bytes}, {RESULT_SEED}); }}", args.join(", "))?;
+        writeln!(
+            c,
+            "{result} r = {name}({}); expect(&r, {bytes}, {RESULT_SEED}); }}",
+            args.join(", ")
+        )?;
         Ok(c)
     }
 }

@@ -1,5 +1,5 @@
-//! What the analyses claim holds in execution: dominance, post-dominance, ranges, known bits, aliasing, the closed
-//! forms of scalar evolution, and trip counts.
+//! What the analyses claim holds in execution: dominance, post-dominance, ranges, known bits,
+//! aliasing, the closed forms of scalar evolution, and trip counts.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -15,9 +15,15 @@ use crate::{Case, Failure, Outcome, Passed};
 
 pub fn check(case: &Case) -> Outcome {
     let (module, _) = case.check.optimize(case.module()?)?;
-    let claims = module.functions().map(|func| (func.symbol(), Claims::new(func, &module.cx))).collect();
-    let mut auditor =
-        Auditor { cx: &module.cx, claims: &claims, aliases: HashMap::new(), calls: Vec::new(), broken: None };
+    let claims =
+        module.functions().map(|func| (func.symbol(), Claims::new(func, &module.cx))).collect();
+    let mut auditor = Auditor {
+        cx: &module.cx,
+        claims: &claims,
+        aliases: HashMap::new(),
+        calls: Vec::new(),
+        broken: None,
+    };
     // Claims need not hold on the way to undefined behaviour.
     let runs = program::run(&module, &mut auditor);
     let is_judged = !runs.is_empty() && runs.iter().all(Option::is_some);
@@ -48,15 +54,31 @@ impl Claims {
         let mut evolution = scev.on(func, cx, flow);
         let reachable = flow.cfg.rpo().iter().flat_map(|&block| func.insts(block));
         let claim = |value| {
-            let evolved = func.ty(value).is_int().then(|| evolution.range_of_value(value)).flatten();
+            let evolved =
+                func.ty(value).is_int().then(|| evolution.range_of_value(value)).flatten();
             let ranges = [("range", range_of(func, cx, value)), ("range of an evolution", evolved)];
-            (value, ValueClaims { ranges, known_bits: known_bits(func, cx, value), expr: evolution.of(value) })
+            (
+                value,
+                ValueClaims {
+                    ranges,
+                    known_bits: known_bits(func, cx, value),
+                    expr: evolution.of(value),
+                },
+            )
         };
         let values = reachable.map(claim).collect();
         let counts = flow.loops.iter().map(|id| (id, evolution.count(id))).collect();
         let cfg = Cfg::new(func);
         let dom = DomTree::new(&cfg);
-        Self { post_dom: PostDomTree::new(&cfg), loops: Loops::new(&cfg, &dom), cfg, dom, scev, values, counts }
+        Self {
+            post_dom: PostDomTree::new(&cfg),
+            loops: Loops::new(&cfg, &dom),
+            cfg,
+            dom,
+            scev,
+            values,
+            counts,
+        }
     }
 }
 
@@ -66,10 +88,12 @@ struct Call<'a> {
     /// The last value of each instruction that gave a well-defined scalar.
     values: HashMap<Value, ApInt>,
     path: Vec<Block>,
-    /// Where in the path the last `longjmp` landed. Post-dominance says nothing of the blocks that it left.
+    /// Where in the path the last `longjmp` landed. Post-dominance says nothing of the blocks that
+    /// it left.
     landing: usize,
     iterations: HashMap<Loop, u64>,
-    /// The values whose closed form is yet to be checked. Phis wait until all of their block have changed.
+    /// The values whose closed form is yet to be checked. Phis wait until all of their block have
+    /// changed.
     unchecked: Vec<Value>,
     /// The accesses since the last edge that went backwards.
     accesses: Vec<(Value, Range<u64>)>,
@@ -95,20 +119,30 @@ impl<'a> Auditor<'a> {
     fn check_closed_forms(&mut self, func: &Function) {
         for value in std::mem::take(&mut self.call().unchecked) {
             let call = &*self.call();
-            let claimed = call.claims.values.get(&value).and_then(|claims| call.evaluate(claims.expr?, None));
-            if let Some((claimed, actual)) = claimed.zip(call.values.get(&value).cloned()).filter(|(a, b)| a != b) {
-                self.report("closed form", format!("`{}` is {actual}, not {claimed}", func.show(self.cx, value)));
+            let claimed =
+                call.claims.values.get(&value).and_then(|claims| call.evaluate(claims.expr?, None));
+            if let Some((claimed, actual)) =
+                claimed.zip(call.values.get(&value).cloned()).filter(|(a, b)| a != b)
+            {
+                self.report(
+                    "closed form",
+                    format!("`{}` is {actual}, not {claimed}", func.show(self.cx, value)),
+                );
             }
         }
     }
 
     fn check_count(&mut self, id: Loop) {
         let call = &*self.call();
-        let (Some(&taken), Count { exact, bound, max }) = (call.iterations.get(&id), call.claims.counts[&id]) else {
+        let (Some(&taken), Count { exact, bound, max }) =
+            (call.iterations.get(&id), call.claims.counts[&id])
+        else {
             return;
         };
         let [exact, bound] = [exact, bound].map(|expr| call.evaluate(expr?, None)?.to_u64());
-        if exact.is_some_and(|exact| exact != taken) || [bound, max].into_iter().flatten().any(|most| most < taken) {
+        if exact.is_some_and(|exact| exact != taken)
+            || [bound, max].into_iter().flatten().any(|most| most < taken)
+        {
             self.report(
                 "trip count",
                 format!("{taken} back edges, but exactly {exact:?}, at most {bound:?} and {max:?}"),
@@ -119,7 +153,8 @@ impl<'a> Auditor<'a> {
 
 impl Observer for Auditor<'_> {
     fn enter(&mut self, func: &Function) {
-        let (claims, values, iterations) = (&self.claims[&func.symbol()], HashMap::new(), HashMap::new());
+        let (claims, values, iterations) =
+            (&self.claims[&func.symbol()], HashMap::new(), HashMap::new());
         self.calls.push(Call {
             claims,
             values,
@@ -134,8 +169,9 @@ impl Observer for Auditor<'_> {
     fn leave(&mut self) {
         let Some(Call { claims, path, landing, .. }) = self.calls.pop() else { return };
         let is_complete = path.last().is_some_and(|&last| claims.cfg.successors(last).is_empty());
-        let is_skipped =
-            |&index: &usize| claims.post_dom.ipdom(path[index]).is_some_and(|next| !path[index..].contains(&next));
+        let is_skipped = |&index: &usize| {
+            claims.post_dom.ipdom(path[index]).is_some_and(|next| !path[index..].contains(&next))
+        };
         if let Some(index) = (landing..path.len()).find(is_skipped).filter(|_| is_complete) {
             self.report("post-dominator", format!("that of {} does not follow it", path[index]));
         }
@@ -151,11 +187,14 @@ impl Observer for Auditor<'_> {
 
     fn block(&mut self, func: &Function, block: Block) {
         self.check_closed_forms(func);
-        let (Claims { cfg, dom, loops, .. }, from) = (self.call().claims, self.call().path.last().copied());
+        let (Claims { cfg, dom, loops, .. }, from) =
+            (self.call().claims, self.call().path.last().copied());
         if dom.idom(block).is_some_and(|dominator| !self.call().path.contains(&dominator)) {
             self.report("dominator", format!("that of {block} does not precede it"));
         }
-        let around = std::iter::successors(from.and_then(|from| loops.loop_of(from)), |&id| loops.parent(id));
+        let around = std::iter::successors(from.and_then(|from| loops.loop_of(from)), |&id| {
+            loops.parent(id)
+        });
         around.take_while(|&id| !loops.contains(id, block)).for_each(|id| self.check_count(id));
         let call = self.call();
         if let Some(id) = loops.headed_by(block).filter(|&id| loops.is_reducible(id)) {
@@ -173,19 +212,30 @@ impl Observer for Auditor<'_> {
             self.check_closed_forms(func);
         }
         let call = self.call();
-        let Some(actual) = datum.as_scalar().filter(|scalar| scalar.is_exact()).map(|scalar| &scalar.bits) else {
+        let Some(actual) =
+            datum.as_scalar().filter(|scalar| scalar.is_exact()).map(|scalar| &scalar.bits)
+        else {
             call.values.remove(&value);
             return;
         };
         call.values.insert(value, actual.clone());
         call.unchecked.push(value);
-        let (Some(claims), bits) = (call.claims.values.get(&value), actual.low_u64()) else { return };
+        let (Some(claims), bits) = (call.claims.values.get(&value), actual.low_u64()) else {
+            return;
+        };
         let cx = self.cx;
-        let detail = |claim: &dyn std::fmt::Debug| format!("`{}` is {actual}, outside {claim:?}", func.show(cx, value));
+        let detail = |claim: &dyn std::fmt::Debug| {
+            format!("`{}` is {actual}, outside {claim:?}", func.show(cx, value))
+        };
         for (name, range) in claims.ranges {
-            range.into_iter().filter(|range| !range.contains(bits)).for_each(|range| self.report(name, detail(&range)));
+            range
+                .into_iter()
+                .filter(|range| !range.contains(bits))
+                .for_each(|range| self.report(name, detail(&range)));
         }
-        if let Some(known) = claims.known_bits.filter(|known| known.zeros() & bits != 0 || known.ones() & !bits != 0) {
+        if let Some(known) =
+            claims.known_bits.filter(|known| known.zeros() & bits != 0 || known.ones() & !bits != 0)
+        {
             self.report("known bits", detail(&known));
         }
     }
@@ -193,15 +243,25 @@ impl Observer for Auditor<'_> {
     fn access(&mut self, func: &Function, inst: Value, bytes: Range<u64>) {
         const COMPARED: usize = 24;
         let cx = self.cx;
-        for (earlier, other) in self.call().accesses.iter().rev().take(COMPARED).cloned().collect::<Vec<_>>() {
-            let (Some(a), Some(b)) = (Location::of(func, cx, inst), Location::of(func, cx, earlier)) else { continue };
+        for (earlier, other) in
+            self.call().accesses.iter().rev().take(COMPARED).cloned().collect::<Vec<_>>()
+        {
+            let (Some(a), Some(b)) =
+                (Location::of(func, cx, inst), Location::of(func, cx, earlier))
+            else {
+                continue;
+            };
             let claim = self.aliases.entry(func.symbol()).or_default().alias(func, cx, &a, &b);
             let writes = func.may_write(cx, inst) || func.may_write(cx, earlier);
             let overlaps = bytes.start < other.end && other.start < bytes.end;
             if claim == Alias::No && writes && overlaps || claim == Alias::Must && bytes != other {
                 self.report(
                     "aliasing",
-                    format!("{claim:?} of `{}` and `{}`", func.show(cx, earlier), func.show(cx, inst)),
+                    format!(
+                        "{claim:?} of `{}` and `{}`",
+                        func.show(cx, earlier),
+                        func.show(cx, inst)
+                    ),
                 );
             }
         }
@@ -217,27 +277,39 @@ impl Call<'_> {
         let number = |value: i64| ApInt::from_signed(bits, value.into());
         Some(match *exprs.kind(expr) {
             ExprKind::Constant(value) => number(value),
-            ExprKind::Opaque(value) | ExprKind::Address(value) => self.values.get(&value)?.zext_or_trunc(bits),
-            ExprKind::Truncate(operand) | ExprKind::Extend(Sign::Unsigned, operand) | ExprKind::Frozen(operand) => {
-                of(operand)?.zext_or_trunc(bits)
+            ExprKind::Opaque(value) | ExprKind::Address(value) => {
+                self.values.get(&value)?.zext_or_trunc(bits)
             }
+            ExprKind::Truncate(operand)
+            | ExprKind::Extend(Sign::Unsigned, operand)
+            | ExprKind::Frozen(operand) => of(operand)?.zext_or_trunc(bits),
             ExprKind::Extend(Sign::Signed, operand) => of(operand)?.sext_or_trunc(bits),
-            ExprKind::Sum(constant, ref terms) => terms
-                .iter()
-                .try_fold(number(constant), |sum, term| Some(sum.add(&of(term.expr)?.mul(&number(term.factor)))))?,
-            ExprKind::Product(ref factors) => {
-                factors.iter().try_fold(number(1), |product, &factor| Some(product.mul(&of(factor)?)))?
+            ExprKind::Sum(constant, ref terms) => {
+                terms.iter().try_fold(number(constant), |sum, term| {
+                    Some(sum.add(&of(term.expr)?.mul(&number(term.factor))))
+                })?
             }
-            ExprKind::Quotient(dividend, divisor) => of(dividend)?.udiv(&of(divisor)?).or_else(|| of(dividend))?,
+            ExprKind::Product(ref factors) => factors
+                .iter()
+                .try_fold(number(1), |product, &factor| Some(product.mul(&of(factor)?)))?,
+            ExprKind::Quotient(dividend, divisor) => {
+                of(dividend)?.udiv(&of(divisor)?).or_else(|| of(dividend))?
+            }
             ExprKind::MinMax(kind, ref operands) => {
                 let pick = |a: ApInt, b: ApInt| if a.compare(kind.predicate(), &b) { a } else { b };
-                operands.iter().map(|&operand| of(operand)).collect::<Option<Vec<_>>>()?.into_iter().reduce(pick)?
+                operands
+                    .iter()
+                    .map(|&operand| of(operand))
+                    .collect::<Option<Vec<_>>>()?
+                    .into_iter()
+                    .reduce(pick)?
             }
             ExprKind::Recurrence { in_loop, start, step } => {
                 let now = earlier.filter(|&(id, _)| id == in_loop).map(|(_, iteration)| iteration);
                 let mut iterations = 0..now.or(self.iterations.get(&in_loop).copied())?;
-                iterations
-                    .try_fold(of(start)?, |sum, before| Some(sum.add(&self.evaluate(step, Some((in_loop, before)))?)))?
+                iterations.try_fold(of(start)?, |sum, before| {
+                    Some(sum.add(&self.evaluate(step, Some((in_loop, before)))?))
+                })?
             }
         })
     }

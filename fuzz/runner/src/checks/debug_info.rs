@@ -1,4 +1,5 @@
-//! Debug information changes no instruction, and LLVM's verifier accepts what the passes make of it.
+//! Debug information changes no instruction, and LLVM's verifier accepts what the passes make of
+//! it.
 
 use gepard_ir::Module;
 use gepard_testkit::debug_info;
@@ -12,14 +13,18 @@ pub fn check_code(case: &Case) -> Outcome {
     let mut stripped = case.module()?;
     debug_info::strip(&mut stripped);
     let code = |text: &[u8]| {
-        let (object, _) =
-            gepard::compile(text, &case.check.options()?).map_err(|error| Failure::new("error", error))?;
+        let (object, _) = gepard::compile(text, &case.check.options()?)
+            .map_err(|error| Failure::new("error", error))?;
         listing(&object).map_err(|error| Failure::new("unreadable object", error))
     };
     let (with, without) = (code(&case.text)?, code(stripped.to_string().as_bytes())?);
     match (0..with.len().max(without.len())).find(|&index| with.get(index) != without.get(index)) {
         Some(index) => {
-            let detail = format!("{:?} with debug information, {:?} without", with.get(index), without.get(index));
+            let detail = format!(
+                "{:?} with debug information, {:?} without",
+                with.get(index),
+                without.get(index)
+            );
             Err(Failure::new("the code changes", detail))
         }
         None => Ok(Passed::judged(!with.is_empty())),

@@ -1,7 +1,7 @@
 //! Signatures of nested C types, lowered by the front-end builder, call and are called by C.
 //!
-//! A type is written as words: a scalar, `[ COUNT TYPE ]`, or its members between `{ }` for a struct, `< >` for a packed
-//! struct and `( )` for a union.
+//! A type is written as words: a scalar, `[ COUNT TYPE ]`, or its members between `{ }` for a
+//! struct, `< >` for a packed struct and `( )` for a union.
 
 use std::fmt::Write;
 
@@ -71,10 +71,12 @@ pub fn generate(random: &mut Random) -> String {
     (0..=count).map(line).collect()
 }
 
-/// Nothing in an array is packed. The psABI puts a later element's unaligned field in memory; gcc looks at the first.
+/// Nothing in an array is packed. The psABI puts a later element's unaligned field in memory; gcc
+/// looks at the first.
 fn generate_record(random: &mut Random, depth: u32, may_pack: bool) -> String {
     let (open, close, _) = BRACKETS[random.pick(&[0, 0, 0, 0, 1, 1, if may_pack { 2 } else { 0 }])];
-    let members = (0..random.pick(&[1, 1, 2, 2, 2, 3, 4])).map(|_| generate_member(random, depth, may_pack));
+    let members =
+        (0..random.pick(&[1, 1, 2, 2, 2, 3, 4])).map(|_| generate_member(random, depth, may_pack));
     format!("{open} {} {close}", members.collect::<Vec<_>>().join(" "))
 }
 
@@ -82,7 +84,11 @@ fn generate_member(random: &mut Random, depth: u32, may_pack: bool) -> String {
     match random.below(if depth == 0 { 14 } else { 20 }) {
         0..10 => random.pick(&SCALARS[..6]).0.into(),
         10..14 => random.pick(&SCALARS).0.into(),
-        14..17 => format!("[ {} {} ]", random.pick(&[1, 2, 2, 3, 5]), generate_member(random, depth - 1, false)),
+        14..17 => format!(
+            "[ {} {} ]",
+            random.pick(&[1, 2, 2, 3, 5]),
+            generate_member(random, depth - 1, false)
+        ),
         17 if random.chance(25) => "{ }".into(),
         _ => generate_record(random, depth - 1, may_pack),
     }
@@ -97,7 +103,8 @@ impl Shape {
             let array = Self::Array(Self::parse(words)?.into(), length);
             return (*words.split_off_first()? == "]").then_some(array);
         }
-        let Some((_, close, kind)) = BRACKETS.into_iter().find(|brackets| brackets.0 == first) else {
+        let Some((_, close, kind)) = BRACKETS.into_iter().find(|brackets| brackets.0 == first)
+        else {
             return SCALARS.into_iter().find(|scalar| scalar.0 == first).map(Self::Scalar);
         };
         let mut members = Vec::new();
@@ -114,7 +121,10 @@ impl Shape {
             Self::Array(element, length) => element.declare(&format!("{name}[{length}]")),
             Self::Record(kind, members) => {
                 let keyword = ["struct", "struct __attribute__((packed))", "union"][*kind as usize];
-                let fields = members.iter().enumerate().map(|(at, member)| member.declare(&format!("m{at}")) + "; ");
+                let fields = members
+                    .iter()
+                    .enumerate()
+                    .map(|(at, member)| member.declare(&format!("m{at}")) + "; ");
                 format!("{keyword} {{ {}}} {name}", fields.collect::<String>())
             }
         }
@@ -127,14 +137,17 @@ impl Shape {
         };
         match self {
             &Self::Scalar((_, _, ty)) => vec![(String::new(), ty)],
-            Self::Array(element, length) => (0..*length).flat_map(|at| within(format!("[{at}]"), element)).collect(),
+            Self::Array(element, length) => {
+                (0..*length).flat_map(|at| within(format!("[{at}]"), element)).collect()
+            }
             Self::Record(_, members) => {
                 members.iter().zip(0..).flat_map(|(it, at)| within(format!(".m{at}"), it)).collect()
             }
         }
     }
 
-    /// The type `NAME`, with functions that make the value of `seed` and that check for it, padding aside.
+    /// The type `NAME`, with functions that make the value of `seed` and that check for it, padding
+    /// aside.
     fn c(&self, name: &str, seed: usize) -> String {
         let (mut mend, mut compare) = (String::new(), String::new());
         for (path, ty) in self.leaves() {
@@ -163,23 +176,35 @@ impl Shape {
     fn build(&self, module: &mut ModuleBuilder) -> frontend::Result<Type> {
         match self {
             &Self::Scalar((_, _, ty)) => Ok(ty),
-            Self::Array(element, length) => element.build(module).and_then(|it| module.array_type(it, *length)),
+            Self::Array(element, length) => {
+                element.build(module).and_then(|it| module.array_type(it, *length))
+            }
             Self::Record(kind, members) => {
-                let members = members.iter().map(|member| member.build(module)).collect::<Result<Vec<_>, _>>()?;
-                let make = [ModuleBuilder::struct_type, ModuleBuilder::packed_struct_type, ModuleBuilder::union_type];
+                let members = members
+                    .iter()
+                    .map(|member| member.build(module))
+                    .collect::<Result<Vec<_>, _>>()?;
+                let make = [
+                    ModuleBuilder::struct_type,
+                    ModuleBuilder::packed_struct_type,
+                    ModuleBuilder::union_type,
+                ];
                 make[*kind as usize](module, "record", &members)
             }
         }
     }
 
-    /// Takes a value apart and puts it together again, which keeps it only if the builder's layout is C's.
+    /// Takes a value apart and puts it together again, which keeps it only if the builder's layout
+    /// is C's.
     fn rebuild(&self, b: &mut FunctionBuilder<'_>, value: Value) -> frontend::Result<Value> {
         let members: Vec<&Self> = match self {
             Self::Scalar(_) | Self::Record(Record::Union, _) => return Ok(value),
             Self::Array(element, length) => vec![element; *length as usize],
             Self::Record(_, members) => members.iter().collect(),
         };
-        let copy = |(member, index): (&&Self, u64)| b.extract(value, index).and_then(|it| member.rebuild(b, it));
+        let copy = |(member, index): (&&Self, u64)| {
+            b.extract(value, index).and_then(|it| member.rebuild(b, it))
+        };
         let copies = members.iter().zip(0..).map(copy).collect::<Result<Vec<_>, _>>()?;
         b.aggregate(value.ty(), &copies)
     }
@@ -190,11 +215,14 @@ impl Prototype {
         self.fixed.unwrap_or(self.params.len())
     }
 
-    /// `NAME` passes a number and all its arguments to `back_NAME`, which is variadic after the number if `NAME` is.
+    /// `NAME` passes a number and all its arguments to `back_NAME`, which is variadic after the
+    /// number if `NAME` is.
     fn build(&self, module: &mut ModuleBuilder, name: &str) -> frontend::Result {
         let (result, variadic) = (self.result.build(module)?, self.fixed.is_some());
-        let types = self.params.iter().map(|param| param.build(module)).collect::<Result<Vec<_>, _>>()?;
-        let passed_back = [Type::I32].into_iter().chain(types.iter().rev().copied().filter(|_| !variadic));
+        let types =
+            self.params.iter().map(|param| param.build(module)).collect::<Result<Vec<_>, _>>()?;
+        let passed_back =
+            [Type::I32].into_iter().chain(types.iter().rev().copied().filter(|_| !variadic));
         let back = Signature { result, params: passed_back.collect(), variadic };
         let back = module.declare_function(&format!("back_{name}"), &back)?;
         let own = Signature { result, params: types[..self.fixed_count()].into(), variadic };
@@ -225,19 +253,27 @@ impl Subject for Prototype {
             let shape = Shape::parse(&mut &line.split(' ').collect::<Vec<_>>()[..]);
             shape.filter(|shape| !matches!(shape, Shape::Array(..)))
         };
-        Some(Self { result: parse(&result)?, params: params.iter().map(parse).collect::<Option<_>>()?, fixed })
+        Some(Self {
+            result: parse(&result)?,
+            params: params.iter().map(parse).collect::<Option<_>>()?,
+            fixed,
+        })
     }
 
     fn module(functions: &[(String, &Self)]) -> Result<Module, Failure> {
         let mut module = ModuleBuilder::new();
-        let built = functions.iter().try_for_each(|(name, prototype)| prototype.build(&mut module, name));
-        built.and_then(|()| module.finish()).map_err(|error| Failure::new("the builder refuses", error))
+        let built =
+            functions.iter().try_for_each(|(name, prototype)| prototype.build(&mut module, name));
+        built
+            .and_then(|()| module.finish())
+            .map_err(|error| Failure::new("the builder refuses", error))
     }
 
     fn c(&self, name: &str) -> Result<String, std::fmt::Error> {
         let (result, ty) = (format!("{name}_r"), |index: usize| format!("{name}_{index}"));
         let mut c = self.result.c(&result, RESULT_SEED);
-        let (mut declared, mut taken, mut checked, mut made) = <(String, String, String, String)>::default();
+        let (mut declared, mut taken, mut checked, mut made) =
+            <(String, String, String, String)>::default();
         for (index, shape) in self.params.iter().enumerate().rev() {
             let ty = ty(index);
             c += &shape.c(&ty, index);
@@ -247,11 +283,15 @@ impl Subject for Prototype {
             write!(made, "{ty} p{index}; make_{ty}(&p{index}); ")?;
         }
         match self.fixed {
-            Some(_) => write!(c, "{result} back_{name}(int n, ...) {{ va_list list; va_start(list, n); {taken}")?,
+            Some(_) => write!(
+                c,
+                "{result} back_{name}(int n, ...) {{ va_list list; va_start(list, n); {taken}"
+            )?,
             None => write!(c, "{result} back_{name}(int n{declared}) {{ ")?,
         }
         writeln!(c, "{checked}{result} r; make_{result}(&r); return r; }}")?;
-        let types: Vec<_> = (0..self.fixed_count()).map(ty).chain(self.fixed.map(|_| "...".into())).collect();
+        let types: Vec<_> =
+            (0..self.fixed_count()).map(ty).chain(self.fixed.map(|_| "...".into())).collect();
         let args: Vec<_> = (0..self.params.len()).map(|index| format!("p{index}")).collect();
         writeln!(c, "{result} {name}({});\nvoid test_{name}(void) {{ {made}", types.join(", "))?;
         writeln!(c, "{result} r = {name}({}); check_{result}(&r); }}", args.join(", "))?;

@@ -37,23 +37,35 @@ extern "C-unwind" fn raise() {
 pub fn run(module: &Module, input: [i64; 3]) -> Result<String, Failure> {
     let failure = |error| Failure::new("error in memory", error);
     let compiled = JIT.with(|jit| jit.compile(module.clone())).map_err(failure)?;
-    if !jit::compile(module.clone(), &Options::new(Level::O2)).is_ok_and(|(fresh, _)| fresh == compiled) {
-        return Err(Failure::new("stale state", "the code depends on the modules that were compiled before"));
+    if !jit::compile(module.clone(), &Options::new(Level::O2))
+        .is_ok_and(|(fresh, _)| fresh == compiled)
+    {
+        return Err(Failure::new(
+            "stale state",
+            "the code depends on the modules that were compiled before",
+        ));
     }
     call(module, &compiled, input).map_err(failure)
 }
 
 #[allow(unsafe_code)]
 fn call(module: &Module, compiled: &jit::Compiled, [a, b, c]: [i64; 3]) -> Result<String, Error> {
-    let shared = module.cx.lookup(SHARED).map_or(0, |id| module.cx.size_of(module.cx.global(id).value_type));
-    // SAFETY: the interpreter has found the run to be defined, the entry has this type, and the variable this size.
+    let shared =
+        module.cx.lookup(SHARED).map_or(0, |id| module.cx.size_of(module.cx.global(id).value_type));
+    // SAFETY: the interpreter has found the run to be defined, the entry has this type, and the
+    // variable this size.
     unsafe {
         let code = JIT.with(|jit| jit.link(compiled))?;
         let result = code.function::<extern "C-unwind" fn(i64, i64, i64) -> i64>(ENTRY)?(a, b, c);
-        let bytes =
-            |start: *const ()| std::slice::from_raw_parts(start.cast::<u8>(), shared.min(SHARED_BYTES) as usize);
-        let bytes: String =
-            code.address(SHARED).into_iter().flat_map(bytes).map(|byte| format!("{byte:02x}")).collect();
+        let bytes = |start: *const ()| {
+            std::slice::from_raw_parts(start.cast::<u8>(), shared.min(SHARED_BYTES) as usize)
+        };
+        let bytes: String = code
+            .address(SHARED)
+            .into_iter()
+            .flat_map(bytes)
+            .map(|byte| format!("{byte:02x}"))
+            .collect();
         Ok(format!("{} ; returns {result} ; {bytes}", OBSERVED.take()))
     }
 }

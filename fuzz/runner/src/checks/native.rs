@@ -1,12 +1,15 @@
 //! Native code does what the interpreter does, whether Gepard or `lli-22` made it.
 //!
-//! Starting the linker costs more than many cases, so a batch becomes one library, each program under its own prefix.
+//! Starting the linker costs more than many cases, so a batch becomes one library, each program
+//! under its own prefix.
 
 use std::collections::HashMap;
 
 use gepard_ir::Module;
 use gepard_ir::interpret::{Datum, Execution, Scalar, Stop};
-use gepard_testkit::program::{self, ENTRY, INPUTS, OBSERVE, OTHER_THREAD, RAISE, SHARED, SHARED_BYTES};
+use gepard_testkit::program::{
+    self, ENTRY, INPUTS, OBSERVE, OTHER_THREAD, RAISE, SHARED, SHARED_BYTES,
+};
 
 use crate::case::options_for;
 use crate::{Bench, Case, Failure, Outcome, Passed};
@@ -32,7 +35,8 @@ impl Subject {
         let module = case.module()?;
         let is_linkable = module.cx.globals().into_iter().all(|id| {
             let name = module.cx.display_name(id);
-            let is_provided = PROVIDED.contains(&&*name) || LIBRARY.split(' ').any(|function| function == name);
+            let is_provided =
+                PROVIDED.contains(&&*name) || LIBRARY.split(' ').any(|function| function == name);
             module.cx.global(id).is_defined() || name.starts_with("llvm.") || is_provided
         });
         let mut expected = if is_linkable { program::run(&module, &mut ()) } else { Vec::new() };
@@ -52,9 +56,12 @@ impl Subject {
         let (cx, text) = (&self.module.cx, self.module.to_string());
         let is_name = |c: char| c.is_ascii_alphanumeric() || "._".contains(c);
         let mut pieces = text.split('@');
-        // The flag keeps thread-local variables out of the little room that the loader sets aside for libraries.
+        // The flag keeps thread-local variables out of the little room that the loader sets aside
+        // for libraries.
         let flag = text.matches("\n!").count();
-        let flags = format!("!llvm.module.flags = !{{!{flag}}}\n!{flag} = !{{i32 8, !\"PIC Level\", i32 2}}\n");
+        let flags = format!(
+            "!llvm.module.flags = !{{!{flag}}}\n!{flag} = !{{i32 8, !\"PIC Level\", i32 2}}\n"
+        );
         let start = pieces.next().unwrap_or_default().to_owned();
         let renamed = pieces.fold(start, |renamed, piece| {
             let name = piece.split(|c| !is_name(c)).next().unwrap_or_default();
@@ -64,23 +71,34 @@ impl Subject {
         renamed + &flags
     }
 
-    /// Runs the program under the JIT, on the first input where it throws nothing. It runs in this very process, so this
-    /// comes only after its linked code has behaved.
+    /// Runs the program under the JIT, on the first input where it throws nothing. It runs in this
+    /// very process, so this comes only after its linked code has behaved.
     fn check_in_memory(&self) -> Result<(), Failure> {
-        let is_quiet = |run: &&Execution| run.result.is_ok() && run.events.iter().all(|event| event.name != RAISE);
-        let quiet = |(input, run): (_, &'_ Option<Execution>)| Some((input, run.as_ref().filter(is_quiet)?.clone()));
-        let Some((input, expected)) = INPUTS.into_iter().zip(&self.expected).find_map(quiet) else { return Ok(()) };
+        let is_quiet = |run: &&Execution| {
+            run.result.is_ok() && run.events.iter().all(|event| event.name != RAISE)
+        };
+        let quiet = |(input, run): (_, &'_ Option<Execution>)| {
+            Some((input, run.as_ref().filter(is_quiet)?.clone()))
+        };
+        let Some((input, expected)) = INPUTS.into_iter().zip(&self.expected).find_map(quiet) else {
+            return Ok(());
+        };
         let compared = compare_run(&expected, &super::in_memory::run(&self.module, input)?);
-        compared.map_err(|cause| Failure::new("wrong result in memory", format!("on {input:?}: {cause}")))
+        compared.map_err(|cause| {
+            Failure::new("wrong result in memory", format!("on {input:?}: {cause}"))
+        })
     }
 
     /// Compares the harness's lines for the program called `name`.
     fn compare(&self, name: &str, inputs: &[usize], lines: &Lines<'_>) -> Result<(), String> {
         for &input in inputs {
-            let (Some(expected), line) = (&self.expected[input], lines.get(&(name, input)).unwrap_or(&"")) else {
+            let (Some(expected), line) =
+                (&self.expected[input], lines.get(&(name, input)).unwrap_or(&""))
+            else {
                 continue;
             };
-            compare_run(expected, line).map_err(|cause| format!("on {:?}: {cause}", INPUTS[input]))?;
+            compare_run(expected, line)
+                .map_err(|cause| format!("on {:?}: {cause}", INPUTS[input]))?;
         }
         Ok(())
     }
@@ -104,12 +122,17 @@ fn compare_run(expected: &Execution, line: &str) -> Result<(), String> {
     };
     let allows = |datum: &Datum, text: &str| {
         let agrees = |(scalar, number): (&Scalar, i64)| {
-            scalar.origin.is_some() || (scalar.bits.low_u64() ^ number as u64) & scalar.certain().low_u64() == 0
+            scalar.origin.is_some()
+                || (scalar.bits.low_u64() ^ number as u64) & scalar.certain().low_u64() == 0
         };
         datum.as_scalar().zip(text.parse().ok()).is_some_and(agrees)
     };
-    let events: Vec<_> =
-        expected.events.iter().filter(|event| event.name == OBSERVE).map(|event| &event.args[0]).collect();
+    let events: Vec<_> = expected
+        .events
+        .iter()
+        .filter(|event| event.name == OBSERVE)
+        .map(|event| &event.args[0])
+        .collect();
     if let Some((datum, text)) =
         events.iter().zip(observed.split_whitespace()).find(|(datum, text)| !allows(datum, text))
     {
@@ -124,11 +147,17 @@ fn compare_run(expected: &Execution, line: &str) -> Result<(), String> {
     if events.len() != observed.split_whitespace().count() {
         return Err(format!("it should observe {} values, not `{observed}`", events.len()));
     }
-    let variable = expected.memory.iter().find(|snapshot| snapshot.name.strip_prefix('@') == Some(SHARED));
+    let variable =
+        expected.memory.iter().find(|snapshot| snapshot.name.strip_prefix('@') == Some(SHARED));
     for (offset, byte) in variable.iter().flat_map(|snapshot| snapshot.bytes()).enumerate() {
-        let actual = shared.get(2 * offset..2 * offset + 2).and_then(|digits| u8::from_str_radix(digits, 16).ok());
+        let actual = shared
+            .get(2 * offset..2 * offset + 2)
+            .and_then(|digits| u8::from_str_radix(digits, 16).ok());
         if let Some(actual) = actual.filter(|actual| (actual ^ byte.value) & byte.certain() != 0) {
-            return Err(format!("byte {offset} of @{SHARED} should be {}, not {actual}", byte.value));
+            return Err(format!(
+                "byte {offset} of @{SHARED} should be {}, not {actual}",
+                byte.value
+            ));
         }
     }
     Ok(())
@@ -137,7 +166,8 @@ fn compare_run(expected: &Execution, line: &str) -> Result<(), String> {
 /// Builds the harness as a program and as a library, once.
 fn build_harness(bench: &Bench) -> Result<(), Failure> {
     let build = || {
-        let inputs = format!("{:?}", INPUTS.map(|input| input.map(|number| format!("{}u", number as u64))));
+        let inputs =
+            format!("{:?}", INPUTS.map(|input| input.map(|number| format!("{}u", number as u64))));
         let inputs = inputs.replace('[', "{").replace(']', "}").replace('"', "");
         let source = bench.folder.write("harness.c".into(), include_str!("harness.c"))?;
         let args = [source, format!("-DINPUTS={inputs}"), format!("-DSHARED_BYTES={SHARED_BYTES}")];
@@ -163,7 +193,8 @@ pub fn check_gepard(bench: &Bench, cases: &[Case]) -> Result<Vec<Outcome>, Failu
         for (index, level) in levels(case).iter().enumerate() {
             let name = format!("p{number}_{index}");
             let compiled = gepard::compile(&*subject.renamed(&name), &options_for(level)?);
-            let (object, _) = compiled.map_err(|error| Failure::new(format!("error at {level}"), error))?;
+            let (object, _) =
+                compiled.map_err(|error| Failure::new(format!("error at {level}"), error))?;
             if !inputs.is_empty() {
                 objects.push(bench.folder.write(format!("{name}.o"), object)?);
                 runs.extend([name, inputs.clone()]);
@@ -171,8 +202,11 @@ pub fn check_gepard(bench: &Bench, cases: &[Case]) -> Result<Vec<Outcome>, Failu
         }
         Ok(subject)
     };
-    let subjects: Vec<_> =
-        cases.iter().enumerate().map(|(number, case)| bench.guard(case, || compile(number, case))).collect();
+    let subjects: Vec<_> = cases
+        .iter()
+        .enumerate()
+        .map(|(number, case)| bench.guard(case, || compile(number, case)))
+        .collect();
     let mut output = String::new();
     if !objects.is_empty() {
         bench.folder.run("cc -shared -nostdlib -o programs.so", &objects)?;
@@ -182,7 +216,8 @@ pub fn check_gepard(bench: &Bench, cases: &[Case]) -> Result<Vec<Outcome>, Failu
     let judge = |(number, subject): (usize, Result<Subject, Failure>)| {
         let subject = subject?;
         for (index, level) in levels(&cases[number]).iter().enumerate() {
-            let compared = subject.compare(&format!("p{number}_{index}"), &subject.inputs(), &lines);
+            let compared =
+                subject.compare(&format!("p{number}_{index}"), &subject.inputs(), &lines);
             compared.map_err(|cause| Failure::new(format!("wrong result at {level}"), cause))?;
         }
         if levels(&cases[number]).contains(&"O2") {
@@ -195,9 +230,10 @@ pub fn check_gepard(bench: &Bench, cases: &[Case]) -> Result<Vec<Outcome>, Failu
 
 /// Each run needs its own copy of the program, so in a batch each case runs on one input only.
 ///
-/// The `codegenprepare` of LLVM 22 miscompiles some narrow indices across an `indirectbr`, so it is switched off. So is
-/// its stack coloring, which starts a lifetime at the first use and so gives one address to locals that are live together,
-/// and its sharing of spill slots, which overwrites values that are needed after `__builtin_longjmp`.
+/// The `codegenprepare` of LLVM 22 miscompiles some narrow indices across an `indirectbr`, so it is
+/// switched off. So is its stack coloring, which starts a lifetime at the first use and so gives
+/// one address to locals that are live together, and its sharing of spill slots, which overwrites
+/// values that are needed after `__builtin_longjmp`.
 pub fn check_lli(bench: &Bench, cases: &[Case]) -> Result<Vec<Outcome>, Failure> {
     build_harness(bench)?;
     let subjects = cases.iter().map(Subject::new).collect::<Result<Vec<_>, _>>()?;
@@ -208,18 +244,25 @@ pub fn check_lli(bench: &Bench, cases: &[Case]) -> Result<Vec<Outcome>, Failure>
             continue;
         }
         let inputs = subject.inputs();
-        let chosen = inputs.iter().filter(|&&input| cases.len() == 1 || input == number % INPUTS.len());
+        let chosen =
+            inputs.iter().filter(|&&input| cases.len() == 1 || input == number % INPUTS.len());
         for &input in chosen {
             let name = format!("p{number}_{input}");
-            args.push(format!("--extra-module={}", bench.folder.write(format!("{name}.ll"), subject.renamed(&name))?));
-            declarations += &format!("@{name} = private constant [{} x i8] c\"{name}\\00\"\n", name.len() + 1);
+            args.push(format!(
+                "--extra-module={}",
+                bench.folder.write(format!("{name}.ll"), subject.renamed(&name))?
+            ));
+            declarations +=
+                &format!("@{name} = private constant [{} x i8] c\"{name}\\00\"\n", name.len() + 1);
             declarations += &format!("declare void @{name}.{ENTRY}()\n");
             let mut shared = "null".to_owned();
             if subject.module.cx.lookup(SHARED).is_some() {
                 shared = format!("@{name}.{SHARED}");
                 declarations += &format!("{shared} = external global i8\n");
             }
-            calls += &format!("call void @run_program(ptr @{name}, i32 {input}, ptr @{name}.{ENTRY}, ptr {shared})\n");
+            calls += &format!(
+                "call void @run_program(ptr @{name}, i32 {input}, ptr @{name}.{ENTRY}, ptr {shared})\n"
+            );
             runs.push((number, name, input));
         }
     }
@@ -227,10 +270,10 @@ pub fn check_lli(bench: &Bench, cases: &[Case]) -> Result<Vec<Outcome>, Failure>
         "{declarations}declare void @run_program(ptr, i32, ptr, ptr)\ndefine i32 @main() {{\n{calls}ret i32 0\n}}\n"
     );
     args.push(bench.folder.write("main.ll".into(), main)?);
-    let output = match bench
-        .folder
-        .run("lli-22 -disable-cgp -no-stack-coloring -no-stack-slot-sharing --dlopen=./harness.so", &args)
-    {
+    let output = match bench.folder.run(
+        "lli-22 -disable-cgp -no-stack-coloring -no-stack-slot-sharing --dlopen=./harness.so",
+        &args,
+    ) {
         // LLVM cannot compile some valid IR, such as a saturating conversion to `i129`.
         Err(failure) if cases.len() == 1 && failure.detail.contains("LLVM ERROR") => {
             return Ok(vec![Ok(Passed::judged(false))]);
@@ -240,19 +283,23 @@ pub fn check_lli(bench: &Bench, cases: &[Case]) -> Result<Vec<Outcome>, Failure>
     let lines = split_lines(&output);
     let mut outcomes: Vec<Outcome> = vec![Ok(Passed::judged(false)); cases.len()];
     for (number, name, input) in runs {
-        let compared =
-            subjects[number].compare(&name, &[input], &lines).map_err(|cause| Failure::new("lli differs", cause));
+        let compared = subjects[number]
+            .compare(&name, &[input], &lines)
+            .map_err(|cause| Failure::new("lli differs", cause));
         outcomes[number] = outcomes[number].clone().and(compared).map(|()| Passed::judged(true));
     }
     Ok(outcomes)
 }
 
-/// Whether an integer of over 128 bits becomes a float. LLVM 22 wraps the exponent where the result is infinite.
+/// Whether an integer of over 128 bits becomes a float. LLVM 22 wraps the exponent where the result
+/// is infinite.
 fn has_wide_conversion(module: &Module) -> bool {
     module.functions().any(|func| {
         func.all_insts().any(|inst| {
-            matches!(func.op(inst), gepard_ir::Op::Cast(gepard_ir::CastOp::UiToFp | gepard_ir::CastOp::SiToFp))
-                && func.ty(func.operand(inst, 0)).scalar().int_bits() > Some(128)
+            matches!(
+                func.op(inst),
+                gepard_ir::Op::Cast(gepard_ir::CastOp::UiToFp | gepard_ir::CastOp::SiToFp)
+            ) && func.ty(func.operand(inst, 0)).scalar().int_bits() > Some(128)
         })
     })
 }

@@ -8,6 +8,7 @@ pub fn check(case: &Case) -> Outcome {
     let source = case.module()?;
     let expected = program::run(&source, &mut ());
     let (target, report) = case.check.optimize(source)?;
-    let verdict = program::refines(&expected, &target).map_err(|mismatch| Failure::new("wrong result", mismatch))?;
+    let verdict = program::refines(&expected, &target)
+        .map_err(|mismatch| Failure::new("wrong result", mismatch))?;
     Ok(Passed { is_judged: verdict == Verdict::Agrees, report })
 }

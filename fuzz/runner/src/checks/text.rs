@@ -12,11 +12,14 @@ pub fn round_trip(case: &Case) -> Outcome {
 }
 
 fn reads_back(text: &str) -> Outcome {
-    let again = gepard_ir::parse(text).map_err(|error| Failure::new("printed text is refused", error))?.to_string();
+    let again = gepard_ir::parse(text)
+        .map_err(|error| Failure::new("printed text is refused", error))?
+        .to_string();
     if again == text {
         return Ok(Passed::judged(true));
     }
-    let (before, after) = text.lines().zip(again.lines()).find(|(before, after)| before != after).unwrap_or_default();
+    let (before, after) =
+        text.lines().zip(again.lines()).find(|(before, after)| before != after).unwrap_or_default();
     Err(Failure::new("text changes", format!("`{before}` becomes `{after}`")))
 }
 
@@ -28,7 +31,8 @@ pub fn read(case: &Case) -> Outcome {
     }
 }
 
-/// Damages a text in a few places. Most changes move whole words, which gets them past the first checks.
+/// Damages a text in a few places. Most changes move whole words, which gets them past the first
+/// checks.
 pub fn mutate(text: Vec<u8>, random: &mut Random) -> Vec<u8> {
     const WORDS: &[&str] = &[
         "0 ",
@@ -90,7 +94,9 @@ pub fn mutate(text: Vec<u8>, random: &mut Random) -> Vec<u8> {
                 // Another word of the same sort: a value for a value, a type for a type.
                 let alike: Vec<_> = words
                     .iter()
-                    .filter(|word| word.first() == words[at].first() && word.last() == words[at].last())
+                    .filter(|word| {
+                        word.first() == words[at].first() && word.last() == words[at].last()
+                    })
                     .collect();
                 words[at] = random.pick(&alike).clone();
             }

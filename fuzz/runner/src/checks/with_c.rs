@@ -1,8 +1,8 @@
 //! Links functions of generated signatures with C from `cc` or clang, and has each call the other.
 //!
-//! A case lists a result and parameters, one per line. C calls the function with known values. That function passes
-//! them back to C in the opposite order, so each has to move, and returns what C returns. After a line `...`, the rest
-//! are variadic, in both directions.
+//! A case lists a result and parameters, one per line. C calls the function with known values. That
+//! function passes them back to C in the opposite order, so each has to move, and returns what C
+//! returns. After a line `...`, the rest are variadic, in both directions.
 
 use std::sync::LazyLock;
 
@@ -89,15 +89,21 @@ pub fn check<S: Subject>(bench: &Bench, cases: &[Case]) -> Result<Vec<Outcome>, 
     let subjects: Vec<Option<S>> = cases.iter().map(|case| parse(case).filter(can_run)).collect();
     let mut output = String::new();
     for compiler in Compiler::ALL {
-        let numbered = subjects.iter().enumerate().filter_map(|(number, subject)| Some((number, subject.as_ref()?)));
-        let group: Vec<_> = numbered.filter(|(_, subject)| subject.compiler() == compiler).collect();
+        let numbered = subjects
+            .iter()
+            .enumerate()
+            .filter_map(|(number, subject)| Some((number, subject.as_ref()?)));
+        let group: Vec<_> =
+            numbered.filter(|(_, subject)| subject.compiler() == compiler).collect();
         if !group.is_empty() {
             output += &run(bench, &cases[0], compiler, &group)?;
         }
     }
     let judge = |(number, subject): (usize, &Option<S>)| {
         let complaint = output.lines().find(|line| line.starts_with(&format!("f{number}_")));
-        complaint.map_or(Ok(Passed::judged(subject.is_some())), |line| Err(Failure::new("wrong value", line)))
+        complaint.map_or(Ok(Passed::judged(subject.is_some())), |line| {
+            Err(Failure::new("wrong value", line))
+        })
     };
     Ok(subjects.iter().enumerate().map(judge).collect())
 }
@@ -109,16 +115,20 @@ fn run<S: Subject>(
     compiler: Compiler,
     subjects: &[(usize, &S)],
 ) -> Result<String, Failure> {
-    let (mut c, mut calls, mut files) = ([PRELUDE, S::DECLARATIONS].concat(), String::new(), Vec::new());
+    let (mut c, mut calls, mut files) =
+        ([PRELUDE, S::DECLARATIONS].concat(), String::new(), Vec::new());
     for level in LEVELS {
-        let functions: Vec<_> =
-            subjects.iter().map(|&(number, subject)| (format!("f{number}_{level}"), subject)).collect();
+        let functions: Vec<_> = subjects
+            .iter()
+            .map(|&(number, subject)| (format!("f{number}_{level}"), subject))
+            .collect();
         for (name, subject) in &functions {
             c += &subject.c(name).expect("a string has room");
             calls += &format!("name = \"{name}\"; test_{name}(); ");
         }
         let compile = || {
-            gepard::compile(S::module(&functions)?, &options_for(level)?).map_err(|error| Failure::new("error", error))
+            gepard::compile(S::module(&functions)?, &options_for(level)?)
+                .map_err(|error| Failure::new("error", error))
         };
         files.push(bench.folder.write(format!("abi{level}.o"), bench.guard(case, compile)?.0)?);
     }

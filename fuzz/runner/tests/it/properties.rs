@@ -19,10 +19,18 @@ fn check(cases: u64, is_chosen: impl Fn(&Property) -> bool) -> Vec<(Property, Ta
         while tally.cases < if is_rare(&tally) { 5 * cases } else { cases } {
             if let Err(found) = property.advance(&bench, SEED, &mut tally) {
                 let (case, failure) = shrink(&bench, found.0, found.1);
-                panic!("`{}` fails: {failure}\n{}", case.check, String::from_utf8_lossy(&case.text));
+                panic!(
+                    "`{}` fails: {failure}\n{}",
+                    case.check,
+                    String::from_utf8_lossy(&case.text)
+                );
             }
         }
-        assert!(tally.judged * 100 >= tally.cases * 70, "{} judges too little: {tally:?}", property.name);
+        assert!(
+            tally.judged * 100 >= tally.cases * 70,
+            "{} judges too little: {tally:?}",
+            property.name
+        );
         Some((property, tally))
     };
     Property::all().into_iter().filter(is_chosen).filter_map(run).collect()
@@ -31,8 +39,11 @@ fn check(cases: u64, is_chosen: impl Fn(&Property) -> bool) -> Vec<(Property, Ta
 #[test]
 fn each_pass_refines_its_input_and_fires_on_at_least_one_module_in_twenty() {
     let tallies = check(16, |property| property.pass().is_some());
-    let idle: Vec<_> =
-        tallies.iter().filter(|(_, tally)| tally.fired * 20 < tally.cases).map(|(it, _)| it.name).collect();
+    let idle: Vec<_> = tallies
+        .iter()
+        .filter(|(_, tally)| tally.fired * 20 < tally.cases)
+        .map(|(it, _)| it.name)
+        .collect();
     assert!(idle.is_empty(), "{idle:?} need shapes in the generator");
 }
 

@@ -5,10 +5,18 @@ use gepard_fuzz::{Bench, Case};
 #[test]
 fn cases_that_once_failed_pass() {
     let bench = Bench::new().unwrap();
-    for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/regressions")).unwrap() {
+    for entry in
+        std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/regressions")).unwrap()
+    {
         let path = entry.unwrap().path();
         let text = std::fs::read_to_string(&path).unwrap();
-        let check = text.split_whitespace().skip_while(|&word| word != "replay").nth(1).unwrap().parse().unwrap();
+        let check = text
+            .split_whitespace()
+            .skip_while(|&word| word != "replay")
+            .nth(1)
+            .unwrap()
+            .parse()
+            .unwrap();
         if let Err(failure) = bench.check(&Case { check, text: text.into() }) {
             panic!("{}: {failure}", path.display());
         }

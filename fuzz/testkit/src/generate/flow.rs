@@ -24,7 +24,8 @@ pub struct BlockText {
 impl fmt::Display for BlockText {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (index, param) in self.params.iter().enumerate() {
-            let incoming = self.edges.iter().map(|(from, args)| format!("[ {}, {from} ]", args[index]));
+            let incoming =
+                self.edges.iter().map(|(from, args)| format!("[ {}, {from} ]", args[index]));
             writeln!(f, "  {param} = phi {} {}", param.ty, list(incoming))?;
         }
         f.write_str(&self.text)
@@ -39,7 +40,8 @@ impl Generator {
         Label(self.body.blocks.len() - 1)
     }
 
-    /// Notes an edge from the current block, whose terminator must name the returned label once for it.
+    /// Notes an edge from the current block, whose terminator must name the returned label once for
+    /// it.
     pub fn edge(&mut self, to: Label, args: &[Val]) -> Label {
         let args = [args, &[self.body.sum]].concat();
         self.body.blocks[to.0].edges.push((self.body.current, args));
@@ -77,7 +79,8 @@ impl Generator {
         self.body.blocks[block.0].params.clear();
     }
 
-    /// Writes a block that has all its edges and that `write` ends, then goes back to the current one.
+    /// Writes a block that has all its edges and that `write` ends, then goes back to the current
+    /// one.
     pub fn aside(&mut self, block: Label, write: impl FnOnce(&mut Self)) {
         let (current, sum, scope) = (self.body.current, self.body.sum, self.body.scope.clone());
         self.enter(block);
@@ -89,8 +92,18 @@ impl Generator {
         emit!(self, "br {:#}", self.edge(to, args));
     }
 
-    pub fn branch(&mut self, condition: Val, (yes, yes_args): (Label, &[Val]), (no, no_args): (Label, &[Val])) {
-        emit!(self, "br {condition:#}, {:#}, {:#}", self.edge(yes, yes_args), self.edge(no, no_args));
+    pub fn branch(
+        &mut self,
+        condition: Val,
+        (yes, yes_args): (Label, &[Val]),
+        (no, no_args): (Label, &[Val]),
+    ) {
+        emit!(
+            self,
+            "br {condition:#}, {:#}, {:#}",
+            self.edge(yes, yes_args),
+            self.edge(no, no_args)
+        );
     }
 
     /// Branches to `target` if `condition` is as `when` says, and otherwise goes on in a new block.
@@ -116,7 +129,8 @@ impl Generator {
         result
     }
 
-    /// `if condition { arm(true) } else { arm(false) }`, where each arm gives values of these types.
+    /// `if condition { arm(true) } else { arm(false) }`, where each arm gives values of these
+    /// types.
     pub fn diamond(
         &mut self,
         condition: Val,
@@ -161,10 +175,16 @@ impl Generator {
         result
     }
 
-    /// `for i in 0..count`, where `count` is at most `trips`, in any of the forms that front ends write.
+    /// `for i in 0..count`, where `count` is at most `trips`, in any of the forms that front ends
+    /// write.
     ///
     /// Returns the last of the values that it carries.
-    pub fn for_loop(&mut self, (count, trips): (Val, u64), initial: &[Val], body: &mut LoopBody<'_>) -> Vec<Val> {
+    pub fn for_loop(
+        &mut self,
+        (count, trips): (Val, u64),
+        initial: &[Val],
+        body: &mut LoopBody<'_>,
+    ) -> Vec<Val> {
         let (ty, zero) = (count.ty, Val::int(count.ty, 0));
         let types: Vec<_> = initial.iter().map(|value| value.ty).collect();
         let (header, exit) = (self.block(&[&[ty], &types[..]].concat()), self.block(&types));
@@ -181,7 +201,8 @@ impl Generator {
             self.leave_if(more, false, (exit, carried));
         }
         let results = self.repeated(trips, |g| body(g, index, carried));
-        let next = inst!(self, ty, "add {} {index:#}, 1", self.pick(&["", "nsw", "nsw", "nuw nsw"]));
+        let next =
+            inst!(self, ty, "add {} {index:#}, 1", self.pick(&["", "nsw", "nsw", "nuw nsw"]));
         let again = [&[next], &results[..]].concat();
         if is_rotated {
             let more = inst!(self, I1, "icmp {less} {next:#}, {count}");
@@ -195,8 +216,11 @@ impl Generator {
     /// A count for [`Self::for_loop`] of at most `wanted`, which is below 128.
     pub fn trip_count(&mut self, wanted: u64) -> (Val, u64) {
         let (ty, trips) = (self.pick(&[I32, I32, I64]), self.affordable(wanted));
-        let count =
-            if self.chance(30) { Val::int(ty, self.between(1, trips as i64)) } else { self.bounded(ty, trips + 1) };
+        let count = if self.chance(30) {
+            Val::int(ty, self.between(1, trips as i64))
+        } else {
+            self.bounded(ty, trips + 1)
+        };
         (count, trips)
     }
 }

@@ -48,9 +48,13 @@ impl Generator {
             0 if self.has(Feature::OddIntegers) => Ty::Int(self.pick(&[24, 40, 48, 56])),
             1 if self.has(Feature::WideIntegers) => Ty::Int(self.pick(&[128, 128, 72, 256])),
             2 | 3 if self.has(Feature::Floats) => self.pick(&[F32, F64]),
-            4..7 if self.has(Feature::Vectors) => {
-                self.pick(&[Ty::Ints(4, 32), Ty::Ints(16, 8), Ty::Ints(2, 32), Ty::Ints(3, 16), Ty::Ints(4, 64)])
-            }
+            4..7 if self.has(Feature::Vectors) => self.pick(&[
+                Ty::Ints(4, 32),
+                Ty::Ints(16, 8),
+                Ty::Ints(2, 32),
+                Ty::Ints(3, 16),
+                Ty::Ints(4, 64),
+            ]),
             _ => self.plain_type(),
         }
     }
@@ -73,7 +77,8 @@ impl Generator {
     pub fn local_region(&mut self, size: u64) -> Region {
         let (size, align) = (size.next_multiple_of(8), self.pick(&[1, 4, 8, 8, 16, 16, 64]));
         let element = self.pick(&[I8, I32, I64]);
-        let base = self.alloca(&format!("[{} x {element}]", size * 8 / u64::from(element.bits())), align);
+        let base =
+            self.alloca(&format!("[{} x {element}]", size * 8 / u64::from(element.bits())), align);
         let region = Region { base, size, align, writable: true };
         self.initialize(region);
         region
@@ -85,7 +90,8 @@ impl Generator {
         match self.below(3) {
             0 if region.size <= 32 && region.size.is_multiple_of(8) => {
                 for offset in (0..region.size).step_by(8) {
-                    let (word, value) = (self.offset("inbounds", region.base, offset as i64), self.value(I64));
+                    let (word, value) =
+                        (self.offset("inbounds", region.base, offset as i64), self.value(I64));
                     self.store(value, region.at(word, offset));
                 }
             }
@@ -105,9 +111,13 @@ impl Generator {
         let (symbol, element, size) =
             (self.fresh_symbol(), self.pick(&[&I8, &I16, &I32, &I64]), size.next_multiple_of(8));
         let content = self.constant(Ty::Array(size as u32 * 8 / element.bits(), element));
-        let (linkage, align) = (self.pick(&["internal", "internal", "dso_local", ""]), self.pick(&[8, 16]));
-        let kind =
-            if writable { self.pick(&["global", "global", "global", "thread_local global"]) } else { "constant" };
+        let (linkage, align) =
+            (self.pick(&["internal", "internal", "dso_local", ""]), self.pick(&[8, 16]));
+        let kind = if writable {
+            self.pick(&["global", "global", "global", "thread_local global"])
+        } else {
+            "constant"
+        };
         self.declare(format!("{symbol} = {linkage} {kind} {content:#}, align {align}"));
         let mut region = Region { base: symbol.address(), size, align, writable };
         if kind.starts_with("thread_local") {
@@ -121,7 +131,10 @@ impl Generator {
     /// A region of at least `size` bytes; recent ones are likelier.
     pub fn region(&mut self, size: u64, writes: bool) -> Region {
         let all = self.globals.iter().chain(&self.body.scope.regions);
-        let found: Vec<_> = all.filter(|region| region.size >= size && (region.writable || !writes)).copied().collect();
+        let found: Vec<_> = all
+            .filter(|region| region.size >= size && (region.writable || !writes))
+            .copied()
+            .collect();
         match found.len() {
             0 => self.global_region(size, true),
             count if self.chance(50) => self.pick(&found[count.saturating_sub(2)..]),
@@ -141,7 +154,8 @@ impl Generator {
 
     /// A type with this stride of which a store writes fewer bytes, if the program has one.
     fn padded_type(&self, stride: u64) -> Option<Ty> {
-        const PADDED: [Ty; 5] = [Ty::Int(24), Ty::Int(48), Ty::Ints(3, 8), Ty::Ints(3, 16), Ty::Float(80)];
+        const PADDED: [Ty; 5] =
+            [Ty::Int(24), Ty::Int(48), Ty::Ints(3, 8), Ty::Ints(3, 16), Ty::Float(80)];
         PADDED.into_iter().find(|&ty| self.has_type(ty) && self.size_of(ty) == stride)
     }
 
@@ -149,7 +163,11 @@ impl Generator {
     pub fn place(&mut self, size: u64, writes: bool) -> Region {
         let region = self.region(size, writes);
         let (slack, flags) = (region.size - size, self.forward_flags());
-        let stride = if self.chance(80) { size.next_power_of_two().min(8) } else { self.pick(&[1, 2, 3, 4, 12]) };
+        let stride = if self.chance(80) {
+            size.next_power_of_two().min(8)
+        } else {
+            self.pick(&[1, 2, 3, 4, 12])
+        };
         let steps = (slack / stride).min(self.pick(&[1, 3, 100]));
         let offset = stride * self.below(steps + 1);
         match (self.below(10), region.base.form) {
@@ -161,7 +179,8 @@ impl Generator {
                     self.element(flags, region.base, stride, index)
                 } else {
                     let last = self.offset(flags, region.base, (stride * steps) as i64);
-                    let (backwards, flags) = (inst!(self, ty, "sub {ty} 0, {index}"), self.backward_flags());
+                    let (backwards, flags) =
+                        (inst!(self, ty, "sub {ty} 0, {index}"), self.backward_flags());
                     self.element(flags, last, stride, backwards)
                 };
                 Region { align: region.align_at(stride), ..region.at(base, stride * steps) }
@@ -185,8 +204,14 @@ impl Generator {
             1 | 2 | 4 | 8 if self.chance(70) => {
                 inst!(self, PTR, "getelementptr {flags} i{}, {base:#}, {index:#}", 8 * stride)
             }
-            _ if self.chance(50) => inst!(self, PTR, "getelementptr {flags} [{stride} x i8], {base:#}, {index:#}"),
-            _ => inst!(self, PTR, "getelementptr {flags} [0 x [{stride} x i8]], {base:#}, i64 0, {index:#}"),
+            _ if self.chance(50) => {
+                inst!(self, PTR, "getelementptr {flags} [{stride} x i8], {base:#}, {index:#}")
+            }
+            _ => inst!(
+                self,
+                PTR,
+                "getelementptr {flags} [0 x [{stride} x i8]], {base:#}, i64 0, {index:#}"
+            ),
         }
     }
 
@@ -227,13 +252,20 @@ impl Generator {
 
     /// A `memcpy` or `memmove`.
     pub fn transfer(&mut self, name: &str, to: Region, from: Region, length: Val) {
-        let (ty, [to, from]) = (length.ty, [to, from].map(|place| format!("ptr align {} {}", place.align, place.base)));
+        let (ty, [to, from]) = (
+            length.ty,
+            [to, from].map(|place| format!("ptr align {} {}", place.align, place.base)),
+        );
         self.declare(format!("declare void @llvm.{name}.p0.p0.{ty}(ptr, ptr, {ty}, i1)"));
         emit!(self, "call void @llvm.{name}.p0.p0.{ty}({to}, {from}, {length:#}, i1 false)");
     }
 
     /// Marks where an `alloca` comes to life or dies: `which` is `start` or `end`.
     pub fn lifetime(&mut self, which: &str, address: Val) {
-        emit!(self, "{}", self.intrinsic_call("void", &format!("lifetime.{which}"), &[PTR], &[address]));
+        emit!(
+            self,
+            "{}",
+            self.intrinsic_call("void", &format!("lifetime.{which}"), &[PTR], &[address])
+        );
     }
 }

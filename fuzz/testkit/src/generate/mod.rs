@@ -1,12 +1,15 @@
 //! Generated programs.
 //!
-//! A program is written as text, one [`Shape`](shapes::Shape) after another. Each shape takes its operands from the
-//! values and memory in scope and offers its results to later shapes. What nobody uses goes into a checksum, which
-//! `@test` returns. Shapes avoid undefined behaviour by construction, so nearly every run can be judged.
+//! A program is written as text, one [`Shape`](shapes::Shape) after another. Each shape takes its
+//! operands from the values and memory in scope and offers its results to later shapes. What nobody
+//! uses goes into a checksum, which `@test` returns. Shapes avoid undefined behaviour by
+//! construction, so nearly every run can be judged.
 //!
-//! Afterwards [`promises`] runs the program and adds flags and metadata that hold in those runs, and in them only.
+//! Afterwards [`promises`] runs the program and adds flags and metadata that hold in those runs,
+//! and in them only.
 
-/// Adds an instruction with a result of this type: `inst!(g, ty, "add {a:#}, {b}")`. `{:#}` prints a value's type too.
+/// Adds an instruction with a result of this type: `inst!(g, ty, "add {a:#}, {b}")`. `{:#}` prints
+/// a value's type too.
 macro_rules! inst {
     ($g:ident, $ty:expr, $($format:tt)*) => {{
         let (ty, text) = ($ty, format!($($format)*));
@@ -106,7 +109,8 @@ pub struct Profile {
     pub layouts: Vec<&'static str>,
     /// The values of the `target-features` attribute to choose from.
     pub target_features: Vec<&'static str>,
-    /// The lists of further function attributes to choose from, such as those that ask for a defence.
+    /// The lists of further function attributes to choose from, such as those that ask for a
+    /// defence.
     pub function_attrs: Vec<&'static str>,
 }
 
@@ -116,7 +120,12 @@ impl Default for Profile {
         Self {
             focus: None,
             features: Feature::ALL.to_vec(),
-            layouts: vec![DataLayout::X86_64, DataLayout::X86_64, "E-i64:64-n32:64", "e-p:32:32-n8:16:32"],
+            layouts: vec![
+                DataLayout::X86_64,
+                DataLayout::X86_64,
+                "E-i64:64-n32:64",
+                "e-p:32:32-n8:16:32",
+            ],
             target_features: vec![""],
             function_attrs: vec![""],
         }
@@ -134,8 +143,8 @@ impl Profile {
 pub fn generate(profile: &Profile, seed: u64) -> Module {
     let mut random = Random::new(seed);
     let text = Generator::write_program(profile, Random::new(random.word()));
-    let mut module =
-        gepard_ir::parse(&text).unwrap_or_else(|error| panic!("a shape wrote invalid IR: {error}\n{text}"));
+    let mut module = gepard_ir::parse(&text)
+        .unwrap_or_else(|error| panic!("a shape wrote invalid IR: {error}\n{text}"));
     promises::add(&mut module, &mut random);
     if profile.features.contains(&Feature::DebugInfo) && random.chance(DEBUG_INFO_PERCENT) {
         debug_info::add(&mut module, &mut random);

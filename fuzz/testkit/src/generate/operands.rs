@@ -4,7 +4,8 @@ use super::Feature;
 use super::syntax::{F32, F64, Form, I1, I8, I16, I32, I64, Ty, Val};
 use super::writer::Generator;
 
-pub const INT_PREDICATES: &[&str] = &["eq", "ne", "ult", "ule", "ugt", "uge", "slt", "sle", "sgt", "sge"];
+pub const INT_PREDICATES: &[&str] =
+    &["eq", "ne", "ult", "ule", "ugt", "uge", "slt", "sle", "sgt", "sge"];
 
 /// Structs and arrays that travel in integer registers, in vector registers, in both and in memory.
 pub const AGGREGATES: &[Ty] = &[
@@ -28,8 +29,12 @@ impl Generator {
             Ty::Int(_) => self.has(Feature::WideIntegers),
             Ty::Float(32 | 64) => self.has(Feature::Floats),
             Ty::Float(_) => self.has(Feature::RareFloats),
-            Ty::Ints(..) | Ty::Floats(..) => self.has(Feature::Vectors) && self.has_type(ty.scalar()),
-            Ty::Struct(fields) | Ty::Packed(fields) => fields.iter().all(|&field| self.has_type(field)),
+            Ty::Ints(..) | Ty::Floats(..) => {
+                self.has(Feature::Vectors) && self.has_type(ty.scalar())
+            }
+            Ty::Struct(fields) | Ty::Packed(fields) => {
+                fields.iter().all(|&field| self.has_type(field))
+            }
             Ty::Array(_, &element) => self.has_type(element),
         }
     }
@@ -39,21 +44,34 @@ impl Generator {
         self.pick(&[I8, I16, I32, I32, I32, I64, I64])
     }
 
-    /// A scalar integer type; often that of a recent value, so that computations build on each other.
+    /// A scalar integer type; often that of a recent value, so that computations build on each
+    /// other.
     pub fn int_type(&mut self) -> Ty {
-        let recent = self.body.scope.values.last().map(|(value, _)| value.ty).filter(|ty| matches!(ty, Ty::Int(2..)));
+        let recent = self
+            .body
+            .scope
+            .values
+            .last()
+            .map(|(value, _)| value.ty)
+            .filter(|ty| matches!(ty, Ty::Int(2..)));
         match (self.below(10), recent) {
             (0..4, Some(ty)) => ty,
             (4 | 5, _) if self.has(Feature::OddIntegers) => {
                 Ty::Int(self.pick(&[1, 2, 3, 7, 9, 13, 24, 31, 33, 48, 63]))
             }
-            (6 | 7, _) if self.has(Feature::WideIntegers) => Ty::Int(self.pick(&[128, 128, 128, 65, 96, 129, 256])),
+            (6 | 7, _) if self.has(Feature::WideIntegers) => {
+                Ty::Int(self.pick(&[128, 128, 128, 65, 96, 129, 256]))
+            }
             _ => self.plain_type(),
         }
     }
 
     pub fn float_type(&mut self) -> Ty {
-        Ty::Float(if self.has(Feature::RareFloats) { self.pick(&[16, 32, 64, 80, 128]) } else { self.pick(&[32, 64]) })
+        Ty::Float(if self.has(Feature::RareFloats) {
+            self.pick(&[16, 32, 64, 80, 128])
+        } else {
+            self.pick(&[32, 64])
+        })
     }
 
     /// A vector of integers, most often of a size that machines have.
@@ -62,14 +80,20 @@ impl Generator {
         match self.below(10) {
             0..5 => Ty::Ints(128 / bits, bits),
             5 | 6 => Ty::Ints(256 / bits.max(16), bits),
-            7 if self.has(Feature::OddIntegers) => Ty::Ints(self.pick(&[2, 3, 4, 8]), self.pick(&[1, 7, 24])),
+            7 if self.has(Feature::OddIntegers) => {
+                Ty::Ints(self.pick(&[2, 3, 4, 8]), self.pick(&[1, 7, 24]))
+            }
             _ => Ty::Ints(self.pick(&[1, 2, 2, 3, 4, 5, 8]), bits),
         }
     }
 
     /// An integer type or a vector of one.
     pub fn ints_type(&mut self) -> Ty {
-        if self.has(Feature::Vectors) && self.chance(35) { self.vector_type() } else { self.int_type() }
+        if self.has(Feature::Vectors) && self.chance(35) {
+            self.vector_type()
+        } else {
+            self.int_type()
+        }
     }
 
     /// A float type or a vector of one.
@@ -107,7 +131,8 @@ impl Generator {
     /// A value in scope that `accept` takes; recent ones are likelier.
     pub fn existing(&mut self, accept: impl Fn(Ty) -> bool) -> Option<Val> {
         let values = &self.body.scope.values;
-        let found: Vec<_> = (0..values.len()).rev().filter(|&index| accept(values[index].0.ty)).collect();
+        let found: Vec<_> =
+            (0..values.len()).rev().filter(|&index| accept(values[index].0.ty)).collect();
         let window = if self.chance(50) { found.len().min(2) } else { found.len() };
         let index = *found.get(self.below(window.max(1) as u64) as usize)?;
         self.body.scope.values[index].1 = true;
@@ -137,21 +162,32 @@ impl Generator {
                 let extension = self.pick(&["zext", "sext"]);
                 self.resize(extension, source, ty)
             }
-            Ty::Float(_) => inst!(self, ty, "{} {source:#} to {ty}", self.pick(&["sitofp", "sitofp", "uitofp"])),
+            Ty::Float(_) => {
+                inst!(self, ty, "{} {source:#} to {ty}", self.pick(&["sitofp", "sitofp", "uitofp"]))
+            }
             Ty::Ints(lanes, _) | Ty::Floats(lanes, _) => {
                 let (lane, rest) = (self.convert(source, ty.scalar()), self.constant(ty));
                 let one = inst!(self, ty, "insertelement {rest:#}, {lane:#}, i32 0");
                 if self.chance(30) {
                     return one;
                 }
-                let all = inst!(self, ty, "shufflevector {one:#}, {ty} poison, <{lanes} x i32> zeroinitializer");
+                let all = inst!(
+                    self,
+                    ty,
+                    "shufflevector {one:#}, {ty} poison, <{lanes} x i32> zeroinitializer"
+                );
                 let op = if ty.is_float() { "fadd" } else { self.pick(&["add", "xor", "mul"]) };
                 inst!(self, ty, "{op} {all:#}, {}", self.constant(ty))
             }
             _ => {
                 let (members, rest) = (ty.members(), self.constant(ty));
                 let index = self.below(members.len() as u64) as usize;
-                inst!(self, ty, "insertvalue {rest:#}, {:#}, {index}", self.convert(source, members[index]))
+                inst!(
+                    self,
+                    ty,
+                    "insertvalue {rest:#}, {:#}, {index}",
+                    self.convert(source, members[index])
+                )
             }
         }
     }
@@ -165,7 +201,8 @@ impl Generator {
         }
     }
 
-    /// A variable from 0 up to but excluding `bound`, which fits the type as a signed number or is a power of two.
+    /// A variable from 0 up to but excluding `bound`, which fits the type as a signed number or is
+    /// a power of two.
     pub fn bounded(&mut self, ty: Ty, bound: u64) -> Val {
         let value = self.variable(ty);
         if bound.is_power_of_two() || self.chance(50) {
@@ -206,19 +243,27 @@ impl Generator {
                 let word = self.convert(value, I64);
                 self.body.sum = match sum.form {
                     Form::Int(0) => word,
-                    _ if self.chance(50) => inst!(self, I64, "{} {sum:#}, {word}", self.pick(&["add", "sub", "xor"])),
+                    _ if self.chance(50) => {
+                        inst!(self, I64, "{} {sum:#}, {word}", self.pick(&["add", "sub", "xor"]))
+                    }
                     _ => inst!(self, I64, "add {:#}, {word}", inst!(self, I64, "mul {sum:#}, 31")),
                 };
             }
             Ty::Int(bits) => {
                 for shift in (0..bits).step_by(64) {
-                    let word = inst!(self, I64, "trunc {:#} to i64", inst!(self, ty, "lshr {value:#}, {shift}"));
+                    let word = inst!(
+                        self,
+                        I64,
+                        "trunc {:#} to i64",
+                        inst!(self, ty, "lshr {value:#}, {shift}")
+                    );
                     self.check(word);
                 }
             }
             Ty::Float(bits) | Ty::Floats(_, bits) => {
                 let number = self.without_nan(value);
-                let encoding = inst!(self, ty.ints(bits), "bitcast {number:#} to {}", ty.ints(bits));
+                let encoding =
+                    inst!(self, ty.ints(bits), "bitcast {number:#} to {}", ty.ints(bits));
                 self.check(encoding);
             }
             Ty::Ints(lanes, _) if lanes <= 4 && self.chance(50) => {
@@ -228,7 +273,9 @@ impl Generator {
                 }
             }
             Ty::Ints(lanes, _) => {
-                let weights = super::syntax::list((0..lanes).map(|lane| Val::int(ty.scalar(), (2 * lane + 1).into())));
+                let weights = super::syntax::list(
+                    (0..lanes).map(|lane| Val::int(ty.scalar(), (2 * lane + 1).into())),
+                );
                 let weighted = inst!(self, ty, "mul {value:#}, <{weights}>");
                 let total = self.intrinsic(ty.scalar(), "vector.reduce.add", &[ty], &[weighted]);
                 self.check(total);

@@ -38,7 +38,9 @@ impl Ty {
     /// The width of a number, or of each lane.
     pub fn bits(self) -> u32 {
         match self {
-            Self::Int(bits) | Self::Float(bits) | Self::Ints(_, bits) | Self::Floats(_, bits) => bits,
+            Self::Int(bits) | Self::Float(bits) | Self::Ints(_, bits) | Self::Floats(_, bits) => {
+                bits
+            }
             _ => 0,
         }
     }
@@ -99,9 +101,12 @@ impl Ty {
             Self::Ptr => Type::PTR,
             Self::Void => Type::VOID,
             Self::Ints(lanes, _) | Self::Floats(lanes, _) => {
-                Type::vector(self.scalar().to_type(cx), lanes).expect("the lanes are few and narrow")
+                Type::vector(self.scalar().to_type(cx), lanes)
+                    .expect("the lanes are few and narrow")
             }
-            Self::Struct(fields) => cx.struct_type(&fields.iter().map(|field| field.to_type(cx)).collect::<Vec<_>>()),
+            Self::Struct(fields) => {
+                cx.struct_type(&fields.iter().map(|field| field.to_type(cx)).collect::<Vec<_>>())
+            }
             Self::Packed(fields) => {
                 let fields = fields.iter().map(|field| field.to_type(cx)).collect();
                 cx.intern_type(TypeData::Struct(StructBody { fields, packed: true }))
@@ -118,7 +123,9 @@ impl Display for Ty {
             Self::Float(bits) => f.write_str(Self::float_kind(bits).keyword()),
             Self::Ptr => f.write_str("ptr"),
             Self::Void => f.write_str("void"),
-            Self::Ints(lanes, _) | Self::Floats(lanes, _) => write!(f, "<{lanes} x {}>", self.scalar()),
+            Self::Ints(lanes, _) | Self::Floats(lanes, _) => {
+                write!(f, "<{lanes} x {}>", self.scalar())
+            }
             Self::Struct(fields) => write!(f, "{{ {} }}", list(fields)),
             Self::Packed(fields) => write!(f, "<{{ {} }}>", list(fields)),
             Self::Array(length, element) => write!(f, "[{length} x {element}]"),
@@ -180,7 +187,9 @@ impl Display for Val {
             Form::Random(seed) => write_constant(f, self.ty, &mut Random::new(seed)),
             Form::Word(word) => f.write_str(word),
             Form::Symbol(symbol, 0) => write!(f, "{symbol}"),
-            Form::Symbol(symbol, offset) => write!(f, "getelementptr inbounds (i8, ptr {symbol}, i32 {offset})"),
+            Form::Symbol(symbol, offset) => {
+                write!(f, "getelementptr inbounds (i8, ptr {symbol}, i32 {offset})")
+            }
             Form::Block(name, label) => write!(f, "blockaddress({name}, {label})"),
         }
     }
@@ -188,7 +197,8 @@ impl Display for Val {
 
 fn write_constant(f: &mut Formatter<'_>, ty: Ty, random: &mut Random) -> fmt::Result {
     let (is_splat, first) = (ty.lanes().is_some() && random.chance(50), random.word());
-    let mut member = |ty| Val { ty, form: Form::Random(if is_splat { first } else { random.word() }) };
+    let mut member =
+        |ty| Val { ty, form: Form::Random(if is_splat { first } else { random.word() }) };
     match ty {
         Ty::Int(bits) => write!(f, "{}", random.integer(bits)),
         Ty::Float(32) => write!(f, "0x{:016X}", f64::from(random.real() as f32).to_bits()),
@@ -196,10 +206,14 @@ fn write_constant(f: &mut Formatter<'_>, ty: Ty, random: &mut Random) -> fmt::Re
         // Between 1/8 and 16, with a few random digits.
         Ty::Float(16) => write!(f, "0xH{:04X}", (0x3000 + random.below(0x1c00)) | (first & 0x8000)),
         Ty::Float(80) => write!(f, "0xK{:04X}{:016X}", 0x3ffc + random.below(7), first | 1 << 63),
-        Ty::Float(_) => write!(f, "0xL{first:016X}{:04X}{:012X}", 0x3ffc + random.below(7), random.word() >> 16),
+        Ty::Float(_) => {
+            write!(f, "0xL{first:016X}{:04X}{:012X}", 0x3ffc + random.below(7), random.word() >> 16)
+        }
         Ty::Ptr => f.write_str("null"),
         Ty::Void => Ok(()),
-        Ty::Ints(lanes, _) | Ty::Floats(lanes, _) => write!(f, "<{}>", list((0..lanes).map(|_| member(ty.scalar())))),
+        Ty::Ints(lanes, _) | Ty::Floats(lanes, _) => {
+            write!(f, "<{}>", list((0..lanes).map(|_| member(ty.scalar()))))
+        }
         Ty::Struct(_) => write!(f, "{{ {} }}", list(ty.members().into_iter().map(member))),
         Ty::Packed(_) => write!(f, "<{{ {} }}>", list(ty.members().into_iter().map(member))),
         Ty::Array(..) => write!(f, "[{}]", list(ty.members().into_iter().map(member))),

@@ -119,12 +119,23 @@ impl Generator {
     pub fn write_program(profile: &Profile, random: Random) -> String {
         let mut g = Self::new(profile, random);
         let shared = Symbol::Named(SHARED);
-        let bytes = Val { ty: Ty::Array(SHARED_BYTES as u32 / 8, &I64), form: Form::Random(g.word()) };
+        let bytes =
+            Val { ty: Ty::Array(SHARED_BYTES as u32 / 8, &I64), form: Form::Random(g.word()) };
         g.declare(format!("{shared} = global {bytes:#}, align 32"));
-        g.globals.push(Region { base: shared.address(), size: SHARED_BYTES, align: 32, writable: true });
+        g.globals.push(Region {
+            base: shared.address(),
+            size: SHARED_BYTES,
+            align: 32,
+            writable: true,
+        });
         let params = INPUTS[0].map(|_| (I64, String::new()));
-        let entry =
-            Callee { symbol: Symbol::Named(ENTRY), convention: "", result: I64, params: params.into(), cost: 0 };
+        let entry = Callee {
+            symbol: Symbol::Named(ENTRY),
+            convention: "",
+            result: I64,
+            params: params.into(),
+            cost: 0,
+        };
         g.define(entry, "", "", &mut |g, params| {
             params.iter().for_each(|&param| g.body.scope.values.push((param, true)));
             g.scoped(|g| {
@@ -141,23 +152,38 @@ impl Generator {
         if !features.is_empty() {
             write!(attrs, r#" "target-features"="{features}""#).expect("a string has room");
         }
-        format!("target datalayout = \"{layout}\"\n{declarations}{}attributes #0 = {{ {attrs} }}\n", g.definitions)
+        format!(
+            "target datalayout = \"{layout}\"\n{declarations}{}attributes #0 = {{ {attrs} }}\n",
+            g.definitions
+        )
     }
 
-    /// Each program leaves out a random part of the shapes and features, so that the rest meet more often.
+    /// Each program leaves out a random part of the shapes and features, so that the rest meet more
+    /// often.
     fn new(profile: &Profile, mut random: Random) -> Self {
-        let is_allowed = |shape: &Shape, features: &[Feature]| shape.needs.is_none_or(|need| features.contains(&need));
-        let in_focus = |shape: &Shape| profile.focus.as_deref().is_some_and(|pass| shape.passes.contains(&pass));
-        let is_wanted = |feature| shapes::all().any(|shape| in_focus(shape) && shape.needs == Some(feature));
+        let is_allowed = |shape: &Shape, features: &[Feature]| {
+            shape.needs.is_none_or(|need| features.contains(&need))
+        };
+        let in_focus = |shape: &Shape| {
+            profile.focus.as_deref().is_some_and(|pass| shape.passes.contains(&pass))
+        };
+        let is_wanted =
+            |feature| shapes::all().any(|shape| in_focus(shape) && shape.needs == Some(feature));
         let mut features = profile.features.clone();
         features.retain(|&feature| random.chance(if is_wanted(feature) { 80 } else { 35 }));
         let weighted = |shape: &'static Shape| std::iter::repeat_n(shape, shape.weight);
         let allowed = || shapes::all().filter(|shape| is_allowed(shape, &features));
         let density = random.pick(&[15, 40, 100]);
         let mut cx = Context::default();
-        cx.set_layout(DataLayout::parse(random.pick(&profile.layouts)).expect("the profile's layouts are valid"));
+        cx.set_layout(
+            DataLayout::parse(random.pick(&profile.layouts))
+                .expect("the profile's layouts are valid"),
+        );
         Self {
-            shapes: allowed().filter(|shape| shape.weight >= 20 || random.chance(density)).flat_map(weighted).collect(),
+            shapes: allowed()
+                .filter(|shape| shape.weight >= 20 || random.chance(density))
+                .flat_map(weighted)
+                .collect(),
             focused: allowed().filter(|shape| in_focus(shape)).flat_map(weighted).collect(),
             budget: random.pick(&[3, 5, 8, 12, 18, 30]),
             features,
@@ -179,7 +205,11 @@ impl Generator {
 
     fn shape(&mut self) {
         self.budget -= 1;
-        let table = if !self.focused.is_empty() && self.random.chance(50) { &self.focused } else { &self.shapes };
+        let table = if !self.focused.is_empty() && self.random.chance(50) {
+            &self.focused
+        } else {
+            &self.shapes
+        };
         let shape = self.random.pick(table);
         self.depth += 1;
         (shape.write)(self);
@@ -234,26 +264,40 @@ impl Generator {
     }
 
     /// The text of a call of `llvm.NAME`.
-    pub fn intrinsic_call(&mut self, result: &str, name: &str, overloads: &[Ty], args: &[Val]) -> String {
+    pub fn intrinsic_call(
+        &mut self,
+        result: &str,
+        name: &str,
+        overloads: &[Ty],
+        args: &[Val],
+    ) -> String {
         let suffixes: String = overloads.iter().map(|ty| format!(".{}", ty.mangled())).collect();
-        self.declare(format!("declare {result} @llvm.{name}{suffixes}({})", list(args.iter().map(|arg| arg.ty))));
+        self.declare(format!(
+            "declare {result} @llvm.{name}{suffixes}({})",
+            list(args.iter().map(|arg| arg.ty))
+        ));
         format!("call {result} @llvm.{name}{suffixes}({})", list(args))
     }
 
     /// Shows an `i64` to the world outside.
     pub fn observe(&mut self, value: Val) {
-        self.declare(format!("declare void @{OBSERVE}(i64) nounwind willreturn memory(inaccessiblemem: readwrite)"));
+        self.declare(format!(
+            "declare void @{OBSERVE}(i64) nounwind willreturn memory(inaccessiblemem: readwrite)"
+        ));
         emit!(self, "call void @{OBSERVE}({value:#})");
     }
 
     /// Ends the block by throwing an exception.
     pub fn raise(&mut self) {
-        self.declare(format!("declare void @{RAISE}() noreturn memory(inaccessiblemem: readwrite)"));
+        self.declare(format!(
+            "declare void @{RAISE}() noreturn memory(inaccessiblemem: readwrite)"
+        ));
         emit!(self, "call void @{RAISE}()");
         self.line("unreachable");
     }
 
-    /// Writes a function. `write` gets its parameters and gives its result. Returns `callee` with its cost.
+    /// Writes a function. `write` gets its parameters and gives its result. Returns `callee` with
+    /// its cost.
     pub fn define(
         &mut self,
         callee: Callee,
@@ -273,11 +317,14 @@ impl Generator {
         // To demand what cannot be inlined is an error.
         let has_labels = body.blocks.iter().any(|block| block.text.contains("indirectbr"));
         let attrs = if has_labels { attrs.replace("alwaysinline", "") } else { attrs.to_owned() };
-        let mut text =
-            format!("define {linkage} {convention} {result} {symbol}({params}) {attrs} #0 {} {{\n", body.trailer);
+        let mut text = format!(
+            "define {linkage} {convention} {result} {symbol}({params}) {attrs} #0 {} {{\n",
+            body.trailer
+        );
         for &label in &body.order {
             let allocas = if label == Label(0) { &body.allocas[..] } else { "" };
-            write!(text, "b{}:\n{allocas}{}", label.0, body.blocks[label.0]).expect("a string has room");
+            write!(text, "b{}:\n{allocas}{}", label.0, body.blocks[label.0])
+                .expect("a string has room");
         }
         self.definitions.extend([&text, "}\n"]);
         Callee { cost: body.cost / self.body.repeats, ..callee }

@@ -1,8 +1,11 @@
-//! The ways to make a module smaller. An edit may change behaviour, and may even leave the module invalid.
+//! The ways to make a module smaller. An edit may change behaviour, and may even leave the module
+//! invalid.
 
 use std::ops::Range;
 
-use gepard_ir::{Attachments, AttrSet, Block, Builder, CastOp, Context, Flags, Function, GlobalId, GlobalKind};
+use gepard_ir::{
+    Attachments, AttrSet, Block, Builder, CastOp, Context, Flags, Function, GlobalId, GlobalKind,
+};
 use gepard_ir::{Linkage, Module, Op, Signature, Tail, Type, Value};
 
 use super::tidy::{referenced_symbols, remove_edge};
@@ -19,7 +22,9 @@ pub const EDITS: &[Edit] = &[
     Edit::Symbols(|module, ids| each(module, ids, empty_body)),
     Edit::Symbols(remove_unused),
     Edit::Instruction(|func, cx, inst| {
-        !func.op(inst).is_terminator() && func.has_side_effects(cx, inst) && by_number(func, cx, inst, 0)
+        !func.op(inst).is_terminator()
+            && func.has_side_effects(cx, inst)
+            && by_number(func, cx, inst, 0)
     }),
     Edit::Instruction(|func, cx, inst| keep_successor(func, cx, inst, 0)),
     Edit::Instruction(|func, cx, inst| keep_successor(func, cx, inst, 1)),
@@ -65,14 +70,17 @@ impl Edit {
         let edit = match self {
             Self::Instruction(edit) => edit,
             Self::Symbols(edit) => {
-                let ids: Vec<_> = module.cx.globals().into_iter().take(sites.end).skip(sites.start).collect();
+                let ids: Vec<_> =
+                    module.cx.globals().into_iter().take(sites.end).skip(sites.start).collect();
                 return edit(module, &ids);
             }
         };
         let ((functions, cx), mut numbers, mut changed) = (module.functions_mut(), 0.., false);
         for func in functions {
             let chosen = |(inst, number)| sites.contains(&number).then_some(inst);
-            for inst in func.all_insts().zip(numbers.by_ref()).filter_map(chosen).collect::<Vec<_>>() {
+            for inst in
+                func.all_insts().zip(numbers.by_ref()).filter_map(chosen).collect::<Vec<_>>()
+            {
                 changed |= func.block_of(inst).is_some() && edit(func, cx, inst);
             }
         }
@@ -104,7 +112,8 @@ fn remove_body(module: &mut Module, id: GlobalId) -> bool {
     let global = module.cx.global_mut(id);
     let GlobalKind::Function(function) = &mut global.kind else { return false };
     (function.defined, function.personality) = (false, None);
-    (global.linkage, global.comdat, global.attachments) = (Linkage::External, None, Attachments::NONE);
+    (global.linkage, global.comdat, global.attachments) =
+        (Linkage::External, None, Attachments::NONE);
     module.bodies[id].take().is_some()
 }
 
@@ -117,13 +126,19 @@ fn remove_unused(module: &mut Module, ids: &[GlobalId]) -> bool {
 
 /// Drops a function's attributes, or a variable's content.
 fn strip_symbol(module: &mut Module, id: GlobalId) -> bool {
-    let zero = module.cx.global(id).as_variable().and_then(|variable| Some(module.cx.zero(variable.initializer?.ty())));
+    let zero = module
+        .cx
+        .global(id)
+        .as_variable()
+        .and_then(|variable| Some(module.cx.zero(variable.initializer?.ty())));
     let global = module.cx.global_mut(id);
     global.attachments = Attachments::NONE;
     match &mut global.kind {
         GlobalKind::Variable(variable) => variable.initializer = zero,
         GlobalKind::Function(function) if function.defined => {
-            module.cx.edit_signature(id, |_, signature: &mut Signature| signature.function = AttrSet::EMPTY);
+            module.cx.edit_signature(id, |_, signature: &mut Signature| {
+                signature.function = AttrSet::EMPTY
+            });
         }
         _ => return false,
     }
@@ -168,24 +183,36 @@ fn by_number(func: &mut Function, cx: &Context, inst: Value, number: i64) -> boo
 
 fn by_operand(func: &mut Function, inst: Value, index: usize) -> bool {
     let skipped = usize::from(func.op(inst).sig().is_some());
-    let operand = func.operands(inst).skip(skipped).filter(|&operand| func.ty(operand) == func.ty(inst)).nth(index);
+    let operand = func
+        .operands(inst)
+        .skip(skipped)
+        .filter(|&operand| func.ty(operand) == func.ty(inst))
+        .nth(index);
     replace(func, inst, operand)
 }
 
 fn by_earlier(func: &mut Function, inst: Value, index: usize) -> bool {
     let earlier = std::iter::successors(func.prev_inst(inst), |&earlier| func.prev_inst(earlier));
-    let alike = earlier.filter(|&earlier| func.ty(earlier) == func.ty(inst) && func.ty(inst) != Type::VOID).nth(index);
+    let alike = earlier
+        .filter(|&earlier| func.ty(earlier) == func.ty(inst) && func.ty(inst) != Type::VOID)
+        .nth(index);
     replace(func, inst, alike)
 }
 
 fn by_parameter(func: &mut Function, cx: &Context, inst: Value, index: usize) -> bool {
     let ty = func.ty(inst);
     let is_alike = |&param: &Value| func.ty(param) == ty || func.ty(param).is_int() && ty.is_int();
-    let Some(param) = func.params().filter(is_alike).nth(index).filter(|_| is_removable(func, inst)) else {
+    let Some(param) =
+        func.params().filter(is_alike).nth(index).filter(|_| is_removable(func, inst))
+    else {
         return false;
     };
     let start = func.first_non_phi(func.entry());
-    let resized = if ty.is_int() { Builder::before(func, cx, start).resize(CastOp::SExt, param, ty) } else { param };
+    let resized = if ty.is_int() {
+        Builder::before(func, cx, start).resize(CastOp::SExt, param, ty)
+    } else {
+        param
+    };
     replace(func, inst, Some(resized))
 }
 
@@ -209,13 +236,21 @@ fn ended_block(func: &Function, inst: Value) -> Option<Block> {
 fn keep_successor(func: &mut Function, cx: &Context, inst: Value, index: usize) -> bool {
     let Some(block) = ended_block(func, inst) else { return false };
     let mut others = func.successors(block).to_vec();
-    if index >= others.len() || others.len() == 1 || func.op(func.first_non_phi(others[index])).is_pad() {
+    if index >= others.len()
+        || others.len() == 1
+        || func.op(func.first_non_phi(others[index])).is_pad()
+    {
         return false;
     }
     let kept = others.remove(index);
     if let Some(sig) = func.op(inst).sig() {
         let (operands, ty): (Vec<_>, _) = (func.operands(inst).collect(), func.ty(inst));
-        let call = Builder::before(func, cx, inst).inst(Op::Call(sig, Tail::Unmarked), ty, Flags::NONE, &operands);
+        let call = Builder::before(func, cx, inst).inst(
+            Op::Call(sig, Tail::Unmarked),
+            ty,
+            Flags::NONE,
+            &operands,
+        );
         func.replace_uses(inst, call);
     }
     others.into_iter().for_each(|other| remove_edge(func, block, other));
@@ -225,7 +260,9 @@ fn keep_successor(func: &mut Function, cx: &Context, inst: Value, index: usize) 
 
 /// Removes every other case of a `switch`.
 fn remove_cases(func: &mut Function, inst: Value, parity: usize) -> bool {
-    let Some(block) = ended_block(func, inst).filter(|_| func.op(inst) == Op::Switch) else { return false };
+    let Some(block) = ended_block(func, inst).filter(|_| func.op(inst) == Op::Switch) else {
+        return false;
+    };
     let (mut operands, mut targets) = (Vec::new(), Vec::new());
     let cases: Vec<_> = func.operands(inst).zip(func.successors(block).iter().copied()).collect();
     for (index, (case, target)) in cases.into_iter().enumerate() {
@@ -243,7 +280,9 @@ fn remove_cases(func: &mut Function, inst: Value, parity: usize) -> bool {
 /// Makes the function return this integer, at the end of its block.
 fn return_early(func: &mut Function, cx: &Context, inst: Value) -> bool {
     let (ty, Some(block)) = (result_type(func, cx), func.block_of(inst)) else { return false };
-    if !is_removable(func, inst) || func.ty(inst) != ty && !(func.ty(inst).is_int() && ty.is_int()) || ty == Type::VOID
+    if !is_removable(func, inst)
+        || func.ty(inst) != ty && !(func.ty(inst).is_int() && ty.is_int())
+        || ty == Type::VOID
     {
         return false;
     }
@@ -251,14 +290,22 @@ fn return_early(func: &mut Function, cx: &Context, inst: Value) -> bool {
     if func.ty(end) != Type::VOID {
         return false;
     }
-    let result = if ty.is_int() { Builder::before(func, cx, end).resize(CastOp::ZExt, inst, ty) } else { inst };
-    func.successors(block).to_vec().into_iter().for_each(|successor| remove_edge(func, block, successor));
+    let result = if ty.is_int() {
+        Builder::before(func, cx, end).resize(CastOp::ZExt, inst, ty)
+    } else {
+        inst
+    };
+    func.successors(block)
+        .to_vec()
+        .into_iter()
+        .for_each(|successor| remove_edge(func, block, successor));
     func.set_terminator(block, Op::Ret, &[result], &[]);
     true
 }
 
 fn predecessors(func: &Function, block: Block) -> Vec<Block> {
-    let edges = func.blocks().flat_map(|from| func.successors(from).iter().map(move |&to| (from, to)));
+    let edges =
+        func.blocks().flat_map(|from| func.successors(from).iter().map(move |&to| (from, to)));
     edges.filter(|&(_, to)| to == block).map(|(from, _)| from).collect()
 }
 
@@ -280,8 +327,9 @@ fn rename_predecessor(func: &mut Function, block: Block, old: Block, new: Block)
 
 /// Joins a block with its only successor, if it is that one's only predecessor.
 fn merge_successor(func: &mut Function, _: &Context, inst: Value) -> bool {
-    let is_mergeable =
-        |&(block, next): &(Block, Block)| func.label(next).is_none() && predecessors(func, next) == [block];
+    let is_mergeable = |&(block, next): &(Block, Block)| {
+        func.label(next).is_none() && predecessors(func, next) == [block]
+    };
     let Some((block, next)) = jump_edge(func, inst).filter(is_mergeable) else { return false };
     func.edit_phis(next, |func, phi| func.replace(phi, func.operand(phi, 0)));
     let successors = func.successors(next).to_vec();
@@ -298,10 +346,15 @@ fn merge_successor(func: &mut Function, _: &Context, inst: Value) -> bool {
 
 /// Removes a block that has one predecessor and only jumps on.
 fn bypass_block(func: &mut Function, _: &Context, inst: Value) -> bool {
-    let is_empty = |&(block, _): &(Block, Block)| func.first_inst(block) == Some(inst) && func.label(block).is_none();
+    let is_empty = |&(block, _): &(Block, Block)| {
+        func.first_inst(block) == Some(inst) && func.label(block).is_none()
+    };
     let Some((block, next)) = jump_edge(func, inst).filter(is_empty) else { return false };
     let [previous] = predecessors(func, block)[..] else { return false };
-    func.successors_mut(previous).iter_mut().filter(|target| **target == block).for_each(|target| *target = next);
+    func.successors_mut(previous)
+        .iter_mut()
+        .filter(|target| **target == block)
+        .for_each(|target| *target = next);
     rename_predecessor(func, next, block, previous);
     func.remove_block(block);
     true

@@ -1,7 +1,8 @@
 //! Shrinking of any module, by delta debugging (Zeller and Hildebrandt, 2002) over a list of edits.
 //!
-//! Each edit is tried on all its sites at once, then on halves, and so on down to single sites. A candidate counts
-//! only if it is smaller and if its text reads back as valid IR, so the result fails in the same way from a file.
+//! Each edit is tried on all its sites at once, then on halves, and so on down to single sites. A
+//! candidate counts only if it is smaller and if its text reads back as valid IR, so the result
+//! fails in the same way from a file.
 
 mod edits;
 mod tidy;
@@ -35,7 +36,10 @@ type Size = (usize, usize, usize);
 
 fn size(module: &Module, text: &str) -> Size {
     let uses = |func: &gepard_ir::Function| {
-        func.all_insts().flat_map(|inst| func.operands(inst)).filter(|&operand| !func.is_constant(operand)).count()
+        func.all_insts()
+            .flat_map(|inst| func.operands(inst))
+            .filter(|&operand| !func.is_constant(operand))
+            .count()
     };
     (instruction_count(module), module.functions().map(uses).sum(), text.len())
 }
@@ -45,10 +49,12 @@ pub struct Reducer {
     best: Module,
     size: Size,
     edit: usize,
-    /// How many sites to edit at once, and the end of those yet to try. Going backwards keeps their numbers valid.
+    /// How many sites to edit at once, and the end of those yet to try. Going backwards keeps their
+    /// numbers valid.
     chunk: usize,
     end: usize,
-    /// Whether what an edit leaves dead goes with it. Dead code may be what fails, so stalled rounds keep it.
+    /// Whether what an edit leaves dead goes with it. Dead code may be what fails, so stalled
+    /// rounds keep it.
     tidies: bool,
     has_progressed: bool,
     tried: FxHashSet<u64>,
@@ -59,7 +65,16 @@ impl Reducer {
     pub fn new(module: Module) -> Self {
         let (size, sites) = (size(&module, &module.to_string()), EDITS[0].sites(&module));
         let tried = FxHashSet::default();
-        Self { best: module, size, edit: 0, chunk: sites, end: sites, tidies: true, has_progressed: false, tried }
+        Self {
+            best: module,
+            size,
+            edit: 0,
+            chunk: sites,
+            end: sites,
+            tidies: true,
+            has_progressed: false,
+            tried,
+        }
     }
 
     /// The smallest interesting module so far.

@@ -1,9 +1,11 @@
-//! Removal of what an edit leaves dead. It shares nothing with the optimizer, whose faults it helps to find.
+//! Removal of what an edit leaves dead. It shares nothing with the optimizer, whose faults it helps
+//! to find.
 
 use gepard_ir::{Block, Cfg, Compound, Constant, Context, Function, GlobalId, Module, Value};
 use rustc_hash::FxHashSet;
 
-/// Removes unreachable blocks, unused instructions, and unused symbols that no other module can need.
+/// Removes unreachable blocks, unused instructions, and unused symbols that no other module can
+/// need.
 pub fn remove_dead_parts(module: &mut Module) {
     let (functions, cx) = module.functions_mut();
     for func in functions {
@@ -23,7 +25,9 @@ pub fn remove_dead_parts(module: &mut Module) {
 pub fn remove_edge(func: &mut Function, from: Block, to: Block) {
     func.edit_phis(to, |func, phi| {
         let mut is_removed = false;
-        func.retain_incoming(phi, |_, block| block != from || std::mem::replace(&mut is_removed, true));
+        func.retain_incoming(phi, |_, block| {
+            block != from || std::mem::replace(&mut is_removed, true)
+        });
     });
 }
 
@@ -31,13 +35,17 @@ fn remove_unreachable_blocks(func: &mut Function) {
     let cfg = Cfg::new(func);
     let dead: Vec<_> = func.blocks().filter(|&block| !cfg.is_reachable(block)).collect();
     for &block in &dead {
-        func.successors(block).to_vec().into_iter().for_each(|successor| remove_edge(func, block, successor));
+        func.successors(block)
+            .to_vec()
+            .into_iter()
+            .for_each(|successor| remove_edge(func, block, successor));
     }
     dead.into_iter().for_each(|block| func.remove_block(block));
 }
 
 fn remove_unused_instructions(func: &mut Function, cx: &Context) {
-    let mut pending: Vec<Value> = func.all_insts().filter(|&inst| func.has_side_effects(cx, inst)).collect();
+    let mut pending: Vec<Value> =
+        func.all_insts().filter(|&inst| func.has_side_effects(cx, inst)).collect();
     let mut live: FxHashSet<_> = pending.iter().copied().collect();
     while let Some(inst) = pending.pop() {
         pending.extend(func.operands(inst).filter(|&operand| live.insert(operand)));
@@ -51,17 +59,27 @@ fn remove_unused_instructions(func: &mut Function, cx: &Context) {
 /// The symbols that an instruction or another symbol mentions.
 pub fn referenced_symbols(module: &Module) -> FxHashSet<GlobalId> {
     let cx = &module.cx;
-    let mut pending: Vec<Constant> = cx.globals().into_iter().flat_map(|id| cx.global(id).constants()).collect();
+    let mut pending: Vec<Constant> =
+        cx.globals().into_iter().flat_map(|id| cx.global(id).constants()).collect();
     for func in module.functions() {
         pending.extend(
-            func.all_insts().flat_map(|inst| func.operands(inst)).filter_map(|operand| func.as_constant(operand)),
+            func.all_insts()
+                .flat_map(|inst| func.operands(inst))
+                .filter_map(|operand| func.as_constant(operand)),
         );
     }
     let (mut used, mut seen) = (FxHashSet::default(), FxHashSet::default());
     while let Some(constant) = pending.pop() {
         match (constant, cx.as_compound(constant)) {
             (Constant::Global(_, id), _)
-            | (_, Some(&(Compound::BlockAddress(id, _) | Compound::DsoLocalEquivalent(id) | Compound::NoCfi(id)))) => {
+            | (
+                _,
+                Some(
+                    &(Compound::BlockAddress(id, _)
+                    | Compound::DsoLocalEquivalent(id)
+                    | Compound::NoCfi(id)),
+                ),
+            ) => {
                 used.insert(id);
             }
             (_, Some(compound)) if seen.insert(constant) => pending.extend(compound.operands()),

@@ -11,7 +11,9 @@ const SUM: &str = "define i8 @f(i8 %x) {\n  %y = add nuw i8 %x, 100\n  ret i8 %y
 
 #[test]
 fn dropping_a_flag_is_sound() {
-    let pass = |func: &mut Function, _: &Context| func.set_flags(first(func, Op::is_computation), Flags::NONE);
+    let pass = |func: &mut Function, _: &Context| {
+        func.set_flags(first(func, Op::is_computation), Flags::NONE)
+    };
     assert_eq!(check(pass, SUM), SUM.replace("nuw ", ""));
 }
 
@@ -37,7 +39,9 @@ fn pointer_arguments_may_alias() {
 #[test]
 #[should_panic(expected = "event 0")]
 fn an_external_function_sees_memory() {
-    let drop_store = |func: &mut Function, _: &Context| func.remove(first(func, |op| matches!(op, Op::Store(_))));
+    let drop_store = |func: &mut Function, _: &Context| {
+        func.remove(first(func, |op| matches!(op, Op::Store(_))))
+    };
     check(
         drop_store,
         "declare void @g(ptr) define void @f(ptr %p) { store i8 1, ptr %p  call void @g(ptr %p)  store i8 2, ptr %p  ret void }",
@@ -61,12 +65,18 @@ fn a_check_that_judges_nothing_fails() {
 #[test]
 #[should_panic(expected = "no run of @g")]
 fn another_function_does_not_vouch_for_one_that_changed() {
-    check(|func, _| func.set_flags(first(func, Op::is_computation), Flags::NONE), &format!("{SUM}{UNDEFINED}"));
+    check(
+        |func, _| func.set_flags(first(func, Op::is_computation), Flags::NONE),
+        &format!("{SUM}{UNDEFINED}"),
+    );
 }
 
 #[test]
 fn a_test_may_opt_out_with_a_reason() {
-    assert_eq!(check(|_, _| {}, &format!("; unjudged: every run is undefined\n{UNDEFINED}")), UNDEFINED);
+    assert_eq!(
+        check(|_, _| {}, &format!("; unjudged: every run is undefined\n{UNDEFINED}")),
+        UNDEFINED
+    );
 }
 
 #[test]

@@ -6,7 +6,9 @@ use proptest::test_runner::{Config, RngSeed, TestError, TestRunner};
 
 #[test]
 fn nearly_every_run_can_be_judged() {
-    let runs: Vec<_> = (0..150).flat_map(|seed| program::run(&generate(&Profile::default(), seed), &mut ())).collect();
+    let runs: Vec<_> = (0..150)
+        .flat_map(|seed| program::run(&generate(&Profile::default(), seed), &mut ()))
+        .collect();
     let judged = runs.iter().flatten().count();
     assert!(judged * 100 >= runs.len() * 95, "{judged} of {}", runs.len());
 }
@@ -20,7 +22,11 @@ fn a_seed_decides_the_program() {
 
 fn confuse_shifts(module: &mut Module) {
     for func in module.functions_mut().0 {
-        for inst in func.all_insts().filter(|&inst| func.op(inst) == Op::Binary(BinOp::AShr)).collect::<Vec<_>>() {
+        for inst in func
+            .all_insts()
+            .filter(|&inst| func.op(inst) == Op::Binary(BinOp::AShr))
+            .collect::<Vec<_>>()
+        {
             func.set_op(inst, Op::Binary(BinOp::LShr));
         }
     }
@@ -37,7 +43,8 @@ fn proptest_finds_a_wrong_pass_and_shrinks_the_program() {
     let property = |program: Program| Ok(program.survives(confuse_shifts).map(drop)?);
     match TestRunner::new(config).run(&programs(Profile::default()), property) {
         Err(TestError::Fail(_, smallest)) => {
-            // The reducer does not inline, so a fault in a callee keeps a call and a return in each caller.
+            // The reducer does not inline, so a fault in a callee keeps a call and a return in each
+            // caller.
             let callers = smallest.0.functions().count() - 1;
             assert!(instruction_count(&smallest.0) <= 6 + 2 * callers, "{smallest:?}");
         }

@@ -34,7 +34,8 @@ fn lower_gep(func: &mut Function, cx: &Context, gep: Value, mut element: Type, b
     let operands: Vec<_> = func.operands(gep).collect();
     let index_type = cx.layout().index_type(func.ty(gep));
     let extension = if bug == Some(Bug::ZeroExtendsIndex) { CastOp::ZExt } else { CastOp::SExt };
-    let claims_nuw = bug == Some(Bug::MultipliesWithNuw) && func.flags(gep).contains(Flags::INBOUNDS);
+    let claims_nuw =
+        bug == Some(Bug::MultipliesWithNuw) && func.flags(gep).contains(Flags::INBOUNDS);
     let product_flags = if claims_nuw { Flags::NUW } else { Flags::NONE };
     let mut builder = Builder::before(func, cx, gep);
     let mut address = operands[0];
@@ -48,7 +49,11 @@ fn lower_gep(func: &mut Function, cx: &Context, gep: Value, mut element: Type, b
         if position > 0 {
             element = cx.as_sequence(element).unwrap().0;
         }
-        let stride = if bug == Some(Bug::StepsByStoreSize) { cx.store_size(element) } else { cx.size_of(element) };
+        let stride = if bug == Some(Bug::StepsByStoreSize) {
+            cx.store_size(element)
+        } else {
+            cx.size_of(element)
+        };
         let stride = builder.int(index_type, stride as i64);
         let index = builder.resize(extension, index, index_type);
         let bytes = builder.binary(BinOp::Mul, product_flags, index, stride);

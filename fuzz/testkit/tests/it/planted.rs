@@ -1,4 +1,5 @@
-//! Generated programs show faults in synchronization, under fast-math flags and in calls of the C library.
+//! Generated programs show faults in synchronization, under fast-math flags and in calls of the C
+//! library.
 
 use gepard_ir::{Access, BinOp, Context, Flags, Function, Op, Ordering, Value};
 use gepard_testkit::{Profile, Program, check, generate};
@@ -6,7 +7,8 @@ use gepard_testkit::{Profile, Program, check, generate};
 /// How many programs it may take to show a fault.
 const PROGRAMS: u64 = 200;
 
-/// Whether a program for the pass `focus` behaves differently after `edit` has seen each of its instructions.
+/// Whether a program for the pass `focus` behaves differently after `edit` has seen each of its
+/// instructions.
 fn is_found(focus: &str, edit: impl Fn(&mut Function, &Context, Value)) -> bool {
     for seed in 0..PROGRAMS {
         let outcome = Program(generate(&Profile::for_pass(focus), seed)).survives(|module| {
@@ -65,7 +67,8 @@ fn a_wrong_result_of_sprintf_is_found() {
 
 /// `(a + b) + c` becomes `(a + c) + b`.
 fn regroup(func: &mut Function, _: &Context) {
-    let sums: Vec<_> = func.all_insts().filter(|&inst| func.op(inst) == Op::Binary(BinOp::FAdd)).collect();
+    let sums: Vec<_> =
+        func.all_insts().filter(|&inst| func.op(inst) == Op::Binary(BinOp::FAdd)).collect();
     let (b, c) = (func.operand(sums[0], 1), func.operand(sums[1], 1));
     func.set_operand(sums[0], 1, c);
     func.set_operand(sums[1], 1, b);

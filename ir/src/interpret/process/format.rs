@@ -33,7 +33,8 @@ impl Interpreter<'_> {
     }
 
     fn parse_conversion(&mut self, rest: &mut &[u8], list: &Datum) -> Result<Conversion, Stop> {
-        let mut conversion = Conversion { flags: take_all(rest, b"-+ #0'").into(), ..Conversion::default() };
+        let mut conversion =
+            Conversion { flags: take_all(rest, b"-+ #0'").into(), ..Conversion::default() };
         let width = self.parse_count(rest, list)?;
         conversion.width = width.unsigned_abs() as usize;
         conversion.flags.extend((width < 0).then_some(b'-'));
@@ -53,7 +54,8 @@ impl Interpreter<'_> {
             let count = self.next_argument(list, Type::I32)?;
             return self.integer(&count);
         }
-        let add = |sum: i64, digit: &u8| sum.saturating_mul(10).saturating_add((digit - b'0').into());
+        let add =
+            |sum: i64, digit: &u8| sum.saturating_mul(10).saturating_add((digit - b'0').into());
         Ok(take_all(rest, b"0123456789").iter().fold(0, add))
     }
 
@@ -130,7 +132,8 @@ impl Conversion {
             _ => (self.sign(signed < 0), signed.unsigned_abs().to_string()),
         };
         let least = self.precision.unwrap_or(1);
-        let digits = if unsigned == 0 && !(self.letter == b'o' && self.has(b'#')) { "" } else { &digits };
+        let digits =
+            if unsigned == 0 && !(self.letter == b'o' && self.has(b'#')) { "" } else { &digits };
         self.pad(prefix, format!("{digits:0>least$}").as_bytes(), self.precision.is_none())
     }
 
@@ -139,14 +142,17 @@ impl Conversion {
         let fixed = |decimals: usize| (format!("{magnitude:.decimals$}"), None);
         let scientific = |decimals: usize| {
             let text = format!("{magnitude:.decimals$e}");
-            text.split_once('e').map_or((text.clone(), None), |(digits, power)| (digits.into(), power.parse().ok()))
+            text.split_once('e')
+                .map_or((text.clone(), None), |(digits, power)| (digits.into(), power.parse().ok()))
         };
         let letter = self.letter.to_ascii_lowercase();
         let (mut text, exponent): (String, Option<i64>) = match letter {
             b'f' => fixed(precision),
             b'e' => scientific(precision),
             _ => match (scientific(precision.max(1) - 1), precision.max(1) as i64) {
-                ((_, Some(power)), digits) if (-4..digits).contains(&power) => fixed((digits - 1 - power) as usize),
+                ((_, Some(power)), digits) if (-4..digits).contains(&power) => {
+                    fixed((digits - 1 - power) as usize)
+                }
                 (written, _) => written,
             },
         };

@@ -20,7 +20,8 @@ impl From<Datum> for Returned {
 }
 
 impl Interpreter<'_> {
-    /// Runs a function that needs no process, with what it leaves unspecified marked as chosen; `None` for any other.
+    /// Runs a function that needs no process, with what it leaves unspecified marked as chosen;
+    /// `None` for any other.
     pub(in super::super) fn call_self_contained(
         &mut self,
         name: &str,
@@ -28,13 +29,14 @@ impl Interpreter<'_> {
         args: &[Datum],
     ) -> Result<Option<Datum>, Stop> {
         match name {
-            "strcpy" | "strncpy" | "strcat" | "strncat" | "strnlen" | "strchr" | "strrchr" | "memchr" | "strstr"
-            | "strspn" | "strcspn" | "sprintf" | "snprintf" | "realloc" => {
+            "strcpy" | "strncpy" | "strcat" | "strncat" | "strnlen" | "strchr" | "strrchr"
+            | "memchr" | "strstr" | "strspn" | "strcspn" | "sprintf" | "snprintf" | "realloc" => {
                 self.call_c_library(name, signature, args).map(Some)
             }
             "strcmp" | "strncmp" => {
                 let order = self.call_c_library(name, signature, args)?;
-                let has_only_sign = |order: &Scalar| !order.bits.is_zero() && !self.is_only_compared_with_zero();
+                let has_only_sign =
+                    |order: &Scalar| !order.bits.is_zero() && !self.is_only_compared_with_zero();
                 Ok(Some(order.map(&mut |order| {
                     if has_only_sign(order) { order.clone().blurred(false) } else { order.clone() }
                 })))
@@ -60,16 +62,27 @@ impl Interpreter<'_> {
             };
         }
         match returned {
-            Returned::Unknown => self.call_math(name, ty, args)?.ok_or_else(|| Stop::Missing(name.into())),
+            Returned::Unknown => {
+                self.call_math(name, ty, args)?.ok_or_else(|| Stop::Missing(name.into()))
+            }
             _ if ty == Type::VOID => Ok(Datum::void()),
-            Returned::Number(number) if ty.is_int() || ty.is_pointer() => Ok(self.number(ty, number)),
+            Returned::Number(number) if ty.is_int() || ty.is_pointer() => {
+                Ok(self.number(ty, number))
+            }
             Returned::Pointer(pointer) if ty == Type::PTR => Ok(pointer),
-            _ => Err(Stop::Undefined("a function of the C library is declared with the wrong result")),
+            _ => Err(Stop::Undefined(
+                "a function of the C library is declared with the wrong result",
+            )),
         }
     }
 
     /// The function whose name is `prefix` and `printf`.
-    fn print(&mut self, prefix: &str, signature: &Signature, args: &[Datum]) -> Result<Returned, Stop> {
+    fn print(
+        &mut self,
+        prefix: &str,
+        signature: &Signature,
+        args: &[Datum],
+    ) -> Result<Returned, Stop> {
         let fixed = signature.types(self.cx).params.len();
         let (kind, before, text) = match (prefix.strip_prefix('v'), &args[..fixed]) {
             (Some(kind), [before @ .., format, list]) => (kind, before, self.format(format, list)?),
@@ -97,7 +110,9 @@ impl Interpreter<'_> {
 
     fn call_stream_function(&mut self, name: &str, args: &[Datum]) -> Result<Returned, Stop> {
         match (name, args) {
-            ("puts", [text]) => self.send(None, &[&self.string(text, u64::MAX)?, &b"\n"[..]].concat(), 1),
+            ("puts", [text]) => {
+                self.send(None, &[&self.string(text, u64::MAX)?, &b"\n"[..]].concat(), 1)
+            }
             ("fputs", [text, stream]) => self.send(Some(stream), &self.string(text, u64::MAX)?, 1),
             ("putchar", [character]) | ("putc" | "fputc", [character, _]) => {
                 let byte = self.integer(character)? as u8;
@@ -105,10 +120,13 @@ impl Interpreter<'_> {
             }
             ("fwrite", [data, size, count, stream]) => {
                 let (size, count) = (self.length(size)?, self.length(count)?);
-                let bytes = (0..size.saturating_mul(count)).map(|at| self.byte_at(data.scalar(), at));
+                let bytes =
+                    (0..size.saturating_mul(count)).map(|at| self.byte_at(data.scalar(), at));
                 self.send(Some(stream), &bytes.collect::<Result<Vec<_>, _>>()?, count as usize)
             }
-            ("fflush", [_]) => Ok(Returned::Number(self.process().streams.output.flush().map_or(END_OF_FILE, |()| 0))),
+            ("fflush", [_]) => Ok(Returned::Number(
+                self.process().streams.output.flush().map_or(END_OF_FILE, |()| 0),
+            )),
             ("getchar", []) | ("getc" | "fgetc", [_]) => {
                 Ok(Returned::Number(self.receive(args.first())?.map_or(END_OF_FILE, i64::from)))
             }
@@ -142,7 +160,9 @@ impl Interpreter<'_> {
             }
             ("abort", []) => return Err(Stop::Exited),
             ("__assert_fail", [condition, ..]) => {
-                let message = [b"Assertion `", &self.string(condition, u64::MAX)?[..], b"' failed.\n"].concat();
+                let message =
+                    [b"Assertion `", &self.string(condition, u64::MAX)?[..], b"' failed.\n"]
+                        .concat();
                 let errors = self.stream("stderr");
                 return self.send(Some(&errors), &message, 0).and(Err(Stop::Exited));
             }
@@ -150,14 +170,22 @@ impl Interpreter<'_> {
                 let handler = (self.callee(handler)?, args.get(1).cloned());
                 self.process().exit_handlers.push(handler);
             }
-            ("realloc", [old, size]) => return self.reallocate(old, self.length(size)?).map(Returned::from),
+            ("realloc", [old, size]) => {
+                return self.reallocate(old, self.length(size)?).map(Returned::from);
+            }
             ("qsort", [items, count, size, order]) => {
                 self.sort(items, self.length(count)?, self.length(size)?, order)?
             }
-            ("abs" | "labs" | "llabs", [value]) => return Ok(Returned::Number(self.integer(value)?.wrapping_abs())),
+            ("abs" | "labs" | "llabs", [value]) => {
+                return Ok(Returned::Number(self.integer(value)?.wrapping_abs()));
+            }
             ("rand", []) => return Ok(Returned::Number(self.process().random.next())),
-            ("srand", [seed]) => self.process().random = math::Random::new(self.integer(seed)? as u32),
-            ("__errno_location", []) => return Ok(self.buffer("errno", &[0; 4], Type::PTR, 0).into()),
+            ("srand", [seed]) => {
+                self.process().random = math::Random::new(self.integer(seed)? as u32)
+            }
+            ("__errno_location", []) => {
+                return Ok(self.buffer("errno", &[0; 4], Type::PTR, 0).into());
+            }
             _ => return self.call_string_function(name, args),
         }
         Ok(Returned::Number(0))
@@ -165,12 +193,19 @@ impl Interpreter<'_> {
 
     /// The name of the standard stream that a `FILE` is.
     fn stream_name(&mut self, stream: &Datum) -> Result<&'static str, Stop> {
-        let name = STREAM_NAMES.into_iter().find(|name| self.stream(name).scalar().origin == stream.scalar().origin);
+        let name = STREAM_NAMES
+            .into_iter()
+            .find(|name| self.stream(name).scalar().origin == stream.scalar().origin);
         name.ok_or(Stop::Undefined("the C library is given something that is no stream"))
     }
 
     /// Writes to a stream, or to `stdout`. The function then returns `success`, or `EOF`.
-    fn send(&mut self, stream: Option<&Datum>, bytes: &[u8], success: usize) -> Result<Returned, Stop> {
+    fn send(
+        &mut self,
+        stream: Option<&Datum>,
+        bytes: &[u8],
+        success: usize,
+    ) -> Result<Returned, Stop> {
         let name = stream.map_or(Ok("stdout"), |stream| self.stream_name(stream))?;
         let streams = &mut self.process().streams;
         let is_written = match name {
@@ -182,9 +217,11 @@ impl Interpreter<'_> {
 
     /// The next byte of a stream, or of `stdin`.
     fn receive(&mut self, stream: Option<&Datum>) -> Result<Option<u8>, Stop> {
-        let (name, mut byte) = (stream.map_or(Ok("stdin"), |stream| self.stream_name(stream))?, [0]);
+        let (name, mut byte) =
+            (stream.map_or(Ok("stdin"), |stream| self.stream_name(stream))?, [0]);
         let streams = &mut self.process().streams;
-        let is_read = name == "stdin" && streams.output.flush().and(streams.input.read_exact(&mut byte)).is_ok();
+        let is_read = name == "stdin"
+            && streams.output.flush().and(streams.input.read_exact(&mut byte)).is_ok();
         Ok(is_read.then_some(byte[0]))
     }
 
@@ -198,14 +235,17 @@ impl Interpreter<'_> {
         Ok(new)
     }
 
-    /// A merge sort of the items' numbers, which no inconsistent comparison can upset. The items then move once.
+    /// A merge sort of the items' numbers, which no inconsistent comparison can upset. The items
+    /// then move once.
     fn sort(&mut self, items: &Datum, count: u64, size: u64, order: &Datum) -> Result<(), Stop> {
         if count == 0 || size == 0 {
             return Ok(());
         }
-        let before = self.read_bytes(items.scalar(), count.saturating_mul(size), Align::ONE)?.to_vec();
+        let before =
+            self.read_bytes(items.scalar(), count.saturating_mul(size), Align::ONE)?.to_vec();
         let (order, mut sorted) = (self.callee(order)?, Vec::from_iter(0..count));
-        for width in std::iter::successors(Some(1), |width| Some(2 * width)).take_while(|&width| width < count as usize)
+        for width in std::iter::successors(Some(1), |width| Some(2 * width))
+            .take_while(|&width| width < count as usize)
         {
             for run in sorted.chunks_mut(2 * width).filter(|run| run.len() > width) {
                 let halves = run.to_vec();
@@ -213,17 +253,25 @@ impl Interpreter<'_> {
                 for slot in run {
                     let takes_left = match (left, right) {
                         ([a, ..], [b, ..]) => {
-                            let sign = self.call_back(order, [a, b].map(|at| advanced(items, at * size)).into())?;
+                            let sign = self.call_back(
+                                order,
+                                [a, b].map(|at| advanced(items, at * size)).into(),
+                            )?;
                             sign.as_scalar().is_none() || self.integer(&sign)? <= 0
                         }
                         _ => right.is_empty(),
                     };
-                    *slot = *if takes_left { &mut left } else { &mut right }.split_off_first().expect("one is left");
+                    *slot = *if takes_left { &mut left } else { &mut right }
+                        .split_off_first()
+                        .expect("one is left");
                 }
             }
         }
-        let after = self.write_bytes(items.scalar(), count * size, Align::ONE)?.chunks_mut(size as usize);
-        after.zip(sorted).for_each(|(to, from)| to.copy_from_slice(&before[(from * size) as usize..][..to.len()]));
+        let after =
+            self.write_bytes(items.scalar(), count * size, Align::ONE)?.chunks_mut(size as usize);
+        after.zip(sorted).for_each(|(to, from)| {
+            to.copy_from_slice(&before[(from * size) as usize..][..to.len()])
+        });
         Ok(())
     }
 }

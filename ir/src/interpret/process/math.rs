@@ -42,8 +42,14 @@ fn compute(name: &str, args: &[f64]) -> Option<f64> {
 }
 
 impl Interpreter<'_> {
-    /// The result of `sqrt`, `fmod` or `pow`, as far as every C library gives the same; `None` for any other function.
-    pub(super) fn call_portable_math(&self, name: &str, ty: Type, args: &[Datum]) -> Result<Option<Datum>, Stop> {
+    /// The result of `sqrt`, `fmod` or `pow`, as far as every C library gives the same; `None` for
+    /// any other function.
+    pub(super) fn call_portable_math(
+        &self,
+        name: &str,
+        ty: Type,
+        args: &[Datum],
+    ) -> Result<Option<Datum>, Stop> {
         let stem = name.strip_suffix('f').unwrap_or(name);
         if !matches!(stem, "sqrt" | "fmod" | "pow") {
             return Ok(None);
@@ -64,23 +70,36 @@ impl Interpreter<'_> {
     }
 
     /// The result of a function or intrinsic on `float` or `double`; `None` for any other.
-    pub(in super::super) fn call_math(&self, name: &str, ty: Type, args: &[Datum]) -> Result<Option<Datum>, Stop> {
+    pub(in super::super) fn call_math(
+        &self,
+        name: &str,
+        ty: Type,
+        args: &[Datum],
+    ) -> Result<Option<Datum>, Stop> {
         let width = self.cx.layout().bits(ty) as u32;
         let has_type = |arg: &Datum| arg.as_scalar().is_some_and(|arg| arg.bits.bits() == width);
         if ty != Type::F32 && ty != Type::F64 || !args.iter().all(has_type) {
             return Ok(None);
         }
-        let decode =
-            |bits| if ty == Type::F32 { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits as u64) };
-        let encode = |value: f64| if ty == Type::F32 { (value as f32).to_bits().into() } else { value.to_bits() };
-        let args = args.iter().map(|arg| self.integer(arg).map(decode)).collect::<Result<Vec<_>, _>>()?;
+        let decode = |bits| {
+            if ty == Type::F32 {
+                f32::from_bits(bits as u32).into()
+            } else {
+                f64::from_bits(bits as u64)
+            }
+        };
+        let encode = |value: f64| {
+            if ty == Type::F32 { (value as f32).to_bits().into() } else { value.to_bits() }
+        };
+        let args =
+            args.iter().map(|arg| self.integer(arg).map(decode)).collect::<Result<Vec<_>, _>>()?;
         let result = compute(name.strip_suffix('f').unwrap_or(name), &args);
         Ok(result.map(|result| Scalar::new(ApInt::new(width, encode(result).into())).into()))
     }
 }
 
-/// The sequence of glibc's `rand`, so that a program prints the same here as natively: each word is the sum of those 31
-/// and 3 before it.
+/// The sequence of glibc's `rand`, so that a program prints the same here as natively: each word is
+/// the sum of those 31 and 3 before it.
 pub(super) struct Random(std::collections::VecDeque<u32>);
 
 impl Random {

@@ -1,4 +1,5 @@
-//! Runs a whole program from `main`, with real input and output and the common functions of the C library.
+//! Runs a whole program from `main`, with real input and output and the common functions of the C
+//! library.
 
 mod format;
 mod library;
@@ -31,7 +32,8 @@ pub struct Streams<'a> {
 pub struct Fault {
     /// What happened. [`Stop::Exited`] is an abort or a trap.
     pub stop: Stop,
-    /// The running instruction of the innermost calls, each with its function and its place in the source.
+    /// The running instruction of the innermost calls, each with its function and its place in the
+    /// source.
     pub calls: Vec<String>,
 }
 
@@ -58,16 +60,23 @@ pub(super) struct Process<'a> {
     random: math::Random,
 }
 
-/// Runs the constructors, `main` and the exit handlers of a verified module, and returns the exit status.
+/// Runs the constructors, `main` and the exit handlers of a verified module, and returns the exit
+/// status.
 ///
-/// `args` start with the program's name. Where the IR leaves a choice, the run makes one and goes on.
+/// `args` start with the program's name. Where the IR leaves a choice, the run makes one and goes
+/// on.
 pub fn run_main(module: &Module, args: &[&[u8]], streams: Streams<'_>) -> Result<i32, Fault> {
-    let (options, observer) = (Options { fuel: u64::MAX, follow_choices: true, ..Options::default() }, &mut ());
+    let (options, observer) =
+        (Options { fuel: u64::MAX, follow_choices: true, ..Options::default() }, &mut ());
     let mut interpreter = Interpreter::new(module, options, observer);
     let Streams { input, output, errors } = streams;
     let streams = Streams { input, output, errors };
-    interpreter.process =
-        Some(Process { streams, status: None, exit_handlers: Vec::new(), random: math::Random::new(1) });
+    interpreter.process = Some(Process {
+        streams,
+        status: None,
+        exit_handlers: Vec::new(),
+        random: math::Random::new(1),
+    });
     interpreter.memory.prepare_for_long_run();
     match (interpreter.start(args), interpreter.process().status) {
         (Ok(status), _) | (Err(Stop::Exited), Some(status)) => Ok(status),
@@ -87,16 +96,24 @@ impl<'a> Interpreter<'a> {
         let main = self.cx.lookup("main").filter(|&id| self.module.body(id).is_some());
         let main = main.ok_or_else(|| Stop::Missing("main".into()))?;
         if self.cx.layout().is_big_endian() || self.cx.layout().pointer_bits(Type::PTR) != 64 {
-            return Err(Stop::Unsupported("a whole program with a data layout unlike that of x86-64"));
+            return Err(Stop::Unsupported(
+                "a whole program with a data layout unlike that of x86-64",
+            ));
         }
         self.initialize_variables()?;
         self.provide_variables()?;
         let destructors = self.listed_functions("llvm.global_dtors");
-        self.process().exit_handlers.extend(destructors.into_iter().map(|function| (function, None)));
+        self.process()
+            .exit_handlers
+            .extend(destructors.into_iter().map(|function| (function, None)));
         for constructor in self.listed_functions("llvm.global_ctors") {
             self.call_back(constructor, Vec::new())?;
         }
-        let args = vec![self.number(Type::I32, args.len() as i64), self.string_list(args)?, self.string_list(&[])?];
+        let args = vec![
+            self.number(Type::I32, args.len() as i64),
+            self.string_list(args)?,
+            self.string_list(&[])?,
+        ];
         let status = match self.call_back(main, args)? {
             result @ Datum::Scalar(_) => self.integer(&result)? as i32,
             Datum::Members(_) => 0,
@@ -108,8 +125,12 @@ impl<'a> Interpreter<'a> {
     fn call_back(&mut self, function: GlobalId, mut args: Vec<Datum>) -> Result<Datum, Stop> {
         let params = &self.cx.signature_of(function).types(self.cx).params;
         args.truncate(params.len());
-        let widths = args.iter().map(|arg| arg.as_scalar().map(|scalar| u64::from(scalar.bits.bits())));
-        if !widths.eq(params.iter().map(|&ty| Some(self.cx.layout().bits(ty)).filter(|_| !ty.is_vector()))) {
+        let widths =
+            args.iter().map(|arg| arg.as_scalar().map(|scalar| u64::from(scalar.bits.bits())));
+        if !widths.eq(params
+            .iter()
+            .map(|&ty| Some(self.cx.layout().bits(ty)).filter(|_| !ty.is_vector())))
+        {
             return Err(Stop::Undefined("the C library calls a function of the wrong type"));
         }
         self.execute(function, args)
@@ -125,12 +146,18 @@ impl<'a> Interpreter<'a> {
     /// The functions in a list of `{ priority, function, owner }`, by priority.
     fn listed_functions(&self, name: &str) -> Vec<GlobalId> {
         let cx = self.cx;
-        let Some(list) = cx.lookup(name).and_then(|id| cx.global(id).as_variable()?.initializer) else { return vec![] };
+        let Some(list) = cx.lookup(name).and_then(|id| cx.global(id).as_variable()?.initializer)
+        else {
+            return vec![];
+        };
         let entry = |entry| match (cx.member_of(entry, 0)?.as_int()?, cx.member_of(entry, 1)?) {
-            (priority, Constant::Global(_, id)) if self.module.body(id).is_some() => Some((priority, id)),
+            (priority, Constant::Global(_, id)) if self.module.body(id).is_some() => {
+                Some((priority, id))
+            }
             _ => None,
         };
-        let mut entries: Vec<_> = (0..).map_while(|index| cx.member_of(list, index)).filter_map(entry).collect();
+        let mut entries: Vec<_> =
+            (0..).map_while(|index| cx.member_of(list, index)).filter_map(entry).collect();
         entries.sort_by_key(|entry| entry.0);
         entries.into_iter().map(|entry| entry.1).collect()
     }
@@ -143,7 +170,8 @@ impl<'a> Interpreter<'a> {
                 _ if global.is_defined() || global.as_variable().is_none() => {}
                 "__dso_handle" => {}
                 name if STREAM_NAMES.contains(&name) => {
-                    let (variable, stream) = (self.constant(self.cx.address_of(id))?, self.stream(name));
+                    let (variable, stream) =
+                        (self.constant(self.cx.address_of(id))?, self.stream(name));
                     let object = variable.scalar().origin.expect("a variable is an object");
                     self.memory.get_mut(object).role = Role::Shared;
                     self.store_at(&variable, 0, Type::PTR, &stream)?;
@@ -172,17 +200,35 @@ impl<'a> Interpreter<'a> {
 
     /// An argument as a signed number.
     fn integer(&self, arg: &Datum) -> Result<i64, Stop> {
-        Ok(self.decide_number(arg, "the C library is given poison or undef")?.sext_or_trunc(64).low_u64() as i64)
+        Ok(self
+            .decide_number(arg, "the C library is given poison or undef")?
+            .sext_or_trunc(64)
+            .low_u64() as i64)
     }
 
     fn load_at(&mut self, pointer: &Datum, offset: u64, ty: Type) -> Result<Datum, Stop> {
-        let bytes = self.read_bytes(advanced(pointer, offset).scalar(), self.cx.store_size(ty), Align::ONE)?;
+        let bytes = self.read_bytes(
+            advanced(pointer, offset).scalar(),
+            self.cx.store_size(ty),
+            Align::ONE,
+        )?;
         Ok(super::transfer::decode(self.cx, ty, bytes))
     }
 
-    fn store_at(&mut self, pointer: &Datum, offset: u64, ty: Type, datum: &Datum) -> Result<(), Stop> {
+    fn store_at(
+        &mut self,
+        pointer: &Datum,
+        offset: u64,
+        ty: Type,
+        datum: &Datum,
+    ) -> Result<(), Stop> {
         let (cx, size) = (self.cx, self.fixed_size(ty)?);
-        super::transfer::encode(cx, ty, datum, self.write_bytes(advanced(pointer, offset).scalar(), size, Align::ONE)?);
+        super::transfer::encode(
+            cx,
+            ty,
+            datum,
+            self.write_bytes(advanced(pointer, offset).scalar(), size, Align::ONE)?,
+        );
         Ok(())
     }
 
@@ -196,8 +242,9 @@ impl<'a> Interpreter<'a> {
 
     fn source_place(&self, location: Md) -> Option<String> {
         let cx = self.cx;
-        let field =
-            |md, label| if let Metadata::Special(node) = cx.metadata(md) { node.field(cx, label) } else { None };
+        let field = |md, label| {
+            if let Metadata::Special(node) = cx.metadata(md) { node.field(cx, label) } else { None }
+        };
         let Metadata::Location(at) = cx.metadata(location) else { return None };
         let &Field::Node(file) = field(at.scope, "file")? else { return None };
         let &Field::String(name) = field(file, "filename")? else { return None };

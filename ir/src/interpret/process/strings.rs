@@ -55,26 +55,37 @@ impl Interpreter<'_> {
         self.write(&copy, text).map(|()| copy)
     }
 
-    pub(super) fn call_string_function(&mut self, name: &str, args: &[Datum]) -> Result<Returned, Stop> {
+    pub(super) fn call_string_function(
+        &mut self,
+        name: &str,
+        args: &[Datum],
+    ) -> Result<Returned, Stop> {
         let whole = |text| self.string(text, u64::MAX);
         let limit = |index: usize| args.get(index).map_or(Ok(u64::MAX), |limit| self.length(limit));
-        let found = |text, at: Option<usize>| at.map_or(Returned::Number(0), |at| advanced(text, at as u64).into());
+        let found = |text, at: Option<usize>| {
+            at.map_or(Returned::Number(0), |at| advanced(text, at as u64).into())
+        };
         Ok(match (name, args) {
             ("strcmp", [a, b]) | ("strncmp", [a, b, _]) => {
                 Returned::Number(self.string(a, limit(2)?)?.cmp(&self.string(b, limit(2)?)?) as i64)
             }
             ("strnlen", [text, _]) => Returned::Number(self.string(text, limit(1)?)?.len() as i64),
-            ("strcpy", [to, from]) => self.write_string(to, &whole(from)?).map(|()| to.clone())?.into(),
+            ("strcpy", [to, from]) => {
+                self.write_string(to, &whole(from)?).map(|()| to.clone())?.into()
+            }
             ("strncpy", [to, from, size]) => {
                 let text = self.string(from, limit(2)?)?;
                 self.fill((to, Align::ONE), &self.number(Type::I32, 0), size)?;
                 self.write(to, &text).map(|()| to.clone())?.into()
             }
             ("strcat", [to, from]) | ("strncat", [to, from, _]) => {
-                let (end, text) = (advanced(to, whole(to)?.len() as u64), self.string(from, limit(2)?)?);
+                let (end, text) =
+                    (advanced(to, whole(to)?.len() as u64), self.string(from, limit(2)?)?);
                 self.write_string(&end, &text).map(|()| to.clone())?.into()
             }
-            ("strdup", [text]) | ("strndup", [text, _]) => self.new_string(&self.string(text, limit(1)?)?)?.into(),
+            ("strdup", [text]) | ("strndup", [text, _]) => {
+                self.new_string(&self.string(text, limit(1)?)?)?.into()
+            }
             ("strchr" | "strrchr", [text, wanted]) => {
                 let bytes = [whole(text)?, vec![0]].concat();
                 let search = if name == "strchr" { memchr::memchr } else { memchr::memrchr };
@@ -82,19 +93,27 @@ impl Interpreter<'_> {
             }
             ("memchr", [text, wanted, _]) => {
                 let wanted = self.integer(wanted)? as u8;
-                let mut bytes = (0..limit(2)?).map(|at| self.byte_at(text.scalar(), at).map(|byte| (at, byte)));
-                let first = bytes.find(|read| !matches!(read, Ok((_, byte)) if *byte != wanted)).transpose()?;
+                let mut bytes =
+                    (0..limit(2)?).map(|at| self.byte_at(text.scalar(), at).map(|byte| (at, byte)));
+                let first = bytes
+                    .find(|read| !matches!(read, Ok((_, byte)) if *byte != wanted))
+                    .transpose()?;
                 found(text, first.map(|(at, _)| at as usize))
             }
-            ("strstr", [text, wanted]) => found(text, memchr::memmem::find(&whole(text)?, &whole(wanted)?)),
+            ("strstr", [text, wanted]) => {
+                found(text, memchr::memmem::find(&whole(text)?, &whole(wanted)?))
+            }
             ("strspn" | "strcspn", [text, set]) => {
                 let set = whole(set)?;
                 let is_counted = |byte: &&u8| set.contains(byte) == (name == "strspn");
                 Returned::Number(whole(text)?.iter().take_while(is_counted).count() as i64)
             }
-            ("atoi" | "atol" | "atoll", [text]) => Returned::Number(parse_integer(&whole(text)?, 10).0 as i64),
+            ("atoi" | "atol" | "atoll", [text]) => {
+                Returned::Number(parse_integer(&whole(text)?, 10).0 as i64)
+            }
             ("strtol" | "strtoll" | "strtoul" | "strtoull", [text, end, base]) => {
-                let (value, length) = parse_integer(&whole(text)?, self.integer(base)?.clamp(0, 36) as u32);
+                let (value, length) =
+                    parse_integer(&whole(text)?, self.integer(base)?.clamp(0, 36) as u32);
                 if self.integer(end)? != 0 {
                     self.store_at(end, 0, Type::PTR, &advanced(text, length as u64))?;
                 }
@@ -106,13 +125,25 @@ impl Interpreter<'_> {
     }
 
     fn call_character_function(&mut self, name: &str, args: &[Datum]) -> Result<Returned, Stop> {
-        let is = |character: i64, class: &Class| u8::try_from(character).is_ok_and(|byte| class.1(&byte));
-        let classes = |character| (0..12).map(|bit| u16::from(is(character, &CLASSES[bit])) << bit).sum::<u16>();
+        let is = |character: i64, class: &Class| {
+            u8::try_from(character).is_ok_and(|byte| class.1(&byte))
+        };
+        let classes = |character| {
+            (0..12).map(|bit| u16::from(is(character, &CLASSES[bit])) << bit).sum::<u16>()
+        };
         Ok(match (name, args, CLASSES.iter().find(|class| class.0 == name)) {
-            (_, [character], Some(class)) => Returned::Number(is(self.integer(character)?, class).into()),
-            ("toupper", [c], _) => Returned::Number(change_case(self.integer(c)?, u8::to_ascii_uppercase)),
-            ("tolower", [c], _) => Returned::Number(change_case(self.integer(c)?, u8::to_ascii_lowercase)),
-            ("__ctype_b_loc", [], _) => self.character_table(name, 2, &|c| classes(c).swap_bytes().into())?,
+            (_, [character], Some(class)) => {
+                Returned::Number(is(self.integer(character)?, class).into())
+            }
+            ("toupper", [c], _) => {
+                Returned::Number(change_case(self.integer(c)?, u8::to_ascii_uppercase))
+            }
+            ("tolower", [c], _) => {
+                Returned::Number(change_case(self.integer(c)?, u8::to_ascii_lowercase))
+            }
+            ("__ctype_b_loc", [], _) => {
+                self.character_table(name, 2, &|c| classes(c).swap_bytes().into())?
+            }
             ("__ctype_toupper_loc", [], _) => {
                 self.character_table(name, 4, &|c| change_case(c, u8::to_ascii_uppercase))?
             }
@@ -123,9 +154,16 @@ impl Interpreter<'_> {
         })
     }
 
-    /// What the macros of glibc's `<ctype.h>` read: a pointer to a pointer into a table from -128 to 255.
-    fn character_table(&mut self, name: &str, size: usize, entry: &dyn Fn(i64) -> i64) -> Result<Returned, Stop> {
-        let content: Vec<_> = (-128..256).flat_map(|c| entry(c).to_le_bytes().into_iter().take(size)).collect();
+    /// What the macros of glibc's `<ctype.h>` read: a pointer to a pointer into a table from -128
+    /// to 255.
+    fn character_table(
+        &mut self,
+        name: &str,
+        size: usize,
+        entry: &dyn Fn(i64) -> i64,
+    ) -> Result<Returned, Stop> {
+        let content: Vec<_> =
+            (-128..256).flat_map(|c| entry(c).to_le_bytes().into_iter().take(size)).collect();
         let table = self.buffer(&format!("{name} table"), &content, Type::PTR, 128 * size as u64);
         let pointer = self.buffer(name, &[0; 8], Type::PTR, 0);
         let object = pointer.scalar().origin.expect("a buffer is an object");
@@ -149,7 +187,9 @@ fn parse_integer(text: &[u8], base: u32) -> (i128, usize) {
         _ => (base.max(2), rest),
     };
     let digits = rest.iter().map_while(|&byte| char::from(byte).to_digit(base));
-    let value = digits.clone().fold(0i128, |sum, digit| sum.saturating_mul(base.into()).saturating_add(digit.into()));
+    let value = digits
+        .clone()
+        .fold(0i128, |sum, digit| sum.saturating_mul(base.into()).saturating_add(digit.into()));
     match digits.count() {
         0 => (0, 0),
         count => (sign * value, text.len() - rest.len() + count),

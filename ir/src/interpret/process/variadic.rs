@@ -1,6 +1,8 @@
-//! Variable arguments, laid out as on x86-64, since clang's code for `va_arg` looks inside the `va_list`.
+//! Variable arguments, laid out as on x86-64, since clang's code for `va_arg` looks inside the
+//! `va_list`.
 //!
-//! One object holds the saved registers, then the `va_list` that `va_start` copies, then the arguments on the stack.
+//! One object holds the saved registers, then the `va_list` that `va_start` copies, then the
+//! arguments on the stack.
 
 use super::super::memory::Role;
 use super::{Datum, Interpreter, Stop, advanced};
@@ -11,7 +13,8 @@ const REGISTER_ENDS: [u64; 2] = [48, 176];
 const LIST: u64 = REGISTER_ENDS[1];
 const LIST_SIZE: u64 = 24;
 const STACK: u64 = 208;
-/// The fields of a `va_list` that hold the offset of the next register of each kind, and its two pointers.
+/// The fields of a `va_list` that hold the offset of the next register of each kind, and its two
+/// pointers.
 const OFFSET_FIELDS: [u64; 2] = [0, 4];
 const STACK_FIELD: u64 = 8;
 const REGISTERS_FIELD: u64 = 16;
@@ -29,9 +32,15 @@ impl Interpreter<'_> {
         Some(std::mem::replace(&mut next[kind], end))
     }
 
-    /// A `va_list` in a new object, for the arguments of the running call that `signature` does not name.
-    pub(in super::super) fn gather_arguments(&mut self, signature: &Signature, args: &[Datum]) -> Result<Datum, Stop> {
-        let (cx, fixed, mut next) = (self.cx, &signature.types(self.cx).params, [0, REGISTER_ENDS[0]]);
+    /// A `va_list` in a new object, for the arguments of the running call that `signature` does not
+    /// name.
+    pub(in super::super) fn gather_arguments(
+        &mut self,
+        signature: &Signature,
+        args: &[Datum],
+    ) -> Result<Datum, Stop> {
+        let (cx, fixed, mut next) =
+            (self.cx, &signature.types(self.cx).params, [0, REGISTER_ENDS[0]]);
         for (index, &ty) in fixed.iter().enumerate() {
             if cx.attrs(signature.param(index)).type_of(TypeAttr::ByVal).is_none() {
                 self.take_register(&mut next, ty);
@@ -42,20 +51,25 @@ impl Interpreter<'_> {
             let call = self.call_site();
             let copied = call.arg_type_of(index, TypeAttr::ByVal);
             let ty = copied.unwrap_or(self.frame().func.ty(call.arg(index)));
-            let offset = copied.map_or_else(|| self.take_register(&mut next, ty), |_| None).unwrap_or_else(|| {
-                let align = copied.and(call.arg_attrs(index)[0].align()).unwrap_or(cx.align_of(ty));
-                let offset = align.max(SLOT).round_up(end - STACK) + STACK;
-                end = SLOT.round_up(offset.saturating_add(cx.size_of(ty)));
-                offset
-            });
+            let offset = copied
+                .map_or_else(|| self.take_register(&mut next, ty), |_| None)
+                .unwrap_or_else(|| {
+                    let align =
+                        copied.and(call.arg_attrs(index)[0].align()).unwrap_or(cx.align_of(ty));
+                    let offset = align.max(SLOT).round_up(end - STACK) + STACK;
+                    end = SLOT.round_up(offset.saturating_add(cx.size_of(ty)));
+                    offset
+                });
             places.push((offset, ty, copied.is_some()));
         }
 
         // The stack starts as aligned as any argument on it may need.
         let lead = Align::from_log2(6).round_up(STACK) - STACK;
-        let object = self.memory.allocate("", Role::Stack, end.saturating_add(lead), Align::from_log2(6))?;
+        let object =
+            self.memory.allocate("", Role::Stack, end.saturating_add(lead), Align::from_log2(6))?;
         let start = Datum::from(self.pointer_to(object, Type::PTR, lead));
-        for ((offset, ty, is_copied), arg) in places.into_iter().zip(args.iter().skip(fixed.len())) {
+        for ((offset, ty, is_copied), arg) in places.into_iter().zip(args.iter().skip(fixed.len()))
+        {
             match is_copied {
                 true => self.copy_bytes(&advanced(&start, offset), arg, cx.size_of(ty))?,
                 false => self.store_at(&start, offset, ty, arg)?,
@@ -75,27 +89,42 @@ impl Interpreter<'_> {
         }
         if let Some(offset) = self.take_register(&mut next, ty) {
             self.store_offsets(list, next)?;
-            return self.load_at(list, REGISTERS_FIELD, Type::PTR).and_then(|saved| self.load_at(&saved, offset, ty));
+            return self
+                .load_at(list, REGISTERS_FIELD, Type::PTR)
+                .and_then(|saved| self.load_at(&saved, offset, ty));
         }
         let stack = self.load_at(list, STACK_FIELD, Type::PTR)?;
         let address = stack.scalar().bits.low_u64();
         let padding = self.cx.align_of(ty).round_up(address).wrapping_sub(address);
-        self.store_at(list, STACK_FIELD, Type::PTR, &advanced(&stack, padding + SLOT.round_up(self.cx.size_of(ty))))?;
+        self.store_at(
+            list,
+            STACK_FIELD,
+            Type::PTR,
+            &advanced(&stack, padding + SLOT.round_up(self.cx.size_of(ty))),
+        )?;
         self.load_at(&stack, padding, ty)
     }
 
     /// `llvm.va_start`, `llvm.va_copy` and `llvm.va_end`
-    pub(in super::super) fn edit_list(&mut self, intrinsic: Intrinsic, args: &[Datum]) -> Result<(), Stop> {
+    pub(in super::super) fn edit_list(
+        &mut self,
+        intrinsic: Intrinsic,
+        args: &[Datum],
+    ) -> Result<(), Stop> {
         match (intrinsic, args, self.frame().variable_arguments.clone()) {
             (Intrinsic::VaStart, [to], Some(from)) => self.copy_bytes(to, &from, LIST_SIZE),
-            (Intrinsic::VaStart, _, _) => Err(Stop::Undefined("`va_start` in a function that is not variadic")),
+            (Intrinsic::VaStart, _, _) => {
+                Err(Stop::Undefined("`va_start` in a function that is not variadic"))
+            }
             (Intrinsic::VaCopy, [to, from], _) => self.copy_bytes(to, from, LIST_SIZE),
             _ => Ok(()),
         }
     }
 
     fn store_offsets(&mut self, list: &Datum, offsets: [u64; 2]) -> Result<(), Stop> {
-        let store = |(offset, field)| self.store_at(list, field, Type::I32, &self.number(Type::I32, offset as i64));
+        let store = |(offset, field)| {
+            self.store_at(list, field, Type::I32, &self.number(Type::I32, offset as i64))
+        };
         offsets.into_iter().zip(OFFSET_FIELDS).try_for_each(store)
     }
 

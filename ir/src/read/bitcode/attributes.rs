@@ -8,8 +8,8 @@ use crate::attribute_table::ATTRIBUTES;
 use crate::read::error::{ReadError, Result};
 use crate::read::upgrade;
 use crate::{
-    Align, Attr, AttrSet, Attribute, CallConv, Captures, Constant, Context, MemoryEffects, MemoryKind, ModRef, Name,
-    Signature, Type, TypeAttr,
+    Align, Attr, AttrSet, Attribute, CallConv, Captures, Constant, Context, MemoryEffects,
+    MemoryKind, ModRef, Name, Signature, Type, TypeAttr,
 };
 
 const FUNCTION_POSITION: u64 = u32::MAX as u64;
@@ -72,12 +72,25 @@ impl Index<'_> {
     }
 
     /// The signature of a function or call with `count` parameters or arguments.
-    pub(super) fn signature(&self, ty: Type, convention: u64, attributes: u64, count: usize) -> Result<Signature> {
-        let (list, convention) = (self.attribute_list(attributes)?, CallConv(convention as u16 & 0x3ff));
-        let mut signature =
-            Signature { convention, function: list.function, result: list.result, ..Signature::new(ty) };
+    pub(super) fn signature(
+        &self,
+        ty: Type,
+        convention: u64,
+        attributes: u64,
+        count: usize,
+    ) -> Result<Signature> {
+        let (list, convention) =
+            (self.attribute_list(attributes)?, CallConv(convention as u16 & 0x3ff));
+        let mut signature = Signature {
+            convention,
+            function: list.function,
+            result: list.result,
+            ..Signature::new(ty)
+        };
         for &(index, set) in &list.params {
-            *signature.param_mut(Some(index).filter(|&index| index < count).ok_or_else(|| no_such("parameter"))?) = set;
+            *signature.param_mut(
+                Some(index).filter(|&index| index < count).ok_or_else(|| no_such("parameter"))?,
+            ) = set;
         }
         Ok(signature)
     }
@@ -86,21 +99,32 @@ impl Index<'_> {
         let form = operands.next()?;
         if let 3 | 4 = form {
             let key = terminated_string(cx, operands)?;
-            return Ok(Attribute::String(key, if form == 4 { terminated_string(cx, operands)? } else { Name::EMPTY }));
+            return Ok(Attribute::String(
+                key,
+                if form == 4 { terminated_string(cx, operands)? } else { Name::EMPTY },
+            ));
         }
-        let name = operands.pick_optional(&ATTRIBUTES, "attribute")?.ok_or_else(|| no_such("attribute"))?.0;
+        let name = operands
+            .pick_optional(&ATTRIBUTES, "attribute")?
+            .ok_or_else(|| no_such("attribute"))?
+            .0;
         Ok(match (form, name, TypeAttr::from_keyword(name.as_bytes())) {
             (0, "nocapture", _) => upgrade::NO_CAPTURE,
             (0, _, None) if !NEED_ARGUMENTS.contains(&name) => Attr::from_keyword(name.as_bytes())
                 .map_or_else(|| Attribute::Other(cx.name(name), None), Attribute::Flag),
             (1, _, _) => self.numeric_attribute(cx, name, operands.next()?)?,
             (6, _, Some(kind)) => Attribute::Typed(kind, operands.pick(&self.types, "type")?),
-            (7, "range", _) => range(cx, operands).map(|[low, high]| Attribute::Range(low, high))?,
+            (7, "range", _) => {
+                range(cx, operands).map(|[low, high]| Attribute::Range(low, high))?
+            }
             (8, "initializes", _) => {
                 let (count, _width) = (operands.next()?, operands.next()?);
                 let pairs = operands.take(count.saturating_mul(2))?.chunks(2);
-                let pairs: Vec<_> =
-                    pairs.map(|pair| format!("({}, {})", unrotate(pair[0]) as i64, unrotate(pair[1]) as i64)).collect();
+                let pairs: Vec<_> = pairs
+                    .map(|pair| {
+                        format!("({}, {})", unrotate(pair[0]) as i64, unrotate(pair[1]) as i64)
+                    })
+                    .collect();
                 Attribute::Other(cx.name(name), Some(cx.name(pairs.join(", "))))
             }
             _ => return Err(misshapen(name)),
@@ -128,8 +152,11 @@ impl Index<'_> {
             "allocsize" if low == u32::MAX => high.to_string(),
             "allocsize" | "vscale_range" => format!("{high},{low}"),
             "allockind" => {
-                let kinds = ["alloc", "realloc", "free", "uninitialized", "zeroed", "aligned"].into_iter().zip(0..);
-                let present: Vec<_> = kinds.filter(|(_, bit)| value >> bit & 1 == 1).map(|(kind, _)| kind).collect();
+                let kinds = ["alloc", "realloc", "free", "uninitialized", "zeroed", "aligned"]
+                    .into_iter()
+                    .zip(0..);
+                let present: Vec<_> =
+                    kinds.filter(|(_, bit)| value >> bit & 1 == 1).map(|(kind, _)| kind).collect();
                 format!("\"{}\"", present.join(","))
             }
             "nofpclass" => float_classes(value),
@@ -148,7 +175,10 @@ impl Index<'_> {
         };
         let access = |position: usize| ModRef::from_bits_truncate((value >> (2 * position)) as u8);
         let other = MemoryEffects::everywhere(access(kinds.len().min(4) - 1));
-        kinds.iter().enumerate().fold(other, |effects, (position, &kind)| effects.with(kind, access(position)))
+        kinds
+            .iter()
+            .enumerate()
+            .fold(other, |effects, (position, &kind)| effects.with(kind, access(position)))
     }
 }
 
@@ -180,9 +210,11 @@ fn terminated_string(cx: &Context, operands: &mut Operands<'_, '_>) -> Result<Na
 
 /// A width, and the two bounds of a range.
 pub(super) fn range(cx: &Context, operands: &mut Operands<'_, '_>) -> Result<[Constant; 2]> {
-    let bits = u32::try_from(operands.next()?).ok().filter(|bits| (1..=Type::MAX_INT_BITS).contains(bits));
+    let bits =
+        u32::try_from(operands.next()?).ok().filter(|bits| (1..=Type::MAX_INT_BITS).contains(bits));
     let bits = bits.ok_or_else(|| no_such("integer type"))?;
     let counts = if bits > 64 { operands.next()? } else { 1 << 32 | 1 };
-    let mut bound = |count: u64| Ok(super::constants::integer(cx, Type::int(bits), operands.take(count)?));
+    let mut bound =
+        |count: u64| Ok(super::constants::integer(cx, Type::int(bits), operands.take(count)?));
     Ok([bound(counts & u64::from(u32::MAX))?, bound(counts >> 32)?])
 }

@@ -12,8 +12,8 @@ use super::{Index, block, invalid};
 use crate::read::construct::{Parsed, finish_body};
 use crate::read::error::Result;
 use crate::{
-    Access, Attachments, Block, Bundle, Compound, Context, DebugArg, DebugKind, DebugRecord, Flags, Function, GlobalId,
-    Md, Metadata, Op, Sig, Type, Value, Verifier,
+    Access, Attachments, Block, Bundle, Compound, Context, DebugArg, DebugKind, DebugRecord, Flags,
+    Function, GlobalId, Md, Metadata, Op, Sig, Type, Value, Verifier,
 };
 
 const BLOCK_COUNT: u64 = 1;
@@ -29,7 +29,8 @@ const SIMPLE_DEBUG_VALUE: u64 = 64;
 const DEBUG_LABEL: u64 = 65;
 const DEBUG_DECLARE_VALUE: u64 = 66;
 
-/// What decides the signature of a call without bundles: its attribute list, convention, type and argument count.
+/// What decides the signature of a call without bundles: its attribute list, convention, type and
+/// argument count.
 pub(super) type CallKey = (u64, u64, Type, usize);
 
 /// Reads one body after another.
@@ -42,7 +43,8 @@ pub(in crate::read) struct BodyDecoder<'a> {
     pub(super) func: Function,
     /// By their numbers after those of the module. A constant gets its value when it is first used.
     locals: Vec<Option<Value>>,
-    /// The same for the module's symbols and constants, and the numbers of those that this body has used.
+    /// The same for the module's symbols and constants, and the numbers of those that this body has
+    /// used.
     shared: Vec<Option<Value>>,
     shared_in_use: Vec<u32>,
     /// The values that are used before their definition, by number.
@@ -96,9 +98,13 @@ impl<'a> BodyDecoder<'a> {
 
     pub fn read(&mut self, function: GlobalId) -> Result<Function> {
         self.reset(function);
-        self.body(self.index.bodies[function]).map_err(|error| error.within(&self.cx.display_name(function)))?;
-        let own_nodes =
-            self.nodes.own.iter().filter_map(|slot| if let Slot::Node(md) = *slot { Some(md) } else { None });
+        self.body(self.index.bodies[function])
+            .map_err(|error| error.within(&self.cx.display_name(function)))?;
+        let own_nodes = self
+            .nodes
+            .own
+            .iter()
+            .filter_map(|slot| if let Slot::Node(md) = *slot { Some(md) } else { None });
         self.verifier.metadata_of(function, own_nodes).map_err(invalid)?;
         finish_body(&mut self.func, self.cx, &mut self.verifier).map_err(invalid)?;
         Ok(std::mem::replace(&mut self.func, Function::placeholder()))
@@ -125,7 +131,9 @@ impl<'a> BodyDecoder<'a> {
             (span.enter(&self.index.info), Record { operands: Vec::with_capacity(32), blob: &[] });
         loop {
             match cursor.next(&mut record)? {
-                Item::Record(BLOCK_COUNT) => self.add_blocks(record.read().index()?, cursor.remaining_bits())?,
+                Item::Record(BLOCK_COUNT) => {
+                    self.add_blocks(record.read().index()?, cursor.remaining_bits())?
+                }
                 Item::Record(code @ (SAME_LOCATION | LOCATION | BUNDLE | ADDRESS_USERS..)) => {
                     self.annotation(code, record.read())?
                 }
@@ -143,7 +151,10 @@ impl<'a> BodyDecoder<'a> {
                 Item::End => break,
             }
         }
-        if !self.early.is_empty() || self.nodes.is_waiting() || self.block == 0 || self.block != self.func.block_bound()
+        if !self.early.is_empty()
+            || self.nodes.is_waiting()
+            || self.block == 0
+            || self.block != self.func.block_bound()
         {
             return Err(corrupt("a value, node or block is never defined"));
         }
@@ -173,7 +184,9 @@ impl<'a> BodyDecoder<'a> {
                 Ok(())
             }
             block::METADATA => self.nodes.read(inner),
-            block::ATTACHMENTS => inner.for_each(&self.index.info, |_, operands| self.attach(operands)),
+            block::ATTACHMENTS => {
+                inner.for_each(&self.index.info, |_, operands| self.attach(operands))
+            }
             block::VALUE_NAMES if !self.index.discard_names => {
                 inner.for_each(&self.index.info, |code, operands| self.name(code, operands))
             }
@@ -181,11 +194,12 @@ impl<'a> BodyDecoder<'a> {
         }
     }
 
-    /// A short way for the plain loads, stores, addresses and branches that are most of unoptimized code.
+    /// A short way for the plain loads, stores, addresses and branches that are most of unoptimized
+    /// code.
     #[inline(always)]
     fn usual_instruction(&mut self, code: u64, operands: &[u64]) -> Option<()> {
-        let block =
-            (self.block < self.func.block_bound() && self.records.is_empty()).then(|| Block::new(self.block))?;
+        let block = (self.block < self.func.block_bound() && self.records.is_empty())
+            .then(|| Block::new(self.block))?;
         let ty = |number: u64| self.index.types.get(number as usize).copied();
         let plain = |align: u64| Some(Access::plain(alignment(align).ok()??));
         let (op, ty, flags, slots, count) = match (code, operands) {
@@ -197,11 +211,19 @@ impl<'a> BodyDecoder<'a> {
                 (Op::Store(plain(align)?), Type::VOID, Flags::NONE, [value, address, address], 2)
             }
             (GEP, &[flags, element, base, first, ref second @ ..]) if second.len() <= 1 => {
-                let (op, base, first) = (Op::Gep(ty(element)?), self.earlier(base)?, self.earlier(first)?);
+                let (op, base, first) =
+                    (Op::Gep(ty(element)?), self.earlier(base)?, self.earlier(first)?);
                 let last = second.first().map_or(Some(first), |&second| self.earlier(second))?;
-                let is_scalar =
-                    self.func.ty(base) == Type::PTR && self.func.ty(first).is_int() && self.func.ty(last).is_int();
-                (op, is_scalar.then_some(Type::PTR)?, gep_flags(flags), [base, first, last], 2 + second.len() as u8)
+                let is_scalar = self.func.ty(base) == Type::PTR
+                    && self.func.ty(first).is_int()
+                    && self.func.ty(last).is_int();
+                (
+                    op,
+                    is_scalar.then_some(Type::PTR)?,
+                    gep_flags(flags),
+                    [base, first, last],
+                    2 + second.len() as u8,
+                )
             }
             (BR, &[target]) => {
                 self.func.set_successors(block, &[self.block_numbered(target).ok()?]);
@@ -214,7 +236,8 @@ impl<'a> BodyDecoder<'a> {
         if has_result && !self.early.is_empty() && self.early.contains_key(&self.next_number()) {
             return None;
         }
-        let inst = Some(self.func.append_short(block, (op, ty, flags), slots, count, Attachments::NONE));
+        let inst =
+            Some(self.func.append_short(block, (op, ty, flags), slots, count, Attachments::NONE));
         if has_result {
             self.locals.push(inst);
         }
@@ -228,7 +251,13 @@ impl<'a> BodyDecoder<'a> {
     fn earlier(&mut self, distance: u64) -> Option<Value> {
         match self.locals.get(self.locals.len().wrapping_sub(distance as usize)) {
             Some(&Some(value)) => Some(value),
-            _ => self.constant(self.next_number().checked_sub(distance as u32).filter(|_| distance as u32 > 0)?).ok(),
+            _ => self
+                .constant(
+                    self.next_number()
+                        .checked_sub(distance as u32)
+                        .filter(|_| distance as u32 > 0)?,
+                )
+                .ok(),
         }
     }
 
@@ -236,7 +265,11 @@ impl<'a> BodyDecoder<'a> {
     fn append(&mut self, parsed: Parsed) -> Result<()> {
         let (block, Parsed { op, ty, flags }) = (self.block_numbered(self.block as u64)?, parsed);
         let has_result = ty != Type::VOID;
-        let early = if has_result && !self.early.is_empty() { self.early.remove(&self.next_number()) } else { None };
+        let early = if has_result && !self.early.is_empty() {
+            self.early.remove(&self.next_number())
+        } else {
+            None
+        };
         let inst = if early.is_none() && !matches!(op, Op::Phi) {
             self.func.append_new(block, (op, ty, flags), &self.operands, Attachments::NONE)
         } else if early.is_none_or(|early| self.func.ty(early) == ty) {
@@ -268,12 +301,18 @@ impl<'a> BodyDecoder<'a> {
 
     #[inline(always)]
     pub(super) fn block_numbered(&self, number: u64) -> Result<Block> {
-        (number < self.func.block_bound() as u64).then(|| Block::new(number as usize)).ok_or_else(|| no_such("block"))
+        (number < self.func.block_bound() as u64)
+            .then(|| Block::new(number as usize))
+            .ok_or_else(|| no_such("block"))
     }
 
     /// The value with this number. If it is not defined yet, `ty` tells its type.
     #[inline(always)]
-    pub(super) fn value(&mut self, number: u32, ty: impl FnOnce() -> Result<Type>) -> Result<Value> {
+    pub(super) fn value(
+        &mut self,
+        number: u32,
+        ty: impl FnOnce() -> Result<Type>,
+    ) -> Result<Value> {
         match self.locals.get((number as usize).wrapping_sub(self.index.values.len())) {
             Some(&Some(value)) => Ok(value),
             _ if number < self.next_number() => self.constant(number),
@@ -291,7 +330,9 @@ impl<'a> BodyDecoder<'a> {
 
     #[inline(never)]
     fn new_constant(&mut self, number: u32) -> Result<Value> {
-        let value = self.func.constant(self.nodes.constant(number.into()).ok_or_else(|| no_such("constant"))?);
+        let value = self
+            .func
+            .constant(self.nodes.constant(number.into()).ok_or_else(|| no_such("constant"))?);
         if let Some(shared) = self.shared.get_mut(number as usize) {
             *shared = Some(value);
             self.shared_in_use.push(number);
@@ -317,7 +358,9 @@ impl<'a> BodyDecoder<'a> {
     }
 
     fn debug_value(&mut self, number: u64) -> Result<Value> {
-        let Some(Slot::Value(ty, value)) = self.nodes.slot(number) else { return Err(no_such("value")) };
+        let Some(Slot::Value(ty, value)) = self.nodes.slot(number) else {
+            return Err(no_such("value"));
+        };
         self.value(value as u32, || Ok(ty))
     }
 
@@ -325,9 +368,17 @@ impl<'a> BodyDecoder<'a> {
         match self.nodes.slot(number) {
             Some(Slot::Value(..)) => self.debug_value(number).map(DebugArg::Value),
             Some(Slot::Arguments(start, end)) => {
-                let numbers =
-                    self.nodes.arguments.get(start as usize..end as usize).ok_or_else(|| no_such("list"))?.to_vec();
-                numbers.into_iter().map(|number| self.debug_value(number)).collect::<Result<_>>().map(DebugArg::List)
+                let numbers = self
+                    .nodes
+                    .arguments
+                    .get(start as usize..end as usize)
+                    .ok_or_else(|| no_such("list"))?
+                    .to_vec();
+                numbers
+                    .into_iter()
+                    .map(|number| self.debug_value(number))
+                    .collect::<Result<_>>()
+                    .map(DebugArg::List)
             }
             _ => self.nodes.defined_node(number).map(DebugArg::Node),
         }
@@ -338,12 +389,16 @@ impl<'a> BodyDecoder<'a> {
         match code {
             LOCATION | SAME_LOCATION => {
                 if code == LOCATION {
-                    self.location =
-                        Some(self.cx.intern_metadata(Metadata::Location(self.nodes.location(operands, 1)?)));
+                    self.location = Some(
+                        self.cx
+                            .intern_metadata(Metadata::Location(self.nodes.location(operands, 1)?)),
+                    );
                 }
                 match (self.insts.last(), self.debug_call.take(), self.location) {
                     (Some(&Some(inst)), ..) => self.func.set_location(inst, self.location),
-                    (_, Some((kind, args)), Some(location)) => self.records.push(DebugRecord { kind, args, location }),
+                    (_, Some((kind, args)), Some(location)) => {
+                        self.records.push(DebugRecord { kind, args, location })
+                    }
                     _ => return Err(corrupt("a location follows no instruction")),
                 }
             }
@@ -357,10 +412,9 @@ impl<'a> BodyDecoder<'a> {
                 self.bundles.1.append(&mut self.operands);
             }
             // Which blocks they take is told only in their own bodies.
-            ADDRESS_USERS => self
-                .constants
-                .taken_blocks
-                .extend((1..self.func.block_bound() as u64).map(|block| (self.func.symbol(), block))),
+            ADDRESS_USERS => self.constants.taken_blocks.extend(
+                (1..self.func.block_bound() as u64).map(|block| (self.func.symbol(), block)),
+            ),
             _ => self.debug_record(code, operands)?,
         }
         Ok(())
@@ -386,11 +440,16 @@ impl<'a> BodyDecoder<'a> {
                 self.debug_arg(operands.next()?)?
             });
         }
-        // Text has the value before the variable and expression, and an address before its expression.
+        // Text has the value before the variable and expression, and an address before its
+        // expression.
         args.get_mut(..3).into_iter().for_each(|args| args.rotate_right(1));
         args.get_mut(4..6).into_iter().for_each(|args| args.rotate_right(1));
-        let inst =
-            self.insts.last().copied().flatten().ok_or_else(|| corrupt("a debug record follows no instruction"))?;
+        let inst = self
+            .insts
+            .last()
+            .copied()
+            .flatten()
+            .ok_or_else(|| corrupt("a debug record follows no instruction"))?;
         self.func.add_debug_record(inst, DebugRecord { kind, args, location });
         Ok(())
     }
@@ -399,7 +458,8 @@ impl<'a> BodyDecoder<'a> {
     fn attach(&mut self, operands: Operands<'_, '_>) -> Result<()> {
         if let &[inst, kind, node] = operands.rest
             && let Some(&Some((known, set))) = self.lone_attachments.get(node as usize)
-            && let Some(&Some(inst)) = self.insts.get(inst as usize).filter(|_| u64::from(known) == kind)
+            && let Some(&Some(inst)) =
+                self.insts.get(inst as usize).filter(|_| u64::from(known) == kind)
         {
             self.func.set_attachments(inst, set);
             return Ok(());
@@ -411,14 +471,23 @@ impl<'a> BodyDecoder<'a> {
     fn attach_other(&mut self, mut operands: Operands<'_, '_>) -> Result<()> {
         if operands.rest.len().is_multiple_of(2) {
             let reserved = self.cx.global(self.func.symbol()).attachments;
-            return self.nodes.attachment_list(operands).map(|list| self.cx.fill_attachments(reserved, &list));
+            return self
+                .nodes
+                .attachment_list(operands)
+                .map(|list| self.cx.fill_attachments(reserved, &list));
         }
         let Some(inst) = operands.pick(&self.insts, "instruction")? else { return Ok(()) };
         let set = match self.attachments.get(operands.rest) {
             Some(&set) => set,
             None => {
                 let set = self.cx.intern_attachments(&self.nodes.attachment_list(operands)?);
-                if operands.rest.iter().skip(1).step_by(2).all(|&node| node < self.index.metadata.len() as u64) {
+                if operands
+                    .rest
+                    .iter()
+                    .skip(1)
+                    .step_by(2)
+                    .all(|&node| node < self.index.metadata.len() as u64)
+                {
                     self.attachments.insert(operands.rest.into(), set);
                 }
                 set
@@ -437,7 +506,9 @@ impl<'a> BodyDecoder<'a> {
         const BLOCK_NAME: u64 = 2;
         let number = operands.next()?;
         if code == BLOCK_NAME {
-            return self.block_numbered(number).map(|block| self.func.set_block_name(block, &operands.text()));
+            return self
+                .block_numbered(number)
+                .map(|block| self.func.set_block_name(block, &operands.text()));
         }
         let value = self.value(number as u32, || Err(no_such("value")))?;
         self.func.set_value_name(value, &operands.text());
@@ -446,9 +517,16 @@ impl<'a> BodyDecoder<'a> {
 
     fn label_blocks(&mut self) -> Result<()> {
         let function = self.func.symbol();
-        let own = self.constants.taken_blocks.iter().filter(|taken| taken.0 == function).map(|taken| &taken.1);
+        let own = self
+            .constants
+            .taken_blocks
+            .iter()
+            .filter(|taken| taken.0 == function)
+            .map(|taken| &taken.1);
         if self.index.version == 14 && own.clone().count() < self.constants.taken_blocks.len() {
-            return Err(unsupported("in bitcode of LLVM 14, a body cannot take the address of another's block"));
+            return Err(unsupported(
+                "in bitcode of LLVM 14, a body cannot take the address of another's block",
+            ));
         }
         for &number in own.chain(self.index.taken_blocks.get(&function).into_iter().flatten()) {
             self.func.set_label(self.block_numbered(number)?, label(self.cx, number));

@@ -1,4 +1,5 @@
-//! Blocks of constants. A constant may name later ones, so those with operands wait until the block is read.
+//! Blocks of constants. A constant may name later ones, so those with operands wait until the block
+//! is read.
 
 use smallvec::SmallVec;
 
@@ -7,7 +8,8 @@ use super::stream::{BlockSpan, Operands, corrupt, no_such, text, unrotate, unsup
 use super::{Index, attributes};
 use crate::read::error::Result;
 use crate::{
-    Compound, Constant, ConstantExpr, Context, Flags, FloatKind, GlobalId, InlineAsm, Label, Op, Type, limits,
+    Compound, Constant, ConstantExpr, Context, Flags, FloatKind, GlobalId, InlineAsm, Label, Op,
+    Type, limits,
 };
 
 const SET_TYPE: u64 = 1;
@@ -94,18 +96,30 @@ pub(super) fn integer(cx: &Context, ty: Type, words: &[u64]) -> Constant {
 impl Constants {
     /// The constants of the latest block.
     pub fn values(&self) -> impl Iterator<Item = Constant> {
-        self.states.iter().filter_map(|state| if let State::Done(constant, _) = *state { Some(constant) } else { None })
+        self.states.iter().filter_map(|state| {
+            if let State::Done(constant, _) = *state { Some(constant) } else { None }
+        })
     }
 
     /// Reads a block whose constants are numbered from `first` on.
-    pub fn read(&mut self, cx: &Context, index: &Index<'_>, block: BlockSpan<'_>, first: usize) -> Result<()> {
+    pub fn read(
+        &mut self,
+        cx: &Context,
+        index: &Index<'_>,
+        block: BlockSpan<'_>,
+        first: usize,
+    ) -> Result<()> {
         self.states.clear();
         self.operands.clear();
         let mut ty = Type::I32;
         block.for_each(&index.info, |code, mut operands| {
             if code == SET_TYPE {
                 ty = operands.pick(&index.types, "type")?;
-                return if ty.can_be_chosen() || ty == Type::TOKEN { Ok(()) } else { Err(no_such("type of constant")) };
+                return if ty.can_be_chosen() || ty == Type::TOKEN {
+                    Ok(())
+                } else {
+                    Err(no_such("type of constant"))
+                };
             }
             let state = match leaf(cx, ty, code, operands)? {
                 Some(constant) => State::Done(constant, 0),
@@ -121,7 +135,8 @@ impl Constants {
             self.states.push(state);
             Ok(())
         })?;
-        (0..self.states.len()).try_for_each(|position| self.finish(cx, index, first, position, 0).map(drop))
+        (0..self.states.len())
+            .try_for_each(|position| self.finish(cx, index, first, position, 0).map(drop))
     }
 
     /// Recurses no deeper than constants may nest, which also stops a cycle.
@@ -133,11 +148,13 @@ impl Constants {
         position: usize,
         level: u32,
     ) -> Result<(Constant, u32)> {
-        let (ty, recipe, operands) = match self.states.get(position).ok_or_else(|| no_such("constant"))?.clone() {
-            State::Done(constant, depth) => return Ok((constant, depth)),
-            State::Waiting { ty, recipe, operands } => (ty, recipe, operands),
-        };
-        let too_deep = || unsupported(format_args!("constants are nested more than {} deep", limits::NESTING));
+        let (ty, recipe, operands) =
+            match self.states.get(position).ok_or_else(|| no_such("constant"))?.clone() {
+                State::Done(constant, depth) => return Ok((constant, depth)),
+                State::Waiting { ty, recipe, operands } => (ty, recipe, operands),
+            };
+        let too_deep =
+            || unsupported(format_args!("constants are nested more than {} deep", limits::NESTING));
         let (mut members, mut depth) = (Vec::with_capacity(operands.len()), 0);
         for at in operands {
             let number = usize::try_from(self.operands[at]).unwrap_or(usize::MAX);
@@ -149,8 +166,11 @@ impl Constants {
             members.push(member);
             depth = depth.max(own_depth + 1);
         }
-        let constant =
-            if depth > limits::NESTING { Err(too_deep()) } else { self.make(cx, index, ty, recipe, members) }?;
+        let constant = if depth > limits::NESTING {
+            Err(too_deep())
+        } else {
+            self.make(cx, index, ty, recipe, members)
+        }?;
         if constant.ty() != ty {
             return Err(corrupt("a constant has the wrong type"));
         }
@@ -171,25 +191,41 @@ impl Constants {
             (Recipe::Binary { code, flags: bits }, [left, _]) => {
                 binary_op(code, left.ty()).map(|op| (op, flags(op, bits), None))?
             }
-            (Recipe::PtrAuth, _) => return Ok(cx.compound_constant(ty, Compound::PtrAuth(operands.into()))),
-            (Recipe::Symbol(wrap), &[Constant::Global(_, id)]) => return Ok(cx.compound_constant(ty, wrap(id))),
-            (Recipe::BlockAddress(block), &[Constant::Global(_, id)]) if index.body_size(id) > 0 => {
+            (Recipe::PtrAuth, _) => {
+                return Ok(cx.compound_constant(ty, Compound::PtrAuth(operands.into())));
+            }
+            (Recipe::Symbol(wrap), &[Constant::Global(_, id)]) => {
+                return Ok(cx.compound_constant(ty, wrap(id)));
+            }
+            (Recipe::BlockAddress(block), &[Constant::Global(_, id)])
+                if index.body_size(id) > 0 =>
+            {
                 self.taken_blocks.push((id, block));
                 return Ok(cx.compound_constant(ty, Compound::BlockAddress(id, label(cx, block))));
             }
             (Recipe::Aggregate, members)
                 if cx.member_count(ty) == Some(members.len() as u64)
-                    && members.iter().zip(0..).all(|(member, at)| cx.member_type(ty, at) == Some(member.ty())) =>
+                    && members
+                        .iter()
+                        .zip(0..)
+                        .all(|(member, at)| cx.member_type(ty, at) == Some(member.ty())) =>
             {
                 return Ok(cx.aggregate(ty, members));
             }
             _ => return Err(corrupt("a constant has the wrong operands")),
         };
-        cx.expression(ConstantExpr { op, flags, operands: operands.into(), in_range }, ty).map_err(corrupt)
+        cx.expression(ConstantExpr { op, flags, operands: operands.into(), in_range }, ty)
+            .map_err(corrupt)
     }
 
     /// Notes the operands of a constant that has some.
-    fn recipe(&mut self, cx: &Context, index: &Index<'_>, code: u64, operands: Operands<'_, '_>) -> Result<Recipe> {
+    fn recipe(
+        &mut self,
+        cx: &Context,
+        index: &Index<'_>,
+        code: u64,
+        operands: Operands<'_, '_>,
+    ) -> Result<Recipe> {
         let plain = |op| Recipe::Expr { op, flags: Flags::NONE, in_range: None };
         let (recipe, values): (_, &[u64]) = match (code, operands.rest) {
             (AGGREGATE, members) => (Recipe::Aggregate, members),
@@ -200,12 +236,20 @@ impl Constants {
             (CAST, &[code, _, value]) => (plain(cast_op(code)?), &[value]),
             (NEGATE, &[_, value, ..]) => (plain(Op::FNeg), &[value]),
             (SELECT, values) => (plain(Op::Select), values),
-            (EXTRACT_ELEMENT, &[_, vector, _, lane]) => (plain(Op::ExtractElement), &[vector, lane]),
-            (INSERT_ELEMENT, &[vector, element, _, lane]) => (plain(Op::InsertElement), &[vector, element, lane]),
-            (SHUFFLE, values) | (RESIZING_SHUFFLE, [_, values @ ..]) => (plain(Op::ShuffleVector), values),
+            (EXTRACT_ELEMENT, &[_, vector, _, lane]) => {
+                (plain(Op::ExtractElement), &[vector, lane])
+            }
+            (INSERT_ELEMENT, &[vector, element, _, lane]) => {
+                (plain(Op::InsertElement), &[vector, element, lane])
+            }
+            (SHUFFLE, values) | (RESIZING_SHUFFLE, [_, values @ ..]) => {
+                (plain(Op::ShuffleVector), values)
+            }
             (COMPARE, &[_, a, b, predicate]) => (plain(comparison(predicate)?), &[a, b]),
             (BLOCK_ADDRESS, &[_, function, block]) => (Recipe::BlockAddress(block), &[function]),
-            (DSO_LOCAL_EQUIVALENT, &[_, symbol]) => (Recipe::Symbol(Compound::DsoLocalEquivalent), &[symbol]),
+            (DSO_LOCAL_EQUIVALENT, &[_, symbol]) => {
+                (Recipe::Symbol(Compound::DsoLocalEquivalent), &[symbol])
+            }
             (NO_CFI, &[_, symbol]) => (Recipe::Symbol(Compound::NoCfi), &[symbol]),
             (PLAIN_GEP | INBOUNDS_GEP | GEP_WITH_MARKED_INDEX | GEP_WITH_RANGE | GEP, _) => {
                 return self.gep(cx, index, code, operands);
@@ -216,23 +260,39 @@ impl Constants {
         Ok(recipe)
     }
 
-    fn gep(&mut self, cx: &Context, index: &Index<'_>, code: u64, mut operands: Operands<'_, '_>) -> Result<Recipe> {
+    fn gep(
+        &mut self,
+        cx: &Context,
+        index: &Index<'_>,
+        code: u64,
+        mut operands: Operands<'_, '_>,
+    ) -> Result<Recipe> {
         let op = Op::Gep(operands.pick(&index.types, "type")?);
         let flags = gep_flags(match code {
             PLAIN_GEP | INBOUNDS_GEP => (code == INBOUNDS_GEP).into(),
             GEP_WITH_MARKED_INDEX => operands.next()? & 1,
             _ => operands.next()?,
         });
-        let bounds = (code == GEP_WITH_RANGE).then(|| attributes::range(cx, &mut operands)).transpose()?;
+        let bounds =
+            (code == GEP_WITH_RANGE).then(|| attributes::range(cx, &mut operands)).transpose()?;
         // Each value comes after its type.
         self.operands.extend(operands.rest.iter().skip(1).step_by(2));
-        Ok(Recipe::Expr { op, flags, in_range: bounds.and_then(|[low, high]| low.as_signed().zip(high.as_signed())) })
+        Ok(Recipe::Expr {
+            op,
+            flags,
+            in_range: bounds.and_then(|[low, high]| low.as_signed().zip(high.as_signed())),
+        })
     }
 }
 
 /// A constant without operands; `None` for other records.
 #[inline]
-fn leaf(cx: &Context, ty: Type, code: u64, mut operands: Operands<'_, '_>) -> Result<Option<Constant>> {
+fn leaf(
+    cx: &Context,
+    ty: Type,
+    code: u64,
+    mut operands: Operands<'_, '_>,
+) -> Result<Option<Constant>> {
     let scalar = ty.scalar();
     Ok(Some(match (code, operands.rest) {
         (NULL, _) => cx.zero(ty),
@@ -244,14 +304,18 @@ fn leaf(cx: &Context, ty: Type, code: u64, mut operands: Operands<'_, '_>) -> Re
             cx.splat(ty, cx.number(scalar, &[high << 16 | low & 0xffff, high >> 48]))
         }
         (FLOAT, words) if scalar.is_float() => cx.splat(ty, cx.number(scalar, words)),
-        (STRING | C_STRING | DATA, words) => {
-            data(cx, ty, words, code == C_STRING).ok_or_else(|| corrupt("data does not fit its type"))?
-        }
+        (STRING | C_STRING | DATA, words) => data(cx, ty, words, code == C_STRING)
+            .ok_or_else(|| corrupt("data does not fit its type"))?,
         (INLINE_ASM, _) => {
             let (_, bits) = (operands.next()?, operands.next()?);
-            let mut string =
-                || operands.next().and_then(|length| operands.take(length)).map(|bytes| cx.name(text(bytes)));
-            let [side_effects, align_stack, intel_dialect, unwinds] = [0, 1, 2, 3].map(|bit| bits >> bit & 1 == 1);
+            let mut string = || {
+                operands
+                    .next()
+                    .and_then(|length| operands.take(length))
+                    .map(|bytes| cx.name(text(bytes)))
+            };
+            let [side_effects, align_stack, intel_dialect, unwinds] =
+                [0, 1, 2, 3].map(|bit| bits >> bit & 1 == 1);
             let asm = InlineAsm {
                 template: string()?,
                 constraints: string()?,
@@ -268,14 +332,24 @@ fn leaf(cx: &Context, ty: Type, code: u64, mut operands: Operands<'_, '_>) -> Re
 
 /// An array or vector of numbers, which may lack its final zero.
 fn data(cx: &Context, ty: Type, words: &[u64], terminated: bool) -> Option<Constant> {
-    let (element, length) = cx.as_sequence(ty).filter(|&(element, _)| element.is_int() || element.is_float())?;
-    let (size, words) = (cx.layout().bits(element) as usize / 8, words.iter().copied().chain(terminated.then_some(0)));
-    if words.clone().count() as u64 != length || !matches!(cx.layout().bits(element), 8 | 16 | 32 | 64) {
+    let (element, length) =
+        cx.as_sequence(ty).filter(|&(element, _)| element.is_int() || element.is_float())?;
+    let (size, words) = (
+        cx.layout().bits(element) as usize / 8,
+        words.iter().copied().chain(terminated.then_some(0)),
+    );
+    if words.clone().count() as u64 != length
+        || !matches!(cx.layout().bits(element), 8 | 16 | 32 | 64)
+    {
         return None;
     }
     Some(match size {
-        _ if ty.is_vector() => cx.aggregate(ty, &words.map(|word| cx.number(element, &[word])).collect::<Vec<_>>()),
+        _ if ty.is_vector() => {
+            cx.aggregate(ty, &words.map(|word| cx.number(element, &[word])).collect::<Vec<_>>())
+        }
         1 => cx.data(ty, words.map(|word| word as u8).collect()),
-        _ => cx.data(ty, words.flat_map(|word| word.to_le_bytes().into_iter().take(size)).collect()),
+        _ => {
+            cx.data(ty, words.flat_map(|word| word.to_le_bytes().into_iter().take(size)).collect())
+        }
     })
 }

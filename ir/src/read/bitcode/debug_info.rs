@@ -54,9 +54,15 @@ const COMPILE_UNIT: u64 = 20;
 const EXPRESSION: u64 = 29;
 const FIXED_POINT_TYPE: u64 = 49;
 
-const BOUNDS: Layout = &[("count", Bound), ("lowerBound", Bound), ("upperBound", Bound), ("stride", Bound)];
-const MACRO_KIND: Form =
-    Choice(&["", "DW_MACINFO_define", "DW_MACINFO_undef", "DW_MACINFO_start_file", "DW_MACINFO_end_file"]);
+const BOUNDS: Layout =
+    &[("count", Bound), ("lowerBound", Bound), ("upperBound", Bound), ("stride", Bound)];
+const MACRO_KIND: Form = Choice(&[
+    "",
+    "DW_MACINFO_define",
+    "DW_MACINFO_undef",
+    "DW_MACINFO_start_file",
+    "DW_MACINFO_end_file",
+]);
 
 /// The kind of a record's node, and its operands after the first.
 #[rustfmt::skip]
@@ -188,7 +194,9 @@ const fn bit(name: &'static str, position: u32) -> (&'static str, u64, u64) {
 fn flag_words(prefix: &str, table: &[(&str, u64, u64)], value: u64) -> String {
     let present = table.iter().filter(|&&(_, mask, bits)| value & mask == bits);
     let unknown = present.clone().fold(value, |rest, &(_, mask, _)| rest & !mask);
-    let words = present.map(|(name, ..)| format!("{prefix}{name}")).chain((unknown != 0).then(|| unknown.to_string()));
+    let words = present
+        .map(|(name, ..)| format!("{prefix}{name}"))
+        .chain((unknown != 0).then(|| unknown.to_string()));
     words.collect::<Vec<_>>().join(" | ")
 }
 
@@ -226,10 +234,17 @@ pub(super) struct Vocabulary {
 }
 
 impl Nodes<'_> {
-    pub fn special_node(&mut self, code: u64, mut operands: Operands<'_, '_>) -> Result<SpecialNode> {
-        let (cx, (kind, layout)) = (self.cx, layout(code).ok_or_else(|| no_such("kind of metadata"))?);
+    pub fn special_node(
+        &mut self,
+        code: u64,
+        mut operands: Operands<'_, '_>,
+    ) -> Result<SpecialNode> {
+        let (cx, (kind, layout)) =
+            (self.cx, layout(code).ok_or_else(|| no_such("kind of metadata"))?);
         let labels = self.vocabulary.labels.entry(code).or_insert_with(|| {
-            let label = |(label, _): &(&str, Form)| (cx.name(label), required_fields(kind.as_bytes()).contains(label));
+            let label = |(label, _): &(&str, Form)| {
+                (cx.name(label), required_fields(kind.as_bytes()).contains(label))
+            };
             (cx.name(kind), layout.iter().map(label).collect()).into()
         });
         let (labels, all, first) = (labels.clone(), operands.rest, operands.next()?);
@@ -242,12 +257,25 @@ impl Nodes<'_> {
             };
             match self.field(form, first, value)? {
                 Some(field) => fields.push((label, field)),
-                None if required && form == Text => fields.push((label, Field::String(Name::EMPTY))),
-                None if required => fields.push((label, if form == Node { Field::Null } else { Field::Int(0) })),
+                None if required && form == Text => {
+                    fields.push((label, Field::String(Name::EMPTY)))
+                }
+                None if required => {
+                    fields.push((label, if form == Node { Field::Null } else { Field::Int(0) }))
+                }
                 None => {}
             }
         }
-        if matches!(code, GENERIC | ENUMERATOR | FILE | DERIVED_TYPE | COMPILE_UNIT | EXPRESSION | FIXED_POINT_TYPE) {
+        if matches!(
+            code,
+            GENERIC
+                | ENUMERATOR
+                | FILE
+                | DERIVED_TYPE
+                | COMPILE_UNIT
+                | EXPRESSION
+                | FIXED_POINT_TYPE
+        ) {
             self.irregular_fields(code, all, operands, &mut fields)?;
         }
         Ok(SpecialNode { kind: labels.0, fields: fields.into_iter().collect() })
@@ -269,10 +297,11 @@ impl Nodes<'_> {
                 let written = match (self.slot(value - 1), form) {
                     (Some(Slot::String(text)), Text) => Some(Field::String(text)),
                     (_, Text) => return Err(no_such("string")),
-                    (Some(Slot::Value(_, value)), Size(_)) => constant(value).and_then(|size| number(size.as_int()?)),
-                    (Some(Slot::Value(_, value)), Bound) => {
-                        constant(value).and_then(|bound| Some(Field::Int(bound.as_signed()?.into())))
+                    (Some(Slot::Value(_, value)), Size(_)) => {
+                        constant(value).and_then(|size| number(size.as_int()?))
                     }
+                    (Some(Slot::Value(_, value)), Bound) => constant(value)
+                        .and_then(|bound| Some(Field::Int(bound.as_signed()?.into()))),
                     _ => None,
                 };
                 Some(written.map_or_else(|| self.metadata(value - 1).map(Field::Node), Ok)?)
@@ -282,7 +311,10 @@ impl Nodes<'_> {
     }
 
     fn word(&mut self, form: Form, value: u64) -> Field {
-        let spelled = || spell(form, value).map_or(Field::Int(value.into()), |words| Field::Words(self.cx.name(words)));
+        let spelled = || {
+            spell(form, value)
+                .map_or(Field::Int(value.into()), |words| Field::Words(self.cx.name(words)))
+        };
         self.vocabulary.words.entry((form, value)).or_insert_with(spelled).clone()
     }
 
@@ -298,8 +330,12 @@ impl Nodes<'_> {
         let mut add = |label: &str, field: Field| fields.push((cx.name(label), field));
         match (code, rest.rest, all) {
             (GENERIC, operands, _) => add("operands", Field::List(self.list(operands)?)),
-            (ENUMERATOR, words, &[bits, width, ..]) => add("value", self.wide_number(words, width, bits & 2 == 0)),
-            (FILE, &[source], _) => add("source", self.field(Text, 0, source)?.unwrap_or(Field::String(Name::EMPTY))),
+            (ENUMERATOR, words, &[bits, width, ..]) => {
+                add("value", self.wide_number(words, width, bits & 2 == 0))
+            }
+            (FILE, &[source], _) => {
+                add("source", self.field(Text, 0, source)?.unwrap_or(Field::String(Name::EMPTY)))
+            }
             (DERIVED_TYPE, &[signing @ 1..=u64::MAX], _) => {
                 add("ptrAuthKey", Field::Int((signing & 15).into()));
                 add("ptrAuthIsAddressDiscriminated", self.word(Bool, signing >> 4 & 1));
@@ -313,7 +349,14 @@ impl Nodes<'_> {
             (FIXED_POINT_TYPE, ..) => {
                 for label in ["numerator", "denominator"] {
                     let shape = rest.next()?;
-                    add(label, self.wide_number(rest.take(shape >> 32)?, shape & u64::from(u32::MAX), true));
+                    add(
+                        label,
+                        self.wide_number(
+                            rest.take(shape >> 32)?,
+                            shape & u64::from(u32::MAX),
+                            true,
+                        ),
+                    );
                 }
             }
             (EXPRESSION, ..) => self.expression(rest, fields)?,
@@ -328,20 +371,28 @@ impl Nodes<'_> {
         if signed && width > 0 && value.bits() == width {
             value -= BigInt::from(1) << width;
         }
-        i128::try_from(&value).map_or_else(|_| Field::Words(self.cx.name(value.to_string())), Field::Int)
+        i128::try_from(&value)
+            .map_or_else(|_| Field::Words(self.cx.name(value.to_string())), Field::Int)
     }
 
-    fn expression(&mut self, mut elements: Operands<'_, '_>, fields: &mut impl Extend<(Name, Field)>) -> Result<()> {
+    fn expression(
+        &mut self,
+        mut elements: Operands<'_, '_>,
+        fields: &mut impl Extend<(Name, Field)>,
+    ) -> Result<()> {
         let mut add = |field| fields.extend([(Name::EMPTY, field)]);
         while let Some(&code) = elements.rest.split_off_first() {
-            let own =
-                code.checked_sub(0x1000).and_then(|index| LLVM_OPERATIONS.get(usize::try_from(index).ok()?).copied());
+            let own = code
+                .checked_sub(0x1000)
+                .and_then(|index| LLVM_OPERATIONS.get(usize::try_from(index).ok()?).copied());
             let Some(name) = own.or_else(|| DwOp(code.try_into().ok()?).static_string()) else {
                 add(Field::Int(code.into()));
                 continue;
             };
             add(Field::Words(self.cx.name(name)));
-            for (position, &operand) in elements.take(operand_count(name.as_bytes()) as u64)?.iter().enumerate() {
+            for (position, &operand) in
+                elements.take(operand_count(name.as_bytes()) as u64)?.iter().enumerate()
+            {
                 add(if (name, position) == ("DW_OP_LLVM_convert", 1) {
                     self.word(Encoding, operand)
                 } else {

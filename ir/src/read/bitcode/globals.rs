@@ -6,8 +6,8 @@ use super::{Index, Parts, block, layout, types};
 use crate::read::error::Result;
 use crate::spelling::SANITIZER_KEYWORDS;
 use crate::{
-    Align, Comdat, ComdatKind, Constant, Context, DataLayout, DllStorage, FunctionDecl, Global, GlobalId, GlobalKind,
-    Linkage, Name, TlsModel, Type, UnnamedAddr, Variable, Visibility,
+    Align, Comdat, ComdatKind, Constant, Context, DataLayout, DllStorage, FunctionDecl, Global,
+    GlobalId, GlobalKind, Linkage, Name, TlsModel, Type, UnnamedAddr, Variable, Visibility,
 };
 
 const VERSION: u64 = 1;
@@ -23,11 +23,17 @@ const ALIAS: u64 = 14;
 const SOURCE_FILENAME: u64 = 16;
 const IFUNC: u64 = 18;
 
-pub(super) fn read_settings(cx: &mut Context, parts: &Parts<'_>, imposed: Option<&DataLayout>) -> Result<()> {
+pub(super) fn read_settings(
+    cx: &mut Context,
+    parts: &Parts<'_>,
+    imposed: Option<&DataLayout>,
+) -> Result<()> {
     let mut stated = Vec::new();
     for (code, operands) in &parts.records {
         match *code {
-            VERSION if operands[..] != [2] => return Err(unsupported("the bitcode is too new or too old")),
+            VERSION if operands[..] != [2] => {
+                return Err(unsupported("the bitcode is too new or too old"));
+            }
             TRIPLE => cx.triple = Some(String::from_utf8_lossy(&text(operands)).into_owned()),
             LAYOUT => stated = text(operands),
             SOURCE_FILENAME => cx.source_filename = Some(cx.name(text(operands))),
@@ -39,7 +45,10 @@ pub(super) fn read_settings(cx: &mut Context, parts: &Parts<'_>, imposed: Option
             _ => {}
         }
     }
-    let stated = layout::upgrade(&String::from_utf8_lossy(&stated), cx.triple.as_deref().unwrap_or_default());
+    let stated = layout::upgrade(
+        &String::from_utf8_lossy(&stated),
+        cx.triple.as_deref().unwrap_or_default(),
+    );
     match imposed {
         Some(imposed) => cx.set_layout(imposed.clone()),
         None if stated.is_empty() => {}
@@ -71,7 +80,8 @@ type Held = [u64; 3];
 impl<'a> Index<'a> {
     pub(super) fn read_globals(&mut self, cx: &mut Context, parts: &Parts<'a>) -> Result<()> {
         let (sections, collectors, comdats) = Default::default();
-        let mut symbols = Symbols { cx, index: self, strings: parts.strings, sections, collectors, comdats };
+        let mut symbols =
+            Symbols { cx, index: self, strings: parts.strings, sections, collectors, comdats };
         let mut found = Vec::new();
         for (code, operands) in &parts.records {
             found.extend(symbols.record(*code, Operands { rest: operands, blob: &[] })?);
@@ -81,7 +91,8 @@ impl<'a> Index<'a> {
             let has_body = global.as_function().is_some_and(|function| function.defined);
             let id = cx.add_global(global).ok_or_else(|| corrupt("two symbols have one name"))?;
             if has_body {
-                self.bodies[id] = bodies.next().ok_or_else(|| corrupt("a function has lost its body"))?;
+                self.bodies[id] =
+                    bodies.next().ok_or_else(|| corrupt("a function has lost its body"))?;
             }
             self.values.push(cx.address_of(id));
             held.push((id, values));
@@ -91,10 +102,9 @@ impl<'a> Index<'a> {
             constants.read(cx, self, found, self.values.len())?;
             self.values.extend(constants.values());
         }
-        constants
-            .taken_blocks
-            .into_iter()
-            .for_each(|(function, block)| self.taken_blocks.entry(function).or_default().push(block));
+        constants.taken_blocks.into_iter().for_each(|(function, block)| {
+            self.taken_blocks.entry(function).or_default().push(block)
+        });
         held.into_iter().try_for_each(|(id, values)| self.fill(cx, id, values))
     }
 
@@ -103,7 +113,8 @@ impl<'a> Index<'a> {
         let mut next = || held.pick_optional(&self.values, "constant");
         match &mut cx.global_mut(id).kind {
             GlobalKind::Function(function) => {
-                (function.personality, function.prefix, function.prologue) = (next()?, next()?, next()?)
+                (function.personality, function.prefix, function.prologue) =
+                    (next()?, next()?, next()?)
             }
             GlobalKind::Variable(variable) => variable.initializer = next()?,
             GlobalKind::Alias(target) | GlobalKind::IFunc(target) => {
@@ -115,18 +126,26 @@ impl<'a> Index<'a> {
 }
 
 impl Symbols<'_, '_> {
-    fn record(&mut self, code: u64, mut operands: Operands<'_, '_>) -> Result<Option<(Global, Held)>> {
+    fn record(
+        &mut self,
+        code: u64,
+        mut operands: Operands<'_, '_>,
+    ) -> Result<Option<(Global, Held)>> {
         match code {
             SECTION => self.sections.push(self.cx.name(operands.text())),
             COLLECTOR => self.collectors.push(self.cx.name(operands.text())),
             COMDAT => {
-                let (name, kind) =
-                    (self.string(&mut operands)?, operands.pick_optional(ComdatKind::ALL, "kind of comdat")?);
+                let (name, kind) = (
+                    self.string(&mut operands)?,
+                    operands.pick_optional(ComdatKind::ALL, "kind of comdat")?,
+                );
                 self.comdats.push(Comdat { name, kind: kind.unwrap_or(ComdatKind::Any) });
             }
             VARIABLE | FUNCTION | ALIAS | IFUNC => {
-                let (name, ty) = (self.string(&mut operands)?, operands.pick(&self.index.types, "type")?);
-                let mut global = Global::new(name, ty, GlobalKind::Alias(Constant::Poison(Type::PTR)));
+                let (name, ty) =
+                    (self.string(&mut operands)?, operands.pick(&self.index.types, "type")?);
+                let mut global =
+                    Global::new(name, ty, GlobalKind::Alias(Constant::Poison(Type::PTR)));
                 let held = match code {
                     VARIABLE => self.variable(&mut global, operands)?,
                     FUNCTION => self.function(&mut global, operands)?,
@@ -142,10 +161,13 @@ impl Symbols<'_, '_> {
 
     /// An offset and a length in the table of strings.
     fn string(&self, operands: &mut Operands<'_, '_>) -> Result<Name> {
-        let [start, length] =
-            [operands.optional(), operands.optional()].map(|n| usize::try_from(n).unwrap_or(usize::MAX));
-        let bytes =
-            if length == 0 { Some(&[][..]) } else { self.strings.get(start..).and_then(|rest| rest.get(..length)) };
+        let [start, length] = [operands.optional(), operands.optional()]
+            .map(|n| usize::try_from(n).unwrap_or(usize::MAX));
+        let bytes = if length == 0 {
+            Some(&[][..])
+        } else {
+            self.strings.get(start..).and_then(|rest| rest.get(..length))
+        };
         bytes.map(|bytes| self.cx.name(bytes)).ok_or_else(|| no_such("string"))
     }
 
@@ -169,8 +191,10 @@ impl Symbols<'_, '_> {
         global.dso_local = operands.optional() != 0;
         global.partition = self.partition(&mut operands)?;
         let sanitizers = operands.optional();
-        let sanitizers = SANITIZER_KEYWORDS.iter().enumerate().filter(|(bit, _)| sanitizers >> bit & 1 == 1);
-        let code_model = operands.pick_optional(&["tiny", "small", "kernel", "medium", "large"], "code model")?;
+        let sanitizers =
+            SANITIZER_KEYWORDS.iter().enumerate().filter(|(bit, _)| sanitizers >> bit & 1 == 1);
+        let code_model = operands
+            .pick_optional(&["tiny", "small", "kernel", "medium", "large"], "code model")?;
         global.kind = GlobalKind::Variable(Variable {
             initializer: None,
             constant: bits & 1 == 1,
@@ -207,7 +231,12 @@ impl Symbols<'_, '_> {
         Ok([personality, prefix, prologue])
     }
 
-    fn alias(&self, global: &mut Global, is_ifunc: bool, mut operands: Operands<'_, '_>) -> Result<Held> {
+    fn alias(
+        &self,
+        global: &mut Global,
+        is_ifunc: bool,
+        mut operands: Operands<'_, '_>,
+    ) -> Result<Held> {
         global.address_space = address_space(operands.next()?)?;
         let target = operands.next()?.saturating_add(1);
         global.linkage = linkage(operands.next()?)?;

@@ -7,8 +7,8 @@ use crate::read::construct::Parsed;
 use crate::read::error::Result;
 use crate::verify::typing::{self, Values};
 use crate::{
-    Access, Align, BinOp, CastOp, DebugKind, Flags, FloatPredicate, IntPredicate, Intrinsic, Op, Ordering, RmwOp, Sig,
-    Signature, SyncScope, Tail, Type, Value,
+    Access, Align, BinOp, CastOp, DebugKind, Flags, FloatPredicate, IntPredicate, Intrinsic, Op,
+    Ordering, RmwOp, Sig, Signature, SyncScope, Tail, Type, Value,
 };
 
 const BINARY: u64 = 2;
@@ -81,7 +81,12 @@ pub(super) fn comparison(predicate: u64) -> Result<Op> {
 
 #[inline]
 fn flags_from(order: &[Flags], bits: u64) -> Flags {
-    order.iter().enumerate().filter(|(bit, _)| bits >> bit & 1 == 1).map(|(_, &flag)| flag).collect()
+    order
+        .iter()
+        .enumerate()
+        .filter(|(bit, _)| bits >> bit & 1 == 1)
+        .map(|(_, &flag)| flag)
+        .collect()
 }
 
 #[inline]
@@ -95,7 +100,10 @@ pub(super) fn flags(op: Op, bits: u64) -> Flags {
     use Flags as F;
     match op.allowed_flags() {
         _ if bits == 0 => F::NONE,
-        F::FAST => flags_from(&[F::FAST, F::NNAN, F::NINF, F::NSZ, F::ARCP, F::CONTRACT, F::AFN, F::REASSOC], bits),
+        F::FAST => flags_from(
+            &[F::FAST, F::NNAN, F::NINF, F::NSZ, F::ARCP, F::CONTRACT, F::AFN, F::REASSOC],
+            bits,
+        ),
         allowed if allowed.contains(F::NSW) => flags_from(&[F::NUW, F::NSW], bits),
         allowed => flags_from(&[allowed], bits),
     }
@@ -113,7 +121,11 @@ fn required_alignment(encoded: u64) -> Result<Align> {
 impl BodyDecoder<'_> {
     /// `None` for a call that became a debug record.
     #[inline]
-    pub(super) fn instruction(&mut self, code: u64, mut operands: Operands<'_, '_>) -> Result<Option<Parsed>> {
+    pub(super) fn instruction(
+        &mut self,
+        code: u64,
+        mut operands: Operands<'_, '_>,
+    ) -> Result<Option<Parsed>> {
         let operands = &mut operands;
         Ok(Some(match code {
             LOAD | ATOMIC_LOAD => {
@@ -129,7 +141,11 @@ impl BodyDecoder<'_> {
             GEP => {
                 let (flags, op) = (gep_flags(operands.next()?), Op::Gep(self.ty(operands)?));
                 self.remaining_operands(operands)?;
-                Parsed { op, flags, ty: typing::gep_result(&Values(&self.func, &self.operands)).map_err(corrupt)? }
+                Parsed {
+                    op,
+                    flags,
+                    ty: typing::gep_result(&Values(&self.func, &self.operands)).map_err(corrupt)?,
+                }
             }
             BR => self.branch(operands)?,
             CALL => return self.call(operands),
@@ -178,7 +194,8 @@ impl BodyDecoder<'_> {
     /// A value counted back from the next one. One that is not defined yet is followed by its type.
     #[inline(always)]
     pub(super) fn typed_value(&mut self, operands: &mut Operands<'_, '_>) -> Result<Value> {
-        let (number, types) = (self.next_number().wrapping_sub(operands.next()? as u32), &self.index.types);
+        let (number, types) =
+            (self.next_number().wrapping_sub(operands.next()? as u32), &self.index.types);
         self.value(number, || operands.pick(types, "type"))
     }
 
@@ -193,7 +210,11 @@ impl BodyDecoder<'_> {
     #[inline]
     fn untyped(&mut self, operands: &mut Operands<'_, '_>, ty: Type) -> Result<()> {
         let number = self.next_number().wrapping_sub(operands.next()? as u32);
-        let value = if ty == Type::METADATA { self.metadata_argument(number) } else { self.value(number, || Ok(ty)) }?;
+        let value = if ty == Type::METADATA {
+            self.metadata_argument(number)
+        } else {
+            self.value(number, || Ok(ty))
+        }?;
         self.operands.push(value);
         Ok(())
     }
@@ -232,8 +253,11 @@ impl BodyDecoder<'_> {
     #[inline(always)]
     fn access(&self, operands: &mut Operands<'_, '_>, atomic: bool) -> Result<Access> {
         let (align, volatile) = (required_alignment(operands.next()?)?, operands.next()? != 0);
-        let (ordering, scope) =
-            if atomic { (Some(ordering(operands)?), self.scope(operands)?) } else { (None, SyncScope::SYSTEM) };
+        let (ordering, scope) = if atomic {
+            (Some(ordering(operands)?), self.scope(operands)?)
+        } else {
+            (None, SyncScope::SYSTEM)
+        };
         Ok(Access { align, volatile, ordering, scope })
     }
 
@@ -256,8 +280,16 @@ impl BodyDecoder<'_> {
         self.absolute(operands, count)?;
         let bits = operands.next()?;
         let align = required_alignment(bits & 31 | (bits >> 8 & 7) << 5)?;
-        let space = operands.rest.first().map_or(self.cx.layout().alloca_address_space.into(), |&space| space);
-        let op = Op::Alloca { element, align, in_alloca: bits & 1 << 5 != 0, swift_error: bits & 1 << 7 != 0 };
+        let space = operands
+            .rest
+            .first()
+            .map_or(self.cx.layout().alloca_address_space.into(), |&space| space);
+        let op = Op::Alloca {
+            element,
+            align,
+            in_alloca: bits & 1 << 5 != 0,
+            swift_error: bits & 1 << 7 != 0,
+        };
         Ok(Parsed::new(op, types::pointer(space)?))
     }
 
@@ -290,19 +322,24 @@ impl BodyDecoder<'_> {
             INSERT_ELEMENT => Op::InsertElement,
             SHUFFLE => Op::ShuffleVector,
             _ => {
-                self.operands
-                    .extend(std::mem::take(&mut operands.rest).iter().map(|&index| self.func.int(Type::I32, index)));
+                self.operands.extend(
+                    std::mem::take(&mut operands.rest)
+                        .iter()
+                        .map(|&index| self.func.int(Type::I32, index)),
+                );
                 if code == EXTRACT_VALUE { Op::ExtractValue } else { Op::InsertValue }
             }
         };
-        let ty = typing::result_type(self.cx, op, &Values(&self.func, &self.operands)).map_err(corrupt)?;
+        let ty = typing::result_type(self.cx, op, &Values(&self.func, &self.operands))
+            .map_err(corrupt)?;
         Ok(Parsed { op, ty, flags: flags(op, operands.optional()) })
     }
 
     fn unwinding(&mut self, code: u64, operands: &mut Operands<'_, '_>) -> Result<Parsed> {
         if code == LANDING_PAD {
             let (ty, cleanup) = (self.ty(operands)?, operands.next()? != 0);
-            (0..operands.next()?).try_for_each(|_| operands.next().and_then(|_| self.typed(operands)).map(drop))?;
+            (0..operands.next()?)
+                .try_for_each(|_| operands.next().and_then(|_| self.typed(operands)).map(drop))?;
             return Ok(Parsed::new(Op::LandingPad { cleanup }, ty));
         }
         self.untyped(operands, Type::TOKEN)?;
@@ -342,7 +379,12 @@ impl BodyDecoder<'_> {
                 let others = if code == INVOKE { 1 } else { operands.next()? };
                 self.targets(operands, others)?;
                 let ty = self.callee(operands)?;
-                let (sig, ty) = self.arguments(operands, attributes, convention >> u32::from(code == CALL_BR), ty)?;
+                let (sig, ty) = self.arguments(
+                    operands,
+                    attributes,
+                    convention >> u32::from(code == CALL_BR),
+                    ty,
+                )?;
                 Parsed::new(if code == INVOKE { Op::Invoke(sig) } else { Op::CallBr(sig) }, ty)
             }
             FENCE => Parsed::void(Op::Fence(ordering(operands)?, self.scope(operands)?)),
@@ -365,21 +407,31 @@ impl BodyDecoder<'_> {
         } else {
             operands.pick(&UPDATES, "update").map(Some)
         }?;
-        let (volatile, ordering_, scope) = (operands.next()? != 0, Some(ordering(operands)?), self.scope(operands)?);
+        let (volatile, ordering_, scope) =
+            (operands.next()? != 0, Some(ordering(operands)?), self.scope(operands)?);
         let access = |operands: &mut Operands<'_, '_>| {
-            Ok(Access { align: required_alignment(operands.next()?)?, volatile, ordering: ordering_, scope })
+            Ok(Access {
+                align: required_alignment(operands.next()?)?,
+                volatile,
+                ordering: ordering_,
+                scope,
+            })
         };
         if let Some(update) = update {
             return Ok(Parsed::new(Op::AtomicRmw(update, access(operands)?), ty));
         }
         let (failure, weak) = (ordering(operands)?, operands.next()? != 0);
-        Ok(Parsed::new(Op::CmpXchg { access: access(operands)?, failure, weak }, self.cx.struct_type(&[ty, Type::I1])))
+        Ok(Parsed::new(
+            Op::CmpXchg { access: access(operands)?, failure, weak },
+            self.cx.struct_type(&[ty, Type::I1]),
+        ))
     }
 
     #[inline(never)]
     fn call(&mut self, operands: &mut Operands<'_, '_>) -> Result<Option<Parsed>> {
         let (attributes, bits) = (operands.next()?, operands.next()?);
-        let flags = if bits & 1 << 17 == 0 { Flags::NONE } else { flags(Op::FNeg, operands.next()?) };
+        let flags =
+            if bits & 1 << 17 == 0 { Flags::NONE } else { flags(Op::FNeg, operands.next()?) };
         let tail = match bits {
             _ if bits & 1 << 14 != 0 => Tail::Required,
             _ if bits & 1 << 16 != 0 => Tail::Forbidden,
@@ -388,11 +440,15 @@ impl BodyDecoder<'_> {
         };
         let ty = self.callee(operands)?;
         let op = self.func.call_op(self.cx, self.operands[0], Sig(0), tail);
-        if let (Op::Intrinsic(Intrinsic::Other, ..), Some(id)) = (op, self.func.as_global(self.operands[0]))
+        if let (Op::Intrinsic(Intrinsic::Other, ..), Some(id)) =
+            (op, self.func.as_global(self.operands[0]))
             && let Some(kind) = DebugKind::of_intrinsic(self.cx.bytes(self.cx.global(id).name()))
         {
             let next = self.next_number();
-            let args = operands.rest.iter().map(|&back| self.debug_arg(next.wrapping_sub(back as u32).into()));
+            let args = operands
+                .rest
+                .iter()
+                .map(|&back| self.debug_arg(next.wrapping_sub(back as u32).into()));
             self.debug_call = Some((kind, args.collect::<Result<_>>()?));
             return Ok(None);
         }
@@ -425,7 +481,9 @@ impl BodyDecoder<'_> {
             return Ok((sig, types.result));
         }
         let bundles = std::mem::take(&mut self.bundles.0);
-        let sig = self.cx.sig(Signature { bundles, ..self.index.signature(ty, convention, attributes, count)? });
+        let sig = self
+            .cx
+            .sig(Signature { bundles, ..self.index.signature(ty, convention, attributes, count)? });
         self.operands.append(&mut self.bundles.1);
         if is_plain {
             self.signatures.insert(key, sig);

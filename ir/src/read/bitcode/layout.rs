@@ -1,4 +1,5 @@
-//! Corrections to the data layouts of older bitcode. LLVM makes the same when it reads bitcode, and none for text.
+//! Corrections to the data layouts of older bitcode. LLVM makes the same when it reads bitcode, and
+//! none for text.
 
 const MIXED_POINTERS: [&str; 3] = ["p270:32:32", "p271:32:32", "p272:64:64"];
 const WIDE_INTEGERS: &str = "i128:128";
@@ -15,7 +16,8 @@ pub(super) fn upgrade(layout: &str, triple: &str) -> String {
     } else if is(&["aarch64", "arm64"]) && !layout.is_empty() {
         entries.supply("Fn32", "Fn32");
         entries.mixed_pointers();
-    } else if is(&["sparc", "powerpc64", "ppc64", "wasm"]) || is(&["mips64"]) && !entries.has("m:m") {
+    } else if is(&["sparc", "powerpc64", "ppc64", "wasm"]) || is(&["mips64"]) && !entries.has("m:m")
+    {
         let after = entries.0.iter().position(|entry| entry.starts_with("i64:64"));
         entries.wide_integers(after.map(|position| position + 1));
     } else if is(&["riscv64", "loongarch64"]) {
@@ -64,10 +66,12 @@ impl<'a> Entries<'a> {
         if self.0.first() == Some(&"e") && !triple.contains("iamcu") {
             let is_early = |entry: &&str| entry.starts_with(['m', 'p', 'i']);
             let position = 1 + self.0[1..].iter().take_while(|entry| is_early(entry)).count();
-            self.wide_integers(Some(position).filter(|&position| !self.0[position..].iter().any(is_early)));
+            self.wide_integers(
+                Some(position).filter(|&position| !self.0[position..].iter().any(is_early)),
+            );
         }
-        let is_windows =
-            triple.contains("-win") && !["gnu", "cygnus", "itanium"].iter().any(|other| triple.contains(other));
+        let is_windows = triple.contains("-win")
+            && !["gnu", "cygnus", "itanium"].iter().any(|other| triple.contains(other));
         if is_32_bit && is_windows {
             self.replace("f80:32", "f80:128");
         }

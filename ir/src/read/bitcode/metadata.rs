@@ -48,7 +48,11 @@ pub(super) struct Nodes<'r> {
 }
 
 impl Index<'_> {
-    pub(super) fn read_module_metadata(&mut self, cx: &mut Context, block: BlockSpan<'_>) -> Result<()> {
+    pub(super) fn read_module_metadata(
+        &mut self,
+        cx: &mut Context,
+        block: BlockSpan<'_>,
+    ) -> Result<()> {
         let mut nodes = Nodes::new(cx, self);
         nodes.read(block)?;
         let Nodes { own, named, attachments, .. } = nodes;
@@ -65,7 +69,18 @@ impl Index<'_> {
 impl<'r> Nodes<'r> {
     pub fn new(cx: &'r Context, index: &'r Index<'r>) -> Self {
         let (vocabulary, own, arguments, constants, early, named, attachments) = Default::default();
-        Self { cx, index, vocabulary, own, arguments, constants, early, name: Name::EMPTY, named, attachments }
+        Self {
+            cx,
+            index,
+            vocabulary,
+            own,
+            arguments,
+            constants,
+            early,
+            name: Name::EMPTY,
+            named,
+            attachments,
+        }
     }
 
     pub fn clear(&mut self) {
@@ -77,15 +92,22 @@ impl<'r> Nodes<'r> {
     pub fn read(&mut self, block: BlockSpan<'_>) -> Result<()> {
         block.for_each(&self.index.info, |code, operands| self.record(code, operands))?;
         // Nothing may be left that panics when it is read.
-        let missing =
-            self.early.drain().filter(|&(_, md)| self.cx.define_metadata(md, Metadata::Tuple([].into()))).count();
+        let missing = self
+            .early
+            .drain()
+            .filter(|&(_, md)| self.cx.define_metadata(md, Metadata::Tuple([].into())))
+            .count();
         if missing == 0 { Ok(()) } else { Err(no_such("metadata node")) }
     }
 
     fn record(&mut self, code: u64, mut operands: Operands<'_, '_>) -> Result<()> {
         match code {
-            STRINGS => self.strings(operands).ok_or_else(|| corrupt("metadata strings are malformed"))?,
-            VALUE => self.own.push(Slot::Value(operands.pick(&self.index.types, "type")?, operands.next()?)),
+            STRINGS => {
+                self.strings(operands).ok_or_else(|| corrupt("metadata strings are malformed"))?
+            }
+            VALUE => self
+                .own
+                .push(Slot::Value(operands.pick(&self.index.types, "type")?, operands.next()?)),
             ARGUMENT_LIST => {
                 let start = self.arguments.len() as u32;
                 self.arguments.extend_from_slice(operands.rest);
@@ -93,24 +115,28 @@ impl<'r> Nodes<'r> {
             }
             NAME => self.name = self.cx.name(operands.text()),
             NAMED_LIST => {
-                let nodes = operands.rest.iter().map(|&number| self.node(number)).collect::<Result<_>>()?;
+                let nodes =
+                    operands.rest.iter().map(|&number| self.node(number)).collect::<Result<_>>()?;
                 self.named.push((self.name, nodes));
             }
             SYMBOL_ATTACHMENTS => {
-                let attachments = (operands.pick(&self.index.values, "symbol")?, self.attachment_list(operands)?);
+                let attachments =
+                    (operands.pick(&self.index.values, "symbol")?, self.attachment_list(operands)?);
                 self.attachments.push(attachments);
             }
             INDEX_OFFSET | INDEX => {}
-            TUPLE | DISTINCT_TUPLE => {
-                self.list(operands.rest).map(|list| self.define(Metadata::Tuple(list), code == DISTINCT_TUPLE))?
-            }
+            TUPLE | DISTINCT_TUPLE => self
+                .list(operands.rest)
+                .map(|list| self.define(Metadata::Tuple(list), code == DISTINCT_TUPLE))?,
             LOCATION => {
                 let distinct = operands.next()? & 1 == 1;
-                self.location(operands, 0).map(|location| self.define(Metadata::Location(location), distinct))?;
+                self.location(operands, 0)
+                    .map(|location| self.define(Metadata::Location(location), distinct))?;
             }
             _ => {
                 let distinct = operands.rest.first().is_some_and(|bits| bits & 1 == 1);
-                self.special_node(code, operands).map(|node| self.define(Metadata::Special(node), distinct))?;
+                self.special_node(code, operands)
+                    .map(|node| self.define(Metadata::Special(node), distinct))?;
             }
         }
         Ok(())
@@ -119,7 +145,8 @@ impl<'r> Nodes<'r> {
     fn strings(&mut self, operands: Operands<'_, '_>) -> Option<()> {
         let &[count, offset] = operands.rest else { return None };
         let (lengths, mut characters) = operands.blob.split_at_checked(offset.try_into().ok()?)?;
-        let mut lengths = Some(Bits::new(lengths)).filter(|lengths| count <= lengths.remaining() as u64)?;
+        let mut lengths =
+            Some(Bits::new(lengths)).filter(|lengths| count <= lengths.remaining() as u64)?;
         for _ in 0..count {
             let string = characters.split_off(..lengths.vbr(6).try_into().ok()?)?;
             self.own.push(Slot::String(self.cx.name(string)));
@@ -131,7 +158,9 @@ impl<'r> Nodes<'r> {
         let number = self.index.metadata.len() + self.own.len();
         let md = match (self.early.remove(&number), content) {
             // An instruction spells out its location, which a debug record may name too.
-            (None, location @ Metadata::Location(_)) if !distinct => self.cx.intern_metadata(location),
+            (None, location @ Metadata::Location(_)) if !distinct => {
+                self.cx.intern_metadata(location)
+            }
             (early, content) => {
                 let md = early.unwrap_or_else(|| self.cx.reserve_metadata(false));
                 self.cx.fill_metadata(md, content, distinct);
@@ -151,7 +180,11 @@ impl<'r> Nodes<'r> {
     /// A node that is defined already.
     #[inline]
     pub fn defined_node(&self, number: u64) -> Result<Md> {
-        if let Some(Slot::Node(md)) = self.slot(number) { Ok(md) } else { Err(no_such("metadata node")) }
+        if let Some(Slot::Node(md)) = self.slot(number) {
+            Ok(md)
+        } else {
+            Err(no_such("metadata node"))
+        }
     }
 
     pub fn constant(&self, number: u64) -> Option<Constant> {
@@ -171,7 +204,9 @@ impl<'r> Nodes<'r> {
     pub fn metadata(&mut self, number: u64) -> Result<Md> {
         let content = match self.slot(number) {
             Some(Slot::String(text)) => Metadata::String(text),
-            Some(Slot::Value(_, value)) => Metadata::Constant(self.constant(value).ok_or_else(|| no_such("constant"))?),
+            Some(Slot::Value(_, value)) => {
+                Metadata::Constant(self.constant(value).ok_or_else(|| no_such("constant"))?)
+            }
             _ => return self.node(number),
         };
         Ok(self.cx.intern_metadata(content))
@@ -179,17 +214,28 @@ impl<'r> Nodes<'r> {
 
     /// Numbers counted from 1, with 0 for `null`.
     pub fn list(&mut self, numbers: &[u64]) -> Result<Box<[Option<Md>]>> {
-        numbers.iter().map(|number| number.checked_sub(1).map(|number| self.metadata(number)).transpose()).collect()
+        numbers
+            .iter()
+            .map(|number| number.checked_sub(1).map(|number| self.metadata(number)).transpose())
+            .collect()
     }
 
     /// A location whose scope is counted from `first_scope`.
     #[inline]
-    pub fn location(&mut self, mut operands: Operands<'_, '_>, first_scope: u64) -> Result<Location> {
+    pub fn location(
+        &mut self,
+        mut operands: Operands<'_, '_>,
+        first_scope: u64,
+    ) -> Result<Location> {
         Ok(Location {
             line: operands.next()? as u32,
             column: operands.next()? as u32,
             scope: self.node(operands.next()?.wrapping_sub(first_scope))?,
-            inlined_at: operands.next()?.checked_sub(1).map(|number| self.node(number)).transpose()?,
+            inlined_at: operands
+                .next()?
+                .checked_sub(1)
+                .map(|number| self.node(number))
+                .transpose()?,
             implicit_code: operands.optional() != 0,
             atom_group: operands.optional(),
             atom_rank: operands.optional() as u8,
@@ -204,8 +250,17 @@ impl<'r> Nodes<'r> {
 
     /// Pairs of a kind and a node.
     pub fn attachment_list(&self, operands: Operands<'_, '_>) -> Result<Vec<(MdKind, Md)>> {
-        let kind =
-            |number: u64| self.index.metadata_kinds.get(&number).copied().ok_or_else(|| no_such("kind of attachment"));
-        operands.rest.chunks_exact(2).map(|pair| Ok((kind(pair[0])?, self.defined_node(pair[1])?))).collect()
+        let kind = |number: u64| {
+            self.index
+                .metadata_kinds
+                .get(&number)
+                .copied()
+                .ok_or_else(|| no_such("kind of attachment"))
+        };
+        operands
+            .rest
+            .chunks_exact(2)
+            .map(|pair| Ok((kind(pair[0])?, self.defined_node(pair[1])?)))
+            .collect()
     }
 }

@@ -1,7 +1,8 @@
 //! The reader of bitcode from LLVM 14 to 22.
 //!
-//! Blocks state their length, so the top level is read by finding them all and taking them in the order in which they
-//! depend on one another. That leaves an [`Index`] from which bodies are read independently.
+//! Blocks state their length, so the top level is read by finding them all and taking them in the
+//! order in which they depend on one another. That leaves an [`Index`] from which bodies are read
+//! independently.
 
 mod attributes;
 mod body;
@@ -99,8 +100,15 @@ fn invalid(error: VerifyError) -> ReadError {
     ReadError::new(ReadErrorKind::Invalid, 0, error)
 }
 
-pub(super) fn read_top_level<'a>(input: &'a [u8], options: &ReadOptions) -> Result<(Context, Index<'a>)> {
-    let mut index = Index { version: *VERSIONS.end(), discard_names: options.discard_names, ..Index::default() };
+pub(super) fn read_top_level<'a>(
+    input: &'a [u8],
+    options: &ReadOptions,
+) -> Result<(Context, Index<'a>)> {
+    let mut index = Index {
+        version: *VERSIONS.end(),
+        discard_names: options.discard_names,
+        ..Index::default()
+    };
     let parts = index.find_parts(unwrap(input).ok_or_else(truncated)?)?;
     let mut cx = Context::default();
     globals::read_settings(&mut cx, &parts, options.layout.as_ref())?;
@@ -108,7 +116,9 @@ pub(super) fn read_top_level<'a>(input: &'a [u8], options: &ReadOptions) -> Resu
     index.read_attributes(&cx, &parts)?;
     index.read_names(&cx, &parts)?;
     index.read_globals(&mut cx, &parts)?;
-    parts.blocks(block::METADATA).try_for_each(|block| index.read_module_metadata(&mut cx, block))?;
+    parts
+        .blocks(block::METADATA)
+        .try_for_each(|block| index.read_module_metadata(&mut cx, block))?;
     construct::finish_top_level(&mut cx).map_err(invalid)?;
     Ok((cx, index))
 }
@@ -128,9 +138,10 @@ impl<'a> Index<'a> {
         for found in BlockSpan::top_level(bytes) {
             let found = found?;
             match found.id {
-                block::IDENTIFICATION => {
-                    found.for_each(&BlockInfo::default(), |code, operands| self.identify(code, operands.text()))?
-                }
+                block::IDENTIFICATION => found
+                    .for_each(&BlockInfo::default(), |code, operands| {
+                        self.identify(code, operands.text())
+                    })?,
                 block::MODULE if module.replace(found).is_some() => {
                     return Err(unsupported("the bitcode holds several modules"));
                 }
@@ -147,7 +158,9 @@ impl<'a> Index<'a> {
         loop {
             match cursor.next(&mut record)? {
                 Item::Record(code) => parts.records.push((code, record.operands.clone())),
-                Item::Block(found) if found.id == block::INFO => self.info = BlockInfo::read(found)?,
+                Item::Block(found) if found.id == block::INFO => {
+                    self.info = BlockInfo::read(found)?
+                }
                 Item::Block(found) => parts.blocks.push(found),
                 Item::End => return Ok(parts),
             }
@@ -158,7 +171,9 @@ impl<'a> Index<'a> {
         const PRODUCER: u64 = 1;
         const EPOCH: u64 = 2;
         let producer = String::from_utf8_lossy(&content);
-        let major = producer.strip_prefix("LLVM").and_then(|version| version.split('.').next()?.parse().ok());
+        let major = producer
+            .strip_prefix("LLVM")
+            .and_then(|version| version.split('.').next()?.parse().ok());
         let (first, last) = (VERSIONS.start(), VERSIONS.end());
         match (code, major) {
             (PRODUCER, Some(major)) if VERSIONS.contains(&major) => self.version = major,
@@ -178,20 +193,19 @@ impl<'a> Index<'a> {
 
     /// The kinds of attachments, tags of bundles and scopes of atomics.
     fn read_names(&mut self, cx: &Context, parts: &Parts<'_>) -> Result<()> {
-        for found in parts
-            .blocks
-            .iter()
-            .filter(|b| matches!(b.id, block::METADATA_KINDS | block::BUNDLE_TAGS | block::SYNC_SCOPES))
-        {
+        for found in parts.blocks.iter().filter(|b| {
+            matches!(b.id, block::METADATA_KINDS | block::BUNDLE_TAGS | block::SYNC_SCOPES)
+        }) {
             found.for_each(&self.info, |_, mut operands| {
                 match found.id {
-                    block::METADATA_KINDS => {
-                        self.metadata_kinds.extend([(operands.next()?, cx.md_kind(&operands.text()))])
-                    }
+                    block::METADATA_KINDS => self
+                        .metadata_kinds
+                        .extend([(operands.next()?, cx.md_kind(&operands.text()))]),
                     block::BUNDLE_TAGS => self.bundle_tags.push(cx.name(operands.text())),
-                    _ => self
-                        .sync_scopes
-                        .push(cx.sync_scope(&operands.text()).ok_or_else(|| unsupported("too many `syncscope`s"))?),
+                    _ => self.sync_scopes.push(
+                        cx.sync_scope(&operands.text())
+                            .ok_or_else(|| unsupported("too many `syncscope`s"))?,
+                    ),
                 }
                 Ok(())
             })?;

@@ -31,7 +31,8 @@ pub(super) fn unsupported(cause: impl Display) -> ReadError {
     ReadError::new(ReadErrorKind::Unsupported, 0, cause)
 }
 
-/// How a number is stored. One form covers literals, fixed widths and chunks, so that reading takes no branch on it.
+/// How a number is stored. One form covers literals, fixed widths and chunks, so that reading takes
+/// no branch on it.
 #[derive(Clone, Copy)]
 struct Scalar {
     literal: u64,
@@ -128,7 +129,8 @@ impl<'a> Bits<'a> {
         self.scalar(Scalar::chunked(width))
     }
 
-    /// Chunks of six bits, the form of all that is not abbreviated. Up to four of them take no branch.
+    /// Chunks of six bits, the form of all that is not abbreviated. Up to four of them take no
+    /// branch.
     #[inline(always)]
     fn vbr6(&mut self) -> u64 {
         let word = self.peek();
@@ -141,7 +143,8 @@ impl<'a> Bits<'a> {
         chunks & 31 | chunks >> 1 & 31 << 5 | chunks >> 2 & 31 << 10 | chunks >> 3 & 31 << 15
     }
 
-    /// Appends these numbers. They usually lie within one window, so only afterwards is it asked whether they did.
+    /// Appends these numbers. They usually lie within one window, so only afterwards is it asked
+    /// whether they did.
     #[inline(always)]
     fn scalars(&mut self, forms: &[Scalar], numbers: &mut Vec<u64>) {
         let (mut word, mut used, first) = (self.peek(), 0, numbers.len());
@@ -157,7 +160,10 @@ impl<'a> Bits<'a> {
         if used <= WINDOW.into() {
             self.position += used as usize;
         } else {
-            numbers[first..].iter_mut().zip(forms).for_each(|(number, &form)| *number = self.scalar(form));
+            numbers[first..]
+                .iter_mut()
+                .zip(forms)
+                .for_each(|(number, &form)| *number = self.scalar(form));
         }
     }
 
@@ -190,7 +196,12 @@ impl<'a> Bits<'a> {
 
 #[cold]
 fn last_word(bytes: &[u8], start: usize) -> u64 {
-    bytes.get(start..).unwrap_or_default().iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
+    bytes
+        .get(start..)
+        .unwrap_or_default()
+        .iter()
+        .rev()
+        .fold(0, |word, &byte| word << 8 | u64::from(byte))
 }
 
 /// A block that has been found but not entered.
@@ -230,7 +241,8 @@ impl<'a> BlockSpan<'a> {
         let mut bits = Bits::new(bytes);
         // An archive or wrapper may pad the end.
         std::iter::from_fn(move || {
-            let is_padding = bits.bytes[bits.position / 8..].iter().all(|byte| matches!(byte, 0 | b'\n'));
+            let is_padding =
+                bits.bytes[bits.position / 8..].iter().all(|byte| matches!(byte, 0 | b'\n'));
             (!is_padding).then(|| match bits.fixed(2) {
                 ENTER_BLOCK => Self::read(&mut bits).ok_or_else(truncated),
                 _ => Err(corrupt("a block is expected")),
@@ -245,14 +257,22 @@ impl<'a> BlockSpan<'a> {
     }
 
     pub fn enter<'i>(self, info: &'i BlockInfo) -> Cursor<'i, 'a> {
-        let shared = usize::try_from(self.id).ok().and_then(|id| info.0.get(id)).map_or(&[][..], Vec::as_slice);
+        let shared = usize::try_from(self.id)
+            .ok()
+            .and_then(|id| info.0.get(id))
+            .map_or(&[][..], Vec::as_slice);
         Cursor { bits: Bits::new(self.bytes), width: self.width, shared, own: Vec::new() }
     }
 
     /// Calls `visit` with the code and operands of each record, and skips inner blocks.
     #[inline]
-    pub fn for_each(self, info: &BlockInfo, mut visit: impl FnMut(u64, Operands<'_, 'a>) -> Result<()>) -> Result<()> {
-        let (mut cursor, mut record) = (self.enter(info), Record { operands: Vec::with_capacity(32), blob: &[] });
+    pub fn for_each(
+        self,
+        info: &BlockInfo,
+        mut visit: impl FnMut(u64, Operands<'_, 'a>) -> Result<()>,
+    ) -> Result<()> {
+        let (mut cursor, mut record) =
+            (self.enter(info), Record { operands: Vec::with_capacity(32), blob: &[] });
         loop {
             match cursor.next(&mut record)? {
                 Item::Record(code) => visit(code, record.read())?,
@@ -313,15 +333,22 @@ impl<'a> Cursor<'_, 'a> {
                 }
                 id => {
                     let index = (id - FIRST_ABBREVIATION) as usize;
-                    let abbreviation = self.shared.get(index).or_else(|| self.own.get(index - self.shared.len()));
+                    let abbreviation =
+                        self.shared.get(index).or_else(|| self.own.get(index - self.shared.len()));
                     break Item::Record(
-                        abbreviation.ok_or_else(|| corrupt("no such abbreviation"))?.expand(&mut bits, record)?,
+                        abbreviation
+                            .ok_or_else(|| corrupt("no such abbreviation"))?
+                            .expand(&mut bits, record)?,
                     );
                 }
             }
         };
         self.bits = bits;
-        if bits.position > 8 * bits.bytes.len() { Err(corrupt("a record runs past its block")) } else { Ok(item) }
+        if bits.position > 8 * bits.bytes.len() {
+            Err(corrupt("a record runs past its block"))
+        } else {
+            Ok(item)
+        }
     }
 }
 
@@ -353,7 +380,8 @@ impl Abbreviation {
             };
             if in_array { tail = Tail::Array(scalar) } else { scalars.push(scalar) }
         }
-        let (&code, scalars) = scalars.split_first().ok_or_else(|| corrupt("an abbreviation has no code"))?;
+        let (&code, scalars) =
+            scalars.split_first().ok_or_else(|| corrupt("an abbreviation has no code"))?;
         Ok(Self { code, scalars: scalars.into(), tail })
     }
 
@@ -363,9 +391,12 @@ impl Abbreviation {
         bits.scalars(&self.scalars, &mut record.operands);
         match self.tail {
             Tail::None => {}
-            Tail::Array(element) => bits.array(|bits| bits.scalar(element), &mut record.operands)?,
+            Tail::Array(element) => {
+                bits.array(|bits| bits.scalar(element), &mut record.operands)?
+            }
             Tail::Characters => {
-                const CHARACTERS: &[u8; 64] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._";
+                const CHARACTERS: &[u8; 64] =
+                    b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._";
                 bits.array(|bits| bits.fixed(6), &mut record.operands)?;
                 record.operands[self.scalars.len()..]
                     .iter_mut()
@@ -373,7 +404,8 @@ impl Abbreviation {
             }
             Tail::Blob => {
                 let length = bits.vbr(6);
-                record.blob = bits.aligned_bytes(length).ok_or_else(|| corrupt("a blob is too long"))?;
+                record.blob =
+                    bits.aligned_bytes(length).ok_or_else(|| corrupt("a blob is too long"))?;
             }
         }
         Ok(code)

@@ -46,15 +46,16 @@ pub(super) fn pointer(address_space: u64) -> Result<Type> {
 
 impl Index<'_> {
     pub(super) fn read_types(&mut self, cx: &Context, block: BlockSpan<'_>) -> Result<()> {
-        // Named structs come first, since others may mention them early. `label`, which nothing holds, marks the rest.
+        // Named structs come first, since others may mention them early. `label`, which nothing
+        // holds, marks the rest.
         let (mut name, mut names, mut types) = (Name::EMPTY, Vec::new(), Vec::new());
         block.for_each(&self.info, |code, operands| {
             match code {
                 COUNT => {}
                 NAME => name = cx.name(operands.text()),
-                OPAQUE | NAMED_STRUCT => {
-                    types.push(cx.intern_type(TypeData::Named(std::mem::replace(&mut name, Name::EMPTY))))
-                }
+                OPAQUE | NAMED_STRUCT => types.push(
+                    cx.intern_type(TypeData::Named(std::mem::replace(&mut name, Name::EMPTY))),
+                ),
                 _ => types.push(Type::LABEL),
             }
             if code == TARGET {
@@ -70,7 +71,10 @@ impl Index<'_> {
                 NAMED_STRUCT => {
                     cx.define_struct(types[next], struct_body(&types, operands)?);
                 }
-                TARGET => types[next] = target_type(cx, &types, names.next().unwrap_or(Name::EMPTY), operands)?,
+                TARGET => {
+                    types[next] =
+                        target_type(cx, &types, names.next().unwrap_or(Name::EMPTY), operands)?
+                }
                 _ => types[next] = literal_type(cx, &types, code, operands)?,
             }
             next += 1;
@@ -92,17 +96,29 @@ fn member(types: &[Type], operands: &mut Operands<'_, '_>) -> Result<Type> {
 
 fn struct_body(types: &[Type], mut operands: Operands<'_, '_>) -> Result<StructBody> {
     let packed = operands.next()? != 0;
-    let fields = (0..operands.rest.len()).map(|_| member(types, &mut operands)).collect::<Result<_>>()?;
+    let fields =
+        (0..operands.rest.len()).map(|_| member(types, &mut operands)).collect::<Result<_>>()?;
     Ok(StructBody { fields, packed })
 }
 
-fn target_type(cx: &Context, types: &[Type], name: Name, mut operands: Operands<'_, '_>) -> Result<Type> {
-    let types = (0..operands.next()?).map(|_| operands.pick(types, "type")).collect::<Result<_>>()?;
+fn target_type(
+    cx: &Context,
+    types: &[Type],
+    name: Name,
+    mut operands: Operands<'_, '_>,
+) -> Result<Type> {
+    let types =
+        (0..operands.next()?).map(|_| operands.pick(types, "type")).collect::<Result<_>>()?;
     let integers = operands.rest.iter().map(|&integer| integer as u32).collect();
     Ok(cx.intern_type(TypeData::Target { name, types, integers }))
 }
 
-fn literal_type(cx: &Context, types: &[Type], code: u64, mut operands: Operands<'_, '_>) -> Result<Type> {
+fn literal_type(
+    cx: &Context,
+    types: &[Type],
+    code: u64,
+    mut operands: Operands<'_, '_>,
+) -> Result<Type> {
     match code {
         INTEGER => match u32::try_from(operands.next()?) {
             Ok(bits @ 1..=Type::MAX_INT_BITS) => Ok(Type::int(bits)),
@@ -115,17 +131,23 @@ fn literal_type(cx: &Context, types: &[Type], code: u64, mut operands: Operands<
             Ok(cx.array_type(member(types, &mut operands)?, length))
         }
         VECTOR => {
-            let (lanes, element) = (operands.next()?.try_into().unwrap_or(0), operands.pick(types, "type")?);
-            let vector = if operands.optional() == 0 { Type::vector } else { Type::scalable_vector };
+            let (lanes, element) =
+                (operands.next()?.try_into().unwrap_or(0), operands.pick(types, "type")?);
+            let vector =
+                if operands.optional() == 0 { Type::vector } else { Type::scalable_vector };
             let (most, widest) = (Type::MAX_LANES, Type::MAX_LANE_BITS);
             vector(element, lanes).ok_or_else(|| {
-                unsupported(format_args!("a vector has 1 to {most} lanes, scalars of at most {widest} bits"))
+                unsupported(format_args!(
+                    "a vector has 1 to {most} lanes, scalars of at most {widest} bits"
+                ))
             })
         }
         LITERAL_STRUCT => Ok(cx.intern_type(TypeData::Struct(struct_body(types, operands)?))),
         FUNCTION => {
             let (variadic, result) = (operands.next()? != 0, operands.pick(types, "type")?);
-            let params = (0..operands.rest.len()).map(|_| operands.pick(types, "type")).collect::<Result<Vec<_>>>()?;
+            let params = (0..operands.rest.len())
+                .map(|_| operands.pick(types, "type"))
+                .collect::<Result<Vec<_>>>()?;
             cx.checked_function_type(result, &params, variadic).map_err(corrupt)
         }
         _ => plain_type(code).ok_or_else(|| no_such("kind of type")),

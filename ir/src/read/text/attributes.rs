@@ -1,7 +1,7 @@
 //! Attributes and calling conventions.
 //!
-//! An attribute that this reader does not know is any word that can be nothing else, so each position names the words
-//! that end its list.
+//! An attribute that this reader does not know is any word that can be nothing else, so each
+//! position names the words that end its list.
 
 use smallvec::SmallVec;
 
@@ -14,7 +14,9 @@ use crate::attribute_table::usage;
 use crate::read::error::Result;
 use crate::read::upgrade;
 use crate::spelling::{ACCESSES, CAPTURES};
-use crate::{Attr, AttrSet, Attribute, CallConv, Captures, MemoryEffects, MemoryKind, ModRef, Name, TypeAttr};
+use crate::{
+    Attr, AttrSet, Attribute, CallConv, Captures, MemoryEffects, MemoryKind, ModRef, Name, TypeAttr,
+};
 
 /// The attributes of a function or call, whose groups may not be defined yet.
 #[derive(Default)]
@@ -24,9 +26,20 @@ pub(super) struct FunctionAttrs {
 }
 
 fn ends_function_attrs(word: &[u8]) -> bool {
-    matches!(word, b"section" | b"partition" | b"comdat" | b"gc" | b"prefix" | b"prologue" | b"personality" | b"to")
-        || matches!(word, b"declare" | b"define" | b"attributes" | b"target" | b"module" | b"source_filename")
-        || word.starts_with(b"uselistorder")
+    matches!(
+        word,
+        b"section"
+            | b"partition"
+            | b"comdat"
+            | b"gc"
+            | b"prefix"
+            | b"prologue"
+            | b"personality"
+            | b"to"
+    ) || matches!(
+        word,
+        b"declare" | b"define" | b"attributes" | b"target" | b"module" | b"source_filename"
+    ) || word.starts_with(b"uselistorder")
         || starts_instruction(word)
 }
 
@@ -41,13 +54,22 @@ impl Parser<'_, '_> {
             // One convention for each vector length from 32 to 65536.
             word @ b"riscv_vls_cc" => {
                 self.skip(word);
-                let length: u32 = if self.peek() == b'(' { self.parenthesized(Self::number)? } else { 128 };
-                if length.is_power_of_two() && (32..=65536).contains(&length) { 107 + length.ilog2() } else { u32::MAX }
+                let length: u32 =
+                    if self.peek() == b'(' { self.parenthesized(Self::number)? } else { 128 };
+                if length.is_power_of_two() && (32..=65536).contains(&length) {
+                    107 + length.ilog2()
+                } else {
+                    u32::MAX
+                }
             }
             word if starts_type(word) => 0,
             _ => self.keyword(CallConv::from_keyword).map_or(0, |convention| convention.0.into()),
         };
-        if number < 1024 { Ok(CallConv(number as u16)) } else { Err(self.invalid(start, "no such calling convention")) }
+        if number < 1024 {
+            Ok(CallConv(number as u16))
+        } else {
+            Err(self.invalid(start, "no such calling convention"))
+        }
     }
 
     /// The attributes before a result type.
@@ -105,15 +127,22 @@ impl Parser<'_, '_> {
         }
     }
 
-    /// Whether a line starts here with a word that is no known attribute: more likely a misspelled instruction.
+    /// Whether a line starts here with a word that is no known attribute: more likely a misspelled
+    /// instruction.
     fn at_stray_word(&self) -> bool {
         let before = self.text[..self.pos].iter().rfind(|byte| !matches!(byte, b' ' | b'\t'));
         let is_word = self.peek().is_ascii_lowercase();
-        is_word && before == Some(&b'\n') && (ends_function_attrs(self.word()) || usage(self.word()).is_none())
+        is_word
+            && before == Some(&b'\n')
+            && (ends_function_attrs(self.word()) || usage(self.word()).is_none())
     }
 
-    /// Joins written attributes with their groups. As in LLVM, a group that is never defined is empty.
-    pub fn resolve_attrs(&mut self, FunctionAttrs { mut written, groups }: FunctionAttrs) -> AttrSet {
+    /// Joins written attributes with their groups. As in LLVM, a group that is never defined is
+    /// empty.
+    pub fn resolve_attrs(
+        &mut self,
+        FunctionAttrs { mut written, groups }: FunctionAttrs,
+    ) -> AttrSet {
         let group = |number: &u32| self.index().groups.numbered(*number).unwrap_or_default();
         if written.is_empty() && groups.len() <= 1 {
             return groups.first().map_or(AttrSet::EMPTY, group);
@@ -156,8 +185,12 @@ impl Parser<'_, '_> {
             (_, Some(flag)) if self.peek() != b'(' => Attribute::Flag(flag),
             (b"align", _) => Attribute::Align(self.attribute_alignment()?),
             (b"alignstack", _) => Attribute::StackAlign(self.attribute_alignment()?),
-            (b"dereferenceable", _) => Attribute::Dereferenceable(self.parenthesized(Self::number)?),
-            (b"dereferenceable_or_null", _) => Attribute::DereferenceableOrNull(self.parenthesized(Self::number)?),
+            (b"dereferenceable", _) => {
+                Attribute::Dereferenceable(self.parenthesized(Self::number)?)
+            }
+            (b"dereferenceable_or_null", _) => {
+                Attribute::DereferenceableOrNull(self.parenthesized(Self::number)?)
+            }
             (b"memory", _) => Attribute::Memory(self.memory_effects()?),
             (b"captures", _) => self.captures()?,
             (b"nocapture", _) => upgrade::NO_CAPTURE,
@@ -165,8 +198,12 @@ impl Parser<'_, '_> {
             _ => match TypeAttr::from_keyword(word) {
                 Some(kind) => Attribute::Typed(kind, self.parenthesized(Self::ty)?),
                 None => {
-                    let arguments = (self.peek() == b'(').then(|| self.raw_arguments()).transpose()?;
-                    Attribute::Other(self.recurring_name(word), arguments.map(|text| self.recurring_name(text)))
+                    let arguments =
+                        (self.peek() == b'(').then(|| self.raw_arguments()).transpose()?;
+                    Attribute::Other(
+                        self.recurring_name(word),
+                        arguments.map(|text| self.recurring_name(text)),
+                    )
                 }
             },
         }))
@@ -201,7 +238,8 @@ impl Parser<'_, '_> {
             let start = p.pos;
             let kind = p.qualifier().map(MemoryKind::from_keyword);
             let access = |word: &[u8]| ACCESSES.iter().position(|access| access.as_bytes() == word);
-            let access = ModRef::from_bits_truncate(p.expect_keyword(access, "a kind of access")? as u8);
+            let access =
+                ModRef::from_bits_truncate(p.expect_keyword(access, "a kind of access")? as u8);
             effects = Some(match (kind, effects) {
                 (None, None) => MemoryEffects::everywhere(access),
                 (Some(Some(kind)), _) => effects.unwrap_or(MemoryEffects::NONE).with(kind, access),
@@ -222,7 +260,8 @@ impl Parser<'_, '_> {
             }
             if !p.eat_word("none") {
                 let part = |word: &[u8]| CAPTURES.iter().find(|entry| entry.1.as_bytes() == word);
-                *result.as_mut().unwrap_or(&mut other) |= p.expect_keyword(part, "what is captured")?.0;
+                *result.as_mut().unwrap_or(&mut other) |=
+                    p.expect_keyword(part, "what is captured")?.0;
             }
             Ok(())
         })?;

@@ -1,6 +1,7 @@
 //! A function's body: its statements, and the table of its values and blocks.
 //!
-//! A value that is used before its definition gets its record at once, and the definition fills that in.
+//! A value that is used before its definition gets its record at once, and the definition fills
+//! that in.
 
 use rustc_hash::FxHashMap;
 
@@ -10,8 +11,8 @@ use super::{Ident, Index, Parser, Scope, Table};
 use crate::read::construct::{Parsed, finish_body};
 use crate::read::error::{ReadError, Result};
 use crate::{
-    Attachments, Block, Context, Culprit, DebugArg, DebugKind, DebugRecord, Function, GlobalId, Md, Sig, Type, Value,
-    Verifier,
+    Attachments, Block, Context, Culprit, DebugArg, DebugKind, DebugRecord, Function, GlobalId, Md,
+    Sig, Type, Value, Verifier,
 };
 
 #[derive(Clone, Copy)]
@@ -83,7 +84,9 @@ impl<'a> BodyParser<'a> {
         self.early_uses.clear();
         self.offsets.clear();
         self.records.clear();
-        for (param, (name, offset)) in self.func.params().zip(&self.index.param_names[span.params.clone()]) {
+        for (param, (name, offset)) in
+            self.func.params().zip(&self.index.param_names[span.params.clone()])
+        {
             let name = name.clone().unwrap_or(Ident::Number(self.next_number));
             self.count(*offset, &name)?;
             if self.locals.slot(&name).replace(Local::Value(param)).is_some() {
@@ -104,7 +107,10 @@ impl<'a> BodyParser<'a> {
         self.check_early_uses()?;
         self.label_blocks(function)?;
         finish_body(&mut self.func, self.p.cx, &mut self.verifier).map_err(|error| {
-            let found = self.offsets.iter().find(|entry| error.culprit == Culprit::Instruction(function, entry.0));
+            let found = self
+                .offsets
+                .iter()
+                .find(|entry| error.culprit == Culprit::Instruction(function, entry.0));
             self.p.invalid(found.map_or(span.text.start, |entry| entry.1 as usize), error.cause)
         })
     }
@@ -113,13 +119,19 @@ impl<'a> BodyParser<'a> {
         let start = self.p.pos;
         let name = match self.usual_label() {
             Some(name) => name,
-            None if self.p.peek() == b'"' || self.p.byte(start + self.p.name_at(start).len()) == b':' => {
+            None if self.p.peek() == b'"'
+                || self.p.byte(start + self.p.name_at(start).len()) == b':' =>
+            {
                 self.p.bare_ident().and_then(|name| self.p.expect(b':').map(|()| name))?
             }
             None => Ident::Number(self.next_number),
         };
         self.count(start, &name)?;
-        let block = match *self.locals.slot(&name).get_or_insert_with(|| Local::Block(self.func.create_block())) {
+        let block = match *self
+            .locals
+            .slot(&name)
+            .get_or_insert_with(|| Local::Block(self.func.create_block()))
+        {
             Local::Block(block) if !self.func.has_block(block) => block,
             _ => return Err(self.redefined(start, &name)),
         };
@@ -145,13 +157,18 @@ impl<'a> BodyParser<'a> {
         self.targets.clear();
         let Some(parsed) = self.instruction()? else { return Ok(false) };
         let inst = match name {
-            None if parsed.ty == Type::VOID => self.func.create(parsed.op, parsed.ty, parsed.flags, &self.operands),
+            None if parsed.ty == Type::VOID => {
+                self.func.create(parsed.op, parsed.ty, parsed.flags, &self.operands)
+            }
             _ => self.define(start, name.unwrap_or(Ident::Number(self.next_number)), parsed)?,
         };
         self.func.append(block, inst);
         let has_attachments = self.p.eat(b',') || self.p.peek() == b'!';
-        let (attachments, location) =
-            if has_attachments { self.p.instruction_attachments()? } else { (Attachments::NONE, None) };
+        let (attachments, location) = if has_attachments {
+            self.p.instruction_attachments()?
+        } else {
+            (Attachments::NONE, None)
+        };
         self.func.set_attachments(inst, attachments);
         self.annotate(inst, start, location);
         Ok(parsed.op.is_terminator())
@@ -176,7 +193,9 @@ impl<'a> BodyParser<'a> {
     fn define(&mut self, start: usize, name: Ident<'a>, parsed: Parsed) -> Result<Value> {
         let ty = parsed.ty;
         if ty == Type::VOID {
-            return Err(self.p.invalid(start, "an instruction without a result cannot have a name"));
+            return Err(self
+                .p
+                .invalid(start, "an instruction without a result cannot have a name"));
         }
         self.count(start, &name)?;
         let slot = self.locals.slot(&name);
@@ -186,8 +205,15 @@ impl<'a> BodyParser<'a> {
             Some(_) => return Err(self.redefined(start, &name)),
         };
         if let Some(early) = early.filter(|&early| self.func.ty(early) != ty) {
-            let used = self.early_uses.iter().find(|used| matches!(used.0, Local::Value(value) if value == early));
-            return Err(self.p.mismatch(used.map_or(start, |used| used.1 as usize), ty, self.func.ty(early)));
+            let used = self
+                .early_uses
+                .iter()
+                .find(|used| matches!(used.0, Local::Value(value) if value == early));
+            return Err(self.p.mismatch(
+                used.map_or(start, |used| used.1 as usize),
+                ty,
+                self.func.ty(early),
+            ));
         }
         let inst = self.func.define(early, parsed, &self.operands, &self.targets);
         *slot = Some(Local::Value(inst));
@@ -201,9 +227,10 @@ impl<'a> BodyParser<'a> {
         if let Ident::Number(number) = *name {
             if number < self.next_number {
                 let next = self.next_number;
-                return Err(self
-                    .p
-                    .invalid(start, format_args!("expected a number from `%{next}` on, found `%{number}`")));
+                return Err(self.p.invalid(
+                    start,
+                    format_args!("expected a number from `%{next}` on, found `%{number}`"),
+                ));
             }
             self.next_number = number.saturating_add(1);
         }
@@ -219,7 +246,10 @@ impl<'a> BodyParser<'a> {
 
     #[cold]
     fn redefined(&self, start: usize, name: &Ident<'_>) -> ReadError {
-        self.p.invalid(start, format_args!("`%{name}` is defined twice, or used as both a value and a block"))
+        self.p.invalid(
+            start,
+            format_args!("`%{name}` is defined twice, or used as both a value and a block"),
+        )
     }
 
     /// A local value or a constant of type `ty`.
@@ -245,8 +275,12 @@ impl<'a> BodyParser<'a> {
     fn early_value(&mut self, start: usize, name: Ident<'a>, ty: Type) -> Result<Value> {
         match self.locals.slot(&name) {
             Some(Local::Value(value)) => Err(self.p.mismatch(start, self.func.ty(*value), ty)),
-            Some(Local::Block(_)) if ty != Type::LABEL => Err(self.p.mismatch(start, Type::LABEL, ty)),
-            _ if ty == Type::LABEL => Err(self.p.unsupported(start, "a block cannot be used as a value")),
+            Some(Local::Block(_)) if ty != Type::LABEL => {
+                Err(self.p.mismatch(start, Type::LABEL, ty))
+            }
+            _ if ty == Type::LABEL => {
+                Err(self.p.unsupported(start, "a block cannot be used as a value"))
+            }
             slot => {
                 let value = self.func.early_value(ty);
                 self.early_uses.push((*slot.insert(Local::Value(value)), start as u32));
@@ -271,7 +305,9 @@ impl<'a> BodyParser<'a> {
         });
         match local {
             Local::Block(block) => self.targets.push(block),
-            Local::Value(value) => return Err(self.p.mismatch(start, self.func.ty(value), Type::LABEL)),
+            Local::Value(value) => {
+                return Err(self.p.mismatch(start, self.func.ty(value), Type::LABEL));
+            }
         }
         Ok(())
     }
@@ -286,7 +322,9 @@ impl<'a> BodyParser<'a> {
             Local::Value(value) => !self.func.is_early(value),
             Local::Block(block) => self.func.has_block(block),
         };
-        let Some(&(_, offset)) = self.early_uses.iter().find(|used| !is_defined(used.0)) else { return Ok(()) };
+        let Some(&(_, offset)) = self.early_uses.iter().find(|used| !is_defined(used.0)) else {
+            return Ok(());
+        };
         self.p.pos = offset as usize;
         let name = self.p.ident()?;
         Err(self.p.invalid(offset as usize, format_args!("`%{name}` is not defined")))
@@ -295,7 +333,9 @@ impl<'a> BodyParser<'a> {
     fn label_blocks(&mut self, function: GlobalId) -> Result<()> {
         for (name, offset) in self.index.taken_blocks.get(&function).into_iter().flatten() {
             let Some(Local::Block(block)) = self.locals.get(name) else {
-                return Err(self.p.invalid(*offset, format_args!("the function has no block `%{name}`")));
+                return Err(self
+                    .p
+                    .invalid(*offset, format_args!("the function has no block `%{name}`")));
             };
             self.func.set_label(block, name.label(self.p.cx));
         }
@@ -348,7 +388,11 @@ impl<'a> BodyParser<'a> {
 
     /// Items separated by commas, and the bracket that closes them.
     #[inline]
-    pub(super) fn list(&mut self, close: u8, mut item: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+    pub(super) fn list(
+        &mut self,
+        close: u8,
+        mut item: impl FnMut(&mut Self) -> Result<()>,
+    ) -> Result<()> {
         let mut more = !self.p.eat(close);
         while more {
             item(self)?;

@@ -8,7 +8,8 @@ use crate::read::construct::Parsed;
 use crate::read::error::Result;
 use crate::read::upgrade;
 use crate::{
-    AttrSet, Bundle, CallConv, Compound, Constant, DebugKind, Flags, Intrinsic, Op, Sig, Signature, Tail, Type, Value,
+    AttrSet, Bundle, CallConv, Compound, Constant, DebugKind, Flags, Intrinsic, Op, Sig, Signature,
+    Tail, Type, Value,
 };
 
 /// All that decides a call's signature, as it is written.
@@ -26,7 +27,14 @@ pub(super) struct CallShape {
 impl Default for CallShape {
     fn default() -> Self {
         let (convention, none) = (CallConv::C, AttrSet::EMPTY);
-        Self { convention, ty: Type::VOID, result: none, function: none, args: Vec::new(), bundles: Vec::new() }
+        Self {
+            convention,
+            ty: Type::VOID,
+            result: none,
+            function: none,
+            args: Vec::new(),
+            bundles: Vec::new(),
+        }
     }
 }
 
@@ -53,7 +61,13 @@ pub(super) struct CallPrefix {
 
 impl CallPrefix {
     pub fn plain(pointer: Type) -> Self {
-        Self { flags: Flags::NONE, convention: CallConv::C, result: AttrSet::EMPTY, pointer, ty: Type::VOID }
+        Self {
+            flags: Flags::NONE,
+            convention: CallConv::C,
+            result: AttrSet::EMPTY,
+            pointer,
+            ty: Type::VOID,
+        }
     }
 }
 
@@ -66,7 +80,8 @@ impl Parser<'_, '_> {
     fn new_call_prefix(&mut self) -> Result<CallPrefix> {
         let flags = self.flags(Op::Call(Sig(0), Tail::Unmarked))?;
         let (convention, result) = (self.convention()?, self.result_attrs()?);
-        let pointer = Type::pointer(self.address_space()?.unwrap_or(self.cx.layout().program_address_space));
+        let pointer =
+            Type::pointer(self.address_space()?.unwrap_or(self.cx.layout().program_address_space));
         Ok(CallPrefix { flags, convention, result, pointer, ty: self.ty()? })
     }
 }
@@ -79,18 +94,24 @@ impl BodyParser<'_> {
             return Ok(None);
         }
         let (sig, ty) = self.callee_and_arguments(prefix)?;
-        Ok(Some(Parsed { op: self.func.call_op(self.p.cx, self.operands[0], sig, tail), ty, flags: prefix.flags }))
+        Ok(Some(Parsed {
+            op: self.func.call_op(self.p.cx, self.operands[0], sig, tail),
+            ty,
+            flags: prefix.flags,
+        }))
     }
 
     pub(super) fn invoke(&mut self) -> Result<Parsed> {
-        let (sig, result) = self.p.call_prefix().and_then(|prefix| self.callee_and_arguments(prefix))?;
+        let (sig, result) =
+            self.p.call_prefix().and_then(|prefix| self.callee_and_arguments(prefix))?;
         self.target_after("to")?;
         self.target_after("unwind")?;
         Ok(Parsed { op: Op::Invoke(sig), ty: result, flags: Flags::NONE })
     }
 
     pub(super) fn callbr(&mut self) -> Result<Parsed> {
-        let (sig, result) = self.p.call_prefix().and_then(|prefix| self.callee_and_arguments(prefix))?;
+        let (sig, result) =
+            self.p.call_prefix().and_then(|prefix| self.callee_and_arguments(prefix))?;
         self.target_after("to")?;
         self.target_list()?;
         Ok(Parsed { op: Op::CallBr(sig), ty: result, flags: Flags::NONE })
@@ -103,7 +124,12 @@ impl BodyParser<'_> {
         let mut undeclared = None;
         let callee = if self.p.at("@llvm.") {
             let name = self.p.ident()?;
-            let known = self.p.index().globals.get(&name).map(|entry| Constant::Global(entry.item.1, entry.item.0));
+            let known = self
+                .p
+                .index()
+                .globals
+                .get(&name)
+                .map(|entry| Constant::Global(entry.item.1, entry.item.0));
             undeclared = known.is_none().then_some(name);
             known.map(|callee| self.func.constant(callee))
         } else if self.p.eat_word("asm") {
@@ -139,10 +165,12 @@ impl BodyParser<'_> {
         let cx = self.p.cx;
         let (name, written) = (name.to_string(), Signature::new(cx.signature(call).ty));
         let which = Intrinsic::from_name(name.as_bytes()).unwrap_or(Intrinsic::Other);
-        let signature = upgrade::signature(cx, which, &written).map_or(written, |(current, _)| current);
+        let signature =
+            upgrade::signature(cx, which, &written).map_or(written, |(current, _)| current);
         // Without its suffixes, one name serves for every type.
         let types = signature.types(cx);
-        let is_bare = name.strip_prefix("llvm.") == Some(which.keyword()) && which.is_overloaded_on(cx, types);
+        let is_bare = name.strip_prefix("llvm.") == Some(which.keyword())
+            && which.is_overloaded_on(cx, types);
         let id = if is_bare {
             cx.declare_intrinsic(which, types.result, &types.params)
         } else {
@@ -176,7 +204,9 @@ impl BodyParser<'_> {
     fn metadata_argument(&mut self) -> Result<Value> {
         let start = self.p.pos;
         if self.p.peek() != b'!' && self.p.ty().is_ok() && self.p.peek() == b'%' {
-            return Err(self.p.unsupported(start, "only `llvm.dbg.*` can take a local value as metadata"));
+            return Err(self
+                .p
+                .unsupported(start, "only `llvm.dbg.*` can take a local value as metadata"));
         }
         self.p.pos = start;
         let md = self.p.metadata()?;
@@ -192,7 +222,9 @@ impl BodyParser<'_> {
             let (tag, first) = (body.p.interned_string()?, body.operands.len());
             body.p.expect(b'(')?;
             body.list(b')', |body| body.p.ty().and_then(|ty| body.argument(ty)))?;
-            body.call.bundles.push(Bundle { tag, operand_count: (body.operands.len() - first) as u32 });
+            body.call
+                .bundles
+                .push(Bundle { tag, operand_count: (body.operands.len() - first) as u32 });
             Ok(())
         })
     }
@@ -205,13 +237,21 @@ impl BodyParser<'_> {
             ty = self.p.checked_function_type(start, ty, &params, false)?;
         }
         let params = args.iter().map(|arg| arg.1).collect();
-        let sig = self.p.cx.sig(Signature { ty, convention, function, result, params, bundles: bundles.clone() });
+        let sig = self.p.cx.sig(Signature {
+            ty,
+            convention,
+            function,
+            result,
+            params,
+            bundles: bundles.clone(),
+        });
         let known = (sig, self.p.cx.signature(sig).types(self.p.cx).result);
         self.signatures.insert(self.call.clone(), known);
         Ok(known)
     }
 
-    /// Reads the rest of a call of `llvm.dbg.*` as a debug record. Returns false if there is no such record.
+    /// Reads the rest of a call of `llvm.dbg.*` as a debug record. Returns false if there is no
+    /// such record.
     fn debug_call(&mut self) -> Result<bool> {
         let name = self.p.name_at(self.p.pos + 1);
         let Some(kind) = DebugKind::of_intrinsic(name) else { return Ok(false) };

@@ -7,8 +7,8 @@ use super::{Entry, Ident, Parser};
 use crate::read::error::{ReadError, Result};
 use crate::spelling::{FLAGS, as_double};
 use crate::{
-    BinOp, CastOp, Compound, Constant, ConstantExpr, Flags, FloatKind, FloatPredicate, GlobalId, InlineAsm,
-    IntPredicate, Op, Type, TypeKind, limits,
+    BinOp, CastOp, Compound, Constant, ConstantExpr, Flags, FloatKind, FloatPredicate, GlobalId,
+    InlineAsm, IntPredicate, Op, Type, TypeKind, limits,
 };
 
 /// The operation of a constant expression; what its keyword does not say is a placeholder.
@@ -24,15 +24,23 @@ pub(super) fn expression_op(word: &[u8]) -> Option<Op> {
         b"shufflevector" => Op::ShuffleVector,
         b"extractvalue" => Op::ExtractValue,
         b"insertvalue" => Op::InsertValue,
-        _ => return CastOp::from_keyword(word).map(Op::Cast).or_else(|| BinOp::from_keyword(word).map(Op::Binary)),
+        _ => {
+            return CastOp::from_keyword(word)
+                .map(Op::Cast)
+                .or_else(|| BinOp::from_keyword(word).map(Op::Binary));
+        }
     })
 }
 
 /// Whether a constant starts with this word.
 pub(super) fn starts_constant(word: &[u8]) -> bool {
-    matches!(word, b"null" | b"true" | b"false" | b"undef" | b"poison" | b"zeroinitializer" | b"none" | b"c")
-        || matches!(word, b"splat" | b"blockaddress" | b"dso_local_equivalent" | b"no_cfi" | b"ptrauth" | b"asm")
-        || matches!(word, [b'u' | b's', b'0', b'x', ..])
+    matches!(
+        word,
+        b"null" | b"true" | b"false" | b"undef" | b"poison" | b"zeroinitializer" | b"none" | b"c"
+    ) || matches!(
+        word,
+        b"splat" | b"blockaddress" | b"dso_local_equivalent" | b"no_cfi" | b"ptrauth" | b"asm"
+    ) || matches!(word, [b'u' | b's', b'0', b'x', ..])
         || expression_op(word).is_some()
 }
 
@@ -68,7 +76,11 @@ impl<'a> Parser<'_, 'a> {
             b'@' => self.global(ty).map(|(id, pointer)| Constant::Global(pointer, id))?,
             _ => self.nested(|p| p.other_constant(ty))?,
         };
-        if constant.ty() == ty { Ok(constant) } else { Err(self.mismatch(start, constant.ty(), ty)) }
+        if constant.ty() == ty {
+            Ok(constant)
+        } else {
+            Err(self.mismatch(start, constant.ty(), ty))
+        }
     }
 
     #[cold]
@@ -102,15 +114,21 @@ impl<'a> Parser<'_, 'a> {
         Ok(match word {
             b"null" if ty.is_pointer() => Constant::Zero(ty),
             b"none" if ty == Type::TOKEN => Constant::Zero(ty),
-            b"null" | b"none" => return Err(self.unfit(start, &format!("`{}`", word.escape_ascii()), ty)),
+            b"null" | b"none" => {
+                return Err(self.unfit(start, &format!("`{}`", word.escape_ascii()), ty));
+            }
             b"true" | b"false" => Constant::bool(word == b"true"),
             b"undef" => Constant::Undef(ty),
             b"poison" => Constant::Poison(ty),
             b"zeroinitializer" => self.cx.zero(ty),
             b"c" => {
                 let bytes = self.string()?.into_owned();
-                let fits = self.cx.as_sequence(ty) == Some((Type::I8, bytes.len() as u64)) && ty.is_array();
-                self.cx.data(if fits { ty } else { self.cx.array_type(Type::I8, bytes.len() as u64) }, bytes)
+                let fits = self.cx.as_sequence(ty) == Some((Type::I8, bytes.len() as u64))
+                    && ty.is_array();
+                self.cx.data(
+                    if fits { ty } else { self.cx.array_type(Type::I8, bytes.len() as u64) },
+                    bytes,
+                )
             }
             b"splat" => match self.parenthesized(Self::typed_constant)? {
                 lane if ty.is_vector() && lane.ty() == ty.scalar() => self.cx.splat(ty, lane),
@@ -118,11 +136,15 @@ impl<'a> Parser<'_, 'a> {
             },
             b"blockaddress" => {
                 let (function, pointer, block) = self.block_address(ty)?;
-                self.cx.compound_constant(pointer, Compound::BlockAddress(function, block.label(self.cx)))
+                self.cx.compound_constant(
+                    pointer,
+                    Compound::BlockAddress(function, block.label(self.cx)),
+                )
             }
             b"dso_local_equivalent" | b"no_cfi" => {
                 let (id, pointer) = self.global(ty)?;
-                let wrapper = if word == b"no_cfi" { Compound::NoCfi } else { Compound::DsoLocalEquivalent };
+                let wrapper =
+                    if word == b"no_cfi" { Compound::NoCfi } else { Compound::DsoLocalEquivalent };
                 self.cx.compound_constant(pointer, wrapper(id))
             }
             b"ptrauth" => {
@@ -130,7 +152,10 @@ impl<'a> Parser<'_, 'a> {
                 let operands = self.members(b')')?;
                 self.cx.compound_constant(ty, Compound::PtrAuth(operands.into()))
             }
-            _ => self.expression(start, expression_op(word).expect("the other words are handled above"))?,
+            _ => self.expression(
+                start,
+                expression_op(word).expect("the other words are handled above"),
+            )?,
         })
     }
 
@@ -149,7 +174,8 @@ impl<'a> Parser<'_, 'a> {
         Ok(item)
     }
 
-    /// The parentheses after `blockaddress`. At the top level, this notes that the block's address is taken.
+    /// The parentheses after `blockaddress`. At the top level, this notes that the block's address
+    /// is taken.
     pub fn block_address(&mut self, pointer: Type) -> Result<(GlobalId, Type, Ident<'a>)> {
         self.expect(b'(')?;
         let (function, pointer) = self.global(pointer)?;
@@ -163,17 +189,27 @@ impl<'a> Parser<'_, 'a> {
 
     fn numeric(&mut self, ty: Type) -> Result<Constant> {
         let (start, rest) = (self.pos, &self.text[self.pos..]);
-        let length = rest.iter().position(|byte| !byte.is_ascii_alphanumeric() && !b"+-.".contains(byte));
-        let literal = std::str::from_utf8(&rest[..length.unwrap_or(rest.len())]).expect("the bytes are ASCII");
+        let length =
+            rest.iter().position(|byte| !byte.is_ascii_alphanumeric() && !b"+-.".contains(byte));
+        let literal = std::str::from_utf8(&rest[..length.unwrap_or(rest.len())])
+            .expect("the bytes are ASCII");
         if literal.len() > limits::DIGITS {
-            return Err(self.unsupported(start, format_args!("a number has at most {} digits", limits::DIGITS)));
+            return Err(self.unsupported(
+                start,
+                format_args!("a number has at most {} digits", limits::DIGITS),
+            ));
         }
         let words = match ty.kind() {
             TypeKind::Int(bits) => integer_words(literal, bits),
             TypeKind::Float(kind) => float_words(literal, kind).map(Vec::from),
             _ => None,
         };
-        let unfit = || self.invalid(start, format_args!("`{literal:.60}` is no value of type `{}`", self.cx.show(ty)));
+        let unfit = || {
+            self.invalid(
+                start,
+                format_args!("`{literal:.60}` is no value of type `{}`", self.cx.show(ty)),
+            )
+        };
         let constant = self.cx.number(ty, &words.ok_or_else(unfit)?);
         self.skip(literal.as_bytes());
         Ok(constant)
@@ -191,7 +227,9 @@ impl<'a> Parser<'_, 'a> {
         let (close, what, fits) = match self.peek() {
             b'[' => (b']', "an array", ty.is_array()),
             b'<' => (b'>', "a vector", ty.lanes().is_some()),
-            _ => (b'}', "this struct", cx.struct_body(ty).is_some_and(|body| body.packed == packed)),
+            _ => {
+                (b'}', "this struct", cx.struct_body(ty).is_some_and(|body| body.packed == packed))
+            }
         };
         if !fits {
             return Err(self.unfit(start, what, ty));
@@ -201,7 +239,9 @@ impl<'a> Parser<'_, 'a> {
         self.list(close, |p| {
             let (start, member) = (p.pos, p.typed_constant()?);
             match cx.member_type(ty, members.len() as u64) {
-                Some(wanted) if wanted != member.ty() => return Err(p.mismatch(start, member.ty(), wanted)),
+                Some(wanted) if wanted != member.ty() => {
+                    return Err(p.mismatch(start, member.ty(), wanted));
+                }
                 _ => members.push(member),
             }
             Ok(())
@@ -226,9 +266,13 @@ impl<'a> Parser<'_, 'a> {
 
     fn written_flags(&mut self, op: Op) -> Result<Flags> {
         let (start, mut flags) = (self.pos, Flags::NONE);
-        while let Some(flag) = self.keyword(|word| FLAGS.iter().find(|entry| entry.1.as_bytes() == word)) {
+        while let Some(flag) =
+            self.keyword(|word| FLAGS.iter().find(|entry| entry.1.as_bytes() == word))
+        {
             if !op.allowed_flags().contains(flag.0) {
-                return Err(self.invalid(start, format_args!("`{}` cannot be `{}`", op.keyword(), flag.1)));
+                return Err(
+                    self.invalid(start, format_args!("`{}` cannot be `{}`", op.keyword(), flag.1))
+                );
             }
             flags |= flag.0;
         }
@@ -239,8 +283,12 @@ impl<'a> Parser<'_, 'a> {
     #[inline]
     pub fn with_predicate(&mut self, op: Op) -> Result<Op> {
         match op {
-            Op::ICmp(_) => self.expect_keyword(IntPredicate::from_keyword, "a predicate of `icmp`").map(Op::ICmp),
-            Op::FCmp(_) => self.expect_keyword(FloatPredicate::from_keyword, "a predicate of `fcmp`").map(Op::FCmp),
+            Op::ICmp(_) => self
+                .expect_keyword(IntPredicate::from_keyword, "a predicate of `icmp`")
+                .map(Op::ICmp),
+            Op::FCmp(_) => self
+                .expect_keyword(FloatPredicate::from_keyword, "a predicate of `fcmp`")
+                .map(Op::FCmp),
             _ => Ok(op),
         }
     }
@@ -248,7 +296,9 @@ impl<'a> Parser<'_, 'a> {
     fn expression(&mut self, start: usize, op: Op) -> Result<Constant> {
         let flags = self.flags(op)?;
         let mut op = self.with_predicate(op)?;
-        let bounds = |p: &mut Self| Ok((p.signed_number()?, p.expect(b',').and_then(|()| p.signed_number())?));
+        let bounds = |p: &mut Self| {
+            Ok((p.signed_number()?, p.expect(b',').and_then(|()| p.signed_number())?))
+        };
         let in_range = self.eat_word("inrange").then(|| self.parenthesized(bounds)).transpose()?;
         self.expect(b'(')?;
         if let Op::Gep(element) = &mut op {
@@ -260,9 +310,17 @@ impl<'a> Parser<'_, 'a> {
             // Before LLVM 19 this marked an index. It only allows an optimization.
             self.eat_word("inrange");
             let is_index = self.peek().is_ascii_digit();
-            operands.push(if is_index { self.constant(Type::I32)? } else { self.typed_constant()? });
+            operands.push(if is_index {
+                self.constant(Type::I32)?
+            } else {
+                self.typed_constant()?
+            });
         }
-        let cast_to = if let Op::Cast(_) = op { self.expect_word("to").and_then(|()| self.ty())? } else { Type::VOID };
+        let cast_to = if let Op::Cast(_) = op {
+            self.expect_word("to").and_then(|()| self.ty())?
+        } else {
+            Type::VOID
+        };
         self.expect(b')')?;
         let expr = ConstantExpr { op, flags, operands: operands.into(), in_range };
         self.cx.expression(expr, cast_to).map_err(|cause| self.invalid(start, cause))
@@ -275,7 +333,8 @@ impl<'a> Parser<'_, 'a> {
         let template = self.interned_string()?;
         self.expect(b',')?;
         let constraints = self.interned_string()?;
-        let asm = InlineAsm { template, constraints, side_effects, align_stack, intel_dialect, unwinds };
+        let asm =
+            InlineAsm { template, constraints, side_effects, align_stack, intel_dialect, unwinds };
         Ok(self.cx.compound_constant(Type::PTR, Compound::Asm(asm)))
     }
 }
@@ -299,14 +358,22 @@ fn float_words(literal: &str, kind: FloatKind) -> Option<[u64; 2]> {
         let double = literal.parse::<f64>().ok().filter(|_| literal.contains('.'))?;
         return Some([as_double::narrow(kind, double.to_bits())?, 0]);
     };
-    let word = |digits: &str| if digits.is_empty() { Some(0) } else { u64::from_str_radix(digits, 16).ok() };
+    let word = |digits: &str| {
+        if digits.is_empty() { Some(0) } else { u64::from_str_radix(digits, 16).ok() }
+    };
     let (prefix, digits) = hex.split_at_checked(1)?;
     let halves = |length: usize| digits.split_at(length.min(digits.len()));
     match (prefix, kind) {
-        ("H", FloatKind::Half) | ("R", FloatKind::BFloat) => Some([u16::from_str_radix(digits, 16).ok()?.into(), 0]),
+        ("H", FloatKind::Half) | ("R", FloatKind::BFloat) => {
+            Some([u16::from_str_radix(digits, 16).ok()?.into(), 0])
+        }
         ("K", FloatKind::X86Fp80) => Some([word(halves(4).1)?, word(halves(4).0)?]),
-        ("L", FloatKind::Fp128) | ("M", FloatKind::PpcFp128) if digits.len() < 16 => Some([0, word(digits)?]),
-        ("L", FloatKind::Fp128) | ("M", FloatKind::PpcFp128) => Some([word(halves(16).0)?, word(halves(16).1)?]),
+        ("L", FloatKind::Fp128) | ("M", FloatKind::PpcFp128) if digits.len() < 16 => {
+            Some([0, word(digits)?])
+        }
+        ("L", FloatKind::Fp128) | ("M", FloatKind::PpcFp128) => {
+            Some([word(halves(16).0)?, word(halves(16).1)?])
+        }
         _ => Some([as_double::narrow(kind, word(hex)?)?, 0]),
     }
 }

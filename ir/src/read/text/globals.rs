@@ -8,8 +8,8 @@ use super::{BodySpan, Entry, Ident};
 use crate::read::error::Result;
 use crate::spelling::SANITIZER_KEYWORDS;
 use crate::{
-    Comdat, ComdatKind, DllStorage, FunctionDecl, Global, GlobalId, GlobalKind, Linkage, Md, MdKind, Name, Signature,
-    TlsModel, Type, UnnamedAddr, Variable, Visibility,
+    Comdat, ComdatKind, DllStorage, FunctionDecl, Global, GlobalId, GlobalKind, Linkage, Md,
+    MdKind, Name, Signature, TlsModel, Type, UnnamedAddr, Variable, Visibility,
 };
 
 /// A symbol that still lacks its attributes and the kind of its comdat.
@@ -24,7 +24,8 @@ impl<'a> TopLevel<'_, 'a> {
     /// A symbol with the linkage and visibility at the cursor, and whether a linkage was written.
     fn linkage_and_visibility(&mut self) -> (Global, bool) {
         let p = &mut self.p;
-        let mut global = Global::new(Name::EMPTY, Type::VOID, GlobalKind::Variable(Variable::default()));
+        let mut global =
+            Global::new(Name::EMPTY, Type::VOID, GlobalKind::Variable(Variable::default()));
         let linkage = p.keyword(Linkage::from_keyword);
         global.linkage = linkage.unwrap_or(Linkage::External);
         global.dso_local = !p.eat_word("dso_preemptable") && p.eat_word("dso_local");
@@ -34,10 +35,19 @@ impl<'a> TopLevel<'_, 'a> {
         (global, linkage.is_some())
     }
 
-    fn define(&mut self, offset: usize, ident: &Ident<'a>, global: Global, attrs: FunctionAttrs) -> Result<GlobalId> {
+    fn define(
+        &mut self,
+        offset: usize,
+        ident: &Ident<'a>,
+        global: Global,
+        attrs: FunctionAttrs,
+    ) -> Result<GlobalId> {
         if let Ident::Number(number) = *ident {
             if number < self.found.next_global {
-                return Err(self.p.invalid(offset, format_args!("`@{number}` is out of order or defined twice")));
+                return Err(self.p.invalid(
+                    offset,
+                    format_args!("`@{number}` is out of order or defined twice"),
+                ));
             }
             self.found.next_global = number.saturating_add(1);
         }
@@ -50,7 +60,8 @@ impl<'a> TopLevel<'_, 'a> {
             Some(entry) => entry.item.0,
             None => self.p.cx.reserve_global(),
         };
-        *self.index().globals.slot(ident) = Some(Entry { item: (id, pointer), defined: true, offset: offset as u32 });
+        *self.index().globals.slot(ident) =
+            Some(Entry { item: (id, pointer), defined: true, offset: offset as u32 });
         self.found.definitions.push(Definition { id, global, attrs, offset });
         Ok(id)
     }
@@ -70,8 +81,8 @@ impl<'a> TopLevel<'_, 'a> {
         let p = &mut self.p;
         global.name = ident.intern(p.cx);
         if p.eat_word("thread_local") {
-            let model =
-                (p.peek() == b'(').then(|| p.parenthesized(|p| p.expect_keyword(TlsModel::from_keyword, "a model")));
+            let model = (p.peek() == b'(')
+                .then(|| p.parenthesized(|p| p.expect_keyword(TlsModel::from_keyword, "a model")));
             global.thread_local = Some(model.transpose()?.unwrap_or(TlsModel::GeneralDynamic));
         }
         global.unnamed_addr = p.keyword(UnnamedAddr::from_keyword);
@@ -81,7 +92,8 @@ impl<'a> TopLevel<'_, 'a> {
             p.expect(b',')?;
             let target = p.alias_target()?;
             global.address_space = target.ty().address_space().unwrap_or(0);
-            global.kind = if is_alias { GlobalKind::Alias(target) } else { GlobalKind::IFunc(target) };
+            global.kind =
+                if is_alias { GlobalKind::Alias(target) } else { GlobalKind::IFunc(target) };
         } else {
             global.address_space = p.address_space()?.unwrap_or(0);
             let externally_initialized = p.eat_word("externally_initialized");
@@ -90,13 +102,22 @@ impl<'a> TopLevel<'_, 'a> {
                 p.expect_word("global")?;
             }
             global.value_type = p.ty()?;
-            let declared = has_linkage && matches!(global.linkage, Linkage::External | Linkage::ExternWeak);
+            let declared =
+                has_linkage && matches!(global.linkage, Linkage::External | Linkage::ExternWeak);
             let initializer = (!declared).then(|| p.constant(global.value_type)).transpose()?;
-            global.kind =
-                GlobalKind::Variable(Variable { initializer, constant, externally_initialized, ..Variable::default() });
+            global.kind = GlobalKind::Variable(Variable {
+                initializer,
+                constant,
+                externally_initialized,
+                ..Variable::default()
+            });
         }
         self.variable_properties(&mut global)?;
-        let attrs = if matches!(self.p.peek(), b'#' | b'"') { self.p.function_attrs()? } else { Default::default() };
+        let attrs = if matches!(self.p.peek(), b'#' | b'"') {
+            self.p.function_attrs()?
+        } else {
+            Default::default()
+        };
         self.define(start, &ident, global, attrs).map(drop)
     }
 
@@ -107,12 +128,18 @@ impl<'a> TopLevel<'_, 'a> {
                 attachments.push(self.p.attachment()?);
             } else if !self.placement(global)? {
                 let p = &mut self.p;
-                let GlobalKind::Variable(variable) = &mut global.kind else { return Err(p.expected("a property")) };
+                let GlobalKind::Variable(variable) = &mut global.kind else {
+                    return Err(p.expected("a property"));
+                };
                 if p.eat_word("code_model") {
                     variable.code_model = Some(p.interned_string()?);
                 } else {
-                    let known = |word: &[u8]| SANITIZER_KEYWORDS.into_iter().find(|known| known.as_bytes() == word);
-                    variable.sanitizer_keywords.push(p.cx.name(p.expect_keyword(known, "a property of a variable")?));
+                    let known = |word: &[u8]| {
+                        SANITIZER_KEYWORDS.into_iter().find(|known| known.as_bytes() == word)
+                    };
+                    variable
+                        .sanitizer_keywords
+                        .push(p.cx.name(p.expect_keyword(known, "a property of a variable")?));
                 }
             }
         }
@@ -153,7 +180,8 @@ impl<'a> TopLevel<'_, 'a> {
             attachments.push(self.p.attachment()?);
         }
         let mut global = self.linkage_and_visibility().0;
-        let (convention, result_attrs, result) = (self.p.convention()?, self.p.result_attrs()?, self.p.ty()?);
+        let (convention, result_attrs, result) =
+            (self.p.convention()?, self.p.result_attrs()?, self.p.ty()?);
         let (start, ident) = (self.p.pos, self.symbol_name()?);
         let first_param = self.index().param_names.len();
         let signature = Signature { convention, result: result_attrs, ..self.parameters(result)? };
@@ -186,15 +214,22 @@ impl<'a> TopLevel<'_, 'a> {
     }
 
     fn parameters(&mut self, result: Type) -> Result<Signature> {
-        let (start, mut types, mut params) = (self.p.pos, SmallVec::<[Type; 8]>::new(), SmallVec::new());
+        let (start, mut types, mut params) =
+            (self.p.pos, SmallVec::<[Type; 8]>::new(), SmallVec::new());
         let variadic = self.p.parameter_list(|p| {
             types.push(p.ty()?);
             params.push(p.param_attrs()?);
             let (offset, name) = (p.pos, (p.peek() == b'%').then(|| p.ident()).transpose()?);
-            p.growing_index().expect("the top level owns the index").param_names.push((name, offset));
+            p.growing_index()
+                .expect("the top level owns the index")
+                .param_names
+                .push((name, offset));
             Ok(())
         })?;
-        Ok(Signature { params, ..Signature::new(self.p.checked_function_type(start, result, &types, variadic)?) })
+        Ok(Signature {
+            params,
+            ..Signature::new(self.p.checked_function_type(start, result, &types, variadic)?)
+        })
     }
 
     /// Steps over a body, noting only the blocks whose address it takes.
@@ -208,7 +243,12 @@ impl<'a> TopLevel<'_, 'a> {
             while p.pos < body.end {
                 let start = p.pos;
                 // Any type will do until the body is read, but the function may not be defined yet.
-                let pointer = p.eat_word("ptr").then(|| p.address_space()).transpose()?.flatten().unwrap_or(0);
+                let pointer = p
+                    .eat_word("ptr")
+                    .then(|| p.address_space())
+                    .transpose()?
+                    .flatten()
+                    .unwrap_or(0);
                 if p.eat_word("blockaddress") {
                     p.block_address(Type::pointer(pointer))?;
                 } else if p.pos == start {

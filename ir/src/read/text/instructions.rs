@@ -1,19 +1,35 @@
-//! The instructions other than calls. Each rule leaves its operands and targets in the parser's buffers.
+//! The instructions other than calls. Each rule leaves its operands and targets in the parser's
+//! buffers.
 
 use super::BodyParser;
 use crate::read::construct::Parsed;
 use crate::read::error::Result;
 use crate::verify::typing::{self, Values};
 use crate::{
-    Access, Align, BinOp, CastOp, Flags, FloatPredicate, IntPredicate, Op, Ordering, RmwOp, SyncScope, Tail, Type,
+    Access, Align, BinOp, CastOp, Flags, FloatPredicate, IntPredicate, Op, Ordering, RmwOp,
+    SyncScope, Tail, Type,
 };
 
 /// Whether an instruction starts with this word.
 pub(super) fn starts_instruction(word: &[u8]) -> bool {
-    matches!(word, b"store" | b"call" | b"br" | b"load" | b"ret" | b"unreachable" | b"invoke" | b"switch" | b"tail")
-        || matches!(word, b"musttail" | b"notail" | b"callbr" | b"indirectbr" | b"resume" | b"fence" | b"alloca")
-        || matches!(word, b"phi" | b"freeze" | b"va_arg" | b"cmpxchg" | b"atomicrmw" | b"landingpad" | b"catchpad")
-        || matches!(word, b"cleanuppad" | b"catchswitch" | b"catchret" | b"cleanupret")
+    matches!(
+        word,
+        b"store"
+            | b"call"
+            | b"br"
+            | b"load"
+            | b"ret"
+            | b"unreachable"
+            | b"invoke"
+            | b"switch"
+            | b"tail"
+    ) || matches!(
+        word,
+        b"musttail" | b"notail" | b"callbr" | b"indirectbr" | b"resume" | b"fence" | b"alloca"
+    ) || matches!(
+        word,
+        b"phi" | b"freeze" | b"va_arg" | b"cmpxchg" | b"atomicrmw" | b"landingpad" | b"catchpad"
+    ) || matches!(word, b"cleanuppad" | b"catchswitch" | b"catchret" | b"cleanupret")
         || super::constants::expression_op(word).is_some()
 }
 
@@ -54,20 +70,26 @@ impl BodyParser<'_> {
             b"callbr" => self.callbr(),
             b"resume" => self.operand().map(|_| Parsed::void(Op::Resume)),
             b"indirectbr" => self.indirect_branch(),
-            b"fence" => self.atomicity().map(|(ordering, scope)| Parsed::void(Op::Fence(ordering, scope))),
+            b"fence" => {
+                self.atomicity().map(|(ordering, scope)| Parsed::void(Op::Fence(ordering, scope)))
+            }
             b"cmpxchg" => self.cmpxchg(),
             b"atomicrmw" => self.atomic_rmw(),
-            b"va_arg" => self.operand_and_comma().and_then(|_| Ok(Parsed::new(Op::VaArg, self.p.ty()?))),
+            b"va_arg" => {
+                self.operand_and_comma().and_then(|_| Ok(Parsed::new(Op::VaArg, self.p.ty()?)))
+            }
             b"landingpad" => self.landing_pad(),
             b"catchpad" => self.funclet_pad(Op::CatchPad),
             b"cleanuppad" => self.funclet_pad(Op::CleanupPad),
             b"catchswitch" => self.catch_switch(),
-            b"catchret" => {
-                self.token_after("from").and_then(|()| self.target_after("to")).map(|()| Parsed::void(Op::CatchRet))
-            }
-            b"cleanupret" => {
-                self.token_after("from").and_then(|()| self.unwind_target()).map(|_| Parsed::void(Op::CleanupRet))
-            }
+            b"catchret" => self
+                .token_after("from")
+                .and_then(|()| self.target_after("to"))
+                .map(|()| Parsed::void(Op::CatchRet)),
+            b"cleanupret" => self
+                .token_after("from")
+                .and_then(|()| self.unwind_target())
+                .map(|_| Parsed::void(Op::CleanupRet)),
             _ => match (CastOp::from_keyword(word), BinOp::from_keyword(word)) {
                 (Some(op), _) => self.cast(op),
                 (_, Some(op)) => self.two_operands(Op::Binary(op)),
@@ -95,7 +117,8 @@ impl BodyParser<'_> {
         self.value(ty).map(|value| self.operands.push(value))
     }
 
-    /// Takes a comma, and tells whether it leads to more of the instruction rather than to its attachments.
+    /// Takes a comma, and tells whether it leads to more of the instruction rather than to its
+    /// attachments.
     fn continues(&mut self) -> bool {
         self.p.eat(b',') && self.p.peek() != b'!'
     }
@@ -156,7 +179,11 @@ impl BodyParser<'_> {
         while self.continues() {
             is_vector |= self.operand()?.is_vector();
         }
-        if is_vector { self.with_result_type(start, op, flags) } else { Ok(Parsed { op, ty, flags }) }
+        if is_vector {
+            self.with_result_type(start, op, flags)
+        } else {
+            Ok(Parsed { op, ty, flags })
+        }
     }
 
     fn alloca(&mut self) -> Result<Parsed> {
@@ -220,7 +247,11 @@ impl BodyParser<'_> {
         let (start, mut scope) = (self.p.pos, SyncScope::SYSTEM);
         if self.p.eat_word("syncscope") {
             let name = self.p.parenthesized(|p| p.string())?;
-            scope = self.p.cx.sync_scope(&name).ok_or_else(|| self.p.unsupported(start, "too many `syncscope`s"))?;
+            scope = self
+                .p
+                .cx
+                .sync_scope(&name)
+                .ok_or_else(|| self.p.unsupported(start, "too many `syncscope`s"))?;
         }
         Ok((self.ordering()?, scope))
     }
@@ -230,9 +261,19 @@ impl BodyParser<'_> {
     }
 
     /// An atomic update is aligned to its size unless it says otherwise.
-    fn update_access(&mut self, ty: Type, volatile: bool, (ordering, scope): (Ordering, SyncScope)) -> Result<Access> {
+    fn update_access(
+        &mut self,
+        ty: Type,
+        volatile: bool,
+        (ordering, scope): (Ordering, SyncScope),
+    ) -> Result<Access> {
         let natural = Align::from_bytes(self.p.cx.store_size(ty)).unwrap_or(Align::ONE);
-        Ok(Access { align: self.optional_alignment()?.unwrap_or(natural), volatile, ordering: Some(ordering), scope })
+        Ok(Access {
+            align: self.optional_alignment()?.unwrap_or(natural),
+            volatile,
+            ordering: Some(ordering),
+            scope,
+        })
     }
 
     fn cmpxchg(&mut self) -> Result<Parsed> {
@@ -241,7 +282,10 @@ impl BodyParser<'_> {
         self.operand_and_comma()?;
         let (ty, atomicity, failure) = (self.operand()?, self.atomicity()?, self.ordering()?);
         let access = self.update_access(ty, volatile, atomicity)?;
-        Ok(Parsed::new(Op::CmpXchg { access, failure, weak }, self.p.cx.struct_type(&[ty, Type::I1])))
+        Ok(Parsed::new(
+            Op::CmpXchg { access, failure, weak },
+            self.p.cx.struct_type(&[ty, Type::I1]),
+        ))
     }
 
     fn atomic_rmw(&mut self) -> Result<Parsed> {

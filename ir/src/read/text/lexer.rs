@@ -1,4 +1,5 @@
-//! Tokens, read straight from the bytes. Taking a token also skips the blanks and comments after it.
+//! Tokens, read straight from the bytes. Taking a token also skips the blanks and comments after
+//! it.
 
 use std::borrow::Cow;
 use std::fmt::Display;
@@ -39,7 +40,9 @@ fn is(byte: u8, class: u8) -> bool {
 #[inline]
 fn name_length(text: &[u8]) -> usize {
     // Mangled names are long, and a chunk takes one branch.
-    let is_whole = |chunk: &&[u8; 8]| chunk.iter().fold(NAME, |class, &byte| class & CLASSES[byte as usize]) != 0;
+    let is_whole = |chunk: &&[u8; 8]| {
+        chunk.iter().fold(NAME, |class, &byte| class & CLASSES[byte as usize]) != 0
+    };
     let first = text.iter().take(16).take_while(|&&byte| is(byte, NAME)).count();
     if first < 16 {
         return first;
@@ -202,11 +205,16 @@ impl<'a> Parser<'_, 'a> {
     }
 
     #[inline(always)]
-    pub fn expect_keyword<T>(&mut self, meaning: impl FnOnce(&[u8]) -> Option<T>, what: &str) -> Result<T> {
+    pub fn expect_keyword<T>(
+        &mut self,
+        meaning: impl FnOnce(&[u8]) -> Option<T>,
+        what: &str,
+    ) -> Result<T> {
         self.keyword(meaning).ok_or_else(|| self.expected(what))
     }
 
-    /// The value of the decimal digits from `start` on, and their end. The value wraps past 19 digits.
+    /// The value of the decimal digits from `start` on, and their end. The value wraps past 19
+    /// digits.
     #[inline(always)]
     pub fn digits(&self, start: usize) -> (u64, usize) {
         let (mut value, mut end) = (0u64, start);
@@ -223,7 +231,8 @@ impl<'a> Parser<'_, 'a> {
         if !(1..20).contains(&(end - self.pos)) {
             (value, end) = self.unusual_number()?;
         }
-        let value = T::try_from(value).map_err(|_| self.malformed(self.pos, "the number is too large"))?;
+        let value =
+            T::try_from(value).map_err(|_| self.malformed(self.pos, "the number is too large"))?;
         self.seek(end);
         Ok(value)
     }
@@ -232,7 +241,8 @@ impl<'a> Parser<'_, 'a> {
     fn unusual_number(&self) -> Result<(u64, usize)> {
         let digits = std::str::from_utf8(self.word()).ok().filter(|_| self.peek().is_ascii_digit());
         let digits = digits.ok_or_else(|| self.expected("a number"))?;
-        let value = digits.parse().map_err(|_| self.malformed(self.pos, "the number is too large"))?;
+        let value =
+            digits.parse().map_err(|_| self.malformed(self.pos, "the number is too large"))?;
         Ok((value, self.pos + digits.len()))
     }
 
@@ -244,8 +254,9 @@ impl<'a> Parser<'_, 'a> {
     #[inline(always)]
     pub fn alignment(&mut self) -> Result<Align> {
         let start = self.pos;
-        Align::from_bytes(self.number()?)
-            .ok_or_else(|| self.invalid(start, "an alignment is a power of two, at most 4294967296"))
+        Align::from_bytes(self.number()?).ok_or_else(|| {
+            self.invalid(start, "an alignment is a power of two, at most 4294967296")
+        })
     }
 
     pub fn string(&mut self) -> Result<Cow<'a, [u8]>> {
@@ -253,7 +264,8 @@ impl<'a> Parser<'_, 'a> {
             return Err(self.expected("a string"));
         }
         let rest = &self.text[self.pos + 1..];
-        let length = memchr(b'"', rest).ok_or_else(|| self.malformed(self.pos, "the string never ends"))?;
+        let length =
+            memchr(b'"', rest).ok_or_else(|| self.malformed(self.pos, "the string never ends"))?;
         self.seek(self.pos + length + 2);
         Ok(unescape(&rest[..length]))
     }
@@ -282,8 +294,12 @@ impl<'a> Parser<'_, 'a> {
                 name if name.is_empty() || memchr(0, &name).is_some() => {
                     Err(self.malformed(start, "a name cannot be empty or hold a zero byte"))
                 }
-                name if !name[0].is_ascii_digit() && name_length(&name) == name.len() => Ok(Ident::Name(name)),
-                Cow::Borrowed(name) => Ok(Ident::Name(self.text[start..=start + name.len()].into())),
+                name if !name[0].is_ascii_digit() && name_length(&name) == name.len() => {
+                    Ok(Ident::Name(name))
+                }
+                Cow::Borrowed(name) => {
+                    Ok(Ident::Name(self.text[start..=start + name.len()].into()))
+                }
                 Cow::Owned(name) => Ok(Ident::Name([b"\"", &name[..]].concat().into())),
             },
             _ if name.is_empty() => Err(self.expected("a name")),
@@ -307,7 +323,10 @@ impl<'a> Parser<'_, 'a> {
     /// The name after the `!` at the cursor, which may hold escapes.
     pub fn metadata_name(&mut self) -> Result<Cow<'a, [u8]>> {
         let rest = &self.text[self.pos + 1..];
-        let name = &rest[..rest.iter().position(|&byte| !is(byte, NAME) && byte != b'\\').unwrap_or(rest.len())];
+        let name = &rest[..rest
+            .iter()
+            .position(|&byte| !is(byte, NAME) && byte != b'\\')
+            .unwrap_or(rest.len())];
         if name.first().is_none_or(u8::is_ascii_digit) {
             return Err(self.expected("a metadata name"));
         }
@@ -339,7 +358,10 @@ impl<'a> Parser<'_, 'a> {
     #[inline]
     pub fn nested<T>(&mut self, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if self.depth == limits::NESTING {
-            return Err(self.unsupported(self.pos, format_args!("nesting is more than {} deep", limits::NESTING)));
+            return Err(self.unsupported(
+                self.pos,
+                format_args!("nesting is more than {} deep", limits::NESTING),
+            ));
         }
         self.depth += 1;
         let result = rule(self);
@@ -377,14 +399,16 @@ impl<'a> Parser<'_, 'a> {
 
     /// The position after the brace that closes the one at the cursor.
     ///
-    /// Only braces and quotes are searched for. Whether one lies in a comment is decided by looking back from it.
+    /// Only braces and quotes are searched for. Whether one lies in a comment is decided by looking
+    /// back from it.
     pub fn end_of_braces(&self) -> Result<usize> {
         let (mut pos, mut depth) = (self.pos + 1, 1);
         let unclosed = || self.malformed(self.pos, "this `{` is never closed");
         while depth > 0 {
             let found = pos + memchr3(b'{', b'}', b'"', &self.text[pos..]).ok_or_else(unclosed)?;
             let skipped = &self.text[pos..found];
-            let in_line_comment = memrchr3(b'\n', b'\r', b';', skipped).is_some_and(|at| skipped[at] == b';');
+            let in_line_comment =
+                memrchr3(b'\n', b'\r', b';', skipped).is_some_and(|at| skipped[at] == b';');
             if in_line_comment || memchr(b'/', skipped).is_some() {
                 pos = self.skip_comments_until(pos, found);
                 if pos > found {
@@ -418,23 +442,37 @@ impl<'a> Parser<'_, 'a> {
     pub fn expected(&self, what: &str) -> ReadError {
         let rest = self.text.get(self.pos..).unwrap_or_default();
         if rest.first().is_some_and(|first| !first.is_ascii_graphic()) {
-            let found =
-                match rest[..rest.len().min(4)].utf8_chunks().next().and_then(|chunk| chunk.valid().chars().next()) {
-                    _ if matches!(self.text, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) => {
-                        "UTF-16: save the file as UTF-8".into()
-                    }
-                    Some(character) => {
-                        format!("the character U+{:04X}, which only a string can hold", u32::from(character))
-                    }
-                    None => "bytes that are not UTF-8".into(),
-                };
+            let found = match rest[..rest.len().min(4)]
+                .utf8_chunks()
+                .next()
+                .and_then(|chunk| chunk.valid().chars().next())
+            {
+                _ if matches!(self.text, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) => {
+                    "UTF-16: save the file as UTF-8".into()
+                }
+                Some(character) => {
+                    format!(
+                        "the character U+{:04X}, which only a string can hold",
+                        u32::from(character)
+                    )
+                }
+                None => "bytes that are not UTF-8".into(),
+            };
             return self.malformed(self.pos, format_args!("expected {what}, found {found}"));
         }
         let sigil = usize::from(!is(self.peek(), NAME));
-        let name = if sigil == 0 || b"%@!#".contains(&self.peek()) { self.name_at(self.pos + sigil).len() } else { 0 };
+        let name = if sigil == 0 || b"%@!#".contains(&self.peek()) {
+            self.name_at(self.pos + sigil).len()
+        } else {
+            0
+        };
         match self.text.get(self.pos..self.pos + sigil + name.min(40)) {
-            Some(token) => self.malformed(self.pos, format_args!("expected {what}, found `{}`", token.escape_ascii())),
-            None => self.malformed(self.pos, format_args!("expected {what}, found the end of the input")),
+            Some(token) => self.malformed(
+                self.pos,
+                format_args!("expected {what}, found `{}`", token.escape_ascii()),
+            ),
+            None => self
+                .malformed(self.pos, format_args!("expected {what}, found the end of the input")),
         }
     }
 

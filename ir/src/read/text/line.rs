@@ -1,6 +1,7 @@
 //! A cursor that reads eight bytes at a time from a window of the text, without bounds checks.
 
-/// The longest line that a window can take. A power of two, so that masking an index proves it in bounds.
+/// The longest line that a window can take. A power of two, so that masking an index proves it in
+/// bounds.
 const WINDOW: usize = 1024;
 /// The longest text that is compared at once.
 const SLACK: usize = 24;
@@ -26,7 +27,8 @@ pub(super) fn other_than(word: u64, byte: u8) -> u64 {
     word ^ (ONES * u64::from(byte))
 }
 
-/// Past the window the cursor reads nonsense, so whatever it has read counts only if [`Line::fits`].
+/// Past the window the cursor reads nonsense, so whatever it has read counts only if
+/// [`Line::fits`].
 #[derive(Clone, Copy)]
 pub(super) struct Line<'a> {
     bytes: &'a [u8; WINDOW + SLACK],
@@ -101,7 +103,8 @@ impl<'a> Line<'a> {
     #[inline(always)]
     pub fn number(&mut self) -> Option<u32> {
         let digits = other_than(self.word(), b'0');
-        let count = ((digits.wrapping_add(ONES * (0x80 - 10)) | digits) & HIGH_BITS).trailing_zeros() / 8;
+        let count =
+            ((digits.wrapping_add(ONES * (0x80 - 10)) | digits) & HIGH_BITS).trailing_zeros() / 8;
         if !(1..8).contains(&count) {
             return None;
         }
@@ -141,7 +144,8 @@ impl<'a> Line<'a> {
         (self.peek() != b'\n').then_some(())
     }
 
-    /// What may be a name, as the key of a [`Table`](super::Table). It can hold more than a name's characters.
+    /// What may be a name, as the key of a [`Table`](super::Table). It can hold more than a name's
+    /// characters.
     #[inline(always)]
     pub fn name(&mut self) -> Option<&'a [u8]> {
         let from = self.at;

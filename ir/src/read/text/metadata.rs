@@ -53,7 +53,8 @@ impl Parser<'_, '_> {
             return Err(self.invalid(start, format_args!("`!{number}` is not defined")));
         };
         let item = cx.reserve_metadata(false);
-        *index.nodes.slot(&Ident::Number(number)) = Some(Entry { item, defined: false, offset: start as u32 });
+        *index.nodes.slot(&Ident::Number(number)) =
+            Some(Entry { item, defined: false, offset: start as u32 });
         Ok(item)
     }
 
@@ -77,12 +78,20 @@ impl Parser<'_, '_> {
         }
         let mut fields = SmallVec::<[(Name, Field); 16]>::new();
         self.list(b')', |p| {
-            let label = if kind == b"DIExpression" || kind == b"DIArgList" { &[] } else { p.field_label()? };
-            let value = if label == b"operands" { p.node_list().map(Field::List) } else { p.field() }?;
+            let label = if kind == b"DIExpression" || kind == b"DIArgList" {
+                &[]
+            } else {
+                p.field_label()?
+            };
+            let value =
+                if label == b"operands" { p.node_list().map(Field::List) } else { p.field() }?;
             fields.push((p.recurring_name(label), value));
             Ok(())
         })?;
-        Ok(Metadata::Special(SpecialNode { kind: self.recurring_name(kind), fields: fields.into_iter().collect() }))
+        Ok(Metadata::Special(SpecialNode {
+            kind: self.recurring_name(kind),
+            fields: fields.into_iter().collect(),
+        }))
     }
 
     fn node_list(&mut self) -> Result<Box<[Option<Md>]>> {
@@ -111,7 +120,9 @@ impl Parser<'_, '_> {
         let negative = first[0] == b'-';
         let (value, end) = self.digits(start + usize::from(negative));
         Ok(match first.len() - usize::from(negative) {
-            1..20 if end == start + first.len() => Field::Int(if negative { -i128::from(value) } else { value.into() }),
+            1..20 if end == start + first.len() => {
+                Field::Int(if negative { -i128::from(value) } else { value.into() })
+            }
             ..20 => Field::Words(self.recurring_name(first)),
             _ => str::from_utf8(first)
                 .ok()
@@ -124,7 +135,9 @@ impl Parser<'_, '_> {
     fn node_flags(&mut self, first: &[u8]) -> Result<Field> {
         let mut words = SmallVec::<[u8; 128]>::from_slice(first);
         while self.eat(b'|') {
-            let word = Some(self.word()).filter(|word| !word.is_empty()).ok_or_else(|| self.expected("a flag"))?;
+            let word = Some(self.word())
+                .filter(|word| !word.is_empty())
+                .ok_or_else(|| self.expected("a flag"))?;
             words.extend_from_slice(b" | ");
             words.extend_from_slice(word);
             self.skip(word);
@@ -143,7 +156,9 @@ impl Parser<'_, '_> {
                 b"line" => line = p.number()?,
                 b"column" => column = p.number()?,
                 b"scope" => scope = Some(p.node()?),
-                b"inlinedAt" => inlined_at = if p.eat_word("null") { None } else { Some(p.node()?) },
+                b"inlinedAt" => {
+                    inlined_at = if p.eat_word("null") { None } else { Some(p.node()?) }
+                }
                 b"isImplicitCode" => implicit_code = p.constant(Type::I1)?.as_int() == Some(1),
                 b"atomGroup" => atom_group = p.number()?,
                 b"atomRank" => atom_rank = p.number()?,
@@ -152,7 +167,15 @@ impl Parser<'_, '_> {
             Ok(())
         })?;
         let scope = scope.ok_or_else(|| self.invalid(start, "`!DILocation` needs a `scope`"))?;
-        Ok(Location { line, column: column.into(), scope, inlined_at, implicit_code, atom_group, atom_rank })
+        Ok(Location {
+            line,
+            column: column.into(),
+            scope,
+            inlined_at,
+            implicit_code,
+            atom_group,
+            atom_rank,
+        })
     }
 
     /// `!kind !node`

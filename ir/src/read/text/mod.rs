@@ -1,7 +1,8 @@
 //! The reader of LLVM's text: recursive descent over bytes, with no tokens and no syntax tree.
 //!
-//! One pass reads the top level and steps over each body by searching for its closing brace. That leaves an [`Index`]
-//! of everything that a body can mention, which no longer changes, so bodies are read independently.
+//! One pass reads the top level and steps over each body by searching for its closing brace. That
+//! leaves an [`Index`] of everything that a body can mention, which no longer changes, so bodies
+//! are read independently.
 
 mod attributes;
 mod body;
@@ -127,8 +128,10 @@ impl<'p, 'a> Parser<'p, 'a> {
         cache: impl for<'c> Fn(&'c mut Caches<'a>) -> &'c mut FxHashMap<&'a [u8], T>,
         rule: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        let end = Line::new(self.text, self.pos).and_then(|mut line| extent(&mut line).map(|()| line.pos()));
-        let Some((text, end)) = end.and_then(|end| Some((self.text.get(self.pos..end)?, end))) else {
+        let end = Line::new(self.text, self.pos)
+            .and_then(|mut line| extent(&mut line).map(|()| line.pos()));
+        let Some((text, end)) = end.and_then(|end| Some((self.text.get(self.pos..end)?, end)))
+        else {
             return self.nested(rule);
         };
         if let Some(&known) = cache(&mut self.caches).get(text) {
@@ -138,7 +141,10 @@ impl<'p, 'a> Parser<'p, 'a> {
         let result = self.nested(rule)?;
         let after = self.pos;
         self.seek(end);
-        if std::mem::replace(&mut self.pos, after) == after && !text.contains(&b';') && !text.contains(&b'/') {
+        if std::mem::replace(&mut self.pos, after) == after
+            && !text.contains(&b';')
+            && !text.contains(&b'/')
+        {
             cache(&mut self.caches).insert(text, result);
         }
         Ok(result)

@@ -11,14 +11,19 @@ use crate::{Context, Label, Name};
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Ident<'a> {
     Number(u32),
-    /// A name that needs quotes starts with one, so that text without quotes never matches it by accident.
+    /// A name that needs quotes starts with one, so that text without quotes never matches it by
+    /// accident.
     Name(Cow<'a, [u8]>),
 }
 
 impl Ident<'_> {
     #[inline]
     pub fn name(&self) -> Option<&[u8]> {
-        if let Self::Name(name) = self { Some(name.strip_prefix(b"\"").unwrap_or(name)) } else { None }
+        if let Self::Name(name) = self {
+            Some(name.strip_prefix(b"\"").unwrap_or(name))
+        } else {
+            None
+        }
     }
 
     /// The name; empty for a number.
@@ -28,7 +33,10 @@ impl Ident<'_> {
 
     /// The label of the block that this names. The prefix tells `%7` from `%"7"`.
     pub fn label(&self, cx: &Context) -> Label {
-        Label(self.name().map_or_else(|| cx.name(self.to_string()), |name| cx.name([b".", name].concat())))
+        Label(
+            self.name()
+                .map_or_else(|| cx.name(self.to_string()), |name| cx.name([b".", name].concat())),
+        )
     }
 }
 
@@ -44,7 +52,8 @@ impl fmt::Display for Ident<'_> {
 /// A map from [`Ident`]s. Small numbers index a vector.
 pub(super) struct Table<'a, T> {
     dense: Vec<Option<T>>,
-    /// Numbers from here on are hashed, so that a gap in the numbering costs no more memory than the text does.
+    /// Numbers from here on are hashed, so that a gap in the numbering costs no more memory than
+    /// the text does.
     dense_limit: usize,
     sparse: FxHashMap<u32, Option<T>>,
     named: FxHashMap<Cow<'a, [u8]>, Option<T>>,
@@ -53,7 +62,12 @@ pub(super) struct Table<'a, T> {
 impl<'a, T: Copy> Table<'a, T> {
     /// A table for the things defined in `text_size` bytes.
     pub fn new(text_size: usize) -> Self {
-        Self { dense: Vec::new(), dense_limit: text_size / 8, sparse: Default::default(), named: Default::default() }
+        Self {
+            dense: Vec::new(),
+            dense_limit: text_size / 8,
+            sparse: Default::default(),
+            named: Default::default(),
+        }
     }
 
     /// Empties the table, in time proportional to its latest use.
@@ -99,7 +113,11 @@ impl<'a, T: Copy> Table<'a, T> {
 
     #[inline(always)]
     pub fn numbered_slot(&mut self, number: u32) -> &mut Option<T> {
-        if (number as usize) < self.dense.len() { &mut self.dense[number as usize] } else { self.distant_slot(number) }
+        if (number as usize) < self.dense.len() {
+            &mut self.dense[number as usize]
+        } else {
+            self.distant_slot(number)
+        }
     }
 
     #[inline(never)]
@@ -123,6 +141,10 @@ impl<'a, T: Copy> Table<'a, T> {
     }
 
     pub fn items_mut(&mut self) -> impl Iterator<Item = &mut T> {
-        self.dense.iter_mut().chain(self.sparse.values_mut()).chain(self.named.values_mut()).flatten()
+        self.dense
+            .iter_mut()
+            .chain(self.sparse.values_mut())
+            .chain(self.named.values_mut())
+            .flatten()
     }
 }

@@ -1,7 +1,7 @@
 //! The pass over everything outside function bodies.
 //!
-//! Types, symbols and nodes get their ids when first mentioned. What needs a later definition, such as an attribute
-//! group or a comdat, waits until the end.
+//! Types, symbols and nodes get their ids when first mentioned. What needs a later definition, such
+//! as an attribute group or a comdat, waits until the end.
 
 use cranelift_entity::SecondaryMap;
 use memchr::memmem::Finder;
@@ -12,7 +12,8 @@ use super::{Entry, Ident, Index, Parser, Scope, Table};
 use crate::read::error::{ReadError, ReadErrorKind, Result};
 use crate::read::{ReadOptions, construct, type_depth};
 use crate::{
-    Attribute, ComdatKind, Context, Culprit, DataLayout, GlobalKind, Md, Metadata, Name, Signature, Type, TypeData,
+    Attribute, ComdatKind, Context, Culprit, DataLayout, GlobalKind, Md, Metadata, Name, Signature,
+    Type, TypeData,
 };
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
@@ -27,7 +28,8 @@ pub(super) struct Found {
     /// The position of each name in `named_metadata`.
     metadata_names: FxHashMap<Name, usize>,
     comdats: FxHashMap<Name, ComdatKind>,
-    /// Tuples that are not distinct. They are filled in once their operands are known, so that equal ones can merge.
+    /// Tuples that are not distinct. They are filled in once their operands are known, so that
+    /// equal ones can merge.
     tuples: Vec<(Md, Box<[Option<Md>]>)>,
     pub definitions: Vec<Definition>,
     pub next_global: u32,
@@ -39,7 +41,10 @@ pub(super) struct TopLevel<'p, 'a> {
     pub block_address: Finder<'static>,
 }
 
-pub(in crate::read) fn read_top_level<'a>(input: &'a [u8], options: &ReadOptions) -> Result<(Context, Index<'a>)> {
+pub(in crate::read) fn read_top_level<'a>(
+    input: &'a [u8],
+    options: &ReadOptions,
+) -> Result<(Context, Index<'a>)> {
     let text = input.strip_prefix(BYTE_ORDER_MARK).unwrap_or(input);
     let mut index = Index {
         text,
@@ -72,15 +77,28 @@ fn fill_index(index: &mut Index<'_>, options: &ReadOptions) -> Result<Context> {
     }
     (cx.source_filename, cx.triple) = (found.source_filename, found.triple);
     (cx.assembly, cx.named_metadata) = (found.assembly, found.named_metadata);
-    found.definitions.into_iter().for_each(|definition| cx.define_global(definition.id, definition.global));
-    let misplaced = index.taken_blocks.iter().filter(|(function, _)| index.body_size(**function) == 0);
+    found
+        .definitions
+        .into_iter()
+        .for_each(|definition| cx.define_global(definition.id, definition.global));
+    let misplaced =
+        index.taken_blocks.iter().filter(|(function, _)| index.body_size(**function) == 0);
     if let Some(offset) = misplaced.map(|(_, blocks)| blocks[0].1).min() {
-        return Err(ReadError::new(ReadErrorKind::Invalid, offset, "`blockaddress` needs a function with a body"));
+        return Err(ReadError::new(
+            ReadErrorKind::Invalid,
+            offset,
+            "`blockaddress` needs a function with a body",
+        ));
     }
     construct::finish_top_level(&mut cx).map_err(|error| {
-        let symbols = index.globals.items().map(|entry| (Culprit::Symbol(entry.item.0), entry.offset));
+        let symbols =
+            index.globals.items().map(|entry| (Culprit::Symbol(entry.item.0), entry.offset));
         let nodes = index.nodes.items().map(|entry| (Culprit::Node(entry.item), entry.offset));
-        let offset = symbols.chain(nodes).filter(|entry| entry.0 == error.culprit).map(|entry| entry.1).min();
+        let offset = symbols
+            .chain(nodes)
+            .filter(|entry| entry.0 == error.culprit)
+            .map(|entry| entry.1)
+            .min();
         ReadError::new(ReadErrorKind::Invalid, offset.unwrap_or(0) as usize, error.cause)
     })?;
     Ok(cx)
@@ -104,7 +122,9 @@ impl<'a> TopLevel<'_, 'a> {
                 _ if self.p.eat_word("define") => self.function(true)?,
                 _ if self.p.eat_word("declare") => self.function(false)?,
                 _ if self.p.eat_word("attributes") => self.attribute_group()?,
-                _ if self.p.eat_word("source_filename") => self.found.source_filename = Some(self.assigned_name()?),
+                _ if self.p.eat_word("source_filename") => {
+                    self.found.source_filename = Some(self.assigned_name()?)
+                }
                 _ if self.p.eat_word("module") => {
                     self.p.expect_word("asm")?;
                     self.found.assembly.push(self.p.interned_string()?);
@@ -112,12 +132,16 @@ impl<'a> TopLevel<'_, 'a> {
                 _ if self.p.eat_word("target") => {
                     if self.p.eat_word("datalayout") {
                         let (start, text) = (self.p.pos, self.assigned_text()?);
-                        return DataLayout::parse(&text).map(Some).map_err(|error| self.p.invalid(start, error));
+                        return DataLayout::parse(&text)
+                            .map(Some)
+                            .map_err(|error| self.p.invalid(start, error));
                     }
                     self.p.expect_word("triple")?;
                     self.found.triple = Some(self.assigned_text()?);
                 }
-                _ if self.p.eat_word("uselistorder") => self.p.typed_constant().and_then(|_| self.p.permutation())?,
+                _ if self.p.eat_word("uselistorder") => {
+                    self.p.typed_constant().and_then(|_| self.p.permutation())?
+                }
                 _ if self.p.eat_word("uselistorder_bb") => {
                     self.p.global(Type::PTR)?;
                     self.p.expect(b',')?;
@@ -145,7 +169,11 @@ impl<'a> TopLevel<'_, 'a> {
         self.p.expect(b'=')?;
         self.p.skip_token()?;
         self.p.expect(b':')?;
-        if self.p.peek() == b'(' { self.p.raw_arguments().map(drop) } else { self.p.number::<u64>().map(drop) }
+        if self.p.peek() == b'(' {
+            self.p.raw_arguments().map(drop)
+        } else {
+            self.p.number::<u64>().map(drop)
+        }
     }
 
     #[cold]
@@ -164,15 +192,24 @@ impl<'a> TopLevel<'_, 'a> {
             alias = Some(self.p.ty()?);
         }
         let item = match (self.index().types.get(&ident), alias) {
-            (Some(Entry { defined: true, .. }), _) => return Err(self.redefined(start, '%', &ident)),
-            (Some(_), Some(_)) => return Err(self.p.invalid(start, "only a struct can be used before its definition")),
+            (Some(Entry { defined: true, .. }), _) => {
+                return Err(self.redefined(start, '%', &ident));
+            }
+            (Some(_), Some(_)) => {
+                return Err(self
+                    .p
+                    .invalid(start, "only a struct can be used before its definition"));
+            }
             (Some(entry), None) => entry.item,
-            (None, alias) => alias.unwrap_or_else(|| cx.intern_type(TypeData::Named(ident.intern(cx)))),
+            (None, alias) => {
+                alias.unwrap_or_else(|| cx.intern_type(TypeData::Named(ident.intern(cx))))
+            }
         };
         if let Some(body) = body {
             cx.define_struct(item, body);
         }
-        *self.index().types.slot(&ident) = Some(Entry { item, defined: true, offset: start as u32 });
+        *self.index().types.slot(&ident) =
+            Some(Entry { item, defined: true, offset: start as u32 });
         Ok(())
     }
 
@@ -258,7 +295,8 @@ impl<'a> TopLevel<'_, 'a> {
         for Definition { global, attrs, offset, .. } in &mut self.found.definitions {
             if let Some(comdat) = &mut global.comdat {
                 let name = cx.bytes(comdat.name).escape_ascii();
-                let missing = || self.p.invalid(*offset, format_args!("the comdat `${name}` is not defined"));
+                let missing =
+                    || self.p.invalid(*offset, format_args!("the comdat `${name}` is not defined"));
                 comdat.kind = *self.found.comdats.get(&comdat.name).ok_or_else(missing)?;
             }
             let mut set = self.p.resolve_attrs(std::mem::take(attrs));
@@ -267,9 +305,12 @@ impl<'a> TopLevel<'_, 'a> {
                 GlobalKind::Function(function) => {
                     if let Some(align) = cx.attrs(set).align() {
                         global.align = Some(align);
-                        set = cx.edit_attrs(set, |list| list.retain(|a| !matches!(a, Attribute::Align(_))));
+                        set = cx.edit_attrs(set, |list| {
+                            list.retain(|a| !matches!(a, Attribute::Align(_)))
+                        });
                     }
-                    function.sig = cx.sig(Signature { function: set, ..cx.signature(function.sig).clone() });
+                    function.sig =
+                        cx.sig(Signature { function: set, ..cx.signature(function.sig).clone() });
                 }
                 _ => {}
             }
@@ -282,8 +323,11 @@ impl<'a> TopLevel<'_, 'a> {
             (!entry.defined).then_some(entry.offset)
         }
         let Index { types, globals, nodes, .. } = self.index();
-        let others = globals.items().filter_map(undefined).chain(nodes.items().filter_map(undefined));
-        let Some(first) = types.items().filter_map(undefined).chain(others).min() else { return Ok(()) };
+        let others =
+            globals.items().filter_map(undefined).chain(nodes.items().filter_map(undefined));
+        let Some(first) = types.items().filter_map(undefined).chain(others).min() else {
+            return Ok(());
+        };
         self.p.pos = first as usize;
         let (sigil, ident) = (self.p.peek() as char, self.p.ident()?);
         Err(self.p.invalid(first as usize, format_args!("`{sigil}{ident}` is not defined")))
@@ -292,7 +336,9 @@ impl<'a> TopLevel<'_, 'a> {
     fn check_types(&mut self) -> Result<()> {
         let mut named: Vec<Entry<Type>> = self.index().types.items().collect();
         named.sort_unstable_by_key(|entry| entry.offset);
-        let Some((ty, cause)) = type_depth::find_unfit(self.p.cx, named.iter().map(|entry| entry.item)) else {
+        let Some((ty, cause)) =
+            type_depth::find_unfit(self.p.cx, named.iter().map(|entry| entry.item))
+        else {
             return Ok(());
         };
         let offset = named.iter().find(|entry| entry.item == ty).map_or(0, |entry| entry.offset);
@@ -310,6 +356,10 @@ impl Parser<'_, '_> {
         let reorders = !indices.is_sorted();
         indices.sort_unstable();
         let is_permutation = indices.iter().copied().eq(0..indices.len());
-        if reorders && is_permutation { Ok(()) } else { Err(self.invalid(start, "the indices must reorder the uses")) }
+        if reorders && is_permutation {
+            Ok(())
+        } else {
+            Err(self.invalid(start, "the indices must reorder the uses"))
+        }
     }
 }

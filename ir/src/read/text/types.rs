@@ -35,7 +35,10 @@ impl Parser<'_, '_> {
                     let space = self.address_space()?.unwrap_or(0);
                     self.expect(b'*')?;
                     if matches!(ty, Type::VOID | Type::LABEL | Type::METADATA) {
-                        return Err(self.invalid(start, format_args!("no pointer points to `{}`", self.cx.show(ty))));
+                        return Err(self.invalid(
+                            start,
+                            format_args!("no pointer points to `{}`", self.cx.show(ty)),
+                        ));
                     }
                     Type::pointer(space)
                 }
@@ -48,14 +51,26 @@ impl Parser<'_, '_> {
     pub fn base_type(&mut self) -> Result<Type> {
         match self.peek() {
             b'%' => self.type_by_name(),
-            b'[' => self.cached(|line| line.past(b']'), |caches| &mut caches.types, Self::array_type),
-            b'{' => self.cached(|line| line.past(b'}'), |caches| &mut caches.types, Self::literal_struct),
+            b'[' => {
+                self.cached(|line| line.past(b']'), |caches| &mut caches.types, Self::array_type)
+            }
+            b'{' => self.cached(
+                |line| line.past(b'}'),
+                |caches| &mut caches.types,
+                Self::literal_struct,
+            ),
             b'<' if self.at_packed_struct() => self.nested(Self::literal_struct),
             b'<' => self.nested(Self::vector_type),
             b'i' if self.byte(self.pos + 1).is_ascii_digit() => {
                 let (bits, end) = self.digits(self.pos + 1);
-                if !(1..=Type::MAX_INT_BITS.into()).contains(&bits) || end - self.pos > 10 || !self.word_ends_at(end) {
-                    return Err(self.expected(&format!("an integer type of 1 to {} bits", Type::MAX_INT_BITS)));
+                if !(1..=Type::MAX_INT_BITS.into()).contains(&bits)
+                    || end - self.pos > 10
+                    || !self.word_ends_at(end)
+                {
+                    return Err(self.expected(&format!(
+                        "an integer type of 1 to {} bits",
+                        Type::MAX_INT_BITS
+                    )));
                 }
                 self.seek(end);
                 Ok(Type::int(bits as u32))
@@ -89,7 +104,11 @@ impl Parser<'_, '_> {
     /// `addrspace(N)`, if it is there.
     #[inline]
     pub fn address_space(&mut self) -> Result<Option<u32>> {
-        if self.eat_word("addrspace") { self.parenthesized(Self::address_space_number).map(Some) } else { Ok(None) }
+        if self.eat_word("addrspace") {
+            self.parenthesized(Self::address_space_number).map(Some)
+        } else {
+            Ok(None)
+        }
     }
 
     fn address_space_number(&mut self) -> Result<u32> {
@@ -103,13 +122,18 @@ impl Parser<'_, '_> {
             },
             _ => Some(self.number()?).filter(|&space| space <= Type::MAX_ADDRESS_SPACE),
         };
-        space.ok_or_else(|| self.invalid(start, "an address space is \"A\", \"G\", \"P\" or a 24-bit number"))
+        space.ok_or_else(|| {
+            self.invalid(start, "an address space is \"A\", \"G\", \"P\" or a 24-bit number")
+        })
     }
 
     fn member_type(&mut self) -> Result<Type> {
         let (start, ty) = (self.pos, self.ty()?);
         if !ty.can_be_member() {
-            return Err(self.invalid(start, format_args!("`{}` cannot be part of an aggregate", self.cx.show(ty))));
+            return Err(self.invalid(
+                start,
+                format_args!("`{}` cannot be part of an aggregate", self.cx.show(ty)),
+            ));
         }
         Ok(ty)
     }
@@ -134,13 +158,28 @@ impl Parser<'_, '_> {
         self.expect_word("x")?;
         let element = self.ty()?;
         self.expect(b'>')?;
-        if lanes == 0 || !matches!(element.kind(), TypeKind::Int(_) | TypeKind::Float(_) | TypeKind::Pointer(_)) {
-            return Err(self.invalid(start, "a vector holds one or more integers, floats or pointers"));
+        if lanes == 0
+            || !matches!(
+                element.kind(),
+                TypeKind::Int(_) | TypeKind::Float(_) | TypeKind::Pointer(_)
+            )
+        {
+            return Err(
+                self.invalid(start, "a vector holds one or more integers, floats or pointers")
+            );
         }
-        let vector = if scalable { Type::scalable_vector(element, lanes) } else { Type::vector(element, lanes) };
+        let vector = if scalable {
+            Type::scalable_vector(element, lanes)
+        } else {
+            Type::vector(element, lanes)
+        };
         let (most, widest) = (Type::MAX_LANES, Type::MAX_LANE_BITS);
-        vector
-            .ok_or_else(|| self.unsupported(start, format_args!("a vector has at most {most} lanes of {widest} bits")))
+        vector.ok_or_else(|| {
+            self.unsupported(
+                start,
+                format_args!("a vector has at most {most} lanes of {widest} bits"),
+            )
+        })
     }
 
     /// Whether the `<` at the cursor is followed by `{`.
@@ -172,12 +211,23 @@ impl Parser<'_, '_> {
         self.checked_function_type(start, result, &params, variadic)
     }
 
-    pub fn checked_function_type(&self, start: usize, result: Type, params: &[Type], variadic: bool) -> Result<Type> {
-        self.cx.checked_function_type(result, params, variadic).map_err(|cause| self.invalid(start, cause))
+    pub fn checked_function_type(
+        &self,
+        start: usize,
+        result: Type,
+        params: &[Type],
+        variadic: bool,
+    ) -> Result<Type> {
+        self.cx
+            .checked_function_type(result, params, variadic)
+            .map_err(|cause| self.invalid(start, cause))
     }
 
     /// A list in parentheses. Returns whether it ends in `...`.
-    pub fn parameter_list(&mut self, mut param: impl FnMut(&mut Self) -> Result<()>) -> Result<bool> {
+    pub fn parameter_list(
+        &mut self,
+        mut param: impl FnMut(&mut Self) -> Result<()>,
+    ) -> Result<bool> {
         let mut variadic = false;
         self.expect(b'(')?;
         self.list(b')', |p| {
@@ -201,6 +251,10 @@ impl Parser<'_, '_> {
             }
         }
         self.expect(b')')?;
-        Ok(self.cx.intern_type(TypeData::Target { name, types: types.into(), integers: integers.into() }))
+        Ok(self.cx.intern_type(TypeData::Target {
+            name,
+            types: types.into(),
+            integers: integers.into(),
+        }))
     }
 }

@@ -1,8 +1,9 @@
 //! A shortcut for the frequent instructions, laid out as LLVM prints them.
 //!
-//! It compares whole runs of text where the general rules take tokens, and hands them any uncommon part. It reports no
-//! errors: on anything unexpected it gives up, and the general rules read the statement from its start. Both create
-//! constants and blocks in the same order, so a function does not depend on which of them read it.
+//! It compares whole runs of text where the general rules take tokens, and hands them any uncommon
+//! part. It reports no errors: on anything unexpected it gives up, and the general rules read the
+//! statement from its start. Both create constants and blocks in the same order, so a function does
+//! not depend on which of them read it.
 
 use rustc_hash::FxHashMap;
 
@@ -12,7 +13,8 @@ use super::{BodyParser, Ident, Parser};
 use crate::read::construct::Parsed;
 use crate::read::error::Result;
 use crate::{
-    Access, Align, Attachments, AttrSet, BinOp, Block, CastOp, Constant, Flags, IntPredicate, Md, Op, Tail, Type, Value,
+    Access, Align, Attachments, AttrSet, BinOp, Block, CastOp, Constant, Flags, IntPredicate, Md,
+    Op, Tail, Type, Value,
 };
 
 /// What runs of text have meant before.
@@ -51,7 +53,8 @@ struct Head {
 impl Head {
     #[inline(always)]
     fn new<const N: usize>(op: Op, ty: Type, flags: Flags, operands: [Value; N]) -> Self {
-        let slots = std::array::from_fn(|index| operands.get(index).copied().unwrap_or(Value::from_u32(0)));
+        let slots =
+            std::array::from_fn(|index| operands.get(index).copied().unwrap_or(Value::from_u32(0)));
         Self { parsed: Parsed { op, ty, flags }, operands: slots, count: Some(N as u8) }
     }
 
@@ -64,14 +67,19 @@ impl Head {
 impl<'a> Parser<'_, 'a> {
     /// Runs a general rule at the cursor of `line`.
     #[inline(always)]
-    fn delegate<T>(&mut self, line: &mut Line<'a>, rule: impl FnOnce(&mut Self) -> Result<T>) -> Option<T> {
+    fn delegate<T>(
+        &mut self,
+        line: &mut Line<'a>,
+        rule: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Option<T> {
         self.pos = Some(line.pos()).filter(|_| line.fits())?;
         let result = rule(self).ok()?;
         line.move_to(self.pos);
         Some(result)
     }
 
-    /// The length of what a general rule has read, without the blanks that it has skipped. `None` with a comment.
+    /// The length of what a general rule has read, without the blanks that it has skipped. `None`
+    /// with a comment.
     fn length_from(&self, start: usize) -> Option<u32> {
         let text = self.text[start..self.pos].trim_ascii_end();
         (!text.contains(&b';')).then_some(text.len() as u32)
@@ -98,8 +106,8 @@ impl<'a> BodyParser<'a> {
         let head = if line.eat("%") {
             number = line.number();
             if number.is_none() {
-                name =
-                    Some(self.p.name_at(line.pos())).filter(|name| name.first().is_some_and(|b| !b.is_ascii_digit()));
+                name = Some(self.p.name_at(line.pos()))
+                    .filter(|name| name.first().is_some_and(|b| !b.is_ascii_digit()));
                 line.advance(name?.len());
             }
             line.expect(" = ")?;
@@ -122,7 +130,9 @@ impl<'a> BodyParser<'a> {
             return None;
         }
         let inst = match head.count {
-            Some(count) => self.func.append_short(block, (op, ty, flags), head.operands, count, attachments),
+            Some(count) => {
+                self.func.append_short(block, (op, ty, flags), head.operands, count, attachments)
+            }
             None => self.func.append_new(block, (op, ty, flags), &self.operands, attachments),
         };
         slot.into_iter().for_each(|slot| *slot = Some(Local::Value(inst)));
@@ -132,7 +142,8 @@ impl<'a> BodyParser<'a> {
         Some((next, ends_block))
     }
 
-    /// Where the next statement starts, if the line ends here and nothing on the next one can continue it.
+    /// Where the next statement starts, if the line ends here and nothing on the next one can
+    /// continue it.
     #[inline(always)]
     fn next_statement(&mut self, line: &mut Line<'a>, op: Op, ends_block: bool) -> Option<usize> {
         let (word, end) = (line.word(), line.pos());
@@ -144,7 +155,11 @@ impl<'a> BodyParser<'a> {
             if line.at("\n\n") && first(2).is_ascii_alphanumeric() {
                 return Some(end + 2);
             }
-        } else if line.at("\n  %") || line.at("\n  store ") || line.at("\n  call ") || line.at("\n  br ") {
+        } else if line.at("\n  %")
+            || line.at("\n  store ")
+            || line.at("\n  call ")
+            || line.at("\n  br ")
+        {
             return Some(end + 3);
         }
         self.unusual_next_statement(end, op)
@@ -156,9 +171,14 @@ impl<'a> BodyParser<'a> {
         let starts = match self.p.peek() {
             b'%' | b'}' => true,
             b',' | b'!' => false,
-            _ => op.is_terminator() || self.p.at("#dbg") || super::instructions::starts_instruction(self.p.word()),
+            _ => {
+                op.is_terminator()
+                    || self.p.at("#dbg")
+                    || super::instructions::starts_instruction(self.p.word())
+            }
         };
-        (starts && self.p.text[..self.p.pos].last().is_some_and(u8::is_ascii_whitespace)).then_some(self.p.pos)
+        (starts && self.p.text[..self.p.pos].last().is_some_and(u8::is_ascii_whitespace))
+            .then_some(self.p.pos)
     }
 
     /// An instruction with a result.
@@ -192,7 +212,12 @@ impl<'a> BodyParser<'a> {
         if line.eat("store ") {
             let value = self.usual_typed(line)?.1;
             let address = self.usual_address(line)?;
-            Some(Head::new(Op::Store(Access::plain(alignment(line)?)), Type::VOID, Flags::NONE, [value, address]))
+            Some(Head::new(
+                Op::Store(Access::plain(alignment(line)?)),
+                Type::VOID,
+                Flags::NONE,
+                [value, address],
+            ))
         } else if line.eat("br label %") {
             self.targets.clear();
             self.usual_target(line)?;
@@ -215,10 +240,14 @@ impl<'a> BodyParser<'a> {
     fn usual_arithmetic(&mut self, line: &mut Line<'a>) -> Option<Head> {
         let word = line.until(|word| below(word, b'-'))?;
         line.expect(" ")?;
-        let op = CastOp::from_keyword(word).map(Op::Cast).or_else(|| BinOp::from_keyword(word).map(Op::Binary))?;
+        let op = CastOp::from_keyword(word)
+            .map(Op::Cast)
+            .or_else(|| BinOp::from_keyword(word).map(Op::Binary))?;
         let mut flags = if line.eat("nuw ") { Flags::NUW } else { Flags::NONE };
         flags.set(Flags::NSW, line.eat("nsw "));
-        if !op.allowed_flags().contains(flags) || line.peek() != b'i' && !line.at("ptr ") && !line.at("double ") {
+        if !op.allowed_flags().contains(flags)
+            || line.peek() != b'i' && !line.at("ptr ") && !line.at("double ")
+        {
             return None;
         }
         if let Op::Binary(_) = op {
@@ -235,11 +264,19 @@ impl<'a> BodyParser<'a> {
         flags.set(Flags::NUW, line.eat("nuw "));
         let op = Op::Gep(self.usual_type(line)?);
         let base = self.usual_address(line)?;
-        let first = if line.eat(", i32 ") { self.usual_operand(line, Type::I32) } else { self.usual_index(line) }?;
+        let first = if line.eat(", i32 ") {
+            self.usual_operand(line, Type::I32)
+        } else {
+            self.usual_index(line)
+        }?;
         if !line.at(", i") {
             return Some(Head::new(op, Type::PTR, flags, [base, first]));
         }
-        let second = if line.eat(", i32 ") { self.usual_operand(line, Type::I32) } else { self.usual_index(line) }?;
+        let second = if line.eat(", i32 ") {
+            self.usual_operand(line, Type::I32)
+        } else {
+            self.usual_index(line)
+        }?;
         Some(Head::new(op, Type::PTR, flags, [base, first, second]))
     }
 
@@ -294,15 +331,17 @@ impl<'a> BodyParser<'a> {
             return Some(AttrSet::EMPTY);
         }
         let mut ahead = *line;
-        let is_noundef = ahead.eat("noundef ") && matches!(ahead.peek(), b'%' | b'@' | b'-' | b'0'..=b'9');
+        let is_noundef =
+            ahead.eat("noundef ") && matches!(ahead.peek(), b'%' | b'@' | b'-' | b'0'..=b'9');
         match self.memory.noundef {
             Some(set) if is_noundef => {
                 *line = ahead;
                 Some(set)
             }
-            None if is_noundef => {
-                self.p.delegate(line, Parser::param_attrs).inspect(|&set| self.memory.noundef = Some(set))
-            }
+            None if is_noundef => self
+                .p
+                .delegate(line, Parser::param_attrs)
+                .inspect(|&set| self.memory.noundef = Some(set)),
             _ => self.p.delegate(line, Parser::param_attrs),
         }
     }
@@ -335,7 +374,10 @@ impl<'a> BodyParser<'a> {
         line.move_to(start);
         let ty = self.p.delegate(&mut line, Parser::base_type)?;
         let text = &self.p.text[start..][..self.p.length_from(start)? as usize];
-        if text.len() < 8 && text.iter().all(u8::is_ascii_alphanumeric) && letters >> (8 * text.len()) == 0 {
+        if text.len() < 8
+            && text.iter().all(u8::is_ascii_alphanumeric)
+            && letters >> (8 * text.len()) == 0
+        {
             self.memory.short_types[slot] = (letters, ty);
         }
         Some((ty, text.len() as u32))
@@ -377,7 +419,11 @@ impl<'a> BodyParser<'a> {
 
     #[inline(always)]
     fn local_of_type(&self, local: Option<Local>, ty: Type) -> Option<Value> {
-        if let Some(Local::Value(value)) = local { (self.func.ty(value) == ty).then_some(value) } else { None }
+        if let Some(Local::Value(value)) = local {
+            (self.func.ty(value) == ty).then_some(value)
+        } else {
+            None
+        }
     }
 
     /// A named local or a constant, and the length of its text.
@@ -391,9 +437,15 @@ impl<'a> BodyParser<'a> {
             && let Some(entry) = ahead.name().and_then(|name| self.p.index().globals.named(name))
         {
             (entry.item.1 == ty).then(|| self.func.constant(Constant::Global(ty, entry.item.0)))?
-        } else if let (Some(number), Some(..=64), ..=b',') = (line.number(), ty.int_bits(), line.peek()) {
+        } else if let (Some(number), Some(..=64), ..=b',') =
+            (line.number(), ty.int_bits(), line.peek())
+        {
             ahead = line;
-            if ty == Type::I32 && number < 32 { self.small_number(number) } else { self.func.int(ty, number.into()) }
+            if ty == Type::I32 && number < 32 {
+                self.small_number(number)
+            } else {
+                self.func.int(ty, number.into())
+            }
         } else {
             ahead.move_to(start);
             let constant = self.p.delegate(&mut ahead, |p| p.constant(ty))?;
@@ -404,7 +456,8 @@ impl<'a> BodyParser<'a> {
 
     #[inline(always)]
     fn small_number(&mut self, number: u32) -> Value {
-        *self.memory.small_numbers[number as usize].get_or_insert_with(|| self.func.int(Type::I32, number.into()))
+        *self.memory.small_numbers[number as usize]
+            .get_or_insert_with(|| self.func.int(Type::I32, number.into()))
     }
 
     /// What follows the `%` of a target.
@@ -413,7 +466,9 @@ impl<'a> BodyParser<'a> {
         let start = line.pos() - 1;
         let name = match line.number() {
             Some(number) => Ident::Number(number),
-            None => Ident::Name(Some(self.p.name_at(start + 1)).filter(|name| name.first() > Some(&b'9'))?.into()),
+            None => Ident::Name(
+                Some(self.p.name_at(start + 1)).filter(|name| name.first() > Some(&b'9'))?.into(),
+            ),
         };
         if let Ident::Name(name) = &name {
             line.advance(name.len());
@@ -431,7 +486,11 @@ impl<'a> BodyParser<'a> {
             return Some((Attachments::NONE, location));
         }
         let mut ahead = *line;
-        let tag = if ahead.eat(", !tbaa !") { ahead.number().filter(|_| ahead.peek() == b'\n') } else { None };
+        let tag = if ahead.eat(", !tbaa !") {
+            ahead.number().filter(|_| ahead.peek() == b'\n')
+        } else {
+            None
+        };
         let set = match tag.and_then(|number| self.memory.tbaa.get(number as usize)) {
             Some(&set) if set != Attachments::NONE => set,
             _ => {
@@ -446,14 +505,20 @@ impl<'a> BodyParser<'a> {
 
     /// The attachments that `text`, the rest of a line, spells.
     #[inline(never)]
-    fn other_attachments(&mut self, start: usize, text: &'a [u8], tag: Option<u32>) -> Option<Attachments> {
+    fn other_attachments(
+        &mut self,
+        start: usize,
+        text: &'a [u8],
+        tag: Option<u32>,
+    ) -> Option<Attachments> {
         if let Some(&set) = self.memory.attachments.get(text) {
             return Some(set);
         }
         self.p.seek(start + text.len());
         let next = self.p.pos;
         self.p.seek(start + 1);
-        let (set, location) = (self.p.peek() == b'!').then(|| self.p.instruction_attachments().ok())??;
+        let (set, location) =
+            (self.p.peek() == b'!').then(|| self.p.instruction_attachments().ok())??;
         if self.p.pos != next || location.is_some() || self.p.byte(start + text.len()) == b'\t' {
             return None;
         }
@@ -474,7 +539,8 @@ impl<'a> BodyParser<'a> {
         let name = match line.number() {
             Some(number) => Ident::Number(number),
             None => {
-                let name = Some(self.p.name_at(line.pos())).filter(|name| name.first() > Some(&b'9'))?;
+                let name =
+                    Some(self.p.name_at(line.pos())).filter(|name| name.first() > Some(&b'9'))?;
                 line.advance(name.len());
                 Ident::Name(name.into())
             }

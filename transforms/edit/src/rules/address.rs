@@ -39,12 +39,18 @@ fn zero_offset(rw: &mut Rewriter<'_>, gep: Gep) -> Option<Value> {
     rw.is_zero(gep.index).then_some(gep.base)
 }
 
-/// `(p + a) + b` becomes `p + (a + b)` for constant byte offsets, with `inbounds` and `nuw` if both had them.
+/// `(p + a) + b` becomes `p + (a + b)` for constant byte offsets, with `inbounds` and `nuw` if both
+/// had them.
 fn merge_offsets(rw: &mut Rewriter<'_>, gep: Gep) -> Option<Value> {
-    let (base, inner) = Some(split_offset(rw.func, gep.base)).filter(|split| split.0 != gep.base)?;
+    let (base, inner) =
+        Some(split_offset(rw.func, gep.base)).filter(|split| split.0 != gep.base)?;
     let shared = gep.flags & rw.func.flags(gep.base);
     let flags = shared & Flags::NUW | flag_if(shared.contains(Flags::INBOUNDS), Flags::INBOUNDS);
-    becomes_offset(rw, Gep { base, flags, ..gep }, inner.wrapping_add(rw.func.as_signed(gep.index)?))
+    becomes_offset(
+        rw,
+        Gep { base, flags, ..gep },
+        inner.wrapping_add(rw.func.as_signed(gep.index)?),
+    )
 }
 
 fn becomes_offset(rw: &mut Rewriter<'_>, gep: Gep, bytes: i64) -> Option<Value> {
@@ -58,14 +64,16 @@ fn becomes_offset(rw: &mut Rewriter<'_>, gep: Gep, bytes: i64) -> Option<Value> 
 /// Constant indices become one number of bytes.
 fn count_bytes(rw: &mut Rewriter<'_>, gep: Gep) -> Option<Value> {
     let mut is_constant = true;
-    let bytes = visit_gep(rw.func, rw.cx, rw.current, |_| is_constant = false).filter(|_| is_constant)?;
+    let bytes =
+        visit_gep(rw.func, rw.cx, rw.current, |_| is_constant = false).filter(|_| is_constant)?;
     becomes_offset(rw, gep, bytes)
 }
 
 /// Several indices become a chain of steps, each with the flags of the whole.
 fn one_index_each(rw: &mut Rewriter<'_>, gep: Gep) -> Option<Value> {
     let mut steps: SmallVec<[(Type, Value); 4]> = smallvec::smallvec![(gep.element, gep.index)];
-    let (inst, mut ty) = (rw.current, Some(gep.element).filter(|&element| rw.cx.has_fixed_size(element))?);
+    let (inst, mut ty) =
+        (rw.current, Some(gep.element).filter(|&element| rw.cx.has_fixed_size(element))?);
     for position in 2..rw.func.operand_count(inst) {
         let index = rw.func.operand(inst, position);
         if ty.is_struct() {
@@ -98,9 +106,11 @@ fn widen_index(rw: &mut Rewriter<'_>, gep: Gep) -> Option<Value> {
 fn undo_exact_division(rw: &mut Rewriter<'_>, gep: Gep) -> Option<Value> {
     let Op::Binary(op) = rw.func.op(gep.index) else { return None };
     let is_plain = rw.func.flags(gep.index) == Flags::EXACT && rw.cx.has_fixed_size(gep.element);
-    let bytes = is_plain.then(|| arithmetic::exact_dividend(rw, gep.index, rw.cx.size_of(gep.element)))??;
+    let bytes = is_plain
+        .then(|| arithmetic::exact_dividend(rw, gep.index, rw.cx.size_of(gep.element)))??;
     let flags = gep.flags & flag_if(matches!(op, BinOp::SDiv | BinOp::AShr), Flags::INBOUNDS);
-    (rw.func.ty(bytes) == gep.index_type).then(|| rw.becomes(Op::Gep(Type::I8), flags, &[gep.base, bytes]))?
+    (rw.func.ty(bytes) == gep.index_type)
+        .then(|| rw.becomes(Op::Gep(Type::I8), flags, &[gep.base, bytes]))?
 }
 
 /// `p - q` in bytes, if one is a step from the other or both are constant steps from one pointer.
@@ -110,7 +120,8 @@ pub(super) fn distance(rw: &mut Rewriter<'_>, p: Value, q: Value, ty: Type) -> O
     if bits != layout.index_bits(pointer) || bits != layout.pointer_bits(pointer) {
         return None;
     }
-    let ((p_base, p_offset), (q_base, q_offset)) = (split_offset(rw.func, p), split_offset(rw.func, q));
+    let ((p_base, p_offset), (q_base, q_offset)) =
+        (split_offset(rw.func, p), split_offset(rw.func, q));
     if p_base == q_base {
         return Some(rw.int(ty, wrap_offset(p_offset.wrapping_sub(q_offset), bits) as u64));
     }
@@ -124,6 +135,7 @@ pub(super) fn distance(rw: &mut Rewriter<'_>, p: Value, q: Value, ty: Type) -> O
     let promised = rw.func.flags(step);
     let flags = promised & Flags::NUW | flag_if(promised.contains(Flags::NUSW), Flags::NSW);
     let scale = rw.int(ty, index.scale.wrapping_mul(sign) as u64);
-    let flags = if sign == 1 { flags } else { flag_if(promised.contains(Flags::INBOUNDS), Flags::NSW) };
+    let flags =
+        if sign == 1 { flags } else { flag_if(promised.contains(Flags::INBOUNDS), Flags::NSW) };
     Some(rw.binary(BinOp::Mul, flags, index.value, scale))
 }

@@ -55,12 +55,14 @@ fn inserted_member(rw: &mut Rewriter<'_>, inst: Value) -> Option<Value> {
     }
 }
 
-/// Checked arithmetic with a neutral or absorbing constant is plain arithmetic that does not overflow.
+/// Checked arithmetic with a neutral or absorbing constant is plain arithmetic that does not
+/// overflow.
 fn cannot_overflow(rw: &mut Rewriter<'_>, inst: Value) -> Option<Value> {
     let [pair, field] = rw.func.unpack(inst);
     let Op::Intrinsic(intrinsic, ..) = rw.func.op(pair) else { return None };
     let ((op, _), [_, x, y]) = (checked_operation(intrinsic)?, rw.func.unpack(pair));
-    let is_harmless = |operand| rw.func.as_signed(operand).is_some_and(|c| c == 0 || c == 1 && op == BinOp::Mul);
+    let is_harmless =
+        |operand| rw.func.as_signed(operand).is_some_and(|c| c == 0 || c == 1 && op == BinOp::Mul);
     match rw.func.as_int(field)? {
         _ if !is_harmless(y) && (op == BinOp::Sub || !is_harmless(x)) => None,
         0 => rw.becomes(Op::Binary(op), Flags::NONE, &[x, y]),
@@ -76,10 +78,12 @@ fn rebuilt_aggregate(rw: &mut Rewriter<'_>, inst: Value) -> Option<Value> {
         let [_, member, index] = is_direct.then(|| func.unpack(insertion))?;
         let is_direct = func.op(member) == Op::ExtractValue && func.operand_count(member) == 2;
         let [whole, from] = is_direct.then(|| func.unpack(member))?;
-        Some((whole, func.as_int(index)?)).filter(|_| from == index && func.ty(whole) == func.ty(inst))
+        Some((whole, func.as_int(index)?))
+            .filter(|_| from == index && func.ty(whole) == func.ty(inst))
     };
     let (whole, _) = origin(inst)?;
-    let count = rw.cx.member_count(func.ty(inst)).filter(|&count| count <= MAX_INSERTIONS as u64)?;
+    let count =
+        rw.cx.member_count(func.ty(inst)).filter(|&count| count <= MAX_INSERTIONS as u64)?;
     let (mut link, mut missing) = (inst, (1u64 << count) - 1);
     for _ in 0..count {
         missing &= !(1 << origin(link).filter(|found| found.0 == whole)?.1);
@@ -94,7 +98,10 @@ fn rebuilt_aggregate(rw: &mut Rewriter<'_>, inst: Value) -> Option<Value> {
 /// Extraction of a constant lane looks through insertions and shuffles with constant lanes.
 fn inserted_lane(rw: &mut Rewriter<'_>, inst: Value) -> Option<Value> {
     let [vector, lane] = rw.func.unpack(inst);
-    let wanted = rw.func.as_int(lane).filter(|&lane| Some(lane) < rw.func.ty(vector).lanes().map(u64::from))?;
+    let wanted = rw
+        .func
+        .as_int(lane)
+        .filter(|&lane| Some(lane) < rw.func.ty(vector).lanes().map(u64::from))?;
     match rw.func.op(vector) {
         Op::InsertElement => {
             let [rest, element, written] = rw.func.unpack(vector);
@@ -108,7 +115,11 @@ fn inserted_lane(rw: &mut Rewriter<'_>, inst: Value) -> Option<Value> {
             let source = rw.cx.member_of(rw.func.as_constant(mask)?, wanted)?.as_int()?;
             let count = u64::from(rw.func.ty(first).lanes()?);
             let lane = rw.int(gepard_ir::Type::I64, source % count);
-            rw.becomes(Op::ExtractElement, Flags::NONE, &[if source < count { first } else { second }, lane])
+            rw.becomes(
+                Op::ExtractElement,
+                Flags::NONE,
+                &[if source < count { first } else { second }, lane],
+            )
         }
         _ => None,
     }
@@ -119,7 +130,8 @@ fn same_in_every_lane(rw: &mut Rewriter<'_>, inst: Value) -> Option<Value> {
     let (ty, element) = (rw.ty(), rw.func.operand(inst, 1));
     let lanes = ty.lanes().filter(|lanes| (2..=MAX_LANES).contains(lanes))?;
     (0..lanes).rev().try_fold(inst, |link, lane| {
-        let [rest, value, position] = (rw.func.op(link) == Op::InsertElement).then(|| rw.func.unpack(link))?;
+        let [rest, value, position] =
+            (rw.func.op(link) == Op::InsertElement).then(|| rw.func.unpack(link))?;
         (value == element && rw.func.as_int(position) == Some(lane.into())).then_some(rest)
     })?;
     let empty = rw.func.poison(ty);

@@ -4,7 +4,9 @@ use gepard_analysis::is_non_negative;
 use gepard_ir::BinOp::*;
 use gepard_ir::{CastOp, Flags, Op, Value};
 
-use super::{Binary, Rewriter, WithConstant, address, bitwise, flag_if, mask, select, shift, signed};
+use super::{
+    Binary, Rewriter, WithConstant, address, bitwise, flag_if, mask, select, shift, signed,
+};
 
 pub(super) fn simplify(rw: &mut Rewriter<'_>, binary: Binary) -> Option<Value> {
     if rw.func.is_constant(binary.y) {
@@ -29,7 +31,9 @@ fn simplify_with_constant(rw: &mut Rewriter<'_>, with: WithConstant) -> Option<V
     match with.op {
         Add => first_of!(rw, with; merge_addends, add_to_difference),
         Sub => first_of!(rw, with; subtract_constant),
-        Mul => first_of!(rw, with; merge_factors, undo_exact_division, multiply_by_power_of_two, multiply_by_minus_one),
+        Mul => {
+            first_of!(rw, with; merge_factors, undo_exact_division, multiply_by_power_of_two, multiply_by_minus_one)
+        }
         UDiv | SDiv | URem | SRem => {
             first_of!(rw, with; divide_by_power_of_two, divide_product, divide_non_negative)
         }
@@ -44,12 +48,18 @@ fn poison_operand(rw: &mut Rewriter<'_>, Binary { x, y, .. }: Binary) -> Option<
 }
 
 /// `c + x` becomes `x + c`.
-fn constant_to_right(rw: &mut Rewriter<'_>, Binary { op, flags, x, y, .. }: Binary) -> Option<Value> {
+fn constant_to_right(
+    rw: &mut Rewriter<'_>,
+    Binary { op, flags, x, y, .. }: Binary,
+) -> Option<Value> {
     op.is_commutative().then(|| rw.becomes(Op::Binary(op), flags, &[y, x]))?
 }
 
 /// `x + 0`, `x * 1`, `x & 0`, `x | -1` and the like, at any width and on vectors.
-fn neutral_or_absorbing(rw: &mut Rewriter<'_>, Binary { op, ty, x, y, .. }: Binary) -> Option<Value> {
+fn neutral_or_absorbing(
+    rw: &mut Rewriter<'_>,
+    Binary { op, ty, x, y, .. }: Binary,
+) -> Option<Value> {
     if rw.is_zero(y) {
         return if matches!(op, Mul | And) { Some(y) } else { (!op.is_division()).then_some(x) };
     }
@@ -80,16 +90,30 @@ fn equal_operands(rw: &mut Rewriter<'_>, Binary { op, ty, x, y, .. }: Binary) ->
 }
 
 /// `x - c` becomes `x + -c`. Only `nsw` survives, and only if `-c` exists.
-fn subtract_constant(rw: &mut Rewriter<'_>, WithConstant { flags, bits, x, c, .. }: WithConstant) -> Option<Value> {
-    rw.becomes_with_constant(Add, flags & flag_if(c != 1 << (bits - 1), Flags::NSW), x, c.wrapping_neg())
+fn subtract_constant(
+    rw: &mut Rewriter<'_>,
+    WithConstant { flags, bits, x, c, .. }: WithConstant,
+) -> Option<Value> {
+    rw.becomes_with_constant(
+        Add,
+        flags & flag_if(c != 1 << (bits - 1), Flags::NSW),
+        x,
+        c.wrapping_neg(),
+    )
 }
 
-/// `(x + a) + b` becomes `x + (a + b)`, with the flags that both had; `nsw` also needs `a + b` to fit.
+/// `(x + a) + b` becomes `x + (a + b)`, with the flags that both had; `nsw` also needs `a + b` to
+/// fit.
 fn merge_addends(rw: &mut Rewriter<'_>, outer: WithConstant) -> Option<Value> {
     let inner = rw.as_with_constant(outer.x, Add)?;
     let (sum, bits) = (inner.c.wrapping_add(outer.c), outer.bits);
     let fits = signed(inner.c, bits).checked_add(signed(outer.c, bits)) == Some(signed(sum, bits));
-    rw.becomes_with_constant(Add, inner.flags & outer.flags & (Flags::NUW | flag_if(fits, Flags::NSW)), inner.x, sum)
+    rw.becomes_with_constant(
+        Add,
+        inner.flags & outer.flags & (Flags::NUW | flag_if(fits, Flags::NSW)),
+        inner.x,
+        sum,
+    )
 }
 
 /// `(a - x) + b` becomes `(a + b) - x`, without flags.
@@ -112,12 +136,16 @@ fn constant_minus_sum(rw: &mut Rewriter<'_>, outer: Binary) -> Option<Value> {
 
 /// `(x - y) + y` is `x`.
 fn add_back(rw: &mut Rewriter<'_>, sum: Binary) -> Option<Value> {
-    sum.orders().into_iter().find_map(|(a, b)| rw.as_binary(a, Sub).filter(|inner| inner.y == b)).map(|inner| inner.x)
+    sum.orders()
+        .into_iter()
+        .find_map(|(a, b)| rw.as_binary(a, Sub).filter(|inner| inner.y == b))
+        .map(|inner| inner.x)
 }
 
 /// `x + (0 - y)` becomes `x - y`, without flags.
 fn add_negation(rw: &mut Rewriter<'_>, sum: Binary) -> Option<Value> {
-    let negated = |(x, b)| rw.as_binary(b, Sub).filter(|inner| rw.is_zero(inner.x)).map(|inner| [x, inner.y]);
+    let negated =
+        |(x, b)| rw.as_binary(b, Sub).filter(|inner| rw.is_zero(inner.x)).map(|inner| [x, inner.y]);
     let operands = sum.orders().into_iter().find_map(negated)?;
     rw.becomes(Op::Binary(Sub), Flags::NONE, &operands)
 }
@@ -142,7 +170,8 @@ fn subtract_difference(rw: &mut Rewriter<'_>, Binary { x, y, .. }: Binary) -> Op
 /// `(x + y) - (x + z)` becomes `y - z`, without flags.
 fn subtract_sums(rw: &mut Rewriter<'_>, Binary { x, y, .. }: Binary) -> Option<Value> {
     let (left, right) = (rw.as_binary(x, Add)?, rw.as_binary(y, Add)?);
-    let operands = left.orders().into_iter().find_map(|(shared, rest)| Some([rest, right.other(shared)?]))?;
+    let operands =
+        left.orders().into_iter().find_map(|(shared, rest)| Some([rest, right.other(shared)?]))?;
     rw.becomes(Op::Binary(Sub), Flags::NONE, &operands)
 }
 
@@ -174,7 +203,8 @@ fn undo_exact_division(rw: &mut Rewriter<'_>, product: WithConstant) -> Option<V
 /// The number that gives `quotient` when divided exactly by `divisor`.
 pub(super) fn exact_dividend(rw: &Rewriter<'_>, quotient: Value, divisor: u64) -> Option<Value> {
     let Op::Binary(op @ (UDiv | SDiv | LShr | AShr)) = rw.func.op(quotient) else { return None };
-    let inner = rw.as_with_constant(quotient, op).filter(|inner| inner.flags.contains(Flags::EXACT))?;
+    let inner =
+        rw.as_with_constant(quotient, op).filter(|inner| inner.flags.contains(Flags::EXACT))?;
     let found = if op.is_shift() { 1u64.checked_shl(inner.c.try_into().ok()?)? } else { inner.c };
     (found == divisor).then_some(inner.x)
 }
@@ -182,7 +212,12 @@ pub(super) fn exact_dividend(rw: &Rewriter<'_>, quotient: Value, divisor: u64) -
 /// `x * 2^k` becomes `x << k`. `nsw` goes if `2^k` is the sign bit.
 fn multiply_by_power_of_two(rw: &mut Rewriter<'_>, with: WithConstant) -> Option<Value> {
     let log2 = with.c.is_power_of_two().then(|| with.c.ilog2())?;
-    rw.becomes_with_constant(Shl, with.flags - flag_if(log2 + 1 == with.bits, Flags::NSW), with.x, log2.into())
+    rw.becomes_with_constant(
+        Shl,
+        with.flags - flag_if(log2 + 1 == with.bits, Flags::NSW),
+        with.x,
+        log2.into(),
+    )
 }
 
 /// `x * -1` becomes `0 - x`, which keeps `nsw`.
@@ -191,7 +226,8 @@ fn multiply_by_minus_one(rw: &mut Rewriter<'_>, with: WithConstant) -> Option<Va
     rw.becomes(Op::Binary(Sub), with.flags & Flags::NSW, &[zero, with.x])
 }
 
-/// Unsigned division by `2^k`, and exact signed division, become shifts; the remainder becomes a mask.
+/// Unsigned division by `2^k`, and exact signed division, become shifts; the remainder becomes a
+/// mask.
 fn divide_by_power_of_two(rw: &mut Rewriter<'_>, with: WithConstant) -> Option<Value> {
     let log2 = with.c.is_power_of_two().then(|| with.c.ilog2())?;
     match with.op {
@@ -207,7 +243,8 @@ fn divide_by_power_of_two(rw: &mut Rewriter<'_>, with: WithConstant) -> Option<V
 /// `(x * c) / c` is `x`, and the remainder 0, if the product does not wrap.
 fn divide_product(rw: &mut Rewriter<'_>, division: WithConstant) -> Option<Value> {
     let no_wrap = if matches!(division.op, UDiv | URem) { Flags::NUW } else { Flags::NSW };
-    let product = as_product(rw, division.x).filter(|inner| inner.c == division.c && inner.flags.contains(no_wrap))?;
+    let product = as_product(rw, division.x)
+        .filter(|inner| inner.c == division.c && inner.flags.contains(no_wrap))?;
     Some(if matches!(division.op, UDiv | SDiv) { product.x } else { rw.int(division.ty, 0) })
 }
 
@@ -216,12 +253,16 @@ fn divide_non_negative(
     rw: &mut Rewriter<'_>,
     WithConstant { op, flags, bits, x, c, .. }: WithConstant,
 ) -> Option<Value> {
-    let is_plain = matches!(op, SDiv | SRem) && signed(c, bits) > 0 && is_non_negative(rw.func, rw.cx, x);
+    let is_plain =
+        matches!(op, SDiv | SRem) && signed(c, bits) > 0 && is_non_negative(rw.func, rw.cx, x);
     is_plain.then(|| rw.becomes_with_constant(if op == SDiv { UDiv } else { URem }, flags, x, c))?
 }
 
 /// `x / (1 << y)` becomes `x >> y`, and the remainder `x & ((1 << y) - 1)`.
-fn divide_by_shifted_one(rw: &mut Rewriter<'_>, Binary { op, flags, ty, x, y }: Binary) -> Option<Value> {
+fn divide_by_shifted_one(
+    rw: &mut Rewriter<'_>,
+    Binary { op, flags, ty, x, y }: Binary,
+) -> Option<Value> {
     let shift = rw.as_binary(y, Shl).filter(|shift| rw.func.as_int(shift.x) == Some(1))?;
     if op == UDiv {
         return rw.becomes(Op::Binary(LShr), flags, &[x, shift.y]);

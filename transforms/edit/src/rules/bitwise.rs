@@ -18,7 +18,10 @@ pub(super) fn simplify_with_constant(rw: &mut Rewriter<'_>, with: WithConstant) 
 }
 
 /// `(x & a) & b` becomes `x & (a & b)`, and so for `or` and `xor`, without flags.
-fn merge_constants(rw: &mut Rewriter<'_>, WithConstant { op, x, c, .. }: WithConstant) -> Option<Value> {
+fn merge_constants(
+    rw: &mut Rewriter<'_>,
+    WithConstant { op, x, c, .. }: WithConstant,
+) -> Option<Value> {
     let inner = rw.as_with_constant(x, op)?;
     let merged = match op {
         And => inner.c & c,
@@ -29,7 +32,10 @@ fn merge_constants(rw: &mut Rewriter<'_>, WithConstant { op, x, c, .. }: WithCon
 }
 
 /// A mask that clears only zeros goes, and one that keeps only known bits is a constant.
-fn mask_known_bits(rw: &mut Rewriter<'_>, WithConstant { ty, x, c, .. }: WithConstant) -> Option<Value> {
+fn mask_known_bits(
+    rw: &mut Rewriter<'_>,
+    WithConstant { ty, x, c, .. }: WithConstant,
+) -> Option<Value> {
     let known = rw.known_bits(x)?;
     if c & !(known.zeros() | known.ones()) == 0 {
         return Some(rw.int(ty, known.ones() & c));
@@ -38,7 +44,10 @@ fn mask_known_bits(rw: &mut Rewriter<'_>, WithConstant { ty, x, c, .. }: WithCon
 }
 
 /// `(x | y) & c` becomes `x & c` if `y` has no bit of `c`.
-fn mask_hides_operand(rw: &mut Rewriter<'_>, WithConstant { x, c, .. }: WithConstant) -> Option<Value> {
+fn mask_hides_operand(
+    rw: &mut Rewriter<'_>,
+    WithConstant { x, c, .. }: WithConstant,
+) -> Option<Value> {
     let simpler = with_same_bits(rw, x, c)?;
     rw.becomes_with_constant(And, Flags::NONE, simpler, c)
 }
@@ -50,7 +59,8 @@ pub(super) fn with_same_bits(rw: &Rewriter<'_>, value: Value, demanded: u64) -> 
     if op == And {
         return (rw.func.as_int(binary.y)? & demanded == demanded).then_some(binary.x);
     }
-    let is_hidden = |operand| rw.known_bits(operand).is_some_and(|known| known.possible_ones() & demanded == 0);
+    let is_hidden =
+        |operand| rw.known_bits(operand).is_some_and(|known| known.possible_ones() & demanded == 0);
     binary.orders().into_iter().find(|order| is_hidden(order.1)).map(|order| order.0)
 }
 
@@ -111,7 +121,8 @@ fn merge_masks(rw: &mut Rewriter<'_>, Binary { op, x, y, .. }: Binary) -> Option
 /// `x << n | x >> (width - n)` becomes a funnel shift, also with both amounts masked.
 fn rotate(rw: &mut Rewriter<'_>, binary: Binary) -> Option<Value> {
     let shifts = |(a, b)| rw.as_binary(a, Shl).zip(rw.as_binary(b, LShr));
-    let (left, right) = binary.orders().into_iter().find_map(shifts).filter(|(left, right)| left.x == right.x)?;
+    let (left, right) =
+        binary.orders().into_iter().find_map(shifts).filter(|(left, right)| left.x == right.x)?;
     let bits = binary.ty.int_bits().filter(|&bits| bits <= 64 && bits.is_power_of_two())?;
     let is_rest = |amount, rest| is_rest_of_width(rw, binary.op, bits.into(), amount, rest);
     let (intrinsic, amount) = match is_rest(left.y, right.y) {
@@ -121,12 +132,14 @@ fn rotate(rw: &mut Rewriter<'_>, binary: Binary) -> Option<Value> {
     Some(rw.intrinsic(intrinsic, &[left.x, left.x, amount]))
 }
 
-/// Whether `rest` is `width - amount`. Masked amounts can both be 0, and then only `or` gives the unrotated value.
+/// Whether `rest` is `width - amount`. Masked amounts can both be 0, and then only `or` gives the
+/// unrotated value.
 fn is_rest_of_width(rw: &Rewriter<'_>, op: BinOp, width: u64, amount: Value, rest: Value) -> bool {
     if let (Some(amount), Some(rest)) = (rw.func.as_int(amount), rw.func.as_int(rest)) {
         return op != And && amount.checked_add(rest) == Some(width);
     }
-    let unmask = |value| rw.as_with_constant(value, And).filter(|and| and.c == width - 1).map(|and| and.x);
+    let unmask =
+        |value| rw.as_with_constant(value, And).filter(|and| and.c == width - 1).map(|and| and.x);
     let subtracted = |value, from: &[u64]| {
         let difference = rw.as_binary(value, Sub)?;
         from.contains(&rw.func.as_int(difference.x)?).then_some(difference.y)

@@ -19,7 +19,9 @@ pub(super) fn simplify(rw: &mut Rewriter<'_>, op: CastOp) -> Option<Value> {
     let direct = match op {
         ZExt => first_of!(rw, cast; extend_twice, extend_truncated, widen_test_of_bit),
         SExt => first_of!(rw, cast; extend_twice, extend_truncated, extend_field),
-        Trunc => first_of!(rw, cast; truncate_conversion, truncation_hides_operand, narrow_operation, test_low_bit),
+        Trunc => {
+            first_of!(rw, cast; truncate_conversion, truncation_hides_operand, narrow_operation, test_low_bit)
+        }
         BitCast => first_of!(rw, cast; reinterpret_twice),
         PtrToInt | IntToPtr => first_of!(rw, cast; pointer_round_trip),
         FpTrunc => first_of!(rw, cast; float_round_trip),
@@ -30,11 +32,13 @@ pub(super) fn simplify(rw: &mut Rewriter<'_>, op: CastOp) -> Option<Value> {
 
 /// Two extensions become the first, unless that is `sext` and the second is `zext`.
 fn extend_twice(rw: &mut Rewriter<'_>, outer: Cast) -> Option<Value> {
-    let (inner, x) = rw.as_extension(outer.x).filter(|&(inner, _)| inner == ZExt || outer.op == SExt)?;
+    let (inner, x) =
+        rw.as_extension(outer.x).filter(|&(inner, _)| inner == ZExt || outer.op == SExt)?;
     rw.becomes(Op::Cast(inner), rw.func.flags(outer.x), &[x])
 }
 
-/// Extending what a truncation did not change resizes the original. Otherwise `zext` to the old width is a mask.
+/// Extending what a truncation did not change resizes the original. Otherwise `zext` to the old
+/// width is a mask.
 fn extend_truncated(rw: &mut Rewriter<'_>, outer: Cast) -> Option<Value> {
     let x = rw.as_cast(outer.x, Trunc)?;
     if rw.func.flags(outer.x).contains(if outer.op == ZExt { Flags::NUW } else { Flags::NSW }) {
@@ -48,13 +52,15 @@ fn extend_truncated(rw: &mut Rewriter<'_>, outer: Cast) -> Option<Value> {
 /// `sext` of a mask or shift that clears the sign becomes `zext nneg`, which is free.
 fn extend_field(rw: &mut Rewriter<'_>, Cast { x, .. }: Cast) -> Option<Value> {
     let is_field = matches!(rw.func.op(x), Op::Binary(BinOp::And | BinOp::LShr | BinOp::URem));
-    (is_field && is_non_negative(rw.func, rw.cx, x)).then(|| rw.becomes(Op::Cast(ZExt), Flags::NNEG, &[x]))?
+    (is_field && is_non_negative(rw.func, rw.cx, x))
+        .then(|| rw.becomes(Op::Cast(ZExt), Flags::NNEG, &[x]))?
 }
 
 /// `zext (x != 0)` resizes `x` if that is 0 or 1.
 fn widen_test_of_bit(rw: &mut Rewriter<'_>, Cast { x, to, .. }: Cast) -> Option<Value> {
-    let test =
-        rw.as_compare(x).filter(|test| test.predicate == IntPredicate::Ne && rw.func.as_int(test.y) == Some(0))?;
+    let test = rw
+        .as_compare(x)
+        .filter(|test| test.predicate == IntPredicate::Ne && rw.func.as_int(test.y) == Some(0))?;
     (rw.known_bits(test.x)?.possible_ones() <= 1).then(|| resize(rw, ZExt, test.x, to))?
 }
 
@@ -79,15 +85,20 @@ fn truncation_hides_operand(rw: &mut Rewriter<'_>, Cast { x, to, .. }: Cast) -> 
     rw.becomes(Op::Cast(Trunc), Flags::NONE, &[simpler])
 }
 
-/// `trunc (ext x + ext y)` becomes `x + y`, and so for other operations whose low bits ignore the high ones.
+/// `trunc (ext x + ext y)` becomes `x + y`, and so for other operations whose low bits ignore the
+/// high ones.
 fn narrow_operation(rw: &mut Rewriter<'_>, Cast { x, to, .. }: Cast) -> Option<Value> {
     use BinOp::*;
     let Op::Binary(op @ (Add | Sub | Mul | And | Or | Xor)) = rw.func.op(x) else { return None };
     let operands: [Value; 2] = rw.func.unpack(x);
     let is_free = |&operand: &Value| {
-        rw.func.as_int(operand).is_some() || rw.as_extension(operand).is_some_and(|(_, from)| rw.func.ty(from) == to)
+        rw.func.as_int(operand).is_some()
+            || rw.as_extension(operand).is_some_and(|(_, from)| rw.func.ty(from) == to)
     };
-    let narrow = operands.iter().all(is_free).then(|| operands.map(|operand| rw.cast(Trunc, operand, to)))?;
+    let narrow = operands
+        .iter()
+        .all(is_free)
+        .then(|| operands.map(|operand| rw.cast(Trunc, operand, to)))?;
     rw.becomes(Op::Binary(op), Flags::NONE, &narrow)
 }
 
@@ -111,7 +122,8 @@ fn pointer_round_trip(rw: &mut Rewriter<'_>, Cast { op, x, to }: Cast) -> Option
     let original = rw.as_cast(x, if op == PtrToInt { IntToPtr } else { PtrToInt })?;
     let (layout, between) = (rw.cx.layout(), rw.func.ty(x));
     let is_integral = !layout.is_non_integral(if op == PtrToInt { between } else { to });
-    (rw.func.ty(original) == to && layout.bits(between) == layout.bits(to) && is_integral).then_some(original)
+    (rw.func.ty(original) == to && layout.bits(between) == layout.bits(to) && is_integral)
+        .then_some(original)
 }
 
 /// `fptrunc (fpext x)` is `x`.

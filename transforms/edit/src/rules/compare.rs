@@ -31,9 +31,12 @@ pub(super) fn simplify(rw: &mut Rewriter<'_>, compare: Compare) -> Option<Value>
             },
         );
     }
-    first_of!(rw, compare; constant_to_right, equal_operands).or_else(|| match rw.func.ty(compare.x).is_pointer() {
-        true => first_of!(rw, compare; with_null, of_offsets).or_else(|| select::fold_into_choices(rw)),
-        false => first_of!(rw, compare; of_conversions, of_byte_swaps, with_own_operand),
+    first_of!(rw, compare; constant_to_right, equal_operands).or_else(|| {
+        match rw.func.ty(compare.x).is_pointer() {
+            true => first_of!(rw, compare; with_null, of_offsets)
+                .or_else(|| select::fold_into_choices(rw)),
+            false => first_of!(rw, compare; of_conversions, of_byte_swaps, with_own_operand),
+        }
     })
 }
 
@@ -45,7 +48,8 @@ fn as_test(rw: &Rewriter<'_>, Compare { predicate, x, y }: Compare) -> Option<Te
 /// `c < x` becomes `x > c`.
 fn constant_to_right(rw: &mut Rewriter<'_>, Compare { predicate, x, y }: Compare) -> Option<Value> {
     let is_backwards = rw.func.is_constant(x) && !rw.func.is_constant(y);
-    is_backwards.then(|| rw.becomes(Op::ICmp(predicate.swapped()), rw.func.flags(rw.current), &[y, x]))?
+    is_backwards
+        .then(|| rw.becomes(Op::ICmp(predicate.swapped()), rw.func.flags(rw.current), &[y, x]))?
 }
 
 /// `x <= x` is true.
@@ -68,8 +72,12 @@ fn of_extension(rw: &mut Rewriter<'_>, Test { predicate, x, c, bits }: Test) -> 
     let (extension, narrow) = rw.as_extension(x)?;
     let narrow_bits = rw.func.ty(narrow).int_bits()?;
     match extension {
-        CastOp::ZExt if c <= mask(narrow_bits) => rw.becomes_compare_with(predicate.unsigned(), narrow, c),
-        CastOp::SExt if signed(c, bits) == signed(c, narrow_bits) => rw.becomes_compare_with(predicate, narrow, c),
+        CastOp::ZExt if c <= mask(narrow_bits) => {
+            rw.becomes_compare_with(predicate.unsigned(), narrow, c)
+        }
+        CastOp::SExt if signed(c, bits) == signed(c, narrow_bits) => {
+            rw.becomes_compare_with(predicate, narrow, c)
+        }
         _ => None,
     }
 }
@@ -96,7 +104,8 @@ fn strict_bound(rw: &mut Rewriter<'_>, Test { predicate, x, c, .. }: Test) -> Op
     }
 }
 
-/// A bound that admits or excludes one value becomes an equality, and one at the sign bit a test of the sign.
+/// A bound that admits or excludes one value becomes an equality, and one at the sign bit a test of
+/// the sign.
 fn tightest_bound(rw: &mut Rewriter<'_>, test: Test) -> Option<Value> {
     let range = satisfying(test).filter(|_| !test.predicate.is_equality())?;
     let (predicate, c) = as_bound(range).filter(|&bound| bound != (test.predicate, test.c))?;
@@ -148,7 +157,8 @@ fn undo_addition(rw: &mut Rewriter<'_>, Test { predicate, x, c, bits }: Test) ->
     is_exact.then(|| rw.becomes_compare_with(predicate, sum.x, bound))?
 }
 
-/// `x - y == 0` becomes `x == y`; a shift, product or quotient that loses nothing is 0 only if its operand is.
+/// `x - y == 0` becomes `x == y`; a shift, product or quotient that loses nothing is 0 only if its
+/// operand is.
 fn zero_result(rw: &mut Rewriter<'_>, Test { predicate, x, c, .. }: Test) -> Option<Value> {
     use BinOp::*;
     let Op::Binary(op) = rw.func.op(x) else { return None };
@@ -156,14 +166,22 @@ fn zero_result(rw: &mut Rewriter<'_>, Test { predicate, x, c, .. }: Test) -> Opt
     let is_lossless = inner.flags.intersects(Flags::NUW | Flags::NSW | Flags::EXACT);
     match op {
         Sub | Xor => rw.becomes_compare(predicate, inner.x, inner.y),
-        Shl | LShr | AShr | UDiv | SDiv if is_lossless => rw.becomes_compare_with(predicate, inner.x, 0),
-        Mul if is_lossless && rw.func.as_int(inner.y)? != 0 => rw.becomes_compare_with(predicate, inner.x, 0),
+        Shl | LShr | AShr | UDiv | SDiv if is_lossless => {
+            rw.becomes_compare_with(predicate, inner.x, 0)
+        }
+        Mul if is_lossless && rw.func.as_int(inner.y)? != 0 => {
+            rw.becomes_compare_with(predicate, inner.x, 0)
+        }
         _ => None,
     }
 }
 
-/// `x - y < 0` becomes `x < y`, and so for the other tests of the sign, if the difference does not overflow.
-fn sign_of_difference(rw: &mut Rewriter<'_>, Test { predicate, x, c, bits }: Test) -> Option<Value> {
+/// `x - y < 0` becomes `x < y`, and so for the other tests of the sign, if the difference does not
+/// overflow.
+fn sign_of_difference(
+    rw: &mut Rewriter<'_>,
+    Test { predicate, x, c, bits }: Test,
+) -> Option<Value> {
     let difference = rw.as_binary(x, BinOp::Sub).filter(|sub| sub.flags.contains(Flags::NSW))?;
     let predicate = match (predicate, signed(c, bits)) {
         (Slt | Sgt, 0) => predicate,
@@ -177,22 +195,29 @@ fn sign_of_difference(rw: &mut Rewriter<'_>, Test { predicate, x, c, bits }: Tes
 /// `trunc x == c` becomes `x == c` if only zeros are cut off.
 fn of_truncation(rw: &mut Rewriter<'_>, Test { predicate, x, c, bits }: Test) -> Option<Value> {
     let wide = rw.as_cast(x, CastOp::Trunc).filter(|_| predicate.is_equality())?;
-    (rw.known_bits(wide)?.possible_ones() <= mask(bits)).then(|| rw.becomes_compare_with(predicate, wide, c))?
+    (rw.known_bits(wide)?.possible_ones() <= mask(bits))
+        .then(|| rw.becomes_compare_with(predicate, wide, c))?
 }
 
 /// `ctpop x == 0` becomes `x == 0`.
 fn no_bits_set(rw: &mut Rewriter<'_>, Test { predicate, x, c, .. }: Test) -> Option<Value> {
-    let is_count = matches!(rw.func.op(x), Op::Intrinsic(Intrinsic::CtPop, ..)) && predicate.is_equality() && c == 0;
+    let is_count = matches!(rw.func.op(x), Op::Intrinsic(Intrinsic::CtPop, ..))
+        && predicate.is_equality()
+        && c == 0;
     is_count.then(|| rw.becomes_compare_with(predicate, rw.func.operand(x, 1), 0))?
 }
 
-/// A test of a `select` becomes a choice between its results, if it is decided for one side and the other is decided
-/// too or is another `select`. Three-way comparisons and the niches of enumerations are decoded so.
+/// A test of a `select` becomes a choice between its results, if it is decided for one side and the
+/// other is decided too or is another `select`. Three-way comparisons and the niches of
+/// enumerations are decoded so.
 fn of_choices(rw: &mut Rewriter<'_>, Test { predicate, x, c, bits }: Test) -> Option<Value> {
     let [condition, yes, no] = rw.func.unpack(x);
-    let decide = |choice| range_of(rw.func, rw.cx, choice)?.compare(predicate, Range::single(bits, c));
+    let decide =
+        |choice| range_of(rw.func, rw.cx, choice)?.compare(predicate, Range::single(bits, c));
     let outcomes = [yes, no].map(|choice| (choice, decide(choice)));
-    let is_simple = |&(choice, outcome): &(Value, Option<bool>)| outcome.is_some() || rw.func.op(choice) == Op::Select;
+    let is_simple = |&(choice, outcome): &(Value, Option<bool>)| {
+        outcome.is_some() || rw.func.op(choice) == Op::Select
+    };
     if !outcomes.iter().all(is_simple) || outcomes.iter().all(|(_, outcome)| outcome.is_none()) {
         return None;
     }
@@ -206,14 +231,16 @@ fn of_choices(rw: &mut Rewriter<'_>, Test { predicate, x, c, bits }: Test) -> Op
 
 /// `x & 4 == 4` becomes `x & 4 != 0`.
 fn single_bit(rw: &mut Rewriter<'_>, Test { predicate, x, c, .. }: Test) -> Option<Value> {
-    rw.as_with_constant(x, BinOp::And).filter(|and| predicate.is_equality() && and.c == c && c.is_power_of_two())?;
+    rw.as_with_constant(x, BinOp::And)
+        .filter(|and| predicate.is_equality() && and.c == c && c.is_power_of_two())?;
     rw.becomes_compare_with(predicate.inverse(), x, 0)
 }
 
 /// The pointer that `value` is the whole address of.
 fn as_address(rw: &Rewriter<'_>, value: Value) -> Option<Value> {
     let layout = rw.cx.layout();
-    rw.as_cast(value, CastOp::PtrToInt).filter(|&p| layout.bits(rw.func.ty(p)) == layout.bits(rw.func.ty(value)))
+    rw.as_cast(value, CastOp::PtrToInt)
+        .filter(|&p| layout.bits(rw.func.ty(p)) == layout.bits(rw.func.ty(value)))
 }
 
 /// `ptrtoint p == 0` becomes `p == null`.
@@ -225,13 +252,28 @@ fn null_address(rw: &mut Rewriter<'_>, Test { predicate, x, c, .. }: Test) -> Op
 
 /// A test of `ucmp(x, y)` or `scmp(x, y)` becomes a comparison of `x` and `y`.
 fn of_three_way(rw: &mut Rewriter<'_>, test: Test) -> Option<Value> {
-    let Op::Intrinsic(intrinsic @ (Intrinsic::UCmp | Intrinsic::SCmp), ..) = rw.func.op(test.x) else { return None };
+    let Op::Intrinsic(intrinsic @ (Intrinsic::UCmp | Intrinsic::SCmp), ..) = rw.func.op(test.x)
+    else {
+        return None;
+    };
     let (range, [_, x, y]) = (satisfying(test)?, rw.func.unpack(test.x));
-    becomes_order(rw, [mask(test.bits), 0, 1].map(|order| range.contains(order)), intrinsic == Intrinsic::SCmp, x, y)
+    becomes_order(
+        rw,
+        [mask(test.bits), 0, 1].map(|order| range.contains(order)),
+        intrinsic == Intrinsic::SCmp,
+        x,
+        y,
+    )
 }
 
 /// The comparison that `holds` as given where `x` is less than, equal to and greater than `y`.
-fn becomes_order(rw: &mut Rewriter<'_>, holds: [bool; 3], is_signed: bool, x: Value, y: Value) -> Option<Value> {
+fn becomes_order(
+    rw: &mut Rewriter<'_>,
+    holds: [bool; 3],
+    is_signed: bool,
+    x: Value,
+    y: Value,
+) -> Option<Value> {
     let predicate = match holds {
         [true, false, false] => Ult,
         [true, true, false] => Ule,
@@ -245,7 +287,8 @@ fn becomes_order(rw: &mut Rewriter<'_>, holds: [bool; 3], is_signed: bool, x: Va
 }
 
 fn as_byte_swap(rw: &Rewriter<'_>, value: Value) -> Option<Value> {
-    matches!(rw.func.op(value), Op::Intrinsic(Intrinsic::BSwap, ..)).then(|| rw.func.operand(value, 1))
+    matches!(rw.func.op(value), Op::Intrinsic(Intrinsic::BSwap, ..))
+        .then(|| rw.func.operand(value, 1))
 }
 
 /// `bswap x == c` becomes `x == bswap c`.
@@ -256,7 +299,9 @@ fn of_byte_swap(rw: &mut Rewriter<'_>, Test { predicate, x, c, bits }: Test) -> 
 
 /// `bswap x == bswap y` becomes `x == y`.
 fn of_byte_swaps(rw: &mut Rewriter<'_>, Compare { predicate, x, y }: Compare) -> Option<Value> {
-    predicate.is_equality().then(|| rw.becomes_compare(predicate, as_byte_swap(rw, x)?, as_byte_swap(rw, y)?))?
+    predicate
+        .is_equality()
+        .then(|| rw.becomes_compare(predicate, as_byte_swap(rw, x)?, as_byte_swap(rw, y)?))?
 }
 
 /// Like extensions and addresses compare as what they were made from.
@@ -271,16 +316,20 @@ fn of_conversions(rw: &mut Rewriter<'_>, Compare { predicate, x, y }: Compare) -
     }
 }
 
-/// `x + y == x` becomes `y == 0`; `x & y <= x`, `x % y < y`, `umin(x, y) <= x` and the like are true.
+/// `x + y == x` becomes `y == 0`; `x & y <= x`, `x % y < y`, `umin(x, y) <= x` and the like are
+/// true.
 fn with_own_operand(rw: &mut Rewriter<'_>, Compare { predicate, x, y }: Compare) -> Option<Value> {
-    [(predicate, x, y), (predicate.swapped(), y, x)].into_iter().find_map(|(predicate, result, operand)| {
-        if predicate.is_equality()
-            && let Some(rest) = rw.as_binary(result, BinOp::Add).and_then(|sum| sum.other(operand))
-        {
-            return rw.becomes_compare_with(predicate, rest, 0);
-        }
-        rw.truth(crate::branch::implies(order_to_operand(rw, result, operand)?, predicate)?)
-    })
+    [(predicate, x, y), (predicate.swapped(), y, x)].into_iter().find_map(
+        |(predicate, result, operand)| {
+            if predicate.is_equality()
+                && let Some(rest) =
+                    rw.as_binary(result, BinOp::Add).and_then(|sum| sum.other(operand))
+            {
+                return rw.becomes_compare_with(predicate, rest, 0);
+            }
+            rw.truth(crate::branch::implies(order_to_operand(rw, result, operand)?, predicate)?)
+        },
+    )
 }
 
 /// How an instruction always compares with one of its operands.
@@ -289,7 +338,8 @@ fn order_to_operand(rw: &Rewriter<'_>, result: Value, operand: Value) -> Option<
     let position = rw.func.operands(result).take(3).position(|candidate| candidate == operand)?;
     let has_nuw = rw.func.flags(result).contains(Flags::NUW);
     match (rw.func.op(result), position) {
-        (Op::Binary(And) | Op::Intrinsic(Intrinsic::UMin, ..), _) | (Op::Binary(LShr | UDiv | URem), 0) => Some(Ule),
+        (Op::Binary(And) | Op::Intrinsic(Intrinsic::UMin, ..), _)
+        | (Op::Binary(LShr | UDiv | URem), 0) => Some(Ule),
         (Op::Binary(Or) | Op::Intrinsic(Intrinsic::UMax, ..), _) => Some(Uge),
         (Op::Binary(Add), _) if has_nuw => Some(Uge),
         (Op::Binary(Sub), 0) if has_nuw => Some(Ule),
@@ -306,7 +356,9 @@ fn with_null(rw: &mut Rewriter<'_>, Compare { predicate, x, y }: Compare) -> Opt
         return None;
     }
     let (ty, layout) = (rw.func.ty(x), rw.cx.layout());
-    if let Some(number) = rw.as_cast(x, CastOp::IntToPtr).filter(|&n| layout.bits(rw.func.ty(n)) == layout.bits(ty)) {
+    if let Some(number) =
+        rw.as_cast(x, CastOp::IntToPtr).filter(|&n| layout.bits(rw.func.ty(n)) == layout.bits(ty))
+    {
         return rw.becomes_compare_with(predicate, number, 0);
     }
     is_non_null(rw.func, rw.cx, x).then(|| rw.truth(predicate == Ne))?
@@ -324,10 +376,18 @@ fn as_range_test(rw: &Rewriter<'_>, condition: Value) -> Option<(Value, Range)> 
     let test = as_test(rw, rw.as_compare(condition)?)?;
     let range = satisfying(test)?;
     let Some(sum) = rw.as_with_constant(test.x, BinOp::Add) else { return Some((test.x, range)) };
-    Some((sum.x, Range::inclusive(test.bits, range.first().wrapping_sub(sum.c), range.last().wrapping_sub(sum.c))))
+    Some((
+        sum.x,
+        Range::inclusive(
+            test.bits,
+            range.first().wrapping_sub(sum.c),
+            range.last().wrapping_sub(sum.c),
+        ),
+    ))
 }
 
-/// One test for `a && b`, or for `a || b`. It is poison only if a value that `a` tests is, and then so is `a`.
+/// One test for `a && b`, or for `a || b`. It is poison only if a value that `a` tests is, and then
+/// so is `a`.
 pub(super) fn merge_tests(rw: &mut Rewriter<'_>, a: Value, b: Value, both: bool) -> Option<Value> {
     merge_orders(rw, a, b, both).or_else(|| merge_range_tests(rw, a, b, both))
 }
@@ -338,7 +398,9 @@ fn merge_orders(rw: &mut Rewriter<'_>, a: Value, b: Value, both: bool) -> Option
     let second = if (a.x, a.y) == (b.x, b.y) { b.predicate } else { b.predicate.swapped() };
     let ordering = [a.predicate, second].into_iter().filter(|predicate| !predicate.is_equality());
     let is_signed = ordering.clone().any(IntPredicate::is_signed);
-    if ![(b.x, b.y), (b.y, b.x)].contains(&(a.x, a.y)) || ordering.clone().any(|p| p.is_signed() != is_signed) {
+    if ![(b.x, b.y), (b.y, b.x)].contains(&(a.x, a.y))
+        || ordering.clone().any(|p| p.is_signed() != is_signed)
+    {
         return None;
     }
     let holds = |order| {

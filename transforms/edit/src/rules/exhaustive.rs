@@ -1,8 +1,9 @@
 //! One harness for all rules.
 //!
-//! Each pattern stands for every choice among its `{a|b}` alternatives. An instance that the rules change is evaluated
-//! before and after on every combination of its narrow arguments, poison included. Patterns over addresses and floats
-//! run in the interpreter instead. The test fails if some rule never fires.
+//! Each pattern stands for every choice among its `{a|b}` alternatives. An instance that the rules
+//! change is evaluated before and after on every combination of its narrow arguments, poison
+//! included. Patterns over addresses and floats run in the interpreter instead. The test fails if
+//! some rule never fires.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -63,14 +64,20 @@ const PATTERNS: &[(&str, &str)] = &[
     ("i3", "%1 = $sum i3 {%x, $c|$c, %x}; %r = $sum i3 {%1, $few|$few, %1}"),
     ("i3", "%1 = $sum i3 {%x|0}, %y; %r = {add|sub} i3 {%1, $v|$v, %1}"),
     ("i3", "%1 = add i3 %x, %y; %2 = add i3 {%x, %z|%z, %y}; %r = sub i3 %1, %2"),
-    ("i3", "%1 = {$product|$shift|udiv exact|sdiv exact} i3 %x, $c; %r = {mul|udiv|sdiv|urem|srem} i3 %1, $c"),
+    (
+        "i3",
+        "%1 = {$product|$shift|udiv exact|sdiv exact} i3 %x, $c; %r = {mul|udiv|sdiv|urem|srem} i3 %1, $c",
+    ),
     ("i4", "%1 = {$shift|mul} i4 %w, $n; %r = $shift i4 %1, $n"),
     ("i3", "%1 = shl i3 1, %y; %r = {udiv|udiv exact|urem} i3 %x, %1"),
     ("i3", "%1 = $logic i3 %x, $c; %r = {$logic|lshr|lshr exact} i3 %1, $c"),
     ("i3", "%1 = $logic i3 %x, {%y|-1}; %r = $logic i3 {%1, $v|$v, %1}"),
     ("i3", "%1 = and i3 %x, $c; %2 = and i3 %x, $c; %r = $logic i3 %1, %2"),
     ("i4", "%1 = lshr i4 %w, $n; %2 = and i4 %1, $n; %r = {shl|shl nuw} i4 %2, $n"),
-    ("i4", "%1 = shl i4 %w, {$n|%k}; %2 = sub i4 4, %k; %3 = lshr i4 %w, {$n|%2}; %r = $logic i4 %1, %3"),
+    (
+        "i4",
+        "%1 = shl i4 %w, {$n|%k}; %2 = sub i4 4, %k; %3 = lshr i4 %w, {$n|%2}; %r = $logic i4 %1, %3",
+    ),
     (
         "i4",
         "%1 = sub i4 {0|4}, %k; %2 = and i4 %1, 3; %3 = and i4 %k, 3; %4 = {shl|lshr} i4 %w, {%k|%3}; \
@@ -88,24 +95,39 @@ const PATTERNS: &[(&str, &str)] = &[
     ("i1", "%r = $cmp {i3 {%x|$c}, {%x|$c}|i1 %b, {0|1}}"),
     ("i1", "%1 = $cmp i3 %x, %y; %r = xor i1 %1, true"),
     ("i1", "%1 = $ext i2 %s to i3; %2 = $ext i2 %t to i3; %r = $cmp i3 %1, {%2|$c}"),
-    ("i1", "%1 = {add|add nsw|add nuw|xor|and} i3 %x, $c; %r = icmp {eq|ult|ugt|slt|sgt} i3 %1, $c"),
+    (
+        "i1",
+        "%1 = {add|add nsw|add nuw|xor|and} i3 %x, $c; %r = icmp {eq|ult|ugt|slt|sgt} i3 %1, $c",
+    ),
     ("i1", "%1 = $any i3 {%x, %y|%x, 3|2, %x}; %r = icmp {eq|ne} i3 %1, {0|1}"),
     ("i1", "%1 = $any i3 %x, %y; %r = $cmp i3 {%1, %x|%y, %1}"),
     ("i1", "%1 = call i3 @llvm.{umin|umax|smin|smax}.i3(i3 %x, i3 %y); %r = $cmp i3 %1, %x"),
     ("i1", "%1 = call i3 @llvm.{ucmp|scmp}.i3.i2(i2 %s, i2 %t); %r = $cmp i3 %1, $c"),
-    ("i1", "%1 = $strict i3 %x, $few; %2 = $strict i3 %x, $c; %r = {and i1 %1, %2|select i1 %1, i1 true, i1 %2}"),
+    (
+        "i1",
+        "%1 = $strict i3 %x, $few; %2 = $strict i3 %x, $c; %r = {and i1 %1, %2|select i1 %1, i1 true, i1 %2}",
+    ),
     (
         "i1",
         "%1 = $strict i3 %x, $few; %2 = add nsw i3 %x, 2; %3 = icmp ult i3 %2, $n; %r = select i1 %1, i1 %3, i1 {0|1}",
     ),
     ("i1", "%1 = icmp ult i2 %s, %t; %r = select i1 {%b|%1}, i1 {0|1|%b|%d|%e}, i1 {0|1|%b|%d|%e}"),
-    ("i3", "%1 = xor i1 %b, true; %r = select i1 {%b|%1|0|1|poison}, i3 {%x|0|1|-1|poison}, i3 {%x|%y|0|1|-1}"),
+    (
+        "i3",
+        "%1 = xor i1 %b, true; %r = select i1 {%b|%1|0|1|poison}, i3 {%x|0|1|-1|poison}, i3 {%x|%y|0|1|-1}",
+    ),
     ("i3", "%1 = select i1 %b, i3 %x, i3 %y; %r = select i1 {%b|%d}, {i3 %1, i3 2|i3 2, i3 %1}"),
     ("i3", "%1 = select i1 %b, i3 $few, i3 3; %r = $any i3 {%1, 2|3, %1}"),
     ("i3", "%1 = $cmp i3 %x, {%y|$c}; %r = select i1 %1, {i3 %x, i3 {%y|$c}|i3 {%y|$few}, i3 %x}"),
-    ("i3", "%1 = $cmp i3 %x, {-1|0|1}; %2 = {sub|sub nsw} i3 0, %x; %r = select i1 %1, {i3 %x, i3 %2|i3 %2, i3 %x}"),
+    (
+        "i3",
+        "%1 = $cmp i3 %x, {-1|0|1}; %2 = {sub|sub nsw} i3 0, %x; %r = select i1 %1, {i3 %x, i3 %2|i3 %2, i3 %x}",
+    ),
     ("i1", "%1 = {xor i1 %e, true|add nsw i1 %e, true|and i1 %e, %b}; %r = freeze i1 %1"),
-    ("i3", "%1 = and i3 %x, $c; %r = call i3 @llvm.{umin|umax|smin|smax|uadd.sat|ssub.sat}.i3(i3 %1, i3 {%1|$c})"),
+    (
+        "i3",
+        "%1 = and i3 %x, $c; %r = call i3 @llvm.{umin|umax|smin|smax|uadd.sat|ssub.sat}.i3(i3 %1, i3 {%1|$c})",
+    ),
     ("i3", "%1 = call i3 @llvm.bitreverse.i3(i3 %x); %r = call i3 @llvm.bitreverse.i3(i3 %1)"),
     ("i3", "%r = call i3 @llvm.{fshl|fshr}.i3(i3 %x, i3 %y, i3 $c)"),
     (
@@ -140,7 +162,10 @@ const PATTERNS: &[(&str, &str)] = &[
     ("i1", "%1 = and i4 %w, {1|3|7}; %2 = $trunc i4 %1 to i2; %r = $strict i2 %2, {0|1|-1}"),
     ("i1", "%1 = {sub|sub nsw} i3 %x, %y; %r = icmp {slt|sgt} i3 %1, {-1|0|1}"),
     ("i1", "%1 = call i3 @llvm.ctpop.i3(i3 %x); %r = $strict i3 %1, {0|1}"),
-    ("i1", "%1 = $cmp i3 %x, %y; %2 = $cmp i3 {%x, %y|%y, %x}; %r = {and i1 %1, %2|select i1 %1, i1 true, i1 %2}"),
+    (
+        "i1",
+        "%1 = $cmp i3 %x, %y; %2 = $cmp i3 {%x, %y|%y, %x}; %r = {and i1 %1, %2|select i1 %1, i1 true, i1 %2}",
+    ),
     (
         "i1",
         "%1 = select i1 %b, i3 {-1|%x}, i3 1; %2 = or i3 %x, 1; %3 = select i1 %d, i3 0, i3 {%1|%2}; %r = $cmp i3 %3, {0|1}",
@@ -160,9 +185,18 @@ const PATTERNS: &[(&str, &str)] = &[
             %r = sub i64 {%2, %3|%3, %2}",
     ),
     ("i1", "%1 = $gep i16, ptr {%p|%q}, i64 {2|%i}; %r = icmp {eq|ne} ptr %1, {%p|null}"),
-    ("i1", "%1 = ptrtoint ptr %p to i64; %2 = inttoptr i64 {%1|%i} to ptr; %r = icmp eq {i64 %1, 0|ptr %2, null}"),
-    ("double", "%1 = fneg double %g; %r = {fadd|fsub|fmul|fdiv} double {%f, {0.0|-0.0|1.0|4.0|3.0|%1}|2.0, %f}"),
-    ("double", "%1 = fneg double %f; %2 = fpext double %f to fp128; %r = {fneg double %1|fptrunc fp128 %2 to double}"),
+    (
+        "i1",
+        "%1 = ptrtoint ptr %p to i64; %2 = inttoptr i64 {%1|%i} to ptr; %r = icmp eq {i64 %1, 0|ptr %2, null}",
+    ),
+    (
+        "double",
+        "%1 = fneg double %g; %r = {fadd|fsub|fmul|fdiv} double {%f, {0.0|-0.0|1.0|4.0|3.0|%1}|2.0, %f}",
+    ),
+    (
+        "double",
+        "%1 = fneg double %f; %2 = fpext double %f to fp128; %r = {fneg double %1|fptrunc fp128 %2 to double}",
+    ),
     (
         "i1",
         "%1 = call double @llvm.fabs.f64(double %f); %r = fcmp {olt|ole|uge|une} double %1, {0.0|-0.0|0x7FF8000000000000}",
@@ -192,9 +226,14 @@ fn instances(pattern: &str) -> Vec<String> {
 }
 
 fn function(name: usize, result: &str, body: &str) -> String {
-    let is_used = |param: &&str| body.split([' ', ',', ';', ')']).any(|word| param.rsplit(' ').next() == Some(word));
+    let is_used = |param: &&str| {
+        body.split([' ', ',', ';', ')']).any(|word| param.rsplit(' ').next() == Some(word))
+    };
     let params: Vec<&str> = PARAMS.iter().copied().filter(is_used).collect();
-    let text = format!("define {result} @f{name}({}) {{\n{body}\nret {result} %r\n}}\n", params.join(", "));
+    let text = format!(
+        "define {result} @f{name}({}) {{\n{body}\nret {result} %r\n}}\n",
+        params.join(", ")
+    );
     text.replace(';', "\n").replace("%checked", "{ i3, i1 }")
 }
 
@@ -216,7 +255,8 @@ fn evaluate(func: &Function, cx: &Context, arguments: &[Constant]) -> Option<Con
         if func.op(inst) == Op::Ret {
             return Some(operands[0]);
         }
-        values[inst.index()] = fold::fold(cx, func.op(inst), func.ty(inst), func.flags(inst), &operands)?;
+        values[inst.index()] =
+            fold::fold(cx, func.op(inst), func.ty(inst), func.flags(inst), &operands)?;
     }
     None
 }
@@ -224,17 +264,28 @@ fn evaluate(func: &Function, cx: &Context, arguments: &[Constant]) -> Option<Con
 /// Every list of arguments; `None` if there are too many.
 fn all_arguments(func: &Function, cx: &Context) -> Option<Vec<Vec<Constant>>> {
     func.params().try_fold(vec![Vec::new()], |lists, param| {
-        let (ty, attrs) = (func.ty(param), cx.attrs(cx.signature_of(func.symbol()).param(param.index())));
-        let numbers = (0..1 << ty.int_bits().filter(|&bits| bits <= 4)?).map(|number| Constant::int(ty, number));
-        let choices = numbers.chain((!attrs.has(gepard_ir::Attr::NoUndef)).then_some(Constant::Poison(ty)));
-        Some(choices.flat_map(|last| lists.iter().map(move |list| [&list[..], &[last]].concat())).collect())
+        let (ty, attrs) =
+            (func.ty(param), cx.attrs(cx.signature_of(func.symbol()).param(param.index())));
+        let numbers = (0..1 << ty.int_bits().filter(|&bits| bits <= 4)?)
+            .map(|number| Constant::int(ty, number));
+        let choices =
+            numbers.chain((!attrs.has(gepard_ir::Attr::NoUndef)).then_some(Constant::Poison(ty)));
+        Some(
+            choices
+                .flat_map(|last| lists.iter().map(move |list| [&list[..], &[last]].concat()))
+                .collect(),
+        )
     })
 }
 
 fn check(result: &str, pattern: &str) {
-    let pattern = ABBREVIATIONS.iter().fold(pattern.to_string(), |text, (short, long)| text.replace(short, long));
-    let texts: Vec<String> = (0..).zip(instances(&pattern)).map(|(name, body)| function(name, result, &body)).collect();
-    let module = gepard_ir::parse(texts.concat()).unwrap_or_else(|error| panic!("{pattern}: {error}"));
+    let pattern = ABBREVIATIONS
+        .iter()
+        .fold(pattern.to_string(), |text, (short, long)| text.replace(short, long));
+    let texts: Vec<String> =
+        (0..).zip(instances(&pattern)).map(|(name, body)| function(name, result, &body)).collect();
+    let module =
+        gepard_ir::parse(texts.concat()).unwrap_or_else(|error| panic!("{pattern}: {error}"));
     for (before, text) in module.functions().zip(&texts) {
         let (cx, mut after) = (&module.cx, before.clone());
         if !simplify(&mut after, cx) {
@@ -246,8 +297,16 @@ fn check(result: &str, pattern: &str) {
         };
         gepard_ir::verify_function(&after, cx).unwrap_or_else(|error| panic!("{text}{error}"));
         for arguments in lists {
-            let Some(old) = evaluate(before, cx, &arguments).filter(|old| !old.is_undefined()) else { continue };
-            assert_eq!(evaluate(&after, cx, &arguments), Some(old), "{arguments:?}\n{text}{}", after.to_text(cx));
+            let Some(old) = evaluate(before, cx, &arguments).filter(|old| !old.is_undefined())
+            else {
+                continue;
+            };
+            assert_eq!(
+                evaluate(&after, cx, &arguments),
+                Some(old),
+                "{arguments:?}\n{text}{}",
+                after.to_text(cx)
+            );
         }
     }
 }
@@ -255,6 +314,11 @@ fn check(result: &str, pattern: &str) {
 #[test]
 fn every_rule_fires_and_refines() {
     PATTERNS.iter().for_each(|(result, pattern)| check(result, pattern));
-    let idle: Vec<&str> = RULES.take().into_iter().filter(|(_, has_fired)| !has_fired).map(|(rule, _)| rule).collect();
+    let idle: Vec<&str> = RULES
+        .take()
+        .into_iter()
+        .filter(|(_, has_fired)| !has_fired)
+        .map(|(rule, _)| rule)
+        .collect();
     assert!(idle.is_empty(), "no pattern exercises {idle:?}");
 }

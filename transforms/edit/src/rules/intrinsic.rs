@@ -27,13 +27,17 @@ fn ordered_operands(rw: &mut Rewriter<'_>, intrinsic: Intrinsic) -> Option<Value
         _ => IntPredicate::Sge,
     };
     let (a, b) = (range_of(rw.func, rw.cx, x)?, range_of(rw.func, rw.cx, y)?);
-    [(a, b, x), (b, a, y)].into_iter().find(|(a, b, _)| a.compare(wins, *b) == Some(true)).map(|found| found.2)
+    [(a, b, x), (b, a, y)]
+        .into_iter()
+        .find(|(a, b, _)| a.compare(wins, *b) == Some(true))
+        .map(|found| found.2)
 }
 
 /// Reversing bytes or bits twice gives the original.
 fn reverse_twice(rw: &mut Rewriter<'_>, intrinsic: Intrinsic) -> Option<Value> {
     let inner = rw.func.operand(rw.current, 1);
-    matches!(rw.func.op(inner), Op::Intrinsic(found, ..) if found == intrinsic).then(|| rw.func.operand(inner, 1))
+    matches!(rw.func.op(inner), Op::Intrinsic(found, ..) if found == intrinsic)
+        .then(|| rw.func.operand(inner, 1))
 }
 
 /// A funnel shift by a multiple of the width is one of its operands.

@@ -1,11 +1,13 @@
 //! Peephole rules, and the [`Rewriter`] that applies them.
 //!
-//! A rule is a function that returns the value to use in place of the current instruction: an old one, a new one, or
-//! the instruction itself after [`Rewriter::becomes`]. Rules know no use counts, so none leaves more instructions on the
-//! path to its result than it found. All move in one direction, and the depth of their calls is capped.
+//! A rule is a function that returns the value to use in place of the current instruction: an old
+//! one, a new one, or the instruction itself after [`Rewriter::becomes`]. Rules know no use counts,
+//! so none leaves more instructions on the path to its result than it found. All move in one
+//! direction, and the depth of their calls is capped.
 //!
-//! The form that they move towards: constants on the right, strict comparisons with constants, `add` for `sub` of a
-//! constant, shifts for powers of two, and one index per `getelementptr`, constant ones counting bytes.
+//! The form that they move towards: constants on the right, strict comparisons with constants,
+//! `add` for `sub` of a constant, shifts for powers of two, and one index per `getelementptr`,
+//! constant ones counting bytes.
 
 /// Tries rules in order. Tests learn from it which rules exist and which have fired.
 macro_rules! first_of {
@@ -35,8 +37,8 @@ mod shift;
 
 use gepard_analysis::{DomTree, KnownBits, known_bits};
 use gepard_ir::{
-    BinOp, Builder, CastOp, ConstKind, Constant, Context, Flags, Function, IntPredicate, Intrinsic, Op, Type, Value,
-    fold,
+    BinOp, Builder, CastOp, ConstKind, Constant, Context, Flags, Function, IntPredicate, Intrinsic,
+    Op, Type, Value, fold,
 };
 use smallvec::SmallVec;
 
@@ -47,7 +49,8 @@ const MAX_DEPTH: u32 = 4;
 /// How often one instruction may change in place.
 const MAX_STEPS: u32 = 8;
 
-/// Simplifies instructions one at a time. It works best if operands are simplified before their users.
+/// Simplifies instructions one at a time. It works best if operands are simplified before their
+/// users.
 pub struct Rewriter<'a> {
     /// The function being edited.
     pub func: &'a mut Function,
@@ -103,7 +106,8 @@ impl<'a> Rewriter<'a> {
         Self { func, cx, changed: Changed::NO, current: inst, depth: 0, numbering: None }
     }
 
-    /// Also replaces computations by equal ones above them. Instructions must then come in the preorder of `dom`.
+    /// Also replaces computations by equal ones above them. Instructions must then come in the
+    /// preorder of `dom`.
     #[must_use]
     pub fn with_numbering(self, numbering: &'a mut Numbering, dom: &'a DomTree) -> Self {
         Self { numbering: Some((numbering, dom)), ..self }
@@ -115,9 +119,11 @@ impl<'a> Rewriter<'a> {
         self.current = inst;
     }
 
-    /// Brings an instruction of a reachable block into canonical form. The block need not be finished.
+    /// Brings an instruction of a reachable block into canonical form. The block need not be
+    /// finished.
     ///
-    /// If another value can stand for it, that value replaces it and is returned. Phis and terminators stay as they are.
+    /// If another value can stand for it, that value replaces it and is returned. Phis and
+    /// terminators stay as they are.
     #[inline]
     pub fn simplify(&mut self, inst: Value) -> Option<Value> {
         let replacement = self.find_replacement(inst)?;
@@ -149,7 +155,11 @@ impl<'a> Rewriter<'a> {
 
     /// A conversion, simplified; `value` itself if it has type `to`.
     pub fn cast(&mut self, op: CastOp, value: Value, to: Type) -> Value {
-        if self.func.ty(value) == to { value } else { self.emit(Op::Cast(op), to, Flags::NONE, &[value]) }
+        if self.func.ty(value) == to {
+            value
+        } else {
+            self.emit(Op::Cast(op), to, Flags::NONE, &[value])
+        }
     }
 
     /// A `select`, simplified.
@@ -166,7 +176,9 @@ impl<'a> Rewriter<'a> {
     /// The value that `value` is the complement of.
     #[inline]
     pub fn as_not(&self, value: Value) -> Option<Value> {
-        self.as_with_constant(value, BinOp::Xor).filter(|not| not.c == mask(not.bits)).map(|not| not.x)
+        self.as_with_constant(value, BinOp::Xor)
+            .filter(|not| not.c == mask(not.bits))
+            .map(|not| not.x)
     }
 
     fn simplify_new(&mut self, inst: Value) -> Value {
@@ -205,7 +217,8 @@ impl<'a> Rewriter<'a> {
         self.equal_above(inst)
     }
 
-    /// With numbering, an earlier instruction that equals `inst`, whose result must depend on nothing but its operands.
+    /// With numbering, an earlier instruction that equals `inst`, whose result must depend on
+    /// nothing but its operands.
     #[inline]
     pub fn equal_above(&mut self, inst: Value) -> Option<Value> {
         let (numbering, dom) = self.numbering.as_mut()?;
@@ -232,8 +245,16 @@ impl<'a> Rewriter<'a> {
         if !func.operands(inst).all(|operand| func.is_constant(operand)) {
             return None;
         }
-        let operands: SmallVec<[Constant; 4]> = func.operands(inst).filter_map(|x| func.as_constant(x)).collect();
-        let folded = fold::fold_in(func, self.cx, func.op(inst), func.ty(inst), func.flags(inst), &operands)?;
+        let operands: SmallVec<[Constant; 4]> =
+            func.operands(inst).filter_map(|x| func.as_constant(x)).collect();
+        let folded = fold::fold_in(
+            func,
+            self.cx,
+            func.op(inst),
+            func.ty(inst),
+            func.flags(inst),
+            &operands,
+        )?;
         Some(self.func.constant(folded))
     }
 
@@ -243,7 +264,9 @@ impl<'a> Rewriter<'a> {
             Op::Gep(element) => address::simplify(self, element),
             Op::ICmp(_) => compare::simplify(self, self.as_compare(inst)?),
             Op::Cast(op) => cast::simplify(self, op),
-            Op::Binary(op) if op.is_float() => float::simplify_binary(self, self.as_binary(inst, op)?),
+            Op::Binary(op) if op.is_float() => {
+                float::simplify_binary(self, self.as_binary(inst, op)?)
+            }
             Op::Binary(op) => arithmetic::simplify(self, self.as_binary(inst, op)?),
             Op::FCmp(predicate) => float::simplify_comparison(self, predicate),
             Op::FNeg => float::simplify_negation(self),
@@ -264,7 +287,13 @@ impl<'a> Rewriter<'a> {
         Some(self.current)
     }
 
-    fn becomes_with_constant(&mut self, op: BinOp, flags: Flags, x: Value, c: u64) -> Option<Value> {
+    fn becomes_with_constant(
+        &mut self,
+        op: BinOp,
+        flags: Flags,
+        x: Value,
+        c: u64,
+    ) -> Option<Value> {
         let c = self.int(self.func.ty(x), c);
         self.becomes(Op::Binary(op), flags, &[x, c])
     }
@@ -350,7 +379,8 @@ impl<'a> Rewriter<'a> {
     /// The operand of a conversion of this kind.
     #[inline]
     fn as_cast(&self, value: Value, op: CastOp) -> Option<Value> {
-        matches!(self.func.op(value), Op::Cast(found) if found == op).then(|| self.func.operand(value, 0))
+        matches!(self.func.op(value), Op::Cast(found) if found == op)
+            .then(|| self.func.operand(value, 0))
     }
 
     /// The kind and operand of a `zext` or `sext`.

@@ -37,7 +37,8 @@ pub(super) fn fold_into_choices(rw: &mut Rewriter<'_>) -> Option<Value> {
 
 #[inline]
 fn as_select(rw: &Rewriter<'_>, value: Value) -> Option<Select> {
-    let [condition, yes, no] = matches!(rw.func.op(value), Op::Select).then(|| rw.func.unpack(value))?;
+    let [condition, yes, no] =
+        matches!(rw.func.op(value), Op::Select).then(|| rw.func.unpack(value))?;
     Some(Select { condition, yes, no })
 }
 
@@ -48,11 +49,13 @@ fn operation_on_choices(rw: &mut Rewriter<'_>, inst: Value) -> Option<Value> {
     let chosen = func.operands(inst).find(|&operand| !func.is_constant(operand))?;
     let select = as_select(rw, chosen).filter(|select| func.ty(select.condition) == Type::I1)?;
     let outcome = |choice| {
-        let operands = func.operands(inst).map(|x| func.as_constant(if x == chosen { choice } else { x }));
+        let operands =
+            func.operands(inst).map(|x| func.as_constant(if x == chosen { choice } else { x }));
         let operands: SmallVec<[Constant; 2]> = operands.collect::<Option<_>>()?;
         fold::fold_in(func, rw.cx, func.op(inst), func.ty(inst), func.flags(inst), &operands)
     };
-    let [yes, no] = [outcome(select.yes)?, outcome(select.no)?].map(|constant| rw.func.constant(constant));
+    let [yes, no] =
+        [outcome(select.yes)?, outcome(select.no)?].map(|constant| rw.func.constant(constant));
     rw.becomes(Op::Select, Flags::NONE, &[select.condition, yes, no])
 }
 
@@ -65,28 +68,42 @@ fn known_condition(rw: &mut Rewriter<'_>, Select { condition, yes, no }: Select)
     }
 }
 
-/// Equal choices are the result. Poison gives way to the other choice, and `undef` does if that is never poison.
+/// Equal choices are the result. Poison gives way to the other choice, and `undef` does if that is
+/// never poison.
 fn one_choice(rw: &mut Rewriter<'_>, Select { yes, no, .. }: Select) -> Option<Value> {
     let gives_way = |&(a, b): &(Value, Value)| {
-        a == b || rw.is_poison(a) || rw.func.op(a) == Op::Const(ConstKind::Undef) && is_never_poison(rw.func, rw.cx, b)
+        a == b
+            || rw.is_poison(a)
+            || rw.func.op(a) == Op::Const(ConstKind::Undef) && is_never_poison(rw.func, rw.cx, b)
     };
     [(yes, no), (no, yes)].into_iter().find(gives_way).map(|order| order.1)
 }
 
 /// `select(!b, x, y)` becomes `select(b, y, x)`.
-fn negated_condition(rw: &mut Rewriter<'_>, Select { condition, yes, no }: Select) -> Option<Value> {
+fn negated_condition(
+    rw: &mut Rewriter<'_>,
+    Select { condition, yes, no }: Select,
+) -> Option<Value> {
     rw.becomes(Op::Select, rw.func.flags(rw.current), &[rw.as_not(condition)?, no, yes])
 }
 
 /// `select(b, select(b, x, y), z)` becomes `select(b, x, z)`.
-fn repeated_condition(rw: &mut Rewriter<'_>, Select { condition, yes, no }: Select) -> Option<Value> {
+fn repeated_condition(
+    rw: &mut Rewriter<'_>,
+    Select { condition, yes, no }: Select,
+) -> Option<Value> {
     let nested = |choice| as_select(rw, choice).filter(|inner| inner.condition == condition);
-    let choices = (nested(yes).map_or(yes, |inner| inner.yes), nested(no).map_or(no, |inner| inner.no));
-    (choices != (yes, no)).then(|| rw.becomes(Op::Select, Flags::NONE, &[condition, choices.0, choices.1]))?
+    let choices =
+        (nested(yes).map_or(yes, |inner| inner.yes), nested(no).map_or(no, |inner| inner.no));
+    (choices != (yes, no))
+        .then(|| rw.becomes(Op::Select, Flags::NONE, &[condition, choices.0, choices.1]))?
 }
 
 /// A choice between 0 and 1, or 0 and -1, extends the condition.
-fn widened_condition(rw: &mut Rewriter<'_>, Select { condition, yes, no }: Select) -> Option<Value> {
+fn widened_condition(
+    rw: &mut Rewriter<'_>,
+    Select { condition, yes, no }: Select,
+) -> Option<Value> {
     let (ty, is_inverted) = (rw.ty(), rw.func.as_int(yes)? == 0);
     let (set, clear) = if is_inverted { (no, yes) } else { (yes, no) };
     let extension = match (rw.func.as_int(set)?, rw.func.as_int(clear)?) {
@@ -99,8 +116,12 @@ fn widened_condition(rw: &mut Rewriter<'_>, Select { condition, yes, no }: Selec
 }
 
 /// `a && b` and `a || b` become one test of a range, or `and` and `or` if `b` is never poison.
-fn logical_operation(rw: &mut Rewriter<'_>, Select { condition, yes, no }: Select) -> Option<Value> {
-    let constant = |choice, own| if choice == condition { Some(own) } else { rw.func.as_int(choice) };
+fn logical_operation(
+    rw: &mut Rewriter<'_>,
+    Select { condition, yes, no }: Select,
+) -> Option<Value> {
+    let constant =
+        |choice, own| if choice == condition { Some(own) } else { rw.func.as_int(choice) };
     let (both, second, is_inverted) = match (constant(yes, 1), constant(no, 0)) {
         _ if rw.ty() != Type::I1 => return None,
         (_, Some(result)) => (result == 0, yes, result != 0),
@@ -110,7 +131,8 @@ fn logical_operation(rw: &mut Rewriter<'_>, Select { condition, yes, no }: Selec
     if is_inverted {
         let inverse = rw.as_compare(condition).is_some().then(|| rw.not(condition))?;
         let [yes, no] = [no, yes];
-        return (rw.as_not(inverse).is_none()).then(|| rw.becomes(Op::Select, Flags::NONE, &[inverse, yes, no]))?;
+        return (rw.as_not(inverse).is_none())
+            .then(|| rw.becomes(Op::Select, Flags::NONE, &[inverse, yes, no]))?;
     }
     compare::merge_tests(rw, condition, second, both).or_else(|| {
         let op = Op::Binary(if both { BinOp::And } else { BinOp::Or });
@@ -121,7 +143,8 @@ fn logical_operation(rw: &mut Rewriter<'_>, Select { condition, yes, no }: Selec
 
 /// `select(x == y, x, y)` is `y`. Not for pointers, which may be equal and differ in provenance.
 fn of_equals(rw: &mut Rewriter<'_>, Select { condition, yes, no }: Select) -> Option<Value> {
-    let compare = rw.as_compare(condition).filter(|c| [(c.x, c.y), (c.y, c.x)].contains(&(yes, no)))?;
+    let compare =
+        rw.as_compare(condition).filter(|c| [(c.x, c.y), (c.y, c.x)].contains(&(yes, no)))?;
     compare.predicate.is_equality().then_some(if compare.predicate == Eq { no } else { yes })
 }
 
@@ -134,7 +157,9 @@ fn extreme(rw: &mut Rewriter<'_>, Select { condition, yes, no }: Select) -> Opti
         _ => return None,
     };
     let intrinsic = match predicate {
-        _ if other != compare.y && !is_loosened_bound(rw, compare.predicate, compare.y, other) => return None,
+        _ if other != compare.y && !is_loosened_bound(rw, compare.predicate, compare.y, other) => {
+            return None;
+        }
         Ult | Ule => Intrinsic::UMin,
         Ugt | Uge => Intrinsic::UMax,
         Slt | Sle => Intrinsic::SMin,
@@ -145,7 +170,12 @@ fn extreme(rw: &mut Rewriter<'_>, Select { condition, yes, no }: Select) -> Opti
 }
 
 /// Whether a strict comparison with `bound` is the loose one with `other`.
-fn is_loosened_bound(rw: &Rewriter<'_>, predicate: IntPredicate, bound: Value, other: Value) -> bool {
+fn is_loosened_bound(
+    rw: &Rewriter<'_>,
+    predicate: IntPredicate,
+    bound: Value,
+    other: Value,
+) -> bool {
     let number = |value| match predicate.is_signed() {
         true => rw.func.as_signed(value).map(i128::from),
         false => rw.func.as_int(value).map(i128::from),
@@ -154,17 +184,20 @@ fn is_loosened_bound(rw: &Rewriter<'_>, predicate: IntPredicate, bound: Value, o
     matches!((predicate, step), (Ult | Slt, Some(-1)) | (Ugt | Sgt, Some(1)))
 }
 
-/// `select(x < 0, -x, x)` becomes `abs(x)`, which is poison for the least integer if the negation was.
+/// `select(x < 0, -x, x)` becomes `abs(x)`, which is poison for the least integer if the negation
+/// was.
 fn absolute_value(rw: &mut Rewriter<'_>, Select { condition, yes, no }: Select) -> Option<Value> {
     let compare = rw.as_compare(condition)?;
     let bits = rw.ty().int_bits().filter(|&bits| bits > 1 && rw.func.ty(compare.x) == rw.ty())?;
-    let (negated, plain) = match (compare.predicate, signed(rw.func.as_int(compare.y)?, bits.min(64))) {
-        (Slt, 0 | 1) => (yes, no),
-        (Sgt, -1 | 0) => (no, yes),
-        _ => return None,
-    };
-    let negation =
-        rw.as_binary(negated, BinOp::Sub).filter(|n| rw.is_zero(n.x) && n.y == plain && plain == compare.x)?;
+    let (negated, plain) =
+        match (compare.predicate, signed(rw.func.as_int(compare.y)?, bits.min(64))) {
+            (Slt, 0 | 1) => (yes, no),
+            (Sgt, -1 | 0) => (no, yes),
+            _ => return None,
+        };
+    let negation = rw
+        .as_binary(negated, BinOp::Sub)
+        .filter(|n| rw.is_zero(n.x) && n.y == plain && plain == compare.x)?;
     let least_is_poison = rw.int(Type::I1, negation.flags.contains(Flags::NSW).into());
     Some(rw.intrinsic(Intrinsic::Abs, &[plain, least_is_poison]))
 }

@@ -22,13 +22,18 @@ fn too_far(rw: &mut Rewriter<'_>, shift: WithConstant) -> Option<Value> {
 fn merge_shifts(rw: &mut Rewriter<'_>, outer: WithConstant) -> Option<Value> {
     let inner = rw.as_shift(outer.x, outer.op)?;
     match inner.c + outer.c {
-        sum if sum < outer.bits.into() => rw.becomes_with_constant(outer.op, inner.flags & outer.flags, inner.x, sum),
-        _ if outer.op == AShr => rw.becomes_with_constant(AShr, Flags::NONE, inner.x, u64::from(outer.bits) - 1),
+        sum if sum < outer.bits.into() => {
+            rw.becomes_with_constant(outer.op, inner.flags & outer.flags, inner.x, sum)
+        }
+        _ if outer.op == AShr => {
+            rw.becomes_with_constant(AShr, Flags::NONE, inner.x, u64::from(outer.bits) - 1)
+        }
         _ => Some(rw.int(outer.ty, 0)),
     }
 }
 
-/// `(x << a) >> b` is one shift by the difference if the first loses nothing; otherwise a mask if `a` is `b`.
+/// `(x << a) >> b` is one shift by the difference if the first loses nothing; otherwise a mask if
+/// `a` is `b`.
 fn left_then_right(rw: &mut Rewriter<'_>, outer: WithConstant) -> Option<Value> {
     let inner = rw.as_shift(outer.x, Shl)?;
     if inner.flags.contains(if outer.op == LShr { Flags::NUW } else { Flags::NSW }) {
@@ -38,10 +43,12 @@ fn left_then_right(rw: &mut Rewriter<'_>, outer: WithConstant) -> Option<Value> 
         };
     }
     let kept = mask(outer.bits) >> outer.c;
-    (outer.op == LShr && inner.c == outer.c).then(|| rw.becomes_with_constant(And, Flags::NONE, inner.x, kept))?
+    (outer.op == LShr && inner.c == outer.c)
+        .then(|| rw.becomes_with_constant(And, Flags::NONE, inner.x, kept))?
 }
 
-/// `(x >> a) << b` is one shift by the difference if the first is exact; otherwise a mask if `a` is `b`.
+/// `(x >> a) << b` is one shift by the difference if the first is exact; otherwise a mask if `a` is
+/// `b`.
 fn right_then_left(rw: &mut Rewriter<'_>, outer: WithConstant) -> Option<Value> {
     let inner = rw.as_shift(outer.x, LShr).or_else(|| rw.as_shift(outer.x, AShr))?;
     if inner.flags.contains(Flags::EXACT) {
@@ -50,7 +57,8 @@ fn right_then_left(rw: &mut Rewriter<'_>, outer: WithConstant) -> Option<Value> 
             None => rw.becomes_with_constant(inner.op, Flags::EXACT, inner.x, inner.c - outer.c),
         };
     }
-    (inner.c == outer.c).then(|| rw.becomes_with_constant(And, Flags::NONE, inner.x, u64::MAX << outer.c))?
+    (inner.c == outer.c)
+        .then(|| rw.becomes_with_constant(And, Flags::NONE, inner.x, u64::MAX << outer.c))?
 }
 
 /// `((x >> c) & m) << c` becomes `x & (m << c)`.
@@ -67,19 +75,28 @@ fn shift_product(rw: &mut Rewriter<'_>, outer: WithConstant) -> Option<Value> {
 }
 
 /// `x >> c` is 0 if `x` has no bit from `c` up.
-fn all_bits_shifted_out(rw: &mut Rewriter<'_>, WithConstant { ty, x, c, .. }: WithConstant) -> Option<Value> {
-    let is_narrow =
-        matches!(rw.func.op(x), Op::Cast(_) | Op::Binary(And)) && rw.known_bits(x)?.possible_ones() >> c == 0;
+fn all_bits_shifted_out(
+    rw: &mut Rewriter<'_>,
+    WithConstant { ty, x, c, .. }: WithConstant,
+) -> Option<Value> {
+    let is_narrow = matches!(rw.func.op(x), Op::Cast(_) | Op::Binary(And))
+        && rw.known_bits(x)?.possible_ones() >> c == 0;
     is_narrow.then(|| rw.int(ty, 0))
 }
 
 /// `(x | y) >> c` becomes `x >> c` if all of `y` is shifted out. `exact` goes.
-fn shift_hides_operand(rw: &mut Rewriter<'_>, WithConstant { bits, x, c, .. }: WithConstant) -> Option<Value> {
+fn shift_hides_operand(
+    rw: &mut Rewriter<'_>,
+    WithConstant { bits, x, c, .. }: WithConstant,
+) -> Option<Value> {
     let simpler = bitwise::with_same_bits(rw, x, mask(bits) >> c << c)?;
     rw.becomes_with_constant(LShr, Flags::NONE, simpler, c)
 }
 
 /// An arithmetic shift of a zero-extended number is a logical one.
-fn shift_without_sign(rw: &mut Rewriter<'_>, WithConstant { flags, x, c, .. }: WithConstant) -> Option<Value> {
+fn shift_without_sign(
+    rw: &mut Rewriter<'_>,
+    WithConstant { flags, x, c, .. }: WithConstant,
+) -> Option<Value> {
     rw.as_cast(x, CastOp::ZExt).and_then(|_| rw.becomes_with_constant(LShr, flags, x, c))
 }

@@ -1,6 +1,8 @@
-//! A phi or select among addresses that differ in at most one part becomes one address with a choice of that part.
+//! A phi or select among addresses that differ in at most one part becomes one address with a
+//! choice of that part.
 //!
-//! A part that all inputs share is read by each of them, so it dominates the choice and has the same value there.
+//! A part that all inputs share is read by each of them, so it dominates the choice and has the
+//! same value there.
 
 use gepard_analysis::{Address, Base, Index};
 use gepard_edit::Eagerness;
@@ -30,7 +32,8 @@ impl Sinker<'_> {
     pub fn merge_choices(&mut self, access: MemoryAccess) {
         let choice = access.address(self.func);
         let Some((modes, place)) = self.match_inputs(access, choice) else { return };
-        let Some(difference) = self.difference(&modes).filter(|&difference| self.pays(access, choice, difference))
+        let Some(difference) =
+            self.difference(&modes).filter(|&difference| self.pays(access, choice, difference))
         else {
             return;
         };
@@ -56,23 +59,32 @@ impl Sinker<'_> {
         if !inputs.iter().any(|&input| matches!(self.func.op(input), Op::Gep(_))) {
             return None;
         }
-        let modes: Modes = inputs.iter().map(|&input| self.matcher(access).run(input).mode).collect();
-        let is_mergeable =
-            |mode: &Mode| mode.from_integer.is_none() && mode.registers().all(|register| register != choice);
-        let absorbs = modes.iter().zip(&inputs).any(|(mode, &input)| mode.base().is_some_and(|base| base != input));
+        let modes: Modes =
+            inputs.iter().map(|&input| self.matcher(access).run(input).mode).collect();
+        let is_mergeable = |mode: &Mode| {
+            mode.from_integer.is_none() && mode.registers().all(|register| register != choice)
+        };
+        let absorbs = modes
+            .iter()
+            .zip(&inputs)
+            .any(|(mode, &input)| mode.base().is_some_and(|base| base != input));
         (absorbs && modes.iter().all(is_mergeable)).then_some((modes, place))
     }
 
     fn phi_place(&self, phi: Value) -> Option<Value> {
         let block = self.func.block_of(phi)?;
-        let is_reachable = |(_, source): (Value, Block)| self.dom.dominates(self.func.entry(), source);
+        let is_reachable =
+            |(_, source): (Value, Block)| self.dom.dominates(self.func.entry(), source);
         self.func.insertion_point(block).filter(|_| self.func.incoming(phi).all(is_reachable))
     }
 
     fn difference(&self, modes: &[Mode]) -> Option<Difference> {
         let (first, func) = (&modes[0].address, &*self.func);
         let shape = |address: &Address| {
-            address.indices().first().map(|index| (func.ty(index.value), index.unsigned, index.scale))
+            address
+                .indices()
+                .first()
+                .map(|index| (func.ty(index.value), index.unsigned, index.scale))
         };
         let mut found = Difference::Nothing;
         for other in modes[1..].iter().map(|mode| &mode.address) {
@@ -91,15 +103,24 @@ impl Sinker<'_> {
         Some(found)
     }
 
-    /// A new choice pays if the old one and its inputs go away, and their common part folds into every user.
+    /// A new choice pays if the old one and its inputs go away, and their common part folds into
+    /// every user.
     fn pays(&mut self, access: MemoryAccess, choice: Value, difference: Difference) -> bool {
-        let dies = |input| !matches!(self.func.op(input), Op::Gep(_)) || self.scratch.uses.users(input).len() <= 1;
+        let dies = |input| {
+            !matches!(self.func.op(input), Op::Gep(_)) || self.scratch.uses.users(input).len() <= 1
+        };
         difference == Difference::Nothing
             || self.eagerness == Eagerness::Force
             || self.inputs(choice).all(dies) && self.matcher(access).is_folded_everywhere(choice)
     }
 
-    fn merge(&mut self, access: MemoryAccess, choice: Value, modes: &[Mode], difference: Difference) -> Option<Mode> {
+    fn merge(
+        &mut self,
+        access: MemoryAccess,
+        choice: Value,
+        modes: &[Mode],
+        difference: Difference,
+    ) -> Option<Mode> {
         let (cx, mut merged) = (self.cx, modes[0]);
         merged.address.flags = Flags::NONE;
         match difference {
@@ -116,16 +137,21 @@ impl Sinker<'_> {
                 Some(merged)
             }
             Difference::Index => {
-                let values: SmallVec<[Value; 4]> = modes.iter().map(|mode| mode.address.indices()[0].value).collect();
-                let index = Index { value: self.choose(choice, &values), ..merged.address.remove_index(0) };
+                let values: SmallVec<[Value; 4]> =
+                    modes.iter().map(|mode| mode.address.indices()[0].value).collect();
+                let index =
+                    Index { value: self.choose(choice, &values), ..merged.address.remove_index(0) };
                 merged.with_terms(&[index], 0)
             }
             Difference::Offset => {
-                let (ty, bytes) = (Type::int(merged.address.index_bits), merged.address.offset.wrapping_neg());
+                let (ty, bytes) =
+                    (Type::int(merged.address.index_bits), merged.address.offset.wrapping_neg());
                 let indexed = |index| merged.with_terms(&[Index::signed(index, 1)], bytes);
                 indexed(choice).filter(|mode| mode.is_legal(self.func, cx, self.target, access))?;
-                let offsets: SmallVec<[Value; 4]> =
-                    modes.iter().map(|mode| self.func.constant(cx.int(ty, mode.address.offset))).collect();
+                let offsets: SmallVec<[Value; 4]> = modes
+                    .iter()
+                    .map(|mode| self.func.constant(cx.int(ty, mode.address.offset)))
+                    .collect();
                 indexed(self.choose(choice, &offsets))
             }
         }
@@ -138,8 +164,11 @@ impl Sinker<'_> {
             let condition = func.operand(choice, 0);
             return Builder::before(func, self.cx, choice).select(condition, values[0], values[1]);
         }
-        let incoming: SmallVec<[(Value, Block); 4]> =
-            func.incoming(choice).zip(values).map(|((_, source), &value)| (value, source)).collect();
+        let incoming: SmallVec<[(Value, Block); 4]> = func
+            .incoming(choice)
+            .zip(values)
+            .map(|((_, source), &value)| (value, source))
+            .collect();
         Builder::before(func, self.cx, choice).phi(ty, &incoming)
     }
 }

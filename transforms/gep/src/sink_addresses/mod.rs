@@ -1,10 +1,13 @@
-//! Rebuilds each address beside its access, in the form of one address mode, for a selector that sees one block.
+//! Rebuilds each address beside its access, in the form of one address mode, for a selector that
+//! sees one block.
 //!
-//! An address is matched to `base + index * scale + displacement`, a few instructions deep, with the target approving
-//! every step. If an absorbed instruction lies in another block, the mode is spelled out before the access. Only
-//! arithmetic moves, so aliasing, volatility and atomic ordering do not matter.
+//! An address is matched to `base + index * scale + displacement`, a few instructions deep, with
+//! the target approving every step. If an absorbed instruction lies in another block, the mode is
+//! spelled out before the access. Only arithmetic moves, so aliasing, volatility and atomic
+//! ordering do not matter.
 //!
-//! Needs: dominators, use lists. Cost: linear. Gives up on: more than one index, vectors of pointers, and phis of phis.
+//! Needs: dominators, use lists. Cost: linear. Gives up on: more than one index, vectors of
+//! pointers, and phis of phis.
 
 mod choices;
 mod matcher;
@@ -32,7 +35,8 @@ pub struct Scratch {
     increments: SecondaryMap<Value, PackedOption<Value>>,
 }
 
-/// What stands for an address in the rest of one block. It lies before the first access that needed it.
+/// What stands for an address in the rest of one block. It lies before the first access that needed
+/// it.
 #[derive(Clone, Copy)]
 struct Rebuilt {
     block: Block,
@@ -57,7 +61,8 @@ pub fn run(
     scratch.rebuilt.clear();
     scratch.increments.clear();
     let (_, dom) = analyses.dominators(func);
-    let mut sinker = Sinker { func, cx, dom, target, eagerness, scratch, has_uses: false, changed: Changed::NO };
+    let mut sinker =
+        Sinker { func, cx, dom, target, eagerness, scratch, has_uses: false, changed: Changed::NO };
     dom.preorder().iter().for_each(|&block| sinker.block(block));
     let changed = sinker.changed;
     tidy(func, cx, changed)
@@ -95,7 +100,8 @@ impl Sinker<'_> {
         if !std::mem::replace(&mut self.has_uses, true) {
             self.scratch.uses.compute(self.func);
         }
-        let cached = self.scratch.rebuilt[old].filter(|rebuilt| (rebuilt.block, rebuilt.access) == (block, access.ty));
+        let cached = self.scratch.rebuilt[old]
+            .filter(|rebuilt| (rebuilt.block, rebuilt.access) == (block, access.ty));
         let address = cached.map_or_else(|| self.rebuild(block, access), |rebuilt| rebuilt.address);
         self.scratch.rebuilt[old] = Some(Rebuilt { block, access: access.ty, address });
         if address != old {
@@ -105,20 +111,24 @@ impl Sinker<'_> {
         }
     }
 
-    /// A quick look that rules out most addresses: is any arithmetic elsewhere, any choice made, any counter stepped?
+    /// A quick look that rules out most addresses: is any arithmetic elsewhere, any choice made,
+    /// any counter stepped?
     fn may_move(&self, block: Block, mut address: Value) -> bool {
         let func = &*self.func;
         // A selector that follows constant offsets into other blocks needs no help with them.
-        let sinks_offsets = self.eagerness == Eagerness::Force || !self.target.folds_distant_offsets();
+        let sinks_offsets =
+            self.eagerness == Eagerness::Force || !self.target.folds_distant_offsets();
         if matches!(func.op(address), Op::Select | Op::Phi) {
             return true;
         }
         for _ in 0..MAX_DEPTH {
             let Op::Gep(_) = func.op(address) else { break };
             let is_distant = func.block_of(address) != Some(block);
-            let mut indices = func.operands(address).skip(1).filter(|&index| !func.is_constant(index));
+            let mut indices =
+                func.operands(address).skip(1).filter(|&index| !func.is_constant(index));
             let may_absorb = |index| {
-                matches!(func.op(index), Op::Binary(_) | Op::Cast(_)) || self.scratch.increments[index].is_some()
+                matches!(func.op(index), Op::Binary(_) | Op::Cast(_))
+                    || self.scratch.increments[index].is_some()
             };
             if is_distant && sinks_offsets || indices.any(|index| is_distant || may_absorb(index)) {
                 return true;
@@ -155,8 +165,11 @@ impl Sinker<'_> {
     /// The phi that `inst` adds a constant to and flows back into.
     fn incremented_phi(&self, inst: Value) -> Option<Value> {
         let is_step = matches!(self.func.op(inst), Op::Binary(BinOp::Add) | Op::Gep(_));
-        let phi = is_step.then(|| self.func.operand(inst, 0)).filter(|&phi| self.func.op(phi) == Op::Phi)?;
-        let flows_back = self.func.operand_count(phi) == 2 && self.func.unpack::<2>(phi).contains(&inst);
+        let phi = is_step
+            .then(|| self.func.operand(inst, 0))
+            .filter(|&phi| self.func.op(phi) == Op::Phi)?;
+        let flows_back =
+            self.func.operand_count(phi) == 2 && self.func.unpack::<2>(phi).contains(&inst);
         (flows_back && self.step_of(inst).is_some()).then_some(phi)
     }
 
@@ -167,13 +180,15 @@ impl Sinker<'_> {
         }
     }
 
-    /// The mode in terms of a loop's incremented counter, if that is there already: then the old value can die.
+    /// The mode in terms of a loop's incremented counter, if that is there already: then the old
+    /// value can die.
     fn after_increment(&mut self, block: Block, access: MemoryAccess, mode: &Mode) -> Option<Mode> {
         let (increment, shifted) = mode.registers().find_map(|phi| {
             let increment = self.scratch.increments[phi].expand()?;
             let shifted = mode.with_stepped(self.func, phi, increment, self.step_of(increment)?)?;
             let is_available = self.dom.dominates(self.func.block_of(increment)?, block);
-            (is_available && shifted.is_legal(self.func, self.cx, self.target, access)).then_some((increment, shifted))
+            (is_available && shifted.is_legal(self.func, self.cx, self.target, access))
+                .then_some((increment, shifted))
         })?;
         // The last increment of a loop may well be poison, which was harmless so far.
         self.func.set_flags(increment, Flags::NONE);

@@ -4,20 +4,29 @@ use gepard_analysis::Analyses;
 use gepard_edit::Changed;
 use gepard_edit::Eagerness::{self, Force, Profitable};
 use gepard_gep::{
-    load_combine, separate_offsets, simplify_relocates, sink_addresses, split_large_offsets, unmerge_geps,
+    load_combine, separate_offsets, simplify_relocates, sink_addresses, split_large_offsets,
+    unmerge_geps,
 };
 use gepard_ir::{Context, Function, NarrowTarget, Target, X86_64};
 use gepard_testkit::{Profile, Program, generate};
 
-fn survive(name: &str, pass: impl Fn(&mut Function, &Context, &mut Analyses, &dyn Target, Eagerness) -> Changed) {
+fn survive(
+    name: &str,
+    pass: impl Fn(&mut Function, &Context, &mut Analyses, &dyn Target, Eagerness) -> Changed,
+) {
     let mut changed = Changed::NO;
     for seed in 0..40 {
         let target: &dyn Target = if seed % 2 == 0 { &X86_64 } else { &NarrowTarget };
         let verdict = Program(generate(&Profile::for_pass(name), seed)).survives(|module| {
             let (functions, cx) = module.functions_mut();
             for func in functions {
-                changed +=
-                    pass(func, cx, &mut Analyses::default(), target, if seed % 4 < 2 { Force } else { Profitable });
+                changed += pass(
+                    func,
+                    cx,
+                    &mut Analyses::default(),
+                    target,
+                    if seed % 4 < 2 { Force } else { Profitable },
+                );
             }
         });
         assert!(verdict.is_ok(), "{name}, seed {seed}: {verdict:?}");
@@ -27,7 +36,9 @@ fn survive(name: &str, pass: impl Fn(&mut Function, &Context, &mut Analyses, &dy
 
 #[test]
 fn load_combine() {
-    survive("load-combine", |func, cx, _, target, eagerness| load_combine::run(func, cx, target, eagerness));
+    survive("load-combine", |func, cx, _, target, eagerness| {
+        load_combine::run(func, cx, target, eagerness)
+    });
 }
 
 #[test]
@@ -37,7 +48,9 @@ fn separate_offsets() {
 
 #[test]
 fn simplify_relocates() {
-    survive("simplify-relocates", |func, cx, analyses, target, _| simplify_relocates::run(func, cx, analyses, target));
+    survive("simplify-relocates", |func, cx, analyses, target, _| {
+        simplify_relocates::run(func, cx, analyses, target)
+    });
 }
 
 #[test]

@@ -7,7 +7,10 @@ use crate::expect;
 
 #[track_caller]
 fn combine(target: &dyn Target, eagerness: Eagerness, ir: &str) -> String {
-    gepard_testkit::check(|func, cx| _ = gepard_gep::load_combine::run(func, cx, target, eagerness), ir)
+    gepard_testkit::check(
+        |func, cx| _ = gepard_gep::load_combine::run(func, cx, target, eagerness),
+        ir,
+    )
 }
 
 /// Two bytes joined with the second as the high one, and something between their loads.
@@ -31,7 +34,11 @@ fn pair(layout: &str, between: &str) -> String {
 
 #[test]
 fn the_other_byte_order_needs_a_swap() {
-    expect(&combine(&X86_64, Profitable, &pair("e", "")), &["load i16, ptr %p, align 1"], &["load i8", "bswap"]);
+    expect(
+        &combine(&X86_64, Profitable, &pair("e", "")),
+        &["load i16, ptr %p, align 1"],
+        &["load i8", "bswap"],
+    );
     expect(&combine(&X86_64, Profitable, &pair("E", "")), &["load i16", "bswap.i16"], &["load i8"]);
 }
 
@@ -43,7 +50,9 @@ fn a_strict_target_keeps_unaligned_pieces() {
 #[test]
 fn a_piece_crosses_only_what_leaves_it_alone() {
     expect(&combine(&X86_64, Force, &pair("e", "store i8 0, ptr %p")), &["load i16", "store"], &[]);
-    for obstacle in ["store i8 0, ptr %second", "store i8 0, ptr %q", "call void @wait()", "fence acquire"] {
+    for obstacle in
+        ["store i8 0, ptr %second", "store i8 0, ptr %q", "call void @wait()", "fence acquire"]
+    {
         expect(&combine(&X86_64, Force, &pair("e", obstacle)), &[], &["load i16"]);
     }
 }
@@ -65,7 +74,11 @@ fn three_bytes_become_two_and_one() {
           %r = or i32 %upper, %w2
           ret i32 %r
         }";
-    expect(&combine(&X86_64, Profitable, ir), &["%b2 = load i8", "ptr %p1, i64 -1", "load i16", "bswap"], &["%b0"]);
+    expect(
+        &combine(&X86_64, Profitable, ir),
+        &["%b2 = load i8", "ptr %p1, i64 -1", "load i16", "bswap"],
+        &["%b0"],
+    );
 }
 
 #[test]

@@ -21,7 +21,12 @@ fn neighbours(flag: &str) -> String {
           ret i32 %v
         }}"
     );
-    check(|func, cx| _ = separate_offsets::run(func, cx, &mut Analyses::default(), &X86_64, Profitable), &ir)
+    check(
+        |func, cx| {
+            _ = separate_offsets::run(func, cx, &mut Analyses::default(), &X86_64, Profitable)
+        },
+        &ir,
+    )
 }
 
 #[test]
@@ -57,7 +62,11 @@ fn split(target: &dyn Target) -> String {
 
 #[test]
 fn each_cluster_of_offsets_gets_a_base_on_the_edge_after_an_invoke() {
-    expect(&split(&NarrowTarget), &["ptr %p, i64 5000", "ptr %p, i64 9000", "loop:", "i64 4"], &["inbounds"]);
+    expect(
+        &split(&NarrowTarget),
+        &["ptr %p, i64 5000", "ptr %p, i64 9000", "loop:", "i64 4"],
+        &["inbounds"],
+    );
     expect(&split(&X86_64), &["loop:", "inbounds i8, ptr %p, i64 5004"], &[]);
 }
 
@@ -82,7 +91,11 @@ fn unmerge(other_use: &str) -> String {
 
 #[test]
 fn a_step_from_the_anchor_is_in_bytes_and_drops_all_flags() {
-    expect(&unmerge(""), &["%anchor = getelementptr i32", "%other = getelementptr i8, ptr %anchor, i64 -800"], &[]);
+    expect(
+        &unmerge(""),
+        &["%anchor = getelementptr i32", "%other = getelementptr i8, ptr %anchor, i64 -800"],
+        &[],
+    );
 }
 
 #[test]
@@ -110,6 +123,10 @@ fn relocate(index: u32) -> String {
 
 #[test]
 fn the_limit_on_relocations_counts_indices_and_not_bytes() {
-    expect(&relocate(20), &["%new.object =", "getelementptr i8, ptr %new.object, i64 80"], &["%new.field"]);
+    expect(
+        &relocate(20),
+        &["%new.object =", "getelementptr i8, ptr %new.object, i64 80"],
+        &["%new.field"],
+    );
     expect(&relocate(21), &["ret ptr %new.field"], &[]);
 }

@@ -41,8 +41,16 @@ const INDEXED: &str = "%element = getelementptr inbounds i32, ptr %p, i64 %i
 
 #[test]
 fn the_target_decides_how_much_moves() {
-    expect(&distant(&X86_64, INDEXED), &["use:", "ptr %p, i64 %i", "i64 8"], &["%element", "inbounds"]);
-    expect(&distant(&NarrowTarget, INDEXED), &["%element =", "use:", "inbounds i8, ptr %element, i64 8"], &[]);
+    expect(
+        &distant(&X86_64, INDEXED),
+        &["use:", "ptr %p, i64 %i", "i64 8"],
+        &["%element", "inbounds"],
+    );
+    expect(
+        &distant(&NarrowTarget, INDEXED),
+        &["%element =", "use:", "inbounds i8, ptr %element, i64 8"],
+        &[],
+    );
 }
 
 #[test]
@@ -73,7 +81,11 @@ fn an_address_made_of_integers_stays_among_integers() {
                  %element = add i64 %start, %bytes
                  %field = add i64 %element, 1
                  %address = inttoptr i64 %field to ptr";
-    expect(&distant(&X86_64, setup), &["use:", "shl i64 %i, 1", "add", "inttoptr"], &["getelementptr", "%field"]);
+    expect(
+        &distant(&X86_64, setup),
+        &["use:", "shl i64 %i, 1", "add", "inttoptr"],
+        &["getelementptr", "%field"],
+    );
 }
 
 #[test]

@@ -7,7 +7,12 @@ fn inferred(ir: &str) -> Module {
     let mut module = gepard_ir::parse(ir).unwrap();
     gepard_inline::bottom_up(&mut module, |wave, callees| {
         for visit in wave {
-            gepard_inline::infer_attributes(&visit.func, callees.cx(), &mut visit.progress, &mut Analyses::default());
+            gepard_inline::infer_attributes(
+                &visit.func,
+                callees.cx(),
+                &mut visit.progress,
+                &mut Analyses::default(),
+            );
         }
     });
     gepard_ir::verify(&module).unwrap();
@@ -54,7 +59,9 @@ fn a_pointer_that_goes_round_a_loop_may_be_written_through() {
     let f = cx.lookup("f").unwrap();
     let later = cx.attrs(cx.signature_of(f).param(1));
     assert!(!later.has(Attr::ReadOnly) && later.captures() == Captures::all());
-    assert!(cx.function_attrs(f).has(Attr::NoReturn) && !cx.function_attrs(f).has(Attr::WillReturn));
+    assert!(
+        cx.function_attrs(f).has(Attr::NoReturn) && !cx.function_attrs(f).has(Attr::WillReturn)
+    );
 }
 
 #[test]
@@ -91,7 +98,10 @@ fn only_the_standard_library_functions_are_described() {
         gepard_ir::verify(&module).unwrap();
         module.to_string().contains("memory(")
     };
-    assert!(is_described("declare i64 @strlen(ptr)") && is_described("declare float @powf(float, float)"));
+    assert!(
+        is_described("declare i64 @strlen(ptr)")
+            && is_described("declare float @powf(float, float)")
+    );
     assert!(!is_described("declare i32 @strlen(ptr)"));
     assert!(!is_described(r#"declare i64 @strlen(ptr) "no-builtin-strlen""#));
     assert!(!is_described("define i64 @strlen(ptr %p) { ret i64 0 }"));

@@ -211,9 +211,16 @@ fn copied_locations_name_the_call() {
     .unwrap();
     gepard_inline::run(&mut module, Eagerness::Force);
     let (cx, func) = (&module.cx, module.body(module.cx.lookup("f").unwrap()).unwrap());
-    let frame = |md| if let gepard_ir::Metadata::Location(location) = cx.metadata(md) { Some(*location) } else { None };
+    let frame = |md| {
+        if let gepard_ir::Metadata::Location(location) = cx.metadata(md) {
+            Some(*location)
+        } else {
+            None
+        }
+    };
     let product = func.location(func.first_inst(func.entry()).unwrap()).and_then(frame);
-    let lines: Vec<_> =
-        std::iter::successors(product, |inner| frame(inner.inlined_at?)).map(|frame| frame.line).collect();
+    let lines: Vec<_> = std::iter::successors(product, |inner| frame(inner.inlined_at?))
+        .map(|frame| frame.line)
+        .collect();
     assert_eq!(lines, [2, 9]);
 }

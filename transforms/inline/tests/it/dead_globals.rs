@@ -19,6 +19,7 @@ fn only_what_exported_symbols_reach_stays() {
     )
     .unwrap();
     assert_eq!(gepard_inline::dead_globals::run(&mut module).0, 3);
-    let names: Vec<_> = module.cx.globals().into_iter().map(|id| module.cx.display_name(id)).collect();
+    let names: Vec<_> =
+        module.cx.globals().into_iter().map(|id| module.cx.display_name(id)).collect();
     assert_eq!(names, ["table", "guard", "listed", "pair", "exported"]);
 }

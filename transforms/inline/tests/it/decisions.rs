@@ -64,7 +64,11 @@ fn replaceable_and_protected_callees_stay() {
 #[test]
 fn callees_tied_to_their_frame_stay() {
     assert!(!with_callee("", "", "%buffer = alloca i8, i32 %n"));
-    assert!(!with_callee("", "", "%buffer = alloca [25 x i64]  %again = call i32 @setjmp(ptr %buffer)"));
+    assert!(!with_callee(
+        "",
+        "",
+        "%buffer = alloca [25 x i64]  %again = call i32 @setjmp(ptr %buffer)"
+    ));
     let look_back = "%back = call ptr @llvm.returnaddress(i32 0) ; unjudged: the interpreter has no return addresses\n";
     assert!(!with_callee("", "", look_back));
 }
@@ -87,7 +91,10 @@ fn through_wrapper(callee: &str, ty: &str) -> String {
 
 #[test]
 fn a_caller_with_more_features_inlines_what_its_callee_could_not() {
-    let ir = through_wrapper(r#"define void @callee(i32 %v) "target-features"="+avx" { ret void }"#, "i32");
+    let ir = through_wrapper(
+        r#"define void @callee(i32 %v) "target-features"="+avx" { ret void }"#,
+        "i32",
+    );
     let printed = check_module(|module| _ = gepard_inline::run(module, Eagerness::Force), &ir);
     assert_eq!(printed.matches("call void").count(), 1, "{printed}");
 }
@@ -106,7 +113,8 @@ fn a_tower_of_doubling_calls_stays_bounded() {
         format!("define internal void @level{}(ptr %p) {{\n{call}\n{call}\nret void\n}}\n", i + 1)
     };
     let base = "define internal void @level0(ptr %p) {\nstore volatile i8 0, ptr %p\nret void\n}\n";
-    let mut module = gepard_ir::parse(base.to_owned() + &(0..40).map(level).collect::<String>()).unwrap();
+    let mut module =
+        gepard_ir::parse(base.to_owned() + &(0..40).map(level).collect::<String>()).unwrap();
     gepard_inline::run(&mut module, Eagerness::Force);
     assert!(module.functions().all(|func| func.all_insts().count() <= 20_000));
 }
@@ -151,11 +159,17 @@ fn semantic_interposition_protects_what_another_library_may_define() {
 
 #[test]
 fn alwaysinline_overrules_every_preference() {
-    for (linkage, attributes) in [("weak", ""), ("", "sspstrong"), ("", r#""target-features"="+avx2""#)] {
+    for (linkage, attributes) in
+        [("weak", ""), ("", "sspstrong"), ("", r#""target-features"="+avx2""#)]
+    {
         assert!(with_callee(linkage, &format!("alwaysinline {attributes}"), ""));
     }
     for body in ["%buffer = alloca i8, i32 %n", "%back = call ptr @llvm.returnaddress(i32 0)"] {
-        assert!(with_callee("", "alwaysinline", &format!("; unjudged: it may depend on the frame\n{body}")));
+        assert!(with_callee(
+            "",
+            "alwaysinline",
+            &format!("; unjudged: it may depend on the frame\n{body}")
+        ));
     }
 }
 
@@ -191,5 +205,8 @@ fn a_chain_of_alwaysinline_functions_takes_linear_space() {
     let mut module = gepard_ir::parse(ends + &(0..LEVELS).map(level).collect::<String>()).unwrap();
     gepard_inline::run(&mut module, Eagerness::Profitable);
     assert!(module.functions().map(|func| func.all_insts().count()).sum::<usize>() < 20 * LEVELS);
-    assert_eq!(module.body(module.cx.lookup("f").unwrap()).unwrap().all_insts().count(), LEVELS + 2);
+    assert_eq!(
+        module.body(module.cx.lookup("f").unwrap()).unwrap().all_insts().count(),
+        LEVELS + 2
+    );
 }

@@ -1,14 +1,16 @@
 //! Loop-invariant code motion, and promotion of memory to registers.
 //!
-//! One walk in loop order moves each instruction to the preheader of the outermost loop that it may leave. What cannot
-//! trap may always leave; a load needs memory that the loop does not write, and an address that is safe to read or that
-//! the first iteration is sure to read anyway.
+//! One walk in loop order moves each instruction to the preheader of the outermost loop that it may
+//! leave. What cannot trap may always leave; a load needs memory that the loop does not write, and
+//! an address that is safe to read or that the first iteration is sure to read anyway.
 //!
-//! Hoisting costs a register for the whole loop. So what folds into its user, such as a constant offset or a comparison,
-//! moves only when that user does, and nothing moves out of the rarely run parts of a large loop.
+//! Hoisting costs a register for the whole loop. So what folds into its user, such as a constant
+//! offset or a comparison, moves only when that user does, and nothing moves out of the rarely run
+//! parts of a large loop.
 //!
 //! Needs: loops and aliasing. Invalidates: everything, if promotion splits an exit edge.
-//! Cost: linear, times the depth that an instruction climbs. Gives up on: memory in loops with very many accesses.
+//! Cost: linear, times the depth that an instruction climbs. Gives up on: memory in loops with very
+//! many accesses.
 
 mod promote;
 mod summary;
@@ -46,7 +48,15 @@ pub fn run(
     scratch.aliases.clear();
     let summary = Summary::new(func, cx, flow);
     let aliases = &mut scratch.aliases;
-    let mut motion = Motion { func, cx, flow, aliases, summary: &summary, waiting: FxHashMap::default(), eagerness };
+    let mut motion = Motion {
+        func,
+        cx,
+        flow,
+        aliases,
+        summary: &summary,
+        waiting: FxHashMap::default(),
+        eagerness,
+    };
     let hoisted: Changed = flow.loops.order().iter().map(|&block| motion.hoist_from(block)).sum();
     let (promoted, exit_stores) = motion.promote_all();
     let split = promote::place_stores(func, cx, flow, exit_stores);
@@ -74,9 +84,12 @@ impl Motion<'_> {
         while let Some(inst) = walk.next(self.func) {
             let op = self.func.op(inst);
             let is_memory = matches!(op, Op::Load(_) | Op::Call(..));
-            if (op.is_computation() || is_memory && is_worthwhile) && self.has_invariant_operands(inst, home) {
-                let is_lazy =
-                    !is_memory && self.func.is_speculatable(self.cx, inst) && (!is_worthwhile || self.is_folded(inst));
+            if (op.is_computation() || is_memory && is_worthwhile)
+                && self.has_invariant_operands(inst, home)
+            {
+                let is_lazy = !is_memory
+                    && self.func.is_speculatable(self.cx, inst)
+                    && (!is_worthwhile || self.is_folded(inst));
                 match self.destination(inst, home, is_certain) {
                     Some((preheader, _)) if is_lazy => _ = self.waiting.insert(inst, preheader),
                     Some((preheader, is_certain)) => {
@@ -92,7 +105,8 @@ impl Motion<'_> {
     }
 
     fn is_hot(&self, block: Block, id: Loop) -> bool {
-        let is_small = self.flow.loops.blocks(id).len() <= MAX_SMALL_LOOP && !self.summary.calls(self.flow, id);
+        let is_small = self.flow.loops.blocks(id).len() <= MAX_SMALL_LOOP
+            && !self.summary.calls(self.flow, id);
         self.eagerness == Eagerness::Force
             || is_small
             || self.flow.dom.dominates(block, self.summary.facts[id.index()].bottleneck)
@@ -113,8 +127,14 @@ impl Motion<'_> {
         self.func.operands(inst).all(|operand| self.is_invariant(operand, id))
     }
 
-    /// The outermost preheader that an instruction may move to, and whether it was sure to run from there.
-    fn destination(&mut self, inst: Value, home: Loop, mut is_certain: bool) -> Option<(Block, bool)> {
+    /// The outermost preheader that an instruction may move to, and whether it was sure to run from
+    /// there.
+    fn destination(
+        &mut self,
+        inst: Value,
+        home: Loop,
+        mut is_certain: bool,
+    ) -> Option<(Block, bool)> {
         let (mut found, mut around) = (None, Some(home));
         while let Some(id) = around
             && let Some(preheader) = self.summary.facts[id.index()].preheader
@@ -122,7 +142,8 @@ impl Motion<'_> {
             && self.may_leave(inst, id, is_certain)
         {
             found = Some((preheader, is_certain));
-            is_certain &= self.summary.is_certain(preheader) && self.summary.stop(preheader).is_none();
+            is_certain &=
+                self.summary.is_certain(preheader) && self.summary.stop(preheader).is_none();
             around = self.flow.loops.parent(id).filter(|&outer| self.is_hot(preheader, outer));
         }
         found
@@ -133,8 +154,11 @@ impl Motion<'_> {
         match (func.op(inst), func.call_site(cx, inst)) {
             (Op::Load(access), _) => {
                 let may_run = access.is_plain() && (is_certain || self.is_safe_to_read(inst));
-                let Some(location) = Location::of(func, cx, inst).filter(|_| may_run) else { return false };
-                let clobbers = |&writer: &Value| self.aliases.may_clobber(func, cx, writer, &location);
+                let Some(location) = Location::of(func, cx, inst).filter(|_| may_run) else {
+                    return false;
+                };
+                let clobbers =
+                    |&writer: &Value| self.aliases.may_clobber(func, cx, writer, &location);
                 writers.len() <= MAX_WRITERS && !writers.iter().any(clobbers)
             }
             (Op::Call(..), Some(call)) => {
@@ -149,19 +173,29 @@ impl Motion<'_> {
 
     /// Whether the memory of a load or store may be read where it was not.
     fn is_safe_to_read(&self, inst: Value) -> bool {
-        let (location, access) = (Location::of(self.func, self.cx, inst), self.func.op(inst).access());
+        let (location, access) =
+            (Location::of(self.func, self.cx, inst), self.func.op(inst).access());
         location.zip(access).is_some_and(|(Location { pointer, size, .. }, (access, _))| {
-            size.is_some_and(|size| is_dereferenceable(self.func, self.cx, pointer, size, access.align))
+            size.is_some_and(|size| {
+                is_dereferenceable(self.func, self.cx, pointer, size, access.align)
+            })
         })
     }
 
-    /// Moves an instruction to the end of a preheader, after those of its operands that were waiting.
+    /// Moves an instruction to the end of a preheader, after those of its operands that were
+    /// waiting.
     fn hoist(&mut self, inst: Value, preheader: Block, was_certain: bool) {
-        let id = self.flow.loops.headed_by(self.flow.cfg.successors(preheader)[0]).expect("it is a preheader");
+        let id = self
+            .flow
+            .loops
+            .headed_by(self.flow.cfg.successors(preheader)[0])
+            .expect("it is a preheader");
         let mut pending: SmallVec<[Value; 8]> = SmallVec::from_slice(&[inst]);
         while let Some(&next) = pending.last() {
-            if let Some(operand) =
-                self.func.operands(next).find(|&operand| is_inside(self.func, self.flow, id, operand))
+            if let Some(operand) = self
+                .func
+                .operands(next)
+                .find(|&operand| is_inside(self.func, self.flow, id, operand))
             {
                 pending.push(operand);
                 continue;

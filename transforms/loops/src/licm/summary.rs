@@ -1,6 +1,7 @@
 //! What each loop does to memory, and how much of its first iteration is sure to run.
 //!
-//! A loop is one stretch of the loop order, so its accesses are one stretch of a list made in that order.
+//! A loop is one stretch of the loop order, so its accesses are one stretch of a list made in that
+//! order.
 
 use gepard_analysis::{Flow, Loop};
 use gepard_ir::{Block, Context, EntityRef, Function, ModRef, Op, Value};
@@ -40,7 +41,9 @@ pub struct Summary {
 impl Summary {
     pub fn new(func: &Function, cx: &Context, Flow { cfg, dom, loops }: Flow<'_>) -> Self {
         let facts = loops.iter().map(|id| LoopFacts {
-            preheader: loops.preheader(cfg, id).filter(|&block| func.op(func.terminator(block)) == Op::Jump),
+            preheader: loops
+                .preheader(cfg, id)
+                .filter(|&block| func.op(func.terminator(block)) == Op::Jump),
             bottleneck: loops
                 .latches(cfg, id)
                 .reduce(|a, b| dom.common_dominator(a, b))
@@ -48,24 +51,35 @@ impl Summary {
             may_have_ended: false,
         });
         let blocks = vec![BlockFacts::default(); func.block_bound()];
-        let (mut summary, mut marks) =
-            (Self { facts: facts.collect(), blocks, accesses: Vec::new(), writers: Vec::new() }, Marks::default());
-        for (block, id) in loops.order().iter().filter_map(|&block| Some((block, loops.loop_of(block)?))) {
+        let (mut summary, mut marks) = (
+            Self { facts: facts.collect(), blocks, accesses: Vec::new(), writers: Vec::new() },
+            Marks::default(),
+        );
+        for (block, id) in
+            loops.order().iter().filter_map(|&block| Some((block, loops.loop_of(block)?)))
+        {
             if let Some(outer) = loops.parent(id) {
                 summary.facts[outer.index()].may_have_ended = true;
             }
             let (start, stop) = (marks, summary.note_insts(func, cx, block, &mut marks));
             let facts = &mut summary.facts[id.index()];
             let is_certain = !facts.may_have_ended && dom.dominates(block, facts.bottleneck);
-            facts.may_have_ended |=
-                stop.is_some() || cfg.successors(block).iter().any(|&next| !loops.contains(id, next));
+            facts.may_have_ended |= stop.is_some()
+                || cfg.successors(block).iter().any(|&next| !loops.contains(id, next));
             summary.blocks[block.index()] = BlockFacts { start, end: marks, is_certain, stop };
         }
         summary
     }
 
-    /// Lists the accesses of a block, and returns its first instruction that may not pass control on.
-    fn note_insts(&mut self, func: &Function, cx: &Context, block: Block, marks: &mut Marks) -> Option<Value> {
+    /// Lists the accesses of a block, and returns its first instruction that may not pass control
+    /// on.
+    fn note_insts(
+        &mut self,
+        func: &Function,
+        cx: &Context,
+        block: Block,
+        marks: &mut Marks,
+    ) -> Option<Value> {
         let mut stop = None;
         for inst in func.insts(block).filter(|&inst| !func.op(inst).is_computation()) {
             let access = func.memory_access(cx, inst);
@@ -79,7 +93,12 @@ impl Summary {
         stop
     }
 
-    fn span(&self, flow: Flow<'_>, id: Loop, list: impl Fn(Marks) -> u32) -> std::ops::Range<usize> {
+    fn span(
+        &self,
+        flow: Flow<'_>,
+        id: Loop,
+        list: impl Fn(Marks) -> u32,
+    ) -> std::ops::Range<usize> {
         let blocks = flow.loops.blocks(id);
         list(self.blocks[blocks[0].index()].start) as usize
             ..list(self.blocks[blocks[blocks.len() - 1].index()].end) as usize

@@ -1,7 +1,9 @@
-//! The loop vectorizer: a counted loop without inner branches gets a companion that does an iteration per lane.
+//! The loop vectorizer: a counted loop without inner branches gets a companion that does an
+//! iteration per lane.
 //!
-//! Each phi must be a counter or a reduction, and each address must be fixed or move by one element, up or down. Accesses
-//! that may overlap are compared once, before the loop. Floats are reduced only where `reassoc` allows a new order.
+//! Each phi must be a counter or a reduction, and each address must be fixed or move by one
+//! element, up or down. Accesses that may overlap are compared once, before the loop. Floats are
+//! reduced only where `reassoc` allows a new order.
 //!
 //! Needs: loops, their counts, and aliasing. Invalidates: everything.
 //! Cost: linear, and quadratic in the accesses of a loop, which are capped.
@@ -52,14 +54,22 @@ pub fn run(
     let (flow, aliases) = (analyses.loops(func), &mut scratch.aliases);
     aliases.clear();
     let mut editor = Expander::new(func, cx, flow, &mut scratch.scev);
-    let chosen: Vec<Loop> =
-        flow.loops.iter().filter(|&id| decide(&mut editor, aliases, &costs, id).is_some()).collect();
+    let chosen: Vec<Loop> = flow
+        .loops
+        .iter()
+        .filter(|&id| decide(&mut editor, aliases, &costs, id).is_some())
+        .collect();
     // Closing renames what one loop takes from another, so the plans are made afresh.
     close_loops(func, flow, chosen.iter().copied());
     let mut editor = Expander::new(func, cx, flow, &mut scratch.scev);
-    let decisions: Vec<_> = chosen.iter().filter_map(|&id| decide(&mut editor, aliases, &costs, id)).collect();
-    let inputs: Vec<_> = decisions.iter().map(|decision| widen::Inputs::expand(&mut editor, decision)).collect();
-    decisions.iter().zip(inputs).for_each(|(decision, inputs)| widen::emit(func, cx, decision, inputs));
+    let decisions: Vec<_> =
+        chosen.iter().filter_map(|&id| decide(&mut editor, aliases, &costs, id)).collect();
+    let inputs: Vec<_> =
+        decisions.iter().map(|decision| widen::Inputs::expand(&mut editor, decision)).collect();
+    decisions
+        .iter()
+        .zip(inputs)
+        .for_each(|(decision, inputs)| widen::emit(func, cx, decision, inputs));
     scratch.tidy(func, cx, eagerness, settle(analyses, Changed(decisions.len() as u32)))
 }
 
@@ -70,9 +80,15 @@ struct Decision {
     width: Width,
 }
 
-fn decide(editor: &mut Expander<'_>, aliases: &mut Aliases, costs: &Costs<'_>, id: Loop) -> Option<Decision> {
+fn decide(
+    editor: &mut Expander<'_>,
+    aliases: &mut Aliases,
+    costs: &Costs<'_>,
+    id: Loop,
+) -> Option<Decision> {
     let is_wanted = editor.flow.loops.is_innermost(id)
-        && !LoopHints::of(editor.func, editor.cx, editor.flow, id).contains(LoopHints::NO_VECTORIZE);
+        && !LoopHints::of(editor.func, editor.cx, editor.flow, id)
+            .contains(LoopHints::NO_VECTORIZE);
     let old = is_wanted.then(|| Straight::of(editor, id, MAX_SIZE))??;
     let plan = Plan::new(editor, old)?;
     let dependences = Dependences::new(editor, aliases, &plan)?;

@@ -58,10 +58,16 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(editor: &mut Expander<'_>, old: Straight) -> Option<Self> {
-        let carried = old.phis.iter().map(|&phi| classify(editor, &old, phi)).collect::<Option<SmallVec<_>>>()?;
+        let carried = old
+            .phis
+            .iter()
+            .map(|&phi| classify(editor, &old, phi))
+            .collect::<Option<SmallVec<_>>>()?;
         let mut needed: FxHashSet<Value> = FxHashSet::default();
         for (&phi, carried) in old.phis.iter().zip(&carried) {
-            needed.extend(matches!(carried, Carried::Reduction(_)).then(|| old.next(editor.func, phi)));
+            needed.extend(
+                matches!(carried, Carried::Reduction(_)).then(|| old.next(editor.func, phi)),
+            );
         }
         let mut plan = Self { old, carried, recipes: Vec::new(), streams: Vec::new() };
         let values: Vec<Value> = plan.old.phis.iter().chain(&plan.old.body).copied().collect();
@@ -74,19 +80,25 @@ impl Plan {
         (!plan.recipes.is_empty()).then_some(plan)
     }
 
-    /// Whether the lanes may hold the iterations in either order, so that descending accesses need no reversal.
+    /// Whether the lanes may hold the iterations in either order, so that descending accesses need
+    /// no reversal.
     pub fn only_descends(&self) -> bool {
         let counts = self.recipes.iter().any(|(_, recipe)| matches!(recipe, Recipe::Sequence(..)));
         !counts && self.streams.iter().all(|stream| stream.step <= 0)
     }
 
     pub fn reductions(&self) -> impl Iterator<Item = &Reduction> {
-        self.carried
-            .iter()
-            .filter_map(|carried| if let Carried::Reduction(found) = carried { Some(found) } else { None })
+        self.carried.iter().filter_map(|carried| {
+            if let Carried::Reduction(found) = carried { Some(found) } else { None }
+        })
     }
 
-    fn add_recipe(&mut self, editor: &mut Expander<'_>, value: Value, needed: &mut FxHashSet<Value>) -> Option<()> {
+    fn add_recipe(
+        &mut self,
+        editor: &mut Expander<'_>,
+        value: Value,
+        needed: &mut FxHashSet<Value>,
+    ) -> Option<()> {
         let (op, id) = (editor.func.op(value), self.old.id);
         let recipe = match op {
             Op::Phi if self.reductions().any(|reduction| reduction.phi == value) => return Some(()),
@@ -95,12 +107,14 @@ impl Plan {
                 Recipe::Memory(self.streams.len() - 1)
             }
             _ if !is_lane(editor.func.ty(value)) => return None,
-            // A lane holds only its share, so what scalar evolution knows of the whole is untrue of it.
+            // A lane holds only its share, so what scalar evolution knows of the whole is untrue of
+            // it.
             _ if self.reductions().any(|reduction| reduction.members.contains(&value)) => {
                 is_lanewise(op).then_some(Recipe::Lanewise)?
             }
             _ if let Some(quotient) = Quotient::of(editor, value) => Recipe::Quotient(quotient),
-            _ => as_sequence(editor, &self.old, value).or(is_lanewise(op).then_some(Recipe::Lanewise))?,
+            _ => as_sequence(editor, &self.old, value)
+                .or(is_lanewise(op).then_some(Recipe::Lanewise))?,
         };
         if !matches!(recipe, Recipe::Sequence(..)) {
             for operand in lane_operands(editor.func, value) {
@@ -120,9 +134,13 @@ fn classify(editor: &mut Expander<'_>, old: &Straight, phi: Value) -> Option<Car
     }
 }
 
-/// A hint may be left out of the new loop; so may whatever only decides an exit, since none is taken there.
+/// A hint may be left out of the new loop; so may whatever only decides an exit, since none is
+/// taken there.
 fn has_effect(editor: &Expander<'_>, inst: Value) -> bool {
-    let is_hint = matches!(editor.func.op(inst), Op::Intrinsic(Intrinsic::Assume | Intrinsic::NoAliasScopeDecl, ..));
+    let is_hint = matches!(
+        editor.func.op(inst),
+        Op::Intrinsic(Intrinsic::Assume | Intrinsic::NoAliasScopeDecl, ..)
+    );
     !is_hint && editor.func.has_side_effects(editor.cx, inst)
 }
 
@@ -131,15 +149,24 @@ fn as_stream(editor: &mut Expander<'_>, old: &Straight, inst: Value) -> Option<S
     let is_store = operand == 1;
     let element = editor.func.ty(if is_store { editor.func.operand(inst, 0) } else { inst });
     (access.is_plain() && is_lane(element) && element != Type::I1).then_some(())?;
-    let size = Some(editor.cx.store_size(element)).filter(|&size| size == editor.cx.size_of(element))?;
+    let size =
+        Some(editor.cx.store_size(element)).filter(|&size| size == editor.cx.size_of(element))?;
     let pointer = editor.func.operand(inst, operand);
     let mut scev = editor.scev();
     let address = scev.seen_from(pointer, old.header)?;
     let (start, step) = match scev.affine_in(address, old.id) {
-        Some(affine) => (affine.start, scev.as_signed(affine.step).filter(|step| step.unsigned_abs() == size)?),
+        Some(affine) => {
+            (affine.start, scev.as_signed(affine.step).filter(|step| step.unsigned_abs() == size)?)
+        }
         None => (Some(address).filter(|_| !is_store && scev.is_invariant(address, old.id))?, 0),
     };
-    (editor.cost(start)? <= MAX_START_COST).then_some(Stream { inst, is_store, element, start, step })
+    (editor.cost(start)? <= MAX_START_COST).then_some(Stream {
+        inst,
+        is_store,
+        element,
+        start,
+        step,
+    })
 }
 
 fn as_sequence(editor: &mut Expander<'_>, old: &Straight, value: Value) -> Option<Recipe> {
@@ -158,8 +185,10 @@ fn is_lanewise(op: Op) -> bool {
         Op::Binary(_) | Op::FNeg | Op::ICmp(_) | Op::FCmp(_) | Op::Select | Op::Freeze => true,
         Op::Cast(op) => !matches!(op, CastOp::PtrToInt | CastOp::PtrToAddr),
         Op::Intrinsic(intrinsic, ..) => {
-            matches!(intrinsic, Abs | SMax | SMin | UMax | UMin | SAddSat | UAddSat | SSubSat | USubSat)
-                || matches!(intrinsic, FShl | FShr | FAbs | Sqrt | FMulAdd)
+            matches!(
+                intrinsic,
+                Abs | SMax | SMin | UMax | UMin | SAddSat | UAddSat | SSubSat | USubSat
+            ) || matches!(intrinsic, FShl | FShr | FAbs | Sqrt | FMulAdd)
         }
         _ => false,
     }

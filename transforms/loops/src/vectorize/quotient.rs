@@ -21,12 +21,14 @@ impl Quotient {
         if op == BinOp::SDiv && divisor.is_power_of_two() {
             return Some(Self::Halved { shift: divisor.ilog2() });
         }
-        let range = editor.scev().range_of_value(dividend).filter(|range| range.is_non_negative())?;
+        let range =
+            editor.scev().range_of_value(dividend).filter(|range| range.is_non_negative())?;
         let most = u128::from(range.unsigned().1);
         (0..bits).find_map(|shift| {
             let factor = (1u128 << shift).div_ceil(divisor);
             let is_exact = (factor * divisor - (1 << shift)) * most < 1 << shift;
-            (is_exact && (factor * most) >> bits == 0).then_some(Self::Scaled { factor: factor as u64, shift })
+            (is_exact && (factor * most) >> bits == 0)
+                .then_some(Self::Scaled { factor: factor as u64, shift })
         })
     }
 
@@ -51,7 +53,8 @@ impl Quotient {
             }
             Self::Halved { shift } => {
                 // The dividend is read twice, and an `undef` in it must not be negative only once.
-                let (dividend, bits) = (builder.freeze(dividend), ty.scalar().int_bits().expect("it is an integer"));
+                let (dividend, bits) =
+                    (builder.freeze(dividend), ty.scalar().int_bits().expect("it is an integer"));
                 let sign = apply(builder, BinOp::AShr, dividend, (bits - 1).into());
                 let bias = apply(builder, BinOp::LShr, sign, (bits - shift).into());
                 let biased = builder.binary(BinOp::Add, Flags::NONE, dividend, bias);

@@ -1,4 +1,5 @@
-//! Phis that only accumulate: each lane may gather its own share, and the shares are joined after the loop.
+//! Phis that only accumulate: each lane may gather its own share, and the shares are joined after
+//! the loop.
 
 use gepard_ir::{BinOp, Builder, Constant, Flags, Function, Intrinsic, Op, Type, Value};
 use smallvec::SmallVec;
@@ -22,7 +23,8 @@ pub struct Reduction {
 }
 
 impl Reduction {
-    /// Every value that depends on the phi must be the phi joined with something that does not, by one operation.
+    /// Every value that depends on the phi must be the phi joined with something that does not, by
+    /// one operation.
     pub fn of(func: &Function, old: &Straight, phi: Value) -> Option<Self> {
         let (mut members, mut join, mut flags) = (SmallVec::<[Value; 4]>::new(), None, Flags::FAST);
         for &inst in &old.body {
@@ -42,9 +44,10 @@ impl Reduction {
             members.push(inst);
         }
         let may_reorder = func.ty(phi).is_int() || flags.contains(Flags::REASSOC);
-        let feeds = |other: Value| old.next(func, other) == phi || members.contains(&old.next(func, other));
-        let is_own_cycle =
-            members.contains(&old.next(func, phi)) && old.phis.iter().all(|&other| other == phi || !feeds(other));
+        let feeds =
+            |other: Value| old.next(func, other) == phi || members.contains(&old.next(func, other));
+        let is_own_cycle = members.contains(&old.next(func, phi))
+            && old.phis.iter().all(|&other| other == phi || !feeds(other));
         (may_reorder && is_own_cycle).then_some(Self { phi, members, join: join?, flags })
     }
 
@@ -52,7 +55,10 @@ impl Reduction {
     pub fn identity(&self, ty: Type) -> Constant {
         let sign_bit = || 1u64 << (ty.int_bits().unwrap_or(1) - 1);
         let float = |value: f32| {
-            Constant::Float(ty, if ty == Type::F32 { value.to_bits().into() } else { f64::from(value).to_bits() })
+            Constant::Float(
+                ty,
+                if ty == Type::F32 { value.to_bits().into() } else { f64::from(value).to_bits() },
+            )
         };
         match self.join {
             Join::Binary(BinOp::FAdd) => float(-0.0),
@@ -71,7 +77,8 @@ impl Reduction {
         let ty = builder.func.ty(vector);
         let (lanes, unused) = (ty.lanes().expect("a share is a vector"), builder.func.poison(ty));
         for half in (0..lanes.ilog2()).rev().map(|log2| 1 << log2) {
-            let mask: SmallVec<[_; 32]> = (0..lanes).map(|lane| (lane < half).then_some(lane + half)).collect();
+            let mask: SmallVec<[_; 32]> =
+                (0..lanes).map(|lane| (lane < half).then_some(lane + half)).collect();
             let upper = builder.shuffle(vector, unused, &mask);
             vector = self.join(builder, vector, upper);
         }
@@ -95,7 +102,9 @@ impl Join {
             (Op::Binary(op), _) if op.is_commutative() => Some(Self::Binary(op)),
             (Op::Binary(Sub), 0) => Some(Self::Binary(Add)),
             (Op::Binary(FSub), 0) | (Op::Intrinsic(FMulAdd, ..), 3) => Some(Self::Binary(FAdd)),
-            (Op::Intrinsic(intrinsic @ (SMin | SMax | UMin | UMax), ..), _) => Some(Self::MinMax(intrinsic)),
+            (Op::Intrinsic(intrinsic @ (SMin | SMax | UMin | UMax), ..), _) => {
+                Some(Self::MinMax(intrinsic))
+            }
             _ => None,
         }
     }

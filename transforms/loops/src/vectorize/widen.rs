@@ -3,7 +3,8 @@
 use gepard_analysis::scev::Expr;
 use gepard_edit::expand::{Expander, advance};
 use gepard_ir::{
-    BinOp, Builder, CastOp, Constant, Context, Flags, Function, KnownMd, MdKind, Op, Position, Type, Value,
+    BinOp, Builder, CastOp, Constant, Context, Flags, Function, KnownMd, MdKind, Op, Position,
+    Type, Value,
 };
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -24,21 +25,23 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    pub fn expand(editor: &mut Expander<'_>, Decision { plan, dependences, width }: &Decision) -> Self {
+    pub fn expand(
+        editor: &mut Expander<'_>,
+        Decision { plan, dependences, width }: &Decision,
+    ) -> Self {
         let entry = editor.func.terminator(plan.old.preheader);
         let is_safe = dependences.expand(editor, width.lanes, entry);
         let shares = plan.old.share_out(editor, width.lanes * width.parts, is_safe);
-        let firsts = plan
-            .recipes
-            .iter()
-            .filter_map(|entry| if let Recipe::Sequence(start, _) = entry.1 { Some(start) } else { None });
-        let steps = plan
-            .carried
-            .iter()
-            .filter_map(|carried| if let Carried::Counter(step) = *carried { Some(step) } else { None });
+        let firsts = plan.recipes.iter().filter_map(|entry| {
+            if let Recipe::Sequence(start, _) = entry.1 { Some(start) } else { None }
+        });
+        let steps = plan.carried.iter().filter_map(|carried| {
+            if let Carried::Counter(step) = *carried { Some(step) } else { None }
+        });
         let values = firsts.chain(steps).map(|expr| (expr, editor.expand(expr, entry))).collect();
         let split = |stream: &Stream| {
-            let offset = i32::try_from(editor.exprs().constant_part(stream.start)).map_or(0, i64::from);
+            let offset =
+                i32::try_from(editor.exprs().constant_part(stream.start)).map_or(0, i64::from);
             let base = editor.scev().offset(stream.start, -offset);
             (editor.expand(base, entry), offset)
         };
@@ -46,14 +49,22 @@ impl Inputs {
     }
 }
 
-pub fn emit(func: &mut Function, cx: &Context, Decision { plan, width, .. }: &Decision, inputs: Inputs) {
+pub fn emit(
+    func: &mut Function,
+    cx: &Context,
+    Decision { plan, width, .. }: &Decision,
+    inputs: Inputs,
+) {
     let path = FastPath::begin(func, cx, &plan.old, inputs.shares);
     let builder = Builder::at_end(func, cx, path.body);
     let (vectors, pointers) = Default::default();
-    let mut widener = Widener { builder, plan, inputs: &inputs, path: &path, width: *width, vectors, pointers };
-    let mut shares: Vec<SmallVec<[Value; 2]>> = plan.reductions().map(|_| SmallVec::new()).collect();
+    let mut widener =
+        Widener { builder, plan, inputs: &inputs, path: &path, width: *width, vectors, pointers };
+    let mut shares: Vec<SmallVec<[Value; 2]>> =
+        plan.reductions().map(|_| SmallVec::new()).collect();
     for part in 0..width.parts {
-        let phis: SmallVec<[Value; 2]> = plan.reductions().map(|reduction| widener.begin_share(reduction)).collect();
+        let phis: SmallVec<[Value; 2]> =
+            plan.reductions().map(|reduction| widener.begin_share(reduction)).collect();
         plan.recipes.iter().for_each(|&(inst, recipe)| widener.widen(inst, recipe, part));
         for ((reduction, phi), shares) in plan.reductions().zip(phis).zip(&mut shares) {
             let next = widener.vectors[&plan.old.next(widener.builder.func, reduction.phi)];
@@ -92,7 +103,9 @@ impl<'a> Widener<'a> {
 
     fn splat(&mut self, scalar: Value) -> Value {
         let (ty, lanes) = (self.vector_of(self.builder.func.ty(scalar)), self.width.lanes);
-        if let Some(number @ (Constant::Int(..) | Constant::Float(..))) = self.builder.func.as_constant(scalar) {
+        if let Some(number @ (Constant::Int(..) | Constant::Float(..))) =
+            self.builder.func.as_constant(scalar)
+        {
             return self.builder.constant(self.builder.cx.splat(ty, number));
         }
         self.ahead(|builder| {
@@ -112,7 +125,8 @@ impl<'a> Widener<'a> {
     }
 
     fn begin_share(&mut self, reduction: &Reduction) -> Value {
-        let identity = self.builder.constant(reduction.identity(self.builder.func.ty(reduction.phi)));
+        let identity =
+            self.builder.constant(reduction.identity(self.builder.func.ty(reduction.phi)));
         let empty = self.splat(identity);
         let phi = self.builder.phi(self.builder.func.ty(empty), &[(empty, self.path.ahead)]);
         self.vectors.insert(reduction.phi, phi);
@@ -127,9 +141,15 @@ impl<'a> Widener<'a> {
                 let dividend = self.vector(self.builder.func.operand(inst, 0));
                 quotient.emit(&mut self.builder, dividend)
             }
-            Recipe::Sequence(start, step) if part == 0 => self.begin_sequence(self.inputs.values[&start], step),
-            Recipe::Sequence(_, step) => self.plus(self.vectors[&inst], step.wrapping_mul(self.width.lanes.into())),
-            Recipe::Memory(position) if self.plan.streams[position].step != 0 => self.access(position, part),
+            Recipe::Sequence(start, step) if part == 0 => {
+                self.begin_sequence(self.inputs.values[&start], step)
+            }
+            Recipe::Sequence(_, step) => {
+                self.plus(self.vectors[&inst], step.wrapping_mul(self.width.lanes.into()))
+            }
+            Recipe::Memory(position) if self.plan.streams[position].step != 0 => {
+                self.access(position, part)
+            }
             Recipe::Memory(position) if part == 0 => self.load_once(position),
             Recipe::Memory(_) => return,
         };
@@ -138,9 +158,12 @@ impl<'a> Widener<'a> {
 
     fn lanewise(&mut self, inst: Value) -> Value {
         let scalars: SmallVec<[Value; 3]> = lane_operands(self.builder.func, inst).collect();
-        let mut operands: SmallVec<[Value; 3]> = scalars.into_iter().map(|operand| self.vector(operand)).collect();
-        let (func, is_reordered) =
-            (&*self.builder.func, self.plan.reductions().any(|found| found.members.contains(&inst)));
+        let mut operands: SmallVec<[Value; 3]> =
+            scalars.into_iter().map(|operand| self.vector(operand)).collect();
+        let (func, is_reordered) = (
+            &*self.builder.func,
+            self.plan.reductions().any(|found| found.members.contains(&inst)),
+        );
         let flags = if is_reordered { func.flags(inst) & Flags::FAST } else { func.flags(inst) };
         let ty = self.vector_of(func.ty(inst));
         let Op::Intrinsic(intrinsic, ..) = func.op(inst) else {
@@ -158,8 +181,10 @@ impl<'a> Widener<'a> {
     }
 
     fn begin_sequence(&mut self, start: Value, step: i64) -> Value {
-        let (lane, cx, Width { lanes, parts }) = (self.builder.func.ty(start), self.builder.cx, self.width);
-        let offsets: Vec<Constant> = (0..lanes).map(|index| cx.int(lane, step.wrapping_mul(index.into()))).collect();
+        let (lane, cx, Width { lanes, parts }) =
+            (self.builder.func.ty(start), self.builder.cx, self.width);
+        let offsets: Vec<Constant> =
+            (0..lanes).map(|index| cx.int(lane, step.wrapping_mul(index.into()))).collect();
         let (ty, start) = (self.vector_of(lane), self.splat(start));
         let offsets = self.builder.constant(cx.aggregate(ty, &offsets));
         let first = self.ahead(|builder| builder.binary(BinOp::Add, Flags::NONE, start, offsets));
@@ -169,7 +194,8 @@ impl<'a> Widener<'a> {
         phi
     }
 
-    /// A load from a fixed address, which no store of the loop can reach once the checks have passed.
+    /// A load from a fixed address, which no store of the loop can reach once the checks have
+    /// passed.
     fn load_once(&mut self, position: usize) -> Value {
         let (Stream { inst, element, .. }, (base, offset)) =
             (self.plan.streams[position], self.inputs.starts[position]);
@@ -185,7 +211,8 @@ impl<'a> Widener<'a> {
         let Stream { inst, element, step, .. } = stream;
         let lowest_lane = part * self.width.lanes + if step < 0 { self.width.lanes - 1 } else { 0 };
         let current = self.pointer(base, step);
-        let pointer = self.builder.offset(Flags::NONE, current, offset + step * i64::from(lowest_lane));
+        let pointer =
+            self.builder.offset(Flags::NONE, current, offset + step * i64::from(lowest_lane));
         let op = self.builder.func.op(inst);
         let access = match stream.is_store {
             true => {
@@ -196,7 +223,9 @@ impl<'a> Widener<'a> {
             false => self.builder.inst(op, self.vector_of(element), Flags::NONE, &[pointer]),
         };
         let (func, cx) = (&mut *self.builder.func, self.builder.cx);
-        let tags = cx.filter_attachments(func.attachments(inst), |kind, _| kind == MdKind::Known(KnownMd::Tbaa));
+        let tags = cx.filter_attachments(func.attachments(inst), |kind, _| {
+            kind == MdKind::Known(KnownMd::Tbaa)
+        });
         func.set_attachments(access, tags);
         if stream.is_store { access } else { self.in_memory_order(access, step) }
     }
@@ -210,7 +239,12 @@ impl<'a> Widener<'a> {
                 let zero = builder.int(index_type(builder), 0);
                 index = builder.binary(BinOp::Sub, Flags::NONE, zero, index);
             }
-            builder.gep(builder.cx.array_type(Type::I8, step.unsigned_abs()), Flags::NONE, base, &[index])
+            builder.gep(
+                builder.cx.array_type(Type::I8, step.unsigned_abs()),
+                Flags::NONE,
+                base,
+                &[index],
+            )
         })
     }
 
@@ -235,10 +269,22 @@ impl<'a> Widener<'a> {
                 }
                 Carried::Counter(step) => {
                     let step = self.inputs.values[step];
-                    let taken = builder.resize(CastOp::ZExt, self.inputs.shares.taken, builder.func.ty(step));
+                    let taken = builder.resize(
+                        CastOp::ZExt,
+                        self.inputs.shares.taken,
+                        builder.func.ty(step),
+                    );
                     let is_unit = builder.func.as_int(step) == Some(1);
-                    let distance = if is_unit { taken } else { builder.binary(BinOp::Mul, Flags::NONE, taken, step) };
-                    if builder.func.as_int(start) == Some(0) { distance } else { advance(builder, start, distance) }
+                    let distance = if is_unit {
+                        taken
+                    } else {
+                        builder.binary(BinOp::Mul, Flags::NONE, taken, step)
+                    };
+                    if builder.func.as_int(start) == Some(0) {
+                        distance
+                    } else {
+                        advance(builder, start, distance)
+                    }
                 }
             }
         };

@@ -64,13 +64,18 @@ fn a_bounds_check_that_the_count_decides_goes() {
             .replace("ret i32 %s.next", "ret i32 0")
     };
     assert!(IndVars.fires(&checked("%n")).contains("store volatile i1 true"));
-    assert!(IndVars.check(gepard_edit::Eagerness::Force, &checked("%m")).0.contains("store volatile i1 %ok"));
+    assert!(
+        IndVars
+            .check(gepard_edit::Eagerness::Force, &checked("%m"))
+            .0
+            .contains("store volatile i1 %ok")
+    );
 }
 
 #[test]
 fn a_shadow_of_a_counter_goes() {
-    let ir =
-        counted("store volatile i32 %s, ptr %p\n%s.next = add i32 %s, 1").replace("[ %x, %entry ]", "[ 5, %entry ]");
+    let ir = counted("store volatile i32 %s, ptr %p\n%s.next = add i32 %s, 1")
+        .replace("[ %x, %entry ]", "[ 5, %entry ]");
     assert_eq!(IndVars.fires(&ir).matches("phi").count(), 1);
 }
 
@@ -101,9 +106,14 @@ fn byte_walk(pointer_bits: u32, start: &str, guard: &str, test: &str) -> String 
 fn a_pointer_takes_over_the_test_at_either_width() {
     for (bits, start) in [(32, "%begin"), (32, "null"), (64, "%begin"), (64, "null")] {
         let by_pointer = byte_walk(bits, start, &format!("ptr {start}, %end"), "ptr %p.next, %end");
-        for ir in [by_pointer, byte_walk(bits, start, "i32 %first, %length", "i32 %i.next, %length")] {
+        for ir in
+            [by_pointer, byte_walk(bits, start, "i32 %first, %length", "i32 %i.next, %length")]
+        {
             let text = Lftr.fires(&ir);
-            assert!(block(&text, "loop").contains("icmp ne ptr %p.next") && !text.contains("%i.next"), "{text}");
+            assert!(
+                block(&text, "loop").contains("icmp ne ptr %p.next") && !text.contains("%i.next"),
+                "{text}"
+            );
         }
     }
 }

@@ -8,7 +8,8 @@ use crate::Pass::*;
 
 const LOOPS: u64 = 80;
 
-/// A loop with up to two tests of a counter. Nothing keeps its flags true, and a run that does not end soon traps.
+/// A loop with up to two tests of a counter. Nothing keeps its flags true, and a run that does not
+/// end soon traps.
 fn arbitrary_loop(random: &mut Random) -> String {
     let bits = random.pick(&[3, 3, 4, 4, 4, 8]);
     let (ty, too_many) = (format!("i{bits}"), (2 + (1 << bits)).min(70));
@@ -20,14 +21,18 @@ fn arbitrary_loop(random: &mut Random) -> String {
         (operand("%a", 60), operand("%s", 15), operand("%n", 75), operand("%s", 60));
     let mut predicate = || random.pick(IntPredicate::ALL).keyword();
     let (test, other_test, any_test) = (predicate(), predicate(), predicate());
-    let guard =
-        random.pick(&[format!("{test} {ty} {start}, {limit}"), format!("{any_test} {ty} %a, %n"), "eq i1 0, 0".into()]);
+    let guard = random.pick(&[
+        format!("{test} {ty} {start}, {limit}"),
+        format!("{any_test} {ty} %a, %n"),
+        "eq i1 0, 0".into(),
+    ]);
     let step = format!(
         "{} {} {ty} %i, {step}",
         random.pick(&["add", "add", "sub"]),
         random.pick(&["", "nsw", "nuw", "nuw nsw"])
     );
-    let (tested, other_tested) = (random.pick(&["%i", "%next", "%next"]), random.pick(&["%i", "%next"]));
+    let (tested, other_tested) =
+        (random.pick(&["%i", "%next", "%next"]), random.pick(&["%i", "%next"]));
     let (early, late) = random.pick(&[
         ("true", "%first"),
         ("true", "%first"),
@@ -35,8 +40,11 @@ fn arbitrary_loop(random: &mut Random) -> String {
         ("%first", "true"),
         ("true", "%both"),
     ]);
-    let early =
-        if early == "true" { "br label %latch".into() } else { format!("br i1 {early}, label %latch, label %exit") };
+    let early = if early == "true" {
+        "br label %latch".into()
+    } else {
+        format!("br i1 {early}, label %latch, label %exit")
+    };
     let extension = random.pick(&["sext", "zext", "zext nneg"]);
     format!(
         "define i32 @f({ty} %a, {ty} %n, {ty} %s) {progress} {{

@@ -1,4 +1,5 @@
-//! Tests of the loop passes. Each runs the code before and after, so a test only has to say what must have changed.
+//! Tests of the loop passes. Each runs the code before and after, so a test only has to say what
+//! must have changed.
 
 mod counters;
 mod generated;
@@ -34,7 +35,8 @@ enum Pass {
 impl Pass {
     fn run(self, func: &mut Function, cx: &Context, eagerness: Eagerness) -> Changed {
         let (analyses, scratch) = (&mut Analyses::default(), &mut Scratch::default());
-        let target: &dyn Target = if let Self::StrengthReduceNarrow = self { &NarrowTarget } else { &X86_64 };
+        let target: &dyn Target =
+            if let Self::StrengthReduceNarrow = self { &NarrowTarget } else { &X86_64 };
         match self {
             Self::Canonicalize => canonicalize::run(func, cx, analyses),
             Self::Rotate => rotate::run(func, cx, analyses, eagerness),
@@ -59,7 +61,10 @@ impl Pass {
     fn check(self, eagerness: Eagerness, ir: &str) -> (String, bool) {
         let fired = Cell::new(false);
         (
-            gepard_testkit::check(|func, cx| fired.set(self.run(func, cx, eagerness).any() | fired.get()), ir),
+            gepard_testkit::check(
+                |func, cx| fired.set(self.run(func, cx, eagerness).any() | fired.get()),
+                ir,
+            ),
             fired.get(),
         )
     }
@@ -86,7 +91,8 @@ impl Pass {
     }
 }
 
-/// `for (i = 0; i <= (m & 15); i++) body`, in which `%s` starts as `%x` and is returned after becoming `%s.next`.
+/// `for (i = 0; i <= (m & 15); i++) body`, in which `%s` starts as `%x` and is returned after
+/// becoming `%s.next`.
 fn counted(body: &str) -> String {
     let carry = if body.contains("%s.next =") { "" } else { "%s.next = add i32 %s, 1" };
     format!(
@@ -114,6 +120,8 @@ fn counted(body: &str) -> String {
 /// The text of the block with this label.
 #[track_caller]
 fn block<'a>(text: &'a str, label: &str) -> &'a str {
-    let (_, rest) = text.split_once(&format!("\n{label}:")).unwrap_or_else(|| panic!("no block {label}:\n{text}"));
+    let (_, rest) = text
+        .split_once(&format!("\n{label}:"))
+        .unwrap_or_else(|| panic!("no block {label}:\n{text}"));
     rest.split("\n\n").next().unwrap()
 }

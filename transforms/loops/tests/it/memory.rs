@@ -13,7 +13,9 @@ fn sometimes(code: &str) -> String {
 #[test]
 fn a_load_leaves_only_if_nothing_writes_it() {
     let ir = |target| {
-        counted(&format!("%v = load i32, ptr %p\n%s.next = add i32 %s, %v\nstore volatile i64 %i, ptr {target}"))
+        counted(&format!(
+            "%v = load i32, ptr %p\n%s.next = add i32 %s, %v\nstore volatile i64 %i, ptr {target}"
+        ))
     };
     assert!(block(&Licm.fires(&ir("%own")), "entry").contains("load"));
     Licm.holds_back(&ir("%q").replace("%s.next = add i32 %s, %v", "%s.next = xor i32 %s, %v"));
@@ -35,7 +37,9 @@ fn a_speculated_load_loses_its_promises() {
 
 #[test]
 fn an_offset_that_folds_into_its_access_stays() {
-    assert!(!Licm.pays(&counted("%field = getelementptr i8, ptr %p, i64 8\nstore volatile i64 %i, ptr %field")));
+    assert!(!Licm.pays(&counted(
+        "%field = getelementptr i8, ptr %p, i64 8\nstore volatile i64 %i, ptr %field"
+    )));
 }
 
 const BUMP: &str = "%old = load i32, ptr %own\n%new = add i32 %old, %s\nstore i32 %new, ptr %own";
@@ -43,16 +47,23 @@ const BUMP: &str = "%old = load i32, ptr %own\n%new = add i32 %old, %s\nstore i3
 #[test]
 fn a_cell_lives_in_a_register() {
     let text = Licm.fires(&counted(BUMP));
-    assert!(block(&text, "entry").contains("load") && block(&text, "exit").contains("store"), "{text}");
+    assert!(
+        block(&text, "entry").contains("load") && block(&text, "exit").contains("store"),
+        "{text}"
+    );
     assert!(!block(&text, "loop").contains("ptr"), "{text}");
 }
 
 #[test]
 fn a_store_stays_if_the_loop_can_end_without_it() {
     let text = Licm.fires(
-        &counted(&format!("{BUMP}\ncall void @opaque()")).replace("noalias", "noalias dereferenceable(4) align 4"),
+        &counted(&format!("{BUMP}\ncall void @opaque()"))
+            .replace("noalias", "noalias dereferenceable(4) align 4"),
     );
-    assert!(block(&text, "loop").contains("store") && !block(&text, "loop").contains("load"), "{text}");
+    assert!(
+        block(&text, "loop").contains("store") && !block(&text, "loop").contains("load"),
+        "{text}"
+    );
     Licm.holds_back(&sometimes("store i64 %i, ptr %own"));
 }
 
@@ -66,7 +77,9 @@ fn copy(from: &str, to: &str, shift: i32) -> String {
 #[test]
 fn a_fill_needs_one_repeated_byte_and_no_gaps() {
     let fill = |element, value| {
-        counted(&format!("%to = getelementptr {element}, ptr %p, i64 %i\nstore i16 {value}, ptr %to, align 1"))
+        counted(&format!(
+            "%to = getelementptr {element}, ptr %p, i64 %i\nstore i16 {value}, ptr %to, align 1"
+        ))
     };
     assert!(Idioms.fires(&fill("i16", 257)).contains("llvm.memset"));
     Idioms.holds_back(&fill("i16", 1));
@@ -129,15 +142,21 @@ fn type_tags_do_not_move_a_fill_above_a_read() {
 
 #[test]
 fn a_store_sinks_only_if_it_follows_the_writes_of_other_types() {
-    let (own, other) =
-        ("store i32 %s, ptr %p, !tbaa !3", "%to = getelementptr i32, ptr %q, i64 %i\nstore i32 0, ptr %to, !tbaa !4");
-    assert!(block(&Licm.fires(&with_type_tags(&format!("{other}\n{own}"))), "exit").contains("store"));
+    let (own, other) = (
+        "store i32 %s, ptr %p, !tbaa !3",
+        "%to = getelementptr i32, ptr %q, i64 %i\nstore i32 0, ptr %to, !tbaa !4",
+    );
+    assert!(
+        block(&Licm.fires(&with_type_tags(&format!("{other}\n{own}"))), "exit").contains("store")
+    );
     Licm.holds_back(&with_type_tags(&format!("{own}\n{other}")));
 }
 
 #[test]
 fn a_fill_of_another_address_space_stays_a_loop() {
-    let ir = counted("%to = getelementptr i32, ptr addrspace(256) null, i64 %i\nstore i32 0, ptr addrspace(256) %to");
+    let ir = counted(
+        "%to = getelementptr i32, ptr addrspace(256) null, i64 %i\nstore i32 0, ptr addrspace(256) %to",
+    );
     Idioms.holds_back(&format!("; unjudged: the interpreter has no segments\n{ir}"));
 }
 

@@ -107,8 +107,9 @@ fn a_loop_that_tests_at_the_bottom_is_not_rotated() {
 
 #[test]
 fn each_outcome_of_an_invariant_branch_gets_a_loop() {
-    let text = Unswitch
-        .fires(&counted("br i1 %c, label %put, label %latch\nput:\nstore i32 %s, ptr %p\nbr label %latch\nlatch:"));
+    let text = Unswitch.fires(&counted(
+        "br i1 %c, label %put, label %latch\nput:\nstore i32 %s, ptr %p\nbr label %latch\nlatch:",
+    ));
     assert!(block(&text, "entry").contains("freeze i1 %c"), "{text}");
     assert_eq!((text.matches("store").count(), text.matches("icmp ult").count()), (1, 2), "{text}");
 }
@@ -157,7 +158,8 @@ fn a_maximum_is_unrolled_only_on_request() {
 
 #[test]
 fn unrolling_obeys_metadata() {
-    let ir = counted("store i64 %i, ptr %p").replace("label %exit\n", "label %exit, !llvm.loop !0\n")
+    let ir = counted("store i64 %i, ptr %p")
+        .replace("label %exit\n", "label %exit, !llvm.loop !0\n")
         + "\n!0 = distinct !{!0, !1}\n!1 = !{!\"llvm.loop.unroll.disable\"}";
     Unroll.holds_back(&ir);
     UnrollPartly.holds_back(&ir);
@@ -165,7 +167,8 @@ fn unrolling_obeys_metadata() {
 
 #[test]
 fn partial_unrolling_keeps_the_old_loop_for_the_rest() {
-    let body = "%at = getelementptr i8, ptr %p, i64 %i\n%v = load i8, ptr %at\n%w = zext i8 %v to i32
+    let body =
+        "%at = getelementptr i8, ptr %p, i64 %i\n%v = load i8, ptr %at\n%w = zext i8 %v to i32
                 %t = mul i32 %s, 31\n%s.next = add i32 %t, %w";
     assert_eq!(UnrollPartly.fires(&counted(body)).matches("load").count(), 5);
     UnrollPartly.holds_back(&counted("call void @opaque()"));

@@ -33,7 +33,9 @@ fn a_falling_address_reverses_the_lanes() {
 }
 
 fn reduce(update: &str) -> String {
-    counted(&format!("%at = getelementptr i32, ptr %p, i64 %i\n%v = load i32, ptr %at, align 1\n{update}"))
+    counted(&format!(
+        "%at = getelementptr i32, ptr %p, i64 %i\n%v = load i32, ptr %at, align 1\n{update}"
+    ))
 }
 
 #[test]
@@ -43,9 +45,13 @@ fn integers_are_reduced() {
     }
     for op in ["smin", "smax", "umin", "umax"] {
         let declaration = format!("\ndeclare i32 @llvm.{op}.i32(i32, i32)");
-        Vectorize.fires(&(reduce(&format!("%s.next = call i32 @llvm.{op}.i32(i32 %v, i32 %s)")) + &declaration));
+        Vectorize.fires(
+            &(reduce(&format!("%s.next = call i32 @llvm.{op}.i32(i32 %v, i32 %s)")) + &declaration),
+        );
     }
-    Vectorize.fires(&reduce("%big = icmp sgt i32 %v, 9\n%t = add i32 %s, 1\n%s.next = select i1 %big, i32 %t, i32 %s"));
+    Vectorize.fires(&reduce(
+        "%big = icmp sgt i32 %v, 9\n%t = add i32 %s, 1\n%s.next = select i1 %big, i32 %t, i32 %s",
+    ));
 }
 
 #[test]
@@ -77,8 +83,9 @@ fn a_counted_side_exit_is_left_to_the_old_loop() {
 
 #[test]
 fn a_counter_becomes_a_sequence() {
-    let ir =
-        counted("%t = trunc i64 %i to i16\n%to = getelementptr i16, ptr %p, i64 %i\nstore i16 %t, ptr %to, align 1");
+    let ir = counted(
+        "%t = trunc i64 %i to i16\n%to = getelementptr i16, ptr %p, i64 %i\nstore i16 %t, ptr %to, align 1",
+    );
     assert!(Vectorize.fires(&ir).contains("<i16 0, i16 1, i16 2"));
 }
 
@@ -113,7 +120,10 @@ fn lanes_keep_their_order_if_every_address_falls() {
          %new = xor i32 %old, 5
          store i32 %new, ptr %element",
     ));
-    assert!(text.contains("xor <4 x i32>") && !text.contains("<i32 3, i32 2, i32 1, i32 0>"), "{text}");
+    assert!(
+        text.contains("xor <4 x i32>") && !text.contains("<i32 3, i32 2, i32 1, i32 0>"),
+        "{text}"
+    );
 }
 
 #[test]

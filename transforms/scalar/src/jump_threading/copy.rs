@@ -58,7 +58,9 @@ impl Copies {
         }
         self.copy_body(func, cx, join, copy);
         for step in route.windows(2) {
-            func.edit_phis(step[1], |func, phi| self.define(func, copy, phi, self.incoming(func, phi, step[0])));
+            func.edit_phis(step[1], |func, phi| {
+                self.define(func, copy, phi, self.incoming(func, phi, step[0]))
+            });
             self.copy_body(func, cx, step[1], copy);
         }
         let original = func.terminator(last);
@@ -66,15 +68,20 @@ impl Copies {
             threads[0].target.map_or_else(|| func.successors(last).into(), |to| smallvec![to]);
         for &target in &targets {
             func.edit_phis(target, |func, phi| {
-                let index = func.find_incoming(phi, last).expect("a phi has an operand for each edge");
+                let index =
+                    func.find_incoming(phi, last).expect("a phi has an operand for each edge");
                 func.add_incoming(phi, self.map.value(func.operand(phi, index)), copy);
             });
         }
         let end = match threads[0].target {
             Some(_) => func.set_terminator(copy, Op::Jump, &[], &targets),
             None => {
-                let branch =
-                    func.set_terminator(copy, Op::Branch, &[self.map.value(func.operand(original, 0))], &targets);
+                let branch = func.set_terminator(
+                    copy,
+                    Op::Branch,
+                    &[self.map.value(func.operand(original, 0))],
+                    &targets,
+                );
                 func.set_attachments(branch, func.attachments(original));
                 branch
             }
@@ -108,10 +115,17 @@ impl Copies {
     }
 
     /// Makes each use of a copied value read whichever definition reaches it.
-    pub fn repair(&mut self, func: &mut Function, cfg: &Cfg, dom: &DomTree, variables: &mut Variables) {
+    pub fn repair(
+        &mut self,
+        func: &mut Function,
+        cfg: &Cfg,
+        dom: &DomTree,
+        variables: &mut Variables,
+    ) {
         variables.clear();
         self.find_uses(func, variables);
-        self.definitions.retain(|definition| self.originals[definition.original.index()].1.is_some());
+        self.definitions
+            .retain(|definition| self.originals[definition.original.index()].1.is_some());
         if self.uses.is_empty() {
             return;
         }
@@ -153,7 +167,13 @@ impl Copies {
         self.originals.get(value.index())?.1.expand()
     }
 
-    fn declare(&mut self, func: &Function, variables: &mut Variables, original: Value, block: Block) {
+    fn declare(
+        &mut self,
+        func: &Function,
+        variables: &mut Variables,
+        original: Value,
+        block: Block,
+    ) {
         if self.variable(original).is_none() {
             self.originals[original.index()].1 = variables.declare(func.ty(original)).into();
             self.definitions.push(Definition { block, original, value: original });
@@ -184,7 +204,9 @@ impl Copies {
                 func.set_operand(read.user, read.index, value);
             }
             Step::Write(variable, definition) => {
-                let value = self.source_of(definition).map_or(definition.value, |source| variables.read(func, source));
+                let value = self
+                    .source_of(definition)
+                    .map_or(definition.value, |source| variables.read(func, source));
                 variables.write(variable, value);
             }
             Step::Leave => variables.leave(func, block),
@@ -197,14 +219,17 @@ impl Copies {
 
     /// Visits the reads and writes of each reachable block in the order in which they happen.
     fn walk(&self, dom: &DomTree, mut visit: impl FnMut(Block, Step<'_>)) {
-        let (mut uses, mut definitions) = (self.uses.iter().peekable(), self.definitions.iter().peekable());
+        let (mut uses, mut definitions) =
+            (self.uses.iter().peekable(), self.definitions.iter().peekable());
         for &block in dom.preorder() {
             visit(block, Step::Enter);
             while let Some(read) = uses.next_if(|read| read.block == block && !read.is_at_end) {
                 visit(block, Step::Read(read));
             }
-            while let Some(definition) = definitions.next_if(|definition| definition.block == block) {
-                self.variable(definition.original).inspect(|&variable| visit(block, Step::Write(variable, definition)));
+            while let Some(definition) = definitions.next_if(|definition| definition.block == block)
+            {
+                self.variable(definition.original)
+                    .inspect(|&variable| visit(block, Step::Write(variable, definition)));
             }
             while let Some(read) = uses.next_if(|read| read.block == block) {
                 visit(block, Step::Read(read));

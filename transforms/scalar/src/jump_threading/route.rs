@@ -5,7 +5,9 @@ use gepard_edit::Rewriter;
 use gepard_edit::branch::edge_taken;
 use gepard_edit::clone::can_clone;
 use gepard_edit::size::inst_size;
-use gepard_ir::{BinOp, Block, Constant, Context, EntityRef, Function, IntPredicate, Op, Value, fold, refill};
+use gepard_ir::{
+    BinOp, Block, Constant, Context, EntityRef, Function, IntPredicate, Op, Value, fold, refill,
+};
 use smallvec::{SmallVec, smallvec};
 
 use crate::facts::Facts;
@@ -23,7 +25,8 @@ pub struct Thread {
     pub edge: usize,
     /// The blocks to copy, starting with the edge's target.
     pub route: SmallVec<[Block; 4]>,
-    /// Where the copy leads; `None` if it keeps the branch, so that this follows the edge's own comparison.
+    /// Where the copy leads; `None` if it keeps the branch, so that this follows the edge's own
+    /// comparison.
     pub target: Option<Block>,
 }
 
@@ -58,19 +61,32 @@ impl Planner {
             facts.enter(dom.depth(source));
             if let [only] = *cfg.predecessors(source) {
                 let edges = cfg.successors(only).iter().take(MAX_WIDTH);
-                edges.into_iter().position(|&to| to == source).inspect(|&edge| facts.learn_edge(&mut rw, only, edge));
+                edges
+                    .into_iter()
+                    .position(|&to| to == source)
+                    .inspect(|&edge| facts.learn_edge(&mut rw, only, edge));
             }
-            if !matches!(rw.func.op(rw.func.terminator(source)), Op::Jump | Op::Branch | Op::Switch | Op::Invoke(_)) {
+            if !matches!(
+                rw.func.op(rw.func.terminator(source)),
+                Op::Jump | Op::Branch | Op::Switch | Op::Invoke(_)
+            ) {
                 continue;
             }
             for (edge, &join) in cfg.successors(source).iter().enumerate() {
-                if cfg.predecessors(join).len() > 1 && self.size(&rw, cfg, join).is_some_and(|size| size <= budget) {
+                if cfg.predecessors(join).len() > 1
+                    && self.size(&rw, cfg, join).is_some_and(|size| size <= budget)
+                {
                     facts.enter(dom.depth(source) + 1);
                     facts.learn_edge(&mut rw, source, edge);
                     if let Some(mut route) = self.follow(&rw, cfg, facts, [source, join], budget) {
                         self.threads.push(Thread { source, edge, target: route.pop(), route });
                     } else if brings_condition(rw.func, source, join) {
-                        self.threads.push(Thread { source, edge, target: None, route: smallvec![join] });
+                        self.threads.push(Thread {
+                            source,
+                            edge,
+                            target: None,
+                            route: smallvec![join],
+                        });
                     }
                 }
             }
@@ -78,7 +94,8 @@ impl Planner {
         &mut self.threads
     }
 
-    /// The longest affordable route from an edge that ends with a decided branch, and then the block it leads to.
+    /// The longest affordable route from an edge that ends with a decided branch, and then the
+    /// block it leads to.
     fn follow(
         &mut self,
         rw: &Rewriter<'_>,
@@ -94,7 +111,9 @@ impl Planner {
         {
             let terminator = rw.func.terminator(block);
             let is_jump = rw.func.op(terminator) == Op::Jump;
-            let Some(taken) = (if is_jump { Some(0) } else { Path { rw, facts }.edge_taken(&path, terminator) }) else {
+            let Some(taken) =
+                (if is_jump { Some(0) } else { Path { rw, facts }.edge_taken(&path, terminator) })
+            else {
                 break;
             };
             path.push(cfg.successors(block)[taken]);
@@ -121,11 +140,13 @@ fn brings_condition(func: &Function, source: Block, join: Block) -> bool {
     }
     let merged = Some(func.operand(branch, 0)).filter(|&phi| func.block_of(phi) == Some(join));
     merged.and_then(|phi| func.incoming_from(phi, source)).is_some_and(|condition| {
-        matches!(func.op(condition), Op::ICmp(_) | Op::FCmp(_)) && func.block_of(condition) == Some(source)
+        matches!(func.op(condition), Op::ICmp(_) | Op::FCmp(_))
+            && func.block_of(condition) == Some(source)
     })
 }
 
-/// Whether a branch only picks the lesser or greater of two values. If-conversion removes it, unless it is threaded.
+/// Whether a branch only picks the lesser or greater of two values. If-conversion removes it,
+/// unless it is threaded.
 fn picks_extreme(func: &Function, terminator: Value, targets: &[Block]) -> bool {
     let (Op::Branch, &[yes, no]) = (func.op(terminator), targets) else { return false };
     let condition = func.operand(terminator, 0);
@@ -134,7 +155,8 @@ fn picks_extreme(func: &Function, terminator: Value, targets: &[Block]) -> bool 
         _ => block,
     };
     let join = past_empty(yes);
-    let merges_operand = |phi| func.operands(phi).take(MAX_WIDTH).any(|value| value == func.operand(condition, 0));
+    let merges_operand =
+        |phi| func.operands(phi).take(MAX_WIDTH).any(|value| value == func.operand(condition, 0));
     matches!(func.op(condition), Op::ICmp(predicate) if !predicate.is_equality())
         && join == past_empty(no)
         && func.phis(join).take(2).any(merges_operand)
@@ -153,7 +175,8 @@ fn copy_size(func: &Function, cx: &Context, cfg: &Cfg, block: Block) -> Option<u
     let (condition, mut size) = (func.operands(terminator).next(), 0);
     for (count, inst) in func.insts(block).take_while(|&inst| inst != terminator).enumerate() {
         let op = func.op(inst);
-        size += if Some(inst) == condition && op.is_computation() { 0 } else { inst_size(func, inst) };
+        size +=
+            if Some(inst) == condition && op.is_computation() { 0 } else { inst_size(func, inst) };
         let is_fixed = op.is_pad() || matches!(op, Op::Alloca { .. }) || !can_clone(func, cx, inst);
         if is_fixed || count > MAX_WIDTH || size > super::MAX_ROUTE_SIZE_IF_EAGER {
             return None;
@@ -178,9 +201,14 @@ impl Path<'_, '_> {
     fn source<'p>(&self, mut path: &'p [Block], mut value: Value) -> (&'p [Block], Value) {
         let func = &*self.rw.func;
         loop {
-            let home = func.block_of(value).and_then(|home| path.iter().rposition(|&block| block == home)).unwrap_or(0);
+            let home = func
+                .block_of(value)
+                .and_then(|home| path.iter().rposition(|&block| block == home))
+                .unwrap_or(0);
             path = &path[..=home];
-            match (home > 0 && func.op(value) == Op::Phi).then(|| func.incoming_from(value, path[home - 1])) {
+            match (home > 0 && func.op(value) == Op::Phi)
+                .then(|| func.incoming_from(value, path[home - 1]))
+            {
                 Some(Some(incoming)) => (path, value) = (&path[..home], incoming),
                 _ => return (path, value),
             }
@@ -193,8 +221,11 @@ impl Path<'_, '_> {
         if let Some(constant) = func.as_constant(value) {
             return Some(constant);
         } else if path.len() == 1 {
-            let decided = matches!(op, Op::ICmp(_)).then(|| self.facts.decide(self.rw, value)).flatten();
-            return decided.map(Constant::bool).or_else(|| self.facts.range(self.rw, value)?.as_constant());
+            let decided =
+                matches!(op, Op::ICmp(_)).then(|| self.facts.decide(self.rw, value)).flatten();
+            return decided
+                .map(Constant::bool)
+                .or_else(|| self.facts.range(self.rw, value)?.as_constant());
         } else if depth == MAX_DEPTH || !op.is_computation() {
             return None;
         }
@@ -210,18 +241,28 @@ impl Path<'_, '_> {
             (Op::Freeze, Some(all)) => all[0].as_int().map(|_| all[0]),
             // The processor may take a denormal for zero.
             (_, Some(all)) if all[0].ty().scalar().is_float() => None,
-            // Poison must show as such, since the copy of a `freeze` need not pick the wrapped value either.
+            // Poison must show as such, since the copy of a `freeze` need not pick the wrapped
+            // value either.
             (_, Some(all)) => fold::fold(self.rw.cx, op, func.ty(value), func.flags(value), &all),
-            (Op::ICmp(predicate), None) => self.compare(path, predicate, func.unpack(value)).map(Constant::bool),
+            (Op::ICmp(predicate), None) => {
+                self.compare(path, predicate, func.unpack(value)).map(Constant::bool)
+            }
             (Op::Binary(op @ (BinOp::And | BinOp::Or)), None) => {
-                Some(Constant::bool(op == BinOp::Or)).filter(|&absorbing| known.contains(&Some(absorbing)))
+                Some(Constant::bool(op == BinOp::Or))
+                    .filter(|&absorbing| known.contains(&Some(absorbing)))
             }
             _ => None,
         }
     }
 
-    fn compare(&self, path: &[Block], predicate: IntPredicate, operands: [Value; 2]) -> Option<bool> {
-        let (func, cx, sources) = (&*self.rw.func, self.rw.cx, operands.map(|operand| self.source(path, operand).1));
+    fn compare(
+        &self,
+        path: &[Block],
+        predicate: IntPredicate,
+        operands: [Value; 2],
+    ) -> Option<bool> {
+        let (func, cx, sources) =
+            (&*self.rw.func, self.rw.cx, operands.map(|operand| self.source(path, operand).1));
         let (predicate, [x, y]) = if func.is_constant(sources[0]) {
             (predicate.swapped(), [sources[1], sources[0]])
         } else {
@@ -230,7 +271,10 @@ impl Path<'_, '_> {
         self.facts.compare(self.rw, predicate, x, y).or_else(|| {
             // The simplifier has asked about the operands themselves.
             let constant = func.as_constant(y).filter(|_| sources != operands)?;
-            if predicate.is_equality() && constant == Constant::Zero(func.ty(x)) && func.ty(x).is_pointer() {
+            if predicate.is_equality()
+                && constant == Constant::Zero(func.ty(x))
+                && func.ty(x).is_pointer()
+            {
                 return is_non_null(func, cx, x).then_some(predicate == IntPredicate::Ne);
             }
             range_of(func, cx, x)?.compare(predicate, Range::of_constant(constant)?)

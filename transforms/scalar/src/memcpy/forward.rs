@@ -25,7 +25,8 @@ impl Forwarder<'_> {
             let mut walk = self.func.walk(block);
             while let Some(inst) = walk.next(self.func) {
                 if let Op::Load(access) = self.func.op(inst) {
-                    changed += (access.is_plain() && self.forward_load(inst, access).is_some()).into();
+                    changed +=
+                        (access.is_plain() && self.forward_load(inst, access).is_some()).into();
                 } else if let Some(transfer) = Transfer::of(self.func, inst) {
                     changed += self.forward_copy(transfer).is_some().into();
                     let (base, _) = split_offset(self.func, transfer.to);
@@ -36,7 +37,8 @@ impl Forwarder<'_> {
         changed
     }
 
-    /// The transfer that wrote all that `reader` reads, with the offset of that in it. A copy's source is unchanged.
+    /// The transfer that wrote all that `reader` reads, with the offset of that in it. A copy's
+    /// source is unchanged.
     fn writer(&mut self, reader: Value, location: &Location) -> Option<(Transfer, u64)> {
         let (func, cx, span) = (&*self.func, self.cx, Span::of(self.func, location)?);
         self.is_written.get(span.base.index()).filter(|&&is_written| is_written)?;
@@ -52,14 +54,18 @@ impl Forwarder<'_> {
                 continue;
             }
             passed.push(inst);
-            let written = Location::destination(func, inst).and_then(|written| Span::of(func, &written));
+            let written =
+                Location::destination(func, inst).and_then(|written| Span::of(func, &written));
             if let Some(offset) = written.and_then(|written| written.offset_of(span)) {
                 // A `memcpy` leaves its source as it was; a `memmove` may not.
-                let is_memcpy = matches!(func.op(inst), Op::Intrinsic(gepard_ir::Intrinsic::MemCpy, ..));
+                let is_memcpy =
+                    matches!(func.op(inst), Op::Intrinsic(gepard_ir::Intrinsic::MemCpy, ..));
                 let mut since = passed[..passed.len() - usize::from(is_memcpy)].iter();
-                let is_changed = |source| since.any(|&write| self.aliases.may_clobber(func, cx, write, &source));
+                let is_changed =
+                    |source| since.any(|&write| self.aliases.may_clobber(func, cx, write, &source));
                 let transfer = Transfer::of(func, inst)?;
-                return (!Location::source(func, inst).is_some_and(is_changed)).then_some((transfer, offset));
+                return (!Location::source(func, inst).is_some_and(is_changed))
+                    .then_some((transfer, offset));
             } else if self.aliases.may_clobber(func, cx, inst, location) {
                 break;
             }
@@ -78,7 +84,8 @@ impl Forwarder<'_> {
             rw.func.rewrite(load, Op::Load(Access { align, ..access }), Flags::NONE, &[address]);
             rw.func.set_attachments(load, Attachments::NONE);
         } else {
-            let value = bytes::has_plain_bytes(rw.cx, ty).then(|| bytes::repeat(&mut rw, writer.from, ty))?;
+            let value = bytes::has_plain_bytes(rw.cx, ty)
+                .then(|| bytes::repeat(&mut rw, writer.from, ty))?;
             rw.replace(load, value);
         }
         Some(())
@@ -87,7 +94,8 @@ impl Forwarder<'_> {
     fn forward_copy(&mut self, copy: Transfer) -> Option<()> {
         let (writer, offset) = self.writer(copy.inst, &Location::source(self.func, copy.inst)?)?;
         let (func, cx, size) = (&mut *self.func, self.cx, copy.size?);
-        let ([to_align, _], [_, from_align]) = (copy.alignments(func, cx), writer.alignments(func, cx));
+        let ([to_align, _], [_, from_align]) =
+            (copy.alignments(func, cx), writer.alignments(func, cx));
         if writer.is_copy {
             let (original, destination) =
                 (Location::source(func, writer.inst)?, Location::destination(func, copy.inst)?);

@@ -5,8 +5,8 @@ use gepard_edit::branch::{edge_taken, set_branch_weights};
 use gepard_edit::cfg;
 use gepard_edit::object_size::Query;
 use gepard_ir::{
-    Attr, Block, ConstKind, Constant, Context, Function, Intrinsic, KnownMd, MemoryEffects, ModRef, Op, Tail, Type,
-    Value, fold,
+    Attr, Block, ConstKind, Constant, Context, Function, Intrinsic, KnownMd, MemoryEffects, ModRef,
+    Op, Tail, Type, Value, fold,
 };
 use smallvec::{SmallVec, smallvec};
 
@@ -24,7 +24,8 @@ impl Simplifier<'_> {
         self.settle_last_argument(inst);
         let (func, cx) = (&*self.rw.func, self.rw.cx);
         let Some(call) = func.call_site(cx, inst) else { return };
-        let (effects, is_movable) = (call.memory(), !matches!(func.op(inst), Op::Call(_, Tail::Required)));
+        let (effects, is_movable) =
+            (call.memory(), !matches!(func.op(inst), Op::Call(_, Tail::Required)));
         let may_merge = || !call.has(Attr::Convergent) && !call.has(Attr::NoMerge);
         if call.has(Attr::NoReturn) && is_movable {
             self.cut_off(func.next_inst(inst));
@@ -37,11 +38,14 @@ impl Simplifier<'_> {
         }
     }
 
-    /// Makes the last argument, which is the length for `memcmp` and its kin, the constant that it has been tested for.
+    /// Makes the last argument, which is the length for `memcmp` and its kin, the constant that it
+    /// has been tested for.
     fn settle_last_argument(&mut self, call: Value) {
         let index = self.rw.func.operand_count(call) - 1;
-        if let Some(constant) =
-            self.facts.range(&self.rw, self.rw.func.operand(call, index)).and_then(Range::as_constant)
+        if let Some(constant) = self
+            .facts
+            .range(&self.rw, self.rw.func.operand(call, index))
+            .and_then(Range::as_constant)
         {
             let constant = self.rw.func.constant(constant);
             self.rw.func.set_operand(call, index, constant);
@@ -65,7 +69,9 @@ impl Simplifier<'_> {
             DoNothing => self.rw.remove(inst),
             Expect | ExpectWithProbability => self.visit_expect(block, inst),
             IsConstant => match self.rw.func.as_constant(self.rw.func.operand(inst, 1)) {
-                Some(Constant::Int(..) | Constant::Float(..) | Constant::Zero(_)) => self.replace_by_truth(inst, true),
+                Some(Constant::Int(..) | Constant::Float(..) | Constant::Zero(_)) => {
+                    self.replace_by_truth(inst, true)
+                }
                 _ if self.rw.simplify(inst).is_none() && self.stage == Stage::Final => {
                     self.replace_by_truth(inst, false)
                 }
@@ -83,11 +89,14 @@ impl Simplifier<'_> {
         }
     }
 
-    /// Counting the zeros of a number that has a one needs no answer for zero, which saves a conditional move.
+    /// Counting the zeros of a number that has a one needs no answer for zero, which saves a
+    /// conditional move.
     fn rule_out_zero(&mut self, count: Value) {
         let (func, [_, number, zero_is_poison]) = (&*self.rw.func, self.rw.func.unpack(count));
-        let is_tested = || self.facts.range(&self.rw, number).is_some_and(|range| !range.contains(0));
-        let has_one = || known_bits(func, self.rw.cx, number).is_some_and(|known| known.ones() != 0);
+        let is_tested =
+            || self.facts.range(&self.rw, number).is_some_and(|range| !range.contains(0));
+        let has_one =
+            || known_bits(func, self.rw.cx, number).is_some_and(|known| known.ones() != 0);
         if func.as_int(zero_is_poison) == Some(0) && (is_tested() || has_one()) {
             let yes = self.rw.int(Type::I1, 1);
             self.rw.func.set_operand(count, 2, yes);
@@ -95,7 +104,8 @@ impl Simplifier<'_> {
         }
     }
 
-    /// An assumption is used here and then dropped: kept, it would keep its operands alive and its block from folding.
+    /// An assumption is used here and then dropped: kept, it would keep its operands alive and its
+    /// block from folding.
     fn visit_assume(&mut self, inst: Value) {
         let condition = self.rw.func.operand(inst, 1);
         if self.rw.func.as_int(condition) == Some(0) {
@@ -116,13 +126,17 @@ impl Simplifier<'_> {
             && let Some(edge) = edge_taken(func, terminator, outcome)
         {
             let edges = func.successors(block).len();
-            let (likely, unlikely) = match func.operands(inst).nth(3).and_then(|given| func.as_constant(given)) {
-                Some(Constant::Float(_, bits)) => {
-                    let weight = |share: f64| (share * f64::from(EXPECTED_WEIGHT)) as u32 + 1;
-                    (weight(f64::from_bits(bits)), weight((1.0 - f64::from_bits(bits)) / (edges.max(2) - 1) as f64))
-                }
-                _ => (EXPECTED_WEIGHT, 1),
-            };
+            let (likely, unlikely) =
+                match func.operands(inst).nth(3).and_then(|given| func.as_constant(given)) {
+                    Some(Constant::Float(_, bits)) => {
+                        let weight = |share: f64| (share * f64::from(EXPECTED_WEIGHT)) as u32 + 1;
+                        (
+                            weight(f64::from_bits(bits)),
+                            weight((1.0 - f64::from_bits(bits)) / (edges.max(2) - 1) as f64),
+                        )
+                    }
+                    _ => (EXPECTED_WEIGHT, 1),
+                };
             let mut weights: SmallVec<[u32; 4]> = smallvec![unlikely; edges];
             weights[edge] = likely;
             set_branch_weights(func, cx, terminator, Some(&weights));
@@ -133,7 +147,8 @@ impl Simplifier<'_> {
     fn visit_object_size(&mut self, inst: Value) {
         let (func, cx) = (&mut *self.rw.func, self.rw.cx);
         let query = Query::of(func, inst);
-        let size = ObjectSize::through_memory(func, cx, self.cfg, self.memory.aliases(), query.pointer);
+        let size =
+            ObjectSize::through_memory(func, cx, self.cfg, self.memory.aliases(), query.pointer);
         let answer = match self.stage {
             Stage::Early => query.exact_answer(func, cx, size.as_ref()),
             Stage::Final => Some(query.final_answer(func, cx, size.as_ref())),
@@ -145,14 +160,21 @@ impl Simplifier<'_> {
 
     /// A transfer of nothing goes, and one that fits a register becomes a load and a store.
     fn visit_transfer(&mut self, inst: Value) {
-        let Some(transfer) = Transfer::of(self.rw.func, inst) else { return self.memory.note_write(inst) };
+        let Some(transfer) = Transfer::of(self.rw.func, inst) else {
+            return self.memory.note_write(inst);
+        };
         let size = match transfer.size {
-            _ if transfer.to == transfer.from || self.rw.func.op(transfer.from) == Op::Const(ConstKind::Poison) => 0,
+            _ if transfer.to == transfer.from
+                || self.rw.func.op(transfer.from) == Op::Const(ConstKind::Poison) =>
+            {
+                0
+            }
             Some(size @ (0 | 1 | 2 | 4 | 8)) => size,
             _ => return self.memory.note_write(inst),
         };
         if size > 0 {
-            let ([to_align, from_align], ty) = (transfer.alignments(self.rw.func, self.rw.cx), bytes::integer_of(size));
+            let ([to_align, from_align], ty) =
+                (transfer.alignments(self.rw.func, self.rw.cx), bytes::integer_of(size));
             self.rw.move_to(inst);
             let value = match transfer.is_copy {
                 true => self.rw.builder().load(ty, transfer.from, from_align),
@@ -169,16 +191,26 @@ impl Simplifier<'_> {
 }
 
 /// What `value` is if the call `expect` gives what it expects.
-fn if_as_expected(func: &Function, cx: &Context, expect: Value, value: Value, depth: u32) -> Option<Constant> {
+fn if_as_expected(
+    func: &Function,
+    cx: &Context,
+    expect: Value,
+    value: Value,
+    depth: u32,
+) -> Option<Constant> {
     if value == expect {
         return func.as_constant(func.operand(expect, 2));
     }
-    let op = Some(func.op(value)).filter(|op| matches!(op, Op::ICmp(_) | Op::Cast(_) | Op::Binary(_)))?;
+    let op = Some(func.op(value))
+        .filter(|op| matches!(op, Op::ICmp(_) | Op::Cast(_) | Op::Binary(_)))?;
     let known = |operand| {
-        let computed =
-            || (depth < MAX_EXPECT_DISTANCE).then(|| if_as_expected(func, cx, expect, operand, depth + 1))?;
+        let computed = || {
+            (depth < MAX_EXPECT_DISTANCE)
+                .then(|| if_as_expected(func, cx, expect, operand, depth + 1))?
+        };
         func.as_constant(operand).or_else(computed)
     };
-    let operands: SmallVec<[Constant; 2]> = func.operands(value).map(known).collect::<Option<_>>()?;
+    let operands: SmallVec<[Constant; 2]> =
+        func.operands(value).map(known).collect::<Option<_>>()?;
     fold::fold(cx, op, func.ty(value), func.flags(value), &operands)
 }

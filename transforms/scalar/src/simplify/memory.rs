@@ -1,8 +1,9 @@
 //! Load forwarding during the walk.
 //!
-//! Each address remembers the value last loaded or stored there, and the state of memory at that time. States form a
-//! graph of writes and merges, as in memory SSA. A later load may reuse the value if no write on any way back to that
-//! state can touch the address. A load from a new address costs no search.
+//! Each address remembers the value last loaded or stored there, and the state of memory at that
+//! time. States form a graph of writes and merges, as in memory SSA. A later load may reuse the
+//! value if no write on any way back to that state can touch the address. A load from a new address
+//! costs no search.
 
 use cranelift_entity::{PrimaryMap, entity_impl};
 use gepard_analysis::{Aliases, DomTree, Location};
@@ -42,8 +43,9 @@ enum Origin {
 struct Witness {
     inst: Value,
     state: State,
-    /// The latest state in which a load took the value, and that load's type and attachments. Its search covered only
-    /// its own bytes, trusted its type tag and ignored lifetime markers, so it vouches only for loads like itself.
+    /// The latest state in which a load took the value, and that load's type and attachments. Its
+    /// search covered only its own bytes, trusted its type tag and ignored lifetime markers, so it
+    /// vouches only for loads like itself.
     reused: (State, (Type, Attachments)),
 }
 
@@ -80,7 +82,8 @@ impl Memory {
         &mut self.aliases
     }
 
-    /// Starts a block at this depth of the dominator tree; `sources` are its predecessors if all have been left.
+    /// Starts a block at this depth of the dominator tree; `sources` are its predecessors if all
+    /// have been left.
     #[inline]
     pub fn enter(&mut self, depth: u32, sources: Option<impl Iterator<Item = Block>>) {
         self.witnesses.enter(depth);
@@ -124,8 +127,10 @@ impl Memory {
     #[inline]
     pub fn load(&mut self, rw: &mut Rewriter<'_>, dom: &DomTree, load: Value) {
         let address = rw.func.operand(load, 0);
-        let witness =
-            self.witnesses.newest(address).filter(|&w| can_supply(rw, w.inst, load) && self.holds(rw, w, load));
+        let witness = self
+            .witnesses
+            .newest(address)
+            .filter(|&w| can_supply(rw, w.inst, load) && self.holds(rw, w, load));
         let Some(witness) = witness else {
             self.witnesses.push(address, Witness::new(load, self.current));
             if matches!(rw.func.op(address), Op::Select | Op::Phi)
@@ -135,11 +140,13 @@ impl Memory {
             }
             return;
         };
-        self.witnesses.push(address, Witness { reused: (self.current, kind_of(rw.func, load)), ..witness });
+        self.witnesses
+            .push(address, Witness { reused: (self.current, kind_of(rw.func, load)), ..witness });
         forward(rw, witness.inst, load);
     }
 
-    /// What `load` would read through a phi or `select` of addresses, as a choice among their known contents.
+    /// What `load` would read through a phi or `select` of addresses, as a choice among their known
+    /// contents.
     ///
     /// That is what is left of `std::max` and its kin, which return references.
     fn chosen_content(
@@ -151,17 +158,23 @@ impl Memory {
         depth: u32,
     ) -> Option<Value> {
         let (op, count) = (rw.func.op(choice), rw.func.operand_count(choice));
-        let home = rw.func.block_of(choice).filter(|_| (2..=MAX_CHOICES).contains(&count) && depth < MAX_NESTING)?;
+        let home = rw
+            .func
+            .block_of(choice)
+            .filter(|_| (2..=MAX_CHOICES).contains(&count) && depth < MAX_NESTING)?;
         // A phi may speak of an earlier iteration, and its operands must exist before it.
         let is_settled = |func: &Function, value| {
-            let is_above = |block| dom.strictly_dominates(block, home) && !func.op(value).is_terminator();
+            let is_above =
+                |block| dom.strictly_dominates(block, home) && !func.op(value).is_terminator();
             op == Op::Select || func.block_of(value).is_none_or(is_above)
         };
         let mut contents: SmallVec<[Value; MAX_CHOICES]> = SmallVec::new();
         for index in usize::from(op == Op::Select)..count {
-            let pointer = Some(rw.func.operand(choice, index)).filter(|&pointer| is_settled(rw.func, pointer))?;
+            let pointer = Some(rw.func.operand(choice, index))
+                .filter(|&pointer| is_settled(rw.func, pointer))?;
             let content = self.known_content(rw, load, pointer).or_else(|| {
-                (rw.func.op(pointer) == op).then(|| self.chosen_content(rw, dom, load, pointer, depth + 1))?
+                (rw.func.op(pointer) == op)
+                    .then(|| self.chosen_content(rw, dom, load, pointer, depth + 1))?
             });
             contents.push(content.filter(|&content| is_settled(rw.func, content))?);
         }
@@ -172,17 +185,25 @@ impl Memory {
         let sources = rw.func.incoming(choice).map(|(_, source)| source);
         let (incoming, ty): (SmallVec<[_; MAX_CHOICES]>, _) =
             (contents.into_iter().zip(sources).collect(), rw.func.ty(load));
-        let twin = siblings(rw.func, home).find(|&phi| rw.func.incoming(phi).eq(incoming.iter().copied()));
+        let twin =
+            siblings(rw.func, home).find(|&phi| rw.func.incoming(phi).eq(incoming.iter().copied()));
         Some(twin.unwrap_or_else(|| Builder::before(rw.func, rw.cx, choice).phi(ty, &incoming)))
     }
 
     /// What `load` would read if its address were `pointer`.
-    fn known_content(&mut self, rw: &mut Rewriter<'_>, load: Value, pointer: Value) -> Option<Value> {
+    fn known_content(
+        &mut self,
+        rw: &mut Rewriter<'_>,
+        load: Value,
+        pointer: Value,
+    ) -> Option<Value> {
         let witness = self.witnesses.newest(pointer)?;
         let content = rw.func.resolve(shown_by(rw.func, witness.inst));
-        let location = Location { pointer, tags: Attachments::NONE, ..Location::of(rw.func, rw.cx, load)? };
-        (rw.func.ty(content) == rw.func.ty(load) && self.is_unchanged(rw, &location, witness.state, true))
-            .then_some(())?;
+        let location =
+            Location { pointer, tags: Attachments::NONE, ..Location::of(rw.func, rw.cx, load)? };
+        (rw.func.ty(content) == rw.func.ty(load)
+            && self.is_unchanged(rw, &location, witness.state, true))
+        .then_some(())?;
         if matches!(rw.func.op(witness.inst), Op::Load(_)) {
             weaken_promises(rw.func, rw.cx, witness.inst, Attachments::NONE);
             share_type_tag(rw.func, rw.cx, witness.inst, load);
@@ -201,7 +222,8 @@ impl Memory {
                 && type_tag(rw.func, rw.cx, witness.inst) == type_tag(rw.func, rw.cx, store)
                 && self.holds(rw, witness, store)
         };
-        if matches!(rw.func.as_constant(value), Some(gepard_ir::Constant::Poison(_))) || witness.is_some_and(is_repeat)
+        if matches!(rw.func.as_constant(value), Some(gepard_ir::Constant::Poison(_)))
+            || witness.is_some_and(is_repeat)
         {
             return rw.remove(store);
         }
@@ -226,7 +248,13 @@ impl Memory {
     }
 
     /// Whether nothing has written `location` since the state `known`.
-    fn is_unchanged(&mut self, rw: &Rewriter<'_>, location: &Location, known: State, is_load: bool) -> bool {
+    fn is_unchanged(
+        &mut self,
+        rw: &Rewriter<'_>,
+        location: &Location,
+        known: State,
+        is_load: bool,
+    ) -> bool {
         let (func, cx) = (&*rw.func, rw.cx);
         self.searches += 1;
         self.pending.clear();
@@ -238,11 +266,14 @@ impl Memory {
                 continue;
             }
             match *origin {
-                // After either marker the bytes are undefined, so a load may as well see the old ones.
+                // After either marker the bytes are undefined, so a load may as well see the old
+                // ones.
                 Origin::Write(marker, before) if is_load && is_lifetime_marker(func, marker) => {
                     self.pending.push(before)
                 }
-                Origin::Write(write, _) if self.aliases.may_clobber(func, cx, write, location) => return false,
+                Origin::Write(write, _) if self.aliases.may_clobber(func, cx, write, location) => {
+                    return false;
+                }
                 Origin::Write(_, before) => self.pending.push(before),
                 Origin::Merge(start, end) if ((end - start) as usize) < MAX_STEPS => {
                     self.pending.extend(&self.merged[start as usize..end as usize]);
@@ -268,7 +299,8 @@ fn can_supply(rw: &Rewriter<'_>, witness: Value, load: Value) -> bool {
         Op::Store(_) => rw.cx.store_size(known) >= rw.cx.store_size(wanted),
         _ => rw.cx.layout().bits(known) == rw.cx.layout().bits(wanted) && !wanted.is_vector(),
     };
-    known == wanted || [known, wanted].iter().all(|&ty| bytes::has_plain_bytes(rw.cx, ty)) && covers()
+    known == wanted
+        || [known, wanted].iter().all(|&ty| bytes::has_plain_bytes(rw.cx, ty)) && covers()
 }
 
 /// Replaces `load` by what `witness` shows.

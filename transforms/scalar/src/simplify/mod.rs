@@ -1,11 +1,13 @@
 //! The simplifier: one walk of the dominator tree that does all the cheap things at once.
 //!
-//! Each instruction is folded, rewritten by the peephole rules and numbered. Comparisons are decided from the branches
-//! above them, loads take the value last loaded or stored at their address, and branches on known conditions fold at
-//! once, so that the walk skips dead blocks and sees simpler phis. Dead code and the graph are cleaned up afterwards.
+//! Each instruction is folded, rewritten by the peephole rules and numbered. Comparisons are
+//! decided from the branches above them, loads take the value last loaded or stored at their
+//! address, and branches on known conditions fold at once, so that the walk skips dead blocks and
+//! sees simpler phis. Dead code and the graph are cleaned up afterwards.
 //!
 //! Needs: dominators. Changes edges. Cost: linear; each search through memory or facts has a cap.
-//! Gives up on: whatever is only known around a loop's back edge, and loads whose value differs by predecessor.
+//! Gives up on: whatever is only known around a loop's back edge, and loads whose value differs by
+//! predecessor.
 
 mod calls;
 mod memory;
@@ -23,7 +25,8 @@ use crate::{dce, simplify_cfg};
 /// Whether later passes may still learn more about the function's arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
-    /// The function may yet be inlined, so `llvm.is.constant` and `llvm.objectsize` wait unless their answer is sure.
+    /// The function may yet be inlined, so `llvm.is.constant` and `llvm.objectsize` wait unless
+    /// their answer is sure.
     Early,
     /// They get their final answer.
     Final,
@@ -63,7 +66,8 @@ pub fn run(
     memory.reset(func);
     let blocks = refill(blocks, func.block_bound(), BlockState::default());
     let rw = Rewriter::new(func, cx).with_numbering(numbering, dom);
-    let mut walk = Simplifier { rw, cfg, dom, stage, blocks, facts, memory, has_changed_edges: false };
+    let mut walk =
+        Simplifier { rw, cfg, dom, stage, blocks, facts, memory, has_changed_edges: false };
     dom.preorder().iter().for_each(|&block| walk.visit_block(block));
 
     let (mut changed, has_changed_edges) = (walk.rw.changed, walk.has_changed_edges);
@@ -77,7 +81,8 @@ pub fn run(
 
 struct Simplifier<'a> {
     rw: Rewriter<'a>,
-    /// The graph and tree from before the walk. Edges only disappear, so what the tree says stays true.
+    /// The graph and tree from before the walk. Edges only disappear, so what the tree says stays
+    /// true.
     cfg: &'a Cfg,
     dom: &'a DomTree,
     stage: Stage,
@@ -116,7 +121,9 @@ impl Simplifier<'_> {
                 has_side_entry |= !self.blocks[source.index()].is_live;
             }
         }
-        if dom.idom(block).is_some_and(|idom| !self.blocks[idom.index()].is_live || entries == 0 && !has_side_entry) {
+        if dom.idom(block).is_some_and(|idom| {
+            !self.blocks[idom.index()].is_live || entries == 0 && !has_side_entry
+        }) {
             return false;
         }
         self.blocks[block.index()].is_live = true;
@@ -127,7 +134,12 @@ impl Simplifier<'_> {
         if let Some((source, index)) = last_entry.filter(|_| entries == 1 && !has_side_entry) {
             self.facts.learn_edge(&mut self.rw, source, index as usize);
         }
-        let sources = self.cfg.predecessors(block).iter().copied().filter(|source| self.blocks[source.index()].is_live);
+        let sources = self
+            .cfg
+            .predecessors(block)
+            .iter()
+            .copied()
+            .filter(|source| self.blocks[source.index()].is_live);
         self.memory.enter(dom.depth(block), (!has_back_edge && !has_side_entry).then_some(sources));
         true
     }
@@ -153,7 +165,9 @@ impl Simplifier<'_> {
             },
             Op::Select => {
                 if let Some(truth) = self.facts.decide(&self.rw, self.rw.func.operand(inst, 0)) {
-                    return self.rw.replace(inst, self.rw.func.operand(inst, if truth { 1 } else { 2 }));
+                    return self
+                        .rw
+                        .replace(inst, self.rw.func.operand(inst, if truth { 1 } else { 2 }));
                 }
                 self.rw.simplify(inst);
             }

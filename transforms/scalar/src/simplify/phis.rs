@@ -13,7 +13,8 @@ const MAX_MEMBERS: u64 = 4;
 /// How many phis of a block are compared with one that may repeat them.
 const MAX_SIBLINGS: usize = 8;
 
-/// The phis of a block that may stand in for another. One with flags may be poison where its operand is not.
+/// The phis of a block that may stand in for another. One with flags may be poison where its
+/// operand is not.
 pub(super) fn siblings(func: &Function, block: Block) -> impl Iterator<Item = Value> {
     func.phis(block).take(MAX_SIBLINGS).filter(|&phi| func.flags(phi) == Flags::NONE)
 }
@@ -21,9 +22,12 @@ pub(super) fn siblings(func: &Function, block: Block) -> impl Iterator<Item = Va
 impl Simplifier<'_> {
     pub(super) fn drop_dead_incoming(&mut self, block: Block) {
         let (blocks, dom) = (&*self.blocks, self.dom);
-        let is_ahead = |source| (dom.preorder_index(block)..u32::MAX).contains(&dom.preorder_index(source));
+        let is_ahead =
+            |source| (dom.preorder_index(block)..u32::MAX).contains(&dom.preorder_index(source));
         self.rw.func.edit_phis(block, |func, phi| {
-            func.retain_incoming(phi, |_, source| blocks[source.index()].is_live || is_ahead(source));
+            func.retain_incoming(phi, |_, source| {
+                blocks[source.index()].is_live || is_ahead(source)
+            });
         });
     }
 
@@ -37,7 +41,8 @@ impl Simplifier<'_> {
         }
     }
 
-    /// The one value that a phi merges, apart from itself and from undefined ones that may stand for it.
+    /// The one value that a phi merges, apart from itself and from undefined ones that may stand
+    /// for it.
     fn only_value(&mut self, block: Block, phi: Value) -> Option<Value> {
         let func = &*self.rw.func;
         let (mut only, mut undefined) = (None, None);
@@ -45,7 +50,9 @@ impl Simplifier<'_> {
             match func.as_constant(operand) {
                 Some(Constant::Undef(_)) => undefined = Some(operand),
                 Some(Constant::Poison(_)) => undefined = undefined.or(Some(operand)),
-                _ if only.replace(operand).is_some_and(|earlier| earlier != operand) => return None,
+                _ if only.replace(operand).is_some_and(|earlier| earlier != operand) => {
+                    return None;
+                }
                 _ => {}
             }
         }
@@ -53,26 +60,30 @@ impl Simplifier<'_> {
         let home = func.block_of(value);
         let Some(undefined) = undefined else {
             // In a dead cycle the value may come from further on.
-            return home.is_none_or(|home| home != block && self.blocks[home.index()].is_live).then_some(value);
+            return home
+                .is_none_or(|home| home != block && self.blocks[home.index()].is_live)
+                .then_some(value);
         };
-        let is_available =
-            home.is_none_or(|home| self.dom.strictly_dominates(home, block) && !func.op(value).is_terminator());
+        let is_available = home.is_none_or(|home| {
+            self.dom.strictly_dominates(home, block) && !func.op(value).is_terminator()
+        });
         let is_poison = matches!(func.as_constant(undefined), Some(Constant::Poison(_)));
         (is_available && (is_poison || is_never_poison(func, self.rw.cx, value))).then_some(value)
     }
 
-    /// A phi that repeats another with each operand converted becomes a conversion of that one. Threading leaves these.
+    /// A phi that repeats another with each operand converted becomes a conversion of that one.
+    /// Threading leaves these.
     fn convert_sibling(&mut self, block: Block, phi: Value) -> Option<()> {
         let (func, cx) = (&*self.rw.func, self.rw.cx);
         let first = func.operands(phi).find(|&operand| !func.is_constant(operand))?;
         let (op @ Op::Cast(_), ty) = (func.op(first), func.ty(phi)) else { return None };
         let is_converted = |((value, source), (plain, own_source))| match func.as_constant(plain) {
             _ if source != own_source => false,
-            // Folding would choose one value for an `undef`, which the sibling goes on choosing afresh.
+            // Folding would choose one value for an `undef`, which the sibling goes on choosing
+            // afresh.
             Some(plain) if cx.as_bits(plain).is_none() && !cx.is_zero(plain) => false,
-            Some(plain) => {
-                fold::fold(cx, op, ty, Flags::NONE, &[plain]).is_some_and(|c| Some(c) == func.as_constant(value))
-            }
+            Some(plain) => fold::fold(cx, op, ty, Flags::NONE, &[plain])
+                .is_some_and(|c| Some(c) == func.as_constant(value)),
             None => func.op(value) == op && func.operand(value, 0) == plain,
         };
         let is_source = |&other: &Value| {
@@ -80,13 +91,16 @@ impl Simplifier<'_> {
                 && func.ty(other) == func.ty(func.operand(first, 0))
                 && func.incoming(phi).zip(func.incoming(other)).all(is_converted)
         };
-        let (sibling, after) = (siblings(func, block).find(is_source)?, func.insertion_point(block)?);
-        let converted = Builder::before(self.rw.func, cx, after).inst(op, ty, Flags::NONE, &[sibling]);
+        let (sibling, after) =
+            (siblings(func, block).find(is_source)?, func.insertion_point(block)?);
+        let converted =
+            Builder::before(self.rw.func, cx, after).inst(op, ty, Flags::NONE, &[sibling]);
         self.rw.replace(phi, converted);
         Some(())
     }
 
-    /// A phi of structs that are built member by member becomes a struct of phis. Inlined returns leave these behind.
+    /// A phi of structs that are built member by member becomes a struct of phis. Inlined returns
+    /// leave these behind.
     fn split_struct_phi(&mut self, block: Block, phi: Value) -> Option<()> {
         let (func, cx) = (&mut *self.rw.func, self.rw.cx);
         let (ty, after) = (func.ty(phi), func.insertion_point(block)?);

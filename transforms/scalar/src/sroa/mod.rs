@@ -1,14 +1,15 @@
 //! Scalar replacement of aggregates: turns stack memory into SSA values.
 //!
-//! A round surveys how each `alloca` is accessed, cuts those that do not escape into pieces along their accesses, and
-//! rewrites every access in one walk of the dominator tree, straight to SSA form. Cuts travel along copies between
-//! allocas, so a chain of temporaries needs one round. Another follows only if this one freed an address that was held
-//! in a promoted variable, or in a phi or select that was only loaded from.
+//! A round surveys how each `alloca` is accessed, cuts those that do not escape into pieces along
+//! their accesses, and rewrites every access in one walk of the dominator tree, straight to SSA
+//! form. Cuts travel along copies between allocas, so a chain of temporaries needs one round.
+//! Another follows only if this one freed an address that was held in a promoted variable, or in a
+//! phi or select that was only loaded from.
 //!
 //! Needs: dominators. Removes unreachable blocks and keeps every other edge.
 //! Cost: linear, plus the dominance frontiers within the scope of each variable.
-//! Gives up on: variable indices, volatile accesses, and allocas outside the entry block. Long runs of bytes that are
-//! only ever copied stay in memory, as does a copy of whatever a call may read.
+//! Gives up on: variable indices, volatile accesses, and allocas outside the entry block. Long runs
+//! of bytes that are only ever copied stay in memory, as does a copy of whatever a call may read.
 //! Debug records of a promoted alloca are dropped.
 
 mod partition;
@@ -33,7 +34,12 @@ pub(crate) struct Scratch {
 }
 
 /// Splits allocas and promotes their pieces to SSA values.
-pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses, scratch: &mut crate::Scratch) -> Changed {
+pub fn run(
+    func: &mut Function,
+    cx: &Context,
+    analyses: &mut Analyses,
+    scratch: &mut crate::Scratch,
+) -> Changed {
     if !func.insts(func.entry()).any(|inst| matches!(func.op(inst), Op::Alloca { .. })) {
         return Changed::NO;
     }
@@ -57,7 +63,13 @@ pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses, scratch: 
     changed
 }
 
-fn round(func: &mut Function, cx: &Context, cfg: &Cfg, dom: &DomTree, scratch: &mut crate::Scratch) -> (Changed, bool) {
+fn round(
+    func: &mut Function,
+    cx: &Context,
+    cfg: &Cfg,
+    dom: &DomTree,
+    scratch: &mut crate::Scratch,
+) -> (Changed, bool) {
     let crate::Scratch { sroa: Scratch { survey, partition }, variables, .. } = scratch;
     survey.compute(func, cx, dom);
     let mut changed = speculate::load_before_merging(func, cx, survey);

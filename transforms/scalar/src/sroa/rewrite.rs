@@ -19,13 +19,17 @@ pub fn apply(
     variables: &mut Variables,
 ) {
     func.drop_debug_records_of(|value| {
-        survey.slot_of(value).is_some_and(|slot| survey.is_split(slot) && !survey.slots[slot].is_shown)
+        survey
+            .slot_of(value)
+            .is_some_and(|slot| survey.is_split(slot) && !survey.slots[slot].is_shown)
     });
     let mut promoter = Promoter { rw: Rewriter::new(func, cx), survey, partition, variables };
     let mut events = survey.events.iter().peekable();
     for &block in dom.preorder() {
         promoter.variables.enter(dom, block);
-        while let Some(event) = events.next_if(|event| promoter.rw.func.block_of(event.inst) == Some(block)) {
+        while let Some(event) =
+            events.next_if(|event| promoter.rw.func.block_of(event.inst) == Some(block))
+        {
             promoter.rewrite(event);
         }
         promoter.variables.leave(promoter.rw.func, block);
@@ -83,14 +87,18 @@ impl Promoter<'_> {
             (Action::Fill(size), _) => self.fill(inst, place, size),
             (Action::LifetimeStart | Action::Mention, _) => {
                 if matches!(action, Action::LifetimeStart) {
-                    variables_of(self.partition.pieces_of(place.slot)).for_each(|v| self.variables.forget(v));
+                    variables_of(self.partition.pieces_of(place.slot))
+                        .for_each(|v| self.variables.forget(v));
                 }
                 if self.partition.needs_memory(place.slot) {
                     return;
                 }
             }
         }
-        if matches!(action, Action::Load(_)) || !self.survey.slots[place.slot].is_shown || split(place).is_none() {
+        if matches!(action, Action::Load(_))
+            || !self.survey.slots[place.slot].is_shown
+            || split(place).is_none()
+        {
             self.rw.func.remove(inst);
         }
     }
@@ -98,7 +106,9 @@ impl Promoter<'_> {
     #[inline]
     fn load(&mut self, place: Place, ty: Type) -> Value {
         match *self.partition.pieces_of(place.slot) {
-            [Piece { home: Home::Variable(only, own), .. }] if own == ty => self.variables.read(self.rw.func, only),
+            [Piece { home: Home::Variable(only, own), .. }] if own == ty => {
+                self.variables.read(self.rw.func, only)
+            }
             _ if ty.is_aggregate() => self.load_members(place, ty),
             _ => self.load_scalar(place, ty),
         }
@@ -106,7 +116,9 @@ impl Promoter<'_> {
 
     fn load_members(&mut self, place: Place, ty: Type) -> Value {
         let (cx, mut whole) = (self.rw.cx, self.rw.func.poison(ty));
-        for (index, (member, offset)) in (0..).map_while(|index| Some((index, cx.member(ty, index)?))) {
+        for (index, (member, offset)) in
+            (0..).map_while(|index| Some((index, cx.member(ty, index)?)))
+        {
             let value = self.load(place.after(offset as u32), member);
             let index = self.rw.int(Type::I32, index);
             whole = self.rw.emit(Op::InsertValue, ty, Flags::NONE, &[whole, value, index]);
@@ -125,10 +137,22 @@ impl Promoter<'_> {
                 return bytes::extract(&mut self.rw, whole, (start - piece.start).into(), ty);
             }
             if !bytes::is_undef(&self.rw, whole) {
-                let part =
-                    bytes::extract(&mut self.rw, whole, (start - piece.start).into(), integer_of((end - start).into()));
-                let placed = bytes::place(&mut self.rw, part, (start - place.offset).into(), integer_of(size.into()));
-                sum = Some(sum.map_or(placed, |sum| self.rw.binary(BinOp::Or, Flags::DISJOINT, sum, placed)));
+                let part = bytes::extract(
+                    &mut self.rw,
+                    whole,
+                    (start - piece.start).into(),
+                    integer_of((end - start).into()),
+                );
+                let placed = bytes::place(
+                    &mut self.rw,
+                    part,
+                    (start - place.offset).into(),
+                    integer_of(size.into()),
+                );
+                sum =
+                    Some(sum.map_or(placed, |sum| {
+                        self.rw.binary(BinOp::Or, Flags::DISJOINT, sum, placed)
+                    }));
             }
         }
         let bits = sum.unwrap_or_else(|| self.rw.func.constant(Constant::Undef(ty)));
@@ -139,7 +163,9 @@ impl Promoter<'_> {
     fn store(&mut self, place: Place, value: Value) {
         let ty = self.rw.func.ty(value);
         match *self.partition.pieces_of(place.slot) {
-            [Piece { home: Home::Variable(only, own), .. }] if own == ty => self.variables.write(only, value),
+            [Piece { home: Home::Variable(only, own), .. }] if own == ty => {
+                self.variables.write(only, value)
+            }
             _ if ty.is_aggregate() => self.store_members(place, value),
             _ => self.store_scalar(place, value),
         }
@@ -147,7 +173,9 @@ impl Promoter<'_> {
 
     fn store_members(&mut self, place: Place, whole: Value) {
         let (cx, ty) = (self.rw.cx, self.rw.func.ty(whole));
-        for (index, (member, offset)) in (0..).map_while(|index| Some((index, cx.member(ty, index)?))) {
+        for (index, (member, offset)) in
+            (0..).map_while(|index| Some((index, cx.member(ty, index)?)))
+        {
             let index = self.rw.int(Type::I32, index);
             let value = self.rw.emit(Op::ExtractValue, member, Flags::NONE, &[whole, index]);
             self.store(place.after(offset as u32), value);
@@ -163,8 +191,11 @@ impl Promoter<'_> {
             let new = if (start, end) == (piece.start, piece.end) {
                 bytes::extract(&mut self.rw, value, skipped, ty)
             } else {
-                let part_type =
-                    if end - start == size { self.rw.func.ty(value) } else { integer_of((end - start).into()) };
+                let part_type = if end - start == size {
+                    self.rw.func.ty(value)
+                } else {
+                    integer_of((end - start).into())
+                };
                 let part = bytes::extract(&mut self.rw, value, skipped, part_type);
                 let old = self.variables.read(self.rw.func, variable);
                 bytes::insert(&mut self.rw, old, (start - piece.start).into(), part)
@@ -182,16 +213,18 @@ impl Promoter<'_> {
         ]
     }
 
-    /// What an end has `done` bytes into a transfer of `size` bytes, and at which offset that stops.
+    /// What an end has `done` bytes into a transfer of `size` bytes, and at which offset that
+    /// stops.
     fn stretch(&self, end: End, done: u32, size: u32) -> (Stretch, u32) {
         let Some(base) = end.place else { return (Stretch::Memory, size) };
         let place = base.after(done);
         let piece = self.partition.pieces_at(place, 1)[0];
         let stop = piece.end - base.offset;
         let stretch = match piece.home {
-            Home::Variable(_, ty) => {
-                Stretch::Variable(place, (piece.start == place.offset && stop <= size).then_some(ty))
-            }
+            Home::Variable(_, ty) => Stretch::Variable(
+                place,
+                (piece.start == place.offset && stop <= size).then_some(ty),
+            ),
             Home::Memory { .. } if piece.needs_memory() => Stretch::Memory,
             Home::Memory { .. } => Stretch::Idle,
         };
@@ -199,7 +232,10 @@ impl Promoter<'_> {
     }
 
     fn address(&mut self, end: End, offset: u32) -> (Value, Align) {
-        (self.rw.builder().offset(Flags::INBOUNDS, end.pointer, offset.into()), end.align.at_offset(offset.into()))
+        (
+            self.rw.builder().offset(Flags::INBOUNDS, end.pointer, offset.into()),
+            end.align.at_offset(offset.into()),
+        )
     }
 
     fn copy(&mut self, inst: Value, to: Option<Place>, from: Option<Place>, size: u32) {
@@ -209,9 +245,9 @@ impl Promoter<'_> {
                 (self.stretch(to, done, size), self.stretch(from, done, size));
             let stop = target_stop.min(source_stop);
             let fitting = |stretch, own_stop| match stretch {
-                Stretch::Variable(_, ty) => {
-                    ty.filter(|&ty| own_stop == stop && self.rw.cx.layout().bits(ty).is_multiple_of(8))
-                }
+                Stretch::Variable(_, ty) => ty.filter(|&ty| {
+                    own_stop == stop && self.rw.cx.layout().bits(ty).is_multiple_of(8)
+                }),
                 _ => None,
             };
             let ty = fitting(target, target_stop).or(fitting(source, source_stop));

@@ -1,4 +1,5 @@
-//! Frees slots whose address is only chosen by a phi or select and then loaded from: it loads first and chooses after.
+//! Frees slots whose address is only chosen by a phi or select and then loaded from: it loads first
+//! and chooses after.
 
 use gepard_analysis::{Uses, is_dereferenceable, visit_gep};
 use gepard_edit::Changed;
@@ -32,7 +33,9 @@ pub fn load_before_merging(func: &mut Function, cx: &Context, survey: &Survey) -
         }
     }
     let uses = Uses::new(func);
-    let is_blocked = |choice| survey.slot_of(choice).is_some_and(|slot| survey.slots[slot].escape == Escape::Merged);
+    let is_blocked = |choice| {
+        survey.slot_of(choice).is_some_and(|slot| survey.slots[slot].escape == Escape::Merged)
+    };
     for &merge in &survey.merges {
         if func.block_of(merge).is_none()
             || func.operand_count(merge) > MAX_CHOICES
@@ -58,15 +61,33 @@ fn only_choice(func: &mut Function, cx: &Context, survey: &Survey, merge: Value)
     if let Some(truth) = is_select.then(|| func.as_int(func.operand(merge, 0))).flatten() {
         return Some(func.operand(merge, if truth == 1 { 1 } else { 2 }));
     }
-    let is_open = |&choice: &Value| choice != merge && !func.as_constant(choice).is_some_and(Constant::is_undefined);
-    let targets = || func.operands(merge).skip(is_select.into()).filter(is_open).map(|choice| survey.target_of(choice));
-    let (slot, offset) = targets().next()?.filter(|&first| targets().all(|other| other == Some(first)))?;
-    let alloca = Some(survey.slots[slot].alloca).filter(|&alloca| func.ty(alloca) == func.ty(merge))?;
-    Some(Builder::before(func, cx, func.next_inst(alloca)?).offset(Flags::NONE, alloca, offset.into()))
+    let is_open = |&choice: &Value| {
+        choice != merge && !func.as_constant(choice).is_some_and(Constant::is_undefined)
+    };
+    let targets = || {
+        func.operands(merge)
+            .skip(is_select.into())
+            .filter(is_open)
+            .map(|choice| survey.target_of(choice))
+    };
+    let (slot, offset) =
+        targets().next()?.filter(|&first| targets().all(|other| other == Some(first)))?;
+    let alloca =
+        Some(survey.slots[slot].alloca).filter(|&alloca| func.ty(alloca) == func.ty(merge))?;
+    Some(Builder::before(func, cx, func.next_inst(alloca)?).offset(
+        Flags::NONE,
+        alloca,
+        offset.into(),
+    ))
 }
 
 /// The loads that are all that `merge` is used for.
-fn loads_through(func: &Function, cx: &Context, uses: &Uses, merge: Value) -> Option<SmallVec<[Load; 4]>> {
+fn loads_through(
+    func: &Function,
+    cx: &Context,
+    uses: &Uses,
+    merge: Value,
+) -> Option<SmallVec<[Load; 4]>> {
     let mut loads = SmallVec::new();
     for user in uses.users(merge) {
         let mut is_constant = true;
@@ -89,7 +110,8 @@ fn loads_through(func: &Function, cx: &Context, uses: &Uses, merge: Value) -> Op
 
 fn can_hoist(func: &Function, cx: &Context, merge: Value, load: Load) -> bool {
     let is_harmless = |pointer| {
-        let end = u64::try_from(load.offset).map(|offset| offset + cx.store_size(func.ty(load.inst)));
+        let end =
+            u64::try_from(load.offset).map(|offset| offset + cx.store_size(func.ty(load.inst)));
         end.is_ok_and(|end| is_dereferenceable(func, cx, pointer, end, Align::ONE))
     };
     if func.op(merge) == Op::Select {
@@ -119,13 +141,14 @@ fn hoist(func: &mut Function, cx: &Context, merge: Value, load: Load) {
     let load_before = |func: &mut Function, next: Value, pointer: Value| {
         let mut builder = Builder::before(func, cx, next);
         let address = builder.offset(Flags::NONE, pointer, load.offset);
-        let is_aligned =
-            is_dereferenceable(builder.func, cx, address, 0, load.align) || builder.func.op(next) == Op::Jump;
+        let is_aligned = is_dereferenceable(builder.func, cx, address, 0, load.align)
+            || builder.func.op(next) == Op::Jump;
         builder.load(ty, address, if is_aligned { load.align } else { Align::ONE })
     };
     let chosen = if func.op(merge) == Op::Select {
         let [condition, yes, no] = func.unpack(merge);
-        // An inner select is now loaded through even where it is not chosen, so its condition must not be poison.
+        // An inner select is now loaded through even where it is not chosen, so its condition must
+        // not be poison.
         for inner in [yes, no] {
             if func.op(inner) == Op::Select {
                 let condition = func.operand(inner, 0);
@@ -139,7 +162,10 @@ fn hoist(func: &mut Function, cx: &Context, merge: Value, load: Load) {
         let mut loaded: SmallVec<[(Value, Block); 4]> = SmallVec::new();
         for (pointer, source) in func.incoming(merge).collect::<SmallVec<[_; 4]>>() {
             let earlier = loaded.iter().find(|edge| edge.1 == source).map(|edge| edge.0);
-            loaded.push((earlier.unwrap_or_else(|| load_before(func, func.terminator(source), pointer)), source));
+            loaded.push((
+                earlier.unwrap_or_else(|| load_before(func, func.terminator(source), pointer)),
+                source,
+            ));
         }
         Builder::before(func, cx, load.inst).phi(ty, &loaded)
     };

@@ -3,7 +3,10 @@
 use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{PrimaryMap, entity_impl};
 use gepard_analysis::{DomTree, visit_gep};
-use gepard_ir::{Attr, Captures, CastOp, Context, EntityRef, Function, Intrinsic, Op, Type, TypeAttr, Value, refill};
+use gepard_ir::{
+    Attr, Captures, CastOp, Context, EntityRef, Function, Intrinsic, Op, Type, TypeAttr, Value,
+    refill,
+};
 
 use crate::transfer::Transfer;
 
@@ -37,7 +40,8 @@ pub struct SlotData {
     pub size: u32,
     pub escape: Escape,
     pub usage: Usage,
-    /// Whether a call may read it. Its loads can still be promoted, but the memory must be kept up to date.
+    /// Whether a call may read it. Its loads can still be promoted, but the memory must be kept up
+    /// to date.
     pub is_shown: bool,
     pub is_loaded: bool,
     is_transferred: bool,
@@ -104,9 +108,15 @@ impl Survey {
         }
         // A phi's operands may come later in the walk than it does.
         let mut merges = std::mem::take(&mut self.merges);
-        merges.retain(|&merge| func.operands(merge).filter(|&choice| self.escape(choice, Escape::Merged)).count() > 0);
+        merges.retain(|&merge| {
+            func.operands(merge).filter(|&choice| self.escape(choice, Escape::Merged)).count() > 0
+        });
         self.merges = merges;
-        for slot in self.slots.values_mut().filter(|slot| slot.is_shown && (slot.is_transferred || !slot.is_loaded)) {
+        for slot in self
+            .slots
+            .values_mut()
+            .filter(|slot| slot.is_shown && (slot.is_transferred || !slot.is_loaded))
+        {
             slot.escape = Escape::Yes;
         }
     }
@@ -131,7 +141,9 @@ impl Survey {
     /// Whether a slot escapes only into others, of which one is being split.
     pub fn frees_an_address(&self) -> bool {
         self.held.iter().any(|&(slot, holder)| {
-            self.slots[slot].escape < Escape::Yes && self.is_split(holder) && !self.slots[holder].is_shown
+            self.slots[slot].escape < Escape::Yes
+                && self.is_split(holder)
+                && !self.slots[holder].is_shown
         })
     }
 
@@ -162,17 +174,26 @@ impl Survey {
                     self.held.extend(holder.map(|holder| (slot, holder)));
                 }
             }
-            Op::Binary(_) | Op::Jump | Op::Branch | Op::Cast(CastOp::ZExt | CastOp::SExt | CastOp::Trunc) => {}
-            Op::Gep(_) | Op::Cast(CastOp::BitCast | CastOp::AddrSpaceCast) => self.derive(func, cx, inst),
+            Op::Binary(_)
+            | Op::Jump
+            | Op::Branch
+            | Op::Cast(CastOp::ZExt | CastOp::SExt | CastOp::Trunc) => {}
+            Op::Gep(_) | Op::Cast(CastOp::BitCast | CastOp::AddrSpaceCast) => {
+                self.derive(func, cx, inst)
+            }
             Op::Alloca { swift_error: false, .. } => self.add_slot(func, cx, inst),
             Op::Phi | Op::Select => self.merges.extend(func.ty(inst).is_pointer().then_some(inst)),
             Op::Intrinsic(which @ (Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd), ..) => {
-                let place = func.operands(inst).next_back().and_then(|pointer| self.place(pointer, 0));
-                let starts = which == Intrinsic::LifetimeStart && place.is_some_and(|place| place.offset == 0);
+                let place =
+                    func.operands(inst).next_back().and_then(|pointer| self.place(pointer, 0));
+                let starts = which == Intrinsic::LifetimeStart
+                    && place.is_some_and(|place| place.offset == 0);
                 let action = if starts { Action::LifetimeStart } else { Action::Mention };
                 self.events.extend(place.map(|place| Event { inst, place, action }));
             }
-            _ => match Transfer::of(func, inst).and_then(|transfer| Some((transfer, transfer.size?))) {
+            _ => match Transfer::of(func, inst)
+                .and_then(|transfer| Some((transfer, transfer.size?)))
+            {
                 Some((transfer, size)) => self.transfer(transfer, size),
                 None => self.hand_out(func, cx, inst),
             },
@@ -182,13 +203,16 @@ impl Survey {
     #[inline]
     fn hand_out(&mut self, func: &Function, cx: &Context, inst: Value) {
         for (index, operand) in func.operands(inst).enumerate() {
-            let Some(slot) = self.slot_of(operand).filter(|&slot| self.slots[slot].escape < Escape::Yes) else {
+            let Some(slot) =
+                self.slot_of(operand).filter(|&slot| self.slots[slot].escape < Escape::Yes)
+            else {
                 continue;
             };
-            let call = func.call_site(cx, inst).filter(|call| (1..=call.args().len()).contains(&index));
+            let call =
+                func.call_site(cx, inst).filter(|call| (1..=call.args().len()).contains(&index));
             let is_only_read = call.is_some_and(|call| {
-                let reads =
-                    call.arg_has(index - 1, Attr::ReadOnly) || call.arg_type_of(index - 1, TypeAttr::ByVal).is_some();
+                let reads = call.arg_has(index - 1, Attr::ReadOnly)
+                    || call.arg_type_of(index - 1, TypeAttr::ByVal).is_some();
                 reads && !call.arg_captures(index - 1).contains(Captures::PROVENANCE)
             });
             self.slots[slot].is_shown = true;
@@ -197,7 +221,9 @@ impl Survey {
     }
 
     fn add_slot(&mut self, func: &Function, cx: &Context, alloca: Value) {
-        if let Some(size) = func.static_alloca_size(cx, alloca).and_then(|size| i32::try_from(size).ok()) {
+        if let Some(size) =
+            func.static_alloca_size(cx, alloca).and_then(|size| i32::try_from(size).ok())
+        {
             let slot = self.slots.push(SlotData {
                 alloca,
                 size: size as u32,
@@ -224,7 +250,11 @@ impl Survey {
         match step.and_then(|step| self.pointers[base.index()].1.checked_add(step)) {
             Some(offset) => {
                 self.pointers[inst.index()] = (slot.into(), offset);
-                self.events.push(Event { inst, place: Place { slot, offset: 0 }, action: Action::Mention });
+                self.events.push(Event {
+                    inst,
+                    place: Place { slot, offset: 0 },
+                    action: Action::Mention,
+                });
             }
             None => self.slots[slot].escape = Escape::Yes,
         }
@@ -243,9 +273,17 @@ impl Survey {
     }
 
     #[inline]
-    fn access(&mut self, cx: &Context, inst: Value, address: Value, ty: Type, action: fn(Type) -> Action) {
+    fn access(
+        &mut self,
+        cx: &Context,
+        inst: Value,
+        address: Value,
+        ty: Type,
+        action: fn(Type) -> Action,
+    ) {
         let Some(slot) = self.slot_of(address) else { return };
-        let is_familiar = self.slots[slot].usage == Usage::Uniform(ty) && self.pointers[address.index()].1 == 0;
+        let is_familiar =
+            self.slots[slot].usage == Usage::Uniform(ty) && self.pointers[address.index()].1 == 0;
         let mut place = Place { slot, offset: 0 };
         if !is_familiar {
             let size = if cx.has_fixed_size(ty) { cx.store_size(ty) } else { u64::MAX };
@@ -256,7 +294,8 @@ impl Survey {
                 return;
             }
             place.offset = offset;
-            let is_first = self.slots[slot].usage == Usage::Unused && offset == 0 && !ty.is_aggregate();
+            let is_first =
+                self.slots[slot].usage == Usage::Unused && offset == 0 && !ty.is_aggregate();
             self.slots[slot].usage = if is_first { Usage::Uniform(ty) } else { Usage::Mixed };
         }
         self.slots[slot].is_loaded |= matches!(action(ty), Action::Load(_));
@@ -266,15 +305,20 @@ impl Survey {
     fn transfer(&mut self, transfer: Transfer, size: u64) {
         let (to, from) = (self.place(transfer.to, size), self.place(transfer.from, size));
         for place in [to, from].into_iter().flatten() {
-            (self.slots[place.slot].usage, self.slots[place.slot].is_transferred) = (Usage::Mixed, true);
+            (self.slots[place.slot].usage, self.slots[place.slot].is_transferred) =
+                (Usage::Mixed, true);
         }
         let size = size as u32;
         let (place, action) = match (to, from) {
-            (Some(to), Some(from)) if to.slot == from.slot && to != from && to.offset.abs_diff(from.offset) < size => {
+            (Some(to), Some(from))
+                if to.slot == from.slot && to != from && to.offset.abs_diff(from.offset) < size =>
+            {
                 self.slots[to.slot].escape = Escape::Yes;
                 return;
             }
-            (Some(to), _) => (to, if transfer.is_copy { Action::CopyIn(size, from) } else { Action::Fill(size) }),
+            (Some(to), _) => {
+                (to, if transfer.is_copy { Action::CopyIn(size, from) } else { Action::Fill(size) })
+            }
             (None, Some(from)) => (from, Action::CopyOut(size)),
             (None, None) => return,
         };

@@ -44,10 +44,14 @@ fn distinct_objects_do_not_alias() {
 
 #[test]
 fn offsets_and_strides_keep_accesses_apart() {
-    let at = |offset| format!("%n = getelementptr i8, ptr %p, i64 {offset}\nstore i16 2, ptr %n, align 1");
+    let at = |offset| {
+        format!("%n = getelementptr i8, ptr %p, i64 {offset}\nstore i16 2, ptr %n, align 1")
+    };
     assert!(survives("", "%p", &at(4)) && survives("", "%p", &at(-2)));
     assert!(!survives("", "%p", &at(3)) && !survives("", "%p", &at(-1)));
-    let field = |index| format!("%n = getelementptr [2 x i32], ptr %p, i64 %j, i64 {index}\nstore i32 2, ptr %n");
+    let field = |index| {
+        format!("%n = getelementptr [2 x i32], ptr %p, i64 %j, i64 {index}\nstore i32 2, ptr %n")
+    };
     let first = "%m = getelementptr [2 x i32], ptr %p, i64 %i, i64 0";
     assert!(survives(first, "%m", &field(1)) && !survives(first, "%m", &field(0)));
 }
@@ -62,17 +66,28 @@ fn calls_reach_what_has_escaped_and_what_they_are_given() {
 
 #[test]
 fn type_tags_tell_fields_apart_but_not_from_their_own_type_or_from_bytes() {
-    let with_tag =
-        |tag| survives("%m = call ptr @find()", "@g, !tbaa !6", &format!("store i32 2, ptr %m, !tbaa !{tag}"));
+    let with_tag = |tag| {
+        survives(
+            "%m = call ptr @find()",
+            "@g, !tbaa !6",
+            &format!("store i32 2, ptr %m, !tbaa !{tag}"),
+        )
+    };
     assert_eq!([4, 5, 6, 7].map(with_tag), [false, false, false, true]);
 }
 
 #[test]
 fn nothing_outlasts_a_call_that_returns_twice() {
     let heap = "%h = call ptr @allocate()";
-    assert!(survives(heap, "%h", "call void @unknown()") && survives("", "%a", "call void @unknown()"));
+    assert!(
+        survives(heap, "%h", "call void @unknown()") && survives("", "%a", "call void @unknown()")
+    );
     for twice in ["call void @unknown() returns_twice", "call i32 @_setjmp(ptr %p)"] {
-        assert!(!survives(heap, "%h", twice) && !survives("", "%own", twice) && !survives("", "%a", twice));
+        assert!(
+            !survives(heap, "%h", twice)
+                && !survives("", "%own", twice)
+                && !survives("", "%a", twice)
+        );
     }
 }
 
@@ -92,8 +107,11 @@ fn with_two_types(body: &str) -> String {
 
 #[test]
 fn a_repeated_store_stays_if_the_bytes_may_have_changed_their_type() {
-    for (between, tag, stores) in [("", 3, 1), ("", 4, 2), ("store i32 2, ptr %q, !tbaa !4", 3, 3)] {
-        let body = format!("store i32 1, ptr %p, !tbaa !3\n{between}\nstore i32 1, ptr %p, !tbaa !{tag}\nret i32 0");
+    for (between, tag, stores) in [("", 3, 1), ("", 4, 2), ("store i32 2, ptr %q, !tbaa !4", 3, 3)]
+    {
+        let body = format!(
+            "store i32 1, ptr %p, !tbaa !3\n{between}\nstore i32 1, ptr %p, !tbaa !{tag}\nret i32 0"
+        );
         assert_counts(&simplified(&with_two_types(&body)), &[("store", stores)]);
     }
 }
@@ -151,7 +169,9 @@ fn different_members_of_any_two_elements_are_apart() {
         survives(&setup, "%mine", "store i32 2, ptr %other, align 1")
     };
     assert!(survives_store("inbounds", 4) && survives_store("inbounds", 8));
-    assert!(!survives_store("inbounds", 2) && !survives_store("inbounds", 10) && !survives_store("", 4));
+    assert!(
+        !survives_store("inbounds", 2) && !survives_store("inbounds", 10) && !survives_store("", 4)
+    );
 }
 
 #[test]
@@ -178,7 +198,13 @@ fn an_overlap_that_addresses_show_overrules_type_tags() {
         let mut module = gepard_ir::parse(ir).unwrap();
         let (mut functions, cx) = module.functions_mut();
         let stage = gepard_scalar::simplify::Stage::Final;
-        gepard_scalar::simplify::run(functions[0], cx, &mut Default::default(), stage, &mut Default::default());
+        gepard_scalar::simplify::run(
+            functions[0],
+            cx,
+            &mut Default::default(),
+            stage,
+            &mut Default::default(),
+        );
         module.to_string().contains("ret i32 1")
     };
     assert!(survives_store_at("%p", "%j") && !survives_store_at("%p", "%i"));

@@ -20,7 +20,9 @@ fn equal_calls_stay_apart_if_marked() {
 
 #[test]
 fn a_denormal_is_left_to_a_processor_that_may_flush_it() {
-    for (mode, comparisons) in [("ieee,ieee", 0), ("preserve-sign,preserve-sign", 1), ("dynamic,dynamic", 1)] {
+    for (mode, comparisons) in
+        [("ieee,ieee", 0), ("preserve-sign,preserve-sign", 1), ("dynamic,dynamic", 1)]
+    {
         let text = simplified(&format!(
             r#"define i1 @f() "denormal-fp-math"="{mode}" {{
               %denormal = fcmp oeq double 0x0000000000000001, 0.0
@@ -51,7 +53,10 @@ fn no_jump_tables_forbids_tables_of_values_too() {
               ret i32 %picked
             }}"#
         );
-        let text = check(|func, cx, analyses, _| gepard_scalar::switch_to_table::run(func, cx, analyses), &ir);
+        let text = check(
+            |func, cx, analyses, _| gepard_scalar::switch_to_table::run(func, cx, analyses),
+            &ir,
+        );
         assert_counts(&text, &[("switch i32", switches)]);
     }
 }

@@ -1,5 +1,7 @@
 use gepard_edit::Eagerness::Profitable;
-use gepard_scalar::{if_convert, jump_threading, reassociate, sink, switch_to_table, tail_recursion};
+use gepard_scalar::{
+    if_convert, jump_threading, reassociate, sink, switch_to_table, tail_recursion,
+};
 
 use crate::{assert_counts, check};
 
@@ -52,7 +54,9 @@ fn threading_keeps_out_of_loop_headers() {
 
 #[test]
 fn only_harmless_arms_become_selects() {
-    for (work, selects) in [("add nsw i32 %x, %y", 1), ("sdiv i32 %x, %y", 0), ("load i32, ptr %p", 0)] {
+    for (work, selects) in
+        [("add nsw i32 %x, %y", 1), ("sdiv i32 %x, %y", 0), ("load i32, ptr %p", 0)]
+    {
         let text = check(
             |func, cx, analyses, scratch| if_convert::run(func, cx, analyses, Profitable, scratch),
             &format!(
@@ -138,9 +142,12 @@ fn a_load_does_not_sink_past_a_store() {
     assert_counts(&text, &[("used:\n  %sum = add", 1), ("{\n  %old = load", 1)]);
 }
 
-/// `count` copies of a piece of IR, in which `#` is the number of the copy and `^` that of the next.
+/// `count` copies of a piece of IR, in which `#` is the number of the copy and `^` that of the
+/// next.
 fn repeated(count: usize, piece: &str) -> String {
-    (0..count).map(|index| piece.replace('#', &index.to_string()).replace('^', &(index + 1).to_string())).collect()
+    (0..count)
+        .map(|index| piece.replace('#', &index.to_string()).replace('^', &(index + 1).to_string()))
+        .collect()
 }
 
 #[test]
@@ -355,7 +362,9 @@ fn a_load_is_not_speculated_through_an_address_that_may_be_poison() {
         );
         let eagerness = gepard_edit::Eagerness::Force;
         let text = check(
-            |func, cx, analyses, scratch| gepard_scalar::if_convert::run(func, cx, analyses, eagerness, scratch),
+            |func, cx, analyses, scratch| {
+                gepard_scalar::if_convert::run(func, cx, analyses, eagerness, scratch)
+            },
             &ir,
         );
         !text.contains("br i1")

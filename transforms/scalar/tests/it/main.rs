@@ -1,4 +1,5 @@
-//! Each test runs a pass through `gepard_testkit::check`, which verifies the result and compares its behaviour.
+//! Each test runs a pass through `gepard_testkit::check`, which verifies the result and compares
+//! its behaviour.
 
 mod aliasing;
 mod attributes;
@@ -13,8 +14,14 @@ use gepard_edit::Changed;
 use gepard_ir::{Context, Function};
 use gepard_scalar::Scratch;
 
-fn check(pass: impl Fn(&mut Function, &Context, &mut Analyses, &mut Scratch) -> Changed, ir: &str) -> String {
-    gepard_testkit::check(|func, cx| _ = pass(func, cx, &mut Analyses::default(), &mut Scratch::default()), ir)
+fn check(
+    pass: impl Fn(&mut Function, &Context, &mut Analyses, &mut Scratch) -> Changed,
+    ir: &str,
+) -> String {
+    gepard_testkit::check(
+        |func, cx| _ = pass(func, cx, &mut Analyses::default(), &mut Scratch::default()),
+        ir,
+    )
 }
 
 fn simplified(ir: &str) -> String {

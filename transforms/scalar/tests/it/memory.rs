@@ -4,7 +4,12 @@ use crate::{assert_counts, check};
 
 #[test]
 fn a_store_is_dead_unless_something_between_may_see_it() {
-    let cases = [("", 1), ("%v = load i32, ptr %own", 1), ("%v = load i32, ptr %q", 2), ("call void @may_throw()", 2)];
+    let cases = [
+        ("", 1),
+        ("%v = load i32, ptr %own", 1),
+        ("%v = load i32, ptr %q", 2),
+        ("call void @may_throw()", 2),
+    ];
     for (between, stores) in cases {
         let text = check(
             dse::run,
@@ -70,7 +75,9 @@ fn a_copy_of_a_copy_reads_the_original_while_that_is_unchanged() {
 
 #[test]
 fn a_call_fills_the_destination_only_if_nobody_can_watch() {
-    for (attributes, copies) in [("noalias writable dead_on_unwind", 0), ("noalias writable", 1), ("writable", 1)] {
+    for (attributes, copies) in
+        [("noalias writable dead_on_unwind", 0), ("noalias writable", 1), ("writable", 1)]
+    {
         let text = check(
             memcpy::run,
             &format!(
@@ -156,7 +163,10 @@ fn a_copy_of_a_constant_that_is_only_read_is_the_constant() {
     };
     assert_eq!(allocas_left(""), 0);
     assert_eq!(allocas_left("store i8 0, ptr %copy"), 1);
-    assert_eq!(allocas_left("call void @llvm.memmove.p0.p0.i64(ptr %at, ptr %copy, i64 1, i1 false)"), 1);
+    assert_eq!(
+        allocas_left("call void @llvm.memmove.p0.p0.i64(ptr %at, ptr %copy, i64 1, i1 false)"),
+        1
+    );
 }
 
 /// The interpreter does not look into `sprintf`, so only the text is checked.
@@ -173,7 +183,9 @@ fn sprintf_of_one_string_is_a_copy() {
         ))
         .unwrap();
         let (functions, cx) = module.functions_mut();
-        functions.into_iter().for_each(|func| _ = library_calls::run(func, cx, &mut Default::default()));
+        functions
+            .into_iter()
+            .for_each(|func| _ = library_calls::run(func, cx, &mut Default::default()));
         gepard_ir::verify(&module).unwrap();
         let copy = "(ptr %to, ptr %text, i64 %2,";
         assert_counts(

@@ -8,7 +8,14 @@ const AT_RUN_TIME: &str = "i1 false, i1 true, i1 true";
 
 /// What `@f` returns when it asks about the `%p` that `code` defines.
 fn answer(stage: Stage, code: &str, question: &str) -> String {
-    answered(stage, code, question).split("ret i64 ").nth(1).unwrap().lines().next().unwrap().to_owned()
+    answered(stage, code, question)
+        .split("ret i64 ")
+        .nth(1)
+        .unwrap()
+        .lines()
+        .next()
+        .unwrap()
+        .to_owned()
 }
 
 /// The whole module in which it has done so.
@@ -47,14 +54,22 @@ fn sizes_are_bounded_through_allocations_offsets_and_choices() {
         ("%p = getelementptr i8, ptr @shared, i64 -1", "0", "0"),
         ("%p = getelementptr i8, ptr @shared, i64 30", "0", "0"),
         ("%p = getelementptr i8, ptr @shared, i64 %n", "0", "24"),
-        ("%i = select i1 %c, i64 1, i64 3\n%p = getelementptr i32, ptr @shared, i64 %i", "12", "20"),
+        (
+            "%i = select i1 %c, i64 1, i64 3\n%p = getelementptr i32, ptr @shared, i64 %i",
+            "12",
+            "20",
+        ),
         ("%p = getelementptr i8, ptr @replaceable, i64 4", "0", "-1"),
         ("%p = select i1 %c, ptr @shared, ptr %unknown", "0", "-1"),
         ("%p = getelementptr i8, ptr %result, i64 2", "10", "10"),
         ("%p = call ptr @stpcpy(ptr @shared, ptr @text)", "21", "21"),
         (choice, "8", "40"),
     ] {
-        assert_eq!([LOWER, UPPER].map(|question| answer(Stage::Final, code, question)), [lower, upper], "{code}");
+        assert_eq!(
+            [LOWER, UPPER].map(|question| answer(Stage::Final, code, question)),
+            [lower, upper],
+            "{code}"
+        );
     }
 }
 
@@ -76,7 +91,9 @@ fn a_size_follows_its_pointer_through_several_stores() {
         join: %p = load ptr, ptr %unknown";
     let text = answered(Stage::Final, code, AT_RUN_TIME);
     assert!(
-        text.contains("[ 8, %small ]") && text.contains("[ %n, %large ]") && !text.contains("ret i64 -1"),
+        text.contains("[ 8, %small ]")
+            && text.contains("[ %n, %large ]")
+            && !text.contains("ret i64 -1"),
         "{text}"
     );
 }

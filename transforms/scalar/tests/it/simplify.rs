@@ -220,7 +220,9 @@ fn orders_chain() {
 #[test]
 fn a_bound_on_a_sum_bounds_what_else_is_made_from_its_term() {
     let known = "%before = add i8 %i, -1\n %known = icmp ult i8 %before, 10";
-    let test = |bound| format!("%low = and i8 %end, 7\n %sum = add i8 %low, %i\n %r = icmp ult i8 %sum, {bound}");
+    let test = |bound| {
+        format!("%low = and i8 %end, 7\n %sum = add i8 %low, %i\n %r = icmp ult i8 %sum, {bound}")
+    };
     assert!(follows(known, &test(18)));
     assert!(!follows(known, &test(17)));
 }
@@ -286,7 +288,9 @@ fn a_load_through_the_greater_of_two_references_is_the_greater_value() {
     let phi = "br i1 %less, label %second, label %join
                second: br label %join
                join: %greater = phi ptr [ %p, %entry ], [ %q, %second ]";
-    for (choice, between, loads) in [(select, "", 2), (phi, "", 2), (select, "store i8 0, ptr %other", 3)] {
+    for (choice, between, loads) in
+        [(select, "", 2), (phi, "", 2), (select, "store i8 0, ptr %other", 3)]
+    {
         let text = simplified(&format!(
             "define i8 @f(ptr %p, ptr %q, ptr %other) {{
              entry:

@@ -52,9 +52,18 @@ fn fields_travel_along_a_chain_of_copies() {
 
 #[test]
 fn overlapping_accesses_agree_with_memory_in_both_byte_orders() {
-    let accesses = [("i8", 3), ("i16", 2), ("i32", 4), ("float", 0), ("i64", 0), ("double", 0), ("<2 x i32>", 0)];
-    for (order, (stored, at), (loaded, from)) in
-        ["e", "E"].into_iter().flat_map(|o| accesses.into_iter().flat_map(move |s| accesses.map(|l| (o, s, l))))
+    let accesses = [
+        ("i8", 3),
+        ("i16", 2),
+        ("i32", 4),
+        ("float", 0),
+        ("i64", 0),
+        ("double", 0),
+        ("<2 x i32>", 0),
+    ];
+    for (order, (stored, at), (loaded, from)) in ["e", "E"]
+        .into_iter()
+        .flat_map(|o| accesses.into_iter().flat_map(move |s| accesses.map(|l| (o, s, l))))
     {
         let text = split(&format!(
             "target datalayout = \"{order}\"
@@ -108,7 +117,9 @@ fn an_address_in_a_variable_or_a_select_is_freed() {
 
 #[test]
 fn a_call_that_only_reads_keeps_the_stores_and_one_that_writes_keeps_all() {
-    for (attributes, loads) in [("readonly captures(none)", 0), ("captures(none)", 1), ("readonly", 1)] {
+    for (attributes, loads) in
+        [("readonly captures(none)", 0), ("captures(none)", 1), ("readonly", 1)]
+    {
         let text = split(&format!(
             "declare void @use(ptr {attributes})
              define i32 @f(i32 noundef %x) {{

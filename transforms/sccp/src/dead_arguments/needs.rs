@@ -2,7 +2,8 @@
 
 use cranelift_entity::SecondaryMap;
 use gepard_ir::{
-    Attr, AttrSet, Attribute, Constant, Context, EntityRef, Function, GlobalId, Module, Op, Type, TypeAttr, Value,
+    Attr, AttrSet, Attribute, Constant, Context, EntityRef, Function, GlobalId, Module, Op, Type,
+    TypeAttr, Value,
 };
 
 use crate::census::Census;
@@ -37,8 +38,11 @@ pub(super) struct Needs {
 impl Needs {
     pub fn find(module: &Module) -> Self {
         let (cx, mut needs) = (&module.cx, Self::default());
-        let locals: Vec<GlobalId> =
-            module.functions().map(Function::symbol).filter(|&id| cx.global(id).linkage.is_local()).collect();
+        let locals: Vec<GlobalId> = module
+            .functions()
+            .map(Function::symbol)
+            .filter(|&id| cx.global(id).linkage.is_local())
+            .collect();
         if locals.is_empty() {
             return needs;
         }
@@ -59,19 +63,27 @@ impl Needs {
             passed: if is_passed_as_is(cx, attrs) { Passed::Nothing } else { Passed::Various },
         };
         self.first_slot[id] = Some(self.slots.len());
-        self.slots.push(Slot { is_needed: signature.types(cx).result == Type::VOID, passed: Passed::Various });
-        self.slots.extend((0..signature.types(cx).params.len()).map(|index| param(signature.param(index))));
+        self.slots.push(Slot {
+            is_needed: signature.types(cx).result == Type::VOID,
+            passed: Passed::Various,
+        });
+        self.slots.extend(
+            (0..signature.types(cx).params.len()).map(|index| param(signature.param(index))),
+        );
     }
 
     fn range(&self, cx: &Context, id: GlobalId) -> std::ops::Range<usize> {
-        self.first_slot[id].map_or(0..0, |first| first..first + 1 + cx.signature_of(id).types(cx).params.len())
+        self.first_slot[id]
+            .map_or(0..0, |first| first..first + 1 + cx.signature_of(id).types(cx).params.len())
     }
 
     /// The local function that `inst` calls.
     #[inline]
     fn callee(&self, func: &Function, inst: Value) -> Option<GlobalId> {
         let is_call = matches!(func.op(inst), Op::Call(..) | Op::Invoke(_));
-        is_call.then(|| func.as_global(func.operand(inst, 0)))?.filter(|&id| self.first_slot[id].is_some())
+        is_call
+            .then(|| func.as_global(func.operand(inst, 0)))?
+            .filter(|&id| self.first_slot[id].is_some())
     }
 
     #[inline]
@@ -89,11 +101,14 @@ impl Needs {
             };
             let param = targets.clone().nth(position).filter(|_| position > 0);
             if let Some(param) = param.filter(|_| param != from) {
-                self.slots[param].passed = match (self.slots[param].passed, func.as_constant(operand)) {
-                    (Passed::Nothing, Some(constant)) => Passed::Always(constant),
-                    (Passed::Always(earlier), Some(constant)) if earlier == constant => Passed::Always(constant),
-                    _ => Passed::Various,
-                };
+                self.slots[param].passed =
+                    match (self.slots[param].passed, func.as_constant(operand)) {
+                        (Passed::Nothing, Some(constant)) => Passed::Always(constant),
+                        (Passed::Always(earlier), Some(constant)) if earlier == constant => {
+                            Passed::Always(constant)
+                        }
+                        _ => Passed::Various,
+                    };
             }
             let Some(from) = from else { continue };
             match if matches!(func.op(inst), Op::Ret) { own } else { param } {
@@ -103,24 +118,32 @@ impl Needs {
         }
     }
 
-    /// Makes all needed that flows into something needed. A constant then takes the place of its parameter.
+    /// Makes all needed that flows into something needed. A constant then takes the place of its
+    /// parameter.
     fn spread(&mut self) {
         let Self { slots, flows, .. } = self;
         flows.sort_unstable();
-        let mut pending: Vec<usize> = (0..slots.len()).filter(|&slot| slots[slot].is_needed).collect();
+        let mut pending: Vec<usize> =
+            (0..slots.len()).filter(|&slot| slots[slot].is_needed).collect();
         while let Some(slot) = pending.pop() {
-            let into_slot =
-                flows[flows.partition_point(|flow| flow.0 < slot)..].iter().take_while(|flow| flow.0 == slot);
+            let into_slot = flows[flows.partition_point(|flow| flow.0 < slot)..]
+                .iter()
+                .take_while(|flow| flow.0 == slot);
             pending.extend(
-                into_slot.map(|flow| flow.1).filter(|&from| !std::mem::replace(&mut slots[from].is_needed, true)),
+                into_slot
+                    .map(|flow| flow.1)
+                    .filter(|&from| !std::mem::replace(&mut slots[from].is_needed, true)),
             );
         }
-        slots.iter_mut().for_each(|slot| slot.is_needed &= !matches!(slot.passed, Passed::Always(_)));
+        slots
+            .iter_mut()
+            .for_each(|slot| slot.is_needed &= !matches!(slot.passed, Passed::Always(_)));
     }
 
     /// The slots of a function, if any of them is not needed.
     pub fn narrowed(&self, cx: &Context, id: GlobalId) -> Option<&[Slot]> {
-        Some(&self.slots[self.range(cx, id)]).filter(|slots| slots.iter().any(|slot| !slot.is_needed))
+        Some(&self.slots[self.range(cx, id)])
+            .filter(|slots| slots.iter().any(|slot| !slot.is_needed))
     }
 }
 
@@ -137,7 +160,8 @@ fn is_part_of_convention(cx: &Context, attrs: AttrSet) -> bool {
     let is_special = |attr: &Attribute| {
         matches!(
             attr,
-            Attribute::Typed(TypeAttr::InAlloca | TypeAttr::Preallocated, _) | Attribute::Flag(Attr::SwiftError)
+            Attribute::Typed(TypeAttr::InAlloca | TypeAttr::Preallocated, _)
+                | Attribute::Flag(Attr::SwiftError)
         )
     };
     cx.attrs(attrs).list().iter().any(is_special)

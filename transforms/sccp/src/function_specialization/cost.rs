@@ -39,7 +39,12 @@ pub(super) struct Estimator {
 
 impl Estimator {
     pub fn new(eagerness: Eagerness) -> Self {
-        Self { eagerness, solver: Solver::default(), analyses: Analyses::default(), copies: SecondaryMap::new() }
+        Self {
+            eagerness,
+            solver: Solver::default(),
+            analyses: Analyses::default(),
+            copies: SecondaryMap::new(),
+        }
     }
 
     /// The patterns that deserve a copy of `func`, of which `general` is known for all calls.
@@ -60,9 +65,11 @@ impl Estimator {
         let known: Vec<_> = func.params().map(|param| general.constant(func, cx, param)).collect();
         let before = self.remainder(func, cx, &known);
         let weigh = |&pattern: &&'p Pattern| {
-            let args: Vec<_> = pattern.args.iter().zip(&known).map(|(new, known)| new.or(*known)).collect();
+            let args: Vec<_> =
+                pattern.args.iter().zip(&known).map(|(new, known)| new.or(*known)).collect();
             let after = self.remainder(func, cx, &args);
-            let saves = |before: u64, after: u64| after * 100 <= before * (100 - MIN_SAVING_PERCENT);
+            let saves =
+                |before: u64, after: u64| after * 100 <= before * (100 - MIN_SAVING_PERCENT);
             let pays = after.indirect_calls < before.indirect_calls
                 || saves(before.size, after.size) && saves(before.time, after.time);
             pays.then_some((after.indirect_calls, after.time, pattern))
@@ -80,7 +87,8 @@ impl Estimator {
         self.solver.add_function(func, cx, &mut self.analyses);
         self.solver.solve(cx);
         let (facts, loops) = (self.solver.facts(func.symbol()), self.analyses.loops(func).loops);
-        let is_constant = |value| func.is_constant(value) || facts.constant(func, cx, value).is_some();
+        let is_constant =
+            |value| func.is_constant(value) || facts.constant(func, cx, value).is_some();
         let mut left = Remainder::default();
         for block in func.blocks().filter(|&block| facts.is_reachable(block)) {
             let depth = loops.block_depth(block).min(MAX_LOOP_DEPTH);
@@ -89,7 +97,8 @@ impl Estimator {
                 left.size += size;
                 left.time += size << (depth * LOOP_WEIGHT_LOG2);
                 let is_call = matches!(func.op(inst), Op::Call(..) | Op::Invoke(_));
-                left.indirect_calls += u32::from(is_call && depth > 0 && !is_constant(func.operand(inst, 0)));
+                left.indirect_calls +=
+                    u32::from(is_call && depth > 0 && !is_constant(func.operand(inst, 0)));
             }
         }
         left

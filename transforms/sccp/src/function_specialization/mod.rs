@@ -1,21 +1,27 @@
-//! Copies a function for calls that pass it constants, such as a flag, a struct or another function.
+//! Copies a function for calls that pass it constants, such as a flag, a struct or another
+//! function.
 //!
-//! The module is solved as for [`ipsccp`](crate::ipsccp). Calls that pass the same constants form one candidate, whose
-//! gain is measured by solving the callee alone with them. A chosen copy joins the solved system; its other parameters
-//! inherit the states of the original's. States cannot shrink, so the result of each redirected call, and all that
-//! depends on it, is forgotten and solved again. A second round sees the calls in the copies. Then the module is
-//! rewritten as `ipsccp` does.
+//! The module is solved as for [`ipsccp`](crate::ipsccp). Calls that pass the same constants form
+//! one candidate, whose gain is measured by solving the callee alone with them. A chosen copy joins
+//! the solved system; its other parameters inherit the states of the original's. States cannot
+//! shrink, so the result of each redirected call, and all that depends on it, is forgotten and
+//! solved again. A second round sees the calls in the copies. Then the module is rewritten as
+//! `ipsccp` does.
 //!
-//! Cost: linear, since candidates and copies per function are capped. A copy has no debug information.
-//! Gives up on: bodies that the linker may replace or that cannot exist twice, functions that are to be inlined or kept
-//! small, undefined arguments, and the addresses of variables that can change.
+//! Cost: linear, since candidates and copies per function are capped. A copy has no debug
+//! information. Gives up on: bodies that the linker may replace or that cannot exist twice,
+//! functions that are to be inlined or kept small, undefined arguments, and the addresses of
+//! variables that can change.
 
 mod cost;
 
 use gepard_edit::clone::can_clone_block;
 use gepard_edit::{Changed, Eagerness};
 use gepard_ir::fold::symbol_offset;
-use gepard_ir::{Attachments, Attr, Constant, Context, Function, Global, GlobalId, Linkage, Module, Value, Visibility};
+use gepard_ir::{
+    Attachments, Attr, Constant, Context, Function, Global, GlobalId, Linkage, Module, Value,
+    Visibility,
+};
 use rustc_hash::FxHashMap;
 
 use self::cost::Estimator;
@@ -24,7 +30,8 @@ use crate::{Solver, is_passed_as_is};
 
 /// How often the search is repeated, for the constants that earlier copies bring to light.
 const ROUNDS: usize = 2;
-/// How many sets of constants are weighed per function and round; those with the most calls come first.
+/// How many sets of constants are weighed per function and round; those with the most calls come
+/// first.
 const MAX_CANDIDATES: usize = 8;
 
 /// A function with a constant for some of its parameters.
@@ -45,9 +52,14 @@ pub fn run(module: &mut Module, eagerness: Eagerness) -> Changed {
     let mut solver = Solver::default();
     solver.track_calls();
     let propagation = Propagation::solve(module, solver);
-    let mut specializer =
-        Specializer { module, propagation, estimator: Estimator::new(eagerness), copies: FxHashMap::default() };
-    let changed: Changed = (0..ROUNDS).map(|_| specializer.round()).take_while(|changed| changed.any()).sum();
+    let mut specializer = Specializer {
+        module,
+        propagation,
+        estimator: Estimator::new(eagerness),
+        copies: FxHashMap::default(),
+    };
+    let changed: Changed =
+        (0..ROUNDS).map(|_| specializer.round()).take_while(|changed| changed.any()).sum();
     changed + specializer.propagation.apply(module)
 }
 
@@ -75,10 +87,15 @@ impl Specializer<'_> {
 
     /// The candidates of each callee, in the order of their first calls.
     fn candidates(&self) -> FxHashMap<GlobalId, Vec<Candidate>> {
-        let (mut by_callee, mut positions) = (FxHashMap::<_, Vec<Candidate>>::default(), FxHashMap::default());
+        let (mut by_callee, mut positions) =
+            (FxHashMap::<_, Vec<Candidate>>::default(), FxHashMap::default());
         for func in self.module.functions() {
             let facts = self.propagation.solver.facts(func.symbol());
-            for call in func.blocks().filter(|&block| facts.is_reachable(block)).flat_map(|block| func.insts(block)) {
+            for call in func
+                .blocks()
+                .filter(|&block| facts.is_reachable(block))
+                .flat_map(|block| func.insts(block))
+            {
                 let Some(pattern) = self.pattern(func, call) else { continue };
                 let candidates = by_callee.entry(pattern.callee).or_default();
                 let position = *positions.entry(pattern).or_insert_with_key(|pattern| {
@@ -97,10 +114,11 @@ impl Specializer<'_> {
         let body = self.module.body(caller.call_site(cx, call)?.target()?)?;
         let (callee, facts) = (body.symbol(), solver.facts(body.symbol()));
         let news = |(index, param)| {
-            let constant =
-                solver.constant_argument(caller, cx, call, index).filter(|&constant| is_telling(cx, constant))?;
-            let is_new =
-                facts.constant(body, cx, param).is_none() && is_passed_as_is(cx, cx.signature_of(callee).param(index));
+            let constant = solver
+                .constant_argument(caller, cx, call, index)
+                .filter(|&constant| is_telling(cx, constant))?;
+            let is_new = facts.constant(body, cx, param).is_none()
+                && is_passed_as_is(cx, cx.signature_of(callee).param(index));
             is_new.then_some(constant)
         };
         let args = body.params().enumerate().map(news);
@@ -108,13 +126,18 @@ impl Specializer<'_> {
     }
 
     fn make_copies(&mut self, callee: GlobalId, candidates: &[Candidate]) {
-        let fresh =
-            candidates.iter().map(|candidate| &candidate.pattern).filter(|pattern| !self.copies.contains_key(pattern));
+        let fresh = candidates
+            .iter()
+            .map(|candidate| &candidate.pattern)
+            .filter(|pattern| !self.copies.contains_key(pattern));
         let (fresh, cx): (Vec<&Pattern>, _) = (fresh.collect(), &self.module.cx);
-        let Some(body) = self.module.body(callee).filter(|body| !fresh.is_empty() && can_copy(body, cx)) else {
+        let Some(body) =
+            self.module.body(callee).filter(|body| !fresh.is_empty() && can_copy(body, cx))
+        else {
             return;
         };
-        let chosen = self.estimator.choose(body, cx, &self.propagation.solver.facts(callee), &fresh);
+        let chosen =
+            self.estimator.choose(body, cx, &self.propagation.solver.facts(callee), &fresh);
         self.copies.extend(fresh.iter().map(|&pattern| (pattern.clone(), None)));
         for pattern in chosen {
             let copy = self.copy(pattern);
@@ -150,7 +173,8 @@ impl Specializer<'_> {
 
 /// Whether knowing this argument can tell a callee anything.
 fn is_telling(cx: &Context, constant: Constant) -> bool {
-    let variable = symbol_offset(cx, constant).and_then(|(symbol, _)| cx.global(symbol).as_variable());
+    let variable =
+        symbol_offset(cx, constant).and_then(|(symbol, _)| cx.global(symbol).as_variable());
     !constant.is_undefined() && variable.is_none_or(|variable| variable.constant)
 }
 
@@ -167,10 +191,13 @@ fn can_copy(func: &Function, cx: &Context) -> bool {
 /// A local symbol like `original`, under a free name.
 fn declare_copy(cx: &mut Context, original: GlobalId) -> GlobalId {
     let mut declare = |number: u32| {
-        let name =
-            cx.name([cx.bytes(cx.global(original).name()), format!(".specialized.{number}").as_bytes()].concat());
+        let name = cx.name(
+            [cx.bytes(cx.global(original).name()), format!(".specialized.{number}").as_bytes()]
+                .concat(),
+        );
         let mut global: Global = cx.global(original).renamed(name);
-        (global.linkage, global.visibility, global.dso_local) = (Linkage::Internal, Visibility::Default, true);
+        (global.linkage, global.visibility, global.dso_local) =
+            (Linkage::Internal, Visibility::Default, true);
         (global.comdat, global.dll_storage, global.attachments) = (None, None, Attachments::NONE);
         cx.add_global(global)
     };

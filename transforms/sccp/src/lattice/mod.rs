@@ -3,7 +3,9 @@
 mod constants;
 mod ranges;
 
-use gepard_ir::{BinOp, Compound, Constant, Context, Flags, Function, IntPredicate, Op, Type, Value, fold};
+use gepard_ir::{
+    BinOp, Compound, Constant, Context, Flags, Function, IntPredicate, Op, Type, Value, fold,
+};
 use smallvec::SmallVec;
 
 pub use self::constants::Constants;
@@ -11,8 +13,8 @@ pub use self::ranges::Ranges;
 
 /// A kind of knowledge about values. Each element stands for a set of values, and for poison.
 ///
-/// The solver supplies what all analyses share: reachability, `undef`, phis, selects, struct fields, calls and
-/// termination. Five items are required; the others add precision.
+/// The solver supplies what all analyses share: reachability, `undef`, phis, selects, struct
+/// fields, calls and termination. Five items are required; the others add precision.
 pub trait Lattice: Copy + PartialEq {
     /// Every value of every type.
     const ANY: Self;
@@ -26,12 +28,14 @@ pub trait Lattice: Copy + PartialEq {
     /// An element that holds all of both.
     fn join(self, cx: &Context, other: Self) -> Self;
 
-    /// An element that holds every result of a computation, or of a plain load, from these operands.
+    /// An element that holds every result of a computation, or of a plain load, from these
+    /// operands.
     ///
     /// [`Operation::fold`] does this for operands that are all constants.
     fn evaluate(cx: &Context, operation: Operation, operands: &[Self]) -> Self;
 
-    /// The overflow bit of a checked operation, which is given as a binary one with the flag that overflow would break.
+    /// The overflow bit of a checked operation, which is given as a binary one with the flag that
+    /// overflow would break.
     fn overflows(cx: &Context, operation: Operation, operands: &[Self]) -> Self {
         operation.fold_overflow(cx, operands)
     }
@@ -46,9 +50,11 @@ pub trait Lattice: Copy + PartialEq {
         meet_constants(cx, self, other)
     }
 
-    /// An element that holds every `x` of type `ty` for which `x predicate self` can be true; `None` if there is none.
+    /// An element that holds every `x` of type `ty` for which `x predicate self` can be true;
+    /// `None` if there is none.
     ///
-    /// Pointers that compare equal may differ in provenance, so equality must not make one a constant other than null.
+    /// Pointers that compare equal may differ in provenance, so equality must not make one a
+    /// constant other than null.
     fn satisfying(self, _cx: &Context, predicate: IntPredicate, ty: Type) -> Option<Self> {
         Some(if predicate == IntPredicate::Eq && ty.is_int() { self } else { Self::ANY })
     }
@@ -58,7 +64,8 @@ pub trait Lattice: Copy + PartialEq {
         self.as_constant().is_none() || !cases.contains(&self)
     }
 
-    /// An element that holds `grown`, which has grown from `self` around a cycle, and is likely to stop growing.
+    /// An element that holds `grown`, which has grown from `self` around a cycle, and is likely to
+    /// stop growing.
     fn widen(self, grown: Self) -> Self {
         grown
     }
@@ -100,9 +107,11 @@ impl Operation {
         Self { op, flags: Flags::NONE, ty, operand_ty, may_flush_denormals: false }
     }
 
-    /// The constant result if all operands are constants and it can be computed; otherwise [`Lattice::ANY`].
+    /// The constant result if all operands are constants and it can be computed; otherwise
+    /// [`Lattice::ANY`].
     pub fn fold<L: Lattice>(self, cx: &Context, operands: &[L]) -> L {
-        self.folded(cx, operands, fold::fold_wrapping).map_or(L::ANY, |constant| L::of_constant(cx, constant))
+        self.folded(cx, operands, fold::fold_wrapping)
+            .map_or(L::ANY, |constant| L::of_constant(cx, constant))
     }
 
     fn folded<L: Lattice>(self, cx: &Context, operands: &[L], folder: Folder) -> Option<Constant> {
@@ -114,7 +123,9 @@ impl Operation {
         let constants: SmallVec<[Constant; 4]> = callee.into_iter().chain(constants).collect();
         match self.op {
             Op::Load(_) => fold::load(cx, constants[0], self.ty),
-            _ if self.may_flush_denormals && constants.iter().any(|&constant| fold::may_be_denormal(cx, constant)) => {
+            _ if self.may_flush_denormals
+                && constants.iter().any(|&constant| fold::may_be_denormal(cx, constant)) =>
+            {
                 None
             }
             op => folder(cx, op, self.ty, self.flags, &constants),
@@ -132,11 +143,15 @@ impl Operation {
 
     /// The checked form of `op` on integers of type `ty`, as [`Lattice::overflows`] takes it.
     pub(crate) fn checked(op: BinOp, signed: bool, ty: Type) -> Self {
-        Self { flags: if signed { Flags::NSW } else { Flags::NUW }, ..Self::new(Op::Binary(op), ty, ty) }
+        Self {
+            flags: if signed { Flags::NSW } else { Flags::NUW },
+            ..Self::new(Op::Binary(op), ty, ty)
+        }
     }
 }
 
-/// What the solver knows of a value. While it solves, a state only moves down this list, and a set only grows.
+/// What the solver knows of a value. While it solves, a state only moves down this list, and a set
+/// only grows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State<L> {
     /// No value arrives here but poison.
@@ -147,7 +162,8 @@ pub enum State<L> {
     Known(L),
     /// The value lies in the set only if some `undef` before it is chosen to fit.
     ///
-    /// That allows replacing it, or what is computed from it, by a constant. It justifies no flag and no other rewrite.
+    /// That allows replacing it, or what is computed from it, by a constant. It justifies no flag
+    /// and no other rewrite.
     KnownOrUndef(L),
 }
 

@@ -28,10 +28,15 @@ impl From<Range> for Ranges {
 }
 
 impl Ranges {
-    /// The set as a range; `None` unless `ty`, the type of its values, is an integer of up to 64 bits.
+    /// The set as a range; `None` unless `ty`, the type of its values, is an integer of up to 64
+    /// bits.
     #[inline]
     pub fn range(self, ty: Type) -> Option<Range> {
-        if let Self::Range(range) = self { Some(range) } else { Range::width_of(ty).map(Range::full) }
+        if let Self::Range(range) = self {
+            Some(range)
+        } else {
+            Range::width_of(ty).map(Range::full)
+        }
     }
 
     /// The range of a scalar integer, or of the lanes of a vector of them.
@@ -39,9 +44,10 @@ impl Ranges {
     fn lane_range(self, cx: &Context, ty: Type) -> Option<Range> {
         match self {
             Self::Range(range) | Self::Lanes(range) => Some(range),
-            Self::Constant(vector) if ty.is_vector() => {
-                cx.as_splat(vector).and_then(Range::of_constant).or(Range::width_of(ty.scalar()).map(Range::full))
-            }
+            Self::Constant(vector) if ty.is_vector() => cx
+                .as_splat(vector)
+                .and_then(Range::of_constant)
+                .or(Range::width_of(ty.scalar()).map(Range::full)),
             _ => Range::width_of(ty.scalar()).map(Range::full),
         }
     }
@@ -60,7 +66,8 @@ impl Ranges {
     }
 
     fn is_non_null(self, cx: &Context) -> bool {
-        self == Self::NonNull || matches!(self, Self::Constant(pointer) if is_non_null_constant(cx, pointer))
+        self == Self::NonNull
+            || matches!(self, Self::Constant(pointer) if is_non_null_constant(cx, pointer))
     }
 
     /// What can be said of an operation whose operands are not all constants.
@@ -78,24 +85,29 @@ impl Ranges {
                     BinOp::And | BinOp::Mul => cx.is_zero(constant),
                     _ => op == BinOp::Or && constant == cx.int(ty, -1),
                 };
-                return operands.iter().copied().find(|operand| operand.as_constant().is_some_and(decides));
+                return operands
+                    .iter()
+                    .copied()
+                    .find(|operand| operand.as_constant().is_some_and(decides));
             }
             Op::Binary(op) => range(0)?.binary(op, flags, range(1)?),
             Op::Cast(CastOp::BitCast) => return None,
             Op::Cast(op) => range(0)?.cast(op, flags, Range::width_of(ty.scalar())?),
             Op::ICmp(predicate) if operand_ty.is_pointer() => {
                 let differ = |a: Self, b: Self| a.is_null() && b.is_non_null(cx);
-                let is_decided =
-                    predicate.is_equality() && (differ(operands[0], operands[1]) || differ(operands[1], operands[0]));
+                let is_decided = predicate.is_equality()
+                    && (differ(operands[0], operands[1]) || differ(operands[1], operands[0]));
                 is_decided.then(|| truth(predicate == IntPredicate::Ne))?
             }
             Op::ICmp(predicate) => truth(range(0)?.compare(predicate, range(1)?)?),
-            Op::Intrinsic(intrinsic, ..) => {
-                Range::intrinsic(intrinsic, Range::width_of(ty.scalar())?, &[range(0)?, range(1).or(range(0))?])?
-            }
+            Op::Intrinsic(intrinsic, ..) => Range::intrinsic(
+                intrinsic,
+                Range::width_of(ty.scalar())?,
+                &[range(0)?, range(1).or(range(0))?],
+            )?,
             Op::Gep(_) => {
-                let cannot_reach_null =
-                    flags.contains(Flags::INBOUNDS) && ty == Type::PTR || flags.contains(Flags::NUW) && ty.is_pointer();
+                let cannot_reach_null = flags.contains(Flags::INBOUNDS) && ty == Type::PTR
+                    || flags.contains(Flags::NUW) && ty.is_pointer();
                 return (cannot_reach_null && operands[0].is_non_null(cx)).then_some(Self::NonNull);
             }
             _ => return None,
@@ -163,7 +175,9 @@ impl Lattice for Ranges {
         match (self, other) {
             (Self::Range(one), Self::Range(another)) => one.intersection(another).map(Self::from),
             (Self::Any, only) | (only, Self::Any) => Some(only),
-            (Self::NonNull, pointer) | (pointer, Self::NonNull) => (!pointer.is_null()).then_some(pointer),
+            (Self::NonNull, pointer) | (pointer, Self::NonNull) => {
+                (!pointer.is_null()).then_some(pointer)
+            }
             _ => meet_constants(cx, self, other),
         }
     }
@@ -191,7 +205,11 @@ impl Lattice for Ranges {
         let below = if new.first() == old.first() { 0 } else { new.first() & half };
         let above = if new.last() == old.last() { 0 } else { !new.last() & half };
         let first = i128::from(new.first());
-        Range::wrapping(new.bits(), first - i128::from(below), first + i128::from(new.span()) + i128::from(above))
-            .into()
+        Range::wrapping(
+            new.bits(),
+            first - i128::from(below),
+            first + i128::from(new.span()) + i128::from(above),
+        )
+        .into()
     }
 }

@@ -1,4 +1,5 @@
-//! Removes the edges that cannot be taken, all at once, so that a wide phi is searched once and not once per edge.
+//! Removes the edges that cannot be taken, all at once, so that a wide phi is searched once and not
+//! once per edge.
 
 use cranelift_entity::SecondaryMap;
 use gepard_analysis::Analyses;
@@ -16,8 +17,12 @@ pub(super) fn prune<L: Lattice>(
     facts: &Facts<'_, L>,
 ) -> Changed {
     let has_dead_edge = |&block: &Block| {
-        let is_dead = |successor| !facts.is_feasible(block, successor) && !is_dead_default(func, block, successor);
-        func.successors(block).len() > 1 && facts.is_reachable(block) && (0..func.successors(block).len()).any(is_dead)
+        let is_dead = |successor| {
+            !facts.is_feasible(block, successor) && !is_dead_default(func, block, successor)
+        };
+        func.successors(block).len() > 1
+            && facts.is_reachable(block)
+            && (0..func.successors(block).len()).any(is_dead)
     };
     let forks: Vec<Block> = func.blocks().filter(has_dead_edge).collect();
     if forks.is_empty() {
@@ -25,8 +30,9 @@ pub(super) fn prune<L: Lattice>(
     }
     let (changed, mut lost) = (Changed(forks.len() as u32), Vec::new());
     for block in forks {
-        let feasible: Vec<bool> =
-            (0..func.successors(block).len()).map(|index| facts.is_feasible(block, index)).collect();
+        let feasible: Vec<bool> = (0..func.successors(block).len())
+            .map(|index| facts.is_feasible(block, index))
+            .collect();
         lost.extend(
             func.successors(block)
                 .iter()

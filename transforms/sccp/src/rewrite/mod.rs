@@ -10,12 +10,23 @@ use gepard_ir::{Context, Function, Op, Tail, Type, Value};
 use crate::{Facts, Lattice, Ranges};
 
 /// Replaces the values that are constants, and removes the edges and blocks that cannot run.
-pub fn apply<L: Lattice>(func: &mut Function, cx: &Context, analyses: &mut Analyses, facts: &Facts<'_, L>) -> Changed {
+pub fn apply<L: Lattice>(
+    func: &mut Function,
+    cx: &Context,
+    analyses: &mut Analyses,
+    facts: &Facts<'_, L>,
+) -> Changed {
     apply_with(func, cx, analyses, facts, |_, _| false)
 }
 
-/// Does what [`apply`] does, and gives the remaining instructions the flags and cheaper forms that their ranges allow.
-pub fn apply_ranges(func: &mut Function, cx: &Context, analyses: &mut Analyses, facts: &Facts<'_, Ranges>) -> Changed {
+/// Does what [`apply`] does, and gives the remaining instructions the flags and cheaper forms that
+/// their ranges allow.
+pub fn apply_ranges(
+    func: &mut Function,
+    cx: &Context,
+    analyses: &mut Analyses,
+    facts: &Facts<'_, Ranges>,
+) -> Changed {
     apply_with(func, cx, analyses, facts, |func, inst| instructions::improve(func, cx, facts, inst))
 }
 
@@ -29,7 +40,8 @@ fn apply_with<L: Lattice>(
     if !facts.is_reachable(func.entry()) {
         return edges::clear(func, analyses);
     }
-    let mut changed: Changed = func.params().map(|param| replace_by_constant(func, cx, facts, param).into()).sum();
+    let mut changed: Changed =
+        func.params().map(|param| replace_by_constant(func, cx, facts, param).into()).sum();
     let mut next = Some(func.entry());
     while let Some(block) = next {
         let (mut walk, is_reachable) = (func.walk(block), facts.is_reachable(block));
@@ -42,7 +54,12 @@ fn apply_with<L: Lattice>(
 }
 
 #[inline]
-fn replace_by_constant<L: Lattice>(func: &mut Function, cx: &Context, facts: &Facts<'_, L>, value: Value) -> bool {
+fn replace_by_constant<L: Lattice>(
+    func: &mut Function,
+    cx: &Context,
+    facts: &Facts<'_, L>,
+    value: Value,
+) -> bool {
     let Some(constant) = facts.constant(func, cx, value) else { return false };
     // Only its own result may be returned after a `musttail` call, and a token has no stand-in.
     if matches!(func.op(value), Op::Call(_, Tail::Required)) || func.ty(value) == Type::TOKEN {

@@ -1,10 +1,14 @@
-//! Conditions as facts: below a branch, a `switch` or an `assume`, a tested value goes by the name of a narrower node.
+//! Conditions as facts: below a branch, a `switch` or an `assume`, a tested value goes by the name
+//! of a narrower node.
 //!
-//! To branch on `undef` or poison is undefined, so a condition that was branched on holds for every use of its operands.
+//! To branch on `undef` or poison is undefined, so a condition that was branched on holds for every
+//! use of its operands.
 
 use cranelift_entity::EntityRef;
 
-use gepard_ir::{BinOp, Block, CastOp, Constant, Flags, FloatPredicate, IntPredicate, Intrinsic, Op, Type, Value};
+use gepard_ir::{
+    BinOp, Block, CastOp, Constant, Flags, FloatPredicate, IntPredicate, Intrinsic, Op, Type, Value,
+};
 use smallvec::SmallVec;
 
 use super::graph::Node;
@@ -23,7 +27,8 @@ pub(super) enum Name {
     /// Nothing yet: the value is a constant that has not been read.
     Unseen,
     Node(Node),
-    /// An entry of [`Scopes::deferred`]. Most tested values are not read again, so their nodes are made on demand.
+    /// An entry of [`Scopes::deferred`]. Most tested values are not read again, so their nodes are
+    /// made on demand.
     Deferred(u32),
 }
 
@@ -116,7 +121,10 @@ impl<L: Lattice> Translator<'_, L> {
             Op::Branch => self.assume(func.operand(terminator, 0), successor == 0),
             Op::Switch => {
                 let (predicate, cases) = match successor {
-                    0 => (IntPredicate::Ne, 1..func.operand_count(terminator).min(1 + MAX_EXCLUDED_CASES)),
+                    0 => (
+                        IntPredicate::Ne,
+                        1..func.operand_count(terminator).min(1 + MAX_EXCLUDED_CASES),
+                    ),
                     _ => (IntPredicate::Eq, successor..successor + 1),
                 };
                 for case in cases {
@@ -128,7 +136,8 @@ impl<L: Lattice> Translator<'_, L> {
         }
     }
 
-    /// Takes on that an `i1` is true, or that it is false, and what follows for the values that it was made of.
+    /// Takes on that an `i1` is true, or that it is false, and what follows for the values that it
+    /// was made of.
     fn assume(&mut self, condition: Value, holds: bool) {
         let (func, mut pending) = (self.func, SmallVec::<[(Value, bool); 4]>::new());
         pending.push((condition, holds));
@@ -139,18 +148,27 @@ impl<L: Lattice> Translator<'_, L> {
             }
             let truth = self.truth(holds);
             self.rename(condition, Name::Node(truth));
-            let (operand, is) =
-                (|index| func.operand(condition, index), |value, truth: bool| func.as_int(value) == Some(truth.into()));
+            let (operand, is) = (
+                |index| func.operand(condition, index),
+                |value, truth: bool| func.as_int(value) == Some(truth.into()),
+            );
             match (func.op(condition), holds) {
-                (Op::ICmp(predicate), _) => {
-                    self.assume_comparison(if holds { predicate } else { predicate.inverse() }, func.unpack(condition))
-                }
+                (Op::ICmp(predicate), _) => self.assume_comparison(
+                    if holds { predicate } else { predicate.inverse() },
+                    func.unpack(condition),
+                ),
                 (Op::Binary(BinOp::And), true) | (Op::Binary(BinOp::Or), false) => {
                     pending.extend([(operand(1), holds), (operand(0), holds)])
                 }
-                (Op::Binary(BinOp::Xor), _) if is(operand(1), true) => pending.push((operand(0), !holds)),
-                (Op::Select, _) if is(operand(2), !holds) => pending.extend([(operand(1), holds), (operand(0), true)]),
-                (Op::Select, _) if is(operand(1), !holds) => pending.extend([(operand(2), holds), (operand(0), false)]),
+                (Op::Binary(BinOp::Xor), _) if is(operand(1), true) => {
+                    pending.push((operand(0), !holds))
+                }
+                (Op::Select, _) if is(operand(2), !holds) => {
+                    pending.extend([(operand(1), holds), (operand(0), true)])
+                }
+                (Op::Select, _) if is(operand(1), !holds) => {
+                    pending.extend([(operand(2), holds), (operand(0), false)])
+                }
                 (Op::Cast(CastOp::Trunc), _) => self.assume_low_bit(condition, holds),
                 (Op::FCmp(FloatPredicate::Oeq), true) | (Op::FCmp(FloatPredicate::Une), false) => {
                     self.assume_equal_float(func.unpack(condition));
@@ -170,9 +188,12 @@ impl<L: Lattice> Translator<'_, L> {
 
     /// An odd number is not zero, and a `trunc nuw` has lost nothing.
     fn assume_low_bit(&mut self, trunc: Value, holds: bool) {
-        let (source, is_exact) = (self.func.operand(trunc, 0), self.func.flags(trunc).contains(Flags::NUW));
+        let (source, is_exact) =
+            (self.func.operand(trunc, 0), self.func.flags(trunc).contains(Flags::NUW));
         if is_exact || holds {
-            let number = self.graph.constant(self.cx, self.cx.int(self.func.ty(source), (is_exact && holds).into()));
+            let number = self
+                .graph
+                .constant(self.cx, self.cx.int(self.func.ty(source), (is_exact && holds).into()));
             self.guard(source, if is_exact { IntPredicate::Eq } else { IntPredicate::Ne }, number);
         }
     }
@@ -208,7 +229,9 @@ impl<L: Lattice> Translator<'_, L> {
     #[inline]
     fn guard(&mut self, value: Value, predicate: IntPredicate, other: Node) {
         let ty = self.func.ty(value);
-        if self.func.is_constant(value) || other == Node::ANY && (predicate.is_equality() || !ty.is_int()) {
+        if self.func.is_constant(value)
+            || other == Node::ANY && (predicate.is_equality() || !ty.is_int())
+        {
             return;
         }
         let unguarded = self.read(value);
@@ -233,8 +256,10 @@ impl<L: Lattice> Translator<'_, L> {
             return;
         }
         let inverse = Operation::new(op, func.ty(source), func.ty(value));
-        let (implied, known) = (self.defer(Rule::Compute(inverse), narrowed, constant), self.read(source));
-        let both = if known == Node::ANY { implied } else { self.defer(Rule::Meet, implied, Some(known)) };
+        let (implied, known) =
+            (self.defer(Rule::Compute(inverse), narrowed, constant), self.read(source));
+        let both =
+            if known == Node::ANY { implied } else { self.defer(Rule::Meet, implied, Some(known)) };
         self.rename(source, both);
     }
 }

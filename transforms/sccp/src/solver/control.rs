@@ -1,7 +1,8 @@
 //! Turns edges and phis into equations.
 //!
-//! Each block, as it is left, adds its share to the reachability and the phis of its successors. If a successor has been
-//! entered already, the edge closes a cycle and feeds a node that was left open for it.
+//! Each block, as it is left, adds its share to the reachability and the phis of its successors. If
+//! a successor has been entered already, the edge closes a cycle and feeds a node that was left
+//! open for it.
 
 use cranelift_entity::EntityRef;
 use gepard_ir::{Block, Constant, Op, Type, Value, refill};
@@ -18,7 +19,8 @@ const PATIENCE_IN_LOOPS: u8 = 1;
 /// What crosses the edges of a function.
 #[derive(Default)]
 pub(super) struct Crossings {
-    /// The operands of all phis, in one linked list per source block, since a phi cannot be searched by block quickly.
+    /// The operands of all phis, in one linked list per source block, since a phi cannot be
+    /// searched by block quickly.
     operands: Vec<PhiOperand>,
     last_operand: Vec<Option<u32>>,
     arrivals: Vec<Arrival>,
@@ -42,10 +44,15 @@ struct Arrival {
 
 impl<L: Lattice> Translator<'_, L> {
     pub fn list_crossings(&mut self) {
-        let (func, Crossings { operands, last_operand, arrivals }) = (self.func, &mut *self.crossings);
+        let (func, Crossings { operands, last_operand, arrivals }) =
+            (self.func, &mut *self.crossings);
         operands.clear();
         refill(last_operand, func.block_bound(), None);
-        refill(arrivals, func.block_bound(), Arrival { source: None, gate: Node::NEVER, successor: None });
+        refill(
+            arrivals,
+            func.block_bound(),
+            Arrival { source: None, gate: Node::NEVER, successor: None },
+        );
         for phi in self.dom.preorder().iter().flat_map(|&block| func.phis(block)) {
             self.values[phi.index()].result = Node::NEVER;
             for (value, source) in func.incoming(phi) {
@@ -56,7 +63,8 @@ impl<L: Lattice> Translator<'_, L> {
     }
 
     fn is_entered_before_leaving(&self, target: Block, source: Block) -> bool {
-        self.dom.preorder_index(target) <= self.dom.preorder_index(source) && self.cfg.is_reachable(source)
+        self.dom.preorder_index(target) <= self.dom.preorder_index(source)
+            && self.cfg.is_reachable(source)
     }
 
     /// Starts a block and defines its phis. Returns its first other instruction.
@@ -64,7 +72,9 @@ impl<L: Lattice> Translator<'_, L> {
         let (func, cx, sources) = (self.func, self.cx, self.cfg.predecessors(block));
         self.open_scope(self.dom.depth(block));
         let (mut closes_cycle, mut has_late_entry) = (false, false);
-        for &source in sources.iter().filter(|&&source| self.is_entered_before_leaving(block, source)) {
+        for &source in
+            sources.iter().filter(|&&source| self.is_entered_before_leaving(block, source))
+        {
             closes_cycle = true;
             has_late_entry |= !self.dom.dominates(block, source);
         }
@@ -73,7 +83,8 @@ impl<L: Lattice> Translator<'_, L> {
             self.reach = self.graph.cycle(cx, Type::I1, self.reach, PATIENCE_IN_LOOPS);
             self.blocks[block.index()].reach = self.reach;
         }
-        if let Arrival { source: Some(source), successor: Some(successor), .. } = self.crossings.arrivals[block.index()]
+        if let Arrival { source: Some(source), successor: Some(successor), .. } =
+            self.crossings.arrivals[block.index()]
             && sources.len() == 1
         {
             self.assume_edge(source, successor as usize);
@@ -83,7 +94,11 @@ impl<L: Lattice> Translator<'_, L> {
                 return inst;
             }
             let first = self.values[inst.index()].result;
-            let node = if closes_cycle { self.graph.cycle(cx, func.ty(inst), first, PATIENCE_IN_LOOPS) } else { first };
+            let node = if closes_cycle {
+                self.graph.cycle(cx, func.ty(inst), first, PATIENCE_IN_LOOPS)
+            } else {
+                first
+            };
             self.define(inst, node);
         }
         unreachable!("a block ends with a terminator")
@@ -112,7 +127,9 @@ impl<L: Lattice> Translator<'_, L> {
         let (rule, case) = match op {
             _ if selector == Node::ANY => return self.reach,
             Op::Branch => (Rule::Case, self.truth(successor == 0)),
-            Op::Switch if successor > 0 => (Rule::Case, self.read(func.operand(terminator, successor))),
+            Op::Switch if successor > 0 => {
+                (Rule::Case, self.read(func.operand(terminator, successor)))
+            }
             Op::Switch => {
                 let mut inputs: SmallVec<[Node; 8]> = [self.reach].into_iter().collect();
                 inputs.extend(func.operands(terminator).map(|operand| self.read(operand)));
@@ -140,10 +157,12 @@ impl<L: Lattice> Translator<'_, L> {
         };
         let reach = self.blocks[target.index()].reach;
         if !self.is_entered_before_leaving(target, source) {
-            // A block is only reached through its immediate dominator, so an edge that is as sure as that settles it.
+            // A block is only reached through its immediate dominator, so an edge that is as sure
+            // as that settles it.
             let surest = self.dom.idom(target).map(|idom| self.blocks[idom.index()].reach);
             let sure = surest.filter(|&surest| surest == gate || surest == reach);
-            self.blocks[target.index()].reach = sure.unwrap_or_else(|| self.graph.either(cx, reach, gate));
+            self.blocks[target.index()].reach =
+                sure.unwrap_or_else(|| self.graph.either(cx, reach, gate));
         } else if !self.dom.dominates(target, source) {
             self.graph.feed(cx, Type::I1, reach, Node::ANY, gate);
         }
@@ -152,9 +171,12 @@ impl<L: Lattice> Translator<'_, L> {
     fn pass_phi_operands(&mut self, source: Block) {
         let (func, cx, unconditional) = (self.func, self.cx, self.scopes.mark());
         let (mut next, mut assumed) = (self.crossings.last_operand[source.index()], None);
-        while let Some(PhiOperand { phi, value, earlier }) = next.map(|index| self.crossings.operands[index as usize]) {
+        while let Some(PhiOperand { phi, value, earlier }) =
+            next.map(|index| self.crossings.operands[index as usize])
+        {
             next = earlier;
-            let (merged, target) = (self.values[phi.index()].result, func.block_of(phi).expect("a phi is in a block"));
+            let (merged, target) =
+                (self.values[phi.index()].result, func.block_of(phi).expect("a phi is in a block"));
             if merged == Node::ANY {
                 continue;
             }

@@ -1,12 +1,12 @@
 //! The equations that a program turns into, and the worklist that solves them.
 //!
-//! Every value, every field of a struct, every value under a branch condition and the reachability of every block and
-//! edge is one node, whose state is a [`Rule`] applied to the states of its inputs. A reachability is
-//! [`State::Unknown`] until execution gets there.
+//! Every value, every field of a struct, every value under a branch condition and the reachability
+//! of every block and edge is one node, whose state is a [`Rule`] applied to the states of its
+//! inputs. A reachability is [`State::Unknown`] until execution gets there.
 //!
-//! Most of a program never enters the worklist: a rule whose inputs are all settled is applied at once, and if it tells
-//! nothing it does not even get a node. The others are numbered in dominator order and the lowest runs first, so a loop
-//! comes to rest before the code after it is looked at.
+//! Most of a program never enters the worklist: a rule whose inputs are all settled is applied at
+//! once, and if it tells nothing it does not even get a node. The others are numbered in dominator
+//! order and the lowest runs first, so a loop comes to rest before the code after it is looked at.
 
 use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{PrimaryMap, entity_impl};
@@ -162,7 +162,11 @@ impl<L: Lattice> Graph<L> {
     pub fn apply(&mut self, cx: &Context, rule: Rule, inputs: &[Node]) -> Node {
         if inputs.iter().all(|&input| self.is_settled(input)) {
             let state = self.evaluate(cx, rule, inputs, true).unwrap_or(State::ANY);
-            return if state == self.states[inputs[0]] && !state.is_any() { inputs[0] } else { self.settled(state) };
+            return if state == self.states[inputs[0]] && !state.is_any() {
+                inputs[0]
+            } else {
+                self.settled(state)
+            };
         }
         self.open(rule, inputs)
     }
@@ -176,7 +180,8 @@ impl<L: Lattice> Graph<L> {
         node
     }
 
-    /// Changes an input of an [open](Self::open) node. If the new one may hold less, [`Self::invalidate`] must follow.
+    /// Changes an input of an [open](Self::open) node. If the new one may hold less,
+    /// [`Self::invalidate`] must follow.
     pub fn set_input(&mut self, node: Node, position: usize, input: Node) {
         self.inputs[self.equations[node].first_input as usize + position] = input;
         self.subscribe(node, input);
@@ -193,7 +198,8 @@ impl<L: Lattice> Graph<L> {
         }
     }
 
-    /// Forgets the state of a node and of all that depends on it, since solving can only make states grow.
+    /// Forgets the state of a node and of all that depends on it, since solving can only make
+    /// states grow.
     pub fn invalidate(&mut self, node: Node) {
         let mut pending = vec![node];
         while let Some(node) = pending.pop() {
@@ -207,7 +213,8 @@ impl<L: Lattice> Graph<L> {
         }
     }
 
-    /// Finds a fixed point. When only rules that wait on `undef` are left, they stop waiting and solving resumes.
+    /// Finds a fixed point. When only rules that wait on `undef` are left, they stop waiting and
+    /// solving resumes.
     pub fn solve(&mut self, cx: &Context) {
         loop {
             while let Some(node) = self.queue.pop() {
@@ -225,7 +232,8 @@ impl<L: Lattice> Graph<L> {
 
     #[inline]
     fn update(&mut self, cx: &Context, node: Node) {
-        let (old, Equation { rule, changes, impatient, .. }) = (self.states[node], self.equations[node]);
+        let (old, Equation { rule, changes, impatient, .. }) =
+            (self.states[node], self.equations[node]);
         if old.is_any() {
             return;
         }

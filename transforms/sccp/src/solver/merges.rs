@@ -1,4 +1,5 @@
-//! Nodes for values that come from several places, and for small structs and arrays, which go field by field.
+//! Nodes for values that come from several places, and for small structs and arrays, which go field
+//! by field.
 
 use gepard_ir::{Constant, Context, Op, Type};
 use smallvec::SmallVec;
@@ -15,7 +16,11 @@ const MAX_PATH: usize = 4;
 /// How many fields of a type have states of their own.
 #[inline]
 pub(super) fn field_count(cx: &Context, ty: Type) -> Option<u64> {
-    if ty.is_aggregate() { cx.member_count(ty).filter(|count| (1..=MAX_FIELDS).contains(count)) } else { None }
+    if ty.is_aggregate() {
+        cx.member_count(ty).filter(|count| (1..=MAX_FIELDS).contains(count))
+    } else {
+        None
+    }
 }
 
 impl<L: Lattice> Graph<L> {
@@ -33,12 +38,23 @@ impl<L: Lattice> Graph<L> {
     }
 
     /// An aggregate of type `ty` with the member at `path` replaced.
-    pub fn with_field(&mut self, cx: &Context, whole: Node, ty: Type, path: &[u64], member: Node) -> Node {
+    pub fn with_field(
+        &mut self,
+        cx: &Context,
+        whole: Node,
+        ty: Type,
+        path: &[u64],
+        member: Node,
+    ) -> Node {
         let Some((&first, rest)) = path.split_first() else { return member };
-        let Some(count) = field_count(cx, ty).filter(|_| path.len() <= MAX_PATH) else { return Node::ANY };
-        let mut fields: SmallVec<[Node; 4]> = (0..count).map(|index| self.field(cx, whole, ty, index)).collect();
+        let Some(count) = field_count(cx, ty).filter(|_| path.len() <= MAX_PATH) else {
+            return Node::ANY;
+        };
+        let mut fields: SmallVec<[Node; 4]> =
+            (0..count).map(|index| self.field(cx, whole, ty, index)).collect();
         let field_ty = cx.member_type(ty, first).expect("the path is valid");
-        fields[first as usize] = self.with_field(cx, fields[first as usize], field_ty, rest, member);
+        fields[first as usize] =
+            self.with_field(cx, fields[first as usize], field_ty, rest, member);
         self.tuple(&fields)
     }
 
@@ -96,7 +112,8 @@ impl<L: Lattice> Graph<L> {
         });
     }
 
-    /// Makes `value` all that was ever fed to the result of [`Self::cycle`], and forgets what followed from the rest.
+    /// Makes `value` all that was ever fed to the result of [`Self::cycle`], and forgets what
+    /// followed from the rest.
     pub fn refeed(&mut self, cx: &Context, ty: Type, cycle: Node, value: Node) {
         self.edit_cycle(cx, ty, cycle, value, |graph, cycle, value| {
             graph.set_input(cycle, 1, value);
@@ -105,7 +122,14 @@ impl<L: Lattice> Graph<L> {
     }
 
     #[inline]
-    fn edit_cycle(&mut self, cx: &Context, ty: Type, cycle: Node, value: Node, edit: impl Fn(&mut Self, Node, Node)) {
+    fn edit_cycle(
+        &mut self,
+        cx: &Context,
+        ty: Type,
+        cycle: Node,
+        value: Node,
+        edit: impl Fn(&mut Self, Node, Node),
+    ) {
         self.zip(cx, ty, [cycle, value], |graph, [cycle, value]| {
             if cycle != Node::ANY {
                 edit(graph, cycle, value);
@@ -129,14 +153,17 @@ impl<L: Lattice> Graph<L> {
         match self.state(node) {
             State::Unknown => Some(Constant::Poison(ty)),
             State::Undef => Some(Constant::Undef(ty)),
-            _ if ty.is_aggregate() && matches!(self.rule(node), Rule::Tuple) => self.aggregate_of(cx, node, ty),
+            _ if ty.is_aggregate() && matches!(self.rule(node), Rule::Tuple) => {
+                self.aggregate_of(cx, node, ty)
+            }
             State::Known(set) | State::KnownOrUndef(set) => set.as_constant(),
         }
     }
 
     fn aggregate_of(&self, cx: &Context, tuple: Node, ty: Type) -> Option<Constant> {
         let field = |(index, &field)| self.constant_of(cx, field, cx.member_type(ty, index)?);
-        let fields: SmallVec<[Constant; 4]> = (0..).zip(self.inputs(tuple)).map(field).collect::<Option<_>>()?;
+        let fields: SmallVec<[Constant; 4]> =
+            (0..).zip(self.inputs(tuple)).map(field).collect::<Option<_>>()?;
         Some(cx.aggregate(ty, &fields))
     }
 }

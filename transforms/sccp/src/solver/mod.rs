@@ -1,11 +1,14 @@
-//! The solver: sparse conditional propagation (Wegman and Zadeck, 1991) over any [`Lattice`], in and across functions.
+//! The solver: sparse conditional propagation (Wegman and Zadeck, 1991) over any [`Lattice`], in
+//! and across functions.
 //!
-//! One walk over the dominator tree turns a function into equations (`translate`). On the way it renames each value
-//! under the conditions that dominate its uses (`conditions`), which gives the precision of extended SSA form without
-//! changing the function. The equations (`graph`, `rules`) no longer refer to the function.
+//! One walk over the dominator tree turns a function into equations (`translate`). On the way it
+//! renames each value under the conditions that dominate its uses (`conditions`), which gives the
+//! precision of extended SSA form without changing the function. The equations (`graph`, `rules`)
+//! no longer refer to the function.
 //!
-//! Needs: dominators. Cost: linear, because each state changes a bounded number of times and a phi costs one step per
-//! edge that changes. Gives up on: memory other than constants and tracked variables, and relations between values.
+//! Needs: dominators. Cost: linear, because each state changes a bounded number of times and a phi
+//! costs one step per edge that changes. Gives up on: memory other than constants and tracked
+//! variables, and relations between values.
 
 mod conditions;
 mod control;
@@ -107,7 +110,12 @@ impl<L: Lattice> Solver<L> {
     }
 
     /// Solves one function alone, in place of all that the solver held.
-    pub fn solve_function(&mut self, func: &Function, cx: &Context, analyses: &mut Analyses) -> Facts<'_, L> {
+    pub fn solve_function(
+        &mut self,
+        func: &Function,
+        cx: &Context,
+        analyses: &mut Analyses,
+    ) -> Facts<'_, L> {
         self.clear();
         self.add_function(func, cx, analyses);
         self.solve(cx);
@@ -118,16 +126,24 @@ impl<L: Lattice> Solver<L> {
     pub fn track_arguments(&mut self, cx: &Context, function: GlobalId) {
         let mut merge = |ty| self.graph.cycle(cx, ty, Node::NEVER, PATIENCE_ACROSS_CALLS);
         let signature = cx.signature_of(function);
-        let param =
-            |(index, &ty)| if crate::is_passed_as_is(cx, signature.param(index)) { merge(ty) } else { Node::ANY };
+        let param = |(index, &ty)| {
+            if crate::is_passed_as_is(cx, signature.param(index)) { merge(ty) } else { Node::ANY }
+        };
         let params = signature.types(cx).params.iter().enumerate().map(param).collect();
         self.tracked.entries.insert(function, Entry { reach: merge(Type::I1), params });
     }
 
-    /// Promises that `function`, which is yet to be added, only ever receives these constants where they are given.
+    /// Promises that `function`, which is yet to be added, only ever receives these constants where
+    /// they are given.
     ///
     /// The other parameters are those of `original`, if that function is tracked, or anything.
-    pub fn fix_arguments(&mut self, cx: &Context, function: GlobalId, original: GlobalId, args: &[Option<Constant>]) {
+    pub fn fix_arguments(
+        &mut self,
+        cx: &Context,
+        function: GlobalId,
+        original: GlobalId,
+        args: &[Option<Constant>],
+    ) {
         let inherited = self.tracked.entries.get(&original);
         let param = |(index, arg): (usize, &Option<Constant>)| match *arg {
             Some(constant) => self.graph.constant(cx, constant),
@@ -141,21 +157,28 @@ impl<L: Lattice> Solver<L> {
     pub fn track_result(&mut self, cx: &Context, function: GlobalId) {
         let ty = cx.signature_of(function).types(cx).result;
         if ty != Type::VOID {
-            self.tracked.results.insert(function, self.graph.cycle(cx, ty, Node::NEVER, PATIENCE_ACROSS_CALLS));
-        }
-    }
-
-    /// Promises that only the functions yet to be added touch `variable`, by loading and storing the whole of it.
-    pub fn track_variable(&mut self, cx: &Context, variable: GlobalId) {
-        if let Some(initializer) = cx.global(variable).as_variable().and_then(|variable| variable.initializer) {
-            let first = self.graph.constant(cx, initializer);
             self.tracked
-                .variables
-                .insert(variable, self.graph.cycle(cx, initializer.ty(), first, PATIENCE_ACROSS_CALLS));
+                .results
+                .insert(function, self.graph.cycle(cx, ty, Node::NEVER, PATIENCE_ACROSS_CALLS));
         }
     }
 
-    /// Prepares the functions yet to be added for [`Self::redirect_call`] and [`Self::constant_argument`].
+    /// Promises that only the functions yet to be added touch `variable`, by loading and storing
+    /// the whole of it.
+    pub fn track_variable(&mut self, cx: &Context, variable: GlobalId) {
+        if let Some(initializer) =
+            cx.global(variable).as_variable().and_then(|variable| variable.initializer)
+        {
+            let first = self.graph.constant(cx, initializer);
+            self.tracked.variables.insert(
+                variable,
+                self.graph.cycle(cx, initializer.ty(), first, PATIENCE_ACROSS_CALLS),
+            );
+        }
+    }
+
+    /// Prepares the functions yet to be added for [`Self::redirect_call`] and
+    /// [`Self::constant_argument`].
     pub fn track_calls(&mut self) {
         self.tracked.calls.get_or_insert_default();
     }
@@ -167,9 +190,12 @@ impl<L: Lattice> Solver<L> {
         Translator::new(self, func, cx, analyses, starts).translate();
     }
 
-    /// Says that a call now goes to `callee`, a copy of its old target, and forgets all that followed from its result.
+    /// Says that a call now goes to `callee`, a copy of its old target, and forgets all that
+    /// followed from its result.
     pub fn redirect_call(&mut self, cx: &Context, caller: GlobalId, call: Value, callee: GlobalId) {
-        if let (Some(call), Some(&result)) = (self.tracked.call(caller, call), self.tracked.results.get(&callee)) {
+        if let (Some(call), Some(&result)) =
+            (self.tracked.call(caller, call), self.tracked.results.get(&callee))
+        {
             self.graph.refeed(cx, cx.signature_of(callee).types(cx).result, call.result, result);
         }
     }
@@ -194,15 +220,26 @@ impl<L: Lattice> Solver<L> {
         }
     }
 
-    /// The constant that a direct call always passes as one argument. It needs [`Self::track_calls`].
-    pub fn constant_argument(&self, caller: &Function, cx: &Context, call: Value, index: usize) -> Option<Constant> {
+    /// The constant that a direct call always passes as one argument. It needs
+    /// [`Self::track_calls`].
+    pub fn constant_argument(
+        &self,
+        caller: &Function,
+        cx: &Context,
+        call: Value,
+        index: usize,
+    ) -> Option<Constant> {
         let arg = *self.tracked.call(caller.symbol(), call)?.args.get(index)?;
         self.graph.constant_of(cx, arg, caller.ty(caller.operand(call, index + 1)))
     }
 
     /// The constant that a tracked variable always holds.
     pub fn constant_variable(&self, cx: &Context, variable: GlobalId) -> Option<Constant> {
-        self.graph.constant_of(cx, *self.tracked.variables.get(&variable)?, cx.global(variable).value_type)
+        self.graph.constant_of(
+            cx,
+            *self.tracked.variables.get(&variable)?,
+            cx.global(variable).value_type,
+        )
     }
 }
 
@@ -212,7 +249,8 @@ impl Tracked {
     }
 }
 
-/// The solution for one function. It speaks of the parameters, instructions and blocks that were there when it was added.
+/// The solution for one function. It speaks of the parameters, instructions and blocks that were
+/// there when it was added.
 pub struct Facts<'a, L> {
     graph: &'a Graph<L>,
     values: &'a [ValueNodes],
@@ -232,7 +270,8 @@ impl<L: Lattice> Facts<'_, L> {
     #[inline]
     pub fn is_feasible(&self, block: Block, successor: usize) -> bool {
         let first_edge = self.blocks[block.index()].first_edge as usize;
-        self.is_reachable(block) && !self.graph.state(self.edges[first_edge + successor]).is_unknown()
+        self.is_reachable(block)
+            && !self.graph.state(self.edges[first_edge + successor]).is_unknown()
     }
 
     /// The state of a parameter, or of an instruction in a reachable block.
@@ -245,10 +284,15 @@ impl<L: Lattice> Facts<'_, L> {
     pub fn field_state(&self, value: Value, field: usize) -> State<L> {
         let whole = self.values[value.index()].result;
         let is_tuple = matches!(self.graph.rule(whole), Rule::Tuple);
-        self.graph.state(if is_tuple { self.graph.inputs(whole)[field] } else { whole.min(Node::ANY) })
+        self.graph.state(if is_tuple {
+            self.graph.inputs(whole)[field]
+        } else {
+            whole.min(Node::ANY)
+        })
     }
 
-    /// The states of the first two operands of a computation, sharpened by the conditions that hold where it stands.
+    /// The states of the first two operands of a computation, sharpened by the conditions that hold
+    /// where it stands.
     #[inline]
     pub fn operand_states(&self, inst: Value) -> [State<L>; 2] {
         self.values[inst.index()].operands.map(|operand| self.graph.state(operand))

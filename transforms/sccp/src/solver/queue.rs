@@ -7,7 +7,8 @@ use cranelift_entity::EntityRef;
 
 use super::graph::Node;
 
-/// One bit per node. Work tends to stay among neighbours, so only the words that hold any are kept in a heap.
+/// One bit per node. Work tends to stay among neighbours, so only the words that hold any are kept
+/// in a heap.
 #[derive(Default)]
 pub(super) struct Queue {
     words: Vec<u64>,

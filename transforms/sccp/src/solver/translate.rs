@@ -5,7 +5,8 @@ use cranelift_entity::EntityRef;
 use gepard_analysis::{Analyses, Cfg, DomTree, checked_operation};
 use gepard_ir::fold::may_flush_denormals;
 use gepard_ir::{
-    Attr, Compound, Context, Flags, FloatPredicate, Function, GlobalId, Intrinsic, Metadata, Op, Type, Value, refill,
+    Attr, Compound, Context, Flags, FloatPredicate, Function, GlobalId, Intrinsic, Metadata, Op,
+    Type, Value, refill,
 };
 use smallvec::SmallVec;
 
@@ -57,10 +58,14 @@ impl<'a, L: Lattice> Translator<'a, L> {
     ) -> Self {
         let Solver { graph, tables, tracked, workspace, .. } = solver;
         let ((cfg, dom), attrs) = (analyses.dominators(func), cx.function_attrs(func.symbol()));
-        tables
-            .values
-            .resize(starts.values + func.value_bound(), ValueNodes { result: Node::ANY, operands: [Node::ANY; 2] });
-        tables.blocks.resize(starts.blocks + func.block_bound(), BlockNodes { reach: Node::NEVER, first_edge: 0 });
+        tables.values.resize(
+            starts.values + func.value_bound(),
+            ValueNodes { result: Node::ANY, operands: [Node::ANY; 2] },
+        );
+        tables.blocks.resize(
+            starts.blocks + func.block_bound(),
+            BlockNodes { reach: Node::NEVER, first_edge: 0 },
+        );
         Self {
             func,
             cx,
@@ -86,8 +91,11 @@ impl<'a, L: Lattice> Translator<'a, L> {
         self.scopes.clear();
         self.list_crossings();
         for param in func.params() {
-            let passed =
-                self.tracked.entries.get(&func.symbol()).map_or(Node::ANY, |entry| entry.params[param.index()]);
+            let passed = self
+                .tracked
+                .entries
+                .get(&func.symbol())
+                .map_or(Node::ANY, |entry| entry.params[param.index()]);
             let node = self.with_promises(passed, param);
             self.define(param, node);
         }
@@ -120,7 +128,8 @@ impl<'a, L: Lattice> Translator<'a, L> {
 
     fn name_constant(&mut self, value: Value) -> Node {
         let cx = self.cx;
-        let constant = self.func.as_constant(value).filter(|&constant| !cx.depends_on_thread(constant));
+        let constant =
+            self.func.as_constant(value).filter(|&constant| !cx.depends_on_thread(constant));
         let node = constant.map_or(Node::ANY, |constant| self.graph.constant(cx, constant));
         self.define(value, node);
         node
@@ -143,14 +152,17 @@ impl<'a, L: Lattice> Translator<'a, L> {
             Op::Alloca { .. } => self.with_promises(Node::ANY, inst),
             Op::Gep(_) if self.read(func.operand(inst, 0)) == Node::ANY => Node::ANY,
             Op::Select => {
-                let [condition, if_true, if_false] = func.unpack(inst).map(|operand| self.read(operand));
+                let [condition, if_true, if_false] =
+                    func.unpack(inst).map(|operand| self.read(operand));
                 self.values[inst.index()].operands[0] = condition;
-                self.graph
-                    .zip(cx, ty, [if_true, if_false], |graph, [a, b]| graph.apply(cx, Rule::Select, &[condition, a, b]))
+                self.graph.zip(cx, ty, [if_true, if_false], |graph, [a, b]| {
+                    graph.apply(cx, Rule::Select, &[condition, a, b])
+                })
             }
             Op::Freeze => {
                 let value = self.read(func.operand(inst, 0));
-                self.graph.zip(cx, ty, [value], |graph, value| graph.apply(cx, Rule::Freeze, &value))
+                self.graph
+                    .zip(cx, ty, [value], |graph, value| graph.apply(cx, Rule::Freeze, &value))
             }
             Op::ExtractValue => self.extract_value(inst),
             Op::InsertValue => {
@@ -160,13 +172,21 @@ impl<'a, L: Lattice> Translator<'a, L> {
                 self.graph.with_field(cx, whole, ty, &path, member)
             }
             Op::Intrinsic(Intrinsic::Assume, ..) => return self.assume_call(inst),
-            Op::Intrinsic(intrinsic, ..) if intrinsic.is_computation() => self.intrinsic(inst, intrinsic),
-            Op::Intrinsic(Intrinsic::Other, ..) if let Some(predicate) = droppable_comparison(func, cx, inst) => {
+            Op::Intrinsic(intrinsic, ..) if intrinsic.is_computation() => {
+                self.intrinsic(inst, intrinsic)
+            }
+            Op::Intrinsic(Intrinsic::Other, ..)
+                if let Some(predicate) = droppable_comparison(func, cx, inst) =>
+            {
                 let inputs = [1, 2].map(|index| self.read(func.operand(inst, index)));
-                let comparison = Operation::new(Op::FCmp(predicate), ty, func.ty(func.operand(inst, 1)));
+                let comparison =
+                    Operation::new(Op::FCmp(predicate), ty, func.ty(func.operand(inst, 1)));
                 self.graph.apply(
                     cx,
-                    Rule::Compute(Operation { may_flush_denormals: self.may_flush_denormals, ..comparison }),
+                    Rule::Compute(Operation {
+                        may_flush_denormals: self.may_flush_denormals,
+                        ..comparison
+                    }),
                     &inputs,
                 )
             }
@@ -181,27 +201,38 @@ impl<'a, L: Lattice> Translator<'a, L> {
     #[inline]
     fn compute(&mut self, inst: Value, first: usize) -> Node {
         let (func, op, ty) = (self.func, self.func.op(inst), self.func.ty(inst));
-        let Some(operand_ty) = func.operands(inst).nth(first).map(|operand| func.ty(operand)) else { return Node::ANY };
+        let Some(operand_ty) = func.operands(inst).nth(first).map(|operand| func.ty(operand))
+        else {
+            return Node::ANY;
+        };
 
-        let flags =
-            if self.null_is_valid && ty.is_pointer() { func.flags(inst) - Flags::INBOUNDS } else { func.flags(inst) };
+        let flags = if self.null_is_valid && ty.is_pointer() {
+            func.flags(inst) - Flags::INBOUNDS
+        } else {
+            func.flags(inst)
+        };
         let mut inputs = SmallVec::<[Node; 4]>::new();
         func.operands(inst).skip(first).for_each(|operand| inputs.push(self.read(operand)));
-        self.values[inst.index()].operands = [inputs[0], inputs.get(1).copied().unwrap_or(Node::ANY)];
-        let operation = Operation { op, flags, ty, operand_ty, may_flush_denormals: self.may_flush_denormals };
+        self.values[inst.index()].operands =
+            [inputs[0], inputs.get(1).copied().unwrap_or(Node::ANY)];
+        let operation =
+            Operation { op, flags, ty, operand_ty, may_flush_denormals: self.may_flush_denormals };
         self.graph.apply(self.cx, Rule::Compute(operation), &inputs)
     }
 
     fn intrinsic(&mut self, inst: Value, intrinsic: Intrinsic) -> Node {
         let operand_ty = self.func.operands(inst).nth(1).map(|operand| self.func.ty(operand));
-        let (Some((op, signed)), Some(ty)) = (checked_operation(intrinsic), operand_ty.filter(|ty| ty.is_int())) else {
+        let (Some((op, signed)), Some(ty)) =
+            (checked_operation(intrinsic), operand_ty.filter(|ty| ty.is_int()))
+        else {
             let computed = self.compute(inst, 1);
             return self.with_promises(computed, inst);
         };
         let inputs = [1, 2].map(|index| self.read(self.func.operand(inst, index)));
         self.values[inst.index()].operands = inputs;
         let checked = Operation::checked(op, signed, ty);
-        let rules = [Rule::Compute(Operation { flags: Flags::NONE, ..checked }), Rule::Overflows(checked)];
+        let rules =
+            [Rule::Compute(Operation { flags: Flags::NONE, ..checked }), Rule::Overflows(checked)];
         let fields = rules.map(|rule| self.graph.apply(self.cx, rule, &inputs));
         self.graph.tuple(&fields)
     }
@@ -267,14 +298,23 @@ impl<'a, L: Lattice> Translator<'a, L> {
 
     #[inline]
     fn call(&mut self, inst: Value) -> Node {
-        let has_links =
-            !self.tracked.entries.is_empty() || !self.tracked.results.is_empty() || self.tracked.calls.is_some();
-        let callee = if has_links { self.func.call_site(self.cx, inst).and_then(|call| call.target()) } else { None };
+        let has_links = !self.tracked.entries.is_empty()
+            || !self.tracked.results.is_empty()
+            || self.tracked.calls.is_some();
+        let callee = if has_links {
+            self.func.call_site(self.cx, inst).and_then(|call| call.target())
+        } else {
+            None
+        };
         let result = callee.map_or(Node::ANY, |callee| self.link_call(inst, callee));
         if self.func.ty(inst) == Type::VOID {
             return Node::ANY;
         }
-        let result = if result == Node::ANY { self.returned_argument(inst).unwrap_or(result) } else { result };
+        let result = if result == Node::ANY {
+            self.returned_argument(inst).unwrap_or(result)
+        } else {
+            result
+        };
         self.with_promises(result, inst)
     }
 
@@ -288,8 +328,9 @@ impl<'a, L: Lattice> Translator<'a, L> {
             .enumerate()
             .filter(|&(_, arg)| func.ty(arg) == ty && self.read(arg) != Node::ANY);
         let is_returned = |index| {
-            func.call_site(cx, inst)
-                .is_some_and(|call| index < call.args().len() && call.arg_has(index, Attr::Returned))
+            func.call_site(cx, inst).is_some_and(|call| {
+                index < call.args().len() && call.arg_has(index, Attr::Returned)
+            })
         };
         let (_, arg) = known.find(|&(index, _)| is_returned(index))?;
         Some(self.read(arg))
@@ -298,15 +339,19 @@ impl<'a, L: Lattice> Translator<'a, L> {
     fn link_call(&mut self, inst: Value, callee: GlobalId) -> Node {
         let (func, cx) = (self.func, self.cx);
         let mut result = self.tracked.results.get(&callee).copied().unwrap_or(Node::ANY);
-        let is_entered = self.tracked.entries.get(&callee).is_some_and(|entry| entry.reach != Node::ANY);
+        let is_entered =
+            self.tracked.entries.get(&callee).is_some_and(|entry| entry.reach != Node::ANY);
         if !is_entered && self.tracked.calls.is_none() {
             return result;
         }
-        let args: SmallVec<[Node; 8]> = func.operands(inst).skip(1).map(|arg| self.read(arg)).collect();
+        let args: SmallVec<[Node; 8]> =
+            func.operands(inst).skip(1).map(|arg| self.read(arg)).collect();
         if is_entered {
             let (gate, entry) = (self.gate(), &self.tracked.entries[&callee]);
             self.graph.feed(cx, Type::I1, entry.reach, Node::ANY, gate);
-            for ((&param, &node), arg) in entry.params.iter().zip(&args).zip(func.operands(inst).skip(1)) {
+            for ((&param, &node), arg) in
+                entry.params.iter().zip(&args).zip(func.operands(inst).skip(1))
+            {
                 self.graph.feed(cx, func.ty(arg), param, gate, node);
             }
         }
@@ -324,12 +369,15 @@ impl<'a, L: Lattice> Translator<'a, L> {
 /// The predicate of a constrained float comparison whose exceptions need not be raised.
 fn droppable_comparison(func: &Function, cx: &Context, call: Value) -> Option<FloatPredicate> {
     let text = |index| {
-        let &Compound::Metadata(md) = cx.as_compound(func.as_constant(func.operands(call).nth(index)?)?)? else {
+        let &Compound::Metadata(md) =
+            cx.as_compound(func.as_constant(func.operands(call).nth(index)?)?)?
+        else {
             return None;
         };
         if let Metadata::String(text) = *cx.metadata(md) { Some(cx.bytes(text)) } else { None }
     };
     let name = cx.bytes(cx.global(func.as_global(func.operand(call, 0))?).name());
-    let is_droppable = name.starts_with(b"llvm.experimental.constrained.fcmp") && text(4)? != b"fpexcept.strict";
+    let is_droppable =
+        name.starts_with(b"llvm.experimental.constrained.fcmp") && text(4)? != b"fpexcept.strict";
     FloatPredicate::from_keyword(text(3).filter(|_| is_droppable)?)
 }

@@ -2,7 +2,8 @@
 
 use crate::{expect, sccp};
 
-/// Whether `inner` is decided, and how, where `%c` is true. `outer` defines `%c`, and `inner` defines `%r`.
+/// Whether `inner` is decided, and how, where `%c` is true. `outer` defines `%c`, and `inner`
+/// defines `%r`.
 #[track_caller]
 fn decided(outer: &str, inner: &str) -> Option<bool> {
     let output = sccp(&format!(
@@ -17,7 +18,9 @@ fn decided(outer: &str, inner: &str) -> Option<bool> {
           ret i8 0
         }}"
     ));
-    [true, false].into_iter().find(|&holds| output.contains(if holds { "ret i8 11" } else { "ret i8 22" }))
+    [true, false]
+        .into_iter()
+        .find(|&holds| output.contains(if holds { "ret i8 11" } else { "ret i8 22" }))
 }
 
 #[test]
@@ -38,18 +41,29 @@ fn a_conjunction_gives_both_facts_and_a_disjunction_neither() {
 
 #[test]
 fn a_fact_reaches_back_through_a_sum_or_an_extension() {
-    assert_eq!(decided("%n = add i8 %x, -48 \n %c = icmp ult i8 %n, 10", "%r = icmp ugt i8 %x, 47"), Some(true));
-    assert_eq!(decided("%w = sext i8 %x to i32 \n %c = icmp eq i32 %w, -1", "%r = icmp eq i8 %x, 255"), Some(true));
+    assert_eq!(
+        decided("%n = add i8 %x, -48 \n %c = icmp ult i8 %n, 10", "%r = icmp ugt i8 %x, 47"),
+        Some(true)
+    );
+    assert_eq!(
+        decided("%w = sext i8 %x to i32 \n %c = icmp eq i32 %w, -1", "%r = icmp eq i8 %x, 255"),
+        Some(true)
+    );
 }
 
 #[test]
 fn a_frozen_condition_tells_nothing() {
-    assert_eq!(decided("%t = icmp ult i8 %x, 10 \n %c = freeze i1 %t", "%r = icmp ult i8 %x, 20"), None);
+    assert_eq!(
+        decided("%t = icmp ult i8 %x, 10 \n %c = freeze i1 %t", "%r = icmp ult i8 %x, 20"),
+        None
+    );
 }
 
 #[test]
 fn a_pointer_stays_non_null_while_it_stays_in_bounds() {
-    let test = |flags| format!("%q = getelementptr {flags} i8, ptr %p, i8 %x \n %r = icmp eq ptr %q, null");
+    let test = |flags| {
+        format!("%q = getelementptr {flags} i8, ptr %p, i8 %x \n %r = icmp eq ptr %q, null")
+    };
     assert_eq!(decided("%c = icmp ne ptr %p, null", &test("inbounds")), Some(false));
     assert_eq!(decided("%c = icmp ne ptr %p, null", &test("")), None);
 }

@@ -24,7 +24,11 @@ fn chain(linkage: &str, call: &str, result: &str) -> String {
 
 #[test]
 fn what_is_only_handed_along_goes() {
-    expect(&chain("internal", "call", "0"), &["void @inner(i32 %b)", "call void @outer(i32 %b)"], &["noundef"]);
+    expect(
+        &chain("internal", "call", "0"),
+        &["void @inner(i32 %b)", "call void @outer(i32 %b)"],
+        &["noundef"],
+    );
 }
 
 #[test]
@@ -34,7 +38,11 @@ fn a_used_result_keeps_all_that_leads_to_it() {
 
 #[test]
 fn exported_and_tied_signatures_stay() {
-    expect(&chain("", "call", "0"), &["call i32 @inner(i32 %a, i32 %b)", "void @outer(i32 %a, i32 %b)"], &[]);
+    expect(
+        &chain("", "call", "0"),
+        &["call i32 @inner(i32 %a, i32 %b)", "void @outer(i32 %a, i32 %b)"],
+        &[],
+    );
     expect(&chain("internal", "musttail call", "0"), &[], &["void"]);
 }
 
@@ -55,6 +63,7 @@ fn a_constant_that_every_call_passes_moves_into_the_body() {
           call void @fill(ptr @cell, i32 1, i1 %again)
           ret void
         }";
-    let output = gepard_testkit::check_module(|module| _ = gepard_sccp::dead_arguments::run(module), ir);
+    let output =
+        gepard_testkit::check_module(|module| _ = gepard_sccp::dead_arguments::run(module), ir);
     expect(&output, &["store i32 %value, ptr @cell", "@fill(i32 1, i1 %again)"], &["%p"]);
 }

@@ -136,7 +136,11 @@ fn naming_a_variable_widens_the_memory_attribute() {
     )
     .unwrap();
     gepard_sccp::ipsccp::run(&mut module);
-    expect(&module.to_string(), &["store i32 0, ptr @cell", "memory(write"], &["memory(argmem: write)"]);
+    expect(
+        &module.to_string(),
+        &["store i32 0, ptr @cell", "memory(write"],
+        &["memory(argmem: write)"],
+    );
 }
 
 #[test]

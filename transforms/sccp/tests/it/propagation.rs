@@ -38,7 +38,11 @@ fn plain_constants_find_the_same_but_no_flags() {
         let facts = solver.solve_function(func, cx, &mut analyses);
         gepard_sccp::apply(func, cx, &mut analyses, &facts);
     };
-    expect(&gepard_testkit::check(pass, OPTIMISTIC_LOOP), &["ret i32 7", "add i32 %i, 1"], &["change"]);
+    expect(
+        &gepard_testkit::check(pass, OPTIMISTIC_LOOP),
+        &["ret i32 7", "add i32 %i, 1"],
+        &["change"],
+    );
 }
 
 #[test]

@@ -2,7 +2,8 @@
 
 use crate::{expect, sccp};
 
-/// The function that returns `%r`, where `%small` is below 16, `%word` fits 32 bits, and `%x` is anything.
+/// The function that returns `%r`, where `%small` is below 16, `%word` fits 32 bits, and `%x` is
+/// anything.
 #[track_caller]
 fn improved(body: &str) -> String {
     sccp(&format!(
@@ -78,7 +79,8 @@ fn divisions_become_unsigned_and_narrow() {
 
 #[test]
 fn a_narrow_signed_division_must_not_overflow() {
-    let output = improved("%n = ashr i64 %x, 32 \n %d = xor i64 %small, -1 \n %r = sdiv i64 %n, %d");
+    let output =
+        improved("%n = ashr i64 %x, 32 \n %d = xor i64 %small, -1 \n %r = sdiv i64 %n, %d");
     expect(&output, &["sdiv i64"], &[]);
 }
 

@@ -6,7 +6,10 @@ use crate::expect;
 
 #[track_caller]
 fn specialize(eagerness: Eagerness, ir: &str) -> String {
-    gepard_testkit::check_module(|module| _ = gepard_sccp::function_specialization::run(module, eagerness), ir)
+    gepard_testkit::check_module(
+        |module| _ = gepard_sccp::function_specialization::run(module, eagerness),
+        ir,
+    )
 }
 
 /// A function that triples its argument, called once with a constant and once without.
@@ -30,14 +33,20 @@ fn the_result_of_a_redirected_call_is_solved_again() {
     let output = specialize(Force, &triple("internal", ""));
     expect(
         &output,
-        &["xor i32 %other, 15", "call i32 @triple(i32 %x)", "define internal i32 @triple.specialized.1"],
+        &[
+            "xor i32 %other, 15",
+            "call i32 @triple(i32 %x)",
+            "define internal i32 @triple.specialized.1",
+        ],
         &[],
     );
 }
 
 #[test]
 fn some_functions_are_never_copied() {
-    for (linkage, attributes) in [("weak", ""), ("internal", "alwaysinline"), ("internal", "optsize")] {
+    for (linkage, attributes) in
+        [("weak", ""), ("internal", "alwaysinline"), ("internal", "optsize")]
+    {
         expect(&specialize(Force, &triple(linkage, attributes)), &[], &["specialized"]);
     }
     expect(&specialize(Profitable, &triple("internal", "")), &[], &["specialized"]);
@@ -68,7 +77,11 @@ fn modes() -> String {
 
 #[test]
 fn only_a_copy_that_saves_enough_is_made() {
-    expect(&specialize(Profitable, &modes()), &["@work.specialized.1(i32 0", "@work(i32 1"], &["specialized.2"]);
+    expect(
+        &specialize(Profitable, &modes()),
+        &["@work.specialized.1(i32 0", "@work(i32 1"],
+        &["specialized.2"],
+    );
 }
 
 #[test]
@@ -93,5 +106,9 @@ fn a_recursive_copy_calls_itself() {
           ret void
         }",
     );
-    expect(&output, &["call void @step()", "@repeat.specialized.1(ptr @step, i2 %rest)"], &["specialized.2"]);
+    expect(
+        &output,
+        &["call void @step()", "@repeat.specialized.1(ptr @step, i2 %rest)"],
+        &["specialized.2"],
+    );
 }

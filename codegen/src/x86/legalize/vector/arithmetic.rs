@@ -29,24 +29,40 @@ impl Legalizer<'_> {
             BinOp::FSub => for_floats(ty, [Subps, Subpd])?,
             BinOp::FMul => for_floats(ty, [Mulps, Mulpd])?,
             BinOp::FDiv => for_floats(ty, [Divps, Divpd])?,
-            BinOp::Mul if let Some(product) = self.multiply_by_shift(shape, a, b) => return Some(product),
-            BinOp::Mul => return Some(self.each_register(ty, [a, b], |this, [a, b]| this.multiply(shape, a, b))),
+            BinOp::Mul if let Some(product) = self.multiply_by_shift(shape, a, b) => {
+                return Some(product);
+            }
+            BinOp::Mul => {
+                return Some(
+                    self.each_register(ty, [a, b], |this, [a, b]| this.multiply(shape, a, b)),
+                );
+            }
             _ if op.is_shift() && shape.is_packed => return self.vector_shift(op, a, b),
             _ => return None,
         };
         Some(self.lanewise(instruction, a, b))
     }
 
-    /// With AVX alone, only the floating-point form of a bitwise instruction takes a whole `ymm` register.
+    /// With AVX alone, only the floating-point form of a bitwise instruction takes a whole `ymm`
+    /// register.
     fn bitwise(&self, [integer, float]: [X86; 2]) -> X86 {
         if self.has(Features::AVX) && !self.has(Features::AVX2) { float } else { integer }
     }
 
-    /// A product with one more or less than a power of two, in lanes that have no quick multiplication.
+    /// A product with one more or less than a power of two, in lanes that have no quick
+    /// multiplication.
     fn multiply_by_shift(&mut self, shape: Shape, a: Value, b: Value) -> Option<Value> {
-        let factor = self.b.cx.as_splat(self.b.func.as_constant(b)?)?.as_signed().filter(|&factor| factor > 2)? as u64;
-        let (op, power) =
-            if (factor - 1).is_power_of_two() { (BinOp::Add, factor - 1) } else { (BinOp::Sub, factor + 1) };
+        let factor = self
+            .b
+            .cx
+            .as_splat(self.b.func.as_constant(b)?)?
+            .as_signed()
+            .filter(|&factor| factor > 2)? as u64;
+        let (op, power) = if (factor - 1).is_power_of_two() {
+            (BinOp::Add, factor - 1)
+        } else {
+            (BinOp::Sub, factor + 1)
+        };
         (power.is_power_of_two() && shape.is_packed && shape.lane_bits >= 32).then(|| {
             let shifted = self.op_imm(BinOp::Shl, a, power.ilog2().into());
             self.op(op, shifted, a)
@@ -95,8 +111,12 @@ impl Legalizer<'_> {
     /// Whether each 64-bit lane of a register is known to fit in 32 bits.
     fn has_only_low_halves(&self, register: Value) -> bool {
         let func = &*self.b.func;
-        let image = |value| func.as_constant(value).map(|constant| super::register_image(self.shapes, constant, 0));
-        let is_small = |value| image(value).is_some_and(|bytes| bytes.chunks(8).all(|lane| lane[4..] == [0; 4]));
+        let image = |value| {
+            func.as_constant(value).map(|constant| super::register_image(self.shapes, constant, 0))
+        };
+        let is_small = |value| {
+            image(value).is_some_and(|bytes| bytes.chunks(8).all(|lane| lane[4..] == [0; 4]))
+        };
         match Machine::of(func, register) {
             Some(Machine { op: X86::Pand, .. }) => func.operands(register).skip(1).any(is_small),
             Some(Machine { op: X86::Psrlq, imm, .. }) => imm >= 32,
@@ -114,9 +134,9 @@ impl Legalizer<'_> {
         let constant = self.b.func.as_constant(counts);
         if let Some(count) = constant.and_then(|counts| cx.as_splat(counts)?.as_int()) {
             let count = count.min(u64::from(shape.lane_bits) - 1) as u32;
-            return Some(
-                self.each_register(ty, [value], |this, [value]| this.shift_by_constant(op, shape, value, count)),
-            );
+            return Some(self.each_register(ty, [value], |this, [value]| {
+                this.shift_by_constant(op, shape, value, count)
+            }));
         }
         let each_lane = match op {
             BinOp::Shl => shape.pick([None, None, Some(Vpsllvd), Some(Vpsllvq)]),
@@ -126,11 +146,15 @@ impl Legalizer<'_> {
         if let Some(instruction) = each_lane.filter(|_| self.has(Features::AVX2)) {
             return Some(self.lanewise(instruction, value, counts));
         }
-        if let Some(instruction) = uniform_shift(op, shape).filter(|_| self.vectors.splats.contains(&counts)) {
+        if let Some(instruction) =
+            uniform_shift(op, shape).filter(|_| self.vectors.splats.contains(&counts))
+        {
             let count = self.lane(counts, 0);
             let count = self.resize(count, Type::I64, false);
             let count = self.scalar_in_register(count);
-            return Some(self.each_register(ty, [value], |this, [value]| this.binary(instruction, value, count)));
+            return Some(self.each_register(ty, [value], |this, [value]| {
+                this.binary(instruction, value, count)
+            }));
         }
         let power = |lane| {
             let count = cx.member_of(constant.filter(|_| op == BinOp::Shl)?, lane)?.as_int()?;
@@ -150,7 +174,12 @@ impl Legalizer<'_> {
                 let sign = 1 << (shape.lane_bits - 1 - count);
                 let moved = self.shift_by_constant(BinOp::LShr, shape, value, count);
                 let flipped = self.binary_splat(Pxor, moved, shape.lane_bits, sign);
-                self.binary_splat(shape.pick([Psubb, Psubw, Psubd, Psubq]), flipped, shape.lane_bits, sign)
+                self.binary_splat(
+                    shape.pick([Psubb, Psubw, Psubd, Psubq]),
+                    flipped,
+                    shape.lane_bits,
+                    sign,
+                )
             }
             (None, _) => {
                 let (instruction, kept) =

@@ -1,11 +1,13 @@
 //! The common intrinsics of AVX-512, computed with AVX2.
 //!
-//! Libraries choose their AVX-512 code at run time, so it must compile, and be right, in any program that uses them.
-//! An instruction that works within 128-bit lanes is run on each half of its operands; the others become plain IR.
-//! Gives up on: explicit rounding, and the intrinsics that take a mask, apart from comparisons.
+//! Libraries choose their AVX-512 code at run time, so it must compile, and be right, in any
+//! program that uses them. An instruction that works within 128-bit lanes is run on each half of
+//! its operands; the others become plain IR. Gives up on: explicit rounding, and the intrinsics
+//! that take a mask, apart from comparisons.
 
 use gepard_ir::{
-    Align, BinOp, CastOp, Flags, FloatPredicate, IntPredicate, Intrinsic, Op, Signature, Tail, Type, Value,
+    Align, BinOp, CastOp, Flags, FloatPredicate, IntPredicate, Intrinsic, Op, Signature, Tail,
+    Type, Value,
 };
 
 use super::shape::{element_bits, integers_like, lane_count, vector_of};
@@ -32,7 +34,9 @@ impl Legalizer<'_> {
     /// Computes a call of `llvm.x86.{name}`. `None` if that is left to selection.
     pub(in crate::x86::legalize) fn avx512(&mut self, inst: Value, name: &str) -> Option<Value> {
         let (name, width) = name.rsplit_once('.')?;
-        let name = name.strip_prefix("avx512.").or((width == "512").then(|| name.trim_start_matches("aesni.")))?;
+        let name = name
+            .strip_prefix("avx512.")
+            .or((width == "512").then(|| name.trim_start_matches("aesni.")))?;
         let (ty, args) = (self.ty(inst), self.args(inst));
         // A declaration may have any type.
         let bits = width.parse().ok().filter(|bits| matches!(bits, 128 | 256 | 512))?;
@@ -42,7 +46,8 @@ impl Legalizer<'_> {
                     || matches!(ty.scalar().int_bits(), Some(8 | 16 | 32 | 64)))
                 && element_bits(ty) * lane_count(ty) == bits
         };
-        let (full, rest) = args.split_at(args.iter().take_while(|&&arg| is_full(self.ty(arg))).count());
+        let (full, rest) =
+            args.split_at(args.iter().take_while(|&&arg| is_full(self.ty(arg))).count());
         self.vectors.first_new = self.b.func.value_bound();
         if name.starts_with("mask.cmp.p") {
             return self.masked_comparison(ty, full, rest);
@@ -77,8 +82,18 @@ impl Legalizer<'_> {
             args.extend_from_slice(rest);
             let types: Vec<_> = args.iter().map(|&arg| this.ty(arg)).collect();
             let sig = cx.sig(Signature::new(cx.function_type(types[0], &types, false)));
-            args.insert(0, this.b.constant(cx.address_of(cx.declare_function(&format!("llvm.x86.avx2.{name}"), sig))));
-            this.b.inst(Op::Intrinsic(Intrinsic::Other, sig, Tail::Unmarked), types[0], Flags::NONE, &args)
+            args.insert(
+                0,
+                this.b.constant(
+                    cx.address_of(cx.declare_function(&format!("llvm.x86.avx2.{name}"), sig)),
+                ),
+            );
+            this.b.inst(
+                Op::Intrinsic(Intrinsic::Other, sig, Tail::Unmarked),
+                types[0],
+                Flags::NONE,
+                &args,
+            )
         })
     }
 
@@ -95,7 +110,9 @@ impl Legalizer<'_> {
 
     fn rounded(&mut self, name: &str, ty: Type, full: &[Value], rest: &[Value]) -> Option<Value> {
         let &[rounding] = rest else { return None };
-        if self.b.func.as_int(rounding) != Some(CURRENT_ROUNDING) || full.iter().any(|&arg| self.ty(arg) != ty) {
+        if self.b.func.as_int(rounding) != Some(CURRENT_ROUNDING)
+            || full.iter().any(|&arg| self.ty(arg) != ty)
+        {
             return None;
         }
         Some(match (name.split('.').next()?, full) {
@@ -105,14 +122,24 @@ impl Legalizer<'_> {
             ("div", &[a, b]) => self.op(BinOp::FDiv, a, b),
             ("sqrt", [_]) => self.apply(Intrinsic::Sqrt, ty, full),
             ("vfmadd", [_, _, _]) => self.apply(Intrinsic::Fma, ty, full),
-            ("min" | "max", [_, _]) | ("vfmaddsub", [_, _, _]) => self.by_registers(name, ty, full, &[]),
+            ("min" | "max", [_, _]) | ("vfmaddsub", [_, _, _]) => {
+                self.by_registers(name, ty, full, &[])
+            }
             _ => return None,
         })
     }
 
-    fn on_integers(&mut self, operation: &str, ty: Type, full: &[Value], rest: &[Value]) -> Option<Value> {
+    fn on_integers(
+        &mut self,
+        operation: &str,
+        ty: Type,
+        full: &[Value],
+        rest: &[Value],
+    ) -> Option<Value> {
         Some(match (operation, element_bits(ty), full, rest) {
-            ("pternlog", _, &[a, b, c], &[table]) => self.ternary_logic([c, b, a], self.b.func.as_int(table)? as u8),
+            ("pternlog", _, &[a, b, c], &[table]) => {
+                self.ternary_logic([c, b, a], self.b.func.as_int(table)? as u8)
+            }
             ("psllv", _, &[lanes, counts], []) => self.clamped_shift(BinOp::Shl, lanes, counts),
             ("psrlv", _, &[lanes, counts], []) => self.clamped_shift(BinOp::LShr, lanes, counts),
             ("psrav", _, &[lanes, counts], []) => self.clamped_shift(BinOp::AShr, lanes, counts),
@@ -138,19 +165,25 @@ impl Legalizer<'_> {
         })
     }
 
-    /// Any function of three bits is an exclusive or of products, which the Möbius transform of its `table` lists.
+    /// Any function of three bits is an exclusive or of products, which the Möbius transform of its
+    /// `table` lists.
     fn ternary_logic(&mut self, inputs: [Value; 3], table: u8) -> Value {
-        let terms =
-            [(1, 0x55), (2, 0x33), (4, 0x0f)].iter().fold(table, |terms, (step, low)| terms ^ (terms & low) << step);
+        let terms = [(1, 0x55), (2, 0x33), (4, 0x0f)]
+            .iter()
+            .fold(table, |terms, (step, low)| terms ^ (terms & low) << step);
         let ty = self.ty(inputs[0]);
         let products: Values = (0..8)
             .filter(|term| terms >> term & 1 != 0)
             .map(|term| {
-                let factors = (0..3).filter(|input| term >> input & 1 != 0).map(|input| inputs[input]);
+                let factors =
+                    (0..3).filter(|input| term >> input & 1 != 0).map(|input| inputs[input]);
                 factors.reduce(|a, b| self.op(BinOp::And, a, b)).unwrap_or_else(|| self.int(ty, -1))
             })
             .collect();
-        products.into_iter().reduce(|a, b| self.op(BinOp::Xor, a, b)).unwrap_or_else(|| self.int(ty, 0))
+        products
+            .into_iter()
+            .reduce(|a, b| self.op(BinOp::Xor, a, b))
+            .unwrap_or_else(|| self.int(ty, 0))
     }
 
     /// A shift by counts of any size, which may shift out every bit.
@@ -179,14 +212,21 @@ impl Legalizer<'_> {
 
     /// The lanes of `tables`, laid end to end, that the low bits of `indices` choose.
     fn look_up(&mut self, ty: Type, tables: &[Value], indices: Value) -> Option<Value> {
-        if tables.iter().any(|&table| self.ty(table) != ty) || self.ty(indices) != integers_like(ty, element_bits(ty)) {
+        if tables.iter().any(|&table| self.ty(table) != ty)
+            || self.ty(indices) != integers_like(ty, element_bits(ty))
+        {
             return None;
         }
         let (cx, lanes) = (self.shapes.cx, lane_count(ty));
         let last = lanes * tables.len() as u32 - 1;
         if let Some(indices) = self.b.func.as_constant(indices) {
-            let index = |lane: u32| Some(cx.member_of(indices, lane.into())?.as_int()? as u32 & last);
-            return Some(self.b.shuffle(tables[0], *tables.last()?, &(0..lanes).map(index).collect::<Vec<_>>()));
+            let index =
+                |lane: u32| Some(cx.member_of(indices, lane.into())?.as_int()? as u32 & last);
+            return Some(self.b.shuffle(
+                tables[0],
+                *tables.last()?,
+                &(0..lanes).map(index).collect::<Vec<_>>(),
+            ));
         }
         let memory = self.temporary(cx.array_type(ty.scalar(), u64::from(last) + 1));
         for (&table, position) in tables.iter().zip(0..) {

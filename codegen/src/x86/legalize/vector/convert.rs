@@ -9,7 +9,8 @@ use crate::x86::legalize::build::Values;
 use crate::x86::value_registers::is_sse_float;
 use crate::x86::{Op as X86, Size};
 
-/// What fills the new bits of a wider lane, and what may be assumed of the old bits of a narrower one.
+/// What fills the new bits of a wider lane, and what may be assumed of the old bits of a narrower
+/// one.
 #[derive(Clone, Copy, PartialEq)]
 enum Lanes {
     Unsigned,
@@ -36,14 +37,22 @@ impl Legalizer<'_> {
             Trunc | PtrToInt | PtrToAddr | AddrSpaceCast if !is_mask(to) => {
                 self.resize_lanes(source, to, Lanes::Unsigned)
             }
-            ZExt | IntToPtr if from_shape.is_packed => self.resize_lanes(source, to, Lanes::Unsigned),
+            ZExt | IntToPtr if from_shape.is_packed => {
+                self.resize_lanes(source, to, Lanes::Unsigned)
+            }
             SExt if from_shape.is_packed => self.resize_lanes(source, to, Lanes::Signed),
-            SiToFp | UiToFp if is_sse_float(to.scalar()) => self.integers_to_floats(source, to, op == SiToFp)?,
-            FpToSi | FpToUi if is_sse_float(from.scalar()) => self.floats_to_integers(source, to, op == FpToSi)?,
+            SiToFp | UiToFp if is_sse_float(to.scalar()) => {
+                self.integers_to_floats(source, to, op == SiToFp)?
+            }
+            FpToSi | FpToUi if is_sse_float(from.scalar()) => {
+                self.floats_to_integers(source, to, op == FpToSi)?
+            }
             FpExt if (from.scalar(), to.scalar()) == (Type::F32, Type::F64) => {
                 self.widen_registers(X86::Cvtps2pd, source, to)
             }
-            FpTrunc if (from.scalar(), to.scalar()) == (Type::F64, Type::F32) => self.halved(X86::Cvtpd2ps, source, to),
+            FpTrunc if (from.scalar(), to.scalar()) == (Type::F64, Type::F32) => {
+                self.halved(X86::Cvtpd2ps, source, to)
+            }
             _ => return None,
         })
     }
@@ -57,13 +66,17 @@ impl Legalizer<'_> {
         if from.lane_bits == target.lane_bits {
             return self.relabelled(source, to);
         }
-        let extends_at_once = self.has(if target.size == Size::S256 { Features::AVX2 } else { Features::SSE41 });
+        let extends_at_once =
+            self.has(if target.size == Size::S256 { Features::AVX2 } else { Features::SSE41 });
         if from.lane_bits < target.lane_bits && extends_at_once {
             return self.extend_at_once(source, to, kind != Lanes::Unsigned);
         }
         let (mut chunks, mut shape) = (self.chunks(source), from);
         while shape.lane_bits < target.lane_bits {
-            chunks = chunks.into_iter().flat_map(|chunk| self.double_lanes(shape, chunk, kind)).collect();
+            chunks = chunks
+                .into_iter()
+                .flat_map(|chunk| self.double_lanes(shape, chunk, kind))
+                .collect();
             shape.lane_bits *= 2;
             chunks.truncate(shape.chunk_count() as usize);
         }
@@ -88,13 +101,18 @@ impl Legalizer<'_> {
         self.widen_registers(variants[usize::from(signed)], source, to)
     }
 
-    /// Applies an instruction that fills a register of `to` from the first bytes of a chunk of `source`.
+    /// Applies an instruction that fills a register of `to` from the first bytes of a chunk of
+    /// `source`.
     fn widen_registers(&mut self, op: X86, source: Value, to: Type) -> Value {
         let (from, target) = (self.shape(self.ty(source)), self.shape(to));
         let widen = |index: u32| {
             let start = index * target.size.bytes() * from.lane_bits / target.lane_bits;
             let chunk = self.chunk(source, start / 16);
-            let chunk = if start.is_multiple_of(16) { chunk } else { self.shift(X86::Psrldq, chunk, start % 16) };
+            let chunk = if start.is_multiple_of(16) {
+                chunk
+            } else {
+                self.shift(X86::Psrldq, chunk, start % 16)
+            };
             self.widening(op, target.size, chunk)
         };
         let registers: Values = (0..target.part_count()).map(widen).collect();
@@ -106,13 +124,16 @@ impl Legalizer<'_> {
         let zero = self.repeated(Size::S128, &[0]);
         let upper = match kind {
             Lanes::Unsigned => zero,
-            Lanes::Signed => self.binary(shape.pick([Pcmpgtb, Pcmpgtw, Pcmpgtd, Pcmpgtq]), zero, chunk),
+            Lanes::Signed => {
+                self.binary(shape.pick([Pcmpgtb, Pcmpgtw, Pcmpgtd, Pcmpgtq]), zero, chunk)
+            }
             Lanes::Mask => chunk,
         };
         shape.pick(super::shuffle::UNPACKS).map(|op| self.binary(op, chunk, upper))
     }
 
-    /// The packing instructions saturate, so each lane is first brought into the range of its low half.
+    /// The packing instructions saturate, so each lane is first brought into the range of its low
+    /// half.
     fn halve_lanes(&mut self, shape: Shape, pair: &[Value], kind: Lanes) -> Value {
         use X86::*;
         let (op, imm) = match shape.lane_bits {
@@ -134,9 +155,11 @@ impl Legalizer<'_> {
 
     /// A conversion of doubles to 32-bit lanes, which fills half of a register.
     fn halved(&mut self, op: X86, source: Value, to: Type) -> Value {
-        let halves: Values = self.chunks(source).into_iter().map(|chunk| self.unary(op, chunk, 0)).collect();
-        let join =
-            |pair: &[Value]| if let [low, high] = *pair { self.binary(X86::Unpcklpd, low, high) } else { pair[0] };
+        let halves: Values =
+            self.chunks(source).into_iter().map(|chunk| self.unary(op, chunk, 0)).collect();
+        let join = |pair: &[Value]| {
+            if let [low, high] = *pair { self.binary(X86::Unpcklpd, low, high) } else { pair[0] }
+        };
         let chunks: Values = halves.chunks(2).map(join).collect();
         self.in_chunks(to, &chunks)
     }
@@ -144,9 +167,13 @@ impl Legalizer<'_> {
     fn integers_to_floats(&mut self, source: Value, to: Type, signed: bool) -> Option<Value> {
         let words = integers_like(to, 32);
         Some(match (self.bits(source), signed) {
-            (32, true) if to.scalar() == Type::F64 => self.widen_registers(X86::Cvtdq2pd, source, to),
-            (32, true) => self.each_register(to, [source], |this, [source]| this.unary(X86::Cvtdq2ps, source, 0)),
-            // Both halves convert exactly, and so does scaling one, which leaves the sum as the only rounding.
+            (32, true) if to.scalar() == Type::F64 => {
+                self.widen_registers(X86::Cvtdq2pd, source, to)
+            }
+            (32, true) => self
+                .each_register(to, [source], |this, [source]| this.unary(X86::Cvtdq2ps, source, 0)),
+            // Both halves convert exactly, and so does scaling one, which leaves the sum as the
+            // only rounding.
             (32, false) => {
                 let halves = [
                     self.op_imm(BinOp::LShr, source, 16),
@@ -181,7 +208,9 @@ impl Legalizer<'_> {
     fn floats_to_integers(&mut self, source: Value, to: Type, signed: bool) -> Option<Value> {
         Some(match (element_bits(to), signed) {
             (32, true) if self.bits(source) == 64 => self.halved(X86::Cvttpd2dq, source, to),
-            (32, true) => self.each_register(to, [source], |this, [source]| this.unary(X86::Cvttps2dq, source, 0)),
+            (32, true) => self.each_register(to, [source], |this, [source]| {
+                this.unary(X86::Cvttps2dq, source, 0)
+            }),
             (..32, _) => {
                 let words = self.b.cast(CastOp::FpToSi, source, integers_like(to, 32));
                 self.resize(words, to, signed)
@@ -193,8 +222,10 @@ impl Legalizer<'_> {
     /// `bitcast` to or from a vector.
     pub(super) fn bit_cast(&mut self, source: Value, to: Type) -> Value {
         let from = self.ty(source);
-        let is_packed =
-            |ty: Type| ty.is_vector() && Shape::of(ty, self.shapes.processor).is_some_and(|shape| shape.is_packed);
+        let is_packed = |ty: Type| {
+            ty.is_vector()
+                && Shape::of(ty, self.shapes.processor).is_some_and(|shape| shape.is_packed)
+        };
         match (is_packed(from), is_packed(to)) {
             _ if from == to => source,
             (true, true) => self.relabelled(source, to),
@@ -209,11 +240,17 @@ impl Legalizer<'_> {
             (true, false) if to.is_int() => self.packed_to_integer(source, to),
             (false, true) if from.is_int() => self.integer_to_packed(source, to),
             _ if to.is_int() && is_mask(from) => self.mask_to_integer(source),
-            _ if is_mask(to) && matches!(from.int_bits(), Some(2..=64)) => self.integer_to_mask(source),
+            _ if is_mask(to) && matches!(from.int_bits(), Some(2..=64)) => {
+                self.integer_to_mask(source)
+            }
             _ if to.is_int() => self.gather_bits(source, to),
             _ if from.is_int() => self.spread_bits(source, to),
             _ => {
-                let bits = self.b.cast(CastOp::BitCast, source, Type::int(self.shapes.cx.layout().bits(to) as u32));
+                let bits = self.b.cast(
+                    CastOp::BitCast,
+                    source,
+                    Type::int(self.shapes.cx.layout().bits(to) as u32),
+                );
                 self.b.cast(CastOp::BitCast, bits, to)
             }
         }
@@ -230,7 +267,8 @@ impl Legalizer<'_> {
     }
 
     fn integer_to_packed(&mut self, source: Value, to: Type) -> Value {
-        let words = if self.bits(source) > 64 { self.words(source) } else { Values::from_slice(&[source]) };
+        let words =
+            if self.bits(source) > 64 { self.words(source) } else { Values::from_slice(&[source]) };
         let quads = self.with_lanes(vector_of(Type::I64, words.len() as u32), &words);
         self.relabelled(quads, to)
     }

@@ -64,7 +64,9 @@ impl Legalizer<'_> {
             .filter(|&first| self.ty(first) == ty)
             .map(|_| self.shape(ty))
             .filter(|shape| shape.is_packed)?;
-        if let Some((op, _)) = integer_instruction(which, shape).filter(|&(_, needed)| self.has(needed)) {
+        if let Some((op, _)) =
+            integer_instruction(which, shape).filter(|&(_, needed)| self.has(needed))
+        {
             return Some(if which == Abs {
                 self.each_alone(op, args[0], 0)
             } else {
@@ -79,16 +81,25 @@ impl Legalizer<'_> {
             Sqrt => self.each_alone(for_floats(ty, [X86::Sqrtps, X86::Sqrtpd])?, args[0], 0),
             Fma | FMulAdd if self.has(Features::FMA) => {
                 let op = for_floats(ty, [X86::Vfmadd231ps, X86::Vfmadd231pd])?;
-                self.each_register(ty, [args[0], args[1], args[2]], |this, [a, b, term]| this.ternary(op, term, b, a))
+                self.each_register(ty, [args[0], args[1], args[2]], |this, [a, b, term]| {
+                    this.ternary(op, term, b, a)
+                })
             }
             FMulAdd => {
                 let product = self.op(BinOp::FMul, args[0], args[1]);
                 self.op(BinOp::FAdd, product, args[2])
             }
             MinNum | MaxNum => {
-                let op =
-                    for_floats(ty, if which == MinNum { [X86::Minps, X86::Minpd] } else { [X86::Maxps, X86::Maxpd] })?;
-                // The instruction gives its second operand if either is NaN, which is right unless that one is.
+                let op = for_floats(
+                    ty,
+                    if which == MinNum {
+                        [X86::Minps, X86::Minpd]
+                    } else {
+                        [X86::Maxps, X86::Maxpd]
+                    },
+                )?;
+                // The instruction gives its second operand if either is NaN, which is right unless
+                // that one is.
                 let chosen = self.lanewise(op, args[1], args[0]);
                 let is_nan = self.b.fcmp(gepard_ir::FloatPredicate::Uno, args[0], args[0]);
                 if self.b.func.flags(inst).contains(Flags::NNAN) {
@@ -105,33 +116,47 @@ impl Legalizer<'_> {
     }
 
     fn each_alone(&mut self, op: X86, vector: Value, imm: u8) -> Value {
-        self.each_register(self.ty(vector), [vector], |this, [register]| this.unary(op, register, imm))
+        self.each_register(self.ty(vector), [vector], |this, [register]| {
+            this.unary(op, register, imm)
+        })
     }
 
     /// Only by one constant: SSE cannot shift each lane by its own count.
-    fn vector_funnel_shift(&mut self, is_left: bool, high: Value, low: Value, count: Value) -> Option<Value> {
+    fn vector_funnel_shift(
+        &mut self,
+        is_left: bool,
+        high: Value,
+        low: Value,
+        count: Value,
+    ) -> Option<Value> {
         let bits = i64::from(self.bits(high));
-        let count = (self.shapes.cx.as_splat(self.b.func.as_constant(count)?)?.as_int()? % bits as u64) as i64;
+        let count = (self.shapes.cx.as_splat(self.b.func.as_constant(count)?)?.as_int()?
+            % bits as u64) as i64;
         if count == 0 {
             return Some(if is_left { high } else { low });
         }
         let left = if is_left { count } else { bits - count };
-        let (high, low) = (self.op_imm(BinOp::Shl, high, left), self.op_imm(BinOp::LShr, low, bits - left));
+        let (high, low) =
+            (self.op_imm(BinOp::Shl, high, left), self.op_imm(BinOp::LShr, low, bits - left));
         Some(self.op(BinOp::Or, high, low))
     }
 
     fn swap_bytes(&mut self, shape: Shape, vector: Value) -> Option<Value> {
         let bytes = self.b.cast(CastOp::BitCast, vector, Type::vector(Type::I8, shape.bytes())?);
-        let order: Vec<_> = (0..shape.bytes()).map(|byte| Some(byte ^ (shape.lane_bytes() - 1))).collect();
+        let order: Vec<_> =
+            (0..shape.bytes()).map(|byte| Some(byte ^ (shape.lane_bytes() - 1))).collect();
         let swapped = self.b.shuffle(bytes, bytes, &order);
         Some(self.b.cast(CastOp::BitCast, swapped, self.ty(vector)))
     }
 
-    /// Halves the vector while the order of the lanes does not matter, then takes those that remain one by one.
+    /// Halves the vector while the order of the lanes does not matter, then takes those that remain
+    /// one by one.
     pub(super) fn reduce(&mut self, inst: Value, step: Step) -> Value {
         let (args, flags) = (self.args(inst), self.b.func.flags(inst));
         let (mut vector, start) = (args[args.len() - 1], (args.len() == 2).then_some(args[0]));
-        if let (true, Step::Binary(op @ (BinOp::And | BinOp::Or))) = (is_mask(self.ty(vector)), step) {
+        if let (true, Step::Binary(op @ (BinOp::And | BinOp::Or))) =
+            (is_mask(self.ty(vector)), step)
+        {
             let bits = self.mask_to_integer(vector);
             return if op == BinOp::And {
                 self.compare_imm(IntPredicate::Eq, bits, -1)
@@ -140,13 +165,22 @@ impl Legalizer<'_> {
             };
         }
         let mut lanes = lane_count(self.ty(vector));
-        while lanes.is_multiple_of(2) && lanes > 2 && (start.is_none() || flags.contains(Flags::REASSOC)) {
+        while lanes.is_multiple_of(2)
+            && lanes > 2
+            && (start.is_none() || flags.contains(Flags::REASSOC))
+        {
             lanes /= 2;
-            let [low, high] = [0, lanes]
-                .map(|first| self.b.shuffle(vector, vector, &(first..first + lanes).map(Some).collect::<Vec<_>>()));
+            let [low, high] = [0, lanes].map(|first| {
+                self.b.shuffle(
+                    vector,
+                    vector,
+                    &(first..first + lanes).map(Some).collect::<Vec<_>>(),
+                )
+            });
             vector = self.take_step(step, flags, vector_of(self.ty(inst), lanes), low, high);
         }
-        let (first, rest) = start.map_or_else(|| (self.b.extract_lane(vector, 0), 1), |start| (start, 0));
+        let (first, rest) =
+            start.map_or_else(|| (self.b.extract_lane(vector, 0), 1), |start| (start, 0));
         (rest..lanes).fold(first, |sum, index| {
             let lane = self.b.extract_lane(vector, index);
             self.take_step(step, flags, self.ty(inst), sum, lane)

@@ -15,21 +15,26 @@ impl Legalizer<'_> {
     /// The last resort for any operation whose lanes are independent.
     pub(super) fn scalarize(&mut self, inst: Value) -> Value {
         let (cx, func, ty) = (self.shapes.cx, &*self.b.func, self.ty(inst));
-        let (op, flags, operands) = (func.op(inst), func.flags(inst), func.operands(inst).collect::<Values>());
-        let lanes = operands.iter().chain([&inst]).find_map(|&value| func.ty(value).lanes()).unwrap_or(1);
+        let (op, flags, operands) =
+            (func.op(inst), func.flags(inst), func.operands(inst).collect::<Values>());
+        let lanes =
+            operands.iter().chain([&inst]).find_map(|&value| func.ty(value).lanes()).unwrap_or(1);
         let fields = cx.struct_body(ty).map(|body| &body.fields[..]);
-        let result = fields
-            .map_or(ty.scalar(), |all| cx.struct_type(&all.iter().map(|field| field.scalar()).collect::<Vec<_>>()));
+        let result = fields.map_or(ty.scalar(), |all| {
+            cx.struct_type(&all.iter().map(|field| field.scalar()).collect::<Vec<_>>())
+        });
         let compute = |index| {
-            let scalar =
-                |&operand: &Value| if self.ty(operand).is_vector() { self.lane(operand, index) } else { operand };
+            let scalar = |&operand: &Value| {
+                if self.ty(operand).is_vector() { self.lane(operand, index) } else { operand }
+            };
             let operands: Values = operands.iter().map(scalar).collect();
             self.b.inst(op, result, flags, &operands)
         };
         let results: Values = (0..lanes).map(compute).collect();
         match fields {
             Some(fields) => self.assemble(ty, |this, field| {
-                let members: Values = results.iter().map(|&result| this.member(result, field)).collect();
+                let members: Values =
+                    results.iter().map(|&result| this.member(result, field)).collect();
                 this.with_lanes(fields[field as usize], &members)
             }),
             None if ty.is_vector() => self.with_lanes(ty, &results),
@@ -40,7 +45,11 @@ impl Legalizer<'_> {
     /// One lane of any vector.
     pub(super) fn lane(&mut self, vector: Value, index: u32) -> Value {
         let (ty, element) = (self.ty(vector), self.ty(vector).scalar());
-        if let Some(known) = self.b.func.as_constant(vector).and_then(|all| self.shapes.cx.member_of(all, index.into()))
+        if let Some(known) = self
+            .b
+            .func
+            .as_constant(vector)
+            .and_then(|all| self.shapes.cx.member_of(all, index.into()))
         {
             return self.b.constant(known);
         }
@@ -65,7 +74,11 @@ impl Legalizer<'_> {
     }
 
     fn moved_to_front(&mut self, chunk: Value, start: u32) -> Value {
-        if start == 0 { chunk } else { self.unary(X86::Pshufd, chunk, 0b11_10_01_00u8.rotate_right(start / 2)) }
+        if start == 0 {
+            chunk
+        } else {
+            self.unary(X86::Pshufd, chunk, 0b11_10_01_00u8.rotate_right(start / 2))
+        }
     }
 
     /// An `i32` or `i64` that begins with the lane at byte `start` of a chunk.
@@ -83,7 +96,11 @@ impl Legalizer<'_> {
             }
         };
         let size = crate::x86::value_registers::working_size(ty);
-        let word = self.machine(Machine { op, size, sources: Sources::A, imm: position as u8 }, ty, &[chunk]);
+        let word = self.machine(
+            Machine { op, size, sources: Sources::A, imm: position as u8 },
+            ty,
+            &[chunk],
+        );
         self.op_imm(BinOp::LShr, word, if op == Pextrw { 8 * i64::from(start % 2) } else { 0 })
     }
 
@@ -93,7 +110,8 @@ impl Legalizer<'_> {
         self.resize(bits, if self.bits(bits) > 32 { Type::I64 } else { Type::I32 }, false)
     }
 
-    /// An `xmm` register whose first lane is a scalar of up to 64 bits. After an integer come zeros.
+    /// An `xmm` register whose first lane is a scalar of up to 64 bits. After an integer come
+    /// zeros.
     pub(super) fn scalar_in_register(&mut self, scalar: Value) -> Value {
         let xmm = register_type(Size::S128);
         if is_sse_float(self.ty(scalar)) {
@@ -115,13 +133,17 @@ impl Legalizer<'_> {
             });
         };
         if is_mask(ty) {
-            let wide: Values =
-                lanes.iter().map(|&lane| self.b.cast(CastOp::SExt, lane, Type::int(shape.lane_bits))).collect();
+            let wide: Values = lanes
+                .iter()
+                .map(|&lane| self.b.cast(CastOp::SExt, lane, Type::int(shape.lane_bits)))
+                .collect();
             let wide = self.with_lanes(integers_like(ty, shape.lane_bits), &wide);
             return self.narrow_mask(wide);
         }
-        let chunks: Values =
-            lanes.chunks(128 / shape.lane_bits as usize).map(|lanes| self.interleave(shape, lanes)).collect();
+        let chunks: Values = lanes
+            .chunks(128 / shape.lane_bits as usize)
+            .map(|lanes| self.interleave(shape, lanes))
+            .collect();
         self.in_chunks(ty, &chunks)
     }
 
@@ -150,19 +172,24 @@ impl Legalizer<'_> {
         }
         let (first, index) = (self.lane(vector, 0), self.resize(index, Type::I32, false));
         (1..lanes).fold(first, |chosen, position| {
-            let (lane, is_this) =
-                (self.lane(vector, position), self.compare_imm(IntPredicate::Eq, index, position.into()));
+            let (lane, is_this) = (
+                self.lane(vector, position),
+                self.compare_imm(IntPredicate::Eq, index, position.into()),
+            );
             self.b.select(is_this, lane, chosen)
         })
     }
 
-    /// Stores a packed vector in the frame, and returns its address and that of the lane at a variable index.
+    /// Stores a packed vector in the frame, and returns its address and that of the lane at a
+    /// variable index.
     fn spilled_lane(&mut self, vector: Value, index: Value) -> Option<(Value, Value)> {
-        let shape = Shape::of(self.ty(vector), self.shapes.processor).filter(|shape| shape.is_packed)?;
+        let shape =
+            Shape::of(self.ty(vector), self.shapes.processor).filter(|shape| shape.is_packed)?;
         let slot = self.temporary(self.shapes.cx.array_type(Type::I8, shape.bytes().into()));
         self.b.store(vector, slot, Align::ONE);
         // An index out of range gives poison, but must not reach other memory.
-        let (index, last) = (self.resize(index, Type::I64, false), self.int(Type::I64, i64::from(shape.lanes) - 1));
+        let (index, last) =
+            (self.resize(index, Type::I64, false), self.int(Type::I64, i64::from(shape.lanes) - 1));
         let index = match shape.lanes.is_power_of_two() {
             true => self.op(BinOp::And, index, last),
             false => self.apply(Intrinsic::UMin, Type::I64, &[index, last]),
@@ -178,12 +205,18 @@ impl Legalizer<'_> {
             (Some(_), _) if is_mask(ty) => {
                 let wide = self.wide_mask(vector);
                 let lane = self.b.cast(CastOp::SExt, scalar, self.ty(wide).scalar());
-                let wide = self.b.inst(Op::InsertElement, self.ty(wide), Flags::NONE, &[wide, lane, index]);
+                let wide = self.b.inst(
+                    Op::InsertElement,
+                    self.ty(wide),
+                    Flags::NONE,
+                    &[wide, lane, index],
+                );
                 self.narrow_mask(wide)
             }
             (Some(shape), Some(index)) => {
                 let (mut chunks, start) = (self.chunks(vector), index as u32 * shape.lane_bytes());
-                let is_first = index == 0 && self.b.func.as_constant(vector).is_some_and(|all| all.is_undefined());
+                let is_first = index == 0
+                    && self.b.func.as_constant(vector).is_some_and(|all| all.is_undefined());
                 let chunk = &mut chunks[start as usize / 16];
                 *chunk = if is_first {
                     self.scalar_in_register(scalar)
@@ -217,16 +250,26 @@ impl Legalizer<'_> {
 
     fn insert_in_chunk(&mut self, shape: Shape, chunk: Value, scalar: Value, start: u32) -> Value {
         use X86::*;
-        let (position, is_float) = ((start / shape.lane_bytes()) as u8, is_sse_float(self.ty(scalar)));
+        let (position, is_float) =
+            ((start / shape.lane_bytes()) as u8, is_sse_float(self.ty(scalar)));
         if !is_float && (shape.lane_bits == 16 || self.has(Features::SSE41)) {
             let word = self.word_with(scalar);
-            return self.binary_imm(shape.pick([Pinsrb, Pinsrw, Pinsrd, Pinsrq]), chunk, word, position);
+            return self.binary_imm(
+                shape.pick([Pinsrb, Pinsrw, Pinsrd, Pinsrq]),
+                chunk,
+                word,
+                position,
+            );
         }
         if shape.lane_bits == 8 {
             let words = Shape { lane_bits: 16, ..shape };
-            let (pair, byte) = (self.lane_in_word(words, chunk, start & !1), self.word_with(scalar));
+            let (pair, byte) =
+                (self.lane_in_word(words, chunk, start & !1), self.word_with(scalar));
             let shift = 8 * i64::from(start % 2);
-            let (kept, placed) = (self.op_imm(BinOp::And, pair, 0xff00 >> shift), self.op_imm(BinOp::Shl, byte, shift));
+            let (kept, placed) = (
+                self.op_imm(BinOp::And, pair, 0xff00 >> shift),
+                self.op_imm(BinOp::Shl, byte, shift),
+            );
             let pair = self.op(BinOp::Or, kept, placed);
             return self.binary_imm(Pinsrw, chunk, pair, position / 2);
         }

@@ -1,8 +1,9 @@
-//! SSE and AVX instructions written as IR, so that vectors are lowered in one place and selection only copies them out.
+//! SSE and AVX instructions written as IR, so that vectors are lowered in one place and selection
+//! only copies them out.
 //!
-//! No `shufflevector` survives legalization, which frees that operation to carry them: its first operand is then a
-//! number that describes the instruction, and the rest are its sources. The type of such a value tells no more than the
-//! register that it needs.
+//! No `shufflevector` survives legalization, which frees that operation to carry them: its first
+//! operand is then a number that describes the instruction, and the rest are its sources. The type
+//! of such a value tells no more than the register that it needs.
 
 use gepard_ir::{Constant, EntityRef, Flags, Function, Op, Type, Value};
 
@@ -34,13 +35,17 @@ pub(crate) struct Machine {
 
 impl Machine {
     fn encode(self) -> u64 {
-        self.op as u64 | (self.size as u64) << 16 | (self.sources as u64) << 24 | u64::from(self.imm) << 32
+        self.op as u64
+            | (self.size as u64) << 16
+            | (self.sources as u64) << 24
+            | u64::from(self.imm) << 32
     }
 
     /// The instruction that `value` stands for, if it stands for one.
     pub fn of(func: &Function, value: Value) -> Option<Self> {
         use Sources::*;
-        let code = (func.op(value) == Op::ShuffleVector).then(|| func.as_int(func.operand(value, 0)))??;
+        let code = (func.op(value) == Op::ShuffleVector)
+            .then(|| func.as_int(func.operand(value, 0)))??;
         let [low, high, size, sources, imm, ..] = code.to_le_bytes();
         Some(Self {
             op: X86::ALL[usize::from(u16::from_le_bytes([low, high]))],
@@ -50,7 +55,8 @@ impl Machine {
         })
     }
 
-    /// AVX alone has no integer instructions on `ymm` registers. Those that are asked for here stay within each half.
+    /// AVX alone has no integer instructions on `ymm` registers. Those that are asked for here stay
+    /// within each half.
     fn needs_avx2(self) -> bool {
         self.size == Size::S256 && self.op.row().mnemonic.starts_with('p')
     }
@@ -66,13 +72,20 @@ impl Legalizer<'_> {
     pub(super) fn machine(&mut self, machine: Machine, ty: Type, sources: &[Value]) -> Value {
         if machine.needs_avx2() && !self.has(Features::AVX2) {
             let [low, high] = [0, 1].map(|half| {
-                let halves: Values = sources.iter().map(|&source| self.half(source, half)).collect();
-                self.machine(Machine { size: Size::S128, ..machine }, register_type(Size::S128), &halves)
+                let halves: Values =
+                    sources.iter().map(|&source| self.half(source, half)).collect();
+                self.machine(
+                    Machine { size: Size::S128, ..machine },
+                    register_type(Size::S128),
+                    &halves,
+                )
             });
             return self.both_halves(low, high);
         }
-        let operands: Values =
-            [self.b.func.int(Type::I64, machine.encode())].into_iter().chain(sources.iter().copied()).collect();
+        let operands: Values = [self.b.func.int(Type::I64, machine.encode())]
+            .into_iter()
+            .chain(sources.iter().copied())
+            .collect();
         self.b.inst(Op::ShuffleVector, ty, Flags::NONE, &operands)
     }
 
@@ -108,36 +121,59 @@ impl Legalizer<'_> {
 
     /// An instruction from a vector register to another of `size`.
     pub(super) fn widening(&mut self, op: X86, size: Size, source: Value) -> Value {
-        self.machine(Machine { op, size, sources: Sources::Rm, imm: 0 }, register_type(size), &[source])
+        self.machine(
+            Machine { op, size, sources: Sources::Rm, imm: 0 },
+            register_type(size),
+            &[source],
+        )
     }
 
     /// The low bits of a vector register, read as a float or as a vector of another size.
     pub(super) fn moved(&mut self, source: Value, ty: Type) -> Value {
-        self.machine(Machine { op: X86::Copy, size: Size::S128, sources: Sources::Rm, imm: 0 }, ty, &[source])
+        self.machine(
+            Machine { op: X86::Copy, size: Size::S128, sources: Sources::Rm, imm: 0 },
+            ty,
+            &[source],
+        )
     }
 
     /// A register of `size` that holds `pattern` over and over.
     pub(super) fn repeated(&mut self, size: Size, pattern: &[u8]) -> Value {
-        let bytes =
-            pattern.iter().cycle().take(size.bytes() as usize).map(|&byte| Constant::Int(Type::I8, byte.into()));
+        let bytes = pattern
+            .iter()
+            .cycle()
+            .take(size.bytes() as usize)
+            .map(|&byte| Constant::Int(Type::I8, byte.into()));
         self.b.constant(self.shapes.cx.aggregate(register_type(size), &bytes.collect::<Vec<_>>()))
     }
 
     /// `op` of a register and of `number` in each lane of `lane_bits`.
-    pub(super) fn binary_splat(&mut self, op: X86, source: Value, lane_bits: u32, number: u64) -> Value {
-        let splat = self.repeated(self.size_of(source), &number.to_le_bytes()[..lane_bits as usize / 8]);
+    pub(super) fn binary_splat(
+        &mut self,
+        op: X86,
+        source: Value,
+        lane_bits: u32,
+        number: u64,
+    ) -> Value {
+        let splat =
+            self.repeated(self.size_of(source), &number.to_le_bytes()[..lane_bits as usize / 8]);
         self.binary(op, source, splat)
     }
 
     /// Takes each bit from `if_true` where `mask` has a one. Each byte of the mask is uniform.
     pub(super) fn blend(&mut self, mask: Value, if_true: Value, if_false: Value) -> Value {
-        let is_zero = |value| self.b.func.as_constant(value).is_some_and(|constant| self.shapes.cx.is_zero(constant));
+        let is_zero = |value| {
+            self.b.func.as_constant(value).is_some_and(|constant| self.shapes.cx.is_zero(constant))
+        };
         match (is_zero(if_true), is_zero(if_false)) {
             (_, true) => self.binary(X86::Andps, if_true, mask),
             (true, _) => self.binary(X86::Andnps, mask, if_false),
             _ if self.has(Features::AVX2) => self.ternary(X86::Vpblendvb, if_false, if_true, mask),
             _ => {
-                let (kept, others) = (self.binary(X86::Andps, if_true, mask), self.binary(X86::Andnps, mask, if_false));
+                let (kept, others) = (
+                    self.binary(X86::Andps, if_true, mask),
+                    self.binary(X86::Andnps, mask, if_false),
+                );
                 self.binary(X86::Orps, kept, others)
             }
         }
@@ -157,7 +193,12 @@ impl Legalizer<'_> {
         let is_wrapped = self.b.func.op(vector) == Op::InsertValue;
         match self.b.func.as_constant(vector).filter(|&constant| self.is_plain(constant)) {
             Some(constant) => self.b.constant(constant_part(self.shapes, constant, index)),
-            None if !is_wrapped && self.shapes.is_single(self.ty(vector)) && !self.b.func.is_constant(vector) => vector,
+            None if !is_wrapped
+                && self.shapes.is_single(self.ty(vector))
+                && !self.b.func.is_constant(vector) =>
+            {
+                vector
+            }
             None => self.member(vector, index),
         }
     }
@@ -171,7 +212,10 @@ impl Legalizer<'_> {
         match *registers {
             [only] if self.ty(only) == ty => only,
             // Nothing has seen the type of an instruction that was made just now.
-            [only] if only.index() >= self.vectors.first_new && Machine::of(self.b.func, only).is_some() => {
+            [only]
+                if only.index() >= self.vectors.first_new
+                    && Machine::of(self.b.func, only).is_some() =>
+            {
                 self.b.func.set_type(only, ty);
                 only
             }
@@ -179,7 +223,8 @@ impl Legalizer<'_> {
         }
     }
 
-    /// The low or high 128 bits of a `ymm` register. An `xmm` register, such as a shift count, is both of its halves.
+    /// The low or high 128 bits of a `ymm` register. An `xmm` register, such as a shift count, is
+    /// both of its halves.
     pub(super) fn half(&mut self, register: Value, half: u32) -> Value {
         let (func, xmm) = (&*self.b.func, register_type(Size::S128));
         let is_joined = Machine::of(func, register).is_some_and(|made| made.op == X86::Vinsertf128);
@@ -200,11 +245,13 @@ impl Legalizer<'_> {
     }
 
     pub(super) fn both_halves(&mut self, low: Value, high: Value) -> Value {
-        let insert = Machine { op: X86::Vinsertf128, size: Size::S256, sources: Sources::ARm, imm: 1 };
+        let insert =
+            Machine { op: X86::Vinsertf128, size: Size::S256, sources: Sources::ARm, imm: 1 };
         self.machine(insert, register_type(Size::S256), &[low, high])
     }
 
-    /// One 128-bit piece of a vector. Work across lanes is done on these, since little on x86 crosses their borders.
+    /// One 128-bit piece of a vector. Work across lanes is done on these, since little on x86
+    /// crosses their borders.
     pub(super) fn chunk(&mut self, vector: Value, index: u32) -> Value {
         let per_register = self.shape(self.ty(vector)).size.bytes() / 16;
         let register = self.register(vector, index / per_register);
@@ -212,21 +259,26 @@ impl Legalizer<'_> {
     }
 
     pub(super) fn chunks(&mut self, vector: Value) -> Values {
-        (0..self.shape(self.ty(vector)).chunk_count()).map(|index| self.chunk(vector, index)).collect()
+        (0..self.shape(self.ty(vector)).chunk_count())
+            .map(|index| self.chunk(vector, index))
+            .collect()
     }
 
-    /// The vector of type `ty` whose lanes lie in these 128-bit pieces; any beyond its end are ignored.
+    /// The vector of type `ty` whose lanes lie in these 128-bit pieces; any beyond its end are
+    /// ignored.
     pub(super) fn in_chunks(&mut self, ty: Type, chunks: &[Value]) -> Value {
         let shape = self.shape(ty);
         let chunks = &chunks[..shape.chunk_count() as usize];
         if shape.size == Size::S128 {
             return self.in_registers(ty, chunks);
         }
-        let registers: Values = chunks.chunks(2).map(|pair| self.both_halves(pair[0], pair[pair.len() - 1])).collect();
+        let registers: Values =
+            chunks.chunks(2).map(|pair| self.both_halves(pair[0], pair[pair.len() - 1])).collect();
         self.in_registers(ty, &registers)
     }
 
-    /// A vector of type `ty` that `make` computes register by register from those of `inputs`, which lie alike.
+    /// A vector of type `ty` that `make` computes register by register from those of `inputs`,
+    /// which lie alike.
     pub(super) fn each_register<const N: usize>(
         &mut self,
         ty: Type,

@@ -8,7 +8,13 @@ use crate::x86::legalize::build::Values;
 use crate::x86::legalize::{Legalizer, Outcome};
 
 pub(super) fn is_masked(which: Intrinsic) -> bool {
-    matches!(which, Intrinsic::MaskedLoad | Intrinsic::MaskedStore | Intrinsic::MaskedGather | Intrinsic::MaskedScatter)
+    matches!(
+        which,
+        Intrinsic::MaskedLoad
+            | Intrinsic::MaskedStore
+            | Intrinsic::MaskedGather
+            | Intrinsic::MaskedScatter
+    )
 }
 
 /// How a vector gets to and from memory.
@@ -23,10 +29,15 @@ enum Route {
 impl Legalizer<'_> {
     fn route(&self, ty: Type, access: Access) -> Route {
         // Other atomic accesses become those of an integer, which may come back here in this form.
-        if ty.scalar() == Type::I64 && self.has_atomic_move(ty, access) && access.ordering != Some(Ordering::SeqCst) {
+        if ty.scalar() == Type::I64
+            && self.has_atomic_move(ty, access)
+            && access.ordering != Some(Ordering::SeqCst)
+        {
             return Route::OneMove;
         }
-        match Shape::of(ty, self.shapes.processor).filter(|shape| shape.is_packed && access.ordering.is_none()) {
+        match Shape::of(ty, self.shapes.processor)
+            .filter(|shape| shape.is_packed && access.ordering.is_none())
+        {
             Some(shape) if shape.part_count() > 1 => Route::ByRegister(shape),
             Some(shape) if matches!(shape.bytes(), 4 | 8 | 16 | 32) => Route::OneMove,
             _ => Route::AsInteger(Type::int(lane_count(ty) * element_bits(ty))),
@@ -36,7 +47,13 @@ impl Legalizer<'_> {
     /// The type and offset of the lanes in one register of a vector.
     fn stretch(ty: Type, shape: Shape, index: u32) -> (Type, u64) {
         let start = index * shape.size.bytes();
-        (vector_of(ty.scalar(), (shape.bytes() - start).min(shape.size.bytes()) / shape.lane_bytes()), start.into())
+        (
+            vector_of(
+                ty.scalar(),
+                (shape.bytes() - start).min(shape.size.bytes()) / shape.lane_bytes(),
+            ),
+            start.into(),
+        )
     }
 
     pub(super) fn load_vector(&mut self, inst: Value, access: Access) -> Outcome {
@@ -50,7 +67,11 @@ impl Legalizer<'_> {
             Route::ByRegister(shape) => self.assemble(ty, |this, index| {
                 let (piece, offset) = Self::stretch(ty, shape, index);
                 let loaded = this.load_at(piece, pointer, offset, access);
-                if this.size_of(loaded) == shape.size { loaded } else { this.both_halves(loaded, loaded) }
+                if this.size_of(loaded) == shape.size {
+                    loaded
+                } else {
+                    this.both_halves(loaded, loaded)
+                }
             }),
         })
     }
@@ -65,8 +86,13 @@ impl Legalizer<'_> {
                 self.store_at(bits, pointer, 0, access);
             }
             Route::ByRegister(shape) => (0..shape.part_count()).for_each(|index| {
-                let ((piece, offset), register) = (Self::stretch(ty, shape, index), self.register(vector, index));
-                let register = if self.shape(piece).size == shape.size { register } else { self.half(register, 0) };
+                let ((piece, offset), register) =
+                    (Self::stretch(ty, shape, index), self.register(vector, index));
+                let register = if self.shape(piece).size == shape.size {
+                    register
+                } else {
+                    self.half(register, 0)
+                };
                 let lanes = self.join(piece, &[register]);
                 self.store_at(lanes, pointer, offset, access);
             }),
@@ -74,7 +100,8 @@ impl Legalizer<'_> {
         Removed
     }
 
-    /// Every lane makes its access, without a branch: one that is switched off goes to a place in the frame instead.
+    /// Every lane makes its access, without a branch: one that is switched off goes to a place in
+    /// the frame instead.
     pub(super) fn masked_access(&mut self, inst: Value, which: Intrinsic) -> Outcome {
         let is_load = matches!(which, Intrinsic::MaskedLoad | Intrinsic::MaskedGather);
         let [pointers, mask, values] = match self.b.func.unpack(inst) {

@@ -1,7 +1,8 @@
 //! Vectors of any shape, lowered onto SSE2 and onto what later extensions the function may use.
 //!
-//! Each rewrite yields [machine instructions](machine) on the [registers](shape) of its operands, or simpler vector IR
-//! that is lowered in turn. A rewrite that knows no better way returns `None`, and the operation is done lane by lane.
+//! Each rewrite yields [machine instructions](machine) on the [registers](shape) of its operands,
+//! or simpler vector IR that is lowered in turn. A rewrite that knows no better way returns `None`,
+//! and the operation is done lane by lane.
 
 mod arithmetic;
 mod avx512;
@@ -38,7 +39,8 @@ pub(super) struct Vectors {
 }
 
 impl Legalizer<'_> {
-    /// Rewrites an instruction with a vector as its result or an operand. Calls, phis and members never come here.
+    /// Rewrites an instruction with a vector as its result or an operand. Calls, phis and members
+    /// never come here.
     pub(super) fn vector(&mut self, inst: Value) -> Result<Outcome, Cause> {
         let func = &*self.b.func;
         let (op, ty) = (func.op(inst), func.ty(inst));
@@ -47,15 +49,23 @@ impl Legalizer<'_> {
         }
         func.operands(inst).try_for_each(|operand| self.check_type(func.ty(operand)))?;
         self.vectors.first_new = func.value_bound();
-        let fits_lanes =
-            |value| !func.ty(value).is_vector() || Shape::of(func.ty(value), self.shapes.processor).is_some();
+        let fits_lanes = |value| {
+            !func.ty(value).is_vector()
+                || Shape::of(func.ty(value), self.shapes.processor).is_some()
+        };
         let in_registers = func.operands(inst).chain([inst]).all(fits_lanes);
         let lowered = match op {
             Op::Load(access) => return Ok(self.load_vector(inst, access)),
             Op::Store(access) => return Ok(self.store_vector(inst, access)),
-            Op::Intrinsic(which, ..) if memory::is_masked(which) => return Ok(self.masked_access(inst, which)),
+            Op::Intrinsic(which, ..) if memory::is_masked(which) => {
+                return Ok(self.masked_access(inst, which));
+            }
             Op::Select if func.ty(func.operand(inst, 0)) == Type::I1 => {
-                return Ok(if self.shapes.is_single(ty) { Kept } else { Replaced(self.select_members(inst)) });
+                return Ok(if self.shapes.is_single(ty) {
+                    Kept
+                } else {
+                    Replaced(self.select_members(inst))
+                });
             }
             Op::VaArg => Some(self.next_argument(inst)?),
             Op::ExtractElement => Some(self.extract_element(inst)),
@@ -65,7 +75,9 @@ impl Legalizer<'_> {
             Op::Intrinsic(which, ..) if let Some(step) = intrinsics::reduction_step(which) => {
                 Some(self.reduce(inst, step))
             }
-            _ if !op.is_computation() => return Err(Cause::unsupported(format!("`{}` on vectors", op.keyword()))),
+            _ if !op.is_computation() => {
+                return Err(Cause::unsupported(format!("`{}` on vectors", op.keyword())));
+            }
             _ if !in_registers || self.would_add_exceptions(inst) => None,
             Op::Binary(op) if is_mask(ty) => self.mask_binary(inst, op),
             Op::Binary(op) => self.vector_binary(inst, op),
@@ -80,8 +92,8 @@ impl Legalizer<'_> {
         Ok(Replaced(lowered.unwrap_or_else(|| self.scalarize(inst))))
     }
 
-    /// Whether vector instructions for `inst` could raise a floating-point exception that a strict function must not
-    /// see: for what follows the last lane, or for comparing a quiet NaN.
+    /// Whether vector instructions for `inst` could raise a floating-point exception that a strict
+    /// function must not see: for what follows the last lane, or for comparing a quiet NaN.
     fn would_add_exceptions(&self, inst: Value) -> bool {
         let func = &*self.b.func;
         let types = || func.operands(inst).chain([inst]).map(|value| func.ty(value));
@@ -89,10 +101,13 @@ impl Legalizer<'_> {
             return false;
         }
         match func.op(inst) {
-            Op::FNeg | Op::Select | Op::Intrinsic(Intrinsic::FAbs | Intrinsic::CopySign, ..) => false,
+            Op::FNeg | Op::Select | Op::Intrinsic(Intrinsic::FAbs | Intrinsic::CopySign, ..) => {
+                false
+            }
             Op::FCmp(predicate) if asks_for_order(predicate) => true,
             Op::Intrinsic(Intrinsic::MinNum | Intrinsic::MaxNum, ..) => true,
-            _ => types().any(|ty| ty.is_vector() && !is_mask(ty) && !self.shape(ty).fills_registers()),
+            _ => types()
+                .any(|ty| ty.is_vector() && !is_mask(ty) && !self.shape(ty).fills_registers()),
         }
     }
 }

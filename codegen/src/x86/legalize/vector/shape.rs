@@ -1,9 +1,10 @@
 //! How a vector lies in registers.
 //!
-//! Lanes of up to 64 bits sit side by side in `xmm` registers, or in `ymm` registers where AVX allows and the vector is
-//! wider than one `xmm`. Whatever follows the last lane is unspecified, and so are the bits that an integer of odd
-//! width leaves of its lane. A mask, a vector of `i1`, has lanes of all ones or all zeros, as wide as one `xmm` allows.
-//! In one that another function made, only the lowest bit of each lane counts.
+//! Lanes of up to 64 bits sit side by side in `xmm` registers, or in `ymm` registers where AVX
+//! allows and the vector is wider than one `xmm`. Whatever follows the last lane is unspecified,
+//! and so are the bits that an integer of odd width leaves of its lane. A mask, a vector of `i1`,
+//! has lanes of all ones or all zeros, as wide as one `xmm` allows. In one that another function
+//! made, only the lowest bit of each lane counts.
 //! Lanes of over 64 bits are kept as the parts of so many scalars.
 
 use gepard_ir::{Constant, Processor, Type};
@@ -61,7 +62,11 @@ impl Shape {
             2..=64 => bits.next_power_of_two().max(8),
             _ => return None,
         };
-        let size = if lanes * lane_bits > 128 && processor.has(Features::AVX) { Size::S256 } else { Size::S128 };
+        let size = if lanes * lane_bits > 128 && processor.has(Features::AVX) {
+            Size::S256
+        } else {
+            Size::S128
+        };
         Some(Self { lanes, lane_bits, size, is_packed: bits == lane_bits })
     }
 
@@ -105,11 +110,14 @@ pub(crate) fn parts(vector: Type, processor: &Processor) -> (Type, u32) {
 pub(crate) fn constant_part(shapes: Shapes<'_>, whole: Constant, index: u32) -> Constant {
     let (cx, (part, count)) = (shapes.cx, parts(whole.ty(), shapes.processor));
     if part.is_vector() {
-        let bytes = register_image(shapes, whole, index).map(|byte| Constant::Int(Type::I8, byte.into()));
+        let bytes =
+            register_image(shapes, whole, index).map(|byte| Constant::Int(Type::I8, byte.into()));
         return cx.aggregate(part, &bytes[..lane_count(part) as usize]);
     }
     let words = count / lane_count(whole.ty());
-    let lane = cx.member_of(whole, (index / words).into()).unwrap_or(Constant::Poison(whole.ty().scalar()));
+    let lane = cx
+        .member_of(whole, (index / words).into())
+        .unwrap_or(Constant::Poison(whole.ty().scalar()));
     if part == FP128 {
         lane
     } else {
@@ -120,16 +128,21 @@ pub(crate) fn constant_part(shapes: Shapes<'_>, whole: Constant, index: u32) -> 
 /// The bytes of one register of a constant vector of numbers.
 pub(crate) fn register_image(shapes: Shapes<'_>, whole: Constant, index: u32) -> [u8; 32] {
     let (cx, mut image) = (shapes.cx, [0; 32]);
-    let lane = |lane: u32| cx.member_of(whole, lane.into()).unwrap_or(Constant::Poison(whole.ty().scalar()));
+    let lane = |lane: u32| {
+        cx.member_of(whole, lane.into()).unwrap_or(Constant::Poison(whole.ty().scalar()))
+    };
     let word = |position, word| crate::x86::value_registers::word_of(cx, lane(position), word);
     let Some(shape) = Shape::of(whole.ty(), shapes.processor) else {
-        image[..16].copy_from_slice([word(index, 0), word(index, 1)].map(u64::to_le_bytes).as_flattened());
+        image[..16]
+            .copy_from_slice([word(index, 0), word(index, 1)].map(u64::to_le_bytes).as_flattened());
         return image;
     };
-    let (lane_bytes, register) = (shape.lane_bytes() as usize, &mut image[..shape.size.bytes() as usize]);
+    let (lane_bytes, register) =
+        (shape.lane_bytes() as usize, &mut image[..shape.size.bytes() as usize]);
     let first = index * (shape.size.bytes() / shape.lane_bytes());
     for (position, bytes) in (first..shape.lanes).zip(register.chunks_mut(lane_bytes)) {
-        let bits = if is_mask(whole.ty()) { word(position, 0).wrapping_neg() } else { word(position, 0) };
+        let bits =
+            if is_mask(whole.ty()) { word(position, 0).wrapping_neg() } else { word(position, 0) };
         bytes.copy_from_slice(&bits.to_le_bytes()[..lane_bytes]);
     }
     image

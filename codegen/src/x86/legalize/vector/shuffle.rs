@@ -1,7 +1,8 @@
 //! `shufflevector`, as moves of bytes into one 128-bit chunk at a time.
 //!
-//! Each chunk of the result tries the instructions that do it in one step. Failing those, each source is arranged alone
-//! and the results are blended. One source needs `pshufb`, or before SSSE3 a detour through 16-bit lanes.
+//! Each chunk of the result tries the instructions that do it in one step. Failing those, each
+//! source is arranged alone and the results are blended. One source needs `pshufb`, or before SSSE3
+//! a detour through 16-bit lanes.
 
 use gepard_ir::{Type, Value};
 use smallvec::SmallVec;
@@ -12,13 +13,20 @@ use crate::x86::legalize::Legalizer;
 use crate::x86::legalize::build::Values;
 use crate::x86::{Op as X86, Size};
 
-/// For lanes of 8, 16, 32 and 64 bits, the instructions that interleave the low and the high halves of two registers.
+/// For lanes of 8, 16, 32 and 64 bits, the instructions that interleave the low and the high halves
+/// of two registers.
 pub(super) const UNPACKS: [[X86; 2]; 4] = {
     use X86::*;
-    [[Punpcklbw, Punpckhbw], [Punpcklwd, Punpckhwd], [Punpckldq, Punpckhdq], [Punpcklqdq, Punpckhqdq]]
+    [
+        [Punpcklbw, Punpckhbw],
+        [Punpcklwd, Punpckhwd],
+        [Punpckldq, Punpckhdq],
+        [Punpcklqdq, Punpckhqdq],
+    ]
 };
 
-/// For each byte of a chunk, where it comes from: 16 times the number of a source, plus a position in it.
+/// For each byte of a chunk, where it comes from: 16 times the number of a source, plus a position
+/// in it.
 #[derive(Clone, Copy)]
 struct Picks([Option<u32>; 16]);
 
@@ -39,7 +47,8 @@ impl Picks {
     fn lanes<const N: usize>(self) -> Option<[Option<u32>; N]> {
         let (width, mut lanes) = (16 / N as u32, [None; N]);
         let is_whole = |(byte, from): (u32, u32)| {
-            from % width == byte % width && *lanes[(byte / width) as usize].get_or_insert(from / width) == from / width
+            from % width == byte % width
+                && *lanes[(byte / width) as usize].get_or_insert(from / width) == from / width
         };
         self.defined().all(is_whole).then_some(lanes)
     }
@@ -52,17 +61,26 @@ impl Picks {
 
 /// The immediate that picks four lanes out of four.
 fn control(lanes: &[Option<u32>]) -> u8 {
-    (0..).zip(lanes).map(|(position, lane)| (lane.unwrap_or(position) as u8 % 4) << (2 * position)).sum()
+    (0..)
+        .zip(lanes)
+        .map(|(position, lane)| (lane.unwrap_or(position) as u8 % 4) << (2 * position))
+        .sum()
 }
 
 impl Legalizer<'_> {
     pub(super) fn shuffle_vector(&mut self, inst: Value) -> Value {
         let (cx, ty, [a, b, mask]) = (self.shapes.cx, self.ty(inst), self.b.func.unpack(inst));
         let (count, mask) = (lane_count(self.ty(a)), self.b.func.as_constant(mask));
-        let is_poison = |source| matches!(self.b.func.as_constant(source), Some(gepard_ir::Constant::Poison(_)));
+        let is_poison = |source| {
+            matches!(self.b.func.as_constant(source), Some(gepard_ir::Constant::Poison(_)))
+        };
         let pick = |lane: u32| {
             let from = cx.member_of(mask?, lane.into())?.as_int()? as u32;
-            (!is_poison(if from < count { a } else { b })).then_some(if a == b { from % count } else { from })
+            (!is_poison(if from < count { a } else { b })).then_some(if a == b {
+                from % count
+            } else {
+                from
+            })
         };
         let picks: Vec<Option<u32>> = (0..lane_count(ty)).map(pick).collect();
         if is_mask(ty) {
@@ -84,7 +102,13 @@ impl Legalizer<'_> {
         result
     }
 
-    fn shuffle_lanes(&mut self, ty: Type, shape: Shape, inputs: [Value; 2], lanes: &[Option<u32>]) -> Value {
+    fn shuffle_lanes(
+        &mut self,
+        ty: Type,
+        shape: Shape,
+        inputs: [Value; 2],
+        lanes: &[Option<u32>],
+    ) -> Value {
         let source = self.shape(self.ty(inputs[0]));
         // The chunks of both inputs are numbered as if each filled whole registers.
         let stride = source.part_count() * source.size.bytes();
@@ -99,8 +123,9 @@ impl Legalizer<'_> {
                 )
             })
         };
-        let chunk =
-            |this: &mut Self, number: u32| this.chunk(inputs[(16 * number / stride) as usize], number % (stride / 16));
+        let chunk = |this: &mut Self, number: u32| {
+            this.chunk(inputs[(16 * number / stride) as usize], number % (stride / 16))
+        };
         let register = |this: &mut Self, number: u32| {
             this.register(inputs[(32 * number / stride) as usize], number % (stride / 32))
         };
@@ -109,10 +134,16 @@ impl Legalizer<'_> {
                 return self.gather_chunk(picks_of(index), &chunk);
             }
             let halves = [picks_of(2 * index), picks_of(2 * index + 1)];
-            let whole = if source.size == Size::S256 { self.gather_register(halves, &register) } else { None };
+            let whole = if source.size == Size::S256 {
+                self.gather_register(halves, &register)
+            } else {
+                None
+            };
             whole.unwrap_or_else(|| {
                 let low = self.gather_chunk(halves[0], &chunk);
-                let repeats = halves[1].defined().all(|(byte, from)| halves[0].0[byte as usize] == Some(from));
+                let repeats = halves[1]
+                    .defined()
+                    .all(|(byte, from)| halves[0].0[byte as usize] == Some(from));
                 let high = if repeats { low } else { self.gather_chunk(halves[1], &chunk) };
                 self.both_halves(low, high)
             })
@@ -121,13 +152,16 @@ impl Legalizer<'_> {
         self.in_registers(ty, &registers)
     }
 
-    /// Both halves of a `ymm` register at once: if they do the same within their own halves, or by `vpermd`.
+    /// Both halves of a `ymm` register at once: if they do the same within their own halves, or by
+    /// `vpermd`.
     fn gather_register(
         &mut self,
         [low, high]: [Picks; 2],
         register: &dyn Fn(&mut Self, u32) -> Value,
     ) -> Option<Value> {
-        let either = Picks::from_fn(|byte| low.0[byte as usize].or(high.0[byte as usize].map(|from| from & !16)));
+        let either = Picks::from_fn(|byte| {
+            low.0[byte as usize].or(high.0[byte as usize].map(|from| from & !16))
+        });
         if either.defined().all(|(_, from)| from & 16 == 0)
             && high.matches(|byte| either.0[byte as usize].unwrap_or(0) | 16)
         {
@@ -135,11 +169,16 @@ impl Legalizer<'_> {
         }
         let words = [low.lanes::<4>()?, high.lanes::<4>()?];
         let first = words.as_flattened().iter().flatten().next()? / 8;
-        if !self.has(Features::AVX2) || words.as_flattened().iter().flatten().any(|word| word / 8 != first) {
+        if !self.has(Features::AVX2)
+            || words.as_flattened().iter().flatten().any(|word| word / 8 != first)
+        {
             return None;
         }
-        let indices: Vec<u8> =
-            words.as_flattened().iter().flat_map(|word| (word.unwrap_or(0) % 8).to_le_bytes()).collect();
+        let indices: Vec<u8> = words
+            .as_flattened()
+            .iter()
+            .flat_map(|word| (word.unwrap_or(0) % 8).to_le_bytes())
+            .collect();
         let (indices, source) = (self.repeated(Size::S256, &indices), register(self, first));
         Some(self.binary(X86::Vpermd, indices, source))
     }
@@ -169,14 +208,21 @@ impl Legalizer<'_> {
     fn unpack_for(picks: Picks, second: u32) -> Option<X86> {
         let mut variants = (0..4).flat_map(|log| [(log, 0), (log, 1)]);
         let (log, half) = variants.find(|&(log, half): &(u32, u32)| {
-            picks.matches(|byte| (byte >> log & 1) * second + 8 * half + (byte >> (log + 1) << log) + byte % (1 << log))
+            picks.matches(|byte| {
+                (byte >> log & 1) * second
+                    + 8 * half
+                    + (byte >> (log + 1) << log)
+                    + byte % (1 << log)
+            })
         })?;
         Some(UNPACKS[log as usize][half as usize])
     }
 
     fn merge(&mut self, a: Value, b: Value, picks: Picks) -> Value {
         let exchanged = Picks(picks.0.map(|from| from.map(|from| from ^ 16)));
-        if let Some(merged) = self.merge_in_one_step(a, b, picks).or_else(|| self.merge_in_one_step(b, a, exchanged)) {
+        if let Some(merged) =
+            self.merge_in_one_step(a, b, picks).or_else(|| self.merge_in_one_step(b, a, exchanged))
+        {
             return merged;
         }
         let (a, b) = (self.arrange(a, picks.of_source(0)), self.arrange(b, picks.of_source(1)));
@@ -189,7 +235,10 @@ impl Legalizer<'_> {
                 (0..8).map(|word| u8::from(words[word] >= Some(8)) << word).sum(),
             );
         }
-        let mask = self.repeated(self.size_of(a), &chosen.0.map(|from| if from >= Some(16) { 0xff } else { 0 }));
+        let mask = self.repeated(
+            self.size_of(a),
+            &chosen.0.map(|from| if from >= Some(16) { 0xff } else { 0 }),
+        );
         self.blend(mask, b, a)
     }
 
@@ -197,31 +246,41 @@ impl Legalizer<'_> {
         if let Some(unpack) = Self::unpack_for(picks, 16) {
             return Some(self.binary(unpack, a, b));
         }
-        if let Some(words) =
-            picks.lanes::<4>().filter(|words| (0..4).all(|i| words[i as usize].is_none_or(|from| from / 4 == i / 2)))
+        if let Some(words) = picks
+            .lanes::<4>()
+            .filter(|words| (0..4).all(|i| words[i as usize].is_none_or(|from| from / 4 == i / 2)))
         {
             return Some(self.binary_imm(X86::Shufps, a, b, control(&words)));
         }
         let (byte, from) = picks.defined().next()?;
-        let distance = from.checked_sub(byte).filter(|&distance| picks.matches(|byte| byte + distance))?;
+        let distance =
+            from.checked_sub(byte).filter(|&distance| picks.matches(|byte| byte + distance))?;
         if self.has(Features::SSSE3) {
             return Some(self.binary_imm(X86::Palignr, b, a, distance as u8));
         }
-        let (low, high) = (self.shift(X86::Psrldq, a, distance), self.shift(X86::Pslldq, b, 16 - distance));
+        let (low, high) =
+            (self.shift(X86::Psrldq, a, distance), self.shift(X86::Pslldq, b, 16 - distance));
         Some(self.binary(X86::Por, low, high))
     }
 
     /// Picks bytes out of one source.
     fn arrange(&mut self, source: Value, picks: Picks) -> Value {
-        let Some((byte, from)) = picks.defined().find(|(byte, from)| byte != from) else { return source };
+        let Some((byte, from)) = picks.defined().find(|(byte, from)| byte != from) else {
+            return source;
+        };
         if let Some(words) = picks.lanes::<4>() {
             self.unary(X86::Pshufd, source, control(&words))
         } else if let Some(unpack) = Self::unpack_for(picks, 0) {
             self.binary(unpack, source, source)
         } else if picks.matches(|other| (other + from).wrapping_sub(byte)) {
-            self.shift(if from > byte { X86::Psrldq } else { X86::Pslldq }, source, from.abs_diff(byte))
+            self.shift(
+                if from > byte { X86::Psrldq } else { X86::Pslldq },
+                source,
+                from.abs_diff(byte),
+            )
         } else if self.has(Features::SSSE3) {
-            let indices = self.repeated(self.size_of(source), &picks.0.map(|from| from.unwrap_or(0) as u8));
+            let indices =
+                self.repeated(self.size_of(source), &picks.0.map(|from| from.unwrap_or(0) as u8));
             self.binary(X86::Pshufb, source, indices)
         } else if let Some(words) = picks.lanes::<8>() {
             self.arrange_words(source, words)
@@ -230,26 +289,38 @@ impl Legalizer<'_> {
         }
     }
 
-    /// `pshuflw` and `pshufhw` stay within a half, so words that change halves come from an exchanged copy.
+    /// `pshuflw` and `pshufhw` stay within a half, so words that change halves come from an
+    /// exchanged copy.
     fn arrange_words(&mut self, source: Value, words: [Option<u32>; 8]) -> Value {
         let mut defined = words.iter().flatten();
         if let Some(&word) = defined.next().filter(|&word| defined.all(|other| other == word)) {
             let doubled = self.binary(UNPACKS[1][word as usize / 4], source, source);
             return self.unary(X86::Pshufd, doubled, control(&[Some(word); 4]));
         }
-        let crosses: [_; 8] = std::array::from_fn(|word| words[word].map(|from| from / 4 != word as u32 / 4));
+        let crosses: [_; 8] =
+            std::array::from_fn(|word| words[word].map(|from| from / 4 != word as u32 / 4));
         let within_halves = |this: &mut Self, crossing: bool| {
-            let source = if crossing { this.unary(X86::Pshufd, source, 0b01_00_11_10) } else { source };
-            [(X86::Pshuflw, &words[..4]), (X86::Pshufhw, &words[4..])].into_iter().fold(source, |source, (op, half)| {
-                if control(half) == 0b11_10_01_00 { source } else { this.unary(op, source, control(half)) }
-            })
+            let source =
+                if crossing { this.unary(X86::Pshufd, source, 0b01_00_11_10) } else { source };
+            [(X86::Pshuflw, &words[..4]), (X86::Pshufhw, &words[4..])].into_iter().fold(
+                source,
+                |source, (op, half)| {
+                    if control(half) == 0b11_10_01_00 {
+                        source
+                    } else {
+                        this.unary(op, source, control(half))
+                    }
+                },
+            )
         };
         if !crosses.contains(&Some(true)) || !crosses.contains(&Some(false)) {
             return within_halves(self, crosses.contains(&Some(true)));
         }
         let (near, far) = (within_halves(self, false), within_halves(self, true));
-        let mask =
-            self.repeated(Size::S128, crosses.map(|far| [if far == Some(true) { 0xff } else { 0 }; 2]).as_flattened());
+        let mask = self.repeated(
+            Size::S128,
+            crosses.map(|far| [if far == Some(true) { 0xff } else { 0 }; 2]).as_flattened(),
+        );
         self.blend(mask, far, near)
     }
 
@@ -257,7 +328,9 @@ impl Legalizer<'_> {
     fn arrange_bytes(&mut self, source: Value, picks: Picks) -> Value {
         let doubled = UNPACKS[0].map(|unpack| self.binary(unpack, source, source));
         let arrange = |this: &mut Self, half: u32| {
-            let words = Picks::from_fn(|byte| Some(2 * picks.0[(8 * half + byte / 2) as usize]? + byte % 2));
+            let words = Picks::from_fn(|byte| {
+                Some(2 * picks.0[(8 * half + byte / 2) as usize]? + byte % 2)
+            });
             this.gather_chunk(words, &|_, number| doubled[number as usize])
         };
         let mut defined = picks.defined().map(|(_, from)| from);

@@ -21,7 +21,8 @@ struct Argument {
 }
 
 impl Selection<'_> {
-    /// Selects a call of `llvm.x86.{name}`. `None` if there is no such intrinsic with these operands.
+    /// Selects a call of `llvm.x86.{name}`. `None` if there is no such intrinsic with these
+    /// operands.
     pub(super) fn target_intrinsic(&mut self, inst: Value, name: &str) -> Option<()> {
         let (func, shapes) = (self.func, self.shapes);
         let recipe = recipes::find(name, self.machine.vex)?;
@@ -29,20 +30,27 @@ impl Selection<'_> {
         let result = func.ty(inst);
         let parts = if result == Type::VOID { Default::default() } else { shapes.parts(result) };
         let types = values.clone().map(|value| func.ty(value)).chain(parts.iter().copied());
-        let is_whole = |ty: Type| shapes.is_single(ty) && (!ty.is_vector() || shapes.cx.store_size(ty) >= 16);
+        let is_whole =
+            |ty: Type| shapes.is_single(ty) && (!ty.is_vector() || shapes.cx.store_size(ty) >= 16);
         if !types.clone().all(is_whole) || (result.is_vector() && !is_whole(result)) {
             return None;
         }
-        let vector = types.filter(|ty| ty.is_vector()).map(|ty| shapes.register(ty).1).max().unwrap_or(Size::S128);
+        let vector = types
+            .filter(|ty| ty.is_vector())
+            .map(|ty| shapes.register(ty).1)
+            .max()
+            .unwrap_or(Size::S128);
         let general = match name.as_bytes() {
             [.., b'6', b'4'] => Size::S64,
             [.., b'1', b'6'] => Size::S16,
             _ => Size::S32,
         };
-        let arguments: Vec<_> =
-            values.map(|value| Argument { reg: self.reg(value), constant: func.as_int(value) }).collect();
+        let arguments: Vec<_> = values
+            .map(|value| Argument { reg: self.reg(value), constant: func.as_int(value) })
+            .collect();
         let results: Vec<_> = parts.into_iter().map(|part| self.new_reg(part)).collect();
-        Lowering { selection: self, arguments: &arguments, results: &results, general, vector }.run(recipe)?;
+        Lowering { selection: self, arguments: &arguments, results: &results, general, vector }
+            .run(recipe)?;
         results.into_iter().zip(0..).for_each(|(reg, index)| self.define_part(inst, index, reg));
         Some(())
     }
@@ -60,15 +68,21 @@ struct Lowering<'a, 'b> {
 
 impl Lowering<'_, '_> {
     fn run(mut self, recipe: Recipe) -> Option<()> {
-        let (arguments, result) = (self.arguments, self.results.first().copied().unwrap_or(Reg::NONE));
+        let (arguments, result) =
+            (self.arguments, self.results.first().copied().unwrap_or(Reg::NONE));
         let inst = match (recipe, arguments) {
             (Recipe::Plain(op, slots), _) => self.bind(op, slots, arguments)?.dst(result),
-            (Recipe::Memory(op, form, slots), [address, rest @ ..]) => {
-                self.bind(op, slots, rest)?.dst(result).with_address(form, Address::new(address.reg, 0))
+            (Recipe::Memory(op, form, slots), [address, rest @ ..]) => self
+                .bind(op, slots, rest)?
+                .dst(result)
+                .with_address(form, Address::new(address.reg, 0)),
+            (Recipe::Flag(op, slots, cond), _) => {
+                return self.flag(self.bind(op, slots, arguments)?, cond);
             }
-            (Recipe::Flag(op, slots, cond), _) => return self.flag(self.bind(op, slots, arguments)?, cond),
             (Recipe::Shift(op), &[lanes, count]) => self.shift(op, count).dst(result).a(lanes.reg),
-            (Recipe::LowLane(op), &[value]) => self.bind(op, IN_ORDER, &[value, value])?.dst(result),
+            (Recipe::LowLane(op), &[value]) => {
+                self.bind(op, IN_ORDER, &[value, value])?.dst(result)
+            }
             (Recipe::Carry(op), _) => return self.carry(op),
             (Recipe::Random(op), []) => return self.random(op),
             (Recipe::Counter(op), _) => return self.counter(op),
@@ -76,7 +90,8 @@ impl Lowering<'_, '_> {
             (Recipe::ClearVectors(text), []) => return self.assembly(text, &[], RegSet::VECTOR),
             (Recipe::Assembly(text), _) => {
                 let defs = self.results.iter().map(|&reg| Operand::any(reg, Role::Def));
-                let operands: Vec<_> = defs.chain(arguments.iter().map(|a| Operand::any(a.reg, Role::Use))).collect();
+                let operands: Vec<_> =
+                    defs.chain(arguments.iter().map(|a| Operand::any(a.reg, Role::Use))).collect();
                 return self.assembly(text, &operands, RegSet::EMPTY);
             }
             _ => return None,
@@ -90,11 +105,17 @@ impl Lowering<'_, '_> {
     }
 
     fn bind(&self, op: Op, slots: &[Slot], mut arguments: &[Argument]) -> Option<Inst> {
-        let mut inst = Inst::new(op, if op.row().props.contains(Props::SIZED) { self.general } else { self.vector });
+        let mut inst = Inst::new(
+            op,
+            if op.row().props.contains(Props::SIZED) { self.general } else { self.vector },
+        );
         if op.row().always_has_immediate() {
             inst.imm = (arguments.split_off_last()?.constant? & 0xff) as i32;
         }
-        let bound = slots.iter().zip(arguments).fold(inst, |inst, (&slot, argument)| inst.with(slot, argument.reg));
+        let bound = slots
+            .iter()
+            .zip(arguments)
+            .fold(inst, |inst, (&slot, argument)| inst.with(slot, argument.reg));
         (arguments.len() <= slots.len()).then_some(bound)
     }
 
@@ -104,7 +125,11 @@ impl Lowering<'_, '_> {
 
     /// `dst` becomes 1 if `cond` holds, and 0 otherwise.
     fn set(&mut self, dst: Reg, cond: Cond) -> Option<()> {
-        let zero = self.selection.machine.remat(RegClass::General, Size::S32, Inst::constant(Reg::NONE, 0));
+        let zero = self.selection.machine.remat(
+            RegClass::General,
+            Size::S32,
+            Inst::constant(Reg::NONE, 0),
+        );
         self.push(Inst::new(Op::Setcc, Size::S8).dst(dst).a(zero).with_cond(cond))
     }
 
@@ -133,7 +158,9 @@ impl Lowering<'_, '_> {
     }
 
     fn carry(&mut self, op: Op) -> Option<()> {
-        let (&[carry_in, left, right], &[carry_out, sum]) = (self.arguments, self.results) else { return None };
+        let (&[carry_in, left, right], &[carry_out, sum]) = (self.arguments, self.results) else {
+            return None;
+        };
         let inst = if carry_in.constant == Some(0) {
             Inst::new(if op == Op::Adc { Op::Add } else { Op::Sub }, self.general)
         } else {
@@ -158,8 +185,13 @@ impl Lowering<'_, '_> {
         if op == Op::Rdtsc {
             self.push(inst.dst(low).b(high))?;
         } else {
-            let inputs = self.arguments.iter().map(|argument| Operand::fixed_use(argument.reg, Reg::RCX));
-            let outputs = [low, high].into_iter().chain(extra.iter().copied()).zip([Reg::RAX, Reg::RDX, Reg::RCX]);
+            let inputs =
+                self.arguments.iter().map(|argument| Operand::fixed_use(argument.reg, Reg::RCX));
+            let outputs = [low, high].into_iter().chain(extra.iter().copied()).zip([
+                Reg::RAX,
+                Reg::RDX,
+                Reg::RCX,
+            ]);
             let operands = inputs.chain(outputs.map(|(reg, to)| Operand::fixed_def(reg, to)));
             self.selection.push_site(inst, &operands.collect::<Vec<_>>(), RegSet::EMPTY);
         }
@@ -167,21 +199,30 @@ impl Lowering<'_, '_> {
         self.push(Inst::new(Op::Or, Size::S64).dst(result).a(shifted).rm(low))
     }
 
-    /// The instruction faults unless its three vectors are in different registers, so they get fixed ones.
+    /// The instruction faults unless its three vectors are in different registers, so they get
+    /// fixed ones.
     fn gather(&mut self, mnemonic: &str) -> Option<()> {
-        let (&[old, base, index, mask, scale], &[result]) = (self.arguments, self.results) else { return None };
-        let vectors = [old, index, mask].into_iter().enumerate().map(|(n, a)| Operand::fixed_use(a.reg, Reg::xmm(n)));
+        let (&[old, base, index, mask, scale], &[result]) = (self.arguments, self.results) else {
+            return None;
+        };
+        let vectors = [old, index, mask]
+            .into_iter()
+            .enumerate()
+            .map(|(n, a)| Operand::fixed_use(a.reg, Reg::xmm(n)));
         let others = [Operand::any(base.reg, Role::Use), Operand::fixed_def(result, Reg::XMM0)];
         let text = format!("{mnemonic} $2, ($3,$1,{}), $0", scale.constant?);
         self.assembly(&text, &vectors.chain(others).collect::<Vec<_>>(), RegSet::of(&[Reg::xmm(2)]))
     }
 
     fn assembly(&mut self, text: &str, operands: &[Operand], clobbers: RegSet) -> Option<()> {
-        let site = self.selection.push_site(Inst::new(Op::InlineAsm, Size::S64), operands, clobbers);
+        let site =
+            self.selection.push_site(Inst::new(Op::InlineAsm, Size::S64), operands, clobbers);
         let machine = &mut *self.selection.machine;
         let size = |operand: &Operand| machine.regs[operand.reg.virtual_index()].size;
-        let named =
-            operands.iter().enumerate().map(|(index, operand)| AsmOperand::Register(index as u8, size(operand)));
+        let named = operands
+            .iter()
+            .enumerate()
+            .map(|(index, operand)| AsmOperand::Register(index as u8, size(operand)));
         let source = InlineAsm {
             template: self.selection.cx.name(text),
             constraints: Name::EMPTY,

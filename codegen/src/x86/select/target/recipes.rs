@@ -1,7 +1,8 @@
 //! How each intrinsic is lowered.
 //!
-//! Most are one instruction whose mnemonic is the intrinsic's name without its family, width and dots:
-//! `llvm.x86.ssse3.pmadd.ub.sw.128` is `pmaddubsw`. Those come straight from the opcode table, and the rest are listed.
+//! Most are one instruction whose mnemonic is the intrinsic's name without its family, width and
+//! dots: `llvm.x86.ssse3.pmadd.ub.sw.128` is `pmaddubsw`. Those come straight from the opcode
+//! table, and the rest are listed.
 
 use std::sync::LazyLock;
 
@@ -29,7 +30,8 @@ pub(super) enum Recipe {
     Gather(&'static str),
     /// Assembly that destroys every vector register.
     ClearVectors(&'static str),
-    /// Assembly whose `$0` is the result if there is one, and whose other operands are the arguments.
+    /// Assembly whose `$0` is the result if there is one, and whose other operands are the
+    /// arguments.
     Assembly(&'static str),
 }
 
@@ -37,21 +39,26 @@ pub(super) const IN_ORDER: &[Slot] = &[Slot::A, Slot::Rm, Slot::B];
 const SWAPPED: &[Slot] = &[Slot::Rm, Slot::A];
 const WITH_LENGTHS: &[Slot] = &[Slot::A, Slot::B, Slot::Rm, Slot::Index];
 
-/// The recipe for what follows `llvm.x86.` in a name, in a function that does or does not use VEX forms.
+/// The recipe for what follows `llvm.x86.` in a name, in a function that does or does not use VEX
+/// forms.
 pub(super) fn find(name: &str, vex: bool) -> Option<Recipe> {
     listed(&stem(name)?, vex)
 }
 
 /// The name without its family, width and dots.
 fn stem(name: &str) -> Option<String> {
-    const FAMILIES: [&str; 10] = ["sse", "sse2", "sse3", "sse41", "sse42", "avx", "avx2", "fma", "bmi", "aesni"];
+    const FAMILIES: [&str; 10] =
+        ["sse", "sse2", "sse3", "sse41", "sse42", "avx", "avx2", "fma", "bmi", "aesni"];
     let rest = match name.split_once('.') {
         // Without a width, these are the MMX forms.
         Some(("ssse3", rest)) => rest.strip_suffix(".128")?,
         Some((family, rest)) if FAMILIES.contains(&family) => rest,
         _ => name,
     };
-    let rest = [".128", ".256", ".32", ".64"].iter().find_map(|width| rest.strip_suffix(width)).unwrap_or(rest);
+    let rest = [".128", ".256", ".32", ".64"]
+        .iter()
+        .find_map(|width| rest.strip_suffix(width))
+        .unwrap_or(rest);
     Some(rest.replace('.', ""))
 }
 
@@ -129,7 +136,10 @@ fn patterned(stem: &str) -> Option<Recipe> {
     }
     if let Some(rest) = stem.strip_suffix("128").filter(|_| stem.starts_with("pcmp")) {
         let (mnemonic, flag) = rest.split_at_checked("pcmpistri".len())?;
-        let (op, slots) = (vector_op(mnemonic)?, if mnemonic.starts_with("pcmpe") { WITH_LENGTHS } else { IN_ORDER });
+        let (op, slots) = (
+            vector_op(mnemonic)?,
+            if mnemonic.starts_with("pcmpe") { WITH_LENGTHS } else { IN_ORDER },
+        );
         return Some(if flag.is_empty() {
             Recipe::Plain(op, slots)
         } else {
@@ -141,13 +151,22 @@ fn patterned(stem: &str) -> Option<Recipe> {
     }
     let (front, lane) = stem.split_at_checked(stem.len().saturating_sub(2))?;
     if let Some(flag) = front.strip_prefix("vtest") {
-        return Some(Recipe::Flag(vector_op(&["test", lane].concat())?, IN_ORDER, condition(flag)?));
+        return Some(Recipe::Flag(
+            vector_op(&["test", lane].concat())?,
+            IN_ORDER,
+            condition(flag)?,
+        ));
     }
     if let Some((unordered @ ("" | "u"), relation)) = front.split_once("comi") {
         let slots = if matches!(relation, "lt" | "le") { SWAPPED } else { IN_ORDER };
-        return Some(Recipe::Flag(vector_op(&[unordered, "comi", lane].concat())?, slots, condition(relation)?));
+        return Some(Recipe::Flag(
+            vector_op(&[unordered, "comi", lane].concat())?,
+            slots,
+            condition(relation)?,
+        ));
     }
-    let op = vector_op(stem.strip_suffix("64").filter(|_| stem.starts_with("cvt")).unwrap_or(stem))?;
+    let op =
+        vector_op(stem.strip_suffix("64").filter(|_| stem.starts_with("cvt")).unwrap_or(stem))?;
     Some(Recipe::Plain(op, if op.row().has_source_a() { IN_ORDER } else { &[Slot::Rm] }))
 }
 

@@ -1,7 +1,8 @@
-//! Compiles codegen units, unless the same Gepard has compiled the same bitcode at the same level before.
+//! Compiles codegen units, unless the same Gepard has compiled the same bitcode at the same level
+//! before.
 //!
-//! An entry is an object and its checksum, in a file that is named by the hash of all three and appears atomically. So
-//! any number of builds can share the cache, and a damaged entry is a miss.
+//! An entry is an object and its checksum, in a file that is named by the hash of all three and
+//! appears atomically. So any number of builds can share the cache, and a damaged entry is a miss.
 
 use std::cmp::Reverse;
 use std::fs::{self, File};
@@ -25,20 +26,34 @@ pub(super) const CAPACITY: u64 = 512 << 20;
 pub(super) struct Cache(pub PathBuf);
 
 impl Cache {
-    /// One object for all the units, so that inlining crosses them. Nothing is inlined at -O0, so there each unit gets
-    /// an object of its own, and an edit costs only the units that it changed.
+    /// One object for all the units, so that inlining crosses them. Nothing is inlined at -O0, so
+    /// there each unit gets an object of its own, and an edit costs only the units that it changed.
     pub fn compile(&self, units: &[Source<'_>], level: Level) -> Result<Vec<Vec<u8>>, Failure> {
         Case::compiling(Origin::Rustc, level).begin();
         let (jobs, mut options) = (Jobs::available(), Options::new(level));
         (options.codegen.function_sections, options.codegen.data_sections) = (true, true);
         if units.len() == 1 || !units.is_empty() && level > Level::O0 {
-            return Ok(vec![self.object(units, level, &Options { threads: jobs.threads, ..options })?]);
+            return Ok(vec![self.object(
+                units,
+                level,
+                &Options { threads: jobs.threads, ..options },
+            )?]);
         }
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(jobs.threads.get()).build().map_err(Failure::new)?;
-        pool.install(|| units.par_chunks(1).map(|unit| self.object(unit, level, &options)).collect())
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(jobs.threads.get())
+            .build()
+            .map_err(Failure::new)?;
+        pool.install(|| {
+            units.par_chunks(1).map(|unit| self.object(unit, level, &options)).collect()
+        })
     }
 
-    fn object(&self, units: &[Source<'_>], level: Level, options: &Options) -> Result<Vec<u8>, Failure> {
+    fn object(
+        &self,
+        units: &[Source<'_>],
+        level: Level,
+        options: &Options,
+    ) -> Result<Vec<u8>, Failure> {
         let mut key = Xxh3::new();
         (programs::identity()?, level as u8).hash(&mut key);
         units.iter().for_each(|unit| unit.bytes.hash(&mut key));
@@ -55,7 +70,9 @@ impl Cache {
             return Ok(object);
         }
         fs::create_dir_all(&self.0).map_err(|error| Failure::unwritable(&self.0, error))?;
-        files::write(&entry, |sink| sink.write_all(&object).and_then(|()| sink.write_all(&checksum(&object))))?;
+        files::write(&entry, |sink| {
+            sink.write_all(&object).and_then(|()| sink.write_all(&checksum(&object)))
+        })?;
         Ok(object)
     }
 
@@ -65,7 +82,8 @@ impl Cache {
             let metadata = entry.metadata().ok()?;
             Some((Reverse(metadata.modified().ok()?), metadata.len(), entry.path()))
         };
-        let mut entries: Vec<_> = fs::read_dir(&self.0).into_iter().flatten().flatten().filter_map(describe).collect();
+        let mut entries: Vec<_> =
+            fs::read_dir(&self.0).into_iter().flatten().flatten().filter_map(describe).collect();
         entries.sort();
         let mut total = 0;
         for (_, size, path) in entries {
@@ -102,9 +120,14 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let cache = Cache(folder.path().into());
         let compile = |text: &str, level| {
-            cache.compile(&[Source { name: Path::new("unit"), bytes: text.as_bytes() }], level).ok().unwrap()
+            cache
+                .compile(&[Source { name: Path::new("unit"), bytes: text.as_bytes() }], level)
+                .ok()
+                .unwrap()
         };
-        let entries = || fs::read_dir(&cache.0).unwrap().map(|entry| entry.unwrap().path()).collect::<Vec<_>>();
+        let entries = || {
+            fs::read_dir(&cache.0).unwrap().map(|entry| entry.unwrap().path()).collect::<Vec<_>>()
+        };
         let object = compile("@a = global i8 1", Level::O2);
         let first = entries().remove(0);
         let whole = fs::read(&first).unwrap();
@@ -115,7 +138,9 @@ mod tests {
         assert_eq!(entries().len(), 3);
 
         let long_ago = SystemTime::now() - Duration::from_secs(60);
-        entries().iter().for_each(|entry| File::open(entry).unwrap().set_modified(long_ago).unwrap());
+        entries()
+            .iter()
+            .for_each(|entry| File::open(entry).unwrap().set_modified(long_ago).unwrap());
         assert_eq!(compile("@a = global i8 1", Level::O2), object);
         cache.trim(whole.len() as u64);
         assert_eq!(entries(), [first]);
@@ -126,11 +151,19 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let (cache, data) = (Cache(folder.path().join("cache")), folder.path().join("data"));
         let include = format!(r".incbin \22{}\22", data.display());
-        let in_function = format!(r#"define void @f() {{ call void asm sideeffect "{include}", ""()  ret void }}"#);
+        let in_function = format!(
+            r#"define void @f() {{ call void asm sideeffect "{include}", ""()  ret void }}"#
+        );
         for text in [format!(r#"module asm "{include}""#), in_function] {
             let [before, after] = ["A", "B"].map(|contents| {
                 fs::write(&data, contents).unwrap();
-                cache.compile(&[Source { name: Path::new("unit"), bytes: text.as_bytes() }], Level::O2).ok().unwrap()
+                cache
+                    .compile(
+                        &[Source { name: Path::new("unit"), bytes: text.as_bytes() }],
+                        Level::O2,
+                    )
+                    .ok()
+                    .unwrap()
             });
             assert_ne!(before, after);
         }

@@ -1,6 +1,7 @@
 //! The few settings of cargo's configuration that Gepard must know, since it takes their place.
 //!
-//! Stable cargo has no command that prints them. What is wrong with a file is left for cargo to report.
+//! Stable cargo has no command that prints them. What is wrong with a file is left for cargo to
+//! report.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -29,7 +30,8 @@ struct Setting {
 }
 
 impl Config {
-    /// `options` are the values of `--config`. Files are sought from `start` upwards, and then in cargo's home.
+    /// `options` are the values of `--config`. Files are sought from `start` upwards, and then in
+    /// cargo's home.
     pub fn load<'a>(options: impl Iterator<Item = &'a OsStr>, start: Option<&Path>) -> Self {
         let mut command_line = Vec::new();
         for option in options.collect::<Vec<_>>().into_iter().rev() {
@@ -39,10 +41,21 @@ impl Config {
                 add_settings(table.get_ref(), Path::new(""), &mut command_line);
             }
         }
-        let home = env::var_os("CARGO_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cargo")));
+        let home = env::var_os("CARGO_HOME")
+            .map(PathBuf::from)
+            .or_else(|| Some(env::home_dir()?.join(".cargo")));
         let mut files = Vec::new();
-        for folder in start.into_iter().flat_map(Path::ancestors).map(|folder| folder.join(".cargo")).chain(home) {
-            if let Some(file) = ["config", "config.toml"].iter().map(|name| folder.join(name)).find(|it| it.exists()) {
+        for folder in start
+            .into_iter()
+            .flat_map(Path::ancestors)
+            .map(|folder| folder.join(".cargo"))
+            .chain(home)
+        {
+            if let Some(file) = ["config", "config.toml"]
+                .iter()
+                .map(|name| folder.join(name))
+                .find(|it| it.exists())
+            {
                 read_file(&file, 0, &mut files);
             }
         }
@@ -82,14 +95,18 @@ impl Config {
 }
 
 fn read_file(path: &Path, depth: usize, settings: &mut Vec<Setting>) {
-    let (Ok(text), Ok(path)) = (fs::read_to_string(path), std::path::absolute(path)) else { return };
+    let (Ok(text), Ok(path)) = (fs::read_to_string(path), std::path::absolute(path)) else {
+        return;
+    };
     let (Ok(table), Some(folder)) = (DeTable::parse(&text), path.parent()) else { return };
     add_settings(table.get_ref(), folder.parent().unwrap_or(folder), settings);
     if depth < MAX_INCLUDE_DEPTH
-        && let Some(DeValue::Array(includes)) = table.get_ref().get("include").map(|value| value.get_ref())
+        && let Some(DeValue::Array(includes)) =
+            table.get_ref().get("include").map(|value| value.get_ref())
     {
         for include in includes.iter().rev() {
-            if let Some(name) = include.get_ref().get("path").unwrap_or(include).get_ref().as_str() {
+            if let Some(name) = include.get_ref().get("path").unwrap_or(include).get_ref().as_str()
+            {
                 read_file(&folder.join(name), depth + 1, settings);
             }
         }
@@ -98,16 +115,25 @@ fn read_file(path: &Path, depth: usize, settings: &mut Vec<Setting>) {
 
 fn add_settings(table: &DeTable<'_>, base: &Path, settings: &mut Vec<Setting>) {
     for section in ["build", "alias"] {
-        let Some(entries) = table.get(section).and_then(|entries| entries.get_ref().as_table()) else { continue };
+        let Some(entries) = table.get(section).and_then(|entries| entries.get_ref().as_table())
+        else {
+            continue;
+        };
         for (name, value) in entries {
             let value = match value.get_ref() {
                 DeValue::String(text) => text.to_string(),
-                DeValue::Array(words) => {
-                    words.iter().filter_map(|word| word.get_ref().as_str()).collect::<Vec<_>>().join(" ")
-                }
+                DeValue::Array(words) => words
+                    .iter()
+                    .filter_map(|word| word.get_ref().as_str())
+                    .collect::<Vec<_>>()
+                    .join(" "),
                 _ => continue,
             };
-            settings.push(Setting { key: format!("{section}.{}", name.get_ref()), value, base: base.into() });
+            settings.push(Setting {
+                key: format!("{section}.{}", name.get_ref()),
+                value,
+                base: base.into(),
+            });
         }
     }
 }

@@ -49,7 +49,9 @@ impl Environment {
     pub fn read(path: &Path) -> Result<Self, Failure> {
         let mut variables = Vec::new();
         for entry in files::read(path)?.split(|&byte| byte == 0).filter(|entry| !entry.is_empty()) {
-            let mut parts = entry.splitn(2, |&byte| byte == b'=').map(|part| OsStr::from_bytes(part).to_owned());
+            let mut parts = entry
+                .splitn(2, |&byte| byte == b'=')
+                .map(|part| OsStr::from_bytes(part).to_owned());
             variables.push((parts.next().unwrap_or_default(), parts.next()));
         }
         Ok(Self(variables))
@@ -58,6 +60,7 @@ impl Environment {
 
 /// The object that is linked into each build script, to put its environment right.
 pub(super) fn restorer() -> Vec<u8> {
-    let compiled = gepard::compile(include_str!("restore_environment.ll"), &Options::new(Level::O0));
+    let compiled =
+        gepard::compile(include_str!("restore_environment.ll"), &Options::new(Level::O0));
     compiled.expect("this module is valid").0
 }

@@ -1,6 +1,7 @@
 //! Starts cargo with Gepard as its wrapper and its rustdoc, and with a target folder of its own.
 //!
-//! Where it can, it passes these three settings with `--config`, which the programs that cargo runs do not inherit.
+//! Where it can, it passes these three settings with `--config`, which the programs that cargo runs
+//! do not inherit.
 
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -27,8 +28,10 @@ const TARGET_SETTING: Setting = Setting { variable: TARGET_FOLDER, key: "build.t
 const SETTINGS: [Setting; 3] = [WRAPPER_SETTING, RUSTDOC_SETTING, TARGET_SETTING];
 
 /// cargo's own subcommands that run what they build, or build scripts.
-const BUILDING: [&str; 12] =
-    ["bench", "build", "check", "doc", "fix", "install", "package", "publish", "run", "rustc", "rustdoc", "test"];
+const BUILDING: [&str; 12] = [
+    "bench", "build", "check", "doc", "fix", "install", "package", "publish", "run", "rustc",
+    "rustdoc", "test",
+];
 /// cargo's own aliases for some of those, which the user's overrule.
 const ABBREVIATIONS: [&str; 5] = ["b", "c", "d", "r", "t"];
 /// The options of cargo itself and of `run` whose value may be the next word.
@@ -59,10 +62,13 @@ pub fn run(args: &[OsString]) -> Result<(), Failure> {
     let tools = Tools::install(&target, &displaced)?;
     tools.cache().trim(cache::CAPACITY);
 
-    let ours = SETTINGS.into_iter().zip([tools.path(Role::Rustc), tools.path(Role::Rustdoc), target]);
+    let ours =
+        SETTINGS.into_iter().zip([tools.path(Role::Rustc), tools.path(Role::Rustdoc), target]);
     let mut cargo = Command::new("cargo");
     let Some(place) = place else {
-        return programs::hand_over(cargo.envs(ours.map(|(setting, path)| (setting.variable, path))).args(args));
+        return programs::hand_over(
+            cargo.envs(ours.map(|(setting, path)| (setting.variable, path))).args(args),
+        );
     };
     cargo.args(&args[..place]);
     for (Setting { variable, key }, path) in ours {
@@ -82,7 +88,8 @@ fn start_afresh(outer: &Tools, args: &[OsString]) -> Result<(), Failure> {
     programs::hand_over(gepard.arg("cargo").args(args))
 }
 
-/// The words that cargo reads itself: those before `--`, and for `run` before the first that is not an option.
+/// The words that cargo reads itself: those before `--`, and for `run` before the first that is not
+/// an option.
 fn without_programs_args(args: &[OsString]) -> &[OsString] {
     let args = args.split(|arg| arg == "--").next().unwrap_or_default();
     if let Some(subcommand) = first_operand(args)
@@ -94,20 +101,24 @@ fn without_programs_args(args: &[OsString]) -> &[OsString] {
     args
 }
 
-/// Where among `args` Gepard's `--config` options go, unless it takes variables to have its way: another program's
-/// subcommand, such as `clippy`, does not get any options, and those that an alias brings may overrule Gepard's.
+/// Where among `args` Gepard's `--config` options go, unless it takes variables to have its way:
+/// another program's subcommand, such as `clippy`, does not get any options, and those that an
+/// alias brings may overrule Gepard's.
 fn place_for_options(args: &[OsString], config: &Config) -> Option<usize> {
     let position = first_operand(args)?;
     let mut name = args[position].to_str()?.to_owned();
     if BUILDING.contains(&&*name) {
-        // The last option wins, and cargo forgets those before its own subcommand if there are others after it.
+        // The last option wins, and cargo forgets those before its own subcommand if there are
+        // others after it.
         return Some(end_of_config_options(args).unwrap_or(position + 1));
     }
     if SETTINGS.iter().any(|setting| config.is_on_command_line(setting.key)) {
         return None;
     }
     for _ in 0..MAX_ALIASES {
-        let Some(words) = config.alias(&name) else { return ABBREVIATIONS.contains(&&*name).then_some(position) };
+        let Some(words) = config.alias(&name) else {
+            return ABBREVIATIONS.contains(&&*name).then_some(position);
+        };
         if end_of_config_options(&words).is_some() {
             return None;
         }
@@ -121,11 +132,13 @@ fn place_for_options(args: &[OsString], config: &Config) -> Option<usize> {
 
 /// The position after the last `--config` and its value.
 fn end_of_config_options(args: &[OsString]) -> Option<usize> {
-    let last = (0..args.len()).rfind(|&start| values(&args[start..], "--config").next().is_some())?;
+    let last =
+        (0..args.len()).rfind(|&start| values(&args[start..], "--config").next().is_some())?;
     Some(if args[last] == "--config" { last + 2 } else { last + 1 })
 }
 
-/// The position of the first word that is neither an option nor an option's value, such as a subcommand.
+/// The position of the first word that is neither an option nor an option's value, such as a
+/// subcommand.
 fn first_operand(args: &[OsString]) -> Option<usize> {
     let mut position = 0;
     while let [b'-' | b'+', ..] = args.get(position)?.as_bytes() {
@@ -137,7 +150,8 @@ fn first_operand(args: &[OsString]) -> Option<usize> {
 fn takes_next_word(option: &str) -> bool {
     // Short options can be joined, as in `-rp`.
     let name = option.trim_start_matches('-');
-    let name = if option.starts_with("--") { name } else { name.trim_start_matches(['q', 'r', 'v']) };
+    let name =
+        if option.starts_with("--") { name } else { name.trim_start_matches(['q', 'r', 'v']) };
     OPTIONS_WITH_VALUES.split(' ').any(|known| known == name)
 }
 
@@ -150,7 +164,9 @@ fn config_root(args: &[OsString]) -> Option<PathBuf> {
 }
 
 fn config_option(key: &str, value: &OsStr) -> Result<String, Failure> {
-    let text = value.to_str().ok_or_else(|| Failure::about(value.as_ref(), "cargo needs this name to be UTF-8"))?;
+    let text = value
+        .to_str()
+        .ok_or_else(|| Failure::about(value.as_ref(), "cargo needs this name to be UTF-8"))?;
     // A JSON string is also one of TOML.
     Ok(format!("--config={key}={}", serde_json::Value::from(text)))
 }
@@ -158,7 +174,8 @@ fn config_option(key: &str, value: &OsStr) -> Result<String, Failure> {
 /// The folder of `--target-dir`, or else `gepard` inside cargo's own.
 fn target_folder(args: &[OsString]) -> Result<PathBuf, Failure> {
     if let Some(folder) = values(args, "--target-dir").last() {
-        return std::path::absolute(folder).map_err(|error| Failure::unwritable(folder.as_ref(), error));
+        return std::path::absolute(folder)
+            .map_err(|error| Failure::unwritable(folder.as_ref(), error));
     }
     let mut cargo = Command::new("cargo");
     cargo.args(args.first().filter(|first| programs::after("+", first).is_some()));

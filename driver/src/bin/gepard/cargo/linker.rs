@@ -1,4 +1,5 @@
-//! Gepard as rustc's linker: it compiles all the bitcode among its inputs, and passes the rest to the real one.
+//! Gepard as rustc's linker: it compiles all the bitcode among its inputs, and passes the rest to
+//! the real one.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -40,7 +41,10 @@ pub(super) fn link(tools: &Tools, args: &[OsString]) -> Result<(), Failure> {
     let mut native = Vec::<OsString>::new();
     for (arg, input) in args.iter().zip(&inputs) {
         let Some(input) = input else {
-            if ["-Wl,-plugin-opt", LEVEL, PROGRAM, BUILD_SCRIPT].iter().all(|own| programs::after(own, arg).is_none()) {
+            if ["-Wl,-plugin-opt", LEVEL, PROGRAM, BUILD_SCRIPT]
+                .iter()
+                .all(|own| programs::after(own, arg).is_none())
+            {
                 native.push(arg.clone());
             }
             continue;

@@ -1,7 +1,8 @@
 //! `gepard cargo`: cargo, with Gepard in place of LLVM.
 //!
-//! cargo runs Gepard under three other names: around rustc, around rustdoc, and as the linker. The first two make rustc
-//! stop at unoptimized bitcode. Gepard compiles that as soon as a library is written, or just before a link.
+//! cargo runs Gepard under three other names: around rustc, around rustdoc, and as the linker. The
+//! first two make rustc stop at unoptimized bitcode. Gepard compiles that as soon as a library is
+//! written, or just before a link.
 
 mod cache;
 mod config;

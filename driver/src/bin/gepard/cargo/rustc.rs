@@ -1,4 +1,5 @@
-//! Gepard around rustc and rustdoc. It only adds flags at the end, where they overrule cargo's and the user's.
+//! Gepard around rustc and rustdoc. It only adds flags at the end, where they overrule cargo's and
+//! the user's.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -9,7 +10,8 @@ use super::{RUSTDOC, Role, Tools, WRAPPER, linker, values};
 use crate::archive::{self, Uncompiled};
 use crate::{Failure, files, llvm_options, programs};
 
-/// With these, rustc writes bitcode where it would write objects, and runs none of LLVM's optimizations on it.
+/// With these, rustc writes bitcode where it would write objects, and runs none of LLVM's
+/// optimizations on it.
 const FRONT_END_ONLY: &[&str] = &[
     "-Clinker-plugin-lto",
     "-Cno-prepopulate-passes",
@@ -32,19 +34,29 @@ const CODEGEN: &[&str] = &["-C", "--codegen"];
 /// `args` begins with the compiler.
 pub(super) fn wrap_rustc(tools: &Tools, args: &[OsString]) -> Result<(), Failure> {
     let displaced = tools.displaced()?;
-    let mut words = displaced.for_build_scripts.get(WRAPPER).into_iter().chain(args.iter().map(OsString::as_os_str));
-    let mut rustc =
-        Command::new(words.next().ok_or_else(|| Failure::new("this program is for `gepard cargo` to run"))?);
+    let mut words = displaced
+        .for_build_scripts
+        .get(WRAPPER)
+        .into_iter()
+        .chain(args.iter().map(OsString::as_os_str));
+    let mut rustc = Command::new(
+        words.next().ok_or_else(|| Failure::new("this program is for `gepard cargo` to run"))?,
+    );
     displaced.for_compilers.apply_to(rustc.args(words));
     let flags = Flags::read(args)?;
     if flags.has("-vV") {
-        // cargo rebuilds when this answer changes, so it never takes LLVM's or another Gepard's output for fresh.
+        // cargo rebuilds when this answer changes, so it never takes LLVM's or another Gepard's
+        // output for fresh.
         return programs::add_identity(&mut rustc, "gepard:");
     }
-    if let Some(kind) = flags.listed("--emit").find(|kind| kind.starts_with("obj") || kind.starts_with("asm")) {
+    if let Some(kind) =
+        flags.listed("--emit").find(|kind| kind.starts_with("obj") || kind.starts_with("asm"))
+    {
         return Err(Failure::refusing(&format!("--emit={kind}")));
     }
-    if flags.listed("--emit").next().is_some() && !flags.listed("--emit").any(|kind| kind.starts_with("link")) {
+    if flags.listed("--emit").next().is_some()
+        && !flags.listed("--emit").any(|kind| kind.starts_with("link"))
+    {
         return programs::hand_over(&mut rustc);
     }
     flags.redirect(tools, &mut rustc)?;
@@ -54,7 +66,8 @@ pub(super) fn wrap_rustc(tools: &Tools, args: &[OsString]) -> Result<(), Failure
 
 pub(super) fn wrap_rustdoc(tools: &Tools, args: &[OsString]) -> Result<(), Failure> {
     let (flags, displaced) = (Flags::read(args)?, tools.displaced()?);
-    let mut rustdoc = Command::new(displaced.for_build_scripts.get(RUSTDOC).unwrap_or("rustdoc".as_ref()));
+    let mut rustdoc =
+        Command::new(displaced.for_build_scripts.get(RUSTDOC).unwrap_or("rustdoc".as_ref()));
     displaced.for_compilers.apply_to(rustdoc.args(args));
     if flags.has("--test") {
         flags.redirect(tools, &mut rustdoc)?;
@@ -85,7 +98,9 @@ impl Flags {
                 continue;
             };
             // rustc takes each line as it is.
-            flags.extend(String::from_utf8_lossy(&files::read(file.as_ref())?).lines().map(OsString::from));
+            flags.extend(
+                String::from_utf8_lossy(&files::read(file.as_ref())?).lines().map(OsString::from),
+            );
         }
         Ok(Self(flags))
     }
@@ -99,18 +114,27 @@ impl Flags {
         values(&self.0, flag).filter_map(OsStr::to_str).flat_map(|list| list.split(','))
     }
 
-    /// Each value of the option `name` that follows one of `flags`. An option without a value has an empty one.
+    /// Each value of the option `name` that follows one of `flags`. An option without a value has
+    /// an empty one.
     fn options(&self, flags: &[&str], name: &str) -> impl Iterator<Item = &OsStr> {
         let mut found = Vec::new();
         let mut words = self.0.iter();
         while let Some(word) = words.next() {
-            let option = match flags.iter().find_map(|flag| programs::after(flag, word)).map(OsStr::as_bytes) {
+            let option = match flags
+                .iter()
+                .find_map(|flag| programs::after(flag, word))
+                .map(OsStr::as_bytes)
+            {
                 None => continue,
                 Some([]) => words.next().map_or(&[][..], |next| next.as_bytes()),
                 Some([b'=', joined @ ..] | joined) => joined,
             };
             let mut parts = option.splitn(2, |&byte| byte == b'=');
-            let key = parts.next().unwrap_or_default().iter().map(|&byte| if byte == b'_' { b'-' } else { byte });
+            let key = parts
+                .next()
+                .unwrap_or_default()
+                .iter()
+                .map(|&byte| if byte == b'_' { b'-' } else { byte });
             if key.eq(name.bytes()) {
                 found.push(OsStr::from_bytes(parts.next().unwrap_or_default()));
             }
@@ -133,8 +157,11 @@ impl Flags {
 
     fn redirect(&self, tools: &Tools, compiler: &mut Command) -> Result<(), Failure> {
         self.refuse_what_needs_llvm()?;
-        compiler.args(FRONT_END_ONLY).arg(programs::prefixed("-Clinker=", &tools.path(Role::Linker)));
-        // Units exist to spread LLVM over threads, and each has its own copy of every inline function that it calls.
+        compiler
+            .args(FRONT_END_ONLY)
+            .arg(programs::prefixed("-Clinker=", &tools.path(Role::Linker)));
+        // Units exist to spread LLVM over threads, and each has its own copy of every inline
+        // function that it calls.
         if self.codegen("incremental").or(self.codegen("codegen-units")).is_none() {
             compiler.arg("-Ccodegen-units=1");
         }
@@ -155,7 +182,9 @@ impl Flags {
         if let Some(name) = REFUSED.iter().find(|name| self.is_on(name)) {
             return Err(Failure::refusing(&format!("-C{name}")));
         }
-        if let Some(name) = REFUSED_UNSTABLE.iter().find(|name| self.options(&["-Z"], name).last().is_some_and(is_yes))
+        if let Some(name) = REFUSED_UNSTABLE
+            .iter()
+            .find(|name| self.options(&["-Z"], name).last().is_some_and(is_yes))
         {
             return Err(Failure::refusing(&format!("-Z{name}")));
         }
@@ -167,7 +196,8 @@ impl Flags {
         Ok(())
     }
 
-    /// The archives to compile now. Under LTO, cargo asks for an rlib as bitcode, and that waits for the final link.
+    /// The archives to compile now. Under LTO, cargo asks for an rlib as bitcode, and that waits
+    /// for the final link.
     fn libraries(&self) -> impl Iterator<Item = PathBuf> {
         self.listed("--crate-type").filter_map(|kind| {
             let extension = match kind {
@@ -177,7 +207,10 @@ impl Flags {
             };
             let name = values(&self.0, "--crate-name").last()?.display();
             let suffix = self.codegen("extra-filename").unwrap_or_default().display();
-            Some(Path::new(values(&self.0, "--out-dir").last()?).join(format!("lib{name}{suffix}.{extension}")))
+            Some(
+                Path::new(values(&self.0, "--out-dir").last()?)
+                    .join(format!("lib{name}{suffix}.{extension}")),
+            )
         })
     }
 }

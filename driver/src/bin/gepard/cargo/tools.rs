@@ -19,7 +19,8 @@ const FOR_COMPILERS: &str = "compilers.env";
 /// The file of [`Displaced::for_build_scripts`], where `restore_environment.ll` looks for it.
 const FOR_BUILD_SCRIPTS: &str = "gepard-rustc.env";
 
-/// What plain cargo would have put in the environment of its children, where that differs under Gepard.
+/// What plain cargo would have put in the environment of its children, where that differs under
+/// Gepard.
 #[derive(Default, Hash)]
 pub(super) struct Displaced {
     pub for_compilers: Environment,
@@ -27,19 +28,24 @@ pub(super) struct Displaced {
     pub for_build_scripts: Environment,
 }
 
-/// A folder with a link to one build of Gepard for each role, and with one set of [`Displaced`] settings. The cache is
-/// beside it.
+/// A folder with a link to one build of Gepard for each role, and with one set of [`Displaced`]
+/// settings. The cache is beside it.
 pub(super) struct Tools(pub PathBuf);
 
 impl Tools {
     pub fn install(target: &Path, displaced: &Displaced) -> Result<Self, Failure> {
         let mut settings = Xxh3::new();
         displaced.hash(&mut settings);
-        let tools = Self(target.join(".gepard").join(format!("{}-{:x}", programs::identity()?, settings.digest())));
+        let tools = Self(target.join(".gepard").join(format!(
+            "{}-{:x}",
+            programs::identity()?,
+            settings.digest()
+        )));
         let unwritable = |error: io::Error| Failure::unwritable(&tools.0, error);
         let is_new = !target.exists();
         fs::create_dir_all(&tools.0).map_err(unwritable)?;
-        // Backups skip a folder with this mark. Like cargo, put it only on a folder that held nothing before.
+        // Backups skip a folder with this mark. Like cargo, put it only on a folder that held
+        // nothing before.
         if is_new {
             fs::write(target.join("CACHEDIR.TAG"), "Signature: 8a477f597d28d172789f06886806bc55\n")
                 .map_err(unwritable)?;
@@ -49,7 +55,9 @@ impl Tools {
         let (own, drafts) = (env::current_exe().map_err(unwritable)?, Scratch::inside(&tools.0)?);
         for role in Role::ALL {
             let draft = drafts.path().join(role.name());
-            symlink(&own, &draft).and_then(|()| fs::rename(draft, tools.path(role))).map_err(unwritable)?;
+            symlink(&own, &draft)
+                .and_then(|()| fs::rename(draft, tools.path(role)))
+                .map_err(unwritable)?;
         }
         Ok(tools)
     }

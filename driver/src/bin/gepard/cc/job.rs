@@ -26,9 +26,12 @@ enum Product {
     Bitcode,
 }
 
-/// Runs every job that does not need the output of one that failed. An internal error ends them all, as a panic does.
+/// Runs every job that does not need the output of one that failed. An internal error ends them
+/// all, as a panic does.
 pub fn run_all(jobs: &[Job], verbose: bool) -> Result<(), Failure> {
-    jobs.iter().filter(|job| job.product().is_some()).try_for_each(|job| refusals::check_front_end(&job.args))?;
+    jobs.iter()
+        .filter(|job| job.product().is_some())
+        .try_for_each(|job| refusals::check_front_end(&job.args))?;
     let mut missing: Vec<Option<&OsStr>> = Vec::new();
     for job in jobs {
         if missing.iter().flatten().any(|&file| job.args.iter().any(|arg| arg == file)) {
@@ -74,8 +77,11 @@ impl Job {
     fn run(&self) -> Result<(), Failure> {
         match self.product() {
             Some((position, product)) => self.compile(position, product),
-            None if self.has("-cc1") || self.has("-cc1as") => programs::run_with(&self.program, &self.args),
-            // The system's assembler and `objcopy` come here too: they take arguments as a linker does.
+            None if self.has("-cc1") || self.has("-cc1as") => {
+                programs::run_with(&self.program, &self.args)
+            }
+            // The system's assembler and `objcopy` come here too: they take arguments as a linker
+            // does.
             None => native::link(&self.program, &self.args),
         }
     }
@@ -93,7 +99,8 @@ impl Job {
             Product::Code(format) => {
                 options.codegen.format = format;
                 let input = assembly::with_syntax(&ir, &self.args, format).map_err(in_source)?;
-                let (code, report) = gepard::compile_sparsely(input, &options).map_err(in_source)?;
+                let (code, report) =
+                    gepard::compile_sparsely(input, &options).map_err(in_source)?;
                 warnings::report(report.warnings(), source, &self.args)?;
                 files::write(output, |sink| code.write_to(sink))
             }
@@ -116,26 +123,37 @@ impl Job {
         }
     }
 
-    /// The IR comes as bitcode where it can. To write that, clang parses the module's assembly, always as AT&T's and
-    /// without the include folders; text takes longer, but is written as it is.
+    /// The IR comes as bitcode where it can. To write that, clang parses the module's assembly,
+    /// always as AT&T's and without the include folders; text takes longer, but is written as it
+    /// is.
     ///
-    /// It goes through a file without a name: no interruption leaves it behind, and standard output stays free for the
-    /// likes of `-MF -`.
+    /// It goes through a file without a name: no interruption leaves it behind, and standard output
+    /// stays free for the likes of `-MF -`.
     fn front_end(&self, action: usize, product: Product) -> Result<Contents, Failure> {
-        let file = tempfile::tempfile().map_err(|error| Failure::unwritable(&tempfile::env::temp_dir(), error))?;
+        let file = tempfile::tempfile()
+            .map_err(|error| Failure::unwritable(&tempfile::env::temp_dir(), error))?;
         let own = Path::new("/proc/self");
         let own = own.canonicalize().map_err(|error| Failure::unreadable(own, error))?;
         let path = own.join(format!("fd/{}", file.as_raw_fd()));
         let run = |new_action: &str| {
             let mut args = self.args.clone();
             args[action] = new_action.into();
-            args.extend(["-disable-llvm-passes".into(), "-fno-temp-file".into(), "-o".into(), path.clone().into()]);
+            args.extend([
+                "-disable-llvm-passes".into(),
+                "-fno-temp-file".into(),
+                "-o".into(),
+                path.clone().into(),
+            ]);
             programs::run_keeping_errors(&self.program, &args)
         };
         let may_be_text = !matches!(product, Product::Bitcode);
         let needs_text = may_be_text && assembly::is_intel(&self.args);
         let mut outcome = run(if needs_text { "-emit-llvm" } else { "-emit-llvm-bc" })?;
-        if may_be_text && !outcome.status.success() && assembly::misses_file(&outcome.stderr) && self.can_repeat() {
+        if may_be_text
+            && !outcome.status.success()
+            && assembly::misses_file(&outcome.stderr)
+            && self.can_repeat()
+        {
             outcome = run("-emit-llvm")?;
         }
         tell(&outcome.stderr);
@@ -145,11 +163,20 @@ impl Job {
 
     /// Whether the source, which is the last word, can be read a second time.
     fn can_repeat(&self) -> bool {
-        self.args.last().map(Path::new).is_some_and(|source| !files::is_standard_stream(source) && source.is_file())
+        self.args
+            .last()
+            .map(Path::new)
+            .is_some_and(|source| !files::is_standard_stream(source) && source.is_file())
     }
 
     fn options(&self) -> Options {
-        let level = match self.args.iter().rev().find_map(|arg| programs::after("-O", arg)).map(OsStr::as_bytes) {
+        let level = match self
+            .args
+            .iter()
+            .rev()
+            .find_map(|arg| programs::after("-O", arg))
+            .map(OsStr::as_bytes)
+        {
             None | Some(b"0") => Level::O0,
             Some(b"" | b"1" | b"g") => Level::O1,
             Some(_) => Level::O2,
@@ -167,7 +194,10 @@ impl Job {
     /// As `clang -v` prints it, since CMake and libtool find the system's libraries there.
     fn to_line(&self) -> String {
         let is_plain = |arg: &OsStr| !arg.as_bytes().iter().any(|byte| b" \"\\$".contains(byte));
-        let args = self.args.iter().map(|arg| if is_plain(arg) { arg.as_bytes().into() } else { response::quote(arg) });
+        let args = self
+            .args
+            .iter()
+            .map(|arg| if is_plain(arg) { arg.as_bytes().into() } else { response::quote(arg) });
         let words: Vec<_> = [response::quote(&self.program)].into_iter().chain(args).collect();
         format!(" {}\n", String::from_utf8_lossy(&words.join(&b' ')))
     }

@@ -1,7 +1,8 @@
 //! `gepard cc` and `gepard c++`: clang's command line, with Gepard in place of LLVM.
 //!
-//! No flag is parsed here. clang's driver says which jobs it would run, and they are run as they are, except that a
-//! front-end job stops at unoptimized bitcode, which Gepard takes the rest of the way.
+//! No flag is parsed here. clang's driver says which jobs it would run, and they are run as they
+//! are, except that a front-end job stops at unoptimized bitcode, which Gepard takes the rest of
+//! the way.
 
 mod assembly;
 mod job;
@@ -27,13 +28,21 @@ pub enum Language {
 pub fn run(language: Language, mut args: Vec<OsString>) -> Result<(), Failure> {
     let program = find_clang()?;
     let words = response::expand(&args);
-    // Objects are always native, so that the linker has nothing to give to LLVM. A pipe may hide the flag.
-    if words.iter().any(|arg| programs::after("-flto", arg).or(programs::after("@", arg)).is_some()) {
-        args.insert(args.iter().position(|arg| arg == "--").unwrap_or(args.len()), "-fno-lto".into());
+    // Objects are always native, so that the linker has nothing to give to LLVM. A pipe may hide
+    // the flag.
+    if words.iter().any(|arg| programs::after("-flto", arg).or(programs::after("@", arg)).is_some())
+    {
+        args.insert(
+            args.iter().position(|arg| arg == "--").unwrap_or(args.len()),
+            "-fno-lto".into(),
+        );
     }
     let clang = |first: Option<&str>| {
         let mut command = Command::new(&program);
-        command.args(matches!(language, Language::Cxx).then_some("--driver-mode=g++")).args(first).args(&args);
+        command
+            .args(matches!(language, Language::Cxx).then_some("--driver-mode=g++"))
+            .args(first)
+            .args(&args);
         command
     };
     let has = |flag: &str| words.iter().any(|arg| arg == flag);
@@ -60,9 +69,16 @@ pub fn run(language: Language, mut args: Vec<OsString>) -> Result<(), Failure> {
 
 /// The clang that `GEPARD_CLANG` names, or else the plain one on the path, or else the newest.
 fn find_clang() -> Result<OsString, Failure> {
-    let folders: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
-    let mut names = ["clang".into()].into_iter().chain(VERSIONS.rev().map(|version| format!("clang-{version}")));
-    let on_path = || names.find(|name| folders.iter().any(|folder| folder.join(name).is_file())).map(OsString::from);
+    let folders: Vec<_> =
+        std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
+    let mut names = ["clang".into()]
+        .into_iter()
+        .chain(VERSIONS.rev().map(|version| format!("clang-{version}")));
+    let on_path = || {
+        names
+            .find(|name| folders.iter().any(|folder| folder.join(name).is_file()))
+            .map(OsString::from)
+    };
     std::env::var_os("GEPARD_CLANG").or_else(on_path).ok_or_else(|| {
         Failure::new(format_args!(
             "clang was not found, and Gepard needs it to read C and C++: install clang {} to {} (`apt install clang` on \

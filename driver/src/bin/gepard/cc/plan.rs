@@ -30,10 +30,17 @@ impl Plan {
 
     /// What the driver would have printed on a real run.
     pub fn remarks(&self, verbose: bool) -> String {
-        let is_diagnostic = |line: &str| ["error: ", "warning: ", "note: "].iter().any(|kind| line.contains(kind));
-        // A few failures, such as a response file that includes itself, are not reported as diagnostics.
-        let shows_all = verbose || self.failed && !self.lines.iter().any(|line| is_diagnostic(line));
-        self.lines.iter().filter(|line| shows_all || is_diagnostic(line)).map(String::as_str).collect()
+        let is_diagnostic =
+            |line: &str| ["error: ", "warning: ", "note: "].iter().any(|kind| line.contains(kind));
+        // A few failures, such as a response file that includes itself, are not reported as
+        // diagnostics.
+        let shows_all =
+            verbose || self.failed && !self.lines.iter().any(|line| is_diagnostic(line));
+        self.lines
+            .iter()
+            .filter(|line| shows_all || is_diagnostic(line))
+            .map(String::as_str)
+            .collect()
     }
 }
 
@@ -44,7 +51,9 @@ fn parse(mut text: &[u8]) -> (Vec<Job>, Vec<String>) {
         let program = word(&mut text);
         let args = std::iter::from_fn(|| word(&mut text)).collect();
         let line;
-        (line, text) = text.split_at(text.iter().position(|&byte| byte == b'\n').map_or(text.len(), |end| end + 1));
+        (line, text) = text.split_at(
+            text.iter().position(|&byte| byte == b'\n').map_or(text.len(), |end| end + 1),
+        );
         match program {
             Some(program) => jobs.push(Job { program, args }),
             None => lines.push(String::from_utf8_lossy(line).into()),

@@ -1,4 +1,5 @@
-//! Flags whose work is done by LLVM's passes or code generator. Without those, clang would drop them silently.
+//! Flags whose work is done by LLVM's passes or code generator. Without those, clang would drop
+//! them silently.
 
 use std::ffi::OsString;
 
@@ -37,8 +38,8 @@ const REFUSED: &[(&str, &str)] = &[
     ("-fthinlto-index", "-fthinlto-index"),
 ];
 
-/// The sanitizers that the front end or the run-time library implements alone: `leak`, and the groups `undefined`,
-/// `integer` and `nullability`.
+/// The sanitizers that the front end or the run-time library implements alone: `leak`, and the
+/// groups `undefined`, `integer` and `nullability`.
 const SANITIZERS: &str = "alignment array-bounds bool builtin enum float-cast-overflow float-divide-by-zero function \
     implicit-bitfield-conversion implicit-integer-sign-change implicit-signed-integer-truncation \
     implicit-unsigned-integer-truncation integer-divide-by-zero leak nonnull-attribute null nullability-arg \
@@ -48,7 +49,9 @@ const SANITIZERS: &str = "alignment array-bounds bool builtin enum float-cast-ov
 pub fn check_front_end(args: &[OsString]) -> Result<(), Failure> {
     let words: Vec<_> = args.iter().map(|arg| arg.to_string_lossy()).collect();
     for list in words.iter().filter_map(|word| word.strip_prefix("-fsanitize=")) {
-        if let Some(name) = list.split(',').find(|&name| SANITIZERS.split(' ').all(|known| known != name)) {
+        if let Some(name) =
+            list.split(',').find(|&name| SANITIZERS.split(' ').all(|known| known != name))
+        {
             return Err(Failure::refusing(&format!("-fsanitize={name}")));
         }
     }
@@ -66,7 +69,9 @@ pub fn check_front_end(args: &[OsString]) -> Result<(), Failure> {
 /// The driver writes a compilation database only when it runs the jobs itself.
 pub fn check_driver(args: &[OsString]) -> Result<(), Failure> {
     if args.iter().any(|arg| programs::after("-MJ", arg).is_some()) {
-        return Err(Failure::new("-MJ is not supported: let CMake or Bear write the compilation database"));
+        return Err(Failure::new(
+            "-MJ is not supported: let CMake or Bear write the compilation database",
+        ));
     }
     Ok(())
 }

@@ -13,7 +13,8 @@ enum Severity {
     Error,
 }
 
-/// Prints the warnings that the flags of a front-end job leave on, and fails if they make one an error.
+/// Prints the warnings that the flags of a front-end job leave on, and fails if they make one an
+/// error.
 pub fn report(warnings: &[Warning], source: &Path, args: &[OsString]) -> Result<(), Failure> {
     let mut outcome = Ok(());
     for warning in warnings {
@@ -35,7 +36,8 @@ fn severity(warning: &Warning, args: &[OsString]) -> Severity {
         _ if has("-w") => Severity::Ignored,
         Warning::DiscouragedCall { .. } => severity_of_group("attribute-warning", args),
         Warning::LargeFrame { .. } => severity_of_group("frame-larger-than", args),
-        // GNU as warns of things that clang accepts, so `-Werror` leaves its warnings alone, as it does under GCC.
+        // GNU as warns of things that clang accepts, so `-Werror` leaves its warnings alone, as it
+        // does under GCC.
         _ if has("-massembler-no-warn") || has("-Wno-inline-asm") => Severity::Ignored,
         _ if has("-massembler-fatal-warnings") => Severity::Error,
         _ => Severity::Warning,

@@ -30,7 +30,14 @@ pub fn forced_inlining(random: &mut Random) -> String {
     let mut text = String::new();
     let mut innermost = "call ptr @llvm.returnaddress(i32 0)".to_owned();
     for level in 0..random.pick(&[1, 1, 2, 3, 15, 30]) {
-        let linkage = random.pick(&["internal", "internal", "available_externally", "linkonce_odr", "weak", ""]);
+        let linkage = random.pick(&[
+            "internal",
+            "internal",
+            "available_externally",
+            "linkonce_odr",
+            "weak",
+            "",
+        ]);
         let (attributes, hindrance) = (random.pick(ATTRIBUTES), random.pick(HINDRANCES));
         text += &format!(
             "define {linkage} ptr @level.$.{level}(i64 %n) alwaysinline {attributes} {{
@@ -121,18 +128,22 @@ pub fn hidden_jump(random: &mut Random) -> String {
     )
 }
 
-/// Copies that a loop made before `setjmp` must keep their values while the loop goes on changing the originals.
+/// Copies that a loop made before `setjmp` must keep their values while the loop goes on changing
+/// the originals.
 pub fn jump_into_earlier_iteration(random: &mut Random) -> String {
     let (count, last_round) = (random.between(1, 12), random.between(1, 3));
     let each = |line: &dyn Fn(i64) -> String| (0..count).map(line).collect::<Vec<_>>().join("\n");
     let phis = each(&|i| format!("%x{i} = phi i64 [ %start{i}, %entry ], [ %next{i}, %work ]"));
     let starts = each(&|i| format!("%start{i} = call i64 @unknown(i64 {i})"));
-    let steps = each(&|i| format!("%sum{i} = add i64 %x{i}, 100\n%next{i} = call i64 @unknown(i64 %sum{i})"));
+    let steps = each(&|i| {
+        format!("%sum{i} = add i64 %x{i}, 100\n%next{i} = call i64 @unknown(i64 %sum{i})")
+    });
     let (call, edges) = random.pick(&[
         ("call", ""),
         ("invoke", "to label %marked unwind label %pad\npad:\nlandingpad { ptr, i32 } cleanup\nunreachable\nmarked:"),
     ]);
-    let checks = each(&|i| format!("%same{i} = icmp eq i64 %x{i}, {i}\ncall void @expect(i1 %same{i})"));
+    let checks =
+        each(&|i| format!("%same{i} = icmp eq i64 %x{i}, {i}\ncall void @expect(i1 %same{i})"));
     format!(
         "@buffer.$ = global [32 x i64] zeroinitializer, align 16
          define weak void @leave_at.$(i64 %round) {{

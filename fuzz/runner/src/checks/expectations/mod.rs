@@ -1,10 +1,12 @@
 //! Programs that check themselves, for what users count on and a refinement check cannot see.
 //!
-//! A compiler that ignores `alwaysinline`, knows no object's size, or makes the worst of undefined old code still refines
-//! its input; and the interpreter has neither threads nor segments. So each scenario here computes one thing in two ways,
-//! of which the optimizer can see through only one, and the native program aborts if they differ.
+//! A compiler that ignores `alwaysinline`, knows no object's size, or makes the worst of undefined
+//! old code still refines its input; and the interpreter has neither threads nor segments. So each
+//! scenario here computes one thing in two ways, of which the optimizer can see through only one,
+//! and the native program aborts if they differ.
 //!
-//! A case is a list of scenarios between blank lines. Each defines a function `@scenario.N`, and what that needs.
+//! A case is a list of scenarios between blank lines. Each defines a function `@scenario.N`, and
+//! what that needs.
 
 mod calls;
 mod object_sizes;
@@ -87,7 +89,8 @@ pub fn generate(random: &mut Random, passes: &str) -> String {
 
 pub fn check(folder: &Folder, case: &Case) -> Outcome {
     let text = String::from_utf8_lossy(&case.text);
-    let numbers = text.split("define void @scenario.").skip(1).filter_map(|rest| rest.split('(').next());
+    let numbers =
+        text.split("define void @scenario.").skip(1).filter_map(|rest| rest.split('(').next());
     let calls: String = numbers.map(|number| format!("call void @scenario.{number}()\n")).collect();
     let program = format!("{text}\n{PRELUDE}\ndefine i32 @main() {{\n{calls}ret i32 0\n}}");
     let compiled = gepard::compile(&*program, &case.check.options()?);

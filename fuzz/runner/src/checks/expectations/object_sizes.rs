@@ -9,9 +9,16 @@ const SIZES: std::ops::RangeInclusive<i64> = 64..=200;
 /// The most bytes that one step adds.
 const MAX_STEP: i64 = 16;
 
-/// The size at run time must be exact, and the bounds must hold. An upper bound must be known if all sizes are constants.
+/// The size at run time must be exact, and the bounds must hold. An upper bound must be known if
+/// all sizes are constants.
 pub fn measurement(random: &mut Random) -> String {
-    let mut writer = Writer { random, globals: String::new(), code: String::new(), names: 0, has_variable_size: false };
+    let mut writer = Writer {
+        random,
+        globals: String::new(),
+        code: String::new(),
+        names: 0,
+        has_variable_size: false,
+    };
     let Pointer { value, bytes_after } = writer.pointer(MAX_DEPTH);
     let Writer { globals, code, has_variable_size, .. } = writer;
     let limit = if has_variable_size { -1 } else { *SIZES.end() };
@@ -89,11 +96,17 @@ impl Writer<'_> {
         match self.random.below(7) {
             0 | 1 => self.offset(depth),
             2 => {
-                let (yes, no, condition) = (self.pointer(depth - 1), self.pointer(depth - 1), self.condition());
+                let (yes, no, condition) =
+                    (self.pointer(depth - 1), self.pointer(depth - 1), self.condition());
                 Pointer {
-                    value: self.define(format!("select i1 {condition}, ptr {}, ptr {}", yes.value, no.value)),
-                    bytes_after: self
-                        .define(format!("select i1 {condition}, i64 {}, i64 {}", yes.bytes_after, no.bytes_after)),
+                    value: self.define(format!(
+                        "select i1 {condition}, ptr {}, ptr {}",
+                        yes.value, no.value
+                    )),
+                    bytes_after: self.define(format!(
+                        "select i1 {condition}, i64 {}, i64 {}",
+                        yes.bytes_after, no.bytes_after
+                    )),
                 }
             }
             3 => self.diamond(depth),
@@ -110,13 +123,16 @@ impl Writer<'_> {
     fn allocation(&mut self) -> Pointer {
         let fixed = self.random.between(*SIZES.start(), *SIZES.end());
         if self.random.chance(15) {
-            let (name, linkage) = (self.name(), self.random.pick(&["", "internal", "linkonce_odr", "thread_local"]));
-            self.globals += &format!("@{name}.$ = {linkage} global [{fixed} x i8] zeroinitializer\n");
+            let (name, linkage) =
+                (self.name(), self.random.pick(&["", "internal", "linkonce_odr", "thread_local"]));
+            self.globals +=
+                &format!("@{name}.$ = {linkage} global [{fixed} x i8] zeroinitializer\n");
             return Pointer { value: format!("@{name}.$"), bytes_after: fixed.to_string() };
         }
         let is_variable = self.random.chance(25);
         self.has_variable_size |= is_variable;
-        let count = if is_variable { self.unknown(fixed / 4, fixed / 4) } else { (fixed / 4).to_string() };
+        let count =
+            if is_variable { self.unknown(fixed / 4, fixed / 4) } else { (fixed / 4).to_string() };
         let bytes = self.define(format!("mul i64 {count}, 4"));
         let value = match self.random.below(6) {
             0 => self.define(format!("alloca i32, i64 {count}")),
@@ -125,8 +141,10 @@ impl Writer<'_> {
             3 => self.define(format!("call ptr @realloc(ptr null, i64 {bytes})")),
             4 => self.define(format!("call ptr @allocate(i32 9, i64 4, i64 {count})")),
             _ => {
-                let status = self.define(format!("call i32 @posix_memalign(ptr %slot, i64 16, i64 {bytes})"));
-                let (failed, bad, good) = (self.define(format!("icmp ne i32 {status}, 0")), self.name(), self.name());
+                let status = self
+                    .define(format!("call i32 @posix_memalign(ptr %slot, i64 16, i64 {bytes})"));
+                let (failed, bad, good) =
+                    (self.define(format!("icmp ne i32 {status}, 0")), self.name(), self.name());
                 self.code += &format!(
                     "br i1 {failed}, label %{bad}, label %{good}\n{bad}:\ncall void @abort()\nunreachable\n{good}:\n"
                 );
@@ -137,22 +155,30 @@ impl Writer<'_> {
     }
 
     fn offset(&mut self, depth: u32) -> Pointer {
-        let (from, (ty, stride)) = (self.pointer(depth - 1), self.random.pick(&[("i8", 1), ("i32", 4), ("i48", 8)]));
+        let (from, (ty, stride)) =
+            (self.pointer(depth - 1), self.random.pick(&[("i8", 1), ("i32", 4), ("i48", 8)]));
         let most = MAX_STEP / stride;
-        let index =
-            if self.random.chance(50) { self.unknown(0, most) } else { self.random.between(0, most).to_string() };
+        let index = if self.random.chance(50) {
+            self.unknown(0, most)
+        } else {
+            self.random.between(0, most).to_string()
+        };
         let bytes = self.define(format!("mul i64 {index}, {stride}"));
         let step = match self.random.chance(20) {
             true => format!("call ptr @mempcpy(ptr {}, ptr @zeros, i64 {bytes})", from.value),
             false => format!("getelementptr inbounds {ty}, ptr {}, i64 {index}", from.value),
         };
-        Pointer { value: self.define(step), bytes_after: self.define(format!("sub i64 {}, {bytes}", from.bytes_after)) }
+        Pointer {
+            value: self.define(step),
+            bytes_after: self.define(format!("sub i64 {}, {bytes}", from.bytes_after)),
+        }
     }
 
     fn diamond(&mut self, depth: u32) -> Pointer {
         let (condition, starts, join) = (self.condition(), [self.name(), self.name()], self.name());
         self.code += &format!("br i1 {condition}, label %{}, label %{}\n", starts[0], starts[1]);
-        let (mut values, mut sizes, meets_in_memory) = (Vec::new(), Vec::new(), self.random.chance(30));
+        let (mut values, mut sizes, meets_in_memory) =
+            (Vec::new(), Vec::new(), self.random.chance(30));
         for start in starts {
             self.code += &format!("{start}:\n");
             let (side, end) = (self.pointer(depth - 1), self.next_block());
@@ -165,8 +191,11 @@ impl Writer<'_> {
         }
         self.code += &format!("{join}:\n");
         let bytes_after = self.define(format!("phi i64 {}", sizes.join(", ")));
-        let merge =
-            if meets_in_memory { "load ptr, ptr %slot".into() } else { format!("phi ptr {}", values.join(", ")) };
+        let merge = if meets_in_memory {
+            "load ptr, ptr %slot".into()
+        } else {
+            format!("phi ptr {}", values.join(", "))
+        };
         Pointer { value: self.define(merge), bytes_after }
     }
 

@@ -2,7 +2,8 @@
 
 use gepard_testkit::Random;
 
-/// Arithmetic on constants that breaks the promises of its flags must wrap, however the constants reach it.
+/// Arithmetic on constants that breaks the promises of its flags must wrap, however the constants
+/// reach it.
 pub fn overflow(random: &mut Random) -> String {
     let bits = random.pick(&[16, 32, 32, 32, 64]);
     let number = |random: &mut Random| random.integer(bits).low_u64() >> 1;
@@ -19,7 +20,8 @@ pub fn overflow(random: &mut Random) -> String {
             plain += &format!("%y1 = call {ty} @llvm.abs.{ty}({ty} %y0, i1 false)\n");
             continue;
         }
-        let (op, flag) = (random.pick(&["add", "sub", "mul", "shl"]), random.pick(&["nsw", "nsw", "nuw"]));
+        let (op, flag) =
+            (random.pick(&["add", "sub", "mul", "shl"]), random.pick(&["nsw", "nsw", "nuw"]));
         let operand = if op == "shl" { random.below(bits.into()) } else { number(random) };
         flagged += &format!("%x{next} = {op} {flag} {ty} %x{step}, {operand}\n");
         plain += &format!("%y{next} = {op} {ty} %y{step}, {operand}\n");
@@ -49,12 +51,16 @@ pub fn overflow(random: &mut Random) -> String {
     )
 }
 
-/// A write to part of an element, under another type tag, must be seen by a read of the whole at a related address.
+/// A write to part of an element, under another type tag, must be seen by a read of the whole at a
+/// related address.
 pub fn punning(random: &mut Random) -> String {
     let (whole, part_bits) = (random.pick(&["double", "i64"]), random.pick(&[8, 16, 32]));
     let (part, parts) = (format!("i{part_bits}"), 64 / part_bits);
-    let (position, array, index) =
-        (random.below(parts), random.pick(&["%array", "@array.$"]), random.pick(&["%i", "%i", "2"]));
+    let (position, array, index) = (
+        random.below(parts),
+        random.pick(&["%array", "@array.$"]),
+        random.pick(&["%i", "%i", "2"]),
+    );
     // Any index into a variable that is accessed as a whole must stay within it.
     let is_lone = random.chance(20);
     let (array, index, length) = if is_lone { ("@array.$", "0", 1) } else { (array, index, 4) };

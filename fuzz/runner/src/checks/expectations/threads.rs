@@ -1,10 +1,13 @@
-//! Addresses that depend on the thread: those of thread-local variables, and those behind a segment register.
+//! Addresses that depend on the thread: those of thread-local variables, and those behind a segment
+//! register.
 
 use gepard_testkit::Random;
 
-/// One thread publishes something made from the address of its own variable. Another must not find its own there.
+/// One thread publishes something made from the address of its own variable. Another must not find
+/// its own there.
 pub fn published_address(random: &mut Random) -> String {
-    let address = random.pick(&["@own.$", "getelementptr (i8, ptr @own.$, i64 8)", "@other_name.$"]);
+    let address =
+        random.pick(&["@own.$", "getelementptr (i8, ptr @own.$, i64 8)", "@other_name.$"]);
     let number = format!("ptrtoint (ptr {address} to i64)");
     let (ty, constant) = match random.below(5) {
         0 => ("ptr", address.to_owned()),
@@ -51,7 +54,8 @@ pub fn published_address(random: &mut Random) -> String {
     )
 }
 
-/// A loop or an intrinsic fills or copies an array through `fs`, whose base is the thread's own and is stored at its start.
+/// A loop or an intrinsic fills or copies an array through `fs`, whose base is the thread's own and
+/// is stored at its start.
 pub fn segment_loop(random: &mut Random) -> String {
     const PLAIN: &str = "ptr";
     const SEGMENT: &str = "ptr addrspace(257)";
@@ -67,12 +71,17 @@ pub fn segment_loop(random: &mut Random) -> String {
     };
     let (stored, wanted) = random.pick(&[("0", 0), ("%loaded", 7)]);
     let (count, casts) = (random.between(1, 32), [cast("to", to), cast("from", from)].join("\n"));
-    let bytes = format!("i64 ptrtoint (ptr getelementptr ({ty}, ptr null, i64 {count}) to i64), i1 false");
+    let bytes =
+        format!("i64 ptrtoint (ptr getelementptr ({ty}, ptr null, i64 {count}) to i64), i1 false");
     let suffix = |space| if space == SEGMENT { "p257" } else { "p0" };
     let transfer = match stored {
         _ if random.chance(70) => format!("call void @loop.$({to} %to, {from} %from, i64 {count})"),
         "0" => format!("call void @llvm.memset.{}.i64({to} %to, i8 0, {bytes})", suffix(to)),
-        _ => format!("call void @llvm.memcpy.{}.{}.i64({to} %to, {from} %from, {bytes})", suffix(to), suffix(from)),
+        _ => format!(
+            "call void @llvm.memcpy.{}.{}.i64({to} %to, {from} %from, {bytes})",
+            suffix(to),
+            suffix(from)
+        ),
     };
     format!(
         "@to.$ = global [33 x {ty}] [{ones}]

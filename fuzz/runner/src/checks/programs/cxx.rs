@@ -1,4 +1,5 @@
-//! What C++ asks of linking: comdats, the initializers that go with them, type identity, and exceptions across files.
+//! What C++ asks of linking: comdats, the initializers that go with them, type identity, and
+//! exceptions across files.
 
 use super::writer::{File, Writer, attributes};
 
@@ -13,25 +14,37 @@ fn include(writer: &mut Writer<'_>, line: &str) {
     }
 }
 
-/// An inline function or a template, of which the linker keeps one copy, with its tables and static locals.
+/// An inline function or a template, of which the linker keeps one copy, with its tables and static
+/// locals.
 pub fn inline_function(writer: &mut Writer<'_>) {
     let name = writer.name("inline");
     let is_template = writer.random.chance(50);
-    let (prefix, arguments) = if is_template { ("template <class T>", "<long>") } else { ("inline", "") };
+    let (prefix, arguments) =
+        if is_template { ("template <class T>", "<long>") } else { ("inline", "") };
     let inlining = writer.random.maybe(50, "noinline");
     let visibility = writer.random.maybe(25, "visibility(\"hidden\")");
     let number = writer.number();
     let body = match writer.random.below(5) {
         0 => format!("{{ static int once = SEE({number}); return once += x; }}"),
         1 => format!("{{ static thread_local int calls = {number}; return calls += x; }}"),
-        2 => format!("{{ try {{ if (x & 1) throw x; }} catch (int caught) {{ return caught; }} return {number}; }}"),
+        2 => format!(
+            "{{ try {{ if (x & 1) throw x; }} catch (int caught) {{ return caught; }} return {number}; }}"
+        ),
         _ => writer.function_body(),
     };
-    include(writer, &format!("{prefix} {} int {name}(int x) {body}", attributes(&[inlining, visibility])));
+    include(
+        writer,
+        &format!("{prefix} {} int {name}(int x) {body}", attributes(&[inlining, visibility])),
+    );
 
     for file in writer.files(File::is_cxx) {
         let argument = writer.argument();
-        writer.run(file, format!("SEE({name}{arguments}({argument})); SEE(OPAQUE(&{name}{arguments})({argument}));"));
+        writer.run(
+            file,
+            format!(
+                "SEE({name}{arguments}({argument})); SEE(OPAQUE(&{name}{arguments})({argument}));"
+            ),
+        );
     }
 }
 
@@ -41,14 +54,23 @@ pub fn shared_variable(writer: &mut Writer<'_>) {
     let storage = writer.random.maybe(40, "thread_local");
     let number = writer.number();
     // The order of these initializers is not defined, so they print nothing.
-    let initializer =
-        if writer.random.chance(70) { format!("[] {{ return OPAQUE({number}); }}()") } else { number.to_string() };
+    let initializer = if writer.random.chance(70) {
+        format!("[] {{ return OPAQUE({number}); }}()")
+    } else {
+        number.to_string()
+    };
     let mut variable = name.clone();
     match writer.random.below(3) {
         0 => include(writer, &format!("inline {storage} int {name} = {initializer};")),
         1 => {
-            include(writer, &format!("template <class T> struct {name} {{ static {storage} int member; }};"));
-            include(writer, &format!("template <class T> {storage} int {name}<T>::member = {initializer};"));
+            include(
+                writer,
+                &format!("template <class T> struct {name} {{ static {storage} int member; }};"),
+            );
+            include(
+                writer,
+                &format!("template <class T> {storage} int {name}<T>::member = {initializer};"),
+            );
             variable += "<char>::member";
         }
         _ => {
@@ -65,7 +87,8 @@ pub fn shared_variable(writer: &mut Writer<'_>) {
 /// An object that is constructed before `main` and destroyed after it.
 pub fn global_object(writer: &mut Writer<'_>) {
     let class = writer.name("Global");
-    let members = format!("int id; {class}(int id) : id(id) {{ SEE(id); }} ~{class}() {{ SEE(-id); }}");
+    let members =
+        format!("int id; {class}(int id) : id(id) {{ SEE(id); }} ~{class}() {{ SEE(-id); }}");
     include(writer, &format!("struct {class} {{ {members} }};"));
     for file in writer.files(File::is_cxx) {
         let priority = format!("init_priority({})", writer.priority());
@@ -88,11 +111,15 @@ pub fn virtual_class(writer: &mut Writer<'_>) {
     let method = if has_key_function { ";" } else { &body };
     include(
         writer,
-        &format!("struct {base} {{ virtual int get(int x) = 0; virtual ~{base}() {{ SEE(sizeof({base})); }} }};"),
+        &format!(
+            "struct {base} {{ virtual int get(int x) = 0; virtual ~{base}() {{ SEE(sizeof({base})); }} }};"
+        ),
     );
     include(
         writer,
-        &format!("struct {derived} : {inheritance} {base} {{ int get(int x) {method} }}; {base} *{maker}();"),
+        &format!(
+            "struct {derived} : {inheritance} {base} {{ int get(int x) {method} }}; {base} *{maker}();"
+        ),
     );
     if has_key_function {
         writer.declare(home, format!("int {derived}::get(int x) {body}"));
@@ -101,12 +128,14 @@ pub fn virtual_class(writer: &mut Writer<'_>) {
 
     for file in writer.files(File::is_cxx) {
         let argument = writer.argument();
-        let uses = format!("SEE(object->get({argument})); SEE(!dynamic_cast<{derived} *>(object));");
+        let uses =
+            format!("SEE(object->get({argument})); SEE(!dynamic_cast<{derived} *>(object));");
         writer.run(file, format!("{base} *object = OPAQUE({maker}()); {uses} delete object;"));
     }
 }
 
-/// An exception that passes through functions in any files, some of which clean up or throw it again.
+/// An exception that passes through functions in any files, some of which clean up or throw it
+/// again.
 pub fn exception(writer: &mut Writer<'_>) {
     let base = writer.name("Error");
     let derived = writer.name("Error");
@@ -122,7 +151,10 @@ pub fn exception(writer: &mut Writer<'_>) {
     };
     let mut callee = writer.name("thrower");
     let thrower = any_cxx_file(writer);
-    writer.declare(thrower, format!("EXTERN_C int {callee}(int x) {{ if (x) throw {thrown}; return 0; }}"));
+    writer.declare(
+        thrower,
+        format!("EXTERN_C int {callee}(int x) {{ if (x) throw {thrown}; return 0; }}"),
+    );
 
     for _ in 0..writer.random.below(4) {
         let file = writer.pick_file(|file| file.has_exceptions).expect("C++ has exceptions");
@@ -137,10 +169,15 @@ pub fn exception(writer: &mut Writer<'_>) {
             }
             1 => format!("{guard} guard{{{id}}}; {call}"),
             2 => format!("try {{ {call} }} catch (...) {{ SEE({id}); throw; }}"),
-            _ => format!("try {{ {call} }} catch ({derived} &error) {{ throw error.code + {id}; }}"),
+            _ => {
+                format!("try {{ {call} }} catch ({derived} &error) {{ throw error.code + {id}; }}")
+            }
         };
         let caller = writer.name("frame");
-        writer.declare(file, format!("EXTERN_C int {callee}(int); EXTERN_C int {caller}(int x) {{ {body} }}"));
+        writer.declare(
+            file,
+            format!("EXTERN_C int {callee}(int); EXTERN_C int {caller}(int x) {{ {body} }}"),
+        );
         callee = caller;
     }
 
@@ -153,5 +190,8 @@ pub fn exception(writer: &mut Writer<'_>) {
     let catcher = any_cxx_file(writer);
     let code = writer.number();
     writer.declare(catcher, format!("EXTERN_C int {callee}(int);"));
-    writer.run(catcher, format!("try {{ SEE({callee}(0)); {callee}(OPAQUE({code})); }} {}", handlers.join(" ")));
+    writer.run(
+        catcher,
+        format!("try {{ SEE({callee}(0)); {callee}(OPAQUE({code})); }} {}", handlers.join(" ")),
+    );
 }

@@ -1,7 +1,8 @@
-//! What Gepard's output must have in common with clang's, although no run of the program would show it.
+//! What Gepard's output must have in common with clang's, although no run of the program would show
+//! it.
 //!
-//! Two optimizers keep different code. So each fact is about what a flag promises, or about symbols that both objects
-//! have, and is asked of Gepard's object only where it holds of clang's.
+//! Two optimizers keep different code. So each fact is about what a flag promises, or about symbols
+//! that both objects have, and is asked of Gepard's object only where it holds of clang's.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,7 +15,8 @@ use crate::Failure;
 
 /// Begins the text of each `.warning` in a generated file.
 pub const NOTICE: &str = "notice";
-const THROUGH_GOT: [u32; 3] = [elf::R_X86_64_GOTPCREL, elf::R_X86_64_GOTPCRELX, elf::R_X86_64_REX_GOTPCRELX];
+const THROUGH_GOT: [u32; 3] =
+    [elf::R_X86_64_GOTPCREL, elf::R_X86_64_GOTPCRELX, elf::R_X86_64_REX_GOTPCRELX];
 
 /// What a linker sees of an object.
 #[derive(Default)]
@@ -43,10 +45,19 @@ struct SymbolEntry {
     size: Option<u64>,
 }
 
-/// Each warning that the source asks of the assembler, and that clang printed, must reach Gepard's caller too.
-pub fn compare_warnings(unit: &Unit<'_>, by_clang: &str, by_gepard: &[Warning]) -> Result<(), Failure> {
-    for word in by_clang.lines().filter_map(|line| line.split_once("warning: ")?.1.split(' ').next()) {
-        if word.starts_with(NOTICE) && !by_gepard.iter().any(|warning| warning.to_string().contains(word)) {
+/// Each warning that the source asks of the assembler, and that clang printed, must reach Gepard's
+/// caller too.
+pub fn compare_warnings(
+    unit: &Unit<'_>,
+    by_clang: &str,
+    by_gepard: &[Warning],
+) -> Result<(), Failure> {
+    for word in
+        by_clang.lines().filter_map(|line| line.split_once("warning: ")?.1.split(' ').next())
+    {
+        if word.starts_with(NOTICE)
+            && !by_gepard.iter().any(|warning| warning.to_string().contains(word))
+        {
             return Err(Failure::new("lost warning", format!("{}: {word}", unit.name)));
         }
     }
@@ -54,7 +65,8 @@ pub fn compare_warnings(unit: &Unit<'_>, by_clang: &str, by_gepard: &[Warning]) 
 }
 
 pub fn compare_objects(unit: &Unit<'_>, by_clang: &[u8], by_gepard: &[u8]) -> Result<(), Failure> {
-    let read = |bytes| Summary::read(bytes).map_err(|error| Failure::new("unreadable object", error));
+    let read =
+        |bytes| Summary::read(bytes).map_err(|error| Failure::new("unreadable object", error));
     let (expected, actual) = (read(by_clang)?, read(by_gepard)?);
     let fail = |class: &str, what: &str| Err(Failure::new(class, format!("{}: {what}", unit.name)));
 
@@ -75,13 +87,17 @@ pub fn compare_objects(unit: &Unit<'_>, by_clang: &[u8], by_gepard: &[u8]) -> Re
             continue;
         };
         if ours.entry != theirs.entry {
-            return fail("symbols differ", &format!("`{name}` is {:?}, not {:?}", ours.entry, theirs.entry));
+            return fail(
+                "symbols differ",
+                &format!("`{name}` is {:?}, not {:?}", ours.entry, theirs.entry),
+            );
         }
         if theirs.relocations.is_empty() {
             continue;
         }
 
-        let adds_relocation = |types: &[u32]| ours.has_relocation(types) && !theirs.has_relocation(types);
+        let adds_relocation =
+            |types: &[u32]| ours.has_relocation(types) && !theirs.has_relocation(types);
         let is_imported = !ours.entry.is_defined && ours.entry.visibility == elf::STV_DEFAULT;
         let may_be_null = !ours.entry.is_defined && ours.entry.is_weak;
         if is_kernel && !may_be_null && adds_relocation(&THROUGH_GOT) {
@@ -90,8 +106,13 @@ pub fn compare_objects(unit: &Unit<'_>, by_clang: &[u8], by_gepard: &[u8]) -> Re
         if unit.has("-fno-plt") && is_imported && adds_relocation(&[elf::R_X86_64_PLT32]) {
             return fail("call through the PLT", name);
         }
-        // `objcopy --weaken` and `-z muldefs` redirect only such references. Optimizing could rightly remove them.
-        if unit.has("-fno-pic") && unit.has("-O0") && ours.entry.is_defined && ours.relocations.is_empty() {
+        // `objcopy --weaken` and `-z muldefs` redirect only such references. Optimizing could
+        // rightly remove them.
+        if unit.has("-fno-pic")
+            && unit.has("-O0")
+            && ours.entry.is_defined
+            && ours.relocations.is_empty()
+        {
             return fail("a reference does not name its symbol", name);
         }
     }
@@ -110,9 +131,12 @@ impl Summary {
                 is_weak: symbol.is_weak(),
                 visibility: symbol.elf_symbol().st_visibility(),
                 kind: is_defined.then_some(kind),
-                size: (is_defined && matches!(kind, elf::STT_OBJECT | elf::STT_TLS)).then_some(symbol.size()),
+                size: (is_defined && matches!(kind, elf::STT_OBJECT | elf::STT_TLS))
+                    .then_some(symbol.size()),
             };
-            summary.globals.insert(symbol.name()?.into(), Global { entry, relocations: BTreeSet::new() });
+            summary
+                .globals
+                .insert(symbol.name()?.into(), Global { entry, relocations: BTreeSet::new() });
         }
         for section in file.sections().filter(|section| section.size() > 0) {
             let name = section.name()?;
@@ -123,7 +147,8 @@ impl Summary {
             for (_, relocation) in section.relocations() {
                 if let RelocationTarget::Symbol(index) = relocation.target()
                     && let RelocationFlags::Elf { r_type } = relocation.flags()
-                    && let Some(global) = summary.globals.get_mut(file.symbol_by_index(index)?.name()?)
+                    && let Some(global) =
+                        summary.globals.get_mut(file.symbol_by_index(index)?.name()?)
                 {
                     global.relocations.insert(r_type);
                 }

@@ -1,5 +1,6 @@
-//! Generates the projects of the property `inline-assembly`: statements whose results show how their operands were
-//! placed, in both syntaxes, in files that Gepard assembles itself and in files that go through GNU as.
+//! Generates the projects of the property `inline-assembly`: statements whose results show how
+//! their operands were placed, in both syntaxes, in files that Gepard assembles itself and in files
+//! that go through GNU as.
 
 use gepard_testkit::Random;
 
@@ -25,8 +26,9 @@ const SHAPES: &[(Shape, usize)] = &[
 ];
 
 /// Those that assembly may clobber in any function: all but the stack and frame pointers.
-const REGISTERS: [&str; 14] =
-    ["rax", "rbx", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15"];
+const REGISTERS: [&str; 14] = [
+    "rax", "rbx", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15",
+];
 
 pub fn generate(random: &mut Random) -> String {
     let mut writer = Writer::new(random);
@@ -34,7 +36,8 @@ pub fn generate(random: &mut Random) -> String {
     for name in ["a.c", "b.c"] {
         let random = &mut *writer.random;
         let has_intel_syntax = name == "b.c" && random.chance(70);
-        let file = File { name, has_intel_syntax, may_need_as: random.chance(40), ..File::default() };
+        let file =
+            File { name, has_intel_syntax, may_need_as: random.chance(40), ..File::default() };
         let flags = [
             random.pick(&["-O0", "-O2"]),
             if is_pie { random.pick(&["-fPIE", "-fPIC"]) } else { "-fno-pic" },
@@ -93,7 +96,8 @@ fn immediate_or_register(writer: &mut Writer<'_>) {
         ('e', &[-0x8000_0000, 0x7fff_ffff]),
         ('Z', &[0, 0xffff_ffff]),
     ];
-    const NAMED: [(char, &str); 5] = [('b', "rbx"), ('c', "rcx"), ('d', "rdx"), ('S', "rsi"), ('D', "rdi")];
+    const NAMED: [(char, &str); 5] =
+        [('b', "rbx"), ('c', "rcx"), ('d', "rdx"), ('S', "rsi"), ('D', "rdi")];
 
     let file = writer.any_file();
     let random = &mut *writer.random;
@@ -102,15 +106,18 @@ fn immediate_or_register(writer: &mut Writer<'_>) {
     let is_int = (0..=i32::MAX.into()).contains(&value) && random.chance(50);
     let ty = if is_int { "int" } else { "long" };
     let statement = if random.chance(70) {
-        // The operand is read while the register is inverted, so the result tells which of the two it was.
+        // The operand is read while the register is inverted, so the result tells which of the two
+        // it was.
         let (alternative, register) = random.pick(&NAMED);
         let invert = format!("not {}", file.register(register));
         let text = template(&[&invert, &file.binary("mov", "%0", "%1"), &invert]);
-        let constraint = random.pick(&[format!("{letter}{alternative}"), format!("{alternative}{letter}")]);
+        let constraint =
+            random.pick(&[format!("{letter}{alternative}"), format!("{alternative}{letter}")]);
         format!("__asm__({text} : \"=&a\"(result) : \"{constraint}\"(({ty}){value}));")
     } else {
         // Only `mov` takes an immediate beyond 32 bits with a sign.
-        let mnemonic = if "LZ".contains(letter) { "mov" } else { random.pick(&["add", "xor", "and"]) };
+        let mnemonic =
+            if "LZ".contains(letter) { "mov" } else { random.pick(&["add", "xor", "and"]) };
         let text = template(&[file.binary(mnemonic, "%0", "%1")]);
         format!("__asm__({text} : \"+r\"(result) : \"{letter}r\"(({ty}){value}) : \"cc\");")
     };
@@ -120,20 +127,27 @@ fn immediate_or_register(writer: &mut Writer<'_>) {
 /// Constraints with several alternatives, of which the operands allow only some.
 fn alternatives(writer: &mut Writer<'_>) {
     let file = writer.any_file();
-    let (output, input) = writer.random.pick(&[("r,m", "i,r"), ("m,r", "r,i"), ("r,r", "I,r"), ("m,r", "r,m")]);
+    let (output, input) =
+        writer.random.pick(&[("r,m", "i,r"), ("m,r", "r,i"), ("r,r", "I,r"), ("m,r", "r,m")]);
     let number = writer.random.word() >> writer.random.pick(&[1, 40, 60]);
-    let value = if writer.random.chance(50) { format!("OPAQUE({number}l)") } else { format!("{number}l") };
+    let value =
+        if writer.random.chance(50) { format!("OPAQUE({number}l)") } else { format!("{number}l") };
     let text = template(&[file.binary("mov", "%0", "%1")]);
-    writer.run(file, format!("long x; __asm__({text} : \"={output}\"(x) : \"{input}\"({value})); SEE(x);"));
+    writer.run(
+        file,
+        format!("long x; __asm__({text} : \"={output}\"(x) : \"{input}\"({value})); SEE(x);"),
+    );
 }
 
 /// An instruction that is written for its length, which the addresses of the labels around it show.
 fn padding(writer: &mut Writer<'_>) {
     let file = att_file(writer);
-    let filler = writer.random.pick(&["xchg %%ax, %%ax", "xchg %%ax, %%ax", "nop", "pause", "nopl (%%rax)"]);
+    let filler =
+        writer.random.pick(&["xchg %%ax, %%ax", "xchg %%ax, %%ax", "nop", "pause", "nopl (%%rax)"]);
     let text = template(&["lea 1f(%%rip), %0", "lea 2f(%%rip), %1", "1:", filler, "2:"]);
     // In a function of its own, which no other statement can send to GNU as.
-    let (name, statement) = (writer.name("padding"), format!("__asm__({text} : \"=r\"(start), \"=r\"(end));"));
+    let (name, statement) =
+        (writer.name("padding"), format!("__asm__({text} : \"=r\"(start), \"=r\"(end));"));
     writer.declare(
         file,
         format!("__attribute__((noinline)) long {name}(void) {{ char *start, *end; {statement} return end - start; }}"),
@@ -144,12 +158,17 @@ fn padding(writer: &mut Writer<'_>) {
 /// A statement that changes to Intel syntax and does not change back, as clang allows.
 fn syntax_switch(writer: &mut Writer<'_>) {
     for file in writer.files(|file| file.may_need_as && !file.has_intel_syntax) {
-        let text = template(&[".intel_syntax noprefix".into(), format!("add rax, {}", writer.number())]);
-        writer.run(file, format!("long x = OPAQUE(7); __asm__({text} : \"+a\"(x) : : \"cc\"); SEE(x);"));
+        let text =
+            template(&[".intel_syntax noprefix".into(), format!("add rax, {}", writer.number())]);
+        writer.run(
+            file,
+            format!("long x = OPAQUE(7); __asm__({text} : \"+a\"(x) : : \"cc\"); SEE(x);"),
+        );
     }
 }
 
-/// Many operands, with just enough registers left for those that need one, and a value that lives across them.
+/// Many operands, with just enough registers left for those that need one, and a value that lives
+/// across them.
 fn crowded_operands(writer: &mut Writer<'_>) {
     let file = writer.any_file();
     let mut clobbered = REGISTERS.to_vec();
@@ -158,8 +177,10 @@ fn crowded_operands(writer: &mut Writer<'_>) {
     clobbered.truncate(REGISTERS.len() - free_registers);
 
     let sum = file.register(clobbered[0]);
-    let mut lines: Vec<_> =
-        clobbered.iter().map(|name| file.binary("mov", &file.register(name), &file.immediate(1))).collect();
+    let mut lines: Vec<_> = clobbered
+        .iter()
+        .map(|name| file.binary("mov", &file.register(name), &file.immediate(1)))
+        .collect();
     let mut locals = String::new();
     let mut inputs = Vec::new();
     for index in 1..=writer.random.between(3, 12) {
@@ -178,15 +199,24 @@ fn crowded_operands(writer: &mut Writer<'_>) {
             format!("\"m\"({local})")
         };
         inputs.push(input);
-        lines.push(file.binary(writer.random.pick(&["add", "sub", "xor"]), &sum, &format!("%{index}")));
+        lines.push(file.binary(
+            writer.random.pick(&["add", "sub", "xor"]),
+            &sum,
+            &format!("%{index}"),
+        ));
     }
     lines.push(file.binary("mov", "%0", &sum));
 
     let output = if free_registers > 0 { writer.random.pick(&["=m", "=r", "=&r"]) } else { "=m" };
-    let clobbers: Vec<_> = clobbered.iter().chain(&["cc"]).map(|name| format!("\"{name}\"")).collect();
+    let clobbers: Vec<_> =
+        clobbered.iter().chain(&["cc"]).map(|name| format!("\"{name}\"")).collect();
     let operands = format!("\"{output}\"(out) : {} : {}", inputs.join(", "), clobbers.join(", "));
     let statement = format!("__asm__({} : {operands});", template(&lines));
-    run_anywhere(writer, file, &format!("{locals}long out, live = OPAQUE(77); {statement} SEE(out); SEE(live);"));
+    run_anywhere(
+        writer,
+        file,
+        &format!("{locals}long out, live = OPAQUE(77); {statement} SEE(out); SEE(live);"),
+    );
 }
 
 /// Declares variables with different values, each of any floating-point type.
@@ -199,7 +229,8 @@ fn x87_variables(writer: &mut Writer<'_>, names: &[&str]) -> String {
     declarations
 }
 
-/// Arithmetic on the top of the x87 stack, with further operands anywhere below it, listed in any order.
+/// Arithmetic on the top of the x87 stack, with further operands anywhere below it, listed in any
+/// order.
 fn x87_arithmetic(writer: &mut Writer<'_>) {
     let file = att_file(writer);
     let others = &["b", "c", "d"][..writer.random.between(1, 3) as usize];
@@ -210,7 +241,10 @@ fn x87_arithmetic(writer: &mut Writer<'_>) {
     let mut lines = Vec::new();
     for name in others {
         inputs.push(format!("[{name}] \"{constraint}\"({name})"));
-        lines.push(format!("{} %[{name}], %0", writer.random.pick(&["fadd", "fsub", "fsubr", "fmul"])));
+        lines.push(format!(
+            "{} %[{name}], %0",
+            writer.random.pick(&["fadd", "fsub", "fsubr", "fmul"])
+        ));
     }
     let is_tied_by_number = writer.random.chance(50);
     if is_tied_by_number {
@@ -218,11 +252,13 @@ fn x87_arithmetic(writer: &mut Writer<'_>) {
     }
     writer.random.shuffle(&mut inputs);
     let output = if is_tied_by_number { "=&t" } else { "+&t" };
-    let statement = format!("__asm__({} : \"{output}\"(a) : {});", template(&lines), inputs.join(", "));
+    let statement =
+        format!("__asm__({} : \"{output}\"(a) : {});", template(&lines), inputs.join(", "));
     run_anywhere(writer, file, &format!("{declarations}{statement} SEE(a * 16); SEE(b * 2);"));
 }
 
-/// An instruction that pushes or pops. It is repeated, so that a stack left out of balance overflows.
+/// An instruction that pushes or pops. It is repeated, so that a stack left out of balance
+/// overflows.
 fn x87_stack_effect(writer: &mut Writer<'_>) {
     const STATEMENTS: [&str; 9] = [
         r#""fldpi" : "=t"(a)"#,
@@ -242,7 +278,9 @@ fn x87_stack_effect(writer: &mut Writer<'_>) {
     run_anywhere(
         writer,
         file,
-        &format!("long double sum = 0; for (int i = OPAQUE(9); i; i--) {{ {step} }} SEE(sum * 16);"),
+        &format!(
+            "long double sum = 0; for (int i = OPAQUE(9); i; i--) {{ {step} }} SEE(sum * 16);"
+        ),
     );
 }
 
@@ -252,7 +290,12 @@ fn literal(writer: &mut Writer<'_>) {
     let value = writer.number();
     let mut notations = vec![format!("{value}"), format!("{value:#x}"), format!("0{value:o}")];
     if file.has_intel_syntax {
-        notations.extend([format!("0{value:x}h"), format!("0{value:X}H"), format!("{value}h"), format!("{value:b}b")]);
+        notations.extend([
+            format!("0{value:x}h"),
+            format!("0{value:X}H"),
+            format!("{value}h"),
+            format!("{value:b}b"),
+        ]);
     } else {
         notations.push(format!("{value:#b}"));
     }
@@ -263,7 +306,13 @@ fn literal(writer: &mut Writer<'_>) {
         0 => format!("lea {number}(%0), %0"),
         _ => file.binary(writer.random.pick(&["mov", "add", "xor"]), "%0", &file.immediate(number)),
     };
-    writer.run(file, format!("long x = OPAQUE(7); __asm__({} : \"+r\"(x) : : \"cc\"); SEE(x);", template(&[line])));
+    writer.run(
+        file,
+        format!(
+            "long x = OPAQUE(7); __asm__({} : \"+r\"(x) : : \"cc\"); SEE(x);",
+            template(&[line])
+        ),
+    );
 }
 
 /// A modifier that names a part of a register, perhaps of one that a register variable chooses.
@@ -278,11 +327,16 @@ fn partial_register(writer: &mut Writer<'_>) {
         _ => "long x".into(),
     };
     let (first, second) = (writer.random.word() >> 1, writer.random.word() >> 1);
-    let statement = format!("__asm__({text} : \"+{constraint}\"(x) : \"{constraint}\"(y) : \"cc\");");
-    writer.run(file, format!("long y = OPAQUE({first}); {x} = OPAQUE({second}); {statement} y = x; SEE(y);"));
+    let statement =
+        format!("__asm__({text} : \"+{constraint}\"(x) : \"{constraint}\"(y) : \"cc\");");
+    writer.run(
+        file,
+        format!("long y = OPAQUE({first}); {x} = OPAQUE({second}); {statement} y = x; SEE(y);"),
+    );
 }
 
-const CONDITIONS: [&str; 14] = ["a", "ae", "b", "be", "c", "e", "g", "ge", "l", "le", "ne", "ns", "o", "z"];
+const CONDITIONS: [&str; 14] =
+    ["a", "ae", "b", "be", "c", "e", "g", "ge", "l", "le", "ne", "ns", "o", "z"];
 
 /// Two inputs for a comparison.
 fn compared_inputs(writer: &mut Writer<'_>) -> String {
@@ -296,21 +350,30 @@ fn flag_output(writer: &mut Writer<'_>) {
     let ty = writer.random.pick(&["_Bool", "char", "int", "long"]);
     let [first, second] = [(); 2].map(|()| writer.random.pick(&CONDITIONS));
     let text = template(&[file.binary("cmp", "%[left]", "%[right]")]);
-    let statement = format!("__asm__({text} : \"=@cc{first}\"(x), \"=@cc{second}\"(y) : {});", compared_inputs(writer));
+    let statement = format!(
+        "__asm__({text} : \"=@cc{first}\"(x), \"=@cc{second}\"(y) : {});",
+        compared_inputs(writer)
+    );
     // No call comes before the last use, since clang then reads flags that the call has changed.
     writer.run(file, format!("{ty} x, y; {statement} SEE(y ? OPAQUE(2) + x : x);"));
 }
 
 fn vector_operands(writer: &mut Writer<'_>) {
     let file = writer.any_file();
-    let (ty, mnemonic) = writer.random.pick(&[("float", "subss"), ("double", "mulsd"), ("double", "maxsd")]);
+    let (ty, mnemonic) =
+        writer.random.pick(&[("float", "subss"), ("double", "mulsd"), ("double", "maxsd")]);
     let scratch = format!("xmm{}", writer.random.below(16));
     let register = file.register(&scratch);
-    let text = template(&[file.binary("xorps", &register, &register), file.binary(mnemonic, "%0", "%1")]);
+    let text =
+        template(&[file.binary("xorps", &register, &register), file.binary(mnemonic, "%0", "%1")]);
     let constraint = writer.random.pick(&["x", "xm", "m"]);
     let statement = format!("__asm__({text} : \"+x\"(x) : \"{constraint}\"(y) : \"{scratch}\");");
     let (x, y) = (writer.number(), writer.number());
-    run_anywhere(writer, file, &format!("{ty} x = OPAQUE({x}), y = OPAQUE({y}); {statement} SEE(x); SEE(y);"));
+    run_anywhere(
+        writer,
+        file,
+        &format!("{ty} x = OPAQUE({x}), y = OPAQUE({y}); {statement} SEE(x); SEE(y);"),
+    );
 }
 
 /// A branch to a label of C, or to one in the statement itself, which inlining duplicates.
@@ -323,7 +386,9 @@ fn jump(writer: &mut Writer<'_>) {
     let add = file.binary("add", "%0", &file.immediate(writer.number()));
     let body = if writer.random.chance(50) {
         let text = template(&[add, compare, format!("j{condition} %l[taken]")]);
-        format!("__asm__ goto({text} : \"+&r\"(x) : {inputs} : \"cc\" : taken); return x; taken: return -x;")
+        format!(
+            "__asm__ goto({text} : \"+&r\"(x) : {inputs} : \"cc\" : taken); return x; taken: return -x;"
+        )
     } else {
         let (reference, label) = writer.random.pick(&[("2f", "2:"), (".Lskip%=", ".Lskip%=:")]);
         let text = template(&[compare, format!("j{condition} {reference}"), add, label.into()]);
@@ -341,7 +406,11 @@ fn directives(writer: &mut Writer<'_>) {
             0 => [".rept 3".into(), add, ".endr".into()],
             _ => [".if %c1 > 5000".into(), add, ".endif".into()],
         };
-        let statement = format!("__asm__({} : \"+r\"(x) : \"i\"({}) : \"cc\");", template(&lines), writer.number());
+        let statement = format!(
+            "__asm__({} : \"+r\"(x) : \"i\"({}) : \"cc\");",
+            template(&lines),
+            writer.number()
+        );
         writer.run(file, format!("long x = OPAQUE(7); {statement} SEE(x);"));
     }
 }

@@ -1,4 +1,5 @@
-//! Generates the projects of the property `linking`: four files with flags of their own, and a link by each linker.
+//! Generates the projects of the property `linking`: four files with flags of their own, and a link
+//! by each linker.
 
 use gepard_testkit::Random;
 
@@ -26,9 +27,12 @@ pub fn generate(random: &mut Random) -> String {
     let mut writer = Writer::new(random);
     // A program at a fixed address takes code of every kind, so it is the more common.
     let is_pie = writer.random.chance(35);
-    let program_models: &[&str] = if is_pie { &["-fPIE", "-fPIE", "-fPIC"] } else { &["-fno-pic", "-fPIE", "-fPIC"] };
+    let program_models: &[&str] =
+        if is_pie { &["-fPIE", "-fPIE", "-fPIC"] } else { &["-fno-pic", "-fPIE", "-fPIC"] };
     let last_names: &[&str] = &["d.c", "d.cpp", "d.cpp", "libd.c", "libd.cpp", "libd.cpp"];
-    for (index, names) in [&["a.c"], &["b.cpp"], &["c.c", "libc.c"][..], last_names].into_iter().enumerate() {
+    for (index, names) in
+        [&["a.c"], &["b.cpp"], &["c.c", "libc.c"][..], last_names].into_iter().enumerate()
+    {
         let file = File { name: writer.random.pick(names), ..File::default() };
         let model = if file.is_in_library() {
             "-fPIC"
@@ -56,7 +60,8 @@ fn add_file(writer: &mut Writer<'_>, verb: &str, mut file: File, model: &str) {
     let random = &mut *writer.random;
     let mut flags = vec![random.pick(&["-O0", "-O0", "-O0", "-O2", "-O2", "-Os"]), model];
     if model == "-fno-pic" && random.chance(45) {
-        // It runs in a program too, since that lies in the lowest 2 GiB. Only the stack protector would not.
+        // It runs in a program too, since that lies in the lowest 2 GiB. Only the stack protector
+        // would not.
         file.is_kernel = true;
         flags.push("-mcmodel=kernel");
     } else {
@@ -96,7 +101,9 @@ fn private_thread_locals(writer: &mut Writer<'_>) {
             let (name, value) = (writer.name("private"), writer.number());
             writer.declare(
                 file,
-                format!("__attribute__((tls_model(\"{model}\"))) static __thread int {name} = {value};"),
+                format!(
+                    "__attribute__((tls_model(\"{model}\"))) static __thread int {name} = {value};"
+                ),
             );
             writer.run(file, format!("SEE({name} += OPAQUE(1));"));
         }
@@ -107,9 +114,13 @@ fn private_thread_locals(writer: &mut Writer<'_>) {
 fn constructor(writer: &mut Writer<'_>) {
     let file = writer.any_file();
     let kind = writer.random.pick(&["constructor", "destructor"]);
-    let priority = if writer.random.chance(80) { format!("({})", writer.priority()) } else { String::new() };
+    let priority =
+        if writer.random.chance(80) { format!("({})", writer.priority()) } else { String::new() };
     let name = writer.name(kind);
-    writer.declare(file, format!("__attribute__(({kind}{priority})) static void {name}(void) {{ SEE(!{name}); }}"));
+    writer.declare(
+        file,
+        format!("__attribute__(({kind}{priority})) static void {name}(void) {{ SEE(!{name}); }}"),
+    );
 }
 
 /// Entries that nothing names, which the linker gathers from all files into one section.
@@ -125,8 +136,12 @@ fn linker_set(writer: &mut Writer<'_>) {
             writer.declare(file, format!("{placement} static {qualifier} int {entry} = {value};"));
         }
     }
-    writer.declare(reader, format!("extern {qualifier} int __start_{section}[], __stop_{section}[];"));
-    let each_entry = format!("for (const int *at = __start_{section}; at < OPAQUE(&__stop_{section}[0]); at++)");
+    writer.declare(
+        reader,
+        format!("extern {qualifier} int __start_{section}[], __stop_{section}[];"),
+    );
+    let each_entry =
+        format!("for (const int *at = __start_{section}; at < OPAQUE(&__stop_{section}[0]); at++)");
     writer.run(reader, format!("int sum = 0; {each_entry} sum += *at; SEE(sum);"));
 }
 
@@ -135,10 +150,19 @@ fn runtime_calls(writer: &mut Writer<'_>) {
     for file in writer.files(|_| true) {
         let number = writer.number();
         let block = match writer.random.below(7) {
-            0 => format!("char to[16]; __builtin_memcpy(to, \"{number} bytes\", OPAQUE(5)); SEE(to[1]);"),
-            1 => format!("char to[] = \"{number} bytes\"; __builtin_memmove(to + 1, to, OPAQUE(4)); SEE(to[2]);"),
-            2 => format!("char to[64]; __builtin_memset(to, {number}, OPAQUE(40)); SEE(to[OPAQUE(7)]);"),
-            3 => format!("SEE(((__int128)OPAQUE({number}) << 70) {} OPAQUE(77));", writer.random.pick(&["/", "%"])),
+            0 => format!(
+                "char to[16]; __builtin_memcpy(to, \"{number} bytes\", OPAQUE(5)); SEE(to[1]);"
+            ),
+            1 => format!(
+                "char to[] = \"{number} bytes\"; __builtin_memmove(to + 1, to, OPAQUE(4)); SEE(to[2]);"
+            ),
+            2 => format!(
+                "char to[64]; __builtin_memset(to, {number}, OPAQUE(40)); SEE(to[OPAQUE(7)]);"
+            ),
+            3 => format!(
+                "SEE(((__int128)OPAQUE({number}) << 70) {} OPAQUE(77));",
+                writer.random.pick(&["/", "%"])
+            ),
             4 => format!("SEE(OPAQUE((__float128){number}) * OPAQUE(3));"),
             5 => format!("SEE(__builtin_powi(OPAQUE({number}.0), OPAQUE(2)));"),
             _ => format!("SEE(__builtin_floor(OPAQUE({number}.5)));"),
@@ -151,7 +175,8 @@ fn runtime_calls(writer: &mut Writer<'_>) {
 fn bystanding_assembly(writer: &mut Writer<'_>) {
     const REPETITION: &str = r#"__asm__ volatile(".rept 2\nnop\n.endr");"#;
     for file in writer.files(|_| true) {
-        // GNU as gets the function that holds such a statement as text, and the other functions as bytes.
+        // GNU as gets the function that holds such a statement as text, and the other functions as
+        // bytes.
         match writer.random.below(8) {
             _ if !file.may_need_as => writer.run(file, r#"__asm__ volatile("pause");"#),
             0 => writer.run(file, REPETITION),
@@ -160,7 +185,10 @@ fn bystanding_assembly(writer: &mut Writer<'_>) {
                 writer.declare(file, format!("void {name}(void) {{ {REPETITION} }}"));
             }
             4..6 => writer.declare(file, r#"__asm__(".text");"#),
-            _ => writer.declare(file, r#"__asm__(".pushsection .comment\n.string \"generated\"\n.popsection");"#),
+            _ => writer.declare(
+                file,
+                r#"__asm__(".pushsection .comment\n.string \"generated\"\n.popsection");"#,
+            ),
         }
     }
 }

@@ -1,7 +1,8 @@
 //! A program of several C and C++ files behaves as clang's build of it does, with every linker.
 //!
-//! clang is the front end of both builds. Starting it costs more than anything in a file does, so a case is dense, and
-//! its objects are linked in several ways. A case is not judged if clang's own build of it fails.
+//! clang is the front end of both builds. Starting it costs more than anything in a file does, so a
+//! case is dense, and its objects are linked in several ways. A case is not judged if clang's own
+//! build of it fails.
 
 mod cxx;
 mod facts;
@@ -46,7 +47,8 @@ pub fn check(bench: &Bench, case: &Case) -> Outcome {
     for unit in &project.units {
         folder.write(unit.name.into(), project.source(unit))?;
         let object = unit.file("clang.o");
-        let output = folder.output(&format!("{CLANG} -c {} -o {object}", unit.name), &unit.flags)?;
+        let output =
+            folder.output(&format!("{CLANG} -c {} -o {object}", unit.name), &unit.flags)?;
         if !output.status.success() {
             return Ok(Passed::judged(false));
         }
@@ -66,7 +68,8 @@ pub fn check(bench: &Bench, case: &Case) -> Outcome {
         by_gepard.add(unit, folder.write(unit.file("gepard.o"), object)?);
     }
 
-    // All linkers should give one behaviour, so clang's objects are linked again only to settle a difference.
+    // All linkers should give one behaviour, so clang's objects are linked again only to settle a
+    // difference.
     let mut expected = None;
     let mut is_judged = !project.links.is_empty();
     for link in &project.links {
@@ -79,7 +82,9 @@ pub fn check(bench: &Bench, case: &Case) -> Outcome {
             continue;
         };
         let compared = actual.and_then(|actual| compare_outputs(&reference, &actual));
-        compared.map_err(|it| Failure::new(it.class, format!("with {}: {}", link.flags.join(" "), it.detail)))?;
+        compared.map_err(|it| {
+            Failure::new(it.class, format!("with {}: {}", link.flags.join(" "), it.detail))
+        })?;
         expected = Some(reference);
     }
     Ok(Passed::judged(is_judged))
@@ -88,7 +93,10 @@ pub fn check(bench: &Bench, case: &Case) -> Outcome {
 /// Gepard's object for a unit.
 fn compile(bench: &Bench, case: &Case, unit: &Unit<'_>) -> Result<(Vec<u8>, Report), Failure> {
     let folder = &bench.folder;
-    folder.run(&format!("{CLANG} -c -emit-llvm -Xclang -disable-llvm-passes {} -o unit.bc", unit.name), &unit.flags)?;
+    folder.run(
+        &format!("{CLANG} -c -emit-llvm -Xclang -disable-llvm-passes {} -o unit.bc", unit.name),
+        &unit.flags,
+    )?;
     let bitcode = std::fs::read(folder.path("unit.bc"))?;
 
     let mut options = options_for(unit.level())?;
@@ -118,7 +126,10 @@ fn link_and_run(folder: &Folder, objects: &Objects, link: &Link<'_>) -> Result<S
     if !output.status.success() {
         let last_line = printed.lines().last().unwrap_or_default();
         let complaint = String::from_utf8_lossy(&output.stderr);
-        return Err(Failure::new("the program fails", format!("{} after `{last_line}`\n{complaint}", output.status)));
+        return Err(Failure::new(
+            "the program fails",
+            format!("{} after `{last_line}`\n{complaint}", output.status),
+        ));
     }
     Ok(printed)
 }
@@ -126,7 +137,9 @@ fn link_and_run(folder: &Folder, objects: &Objects, link: &Link<'_>) -> Result<S
 fn compare_outputs(expected: &str, actual: &str) -> Result<(), Failure> {
     let lines = |text| str::lines(text).chain(["the end"]);
     match lines(expected).zip(lines(actual)).find(|(expected, actual)| expected != actual) {
-        Some((expected, actual)) => Err(Failure::new("wrong output", format!("`{actual}`, not `{expected}`"))),
+        Some((expected, actual)) => {
+            Err(Failure::new("wrong output", format!("`{actual}`, not `{expected}`")))
+        }
         None => Ok(()),
     }
 }

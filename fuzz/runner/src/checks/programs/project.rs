@@ -10,9 +10,9 @@
 //! a.c> SEE(five());
 //! ```
 //!
-//! A `foreign` file is compiled by clang in both builds. Files whose names begin with `lib` form a shared library. A
-//! line after `FILE:` stands at the top level of that file, and one after `FILE>` is a block that `main` runs. No
-//! paragraph depends on another, so that shrinking can drop any.
+//! A `foreign` file is compiled by clang in both builds. Files whose names begin with `lib` form a
+//! shared library. A line after `FILE:` stands at the top level of that file, and one after `FILE>`
+//! is a block that `main` runs. No paragraph depends on another, so that shrinking can drop any.
 
 const PRELUDE: &str = include_str!("prelude.h");
 
@@ -40,7 +40,11 @@ impl<'a> Project<'a> {
         for line in text.lines() {
             match line.split_whitespace().collect::<Vec<_>>()[..] {
                 [verb @ ("compile" | "foreign"), name, ref flags @ ..] => {
-                    project.units.push(Unit { name, flags: flags.into(), is_foreign: verb == "foreign" });
+                    project.units.push(Unit {
+                        name,
+                        flags: flags.into(),
+                        is_foreign: verb == "foreign",
+                    });
                 }
                 ["link", ref flags @ ..] => project.links.push(Link { flags: flags.into() }),
                 _ => {}

@@ -1,7 +1,9 @@
-//! A symbol of C: defined in one of the ways that ELF has, perhaps overridden, and used by every file that can see it.
+//! A symbol of C: defined in one of the ways that ELF has, perhaps overridden, and used by every
+//! file that can see it.
 //!
-//! What ELF leaves to the compiler is avoided, since clang's choice is no more right than another: replacing a function
-//! that may have been inlined, and anything that a copy relocation or a PLT entry would split in two.
+//! What ELF leaves to the compiler is avoided, since clang's choice is no more right than another:
+//! replacing a function that may have been inlined, and anything that a copy relocation or a PLT
+//! entry would split in two.
 
 use super::writer::{File, Writer, attributes, join_words, template};
 
@@ -62,9 +64,14 @@ pub fn symbol(writer: &mut Writer<'_>) {
     let symbol = Symbol::choose(writer);
     symbol.define(writer);
     if let Some(rival) = symbol.rival {
-        let definition = if symbol.definition == Definition::Common { Definition::Common } else { Definition::Plain };
+        let definition = if symbol.definition == Definition::Common {
+            Definition::Common
+        } else {
+            Definition::Plain
+        };
         let is_weak = symbol.is_weak && writer.random.chance(20);
-        Symbol { home: rival, rival: Some(symbol.home), definition, is_weak, ..symbol.clone() }.define(writer);
+        Symbol { home: rival, rival: Some(symbol.home), definition, is_weak, ..symbol.clone() }
+            .define(writer);
     }
 
     let users = writer.files(|file| !file.is_cxx() && symbol.is_usable_in(file));
@@ -76,7 +83,10 @@ pub fn symbol(writer: &mut Writer<'_>) {
             let getter = writer.name("address");
             writer.declare(user, format!("const void *{getter}(void) {{ return {name}; }}"));
             if let Some(earlier) = addresses.last() {
-                writer.run(user, format!("const void *{earlier}(void); SEE({earlier}() == {getter}());"));
+                writer.run(
+                    user,
+                    format!("const void *{earlier}(void); SEE({earlier}() == {getter}());"),
+                );
             }
             addresses.push(getter);
         }
@@ -91,7 +101,16 @@ impl Symbol {
 
         let home = writer.pick_file(|file| !file.is_cxx()).expect("a project has a file of C");
         let random = &mut *writer.random;
-        let entity = random.pick(&[Function, Function, Function, Function, Variable, Variable, Constant, ThreadLocal]);
+        let entity = random.pick(&[
+            Function,
+            Function,
+            Function,
+            Function,
+            Variable,
+            Variable,
+            Constant,
+            ThreadLocal,
+        ]);
         let definition = match entity {
             _ if home.may_need_as && random.chance(35) => Assembly,
             Function => random.pick(&[Plain, Plain, Plain, Alias, Alias, Ifunc, Ifunc, Absent]),
@@ -104,13 +123,17 @@ impl Symbol {
             Absent => Default,
             Common => random.pick(&[Hidden, Default, Default]),
             Assembly => random.pick(&[Local, Local, Local, Hidden, Default, Default]),
-            _ => random.pick(&[Local, Local, Hidden, Protected, Default, Default, Default, Default]),
+            _ => {
+                random.pick(&[Local, Local, Hidden, Protected, Default, Default, Default, Default])
+            }
         };
-        let is_replaceable = visibility != Local && entity != Constant && matches!(definition, Plain | Alias);
+        let is_replaceable =
+            visibility != Local && entity != Constant && matches!(definition, Plain | Alias);
         let is_weak = is_replaceable && random.chance(50);
         let length = random.pick(&[1, 3, 4, 40]);
         let name = writer.name(if entity == Function { "function" } else { "data" });
-        let mut symbol = Self { name, entity, length, definition, visibility, is_weak, home, rival: None };
+        let mut symbol =
+            Self { name, entity, length, definition, visibility, is_weak, home, rival: None };
 
         let is_preemptible = home.is_in_library()
             && visibility == Default
@@ -173,7 +196,11 @@ impl Symbol {
         let linkage = [self.visibility.attribute(), if self.is_weak { "weak" } else { "" }];
         let head = |storage: &str, more: &[&str]| {
             let attributes = attributes(&[&linkage, more].concat());
-            join_words(&[&attributes, if is_local { "static" } else { storage }, &self.declarator(&self.name)])
+            join_words(&[
+                &attributes,
+                if is_local { "static" } else { storage },
+                &self.declarator(&self.name),
+            ])
         };
         let line = match self.definition {
             Definition::Absent => return,
@@ -189,7 +216,11 @@ impl Symbol {
                 format!("{};", head("extern", &[&format!("alias(\"{target}\")")]))
             }
             Definition::Ifunc if is_local && writer.random.chance(30) => {
-                format!("{} {{ return x + {}; }}", head("", &[r#"target_clones("avx2", "default")"#]), writer.number())
+                format!(
+                    "{} {{ return x + {}; }}",
+                    head("", &[r#"target_clones("avx2", "default")"#]),
+                    writer.number()
+                )
             }
             Definition::Ifunc => {
                 let target = self.define_target(writer);
@@ -200,13 +231,15 @@ impl Symbol {
                 format!("{};", head("", &[&format!("ifunc(\"{resolver}\")")]))
             }
         };
-        writer.declare(self.home, if self.home.is_cxx() { format!("EXTERN_C {line}") } else { line });
+        writer
+            .declare(self.home, if self.home.is_cxx() { format!("EXTERN_C {line}") } else { line });
     }
 
     /// Defines a local symbol of the same type for this one to stand for, and returns its name.
     fn define_target(&self, writer: &mut Writer<'_>) -> String {
         let target = writer.name("target");
-        let kept = if self.definition == Definition::Assembly { "__attribute__((used))" } else { "" };
+        let kept =
+            if self.definition == Definition::Assembly { "__attribute__((used))" } else { "" };
         let contents = self.contents(writer);
         writer.declare(self.home, format!("{kept} static {} {contents}", self.declarator(&target)));
         target
@@ -216,9 +249,15 @@ impl Symbol {
     fn placement(&self, writer: &mut Writer<'_>) -> String {
         match (self.entity, writer.random.below(8)) {
             (_, 0) => format!("aligned({})", writer.random.pick(&[32, 64, 256])),
-            (Entity::Function, 1) => format!("section(\"{}\")", writer.random.pick(&["code", ".text.mine"])),
-            (Entity::Variable, 1) => format!("section(\"{}\")", writer.random.pick(&["variables", ".data.mine"])),
-            (Entity::Constant, 1) => format!("section(\"{}\")", writer.random.pick(&["constants", ".rodata.mine"])),
+            (Entity::Function, 1) => {
+                format!("section(\"{}\")", writer.random.pick(&["code", ".text.mine"]))
+            }
+            (Entity::Variable, 1) => {
+                format!("section(\"{}\")", writer.random.pick(&["variables", ".data.mine"]))
+            }
+            (Entity::Constant, 1) => {
+                format!("section(\"{}\")", writer.random.pick(&["constants", ".rodata.mine"]))
+            }
             (Entity::Function, 2) => "cold".into(),
             (Entity::Function, 3..6) => "noinline".into(),
             _ => String::new(),
@@ -229,7 +268,10 @@ impl Symbol {
     fn contents(&self, writer: &mut Writer<'_>) -> String {
         if self.entity == Entity::Function && writer.random.chance(10) {
             let labels = "static void *const labels[] = {&&even, &&odd};";
-            return format!("{{ {labels} goto *labels[x & 1]; even: return {}; odd: return x; }}", writer.number());
+            return format!(
+                "{{ {labels} goto *labels[x & 1]; even: return {}; odd: return x; }}",
+                writer.number()
+            );
         }
         if self.entity == Entity::Function {
             return writer.function_body();
@@ -237,7 +279,8 @@ impl Symbol {
         if writer.random.chance(25) {
             return "= {0};".into();
         }
-        let elements: Vec<_> = (0..self.length.min(4)).map(|_| writer.number().to_string()).collect();
+        let elements: Vec<_> =
+            (0..self.length.min(4)).map(|_| writer.number().to_string()).collect();
         format!("= {{{}}};", elements.join(", "))
     }
 
@@ -254,7 +297,10 @@ impl Symbol {
         if self.entity == Entity::Function && writer.random.chance(25) {
             lines.push(format!(".set {name}, {}", self.define_target(writer)));
         } else if self.entity == Entity::Function {
-            lines.push(format!(".pushsection {}", writer.random.pick(&[".text.assembly,\"ax\"", "assembly,\"ax\""])));
+            lines.push(format!(
+                ".pushsection {}",
+                writer.random.pick(&[".text.assembly,\"ax\"", "assembly,\"ax\""])
+            ));
             if self.visibility != Visibility::Local || writer.random.chance(50) {
                 lines.push(format!(".type {name},@function"));
             }
@@ -266,37 +312,49 @@ impl Symbol {
                 _ => ".data",
             };
             // C may take an array of 16 bytes or more to be aligned to 16.
-            lines.push(format!(".pushsection {section}\n.long -1\n.balign 16\n.type {name},@object"));
-            lines.push(format!("{name}: .fill {}, 4, {number}\n.size {name}, .-{name}\n.popsection", self.length));
+            lines.push(format!(
+                ".pushsection {section}\n.long -1\n.balign 16\n.type {name},@object"
+            ));
+            lines.push(format!(
+                "{name}: .fill {}, 4, {number}\n.size {name}, .-{name}\n.popsection",
+                self.length
+            ));
         }
 
         let statement = format!("__asm__({});", template(&lines));
         if writer.random.chance(30) {
             let holder = writer.name("holder");
-            writer.declare(self.home, format!("__attribute__((used)) static void {holder}(void) {{ {statement} }}"));
+            writer.declare(
+                self.home,
+                format!("__attribute__((used)) static void {holder}(void) {{ {statement} }}"),
+            );
         } else {
             writer.declare(self.home, statement);
         }
     }
 
-    /// Declares the symbol in a file that needs that, and returns the name by which the file knows it.
+    /// Declares the symbol in a file that needs that, and returns the name by which the file knows
+    /// it.
     fn declare(&self, writer: &mut Writer<'_>, file: File) -> String {
         let is_defined_in_c = !matches!(self.definition, Definition::Assembly | Definition::Absent);
         if is_defined_in_c && (file == self.home || Some(file) == self.rival) {
             return self.name.clone();
         }
         let may_be_weak = file != self.home && self.entity != Entity::ThreadLocal;
-        let is_weak = self.definition == Definition::Absent || may_be_weak && writer.random.chance(20);
+        let is_weak =
+            self.definition == Definition::Absent || may_be_weak && writer.random.chance(20);
         if is_weak && writer.random.chance(40) {
             let reference = writer.name("reference");
             let attribute = format!("__attribute__((weakref(\"{}\")))", self.name);
             writer.declare(file, format!("{attribute} static {};", self.declarator(&reference)));
             return reference;
         }
-        let is_hidden = matches!(self.visibility, Visibility::Local | Visibility::Hidden) && writer.random.chance(50);
+        let is_hidden = matches!(self.visibility, Visibility::Local | Visibility::Hidden)
+            && writer.random.chance(50);
         let visibility = if is_hidden { Visibility::Hidden } else { Visibility::Default };
         let model = self.tls_model(writer, file);
-        let attributes = attributes(&[visibility.attribute(), if is_weak { "weak" } else { "" }, &model]);
+        let attributes =
+            attributes(&[visibility.attribute(), if is_weak { "weak" } else { "" }, &model]);
         writer.declare(file, format!("{attributes} extern {};", self.declarator(&self.name)));
         self.name.clone()
     }
@@ -306,13 +364,18 @@ impl Symbol {
         let index = writer.random.below(self.length);
         let argument = writer.argument();
         let is_function = self.entity == Entity::Function;
-        let access = |base: &str| if is_function { format!("{base}({argument})") } else { format!("{base}[{index}]") };
+        let access = |base: &str| {
+            if is_function { format!("{base}({argument})") } else { format!("{base}[{index}]") }
+        };
         let pointer = if is_function { format!("&{name}") } else { format!("&{name}[0]") };
 
         let mut values = vec![access(name), access(&format!("OPAQUE({pointer})"))];
         if is_function && writer.random.chance(30) {
             let caller = writer.name("tail_call");
-            writer.declare(file, format!("__attribute__((noinline)) int {caller}(int x) {{ return {name}(x); }}"));
+            writer.declare(
+                file,
+                format!("__attribute__((noinline)) int {caller}(int x) {{ return {name}(x); }}"),
+            );
             values.push(access(&caller));
         }
         if !is_function {
@@ -325,13 +388,17 @@ impl Symbol {
             let table = writer.name("table");
             let qualifier = writer.random.maybe(60, "const");
             let entry = if is_function { pointer.clone() } else { format!("&{name}[{index}]") };
-            writer.declare(file, format!("__typeof__({pointer}) {qualifier} {table}[] = {{0, {entry}}};"));
+            writer.declare(
+                file,
+                format!("__typeof__({pointer}) {qualifier} {table}[] = {{0, {entry}}};"),
+            );
             let loaded = format!("{table}[OPAQUE(1)]");
             values.push(if is_function { access(&loaded) } else { format!("*{loaded}") });
         }
 
         writer.random.shuffle(&mut values);
-        let block = values.iter().map(|value| format!("SEE({value});")).collect::<Vec<_>>().join(" ");
+        let block =
+            values.iter().map(|value| format!("SEE({value});")).collect::<Vec<_>>().join(" ");
         if self.definition == Definition::Absent {
             writer.run(file, format!("SEE(!OPAQUE({pointer})); if ({name}) {{ {block} }}"));
         } else if self.entity == Entity::ThreadLocal {

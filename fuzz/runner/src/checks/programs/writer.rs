@@ -96,7 +96,8 @@ impl<'a> Writer<'a> {
         format!("{stem}{}", self.names)
     }
 
-    /// A priority for a constructor that no other has, since linkers leave the order of equal ones to chance.
+    /// A priority for a constructor that no other has, since linkers leave the order of equal ones
+    /// to chance.
     pub fn priority(&mut self) -> u32 {
         self.names += 1;
         // These sort otherwise as text than as numbers.
@@ -121,7 +122,8 @@ impl<'a> Writer<'a> {
         self.random.pick(&self.files)
     }
 
-    /// The body of a function from `int x` to `int`. Most need data beside their code, which must stay with them.
+    /// The body of a function from `int x` to `int`. Most need data beside their code, which must
+    /// stay with them.
     pub fn function_body(&mut self) -> String {
         let number = self.number();
         match self.random.below(10) {
@@ -148,8 +150,13 @@ impl<'a> Writer<'a> {
 
 /// `__attribute__((...))` with those of `attributes` that are not empty, or nothing.
 pub fn attributes(attributes: &[&str]) -> String {
-    let present: Vec<_> = attributes.iter().copied().filter(|attribute| !attribute.is_empty()).collect();
-    if present.is_empty() { String::new() } else { format!("__attribute__(({}))", present.join(", ")) }
+    let present: Vec<_> =
+        attributes.iter().copied().filter(|attribute| !attribute.is_empty()).collect();
+    if present.is_empty() {
+        String::new()
+    } else {
+        format!("__attribute__(({}))", present.join(", "))
+    }
 }
 
 /// Those of `words` that are not empty, between spaces.

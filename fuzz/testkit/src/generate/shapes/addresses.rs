@@ -1,4 +1,5 @@
-//! Address arithmetic: what the passes on `getelementptr` and the selection of address modes look for.
+//! Address arithmetic: what the passes on `getelementptr` and the selection of address modes look
+//! for.
 
 use super::control::dispatch;
 use super::{Shape, shape};
@@ -25,7 +26,8 @@ pub const SHAPES: &[Shape] = &[
 
 /// A load or a store of at most four bytes.
 pub fn access(g: &mut Generator, base: Val) {
-    let (ty, place) = (g.pick(&[I8, I16, I32, I32]), Region { base, size: 4, align: 1, writable: true });
+    let (ty, place) =
+        (g.pick(&[I8, I16, I32, I32]), Region { base, size: 4, align: 1, writable: true });
     if g.chance(30) {
         let value = g.value(ty);
         return g.store(value, place);
@@ -40,7 +42,8 @@ pub fn base(g: &mut Generator, size: u64) -> Val {
     if g.chance(70) { g.opaque(region.base) } else { region.base }
 }
 
-/// An index from 0 to 3 that is the sum of two parts. They may be negative, and a narrow sum may wrap.
+/// An index from 0 to 3 that is the sum of two parts. They may be negative, and a narrow sum may
+/// wrap.
 fn split_index(g: &mut Generator, ty: Ty) -> (Val, Val) {
     let shift = g.pick(&[0, 1, 2, -1, -2, -5, 1 << (ty.bits() - 1), -0x7fff_ffff]);
     let shifted = inst!(g, ty, "sub {:#}, {}", g.bounded(ty, 4), Val::int(ty, shift));
@@ -70,8 +73,13 @@ fn scaled(g: &mut Generator, base: Val, stride: u64, offset: i64) -> Val {
 
 /// An address that is computed in one block and used in others.
 fn distant_address(g: &mut Generator) {
-    let (base, stride, offset) = (base(g, 64), g.pick(&[1, 2, 3, 4, 4, 8, 9, 12]), g.pick(&[0, 1, 4, 20]));
-    let address = if g.chance(30) { g.offset("inbounds", base, offset + 4) } else { scaled(g, base, stride, offset) };
+    let (base, stride, offset) =
+        (base(g, 64), g.pick(&[1, 2, 3, 4, 4, 8, 9, 12]), g.pick(&[0, 1, 4, 20]));
+    let address = if g.chance(30) {
+        g.offset("inbounds", base, offset + 4)
+    } else {
+        scaled(g, base, stride, offset)
+    };
     for _ in 0..g.between(1, 2) {
         let condition = g.condition();
         g.triangle(condition, &[], &mut |g| {
@@ -84,11 +92,16 @@ fn distant_address(g: &mut Generator) {
 
 /// A phi or select of addresses that differ in one part or in several.
 fn merged_addresses(g: &mut Generator) {
-    let (bases, offsets, condition) = ([0; 2].map(|_| base(g, 64)), [0; 2].map(|_| g.between(1, 20)), g.condition());
+    let (bases, offsets, condition) =
+        ([0; 2].map(|_| base(g, 64)), [0; 2].map(|_| g.between(1, 20)), g.condition());
     let (same_base, same_offset) = (g.chance(50), g.chance(60));
     let mut address = |g: &mut Generator, side: bool| {
         let flags = g.forward_flags();
-        vec![g.offset(flags, bases[usize::from(side && !same_base)], offsets[usize::from(side && !same_offset)])]
+        vec![g.offset(
+            flags,
+            bases[usize::from(side && !same_base)],
+            offsets[usize::from(side && !same_offset)],
+        )]
     };
     let merged = if g.chance(60) {
         g.diamond(condition, &[PTR], &mut address)[0]
@@ -98,21 +111,28 @@ fn merged_addresses(g: &mut Generator) {
     access(g, merged);
 }
 
-/// Steps through arrays of structs of arrays, in one instruction or in several, and out of the object and back.
+/// Steps through arrays of structs of arrays, in one instruction or in several, and out of the
+/// object and back.
 fn nested_gep(g: &mut Generator) {
     const RECORD: Ty = Ty::Struct(&[I8, Ty::Array(4, &I32), I16]);
     let base = base(g, 4 * g.size_of(RECORD));
     let types = [0; 2].map(|_| g.plain_type());
-    let [outer, inner] = types.map(|ty| if g.chance(70) { g.bounded(ty, 4) } else { Val::int(ty, g.between(0, 3)) });
+    let [outer, inner] =
+        types.map(|ty| if g.chance(70) { g.bounded(ty, 4) } else { Val::int(ty, g.between(0, 3)) });
     let flags = g.forward_flags();
     let address = match g.below(3) {
-        0 => inst!(g, PTR, "getelementptr {flags} [4 x {RECORD}], {base:#}, i64 0, {outer:#}, i32 1, {inner:#}"),
+        0 => inst!(
+            g,
+            PTR,
+            "getelementptr {flags} [4 x {RECORD}], {base:#}, i64 0, {outer:#}, i32 1, {inner:#}"
+        ),
         1 => {
             let field = inst!(g, PTR, "getelementptr {flags} {RECORD}, {base:#}, {outer:#}, i32 1");
             inst!(g, PTR, "getelementptr {} i32, {field:#}, {inner:#}", g.forward_flags())
         }
         _ => {
-            let (distance, flags) = g.pick(&[(8, "inbounds"), (12, "nusw"), (-3, ""), (1000, ""), (-0x8000_0000, "")]);
+            let (distance, flags) =
+                g.pick(&[(8, "inbounds"), (12, "nusw"), (-3, ""), (1000, ""), (-0x8000_0000, "")]);
             let away = g.offset(flags, base, distance);
             let element = g.element(flags, away, 4, inner);
             g.offset(flags, element, -distance)
@@ -123,9 +143,11 @@ fn nested_gep(g: &mut Generator) {
 
 /// `p[i + 1]`, `p[i + 2]` and so on.
 fn neighbours(g: &mut Generator) {
-    let (base, ty, stride) = (base(g, 128), g.pick(&[I8, I32, I32, I64]), g.pick(&[1, 4, 4, 8, 12]));
+    let (base, ty, stride) =
+        (base(g, 128), g.pick(&[I8, I32, I32, I64]), g.pick(&[1, 4, 4, 8, 12]));
     let (variable, shift) = split_index(g, ty);
-    let (start, extension) = (inst!(g, ty, "add {variable:#}, {shift}"), g.pick(&["sext", "sext", "zext"]));
+    let (start, extension) =
+        (inst!(g, ty, "add {variable:#}, {shift}"), g.pick(&["sext", "sext", "zext"]));
     let is_direct = g.chance(50);
     for _ in 0..g.between(2, 4) {
         let step = g.between(0, 4);
@@ -141,7 +163,8 @@ fn neighbours(g: &mut Generator) {
     }
 }
 
-/// `p[i - 1]`, `p[i + 1]` and so on, where `p` is in the middle of an array and `i` may be negative.
+/// `p[i - 1]`, `p[i + 1]` and so on, where `p` is in the middle of an array and `i` may be
+/// negative.
 fn neighbours_behind(g: &mut Generator) {
     let (array, ty, stride) = (base(g, 128), g.pick(&[I8, I16, I32, I32]), g.pick(&[1, 4, 4, 8]));
     let middle = g.offset("inbounds", array, 64);
@@ -163,7 +186,12 @@ fn index_sum(g: &mut Generator) {
     let j = g.opaque(j);
     let element = |g: &mut Generator, index| {
         let index = g.resize("sext", index, I64);
-        inst!(g, PTR, "getelementptr {} [{stride} x i8], {base:#}, {index:#}", g.maybe(70, "inbounds"))
+        inst!(
+            g,
+            PTR,
+            "getelementptr {} [{stride} x i8], {base:#}, {index:#}",
+            g.maybe(70, "inbounds")
+        )
     };
     let first = element(g, i);
     if is_inside {
@@ -178,7 +206,16 @@ fn index_sum(g: &mut Generator) {
 
 /// Accesses far from their base, but near each other.
 fn large_offsets(g: &mut Generator) {
-    let far = g.pick(&[2040, 4090, 40_000, 0x7fff_fff0, 0x8000_0000, 0x8000_0000, 0x1_0000_0010, 0x1_0000_0010]);
+    let far = g.pick(&[
+        2040,
+        4090,
+        40_000,
+        0x7fff_fff0,
+        0x8000_0000,
+        0x8000_0000,
+        0x1_0000_0010,
+        0x1_0000_0010,
+    ]);
     let inside = base(g, 64);
     let before = g.offset("", inside, -far);
     let base = g.opaque(before);
@@ -198,9 +235,12 @@ fn large_offsets(g: &mut Generator) {
 
 /// Narrow loads side by side, which are used apart or put together in either byte order.
 fn adjacent_loads(g: &mut Generator) {
-    let (piece, count) = g.pick(&[(I8, 2), (I8, 4), (I8, 4), (I8, 8), (I8, 3), (I16, 2), (I16, 4), (I32, 2)]);
-    let (size, whole) = (g.size_of(piece) as i64, Ty::Int((piece.bits() * count).next_power_of_two()));
-    let (base, start, is_joined, is_reversed) = (base(g, 32), g.between(0, 9), g.chance(65), g.chance(50));
+    let (piece, count) =
+        g.pick(&[(I8, 2), (I8, 4), (I8, 4), (I8, 8), (I8, 3), (I16, 2), (I16, 4), (I32, 2)]);
+    let (size, whole) =
+        (g.size_of(piece) as i64, Ty::Int((piece.bits() * count).next_power_of_two()));
+    let (base, start, is_joined, is_reversed) =
+        (base(g, 32), g.between(0, 9), g.chance(65), g.chance(50));
     let mut order: Vec<_> = (0..i64::from(count)).collect();
     if g.chance(40) {
         g.shuffle(&mut order);
@@ -227,7 +267,8 @@ fn adjacent_loads(g: &mut Generator) {
         }
         let position = if is_reversed { i64::from(count) - 1 - index } else { index };
         let extension = if g.chance(95) { "zext" } else { "sext" };
-        let placed = inst!(g, whole, "shl {:#}, {}", g.resize(extension, value, whole), position * size * 8);
+        let placed =
+            inst!(g, whole, "shl {:#}, {}", g.resize(extension, value, whole), position * size * 8);
         total = Some(total.map_or(placed, |total: Val| inst!(g, whole, "or {total:#}, {placed}")));
     }
     total.into_iter().for_each(|total| g.offer(total));

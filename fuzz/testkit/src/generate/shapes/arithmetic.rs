@@ -50,12 +50,14 @@ fn constant_amount(g: &mut Generator, ty: Ty) -> Val {
     Val::int(ty, g.pick(&[1, 2, 3, 8, bits - 1, bits / 2, any, any]) % bits)
 }
 
-/// A few operations on the same two variables and two constants, which is where algebraic rules apply.
+/// A few operations on the same two variables and two constants, which is where algebraic rules
+/// apply.
 fn tangle(g: &mut Generator) {
     let ty = g.ints_type();
     let mut terms = vec![g.variable(ty), g.variable(ty)];
     let amounts = [constant_amount(g, ty), constant_amount(g, ty)];
-    let constants = [g.constant(ty), g.constant(ty), amounts[0], Val::int(ty, g.pick(&[-1, -1, 0, 1]))];
+    let constants =
+        [g.constant(ty), g.constant(ty), amounts[0], Val::int(ty, g.pick(&[-1, -1, 0, 1]))];
     for _ in 0..g.between(2, 5) {
         let a = if g.chance(75) { terms[terms.len() - 1] } else { g.pick(&terms) };
         let [b, c] = [0; 2].map(|_| if g.chance(50) { g.pick(&constants) } else { g.pick(&terms) });
@@ -68,8 +70,11 @@ fn tangle(g: &mut Generator) {
                 g.intrinsic(ty, name, &[ty], &[a, b])
             }
             12 => {
-                let (other, first, second) =
-                    (ty.ints(g.plain_type().bits()), g.pick(&["zext", "sext"]), g.pick(&["zext", "sext"]));
+                let (other, first, second) = (
+                    ty.ints(g.plain_type().bits()),
+                    g.pick(&["zext", "sext"]),
+                    g.pick(&["zext", "sext"]),
+                );
                 let resized = g.resize(first, a, other);
                 g.resize(second, resized, ty)
             }
@@ -87,24 +92,41 @@ fn tangle(g: &mut Generator) {
     g.offer(terms[terms.len() - 1]);
 }
 
-/// Related operations with constants, on a value from a hidden part of its range, so that many flags hold.
+/// Related operations with constants, on a value from a hidden part of its range, so that many
+/// flags hold.
 fn constant_chain(g: &mut Generator) {
     let ty = g.plain_type();
     let (amount, top) = (constant_amount(g, ty), ty.bits() - 1);
     let confined = match g.pick(&["lshr", "lshr", "ashr", "shl", "or", "or"]) {
-        "or" => inst!(g, ty, "or {:#}, {}", g.bounded(ty, 16), Val::int(ty, g.pick(&[1, 2, 3]) << (top - 1))),
+        "or" => inst!(
+            g,
+            ty,
+            "or {:#}, {}",
+            g.bounded(ty, 16),
+            Val::int(ty, g.pick(&[1, 2, 3]) << (top - 1))
+        ),
         op => inst!(g, ty, "{op} {:#}, {amount}", g.variable(ty)),
     };
     let mut value = g.opaque(confined);
-    let family: &[&str] =
-        g.pick(&[&["add"][..], &["add", "sub"], &["add", "mul"], SHIFTS, SHIFTS, &["shl", "mul", "add"], TOTAL]);
+    let family: &[&str] = g.pick(&[
+        &["add"][..],
+        &["add", "sub"],
+        &["add", "mul"],
+        SHIFTS,
+        SHIFTS,
+        &["shl", "mul", "add"],
+        TOTAL,
+    ]);
     for step in 0..g.between(2, 3) {
         // A shift back to the top loses no bits, so it gets flags.
         let op = if step == 0 && family == SHIFTS && g.chance(60) { "shl" } else { g.pick(family) };
         let constant = match (SHIFTS.contains(&op), g.chance(60)) {
             (true, true) => amount,
             (true, false) => constant_amount(g, ty),
-            (false, true) => Val::int(ty, g.pick(&[1i64, 1, -1]) * ((g.between(2, 3) << (top - 2)) + g.between(-1, 1))),
+            (false, true) => Val::int(
+                ty,
+                g.pick(&[1i64, 1, -1]) * ((g.between(2, 3) << (top - 2)) + g.between(-1, 1)),
+            ),
             (false, false) => g.constant(ty),
         };
         value = inst!(g, ty, "{op} {value:#}, {constant}");
@@ -117,7 +139,11 @@ fn constant_chain(g: &mut Generator) {
 
 fn shift(g: &mut Generator) {
     let ty = g.ints_type();
-    let amount = if g.chance(50) || ty.bits() < 4 { constant_amount(g, ty) } else { g.bounded(ty, ty.bits().into()) };
+    let amount = if g.chance(50) || ty.bits() < 4 {
+        constant_amount(g, ty)
+    } else {
+        g.bounded(ty, ty.bits().into())
+    };
     let result = inst!(g, ty, "{} {:#}, {amount}", g.pick(SHIFTS), g.value(ty));
     g.offer(result);
 }
@@ -128,13 +154,24 @@ fn division(g: &mut Generator) {
         return;
     }
     let (dividend, any) = (g.variable(ty), g.integer(64).low_u64() as i64);
-    let divisor = match Val::int(ty, g.pick(&[2, 3, 4, 5, 7, 8, 10, 64, 1000, -3, -4, any, any, any])) {
-        constant if g.chance(60) && ![0, -1].map(|bad| Val::int(ty, bad)).contains(&constant) => constant,
-        // Setting one bit and clearing another rules out both 0 and -1.
-        _ => {
-            inst!(g, ty, "and {:#}, {}", inst!(g, ty, "or {:#}, {}", g.variable(ty), Val::int(ty, 1)), Val::int(ty, -3))
-        }
-    };
+    let divisor =
+        match Val::int(ty, g.pick(&[2, 3, 4, 5, 7, 8, 10, 64, 1000, -3, -4, any, any, any])) {
+            constant
+                if g.chance(60) && ![0, -1].map(|bad| Val::int(ty, bad)).contains(&constant) =>
+            {
+                constant
+            }
+            // Setting one bit and clearing another rules out both 0 and -1.
+            _ => {
+                inst!(
+                    g,
+                    ty,
+                    "and {:#}, {}",
+                    inst!(g, ty, "or {:#}, {}", g.variable(ty), Val::int(ty, 1)),
+                    Val::int(ty, -3)
+                )
+            }
+        };
     let (quotient, remainder) = g.pick(&[("udiv", "urem"), ("sdiv", "srem")]);
     for op in g.pick(&[&[quotient][..], &[remainder], &[quotient, remainder]]) {
         let result = inst!(g, ty, "{op} {dividend:#}, {divisor}");
@@ -154,7 +191,11 @@ fn logic(g: &mut Generator) {
     let (value, near) = (g.variable(ty), g.pick(&[0, 0, 2, 5, 7, -1, -100, 127, 0x7fff_ffff]));
     let [a, b] = [0; 2].map(|_| {
         let bound = if g.chance(75) { Val::int(ty, near + g.between(-2, 2)) } else { g.value(ty) };
-        let tested = if g.chance(25) { inst!(g, ty, "{} {value:#}, {}", g.pick(TOTAL), g.value(ty)) } else { value };
+        let tested = if g.chance(25) {
+            inst!(g, ty, "{} {value:#}, {}", g.pick(TOTAL), g.value(ty))
+        } else {
+            value
+        };
         inst!(g, I1, "icmp {} {tested:#}, {bound}", g.pick(INT_PREDICATES))
     });
     let result = match g.below(4) {
@@ -175,7 +216,11 @@ fn cast(g: &mut Generator) {
 
 fn select(g: &mut Generator) {
     let ty = g.any_type();
-    let condition = if ty.lanes().is_some() && g.chance(70) { g.comparison(ty.ints(ty.bits())) } else { g.condition() };
+    let condition = if ty.lanes().is_some() && g.chance(70) {
+        g.comparison(ty.ints(ty.bits()))
+    } else {
+        g.condition()
+    };
     let result = inst!(g, ty, "select {condition:#}, {:#}, {:#}", g.value(ty), g.value(ty));
     g.offer(result);
 }
@@ -202,14 +247,16 @@ fn intrinsic(g: &mut Generator) {
 }
 
 fn overflow(g: &mut Generator) {
-    const PAIRS: &[&[Ty]] = &[&[I8, I1], &[I16, I1], &[I32, I1], &[I64, I1], &[Ty::Int(128), I1], &[Ty::Int(33), I1]];
+    const PAIRS: &[&[Ty]] =
+        &[&[I8, I1], &[I16, I1], &[I32, I1], &[I64, I1], &[Ty::Int(128), I1], &[Ty::Int(33), I1]];
     let wanted = g.int_type();
     let pair = PAIRS.iter().find(|pair| pair[0] == wanted).unwrap_or(&PAIRS[2]);
     let (ty, name) = (pair[0], g.pick(&["sadd", "uadd", "ssub", "usub", "smul", "umul"]));
     let args = [if g.chance(30) { g.bounded(ty, 16) } else { g.variable(ty) }, g.value(ty)];
     let both = g.intrinsic(Ty::Struct(pair), &format!("{name}.with.overflow"), &[ty], &args);
     g.shapes(1);
-    let (result, wrapped) = (inst!(g, ty, "extractvalue {both:#}, 0"), inst!(g, I1, "extractvalue {both:#}, 1"));
+    let (result, wrapped) =
+        (inst!(g, ty, "extractvalue {both:#}, 0"), inst!(g, I1, "extractvalue {both:#}, 1"));
     g.offer(result);
     if g.chance(50) {
         return g.offer(wrapped);
@@ -255,8 +302,10 @@ fn guarded_poison(g: &mut Generator) {
         let shifted = inst!(g, ty, "{} {a:#}, {b}", g.pick(SHIFTS));
         (shifted, inst!(g, I1, "icmp ult {b:#}, {}", ty.bits()), a)
     } else {
-        let (op, (flag, extension)) = (g.pick(&["add", "sub", "mul"]), g.pick(&[("nsw", "sext"), ("nuw", "zext")]));
-        let (risky, plain) = (inst!(g, ty, "{op} {flag} {a:#}, {b}"), inst!(g, ty, "{op} {a:#}, {b}"));
+        let (op, (flag, extension)) =
+            (g.pick(&["add", "sub", "mul"]), g.pick(&[("nsw", "sext"), ("nuw", "zext")]));
+        let (risky, plain) =
+            (inst!(g, ty, "{op} {flag} {a:#}, {b}"), inst!(g, ty, "{op} {a:#}, {b}"));
         let wide = Ty::Int(2 * ty.bits());
         let [a, b, result] = [a, b, plain].map(|value| g.resize(extension, value, wide));
         (risky, inst!(g, I1, "icmp eq {result:#}, {}", inst!(g, wide, "{op} {a:#}, {b}")), plain)
@@ -284,11 +333,18 @@ fn guarded_poison(g: &mut Generator) {
 /// `freeze` and `undef`, of which no choice matters.
 fn frozen(g: &mut Generator) {
     let ty = g.int_type();
-    let (value, condition, missing) = (g.value(ty), g.condition(), Val::word(ty, g.pick(&["undef", "poison"])));
+    let (value, condition, missing) =
+        (g.value(ty), g.condition(), Val::word(ty, g.pick(&["undef", "poison"])));
     let partial = g.triangle(condition, &[missing], &mut |_| vec![value])[0];
     let result = match g.below(3) {
         0 => inst!(g, ty, "freeze {value:#}"),
-        1 => inst!(g, ty, "and {:#}, {}", inst!(g, ty, "freeze {partial:#}"), g.resize("sext", condition, ty)),
+        1 => inst!(
+            g,
+            ty,
+            "and {:#}, {}",
+            inst!(g, ty, "freeze {partial:#}"),
+            g.resize("sext", condition, ty)
+        ),
         _ => inst!(g, ty, "select {condition:#}, {partial:#}, {:#}", g.value(ty)),
     };
     g.offer(result);
@@ -297,8 +353,10 @@ fn frozen(g: &mut Generator) {
 /// `a op c`, and later `(a op b) op c`.
 fn reassociation(g: &mut Generator) {
     let ty = g.int_type();
-    let (op, [a, b, c]) =
-        (g.pick(&["add", "add", "add", "mul", "smax", "smin", "umax", "umin"]), [0; 3].map(|_| g.variable(ty)));
+    let (op, [a, b, c]) = (
+        g.pick(&["add", "add", "add", "mul", "smax", "smin", "umax", "umin"]),
+        [0; 3].map(|_| g.variable(ty)),
+    );
     let join = |g: &mut Generator, mut args: [Val; 2]| {
         g.shuffle(&mut args);
         if EXTREMA.contains(&op) {
@@ -327,7 +385,9 @@ fn reassociation(g: &mut Generator) {
 fn pressure(g: &mut Generator) {
     let types = [g.any_type(), g.plain_type(), I64];
     let make = |g: &mut Generator| match g.pick(&types) {
-        ty @ (Ty::Int(_) | Ty::Ints(..)) => inst!(g, ty, "{} {:#}, {}", g.pick(TOTAL), g.variable(ty), g.constant(ty)),
+        ty @ (Ty::Int(_) | Ty::Ints(..)) => {
+            inst!(g, ty, "{} {:#}, {}", g.pick(TOTAL), g.variable(ty), g.constant(ty))
+        }
         ty if ty.is_float() => inst!(g, ty, "fadd {:#}, {}", g.variable(ty), g.constant(ty)),
         ty => g.variable(ty),
     };
@@ -356,7 +416,8 @@ fn bit_trick(g: &mut Generator) {
         _ => inst!(g, ty, "ashr {:#}, {}", g.variable(ty), ty.bits() - 1),
     };
     let mask = if g.chance(30) { inst!(g, ty, "xor {mask:#}, -1") } else { mask };
-    let mut result = inst!(g, ty, "{} {value:#}, {mask}", g.pick(&["and", "and", "and", "or", "xor"]));
+    let mut result =
+        inst!(g, ty, "{} {value:#}, {mask}", g.pick(&["and", "and", "and", "or", "xor"]));
     if g.chance(50) {
         result = inst!(
             g,
@@ -369,19 +430,28 @@ fn bit_trick(g: &mut Generator) {
     g.offer(result);
 }
 
-/// A sum or difference, and a choice that its sign or carry decides: absolute values, saturation, long addition.
+/// A sum or difference, and a choice that its sign or carry decides: absolute values, saturation,
+/// long addition.
 fn chosen_by_sign_or_carry(g: &mut Generator) {
     let ty = g.ints_type();
     let (a, b) = (g.variable(ty), g.value(ty));
     let (zero, ones) = (Val::int(ty, 0), Val::int(ty, -1));
-    let result = inst!(g, ty, "{} {:#}, {b}", g.pick(&["add", "sub", "sub", "and"]), g.pick(&[a, a, a, zero]));
+    let result = inst!(
+        g,
+        ty,
+        "{} {:#}, {b}",
+        g.pick(&["add", "sub", "sub", "and"]),
+        g.pick(&[a, a, a, zero])
+    );
     let (left, right) = g.pick(&[(result, a), (result, zero), (result, ones), (a, b), (b, zero)]);
     let test = inst!(g, ty.ints(1), "icmp {} {left:#}, {right}", g.pick(INT_PREDICATES));
     let mut arms = [result, g.pick(&[a, b, zero, ones])];
     g.shuffle(&mut arms);
     let chosen = match g.pick(&["select", "select", "zext", "sext"]) {
         "select" => inst!(g, ty, "select {test:#}, {:#}, {:#}", arms[0], arms[1]),
-        extension => inst!(g, ty, "{} {:#}, {}", g.pick(TOTAL), arms[0], g.resize(extension, test, ty)),
+        extension => {
+            inst!(g, ty, "{} {:#}, {}", g.pick(TOTAL), arms[0], g.resize(extension, test, ty))
+        }
     };
     g.offer(chosen);
 }
@@ -392,7 +462,8 @@ fn widened(g: &mut Generator) {
     let (bits, usual) = (narrow.bits(), g.pick(&["zext", "sext"]));
     let wide = narrow.ints(if g.chance(60) { 2 * bits } else { bits.max(32) });
     let [a, b] = [0; 2].map(|_| {
-        let (value, extension) = (g.variable(narrow), g.pick(&[usual, usual, usual, "zext", "sext"]));
+        let (value, extension) =
+            (g.variable(narrow), g.pick(&[usual, usual, usual, "zext", "sext"]));
         g.resize(extension, value, wide)
     });
     let b = if g.chance(30) { Val::int(wide, g.between(-130, 260)) } else { b };

@@ -48,7 +48,8 @@ fn ordering(g: &mut Generator, orderings: &[&str]) -> String {
 fn integer_accesses(g: &mut Generator) {
     let ty = g.plain_type();
     let size = g.size_of(ty);
-    let place = Some(g.place(size, true)).filter(|place| place.align >= size).unwrap_or(g.globals[0]);
+    let place =
+        Some(g.place(size, true)).filter(|place| place.align >= size).unwrap_or(g.globals[0]);
     for _ in 0..g.between(1, 3) {
         let value = g.value(ty);
         match g.below(8) {
@@ -74,11 +75,21 @@ fn read_atomically(g: &mut Generator, place: Region, value: Val) -> Val {
     let (ty, address) = (value.ty, place.base);
     let size = g.size_of(ty);
     match g.below(5) {
-        0 => inst!(g, ty, "load atomic {ty}, {address:#} {}, align {size}", ordering(g, LOAD_ORDERINGS)),
+        0 => inst!(
+            g,
+            ty,
+            "load atomic {ty}, {address:#} {}, align {size}",
+            ordering(g, LOAD_ORDERINGS)
+        ),
         1 => {
             let expected = if g.chance(50) { g.load(ty, place) } else { g.value(ty) };
-            let orderings = format!("{} {}", ordering(g, UPDATE_ORDERINGS), g.pick(FAILURE_ORDERINGS));
-            let both = inst!(g, ty, "cmpxchg {address:#}, {expected:#}, {value:#} {orderings}, align {size}");
+            let orderings =
+                format!("{} {}", ordering(g, UPDATE_ORDERINGS), g.pick(FAILURE_ORDERINGS));
+            let both = inst!(
+                g,
+                ty,
+                "cmpxchg {address:#}, {expected:#}, {value:#} {orderings}, align {size}"
+            );
             let success = inst!(g, I1, "extractvalue {{ {ty}, i1 }} {both}, 1");
             g.offer(success);
             inst!(g, ty, "extractvalue {{ {ty}, i1 }} {both}, 0")
@@ -101,7 +112,8 @@ fn float_update(g: &mut Generator) {
     emit!(g, "store atomic {first:#}, {address:#} {}, align {size}", ordering(g, STORE_ORDERINGS));
     let (update, order) = (g.pick(&["xchg", "fadd", "fsub"]), ordering(g, UPDATE_ORDERINGS));
     let old = inst!(g, ty, "atomicrmw {update} {address:#}, {operand:#} {order}, align {size}");
-    let new = inst!(g, ty, "load atomic {ty}, {address:#} {}, align {size}", ordering(g, LOAD_ORDERINGS));
+    let new =
+        inst!(g, ty, "load atomic {ty}, {address:#} {}, align {size}", ordering(g, LOAD_ORDERINGS));
     g.offer(old);
     g.offer(new);
 }
@@ -114,9 +126,15 @@ fn pointer_exchange(g: &mut Generator) {
     if g.chance(50) {
         inst!(g, PTR, "atomicrmw xchg {slot:#}, {:#} {order}, align {size}", place.base);
     } else {
-        inst!(g, PTR, "cmpxchg {slot:#}, ptr null, {:#} {order} monotonic, align {size}", place.base);
+        inst!(
+            g,
+            PTR,
+            "cmpxchg {slot:#}, ptr null, {:#} {order} monotonic, align {size}",
+            place.base
+        );
     }
-    let copy = inst!(g, PTR, "load atomic ptr, {slot:#} {}, align {size}", ordering(g, LOAD_ORDERINGS));
+    let copy =
+        inst!(g, PTR, "load atomic ptr, {slot:#} {}, align {size}", ordering(g, LOAD_ORDERINGS));
     for base in [place.base, copy] {
         let value = g.value(I32);
         g.store(value, Region { base, ..place });
@@ -131,9 +149,11 @@ fn fence(g: &mut Generator) {
 
 /// Accesses to a variable, a release, a turn of [`OTHER_THREAD`], an acquire, and more accesses.
 ///
-/// The call itself touches only the flag, so only the release and the acquire keep the accesses on their sides.
+/// The call itself touches only the flag, so only the release and the acquire keep the accesses on
+/// their sides.
 fn hand_over(g: &mut Generator) {
-    const ATTRIBUTES: &str = "nounwind willreturn memory(argmem: readwrite, inaccessiblemem: readwrite)";
+    const ATTRIBUTES: &str =
+        "nounwind willreturn memory(argmem: readwrite, inaccessiblemem: readwrite)";
     g.declare(format!("declare void @{OTHER_THREAD}(ptr, ptr readnone) {ATTRIBUTES}"));
     let (flag, guarded, content) = (g.fresh_symbol(), g.fresh_symbol(), g.constant(I64));
     g.declare(format!("{flag} = global i32 0, align 4"));
@@ -143,7 +163,8 @@ fn hand_over(g: &mut Generator) {
     let round = |g: &mut Generator| {
         use_data(g, ty, data);
         for _ in 0..g.between(1, 2) {
-            // Either side alone keeps most passes away, so a fault in one means shows best when both use it.
+            // Either side alone keeps most passes away, so a fault in one means shows best when
+            // both use it.
             let release = g.pick(MEANS);
             let acquire = if g.chance(70) { release } else { g.pick(MEANS) };
             synchronize(g, flag.address(), Side::Release, release);
@@ -192,7 +213,8 @@ enum Means {
     Call,
 }
 
-const MEANS: &[Means] = &[Means::Fence, Means::Update, Means::CompareExchange, Means::StoreOrLoad, Means::Call];
+const MEANS: &[Means] =
+    &[Means::Fence, Means::Update, Means::CompareExchange, Means::StoreOrLoad, Means::Call];
 
 /// The flag is always zero, so only its ordering gives an access to it a reason to stay.
 fn synchronize(g: &mut Generator, flag: Val, side: Side, means: Means) {
@@ -205,12 +227,19 @@ fn synchronize(g: &mut Generator, flag: Val, side: Side, means: Means) {
     match (means, side) {
         (Means::Fence, _) => emit!(g, "fence {any}"),
         (Means::Update, _) => {
-            inst!(g, I32, "atomicrmw {} {flag:#}, i32 0 {any}, align 4", g.pick(&["xchg", "add", "or", "and"]));
+            inst!(
+                g,
+                I32,
+                "atomicrmw {} {flag:#}, i32 0 {any}, align 4",
+                g.pick(&["xchg", "add", "or", "and"])
+            );
         }
         (Means::CompareExchange, _) => {
             inst!(g, I32, "cmpxchg {flag:#}, i32 0, i32 0 {any} monotonic, align 4");
         }
-        (Means::StoreOrLoad, Side::Release) => emit!(g, "store atomic i32 0, {flag:#} {one_way}, align 4"),
+        (Means::StoreOrLoad, Side::Release) => {
+            emit!(g, "store atomic i32 0, {flag:#} {one_way}, align 4")
+        }
         (Means::StoreOrLoad, Side::Acquire) => {
             inst!(g, I32, "load atomic i32, {flag:#} {one_way}, align 4");
         }

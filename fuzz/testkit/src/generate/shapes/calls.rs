@@ -1,4 +1,5 @@
-//! Calls: direct, indirect, recursive and throwing, with arguments in registers, on the stack and in memory.
+//! Calls: direct, indirect, recursive and throwing, with arguments in registers, on the stack and
+//! in memory.
 
 use super::control::{arm, offer_all};
 use super::{Shape, shape};
@@ -51,11 +52,16 @@ pub fn define(
     linkage: &str,
     prologue: &mut dyn FnMut(&mut Generator, &[Val]),
 ) -> Callee {
-    let (attrs, result) = (g.pick(&["", "", "", "noinline", "noinline", "alwaysinline"]), callee.result);
+    let (attrs, result) =
+        (g.pick(&["", "", "", "noinline", "noinline", "alwaysinline"]), callee.result);
     g.define(callee, linkage, attrs, &mut |g, params| {
         g.scoped(|g| {
             for &param in params {
-                if param.ty == PTR { g.body.scope.regions.push(pointee(param)) } else { g.offer(param) }
+                if param.ty == PTR {
+                    g.body.scope.regions.push(pointee(param))
+                } else {
+                    g.offer(param)
+                }
             }
             prologue(g, params);
             g.shapes(4);
@@ -71,7 +77,10 @@ pub fn define(
 fn demanded_call(g: &mut Generator) {
     let (callee, argument) = (g.signature(I64, &[I64]), g.value(I64));
     let linkage = g.pick(&["internal", "internal", "", "weak", "linkonce_odr"]);
-    let attrs = format!("alwaysinline {}", g.pick(&["", "", "", "sspstrong", "noimplicitfloat", "\"no-builtins\""]));
+    let attrs = format!(
+        "alwaysinline {}",
+        g.pick(&["", "", "", "sspstrong", "noimplicitfloat", "\"no-builtins\""])
+    );
     let callee = g.define(callee, linkage, &attrs, &mut |g, params| {
         g.scoped(|g| {
             g.offer(params[0]);
@@ -91,7 +100,8 @@ fn demanded_call(g: &mut Generator) {
 }
 
 fn define_any(g: &mut Generator, mut callee: Callee) -> Callee {
-    let linkage = g.pick(&["internal", "internal", "internal", "", "dso_local", "weak", "linkonce_odr"]);
+    let linkage =
+        g.pick(&["internal", "internal", "internal", "", "dso_local", "weak", "linkonce_odr"]);
     if linkage == "internal" && g.chance(30) {
         callee.convention = "fastcc";
     }
@@ -107,7 +117,8 @@ fn arguments(g: &mut Generator, callee: &Callee) -> Vec<Val> {
 }
 
 fn some_callee(g: &mut Generator) -> Callee {
-    let known: Vec<_> = g.callees.iter().filter(|callee| callee.cost * g.body.repeats < 1000).cloned().collect();
+    let known: Vec<_> =
+        g.callees.iter().filter(|callee| callee.cost * g.body.repeats < 1000).cloned().collect();
     if !known.is_empty() && g.chance(50) {
         return g.pick(&known);
     }
@@ -130,7 +141,8 @@ fn indirect_call(g: &mut Generator) {
     let first = some_callee(g);
     let twin = Callee { symbol: g.fresh_symbol(), ..first.clone() };
     let second = define(g, twin, "internal", &mut |_, _| {});
-    let target = inst!(g, PTR, "select {:#}, ptr {}, ptr {}", g.condition(), first.symbol, second.symbol);
+    let target =
+        inst!(g, PTR, "select {:#}, ptr {}, ptr {}", g.condition(), first.symbol, second.symbol);
     let args = arguments(g, &first);
     let result = inst!(g, first.result, "call {}", g.call_text(&first, target, &args));
     g.offer(result);
@@ -152,7 +164,13 @@ fn recursion(g: &mut Generator) {
         });
         let mut result = g.call(&itself, &args);
         if g.chance(50) {
-            result = inst!(g, ty, "{} {result:#}, {}", g.pick(&["add", "mul", "sub"]), g.convert(g.body.sum, ty));
+            result = inst!(
+                g,
+                ty,
+                "{} {result:#}, {}",
+                g.pick(&["add", "mul", "sub"]),
+                g.convert(g.body.sum, ty)
+            );
         }
         emit!(g, "ret {result:#}");
         g.enter(done);
@@ -169,10 +187,21 @@ fn tail_call(g: &mut Generator) {
     let outer = Callee { symbol: g.fresh_symbol(), ..inner.clone() };
     let linkage = g.pick(&["internal", "weak"]);
     let outer = g.define(outer, linkage, "", &mut |g, params| {
-        let alike = |param: &Val| params.iter().copied().filter(|other| other.ty == param.ty).collect::<Vec<_>>();
+        let alike = |param: &Val| {
+            params.iter().copied().filter(|other| other.ty == param.ty).collect::<Vec<_>>()
+        };
         let args: Vec<_> = params.iter().map(|param| g.pick(&alike(param))).collect();
-        let marker = if matches!(inner.result, Ty::Int(..=64)) { g.pick(&["tail", "musttail"]) } else { "tail" };
-        inst!(g, inner.result, "{marker} call {}", g.call_text(&inner, inner.symbol.address(), &args))
+        let marker = if matches!(inner.result, Ty::Int(..=64)) {
+            g.pick(&["tail", "musttail"])
+        } else {
+            "tail"
+        };
+        inst!(
+            g,
+            inner.result,
+            "{marker} call {}",
+            g.call_text(&inner, inner.symbol.address(), &args)
+        )
     });
     let args = arguments(g, &outer);
     let result = g.call(&outer, &args);
@@ -240,8 +269,13 @@ fn invoke(g: &mut Generator) {
         for _ in 0..g.between(1, 3) {
             let (args, state, next) = (arguments(g, &callee), g.value(ty), g.block(&[]));
             let call = g.call_text(&callee, callee.symbol.address(), &args);
-            let result =
-                inst!(g, callee.result, "invoke {call} to {:#} unwind {:#}", g.edge(next, &[]), g.edge(pad, &[state]));
+            let result = inst!(
+                g,
+                callee.result,
+                "invoke {call} to {:#} unwind {:#}",
+                g.edge(next, &[]),
+                g.edge(pad, &[state])
+            );
             g.enter(next);
             g.offer(result);
             g.shapes(1);
@@ -263,7 +297,12 @@ fn invoke(g: &mut Generator) {
 fn landing_pad(g: &mut Generator) -> Val {
     g.declare("declare i32 @__gcc_personality_v0(...)".into());
     g.body.trailer = "personality ptr @__gcc_personality_v0";
-    inst!(g, Ty::Struct(&[PTR, I32]), "landingpad {{ ptr, i32 }} {}", g.pick(&["cleanup", "cleanup catch ptr null"]))
+    inst!(
+        g,
+        Ty::Struct(&[PTR, I32]),
+        "landingpad {{ ptr, i32 }} {}",
+        g.pick(&["cleanup", "cleanup catch ptr null"])
+    )
 }
 
 fn maybe_throw(g: &mut Generator) {
@@ -280,7 +319,8 @@ fn thrower(g: &mut Generator) -> Callee {
 /// A call, perhaps through a pointer, that lets an exception pass.
 fn throwing_call(g: &mut Generator) {
     let (callee, argument) = (thrower(g), g.value(I32));
-    let target = if g.chance(50) { g.opaque(callee.symbol.address()) } else { callee.symbol.address() };
+    let target =
+        if g.chance(50) { g.opaque(callee.symbol.address()) } else { callee.symbol.address() };
     let result = inst!(g, I32, "call {}", g.call_text(&callee, target, &[argument]));
     g.offer(result);
 }
@@ -290,7 +330,8 @@ fn cleaned_up_call(g: &mut Generator) {
     let callee = thrower(g);
     let (pad, next, argument) = (g.block(&[]), g.block(&[]), g.value(I32));
     let call = g.call_text(&callee, callee.symbol.address(), &[argument]);
-    let result = inst!(g, I32, "invoke {call} to {:#} unwind {:#}", g.edge(next, &[]), g.edge(pad, &[]));
+    let result =
+        inst!(g, I32, "invoke {call} to {:#} unwind {:#}", g.edge(next, &[]), g.edge(pad, &[]));
     g.enter(next);
     g.aside(pad, |g| {
         let exception = landing_pad(g);

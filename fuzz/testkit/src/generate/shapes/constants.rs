@@ -28,7 +28,13 @@ fn optimistic_loop(g: &mut Generator) {
     let ty = g.int_type();
     let (count, start) = (g.trip_count(4), g.constant(ty));
     let results = g.for_loop(count, &[start], &mut |g, _, carried| {
-        let changes = inst!(g, I1, "icmp {} {:#}, {start}", g.pick(&["ne", "ne", "ult", "sgt", "eq"]), carried[0]);
+        let changes = inst!(
+            g,
+            I1,
+            "icmp {} {:#}, {start}",
+            g.pick(&["ne", "ne", "ult", "sgt", "eq"]),
+            carried[0]
+        );
         g.triangle(changes, carried, &mut |g| arm(g, &[ty]))
     });
     offer_all(g, results);
@@ -43,12 +49,22 @@ fn ranges(g: &mut Generator) {
         let step: i64 = g.pick(&[1, 2, 3, 5, -1, -2, -7, 127, 0x7fff_fffd]);
         let (ty, amount) = (value.ty, step.rem_euclid(8));
         (value, edge) = match g.below(8) {
-            0 | 1 => (inst!(g, ty, "add {value:#}, {}", Val::int(ty, step)), edge.wrapping_add(step)),
+            0 | 1 => {
+                (inst!(g, ty, "add {value:#}, {}", Val::int(ty, step)), edge.wrapping_add(step))
+            }
             2 => (inst!(g, ty, "sub {:#}, {value}", Val::int(ty, step)), step.wrapping_sub(edge)),
             3 => (inst!(g, ty, "mul {value:#}, {}", Val::int(ty, step)), edge.wrapping_mul(step)),
-            4 => (inst!(g, ty, "{} {value:#}, {amount}", g.pick(&["lshr", "ashr"])), edge >> amount),
+            4 => {
+                (inst!(g, ty, "{} {value:#}, {amount}", g.pick(&["lshr", "ashr"])), edge >> amount)
+            }
             5 => (
-                inst!(g, ty, "{} {value:#}, {}", g.pick(&["sdiv", "udiv", "srem", "urem"]), amount + 1),
+                inst!(
+                    g,
+                    ty,
+                    "{} {value:#}, {}",
+                    g.pick(&["sdiv", "udiv", "srem", "urem"]),
+                    amount + 1
+                ),
                 edge / (amount + 1),
             ),
             6 => (inst!(g, ty, "{} {value:#}, {}", g.pick(TOTAL), g.bounded(ty, 4)), edge),
@@ -97,7 +113,14 @@ fn constant_arguments(g: &mut Generator) {
     let types = [g.int_type(), g.any_type(), I32];
     let (callee, linkage) = (g.signature(I64, &types), linkage(g));
     let callee = define(g, callee, linkage, &mut |g, params| {
-        let test = inst!(g, I1, "icmp {} {:#}, {}", g.pick(INT_PREDICATES), params[0], g.constant(types[0]));
+        let test = inst!(
+            g,
+            I1,
+            "icmp {} {:#}, {}",
+            g.pick(INT_PREDICATES),
+            params[0],
+            g.constant(types[0])
+        );
         let results = g.diamond(test, &[I32], &mut |g, _| arm(g, &[I32]));
         offer_all(g, results);
     });
@@ -117,7 +140,13 @@ fn constant_field(g: &mut Generator) {
         if g.chance(20) {
             fields.reverse();
         }
-        let half = inst!(g, PAIR, "insertvalue {PAIR} {}, {:#}, 0", g.pick(&["poison", "undef"]), fields[0]);
+        let half = inst!(
+            g,
+            PAIR,
+            "insertvalue {PAIR} {}, {:#}, 0",
+            g.pick(&["poison", "undef"]),
+            fields[0]
+        );
         inst!(g, PAIR, "insertvalue {half:#}, {:#}, 1", fields[1])
     };
     let callee = g.define(callee, linkage, "", &mut |g, params| {
@@ -171,7 +200,8 @@ fn settled_global(g: &mut Generator) {
     g.offer(value);
 }
 
-/// A test of a value, or of a sum or extension of it, and on both sides another test near the same limit.
+/// A test of a value, or of a sum or extension of it, and on both sides another test near the same
+/// limit.
 fn guarded(g: &mut Generator) {
     let (ty, limit) = (g.plain_type(), g.between(-2, 9));
     let hidden = if g.chance(70) { g.bounded(ty, 8) } else { g.variable(ty) };
@@ -182,7 +212,11 @@ fn guarded(g: &mut Generator) {
             1 => g.convert(value, I64),
             _ => value,
         };
-        let other = if g.chance(75) { Val::int(tested.ty, limit + g.between(-1, 1)) } else { g.bounded(tested.ty, 8) };
+        let other = if g.chance(75) {
+            Val::int(tested.ty, limit + g.between(-1, 1))
+        } else {
+            g.bounded(tested.ty, 8)
+        };
         inst!(g, I1, "icmp {} {tested:#}, {other}", g.pick(INT_PREDICATES))
     };
     let (first, second) = (test(g), test(g));
@@ -197,7 +231,8 @@ fn guarded(g: &mut Generator) {
     offer_all(g, vec![results[0], test]);
 }
 
-/// An operation that has a cheaper form if its operands keep to a range, with operands at the edge of that.
+/// An operation that has a cheaper form if its operands keep to a range, with operands at the edge
+/// of that.
 fn operation_on_ranges(g: &mut Generator) {
     let ty = g.plain_type();
     let top = (u64::MAX >> (65 - ty.bits())) as i64;
@@ -210,13 +245,19 @@ fn operation_on_ranges(g: &mut Generator) {
     let result = match g.below(4) {
         0 => inst!(g, ty, "{} {left:#}, {right}", g.pick(&["sdiv", "srem", "udiv", "urem", "and"])),
         1 => {
-            let name = g.pick(&["umin", "umax", "smin", "smax", "uadd.sat", "sadd.sat", "usub.sat", "ssub.sat"]);
+            let name = g.pick(&[
+                "umin", "umax", "smin", "smax", "uadd.sat", "sadd.sat", "usub.sat", "ssub.sat",
+            ]);
             g.intrinsic(ty, name, &[ty], &[left, right])
         }
         2 => {
-            let name = format!("{}.with.overflow", g.pick(&["sadd", "uadd", "ssub", "usub", "smul", "umul"]));
+            let name = format!(
+                "{}.with.overflow",
+                g.pick(&["sadd", "uadd", "ssub", "usub", "smul", "umul"])
+            );
             let pair_type = format!("{{ {ty}, i1 }}");
-            let pair = inst!(g, ty, "{}", g.intrinsic_call(&pair_type, &name, &[ty], &[left, right]));
+            let pair =
+                inst!(g, ty, "{}", g.intrinsic_call(&pair_type, &name, &[ty], &[left, right]));
             let overflows = inst!(g, I1, "extractvalue {pair_type} {pair}, 1");
             g.offer(overflows);
             inst!(g, ty, "extractvalue {pair_type} {pair}, 0")
@@ -229,8 +270,10 @@ fn operation_on_ranges(g: &mut Generator) {
 /// A range that meets `undef`. A mask hides the result on that path, but would not hide poison.
 fn sometimes_undefined(g: &mut Generator) {
     let (condition, bound) = (g.condition(), g.pick(&[1, 16]));
-    let merged = g.triangle(condition, &[Val::word(I32, "undef")], &mut |g| vec![g.bounded(I32, bound)])[0];
-    let computed = inst!(g, I32, "{} {merged:#}, {}", g.pick(&["add", "mul", "shl", "and"]), g.between(1, 15));
+    let merged =
+        g.triangle(condition, &[Val::word(I32, "undef")], &mut |g| vec![g.bounded(I32, bound)])[0];
+    let computed =
+        inst!(g, I32, "{} {merged:#}, {}", g.pick(&["add", "mul", "shl", "and"]), g.between(1, 15));
     let mask = inst!(g, I32, "sext {condition:#} to i32");
     let result = inst!(g, I32, "and {computed:#}, {mask}");
     g.offer(result);
@@ -238,14 +281,16 @@ fn sometimes_undefined(g: &mut Generator) {
 
 /// Arguments that are only passed on, and a result that may be dropped.
 fn unused_arguments(g: &mut Generator) {
-    let (inner, outer, used) = (g.signature(I32, &[I32, I32]), g.signature(I32, &[I32, I32]), g.below(2) as usize);
+    let (inner, outer, used) =
+        (g.signature(I32, &[I32, I32]), g.signature(I32, &[I32, I32]), g.below(2) as usize);
     let linkages = [linkage(g), linkage(g)];
     let inner = g.define(inner, linkages[0], "", &mut |g, params| {
         let wide = g.convert(params[used], I64);
         g.observe(wide);
         params[g.below(2) as usize]
     });
-    let outer = g.define(outer, linkages[1], "", &mut |g, params| g.call(&inner, &[params[1], params[0]]));
+    let outer =
+        g.define(outer, linkages[1], "", &mut |g, params| g.call(&inner, &[params[1], params[0]]));
     let args = [g.value(I32), g.value(I32)];
     let result = g.call(&outer, &args);
     if g.chance(40) {

@@ -97,7 +97,9 @@ fn guarded_trap(g: &mut Generator) {
         format!("load {ty}, {:#}, align 1", g.opaque(pointer))
     };
     let mut guarded = |g: &mut Generator, _, carried: &[Val]| {
-        g.triangle(is_safe, carried, &mut |g| vec![inst!(g, ty, "add {:#}, {}", g.inst(ty, &text), carried[0])])
+        g.triangle(is_safe, carried, &mut |g| {
+            vec![inst!(g, ty, "add {:#}, {}", g.inst(ty, &text), carried[0])]
+        })
     };
     let results = match g.chance(40).then(|| g.trip_count(3)) {
         Some(count) => g.for_loop(count, &[otherwise], &mut guarded),
@@ -109,8 +111,10 @@ fn guarded_trap(g: &mut Generator) {
 /// Dense or sparse cases, which share blocks, fall through or only pick constants.
 fn switch(g: &mut Generator) {
     let ty = Some(g.int_type()).filter(|ty| ty.bits() >= 8).unwrap_or(I32);
-    let (start, stride) =
-        (g.pick(&[0, 0, 0, 1, -3, 120, 0x7fff_fffa, i64::MAX - 5]), g.pick(&[1, 1, 1, 2, 3, 8, 1001]));
+    let (start, stride) = (
+        g.pick(&[0, 0, 0, 1, -3, 120, 0x7fff_fffa, i64::MAX - 5]),
+        g.pick(&[1, 1, 1, 2, 3, 8, 1001]),
+    );
     let span = g.pick(&[4, 8, 16]);
     let selector = match g.below(4) {
         0 => g.variable(ty),
@@ -131,15 +135,21 @@ fn switch(g: &mut Generator) {
         reached.push(chosen);
         if chosen == join { join } else { g.edge(chosen, &[]) }
     };
-    let cases: Vec<_> =
-        (0..span as i64).filter(|_| g.chance(80)).map(|step| Val::int(ty, start.wrapping_add(step * stride))).collect();
-    let cases: String = cases.into_iter().map(|case| format!(" {case:#}, {:#}", target(g))).collect();
+    let cases: Vec<_> = (0..span as i64)
+        .filter(|_| g.chance(80))
+        .map(|step| Val::int(ty, start.wrapping_add(step * stride)))
+        .collect();
+    let cases: String =
+        cases.into_iter().map(|case| format!(" {case:#}, {:#}", target(g))).collect();
     emit!(g, "switch {selector:#}, {:#} [{cases} ]", target(g));
     let arms: Vec<_> = arms.into_iter().filter(|arm| reached.contains(arm)).collect();
     for (index, &block) in arms.iter().enumerate() {
         g.enter(block);
-        let results =
-            if is_table { types.iter().map(|&ty| g.constant(ty)).collect() } else { g.scoped(|g| arm(g, &types)) };
+        let results = if is_table {
+            types.iter().map(|&ty| g.constant(ty)).collect()
+        } else {
+            g.scoped(|g| arm(g, &types))
+        };
         match arms.get(index + 1).filter(|_| !is_table && g.chance(20)) {
             Some(&next) => g.jump(next, &[]),
             None => g.jump(join, &results),
@@ -149,7 +159,8 @@ fn switch(g: &mut Generator) {
     offer_all(g, results);
 }
 
-/// Blocks that jump to each other at random until a counter runs out, passing values around. Often irreducible.
+/// Blocks that jump to each other at random until a counter runs out, passing values around. Often
+/// irreducible.
 fn state_machine(g: &mut Generator) {
     let kinds = [g.any_type(), g.plain_type()];
     let types: Vec<_> = (0..g.pick(&[1, 2, 3, 4, 12])).map(|_| g.pick(&kinds)).collect();
@@ -168,8 +179,16 @@ fn state_machine(g: &mut Generator) {
             types.iter().map(|&ty| g.variable(ty)).collect::<Vec<_>>()
         });
         // Parameters that trade places need a parallel copy.
-        for (slot, value) in next.iter_mut().enumerate().filter(|_| g.chance(60)).collect::<Vec<_>>() {
-            *value = g.pick(&params[1..].iter().copied().filter(|param| param.ty == types[slot]).collect::<Vec<_>>());
+        for (slot, value) in
+            next.iter_mut().enumerate().filter(|_| g.chance(60)).collect::<Vec<_>>()
+        {
+            *value = g.pick(
+                &params[1..]
+                    .iter()
+                    .copied()
+                    .filter(|param| param.ty == types[slot])
+                    .collect::<Vec<_>>(),
+            );
         }
         let left = inst!(g, I8, "add {:#}, -1", params[0]);
         let is_done = inst!(g, I1, "icmp eq {left:#}, 0");
@@ -266,7 +285,13 @@ fn equality_chain(g: &mut Generator) {
     let ty = g.plain_type();
     let (value, join, mut result) = (g.bounded(ty, 8), g.block(&[I32]), g.constant(I32));
     for _ in 0..g.between(2, 5) {
-        let test = inst!(g, I1, "icmp {} {value:#}, {}", g.pick(&["eq", "eq", "eq", "ult"]), g.between(0, 8));
+        let test = inst!(
+            g,
+            I1,
+            "icmp {} {value:#}, {}",
+            g.pick(&["eq", "eq", "eq", "ult"]),
+            g.between(0, 8)
+        );
         g.leave_if(test, true, (join, &[result]));
         if g.chance(50) {
             result = g.constant(I32);

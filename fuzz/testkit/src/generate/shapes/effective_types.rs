@@ -1,7 +1,8 @@
 //! Storage that is used again at another type, as C allows of allocated memory.
 //!
-//! Type tags promise only that a load does not read what a store of another type wrote. They leave every store in its
-//! place. The accesses here are drawn at random and tried out, and each load gets a tag that fits what it will find.
+//! Type tags promise only that a load does not read what a store of another type wrote. They leave
+//! every store in its place. The accesses here are drawn at random and tried out, and each load
+//! gets a tag that fits what it will find.
 
 use super::{Shape, shape};
 use crate::generate::memory::Region;
@@ -10,7 +11,11 @@ use crate::generate::writer::Generator;
 
 pub const SHAPES: &[Shape] = &[
     shape(reuse_in_loop, 4, &["loop-idiom", "loop-vectorize", "licm", "loop-forward", "gvn"]),
-    shape(reuse_in_line, 2, &["simplify", "gvn", "dse", "sink", "if-convert", "load-combine", "memcpy"]),
+    shape(
+        reuse_in_line,
+        2,
+        &["simplify", "gvn", "dse", "sink", "if-convert", "load-combine", "memcpy"],
+    ),
 ];
 
 /// How many elements an access may lie past the counter's.
@@ -54,7 +59,10 @@ impl SourceType {
 
     /// Whether a load of this type may read what a store of the other wrote.
     fn reads(self, written: Self) -> bool {
-        [self, written].contains(&Self::Char) || self == written || self == written.scalar() || self.scalar() == written
+        [self, written].contains(&Self::Char)
+            || self == written
+            || self == written.scalar()
+            || self.scalar() == written
     }
 }
 
@@ -97,13 +105,21 @@ impl Plan {
         let view = if g.chance(75) { self.accesses.len() % self.views.len() } else { 0 };
         let shift = if g.chance(50) { 0 } else { g.below(most_shift + 1) };
         let guard = g.chance(8).then(|| g.condition());
-        self.accesses.push(Access { is_store, source_type: SourceType::random(g), view, shift, moves, guard });
+        self.accesses.push(Access {
+            is_store,
+            source_type: SourceType::random(g),
+            view,
+            shift,
+            moves,
+            guard,
+        });
     }
 
     /// Adds a store that takes the place of the last one, by another pointer.
     fn overwrite(&mut self, g: &mut Generator) {
         let Some(&last) = self.accesses.iter().rfind(|access| access.is_store) else { return };
-        // A store that may not run stays in its loop while others leave it. Two that take turns can both leave.
+        // A store that may not run stays in its loop while others leave it. Two that take turns can
+        // both leave.
         let take_turns = !last.moves && g.chance(40);
         let guard = (!last.moves && !take_turns).then(|| g.condition());
         let view = (last.view + 1) % self.views.len();
@@ -120,7 +136,8 @@ impl Plan {
         let mut found = vec![Vec::new(); self.accesses.len()];
         for trip in 0..trips {
             for (access, found) in self.accesses.iter().zip(&mut found) {
-                let possible = &mut types[(access.shift + if access.moves { trip } else { 0 }) as usize];
+                let possible =
+                    &mut types[(access.shift + if access.moves { trip } else { 0 }) as usize];
                 if !access.is_store {
                     found.extend_from_slice(possible);
                     continue;
@@ -130,7 +147,8 @@ impl Plan {
             }
         }
         for (access, found) in self.accesses.iter_mut().zip(found) {
-            let fits = |candidate: &SourceType| found.iter().all(|&written| candidate.reads(written));
+            let fits =
+                |candidate: &SourceType| found.iter().all(|&written| candidate.reads(written));
             let fitting = [access.source_type].into_iter().chain(found.iter().copied()).find(fits);
             access.source_type = fitting.unwrap_or(SourceType::Char);
         }
@@ -148,7 +166,11 @@ impl Plan {
             if access.shift > 0 {
                 address = g.offset("inbounds", address, (access.shift * stride) as i64);
             }
-            let place = format!("{address:#}, align {}, {}", self.storage.align_at(stride), access.source_type.tag());
+            let place = format!(
+                "{address:#}, align {}, {}",
+                self.storage.align_at(stride),
+                access.source_type.tag()
+            );
             let value = match g.below(7) {
                 0..3 => Val::int(ty, g.pick(&[0, -1])),
                 3 => filler,
@@ -178,7 +200,8 @@ impl Plan {
     fn check_storage(&self, g: &mut Generator) {
         let stride = g.size_of(self.element);
         for offset in (0..=MAX_SHIFT).map(|index| index * stride) {
-            let place = self.storage.at(g.offset("inbounds", self.storage.base, offset as i64), offset);
+            let place =
+                self.storage.at(g.offset("inbounds", self.storage.base, offset as i64), offset);
             let value = g.load(self.element, place);
             g.check(value);
         }

@@ -1,7 +1,8 @@
-//! Fast-math flags that leave a choice of result, on small whole numbers, for which every choice gives the same.
+//! Fast-math flags that leave a choice of result, on small whole numbers, for which every choice
+//! gives the same.
 //!
-//! Only the sign of a zero stays open, and converting the result to an integer drops that. `nnan` and `ninf` are also
-//! added to all other float arithmetic where they happen to hold, as `nsw` is.
+//! Only the sign of a zero stays open, and converting the result to an integer drops that. `nnan`
+//! and `ninf` are also added to all other float arithmetic where they happen to hold, as `nsw` is.
 
 use super::{Shape, shape};
 use crate::generate::Feature::{Floats, Vectors};
@@ -18,7 +19,9 @@ fn flags(g: &mut Generator) -> String {
     if g.chance(40) {
         return "fast".into();
     }
-    ["nnan", "ninf", "nsz", "arcp", "contract", "afn", "reassoc"].map(|flag| g.maybe(50, flag)).join(" ")
+    ["nnan", "ninf", "nsz", "arcp", "contract", "afn", "reassoc"]
+        .map(|flag| g.maybe(50, flag))
+        .join(" ")
 }
 
 /// A constant or a variable from -4 to 3.
@@ -48,7 +51,11 @@ fn intrinsic(g: &mut Generator, flags: &str, result: Ty, name: &str, args: &[Val
 /// Up to three steps, none of which more than quadruples the magnitude and adds 16.
 fn expression(g: &mut Generator) {
     let bits = g.pick(&[32, 64]);
-    let ty = if g.has(Vectors) && g.chance(40) { Ty::Floats(g.pick(&[2, 4]), bits) } else { Ty::Float(bits) };
+    let ty = if g.has(Vectors) && g.chance(40) {
+        Ty::Floats(g.pick(&[2, 4]), bits)
+    } else {
+        Ty::Float(bits)
+    };
     let mut value = small_number(g, ty);
     for _ in 0..g.between(1, 3) {
         let (flags, other) = (flags(g), small_number(g, ty));
@@ -58,7 +65,8 @@ fn expression(g: &mut Generator) {
         value = match g.below(11) {
             0 => inst!(g, ty, "fneg {flags} {value:#}"),
             1 => {
-                let name = g.pick(&["minnum", "maxnum", "minimum", "maximum", "minimumnum", "maximumnum"]);
+                let name =
+                    g.pick(&["minnum", "maxnum", "minimum", "maximum", "minimumnum", "maximumnum"]);
                 intrinsic(g, &flags, ty, name, &operands)
             }
             2 => {
@@ -72,8 +80,11 @@ fn expression(g: &mut Generator) {
             }
             4 => {
                 let divisor = g.pick(&["0.5", "-0.25", "1.0", "-1.0"]);
-                let divisor =
-                    if ty.lanes().is_some() { format!("splat ({} {divisor})", ty.scalar()) } else { divisor.into() };
+                let divisor = if ty.lanes().is_some() {
+                    format!("splat ({} {divisor})", ty.scalar())
+                } else {
+                    divisor.into()
+                };
                 inst!(g, ty, "fdiv {flags} {value:#}, {divisor}")
             }
             5..9 => {
@@ -88,7 +99,8 @@ fn expression(g: &mut Generator) {
     offer_as_integer(g, value);
 }
 
-/// A reduction of a vector: in any order with flags, and otherwise in order, of numbers for which that matters.
+/// A reduction of a vector: in any order with flags, and otherwise in order, of numbers for which
+/// that matters.
 fn sum_of_lanes(g: &mut Generator) {
     if !g.has(Vectors) {
         return;

@@ -18,10 +18,11 @@ fn arithmetic(g: &mut Generator) {
     let ty = g.floats_type();
     let mut args = [g.variable(ty), g.value(ty)];
     g.shuffle(&mut args);
-    let result = match g.pick(&["fadd", "fadd", "fsub", "fsub", "fmul", "fmul", "fdiv", "fneg", "frem"]) {
-        "fneg" => inst!(g, ty, "fneg {:#}", args[0]),
-        op => inst!(g, ty, "{op} {:#}, {}", args[0], args[1]),
-    };
+    let result =
+        match g.pick(&["fadd", "fadd", "fsub", "fsub", "fmul", "fmul", "fdiv", "fneg", "frem"]) {
+            "fneg" => inst!(g, ty, "fneg {:#}", args[0]),
+            op => inst!(g, ty, "{op} {:#}, {}", args[0], args[1]),
+        };
     g.offer(result);
 }
 
@@ -34,7 +35,8 @@ fn comparison(g: &mut Generator) {
         a = inst!(g, ty, "fdiv {bit:#}, {bit}");
     }
     // Machines need two conditions for these two.
-    let predicate = if g.chance(30) { g.pick(&["oeq", "une"]) } else { g.pick(FloatPredicate::ALL).keyword() };
+    let predicate =
+        if g.chance(30) { g.pick(&["oeq", "une"]) } else { g.pick(FloatPredicate::ALL).keyword() };
     let test = inst!(g, ty.ints(1), "fcmp {predicate} {a:#}, {b}");
     let ints = ty.ints(g.plain_type().bits());
     let result = match g.below(6) {
@@ -58,11 +60,20 @@ fn conversion(g: &mut Generator) {
             let limit = inst!(g, ty, "uitofp {:#} to {ty}", highest_bit(g, ints, sign == "s"));
             let magnitude = g.intrinsic(ty, "fabs", &[ty], &[value]);
             let fits = inst!(g, ty.ints(1), "fcmp olt {magnitude:#}, {limit}");
-            let number = inst!(g, ints, "fpto{sign}i {:#} to {ints}", if sign == "s" { value } else { magnitude });
+            let number = inst!(
+                g,
+                ints,
+                "fpto{sign}i {:#} to {ints}",
+                if sign == "s" { value } else { magnitude }
+            );
             inst!(g, ints, "select {fits:#}, {number:#}, {:#}", g.value(ints))
         }
         _ => {
-            let other = ty.floats(if ty.lanes().is_some() { g.pick(&[32, 64]) } else { g.float_type().bits() });
+            let other = ty.floats(if ty.lanes().is_some() {
+                g.pick(&[32, 64])
+            } else {
+                g.float_type().bits()
+            });
             match other.bits().cmp(&ty.bits()) {
                 std::cmp::Ordering::Less => inst!(g, other, "fptrunc {value:#} to {other}"),
                 std::cmp::Ordering::Equal => value,

@@ -1,7 +1,9 @@
-//! `getelementptr` in full: elements with padding, indices of every width and sign, every flag, and vectors of addresses.
+//! `getelementptr` in full: elements with padding, indices of every width and sign, every flag, and
+//! vectors of addresses.
 //!
-//! The shapes in [`super::addresses`] spell a few simple addresses in the ways that passes look for. These take any path
-//! through any type, and show where it leads by an access, by a second spelling of it, or by its distance from the base.
+//! The shapes in [`super::addresses`] spell a few simple addresses in the ways that passes look
+//! for. These take any path through any type, and show where it leads by an access, by a second
+//! spelling of it, or by its distance from the base.
 
 use super::addresses::{access, base};
 use super::{Shape, shape};
@@ -24,7 +26,8 @@ const I24: Ty = Ty::Int(24);
 const I48: Ty = Ty::Int(48);
 const PACKED: Ty = Ty::Packed(&[I8, I32]);
 
-/// What a `getelementptr` steps over. For many the stride exceeds the store size, or a member follows padding.
+/// What a `getelementptr` steps over. For many the stride exceeds the store size, or a member
+/// follows padding.
 const ELEMENTS: &[Ty] = &[
     I8,
     I16,
@@ -112,7 +115,9 @@ impl Path {
         let mut current = element;
         while g.chance(75) {
             current = match current {
-                Ty::Struct(fields) | Ty::Packed(fields) if !fields.is_empty() => path.step_into(g, current, fields),
+                Ty::Struct(fields) | Ty::Packed(fields) if !fields.is_empty() => {
+                    path.step_into(g, current, fields)
+                }
                 Ty::Array(_, &inner) => path.step_over(g, inner, reach, None),
                 Ty::Ints(_, 8 | 16 | 32) => path.step_over(g, current.scalar(), reach, None),
                 _ => break,
@@ -124,18 +129,27 @@ impl Path {
     /// Adds an index that picks one of a struct's fields, and returns that.
     fn step_into(&mut self, g: &mut Generator, whole: Ty, fields: &[Ty]) -> Ty {
         let field = g.below(fields.len() as u64);
-        let (_, offset) = g.cx.member(whole.to_type(&g.cx), field).expect("the struct has this field");
+        let (_, offset) =
+            g.cx.member(whole.to_type(&g.cx), field).expect("the struct has this field");
         self.indices.push(Val::int(I32, field as i64));
         self.field_bytes += offset as i64;
         self.highest += offset as i64;
         fields[field as usize]
     }
 
-    /// Adds an index that counts in `element`, and returns that. An array's index may leave the array.
-    fn step_over(&mut self, g: &mut Generator, element: Ty, reach: Reach, lanes: Option<u32>) -> Ty {
+    /// Adds an index that counts in `element`, and returns that. An array's index may leave the
+    /// array.
+    fn step_over(
+        &mut self,
+        g: &mut Generator,
+        element: Ty,
+        reach: Reach,
+        lanes: Option<u32>,
+    ) -> Ty {
         let stride = g.size_of(element) as i64;
         let bits = index_bits(g);
-        let ty = lanes.map_or(Ty::Int(bits), |lanes| Ty::Ints(lanes, bits.next_power_of_two().min(64)));
+        let ty =
+            lanes.map_or(Ty::Int(bits), |lanes| Ty::Ints(lanes, bits.next_power_of_two().min(64)));
         let index = match reach {
             Reach::Near | Reach::NearConstant => self.near_index(g, reach, ty, stride),
             Reach::Anywhere => g.value(ty),
@@ -211,7 +225,8 @@ fn index_bits(g: &mut Generator) -> u32 {
     }
 }
 
-/// An access through a path, perhaps in another block, and perhaps one from a nearby start that can share its indices.
+/// An access through a path, perhaps in another block, and perhaps one from a nearby start that can
+/// share its indices.
 fn accessed_path(g: &mut Generator) {
     let mut path = Path::new(g, Reach::Near, None);
     let start = path.start(g);
@@ -238,12 +253,14 @@ fn accessed_path(g: &mut Generator) {
     });
 }
 
-/// A store through a path and one through its offset in bytes, which only a wrong decomposition tells apart.
+/// A store through a path and one through its offset in bytes, which only a wrong decomposition
+/// tells apart.
 fn two_spellings(g: &mut Generator) {
     let path = Path::new(g, Reach::Near, None);
     let start = path.start(g);
     let flags = path.flags(g);
-    let mut addresses = [path.write(g, flags, &format!("{start:#}")), path.write_in_bytes(g, start)];
+    let mut addresses =
+        [path.write(g, flags, &format!("{start:#}")), path.write_in_bytes(g, start)];
     g.shuffle(&mut addresses);
     let places = addresses.map(|base| Region { base, size: 1, align: 1, writable: true });
     for place in places {
@@ -264,14 +281,20 @@ fn distance(g: &mut Generator) {
     g.offer(bytes);
 }
 
-/// A path through a variable as a constant expression, in an instruction or in another variable's initializer.
+/// A path through a variable as a constant expression, in an instruction or in another variable's
+/// initializer.
 fn constant_expression(g: &mut Generator) {
     let path = Path::new(g, Reach::NearConstant, None);
     let (variable, size) = (g.fresh_symbol(), path.highest - path.lowest + ACCESS_BYTES);
     let content = g.constant(Ty::Array(size as u32, &I8));
     g.declare(format!("{variable} = internal global {content:#}"));
     let start = Val { ty: PTR, form: Form::Symbol(variable, -path.lowest as u64) };
-    let expression = format!("getelementptr {} ({}, {start:#}, {})", path.flags(g), path.element, list(&path.indices));
+    let expression = format!(
+        "getelementptr {} ({}, {start:#}, {})",
+        path.flags(g),
+        path.element,
+        list(&path.indices)
+    );
     let value = if g.chance(50) {
         inst!(g, I32, "load i32, ptr {expression}, align 1")
     } else {
@@ -291,15 +314,25 @@ fn vector_of_addresses(g: &mut Generator) {
     let flags = path.flags(g);
     let pointers = format!("<{lanes} x ptr>");
     let one = inst!(g, PTR, "insertelement {pointers} poison, {start:#}, i32 0");
-    let starts = inst!(g, PTR, "shufflevector {pointers} {one}, {pointers} poison, <{lanes} x i32> zeroinitializer");
-    let base = if has_vector_index && g.chance(60) { format!("{start:#}") } else { format!("{pointers} {starts}") };
+    let starts = inst!(
+        g,
+        PTR,
+        "shufflevector {pointers} {one}, {pointers} poison, <{lanes} x i32> zeroinitializer"
+    );
+    let base = if has_vector_index && g.chance(60) {
+        format!("{start:#}")
+    } else {
+        format!("{pointers} {starts}")
+    };
     let addresses = path.write(g, flags, &base);
     if g.chance(50) {
-        let address = inst!(g, PTR, "extractelement {pointers} {addresses}, i32 {}", g.below(lanes.into()));
+        let address =
+            inst!(g, PTR, "extractelement {pointers} {addresses}, i32 {}", g.below(lanes.into()));
         return access(g, address);
     }
     let ty = Ty::Ints(lanes, g.address_type().bits());
-    let [to, from] = [addresses, starts].map(|vector| inst!(g, ty, "ptrtoint {pointers} {vector} to {ty}"));
+    let [to, from] =
+        [addresses, starts].map(|vector| inst!(g, ty, "ptrtoint {pointers} {vector} to {ty}"));
     let bytes = inst!(g, ty, "sub {to:#}, {from}");
     g.offer(bytes);
 }

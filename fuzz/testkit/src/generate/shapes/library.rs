@@ -121,7 +121,9 @@ fn write_memory(g: &mut Generator) {
 
 fn read_string(g: &mut Generator) {
     let (text, size) = (string(g), g.address_type());
-    let name = g.pick(&["strlen", "strlen", "strcmp", "strcmp", "strncmp", "strspn", "strchr", "strrchr", "strstr"]);
+    let name = g.pick(&[
+        "strlen", "strlen", "strcmp", "strcmp", "strncmp", "strspn", "strchr", "strrchr", "strstr",
+    ]);
     let second = match name {
         "strlen" => {
             let length = call(g, size, name, &[text]);
@@ -146,13 +148,16 @@ fn read_string(g: &mut Generator) {
         _ => {
             let found = call(g, PTR, name, &[text, second]);
             let is_found = inst!(g, I1, "icmp ne {found:#}, null");
-            let rest = g.triangle(is_found, &[Val::int(size, -1)], &mut |g| vec![call(g, size, "strlen", &[found])]);
+            let rest = g.triangle(is_found, &[Val::int(size, -1)], &mut |g| {
+                vec![call(g, size, "strlen", &[found])]
+            });
             g.offer(rest[0]);
         }
     }
 }
 
-/// `strcpy` or `sprintf` into a buffer, which then shows the text, its terminator and what was left alone.
+/// `strcpy` or `sprintf` into a buffer, which then shows the text, its terminator and what was left
+/// alone.
 fn write_string(g: &mut Generator) {
     let (buffer, text) = (g.local_region(BUFFER_BYTES), string(g));
     if g.chance(35) {
@@ -198,7 +203,8 @@ fn reallocate(g: &mut Generator) {
     emit!(g, "call void @free({:#})", region.base);
 }
 
-/// `sqrt` and `fmod`, which round correctly, and `pow` where it need not round. A call may promise to leave `errno` alone.
+/// `sqrt` and `fmod`, which round correctly, and `pow` where it need not round. A call may promise
+/// to leave `errno` alone.
 fn mathematics(g: &mut Generator) {
     let ty = g.pick(&[F32, F64]);
     let name = g.pick(&["sqrt", "sqrt", "pow", "pow", "fmod"]);
@@ -212,7 +218,8 @@ fn mathematics(g: &mut Generator) {
     };
     let suffix = if ty == F32 { "f" } else { "" };
     g.declare(format!("declare {ty} @{name}{suffix}({})", list(args.iter().map(|arg| arg.ty))));
-    let result = inst!(g, ty, "call {ty} @{name}{suffix}({}) {}", list(args), g.maybe(50, "memory(none)"));
+    let result =
+        inst!(g, ty, "call {ty} @{name}{suffix}({}) {}", list(args), g.maybe(50, "memory(none)"));
     g.offer(result);
 }
 

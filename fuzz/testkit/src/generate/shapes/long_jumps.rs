@@ -1,14 +1,16 @@
 //! `setjmp` and `longjmp`: edges that the control flow graph does not show.
 //!
-//! A local that is written between the two is indeterminate afterwards. So the code in between sees only the locals
-//! that are made for it, and the handler assigns those again before anything reads them.
+//! A local that is written between the two is indeterminate afterwards. So the code in between sees
+//! only the locals that are made for it, and the handler assigns those again before anything reads
+//! them.
 
 use super::{Shape, shape};
 use crate::generate::memory::Region;
 use crate::generate::syntax::{I1, I8, I32, I64, PTR, VOID, Val};
 use crate::generate::writer::Generator;
 
-pub const SHAPES: &[Shape] = &[shape(protected_call, 2, &["memcpy", "gvn", "dse", "sroa", "simplify", "sink"])];
+pub const SHAPES: &[Shape] =
+    &[shape(protected_call, 2, &["memcpy", "gvn", "dse", "sroa", "simplify", "sink"])];
 
 /// The size of the C library's `jmp_buf`, in words.
 const BUFFER_WORDS: u64 = 25;
@@ -43,7 +45,11 @@ impl Flavor {
                 let frame = g.intrinsic(PTR, "frameaddress", &[PTR], &[Val::int(I32, 0)]);
                 emit!(g, "store {frame:#}, {buffer:#}");
                 let stack = g.intrinsic(PTR, "stacksave", &[PTR], &[]);
-                emit!(g, "store {stack:#}, {:#}", inst!(g, PTR, "getelementptr inbounds ptr, {buffer:#}, i32 2"));
+                emit!(
+                    g,
+                    "store {stack:#}, {:#}",
+                    inst!(g, PTR, "getelementptr inbounds ptr, {buffer:#}, i32 2")
+                );
                 g.declare("declare i32 @llvm.eh.sjlj.setjmp(ptr) nounwind".into());
                 inst!(g, I32, "call i32 @llvm.eh.sjlj.setjmp({buffer:#})")
             }
@@ -83,7 +89,8 @@ struct Protected {
     kept: Region,
 }
 
-/// A function that sets a jump point, runs code that may jump back to it, and then recovers or tries again.
+/// A function that sets a jump point, runs code that may jump back to it, and then recovers or
+/// tries again.
 ///
 /// It is a function of its own, since one that calls `setjmp` cannot be `alwaysinline`.
 fn protected_call(g: &mut Generator) {
@@ -108,16 +115,25 @@ fn protected_call(g: &mut Generator) {
 impl Protected {
     fn new(g: &mut Generator) -> Self {
         let plain = Flavor::Library("_setjmp", "_longjmp");
-        let flavor = g.pick(&[plain, plain, Flavor::Library("setjmp", "longjmp"), Flavor::Signals, Flavor::Builtin]);
+        let flavor = g.pick(&[
+            plain,
+            plain,
+            Flavor::Library("setjmp", "longjmp"),
+            Flavor::Signals,
+            Flavor::Builtin,
+        ]);
         let buffer = if g.chance(50) {
             g.alloca(&format!("[{BUFFER_WORDS} x i64]"), 16)
         } else {
             let symbol = g.fresh_symbol();
-            g.declare(format!("{symbol} = internal global [{BUFFER_WORDS} x i64] zeroinitializer, align 16"));
+            g.declare(format!(
+                "{symbol} = internal global [{BUFFER_WORDS} x i64] zeroinitializer, align 16"
+            ));
             symbol.address()
         };
         let size = g.pick(&[8, 16, 24, 64]);
-        let (working, kept, initial) = (uninitialized(g, size), uninitialized(g, size), g.value(I64));
+        let (working, kept, initial) =
+            (uninitialized(g, size), uninitialized(g, size), g.value(I64));
         g.initialize(working);
         g.store(initial, working);
         if g.chance(40) {
@@ -166,7 +182,11 @@ impl Protected {
         emit!(g, "store volatile {:#}, {attempts:#}", inst!(g, I32, "add {earlier:#}, 1"));
         let is_first = inst!(g, I1, "icmp eq {earlier:#}, 0");
         let may_fail = |g: &mut Generator| {
-            if g.chance(40) { is_first } else { inst!(g, I1, "and {is_first:#}, {}", g.condition()) }
+            if g.chance(40) {
+                is_first
+            } else {
+                inst!(g, I1, "and {is_first:#}, {}", g.condition())
+            }
         };
         g.body.scope.regions = vec![outer];
         g.body.scope.variables.clear();
@@ -234,15 +254,30 @@ impl Protected {
         g.lifetime("end", temporary.base);
     }
 
-    /// Defines and calls a function of a pointer with these attributes. `body` says where it jumps if it `fails`.
-    fn call_helper(&self, g: &mut Generator, attrs: &str, local: Region, fails: Val, body: HelperBody) {
-        let (mut helper, linkage) = (g.signature(VOID, &[PTR, I1, PTR]), g.pick(&["internal", "weak", "weak"]));
+    /// Defines and calls a function of a pointer with these attributes. `body` says where it jumps
+    /// if it `fails`.
+    fn call_helper(
+        &self,
+        g: &mut Generator,
+        attrs: &str,
+        local: Region,
+        fails: Val,
+        body: HelperBody,
+    ) {
+        let (mut helper, linkage) =
+            (g.signature(VOID, &[PTR, I1, PTR]), g.pick(&["internal", "weak", "weak"]));
         helper.params[0].1 = attrs.into();
         let helper = g.define(helper, linkage, "", &mut |g, params| {
-            body(g, Region { base: params[0], ..local }, &|g| self.flavor.long_jump_if(g, params[1], params[2]));
+            body(g, Region { base: params[0], ..local }, &|g| {
+                self.flavor.long_jump_if(g, params[1], params[2])
+            });
             Val::word(VOID, "")
         });
-        emit!(g, "call {}", g.call_text(&helper, helper.symbol.address(), &[local.base, fails, self.buffer]));
+        emit!(
+            g,
+            "call {}",
+            g.call_text(&helper, helper.symbol.address(), &[local.base, fails, self.buffer])
+        );
     }
 }
 
@@ -259,12 +294,14 @@ fn increment(g: &mut Generator, local: Region) {
     g.store(changed, local);
 }
 
-/// Adds the first word of a local to the checksum, at times by a call that keeps the local in memory.
+/// Adds the first word of a local to the checksum, at times by a call that keeps the local in
+/// memory.
 fn inspect(g: &mut Generator, local: Region) {
     let word = if g.chance(50) {
         g.load(I64, local)
     } else {
-        let header = "define weak i64 @first_word(ptr readonly captures(none) %p) nounwind willreturn #0";
+        let header =
+            "define weak i64 @first_word(ptr readonly captures(none) %p) nounwind willreturn #0";
         g.declare(format!("{header} {{\n  %word = load i64, ptr %p, align 1\n  ret i64 %word\n}}"));
         inst!(g, I64, "call i64 @first_word({:#})", local.base)
     };

@@ -1,4 +1,5 @@
-//! Loops: counters of every width and direction, pointers that walk, and bodies that read and write arrays.
+//! Loops: counters of every width and direction, pointers that walk, and bodies that read and write
+//! arrays.
 
 use gepard_ir::{ApInt, IntPredicate};
 
@@ -9,10 +10,19 @@ use crate::generate::memory::Region;
 use crate::generate::syntax::{I1, I8, I32, I64, Label, PTR, Ty, Val};
 use crate::generate::writer::Generator;
 
-const COUNTERS: &[&str] = &["indvars", "lftr", "loop-simplify", "loop-rotate", "loop-unroll", "loop-deletion"];
+const COUNTERS: &[&str] =
+    &["indvars", "lftr", "loop-simplify", "loop-rotate", "loop-unroll", "loop-deletion"];
 const BODIES: &[&str] = &["licm", "loop-simplify", "loop-rotate", "loop-unroll", "loop-unswitch"];
-const ARRAYS: &[&str] =
-    &["indvars", "lftr", "licm", "loop-idiom", "loop-reduce", "loop-vectorize", "loop-unroll", "loop-unroll-partial"];
+const ARRAYS: &[&str] = &[
+    "indvars",
+    "lftr",
+    "licm",
+    "loop-idiom",
+    "loop-reduce",
+    "loop-vectorize",
+    "loop-unroll",
+    "loop-unroll-partial",
+];
 
 pub const SHAPES: &[Shape] = &[
     shape(plain, 10, BODIES),
@@ -56,7 +66,8 @@ fn invariant(g: &mut Generator) {
     offer_all(g, results);
 }
 
-/// `for (i = start; i predicate limit; i += step)`, where the start or the limit may have a small unknown part.
+/// `for (i = start; i predicate limit; i += step)`, where the start or the limit may have a small
+/// unknown part.
 #[derive(Clone, Copy)]
 struct Progression {
     bits: u32,
@@ -79,13 +90,22 @@ impl Progression {
         let start = g.pick(&[0, 0, 0, 0, 1, -6, 9, half.wrapping_sub(6), half.wrapping_add(3)]);
         let step = g.pick(&[1, 1, 1, 1, 1, -1, -1, 2, 3, 4, -2, -3, 37]);
         let limit = start.wrapping_add(step * g.between(0, 8) + g.pick(&[0, 0, 1, -1]));
-        Self { bits, start, step, limit, predicate: g.pick(IntPredicate::ALL), tests_next: g.chance(60) }
+        Self {
+            bits,
+            start,
+            step,
+            limit,
+            predicate: g.pick(IntPredicate::ALL),
+            tests_next: g.chance(60),
+        }
     }
 
     /// How often the test passes, if less than `most` times.
     fn trips(self, most: u64) -> Option<u64> {
         let number = |value: i64| ApInt::from_signed(self.bits, value.into());
-        let tested = |trip: u64| self.start.wrapping_add(self.step * (trip as i64 + i64::from(self.tests_next)));
+        let tested = |trip: u64| {
+            self.start.wrapping_add(self.step * (trip as i64 + i64::from(self.tests_next)))
+        };
         (0..most).find(|&trip| !number(tested(trip)).compare(self.predicate, &number(self.limit)))
     }
 
@@ -93,8 +113,14 @@ impl Progression {
     fn most_trips(self, (start_varies, limit_varies): (bool, bool), most: u64) -> Option<u64> {
         let shifts = |varies: bool| 0..if varies { SPREAD } else { 1 };
         let variants = shifts(start_varies).flat_map(|a| shifts(limit_varies).map(move |b| (a, b)));
-        let shifted = |(a, b)| Self { start: self.start.wrapping_add(a), limit: self.limit.wrapping_add(b), ..self };
-        variants.map(shifted).try_fold(0, |longest, variant| Some(variant.trips(most)?.max(longest)))
+        let shifted = |(a, b)| Self {
+            start: self.start.wrapping_add(a),
+            limit: self.limit.wrapping_add(b),
+            ..self
+        };
+        variants
+            .map(shifted)
+            .try_fold(0, |longest, variant| Some(variant.trips(most)?.max(longest)))
     }
 }
 
@@ -103,7 +129,8 @@ fn counter(g: &mut Generator) {
     let (wanted, varies) = (g.pick(&[12, 12, 12, 270]), (g.chance(30), g.chance(60)));
     let most = g.affordable(wanted);
     let candidates = (0..12).map(|_| Progression::random(g));
-    let mut ending = candidates.filter_map(|it| Some((it, it.most_trips(varies, most).filter(|&trips| trips > 1)?)));
+    let mut ending = candidates
+        .filter_map(|it| Some((it, it.most_trips(varies, most).filter(|&trips| trips > 1)?)));
     let Some((progression, trips)) = ending.next() else { return };
     let (ty, other) = (Ty::Int(progression.bits), g.plain_type());
     let mut vary = |known, varies| match Val::int(ty, known) {
@@ -111,11 +138,16 @@ fn counter(g: &mut Generator) {
         known => known,
     };
     let (start, limit) = (vary(progression.start, varies.0), vary(progression.limit, varies.1));
-    let (second_start, second_step) =
-        if g.chance(50) { (Val::int(other, 0), Val::int(other, 1)) } else { (g.value(other), g.value(other)) };
+    let (second_start, second_step) = if g.chance(50) {
+        (Val::int(other, 0), Val::int(other, 1))
+    } else {
+        (g.value(other), g.value(other))
+    };
     let (header, exit) = (g.block(&[ty, other]), g.block(&[ty, other]));
     g.jump(header, &[start, second_start]);
-    let [index, second] = g.enter_open(header)[..] else { unreachable!("the header has two parameters") };
+    let [index, second] = g.enter_open(header)[..] else {
+        unreachable!("the header has two parameters")
+    };
     let next = inst!(g, ty, "add {index:#}, {}", progression.step);
     let second_next = inst!(g, other, "add {second:#}, {second_step}");
     let shown = [g.pick(&[index, next]), g.pick(&[second, second_next])];
@@ -134,7 +166,8 @@ fn counter(g: &mut Generator) {
     let test = inst!(g, I1, "icmp {keyword} {:#}, {}", operands[0], operands[1]);
     let again = (header, &[next, second_next][..]);
     if is_rotated {
-        let [yes, no] = if is_inverted { [(exit, &shown[..]), again] } else { [again, (exit, &shown[..])] };
+        let [yes, no] =
+            if is_inverted { [(exit, &shown[..]), again] } else { [again, (exit, &shown[..])] };
         g.branch(test, yes, no);
     } else {
         g.leave_if(test, is_inverted, (exit, &shown));
@@ -165,7 +198,8 @@ fn counter_body(g: &mut Generator, index: Val, exit: (Label, &[Val])) {
     }
 }
 
-/// Element `index` of an array that has room for `trips` of them, in either direction and a little way in.
+/// Element `index` of an array that has room for `trips` of them, in either direction and a little
+/// way in.
 fn element_of(g: &mut Generator, region: Region, ty: Ty, index: Val, trips: u64) -> Region {
     let stride = g.size_of(ty);
     let shift = g.below((region.size / stride - trips).min(3) + 1);
@@ -184,7 +218,11 @@ fn element_of(g: &mut Generator, region: Region, ty: Ty, index: Val, trips: u64)
 
 /// Maps, reductions, fills and copies over arrays that may overlap.
 fn array(g: &mut Generator) {
-    let ty = if g.has(crate::Feature::Floats) && g.chance(30) { Ty::Float(g.pick(&[32, 64])) } else { g.plain_type() };
+    let ty = if g.has(crate::Feature::Floats) && g.chance(30) {
+        Ty::Float(g.pick(&[32, 64]))
+    } else {
+        g.plain_type()
+    };
     let wanted = g.pick(&[6, 11, 19, 37]);
     let (count, trips) = g.trip_count(wanted);
     let [to, from, other] = [true, false, false].map(|writes| {
@@ -202,8 +240,10 @@ fn array(g: &mut Generator) {
             0 => fixed,
             1 | 2 if !ty.is_float() && g.chance(30) => {
                 let any = if g.chance(70) { read(g, from) } else { g.convert(index, ty) };
-                let dividend = inst!(g, ty, "and {any:#}, {}", Val::int(ty, g.pick(&[-1, -1, 15, 127, 2047])));
-                let (op, divisor) = (g.pick(&["sdiv", "udiv", "srem"]), Val::int(ty, g.pick(&[3, 4, 7, 9, 16])));
+                let dividend =
+                    inst!(g, ty, "and {any:#}, {}", Val::int(ty, g.pick(&[-1, -1, 15, 127, 2047])));
+                let (op, divisor) =
+                    (g.pick(&["sdiv", "udiv", "srem"]), Val::int(ty, g.pick(&[3, 4, 7, 9, 16])));
                 inst!(g, ty, "{op} {dividend:#}, {divisor}")
             }
             1 => read(g, from),
@@ -221,7 +261,11 @@ fn array(g: &mut Generator) {
             let target = element_of(g, to, ty, index, trips);
             g.store(value, target);
         }
-        vec![if kind >= 4 { inst!(g, ty, "{} {:#}, {value}", g.pick(ops), carried[0]) } else { carried[0] }]
+        vec![if kind >= 4 {
+            inst!(g, ty, "{} {:#}, {value}", g.pick(ops), carried[0])
+        } else {
+            carried[0]
+        }]
     });
     offer_all(g, results);
     let stride = g.size_of(ty);
@@ -231,7 +275,8 @@ fn array(g: &mut Generator) {
     g.offer(sample);
 }
 
-/// Each element of an array is made from one a little before it, and something else may be stored there too.
+/// Each element of an array is made from one a little before it, and something else may be stored
+/// there too.
 fn recurrence(g: &mut Generator) {
     let (ty, (count, trips)) = (g.plain_type(), g.trip_count(6));
     let stride = g.size_of(ty);
@@ -246,7 +291,8 @@ fn recurrence(g: &mut Generator) {
         };
         let earlier = g.load(ty, from);
         let value = inst!(g, ty, "{} {earlier:#}, {term}", g.pick(TOTAL));
-        let to = Region { base: g.offset("inbounds", from.base, (distance * stride) as i64), ..from };
+        let to =
+            Region { base: g.offset("inbounds", from.base, (distance * stride) as i64), ..from };
         g.store(value, to);
         if is_disturbed {
             let other = element_of(g, region, ty, index, trips);
@@ -274,9 +320,12 @@ fn pointer_walk(g: &mut Generator) {
     let runs = test(g, first[0], first[1]);
     g.leave_if(runs, false, (exit, &first[..1]));
     g.jump(header, &first);
-    let [pointer, index] = g.enter_open(header)[..] else { unreachable!("the header has two parameters") };
+    let [pointer, index] = g.enter_open(header)[..] else {
+        unreachable!("the header has two parameters")
+    };
     g.repeated(trips, |g| {
-        let here = Region { base: pointer, size: stride, align: region.align_at(stride), writable: true };
+        let here =
+            Region { base: pointer, size: stride, align: region.align_at(stride), writable: true };
         let value = if g.chance(50) { g.load(I8, here) } else { g.convert(index, I8) };
         g.offer(value);
         g.shapes(1);
@@ -321,23 +370,29 @@ fn bit_loop(g: &mut Generator) {
         g.leave_if(is_zero, true, (exit, &[Val::int(I32, 0)]));
     }
     g.jump(header, &[start, Val::int(I32, 0)]);
-    let [rest, steps] = g.enter_open(header)[..] else { unreachable!("the header has two parameters") };
+    let [rest, steps] = g.enter_open(header)[..] else {
+        unreachable!("the header has two parameters")
+    };
     let next = match g.pick(&["and", "lshr", "shl", "udiv"]) {
         "and" => inst!(g, ty, "and {:#}, {rest}", inst!(g, ty, "add {rest:#}, -1")),
         op => inst!(g, ty, "{op} {rest:#}, {}", g.pick(&[1, 1, 3]) + i64::from(op == "udiv")),
     };
-    let (counted, goes_on) = (inst!(g, I32, "add {steps:#}, 1"), inst!(g, I1, "icmp ne {next:#}, 0"));
+    let (counted, goes_on) =
+        (inst!(g, I32, "add {steps:#}, 1"), inst!(g, I1, "icmp ne {next:#}, 0"));
     let shown = g.pick(&[counted, steps]);
     g.branch(goes_on, (header, &[next, counted]), (exit, &[shown]));
     let results = g.enter(exit);
     offer_all(g, results);
 }
 
-/// A counter that ends at the top of its range, where its last, unused step is poison, beside one that soon repeats.
+/// A counter that ends at the top of its range, where its last, unused step is poison, beside one
+/// that soon repeats.
 fn treacherous_counters(g: &mut Generator) {
     let (ty, other, trips) = (g.plain_type(), g.pick(&[I8, I8, I32]), g.affordable(8));
-    let (flag, less, top) = g.pick(&[("nuw", "ult", -1), ("nsw", "slt", i64::MAX >> (64 - ty.bits()))]);
-    let (top, stride) = (Val::int(ty, top), Val::int(other, g.pick(&[1, 2, 3]) << (other.bits() - 3)));
+    let (flag, less, top) =
+        g.pick(&[("nuw", "ult", -1), ("nsw", "slt", i64::MAX >> (64 - ty.bits()))]);
+    let (top, stride) =
+        (Val::int(ty, top), Val::int(other, g.pick(&[1, 2, 3]) << (other.bits() - 3)));
     let start = inst!(g, ty, "sub {top:#}, {}", g.bounded(ty, trips));
     let (header, exit) = (g.block(&[ty, other]), g.block(&[]));
     g.jump(header, &[start, Val::int(other, 0)]);
@@ -345,7 +400,10 @@ fn treacherous_counters(g: &mut Generator) {
     let shown = g.pick(&counters);
     let shown = g.convert(shown, I64);
     g.observe(shown);
-    let next = [inst!(g, ty, "add {flag} {:#}, 1", counters[0]), inst!(g, other, "add {:#}, {stride}", counters[1])];
+    let next = [
+        inst!(g, ty, "add {flag} {:#}, 1", counters[0]),
+        inst!(g, other, "add {:#}, {stride}", counters[1]),
+    ];
     let more = inst!(g, I1, "icmp {less} {:#}, {top}", counters[0]);
     g.branch(more, (header, &next), (exit, &[]));
     g.enter(exit);

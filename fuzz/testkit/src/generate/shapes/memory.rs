@@ -114,7 +114,12 @@ fn new_region(g: &mut Generator) {
 /// Another pointer to memory that is in scope already.
 fn alias(g: &mut Generator) {
     let [a, b] = [0; 2].map(|_| g.place(8, true));
-    let either = |base| Region { base, size: a.size.min(b.size), align: a.align.min(b.align), writable: true };
+    let either = |base| Region {
+        base,
+        size: a.size.min(b.size),
+        align: a.align.min(b.align),
+        writable: true,
+    };
     let region = match g.below(6) {
         0 => either(inst!(g, PTR, "select {:#}, {:#}, {:#}", g.condition(), a.base, b.base)),
         1 => {
@@ -124,8 +129,12 @@ fn alias(g: &mut Generator) {
         2 => Region { base: inst!(g, PTR, "load ptr, {:#}", g.local(a.base).address), ..a },
         3 => {
             let ty = g.address_type();
-            let (number, offset) = (inst!(g, ty, "ptrtoint {:#} to {ty}", a.base), g.below(a.size - 7));
-            a.at(inst!(g, PTR, "inttoptr {:#} to ptr", inst!(g, ty, "add {number:#}, {offset}")), offset)
+            let (number, offset) =
+                (inst!(g, ty, "ptrtoint {:#} to {ty}", a.base), g.below(a.size - 7));
+            a.at(
+                inst!(g, PTR, "inttoptr {:#} to ptr", inst!(g, ty, "add {number:#}, {offset}")),
+                offset,
+            )
         }
         _ => Region { base: g.opaque(a.base), ..a },
     };
@@ -138,7 +147,13 @@ fn alias(g: &mut Generator) {
 fn part_of(g: &mut Generator, mut part: Variable) -> Variable {
     while !part.ty.members().is_empty() && (g.chance(75) || !g.has(crate::Feature::Aggregates)) {
         let index = g.below(part.ty.members().len() as u64) as usize;
-        let address = inst!(g, PTR, "getelementptr inbounds {}, {:#}, i32 0, i32 {index}", part.ty, part.address);
+        let address = inst!(
+            g,
+            PTR,
+            "getelementptr inbounds {}, {:#}, i32 0, i32 {index}",
+            part.ty,
+            part.address
+        );
         part = Variable { address, ty: part.ty.members()[index] };
     }
     part
@@ -174,14 +189,16 @@ fn variable(g: &mut Generator) {
 fn struct_copy(g: &mut Generator) {
     let ty = g.pick(AGGREGATES);
     let size = g.size_of(ty);
-    let [from, to] = [0; 2].map(|_| Region { base: g.alloca(&ty, 8), size, align: 8, writable: true });
+    let [from, to] =
+        [0; 2].map(|_| Region { base: g.alloca(&ty, 8), size, align: 8, writable: true });
     let mut pending = vec![Variable { address: from.base, ty }];
     while let Some(Variable { address, ty }) = pending.pop() {
         if ty.members().is_empty() {
             emit!(g, "store {:#}, {address:#}", g.value(ty));
         }
         for (index, member) in ty.members().into_iter().enumerate() {
-            let address = inst!(g, PTR, "getelementptr inbounds {ty}, {address:#}, i32 0, i32 {index}");
+            let address =
+                inst!(g, PTR, "getelementptr inbounds {ty}, {address:#}, i32 0, i32 {index}");
             pending.push(Variable { address, ty: member });
         }
     }
@@ -207,7 +224,9 @@ fn partly_initialized(g: &mut Generator) {
         Vec::new()
     });
     g.shapes(1);
-    let result = g.triangle(condition, &[Val::int(I32, 1)], &mut |g| vec![inst!(g, I32, "load i32, {address:#}")]);
+    let result = g.triangle(condition, &[Val::int(I32, 1)], &mut |g| {
+        vec![inst!(g, I32, "load i32, {address:#}")]
+    });
     g.offer(result[0]);
 }
 
@@ -227,7 +246,8 @@ fn block_operation(g: &mut Generator) {
 /// Memory with a short life, whose slot another may take, and whose content is copied out.
 fn temporary(g: &mut Generator) {
     let size = g.pick(&[8, 16, 24, 40]);
-    let region = Region { base: g.alloca(&format!("[{size} x i8]"), 8), size, align: 8, writable: true };
+    let region =
+        Region { base: g.alloca(&format!("[{size} x i8]"), 8), size, align: 8, writable: true };
     let (target, length) = (g.place(size, true), Val::int(I64, size as i64));
     g.lifetime("start", region.base);
     g.initialize(region);
@@ -268,7 +288,8 @@ fn dynamic_memory(g: &mut Generator) {
     emit!(g, "{}", g.intrinsic_call("void", "stackrestore", &[PTR], &[handle]));
 }
 
-/// Accesses with type-based alias tags to `struct { long; int; int; }`, through pointers that no pass can follow.
+/// Accesses with type-based alias tags to `struct { long; int; int; }`, through pointers that no
+/// pass can follow.
 fn typed_accesses(g: &mut Generator) {
     const NODES: &[&str] = &[
         r#"!0 = !{!"root"}"#,
@@ -284,7 +305,8 @@ fn typed_accesses(g: &mut Generator) {
         "!10 = !{!4, !3, i64 12}",
         "@record = internal global [2 x i64] [i64 3, i64 -5], align 8",
     ];
-    const FIELDS: &[(Ty, i64, [u32; 3])] = &[(I64, 0, [5, 6, 8]), (I32, 8, [5, 7, 9]), (I32, 12, [5, 7, 10])];
+    const FIELDS: &[(Ty, i64, [u32; 3])] =
+        &[(I64, 0, [5, 6, 8]), (I32, 8, [5, 7, 9]), (I32, 12, [5, 7, 10])];
     NODES.iter().for_each(|&node| g.declare(node.into()));
     let bases = [0; 2].map(|_| g.opaque(Val::word(PTR, "@record")));
     let bases = [bases[0], g.opaque(bases[1])];
@@ -303,31 +325,47 @@ fn typed_accesses(g: &mut Generator) {
 fn pointer_comparison(g: &mut Generator) {
     let (a, b) = (g.place(8, false), g.place(1, false));
     let index = g.bounded(I32, 8);
-    let [near, next] = [index, Val::int(I32, g.between(0, 8))].map(|index| g.element("inbounds", a.base, 1, index));
+    let [near, next] = [index, Val::int(I32, g.between(0, 8))]
+        .map(|index| g.element("inbounds", a.base, 1, index));
     let result = match g.below(4) {
-        0 => inst!(g, I1, "icmp {} {near:#}, {}", g.pick(&["eq", "ne"]), g.pick(&[b.base, Val::word(PTR, "null")])),
+        0 => inst!(
+            g,
+            I1,
+            "icmp {} {near:#}, {}",
+            g.pick(&["eq", "ne"]),
+            g.pick(&[b.base, Val::word(PTR, "null")])
+        ),
         1 => {
             let ty = g.address_type();
-            let [near, next] = [near, next].map(|pointer| inst!(g, ty, "ptrtoint {pointer:#} to {ty}"));
+            let [near, next] =
+                [near, next].map(|pointer| inst!(g, ty, "ptrtoint {pointer:#} to {ty}"));
             inst!(g, ty, "sub {near:#}, {next}")
         }
-        _ => inst!(g, I1, "icmp {} {near:#}, {next}", g.pick(&["eq", "ne", "ult", "ule", "ugt", "uge"])),
+        _ => inst!(
+            g,
+            I1,
+            "icmp {} {near:#}, {next}",
+            g.pick(&["eq", "ne", "ult", "ule", "ugt", "uge"])
+        ),
     };
     g.offer(result);
 }
 
-/// Stores side by side: of one constant, of the pieces of one value, or of what is loaded side by side.
+/// Stores side by side: of one constant, of the pieces of one value, or of what is loaded side by
+/// side.
 fn adjacent_stores(g: &mut Generator) {
     let (ty, count) = (g.plain_type(), g.between(2, 4) as u64);
     let size = g.size_of(ty);
-    let (to, from, whole) = (g.place(size * count, true), g.place(size * count, false), g.variable(I64));
+    let (to, from, whole) =
+        (g.place(size * count, true), g.place(size * count, false), g.variable(I64));
     let (kind, filler) = (g.below(4), Val::int(ty, g.pick(&[0, 0, -1, 0x0101_0101_0101_0101, 1])));
     let mut order: Vec<_> = (0..count).map(|index| index * size).collect();
     if g.chance(30) {
         g.shuffle(&mut order);
     }
     for offset in order {
-        let [to, from] = [to, from].map(|region| region.at(g.offset("inbounds", region.base, offset as i64), offset));
+        let [to, from] = [to, from]
+            .map(|region| region.at(g.offset("inbounds", region.base, offset as i64), offset));
         let value = match kind {
             0 => filler,
             1 => g.constant(ty),
@@ -351,7 +389,8 @@ fn large_frame(g: &mut Generator) {
     let size = g.pick(&[200, 4200, 9000]);
     let start = g.alloca(&format!("[{size} x i8]"), 16);
     let start = g.opaque(start);
-    let region = Region { base: g.offset("inbounds", start, size - 16), size: 16, align: 8, writable: true };
+    let region =
+        Region { base: g.offset("inbounds", start, size - 16), size: 16, align: 8, writable: true };
     g.initialize(region);
     g.body.scope.regions.push(region);
 }

@@ -1,9 +1,11 @@
 //! The shapes that programs are made of, one file per family.
 //!
-//! To fuzz a new pass, write a function that emits what the pass looks for, with near misses on which it must not fire,
-//! and list it in its family's table under the pass's name. A shape must keep the program well defined:
+//! To fuzz a new pass, write a function that emits what the pass looks for, with near misses on
+//! which it must not fire, and list it in its family's table under the pass's name. A shape must
+//! keep the program well defined:
 //!
-//! - it takes operands from `value`, `variable`, `condition` and `bounded`, and memory from `region` and `place`;
+//! - it takes operands from `value`, `variable`, `condition` and `bounded`, and memory from
+//!   `region` and `place`;
 //! - it hands its results to `offer` or `check`;
 //! - it may call `shapes` wherever other code could get in the way.
 //!

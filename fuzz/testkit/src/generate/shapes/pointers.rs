@@ -14,14 +14,16 @@ pub const SHAPES: &[Shape] = &[
 /// How many `i32`s each parameter of a [`restricted`] function may touch.
 const WINDOW: u64 = 8;
 
-/// A function of several pointers into one array. Those that are `noalias` share their part only if nobody writes it.
+/// A function of several pointers into one array. Those that are `noalias` share their part only if
+/// nobody writes it.
 fn restricted(g: &mut Generator) {
     let count = g.between(2, 4) as usize;
     let windows: Vec<u64> = (0..count).map(|_| g.below(count as u64)).collect();
     let writes: Vec<bool> = (0..count).map(|_| g.chance(60)).collect();
     let mut callee = g.signature(I64, &vec![PTR; count]);
     for (index, param) in callee.params.iter_mut().enumerate() {
-        let sharers: Vec<_> = (0..count).filter(|&other| windows[other] == windows[index]).collect();
+        let sharers: Vec<_> =
+            (0..count).filter(|&other| windows[other] == windows[index]).collect();
         let is_exclusive = sharers.len() == 1 || sharers.iter().all(|&sharer| !writes[sharer]);
         let noalias = g.maybe(if is_exclusive { 80 } else { 0 }, "noalias");
         let readonly = g.maybe(if writes[index] { 0 } else { 50 }, "readonly");
@@ -33,15 +35,17 @@ fn restricted(g: &mut Generator) {
         let mut regions: Vec<_> = params.iter().zip(&writes).map(window).collect();
         // A copy that has been through a call or through memory is still based on the parameter.
         let original = g.pick(&regions);
-        let copy = if g.chance(50) { g.opaque(original.base) } else { through_memory(g, original.base) };
+        let copy =
+            if g.chance(50) { g.opaque(original.base) } else { through_memory(g, original.base) };
         regions.push(Region { base: copy, ..original });
         g.scoped(|g| use_windows(g, &regions));
         g.body.sum
     });
     let array = g.local_region(4 * WINDOW * count as u64);
     let base = if g.chance(50) { g.opaque(array.base) } else { array.base };
-    let mut starts: Vec<_> =
-        (0..count as u64).map(|window| g.offset("inbounds", base, (4 * WINDOW * window) as i64)).collect();
+    let mut starts: Vec<_> = (0..count as u64)
+        .map(|window| g.offset("inbounds", base, (4 * WINDOW * window) as i64))
+        .collect();
     // The promise holds for one call, so the next may deal the parts out differently.
     for _ in 0..g.between(1, 2) {
         let args: Vec<_> = windows.iter().map(|&window| starts[window as usize]).collect();
@@ -68,7 +72,11 @@ fn use_windows(g: &mut Generator, regions: &[Region]) {
         });
         let value = g.load(I32, from);
         if to.writable {
-            let changed = if g.chance(30) { value } else { inst!(g, I32, "add {value:#}, {}", g.constant(I32)) };
+            let changed = if g.chance(30) {
+                value
+            } else {
+                inst!(g, I32, "add {value:#}, {}", g.constant(I32))
+            };
             g.store(changed, to);
         }
         value
@@ -98,9 +106,16 @@ enum Kept {
     FullAccess,
 }
 
-/// A callee keeps as much of a pointer as its `captures` allows, and its caller then makes use of that.
+/// A callee keeps as much of a pointer as its `captures` allows, and its caller then makes use of
+/// that.
 fn captured(g: &mut Generator) {
-    let kept = g.pick(&[Kept::Nothing, Kept::Address, Kept::ReadAccess, Kept::FullAccess, Kept::FullAccess]);
+    let kept = g.pick(&[
+        Kept::Nothing,
+        Kept::Address,
+        Kept::ReadAccess,
+        Kept::FullAccess,
+        Kept::FullAccess,
+    ]);
     let is_returned = g.chance(30);
     let components = match kept {
         Kept::Nothing => "none",
@@ -110,7 +125,8 @@ fn captured(g: &mut Generator) {
     };
     let mut callee = g.signature(PTR, &[PTR]);
     if g.chance(60) {
-        callee.params[0].1 = format!("captures({}{components})", if is_returned { "ret: " } else { "" });
+        callee.params[0].1 =
+            format!("captures({}{components})", if is_returned { "ret: " } else { "" });
     }
     let (stash, linkage) = (g.fresh_symbol(), g.pick(&["internal", "", "weak"]));
     g.declare(format!("{stash} = internal global ptr null"));
@@ -120,7 +136,14 @@ fn captured(g: &mut Generator) {
         let pointer = match g.below(4) {
             0 => g.offset("inbounds", params[0], 0),
             1 => through_memory(g, params[0]),
-            2 => inst!(g, PTR, "select {:#}, {:#}, {:#}", g.condition(), params[0], g.opaque(params[0])),
+            2 => inst!(
+                g,
+                PTR,
+                "select {:#}, {:#}, {:#}",
+                g.condition(),
+                params[0],
+                g.opaque(params[0])
+            ),
             _ => params[0],
         };
         if g.chance(50) {
@@ -161,11 +184,16 @@ fn captured(g: &mut Generator) {
     }
 }
 
-/// A value moves from one local to the next. Their lifetimes overlap, if only for the copy, so their addresses differ.
+/// A value moves from one local to the next. Their lifetimes overlap, if only for the copy, so
+/// their addresses differ.
 fn identity(g: &mut Generator) {
     let size = g.pick(&[8, 16, 40]);
-    let [first, second] =
-        [0; 2].map(|_| Region { base: g.alloca(&format!("[{size} x i8]"), 8), size, align: 8, writable: true });
+    let [first, second] = [0; 2].map(|_| Region {
+        base: g.alloca(&format!("[{size} x i8]"), 8),
+        size,
+        align: 8,
+        writable: true,
+    });
     let [is_first_scoped, is_second_scoped] = [g.chance(85), g.chance(70)];
     if is_first_scoped {
         g.lifetime("start", first.base);

@@ -1,13 +1,25 @@
 //! Loops that may never end, beside and around loops that must make progress.
 //!
-//! An endless loop comes back to the same state after a few rounds, so that the interpreter can prove it endless.
+//! An endless loop comes back to the same state after a few rounds, so that the interpreter can
+//! prove it endless.
 
 use super::{Shape, shape};
 use crate::generate::syntax::{I1, I8, I64, Label, Val};
 use crate::generate::writer::Generator;
 
 pub const SHAPES: &[Shape] = &[
-    shape(spin, 1, &["loop-deletion", "loop-simplify", "loop-rotate", "loop-unswitch", "loop-unroll", "simplify-cfg"]),
+    shape(
+        spin,
+        1,
+        &[
+            "loop-deletion",
+            "loop-simplify",
+            "loop-rotate",
+            "loop-unswitch",
+            "loop-unroll",
+            "simplify-cfg",
+        ],
+    ),
     shape(spin_in_callee, 1, &["infer-attributes", "inline", "loop-deletion"]),
 ];
 
@@ -51,14 +63,20 @@ fn must_progress(g: &mut Generator) -> String {
 }
 
 fn spin(g: &mut Generator) {
-    let (ending, effect) = (g.pick(&[Ending::Always, Ending::Sometimes, Ending::Sometimes]), Effect::random(g));
+    let (ending, effect) =
+        (g.pick(&[Ending::Always, Ending::Sometimes, Ending::Sometimes]), Effect::random(g));
     write_loop(g, ending, effect);
 }
 
-/// A call whose result may be unused. A `mustprogress` caller promises nothing of its callee's loops.
+/// A call whose result may be unused. A `mustprogress` caller promises nothing of its callee's
+/// loops.
 fn spin_in_callee(g: &mut Generator) {
-    let (ending, effect) = (g.pick(&[Ending::Always, Ending::Sometimes, Ending::Sometimes]), Effect::random(g));
-    let attrs = g.maybe(if ending == Ending::Always || effect.is_progress() { 60 } else { 0 }, "mustprogress");
+    let (ending, effect) =
+        (g.pick(&[Ending::Always, Ending::Sometimes, Ending::Sometimes]), Effect::random(g));
+    let attrs = g.maybe(
+        if ending == Ending::Always || effect.is_progress() { 60 } else { 0 },
+        "mustprogress",
+    );
     let (callee, linkage) = (g.signature(I64, &[I64]), g.pick(&["internal", ""]));
     let mut callee = g.define(callee, linkage, attrs, &mut |g, params| {
         g.body.scope.values.push((params[0], true));
@@ -76,13 +94,16 @@ fn spin_in_callee(g: &mut Generator) {
     }
 }
 
-/// A loop that ends when a flag is set, or when its counter meets a goal that may be out of its reach.
+/// A loop that ends when a flag is set, or when its counter meets a goal that may be out of its
+/// reach.
 fn write_loop(g: &mut Generator, ending: Ending, effect: Effect) {
     let ends = match ending {
         Ending::Always => g.opaque(Val::int(I1, 1)),
         Ending::Sometimes => inst!(g, I1, "or {:#}, {}", g.condition(), g.condition()),
     };
-    let goal = g.chance(40).then(|| inst!(g, I8, "select {ends:#}, i8 {}, i8 {PERIOD}", g.between(0, PERIOD - 1)));
+    let goal = g
+        .chance(40)
+        .then(|| inst!(g, I8, "select {ends:#}, i8 {}, i8 {PERIOD}", g.between(0, PERIOD - 1)));
     let (never, side, place) = (g.opaque(Val::int(I1, 0)), g.condition(), g.place(1, true));
     let may_promise = ending == Ending::Always || effect.is_progress();
     let hints = if may_promise && g.chance(60) { must_progress(g) } else { String::new() };
@@ -122,7 +143,8 @@ struct BackEdge {
 }
 
 impl BackEdge {
-    /// Ends the round, most often with an inner loop that must progress. Its exit may be the very back edge.
+    /// Ends the round, most often with an inner loop that must progress. Its exit may be the very
+    /// back edge.
     fn write(&self, g: &mut Generator) {
         if g.chance(75) {
             let (sum, inner, hints) = (g.body.sum, g.block(&[I8]), must_progress(g));
@@ -130,7 +152,8 @@ impl BackEdge {
             let counter = g.enter_open(inner)[0];
             g.body.sum = sum;
             let next = inst!(g, I8, "add {counter:#}, 1");
-            // A pass that folds, unswitches or unrolls the inner loop must not leave its hints to the outer one.
+            // A pass that folds, unswitches or unrolls the inner loop must not leave its hints to
+            // the outer one.
             let goes_on = match g.below(4) {
                 0 => Val::int(I1, 0),
                 1 => inst!(g, I1, "icmp ult {next:#}, {}", g.between(1, 3)),
@@ -138,7 +161,11 @@ impl BackEdge {
             };
             let again = g.edge(inner, &[next]);
             if g.chance(60) {
-                return emit!(g, "br {goes_on:#}, {again:#}, {:#}{hints}", g.edge(self.header, &[self.next]));
+                return emit!(
+                    g,
+                    "br {goes_on:#}, {again:#}, {:#}{hints}",
+                    g.edge(self.header, &[self.next])
+                );
             }
             let after = g.block(&[]);
             emit!(g, "br {goes_on:#}, {again:#}, {:#}{hints}", g.edge(after, &[]));

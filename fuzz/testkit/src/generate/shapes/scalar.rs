@@ -69,8 +69,10 @@ fn range_test(g: &mut Generator) {
 
 /// A switch that picks constants, which may lie on a line.
 fn lookup(g: &mut Generator) {
-    let (selector, ty, first, is_line) = (g.bounded(I8, 8), g.plain_type(), g.between(-1, 2), g.chance(30));
-    let (join, arms): (_, Vec<_>) = (g.block(&[ty]), (0..g.between(4, 8)).map(|_| g.block(&[])).collect());
+    let (selector, ty, first, is_line) =
+        (g.bounded(I8, 8), g.plain_type(), g.between(-1, 2), g.chance(30));
+    let (join, arms): (_, Vec<_>) =
+        (g.block(&[ty]), (0..g.between(4, 8)).map(|_| g.block(&[])).collect());
     let stride = g.between(1, 2);
     let case = |(index, &arm)| format!(" i8 {}, {:#}", first + stride * index, g.edge(arm, &[]));
     let cases: String = (0..).zip(&arms[1..]).map(case).collect();
@@ -90,7 +92,8 @@ fn moved_temporary(g: &mut Generator) {
     let (mut from, length) = (g.place(size, false), Val::int(I64, size as i64));
     let mut previous = None;
     for _ in 0..g.between(1, 3) {
-        let region = Region { base: g.alloca(&format!("[{size} x i8]"), 8), size, align: 8, writable: true };
+        let region =
+            Region { base: g.alloca(&format!("[{size} x i8]"), 8), size, align: 8, writable: true };
         g.lifetime("start", region.base);
         g.transfer("memcpy", region, from, length);
         if let Some(previous) = previous.replace(region.base) {
@@ -136,13 +139,17 @@ fn merged_conditions(g: &mut Generator) {
 fn chained_bounds(g: &mut Generator) {
     let mut numbers: Vec<Val> = (0..3).map(|_| g.bounded(I8, 6)).collect();
     for _ in 0..2 {
-        let (op, a) = (g.pick(&["add", "add nuw", "sub", "sub nuw", "and", "lshr"]), g.pick(&numbers));
+        let (op, a) =
+            (g.pick(&["add", "add nuw", "sub", "sub nuw", "and", "lshr"]), g.pick(&numbers));
         let b = if g.chance(50) { Val::int(I8, g.between(-1, 2)) } else { g.pick(&numbers) };
         numbers.push(inst!(g, I8, "{op} {a:#}, {b}"));
     }
     let done = g.block(&[I8]);
     for depth in 0..g.between(3, 5) {
-        let (a, b) = (g.pick(&numbers), if g.chance(20) { Val::int(I8, g.between(0, 6)) } else { g.pick(&numbers) });
+        let (a, b) = (
+            g.pick(&numbers),
+            if g.chance(20) { Val::int(I8, g.between(0, 6)) } else { g.pick(&numbers) },
+        );
         let test = inst!(g, I1, "icmp {} {a:#}, {b}", g.pick(&["ult", "ule", "ugt", "uge"]));
         let when = g.chance(30);
         g.leave_if(test, when, (done, &[Val::int(I8, depth)]));
@@ -158,7 +165,11 @@ fn three_way_switch(g: &mut Generator) {
     let order = inst!(g, I8, "call i8 @llvm.{}.i8.i32({a:#}, {b:#})", g.pick(&["scmp", "ucmp"]));
     let (arms, first) = ([(); 3].map(|()| g.block(&[])), g.between(-1, 0));
     let [default, low, high] = arms.map(|arm| g.edge(arm, &[]));
-    emit!(g, "switch {order:#}, {default:#} [ i8 {first}, {low:#} i8 {}, {high:#} ]", g.between(first + 1, 1));
+    emit!(
+        g,
+        "switch {order:#}, {default:#} [ i8 {first}, {low:#} i8 {}, {high:#} ]",
+        g.between(first + 1, 1)
+    );
     for (index, arm) in (0..).zip(arms) {
         g.enter(arm);
         g.jump(join, &[Val::int(I8, index)]);

@@ -1,5 +1,5 @@
-//! `undef` that reaches only some bits of a result. Each use of it may see another value, so a pass must neither use it
-//! twice where the program used it once, nor count on it to cancel.
+//! `undef` that reaches only some bits of a result. Each use of it may see another value, so a pass
+//! must neither use it twice where the program used it once, nor count on it to cancel.
 
 use super::{Shape, shape};
 use crate::generate::syntax::{I32, I64, Ty, Val};
@@ -7,7 +7,11 @@ use crate::generate::writer::Generator;
 
 pub const SHAPES: &[Shape] = &[
     shape(cancelling, 1, &["nary-reassociate", "reassociate", "simplify"]),
-    shape(bounded_by_operation, 1, &["indvars", "loop-reduce", "lftr", "loop-vectorize", "simplify", "sccp"]),
+    shape(
+        bounded_by_operation,
+        1,
+        &["indvars", "loop-reduce", "lftr", "loop-vectorize", "simplify", "sccp"],
+    ),
 ];
 
 /// A value of which all or some bits are `undef`, mostly in a way that no pass sees.
@@ -20,7 +24,8 @@ fn undefined(g: &mut Generator, ty: Ty) -> Val {
             g.triangle(condition, &[Val::word(ty, "undef")], &mut |_| vec![value])[0]
         }
         2 => {
-            let bits = inst!(g, ty, "and {:#}, {}", g.opaque(Val::word(ty, "undef")), g.constant(ty));
+            let bits =
+                inst!(g, ty, "and {:#}, {}", g.opaque(Val::word(ty, "undef")), g.constant(ty));
             inst!(g, ty, "xor {bits:#}, {}", g.value(ty))
         }
         _ => g.opaque(Val::word(ty, "undef")),
@@ -44,14 +49,20 @@ fn sum(g: &mut Generator, terms: &[Val]) -> Val {
     total
 }
 
-/// A sum from which `undef` is taken away again, and then a like sum in which it reaches only the high bits.
+/// A sum from which `undef` is taken away again, and then a like sum in which it reaches only the
+/// high bits.
 fn cancelling(g: &mut Generator) {
     let ty = g.plain_type();
     let (unknown, a, c) = (undefined(g, ty), g.variable(ty), g.variable(ty));
     let mut terms = [a, unknown, c];
     g.shuffle(&mut terms);
     let decoy = match g.below(4) {
-        0 => inst!(g, ty, "xor {:#}, {unknown}", inst!(g, ty, "xor {:#}, {unknown}", sum(g, &[a, c]))),
+        0 => inst!(
+            g,
+            ty,
+            "xor {:#}, {unknown}",
+            inst!(g, ty, "xor {:#}, {unknown}", sum(g, &[a, c]))
+        ),
         1 => {
             let less = inst!(g, ty, "sub {a:#}, {unknown}");
             sum(g, &[less, c, unknown])
