@@ -74,12 +74,12 @@ pub(crate) fn word_of(cx: &Context, scalar: Constant, index: u32) -> u64 {
 
 /// The types of one function, seen with the registers that it may use.
 #[derive(Clone, Copy)]
-pub(crate) struct Shapes<'a> {
+pub(crate) struct ValueRegisters<'a> {
     pub cx: &'a Context,
     pub processor: &'a Processor,
 }
 
-impl Shapes<'_> {
+impl ValueRegisters<'_> {
     /// The register that a part needs.
     #[inline]
     pub fn register(self, part: Type) -> (RegClass, Size) {

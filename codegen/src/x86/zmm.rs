@@ -9,7 +9,7 @@ use gepard_ir::{CallSite, Compound, Constant, Context, Function, GlobalId, Type,
 
 use crate::x86::features::Features;
 use crate::x86::legalize::vector::Shape;
-use crate::x86::value_registers::{MAX_PARTS, Shapes};
+use crate::x86::value_registers::{MAX_PARTS, ValueRegisters};
 use crate::{Cause, Error};
 
 const YMM_BYTES: u32 = 32;
@@ -26,7 +26,7 @@ pub(crate) fn check_definition(cx: &Context, function: GlobalId) -> Result<(), C
 
 /// Refuses such a call, unless it goes straight to a local function.
 #[inline]
-pub(crate) fn check_call(shapes: Shapes<'_>, call: &CallSite<'_>) -> Result<(), Cause> {
+pub(crate) fn check_call(shapes: ValueRegisters<'_>, call: &CallSite<'_>) -> Result<(), Cause> {
     let cx = shapes.cx;
     if !shapes.processor.has(Features::AVX512F)
         || call.target().is_some_and(|id| cx.global(id).linkage.is_local())
@@ -113,12 +113,17 @@ fn in_signature(cx: &Context, function: GlobalId) -> Option<Type> {
         return None;
     }
     let types = cx.signature_of(function).types(cx);
-    find(Shapes { cx, processor }, types.result, &types.params, types.variadic)
+    find(ValueRegisters { cx, processor }, types.result, &types.params, types.variadic)
 }
 
 /// The first vector of a function type that belongs in `zmm`. A variadic function takes such
 /// arguments on the stack.
-fn find(shapes: Shapes<'_>, result: Type, params: &[Type], is_variadic: bool) -> Option<Type> {
+fn find(
+    shapes: ValueRegisters<'_>,
+    result: Type,
+    params: &[Type],
+    is_variadic: bool,
+) -> Option<Type> {
     let in_registers = if is_variadic { &[] } else { params };
     for &ty in in_registers.iter().chain([&result]) {
         // Legalization refuses the types that registers cannot hold.

@@ -34,7 +34,9 @@ use rustc_hash::FxHashMap;
 pub(crate) use self::float::{asks_for_order, rounding_mode};
 pub(crate) use self::integer::is_overflow;
 use crate::Cause;
-use crate::x86::value_registers::{MAX_PARTS, Shapes, is_sse_float, is_wide, is_word, width};
+use crate::x86::value_registers::{
+    MAX_PARTS, ValueRegisters, is_sse_float, is_wide, is_word, width,
+};
 use crate::x86::zmm;
 
 /// The code of a product grows with the square of its width.
@@ -52,7 +54,11 @@ pub(crate) struct Options {
 }
 
 /// Makes every instruction of `func` one that selection has code for.
-pub(crate) fn run(func: &mut Function, shapes: Shapes<'_>, options: Options) -> Result<(), Cause> {
+pub(crate) fn run(
+    func: &mut Function,
+    shapes: ValueRegisters<'_>,
+    options: Options,
+) -> Result<(), Cause> {
     second_return::keep_live_values(func, shapes.cx);
     let (bound, entry) = (func.value_bound(), func.entry());
     let mut legalizer = Legalizer {
@@ -141,7 +147,7 @@ use Outcome::{Kept, Removed, Replaced};
 struct Legalizer<'a> {
     /// Stands before the instruction being rewritten.
     b: Builder<'a>,
-    shapes: Shapes<'a>,
+    shapes: ValueRegisters<'a>,
     options: Options,
     /// The users of the original instructions, found when first asked for.
     uses: Option<Uses>,

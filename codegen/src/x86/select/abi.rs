@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::repack::{Repacking, widest_register};
 use crate::Cause;
 use crate::mir::Frame;
-use crate::x86::value_registers::{BFLOAT, FP80, HALF, Shapes, is_sse_float};
+use crate::x86::value_registers::{BFLOAT, FP80, HALF, ValueRegisters, is_sse_float};
 use crate::x86::{Reg, RegClass, RegSet, Size};
 
 pub(super) const C_ARGUMENTS: [Reg; 6] = [Reg::RDI, Reg::RSI, Reg::RDX, Reg::RCX, Reg::R8, Reg::R9];
@@ -115,7 +115,7 @@ pub(super) fn changes_passing(attribute: &Attribute) -> bool {
 }
 
 /// The type of each piece in which a leaf is passed, and how many there are.
-fn pieces(shapes: Shapes<'_>, leaf: Type) -> (Type, u32) {
+fn pieces(shapes: ValueRegisters<'_>, leaf: Type) -> (Type, u32) {
     match Repacking::of(shapes, leaf) {
         Some(repacking) => (repacking.passed.piece, repacking.passed.count),
         None => shapes.leaf_parts(leaf),
@@ -123,7 +123,7 @@ fn pieces(shapes: Shapes<'_>, leaf: Type) -> (Type, u32) {
 }
 
 /// The type and offset of each part of a `ty` that lies in memory.
-pub(super) fn parts_in_memory(shapes: Shapes<'_>, ty: Type) -> SmallVec<[(Type, u32); 4]> {
+pub(super) fn parts_in_memory(shapes: ValueRegisters<'_>, ty: Type) -> SmallVec<[(Type, u32); 4]> {
     let mut parts = SmallVec::new();
     for (leaf, offset) in shapes.leaves(ty) {
         let (part, count) = shapes.leaf_parts(leaf);
@@ -172,7 +172,7 @@ impl Arguments {
     #[inline]
     pub fn place(
         &mut self,
-        shapes: Shapes<'_>,
+        shapes: ValueRegisters<'_>,
         ty: Type,
         attrs: [&Attributes; 2],
     ) -> Result<Passing, Cause> {
@@ -203,7 +203,12 @@ impl Arguments {
 
     /// The alignment of a leaf of `argument` that goes on the stack as a whole, whatever registers
     /// are free.
-    fn alignment_if_on_stack(&self, shapes: Shapes<'_>, argument: Type, leaf: Type) -> Option<u32> {
+    fn alignment_if_on_stack(
+        &self,
+        shapes: ValueRegisters<'_>,
+        argument: Type,
+        leaf: Type,
+    ) -> Option<u32> {
         if leaf.scalar() == FP80 || (argument == Type::I128 && self.general.len() < 2) {
             return Some(16);
         }
@@ -218,7 +223,7 @@ impl Arguments {
 
     fn place_special(
         &mut self,
-        shapes: Shapes<'_>,
+        shapes: ValueRegisters<'_>,
         attrs: [&Attributes; 2],
     ) -> Result<Option<Passing>, Cause> {
         for attribute in attrs
@@ -243,7 +248,7 @@ impl Arguments {
     }
 
     #[inline]
-    pub fn place_part(&mut self, shapes: Shapes<'_>, part: Type) -> Place {
+    pub fn place_part(&mut self, shapes: ValueRegisters<'_>, part: Type) -> Place {
         let (class, size) = shapes.register(part);
         match class {
             RegClass::General if let Some(&reg) = self.general.split_off_first() => Place::Reg(reg),
@@ -291,7 +296,7 @@ pub(super) struct Results {
 
 impl Results {
     #[inline]
-    pub fn of(shapes: Shapes<'_>, ty: Type) -> Self {
+    pub fn of(shapes: ValueRegisters<'_>, ty: Type) -> Self {
         if ty == Type::VOID {
             Self::default()
         } else if crate::x86::value_registers::is_word(ty) {
@@ -301,7 +306,7 @@ impl Results {
         }
     }
 
-    fn of_leaves(shapes: Shapes<'_>, ty: Type) -> Self {
+    fn of_leaves(shapes: ValueRegisters<'_>, ty: Type) -> Self {
         let leaves = shapes.leaves(ty);
         let is_repacked = leaves.iter().any(|&(leaf, _)| Repacking::of(shapes, leaf).is_some());
         if let Some(places) = Self::in_registers(shapes, &leaves, pieces) {
@@ -324,9 +329,9 @@ impl Results {
     /// The psABI has two registers of each kind for results. LLVM adds `rcx`, more vector
     /// registers, and the x87 stack for a third and fourth `float` or `double`.
     fn in_registers(
-        shapes: Shapes<'_>,
+        shapes: ValueRegisters<'_>,
         leaves: &[(Type, u32)],
-        split: fn(Shapes<'_>, Type) -> (Type, u32),
+        split: fn(ValueRegisters<'_>, Type) -> (Type, u32),
     ) -> Option<Places> {
         let (mut general, mut vectors, mut x87) =
             ([Reg::RAX, Reg::RDX, Reg::RCX].into_iter(), 0, 0);
@@ -354,7 +359,7 @@ impl Results {
     }
 
     /// Refuses a result in memory whose vectors would lie there otherwise than in registers.
-    pub fn check_layout(shapes: Shapes<'_>, ty: Type) -> Result<(), Cause> {
+    pub fn check_layout(shapes: ValueRegisters<'_>, ty: Type) -> Result<(), Cause> {
         let is_odd = |bits: u32| {
             if bits <= 64 { bits < 8 || !bits.is_power_of_two() } else { !bits.is_multiple_of(64) }
         };

@@ -55,7 +55,7 @@ use crate::Cause;
 use crate::diagnose::Diagnostics;
 use crate::mir::MachineFunction;
 use crate::x86::features::Features;
-use crate::x86::value_registers::{FP80, Shapes, is_wide};
+use crate::x86::value_registers::{FP80, ValueRegisters, is_wide};
 use crate::x86::{Inst, Label, Op as X86, Reg, Size};
 use crate::x86::{code_model, legalize};
 
@@ -80,7 +80,8 @@ impl Selector {
         machine.clear();
         self.code.clear();
         let demands = Demands::read(func, cx, machine)?;
-        let shapes = Shapes { cx, processor: cx.function_attrs(func.symbol()).processor(cx) };
+        let shapes =
+            ValueRegisters { cx, processor: cx.function_attrs(func.symbol()).processor(cx) };
         let protector = Protector::plan(func, cx)?;
         legalize::run(
             func,
@@ -138,7 +139,7 @@ fn restore_written_order(machine: &mut MachineFunction, written: usize) {
 struct Selection<'a> {
     func: &'a Function,
     cx: &'a Context,
-    shapes: Shapes<'a>,
+    shapes: ValueRegisters<'a>,
     /// Whether to look for patterns that cost time to find.
     optimize: bool,
     avoids_plt: bool,

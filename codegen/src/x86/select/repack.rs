@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::Selection;
 use crate::x86::features::Features;
 use crate::x86::legalize::vector::Shape;
-use crate::x86::value_registers::{BFLOAT, HALF, Shapes};
+use crate::x86::value_registers::{BFLOAT, HALF, ValueRegisters};
 use crate::x86::{Address, Reg, Size};
 
 /// A register for each part of a value, or for each piece in which it is passed.
@@ -21,7 +21,7 @@ pub(super) type Regs = SmallVec<[Reg; 4]>;
 const XMM_BYTES: u32 = 16;
 
 /// The bytes of the widest register that LLVM passes a vector in.
-pub(super) fn widest_register(shapes: Shapes<'_>) -> u32 {
+pub(super) fn widest_register(shapes: ValueRegisters<'_>) -> u32 {
     if shapes.processor.has(Features::AVX512F) {
         4 * XMM_BYTES
     } else if shapes.processor.has(Features::AVX) {
@@ -51,7 +51,7 @@ pub(super) struct Repacking {
 
 impl Repacking {
     /// `None` for a leaf that is passed as it is held.
-    pub fn of(shapes: Shapes<'_>, leaf: Type) -> Option<Self> {
+    pub fn of(shapes: ValueRegisters<'_>, leaf: Type) -> Option<Self> {
         if !leaf.is_vector() {
             return None;
         }

@@ -11,7 +11,7 @@ use gepard_ir::{Constant, Processor, Type};
 
 use crate::x86::Size;
 use crate::x86::features::Features;
-use crate::x86::value_registers::{FP128, Shapes};
+use crate::x86::value_registers::{FP128, ValueRegisters};
 
 /// The register layout of a vector with lanes of up to 64 bits.
 #[derive(Clone, Copy)]
@@ -107,7 +107,7 @@ pub(crate) fn parts(vector: Type, processor: &Processor) -> (Type, u32) {
 }
 
 /// One part of a constant vector of numbers.
-pub(crate) fn constant_part(shapes: Shapes<'_>, whole: Constant, index: u32) -> Constant {
+pub(crate) fn constant_part(shapes: ValueRegisters<'_>, whole: Constant, index: u32) -> Constant {
     let (cx, (part, count)) = (shapes.cx, parts(whole.ty(), shapes.processor));
     if part.is_vector() {
         let bytes =
@@ -126,7 +126,7 @@ pub(crate) fn constant_part(shapes: Shapes<'_>, whole: Constant, index: u32) -> 
 }
 
 /// The bytes of one register of a constant vector of numbers.
-pub(crate) fn register_image(shapes: Shapes<'_>, whole: Constant, index: u32) -> [u8; 32] {
+pub(crate) fn register_image(shapes: ValueRegisters<'_>, whole: Constant, index: u32) -> [u8; 32] {
     let (cx, mut image) = (shapes.cx, [0; 32]);
     let lane = |lane: u32| {
         cx.member_of(whole, lane.into()).unwrap_or(Constant::Poison(whole.ty().scalar()))
