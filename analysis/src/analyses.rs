@@ -1,6 +1,6 @@
 //! The control-flow analyses of one function, computed when first asked for.
 
-use gepard_ir::{Cfg, DomTree, Function};
+use gepard_ir::{Cfg, DomTree, Function, Revision};
 
 use crate::Loops;
 
@@ -8,7 +8,6 @@ use crate::Loops;
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Current {
     #[default]
-    Nothing,
     Cfg,
     Dominators,
     Loops,
@@ -16,10 +15,13 @@ enum Current {
 
 /// A cache of a function's graph, dominators and loops.
 ///
-/// Whoever changes an edge, renumbers blocks or turns to another function calls
-/// [`Self::invalidate`].
+/// It cannot go stale: each request checks [`Function::cfg_revision`], and recomputes if a block or
+/// edge has changed or the function is another one. What a request returns is a snapshot, which
+/// later edits do not update.
 #[derive(Default)]
 pub struct Analyses {
+    /// The graph that the cache describes.
+    revision: Option<Revision>,
     current: Current,
     cfg: Cfg,
     dom: DomTree,
@@ -36,22 +38,24 @@ pub struct Flow<'a> {
 }
 
 impl Analyses {
-    /// Forgets everything, but keeps the memory.
+    /// Forgets everything, but keeps the memory. Nothing requires this: edits are noticed.
     #[inline]
     pub fn invalidate(&mut self) {
-        self.current = Current::Nothing;
+        self.revision = None;
     }
 
     /// The control flow graph.
     pub fn cfg(&mut self, func: &Function) -> &Cfg {
-        if self.current < Current::Cfg {
+        let revision = Some(func.cfg_revision());
+        if self.revision != revision {
+            self.revision = revision;
             self.cfg.compute(func);
             self.current = Current::Cfg;
         }
         debug_assert!(
             self.cfg.block_bound() == func.block_bound()
                 && func.blocks().all(|block| self.cfg.successors(block) == func.successors(block)),
-            "edges changed without `Analyses::invalidate`"
+            "edges changed without a new `Function::cfg_revision`"
         );
         &self.cfg
     }

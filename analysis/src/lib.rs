@@ -6,6 +6,7 @@ mod analyses;
 mod builtins;
 mod call_graph;
 mod definedness;
+mod freshness;
 mod frontiers;
 mod graphs;
 mod known_bits;

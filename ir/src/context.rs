@@ -1,14 +1,13 @@
 //! Everything that the functions of a module share.
 
 use std::borrow::Cow;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustc_hash::FxHashMap;
 
 use crate::interner::Interner;
 use crate::metadata::MetadataTables;
+use crate::revision::{Identity, Revision};
 use crate::types::TypeEntry;
 use crate::{
     Attributes, Compound, Constant, DataLayout, FunctionDecl, Global, GlobalId, GlobalKind,
@@ -47,22 +46,8 @@ pub struct Context {
     globals: boxcar::Vec<Global>,
     symbols: SharedSymbols,
     identity: Identity,
-}
-
-/// A number that no other context has, not even a clone.
-struct Identity(u64);
-
-impl Default for Identity {
-    fn default() -> Self {
-        static COUNT: AtomicU64 = AtomicU64::new(0);
-        Self(COUNT.fetch_add(1, Relaxed))
-    }
-}
-
-impl Clone for Identity {
-    fn clone(&self) -> Self {
-        Self::default()
-    }
+    /// How often a symbol or the data layout has been changed.
+    pub(crate) edits: u64,
 }
 
 #[derive(Clone, Default)]
@@ -120,6 +105,7 @@ impl Default for Context {
             globals: boxcar::Vec::new(),
             symbols: SharedSymbols::default(),
             identity: Identity::default(),
+            edits: 0,
         };
         // The empty item comes first in each table, which lets its id be a constant.
         cx.name("");
@@ -136,7 +122,13 @@ impl Context {
     /// its ids.
     #[inline]
     pub fn identity(&self) -> u64 {
-        self.identity.0
+        self.identity.number()
+    }
+
+    /// Changes whenever a symbol or the data layout does. Adding to a table leaves it alone.
+    #[inline]
+    pub fn revision(&self) -> Revision {
+        self.identity.after(self.edits)
     }
 
     /// The triple, unless it leaves the architecture open, as an empty one and
@@ -185,6 +177,7 @@ impl Context {
 
     /// A symbol, for editing. Its name must stay as it is.
     pub fn global_mut(&mut self, id: GlobalId) -> &mut Global {
+        self.edits += 1;
         self.globals.get_mut(id.0 as usize).expect("ids come from this context")
     }
 

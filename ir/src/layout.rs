@@ -316,6 +316,7 @@ impl Context {
 
     /// Replaces the data layout, and with it every size and offset.
     pub fn set_layout(&mut self, layout: DataLayout) {
+        self.edits += 1;
         self.layout = layout;
         for index in 0..self.types.len() {
             self.types.get_mut(index).layout.take();

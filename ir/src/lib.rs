@@ -25,6 +25,7 @@ mod flow;
 pub mod fold;
 pub mod frontend;
 mod function;
+
 mod global;
 mod interner;
 pub mod interpret;
@@ -37,6 +38,8 @@ mod module;
 mod op;
 mod print;
 mod read;
+mod revision;
+mod side_table;
 mod spelling;
 mod target;
 mod types;
@@ -51,8 +54,6 @@ pub use call::{Bundle, CallConv, CallSite, Sig, Signature};
 pub use constant::{Compound, CompoundId, ConstKind, Constant, ConstantExpr, InlineAsm, Label};
 pub use context::{Context, Name};
 pub use cranelift_entity::EntityRef;
-#[doc(hidden)]
-pub use flow::refill;
 pub use flow::{Cfg, DomTree};
 pub use function::{Block, DebugArg, DebugKind, DebugRecord, Function, Value, Walk};
 pub use global::{
@@ -73,6 +74,8 @@ pub use read::{
     Bodies, BodyReader, ReadError, ReadErrorKind, ReadOptions, SourcePosition, is_bitcode, parse,
     read, read_lazily,
 };
+pub use revision::Revision;
+pub use side_table::refill;
 pub use target::{AddressMode, Features, NarrowTarget, Processor, Target, VectorOp, X86_64};
 pub use types::{FloatKind, FunctionType, StructBody, Type, TypeData, TypeKind};
 pub use verify::{Culprit, Verifier, VerifyError, verify, verify_function};

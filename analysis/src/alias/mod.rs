@@ -24,6 +24,7 @@ use gepard_ir::{
 use self::object::Objects;
 pub use self::object::{Object, is_dereferenceable};
 use self::type_tags::TypeTags;
+use crate::freshness::Freshness;
 use crate::{Address, underlying_base, wrap_offset};
 
 /// The size of `errno`, which no larger access can be part of.
@@ -112,9 +113,8 @@ enum Order {
 
 /// Answers questions about the memory of one function.
 ///
-/// It keeps what it learns of objects, which stays true while code is simplified, moved or removed.
-/// Call [`Self::clear`] before turning to another function, after renumbering, and after adding a
-/// way for a pointer to escape.
+/// It caches what it learns of objects, and starts afresh after any edit or for another function. A
+/// pass that edits as it asks avoids that cost with [`Self::begin_editing`].
 ///
 /// A value that both pointers are computed from is taken to be the same for both, so a query must
 /// not span the back edge of a loop that defines such a value.
@@ -127,7 +127,16 @@ pub struct Aliases {
 impl Aliases {
     /// Forgets everything, but keeps the memory.
     pub fn clear(&mut self) {
-        self.objects.clear();
+        self.objects.reset(Freshness::Unused);
+    }
+
+    /// Forgets everything, and from now on keeps what it learns of `func` across edits.
+    ///
+    /// That stays true while code is simplified, moved or removed. The caller promises to report
+    /// each new way for a pointer to escape with [`Self::expose`]. The promise ends with
+    /// [`Self::clear`] or another function.
+    pub fn begin_editing(&mut self, func: &Function) {
+        self.objects.reset(Freshness::Trusted { func: func.revision() });
     }
 
     /// The object that a pointer points into.

@@ -7,6 +7,7 @@ use gepard_ir::{
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
+use crate::freshness::{Change, Freshness};
 use crate::{Address, Base, underlying_base};
 
 /// The most phis and selects that one search for an object looks through.
@@ -46,6 +47,7 @@ impl Object {
 
 #[derive(Default)]
 pub(super) struct Objects {
+    freshness: Freshness,
     of_merge: FxHashMap<Value, Object>,
     /// What may be done through escaped copies of each value; empty until first needed.
     escapes: Vec<ModRef>,
@@ -53,14 +55,25 @@ pub(super) struct Objects {
 }
 
 impl Objects {
-    pub fn clear(&mut self) {
+    /// Forgets everything, and goes on under `freshness`.
+    pub fn reset(&mut self, freshness: Freshness) {
+        self.freshness = freshness;
         self.of_merge.clear();
         self.escapes.clear();
+    }
+
+    /// Must precede every look into `of_merge` or `escapes`.
+    #[inline]
+    fn drop_stale_facts(&mut self, func: &Function, cx: &Context) {
+        if self.freshness.update(func, cx) != Change::None {
+            self.reset(self.freshness);
+        }
     }
 
     pub fn of(&mut self, func: &Function, cx: &Context, pointer: Value) -> Object {
         match underlying_base(func, cx, pointer) {
             Base::Value(merge) if matches!(func.op(merge), Op::Phi | Op::Select) => {
+                self.drop_stale_facts(func, cx);
                 let search = || common_object(func, cx, merge).unwrap_or(Object::Unknown(merge));
                 *self.of_merge.entry(merge).or_insert_with(search)
             }
@@ -80,6 +93,7 @@ impl Objects {
 
     pub fn exposure(&mut self, func: &Function, cx: &Context, object: Object) -> ModRef {
         let Some(pointer) = object.as_private() else { return ModRef::all() };
+        self.drop_stale_facts(func, cx);
         if self.escapes.is_empty() {
             self.find_escapes(func, cx);
         }

@@ -212,6 +212,12 @@ impl Exprs {
         self.index.clear();
     }
 
+    /// Keeps the present expressions readable, but never returns one again: their ranks may be
+    /// outdated.
+    pub(super) fn stop_sharing(&mut self) {
+        self.index.clear();
+    }
+
     /// The one expression of this kind and type. It ranks at least as late as `rank` and as its
     /// operands.
     pub(super) fn intern(&mut self, kind: ExprKind, shape: Shape, mut rank: Rank) -> Expr {

@@ -35,6 +35,7 @@ use gepard_ir::{Context, Function, Value};
 pub use self::exits::{Count, Exit};
 pub use self::expr::{Affine, Expr, ExprKind, Exprs, MinMax, Sign, Term};
 pub use self::wrap::NoWrap;
+use crate::freshness::{Change, Freshness};
 use crate::{Flow, Loop, Range};
 
 /// How deeply questions about values, ranges and counts may call one another.
@@ -43,10 +44,12 @@ const MAX_DEPTH: u32 = 48;
 /// What is known about one function so far. It holds no borrow, so a pass can edit the function
 /// between questions.
 ///
-/// Edits that keep the edges and what each value computes leave it true. After any other, call
-/// [`Self::clear`].
+/// It notices any edit, or another function, and starts afresh. After an edit, an earlier [`Expr`]
+/// can still be read, but describes the old code and equals no new one. To keep both facts and
+/// expressions across edits, see [`Self::begin_editing`].
 #[derive(Default)]
 pub struct Scev {
+    freshness: Freshness,
     exprs: Exprs,
     of_value: SecondaryMap<Value, PackedOption<Expr>>,
     /// The values that got an expression while some phi was only a placeholder.
@@ -74,7 +77,31 @@ struct LoopFacts {
 impl Scev {
     /// Forgets everything, but keeps the memory.
     pub fn clear(&mut self) {
+        self.freshness = Freshness::Unused;
         self.exprs.clear();
+        self.forget_facts();
+    }
+
+    /// Forgets everything, and from now on keeps what it learns of `func` across edits.
+    ///
+    /// The caller promises that its edits keep the edges and what each value computes, or that it
+    /// asks nothing that they affect. The promise ends with [`Self::clear`] or another function.
+    pub fn begin_editing(&mut self, func: &Function) {
+        self.clear();
+        self.freshness = Freshness::Trusted { func: func.revision() };
+    }
+
+    #[inline]
+    fn drop_stale_facts(&mut self, func: &Function, cx: &Context) {
+        match self.freshness.update(func, cx) {
+            Change::None => return,
+            Change::Edited => self.exprs.stop_sharing(),
+            Change::OtherFunction => self.exprs.clear(),
+        }
+        self.forget_facts();
+    }
+
+    fn forget_facts(&mut self) {
         self.of_value.clear();
         self.ranges.clear();
         self.wraps.clear();
@@ -100,6 +127,7 @@ impl Scev {
         cx: &'a Context,
         flow: Flow<'a>,
     ) -> Evolution<'a> {
+        self.drop_stale_facts(func, cx);
         Evolution { func, cx, flow, known: self }
     }
 }

@@ -1,4 +1,5 @@
 //! Tests of the public interface.
 
+mod caches;
 mod flow;
 mod scev;

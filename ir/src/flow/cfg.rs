@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use cranelift_entity::EntityRef;
 
-use crate::{Block, Function};
+use crate::{Block, Function, refill};
 
 pub(super) const UNREACHABLE: u32 = u32::MAX;
 
@@ -182,11 +182,4 @@ impl Cfg {
     pub fn is_retreating(&self, from: Block, to: Block) -> bool {
         self.is_reachable(from) && self.rpo_index(to) <= self.rpo_index(from)
     }
-}
-
-/// Makes a reused side table hold `count` copies of `item`.
-pub fn refill<T: Clone>(table: &mut Vec<T>, count: usize, item: T) -> &mut [T] {
-    table.clear();
-    table.resize(count, item);
-    table
 }

@@ -8,8 +8,8 @@
 use cranelift_entity::EntityRef;
 use cranelift_entity::packed_option::PackedOption;
 
-use super::cfg::{Cfg, UNREACHABLE, refill};
-use crate::Block;
+use super::cfg::{Cfg, UNREACHABLE};
+use crate::{Block, refill};
 
 #[derive(Clone, Copy)]
 struct Node {

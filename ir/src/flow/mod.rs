@@ -3,5 +3,5 @@
 mod cfg;
 mod dominators;
 
-pub use self::cfg::{Cfg, refill};
+pub use self::cfg::Cfg;
 pub use self::dominators::DomTree;

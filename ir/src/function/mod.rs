@@ -22,6 +22,7 @@ use smallvec::SmallVec;
 
 pub use self::annotations::{DebugArg, DebugKind, DebugRecord};
 pub use self::order::Walk;
+use crate::revision::{Identity, Revision};
 use crate::{Attachments, ConstKind, Constant, Context, Flags, GlobalId, Op, Type};
 
 /// A parameter, constant or instruction of one function.
@@ -106,6 +107,11 @@ pub struct Function {
     first_block: PackedOption<Block>,
     last_block: PackedOption<Block>,
     annotations: annotations::Annotations,
+    identity: Identity,
+    /// Counts edits of the control-flow graph.
+    cfg_edits: u64,
+    /// Counts edits of instructions and of their order.
+    inst_edits: u64,
 }
 
 impl Function {
@@ -129,6 +135,9 @@ impl Function {
             first_block: None.into(),
             last_block: None.into(),
             annotations: annotations::Annotations::default(),
+            identity: Identity::default(),
+            cfg_edits: 0,
+            inst_edits: 0,
         };
         for (index, &ty) in params.iter().enumerate() {
             func.push_record(Record::new(Op::Param(index as u32), ty, Flags::NONE));
@@ -149,6 +158,19 @@ impl Function {
     #[inline]
     pub fn symbol(&self) -> GlobalId {
         self.symbol
+    }
+
+    /// Changes with every edit of a block, edge or instruction. Names, debug information and values
+    /// that are in no block do not count.
+    #[inline]
+    pub fn revision(&self) -> Revision {
+        self.identity.after(self.cfg_edits + self.inst_edits)
+    }
+
+    /// Changes with every edit of a block or edge. Compare it only with another `cfg_revision`.
+    #[inline]
+    pub fn cfg_revision(&self) -> Revision {
+        self.identity.after(self.cfg_edits)
     }
 
     /// A copy as the body of another symbol with the same parameters.
@@ -182,6 +204,7 @@ impl Function {
 
     #[inline]
     fn record_mut(&mut self, value: Value) -> &mut Record {
+        self.inst_edits += 1;
         &mut self.records[value.0 as usize]
     }
 
@@ -359,6 +382,7 @@ impl Function {
                 self.forwards.resize(self.records.len(), Value::reserved_value());
             }
             self.forwards[old.index()] = new;
+            self.inst_edits += 1;
         }
     }
 

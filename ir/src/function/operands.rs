@@ -117,12 +117,14 @@ impl Function {
     /// Changes one operand.
     #[inline]
     pub fn set_operand(&mut self, inst: Value, index: usize, operand: Value) {
+        self.inst_edits += 1;
         self.records[inst.index()].operands_mut(&mut self.pool)[index] = operand;
     }
 
     /// Changes the whole operand list of an instruction that is no phi.
     #[inline]
     pub fn set_operands(&mut self, inst: Value, operands: &[Value]) {
+        self.inst_edits += 1;
         self.records[inst.index()].store_operands(&mut self.pool, operands);
     }
 
@@ -165,6 +167,7 @@ impl Function {
     /// Changes the block that a phi's operand comes from.
     #[inline]
     pub fn set_incoming_block(&mut self, phi: Value, index: usize, block: Block) {
+        self.inst_edits += 1;
         let span = self.record(phi).span();
         self.pool[span.start + span.capacity + index] = Value(block.0);
     }

@@ -38,6 +38,7 @@ impl Function {
 
     #[inline]
     fn block_mut(&mut self, block: Block) -> &mut BlockData {
+        self.cfg_edits += 1;
         &mut self.blocks[block.index()]
     }
 
@@ -80,6 +81,7 @@ impl Function {
     /// A new block that is not part of the function until it is placed.
     #[inline]
     pub fn create_block(&mut self) -> Block {
+        self.cfg_edits += 1;
         self.blocks.push(BlockData::default());
         Block::new(self.blocks.len() - 1)
     }
@@ -275,6 +277,7 @@ impl Function {
 
     #[inline]
     fn link(&mut self, inst: Value, block: Block, prev: Option<Value>, next: Option<Value>) {
+        self.inst_edits += 1;
         debug_assert!(self.op(inst).is_instruction() && self.block_of(inst).is_none());
         self.links[inst.index()] =
             Link { block: block.into(), prev: prev.into(), next: next.into() };
@@ -368,6 +371,7 @@ impl Function {
     pub fn remove(&mut self, inst: Value) {
         let Link { block, prev, next } = self.links[inst.index()];
         let Some(block) = block.expand() else { return };
+        self.inst_edits += 1;
         self.links[inst.index()].block = None.into();
         let data = &mut self.blocks[block.index()];
         *prev.expand().map_or(&mut data.first, |prev| &mut self.links[prev.index()].next) = next;
@@ -379,6 +383,7 @@ impl Function {
     ///
     /// The phis of the successors still name the old block.
     pub fn move_tail(&mut self, first: Value, to: Block) {
+        self.cfg_edits += 1;
         let from = self.block_of(first).expect("the instruction is in a block");
         let (kept, joined) = (self.prev_inst(first), self.last_inst(to));
         let mut moved = Some(first);

@@ -61,7 +61,7 @@ impl<'a> Expander<'a> {
         flow: Flow<'a>,
         scev: &'a mut Scev,
     ) -> Self {
-        scev.clear();
+        scev.begin_editing(func);
         Self {
             func,
             cx,

@@ -39,6 +39,7 @@ pub fn run(
         let (uses, scev, earlier, first_new) =
             (Uses::new(func), Scev::default(), FxHashMap::default(), func.value_bound());
         let mut walk = Walk { func, cx, flow, target, eagerness, uses, scev, earlier, first_new };
+        walk.scev.begin_editing(walk.func);
         let changed: Changed = flow.dom.preorder().iter().map(|&block| walk.visit(block)).sum();
         if !changed.any() {
             break;

@@ -32,7 +32,7 @@ pub fn run(
 ) -> Changed {
     prepare(func, cx, analyses);
     let flow = analyses.loops(func);
-    scratch.aliases.clear();
+    scratch.aliases.begin_editing(func);
     let mut editor = Expander::new(func, cx, flow, &mut scratch.scev);
     let innermost = flow.loops.iter().filter(|&id| flow.loops.is_innermost(id));
     let changed =

@@ -48,7 +48,7 @@ pub fn run(
 ) -> Changed {
     prepare(func, cx, analyses);
     let flow = analyses.loops(func);
-    scratch.aliases.clear();
+    scratch.aliases.begin_editing(func);
     let mut memory = Memory { aliases: &mut scratch.aliases, uses: None };
     let (mut editor, mut changed) = (Expander::new(func, cx, flow, &mut scratch.scev), Changed::NO);
     for id in flow.loops.iter().filter(|&id| flow.loops.is_innermost(id)) {

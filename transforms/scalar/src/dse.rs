@@ -56,7 +56,7 @@ pub fn run(
     scratch: &mut crate::Scratch,
 ) -> Changed {
     let crate::Scratch { dse: scratch, aliases, .. } = scratch;
-    aliases.clear();
+    aliases.begin_editing(func);
     scratch.lists.clear();
     refill(&mut scratch.at_start, func.block_bound(), 0..0);
     let mut changed = Changed::NO;

@@ -52,7 +52,7 @@ pub fn run(
     }
     let ((cfg, dom), crate::Scratch { gvn: scratch, aliases, .. }) =
         (analyses.dominators(func), scratch);
-    aliases.clear();
+    aliases.begin_editing(func);
     scratch.list_accesses(func, cx, cfg);
     let (mut search, mut changed) =
         (Search { func, cx, cfg, dom, aliases, scratch, steps: 0 }, Changed::NO);

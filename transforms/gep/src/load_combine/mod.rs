@@ -38,6 +38,7 @@ pub fn run(
     eagerness: Eagerness,
 ) -> Changed {
     let mut combiner = Combiner { func, cx, target, eagerness, aliases: Aliases::default() };
+    combiner.aliases.begin_editing(combiner.func);
     let joined = combiner.combine_joined();
     let apart = if eagerness == Eagerness::Force { combiner.combine_apart() } else { Changed::NO };
     tidy(func, cx, joined + apart)

@@ -45,7 +45,7 @@ pub fn run(
     if flow.loops.is_empty() {
         return Changed::NO;
     }
-    scratch.aliases.clear();
+    scratch.aliases.begin_editing(func);
     let summary = Summary::new(func, cx, flow);
     let aliases = &mut scratch.aliases;
     let mut motion = Motion {

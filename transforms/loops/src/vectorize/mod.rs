@@ -52,7 +52,7 @@ pub fn run(
     let costs = Costs { target, processor: attrs.processor(cx), eagerness };
     prepare(func, cx, analyses);
     let (flow, aliases) = (analyses.loops(func), &mut scratch.aliases);
-    aliases.clear();
+    aliases.begin_editing(func);
     let mut editor = Expander::new(func, cx, flow, &mut scratch.scev);
     let chosen: Vec<Loop> = flow
         .loops

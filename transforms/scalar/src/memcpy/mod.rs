@@ -70,7 +70,7 @@ pub fn run(
     if transfers.iter().any(|&inst| has_temporary(func.unpack(inst)))
         && !func.calls_returns_twice(cx)
     {
-        aliases.clear();
+        aliases.begin_editing(func);
         uses.compute(func);
         gepard_ir::refill(is_stale, func.value_bound(), false);
         let mut temporaries = Temporaries { func, cx, dom, uses, aliases, is_stale };
@@ -85,7 +85,7 @@ pub fn run(
             })
             .sum();
     }
-    aliases.clear();
+    aliases.begin_editing(func);
     gepard_ir::refill(is_written, func.value_bound(), false);
     changed + Forwarder { func, cx, cfg, aliases, is_written }.run(dom)
 }

@@ -70,7 +70,7 @@ pub struct Memory {
 
 impl Memory {
     pub fn reset(&mut self, func: &Function) {
-        self.aliases.clear();
+        self.aliases.begin_editing(func);
         self.witnesses.reset(func);
         self.states.clear();
         self.merged.clear();
