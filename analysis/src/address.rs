@@ -7,7 +7,9 @@
 //! Gives up on: vectors of pointers, scalable types, and index widths above 64 bits.
 
 use gepard_ir::fold::symbol_offset;
-use gepard_ir::{BinOp, CastOp, Context, Flags, Function, GlobalId, Op, Type, Value};
+use gepard_ir::{
+    BinOp, CastOp, Context, Flags, Function, GepStep, GlobalId, Op, Type, Value, wrap_offset,
+};
 
 /// How many `getelementptr` instructions one search looks through.
 const MAX_GEPS: usize = 8;
@@ -126,13 +128,6 @@ impl Index {
     }
 }
 
-/// `bytes` as address arithmetic of this width sees it.
-#[inline]
-pub const fn wrap_offset(bytes: i64, index_bits: u32) -> i64 {
-    let unused = 64u32.saturating_sub(index_bits);
-    bytes << unused >> unused
-}
-
 /// Hands each variable index of a `getelementptr` to `visit`, and returns the bytes that its
 /// constant indices add.
 ///
@@ -145,36 +140,30 @@ pub fn visit_gep(
     gep: Value,
     mut visit: impl FnMut(Index),
 ) -> Option<i64> {
-    let (Op::Gep(element), ty) = (func.op(gep), func.ty(gep)) else { return None };
-    let index_bits =
-        Some(cx.layout().index_bits(ty)).filter(|&bits| bits <= 64 && ty.is_pointer())?;
+    let Op::Gep(element) = func.op(gep) else { return None };
+    let index_bits = cx.layout().index_bits(func.ty(gep));
+    if index_bits > 64 || !func.ty(gep).is_pointer() {
+        return None;
+    }
     if element != Type::I8 && !cx.has_fixed_size(element) {
         return None;
     }
-    let (mut ty, mut offset) = (element, 0i64);
-    for (position, index) in func.operands(gep).skip(1).enumerate() {
-        let stride;
-        (ty, stride) = match position {
-            0 if ty == Type::I8 => (ty, 1),
-            0 => (ty, cx.size_of(ty)),
-            _ if ty.is_struct() => {
-                let (field, start) = cx.member(ty, func.as_int(index)?)?;
-                (ty, offset) = (field, offset.wrapping_add(start as i64));
-                continue;
+    let mut bytes = 0i64;
+    for step in cx.gep_steps(element, func.operands(gep).skip(1), |field| func.as_int(field)) {
+        match step {
+            GepStep::Field { offset } => bytes = bytes.wrapping_add(offset as i64),
+            GepStep::Element { index, stride, .. } => {
+                let scale = wrap_offset(stride as i64, index_bits);
+                if let Some(count) = func.as_signed(index) {
+                    bytes = bytes.wrapping_add(count.wrapping_mul(scale));
+                } else if scale != 0 {
+                    visit(Index::signed(index, scale));
+                }
             }
-            _ if ty.is_vector() => (
-                ty.scalar(),
-                Some(cx.layout().bits(ty.scalar())).filter(|bits| bits.is_multiple_of(8))? / 8,
-            ),
-            _ => cx.as_sequence(ty).map(|(element, _)| (element, cx.size_of(element)))?,
-        };
-        match (func.as_signed(index), wrap_offset(stride as i64, index_bits)) {
-            (_, 0) => {}
-            (Some(count), scale) => offset = offset.wrapping_add(count.wrapping_mul(scale)),
-            (None, scale) => visit(Index::signed(index, scale)),
+            GepStep::Unknown => return None,
         }
     }
-    Some(wrap_offset(offset, index_bits))
+    Some(wrap_offset(bytes, index_bits))
 }
 
 /// A pointer as `base + indices + offset`.

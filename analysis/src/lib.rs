@@ -43,13 +43,13 @@ pub use value_facts::{
     is_non_negative, is_non_null, known_bits, range_given, range_of, stated_range,
 };
 
+#[doc(hidden)]
+pub use gepard_ir::wrap_offset;
 // Only Gepard's own passes need these.
 #[doc(hidden)]
 pub use self::{
-    address::{visit_gep, wrap_offset},
-    alias::split_offset,
-    range::checked_operation,
-    value_facts::{is_non_null_constant, is_stated_non_null},
+    address::visit_gep, alias::split_offset, range::checked_operation,
+    value_facts::is_stated_non_null,
 };
 
 #[cfg(doctest)]

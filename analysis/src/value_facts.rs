@@ -5,10 +5,10 @@
 //!
 //! Every fact holds unless the value is poison.
 
-use gepard_ir::fold::symbol_offset;
+use gepard_ir::fold::{is_non_null_constant, symbol_offset};
 use gepard_ir::{
-    Attr, Attributes, BinOp, ConstKind, Constant, Context, Flags, Function, Intrinsic, KnownMd,
-    Linkage, Op, Type, Value,
+    Attr, Attributes, BinOp, ConstKind, Context, Flags, Function, Intrinsic, KnownMd, Op, Type,
+    Value,
 };
 use smallvec::{SmallVec, smallvec};
 
@@ -120,17 +120,6 @@ pub fn is_stated_non_null(func: &Function, cx: &Context, pointer: Value) -> bool
             attrs.has(Attr::NonNull) || attrs.dereferenceable() > 0 && null_is_invalid()
         }),
     }
-}
-
-/// Whether a constant points into, or just past, a variable or function that is sure to exist.
-pub fn is_non_null_constant(cx: &Context, pointer: Constant) -> bool {
-    symbol_offset(cx, pointer).is_some_and(|(symbol, offset)| {
-        let global = cx.global(symbol);
-        let is_inside = offset == 0
-            || u64::try_from(offset).is_ok_and(|offset| offset <= cx.size_of(global.value_type));
-        let is_object = global.as_variable().is_some() || global.as_function().is_some();
-        is_inside && is_object && global.address_space == 0 && global.linkage != Linkage::ExternWeak
-    })
 }
 
 /// The attributes that describe a parameter or the result of a call.

@@ -26,6 +26,7 @@ pub mod fold;
 pub mod frontend;
 mod function;
 
+mod gep;
 mod global;
 mod interner;
 pub mod interpret;
@@ -56,6 +57,7 @@ pub use context::{Context, Name};
 pub use cranelift_entity::EntityRef;
 pub use flow::{Cfg, DomTree};
 pub use function::{Block, DebugArg, DebugKind, DebugRecord, Function, Value, Walk};
+pub use gep::{GepStep, GepSteps, wrap_offset};
 pub use global::{
     Comdat, ComdatKind, DllStorage, FunctionDecl, Global, GlobalId, GlobalKind, Linkage, TlsModel,
     UnnamedAddr, Variable, Visibility,

@@ -1,6 +1,8 @@
 //! Initializers as bytes, runs of zeros and references.
 
-use gepard_ir::{BinOp, CastOp, Compound, Constant, ConstantExpr, Context, GlobalId, Op, Type};
+use gepard_ir::{
+    BinOp, CastOp, Compound, Constant, ConstantExpr, Context, GepStep, GlobalId, Op, Type,
+};
 
 use super::writer::{Place, Reference, Relation, Writer};
 
@@ -308,23 +310,24 @@ impl Evaluation<'_> {
     }
 
     fn offset(&mut self, element: Type, indices: &[Constant]) -> Option<Sum> {
-        let (mut total, mut ty) = (Sum::default(), element);
-        for (position, &index) in indices.iter().enumerate() {
-            // An index of any width counts with its sign, and only in the bits of an address.
-            let index = match self.cx.as_apint(index) {
-                Some(number) => Sum::number(number.sext_or_trunc(64).low_u64() as i64),
-                None => self.sum(index)?,
-            };
-            let step = if position > 0 && ty.is_struct() {
-                let offset;
-                (ty, offset) = self.cx.member(ty, index.as_number()? as u64)?;
-                Sum::number(offset as i64)
-            } else {
-                ty = if position == 0 { ty } else { self.cx.as_sequence(ty)?.0 };
-                match self.cx.size_of(ty) {
-                    1 => index,
-                    size => Sum::number(index.as_number()?.wrapping_mul(size as i64)),
+        let cx = self.cx;
+        // An index of any width counts with its sign, and only in the bits of an address.
+        let number = |&index: &Constant| Some(cx.as_apint(index)?.sext_or_trunc(64).low_u64());
+        let mut total = Sum::default();
+        for step in cx.gep_steps(element, indices.iter(), number) {
+            let step = match step {
+                GepStep::Field { offset } => Sum::number(offset as i64),
+                GepStep::Element { index, stride, .. } => {
+                    let count = match number(index) {
+                        Some(count) => Sum::number(count as i64),
+                        None => self.sum(*index)?,
+                    };
+                    match stride {
+                        1 => count,
+                        _ => Sum::number(count.as_number()?.wrapping_mul(stride as i64)),
+                    }
                 }
+                GepStep::Unknown => return None,
             };
             total = total.add(step)?;
         }

@@ -37,3 +37,17 @@ fn a_layout_that_would_disagree_with_c_is_refused() {
         assert!(compiled(layout).is_ok(), "{layout}");
     }
 }
+
+#[test]
+fn the_lanes_of_a_vector_are_indexed_without_padding() {
+    let ir = "
+        @lanes = global <4 x i24> zeroinitializer
+        @third = constant ptr getelementptr (<4 x i24>, ptr @lanes, i64 0, i64 2)
+        define ptr @lane(i64 %i) {
+          %lane = getelementptr <4 x i24>, ptr @lanes, i64 0, i64 %i
+          ret ptr %lane
+        }";
+    let c = r#"extern char lanes[], *third, *lane(long);
+        int main(void) { printf("%ld %ld", third - lanes, lane(2) - lanes); }"#;
+    check_with_c(ir, c, "6 6");
+}

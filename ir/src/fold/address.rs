@@ -5,8 +5,8 @@ use std::cmp::Ordering;
 
 use super::as_expr;
 use crate::{
-    ApInt, BinOp, CastOp, Compound, Constant, ConstantExpr, Context, Flags, GlobalId, GlobalKind,
-    IntPredicate, Linkage, Op, Type, UnnamedAddr,
+    ApInt, BinOp, CastOp, Compound, Constant, ConstantExpr, Context, Flags, GepStep, GlobalId,
+    GlobalKind, IntPredicate, Linkage, Op, Type, UnnamedAddr, wrap_offset,
 };
 
 /// The symbol that a constant address is derived from, and its distance from it in bytes.
@@ -42,35 +42,28 @@ fn split(cx: &Context, mut address: Constant, mut flags: Flags) -> (Constant, i6
         if !flags.contains(Flags::INBOUNDS) {
             flags &= Flags::NUW;
         }
-        (address, offset) = (operands[0], wrap(cx, address.ty(), offset.wrapping_add(step)));
+        offset = wrap_offset(offset.wrapping_add(step), cx.layout().index_bits(address.ty()));
+        address = operands[0];
     }
     (address, offset, flags)
 }
 
-fn wrap(cx: &Context, pointer: Type, offset: i64) -> i64 {
-    let unused = 64u32.saturating_sub(cx.layout().index_bits(pointer));
-    offset << unused >> unused
-}
-
-fn index_offset(cx: &Context, pointer: Type, mut ty: Type, indices: &[Constant]) -> Option<i64> {
-    if cx.layout().index_bits(pointer) > 64 || !cx.has_fixed_size(ty) {
+/// The bytes that constant `indices` over `element` add to a pointer of type `pointer`.
+fn index_offset(cx: &Context, pointer: Type, element: Type, indices: &[Constant]) -> Option<i64> {
+    let index_bits = cx.layout().index_bits(pointer);
+    if index_bits > 64 || !cx.has_fixed_size(element) {
         return None;
     }
-    let mut offset = 0u64;
-    for (position, &index) in indices.iter().enumerate() {
-        let index = cx.as_apint(index)?.sext_or_trunc(64).low_u64();
-        let step;
-        (ty, step) = match position {
-            0 => (ty, cx.size_of(ty).wrapping_mul(index)),
-            _ if ty.is_struct() => cx.member(ty, index)?,
-            _ if ty.is_vector() => (ty.scalar(), cx.store_size(ty.scalar()).wrapping_mul(index)),
-            _ => cx
-                .as_sequence(ty)
-                .map(|(element, _)| (element, cx.size_of(element).wrapping_mul(index)))?,
-        };
-        offset = offset.wrapping_add(step);
+    let number = |&index: &Constant| Some(cx.as_apint(index)?.sext_or_trunc(64).low_u64());
+    let mut total = 0u64;
+    for step in cx.gep_steps(element, indices.iter(), number) {
+        total = total.wrapping_add(match step {
+            GepStep::Field { offset } => offset,
+            GepStep::Element { index, stride, .. } => number(index)?.wrapping_mul(stride),
+            GepStep::Unknown => return None,
+        });
     }
-    Some(wrap(cx, pointer, offset as i64))
+    Some(wrap_offset(total as i64, index_bits))
 }
 
 /// `address` plus `offset` bytes, in canonical form. `flags` are those of this step.
@@ -79,7 +72,7 @@ pub fn offset_address(cx: &Context, address: Constant, offset: i64, flags: Flags
         return address;
     }
     let (base, inner, flags) = split(cx, address, flags);
-    match wrap(cx, address.ty(), inner.wrapping_add(offset)) {
+    match wrap_offset(inner.wrapping_add(offset), cx.layout().index_bits(address.ty())) {
         0 => base,
         total => {
             let index = cx.int(cx.layout().index_type(address.ty()), total);
@@ -208,8 +201,8 @@ fn compare(cx: &Context, predicate: IntPredicate, a: Constant, b: Constant) -> O
             (is_unique(cx, (x, offset_a)) && is_unique(cx, (y, offset_b)))
                 .then_some(Ordering::Less)?
         }
-        _ if cx.is_zero(b) && is_not_null(cx, a) => Ordering::Greater,
-        _ if cx.is_zero(a) && is_not_null(cx, b) => Ordering::Less,
+        _ if cx.is_zero(b) && is_non_null_constant(cx, a) => Ordering::Greater,
+        _ if cx.is_zero(a) && is_non_null_constant(cx, b) => Ordering::Less,
         _ => return None,
     };
     Some(predicate.holds(order))
@@ -223,7 +216,9 @@ fn is_unique(cx: &Context, place: (GlobalId, i64)) -> bool {
         && global.unnamed_addr != Some(UnnamedAddr::Global)
 }
 
-fn is_not_null(cx: &Context, address: Constant) -> bool {
+/// Whether a constant is the address of a block, or points into or just past a variable or function
+/// that is sure to exist.
+pub fn is_non_null_constant(cx: &Context, address: Constant) -> bool {
     let is_present = |(symbol, offset): (GlobalId, i64)| {
         let global = cx.global(symbol);
         let is_object = matches!(global.kind, GlobalKind::Variable(_) | GlobalKind::Function(_));

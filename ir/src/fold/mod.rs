@@ -17,7 +17,7 @@ pub(crate) mod vector;
 
 use smallvec::SmallVec;
 
-pub use self::address::{offset_address, split_offset, symbol_offset};
+pub use self::address::{is_non_null_constant, offset_address, split_offset, symbol_offset};
 pub use self::denormal::{fold_in, may_be_denormal, may_flush_denormals};
 pub use self::memory::{extract, load};
 use self::scalar::Fault;

@@ -2,7 +2,7 @@
 
 use super::arithmetic::Operation;
 use super::{Interpreter, Object, Scalar, State, Stop};
-use crate::{ApInt, BinOp, CastOp, Flags, IntPredicate, Intrinsic, Op, Type};
+use crate::{ApInt, BinOp, CastOp, Flags, GepStep, IntPredicate, Intrinsic, Op, Type};
 
 impl Interpreter<'_> {
     pub(super) fn pointer_to(&self, object: Object, ty: Type, offset: u64) -> Scalar {
@@ -111,7 +111,7 @@ impl Interpreter<'_> {
     pub(super) fn gep(
         &self,
         pointer: Type,
-        mut element: Type,
+        element: Type,
         flags: Flags,
         args: &[Scalar],
     ) -> Result<Scalar, Stop> {
@@ -127,9 +127,13 @@ impl Interpreter<'_> {
         };
         let (mut address, mut total) = (base.bits.clone(), ApInt::zero(width));
         let (mut broken, mut strayed) = (args.iter().any(Scalar::is_poison), false);
-        for (position, index) in args[1..].iter().enumerate() {
-            let (count, stride);
-            (element, count, stride) = self.gep_step(element, position, &index.bits);
+        let indices = args[1..].iter().map(|index| &index.bits);
+        for step in self.cx.gep_steps(element, indices, |field| Some(field.low_u64())) {
+            let (count, stride) = match step {
+                GepStep::Field { offset } => (ApInt::one(32), offset),
+                GepStep::Element { index, stride, .. } => (index.clone(), stride),
+                GepStep::Unknown => unreachable!("the verifier checks the indices"),
+            };
             let (fitted, stride) = (count.sext_or_trunc(width), ApInt::new(width, stride.into()));
             let step = fitted.mul(&stride);
             let wraps = |signed| {
@@ -156,22 +160,5 @@ impl Interpreter<'_> {
         }
         Ok(result
             .blurred(!flags.is_empty() || args.iter().any(|arg| arg.state == State::MaybePoison)))
-    }
-
-    /// The type that an index leads to, and its offset as a count and a stride.
-    fn gep_step(&self, ty: Type, position: usize, index: &ApInt) -> (Type, ApInt, u64) {
-        let cx = self.cx;
-        match cx.as_sequence(ty) {
-            _ if position == 0 => (ty, index.clone(), cx.size_of(ty)),
-            Some((element, _)) if ty.is_vector() => {
-                (element, index.clone(), cx.store_size(element))
-            }
-            Some((element, _)) => (element, index.clone(), cx.size_of(element)),
-            None => {
-                let (field, offset) =
-                    cx.member(ty, index.low_u64()).expect("the verifier checks field indices");
-                (field, ApInt::one(32), offset)
-            }
-        }
     }
 }

@@ -1,7 +1,7 @@
 //! Rules for `getelementptr`, which bring equal addresses into equal form.
 
 use gepard_analysis::{Index, split_offset, visit_gep, wrap_offset};
-use gepard_ir::{BinOp, CastOp, Flags, Op, Type, Value};
+use gepard_ir::{BinOp, CastOp, Flags, GepStep, Op, Type, Value};
 use smallvec::SmallVec;
 
 use super::{Rewriter, arithmetic, flag_if};
@@ -71,19 +71,21 @@ fn count_bytes(rw: &mut Rewriter<'_>, gep: Gep) -> Option<Value> {
 
 /// Several indices become a chain of steps, each with the flags of the whole.
 fn one_index_each(rw: &mut Rewriter<'_>, gep: Gep) -> Option<Value> {
-    let mut steps: SmallVec<[(Type, Value); 4]> = smallvec::smallvec![(gep.element, gep.index)];
-    let (inst, mut ty) =
-        (rw.current, Some(gep.element).filter(|&element| rw.cx.has_fixed_size(element))?);
-    for position in 2..rw.func.operand_count(inst) {
-        let index = rw.func.operand(inst, position);
-        if ty.is_struct() {
-            let (field, offset) = rw.cx.member(ty, rw.func.as_int(index)?)?;
-            ty = field;
-            steps.push((Type::I8, rw.int(gep.index_type, offset)));
-        } else {
-            ty = rw.cx.as_sequence(ty).filter(|_| ty.is_array())?.0;
-            steps.push((ty, index));
-        }
+    let (func, cx) = (&*rw.func, rw.cx);
+    if !cx.has_fixed_size(gep.element) {
+        return None;
+    }
+    let indices = func.operands(rw.current).skip(1);
+    let original: SmallVec<[_; 4]> =
+        cx.gep_steps(gep.element, indices, |field| func.as_int(field)).collect();
+    let mut steps: SmallVec<[(Type, Value); 4]> = SmallVec::new();
+    for step in original {
+        steps.push(match step {
+            GepStep::Field { offset } => (Type::I8, rw.int(gep.index_type, offset)),
+            // The lanes of a vector may lie closer together than a step over their type would go.
+            GepStep::Element { index, ty, stride } if stride == cx.size_of(ty) => (ty, index),
+            _ => return None,
+        });
     }
     let (element, last) = steps.pop().filter(|_| !steps.is_empty())?;
     let mut base = gep.base;

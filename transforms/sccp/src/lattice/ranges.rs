@@ -1,6 +1,7 @@
 //! Constants, intervals of integers, and pointers that are not null.
 
-use gepard_analysis::{Range, is_non_null_constant, is_stated_non_null, stated_range};
+use gepard_analysis::{Range, is_stated_non_null, stated_range};
+use gepard_ir::fold::is_non_null_constant;
 use gepard_ir::{BinOp, CastOp, Constant, Context, Flags, Function, IntPredicate, Op, Type, Value};
 
 use super::{Lattice, Operation, meet_constants};
