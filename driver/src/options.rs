@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use gepard_ir::{DataLayout, Target, X86_64};
+use gepard_ir::{Context, DataLayout, Target};
 
 use crate::{Level, Pass, Pipeline};
 
@@ -12,8 +12,8 @@ use crate::{Level, Pass, Pipeline};
 pub struct Options {
     /// The passes to run.
     pub pipeline: Pipeline,
-    /// The machine that passes optimize for.
-    pub target: &'static dyn Target,
+    /// The machine that passes optimize for; `None` lets the module's triple choose.
+    pub target: Option<&'static dyn Target>,
     /// How to generate code.
     pub codegen: gepard_codegen::Options,
     /// Where `.include` and `.incbin` in the module's assembly look for a file that is not in the
@@ -39,7 +39,7 @@ impl Options {
     pub fn new(level: Level) -> Self {
         Self {
             pipeline: Pipeline::for_level(level),
-            target: &X86_64,
+            target: None,
             codegen: gepard_codegen::Options { optimize: level > Level::O0, ..Default::default() },
             include_folders: Vec::new(),
             layout: None,
@@ -49,6 +49,10 @@ impl Options {
             print_after: Vec::new(),
             bisect: None,
         }
+    }
+
+    pub(crate) fn target_for(&self, cx: &Context) -> &'static dyn Target {
+        self.target.unwrap_or_else(|| cx.target())
     }
 
     pub(crate) fn for_codegen(&self) -> gepard_codegen::Options {

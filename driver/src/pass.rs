@@ -44,7 +44,7 @@ pub struct Workspace {
     pub target: &'static dyn Target,
     /// Whether size and profit thresholds apply.
     pub eagerness: Eagerness,
-    /// The analyses of the current function. A pass that changes edges invalidates them.
+    /// The analyses of the current function.
     pub analyses: Analyses,
     pub(crate) loops: gepard_loops::Scratch,
     pub(crate) inline: gepard_inline::Scratch,
@@ -54,9 +54,9 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    pub(crate) fn new(target: &'static dyn Target, eagerness: Eagerness) -> Self {
+    pub(crate) fn new(eagerness: Eagerness) -> Self {
         Self {
-            target,
+            target: &gepard_ir::X86_64,
             eagerness,
             analyses: Analyses::default(),
             loops: Default::default(),

@@ -38,9 +38,8 @@ pub(crate) struct Worker<'a> {
 
 impl<'a> Worker<'a> {
     pub fn new(options: &'a Options, spare: Option<Box<Workspace>>) -> Self {
-        let workspace = spare.unwrap_or_else(|| {
-            Box::new(Workspace::new(options.target, options.pipeline.eagerness))
-        });
+        let workspace =
+            spare.unwrap_or_else(|| Box::new(Workspace::new(options.pipeline.eagerness)));
         Self { options, workspace, report: Report::default(), observer: None, turns: 0 }
     }
 
@@ -49,7 +48,9 @@ impl<'a> Worker<'a> {
         let (func, cx) = subject.parts();
         let (symbol, is_optnone) =
             (func.symbol(), cx.function_attrs(func.symbol()).has(Attr::OptNone));
-        self.workspace.analyses.invalidate();
+        if !steps.is_empty() {
+            self.workspace.target = self.options.target_for(cx);
+        }
         let mut fired: Positions = 0;
         for (position, &Step { pass, triggers }) in steps.iter().enumerate() {
             let is_due = triggers.is_none_or(|triggers| triggers & fired != 0);
@@ -112,7 +113,7 @@ impl<'a> Worker<'a> {
         module: &mut Module,
         run: impl FnOnce(&mut Module, &mut Workspace) -> Changed,
     ) -> Result<(), Error> {
-        self.workspace.analyses.invalidate();
+        self.workspace.target = self.options.target_for(&module.cx);
         self.measure(pass.name, |workspace| run(module, workspace));
         self.print_after(pass, || module.to_string());
         if let Some(observer) = &mut self.observer {

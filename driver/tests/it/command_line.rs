@@ -67,6 +67,33 @@ fn another_target_is_refused_by_compile_alone() {
 }
 
 #[test]
+fn the_triple_chooses_the_costs() {
+    // Only a target with fast unaligned loads gains by joining the two.
+    let two_bytes = "define i16 @f(ptr %p) {
+        %q = getelementptr i8, ptr %p, i64 1
+        %a = load i8, ptr %p
+        %b = load i8, ptr %q
+        %low = zext i8 %a to i16
+        %wide = zext i8 %b to i16
+        %high = shl i16 %wide, 8
+        %both = or i16 %low, %high
+        ret i16 %both
+    }";
+    for (triple, tune, joins) in [
+        ("", "", true),
+        ("x86_64-pc-linux-gnu", "", true),
+        ("riscv64-unknown-linux-gnu", "", false),
+        ("riscv64-unknown-linux-gnu", "--tune=x86-64", true),
+        ("x86_64-pc-linux-gnu", "--tune=narrow", false),
+    ] {
+        let folder = Folder::with(format!("target triple = \"{triple}\"\n{two_bytes}"));
+        folder.expect(0, format!("opt -O2 in.ll -o out.ll {tune}").trim_end());
+        let output = String::from_utf8(folder.read("out.ll")).unwrap();
+        assert_eq!(output.contains("load i16"), joins, "{triple} {tune}");
+    }
+}
+
+#[test]
 fn files_as_editors_save_them_compile_like_clean_ones() {
     let compiled = |text: String| {
         let folder = Folder::with(text);

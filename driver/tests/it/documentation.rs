@@ -106,7 +106,7 @@ fn each_pass_turns_its_before_into_its_after() {
         let mut options =
             Options { pipeline: Pipeline::parse(&pass).unwrap(), ..Options::new(Level::O2) };
         if narrow {
-            options.target = &NarrowTarget;
+            options.target = Some(&NarrowTarget);
         }
         let (result, report) = gepard::optimize(before.as_str(), &options)
             .unwrap_or_else(|error| panic!("{pass}: {error}"));

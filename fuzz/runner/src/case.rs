@@ -70,7 +70,7 @@ impl Check {
     pub(crate) fn options(&self) -> Result<Options, Failure> {
         let mut options = options_for(&self.passes)?;
         if self.is_narrow {
-            options.target = &NarrowTarget;
+            options.target = Some(&NarrowTarget);
         }
         Ok(options)
     }

@@ -9,7 +9,7 @@ mod vectors;
 pub use self::features::Features;
 pub use self::processor::Processor;
 pub use self::vectors::VectorOp;
-use crate::{Align, CastOp, Type};
+use crate::{Align, Context, Type};
 
 /// The shape of an address: `symbol + base + index * scale + displacement`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -63,9 +63,6 @@ pub trait Target: Sync {
     /// in the addition.
     fn immediate_cost(&self, value: i64) -> u32;
 
-    /// Whether a conversion takes no instruction.
-    fn is_free_cast(&self, op: CastOp, from: Type, to: Type) -> bool;
-
     /// Whether the machine computes directly with integers of this width.
     fn is_native_width(&self, bits: u32) -> bool;
 
@@ -90,6 +87,18 @@ pub trait Target: Sync {
     /// lane.
     fn vector_cost(&self, _processor: &Processor, _operation: VectorOp) -> Option<u32> {
         None
+    }
+}
+
+impl Context {
+    /// The costs for the module's triple: [`X86_64`] if it names that architecture or none, and the
+    /// cautious [`NarrowTarget`] for any other.
+    pub fn target(&self) -> &'static dyn Target {
+        let architecture = self.stated_triple().and_then(|triple| triple.split('-').next());
+        match architecture {
+            None | Some("x86_64" | "x86_64h" | "amd64") => &X86_64,
+            Some(_) => &NarrowTarget,
+        }
     }
 }
 
@@ -123,11 +132,6 @@ impl Target for X86_64 {
         i32::try_from(value).is_err().into()
     }
 
-    fn is_free_cast(&self, op: CastOp, from: Type, to: Type) -> bool {
-        // Writing half of a register clears the other half.
-        is_renaming(op, from, to) || (op, from, to) == (CastOp::ZExt, Type::I32, Type::I64)
-    }
-
     fn is_native_width(&self, bits: u32) -> bool {
         matches!(bits, 8 | 16 | 32 | 64)
     }
@@ -149,11 +153,11 @@ impl Target for X86_64 {
     }
 }
 
-/// A machine for tests: a signed 12-bit displacement, no index register, no symbols in addresses
-/// and strict alignment.
+/// A machine that offers little: a signed 12-bit displacement, no index register, no symbols in
+/// addresses, strict alignment and no vectors.
 ///
-/// It takes passes down the paths that [`X86_64`] rarely reaches, and what they produce still runs
-/// anywhere.
+/// It gives the costs for architectures that Gepard does not know. In tests it takes passes down the
+/// paths that [`X86_64`] rarely reaches.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct NarrowTarget;
 
@@ -171,10 +175,6 @@ impl Target for NarrowTarget {
         }
     }
 
-    fn is_free_cast(&self, op: CastOp, from: Type, to: Type) -> bool {
-        is_renaming(op, from, to)
-    }
-
     fn is_native_width(&self, bits: u32) -> bool {
         matches!(bits, 32 | 64)
     }
@@ -185,16 +185,5 @@ impl Target for NarrowTarget {
 
     fn has_byte_swap(&self) -> bool {
         false
-    }
-}
-
-/// Whether a conversion only gives another type to a 64-bit register or to its low part.
-fn is_renaming(op: CastOp, from: Type, to: Type) -> bool {
-    match op {
-        CastOp::Trunc => from.is_int(),
-        CastOp::PtrToInt | CastOp::PtrToAddr => to.int_bits().is_some_and(|bits| bits <= 64),
-        CastOp::IntToPtr => from == Type::I64,
-        CastOp::BitCast => from == to || from.is_vector() && to.is_vector(),
-        _ => false,
     }
 }

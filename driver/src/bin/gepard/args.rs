@@ -158,9 +158,9 @@ pub struct Common {
     /// Replace the module's data layout
     #[arg(long, value_name = "STRING", value_parser = DataLayout::parse)]
     data_layout: Option<DataLayout>,
-    /// The address modes and costs that passes assume
-    #[arg(long, value_name = "TARGET", default_value = "x86-64")]
-    tune: Tune,
+    /// The address modes and costs that passes assume [default: by the module's triple]
+    #[arg(long, value_name = "TARGET")]
+    tune: Option<Tune>,
     /// Report the time spent in each pass
     #[arg(long, help_heading = "Diagnostics")]
     pub time_passes: bool,
@@ -191,8 +191,10 @@ impl Common {
         if let Some(layout) = self.data_layout.as_ref().and_then(DataLayout::text) {
             command += &format!(" -data-layout={layout}");
         }
-        if let Tune::Narrow = self.tune {
-            command += " --tune=narrow";
+        match self.tune {
+            Some(Tune::X86_64) => command += " --tune=x86-64",
+            Some(Tune::Narrow) => command += " --tune=narrow",
+            None => {}
         }
         if self.verify_each {
             command += " --verify-each";
@@ -212,8 +214,9 @@ impl Common {
                 .as_ref()
                 .map_or(defaults.pipeline, |passes| passes.pipeline.clone()),
             target: match self.tune {
-                Tune::X86_64 => &X86_64,
-                Tune::Narrow => &NarrowTarget,
+                Some(Tune::X86_64) => Some(&X86_64),
+                Some(Tune::Narrow) => Some(&NarrowTarget),
+                None => None,
             },
             codegen: defaults.codegen,
             include_folders: Vec::new(),
@@ -279,6 +282,6 @@ enum Emit {
 enum Tune {
     #[value(name = "x86-64")]
     X86_64,
-    /// A test target with 12-bit displacements and no scaled index
+    /// A cautious target with 12-bit displacements and no scaled index
     Narrow,
 }
