@@ -80,4 +80,4 @@ pub use revision::Revision;
 pub use side_table::refill;
 pub use target::{AddressMode, Features, NarrowTarget, Processor, Target, VectorOp, X86_64};
 pub use types::{FloatKind, FunctionType, StructBody, Type, TypeData, TypeKind};
-pub use verify::{Culprit, Verifier, VerifyError, verify, verify_function};
+pub use verify::{Culprit, Verifier, VerifyError, verify, verify_function, verify_legalized};

@@ -42,6 +42,10 @@ pub enum Op {
     InsertElement,
     /// `[first, second, mask]`
     ShuffleVector,
+    /// `[sources...]`: an instruction of the target, named by a number that only its back end
+    /// understands. It has no side effects. No reader produces it, and only
+    /// [legalized IR](crate::verify_legalized) may contain it.
+    Machine(u32),
 
     /// `[count]`
     Alloca {
@@ -149,7 +153,7 @@ impl Op {
     fn has_same_details(self, other: Self) -> bool {
         use Op::*;
         match (self, other) {
-            (Param(a), Param(b)) => a == b,
+            (Param(a), Param(b)) | (Machine(a), Machine(b)) => a == b,
             (FCmp(a), FCmp(b)) => a == b,
             (
                 Alloca { element, align, in_alloca, swift_error },
@@ -216,6 +220,7 @@ impl Op {
         match self {
             Binary(_) | FNeg | ICmp(_) | FCmp(_) | Cast(_) | Select | Freeze | Gep(_) => true,
             ExtractValue | InsertValue | ExtractElement | InsertElement | ShuffleVector => true,
+            Machine(_) => true,
             Intrinsic(intrinsic, ..) => intrinsic.is_computation(),
             _ => false,
         }

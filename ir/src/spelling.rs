@@ -87,6 +87,7 @@ impl Op {
             Self::ExtractElement => "extractelement",
             Self::InsertElement => "insertelement",
             Self::ShuffleVector => "shufflevector",
+            Self::Machine(_) => "machine",
             Self::Alloca { .. } => "alloca",
             Self::Load(_) => "load",
             Self::Store(_) => "store",

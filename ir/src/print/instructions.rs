@@ -150,6 +150,12 @@ impl Printer<'_> {
                     self.address_space(space);
                 }
             }
+            Op::Machine(number) => {
+                self.ty(ty);
+                self.put(&format!(" {number:#010x}("));
+                self.typed_list(func, operands);
+                self.put(")");
+            }
             Op::Fence(ordering, scope) => self.atomicity(ordering, scope),
             Op::LandingPad { cleanup } => {
                 self.ty(ty);
@@ -225,7 +231,13 @@ impl Printer<'_> {
         }
         self.ty(if variadic { signature.ty } else { func.ty(inst) });
         self.put(" ");
-        self.value(func, callee);
+        match func.op(inst) {
+            // Legalization adds intrinsics without declaring them.
+            Op::Intrinsic(which, ..) if func.as_global(callee).is_none() => {
+                self.put(&format!("@llvm.{}", which.keyword()));
+            }
+            _ => self.value(func, callee),
+        }
         self.put("(");
         let bundled: usize =
             signature.bundles.iter().map(|bundle| bundle.operand_count as usize).sum();

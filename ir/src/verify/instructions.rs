@@ -43,6 +43,9 @@ impl Verifier<'_> {
     #[inline(never)]
     fn operation(&mut self, func: &Function, inst: Value, operands: &[Value]) -> Check {
         let (cx, op, ty) = (self.cx, func.op(inst), func.ty(inst));
+        if self.is_checked_by_back_end.is_some_and(|is_checked| is_checked(func, inst)) {
+            return Ok(());
+        }
         if !func.flags(inst).is_empty() {
             flags(cx, op, ty, func.flags(inst))?;
         }

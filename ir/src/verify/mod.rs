@@ -74,9 +74,26 @@ pub fn verify_function(func: &Function, cx: &Context) -> Result<(), VerifyError>
     Verifier::new(cx).function(func)
 }
 
+/// Checks a body that a back end has legalized.
+///
+/// Such a body is in SSA form like any other, but some of its instructions, such as
+/// [machine operations](crate::Op::Machine), follow typing rules that only the back end knows.
+/// Their types are not checked here: `is_checked_by_back_end` tells which instructions they are.
+pub fn verify_legalized(
+    func: &Function,
+    cx: &Context,
+    is_checked_by_back_end: fn(&Function, Value) -> bool,
+) -> Result<(), VerifyError> {
+    let mut verifier = Verifier::new(cx);
+    verifier.is_checked_by_back_end = Some(is_checked_by_back_end);
+    verifier.function(func)
+}
+
 /// Checks many parts of one module, and remembers what they share.
 pub struct Verifier<'a> {
     cx: &'a Context,
+    /// Set only by [`verify_legalized`].
+    is_checked_by_back_end: Option<fn(&Function, Value) -> bool>,
     flow: flow::Scratch,
     cases: FxHashSet<Value>,
     valid_calls: SecondaryMap<Sig, bool>,
@@ -99,6 +116,7 @@ impl<'a> Verifier<'a> {
     pub fn new(cx: &'a Context) -> Self {
         Self {
             cx,
+            is_checked_by_back_end: None,
             flow: Default::default(),
 
             cases: Default::default(),
