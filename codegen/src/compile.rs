@@ -7,7 +7,9 @@ use gepard_ir::{Context, Function, GlobalId, Linkage, Module};
 use crate::diagnose::Diagnostics;
 use crate::emit::{self, CompiledFunction, Emitter, SparseBytes};
 use crate::mir::MachineFunction;
-use crate::x86::select::Selector;
+use crate::x86::legalize;
+use crate::x86::select::{SelectionPlan, Selector};
+use crate::x86::value_registers::ValueRegisters;
 use crate::{Cause, Error, FinishOptions, Finisher, Warning};
 
 /// What kind of file to write.
@@ -83,7 +85,12 @@ impl Compiler {
         let optimize = self.options.optimize
             && !cx.function_attrs(func.symbol()).has(gepard_ir::Attr::OptNone);
         self.diagnostics.begin_function(cx);
-        self.selector.select(func, cx, optimize, &mut self.diagnostics, &mut self.machine)?;
+        let plan = SelectionPlan::new(func, cx, &mut self.machine)?;
+        let regs = ValueRegisters { cx, processor: cx.function_attrs(func.symbol()).processor(cx) };
+        let probe_size = self.machine.frame.probe_size;
+        legalize::run(func, regs, legalize::Options { optimize, probe_size })?;
+        self.diagnostics.check_calls(func, cx)?;
+        self.selector.select(func, regs, optimize, plan, &mut self.machine)?;
         self.finisher
             .finish(&mut self.machine, FinishOptions { optimize, check: self.options.check })?;
         self.diagnostics.check_frame(cx, func.symbol(), self.machine.frame.size);

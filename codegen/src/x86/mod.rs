@@ -10,16 +10,20 @@ pub(crate) mod expand;
 pub(crate) mod features;
 mod inst;
 pub(crate) mod legalize;
+mod machine_op;
 pub(crate) mod parse;
 pub(crate) mod peephole;
 pub(crate) mod print;
 mod reg;
 mod row;
 pub(crate) mod select;
+mod stack_layout;
 mod table;
 #[cfg(test)]
 mod tests;
 pub(crate) mod value_registers;
+mod vector_constants;
+mod vector_layout;
 pub(crate) mod vzeroupper;
 pub(crate) mod zmm;
 

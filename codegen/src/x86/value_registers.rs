@@ -10,7 +10,7 @@
 use gepard_ir::{Compound, Constant, Context, FloatKind, Processor, Type, TypeKind};
 use smallvec::SmallVec;
 
-use crate::x86::legalize::vector;
+use crate::x86::vector_layout;
 use crate::x86::{RegClass, Size};
 
 /// The most registers that one value may take.
@@ -96,7 +96,7 @@ impl ValueRegisters<'_> {
         match leaf.int_bits() {
             Some(bits @ 65..) => (Type::I64, bits.div_ceil(64)),
             _ if leaf == FP80 => (Type::I64, 2),
-            _ if leaf.is_vector() => vector::parts(leaf, self.processor),
+            _ if leaf.is_vector() => vector_layout::parts(leaf, self.processor),
             _ => (leaf, 1),
         }
     }

@@ -8,8 +8,8 @@ use gepard_analysis::References;
 use gepard_ir::{CallSite, Compound, Constant, Context, Function, GlobalId, Type, Value};
 
 use crate::x86::features::Features;
-use crate::x86::legalize::vector::Shape;
 use crate::x86::value_registers::{MAX_PARTS, ValueRegisters};
+use crate::x86::vector_layout::VectorLayout;
 use crate::{Cause, Error};
 
 const YMM_BYTES: u32 = 32;
@@ -135,7 +135,8 @@ fn find(
         }
         for (leaf, _) in shapes.leaves(ty) {
             if leaf.is_vector()
-                && Shape::of(leaf, shapes.processor).is_some_and(|shape| shape.bytes() > YMM_BYTES)
+                && VectorLayout::of(leaf, shapes.processor)
+                    .is_some_and(|shape| shape.bytes() > YMM_BYTES)
             {
                 return Some(leaf);
             }

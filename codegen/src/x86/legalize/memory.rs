@@ -9,7 +9,7 @@ use gepard_ir::{
 use super::{Kept, Legalizer, Outcome, Removed, Replaced};
 use crate::Cause;
 use crate::x86::features::Features;
-use crate::x86::select::{
+use crate::x86::stack_layout::{
     ALLOCA_STEP, SAVE_AREA_BYTES, SAVED_GENERAL_BYTES, alloca_padding, byval_align,
 };
 use crate::x86::value_registers::{FP128, is_wide, is_word};

@@ -20,7 +20,7 @@ mod probe;
 mod second_return;
 mod segment;
 mod trap;
-pub(crate) mod vector;
+mod vector;
 mod wide;
 
 use gepard_analysis::Uses;

@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use super::repack::{Repacking, widest_register};
 use crate::Cause;
 use crate::mir::Frame;
+use crate::x86::stack_layout::byval_align;
 use crate::x86::value_registers::{BFLOAT, FP80, HALF, ValueRegisters, is_sse_float};
 use crate::x86::{Reg, RegClass, RegSet, Size};
 
@@ -133,14 +134,6 @@ pub(super) fn parts_in_memory(shapes: ValueRegisters<'_>, ty: Type) -> SmallVec<
         parts.extend((0..count).map(|index| (part, offset + index * stride)));
     }
     parts
-}
-
-/// The alignment of the copy of a `byval` argument that has these attributes on the call and on the
-/// callee.
-pub(crate) fn byval_align(cx: &Context, ty: Type, attrs: [&Attributes; 2]) -> u32 {
-    let on_stack = attrs.iter().find_map(|attrs| attrs.stack_align());
-    let stated = on_stack.or_else(|| attrs.iter().find_map(|attrs| attrs.align()));
-    stated.unwrap_or(cx.align_of(ty)).bytes().min(1 << 30) as u32
 }
 
 /// Gives out the places of one call's arguments, in order.

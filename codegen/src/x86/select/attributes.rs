@@ -3,10 +3,10 @@
 
 use gepard_ir::{Attr, Attribute, Context, Function};
 
-use super::memory::ALLOCA_STEP;
 use crate::Cause;
 use crate::mir::MachineFunction;
 use crate::x86::features::{self, Features};
+use crate::x86::stack_layout::ALLOCA_STEP;
 
 /// The size of the stack's guard region, unless `"stack-probe-size"` gives another.
 const DEFAULT_GUARD_SIZE: u64 = 4096;

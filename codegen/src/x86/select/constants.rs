@@ -10,8 +10,9 @@ use gepard_ir::{
 use super::Selection;
 use super::abi::Convention;
 use crate::mir::Operand;
-use crate::x86::legalize::{constants::without_casts, vector};
+use crate::x86::legalize::constants::without_casts;
 use crate::x86::value_registers::word_of;
+use crate::x86::vector_constants;
 use crate::x86::{Access, Address, Anchor, Inst, Op as X86, Reg, RegClass, Segment, Size, Symbol};
 
 impl Selection<'_> {
@@ -68,7 +69,7 @@ impl Selection<'_> {
     pub(super) fn pool_address(&mut self, constant: Constant) -> Option<Address> {
         let (ty, mut bytes) = (constant.ty(), [0; 32]);
         if ty.is_vector() {
-            bytes = vector::register_image(self.shapes, constant, 0);
+            bytes = vector_constants::register_image(self.shapes, constant, 0);
         } else {
             bytes[..16].copy_from_slice(
                 [0, 1].map(|word| word_of(self.cx, constant, word).to_le_bytes()).as_flattened(),
@@ -95,7 +96,7 @@ impl Selection<'_> {
         }
         match whole.ty() {
             ty if self.shapes.is_single(ty) => whole,
-            ty if ty.is_vector() => vector::constant_part(self.shapes, whole, index),
+            ty if ty.is_vector() => vector_constants::constant_part(self.shapes, whole, index),
             _ => Constant::Int(Type::I64, word_of(self.cx, whole, index)),
         }
     }

@@ -12,13 +12,9 @@ use super::values::Source;
 use super::variables::may_point_to_variable;
 use crate::Cause;
 use crate::mir::{Frame, Operand, Weight};
+use crate::x86::stack_layout::{SAVE_AREA_BYTES, SAVED_GENERAL_BYTES};
 use crate::x86::value_registers::is_word;
 use crate::x86::{Address, Cond, Inst, Label, Op as X86, Reg, RegClass, RegSet, Size, StackSlot};
-
-/// The bytes of general registers in the psABI's register save area. The vector registers follow.
-pub(crate) const SAVED_GENERAL_BYTES: u32 = 48;
-/// The size of that area.
-pub(crate) const SAVE_AREA_BYTES: u32 = 176;
 
 /// What the body of a function needs to know of how it was called.
 #[derive(Default)]

@@ -7,6 +7,7 @@ use super::Selection;
 use super::integer::alu_op;
 use super::values::Source;
 use crate::mir::Frame;
+use crate::x86::stack_layout::{ALLOCA_STEP, alloca_padding};
 use crate::x86::value_registers::{exact_size, width};
 use crate::x86::{Address, Inst, Op as X86, Reg, RegClass, Size};
 
@@ -16,15 +17,6 @@ const MAX_MOVES: u64 = 16;
 const MAX_OVERLAPPING_MOVES: u64 = 8;
 /// The most bytes that unoptimized code copies a word at a time.
 const SMALL_STRUCT: u64 = 64;
-/// The stack pointer moves by multiples of this. Legalization sees to calls that ask for a larger
-/// alignment.
-pub(crate) const ALLOCA_STEP: u32 = 64;
-
-/// The bytes that a dynamic `alloca` adds to its size, to find room for an object of this
-/// alignment.
-pub(crate) fn alloca_padding(align: Align) -> i32 {
-    align.bytes().saturating_sub(16).min(1 << 30) as i32
-}
 
 impl Selection<'_> {
     /// How much memory a legal load or store of `ty` touches.

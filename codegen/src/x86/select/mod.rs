@@ -43,21 +43,17 @@ mod x87_operands;
 use gepard_ir::{Block, CastOp, Cfg, Context, EntityRef, Function, Op, Type, Value};
 use smallvec::SmallVec;
 
-pub(crate) use self::abi::byval_align;
 use self::attributes::Demands;
 use self::code::Code;
 use self::entry::Entry;
-pub(crate) use self::entry::{SAVE_AREA_BYTES, SAVED_GENERAL_BYTES};
-pub(crate) use self::memory::{ALLOCA_STEP, alloca_padding};
 use self::protector::Protector;
 use self::survey::Survey;
 use crate::Cause;
-use crate::diagnose::Diagnostics;
 use crate::mir::MachineFunction;
+use crate::x86::code_model;
 use crate::x86::features::Features;
 use crate::x86::value_registers::{FP80, ValueRegisters, is_wide};
 use crate::x86::{Inst, Label, Op as X86, Reg, Size};
-use crate::x86::{code_model, legalize};
 
 /// Turns IR functions into machine functions, and keeps its buffers between them.
 #[derive(Default)]
@@ -67,28 +63,38 @@ pub(crate) struct Selector {
     code: Code,
 }
 
+/// What selection reads from a function before legalization rewrites it.
+pub(crate) struct SelectionPlan {
+    demands: Demands,
+    protector: Option<Protector>,
+}
+
+impl SelectionPlan {
+    /// Also empties `machine`, and sets the properties that the function's attributes decide.
+    pub fn new(
+        func: &mut Function,
+        cx: &Context,
+        machine: &mut MachineFunction,
+    ) -> Result<Self, Cause> {
+        machine.clear();
+        let demands = Demands::read(func, cx, machine)?;
+        Ok(Self { demands, protector: Protector::plan(func, cx)? })
+    }
+}
+
 impl Selector {
-    /// Legalizes `func` and fills `machine` with its instructions.
+    /// Fills `machine` with the instructions of `func`, which has been legalized.
     pub fn select(
         &mut self,
         func: &mut Function,
-        cx: &Context,
+        shapes: ValueRegisters<'_>,
         optimize: bool,
-        diagnostics: &mut Diagnostics,
+        plan: SelectionPlan,
         machine: &mut MachineFunction,
     ) -> Result<(), Cause> {
-        machine.clear();
+        let SelectionPlan { demands, protector } = plan;
+        let cx = shapes.cx;
         self.code.clear();
-        let demands = Demands::read(func, cx, machine)?;
-        let shapes =
-            ValueRegisters { cx, processor: cx.function_attrs(func.symbol()).processor(cx) };
-        let protector = Protector::plan(func, cx)?;
-        legalize::run(
-            func,
-            shapes,
-            legalize::Options { optimize, probe_size: machine.frame.probe_size },
-        )?;
-        diagnostics.check_calls(func, cx)?;
         self.cfg.compute(func);
         self.survey.take(func, cx, &self.cfg, machine);
         if optimize {
@@ -239,7 +245,7 @@ impl Selection<'_> {
             Op::Select => self.choose(inst),
             Op::ExtractValue | Op::InsertValue => self.part_reg(inst, 0),
             Op::Freeze => self.reg(self.func.operand(inst, 0)),
-            Op::ShuffleVector => self.machine_inst(inst),
+            Op::Machine(_) => self.machine_inst(inst),
             Op::Alloca { element, align, .. } => self.dynamic_alloca(inst, element, align),
             _ => unreachable!("legalization leaves no other operation"),
         }

@@ -1,5 +1,5 @@
 //! Vectors that cross a call in another form than the one in which they are
-//! [held](crate::x86::legalize::vector).
+//! [held](crate::x86::vector_layout).
 //!
 //! The psABI knows only vectors that fill a register. LLVM pads or widens another where one step
 //! makes it fill one, and otherwise passes each lane as a scalar. So `<3 x float>` takes one `xmm`,
@@ -11,8 +11,8 @@ use smallvec::SmallVec;
 
 use super::Selection;
 use crate::x86::features::Features;
-use crate::x86::legalize::vector::Shape;
 use crate::x86::value_registers::{BFLOAT, HALF, ValueRegisters};
+use crate::x86::vector_layout::VectorLayout;
 use crate::x86::{Address, Reg, Size};
 
 /// A register for each part of a value, or for each piece in which it is passed.
@@ -55,7 +55,7 @@ impl Repacking {
         if !leaf.is_vector() {
             return None;
         }
-        let shape = Shape::of(leaf, shapes.processor)?;
+        let shape = VectorLayout::of(leaf, shapes.processor)?;
         let (lanes, lane_bytes) = (shape.lanes, shape.lane_bytes());
         let padded_bytes = shape.bytes().next_power_of_two();
         let fills_a_register = (XMM_BYTES..=widest_register(shapes)).contains(&padded_bytes);

@@ -2,12 +2,12 @@
 
 use gepard_ir::{BinOp, Constant, Intrinsic, Type, Value};
 
-use super::machine::Machine;
-use super::shape::{Shape, element_bits};
 use crate::x86::Op as X86;
 use crate::x86::features::Features;
 use crate::x86::legalize::Legalizer;
+use crate::x86::machine_op::MachineOp;
 use crate::x86::value_registers::is_sse_float;
+use crate::x86::vector_layout::{VectorLayout, element_bits};
 
 /// The instruction for lanes of `ty`, out of one for `float` and one for `double`.
 pub(super) fn for_floats(ty: Type, [single, double]: [X86; 2]) -> Option<X86> {
@@ -51,7 +51,7 @@ impl Legalizer<'_> {
 
     /// A product with one more or less than a power of two, in lanes that have no quick
     /// multiplication.
-    fn multiply_by_shift(&mut self, shape: Shape, a: Value, b: Value) -> Option<Value> {
+    fn multiply_by_shift(&mut self, shape: VectorLayout, a: Value, b: Value) -> Option<Value> {
         let factor = self
             .b
             .cx
@@ -69,7 +69,7 @@ impl Legalizer<'_> {
         })
     }
 
-    fn multiply(&mut self, shape: Shape, a: Value, b: Value) -> Value {
+    fn multiply(&mut self, shape: VectorLayout, a: Value, b: Value) -> Value {
         use X86::*;
         match shape.lane_bits {
             8 => {
@@ -112,18 +112,22 @@ impl Legalizer<'_> {
     fn has_only_low_halves(&self, register: Value) -> bool {
         let func = &*self.b.func;
         let image = |value| {
-            func.as_constant(value).map(|constant| super::register_image(self.shapes, constant, 0))
+            func.as_constant(value).map(|constant| {
+                crate::x86::vector_constants::register_image(self.shapes, constant, 0)
+            })
         };
         let is_small = |value| {
             image(value).is_some_and(|bytes| bytes.chunks(8).all(|lane| lane[4..] == [0; 4]))
         };
-        match Machine::of(func, register) {
-            Some(Machine { op: X86::Pand, .. }) => func.operands(register).skip(1).any(is_small),
-            Some(Machine { op: X86::Psrlq, imm, .. }) => imm >= 32,
-            Some(Machine { op: X86::Punpckldq | X86::Punpckhdq, .. }) => {
-                image(func.operand(register, 2)) == Some([0; 32])
+        match MachineOp::of(func, register) {
+            Some(MachineOp { op: X86::Pand, .. }) => func.operands(register).any(is_small),
+            Some(MachineOp { op: X86::Psrlq, imm, .. }) => imm >= 32,
+            Some(MachineOp { op: X86::Punpckldq | X86::Punpckhdq, .. }) => {
+                image(func.operand(register, 1)) == Some([0; 32])
             }
-            Some(Machine { op, .. }) => matches!(op, X86::Pmovzxbq | X86::Pmovzxwq | X86::Pmovzxdq),
+            Some(MachineOp { op, .. }) => {
+                matches!(op, X86::Pmovzxbq | X86::Pmovzxwq | X86::Pmovzxdq)
+            }
             None => is_small(register),
         }
     }
@@ -165,7 +169,13 @@ impl Legalizer<'_> {
         Some(self.op(BinOp::Mul, value, powers))
     }
 
-    fn shift_by_constant(&mut self, op: BinOp, shape: Shape, value: Value, count: u32) -> Value {
+    fn shift_by_constant(
+        &mut self,
+        op: BinOp,
+        shape: VectorLayout,
+        value: Value,
+        count: u32,
+    ) -> Value {
         use X86::*;
         match (uniform_shift(op, shape), op) {
             (Some(instruction), _) => self.shift(instruction, value, count),
@@ -208,7 +218,7 @@ impl Legalizer<'_> {
 }
 
 /// The instruction that shifts every lane by one count.
-fn uniform_shift(op: BinOp, shape: Shape) -> Option<X86> {
+fn uniform_shift(op: BinOp, shape: VectorLayout) -> Option<X86> {
     use X86::*;
     shape.pick(match op {
         BinOp::Shl => [None, Some(Psllw), Some(Pslld), Some(Psllq)],

@@ -10,10 +10,10 @@ use gepard_ir::{
     Type, Value,
 };
 
-use super::shape::{element_bits, integers_like, lane_count, vector_of};
 use crate::x86::Op as X86;
 use crate::x86::legalize::Legalizer;
 use crate::x86::legalize::build::Values;
+use crate::x86::vector_layout::{element_bits, integers_like, lane_count, vector_of};
 
 /// The intrinsics that AVX2 has under the same name.
 const WITHIN_LANES: &str = "packssdw packsswb packusdw packuswb pavg.b pavg.w pmaddubs.w pmaddw.d pmul.hr.sw pmulh.w \

@@ -2,11 +2,13 @@
 
 use gepard_ir::{BinOp, CastOp, IntPredicate, Type, Value};
 
-use super::shape::{Shape, element_bits, integers_like, is_mask, lane_count, vector_of};
 use crate::x86::features::Features;
 use crate::x86::legalize::Legalizer;
 use crate::x86::legalize::build::Values;
 use crate::x86::value_registers::is_sse_float;
+use crate::x86::vector_layout::{
+    VectorLayout, element_bits, integers_like, is_mask, lane_count, vector_of,
+};
 use crate::x86::{Op as X86, Size};
 
 /// What fills the new bits of a wider lane, and what may be assumed of the old bits of a narrower
@@ -119,7 +121,7 @@ impl Legalizer<'_> {
         self.in_registers(to, &registers)
     }
 
-    fn double_lanes(&mut self, shape: Shape, chunk: Value, kind: Lanes) -> [Value; 2] {
+    fn double_lanes(&mut self, shape: VectorLayout, chunk: Value, kind: Lanes) -> [Value; 2] {
         use X86::*;
         let zero = self.repeated(Size::S128, &[0]);
         let upper = match kind {
@@ -134,7 +136,7 @@ impl Legalizer<'_> {
 
     /// The packing instructions saturate, so each lane is first brought into the range of its low
     /// half.
-    fn halve_lanes(&mut self, shape: Shape, pair: &[Value], kind: Lanes) -> Value {
+    fn halve_lanes(&mut self, shape: VectorLayout, pair: &[Value], kind: Lanes) -> Value {
         use X86::*;
         let (op, imm) = match shape.lane_bits {
             64 => (Shufps, 0b10_00_10_00),
@@ -224,7 +226,7 @@ impl Legalizer<'_> {
         let from = self.ty(source);
         let is_packed = |ty: Type| {
             ty.is_vector()
-                && Shape::of(ty, self.shapes.processor).is_some_and(|shape| shape.is_packed)
+                && VectorLayout::of(ty, self.shapes.processor).is_some_and(|shape| shape.is_packed)
         };
         match (is_packed(from), is_packed(to)) {
             _ if from == to => source,

@@ -3,10 +3,10 @@
 use gepard_ir::{BinOp, CastOp, Flags, IntPredicate, Intrinsic, Type, Value};
 
 use super::arithmetic::for_floats;
-use super::shape::{Shape, is_mask, lane_count, vector_of};
 use crate::x86::Op as X86;
 use crate::x86::features::Features;
 use crate::x86::legalize::{Legalizer, rounding_mode};
+use crate::x86::vector_layout::{VectorLayout, is_mask, lane_count, vector_of};
 
 /// How a reduction joins two values.
 #[derive(Clone, Copy, PartialEq)]
@@ -38,7 +38,7 @@ pub(super) fn reduction_step(which: Intrinsic) -> Option<Step> {
 }
 
 /// The instruction for an integer intrinsic, and the extension that it came with.
-fn integer_instruction(which: Intrinsic, shape: Shape) -> Option<(X86, Features)> {
+fn integer_instruction(which: Intrinsic, shape: VectorLayout) -> Option<(X86, Features)> {
     use X86::*;
     let (sse2, ssse3, sse41) = (Features::empty(), Features::SSSE3, Features::SSE41);
     let by_width: &[_] = match which {
@@ -141,7 +141,7 @@ impl Legalizer<'_> {
         Some(self.op(BinOp::Or, high, low))
     }
 
-    fn swap_bytes(&mut self, shape: Shape, vector: Value) -> Option<Value> {
+    fn swap_bytes(&mut self, shape: VectorLayout, vector: Value) -> Option<Value> {
         let bytes = self.b.cast(CastOp::BitCast, vector, Type::vector(Type::I8, shape.bytes())?);
         let order: Vec<_> =
             (0..shape.bytes()).map(|byte| Some(byte ^ (shape.lane_bytes() - 1))).collect();

@@ -2,13 +2,13 @@
 
 use gepard_ir::{Align, BinOp, CastOp, Flags, IntPredicate, Intrinsic, Op, Type, Value};
 
-use super::machine::{Machine, Sources};
-use super::shape::{Shape, integers_like, is_mask, lane_count, register_type};
 use super::shuffle::UNPACKS;
 use crate::x86::features::Features;
 use crate::x86::legalize::Legalizer;
 use crate::x86::legalize::build::Values;
+use crate::x86::machine_op::{MachineOp, SourceSlots};
 use crate::x86::value_registers::is_sse_float;
+use crate::x86::vector_layout::{VectorLayout, integers_like, is_mask, lane_count, register_type};
 use crate::x86::{Op as X86, Size};
 
 impl Legalizer<'_> {
@@ -53,7 +53,7 @@ impl Legalizer<'_> {
         {
             return self.b.constant(known);
         }
-        let Some(shape) = Shape::of(ty, self.shapes.processor) else {
+        let Some(shape) = VectorLayout::of(ty, self.shapes.processor) else {
             let words = self.member_count(element);
             let first = self.member(vector, index * words);
             return if words == 1 {
@@ -82,7 +82,7 @@ impl Legalizer<'_> {
     }
 
     /// An `i32` or `i64` that begins with the lane at byte `start` of a chunk.
-    fn lane_in_word(&mut self, shape: Shape, mut chunk: Value, start: u32) -> Value {
+    fn lane_in_word(&mut self, shape: VectorLayout, mut chunk: Value, start: u32) -> Value {
         use X86::*;
         let ty = if shape.lane_bits == 64 { Type::I64 } else { Type::I32 };
         let (op, position) = match shape.lane_bits {
@@ -97,7 +97,7 @@ impl Legalizer<'_> {
         };
         let size = crate::x86::value_registers::working_size(ty);
         let word = self.machine(
-            Machine { op, size, sources: Sources::A, imm: position as u8 },
+            MachineOp { op, size, sources: SourceSlots::A, imm: position as u8 },
             ty,
             &[chunk],
         );
@@ -120,12 +120,12 @@ impl Legalizer<'_> {
         let word = self.word_with(scalar);
         let size = crate::x86::value_registers::working_size(self.ty(word));
         let op = if size == Size::S64 { X86::MovqToVector } else { X86::MovdToVector };
-        self.machine(Machine { op, size, sources: Sources::Rm, imm: 0 }, xmm, &[word])
+        self.machine(MachineOp { op, size, sources: SourceSlots::Rm, imm: 0 }, xmm, &[word])
     }
 
     /// The vector with these lanes.
     pub(super) fn with_lanes(&mut self, ty: Type, lanes: &[Value]) -> Value {
-        let Some(shape) = Shape::of(ty, self.shapes.processor) else {
+        let Some(shape) = VectorLayout::of(ty, self.shapes.processor) else {
             let words = self.member_count(ty.scalar());
             return self.assemble(ty, |this, index| match lanes[(index / words) as usize] {
                 lane if words == 1 => lane,
@@ -148,7 +148,7 @@ impl Legalizer<'_> {
     }
 
     /// Joins neighbouring scalars into pairs, those into fours, and so on.
-    fn interleave(&mut self, mut shape: Shape, lanes: &[Value]) -> Value {
+    fn interleave(&mut self, mut shape: VectorLayout, lanes: &[Value]) -> Value {
         let mut runs: Values = lanes.iter().map(|&lane| self.scalar_in_register(lane)).collect();
         while runs.len() > 1 {
             let [unpack, _] = shape.pick(UNPACKS);
@@ -183,8 +183,8 @@ impl Legalizer<'_> {
     /// Stores a packed vector in the frame, and returns its address and that of the lane at a
     /// variable index.
     fn spilled_lane(&mut self, vector: Value, index: Value) -> Option<(Value, Value)> {
-        let shape =
-            Shape::of(self.ty(vector), self.shapes.processor).filter(|shape| shape.is_packed)?;
+        let shape = VectorLayout::of(self.ty(vector), self.shapes.processor)
+            .filter(|shape| shape.is_packed)?;
         let slot = self.temporary(self.shapes.cx.array_type(Type::I8, shape.bytes().into()));
         self.b.store(vector, slot, Align::ONE);
         // An index out of range gives poison, but must not reach other memory.
@@ -200,7 +200,7 @@ impl Legalizer<'_> {
     pub(super) fn insert_element(&mut self, inst: Value) -> Value {
         let [vector, scalar, index] = self.b.func.unpack(inst);
         let (ty, known) = (self.ty(vector), self.b.func.as_int(index));
-        match (Shape::of(ty, self.shapes.processor), known) {
+        match (VectorLayout::of(ty, self.shapes.processor), known) {
             (Some(shape), Some(index)) if index >= shape.lanes.into() => vector,
             (Some(_), _) if is_mask(ty) => {
                 let wide = self.wide_mask(vector);
@@ -248,7 +248,13 @@ impl Legalizer<'_> {
         self.with_lanes(ty, &lanes)
     }
 
-    fn insert_in_chunk(&mut self, shape: Shape, chunk: Value, scalar: Value, start: u32) -> Value {
+    fn insert_in_chunk(
+        &mut self,
+        shape: VectorLayout,
+        chunk: Value,
+        scalar: Value,
+        start: u32,
+    ) -> Value {
         use X86::*;
         let (position, is_float) =
             ((start / shape.lane_bytes()) as u8, is_sse_float(self.ty(scalar)));
@@ -262,7 +268,7 @@ impl Legalizer<'_> {
             );
         }
         if shape.lane_bits == 8 {
-            let words = Shape { lane_bits: 16, ..shape };
+            let words = VectorLayout { lane_bits: 16, ..shape };
             let (pair, byte) =
                 (self.lane_in_word(words, chunk, start & !1), self.word_with(scalar));
             let shift = 8 * i64::from(start % 2);

@@ -1,60 +1,16 @@
-//! SSE and AVX instructions written as IR, so that vectors are lowered in one place and selection
-//! only copies them out.
-//!
-//! No `shufflevector` survives legalization, which frees that operation to carry them: its first
-//! operand is then a number that describes the instruction, and the rest are its sources. The type
-//! of such a value tells no more than the register that it needs.
+//! Builds [machine operations](crate::x86::machine_op) on the registers of vectors.
 
-use gepard_ir::{Constant, EntityRef, Flags, Function, Op, Type, Value};
+use gepard_ir::{Constant, EntityRef, Flags, Op, Type, Value};
 
-use super::shape::{Shape, constant_part, register_image, register_type};
 use crate::x86::features::Features;
 use crate::x86::legalize::Legalizer;
 use crate::x86::legalize::build::Values;
+use crate::x86::machine_op::{MachineOp, SourceSlots};
+use crate::x86::vector_constants::{constant_part, register_image};
+use crate::x86::vector_layout::{VectorLayout, register_type};
 use crate::x86::{Op as X86, Size};
 
-/// The operand slots that the sources of a [`Machine`] instruction fill, in order.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Sources {
-    Rm,
-    A,
-    /// `a`, in the form with an immediate in place of `rm`.
-    AImm,
-    ARm,
-    ARmB,
-}
-
-/// A machine instruction without its registers.
-#[derive(Clone, Copy)]
-pub(crate) struct Machine {
-    pub op: X86,
-    pub size: Size,
-    pub sources: Sources,
-    pub imm: u8,
-}
-
-impl Machine {
-    fn encode(self) -> u64 {
-        self.op as u64
-            | (self.size as u64) << 16
-            | (self.sources as u64) << 24
-            | u64::from(self.imm) << 32
-    }
-
-    /// The instruction that `value` stands for, if it stands for one.
-    pub fn of(func: &Function, value: Value) -> Option<Self> {
-        use Sources::*;
-        let code = (func.op(value) == Op::ShuffleVector)
-            .then(|| func.as_int(func.operand(value, 0)))??;
-        let [low, high, size, sources, imm, ..] = code.to_le_bytes();
-        Some(Self {
-            op: X86::ALL[usize::from(u16::from_le_bytes([low, high]))],
-            size: Size::ALL[usize::from(size)],
-            sources: [Rm, A, AImm, ARm, ARmB][usize::from(sources)],
-            imm,
-        })
-    }
-
+impl MachineOp {
     /// AVX alone has no integer instructions on `ymm` registers. Those that are asked for here stay
     /// within each half.
     fn needs_avx2(self) -> bool {
@@ -69,24 +25,20 @@ impl Legalizer<'_> {
     }
 
     /// Any instruction, with a result of type `ty`.
-    pub(super) fn machine(&mut self, machine: Machine, ty: Type, sources: &[Value]) -> Value {
+    pub(super) fn machine(&mut self, machine: MachineOp, ty: Type, sources: &[Value]) -> Value {
         if machine.needs_avx2() && !self.has(Features::AVX2) {
             let [low, high] = [0, 1].map(|half| {
                 let halves: Values =
                     sources.iter().map(|&source| self.half(source, half)).collect();
                 self.machine(
-                    Machine { size: Size::S128, ..machine },
+                    MachineOp { size: Size::S128, ..machine },
                     register_type(Size::S128),
                     &halves,
                 )
             });
             return self.both_halves(low, high);
         }
-        let operands: Values = [self.b.func.int(Type::I64, machine.encode())]
-            .into_iter()
-            .chain(sources.iter().copied())
-            .collect();
-        self.b.inst(Op::ShuffleVector, ty, Flags::NONE, &operands)
+        self.b.inst(machine.pack(), ty, Flags::NONE, sources)
     }
 
     /// The size of the register that holds a vector of one part.
@@ -94,13 +46,13 @@ impl Legalizer<'_> {
         self.shapes.register(self.ty(register)).1.max(Size::S128)
     }
 
-    fn on_registers(&mut self, op: X86, kind: Sources, imm: u8, sources: &[Value]) -> Value {
+    fn on_registers(&mut self, op: X86, kind: SourceSlots, imm: u8, sources: &[Value]) -> Value {
         let size = self.size_of(sources[0]);
-        self.machine(Machine { op, size, sources: kind, imm }, register_type(size), sources)
+        self.machine(MachineOp { op, size, sources: kind, imm }, register_type(size), sources)
     }
 
     pub(super) fn unary(&mut self, op: X86, source: Value, imm: u8) -> Value {
-        self.on_registers(op, Sources::Rm, imm, &[source])
+        self.on_registers(op, SourceSlots::Rm, imm, &[source])
     }
 
     pub(super) fn binary(&mut self, op: X86, a: Value, b: Value) -> Value {
@@ -108,21 +60,21 @@ impl Legalizer<'_> {
     }
 
     pub(super) fn binary_imm(&mut self, op: X86, a: Value, b: Value, imm: u8) -> Value {
-        self.on_registers(op, Sources::ARm, imm, &[a, b])
+        self.on_registers(op, SourceSlots::ARm, imm, &[a, b])
     }
 
     pub(super) fn ternary(&mut self, op: X86, a: Value, rm: Value, b: Value) -> Value {
-        self.on_registers(op, Sources::ARmB, 0, &[a, rm, b])
+        self.on_registers(op, SourceSlots::ARmB, 0, &[a, rm, b])
     }
 
     pub(super) fn shift(&mut self, op: X86, source: Value, count: u32) -> Value {
-        self.on_registers(op, Sources::AImm, count as u8, &[source])
+        self.on_registers(op, SourceSlots::AImm, count as u8, &[source])
     }
 
     /// An instruction from a vector register to another of `size`.
     pub(super) fn widening(&mut self, op: X86, size: Size, source: Value) -> Value {
         self.machine(
-            Machine { op, size, sources: Sources::Rm, imm: 0 },
+            MachineOp { op, size, sources: SourceSlots::Rm, imm: 0 },
             register_type(size),
             &[source],
         )
@@ -131,7 +83,7 @@ impl Legalizer<'_> {
     /// The low bits of a vector register, read as a float or as a vector of another size.
     pub(super) fn moved(&mut self, source: Value, ty: Type) -> Value {
         self.machine(
-            Machine { op: X86::Copy, size: Size::S128, sources: Sources::Rm, imm: 0 },
+            MachineOp { op: X86::Copy, size: Size::S128, sources: SourceSlots::Rm, imm: 0 },
             ty,
             &[source],
         )
@@ -183,8 +135,8 @@ impl Legalizer<'_> {
 /// From vectors to their registers and back.
 impl Legalizer<'_> {
     /// The shape of a vector whose lanes fit in 64 bits.
-    pub(super) fn shape(&self, vector: Type) -> Shape {
-        Shape::of(vector, self.shapes.processor).expect("wider lanes are scalarized")
+    pub(super) fn shape(&self, vector: Type) -> VectorLayout {
+        VectorLayout::of(vector, self.shapes.processor).expect("wider lanes are scalarized")
     }
 
     /// One register of a vector.
@@ -214,7 +166,7 @@ impl Legalizer<'_> {
             // Nothing has seen the type of an instruction that was made just now.
             [only]
                 if only.index() >= self.vectors.first_new
-                    && Machine::of(self.b.func, only).is_some() =>
+                    && MachineOp::of(self.b.func, only).is_some() =>
             {
                 self.b.func.set_type(only, ty);
                 only
@@ -227,17 +179,23 @@ impl Legalizer<'_> {
     /// both of its halves.
     pub(super) fn half(&mut self, register: Value, half: u32) -> Value {
         let (func, xmm) = (&*self.b.func, register_type(Size::S128));
-        let is_joined = Machine::of(func, register).is_some_and(|made| made.op == X86::Vinsertf128);
+        let is_joined =
+            MachineOp::of(func, register).is_some_and(|made| made.op == X86::Vinsertf128);
         match half {
             _ if self.size_of(register) == Size::S128 => register,
-            _ if is_joined => func.operand(register, 1 + half as usize),
+            _ if is_joined => func.operand(register, half as usize),
             _ if let Some(constant) = func.as_constant(register) => {
                 let image = register_image(self.shapes, constant, 0);
                 self.repeated(Size::S128, &image[16 * half as usize..][..16])
             }
             0 => self.moved(register, xmm),
             _ => self.machine(
-                Machine { op: X86::Vextractf128, size: Size::S256, sources: Sources::A, imm: 1 },
+                MachineOp {
+                    op: X86::Vextractf128,
+                    size: Size::S256,
+                    sources: SourceSlots::A,
+                    imm: 1,
+                },
                 xmm,
                 &[register],
             ),
@@ -246,7 +204,7 @@ impl Legalizer<'_> {
 
     pub(super) fn both_halves(&mut self, low: Value, high: Value) -> Value {
         let insert =
-            Machine { op: X86::Vinsertf128, size: Size::S256, sources: Sources::ARm, imm: 1 };
+            MachineOp { op: X86::Vinsertf128, size: Size::S256, sources: SourceSlots::ARm, imm: 1 };
         self.machine(insert, register_type(Size::S256), &[low, high])
     }
 

@@ -7,11 +7,11 @@
 use gepard_ir::{BinOp, CastOp, EntityRef, FloatPredicate, IntPredicate, Op, Type, Value};
 
 use super::arithmetic::for_floats;
-use super::machine::{Machine, Sources};
-use super::shape::{Shape, integers_like, is_mask, lane_count};
 use crate::x86::Op as X86;
 use crate::x86::features::Features;
 use crate::x86::legalize::Legalizer;
+use crate::x86::machine_op::{MachineOp, SourceSlots};
+use crate::x86::vector_layout::{VectorLayout, integers_like, is_mask, lane_count};
 
 impl Legalizer<'_> {
     /// A mask as integers of all ones or all zeros, at whatever width costs nothing.
@@ -138,7 +138,7 @@ impl Legalizer<'_> {
         Some(self.narrow_mask(wide))
     }
 
-    fn equal_lanes(&mut self, shape: Shape, [a, b]: [Value; 2]) -> Value {
+    fn equal_lanes(&mut self, shape: VectorLayout, [a, b]: [Value; 2]) -> Value {
         use X86::*;
         if shape.lane_bits < 64 || self.has(Features::SSE41) {
             return self.binary(shape.pick([Pcmpeqb, Pcmpeqw, Pcmpeqd, Pcmpeqq]), a, b);
@@ -148,7 +148,7 @@ impl Legalizer<'_> {
         self.binary(Pand, halves, exchanged)
     }
 
-    fn greater_lanes(&mut self, shape: Shape, [a, b]: [Value; 2]) -> Value {
+    fn greater_lanes(&mut self, shape: VectorLayout, [a, b]: [Value; 2]) -> Value {
         use X86::*;
         if shape.lane_bits < 64 || self.has(Features::SSE42) {
             return self.binary(shape.pick([Pcmpgtb, Pcmpgtw, Pcmpgtd, Pcmpgtq]), a, b);
@@ -209,7 +209,7 @@ impl Legalizer<'_> {
             zero,
             |whole, (first_lane, piece)| {
                 let signs = self.machine(
-                    Machine { op, size, sources: Sources::Rm, imm: 0 },
+                    MachineOp { op, size, sources: SourceSlots::Rm, imm: 0 },
                     Type::I32,
                     &[piece],
                 );
@@ -225,7 +225,8 @@ impl Legalizer<'_> {
     pub(super) fn integer_to_mask(&mut self, integer: Value) -> Value {
         let (cx, lanes) = (self.shapes.cx, self.bits(integer));
         let word = self.resize(integer, Type::I64, false);
-        let bytes = self.b.cast(CastOp::BitCast, word, super::shape::vector_of(Type::I8, 8));
+        let bytes =
+            self.b.cast(CastOp::BitCast, word, crate::x86::vector_layout::vector_of(Type::I8, 8));
         let spread = self.b.shuffle(
             bytes,
             bytes,

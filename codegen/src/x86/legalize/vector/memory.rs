@@ -2,10 +2,10 @@
 
 use gepard_ir::{Access, Align, CastOp, Flags, Intrinsic, Ordering, Type, Value};
 
-use super::shape::{Shape, element_bits, lane_count, vector_of};
 use crate::x86::legalize::Outcome::{Kept, Removed, Replaced};
 use crate::x86::legalize::build::Values;
 use crate::x86::legalize::{Legalizer, Outcome};
+use crate::x86::vector_layout::{VectorLayout, element_bits, lane_count, vector_of};
 
 pub(super) fn is_masked(which: Intrinsic) -> bool {
     matches!(
@@ -21,7 +21,7 @@ pub(super) fn is_masked(which: Intrinsic) -> bool {
 enum Route {
     OneMove,
     /// As a shorter vector for each register.
-    ByRegister(Shape),
+    ByRegister(VectorLayout),
     /// As an integer of the same bits.
     AsInteger(Type),
 }
@@ -35,7 +35,7 @@ impl Legalizer<'_> {
         {
             return Route::OneMove;
         }
-        match Shape::of(ty, self.shapes.processor)
+        match VectorLayout::of(ty, self.shapes.processor)
             .filter(|shape| shape.is_packed && access.ordering.is_none())
         {
             Some(shape) if shape.part_count() > 1 => Route::ByRegister(shape),
@@ -45,7 +45,7 @@ impl Legalizer<'_> {
     }
 
     /// The type and offset of the lanes in one register of a vector.
-    fn stretch(ty: Type, shape: Shape, index: u32) -> (Type, u64) {
+    fn stretch(ty: Type, shape: VectorLayout, index: u32) -> (Type, u64) {
         let start = index * shape.size.bytes();
         (
             vector_of(

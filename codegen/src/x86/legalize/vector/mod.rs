@@ -12,18 +12,16 @@ mod lanes;
 mod machine;
 mod masks;
 mod memory;
-mod shape;
 mod shuffle;
 
 use gepard_ir::{CastOp, Intrinsic, Op, Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub(crate) use self::machine::{Machine, Sources};
-use self::shape::is_mask;
-pub(crate) use self::shape::{Shape, constant_part, parts, register_image};
 use super::Outcome::{Kept, Replaced};
 use super::{Legalizer, Outcome, asks_for_order};
 use crate::Cause;
+use crate::x86::machine_op::MachineOp;
+use crate::x86::vector_layout::{VectorLayout, is_mask};
 
 /// What is remembered about vectors whose own instructions have been replaced.
 #[derive(Default)]
@@ -44,14 +42,14 @@ impl Legalizer<'_> {
     pub(super) fn vector(&mut self, inst: Value) -> Result<Outcome, Cause> {
         let func = &*self.b.func;
         let (op, ty) = (func.op(inst), func.ty(inst));
-        if Machine::of(func, inst).is_some() {
+        if MachineOp::of(func, inst).is_some() {
             return Ok(Kept);
         }
         func.operands(inst).try_for_each(|operand| self.check_type(func.ty(operand)))?;
         self.vectors.first_new = func.value_bound();
         let fits_lanes = |value| {
             !func.ty(value).is_vector()
-                || Shape::of(func.ty(value), self.shapes.processor).is_some()
+                || VectorLayout::of(func.ty(value), self.shapes.processor).is_some()
         };
         let in_registers = func.operands(inst).chain([inst]).all(fits_lanes);
         let lowered = match op {

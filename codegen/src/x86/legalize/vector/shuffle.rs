@@ -7,10 +7,10 @@
 use gepard_ir::{Type, Value};
 use smallvec::SmallVec;
 
-use super::shape::{Shape, is_mask, lane_count};
 use crate::x86::features::Features;
 use crate::x86::legalize::Legalizer;
 use crate::x86::legalize::build::Values;
+use crate::x86::vector_layout::{VectorLayout, is_mask, lane_count};
 use crate::x86::{Op as X86, Size};
 
 /// For lanes of 8, 16, 32 and 64 bits, the instructions that interleave the low and the high halves
@@ -88,7 +88,7 @@ impl Legalizer<'_> {
             let wide = self.b.shuffle(a, b, &picks);
             return self.narrow_mask(wide);
         }
-        let Some(shape) = Shape::of(ty, self.shapes.processor) else {
+        let Some(shape) = VectorLayout::of(ty, self.shapes.processor) else {
             let lane = |from: &Option<u32>| {
                 self.lane(if from.unwrap_or(0) < count { a } else { b }, from.unwrap_or(0) % count)
             };
@@ -105,7 +105,7 @@ impl Legalizer<'_> {
     fn shuffle_lanes(
         &mut self,
         ty: Type,
-        shape: Shape,
+        shape: VectorLayout,
         inputs: [Value; 2],
         lanes: &[Option<u32>],
     ) -> Value {
