@@ -5,6 +5,7 @@ mod alias;
 mod analyses;
 mod builtins;
 mod call_graph;
+pub mod conditions;
 mod definedness;
 mod freshness;
 mod frontiers;
@@ -18,6 +19,7 @@ mod post_dominators;
 mod range;
 mod references;
 pub mod scev;
+mod scoped_map;
 mod uses;
 mod value_facts;
 
@@ -38,6 +40,7 @@ pub use object_size::{Allocation, Bound, Derivation, ObjectSize};
 pub use post_dominators::PostDomTree;
 pub use range::Range;
 pub use references::References;
+pub use scoped_map::ScopedMap;
 pub use uses::Uses;
 pub use value_facts::{
     is_non_negative, is_non_null, known_bits, range_given, range_of, stated_range,

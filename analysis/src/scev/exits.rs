@@ -7,8 +7,8 @@
 use gepard_ir::{Attr, Block, IntPredicate, Op, Value};
 use smallvec::SmallVec;
 
-use super::guards::Logic;
 use super::{Affine, Evolution, Expr, ExprKind, MinMax, NoWrap, Sign};
+use crate::conditions::{BoolFact, Decomposition, Fact};
 use crate::{Loop, LoopHints, Range};
 
 /// The most exits of one loop that get a count.
@@ -157,7 +157,10 @@ impl Evolution<'_> {
             .filter(|e| !loops.contains(site.id, *e.1));
         let (edge, _) = leaving.next().filter(|_| leaving.next().is_none())?;
         match func.op(terminator) {
-            Op::Branch => self.count_while(func.operand(terminator, 0), edge == 1, site, 0),
+            Op::Branch => {
+                let stays = BoolFact { condition: func.operand(terminator, 0), truth: edge == 1 };
+                self.count_while(stays, site, 0)
+            }
             Op::Switch if edge > 0 => self.count_comparison(
                 IntPredicate::Ne,
                 [func.operand(terminator, 0), func.operand(terminator, edge)],
@@ -167,30 +170,27 @@ impl Evolution<'_> {
         }
     }
 
-    /// The count of a loop that goes on while `condition` is `staying`.
-    fn count_while(
-        &mut self,
-        condition: Value,
-        staying: bool,
-        site: Site,
-        depth: u32,
-    ) -> Option<Count> {
-        match (
-            self.func.op(condition),
-            Logic::of(self.func, condition).filter(|_| depth < MAX_LOGIC_DEPTH),
-        ) {
-            (_, Some(Logic::Not(inner))) => self.count_while(inner, !staying, site, depth + 1),
-            (_, Some(Logic::Both(when, parts))) if when == staying => {
+    /// The count of a loop that goes on while `stays` holds.
+    fn count_while(&mut self, stays: BoolFact, site: Site, depth: u32) -> Option<Count> {
+        if let Some(Fact::ICmp { predicate, left, right }) = stays.as_comparison(self.func) {
+            return self.count_comparison(predicate, [left, right], site);
+        }
+        if let Some(constant) = self.func.as_int(stays.condition) {
+            let leaves_at_once = constant != u64::from(stays.truth);
+            return if leaves_at_once { Some(self.never_repeats()) } else { None };
+        }
+        if depth == MAX_LOGIC_DEPTH {
+            return None;
+        }
+        match stays.decompose(self.func)? {
+            Decomposition::Equivalent(inner) => self.count_while(inner, site, depth + 1),
+            // Either part can end the loop, as if each were an exit of its own.
+            Decomposition::Conjunction([first, second]) => {
                 let site = Site { is_only_exit: false, ..site };
-                let [first, second] =
-                    parts.map(|part| self.count_while(part, staying, site, depth + 1));
-                Some(self.sooner(first.unwrap_or_default(), second.unwrap_or_default()))
+                let first = self.count_while(first, site, depth + 1).unwrap_or_default();
+                let second = self.count_while(second, site, depth + 1).unwrap_or_default();
+                Some(self.sooner(first, second))
             }
-            (Op::ICmp(predicate), _) => {
-                let predicate = if staying { predicate } else { predicate.inverse() };
-                self.count_comparison(predicate, self.func.unpack(condition), site)
-            }
-            _ => (self.func.as_int(condition)? != u64::from(staying)).then(|| self.never_repeats()),
         }
     }
 

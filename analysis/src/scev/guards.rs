@@ -1,10 +1,11 @@
 //! What the branches on the way to a loop say, and comparisons proved from that.
 
-use gepard_ir::{BinOp, Block, Flags, Function, IntPredicate, Op, Value};
-use smallvec::{SmallVec, smallvec};
+use gepard_ir::{BinOp, Block, Flags, IntPredicate, Value};
+use smallvec::SmallVec;
 
 use super::{Evolution, Expr, ExprKind, Sign};
-use crate::{Loop, Range};
+use crate::conditions::{Fact, dominating_edge, edge_facts};
+use crate::{Flow, Loop, Range};
 
 /// How many dominators of a header are searched for guards.
 const MAX_DOMINATORS: usize = 32;
@@ -44,36 +45,6 @@ impl Comparison {
     }
 }
 
-/// A condition taken apart by one level.
-pub(super) enum Logic {
-    /// The condition is the opposite of this one.
-    Not(Value),
-    /// The condition has this value exactly when both of these have: true for `and`, false for
-    /// `or`.
-    Both(bool, [Value; 2]),
-}
-
-impl Logic {
-    pub fn of(func: &Function, condition: Value) -> Option<Self> {
-        let operand = |index| func.operand(condition, index);
-        match func.op(condition) {
-            Op::Binary(BinOp::Xor) if func.as_int(operand(1)) == Some(1) => {
-                Some(Self::Not(operand(0)))
-            }
-            Op::Binary(op @ (BinOp::And | BinOp::Or)) => {
-                Some(Self::Both(op == BinOp::And, func.unpack(condition)))
-            }
-            Op::Select if func.as_int(operand(2)) == Some(0) => {
-                Some(Self::Both(true, [operand(0), operand(1)]))
-            }
-            Op::Select if func.as_int(operand(1)) == Some(1) => {
-                Some(Self::Both(false, [operand(0), operand(2)]))
-            }
-            _ => None,
-        }
-    }
-}
-
 impl Evolution<'_> {
     /// Where the guards of a loop are in the table.
     fn guards(&mut self, id: Loop) -> std::ops::Range<usize> {
@@ -81,59 +52,33 @@ impl Evolution<'_> {
             return known;
         }
         self.known.loops[id].guards = Some(0..0);
-        let (func, flow, header) = (self.func, self.flow, self.flow.loops.header(id));
-        let mut found: SmallVec<[Guard; MAX_GUARDS]> = SmallVec::new();
-        let dominators = std::iter::successors(Some(header), |&block| flow.dom.idom(block));
-        for (to, from) in dominators.clone().zip(dominators.skip(1)).take(MAX_DOMINATORS) {
-            let branch = func.terminator(from);
-            if func.op(branch) == Op::Branch && flow.dom.edge_dominates(flow.cfg, (from, to), to) {
-                self.gather(
-                    func.operand(branch, 0),
-                    flow.cfg.successors(from)[0] == to,
-                    header,
-                    &mut found,
-                );
-            }
-        }
+        let found = self.find_guards(self.flow.loops.header(id));
         let start = self.known.guards.len();
         self.known.guards.extend(found);
         self.known.loops[id].guards.insert(start..self.known.guards.len()).clone()
     }
 
-    /// Adds the comparisons that follow from `condition` being `outcome`.
-    fn gather(
-        &mut self,
-        condition: Value,
-        outcome: bool,
-        header: Block,
-        found: &mut SmallVec<[Guard; MAX_GUARDS]>,
-    ) {
-        let mut pending: SmallVec<[(Value, bool); 4]> = smallvec![(condition, outcome)];
-        for _ in 0..MAX_GUARDS {
-            let Some((condition, outcome)) = pending.pop().filter(|_| found.len() < MAX_GUARDS)
-            else {
-                return;
-            };
-            match (self.func.op(condition), Logic::of(self.func, condition)) {
-                (_, Some(Logic::Not(inner))) => pending.push((inner, !outcome)),
-                (_, Some(Logic::Both(when, parts))) if when == outcome => {
-                    pending.extend(parts.map(|p| (p, outcome)))
+    /// The comparisons on the edges that dominate `header`, nearest first.
+    fn find_guards(&mut self, header: Block) -> SmallVec<[Guard; MAX_GUARDS]> {
+        let Flow { cfg, dom, .. } = self.flow;
+        let mut found = SmallVec::new();
+        let dominators = std::iter::successors(Some(header), |&block| dom.idom(block));
+        for block in dominators.take(MAX_DOMINATORS) {
+            let Some((source, successor)) = dominating_edge(cfg, dom, block) else { continue };
+            for &fact in &edge_facts(self.func, source, successor) {
+                // The other kinds of fact are about flags and floats, which bound no loop.
+                let Fact::ICmp { predicate, left, right } = fact else { continue };
+                let left_expr = self.integer(left, header);
+                let right_expr = self.integer(right, header);
+                let (Some(left_expr), Some(right_expr)) = (left_expr, right_expr) else { continue };
+                let test = Comparison { predicate, left: left_expr, right: right_expr };
+                found.push(Guard { test, source: ([left, right], header) });
+                if found.len() == MAX_GUARDS {
+                    return found;
                 }
-                (Op::ICmp(predicate), _) => {
-                    let predicate = if outcome { predicate } else { predicate.inverse() };
-                    let sides @ [left, right] = self.func.unpack(condition);
-                    if let (Some(left), Some(right)) =
-                        (self.integer(left, header), self.integer(right, header))
-                    {
-                        found.push(Guard {
-                            test: Comparison { predicate, left, right },
-                            source: (sides, header),
-                        });
-                    }
-                }
-                _ => {}
             }
         }
+        found
     }
 
     /// What is left of the range of `expr` after each guard that compares it, give or take a

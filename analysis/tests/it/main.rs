@@ -1,5 +1,6 @@
 //! Tests of the public interface.
 
 mod caches;
+mod conditions;
 mod flow;
 mod scev;

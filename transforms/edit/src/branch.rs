@@ -1,10 +1,6 @@
 //! What conditions decide, and the weights of branches.
 
-use std::cmp::Ordering;
-
-use gepard_ir::{
-    Block, Constant, Context, Function, IntPredicate, KnownMd, MdKind, Metadata, Op, Type, Value,
-};
+use gepard_ir::{Block, Constant, Context, Function, KnownMd, MdKind, Metadata, Op, Type, Value};
 use smallvec::SmallVec;
 
 /// The only successor that the branch or switch ending `block` can take, because its operand is a
@@ -29,18 +25,6 @@ pub fn edge_taken(func: &Function, terminator: Value, operand: Constant) -> Opti
         }
         _ => cases.position(|case| func.as_constant(case) == Some(operand)).map(|index| index + 1),
     }
-}
-
-/// The result of `asked` on two operands for which `known` holds, if that decides it.
-#[inline]
-pub fn implies(known: IntPredicate, asked: IntPredicate) -> Option<bool> {
-    let is_comparable =
-        known.is_equality() || asked.is_equality() || known.is_signed() == asked.is_signed();
-    let possible = [Ordering::Less, Ordering::Equal, Ordering::Greater]
-        .into_iter()
-        .filter(|&order| known.holds(order));
-    let mut answers = possible.map(|order| asked.holds(order));
-    answers.next().filter(|&first| is_comparable && answers.all(|answer| answer == first))
 }
 
 /// The weight of each edge of a terminator, if it has `branch_weights`.

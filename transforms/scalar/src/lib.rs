@@ -3,7 +3,6 @@
 mod bytes;
 pub mod dce;
 pub mod dse;
-mod facts;
 mod forwarding;
 pub mod gvn;
 pub mod if_convert;
@@ -11,7 +10,6 @@ pub mod jump_threading;
 pub mod library_calls;
 pub mod memcpy;
 pub mod reassociate;
-mod scoped;
 pub mod simplify;
 pub mod simplify_cfg;
 pub mod sink;
@@ -28,7 +26,7 @@ mod variables;
 pub struct Scratch {
     dead: gepard_edit::dead::Scratch,
     aliases: gepard_analysis::Aliases,
-    facts: facts::Facts,
+    facts: gepard_analysis::conditions::Conditions,
     dse: dse::Scratch,
     gvn: gvn::Scratch,
     memcpy: memcpy::Scratch,

@@ -1,14 +1,15 @@
 //! What the analyses claim holds in execution: dominance, post-dominance, ranges, known bits,
-//! aliasing, the closed forms of scalar evolution, and trip counts.
+//! dominating conditions, aliasing, the closed forms of scalar evolution, and trip counts.
 
 use std::collections::HashMap;
 use std::ops::Range;
 
+use gepard_analysis::conditions::ConditionsAt;
 use gepard_analysis::scev::{Count, Expr, ExprKind, Scev, Sign};
 use gepard_analysis::{Alias, Aliases, Analyses, Cfg, DomTree, Location, Loop, Loops, PostDomTree};
 use gepard_analysis::{known_bits, range_of};
 use gepard_ir::interpret::{Datum, Observer};
-use gepard_ir::{ApInt, Block, Context, Function, GlobalId, Op, Value};
+use gepard_ir::{ApInt, Block, Context, Function, GlobalId, Op, Type, Value};
 use gepard_testkit::program;
 
 use crate::{Case, Failure, Outcome, Passed};
@@ -39,6 +40,39 @@ struct Claims {
     scev: Scev,
     values: HashMap<Value, ValueClaims>,
     counts: HashMap<Loop, Count>,
+    /// What the conditions that dominate a block say about values there.
+    at_block_start: HashMap<Block, Vec<LocalClaim>>,
+    at_block_end: HashMap<Block, Vec<LocalClaim>>,
+}
+
+/// The range of a value at one place. A decided condition has a range of one integer.
+struct LocalClaim {
+    value: Value,
+    range: gepard_analysis::Range,
+}
+
+/// What `here` says about the parameters and the instructions of `blocks`, where that is more than
+/// their definitions say.
+fn local_claims(
+    func: &Function,
+    cx: &Context,
+    here: &ConditionsAt<'_>,
+    blocks: &[Block],
+) -> Vec<LocalClaim> {
+    /// How many values are asked about at one place, nearest first.
+    const MAX_VALUES: usize = 64;
+    let insts = blocks.iter().flat_map(|&block| func.insts_reversed(block));
+    let mut claims = Vec::new();
+    for value in func.params().chain(insts.take(MAX_VALUES)) {
+        let decided = if func.ty(value) == Type::I1 { here.decide(value) } else { None };
+        let decided = decided.map(|truth| gepard_analysis::Range::single(1, truth.into()));
+        if let Some(range) = decided.or_else(|| here.range(value))
+            && Some(range) != range_of(func, cx, value)
+        {
+            claims.push(LocalClaim { value, range });
+        }
+    }
+    claims
 }
 
 struct ValueClaims {
@@ -70,7 +104,19 @@ impl Claims {
         let counts = flow.loops.iter().map(|id| (id, evolution.count(id))).collect();
         let cfg = Cfg::new(func);
         let dom = DomTree::new(&cfg);
+        let mut at_block_start = HashMap::new();
+        let mut at_block_end = HashMap::new();
+        for &block in cfg.rpo() {
+            let dominators: Vec<Block> =
+                std::iter::successors(Some(block), |&block| dom.idom(block)).collect();
+            let start = ConditionsAt::block(func, cx, &mut analyses, block);
+            at_block_start.insert(block, local_claims(func, cx, &start, &dominators[1..]));
+            let end = ConditionsAt::before(func, cx, &mut analyses, func.terminator(block));
+            at_block_end.insert(block, local_claims(func, cx, &end, &dominators));
+        }
         Self {
+            at_block_start,
+            at_block_end,
             post_dom: PostDomTree::new(&cfg),
             loops: Loops::new(&cfg, &dom),
             cfg,
@@ -127,6 +173,24 @@ impl<'a> Auditor<'a> {
                 self.report(
                     "closed form",
                     format!("`{}` is {actual}, not {claimed}", func.show(self.cx, value)),
+                );
+            }
+        }
+    }
+
+    fn check_local_claims(&mut self, func: &Function, block: Block, claims: &[LocalClaim]) {
+        // After a `longjmp`, values may be newer than the branches that tested them.
+        if self.call().landing > 0 {
+            return;
+        }
+        for &LocalClaim { value, range } in claims {
+            if let Some(actual) = self.call().values.get(&value).cloned()
+                && !range.contains(actual.low_u64())
+            {
+                let shown = func.show(self.cx, value);
+                self.report(
+                    "condition",
+                    format!("in {block}, `{shown}` is {actual}, not {range:?}"),
                 );
             }
         }
@@ -189,6 +253,11 @@ impl Observer for Auditor<'_> {
         self.check_closed_forms(func);
         let (Claims { cfg, dom, loops, .. }, from) =
             (self.call().claims, self.call().path.last().copied());
+        let claims = self.call().claims;
+        if let Some(from) = from {
+            self.check_local_claims(func, from, &claims.at_block_end[&from]);
+        }
+        self.check_local_claims(func, block, &claims.at_block_start[&block]);
         if dom.idom(block).is_some_and(|dominator| !self.call().path.contains(&dominator)) {
             self.report("dominator", format!("that of {block} does not precede it"));
         }

@@ -327,7 +327,10 @@ fn with_own_operand(rw: &mut Rewriter<'_>, Compare { predicate, x, y }: Compare)
             {
                 return rw.becomes_compare_with(predicate, rest, 0);
             }
-            rw.truth(crate::branch::implies(order_to_operand(rw, result, operand)?, predicate)?)
+            rw.truth(gepard_analysis::conditions::implies(
+                order_to_operand(rw, result, operand)?,
+                predicate,
+            )?)
         },
     )
 }

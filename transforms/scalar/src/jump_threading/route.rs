@@ -1,5 +1,6 @@
 //! Finds the edges that decide what follows them.
 
+use gepard_analysis::conditions::Conditions;
 use gepard_analysis::{Cfg, DomTree, Range, is_non_null, range_of};
 use gepard_edit::Rewriter;
 use gepard_edit::branch::edge_taken;
@@ -9,8 +10,6 @@ use gepard_ir::{
     BinOp, Block, Constant, Context, EntityRef, Function, IntPredicate, Op, Value, fold, refill,
 };
 use smallvec::{SmallVec, smallvec};
-
-use crate::facts::Facts;
 
 /// The most blocks that a route copies.
 const MAX_ROUTE_BLOCKS: usize = 6;
@@ -50,13 +49,13 @@ impl Planner {
         cx: &Context,
         cfg: &Cfg,
         dom: &DomTree,
-        facts: &mut Facts,
+        facts: &mut Conditions,
         budget: u32,
     ) -> &mut [Thread] {
         self.threads.clear();
         refill(&mut self.costs, func.block_bound(), Cost::Unknown);
-        facts.reset(func);
-        let mut rw = Rewriter::new(func, cx);
+        facts.clear();
+        let rw = Rewriter::new(func, cx);
         for &source in dom.preorder() {
             facts.enter(dom.depth(source));
             if let [only] = *cfg.predecessors(source) {
@@ -64,7 +63,7 @@ impl Planner {
                 edges
                     .into_iter()
                     .position(|&to| to == source)
-                    .inspect(|&edge| facts.learn_edge(&mut rw, only, edge));
+                    .inspect(|&edge| facts.learn_edge(rw.func, only, edge));
             }
             if !matches!(
                 rw.func.op(rw.func.terminator(source)),
@@ -77,7 +76,7 @@ impl Planner {
                     && self.size(&rw, cfg, join).is_some_and(|size| size <= budget)
                 {
                     facts.enter(dom.depth(source) + 1);
-                    facts.learn_edge(&mut rw, source, edge);
+                    facts.learn_edge(rw.func, source, edge);
                     if let Some(mut route) = self.follow(&rw, cfg, facts, [source, join], budget) {
                         self.threads.push(Thread { source, edge, target: route.pop(), route });
                     } else if brings_condition(rw.func, source, join) {
@@ -100,7 +99,7 @@ impl Planner {
         &mut self,
         rw: &Rewriter<'_>,
         cfg: &Cfg,
-        facts: &Facts,
+        facts: &Conditions,
         edge: [Block; 2],
         mut budget: u32,
     ) -> Option<SmallVec<[Block; 4]>> {
@@ -188,7 +187,7 @@ fn copy_size(func: &Function, cx: &Context, cfg: &Cfg, block: Block) -> Option<u
 /// Evaluates values as they are at the end of a path, whose first block is where the facts hold.
 struct Path<'a, 'b> {
     rw: &'a Rewriter<'b>,
-    facts: &'a Facts,
+    facts: &'a Conditions,
 }
 
 impl Path<'_, '_> {
@@ -221,11 +220,12 @@ impl Path<'_, '_> {
         if let Some(constant) = func.as_constant(value) {
             return Some(constant);
         } else if path.len() == 1 {
-            let decided =
-                matches!(op, Op::ICmp(_)).then(|| self.facts.decide(self.rw, value)).flatten();
+            let decided = matches!(op, Op::ICmp(_))
+                .then(|| self.facts.decide(func, self.rw.cx, value))
+                .flatten();
             return decided
                 .map(Constant::bool)
-                .or_else(|| self.facts.range(self.rw, value)?.as_constant());
+                .or_else(|| self.facts.tested_range(func, self.rw.cx, value)?.as_constant());
         } else if depth == MAX_DEPTH || !op.is_computation() {
             return None;
         }
@@ -268,7 +268,7 @@ impl Path<'_, '_> {
         } else {
             (predicate, sources)
         };
-        self.facts.compare(self.rw, predicate, x, y).or_else(|| {
+        self.facts.compare(func, cx, predicate, x, y).or_else(|| {
             // The simplifier has asked about the operands themselves.
             let constant = func.as_constant(y).filter(|_| sources != operands)?;
             if predicate.is_equality()

@@ -44,7 +44,7 @@ impl Simplifier<'_> {
         let index = self.rw.func.operand_count(call) - 1;
         if let Some(constant) = self
             .facts
-            .range(&self.rw, self.rw.func.operand(call, index))
+            .tested_range(self.rw.func, self.rw.cx, self.rw.func.operand(call, index))
             .and_then(Range::as_constant)
         {
             let constant = self.rw.func.constant(constant);
@@ -93,8 +93,11 @@ impl Simplifier<'_> {
     /// conditional move.
     fn rule_out_zero(&mut self, count: Value) {
         let (func, [_, number, zero_is_poison]) = (&*self.rw.func, self.rw.func.unpack(count));
-        let is_tested =
-            || self.facts.range(&self.rw, number).is_some_and(|range| !range.contains(0));
+        let is_tested = || {
+            self.facts
+                .tested_range(self.rw.func, self.rw.cx, number)
+                .is_some_and(|range| !range.contains(0))
+        };
         let has_one =
             || known_bits(func, self.rw.cx, number).is_some_and(|known| known.ones() != 0);
         if func.as_int(zero_is_poison) == Some(0) && (is_tested() || has_one()) {
@@ -111,7 +114,7 @@ impl Simplifier<'_> {
         if self.rw.func.as_int(condition) == Some(0) {
             return self.cut_off(Some(inst));
         }
-        self.facts.learn(&mut self.rw, condition, true);
+        self.facts.learn_assume(self.rw.func, self.rw.cx, inst);
         self.rw.remove(inst);
     }
 

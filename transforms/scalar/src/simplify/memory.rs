@@ -6,7 +6,7 @@
 //! costs no search.
 
 use cranelift_entity::{PrimaryMap, entity_impl};
-use gepard_analysis::{Aliases, DomTree, Location};
+use gepard_analysis::{Aliases, DomTree, Location, ScopedMap};
 use gepard_edit::Rewriter;
 use gepard_ir::{Attachments, Block, Builder, EntityRef, Function, Op, Type, Value, refill};
 use smallvec::SmallVec;
@@ -14,7 +14,6 @@ use smallvec::SmallVec;
 use super::phis::siblings;
 use crate::bytes;
 use crate::forwarding::{share_type_tag, shown_by, type_tag, weaken_promises};
-use crate::scoped::ScopedMap;
 use crate::transfer::is_lifetime_marker;
 
 /// The most writes and merged paths that one search passes.
@@ -58,7 +57,7 @@ impl Witness {
 #[derive(Default)]
 pub struct Memory {
     aliases: Aliases,
-    witnesses: ScopedMap<Witness>,
+    witnesses: ScopedMap<Value, Witness>,
     /// Each state, with the number of the last search that passed it.
     states: PrimaryMap<State, (Origin, u32)>,
     merged: Vec<State>,
@@ -71,7 +70,7 @@ pub struct Memory {
 impl Memory {
     pub fn reset(&mut self, func: &Function) {
         self.aliases.begin_editing(func);
-        self.witnesses.reset(func);
+        self.witnesses.clear();
         self.states.clear();
         self.merged.clear();
         self.searches = 0;
@@ -129,10 +128,10 @@ impl Memory {
         let address = rw.func.operand(load, 0);
         let witness = self
             .witnesses
-            .newest(address)
+            .get(address)
             .filter(|&w| can_supply(rw, w.inst, load) && self.holds(rw, w, load));
         let Some(witness) = witness else {
-            self.witnesses.push(address, Witness::new(load, self.current));
+            self.witnesses.insert(address, Witness::new(load, self.current));
             if matches!(rw.func.op(address), Op::Select | Op::Phi)
                 && let Some(content) = self.chosen_content(rw, dom, load, address, 0)
             {
@@ -141,7 +140,7 @@ impl Memory {
             return;
         };
         self.witnesses
-            .push(address, Witness { reused: (self.current, kind_of(rw.func, load)), ..witness });
+            .insert(address, Witness { reused: (self.current, kind_of(rw.func, load)), ..witness });
         forward(rw, witness.inst, load);
     }
 
@@ -197,7 +196,7 @@ impl Memory {
         load: Value,
         pointer: Value,
     ) -> Option<Value> {
-        let witness = self.witnesses.newest(pointer)?;
+        let witness = self.witnesses.get(pointer)?;
         let content = rw.func.resolve(shown_by(rw.func, witness.inst));
         let location =
             Location { pointer, tags: Attachments::NONE, ..Location::of(rw.func, rw.cx, load)? };
@@ -215,7 +214,7 @@ impl Memory {
     #[inline]
     pub fn store(&mut self, rw: &mut Rewriter<'_>, store: Value) {
         let [value, address] = rw.func.unpack(store);
-        let witness = self.witnesses.newest(address);
+        let witness = self.witnesses.get(address);
         // A store with another tag changes the type of the bytes, if nothing else.
         let is_repeat = |witness: Witness| {
             shown_by(rw.func, witness.inst) == value
@@ -228,7 +227,7 @@ impl Memory {
             return rw.remove(store);
         }
         self.note_write(store);
-        self.witnesses.push(address, Witness::new(store, self.current));
+        self.witnesses.insert(address, Witness::new(store, self.current));
     }
 
     /// Whether the bytes that `access` touches are as they were for the witness.

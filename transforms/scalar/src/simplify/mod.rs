@@ -14,12 +14,12 @@ mod memory;
 mod phis;
 mod terminators;
 
+use gepard_analysis::conditions::Conditions;
 use gepard_analysis::{Analyses, Cfg, DomTree};
 use gepard_edit::{Changed, Numbering, Rewriter, cfg};
 use gepard_ir::{Block, Context, EntityRef, Function, Op, Value, refill};
 
 use self::memory::Memory;
-use crate::facts::Facts;
 use crate::{dce, simplify_cfg};
 
 /// Whether later passes may still learn more about the function's arguments.
@@ -62,7 +62,7 @@ pub fn run(
     let (cfg, dom) = analyses.dominators(func);
     let crate::Scratch { simplify: Scratch { numbering, blocks, memory }, facts, .. } = scratch;
     numbering.reset(func);
-    facts.reset(func);
+    facts.clear();
     memory.reset(func);
     let blocks = refill(blocks, func.block_bound(), BlockState::default());
     let rw = Rewriter::new(func, cx).with_numbering(numbering, dom);
@@ -87,7 +87,7 @@ struct Simplifier<'a> {
     dom: &'a DomTree,
     stage: Stage,
     blocks: &'a mut [BlockState],
-    facts: &'a mut Facts,
+    facts: &'a mut Conditions,
     memory: &'a mut Memory,
     has_changed_edges: bool,
 }
@@ -132,7 +132,7 @@ impl Simplifier<'_> {
         }
         self.facts.enter(dom.depth(block));
         if let Some((source, index)) = last_entry.filter(|_| entries == 1 && !has_side_entry) {
-            self.facts.learn_edge(&mut self.rw, source, index as usize);
+            self.facts.learn_edge(self.rw.func, source, index as usize);
         }
         let sources = self
             .cfg
@@ -159,12 +159,16 @@ impl Simplifier<'_> {
                 }
             }
             Op::Store(access) if access.is_plain() => self.memory.store(&mut self.rw, inst),
-            Op::ICmp(_) | Op::FCmp(_) => match self.facts.decide_comparison(&self.rw, inst) {
-                Some(truth) => self.replace_by_truth(inst, truth),
-                None => _ = self.rw.simplify(inst),
-            },
+            Op::ICmp(_) | Op::FCmp(_) => {
+                match self.facts.decide_comparison(self.rw.func, self.rw.cx, inst) {
+                    Some(truth) => self.replace_by_truth(inst, truth),
+                    None => _ = self.rw.simplify(inst),
+                }
+            }
             Op::Select => {
-                if let Some(truth) = self.facts.decide(&self.rw, self.rw.func.operand(inst, 0)) {
+                if let Some(truth) =
+                    self.facts.decide(self.rw.func, self.rw.cx, self.rw.func.operand(inst, 0))
+                {
                     return self
                         .rw
                         .replace(inst, self.rw.func.operand(inst, if truth { 1 } else { 2 }));

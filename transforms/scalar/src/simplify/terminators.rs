@@ -33,7 +33,7 @@ impl Simplifier<'_> {
         let func = &*self.rw.func;
         let &[yes, no] = func.successors(block) else { return };
         let target = known_successor(func, block).or_else(|| {
-            match self.facts.decide(&self.rw, func.operand(branch, 0)) {
+            match self.facts.decide(func, self.rw.cx, func.operand(branch, 0)) {
                 Some(truth) => Some(if truth { yes } else { no }),
                 None if yes == no || is_dead_end(func, no) => Some(yes),
                 None => is_dead_end(func, yes).then_some(no),
@@ -54,7 +54,7 @@ impl Simplifier<'_> {
         let (func, selector) = (&*self.rw.func, self.rw.func.operand(switch, 0));
         let range = self
             .facts
-            .range(&self.rw, selector)
+            .tested_range(func, self.rw.cx, selector)
             .into_iter()
             .chain(range_of(func, self.rw.cx, selector))
             .reduce(Range::refined);

@@ -5,7 +5,7 @@
 //! open for it.
 
 use cranelift_entity::EntityRef;
-use gepard_ir::{Block, Constant, Op, Type, Value, refill};
+use gepard_ir::{Block, Op, Type, Value, refill};
 use smallvec::SmallVec;
 
 use super::graph::Node;
@@ -70,7 +70,7 @@ impl<L: Lattice> Translator<'_, L> {
     /// Starts a block and defines its phis. Returns its first other instruction.
     pub fn enter(&mut self, block: Block) -> Value {
         let (func, cx, sources) = (self.func, self.cx, self.cfg.predecessors(block));
-        self.open_scope(self.dom.depth(block));
+        self.narrowings.current.enter(self.dom.depth(block));
         let (mut closes_cycle, mut has_late_entry) = (false, false);
         for &source in
             sources.iter().filter(|&&source| self.is_entered_before_leaving(block, source))
@@ -126,7 +126,8 @@ impl<L: Lattice> Translator<'_, L> {
         let selector = self.read(func.operand(terminator, 0));
         let (rule, case) = match op {
             _ if selector == Node::ANY => return self.reach,
-            Op::Branch => (Rule::Case, self.truth(successor == 0)),
+            Op::Branch if successor == 0 => (Rule::Case, self.true_node()),
+            Op::Branch => (Rule::Case, self.false_node()),
             Op::Switch if successor > 0 => {
                 (Rule::Case, self.read(func.operand(terminator, successor)))
             }
@@ -138,13 +139,6 @@ impl<L: Lattice> Translator<'_, L> {
             _ => (Rule::Goto(func.label(func.successors(block)[successor])), Node::ANY),
         };
         self.graph.apply(cx, rule, &[self.reach, selector, case])
-    }
-
-    /// The node of `true` or `false`.
-    #[inline]
-    pub fn truth(&mut self, holds: bool) -> Node {
-        *self.scopes.truths[usize::from(holds)]
-            .get_or_insert_with(|| self.graph.constant(self.cx, Constant::bool(holds)))
     }
 
     #[inline]
@@ -169,7 +163,7 @@ impl<L: Lattice> Translator<'_, L> {
     }
 
     fn pass_phi_operands(&mut self, source: Block) {
-        let (func, cx, unconditional) = (self.func, self.cx, self.scopes.mark());
+        let (func, cx) = (self.func, self.cx);
         let (mut next, mut assumed) = (self.crossings.last_operand[source.index()], None);
         while let Some(PhiOperand { phi, value, earlier }) =
             next.map(|index| self.crossings.operands[index as usize])
@@ -182,7 +176,7 @@ impl<L: Lattice> Translator<'_, L> {
             }
             let Arrival { gate, successor, .. } = self.crossings.arrivals[target.index()];
             if !func.is_constant(value) && assumed.replace(target) != Some(target) {
-                self.forget_since(unconditional);
+                self.narrowings.current.enter(self.dom.depth(source) + 1);
                 if let Some(successor) = successor {
                     self.assume_edge(source, successor as usize);
                 }
@@ -197,6 +191,5 @@ impl<L: Lattice> Translator<'_, L> {
                     });
             }
         }
-        self.forget_since(unconditional);
     }
 }

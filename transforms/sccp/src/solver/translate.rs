@@ -5,12 +5,12 @@ use cranelift_entity::EntityRef;
 use gepard_analysis::{Analyses, Cfg, DomTree, checked_operation};
 use gepard_ir::fold::may_flush_denormals;
 use gepard_ir::{
-    Attr, Compound, Context, Flags, FloatPredicate, Function, GlobalId, Intrinsic, Metadata, Op,
-    Type, Value, refill,
+    Attr, Compound, Constant, Context, Flags, FloatPredicate, Function, GlobalId, Intrinsic,
+    Metadata, Op, Type, Value,
 };
 use smallvec::SmallVec;
 
-use super::conditions::{Name, Scopes};
+use super::conditions::Narrowings;
 use super::control::Crossings;
 use super::graph::{Graph, Node};
 use super::rules::Rule;
@@ -20,9 +20,7 @@ use crate::{Lattice, Operation};
 /// Memory that one translation leaves to the next.
 #[derive(Default)]
 pub(super) struct Workspace {
-    /// What stands for each value at the place being translated.
-    names: Vec<Name>,
-    scopes: Scopes,
+    narrowings: Narrowings,
     crossings: Crossings,
 }
 
@@ -36,14 +34,16 @@ pub(super) struct Translator<'a, L> {
     pub values: &'a mut [ValueNodes],
     pub blocks: &'a mut [BlockNodes],
     pub edges: &'a mut Vec<Node>,
-    pub names: &'a mut [Name],
-    pub scopes: &'a mut Scopes,
+    pub narrowings: &'a mut Narrowings,
     pub crossings: &'a mut Crossings,
     tracked: &'a mut Tracked,
     /// The reachability of the current block, given that the function is called.
     pub reach: Node,
     /// The reachability of the function.
     is_called: Node,
+    /// The nodes of the two `i1` constants, once they are needed.
+    true_node: Option<Node>,
+    false_node: Option<Node>,
     null_is_valid: bool,
     may_flush_denormals: bool,
 }
@@ -75,8 +75,9 @@ impl<'a, L: Lattice> Translator<'a, L> {
             values: &mut tables.values[starts.values..],
             blocks: &mut tables.blocks[starts.blocks..],
             edges: &mut tables.edges,
-            names: refill(&mut workspace.names, func.value_bound(), Name::Unseen),
-            scopes: &mut workspace.scopes,
+            narrowings: &mut workspace.narrowings,
+            true_node: None,
+            false_node: None,
             crossings: &mut workspace.crossings,
             reach: Node::ANY,
             is_called: tracked.entries.get(&func.symbol()).map_or(Node::ANY, |entry| entry.reach),
@@ -88,7 +89,7 @@ impl<'a, L: Lattice> Translator<'a, L> {
 
     pub fn translate(mut self) {
         let func = self.func;
-        self.scopes.clear();
+        self.narrowings.clear();
         self.list_crossings();
         for param in func.params() {
             let passed = self
@@ -113,20 +114,33 @@ impl<'a, L: Lattice> Translator<'a, L> {
     #[inline]
     pub fn define(&mut self, value: Value, node: Node) {
         self.values[value.index()].result = node;
-        self.names[value.index()] = Name::Node(node);
     }
 
     /// The node of an operand at the current place.
     #[inline]
     pub fn read(&mut self, value: Value) -> Node {
-        match self.names[value.index()] {
-            Name::Node(node) => node,
-            Name::Unseen => self.name_constant(value),
-            deferred => self.force(deferred),
+        if let Some(narrowed) = self.narrowings.current.get(value) {
+            return self.force(narrowed);
         }
+        let node = self.values[value.index()].result;
+        // A constant gets its node when it is first read.
+        if node == Node::ANY && self.func.is_constant(value) {
+            return self.define_constant(value);
+        }
+        node
     }
 
-    fn name_constant(&mut self, value: Value) -> Node {
+    #[inline]
+    pub fn true_node(&mut self) -> Node {
+        *self.true_node.get_or_insert_with(|| self.graph.constant(self.cx, Constant::bool(true)))
+    }
+
+    #[inline]
+    pub fn false_node(&mut self) -> Node {
+        *self.false_node.get_or_insert_with(|| self.graph.constant(self.cx, Constant::bool(false)))
+    }
+
+    fn define_constant(&mut self, value: Value) -> Node {
         let cx = self.cx;
         let constant =
             self.func.as_constant(value).filter(|&constant| !cx.depends_on_thread(constant));
