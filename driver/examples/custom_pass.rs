@@ -42,7 +42,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     };
     options.pipeline.push(&MASK_SELECTS);
 
-    let ir = "define i32 @pick(i1 %first, i32 %a, i32 %b) { %r = select i1 %first, i32 %a, i32 %b  ret i32 %r }";
+    let ir = "define i32 @pick(i1 %first, i32 %a, i32 %b) {
+        %r = select i1 %first, i32 %a, i32 %b
+        ret i32 %r
+    }";
     println!("{}", gepard::optimize(ir, &options)?.0);
 
     let optimize = |module: &mut Module| {

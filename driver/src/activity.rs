@@ -36,7 +36,7 @@ impl fmt::Display for Activity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.step {
             Some(stage) if stage.starts_with('(') => {
-                write!(f, "the stage `{}`", stage.trim_matches(['(', ')']))?
+                write!(f, "the stage `{}`", stage.trim_matches(['(', ')']))?;
             }
             Some(pass) => write!(f, "the pass `{pass}`")?,
             None => write!(f, "the driver")?,

@@ -6,6 +6,7 @@ mod error;
 pub mod inspect;
 #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
 pub mod jit;
+mod levels;
 mod observer;
 mod options;
 mod pass;
@@ -13,8 +14,8 @@ mod passes;
 mod pipeline;
 mod report;
 mod stages;
-mod steps;
 mod threads;
+mod worker;
 
 pub use activity::Activity;
 pub use error::Error;
@@ -22,11 +23,12 @@ pub use gepard_codegen::{self as codegen, Format, Warning};
 pub use gepard_edit::{Changed, Eagerness};
 pub use gepard_inline::Obstacle;
 pub use gepard_ir::{self as ir, frontend};
+pub use levels::Level;
 pub use observer::Observer;
 pub use options::Options;
 pub use pass::{Pass, Run, Workspace};
 pub use passes::PASSES;
-pub use pipeline::{Level, Pipeline};
+pub use pipeline::Pipeline;
 pub use report::{Report, Tally};
 
 use gepard_ir::Module;
@@ -81,7 +83,8 @@ pub fn compile<'a>(
     input: impl Into<Input<'a>>,
     options: &Options,
 ) -> Result<(Vec<u8>, Report), Error> {
-    compile_sparsely(input, options).map(|(bytes, report)| (bytes.into_vec(), report))
+    let (bytes, report) = compile_sparsely(input, options)?;
+    Ok((bytes.into_vec(), report))
 }
 
 /// Like [`compile`], but the long runs of zeros that initialized data may hold take no memory.

@@ -5,8 +5,6 @@ use gepard_edit::{Changed, Eagerness};
 use gepard_inline::{Callees, Visit};
 use gepard_ir::{Context, Function, Module, Target};
 
-use crate::PASSES;
-
 /// A named transformation.
 pub struct Pass {
     /// Its name on the command line.
@@ -29,13 +27,6 @@ pub enum Run {
     /// Removes the symbols that nothing needs. The function passes directly before it run only on
     /// what it keeps.
     Prune,
-}
-
-impl Pass {
-    /// The pass of [`PASSES`] with this name.
-    pub fn named(name: &str) -> Option<&'static Self> {
-        PASSES.iter().find(|pass| pass.name == name)
-    }
 }
 
 /// One thread's settings, cached analyses and reusable buffers.

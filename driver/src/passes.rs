@@ -1,10 +1,8 @@
-//! The table of passes, and the pipeline of each level. Timing, printing, verifying and bisecting
-//! all hang off it.
+//! The table of passes. Timing, printing, verifying and bisecting all hang off it.
 
 use gepard_scalar::simplify::{self, Stage};
 
 use crate::pass::{Pass, Run};
-use crate::pipeline::{Entry, Level, after, always};
 
 /// Every pass that `-passes=` can name.
 pub static PASSES: &[Pass] = &[
@@ -28,7 +26,7 @@ pub static PASSES: &[Pass] = &[
     },
     Pass {
         name: "simplify",
-        summary: "fold, rewrite and number instructions, forward loads, then run dce and simplify-cfg",
+        summary: "fold, rewrite and number values, forward loads, then run dce and simplify-cfg",
         run: Run::Function(|func, cx, w| {
             simplify::run(func, cx, &mut w.analyses, Stage::Final, &mut w.scalar)
         }),
@@ -162,11 +160,11 @@ pub static PASSES: &[Pass] = &[
     Pass {
         name: "inline",
         summary: "replace calls by the bodies of their callees, bottom-up",
-        run: Run::BottomUp(|v, callees, w| {
+        run: Run::BottomUp(|visit, callees, w| {
             gepard_inline::inline_calls(
-                &mut v.func,
+                &mut visit.func,
                 callees,
-                &mut v.progress,
+                &mut visit.progress,
                 &mut w.analyses,
                 &mut w.inline,
                 w.eagerness,
@@ -176,11 +174,11 @@ pub static PASSES: &[Pass] = &[
     Pass {
         name: "always-inline",
         summary: "inline only what is marked alwaysinline",
-        run: Run::BottomUp(|v, callees, w| {
+        run: Run::BottomUp(|visit, callees, w| {
             gepard_inline::inline_demanded_calls(
-                &mut v.func,
+                &mut visit.func,
                 callees,
-                &mut v.progress,
+                &mut visit.progress,
                 &mut w.analyses,
                 &mut w.inline,
             )
@@ -189,8 +187,13 @@ pub static PASSES: &[Pass] = &[
     Pass {
         name: "infer-attributes",
         summary: "work out what functions read, write, capture and throw",
-        run: Run::BottomUp(|v, callees, w| {
-            gepard_inline::infer_attributes(&v.func, callees.cx(), &mut v.progress, &mut w.analyses)
+        run: Run::BottomUp(|visit, callees, w| {
+            gepard_inline::infer_attributes(
+                &visit.func,
+                callees.cx(),
+                &mut visit.progress,
+                &mut w.analyses,
+            )
         }),
     },
     Pass {
@@ -220,7 +223,7 @@ pub static PASSES: &[Pass] = &[
     },
     Pass {
         name: "licm",
-        summary: "move invariant code out of loops, and keep their memory cells in registers",
+        summary: "move invariant code out of loops, and promote their memory to registers",
         run: Run::Function(|func, cx, w| {
             gepard_loops::licm::run(func, cx, &mut w.analyses, &mut w.loops, w.eagerness)
         }),
@@ -234,7 +237,7 @@ pub static PASSES: &[Pass] = &[
     },
     Pass {
         name: "indvars",
-        summary: "widen and merge counters, and compute what they come to",
+        summary: "widen and merge induction variables, and compute their exit values",
         run: Run::Function(|func, cx, w| {
             gepard_loops::indvars::run(
                 func,
@@ -262,7 +265,7 @@ pub static PASSES: &[Pass] = &[
     },
     Pass {
         name: "loop-unroll",
-        summary: "replace loops with a small constant count by copies of their body",
+        summary: "replace loops with a small constant trip count by copies of their body",
         run: Run::Function(|func, cx, w| {
             gepard_loops::unroll::run(func, cx, &mut w.analyses, &mut w.loops, w.eagerness)
         }),
@@ -311,7 +314,7 @@ pub static PASSES: &[Pass] = &[
     },
     Pass {
         name: "lftr",
-        summary: "end a loop by comparing one counter with a limit for equality",
+        summary: "end a loop by comparing one induction variable with a limit for equality",
         run: Run::Function(|func, cx, w| {
             gepard_loops::lftr::run(func, cx, &mut w.analyses, &mut w.loops, w.target, w.eagerness)
         }),
@@ -366,88 +369,16 @@ pub static PASSES: &[Pass] = &[
     },
     Pass {
         name: "simplify-relocates",
-        summary: "recompute derived pointers from their relocated base after a GC statepoint",
+        summary: "recompute derived pointers from their relocated base after a statepoint",
         run: Run::Function(|func, cx, w| {
             gepard_gep::simplify_relocates::run(func, cx, &mut w.analyses, w.target)
         }),
     },
 ];
 
-/// The passes of a level.
-///
-/// A run of function passes takes one function through all of them while it is in cache. A run that
-/// reaches a bottom-up pass visits callees first from there on.
-pub(crate) fn entries(level: Level) -> Vec<Entry> {
-    match level {
-        Level::O0 => Vec::new(),
-        Level::O1 => [CLEAN, INLINE, FINISH_QUICKLY].concat(),
-        Level::O2 => [CLEAN, INLINE, FINISH].concat(),
+impl Pass {
+    /// The pass of [`PASSES`] with this name.
+    pub fn named(name: &str) -> Option<&'static Self> {
+        PASSES.iter().find(|pass| pass.name == name)
     }
 }
-
-/// What runs first if a module that is to be compiled has `alwaysinline`, and its pipeline does not
-/// see to that.
-pub(crate) const DEMANDED_INLINING: &[Entry] = &[always("always-inline"), always("dead-globals")];
-
-/// On each needed function as it is read: undo the front end's verbosity.
-const CLEAN: &[Entry] =
-    &[always("sroa"), always("early-simplify"), always("compact"), always("dead-globals")];
-
-/// Callees first: only what makes a function smaller for its callers, since its code may be copied
-/// many times.
-const INLINE: &[Entry] = &[
-    always("library-attributes"),
-    always("inline"),
-    after(&["inline"], "sroa"),
-    after(&["inline"], "early-simplify"),
-    after(&["inline"], "jump-threading"),
-    after(&["inline"], "memcpy"),
-    after(&["jump-threading"], "simplify-cfg"),
-    after(&["inline"], "compact"),
-    always("infer-attributes"),
-    always("dead-globals"),
-];
-
-/// Once on each function that is left, directly before its code is generated.
-///
-/// The loop passes stand together to share their analyses, and leave their dead code to the
-/// `simplify` after them.
-const FINISH: &[Entry] = &[
-    always("dead-arguments"),
-    always("library-calls"),
-    always("tail-recursion"),
-    always("jump-threading"),
-    after(&["jump-threading"], "sroa"),
-    always("switch-to-table"),
-    always("if-convert"),
-    after(&["jump-threading"], "sccp"),
-    always("loop-rotate"),
-    always("licm"),
-    always("indvars"),
-    always("loop-idiom"),
-    after(&["indvars", "loop-idiom"], "loop-deletion"),
-    always("loop-unroll"),
-    after(&["loop-unroll"], "simplify"),
-    after(&["loop-unroll"], "sroa"),
-    after(&["loop-unroll"], "licm"),
-    always("loop-forward"),
-    always("loop-vectorize"),
-    always("loop-reduce"),
-    always("lftr"),
-    always("simplify"),
-    always("load-combine"),
-    always("sink"),
-    always("reassociate"),
-    always("simplify-relocates"),
-];
-
-/// [`FINISH`] without what needs scalar evolution or a solver.
-const FINISH_QUICKLY: &[Entry] = &[
-    always("library-calls"),
-    always("jump-threading"),
-    always("if-convert"),
-    always("licm"),
-    always("loop-rotate"),
-    always("simplify"),
-    always("load-combine"),
-];

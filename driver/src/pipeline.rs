@@ -2,46 +2,34 @@
 
 use gepard_edit::Eagerness;
 
-use crate::{Error, Pass, Run, passes};
+use crate::levels::{self, Level, ScheduledPass};
+use crate::{Error, Pass, Run};
 
-/// How hard to optimize.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Level {
-    /// No passes, and the quickest code generation.
-    O0,
-    /// The cheapest passes that give most of the gain.
-    O1,
-    /// Every pass that earns its compile time.
-    O2,
+/// A set of steps, with one bit for each position in their stage.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct StepSet(u128);
+
+impl StepSet {
+    /// A position beyond the bits is left out. Only a user's list is that long, and it has no
+    /// triggers.
+    pub fn insert(&mut self, position: usize) {
+        self.0 |= 1u128.unbounded_shl(position as u32);
+    }
+
+    pub fn intersects(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
 }
 
-/// A line of a level's pipeline.
-#[derive(Clone, Copy)]
-pub(crate) struct Entry {
-    name: &'static str,
-    triggers: &'static [&'static str],
-}
-
-pub(crate) const fn always(name: &'static str) -> Entry {
-    Entry { name, triggers: &[] }
-}
-
-/// Runs only on a function that one of `triggers` has changed in this stage, since `name` last had
-/// its turn there.
-pub(crate) const fn after(triggers: &'static [&'static str], name: &'static str) -> Entry {
-    Entry { name, triggers }
-}
-
-/// A set of positions in a stage.
-pub(crate) type Positions = u128;
-
+/// A pass at its place in a stage.
 #[derive(Clone, Copy)]
 pub(crate) struct Step {
     pub pass: &'static Pass,
     /// The earlier steps of which one must have changed the function; `None` to run regardless.
-    pub triggers: Option<Positions>,
+    pub triggers: Option<StepSet>,
 }
 
+/// A part of a pipeline that is finished on the whole module before the next begins.
 #[derive(Clone)]
 pub(crate) enum Stage {
     /// On every function.
@@ -56,13 +44,19 @@ pub(crate) enum Stage {
 }
 
 impl Stage {
-    /// The steps on single functions, and then the pass on the whole module.
-    fn parts(&self) -> (&[Step], Option<&'static Pass>) {
+    /// The passes that run on single functions.
+    fn steps(&self) -> &[Step] {
+        match self {
+            Self::Functions(steps) | Self::BottomUp(steps) | Self::Needed(steps, _) => steps,
+            Self::Module(_) | Self::Verify => &[],
+        }
+    }
+
+    /// The pass that runs on the whole module, after the steps.
+    fn module_pass(&self) -> Option<&'static Pass> {
         match *self {
-            Self::Functions(ref steps) | Self::BottomUp(ref steps) => (steps, None),
-            Self::Needed(ref steps, pass) => (steps, Some(pass)),
-            Self::Module(pass) => (&[], Some(pass)),
-            Self::Verify => (&[], None),
+            Self::Needed(_, pass) | Self::Module(pass) => Some(pass),
+            Self::Functions(_) | Self::BottomUp(_) | Self::Verify => None,
         }
     }
 }
@@ -84,12 +78,12 @@ impl Default for Pipeline {
 impl Pipeline {
     /// The pipeline of a level.
     pub fn for_level(level: Level) -> Self {
-        Self::of_entries(&passes::entries(level))
+        Self::of_schedule(&levels::schedule(level))
     }
 
-    pub(crate) fn of_entries(entries: &[Entry]) -> Self {
+    pub(crate) fn of_schedule(schedule: &[ScheduledPass]) -> Self {
         let mut pipeline = Self::default();
-        for &Entry { name, triggers } in entries {
+        for &ScheduledPass { name, triggers } in schedule {
             pipeline.add(Pass::named(name).expect("levels name passes of the table"), triggers);
         }
         pipeline
@@ -107,9 +101,10 @@ impl Pipeline {
                 // Input is always verified.
                 "verify" if pipeline.stages.is_empty() => {}
                 "verify" => pipeline.stages.push(Stage::Verify),
-                _ => {
-                    pipeline.push(Pass::named(name).ok_or_else(|| Error::UnknownPass(name.into()))?)
-                }
+                _ => match Pass::named(name) {
+                    Some(pass) => pipeline.push(pass),
+                    None => return Err(Error::UnknownPass(name.into())),
+                },
             }
         }
         Ok(pipeline)
@@ -120,15 +115,14 @@ impl Pipeline {
         self.add(pass, &[]);
     }
 
+    /// Extends the last stage if that can run the pass, and otherwise opens a new one.
     fn add(&mut self, pass: &'static Pass, triggers: &[&str]) {
         let step = Step { pass, triggers: None };
         match (self.stages.last_mut(), pass.run) {
             (Some(Stage::Functions(steps)), Run::Function(_))
             | (Some(Stage::BottomUp(steps)), Run::Function(_) | Run::BottomUp(_)) => {
-                steps.push(Step {
-                    triggers: (!triggers.is_empty()).then(|| positions(steps, pass, triggers)),
-                    ..step
-                });
+                let triggers = trigger_steps(steps, pass, triggers);
+                steps.push(Step { pass, triggers });
             }
             (Some(Stage::Functions(steps)), Run::Prune) => {
                 let stage = Stage::Needed(std::mem::take(steps), pass);
@@ -146,30 +140,38 @@ impl Pipeline {
     /// everywhere.
     pub(crate) fn inlines_and_prunes(&self) -> bool {
         let is_inliner = |step: &Step| matches!(step.pass.name, "inline" | "always-inline");
-        let inlines =
-            |stage: &Stage| matches!(stage, Stage::BottomUp(steps) if steps.iter().any(is_inliner));
-        self.stages
-            .iter()
-            .skip_while(|stage| !inlines(stage))
-            .any(|stage| matches!(stage, Stage::Needed(..)))
+        let mut has_inlined = false;
+        for stage in &self.stages {
+            match stage {
+                Stage::BottomUp(steps) if steps.iter().any(is_inliner) => has_inlined = true,
+                Stage::Needed(..) if has_inlined => return true,
+                _ => {}
+            }
+        }
+        false
     }
 
     /// The passes in order, repeats included.
     pub fn passes(&self) -> impl Iterator<Item = &'static Pass> + '_ {
         self.stages
             .iter()
-            .map(Stage::parts)
-            .flat_map(|(steps, last)| steps.iter().map(|step| step.pass).chain(last))
+            .flat_map(|stage| stage.steps().iter().map(|step| step.pass).chain(stage.module_pass()))
     }
 }
 
 /// Where `triggers` stand in `steps`, from the last turn of `pass` on.
-fn positions(steps: &[Step], pass: &Pass, triggers: &[&str]) -> Positions {
-    let since = steps.iter().rposition(|step| step.pass.name == pass.name).unwrap_or(0);
-    (since..steps.len())
-        .filter(|&index| triggers.contains(&steps[index].pass.name))
-        .map(|index| 1 << index)
-        .sum()
+fn trigger_steps(steps: &[Step], pass: &Pass, triggers: &[&str]) -> Option<StepSet> {
+    if triggers.is_empty() {
+        return None;
+    }
+    let last_turn = steps.iter().rposition(|step| step.pass.name == pass.name).unwrap_or(0);
+    let mut found = StepSet::default();
+    for (position, step) in steps.iter().enumerate().skip(last_turn) {
+        if triggers.contains(&step.pass.name) {
+            found.insert(position);
+        }
+    }
+    Some(found)
 }
 
 #[cfg(test)]
@@ -180,12 +182,12 @@ mod tests {
     fn every_conditional_step_follows_a_trigger() {
         for level in [Level::O1, Level::O2] {
             let pipeline = Pipeline::for_level(level);
-            let steps = pipeline.stages.iter().flat_map(|stage| stage.parts().0);
+            let steps = pipeline.stages.iter().flat_map(Stage::steps);
             let triggered =
-                steps.filter(|step| step.triggers.is_some_and(|positions| positions != 0));
-            let conditional =
-                passes::entries(level).into_iter().filter(|entry| !entry.triggers.is_empty());
-            assert!(triggered.map(|step| step.pass.name).eq(conditional.map(|entry| entry.name)));
+                steps.filter(|step| step.triggers.is_some_and(|set| set != StepSet::default()));
+            let schedule = levels::schedule(level);
+            let conditional = schedule.iter().filter(|pass| !pass.triggers.is_empty());
+            assert!(triggered.map(|step| step.pass.name).eq(conditional.map(|pass| pass.name)));
         }
     }
 

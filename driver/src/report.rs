@@ -1,6 +1,5 @@
 //! What each pass cost and how often it fired.
 
-use std::fmt::Write;
 use std::time::Duration;
 
 use gepard_codegen::Warning;
@@ -69,7 +68,8 @@ impl Report {
     fn add(&mut self, more: Tally) {
         let Some(tally) = self.tallies.iter_mut().find(|tally| tally.name == more.name) else {
             self.tallies.reserve(crate::PASSES.len().saturating_sub(self.tallies.len()));
-            return self.tallies.push(more);
+            self.tallies.push(more);
+            return;
         };
         tally.time += more.time;
         tally.runs += more.runs;
@@ -79,24 +79,28 @@ impl Report {
 
     /// Adds the totals of another run.
     pub fn merge(&mut self, other: &Self) {
-        other.tallies.iter().for_each(|&tally| self.add(tally));
+        for &tally in &other.tallies {
+            self.add(tally);
+        }
         self.ran_assembler |= other.ran_assembler;
         self.warnings.extend_from_slice(&other.warnings);
     }
 
-    /// The table of `--time-passes`, dearest first.
+    /// The table of `--time-passes`, slowest first.
     pub fn time_table(&self) -> String {
         let mut tallies = self.tallies.clone();
         tallies.sort_by_key(|tally| std::cmp::Reverse(tally.time));
         let total: Duration = tallies.iter().map(|tally| tally.time).sum();
         let mut table = format!("{:<24}{:>10}{:>8}\n", "pass", "ms", "share");
-        for (name, time) in
-            tallies.iter().map(|tally| (tally.name, tally.time)).chain([("total", total)])
-        {
-            let share = 100.0 * time.div_duration_f64(total);
-            writeln!(table, "{name:<24}{:>10.2}{share:>7.1}%", 1000.0 * time.as_secs_f64())
-                .expect("a string takes anything");
+        let mut add_row = |name: &str, time: Duration| {
+            let milliseconds = 1000.0 * time.as_secs_f64();
+            let percent = 100.0 * time.div_duration_f64(total);
+            table += &format!("{name:<24}{milliseconds:>10.2}{percent:>7.1}%\n");
+        };
+        for tally in &tallies {
+            add_row(tally.name, tally.time);
         }
+        add_row("total", total);
         table
     }
 
@@ -107,8 +111,7 @@ impl Report {
         tallies.sort_by_key(|tally| tally.name);
         let mut table = format!("{:<24}{:>10}{:>10}{:>10}\n", "pass", "runs", "fired", "rewrites");
         for Tally { name, runs, fired, rewrites, .. } in tallies {
-            writeln!(table, "{name:<24}{runs:>10}{fired:>10}{rewrites:>10}")
-                .expect("a string takes anything");
+            table += &format!("{name:<24}{runs:>10}{fired:>10}{rewrites:>10}\n");
         }
         table
     }

@@ -16,9 +16,9 @@ use gepard_ir::{
 
 use crate::activity::OnFunction;
 use crate::pipeline::{Stage, Step};
-use crate::steps::{Subject, Worker};
 use crate::threads::{PerThread, Threads};
-use crate::{Error, Input, Observer, Options, Pass, Pipeline, Report, Workspace, passes};
+use crate::worker::{Bisect, CurrentFunction, Worker};
+use crate::{Error, Input, Observer, Options, Pass, Pipeline, Report, Workspace, levels};
 
 pub(crate) fn optimize(input: Input<'_>, options: &Options) -> Result<(Module, Report), Error> {
     Runner::with(options, |runner| runner.optimize(input))
@@ -51,6 +51,7 @@ pub(crate) fn compile(
     adapt: fn(&mut Context),
     buffers: &mut Buffers,
 ) -> Result<(SparseBytes, Report), Error> {
+    // The last function passes run on each function directly before its code is generated.
     let (stages, last_steps) = match &options.pipeline.stages[..] {
         [stages @ .., Stage::Functions(steps)] => (stages, &steps[..]),
         stages => (stages, &[][..]),
@@ -58,41 +59,44 @@ pub(crate) fn compile(
     let codegen = options.for_codegen();
     let Buffers { workspace, mut compiler } = std::mem::take(buffers);
     let runner = Runner::new(options, workspace)?;
-    let mut unit = runner.open(input, options.print_after.is_empty())?;
-    gepard_codegen::check_target(&unit.module.cx)?;
-    adapt(&mut unit.module.cx);
-    runner.obey_always_inline(&mut unit)?;
-    runner.run_stages(&mut unit, stages)?;
-    if let Some(error) = unit.not_inlined.take() {
+    let names = if options.print_after.is_empty() { LocalNames::Discard } else { LocalNames::Keep };
+    let mut lazy = runner.open(input, names)?;
+    gepard_codegen::check_target(&lazy.module.cx)?;
+    adapt(&mut lazy.module.cx);
+    runner.obey_always_inline(&mut lazy)?;
+    runner.run_stages(&mut lazy, stages)?;
+    if let Some(error) = lazy.not_inlined.take() {
         return Err(error);
     }
 
-    let compilers =
-        runner.threads.each(|| compiler.take().unwrap_or_else(|| Box::new(Compiler::new(codegen))));
-    let mut sweep = runner.sweep(&mut unit);
-    let compiled = sweep.map(&sweep.functions(), |mut func, cx, worker| {
+    let compilers = runner
+        .threads
+        .per_thread(|| compiler.take().unwrap_or_else(|| Box::new(Compiler::new(codegen))));
+    let mut source = runner.body_source(&mut lazy);
+    let compiled = source.map(&source.functions(), |mut func, cx, worker| {
         if !gepard_codegen::needs_code(cx, func.symbol()) {
             return Ok(None);
         }
-        worker.run_steps(last_steps, Subject::Alone(&mut func, cx))?;
-        Ok(Some(worker.phase("(generate code)", || compilers.get().compile(&mut func, cx))?))
+        worker.run_steps(last_steps, CurrentFunction::Alone(&mut func, cx))?;
+        let code = worker.phase("(generate code)", || compilers.get().compile(&mut func, cx))?;
+        Ok(Some(code))
     })?;
     let compiled: Vec<_> = compiled.into_iter().flatten().collect();
     let join = || {
-        gepard_codegen::join_with_warnings(sweep.cx, &compiled, &codegen, &options.include_folders)
+        gepard_codegen::join_with_warnings(source.cx, &compiled, &codegen, &options.include_folders)
     };
     let (output, warnings) = runner.workers.get().phase("(join output)", join)?;
     runner.workers.get().report.warnings = warnings;
     runner.workers.get().report.ran_assembler =
-        gepard_codegen::needs_assembler(sweep.cx, &compiled, &codegen);
-    drop(sweep);
+        gepard_codegen::needs_assembler(source.cx, &compiled, &codegen);
+    drop(source);
     let (report, workspace) = runner.finish();
     *buffers = Buffers { workspace: Some(workspace), compiler: compilers.into_iter().next() };
     Ok((output, report))
 }
 
 /// A module whose bodies may still lie unread in the input.
-struct Unit<'a> {
+struct LazyModule<'a> {
     module: Box<Module>,
     unread: Option<Bodies<'a>>,
     /// The first `alwaysinline` that could not be obeyed. IR may keep such a call, but code may
@@ -100,6 +104,14 @@ struct Unit<'a> {
     not_inlined: Option<Error>,
 }
 
+/// What the reader does with the names of values and blocks, which generated code has no use for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum LocalNames {
+    Keep,
+    Discard,
+}
+
+/// The threads and their workers, for one module.
 struct Runner<'o> {
     options: &'o Options,
     threads: Threads,
@@ -118,7 +130,11 @@ impl<'o> Runner<'o> {
 
     fn new(options: &'o Options, mut spare: Option<Box<Workspace>>) -> Result<Self, Error> {
         let threads = Threads::new(options.thread_count())?;
-        Ok(Self { options, workers: threads.each(|| Worker::new(options, spare.take())), threads })
+        Ok(Self {
+            options,
+            workers: threads.per_thread(|| Worker::new(options, spare.take())),
+            threads,
+        })
     }
 
     /// The report of all threads, and the workspace of one.
@@ -126,79 +142,89 @@ impl<'o> Runner<'o> {
         let mut workers = self.workers.into_iter();
         let Worker { mut report, workspace, .. } =
             workers.next().expect("the calling thread is a worker");
-        workers.for_each(|worker| report.merge(&worker.report));
+        for worker in workers {
+            report.merge(&worker.report);
+        }
         (report, workspace)
     }
 
     fn optimize(&self, input: Input<'_>) -> Result<Module, Error> {
-        let mut unit = self.open(input, false)?;
-        self.run_stages(&mut unit, &self.options.pipeline.stages)?;
-        self.read_rest(&mut unit)?;
-        Ok(*unit.module)
+        let mut lazy = self.open(input, LocalNames::Keep)?;
+        self.run_stages(&mut lazy, &self.options.pipeline.stages)?;
+        self.read_rest(&mut lazy)?;
+        Ok(*lazy.module)
     }
 
-    fn open<'a>(&self, input: Input<'a>, discard_names: bool) -> Result<Unit<'a>, Error> {
+    fn open<'a>(&self, input: Input<'a>, names: LocalNames) -> Result<LazyModule<'a>, Error> {
         let layout = self.options.layout.clone();
         self.workers.get().phase("(read and verify)", || match input {
             Input::Bytes(bytes) => {
+                let discard_names = names == LocalNames::Discard;
                 let (cx, bodies) = read_lazily(bytes, &ReadOptions { discard_names, layout })?;
-                Ok(Unit {
+                Ok(LazyModule {
                     module: Box::new(Module { cx, ..Module::default() }),
                     unread: Some(bodies),
                     not_inlined: None,
                 })
             }
             Input::Module(mut module) => {
-                layout.into_iter().for_each(|layout| module.cx.set_layout(layout));
+                if let Some(layout) = layout {
+                    module.cx.set_layout(layout);
+                }
                 verify(&module)?;
-                Ok(Unit { module, unread: None, not_inlined: None })
+                Ok(LazyModule { module, unread: None, not_inlined: None })
             }
         })
     }
 
     /// A front end counts on `alwaysinline` at every level: there may be no definition to call, or
     /// another return address.
-    fn obey_always_inline(&self, unit: &mut Unit<'_>) -> Result<(), Error> {
+    fn obey_always_inline(&self, lazy: &mut LazyModule<'_>) -> Result<(), Error> {
         if self.options.pipeline.inlines_and_prunes()
-            || !unit.module.cx.mentions(Attr::AlwaysInline)
+            || !lazy.module.cx.mentions(Attr::AlwaysInline)
         {
             return Ok(());
         }
-        self.run_stages(unit, &Pipeline::of_entries(passes::DEMANDED_INLINING).stages)
+        self.run_stages(lazy, &Pipeline::of_schedule(levels::MANDATORY_INLINING).stages)
     }
 
-    fn run_stages(&self, unit: &mut Unit<'_>, stages: &[Stage]) -> Result<(), Error> {
-        stages.iter().try_for_each(|stage| match stage {
-            Stage::Functions(steps) => self.run_on_all(unit, steps),
-            Stage::Needed(steps, pass) => {
-                let needed = self.run_on_needed(unit, steps, pass)?;
-                self.prune(unit, &needed, pass)
+    fn run_stages(&self, lazy: &mut LazyModule<'_>, stages: &[Stage]) -> Result<(), Error> {
+        for stage in stages {
+            match stage {
+                Stage::Functions(steps) => self.run_on_all(lazy, steps)?,
+                Stage::Needed(steps, pass) => {
+                    let needed = self.run_on_needed(lazy, steps, pass)?;
+                    self.prune(lazy, &needed, pass)?;
+                }
+                Stage::BottomUp(steps) => self.run_bottom_up(lazy, steps)?,
+                Stage::Module(pass) => {
+                    let module = self.read_rest(lazy)?;
+                    self.workers.get().run_module_pass(pass, module)?;
+                }
+                Stage::Verify => verify(self.read_rest(lazy)?)?,
             }
-            Stage::BottomUp(steps) => self.run_bottom_up(unit, steps),
-            Stage::Module(pass) => {
-                let module = self.read_rest(unit)?;
-                self.workers.get().run_module_pass(pass, module)
-            }
-            Stage::Verify => Ok(verify(self.read_rest(unit)?)?),
-        })
-    }
-
-    fn read_rest<'u>(&self, unit: &'u mut Unit<'_>) -> Result<&'u mut Module, Error> {
-        if unit.unread.is_some() {
-            self.run_on_all(unit, &[])?;
         }
-        Ok(&mut unit.module)
+        Ok(())
     }
 
-    fn run_on_all(&self, unit: &mut Unit<'_>, steps: &[Step]) -> Result<(), Error> {
-        let mut sweep = self.sweep(unit);
-        let done = sweep.map(&sweep.functions(), |mut func, cx, worker| {
-            worker.run_steps(steps, Subject::Alone(&mut func, cx))?;
+    fn read_rest<'u>(&self, lazy: &'u mut LazyModule<'_>) -> Result<&'u mut Module, Error> {
+        if lazy.unread.is_some() {
+            self.run_on_all(lazy, &[])?;
+        }
+        Ok(&mut lazy.module)
+    }
+
+    fn run_on_all(&self, lazy: &mut LazyModule<'_>, steps: &[Step]) -> Result<(), Error> {
+        let mut source = self.body_source(lazy);
+        let done = source.map(&source.functions(), |mut func, cx, worker| {
+            worker.run_steps(steps, CurrentFunction::Alone(&mut func, cx))?;
             Ok(func)
         })?;
-        done.into_iter().for_each(|func| sweep.put_back(func));
-        drop(sweep);
-        unit.unread = None;
+        for func in done {
+            source.put_back(func);
+        }
+        drop(source);
+        lazy.unread = None;
         Ok(())
     }
 
@@ -206,31 +232,36 @@ impl<'o> Runner<'o> {
     /// it still mentions.
     fn run_on_needed(
         &self,
-        unit: &mut Unit<'_>,
+        lazy: &mut LazyModule<'_>,
         steps: &[Step],
         pruner: &Pass,
     ) -> Result<Needed, Error> {
-        let (mut needed, references) =
-            (Needed::new(&unit.module.cx), self.threads.each(References::default));
-        let mut sweep = self.sweep(unit);
+        let mut needed = Needed::new(&lazy.module.cx);
+        let references = self.threads.per_thread(References::default);
+        let mut source = self.body_source(lazy);
         loop {
-            let found: Vec<_> = std::iter::from_fn(|| needed.next(sweep.cx))
-                .filter(|&id| has_body(sweep.cx, id))
-                .collect();
+            let mut found = Vec::new();
+            while let Some(id) = needed.next(source.cx) {
+                if has_body(source.cx, id) {
+                    found.push(id);
+                }
+            }
             if found.is_empty() {
                 return Ok(needed);
             }
-            let done = sweep.map(&found, |mut func, cx, worker| {
-                worker.run_steps(steps, Subject::Alone(&mut func, cx))?;
+            let done = source.map(&found, |mut func, cx, worker| {
+                worker.run_steps(steps, CurrentFunction::Alone(&mut func, cx))?;
                 let mut mentioned = Vec::new();
                 worker.phase(pruner.name, || {
-                    references.get().in_function(&func, cx, &mut |id| mentioned.push(id))
+                    references.get().in_function(&func, cx, &mut |id| mentioned.push(id));
                 });
                 Ok((func, mentioned))
             })?;
             for (func, mentioned) in done {
-                mentioned.into_iter().for_each(|id| needed.mark(id));
-                sweep.put_back(func);
+                for id in mentioned {
+                    needed.mark(id);
+                }
+                source.put_back(func);
             }
         }
     }
@@ -239,52 +270,69 @@ impl<'o> Runner<'o> {
     /// that, it all stays.
     fn prune(
         &self,
-        unit: &mut Unit<'_>,
+        lazy: &mut LazyModule<'_>,
         needed: &Needed,
         pass: &'static Pass,
     ) -> Result<(), Error> {
-        let is_admitted = self.workers.get().admits_on_module(pass);
-        let mut sweep = self.sweep(unit);
+        let turn = self.workers.get().next_module_turn(pass);
+        let mut source = self.body_source(lazy);
         let unneeded: Vec<_> =
-            sweep.functions().into_iter().filter(|&id| !needed.contains(id)).collect();
-        let kept = sweep.map(&unneeded, |func, _, _| Ok((!is_admitted).then_some(func)))?;
-        kept.into_iter().flatten().for_each(|func| sweep.put_back(func));
-        drop(sweep);
-        unit.unread = None;
-        if is_admitted {
+            source.functions().into_iter().filter(|&id| !needed.contains(id)).collect();
+        // Even a body that is dropped is read, so that an error in it is reported.
+        let kept = source.map(&unneeded, |func, _, _| match turn {
+            Bisect::Run => Ok(None),
+            Bisect::Skip => Ok(Some(func)),
+        })?;
+        for func in kept.into_iter().flatten() {
+            source.put_back(func);
+        }
+        drop(source);
+        lazy.unread = None;
+        if turn == Bisect::Run {
             self.workers
                 .get()
-                .change_module(pass, &mut unit.module, |module, _| needed.sweep(module))?;
+                .change_module(pass, &mut lazy.module, |module, _| needed.sweep(module))?;
         }
         Ok(())
     }
 
-    fn run_bottom_up(&self, unit: &mut Unit<'_>, steps: &[Step]) -> Result<(), Error> {
-        self.read_rest(unit)?;
-        let Unit { module, not_inlined, .. } = unit;
+    fn run_bottom_up(&self, lazy: &mut LazyModule<'_>, steps: &[Step]) -> Result<(), Error> {
+        self.read_rest(lazy)?;
+        let LazyModule { module, not_inlined, .. } = lazy;
         let mut outcome = Ok(());
-        gepard_inline::bottom_up(module, |wave, callees| {
+        gepard_inline::bottom_up(module, |level, callees| {
             if outcome.is_ok() {
                 let visit = |visit: &mut Visit| {
                     let _activity = OnFunction::new(callees.cx(), visit.func.symbol());
-                    self.workers.get().run_steps(steps, Subject::AfterCallees(visit, callees))
+                    self.workers
+                        .get()
+                        .run_steps(steps, CurrentFunction::AfterCallees(visit, callees))
                 };
                 outcome = self
                     .threads
-                    .map(wave.iter_mut().collect(), |visit| visit.func.value_bound(), visit)
+                    .map(level.iter_mut().collect(), |visit| visit.func.value_bound(), visit)
                     .map(drop);
             }
             if not_inlined.is_none() {
-                *not_inlined = wave.iter().find_map(|visit| refusal_in(visit, callees.cx()));
+                *not_inlined = level.iter().find_map(|visit| refusal_in(visit, callees.cx()));
             }
         });
-        outcome.map(|()| self.workers.get().finish_bottom_up(steps, module))
+        outcome?;
+        self.workers.get().finish_bottom_up(steps, module);
+        Ok(())
     }
 
-    fn sweep<'s>(&'s self, Unit { module, unread, .. }: &'s mut Unit<'_>) -> Sweep<'s, 'o> {
+    fn body_source<'s>(&'s self, lazy: &'s mut LazyModule<'_>) -> BodySource<'s, 'o> {
+        let LazyModule { module, unread, .. } = lazy;
         let cx = &module.cx;
-        let readers = unread.as_ref().map(|bodies| self.threads.each(|| bodies.reader(cx)));
-        Sweep { runner: self, cx, bodies: &mut module.bodies, unread: unread.as_ref(), readers }
+        let readers = unread.as_ref().map(|bodies| self.threads.per_thread(|| bodies.reader(cx)));
+        BodySource {
+            runner: self,
+            cx,
+            bodies: &mut module.bodies,
+            unread: unread.as_ref(),
+            readers,
+        }
     }
 }
 
@@ -299,7 +347,7 @@ fn has_body(cx: &Context, id: GlobalId) -> bool {
 }
 
 /// Hands out bodies, from the module or straight from the input, while the context stays shared.
-struct Sweep<'s, 'o> {
+struct BodySource<'s, 'o> {
     runner: &'s Runner<'o>,
     cx: &'s Context,
     bodies: &'s mut gepard_ir::BodyTable,
@@ -307,7 +355,7 @@ struct Sweep<'s, 'o> {
     readers: Option<PerThread<BodyReader<'s>>>,
 }
 
-impl Sweep<'_, '_> {
+impl BodySource<'_, '_> {
     fn functions(&self) -> Vec<GlobalId> {
         self.cx.globals().into_iter().filter(|&id| has_body(self.cx, id)).collect()
     }

@@ -6,12 +6,13 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::Error;
 
-/// An item goes ahead of the others if it is more than this fraction of one thread's share.
-const HEAVY: usize = 32;
+/// An item is started ahead of the others if it is more than one part in this many of a thread's
+/// share. Lighter ones keep their order, which keeps the input's pages in cache.
+const HEAVY_FRACTION: usize = 32;
 
 thread_local! {
     /// Which state of a [`PerThread`] belongs to this thread. The first is the caller's.
-    static SEAT: Cell<usize> = const { Cell::new(0) };
+    static THREAD_INDEX: Cell<usize> = const { Cell::new(0) };
 }
 
 /// The calling thread, and a pool that helps it.
@@ -19,12 +20,14 @@ pub(crate) struct Threads(Option<rayon::ThreadPool>);
 
 impl Threads {
     pub fn new(count: usize) -> Result<Self, Error> {
-        let pool = || {
-            rayon::ThreadPoolBuilder::new()
-                .num_threads(count - 1)
-                .start_handler(|index| SEAT.set(index + 1))
-        };
-        Ok(Self((count > 1).then(|| pool().build()).transpose()?))
+        if count <= 1 {
+            return Ok(Self(None));
+        }
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(count - 1)
+            .start_handler(|index| THREAD_INDEX.set(index + 1))
+            .build()?;
+        Ok(Self(Some(pool)))
     }
 
     fn count(&self) -> usize {
@@ -43,18 +46,25 @@ impl Threads {
         let Some(pool) = self.0.as_ref().filter(|_| items.len() > 1) else {
             return items.into_iter().map(work).collect();
         };
-        let unit = 1 + items.iter().map(&weight).sum::<usize>() / (HEAVY * self.count());
+        let total_weight: usize = items.iter().map(&weight).sum();
+        let heavy_weight = 1 + total_weight / (HEAVY_FRACTION * self.count());
         let mut results: Vec<_> = items.iter().map(|_| None).collect();
         let mut jobs: Vec<_> = items.into_iter().zip(&mut results).collect();
-        jobs.sort_by_cached_key(|job| Reverse(weight(&job.0) / unit));
+        jobs.sort_by_cached_key(|(item, _)| Reverse(weight(item) / heavy_weight));
 
-        let (helpers, queue) = (self.count().min(jobs.len()) - 1, Mutex::new(jobs.into_iter()));
+        let helpers = self.count().min(jobs.len()) - 1;
+        let queue = Mutex::new(jobs.into_iter());
+        // A function of its own, so that the lock is released before the work begins.
+        let next_job = || lock(&queue).next();
         let drain = || {
-            std::iter::from_fn(|| lock(&queue).next())
-                .for_each(|(item, result)| *result = Some(work(item)))
+            while let Some((item, result)) = next_job() {
+                *result = Some(work(item));
+            }
         };
         pool.in_place_scope(|scope| {
-            (0..helpers).for_each(|_| scope.spawn(|_| drain()));
+            for _ in 0..helpers {
+                scope.spawn(|_| drain());
+            }
             drain();
         });
         drop(queue);
@@ -62,7 +72,7 @@ impl Threads {
     }
 
     /// One `T` for each thread.
-    pub fn each<T>(&self, make: impl FnMut() -> T) -> PerThread<T> {
+    pub fn per_thread<T>(&self, make: impl FnMut() -> T) -> PerThread<T> {
         PerThread(std::iter::repeat_with(make).take(self.count()).map(Mutex::new).collect())
     }
 }
@@ -77,7 +87,7 @@ pub(crate) struct PerThread<T>(Vec<Mutex<T>>);
 impl<T> PerThread<T> {
     /// This thread's state. The lock is never contended.
     pub fn get(&self) -> MutexGuard<'_, T> {
-        lock(&self.0[SEAT.get() % self.0.len()])
+        lock(&self.0[THREAD_INDEX.get() % self.0.len()])
     }
 
     pub fn into_iter(self) -> impl Iterator<Item = T> {

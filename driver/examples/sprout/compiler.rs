@@ -41,11 +41,18 @@ struct Program<'s> {
     functions: HashMap<&'s str, Symbol>,
 }
 
+/// The fields of a struct, or the parameters of a function.
+#[derive(Default)]
+struct TypedNames<'s> {
+    names: Vec<&'s str>,
+    types: Vec<Type>,
+}
+
 impl<'s> Program<'s> {
     /// `struct NAME { FIELD: TYPE, ... }`
     fn structure(&mut self, module: &mut ModuleBuilder) -> Result {
         let name = self.tokens.name()?.text;
-        let (names, types) = self.typed_names("{", "}")?;
+        let TypedNames { names, types } = self.typed_names("{", "}")?;
         let ty = module.struct_type(name, &types)?;
         self.types.insert(name, ty);
         self.fields.extend(names.into_iter().map(|field| (ty, field)).zip(0..));
@@ -57,7 +64,7 @@ impl<'s> Program<'s> {
         let is_extern = self.tokens.accept("extern");
         self.tokens.expect("fn")?;
         let name = self.tokens.name()?;
-        let (names, types) = self.typed_names("(", ")")?;
+        let TypedNames { names, types } = self.typed_names("(", ")")?;
         let result = if self.tokens.accept("->") { self.ty()? } else { Type::Void };
         let function = module.declare_function(name.text, &Signature::new(result, &types))?;
         self.functions.insert(name.text, function);
@@ -71,30 +78,32 @@ impl<'s> Program<'s> {
         body.compile(name, &names, result)
     }
 
-    fn typed_names(&mut self, open: &str, close: &str) -> Result<(Vec<&'s str>, Vec<Type>)> {
-        let (mut names, mut types) = (Vec::new(), Vec::new());
+    fn typed_names(&mut self, open: &str, close: &str) -> Result<TypedNames<'s>> {
+        let mut list = TypedNames::default();
         self.tokens.expect(open)?;
         while self.tokens.continues(close) {
-            names.push(self.tokens.name()?.text);
+            list.names.push(self.tokens.name()?.text);
             self.tokens.expect(":")?;
-            types.push(self.ty()?);
+            list.types.push(self.ty()?);
         }
-        Ok((names, types))
+        Ok(list)
     }
 
     fn ty(&mut self) -> Result<Type> {
         let name = self.tokens.name()?;
-        self.types
-            .get(name.text)
-            .map_or_else(|| self.tokens.fail(name, "unknown type"), |&ty| Ok(ty))
+        match self.types.get(name.text) {
+            Some(&ty) => Ok(ty),
+            None => self.tokens.fail(name, "unknown type"),
+        }
     }
 
     /// The index of the field of `ty` that is named next.
     fn field(&mut self, ty: Type) -> Result<u64> {
         let name = self.tokens.name()?;
-        self.fields
-            .get(&(ty, name.text))
-            .map_or_else(|| self.tokens.fail(name, "unknown field"), |&index| Ok(index))
+        match self.fields.get(&(ty, name.text)) {
+            Some(&index) => Ok(index),
+            None => self.tokens.fail(name, "unknown field"),
+        }
     }
 }
 
@@ -134,9 +143,10 @@ impl<'s> Body<'_, 's> {
     }
 
     fn variable(&mut self, name: Token<'s>) -> Result<Variable> {
-        let found = self.scope.iter().rfind(|entry| entry.0 == name.text);
-        found
-            .map_or_else(|| self.program.tokens.fail(name, "unknown variable"), |entry| Ok(entry.1))
+        match self.scope.iter().rfind(|(known, _)| *known == name.text) {
+            Some(&(_, variable)) => Ok(variable),
+            None => self.program.tokens.fail(name, "unknown variable"),
+        }
     }
 
     /// `{ STATEMENT ... }`
@@ -238,8 +248,8 @@ impl<'s> Body<'_, 's> {
     /// Operands, and the operators between them that bind more tightly than `outer`.
     fn expression(&mut self, outer: u8) -> Result<Value> {
         let mut left = self.operand()?;
-        while let Some((tightness, infix)) =
-            infix(self.tokens().peek().text).filter(|found| found.0 > outer)
+        while let Some((tightness, infix)) = infix(self.tokens().peek().text)
+            && tightness > outer
         {
             let symbol = self.tokens().take();
             let right = self.expression(tightness)?;
@@ -255,16 +265,22 @@ impl<'s> Body<'_, 's> {
     fn operand(&mut self) -> Result<Value> {
         let token = self.tokens().take();
         let mut value = match token.text {
-            "-" => self.operand().and_then(|value| Ok(self.b.neg(value)?))?,
+            "-" => {
+                let value = self.operand()?;
+                self.b.neg(value)?
+            }
             "(" => {
-                self.expression(0).and_then(|value| self.tokens().expect(")").map(|()| value))?
+                let value = self.expression(0)?;
+                self.tokens().expect(")")?;
+                value
             }
             "true" | "false" => self.b.bool(token.text == "true"),
             text if text.starts_with(char::is_alphabetic) && self.tokens().accept("(") => {
                 self.call(token)?
             }
             text if text.starts_with(char::is_alphabetic) => {
-                self.variable(token).and_then(|it| Ok(self.b.get(it)?))?
+                let variable = self.variable(token)?;
+                self.b.get(variable)?
             }
             text if let Ok(number) = text.parse() => self.b.int(Type::I64, number)?,
             text if let Ok(number) = text.parse() => self.b.float(Type::F64, number)?,
@@ -283,26 +299,20 @@ impl<'s> Body<'_, 's> {
             args.push(self.expression(0)?);
         }
         self.locate(name)?;
-        Ok(
-            match (
-                self.program.functions.get(name.text),
-                self.program.types.get(name.text),
-                &args[..],
-            ) {
-                (Some(&function), _, _) => self.b.call(function, &args)?,
-                (_, Some(&ty), &[value]) if ty.is_scalar() => self.b.convert(value, ty)?,
-                (_, Some(&ty), _) => self.b.aggregate(ty, &args)?,
-                (_, _, &[value]) if name.text == "print" => self.print(value)?,
-                _ => return self.tokens().fail(name, "unknown function"),
-            },
-        )
+        if let Some(&function) = self.program.functions.get(name.text) {
+            return Ok(self.b.call(function, &args)?);
+        }
+        match (self.program.types.get(name.text), &args[..]) {
+            (Some(&ty), &[value]) if ty.is_scalar() => Ok(self.b.convert(value, ty)?),
+            (Some(&ty), _) => Ok(self.b.aggregate(ty, &args)?),
+            (None, &[value]) if name.text == "print" => self.print(value),
+            _ => self.tokens().fail(name, "unknown function"),
+        }
     }
 
     fn print(&mut self, value: Value) -> Result<Value> {
-        let printf = self
-            .b
-            .module()
-            .declare_function("printf", &Signature::variadic(Type::I32, &[Type::Ptr]))?;
+        let signature = Signature::variadic(Type::I32, &[Type::Ptr]);
+        let printf = self.b.module().declare_function("printf", &signature)?;
         let (format, ty) =
             if value.ty().is_float() { ("%g\n", Type::F64) } else { ("%ld\n", Type::I64) };
         let args = [self.b.string(format), self.b.convert(value, ty)?];

@@ -49,13 +49,19 @@ impl<'s> Tokens<'s> {
 
     pub fn take(&mut self) -> Token<'s> {
         let token = self.peek();
-        self.position += usize::from(!token.text.is_empty());
+        if !token.text.is_empty() {
+            self.position += 1;
+        }
         token
     }
 
     /// Takes the next token if it is `text`.
     pub fn accept(&mut self, text: &str) -> bool {
-        self.peek().text == text && !self.take().text.is_empty()
+        let is_next = self.peek().text == text;
+        if is_next {
+            self.take();
+        }
+        is_next
     }
 
     pub fn expect(&mut self, text: &str) -> Result {

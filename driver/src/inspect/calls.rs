@@ -2,60 +2,91 @@
 
 use gepard_analysis::CallGraph;
 use gepard_ir::{EntityRef, Function, GlobalId, Module, Speller};
+use petgraph::graph::NodeIndex;
 use serde_json::json;
 
-use super::control_flow::list;
-use super::findings::{Fill, Node, Section, Stroke};
+use super::section::{Fill, PictureNode, Section, Stroke, list};
 
 /// The calls that the selected functions make, and the strongly connected component of each
 /// function.
 pub(super) fn graph(module: &Module, selected: &[&Function], speller: &Speller<'_>) -> Section {
-    let (calls, mut section) = (CallGraph::new(module), Section::default());
+    let calls = CallGraph::new(module);
     let mut components = vec![0; module.cx.global_bound()];
     for (number, component) in calls.components().into_iter().enumerate() {
-        component.into_iter().for_each(|id| components[id.index()] = number);
-    }
-    let mut nodes = vec![None; module.cx.global_bound()];
-    let mut node_of = |section: &mut Section, id: GlobalId| {
-        let faint = || {
-            section.picture.add_node(Node { lines: vec![speller.symbol(id)], fill: Fill::Faint })
-        };
-        *nodes[id.index()].get_or_insert_with(faint)
-    };
-    for caller in selected.iter().map(|func| func.symbol()) {
-        let (name, component, from) =
-            (speller.symbol(caller), components[caller.index()], node_of(&mut section, caller));
-        let mut sites: Vec<_> =
-            calls.callees(caller).map(|callee| (speller.symbol(callee), callee)).collect();
-        sites.sort_by(|a, b| a.0.cmp(&b.0));
-        let (mut texts, mut records, mut recursive) = (Vec::new(), Vec::new(), false);
-        for same in sites.chunk_by(|a, b| a.1 == b.1) {
-            let ((callee, id), count) = (&same[0], same.len());
-            let (to, closes_cycle) =
-                (node_of(&mut section, *id), components[id.index()] == component);
-            section.picture.add_edge(
-                from,
-                to,
-                if closes_cycle { Stroke::Back } else { Stroke::Solid },
-            );
-            texts.push(if count > 1 {
-                format!("{callee} ({count} calls)")
-            } else {
-                callee.clone()
-            });
-            records.push(json!({ "function": callee, "calls": count }));
-            recursive |= closes_cycle;
+        for id in component {
+            components[id.index()] = number;
         }
-        section.picture[from].fill = if recursive { Fill::Shade(1) } else { Fill::Plain };
-        let address_taken = calls.is_address_taken(caller);
-        let remarks = [(recursive, " (recursive)"), (address_taken, " (address taken)")];
-        let remarks: String =
-            remarks.into_iter().filter_map(|(holds, text)| holds.then_some(text)).collect();
-        let record = json!({
-            "function": name, "callees": records, "component": component, "recursive": recursive,
-            "address-taken": address_taken,
-        });
-        section.state(0, format_args!("{name}{remarks}{}", list(" -> ", &texts)), record);
     }
-    section
+    let nodes = vec![None; module.cx.global_bound()];
+    let mut graph = GraphWriter { calls, components, speller, nodes, section: Section::default() };
+    for func in selected {
+        graph.add_caller(func.symbol());
+    }
+    graph.section
+}
+
+struct GraphWriter<'s, 'a> {
+    calls: CallGraph,
+    /// The number of each function's strongly connected component.
+    components: Vec<usize>,
+    speller: &'s Speller<'a>,
+    nodes: Vec<Option<NodeIndex>>,
+    section: Section,
+}
+
+impl GraphWriter<'_, '_> {
+    fn add_caller(&mut self, caller: GlobalId) {
+        let from = self.node(caller);
+        let component = self.components[caller.index()];
+        let mut callees: Vec<_> = self.calls.callees(caller).collect();
+        callees.sort_by_cached_key(|&callee| self.speller.symbol(callee));
+
+        let mut texts = Vec::new();
+        let mut records = Vec::new();
+        let mut is_recursive = false;
+        for calls_of_one in callees.chunk_by(|a, b| a == b) {
+            let callee = calls_of_one[0];
+            let closes_cycle = self.components[callee.index()] == component;
+            is_recursive |= closes_cycle;
+            let to = self.node(callee);
+            let stroke = if closes_cycle { Stroke::Back } else { Stroke::Solid };
+            self.section.picture.add_edge(from, to, stroke);
+
+            let name = self.speller.symbol(callee);
+            let count = calls_of_one.len();
+            records.push(json!({ "function": name, "calls": count }));
+            texts.push(if count > 1 { format!("{name} ({count} calls)") } else { name });
+        }
+        self.section.picture[from].fill = if is_recursive { Fill::Shade(1) } else { Fill::Plain };
+
+        let name = self.speller.symbol(caller);
+        let is_address_taken = self.calls.is_address_taken(caller);
+        let mut line = name.clone();
+        if is_recursive {
+            line += " (recursive)";
+        }
+        if is_address_taken {
+            line += " (address taken)";
+        }
+        line += &list(" -> ", &texts);
+        let record = json!({
+            "function": name,
+            "callees": records,
+            "component": component,
+            "recursive": is_recursive,
+            "address-taken": is_address_taken,
+        });
+        self.section.state(0, line, record);
+    }
+
+    /// The box of a function. It stays faint unless the function is added as a caller.
+    fn node(&mut self, id: GlobalId) -> NodeIndex {
+        if let Some(node) = self.nodes[id.index()] {
+            return node;
+        }
+        let lines = vec![self.speller.symbol(id)];
+        let node = self.section.picture.add_node(PictureNode { lines, fill: Fill::Faint });
+        self.nodes[id.index()] = Some(node);
+        node
+    }
 }

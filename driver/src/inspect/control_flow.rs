@@ -1,11 +1,11 @@
 //! Findings about blocks and edges.
 
-use gepard_analysis::{Flow, PostDomTree};
+use gepard_analysis::{Flow, Loop, PostDomTree};
 use gepard_ir::{Block, EntityRef};
 use petgraph::graph::{DiGraph, NodeIndex};
 use serde_json::json;
 
-use super::findings::{Fill, Node, Section, Stroke, Subject};
+use super::section::{Fill, Inspected, PictureNode, Section, Stroke, list};
 
 /// A loop nested deeper than this lists only the exits of its own blocks, which keeps the output
 /// linear.
@@ -13,21 +13,23 @@ const MAX_DEPTH_WITH_ALL_EXITS: u32 = 32;
 
 /// A picture with a box for each block, which analyses add lines and edges to.
 pub(super) struct BlockPicture {
-    graph: DiGraph<Node, Stroke>,
+    graph: DiGraph<PictureNode, Stroke>,
     nodes: Vec<NodeIndex>,
 }
 
 impl BlockPicture {
-    pub fn new(Subject { func, flow, names, .. }: Subject<'_, '_>) -> Self {
-        let (mut graph, mut nodes) = (DiGraph::new(), vec![NodeIndex::end(); func.block_bound()]);
+    pub fn new(Inspected { func, flow, names, .. }: Inspected<'_, '_>) -> Self {
+        let mut graph = DiGraph::new();
+        let mut nodes = vec![NodeIndex::end(); func.block_bound()];
         for block in func.blocks() {
             let fill = if flow.cfg.is_reachable(block) { Fill::Plain } else { Fill::Faint };
-            nodes[block.index()] = graph.add_node(Node { lines: vec![names.block(block)], fill });
+            nodes[block.index()] =
+                graph.add_node(PictureNode { lines: vec![names.block(block)], fill });
         }
         Self { graph, nodes }
     }
 
-    pub fn node(&mut self, block: Block) -> &mut Node {
+    pub fn node(&mut self, block: Block) -> &mut PictureNode {
         &mut self.graph[self.nodes[block.index()]]
     }
 
@@ -44,15 +46,17 @@ impl BlockPicture {
     /// successors.
     pub fn with_edges_where(
         mut self,
-        Subject { func, flow, .. }: Subject<'_, '_>,
+        Inspected { func, flow, .. }: Inspected<'_, '_>,
         can_run: impl Fn(Block, usize) -> bool,
-    ) -> DiGraph<Node, Stroke> {
+    ) -> DiGraph<PictureNode, Stroke> {
         for from in func.blocks() {
             for (position, &to) in flow.cfg.successors(from).iter().enumerate() {
-                let stroke = match flow.cfg.is_reachable(from) && can_run(from, position) {
-                    false => Stroke::Faint,
-                    true if flow.cfg.is_retreating(from, to) => Stroke::Back,
-                    true => Stroke::Solid,
+                let stroke = if !flow.cfg.is_reachable(from) || !can_run(from, position) {
+                    Stroke::Faint
+                } else if flow.cfg.is_retreating(from, to) {
+                    Stroke::Back
+                } else {
+                    Stroke::Solid
                 };
                 self.connect(from, to, stroke);
             }
@@ -60,15 +64,18 @@ impl BlockPicture {
         self.graph
     }
 
-    pub fn with_edges(self, subject: Subject<'_, '_>) -> DiGraph<Node, Stroke> {
-        self.with_edges_where(subject, |_, _| true)
+    pub fn with_edges(self, inspected: Inspected<'_, '_>) -> DiGraph<PictureNode, Stroke> {
+        self.with_edges_where(inspected, |_, _| true)
     }
 }
 
-pub(super) fn blocks(subject @ Subject { func, flow, names, .. }: Subject<'_, '_>) -> Section {
-    let (mut section, mut picture) = (Section::default(), BlockPicture::new(subject));
+pub(super) fn blocks(inspected: Inspected<'_, '_>) -> Section {
+    let Inspected { func, flow, names, .. } = inspected;
+    let mut section = Section::default();
+    let mut picture = BlockPicture::new(inspected);
     for block in func.blocks() {
-        let (name, reachable) = (names.block(block), flow.cfg.is_reachable(block));
+        let name = names.block(block);
+        let reachable = flow.cfg.is_reachable(block);
         let successors: Vec<_> =
             flow.cfg.successors(block).iter().map(|&target| names.block(target)).collect();
         let instructions: Vec<_> = func.insts(block).map(|inst| names.instruction(inst)).collect();
@@ -77,101 +84,134 @@ pub(super) fn blocks(subject @ Subject { func, flow, names, .. }: Subject<'_, '_
             list(" -> ", &successors),
             if reachable { "" } else { " (unreachable)" }
         );
-        let record = json!({ "block": name, "reachable": reachable, "successors": successors, "instructions": instructions });
+        let record = json!({
+            "block": name,
+            "reachable": reachable,
+            "successors": successors,
+            "instructions": instructions,
+        });
         section.state(0, line, record);
-        instructions.iter().flat_map(|text| text.lines()).for_each(|line| section.remark(1, line));
-        instructions.iter().for_each(|text| picture.note(block, text));
+        for text in &instructions {
+            for line in text.lines() {
+                section.remark(1, line);
+            }
+            picture.note(block, text);
+        }
     }
-    section.picture = picture.with_edges(subject);
+    section.picture = picture.with_edges(inspected);
     section
 }
 
-pub(super) fn dominators(subject: Subject<'_, '_>) -> Section {
-    tree(subject, "dominator", |block| subject.flow.dom.idom(block))
+pub(super) fn dominators(inspected: Inspected<'_, '_>) -> Section {
+    tree(inspected, "dominator", |block| inspected.flow.dom.idom(block))
 }
 
-pub(super) fn post_dominators(subject: Subject<'_, '_>) -> Section {
-    let post_dominators = PostDomTree::new(subject.flow.cfg);
-    tree(subject, "post-dominator", |block| post_dominators.ipdom(block))
+pub(super) fn post_dominators(inspected: Inspected<'_, '_>) -> Section {
+    let post_dominators = PostDomTree::new(inspected.flow.cfg);
+    tree(inspected, "post-dominator", |block| post_dominators.ipdom(block))
 }
 
 /// The forest that `parent_of` makes of the reachable blocks, in preorder. `key` is what a parent
 /// is called.
 fn tree(
-    subject: Subject<'_, '_>,
+    inspected: Inspected<'_, '_>,
     key: &str,
     parent_of: impl Fn(Block) -> Option<Block>,
 ) -> Section {
-    let Subject { func, flow, names, .. } = subject;
-    let (mut children, mut pending) = (vec![Vec::new(); func.block_bound()], Vec::new());
+    let Inspected { func, flow, names, .. } = inspected;
+    let mut children = vec![Vec::new(); func.block_bound()];
+    let mut pending = Vec::new();
     for &block in flow.cfg.rpo().iter().rev() {
         match parent_of(block) {
             Some(parent) => children[parent.index()].push(block),
             None => pending.push((block, 0)),
         }
     }
-    let (mut section, mut picture) = (Section::default(), BlockPicture::new(subject));
+    let mut section = Section::default();
+    let mut picture = BlockPicture::new(inspected);
     while let Some((block, depth)) = pending.pop() {
-        let (name, parent) =
-            (names.block(block), parent_of(block).map(|parent| names.block(parent)));
+        let name = names.block(block);
+        let parent = parent_of(block).map(|parent| names.block(parent));
         let line = format!("{name}{}", list(" <- ", parent.as_slice()));
         section.state(depth, line, json!({ "block": name, key: parent, "depth": depth }));
-        children[block.index()]
-            .iter()
-            .rev()
-            .for_each(|&child| picture.connect(block, child, Stroke::Solid));
+        for &child in children[block.index()].iter().rev() {
+            picture.connect(block, child, Stroke::Solid);
+        }
         pending.extend(children[block.index()].iter().map(|&child| (child, depth + 1)));
     }
     section.picture = picture.graph;
     section
 }
 
-pub(super) fn loops(
-    subject @ Subject { flow: Flow { cfg, loops, .. }, names, .. }: Subject<'_, '_>,
-) -> Section {
-    let (mut section, mut picture) = (Section::default(), BlockPicture::new(subject));
+pub(super) fn loops(inspected: Inspected<'_, '_>) -> Section {
+    let loops = inspected.flow.loops;
+    let mut section = Section::default();
+    let mut picture = BlockPicture::new(inspected);
     let mut own_blocks = vec![Vec::new(); loops.len()];
-    for (block, id) in
-        loops.order().iter().filter_map(|&block| Some((block, loops.loop_of(block)?)))
-    {
-        own_blocks[id.index()].push(block);
-        picture.node(block).fill = Fill::Shade(loops.depth(id));
+    for &block in loops.order() {
+        if let Some(id) = loops.loop_of(block) {
+            own_blocks[id.index()].push(block);
+            picture.node(block).fill = Fill::Shade(loops.depth(id));
+        }
     }
-    for id in loops.order().iter().filter_map(|&block| loops.headed_by(block)) {
-        let (header, depth, reducible) =
-            (names.block(loops.header(id)), loops.depth(id), loops.is_reducible(id));
-        let own = &own_blocks[id.index()];
-        let blocks: Vec<_> = own.iter().map(|&block| names.block(block)).collect();
-        let preheader = loops.preheader(cfg, id).map(|block| names.block(block));
-        let latches: Vec<_> = loops.latches(cfg, id).map(|block| names.block(block)).collect();
-        let sources = if depth <= MAX_DEPTH_WITH_ALL_EXITS { loops.blocks(id) } else { own };
-        let edges =
-            sources.iter().flat_map(|&from| cfg.successors(from).iter().map(move |&to| [from, to]));
-        let exits = edges.filter(|&[_, to]| !loops.contains(id, to));
-        let exits: Vec<_> = exits.map(|edge| edge.map(|block| names.block(block))).collect();
-        let kind = if reducible { "loop" } else { "irreducible loop" };
-        let details = [
-            list("blocks ", &blocks),
-            list("preheader ", preheader.as_slice()),
-            list("latches ", &latches),
-            list("exits ", &exits.iter().map(|edge| edge.join(" -> ")).collect::<Vec<_>>()),
-        ];
-        let record = json!({
-            "header": header, "parent": loops.parent(id).map(|outer| names.block(loops.header(outer))), "depth": depth,
-            "reducible": reducible, "blocks": blocks, "preheader": preheader, "latches": latches, "exits": exits,
-        });
-        section.state(depth as usize - 1, format_args!("{kind} {header}, depth {depth}"), record);
-        details
-            .iter()
-            .filter(|line| !line.is_empty())
-            .for_each(|line| section.remark(depth as usize, line));
-        picture.note(loops.header(id), &format!("{kind}, depth {depth}"));
+    for &header in loops.order() {
+        if let Some(id) = loops.headed_by(header) {
+            describe_loop(inspected, id, &own_blocks[id.index()], &mut section, &mut picture);
+        }
     }
-    section.picture = picture.with_edges(subject);
+    section.picture = picture.with_edges(inspected);
     section
 }
 
-/// `lead` and the items with commas between, or nothing if there are none.
-pub(super) fn list(lead: &str, items: &[String]) -> String {
-    if items.is_empty() { String::new() } else { format!("{lead}{}", items.join(", ")) }
+/// `own_blocks` are those that lie in no inner loop.
+fn describe_loop(
+    inspected: Inspected<'_, '_>,
+    id: Loop,
+    own_blocks: &[Block],
+    section: &mut Section,
+    picture: &mut BlockPicture,
+) {
+    let Inspected { flow: Flow { cfg, loops, .. }, names, .. } = inspected;
+    let depth = loops.depth(id);
+    let header = names.block(loops.header(id));
+    let parent = loops.parent(id).map(|outer| names.block(loops.header(outer)));
+    let blocks: Vec<_> = own_blocks.iter().map(|&block| names.block(block)).collect();
+    let preheader = loops.preheader(cfg, id).map(|block| names.block(block));
+    let latches: Vec<_> = loops.latches(cfg, id).map(|block| names.block(block)).collect();
+
+    let sources = if depth <= MAX_DEPTH_WITH_ALL_EXITS { loops.blocks(id) } else { own_blocks };
+    let mut exits = Vec::new();
+    for &from in sources {
+        for &to in cfg.successors(from) {
+            if !loops.contains(id, to) {
+                exits.push([names.block(from), names.block(to)]);
+            }
+        }
+    }
+
+    let kind = if loops.is_reducible(id) { "loop" } else { "irreducible loop" };
+    let record = json!({
+        "header": header,
+        "parent": parent,
+        "depth": depth,
+        "reducible": loops.is_reducible(id),
+        "blocks": blocks,
+        "preheader": preheader,
+        "latches": latches,
+        "exits": exits,
+    });
+    section.state(depth as usize - 1, format_args!("{kind} {header}, depth {depth}"), record);
+    let exit_texts: Vec<_> = exits.iter().map(|edge| edge.join(" -> ")).collect();
+    let details = [
+        list("blocks ", &blocks),
+        list("preheader ", preheader.as_slice()),
+        list("latches ", &latches),
+        list("exits ", &exit_texts),
+    ];
+    for line in details {
+        if !line.is_empty() {
+            section.remark(depth as usize, line);
+        }
+    }
+    picture.note(loops.header(id), &format!("{kind}, depth {depth}"));
 }

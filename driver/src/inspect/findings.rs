@@ -5,20 +5,17 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use gepard_analysis::{Analyses, Flow};
-use gepard_ir::{Context, Function, Locals, Module, Speller};
+use gepard_analysis::Analyses;
+use gepard_ir::{Module, Speller};
 use petgraph::Incoming;
 use petgraph::dot::{Config, Dot};
 use petgraph::graph::{DiGraph, NodeIndex};
-use serde_json::{Value as Json, json};
+use serde_json::json;
 
-use super::{Selection, calls, control_flow, values};
+use super::section::{Fill, Inspected, PictureNode, Section, Stroke};
+use super::selection::Selection;
+use super::{calls, control_flow, values};
 use crate::Error;
-
-/// Text shows no deeper nesting than this, which keeps its size linear.
-const MAX_INDENT: usize = 24;
-/// Where the lines of a Graphviz label wrap.
-const LABEL_WIDTH: usize = 100;
 
 /// Something that [`Findings`] can show.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,67 +55,15 @@ impl Analysis {
     }
 }
 
-/// A function, with what every analysis of it needs.
-#[derive(Clone, Copy)]
-pub(super) struct Subject<'s, 'a> {
-    pub func: &'s Function,
-    pub cx: &'s Context,
-    pub flow: Flow<'s>,
-    pub names: Locals<'s, 'a>,
-}
-
-/// What one analysis says: a list of facts, and a picture of them.
-#[derive(Default)]
-pub(super) struct Section {
-    lines: Vec<String>,
-    /// As text, which takes far less memory than a tree.
-    records: Vec<String>,
-    pub picture: DiGraph<Node, Stroke>,
-}
-
-/// A box in a picture.
-#[derive(Clone, Default)]
-pub(super) struct Node {
-    pub lines: Vec<String>,
-    pub fill: Fill,
-}
-
-#[derive(Clone, Copy, Default)]
-pub(super) enum Fill {
-    #[default]
-    Plain,
-    /// Darker the higher the number, which starts at 1.
-    Shade(u32),
-    /// Never runs, or was not selected.
-    Faint,
-    Title,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Stroke {
-    Solid,
-    /// Closes a cycle.
-    Back,
-    Faint,
-}
-
-impl Section {
-    /// Adds a fact, as a line of text and as a JSON object.
-    pub fn state(&mut self, depth: usize, line: impl Display, record: Json) {
-        self.remark(depth, line);
-        self.records.push(record.to_string());
-    }
-
-    /// Adds a line that only the text needs.
-    pub fn remark(&mut self, depth: usize, line: impl Display) {
-        self.lines.push(format!("{:1$}{line}", "", 2 * depth.min(MAX_INDENT)));
-    }
-}
-
 /// The results of some analyses of a module. [`Display`] writes them as text.
 pub struct Findings {
-    functions: Vec<(String, Vec<(Analysis, Section)>)>,
+    functions: Vec<FunctionFindings>,
     call_graph: Option<Section>,
+}
+
+struct FunctionFindings {
+    name: String,
+    sections: Vec<(Analysis, Section)>,
 }
 
 impl Findings {
@@ -128,16 +73,19 @@ impl Findings {
         analyses: &[Analysis],
         selection: &Selection,
     ) -> Result<Self, Error> {
-        let (cx, selected) = (&module.cx, selection.functions(module)?);
-        let (mut speller, mut cache) = (Speller::new(cx), Analyses::default());
+        let cx = &module.cx;
+        let selected = selection.functions(module)?;
+        let mut speller = Speller::new(cx);
+        let mut cache = Analyses::default();
         let mut functions = Vec::new();
         for &func in &selected {
             cache.invalidate();
-            let subject = Subject { func, cx, flow: cache.loops(func), names: speller.enter(func) };
-            let section = |&analysis| Some((analysis, subject.section(analysis)?));
+            let inspected =
+                Inspected { func, cx, flow: cache.loops(func), names: speller.enter(func) };
+            let section = |&analysis| Some((analysis, inspected.section(analysis)?));
             let sections: Vec<_> = analyses.iter().filter_map(section).collect();
             if !sections.is_empty() {
-                functions.push((speller.symbol(func.symbol()), sections));
+                functions.push(FunctionFindings { name: speller.symbol(func.symbol()), sections });
             }
         }
         let call_graph = analyses
@@ -152,7 +100,7 @@ impl Findings {
         let entry = |depth, analysis: Analysis, section: &Section| {
             format!("{}: {}", json!(analysis.name()), enclose(depth, "[]", &section.records))
         };
-        let function = |(name, sections): &(String, Vec<(Analysis, Section)>)| {
+        let function = |FunctionFindings { name, sections }: &FunctionFindings| {
             let mut entries = vec![format!("\"function\": {}", json!(name))];
             entries.extend(sections.iter().map(|(analysis, section)| entry(3, *analysis, section)));
             enclose(2, "{}", &entries)
@@ -166,17 +114,19 @@ impl Findings {
 
     /// One Graphviz graph, in which each analysis of each function hangs from a title.
     pub fn to_graphviz(&self) -> String {
-        let mut all = DiGraph::<Node, Stroke>::new();
+        let mut all = DiGraph::<PictureNode, Stroke>::new();
         for (title, Section { picture, .. }) in self.sections() {
-            let title = all.add_node(Node { lines: vec![title], fill: Fill::Title });
+            let title = all.add_node(PictureNode { lines: vec![title], fill: Fill::Title });
             let moved = |node: NodeIndex| NodeIndex::new(title.index() + 1 + node.index());
-            picture.node_weights().for_each(|node| _ = all.add_node(node.clone()));
+            for node in picture.node_weights() {
+                all.add_node(node.clone());
+            }
             for edge in picture.raw_edges() {
                 all.add_edge(moved(edge.source()), moved(edge.target()), edge.weight);
             }
-            picture
-                .externals(Incoming)
-                .for_each(|root| _ = all.add_edge(title, moved(root), Stroke::Faint));
+            for root in picture.externals(Incoming) {
+                all.add_edge(title, moved(root), Stroke::Faint);
+            }
         }
         let config = [Config::EdgeNoLabel, Config::GraphContentOnly];
         let content = Dot::with_attr_getters(
@@ -185,18 +135,18 @@ impl Findings {
             &|_, edge| edge.weight().to_string(),
             &|_, (_, node)| node.style(),
         );
-        format!(
-            "digraph {{\n    node [ shape = box, fontname = monospace, fontsize = 10 ]\n{content}}}\n"
-        )
+        let defaults = "node [ shape = box, fontname = monospace, fontsize = 10 ]";
+        format!("digraph {{\n    {defaults}\n{content}}}\n")
     }
 
     /// Every section, with its title.
     fn sections(&self) -> impl Iterator<Item = (String, &Section)> {
-        let of_functions = self.functions.iter().flat_map(|(function, sections)| {
-            sections.iter().map(move |(analysis, section)| {
-                (format!("{} of {function}", analysis.name()), section)
-            })
-        });
+        let of_functions =
+            self.functions.iter().flat_map(|FunctionFindings { name: function, sections }| {
+                sections.iter().map(move |(analysis, section)| {
+                    (format!("{} of {function}", analysis.name()), section)
+                })
+            });
         of_functions.chain(
             self.call_graph.iter().map(|section| (Analysis::CallGraph.name().to_owned(), section)),
         )
@@ -205,16 +155,16 @@ impl Findings {
 
 /// Pieces of JSON between a pair of brackets, one to a line.
 fn enclose(depth: usize, brackets: &str, items: &[String]) -> String {
-    let ((open, close), indent) = (brackets.split_at(1), "  ".repeat(depth));
-    match items {
-        [] => brackets.into(),
-        _ => {
-            format!("{open}\n{indent}  {}\n{indent}{close}", items.join(&format!(",\n{indent}  ")))
-        }
+    if items.is_empty() {
+        return brackets.into();
     }
+    let (open, close) = brackets.split_at(1);
+    let indent = "  ".repeat(depth);
+    let lines = items.join(&format!(",\n{indent}  "));
+    format!("{open}\n{indent}  {lines}\n{indent}{close}")
 }
 
-impl Subject<'_, '_> {
+impl Inspected<'_, '_> {
     fn section(self, analysis: Analysis) -> Option<Section> {
         Some(match analysis {
             Analysis::Cfg => control_flow::blocks(self),
@@ -234,43 +184,10 @@ impl Display for Findings {
         for (position, (title, section)) in self.sections().enumerate() {
             let gap = if position > 0 { "\n" } else { "" };
             writeln!(f, "{gap}{title}:{}", if section.lines.is_empty() { " none" } else { "" })?;
-            section.lines.iter().try_for_each(|line| writeln!(f, "  {line}"))?;
+            for line in &section.lines {
+                writeln!(f, "  {line}")?;
+            }
         }
         Ok(())
-    }
-}
-
-impl Node {
-    fn style(&self) -> String {
-        match self.fill {
-            Fill::Plain => String::new(),
-            Fill::Shade(shade) => {
-                format!("style = filled, fillcolor = \"/blues9/{}\" ", (1 + shade).min(6))
-            }
-            Fill::Faint => "color = gray60, fontcolor = gray45 ".into(),
-            Fill::Title => "shape = plaintext, fontsize = 13 ".into(),
-        }
-    }
-}
-
-/// The label. petgraph escapes quotes, backslashes and line ends, but Graphviz also decodes HTML
-/// entities.
-impl Display for Node {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let mut pieces = self.lines.iter().flat_map(|line| line.as_bytes().chunks(LABEL_WIDTH));
-        pieces.try_for_each(|piece| {
-            writeln!(f, "{}", String::from_utf8_lossy(piece).replace('&', "&amp;"))
-        })
-    }
-}
-
-/// The attributes of the edge.
-impl Display for Stroke {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Solid => "",
-            Self::Back => "color = firebrick, style = bold ",
-            Self::Faint => "color = gray60, style = dashed ",
-        })
     }
 }

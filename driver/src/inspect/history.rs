@@ -4,7 +4,7 @@ use gepard_codegen::{Compiler, Format};
 use gepard_ir::{Context, Function, GlobalId, Module, Numbers, Speller};
 use rustc_hash::FxHashMap;
 
-use super::Selection;
+use super::selection::Selection;
 use super::stable_names::StableNames;
 use crate::{Error, Input, Observer, Options, Pass, Pipeline, Run};
 
@@ -59,11 +59,16 @@ impl History {
         options: &Options,
         selection: &Selection,
     ) -> Result<Self, Error> {
-        let (mut module, _) =
-            crate::optimize(input, &Options { pipeline: Pipeline::default(), ..options.clone() })?;
+        let read_only = Options { pipeline: Pipeline::default(), ..options.clone() };
+        let (mut module, _) = crate::optimize(input, &read_only)?;
         let mut recorder = Recorder::new(&mut module, selection)?;
-        let outcome = crate::observe(module, options, &mut recorder);
-        let failure = outcome.map(|mut module| recorder.add_assembly(&mut module, options)).err();
+        let failure = match crate::observe(module, options, &mut recorder) {
+            Ok(mut module) => {
+                recorder.add_assembly(&mut module, options);
+                None
+            }
+            Err(error) => Some(error),
+        };
         Ok(Self {
             functions: recorder.watched.into_iter().map(|watched| watched.history).collect(),
             failure,
@@ -96,7 +101,7 @@ impl Watched {
     }
 
     fn add_turn(&mut self, pass: &'static Pass, text: String) {
-        let text = (text != self.history.latest()).then_some(text);
+        let text = if text == self.history.latest() { None } else { Some(text) };
         self.history.turns.push(Turn { pass, text });
     }
 }
@@ -105,20 +110,26 @@ impl Recorder {
     fn new(module: &mut Module, selection: &Selection) -> Result<Self, Error> {
         let symbols: Vec<_> =
             selection.functions(module)?.into_iter().map(Function::symbol).collect();
-        let (speller, mut numbers) = (Speller::new(&module.cx), Numbers::new(&module.cx));
-        let watch = |&symbol: &GlobalId| {
-            let (func, mut names) =
-                (module.bodies[symbol].as_mut().expect("it was selected"), StableNames::default());
-            names.assign(func);
-            let (name, input) = (speller.symbol(symbol), numbers.print(func, &module.cx));
-            Watched {
-                symbol,
-                names,
-                history: FunctionHistory { name, input, turns: Vec::new(), assembly: None },
-            }
+        let speller = Speller::new(&module.cx);
+        let mut recorder = Self {
+            watched: Vec::new(),
+            positions: FxHashMap::default(),
+            numbers: Numbers::new(&module.cx),
         };
-        let watched = symbols.iter().map(watch).collect();
-        Ok(Self { watched, positions: symbols.into_iter().zip(0..).collect(), numbers })
+        for symbol in symbols {
+            let func = module.bodies[symbol].as_mut().expect("it was selected");
+            let mut names = StableNames::default();
+            names.assign(func);
+            let history = FunctionHistory {
+                name: speller.symbol(symbol),
+                input: recorder.numbers.print(func, &module.cx),
+                turns: Vec::new(),
+                assembly: None,
+            };
+            recorder.positions.insert(symbol, recorder.watched.len());
+            recorder.watched.push(Watched { symbol, names, history });
+        }
+        Ok(recorder)
     }
 
     fn add_assembly(&mut self, Module { cx, bodies }: &mut Module, options: &Options) {
@@ -147,9 +158,12 @@ impl Observer for Recorder {
     }
 
     fn after_module_pass(&mut self, pass: &'static Pass, Module { cx, bodies }: &mut Module) {
-        for watched in
-            self.watched.iter_mut().filter(|watched| !watched.history.latest().is_empty())
-        {
+        for watched in &mut self.watched {
+            let is_removed = watched.history.latest().is_empty();
+            if is_removed {
+                continue;
+            }
+
             let body = bodies[watched.symbol].as_mut();
             let text =
                 body.map(|func| watched.text(func, cx, &mut self.numbers)).unwrap_or_default();

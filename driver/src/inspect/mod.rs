@@ -15,6 +15,7 @@ mod control_flow;
 mod findings;
 mod history;
 mod page;
+mod section;
 mod selection;
 mod stable_names;
 mod values;

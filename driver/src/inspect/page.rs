@@ -10,7 +10,7 @@ use std::io::{self, Write};
 use imara_diff::{Algorithm, Diff, InternedInput};
 use serde_json::{Value as Json, json};
 
-use super::{FunctionHistory, History};
+use super::history::{FunctionHistory, History};
 
 impl History {
     /// Writes the page. `title` says what was compiled.
@@ -29,7 +29,12 @@ impl History {
         let turns = self.functions.iter().flat_map(|function| &function.turns);
         let summaries: BTreeMap<_, _> =
             turns.map(|turn| (turn.pass.name, turn.pass.summary)).collect();
-        let index = json!({ "title": title, "failure": failure, "functions": functions, "summaries": summaries });
+        let index = json!({
+            "title": title,
+            "failure": failure,
+            "functions": functions,
+            "summaries": summaries,
+        });
         embed(&mut sink, "index", &index)?;
         for (number, function) in self.functions.iter().enumerate() {
             embed(&mut sink, &format!("function{number}"), &describe(function))?;
@@ -46,17 +51,21 @@ fn embed(sink: &mut impl Write, id: &str, data: &Json) -> io::Result<()> {
 
 fn describe(FunctionHistory { input, turns, assembly, .. }: &FunctionHistory) -> Json {
     let mut before = input.as_str();
-    let turns = turns.iter().map(|turn| {
-        let edits =
-            turn.text.as_ref().map(|after| edits(std::mem::replace(&mut before, after), after));
-        json!({ "pass": turn.pass.name, "edits": edits.unwrap_or_default() })
-    });
+    let mut turn_records = Vec::new();
+    for turn in turns {
+        let mut changes = Vec::new();
+        if let Some(after) = &turn.text {
+            changes = edits(before, after);
+            before = after;
+        }
+        turn_records.push(json!({ "pass": turn.pass.name, "edits": changes }));
+    }
     let (assembly, refusal) = match assembly {
         Some(Ok(text)) => (Some(text), None),
         Some(Err(error)) => (None, Some(error.to_string())),
         None => (None, None),
     };
-    json!({ "input": input, "turns": turns.collect::<Vec<_>>(), "assembly": assembly, "refusal": refusal })
+    json!({ "input": input, "turns": turn_records, "assembly": assembly, "refusal": refusal })
 }
 
 /// For each change: its first line in `before`, how many lines it removes, and the text that it

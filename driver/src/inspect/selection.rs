@@ -20,20 +20,29 @@ impl Selection {
 
     /// The selected bodies, in the order of the module. A pattern that matches none is an error.
     pub(super) fn functions<'a>(&self, module: &'a Module) -> Result<Vec<&'a Function>, Error> {
+        if self.patterns.is_empty() {
+            return Ok(module.functions().collect());
+        }
         let speller = Speller::new(&module.cx);
-        let mut patterns: Vec<_> =
-            self.patterns.iter().map(|text| (text, WildMatch::new(text), false)).collect();
-        let is_selected = |func: &&Function| {
-            let (name, spelling) =
-                (module.cx.display_name(func.symbol()), speller.symbol(func.symbol()));
-            let matching = patterns
-                .iter_mut()
-                .filter(|(_, glob, _)| glob.matches(&name) || glob.matches(&spelling));
-            matching.map(|(.., is_used)| *is_used = true).count() > 0 || self.patterns.is_empty()
-        };
-        let selected = module.functions().filter(is_selected).collect();
-        match patterns.iter().find(|(.., is_used)| !is_used) {
-            Some(&(text, ..)) => Err(Error::NoSuchFunction(text.clone())),
+        let globs: Vec<_> = self.patterns.iter().map(|text| WildMatch::new(text)).collect();
+        let mut has_matched = vec![false; globs.len()];
+        let mut selected = Vec::new();
+        for func in module.functions() {
+            let name = module.cx.display_name(func.symbol());
+            let spelling = speller.symbol(func.symbol());
+            let mut is_selected = false;
+            for (position, glob) in globs.iter().enumerate() {
+                if glob.matches(&name) || glob.matches(&spelling) {
+                    has_matched[position] = true;
+                    is_selected = true;
+                }
+            }
+            if is_selected {
+                selected.push(func);
+            }
+        }
+        match has_matched.iter().position(|matched| !matched) {
+            Some(position) => Err(Error::NoSuchFunction(self.patterns[position].clone())),
             None => Ok(selected),
         }
     }

@@ -35,10 +35,20 @@ impl StableNames {
         // A copy has the name of its original, and a higher index.
         let mut by_age: Vec<_> = (0..locals.len()).collect();
         by_age.sort_by_key(|&position| locals[position].index());
-        by_age
-            .retain(|&position| !locals[position].name(func).is_some_and(|name| self.claim(name)));
-        by_age.sort_unstable();
-        for local in by_age.into_iter().map(|position| locals[position]) {
+        let mut unnamed = Vec::new();
+        for position in by_age {
+            let keeps_name = match locals[position].name(func) {
+                Some(name) => self.claim(name),
+                None => false,
+            };
+            if !keeps_name {
+                unnamed.push(position);
+            }
+        }
+        // New names are numbered in the order of the text.
+        unnamed.sort_unstable();
+        for position in unnamed {
+            let local = locals[position];
             let name = self.invent(local, func);
             match local {
                 Local::Value(value) => func.set_value_name(value, &name),
@@ -66,7 +76,8 @@ impl StableNames {
         loop {
             let name = [&stem, self.next_number.to_string().as_bytes()].concat();
             self.next_number += 1;
-            if !self.last_seen.contains_key(&name) && self.claim(&name) {
+            if !self.last_seen.contains_key(&name) {
+                self.claim(&name);
                 return name;
             }
         }

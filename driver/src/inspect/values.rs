@@ -7,7 +7,7 @@ use gepard_sccp::{Ranges, Solver, State};
 use serde_json::{Value as Json, json};
 
 use super::control_flow::BlockPicture;
-use super::findings::{Fill, Section, Subject};
+use super::section::{Fill, Inspected, Section};
 
 /// Gathers facts that each belong to a block.
 struct Notes {
@@ -16,8 +16,8 @@ struct Notes {
 }
 
 impl Notes {
-    fn new(subject: Subject<'_, '_>) -> Self {
-        Self { section: Section::default(), picture: BlockPicture::new(subject) }
+    fn new(inspected: Inspected<'_, '_>) -> Self {
+        Self { section: Section::default(), picture: BlockPicture::new(inspected) }
     }
 
     fn add(&mut self, block: Block, depth: usize, line: &str, record: Json) {
@@ -25,14 +25,18 @@ impl Notes {
         self.picture.note(block, line);
     }
 
-    fn finish(self, subject: Subject<'_, '_>, can_run: impl Fn(Block, usize) -> bool) -> Section {
+    fn finish(
+        self,
+        inspected: Inspected<'_, '_>,
+        can_run: impl Fn(Block, usize) -> bool,
+    ) -> Section {
         let Self { mut section, picture } = self;
-        section.picture = picture.with_edges_where(subject, can_run);
+        section.picture = picture.with_edges_where(inspected, can_run);
         section
     }
 }
 
-impl Subject<'_, '_> {
+impl Inspected<'_, '_> {
     /// The values that a block defines. The entry defines the parameters.
     fn values(self, block: Block) -> impl Iterator<Item = Value> {
         let params = self.func.params().filter(move |_| block == self.func.entry());
@@ -40,18 +44,22 @@ impl Subject<'_, '_> {
     }
 }
 
-pub(super) fn evolution(subject @ Subject { func, cx, flow, names }: Subject<'_, '_>) -> Section {
-    let (mut notes, mut scev, loops) = (Notes::new(subject), Scev::default(), flow.loops);
+pub(super) fn evolution(inspected: Inspected<'_, '_>) -> Section {
+    let Inspected { func, cx, flow, names } = inspected;
+    let loops = flow.loops;
+    let mut notes = Notes::new(inspected);
+    let mut scev = Scev::default();
     let mut scev = scev.on(func, cx, flow);
-    for (block, id) in
-        loops.order().iter().filter_map(|&block| Some((block, loops.loop_of(block)?)))
-    {
-        let (header, depth) = (names.block(loops.header(id)), loops.depth(id) as usize);
+    for &block in loops.order() {
+        let Some(id) = loops.loop_of(block) else { continue };
+        let header = names.block(loops.header(id));
+        let depth = loops.depth(id) as usize;
         if block == loops.header(id) {
             let count = scev.count(id);
             let [exact, bound] =
                 [count.exact, count.bound].map(|expr| Some(scev.display_count(expr?, names)));
-            let record = json!({ "loop": header, "back-edges": { "exact": exact, "bound": bound, "max": count.max } });
+            let back_edges = json!({ "exact": exact, "bound": bound, "max": count.max });
+            let record = json!({ "loop": header, "back-edges": back_edges });
             notes.add(
                 block,
                 depth - 1,
@@ -61,7 +69,8 @@ pub(super) fn evolution(subject @ Subject { func, cx, flow, names }: Subject<'_,
         }
         for value in func.insts(block) {
             if let Some(expr) = scev.closed_form(value) {
-                let (name, expr) = (names.value(value), scev.display(expr, names).to_string());
+                let name = names.value(value);
+                let expr = scev.display(expr, names).to_string();
                 let line = format!("{name} = {expr}");
                 notes.add(
                     block,
@@ -72,21 +81,25 @@ pub(super) fn evolution(subject @ Subject { func, cx, flow, names }: Subject<'_,
             }
         }
     }
-    notes.finish(subject, |_, _| true)
+    notes.finish(inspected, |_, _| true)
 }
 
-pub(super) fn ranges(subject @ Subject { func, cx, flow, names }: Subject<'_, '_>) -> Section {
-    let (mut notes, mut scev) = (Notes::new(subject), Scev::default());
+pub(super) fn ranges(inspected: Inspected<'_, '_>) -> Section {
+    let Inspected { func, cx, flow, names } = inspected;
+    let mut notes = Notes::new(inspected);
+    let mut scev = Scev::default();
     let mut scev = scev.on(func, cx, flow);
     for block in func.blocks().filter(|&block| flow.cfg.is_reachable(block)) {
-        for value in subject.values(block) {
-            let Some((range, bits)) = range_of(func, cx, value).zip(known_bits(func, cx, value))
-            else {
-                continue;
-            };
-            let evolved = func.ty(value).is_int().then(|| scev.range_of_value(value)).flatten();
-            let range = evolved.map_or(range, |evolved| range.refined(evolved));
-            let (name, implied) = (names.value(value), KnownBits::of_range(range));
+        for value in inspected.values(block) {
+            let Some(mut range) = range_of(func, cx, value) else { continue };
+            let Some(bits) = known_bits(func, cx, value) else { continue };
+            if func.ty(value).is_int()
+                && let Some(from_scev) = scev.range_of_value(value)
+            {
+                range = range.refined(from_scev);
+            }
+            let name = names.value(value);
+            let implied = KnownBits::of_range(range);
             let bits = bits.refined(implied);
             if range.is_full() && bits.is_unknown() {
                 continue;
@@ -103,11 +116,13 @@ pub(super) fn ranges(subject @ Subject { func, cx, flow, names }: Subject<'_, '_
             );
         }
     }
-    notes.finish(subject, |_, _| true)
+    notes.finish(inspected, |_, _| true)
 }
 
-pub(super) fn lattice(subject @ Subject { func, cx, flow, names }: Subject<'_, '_>) -> Section {
-    let (mut notes, mut solver) = (Notes::new(subject), Solver::<Ranges>::default());
+pub(super) fn lattice(inspected: Inspected<'_, '_>) -> Section {
+    let Inspected { func, cx, flow, names } = inspected;
+    let mut notes = Notes::new(inspected);
+    let mut solver = Solver::<Ranges>::default();
     let facts = solver.solve_function(func, cx, &mut Analyses::default());
     for block in func.blocks() {
         if !flow.cfg.is_reachable(block) || !facts.is_reachable(block) {
@@ -120,11 +135,13 @@ pub(super) fn lattice(subject @ Subject { func, cx, flow, names }: Subject<'_, '
             notes.picture.node(block).fill = Fill::Faint;
             continue;
         }
-        for value in subject.values(block) {
+        for value in inspected.values(block) {
             let state = facts.state(value);
-            let Some((text, mut record)) = describe(subject, state) else { continue };
-            let (name, or_undef) = (names.value(value), matches!(state, State::KnownOrUndef(_)));
-            (record["value"], record["or-undef"]) = (json!(name), json!(or_undef));
+            let Some((text, mut record)) = describe(inspected, state) else { continue };
+            let name = names.value(value);
+            let or_undef = matches!(state, State::KnownOrUndef(_));
+            record["value"] = json!(name);
+            record["or-undef"] = json!(or_undef);
             notes.add(
                 block,
                 0,
@@ -133,11 +150,11 @@ pub(super) fn lattice(subject @ Subject { func, cx, flow, names }: Subject<'_, '
             );
         }
     }
-    notes.finish(subject, |block, successor| facts.is_feasible(block, successor))
+    notes.finish(inspected, |block, successor| facts.is_feasible(block, successor))
 }
 
 fn describe(
-    Subject { names, .. }: Subject<'_, '_>,
+    Inspected { names, .. }: Inspected<'_, '_>,
     state: State<Ranges>,
 ) -> Option<(String, Json)> {
     let plain = |state: &str| (state.to_owned(), json!({ "state": state }));

@@ -50,12 +50,14 @@ pub fn replaces_allocator(file: &[u8]) -> bool {
     let Ok(sections) = Elf::parse(file).and_then(|header| header.sections(LE, file)) else {
         return false;
     };
-    let mut tables = [SHT_SYMTAB, SHT_DYNSYM]
-        .into_iter()
-        .filter_map(|kind| sections.symbols(LE, file, kind).ok());
-    tables.any(|table| {
-        let mut exports =
-            table.iter().filter(|symbol| !symbol.is_local() && !symbol.is_undefined(LE));
-        exports.any(|symbol| table.symbol_name(LE, symbol).is_ok_and(is_allocator))
-    })
+    for kind in [SHT_SYMTAB, SHT_DYNSYM] {
+        let Ok(table) = sections.symbols(LE, file, kind) else { continue };
+        for symbol in table.iter() {
+            let is_exported = !symbol.is_local() && !symbol.is_undefined(LE);
+            if is_exported && table.symbol_name(LE, symbol).is_ok_and(is_allocator) {
+                return true;
+            }
+        }
+    }
+    false
 }

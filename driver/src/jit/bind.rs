@@ -6,15 +6,19 @@ use object::elf::*;
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym, SymbolTable};
 use object::{LittleEndian as LE, SymbolIndex};
 
-use super::Error;
+use super::error::Error;
 use super::imports::Imports;
-use super::layout::{Item, Segment};
-use super::link::GATE_SIZE;
+use super::layout::{Chunk, ImageSegment};
+
 use super::runtime::{self, Service};
 use super::thread_locals::Template;
 
 pub(super) type Elf = FileHeader64<LE>;
 
+/// The bytes of a stub, which is a symbol's GOT entry and its PLT entry in one.
+pub(super) const STUB_SIZE: usize = 32;
+
+/// The priority of a constructor or destructor whose section's name gives none.
 const DEFAULT_PRIORITY: u32 = 65535;
 
 /// What a symbol stands for.
@@ -22,10 +26,11 @@ const DEFAULT_PRIORITY: u32 = 65535;
 pub(super) enum Binding {
     /// An undefined symbol that nothing refers to.
     Unused,
-    /// This many bytes into an item of the layout.
-    Inside(usize, usize),
-    /// What the resolver at such a place returns.
-    Indirect(usize, usize),
+    /// A place in a chunk of the layout.
+    Inside { chunk: usize, offset: usize },
+    /// An `ifunc`: what the resolver at this place returns.
+    Indirect { chunk: usize, offset: usize },
+    /// An address outside the module.
     Outside(usize),
     /// A function that also needs to be told which module calls it.
     Service(usize),
@@ -36,40 +41,74 @@ pub(super) enum Binding {
 }
 
 /// The parsed object.
-pub(super) struct Object<'a> {
+pub(super) struct ElfObject<'a> {
     pub bytes: &'a [u8],
     pub sections: SectionTable<'a, Elf>,
     pub symbols: SymbolTable<'a, Elf>,
-    /// The relocations of each loaded section.
-    pub relocations: Vec<(usize, &'a [Rela64<LE>])>,
-    /// The sections, then common symbols, then the gates.
-    pub items: Vec<Option<Item<'a>>>,
+    pub relocations: Vec<SectionRelocations<'a>>,
+    /// The sections, then common symbols, then the stubs.
+    pub chunks: Vec<Option<Chunk<'a>>>,
 }
 
-/// What each symbol stands for, and which have gates.
+/// The relocations of one loaded section.
+pub(super) struct SectionRelocations<'a> {
+    pub section: usize,
+    pub list: &'a [Rela64<LE>],
+}
+
+/// A section such as `.init_array`, which lists the addresses of functions.
+pub(super) struct FunctionTable {
+    pub section: usize,
+    pub size: usize,
+}
+
+/// Numbers the symbols that need a stub.
+pub(super) struct Stubs {
+    of_symbol: Vec<Option<u32>>,
+    count: u32,
+}
+
+impl Stubs {
+    fn add(&mut self, symbol: usize) {
+        if self.of_symbol[symbol].is_none() {
+            self.of_symbol[symbol] = Some(self.count);
+            self.count += 1;
+        }
+    }
+
+    /// Where a symbol's stub lies among the others, in bytes.
+    pub fn offset_of(&self, symbol: usize) -> Option<usize> {
+        Some(STUB_SIZE * self.of_symbol[symbol]? as usize)
+    }
+}
+
+/// What each symbol stands for, and which have stubs.
 pub(super) struct Bindings {
     pub of_symbol: Vec<Binding>,
-    pub gates: Vec<Option<u32>>,
+    pub stubs: Stubs,
     pub template: Template,
 }
 
-impl<'a> Object<'a> {
+impl<'a> ElfObject<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
         let sections = Elf::parse(bytes)?.sections(LE, bytes)?;
-        let item = |header| Item::of_section(header, sections.section_name(LE, header)?);
-        let items = sections.iter().map(item).collect::<Result<Vec<_>, _>>()?;
+        let chunk = |header| Chunk::of_section(header, sections.section_name(LE, header)?);
+        let chunks = sections.iter().map(chunk).collect::<Result<Vec<_>, _>>()?;
         let mut relocations = Vec::new();
         for header in sections.iter() {
-            let target = header.sh_info(LE) as usize;
-            let list = header.rela(LE, bytes)?.filter(|_| items[target].is_some());
-            relocations.extend(list.map(|(list, _)| (target, list)));
+            let section = header.sh_info(LE) as usize;
+            if let Some((list, _)) = header.rela(LE, bytes)?
+                && chunks[section].is_some()
+            {
+                relocations.push(SectionRelocations { section, list });
+            }
         }
         Ok(Self {
             bytes,
             sections,
             symbols: sections.symbols(LE, bytes, SHT_SYMTAB)?,
             relocations,
-            items,
+            chunks,
         })
     }
 
@@ -77,50 +116,52 @@ impl<'a> Object<'a> {
         Ok(self.symbols.symbol_name(LE, self.symbols.symbol(SymbolIndex(symbol))?)?)
     }
 
-    pub fn items_named(&self, name: &[u8]) -> impl Iterator<Item = usize> {
-        (0..self.items.len())
-            .filter(move |&index| self.items[index].as_ref().is_some_and(|item| item.name == name))
+    pub fn chunks_named(&self, name: &[u8]) -> impl Iterator<Item = usize> {
+        (0..self.chunks.len()).filter(move |&index| {
+            self.chunks[index].as_ref().is_some_and(|chunk| chunk.name == name)
+        })
     }
 
-    /// Finds every symbol that is used, and adds items for common symbols and gates.
+    /// Finds every symbol that is used, and adds chunks for common symbols and stubs.
     pub fn bind(&mut self, imports: &Imports) -> Result<Bindings, Error> {
-        let mut of_symbol = (0..self.symbols.len())
-            .map(|index| self.definition(index))
-            .collect::<Result<Vec<_>, _>>()?;
-        let (mut gates, mut gate_count) = (vec![None; of_symbol.len()], 0);
-        let (mut template, mut missing) = (Template::default(), Vec::new());
-        let mut add_gate = |symbol: usize| {
-            gates[symbol].get_or_insert_with(|| {
-                gate_count += 1;
-                gate_count - 1
-            });
-        };
-        (0..of_symbol.len())
-            .filter(|&at| matches!(of_symbol[at], Binding::Indirect(..)))
-            .for_each(&mut add_gate);
-        for relocation in self.relocations.iter().flat_map(|(_, list)| *list) {
+        let mut of_symbol = Vec::with_capacity(self.symbols.len());
+        let mut stubs = Stubs { of_symbol: vec![None; self.symbols.len()], count: 0 };
+        for symbol in 0..self.symbols.len() {
+            let binding = self.definition(symbol)?;
+            if let Binding::Indirect { .. } = binding {
+                stubs.add(symbol);
+            }
+            of_symbol.push(binding);
+        }
+
+        // An undefined symbol is looked up only if a relocation names it.
+        let mut template = Template::default();
+        let mut missing = Vec::new();
+        for relocation in self.relocations.iter().flat_map(|section| section.list) {
             let symbol = relocation.r_sym(LE, false) as usize;
             if of_symbol[symbol] == Binding::Unused {
                 let found = self.import(symbol, imports, &mut template)?;
-                missing.extend(
-                    found
-                        .is_none()
-                        .then(|| self.name(symbol).map(String::from_utf8_lossy))
-                        .transpose()?,
-                );
+                if found.is_none() {
+                    missing.push(String::from_utf8_lossy(self.name(symbol)?).into_owned());
+                }
                 of_symbol[symbol] = found.unwrap_or(Binding::Outside(0));
-                add_gate(symbol);
-            } else if reads_gate(relocation.r_type(LE, false)) {
-                add_gate(symbol);
+                stubs.add(symbol);
+            } else if reads_stub(relocation.r_type(LE, false)) {
+                stubs.add(symbol);
             }
         }
         if !missing.is_empty() {
             missing.sort();
-            return Err(Error::Unresolved(missing.into_iter().map(String::from).collect()));
+            return Err(Error::Unresolved(missing));
         }
-        let size = GATE_SIZE * gate_count as usize;
-        self.items.push(Some(Item { segment: Segment::Code, name: b"", size, align: GATE_SIZE }));
-        Ok(Bindings { of_symbol, gates, template })
+        let size = STUB_SIZE * stubs.count as usize;
+        self.chunks.push(Some(Chunk {
+            segment: ImageSegment::Code,
+            name: b"",
+            size,
+            align: STUB_SIZE,
+        }));
+        Ok(Bindings { of_symbol, stubs, template })
     }
 
     fn definition(&mut self, index: usize) -> Result<Binding, Error> {
@@ -128,18 +169,18 @@ impl<'a> Object<'a> {
         let value = symbol.st_value(LE) as usize;
         Ok(match self.symbols.symbol_section(LE, symbol, SymbolIndex(index))? {
             Some(section) if symbol.st_type() == STT_GNU_IFUNC => {
-                Binding::Indirect(section.0, value)
+                Binding::Indirect { chunk: section.0, offset: value }
             }
-            Some(section) => Binding::Inside(section.0, value),
+            Some(section) => Binding::Inside { chunk: section.0, offset: value },
             None if symbol.is_common(LE) => {
                 let size = symbol.st_size(LE) as usize;
-                self.items.push(Some(Item {
-                    segment: Segment::Zeros,
+                self.chunks.push(Some(Chunk {
+                    segment: ImageSegment::Zeros,
                     name: b"",
                     size,
                     align: value,
                 }));
-                Binding::Inside(self.items.len() - 1, 0)
+                Binding::Inside { chunk: self.chunks.len() - 1, offset: 0 }
             }
             None if symbol.is_undefined(LE) && index > 0 => Binding::Unused,
             None => Binding::Outside(value),
@@ -153,51 +194,65 @@ impl<'a> Object<'a> {
         imports: &Imports,
         template: &mut Template,
     ) -> Result<Option<Binding>, Error> {
-        let (symbol, name) = (&self.symbols.symbols()[index], self.name(index)?);
+        let symbol = &self.symbols.symbols()[index];
+        let name = self.name(index)?;
         let c_name = || CString::new(name).expect("the name ends at the first null byte");
         if symbol.st_type() == STT_TLS {
-            let import = |(library, _)| Binding::ThreadImport(template.import(library, c_name()));
-            return Ok(imports.search(&c_name()).map(import));
+            let Some(found) = imports.search(&c_name()) else { return Ok(None) };
+            return Ok(Some(Binding::ThreadImport(template.import(found.library, c_name()))));
         }
-        let provided = || match runtime::service(name)? {
-            Service::Function(address) => Some(Binding::Service(address)),
-            Service::Handle => Some(Binding::Handle),
+        let binding = if let Some(address) = imports.defined(name) {
+            Binding::Outside(address)
+        } else if let Some(service) = runtime::service(name) {
+            match service {
+                Service::Function(address) => Binding::Service(address),
+                Service::Handle => Binding::Handle,
+            }
+        } else if let Some(bound) = self.section_bound(name) {
+            bound
+        } else if let Some(found) = imports.search(&c_name()) {
+            Binding::Outside(found.address)
+        } else if symbol.is_weak() {
+            Binding::Outside(0)
+        } else {
+            return Ok(None);
         };
-        let found = (imports.defined(name).map(Binding::Outside))
-            .or_else(provided)
-            .or_else(|| self.section_bound(name))
-            .or_else(|| imports.search(&c_name()).map(|(_, address)| Binding::Outside(address)));
-        Ok(found.or(symbol.is_weak().then_some(Binding::Outside(0))))
+        Ok(Some(binding))
     }
 
     /// `__start_NAME` and `__stop_NAME`, which a linker defines around the sections called `NAME`.
     fn section_bound(&self, name: &[u8]) -> Option<Binding> {
-        match name.strip_prefix(b"__start_") {
-            Some(section) => Some(Binding::Inside(self.items_named(section).next()?, 0)),
-            None => {
-                let last = self.items_named(name.strip_prefix(b"__stop_")?).last()?;
-                Some(Binding::Inside(last, self.items[last].as_ref()?.size))
-            }
+        if let Some(section) = name.strip_prefix(b"__start_") {
+            let first = self.chunks_named(section).next()?;
+            return Some(Binding::Inside { chunk: first, offset: 0 });
         }
+        let last = self.chunks_named(name.strip_prefix(b"__stop_")?).last()?;
+        Some(Binding::Inside { chunk: last, offset: self.chunks[last].as_ref()?.size })
     }
 
-    /// The sections of these kinds and their sizes, by kind and then by the priority that ends
-    /// their names.
-    pub fn function_table(&self, kinds: &[u32]) -> Vec<(usize, usize)> {
-        let entry = |(index, header): (usize, &SectionHeader64<LE>)| {
-            let rank = kinds.iter().position(|&kind| kind == header.sh_type(LE))?;
-            let Item { name, size, .. } = self.items[index].as_ref()?;
-            let digits =
-                str::from_utf8(name.rsplit(|&byte| byte == b'.').next()?).unwrap_or_default();
-            Some(((rank, digits.parse().unwrap_or(DEFAULT_PRIORITY)), (index, *size)))
-        };
-        let mut table: Vec<_> = self.sections.iter().enumerate().filter_map(entry).collect();
-        table.sort();
-        table.into_iter().map(|(_, section)| section).collect()
+    /// The sections of one type, in the order of the priorities that end their names.
+    pub fn function_tables(&self, section_type: u32) -> Vec<FunctionTable> {
+        let mut tables = Vec::new();
+        for (section, header) in self.sections.iter().enumerate() {
+            if header.sh_type(LE) == section_type
+                && let Some(chunk) = &self.chunks[section]
+            {
+                tables.push((priority_in(chunk.name), FunctionTable { section, size: chunk.size }));
+            }
+        }
+        tables.sort_by_key(|&(priority, _)| priority);
+        tables.into_iter().map(|(_, table)| table).collect()
     }
 }
 
-pub(super) fn reads_gate(relocation: u32) -> bool {
+/// The 101 of `.init_array.101`.
+fn priority_in(section_name: &[u8]) -> u32 {
+    let suffix = section_name.rsplit(|&byte| byte == b'.').next().unwrap_or_default();
+    String::from_utf8_lossy(suffix).parse().unwrap_or(DEFAULT_PRIORITY)
+}
+
+/// Whether a relocation of this type refers to its symbol's GOT entry.
+pub(super) fn reads_stub(relocation: u32) -> bool {
     matches!(
         relocation,
         R_X86_64_GOTPCREL

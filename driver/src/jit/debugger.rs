@@ -12,8 +12,8 @@ use object::LittleEndian as LE;
 use object::elf::{SHF_ALLOC, SectionHeader64};
 use object::read::elf::{FileHeader, SectionHeader};
 
-use super::Error;
 use super::bind::Elf;
+use super::error::Error;
 
 // The names are fixed, so they are weak: another JIT in the same program defines them too.
 std::arch::global_asm!(
@@ -31,47 +31,50 @@ std::arch::global_asm!(
 );
 
 unsafe extern "C" {
-    static mut __jit_debug_descriptor: List;
+    static mut __jit_debug_descriptor: EntryList;
     fn __jit_debug_register_code();
 }
 
 /// Guards the list and all its nodes.
 static LOCK: Mutex<()> = Mutex::new(());
 
+/// The interface's `jit_descriptor`.
 #[repr(C)]
-struct List {
+struct EntryList {
     version: u32,
-    action: Action,
-    relevant: *mut Node,
-    first: *mut Node,
+    action: ListAction,
+    relevant: *mut CodeEntry,
+    first: *mut CodeEntry,
 }
 
 #[repr(transparent)]
-struct Action(u32);
+struct ListAction(u32);
 
-impl Action {
+impl ListAction {
     const REGISTER: Self = Self(1);
     const UNREGISTER: Self = Self(2);
 }
 
+/// The interface's `jit_code_entry`.
 #[repr(C)]
-struct Node {
-    next: *mut Node,
-    previous: *mut Node,
+struct CodeEntry {
+    next: *mut CodeEntry,
+    previous: *mut CodeEntry,
     object: *const u8,
     size: usize,
 }
 
 /// An object in the debugger's list, for as long as this lives.
-pub(super) struct Entry {
+pub(super) struct Registration {
     node: usize,
     _object: Vec<u8>,
 }
 
-impl Entry {
+impl Registration {
     /// Lists a copy of `object` in which each loaded section states its address.
     pub fn new(object: &[u8], address_of: impl Fn(usize) -> usize) -> Result<Self, Error> {
-        let (header, mut copy) = (Elf::parse(object)?, object.to_vec());
+        let header = Elf::parse(object)?;
+        let mut copy = object.to_vec();
         for (index, section) in header.section_headers(LE, object)?.iter().enumerate() {
             if section.sh_flags(LE) & u64::from(SHF_ALLOC) != 0 {
                 let start = header.e_shoff(LE) as usize + index * size_of_val(section);
@@ -79,7 +82,7 @@ impl Entry {
                 field.copy_from_slice(&address_of(index).to_le_bytes());
             }
         }
-        let node = Node {
+        let node = CodeEntry {
             next: null_mut(),
             previous: null_mut(),
             object: copy.as_ptr(),
@@ -87,7 +90,7 @@ impl Entry {
         };
         let node = Box::into_raw(Box::new(node));
         // SAFETY: the lock is held, and every node in the list is alive.
-        announce(node, Action::REGISTER, |list| unsafe {
+        announce(node, ListAction::REGISTER, |list| unsafe {
             (*node).next = std::mem::replace(&mut list.first, node);
             if let Some(next) = (*node).next.as_mut() {
                 next.previous = node;
@@ -97,13 +100,16 @@ impl Entry {
     }
 }
 
-impl Drop for Entry {
+impl Drop for Registration {
     fn drop(&mut self) {
-        let node = self.node as *mut Node;
+        let node = self.node as *mut CodeEntry;
         // SAFETY: the lock is held, and every node in the list is alive.
-        announce(node, Action::UNREGISTER, |list| unsafe {
-            let Node { next, previous, .. } = *node;
-            *previous.as_mut().map_or(&mut list.first, |previous| &mut previous.next) = next;
+        announce(node, ListAction::UNREGISTER, |list| unsafe {
+            let CodeEntry { next, previous, .. } = *node;
+            match previous.as_mut() {
+                Some(previous) => previous.next = next,
+                None => list.first = next,
+            }
             if let Some(next) = next.as_mut() {
                 next.previous = previous;
             }
@@ -114,13 +120,14 @@ impl Drop for Entry {
 }
 
 /// Edits the list under its lock, then lets the debugger look.
-fn announce(node: *mut Node, action: Action, edit: impl FnOnce(&mut List)) {
-    let (_guard, list) =
-        (LOCK.lock().unwrap_or_else(PoisonError::into_inner), &raw mut __jit_debug_descriptor);
+fn announce(node: *mut CodeEntry, action: ListAction, edit: impl FnOnce(&mut EntryList)) {
+    let _guard = LOCK.lock().unwrap_or_else(PoisonError::into_inner);
+    let list = &raw mut __jit_debug_descriptor;
     // SAFETY: the lock is held, and the function does nothing.
     unsafe {
         edit(&mut *list);
-        ((*list).action, (*list).relevant) = (action, node);
+        (*list).action = action;
+        (*list).relevant = node;
         __jit_debug_register_code();
     }
 }

@@ -6,7 +6,7 @@ use object::LittleEndian as LE;
 use object::elf::*;
 use object::read::elf::SectionHeader;
 
-use super::Error;
+use super::error::Error;
 
 const PAGE: usize = 4096;
 /// An unwinder reads `.eh_frame` up to an entry of length zero.
@@ -14,7 +14,7 @@ const TERMINATOR: usize = 4;
 
 /// The parts of the mapping, in their order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Segment {
+pub(super) enum ImageSegment {
     Code,
     Constants,
     /// What each thread's variables start as.
@@ -24,16 +24,16 @@ pub(super) enum Segment {
     Zeros,
 }
 
-/// Something that needs room.
-pub(super) struct Item<'a> {
-    pub segment: Segment,
-    /// Items of one name lie together.
+/// Something that needs room: a section, a common symbol, or the stubs.
+pub(super) struct Chunk<'a> {
+    pub segment: ImageSegment,
+    /// Chunks of one name lie together.
     pub name: &'a [u8],
     pub size: usize,
     pub align: usize,
 }
 
-impl<'a> Item<'a> {
+impl<'a> Chunk<'a> {
     /// `None` for a section that is not loaded.
     pub fn of_section(header: &SectionHeader64<LE>, name: &'a [u8]) -> Result<Option<Self>, Error> {
         let has = |flag: u32| header.sh_flags(LE) & u64::from(flag) != 0;
@@ -45,19 +45,21 @@ impl<'a> Item<'a> {
                     name.escape_ascii()
                 )));
             }
-            _ if has(SHF_EXECINSTR) => Segment::Code,
-            _ if has(SHF_TLS) => Segment::ThreadTemplate,
-            SHT_NOBITS => Segment::Zeros,
-            SHT_PROGBITS if has(SHF_WRITE) && !name.starts_with(b".data.rel.ro") => Segment::Data,
-            _ => Segment::Constants,
+            _ if has(SHF_EXECINSTR) => ImageSegment::Code,
+            _ if has(SHF_TLS) => ImageSegment::ThreadTemplate,
+            SHT_NOBITS => ImageSegment::Zeros,
+            SHT_PROGBITS if has(SHF_WRITE) && !name.starts_with(b".data.rel.ro") => {
+                ImageSegment::Data
+            }
+            _ => ImageSegment::Constants,
         };
         let size = header.sh_size(LE) as usize + if name == b".eh_frame" { TERMINATOR } else { 0 };
         Ok(Some(Self { segment, name, size, align: header.sh_addralign(LE) as usize }))
     }
 }
 
-pub(super) struct Layout {
-    /// Where each item starts.
+pub(super) struct ImageLayout {
+    /// Where each chunk starts.
     pub offsets: Vec<usize>,
     pub size: usize,
     /// What the start of the mapping must be a multiple of.
@@ -70,35 +72,50 @@ pub(super) struct Layout {
     pub constants_end: usize,
 }
 
-impl Layout {
+impl ImageLayout {
     /// Constants get pages of their own, unless they fit into one with the code. That halves the
     /// cost of a small module.
-    pub fn new(items: &[Option<Item<'_>>]) -> Self {
-        let mut order: Vec<_> =
-            items.iter().enumerate().filter_map(|(at, item)| Some((at, item.as_ref()?))).collect();
-        order.sort_by_key(|(_, item)| (item.segment, item.name));
-        let within = |segment| order.iter().filter(move |(_, item)| item.segment == segment);
-        let align_of = |segment| within(segment).fold(1, |most, (_, item)| most.max(item.align));
-        let fixed = order.iter().filter(|(_, item)| item.segment < Segment::Data);
-        let is_small = fixed.map(|(_, item)| item.size + 2 * item.align).sum::<usize>() <= PAGE;
+    pub fn new(chunks: &[Option<Chunk<'_>>]) -> Self {
+        let mut order = Vec::new();
+        for (index, chunk) in chunks.iter().enumerate() {
+            if let Some(chunk) = chunk {
+                order.push((index, chunk));
+            }
+        }
+        order.sort_by_key(|(_, chunk)| (chunk.segment, chunk.name));
 
-        let (mut offsets, mut end) = (vec![0; items.len()], 0usize);
+        let mut align = PAGE;
+        let mut thread_align = 1;
+        // An upper bound: a chunk may be padded to its own alignment, and then to its segment's.
+        let mut read_only_size = 0;
+        for (_, chunk) in &order {
+            align = align.max(chunk.align);
+            if chunk.segment == ImageSegment::ThreadTemplate {
+                thread_align = thread_align.max(chunk.align);
+            }
+            if chunk.segment < ImageSegment::Data {
+                read_only_size += chunk.size + 2 * chunk.align;
+            }
+        }
+
+        let mut offsets = vec![0; chunks.len()];
+        let mut end = 0usize;
         let mut place = |segment, boundary: usize| {
             end = end.next_multiple_of(boundary);
             let start = end;
-            for &(index, item) in within(segment) {
-                offsets[index] = end.next_multiple_of(item.align.max(1));
-                end = offsets[index] + item.size;
+            for &(index, chunk) in order.iter().filter(|(_, chunk)| chunk.segment == segment) {
+                offsets[index] = end.next_multiple_of(chunk.align.max(1));
+                end = offsets[index] + chunk.size;
             }
             start..end
         };
-        let thread_align = align_of(Segment::ThreadTemplate);
-        let code = place(Segment::Code, 1);
-        place(Segment::Constants, if is_small { 1 } else { PAGE });
-        let thread_template = place(Segment::ThreadTemplate, thread_align);
-        let constants_end = place(Segment::Data, PAGE).start;
-        let size = place(Segment::Zeros, 1).end.max(PAGE);
-        let align = order.iter().fold(PAGE, |most, (_, item)| most.max(item.align));
+
+        let code = place(ImageSegment::Code, 1);
+        place(ImageSegment::Constants, if read_only_size <= PAGE { 1 } else { PAGE });
+        let thread_template = place(ImageSegment::ThreadTemplate, thread_align);
+        let constants_end = place(ImageSegment::Data, PAGE).start;
+        let size = place(ImageSegment::Zeros, 1).end.max(PAGE);
+
         let code_end = code.end.next_multiple_of(PAGE);
         Self { offsets, size, align, thread_template, thread_align, code_end, constants_end }
     }

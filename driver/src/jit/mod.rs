@@ -29,60 +29,31 @@
 
 mod allocators;
 mod bind;
+mod code;
+mod cpu_features;
 mod debugger;
+mod error;
 mod imports;
 mod layout;
 mod link;
-mod processor;
 mod runtime;
 mod thread_locals;
 
-use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::marker::PhantomData;
-use std::ops::Deref;
-use std::sync::{Arc, Mutex, PoisonError};
+
+use std::sync::{Mutex, PoisonError};
 
 use gepard_ir::{Context, Linkage, Visibility};
 
 pub use self::allocators::replaces_allocator;
+pub use self::code::{Code, Function};
+pub use self::error::Error;
 use self::imports::Imports;
-use self::runtime::Image;
 use crate::stages::{self, Buffers};
 use crate::{Format, Input, Options, Report};
 
 /// After an object of more bytes, the buffers are freed: they would only be slow to clear.
 const MAX_OBJECT_FOR_REUSE: usize = 1 << 16;
-
-/// Why a module could not be loaded.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// It could not be compiled.
-    #[error(transparent)]
-    Compile(#[from] crate::Error),
-    /// Nothing defines these symbols, which it uses.
-    #[error("nothing defines `{}`", .0.join("`, `"))]
-    Unresolved(Vec<String>),
-    /// It holds something that only a linker can deal with.
-    #[error("{0} is not supported in memory")]
-    Unsupported(String),
-    /// A shared library could not be loaded, for the reason that the dynamic loader gives.
-    #[error("cannot load a library: {0}")]
-    Library(String),
-    /// The system refused memory for it.
-    #[error("cannot map memory: {0}")]
-    Memory(#[from] std::io::Error),
-    /// It exports no function of this name.
-    #[error("the module exports no function `{0}`")]
-    NoSuchFunction(String),
-}
-
-impl From<object::Error> for Error {
-    fn from(error: object::Error) -> Self {
-        Self::Unsupported(format!("this output of the assembler ({error})"))
-    }
-}
 
 /// Compiles modules into memory, and knows where to find what they import.
 ///
@@ -96,6 +67,7 @@ impl From<object::Error> for Error {
 pub struct Jit {
     options: Options,
     imports: Imports,
+    /// The buffers that no thread is using.
     idle: Mutex<Vec<Buffers>>,
 }
 
@@ -178,8 +150,8 @@ fn compile_with(
     options: &Options,
     buffers: &mut Buffers,
 ) -> Result<(Compiled, Report), crate::Error> {
-    stages::compile(input, options, make_relocatable, buffers)
-        .map(|(object, report)| (Compiled(object.into_vec()), report))
+    let (object, report) = stages::compile(input, options, make_relocatable, buffers)?;
+    Ok((Compiled(object.into_vec()), report))
 }
 
 fn for_objects(mut options: Options) -> Options {
@@ -202,78 +174,5 @@ fn make_relocatable(cx: &mut Context) {
     if has_thread_locals {
         cx.set_module_flag("PIC Level", 2);
         cx.set_module_flag("PIE Level", 0);
-    }
-}
-
-/// A module in memory. Dropping it runs its destructors and frees it, so none of its code may be
-/// running then.
-///
-/// The destructors of this thread's thread-local variables run first. If other threads still have
-/// such destructors to run, the module stays whole until the last of them ends, and that thread
-/// runs the module's other destructors.
-pub struct Code {
-    image: Arc<Image>,
-    exports: BTreeMap<Box<str>, Export>,
-}
-
-#[derive(Clone, Copy)]
-struct Export {
-    address: usize,
-    is_code: bool,
-}
-
-impl Code {
-    /// A function that the module exports, as the function pointer type `F`.
-    ///
-    /// # Safety
-    /// `F` must be an `extern "C" fn` of the function's signature, or `extern "C-unwind" fn` if a
-    /// panic or exception may leave it. Calls must be sound, and no copy of the pointer may be
-    /// called after this `Code` is dropped.
-    pub unsafe fn function<F: Copy>(&self, name: &str) -> Result<Function<'_, F>, Error> {
-        const { assert!(size_of::<F>() == size_of::<usize>(), "`F` must be a function pointer") };
-        let export = self.exports.get(name).filter(|export| export.is_code);
-        let address = export.ok_or_else(|| Error::NoSuchFunction(name.into()))?.address;
-        // SAFETY: the sizes are equal, and the caller promises that `F` describes the function at
-        // this address.
-        Ok(Function { pointer: unsafe { std::mem::transmute_copy(&address) }, code: PhantomData })
-    }
-
-    /// The address of a function or variable that the module exports, unless it is thread-local.
-    pub fn address(&self, name: &str) -> Option<*const ()> {
-        self.exports.get(name).map(|export| export.address as *const ())
-    }
-
-    /// Every name and [address](Self::address). [Define](Jit::define) them to let later modules use
-    /// this one.
-    pub fn exports(&self) -> impl Iterator<Item = (&str, *const ())> {
-        self.exports.iter().map(|(name, export)| (&**name, export.address as *const ()))
-    }
-}
-
-impl Drop for Code {
-    fn drop(&mut self) {
-        // SAFETY: whoever loaded the module agreed to its destructors.
-        unsafe { self.image.close() }
-    }
-}
-
-impl std::fmt::Debug for Code {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_map().entries(self.exports()).finish()
-    }
-}
-
-/// A function pointer that keeps its [`Code`] borrowed. It is called like the pointer itself.
-#[derive(Clone, Copy, Debug)]
-pub struct Function<'code, F> {
-    pointer: F,
-    code: PhantomData<&'code Code>,
-}
-
-impl<F> Deref for Function<'_, F> {
-    type Target = F;
-
-    fn deref(&self) -> &F {
-        &self.pointer
     }
 }

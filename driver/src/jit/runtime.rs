@@ -34,15 +34,22 @@ type Destructor = unsafe extern "C" fn(*mut c_void);
 /// The memory of a module. Its address is the module's `__dso_handle`.
 pub(super) struct Image {
     frames: OnceLock<Frames>,
-    debugger: OnceLock<debugger::Entry>,
+    debugger: OnceLock<debugger::Registration>,
     pub thread_template: Arc<Template>,
-    /// Whether the C library may hold functions to call for this module.
-    has_handlers: bool,
+    teardown: Teardown,
     /// How many may still use the module's static variables: its [`Code`](super::Code), and each
     /// [`ThreadDestructor`].
     users: AtomicUsize,
     /// Last, because the fields above refer to it until they are dropped.
     _memory: MmapRaw,
+}
+
+/// What closing a module involves.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Teardown {
+    Nothing,
+    /// The C library may hold functions to call for it.
+    RunHandlers,
 }
 
 /// An `.eh_frame` that the unwinder knows.
@@ -56,13 +63,12 @@ impl Drop for Frames {
 }
 
 impl Image {
-    pub fn new(memory: MmapRaw, template: Template, has_handlers: bool) -> Self {
-        let (frames, debugger) = Default::default();
+    pub fn new(memory: MmapRaw, template: Template, teardown: Teardown) -> Self {
         Self {
-            frames,
-            debugger,
+            frames: OnceLock::new(),
+            debugger: OnceLock::new(),
             thread_template: template.into(),
-            has_handlers,
+            teardown,
             users: AtomicUsize::new(1),
             _memory: memory,
         }
@@ -82,7 +88,7 @@ impl Image {
         });
     }
 
-    pub fn show_to_debugger(&self, entry: debugger::Entry) {
+    pub fn show_to_debugger(&self, entry: debugger::Registration) {
         self.debugger.get_or_init(|| entry);
     }
 
@@ -101,7 +107,7 @@ impl Image {
     /// # Safety
     /// This runs the module's code.
     pub unsafe fn close(&self) {
-        if !self.has_handlers {
+        if self.teardown == Teardown::Nothing {
             return;
         }
         let run_thread_destructors = || {
@@ -125,7 +131,8 @@ impl Image {
     /// # Safety
     /// This runs the module's code.
     unsafe fn leave(&self) {
-        if self.users.fetch_sub(1, Ordering::AcqRel) == 1 {
+        let users_before = self.users.fetch_sub(1, Ordering::AcqRel);
+        if users_before == 1 {
             // SAFETY: as the caller promises.
             unsafe { __cxa_finalize(self.handle()) }
         }
@@ -150,7 +157,7 @@ pub(super) unsafe fn construct(function: usize) {
 
 /// A symbol that is not in the shared C library, or that must act differently for code in memory.
 pub(super) enum Service {
-    /// Its gate passes the [`Image`] as the fourth argument.
+    /// Its stub passes the [`Image`] as the fourth argument.
     Function(usize),
     Handle,
 }
@@ -216,7 +223,7 @@ unsafe extern "C" fn at_thread_exit(
         }
     }
 
-    // SAFETY: the gate's pointer is from an `Arc`, which is alive since its code is running.
+    // SAFETY: the stub's pointer is from an `Arc`, which is alive since its code is running.
     let image = unsafe {
         Arc::increment_strong_count(image.cast::<Image>());
         Arc::from_raw(image.cast::<Image>())

@@ -1,4 +1,4 @@
-//! Thread-local variables of code in memory, which the dynamic loader knows nothing of.
+//! ThreadState-local variables of code in memory, which the dynamic loader knows nothing of.
 //!
 //! The code asks `__tls_get_addr` for each address, and that name is bound to [`address`]. A thread
 //! gets its block of a module's variables at its first access, and frees it when it ends or next
@@ -33,7 +33,9 @@ impl Template {
     }
 
     pub fn place(&mut self, start: usize, size: usize, align: usize) {
-        (self.start, self.size, self.align) = (start, size, align);
+        self.start = start;
+        self.size = size;
+        self.align = align;
     }
 }
 
@@ -60,14 +62,14 @@ impl Descriptor {
 }
 
 /// One thread's variables of one module.
-struct Block {
+struct TlsBlock {
     template: Weak<Template>,
     memory: *mut u8,
     layout: Layout,
     imports: Vec<usize>,
 }
 
-impl Block {
+impl TlsBlock {
     /// # Safety
     /// The template's module must still be mapped.
     unsafe fn new(template: &Arc<Template>) -> Self {
@@ -91,7 +93,7 @@ impl Block {
     }
 }
 
-impl Drop for Block {
+impl Drop for TlsBlock {
     fn drop(&mut self) {
         // SAFETY: it was allocated with this layout.
         unsafe { alloc::dealloc(self.memory, self.layout) }
@@ -99,31 +101,28 @@ impl Drop for Block {
 }
 
 #[derive(Default)]
-struct Thread {
-    blocks: Vec<Block>,
+struct ThreadState {
+    blocks: Vec<TlsBlock>,
     /// In the order in which they were registered.
     destructors: Vec<ThreadDestructor>,
     rounds_survived: u32,
 }
 
-/// Holds each thread's [`Thread`]. Rust's own thread-locals would be gone before the handlers of
-/// `exit` run.
+/// Holds each thread's [`ThreadState`]. Rust's own thread-locals would be gone before the handlers
+/// of `exit` run.
 static KEY: LazyLock<libc::pthread_key_t> = LazyLock::new(|| {
     let mut key = 0;
     // SAFETY: `end_thread` takes what `this_thread` stores.
-    assert_eq!(
-        unsafe { libc::pthread_key_create(&mut key, Some(end_thread)) },
-        0,
-        "the process is out of keys"
-    );
+    let status = unsafe { libc::pthread_key_create(&mut key, Some(end_thread)) };
+    assert_eq!(status, 0, "the process is out of keys");
     key
 });
 
-fn this_thread() -> *mut Thread {
+fn this_thread() -> *mut ThreadState {
     // SAFETY: the key exists.
     unsafe {
         if libc::pthread_getspecific(*KEY).is_null() {
-            libc::pthread_setspecific(*KEY, Box::into_raw(Box::<Thread>::default()).cast());
+            libc::pthread_setspecific(*KEY, Box::into_raw(Box::<ThreadState>::default()).cast());
         }
         libc::pthread_getspecific(*KEY).cast()
     }
@@ -131,7 +130,7 @@ fn this_thread() -> *mut Thread {
 
 unsafe extern "C" fn end_thread(thread: *mut c_void) {
     // SAFETY: this is the box that `this_thread` made, and the key no longer holds it.
-    let mut thread = unsafe { Box::from_raw(thread.cast::<Thread>()) };
+    let mut thread = unsafe { Box::from_raw(thread.cast::<ThreadState>()) };
     thread.rounds_survived += 1;
     if thread.rounds_survived < DESTRUCTOR_ROUNDS {
         // SAFETY: the key exists.
@@ -147,16 +146,18 @@ pub(super) unsafe extern "C" fn address(
     image: &Image,
 ) -> usize {
     // SAFETY: only this thread uses its blocks, and nothing that is called meanwhile does.
-    let (blocks, template) = (unsafe { &mut (*this_thread()).blocks }, &image.thread_template);
-    let index = blocks
-        .iter()
-        .position(|block| block.template.as_ptr() == Arc::as_ptr(template))
-        .unwrap_or_else(|| {
-            blocks.retain(|block| block.template.strong_count() > 0);
-            // SAFETY: the module's code is running.
-            blocks.push(unsafe { Block::new(template) });
-            blocks.len() - 1
-        });
+    let blocks = unsafe { &mut (*this_thread()).blocks };
+    let template = &image.thread_template;
+    let index =
+        match blocks.iter().position(|block| block.template.as_ptr() == Arc::as_ptr(template)) {
+            Some(index) => index,
+            None => {
+                blocks.retain(|block| block.template.strong_count() > 0);
+                // SAFETY: the module's code is running.
+                blocks.push(unsafe { TlsBlock::new(template) });
+                blocks.len() - 1
+            }
+        };
     let block = &blocks[index];
     if wanted.is_import == 0 {
         block.memory as usize + wanted.position

@@ -50,7 +50,9 @@ fn every_stage_and_kind_of_input_works() {
            gepard-cc -O2 -c -emit-llvm twice.c; gepard-cc -save-temps -no-pie main.c twice.bc; ./a.out"#,
     );
     assert_eq!(printed, "42\n".repeat(6));
-    ["main.o", "twice.s", "odd \"$name\".o"].iter().for_each(|name| assert_ours(&folder, name));
+    for name in ["main.o", "twice.s", "odd \"$name\".o"] {
+        assert_ours(&folder, name);
+    }
     assert!(!folder.shell("gepard-cc -O2 -S -emit-llvm twice.c -o -").contains("alloca"));
     assert!(folder.shell("gepard-cc -ffunction-sections -S twice.c -o -").contains(".text.twice"));
 }

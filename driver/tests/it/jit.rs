@@ -19,7 +19,9 @@ use crate::folder::{Folder, own_process_args};
 
 fn jit(level: Level, symbols: &[(&str, *const ())]) -> Jit {
     let mut jit = Jit::new(Options::new(level));
-    symbols.iter().for_each(|&(name, address)| jit.define(name, address));
+    for &(name, address) in symbols {
+        jit.define(name, address);
+    }
     jit
 }
 
@@ -95,7 +97,9 @@ fn later_modules_use_earlier_ones_and_each_instance_has_its_own_data() {
     let compiled =
         thread::scope(|scope| scope.spawn(|| jit.compile(counter).unwrap()).join().unwrap());
     let [first, second] = [(); 2].map(|()| unsafe { jit.link(&compiled) }.unwrap());
-    first.exports().for_each(|(name, address)| jit.define(name, address));
+    for (name, address) in first.exports() {
+        jit.define(name, address);
+    }
     let user = load(
         &jit,
         "declare i64 @add(i64)\ndefine i64 @f(i64 %x) {\n%y = call i64 @add(i64 %x)\nret i64 %y\n}",

@@ -8,20 +8,21 @@ use std::sync::{Mutex, PoisonError};
 
 use gepard::{Activity, Level};
 
-use crate::{tell, temporary};
+use crate::failure::write_to_stderr;
+use crate::system::temporary;
 
 /// `EX_SOFTWARE` of `sysexits.h`.
 pub const STATUS: u8 = 70;
 
-/// The compilation that is under way.
-pub struct Case {
-    pub origin: Origin,
+/// How to repeat the compilation that is under way.
+pub struct Reproducer {
+    pub origin: IrOrigin,
     /// The words after `gepard` that repeat it on a file of IR.
     pub command: String,
 }
 
 /// Where the IR came from.
-pub enum Origin {
+pub enum IrOrigin {
     File(PathBuf),
     /// Several files, or standard input.
     Other,
@@ -29,42 +30,40 @@ pub enum Origin {
     Rustc,
 }
 
-impl Case {
-    pub fn compiling(origin: Origin, level: Level) -> Self {
+impl Reproducer {
+    pub fn compiling(origin: IrOrigin, level: Level) -> Self {
         Self { origin, command: format!("compile -{level:?}") }
     }
 
-    /// Makes this the case that an internal error is blamed on.
-    pub fn begin(self) {
-        *CASE.lock().unwrap_or_else(PoisonError::into_inner) = Some(self);
+    /// From now on, the message about an internal error says how to repeat this compilation.
+    pub fn register(self) {
+        *REPRODUCER.lock().unwrap_or_else(PoisonError::into_inner) = Some(self);
     }
 
     fn advice(&self) -> String {
-        let saved = Path::new("crash.bc");
-        let (preparation, input) = match &self.origin {
-            Origin::File(path) => ("run", path.as_path()),
-            Origin::Other => (
+        let (first_step, input) = match &self.origin {
+            IrOrigin::File(path) => ("run", path.as_path()),
+            IrOrigin::Other => (
                 "save the module, as `gepard opt IN... -o crash.ll` does, and run",
-                "crash.ll".as_ref(),
+                Path::new("crash.ll"),
             ),
-            Origin::Clang => {
-                ("repeat the command with `-c -emit-llvm -o crash.bc`, and run", saved)
-            }
-            Origin::Rustc => (
-                "build with `RUSTFLAGS='--emit=llvm-bc -Ccodegen-units=1'`, copy the crate's `.bc` file from `deps` to \
-                 crash.bc, and run",
-                saved,
+            IrOrigin::Clang => (
+                "repeat the command with `-c -emit-llvm -o crash.bc`, and run",
+                Path::new("crash.bc"),
+            ),
+            IrOrigin::Rustc => (
+                "build with `RUSTFLAGS='--emit=llvm-bc -Ccodegen-units=1'`, copy the crate's `.bc` \
+                 file from `deps` to crash.bc, and run",
+                Path::new("crash.bc"),
             ),
         };
         let test = format!("gepard {} {{}} -o /dev/null; test $? = {STATUS}", self.command);
-        format!(
-            " To reduce the input, {preparation}\n    gepard-fuzz reduce {} --test '{test}'",
-            input.display()
-        )
+        let reduce = format!("gepard-fuzz reduce {} --test '{test}'", input.display());
+        format!(" To reduce the input, {first_step}\n    {reduce}")
     }
 }
 
-static CASE: Mutex<Option<Case>> = Mutex::new(None);
+static REPRODUCER: Mutex<Option<Reproducer>> = Mutex::new(None);
 
 /// From now on, a panic on any thread is reported and ends the process, whether panics unwind or
 /// abort.
@@ -76,8 +75,8 @@ pub fn catch_panics() {
 pub fn explain(cause: impl Display) -> String {
     let mut message =
         format!("internal error: {cause}\nThis is a bug in Gepard {}.", env!("CARGO_PKG_VERSION"));
-    if let Some(case) = &*CASE.lock().unwrap_or_else(PoisonError::into_inner) {
-        message += &case.advice();
+    if let Some(reproducer) = &*REPRODUCER.lock().unwrap_or_else(PoisonError::into_inner) {
+        message += &reproducer.advice();
     }
     message
 }
@@ -90,10 +89,11 @@ fn report_and_exit(panic: &PanicHookInfo<'_>) {
     temporary::remove_all();
     let cause = panic.payload_as_str().unwrap_or("a panic");
     let place = panic.location().map(|place| format!(" ({place})")).unwrap_or_default();
-    tell(&(explain(format_args!("in {}: {cause}{place}", Activity::current())) + "\n"));
+    let message = explain(format_args!("in {}: {cause}{place}", Activity::current()));
+    write_to_stderr(&format!("{message}\n"));
     let backtrace = std::backtrace::Backtrace::capture();
     if backtrace.status() == std::backtrace::BacktraceStatus::Captured {
-        tell(&backtrace.to_string());
+        write_to_stderr(&backtrace.to_string());
     }
     // SAFETY: it only ends the process. `exit` would run destructors under the threads that are
     // still at work.
@@ -127,12 +127,12 @@ mod tests {
 
     fn fail_while_writing(folder: &Path) {
         catch_panics();
-        Case::compiling(Origin::File("in.ll".into()), Level::O1).begin();
+        Reproducer::compiling(IrOrigin::File("in.ll".into()), Level::O1).register();
         let mut options =
             Options { threads: NonZeroUsize::new(2).unwrap(), ..Options::new(Level::O0) };
         options.pipeline.push(&FAULTY);
-        let _scratch = temporary::Scratch::inside(folder);
-        let _ = crate::files::write(&folder.join("out.o"), |sink| {
+        let _scratch = temporary::TempFolder::inside(folder);
+        let _ = crate::system::files::write(&folder.join("out.o"), |sink| {
             let ir = "define void @first() { ret void } define void @second() { ret void }";
             sink.write_all(&gepard::compile(ir, &options).unwrap().0)
         });

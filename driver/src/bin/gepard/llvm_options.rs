@@ -3,7 +3,7 @@
 //! There are thousands, and some ask for a defence or change what code means. So only those that
 //! are known to be harmless are accepted.
 
-use crate::Failure;
+use crate::failure::Failure;
 
 /// They steer optimizations, or choose between equally good code.
 const TUNING: &[&str] = &[
@@ -48,9 +48,10 @@ pub fn check(flag: &str, option: &str) -> Result<(), Failure> {
     // options.
     let is_value = !option.starts_with(['-', '@']);
     let name = option.trim_start_matches('-').split('=').next().unwrap_or_default();
-    if is_value || [TUNING, PRESENTATION, FOR_REFUSED_IR].iter().any(|names| names.contains(&name))
-    {
+    let is_harmless =
+        TUNING.contains(&name) || PRESENTATION.contains(&name) || FOR_REFUSED_IR.contains(&name);
+    if is_value || is_harmless {
         return Ok(());
     }
-    Err(Failure::refusing(&format!("{flag}{option}")))
+    Err(Failure::needs_llvm(&format!("{flag}{option}")))
 }

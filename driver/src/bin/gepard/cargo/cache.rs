@@ -15,32 +15,39 @@ use gepard::{Level, Options};
 use rayon::prelude::*;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
-use crate::crash::{Case, Origin};
-use crate::jobs::Jobs;
+use crate::crash::{IrOrigin, Reproducer};
+use crate::failure::{Failure, warn};
 use crate::sources::{self, Source};
-use crate::{Failure, files, programs};
+use crate::system::jobs::JobTokens;
+use crate::system::{files, programs};
 
 /// The bytes that are kept from one build to the next.
 pub(super) const CAPACITY: u64 = 512 << 20;
 
 pub(super) struct Cache(pub PathBuf);
 
+struct CacheEntry {
+    last_used: SystemTime,
+    size: u64,
+    path: PathBuf,
+}
+
 impl Cache {
     /// One object for all the units, so that inlining crosses them. Nothing is inlined at -O0, so
     /// there each unit gets an object of its own, and an edit costs only the units that it changed.
     pub fn compile(&self, units: &[Source<'_>], level: Level) -> Result<Vec<Vec<u8>>, Failure> {
-        Case::compiling(Origin::Rustc, level).begin();
-        let (jobs, mut options) = (Jobs::available(), Options::new(level));
-        (options.codegen.function_sections, options.codegen.data_sections) = (true, true);
-        if units.len() == 1 || !units.is_empty() && level > Level::O0 {
-            return Ok(vec![self.object(
-                units,
-                level,
-                &Options { threads: jobs.threads, ..options },
-            )?]);
+        Reproducer::compiling(IrOrigin::Rustc, level).register();
+        let tokens = JobTokens::available();
+        let mut options = Options::new(level);
+        options.codegen.function_sections = true;
+        options.codegen.data_sections = true;
+        let is_one_module = units.len() == 1 || (!units.is_empty() && level > Level::O0);
+        if is_one_module {
+            options.threads = tokens.threads;
+            return Ok(vec![self.object(units, level, &options)?]);
         }
         let pool = rayon::ThreadPoolBuilder::new()
-            .num_threads(jobs.threads.get())
+            .num_threads(tokens.threads.get())
             .build()
             .map_err(Failure::new)?;
         pool.install(|| {
@@ -55,15 +62,17 @@ impl Cache {
         options: &Options,
     ) -> Result<Vec<u8>, Failure> {
         let mut key = Xxh3::new();
-        (programs::identity()?, level as u8).hash(&mut key);
-        units.iter().for_each(|unit| unit.bytes.hash(&mut key));
+        (programs::build_id()?, level as u8).hash(&mut key);
+        for unit in units {
+            unit.bytes.hash(&mut key);
+        }
         let entry = self.0.join(format!("{:032x}", key.digest128()));
         if let Some(object) = load(&entry) {
             return Ok(object);
         }
         let (object, report) = sources::process(units, options, gepard::compile)?;
         for warning in report.warnings() {
-            crate::warn(units[0].name, warning);
+            warn(units[0].name, warning);
         }
         if report.ran_assembler() {
             // The key does not cover the files that assembly includes.
@@ -71,22 +80,26 @@ impl Cache {
         }
         fs::create_dir_all(&self.0).map_err(|error| Failure::unwritable(&self.0, error))?;
         files::write(&entry, |sink| {
-            sink.write_all(&object).and_then(|()| sink.write_all(&checksum(&object)))
+            sink.write_all(&object)?;
+            sink.write_all(&checksum(&object))
         })?;
         Ok(object)
     }
 
     /// Removes the entries that were used longest ago, until the rest fit.
     pub fn trim(&self, capacity: u64) {
-        let describe = |entry: fs::DirEntry| {
-            let metadata = entry.metadata().ok()?;
-            Some((Reverse(metadata.modified().ok()?), metadata.len(), entry.path()))
-        };
-        let mut entries: Vec<_> =
-            fs::read_dir(&self.0).into_iter().flatten().flatten().filter_map(describe).collect();
-        entries.sort();
+        let Ok(listing) = fs::read_dir(&self.0) else { return };
+        let mut entries = Vec::new();
+        for file in listing.flatten() {
+            if let Ok(metadata) = file.metadata()
+                && let Ok(last_used) = metadata.modified()
+            {
+                entries.push(CacheEntry { last_used, size: metadata.len(), path: file.path() });
+            }
+        }
+        entries.sort_by_key(|entry| Reverse(entry.last_used));
         let mut total = 0;
-        for (_, size, path) in entries {
+        for CacheEntry { size, path, .. } in entries {
             total += size;
             if total > capacity {
                 // Another build may have been quicker.
@@ -96,11 +109,16 @@ impl Cache {
     }
 }
 
+/// The object in an entry, if that exists and is whole. It then counts as just used.
 fn load(entry: &Path) -> Option<Vec<u8>> {
-    let (mut file, mut bytes) = (File::open(entry).ok()?, Vec::new());
+    let mut file = File::open(entry).ok()?;
+    let mut bytes = Vec::new();
     file.read_to_end(&mut bytes).ok()?;
     file.set_modified(SystemTime::now()).ok()?;
-    let (object, _) = bytes.split_last_chunk().filter(|(object, sum)| checksum(object) == **sum)?;
+    let (object, stored_checksum) = bytes.split_last_chunk()?;
+    if checksum(object) != *stored_checksum {
+        return None;
+    }
     bytes.truncate(object.len());
     Some(bytes)
 }
@@ -138,9 +156,9 @@ mod tests {
         assert_eq!(entries().len(), 3);
 
         let long_ago = SystemTime::now() - Duration::from_secs(60);
-        entries()
-            .iter()
-            .for_each(|entry| File::open(entry).unwrap().set_modified(long_ago).unwrap());
+        for entry in entries() {
+            File::open(entry).unwrap().set_modified(long_ago).unwrap();
+        }
         assert_eq!(compile("@a = global i8 1", Level::O2), object);
         cache.trim(whole.len() as u64);
         assert_eq!(entries(), [first]);
@@ -157,13 +175,8 @@ mod tests {
         for text in [format!(r#"module asm "{include}""#), in_function] {
             let [before, after] = ["A", "B"].map(|contents| {
                 fs::write(&data, contents).unwrap();
-                cache
-                    .compile(
-                        &[Source { name: Path::new("unit"), bytes: text.as_bytes() }],
-                        Level::O2,
-                    )
-                    .ok()
-                    .unwrap()
+                let unit = Source { name: Path::new("unit"), bytes: text.as_bytes() };
+                cache.compile(&[unit], Level::O2).ok().unwrap()
             });
             assert_ne!(before, after);
         }

@@ -15,12 +15,12 @@ const MAX_INCLUDE_DEPTH: usize = 8;
 
 /// Each list begins with the setting that wins.
 pub(super) struct Config {
-    command_line: Vec<Setting>,
-    files: Vec<Setting>,
+    command_line: Vec<ConfigEntry>,
+    files: Vec<ConfigEntry>,
 }
 
 /// An entry of `[build]` or `[alias]`.
-struct Setting {
+struct ConfigEntry {
     /// Such as `build.rustdoc`.
     key: String,
     /// A string, or a list of strings with spaces between them.
@@ -32,9 +32,9 @@ struct Setting {
 impl Config {
     /// `options` are the values of `--config`. Files are sought from `start` upwards, and then in
     /// cargo's home.
-    pub fn load<'a>(options: impl Iterator<Item = &'a OsStr>, start: Option<&Path>) -> Self {
+    pub fn load(options: &[&OsStr], start: Option<&Path>) -> Self {
         let mut command_line = Vec::new();
-        for option in options.collect::<Vec<_>>().into_iter().rev() {
+        for option in options.iter().rev() {
             if Path::new(option).is_file() {
                 read_file(option.as_ref(), 0, &mut command_line);
             } else if let Ok(table) = DeTable::parse(&option.to_string_lossy()) {
@@ -45,19 +45,12 @@ impl Config {
             .map(PathBuf::from)
             .or_else(|| Some(env::home_dir()?.join(".cargo")));
         let mut files = Vec::new();
-        for folder in start
-            .into_iter()
-            .flat_map(Path::ancestors)
-            .map(|folder| folder.join(".cargo"))
-            .chain(home)
-        {
-            if let Some(file) = ["config", "config.toml"]
-                .iter()
-                .map(|name| folder.join(name))
-                .find(|it| it.exists())
-            {
-                read_file(&file, 0, &mut files);
-            }
+        let ancestors = start.into_iter().flat_map(Path::ancestors);
+        for folder in ancestors.map(|folder| folder.join(".cargo")).chain(home) {
+            // Where both exist, cargo reads only the one with the older name.
+            let old_name = folder.join("config");
+            let file = if old_name.exists() { old_name } else { folder.join("config.toml") };
+            read_file(&file, 0, &mut files);
         }
         Self { command_line, files }
     }
@@ -68,11 +61,14 @@ impl Config {
 
     /// The program that `variable` names, or else `key`. An empty name means none.
     pub fn program(&self, variable: Option<OsString>, key: &str) -> Option<OsString> {
-        let (name, base) = variable.map(|name| (name, Path::new(""))).or_else(|| self.get(key))?;
+        let (name, base) = match variable {
+            Some(name) => (name, Path::new("")),
+            None => self.get(key)?,
+        };
         if name.as_bytes().contains(&b'/') {
             return std::path::absolute(base.join(name)).ok().map(OsString::from);
         }
-        Some(name).filter(|name| !name.is_empty())
+        if name.is_empty() { None } else { Some(name) }
     }
 
     /// The words that an alias stands for.
@@ -83,7 +79,7 @@ impl Config {
 
     /// A value, and where it starts if it is a relative path.
     fn get(&self, key: &str) -> Option<(OsString, &Path)> {
-        fn find<'a>(settings: &'a [Setting], key: &str) -> Option<(OsString, &'a Path)> {
+        fn find<'a>(settings: &'a [ConfigEntry], key: &str) -> Option<(OsString, &'a Path)> {
             let setting = settings.iter().find(|setting| setting.key == key)?;
             Some((setting.value.clone().into(), &setting.base))
         }
@@ -94,26 +90,29 @@ impl Config {
     }
 }
 
-fn read_file(path: &Path, depth: usize, settings: &mut Vec<Setting>) {
-    let (Ok(text), Ok(path)) = (fs::read_to_string(path), std::path::absolute(path)) else {
-        return;
-    };
-    let (Ok(table), Some(folder)) = (DeTable::parse(&text), path.parent()) else { return };
+fn read_file(path: &Path, depth: usize, settings: &mut Vec<ConfigEntry>) {
+    let Ok(text) = fs::read_to_string(path) else { return };
+    let Ok(table) = DeTable::parse(&text) else { return };
+    let Ok(path) = std::path::absolute(path) else { return };
+    let Some(folder) = path.parent() else { return };
+    // A relative path starts beside the `.cargo` folder.
     add_settings(table.get_ref(), folder.parent().unwrap_or(folder), settings);
+
+    let includes = table.get_ref().get("include").and_then(|value| value.get_ref().as_array());
     if depth < MAX_INCLUDE_DEPTH
-        && let Some(DeValue::Array(includes)) =
-            table.get_ref().get("include").map(|value| value.get_ref())
+        && let Some(includes) = includes
     {
         for include in includes.iter().rev() {
-            if let Some(name) = include.get_ref().get("path").unwrap_or(include).get_ref().as_str()
-            {
+            // Each is a name, or a table with the name under `path`.
+            let name = include.get_ref().get("path").unwrap_or(include);
+            if let Some(name) = name.get_ref().as_str() {
                 read_file(&folder.join(name), depth + 1, settings);
             }
         }
     }
 }
 
-fn add_settings(table: &DeTable<'_>, base: &Path, settings: &mut Vec<Setting>) {
+fn add_settings(table: &DeTable<'_>, base: &Path, settings: &mut Vec<ConfigEntry>) {
     for section in ["build", "alias"] {
         let Some(entries) = table.get(section).and_then(|entries| entries.get_ref().as_table())
         else {
@@ -129,7 +128,7 @@ fn add_settings(table: &DeTable<'_>, base: &Path, settings: &mut Vec<Setting>) {
                     .join(" "),
                 _ => continue,
             };
-            settings.push(Setting {
+            settings.push(ConfigEntry {
                 key: format!("{section}.{}", name.get_ref()),
                 value,
                 base: base.into(),

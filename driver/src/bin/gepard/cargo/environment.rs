@@ -7,7 +7,8 @@ use std::process::Command;
 
 use gepard::{Level, Options};
 
-use crate::{Failure, files};
+use crate::failure::Failure;
+use crate::system::{files, words};
 
 /// The values of some variables, or their absence.
 ///
@@ -49,10 +50,11 @@ impl Environment {
     pub fn read(path: &Path) -> Result<Self, Failure> {
         let mut variables = Vec::new();
         for entry in files::read(path)?.split(|&byte| byte == 0).filter(|entry| !entry.is_empty()) {
-            let mut parts = entry
-                .splitn(2, |&byte| byte == b'=')
-                .map(|part| OsStr::from_bytes(part).to_owned());
-            variables.push((parts.next().unwrap_or_default(), parts.next()));
+            let entry = OsStr::from_bytes(entry);
+            variables.push(match words::split_at_equals(entry) {
+                Some((name, value)) => (name.into(), Some(value.into())),
+                None => (entry.into(), None),
+            });
         }
         Ok(Self(variables))
     }

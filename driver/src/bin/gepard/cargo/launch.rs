@@ -9,10 +9,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use super::cache;
 use super::config::Config;
+use super::role::{RUSTDOC, Role, WRAPPER};
 use super::tools::{Displaced, Tools};
-use super::{RUSTDOC, Role, WRAPPER, cache, values};
-use crate::{Failure, programs};
+use crate::failure::Failure;
+use crate::system::{programs, words};
 
 const TARGET_FOLDER: &str = "CARGO_TARGET_DIR";
 
@@ -35,8 +37,27 @@ const BUILDING: [&str; 12] = [
 /// cargo's own aliases for some of those, which the user's overrule.
 const ABBREVIATIONS: [&str; 5] = ["b", "c", "d", "r", "t"];
 /// The options of cargo itself and of `run` whose value may be the next word.
-const OPTIONS_WITH_VALUES: &str = "bin color config example explain features jobs lockfile-path manifest-path \
-    message-format package profile target target-dir C F Z j p";
+const OPTIONS_WITH_VALUES: &[&str] = &[
+    "bin",
+    "color",
+    "config",
+    "example",
+    "explain",
+    "features",
+    "jobs",
+    "lockfile-path",
+    "manifest-path",
+    "message-format",
+    "package",
+    "profile",
+    "target",
+    "target-dir",
+    "C",
+    "F",
+    "Z",
+    "j",
+    "p",
+];
 /// A longer chain of aliases is taken for a cycle.
 const MAX_ALIASES: usize = 16;
 
@@ -45,7 +66,8 @@ pub fn run(args: &[OsString]) -> Result<(), Failure> {
         return start_afresh(&outer, args);
     }
     let own_args = without_programs_args(args);
-    let config = Config::load(values(own_args, "--config"), config_root(own_args).as_deref());
+    let config_options = words::values_of(own_args, "--config");
+    let config = Config::load(&config_options, config_root(own_args).as_deref());
     let place = place_for_options(own_args, &config);
     let target = target_folder(own_args)?;
 
@@ -62,16 +84,20 @@ pub fn run(args: &[OsString]) -> Result<(), Failure> {
     let tools = Tools::install(&target, &displaced)?;
     tools.cache().trim(cache::CAPACITY);
 
-    let ours =
-        SETTINGS.into_iter().zip([tools.path(Role::Rustc), tools.path(Role::Rustdoc), target]);
+    let our_settings = [
+        (WRAPPER_SETTING, tools.path(Role::Rustc)),
+        (RUSTDOC_SETTING, tools.path(Role::Rustdoc)),
+        (TARGET_SETTING, target),
+    ];
     let mut cargo = Command::new("cargo");
     let Some(place) = place else {
-        return programs::hand_over(
-            cargo.envs(ours.map(|(setting, path)| (setting.variable, path))).args(args),
-        );
+        for (setting, path) in our_settings {
+            cargo.env(setting.variable, path);
+        }
+        return programs::hand_over(cargo.args(args));
     };
     cargo.args(&args[..place]);
-    for (Setting { variable, key }, path) in ours {
+    for (Setting { variable, key }, path) in our_settings {
         cargo.arg(config_option(key, path.as_ref())?);
         // cargo must not see the user's variable, but its children must.
         if let Some(value) = env::var_os(variable) {
@@ -84,7 +110,8 @@ pub fn run(args: &[OsString]) -> Result<(), Failure> {
 /// Runs this command again, without the variables of an outer `gepard cargo`.
 fn start_afresh(outer: &Tools, args: &[OsString]) -> Result<(), Failure> {
     let mut gepard = Command::new(env::current_exe().map_err(Failure::new)?);
-    outer.displaced()?.for_compilers.apply_to(gepard.env_remove(WRAPPER));
+    gepard.env_remove(WRAPPER);
+    outer.displaced()?.for_compilers.apply_to(&mut gepard);
     programs::hand_over(gepard.arg("cargo").args(args))
 }
 
@@ -116,13 +143,13 @@ fn place_for_options(args: &[OsString], config: &Config) -> Option<usize> {
         return None;
     }
     for _ in 0..MAX_ALIASES {
-        let Some(words) = config.alias(&name) else {
+        let Some(expansion) = config.alias(&name) else {
             return ABBREVIATIONS.contains(&&*name).then_some(position);
         };
-        if end_of_config_options(&words).is_some() {
+        if end_of_config_options(&expansion).is_some() {
             return None;
         }
-        name = words[first_operand(&words)?].to_str()?.to_owned();
+        name = expansion[first_operand(&expansion)?].to_str()?.to_owned();
         if BUILDING.contains(&&*name) {
             return Some(position);
         }
@@ -133,7 +160,7 @@ fn place_for_options(args: &[OsString], config: &Config) -> Option<usize> {
 /// The position after the last `--config` and its value.
 fn end_of_config_options(args: &[OsString]) -> Option<usize> {
     let last =
-        (0..args.len()).rfind(|&start| values(&args[start..], "--config").next().is_some())?;
+        (0..args.len()).rfind(|&start| !words::values_of(&args[start..], "--config").is_empty())?;
     Some(if args[last] == "--config" { last + 2 } else { last + 1 })
 }
 
@@ -142,7 +169,7 @@ fn end_of_config_options(args: &[OsString]) -> Option<usize> {
 fn first_operand(args: &[OsString]) -> Option<usize> {
     let mut position = 0;
     while let [b'-' | b'+', ..] = args.get(position)?.as_bytes() {
-        position += 1 + usize::from(takes_next_word(&args[position].to_string_lossy()));
+        position += if takes_next_word(&args[position].to_string_lossy()) { 2 } else { 1 };
     }
     Some(position)
 }
@@ -152,13 +179,13 @@ fn takes_next_word(option: &str) -> bool {
     let name = option.trim_start_matches('-');
     let name =
         if option.starts_with("--") { name } else { name.trim_start_matches(['q', 'r', 'v']) };
-    OPTIONS_WITH_VALUES.split(' ').any(|known| known == name)
+    OPTIONS_WITH_VALUES.contains(&name)
 }
 
 /// The folder from which cargo looks for its configuration. `install` ignores the current one.
 fn config_root(args: &[OsString]) -> Option<PathBuf> {
     if first_operand(args).is_some_and(|position| args[position] == "install") {
-        return Path::new(values(args, "--path").last()?).canonicalize().ok();
+        return Path::new(words::last_value_of(args, "--path")?).canonicalize().ok();
     }
     env::current_dir().ok()
 }
@@ -173,19 +200,28 @@ fn config_option(key: &str, value: &OsStr) -> Result<String, Failure> {
 
 /// The folder of `--target-dir`, or else `gepard` inside cargo's own.
 fn target_folder(args: &[OsString]) -> Result<PathBuf, Failure> {
-    if let Some(folder) = values(args, "--target-dir").last() {
+    if let Some(folder) = words::last_value_of(args, "--target-dir") {
         return std::path::absolute(folder)
             .map_err(|error| Failure::unwritable(folder.as_ref(), error));
     }
     let mut cargo = Command::new("cargo");
-    cargo.args(args.first().filter(|first| programs::after("+", first).is_some()));
+    if let Some(toolchain) = args.first()
+        && words::starts_with(toolchain, "+")
+    {
+        cargo.arg(toolchain);
+    }
     cargo.args(["metadata", "--no-deps", "--format-version=1"]).stderr(Stdio::null());
     for flag in ["--manifest-path", "--config"] {
-        cargo.args(values(args, flag).flat_map(|value| [flag.as_ref(), value]));
+        for value in words::values_of(args, flag) {
+            cargo.arg(flag).arg(value);
+        }
     }
     let answer = cargo.output().map_err(|error| programs::cannot_run(&cargo, error))?;
     let metadata: serde_json::Value = serde_json::from_slice(&answer.stdout).unwrap_or_default();
-    // `install` needs no workspace. A command that does will say what is wrong with it.
-    let elsewhere = || env::home_dir().unwrap_or_else(env::temp_dir).join(".cache");
-    Ok(metadata["target_directory"].as_str().map_or_else(elsewhere, PathBuf::from).join("gepard"))
+    let cargo_target = match metadata["target_directory"].as_str() {
+        Some(folder) => PathBuf::from(folder),
+        // `install` needs no workspace. A command that does will say what is wrong with it.
+        None => env::home_dir().unwrap_or_else(env::temp_dir).join(".cache"),
+    };
+    Ok(cargo_target.join("gepard"))
 }

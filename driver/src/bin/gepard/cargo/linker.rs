@@ -6,10 +6,13 @@ use std::os::unix::ffi::OsStrExt;
 
 use gepard::Level;
 
-use super::{Tools, environment};
-use crate::archive::{self, Uncompiled};
-use crate::temporary::Scratch;
-use crate::{Failure, files, programs, response};
+use super::archive::{self, Uncompiled};
+use super::environment;
+use super::tools::Tools;
+use crate::failure::Failure;
+use crate::native_link;
+use crate::system::temporary::TempFolder;
+use crate::system::{files, response, words};
 
 // rustc passes these on to its linker. Unlike variables, they are not seen by procedural macros.
 /// Followed by rustc's `opt-level`.
@@ -17,6 +20,9 @@ pub(super) const LEVEL: &str = "--gepard-opt-level=";
 /// Followed by the real linker.
 pub(super) const PROGRAM: &str = "--gepard-linker=";
 pub(super) const BUILD_SCRIPT: &str = "--gepard-build-script";
+
+/// How the arguments begin that are meant for Gepard or for LLVM's linker plug-in.
+const NOT_FOR_THE_REAL_LINKER: [&str; 4] = ["-Wl,-plugin-opt", LEVEL, PROGRAM, BUILD_SCRIPT];
 
 pub(super) fn level(opt_level: &OsStr) -> Level {
     match opt_level.as_bytes() {
@@ -28,7 +34,7 @@ pub(super) fn level(opt_level: &OsStr) -> Level {
 
 pub(super) fn link(tools: &Tools, args: &[OsString]) -> Result<(), Failure> {
     let args = response::expand(args);
-    let setting = |prefix| args.iter().rev().find_map(|arg| programs::after(prefix, arg));
+    let setting = |prefix| args.iter().rev().find_map(|arg| words::strip_prefix(arg, prefix));
     let inputs: Vec<_> = args.iter().map(|arg| Uncompiled::at(arg)).collect();
     let units: Vec<_> = inputs.iter().flatten().flat_map(Uncompiled::units).collect();
     let mut objects = tools.cache().compile(&units, level(setting(LEVEL).unwrap_or_default()))?;
@@ -37,14 +43,11 @@ pub(super) fn link(tools: &Tools, args: &[OsString]) -> Result<(), Failure> {
     }
 
     // rustc's own files stay as they are, since they may be hard links into its incremental cache.
-    let folder = Scratch::inside(&tools.0)?;
+    let folder = TempFolder::inside(&tools.0)?;
     let mut native = Vec::<OsString>::new();
     for (arg, input) in args.iter().zip(&inputs) {
         let Some(input) = input else {
-            if ["-Wl,-plugin-opt", LEVEL, PROGRAM, BUILD_SCRIPT]
-                .iter()
-                .all(|own| programs::after(own, arg).is_none())
-            {
+            if !NOT_FOR_THE_REAL_LINKER.iter().any(|prefix| words::starts_with(arg, prefix)) {
                 native.push(arg.clone());
             }
             continue;
@@ -62,5 +65,5 @@ pub(super) fn link(tools: &Tools, args: &[OsString]) -> Result<(), Failure> {
             native.push(path.into());
         }
     }
-    crate::native::link(setting(PROGRAM).unwrap_or("cc".as_ref()), &native)
+    native_link::link(setting(PROGRAM).unwrap_or("cc".as_ref()), &native)
 }

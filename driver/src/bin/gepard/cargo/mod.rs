@@ -4,62 +4,30 @@
 //! first two make rustc stop at unoptimized bitcode. Gepard compiles that as soon as a library is
 //! written, or just before a link.
 
+mod archive;
 mod cache;
 mod config;
 mod environment;
 mod launch;
 mod linker;
+mod role;
 mod rustc;
 mod tools;
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::path::Path;
 
 pub use self::launch::run;
+pub use self::role::Role;
 use self::tools::Tools;
-use crate::{Failure, programs};
+use crate::failure::Failure;
 
-const WRAPPER: &str = "RUSTC_WRAPPER";
-const RUSTDOC: &str = "RUSTDOC";
-
-/// A part that Gepard plays in a build.
-#[derive(Clone, Copy)]
-pub enum Role {
-    Rustc,
-    Rustdoc,
-    Linker,
-}
-
-impl Role {
-    const ALL: [Self; 3] = [Self::Rustc, Self::Rustdoc, Self::Linker];
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Rustc => "gepard-rustc",
-            Self::Rustdoc => "gepard-rustdoc",
-            Self::Linker => "gepard-linker",
-        }
+/// Does the work of `program`, which is one of the links that [`run`] has made.
+pub fn run_as(role: Role, program: &Path, args: &[OsString]) -> Result<(), Failure> {
+    let tools = Tools::of(program);
+    match role {
+        Role::Rustc => rustc::wrap_rustc(&tools, args),
+        Role::Rustdoc => rustc::wrap_rustdoc(&tools, args),
+        Role::Linker => linker::link(&tools, args),
     }
-
-    /// The role of a link that `gepard cargo` has made.
-    pub fn of(program: &Path) -> Option<Self> {
-        Self::ALL.into_iter().find(|role| program.ends_with(role.name()))
-    }
-
-    pub fn play(self, program: &Path, args: &[OsString]) -> Result<(), Failure> {
-        let tools = Tools::of(program);
-        match self {
-            Self::Rustc => rustc::wrap_rustc(&tools, args),
-            Self::Rustdoc => rustc::wrap_rustdoc(&tools, args),
-            Self::Linker => linker::link(&tools, args),
-        }
-    }
-}
-
-/// Each `value` of `flag value` and `flag=value`.
-fn values<'a>(args: &'a [OsString], flag: &'a str) -> impl Iterator<Item = &'a OsStr> {
-    args.iter().enumerate().filter_map(move |(position, arg)| match programs::after(flag, arg)? {
-        rest if rest.is_empty() => args.get(position + 1).map(OsString::as_os_str),
-        rest => programs::after("=", rest),
-    })
 }

@@ -6,9 +6,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{RUSTDOC, Role, Tools, WRAPPER, linker, values};
-use crate::archive::{self, Uncompiled};
-use crate::{Failure, files, llvm_options, programs};
+use super::archive::{self, Uncompiled};
+use super::linker;
+use super::role::{RUSTDOC, Role, WRAPPER};
+use super::tools::Tools;
+use crate::failure::Failure;
+use crate::llvm_options;
+use crate::system::{files, programs, words};
 
 /// With these, rustc writes bitcode where it would write objects, and runs none of LLVM's
 /// optimizations on it.
@@ -34,41 +38,45 @@ const CODEGEN: &[&str] = &["-C", "--codegen"];
 /// `args` begins with the compiler.
 pub(super) fn wrap_rustc(tools: &Tools, args: &[OsString]) -> Result<(), Failure> {
     let displaced = tools.displaced()?;
-    let mut words = displaced
-        .for_build_scripts
-        .get(WRAPPER)
-        .into_iter()
-        .chain(args.iter().map(OsString::as_os_str));
-    let mut rustc = Command::new(
-        words.next().ok_or_else(|| Failure::new("this program is for `gepard cargo` to run"))?,
-    );
-    displaced.for_compilers.apply_to(rustc.args(words));
-    let flags = Flags::read(args)?;
+    let users_wrapper = displaced.for_build_scripts.get(WRAPPER);
+    let mut command = users_wrapper.into_iter().chain(args.iter().map(OsString::as_os_str));
+    let Some(program) = command.next() else {
+        return Err(Failure::new("this program is for `gepard cargo` to run"));
+    };
+    let mut rustc = Command::new(program);
+    rustc.args(command);
+    displaced.for_compilers.apply_to(&mut rustc);
+    let flags = RustcFlags::read(args)?;
     if flags.has("-vV") {
         // cargo rebuilds when this answer changes, so it never takes LLVM's or another Gepard's
         // output for fresh.
-        return programs::add_identity(&mut rustc, "gepard:");
+        return programs::print_version_and_build_id(&mut rustc, "gepard:");
     }
-    if let Some(kind) =
-        flags.listed("--emit").find(|kind| kind.starts_with("obj") || kind.starts_with("asm"))
-    {
-        return Err(Failure::refusing(&format!("--emit={kind}")));
+    let outputs = flags.listed("--emit");
+    for kind in &outputs {
+        if kind.starts_with("obj") || kind.starts_with("asm") {
+            return Err(Failure::needs_llvm(&format!("--emit={kind}")));
+        }
     }
-    if flags.listed("--emit").next().is_some()
-        && !flags.listed("--emit").any(|kind| kind.starts_with("link"))
-    {
+    let generates_code = outputs.is_empty() || outputs.iter().any(|kind| kind.starts_with("link"));
+    if !generates_code {
         return programs::hand_over(&mut rustc);
     }
     flags.redirect(tools, &mut rustc)?;
     programs::run(&mut rustc)?;
-    flags.libraries().try_for_each(|library| compile_library(tools, &library, flags.level()))
+    for library in flags.libraries() {
+        compile_library(tools, &library, flags.level())?;
+    }
+    Ok(())
 }
 
 pub(super) fn wrap_rustdoc(tools: &Tools, args: &[OsString]) -> Result<(), Failure> {
-    let (flags, displaced) = (Flags::read(args)?, tools.displaced()?);
+    let flags = RustcFlags::read(args)?;
+    let displaced = tools.displaced()?;
     let mut rustdoc =
         Command::new(displaced.for_build_scripts.get(RUSTDOC).unwrap_or("rustdoc".as_ref()));
-    displaced.for_compilers.apply_to(rustdoc.args(args));
+    rustdoc.args(args);
+    displaced.for_compilers.apply_to(&mut rustdoc);
     if flags.has("--test") {
         flags.redirect(tools, &mut rustdoc)?;
     }
@@ -87,13 +95,13 @@ fn is_yes(value: &OsStr) -> bool {
 }
 
 /// A command line of rustc or rustdoc.
-struct Flags(Vec<OsString>);
+struct RustcFlags(Vec<OsString>);
 
-impl Flags {
+impl RustcFlags {
     fn read(args: &[OsString]) -> Result<Self, Failure> {
         let mut flags = Vec::new();
         for arg in args {
-            let Some(file) = programs::after("@", arg) else {
+            let Some(file) = words::strip_prefix(arg, "@") else {
                 flags.push(arg.clone());
                 continue;
             };
@@ -106,45 +114,41 @@ impl Flags {
     }
 
     fn has(&self, flag: &str) -> bool {
-        self.0.iter().any(|arg| arg == flag)
+        words::contains(&self.0, flag)
     }
 
     /// The items of a flag that takes comma-separated lists.
-    fn listed<'a>(&'a self, flag: &'a str) -> impl Iterator<Item = &'a str> {
-        values(&self.0, flag).filter_map(OsStr::to_str).flat_map(|list| list.split(','))
+    fn listed(&self, flag: &str) -> Vec<&str> {
+        let lists = words::values_of(&self.0, flag).into_iter().filter_map(OsStr::to_str);
+        lists.flat_map(|list| list.split(',')).collect()
     }
 
     /// Each value of the option `name` that follows one of `flags`. An option without a value has
     /// an empty one.
-    fn options(&self, flags: &[&str], name: &str) -> impl Iterator<Item = &OsStr> {
-        let mut found = Vec::new();
-        let mut words = self.0.iter();
-        while let Some(word) = words.next() {
-            let option = match flags
-                .iter()
-                .find_map(|flag| programs::after(flag, word))
-                .map(OsStr::as_bytes)
-            {
-                None => continue,
-                Some([]) => words.next().map_or(&[][..], |next| next.as_bytes()),
-                Some([b'=', joined @ ..] | joined) => joined,
+    fn options(&self, flags: &[&str], name: &str) -> Vec<&OsStr> {
+        let mut values = Vec::new();
+        let mut args = self.0.iter();
+        while let Some(arg) = args.next() {
+            let Some(rest) = flags.iter().find_map(|flag| words::strip_prefix(arg, flag)) else {
+                continue;
             };
-            let mut parts = option.splitn(2, |&byte| byte == b'=');
-            let key = parts
-                .next()
-                .unwrap_or_default()
-                .iter()
-                .map(|&byte| if byte == b'_' { b'-' } else { byte });
-            if key.eq(name.bytes()) {
-                found.push(OsStr::from_bytes(parts.next().unwrap_or_default()));
+            // `-C lto`, `-Clto` and `--codegen=lto` are all the same.
+            let option = if rest.is_empty() {
+                args.next().map(OsString::as_os_str).unwrap_or_default()
+            } else {
+                words::strip_prefix(rest, "=").unwrap_or(rest)
+            };
+            let (key, value) = words::split_at_equals(option).unwrap_or((option, OsStr::new("")));
+            if key.to_string_lossy().replace('_', "-") == name {
+                values.push(value);
             }
         }
-        found.into_iter()
+        values
     }
 
     /// The last value of `-C name`.
     fn codegen(&self, name: &str) -> Option<&OsStr> {
-        self.options(CODEGEN, name).last()
+        self.options(CODEGEN, name).pop()
     }
 
     fn is_on(&self, name: &str) -> bool {
@@ -159,34 +163,35 @@ impl Flags {
         self.refuse_what_needs_llvm()?;
         compiler
             .args(FRONT_END_ONLY)
-            .arg(programs::prefixed("-Clinker=", &tools.path(Role::Linker)));
+            .arg(words::with_prefix("-Clinker=", tools.path(Role::Linker)));
         // Units exist to spread LLVM over threads, and each has its own copy of every inline
         // function that it calls.
         if self.codegen("incremental").or(self.codegen("codegen-units")).is_none() {
             compiler.arg("-Ccodegen-units=1");
         }
         let mut tell_linker = |setting: &str, value: &OsStr| {
-            compiler.arg(programs::prefixed(&format!("-Clink-arg={setting}"), value.as_ref()));
+            compiler.arg(words::with_prefix(&format!("-Clink-arg={setting}"), value));
         };
         tell_linker(linker::LEVEL, self.level());
         if let Some(program) = self.codegen("linker") {
             tell_linker(linker::PROGRAM, program);
         }
-        if self.listed("--crate-name").any(|name| name.starts_with("build_script_")) {
+        if self.listed("--crate-name").iter().any(|name| name.starts_with("build_script_")) {
             tell_linker(linker::BUILD_SCRIPT, "".as_ref());
         }
         Ok(())
     }
 
     fn refuse_what_needs_llvm(&self) -> Result<(), Failure> {
-        if let Some(name) = REFUSED.iter().find(|name| self.is_on(name)) {
-            return Err(Failure::refusing(&format!("-C{name}")));
+        for name in REFUSED {
+            if self.is_on(name) {
+                return Err(Failure::needs_llvm(&format!("-C{name}")));
+            }
         }
-        if let Some(name) = REFUSED_UNSTABLE
-            .iter()
-            .find(|name| self.options(&["-Z"], name).last().is_some_and(is_yes))
-        {
-            return Err(Failure::refusing(&format!("-Z{name}")));
+        for name in REFUSED_UNSTABLE {
+            if self.options(&["-Z"], name).pop().is_some_and(is_yes) {
+                return Err(Failure::needs_llvm(&format!("-Z{name}")));
+            }
         }
         for list in self.options(CODEGEN, "llvm-args") {
             for option in list.to_string_lossy().split_whitespace() {
@@ -198,19 +203,20 @@ impl Flags {
 
     /// The archives to compile now. Under LTO, cargo asks for an rlib as bitcode, and that waits
     /// for the final link.
-    fn libraries(&self) -> impl Iterator<Item = PathBuf> {
-        self.listed("--crate-type").filter_map(|kind| {
+    fn libraries(&self) -> Vec<PathBuf> {
+        let Some(name) = words::last_value_of(&self.0, "--crate-name") else { return Vec::new() };
+        let Some(folder) = words::last_value_of(&self.0, "--out-dir") else { return Vec::new() };
+        let suffix = self.codegen("extra-filename").unwrap_or_default();
+        let mut libraries = Vec::new();
+        for kind in self.listed("--crate-type") {
             let extension = match kind {
                 "lib" | "rlib" if !self.is_on("linker-plugin-lto") => "rlib",
                 "staticlib" => "a",
-                _ => return None,
+                _ => continue,
             };
-            let name = values(&self.0, "--crate-name").last()?.display();
-            let suffix = self.codegen("extra-filename").unwrap_or_default().display();
-            Some(
-                Path::new(values(&self.0, "--out-dir").last()?)
-                    .join(format!("lib{name}{suffix}.{extension}")),
-            )
-        })
+            let file = format!("lib{}{}.{extension}", name.display(), suffix.display());
+            libraries.push(Path::new(folder).join(file));
+        }
+        libraries
     }
 }

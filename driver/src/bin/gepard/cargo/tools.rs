@@ -10,9 +10,10 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::cache::Cache;
 use super::environment::Environment;
-use super::{Role, WRAPPER};
-use crate::temporary::Scratch;
-use crate::{Failure, programs};
+use super::role::{Role, WRAPPER};
+use crate::failure::Failure;
+use crate::system::programs;
+use crate::system::temporary::TempFolder;
 
 /// The file of [`Displaced::for_compilers`].
 const FOR_COMPILERS: &str = "compilers.env";
@@ -36,11 +37,8 @@ impl Tools {
     pub fn install(target: &Path, displaced: &Displaced) -> Result<Self, Failure> {
         let mut settings = Xxh3::new();
         displaced.hash(&mut settings);
-        let tools = Self(target.join(".gepard").join(format!(
-            "{}-{:x}",
-            programs::identity()?,
-            settings.digest()
-        )));
+        let name = format!("{}-{:x}", programs::build_id()?, settings.digest());
+        let tools = Self(target.join(".gepard").join(name));
         let unwritable = |error: io::Error| Failure::unwritable(&tools.0, error);
         let is_new = !target.exists();
         fs::create_dir_all(&tools.0).map_err(unwritable)?;
@@ -52,12 +50,13 @@ impl Tools {
         }
         displaced.for_compilers.write(&tools.0.join(FOR_COMPILERS))?;
         displaced.for_build_scripts.write(&tools.0.join(FOR_BUILD_SCRIPTS))?;
-        let (own, drafts) = (env::current_exe().map_err(unwritable)?, Scratch::inside(&tools.0)?);
+        // Each link is renamed into place, since another build may be using the one before it.
+        let gepard = env::current_exe().map_err(unwritable)?;
+        let drafts = TempFolder::inside(&tools.0)?;
         for role in Role::ALL {
             let draft = drafts.path().join(role.name());
-            symlink(&own, &draft)
-                .and_then(|()| fs::rename(draft, tools.path(role)))
-                .map_err(unwritable)?;
+            symlink(&gepard, &draft).map_err(unwritable)?;
+            fs::rename(draft, tools.path(role)).map_err(unwritable)?;
         }
         Ok(tools)
     }

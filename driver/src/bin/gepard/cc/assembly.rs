@@ -7,17 +7,17 @@ use std::path::PathBuf;
 use gepard::ir::{self, ReadOptions};
 use gepard::{Error, Format, Input};
 
-use crate::programs;
+use crate::system::words;
 
 /// The folders that clang's own assembler would search. Those of `-Wa,-I` reach the front end as
 /// `-I` too.
 pub fn include_folders(args: &[OsString]) -> Vec<PathBuf> {
     let mut folders = Vec::new();
-    let mut words = args.iter();
-    while let Some(word) = words.next() {
+    let mut rest = args.iter();
+    while let Some(word) = rest.next() {
         if word == "-I" || word == "-iquote" || word == "-isystem" {
-            folders.extend(words.next().map(PathBuf::from));
-        } else if let Some(folder) = programs::after("-I", word) {
+            folders.extend(rest.next().map(PathBuf::from));
+        } else if let Some(folder) = words::strip_prefix(word, "-I") {
             folders.push(folder.into());
         }
     }

@@ -8,10 +8,12 @@ use std::path::{Path, PathBuf};
 use gepard::{Format, Level, Options, Pipeline};
 
 use super::{assembly, refusals, warnings};
-use crate::crash::{self, Case, Origin};
-use crate::files::{self, Contents};
-use crate::jobs::Jobs;
-use crate::{Failure, native, programs, response, tell};
+use crate::crash::{self, IrOrigin, Reproducer};
+use crate::failure::{Failure, write_to_stderr};
+use crate::system::files::{self, Contents};
+use crate::system::jobs::JobTokens;
+use crate::system::{programs, response, words};
+use crate::{native_link, sources};
 
 pub struct Job {
     pub program: OsString,
@@ -26,76 +28,103 @@ enum Product {
     Bitcode,
 }
 
+/// The flag of a front-end job that says what it is to make.
+#[derive(Clone, Copy)]
+struct Action {
+    /// Its index among the job's arguments.
+    position: usize,
+    product: Product,
+}
+
+/// What is printed before each job runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Echo {
+    Nothing,
+    Commands,
+}
+
 /// Runs every job that does not need the output of one that failed. An internal error ends them
 /// all, as a panic does.
-pub fn run_all(jobs: &[Job], verbose: bool) -> Result<(), Failure> {
-    jobs.iter()
-        .filter(|job| job.product().is_some())
-        .try_for_each(|job| refusals::check_front_end(&job.args))?;
-    let mut missing: Vec<Option<&OsStr>> = Vec::new();
+pub fn run_all(jobs: &[Job], echo: Echo) -> Result<(), Failure> {
     for job in jobs {
-        if missing.iter().flatten().any(|&file| job.args.iter().any(|arg| arg == file)) {
-            missing.push(job.value("-o"));
+        if job.action().is_some() {
+            refusals::check_front_end(&job.args)?;
+        }
+    }
+    let mut outcome = Ok(());
+    let mut missing_outputs: Vec<&OsStr> = Vec::new();
+    for job in jobs {
+        if job.args.iter().any(|arg| missing_outputs.contains(&arg.as_os_str())) {
+            missing_outputs.extend(job.value("-o"));
             continue;
         }
-        if verbose {
-            tell(&job.to_line());
+        if echo == Echo::Commands {
+            write_to_stderr(&job.to_line());
         }
         match job.run() {
             Ok(()) => {}
             Err(failure) if failure.status == crash::STATUS => return Err(failure),
             Err(failure) => {
                 failure.report();
-                missing.push(job.value("-o"));
+                missing_outputs.extend(job.value("-o"));
+                outcome = Err(Failure::REPORTED);
             }
         }
     }
-    if missing.is_empty() { Ok(()) } else { Err(Failure::REPORTED) }
+    outcome
 }
 
 impl Job {
     fn has(&self, flag: &str) -> bool {
-        self.args.iter().any(|arg| arg == flag)
+        words::contains(&self.args, flag)
     }
 
     fn value(&self, flag: &str) -> Option<&OsStr> {
         self.args.windows(2).rfind(|pair| pair[0] == flag).map(|pair| &*pair[1])
     }
 
-    /// The product, and where the flag stands that asks for it.
-    fn product(&self) -> Option<(usize, Product)> {
-        self.args.first().filter(|&first| first == "-cc1")?;
-        self.args.iter().enumerate().rev().find_map(|(position, arg)| match arg.as_bytes() {
-            b"-emit-obj" => Some((position, Product::Code(Format::Object))),
-            b"-S" => Some((position, Product::Code(Format::Assembly))),
-            b"-emit-llvm" => Some((position, Product::Text)),
-            b"-emit-llvm-bc" => Some((position, Product::Bitcode)),
-            _ => None,
-        })
+    /// `None` unless this is a front-end job that would need LLVM.
+    fn action(&self) -> Option<Action> {
+        if self.args.first()? != "-cc1" {
+            return None;
+        }
+        for (position, arg) in self.args.iter().enumerate().rev() {
+            let product = match arg.as_bytes() {
+                b"-emit-obj" => Product::Code(Format::Object),
+                b"-S" => Product::Code(Format::Assembly),
+                b"-emit-llvm" => Product::Text,
+                b"-emit-llvm-bc" => Product::Bitcode,
+                _ => continue,
+            };
+            return Some(Action { position, product });
+        }
+        None
     }
 
     fn run(&self) -> Result<(), Failure> {
-        match self.product() {
-            Some((position, product)) => self.compile(position, product),
+        match self.action() {
+            Some(action) => self.compile(action),
             None if self.has("-cc1") || self.has("-cc1as") => {
                 programs::run_with(&self.program, &self.args)
             }
             // The system's assembler and `objcopy` come here too: they take arguments as a linker
             // does.
-            None => native::link(&self.program, &self.args),
+            None => native_link::link(&self.program, &self.args),
         }
     }
 
-    fn compile(&self, action: usize, product: Product) -> Result<(), Failure> {
-        let ir = self.front_end(action, product)?;
+    fn compile(&self, action: Action) -> Result<(), Failure> {
+        let ir = self.run_front_end(action)?;
         let output = &self.output();
         let source = Path::new(self.value("-main-file-name").unwrap_or_default());
-        let in_source = |error| Failure::in_input(source, error);
-        let jobs = Jobs::available();
-        let mut options = Options { threads: jobs.threads, ..self.options() };
-        // `-Xclang -ast-print` and the like overrule the product.
+        let in_source = |error| sources::failure_in(source, error);
+        Reproducer::compiling(IrOrigin::Clang, self.level()).register();
+        let tokens = JobTokens::available();
+        let mut options = Options { threads: tokens.threads, ..self.options() };
+        // After `-Xclang -ast-print` and the like, the output is no IR, and is passed on as it is.
         let is_ir = gepard::ir::is_bitcode(&ir) || ir.starts_with(b"; ModuleID");
-        match if is_ir { product } else { Product::Bitcode } {
+        let product = if is_ir { action.product } else { Product::Bitcode };
+        match product {
             Product::Code(format) => {
                 options.codegen.format = format;
                 let input = assembly::with_syntax(&ir, &self.args, format).map_err(in_source)?;
@@ -129,7 +158,7 @@ impl Job {
     ///
     /// It goes through a file without a name: no interruption leaves it behind, and standard output
     /// stays free for the likes of `-MF -`.
-    fn front_end(&self, action: usize, product: Product) -> Result<Contents, Failure> {
+    fn run_front_end(&self, action: Action) -> Result<Contents, Failure> {
         let file = tempfile::tempfile()
             .map_err(|error| Failure::unwritable(&tempfile::env::temp_dir(), error))?;
         let own = Path::new("/proc/self");
@@ -137,7 +166,7 @@ impl Job {
         let path = own.join(format!("fd/{}", file.as_raw_fd()));
         let run = |new_action: &str| {
             let mut args = self.args.clone();
-            args[action] = new_action.into();
+            args[action.position] = new_action.into();
             args.extend([
                 "-disable-llvm-passes".into(),
                 "-fno-temp-file".into(),
@@ -146,7 +175,7 @@ impl Job {
             ]);
             programs::run_keeping_errors(&self.program, &args)
         };
-        let may_be_text = !matches!(product, Product::Bitcode);
+        let may_be_text = !matches!(action.product, Product::Bitcode);
         let needs_text = may_be_text && assembly::is_intel(&self.args);
         let mut outcome = run(if needs_text { "-emit-llvm" } else { "-emit-llvm-bc" })?;
         if may_be_text
@@ -156,7 +185,7 @@ impl Job {
         {
             outcome = run("-emit-llvm")?;
         }
-        tell(&outcome.stderr);
+        write_to_stderr(&outcome.stderr);
         programs::check_status(&self.program, outcome.status)?;
         files::read(&path)
     }
@@ -169,20 +198,17 @@ impl Job {
             .is_some_and(|source| !files::is_standard_stream(source) && source.is_file())
     }
 
-    fn options(&self) -> Options {
-        let level = match self
-            .args
-            .iter()
-            .rev()
-            .find_map(|arg| programs::after("-O", arg))
-            .map(OsStr::as_bytes)
-        {
+    fn level(&self) -> Level {
+        let last = self.args.iter().rev().find_map(|arg| words::strip_prefix(arg, "-O"));
+        match last.map(OsStr::as_bytes) {
             None | Some(b"0") => Level::O0,
             Some(b"" | b"1" | b"g") => Level::O1,
             Some(_) => Level::O2,
-        };
-        Case::compiling(Origin::Clang, level).begin();
-        let mut options = Options::new(level);
+        }
+    }
+
+    fn options(&self) -> Options {
+        let mut options = Options::new(self.level());
         options.codegen.function_sections = self.has("-ffunction-sections");
         options.codegen.data_sections = self.has("-fdata-sections");
         options.codegen.zeros_in_data = self.has("-fno-zero-initialized-in-bss");
@@ -193,12 +219,17 @@ impl Job {
 
     /// As `clang -v` prints it, since CMake and libtool find the system's libraries there.
     fn to_line(&self) -> String {
-        let is_plain = |arg: &OsStr| !arg.as_bytes().iter().any(|byte| b" \"\\$".contains(byte));
-        let args = self
-            .args
-            .iter()
-            .map(|arg| if is_plain(arg) { arg.as_bytes().into() } else { response::quote(arg) });
-        let words: Vec<_> = [response::quote(&self.program)].into_iter().chain(args).collect();
-        format!(" {}\n", String::from_utf8_lossy(&words.join(&b' ')))
+        let mut line = vec![b' '];
+        line.extend(response::quote(&self.program));
+        for arg in &self.args {
+            line.push(b' ');
+            if arg.as_bytes().iter().any(|byte| b" \"\\$".contains(byte)) {
+                line.extend(response::quote(arg));
+            } else {
+                line.extend(arg.as_bytes());
+            }
+        }
+        line.push(b'\n');
+        String::from_utf8_lossy(&line).into()
     }
 }

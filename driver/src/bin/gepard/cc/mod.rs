@@ -10,14 +10,18 @@ mod plan;
 mod refusals;
 mod warnings;
 
+use std::env;
 use std::ffi::OsString;
+use std::ops::RangeInclusive;
 use std::process::Command;
 
-use self::plan::Plan;
-use crate::{Failure, programs, response, tell};
+use self::job::Echo;
+use self::plan::DriverPlan;
+use crate::failure::{Failure, write_to_stderr};
+use crate::system::{programs, response, words};
 
-/// The newest and the oldest clang whose bitcode Gepard reads.
-const VERSIONS: std::ops::RangeInclusive<u32> = 14..=22;
+/// The versions of clang whose bitcode Gepard reads.
+const VERSIONS: RangeInclusive<u32> = 14..=22;
 
 #[derive(Clone, Copy)]
 pub enum Language {
@@ -27,64 +31,64 @@ pub enum Language {
 
 pub fn run(language: Language, mut args: Vec<OsString>) -> Result<(), Failure> {
     let program = find_clang()?;
-    let words = response::expand(&args);
-    // Objects are always native, so that the linker has nothing to give to LLVM. A pipe may hide
-    // the flag.
-    if words.iter().any(|arg| programs::after("-flto", arg).or(programs::after("@", arg)).is_some())
-    {
-        args.insert(
-            args.iter().position(|arg| arg == "--").unwrap_or(args.len()),
-            "-fno-lto".into(),
-        );
-    }
-    let clang = |first: Option<&str>| {
+    let clang = || {
         let mut command = Command::new(&program);
-        command
-            .args(matches!(language, Language::Cxx).then_some("--driver-mode=g++"))
-            .args(first)
-            .args(&args);
+        if let Language::Cxx = language {
+            command.arg("--driver-mode=g++");
+        }
         command
     };
-    let has = |flag: &str| words.iter().any(|arg| arg == flag);
+    let flags = response::expand(&args);
+    let has = |flag| words::contains(&flags, flag);
+
+    // Objects are always native, so that the linker has nothing to give to LLVM. A response file
+    // that could not be expanded, such as a pipe, may hide the flag.
+    if flags.iter().any(|flag| words::starts_with(flag, "-flto") || words::starts_with(flag, "@")) {
+        let end_of_flags = args.iter().position(|arg| arg == "--").unwrap_or(args.len());
+        args.insert(end_of_flags, "-fno-lto".into());
+    }
     if has("-###") {
-        return programs::hand_over(&mut clang(None));
+        return programs::hand_over(clang().args(&args));
     }
-    let plan = Plan::ask(&mut clang(Some("-###")))?;
+
+    let plan = DriverPlan::ask(clang().arg("-###").args(&args))?;
     if plan.jobs.is_empty() && !plan.failed {
-        // A question such as `-print-search-dirs`.
+        // A question such as `-print-search-dirs`. `exec` would leave the plan's folder behind.
         drop(plan);
-        if !has("--version") {
-            return programs::hand_over(&mut clang(None));
+        if has("--version") {
+            return programs::print_version_and_build_id(clang().args(&args), "Gepard");
         }
-        return programs::add_identity(&mut clang(None), "Gepard");
+        return programs::hand_over(clang().args(&args));
     }
-    let verbose = has("-v") || has("--verbose");
-    tell(&plan.remarks(verbose));
+    let echo = if has("-v") || has("--verbose") { Echo::Commands } else { Echo::Nothing };
+    match echo {
+        Echo::Commands => write_to_stderr(&plan.all_messages()),
+        Echo::Nothing => write_to_stderr(&plan.diagnostics()),
+    }
     if plan.failed {
         return Err(Failure::REPORTED);
     }
-    refusals::check_driver(&words)?;
-    job::run_all(&plan.jobs, verbose)
+    refusals::check_driver(&flags)?;
+    job::run_all(&plan.jobs, echo)
 }
 
 /// The clang that `GEPARD_CLANG` names, or else the plain one on the path, or else the newest.
 fn find_clang() -> Result<OsString, Failure> {
-    let folders: Vec<_> =
-        std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
-    let mut names = ["clang".into()]
-        .into_iter()
-        .chain(VERSIONS.rev().map(|version| format!("clang-{version}")));
-    let on_path = || {
-        names
-            .find(|name| folders.iter().any(|folder| folder.join(name).is_file()))
-            .map(OsString::from)
-    };
-    std::env::var_os("GEPARD_CLANG").or_else(on_path).ok_or_else(|| {
-        Failure::new(format_args!(
-            "clang was not found, and Gepard needs it to read C and C++: install clang {} to {} (`apt install clang` on \
-             Debian and Ubuntu, `dnf install clang` on Fedora), or set GEPARD_CLANG to its path",
-            VERSIONS.start(),
-            VERSIONS.end()
-        ))
-    })
+    if let Some(program) = env::var_os("GEPARD_CLANG") {
+        return Ok(program);
+    }
+    let folders: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+    let versioned_names = VERSIONS.rev().map(|version| format!("clang-{version}"));
+    for name in std::iter::once("clang".to_owned()).chain(versioned_names) {
+        if folders.iter().any(|folder| folder.join(&name).is_file()) {
+            return Ok(name.into());
+        }
+    }
+    Err(Failure::new(format_args!(
+        "clang was not found, and Gepard needs it to read C and C++: install clang {} to {} (`apt \
+         install clang` on Debian and Ubuntu, `dnf install clang` on Fedora), or set GEPARD_CLANG \
+         to its path",
+        VERSIONS.start(),
+        VERSIONS.end()
+    )))
 }

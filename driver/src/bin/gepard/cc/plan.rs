@@ -5,21 +5,22 @@ use std::os::unix::ffi::OsStringExt;
 use std::process::{Command, Stdio};
 
 use super::job::Job;
-use crate::temporary::Scratch;
-use crate::{Failure, programs};
+use crate::failure::Failure;
+use crate::system::programs;
+use crate::system::temporary::TempFolder;
 
-pub struct Plan {
+pub struct DriverPlan {
     pub jobs: Vec<Job>,
     pub failed: bool,
     /// The lines that are not jobs: a banner, warnings and errors.
     lines: Vec<String>,
     /// Holds the files that one job leaves to the next.
-    _folder: Scratch,
+    _folder: TempFolder,
 }
 
-impl Plan {
+impl DriverPlan {
     pub fn ask(clang: &mut Command) -> Result<Self, Failure> {
-        let folder = Scratch::new()?;
+        let folder = TempFolder::new()?;
         clang.env("TMPDIR", folder.path()).stdin(Stdio::null());
         let answer = clang.output().map_err(|error| programs::cannot_run(clang, error))?;
         let (jobs, lines) = parse(&answer.stderr);
@@ -28,49 +29,58 @@ impl Plan {
         Ok(Self { jobs, failed, lines, _folder: folder })
     }
 
-    /// What the driver would have printed on a real run.
-    pub fn remarks(&self, verbose: bool) -> String {
-        let is_diagnostic =
-            |line: &str| ["error: ", "warning: ", "note: "].iter().any(|kind| line.contains(kind));
+    /// Everything but the jobs, as the driver prints it under `-v`.
+    pub fn all_messages(&self) -> String {
+        self.lines.concat()
+    }
+
+    /// The warnings and errors that the driver would have printed on a real run.
+    pub fn diagnostics(&self) -> String {
+        let mut diagnostics = String::new();
+        for line in &self.lines {
+            if ["error: ", "warning: ", "note: "].iter().any(|kind| line.contains(kind)) {
+                diagnostics += line;
+            }
+        }
         // A few failures, such as a response file that includes itself, are not reported as
         // diagnostics.
-        let shows_all =
-            verbose || self.failed && !self.lines.iter().any(|line| is_diagnostic(line));
-        self.lines
-            .iter()
-            .filter(|line| shows_all || is_diagnostic(line))
-            .map(String::as_str)
-            .collect()
+        if self.failed && diagnostics.is_empty() { self.all_messages() } else { diagnostics }
     }
 }
 
-/// A job is a line of words, each after a space and in double quotes.
+/// Splits the driver's answer into jobs and other lines. A job is a line of words, each after a
+/// space and in double quotes.
 fn parse(mut text: &[u8]) -> (Vec<Job>, Vec<String>) {
-    let (mut jobs, mut lines) = (Vec::new(), Vec::new());
+    let mut jobs = Vec::new();
+    let mut lines = Vec::new();
     while !text.is_empty() {
-        let program = word(&mut text);
-        let args = std::iter::from_fn(|| word(&mut text)).collect();
-        let line;
-        (line, text) = text.split_at(
-            text.iter().position(|&byte| byte == b'\n').map_or(text.len(), |end| end + 1),
-        );
-        match program {
-            Some(program) => jobs.push(Job { program, args }),
-            None => lines.push(String::from_utf8_lossy(line).into()),
+        let mut words = Vec::new();
+        while let Some((word, rest)) = split_quoted_word(text) {
+            words.push(word);
+            text = rest;
+        }
+        let newline = text.iter().position(|&byte| byte == b'\n');
+        let (line, rest) = text.split_at(newline.map_or(text.len(), |position| position + 1));
+        text = rest;
+        if words.is_empty() {
+            lines.push(String::from_utf8_lossy(line).into());
+        } else {
+            let program = words.remove(0);
+            jobs.push(Job { program, args: words });
         }
     }
     (jobs, lines)
 }
 
-fn word(text: &mut &[u8]) -> Option<OsString> {
-    let (mut rest, mut word) = (text.strip_prefix(b" \"")?.iter(), Vec::new());
+/// The quoted word at the start of `text`, and what follows it.
+fn split_quoted_word(text: &[u8]) -> Option<(OsString, &[u8])> {
+    let mut rest = text.strip_prefix(b" \"")?.iter();
+    let mut word = Vec::new();
     loop {
         match rest.next()? {
-            b'"' => break,
+            b'"' => return Some((OsString::from_vec(word), rest.as_slice())),
             b'\\' => word.push(*rest.next()?),
             &byte => word.push(byte),
         }
     }
-    *text = rest.as_slice();
-    Some(OsString::from_vec(word))
 }

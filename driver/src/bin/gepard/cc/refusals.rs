@@ -3,7 +3,9 @@
 
 use std::ffi::OsString;
 
-use crate::{Failure, llvm_options, programs};
+use crate::failure::Failure;
+use crate::llvm_options;
+use crate::system::words;
 
 /// How a flag of the front end begins, and what its user wrote.
 const REFUSED: &[(&str, &str)] = &[
@@ -40,24 +42,52 @@ const REFUSED: &[(&str, &str)] = &[
 
 /// The sanitizers that the front end or the run-time library implements alone: `leak`, and the
 /// groups `undefined`, `integer` and `nullability`.
-const SANITIZERS: &str = "alignment array-bounds bool builtin enum float-cast-overflow float-divide-by-zero function \
-    implicit-bitfield-conversion implicit-integer-sign-change implicit-signed-integer-truncation \
-    implicit-unsigned-integer-truncation integer-divide-by-zero leak nonnull-attribute null nullability-arg \
-    nullability-assign nullability-return object-size pointer-overflow return returns-nonnull-attribute shift-base \
-    shift-exponent signed-integer-overflow unreachable unsigned-integer-overflow unsigned-shift-base vla-bound vptr";
+const FRONT_END_SANITIZERS: &[&str] = &[
+    "alignment",
+    "array-bounds",
+    "bool",
+    "builtin",
+    "enum",
+    "float-cast-overflow",
+    "float-divide-by-zero",
+    "function",
+    "implicit-bitfield-conversion",
+    "implicit-integer-sign-change",
+    "implicit-signed-integer-truncation",
+    "implicit-unsigned-integer-truncation",
+    "integer-divide-by-zero",
+    "leak",
+    "nonnull-attribute",
+    "null",
+    "nullability-arg",
+    "nullability-assign",
+    "nullability-return",
+    "object-size",
+    "pointer-overflow",
+    "return",
+    "returns-nonnull-attribute",
+    "shift-base",
+    "shift-exponent",
+    "signed-integer-overflow",
+    "unreachable",
+    "unsigned-integer-overflow",
+    "unsigned-shift-base",
+    "vla-bound",
+    "vptr",
+];
 
 pub fn check_front_end(args: &[OsString]) -> Result<(), Failure> {
     let words: Vec<_> = args.iter().map(|arg| arg.to_string_lossy()).collect();
     for list in words.iter().filter_map(|word| word.strip_prefix("-fsanitize=")) {
-        if let Some(name) =
-            list.split(',').find(|&name| SANITIZERS.split(' ').all(|known| known != name))
-        {
-            return Err(Failure::refusing(&format!("-fsanitize={name}")));
+        for name in list.split(',') {
+            if !FRONT_END_SANITIZERS.contains(&name) {
+                return Err(Failure::needs_llvm(&format!("-fsanitize={name}")));
+            }
         }
     }
     for (start, flag) in REFUSED {
         if words.iter().any(|word| word.starts_with(start)) {
-            return Err(Failure::refusing(flag));
+            return Err(Failure::needs_llvm(flag));
         }
     }
     for pair in words.windows(2).filter(|pair| pair[0] == "-mllvm") {
@@ -68,7 +98,7 @@ pub fn check_front_end(args: &[OsString]) -> Result<(), Failure> {
 
 /// The driver writes a compilation database only when it runs the jobs itself.
 pub fn check_driver(args: &[OsString]) -> Result<(), Failure> {
-    if args.iter().any(|arg| programs::after("-MJ", arg).is_some()) {
+    if args.iter().any(|arg| words::starts_with(arg, "-MJ")) {
         return Err(Failure::new(
             "-MJ is not supported: let CMake or Bear write the compilation database",
         ));

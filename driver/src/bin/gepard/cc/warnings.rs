@@ -5,7 +5,8 @@ use std::path::Path;
 
 use gepard::Warning;
 
-use crate::{Failure, warn};
+use crate::failure::{Failure, warn};
+use crate::system::words;
 
 enum Severity {
     Ignored,
@@ -31,7 +32,7 @@ pub fn report(warnings: &[Warning], source: &Path, args: &[OsString]) -> Result<
 }
 
 fn severity(warning: &Warning, args: &[OsString]) -> Severity {
-    let has = |flag: &str| args.iter().any(|arg| arg == flag);
+    let has = |flag: &str| words::contains(args, flag);
     match warning {
         _ if has("-w") => Severity::Ignored,
         Warning::DiscouragedCall { .. } => severity_of_group("attribute-warning", args),
@@ -46,22 +47,29 @@ fn severity(warning: &Warning, args: &[OsString]) -> Severity {
 
 /// Later flags overrule earlier ones, and those that name the group overrule `-Werror`.
 fn severity_of_group(group: &str, args: &[OsString]) -> Severity {
-    let (mut is_enabled, mut all_are_errors, mut is_error) = (true, false, None);
+    let mut is_enabled = true;
+    let mut all_are_errors = false;
+    let mut group_is_error = None;
     for flag in args.iter().filter_map(|arg| arg.to_str()?.strip_prefix("-W")) {
         match flag.strip_suffix(group) {
             Some("") => is_enabled = true,
             Some("no-") => is_enabled = false,
-            Some("error=") => (is_enabled, is_error) = (true, Some(true)),
-            Some("no-error=") => is_error = Some(false),
+            Some("error=") => {
+                is_enabled = true;
+                group_is_error = Some(true);
+            }
+            Some("no-error=") => group_is_error = Some(false),
             _ if flag == "error" => all_are_errors = true,
             _ if flag == "no-error" => all_are_errors = false,
             _ if flag == "no-everything" => is_enabled = false,
             _ => {}
         }
     }
-    match (is_enabled, is_error.unwrap_or(all_are_errors)) {
-        (false, _) => Severity::Ignored,
-        (true, false) => Severity::Warning,
-        (true, true) => Severity::Error,
+    if !is_enabled {
+        Severity::Ignored
+    } else if group_is_error.unwrap_or(all_are_errors) {
+        Severity::Error
+    } else {
+        Severity::Warning
     }
 }

@@ -6,7 +6,7 @@ use std::arch::x86_64::{__cpuid_count, _xgetbv, CpuidResult};
 use std::ffi::CStr;
 use std::sync::LazyLock;
 
-use self::Register::{Eax, Ebx, Ecx, Edx};
+use self::CpuidRegister::{Eax, Ebx, Ecx, Edx};
 
 /// The address of one of those symbols.
 pub(super) fn find(name: &CStr) -> Option<usize> {
@@ -17,7 +17,7 @@ pub(super) fn find(name: &CStr) -> Option<usize> {
             // SAFETY: both strings end in a null byte.
             let address =
                 unsafe { libc::dlvsym(libc::RTLD_DEFAULT, name.as_ptr(), c"GCC_4.8.0".as_ptr()) };
-            (!address.is_null()).then_some(address as usize)
+            if address.is_null() { None } else { Some(address as usize) }
         }
         b"__cpu_features2" => Some(std::ptr::from_ref::<u128>(&LATER_FEATURES) as usize),
         _ => None,
@@ -49,28 +49,38 @@ fn detect() -> u128 {
     let v3 = v2 && has!("avx2") && has!("fma") && has!("f16c");
     let v3 = v3 && has!("bmi1") && has!("bmi2") && has!("lzcnt") && has!("movbe");
     let v4 = v3 && has!("avx512bw") && has!("avx512cd") && has!("avx512dq") && has!("avx512vl");
-    for (number, is_reached) in (BASELINE..).zip([true, v2, v3, v4]) {
-        found |= u128::from(is_reached) << number;
-    }
     let avx10_version = if v4 { AVX10_VERSION.read() & 0xff } else { 0 };
-    found | u128::from(avx10_version >= 1) << AVX10_1 | u128::from(avx10_version >= 2) << AVX10_2
+    let levels = [
+        (BASELINE, true),
+        (BASELINE + 1, v2),
+        (BASELINE + 2, v3),
+        (BASELINE + 3, v4),
+        (AVX10_1, avx10_version >= 1),
+        (AVX10_2, avx10_version >= 2),
+    ];
+    for (number, is_reached) in levels {
+        if is_reached {
+            found |= 1 << number;
+        }
+    }
+    found
 }
 
 /// Part of an answer of `cpuid`.
-struct Word {
+struct CpuidWord {
     leaf: u32,
     subleaf: u32,
-    register: Register,
+    register: CpuidRegister,
 }
 
-enum Register {
+enum CpuidRegister {
     Eax,
     Ebx,
     Ecx,
     Edx,
 }
 
-impl Word {
+impl CpuidWord {
     /// Zero if the processor lacks the leaf.
     fn read(&self) -> u32 {
         const EXTENDED: u32 = 0x8000_0000;
@@ -88,16 +98,16 @@ impl Word {
     }
 }
 
-struct Feature {
+struct FeatureBit {
     number: u32,
-    /// Where it is in its [`Word`].
+    /// Where it is in its [`CpuidWord`].
     bit: u32,
     /// The registers that the system must save for it, as bits of `XCR0`.
     state: u64,
 }
 
-const fn feature(number: u32, bit: u32, state: u64) -> Feature {
-    Feature { number, bit, state }
+const fn feature(number: u32, bit: u32, state: u64) -> FeatureBit {
+    FeatureBit { number, bit, state }
 }
 
 const NONE: u64 = 0;
@@ -106,18 +116,18 @@ const AVX512: u64 = 0b1110_0110;
 const AMX: u64 = 0b11 << 17;
 const APX: u64 = 1 << 19;
 
-const AVX10_VERSION: Word = Word { leaf: 0x24, subleaf: 0, register: Ebx };
+const AVX10_VERSION: CpuidWord = CpuidWord { leaf: 0x24, subleaf: 0, register: Ebx };
 
 #[rustfmt::skip]
-const FEATURES: &[(Word, &[Feature])] = &[
-    (Word { leaf: 1, subleaf: 0, register: Ecx }, &[
+const FEATURES: &[(CpuidWord, &[FeatureBit])] = &[
+    (CpuidWord { leaf: 1, subleaf: 0, register: Ecx }, &[
         feature(46, 13, NONE), // cx16
         feature(58, 22, NONE), // movbe
         feature(81, 26, AVX), // xsave
         feature(49, 29, AVX), // f16c
         feature(69, 30, NONE), // rdrnd
     ]),
-    (Word { leaf: 7, subleaf: 0, register: Ebx }, &[
+    (CpuidWord { leaf: 7, subleaf: 0, register: Ebx }, &[
         feature(50, 0, NONE), // fsgsbase
         feature(73, 2, NONE), // sgx
         feature(71, 11, NONE), // rtm
@@ -127,7 +137,7 @@ const FEATURES: &[(Word, &[Feature])] = &[
         feature(44, 24, NONE), // clwb
         feature(74, 29, NONE), // sha
     ]),
-    (Word { leaf: 7, subleaf: 0, register: Ecx }, &[
+    (CpuidWord { leaf: 7, subleaf: 0, register: Ecx }, &[
         feature(64, 4, NONE), // pku
         feature(79, 5, NONE), // waitpkg
         feature(75, 7, NONE), // shstk
@@ -143,7 +153,7 @@ const FEATURES: &[(Word, &[Feature])] = &[
         feature(59, 28, NONE), // movdir64b
         feature(48, 29, NONE), // enqcmd
     ]),
-    (Word { leaf: 7, subleaf: 0, register: Edx }, &[
+    (CpuidWord { leaf: 7, subleaf: 0, register: Edx }, &[
         feature(88, 5, NONE), // uintr
         feature(37, 8, AVX512), // avx512vp2intersect
         feature(72, 14, NONE), // serialize
@@ -154,7 +164,7 @@ const FEATURES: &[(Word, &[Feature])] = &[
         feature(85, 24, AMX), // amx-tile
         feature(86, 25, AMX), // amx-int8
     ]),
-    (Word { leaf: 7, subleaf: 1, register: Eax }, &[
+    (CpuidWord { leaf: 7, subleaf: 1, register: Eax }, &[
         feature(109, 0, NONE), // sha512
         feature(108, 1, NONE), // sm3
         feature(110, 2, NONE), // sm4
@@ -167,7 +177,7 @@ const FEATURES: &[(Word, &[Feature])] = &[
         feature(99, 23, AVX), // avxifma
         feature(121, 31, NONE), // movrs
     ]),
-    (Word { leaf: 7, subleaf: 1, register: Edx }, &[
+    (CpuidWord { leaf: 7, subleaf: 1, register: Edx }, &[
         feature(100, 4, AVX), // avxvnniint8
         feature(101, 5, AVX), // avxneconvert
         feature(106, 8, AMX), // amx-complex
@@ -176,24 +186,24 @@ const FEATURES: &[(Word, &[Feature])] = &[
         feature(112, 15, NONE), // usermsr
         feature(111, 21, APX), // apxf
     ]),
-    (Word { leaf: 0xd, subleaf: 1, register: Eax }, &[
+    (CpuidWord { leaf: 0xd, subleaf: 1, register: Eax }, &[
         feature(83, 0, AVX), // xsaveopt
         feature(82, 1, AVX), // xsavec
         feature(84, 3, AVX), // xsaves
     ]),
-    (Word { leaf: 0x14, subleaf: 0, register: Ebx }, &[
+    (CpuidWord { leaf: 0x14, subleaf: 0, register: Ebx }, &[
         feature(67, 4, NONE), // ptwrite
     ]),
-    (Word { leaf: 0x19, subleaf: 0, register: Ebx }, &[
+    (CpuidWord { leaf: 0x19, subleaf: 0, register: Ebx }, &[
         feature(92, 2, NONE), // widekl
     ]),
-    (Word { leaf: 0x1e, subleaf: 1, register: Eax }, &[
+    (CpuidWord { leaf: 0x1e, subleaf: 1, register: Eax }, &[
         feature(120, 4, AMX), // amx-fp8
         feature(118, 6, AMX), // amx-tf32
         feature(117, 7, AMX), // amx-avx512
         feature(122, 8, AMX), // amx-movrs
     ]),
-    (Word { leaf: 0x8000_0001, subleaf: 0, register: Ecx }, &[
+    (CpuidWord { leaf: 0x8000_0001, subleaf: 0, register: Ecx }, &[
         feature(54, 0, NONE), // sahf
         feature(57, 5, NONE), // lzcnt
         feature(66, 8, NONE), // prfchw
@@ -201,10 +211,10 @@ const FEATURES: &[(Word, &[Feature])] = &[
         feature(76, 21, NONE), // tbm
         feature(61, 29, NONE), // mwaitx
     ]),
-    (Word { leaf: 0x8000_0001, subleaf: 0, register: Edx }, &[
+    (CpuidWord { leaf: 0x8000_0001, subleaf: 0, register: Edx }, &[
         feature(55, 29, NONE), // 64bit
     ]),
-    (Word { leaf: 0x8000_0008, subleaf: 0, register: Ebx }, &[
+    (CpuidWord { leaf: 0x8000_0008, subleaf: 0, register: Ebx }, &[
         feature(45, 0, NONE), // clzero
         feature(80, 9, NONE), // wbnoinvd
     ]),

@@ -8,22 +8,36 @@ use gepard_edit::Changed;
 use gepard_inline::{Callees, Visit};
 use gepard_ir::{Attr, Context, Function, Module, verify, verify_function};
 
-use crate::pipeline::{Positions, Step};
+use crate::pipeline::{Step, StepSet};
 use crate::{Error, Observer, Options, Pass, Report, Run, Workspace, activity};
 
 /// The function that a stage is working on.
-pub(crate) enum Subject<'a> {
+pub(crate) enum CurrentFunction<'a> {
     Alone(&'a mut Function, &'a Context),
     AfterCallees(&'a mut Visit, Callees<'a>),
 }
 
-impl<'a> Subject<'a> {
-    fn parts(&mut self) -> (&mut Function, &'a Context) {
+impl<'a> CurrentFunction<'a> {
+    fn function(&mut self) -> &mut Function {
         match self {
-            Self::Alone(func, cx) => (func, cx),
-            Self::AfterCallees(visit, callees) => (&mut visit.func, callees.cx()),
+            Self::Alone(func, _) => func,
+            Self::AfterCallees(visit, _) => &mut visit.func,
         }
     }
+
+    fn cx(&self) -> &'a Context {
+        match self {
+            Self::Alone(_, cx) => cx,
+            Self::AfterCallees(_, callees) => callees.cx(),
+        }
+    }
+}
+
+/// Whether `--opt-bisect` lets a pass run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Bisect {
+    Run,
+    Skip,
 }
 
 /// One thread's means of running passes.
@@ -44,31 +58,39 @@ impl<'a> Worker<'a> {
     }
 
     /// Takes one function through the steps of a stage.
-    pub fn run_steps(&mut self, steps: &[Step], mut subject: Subject<'_>) -> Result<(), Error> {
-        let (func, cx) = subject.parts();
-        let (symbol, is_optnone) =
-            (func.symbol(), cx.function_attrs(func.symbol()).has(Attr::OptNone));
+    pub fn run_steps(
+        &mut self,
+        steps: &[Step],
+        mut current: CurrentFunction<'_>,
+    ) -> Result<(), Error> {
+        let cx = current.cx();
+        let symbol = current.function().symbol();
+        let is_optnone = cx.function_attrs(symbol).has(Attr::OptNone);
         if !steps.is_empty() {
             self.workspace.target = self.options.target_for(cx);
         }
-        let mut fired: Positions = 0;
+        let mut fired = StepSet::default();
         for (position, &Step { pass, triggers }) in steps.iter().enumerate() {
-            let is_due = triggers.is_none_or(|triggers| triggers & fired != 0);
-            if !is_due
-                || is_optnone && matches!(pass.run, Run::Function(_))
-                || !self.admits(pass, || format!("@{}", cx.display_name(symbol)))
-            {
+            let is_due = triggers.is_none_or(|triggers| triggers.intersects(fired));
+            // A bottom-up pass still sees an `optnone` function, for its `alwaysinline` calls.
+            if !is_due || (is_optnone && matches!(pass.run, Run::Function(_))) {
                 continue;
             }
-            let changed = self.measure(pass.name, |workspace| match (pass.run, &mut subject) {
-                (Run::BottomUp(run), Subject::AfterCallees(visit, callees)) => {
+            let turn = self.next_turn(pass, || format!("@{}", cx.display_name(symbol)));
+            if turn == Bisect::Skip {
+                continue;
+            }
+            let changed = self.measure(pass.name, |workspace| match (pass.run, &mut current) {
+                (Run::BottomUp(run), CurrentFunction::AfterCallees(visit, callees)) => {
                     run(visit, *callees, workspace)
                 }
-                (Run::Function(run), subject) => run(subject.parts().0, cx, workspace),
+                (Run::Function(run), current) => run(current.function(), cx, workspace),
                 _ => unreachable!("a stage holds only passes that it can run"),
             });
-            fired |= Positions::from(changed.any()).unbounded_shl(position as u32);
-            let func = subject.parts().0;
+            if changed.any() {
+                fired.insert(position);
+            }
+            let func = current.function();
             self.print_after(pass, || func.to_text(cx));
             if let Some(observer) = &mut self.observer {
                 observer.after_function_pass(pass, func, cx);
@@ -98,15 +120,18 @@ impl<'a> Worker<'a> {
         let Run::Module(run) = pass.run else {
             unreachable!("a stage holds only passes that it can run")
         };
-        if self.admits_on_module(pass) { self.change_module(pass, module, run) } else { Ok(()) }
+        match self.next_module_turn(pass) {
+            Bisect::Run => self.change_module(pass, module, run),
+            Bisect::Skip => Ok(()),
+        }
     }
 
     /// Counts a turn of a pass on the whole module, and says whether it is to run.
-    pub fn admits_on_module(&mut self, pass: &Pass) -> bool {
-        self.admits(pass, || "the module".into())
+    pub fn next_module_turn(&mut self, pass: &Pass) -> Bisect {
+        self.next_turn(pass, || "the module".into())
     }
 
-    /// Does the work of a pass that has been admitted.
+    /// Does the work of a pass whose turn is to run.
     pub fn change_module(
         &mut self,
         pass: &'static Pass,
@@ -125,18 +150,13 @@ impl<'a> Worker<'a> {
         Ok(())
     }
 
-    fn admits(&mut self, pass: &Pass, subject: impl FnOnce() -> String) -> bool {
-        let Some(limit) = self.options.bisect else { return true };
+    fn next_turn(&mut self, pass: &Pass, subject: impl FnOnce() -> String) -> Bisect {
+        let Some(limit) = self.options.bisect else { return Bisect::Run };
         self.turns += 1;
-        let admitted = self.turns <= limit;
-        self.log(&format!(
-            "bisect: {} {} on {}: {}\n",
-            self.turns,
-            pass.name,
-            subject(),
-            if admitted { "run" } else { "skipped" }
-        ));
-        admitted
+        let turn = if self.turns <= limit { Bisect::Run } else { Bisect::Skip };
+        let verdict = if turn == Bisect::Run { "run" } else { "skipped" };
+        self.log(&format!("bisect: {} {} on {}: {verdict}\n", self.turns, pass.name, subject()));
+        turn
     }
 
     fn print_after(&self, pass: &Pass, text: impl FnOnce() -> String) {

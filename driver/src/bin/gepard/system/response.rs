@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
-use crate::programs;
+use super::words;
 
 /// Deeper nesting is taken for a cycle.
 const MAX_DEPTH: usize = 32;
@@ -25,16 +25,18 @@ pub fn expand(args: &[OsString]) -> Vec<OsString> {
     expanded
 }
 
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
 struct TooDeep;
 
 fn expand_word(word: &OsStr, depth: usize, expanded: &mut Vec<OsString>) -> Result<(), TooDeep> {
-    let file = programs::after("@", word).map(Path::new).filter(|path| path.is_file());
+    let file = words::strip_prefix(word, "@").map(Path::new).filter(|path| path.is_file());
     let Some(text) = file.and_then(|path| std::fs::read(path).ok()) else {
         expanded.push(word.into());
         return Ok(());
     };
     let depth = depth.checked_sub(1).ok_or(TooDeep)?;
-    for inner in split(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text)) {
+    for inner in split(text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&text)) {
         expand_word(&inner, depth, expanded)?;
     }
     Ok(())

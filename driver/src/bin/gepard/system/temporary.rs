@@ -15,7 +15,7 @@ use std::{env, io, process, ptr};
 use rustix::fs::{Access, AtFlags, Mode, OFlags, RawDir};
 use tempfile::NamedTempFile;
 
-use crate::Failure;
+use crate::failure::Failure;
 
 /// The signals by which users, build tools, resource limits and Rust's runtime end a process.
 const FATAL_SIGNALS: [c_int; 10] = [
@@ -35,16 +35,17 @@ static NAMES: boxcar::Vec<CString> = boxcar::Vec::new();
 
 /// A new file in `folder`, which is removed unless it is renamed.
 pub fn draft_in(folder: &Path) -> io::Result<NamedTempFile> {
-    tempfile::Builder::new().prefix(&format!(".gepard{}-", process::id())).make_in(folder, |path| {
+    let prefix = format!(".gepard{}-", process::id());
+    tempfile::Builder::new().prefix(&prefix).make_in(folder, |path| {
         remember(path)?;
         File::create_new(path)
     })
 }
 
 /// A folder for files, but not for other folders, that only this user can enter.
-pub struct Scratch(PathBuf);
+pub struct TempFolder(PathBuf);
 
-impl Scratch {
+impl TempFolder {
     /// In the system's temporary folder.
     pub fn new() -> Result<Self, Failure> {
         Self::inside(&tempfile::env::temp_dir())
@@ -58,7 +59,8 @@ impl Scratch {
         let prefix = format!("gepard{}-", process::id());
         let folder =
             tempfile::Builder::new().prefix(&prefix).disable_cleanup(true).make_in(parent, create);
-        Ok(Self(folder.map_err(|error| Failure::unwritable(parent, error))?.path().into()))
+        let folder = folder.map_err(|error| Failure::unwritable(parent, error))?;
+        Ok(Self(folder.path().into()))
     }
 
     pub fn path(&self) -> &Path {
@@ -66,7 +68,7 @@ impl Scratch {
     }
 }
 
-impl Drop for Scratch {
+impl Drop for TempFolder {
     fn drop(&mut self) {
         let _ = fs::remove_dir_all(&self.0);
     }
@@ -115,7 +117,7 @@ fn remove_folder(name: &CStr) -> rustix::io::Result<()> {
 
 #[allow(unsafe_code)]
 fn install_handlers() {
-    extern "C" fn end(signal: c_int) {
+    extern "C" fn clean_up_and_die(signal: c_int) {
         remove_all();
         // SAFETY: both calls are allowed in a handler. The signal stays blocked until the handler
         // returns.
@@ -126,13 +128,13 @@ fn install_handlers() {
     }
 
     for signal in FATAL_SIGNALS {
-        // SAFETY: all zeros are a valid `sigaction`, and `end` does only what a handler may.
+        // SAFETY: all zeros are a valid `sigaction`, and the handler does only what one may.
         unsafe {
             let mut inherited: libc::sigaction = mem::zeroed();
             libc::sigaction(signal, ptr::null(), &mut inherited);
             // A signal that is ignored, as under `nohup`, stays so.
             if inherited.sa_sigaction == libc::SIG_DFL {
-                libc::signal(signal, end as *const () as libc::sighandler_t);
+                libc::signal(signal, clean_up_and_die as *const () as libc::sighandler_t);
             }
         }
     }

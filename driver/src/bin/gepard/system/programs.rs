@@ -2,14 +2,15 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io;
-use std::os::unix::ffi::OsStrExt;
+
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitStatus, Output, Stdio};
 
-use crate::temporary::Scratch;
-use crate::{Failure, files, response};
+use super::temporary::TempFolder;
+use super::{files, response, words};
+use crate::failure::Failure;
 
 /// Arguments of more bytes than this go to a program in a file. Linux allows at least twice as
 /// many.
@@ -61,42 +62,29 @@ fn with_command<T>(
     if args.iter().map(|arg| arg.len()).sum::<usize>() <= LONGEST_COMMAND {
         return run(Command::new(program).args(args));
     }
-    let folder = Scratch::new()?;
+    let folder = TempFolder::new()?;
     let list = folder.path().join("arguments");
-    let words: Vec<_> = args.iter().map(|arg| response::quote(arg)).collect();
-    files::write(&list, |sink| sink.write_all(&words.join(&b'\n')))?;
-    run(Command::new(program).arg(prefixed("@", &list)))
-}
-
-pub fn prefixed(prefix: &str, path: &Path) -> OsString {
-    [prefix.as_ref(), path.as_os_str()].into_iter().collect()
-}
-
-/// What follows `prefix` in `word`, which need not be UTF-8.
-pub fn after<'a>(prefix: &str, word: &'a OsStr) -> Option<&'a OsStr> {
-    word.as_bytes().strip_prefix(prefix.as_bytes()).map(OsStr::from_bytes)
+    let quoted: Vec<_> = args.iter().map(|arg| response::quote(arg)).collect();
+    files::write(&list, |sink| sink.write_all(&quoted.join(&b'\n')))?;
+    run(Command::new(program).arg(words::with_prefix("@", &list)))
 }
 
 /// Prints a program's version, and then Gepard's. One write lets `| head -1` end quietly.
-pub fn add_identity(command: &mut Command, label: &str) -> Result<(), Failure> {
+pub fn print_version_and_build_id(command: &mut Command, label: &str) -> Result<(), Failure> {
     let answer =
         command.stderr(Stdio::inherit()).output().map_err(|error| cannot_run(command, error))?;
-    let text = [answer.stdout, format!("{label} {}\n", identity()?).into()].concat();
-    if answer.status.success() {
-        files::write(Path::new("-"), |sink| sink.write_all(&text))
-    } else {
-        Err(Failure::REPORTED)
+    if !answer.status.success() {
+        return Err(Failure::REPORTED);
     }
+    let mut text = answer.stdout;
+    text.extend(format!("{label} {}\n", build_id()?).bytes());
+    files::write(Path::new("-"), |sink| sink.write_all(&text))
 }
 
 /// Tells this build of Gepard from every other, for the caches that must not outlive it.
-pub fn identity() -> Result<String, Failure> {
+pub fn build_id() -> Result<String, Failure> {
     let path = Path::new("/proc/self/exe");
     let file = path.metadata().map_err(|error| Failure::unreadable(path, error))?;
-    Ok(format!(
-        "{}-{:x}-{:x}",
-        env!("CARGO_PKG_VERSION"),
-        file.len(),
-        file.mtime() * 1_000_000_000 + file.mtime_nsec()
-    ))
+    let modified_nanoseconds = file.mtime() * 1_000_000_000 + file.mtime_nsec();
+    Ok(format!("{}-{:x}-{modified_nanoseconds:x}", env!("CARGO_PKG_VERSION"), file.len()))
 }

@@ -14,15 +14,17 @@ use std::process::Command;
 
 use gepard::jit::replaces_allocator;
 
-use crate::temporary::Scratch;
-use crate::{Failure, files, programs};
+use crate::failure::Failure;
+use crate::system::temporary::TempFolder;
+use crate::system::{files, programs, words};
 
 pub fn is_needed(object: &[u8], libraries: &[OsString]) -> bool {
-    let mut files = libraries
-        .iter()
-        .filter(|name| is_path(name))
-        .filter_map(|path| files::browse(path.as_ref()).ok());
-    replaces_allocator(object) || files.any(|library| replaces_allocator(&library))
+    if replaces_allocator(object) {
+        return true;
+    }
+    libraries.iter().filter(|name| is_path(name)).any(|path| {
+        files::map_lazily(path.as_ref()).is_ok_and(|library| replaces_allocator(&library))
+    })
 }
 
 /// Returns only to fail.
@@ -37,14 +39,14 @@ pub fn run(object: &[u8], libraries: &[OsString], args: &[&[u8]]) -> Result<(), 
 
 /// An executable that no longer has a name.
 fn link(object: &[u8], libraries: &[OsString]) -> Result<File, Failure> {
-    let folder = Scratch::new()?;
-    let [input, output] = ["program.o", "program"].map(|name| folder.path().join(name));
+    let folder = TempFolder::new()?;
+    let input = folder.path().join("program.o");
+    let output = folder.path().join("program");
     files::write(&input, |sink| sink.write_all(object))?;
     let mut cc = Command::new("cc");
     cc.arg(&input).arg("-o").arg(&output).arg("-Wl,--no-as-needed");
-    for search_folder in
-        std::env::split_paths(&std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default())
-    {
+    let search_path = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    for search_folder in std::env::split_paths(&search_path) {
         cc.arg("-L").arg(Path::new(".").join(search_folder));
     }
     for library in libraries {
@@ -55,11 +57,11 @@ fn link(object: &[u8], libraries: &[OsString]) -> Result<File, Failure> {
                 .args(["-Xlinker", "-rpath", "-Xlinker"])
                 .arg(path.parent().unwrap_or(&path));
         } else {
-            cc.arg(programs::prefixed("-l:", library.as_ref()));
+            cc.arg(words::with_prefix("-l:", library));
         }
     }
     cc.args(["-Wl,--as-needed", "-l:libstdc++.so.6", "-lm"]);
-    // Not every system has this one.
+    // Not every system has libatomic, so it is linked only if the object names its functions.
     let prefix = b"__atomic_";
     if object.windows(prefix.len()).any(|bytes| bytes == prefix) {
         cc.arg("-l:libatomic.so.1");

@@ -11,9 +11,10 @@ use ar_archive_writer::{
 use gepard::ir::is_bitcode;
 use object::read::archive::ArchiveFile;
 
-use crate::files::{self, Contents};
+use crate::failure::Failure;
 use crate::sources::Source;
-use crate::{Failure, programs};
+use crate::system::files::{self, Contents};
+use crate::system::words;
 
 /// An object or archive with bitcode in it, which a linker would hand to LLVM's code generator.
 pub struct Uncompiled<'a> {
@@ -27,11 +28,12 @@ impl<'a> Uncompiled<'a> {
     pub fn at(word: &'a OsStr) -> Option<Self> {
         let path = Path::new(word);
         let is_input = matches!(path.extension()?.as_bytes(), b"o" | b"a" | b"rlib")
-            && programs::after("-", word).is_none();
-        let file = Self { path, contents: is_input.then(|| files::browse(path))?.ok()? };
-        file.members()
-            .is_ok_and(|members| members.iter().any(|member| is_bitcode(member.bytes)))
-            .then_some(file)
+            && !words::starts_with(word, "-");
+        if !is_input {
+            return None;
+        }
+        let file = Self { path, contents: files::map_lazily(path).ok()? };
+        if file.units().is_empty() { None } else { Some(file) }
     }
 
     fn members(&self) -> object::Result<Vec<Source<'_>>> {
@@ -39,14 +41,13 @@ impl<'a> Uncompiled<'a> {
         if !bytes.starts_with(&object::archive::MAGIC) {
             return Ok(vec![Source { name: self.path, bytes }]);
         }
-        let members = ArchiveFile::parse(bytes)?.members().map(|member| {
+        let mut members = Vec::new();
+        for member in ArchiveFile::parse(bytes)?.members() {
             let member = member?;
-            Ok(Source {
-                name: OsStr::from_bytes(member.name()).as_ref(),
-                bytes: member.data(bytes)?,
-            })
-        });
-        members.collect()
+            let name = Path::new(OsStr::from_bytes(member.name()));
+            members.push(Source { name, bytes: member.data(bytes)? });
+        }
+        Ok(members)
     }
 
     /// All members, with `objects` in the places of the first that are bitcode, and without the
@@ -75,19 +76,15 @@ impl<'a> Uncompiled<'a> {
 /// Replaces the file at `path` by an archive of `members`, in their order and with an index of
 /// their symbols.
 pub fn write(path: &Path, members: &[Source<'_>]) -> Result<(), Failure> {
-    let members: Vec<_> = members
-        .iter()
-        .map(|member| {
-            NewArchiveMember::new(
-                member.bytes,
-                &DEFAULT_OBJECT_READER,
-                member.name.display().to_string(),
-            )
-        })
-        .collect();
+    let mut new_members = Vec::new();
+    for member in members {
+        let name = member.name.display().to_string();
+        new_members.push(NewArchiveMember::new(member.bytes, &DEFAULT_OBJECT_READER, name));
+    }
     files::write(path, |sink| {
-        let (mut archive, is_thin) = (Cursor::new(Vec::new()), false);
-        write_archive_to_stream(&mut archive, &members, ArchiveKind::Gnu, is_thin, None)?;
+        let mut archive = Cursor::new(Vec::new());
+        let is_thin = false;
+        write_archive_to_stream(&mut archive, &new_members, ArchiveKind::Gnu, is_thin, None)?;
         sink.write_all(archive.get_ref())
     })
 }

@@ -5,24 +5,20 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use clap::Args;
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use clap::{Arg, Args};
 use gepard::Level;
 use gepard::ir::interpret::{Stop, Streams, run_main};
 use gepard::ir::{KnownMd, MdKind, Module};
 
-use crate::args::Common;
-use crate::{Failure, process};
+use super::common::CommonArgs;
+use crate::failure::Failure;
 
 /// What a shell reports for a process that `abort` ended.
 const ABORTED: i32 = 128 + libc::SIGABRT;
 
 #[derive(Args)]
-#[command(mut_arg("inputs", |inputs| inputs
-    .value_names(["FILE", "ARGS"])
-    .num_args(1..)
-    .trailing_var_arg(true)
-    .value_parser(clap::builder::TypedValueParser::map(clap::builder::OsStringValueParser::new(), PathBuf::from))
-    .help("LLVM IR, or - for standard input; all that follows goes to the program")))]
+#[command(mut_arg("inputs", file_and_arguments))]
 pub struct Run {
     /// Use the reference interpreter, which reports undefined behaviour; it runs no passes unless
     /// they are asked for
@@ -35,7 +31,18 @@ pub struct Run {
     #[arg(long, value_name = "LIBRARY", conflicts_with = "interpret")]
     load: Vec<OsString>,
     #[command(flatten)]
-    common: Common,
+    common: CommonArgs,
+}
+
+/// Here the positional words are one input, and then the program's own arguments.
+fn file_and_arguments(inputs: Arg) -> Arg {
+    inputs
+        .value_names(["FILE", "ARGS"])
+        .num_args(1..)
+        .trailing_var_arg(true)
+        // Unlike a path, an argument may be empty.
+        .value_parser(OsStringValueParser::new().map(PathBuf::from))
+        .help("LLVM IR, or - for standard input; all that follows goes to the program")
 }
 
 impl Run {
@@ -43,17 +50,13 @@ impl Run {
     pub fn run(mut self) -> Result<(), Failure> {
         // Gepard's own options have been respelled, which the program's must not be.
         let words: Vec<_> = std::env::args_os().collect();
-        let args: Vec<_> = words[words.len() - self.common.inputs.len()..]
-            .iter()
-            .map(|word| word.as_bytes())
-            .collect();
-        self.common.inputs.splice(1.., std::mem::take(&mut self.link));
+        let first_arg = words.len() - self.common.inputs.len();
+        let args: Vec<_> = words[first_arg..].iter().map(|word| word.as_bytes()).collect();
+        self.common.inputs.truncate(1);
+        self.common.inputs.append(&mut self.link);
+        let status = if self.interpret { self.interpret(&args)? } else { self.execute(&args)? };
         // This is C's `exit`, which runs the program's destructors and flushes its streams.
-        std::process::exit(if self.interpret {
-            self.interpret(&args)?
-        } else {
-            self.execute(&args)?
-        })
+        std::process::exit(status)
     }
 
     fn failure(&self, cause: impl std::fmt::Display) -> Failure {
@@ -61,17 +64,12 @@ impl Run {
     }
 
     fn interpret(&self, args: &[&[u8]]) -> Result<i32, Failure> {
-        self.common.case("opt", Level::O0).begin();
+        self.common.reproducer("opt", Level::O0).register();
         let options = self.common.options(Level::O0);
         let mut module =
-            process(&self.common, &options, |input, options| gepard::optimize(input, options))?;
-        let unoptimized = gepard::Pipeline::for_level(Level::O0);
-        if options
-            .pipeline
-            .passes()
-            .any(|pass| unoptimized.passes().all(|basic| basic.name != pass.name))
-        {
-            drop_type_tags(&mut module);
+            self.common.process(&options, |input, options| gepard::optimize(input, options))?;
+        if options.pipeline.passes().next().is_some() {
+            drop_tbaa_tags(&mut module);
         }
         restore_signals();
         let streams = Streams {
@@ -81,13 +79,14 @@ impl Run {
         };
         let ending = run_main(&module, args, streams);
         io::stdout().flush().map_err(|error| Failure::unwritable("-".as_ref(), error))?;
-        ending.or_else(|fault| {
-            if fault.stop != Stop::Exited {
-                return Err(self.failure(fault));
+        match ending {
+            Ok(status) => Ok(status),
+            Err(fault) if fault.stop == Stop::Exited => {
+                self.failure(fault).report();
+                Ok(ABORTED)
             }
-            self.failure(fault).report();
-            Ok(ABORTED)
-        })
+            Err(fault) => Err(self.failure(fault)),
+        }
     }
 
     #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
@@ -100,25 +99,27 @@ impl Run {
             static environ: *mut *mut c_char;
         }
 
-        self.common.case("compile", Level::O2).begin();
+        self.common.reproducer("compile", Level::O2).register();
         let options = self.common.options(Level::O2);
         let compiled =
-            process(&self.common, &options, |input, options| gepard::jit::compile(input, options))?;
-        if crate::run_linked::is_needed(compiled.object(), &self.load) {
-            crate::run_linked::run(compiled.object(), &self.load, args)?;
+            self.common.process(&options, |input, options| gepard::jit::compile(input, options))?;
+        if super::run_linked::is_needed(compiled.object(), &self.load) {
+            super::run_linked::run(compiled.object(), &self.load, args)?;
         }
         let mut jit = gepard::jit::Jit::new(options);
-        let own =
-            |arg: &&[u8]| CString::new(*arg).expect("an argument holds no null byte").into_raw();
-        let argv = args.iter().map(own).chain([std::ptr::null_mut()]).collect::<Vec<_>>().leak();
+        let mut argv = Vec::new();
+        for &arg in args {
+            argv.push(CString::new(arg).expect("an argument holds no null byte").into_raw());
+        }
+        argv.push(std::ptr::null_mut());
+        let argv = argv.leak();
         restore_signals();
         // SAFETY: the user asks for this program to be run, with these libraries. The code is never
         // freed, since exit handlers and other threads may run until the process ends.
         unsafe {
-            self.load
-                .iter()
-                .try_for_each(|library| jit.add_library(library))
-                .map_err(Failure::new)?;
+            for library in &self.load {
+                jit.add_library(library).map_err(Failure::new)?;
+            }
             let code = std::mem::ManuallyDrop::new(
                 jit.link(&compiled).map_err(|error| self.failure(error))?,
             );
@@ -144,9 +145,9 @@ fn restore_signals() {
     }
 }
 
-/// Passes leave the type tag on a load that they speculate, where it may be untrue through no fault
+/// Passes leave the TBAA tag on a load that they speculate, where it may be untrue through no fault
 /// of the program.
-fn drop_type_tags(module: &mut Module) {
+fn drop_tbaa_tags(module: &mut Module) {
     let (functions, cx) = module.functions_mut();
     for func in functions {
         for inst in func.all_insts().collect::<Vec<_>>() {

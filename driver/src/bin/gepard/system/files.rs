@@ -9,13 +9,19 @@ use std::path::Path;
 use gepard::codegen::SparseBytes;
 use memmap2::{Mmap, MmapOptions};
 
-use crate::{Failure, temporary};
+use super::temporary;
+use crate::failure::Failure;
 
 /// How many links Linux follows for one path.
 const MAX_LINKS: usize = 40;
 
 pub fn is_standard_stream(path: &Path) -> bool {
     path == Path::new("-")
+}
+
+/// Whatever its case.
+pub fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
 }
 
 /// The bytes of an input.
@@ -45,8 +51,8 @@ pub fn read(path: &Path) -> Result<Contents, Failure> {
     contents.map_err(|error| Failure::unreadable(path, error))
 }
 
-/// For a file of which little may be looked at.
-pub fn browse(path: &Path) -> io::Result<Contents> {
+/// Unlike [`read`], it loads only the pages that are looked at.
+pub fn map_lazily(path: &Path) -> io::Result<Contents> {
     map(path, &MmapOptions::new())
 }
 
@@ -73,17 +79,21 @@ pub fn write(
     path: &Path,
     fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<(), Failure> {
-    let write = || {
-        if is_standard_stream(path) {
-            fill(&mut io::stdout().lock())?;
-            return io::stdout().flush();
-        }
-        match open_stream(path)? {
-            Some(mut stream) => fill(&mut stream),
-            None => replace(path, fill),
-        }
-    };
-    write().map_err(|error| Failure::unwritable(path, error))
+    write_to_stream_or_file(path, fill).map_err(|error| Failure::unwritable(path, error))
+}
+
+fn write_to_stream_or_file(
+    path: &Path,
+    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    if is_standard_stream(path) {
+        fill(&mut io::stdout().lock())?;
+        return io::stdout().flush();
+    }
+    match open_stream(path)? {
+        Some(mut stream) => fill(&mut stream),
+        None => replace(path, fill),
+    }
 }
 
 /// Opens an output that cannot be replaced, because renaming over it would destroy it or lose what
@@ -157,11 +167,7 @@ struct SparseFile<'a> {
 
 impl Write for SparseFile<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        // Zeros are the only bytes that start with one and equal themselves shifted.
-        if bytes.len() >= SparseBytes::HOLE
-            && bytes[0] == 0
-            && bytes[1..] == bytes[..bytes.len() - 1]
-        {
+        if bytes.len() >= SparseBytes::HOLE && is_all_zeros(bytes) {
             self.hole += bytes.len() as i64;
             return Ok(bytes.len());
         }
@@ -171,9 +177,15 @@ impl Write for SparseFile<'_> {
 
     fn flush(&mut self) -> io::Result<()> {
         if self.hole > 0 {
-            let end = self.file.seek(SeekFrom::Current(std::mem::take(&mut self.hole)))?;
+            let end = self.file.seek(SeekFrom::Current(self.hole))?;
+            self.hole = 0;
             self.file.set_len(end)?;
         }
         Ok(())
     }
+}
+
+/// Compares the bytes with themselves shifted by one, which is a single fast `memcmp`.
+fn is_all_zeros(bytes: &[u8]) -> bool {
+    bytes[0] == 0 && bytes[1..] == bytes[..bytes.len() - 1]
 }

@@ -1,0 +1,109 @@
+//! The passes that each optimization level runs.
+//!
+//! A run of function passes takes one function through all of them while it is in cache. A run that
+//! reaches a bottom-up pass visits callees first from there on.
+
+/// How hard to optimize.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    /// No passes, and the quickest code generation.
+    O0,
+    /// The cheapest passes that give most of the gain.
+    O1,
+    /// Every pass that earns its compile time.
+    O2,
+}
+
+/// A pass in a level's list.
+#[derive(Clone, Copy)]
+pub(crate) struct ScheduledPass {
+    pub name: &'static str,
+    /// The passes of which one must have changed the function; empty to run regardless.
+    pub triggers: &'static [&'static str],
+}
+
+const fn always(name: &'static str) -> ScheduledPass {
+    ScheduledPass { name, triggers: &[] }
+}
+
+/// Runs only on a function that one of `triggers` has changed in this stage, since `name` last had
+/// its turn there.
+const fn after(triggers: &'static [&'static str], name: &'static str) -> ScheduledPass {
+    ScheduledPass { name, triggers }
+}
+
+pub(crate) fn schedule(level: Level) -> Vec<ScheduledPass> {
+    match level {
+        Level::O0 => Vec::new(),
+        Level::O1 => [CLEAN, INLINE, FINISH_QUICKLY].concat(),
+        Level::O2 => [CLEAN, INLINE, FINISH].concat(),
+    }
+}
+
+/// What runs first if a module that is to be compiled has `alwaysinline`, and its pipeline does not
+/// see to that.
+pub(crate) const MANDATORY_INLINING: &[ScheduledPass] =
+    &[always("always-inline"), always("dead-globals")];
+
+/// On each needed function as it is read: undo the front end's verbosity.
+const CLEAN: &[ScheduledPass] =
+    &[always("sroa"), always("early-simplify"), always("compact"), always("dead-globals")];
+
+/// Callees first: only what makes a function smaller for its callers, since its code may be copied
+/// many times.
+const INLINE: &[ScheduledPass] = &[
+    always("library-attributes"),
+    always("inline"),
+    after(&["inline"], "sroa"),
+    after(&["inline"], "early-simplify"),
+    after(&["inline"], "jump-threading"),
+    after(&["inline"], "memcpy"),
+    after(&["jump-threading"], "simplify-cfg"),
+    after(&["inline"], "compact"),
+    always("infer-attributes"),
+    always("dead-globals"),
+];
+
+/// Once on each function that is left, directly before its code is generated.
+///
+/// The loop passes stand together to share their analyses, and leave their dead code to the
+/// `simplify` after them.
+const FINISH: &[ScheduledPass] = &[
+    always("dead-arguments"),
+    always("library-calls"),
+    always("tail-recursion"),
+    always("jump-threading"),
+    after(&["jump-threading"], "sroa"),
+    always("switch-to-table"),
+    always("if-convert"),
+    after(&["jump-threading"], "sccp"),
+    always("loop-rotate"),
+    always("licm"),
+    always("indvars"),
+    always("loop-idiom"),
+    after(&["indvars", "loop-idiom"], "loop-deletion"),
+    always("loop-unroll"),
+    after(&["loop-unroll"], "simplify"),
+    after(&["loop-unroll"], "sroa"),
+    after(&["loop-unroll"], "licm"),
+    always("loop-forward"),
+    always("loop-vectorize"),
+    always("loop-reduce"),
+    always("lftr"),
+    always("simplify"),
+    always("load-combine"),
+    always("sink"),
+    always("reassociate"),
+    always("simplify-relocates"),
+];
+
+/// [`FINISH`] without what needs scalar evolution or a solver.
+const FINISH_QUICKLY: &[ScheduledPass] = &[
+    always("library-calls"),
+    always("jump-threading"),
+    always("if-convert"),
+    always("licm"),
+    always("loop-rotate"),
+    always("simplify"),
+    always("load-combine"),
+];
