@@ -38,7 +38,7 @@ pub use loop_hints::LoopHints;
 pub use loops::{Loop, Loops};
 pub use object_size::{Allocation, Bound, Derivation, ObjectSize};
 pub use post_dominators::PostDomTree;
-pub use range::Range;
+pub use range::{Range, Sign};
 pub use references::References;
 pub use scoped_map::ScopedMap;
 pub use uses::Uses;
@@ -51,7 +51,9 @@ pub use gepard_ir::wrap_offset;
 // Only Gepard's own passes need these.
 #[doc(hidden)]
 pub use self::{
-    address::visit_gep, alias::split_offset, range::checked_operation,
+    address::visit_gep,
+    alias::split_offset,
+    range::{checked_operation, mask, sign_extend},
     value_facts::is_stated_non_null,
 };
 

@@ -319,7 +319,8 @@ impl Interval {
     }
 
     fn of_value(func: &Function, cx: &Context, value: Value, signed: bool) -> Option<Self> {
-        let (low, high) = range_of(func, cx, value)?.bounds(signed);
+        let sign = if signed { crate::Sign::Signed } else { crate::Sign::Unsigned };
+        let (low, high) = range_of(func, cx, value)?.bounds(sign);
         Self::checked(low, high).filter(|_| high - low < MAX_SPAN.into())
     }
 

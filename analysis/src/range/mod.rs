@@ -1,11 +1,23 @@
-//! Sets of integers that are one interval on the circle of their width.
+//! Integer ranges as wrapped intervals, like LLVM's `ConstantRange`.
+//!
+//! A range is an arc on the circle of the integers of one width, so the same range serves signed
+//! and unsigned code:
+//!
+//! ```text
+//! i8 250..=5    as unsigned: 250 to 255 and 0 to 5    as signed: -6 to 5
+//! ```
+//!
+//! This file has the set operations, and `transfer` has what instructions do to ranges. Every
+//! operation takes constant time and allocates nothing.
 
+mod sign;
 mod transfer;
 
 use std::fmt;
 
 use gepard_ir::{Constant, IntPredicate, Type};
 
+pub use self::sign::{Sign, mask, sign_extend};
 pub use self::transfer::checked_operation;
 
 /// The integers from a first to a last, counting upwards and wrapping around. It is never empty.
@@ -20,18 +32,6 @@ pub struct Range {
     bits: u8,
 }
 
-/// The number with the low `bits` bits set, for 1 to 64 bits.
-#[inline]
-pub(crate) const fn mask(bits: u32) -> u64 {
-    u64::MAX >> (64 - bits)
-}
-
-/// The low `bits` bits as a signed number.
-#[inline]
-pub(crate) const fn sign_extend(value: u64, bits: u32) -> i64 {
-    (value as i64) << (64 - bits) >> (64 - bits)
-}
-
 impl Range {
     /// The widest integer that has a range.
     pub const MAX_BITS: u32 = 64;
@@ -42,6 +42,7 @@ impl Range {
         ty.int_bits().filter(|&bits| bits <= Self::MAX_BITS)
     }
 
+    /// From `first` up to `first + span`; the full range if that goes all the way round.
     #[inline]
     const fn spanning(bits: u32, first: u64, span: u64) -> Self {
         if span >= mask(bits) {
@@ -83,11 +84,8 @@ impl Range {
 
     /// From `first` up to but excluding `end`, as `range` attributes and metadata state it.
     pub fn half_open(first: Constant, end: Constant) -> Option<Self> {
-        Some(Self::inclusive(
-            Self::width_of(first.ty())?,
-            first.as_int()?,
-            end.as_int()?.wrapping_sub(1),
-        ))
+        let bits = Self::width_of(first.ty())?;
+        Some(Self::inclusive(bits, first.as_int()?, end.as_int()?.wrapping_sub(1)))
     }
 
     /// The width of the integers.
@@ -166,19 +164,24 @@ impl Range {
     /// The least and the greatest integer, read as signed.
     #[inline]
     pub const fn signed(self) -> (i64, i64) {
-        let (first, last) =
-            (sign_extend(self.first, self.bits()), sign_extend(self.last(), self.bits()));
+        let first = sign_extend(self.first, self.bits());
+        let last = sign_extend(self.last(), self.bits());
         let max = (mask(self.bits()) >> 1) as i64;
-        if first <= last { (first, last) } else { (!max, max) }
+        if first <= last { (first, last) } else { (-max - 1, max) }
     }
 
     /// [`Self::signed`] or [`Self::unsigned`], as numbers with room for arithmetic.
     #[inline]
-    pub const fn bounds(self, signed: bool) -> (i128, i128) {
-        if signed {
-            (self.signed().0 as i128, self.signed().1 as i128)
-        } else {
-            (self.unsigned().0 as i128, self.unsigned().1 as i128)
+    pub const fn bounds(self, sign: Sign) -> (i128, i128) {
+        match sign {
+            Sign::Unsigned => {
+                let (low, high) = self.unsigned();
+                (low as i128, high as i128)
+            }
+            Sign::Signed => {
+                let (low, high) = self.signed();
+                (low as i128, high as i128)
+            }
         }
     }
 
@@ -206,34 +209,40 @@ impl Range {
     /// The smallest range that covers both.
     #[inline]
     pub fn union(self, other: Self) -> Self {
-        let from = |a: Self, b: Self| {
-            Self::spanning(
-                a.bits(),
-                a.first,
-                a.span.max(a.position(b.first).saturating_add(b.span)),
-            )
-        };
-        let (one, another) = (from(self, other), from(other, self));
+        // The gap can be closed on either side of the circle. Break a tie by the first integer, so
+        // that the order of the operands does not matter.
+        let one = self.stretched_over(other);
+        let another = other.stretched_over(self);
         if (one.span, one.first) <= (another.span, another.first) { one } else { another }
+    }
+
+    /// The range that starts where this one does, and goes on until it has covered `other` too.
+    #[inline]
+    fn stretched_over(self, other: Self) -> Self {
+        let to_end_of_other = self.position(other.first).saturating_add(other.span);
+        Self::spanning(self.bits(), self.first, self.span.max(to_end_of_other))
     }
 
     /// The smallest range that covers what both hold; `None` if that is nothing.
     #[inline]
     pub fn intersection(self, other: Self) -> Option<Self> {
-        let from = |inner: Self, outer: Self| Self {
-            span: inner.span.min(outer.span - outer.position(inner.first)),
-            ..inner
-        };
         match (other.contains(self.first), self.contains(other.first)) {
             // Either one lies in the other, or they overlap at both ends and the shorter covers
             // both pieces.
             (true, true) => Some(if self.span <= other.span { self } else { other }),
             (true, false) if other.is_full() => Some(self),
             (false, true) if self.is_full() => Some(other),
-            (true, false) => Some(from(self, other)),
-            (false, true) => Some(from(other, self)),
+            (true, false) => Some(self.cut_at_end_of(other)),
+            (false, true) => Some(other.cut_at_end_of(self)),
             (false, false) => None,
         }
+    }
+
+    /// This range, which starts inside `outer`, up to where either of them ends.
+    #[inline]
+    fn cut_at_end_of(self, outer: Self) -> Self {
+        let left_in_outer = outer.span - outer.position(self.first);
+        Self { span: self.span.min(left_in_outer), ..self }
     }
 
     /// [`Self::intersection`] with another fact about the same value. Facts that contradict each
@@ -249,9 +258,9 @@ impl Range {
     #[inline]
     pub fn satisfying(predicate: IntPredicate, right: Self) -> Option<Self> {
         use IntPredicate::*;
-        let (bits, signed) = (right.bits(), predicate.is_signed());
-        let ((least, greatest), (min, max)) =
-            (right.bounds(signed), Self::full(bits).bounds(signed));
+        let sign = Sign::of(predicate);
+        let (least, greatest) = right.bounds(sign);
+        let (min, max) = sign.limits(right.bits());
         let (low, high) = match predicate {
             Eq => return Some(right),
             Ne if right.span == 0 => return right.complement(),
@@ -261,36 +270,36 @@ impl Range {
             Ugt | Sgt => (least + 1, max),
             Uge | Sge => (least, max),
         };
-        (low <= high).then(|| Self::wrapping(bits, low, high))
+        if low <= high { Some(Self::wrapping(right.bits(), low, high)) } else { None }
     }
 
     /// The result of `icmp`, if it is the same for every pair of operands.
     #[inline]
     pub fn compare(self, predicate: IntPredicate, right: Self) -> Option<bool> {
         if predicate.is_equality() {
-            let is_decided = self.span | right.span == 0 || !self.overlaps(right);
-            return is_decided.then(|| (self == right) == (predicate == IntPredicate::Eq));
+            let is_decided = (self.span == 0 && right.span == 0) || !self.overlaps(right);
+            let are_equal = self == right;
+            return is_decided.then_some(are_equal == (predicate == IntPredicate::Eq));
         }
-        let ((a, b), (c, d)) =
-            (self.bounds(predicate.is_signed()), right.bounds(predicate.is_signed()));
-        let (one_extreme, other_extreme) = (predicate.holds(a.cmp(&d)), predicate.holds(b.cmp(&c)));
+        // An order is decided if it comes out the same for the two most extreme pairs.
+        let (low, high) = self.bounds(Sign::of(predicate));
+        let (right_low, right_high) = right.bounds(Sign::of(predicate));
+        let one_extreme = predicate.holds(low.cmp(&right_high));
+        let other_extreme = predicate.holds(high.cmp(&right_low));
         (one_extreme == other_extreme).then_some(one_extreme)
     }
 }
 
+/// Prints unsigned numbers, unless the range wraps around from the greatest of those to 0.
 impl fmt::Debug for Range {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let bits = self.bits();
         if self.first <= self.last() {
-            write!(f, "i{} {}..={}", self.bits, self.first, self.last())
-        } else {
-            write!(
-                f,
-                "i{} {}..={}",
-                self.bits,
-                sign_extend(self.first, self.bits()),
-                sign_extend(self.last(), self.bits())
-            )
+            return write!(f, "i{bits} {}..={}", self.first, self.last());
         }
+        let first = sign_extend(self.first, bits);
+        let last = sign_extend(self.last(), bits);
+        write!(f, "i{bits} {first}..={last}")
     }
 }
 

@@ -277,7 +277,7 @@ impl Exprs {
         match *self.kind(expr) {
             _ if self.bits(expr) == bits => expr,
             ExprKind::Constant(value) => {
-                let (number, _) = sign.bounds(Range::single(self.bits(expr), value as u64));
+                let (number, _) = Range::single(self.bits(expr), value as u64).bounds(sign);
                 self.constant(bits, number as i64)
             }
             ExprKind::Extend(first, inner) if first == sign || first == Sign::Unsigned => {

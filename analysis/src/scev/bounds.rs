@@ -114,7 +114,7 @@ impl Evolution<'_> {
         let (start, bits) = (self.range_on_entry(affine.start, affine.in_loop), range.bits());
         let (least_step, greatest_step) = self.range_on_entry(affine.step, affine.in_loop).signed();
         for sign in [Sign::Unsigned, Sign::Signed].into_iter().filter(|&sign| no_wrap.holds(sign)) {
-            let ((min, max), (low, high)) = (sign.bounds(Range::full(bits)), sign.bounds(start));
+            let ((min, max), (low, high)) = (Range::full(bits).bounds(sign), start.bounds(sign));
             let (low, high) = (
                 if least_step < 0 { min } else { low },
                 if greatest_step > 0 { max } else { high },
@@ -134,7 +134,7 @@ impl Evolution<'_> {
         let (constant, terms) = self.as_sum(sum);
         terms.iter().fold((constant.into(), constant.into()), |(low, high): (i128, i128), term| {
             let ((a, b), factor) =
-                (sign.bounds(self.range_in(term.expr, entered)), i128::from(term.factor));
+                (self.range_in(term.expr, entered).bounds(sign), i128::from(term.factor));
             let (a, b) = (a * factor, b * factor);
             (low.saturating_add(a.min(b)), high.saturating_add(a.max(b)))
         })

@@ -21,7 +21,7 @@ const MAX_SEARCHED_INSTS: usize = 2000;
 /// How many times the back edge is taken. The expressions are right wherever the loop is sure to be
 /// entered.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Count {
+pub struct BackedgeTakenCount {
     /// The number itself.
     pub exact: Option<Expr>,
     /// At most this many. It can be poison, but only if the loop ends in its first iteration.
@@ -37,7 +37,7 @@ pub struct Exit {
     pub block: Block,
     /// The count if no other exit is taken first. An exact one is poison only if the block is never
     /// reached.
-    pub count: Count,
+    pub count: BackedgeTakenCount,
 }
 
 /// One exit's test, or a part of it.
@@ -62,12 +62,12 @@ struct Race {
 impl Evolution<'_> {
     /// How many times the back edge of a loop is taken, unless a call ends the loop by not
     /// returning.
-    pub fn count(&mut self, id: Loop) -> Count {
+    pub fn count(&mut self, id: Loop) -> BackedgeTakenCount {
         if let Some(count) = self.known.loops[id].count {
             return count;
         }
         if !self.can_count(id) {
-            return Count::default();
+            return BackedgeTakenCount::default();
         }
         self.known.loops[id].is_being_counted = true;
         let count = self.nested(|this| this.count_exits(id)).unwrap_or_default();
@@ -85,12 +85,12 @@ impl Evolution<'_> {
         !self.known.loops[id].is_being_counted && !self.known.unsettled.contains(&id)
     }
 
-    fn count_exits(&mut self, id: Loop) -> Option<Count> {
+    fn count_exits(&mut self, id: Loop) -> Option<BackedgeTakenCount> {
         let flow = Some(self.flow).filter(|flow| flow.loops.is_reducible(id))?;
         let mut exits: SmallVec<[Exit; 4]> = flow
             .loops
             .exit_edges(flow.cfg, id)
-            .map(|(block, _)| Exit { block, count: Count::default() })
+            .map(|(block, _)| Exit { block, count: BackedgeTakenCount::default() })
             .collect();
         exits.dedup_by_key(|exit| exit.block);
         let last =
@@ -113,7 +113,11 @@ impl Evolution<'_> {
 
     /// The count of two tests in a row. The second is not made if the first leaves at once, so it
     /// may be poison then.
-    fn sooner(&mut self, first: Count, second: Count) -> Count {
+    fn sooner(
+        &mut self,
+        first: BackedgeTakenCount,
+        second: BackedgeTakenCount,
+    ) -> BackedgeTakenCount {
         let exact = first.exact.zip(second.exact).map(|(a, b)| {
             let b = self.frozen(b);
             self.unsigned_min(a, b)
@@ -123,7 +127,7 @@ impl Evolution<'_> {
             .flatten()
             .reduce(|a, b| self.unsigned_min(a, b));
         let max = [first.max, second.max].into_iter().flatten().min();
-        if max == Some(0) { self.never_repeats() } else { Count { exact, bound, max } }
+        if max == Some(0) { self.never_repeats() } else { BackedgeTakenCount { exact, bound, max } }
     }
 
     fn unsigned_min(&mut self, a: Expr, b: Expr) -> Expr {
@@ -132,20 +136,20 @@ impl Evolution<'_> {
         self.min_max(MinMax::UMin, a, b)
     }
 
-    fn never_repeats(&mut self) -> Count {
+    fn never_repeats(&mut self) -> BackedgeTakenCount {
         let zero = Some(self.constant(1, 0));
-        Count { exact: zero, bound: zero, max: Some(0) }
+        BackedgeTakenCount { exact: zero, bound: zero, max: Some(0) }
     }
 
-    fn exactly(&mut self, count: Expr, id: Loop) -> Count {
-        Count {
+    fn exactly(&mut self, count: Expr, id: Loop) -> BackedgeTakenCount {
+        BackedgeTakenCount {
             exact: Some(count),
             bound: Some(count),
             max: Some(self.range_on_entry(count, id).unsigned().1),
         }
     }
 
-    fn count_terminator(&mut self, site: Site) -> Option<Count> {
+    fn count_terminator(&mut self, site: Site) -> Option<BackedgeTakenCount> {
         let (func, loops) = (self.func, self.flow.loops);
         let terminator = func.terminator(site.block);
         let mut leaving = self
@@ -171,7 +175,12 @@ impl Evolution<'_> {
     }
 
     /// The count of a loop that goes on while `stays` holds.
-    fn count_while(&mut self, stays: BoolFact, site: Site, depth: u32) -> Option<Count> {
+    fn count_while(
+        &mut self,
+        stays: BoolFact,
+        site: Site,
+        depth: u32,
+    ) -> Option<BackedgeTakenCount> {
         if let Some(Fact::ICmp { predicate, left, right }) = stays.as_comparison(self.func) {
             return self.count_comparison(predicate, [left, right], site);
         }
@@ -200,7 +209,7 @@ impl Evolution<'_> {
         predicate: IntPredicate,
         [a, b]: [Value; 2],
         site: Site,
-    ) -> Option<Count> {
+    ) -> Option<BackedgeTakenCount> {
         let (left, right) = (self.integer(a, site.block)?, self.integer(b, site.block)?);
         let first = self.constant(1, 0);
         if let (Some(x), Some(y)) =
@@ -217,7 +226,7 @@ impl Evolution<'_> {
             IntPredicate::Eq => {
                 let moves = !self.range_on_entry(race.counter.step, site.id).contains(0);
                 (moves && self.is_invariant(race.limit, site.id))
-                    .then(|| Count { max: Some(1), ..Count::default() })
+                    .then(|| BackedgeTakenCount { max: Some(1), ..BackedgeTakenCount::default() })
             }
             _ => self.count_until_passed(race, site),
         }
@@ -241,7 +250,7 @@ impl Evolution<'_> {
             });
         };
         let (counter, bits) = (self.affine_in(narrow, id)?, self.bits(narrow));
-        sign.fits(bits, sign.bounds(self.range_on_entry(limit, id))).then(|| {
+        sign.fits(bits, self.range_on_entry(limit, id).bounds(sign)).then(|| {
             let predicate = if sign == Sign::Unsigned { predicate.unsigned() } else { predicate };
             Race { predicate, value: None, counter, limit: self.truncate(limit, bits) }
         })
@@ -253,7 +262,7 @@ impl Evolution<'_> {
     }
 
     /// Solves `start + step * n = limit` for the least `n`.
-    fn count_until_equal(&mut self, race: Race, site: Site) -> Option<Count> {
+    fn count_until_equal(&mut self, race: Race, site: Site) -> Option<BackedgeTakenCount> {
         let counter = self.recurrence(site.id, race.counter.start, race.counter.step);
         let gap = self.sub(counter, race.limit);
         let Affine { start, step, .. } = self.affine_in(gap, site.id)?;
@@ -282,14 +291,14 @@ impl Evolution<'_> {
 
     /// Counts the steps that it takes a counter to get past its limit, if it cannot wrap around
     /// before.
-    fn count_until_passed(&mut self, race: Race, site: Site) -> Option<Count> {
+    fn count_until_passed(&mut self, race: Race, site: Site) -> Option<BackedgeTakenCount> {
         let (id, sign, bits) = (site.id, Sign::of(race.predicate), self.bits(race.limit));
         let direction = if race.predicate.holds(std::cmp::Ordering::Less) { 1 } else { -1 };
         let stride = self.scale(race.counter.step, direction);
         let (mut least_stride, greatest_stride) =
-            Sign::Signed.bounds(self.range_on_entry(stride, id));
+            self.range_on_entry(stride, id).bounds(Sign::Signed);
         // The geometry is that of a rising counter; a falling one is seen in a mirror.
-        let mirrored = |range| match (direction, sign.bounds(range)) {
+        let mirrored = |range: Range| match (direction, range.bounds(sign)) {
             (1, bounds) => bounds,
             (_, (low, high)) => (-high, -low),
         };
@@ -334,8 +343,9 @@ impl Evolution<'_> {
                 )
             })
         });
-        let count = exact.flatten().map_or(Count::default(), |exact| self.exactly(exact, id));
-        Some(Count { max: [count.max, max].into_iter().flatten().min(), ..count })
+        let count =
+            exact.flatten().map_or(BackedgeTakenCount::default(), |exact| self.exactly(exact, id));
+        Some(BackedgeTakenCount { max: [count.max, max].into_iter().flatten().min(), ..count })
     }
 
     /// The count of a rotated loop, whose guard made the same test one step before the start.
@@ -386,7 +396,7 @@ impl Evolution<'_> {
 
     fn quotient_rounded_up(&mut self, a: Expr, b: Expr, id: Loop) -> Expr {
         let (bits, (_, greatest)) =
-            (self.bits(a), Sign::Unsigned.bounds(self.range_on_entry(a, id)));
+            (self.bits(a), self.range_on_entry(a, id).bounds(Sign::Unsigned));
         if let Some(divisor) = self.as_signed(b).filter(|&divisor| divisor > 0)
             && Sign::Unsigned.fits(bits, (0, greatest + i128::from(divisor - 1)))
         {

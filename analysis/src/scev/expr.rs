@@ -3,59 +3,18 @@
 use std::hash::BuildHasher;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
-use gepard_ir::{Block, CastOp, Cfg, Flags, IntPredicate, Intrinsic, Type, Value};
+use gepard_ir::{Block, Cfg, IntPredicate, Intrinsic, Type, Value};
 use hashbrown::HashTable;
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
 use crate::range::{mask, sign_extend};
-use crate::{Loop, Range};
+use crate::{Loop, Sign};
 
 /// An expression in canonical form: equal ids mean equal values.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Expr(u32);
 entity_impl!(Expr, "expr");
-
-/// How the bits of an integer are read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
-pub enum Sign {
-    Unsigned,
-    Signed,
-}
-
-impl Sign {
-    /// The reading that a comparison uses.
-    pub const fn of(predicate: IntPredicate) -> Self {
-        if predicate.is_signed() { Self::Signed } else { Self::Unsigned }
-    }
-
-    /// `zext` or `sext`.
-    pub const fn extension(self) -> CastOp {
-        [CastOp::ZExt, CastOp::SExt][self as usize]
-    }
-
-    /// `nuw` or `nsw`.
-    pub const fn flag(self) -> Flags {
-        [Flags::NUW, Flags::NSW][self as usize]
-    }
-
-    /// The same order as `predicate`, in this reading.
-    pub const fn order(self, predicate: IntPredicate) -> IntPredicate {
-        [predicate.unsigned(), predicate.signed()][self as usize]
-    }
-
-    /// The least and the greatest integer of a range.
-    pub const fn bounds(self, range: Range) -> (i128, i128) {
-        range.bounds(matches!(self, Self::Signed))
-    }
-
-    /// Whether every number from `low` to `high` can be written in this many bits.
-    pub const fn fits(self, bits: u32, (low, high): (i128, i128)) -> bool {
-        let (min, max) = self.bounds(Range::full(bits));
-        min <= low && high <= max
-    }
-}
 
 /// The least or the greatest of several integers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -175,7 +175,7 @@ impl Evolution<'_> {
             (Sign::Unsigned, Sign::Signed) => y.is_non_negative(),
             _ => true,
         };
-        let ((x_low, x_high), (y_low, y_high)) = (sign.bounds(x), sign.bounds(y));
+        let ((x_low, x_high), (y_low, y_high)) = (x.bounds(sign), y.bounds(sign));
         carries_over
             && fact.gap() + b - a >= goal.gap()
             && sign.fits(bits, (x_low + a, x_high.min(y_high - fact.gap()) + a))

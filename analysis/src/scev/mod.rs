@@ -32,9 +32,10 @@ use cranelift_entity::SecondaryMap;
 use cranelift_entity::packed_option::PackedOption;
 use gepard_ir::{Context, Function, Value};
 
-pub use self::exits::{Count, Exit};
-pub use self::expr::{Affine, Expr, ExprKind, Exprs, MinMax, Sign, Term};
+pub use self::exits::{BackedgeTakenCount, Exit};
+pub use self::expr::{Affine, Expr, ExprKind, Exprs, MinMax, Term};
 pub use self::wrap::NoWrap;
+pub use crate::Sign;
 use crate::freshness::{Change, Freshness};
 use crate::{Flow, Loop, Range};
 
@@ -70,7 +71,7 @@ struct LoopFacts {
     guards: Option<std::ops::Range<usize>>,
     /// Its stretch of [`Scev::exits`].
     exits: std::ops::Range<usize>,
-    count: Option<Count>,
+    count: Option<BackedgeTakenCount>,
     is_being_counted: bool,
 }
 

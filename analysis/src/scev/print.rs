@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter, Write, from_fn};
 
 use gepard_ir::{Locals, Speller, Value};
 
-use super::{Count, Evolution, Expr, ExprKind, Term};
+use super::{BackedgeTakenCount, Evolution, Expr, ExprKind, Term};
 
 impl Evolution<'_> {
     /// An expression as text, such as `{%p + 4,+,8}<%loop>`.
@@ -42,7 +42,7 @@ impl Evolution<'_> {
     }
 
     /// A count in words, such as `%n - 1 back edges, at most 99`.
-    pub fn describe(&self, count: Count, names: Locals<'_, '_>) -> String {
+    pub fn describe(&self, count: BackedgeTakenCount, names: Locals<'_, '_>) -> String {
         let symbolic = match (count.exact, count.bound) {
             (Some(exact), _) => format!("{} back edges", self.display_count(exact, names)),
             (None, Some(bound)) => format!("up to {} back edges", self.display_count(bound, names)),

@@ -69,7 +69,7 @@ impl Evolution<'_> {
         let Affine { in_loop, start, step } = affine;
         let max = self.count(in_loop).max?;
         let (back, forth) = self.travel(step, in_loop, max);
-        let (low, high) = sign.bounds(self.range_on_entry(start, in_loop));
+        let (low, high) = self.range_on_entry(start, in_loop).bounds(sign);
         let has_room =
             sign.fits(self.bits(step), (low.saturating_add(back), high.saturating_add(forth)));
         (has_room || self.has_far_end(affine, sign, |_, _| true)).then_some(())
@@ -132,7 +132,7 @@ impl Evolution<'_> {
 
     /// How far down and how far up at most `count` steps can lead.
     pub(super) fn travel(&mut self, step: Expr, id: Loop, count: u64) -> (i128, i128) {
-        let (least, greatest) = Sign::Signed.bounds(self.range_on_entry(step, id));
+        let (least, greatest) = self.range_on_entry(step, id).bounds(Sign::Signed);
         (least.min(0) * i128::from(count), greatest.max(0) * i128::from(count))
     }
 
@@ -378,7 +378,7 @@ impl Evolution<'_> {
                 Some(self.sum(bits, constant, &terms))
             }
             ExprKind::Truncate(whole)
-                if sign.fits(narrow, sign.bounds(self.range_in(whole, entered))) =>
+                if sign.fits(narrow, self.range_in(whole, entered).bounds(sign)) =>
             {
                 Some(self.resize_in(sign, whole, bits, entered))
             }

@@ -1,7 +1,7 @@
 //! Findings about values. Those of which an analysis knows nothing are left out.
 
 use gepard_analysis::scev::Scev;
-use gepard_analysis::{Analyses, KnownBits, Range, known_bits, range_of};
+use gepard_analysis::{Analyses, KnownBits, Range, Sign, known_bits, range_of};
 use gepard_ir::{Block, Type, Value};
 use gepard_sccp::{Ranges, Solver, State};
 use serde_json::{Value as Json, json};
@@ -188,16 +188,17 @@ fn show_range(range: Range) -> String {
     let is_exact = |&(low, high): &(i128, i128)| high - low == range.span().into();
     let interval =
         |(low, high)| if low == high { format!("{low}") } else { format!("{low}..={high}") };
-    let piece =
-        |range: Range| [true, false].map(|signed| range.bounds(signed)).into_iter().find(is_exact);
+    let piece = |range: Range| {
+        [Sign::Signed, Sign::Unsigned].map(|sign| range.bounds(sign)).into_iter().find(is_exact)
+    };
     match (range.complement(), piece(range)) {
         (None, _) => "anything".into(),
         (Some(rest), _) if rest.span() == 0 && range.bits() > 1 => {
-            format!("not {}", interval(rest.bounds(true)))
+            format!("not {}", interval(rest.bounds(Sign::Signed)))
         }
         _ if range.bits() == 1 => (range.first() == 1).to_string(),
         (_, Some(bounds)) => interval(bounds),
-        (Some(rest), None) => format!("not {}", interval(rest.bounds(true))),
+        (Some(rest), None) => format!("not {}", interval(rest.bounds(Sign::Signed))),
     }
 }
 

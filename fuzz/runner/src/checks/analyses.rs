@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use gepard_analysis::conditions::ConditionsAt;
-use gepard_analysis::scev::{Count, Expr, ExprKind, Scev, Sign};
+use gepard_analysis::scev::{BackedgeTakenCount, Expr, ExprKind, Scev, Sign};
 use gepard_analysis::{Alias, Aliases, Analyses, Cfg, DomTree, Location, Loop, Loops, PostDomTree};
 use gepard_analysis::{known_bits, range_of};
 use gepard_ir::interpret::{Datum, Observer};
@@ -39,7 +39,7 @@ struct Claims {
     loops: Loops,
     scev: Scev,
     values: HashMap<Value, ValueClaims>,
-    counts: HashMap<Loop, Count>,
+    counts: HashMap<Loop, BackedgeTakenCount>,
     /// What the conditions that dominate a block say about values there.
     at_block_start: HashMap<Block, Vec<LocalClaim>>,
     at_block_end: HashMap<Block, Vec<LocalClaim>>,
@@ -198,7 +198,7 @@ impl<'a> Auditor<'a> {
 
     fn check_count(&mut self, id: Loop) {
         let call = &*self.call();
-        let (Some(&taken), Count { exact, bound, max }) =
+        let (Some(&taken), BackedgeTakenCount { exact, bound, max }) =
             (call.iterations.get(&id), call.claims.counts[&id])
         else {
             return;

@@ -5,7 +5,7 @@ use gepard_ir::BinOp::*;
 use gepard_ir::{CastOp, Flags, Op, Value};
 
 use super::{
-    Binary, Rewriter, WithConstant, address, bitwise, flag_if, mask, select, shift, signed,
+    Binary, Rewriter, WithConstant, address, bitwise, flag_if, mask, select, shift, sign_extend,
 };
 
 pub(super) fn simplify(rw: &mut Rewriter<'_>, binary: Binary) -> Option<Value> {
@@ -107,7 +107,8 @@ fn subtract_constant(
 fn merge_addends(rw: &mut Rewriter<'_>, outer: WithConstant) -> Option<Value> {
     let inner = rw.as_with_constant(outer.x, Add)?;
     let (sum, bits) = (inner.c.wrapping_add(outer.c), outer.bits);
-    let fits = signed(inner.c, bits).checked_add(signed(outer.c, bits)) == Some(signed(sum, bits));
+    let fits = sign_extend(inner.c, bits).checked_add(sign_extend(outer.c, bits))
+        == Some(sign_extend(sum, bits));
     rw.becomes_with_constant(
         Add,
         inner.flags & outer.flags & (Flags::NUW | flag_if(fits, Flags::NSW)),
@@ -254,7 +255,7 @@ fn divide_non_negative(
     WithConstant { op, flags, bits, x, c, .. }: WithConstant,
 ) -> Option<Value> {
     let is_plain =
-        matches!(op, SDiv | SRem) && signed(c, bits) > 0 && is_non_negative(rw.func, rw.cx, x);
+        matches!(op, SDiv | SRem) && sign_extend(c, bits) > 0 && is_non_negative(rw.func, rw.cx, x);
     is_plain.then(|| rw.becomes_with_constant(if op == SDiv { UDiv } else { URem }, flags, x, c))?
 }
 

@@ -6,7 +6,7 @@ use gepard_analysis::{Range, is_non_null, range_of, stated_range};
 use gepard_ir::IntPredicate::{self, *};
 use gepard_ir::{BinOp, CastOp, Flags, Intrinsic, Op, Value};
 
-use super::{Compare, Rewriter, address, mask, select, signed};
+use super::{Compare, Rewriter, address, mask, select, sign_extend};
 
 /// A comparison of a scalar integer of up to 64 bits with a constant.
 #[derive(Clone, Copy)]
@@ -75,7 +75,7 @@ fn of_extension(rw: &mut Rewriter<'_>, Test { predicate, x, c, bits }: Test) -> 
         CastOp::ZExt if c <= mask(narrow_bits) => {
             rw.becomes_compare_with(predicate.unsigned(), narrow, c)
         }
-        CastOp::SExt if signed(c, bits) == signed(c, narrow_bits) => {
+        CastOp::SExt if sign_extend(c, bits) == sign_extend(c, narrow_bits) => {
             rw.becomes_compare_with(predicate, narrow, c)
         }
         _ => None,
@@ -150,7 +150,8 @@ fn undo_addition(rw: &mut Rewriter<'_>, Test { predicate, x, c, bits }: Test) ->
     let is_exact = match predicate.is_signed() {
         true => {
             sum.flags.contains(Flags::NSW)
-                && signed(c, bits).checked_sub(signed(sum.c, bits)) == Some(signed(bound, bits))
+                && sign_extend(c, bits).checked_sub(sign_extend(sum.c, bits))
+                    == Some(sign_extend(bound, bits))
         }
         false => predicate.is_equality() || sum.flags.contains(Flags::NUW) && c >= sum.c,
     };
@@ -183,7 +184,7 @@ fn sign_of_difference(
     Test { predicate, x, c, bits }: Test,
 ) -> Option<Value> {
     let difference = rw.as_binary(x, BinOp::Sub).filter(|sub| sub.flags.contains(Flags::NSW))?;
-    let predicate = match (predicate, signed(c, bits)) {
+    let predicate = match (predicate, sign_extend(c, bits)) {
         (Slt | Sgt, 0) => predicate,
         (Slt, 1) => Sle,
         (Sgt, -1) => Sge,

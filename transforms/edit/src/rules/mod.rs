@@ -35,7 +35,7 @@ mod intrinsic;
 mod select;
 mod shift;
 
-use gepard_analysis::{DomTree, KnownBits, known_bits};
+use gepard_analysis::{DomTree, KnownBits, known_bits, mask, sign_extend};
 use gepard_ir::{
     BinOp, Builder, CastOp, ConstKind, Constant, Context, Flags, Function, IntPredicate, Intrinsic,
     Op, Type, Value, fold,
@@ -401,18 +401,6 @@ impl Binary {
     fn other(self, value: Value) -> Option<Value> {
         self.orders().into_iter().find(|order| order.0 == value).map(|order| order.1)
     }
-}
-
-/// The number with the low `bits` bits set, for 1 to 64 bits.
-#[inline]
-const fn mask(bits: u32) -> u64 {
-    u64::MAX >> (64 - bits)
-}
-
-/// The low `bits` bits of `value`, read as signed.
-#[inline]
-const fn signed(value: u64, bits: u32) -> i64 {
-    (value as i64) << (64 - bits) >> (64 - bits)
 }
 
 /// `flag` if `condition` holds.

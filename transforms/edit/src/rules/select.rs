@@ -5,7 +5,7 @@ use gepard_ir::IntPredicate::{self, *};
 use gepard_ir::{BinOp, CastOp, ConstKind, Constant, Flags, Intrinsic, Op, Type, Value, fold};
 use smallvec::SmallVec;
 
-use super::{Rewriter, compare, mask, signed};
+use super::{Rewriter, compare, mask, sign_extend};
 
 /// A `select` taken apart.
 #[derive(Clone, Copy)]
@@ -190,7 +190,7 @@ fn absolute_value(rw: &mut Rewriter<'_>, Select { condition, yes, no }: Select) 
     let compare = rw.as_compare(condition)?;
     let bits = rw.ty().int_bits().filter(|&bits| bits > 1 && rw.func.ty(compare.x) == rw.ty())?;
     let (negated, plain) =
-        match (compare.predicate, signed(rw.func.as_int(compare.y)?, bits.min(64))) {
+        match (compare.predicate, sign_extend(rw.func.as_int(compare.y)?, bits.min(64))) {
             (Slt, 0 | 1) => (yes, no),
             (Sgt, -1 | 0) => (no, yes),
             _ => return None,

@@ -3,6 +3,7 @@
 mod constants;
 mod ranges;
 
+use gepard_analysis::Sign;
 use gepard_ir::{
     BinOp, Compound, Constant, Context, Flags, Function, IntPredicate, Op, Type, Value, fold,
 };
@@ -142,11 +143,8 @@ impl Operation {
     }
 
     /// The checked form of `op` on integers of type `ty`, as [`Lattice::overflows`] takes it.
-    pub(crate) fn checked(op: BinOp, signed: bool, ty: Type) -> Self {
-        Self {
-            flags: if signed { Flags::NSW } else { Flags::NUW },
-            ..Self::new(Op::Binary(op), ty, ty)
-        }
+    pub(crate) fn checked(op: BinOp, sign: Sign, ty: Type) -> Self {
+        Self { flags: sign.flag(), ..Self::new(Op::Binary(op), ty, ty) }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Constants, intervals of integers, and pointers that are not null.
 
-use gepard_analysis::{Range, is_stated_non_null, stated_range};
+use gepard_analysis::{Range, Sign, is_stated_non_null, stated_range};
 use gepard_ir::fold::is_non_null_constant;
 use gepard_ir::{BinOp, CastOp, Constant, Context, Flags, Function, IntPredicate, Op, Type, Value};
 
@@ -155,7 +155,9 @@ impl Lattice for Ranges {
     fn overflows(cx: &Context, operation: Operation, operands: &[Self]) -> Self {
         match (operation.op, operands[0].range(operation.ty), operands[1].range(operation.ty)) {
             (Op::Binary(op), Some(left), Some(right)) => {
-                let overflows = left.overflows(op, operation.flags == Flags::NSW, right);
+                let sign =
+                    if operation.flags == Flags::NSW { Sign::Signed } else { Sign::Unsigned };
+                let overflows = left.overflows(op, sign, right);
                 overflows.map_or(Self::Any, |overflows| Range::single(1, overflows.into()).into())
             }
             _ => operation.fold_overflow(cx, operands),

@@ -3,7 +3,7 @@
 //! Only ranges that hold whatever `undef` turns out to be count here. They may still stand for
 //! poison, which is harmless since each of these instructions passes poison on.
 
-use gepard_analysis::{KnownBits, Range, checked_operation};
+use gepard_analysis::{KnownBits, Range, Sign, checked_operation};
 use gepard_ir::{
     BinOp, Builder, CastOp, Constant, Context, Flags, Function, IntPredicate, Intrinsic, Op, Type,
     Value,
@@ -79,14 +79,13 @@ impl Site<'_> {
 
     /// The wrap flags that `op` is sure to keep.
     fn wrap_flags(&self, op: BinOp) -> Flags {
-        let flag = |flag, signed| {
-            if self.left.overflows(op, signed, self.right) == Some(false) {
-                flag
-            } else {
-                Flags::NONE
+        let mut flags = Flags::NONE;
+        for sign in [Sign::Signed, Sign::Unsigned] {
+            if self.left.overflows(op, sign, self.right) == Some(false) {
+                flags |= sign.flag();
             }
-        };
-        flag(Flags::NSW, true) | flag(Flags::NUW, false)
+        }
+        flags
     }
 
     fn binary(&mut self, op: BinOp) -> bool {
@@ -182,18 +181,21 @@ impl Site<'_> {
                 self.func.set_operand(self.inst, 2, zero_is_poison);
                 true
             }
-            UAddSat | SAddSat => self
-                .unchecked(BinOp::Add, intrinsic == SAddSat)
-                .is_some_and(|sum| self.replace(sum)),
-            USubSat | SSubSat => self
-                .unchecked(BinOp::Sub, intrinsic == SSubSat)
-                .is_some_and(|rest| self.replace(rest)),
+            UAddSat => self.drop_saturation(BinOp::Add, Sign::Unsigned),
+            SAddSat => self.drop_saturation(BinOp::Add, Sign::Signed),
+            USubSat => self.drop_saturation(BinOp::Sub, Sign::Unsigned),
+            SSubSat => self.drop_saturation(BinOp::Sub, Sign::Signed),
             _ => {
-                let result = checked_operation(intrinsic)
-                    .and_then(|(op, signed)| self.unchecked(op, signed));
-                result.is_some_and(|result| self.replace_by_pair(result))
+                let Some((op, sign)) = checked_operation(intrinsic) else { return false };
+                let Some(result) = self.unchecked(op, sign) else { return false };
+                self.replace_by_pair(result)
             }
         }
+    }
+
+    fn drop_saturation(&mut self, op: BinOp, sign: Sign) -> bool {
+        let Some(result) = self.unchecked(op, sign) else { return false };
+        self.replace(result)
     }
 
     /// A minimum or maximum whose winner is known.
@@ -205,9 +207,8 @@ impl Site<'_> {
     }
 
     /// The plain form of a saturating or checked operation that cannot overflow.
-    fn unchecked(&mut self, op: BinOp, signed: bool) -> Option<Value> {
-        let flags = Some(self.wrap_flags(op))
-            .filter(|flags| flags.contains(if signed { Flags::NSW } else { Flags::NUW }))?;
+    fn unchecked(&mut self, op: BinOp, sign: Sign) -> Option<Value> {
+        let flags = Some(self.wrap_flags(op)).filter(|flags| flags.contains(sign.flag()))?;
         let [_, left, right] = self.func.unpack(self.inst);
         Some(Builder::before(self.func, self.cx, self.inst).binary(op, flags, left, right))
     }

@@ -236,7 +236,7 @@ impl<'a, L: Lattice> Translator<'a, L> {
 
     fn intrinsic(&mut self, inst: Value, intrinsic: Intrinsic) -> Node {
         let operand_ty = self.func.operands(inst).nth(1).map(|operand| self.func.ty(operand));
-        let (Some((op, signed)), Some(ty)) =
+        let (Some((op, sign)), Some(ty)) =
             (checked_operation(intrinsic), operand_ty.filter(|ty| ty.is_int()))
         else {
             let computed = self.compute(inst, 1);
@@ -244,7 +244,7 @@ impl<'a, L: Lattice> Translator<'a, L> {
         };
         let inputs = [1, 2].map(|index| self.read(self.func.operand(inst, index)));
         self.values[inst.index()].operands = inputs;
-        let checked = Operation::checked(op, signed, ty);
+        let checked = Operation::checked(op, sign, ty);
         let rules =
             [Rule::Compute(Operation { flags: Flags::NONE, ..checked }), Rule::Overflows(checked)];
         let fields = rules.map(|rule| self.graph.apply(self.cx, rule, &inputs));
