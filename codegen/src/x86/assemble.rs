@@ -4,8 +4,8 @@
 
 use super::described::Described;
 use super::parse::{self, Dialect, Operand, Resolver};
-use super::print::{is_branch, register_size};
-use super::row::{Encoding, Field, Immediate};
+use super::print::register_size;
+use super::table::{Encoding, Immediate, RegField, SseEncoding};
 use super::{Cond, Form, Inst, Op, Props, Reg, RegClass, Size, Slot};
 
 /// An instruction, and whether it is in its VEX form.
@@ -33,8 +33,8 @@ pub(crate) fn assemble(
     let word = usual_spelling(&word, &mut operands);
     Op::ALL.iter().find_map(|&op| {
         let (vex, tail) = match_stem(op, word)?;
-        let forms = Form::ALL.into_iter().zip(&op.row().encodings);
-        let mut forms = forms.filter_map(|(form, encoding)| Some((form, encoding.as_ref()?)));
+        let mut forms =
+            Form::ALL.into_iter().filter_map(|form| Some((form, op.row().encoding(form)?)));
         forms.find_map(|(form, encoding)| {
             let candidate = Candidate { op, form, encoding, vex };
             (encoding.lock == locked)
@@ -118,29 +118,12 @@ fn usual_spelling<'a>(word: &'a str, operands: &mut Vec<Operand>) -> &'a str {
 /// Whether `word` asks for the VEX form, and what follows the opcode's mnemonic in it.
 fn match_stem(op: Op, word: &str) -> Option<(bool, &str)> {
     let row = op.row();
-    let takes_v = row.is_vex(true)
+    let takes_v = row.is_vex(SseEncoding::Vex)
         && (row.props.contains(Props::VECTOR) || !row.props.contains(Props::SIZED));
     match word.strip_prefix('v').filter(|_| takes_v) {
         Some(rest) => Some((true, rest.strip_prefix(row.mnemonic)?)),
-        None if takes_v && row.is_vex(false) => None,
-        None => Some((row.is_vex(false), word.strip_prefix(row.mnemonic)?)),
-    }
-}
-
-/// The operand sizes at which one form of an opcode exists.
-pub(super) fn sizes(op: Op, encoding: &Encoding, vex: bool) -> &'static [Size] {
-    let has = |props| op.row().props.intersects(props);
-    match op {
-        Op::RetPop => &[Size::S16],
-        Op::Movabs | Op::Movsx32 => &[Size::S64],
-        Op::Adcx | Op::Adox | Op::Bswap | Op::Movnti | Op::Crc32 | Op::Movzx16 | Op::Movsx16 => {
-            &[Size::S32, Size::S64]
-        }
-        _ if has(Props::SIZED) && has(Props::VECTOR | Props::VEX) => &[Size::S32, Size::S64],
-        _ if has(Props::SIZED) => &Size::ALL[usize::from(!encoding.has_byte_form)..4],
-        _ if has(Props::ONLY_256) => &[Size::S256],
-        _ if has(Props::VECTOR) && vex && !has(Props::ONLY_128) => &[Size::S128, Size::S256],
-        _ => &[Size::S64],
+        None if takes_v && row.is_vex(SseEncoding::Legacy) => None,
+        None => Some((row.is_vex(SseEncoding::Legacy), word.strip_prefix(row.mnemonic)?)),
     }
 }
 
@@ -150,7 +133,7 @@ pub(crate) fn is_well_formed(inst: &Inst) -> bool {
     let (Some(encoding), row) = (inst.encoding(), inst.row()) else { return false };
     let has_class = |slot, class| inst.reg(slot).is_register() && inst.reg(slot).class() == class;
     let named = encoding.operands.iter().all(|&(field, slot)| match field {
-        Field::Rm if inst.form().has_address() => has_class(Slot::Rm, RegClass::General),
+        RegField::Rm if inst.form().has_address() => has_class(Slot::Rm, RegClass::General),
         _ => has_class(slot, row.class_of(field, slot)),
     });
     let is_optional = |slot| inst.is_def(slot) || inst.form() == Form::Imm;
@@ -203,7 +186,10 @@ impl Candidate {
             }
             _ => return None,
         };
-        let sizes = sizes(self.op, self.encoding, self.vex)
+        let sizes = self
+            .op
+            .row()
+            .sizes(if self.vex { SseEncoding::Vex } else { SseEncoding::Legacy })
             .iter()
             .filter(|&&size| stated.is_none_or(|s| s == size));
         let mut fitting = sizes.filter_map(|&size| self.bind(size, operands));
@@ -220,7 +206,7 @@ impl Candidate {
         if self.form == Form::Imm {
             inst = inst.imm(0);
         }
-        if is_branch(self.op) && self.form == Form::Imm {
+        if self.op.row().has(Props::BRANCH) && self.form == Form::Imm {
             return if let [Operand::Target(anchor)] = *operands {
                 Some(inst.target(anchor))
             } else {
@@ -233,13 +219,13 @@ impl Candidate {
             inst.disp = if self.op == Op::Movabs { (value >> 32) as i32 } else { 0 };
         }
         for &(field, slot) in
-            self.encoding.operands.iter().filter(|&&(field, _)| self.vex || field != Field::Vvvv)
+            self.encoding.operands.iter().filter(|&&(field, _)| self.vex || field != RegField::Vvvv)
         {
-            let is_address = field == Field::Rm && self.form.has_address();
+            let is_address = field == RegField::Rm && self.form.has_address();
             inst = match *operands.split_off_first()? {
                 Operand::Memory(address, bytes) if is_address => {
                     let has_size = bytes.is_none_or(|bytes| bytes == inst.memory_bytes())
-                        || self.op == Op::Lea;
+                        || inst.has(Props::ADDRESS_ONLY);
                     has_size.then(|| inst.with_address(self.form, address))?
                 }
                 Operand::Register(reg, named) if !is_address => {
@@ -264,16 +250,16 @@ impl Candidate {
     fn with_register(
         self,
         inst: Inst,
-        field: Field,
+        field: RegField,
         slot: Slot,
         reg: Reg,
         named: Size,
     ) -> Option<Inst> {
         let Candidate { op, form, encoding, .. } = self;
-        let described = Described { inst: &inst, op, form, row: op.row(), encoding };
+        let described = Described { inst: &inst, form, row: op.row(), encoding };
         let fits = reg.class() == inst.row().class_of(field, slot)
             && named == register_size(described, field, reg.class())
-            && (field != Field::Implied || inst.fixed(slot) == Some(reg))
+            && (field != RegField::Implied || inst.fixed(slot) == Some(reg))
             && [Reg::NONE, reg].contains(&inst.reg(slot));
         fits.then(|| inst.with(slot, reg))
     }

@@ -1,13 +1,12 @@
 //! An instruction together with what the table says about its form.
 
-use super::row::{Encoding, Row};
-use super::{Form, Inst, Op, Props};
+use super::table::{Encoding, Row};
+use super::{Form, Inst, Props};
 
 /// An instruction, with its row and encoding looked up.
 #[derive(Clone, Copy)]
 pub(super) struct Described<'a> {
     pub inst: &'a Inst,
-    pub op: Op,
     pub form: Form,
     pub row: &'a Row,
     pub encoding: &'a Encoding,
@@ -34,13 +33,13 @@ macro_rules! with_description {
         match (inst.op, inst.form()) {
             $((Op::$op, Form::$form) => {
                 const ROW: $crate::x86::Row = *Op::$op.row();
-                const ENCODING: Encoding = ROW.encodings[Form::$form as usize].unwrap();
-                let $name = Described { inst, op: Op::$op, form: Form::$form, row: &ROW, encoding: &ENCODING };
+                const ENCODING: Encoding = *ROW.encoding(Form::$form).unwrap();
+                let $name = Described { inst, form: Form::$form, row: &ROW, encoding: &ENCODING };
                 $body
             })*
-            (op, form) => {
+            (_, form) => {
                 let Some(encoding) = inst.encoding() else { unreachable!("{inst:?} has no encoding") };
-                let $name = Described { inst, op, form, row: inst.row(), encoding };
+                let $name = Described { inst, form, row: inst.row(), encoding };
                 $body
             }
         }

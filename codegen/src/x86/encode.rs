@@ -4,7 +4,7 @@
 //! have the same code.
 
 use super::described::{Described, with_description};
-use super::row::{Encoding, Field, Immediate, LOAD, Width};
+use super::table::{Encoding, Immediate, LOAD, OpcodeMap, Prefix, RegField, RmSize, SseEncoding};
 use super::{Access, Address, Anchor, Form, Inst, Op, Props, Reg, Segment, Size, Slot};
 
 /// Room for any instruction, and for the bytes that fixed-size stores write beyond its end.
@@ -74,7 +74,7 @@ fn encode_described(described: Described<'_>, allow_vex: bool, bytes: &mut [u8; 
         out.byte_if(address.segment != Segment::None, 0x63 + address.segment as u8);
     }
     let wide = encoding.wide || (inst.size == Size::S64 && row.props.contains(Props::SIZED));
-    if row.is_vex(allow_vex) {
+    if row.is_vex(if allow_vex { SseEncoding::Vex } else { SseEncoding::Legacy }) {
         vex_prefix(&mut out, described, &mut fields, index, wide);
     } else {
         let rex = u8::from(wide) << 3 | (fields.reg & 8) >> 1 | (index & 8) >> 2 | fields.rm >> 3;
@@ -89,7 +89,7 @@ fn encode_described(described: Described<'_>, allow_vex: bool, bytes: &mut [u8; 
         None => out.byte_if(encoding.fixed_modrm.is_some(), encoding.fixed_modrm.unwrap_or(0)),
     }
     out.number(inst.imm64(), fields.immediate_bytes);
-    if let Some(slot) = encoding.fields[Field::Is4 as usize] {
+    if let Some(slot) = encoding.slot_in(RegField::Is4) {
         out.byte(inst.reg(slot).number() << 4);
     }
     Encoded { length: out.at, anchor_at }
@@ -98,18 +98,18 @@ fn encode_described(described: Described<'_>, allow_vex: bool, bytes: &mut [u8; 
 #[inline(always)]
 fn fields(described: Described<'_>) -> Fields {
     let Described { inst, encoding, .. } = described;
-    let number = |field: Field| encoding.fields[field as usize].map(|slot| inst.reg(slot).number());
+    let number = |field: RegField| encoding.slot_in(field).map(|slot| inst.reg(slot).number());
     let is_byte = inst.size == Size::S8 && encoding.has_byte_form;
     let condition = if encoding.adds_condition { inst.cond() as u8 } else { 0 };
-    let rm = number(Field::Rm);
+    let rm = number(RegField::Rm);
     let mut fields = Fields {
         opcode: encoding.opcode - u8::from(is_byte) + condition,
-        reg: number(Field::Reg).unwrap_or(encoding.digit),
+        reg: number(RegField::Reg).unwrap_or(encoding.opcode_extension),
         rm: rm.unwrap_or(0),
         has_modrm: rm.is_some(),
         immediate_bytes: 0,
     };
-    if let Some(number) = number(Field::Opcode) {
+    if let Some(number) = number(RegField::Opcode) {
         fields.rm = number;
         fields.opcode += number & 7;
     }
@@ -136,7 +136,7 @@ fn choose_immediate(Described { inst, form, encoding, .. }: Described<'_>, field
             (fields.opcode, fields.immediate_bytes) = (fields.opcode | 2, 1);
             return;
         }
-        _ if encoding.map != 0 => return,
+        _ if encoding.map != OpcodeMap::OneByte => return,
         0xc1 if inst.imm == 1 => {
             (fields.opcode, fields.immediate_bytes) = (fields.opcode | 0x10, 0);
             return;
@@ -144,7 +144,7 @@ fn choose_immediate(Described { inst, form, encoding, .. }: Described<'_>, field
         0xc7 if in_register && inst.size != Size::S64 => {
             (if is_byte { 0xb0 } else { 0xb8 }) + (fields.rm & 7)
         }
-        0x81 if in_accumulator => encoding.digit * 8 + 5 - u8::from(is_byte),
+        0x81 if in_accumulator => encoding.opcode_extension * 8 + 5 - u8::from(is_byte),
         0xf7 if in_accumulator => 0xa9 - u8::from(is_byte),
         _ => return,
     };
@@ -172,23 +172,26 @@ fn names_low_byte(
 ) -> bool {
     let all_bytes = inst.size == Size::S8 && encoding.has_byte_form;
     let rm_is_byte =
-        all_bytes || (row.width == Width::Bytes(1) && !row.props.contains(Props::VECTOR));
+        all_bytes || (row.rm_size == RmSize::Bytes(1) && !row.props.contains(Props::VECTOR));
     let in_rm = rm_is_byte && !form.has_address() && fields.rm >= 4;
-    in_rm || (all_bytes && encoding.fields[Field::Reg as usize].is_some() && fields.reg >= 4)
+    in_rm || (all_bytes && encoding.slot_in(RegField::Reg).is_some() && fields.reg >= 4)
 }
 
 #[inline(always)]
 fn legacy_prefixes(out: &mut Cursor<'_>, described: Described<'_>, rex: u8, force_rex: bool) {
     let encoding = described.encoding;
     let is_word = described.inst.size == Size::S16 && described.has(Props::SIZED);
-    if is_word || encoding.lock || encoding.prefix != 0 {
-        out.byte_if(is_word || encoding.word, 0x66);
+    if is_word || encoding.lock || encoding.prefix != Prefix::None {
+        out.byte_if(is_word || encoding.has_size_prefix, 0x66);
         out.byte_if(encoding.lock, 0xf0);
-        out.byte_if(encoding.prefix != 0, [0, 0x66, 0xf3, 0xf2][encoding.prefix as usize & 3]);
+        out.byte_if(
+            encoding.prefix != Prefix::None,
+            [0, 0x66, 0xf3, 0xf2][encoding.prefix as usize & 3],
+        );
     }
     out.byte_if(rex != 0 || force_rex, 0x40 | rex);
-    out.byte_if(encoding.map != 0, 0x0f);
-    out.byte_if(encoding.map > 1, if encoding.map == 2 { 0x38 } else { 0x3a });
+    out.byte_if(encoding.map != OpcodeMap::OneByte, 0x0f);
+    out.byte_if(encoding.map as u8 > 1, if encoding.map == OpcodeMap::X0F38 { 0x38 } else { 0x3a });
 }
 
 #[inline(always)]
@@ -201,7 +204,7 @@ fn vex_prefix(
 ) {
     let Described { inst, form, row, mut encoding, .. } = described;
     // A move out of a high register fits the short prefix if it is written as a store.
-    if let Some(store) = &row.encodings[Form::MemReg as usize]
+    if let Some(store) = row.encoding(Form::MemReg)
         && form == Form::Reg
         && encoding.operands == LOAD
         && fields.rm > 7
@@ -210,15 +213,15 @@ fn vex_prefix(
         (encoding, fields.opcode, fields.reg, fields.rm) =
             (store, store.opcode, fields.rm, fields.reg);
     }
-    let vvvv = encoding.fields[Field::Vvvv as usize].map_or(0, |slot| inst.reg(slot).number());
-    let tail = (!vvvv & 15) << 3 | u8::from(is_256(inst)) << 2 | encoding.prefix;
+    let vvvv = encoding.slot_in(RegField::Vvvv).map_or(0, |slot| inst.reg(slot).number());
+    let tail = (!vvvv & 15) << 3 | u8::from(is_256(inst)) << 2 | encoding.prefix as u8;
     let inverted_rxb = !((fields.reg & 8) << 4 | (index & 8) << 3 | (fields.rm & 8) << 2) & 0xe0;
-    if encoding.map == 1 && !wide && inverted_rxb & 0x60 == 0x60 {
+    if encoding.map == OpcodeMap::X0F && !wide && inverted_rxb & 0x60 == 0x60 {
         out.byte(0xc5);
         out.byte(inverted_rxb & 0x80 | tail);
     } else {
         out.byte(0xc4);
-        out.byte(inverted_rxb | encoding.map);
+        out.byte(inverted_rxb | encoding.map as u8);
         out.byte(u8::from(wide) << 7 | tail);
     }
 }

@@ -10,7 +10,7 @@
 
 use std::fmt;
 
-use super::row::{Encoding, Props, Row};
+use super::table::{Encoding, Props, Row, UpperHalf};
 use super::{Access, Address, Anchor, Label, Op, Reg, RegClass, RegSet, Segment, Symbol};
 
 /// An operand size in bits.
@@ -420,7 +420,27 @@ impl Inst {
     /// How this form of the opcode is encoded, if it exists.
     #[inline]
     pub(crate) fn encoding(&self) -> Option<&'static Encoding> {
-        self.row().encodings[self.form() as usize].as_ref()
+        self.row().encoding(self.form())
+    }
+
+    /// Whether bits 32 to 63 of every result are zero, whatever the sources hold.
+    ///
+    /// It is false for results in vector registers or memory, for 8- and 16-bit operations, which
+    /// keep those bits, and for a `Copy`, which may be coalesced away. `dst` need not be set yet.
+    ///
+    /// It assumes the opcode's [features](Op::required_features). Without BMI, a `Tzcnt` of zero
+    /// runs as `bsf` and writes nothing.
+    #[inline]
+    pub fn clears_upper_half(&self) -> bool {
+        let writes_memory = matches!(self.form(), Form::MemReg | Form::MemImm);
+        if writes_memory && self.reg(Slot::Dst) == Reg::NONE {
+            return false;
+        }
+        match self.row().upper_half {
+            UpperHalf::Unknown => false,
+            UpperHalf::ZeroAt32Bits => self.size == Size::S32,
+            UpperHalf::Zero => true,
+        }
     }
 }
 
@@ -462,15 +482,14 @@ impl Inst {
     /// Whether this loads or stores a register's low bytes unchanged, and does nothing else.
     #[inline]
     pub fn is_plain_move(&self) -> bool {
-        use Op::*;
-        matches!(self.op, Mov | Movss | Movsd | Movups | Movaps | Movupd | Movapd | Movdqu | Movdqa)
+        self.has(Props::PLAIN_MOVE)
     }
 
     /// Whether this may push a return address, and so needs an aligned stack with nothing kept
     /// below it.
     #[inline]
     pub fn may_call(&self) -> bool {
-        matches!(self.op, Op::Call | Op::CallTls | Op::InlineAsm)
+        self.has(Props::MAY_CALL)
     }
 
     /// Whether this is a `jmp` to a computed address, other than through a jump table.
@@ -535,11 +554,10 @@ impl Inst {
         let rm = self.reg(Slot::Rm);
         let only_compares = self.reg(Slot::Dst) == Reg::NONE;
         let folded = match (self.form(), slot) {
-            // Its immediate chooses a lane of a register, but not of memory.
-            _ if self.op == Op::Insertps => return None,
+            _ if self.has(Props::MEM_FORM_DIFFERS) => return None,
             (Form::Reg, Slot::Rm) => self.mem(address),
             (Form::Reg, Slot::A) if self.commutes() => self.a(rm).mem(address),
-            (Form::Reg, Slot::A) if self.op == Op::Cmp => self.a(rm).to_mem(address),
+            (Form::Reg, Slot::A) if self.has(Props::A_IN_MEMORY) => self.a(rm).to_mem(address),
             (Form::Imm, Slot::A) if only_compares => {
                 self.a(Reg::NONE).imm_to_mem(self.imm, address)
             }

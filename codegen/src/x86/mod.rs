@@ -15,7 +15,6 @@ pub(crate) mod parse;
 pub(crate) mod peephole;
 pub(crate) mod print;
 mod reg;
-mod row;
 pub(crate) mod select;
 mod stack_layout;
 mod table;
@@ -32,5 +31,5 @@ pub use address::{
 };
 pub use inst::{Cfi, Cond, Form, Inst, Size, Slot};
 pub use reg::{Reg, RegClass, RegSet};
-pub use row::{Props, Row};
-pub use table::Op;
+pub(crate) use table::SseEncoding;
+pub use table::{Op, Props, Row};

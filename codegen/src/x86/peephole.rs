@@ -48,7 +48,7 @@ fn improve(insts: &mut [Inst]) -> usize {
                 inst = shorten(inst);
             }
         }
-        flags_live = inst.has(Props::READS_FLAGS) || (flags_live && !sets_all_flags(&inst));
+        flags_live = inst.has(Props::READS_FLAGS) || (flags_live && !inst.has(Props::KILLS_FLAGS));
         write -= 1;
         insts[write] = inst;
     }
@@ -82,22 +82,12 @@ fn hoist_over_comparison(insts: &mut [Inst]) {
             || !(setter.regs.contains(&inst.reg(Slot::Dst))
                 || (written != Reg::NONE && inst.regs.contains(&written)))
     };
-    if sets_all_flags(&setter)
+    if setter.has(Props::KILLS_FLAGS)
         && !setter.has(Props::OPERAND_LIST)
         && insts[index + 1..].iter().all(is_apart)
     {
         insts[index..].rotate_left(1);
     }
-}
-
-/// Whether nothing of the earlier flags survives. Rotations, bit tests, `inc` and shifts by zero
-/// keep some.
-fn sets_all_flags(inst: &Inst) -> bool {
-    use Op::*;
-    matches!(
-        inst.op,
-        Cmp | Test | Add | Sub | And | Or | Xor | Neg | Zero | Ucomiss | Ucomisd | Imul | Call
-    )
 }
 
 /// The `lea` that does the work of a copy and an addition or small shift.

@@ -3,7 +3,7 @@
 use super::described::{Described, with_description};
 use super::encode::{as_encoded, immediate, is_256, is_absolute};
 use super::reg::NAMES;
-use super::row::{Encoding, Field, Immediate, Width};
+use super::table::{Encoding, Immediate, RegField, RmSize, SseEncoding};
 use super::{Access, Address, Anchor, Form, Inst, Op, Props, Reg, RegClass, Size};
 
 /// Assembly text under construction. Symbol names need not be UTF-8.
@@ -91,8 +91,8 @@ fn print_described(
     names: &impl AnchorNames,
     out: &mut Vec<u8>,
 ) {
-    let Described { inst, op, form, row, encoding } = described;
-    let vex = row.is_vex(allow_vex);
+    let Described { inst, form, row, encoding, .. } = described;
+    let vex = row.is_vex(if allow_vex { SseEncoding::Vex } else { SseEncoding::Legacy });
     out.push(b'\t');
     mnemonic(described, vex, out);
     let mut separator = b' ';
@@ -101,13 +101,13 @@ fn print_described(
         separator = b',';
     }
     for &(field, slot) in
-        encoding.operands.iter().rev().filter(|&&(field, _)| vex || field != Field::Vvvv)
+        encoding.operands.iter().rev().filter(|&&(field, _)| vex || field != RegField::Vvvv)
     {
         out.push(std::mem::replace(&mut separator, b','));
-        if is_branch(op) {
+        if row.has(Props::BRANCH) {
             out.push(b'*');
         }
-        if field == Field::Rm && form.has_address() {
+        if field == RegField::Rm && form.has_address() {
             print_address(inst.address(), names, out);
         } else {
             let reg = inst.reg(slot);
@@ -123,18 +123,13 @@ fn print_described(
     out.push(b'\n');
 }
 
-#[inline]
-pub(super) fn is_branch(op: Op) -> bool {
-    matches!(op, Op::Jmp | Op::JmpTable | Op::Jcc | Op::Call | Op::TailCall)
-}
-
 #[inline(always)]
 fn mnemonic(described: Described<'_>, vex: bool, out: &mut Vec<u8>) {
     let Described { inst, row, encoding, .. } = described;
     if encoding.lock {
         out.str("lock ");
     }
-    if vex && (described.has(Props::VECTOR) || !described.has(Props::SIZED)) {
+    if vex && row.vex_form_adds_v() {
         out.push(b'v');
     }
     out.str(row.mnemonic);
@@ -150,20 +145,22 @@ fn mnemonic(described: Described<'_>, vex: bool, out: &mut Vec<u8>) {
 
 /// The size under which a register operand is named.
 #[inline(always)]
-pub(super) fn register_size(described: Described<'_>, field: Field, class: RegClass) -> Size {
+pub(super) fn register_size(described: Described<'_>, field: RegField, class: RegClass) -> Size {
     let Described { inst, form, row, encoding, .. } = described;
     let sized = row.props.contains(Props::SIZED);
     if class == RegClass::Vector {
         let narrow = match field {
-            Field::Rm => form != Form::Imm && row.rm_bytes(inst.size) < 32,
+            RegField::Rm => form != Form::Imm && row.rm_bytes(inst.size) < 32,
             _ => row.props.contains(Props::NARROWS),
         };
         return if is_256(inst) && !narrow { Size::S256 } else { Size::S128 };
     }
-    match (field, row.width) {
-        (Field::Implied, _) => Size::S8,
+    match (field, row.rm_size) {
+        (RegField::Implied, _) => Size::S8,
         _ if encoding.wide => Size::S64,
-        (Field::Rm | Field::Opcode, Width::Bytes(bytes)) if !described.has(Props::VECTOR) => {
+        (RegField::Rm | RegField::Opcode, RmSize::Bytes(bytes))
+            if !described.has(Props::VECTOR) =>
+        {
             Size::holding(bytes.into())
         }
         _ if sized => inst.size,
