@@ -1,11 +1,13 @@
 //! From selected instructions to code that is ready to emit.
 
 use crate::flow::Flow;
+use crate::frame::{coloring, shrink_wrap};
+use crate::layout;
 use crate::mir::MachineFunction;
 use crate::regalloc::Allocator;
+use crate::x86::frame;
 use crate::x86::peephole;
 use crate::x86::vzeroupper::WideSites;
-use crate::{frame, layout};
 
 /// How hard to work on a function.
 #[derive(Clone, Copy, Default, Debug)]
@@ -44,6 +46,7 @@ pub struct Finisher {
     allocator: Allocator,
     layout: layout::Scratch,
     frame: frame::Scratch,
+    coloring: coloring::Scratch,
 }
 
 impl Finisher {
@@ -56,7 +59,7 @@ impl Finisher {
         func.end_block();
         let pointers = frame::Pointers::choose(func)?;
         if options.optimize {
-            frame::wrap::propose(func, pointers, &mut self.arrivals);
+            shrink_wrap::propose(func, pointers, &mut self.arrivals);
         }
         let wide_sites = WideSites::find(func);
         let is_quick = !options.optimize && Allocator::can_hurry(func);
@@ -70,8 +73,8 @@ impl Finisher {
             sites.clear_upper_halves(func);
         }
         if options.optimize {
-            frame::wrap::confirm(func);
-            frame::share_locals(func, &self.flow, &mut self.frame);
+            shrink_wrap::confirm(func);
+            coloring::share_locals(func, &self.flow, &mut self.coloring);
         }
         if is_quick {
             layout::keep_order(func);

@@ -13,7 +13,7 @@ use super::assembly::{Item, Snippet};
 use super::function::{Body, Fixup, Sink};
 use super::writer::Relation;
 use crate::x86::encode::{ROOM, encode, is_absolute, is_relaxable, pad_with_nops};
-use crate::x86::{Access, Anchor, Cfi, Cond, Form, Inst, Label, Op};
+use crate::x86::{Access, Cfi, Cond, Form, Inst, Label, Op, RelocTarget};
 
 const MAX_PASSES: usize = 32;
 const SHORT_BRANCH: u32 = 2;
@@ -112,8 +112,8 @@ impl Sink for Encoder<'_> {
     }
 
     fn inst(&mut self, inst: &Inst) {
-        let (anchor, vex) = (inst.anchor(), self.vex);
-        if let (Some(Anchor::Label(target)), Op::Jmp | Op::Jcc, Form::Imm) =
+        let (anchor, vex) = (inst.reloc_target(), self.vex);
+        if let (Some(RelocTarget::Label(target)), Op::Jmp | Op::Jcc, Form::Imm) =
             (anchor, inst.op, inst.form())
         {
             return self.gap(
@@ -177,7 +177,7 @@ impl Sink for Encoder<'_> {
         let mut fixups = Vec::with_capacity(buffers.fixups.len());
         for &(gaps_before, fixup) in &buffers.fixups {
             let offset = buffers.at(Position { offset: fixup.offset, gaps_before });
-            if let Anchor::Label(label) = fixup.anchor {
+            if let RelocTarget::Label(label) = fixup.anchor {
                 let distance =
                     points[label.index()].wrapping_add(fixup.addend as u32).wrapping_sub(offset);
                 bytes[offset as usize..][..4].copy_from_slice(&distance.to_le_bytes());
@@ -199,8 +199,8 @@ impl Sink for Encoder<'_> {
     }
 }
 
-fn relation(inst: &Inst, anchor: Anchor) -> Relation {
-    let Anchor::Symbol(_, access) = anchor else { return Relation::Relative };
+fn relation(inst: &Inst, anchor: RelocTarget) -> Relation {
+    let RelocTarget::Symbol(_, access) = anchor else { return Relation::Relative };
     match access {
         Access::Direct if inst.form() == Form::Imm => Relation::Plt,
         Access::Direct => Relation::Relative,

@@ -9,11 +9,11 @@ use super::names::Names;
 use super::printer::FunctionNames;
 use super::unwind::UnwoundBy;
 use super::writer::{Reference, Relation};
-use crate::frame::on_stack_pointer;
-use crate::mir::{CallMarks, MachineFunction, Site, Unwind, Variable};
+use crate::mir::{CallMarks, DebugVariable, MachineFunction, OperandList, Unwind};
 use crate::x86::code_model::avoids_plt;
 use crate::x86::expand::expand;
-use crate::x86::{Access, Address, Anchor, Cfi, Form, Inst, Label, Op, Props, Reg, Size};
+use crate::x86::frame::on_stack_pointer;
+use crate::x86::{Access, Address, Cfi, Form, Inst, Label, Op, Props, Reg, RelocTarget, Size};
 use crate::{Cause, Warning};
 
 /// The code of one function, which no longer depends on its IR.
@@ -30,7 +30,7 @@ pub struct CompiledFunction {
     pub(super) exceptions: Option<ExceptionTable>,
     /// The `!DILocation` of the code from each of these points on.
     pub(super) locations: Vec<(Label, Md)>,
-    pub(super) variables: Vec<Variable>,
+    pub(super) variables: Vec<DebugVariable>,
     /// The blocks whose address is taken, sorted by the index of their name.
     pub(super) addressed_blocks: Vec<(gepard_ir::Label, Label)>,
     pub(crate) warnings: Vec<Warning>,
@@ -81,7 +81,7 @@ impl Body {
 #[derive(Clone, Copy)]
 pub(super) struct Fixup {
     pub offset: u32,
-    pub anchor: Anchor,
+    pub anchor: RelocTarget,
     pub relation: Relation,
     pub addend: i64,
 }
@@ -225,7 +225,7 @@ impl<S: Sink> Walk<'_, S> {
             .function_attrs(self.source.symbol())
             .has(gepard_ir::Attr::NoCfCheck);
         targets[machine.entry().index()] = !is_exempt;
-        for unwind in machine.sites.values().filter_map(|site| site.unwind) {
+        for unwind in machine.operand_lists.values().filter_map(|site| site.unwind) {
             targets[unwind.pad.index()] = true;
         }
         targets
@@ -250,10 +250,10 @@ impl<S: Sink> Walk<'_, S> {
         const NO_TRACK: u8 = 0x3e;
         const ADDRESS_SIZE: u8 = 0x67;
         let tracks_branches = self.tracks_branches;
-        let marks =
-            Site::of(inst).map_or(CallMarks::empty(), |site| self.machine.sites[site].marks);
-        if let (Op::Call | Op::InlineAsm, Some(site)) = (inst.op, Site::of(inst)) {
-            self.enter_region(self.machine.sites[site].unwind);
+        let marks = OperandList::of(inst)
+            .map_or(CallMarks::empty(), |site| self.machine.operand_lists[site].marks);
+        if let (Op::Call | Op::InlineAsm, Some(site)) = (inst.op, OperandList::of(inst)) {
+            self.enter_region(self.machine.operand_lists[site].unwind);
         }
         let is_untracked = inst.op == Op::JmpTable
             || (marks.contains(CallMarks::NO_TRACK) && inst.form() != Form::Imm);
@@ -265,7 +265,7 @@ impl<S: Sink> Walk<'_, S> {
             Op::Cfi => self.sink.unwind_note(inst.cfi_note()),
             Op::Receive => {}
             Op::Location => self.enter_location(Md::new(inst.imm as usize)),
-            Op::InlineAsm => self.assembly(Site::new(inst.imm as usize))?,
+            Op::InlineAsm => self.assembly(OperandList::new(inst.imm as usize))?,
             Op::CallTls => self.call_tls(inst),
             // Handlers decode exactly `ud1l kind(%eax), %eax`.
             Op::CheckFailed => {
@@ -283,7 +283,7 @@ impl<S: Sink> Walk<'_, S> {
                     self.sink.inst(&Inst::new(Op::Endbr64, Size::S64));
                 }
                 if let Some(popped @ 1..) =
-                    Site::of(inst).map(|site| self.machine.sites[site].stack_shift)
+                    OperandList::of(inst).map(|site| self.machine.operand_lists[site].stack_shift)
                 {
                     self.sink.inst(&on_stack_pointer(Op::Sub, popped));
                 }
@@ -293,8 +293,8 @@ impl<S: Sink> Walk<'_, S> {
         Ok(false)
     }
 
-    fn assembly(&mut self, site: Site) -> Result<(), Cause> {
-        let data = &self.machine.sites[site];
+    fn assembly(&mut self, site: OperandList) -> Result<(), Cause> {
+        let data = &self.machine.operand_lists[site];
         let loses_frame = loses_frame_pointer(self.machine, site);
         if loses_frame && !data.labels.is_empty() {
             return Err(Cause::unsupported("`callbr` that clobbers the frame pointer"));
@@ -332,8 +332,8 @@ impl<S: Sink> Walk<'_, S> {
     /// them.
     fn call_tls(&mut self, inst: &Inst) {
         let cx = self.names.names.cx;
-        let anchor = inst.anchor().expect("a TLS call names its variable");
-        let padded = matches!(anchor, Anchor::Symbol(_, Access::TlsGd));
+        let anchor = inst.reloc_target().expect("a TLS call names its variable");
+        let padded = matches!(anchor, RelocTarget::Symbol(_, Access::TlsGd));
         let resolver = cx.declare_function(
             "__tls_get_addr",
             cx.sig(Signature::new(cx.function_type(Type::PTR, &[Type::PTR], false))),
@@ -341,7 +341,7 @@ impl<S: Sink> Walk<'_, S> {
         self.sink.bytes(if padded { &[0x66] } else { &[] });
         self.sink.inst(&Inst::new(Op::Lea, Size::S64).dst(Reg::RDI).mem(Address::new(anchor, 0)));
         if avoids_plt(cx) {
-            let entry = Address::new(Anchor::Symbol(resolver.into(), Access::Got), 0);
+            let entry = Address::new(RelocTarget::Symbol(resolver.into(), Access::Got), 0);
             self.sink.bytes(if padded { &[0x66, 0x48] } else { &[] });
             self.sink.inst(&Inst::new(Op::Call, Size::S64).mem(entry));
         } else {

@@ -14,7 +14,7 @@ use super::unsupported;
 use super::unwind::{LOCAL_POINTER, UnwoundBy};
 use super::writer::{LineRow, Place, Reference, Relation, SymbolKind, Writer};
 use crate::x86::print::Text;
-use crate::x86::{Anchor, Label};
+use crate::x86::{Label, RelocTarget};
 use crate::{CompiledFunction, Error};
 
 const BYTES_PER_LINE: usize = 80;
@@ -407,7 +407,7 @@ impl<'a> Writer<'a> for GasWriter<'a> {
         }
         if function.body.is_text {
             for fixup in &function.body.fixups {
-                if let Anchor::Symbol(symbol, _) = fixup.anchor {
+                if let RelocTarget::Symbol(symbol, _) = fixup.anchor {
                     self.used.insert(symbol.into());
                 }
             }

@@ -172,7 +172,7 @@ impl<'a> Layout<'a, '_> {
         for (index, (bytes, align)) in function.constants.iter().enumerate() {
             self.out.switch_to(Section::for_literal(bytes.len() as u64, (*align).into()));
             self.out.align(Align::from_log2(align.trailing_zeros()));
-            self.out.label(Place::Constant(id, x86::Constant::new(index)));
+            self.out.label(Place::Constant(id, x86::PoolConstant::new(index)));
             self.out.bytes(bytes);
         }
         for (index, targets) in function.jump_tables.iter().enumerate() {

@@ -10,7 +10,7 @@ use rustc_hash::FxBuildHasher;
 use super::writer::Place;
 use crate::x86::code_model::may_be_shared;
 use crate::x86::print::Text;
-use crate::x86::{Access, Anchor};
+use crate::x86::{Access, RelocTarget};
 
 /// Names things in a way that does not depend on timing.
 ///
@@ -60,9 +60,11 @@ impl<'a> Names<'a> {
 
     /// What an anchor in the code of `function` refers to.
     #[inline]
-    pub fn place_of(&self, function: GlobalId, anchor: Anchor) -> Place {
+    pub fn place_of(&self, function: GlobalId, anchor: RelocTarget) -> Place {
         match anchor {
-            Anchor::Symbol(symbol, Access::Direct) if self.binds_to_definition(symbol.into()) => {
+            RelocTarget::Symbol(symbol, Access::Direct)
+                if self.binds_to_definition(symbol.into()) =>
+            {
                 Place::Definition(symbol.into())
             }
             _ => Place::of_anchor(function, anchor),

@@ -8,7 +8,7 @@ use super::function::{Body, Fixup, Sink};
 use super::names::Names;
 use super::writer::{Place, Relation};
 use crate::x86::print::{AnchorNames, Text, print};
-use crate::x86::{Anchor, Cfi, Inst, Label, Size};
+use crate::x86::{Cfi, Inst, Label, RelocTarget, Size};
 
 /// Names as the code of one function sees them.
 #[derive(Clone, Copy)]
@@ -31,16 +31,16 @@ impl<'a> FunctionNames<'a> {
 
 impl AnchorNames for FunctionNames<'_> {
     #[inline]
-    fn write(&self, out: &mut Vec<u8>, anchor: Anchor) {
-        let Anchor::Label(label) = anchor else {
+    fn write(&self, out: &mut Vec<u8>, anchor: RelocTarget) {
+        let RelocTarget::Label(label) = anchor else {
             return self.names.write(out, self.names.place_of(self.function, anchor));
         };
         out.padded(&self.label_prefix, self.prefix_length).number(label.as_u32());
     }
 
     #[inline]
-    fn needs_plt(&self, anchor: Anchor) -> bool {
-        !matches!(anchor, Anchor::Label(_))
+    fn needs_plt(&self, anchor: RelocTarget) -> bool {
+        !matches!(anchor, RelocTarget::Label(_))
             && self.names.needs_plt(self.names.place_of(self.function, anchor))
     }
 }
@@ -59,8 +59,8 @@ impl<'a> Printer<'a> {
     }
 
     #[inline]
-    fn note_use(&mut self, anchor: Option<Anchor>) {
-        if let Some(anchor @ Anchor::Symbol(..)) = anchor {
+    fn note_use(&mut self, anchor: Option<RelocTarget>) {
+        if let Some(anchor @ RelocTarget::Symbol(..)) = anchor {
             self.body.fixups.push(Fixup {
                 offset: 0,
                 anchor,
@@ -73,7 +73,7 @@ impl<'a> Printer<'a> {
 
 impl Sink for Printer<'_> {
     fn bind(&mut self, label: Label) {
-        self.names.write(self.text, Anchor::Label(label));
+        self.names.write(self.text, RelocTarget::Label(label));
         self.text.str(":\n");
         self.body.points.resize(self.body.points.len().max(label.index() + 1), Body::UNBOUND);
         self.body.points[label.index()] = self.text.len() as u32;
@@ -89,7 +89,7 @@ impl Sink for Printer<'_> {
     }
 
     fn inst(&mut self, inst: &Inst) {
-        self.note_use(inst.anchor());
+        self.note_use(inst.reloc_target());
         print(inst, self.vex, &self.names, self.text);
     }
 

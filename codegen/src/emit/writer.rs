@@ -6,7 +6,7 @@ use gepard_ir::{Align, GlobalId};
 use super::CompiledFunction;
 use super::except::ExceptionTable;
 use super::section::Section;
-use crate::x86::{Anchor, Constant, JumpTable, Label, Symbol};
+use crate::x86::{JumpTable, Label, PoolConstant, RelocTarget, Symbol};
 
 /// Something in the output that has an address.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
@@ -17,7 +17,7 @@ pub(super) enum Place {
     Definition(GlobalId),
     /// A block of a function, or another point in its code.
     Point(GlobalId, Label),
-    Constant(GlobalId, Constant),
+    Constant(GlobalId, PoolConstant),
     JumpTable(GlobalId, JumpTable),
     ExceptionTable(GlobalId),
     /// A word that holds the address of a personality routine.
@@ -43,13 +43,13 @@ impl From<Symbol> for GlobalId {
 impl Place {
     /// What an anchor in the code of `function` refers to.
     #[inline]
-    pub fn of_anchor(function: GlobalId, anchor: Anchor) -> Place {
+    pub fn of_anchor(function: GlobalId, anchor: RelocTarget) -> Place {
         match anchor {
-            Anchor::Symbol(symbol, _) => Place::Global(symbol.into()),
-            Anchor::Label(label) => Place::Point(function, label),
-            Anchor::Constant(constant) => Place::Constant(function, constant),
-            Anchor::JumpTable(table) => Place::JumpTable(function, table),
-            Anchor::Slot(slot) => unreachable!("{slot} has no place in the frame"),
+            RelocTarget::Symbol(symbol, _) => Place::Global(symbol.into()),
+            RelocTarget::Label(label) => Place::Point(function, label),
+            RelocTarget::Constant(constant) => Place::Constant(function, constant),
+            RelocTarget::JumpTable(table) => Place::JumpTable(function, table),
+            RelocTarget::Slot(slot) => unreachable!("{slot} has no place in the frame"),
         }
     }
 }

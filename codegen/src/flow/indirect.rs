@@ -13,7 +13,7 @@ use std::cmp::Reverse;
 use cranelift_entity::SecondaryMap;
 
 use crate::mir::{Edge, MachineFunction, Span, Weight};
-use crate::x86::{Address, Anchor, Cond, Form, Inst, Label, Op, Reg, RegClass, Size};
+use crate::x86::{Address, Cond, Form, Inst, Label, Op, Reg, RegClass, RelocTarget, Size};
 
 /// A block that ends in a computed jump, and its edges by rising target.
 struct Jump {
@@ -107,7 +107,7 @@ fn funnel(func: &mut MachineFunction, jumps: &[Jump]) -> Label {
 fn branch_directly(func: &mut MachineFunction, block: Label, shared: &[Edge], own: &[Edge]) {
     let address = reopen(func, block);
     for edge in shared {
-        let lea = Inst::new(Op::Lea, Size::S64).mem(Address::new(Anchor::Label(edge.to), 0));
+        let lea = Inst::new(Op::Lea, Size::S64).mem(Address::new(RelocTarget::Label(edge.to), 0));
         let (target, next) = (func.remat(RegClass::General, Size::S64, lea), func.new_block());
         func.push(Inst::new(Op::Cmp, Size::S64).a(address).rm(target));
         func.push(Inst::branch(Cond::E, edge.to));

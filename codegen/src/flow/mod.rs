@@ -146,8 +146,11 @@ impl Flow {
                 entry_frequency: 0.0,
             });
         }
-        for unwind in
-            func.sites.values().filter(|_| !func.handlers.is_empty()).filter_map(|site| site.unwind)
+        for unwind in func
+            .operand_lists
+            .values()
+            .filter(|_| !func.handlers.is_empty())
+            .filter_map(|site| site.unwind)
         {
             if let Some(pad) = self.node_of[unwind.pad.index()].expand() {
                 self.nodes[pad].is_landing_pad = true;

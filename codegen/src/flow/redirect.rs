@@ -2,8 +2,8 @@
 
 use cranelift_entity::EntityRef;
 
-use crate::mir::{MachineFunction, Site, Span};
-use crate::x86::{Anchor, Inst, JumpTable, Label, Op, Slot};
+use crate::mir::{MachineFunction, OperandList, Span};
+use crate::x86::{Inst, JumpTable, Label, Op, RelocTarget, Slot};
 
 /// Changes of target for one block at a time.
 #[derive(Default)]
@@ -43,8 +43,8 @@ impl Redirects {
         }
         self.moved.sort_unstable();
         for inst in func.insts.iter_mut().filter(|inst| inst.form().has_address()) {
-            if let Some(Anchor::Label(label)) = inst.anchor() {
-                *inst = inst.with(Slot::Rm, Anchor::Label(look_up(&self.moved, label)).into());
+            if let Some(RelocTarget::Label(label)) = inst.reloc_target() {
+                *inst = inst.with(Slot::Rm, RelocTarget::Label(look_up(&self.moved, label)).into());
             }
         }
     }
@@ -61,10 +61,12 @@ impl MachineFunction {
         for inst in self.insts[self.blocks[block].insts.range()].iter_mut().rev() {
             let mut labels = Span::default();
             if let Some(label) = inst.jump_target() {
-                *inst = inst.target(Anchor::Label(map(label)));
+                *inst = inst.target(RelocTarget::Label(map(label)));
             } else if inst.op == Op::JmpTable {
                 labels = self.jump_tables[JumpTable::new(inst.imm as usize)];
-            } else if let Some(site) = Site::of(inst).map(|site| &mut self.sites[site]) {
+            } else if let Some(site) =
+                OperandList::of(inst).map(|site| &mut self.operand_lists[site])
+            {
                 labels = site.labels;
                 if let Some(unwind) = &mut site.unwind {
                     unwind.pad = map(unwind.pad);

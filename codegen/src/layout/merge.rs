@@ -11,7 +11,7 @@ use std::hash::{Hash, Hasher};
 
 use rustc_hash::{FxHashMap, FxHasher};
 
-use crate::mir::{BlockData, Edge, MachineFunction, Site, Span, Weight};
+use crate::mir::{Edge, MachineBlock, MachineFunction, OperandList, Span, Weight};
 use crate::x86::{Inst, Label, Op, Props};
 
 const LEAST_SHARED: usize = 3;
@@ -73,7 +73,7 @@ fn ending(func: &MachineFunction, block: Label) -> impl Iterator<Item = (usize, 
 /// `inst` without the number of its site, which sets it apart from all others, if it is a call that
 /// may be merged.
 fn comparable(func: &MachineFunction, inst: Inst) -> Inst {
-    match Site::of(&inst).map(|site| &func.sites[site]) {
+    match OperandList::of(&inst).map(|site| &func.operand_lists[site]) {
         // Such calls differ only in what they pop. No site has a negative number.
         Some(site) if inst.op == Op::Call && site.marks.is_empty() => {
             inst.with_imm(-1 - site.stack_shift)
@@ -120,12 +120,12 @@ fn share_ending(func: &mut MachineFunction, blocks: &[Label]) {
     func.insts.extend_from_within(shared);
     let (insts, edges) =
         (Span::new(start, func.insts.len()), Span::append(&mut func.edges, [onward]));
-    let tail = func.blocks.push(BlockData {
+    let tail = func.blocks.push(MachineBlock {
         insts,
         edges,
         frequency,
         frameless: model.frameless,
-        ..BlockData::default()
+        ..MachineBlock::default()
     });
     for &block in blocks {
         let cut = cut(func, block);

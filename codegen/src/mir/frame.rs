@@ -1,12 +1,13 @@
-//! What a function asks of its stack frame.
+//! A function's stack slots, and what else it requires of its frame.
 
 use cranelift_entity::{EntityRef, PrimaryMap};
 use gepard_ir::Md;
 
-use crate::x86::{Address, Label, Reg, RegSet, StackSlot};
+use super::{Label, Reg, RegSet, StackSlot};
+use crate::x86::target::{self, Address};
 
-/// How likely a slot is to be overrun. In a protected frame the greater lies higher, so that an
-/// overrun reaches the canary without passing anything safer.
+/// How likely a slot is to be overrun, for the stack protector. Slots with a greater hazard are
+/// placed nearer to the canary, so that an overrun reaches it without passing anything safer.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default, Debug)]
 pub enum Hazard {
     /// Every access is within its bounds, or the frame is not protected.
@@ -24,85 +25,92 @@ pub enum Hazard {
     Canary,
 }
 
-/// The size and alignment of a stack slot, in bytes.
+/// The description of a [`StackSlot`].
 #[derive(Clone, Copy, Default, Debug)]
-pub struct SlotData {
-    /// Its size.
+pub struct StackSlotData {
+    /// In bytes.
     pub size: u64,
-    /// A power of two.
+    /// In bytes; a power of two.
     pub align: u32,
-    /// Whether the allocator made it, so that its address never escapes.
+    /// Whether it is a spill slot, whose address never escapes.
     pub is_spill: bool,
     /// How near to the canary it goes.
     pub hazard: Hazard,
-    /// Another slot whose memory it uses, being never in use at the same time.
+    /// Another slot whose memory it uses, because the two are never live at the same time.
     pub shares: Option<StackSlot>,
     /// Its distance from its base register, once the frame is laid out.
     pub(crate) offset: i32,
 }
 
-/// A point where a slot's contents begin or cease to matter. A slot without any matters throughout.
-#[derive(Clone, Copy, Debug)]
-pub struct Lifetime {
-    /// The slot.
-    pub slot: StackSlot,
-    /// The block of the point. Points of one block are listed in order.
-    pub block: Label,
-    /// Whether this is a beginning.
-    pub starts: bool,
+/// One end of the time in which a slot's contents matter.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Lifetime {
+    /// `llvm.lifetime.start`.
+    Start,
+    /// `llvm.lifetime.end`.
+    End,
 }
 
-/// A function's demands on its frame.
+/// A place where a slot's lifetime starts or ends. A slot without markers is live throughout.
+#[derive(Clone, Copy, Debug)]
+pub struct LifetimeMarker {
+    /// The slot.
+    pub slot: StackSlot,
+    /// The block that holds the marker. The markers of one block are listed in order.
+    pub block: Label,
+    /// Which end this is.
+    pub kind: Lifetime,
+}
+
+/// The stack frame of a function. Selection states the requirements, and frame layout meets them.
 #[derive(Clone, Debug)]
 pub struct Frame {
-    /// Every slot; the first two are [`incoming`](Self::incoming) and
+    /// Every slot. The first two are [`incoming`](Self::incoming) and
     /// [`above_outgoing`](Self::above_outgoing).
-    pub slots: PrimaryMap<StackSlot, SlotData>,
+    pub slots: PrimaryMap<StackSlot, StackSlotData>,
     /// See [`MachineFunction::mark_lifetime`](super::MachineFunction::mark_lifetime).
-    pub lifetimes: Vec<Lifetime>,
-    /// The most bytes of stack arguments that a call takes. They are stored at `0(%rsp)` and up.
+    pub lifetimes: Vec<LifetimeMarker>,
+    /// The most bytes of stack arguments that any call takes. They go at the bottom of the frame.
     pub outgoing_size: u32,
-    /// The alignment that `rsp` needs at calls.
+    /// The alignment that the stack pointer needs at calls.
     pub outgoing_align: u32,
     /// The registers that the function's own convention preserves, less any that carry its results.
     pub callee_saved: RegSet,
-    /// Whether `rbp` must be the frame pointer. Implied by `moves_stack_pointer` and by slots
-    /// aligned above 16. Once the frame is built, whether it is.
+    /// Whether the function must have a frame pointer; once the frame is laid out, whether it has.
+    /// Dynamic allocation and overaligned slots also bring one about.
     pub frame_pointer: bool,
-    /// Whether it must be so only if the function calls another. A leaf then leaves `rbp` alone.
+    /// Whether it must have one only if it calls another. A leaf then leaves its caller's in place.
     pub frame_pointer_unless_leaf: bool,
-    /// Whether the body writes `rsp`, always by a multiple of `outgoing_align`.
+    /// Whether the body writes the stack pointer, always by a multiple of `outgoing_align`.
     pub moves_stack_pointer: bool,
-    /// Whether `rsp` may be misaligned on entry.
+    /// Whether the stack pointer may be misaligned on entry.
     pub force_realign: bool,
-    /// Whether a leaf may keep its slots below `rsp`.
+    /// Whether a leaf may keep its slots below the stack pointer.
     pub red_zone: bool,
-    /// The distance between probes, a multiple of 16, if the stack must be touched page by page as
-    /// it grows.
+    /// If the stack must be touched page by page as it grows, the bytes between two probes: a
+    /// multiple of the stack alignment.
     pub probe_size: Option<u32>,
-    /// Whether the function calls one that returns twice.
+    /// Whether the function calls one that returns twice, such as `setjmp`.
     pub calls_returns_twice: bool,
     /// Whether the function is bare assembly that gets no prologue.
     pub naked: bool,
     /// The slot of the stack protector's canary, which goes above all others.
     pub canary: Option<StackSlot>,
-    /// The bytes left free below the return address, for tail calls that move it. Nonzero if any
-    /// does.
+    /// The bytes left free below the return address, for tail calls that move it. It is nonzero if
+    /// any does.
     pub(crate) gap: i32,
     /// The bytes below the return address, once the frame is laid out.
     pub(crate) size: u64,
-    /// The block that the prologue precedes.
+    /// The block that the prologue precedes: the entry, unless the function is shrink-wrapped.
     pub(crate) prologue: Label,
-    /// The registers that the incoming arguments and the locals are addressed from, once the frame
-    /// is laid out.
-    pub(crate) bases: [Reg; 2],
+    /// The base register of the incoming arguments, once the frame is laid out.
+    pub(crate) arguments_base: Reg,
+    /// The base register of local variables and spill slots, once the frame is laid out.
+    pub(crate) locals_base: Reg,
 }
 
 impl Frame {
-    /// The registers that the System V C convention preserves.
-    pub const C_CALLEE_SAVED: RegSet =
-        RegSet::of(&[Reg::RBX, Reg::RBP, Reg::R12, Reg::R13, Reg::R14, Reg::R15]);
-    /// The slots that stand for places outside the locals.
+    /// The number of slots that stand for places outside the locals.
     pub(crate) const FIXED_SLOTS: usize = 2;
 
     /// The stack arguments of this function, just above the return address.
@@ -110,21 +118,27 @@ impl Frame {
         StackSlot::new(0)
     }
 
-    /// The first byte above the outgoing arguments: after `rsp` is lowered, the start of the new
-    /// allocation.
+    /// The first byte above the outgoing arguments. After a dynamic allocation has lowered the
+    /// stack pointer, this is the start of the new memory.
     pub fn above_outgoing() -> StackSlot {
         StackSlot::new(1)
     }
 
-    /// A new local slot.
+    /// A new slot for a local variable.
     pub fn add_slot(&mut self, size: u64, align: u32) -> StackSlot {
-        self.slots.push(SlotData { size, align, ..SlotData::default() })
+        self.slots.push(StackSlotData { size, align, ..StackSlotData::default() })
     }
 
     /// Where a slot is, between the prologue and the epilogues of a finished function.
     #[inline]
     pub fn address(&self, slot: StackSlot) -> Address {
-        let base = *[self.bases[0], Reg::RSP].get(slot.index()).unwrap_or(&self.bases[1]);
+        let base = if slot == Frame::incoming() {
+            self.arguments_base
+        } else if slot == Frame::above_outgoing() {
+            target::STACK_POINTER
+        } else {
+            self.locals_base
+        };
         Address::new(base, self.slots[self.owner(slot)].offset)
     }
 
@@ -139,25 +153,28 @@ impl Frame {
         self.outgoing_align = self.outgoing_align.max(align);
     }
 
-    /// Prepares for a tail call that moves the return address down by `bytes`, a multiple of 16 of
-    /// either sign.
+    /// Prepares for a tail call that moves the return address down by `bytes`, which is a multiple
+    /// of the stack alignment and may be negative.
     pub fn reserve_gap(&mut self, bytes: i32) {
-        self.gap = self.gap.max(bytes).max(16);
+        self.gap = self.gap.max(bytes).max(target::STACK_ALIGN as i32);
     }
 
     /// The empty frame of a C function, in the buffers given.
-    fn reusing(mut slots: PrimaryMap<StackSlot, SlotData>, mut lifetimes: Vec<Lifetime>) -> Frame {
+    fn reusing(
+        mut slots: PrimaryMap<StackSlot, StackSlotData>,
+        mut lifetimes: Vec<LifetimeMarker>,
+    ) -> Frame {
         slots.clear();
         lifetimes.clear();
         for _ in 0..Self::FIXED_SLOTS {
-            slots.push(SlotData::default());
+            slots.push(StackSlotData::default());
         }
         Frame {
             slots,
             lifetimes,
             outgoing_size: 0,
-            outgoing_align: 16,
-            callee_saved: Self::C_CALLEE_SAVED,
+            outgoing_align: target::STACK_ALIGN,
+            callee_saved: target::CALLEE_SAVED,
             frame_pointer: false,
             frame_pointer_unless_leaf: false,
             moves_stack_pointer: false,
@@ -170,13 +187,15 @@ impl Frame {
             gap: 0,
             size: 0,
             prologue: Label::new(0),
-            bases: [Reg::RSP; 2],
+            arguments_base: target::STACK_POINTER,
+            locals_base: target::STACK_POINTER,
         }
     }
 
     pub(super) fn clear(&mut self) {
-        *self =
-            Frame::reusing(std::mem::take(&mut self.slots), std::mem::take(&mut self.lifetimes));
+        let slots = std::mem::take(&mut self.slots);
+        let lifetimes = std::mem::take(&mut self.lifetimes);
+        *self = Frame::reusing(slots, lifetimes);
     }
 }
 
@@ -186,12 +205,11 @@ impl Default for Frame {
     }
 }
 
-/// A variable of the source that stays at one address, for debuggers. It must not influence the
-/// code.
+/// A source variable that stays at one address, for debuggers. It must not influence the code.
 #[derive(Clone, Copy, Debug)]
-pub struct Variable {
-    /// Relative to a slot at first. Frame layout makes it relative to `rsp` or `rbp`, unless the
-    /// slot is gone. It has no base if the variable is not in the frame.
+pub struct DebugVariable {
+    /// Relative to a slot at first. Frame layout makes it relative to a register, unless the slot
+    /// is gone. It has no base if the variable is not in the frame.
     pub address: Address,
     /// Whether `address` holds the variable's address, rather than the variable.
     pub is_indirect: bool,

@@ -1,92 +1,19 @@
-//! The machine function and the calls that fill it.
+//! The machine function, and the methods that build and inspect it.
 
 use std::hash::BuildHasher;
-use std::ops::Range;
 
 use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{EntityRef, PrimaryMap};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{
-    Assembly, CaughtTypes, Clause, Frame, Handler, Lifetime, Operand, Site, SiteData, Variable,
+    CaughtTypes, Clause, DebugVariable, Frame, Handler, JumpTable, Label, Lifetime, LifetimeMarker,
+    Operand, OperandList, OperandListData, PoolConstant, Reg, RegClass, RegSet, Span, StackSlot,
+    Symbol, Weight,
 };
-use crate::x86::{
-    Constant, Inst, JumpTable, Label, Op, Props, Reg, RegClass, RegSet, Size, Slot, StackSlot,
-    Symbol,
-};
+use crate::x86::target::{self, Assembly, Inst, Size, Slot};
 
-/// A run of entries in one of a function's flat vectors.
-#[derive(Clone, Copy, PartialEq, Eq, Default, Debug)]
-pub struct Span {
-    /// The first entry.
-    pub start: u32,
-    /// One past the last.
-    pub end: u32,
-}
-
-impl Span {
-    /// The entries from `start` up to `end`.
-    #[inline]
-    pub fn new(start: usize, end: usize) -> Span {
-        Span { start: start as u32, end: end as u32 }
-    }
-
-    /// Appends `items` to `pool`, and returns where they went.
-    #[inline]
-    pub fn append<T>(pool: &mut Vec<T>, items: impl IntoIterator<Item = T>) -> Span {
-        let start = pool.len();
-        pool.extend(items);
-        Span::new(start, pool.len())
-    }
-
-    /// The indices.
-    #[inline]
-    pub fn range(self) -> Range<usize> {
-        self.start as usize..self.end as usize
-    }
-
-    /// The number of entries.
-    #[inline]
-    pub fn len(self) -> usize {
-        (self.end - self.start) as usize
-    }
-
-    /// Whether there is no entry.
-    #[inline]
-    pub fn is_empty(self) -> bool {
-        self.start == self.end
-    }
-}
-
-/// How likely an edge is, relative to the others that leave its block.
-#[derive(Clone, Copy, PartialEq, Debug)]
-pub enum Weight {
-    /// A guess from the condition, which loops and cold successors overrule.
-    Guessed(f32),
-    /// From a profile or from the programmer.
-    Known(f32),
-}
-
-impl Weight {
-    /// Nothing is known.
-    pub const EVEN: Weight = Weight::Guessed(1.0);
-
-    /// The number, however it was found.
-    pub fn value(self) -> f32 {
-        let (Weight::Guessed(value) | Weight::Known(value)) = self;
-        value
-    }
-
-    /// The weight of two edges to one block.
-    pub(crate) fn plus(self, other: Weight) -> Weight {
-        match (self, other) {
-            (Weight::Guessed(a), Weight::Guessed(b)) => Weight::Guessed(a + b),
-            _ => Weight::Known(self.value() + other.value()),
-        }
-    }
-}
-
-/// A way from one block to another.
+/// An edge of the control flow graph.
 #[derive(Clone, Copy, Debug)]
 pub struct Edge {
     /// The successor.
@@ -99,7 +26,7 @@ pub struct Edge {
 
 /// A basic block.
 #[derive(Clone, Copy, Default, Debug)]
-pub struct BlockData {
+pub struct MachineBlock {
     /// Its part of [`MachineFunction::insts`].
     pub insts: Span,
     /// Its part of [`MachineFunction::edges`].
@@ -111,29 +38,30 @@ pub struct BlockData {
     pub address_of: Option<u32>,
     /// Whether it calls a cold function.
     pub cold: bool,
-    /// Whether it runs before the prologue, or instead of it.
+    /// Whether shrink-wrapping has placed it before the prologue, or on a path that skips it.
     pub frameless: bool,
     /// The logarithm of the alignment that layout gave it.
     pub align_log2: u8,
-    /// How often it runs for each call of the function; estimated after selection.
+    /// The estimated number of times it runs for each call of the function. Allocation sets it.
     pub frequency: f32,
 }
 
 /// What is known of a virtual register.
 #[derive(Clone, Copy, Debug)]
 pub struct VirtualReg {
-    /// The register itself, or another for which it is a second name.
+    /// The register itself, or the one of which it is an alias.
     pub name: Reg,
-    /// How much of it copies and spills keep: 32 bits or more. A 32-bit copy clears the upper half.
+    /// How much of it copies and spills preserve: at least [`target::MIN_MOVE_SIZE`]. They clear
+    /// the rest of an integer register.
     pub size: Size,
-    /// Its recipe, if it is rematerialized.
-    pub(crate) recipe: PackedOption<Recipe>,
+    /// The instruction that computes it, if it is rematerialized.
+    pub(crate) remat: PackedOption<RematId>,
 }
 
 /// An instruction that computes a rematerialized register.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub(crate) struct Recipe(u32);
-cranelift_entity::entity_impl!(Recipe);
+pub(crate) struct RematId(u32);
+cranelift_entity::entity_impl!(RematId);
 
 /// An entry of the constant pool.
 #[derive(Clone, Copy, Debug)]
@@ -152,7 +80,7 @@ pub struct MachineFunction {
     /// Whether smaller code matters more than faster code.
     pub optimize_size: bool,
     /// The blocks; the first is the entry.
-    pub blocks: PrimaryMap<Label, BlockData>,
+    pub blocks: PrimaryMap<Label, MachineBlock>,
     /// The blocks to emit, in order; empty until the function is finished.
     pub layout: Vec<Label>,
     /// The instructions of all blocks.
@@ -162,33 +90,35 @@ pub struct MachineFunction {
     /// Parameters of blocks and arguments of edges.
     pub reg_lists: Vec<Reg>,
     /// The operand lists.
-    pub sites: PrimaryMap<Site, SiteData>,
-    /// The operands of all sites.
+    pub operand_lists: PrimaryMap<OperandList, OperandListData>,
+    /// The operands of all operand lists.
     pub operands: Vec<Operand>,
     /// The clauses of each landing pad.
     pub handlers: PrimaryMap<Handler, Vec<Clause>>,
     /// The types whose selector values the code depends on: see [`type_id`](Self::type_id).
     pub caught_types: CaughtTypes,
-    /// The inline assembly that sites refer to.
+    /// The inline assembly that operand lists refer to.
     pub assembly: Vec<Assembly>,
     /// Each jump table's part of `labels`. Only one block may jump through a table.
     pub jump_tables: PrimaryMap<JumpTable, Span>,
     /// The targets of jump tables and of assembly.
     pub labels: Vec<Label>,
     /// The constant pool.
-    pub constants: PrimaryMap<Constant, PoolEntry>,
+    pub constants: PrimaryMap<PoolConstant, PoolEntry>,
     /// The frame.
     pub frame: Frame,
     /// The variables that `#dbg_declare` places in the frame.
-    pub variables: Vec<Variable>,
+    pub variables: Vec<DebugVariable>,
     /// The virtual registers, by [`Reg::virtual_index`].
     pub regs: Vec<VirtualReg>,
-    pub(crate) recipes: PrimaryMap<Recipe, Inst>,
-    remats: FxHashMap<(Inst, Size), Reg>,
+    /// The instructions that compute rematerialized registers, without their results.
+    pub(crate) remats: PrimaryMap<RematId, Inst>,
+    regs_by_remat: FxHashMap<(Inst, Size), Reg>,
     constant_bytes: Vec<u8>,
-    constants_by_hash: FxHashMap<u64, Constant>,
+    constants_by_hash: FxHashMap<u64, PoolConstant>,
     /// The blocks in the order in which they were filled.
     pub(crate) filled: Vec<Label>,
+    /// The block being filled.
     current: PackedOption<Label>,
 }
 
@@ -196,14 +126,16 @@ pub struct MachineFunction {
 impl MachineFunction {
     /// Forgets the function.
     pub fn clear(&mut self) {
-        (self.vex, self.optimize_size, self.current) = (false, false, None.into());
+        self.vex = false;
+        self.optimize_size = false;
+        self.current = None.into();
         self.blocks.clear();
         self.layout.clear();
         self.filled.clear();
         self.insts.clear();
         self.edges.clear();
         self.reg_lists.clear();
-        self.sites.clear();
+        self.operand_lists.clear();
         self.operands.clear();
         self.handlers.clear();
         self.assembly.clear();
@@ -214,8 +146,8 @@ impl MachineFunction {
         self.frame.clear();
         self.variables.clear();
         self.regs.clear();
-        self.recipes.clear();
         self.remats.clear();
+        self.regs_by_remat.clear();
         self.constant_bytes.clear();
         self.constants_by_hash.clear();
     }
@@ -224,22 +156,23 @@ impl MachineFunction {
     #[inline]
     pub fn new_reg(&mut self, class: RegClass, size: Size) -> Reg {
         let name = Reg::new_virtual(self.regs.len(), class);
-        self.regs.push(VirtualReg { name, size: size.max(Size::S32), recipe: None.into() });
+        let size = size.max(target::MIN_MOVE_SIZE);
+        self.regs.push(VirtualReg { name, size, remat: None.into() });
         name
     }
 
-    /// Makes `reg`, which gets no definition, a second name for `original` of the same class.
+    /// Makes `reg`, which gets no definition, an alias of `original`, which is of the same class.
     #[inline]
     pub fn alias(&mut self, reg: Reg, original: Reg) {
         debug_assert_eq!(reg.class(), original.class());
         self.regs[reg.virtual_index()].name = original;
     }
 
-    /// The register of which the one with this index is a name. Later calls find it at once.
+    /// Follows the aliases from the virtual register with this index to their end.
     #[inline]
     pub(crate) fn resolve_alias(&mut self, index: usize) -> Reg {
         let mut name = self.regs[index].name;
-        // Copies in unreachable code can form a cycle.
+        // The loop is bounded because copies in unreachable code can form a cycle.
         for _ in 0..self.regs.len() {
             let next = self.regs[name.virtual_index()].name;
             if next == name {
@@ -247,44 +180,45 @@ impl MachineFunction {
             }
             name = next;
         }
+        // Compress the path, so that later calls take one step.
         let mut step = index;
         while self.regs[step].name != name {
-            step = std::mem::replace(&mut self.regs[step].name, name).virtual_index();
+            let next = self.regs[step].name;
+            self.regs[step].name = name;
+            step = next.virtual_index();
         }
         name
     }
 
-    /// The register that `inst` computes, usable anywhere in the function. Equal recipes give the
-    /// same register.
+    /// A rematerialized register: one that the allocator computes with `inst` wherever it is
+    /// needed, instead of spilling it. Equal instructions give the same register.
     ///
-    /// `inst` has an empty `dst` and no source register, leaves the flags alone, and always gives
-    /// the same value: an [`Inst::constant`], `Undef`, `VectorZero`, the `lea` of a slot or symbol,
-    /// or a load from constant memory.
+    /// `inst` has neither a result nor a source register, leaves the flags alone, and always gives
+    /// the same value: a constant, the address of a slot or symbol, or a load from constant memory.
     pub fn remat(&mut self, class: RegClass, size: Size, inst: Inst) -> Reg {
-        debug_assert!(
-            inst.uses().next().is_none() && !inst.has(Props::WRITES_FLAGS | Props::EFFECT)
-        );
-        // Only `Undef` is the same instruction for both classes, and the placeholder tells them
-        // apart.
-        let key = (inst.dst(Reg::new_virtual(0, class)), size.max(Size::S32));
-        if let Some(&reg) = self.remats.get(&key) {
+        debug_assert!(target::can_rematerialize(&inst));
+        // An undefined value is the same instruction in every class, so the key gets a placeholder
+        // result that tells them apart.
+        let placeholder = Reg::new_virtual(0, class);
+        let key = (target::rematerialize(&inst, placeholder), size.max(target::MIN_MOVE_SIZE));
+        if let Some(&reg) = self.regs_by_remat.get(&key) {
             return reg;
         }
         let reg = self.new_reg(class, size);
-        self.regs[reg.virtual_index()].recipe = self.recipes.push(inst).into();
-        self.remats.insert(key, reg);
+        self.regs[reg.virtual_index()].remat = self.remats.push(inst).into();
+        self.regs_by_remat.insert(key, reg);
         reg
     }
 
     /// A register whose contents do not matter, and which costs nothing.
     pub fn undefined(&mut self, class: RegClass) -> Reg {
-        self.remat(class, Size::S32, Inst::new(Op::Undef, Size::S32))
+        self.remat(class, target::MIN_MOVE_SIZE, target::undefined())
     }
 
     /// A new, empty block.
     #[inline]
     pub fn new_block(&mut self) -> Label {
-        self.blocks.push(BlockData::default())
+        self.blocks.push(MachineBlock::default())
     }
 
     /// Gives a block the registers that its predecessors' arguments define.
@@ -292,13 +226,13 @@ impl MachineFunction {
         self.blocks[block].params = Span::append(&mut self.reg_lists, params);
     }
 
-    /// New registers like the parameters of a block.
+    /// New registers with the classes and sizes of a block's parameters.
     pub(crate) fn copy_params(&mut self, block: Label) -> Vec<Reg> {
-        let params = self.params(block).to_vec();
-        params
-            .iter()
-            .map(|reg| self.new_reg(reg.class(), self.regs[reg.virtual_index()].size))
-            .collect()
+        let mut copies = self.params(block).to_vec();
+        for reg in &mut copies {
+            *reg = self.new_reg(reg.class(), self.size_of(*reg));
+        }
+        copies
     }
 
     /// Ends the block being filled, and starts on `block`.
@@ -326,10 +260,11 @@ impl MachineFunction {
         self.current.expect("a block was started")
     }
 
-    /// Appends an instruction to the block being filled.
+    /// Appends an instruction to the block being filled. A copy between virtual registers becomes
+    /// an alias instead.
     #[inline]
     pub fn push(&mut self, inst: Inst) {
-        if inst.op == Op::Copy
+        if target::is_copy(&inst)
             && inst.reg(Slot::Dst).is_virtual()
             && inst.reg(Slot::Rm).is_virtual()
         {
@@ -340,18 +275,18 @@ impl MachineFunction {
     }
 
     /// Appends an instruction with an operand list, whose other fields can then be set in
-    /// [`sites`](Self::sites).
-    pub fn push_site(
+    /// [`operand_lists`](Self::operand_lists).
+    pub fn push_with_operands(
         &mut self,
         inst: Inst,
         operands: impl IntoIterator<Item = Operand>,
         clobbers: RegSet,
-    ) -> Site {
-        debug_assert!(inst.has(Props::OPERAND_LIST));
+    ) -> OperandList {
         let operands = Span::append(&mut self.operands, operands);
-        let site = self.sites.push(SiteData { operands, clobbers, ..SiteData::default() });
-        self.push(inst.with_imm(site.index() as i32));
-        site
+        let data = OperandListData { operands, clobbers, ..OperandListData::default() };
+        let list = self.operand_lists.push(data);
+        self.push(target::with_operand_list(inst, list));
+        list
     }
 
     /// Declares a successor of the block being filled. It may be declared again, with the same
@@ -362,17 +297,17 @@ impl MachineFunction {
         self.edges.push(Edge { to, weight, args });
     }
 
-    /// Appends a `jmp` and declares its edge.
+    /// Appends a jump and declares its edge.
     #[inline]
     pub fn jump(&mut self, to: Label, weight: Weight, args: impl IntoIterator<Item = Reg>) {
-        self.push(Inst::jump(to));
+        self.push(target::jump(to));
         self.add_edge(to, weight, args);
     }
 
-    /// Notes that the contents of `slot` begin or cease to matter here, so that it can share memory
-    /// with others.
-    pub fn mark_lifetime(&mut self, slot: StackSlot, starts: bool) {
-        self.frame.lifetimes.push(Lifetime { slot, block: self.current_block(), starts });
+    /// Records that the lifetime of `slot` starts or ends here, which lets it share memory with
+    /// other slots.
+    pub fn mark_lifetime(&mut self, slot: StackSlot, kind: Lifetime) {
+        self.frame.lifetimes.push(LifetimeMarker { slot, block: self.current_block(), kind });
     }
 
     /// The selector value that a landing pad receives when it catches this type:
@@ -381,16 +316,16 @@ impl MachineFunction {
         self.caught_types.id(caught)
     }
 
-    /// A new jump table. The `JmpTable` that goes through it has its index in `imm`.
+    /// A new jump table.
     pub fn add_jump_table(&mut self, targets: impl IntoIterator<Item = Label>) -> JumpTable {
         self.jump_tables.push(Span::append(&mut self.labels, targets))
     }
 
     /// The entry of the constant pool that holds `bytes`, at least this aligned.
-    pub fn add_constant(&mut self, bytes: &[u8], align: u32) -> Constant {
+    pub fn add_constant(&mut self, bytes: &[u8], align: u32) -> PoolConstant {
         let hash = FxBuildHasher.hash_one(bytes);
-        if let Some(&known) =
-            self.constants_by_hash.get(&hash).filter(|&&known| self.constant(known) == bytes)
+        if let Some(&known) = self.constants_by_hash.get(&hash)
+            && self.constant(known) == bytes
         {
             self.constants[known].align = self.constants[known].align.max(align);
             return known;
@@ -434,37 +369,61 @@ impl MachineFunction {
         &self.reg_lists[edge.args.range()]
     }
 
-    /// The operands of a site.
+    /// The operands in an operand list.
     #[inline]
-    pub fn site_operands(&self, site: Site) -> &[Operand] {
-        &self.operands[self.sites[site].operands.range()]
+    pub fn operands_of(&self, list: OperandList) -> &[Operand] {
+        &self.operands[self.operand_lists[list].operands.range()]
     }
 
-    /// The blocks that the assembly at a site may jump to.
-    pub fn site_labels(&self, site: Site) -> &[Label] {
-        &self.labels[self.sites[site].labels.range()]
+    /// The blocks that the assembly with this operand list may jump to.
+    pub fn labels_of(&self, list: OperandList) -> &[Label] {
+        &self.labels[self.operand_lists[list].labels.range()]
     }
 
-    /// The target of a block's `jmp`, if that is its only way on.
+    /// The contents of the operand list of `inst`, which are empty if it has none.
+    #[inline]
+    pub(crate) fn operand_list_or_empty(&self, inst: &Inst) -> OperandListData {
+        match OperandList::of(inst) {
+            Some(list) => self.operand_lists[list],
+            None => OperandListData::default(),
+        }
+    }
+
+    /// The instructions of a block that produce code: all but the debug and unwind information.
+    #[inline]
+    pub(crate) fn block_code(&self, block: Label) -> impl DoubleEndedIterator<Item = &Inst> {
+        self.block_insts(block).iter().filter(|inst| !target::is_meta(inst))
+    }
+
+    /// The target of a block's final jump, if the block has no other way out.
     #[inline]
     pub(crate) fn only_jump(&self, block: Label) -> Option<Label> {
-        let (last, rest) =
-            self.block_insts(block).split_last().filter(|_| self.blocks[block].edges.len() == 1)?;
-        let branches = || {
-            rest.iter().rfind(|inst| !inst.has(Props::NOTE)).is_some_and(|inst| inst.op == Op::Jcc)
-        };
-        last.jump_target().filter(|_| !branches() && !self.ends_in_assembly(block))
+        if self.blocks[block].edges.len() != 1 {
+            return None;
+        }
+        let to = self.block_insts(block).last()?.jump_target()?;
+        // A branch or assembly may go to the same block, and then shares the one edge.
+        match self.block_code(block).nth_back(1) {
+            Some(inst) if target::is_conditional_branch(inst) || self.is_asm_goto(inst) => None,
+            _ => Some(to),
+        }
     }
 
-    /// Whether the block's `jmp` follows assembly that may jump elsewhere.
+    /// Whether the block's final jump follows assembly that may jump elsewhere.
     #[inline]
-    pub(crate) fn ends_in_assembly(&self, block: Label) -> bool {
-        let mut before_jump =
-            self.block_insts(block).iter().rev().skip(1).filter(|inst| !inst.has(Props::NOTE));
-        before_jump
-            .next()
-            .and_then(Site::of)
-            .is_some_and(|site| !self.sites[site].labels.is_empty())
+    pub(crate) fn ends_in_asm_goto(&self, block: Label) -> bool {
+        self.block_code(block).nth_back(1).is_some_and(|inst| self.is_asm_goto(inst))
+    }
+
+    #[inline]
+    fn is_asm_goto(&self, inst: &Inst) -> bool {
+        OperandList::of(inst).is_some_and(|list| !self.operand_lists[list].labels.is_empty())
+    }
+
+    /// Whether the block ends in a jump to an address that is computed at run time.
+    #[inline]
+    pub(crate) fn ends_in_computed_jump(&self, block: Label) -> bool {
+        self.block_insts(block).last().is_some_and(Inst::is_computed_jump)
     }
 
     /// The targets of a jump table.
@@ -473,13 +432,19 @@ impl MachineFunction {
     }
 
     /// The bytes of an entry of the constant pool.
-    pub fn constant(&self, constant: Constant) -> &[u8] {
+    pub fn constant(&self, constant: PoolConstant) -> &[u8] {
         &self.constant_bytes[self.constants[constant].bytes.range()]
     }
 
-    /// The instruction, without its `dst`, that computes a rematerialized register.
+    /// How much of a virtual register copies and spills must preserve.
     #[inline]
-    pub fn recipe(&self, reg: Reg) -> Option<&Inst> {
-        self.regs[reg.virtual_index()].recipe.map(|recipe| &self.recipes[recipe])
+    pub(crate) fn size_of(&self, reg: Reg) -> Size {
+        self.regs[reg.virtual_index()].size
+    }
+
+    /// The instruction, without its result, that computes `reg` if that is rematerialized.
+    #[inline]
+    pub fn remat_inst(&self, reg: Reg) -> Option<&Inst> {
+        self.regs[reg.virtual_index()].remat.map(|id| &self.remats[id])
     }
 }

@@ -14,8 +14,10 @@ use std::collections::BTreeSet;
 use cranelift_entity::{EntityRef, SecondaryMap};
 use rustc_hash::FxHashMap;
 
-use crate::mir::{MachineFunction, Role, Site};
-use crate::x86::{Address, Anchor, Form, Inst, JumpTable, Label, Op, Reg, RegSet, Slot, StackSlot};
+use crate::mir::{MachineFunction, OperandList, Role};
+use crate::x86::{
+    Address, Form, Inst, JumpTable, Label, Op, Reg, RegSet, RelocTarget, Slot, StackSlot,
+};
 
 type Checked<T = ()> = Result<T, String>;
 
@@ -78,8 +80,8 @@ pub(super) fn check(
     inserted: &[bool],
 ) -> Checked {
     let mut recipes: FxHashMap<Inst, Vec<Reg>> = FxHashMap::default();
-    for reg in before.regs.iter().filter(|reg| reg.recipe.is_some()) {
-        recipes.entry(before.recipes[reg.recipe.unwrap()]).or_default().push(reg.name);
+    for reg in before.regs.iter().filter(|reg| reg.remat.is_some()) {
+        recipes.entry(before.remats[reg.remat.unwrap()]).or_default().push(reg.name);
     }
     let checker = Checker { before, after, inserted, recipes };
     let mut entries: SecondaryMap<Label, Option<State>> = SecondaryMap::new();
@@ -125,8 +127,9 @@ impl Checker<'_> {
             targets.sort_unstable();
             targets.dedup();
             for (target, first) in targets {
-                let unwinds =
-                    Site::of(old).and_then(|site| self.before.sites[site].unwind).is_some();
+                let unwinds = OperandList::of(old)
+                    .and_then(|site| self.before.operand_lists[site].unwind)
+                    .is_some();
                 exits.push((target, self.run_edge(block, target, first, unwinds, state.clone())?));
             }
         }
@@ -139,9 +142,10 @@ impl Checker<'_> {
             if inst.op == Op::JmpTable {
                 return func.jump_table(JumpTable::new(inst.imm as usize)).to_vec();
             }
-            let site = Site::of(inst);
-            let pad = site.and_then(|site| func.sites[site].unwind).map(|unwind| unwind.pad);
-            let labels = site.map_or(&[][..], |site| func.site_labels(site));
+            let site = OperandList::of(inst);
+            let pad =
+                site.and_then(|site| func.operand_lists[site].unwind).map(|unwind| unwind.pad);
+            let labels = site.map_or(&[][..], |site| func.labels_of(site));
             labels.iter().copied().chain(pad).chain(inst.jump_target()).collect()
         };
         if !old.is_computed_jump() {
@@ -251,7 +255,7 @@ impl Checker<'_> {
             }
             _ => {
                 let mut recipe = inst.dst(Reg::NONE);
-                if let Some(Anchor::Label(label)) = inst.anchor() {
+                if let Some(RelocTarget::Label(label)) = inst.reloc_target() {
                     // A block's address may have passed to another.
                     let name = self.after.blocks[label].address_of;
                     let original = self
@@ -261,7 +265,7 @@ impl Checker<'_> {
                         .find(|(_, data)| name.is_some() && data.address_of == name);
                     recipe = recipe.with(
                         Slot::Rm,
-                        Anchor::Label(original.map_or(label, |(label, _)| label)).into(),
+                        RelocTarget::Label(original.map_or(label, |(label, _)| label)).into(),
                     );
                 }
                 let values =
@@ -279,7 +283,9 @@ impl Checker<'_> {
 
     /// The memory of the spill slot that an instruction accesses, if it lies within it.
     fn spill_slot(&self, inst: &Inst) -> Option<Place> {
-        let Some(Anchor::Slot(slot)) = inst.anchor().filter(|_| inst.form().has_address()) else {
+        let Some(RelocTarget::Slot(slot)) =
+            inst.reloc_target().filter(|_| inst.form().has_address())
+        else {
             return None;
         };
         let (data, owner) = (&self.after.frame.slots[slot], self.after.frame.owner(slot));
@@ -307,9 +313,9 @@ impl Checker<'_> {
             results.extend(self.spill_slot(new).map(|slot| (old.reg(Slot::Dst), slot)));
         }
         let mut clobbers = new.clobbers();
-        if let Some(site) = Site::of(&old) {
+        if let Some(site) = OperandList::of(&old) {
             self.run_site(site, new, state, &mut results)?;
-            clobbers |= self.before.sites[site].clobbers;
+            clobbers |= self.before.operand_lists[site].clobbers;
         }
         state.0.retain(|fact| !matches!(fact.place, Place::Reg(reg) if clobbers.contains(reg)));
         for &(value, place) in results.iter().filter(|(value, _)| value.is_virtual()) {
@@ -332,7 +338,7 @@ impl Checker<'_> {
             let (value, bytes) = (old.reg(slot), new.memory_bytes());
             let spilled =
                 self.spill_slot(new).and_then(|place| state.bytes_of(place, value)) >= Some(bytes);
-            let constant = self.before.recipe(value).is_some_and(|recipe| {
+            let constant = self.before.remat_inst(value).is_some_and(|recipe| {
                 let is_load = recipe.is_plain_move() && recipe.form() == Form::Mem;
                 is_load && recipe.address() == new.address() && recipe.memory_bytes() >= bytes
             });
@@ -381,19 +387,20 @@ impl Checker<'_> {
 
     fn run_site(
         &self,
-        site: Site,
+        site: OperandList,
         new: &Inst,
         state: &State,
         results: &mut Vec<(Reg, Place)>,
     ) -> Checked {
-        let (old, given) = (self.before.site_operands(site), self.after.site_operands(site));
+        let (old, given) = (self.before.operands_of(site), self.after.operands_of(site));
         let count = |reg, is_use| {
             given.iter().filter(|it| it.reg == reg && (it.role == Role::Use) == is_use).count()
         };
         for (operand, reg) in old.iter().zip(given.iter().map(|operand| operand.reg)) {
             let open = operand.allowed.len() > 1;
-            let clobbered =
-                new.op == Op::InlineAsm && open && self.before.sites[site].clobbers.contains(reg);
+            let clobbered = new.op == Op::InlineAsm
+                && open
+                && self.before.operand_lists[site].clobbers.contains(reg);
             let apart = match operand.role {
                 Role::Use => true,
                 Role::Def => count(reg, false) == 1,
@@ -435,7 +442,7 @@ impl Checker<'_> {
     }
 
     fn is_undefined(&self, value: Reg) -> bool {
-        self.before.recipe(value).is_some_and(|recipe| recipe.op == Op::Undef)
+        self.before.remat_inst(value).is_some_and(|recipe| recipe.op == Op::Undef)
     }
 }
 
@@ -444,7 +451,7 @@ impl Checker<'_> {
 fn same_shape(expected: &Inst, new: &Inst) -> bool {
     let mut filled = *expected;
     for (reg, given) in filled.regs.iter_mut().zip(new.regs) {
-        let is_block = |reg: Reg| matches!(reg.anchor(), Some(Anchor::Label(_)));
+        let is_block = |reg: Reg| matches!(reg.reloc_target(), Some(RelocTarget::Label(_)));
         if (reg.is_virtual() && given.is_physical()) || (is_block(*reg) && is_block(given)) {
             *reg = given;
         }

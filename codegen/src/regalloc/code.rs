@@ -4,7 +4,7 @@ use cranelift_entity::PrimaryMap;
 
 use super::ranges::{Ranges, SIZE_COST};
 use crate::flow::{Flow, Node};
-use crate::mir::{Frame, MachineFunction, SlotData, Span};
+use crate::mir::{Frame, MachineFunction, Span, StackSlotData};
 use crate::x86::{Address, Inst, Op, Reg, RegSet, Size, StackSlot};
 
 /// Why an instruction is in the output.
@@ -95,7 +95,7 @@ impl Code {
     /// Brings a value that is in no register into `reg`.
     pub fn load(&mut self, func: &mut MachineFunction, ranges: &mut Ranges, value: Reg, reg: Reg) {
         self.written.insert(reg);
-        match func.recipe(value) {
+        match func.remat_inst(value) {
             Some(recipe) if recipe.op == Op::Undef => {}
             Some(recipe) => self.insert(recipe.dst(reg)),
             None => {
@@ -134,10 +134,10 @@ impl Code {
 /// A new slot for a register of this size. Wider vectors are moved unaligned, which spares
 /// realigning the stack.
 pub(super) fn spill_slot(frame: &mut Frame, size: Size) -> StackSlot {
-    frame.slots.push(SlotData {
+    frame.slots.push(StackSlotData {
         size: size.bytes().into(),
         align: size.bytes().min(16),
         is_spill: true,
-        ..SlotData::default()
+        ..StackSlotData::default()
     })
 }

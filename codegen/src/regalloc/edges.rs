@@ -257,7 +257,7 @@ impl Transfer<'_> {
     /// Passes an undefined value or a small constant without a register, if that is what is
     /// fetched.
     fn store_constant(&mut self, fetch: Fetch) -> bool {
-        let Some(&recipe) = self.func.recipe(fetch.value) else { return false };
+        let Some(&recipe) = self.func.remat_inst(fetch.value) else { return false };
         let (slot, size) = self.code.home(&mut self.func.frame, self.ranges, fetch.to);
         let extends_alike = recipe.imm >= 0 || recipe.size >= size;
         if recipe.op == Op::Mov && recipe.form() == Form::Imm && extends_alike {

@@ -56,7 +56,7 @@ pub(super) fn run(func: &MachineFunction, flow: &Flow, ranges: &mut Ranges, scra
         let value = ranges.remats[index];
         if !flow.loops.is_empty()
             && !fuel.is_spent()
-            && func.recipe(value).is_some_and(|inst| inst.op != Op::Undef)
+            && func.remat_inst(value).is_some_and(|inst| inst.op != Op::Undef)
         {
             hoist(flow, ranges, value, scratch, &mut fuel);
         }

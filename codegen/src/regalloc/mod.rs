@@ -34,7 +34,7 @@ mod webs;
 
 use crate::FinishError;
 use crate::flow::Flow;
-use crate::frame::Usage;
+use crate::frame::RegisterUsage;
 use crate::mir::MachineFunction;
 use crate::x86::RegSet;
 
@@ -64,7 +64,7 @@ impl Allocator {
         &mut self,
         func: &mut MachineFunction,
         check: bool,
-    ) -> Result<Usage, FinishError> {
+    ) -> Result<RegisterUsage, FinishError> {
         checked(func, check, |func, inserted| Ok(quick::run(func, &mut self.quick, inserted)))
     }
 
@@ -75,7 +75,7 @@ impl Allocator {
         flow: &Flow,
         allocatable: RegSet,
         check: bool,
-    ) -> Result<Usage, FinishError> {
+    ) -> Result<RegisterUsage, FinishError> {
         checked(func, check, |func, inserted| {
             let Allocator { ranges, webs, boundaries, code, .. } = self;
             scan::run(func, flow, ranges);
@@ -87,7 +87,7 @@ impl Allocator {
             edges::resolve(func, flow, ranges, boundaries, code, &mut self.edges);
             spills::share_slots(func, flow, ranges, code, &mut self.spills);
             spills::write_back(func, flow, ranges, code, &mut self.spills, inserted);
-            Ok(Usage { written: code.written, calls: code.calls })
+            Ok(RegisterUsage { written: code.written, calls: code.calls })
         })
     }
 }
@@ -97,8 +97,11 @@ impl Allocator {
 fn checked(
     func: &mut MachineFunction,
     check: bool,
-    allocate: impl FnOnce(&mut MachineFunction, Option<&mut Vec<bool>>) -> Result<Usage, FinishError>,
-) -> Result<Usage, FinishError> {
+    allocate: impl FnOnce(
+        &mut MachineFunction,
+        Option<&mut Vec<bool>>,
+    ) -> Result<RegisterUsage, FinishError>,
+) -> Result<RegisterUsage, FinishError> {
     let (selected, mut inserted) = (check.then(|| func.clone()), Vec::new());
     let usage = allocate(func, check.then_some(&mut inserted))?;
     if let Some(selected) = selected {

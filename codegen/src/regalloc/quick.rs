@@ -17,11 +17,11 @@ use smallvec::SmallVec;
 
 use super::code::spill_slot;
 use super::scan::is_constrained;
-use crate::frame::Usage;
-use crate::mir::{Frame, MachineFunction, Role, Site, Span};
+use crate::frame::RegisterUsage;
+use crate::mir::{MachineFunction, OperandList, Role, Span};
 use crate::x86::{Address, Inst, Label, Op, Props, Reg, RegSet, Slot, StackSlot};
 
-const SCRATCH: RegSet = RegSet(!Frame::C_CALLEE_SAVED.with(Reg::RSP).0);
+const SCRATCH: RegSet = RegSet(!RegSet::C_CALLEE_SAVED.with(Reg::RSP).0);
 
 #[derive(Clone, Copy)]
 struct Value {
@@ -45,7 +45,7 @@ pub(super) struct Scratch {
 pub(super) fn suits(func: &MachineFunction) -> bool {
     let is_fixed = |allowed: RegSet| allowed.len() == 1 && allowed != RegSet::EMPTY.with(Reg::RBP);
     func.assembly.is_empty()
-        && func.frame.callee_saved == Frame::C_CALLEE_SAVED
+        && func.frame.callee_saved == RegSet::C_CALLEE_SAVED
         && func.operands.iter().all(|operand| is_fixed(operand.allowed))
 }
 
@@ -55,12 +55,12 @@ pub(super) fn run(
     func: &mut MachineFunction,
     scratch: &mut Scratch,
     inserted: Option<&mut Vec<bool>>,
-) -> Usage {
+) -> RegisterUsage {
     let fresh =
         Value { location: Reg::NONE, slot: None.into(), inbox: None.into(), is_defined: false };
     gepard_ir::refill(&mut scratch.values, func.regs.len(), fresh);
     let Scratch { values, insts, spans } = scratch;
-    let usage = Usage { written: RegSet::EMPTY, calls: false };
+    let usage = RegisterUsage { written: RegSet::EMPTY, calls: false };
     let holders = [Reg::NONE; Reg::PHYSICAL_COUNT];
     let mut pass = Pass {
         func,
@@ -106,7 +106,7 @@ struct Pass<'a> {
     inserted: Option<&'a mut Vec<bool>>,
     holders: [Reg; Reg::PHYSICAL_COUNT],
     occupied: RegSet,
-    usage: Usage,
+    usage: RegisterUsage,
     /// Whether a value was given a slot after its definition was written.
     missed_store: bool,
     /// Whether the start of the block is written already, behind its `Receive`.
@@ -128,8 +128,9 @@ impl Pass<'_> {
                 end -= 1;
                 self.inst(block, self.func.insts[end]);
             }
-            let call = self.func.insts[insts.start..end].last().and_then(Site::of);
-            let pad = call.and_then(|site| self.func.sites[site].unwind).map(|unwind| unwind.pad);
+            let call = self.func.insts[insts.start..end].last().and_then(OperandList::of);
+            let pad =
+                call.and_then(|site| self.func.operand_lists[site].unwind).map(|unwind| unwind.pad);
             self.pass_arguments(block, |to| Some(to) != pad);
             if pad.is_some() {
                 end -= 1;
@@ -183,7 +184,8 @@ impl Pass<'_> {
     }
 
     fn constrained(&mut self, block: Label, mut inst: Inst) {
-        let site = Site::of(&inst).map(|site| self.func.sites[site]).unwrap_or_default();
+        let site =
+            OperandList::of(&inst).map(|site| self.func.operand_lists[site]).unwrap_or_default();
         let mut fixed: SmallVec<[(Reg, Reg, bool); 16]> = SmallVec::new();
         for operand in &self.func.operands[site.operands.range()] {
             fixed.extend(
@@ -341,7 +343,7 @@ impl Pass<'_> {
         }
         let reg = self.free_register(value, blocked);
         self.take(reg, value);
-        if self.func.regs[value.virtual_index()].recipe.is_some() {
+        if self.func.regs[value.virtual_index()].remat.is_some() {
             recomputed.insert(reg);
         }
         reg
@@ -356,7 +358,7 @@ impl Pass<'_> {
                 .push(Inst::copy(self.func.regs[value.virtual_index()].size, reg, location), true);
         }
         self.take(reg, value);
-        if self.func.regs[value.virtual_index()].recipe.is_some() || !SCRATCH.contains(reg) {
+        if self.func.regs[value.virtual_index()].remat.is_some() || !SCRATCH.contains(reg) {
             self.evict(reg);
         }
     }
@@ -367,7 +369,7 @@ impl Pass<'_> {
         self.occupied.remove(reg);
         let data = &mut self.values[value.virtual_index()];
         data.location = Reg::NONE;
-        if let Some(recipe) = self.func.recipe(value) {
+        if let Some(recipe) = self.func.remat_inst(value) {
             return self.push(recipe.dst(reg), true);
         }
         let size = self.func.regs[value.virtual_index()].size;

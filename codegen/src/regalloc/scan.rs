@@ -9,7 +9,7 @@ use cranelift_entity::packed_option::PackedOption;
 
 use super::ranges::{BlockRange, Demand, NEVER, Point, Ranges, Scope, Segment, SegmentId, Value};
 use crate::flow::{Flow, Node};
-use crate::mir::{MachineFunction, Role, Site, Span};
+use crate::mir::{MachineFunction, OperandList, Role, Span};
 use crate::x86::{Inst, Props, Reg, RegSet, Slot};
 
 /// An instruction that clobbers more than this many registers counts as a call.
@@ -47,7 +47,7 @@ fn reset(func: &mut MachineFunction, flow: &Flow, ranges: &mut Ranges) {
             eviction_cost: 0.0,
             size: reg.size,
             slot_size: reg.size,
-            scope: if reg.recipe.is_some() { Scope::Remat } else { Scope::Local },
+            scope: if reg.remat.is_some() { Scope::Remat } else { Scope::Local },
             is_param: false,
         });
     }
@@ -172,7 +172,7 @@ impl Scan<'_> {
 
     fn constrained(&mut self, func: &mut MachineFunction, index: usize) {
         let inst = &mut func.insts[index];
-        let site = Site::of(inst).map(|site| func.sites[site]).unwrap_or_default();
+        let site = OperandList::of(inst).map(|site| func.operand_lists[site]).unwrap_or_default();
         let operands = &mut func.operands[site.operands.range()];
         let mut next = [NEVER; 5];
         let mut clobbered = inst.clobbers() | site.clobbers;

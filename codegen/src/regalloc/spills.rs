@@ -8,8 +8,8 @@
 use super::code::{Code, Origin};
 use super::ranges::{Ranges, Scope};
 use crate::flow::{Flow, Redirects};
-use crate::frame::Sharing;
-use crate::mir::{BlockData, Edge, MachineFunction, Span, Weight};
+use crate::frame::coloring::Sharing;
+use crate::mir::{Edge, MachineBlock, MachineFunction, Span, Weight};
 use crate::x86::{Inst, Label, Op, Reg};
 
 #[derive(Default)]
@@ -172,12 +172,12 @@ impl Writer<'_> {
         self.push(Inst::jump(edge.to), true);
         let (insts, edges) =
             (Span::new(start, self.func.insts.len()), Span::append(&mut self.func.edges, [edge]));
-        let block = self.func.blocks.push(BlockData {
+        let block = self.func.blocks.push(MachineBlock {
             insts,
             edges,
             frequency: edge.weight.value(),
             frameless: self.func.blocks[edge.to].frameless,
-            ..BlockData::default()
+            ..MachineBlock::default()
         });
         self.func.edges[index].to = block;
         block

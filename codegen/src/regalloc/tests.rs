@@ -8,8 +8,10 @@ use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
 use super::checker;
-use crate::mir::{Clause, Frame, MachineFunction, Operand, Role, Span, Unwind, Weight};
-use crate::x86::{Address, Anchor, Cond, Inst, Label, Op, Reg, RegClass, RegSet, Size, Symbol};
+use crate::mir::{Clause, MachineFunction, Operand, Role, Span, Unwind, Weight};
+use crate::x86::{
+    Address, Cond, Inst, Label, Op, Reg, RegClass, RegSet, RelocTarget, Size, Symbol,
+};
 use crate::{FinishOptions, Finisher};
 
 const ARGUMENTS: [Reg; 6] = [Reg::RDI, Reg::RSI, Reg::RDX, Reg::RCX, Reg::R8, Reg::R9];
@@ -66,7 +68,7 @@ impl Generator<'_> {
             }
             RegClass::Vector => {
                 let address = Address::new(
-                    Anchor::Constant(self.func.add_constant(&[number as u8; 16], 16)),
+                    RelocTarget::Constant(self.func.add_constant(&[number as u8; 16], 16)),
                     0,
                 );
                 self.func.remat(class, Size::S128, Inst::new(Op::Movups, Size::S128).mem(address))
@@ -116,12 +118,12 @@ impl Generator<'_> {
             operands.push(Operand::fixed_def(result, reg));
             self.values.extend(unwind.is_none().then_some(result));
         }
-        let site = self.func.push_site(
+        let site = self.func.push_with_operands(
             inst,
             operands,
-            (RegSet::GENERAL | RegSet::VECTOR) - Frame::C_CALLEE_SAVED,
+            (RegSet::GENERAL | RegSet::VECTOR) - RegSet::C_CALLEE_SAVED,
         );
-        self.func.sites[site].unwind = unwind;
+        self.func.operand_lists[site].unwind = unwind;
     }
 
     fn assembly(&mut self, labels: Span) {
@@ -132,12 +134,12 @@ impl Generator<'_> {
         for role in [Role::TiedDef(0), Role::EarlyDef, Role::Def].into_iter().skip(self.below(3)) {
             operands.push(Operand::any(self.define(RegClass::General), role));
         }
-        let site = self.func.push_site(
+        let site = self.func.push_with_operands(
             Inst::new(Op::InlineAsm, Size::S64),
             operands,
             RegSet::of(&[Reg::RCX, Reg::R12]),
         );
-        self.func.sites[site].labels = labels;
+        self.func.operand_lists[site].labels = labels;
     }
 
     fn receive(&mut self, registers: &[Reg]) {
@@ -145,13 +147,13 @@ impl Generator<'_> {
             .iter()
             .map(|&reg| Operand::fixed_def(self.define(reg.class()), reg))
             .collect();
-        self.func.push_site(Inst::new(Op::Receive, Size::S64), operands, RegSet::EMPTY);
+        self.func.push_with_operands(Inst::new(Op::Receive, Size::S64), operands, RegSet::EMPTY);
     }
 
     fn terminate(&mut self, exit: Exit, targets: &[Label]) {
         let value = self.source(RegClass::General);
         let Some((&last, others)) = targets.split_last() else {
-            self.func.push_site(
+            self.func.push_with_operands(
                 Inst::new(Op::Ret, Size::S64),
                 [Operand::fixed_use(value, Reg::RAX)],
                 RegSet::EMPTY,
@@ -296,17 +298,17 @@ fn check_around_call(before_call: Inst, after_call: Inst) -> Result<(), String> 
     let mut selected = MachineFunction::default();
     let (entry, x) = (selected.new_block(), selected.new_reg(RegClass::General, Size::S64));
     selected.start_block(entry);
-    selected.push_site(
+    selected.push_with_operands(
         Inst::new(Op::Receive, Size::S64),
         [Operand::fixed_def(x, Reg::RDI)],
         RegSet::EMPTY,
     );
-    selected.push_site(
+    selected.push_with_operands(
         Inst::call(Op::Call, Symbol::new(0)),
         [],
-        RegSet::GENERAL - Frame::C_CALLEE_SAVED,
+        RegSet::GENERAL - RegSet::C_CALLEE_SAVED,
     );
-    selected.push_site(
+    selected.push_with_operands(
         Inst::new(Op::Ret, Size::S64),
         [Operand::fixed_use(x, Reg::RAX)],
         RegSet::EMPTY,

@@ -5,7 +5,7 @@
 
 use super::described::{Described, with_description};
 use super::table::{Encoding, Immediate, LOAD, OpcodeMap, Prefix, RegField, RmSize, SseEncoding};
-use super::{Access, Address, Anchor, Form, Inst, Op, Props, Reg, Segment, Size, Slot};
+use super::{Access, Address, Form, Inst, Op, Props, Reg, RelocTarget, Segment, Size, Slot};
 
 /// Room for any instruction, and for the bytes that fixed-size stores write beyond its end.
 pub(crate) const ROOM: usize = 40;
@@ -85,7 +85,7 @@ fn encode_described(described: Described<'_>, allow_vex: bool, bytes: &mut [u8; 
     match &address {
         Some(address) => anchor_at = memory_operand(&mut out, fields.reg, address),
         None if fields.has_modrm => out.byte(0xc0 | (fields.reg & 7) << 3 | fields.rm & 7),
-        None if inst.anchor().is_some() => out.number(0, 4),
+        None if inst.reloc_target().is_some() => out.number(0, 4),
         None => out.byte_if(encoding.fixed_modrm.is_some(), encoding.fixed_modrm.unwrap_or(0)),
     }
     out.number(inst.imm64(), fields.immediate_bytes);
@@ -234,8 +234,8 @@ pub(super) fn is_256(inst: &Inst) -> bool {
 
 /// Whether the anchor is a displacement from registers, rather than from `rip`.
 #[inline]
-pub(crate) fn is_absolute(anchor: Anchor) -> bool {
-    matches!(anchor, Anchor::Symbol(_, Access::DtpOff | Access::TpOff))
+pub(crate) fn is_absolute(anchor: RelocTarget) -> bool {
+    matches!(anchor, RelocTarget::Symbol(_, Access::DtpOff | Access::TpOff))
 }
 
 /// An address as ModRM and SIB see it.
@@ -245,7 +245,7 @@ pub(super) struct Operand {
     pub shift: u8,
     pub segment: Segment,
     pub disp: i32,
-    pub anchor: Option<Anchor>,
+    pub anchor: Option<RelocTarget>,
 }
 
 /// Takes the anchor out of the base, and moves an unscaled index into a base left free.
@@ -254,7 +254,7 @@ pub(super) fn as_encoded(address: Address) -> Operand {
     let Address { mut base, mut index, shift, segment, disp } = address;
     let mut anchor = None;
     if !base.is_physical() {
-        anchor = base.anchor();
+        anchor = base.reloc_target();
         base = if shift == 0 { std::mem::replace(&mut index, Reg::NONE) } else { Reg::NONE };
     }
     Operand { base, index, shift, segment, disp, anchor }

@@ -11,7 +11,8 @@
 use std::fmt;
 
 use super::table::{Encoding, Props, Row, UpperHalf};
-use super::{Access, Address, Anchor, Label, Op, Reg, RegClass, RegSet, Segment, Symbol};
+use super::{Access, Address, Label, Op, Reg, RegClass, RegSet, RelocTarget, Segment, Symbol};
+use crate::mir::Cfi;
 
 /// An operand size in bits.
 ///
@@ -135,26 +136,6 @@ impl Slot {
     pub const ALL: [Slot; 5] = [Slot::Dst, Slot::A, Slot::B, Slot::Rm, Slot::Index];
 }
 
-/// A note for the unwinder, in force from the next instruction on. Offsets are relative to the call
-/// frame address.
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub enum Cfi {
-    /// The call frame address is this register plus this offset.
-    DefCfa(Reg, i32),
-    /// The call frame address keeps its register and has this offset.
-    DefCfaOffset(i32),
-    /// The call frame address keeps its offset and has this register.
-    DefCfaRegister(Reg),
-    /// The caller's value of this register is saved at this (negative) offset.
-    Offset(Reg, i32),
-    /// This register holds the caller's value again.
-    Restore(Reg),
-    /// Pushes the current rules.
-    RememberState,
-    /// Pops the rules pushed last.
-    RestoreState,
-}
-
 /// One machine instruction.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Inst {
@@ -230,7 +211,7 @@ impl Inst {
 
     /// Makes a block or symbol the target of a direct call or jump.
     #[inline]
-    pub fn target(self, anchor: Anchor) -> Inst {
+    pub fn target(self, anchor: RelocTarget) -> Inst {
         Inst { mode: Form::Imm as u8, ..self.rm(anchor.into()) }
     }
 
@@ -302,19 +283,19 @@ impl Inst {
     /// `jmp label`.
     #[inline]
     pub fn jump(label: Label) -> Inst {
-        Inst::new(Op::Jmp, Size::S64).target(Anchor::Label(label))
+        Inst::new(Op::Jmp, Size::S64).target(RelocTarget::Label(label))
     }
 
     /// `jcc label`.
     #[inline]
     pub fn branch(cond: Cond, label: Label) -> Inst {
-        Inst::new(Op::Jcc, Size::S64).target(Anchor::Label(label)).with_cond(cond)
+        Inst::new(Op::Jcc, Size::S64).target(RelocTarget::Label(label)).with_cond(cond)
     }
 
     /// A direct `Call` or `TailCall`.
     #[inline]
     pub fn call(op: Op, callee: Symbol) -> Inst {
-        Inst::new(op, Size::S64).target(Anchor::Symbol(callee, Access::Direct))
+        Inst::new(op, Size::S64).target(RelocTarget::Symbol(callee, Access::Direct))
     }
 
     /// A note for the unwinder.
@@ -387,8 +368,8 @@ impl Inst {
 
     /// The anchor of the address, or the target of a direct call or jump.
     #[inline]
-    pub fn anchor(&self) -> Option<Anchor> {
-        self.reg(Slot::Rm).anchor()
+    pub fn reloc_target(&self) -> Option<RelocTarget> {
+        self.reg(Slot::Rm).reloc_target()
     }
 
     /// The condition of `jcc`, `setcc` or `cmovcc`.
@@ -501,8 +482,8 @@ impl Inst {
     /// The block that a direct `jmp` or a `jcc` goes to.
     #[inline]
     pub fn jump_target(&self) -> Option<Label> {
-        match (self.op, self.form(), self.anchor()) {
-            (Op::Jmp | Op::Jcc, Form::Imm, Some(Anchor::Label(label))) => Some(label),
+        match (self.op, self.form(), self.reloc_target()) {
+            (Op::Jmp | Op::Jcc, Form::Imm, Some(RelocTarget::Label(label))) => Some(label),
             _ => None,
         }
     }
@@ -610,7 +591,7 @@ impl fmt::Debug for Inst {
                 write!(f, "+{index:?}*{}", 1 << shift)?;
             }
             write!(f, "{disp:+}]")?;
-        } else if let Some(anchor) = self.anchor() {
+        } else if let Some(anchor) = self.reloc_target() {
             write!(f, " {anchor:?}")?;
         }
         match self.op {

@@ -5,7 +5,7 @@
 
 use super::encode::is_absolute;
 use super::print::access_suffix;
-use super::{Access, Address, Anchor, Reg, RegClass, Segment, Size};
+use super::{Access, Address, Reg, RegClass, RelocTarget, Segment, Size};
 
 /// One of the two ways to write x86 assembly.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -15,7 +15,7 @@ pub(crate) enum Dialect {
 }
 
 /// Finds the label or symbol with a name.
-pub(crate) type Resolver<'a> = &'a dyn Fn(&str) -> Option<Anchor>;
+pub(crate) type Resolver<'a> = &'a dyn Fn(&str) -> Option<RelocTarget>;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Operand {
@@ -24,7 +24,7 @@ pub(super) enum Operand {
     /// With its size in bytes, if Intel syntax states it.
     Memory(Address, Option<u32>),
     /// The target of a direct call or jump.
-    Target(Anchor),
+    Target(RelocTarget),
 }
 
 /// The operands in Intel's order, destination first.
@@ -168,7 +168,7 @@ struct Sum {
     /// [`Reg::NONE`] stands for `rip`.
     base: Option<Reg>,
     index: Option<(Reg, u8)>,
-    anchor: Option<Anchor>,
+    anchor: Option<RelocTarget>,
     disp: i64,
 }
 
@@ -197,7 +197,7 @@ impl Sum {
             .into_iter()
             .find(|&access| access_suffix(access).eq_ignore_ascii_case(suffix))?;
         let anchor = match resolve(name)? {
-            Anchor::Symbol(symbol, _) => Anchor::Symbol(symbol, access),
+            RelocTarget::Symbol(symbol, _) => RelocTarget::Symbol(symbol, access),
             label => (access == Access::Direct).then_some(label)?,
         };
         (!negative && self.anchor.replace(anchor).is_none()).then_some(())

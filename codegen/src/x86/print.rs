@@ -4,7 +4,7 @@ use super::described::{Described, with_description};
 use super::encode::{as_encoded, immediate, is_256, is_absolute};
 use super::reg::NAMES;
 use super::table::{Encoding, Immediate, RegField, RmSize, SseEncoding};
-use super::{Access, Address, Anchor, Form, Inst, Op, Props, Reg, RegClass, Size};
+use super::{Access, Address, Form, Inst, Op, Props, Reg, RegClass, RelocTarget, Size};
 
 /// Assembly text under construction. Symbol names need not be UTF-8.
 pub(crate) trait Text {
@@ -71,10 +71,10 @@ impl Text for Vec<u8> {
 /// Spells what an anchor refers to.
 pub(crate) trait AnchorNames {
     /// Writes the bare name of a label, constant, table or symbol.
-    fn write(&self, out: &mut Vec<u8>, anchor: Anchor);
+    fn write(&self, out: &mut Vec<u8>, anchor: RelocTarget);
 
     /// Whether a call or jump must leave it to the linker which definition it reaches.
-    fn needs_plt(&self, anchor: Anchor) -> bool;
+    fn needs_plt(&self, anchor: RelocTarget) -> bool;
 }
 
 /// Appends the instruction as one line. Its registers are physical, and it is no
@@ -114,7 +114,7 @@ fn print_described(
             out.register(reg, register_size(described, field, reg.class()));
         }
     }
-    if let (Form::Imm, Some(target)) = (form, inst.anchor()) {
+    if let (Form::Imm, Some(target)) = (form, inst.reloc_target()) {
         names.write(out.str(" "), target);
         if names.needs_plt(target) {
             out.str("@PLT");
@@ -178,7 +178,7 @@ pub(crate) fn print_address(address: Address, names: &impl AnchorNames, out: &mu
     }
     if let Some(anchor) = address.anchor {
         names.write(out, anchor);
-        if let Anchor::Symbol(_, access) = anchor {
+        if let RelocTarget::Symbol(_, access) = anchor {
             out.str(access_suffix(access));
         }
         out.addend(address.disp.into());

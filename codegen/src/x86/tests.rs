@@ -20,11 +20,11 @@ use super::*;
 struct NoAnchors;
 
 impl AnchorNames for NoAnchors {
-    fn write(&self, _: &mut Vec<u8>, anchor: Anchor) {
+    fn write(&self, _: &mut Vec<u8>, anchor: RelocTarget) {
         panic!("{anchor:?} has no name");
     }
 
-    fn needs_plt(&self, _: Anchor) -> bool {
+    fn needs_plt(&self, _: RelocTarget) -> bool {
         false
     }
 }

@@ -6,11 +6,11 @@
 
 use cranelift_entity::SecondaryMap;
 
-use crate::mir::{MachineFunction, Role, Site, Span};
+use crate::mir::{MachineFunction, OperandList, Role, Span};
 use crate::x86::{Inst, Label, Op, RegSet, Size};
 
 /// For a function with 256-bit values, whether each site reads one and whether it writes one.
-pub(crate) struct WideSites(SecondaryMap<Site, (bool, bool)>);
+pub(crate) struct WideSites(SecondaryMap<OperandList, (bool, bool)>);
 
 impl WideSites {
     /// Looks at a function before allocation, which forgets the sizes of operands.
@@ -18,9 +18,9 @@ impl WideSites {
         if !func.vex || func.regs.iter().all(|reg| reg.size != Size::S256) {
             return None;
         }
-        let mut sites = SecondaryMap::<Site, (bool, bool)>::new();
-        for site in func.sites.keys() {
-            for operand in func.site_operands(site) {
+        let mut sites = SecondaryMap::<OperandList, (bool, bool)>::new();
+        for site in func.operand_lists.keys() {
+            for operand in func.operands_of(site) {
                 let is_wide = func.regs[operand.reg.virtual_index()].size == Size::S256;
                 let (reads, writes) = &mut sites[site];
                 *(if operand.role == Role::Use { reads } else { writes }) |= is_wide;
@@ -58,10 +58,10 @@ impl WideSites {
 
     /// Updates `in_use` for an instruction, and returns whether the halves are cleared before it.
     fn step(&self, func: &MachineFunction, inst: &Inst, in_use: &mut bool) -> bool {
-        let site = Site::of(inst);
+        let site = OperandList::of(inst);
         let (reads, writes) = site.map(|site| self.0[site]).unwrap_or_default();
         let preserved = match (inst.op, site) {
-            (Op::Call, Some(site)) => RegSet::VECTOR - func.sites[site].clobbers,
+            (Op::Call, Some(site)) => RegSet::VECTOR - func.operand_lists[site].clobbers,
             (Op::Ret | Op::TailCall, _) => RegSet::VECTOR & func.frame.callee_saved,
             _ => RegSet::VECTOR,
         };

@@ -12,17 +12,17 @@ use gepard_ir::Context;
 
 pub(super) use self::snippet::Item;
 pub(super) use self::template::substitute;
-use crate::mir::{MachineFunction, Site};
+use crate::mir::{MachineFunction, OperandList};
 use crate::x86::parse::Dialect;
 use crate::x86::print::Text;
-use crate::x86::{Anchor, Reg};
+use crate::x86::{Reg, RelocTarget};
 
 /// How often the frame pointer is pushed around assembly that clobbers it. Twice keeps the stack
 /// aligned.
 pub(super) const FRAME_POINTER_COPIES: i64 = 2;
 
-pub(super) fn loses_frame_pointer(machine: &MachineFunction, site: Site) -> bool {
-    machine.frame.frame_pointer && machine.sites[site].clobbers.contains(Reg::RBP)
+pub(super) fn loses_frame_pointer(machine: &MachineFunction, site: OperandList) -> bool {
+    machine.frame.frame_pointer && machine.operand_lists[site].clobbers.contains(Reg::RBP)
 }
 
 /// Inline assembly with its operands in place.
@@ -30,7 +30,7 @@ pub(super) struct Snippet {
     text: Vec<u8>,
     dialect: Dialect,
     /// The symbols and labels that were substituted, as they are spelled.
-    pub anchors: Vec<(Vec<u8>, Anchor)>,
+    pub anchors: Vec<(Vec<u8>, RelocTarget)>,
     /// What `${:uid}` became, if it occurs.
     unique: Option<String>,
 }

@@ -6,7 +6,7 @@ use gepard_ir::{Context, Linkage};
 use super::Snippet;
 use crate::x86::assemble::assemble;
 use crate::x86::parse::number;
-use crate::x86::{Access, Anchor, Inst, Label};
+use crate::x86::{Access, Inst, Label, RelocTarget};
 
 const LOCK: u8 = 0xf0;
 /// Finding a label takes a scan of the others, so a snippet with more is left to GNU as.
@@ -45,7 +45,7 @@ impl Snippet {
                 continue;
             };
             let resolve = |name: &str| match find_label(&names, labels_before, name) {
-                Some(index) => Some(Anchor::Label(Label::new(first_label + index))),
+                Some(index) => Some(RelocTarget::Label(Label::new(first_label + index))),
                 None => self.find_anchor(cx, name),
             };
             if let Some(directive) = text.strip_prefix('.') {
@@ -86,9 +86,9 @@ impl Snippet {
                 || self.unique.as_ref().is_some_and(|id| name.contains(id)))
     }
 
-    fn find_anchor(&self, cx: &Context, name: &str) -> Option<Anchor> {
+    fn find_anchor(&self, cx: &Context, name: &str) -> Option<RelocTarget> {
         let symbol = match self.anchors.iter().find(|(spelling, _)| spelling == name.as_bytes()) {
-            Some(&(_, Anchor::Symbol(symbol, _))) => symbol,
+            Some(&(_, RelocTarget::Symbol(symbol, _))) => symbol,
             Some(&(_, label)) => return Some(label),
             // Whether a symbol without a serial number exists yet depends on other threads.
             None => {
@@ -99,7 +99,7 @@ impl Snippet {
                 cx.lookup(name).filter(is_visible)?.into()
             }
         };
-        Some(Anchor::Symbol(symbol, Access::Direct))
+        Some(RelocTarget::Symbol(symbol, Access::Direct))
     }
 }
 

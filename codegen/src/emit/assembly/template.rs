@@ -5,19 +5,20 @@ use super::literals::without_radix_suffixes;
 use super::{FRAME_POINTER_COPIES, Snippet, loses_frame_pointer};
 use crate::Cause;
 use crate::emit::printer::FunctionNames;
-use crate::mir::{AsmBase, AsmMemory, AsmOperand, MachineFunction, Site};
+use crate::mir::{MachineFunction, OperandList};
 use crate::x86::parse::Dialect;
 use crate::x86::print::{AnchorNames, Text};
-use crate::x86::{Access, Anchor, Reg, RegClass, Segment, Size, Symbol};
+use crate::x86::{Access, Reg, RegClass, RelocTarget, Segment, Size, Symbol};
+use crate::x86::{AsmBase, AsmMemory, AsmOperand};
 
 /// `instance` tells this snippet from the others of its function.
 pub(in crate::emit) fn substitute(
     names: FunctionNames<'_>,
     machine: &MachineFunction,
-    site: Site,
+    site: OperandList,
     instance: usize,
 ) -> Result<Snippet, Cause> {
-    let assembly = &machine.assembly[machine.sites[site].assembly as usize];
+    let assembly = &machine.assembly[machine.operand_lists[site].assembly as usize];
     let template = names.names.cx.bytes(assembly.source.template);
     let dialect = if assembly.source.intel_dialect { Dialect::Intel } else { Dialect::Att };
     let snippet = Snippet { text: Vec::new(), dialect, anchors: Vec::new(), unique: None };
@@ -39,7 +40,7 @@ const BAD_MODIFIER: Fault = "a modifier does not suit its operand";
 struct Substitution<'a> {
     names: FunctionNames<'a>,
     machine: &'a MachineFunction,
-    site: Site,
+    site: OperandList,
     operands: &'a [AsmOperand],
     instance: usize,
     snippet: Snippet,
@@ -138,7 +139,7 @@ impl Substitution<'_> {
                 self.symbol(symbol, offset);
             }
             (AsmOperand::Label(index), _) => {
-                self.anchor(Anchor::Label(self.machine.site_labels(self.site)[index as usize]));
+                self.anchor(RelocTarget::Label(self.machine.labels_of(self.site)[index as usize]));
             }
             (AsmOperand::X87(depth), _) => _ = self.either("%st(", "st(").number(depth).str(")"),
             _ => return Err(BAD_MODIFIER),
@@ -147,7 +148,7 @@ impl Substitution<'_> {
     }
 
     fn reg_at(&self, position: u8) -> Reg {
-        self.machine.site_operands(self.site)[usize::from(position)].reg
+        self.machine.operands_of(self.site)[usize::from(position)].reg
     }
 
     /// Appends what the dialect calls for.
@@ -230,18 +231,18 @@ impl Substitution<'_> {
 
     fn symbol_memory(&mut self, symbol: Symbol, offset: i64) {
         self.either("", "[rip+");
-        self.anchor(Anchor::Symbol(symbol, Access::Direct));
+        self.anchor(RelocTarget::Symbol(symbol, Access::Direct));
         self.snippet.text.addend(offset);
         self.either("(%rip)", "]");
     }
 
     fn symbol(&mut self, symbol: Symbol, offset: i64) {
         // The template may add `@GOTPCREL`, so the symbol must appear under its own name.
-        self.anchor(Anchor::Symbol(symbol, Access::Got));
+        self.anchor(RelocTarget::Symbol(symbol, Access::Got));
         self.snippet.text.addend(offset);
     }
 
-    fn anchor(&mut self, anchor: Anchor) {
+    fn anchor(&mut self, anchor: RelocTarget) {
         let start = self.snippet.text.len();
         self.names.write(&mut self.snippet.text, anchor);
         self.snippet.anchors.push((self.snippet.text[start..].to_vec(), anchor));

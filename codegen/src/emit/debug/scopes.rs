@@ -13,7 +13,7 @@ use super::node::{Node, location};
 use super::{DebugInfo, MAX_DEPTH};
 use crate::CompiledFunction;
 use crate::emit::writer::Place;
-use crate::mir::Variable;
+use crate::mir::DebugVariable;
 use crate::x86::Label;
 
 /// A scope of the source, and the call that it was inlined into.
@@ -146,8 +146,9 @@ impl<'a, 'b> Scopes<'a, 'b> {
 
     fn place_variables(&mut self, subprogram: Node<'a>) {
         let cx = self.info.cx;
-        let described =
-            |variable: &'b Variable| Some((Node::new(cx, variable.description)?, Some(variable)));
+        let described = |variable: &'b DebugVariable| {
+            Some((Node::new(cx, variable.description)?, Some(variable)))
+        };
         let mut variables: Vec<_> = self.function.variables.iter().filter_map(described).collect();
         // Those that optimization took out of memory are listed too, lest a debugger show a global
         // of the same name.

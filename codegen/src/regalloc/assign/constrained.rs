@@ -9,7 +9,7 @@ use super::super::ranges::Point;
 use super::Walk;
 use crate::FinishError;
 use crate::flow::UNWINDER_REGISTERS;
-use crate::mir::{Operand, Role, Site, SiteData};
+use crate::mir::{Operand, OperandList, OperandListData, Role};
 use crate::x86::{Inst, Op, Props, Reg, RegSet, Slot};
 
 /// Where an operand is written down.
@@ -47,7 +47,8 @@ struct Targets {
 
 impl Walk<'_> {
     pub(super) fn constrained(&mut self, inst: Inst) -> Result<(), FinishError> {
-        let site = Site::of(&inst).map(|site| self.func.sites[site]).unwrap_or_default();
+        let site =
+            OperandList::of(&inst).map(|site| self.func.operand_lists[site]).unwrap_or_default();
         let mut items = std::mem::take(&mut self.scratch.operands);
         let mut inst = self.gather(inst, &site, &mut items);
         let mut targets =
@@ -78,7 +79,7 @@ impl Walk<'_> {
 
     /// Lists the operands, those of the site first, and returns the instruction with a source
     /// folded if one can be.
-    fn gather(&mut self, mut inst: Inst, site: &SiteData, items: &mut Vec<Item>) -> Inst {
+    fn gather(&mut self, mut inst: Inst, site: &OperandListData, items: &mut Vec<Item>) -> Inst {
         items.clear();
         for index in site.operands.range() {
             let operand = self.func.operands[index];

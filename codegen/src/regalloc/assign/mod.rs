@@ -134,7 +134,7 @@ impl Walk<'_> {
         let only_edge =
             flow.predecessors(node).next().filter(|_| flow.predecessor_count(node) == 1);
         match only_edge.filter(|edge| {
-            block.params.is_empty() && !self.func.ends_in_assembly(flow.nodes[edge.from].label)
+            block.params.is_empty() && !self.func.ends_in_asm_goto(flow.nodes[edge.from].label)
         }) {
             Some(edge) => self.inherit(&boundaries.exits[edge.from], data.is_landing_pad),
             None => {

@@ -4,7 +4,7 @@
 use super::super::code::Origin;
 use super::super::ranges::{NEVER, Scope};
 use super::{BEYOND, Walk};
-use crate::x86::{Address, Anchor, Form, Inst, Op, Reg, RegSet, Slot};
+use crate::x86::{Address, Form, Inst, Op, Reg, RegSet, RelocTarget, Slot};
 
 const SOURCES: [Slot; 4] = [Slot::A, Slot::B, Slot::Rm, Slot::Index];
 
@@ -146,7 +146,7 @@ impl Walk<'_> {
         if slot == Slot::A && inst.is_tied(self.func.vex) && rm.is_virtual() && !self.is_dead(rm) {
             return None;
         }
-        let (address, align) = match self.func.recipe(value) {
+        let (address, align) = match self.func.remat_inst(value) {
             Some(recipe) => self.address_read_by(recipe, inst.memory_bytes())?,
             None => {
                 let (slot, size) = self.code.home(&mut self.func.frame, self.ranges, value);
@@ -167,8 +167,8 @@ impl Walk<'_> {
     /// The address and known alignment of a recipe that is a plain load of at least `bytes`.
     fn address_read_by(&self, recipe: &Inst, bytes: u32) -> Option<(Address, u32)> {
         let is_load = recipe.form() == Form::Mem && recipe.is_plain_move();
-        let align = match recipe.anchor() {
-            Some(Anchor::Constant(constant)) if recipe.disp == 0 => {
+        let align = match recipe.reloc_target() {
+            Some(RelocTarget::Constant(constant)) if recipe.disp == 0 => {
                 self.func.constants[constant].align
             }
             _ => 1,

@@ -9,7 +9,6 @@ use smallvec::SmallVec;
 
 use super::repack::{Repacking, widest_register};
 use crate::Cause;
-use crate::mir::Frame;
 use crate::x86::stack_layout::byval_align;
 use crate::x86::value_registers::{BFLOAT, FP80, HALF, ValueRegisters, is_sse_float};
 use crate::x86::{Reg, RegClass, RegSet, Size};
@@ -58,7 +57,7 @@ impl Convention {
     /// The registers that a callee preserves, unless they carry its results.
     pub fn callee_saved(self) -> RegSet {
         match self {
-            Self::C | Self::Tail => Frame::C_CALLEE_SAVED,
+            Self::C | Self::Tail => RegSet::C_CALLEE_SAVED,
             Self::PreserveMost => RegSet::GENERAL.without(Reg::RSP).without(Reg::R11),
             Self::PreserveNone => RegSet::of(&[Reg::RBP]),
         }

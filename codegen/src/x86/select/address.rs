@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::Selection;
 use crate::x86::legalize::constants::{is_direct, is_near};
-use crate::x86::{Access, Address, Anchor, Inst, Op as X86, Reg, Segment, Size};
+use crate::x86::{Access, Address, Inst, Op as X86, Reg, RelocTarget, Segment, Size};
 
 /// How many `getelementptr` instructions fold into one address.
 const MAX_STEPS: usize = 6;
@@ -260,7 +260,8 @@ impl Selection<'_> {
             && is_near(offset)
             && is_direct(self.cx, id)
         {
-            let (anchor, disp) = (Anchor::Symbol(id.into(), Access::Direct), disp + start as i32);
+            let (anchor, disp) =
+                (RelocTarget::Symbol(id.into(), Access::Direct), disp + start as i32);
             let base =
                 if indexed { self.fixed_address(Address::new(anchor, 0)) } else { anchor.into() };
             return Address::new(base, disp);

@@ -10,10 +10,11 @@ use super::condition::Test;
 use super::constraints::{self, Constraint, Immediates, Kind, X87Place};
 use super::x87_operands::X87Operands;
 use crate::Cause;
-use crate::mir::{AsmBase, AsmMemory, AsmOperand, Assembly, Operand, Role, Span, Weight};
+use crate::mir::{Operand, Role, Span, Weight};
 use crate::x86::legalize::constants::without_casts;
 use crate::x86::value_registers::{FP80, width};
-use crate::x86::{Address, Anchor, Cond, Inst, Op as X86, Reg, RegClass, RegSet, Size};
+use crate::x86::{Address, Cond, Inst, Op as X86, Reg, RegClass, RegSet, RelocTarget, Size};
+use crate::x86::{AsmBase, AsmMemory, AsmOperand, Assembly};
 
 /// Where an output is when the assembly ends.
 #[derive(Clone, Copy)]
@@ -144,14 +145,14 @@ impl Selection<'_> {
             self.x87_push_float(input);
         }
 
-        let site = self.push_site(
+        let site = self.push_with_operands(
             Inst::new(X86::InlineAsm, Size::S64),
             &plan.registers,
             plan.clobbers.without(Reg::RSP),
         );
         let labels = labels.iter().map(|&block| self.survey.label(block));
-        self.machine.sites[site].labels = Span::append(&mut self.machine.labels, labels);
-        self.machine.sites[site].assembly = self.machine.assembly.len() as u32;
+        self.machine.operand_lists[site].labels = Span::append(&mut self.machine.labels, labels);
+        self.machine.operand_lists[site].assembly = self.machine.assembly.len() as u32;
         self.machine.assembly.push(Assembly { source: source.clone(), operands: plan.substitutes });
         self.machine.frame.calls_returns_twice |= call.has(Attr::ReturnsTwice);
         if source.align_stack {
@@ -370,9 +371,9 @@ impl Selection<'_> {
         // A slot may be addressed from `rbp`, so assembly that changes that gets a register if it
         // can spare one.
         let avoids_frame = plan.clobbers.contains(Reg::RBP) && !plan.is_crowded(RegSet::GENERAL);
-        let base = match address.base.anchor() {
-            Some(Anchor::Symbol(symbol, _)) => AsmBase::Symbol(symbol),
-            Some(Anchor::Slot(slot)) if !avoids_frame => AsmBase::Slot(slot),
+        let base = match address.base.reloc_target() {
+            Some(RelocTarget::Symbol(symbol, _)) => AsmBase::Symbol(symbol),
+            Some(RelocTarget::Slot(slot)) if !avoids_frame => AsmBase::Slot(slot),
             Some(anchor) => {
                 AsmBase::Register(plan.add_base(self.fixed_address(Address::new(anchor, 0))))
             }

@@ -62,7 +62,7 @@ impl Selection<'_> {
                 Operand::fixed_def(old[1], Reg::RDX),
             ];
             let clobbers = RegSet::of(&[Reg::RAX, Reg::RDX]);
-            self.push_site(
+            self.push_with_operands(
                 Inst::new(X86::LockCmpxchg16b, Size::S64).to_mem(address),
                 &operands,
                 clobbers,

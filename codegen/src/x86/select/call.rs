@@ -11,10 +11,10 @@ use super::abi::{Arguments, C_ARGUMENTS, Convention, Passing, Place, Results};
 use super::repack::Regs;
 use super::values::Source;
 use crate::Cause;
-use crate::mir::{CallMarks, Clause, Frame, Handler, Operand, Site, Unwind, Weight};
+use crate::mir::{CallMarks, Clause, Frame, Handler, Operand, OperandList, Unwind, Weight};
 use crate::x86::legalize::constants::{is_direct, without_casts};
 use crate::x86::value_registers::width;
-use crate::x86::{Access, Address, Anchor, Inst, Op as X86, Reg, RegSet, Size, Symbol};
+use crate::x86::{Access, Address, Inst, Op as X86, Reg, RegSet, RelocTarget, Size, Symbol};
 
 type Operands = SmallVec<[Operand; 12]>;
 
@@ -77,10 +77,14 @@ impl<'a> Selection<'a> {
         let operands: Operands =
             args.iter().zip(C_ARGUMENTS).map(|(&arg, reg)| Operand::fixed_use(arg, reg)).collect();
         let target = self.call_symbol(X86::Call, self.runtime_function(name).into(), Binding::Lazy);
-        self.push_site(target, &operands, Convention::C.clobbers());
+        self.push_with_operands(target, &operands, Convention::C.clobbers());
     }
 
-    fn make_call(&mut self, inst: Value, call: &CallSite<'_>) -> Result<(Site, Pending), Cause> {
+    fn make_call(
+        &mut self,
+        inst: Value,
+        call: &CallSite<'_>,
+    ) -> Result<(OperandList, Pending), Cause> {
         let (convention, ty) = (Convention::of(self.cx, call.signature)?, self.func.ty(inst));
         let (results, mut operands) = (Results::of(self.shapes, ty), Operands::new());
         if results.in_memory {
@@ -125,9 +129,9 @@ impl<'a> Selection<'a> {
         if self.optimize && call.has(Attr::Cold) {
             self.machine.blocks[self.survey.label(self.block)].cold = true;
         }
-        let site = self.push_site(target, &operands, clobbers);
-        self.machine.sites[site].stack_shift = popped;
-        self.machine.sites[site].marks = marks_of(call);
+        let site = self.push_with_operands(target, &operands, clobbers);
+        self.machine.operand_lists[site].stack_shift = popped;
+        self.machine.operand_lists[site].marks = marks_of(call);
         Ok((site, Pending { results, memory, regs }))
     }
 
@@ -255,7 +259,7 @@ impl<'a> Selection<'a> {
     fn call_symbol(&self, op: X86, callee: GlobalId, binding: Binding) -> Inst {
         if (binding == Binding::AtLoad || self.avoids_plt) && !is_direct(self.cx, callee) {
             return Inst::new(op, Size::S64)
-                .mem(Address::new(Anchor::Symbol(callee.into(), Access::Got), 0));
+                .mem(Address::new(RelocTarget::Symbol(callee.into(), Access::Got), 0));
         }
         Inst::call(op, callee.into())
     }
@@ -344,9 +348,9 @@ impl<'a> Selection<'a> {
         );
         let target = self.call_target(X86::TailCall, &call);
         self.leave(|this| {
-            let site = this.push_site(target, &operands, RegSet::EMPTY);
-            this.machine.sites[site].stack_shift = shift;
-            this.machine.sites[site].marks = marks_of(&call);
+            let site = this.push_with_operands(target, &operands, RegSet::EMPTY);
+            this.machine.operand_lists[site].stack_shift = shift;
+            this.machine.operand_lists[site].marks = marks_of(&call);
         });
         Ok(true)
     }
@@ -418,7 +422,7 @@ impl<'a> Selection<'a> {
             self.push(Inst::store(Size::S64, Reg::RSP, Address::slot(slot)));
         }
         let (site, pending) = self.make_call(inst, &call)?;
-        self.machine.sites[site].unwind =
+        self.machine.operand_lists[site].unwind =
             Some(Unwind { pad: unwinding.to, handler: self.handler(pad)? });
         self.code.edges.push(unwinding);
         if pending.is_empty() {
@@ -489,7 +493,7 @@ impl<'a> Selection<'a> {
             .filter(|pair| pair.0 != Reg::NONE)
             .map(|(reg, from)| Operand::fixed_def(reg, from))
             .collect();
-        self.push_site(Inst::new(X86::Receive, Size::S64), &operands, RegSet::EMPTY);
+        self.push_with_operands(Inst::new(X86::Receive, Size::S64), &operands, RegSet::EMPTY);
         if let Some(slot) = self.entry.stack_pointer {
             self.push(Inst::load(Size::S64, Reg::RSP, Address::slot(slot)));
         }

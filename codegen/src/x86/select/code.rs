@@ -8,7 +8,7 @@
 use gepard_ir::{EntityRef, Md};
 
 use super::Selection;
-use crate::mir::{Edge, MachineFunction, Operand, Site, SiteData, Span};
+use crate::mir::{Edge, Lifetime, MachineFunction, Operand, OperandList, OperandListData, Span};
 use crate::x86::{
     Cond, Form, Inst, Label, Op as X86, Props, Reg, RegClass, RegSet, Size, Slot, StackSlot,
 };
@@ -75,7 +75,9 @@ impl Code {
             drop_repeated_tests(machine, first);
         }
         machine.edges.extend_from_slice(&self.edges);
-        self.lifetimes.iter().rev().for_each(|&(slot, starts)| machine.mark_lifetime(slot, starts));
+        for &(slot, starts) in self.lifetimes.iter().rev() {
+            machine.mark_lifetime(slot, if starts { Lifetime::Start } else { Lifetime::End });
+        }
         machine.end_block();
         self.clear();
     }
@@ -194,9 +196,18 @@ impl Selection<'_> {
     }
 
     /// Appends an instruction with an operand list.
-    pub(super) fn push_site(&mut self, inst: Inst, operands: &[Operand], clobbers: RegSet) -> Site {
+    pub(super) fn push_with_operands(
+        &mut self,
+        inst: Inst,
+        operands: &[Operand],
+        clobbers: RegSet,
+    ) -> OperandList {
         let operands = Span::append(&mut self.machine.operands, operands.iter().copied());
-        let site = self.machine.sites.push(SiteData { operands, clobbers, ..SiteData::default() });
+        let site = self.machine.operand_lists.push(OperandListData {
+            operands,
+            clobbers,
+            ..OperandListData::default()
+        });
         self.push(inst.with_imm(site.index() as i32));
         site
     }

@@ -13,7 +13,9 @@ use crate::mir::Operand;
 use crate::x86::legalize::constants::without_casts;
 use crate::x86::value_registers::word_of;
 use crate::x86::vector_constants;
-use crate::x86::{Access, Address, Anchor, Inst, Op as X86, Reg, RegClass, Segment, Size, Symbol};
+use crate::x86::{
+    Access, Address, Inst, Op as X86, Reg, RegClass, RelocTarget, Segment, Size, Symbol,
+};
 
 impl Selection<'_> {
     /// A constant of one part. Integers are zero-extended, and `undef` is zero so that all its uses
@@ -81,7 +83,7 @@ impl Selection<'_> {
 
     /// The place of these bytes in the constant pool, aligned to their number.
     pub(super) fn pooled(&mut self, bytes: &[u8]) -> Address {
-        Address::new(Anchor::Constant(self.machine.add_constant(bytes, bytes.len() as u32)), 0)
+        Address::new(RelocTarget::Constant(self.machine.add_constant(bytes, bytes.len() as u32)), 0)
     }
 
     /// One part of a constant that has several.
@@ -112,13 +114,13 @@ impl Selection<'_> {
 
     /// A register that holds what the linker or loader put at `anchor`.
     fn table_entry(&mut self, id: GlobalId, access: Access) -> Reg {
-        let entry = Address::new(Anchor::Symbol(id.into(), access), 0);
+        let entry = Address::new(RelocTarget::Symbol(id.into(), access), 0);
         self.machine.remat(RegClass::General, Size::S64, Inst::new(X86::Mov, Size::S64).mem(entry))
     }
 
     pub(super) fn symbol_reg(&mut self, id: GlobalId, offset: i32) -> Reg {
         if crate::x86::legalize::constants::is_direct(self.cx, id) {
-            self.fixed_address(Address::new(Anchor::Symbol(id.into(), Access::Direct), offset))
+            self.fixed_address(Address::new(RelocTarget::Symbol(id.into(), Access::Direct), offset))
         } else {
             debug_assert_eq!(offset, 0, "legalization splits offsets from symbols in the GOT");
             self.table_entry(id, Access::Got)
@@ -132,7 +134,7 @@ impl Selection<'_> {
             .get(&label)
             .and_then(|&block| self.survey.label_if_reachable(block))
         {
-            Some(block) => self.fixed_address(Address::new(Anchor::Label(block), 0)),
+            Some(block) => self.fixed_address(Address::new(RelocTarget::Label(block), 0)),
             // Nothing can jump there, but the address still differs from null.
             None => self.number_reg(1),
         }
@@ -173,7 +175,7 @@ impl Selection<'_> {
     /// find it.
     pub(super) fn thread_relative(&mut self, id: GlobalId) -> Option<Address> {
         let base = match self.tls_model(id) {
-            TlsModel::LocalExec => Anchor::Symbol(id.into(), Access::TpOff).into(),
+            TlsModel::LocalExec => RelocTarget::Symbol(id.into(), Access::TpOff).into(),
             TlsModel::InitialExec => self.table_entry(id, Access::GotTpOff),
             TlsModel::GeneralDynamic | TlsModel::LocalDynamic => return None,
         };
@@ -195,13 +197,18 @@ impl Selection<'_> {
         let address = self.new_reg(Type::PTR);
         let is_local = self.tls_model(id) == TlsModel::LocalDynamic;
         let access = if is_local { Access::TlsLd } else { Access::TlsGd };
-        let call = Inst::new(X86::CallTls, Size::S64).target(Anchor::Symbol(id.into(), access));
-        self.push_site(call, &[Operand::fixed_def(address, Reg::RAX)], Convention::C.clobbers());
+        let call =
+            Inst::new(X86::CallTls, Size::S64).target(RelocTarget::Symbol(id.into(), access));
+        self.push_with_operands(
+            call,
+            &[Operand::fixed_def(address, Reg::RAX)],
+            Convention::C.clobbers(),
+        );
         if !is_local {
             return address;
         }
         // The call has found the start of this module's variables.
-        let offset = Address::new(Anchor::Symbol(id.into(), Access::DtpOff), 0);
+        let offset = Address::new(RelocTarget::Symbol(id.into(), Access::DtpOff), 0);
         self.op(Inst::new(X86::Lea, Size::S64).mem(offset.indexed(address, 0)))
     }
 

@@ -178,7 +178,7 @@ impl Selection<'_> {
             self.save_vectors_if_passed(body, &mut operands);
         }
         self.code.begin_group(None);
-        self.push_site(Inst::new(X86::Receive, Size::S64), &operands, RegSet::EMPTY);
+        self.push_with_operands(Inst::new(X86::Receive, Size::S64), &operands, RegSet::EMPTY);
     }
 
     /// Where a `byval` parameter lies.
@@ -307,7 +307,7 @@ impl Selection<'_> {
         let mut ret = Inst::new(X86::Ret, Size::S64);
         ret.disp = self.entry.popped;
         self.leave(|this| {
-            this.push_site(ret, &operands, RegSet::EMPTY);
+            this.push_with_operands(ret, &operands, RegSet::EMPTY);
         });
     }
 

@@ -18,7 +18,9 @@ use super::Selection;
 use crate::Cause;
 use crate::mir::{Hazard, Weight};
 use crate::x86::code_model::{CodeModel, is_static_kernel};
-use crate::x86::{Access, Address, Anchor, Cond, Inst, Op as X86, Reg, Segment, Size, StackSlot};
+use crate::x86::{
+    Access, Address, Cond, Inst, Op as X86, Reg, RelocTarget, Segment, Size, StackSlot,
+};
 
 /// The size from which an array is large, unless `"stack-protector-buffer-size"` gives another.
 const DEFAULT_BUFFER_SIZE: u64 = 8;
@@ -312,7 +314,7 @@ impl<'a> Selection<'a> {
                 // A kernel has no global offset table, even for a symbol that nothing declares as
                 // `dso_local`.
                 let base = if is_static_kernel(self.cx) {
-                    Anchor::Symbol(symbol, Access::Direct).into()
+                    RelocTarget::Symbol(symbol, Access::Direct).into()
                 } else {
                     self.symbol_reg(symbol.into(), 0)
                 };

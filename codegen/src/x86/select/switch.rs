@@ -12,7 +12,7 @@ use super::Selection;
 use super::branch::Target;
 use crate::mir::Weight;
 use crate::x86::value_registers::{width, working_size};
-use crate::x86::{Address, Anchor, Cond, Inst, Op as X86, Reg, Size};
+use crate::x86::{Address, Cond, Inst, Op as X86, Reg, RelocTarget, Size};
 
 /// A jump table has at least this many runs of cases.
 const MIN_TABLE_RUNS: usize = 4;
@@ -336,7 +336,7 @@ impl Selection<'_> {
             entries.resize((run.high - low) as usize + 1, self.survey.label(run.target));
         }
         let table = self.machine.add_jump_table(entries);
-        let start = self.fixed_address(Address::new(Anchor::JumpTable(table), 0));
+        let start = self.fixed_address(Address::new(RelocTarget::JumpTable(table), 0));
         let distance = self
             .op(Inst::new(X86::Movsx32, Size::S64).mem(Address::new(start, 0).indexed(index, 2)));
         let target = self.op_regs(X86::Add, Size::S64, distance, start);

@@ -8,7 +8,7 @@
 use gepard_ir::{Attr, Attributes, DebugArg, DebugKind, TypeAttr, Value};
 
 use super::Selection;
-use crate::mir::Variable;
+use crate::mir::DebugVariable;
 use crate::x86::{Address, Inst, Reg, Size};
 
 /// Whether a parameter may point to a variable that has no `alloca`. Clang stores its `noundef`
@@ -43,7 +43,7 @@ impl Selection<'_> {
                 let found = in_slot.or_else(|| self.entry.homes.get(&home).copied());
                 let (address, is_indirect) = found.unwrap_or((Address::new(Reg::NONE, 0), false));
                 let location = record.location;
-                self.machine.variables.push(Variable {
+                self.machine.variables.push(DebugVariable {
                     address,
                     is_indirect,
                     description,

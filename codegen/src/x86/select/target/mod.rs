@@ -9,9 +9,10 @@ use gepard_ir::{InlineAsm, Name, Type, Value};
 
 use self::recipes::{IN_ORDER, Recipe};
 use super::Selection;
-use crate::mir::{AsmOperand, Assembly, Operand, Role};
+use crate::mir::{Operand, Role};
 use crate::x86::assemble::is_well_formed;
 use crate::x86::{Address, Cond, Inst, Op, Props, Reg, RegClass, RegSet, Size, Slot};
+use crate::x86::{AsmOperand, Assembly};
 
 /// An argument in a register, with its value if that is a known integer.
 #[derive(Clone, Copy)]
@@ -193,7 +194,7 @@ impl Lowering<'_, '_> {
                 Reg::RCX,
             ]);
             let operands = inputs.chain(outputs.map(|(reg, to)| Operand::fixed_def(reg, to)));
-            self.selection.push_site(inst, &operands.collect::<Vec<_>>(), RegSet::EMPTY);
+            self.selection.push_with_operands(inst, &operands.collect::<Vec<_>>(), RegSet::EMPTY);
         }
         self.push(Inst::new(Op::Shl, Size::S64).dst(shifted).a(high).imm(32))?;
         self.push(Inst::new(Op::Or, Size::S64).dst(result).a(shifted).rm(low))
@@ -215,8 +216,11 @@ impl Lowering<'_, '_> {
     }
 
     fn assembly(&mut self, text: &str, operands: &[Operand], clobbers: RegSet) -> Option<()> {
-        let site =
-            self.selection.push_site(Inst::new(Op::InlineAsm, Size::S64), operands, clobbers);
+        let site = self.selection.push_with_operands(
+            Inst::new(Op::InlineAsm, Size::S64),
+            operands,
+            clobbers,
+        );
         let machine = &mut *self.selection.machine;
         let size = |operand: &Operand| machine.regs[operand.reg.virtual_index()].size;
         let named = operands
@@ -232,7 +236,7 @@ impl Lowering<'_, '_> {
             unwinds: false,
         };
         let assembly = Assembly { source, operands: named.collect() };
-        machine.sites[site].assembly = machine.assembly.len() as u32;
+        machine.operand_lists[site].assembly = machine.assembly.len() as u32;
         machine.assembly.push(assembly);
         Some(())
     }

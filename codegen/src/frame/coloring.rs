@@ -74,7 +74,7 @@ struct Marker {
 }
 
 #[derive(Default)]
-pub(super) struct Scratch {
+pub(crate) struct Scratch {
     sharing: Sharing,
     markers: Vec<Marker>,
     /// The times at which each block begins; one more for the end.
@@ -85,8 +85,8 @@ pub(super) struct Scratch {
 }
 
 /// Shares the slots of local variables by their lifetime markers.
-pub(crate) fn share_locals(func: &mut MachineFunction, flow: &Flow, scratch: &mut super::Scratch) {
-    let (frame, scratch) = (&mut func.frame, &mut scratch.locals);
+pub(crate) fn share_locals(func: &mut MachineFunction, flow: &Flow, scratch: &mut Scratch) {
+    let (frame, scratch) = (&mut func.frame, scratch);
     if frame.lifetimes.len() <= 2 || frame.calls_returns_twice {
         return;
     }
@@ -95,7 +95,7 @@ pub(crate) fn share_locals(func: &mut MachineFunction, flow: &Flow, scratch: &mu
             slot: marker.slot,
             node: flow.node(marker.block)?,
             time: 0,
-            starts: marker.starts,
+            starts: marker.kind == crate::mir::Lifetime::Start,
         })
     });
     let mut markers = {

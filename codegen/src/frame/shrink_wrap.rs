@@ -8,10 +8,10 @@
 
 use smallvec::SmallVec;
 
-use super::Pointers;
 use crate::flow::Redirects;
-use crate::mir::{MachineFunction, Role, Site, Weight};
-use crate::x86::{Anchor, Inst, Label, Op, Props, Reg, RegSet};
+use crate::mir::{MachineFunction, OperandList, Role, Weight};
+use crate::x86::frame::Pointers;
+use crate::x86::{Inst, Label, Op, Props, Reg, RegSet, RelocTarget};
 
 const MOST_BLOCKS: usize = 12;
 const MOST_INSTS: usize = 48;
@@ -78,7 +78,7 @@ fn needs_frame(func: &MachineFunction, block: Label) -> bool {
     let mut code = func.block_insts(block).iter().filter(|inst| !inst.has(Props::NOTE));
     let addresses_slot = |&reg: &Reg| {
         let original = || func.regs[reg.virtual_index()].name;
-        reg.is_virtual() && func.recipe(original()).is_some_and(touches_frame)
+        reg.is_virtual() && func.remat_inst(original()).is_some_and(touches_frame)
     };
     func.blocks[block].edges.len() > MOST_BLOCKS
         || code.clone().nth(MOST_INSTS).is_some()
@@ -89,7 +89,7 @@ fn needs_frame(func: &MachineFunction, block: Label) -> bool {
 
 fn touches_frame(inst: &Inst) -> bool {
     inst.may_call()
-        || matches!(inst.anchor(), Some(Anchor::Slot(_)))
+        || matches!(inst.reloc_target(), Some(RelocTarget::Slot(_)))
         || inst.regs.contains(&Reg::RSP)
 }
 
@@ -192,11 +192,11 @@ fn copy_return(func: &mut MachineFunction, original: Label) -> Label {
     let (copy, params) = start_like(func, original);
     for index in func.blocks[original].insts.range() {
         let inst = func.insts[index];
-        let Some(site) = Site::of(&inst) else {
+        let Some(site) = OperandList::of(&inst) else {
             func.push(inst);
             continue;
         };
-        let mut operands = func.site_operands(site).to_vec();
+        let mut operands = func.operands_of(site).to_vec();
         for operand in operands.iter_mut().filter(|operand| operand.role == Role::Use) {
             let value = func.resolve_alias(operand.reg.virtual_index());
             operand.reg = func
@@ -205,7 +205,7 @@ fn copy_return(func: &mut MachineFunction, original: Label) -> Label {
                 .position(|&param| param == value)
                 .map_or(value, |at| params[at]);
         }
-        func.push_site(inst, operands, RegSet::EMPTY);
+        func.push_with_operands(inst, operands, RegSet::EMPTY);
     }
     copy
 }
@@ -219,10 +219,10 @@ pub(crate) fn confirm(func: &mut MachineFunction) {
     let saved = func.frame.callee_saved;
     let is_saved = |reg: Reg| reg.is_physical() && saved.contains(reg);
     let needs_frame = |inst: &Inst| {
-        let listed = Site::of(inst).is_some_and(|site| {
+        let listed = OperandList::of(inst).is_some_and(|site| {
             let clobbers = !inst.has(Props::NO_FALL_THROUGH)
-                && !(func.sites[site].clobbers & saved).is_empty();
-            clobbers || func.site_operands(site).iter().any(|operand| is_saved(operand.reg))
+                && !(func.operand_lists[site].clobbers & saved).is_empty();
+            clobbers || func.operands_of(site).iter().any(|operand| is_saved(operand.reg))
         });
         listed
             || touches_frame(inst)
@@ -236,7 +236,7 @@ pub(crate) fn confirm(func: &mut MachineFunction) {
 }
 
 /// Moves the prologue back to the entry.
-pub(super) fn withdraw(func: &mut MachineFunction) {
+pub(crate) fn withdraw(func: &mut MachineFunction) {
     func.frame.prologue = func.entry();
     func.blocks.values_mut().for_each(|block| block.frameless = false);
 }

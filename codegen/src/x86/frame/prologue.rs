@@ -2,8 +2,9 @@
 //!
 //! Each is a small block of its own that is slipped into the layout, so no other instruction moves.
 
-use super::{Shape, wrap};
-use crate::mir::{BlockData, MachineFunction, Site};
+use super::Shape;
+use crate::frame::shrink_wrap;
+use crate::mir::{MachineBlock, MachineFunction, OperandList};
 use crate::x86::{Address, Cfi, Cond, Inst, Label, Op, Props, Reg, Size};
 
 /// A frame of more guard pages than this is probed by a loop.
@@ -15,7 +16,7 @@ pub(super) fn insert(func: &mut MachineFunction, shape: &Shape, old_layout: &mut
     }
     if func.frame.probe_size.is_some_and(|page| shape.lowered as u32 >= page) {
         // Probing may need a register, and only at the entry is one sure to be free.
-        wrap::withdraw(func);
+        shrink_wrap::withdraw(func);
     }
     copy_returns(func, |block| block.frameless);
     std::mem::swap(old_layout, &mut func.layout);
@@ -27,8 +28,10 @@ pub(super) fn insert(func: &mut MachineFunction, shape: &Shape, old_layout: &mut
         writer.describe(!frameless && !is_first);
         if is_first {
             // The prologue takes over the label, and the block's own instructions get another.
-            body =
-                writer.func.blocks.push(BlockData { align_log2: 0, ..writer.func.blocks[block] });
+            body = writer
+                .func
+                .blocks
+                .push(MachineBlock { align_log2: 0, ..writer.func.blocks[block] });
             writer.start(block);
             writer.prologue();
         }
@@ -45,7 +48,7 @@ pub(super) fn insert(func: &mut MachineFunction, shape: &Shape, old_layout: &mut
 }
 
 /// Replaces each jump to a return that `is_bare` by the return.
-fn copy_returns(func: &mut MachineFunction, is_bare: impl Fn(&BlockData) -> bool) {
+fn copy_returns(func: &mut MachineFunction, is_bare: impl Fn(&MachineBlock) -> bool) {
     for (&block, next) in func.layout.iter().zip(func.layout.iter().skip(1).map(Some).chain([None]))
     {
         let Some(last) = func.blocks[block].insts.range().last() else { continue };
@@ -222,11 +225,14 @@ impl Writer<'_> {
     }
 
     fn probe_in_loop(&mut self, bytes: i32, page: i32) {
-        let mut received =
-            self.func.insts.iter().filter(|inst| inst.op == Op::Receive).filter_map(Site::of);
-        let is_argument = received.any(|site| {
-            self.func.site_operands(site).iter().any(|operand| operand.reg == Reg::R11)
-        });
+        let mut received = self
+            .func
+            .insts
+            .iter()
+            .filter(|inst| inst.op == Op::Receive)
+            .filter_map(OperandList::of);
+        let is_argument = received
+            .any(|site| self.func.operands_of(site).iter().any(|operand| operand.reg == Reg::R11));
         let limit = if is_argument { Reg::R10 } else { Reg::R11 };
         let tracks_stack_pointer = !self.shape.pointers.has_frame_pointer;
         self.func
@@ -268,8 +274,9 @@ impl Writer<'_> {
             self.note(Cfi::DefCfa(Reg::RSP, 8 + shape.gap));
         }
         if shape.gap != 0 {
-            let rise =
-                shape.gap + Site::of(&exit).map_or(0, |site| self.func.sites[site].stack_shift);
+            let rise = shape.gap
+                + OperandList::of(&exit)
+                    .map_or(0, |site| self.func.operand_lists[site].stack_shift);
             if rise != 0 {
                 self.func.push(on_stack_pointer(Op::Add, rise));
             }

@@ -2,7 +2,8 @@
 
 use gepard_ir::InlineAsm;
 
-use crate::x86::{Segment, Size, StackSlot, Symbol};
+use super::{Segment, Size};
+use crate::mir::{StackSlot, Symbol};
 
 /// The text of one `call asm`, and what its `$0`, `$1` and so on stand for.
 #[derive(Clone, Debug)]
@@ -14,7 +15,7 @@ pub struct Assembly {
 }
 
 /// What the template substitutes for one operand. Positions count the operands of the instruction's
-/// site.
+/// operand list.
 #[derive(Clone, Copy, Debug)]
 pub enum AsmOperand {
     /// The register at this position, named for this size unless a modifier asks for another.
@@ -25,7 +26,7 @@ pub enum AsmOperand {
     Immediate(i64),
     /// An address at this offset from a symbol, as a constant.
     Symbol(Symbol, i64),
-    /// This one of the site's labels.
+    /// This one of the operand list's labels.
     Label(u32),
     /// `st(n)`.
     X87(u8),
