@@ -1,6 +1,6 @@
 //! Inline and module assembly, and the intrinsics that stand for single instructions.
 
-use gepard_codegen::{Compiler, Error, Format, Options, join_with_warnings};
+use gepard_codegen::{Compiler, Error, Format, Options, join_with_warnings, needs_assembler};
 
 use crate::native::{Folder, check_against_clang, check_with_c, compile, configurations, has_tool};
 
@@ -27,8 +27,12 @@ fn intel_syntax_and_dialect_alternatives() {
         r#"
         @factor = dso_local global i64 3
         define i64 @f(i64 %x, ptr %p) {
-          %a = call i64 asm inteldialect "lea $0, [$1 + $1*2 + $$4] // triple\0Aadd $0, qword ptr $2", "=&r,r,*m"(i64 %x, ptr elementtype(i64) %p)
-          %b = call i64 asm inteldialect "imul $0, qword ptr [rip + ${2:c}]\0A$(addq $3, $0$|add $0, $3$)", "=r,0,i,i"(i64 %a, ptr @factor, i64 5)
+          %a = call i64 asm inteldialect
+              "lea $0, [$1 + $1*2 + $$4] // triple\0Aadd $0, qword ptr $2",
+              "=&r,r,*m"(i64 %x, ptr elementtype(i64) %p)
+          %b = call i64 asm inteldialect
+              "imul $0, qword ptr [rip + ${2:c}]\0A$(addq $3, $0$|add $0, $3$)",
+              "=r,0,i,i"(i64 %a, ptr @factor, i64 5)
           ret i64 %b
         }"#,
         "long f(long, long *); int main(void) { long cell = 100; printf(\"%ld\", f(2, &cell)); }",
@@ -44,16 +48,25 @@ fn unknown_assembly_goes_through_gnu_as_beside_encoded_functions() {
         extern "C" int seven();
         thread_local int counter = 3;
         __attribute__((noinline)) static int odd(int x) {
-          asm(".pushsection .rodata\n5: .long 30\n.popsection\n.rept 2\nadd 5b(%%rip), %0\n.endr" : "+r"(x));
+          asm(".pushsection .rodata\n5: .long 30\n.popsection\n"
+              ".rept 2\nadd 5b(%%rip), %0\n.endr" : "+r"(x));
           if (x > 60) throw x;
           return x;
         }
         __attribute__((noinline)) int pick(int x) {
-          switch (x) { case 1: return odd(1); case 2: return seven(); case 3: return counter++; case 4: return odd(0); case 5: return puts("five"); }
+          switch (x) {
+            case 1: return odd(1);
+            case 2: return seven();
+            case 3: return counter++;
+            case 4: return odd(0);
+            case 5: return puts("five");
+          }
           return x * 1.5;
         }
         int main() {
-          for (int x = 1; x < 7; x++) try { printf("%d\n", pick(x)); } catch (int thrown) { printf("caught %d\n", thrown); }
+          for (int x = 1; x < 7; x++) {
+            try { printf("%d\n", pick(x)); } catch (int thrown) { printf("caught %d\n", thrown); }
+          }
         }"#;
     check_against_clang("mixed.cpp", source, "-g -fPIC");
 }
@@ -65,9 +78,7 @@ fn faults_are_reported_with_their_text() {
         ("nop $3", "an operand does not exist in `nop $3`"),
     ];
     for (template, expected) in cases {
-        let ir = format!(
-            "define void @f() {{\ncall void asm sideeffect \"{template}\", \"\"()\nret void\n}}"
-        );
+        let ir = with_assembly("", template, "", "");
         let message = compile(&ir, &Options::default()).unwrap_err().to_string();
         assert!(message.contains(expected), "{message}");
     }
@@ -75,22 +86,16 @@ fn faults_are_reported_with_their_text() {
 
 #[test]
 fn target_intrinsics_compute_what_clangs_code_does() {
-    let source = include_str!("programs/intrinsics.c");
-    if is_x86_feature_detected!("avx2")
-        && is_x86_feature_detected!("bmi2")
-        && is_x86_feature_detected!("aes")
+    if !is_x86_feature_detected!("avx2")
+        || !is_x86_feature_detected!("bmi2")
+        || !is_x86_feature_detected!("aes")
     {
-        let sha = if is_x86_feature_detected!("sha") { "-msha" } else { "" };
-        check_against_clang(
-            "intrinsics.c",
-            source,
-            &format!("-march=x86-64-v2 -maes -mpclmul {sha}"),
-        );
-        check_against_clang(
-            "intrinsics.c",
-            source,
-            &format!("-march=x86-64-v3 -maes -mpclmul {sha}"),
-        );
+        return;
+    }
+    let sha = if is_x86_feature_detected!("sha") { "-msha" } else { "" };
+    for processor in ["x86-64-v2", "x86-64-v3"] {
+        let flags = format!("-march={processor} -maes -mpclmul {sha}");
+        check_against_clang("intrinsics.c", include_str!("programs/intrinsics.c"), &flags);
     }
 }
 
@@ -98,7 +103,8 @@ fn target_intrinsics_compute_what_clangs_code_does() {
 fn labels_may_be_arguments_as_in_llvm_14() {
     let ir = r#"define i32 @pick(i32 %x) {
           %y = callbr i32 asm "cmpl $$1, $0; je ${2:l}; jg ${3:l}", "=r,0,i,i,~{flags}"(i32 %x,
-              i8* blockaddress(@pick, %one), i8* blockaddress(@pick, %more)) to label %less [label %one, label %more]
+              i8* blockaddress(@pick, %one), i8* blockaddress(@pick, %more))
+              to label %less [label %one, label %more]
         less:
           ret i32 %y
         one:
@@ -118,7 +124,8 @@ fn a_clobbered_frame_pointer_is_restored() {
     let ir = r#"define i64 @keep(i64 %x) "frame-pointer"="all" {
           %slot = alloca i64
           store volatile i64 %x, ptr %slot
-          call void asm sideeffect "xorl %ebp, %ebp; incq $0", "=*m,~{rbp},~{flags}"(ptr elementtype(i64) %slot)
+          call void asm sideeffect "xorl %ebp, %ebp; incq $0",
+              "=*m,~{rbp},~{flags}"(ptr elementtype(i64) %slot)
           %r = load volatile i64, ptr %slot
           ret i64 %r
         }"#;
@@ -136,10 +143,8 @@ fn avx512_intrinsics_are_computed_with_avx2() {
     let folder = Folder::new();
     for options in configurations() {
         // LLVM's passes fold some of the intrinsics away, and give others constant operands.
-        let flags = format!(
-            "-march=icelake-server -O{} -fno-vectorize -fno-slp-vectorize",
-            u8::from(options.optimize)
-        );
+        let level = if options.optimize { "-O1" } else { "-O0" };
+        let flags = format!("-march=icelake-server {level} -fno-vectorize -fno-slp-vectorize");
         let ir = folder.clang("avx512.c", include_str!("programs/avx512.c"), &flags);
         assert_eq!(
             folder.object("module", &ir, &options).run("cc module.o && ./a.out"),
@@ -152,7 +157,10 @@ fn avx512_intrinsics_are_computed_with_avx2() {
 /// A function with one piece of assembly.
 fn with_assembly(dialect: &str, template: &str, constraints: &str, arguments: &str) -> String {
     format!(
-        "define void @f() {{\ncall void asm sideeffect {dialect} \"{template}\", \"{constraints}\"({arguments})\nret void\n}}"
+        r#"define void @f() {{
+          call void asm sideeffect {dialect} "{template}", "{constraints}"({arguments})
+          ret void
+        }}"#
     )
 }
 
@@ -258,7 +266,8 @@ fn x87_operands_that_make_no_stack_are_refused() {
 
 #[test]
 fn intel_syntax_has_numbers_with_a_radix_suffix() {
-    let template = "1: use 10h, 0Fh, 0b1h, 101b, 11y, 17o, 17q, 10d, 10t, 0x1b, 0b11, 1b, a10h, \\2210h\\22; jmp 10b";
+    let template = "1: use 10h, 0Fh, 0b1h, 101b, 11y, 17o, 17q, 10d, 10t, \
+        0x1b, 0b11, 1b, a10h, \\2210h\\22; jmp 10b";
     let text = as_text(&with_assembly("inteldialect", template, "", "")).unwrap();
     assert!(
         text.contains(
@@ -275,6 +284,30 @@ fn a_snippet_may_leave_intel_syntax_chosen() {
           ret i32 %x
         }"#;
     check_with_c(ir, r#"int f(int); int main(void) { printf("%d", f(4)); }"#, "4");
+}
+
+#[test]
+fn aliases_and_short_forms_assemble_as_in_gnu_as() {
+    let att = "shll %eax; sall %ecx; sarq (%rdi); xchgl (%rdi), %eax; imull $$3, %eax; int $$3; \
+        movq $$0x123456789, %rax; push %rax; pop %rax; pushf; popf; setnle %al; cmovzl %ecx, %eax; \
+        lock; decl 4*2-1(%rdi,%rcx); lock addw $$1, %fs:8; rep stosb; .byte -128, 255; .p2align 3; \
+        1: jnz 1b; jmp 2f; 2: callq *%rax; retq";
+    let intel = "movzx eax, byte ptr [rdi + rcx]; movsx rax, cx; movsxd rax, ecx; cdq; cqo; cdqe; \
+        crc32 eax, cl; lea rax, [4*rcx + rdi - 10h]; mov rax, qword ptr fs:[0]; call rax";
+    for (dialect, template) in [("", att), ("inteldialect", intel)] {
+        let ir = with_assembly(dialect, template, "", "");
+        let mut module = gepard_ir::parse(&ir).unwrap();
+        let (mut functions, cx) = module.functions_mut();
+        let options = Options::default();
+        let compiled = [Compiler::new(options).compile(functions[0], cx).unwrap()];
+        assert!(!needs_assembler(cx, &compiled, &options), "{template}");
+
+        let [ours, theirs] = [Format::Object, Format::Assembly].map(|format| {
+            let options = Options { format, ..options };
+            Folder::new().object("module", &ir, &options).run("objdump -d module.o")
+        });
+        assert_eq!(ours, theirs);
+    }
 }
 
 #[test]
@@ -296,8 +329,9 @@ fn what_an_assembler_would_diagnose_is_left_to_gnu_as() {
         let (mut functions, cx) = module.functions_mut();
         let options = Options::default();
         let compiled = [Compiler::new(options).compile(functions[0], cx).unwrap()];
-        let is_diagnosed = !join_with_warnings(cx, &compiled, &options, &[])
-            .is_ok_and(|(_, warnings)| warnings.is_empty());
-        assert!(is_diagnosed, "{template}");
+        // Either an error or a warning will do.
+        if let Ok((_, warnings)) = join_with_warnings(cx, &compiled, &options, &[]) {
+            assert!(!warnings.is_empty(), "{template}");
+        }
     }
 }

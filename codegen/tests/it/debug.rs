@@ -9,7 +9,8 @@ const DEBUGGEE: &str = include_str!("programs/debuggee.cpp");
 
 /// Runs gdb's commands on a program, and checks that its output has these pieces in this order.
 fn check_session(
-    (name, source): (&str, &str),
+    name: &str,
+    source: &str,
     options: &Options,
     commands: &[&str],
     expected: &[&str],
@@ -23,10 +24,10 @@ fn check_session(
     let session = folder.run("clang++-22 module.o && gdb -nx -batch -x commands ./a.out 2>&1");
     let mut rest = session.as_str();
     for piece in expected {
-        rest = rest
-            .split_once(piece)
-            .unwrap_or_else(|| panic!("{options:?}: no `{piece}` in\n{session}"))
-            .1;
+        let Some((_, after)) = rest.split_once(piece) else {
+            panic!("{options:?}: no `{piece}` in\n{session}");
+        };
+        rest = after;
     }
 }
 
@@ -46,7 +47,7 @@ fn backtraces_pass_through_inlined_calls() {
     ];
     for options in configurations() {
         check_session(
-            ("debuggee.cpp", DEBUGGEE),
+            "debuggee.cpp", DEBUGGEE,
             &options,
             &["break debuggee.cpp:14", "run", "backtrace"],
             &[&["sink = value;", "#0"], &frames[..]].concat(),
@@ -63,7 +64,7 @@ fn a_trap_stops_on_its_own_line() {
         int main(int count, char **words) { check(count); return 0; }";
     for options in configurations() {
         check_session(
-            ("trap.c", source),
+            "trap.c", source,
             &options,
             &["run", "backtrace"],
             &["#0", "check", "trap.c:3", "main", "trap.c:5"],
@@ -73,12 +74,14 @@ fn a_trap_stops_on_its_own_line() {
 
 #[test]
 fn variables_can_be_printed_without_optimization() {
+    // Each command, and a piece of what it prints.
     let session = [
         ("break measure", "line 29"),
         ("run", "measure (box=..., scale=2.5)"),
         (
             "print box",
-            "Color::green}, static made = 12, corners = {{x = 1, y = 2}, {x = 4, y = 6}}, flags = 5, more = 9}",
+            "Color::green}, static made = 12, \
+            corners = {{x = 1, y = 2}, {x = 4, y = 6}}, flags = 5, more = 9}",
         ),
         ("next", "for (int step"),
         ("print width", "= 3"),
@@ -94,10 +97,10 @@ fn variables_can_be_printed_without_optimization() {
     ];
     for options in configurations().iter().filter(|options| !options.optimize) {
         check_session(
-            ("debuggee.cpp", DEBUGGEE),
+            "debuggee.cpp", DEBUGGEE,
             options,
-            &session.map(|step| step.0),
-            &session.map(|step| step.1),
+            &session.map(|(command, _)| command),
+            &session.map(|(_, printed)| printed),
         );
     }
 }
@@ -114,7 +117,7 @@ fn variables_behind_pointers_can_be_printed() {
         int main(void) { return make((struct Big){1, 2, 4}, 3).a; }";
     let commands = ["break big.c:6", "run", "print given", "print made", "print squares"];
     let expected = ["{a = 1, b = 2, c = 4}", "{a = 4, b = 5, c = 6}", "{0, 1, 4}"];
-    check_session(("big.c", source), &Options::default(), &commands, &expected);
+    check_session("big.c", source, &Options::default(), &commands, &expected);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use crate::native::{Folder, check_with_c, compile, configurations, has_tool};
 const NEEDS_AS: &str = "module asm \".text\"\n";
 
 /// Module flags that each hold a number.
-fn flags(flags: &[(&str, u32)]) -> String {
+fn module_flags(flags: &[(&str, u32)]) -> String {
     let nodes: Vec<_> = (0..flags.len()).map(|index| format!("!{index}")).collect();
     let mut text = format!("\n!llvm.module.flags = !{{{}}}\n", nodes.join(", "));
     for (node, (name, value)) in nodes.iter().zip(flags) {
@@ -34,7 +34,8 @@ fn every_linker_links_every_kind_of_code() {
     if !has_tool("clang-22") {
         return;
     }
-    let (folder, source) = (Folder::new(), include_str!("programs/linked.cpp"));
+    let folder = Folder::new();
+    let source = include_str!("programs/linked.cpp");
     let expected = folder.write("linked.cpp", source).run(
         "clang-22 -c linked.cpp -o other.o && clang++-22 -DMAIN linked.cpp other.o && ./a.out",
     );
@@ -43,6 +44,7 @@ fn every_linker_links_every_kind_of_code() {
         .filter(|name| has_tool(&format!("ld.{name}")))
         .collect();
     let as_library = "$LINK -shared other.o -o libother.so && $LINK main.o ./libother.so";
+    // The flags for the main program and for the other module, and the command that links them.
     let builds = [
         ("-O2 -fPIE", "-O2 -fPIC", as_library),
         ("-g -fno-pic -DNEEDS_AS", "-g -fPIC -fno-plt -DNEEDS_AS", "$LINK -no-pie main.o other.o"),
@@ -116,7 +118,7 @@ fn code_for_a_fixed_address_names_the_globals_that_it_uses() {
           ret i32 %r
         }";
     for relocations in
-        outputs(&format!("{ir}{}", flags(&[("wchar_size", 4)])), "readelf -rW module.o")
+        outputs(&format!("{ir}{}", module_flags(&[("wchar_size", 4)])), "readelf -rW module.o")
     {
         assert!(
             relocations.contains(" real - 4") && relocations.contains(" count - 8"),
@@ -144,7 +146,7 @@ fn kernel_code_needs_no_dynamic_linker() {
         done:
           ret void
         }"#;
-    for shown in outputs(&format!("{ir}{}", flags(&[("Code Model", 2)])), "readelf -rSW module.o") {
+    for shown in outputs(&format!("{ir}{}", module_flags(&[("Code Model", 2)])), "readelf -rSW module.o") {
         let entries = shown.lines().find(|line| line.contains("] entries")).unwrap();
         assert!(
             !shown.contains("GOTPCREL")
@@ -181,7 +183,7 @@ fn no_call_goes_through_the_plt_if_the_module_says_so() {
         }
         declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)";
     for shown in outputs(
-        &format!("{ir}{}", flags(&[("PIC Level", 2), ("RtLibUseGOT", 1)])),
+        &format!("{ir}{}", module_flags(&[("PIC Level", 2), ("RtLibUseGOT", 1)])),
         "readelf -rW module.o",
     ) {
         let callees = ["memcpy", "__udivti3", "__tls_get_addr", "__stack_chk_fail"];
@@ -248,7 +250,7 @@ fn local_thread_locals_of_two_models_stay_apart_in_a_library() {
         "main.c",
         "#include <stdio.h>\nint sum(void);\nint main(void) { printf(\"%d\", sum()); }",
     );
-    folder.object("module", &(ir.to_owned() + &flags(&[("PIC Level", 2)])), &Options::default());
+    folder.object("module", &(ir.to_owned() + &module_flags(&[("PIC Level", 2)])), &Options::default());
     for linker in ["bfd", "gold"].into_iter().filter(|name| has_tool(&format!("ld.{name}"))) {
         let link = format!(
             "cc -fuse-ld={linker} -shared module.o -o libmodule.so && cc main.c ./libmodule.so"

@@ -3,23 +3,24 @@
 use std::process::Command;
 
 use gepard_codegen::{Error, Format, Options, compile_module};
+pub use gepard_testkit::has_tool;
 
 /// Both formats, with and without optimization.
 pub fn configurations() -> [Options; 4] {
-    let options =
-        |optimize, format| Options { optimize, format, check: true, ..Options::default() };
-    [false, true]
-        .map(|optimize| [Format::Object, Format::Assembly].map(|format| options(optimize, format)))
-        .as_flattened()
-        .try_into()
-        .unwrap()
+    let checked = Options { check: true, ..Options::default() };
+    [
+        Options { optimize: false, format: Format::Object, ..checked },
+        Options { optimize: false, format: Format::Assembly, ..checked },
+        Options { optimize: true, format: Format::Object, ..checked },
+        Options { optimize: true, format: Format::Assembly, ..checked },
+    ]
 }
-pub use gepard_testkit::has_tool;
 
 pub fn compile(ir: &str, options: &Options) -> Result<Vec<u8>, Error> {
     compile_module(gepard_ir::parse(ir).unwrap_or_else(|error| panic!("{error}")), options)
 }
 
+/// A temporary folder. Its methods return it, so that steps can be chained.
 pub struct Folder(tempfile::TempDir);
 
 impl Folder {
@@ -40,8 +41,8 @@ impl Folder {
     pub fn run(&self, command: &str) -> String {
         let output =
             Command::new("sh").args(["-c", command]).current_dir(self.0.path()).output().unwrap();
-        let [stdout, stderr] =
-            [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
+        let stdout = String::from_utf8_lossy(&output.stdout);
+        let stderr = String::from_utf8_lossy(&output.stderr);
         assert!(
             output.status.success() && stderr.is_empty(),
             "`{command}`: {}\n{stdout}{stderr}",
@@ -88,10 +89,10 @@ pub fn check_against_clang(name: &str, source: &str, flags: &str) {
     let expected = folder
         .write(name, source)
         .run(&format!("clang++-22 {} {flags} {name} && ./a.out", language(name)));
-    let modules =
-        ["-O0", "-O2"].map(|level| folder.clang(name, source, &format!("{flags} {level}")));
+    let unoptimized = folder.clang(name, source, &format!("{flags} -O0"));
+    let optimized = folder.clang(name, source, &format!("{flags} -O2"));
     for options in configurations() {
-        let ir = &modules[usize::from(options.optimize)];
+        let ir = if options.optimize { &optimized } else { &unoptimized };
         let printed = folder.object("module", ir, &options).run("clang++-22 module.o && ./a.out");
         let difference =
             printed.lines().zip(expected.lines()).find(|(ours, theirs)| ours != theirs);

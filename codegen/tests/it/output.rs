@@ -10,21 +10,28 @@ fn initializers_have_the_layout_of_their_types() {
     check_with_c(
         r#"
         @record = global { i8, i32, [3 x i16], i128, x86_fp80, <3 x i8>, <10 x i1>, i24 } {
-          i8 1, i32 2, [3 x i16] [i16 3, i16 undef, i16 5], i128 -2, x86_fp80 0xK3FFFC000000000000000,
-          <3 x i8> <i8 6, i8 7, i8 8>, <10 x i1> <i1 1, i1 0, i1 1, i1 0, i1 0, i1 0, i1 0, i1 0, i1 0, i1 1>, i24 -3 }
+          i8 1, i32 2, [3 x i16] [i16 3, i16 undef, i16 5], i128 -2,
+          x86_fp80 0xK3FFFC000000000000000, <3 x i8> <i8 6, i8 7, i8 8>,
+          <10 x i1> <i1 1, i1 0, i1 1, i1 0, i1 0, i1 0, i1 0, i1 0, i1 0, i1 1>, i24 -3 }
         @text = private unnamed_addr constant [8 x i8] c"a\22\5C\0A1\FFz\00"
-        @pointers = constant [2 x ptr] [ptr getelementptr (i8, ptr @text, i64 4), ptr getelementptr (i32, ptr @record, i64 1)]
-        @distance = constant i32 trunc (i64 sub (i64 ptrtoint (ptr @text to i64), i64 ptrtoint (ptr @distance to i64)) to i32)
+        @pointers = constant [2 x ptr] [
+          ptr getelementptr (i8, ptr @text, i64 4), ptr getelementptr (i32, ptr @record, i64 1)]
+        @distance = constant i32 trunc (
+          i64 sub (i64 ptrtoint (ptr @text to i64), i64 ptrtoint (ptr @distance to i64)) to i32)
         @sparse = global <{ i8, [5000 x i8], i8 }> <{ i8 1, [5000 x i8] zeroinitializer, i8 9 }>"#,
         r#"
-        extern struct { char a; int b; short c[3]; __int128 d; long double e; char f[4]; short g; int h; } record;
+        extern struct {
+          char a; int b; short c[3]; __int128 d; long double e; char f[4]; short g; int h;
+        } record;
         extern void *const pointers[];
         extern const int distance;
         extern char sparse[];
         int main(void) {
-          printf("%d %d %d %d %d %Lg ", record.a, record.b, record.c[0], record.c[2], record.d == -2, record.e);
+          printf("%d %d %d %d ", record.a, record.b, record.c[0], record.c[2]);
+          printf("%d %Lg ", record.d == -2, record.e);
           printf("%d %#x %#x ", record.f[2], record.g, record.h);
-          printf("%c %d %.3s %d", *(char *)pointers[0], *(int *)pointers[1], (char *)&distance + distance, sparse[5001]);
+          printf("%c %d ", *(char *)pointers[0], *(int *)pointers[1]);
+          printf("%.3s %d", (char *)&distance + distance, sparse[5001]);
         }"#,
         "1 2 3 5 1 1.5 8 0x205 0xfffffd 1 2 a\"\\ 9",
     );
@@ -32,7 +39,8 @@ fn initializers_have_the_layout_of_their_types() {
 
 #[test]
 fn huge_zeros_take_no_room() {
-    let ir = "@a = global [1099511627776 x i8] zeroinitializer\n@b = constant [1000000000 x i32] zeroinitializer";
+    let ir = "@a = global [1099511627776 x i8] zeroinitializer
+        @b = constant [1000000000 x i32] zeroinitializer";
     for options in configurations() {
         assert!(compile(ir, &options).unwrap().len() < 1000);
     }
@@ -51,7 +59,8 @@ fn what_no_linker_can_do_is_refused() {
             "cannot compute",
         ),
         (
-            "@b = external global i8\n@a = global i64 sub (i64 ptrtoint (ptr @a to i64), i64 ptrtoint (ptr @b to i64))",
+            "@b = external global i8
+            @a = global i64 sub (i64 ptrtoint (ptr @a to i64), i64 ptrtoint (ptr @b to i64))",
             "difference",
         ),
     ];
@@ -99,22 +108,20 @@ const SYMBOLS: &str = r#"
 /// One line for each named symbol.
 fn symbols(bytes: &[u8]) -> Vec<String> {
     let file = object::File::parse(bytes).unwrap();
-    let named = file.symbols().filter(|symbol| symbol.name().is_ok_and(|name| !name.is_empty()));
-    let mut lines: Vec<_> = named
-        .map(|symbol| {
-            let section = symbol.section_index().map(|index| file.section_by_index(index).unwrap());
-            let section =
-                section.map(|s| format!("{} {:?} {}", s.name().unwrap(), s.flags(), s.align()));
-            let (name, address) = (symbol.name().unwrap(), symbol.address());
-            format!(
-                "{name}: {:?} {address}+{} {}",
-                symbol.flags(),
-                symbol.size(),
-                section.unwrap_or_default()
-            )
-        })
-        .filter(|line| !line.starts_with("other:"))
-        .collect();
+    let mut lines = Vec::new();
+    for symbol in file.symbols() {
+        let name = symbol.name().unwrap();
+        // The two formats give a group's own symbol different places, which nothing reads.
+        if name.is_empty() || name == "other" {
+            continue;
+        }
+        let mut line = format!("{name}: {:?} {}+{}", symbol.flags(), symbol.address(), symbol.size());
+        if let Some(index) = symbol.section_index() {
+            let section = file.section_by_index(index).unwrap();
+            line += &format!(" {} {:?} {}", section.name().unwrap(), section.flags(), section.align());
+        }
+        lines.push(line);
+    }
     lines.sort();
     lines
 }
@@ -127,10 +134,8 @@ fn both_formats_define_the_same_symbols() {
             symbols(&Folder::new().object("module", SYMBOLS, &options).read("module.o"))
         });
         assert_eq!(object, assembled);
-        assert!(
-            object.iter().any(|line| line.starts_with("raw:"))
-                && !object.iter().any(|line| line.contains("unused"))
-        );
+        assert!(object.iter().any(|line| line.starts_with("raw:")));
+        assert!(!object.iter().any(|line| line.contains("unused")));
     }
 }
 
@@ -151,32 +156,41 @@ fn code_reaches_symbols_with_odd_names() {
         "*p",
         "{k}",
     ];
-    let mut ir = String::new();
-    let mut body = String::from("define i32 @sum() {\n%s0 = add i32 0, 0\n");
-    for (index, (name, linkage)) in
-        names.iter().flat_map(|name| ["", "private", "hidden"].map(|l| (name, l))).enumerate()
-    {
-        ir += &format!("@\"{name}{linkage}\" = {linkage} global i32 1\n");
-        ir += &format!(
-            "define {linkage} i32 @\"{name}{linkage}f\"() {{\n%v = load i32, ptr @\"{name}{linkage}\"\nret i32 %v\n}}\n"
-        );
-        body += &format!(
-            "%v{index} = call i32 @\"{name}{linkage}f\"()\n%s{} = add i32 %s{index}, %v{index}\n",
-            index + 1
-        );
+    // Each name gets a variable that holds 1, and a function that loads it, in each linkage.
+    let mut definitions = String::new();
+    let mut sum = String::from("%s0 = add i32 0, 0\n");
+    let mut count = 0;
+    for name in names {
+        for linkage in ["", "private", "hidden"] {
+            definitions += &format!(
+                r#"@"{name}{linkage}" = {linkage} global i32 1
+                define {linkage} i32 @"{name}{linkage}f"() {{
+                  %v = load i32, ptr @"{name}{linkage}"
+                  ret i32 %v
+                }}
+                "#
+            );
+            let next = count + 1;
+            sum += &format!("%v{count} = call i32 @\"{name}{linkage}f\"()\n");
+            sum += &format!("%s{next} = add i32 %s{count}, %v{count}\n");
+            count = next;
+        }
     }
-    let count = names.len() * 3;
-    let c = "int sum(void); int main(void) { printf(\"%d\", sum()); }";
-    check_with_c(&format!("{ir}{body}ret i32 %s{count}\n}}"), c, &count.to_string());
+    let ir = format!("{definitions}define i32 @sum() {{\n{sum}ret i32 %s{count}\n}}");
+    let c = r#"int sum(void); int main(void) { printf("%d", sum()); }"#;
+    check_with_c(&ir, c, &count.to_string());
 }
 
 #[test]
 fn constructors_run_by_priority() {
     let mut ir = String::from(
         "declare i32 @putchar(i32)
-        @llvm.global_ctors = appending global [3 x { i32, ptr, ptr }] [{ i32, ptr, ptr } { i32 65535, ptr @c, ptr null },
-          { i32, ptr, ptr } { i32 1000, ptr @b, ptr null }, { i32, ptr, ptr } { i32 200, ptr @a, ptr null }]
-        @llvm.global_dtors = appending global [1 x { i32, ptr, ptr }] [{ i32, ptr, ptr } { i32 65535, ptr @d, ptr null }]\n",
+        @llvm.global_ctors = appending global [3 x { i32, ptr, ptr }] [
+          { i32, ptr, ptr } { i32 65535, ptr @c, ptr null },
+          { i32, ptr, ptr } { i32 1000, ptr @b, ptr null },
+          { i32, ptr, ptr } { i32 200, ptr @a, ptr null }]
+        @llvm.global_dtors = appending global [1 x { i32, ptr, ptr }] [
+          { i32, ptr, ptr } { i32 65535, ptr @d, ptr null }]\n",
     );
     for name in 'a'..='d' {
         ir += &format!(
@@ -212,7 +226,11 @@ fn a_shared_library_reaches_its_symbols_and_thread_locals() {
           ret i32 %all
         }";
     let folder = Folder::new();
-    folder.write("main.c", "#include <stdio.h>\nint sum(void); int overridden(void) { return 50000; }\nint main(void) { printf(\"%d\", sum()); }");
+    let main = r#"#include <stdio.h>
+        int sum(void);
+        int overridden(void) { return 50000; }
+        int main(void) { printf("%d", sum()); }"#;
+    folder.write("main.c", main);
     for options in configurations() {
         folder.object("module", ir, &options).run("cc -shared module.o -o libmodule.so");
         assert_eq!(folder.run("cc main.c ./libmodule.so && ./a.out"), "54321");
@@ -261,9 +279,13 @@ fn branches_of_every_length_reach_their_targets() {
     let mut ir = String::from("define i32 @f(i32 %n, ptr %p) {\nbr label %b0\n");
     for block in 0..100 {
         let stores = format!("store volatile i32 {block}, ptr %p\n").repeat(8 + block % 4);
-        let (next, after) = (block + 1, (block + 2).min(100));
+        let next = block + 1;
+        let after_next = (block + 2).min(100);
         ir += &format!(
-            "b{block}:\n{stores}%c{block} = icmp ult i32 %n, {block}\nbr i1 %c{block}, label %b{after}, label %b{next}\n"
+            "b{block}:
+              {stores}
+              %c{block} = icmp ult i32 %n, {block}
+              br i1 %c{block}, label %b{after_next}, label %b{next}\n"
         );
     }
     ir += "b100:\n%v = load i32, ptr %p\nret i32 %v\n}";
