@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use gepard_ir::{Context, Function, GlobalId, Linkage, Module};
 
 use crate::diagnose::Diagnostics;
-use crate::emit::{self, CompiledFunction, Emitter, SparseBytes};
+use crate::emit::{self, CompiledFunction, SparseBytes};
 use crate::mir::MachineFunction;
+use crate::x86::emit::Emitter;
 use crate::x86::legalize;
 use crate::x86::select::{SelectionPlan, Selector};
 use crate::x86::value_registers::ValueRegisters;

@@ -1,129 +1,183 @@
-//! Writes a module as text for GNU as.
+//! The [`Streamer`] that writes text for GNU as.
+//!
+//! The text is either the output itself, or the way to an object whose inline assembly Gepard
+//! cannot encode. In the second case most functions are already machine code, and are written as
+//! data.
+//!
+//! GNU as misreads some quoted names in expressions. Such a global gets a *proxy*: a plain label
+//! that `.weakref` ties to it, and that expressions use instead.
 
 use cranelift_entity::{EntityRef, EntitySet};
-use gepard_ir::{Align, Global, GlobalId, Linkage, Visibility};
+use gepard_ir::{Align, GlobalId, Linkage, Visibility};
 use object::elf::*;
 
-use super::assembly::print_module_assembly;
-use super::except::{CALL_SITE_ENCODING, ExceptionTable, INDIRECT_POINTER};
-use super::function::Body;
-use super::names::{Names, write_name};
-use super::printer::print_unwind_note;
-use super::section::{SHF_LARGE, SHF_RETAIN, Section};
-use super::unsupported;
-use super::unwind::{LOCAL_POINTER, UnwoundBy};
-use super::writer::{LineRow, Place, Reference, Relation, SymbolKind, Writer};
-use crate::x86::print::Text;
-use crate::x86::{Label, RelocTarget};
-use crate::{CompiledFunction, Error};
+use super::compiled::{CodeFormat, CompiledFunction, Fixup, FunctionCode, UnwoundBy};
+use super::error::unsupported;
+use super::exception_table::ExceptionTable;
+use super::names::{SymbolNames, write_name};
+use super::reference::{OutputSymbol, Reference, RelocKind};
+use super::section::{SHF_RETAIN, Section};
+use super::streamer::{AliasDefinition, LineRow, NumberedFile, Streamer, SymbolKind};
+use super::text::Text;
+use super::unwind::{CALL_SITE_ENCODING, INDIRECT_POINTER, LOCAL_POINTER};
+use crate::Error;
+use crate::mir::{Cfi, Label, RelocTarget};
+use crate::x86::emit::gnu_syntax::print_module_assembly;
+use crate::x86::emit::object::{CodeRelocation, SHF_LARGE, relocation_suffix};
+use crate::x86::emit::printer::print_cfi;
 
+/// The most bytes of data in one `.ascii` directive, which keeps the lines readable.
 const BYTES_PER_LINE: usize = 80;
 
-pub(super) struct GasWriter<'a> {
-    names: Names<'a>,
+/// The letter for each flag in a `.section` directive.
+const FLAG_LETTERS: [(u32, u8); 8] = [
+    (SHF_ALLOC, b'a'),
+    (SHF_WRITE, b'w'),
+    (SHF_EXECINSTR, b'x'),
+    (SHF_MERGE, b'M'),
+    (SHF_STRINGS, b'S'),
+    (SHF_TLS, b'T'),
+    (SHF_RETAIN, b'R'),
+    (SHF_LARGE, b'l'),
+];
+
+pub(super) struct GasStreamer<'a> {
+    names: SymbolNames<'a>,
     text: Vec<u8>,
     section: Option<Section<'a>>,
     used: EntitySet<GlobalId>,
     defined: EntitySet<GlobalId>,
 }
 
-impl<'a> GasWriter<'a> {
-    pub fn new(names: Names<'a>, functions: &[CompiledFunction]) -> GasWriter<'a> {
+/// What must be written at some offset within machine code.
+enum Annotation {
+    Label(Label),
+    Line(LineRow),
+    Cfi(Cfi),
+    Reference(Reference),
+}
+
+impl<'a> GasStreamer<'a> {
+    pub fn new(names: SymbolNames<'a>, functions: &[CompiledFunction]) -> GasStreamer<'a> {
         let cx = names.cx;
-        let code_bytes: usize = functions.iter().map(|function| function.body.bytes.len()).sum();
+        // The code is most of the text. Half as much again is a guess at the rest.
+        let code_bytes: usize = functions.iter().map(|function| function.code.bytes.len()).sum();
         let mut text = Vec::with_capacity(code_bytes + code_bytes / 2);
         if let Some(name) = cx.source_filename {
-            string(text.str("\t.file "), cx.bytes(name)).str("\n");
+            text.str("\t.file ").quoted(cx.bytes(name)).str("\n");
         }
         if UnwoundBy::of_module(functions) == UnwoundBy::Debugger {
             text.str("\t.cfi_sections .debug_frame\n");
         }
         print_module_assembly(cx, &mut text);
-        GasWriter { names, text, section: None, used: EntitySet::new(), defined: EntitySet::new() }
+        GasStreamer {
+            names,
+            text,
+            section: None,
+            used: EntitySet::new(),
+            defined: EntitySet::new(),
+        }
     }
 
     /// Declares the undefined symbols that are used, and returns the text.
     pub fn finish(mut self) -> Result<Vec<u8>, Error> {
         let cx = self.names.cx;
         for id in cx.globals() {
-            let (is_used, is_defined) = (self.used.contains(id), self.defined.contains(id));
-            let is_shared = (is_used || is_defined) && !cx.global(id).linkage.is_local();
-            if is_shared && self.names.symbol(id).contains(&b'\n') {
+            let is_defined = self.defined.contains(id);
+            if !is_defined && !self.used.contains(id) {
+                continue;
+            }
+            let linkage = cx.global(id).linkage;
+            if !linkage.is_local() && self.names.linker_name(id).contains(&b'\n') {
                 return Err(unsupported(cx, id, "a line break in a name in assembly"));
             }
-            if is_used && !is_defined {
-                if cx.global(id).linkage == Linkage::ExternWeak {
-                    self.directive(".weak", id).str("\n");
-                } else if self.names.has_stand_in(id) {
-                    self.directive(".globl", id).str("\n");
-                }
-                self.stand_in(id);
-                self.visibility(id);
+            if is_defined {
+                continue;
             }
+            if linkage == Linkage::ExternWeak {
+                self.directive(".weak", id).str("\n");
+            } else if self.names.has_proxy(id) {
+                // `.weakref` alone would make the reference weak.
+                self.directive(".globl", id).str("\n");
+            }
+            self.declare_proxy(id);
+            self.declare_visibility(id);
         }
         Ok(self.text)
     }
 
-    fn place(&mut self, place: Place) -> &mut Vec<u8> {
-        self.names.write(&mut self.text, place);
+    /// Spells a symbol that a relocation may refer to.
+    fn symbol(&mut self, symbol: OutputSymbol) -> &mut Vec<u8> {
+        self.names.write(&mut self.text, symbol);
         &mut self.text
     }
 
-    /// Spells a place whose value the assembler itself needs, which a stand-in does not have.
-    fn term(&mut self, place: Place) -> &mut Vec<u8> {
-        let is_defined = |global: &Global| {
-            global.is_defined()
-                && !matches!(global.linkage, Linkage::AvailableExternally | Linkage::Common)
-        };
-        match place {
-            Place::Global(id)
-                if self.names.has_stand_in(id) && is_defined(self.names.cx.global(id)) =>
-            {
-                self.place(Place::Definition(id))
+    /// Spells a symbol whose value the assembler itself needs. A proxy has none, so the label at
+    /// the definition takes its place.
+    fn value_of(&mut self, symbol: OutputSymbol) -> &mut Vec<u8> {
+        if let OutputSymbol::Global(id) = symbol
+            && self.names.has_proxy(id)
+        {
+            let global = self.names.cx.global(id);
+            let is_elsewhere =
+                matches!(global.linkage, Linkage::AvailableExternally | Linkage::Common);
+            if global.is_defined() && !is_elsewhere {
+                return self.symbol(OutputSymbol::Definition(id));
             }
-            _ => self.place(place),
         }
+        self.symbol(symbol)
     }
 
-    /// Starts a line with a directive and a symbol.
+    /// Spells a global by its own name, never by its proxy.
+    fn declared_name(&mut self, id: GlobalId) -> &mut Vec<u8> {
+        self.names.write_declared(&mut self.text, id);
+        &mut self.text
+    }
+
+    /// Starts a line with a directive and a global.
     fn directive(&mut self, directive: &str, id: GlobalId) -> &mut Vec<u8> {
         self.text.str("\t").str(directive).str(" ");
-        self.symbol(id)
+        self.declared_name(id)
     }
 
-    fn symbol(&mut self, id: GlobalId) -> &mut Vec<u8> {
-        self.names.write_symbol(&mut self.text, id);
-        &mut self.text
+    /// Whether anything refers to the global's [`OutputSymbol::Definition`].
+    fn needs_definition_label(&self, id: GlobalId) -> bool {
+        self.names.binds_to_definition(id) || self.names.has_proxy(id)
     }
 
-    /// Unlike `.set`, `.weakref` leaves the symbol itself in relocations. It is only weak unless
-    /// declared otherwise.
-    fn stand_in(&mut self, id: GlobalId) {
-        if self.names.has_stand_in(id) {
+    fn declare_proxy(&mut self, id: GlobalId) {
+        if self.names.has_proxy(id) {
+            // Unlike `.set`, `.weakref` leaves the global itself in relocations.
             self.text.str("\t.weakref ");
-            self.place(Place::Global(id)).str(",");
-            self.symbol(id).str("\n");
+            self.symbol(OutputSymbol::Global(id)).str(",");
+            self.declared_name(id).str("\n");
         }
     }
 
-    fn visibility(&mut self, id: GlobalId) {
-        match self.names.cx.global(id).visibility {
-            Visibility::Default => &mut self.text,
-            Visibility::Hidden => self.directive(".hidden", id).str("\n"),
-            Visibility::Protected => self.directive(".protected", id).str("\n"),
+    fn declare_visibility(&mut self, id: GlobalId) {
+        let directive = match self.names.cx.global(id).visibility {
+            Visibility::Default => return,
+            Visibility::Hidden => ".hidden",
+            Visibility::Protected => ".protected",
         };
+        self.directive(directive, id).str("\n");
     }
 
-    fn describe(&mut self, id: GlobalId, kind: SymbolKind) {
+    /// Writes the binding, visibility and type of a global that is defined here.
+    fn declare_definition(&mut self, id: GlobalId, kind: SymbolKind) {
         self.defined.insert(id);
-        self.stand_in(id);
-        match self.names.cx.global(id).linkage {
+        self.declare_proxy(id);
+        let binding = match self.names.cx.global(id).linkage {
+            // It is a mere label, unless the linker must know that it is an `ifunc`.
             Linkage::Private if kind != SymbolKind::IndirectFunction => return,
-            Linkage::Private | Linkage::Internal => &mut self.text,
-            Linkage::External | Linkage::Appending => self.directive(".globl", id).str("\n"),
-            _ => self.directive(".weak", id).str("\n"),
+            Linkage::Private | Linkage::Internal => None,
+            Linkage::External | Linkage::Appending => Some(".globl"),
+            _ => Some(".weak"),
         };
-        self.visibility(id);
+        if let Some(binding) = binding {
+            self.directive(binding, id).str("\n");
+        }
+        self.declare_visibility(id);
         self.directive(".type", id).str(match kind {
             SymbolKind::Function => ",@function\n",
             SymbolKind::IndirectFunction => ",@gnu_indirect_function\n",
@@ -131,143 +185,147 @@ impl<'a> GasWriter<'a> {
         });
     }
 
-    fn line(&mut self, row: &LineRow) -> &mut Vec<u8> {
-        self.text
-            .str("\t.loc ")
-            .number(row.file)
-            .str(" ")
-            .number(row.line)
-            .str(" ")
-            .number(row.column);
-        self.text.str(if row.ends_prologue { " prologue_end" } else { "" })
+    fn record_use(&mut self, symbol: OutputSymbol) {
+        if let OutputSymbol::Global(id) = symbol {
+            self.used.insert(id);
+        }
     }
 
-    /// Writes machine code as data, for an object of which some other part needs the assembler.
-    fn encoded(&mut self, function: &CompiledFunction, lines: &[LineRow]) {
-        enum Event {
-            Label(Label),
-            Line(LineRow),
-            Note(crate::x86::Cfi),
-            Reference(Reference),
+    /// Starts a line with the `.loc` directive for `row`.
+    fn loc(&mut self, row: &LineRow) -> &mut Vec<u8> {
+        self.text.str("\t.loc ").number(row.file);
+        self.text.str(" ").number(row.line).str(" ").number(row.column);
+        if row.ends_prologue {
+            self.text.str(" prologue_end");
         }
-        let Body { bytes, points, fixups, unwind_notes, .. } = &function.body;
-        let labels = points
-            .iter()
-            .enumerate()
-            .map(|(index, &offset)| (offset, Event::Label(Label::new(index))));
-        let mut events: Vec<_> = labels.filter(|&(offset, _)| offset != Body::UNBOUND).collect();
-        events.extend(lines.iter().map(|&row| (points[row.point.index()], Event::Line(row))));
-        events.extend(unwind_notes.iter().map(|&(offset, note)| (offset, Event::Note(note))));
-        events.extend(
-            fixups
-                .iter()
-                .map(|fixup| (fixup.offset, Event::Reference(fixup.to(self.names, function)))),
-        );
-        events.sort_by_key(|event| event.0);
-        let mut written = 0;
-        for (offset, event) in events {
-            let before = &bytes[written..offset as usize];
-            written = offset as usize;
-            if !matches!(event, Event::Reference(_)) {
-                self.bytes(before);
+        &mut self.text
+    }
+
+    /// Spells the distance between two labels of a function.
+    fn distance(&mut self, function: GlobalId, from: Label, to: Label) -> &mut Vec<u8> {
+        self.symbol(OutputSymbol::Label(function, to)).str("-");
+        self.symbol(OutputSymbol::Label(function, from))
+    }
+
+    /// Copies a function that is text, and puts a `.loc` after the label of each row.
+    fn printed_code(&mut self, code: &FunctionCode, lines: &[LineRow]) {
+        for fixup in &code.fixups {
+            if let RelocTarget::Symbol(symbol, _) = fixup.target {
+                self.used.insert(symbol.into());
             }
-            match event {
-                Event::Label(label) => self.label(Place::Point(function.symbol, label)),
-                // Without a view, the row would wait for the next instruction.
-                Event::Line(row) => _ = self.line(&row).str(" view -0\n"),
-                Event::Note(note) => print_unwind_note(&mut self.text, note),
-                Event::Reference(reference) => {
+        }
+        let mut written = 0;
+        for row in lines {
+            let offset = code.offset_of(row.label) as usize;
+            self.text.extend_from_slice(&code.bytes[written..offset]);
+            written = offset;
+            self.loc(row).str("\n");
+        }
+        self.text.extend_from_slice(&code.bytes[written..]);
+    }
+
+    /// Writes a function that is machine code as data, with labels and directives in between.
+    fn encoded_code(&mut self, function: &CompiledFunction, lines: &[LineRow]) {
+        // The label at the function's end is among the annotations, so no bytes are left over.
+        let mut written = 0;
+        for (offset, annotation) in self.annotations(function, lines) {
+            let before = &function.code.bytes[written..offset as usize];
+            written = offset as usize;
+            match annotation {
+                Annotation::Label(label) => {
+                    self.bytes(before);
+                    self.label(OutputSymbol::Label(function.symbol, label));
+                }
+                Annotation::Line(row) => {
+                    self.bytes(before);
+                    // Without a view, the row would wait for the next instruction.
+                    self.loc(&row).str(" view -0\n");
+                }
+                Annotation::Cfi(directive) => {
+                    self.bytes(before);
+                    print_cfi(&mut self.text, directive);
+                }
+                Annotation::Reference(reference) => {
                     self.reference_in_code(before, reference);
-                    written += 4;
+                    written += usize::from(Fixup::BYTES);
                 }
             }
         }
     }
 
-    /// Writes the machine code `before` a reference, and the reference. GNU as handles symbols in
-    /// data less carefully than in instructions, so those that it would get wrong are written in
-    /// another way.
-    fn reference_in_code(&mut self, before: &[u8], reference: Reference) {
-        let is_left_to_linker = self.names.needs_plt(reference.target);
-        match reference.relation {
-            // It would compute `symbol-.` within a section itself, even for a weak symbol or an
-            // indirect function.
-            Relation::Relative if is_left_to_linker => {
-                self.relocation(before, "R_X86_64_PC32", reference)
+    /// The annotations of a function's machine code, sorted by their offsets.
+    fn annotations(
+        &self,
+        function: &CompiledFunction,
+        lines: &[LineRow],
+    ) -> Vec<(u32, Annotation)> {
+        let code = &function.code;
+        let mut annotations = Vec::new();
+        for (index, &offset) in code.label_offsets.iter().enumerate() {
+            if offset != FunctionCode::UNBOUND {
+                annotations.push((offset, Annotation::Label(Label::new(index))));
             }
-            // It would take `symbol@PLT` for an absolute address if assembly defines the symbol as
-            // a local one.
-            Relation::Plt if is_left_to_linker => self.branch(before, reference),
-            // It would mark the reference as one that the linker must not rewrite, which a TLS
-            // sequence cannot have.
-            Relation::GotBranch => self.branch(before, reference),
-            _ => {
-                self.bytes(before);
+        }
+        for &row in lines {
+            annotations.push((code.offset_of(row.label), Annotation::Line(row)));
+        }
+        for cfi in &code.cfi {
+            annotations.push((cfi.offset, Annotation::Cfi(cfi.directive)));
+        }
+        for fixup in &code.fixups {
+            let reference = function.reference(fixup, self.names);
+            annotations.push((fixup.offset, Annotation::Reference(reference)));
+        }
+        annotations.sort_by_key(|&(offset, _)| offset);
+        annotations
+    }
+
+    /// Writes machine code, and the reference that follows it.
+    fn reference_in_code(&mut self, code: &[u8], reference: Reference) {
+        let spelling = if self.names.needs_plt(reference.target) {
+            CodeRelocation::of_preemptible(reference.kind, code)
+        } else {
+            CodeRelocation::of_local(reference.kind, code)
+        };
+        self.record_use(reference.target);
+        match spelling {
+            CodeRelocation::Data => {
+                self.bytes(code);
                 self.reference(reference);
             }
+            // GNU as searches all `.reloc`s once for each section, so they are the last resort.
+            CodeRelocation::Explicit(kind) => {
+                self.bytes(code);
+                self.text.str("\t.reloc .,").str(kind).str(",");
+                self.symbol(reference.target).addend(reference.addend).str("\n\t.long 0\n");
+            }
+            CodeRelocation::Instruction { opcode_bytes, before, after } => {
+                self.bytes(&code[..code.len() - opcode_bytes]);
+                self.text.str("\t").str(before);
+                self.symbol(reference.target).str(after).str("\n");
+            }
         }
-    }
-
-    /// Writes a call or jump to a symbol, whose opcode ends `before`, as an instruction of the same
-    /// length.
-    fn branch(&mut self, before: &[u8], reference: Reference) {
-        let (earlier, mnemonic, suffix) = match before {
-            [earlier @ .., 0xe8] => (earlier, "\tcall ", "@PLT\n"),
-            [earlier @ .., 0xe9] => (earlier, "\t{disp32} jmp ", "@PLT\n"),
-            [earlier @ .., 0xff, 0x15] => (earlier, "\tcall *", "@GOTPCREL(%rip)\n"),
-            [earlier @ .., 0xff, 0x25] => (earlier, "\tjmp *", "@GOTPCREL(%rip)\n"),
-            // A conditional jump.
-            _ => return self.relocation(before, "R_X86_64_PLT32", reference),
-        };
-        self.bytes(earlier);
-        self.note_use(reference.target);
-        self.text.str(mnemonic);
-        self.place(reference.target).str(suffix);
-    }
-
-    /// Writes `before`, and four bytes with a relocation that the assembler passes on as it is.
-    ///
-    /// GNU as searches all of these once for each section, so they are kept for the cases that need
-    /// them.
-    fn relocation(&mut self, before: &[u8], kind: &str, reference: Reference) {
-        self.bytes(before);
-        self.note_use(reference.target);
-        self.text.str("\t.reloc .,").str(kind).str(",");
-        self.place(reference.target).addend(reference.addend).str("\n\t.long 0\n");
-    }
-
-    fn note_use(&mut self, place: Place) {
-        if let Place::Global(id) = place {
-            self.used.insert(id);
-        }
-    }
-
-    fn distance(&mut self, function: &CompiledFunction, from: Label, to: Label) -> &mut Vec<u8> {
-        self.place(Place::Point(function.symbol, to)).str("-");
-        self.place(Place::Point(function.symbol, from))
     }
 }
 
-impl<'a> Writer<'a> for GasWriter<'a> {
+impl<'a> Streamer<'a> for GasStreamer<'a> {
     fn switch_to(&mut self, section: Section<'a>) {
-        const FLAGS: [(u32, u8); 8] = [
-            (SHF_ALLOC, b'a'),
-            (SHF_WRITE, b'w'),
-            (SHF_EXECINSTR, b'x'),
-            (SHF_MERGE, b'M'),
-            (SHF_STRINGS, b'S'),
-            (SHF_TLS, b'T'),
-            (SHF_RETAIN, b'R'),
-            (SHF_LARGE, b'l'),
-        ];
-        if self.section.replace(section) == Some(section) {
+        if self.section == Some(section) {
             return;
         }
-        let text = string(self.text.str("\t.section "), &section.name()).str(",\"");
-        text.extend(
-            FLAGS.iter().filter(|&&(flag, _)| section.flags & flag != 0).map(|&(_, letter)| letter),
-        );
-        text.str(if section.group.is_some() { "G\",@" } else { "\",@" }).str(match section.kind {
+        self.section = Some(section);
+
+        // .section "name","flags",@type,entry_size,group,comdat
+        let text = self.text.str("\t.section ").quoted(&section.name()).str(",\"");
+        for (flag, letter) in FLAG_LETTERS {
+            if section.flags & flag != 0 {
+                text.push(letter);
+            }
+        }
+        if section.group.is_some() {
+            text.push(b'G');
+        }
+        text.str("\",@").str(match section.kind {
             SHT_NOBITS => "nobits",
             SHT_NOTE => "note",
             SHT_INIT_ARRAY => "init_array",
@@ -277,11 +335,12 @@ impl<'a> Writer<'a> for GasWriter<'a> {
             SHT_LLVM_DEPENDENT_LIBRARIES => "0x6fff4c04",
             _ => "progbits",
         });
-        if section.entry_size != 0 {
+        if section.is_mergeable() {
             text.str(",").number(section.entry_size);
         }
         if let Some(group) = section.group {
-            write_name(text.str(","), self.names.unescaped(group));
+            text.str(",");
+            write_name(text, self.names.unescaped(group));
             text.str(",comdat");
         }
         text.push(b'\n');
@@ -293,42 +352,37 @@ impl<'a> Writer<'a> for GasWriter<'a> {
         }
     }
 
-    fn label(&mut self, place: Place) {
-        if !matches!(place, Place::DebugSection(_)) {
-            self.place(place).str(":\n");
+    fn label(&mut self, label: OutputSymbol) {
+        // The assembler defines a symbol for the start of each section by itself.
+        if !matches!(label, OutputSymbol::DebugSection(_)) {
+            self.symbol(label).str(":\n");
         }
     }
 
     fn begin_symbol(&mut self, id: GlobalId, kind: SymbolKind) {
-        self.describe(id, kind);
-        self.symbol(id).str(":\n");
-        if self.names.binds_to_definition(id) || self.names.has_stand_in(id) {
-            self.label(Place::Definition(id));
+        self.declare_definition(id, kind);
+        self.declared_name(id).str(":\n");
+        if self.needs_definition_label(id) {
+            self.label(OutputSymbol::Definition(id));
         }
     }
 
     fn end_symbol(&mut self, id: GlobalId) {
         if self.names.cx.global(id).linkage != Linkage::Private {
             self.directive(".size", id).str(",.-");
-            self.term(Place::Global(id)).str("\n");
+            self.value_of(OutputSymbol::Global(id)).str("\n");
         }
     }
 
-    fn alias(
-        &mut self,
-        id: GlobalId,
-        kind: SymbolKind,
-        base: GlobalId,
-        offset: i64,
-        size: Option<u64>,
-    ) {
-        self.describe(id, kind);
+    fn alias(&mut self, id: GlobalId, definition: AliasDefinition) {
+        let AliasDefinition { kind, base, offset, size } = definition;
+        self.declare_definition(id, kind);
         self.directive(".set", id).str(",");
-        self.term(Place::Global(base)).addend(offset).str("\n");
-        if self.names.binds_to_definition(id) || self.names.has_stand_in(id) {
+        self.value_of(OutputSymbol::Global(base)).addend(offset).str("\n");
+        if self.needs_definition_label(id) {
             self.text.str("\t.set ");
-            self.place(Place::Definition(id)).str(",");
-            self.term(Place::Global(base)).addend(offset).str("\n");
+            self.symbol(OutputSymbol::Definition(id)).str(",");
+            self.value_of(OutputSymbol::Global(base)).addend(offset).str("\n");
         }
         if let Some(size) = size {
             self.directive(".size", id).str(",").number(size).str("\n");
@@ -337,14 +391,14 @@ impl<'a> Writer<'a> for GasWriter<'a> {
 
     fn common(&mut self, id: GlobalId, size: u64, align: Align) {
         self.defined.insert(id);
-        self.stand_in(id);
-        self.visibility(id);
+        self.declare_proxy(id);
+        self.declare_visibility(id);
         self.directive(".comm", id).str(",").number(size).str(",").number(align.bytes()).str("\n");
     }
 
     fn bytes(&mut self, bytes: &[u8]) {
         for line in bytes.chunks(BYTES_PER_LINE) {
-            string(self.text.str("\t.ascii "), line).str("\n");
+            self.text.str("\t.ascii ").quoted(line).str("\n");
         }
     }
 
@@ -354,110 +408,72 @@ impl<'a> Writer<'a> for GasWriter<'a> {
         }
     }
 
-    fn reference(&mut self, mut reference: Reference) {
+    fn reference(&mut self, reference: Reference) {
+        let Reference { target, mut kind, addend, size } = reference;
         // In data, GNU as takes the PLT entry of a local symbol for its absolute address.
-        if reference.relation == Relation::Plt && !self.names.needs_plt(reference.target) {
-            reference.relation = Relation::Relative;
+        if kind == RelocKind::Plt && !self.names.needs_plt(target) {
+            kind = RelocKind::Relative;
         }
-        self.note_use(reference.target);
-        self.text.str(
-            ["\t.byte ", "\t.short ", "\t.long ", "\t.quad "]
-                [reference.size.trailing_zeros() as usize],
-        );
-        let is_difference = matches!(reference.relation, Relation::Minus(_));
-        let text =
-            if is_difference { self.term(reference.target) } else { self.place(reference.target) };
-        text.str(match reference.relation {
-            Relation::Absolute => "",
-            Relation::Relative => "-.",
-            Relation::Minus(_) => "-",
-            Relation::Plt => "@PLT",
-            Relation::Got | Relation::GotBranch | Relation::GotLoad => "@GOTPCREL",
-            Relation::TlsGd => "@tlsgd",
-            Relation::TlsLd => "@tlsld",
-            Relation::GotTpOff => "@gottpoff",
-            Relation::DtpOff => "@dtpoff",
-            Relation::TpOff => "@tpoff",
+        self.record_use(target);
+        self.text.str(match size {
+            1 => "\t.byte ",
+            2 => "\t.short ",
+            4 => "\t.long ",
+            _ => "\t.quad ",
         });
-        if let Relation::Minus(origin) = reference.relation {
-            self.term(origin);
+        if let RelocKind::Minus(origin) = kind {
+            self.value_of(target).str(relocation_suffix(kind));
+            self.value_of(origin);
+        } else {
+            self.symbol(target).str(relocation_suffix(kind));
         }
-        self.text.addend(reference.addend).str("\n");
-    }
-
-    fn source_files(&mut self, files: &[(u32, Vec<u8>)]) -> bool {
-        for (number, path) in files {
-            string(self.text.str("\t.file ").number(*number).str(" "), path).str("\n");
-        }
-        true
+        self.text.addend(addend).str("\n");
     }
 
     fn code(&mut self, function: &'a CompiledFunction, lines: &[LineRow]) {
-        let is_described = function.unwound_by != UnwoundBy::Nobody;
-        if is_described {
+        let has_cfi = function.unwound_by != UnwoundBy::Nobody;
+        if has_cfi {
             self.text.str("\t.cfi_startproc\n");
         }
         if let Some(table) = &function.exceptions {
             self.text.str("\t.cfi_personality ").number(INDIRECT_POINTER).str(",");
-            self.place(Place::Personality(table.personality))
-                .str("\n\t.cfi_lsda ")
-                .number(LOCAL_POINTER)
-                .str(",");
-            self.place(Place::ExceptionTable(function.symbol)).str("\n");
+            self.symbol(OutputSymbol::Personality(table.personality)).str("\n");
+            self.text.str("\t.cfi_lsda ").number(LOCAL_POINTER).str(",");
+            self.symbol(OutputSymbol::ExceptionTable(function.symbol)).str("\n");
         }
-        if function.body.is_text {
-            for fixup in &function.body.fixups {
-                if let RelocTarget::Symbol(symbol, _) = fixup.anchor {
-                    self.used.insert(symbol.into());
-                }
-            }
-            let mut written = 0;
-            for row in lines {
-                let offset = function.body.points[row.point.index()] as usize;
-                self.text.extend_from_slice(
-                    &function.body.bytes[std::mem::replace(&mut written, offset)..offset],
-                );
-                self.line(row).str("\n");
-            }
-            self.text.extend_from_slice(&function.body.bytes[written..]);
-        } else {
-            self.encoded(function, lines);
+        match function.code.format {
+            CodeFormat::Text => self.printed_code(&function.code, lines),
+            CodeFormat::Binary => self.encoded_code(function, lines),
         }
-        if is_described {
+        if has_cfi {
             self.text.str("\t.cfi_endproc\n");
         }
     }
 
+    fn builds_line_table(&self) -> bool {
+        true
+    }
+
+    fn source_file(&mut self, file: &NumberedFile) {
+        self.text.str("\t.file ").number(file.number).str(" ").quoted(&file.path).str("\n");
+    }
+
     fn call_sites(&mut self, function: &'a CompiledFunction, table: &ExceptionTable) {
-        if let Some(rest) = table.bytes_to_types_end() {
-            self.text.str("\t.uleb128 3f-1f+").number(rest).str("\n1:\n");
+        // Label 1 follows the distance to the end of the types. The call sites lie between 2 and 3.
+        if let Some(after_call_sites) = table.bytes_to_types_end() {
+            self.text.str("\t.uleb128 3f-1f+").number(after_call_sites).str("\n1:\n");
         }
-        self.text.str("\t.byte ").number(CALL_SITE_ENCODING).str("\n\t.uleb128 3f-2f\n2:\n");
+        self.text.str("\t.byte ").number(CALL_SITE_ENCODING).str("\n");
+        self.text.str("\t.uleb128 3f-2f\n2:\n");
         for site in &table.call_sites {
+            // An offset of zero means that there is no landing pad.
+            let landing_pad = site.landing_pad.unwrap_or(function.start);
             self.text.str("\t.uleb128 ");
-            self.distance(function, function.start, site.start).str(",");
-            self.distance(function, site.start, site.end).str(",");
-            self.distance(function, function.start, site.pad.unwrap_or(function.start)).str(",");
-            self.text.number(site.action).str("\n");
+            self.distance(function.symbol, function.start, site.start).str(",");
+            self.distance(function.symbol, site.start, site.end).str(",");
+            self.distance(function.symbol, function.start, landing_pad).str(",");
+            self.text.number(site.first_action.0).str("\n");
         }
         self.text.str("3:\n");
     }
-}
-
-/// Appends `bytes` as a string literal.
-pub(super) fn string<'t>(text: &'t mut Vec<u8>, bytes: &[u8]) -> &'t mut Vec<u8> {
-    text.push(b'"');
-    for &byte in bytes {
-        match byte {
-            b'"' | b'\\' => text.extend_from_slice(&[b'\\', byte]),
-            b' '..=b'~' => text.push(byte),
-            _ => text.extend_from_slice(&[
-                b'\\',
-                b'0' + (byte >> 6),
-                b'0' + (byte >> 3 & 7),
-                b'0' + (byte & 7),
-            ]),
-        }
-    }
-    text.str("\"")
 }

@@ -1,66 +1,55 @@
-//! Writes finished machine functions and a module's data as GNU assembly or as an ELF object.
+//! Joins compiled functions and a module's data into an ELF object or text for GNU as.
 //!
-//! [`Emitter::emit`] turns one function into a self-contained [`CompiledFunction`], on any thread.
-//! [`write_module`] then walks the module in order, and tells a `Writer` about sections, symbols
-//! and data; only the writers know the format.
+//! Each function has already become a self-contained [`CompiledFunction`], on any thread; that is
+//! the job of `x86::emit`. [`write_module`] walks the module in order, and tells a streamer about
+//! sections, symbols and data. Only the two streamers know the format.
+//!
+//! A file uses only files in the rows below it:
+//!
+//! | Files | Their job |
+//! |---|---|
+//! | `module.rs`, `elf/`, `gas.rs` | the walk over the module, and the two streamers |
+//! | `debug/`, `unwind.rs`, `placement.rs`, `aliases.rs` | DWARF, unwind tables, symbols' places |
+//! | `dwarf_buffer.rs`, `initializer.rs` | gimli's output and constants, as calls of a streamer |
+//! | `streamer.rs` | the interface of an output format |
+//! | `compiled.rs` | a compiled function |
+//! | `exception_table.rs`, `names.rs`, `relocatable.rs` | the LSDA; spellings; constant addresses |
+//! | `reference.rs`, `section.rs`, `sparse.rs`, `text.rs` | the basic types |
+//! | `gnu_as.rs`, `error.rs` | running the external assembler; refusing a symbol |
 
-mod assembler;
-mod assembly;
-mod data;
+mod aliases;
+pub(crate) mod compiled;
 mod debug;
+mod dwarf_buffer;
 mod elf;
-mod encoder;
-mod except;
-mod function;
+mod error;
+pub(crate) mod exception_table;
 mod gas;
+mod gnu_as;
+mod initializer;
 mod module;
-mod names;
-mod printer;
-mod recording;
+pub(crate) mod names;
+mod placement;
+pub(crate) mod reference;
+mod relocatable;
 mod section;
 mod sparse;
+mod streamer;
+pub(crate) mod text;
 mod unwind;
-mod writer;
 
 use std::path::PathBuf;
 
-use gepard_ir::{Context, Function, GlobalId};
+use gepard_ir::Context;
 
-use self::encoder::Encoder;
-pub use self::function::CompiledFunction;
-use self::names::Names;
-use self::printer::{FunctionNames, Printer};
+use self::compiled::CodeFormat;
+pub use self::compiled::CompiledFunction;
+use self::elf::ElfStreamer;
+use self::gas::GasStreamer;
+use self::names::SymbolNames;
 pub use self::sparse::SparseBytes;
-use crate::mir::MachineFunction;
-use crate::{Cause, Error, Format, Options, Warning};
-
-/// Emits functions one after another, and keeps its buffers between them.
-#[derive(Default)]
-pub(crate) struct Emitter {
-    encoder: encoder::Buffers,
-    text: Vec<u8>,
-}
-
-impl Emitter {
-    /// Encodes or prints `machine`, the finished code for `source`.
-    pub fn emit(
-        &mut self,
-        machine: &MachineFunction,
-        source: &Function,
-        cx: &Context,
-        options: &Options,
-    ) -> Result<CompiledFunction, Cause> {
-        let names = FunctionNames::new(Names::new(cx), source.symbol());
-        if options.format == Format::Object {
-            let encoder = Encoder::new(&mut self.encoder, machine.vex);
-            let encoded = function::walk(names, source, machine, encoder)?;
-            if encoded.body.is_complete {
-                return Ok(encoded);
-            }
-        }
-        function::walk(names, source, machine, Printer::new(&mut self.text, names, machine.vex))
-    }
-}
+use crate::x86::emit::gnu_syntax::module_imports;
+use crate::{Error, Format, Options, Warning};
 
 /// The whole file, given the code of every defined function that is not `available_externally`.
 pub(crate) fn write_module(
@@ -73,34 +62,27 @@ pub(crate) fn write_module(
     if options.format == Format::Object
         && let Some(imports) = direct_imports(cx, functions)
     {
-        let mut writer = elf::ElfWriter::new(Names::new(cx), imports);
-        module::write(cx, functions, options, &mut writer)?;
-        return writer.finish();
+        let mut streamer = ElfStreamer::new(SymbolNames::new(cx), imports);
+        module::write(cx, functions, options, &mut streamer)?;
+        return streamer.finish();
     }
-    let mut writer = gas::GasWriter::new(Names::new(cx), functions);
-    module::write(cx, functions, options, &mut writer)?;
-    let text = writer.finish()?;
-    Ok(if options.format == Format::Object {
-        assembler::run(&text, include_folders, warnings)?
-    } else {
-        text
-    }
-    .into())
+    let mut streamer = GasStreamer::new(SymbolNames::new(cx), functions);
+    module::write(cx, functions, options, &mut streamer)?;
+    let text = streamer.finish()?;
+    let file = match options.format {
+        Format::Assembly => text,
+        Format::Object => gnu_as::assemble(&text, include_folders, warnings)?,
+    };
+    Ok(file.into())
 }
 
-/// What the module's assembly imports, if an object can be written without GNU as.
+/// If an object can be written without GNU as, the symbols that the module's assembly imports.
 pub(crate) fn direct_imports<'c>(
     cx: &'c Context,
     functions: &[CompiledFunction],
 ) -> Option<Vec<&'c [u8]>> {
-    assembly::module_imports(cx).filter(|_| functions.iter().all(|function| !function.body.is_text))
-}
-
-/// `construct` is worded to be followed by "is not supported".
-fn unsupported(
-    cx: &Context,
-    symbol: GlobalId,
-    construct: impl Into<std::borrow::Cow<'static, str>>,
-) -> Error {
-    Error::Symbol { name: cx.display_name(symbol).into(), cause: Cause::unsupported(construct) }
+    if functions.iter().any(|function| function.code.format == CodeFormat::Text) {
+        return None;
+    }
+    module_imports(cx)
 }

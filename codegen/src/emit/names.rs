@@ -1,4 +1,18 @@
-//! What symbols and places are called.
+//! What symbols and labels are called, in a way that does not depend on the timing of threads.
+//!
+//! In assembly, the labels that we invent are `.L`, a capital letter and the
+//! [number](SymbolNames::number) of a global:
+//!
+//! | Label | Names |
+//! |---|---|
+//! | `.LB7_2`, `.LC7_2`, `.LJ7_2` | label, constant and jump table 2 of function 7 |
+//! | `.LD7` | this module's definition of global 7 |
+//! | `.LE7`, `.LP7` | the exception table of function 7; the pointer to personality routine 7 |
+//! | `.LS7` | the local symbol 7, whose own name assembly cannot or need not hold |
+//! | `.LW7` | a proxy for global 7, whose own name needs quotes |
+//!
+//! A private symbol is `.L` and its name, with an underscore between them unless the name begins
+//! with a dot. So the two kinds cannot collide.
 
 use std::borrow::Cow;
 use std::hash::BuildHasher;
@@ -7,43 +21,49 @@ use cranelift_entity::EntityRef;
 use gepard_ir::{Context, GlobalId, GlobalKind, Linkage, Name, Visibility};
 use rustc_hash::FxBuildHasher;
 
-use super::writer::Place;
+use super::reference::OutputSymbol;
+use super::text::Text;
+use crate::mir::{Access, RelocTarget};
 use crate::x86::code_model::may_be_shared;
-use crate::x86::print::Text;
-use crate::x86::{Access, RelocTarget};
 
-/// Names things in a way that does not depend on timing.
-///
-/// In assembly, the labels that we invent are `.L`, a capital letter and more; a private symbol is
-/// `.L` and its name, with an underscore between them unless that begins with a dot. So the two
-/// cannot collide.
+/// In IR, a name that starts with this byte asks for no mangling.
+const NO_MANGLING: u8 = 1;
+
+/// Names the symbols of a module.
 #[derive(Clone, Copy)]
-pub(super) struct Names<'a> {
+pub(crate) struct SymbolNames<'a> {
     pub cx: &'a Context,
     /// Whether the code may end up in a shared library.
     may_be_shared: bool,
 }
 
-impl<'a> Names<'a> {
-    pub fn new(cx: &'a Context) -> Names<'a> {
-        Names { cx, may_be_shared: may_be_shared(cx) }
+/// How assembly names a global.
+enum Spelling<'a> {
+    Plain { prefix: &'static str, name: &'a [u8] },
+    Numbered,
+    Quoted,
+}
+
+impl<'a> SymbolNames<'a> {
+    pub fn new(cx: &'a Context) -> SymbolNames<'a> {
+        SymbolNames { cx, may_be_shared: may_be_shared(cx) }
     }
 
     /// The name that the linker sees.
-    pub fn symbol(&self, id: GlobalId) -> Cow<'a, [u8]> {
+    pub fn linker_name(&self, id: GlobalId) -> Cow<'a, [u8]> {
         match self.cx.global(id).name() {
             Name::EMPTY => format!("__unnamed_{}", self.number(id)).into_bytes().into(),
             name => self.unescaped(name).into(),
         }
     }
 
-    /// A name without the leading byte 1 that asks for no mangling.
+    /// A name without the mark that asks for no mangling.
     pub fn unescaped(&self, name: Name) -> &'a [u8] {
         let bytes = self.cx.bytes(name);
-        bytes.strip_prefix(&[1]).unwrap_or(bytes)
+        bytes.strip_prefix(&[NO_MANGLING]).unwrap_or(bytes)
     }
 
-    /// Whether code refers to this symbol as a [`Place::Definition`].
+    /// Whether code refers to this global as an [`OutputSymbol::Definition`].
     ///
     /// The linker rejects a direct reference to an exported symbol of a shared library, whatever
     /// `dso_local` promised.
@@ -52,74 +72,82 @@ impl<'a> Names<'a> {
         let global = self.cx.global(id);
         self.may_be_shared
             && global.dso_local
-            && (global.linkage, global.visibility) == (Linkage::External, Visibility::Default)
+            && global.linkage == Linkage::External
+            && global.visibility == Visibility::Default
             && global.comdat.is_none()
             && global.is_defined()
             && !matches!(global.kind, GlobalKind::IFunc(_))
     }
 
-    /// What an anchor in the code of `function` refers to.
+    /// What a relocation target in the code of `function` refers to.
     #[inline]
-    pub fn place_of(&self, function: GlobalId, anchor: RelocTarget) -> Place {
-        match anchor {
+    pub fn target_of(&self, function: GlobalId, target: RelocTarget) -> OutputSymbol {
+        match target {
             RelocTarget::Symbol(symbol, Access::Direct)
                 if self.binds_to_definition(symbol.into()) =>
             {
-                Place::Definition(symbol.into())
+                OutputSymbol::Definition(symbol.into())
             }
-            _ => Place::of_anchor(function, anchor),
+            RelocTarget::Symbol(symbol, _) => OutputSymbol::Global(symbol.into()),
+            RelocTarget::Label(label) => OutputSymbol::Label(function, label),
+            RelocTarget::Constant(constant) => OutputSymbol::Constant(function, constant),
+            RelocTarget::JumpTable(table) => OutputSymbol::JumpTable(function, table),
+            RelocTarget::Slot(slot) => unreachable!("{slot} has no place in the frame"),
         }
     }
 
-    /// Whether a call must leave it to the linker which definition it reaches.
+    /// Whether a reference must leave it to the linker which definition it reaches.
     #[inline]
-    pub fn needs_plt(&self, target: Place) -> bool {
-        let Place::Global(id) = target else { return false };
+    pub fn needs_plt(&self, target: OutputSymbol) -> bool {
+        let OutputSymbol::Global(id) = target else { return false };
         let global = self.cx.global(id);
         !global.linkage.is_local() || matches!(global.kind, GlobalKind::IFunc(_))
     }
 
-    /// A number that tells a symbol from all others, whatever the timing.
+    /// A number below 2 to the 63 that tells a global from all others.
+    ///
+    /// The id of a global that a pass added depends on timing, so its name is hashed instead.
     #[inline]
     pub fn number(&self, id: GlobalId) -> u64 {
         let global = self.cx.global(id);
-        global
-            .serial_number()
-            .map_or_else(|| FxBuildHasher.hash_one(self.cx.bytes(global.name())) >> 1, u64::from)
+        match global.serial_number() {
+            Some(number) => number.into(),
+            None => FxBuildHasher.hash_one(self.cx.bytes(global.name())) >> 1,
+        }
     }
 
-    /// Spells a place in an expression.
+    /// Spells a symbol in an expression.
     #[inline]
-    pub fn write(&self, out: &mut Vec<u8>, place: Place) {
-        let (prefix, owner, number) = match place {
-            Place::Global(id) => match self.spelling(id) {
+    pub fn write(&self, out: &mut Vec<u8>, symbol: OutputSymbol) {
+        let (prefix, owner, index) = match symbol {
+            OutputSymbol::Global(id) => match self.spelling(id) {
                 Spelling::Quoted => (".LW", id, None),
                 spelling => return self.write_spelling(out, id, spelling),
             },
             // The linker maps offsets into merged strings only if they are relative to the
             // section's own symbol.
-            Place::DebugSection(id) => return out.extend_from_slice(id.name().as_bytes()),
-            Place::Point(function, label) => (".LB", function, Some(label.index())),
-            Place::Constant(function, constant) => (".LC", function, Some(constant.index())),
-            Place::JumpTable(function, table) => (".LJ", function, Some(table.index())),
-            Place::Definition(id) => (".LD", id, None),
-            Place::ExceptionTable(function) => (".LE", function, None),
-            Place::Personality(routine) => (".LP", routine, None),
+            OutputSymbol::DebugSection(id) => return out.extend_from_slice(id.name().as_bytes()),
+            OutputSymbol::Label(function, label) => (".LB", function, Some(label.index())),
+            OutputSymbol::Constant(function, constant) => (".LC", function, Some(constant.index())),
+            OutputSymbol::JumpTable(function, table) => (".LJ", function, Some(table.index())),
+            OutputSymbol::Definition(id) => (".LD", id, None),
+            OutputSymbol::ExceptionTable(function) => (".LE", function, None),
+            OutputSymbol::Personality(routine) => (".LP", routine, None),
         };
         out.str(prefix).number(self.number(owner));
-        if let Some(number) = number {
-            out.str("_").number(number);
+        if let Some(index) = index {
+            out.str("_").number(index);
         }
     }
 
-    /// Spells a symbol where it is defined or declared.
-    pub fn write_symbol(&self, out: &mut Vec<u8>, id: GlobalId) {
+    /// Spells a global where it is defined or declared.
+    pub fn write_declared(&self, out: &mut Vec<u8>, id: GlobalId) {
         self.write_spelling(out, id, self.spelling(id));
     }
 
-    /// Whether expressions use a stand-in for this symbol, because GNU as misreads some quoted
-    /// names in them.
-    pub fn has_stand_in(&self, id: GlobalId) -> bool {
+    /// Whether expressions use a proxy for this global, because GNU as misreads some quoted names
+    /// in them.
+    pub fn has_proxy(&self, id: GlobalId) -> bool {
         matches!(self.spelling(id), Spelling::Quoted)
     }
 
@@ -129,13 +157,12 @@ impl<'a> Names<'a> {
         let name = self.unescaped(global.name());
         match global.linkage {
             Linkage::Private if name.is_empty() || !is_word(name) => Spelling::Numbered,
-            Linkage::Private => {
-                Spelling::Plain(if name.starts_with(b".") { ".L" } else { ".L_" }, name)
-            }
-            // Nothing outside can tell, so these need not keep a name that could be one of ours, or
-            // be no name at all.
+            Linkage::Private if name.starts_with(b".") => Spelling::Plain { prefix: ".L", name },
+            Linkage::Private => Spelling::Plain { prefix: ".L_", name },
+            // No other module sees an internal symbol. So it can lose a name that could collide
+            // with one of our labels, or that has a line break, which assembly cannot express.
             Linkage::Internal if name.starts_with(b".L") => Spelling::Numbered,
-            _ if is_identifier(name) => Spelling::Plain("", name),
+            _ if is_identifier(name) => Spelling::Plain { prefix: "", name },
             Linkage::Internal if name.contains(&b'\n') => Spelling::Numbered,
             _ => Spelling::Quoted,
         }
@@ -144,35 +171,34 @@ impl<'a> Names<'a> {
     #[inline]
     fn write_spelling(&self, out: &mut Vec<u8>, id: GlobalId, spelling: Spelling<'_>) {
         match spelling {
-            Spelling::Plain(prefix, name) => out.str(prefix).extend_from_slice(name),
-            Spelling::Numbered => _ = out.str(".LS").number(self.number(id)),
-            Spelling::Quoted => write_name(out, &self.symbol(id)),
+            Spelling::Plain { prefix, name } => out.str(prefix).extend_from_slice(name),
+            Spelling::Numbered => {
+                out.str(".LS").number(self.number(id));
+            }
+            Spelling::Quoted => write_name(out, &self.linker_name(id)),
         }
     }
 }
 
-/// How assembly names a symbol.
-enum Spelling<'a> {
-    /// By a prefix and its name.
-    Plain(&'static str, &'a [u8]),
-    Numbered,
-    Quoted,
-}
-
+/// Whether GNU as reads this as a symbol without quotes.
 fn is_identifier(name: &[u8]) -> bool {
     is_word(name) && !matches!(name, [] | [b'.'] | [b'0'..=b'9' | b'$', ..])
 }
 
 fn is_word(name: &[u8]) -> bool {
-    // A fold, unlike `all`, has no early exit, so long names are checked many bytes at a time.
-    name.iter()
-        .fold(true, |all, &c| all & (c.is_ascii_alphanumeric() | matches!(c, b'_' | b'.' | b'$')))
+    // Without an early exit the loop is vectorized, which pays for long mangled names.
+    let mut is_word = true;
+    for &byte in name {
+        is_word &= byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'$');
+    }
+    is_word
 }
 
 /// Writes a name, in quotes if the assembler would otherwise take it for something else.
 pub(super) fn write_name(out: &mut Vec<u8>, name: &[u8]) {
     if is_identifier(name) {
-        return out.extend_from_slice(name);
+        out.extend_from_slice(name);
+        return;
     }
     out.push(b'"');
     for &byte in name {

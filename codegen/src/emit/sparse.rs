@@ -1,4 +1,7 @@
 //! Bytes in which long runs of zeros take no memory.
+//!
+//! A few lines of IR can describe gigabytes of zeros in `.data`. Such a run is kept as a *hole*: a
+//! position among the stored bytes, and a length.
 
 use std::io::{self, Write};
 
@@ -17,8 +20,14 @@ pub struct SparseBytes {
 struct Hole {
     /// How many stored bytes precede it.
     position: usize,
-    /// Its length plus that of all earlier holes.
-    skipped: usize,
+    /// Its length plus those of all earlier holes, which lets a binary search find an offset.
+    total_zeros: usize,
+}
+
+/// Stored bytes, and the hole after them.
+pub(super) struct Extent<'a> {
+    pub bytes: &'a [u8],
+    pub zeros: usize,
 }
 
 impl SparseBytes {
@@ -28,11 +37,13 @@ impl SparseBytes {
 
     /// Writes every byte, zeros included.
     pub fn write_to(&self, sink: &mut dyn Write) -> io::Result<()> {
-        for (bytes, zeros) in self.pieces() {
+        for Extent { bytes, mut zeros } in self.extents() {
             sink.write_all(bytes)?;
-            (0..zeros)
-                .step_by(Self::HOLE)
-                .try_for_each(|done| sink.write_all(&ZEROS[..Self::HOLE.min(zeros - done)]))?;
+            while zeros > 0 {
+                let count = zeros.min(ZEROS.len());
+                sink.write_all(&ZEROS[..count])?;
+                zeros -= count;
+            }
         }
         Ok(())
     }
@@ -42,38 +53,40 @@ impl SparseBytes {
         if self.holes.is_empty() {
             return self.stored;
         }
-        let (mut all, mut end) = (vec![0; self.size()], 0);
-        for (bytes, zeros) in self.pieces() {
-            all[end..][..bytes.len()].copy_from_slice(bytes);
-            end += bytes.len() + zeros;
+        let mut all = vec![0; self.size()];
+        let mut offset = 0;
+        for Extent { bytes, zeros } in self.extents() {
+            all[offset..offset + bytes.len()].copy_from_slice(bytes);
+            offset += bytes.len() + zeros;
         }
         all
     }
 
-    /// Each run of stored bytes, and the number of zeros after it.
-    pub(super) fn pieces(&self) -> impl Iterator<Item = (&[u8], usize)> {
-        let end = Hole { position: self.stored.len(), skipped: self.skipped() };
-        self.holes.iter().copied().chain([end]).scan(
-            Hole { position: 0, skipped: 0 },
-            |previous, hole| {
-                let Hole { position, skipped } = std::mem::replace(previous, hole);
-                Some((&self.stored[position..hole.position], hole.skipped - skipped))
-            },
-        )
+    /// The contents, in order.
+    pub(super) fn extents(&self) -> impl Iterator<Item = Extent<'_>> {
+        // Empty holes at both ends put every run of stored bytes between two.
+        let start = Hole { position: 0, total_zeros: 0 };
+        let end = Hole { position: self.stored.len(), total_zeros: self.zeros_in_holes() };
+        let before = [start].into_iter().chain(self.holes.iter().copied());
+        let after = self.holes.iter().copied().chain([end]);
+        before.zip(after).map(|(before, after)| Extent {
+            bytes: &self.stored[before.position..after.position],
+            zeros: after.total_zeros - before.total_zeros,
+        })
     }
 
+    /// The number of bytes, zeros included.
     pub(super) fn size(&self) -> usize {
-        self.stored.len() + self.skipped()
+        self.stored.len() + self.zeros_in_holes()
     }
 
-    /// How many zeros are not stored.
-    pub(super) fn skipped(&self) -> usize {
-        self.holes.last().map_or(0, |hole| hole.skipped)
+    pub(super) fn zeros_in_holes(&self) -> usize {
+        self.holes.last().map_or(0, |hole| hole.total_zeros)
     }
 
-    /// What is stored, to be appended to.
+    /// The stored bytes, to be appended to.
     #[inline]
-    pub(super) fn end(&mut self) -> &mut Vec<u8> {
+    pub(super) fn appender(&mut self) -> &mut Vec<u8> {
         &mut self.stored
     }
 
@@ -82,16 +95,18 @@ impl SparseBytes {
         if count < Self::HOLE {
             self.stored.resize(self.stored.len() + count, 0);
         } else {
-            self.holes.push(Hole { position: self.stored.len(), skipped: self.skipped() + count });
+            let total_zeros = self.zeros_in_holes() + count;
+            self.holes.push(Hole { position: self.stored.len(), total_zeros });
         }
     }
 
-    /// Overwrites bytes that are stored.
+    /// Overwrites bytes that are not in a hole.
     pub(super) fn patch(&mut self, offset: usize, bytes: &[u8]) {
-        let earlier = &self.holes
-            [..self.holes.partition_point(|hole| hole.position + hole.skipped <= offset)];
-        let position = offset - earlier.last().map_or(0, |hole| hole.skipped);
-        self.stored[position..][..bytes.len()].copy_from_slice(bytes);
+        let holes_before =
+            self.holes.partition_point(|hole| hole.position + hole.total_zeros <= offset);
+        let zeros_before = self.holes[..holes_before].last().map_or(0, |hole| hole.total_zeros);
+        let position = offset - zeros_before;
+        self.stored[position..position + bytes.len()].copy_from_slice(bytes);
     }
 }
 
@@ -101,19 +116,20 @@ impl From<Vec<u8>> for SparseBytes {
     }
 }
 
-/// A file that `object` writes, of which `skipped` bytes are going to be in holes.
-pub(super) struct Buffer {
+/// Lets the `object` crate write a file as [`SparseBytes`].
+pub(super) struct SparseBuffer {
     pub bytes: SparseBytes,
-    pub skipped: usize,
+    /// How many bytes of the file are going to be in holes, and need no memory reserved.
+    pub expected_zeros: usize,
 }
 
-impl WritableBuffer for Buffer {
+impl WritableBuffer for SparseBuffer {
     fn len(&self) -> usize {
         self.bytes.size()
     }
 
     fn reserve(&mut self, size: usize) -> Result<(), ()> {
-        self.bytes.stored.try_reserve(size - self.skipped).map_err(drop)
+        self.bytes.stored.try_reserve(size - self.expected_zeros).map_err(drop)
     }
 
     fn resize(&mut self, size: usize) {

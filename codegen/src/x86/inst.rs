@@ -10,7 +10,7 @@
 
 use std::fmt;
 
-use super::table::{Encoding, Props, Row, UpperHalf};
+use super::table::{Encoding, Props, RegField, Row, UpperHalf};
 use super::{Access, Address, Label, Op, Reg, RegClass, RegSet, RelocTarget, Segment, Symbol};
 use crate::mir::Cfi;
 
@@ -46,7 +46,8 @@ impl Size {
     }
 }
 
-/// A condition on the flags, in encoding order.
+/// A condition on the flags, in encoding order. The names are those of the processor manuals: `B`
+/// and `A` are unsigned below and above, and `L` and `G` signed less and greater.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub enum Cond {
     O,
@@ -77,13 +78,16 @@ impl Cond {
     /// The condition that holds exactly when this one does not.
     #[inline]
     pub const fn inverted(self) -> Cond {
+        // The low bit of the encoding negates a condition.
         Cond::ALL[self as usize ^ 1]
     }
 
     /// The suffix of `j`, `set` and `cmov`.
     pub const fn name(self) -> &'static str {
-        ["o", "no", "b", "ae", "e", "ne", "be", "a", "s", "ns", "p", "np", "l", "ge", "le", "g"]
-            [self as usize]
+        const NAMES: [&str; Cond::ALL.len()] = [
+            "o", "no", "b", "ae", "e", "ne", "be", "a", "s", "ns", "p", "np", "l", "ge", "le", "g",
+        ];
+        NAMES[self as usize]
     }
 }
 
@@ -97,7 +101,7 @@ pub enum Form {
     Reg,
     /// `dst = a op [address]`.
     Mem,
-    /// `dst = a op imm`; also a direct call or jump, whose target is the anchor in `rm`.
+    /// `dst = a op imm`; also a direct call or jump, whose target is in `rm`.
     Imm,
     /// `[address] op= a`: stores, read-modify-writes, and comparisons with memory on the left.
     MemReg,
@@ -125,7 +129,7 @@ pub enum Slot {
     A,
     /// A shift count, a third source, or a second result; the opcode's row says which.
     B,
-    /// The last source, or the base or anchor of the address.
+    /// The last source, or the base or relocation target of the address.
     Rm,
     /// The index of the address.
     Index,
@@ -136,6 +140,54 @@ impl Slot {
     pub const ALL: [Slot; 5] = [Slot::Dst, Slot::A, Slot::B, Slot::Rm, Slot::Index];
 }
 
+/// The form, and the index's shift and the segment of the address, packed into one byte so that an
+/// [`Inst`] takes 32.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct AddressingMode(u8);
+
+impl AddressingMode {
+    const FORM_MASK: u8 = 0b111;
+    const SHIFT_AT: u8 = 3;
+    const SHIFT_MASK: u8 = 0b11;
+    const SEGMENT_AT: u8 = 5;
+
+    #[inline]
+    const fn without_address(form: Form) -> Self {
+        Self(form as u8)
+    }
+
+    #[inline]
+    fn with_address(form: Form, address: Address) -> Self {
+        let segment = address.segment as u8;
+        Self(form as u8 | address.shift << Self::SHIFT_AT | segment << Self::SEGMENT_AT)
+    }
+
+    #[inline]
+    fn form(self) -> Form {
+        match self.0 & Self::FORM_MASK {
+            0 => Form::Reg,
+            1 => Form::Mem,
+            2 => Form::Imm,
+            3 => Form::MemReg,
+            _ => Form::MemImm,
+        }
+    }
+
+    #[inline]
+    fn shift(self) -> u8 {
+        self.0 >> Self::SHIFT_AT & Self::SHIFT_MASK
+    }
+
+    #[inline]
+    fn segment(self) -> Segment {
+        match self.0 >> Self::SEGMENT_AT {
+            0 => Segment::None,
+            1 => Segment::Fs,
+            _ => Segment::Gs,
+        }
+    }
+}
+
 /// One machine instruction.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Inst {
@@ -143,8 +195,7 @@ pub struct Inst {
     pub op: Op,
     /// The operand size.
     pub size: Size,
-    /// The form in bits 0 to 2, the index's shift in bits 3 and 4, the segment above.
-    mode: u8,
+    mode: AddressingMode,
     /// The registers, by [`Slot`].
     pub regs: [Reg; 5],
     /// The displacement of the address.
@@ -158,7 +209,8 @@ impl Inst {
     /// An instruction without operands, in `Reg` form.
     #[inline]
     pub const fn new(op: Op, size: Size) -> Inst {
-        Inst { op, size, mode: 0, regs: [Reg::NONE; 5], disp: 0, imm: 0 }
+        let mode = AddressingMode::without_address(Form::Reg);
+        Inst { op, size, mode, regs: [Reg::NONE; 5], disp: 0, imm: 0 }
     }
 
     /// Sets the result.
@@ -194,7 +246,7 @@ impl Inst {
     /// Makes an immediate the last source: `Imm` form.
     #[inline]
     pub fn imm(self, imm: i32) -> Inst {
-        Inst { imm, mode: Form::Imm as u8, ..self }
+        Inst { imm, mode: AddressingMode::without_address(Form::Imm), ..self }
     }
 
     /// Makes memory the destination or left operand, of `a` if there is one: `MemReg` form.
@@ -211,8 +263,8 @@ impl Inst {
 
     /// Makes a block or symbol the target of a direct call or jump.
     #[inline]
-    pub fn target(self, anchor: RelocTarget) -> Inst {
-        Inst { mode: Form::Imm as u8, ..self.rm(anchor.into()) }
+    pub fn target(self, target: RelocTarget) -> Inst {
+        Inst { mode: AddressingMode::without_address(Form::Imm), ..self.rm(target.into()) }
     }
 
     /// Sets the `imm` field and keeps the form: a shuffle control, a factor, or the id of an
@@ -220,6 +272,12 @@ impl Inst {
     #[inline]
     pub fn with_imm(self, imm: i32) -> Inst {
         Inst { imm, ..self }
+    }
+
+    /// Sets the immediate of `movabs`, whose high half is kept in `disp`.
+    #[inline]
+    pub fn with_imm64(self, value: i64) -> Inst {
+        Inst { imm: value as i32, disp: (value >> 32) as i32, ..self }
     }
 
     /// Sets the condition of `jcc`, `setcc` or `cmovcc`.
@@ -238,7 +296,7 @@ impl Inst {
     /// Sets the form and the address.
     #[inline]
     pub fn with_address(self, form: Form, address: Address) -> Inst {
-        let mode = form as u8 | address.shift << 3 | (address.segment as u8) << 5;
+        let mode = AddressingMode::with_address(form, address);
         Inst { mode, disp: address.disp, ..self.rm(address.base).with(Slot::Index, address.index) }
     }
 
@@ -273,10 +331,7 @@ impl Inst {
         } else if let Ok(value) = i32::try_from(value) {
             Inst::new(Op::Mov, Size::S64).dst(dst).imm(value)
         } else {
-            Inst {
-                disp: (value >> 32) as i32,
-                ..Inst::new(Op::Movabs, Size::S64).dst(dst).imm(value as i32)
-            }
+            Inst::new(Op::Movabs, Size::S64).dst(dst).imm(0).with_imm64(value)
         }
     }
 
@@ -298,7 +353,7 @@ impl Inst {
         Inst::new(op, Size::S64).target(RelocTarget::Symbol(callee, Access::Direct))
     }
 
-    /// A note for the unwinder.
+    /// A call frame information directive. `imm` numbers its kind, for [`Inst::cfi_note`] to read.
     pub fn cfi(note: Cfi) -> Inst {
         let (imm, reg, disp) = match note {
             Cfi::DefCfa(reg, offset) => (0, reg, offset),
@@ -345,28 +400,22 @@ impl Inst {
     /// Which operands are registers, memory and immediates.
     #[inline]
     pub fn form(&self) -> Form {
-        match self.mode & 7 {
-            0 => Form::Reg,
-            1 => Form::Mem,
-            2 => Form::Imm,
-            3 => Form::MemReg,
-            _ => Form::MemImm,
-        }
+        self.mode.form()
     }
 
     /// The address, which means something only if the form [has one](Form::has_address).
     #[inline]
     pub fn address(&self) -> Address {
-        let segment = match self.mode >> 5 {
-            0 => Segment::None,
-            1 => Segment::Fs,
-            _ => Segment::Gs,
-        };
-        let (base, index) = (self.reg(Slot::Rm), self.reg(Slot::Index));
-        Address { base, index, shift: self.mode >> 3 & 3, segment, disp: self.disp }
+        Address {
+            base: self.reg(Slot::Rm),
+            index: self.reg(Slot::Index),
+            shift: self.mode.shift(),
+            segment: self.mode.segment(),
+            disp: self.disp,
+        }
     }
 
-    /// The anchor of the address, or the target of a direct call or jump.
+    /// The relocation target of the address, or the target of a direct call or jump.
     #[inline]
     pub fn reloc_target(&self) -> Option<RelocTarget> {
         self.reg(Slot::Rm).reloc_target()
@@ -375,7 +424,7 @@ impl Inst {
     /// The condition of `jcc`, `setcc` or `cmovcc`.
     #[inline]
     pub fn cond(&self) -> Cond {
-        Cond::ALL[self.imm as usize & 15]
+        Cond::ALL[self.imm as usize % Cond::ALL.len()]
     }
 
     /// The immediate of `movabs`.
@@ -384,9 +433,10 @@ impl Inst {
         i64::from(self.disp) << 32 | i64::from(self.imm as u32)
     }
 
-    /// The note that an [`Op::Cfi`] carries.
+    /// The directive that an [`Op::Cfi`] carries.
     pub fn cfi_note(&self) -> Cfi {
-        let (reg, offset) = (self.reg(Slot::A), self.disp);
+        let reg = self.reg(Slot::A);
+        let offset = self.disp;
         match self.imm {
             0 => Cfi::DefCfa(reg, offset),
             1 => Cfi::DefCfaOffset(offset),
@@ -402,6 +452,33 @@ impl Inst {
     #[inline]
     pub(crate) fn encoding(&self) -> Option<&'static Encoding> {
         self.row().encoding(self.form())
+    }
+
+    /// Whether the form exists, and each of its operands is there, in a register of the right
+    /// class. An address must have a base register.
+    pub fn is_well_formed(&self) -> bool {
+        let Some(encoding) = self.encoding() else { return false };
+        let has_class =
+            |slot, class| self.reg(slot).is_register() && self.reg(slot).class() == class;
+        for &(field, slot) in encoding.operands {
+            let is_present = if field == RegField::Rm && self.form().has_address() {
+                has_class(Slot::Rm, RegClass::General)
+            } else {
+                has_class(slot, self.row().class_of(field, slot))
+            };
+            if !is_present {
+                return false;
+            }
+        }
+        for slot in Slot::ALL {
+            let Some(fixed) = self.fixed(slot) else { continue };
+            // A result may be unwanted, and an immediate replaces a count in `cl`.
+            let is_optional = self.is_def(slot) || self.form() == Form::Imm;
+            if !is_optional && !has_class(slot, fixed.class()) {
+                return false;
+            }
+        }
+        self.size == Size::S256 || !self.has(Props::ONLY_256)
     }
 
     /// Whether bits 32 to 63 of every result are zero, whatever the sources hold.
@@ -438,8 +515,8 @@ impl Inst {
     pub fn defs(&self) -> impl Iterator<Item = (Slot, Reg)> {
         [Slot::Dst, Slot::B]
             .into_iter()
-            .map(|s| (s, self.reg(s)))
-            .filter(|&(s, r)| r.is_register() && self.is_def(s))
+            .map(|slot| (slot, self.reg(slot)))
+            .filter(|&(slot, reg)| reg.is_register() && self.is_def(slot))
     }
 
     /// The registers read, apart from operand lists.
@@ -448,13 +525,14 @@ impl Inst {
         let sources = [Slot::A, Slot::B, Slot::Rm, Slot::Index];
         sources
             .into_iter()
-            .map(|s| (s, self.reg(s)))
-            .filter(|&(s, r)| r.is_register() && !self.is_def(s))
+            .map(|slot| (slot, self.reg(slot)))
+            .filter(|&(slot, reg)| reg.is_register() && !self.is_def(slot))
     }
 
     /// Whether the result must share a register with `a`, in a function that does or does not use
     /// VEX forms.
     #[inline]
+    #[expect(clippy::fn_params_excessive_bools, reason = "callers pass the function's `vex`")]
     pub fn is_tied(&self, vex: bool) -> bool {
         let has_both = self.reg(Slot::Dst) != Reg::NONE && self.reg(Slot::A) != Reg::NONE;
         self.has(Props::TIED) && has_both && !(vex && self.has(Props::SSE))
@@ -521,6 +599,7 @@ impl Inst {
 
     /// Whether a memory operand must be aligned to its size.
     #[inline]
+    #[expect(clippy::fn_params_excessive_bools, reason = "callers pass the function's `vex`")]
     pub fn needs_alignment(&self, vex: bool) -> bool {
         let legacy = !vex && self.has(Props::SSE) && !self.has(Props::UNALIGNED);
         self.has(Props::ALIGNED) || (legacy && self.memory_bytes() == 16)
@@ -552,11 +631,12 @@ impl Inst {
     /// If the result is tied, `a` must be the value at `address` too: the instruction updates it in
     /// place.
     pub fn with_result_in_memory(&self, address: Address) -> Option<Inst> {
-        if !self.has(Props::RESULT_IN_MEMORY)
-            || (self.op == Op::Setcc && self.reg(Slot::A) != Reg::NONE)
-        {
+        // The other bytes that `setcc` takes from `a` would not be stored.
+        let merges_into_a = self.op == Op::Setcc && self.reg(Slot::A) != Reg::NONE;
+        if !self.has(Props::RESULT_IN_MEMORY) || merges_into_a {
             return None;
         }
+        // In `MemReg` form, the one source in a register is `a`.
         let rest = self.dst(Reg::NONE).a(self.reg(Slot::Rm));
         let folded = match self.form() {
             Form::Reg => rest.to_mem(address),
@@ -567,6 +647,7 @@ impl Inst {
     }
 }
 
+/// The notation of dumps: `v2 = Add.32 v0 [v1+8]`. An arrow marks memory that is the destination.
 impl fmt::Debug for Inst {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.op == Op::Cfi {
@@ -577,25 +658,31 @@ impl fmt::Debug for Inst {
         }
         write!(f, "{:?}.{}", self.op, self.size.bytes() * 8)?;
         let form = self.form();
-        for (_, reg) in self
-            .uses()
-            .filter(|&(slot, _)| !form.has_address() || matches!(slot, Slot::A | Slot::B))
-        {
-            write!(f, " {reg:?}")?;
+        for (slot, reg) in self.uses() {
+            let is_in_address = form.has_address() && matches!(slot, Slot::Rm | Slot::Index);
+            if !is_in_address {
+                write!(f, " {reg:?}")?;
+            }
         }
         if form.has_address() {
             let Address { base, index, shift, segment, disp } = self.address();
             let arrow = if form == Form::Mem { "" } else { "-> " };
-            write!(f, " {arrow}{}[{base:?}", ["", "fs:", "gs:"][segment as usize])?;
+            let segment = match segment {
+                Segment::None => "",
+                Segment::Fs => "fs:",
+                Segment::Gs => "gs:",
+            };
+            write!(f, " {arrow}{segment}[{base:?}")?;
             if index != Reg::NONE {
                 write!(f, "+{index:?}*{}", 1 << shift)?;
             }
             write!(f, "{disp:+}]")?;
-        } else if let Some(anchor) = self.reloc_target() {
-            write!(f, " {anchor:?}")?;
+        } else if let Some(target) = self.reloc_target() {
+            write!(f, " {target:?}")?;
         }
+        let has_condition = self.encoding().is_some_and(|encoding| encoding.adds_condition);
         match self.op {
-            Op::Jcc | Op::Setcc | Op::Cmov => write!(f, " if {}", self.cond().name()),
+            _ if has_condition => write!(f, " if {}", self.cond().name()),
             Op::Movabs => write!(f, " ${}", self.imm64()),
             Op::Jmp => Ok(()),
             _ if self.imm != 0 || matches!(form, Form::Imm | Form::MemImm) => {

@@ -1,35 +1,40 @@
-//! The x86-64 instruction set: registers, the instruction record, and the one table that describes
-//! every opcode.
+//! Everything that is particular to x86-64.
+//!
+//! | Files | Their job |
+//! |---|---|
+//! | `reg.rs`, `address.rs`, `inst.rs` | registers, memory operands and the instruction record |
+//! | `table/` | the one description of every opcode |
+//! | `legalize/`, `select/` | from IR to machine instructions |
+//! | `target.rs` | all that the allocator and block layout may ask about x86-64 |
+//! | `vzeroupper.rs`, `peephole.rs`, `frame/` | the passes after register allocation |
+//! | `mc/` | one instruction as bytes or text |
+//! | `assembler/` | inline assembly as instructions |
+//! | `emit/` | one function as bytes or text, and the psABI's rules for object files |
 
 mod address;
 mod asm_operands;
-pub(crate) mod assemble;
+mod assembler;
 pub(crate) mod code_model;
-mod described;
-pub(crate) mod encode;
-pub(crate) mod expand;
+pub(crate) mod emit;
 pub(crate) mod features;
 pub(crate) mod frame;
 mod inst;
 pub(crate) mod legalize;
 mod machine_op;
-pub(crate) mod parse;
+mod mc;
 pub(crate) mod peephole;
-pub(crate) mod print;
 mod reg;
 pub(crate) mod select;
 mod stack_layout;
 mod table;
 pub(crate) mod target;
-#[cfg(test)]
-mod tests;
 pub(crate) mod value_registers;
 mod vector_constants;
 mod vector_layout;
 pub(crate) mod vzeroupper;
 pub(crate) mod zmm;
 
-pub use crate::mir::{Access, Cfi, JumpTable, Label, PoolConstant, Reg, RegSet};
+pub use crate::mir::{Access, Cfi, JumpTable, Label, Reg, RegSet};
 pub use crate::mir::{RelocTarget, StackSlot, Symbol};
 pub use address::{Address, Segment};
 pub use asm_operands::{AsmBase, AsmMemory, AsmOperand, Assembly};

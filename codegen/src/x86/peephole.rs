@@ -1,111 +1,126 @@
-//! Rewrites that only physical registers, or the knowledge that the flags are dead, make possible.
+//! Peephole optimization after register allocation: rewrites that need physical registers, or the
+//! knowledge that the flags are dead.
 //!
-//! One backward pass over each block, which it compacts in place.
+//! ```text
+//! Where the flags are dead:
+//!     mov  eax, edi; add eax, 4       lea eax, [rdi+4]
+//!     mov  eax, 0                     xor eax, eax
+//!     add  eax, 1                     inc eax
+//!     lea  eax, [rax+rcx]             add eax, ecx
+//! Where they are live:
+//!     cmp  edi, esi; mov eax, 0; jl   xor eax, eax; cmp edi, esi; jl
+//! ```
+//!
+//! Needs: flags that are dead at the end of every block, after its branches.
+//! Cost: one backward pass over each block, which it compacts in place.
 
 use crate::mir::MachineFunction;
 use crate::x86::{Address, Form, Inst, Op, Props, Reg, Segment, Size, Slot};
 
-/// The most moves that are lifted above a comparison.
-const MOVES_PASSED: usize = 3;
+/// The most moves that are hoisted above one comparison. Each move of a longer run would scan the
+/// others again, so this keeps the pass linear.
+const MAX_HOISTED_MOVES: usize = 3;
 
 pub(crate) fn run(func: &mut MachineFunction) {
     for block in func.blocks.values_mut() {
-        block.insts.start += improve(&mut func.insts[block.insts.range()]) as u32;
+        block.insts.start += optimize_block(&mut func.insts[block.insts.range()]) as u32;
     }
 }
 
-/// Returns where the improved instructions start.
-fn improve(insts: &mut [Inst]) -> usize {
-    let (mut read, mut write, mut flags_live) = (insts.len(), insts.len(), false);
-    while read > 0 {
-        if flags_live && is_move(&insts[read - 1]) {
-            hoist_over_comparison(&mut insts[..read]);
+/// Rewrites a block into the end of `insts`, and returns where it now starts.
+fn optimize_block(insts: &mut [Inst]) -> usize {
+    let mut start = insts.len();
+    // Whether the flags are live after the instruction at `index`.
+    let mut flags_live = false;
+    for index in (0..insts.len()).rev() {
+        if flags_live && is_move(&insts[index]) {
+            hoist_moves_above_comparison(&mut insts[..=index]);
         }
-        read -= 1;
-        let mut inst = insts[read];
+        let mut inst = insts[index];
         if inst.op == Op::Undef {
             continue;
         }
-        if !flags_live
-            && matches!(
-                inst.op,
-                Op::Add | Op::Sub | Op::Inc | Op::Dec | Op::Shl | Op::Mov | Op::Lea
-            )
-        {
-            // Notes are no part of the code, so they must not hide the instruction before.
-            let is_sum = !matches!(inst.op, Op::Mov | Op::Lea);
-            let previous = if is_sum {
-                insts[..read].iter().rposition(|previous| !previous.has(Props::NOTE))
-            } else {
-                None
-            };
-            if let Some((index, lea)) =
-                previous.and_then(|index| Some((index, as_lea(&insts[index], &inst)?)))
-            {
-                insts[index] = Inst::new(Op::Undef, Size::S32);
-                inst = lea;
-            } else {
-                inst = shorten(inst);
+        if !flags_live {
+            match inst.op {
+                Op::Add | Op::Sub | Op::Inc | Op::Dec | Op::Shl => {
+                    inst = merge_with_copy(&mut insts[..index], inst);
+                }
+                Op::Mov => inst = zero_by_xor(inst),
+                Op::Lea => inst = lea_as_add(inst),
+                _ => {}
             }
         }
         flags_live = inst.has(Props::READS_FLAGS) || (flags_live && !inst.has(Props::KILLS_FLAGS));
-        write -= 1;
-        insts[write] = inst;
+        start -= 1;
+        insts[start] = inst;
     }
-    write
+    start
 }
 
-#[inline]
-fn clears_register(inst: &Inst) -> bool {
-    inst.op == Op::Mov && inst.form() == Form::Imm && inst.imm == 0 && inst.size >= Size::S32
-}
-
+/// Whether this is a copy or loads a constant, and so leaves the flags alone.
 #[inline]
 fn is_move(inst: &Inst) -> bool {
     inst.op == Op::Copy || (inst.op == Op::Mov && inst.form() == Form::Imm)
 }
 
-/// Lifts the moves at the end above the comparison before it, which can then fuse with its branch.
-/// A zero becomes a `xor`.
-fn hoist_over_comparison(insts: &mut [Inst]) {
-    let mut code = insts
-        .iter()
-        .enumerate()
-        .rev()
-        .filter(|(_, inst)| !inst.has(Props::NOTE))
-        .take(MOVES_PASSED + 1);
-    let Some((index, _)) = code.find(|(_, inst)| !is_move(inst)) else { return };
-    let setter = insts[index];
-    let is_apart = |inst: &Inst| {
-        let written = setter.reg(Slot::Dst);
-        inst.has(Props::NOTE)
-            || !(setter.regs.contains(&inst.reg(Slot::Dst))
-                || (written != Reg::NONE && inst.regs.contains(&written)))
+/// If `insts` ends in a comparison and a few moves, puts the moves first. The comparison can then
+/// fuse with its branch, and the flags are dead at the moves, which allows `xor` for a zero.
+fn hoist_moves_above_comparison(insts: &mut [Inst]) {
+    // Debug locations and CFI do not count, lest `-g` change the code.
+    let backwards = (0..insts.len()).rev().filter(|&index| !insts[index].has(Props::NOTE));
+    let Some(index) = backwards.take(MAX_HOISTED_MOVES + 1).find(|&index| !is_move(&insts[index]))
+    else {
+        return;
     };
-    if setter.has(Props::KILLS_FLAGS)
-        && !setter.has(Props::OPERAND_LIST)
-        && insts[index + 1..].iter().all(is_apart)
-    {
-        insts[index..].rotate_left(1);
+    let comparison = insts[index];
+    if !comparison.has(Props::KILLS_FLAGS) || comparison.has(Props::OPERAND_LIST) {
+        return;
     }
+    let result = comparison.reg(Slot::Dst);
+    for inst in &insts[index + 1..] {
+        if inst.has(Props::NOTE) {
+            continue;
+        }
+        let overwrites_operand = comparison.regs.contains(&inst.reg(Slot::Dst));
+        let uses_result = result != Reg::NONE && inst.regs.contains(&result);
+        if overwrites_operand || uses_result {
+            return;
+        }
+    }
+    insts[index..].rotate_left(1);
 }
 
-/// The `lea` that does the work of a copy and an addition or small shift.
+/// Merges an addition or shift with the copy at the end of `earlier` into a `lea`, and deletes the
+/// copy. Failing that, it tries `inc` and `dec`.
+#[inline]
+fn merge_with_copy(earlier: &mut [Inst], inst: Inst) -> Inst {
+    if let Some(previous) = earlier.iter_mut().rfind(|previous| !previous.has(Props::NOTE))
+        && let Some(lea) = as_lea(previous, &inst)
+    {
+        *previous = Inst::new(Op::Undef, Size::S32);
+        return lea;
+    }
+    step_by_inc_or_dec(inst)
+}
+
+/// The `lea` that does the work of `copy` and then `inst`.
 #[inline]
 fn as_lea(copy: &Inst, inst: &Inst) -> Option<Inst> {
-    let (result, source, rm) = (inst.reg(Slot::Dst), copy.reg(Slot::Rm), inst.reg(Slot::Rm));
-    if copy.op != Op::Copy
-        || copy.reg(Slot::Dst) != result
-        || inst.size < Size::S32
-        || result == Reg::RSP
-    {
+    let result = inst.reg(Slot::Dst);
+    if copy.op != Op::Copy || copy.reg(Slot::Dst) != result || result == Reg::RSP {
         return None;
     }
+    if inst.size < Size::S32 || copy.size < inst.size {
+        return None;
+    }
+    let source = copy.reg(Slot::Rm);
+    let addend = inst.reg(Slot::Rm);
+    // `rsp` cannot be an index.
     let address = match (inst.op, inst.form()) {
         (Op::Add, Form::Imm) => Address::new(source, inst.imm),
         (Op::Sub, Form::Imm) => Address::new(source, inst.imm.checked_neg()?),
-        (Op::Add, Form::Reg) if rm != result && rm != Reg::RSP => {
-            Address::new(source, 0).indexed(rm, 0)
+        (Op::Add, Form::Reg) if addend != result && addend != Reg::RSP => {
+            Address::new(source, 0).indexed(addend, 0)
         }
         (Op::Inc, Form::Reg) => Address::new(source, 1),
         (Op::Dec, Form::Reg) => Address::new(source, -1),
@@ -114,37 +129,50 @@ fn as_lea(copy: &Inst, inst: &Inst) -> Option<Inst> {
         }
         _ => return None,
     };
-    (copy.size >= inst.size).then(|| Inst::new(Op::Lea, inst.size).dst(result).mem(address))
+    Some(Inst::new(Op::Lea, inst.size).dst(result).mem(address))
 }
 
-/// A shorter instruction with the same result and other flags.
+/// `inc` or `dec` in place of adding or subtracting 1 or -1.
 #[inline]
-fn shorten(inst: Inst) -> Inst {
+fn step_by_inc_or_dec(inst: Inst) -> Inst {
+    let step = match (inst.op, inst.imm) {
+        (Op::Add, 1) | (Op::Sub, -1) => Inst::new(Op::Inc, inst.size),
+        (Op::Add, -1) | (Op::Sub, 1) => Inst::new(Op::Dec, inst.size),
+        _ => return inst,
+    };
     let result = inst.reg(Slot::Dst);
-    match (inst.op, inst.form()) {
-        _ if clears_register(&inst) => Inst::new(Op::Zero, Size::S32).dst(result),
-        (Op::Add | Op::Sub, Form::Imm | Form::MemImm) if inst.imm.unsigned_abs() == 1 => {
-            let step = Inst::new(
-                if (inst.imm == 1) == (inst.op == Op::Add) { Op::Inc } else { Op::Dec },
-                inst.size,
-            );
-            if inst.form() == Form::Imm {
-                step.dst(result).a(result)
-            } else {
-                step.to_mem(inst.address())
-            }
-        }
-        (Op::Lea, _) => {
-            let Address { base, index, shift, segment, disp } = inst.address();
-            let add = Inst::new(Op::Add, inst.size).dst(result).a(result);
-            match () {
-                () if segment != Segment::None || shift != 0 => inst,
-                () if base == result && index == Reg::NONE => add.imm(disp),
-                () if base == result && disp == 0 => add.rm(index),
-                () if index == result && base.is_physical() && disp == 0 => add.rm(base),
-                () => inst,
-            }
-        }
+    match inst.form() {
+        Form::Imm => step.dst(result).a(result),
+        Form::MemImm => step.to_mem(inst.address()),
         _ => inst,
+    }
+}
+
+/// `xor` in place of a `mov` that clears a whole register.
+#[inline]
+fn zero_by_xor(mov: Inst) -> Inst {
+    if mov.form() == Form::Imm && mov.imm == 0 && mov.size >= Size::S32 {
+        return Inst::new(Op::Zero, Size::S32).dst(mov.reg(Slot::Dst));
+    }
+    mov
+}
+
+/// `add` in place of a `lea` that adds one thing to its own result.
+#[inline]
+fn lea_as_add(lea: Inst) -> Inst {
+    let Address { base, index, shift, segment, disp } = lea.address();
+    if segment != Segment::None || shift != 0 {
+        return lea;
+    }
+    let result = lea.reg(Slot::Dst);
+    let add = Inst::new(Op::Add, lea.size).dst(result).a(result);
+    if base == result && index == Reg::NONE {
+        add.imm(disp)
+    } else if base == result && disp == 0 {
+        add.rm(index)
+    } else if index == result && base.is_physical() && disp == 0 {
+        add.rm(base)
+    } else {
+        lea
     }
 }

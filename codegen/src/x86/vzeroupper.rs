@@ -1,73 +1,139 @@
-//! `vzeroupper` before control passes to code that may use the legacy SSE forms, which are slow
-//! while the upper halves of the `ymm` registers are in use.
+//! Inserts `vzeroupper` before calls and returns, like LLVM's `X86VZeroUpper`.
 //!
-//! A forward search finds the blocks that can be entered with them in use. Calls and returns that
-//! pass a 256-bit value, or whose convention preserves vector registers, are left alone.
+//! The other side may use the legacy SSE encodings, which are slow while the upper halves of the
+//! `ymm` registers are *dirty*: written since they were last cleared.
+//!
+//! ```text
+//! vaddps (%rdi), %ymm0, %ymm0        vaddps (%rdi), %ymm0, %ymm0
+//! vmovups %ymm0, (%rdi)              vmovups %ymm0, (%rdi)
+//!                                    vzeroupper
+//! ret                                ret
+//! ```
+//!
+//! A forward data-flow analysis finds the blocks that can be entered dirty. Each block is visited
+//! at most twice, since it only ever goes from clean to dirty.
+//!
+//! Gives up on: calls and returns that pass a 256-bit value, or whose convention preserves vector
+//! registers.
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntitySet, SecondaryMap};
 
 use crate::mir::{MachineFunction, OperandList, Role, Span};
 use crate::x86::{Inst, Label, Op, RegSet, Size};
 
-/// For a function with 256-bit values, whether each site reads one and whether it writes one.
-pub(crate) struct WideSites(SecondaryMap<OperandList, (bool, bool)>);
+/// How a call, return or piece of assembly uses 256-bit values.
+#[derive(Clone, Copy, Default)]
+struct WideOperands {
+    reads: bool,
+    writes: bool,
+}
+
+/// The state of the upper halves.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum UpperHalves {
+    Clean,
+    Dirty,
+}
+
+/// What one instruction means for the upper halves.
+struct UpperHalvesEffect {
+    needs_vzeroupper: bool,
+    after: UpperHalves,
+}
+
+/// For a function with 256-bit values, which operand lists read or write one.
+pub(crate) struct WideSites(SecondaryMap<OperandList, WideOperands>);
 
 impl WideSites {
-    /// Looks at a function before allocation, which forgets the sizes of operands.
+    /// Looks at a function before allocation, which forgets the sizes of operands. `None` if it has
+    /// no 256-bit values.
     pub fn find(func: &MachineFunction) -> Option<WideSites> {
         if !func.vex || func.regs.iter().all(|reg| reg.size != Size::S256) {
             return None;
         }
-        let mut sites = SecondaryMap::<OperandList, (bool, bool)>::new();
-        for site in func.operand_lists.keys() {
-            for operand in func.operands_of(site) {
-                let is_wide = func.regs[operand.reg.virtual_index()].size == Size::S256;
-                let (reads, writes) = &mut sites[site];
-                *(if operand.role == Role::Use { reads } else { writes }) |= is_wide;
+        let mut lists = SecondaryMap::<OperandList, WideOperands>::new();
+        for list in func.operand_lists.keys() {
+            for operand in func.operands_of(list) {
+                if func.regs[operand.reg.virtual_index()].size != Size::S256 {
+                    continue;
+                }
+                if operand.role == Role::Use {
+                    lists[list].reads = true;
+                } else {
+                    lists[list].writes = true;
+                }
             }
         }
-        Some(WideSites(sites))
+        Some(WideSites(lists))
     }
 
     /// Inserts `vzeroupper` into the allocated function.
     pub fn clear_upper_halves(&self, func: &mut MachineFunction) {
-        let mut entered_in_use = SecondaryMap::<Label, bool>::new();
-        let mut pending: Vec<Label> = func.blocks.keys().collect();
-        while let Some(block) = pending.pop() {
-            let mut in_use = entered_in_use[block];
-            func.block_insts(block).iter().for_each(|inst| _ = self.step(func, inst, &mut in_use));
-            let targets = func.block_edges(block).iter().map(|edge| edge.to);
-            pending.extend(
-                targets.filter(|&to| in_use && !std::mem::replace(&mut entered_in_use[to], true)),
-            );
-        }
+        let entered_dirty = self.blocks_entered_dirty(func);
         let mut insts = Vec::with_capacity(func.insts.len());
         for block in func.blocks.keys() {
-            let (start, mut in_use) = (insts.len(), entered_in_use[block]);
+            let start = insts.len();
+            let mut state = state_on_entry(&entered_dirty, block);
             for inst in func.block_insts(block) {
-                insts.extend(
-                    self.step(func, inst, &mut in_use)
-                        .then_some(Inst::new(Op::Vzeroupper, Size::S128)),
-                );
+                let effect = self.effect(func, inst, state);
+                if effect.needs_vzeroupper {
+                    insts.push(Inst::new(Op::Vzeroupper, Size::S128));
+                }
                 insts.push(*inst);
+                state = effect.after;
             }
             func.blocks[block].insts = Span::new(start, insts.len());
         }
         func.insts = insts;
     }
 
-    /// Updates `in_use` for an instruction, and returns whether the halves are cleared before it.
-    fn step(&self, func: &MachineFunction, inst: &Inst, in_use: &mut bool) -> bool {
-        let site = OperandList::of(inst);
-        let (reads, writes) = site.map(|site| self.0[site]).unwrap_or_default();
-        let preserved = match (inst.op, site) {
-            (Op::Call, Some(site)) => RegSet::VECTOR - func.operand_lists[site].clobbers,
+    fn blocks_entered_dirty(&self, func: &MachineFunction) -> EntitySet<Label> {
+        let mut entered_dirty = EntitySet::new();
+        let mut worklist: Vec<Label> = func.blocks.keys().collect();
+        while let Some(block) = worklist.pop() {
+            let mut state = state_on_entry(&entered_dirty, block);
+            for inst in func.block_insts(block) {
+                state = self.effect(func, inst, state).after;
+            }
+            if state == UpperHalves::Clean {
+                continue;
+            }
+            for edge in func.block_edges(block) {
+                if !entered_dirty.contains(edge.to) {
+                    entered_dirty.insert(edge.to);
+                    worklist.push(edge.to);
+                }
+            }
+        }
+        entered_dirty
+    }
+
+    /// The transfer function.
+    fn effect(
+        &self,
+        func: &MachineFunction,
+        inst: &Inst,
+        before: UpperHalves,
+    ) -> UpperHalvesEffect {
+        let list = OperandList::of(inst);
+        let wide = list.map_or(WideOperands::default(), |list| self.0[list]);
+        let preserved = match (inst.op, list) {
+            (Op::Call, Some(list)) => RegSet::VECTOR - func.operand_lists[list].clobbers,
             (Op::Ret | Op::TailCall, _) => RegSet::VECTOR & func.frame.callee_saved,
             _ => RegSet::VECTOR,
         };
-        let clears = *in_use && !reads && preserved.is_empty();
-        *in_use =
-            (*in_use && !clears && inst.op != Op::Vzeroupper) || writes || inst.size == Size::S256;
-        clears
+        let needs_vzeroupper = before == UpperHalves::Dirty && !wide.reads && preserved.is_empty();
+        let after = if wide.writes || inst.size == Size::S256 {
+            UpperHalves::Dirty
+        } else if needs_vzeroupper || inst.op == Op::Vzeroupper {
+            UpperHalves::Clean
+        } else {
+            before
+        };
+        UpperHalvesEffect { needs_vzeroupper, after }
     }
+}
+
+fn state_on_entry(entered_dirty: &EntitySet<Label>, block: Label) -> UpperHalves {
+    if entered_dirty.contains(block) { UpperHalves::Dirty } else { UpperHalves::Clean }
 }

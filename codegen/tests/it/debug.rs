@@ -47,7 +47,8 @@ fn backtraces_pass_through_inlined_calls() {
     ];
     for options in configurations() {
         check_session(
-            "debuggee.cpp", DEBUGGEE,
+            "debuggee.cpp",
+            DEBUGGEE,
             &options,
             &["break debuggee.cpp:14", "run", "backtrace"],
             &[&["sink = value;", "#0"], &frames[..]].concat(),
@@ -64,7 +65,8 @@ fn a_trap_stops_on_its_own_line() {
         int main(int count, char **words) { check(count); return 0; }";
     for options in configurations() {
         check_session(
-            "trap.c", source,
+            "trap.c",
+            source,
             &options,
             &["run", "backtrace"],
             &["#0", "check", "trap.c:3", "main", "trap.c:5"],
@@ -97,7 +99,8 @@ fn variables_can_be_printed_without_optimization() {
     ];
     for options in configurations().iter().filter(|options| !options.optimize) {
         check_session(
-            "debuggee.cpp", DEBUGGEE,
+            "debuggee.cpp",
+            DEBUGGEE,
             options,
             &session.map(|(command, _)| command),
             &session.map(|(_, printed)| printed),

@@ -146,7 +146,9 @@ fn kernel_code_needs_no_dynamic_linker() {
         done:
           ret void
         }"#;
-    for shown in outputs(&format!("{ir}{}", module_flags(&[("Code Model", 2)])), "readelf -rSW module.o") {
+    for shown in
+        outputs(&format!("{ir}{}", module_flags(&[("Code Model", 2)])), "readelf -rSW module.o")
+    {
         let entries = shown.lines().find(|line| line.contains("] entries")).unwrap();
         assert!(
             !shown.contains("GOTPCREL")
@@ -250,7 +252,11 @@ fn local_thread_locals_of_two_models_stay_apart_in_a_library() {
         "main.c",
         "#include <stdio.h>\nint sum(void);\nint main(void) { printf(\"%d\", sum()); }",
     );
-    folder.object("module", &(ir.to_owned() + &module_flags(&[("PIC Level", 2)])), &Options::default());
+    folder.object(
+        "module",
+        &(ir.to_owned() + &module_flags(&[("PIC Level", 2)])),
+        &Options::default(),
+    );
     for linker in ["bfd", "gold"].into_iter().filter(|name| has_tool(&format!("ld.{name}"))) {
         let link = format!(
             "cc -fuse-ld={linker} -shared module.o -o libmodule.so && cc main.c ./libmodule.so"

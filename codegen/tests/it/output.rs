@@ -115,10 +115,12 @@ fn symbols(bytes: &[u8]) -> Vec<String> {
         if name.is_empty() || name == "other" {
             continue;
         }
-        let mut line = format!("{name}: {:?} {}+{}", symbol.flags(), symbol.address(), symbol.size());
+        let mut line =
+            format!("{name}: {:?} {}+{}", symbol.flags(), symbol.address(), symbol.size());
         if let Some(index) = symbol.section_index() {
             let section = file.section_by_index(index).unwrap();
-            line += &format!(" {} {:?} {}", section.name().unwrap(), section.flags(), section.align());
+            line +=
+                &format!(" {} {:?} {}", section.name().unwrap(), section.flags(), section.align());
         }
         lines.push(line);
     }

@@ -1,50 +1,77 @@
-//! Turns the nodes that describe types, namespaces, functions and variables into entries, field by
-//! field.
+//! Turns the nodes that describe types, namespaces, functions and variables into entries.
 //!
-//! An entry is made when something first refers to it and filled later, so cycles and long chains
-//! need no recursion.
+//! Most fields map to one attribute each:
+//!
+//! ```text
+//! !DIBasicType(name: "int", size: 32)       DW_TAG_base_type
+//!                                             DW_AT_name "int", DW_AT_byte_size 4
+//! ```
+//!
+//! An entry is created empty when something first refers to it, and filled from a worklist later.
+//! So cycles and long chains of types need no recursion.
 
 use gepard_ir::{Field, Md};
 use gimli::constants::*;
 use gimli::write::{AttributeValue, Expression, UnitEntryId};
 
-use super::node::{Node, as_int, as_string, words};
-use super::{DebugInfo, MAX_DEPTH};
-use crate::emit::except::push_unsigned;
+use super::node::{DebugNode, as_int, as_md, as_string, has_word, words};
+use super::unit::{MAX_DEPTH, UnitBuilder};
+use crate::emit::exception_table::push_uleb128;
 
-impl<'a> DebugInfo<'a> {
+/// Where the entries for a function's parameters come from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum ParameterSource {
+    /// From its type. They have no names.
+    Signature,
+    /// From its variables, as in a definition.
+    Variables,
+}
+
+/// Creating entries.
+impl<'a> UnitBuilder<'a> {
     /// The entry for a node, inside that of its scope. `None` for files, units, blocks and unknown
     /// kinds.
-    pub(super) fn entry(&mut self, node: Node<'a>) -> Option<UnitEntryId> {
-        let mut parent = self.dwarf.unit.root();
+    pub(super) fn entry(&mut self, node: DebugNode<'a>) -> Option<UnitEntryId> {
+        // Go outwards to a scope that has an entry.
+        let mut parent = self.root();
         let mut missing = Vec::new();
-        for outer in std::iter::successors(Some(node), |&inner| enclosing(inner)).take(MAX_DEPTH) {
-            if let Some(&entry) = self.entries.get(&outer.md) {
+        let mut next = Some(node);
+        while let Some(scope) = next
+            && missing.len() < MAX_DEPTH
+        {
+            if let Some(&entry) = self.entries.get(&scope.md) {
                 parent = entry;
                 break;
             }
-            missing.push(outer);
+            missing.push(scope);
+            next = enclosing(scope);
         }
+
+        // If nothing is missing, `parent` is the node's own entry.
         let mut entry = Some(parent);
         for &node in missing.iter().rev() {
-            entry = self.entry_in(parent, node);
+            entry = self.shared_entry(parent, node);
             parent = entry.unwrap_or(parent);
         }
         entry
     }
 
-    /// The entry for a node, put in `parent` if it is new.
-    fn entry_in(&mut self, parent: UnitEntryId, node: Node<'a>) -> Option<UnitEntryId> {
+    /// The entry that references to a node lead to, which is put in `parent` if it is new.
+    fn shared_entry(&mut self, parent: UnitEntryId, node: DebugNode<'a>) -> Option<UnitEntryId> {
         if let Some(&entry) = self.entries.get(&node.md) {
             return Some(entry);
         }
-        let entry = self.copy_in(parent, node)?;
+        let entry = self.unshared_entry(parent, node)?;
         self.entries.insert(node.md, entry);
         Some(entry)
     }
 
-    /// A further entry for a node, which nothing else will refer to.
-    pub(super) fn copy_in(&mut self, parent: UnitEntryId, node: Node<'a>) -> Option<UnitEntryId> {
+    /// A new entry for a node in `parent`, even if the node has one already.
+    pub(super) fn unshared_entry(
+        &mut self,
+        parent: UnitEntryId,
+        node: DebugNode<'a>,
+    ) -> Option<UnitEntryId> {
         let tag = self.tag(node)?;
         let entry = self.add_entry(parent, tag);
         self.unfilled.push((node, entry));
@@ -52,21 +79,22 @@ impl<'a> DebugInfo<'a> {
     }
 
     /// The entry that the inlined copies of a subprogram refer to.
-    pub(super) fn origin(&mut self, subprogram: Node<'a>) -> Option<UnitEntryId> {
-        if let Some(&entry) = self.origins.get(&subprogram.md) {
+    pub(super) fn abstract_origin(&mut self, subprogram: DebugNode<'a>) -> Option<UnitEntryId> {
+        if let Some(&entry) = self.abstract_origins.get(&subprogram.md) {
             return Some(entry);
         }
-        let parent = enclosing(subprogram)
-            .and_then(|scope| self.entry(scope))
-            .unwrap_or(self.dwarf.unit.root());
-        let entry = self.copy_in(parent, subprogram)?;
+        let parent = match enclosing(subprogram) {
+            Some(scope) => self.entry(scope),
+            None => None,
+        };
+        let entry = self.unshared_entry(parent.unwrap_or(self.root()), subprogram)?;
         self.set(entry, DW_AT_inline, AttributeValue::Inline(DW_INL_inlined));
-        self.origins.insert(subprogram.md, entry);
+        self.abstract_origins.insert(subprogram.md, entry);
         Some(entry)
     }
 
-    fn tag(&mut self, node: Node<'a>) -> Option<DwTag> {
-        let usual = match node.kind() {
+    fn tag(&mut self, node: DebugNode<'a>) -> Option<DwTag> {
+        let default = match node.kind() {
             b"DIBasicType" => DW_TAG_base_type,
             b"DISubroutineType" => DW_TAG_subroutine_type,
             b"DIStringType" => DW_TAG_string_type,
@@ -81,215 +109,241 @@ impl<'a> DebugInfo<'a> {
             b"DILocalVariable" | b"DIGlobalVariable" => DW_TAG_variable,
             b"DITemplateTypeParameter" => DW_TAG_template_type_parameter,
             b"DITemplateValueParameter" => DW_TAG_template_value_parameter,
+            // These must state their tag.
             b"DIDerivedType" | b"DICompositeType" | b"DIImportedEntity" => DW_TAG_null,
             _ => return None,
         };
-        let stated = node.field("tag").and_then(|field| self.keywords.value(self.cx, field));
-        match stated.map_or(usual, |tag| DwTag(tag as u16)) {
+        match self.keyword(node, "tag").map_or(default, |tag| DwTag(tag as u16)) {
             DW_TAG_null | DW_TAG_compile_unit => None,
             // DWARF 5's way to declare a static member.
             DW_TAG_variable if node.kind() == b"DIDerivedType" => Some(DW_TAG_member),
             tag => Some(tag),
         }
     }
+}
 
+/// Filling entries.
+impl<'a> UnitBuilder<'a> {
+    /// Gives every entry its attributes and children, and so too the entries that those need.
     pub(super) fn fill_entries(&mut self) {
         while let Some((node, entry)) = self.unfilled.pop() {
             let tag = self.dwarf.unit.get(entry).tag();
             for (label, field) in node.fields() {
-                if let Some((name, value)) = self.attribute(node, tag, label, field) {
+                if let b"flags" | b"spFlags" = label {
+                    for (name, value) in words(self.cx, field).filter_map(flag_attribute) {
+                        self.set(entry, name, value);
+                    }
+                } else if let Some((name, value)) = self.field_attribute(tag, label, field) {
                     self.set(entry, name, value);
-                } else if label.ends_with(b"lags") {
-                    words(self.cx, field)
-                        .filter_map(flag)
-                        .for_each(|(name, value)| self.set(entry, name, value));
                 }
             }
             match tag {
-                DW_TAG_member | DW_TAG_inheritance => self.member(node, entry),
-                DW_TAG_subprogram => self.subprogram(node, entry),
-                DW_TAG_subroutine_type => self.signature(node, entry, true),
-                DW_TAG_variant_part => self.variants(node, entry),
+                DW_TAG_member | DW_TAG_inheritance => self.fill_member(node, entry),
+                DW_TAG_subprogram => self.fill_subprogram(node, entry),
+                DW_TAG_subroutine_type => {
+                    self.add_signature(node, entry, ParameterSource::Signature);
+                }
+                DW_TAG_variant_part => self.add_variants(node, entry),
                 DW_TAG_pointer_type | DW_TAG_reference_type | DW_TAG_rvalue_reference_type => {}
-                _ => self.children(node, "elements", entry),
+                _ => self.add_children(node, "elements", entry),
             }
-            self.children(node, "templateParams", entry);
+            self.add_children(node, "templateParams", entry);
         }
     }
 
-    /// The attribute that one field stands for by itself.
-    fn attribute(
+    /// The attribute that one field stands for by itself, in an entry with `tag`.
+    fn field_attribute(
         &mut self,
-        node: Node<'a>,
         tag: DwTag,
         label: &[u8],
         field: &Field,
     ) -> Option<(DwAt, AttributeValue)> {
+        use AttributeValue::{Data1, Exprloc, FileIndex, FlagPresent};
         let cx = self.cx;
-        let is_true = || words(cx, field).any(|word| word == b"true");
+        let is_true = || has_word(cx, field, "true");
         Some(match label {
-            b"name" => (
-                DW_AT_name,
-                AttributeValue::StringRef(self.dwarf.strings.add(as_string(cx, field)?)),
-            ),
-            b"linkageName" => (
-                DW_AT_linkage_name,
-                AttributeValue::StringRef(self.dwarf.strings.add(as_string(cx, field)?)),
-            ),
-            b"file" => (
-                DW_AT_decl_file,
-                AttributeValue::FileIndex(Some(self.file(Some(node.md_of("file")?)).0)),
-            ),
+            b"name" => (DW_AT_name, self.string(field)?),
+            b"linkageName" => (DW_AT_linkage_name, self.string(field)?),
+            b"file" => (DW_AT_decl_file, FileIndex(Some(self.file(Some(as_md(field)?)).id))),
             b"line" => (DW_AT_decl_line, number(as_int(cx, field)?)),
+            // The type of a subprogram's entry is that of its result.
             b"type" if tag == DW_TAG_subprogram => return None,
-            b"type" | b"baseType" => (DW_AT_type, self.reference(field)?),
-            b"entity" => (DW_AT_import, self.reference(field)?),
-            b"declaration" => (DW_AT_specification, self.reference(field)?),
-            b"vtableHolder" | b"containingType" => (DW_AT_containing_type, self.reference(field)?),
+            b"type" | b"baseType" => (DW_AT_type, self.reference(as_md(field)?)?),
+            b"entity" => (DW_AT_import, self.reference(as_md(field)?)?),
+            b"declaration" => (DW_AT_specification, self.reference(as_md(field)?)?),
+            b"vtableHolder" | b"containingType" => {
+                (DW_AT_containing_type, self.reference(as_md(field)?)?)
+            }
             b"extraData" if tag == DW_TAG_ptr_to_member_type => {
-                (DW_AT_containing_type, self.reference(field)?)
+                (DW_AT_containing_type, self.reference(as_md(field)?)?)
             }
             b"size" if !matches!(tag, DW_TAG_member | DW_TAG_variant_part | DW_TAG_array_type) => {
-                (DW_AT_byte_size, number(as_int(cx, field)?.checked_add(7)? / 8))
+                let bits = as_int(cx, field)?;
+                (DW_AT_byte_size, number(bits.checked_add(7)? / 8))
             }
-            b"encoding" => {
-                (DW_AT_encoding, AttributeValue::Data1(self.keywords.value(cx, field)? as u8))
-            }
+            b"encoding" => (DW_AT_encoding, Data1(self.keywords.value(cx, field)? as u8)),
             b"value" => (DW_AT_const_value, number(as_int(cx, field)?)),
-            b"count" => (DW_AT_count, self.bound(field, 0)?),
-            b"lowerBound" => (DW_AT_lower_bound, self.bound(field, i128::MIN)?),
-            b"upperBound" => (DW_AT_upper_bound, self.bound(field, i128::MIN)?),
+            // A negative count means that the length is unknown.
+            b"count" => (DW_AT_count, self.array_bound(field, 0)?),
+            b"lowerBound" => (DW_AT_lower_bound, self.array_bound(field, i64::MIN)?),
+            b"upperBound" => (DW_AT_upper_bound, self.array_bound(field, i64::MIN)?),
             b"virtualIndex" => {
                 // gdb looks for this very operation, which gimli would shorten.
                 let mut index = vec![DW_OP_constu.0];
-                push_unsigned(&mut index, as_int(cx, field)? as u64);
-                (DW_AT_vtable_elem_location, AttributeValue::Exprloc(Expression::raw(index)))
+                push_uleb128(&mut index, as_int(cx, field)? as u64);
+                (DW_AT_vtable_elem_location, Exprloc(Expression::raw(index)))
             }
-            b"exportSymbols" if is_true() => (DW_AT_export_symbols, AttributeValue::FlagPresent),
-            b"isLocal" if !is_true() => (DW_AT_external, AttributeValue::FlagPresent),
-            b"isDefinition" if !is_true() => (DW_AT_declaration, AttributeValue::FlagPresent),
+            b"exportSymbols" if is_true() => (DW_AT_export_symbols, FlagPresent),
+            b"isLocal" if !is_true() => (DW_AT_external, FlagPresent),
+            b"isDefinition" if !is_true() => (DW_AT_declaration, FlagPresent),
             _ => return None,
         })
     }
 
-    fn reference(&mut self, field: &Field) -> Option<AttributeValue> {
-        if let Field::Node(md) = *field { self.reference_to(md) } else { None }
+    fn string(&mut self, field: &Field) -> Option<AttributeValue> {
+        let text = as_string(self.cx, field)?;
+        Some(AttributeValue::StringRef(self.dwarf.strings.add(text)))
     }
 
-    fn reference_to(&mut self, md: Md) -> Option<AttributeValue> {
-        self.entry(Node::new(self.cx, md)?).map(AttributeValue::UnitRef)
+    fn reference(&mut self, md: Md) -> Option<AttributeValue> {
+        self.entry(DebugNode::new(self.cx, md)?).map(AttributeValue::UnitRef)
     }
 
     /// A bound of an array: a number of at least `least`, or the variable that holds it.
-    fn bound(&mut self, field: &Field, least: i128) -> Option<AttributeValue> {
-        match (as_int(self.cx, field), field) {
-            (Some(value), _) => {
-                Some(i128::from(value as i64)).filter(|&value| value >= least).map(number)
-            }
-            (None, Field::Node(variable)) => {
-                self.entries.get(variable).copied().map(AttributeValue::UnitRef)
-            }
-            _ => None,
-        }
+    fn array_bound(&self, field: &Field, least: i64) -> Option<AttributeValue> {
+        let Some(value) = as_int(self.cx, field) else {
+            let variable = self.entries.get(&as_md(field)?)?;
+            return Some(AttributeValue::UnitRef(*variable));
+        };
+        // `i64 -1` reads as unsigned, so this restores its sign.
+        let value = value as i64;
+        (value >= least).then(|| number(value.into()))
     }
 
-    fn children(&mut self, node: Node<'a>, label: &str, entry: UnitEntryId) {
+    /// Adds the nodes in the list `label` as children of `entry`.
+    fn add_children(&mut self, node: DebugNode<'a>, label: &str, entry: UnitEntryId) {
         for child in node.list(label) {
-            // Equal enumerators, ranges and parameters are one node, however many types have them.
-            match child.kind() {
-                b"DISubprogram" | b"DICompositeType" => self.entry_in(entry, child),
-                _ if child.is_virtual_table() => None,
-                b"DIDerivedType" if child.has_word("flags", "DIFlagStaticMember") => {
-                    self.entry_in(entry, child)
-                }
-                // Copies of a node that contains itself would never end.
-                _ if child.field("templateParams").or(child.field("elements")).is_some() => None,
-                _ => self.copy_in(entry, child),
+            let is_referred_to = match child.kind() {
+                b"DISubprogram" | b"DICompositeType" => true,
+                _ if child.is_virtual_table() => continue,
+                b"DIDerivedType" => child.has_word("flags", "DIFlagStaticMember"),
+                _ => false,
             };
+            if is_referred_to {
+                self.shared_entry(entry, child);
+                continue;
+            }
+            // Equal enumerators, ranges and parameters are one node, however many types have them,
+            // so each type gets a copy. But copies of a node that contains itself would never end.
+            if child.field("templateParams").is_none() && child.field("elements").is_none() {
+                self.unshared_entry(entry, child);
+            }
         }
     }
 
-    fn member(&mut self, node: Node<'a>, entry: UnitEntryId) {
+    /// Says where a field or a base class is.
+    fn fill_member(&mut self, node: DebugNode<'a>, entry: UnitEntryId) {
         let offset = node.int("offset").unwrap_or(0);
         if node.has_word("flags", "DIFlagStaticMember") {
-            self.set(entry, DW_AT_external, AttributeValue::FlagPresent);
-            self.set(entry, DW_AT_declaration, AttributeValue::FlagPresent);
-            node.int("extraData")
-                .inspect(|&value| self.set(entry, DW_AT_const_value, number(value)));
+            self.set_flag(entry, DW_AT_external);
+            self.set_flag(entry, DW_AT_declaration);
+            if let Some(value) = node.int("extraData") {
+                self.set(entry, DW_AT_const_value, number(value));
+            }
         } else if node.has_word("flags", "DIFlagBitField") {
             self.set(entry, DW_AT_bit_size, number(node.int("size").unwrap_or(0)));
             self.set(entry, DW_AT_data_bit_offset, number(offset));
         } else if node.has_word("flags", "DIFlagVirtual") {
-            // The base's offset is `offset` bytes before the start of the object's table of virtual
-            // functions.
+            // A virtual base is at `object + *(*object - offset)`: the virtual table has its
+            // distance. Here `offset` is in bytes, and elsewhere in bits.
             let mut base = Expression::new();
-            [DW_OP_dup, DW_OP_deref].into_iter().for_each(|op| base.op(op));
+            base.op(DW_OP_dup);
+            base.op(DW_OP_deref);
             base.op_constu(offset as u64);
-            [DW_OP_minus, DW_OP_deref, DW_OP_plus].into_iter().for_each(|op| base.op(op));
+            base.op(DW_OP_minus);
+            base.op(DW_OP_deref);
+            base.op(DW_OP_plus);
             self.set(entry, DW_AT_data_member_location, AttributeValue::Exprloc(base));
         } else {
             self.set(entry, DW_AT_data_member_location, number(offset / 8));
         }
     }
 
-    fn subprogram(&mut self, node: Node<'a>, entry: UnitEntryId) {
+    fn fill_subprogram(&mut self, node: DebugNode<'a>, entry: UnitEntryId) {
+        // Older IR has separate fields in place of `spFlags`.
         let is_definition =
             node.has_word("spFlags", "DISPFlagDefinition") || node.has_word("isDefinition", "true");
+        let is_local =
+            node.has_word("spFlags", "DISPFlagLocalToUnit") || node.has_word("isLocal", "true");
         if !is_definition {
-            self.set(entry, DW_AT_declaration, AttributeValue::FlagPresent);
+            self.set_flag(entry, DW_AT_declaration);
         }
-        if !node.has_word("spFlags", "DISPFlagLocalToUnit") && !node.has_word("isLocal", "true") {
-            self.set(entry, DW_AT_external, AttributeValue::FlagPresent);
+        if !is_local {
+            self.set_flag(entry, DW_AT_external);
         }
         if let Some(signature) = node.node("type") {
-            self.signature(signature, entry, !is_definition);
+            let parameters =
+                if is_definition { ParameterSource::Variables } else { ParameterSource::Signature };
+            self.add_signature(signature, entry, parameters);
         }
     }
 
-    /// A definition has its parameters as variables, so it takes only the result from its
-    /// signature.
-    fn signature(&mut self, signature: Node<'a>, entry: UnitEntryId, with_parameters: bool) {
-        let Some((result, parameters)) = signature.members("types").split_first() else { return };
-        if let Some(result) = result.and_then(|md| self.reference_to(md)) {
-            self.set(entry, DW_AT_type, result);
+    /// Gives `entry` the result and parameters of a `!DISubroutineType`.
+    fn add_signature(
+        &mut self,
+        signature: DebugNode<'a>,
+        entry: UnitEntryId,
+        source: ParameterSource,
+    ) {
+        // A null is `void` as the result, and `...` as a parameter.
+        let [result, parameters @ ..] = signature.members("types") else { return };
+        if let Some(result) = *result
+            && let Some(ty) = self.reference(result)
+        {
+            self.set(entry, DW_AT_type, ty);
         }
         for &parameter in parameters {
             let Some(md) = parameter else {
                 self.add_entry(entry, DW_TAG_unspecified_parameters);
                 continue;
             };
-            if with_parameters && let Some(ty) = self.reference_to(md) {
-                let child = self.add_entry(entry, DW_TAG_formal_parameter);
-                self.set(child, DW_AT_type, ty);
-                if Node::new(self.cx, md).is_some_and(|ty| ty.has_word("flags", "DIFlagArtificial"))
-                {
-                    self.set(child, DW_AT_artificial, AttributeValue::FlagPresent);
-                }
+            if source == ParameterSource::Variables {
+                continue;
+            }
+            let Some(ty) = self.reference(md) else { continue };
+            let child = self.add_entry(entry, DW_TAG_formal_parameter);
+            self.set(child, DW_AT_type, ty);
+            // The type of `this` carries the flag.
+            if DebugNode::new(self.cx, md)
+                .is_some_and(|it| it.has_word("flags", "DIFlagArtificial"))
+            {
+                self.set_flag(child, DW_AT_artificial);
             }
         }
     }
 
-    /// The variants of a Rust enum, and the field that tells them apart.
-    fn variants(&mut self, node: Node<'a>, entry: UnitEntryId) {
-        if let Some(discriminator) =
-            node.node("discriminator").and_then(|member| self.entry_in(entry, member))
+    /// Adds the variants of a Rust enum, and the field that tells them apart.
+    fn add_variants(&mut self, node: DebugNode<'a>, entry: UnitEntryId) {
+        if let Some(member) = node.node("discriminator")
+            && let Some(discriminator) = self.shared_entry(entry, member)
         {
             self.set(entry, DW_AT_discr, AttributeValue::UnitRef(discriminator));
         }
         for member in node.list("elements") {
             let variant = self.add_entry(entry, DW_TAG_variant);
-            member
-                .int("extraData")
-                .inspect(|&value| self.set(variant, DW_AT_discr_value, number(value)));
-            self.entry_in(variant, member);
+            if let Some(value) = member.int("extraData") {
+                self.set(variant, DW_AT_discr_value, number(value));
+            }
+            self.shared_entry(variant, member);
         }
     }
 }
 
-/// The node whose entry contains that of `node`. What completes a declaration stands outside the
-/// declaration's scope.
-fn enclosing(node: Node<'_>) -> Option<Node<'_>> {
-    node.node("scope").filter(|_| node.node("declaration").is_none())
+/// The node whose entry contains that of `node`. A definition that completes a declaration, such as
+/// that of a method, stands outside the declaration's scope.
+fn enclosing(node: DebugNode<'_>) -> Option<DebugNode<'_>> {
+    let scope = node.node("scope")?;
+    if node.node("declaration").is_some() { None } else { Some(scope) }
 }
 
 fn number(value: i128) -> AttributeValue {
@@ -300,7 +354,8 @@ fn number(value: i128) -> AttributeValue {
     }
 }
 
-fn flag(word: &[u8]) -> Option<(DwAt, AttributeValue)> {
+/// The attribute for a word of a `flags` or `spFlags` field.
+fn flag_attribute(word: &[u8]) -> Option<(DwAt, AttributeValue)> {
     use AttributeValue::{Accessibility, CallingConvention, FlagPresent, Virtuality};
     Some(match word {
         b"DIFlagPrivate" => (DW_AT_accessibility, Accessibility(DW_ACCESS_private)),

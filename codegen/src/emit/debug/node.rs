@@ -1,4 +1,8 @@
 //! Reads debug metadata, which the IR keeps as labelled fields.
+//!
+//! A field that is missing or of another kind reads as `None` or as empty.
+
+use std::ops::Range;
 
 use gepard_ir::{Constant, Context, Field, Location, Md, Metadata, Name, SpecialNode};
 use gimli::{DwAte, DwLang, DwOp, DwTag};
@@ -6,29 +10,30 @@ use rustc_hash::FxHashMap;
 
 /// A node such as `!DISubprogram(...)`.
 #[derive(Clone, Copy)]
-pub(super) struct Node<'a> {
+pub(super) struct DebugNode<'a> {
     pub md: Md,
     cx: &'a Context,
     node: &'a SpecialNode,
 }
 
+/// The `!DILocation` `md`.
 pub(super) fn location(cx: &Context, md: Md) -> Option<&Location> {
-    if let Metadata::Location(location) = cx.metadata(md) { Some(location) } else { None }
+    let Metadata::Location(location) = cx.metadata(md) else { return None };
+    Some(location)
 }
 
-impl<'a> Node<'a> {
-    pub fn new(cx: &'a Context, md: Md) -> Option<Node<'a>> {
-        if let Metadata::Special(node) = cx.metadata(md) {
-            Some(Node { md, cx, node })
-        } else {
-            None
-        }
+impl<'a> DebugNode<'a> {
+    pub fn new(cx: &'a Context, md: Md) -> Option<DebugNode<'a>> {
+        let Metadata::Special(node) = cx.metadata(md) else { return None };
+        Some(DebugNode { md, cx, node })
     }
 
+    /// The name before the parenthesis, such as `DISubprogram`.
     pub fn kind(self) -> &'a [u8] {
         self.cx.bytes(self.node.kind)
     }
 
+    /// Each label, and its field.
     pub fn fields(self) -> impl Iterator<Item = (&'a [u8], &'a Field)> {
         self.node.fields.iter().map(move |(label, field)| (self.cx.bytes(*label), field))
     }
@@ -37,12 +42,12 @@ impl<'a> Node<'a> {
         self.node.field(self.cx, label)
     }
 
-    pub fn md_of(self, label: &str) -> Option<Md> {
-        if let Field::Node(md) = self.field(label)? { Some(*md) } else { None }
+    pub fn md(self, label: &str) -> Option<Md> {
+        as_md(self.field(label)?)
     }
 
-    pub fn node(self, label: &str) -> Option<Node<'a>> {
-        Node::new(self.cx, self.md_of(label)?)
+    pub fn node(self, label: &str) -> Option<DebugNode<'a>> {
+        DebugNode::new(self.cx, self.md(label)?)
     }
 
     pub fn string(self, label: &str) -> Option<&'a [u8]> {
@@ -55,8 +60,7 @@ impl<'a> Node<'a> {
 
     /// Whether a field is this keyword, or has this flag.
     pub fn has_word(self, label: &str, word: &str) -> bool {
-        self.field(label)
-            .is_some_and(|field| words(self.cx, field).any(|found| found == word.as_bytes()))
+        self.field(label).is_some_and(|field| has_word(self.cx, field, word))
     }
 
     /// The members of a list, with its nulls.
@@ -68,12 +72,13 @@ impl<'a> Node<'a> {
         }
     }
 
-    pub fn list(self, label: &str) -> impl Iterator<Item = Node<'a>> + use<'a> {
-        self.members(label).iter().filter_map(move |&member| Node::new(self.cx, member?))
+    /// The members of a list that are nodes.
+    pub fn list(self, label: &str) -> impl Iterator<Item = DebugNode<'a>> + use<'a> {
+        self.members(label).iter().filter_map(move |&member| DebugNode::new(self.cx, member?))
     }
 
-    /// Whether this is the static member that clang invents for a class's virtual table, and gdb
-    /// would print.
+    /// Whether this is the static member that clang invents for a class's virtual table. gdb would
+    /// print it with every object.
     pub fn is_virtual_table(self) -> bool {
         matches!(self.string("name"), Some(b"_vtable$" | b"__clang_vtable"))
     }
@@ -81,13 +86,19 @@ impl<'a> Node<'a> {
     /// Whether a member of one of a unit's lists needs an entry even if nothing refers to it.
     ///
     /// C++ headers import hundreds of C functions and types into `std`, which would dwarf the rest.
-    pub fn is_worth_listing(&self) -> bool {
+    /// So only imports of whole namespaces are kept.
+    pub fn is_worth_listing(self) -> bool {
         self.kind() != b"DIImportedEntity"
             || self.node("entity").is_some_and(|entity| entity.kind() == b"DINamespace")
     }
 }
 
-/// A string that DWARF can hold, unless it is empty.
+pub(super) fn as_md(field: &Field) -> Option<Md> {
+    let Field::Node(md) = *field else { return None };
+    Some(md)
+}
+
+/// A string up to its first null byte, which DWARF cannot hold. `None` if that leaves nothing.
 pub(super) fn as_string<'a>(cx: &'a Context, field: &Field) -> Option<&'a [u8]> {
     let Field::String(name) = field else { return None };
     cx.bytes(*name).split(|&byte| byte == 0).next().filter(|text| !text.is_empty())
@@ -106,6 +117,7 @@ pub(super) fn as_int(cx: &Context, field: &Field) -> Option<i128> {
     }
 }
 
+/// The words of a field such as `DIFlagPublic | DIFlagVirtual`.
 pub(super) fn words<'a>(
     cx: &'a Context,
     field: &Field,
@@ -114,27 +126,39 @@ pub(super) fn words<'a>(
     text.split(|&byte| byte == b'|').map(<[u8]>::trim_ascii)
 }
 
-/// The values of `DW_` keywords, found by searching gimli's names once for each.
+pub(super) fn has_word(cx: &Context, field: &Field, word: &str) -> bool {
+    words(cx, field).any(|found| found == word.as_bytes())
+}
+
+/// A cache of the values of `DW_` keywords.
 #[derive(Default)]
 pub(super) struct Keywords(FxHashMap<Name, Option<u64>>);
 
 impl Keywords {
     /// The value of a keyword or number.
     pub fn value(&mut self, cx: &Context, field: &Field) -> Option<u64> {
-        let Field::Words(name) = *field else { return as_int(cx, field).map(|value| value as u64) };
-        *self.0.entry(name).or_insert_with(|| {
-            const GNU_TAGS: std::ops::Range<u16> = 0x4100..0x4110;
-            let found = (0..256).chain(GNU_TAGS).find(|&value| {
-                let byte = value as u8;
-                let names = [
-                    DwTag(value).static_string(),
-                    DwLang(value).static_string(),
-                    DwAte(byte).static_string(),
-                    DwOp(byte).static_string(),
-                ];
-                names.into_iter().flatten().any(|known| known.as_bytes() == cx.bytes(name))
-            });
-            found.map(u64::from)
-        })
+        match *field {
+            Field::Words(name) => *self.0.entry(name).or_insert_with(|| look_up(cx.bytes(name))),
+            _ => as_int(cx, field).map(|value| value as u64),
+        }
     }
+}
+
+/// The value of a tag, language, base type encoding or operation. gimli only maps values to names,
+/// so this searches the values.
+fn look_up(keyword: &[u8]) -> Option<u64> {
+    const STANDARD: Range<u16> = 0..0x100;
+    const GNU_TAGS: Range<u16> = 0x4100..0x4110;
+    for value in STANDARD.chain(GNU_TAGS) {
+        let names = [
+            DwTag(value).static_string(),
+            DwLang(value).static_string(),
+            DwAte(value as u8).static_string(),
+            DwOp(value as u8).static_string(),
+        ];
+        if names.into_iter().flatten().any(|name| name.as_bytes() == keyword) {
+            return Some(value.into());
+        }
+    }
+    None
 }

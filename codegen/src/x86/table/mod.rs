@@ -19,6 +19,8 @@
 mod encoding;
 mod notation;
 mod row;
+#[cfg(test)]
+mod tests;
 
 use gepard_ir::Features;
 
@@ -120,7 +122,7 @@ opcodes! {
     Receive   [] opcode("receive").is(P::OPERAND_LIST).is(P::EFFECT);
     /// Inline assembly.
     InlineAsm [] opcode("asm").is(CALLS).is(P::MAY_CALL);
-    /// The psABI's call of `__tls_get_addr` for the `TlsGd` or `TlsLd` anchor in `rm`; it sets
+    /// The psABI's call of `__tls_get_addr` for the `TlsGd` or `TlsLd` symbol in `rm`; it sets
     /// `rdi` itself.
     CallTls   [] opcode("tls").is(CALLS).is(P::MAY_CALL);
 

@@ -10,7 +10,6 @@ use gepard_ir::{InlineAsm, Name, Type, Value};
 use self::recipes::{IN_ORDER, Recipe};
 use super::Selection;
 use crate::mir::{Operand, Role};
-use crate::x86::assemble::is_well_formed;
 use crate::x86::{Address, Cond, Inst, Op, Props, Reg, RegClass, RegSet, Size, Slot};
 use crate::x86::{AsmOperand, Assembly};
 
@@ -102,7 +101,7 @@ impl Lowering<'_, '_> {
 
     /// Adds an instruction, unless a false declaration gave it operands that it cannot have.
     fn push(&mut self, inst: Inst) -> Option<()> {
-        is_well_formed(&inst).then(|| self.selection.push(inst))
+        inst.is_well_formed().then(|| self.selection.push(inst))
     }
 
     fn bind(&self, op: Op, slots: &[Slot], mut arguments: &[Argument]) -> Option<Inst> {

@@ -1,17 +1,24 @@
-//! Turns an allocated instruction into the real ones that it stands for.
+//! Turns an allocated instruction into the hardware instructions that it stands for.
+//!
+//! ```text
+//! rax = Copy.8 rcx                 movl %ecx, %eax
+//! rax, rdx = Sdiv.64 rax rsi       cqto
+//!                                  idivq %rsi
+//! ```
 
-use super::{Form, Inst, Op, Props, Reg, RegClass, Size, Slot};
+use crate::x86::{Form, Inst, Op, Props, Reg, RegClass, Size, Slot};
 
 /// Calls `emit` with each hardware instruction that `inst` stands for, which is usually just
 /// itself.
 #[inline]
-pub(crate) fn expand(inst: &Inst, mut emit: impl FnMut(&Inst)) {
+pub(in crate::x86) fn expand(inst: &Inst, mut emit: impl FnMut(&Inst)) {
+    // All cases share the final call, so that `emit` is inlined once for them.
     let replacement;
     let last = match inst.op {
         Op::Undef => return,
         Op::Copy if inst.reg(Slot::Dst) == inst.reg(Slot::Rm) => return,
         Op::Copy => {
-            replacement = copy(inst);
+            replacement = register_move(inst);
             &replacement
         }
         Op::Udiv | Op::Sdiv => {
@@ -31,17 +38,22 @@ pub(crate) fn expand(inst: &Inst, mut emit: impl FnMut(&Inst)) {
     emit(last);
 }
 
-/// Copies whole registers, since a partial write would wait for the old value.
+/// The move for a `Copy`. It writes the whole register, since a partial write would depend on the
+/// old value.
 #[inline]
-fn copy(inst: &Inst) -> Inst {
-    let mut copy = *inst;
-    (copy.op, copy.size) = match inst.reg(Slot::Dst).class() {
-        RegClass::General => (Op::Mov, inst.size.clamp(Size::S32, Size::S64)),
-        RegClass::Vector => (Op::Movaps, inst.size),
-    };
-    copy
+fn register_move(copy: &Inst) -> Inst {
+    let mut inst = *copy;
+    match copy.reg(Slot::Dst).class() {
+        RegClass::General => {
+            inst.op = Op::Mov;
+            inst.size = copy.size.clamp(Size::S32, Size::S64);
+        }
+        RegClass::Vector => inst.op = Op::Movaps,
+    }
+    inst
 }
 
+/// The instruction that fills `rdx` with the upper half of a dividend.
 fn extend_dividend(division: &Inst) -> Inst {
     match (division.op, division.size) {
         (Op::Udiv, _) => Inst::new(Op::Zero, Size::S32).dst(Reg::RDX),
@@ -51,8 +63,8 @@ fn extend_dividend(division: &Inst) -> Inst {
     }
 }
 
-/// Where a scalar instruction takes its unwanted upper elements from: its source if possible, which
-/// it waits for anyway.
+/// Where a scalar instruction such as `vsqrtsd` takes the upper elements from when nobody needs
+/// them. Its source is best, since that adds no dependency.
 fn merge_source(inst: &Inst) -> Reg {
     let rm = inst.reg(Slot::Rm);
     if inst.form() == Form::Reg && rm.class() == RegClass::Vector {

@@ -10,18 +10,21 @@ use iced_x86::{
 };
 use object::{Object, ObjectSection};
 
-use super::assemble::assemble;
-use super::encode::{ROOM, encode};
-use super::parse::Dialect;
-use super::print::{AnchorNames, print};
-use super::table::{Immediate, RegField, RmSize};
-use super::*;
+use super::{Immediate, RegField, RmSize};
+use crate::x86::assembler::{Assembled, Dialect, Lock, assemble};
+use crate::x86::mc::encode::{BUFFER_BYTES, encode};
+use crate::x86::mc::print::{TargetNames, print};
+use crate::x86::{
+    Address, Cond, Form, Inst, Op, Props, Reg, RegClass, RelocTarget, Segment, Size, Slot,
+    SseEncoding,
+};
 
-struct NoAnchors;
+/// The samples refer to no label or symbol.
+struct NoNames;
 
-impl AnchorNames for NoAnchors {
-    fn write(&self, _: &mut Vec<u8>, anchor: RelocTarget) {
-        panic!("{anchor:?} has no name");
+impl TargetNames for NoNames {
+    fn write(&self, _: &mut Vec<u8>, target: RelocTarget) {
+        panic!("{target:?} has no name");
     }
 
     fn needs_plt(&self, _: RelocTarget) -> bool {
@@ -108,14 +111,14 @@ impl Sample {
     }
 
     fn bytes(&self) -> Vec<u8> {
-        let mut bytes = [0; ROOM];
-        let length = encode(&self.inst, self.sse == SseEncoding::Vex, &mut bytes).length;
+        let mut bytes = [0; BUFFER_BYTES];
+        let length = encode(&self.inst, self.sse, &mut bytes).length;
         bytes[..length].to_vec()
     }
 
     fn text(&self) -> String {
         let mut text = Vec::new();
-        print(&self.inst, self.sse == SseEncoding::Vex, &NoAnchors, &mut text);
+        print(&self.inst, self.sse, &NoNames, &mut text);
         String::from_utf8(text).unwrap()
     }
 
@@ -229,13 +232,14 @@ fn share_assembled(dialect: Dialect, spell: impl Fn(&Sample) -> String) -> f64 {
     let mut known = 0;
     for sample in &samples {
         let text = spell(sample);
-        let unlocked = text.trim().strip_prefix("lock ");
-        let Some((inst, vex)) =
-            assemble(unlocked.unwrap_or(text.trim()), dialect, unlocked.is_some(), &|_| None)
-        else {
+        let (lock, line) = match text.trim().strip_prefix("lock ") {
+            Some(rest) => (Lock::Included, rest),
+            None => (Lock::Absent, text.trim()),
+        };
+        let Some(Assembled { inst, sse }) = assemble(line, dialect, lock, &|_| None) else {
             continue;
         };
-        let found = Sample { inst, sse: if vex { SseEncoding::Vex } else { SseEncoding::Legacy } };
+        let found = Sample { inst, sse };
         assert!(same_instruction(&found.bytes(), &sample.bytes()), "{text} became {found:?}");
         known += 1;
     }

@@ -1,0 +1,103 @@
+//! An instruction together with what the table says about its form.
+
+use crate::x86::table::{Encoding, Immediate, RegField, RmSize};
+use crate::x86::{Form, Inst, Props, RegClass, Row, Size};
+
+/// An instruction, with its row and encoding looked up.
+#[derive(Clone, Copy)]
+pub(in crate::x86) struct Described<'a> {
+    pub inst: &'a Inst,
+    pub form: Form,
+    pub row: &'a Row,
+    pub encoding: &'a Encoding,
+}
+
+impl Described<'_> {
+    #[inline(always)]
+    pub fn has(self, props: Props) -> bool {
+        self.row.has(props)
+    }
+
+    /// Whether the instruction works on `ymm` registers.
+    #[inline(always)]
+    pub fn is_256_bits(self) -> bool {
+        self.inst.size == Size::S256 && !self.has(Props::ONLY_128)
+    }
+
+    /// Whether this is the 8-bit variant of an integer instruction.
+    #[inline(always)]
+    pub fn is_byte_form(self) -> bool {
+        self.inst.size == Size::S8 && self.encoding.has_byte_form
+    }
+
+    /// The value of the immediate, without the bits that its encoding drops.
+    #[inline(always)]
+    pub fn immediate(self) -> i64 {
+        let inst = self.inst;
+        match (self.encoding.immediate, inst.size) {
+            (Immediate::Quad, _) => inst.imm64(),
+            (Immediate::Byte, _) => (inst.imm as u8).into(),
+            (_, Size::S8) => (inst.imm as i8).into(),
+            (_, Size::S16) => (inst.imm as i16).into(),
+            _ => inst.imm.into(),
+        }
+    }
+
+    /// The size under which assembly text names the register in `field`: `eax` or `rax`, `xmm0` or
+    /// `ymm0`.
+    #[inline(always)]
+    pub fn register_size(self, field: RegField, class: RegClass) -> Size {
+        if class == RegClass::Vector {
+            let is_narrow = match field {
+                RegField::Rm => {
+                    self.form != Form::Imm && self.row.rm_bytes(self.inst.size) < Size::S256.bytes()
+                }
+                _ => self.has(Props::NARROWS),
+            };
+            return if self.is_256_bits() && !is_narrow { Size::S256 } else { Size::S128 };
+        }
+        match (field, self.row.rm_size) {
+            // The only implied general register is `cl`.
+            (RegField::Implied, _) => Size::S8,
+            _ if self.encoding.wide => Size::S64,
+            (RegField::Rm | RegField::Opcode, RmSize::Bytes(bytes)) if !self.has(Props::VECTOR) => {
+                Size::holding(bytes.into())
+            }
+            _ if self.has(Props::SIZED) => self.inst.size,
+            _ => Size::S32,
+        }
+    }
+}
+
+/// Evaluates `$body` with `$name` as the [`Described`] for `$inst`.
+///
+/// Most code consists of moves and `lea`. Each of those forms gets its own copy of the body, in
+/// which the row is a constant, so all that the body asks of the table is answered when Gepard is
+/// compiled. This is why the functions that take a `Described` are `#[inline(always)]`.
+macro_rules! with_description {
+    ($inst:expr, |$name:ident| $body:expr) => {
+        with_description!($inst, $name, $body, Mov Mem, Mov MemReg, Mov Reg, Mov Imm, Lea Mem)
+    };
+    ($inst:expr, $name:ident, $body:expr, $($op:ident $form:ident),*) => {{
+        use $crate::x86::table::Encoding;
+        use $crate::x86::{Form, Op, Row};
+        let inst = $inst;
+        match (inst.op, inst.form()) {
+            $((Op::$op, Form::$form) => {
+                const ROW: Row = *Op::$op.row();
+                const ENCODING: Encoding = *ROW.encoding(Form::$form).unwrap();
+                let $name = Described { inst, form: Form::$form, row: &ROW, encoding: &ENCODING };
+                $body
+            })*
+            (_, form) => {
+                let Some(encoding) = inst.encoding() else {
+                    unreachable!("{inst:?} has no encoding")
+                };
+                let $name = Described { inst, form, row: inst.row(), encoding };
+                $body
+            }
+        }
+    }};
+}
+
+pub(super) use with_description;

@@ -1,0 +1,12 @@
+//! One allocated instruction as bytes or as text, like LLVM's MC layer.
+//!
+//! [`expand`] replaces a pseudo-instruction by hardware instructions. [`encode`] and [`print`]
+//! then write each of those from its row of the opcode table.
+
+mod described;
+pub(super) mod encode;
+pub(super) mod expand;
+pub(super) mod memory;
+pub(super) mod print;
+
+pub(super) use self::described::Described;
