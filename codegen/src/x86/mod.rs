@@ -5,11 +5,15 @@
 //! | `reg.rs`, `address.rs`, `inst.rs` | registers, memory operands and the instruction record |
 //! | `table/` | the one description of every opcode |
 //! | `legalize/`, `select/` | from IR to machine instructions |
+//! | `features.rs`, `code_model.rs`, `zmm.rs` | what a module may ask of the target |
 //! | `target.rs` | all that the allocator and block layout may ask about x86-64 |
 //! | `vzeroupper.rs`, `peephole.rs`, `frame/` | the passes after register allocation |
 //! | `mc/` | one instruction as bytes or text |
 //! | `assembler/` | inline assembly as instructions |
 //! | `emit/` | one function as bytes or text, and the psABI's rules for object files |
+//!
+//! The other files hold what legalization, selection and emission share, such as the registers
+//! that a value of each type takes.
 
 mod address;
 mod asm_operands;

@@ -251,7 +251,7 @@ impl Sink for Encoder<'_> {
     }
 }
 
-/// The relocation for the relocation target of `inst`.
+/// The kind of relocation with which `inst` refers to `target`.
 fn reloc_kind(inst: &Inst, target: RelocTarget) -> RelocKind {
     let RelocTarget::Symbol(_, access) = target else { return RelocKind::Relative };
     match access {

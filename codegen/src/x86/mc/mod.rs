@@ -1,6 +1,6 @@
 //! One allocated instruction as bytes or as text, like LLVM's MC layer.
 //!
-//! [`expand`] replaces a pseudo-instruction by hardware instructions. [`encode`] and [`print`]
+//! `expand.rs` replaces a pseudo-instruction by hardware instructions. `encode.rs` and `print.rs`
 //! then write each of those from its row of the opcode table.
 
 mod described;
