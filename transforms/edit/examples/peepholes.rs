@@ -17,7 +17,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut module = gepard_ir::parse(INPUT)?;
     let (functions, cx) = module.functions_mut();
     for func in functions {
-        let (cfg, mut rewriter) = (Cfg::new(func), Rewriter::new(func, cx));
+        let cfg = Cfg::new(func);
+        let mut rewriter = Rewriter::new(func, cx);
         for &block in cfg.rpo() {
             let mut walk = rewriter.func.walk(block);
             while let Some(inst) = walk.next(rewriter.func) {

@@ -1,10 +1,18 @@
-//! Copies of blocks within one function.
+//! Cloning of instructions and blocks within one function, like LLVM's `CloneBasicBlock` and
+//! `RemapInstruction`.
+//!
+//! To copy a loop, put it in LCSSA form, call [`clone_blocks`] and then [`add_exit_edges`], and
+//! give the copy of its header an edge to be entered by.
 
-use gepard_ir::{Attachments, Attr, Block, Context, Function, KnownMd, MdKind, Op, Type, Value};
+use gepard_ir::{
+    Attachments, Attr, Block, Context, Function, KnownMd, MdKind, Op, Tail, Type, Value,
+};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-/// What each original became. Anything without an entry stands for itself.
+use crate::cfg::incoming_value;
+
+/// Maps original values and blocks to their copies. Anything without an entry maps to itself.
 #[derive(Default)]
 pub struct CloneMap {
     values: FxHashMap<Value, Value>,
@@ -38,30 +46,31 @@ impl CloneMap {
     }
 }
 
-/// Whether `inst` may exist twice in its function.
+/// Whether `inst` may be duplicated within its function.
 pub fn can_clone(func: &Function, cx: &Context, inst: Value) -> bool {
-    let op = func.op(inst);
-    let is_unique = matches!(
-        op,
+    let must_be_unique = matches!(
+        func.op(inst),
         Op::IndirectBr
             | Op::CallBr(_)
             | Op::CatchRet
             | Op::CleanupRet
-            | Op::Call(_, gepard_ir::Tail::Required)
+            | Op::Call(_, Tail::Required)
     );
-    let forbids = |call: gepard_ir::CallSite| {
-        call.has(Attr::NoDuplicate) || call.has(Attr::Convergent) || call.returns_twice()
-    };
-    !is_unique && func.ty(inst) != Type::TOKEN && !func.call_site(cx, inst).is_some_and(forbids)
+    // No phi may merge the copies of a token.
+    if must_be_unique || func.ty(inst) == Type::TOKEN {
+        return false;
+    }
+    let Some(call) = func.call_site(cx, inst) else { return true };
+    !call.has(Attr::NoDuplicate) && !call.has(Attr::Convergent) && !call.returns_twice()
 }
 
-/// Whether a block and all that it holds may exist twice.
+/// Whether a block may be duplicated: its address is not taken, and its instructions may be.
 pub fn can_clone_block(func: &Function, cx: &Context, block: Block) -> bool {
     func.label(block).is_none() && func.insts(block).all(|inst| can_clone(func, cx, inst))
 }
 
-/// The attachments that are still true of a copy: alias scopes describe one activation of the code,
-/// not two.
+/// The metadata that a copy may keep. Alias scopes are dropped: what they say of one execution of
+/// the code need not hold between the original and its copy.
 pub fn attachments_of_copy(cx: &Context, original: Attachments) -> Attachments {
     if original == Attachments::NONE {
         return original;
@@ -74,10 +83,12 @@ pub fn attachments_of_copy(cx: &Context, original: Attachments) -> Attachments {
 /// A copy of an instruction, in no block yet, with the operands of the original passed through
 /// `map`.
 pub fn clone_inst(func: &mut Function, cx: &Context, inst: Value, map: &CloneMap) -> Value {
-    let (op, ty, flags) = (func.op(inst), func.ty(inst), func.flags(inst));
+    let op = func.op(inst);
     let operands: SmallVec<[Value; 8]> =
         func.operands(inst).map(|operand| map.value(operand)).collect();
-    let copy = func.create(op, ty, flags, if op == Op::Phi { &[] } else { &operands });
+    // A phi gets its operands together with their blocks.
+    let plain_operands = if op == Op::Phi { &[] } else { &operands[..] };
+    let copy = func.create(op, func.ty(inst), func.flags(inst), plain_operands);
     if op == Op::Phi {
         func.reserve_incoming(copy, operands.len());
         for (index, &value) in operands.iter().enumerate() {
@@ -89,12 +100,12 @@ pub fn clone_inst(func: &mut Function, cx: &Context, inst: Value, map: &CloneMap
     copy
 }
 
-/// Copies `blocks`, in which definitions come before their uses other than in phis, to follow the
-/// block `after`.
+/// Copies `blocks`, and places the copies after the block `after`. In `blocks`, each definition
+/// must come before its uses, except those in phis.
 ///
-/// Edges and operands within the set lead to the copies. Edges into the set stay with the
-/// originals, though copied phis still name them; edges out of it are copied, but see
-/// [`add_exit_edges`].
+/// - Edges and operands within the set lead to the copies.
+/// - Edges into the set still lead to the originals, although the copied phis list them too.
+/// - Edges out of the set are copied; [`add_exit_edges`] adds them to the phis there.
 pub fn clone_blocks(
     func: &mut Function,
     cx: &Context,
@@ -106,9 +117,10 @@ pub fn clone_blocks(
         after = func.add_block_after(after);
         map.blocks.insert(block, after);
     }
-    let mut phis: SmallVec<[(Value, Value); 8]> = SmallVec::new();
+    let mut copied_phis: SmallVec<[(Value, Value); 8]> = SmallVec::new();
     for &block in blocks {
-        let (target, mut walk) = (map.block(block), func.walk(block));
+        let target = map.block(block);
+        let mut walk = func.walk(block);
         while let Some(inst) = walk.next(func) {
             if map.values.contains_key(&inst) {
                 continue;
@@ -116,15 +128,19 @@ pub fn clone_blocks(
             let copy = clone_inst(func, cx, inst, map);
             func.append(target, copy);
             map.set_value(inst, copy);
-            phis.extend((func.op(inst) == Op::Phi).then_some((inst, copy)));
+            if func.op(inst) == Op::Phi {
+                copied_phis.push((inst, copy));
+            }
         }
         let successors: SmallVec<[Block; 4]> =
             func.successors(block).iter().map(|&next| map.block(next)).collect();
         func.set_successors(target, &successors);
     }
-    for (phi, copy) in phis {
-        (0..func.operand_count(phi))
-            .for_each(|index| func.set_operand(copy, index, map.value(func.operand(phi, index))));
+    // A phi may read a value that was copied after it.
+    for (phi, copy) in copied_phis {
+        for index in 0..func.operand_count(phi) {
+            func.set_operand(copy, index, map.value(func.operand(phi, index)));
+        }
     }
 }
 
@@ -135,8 +151,7 @@ pub fn add_exit_edges(func: &mut Function, blocks: &[Block], map: &CloneMap) {
             let exit = func.successors(block)[index];
             if !map.blocks.contains_key(&exit) {
                 func.edit_phis(exit, |func, phi| {
-                    let value =
-                        func.incoming_from(phi, block).expect("a phi has an operand for each edge");
+                    let value = incoming_value(func, phi, block);
                     func.add_incoming(phi, map.value(value), map.block(block));
                 });
             }

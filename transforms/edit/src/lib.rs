@@ -16,4 +16,4 @@ pub mod ssa;
 pub use numbering::Numbering;
 pub use pass::{Changed, Eagerness};
 pub use rules::Rewriter;
-pub use speculate::speculate;
+pub use speculate::{only_tbaa, speculate};

@@ -1,38 +1,54 @@
-//! Value numbering for a walk in dominator-tree preorder.
+//! Hash-based value numbering, for a walk in dominator-tree preorder: LLVM's `EarlyCSE` without the
+//! scoped table.
 //!
 //! The table holds one instruction per expression. Once the walk has left the blocks that an entry
-//! dominates it never returns to them, so a stale entry is simply overwritten and scopes need no
-//! undoing.
+//! dominates it never returns to them, so a stale entry is simply overwritten and no scope has to
+//! be popped.
 
 use std::hash::{Hash, Hasher};
 use std::mem::discriminant;
 
 use gepard_analysis::DomTree;
-use gepard_ir::{Function, Op, Value};
+use gepard_ir::{Attachments, Function, Op, Value};
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 use rustc_hash::FxHasher;
 
+/// The table is sized for one expression per this many values of a function. Many values are
+/// constants, or instructions that are not numbered.
+const VALUES_PER_EXPRESSION: usize = 4;
+/// A table that is this many times larger than a function needs is freed rather than cleared, so
+/// that one huge function does not make clearing slow for all that follow.
+const MAX_OVERSIZE_FACTOR: usize = 64;
+/// No function counts as needing fewer entries than this, so that a small table is never freed.
+const MIN_ENTRIES: usize = 16;
+
 /// The computations seen so far.
 #[derive(Default)]
 pub struct Numbering {
-    /// Each entry keeps its hash, since operands may be replaced while it is in the table.
-    table: HashTable<(Value, u32)>,
+    table: HashTable<Numbered>,
+}
+
+/// An instruction with the hash that it had when it was added. Its operands may be replaced while
+/// it is in the table, so the hash cannot be computed again.
+struct Numbered {
+    inst: Value,
+    hash: u32,
 }
 
 impl Numbering {
     /// Empties the table and sizes it for a function.
     pub fn reset(&mut self, func: &Function) {
-        let expected = func.value_bound() / 4;
-        if self.table.capacity() > 64 * expected.max(16) {
+        let expected = func.value_bound() / VALUES_PER_EXPRESSION;
+        if self.table.capacity() > MAX_OVERSIZE_FACTOR * expected.max(MIN_ENTRIES) {
             self.table = HashTable::new();
         }
         self.table.clear();
-        self.table.reserve(expected, |entry| spread(entry.1));
+        self.table.reserve(expected, |entry| widen_hash(entry.hash));
     }
 
-    /// An equal instruction that dominates `inst`, with its flags cut down to hold for both.
-    /// Otherwise records `inst`.
+    /// Finds an equal instruction that dominates `inst`, and drops those of its flags and metadata
+    /// that `inst` does not share. If there is none, records `inst`.
     #[inline]
     pub fn find_or_add(
         &mut self,
@@ -41,37 +57,40 @@ impl Numbering {
         inst: Value,
     ) -> Option<Value> {
         let hash = hash(func, inst);
-        let is_equal = |&(known, known_hash): &(Value, u32)| {
-            known_hash == hash && are_equal(func, known, inst)
-        };
-        let known = match self.table.entry(spread(hash), is_equal, |entry| spread(entry.1)) {
-            Entry::Occupied(entry) => &mut entry.into_mut().0,
+        let is_equal = |entry: &Numbered| entry.hash == hash && are_equal(func, entry.inst, inst);
+        let rehash = |entry: &Numbered| widen_hash(entry.hash);
+        let entry = match self.table.entry(widen_hash(hash), is_equal, rehash) {
+            Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
-                entry.insert((inst, hash));
+                entry.insert(Numbered { inst, hash });
                 return None;
             }
         };
-        let blocks = func.block_of(*known).zip(func.block_of(inst));
-        if *known == inst || !blocks.is_some_and(|(above, below)| dom.dominates(above, below)) {
-            *known = inst;
+        let known = entry.inst;
+        let dominates = match (func.block_of(known), func.block_of(inst)) {
+            (Some(above), Some(below)) => known != inst && dom.dominates(above, below),
+            _ => false,
+        };
+        if !dominates {
+            entry.inst = inst;
             return None;
         }
-        func.set_flags(*known, func.flags(*known) & func.flags(inst));
-        if func.attachments(*known) != func.attachments(inst) {
-            func.set_attachments(*known, gepard_ir::Attachments::NONE);
+        func.set_flags(known, func.flags(known) & func.flags(inst));
+        if func.attachments(known) != func.attachments(inst) {
+            func.set_attachments(known, Attachments::NONE);
         }
-        Some(*known)
+        Some(known)
     }
 }
 
-/// The table looks at both ends of a hash.
+/// The table uses both the lowest and the highest bits of a 64-bit hash, so both halves get a copy.
 #[inline]
-fn spread(hash: u32) -> u64 {
+fn widen_hash(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
 }
 
-/// The operation and operands of a commutative instruction or comparison, in one order for both
-/// ways to write it.
+/// The canonical form of a commutative operation or a comparison: the same for both orders of its
+/// operands.
 #[inline]
 fn ordered_pair(func: &Function, inst: Value) -> Option<(Op, [Value; 2])> {
     let (op, swapped) = match func.op(inst) {
@@ -90,7 +109,9 @@ fn hash(func: &Function, inst: Value) -> u32 {
         Some((op, pair)) => (discriminant(&op), pair[0], pair[1]).hash(&mut hasher),
         None => {
             (discriminant(&func.op(inst)), func.ty(inst)).hash(&mut hasher);
-            func.operands(inst).for_each(|operand| operand.hash(&mut hasher));
+            for operand in func.operands(inst) {
+                operand.hash(&mut hasher);
+            }
             if func.op(inst) == Op::Phi {
                 func.block_of(inst).hash(&mut hasher);
             }

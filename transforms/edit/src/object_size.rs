@@ -1,12 +1,13 @@
-//! Answers `llvm.objectsize`, with a constant or with code that computes the size at run time.
+//! Lowers `llvm.objectsize` to a constant, or to code that computes the size at run time, like
+//! LLVM's `ObjectSizeOffsetEvaluator`.
 //!
-//! That code shadows each pointer on the way from the allocation with two integers: the size of its
-//! object, and its offset in it. Each is computed beside its pointer, so a `select` gets two
-//! selects and a phi two phis. A load that may read several stores gets phis where the paths from
-//! those meet.
+//! That code gives each pointer on the way from the allocation a *shadow* of two integers: the size
+//! of its object, and its offset in it. A shadow is computed next to its pointer, so a `select`
+//! gets two selects and a phi gets two phis. A load that may read one of several stores gets phis
+//! where the paths from those stores meet.
 //!
-//! Needs: an [`ObjectSize`]. Changes no edge. Cost: linear in its steps, which are capped; with
-//! such a load, in the edges.
+//! Needs: an [`ObjectSize`]. Changes no edge. Cost: linear in the pointers that the analysis has
+//! followed, which are capped; with such a load, linear in the edges.
 
 use gepard_analysis::{Bound, Cfg, Derivation, ObjectSize};
 use gepard_ir::{BinOp, Builder, CastOp, Context, Flags, Function, IntPredicate, Op, Type, Value};
@@ -30,6 +31,7 @@ pub struct Query {
 impl Query {
     /// Reads a call of `llvm.objectsize`.
     pub fn of(func: &Function, call: Value) -> Self {
+        // The operands are the callee, the pointer, `min`, `nullunknown` and `dynamic`.
         let is_set = |index| func.as_int(func.operand(call, index)) != Some(0);
         let bound = if is_set(2) { Bound::Lower } else { Bound::Upper };
         Self {
@@ -61,19 +63,25 @@ impl Query {
         if !self.is_dynamic || func.ty(self.call) != ty {
             return None;
         }
-        let mut shadows =
-            Shadows { func, cx, size, ty, made: FxHashMap::default(), unfinished: Vec::new() };
-        let Shadow { size, offset } = shadows.of(self.pointer);
+        let mut shadows = ShadowBuilder {
+            func,
+            cx,
+            size,
+            ty,
+            made: FxHashMap::default(),
+            unfinished: Vec::new(),
+        };
+        let Shadow { size, offset } = shadows.shadow_of(self.pointer);
         shadows.finish();
         let mut builder = Builder::before(func, cx, self.call);
         if builder.func.as_int(offset) == Some(0) {
             return Some(size);
         }
         // As an unsigned number, a negative offset is past the end too.
-        let (is_outside, none) =
-            (builder.icmp(IntPredicate::Ult, size, offset), builder.int(ty, 0));
-        let rest = builder.binary(BinOp::Sub, Flags::NONE, size, offset);
-        Some(builder.select(is_outside, none, rest))
+        let is_outside = builder.icmp(IntPredicate::Ult, size, offset);
+        let zero = builder.int(ty, 0);
+        let remaining = builder.binary(BinOp::Sub, Flags::NONE, size, offset);
+        Some(builder.select(is_outside, zero, remaining))
     }
 
     /// The best answer that can be given now.
@@ -83,7 +91,10 @@ impl Query {
         cx: &Context,
         size: Option<&ObjectSize>,
     ) -> Value {
-        self.exact_answer(func, cx, size).unwrap_or_else(|| self.bounded_answer(func, cx, size))
+        match self.exact_answer(func, cx, size) {
+            Some(exact) => exact,
+            None => self.bounded_answer(func, cx, size),
+        }
     }
 
     /// The best answer that is a constant.
@@ -93,17 +104,24 @@ impl Query {
         cx: &Context,
         size: Option<&ObjectSize>,
     ) -> Value {
-        let bounded = size.and_then(|size| size.bytes_after(func, cx, self.bound));
-        bounded.and_then(|bytes| self.constant(func, cx, bytes)).unwrap_or_else(|| {
-            let unknown = if self.bound == Bound::Upper { -1 } else { 0 };
-            func.constant(cx.int(func.ty(self.call), unknown))
-        })
+        if let Some(size) = size
+            && let Some(bytes) = size.bytes_after(func, cx, self.bound)
+            && let Some(answer) = self.constant(func, cx, bytes)
+        {
+            return answer;
+        }
+        let unknown = if self.bound == Bound::Upper { -1 } else { 0 };
+        func.constant(cx.int(func.ty(self.call), unknown))
     }
 
-    /// `None` if the result's type is too narrow.
+    /// `bytes` as a result of the call; `None` if the result's type is too narrow.
     fn constant(self, func: &mut Function, cx: &Context, bytes: u64) -> Option<Value> {
-        let (ty, bytes) = (func.ty(self.call), i64::try_from(bytes).ok()?);
-        (bytes.unbounded_shr(ty.int_bits()?) == 0).then(|| func.constant(cx.int(ty, bytes)))
+        let ty = func.ty(self.call);
+        let bytes = i64::try_from(bytes).ok()?;
+        if bytes.unbounded_shr(ty.int_bits()?) != 0 {
+            return None;
+        }
+        Some(func.constant(cx.int(ty, bytes)))
     }
 }
 
@@ -114,7 +132,7 @@ struct Shadow {
     offset: Value,
 }
 
-struct Shadows<'a> {
+struct ShadowBuilder<'a> {
     func: &'a mut Function,
     cx: &'a Context,
     size: &'a ObjectSize,
@@ -125,12 +143,13 @@ struct Shadows<'a> {
     unfinished: Vec<Value>,
 }
 
-impl Shadows<'_> {
-    fn of(&mut self, pointer: Value) -> Shadow {
+impl ShadowBuilder<'_> {
+    fn shadow_of(&mut self, pointer: Value) -> Shadow {
         if let Some(&shadow) = self.made.get(&pointer) {
             return shadow;
         }
-        // Only in unreachable code can a pointer come from itself with no phi between.
+        // This placeholder is read only in unreachable code, where a pointer can be derived from
+        // itself without a phi in between.
         let poison = self.func.poison(self.ty);
         self.made.insert(pointer, Shadow { size: poison, offset: poison });
         let shadow = match self.size.derivation(pointer) {
@@ -142,7 +161,8 @@ impl Shadows<'_> {
                 Shadow { size, offset: self.int(*offset) }
             }
             Derivation::Offset { from, bytes, indices } => {
-                let (Shadow { size, offset }, bytes) = (self.of(*from), self.int(*bytes));
+                let Shadow { size, offset } = self.shadow_of(*from);
+                let bytes = self.int(*bytes);
                 let mut offset = self.sum(pointer, offset, bytes);
                 for index in indices {
                     let scale = self.int(index.scale);
@@ -152,25 +172,27 @@ impl Shadows<'_> {
                 Shadow { size, offset }
             }
             Derivation::Choice(choices) if self.func.op(pointer) == Op::Select => {
-                let (condition, yes, no) =
-                    (self.func.operand(pointer, 0), self.of(choices[0]), self.of(choices[1]));
-                let mut builder = Builder::before(self.func, self.cx, pointer);
-                let mut choose =
-                    |yes, no| if yes == no { yes } else { builder.select(condition, yes, no) };
-                Shadow { size: choose(yes.size, no.size), offset: choose(yes.offset, no.offset) }
+                let if_true = self.shadow_of(choices[0]);
+                let if_false = self.shadow_of(choices[1]);
+                Shadow {
+                    size: self.select_like(pointer, if_true.size, if_false.size),
+                    offset: self.select_like(pointer, if_true.offset, if_false.offset),
+                }
             }
             Derivation::Choice(_) => {
                 self.unfinished.push(pointer);
                 let mut builder = Builder::before(self.func, self.cx, pointer);
                 Shadow { size: builder.phi(self.ty, &[]), offset: builder.phi(self.ty, &[]) }
             }
-            // What was stored may come from this very load, so two copies stand in until that has
-            // its shadow.
+            // The stored pointer may be derived from this very load. So two `freeze`s stand for the
+            // shadow, and `finish_load` gives them their operands.
             Derivation::Stored { .. } => {
                 self.unfinished.push(pointer);
                 let mut builder = Builder::before(self.func, self.cx, pointer);
-                let mut copy = || builder.inst(Op::Freeze, self.ty, Flags::NONE, &[poison]);
-                Shadow { size: copy(), offset: copy() }
+                Shadow {
+                    size: builder.inst(Op::Freeze, self.ty, Flags::NONE, &[poison]),
+                    offset: builder.inst(Op::Freeze, self.ty, Flags::NONE, &[poison]),
+                }
             }
         };
         self.made.insert(pointer, shadow);
@@ -181,7 +203,7 @@ impl Shadows<'_> {
         while let Some(pointer) = self.unfinished.pop() {
             match self.size.derivation(pointer) {
                 Derivation::Stored { writers, pointers } => {
-                    self.finish_load(pointer, writers, pointers)
+                    self.finish_load(pointer, writers, pointers);
                 }
                 _ => self.finish_phi(pointer),
             }
@@ -191,25 +213,36 @@ impl Shadows<'_> {
     fn finish_phi(&mut self, phi: Value) {
         let shadow = self.made[&phi];
         for index in 0..self.func.operand_count(phi) {
-            let (incoming, source) =
-                (self.of(self.func.operand(phi, index)), self.func.incoming_block(phi, index));
+            let incoming = self.shadow_of(self.func.operand(phi, index));
+            let source = self.func.incoming_block(phi, index);
             self.func.add_incoming(shadow.size, incoming.size, source);
             self.func.add_incoming(shadow.offset, incoming.offset, source);
         }
     }
 
     fn finish_load(&mut self, load: Value, writers: &[Value], pointers: &[Value]) {
-        let (mut size, mut offset) = (SsaRepair::new(self.ty), SsaRepair::new(self.ty));
+        let mut size = SsaRepair::new(self.ty);
+        let mut offset = SsaRepair::new(self.ty);
         for (&writer, &pointer) in writers.iter().zip(pointers) {
-            let stored = self.of(pointer);
+            let stored = self.shadow_of(pointer);
             let block = self.func.block_of(writer).expect("the search found it in a block");
             size.define(block, stored.size);
             offset.define(block, stored.offset);
         }
         // The caller may have removed edges since it last looked at the graph.
-        let (cfg, shadow) = (Cfg::new(self.func), self.made[&load]);
+        let cfg = Cfg::new(self.func);
+        let shadow = self.made[&load];
         size.rewrite_use(self.func, &cfg, shadow.size, 0);
         offset.rewrite_use(self.func, &cfg, shadow.offset, 0);
+    }
+
+    /// Chooses between two values by the condition of `select`.
+    fn select_like(&mut self, select: Value, if_true: Value, if_false: Value) -> Value {
+        if if_true == if_false {
+            return if_true;
+        }
+        let condition = self.func.operand(select, 0);
+        Builder::before(self.func, self.cx, select).select(condition, if_true, if_false)
     }
 
     fn int(&mut self, number: i64) -> Value {

@@ -1,9 +1,13 @@
-//! What every pass is told and what it reports.
+//! The input and the result that all passes have in common.
 
 use std::iter::Sum;
 use std::ops::{Add, AddAssign};
 
-/// Whether a pass obeys its size and profit thresholds. Legality always applies.
+/// Whether a pass obeys its size and profitability thresholds.
+///
+/// Forcing only overrides the cost model, so that every legal rewrite counts as profitable. Legality
+/// always applies. A forced pass also removes the dead code that it leaves, which at an
+/// optimization level may be left to a later pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Eagerness {
     /// Only where it is likely to pay, as in a pipeline.

@@ -2,10 +2,16 @@
 
 use gepard_ir::{Block, CastOp, Function, Intrinsic, Op, Purity, Value};
 
-/// What a call costs beyond its arguments: the transfer, and the registers saved around it.
-const CALL: u32 = 4;
+/// The size of a call without its arguments: the call itself, and saving registers around it. All
+/// sizes count machine instructions.
+const CALL_SIZE: u32 = 4;
+/// The size of a `memcpy` or the like, which becomes a few moves or a short call sequence.
+const MEMORY_INTRINSIC_SIZE: u32 = 3;
+/// The size of the range check and indirect jump of a jump table.
+const JUMP_TABLE_SIZE: u32 = 4;
 
-/// The estimated size of one instruction. What selection folds into a neighbour counts as nothing.
+/// The estimated size of one instruction. What instruction selection usually folds into another
+/// instruction has size 0.
 #[inline]
 pub fn inst_size(func: &Function, inst: Value) -> u32 {
     match func.op(inst) {
@@ -22,7 +28,9 @@ pub fn inst_size(func: &Function, inst: Value) -> u32 {
             func.operands(inst).skip(1).filter(|&index| !func.is_constant(index)).count() as u32
         }
         Op::Switch => {
-            (func.operand_count(inst) as u32).min(4 + func.operand_count(inst) as u32 / 2)
+            // A comparison for each target, or a table whose entries count half.
+            let targets = func.operand_count(inst) as u32;
+            targets.min(JUMP_TABLE_SIZE + targets / 2)
         }
         Op::Intrinsic(
             Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd | Intrinsic::Expect,
@@ -31,9 +39,12 @@ pub fn inst_size(func: &Function, inst: Value) -> u32 {
         Op::Intrinsic(intrinsic, ..) => match intrinsic.purity() {
             Purity::Hint => 0,
             Purity::Computation | Purity::Unknown => 1,
-            Purity::ArgumentMemory => 3,
+            Purity::ArgumentMemory => MEMORY_INTRINSIC_SIZE,
         },
-        Op::Call(..) | Op::Invoke(_) | Op::CallBr(_) => CALL + func.operand_count(inst) as u32 - 1,
+        Op::Call(..) | Op::Invoke(_) | Op::CallBr(_) => {
+            let arguments = func.operand_count(inst) as u32 - 1;
+            CALL_SIZE + arguments
+        }
         _ => 1,
     }
 }

@@ -1,28 +1,36 @@
-//! Forwarding around the back edge: a load of what the iteration before has stored becomes a phi.
+//! Store-to-load forwarding across the back edge, like LLVM's `LoopLoadElimination`: a load of what
+//! the previous iteration stored becomes a phi.
 //!
-//! In `a[i] = f(a[i - 1])` each iteration waits for the last, and a trip through memory would be
-//! most of that wait.
+//! ```text
+//! for i in 0..n:                         x = a[0]
+//!     a[i + 1] = f(a[i])         =>      for i in 0..n:
+//!                                            x = f(x); a[i + 1] = x
+//! ```
 //!
-//! Needs: loops, their recurrences, and aliasing. Changes no edge. Cost: quadratic in the accesses
-//! of a loop, which are capped. Gives up on: loads outside the header, and distances of more than
-//! one iteration.
+//! Each iteration of such a loop waits for the one before it, and a trip through memory would be
+//! much of that wait.
+//!
+//! Needs: loops, scalar evolution and alias analysis. Changes no edge.
+//! Cost: quadratic in the accesses of a loop, which are capped.
+//! Gives up on: loads outside the header, and distances of more than one iteration.
 
 use gepard_analysis::scev::Expr;
 use gepard_analysis::{Aliases, Analyses, Location, Loop};
 use gepard_edit::clone::{CloneMap, clone_inst};
 use gepard_edit::expand::Expander;
 use gepard_edit::{Changed, Eagerness};
-use gepard_ir::{Context, Function, Op, Value};
+use gepard_ir::{Context, Function, Value};
 use smallvec::SmallVec;
 
 use crate::Scratch;
-use crate::canonicalize::prepare;
-use crate::region::{in_any_iteration, loop_insts};
+use crate::canonicalize::prepare_loops;
+use crate::queries::{in_any_iteration, is_plain_load, is_plain_store, loop_insts};
 
-/// The most instructions that write memory in a loop that is looked at.
+/// The most instructions that write memory in a loop that is considered. Each load is compared with
+/// all of them, so this bounds compile time.
 const MAX_WRITERS: usize = 8;
 
-/// Replaces the loads of innermost loops that read what the iteration before stored.
+/// Replaces the loads of innermost loops that read what the previous iteration stored.
 pub fn run(
     func: &mut Function,
     cx: &Context,
@@ -30,69 +38,112 @@ pub fn run(
     scratch: &mut Scratch,
     eagerness: Eagerness,
 ) -> Changed {
-    prepare(func, cx, analyses);
+    prepare_loops(func, cx, analyses);
     let flow = analyses.loops(func);
     scratch.aliases.begin_editing(func);
-    let mut editor = Expander::new(func, cx, flow, &mut scratch.scev);
-    let innermost = flow.loops.iter().filter(|&id| flow.loops.is_innermost(id));
-    let changed =
-        innermost.filter_map(|id| forward_loads(&mut editor, &mut scratch.aliases, id)).sum();
-    scratch.tidy(func, cx, eagerness, changed)
+    let mut expander = Expander::new(func, cx, flow, &mut scratch.scev);
+    let mut changed = Changed::NO;
+    for id in flow.loops.iter().filter(|&id| flow.loops.is_innermost(id)) {
+        changed += forward_loads(&mut expander, &mut scratch.aliases, id);
+    }
+    scratch.clean_up_if_forced(func, cx, eagerness, changed)
 }
 
-fn forward_loads(editor: &mut Expander<'_>, aliases: &mut Aliases, id: Loop) -> Option<Changed> {
-    let (func, cx, flow, (preheader, latch)) =
-        (&*editor.func, editor.cx, editor.flow, editor.ends_of(id)?);
+fn forward_loads(expander: &mut Expander<'_>, aliases: &mut Aliases, id: Loop) -> Changed {
+    let Some((preheader, latch)) = expander.preheader_and_latch(id) else { return Changed::NO };
+    let Expander { cx, flow, .. } = *expander;
+    let func = &*expander.func;
     let writers: SmallVec<[Value; MAX_WRITERS]> = loop_insts(func, flow, id)
         .filter(|&inst| func.may_write(cx, inst))
         .take(MAX_WRITERS + 1)
         .collect();
-    (1..=MAX_WRITERS).contains(&writers.len()).then_some(())?;
-    // The first iteration is sure to do these, so they can be done before it.
-    let certain =
+    if writers.is_empty() || writers.len() > MAX_WRITERS {
+        return Changed::NO;
+    }
+    // The first iteration is guaranteed to execute these, so they can be done before it.
+    let guaranteed =
         func.insts(flow.loops.header(id)).take_while(|&inst| func.always_continues(cx, inst));
-    let loads: SmallVec<[Value; 8]> = certain
-        .filter(|&inst| matches!(func.op(inst), Op::Load(access) if access.is_plain()))
-        .collect();
+    let loads: SmallVec<[Value; 8]> =
+        guaranteed.filter(|&inst| is_plain_load(func, inst)).collect();
+
     let mut changed = Changed::NO;
     for load in loads {
-        let func = &*editor.func;
-        let Some(location) = Location::of(func, cx, load).map(in_any_iteration) else { continue };
-        let mut clobbers =
-            writers.iter().filter(|&&writer| aliases.may_clobber(func, cx, writer, &location));
-        if let (Some(&store), None) = (clobbers.next(), clobbers.next())
-            && func.block_of(store).is_some_and(|block| flow.dom.dominates(block, latch))
-            && let Some(first_address) = trailing_start(editor, id, load, store)
-        {
-            let entry = editor.func.terminator(preheader);
-            let (address, first) = (
-                editor.expand(first_address, entry),
-                clone_inst(editor.func, cx, load, &CloneMap::default()),
-            );
-            editor.func.set_operand(first, 0, address);
-            editor.func.insert_before(entry, first);
-            let (ty, stored) = (editor.func.ty(load), editor.func.operand(store, 0));
-            let carried = editor.before(load).phi(ty, &[(first, preheader), (stored, latch)]);
-            editor.func.replace(load, carried);
-            changed.bump();
+        let Some(store) = only_clobber(expander.func, cx, aliases, load, &writers) else {
+            continue;
+        };
+        let store_block = expander.func.block_of(store);
+        if !store_block.is_some_and(|block| flow.dom.dominates(block, latch)) {
+            continue;
         }
+        let Some(first_address) = start_if_one_iteration_behind(expander, id, load, store) else {
+            continue;
+        };
+        let preheader_end = expander.func.terminator(preheader);
+        let first_address = expander.expand(first_address, preheader_end);
+        let first_load = clone_inst(expander.func, cx, load, &CloneMap::default());
+        expander.func.set_operand(first_load, 0, first_address);
+        expander.func.insert_before(preheader_end, first_load);
+
+        let ty = expander.func.ty(load);
+        let stored = expander.func.operand(store, 0);
+        let phi = expander.before(load).phi(ty, &[(first_load, preheader), (stored, latch)]);
+        expander.func.replace(load, phi);
+        changed.bump();
     }
-    Some(changed)
+    changed
 }
 
-/// The first address of `load`, if it is always one step behind `store` and the two never overlap
-/// in one iteration.
-fn trailing_start(editor: &mut Expander<'_>, id: Loop, load: Value, store: Value) -> Option<Expr> {
-    let func = &*editor.func;
-    let [value, to] = matches!(func.op(store), Op::Store(access) if access.is_plain())
-        .then(|| func.unpack(store))?;
-    let (from, ty) = (func.operand(load, 0), func.ty(load));
-    let is_alike = from != to && func.ty(value) == ty && func.ty(from) == func.ty(to);
-    let (size, mut scev) = (is_alike.then(|| editor.cx.store_size(ty))?, editor.scev());
-    let (reading, writing) = (scev.affine(from, id)?, scev.affine(to, id)?);
-    let (step, lead) = (scev.as_signed(reading.step)?, scev.sub(writing.start, reading.start));
-    let trails = reading.step == writing.step
-        && scev.as_signed(lead) == Some(step)
-        && step.unsigned_abs() >= size;
-    Some(reading.start).filter(|&start| trails && editor.cost(start).is_some())
+/// The one instruction among `writers` that may write what `load` reads in some iteration.
+fn only_clobber(
+    func: &Function,
+    cx: &Context,
+    aliases: &mut Aliases,
+    load: Value,
+    writers: &[Value],
+) -> Option<Value> {
+    let location = in_any_iteration(Location::of(func, cx, load)?);
+    let mut clobber = None;
+    for &writer in writers {
+        if aliases.may_clobber(func, cx, writer, &location) {
+            if clobber.is_some() {
+                return None;
+            }
+            clobber = Some(writer);
+        }
+    }
+    clobber
+}
+
+/// The first address of `load`, if it always reads exactly what `store` wrote one iteration before.
+fn start_if_one_iteration_behind(
+    expander: &mut Expander<'_>,
+    id: Loop,
+    load: Value,
+    store: Value,
+) -> Option<Expr> {
+    let func = &*expander.func;
+    if !is_plain_store(func, store) {
+        return None;
+    }
+    let [stored, store_pointer] = func.unpack(store);
+    let load_pointer = func.operand(load, 0);
+    if load_pointer == store_pointer
+        || func.ty(stored) != func.ty(load)
+        || func.ty(load_pointer) != func.ty(store_pointer)
+    {
+        return None;
+    }
+    let size = expander.cx.store_size(func.ty(load));
+    let mut scev = expander.scev();
+    let read = scev.affine(load_pointer, id)?;
+    let written = scev.affine(store_pointer, id)?;
+    let step = scev.as_signed(read.step)?;
+    let distance = scev.sub(written.start, read.start);
+    let is_one_behind = read.step == written.step && scev.as_signed(distance) == Some(step);
+    // With a smaller step, the two would overlap within one iteration.
+    if !is_one_behind || step.unsigned_abs() < size {
+        return None;
+    }
+    expander.cost(read.start)?;
+    Some(read.start)
 }

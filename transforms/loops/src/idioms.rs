@@ -1,44 +1,66 @@
-//! Loops that fill or copy memory become `memset`, `memcpy` or `memmove`.
+//! Loop idiom recognition, like LLVM's `LoopIdiomRecognize`: a store that fills or copies an array
+//! becomes `memset`, `memcpy` or `memmove`.
 //!
-//! The store moves in front of the loop, which [`delete`](crate::delete) removes if nothing else is
+//! ```text
+//! for i in 0..n: a[i] = 0        =>     memset(a, 0, n * size)
+//! for i in 0..n: a[i] = b[i]     =>     memcpy(a, b, n * size)
+//! ```
+//!
+//! The call goes in the preheader. [`delete`](crate::delete) removes the loop if nothing else is
 //! left in it.
 //!
-//! Needs: loops, their counts, and aliasing. Changes no edge. Cost: quadratic in the accesses of a
-//! loop, which are capped. Gives up on: stores with gaps between them, other address spaces, and
-//! loops that can end anywhere but at the latch.
+//! Needs: loops, scalar evolution and alias analysis. Changes no edge.
+//! Cost: quadratic in the accesses of a loop, which are capped.
+//! Gives up on: strided stores, other address spaces, and loops that exit anywhere but the latch.
 
 use gepard_analysis::scev::{Affine, Expr, Sign};
 use gepard_analysis::{Aliases, Analyses, Location, Loop, Uses, is_builtin_disabled};
 use gepard_edit::expand::Expander;
 use gepard_edit::{Changed, Eagerness};
-use gepard_ir::{Constant, Context, Function, Intrinsic, ModRef, Op, Type, Value};
+use gepard_ir::{Constant, Context, Function, Intrinsic, ModRef, Type, Value};
 use smallvec::SmallVec;
 
 use crate::Scratch;
-use crate::canonicalize::prepare;
-use crate::region::{in_any_iteration, is_inside, loop_insts};
+use crate::canonicalize::prepare_loops;
+use crate::queries::{in_any_iteration, is_inside, is_plain_load, is_plain_store, loop_insts};
 
-/// The most instructions that touch memory in a loop that is looked at.
+/// The most instructions that touch memory in a loop that is considered. Each store is compared
+/// with all of them, so this bounds compile time.
 const MAX_ACCESSES: usize = 16;
-/// A loop that cannot go round this often is cheaper than a call.
-const MIN_ITERATIONS: u64 = 4;
+/// A loop that cannot take its back edge this often is assumed to be cheaper than a call.
+const MIN_BACKEDGE_TAKEN_COUNT: u64 = 4;
 
-/// What a store writes.
-enum Source {
-    /// The same byte everywhere.
-    Byte(Value),
-    /// What this load has just read, at an address that moves in step.
-    Load(Value, Affine),
+/// A store that writes one element after another, without gaps, in every iteration.
+#[derive(Clone, Copy)]
+struct ConsecutiveStore {
+    inst: Value,
+    address: Affine,
+    /// In bytes: the size of the element, or its negation.
+    stride: i64,
+    value: StoredValue,
 }
 
-/// What it takes to tell who sees a store.
-struct Memory<'a> {
-    aliases: &'a mut Aliases,
-    /// Computed when first needed, which is rare.
-    uses: Option<Uses>,
+#[derive(Clone, Copy)]
+enum StoredValue {
+    /// This `i8`, in every byte.
+    Splat(Value),
+    /// The result of a load whose address is a recurrence of the same loop.
+    Loaded { load: Value, address: Affine },
 }
 
-/// Replaces the stores that fill or copy a stretch of memory.
+/// A call that does all the work of a store.
+struct Idiom {
+    store: ConsecutiveStore,
+    intrinsic: Intrinsic,
+    /// The lowest address that is written.
+    destination: Expr,
+    /// The number of bytes.
+    length: Expr,
+    /// The lowest address that is read; `None` for `memset`.
+    source: Option<Expr>,
+}
+
+/// Replaces the stores that fill or copy an array.
 pub fn run(
     func: &mut Function,
     cx: &Context,
@@ -46,176 +68,243 @@ pub fn run(
     scratch: &mut Scratch,
     eagerness: Eagerness,
 ) -> Changed {
-    prepare(func, cx, analyses);
+    prepare_loops(func, cx, analyses);
     let flow = analyses.loops(func);
     scratch.aliases.begin_editing(func);
-    let mut memory = Memory { aliases: &mut scratch.aliases, uses: None };
-    let (mut editor, mut changed) = (Expander::new(func, cx, flow, &mut scratch.scev), Changed::NO);
-    for id in flow.loops.iter().filter(|&id| flow.loops.is_innermost(id)) {
-        changed += replace_stores(&mut editor, &mut memory, id, eagerness).unwrap_or_default();
-    }
-    scratch.tidy(func, cx, eagerness, changed)
-}
-
-fn replace_stores(
-    editor: &mut Expander<'_>,
-    memory: &mut Memory<'_>,
-    id: Loop,
-    eagerness: Eagerness,
-) -> Option<Changed> {
-    let (func, cx, flow, (_, latch)) = (&*editor.func, editor.cx, editor.flow, editor.ends_of(id)?);
-    flow.loops.exit_edges(flow.cfg, id).all(|(from, _)| from == latch).then_some(())?;
-    let touches_memory = |&inst: &Value| !func.memory_access(cx, inst).is_empty();
-    let accesses: SmallVec<[Value; MAX_ACCESSES]> =
-        loop_insts(func, flow, id).filter(touches_memory).take(MAX_ACCESSES + 1).collect();
-    let mut changed = Some(Changed::NO).filter(|_| accesses.len() <= MAX_ACCESSES)?;
-    for &store in &accesses {
-        let always_runs =
-            editor.func.block_of(store).is_some_and(|block| flow.dom.dominates(block, latch));
-        if always_runs && matches!(editor.func.op(store), Op::Store(access) if access.is_plain()) {
-            changed +=
-                replace_store(editor, memory, id, store, &accesses, eagerness).is_some().into();
-        }
-    }
-    Some(changed)
-}
-
-fn replace_store(
-    editor: &mut Expander<'_>,
-    memory: &mut Memory<'_>,
-    id: Loop,
-    store: Value,
-    accesses: &[Value],
-    eagerness: Eagerness,
-) -> Option<()> {
-    let [value, pointer] = editor.func.unpack(store);
-    let source = as_source(editor, id, value)?;
-    let (ty, cx, to) = (editor.func.ty(value), editor.cx, editor.scev().affine(pointer, id)?);
-    let step = editor
-        .exprs()
-        .as_signed(to.step)
-        .filter(|step| step.unsigned_abs().checked_mul(8) == Some(cx.layout().bits(ty)))?;
-    let count = editor.scev().count(id);
-    if count.max? < MIN_ITERATIONS && eagerness == Eagerness::Profitable
-        || !editor.scev().always_continues(id)
-    {
-        return None;
-    }
-    let intrinsic = choose_intrinsic(editor, memory, store, (to, step), &source, accesses)?;
-    // The C library knows nothing of other address spaces, such as those behind segment registers.
-    let is_ordinary = |access: Value| {
-        Location::of(editor.func, cx, access)
-            .is_some_and(|at| editor.func.ty(at.pointer) == Type::PTR)
+    let mut recognizer = Recognizer {
+        expander: Expander::new(func, cx, flow, &mut scratch.scev),
+        aliases: &mut scratch.aliases,
+        uses: None,
+        eagerness,
     };
-    let reads_ordinary = if let Source::Load(load, _) = source { is_ordinary(load) } else { true };
-    if !is_ordinary(store) || !reads_ordinary || !may_call(editor.func, cx, intrinsic) {
-        return None;
+    let mut changed = Changed::NO;
+    for id in flow.loops.iter().filter(|&id| flow.loops.is_innermost(id)) {
+        changed += recognizer.replace_stores(id);
     }
-
-    let mut scev = editor.scev();
-    let bits = scev.bits(to.step);
-    let steps = scev.extend_on_entry(Sign::Unsigned, count.exact?, bits, id);
-    let (elements, fall) = (scev.offset(steps, 1), scev.scale(steps, step.min(0)));
-    let mut operands: SmallVec<[Expr; 3]> =
-        SmallVec::from_slice(&[scev.add(to.start, fall), scev.scale(elements, step.abs())]);
-    if let Source::Load(_, from) = source {
-        operands.push(scev.add(from.start, fall));
-    }
-    operands.iter().try_for_each(|&operand| editor.cost(operand).map(drop))?;
-    let entry = editor.func.terminator(editor.ends_of(id)?.0);
-    let operands: SmallVec<[Value; 3]> =
-        operands.into_iter().map(|operand| editor.expand(operand, entry)).collect();
-    let from = if let Source::Byte(byte) = source { byte } else { operands[2] };
-    let volatile = editor.func.constant(Constant::bool(false));
-    let call = editor.before(entry).intrinsic(
-        intrinsic,
-        Type::VOID,
-        &[operands[0], from, operands[1], volatile],
-    );
-    editor.func.set_location(call, editor.func.location(store));
-    editor.func.remove(store);
-    // The load has no user left, and would find other bytes than those that its metadata speaks of.
-    if let (Intrinsic::MemMove, Source::Load(load, _)) = (intrinsic, source) {
-        editor.func.remove(load);
-    }
-    Some(())
+    scratch.clean_up_if_forced(func, cx, eagerness, changed)
 }
 
-fn as_source(editor: &mut Expander<'_>, id: Loop, value: Value) -> Option<Source> {
-    let (cx, ty) = (editor.cx, editor.func.ty(value));
-    if ty.is_aggregate() || !cx.has_fixed_size(ty) {
-        return None;
-    }
-    match (editor.func.op(value), is_inside(editor.func, editor.flow, id, value)) {
-        (_, false) if ty == Type::I8 => Some(Source::Byte(value)),
-        (_, false) => {
-            let byte = repeated_byte(cx, editor.func.as_constant(value)?)?;
-            Some(Source::Byte(editor.func.int(Type::I8, byte.into())))
-        }
-        (Op::Load(access), true) if access.is_plain() => {
-            let pointer = editor.func.operand(value, 0);
-            Some(Source::Load(value, editor.scev().affine(pointer, id)?))
-        }
-        _ => None,
-    }
+struct Recognizer<'a> {
+    expander: Expander<'a>,
+    aliases: &'a mut Aliases,
+    /// Computed when first needed, which is only for `memmove`.
+    uses: Option<Uses>,
+    eagerness: Eagerness,
 }
 
-/// The byte that a constant consists of.
-fn repeated_byte(cx: &Context, constant: Constant) -> Option<u8> {
-    match constant {
-        Constant::Int(ty, bits) | Constant::Float(ty, bits) => {
-            let bytes = &bits.to_le_bytes()[..cx.store_size(ty) as usize];
-            bytes.iter().all(|&byte| byte == bytes[0]).then_some(bytes[0])
+impl Recognizer<'_> {
+    fn replace_stores(&mut self, id: Loop) -> Changed {
+        let Expander { cx, flow, .. } = self.expander;
+        let Some((preheader, latch)) = self.expander.preheader_and_latch(id) else {
+            return Changed::NO;
+        };
+        // Then whatever dominates the latch runs exactly once in every iteration.
+        if !flow.loops.exit_edges(flow.cfg, id).all(|(from, _)| from == latch) {
+            return Changed::NO;
         }
-        _ => (cx.is_zero(constant) && constant.ty().scalar().address_space().unwrap_or(0) == 0)
-            .then_some(0),
+        let func = &*self.expander.func;
+        let touches_memory = |&inst: &Value| !func.memory_access(cx, inst).is_empty();
+        let accesses: SmallVec<[Value; MAX_ACCESSES]> =
+            loop_insts(func, flow, id).filter(touches_memory).take(MAX_ACCESSES + 1).collect();
+        if accesses.len() > MAX_ACCESSES {
+            return Changed::NO;
+        }
+        let mut changed = Changed::NO;
+        for &inst in &accesses {
+            let func = &*self.expander.func;
+            let block = func.block_of(inst);
+            let always_runs = block.is_some_and(|block| flow.dom.dominates(block, latch));
+            if !always_runs || !is_plain_store(func, inst) {
+                continue;
+            }
+            if let Some(idiom) = self.recognize(id, inst, &accesses) {
+                self.emit(&idiom, self.expander.func.terminator(preheader));
+                changed.bump();
+            }
+        }
+        changed
     }
-}
 
-/// What does the work of `store` at once, if nothing else in the loop could tell the difference.
-fn choose_intrinsic(
-    editor: &mut Expander<'_>,
-    memory: &mut Memory<'_>,
-    store: Value,
-    (to, step): (Affine, i64),
-    source: &Source,
-    accesses: &[Value],
-) -> Option<Intrinsic> {
-    let (func, cx) = (&*editor.func, editor.cx);
-    let mut is_touched = |own: Value, how: ModRef, by: &dyn Fn(Value) -> bool| {
-        let whole = Location::of(func, cx, own).map(in_any_iteration);
-        let mut others = accesses
+    /// `accesses` are all the instructions of the loop that touch memory.
+    fn recognize(&mut self, id: Loop, store: Value, accesses: &[Value]) -> Option<Idiom> {
+        let store = self.as_consecutive_store(id, store)?;
+        let count = self.expander.scev().count(id);
+        let is_short = count.max? < MIN_BACKEDGE_TAKEN_COUNT;
+        if is_short && self.eagerness == Eagerness::Profitable {
+            return None;
+        }
+        if !self.expander.scev().always_continues(id) {
+            return None;
+        }
+        let intrinsic = self.choose_intrinsic(store, accesses)?;
+        if !self.may_call_library(store, intrinsic) {
+            return None;
+        }
+
+        let mut scev = self.expander.scev();
+        let bits = scev.bits(store.address.step);
+        let backedges = scev.extend_on_entry(Sign::Unsigned, count.exact?, bits, id);
+        let trip_count = scev.offset(backedges, 1);
+        // In a loop that runs downwards, the lowest address is the last one.
+        let to_lowest = scev.scale(backedges, store.stride.min(0));
+        let destination = scev.add(store.address.start, to_lowest);
+        let length = scev.scale(trip_count, store.stride.abs());
+        let source = match store.value {
+            StoredValue::Splat(_) => None,
+            StoredValue::Loaded { address, .. } => Some(scev.add(address.start, to_lowest)),
+        };
+        let can_expand = |expr| self.expander.cost(expr).is_some();
+        if !can_expand(destination) || !can_expand(length) || !source.is_none_or(can_expand) {
+            return None;
+        }
+        Some(Idiom { store, intrinsic, destination, length, source })
+    }
+
+    /// Puts the call before `at`, and removes the store.
+    fn emit(&mut self, idiom: &Idiom, at: Value) {
+        let expander = &mut self.expander;
+        let destination = expander.expand(idiom.destination, at);
+        let length = expander.expand(idiom.length, at);
+        let byte_or_source = match idiom.store.value {
+            StoredValue::Splat(byte) => byte,
+            StoredValue::Loaded { .. } => {
+                expander.expand(idiom.source.expect("a copy has a source"), at)
+            }
+        };
+        let is_volatile = expander.func.constant(Constant::bool(false));
+        let arguments = [destination, byte_or_source, length, is_volatile];
+        let call = expander.before(at).intrinsic(idiom.intrinsic, Type::VOID, &arguments);
+        expander.func.set_location(call, expander.func.location(idiom.store.inst));
+        expander.func.remove(idiom.store.inst);
+        // The load has no user left. It would now read other bytes than its metadata describes.
+        if idiom.intrinsic == Intrinsic::MemMove
+            && let StoredValue::Loaded { load, .. } = idiom.store.value
+        {
+            expander.func.remove(load);
+        }
+    }
+
+    fn as_consecutive_store(&mut self, id: Loop, inst: Value) -> Option<ConsecutiveStore> {
+        let [stored, pointer] = self.expander.func.unpack(inst);
+        let value = self.classify_stored_value(id, stored)?;
+        let address = self.expander.scev().affine(pointer, id)?;
+        let stride = self.expander.exprs().as_signed(address.step)?;
+        let element_bits = self.expander.cx.layout().bits(self.expander.func.ty(stored));
+        if stride.unsigned_abs().checked_mul(8) != Some(element_bits) {
+            return None;
+        }
+        Some(ConsecutiveStore { inst, address, stride, value })
+    }
+
+    fn classify_stored_value(&mut self, id: Loop, value: Value) -> Option<StoredValue> {
+        let expander = &mut self.expander;
+        let ty = expander.func.ty(value);
+        if ty.is_aggregate() || !expander.cx.has_fixed_size(ty) {
+            return None;
+        }
+        if !is_inside(expander.func, expander.flow, id, value) {
+            if ty == Type::I8 {
+                return Some(StoredValue::Splat(value));
+            }
+            let byte = repeated_byte(expander.cx, expander.func.as_constant(value)?)?;
+            return Some(StoredValue::Splat(expander.func.int(Type::I8, byte.into())));
+        }
+        if !is_plain_load(expander.func, value) {
+            return None;
+        }
+        let pointer = expander.func.operand(value, 0);
+        let address = expander.scev().affine(pointer, id)?;
+        Some(StoredValue::Loaded { load: value, address })
+    }
+
+    /// The intrinsic that does all the work of `store` at once, if nothing else in the loop could
+    /// tell the difference.
+    fn choose_intrinsic(
+        &mut self,
+        store: ConsecutiveStore,
+        accesses: &[Value],
+    ) -> Option<Intrinsic> {
+        // Earlier idioms may have removed some of the accesses.
+        let func = &*self.expander.func;
+        let others: SmallVec<[Value; MAX_ACCESSES]> = accesses
             .iter()
             .copied()
-            .filter(|&other| other != store && func.block_of(other).is_some() && by(other));
-        whole.is_none_or(|whole| {
-            others.any(|other| memory.aliases.access(func, cx, other, &whole).intersects(how))
-        })
-    };
-    let &Source::Load(load, from) = source else {
-        return (!is_touched(store, ModRef::all(), &|_| true)).then_some(Intrinsic::MemSet);
-    };
-    if from.step != to.step
-        || is_touched(store, ModRef::all(), &|other| other != load)
-        || is_touched(load, ModRef::WRITE, &|_| true)
-    {
-        return None;
+            .filter(|&other| other != store.inst && func.block_of(other).is_some())
+            .collect();
+        let StoredValue::Loaded { load, address: source } = store.value else {
+            let is_observed = self.may_access(others, store.inst, ModRef::all());
+            return (!is_observed).then_some(Intrinsic::MemSet);
+        };
+
+        // Only the load may see the destination, and only the store may change the source.
+        let without_load = others.iter().copied().filter(|&other| other != load);
+        if source.step != store.address.step
+            || self.may_access(without_load, store.inst, ModRef::all())
+            || self.may_access(others.iter().copied(), load, ModRef::WRITE)
+        {
+            return None;
+        }
+        if !self.may_access([load], store.inst, ModRef::READ) {
+            return Some(Intrinsic::MemCpy);
+        }
+
+        // The two overlap. If the load stays ahead of the store it reads only old bytes, as
+        // `memmove` does. But once that has run, those bytes are gone for any other user.
+        let distance = self.expander.exprs().offset_between(source.start, store.address.start)?;
+        if distance.signum() != store.stride.signum() {
+            return None;
+        }
+        let uses = self.uses.get_or_insert_with(|| Uses::new(self.expander.func));
+        (uses.only_user(load) == Some(store.inst)).then_some(Intrinsic::MemMove)
     }
-    if !is_touched(store, ModRef::READ, &|other| other == load) {
-        return Some(Intrinsic::MemCpy);
+
+    /// Whether any of `insts` may access, in one of the given ways, the memory that the load or
+    /// store `target` touches in any iteration.
+    fn may_access(
+        &mut self,
+        insts: impl IntoIterator<Item = Value>,
+        target: Value,
+        ways: ModRef,
+    ) -> bool {
+        let func = &*self.expander.func;
+        let cx = self.expander.cx;
+        let Some(location) = Location::of(func, cx, target) else { return true };
+        let location = in_any_iteration(location);
+        insts
+            .into_iter()
+            .any(|inst| self.aliases.access(func, cx, inst, &location).intersects(ways))
     }
-    // The load stays ahead of the store, and so sees only old bytes; but they are gone for any
-    // other user of the load.
-    let stays_ahead =
-        editor.exprs().offset_between(from.start, to.start)?.signum() == step.signum();
-    (stays_ahead
-        && memory.uses.get_or_insert_with(|| Uses::new(func)).only_user(load) == Some(store))
-    .then_some(Intrinsic::MemMove)
+
+    /// Whether the intrinsic may become a call of the C library here.
+    fn may_call_library(&self, store: ConsecutiveStore, intrinsic: Intrinsic) -> bool {
+        let func = &*self.expander.func;
+        let cx = self.expander.cx;
+        // The library knows nothing of other address spaces, such as those of segment registers.
+        let is_in_default_space = |access: Value| {
+            Location::of(func, cx, access).is_some_and(|at| func.ty(at.pointer) == Type::PTR)
+        };
+        if !is_in_default_space(store.inst) {
+            return false;
+        }
+        if let StoredValue::Loaded { load, .. } = store.value
+            && !is_in_default_space(load)
+        {
+            return false;
+        }
+        // An implementation of one of these must not come to call itself.
+        let name = cx.bytes(cx.global(func.symbol()).name());
+        !matches!(name, b"memset" | b"memcpy" | b"memmove")
+            && !is_builtin_disabled(cx, func.symbol(), intrinsic.keyword().as_bytes())
+    }
 }
 
-/// Whether the function may call the C library for this, and is not that very function.
-fn may_call(func: &Function, cx: &Context, intrinsic: Intrinsic) -> bool {
-    let is_library =
-        matches!(cx.bytes(cx.global(func.symbol()).name()), b"memset" | b"memcpy" | b"memmove");
-    !is_library && !is_builtin_disabled(cx, func.symbol(), intrinsic.keyword().as_bytes())
+/// The byte that a constant consists of, like LLVM's `isBytewiseValue`.
+fn repeated_byte(cx: &Context, constant: Constant) -> Option<u8> {
+    if let Constant::Int(ty, bits) | Constant::Float(ty, bits) = constant {
+        let bytes = &bits.to_le_bytes()[..cx.store_size(ty) as usize];
+        return bytes.iter().all(|&byte| byte == bytes[0]).then_some(bytes[0]);
+    }
+    // In another address space, null need not be all zero bits.
+    let is_in_default_space = constant.ty().scalar().address_space().is_none_or(|space| space == 0);
+    (cx.is_zero(constant) && is_in_default_space).then_some(0)
 }

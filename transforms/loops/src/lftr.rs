@@ -1,36 +1,43 @@
-//! Linear function test replacement: an exit becomes an equality test of one counter against an
-//! invariant limit.
+//! Linear function test replacement, as in LLVM's `IndVarSimplify`: an exit condition becomes an
+//! equality test of one induction variable against an invariant limit.
 //!
-//! That often leaves another counter without a use. The test is a new use of the counter, so it
-//! must not be poison: either poison in it is already undefined behaviour by then, or it is an
-//! integer whose increment loses its flags.
+//! ```text
+//! do { *p++ = 7; } while (++i < 100);     =>     end = p + 100; do { *p++ = 7; } while (p != end);
+//! ```
 //!
-//! Needs: loops, their counts, and uses. Changes no edge. Cost: a bounded amount per exit.
-//! Gives up on: counters without a constant step, and those that could meet the limit early by
-//! wrapping.
+//! That often leaves another induction variable, here `i`, dead. The new test is a new use of the
+//! variable that it reads, which therefore must not be poison. Either poison in it is already
+//! undefined behaviour by then, or it is an integer whose increment loses its wrap flags.
+//!
+//! Needs: loops, scalar evolution and uses. Changes no edge. Cost: a bounded amount per exit.
+//! Gives up on: variables without a constant step, and those that could wrap around to the limit
+//! too early.
+
+use std::cmp::Reverse;
 
 use gepard_analysis::scev::{Exit, Expr, Sign};
 use gepard_analysis::{Analyses, Loop, Uses, is_defined_at};
-use gepard_edit::expand::{Counter, Expander};
+use gepard_edit::expand::{Expander, InductionVariable};
 use gepard_edit::{Changed, Eagerness};
 use gepard_ir::{Builder, Context, Flags, Function, IntPredicate, Op, Target, Value};
 use smallvec::SmallVec;
 
 use crate::Scratch;
-use crate::canonicalize::prepare;
-use crate::region::is_inside;
+use crate::canonicalize::prepare_loops;
+use crate::queries::is_inside;
 
-/// The most that a limit may cost.
+/// The most instructions that computing the limit may add to the preheader. What it buys is one
+/// increment per iteration, which a short loop would not repay.
 const MAX_LIMIT_COST: u32 = 6;
 
-/// A new exit test: the loop goes on while `tested` is not `limit`.
-struct Test {
+/// A new exit condition: the loop continues while `tested != limit`.
+struct ExitTest {
     id: Loop,
     branch: Value,
     tested: Value,
     limit: Value,
-    /// The increment whose flags could make `tested` poison.
-    doubtful: Option<Value>,
+    /// The increment whose wrap flags could make `tested` poison, and must be dropped.
+    flagged_increment: Option<Value>,
 }
 
 /// Rewrites the exits that have an exact count.
@@ -42,126 +49,173 @@ pub fn run(
     target: &dyn Target,
     eagerness: Eagerness,
 ) -> Changed {
-    prepare(func, cx, analyses);
+    prepare_loops(func, cx, analyses);
     let flow = analyses.loops(func);
-    let editor = Expander::new(func, cx, flow, &mut scratch.scev);
-    let mut planner =
-        Planner { editor, uses: &mut scratch.uses, has_uses: false, target, eagerness };
+    let mut planner = ExitPlanner {
+        expander: Expander::new(func, cx, flow, &mut scratch.scev),
+        uses: &mut scratch.uses,
+        are_uses_computed: false,
+        target,
+        eagerness,
+        tests: Vec::new(),
+    };
     // All tests are planned first, because dropping a flag changes what expressions mean.
-    let tests: Vec<Test> = flow.loops.iter().flat_map(|id| planner.plan_loop(id)).collect();
-    for &Test { id, branch, tested, limit, doubtful } in &tests {
-        let block = func.block_of(branch).expect("a branch is in a block");
-        let stays_if_true = flow.loops.contains(id, func.successors(block)[0]);
-        let predicate = if stays_if_true { IntPredicate::Ne } else { IntPredicate::Eq };
-        let condition = Builder::before(func, cx, branch).icmp(predicate, tested, limit);
-        func.set_operand(branch, 0, condition);
-        doubtful.into_iter().for_each(|increment| func.set_flags(increment, Flags::NONE));
+    for id in flow.loops.iter() {
+        planner.plan_loop(id);
     }
-    scratch.tidy(func, cx, eagerness, Changed(tests.len() as u32))
+    let ExitPlanner { tests, .. } = planner;
+    for test in &tests {
+        let block = func.block_of(test.branch).expect("a branch is in a block");
+        let continues_if_true = flow.loops.contains(test.id, func.successors(block)[0]);
+        let predicate = if continues_if_true { IntPredicate::Ne } else { IntPredicate::Eq };
+        let mut builder = Builder::before(func, cx, test.branch);
+        let condition = builder.icmp(predicate, test.tested, test.limit);
+        func.set_operand(test.branch, 0, condition);
+        if let Some(increment) = test.flagged_increment {
+            func.set_flags(increment, Flags::NONE);
+        }
+    }
+    scratch.clean_up_if_forced(func, cx, eagerness, Changed(tests.len() as u32))
 }
 
-struct Planner<'a> {
-    editor: Expander<'a>,
+struct ExitPlanner<'a> {
+    expander: Expander<'a>,
+    /// Computed when first needed, which in most functions is never.
     uses: &'a mut Uses,
-    has_uses: bool,
+    are_uses_computed: bool,
     target: &'a dyn Target,
     eagerness: Eagerness,
+    tests: Vec<ExitTest>,
 }
 
-impl Planner<'_> {
-    fn plan_loop(&mut self, id: Loop) -> SmallVec<[Test; 1]> {
-        let least_counters = if self.eagerness == Eagerness::Force { 1 } else { 2 };
-        let has_phis = self
-            .editor
-            .func
-            .phis(self.editor.flow.loops.header(id))
-            .nth(least_counters - 1)
-            .is_some();
-        let counters = self
-            .editor
-            .ends_of(id)
-            .filter(|_| has_phis)
-            .map(|_| self.editor.all_counters(id))
-            .unwrap_or_default();
-        if counters.len() < least_counters {
-            return SmallVec::new();
+impl ExitPlanner<'_> {
+    fn plan_loop(&mut self, id: Loop) {
+        // There is a gain only if one induction variable can take over from another. Counting the
+        // phis first spares most loops the analysis.
+        let min_ivs = if self.eagerness == Eagerness::Force { 1 } else { 2 };
+        let header = self.expander.flow.loops.header(id);
+        if self.expander.func.phis(header).take(min_ivs).count() < min_ivs
+            || self.expander.preheader_and_latch(id).is_none()
+        {
+            return;
         }
-        let exits: SmallVec<[Exit; 4]> = SmallVec::from_slice(self.editor.scev().exits(id));
-        exits.into_iter().filter_map(|exit| self.plan_exit(id, exit, &counters)).collect()
+        let ivs = self.expander.induction_variables(id);
+        if ivs.len() < min_ivs {
+            return;
+        }
+        let exits: SmallVec<[Exit; 4]> = SmallVec::from_slice(self.expander.scev().exits(id));
+        for exit in exits {
+            if let Some(test) = self.plan_exit(id, exit, &ivs) {
+                self.tests.push(test);
+            }
+        }
     }
 
-    fn plan_exit(&mut self, id: Loop, exit: Exit, counters: &[Counter]) -> Option<Test> {
-        let (func, flow, count) = (&*self.editor.func, self.editor.flow, exit.count.exact?);
-        let branch =
-            Some(func.terminator(exit.block)).filter(|&branch| func.op(branch) == Op::Branch)?;
-        let old = func.operand(branch, 0);
-        if flow.loops.loop_of(exit.block) != Some(id) || !is_inside(func, flow, id, old) {
+    fn plan_exit(&mut self, id: Loop, exit: Exit, ivs: &[InductionVariable]) -> Option<ExitTest> {
+        let func = &*self.expander.func;
+        let flow = self.expander.flow;
+        let exit_count = exit.count.exact?;
+        let branch = func.terminator(exit.block);
+        if func.op(branch) != Op::Branch {
             return None;
         }
-        if !std::mem::replace(&mut self.has_uses, true) {
+        let old_test = func.operand(branch, 0);
+        if flow.loops.loop_of(exit.block) != Some(id) || !is_inside(func, flow, id, old_test) {
+            return None;
+        }
+        if !self.are_uses_computed {
             self.uses.compute(func);
+            self.are_uses_computed = true;
         }
-        let mut ranked: SmallVec<[Counter; 4]> =
-            counters.iter().copied().filter(|&c| self.can_count(c, exit)).collect();
-        ranked.sort_by_key(|&counter| {
-            let exprs = self.editor.exprs();
-            let starts_at_zero = exprs.as_signed(counter.affine.start) == Some(0);
-            std::cmp::Reverse((
-                self.is_needed_anyway(counter, old),
-                starts_at_zero,
-                exprs.bits(counter.expr),
-            ))
+        for iv in self.candidates(exit, old_test, ivs) {
+            if let Some(test) = self.plan_test(iv, exit_count, branch) {
+                return Some(test);
+            }
+        }
+        None
+    }
+
+    /// The induction variables that could decide an exit, the best first.
+    fn candidates(
+        &self,
+        exit: Exit,
+        old_test: Value,
+        ivs: &[InductionVariable],
+    ) -> SmallVec<[InductionVariable; 4]> {
+        let func = &*self.expander.func;
+        let exprs = self.expander.exprs();
+        let mut candidates: SmallVec<[InductionVariable; 4]> =
+            ivs.iter().copied().filter(|&iv| self.can_decide_exit(iv, exit)).collect();
+        candidates.sort_by_key(|&iv| {
+            let starts_at_zero = exprs.as_signed(iv.affine.start) == Some(0);
+            Reverse((self.has_other_users(iv, old_test), starts_at_zero, exprs.bits(iv.expr)))
         });
-        let is_read = |counter: &Counter| {
-            func.operands(old).any(|side| side == counter.phi || side == counter.next)
+
+        let is_tested = |iv: &InductionVariable| {
+            func.operands(old_test).any(|operand| operand == iv.phi || operand == iv.next)
         };
-        let frees_a_counter = counters.iter().any(|&counter| !self.is_needed_anyway(counter, old));
-        let is_equality = matches!(func.op(old), Op::ICmp(predicate) if predicate.is_equality());
-        let is_in_form = is_equality && counters.iter().any(is_read);
-        if is_in_form || self.eagerness == Eagerness::Profitable {
-            ranked.retain(|&mut counter| frees_a_counter && self.is_needed_anyway(counter, old));
+        let is_equality =
+            matches!(func.op(old_test), Op::ICmp(predicate) if predicate.is_equality());
+        let is_already_in_form = is_equality && ivs.iter().any(is_tested);
+        // In these cases the only reason for a new test is that it makes another variable dead.
+        if is_already_in_form || self.eagerness == Eagerness::Profitable {
+            let one_would_die = ivs.iter().any(|&iv| !self.has_other_users(iv, old_test));
+            candidates.retain(|&mut iv| one_would_die && self.has_other_users(iv, old_test));
         }
-        ranked.into_iter().find_map(|counter| self.plan_test(counter, count, branch))
+        candidates
     }
 
-    /// Whether a counter takes another value in each iteration up to the exit's.
-    fn can_count(&self, counter: Counter, exit: Exit) -> bool {
-        let exprs = self.editor.exprs();
-        let bits = exprs.bits(counter.expr);
-        let is_native = exprs.ty(counter.expr).is_pointer() || self.target.is_native_width(bits);
-        let period = exprs
-            .as_signed(counter.affine.step)
-            .map(|step| 1u128 << (bits - step.trailing_zeros()));
-        is_native
-            && exit.count.max.zip(period).is_some_and(|(max, period)| u128::from(max) < period)
-    }
-
-    /// Whether something other than its own cycle and the old test uses a counter.
-    fn is_needed_anyway(&self, Counter { phi, next, .. }: Counter, old_test: Value) -> bool {
-        let mut users = self.uses.users(phi).iter().chain(self.uses.users(next));
-        users.any(|user| ![phi, next, old_test].contains(user))
-    }
-
-    fn plan_test(&mut self, counter: Counter, count: Expr, branch: Value) -> Option<Test> {
-        let (editor, id) = (&mut self.editor, counter.affine.in_loop);
-        let ((preheader, latch), func) = (editor.ends_of(id)?, &*editor.func);
-        let (entry, is_after_step) =
-            (func.terminator(preheader), func.block_of(branch) == Some(latch));
-        let tested = if is_after_step { counter.next } else { counter.phi };
-        let doubtful =
-            (!is_defined_at(func, editor.cx, editor.flow, tested, branch)).then_some(counter.next);
-        if doubtful.is_some() {
-            editor.is_defined_but_for_flags(counter).then_some(())?;
+    /// Whether `iv` fits a register, and takes no value twice before `exit` is taken.
+    fn can_decide_exit(&self, iv: InductionVariable, exit: Exit) -> bool {
+        let exprs = self.expander.exprs();
+        let bits = exprs.bits(iv.expr);
+        if !exprs.ty(iv.expr).is_pointer() && !self.target.is_native_width(bits) {
+            return false;
         }
-        let mut scev = editor.scev();
-        let bits = scev.bits(counter.expr);
-        let steps = scev.extend_on_entry(Sign::Unsigned, count, bits, id);
-        let steps = scev.offset(steps, is_after_step.into());
-        let distance = scev.mul(steps, counter.affine.step);
-        let limit = scev.add(counter.affine.start, distance);
-        editor
-            .cost(limit)
-            .filter(|&cost| cost <= MAX_LIMIT_COST || self.eagerness == Eagerness::Force)?;
-        Some(Test { id, branch, tested, limit: editor.expand(limit, entry), doubtful })
+        let Some(step) = exprs.as_signed(iv.affine.step) else { return false };
+        // Each factor of two in the step halves the number of values that the variable takes.
+        let period = 1u128 << (bits - step.trailing_zeros());
+        exit.count.max.is_some_and(|max| u128::from(max) < period)
+    }
+
+    /// Whether `iv` is used by anything but its own increment and the old test.
+    fn has_other_users(&self, iv: InductionVariable, old_test: Value) -> bool {
+        let mut users = self.uses.users(iv.phi).iter().chain(self.uses.users(iv.next));
+        users.any(|&user| user != iv.phi && user != iv.next && user != old_test)
+    }
+
+    /// Expands the value that `iv` has when `branch` exits, after `exit_count` back edges.
+    fn plan_test(
+        &mut self,
+        iv: InductionVariable,
+        exit_count: Expr,
+        branch: Value,
+    ) -> Option<ExitTest> {
+        let expander = &mut self.expander;
+        let id = iv.affine.in_loop;
+        let (preheader, latch) = expander.preheader_and_latch(id)?;
+        let func = &*expander.func;
+        // At the latch the incremented value is tested, so that the old one need not stay live.
+        let is_post_increment = func.block_of(branch) == Some(latch);
+        let tested = if is_post_increment { iv.next } else { iv.phi };
+        let may_be_poison = !is_defined_at(func, expander.cx, expander.flow, tested, branch);
+        if may_be_poison && !expander.is_poison_only_by_flags(iv) {
+            return None;
+        }
+
+        // limit = start + increments * step
+        let mut scev = expander.scev();
+        let bits = scev.bits(iv.expr);
+        let backedges = scev.extend_on_entry(Sign::Unsigned, exit_count, bits, id);
+        let increments = scev.offset(backedges, if is_post_increment { 1 } else { 0 });
+        let distance = scev.mul(increments, iv.affine.step);
+        let limit = scev.add(iv.affine.start, distance);
+        let budget = if self.eagerness == Eagerness::Force { u32::MAX } else { MAX_LIMIT_COST };
+        if !expander.is_affordable(limit, budget) {
+            return None;
+        }
+        let limit = expander.expand(limit, expander.func.terminator(preheader));
+        let flagged_increment = may_be_poison.then_some(iv.next);
+        Some(ExitTest { id, branch, tested, limit, flagged_increment })
     }
 }

@@ -1,27 +1,32 @@
 #![doc = include_str!("../README.md")]
 //!
-//! ## Order and cost
+//! ## How the passes work together
 //!
-//! Each module is one pass with a `run` function. A pass plans on one snapshot of the control-flow
-//! analyses and edits all its loops together, so they are computed once per pass and not once per
-//! loop. Every pass gives loops the preheaders that it needs, and returns at once from a function
-//! without loops.
+//! Each public module is one pass with a `run` function. A pass plans on one snapshot of the
+//! control-flow analyses and then edits all its loops, so the analyses are computed once per pass
+//! and not once per loop. Every pass first gives loops the preheaders that it needs, and does next
+//! to nothing in a function without loops.
 //!
-//! The intended order is [`licm`], [`rotate`], [`licm`] again, [`unswitch`], [`indvars`],
-//! [`idioms`], [`delete`], [`unroll`], [`forward`], [`vectorize`], [`unroll_partly`],
-//! [`strength_reduce`] and [`lftr`], and then a general clean-up.
+//! The pipelines are in the `gepard` crate, and `docs/passes/loops.md` lists what each level runs.
+//! They respect these dependences:
+//!
+//! - [`rotate`] lets [`licm`] hoist loads from the body, and gives [`idioms`] the exit that it needs.
+//! - [`indvars`] and [`idioms`] leave empty loops for [`delete`].
+//! - [`strength_reduce`] leaves induction variables that only the exit test uses for [`lftr`].
 
 pub mod canonicalize;
+mod counted_loop;
 pub mod delete;
-mod fast_path;
 pub mod forward;
 pub mod idioms;
 pub mod indvars;
+mod lcssa;
 pub mod lftr;
 pub mod licm;
 mod metadata;
-mod region;
+mod queries;
 pub mod rotate;
+mod skeleton;
 pub mod strength_reduce;
 pub mod unroll;
 pub mod unroll_partly;
@@ -43,9 +48,9 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    /// Removes what a pass has left unused, and passes its count on. A pipeline does that once,
-    /// after all loop passes.
-    fn tidy(
+    /// Removes the dead code that a pass has left, if the user named that pass. An optimization
+    /// level removes it once, after all loop passes. Returns `changed`.
+    fn clean_up_if_forced(
         &mut self,
         func: &mut Function,
         cx: &Context,
@@ -59,7 +64,7 @@ impl Scratch {
     }
 }
 
-/// Whether a function would rather be small than fast.
+/// Whether a function is to be optimized for size rather than speed.
 fn prefers_small_code(func: &Function, cx: &Context) -> bool {
     let attrs = cx.function_attrs(func.symbol());
     attrs.has(Attr::OptSize) || attrs.has(Attr::MinSize) || attrs.has(Attr::Cold)

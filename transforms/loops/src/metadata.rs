@@ -1,10 +1,10 @@
-//! Keeps `!llvm.loop` on the branch that closes its loop.
+//! Edits `!llvm.loop`, which belongs on the terminator of a loop's latch.
 
-use gepard_ir::{Context, Function, KnownMd, Md, MdKind, Metadata, Value};
+use gepard_ir::{Context, Function, KnownMd, Md, MdKind, Metadata, Type, Value};
 
 const LOOP: MdKind = MdKind::Known(KnownMd::Loop);
 
-/// Makes the terminator `to` describe the loop that `from` described.
+/// Moves the `!llvm.loop` of the terminator `from`, if it has one, to the terminator `to`.
 pub fn move_loop_metadata(func: &mut Function, cx: &Context, from: Value, to: Value) {
     if let Some(node) = cx.attached(func.attachments(from), KnownMd::Loop) {
         set_loop_metadata(func, cx, from, None);
@@ -12,32 +12,32 @@ pub fn move_loop_metadata(func: &mut Function, cx: &Context, from: Value, to: Va
     }
 }
 
+/// Replaces or removes the `!llvm.loop` of a terminator.
 pub fn set_loop_metadata(func: &mut Function, cx: &Context, terminator: Value, node: Option<Md>) {
-    let others = cx
-        .attachments(func.attachments(terminator))
-        .iter()
-        .copied()
-        .filter(|&(kind, _)| kind != LOOP);
-    let all: Vec<_> = others.chain(node.map(|node| (LOOP, node))).collect();
-    func.set_attachments(terminator, cx.intern_attachments(&all));
+    let mut attachments = cx.attachments(func.attachments(terminator)).to_vec();
+    attachments.retain(|&(kind, _)| kind != LOOP);
+    if let Some(node) = node {
+        attachments.push((LOOP, node));
+    }
+    func.set_attachments(terminator, cx.intern_attachments(&attachments));
 }
 
-/// Says of the loop that `terminator` closes that it is not to be unrolled or vectorized again.
-pub fn mark_finished(func: &mut Function, cx: &Context, terminator: Value) {
+/// Marks the loop whose latch ends with `terminator` as not to be vectorized or unrolled again.
+pub fn mark_vectorized(func: &mut Function, cx: &Context, terminator: Value) {
     let string = |text: &str| Some(cx.intern_metadata(Metadata::String(cx.name(text))));
-    let one = cx.intern_metadata(Metadata::Constant(cx.int(gepard_ir::Type::I32, 1)));
     let tuple =
         |operands: &[Option<Md>]| Some(cx.intern_metadata(Metadata::Tuple(operands.into())));
-    let added = [
-        tuple(&[string("llvm.loop.unroll.disable")]),
-        tuple(&[string("llvm.loop.isvectorized"), Some(one)]),
-    ];
-    let old = cx.attached(func.attachments(terminator), KnownMd::Loop);
-    let kept = old.iter().flat_map(|&old| cx.tuple(old).iter().skip(1)).copied();
+    let one = cx.intern_metadata(Metadata::Constant(cx.int(Type::I32, 1)));
+    let no_unroll = tuple(&[string("llvm.loop.unroll.disable")]);
+    let is_vectorized = tuple(&[string("llvm.loop.isvectorized"), Some(one)]);
+
+    // A loop's node is distinct, and its first operand is the node itself.
     let node = cx.reserve_metadata(true);
-    cx.define_metadata(
-        node,
-        Metadata::Tuple([Some(node)].into_iter().chain(kept).chain(added).collect()),
-    );
+    let mut operands = vec![Some(node)];
+    if let Some(old) = cx.attached(func.attachments(terminator), KnownMd::Loop) {
+        operands.extend(cx.tuple(old).iter().skip(1));
+    }
+    operands.extend([no_unroll, is_vectorized]);
+    cx.define_metadata(node, Metadata::Tuple(operands.into()));
     set_loop_metadata(func, cx, terminator, Some(node));
 }

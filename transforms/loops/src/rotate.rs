@@ -1,154 +1,170 @@
-//! Rotation: a loop that tests at its top becomes a guard and a loop that tests at its bottom.
+//! Loop rotation, like LLVM's `LoopRotate`: a `while` loop becomes a guard and a `do`-`while` loop.
 //!
-//! The header is copied into the preheader and the original joins the latch. That saves a jump per
-//! iteration, and makes the body certain to run once the loop is entered, which is what lets loads
-//! and stores move out of it.
+//! ```text
+//! preheader:  br header                      preheader:  test; br body, exit
+//! header:     test; br body, exit     =>     body:       ...
+//! body:       ...                            latch:      test; br body, exit
+//! latch:      br header
+//! ```
+//!
+//! The header is copied into the preheader, and the original is merged into the latch. That saves a
+//! jump per iteration. It also guarantees that the body runs once the loop is entered, which is
+//! what lets LICM move loads and stores out of it.
 //!
 //! Needs: loops. Invalidates: everything. Cost: one sweep over what the headers dominate.
-//! Gives up on: several latches, a latch that exits already, and large headers.
+//! Gives up on: several latches, a latch that already exits, and large headers.
 
 use gepard_analysis::{Analyses, Flow, Loop};
-use gepard_edit::cfg::{merge_blocks, split_edge};
+use gepard_edit::cfg::{incoming_value, jump_preheader, merge_blocks, split_edge};
 use gepard_edit::clone::{CloneMap, clone_inst};
 use gepard_edit::{Changed, Eagerness, Rewriter, speculate};
-use gepard_ir::{Block, Context, Function, Op, Value};
+use gepard_ir::{Block, Context, Function, Op};
 
-use crate::canonicalize::{prepare, settle};
+use crate::canonicalize::{invalidate_if_changed, prepare_loops};
+use crate::lcssa::Regions;
 use crate::metadata::move_loop_metadata;
-use crate::region::{Regions, copyable_size};
+use crate::queries::copyable_size;
 
-/// The largest header that is worth copying.
+/// The largest header that is copied, in instructions. It trades code size for the saved jump.
 const MAX_HEADER_SIZE: u32 = 16;
 
+/// The blocks of a loop that can be rotated.
 struct Rotation {
     preheader: Block,
     header: Block,
-    /// The header's successor in the loop, which becomes the header.
+    /// The header's successor in the loop, which becomes the new header.
     body: Block,
     latch: Block,
+    /// The header's successor outside the loop.
     exit: Block,
 }
 
-/// Rotates every loop that leaves from its header and not from its latch.
+/// Rotates every loop that exits from its header and not from its latch.
 pub fn run(
     func: &mut Function,
     cx: &Context,
     analyses: &mut Analyses,
     eagerness: Eagerness,
 ) -> Changed {
-    prepare(func, cx, analyses);
+    prepare_loops(func, cx, analyses);
     let flow = analyses.loops(func);
-    let limit = if eagerness == Eagerness::Force { u32::MAX } else { MAX_HEADER_SIZE };
+    let max_size = if eagerness == Eagerness::Force { u32::MAX } else { MAX_HEADER_SIZE };
     let rotations: Vec<Rotation> =
-        flow.loops.iter().filter_map(|id| plan(func, cx, flow, id, limit)).collect();
-    rotations.iter().for_each(|rotation| hoist_invariants(func, cx, rotation));
-    Regions::new(func, rotations.iter().map(|rotation| std::slice::from_ref(&rotation.header)))
-        .close(func, flow);
+        flow.loops.iter().filter_map(|id| plan(func, cx, flow, id, max_size)).collect();
+    for rotation in &rotations {
+        rotation.hoist_invariants(func, cx);
+    }
+    // Each value of a header is about to get a second definition, so its uses must go through phis.
+    let headers = rotations.iter().map(|rotation| std::slice::from_ref(&rotation.header));
+    Regions::new(func, headers).form_lcssa(func, flow);
     let mut map = CloneMap::default();
-    rotations.iter().for_each(|rotation| rotate(func, cx, rotation, &mut map));
-    settle(analyses, Changed(rotations.len() as u32))
+    for rotation in &rotations {
+        rotation.rotate(func, cx, &mut map);
+    }
+    invalidate_if_changed(analyses, Changed(rotations.len() as u32))
 }
 
 fn plan(
     func: &Function,
     cx: &Context,
-    Flow { cfg, loops, .. }: Flow<'_>,
+    flow: Flow<'_>,
     id: Loop,
-    limit: u32,
+    max_size: u32,
 ) -> Option<Rotation> {
-    let (preheader, header, latch) =
-        (loops.preheader(cfg, id)?, loops.header(id), loops.latch(cfg, id)?);
-    let ends_with = |block, op| func.op(func.terminator(block)) == op;
+    let Flow { cfg, loops, .. } = flow;
+    let preheader = jump_preheader(func, flow, id)?;
+    let header = loops.header(id);
+    let latch = loops.latch(cfg, id)?;
+    let terminator_op = |block| func.op(func.terminator(block));
+    if terminator_op(header) != Op::Branch || terminator_op(latch) != Op::Jump {
+        return None;
+    }
     let &[first, second] = cfg.successors(header) else { return None };
     let (body, exit) = if loops.contains(id, first) { (first, second) } else { (second, first) };
-    let has_shape = ends_with(header, Op::Branch)
-        && ends_with(latch, Op::Jump)
-        && ends_with(preheader, Op::Jump);
-    let is_simple = !loops.contains(id, exit)
-        && cfg.predecessors(body).len() == 1
-        && loops.headed_by(exit).is_none();
-    (has_shape && is_simple).then_some(())?;
-    copyable_size(func, cx, &[header], limit).map(|_| Rotation {
-        preheader,
-        header,
-        body,
-        latch,
-        exit,
-    })
+    // A new edge into `body` or `exit` must not disturb another loop that either is the header of.
+    if loops.contains(id, exit)
+        || cfg.predecessors(body).len() != 1
+        || loops.headed_by(exit).is_some()
+    {
+        return None;
+    }
+    copyable_size(func, cx, &[header], max_size)?;
+    Some(Rotation { preheader, header, body, latch, exit })
 }
 
-/// Moves out what the header computes the same each time. Copied, it would become a phi that looks
-/// variable.
-fn hoist_invariants(
-    func: &mut Function,
-    cx: &Context,
-    &Rotation { preheader, header, .. }: &Rotation,
-) {
-    let (entry, mut walk) = (func.terminator(preheader), func.walk(header));
-    while let Some(inst) = walk.next(func) {
-        let is_invariant =
-            || func.operands(inst).all(|operand| func.block_of(operand) != Some(header));
-        if func.op(inst).is_computation() && is_invariant() && func.is_speculatable(cx, inst) {
-            speculate(func, cx, inst, entry);
+impl Rotation {
+    /// Hoists the header's invariant instructions. If they were copied, each would become a phi,
+    /// and no longer look invariant.
+    fn hoist_invariants(&self, func: &mut Function, cx: &Context) {
+        let preheader_end = func.terminator(self.preheader);
+        let mut walk = func.walk(self.header);
+        while let Some(inst) = walk.next(func) {
+            if func.op(inst).is_computation()
+                && func.operands(inst).all(|operand| func.block_of(operand) != Some(self.header))
+                && func.is_speculatable(cx, inst)
+            {
+                speculate(func, cx, inst, preheader_end);
+            }
         }
     }
-}
 
-fn rotate(func: &mut Function, cx: &Context, rotation: &Rotation, map: &mut CloneMap) {
-    let &Rotation { preheader, header, body, latch, exit } = rotation;
-    let (entry, test) = (func.terminator(preheader), func.terminator(header));
-    copy_header(func, cx, rotation, map);
-    let condition = func.resolve(map.value(func.operand(test, 0)));
-    let targets = [func.successors(header)[0], func.successors(header)[1]];
-    let enters_for_sure =
-        func.as_int(condition).is_some_and(|holds| targets[usize::from(holds == 0)] == body);
-    for target in [body].into_iter().chain((!enters_for_sure).then_some(exit)) {
-        func.edit_phis(target, |func, phi| {
-            let value =
-                func.incoming_from(phi, header).expect("a phi has an operand for each edge");
-            func.add_incoming(phi, map.value(value), preheader);
+    fn rotate(&self, func: &mut Function, cx: &Context, map: &mut CloneMap) {
+        let &Self { preheader, header, body, latch, exit } = self;
+        let header_branch = func.terminator(header);
+        self.copy_header(func, cx, map);
+
+        // The preheader gets the header's branch as a guard, unless that is known to enter the loop.
+        let condition = func.resolve(map.value(func.operand(header_branch, 0)));
+        let if_true = func.successors(header)[0];
+        let if_false = func.successors(header)[1];
+        let known_target = match func.as_int(condition) {
+            Some(0) => Some(if_false),
+            Some(_) => Some(if_true),
+            None => None,
+        };
+        self.add_edge_from_preheader(func, body, map);
+        if known_target == Some(body) {
+            func.set_successors(preheader, &[body]);
+        } else {
+            self.add_edge_from_preheader(func, exit, map);
+            let guard =
+                func.set_terminator(preheader, Op::Branch, &[condition], &[if_true, if_false]);
+            func.set_location(guard, func.location(header_branch));
+            // The rotated loop needs a preheader again.
+            split_edge(func, preheader, body);
+        }
+
+        // Only the latch still leads to the old header.
+        move_loop_metadata(func, cx, func.terminator(latch), header_branch);
+        func.edit_phis(header, |func, phi| func.retain_incoming(phi, |_, source| source == latch));
+        merge_blocks(func, latch, header);
+    }
+
+    /// Puts the first iteration of the header at the end of the preheader, simplifying as it goes.
+    fn copy_header(&self, func: &mut Function, cx: &Context, map: &mut CloneMap) {
+        map.clear();
+        let preheader_end = func.terminator(self.preheader);
+        let mut walk = func.walk(self.header);
+        while let Some(inst) = walk.next(func) {
+            if func.op(inst).is_terminator() {
+                break;
+            }
+            let first_value = if func.op(inst) == Op::Phi {
+                incoming_value(func, inst, self.preheader)
+            } else {
+                let copy = clone_inst(func, cx, inst, map);
+                func.insert_before(preheader_end, copy);
+                Rewriter::new(func, cx).simplify(copy).unwrap_or(copy)
+            };
+            map.set_value(inst, first_value);
+        }
+    }
+
+    /// Gives the phis of a successor of the header their operands from the header's copy.
+    fn add_edge_from_preheader(&self, func: &mut Function, successor: Block, map: &CloneMap) {
+        func.edit_phis(successor, |func, phi| {
+            let value = incoming_value(func, phi, self.header);
+            func.add_incoming(phi, map.value(value), self.preheader);
         });
     }
-    if enters_for_sure {
-        func.set_successors(preheader, &[body]);
-    } else {
-        func.set_terminator(preheader, Op::Branch, &[condition], &targets);
-        func.set_location(entry, func.location(test));
-        split_edge(func, preheader, body);
-    }
-    move_loop_metadata(func, cx, func.terminator(latch), test);
-    func.edit_phis(header, |func, phi| func.retain_incoming(phi, |_, source| source == latch));
-    merge_blocks(func, latch, header);
-}
-
-/// Puts the first iteration of the header at the end of the preheader.
-fn copy_header(
-    func: &mut Function,
-    cx: &Context,
-    &Rotation { preheader, header, .. }: &Rotation,
-    map: &mut CloneMap,
-) {
-    map.clear();
-    let (entry, mut walk) = (func.terminator(preheader), func.walk(header));
-    while let Some(inst) = walk.next(func).filter(|&inst| !func.op(inst).is_terminator()) {
-        let copy = match func.op(inst) {
-            Op::Phi => {
-                func.incoming_from(inst, preheader).expect("a phi has an operand for each edge")
-            }
-            _ => copy_simplified(func, cx, inst, entry, map),
-        };
-        map.set_value(inst, copy);
-    }
-}
-
-fn copy_simplified(
-    func: &mut Function,
-    cx: &Context,
-    inst: Value,
-    before: Value,
-    map: &CloneMap,
-) -> Value {
-    let copy = clone_inst(func, cx, inst, map);
-    func.insert_before(before, copy);
-    Rewriter::new(func, cx).simplify(copy).unwrap_or(copy)
 }

@@ -1,14 +1,17 @@
-//! Full unrolling: a loop with a small constant count becomes that many copies of its body.
+//! Full unrolling, like LLVM's `LoopFullUnroll`: a loop with a small constant trip count becomes
+//! that many copies of its body.
 //!
-//! The copies are left for the simplifier to fold. The size estimate anticipates that: whatever
-//! depends only on constant counters is not counted.
+//! The copies are left for the simplifier to fold. The size estimate anticipates that: it does not
+//! count what depends only on induction variables that become constants.
 //!
-//! Needs: loops and their counts. Invalidates: everything. Cost: linear in the copies, for up to
-//! three levels of a nest.
+//! Needs: loops and scalar evolution. Invalidates: everything.
+//! Cost: linear in the copies, for up to three levels of a nest.
 
 use gepard_analysis::scev::{Evolution, Exit};
 use gepard_analysis::{Analyses, Flow, Loop, LoopHints};
-use gepard_edit::cfg::{fold_to_jump, remove_unreachable_blocks};
+use gepard_edit::cfg::{
+    fold_to_jump, incoming_value, jump_preheader, redirect_edges, remove_unreachable_blocks,
+};
 use gepard_edit::clone::{CloneMap, add_exit_edges, clone_blocks};
 use gepard_edit::size::inst_size;
 use gepard_edit::{Changed, Eagerness};
@@ -16,28 +19,39 @@ use gepard_ir::{Block, Context, Function, Op, Value};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use crate::canonicalize::{prepare, settle};
+use crate::canonicalize::{invalidate_if_changed, prepare_loops};
+use crate::lcssa::form_lcssa;
 use crate::metadata::set_loop_metadata;
-use crate::region::{close_loops, copyable_size, loop_insts};
+use crate::queries::{copyable_size, loop_insts};
 use crate::{Scratch, prefers_small_code};
 
-/// The most that the copies may come to.
+/// The most instructions in all the copies together, once they are folded. It trades code size and
+/// compile time for the removed loop.
 const MAX_SIZE: u64 = 160;
-/// The same in a function that is to be small.
-const MAX_SMALL_SIZE: u64 = 8;
-/// The same when the user asks for unrolling.
-const MAX_FORCED_SIZE: u64 = 4096;
-/// How many levels of a nest are unrolled.
+/// The same in a function that is optimized for size: about what the loop itself would take.
+const MAX_SIZE_IF_SMALL: u64 = 8;
+/// The same when unrolling is forced or asked for by a pragma. It only prevents runaway growth.
+const MAX_SIZE_IF_FORCED: u64 = 4096;
+/// One iteration may be this many times larger than the limit before folding. Anything larger is
+/// rejected without an estimate.
+const MAX_FOLDING_FACTOR: u32 = 4;
+/// How many levels of a nest are unrolled. Each level recomputes the analyses.
 const MAX_ROUNDS: usize = 3;
 
-struct Unrolling {
+struct FullUnrolling {
     id: Loop,
     preheader: Block,
     latch: Block,
-    /// The last iteration that can begin, counting from 0.
-    last: u64,
-    /// The exiting blocks with a constant count.
-    exits: SmallVec<[(Block, u64); 2]>,
+    /// The number of copies: the most iterations that can begin.
+    max_trip_count: u64,
+    constant_exits: SmallVec<[ConstantExit; 2]>,
+}
+
+/// A branch that leaves the loop in a known iteration, and so can be folded in every copy.
+struct ConstantExit {
+    block: Block,
+    /// Counting from 0.
+    taken_in_iteration: u64,
 }
 
 /// Unrolls innermost loops, and then those that this has made innermost.
@@ -50,7 +64,7 @@ pub fn run(
 ) -> Changed {
     let mut changed = Changed::NO;
     for _ in 0..MAX_ROUNDS {
-        prepare(func, cx, analyses);
+        prepare_loops(func, cx, analyses);
         let flow = analyses.loops(func);
         scratch.scev.clear();
         let mut scev = scratch.scev.on(func, cx, flow);
@@ -61,18 +75,26 @@ pub fn run(
             break;
         }
         let mut parents = plans.iter().filter_map(|plan| flow.loops.parent(plan.id));
-        let may_go_on =
-            parents.any(|parent| scev.count(parent).max.is_some_and(|max| max < MAX_FORCED_SIZE));
-        close_loops(func, flow, plans.iter().map(|plan| plan.id));
-        plans.iter().for_each(|plan| unroll(func, cx, flow.loops.blocks(plan.id), plan));
-        changed += settle(analyses, Changed(plans.len() as u32));
-        remove_unreachable_blocks(func, analyses.cfg(func));
-        analyses.invalidate();
-        if !may_go_on {
+        let may_unroll_parent = parents.any(|parent| max_trip_count(&mut scev, parent).is_some());
+
+        form_lcssa(func, flow, plans.iter().map(|plan| plan.id));
+        for plan in &plans {
+            unroll(func, cx, flow.loops.blocks(plan.id), plan);
+        }
+        changed += invalidate_if_changed(analyses, Changed(plans.len() as u32));
+        let removed = remove_unreachable_blocks(func, analyses.cfg(func));
+        invalidate_if_changed(analyses, removed);
+        if !may_unroll_parent {
             break;
         }
     }
     changed
+}
+
+/// A constant bound on the trip count, if it is low enough for any size limit to be met.
+fn max_trip_count(scev: &mut Evolution<'_>, id: Loop) -> Option<u64> {
+    let max_backedges = scev.count(id).max.filter(|&max| max < MAX_SIZE_IF_FORCED)?;
+    Some(max_backedges + 1)
 }
 
 fn plan(
@@ -82,48 +104,68 @@ fn plan(
     scev: &mut Evolution<'_>,
     id: Loop,
     eagerness: Eagerness,
-) -> Option<Unrolling> {
-    let (preheader, latch) = (flow.loops.preheader(flow.cfg, id)?, flow.loops.latch(flow.cfg, id)?);
-    (func.op(func.terminator(preheader)) == Op::Jump).then_some(())?;
-    let last = scev.count(id).max.filter(|&max| max < MAX_FORCED_SIZE)?;
-    let all: SmallVec<[Exit; 4]> = SmallVec::from_slice(scev.exits(id));
-    let is_branch = |exit: &&Exit| func.op(func.terminator(exit.block)) == Op::Branch;
-    let constant = |exit: &Exit| Some((exit.block, scev.as_unsigned(exit.count.exact?)?));
-    let exits: SmallVec<_> = all.iter().filter(is_branch).filter_map(constant).collect();
+) -> Option<FullUnrolling> {
+    let preheader = jump_preheader(func, flow, id)?;
+    let latch = flow.loops.latch(flow.cfg, id)?;
+    let max_trip_count = max_trip_count(scev, id)?;
+    let exits: SmallVec<[Exit; 4]> = SmallVec::from_slice(scev.exits(id));
+    let mut constant_exits = SmallVec::new();
+    for Exit { block, count } in exits {
+        if func.op(func.terminator(block)) == Op::Branch
+            && let Some(exact) = count.exact
+            && let Some(taken_in_iteration) = scev.as_unsigned(exact)
+        {
+            constant_exits.push(ConstantExit { block, taken_in_iteration });
+        }
+    }
+
     let hints = LoopHints::of(func, cx, flow, id);
-    let limit = match () {
-        () if last == 0 => MAX_FORCED_SIZE,
-        () if hints.contains(LoopHints::NO_UNROLL) => return None,
-        () if eagerness == Eagerness::Force || hints.contains(LoopHints::UNROLL) => MAX_FORCED_SIZE,
-        // With only a maximum, every copy keeps its test.
-        () if exits.is_empty() => return None,
-        () if prefers_small_code(func, cx) => MAX_SMALL_SIZE,
-        () => MAX_SIZE,
+    let max_size = if max_trip_count == 1 {
+        // The back edge is never taken, so the code does not grow.
+        MAX_SIZE_IF_FORCED
+    } else if hints.contains(LoopHints::NO_UNROLL) {
+        return None;
+    } else if eagerness == Eagerness::Force || hints.contains(LoopHints::UNROLL) {
+        MAX_SIZE_IF_FORCED
+    } else if constant_exits.is_empty() {
+        // With only a bound on the trip count, every copy would keep its exit test.
+        return None;
+    } else if prefers_small_code(func, cx) {
+        MAX_SIZE_IF_SMALL
+    } else {
+        MAX_SIZE
     };
-    copyable_size(func, cx, flow.loops.blocks(id), 4 * limit as u32)?;
-    let size = size_of_copy(func, flow, scev, id).max(1);
-    (size * (last + 1) <= limit).then_some(Unrolling { id, preheader, latch, last, exits })
+    copyable_size(func, cx, flow.loops.blocks(id), MAX_FOLDING_FACTOR * max_size as u32)?;
+    let copy_size = folded_size(func, flow, scev, id).max(1);
+    if copy_size * max_trip_count > max_size {
+        return None;
+    }
+    Some(FullUnrolling { id, preheader, latch, max_trip_count, constant_exits })
 }
 
-/// The size of one iteration once its counters are constants.
-fn size_of_copy(func: &Function, flow: Flow<'_>, scev: &mut Evolution<'_>, id: Loop) -> u64 {
-    let (mut constants, mut size) = (FxHashSet::default(), 0);
+/// The size of one iteration, once its induction variables are constants and have been folded.
+fn folded_size(func: &Function, flow: Flow<'_>, scev: &mut Evolution<'_>, id: Loop) -> u64 {
+    let mut folded = FxHashSet::default();
+    let mut size = 0;
     for inst in loop_insts(func, flow, id) {
-        let is_known = |value: Value| func.is_constant(value) || constants.contains(&value);
-        let vanishes = match func.op(inst) {
-            Op::Phi => scev
-                .affine(inst, id)
-                .is_some_and(|at| scev.as_signed(at.start).and(scev.as_signed(at.step)).is_some()),
-            Op::Gep(_)
-                if !is_known(func.operand(inst, 0))
-                    && func.operands(inst).skip(1).all(is_known) =>
-            {
-                continue;
-            }
-            op => (op.is_computation() || op == Op::Branch) && func.operands(inst).all(is_known),
+        let is_constant = |value: Value| func.is_constant(value) || folded.contains(&value);
+        let op = func.op(inst);
+        // A variable base with constant indices is not a constant, but an address mode absorbs it.
+        if matches!(op, Op::Gep(_))
+            && !is_constant(func.operand(inst, 0))
+            && func.operands(inst).skip(1).all(is_constant)
+        {
+            continue;
+        }
+        let folds = if op == Op::Phi {
+            scev.affine(inst, id).is_some_and(|affine| {
+                scev.as_signed(affine.start).is_some() && scev.as_signed(affine.step).is_some()
+            })
+        } else {
+            (op.is_computation() || op == Op::Branch) && func.operands(inst).all(is_constant)
         };
-        if vanishes {
-            constants.insert(inst);
+        if folds {
+            folded.insert(inst);
         } else {
             size += u64::from(inst_size(func, inst));
         }
@@ -132,41 +174,46 @@ fn size_of_copy(func: &Function, flow: Flow<'_>, scev: &mut Evolution<'_>, id: L
 }
 
 /// Chains the copies between the preheader and the exits, which leaves the original unreachable.
-fn unroll(func: &mut Function, cx: &Context, blocks: &[Block], plan: &Unrolling) {
-    let (header, mut map) = (blocks[0], CloneMap::default());
+fn unroll(func: &mut Function, cx: &Context, blocks: &[Block], plan: &FullUnrolling) {
+    let header = blocks[0];
+    let last_block = blocks[blocks.len() - 1];
     let phis: SmallVec<[Value; 8]> = func.phis(header).collect();
-    let (mut source, mut edge) = (plan.preheader, (plan.preheader, header));
-    for iteration in 0..=plan.last {
-        let carried = |&phi: &Value| {
-            map.value(func.incoming_from(phi, source).expect("a phi has an operand for each edge"))
-        };
-        let values: SmallVec<[Value; 8]> = phis.iter().map(carried).collect();
-        let after =
-            map.block(if iteration == 0 { plan.preheader } else { blocks[blocks.len() - 1] });
-        map.clear();
-        phis.iter().zip(values).for_each(|(&phi, value)| map.set_value(phi, value));
-        clone_blocks(func, cx, blocks, after, &mut map);
-        add_exit_edges(func, blocks, &map);
-        redirect(func, edge, map.block(header));
-        set_loop_metadata(func, cx, func.terminator(map.block(plan.latch)), None);
-        for &(block, count) in &plan.exits {
-            let stays = usize::from(!blocks.contains(&func.successors(block)[0]));
-            let target = func.successors(map.block(block))
-                [if iteration < count { stays } else { 1 - stays }];
-            fold_to_jump(func, map.block(block), target);
-        }
-        (source, edge) = (plan.latch, (map.block(plan.latch), map.block(header)));
-    }
-    if func.successors(edge.0).contains(&edge.1) {
-        let never = func.add_block_after(edge.0);
-        func.set_terminator(never, Op::Unreachable, &[], &[]);
-        redirect(func, edge, never);
-    }
-}
+    // Maps the loop to its latest copy. Before the first copy, it maps everything to itself.
+    let mut map = CloneMap::default();
+    for iteration in 0..plan.max_trip_count {
+        // A copy is entered from the preheader, or by the back edge of the copy before it.
+        let entered_from = if iteration == 0 { plan.preheader } else { plan.latch };
+        let predecessor = map.block(entered_from);
+        let previous_header = map.block(header);
+        let place_after = if iteration == 0 { plan.preheader } else { map.block(last_block) };
 
-fn redirect(func: &mut Function, (from, to): (Block, Block), target: Block) {
-    func.successors_mut(from)
-        .iter_mut()
-        .filter(|successor| **successor == to)
-        .for_each(|successor| *successor = target);
+        // The header's phis are not copied, but replaced by the values on that edge.
+        let phi_values: SmallVec<[Value; 8]> =
+            phis.iter().map(|&phi| map.value(incoming_value(func, phi, entered_from))).collect();
+        map.clear();
+        for (&phi, value) in phis.iter().zip(phi_values) {
+            map.set_value(phi, value);
+        }
+        clone_blocks(func, cx, blocks, place_after, &mut map);
+        add_exit_edges(func, blocks, &map);
+        redirect_edges(func, predecessor, previous_header, map.block(header));
+        set_loop_metadata(func, cx, func.terminator(map.block(plan.latch)), None);
+
+        for exit in &plan.constant_exits {
+            let continues_if_true = blocks.contains(&func.successors(exit.block)[0]);
+            let continues = iteration < exit.taken_in_iteration;
+            let copy = map.block(exit.block);
+            let taken_edge = if continues == continues_if_true { 0 } else { 1 };
+            fold_to_jump(func, copy, func.successors(copy)[taken_edge]);
+        }
+    }
+
+    // If the last copy still has a back edge, the trip count proves that it is never taken.
+    let last_latch = map.block(plan.latch);
+    let last_header = map.block(header);
+    if func.successors(last_latch).contains(&last_header) {
+        let unreachable = func.add_block_after(last_latch);
+        func.set_terminator(unreachable, Op::Unreachable, &[], &[]);
+        redirect_edges(func, last_latch, last_header, unreachable);
+    }
 }

@@ -1,6 +1,10 @@
-//! Partial unrolling: a short counted loop gets a companion that does several iterations per test.
+//! Partial unrolling with a remainder loop, like LLVM's runtime unrolling.
 //!
-//! Needs: loops and their counts. Invalidates: everything. Cost: linear in the copies.
+//! A short counted loop gets a new loop in front of it that does several iterations for each exit
+//! test. The control flow is that of [`vectorize`](crate::vectorize), with copies of the scalar
+//! body where the vector body would be.
+//!
+//! Needs: loops and scalar evolution. Invalidates: everything. Cost: linear in the copies.
 //! Gives up on: bodies that branch, other than to leave the loop.
 
 use gepard_analysis::{Analyses, Loop, LoopHints};
@@ -10,22 +14,27 @@ use gepard_edit::{Changed, Eagerness};
 use gepard_ir::{Builder, Context, Function, Op, Value};
 use smallvec::SmallVec;
 
-use crate::canonicalize::{prepare, settle};
-use crate::fast_path::{FastPath, Shares, Straight};
-use crate::region::close_loops;
+use crate::canonicalize::{invalidate_if_changed, prepare_loops};
+use crate::counted_loop::CountedLoop;
+use crate::lcssa::form_lcssa;
+use crate::skeleton::{IterationSplit, Skeleton};
 use crate::{Scratch, prefers_small_code};
 
-/// The most that the copies may come to: beyond that, the loop's own overhead is not noticed.
-const MAX_SIZE: u32 = 32;
-/// The most copies.
-const MAX_COPIES: u32 = 4;
-/// A loop that cannot go round this often is left alone.
-const MIN_ITERATIONS: u64 = 16;
+/// The most instructions in the unrolled body. In a larger one the loop overhead is already minor.
+const MAX_UNROLLED_SIZE: u32 = 32;
+/// The fewest copies of the body that are unrolling at all.
+const MIN_FACTOR: u32 = 2;
+/// The most copies. More would save little, and leave more iterations to the remainder loop.
+const MAX_FACTOR: u32 = 4;
+/// A loop that cannot take its back edge this often would spend too much of its time in the
+/// remainder loop.
+const MIN_BACKEDGE_TAKEN_COUNT: u64 = 16;
 
-struct Unrolling {
-    old: Straight,
-    copies: u32,
-    /// The constant step of each phi that has one.
+struct PartialUnrolling {
+    original: CountedLoop,
+    /// The number of copies, a power of two.
+    factor: u32,
+    /// For each header phi, its step if it is an induction variable with a constant one.
     steps: SmallVec<[Option<i64>; 4]>,
 }
 
@@ -37,82 +46,102 @@ pub fn run(
     scratch: &mut Scratch,
     eagerness: Eagerness,
 ) -> Changed {
-    prepare(func, cx, analyses);
+    prepare_loops(func, cx, analyses);
     let flow = analyses.loops(func);
-    let mut editor = Expander::new(func, cx, flow, &mut scratch.scev);
+
+    // Only the loops that will be unrolled are put in LCSSA form. That replaces the values which
+    // one of them takes from another, so they are then analysed again.
+    let mut expander = Expander::new(func, cx, flow, &mut scratch.scev);
     let chosen: Vec<Loop> =
-        flow.loops.iter().filter(|&id| plan(&mut editor, id, eagerness).is_some()).collect();
-    // Closing renames what one loop takes from another, so the plans are made afresh.
-    close_loops(func, flow, chosen.iter().copied());
-    let mut editor = Expander::new(func, cx, flow, &mut scratch.scev);
-    let plans: Vec<Unrolling> =
-        chosen.iter().filter_map(|&id| plan(&mut editor, id, eagerness)).collect();
-    let shares: Vec<Shares> =
-        plans.iter().map(|plan| plan.old.share_out(&mut editor, plan.copies, None)).collect();
-    plans.iter().zip(shares).for_each(|(plan, shares)| unroll(func, cx, plan, shares));
-    scratch.tidy(func, cx, eagerness, settle(analyses, Changed(plans.len() as u32)))
+        flow.loops.iter().filter(|&id| plan(&mut expander, id, eagerness).is_some()).collect();
+    form_lcssa(func, flow, chosen.iter().copied());
+    let mut expander = Expander::new(func, cx, flow, &mut scratch.scev);
+    let plans: Vec<PartialUnrolling> =
+        chosen.iter().filter_map(|&id| plan(&mut expander, id, eagerness)).collect();
+
+    let mut splits = Vec::new();
+    for plan in &plans {
+        splits.push(IterationSplit::expand(&mut expander, &plan.original, plan.factor, None));
+    }
+    for (plan, split) in plans.iter().zip(splits) {
+        unroll(func, cx, plan, split);
+    }
+    let changed = invalidate_if_changed(analyses, Changed(plans.len() as u32));
+    scratch.clean_up_if_forced(func, cx, eagerness, changed)
 }
 
-fn plan(editor: &mut Expander<'_>, id: Loop, eagerness: Eagerness) -> Option<Unrolling> {
-    let hints = LoopHints::of(editor.func, editor.cx, editor.flow, id);
-    let is_forced = eagerness == Eagerness::Force || hints.contains(LoopHints::UNROLL);
-    (!hints.contains(LoopHints::NO_UNROLL)).then_some(())?;
-    let old = Straight::of(editor, id, if is_forced { u32::MAX } else { MAX_SIZE / 2 })?;
-    let calls = old.body.iter().any(|&inst| matches!(editor.func.op(inst), Op::Call(..)));
-    if !is_forced
-        && (calls || old.max_count < MIN_ITERATIONS || prefers_small_code(editor.func, editor.cx))
-    {
+fn plan(expander: &mut Expander<'_>, id: Loop, eagerness: Eagerness) -> Option<PartialUnrolling> {
+    let hints = LoopHints::of(expander.func, expander.cx, expander.flow, id);
+    if hints.contains(LoopHints::NO_UNROLL) {
         return None;
     }
-    let mut scev = editor.scev();
-    let steps = old
-        .phis
-        .iter()
-        .map(|&phi| scev.affine(phi, id).and_then(|affine| scev.as_signed(affine.step)))
-        .collect();
-    Some(Unrolling {
-        copies: 1 << (MAX_SIZE / old.size.max(1)).clamp(2, MAX_COPIES).ilog2(),
-        old,
-        steps,
-    })
+    let is_forced = eagerness == Eagerness::Force || hints.contains(LoopHints::UNROLL);
+    let max_size = if is_forced { u32::MAX } else { MAX_UNROLLED_SIZE / MIN_FACTOR };
+    let original = CountedLoop::of(expander, id, max_size)?;
+    if !is_forced && !is_profitable(expander.func, expander.cx, &original) {
+        return None;
+    }
+    let mut scev = expander.scev();
+    let mut steps = SmallVec::new();
+    for &phi in &original.phis {
+        let affine = scev.affine(phi, id);
+        steps.push(affine.and_then(|affine| scev.as_signed(affine.step)));
+    }
+    let max_factor = (MAX_UNROLLED_SIZE / original.size.max(1)).clamp(MIN_FACTOR, MAX_FACTOR);
+    Some(PartialUnrolling { original, factor: 1 << max_factor.ilog2(), steps })
 }
 
-fn unroll(
-    func: &mut Function,
-    cx: &Context,
-    Unrolling { old, copies, steps }: &Unrolling,
-    shares: Shares,
-) {
-    let path = FastPath::begin(func, cx, old, shares);
-    let mut builder = Builder::at_end(func, cx, path.body);
-    let new_phi = |&phi: &Value| {
-        builder.phi(builder.func.ty(phi), &[(old.start(builder.func, phi), path.ahead)])
-    };
-    let phis: SmallVec<[Value; 4]> = old.phis.iter().map(new_phi).collect();
-    let (mut carried, mut map) = (phis.clone(), CloneMap::default());
-    for done in 1..=i64::from(*copies) {
-        old.phis.iter().zip(&carried).for_each(|(&phi, &value)| map.set_value(phi, value));
-        for &inst in &old.body {
+fn is_profitable(func: &Function, cx: &Context, original: &CountedLoop) -> bool {
+    let has_calls = original.body.iter().any(|&inst| matches!(func.op(inst), Op::Call(..)));
+    !has_calls
+        && original.max_backedge_taken_count >= MIN_BACKEDGE_TAKEN_COUNT
+        && !prefers_small_code(func, cx)
+}
+
+fn unroll(func: &mut Function, cx: &Context, plan: &PartialUnrolling, split: IterationSplit) {
+    let original = &plan.original;
+    let skeleton = Skeleton::create(func, cx, original, split);
+    let body = skeleton.vector_body;
+    let mut builder = Builder::at_end(func, cx, body);
+    let mut new_phis: SmallVec<[Value; 4]> = SmallVec::new();
+    for &phi in &original.phis {
+        let start = original.start_value(builder.func, phi);
+        new_phis.push(builder.phi(builder.func.ty(phi), &[(start, skeleton.vector_preheader)]));
+    }
+
+    // What each of the original phis stands for in the next copy.
+    let mut phi_values = new_phis.clone();
+    let mut map = CloneMap::default();
+    for copies_made in 1..=i64::from(plan.factor) {
+        for (&phi, &value) in original.phis.iter().zip(&phi_values) {
+            map.set_value(phi, value);
+        }
+        for &inst in &original.body {
             let copy = clone_inst(builder.func, cx, inst, &map);
-            builder.func.append(path.body, copy);
+            builder.func.append(body, copy);
             map.set_value(inst, copy);
         }
-        // A counter is an offset from its phi, not a chain of steps, so that addresses can absorb
-        // it.
-        for (position, &phi) in phis.iter().enumerate() {
-            carried[position] = match steps[position] {
+        for (index, &phi) in original.phis.iter().enumerate() {
+            phi_values[index] = match plan.steps[index] {
+                // An induction variable becomes `phi + 1`, `phi + 2` and so on rather than a chain
+                // of increments, so that address modes can absorb the constants.
                 Some(step) => {
-                    let ty = builder.func.ty(phi);
-                    let amount = builder.int(
-                        if ty.is_pointer() { cx.layout().index_type(ty) } else { ty },
-                        step.wrapping_mul(done),
-                    );
-                    advance(&mut builder, phi, amount)
+                    add_constant(&mut builder, new_phis[index], step.wrapping_mul(copies_made))
                 }
-                None => map.value(old.next(builder.func, old.phis[position])),
+                None => map.value(original.backedge_value(builder.func, phi)),
             };
         }
     }
-    phis.iter().zip(&carried).for_each(|(&phi, &next)| func.add_incoming(phi, next, path.body));
-    path.finish(func, cx, old, &carried);
+    for (&phi, &next) in new_phis.iter().zip(&phi_values) {
+        func.add_incoming(phi, next, body);
+    }
+    skeleton.connect(func, cx, original, &phi_values);
+}
+
+/// Adds a constant to an integer or a pointer.
+fn add_constant(builder: &mut Builder<'_>, value: Value, amount: i64) -> Value {
+    let ty = builder.func.ty(value);
+    let amount_type = if ty.is_pointer() { builder.cx.layout().index_type(ty) } else { ty };
+    let amount = builder.int(amount_type, amount);
+    advance(builder, value, amount)
 }

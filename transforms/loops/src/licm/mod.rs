@@ -1,38 +1,48 @@
-//! Loop-invariant code motion, and promotion of memory to registers.
+//! Loop-invariant code motion, like LLVM's `LICM`: hoisting, and then scalar promotion.
 //!
-//! One walk in loop order moves each instruction to the preheader of the outermost loop that it may
-//! leave. What cannot trap may always leave; a load needs memory that the loop does not write, and
-//! an address that is safe to read or that the first iteration is sure to read anyway.
+//! One walk over the blocks in loop order hoists each invariant instruction to the preheader of the
+//! outermost loop that it may leave:
 //!
-//! Hoisting costs a register for the whole loop. So what folds into its user, such as a constant
-//! offset or a comparison, moves only when that user does, and nothing moves out of the rarely run
-//! parts of a large loop.
+//! | Instruction | May leave a loop if |
+//! |---|---|
+//! | one that cannot trap | always |
+//! | one that can, such as a division | it is guaranteed to execute |
+//! | a load | nothing there clobbers it, and it is guaranteed to execute or dereferenceable |
+//! | a call that only reads | nothing there writes, and it is guaranteed to execute |
 //!
-//! Needs: loops and aliasing. Invalidates: everything, if promotion splits an exit edge.
-//! Cost: linear, times the depth that an instruction climbs. Gives up on: memory in loops with very
-//! many accesses.
+//! An instruction is *guaranteed to execute* if the loop's first iteration is sure to reach it.
+//!
+//! A hoisted value takes a register for the whole loop. So what folds into its user, such as a
+//! constant offset or a comparison, is *deferred*: it moves only if that user does. The same goes
+//! for all that is in the conditional parts of a large loop.
+//!
+//! Needs: loops and alias analysis. Invalidates: everything, if promotion splits an exit edge.
+//! Cost: linear, times the number of loops that an instruction leaves.
+//! Gives up on: memory in loops with very many accesses.
 
+mod effects;
 mod promote;
-mod summary;
 
 use gepard_analysis::{Aliases, Analyses, Flow, Location, Loop, is_dereferenceable};
 use gepard_edit::size::inst_size;
 use gepard_edit::{Changed, Eagerness, speculate};
-use gepard_ir::{Attr, Block, Context, EntityRef, Function, Op, Value};
+use gepard_ir::{Attr, Block, Context, Function, Op, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use self::summary::Summary;
+use self::effects::LoopEffects;
 use crate::Scratch;
-use crate::canonicalize::{prepare, settle};
-use crate::region::is_inside;
+use crate::canonicalize::{invalidate_if_changed, prepare_loops};
+use crate::queries::is_inside;
 
-/// The most writers in a loop that a load is checked against.
+/// The most instructions that write memory in a loop that a load is hoisted out of. Each load is
+/// compared with all of them, so this bounds compile time.
 const MAX_WRITERS: usize = 48;
-/// The most blocks of a loop whose conditional parts are worth a register.
-const MAX_SMALL_LOOP: usize = 24;
+/// The most blocks in a loop that counts as small. A larger one is assumed to have no register to
+/// spare for code that only some iterations run.
+const MAX_SMALL_LOOP_BLOCKS: usize = 24;
 
-/// Hoists what is invariant, then keeps in registers what a loop stores to a fixed address.
+/// Hoists what is invariant, then keeps in registers what a loop stores to an invariant address.
 pub fn run(
     func: &mut Function,
     cx: &Context,
@@ -40,172 +50,206 @@ pub fn run(
     scratch: &mut Scratch,
     eagerness: Eagerness,
 ) -> Changed {
-    prepare(func, cx, analyses);
+    prepare_loops(func, cx, analyses);
     let flow = analyses.loops(func);
     if flow.loops.is_empty() {
         return Changed::NO;
     }
     scratch.aliases.begin_editing(func);
-    let summary = Summary::new(func, cx, flow);
-    let aliases = &mut scratch.aliases;
-    let mut motion = Motion {
+    let effects = LoopEffects::new(func, cx, flow);
+    let mut licm = Licm {
         func,
         cx,
         flow,
-        aliases,
-        summary: &summary,
-        waiting: FxHashMap::default(),
+        aliases: &mut scratch.aliases,
+        effects: &effects,
+        deferred: FxHashMap::default(),
         eagerness,
     };
-    let hoisted: Changed = flow.loops.order().iter().map(|&block| motion.hoist_from(block)).sum();
-    let (promoted, exit_stores) = motion.promote_all();
-    let split = promote::place_stores(func, cx, flow, exit_stores);
-    settle(analyses, split);
-    hoisted + promoted
+    let mut changed = Changed::NO;
+    for &block in flow.loops.order() {
+        changed += licm.hoist_from(block);
+    }
+    // Stores on exit edges may need new blocks, so they are placed when the analyses are done with.
+    let mut exit_stores = Vec::new();
+    for id in flow.loops.iter() {
+        changed += licm.promote_in_loop(id, &mut exit_stores);
+    }
+    let split_edges = promote::place_exit_stores(func, cx, flow, exit_stores);
+    invalidate_if_changed(analyses, split_edges);
+    changed
 }
 
-struct Motion<'a> {
+struct Licm<'a> {
     func: &'a mut Function,
     cx: &'a Context,
     flow: Flow<'a>,
     aliases: &'a mut Aliases,
-    summary: &'a Summary,
-    /// The preheader that each invariant which has stayed could move to.
-    waiting: FxHashMap<Value, Block>,
+    effects: &'a LoopEffects,
+    /// The invariants that move only if a user does, each with the preheader that it could move to.
+    deferred: FxHashMap<Value, Block>,
     eagerness: Eagerness,
 }
 
-impl Motion<'_> {
+/// Whether an instruction would have run anyway, once the place that it is moved to is reached.
+#[derive(Clone, Copy, PartialEq)]
+enum Execution {
+    Guaranteed,
+    Speculative,
+}
+
+/// Where an instruction can be hoisted to.
+struct Destination {
+    preheader: Block,
+    execution: Execution,
+}
+
+impl Licm<'_> {
     fn hoist_from(&mut self, block: Block) -> Changed {
-        let Some(home) = self.flow.loops.loop_of(block) else { return Changed::NO };
-        let is_worthwhile = self.is_hot(block, home);
-        let (mut walk, mut changed) = (self.func.walk(block), Changed::NO);
-        let mut is_certain = self.summary.is_certain(block);
+        let Some(id) = self.flow.loops.loop_of(block) else { return Changed::NO };
+        let is_worthwhile = self.is_worth_hoisting_from(block, id);
+        let mut execution = if self.effects.is_guaranteed_to_start(block) {
+            Execution::Guaranteed
+        } else {
+            Execution::Speculative
+        };
+        let mut changed = Changed::NO;
+        let mut walk = self.func.walk(block);
         while let Some(inst) = walk.next(self.func) {
             let op = self.func.op(inst);
-            let is_memory = matches!(op, Op::Load(_) | Op::Call(..));
-            if (op.is_computation() || is_memory && is_worthwhile)
-                && self.has_invariant_operands(inst, home)
+            let reads_memory = matches!(op, Op::Load(_) | Op::Call(..));
+            let is_candidate = op.is_computation() || (reads_memory && is_worthwhile);
+            if is_candidate
+                && self.has_invariant_operands(inst, id)
+                && let Some(destination) = self.destination(inst, id, execution)
             {
-                let is_lazy = !is_memory
+                let is_deferred = !reads_memory
                     && self.func.is_speculatable(self.cx, inst)
-                    && (!is_worthwhile || self.is_folded(inst));
-                match self.destination(inst, home, is_certain) {
-                    Some((preheader, _)) if is_lazy => _ = self.waiting.insert(inst, preheader),
-                    Some((preheader, is_certain)) => {
-                        self.hoist(inst, preheader, is_certain);
-                        changed.bump();
-                    }
-                    None => {}
+                    && (!is_worthwhile || self.folds_into_user(inst));
+                if is_deferred {
+                    self.deferred.insert(inst, destination.preheader);
+                } else {
+                    self.hoist(inst, destination);
+                    changed.bump();
                 }
             }
-            is_certain &= self.summary.stop(block) != Some(inst);
+            if self.effects.first_implicit_exit(block) == Some(inst) {
+                execution = Execution::Speculative;
+            }
         }
         changed
     }
 
-    fn is_hot(&self, block: Block, id: Loop) -> bool {
-        let is_small = self.flow.loops.blocks(id).len() <= MAX_SMALL_LOOP
-            && !self.summary.calls(self.flow, id);
+    /// Whether the invariants in `block` are worth a register throughout the loop: it runs in every
+    /// iteration, or the loop is small and makes no calls.
+    fn is_worth_hoisting_from(&self, block: Block, id: Loop) -> bool {
+        let is_small = self.flow.loops.blocks(id).len() <= MAX_SMALL_LOOP_BLOCKS
+            && !self.effects.has_calls(self.flow, id);
         self.eagerness == Eagerness::Force
             || is_small
-            || self.flow.dom.dominates(block, self.summary.facts[id.index()].bottleneck)
+            || self.flow.dom.dominates(block, self.effects.latch_dominator(id))
     }
 
-    fn is_folded(&self, inst: Value) -> bool {
-        let is_test = matches!(self.func.op(inst), Op::ICmp(_) | Op::FCmp(_));
-        self.eagerness == Eagerness::Profitable && (is_test || inst_size(self.func, inst) == 0)
+    /// Whether instruction selection usually merges `inst` into its user, if both are in one block.
+    fn folds_into_user(&self, inst: Value) -> bool {
+        let is_comparison = matches!(self.func.op(inst), Op::ICmp(_) | Op::FCmp(_));
+        self.eagerness == Eagerness::Profitable
+            && (is_comparison || inst_size(self.func, inst) == 0)
     }
 
-    /// Whether a value is, or could be, computed before a loop.
+    /// Whether a value is computed outside a loop, or is deferred and could be.
     fn is_invariant(&self, value: Value, id: Loop) -> bool {
         !is_inside(self.func, self.flow, id, value)
-            || self.waiting.get(&value).is_some_and(|&place| !self.flow.loops.contains(id, place))
+            || self.deferred.get(&value).is_some_and(|&to| !self.flow.loops.contains(id, to))
     }
 
     fn has_invariant_operands(&self, inst: Value, id: Loop) -> bool {
         self.func.operands(inst).all(|operand| self.is_invariant(operand, id))
     }
 
-    /// The outermost preheader that an instruction may move to, and whether it was sure to run from
-    /// there.
+    /// The outermost preheader that an instruction in the loop `innermost` may move to.
     fn destination(
         &mut self,
         inst: Value,
-        home: Loop,
-        mut is_certain: bool,
-    ) -> Option<(Block, bool)> {
-        let (mut found, mut around) = (None, Some(home));
-        while let Some(id) = around
-            && let Some(preheader) = self.summary.facts[id.index()].preheader
+        innermost: Loop,
+        mut execution: Execution,
+    ) -> Option<Destination> {
+        let mut destination = None;
+        let mut next_loop = Some(innermost);
+        while let Some(id) = next_loop
+            && let Some(preheader) = self.effects.preheader(id)
             && self.has_invariant_operands(inst, id)
-            && self.may_leave(inst, id, is_certain)
+            && self.may_leave(inst, id, execution)
         {
-            found = Some((preheader, is_certain));
-            is_certain &=
-                self.summary.is_certain(preheader) && self.summary.stop(preheader).is_none();
-            around = self.flow.loops.parent(id).filter(|&outer| self.is_hot(preheader, outer));
+            destination = Some(Destination { preheader, execution });
+            // From here on, it is treated as if it stood at the end of this preheader.
+            if !self.effects.is_guaranteed_to_finish(preheader) {
+                execution = Execution::Speculative;
+            }
+            let parent = self.flow.loops.parent(id);
+            next_loop = parent.filter(|&parent| self.is_worth_hoisting_from(preheader, parent));
         }
-        found
+        destination
     }
 
-    fn may_leave(&mut self, inst: Value, id: Loop, is_certain: bool) -> bool {
-        let (func, cx, writers) = (&*self.func, self.cx, self.summary.writers(self.flow, id));
+    /// Whether an instruction with invariant operands may be hoisted out of a loop.
+    fn may_leave(&mut self, inst: Value, id: Loop, execution: Execution) -> bool {
+        let func = &*self.func;
+        let cx = self.cx;
+        let is_guaranteed = execution == Execution::Guaranteed;
+        let writers = self.effects.writers(self.flow, id);
         match (func.op(inst), func.call_site(cx, inst)) {
             (Op::Load(access), _) => {
-                let may_run = access.is_plain() && (is_certain || self.is_safe_to_read(inst));
-                let Some(location) = Location::of(func, cx, inst).filter(|_| may_run) else {
+                let may_run_early =
+                    access.is_plain() && (is_guaranteed || self.is_dereferenceable(inst));
+                if !may_run_early || writers.len() > MAX_WRITERS {
                     return false;
-                };
-                let clobbers =
-                    |&writer: &Value| self.aliases.may_clobber(func, cx, writer, &location);
-                writers.len() <= MAX_WRITERS && !writers.iter().any(clobbers)
+                }
+                let Some(location) = Location::of(func, cx, inst) else { return false };
+                !writers.iter().any(|&writer| self.aliases.may_clobber(func, cx, writer, &location))
             }
             (Op::Call(..), Some(call)) => {
-                let is_pure = !func.has_side_effects(cx, inst)
+                let only_reads = !func.has_side_effects(cx, inst)
                     && !call.has(Attr::Convergent)
                     && call.signature.bundles.is_empty();
-                is_pure && is_certain && (writers.is_empty() || call.memory().overall().is_empty())
+                only_reads
+                    && is_guaranteed
+                    && (writers.is_empty() || call.memory().overall().is_empty())
             }
-            _ => is_certain || func.is_speculatable(cx, inst),
+            _ => is_guaranteed || func.is_speculatable(cx, inst),
         }
     }
 
-    /// Whether the memory of a load or store may be read where it was not.
-    fn is_safe_to_read(&self, inst: Value) -> bool {
-        let (location, access) =
-            (Location::of(self.func, self.cx, inst), self.func.op(inst).access());
-        location.zip(access).is_some_and(|(Location { pointer, size, .. }, (access, _))| {
-            size.is_some_and(|size| {
-                is_dereferenceable(self.func, self.cx, pointer, size, access.align)
-            })
-        })
+    /// Whether the memory of a load or store may be read speculatively.
+    fn is_dereferenceable(&self, inst: Value) -> bool {
+        let Some((access, _)) = self.func.op(inst).access() else { return false };
+        let Some(Location { pointer, size: Some(size), .. }) =
+            Location::of(self.func, self.cx, inst)
+        else {
+            return false;
+        };
+        is_dereferenceable(self.func, self.cx, pointer, size, access.align)
     }
 
     /// Moves an instruction to the end of a preheader, after those of its operands that were
-    /// waiting.
-    fn hoist(&mut self, inst: Value, preheader: Block, was_certain: bool) {
-        let id = self
-            .flow
-            .loops
-            .headed_by(self.flow.cfg.successors(preheader)[0])
-            .expect("it is a preheader");
-        let mut pending: SmallVec<[Value; 8]> = SmallVec::from_slice(&[inst]);
-        while let Some(&next) = pending.last() {
-            if let Some(operand) = self
-                .func
-                .operands(next)
-                .find(|&operand| is_inside(self.func, self.flow, id, operand))
-            {
-                pending.push(operand);
+    /// deferred.
+    fn hoist(&mut self, inst: Value, Destination { preheader, execution }: Destination) {
+        let header = self.flow.cfg.successors(preheader)[0];
+        let id = self.flow.loops.headed_by(header).expect("a preheader leads to a header");
+        let preheader_end = self.func.terminator(preheader);
+        // A depth-first walk, in which an instruction moves once all its operands have.
+        let mut stack: SmallVec<[Value; 8]> = SmallVec::from_slice(&[inst]);
+        while let Some(&top) = stack.last() {
+            let is_in_loop = |&operand: &Value| is_inside(self.func, self.flow, id, operand);
+            if let Some(operand) = self.func.operands(top).find(is_in_loop) {
+                stack.push(operand);
                 continue;
             }
-            pending.pop();
-            let end = self.func.terminator(preheader);
-            if next == inst && was_certain {
-                self.func.move_before(end, next);
+            stack.pop();
+            if top == inst && execution == Execution::Guaranteed {
+                self.func.move_before(preheader_end, top);
             } else {
-                speculate(self.func, self.cx, next, end);
+                speculate(self.func, self.cx, top, preheader_end);
             }
         }
     }

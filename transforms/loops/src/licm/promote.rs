@@ -1,265 +1,312 @@
-//! Scalar promotion: memory that a loop touches only at one fixed address lives in a register while
-//! the loop runs.
+//! Scalar promotion, like LLVM's `promoteLoopAccessesToScalars`: memory that a loop accesses only
+//! through one invariant pointer lives in a register while the loop runs.
 //!
-//! The stores move to the exits only if no way out avoids them, so that no thread sees a write that
-//! was not there. Otherwise they stay, and only the loads go. They also stay if a write of another
-//! type may follow them and reuse the bytes, since that write must remain the last.
+//! ```text
+//! loop { *p = *p + x }     =>     v = *p; loop { v = v + x }; *p = v
+//! ```
+//!
+//! The loads can always be replaced. The stores are sunk to the exits only if every way out of the
+//! loop passes one, so that no thread sees a write that the program did not make. They also stay if
+//! a write of another type may follow them and reuse the bytes, since that write must remain the
+//! last.
 
-use gepard_analysis::{Aliases, Flow, Location, Loop};
-use gepard_edit::Changed;
+use gepard_analysis::{Flow, Location, Loop};
 use gepard_edit::cfg::{can_split_edge, split_edge};
 use gepard_edit::ssa::SsaRepair;
+use gepard_edit::{Changed, only_tbaa};
 use gepard_ir::{
-    Align, Attachments, Block, Builder, Context, EntityRef, Function, KnownMd, MdKind, ModRef, Op,
-    Type, Value,
+    Align, Attachments, Block, Builder, Context, Function, KnownMd, ModRef, Op, Type, Value,
 };
 use smallvec::SmallVec;
 
-use super::Motion;
-use crate::region::is_inside;
+use super::{Destination, Execution, Licm};
+use crate::queries::{accessed_type, is_inside, is_plain_load};
 
-/// The most accesses in a loop that is looked at.
+/// The most accesses in a loop that is considered. Each location is compared with all of them, so
+/// this bounds compile time.
 const MAX_ACCESSES: usize = 64;
-/// The most registers that one loop is given.
+/// The most locations that are promoted in one loop. Each takes a register throughout it.
 const MAX_PROMOTIONS: u32 = 8;
-/// The most exits that each get a store.
+/// The most exit edges that a store is sunk to. Each gets a copy of it.
 const MAX_EXITS: usize = 6;
 
-/// The plain loads and stores of one address in one loop, which nothing else there touches.
-struct Cell {
+/// An edge out of a loop: the exiting block and the exit block.
+type ExitEdge = (Block, Block);
+
+/// Memory that one loop accesses only by plain loads and stores of one type through one pointer.
+struct PromotableLocation {
     pointer: Value,
     ty: Type,
+    /// The least alignment of the accesses.
     align: Align,
-    /// The `!tbaa` that all have in common.
-    tags: Attachments,
-    members: SmallVec<[Value; 4]>,
-    /// The stores among the members that, in loop order, follow every write which may reuse the
-    /// bytes for another type.
+    /// The `!tbaa` that they all have, if it is the same.
+    tbaa: Attachments,
+    /// The loads and stores, in loop order.
+    accesses: SmallVec<[Value; 4]>,
+    /// The stores that, in loop order, follow every write which may reuse the bytes for another
+    /// type.
     last_stores: SmallVec<[Value; 4]>,
 }
 
-/// A store that is owed on an exit edge.
+/// A store that is to be put on an exit edge.
 pub struct ExitStore {
-    edge: (Block, Block),
+    edge: ExitEdge,
     value: Value,
     pointer: Value,
     align: Align,
-    tags: Attachments,
+    tbaa: Attachments,
 }
 
-impl Motion<'_> {
-    /// Outer loops go first, so they never meet the stores that inner ones still owe.
-    pub(super) fn promote_all(&mut self) -> (Changed, Vec<ExitStore>) {
-        let (mut changed, mut owed) = (Changed::NO, Vec::new());
-        for id in self.flow.loops.iter() {
-            let Some(preheader) = self.summary.facts[id.index()].preheader else { continue };
-            let (accesses, mut tried) =
-                (self.summary.accesses(self.flow, id), SmallVec::<[Value; 8]>::new());
-            let budget = changed.0 + MAX_PROMOTIONS;
-            for &store in self
-                .summary
-                .writers(self.flow, id)
-                .iter()
-                .filter(|_| accesses.len() <= MAX_ACCESSES)
-            {
-                let Op::Store(_) = self.func.op(store) else { continue };
-                let pointer = self.func.operand(store, 1);
-                if changed.0 < budget
-                    && self.is_invariant(pointer, id)
-                    && !tried.contains(&pointer)
-                    && self.func.block_of(store).is_some()
-                {
-                    tried.push(pointer);
-                    let cell = self.cell_of(store, id, accesses);
-                    changed += cell
-                        .and_then(|cell| self.promote(&cell, id, preheader, &mut owed))
-                        .is_some()
-                        .into();
-                }
+impl Licm<'_> {
+    /// Promotes the locations that a loop stores to, and adds the sunk stores to `exit_stores`.
+    ///
+    /// Outer loops must go first, so that none misses a store that an inner one has yet to place.
+    pub(super) fn promote_in_loop(
+        &mut self,
+        id: Loop,
+        exit_stores: &mut Vec<ExitStore>,
+    ) -> Changed {
+        let Some(preheader) = self.effects.preheader(id) else { return Changed::NO };
+        if self.effects.accesses(self.flow, id).len() > MAX_ACCESSES {
+            return Changed::NO;
+        }
+        let mut promoted = Changed::NO;
+        let mut tried_pointers: SmallVec<[Value; 8]> = SmallVec::new();
+        for &store in self.effects.writers(self.flow, id) {
+            // An earlier promotion may have removed it.
+            if !matches!(self.func.op(store), Op::Store(_)) || self.func.block_of(store).is_none() {
+                continue;
+            }
+            let pointer = self.func.operand(store, 1);
+            if !self.is_invariant(pointer, id) || tried_pointers.contains(&pointer) {
+                continue;
+            }
+            tried_pointers.push(pointer);
+            if let Some(location) = self.promotable_location(store, id) {
+                promoted += self.promote(&location, id, preheader, exit_stores);
+            }
+            if promoted.0 == MAX_PROMOTIONS {
+                break;
             }
         }
-        (changed, owed)
+        promoted
     }
 
-    fn cell_of(&mut self, store: Value, id: Loop, accesses: &[Value]) -> Option<Cell> {
-        let (func, cx, [value, pointer]) = (&*self.func, self.cx, self.func.unpack(store));
-        let (ty, align) = (
-            Some(func.ty(value)).filter(|ty| !ty.is_aggregate())?,
-            func.op(store).access()?.0.align,
-        );
-        let type_tag = |inst| cx.attached(func.attachments(inst), KnownMd::Tbaa);
-        let tags = cx.filter_attachments(func.attachments(store), |kind, _| {
-            kind == MdKind::Known(KnownMd::Tbaa)
-        });
-        let mut cell = Cell {
-            pointer,
-            ty,
-            align,
-            tags,
-            members: SmallVec::new(),
-            last_stores: SmallVec::new(),
-        };
-        let accesses =
-            accesses.iter().copied().filter(|&inst| is_inside(func, self.flow, id, inst));
-        for inst in accesses.clone() {
-            let (access, accessed) = match func.op(inst) {
-                Op::Load(access) if func.operand(inst, 0) == pointer => (access, func.ty(inst)),
-                Op::Store(access) if func.operand(inst, 1) == pointer => {
-                    (access, func.ty(func.operand(inst, 0)))
-                }
-                _ => continue,
-            };
-            if !access.is_plain() || accessed != ty {
-                return None;
+    /// The location that `store` writes, if nothing else in the loop interferes with it.
+    fn promotable_location(&mut self, store: Value, id: Loop) -> Option<PromotableLocation> {
+        let mut location = self.accesses_of_same_pointer(store, id)?;
+        let func = &*self.func;
+        let cx = self.cx;
+        let memory = Location { tags: location.tbaa, ..Location::of(func, cx, store)? };
+        for &inst in self.effects.accesses(self.flow, id) {
+            if !is_inside(func, self.flow, id, inst) {
+                continue;
             }
-            cell.align = cell.align.min(access.align);
-            cell.tags =
-                if type_tag(inst) == type_tag(store) { cell.tags } else { Attachments::NONE };
-            cell.members.push(inst);
-        }
-        let location = Location { tags: cell.tags, ..Location::of(func, cx, store)? };
-        for inst in accesses {
-            if cell.members.contains(&inst) {
+            if location.accesses.contains(&inst) {
                 if matches!(func.op(inst), Op::Store(_)) {
-                    cell.last_stores.push(inst);
+                    location.last_stores.push(inst);
                 }
                 continue;
             }
-            let access = self.aliases.access(func, cx, inst, &location);
-            if access.contains(ModRef::READ)
-                && !is_of_other_type(func, cx, self.aliases, inst, store, cell.tags)
-            {
-                return None;
-            }
-            if access.contains(ModRef::WRITE) {
-                if self.aliases.may_clobber(func, cx, inst, &location) {
+            let access = self.aliases.access(func, cx, inst, &memory);
+            if access.contains(ModRef::READ) {
+                // A load of the same bytes is harmless only if TBAA shows that it cannot read what
+                // these stores write.
+                if !is_plain_load(func, inst) || location.tbaa == Attachments::NONE {
                     return None;
                 }
-                cell.last_stores.clear();
+                let read = Location::of(func, cx, inst)?;
+                if self.aliases.may_clobber(func, cx, store, &read) {
+                    return None;
+                }
+            }
+            if access.contains(ModRef::WRITE) {
+                if self.aliases.may_clobber(func, cx, inst, &memory) {
+                    return None;
+                }
+                // It has another type, so no load sees it. But it may reuse the bytes, and no store
+                // may be sunk past it.
+                location.last_stores.clear();
             }
         }
-        Some(cell)
+        Some(location)
+    }
+
+    /// Collects the loads and stores of a loop that use the same pointer as `store`. `None` if one
+    /// is volatile or atomic, or has another type.
+    fn accesses_of_same_pointer(&self, store: Value, id: Loop) -> Option<PromotableLocation> {
+        let func = &*self.func;
+        let cx = self.cx;
+        let ty = accessed_type(func, store);
+        if ty.is_aggregate() {
+            return None;
+        }
+        let (store_access, _) = func.op(store).access()?;
+        let mut location = PromotableLocation {
+            pointer: func.operand(store, 1),
+            ty,
+            align: store_access.align,
+            tbaa: only_tbaa(cx, func.attachments(store)),
+            accesses: SmallVec::new(),
+            last_stores: SmallVec::new(),
+        };
+        let tbaa_of = |inst| cx.attached(func.attachments(inst), KnownMd::Tbaa);
+        for &inst in self.effects.accesses(self.flow, id) {
+            // It may have been hoisted or removed.
+            if !is_inside(func, self.flow, id, inst) {
+                continue;
+            }
+            let access = match func.op(inst) {
+                Op::Load(access) if func.operand(inst, 0) == location.pointer => access,
+                Op::Store(access) if func.operand(inst, 1) == location.pointer => access,
+                _ => continue,
+            };
+            if !access.is_plain() || accessed_type(func, inst) != ty {
+                return None;
+            }
+            location.align = location.align.min(access.align);
+            if tbaa_of(inst) != tbaa_of(store) {
+                location.tbaa = Attachments::NONE;
+            }
+            location.accesses.push(inst);
+        }
+        Some(location)
     }
 
     fn promote(
         &mut self,
-        cell: &Cell,
+        location: &PromotableLocation,
         id: Loop,
         preheader: Block,
-        owed: &mut Vec<ExitStore>,
-    ) -> Option<()> {
-        let (func, Flow { cfg, dom, loops }) = (&*self.func, self.flow);
-        let block_of = |inst| func.block_of(inst).expect("a member is in the loop");
-        let is_store = |inst: &&Value| matches!(func.op(**inst), Op::Store(_));
-        let mut exits: SmallVec<[(Block, Block); MAX_EXITS]> =
-            loops.exit_edges(cfg, id).take(MAX_EXITS + 1).collect();
-        let is_stored_before = |&(from, to): &(Block, Block)| {
-            can_split_edge(func, from, to)
-                && cell.last_stores.iter().any(|&store| dom.dominates(block_of(store), from))
-        };
-        let sinks = (1..=MAX_EXITS).contains(&exits.len())
-            && self.summary.always_continues(self.flow, id)
-            && exits.iter().all(is_stored_before);
-        let has_loads = cell.members.iter().any(|member| !is_store(&member));
-        let is_certain = |block| {
-            loops.loop_of(block) == Some(id)
-                && self.summary.is_certain(block)
-                && self.summary.stop(block).is_none()
-        };
-        let can_load = || {
-            cell.members
-                .iter()
-                .any(|&inst| is_certain(block_of(inst)) || self.is_safe_to_read(inst))
-        };
-        (if has_loads { can_load() } else { sinks }).then_some(())?;
-
-        if is_inside(self.func, self.flow, id, cell.pointer) {
-            self.hoist(cell.pointer, preheader, false);
+        exit_stores: &mut Vec<ExitStore>,
+    ) -> Changed {
+        let exits = self.exits_to_sink_to(location, id);
+        let has_loads =
+            location.accesses.iter().any(|&inst| matches!(self.func.op(inst), Op::Load(_)));
+        let is_possible =
+            if has_loads { self.can_load_in_preheader(location, id) } else { exits.is_some() };
+        if !is_possible {
+            return Changed::NO;
         }
-        let mut variable = self.replace_loads(cell, preheader, has_loads);
-        if sinks {
-            exits.sort_unstable();
-            exits.dedup();
-            owed.extend(exits.into_iter().map(|edge| {
-                let value = variable.value_at_end(self.func, cfg, edge.0);
-                ExitStore { edge, value, pointer: cell.pointer, align: cell.align, tags: cell.tags }
-            }));
-            cell.members.iter().for_each(|&member| self.func.remove(member));
-        }
-        Some(())
-    }
 
-    fn replace_loads(&mut self, cell: &Cell, preheader: Block, has_loads: bool) -> SsaRepair {
-        let (func, mut variable) = (&mut *self.func, SsaRepair::new(cell.ty));
-        let mut first = func.poison(cell.ty);
+        // The pointer is invariant, but may have been deferred.
+        if is_inside(self.func, self.flow, id, location.pointer) {
+            let destination = Destination { preheader, execution: Execution::Speculative };
+            self.hoist(location.pointer, destination);
+        }
+        // Without loads the initial value is never seen, since every exit follows a store.
+        let mut initial = self.func.poison(location.ty);
         if has_loads {
-            let entry = func.terminator(preheader);
-            first = Builder::before(func, self.cx, entry).load(cell.ty, cell.pointer, cell.align);
-            func.set_attachments(first, cell.tags);
+            let preheader_end = self.func.terminator(preheader);
+            let mut builder = Builder::before(self.func, self.cx, preheader_end);
+            initial = builder.load(location.ty, location.pointer, location.align);
+            self.func.set_attachments(initial, location.tbaa);
         }
-        variable.define(preheader, first);
-        let members: SmallVec<[(Value, Block); 4]> =
-            cell.members.iter().filter_map(|&m| Some((m, func.block_of(m)?))).collect();
-        for &(store, block) in
-            members.iter().filter(|member| matches!(func.op(member.0), Op::Store(_)))
-        {
-            variable.define(block, func.operand(store, 0));
-        }
-        let mut stored: Option<(Value, Block)> = None;
-        for (member, block) in members {
-            match (func.op(member), stored.filter(|stored| stored.1 == block)) {
-                (Op::Store(_), _) => stored = Some((func.operand(member, 0), block)),
-                (_, Some((value, _))) => func.replace(member, value),
-                (_, None) => {
-                    let value = variable.value_at_start(func, self.flow.cfg, block);
-                    func.replace(member, value);
-                }
+        let mut variable = SsaRepair::new(location.ty);
+        variable.define(preheader, initial);
+        self.replace_loads(location, &mut variable);
+
+        if let Some(exits) = exits {
+            let &PromotableLocation { pointer, align, tbaa, .. } = location;
+            for edge @ (exiting, _) in exits {
+                let value = variable.value_at_end(self.func, self.flow.cfg, exiting);
+                exit_stores.push(ExitStore { edge, value, pointer, align, tbaa });
+            }
+            for &access in &location.accesses {
+                self.func.remove(access);
             }
         }
-        variable
+        Changed(1)
     }
-}
 
-/// Whether type tags show that `reader` cannot see `store`, nor the other stores that share `tags`
-/// with it.
-fn is_of_other_type(
-    func: &Function,
-    cx: &Context,
-    aliases: &mut Aliases,
-    reader: Value,
-    store: Value,
-    tags: Attachments,
-) -> bool {
-    let is_plain_load = matches!(func.op(reader), Op::Load(access) if access.is_plain());
-    is_plain_load
-        && tags != Attachments::NONE
-        && Location::of(func, cx, reader)
-            .is_some_and(|read| !aliases.may_clobber(func, cx, store, &read))
+    /// The loop's distinct exit edges, if the location's stores may be sunk to them.
+    fn exits_to_sink_to(
+        &self,
+        location: &PromotableLocation,
+        id: Loop,
+    ) -> Option<SmallVec<[ExitEdge; MAX_EXITS]>> {
+        let Flow { cfg, dom, loops } = self.flow;
+        let mut exits: SmallVec<[ExitEdge; MAX_EXITS]> =
+            loops.exit_edges(cfg, id).take(MAX_EXITS + 1).collect();
+        if exits.is_empty()
+            || exits.len() > MAX_EXITS
+            || self.effects.has_implicit_exits(self.flow, id)
+        {
+            return None;
+        }
+        for &(exiting, exit) in &exits {
+            let precedes_exit = |&store: &Value| dom.dominates(self.block_of(store), exiting);
+            if !can_split_edge(self.func, exiting, exit)
+                || !location.last_stores.iter().any(precedes_exit)
+            {
+                return None;
+            }
+        }
+        exits.sort_unstable();
+        exits.dedup();
+        Some(exits)
+    }
+
+    /// Whether the location is dereferenceable, or the loop is guaranteed to access it anyway.
+    fn can_load_in_preheader(&self, location: &PromotableLocation, id: Loop) -> bool {
+        location.accesses.iter().any(|&access| {
+            let block = self.block_of(access);
+            let is_guaranteed = self.flow.loops.loop_of(block) == Some(id)
+                && self.effects.is_guaranteed_to_finish(block);
+            is_guaranteed || self.is_dereferenceable(access)
+        })
+    }
+
+    /// Makes the location's stores define `variable`, and its loads read it.
+    fn replace_loads(&mut self, location: &PromotableLocation, variable: &mut SsaRepair) {
+        for &access in &location.accesses {
+            if let Op::Store(_) = self.func.op(access) {
+                variable.define(self.block_of(access), self.func.operand(access, 0));
+            }
+        }
+        let mut last_store: Option<Value> = None;
+        for &access in &location.accesses {
+            if let Op::Store(_) = self.func.op(access) {
+                last_store = Some(access);
+                continue;
+            }
+            let block = self.block_of(access);
+            let value = match last_store {
+                Some(store) if self.block_of(store) == block => self.func.operand(store, 0),
+                _ => variable.value_at_start(self.func, self.flow.cfg, block),
+            };
+            self.func.replace(access, value);
+        }
+    }
+
+    fn block_of(&self, access: Value) -> Block {
+        self.func.block_of(access).expect("the access is in the loop")
+    }
 }
 
 /// Puts each store on its edge, and returns how many edges had to be split.
-pub fn place_stores(
+pub fn place_exit_stores(
     func: &mut Function,
     cx: &Context,
     flow: Flow<'_>,
     mut stores: Vec<ExitStore>,
 ) -> Changed {
-    let mut split = Changed::NO;
-    // A store was sunk past those that were still in the loop, so it must stay behind them once
-    // they follow it out.
+    let mut split_edges = Changed::NO;
+    // Each store was sunk past those that were still in the loop at the time. So on one edge, a
+    // store that was sunk later must come first.
     stores.reverse();
     stores.sort_by_key(|store| store.edge);
-    for stores in stores.chunk_by(|a, b| a.edge == b.edge) {
-        let (from, mut block) = stores[0].edge;
-        if flow.cfg.predecessors(block).len() > 1 {
-            block = split_edge(func, from, block);
-            split.bump();
+    for stores_on_edge in stores.chunk_by(|a, b| a.edge == b.edge) {
+        let (exiting, mut exit) = stores_on_edge[0].edge;
+        if flow.cfg.predecessors(exit).len() > 1 {
+            exit = split_edge(func, exiting, exit);
+            split_edges.bump();
         }
-        let at = func.first_non_phi(block);
-        for &ExitStore { value, pointer, align, tags, .. } in stores {
+        let at = func.first_non_phi(exit);
+        for &ExitStore { value, pointer, align, tbaa, .. } in stores_on_edge {
             let store = Builder::before(func, cx, at).store(value, pointer, align);
-            func.set_attachments(store, tags);
+            func.set_attachments(store, tbaa);
         }
     }
-    split
+    split_edges
 }

@@ -1,18 +1,67 @@
-//! The loop vectorizer: a counted loop without inner branches gets a companion that does an
-//! iteration per lane.
+//! The loop vectorizer, after LLVM's `LoopVectorize`. `docs/passes/loops.md` has a worked example.
 //!
-//! Each phi must be a counter or a reduction, and each address must be fixed or move by one
-//! element, up or down. Accesses that may overlap are compared once, before the loop. Floats are
-//! reduced only where `reassoc` allows a new order.
+//! It puts a vector loop in front of a counted innermost loop. Each instruction of the vector loop
+//! does *VF* (the vectorization factor) consecutive iterations of one scalar instruction, one in
+//! each lane. The body is emitted *IC* (the interleave count) times, and each copy is called a
+//! *part*. So one vector iteration does VF × IC scalar ones. The scalar loop stays: it does the
+//! remainder, or everything if the loop is short or a run-time check fails.
 //!
-//! Needs: loops, their counts, and aliasing. Invalidates: everything.
+//! # Steps
+//!
+//! | Step | Module | Question or task |
+//! |---|---|---|
+//! | 1 | `counted_loop` | Is the body straight-line code, with a known backedge-taken count? |
+//! | 2 | `legality` | Is each phi an induction or a reduction, and can each value be widened? |
+//! | 3 | `dependence` | What VF do the accesses allow, and with which run-time checks? |
+//! | 4 | `cost` | Which VF and IC, and is the vector loop cheaper? |
+//! | 5 | `preheader` | Emit the checks, the vector trip count and the start addresses. |
+//! | 6 | `widen` | Emit the vector loop, inside the control flow that `skeleton` makes. |
+//!
+//! Steps 1 to 4 change nothing. Step 2 records what it finds in a `plan`, which all later steps
+//! read.
+//!
+//! # The skeleton
+//!
+//! The blocks have their names in LLVM here; in the output they are unnamed.
+//!
+//! ```text
+//!          preheader       n.vec = trip count, rounded down to a multiple of VF * IC
+//!           |     |        is n.vec != 0, and do the run-time checks pass?
+//!        no |     | yes
+//!           |     v
+//!           |  vector.ph   splats of invariants, and loads from invariant addresses
+//!           |     |
+//!           |     v
+//!           |  vector.body <-+   index = 0, VF * IC, 2 * VF * IC, ... until n.vec
+//!           |     |     |    |
+//!           |     |     +----+
+//!           |     v
+//!           |  middle.block ------+   reduces vectors to scalars, computes where the
+//!           |     |               |   inductions have got to
+//!           v     v               |
+//!          scalar.ph              |   n.vec == trip count
+//!              |                  |   (no such edge if a scalar epilogue is required)
+//!              v                  |
+//!          scalar loop            |
+//!              |                  |
+//!              v                  |
+//!             exit <--------------+
+//! ```
+//!
+//! The phis of `scalar.ph` choose where the scalar loop starts: at its original start values, or at
+//! the resume values from `middle.block`.
+//!
+//! Needs: loops, scalar evolution and alias analysis. Invalidates: everything.
 //! Cost: linear, and quadratic in the accesses of a loop, which are capped.
-//! Gives up on: gathers, strided and masked accesses, vectors of pointers, and calls.
+//! Gives up on: branches within the body, gathers and scatters, strided and masked accesses,
+//! vectors of pointers, first-order recurrences, and calls.
 
 mod cost;
 mod dependence;
+mod division;
+mod legality;
 mod plan;
-mod quotient;
+mod preheader;
 mod reduction;
 mod widen;
 
@@ -21,18 +70,26 @@ use gepard_edit::expand::Expander;
 use gepard_edit::{Changed, Eagerness};
 use gepard_ir::{Attr, Context, Function, Target};
 
-use self::cost::{Costs, Width};
+use self::cost::{CostModel, Factors};
 use self::dependence::Dependences;
-use self::plan::Plan;
-use crate::canonicalize::{prepare, settle};
-use crate::fast_path::Straight;
-use crate::region::close_loops;
+use self::plan::VectorPlan;
+use self::preheader::PreheaderValues;
+use crate::canonicalize::{invalidate_if_changed, prepare_loops};
+use crate::counted_loop::CountedLoop;
+use crate::lcssa::form_lcssa;
 use crate::{Scratch, prefers_small_code};
 
-/// The largest loop that is looked at.
-const MAX_SIZE: u32 = 200;
+/// The largest loop that is considered, in instructions. It bounds compile time and code growth.
+const MAX_LOOP_SIZE: u32 = 200;
 
-/// Vectorizes the innermost loops where that is legal and pays.
+/// A loop that is legal and profitable to vectorize, and how.
+struct Decision {
+    plan: VectorPlan,
+    dependences: Dependences,
+    factors: Factors,
+}
+
+/// Vectorizes the innermost loops where that is legal and profitable.
 pub fn run(
     func: &mut Function,
     cx: &Context,
@@ -42,56 +99,67 @@ pub fn run(
     eagerness: Eagerness,
 ) -> Changed {
     let attrs = cx.function_attrs(func.symbol());
-    let is_forbidden = !attrs.processor(cx).allows_implicit_vectors() || attrs.has(Attr::StrictFp);
-    if is_forbidden
-        || analyses.loops(func).loops.is_empty()
-        || eagerness == Eagerness::Profitable && prefers_small_code(func, cx)
-    {
+    let processor = attrs.processor(cx);
+    if !processor.allows_implicit_vectors() || attrs.has(Attr::StrictFp) {
         return Changed::NO;
     }
-    let costs = Costs { target, processor: attrs.processor(cx), eagerness };
-    prepare(func, cx, analyses);
-    let (flow, aliases) = (analyses.loops(func), &mut scratch.aliases);
+    if analyses.loops(func).loops.is_empty() {
+        return Changed::NO;
+    }
+    if eagerness == Eagerness::Profitable && prefers_small_code(func, cx) {
+        return Changed::NO;
+    }
+    let cost_model = CostModel { target, processor, eagerness };
+    prepare_loops(func, cx, analyses);
+    let flow = analyses.loops(func);
+    let aliases = &mut scratch.aliases;
     aliases.begin_editing(func);
-    let mut editor = Expander::new(func, cx, flow, &mut scratch.scev);
-    let chosen: Vec<Loop> = flow
-        .loops
-        .iter()
-        .filter(|&id| decide(&mut editor, aliases, &costs, id).is_some())
-        .collect();
-    // Closing renames what one loop takes from another, so the plans are made afresh.
-    close_loops(func, flow, chosen.iter().copied());
-    let mut editor = Expander::new(func, cx, flow, &mut scratch.scev);
-    let decisions: Vec<_> =
-        chosen.iter().filter_map(|&id| decide(&mut editor, aliases, &costs, id)).collect();
-    let inputs: Vec<_> =
-        decisions.iter().map(|decision| widen::Inputs::expand(&mut editor, decision)).collect();
-    decisions
-        .iter()
-        .zip(inputs)
-        .for_each(|(decision, inputs)| widen::emit(func, cx, decision, inputs));
-    scratch.tidy(func, cx, eagerness, settle(analyses, Changed(decisions.len() as u32)))
+
+    // Only the loops that will be vectorized are put in LCSSA form. That replaces the values which
+    // one of them takes from another, so they are then analysed again.
+    let mut expander = Expander::new(func, cx, flow, &mut scratch.scev);
+    let mut chosen = Vec::new();
+    for id in flow.loops.iter() {
+        if decide(&mut expander, aliases, &cost_model, id).is_some() {
+            chosen.push(id);
+        }
+    }
+    form_lcssa(func, flow, chosen.iter().copied());
+    let mut expander = Expander::new(func, cx, flow, &mut scratch.scev);
+    let mut decisions = Vec::new();
+    for id in chosen {
+        decisions.extend(decide(&mut expander, aliases, &cost_model, id));
+    }
+
+    // Scalar evolution needs the original edges, so all preheaders are filled before any changes.
+    let mut preheaders = Vec::new();
+    for decision in &decisions {
+        preheaders.push(PreheaderValues::expand(&mut expander, decision));
+    }
+    for (decision, preheader) in decisions.iter().zip(&preheaders) {
+        widen::emit_vector_loop(func, cx, &decision.plan, decision.factors, preheader);
+    }
+    let changed = invalidate_if_changed(analyses, Changed(decisions.len() as u32));
+    scratch.clean_up_if_forced(func, cx, eagerness, changed)
 }
 
-/// Everything that is settled about a loop before it is edited.
-struct Decision {
-    plan: Plan,
-    dependences: Dependences,
-    width: Width,
-}
-
+/// Steps 1 to 4 for one loop.
 fn decide(
-    editor: &mut Expander<'_>,
+    expander: &mut Expander<'_>,
     aliases: &mut Aliases,
-    costs: &Costs<'_>,
+    cost_model: &CostModel<'_>,
     id: Loop,
 ) -> Option<Decision> {
-    let is_wanted = editor.flow.loops.is_innermost(id)
-        && !LoopHints::of(editor.func, editor.cx, editor.flow, id)
-            .contains(LoopHints::NO_VECTORIZE);
-    let old = is_wanted.then(|| Straight::of(editor, id, MAX_SIZE))??;
-    let plan = Plan::new(editor, old)?;
-    let dependences = Dependences::new(editor, aliases, &plan)?;
-    let width = costs.best_width(editor.func, &plan, &dependences)?;
-    Some(Decision { plan, dependences, width })
+    if !expander.flow.loops.is_innermost(id) {
+        return None;
+    }
+    let hints = LoopHints::of(expander.func, expander.cx, expander.flow, id);
+    if hints.contains(LoopHints::NO_VECTORIZE) {
+        return None;
+    }
+    let scalar = CountedLoop::of(expander, id, MAX_LOOP_SIZE)?;
+    let plan = legality::plan_loop(expander, scalar)?;
+    let dependences = Dependences::analyze(expander, aliases, &plan)?;
+    let factors = cost_model.choose_factors(expander.func, &plan, &dependences)?;
+    Some(Decision { plan, dependences, factors })
 }

@@ -1,207 +1,109 @@
-//! What each value of a loop becomes, found by walking back from its stores and reductions.
+//! The plan of a vector loop: a recipe for each scalar value that is widened, like a much smaller
+//! VPlan. It does not depend on the VF.
 
 use gepard_analysis::scev::Expr;
-use gepard_edit::expand::Expander;
-use gepard_ir::{CastOp, Function, Intrinsic, Op, Type, Value};
-use rustc_hash::FxHashSet;
+use gepard_ir::{Function, Intrinsic, Op, Type, Value};
 use smallvec::SmallVec;
 
-use super::quotient::Quotient;
+use super::division::ConstantDivision;
 use super::reduction::Reduction;
-use crate::fast_path::Straight;
-use crate::region::is_inside;
+use crate::counted_loop::CountedLoop;
 
-/// The most that the first value of an address or a counter may cost.
-const MAX_START_COST: u32 = 16;
-
-/// A load or store, and how its address moves.
-#[derive(Clone, Copy)]
-pub struct Stream {
-    pub inst: Value,
-    pub is_store: bool,
-    pub element: Type,
-    /// The address in the first iteration.
-    pub start: Expr,
-    /// The bytes per iteration: the size of an element, its negation, or 0.
-    pub step: i64,
+/// How each part of a scalar loop is vectorized.
+pub struct VectorPlan {
+    /// The original loop.
+    pub scalar: CountedLoop,
+    /// What each of `scalar.phis` is.
+    pub header_phis: SmallVec<[HeaderPhi; 4]>,
+    /// The instructions that are widened, in program order. Those that only compute addresses or
+    /// exit conditions are not among them.
+    pub recipes: Vec<(Value, WidenRecipe)>,
+    /// The loads and stores among them, in *reverse* program order.
+    pub accesses: Vec<LoopAccess>,
 }
 
-/// How a vector is made.
-#[derive(Clone, Copy)]
-pub enum Recipe {
-    /// By the same operation on the vectors of its operands.
-    Lanewise,
-    /// By counting from a start, in steps of a constant.
-    Sequence(Expr, i64),
-    /// By what stands in for a division.
-    Quotient(Quotient),
-    /// By the stream at this position.
-    Memory(usize),
-}
-
-/// What a phi of the header is.
-pub enum Carried {
-    /// A counter with this step.
-    Counter(Expr),
+/// The two kinds of phi that the header may have.
+pub enum HeaderPhi {
+    /// An induction variable: `{start, +, step}`, with a loop-invariant step.
+    Induction { step: Expr },
+    /// An accumulator.
     Reduction(Reduction),
 }
 
-pub struct Plan {
-    pub old: Straight,
-    /// One for each phi of the old loop.
-    pub carried: SmallVec<[Carried; 4]>,
-    /// The values that become vectors, and the stores, in program order.
-    pub recipes: Vec<(Value, Recipe)>,
-    /// From the last in program order to the first.
-    pub streams: Vec<Stream>,
+/// How the vector for a scalar instruction is made.
+#[derive(Clone, Copy)]
+pub enum WidenRecipe {
+    /// The same operation, on the vectors of its operands.
+    Lanewise,
+    /// A vector induction variable, `<start, start + step, start + 2 * step, ...>`. Any integer
+    /// that is such a recurrence gets one, whether or not it is a phi, and needs no operands.
+    Induction { start: Expr, step: i64 },
+    /// The multiplications and shifts that replace a division by a constant.
+    Division(ConstantDivision),
+    /// A load or store, by its index in [`VectorPlan::accesses`].
+    Memory(usize),
 }
 
-impl Plan {
-    pub fn new(editor: &mut Expander<'_>, old: Straight) -> Option<Self> {
-        let carried = old
-            .phis
-            .iter()
-            .map(|&phi| classify(editor, &old, phi))
-            .collect::<Option<SmallVec<_>>>()?;
-        let mut needed: FxHashSet<Value> = FxHashSet::default();
-        for (&phi, carried) in old.phis.iter().zip(&carried) {
-            needed.extend(
-                matches!(carried, Carried::Reduction(_)).then(|| old.next(editor.func, phi)),
-            );
-        }
-        let mut plan = Self { old, carried, recipes: Vec::new(), streams: Vec::new() };
-        let values: Vec<Value> = plan.old.phis.iter().chain(&plan.old.body).copied().collect();
-        for &value in values.iter().rev() {
-            if needed.contains(&value) || has_effect(editor, value) {
-                plan.add_recipe(editor, value, &mut needed)?;
-            }
-        }
-        plan.recipes.reverse();
-        (!plan.recipes.is_empty()).then_some(plan)
+/// A load or store whose address in iteration `i` is `start + i * stride`.
+#[derive(Clone, Copy)]
+pub struct LoopAccess {
+    pub inst: Value,
+    pub is_store: bool,
+    /// The type that is loaded or stored.
+    pub element: Type,
+    pub start: Expr,
+    /// In bytes: the size of the element for a *consecutive* access, its negation for a *reverse*
+    /// one, or 0 for a load from an *invariant* address.
+    pub stride: i64,
+}
+
+impl LoopAccess {
+    pub fn is_invariant(&self) -> bool {
+        self.stride == 0
     }
 
-    /// Whether the lanes may hold the iterations in either order, so that descending accesses need
-    /// no reversal.
-    pub fn only_descends(&self) -> bool {
-        let counts = self.recipes.iter().any(|(_, recipe)| matches!(recipe, Recipe::Sequence(..)));
-        !counts && self.streams.iter().all(|stream| stream.step <= 0)
+    pub fn is_reverse(&self) -> bool {
+        self.stride < 0
     }
+}
 
+impl VectorPlan {
+    /// The reductions, in the order of their phis.
     pub fn reductions(&self) -> impl Iterator<Item = &Reduction> {
-        self.carried.iter().filter_map(|carried| {
-            if let Carried::Reduction(found) = carried { Some(found) } else { None }
+        self.header_phis.iter().filter_map(|phi| match phi {
+            HeaderPhi::Reduction(reduction) => Some(reduction),
+            HeaderPhi::Induction { .. } => None,
         })
     }
 
-    fn add_recipe(
-        &mut self,
-        editor: &mut Expander<'_>,
-        value: Value,
-        needed: &mut FxHashSet<Value>,
-    ) -> Option<()> {
-        let (op, id) = (editor.func.op(value), self.old.id);
-        let recipe = match op {
-            Op::Phi if self.reductions().any(|reduction| reduction.phi == value) => return Some(()),
-            Op::Load(_) | Op::Store(_) => {
-                self.streams.push(as_stream(editor, &self.old, value)?);
-                Recipe::Memory(self.streams.len() - 1)
-            }
-            _ if !is_lane(editor.func.ty(value)) => return None,
-            // A lane holds only its share, so what scalar evolution knows of the whole is untrue of
-            // it.
-            _ if self.reductions().any(|reduction| reduction.members.contains(&value)) => {
-                is_lanewise(op).then_some(Recipe::Lanewise)?
-            }
-            _ if let Some(quotient) = Quotient::of(editor, value) => Recipe::Quotient(quotient),
-            _ => as_sequence(editor, &self.old, value)
-                .or(is_lanewise(op).then_some(Recipe::Lanewise))?,
-        };
-        if !matches!(recipe, Recipe::Sequence(..)) {
-            for operand in lane_operands(editor.func, value) {
-                is_lane(editor.func.ty(operand)).then_some(())?;
-                needed.extend(is_inside(editor.func, editor.flow, id, operand).then_some(operand));
-            }
-        }
-        self.recipes.push((value, recipe));
-        Some(())
+    /// Whether `inst` computes a partial result of some reduction.
+    pub fn is_in_reduction(&self, inst: Value) -> bool {
+        self.reductions().any(|reduction| reduction.chain.contains(&inst))
+    }
+
+    /// Whether the vector of `access` has to be reversed between memory and a register.
+    ///
+    /// Lane 0 normally holds the earliest iteration, which for a reverse access is at the highest
+    /// address. But if no access goes forwards and there is no vector induction variable, nothing
+    /// depends on that order, and all vectors are simply left as they are in memory.
+    pub fn needs_lane_reversal(&self, access: &LoopAccess) -> bool {
+        let is_induction = |recipe| matches!(recipe, WidenRecipe::Induction { .. });
+        access.is_reverse()
+            && (self.accesses.iter().any(|other| other.stride > 0)
+                || self.recipes.iter().any(|&(_, recipe)| is_induction(recipe)))
     }
 }
 
-fn classify(editor: &mut Expander<'_>, old: &Straight, phi: Value) -> Option<Carried> {
-    match editor.scev().affine(phi, old.id) {
-        Some(affine) => editor.cost(affine.step).map(|_| Carried::Counter(affine.step)),
-        None => Reduction::of(editor.func, old, phi).map(Carried::Reduction),
-    }
-}
-
-/// A hint may be left out of the new loop; so may whatever only decides an exit, since none is
-/// taken there.
-fn has_effect(editor: &Expander<'_>, inst: Value) -> bool {
-    let is_hint = matches!(
-        editor.func.op(inst),
-        Op::Intrinsic(Intrinsic::Assume | Intrinsic::NoAliasScopeDecl, ..)
-    );
-    !is_hint && editor.func.has_side_effects(editor.cx, inst)
-}
-
-fn as_stream(editor: &mut Expander<'_>, old: &Straight, inst: Value) -> Option<Stream> {
-    let (access, operand) = editor.func.op(inst).access()?;
-    let is_store = operand == 1;
-    let element = editor.func.ty(if is_store { editor.func.operand(inst, 0) } else { inst });
-    (access.is_plain() && is_lane(element) && element != Type::I1).then_some(())?;
-    let size =
-        Some(editor.cx.store_size(element)).filter(|&size| size == editor.cx.size_of(element))?;
-    let pointer = editor.func.operand(inst, operand);
-    let mut scev = editor.scev();
-    let address = scev.seen_from(pointer, old.header)?;
-    let (start, step) = match scev.affine_in(address, old.id) {
-        Some(affine) => {
-            (affine.start, scev.as_signed(affine.step).filter(|step| step.unsigned_abs() == size)?)
-        }
-        None => (Some(address).filter(|_| !is_store && scev.is_invariant(address, old.id))?, 0),
+/// The operands of an instruction that become vectors with it. An address, a callee and the poison
+/// flag of `llvm.abs` stay scalar.
+pub fn widened_operands(func: &Function, inst: Value) -> impl Iterator<Item = Value> {
+    let count = func.operand_count(inst);
+    let indices = match func.op(inst) {
+        Op::Load(_) => 0..0,
+        Op::Store(_) => 0..1,
+        Op::Intrinsic(Intrinsic::Abs, ..) => 1..2,
+        Op::Intrinsic(..) => 1..count,
+        _ => 0..count,
     };
-    (editor.cost(start)? <= MAX_START_COST).then_some(Stream {
-        inst,
-        is_store,
-        element,
-        start,
-        step,
-    })
-}
-
-fn as_sequence(editor: &mut Expander<'_>, old: &Straight, value: Value) -> Option<Recipe> {
-    let affine = editor.scev().affine(value, old.id)?;
-    editor.cost(affine.start).filter(|&cost| cost <= MAX_START_COST)?;
-    Some(Recipe::Sequence(affine.start, editor.exprs().as_signed(affine.step)?))
-}
-
-fn is_lane(ty: Type) -> bool {
-    matches!(ty, Type::I1 | Type::I8 | Type::I16 | Type::I32 | Type::I64 | Type::F32 | Type::F64)
-}
-
-fn is_lanewise(op: Op) -> bool {
-    use Intrinsic::*;
-    match op {
-        Op::Binary(_) | Op::FNeg | Op::ICmp(_) | Op::FCmp(_) | Op::Select | Op::Freeze => true,
-        Op::Cast(op) => !matches!(op, CastOp::PtrToInt | CastOp::PtrToAddr),
-        Op::Intrinsic(intrinsic, ..) => {
-            matches!(
-                intrinsic,
-                Abs | SMax | SMin | UMax | UMin | SAddSat | UAddSat | SSubSat | USubSat
-            ) || matches!(intrinsic, FShl | FShr | FAbs | Sqrt | FMulAdd)
-        }
-        _ => false,
-    }
-}
-
-/// The operands of an instruction that become vectors with it.
-pub fn lane_operands(func: &Function, inst: Value) -> impl Iterator<Item = Value> {
-    let (skipped, count) = match func.op(inst) {
-        Op::Load(_) => (0, 0),
-        Op::Store(_) => (0, 1),
-        Op::Intrinsic(Intrinsic::Abs, ..) => (1, 1),
-        Op::Intrinsic(..) => (1, usize::MAX),
-        _ => (0, usize::MAX),
-    };
-    func.operands(inst).skip(skipped).take(count)
+    indices.map(move |index| func.operand(inst, index))
 }

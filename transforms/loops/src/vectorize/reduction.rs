@@ -1,111 +1,166 @@
-//! Phis that only accumulate: each lane may gather its own share, and the shares are joined after
-//! the loop.
+//! Reductions: phis that only accumulate, by one associative and commutative operation. LLVM
+//! describes them with `RecurrenceDescriptor`.
+//!
+//! Each lane of each part accumulates a partial result, starting from the operation's identity.
+//! `middle.block` combines them. For `sum += a[i]`, with a VF of 4 and two parts:
+//!
+//! ```text
+//! vector.body:   acc0 += a[i .. i + 4]       acc1 += a[i + 4 .. i + 8]
+//! middle.block:  v = acc0 + acc1             the parts
+//!                v += <v[2], v[3], _, _>     the lanes, by halves
+//!                v += <v[1], _, _, _>
+//!                sum = start + v[0]
+//! ```
 
 use gepard_ir::{BinOp, Builder, Constant, Flags, Function, Intrinsic, Op, Type, Value};
 use smallvec::SmallVec;
 
-use crate::fast_path::Straight;
+use crate::counted_loop::CountedLoop;
+
+/// The index of the addend among the operands of `llvm.fmuladd`, the first of which is the callee.
+const FMULADD_ADDEND: usize = 3;
+
+/// A header phi that is a reduction.
+pub struct Reduction {
+    pub phi: Value,
+    /// The instructions of the loop that depend on the phi, in program order.
+    pub chain: SmallVec<[Value; 4]>,
+    operation: ReductionOp,
+    /// The fast-math flags that all operations of the chain have.
+    flags: Flags,
+}
 
 /// An associative and commutative operation.
 #[derive(Clone, Copy, PartialEq)]
-enum Join {
+enum ReductionOp {
     Binary(BinOp),
     MinMax(Intrinsic),
 }
 
-pub struct Reduction {
-    pub phi: Value,
-    /// The instructions that depend on the phi. Their wrap flags spoke of the old order.
-    pub members: SmallVec<[Value; 4]>,
-    join: Join,
-    /// The fast-math flags that all of them have.
-    flags: Flags,
-}
-
 impl Reduction {
-    /// Every value that depends on the phi must be the phi joined with something that does not, by
-    /// one operation.
-    pub fn of(func: &Function, old: &Straight, phi: Value) -> Option<Self> {
-        let (mut members, mut join, mut flags) = (SmallVec::<[Value; 4]>::new(), None, Flags::FAST);
-        for &inst in &old.body {
-            let carries = |operand: Value| operand == phi || members.contains(&operand);
-            let positions: SmallVec<[usize; 2]> =
-                (0..func.operand_count(inst)).filter(|&i| carries(func.operand(inst, i))).collect();
-            match (func.op(inst), &*positions) {
+    /// Recognizes a reduction. Each instruction that depends on the phi must be one of these:
+    ///
+    /// - the reduction's operation, on a running value and something that does not depend on the
+    ///   phi;
+    /// - a `select` between two running values, which is what `if (c) sum += x` has become.
+    ///
+    /// So nothing in the loop, such as a store or a comparison, can observe a running value.
+    pub fn of(func: &Function, scalar: &CountedLoop, phi: Value) -> Option<Self> {
+        let mut chain: SmallVec<[Value; 4]> = SmallVec::new();
+        let mut operation = None;
+        let mut flags = Flags::FAST;
+        for &inst in &scalar.body {
+            let mut running_operands: SmallVec<[usize; 2]> = SmallVec::new();
+            for (index, operand) in func.operands(inst).enumerate() {
+                if operand == phi || chain.contains(&operand) {
+                    running_operands.push(index);
+                }
+            }
+            match (func.op(inst), &*running_operands) {
                 (_, []) => continue,
                 (Op::Select, [1, 2]) => {}
-                (op, &[position]) => {
-                    let own = Join::of(op, position)?;
-                    (*join.get_or_insert(own) == own).then_some(())?;
+                (op, &[index]) => {
+                    let this_operation = ReductionOp::of(op, index)?;
+                    if operation.is_some_and(|earlier| earlier != this_operation) {
+                        return None;
+                    }
+                    operation = Some(this_operation);
                     flags &= func.flags(inst);
                 }
                 _ => return None,
             }
-            members.push(inst);
+            chain.push(inst);
         }
-        let may_reorder = func.ty(phi).is_int() || flags.contains(Flags::REASSOC);
-        let feeds =
-            |other: Value| old.next(func, other) == phi || members.contains(&old.next(func, other));
-        let is_own_cycle = members.contains(&old.next(func, phi))
-            && old.phis.iter().all(|&other| other == phi || !feeds(other));
-        (may_reorder && is_own_cycle).then_some(Self { phi, members, join: join?, flags })
+
+        // Floating-point arithmetic is not associative unless the program says that it may be.
+        if !func.ty(phi).is_int() && !flags.contains(Flags::REASSOC) {
+            return None;
+        }
+        // The chain must lead back to its own phi, and to no other.
+        if !chain.contains(&scalar.backedge_value(func, phi)) {
+            return None;
+        }
+        for &other_phi in scalar.phis.iter().filter(|&&other| other != phi) {
+            let carried = scalar.backedge_value(func, other_phi);
+            if carried == phi || chain.contains(&carried) {
+                return None;
+            }
+        }
+        Some(Self { phi, chain, operation: operation?, flags })
     }
 
-    /// The value of a share to which nothing has been joined.
+    /// The constant of type `ty` that the operation can be applied with, and change nothing.
     pub fn identity(&self, ty: Type) -> Constant {
-        let sign_bit = || 1u64 << (ty.int_bits().unwrap_or(1) - 1);
-        let float = |value: f32| {
-            Constant::Float(
-                ty,
-                if ty == Type::F32 { value.to_bits().into() } else { f64::from(value).to_bits() },
-            )
-        };
-        match self.join {
-            Join::Binary(BinOp::FAdd) => float(-0.0),
-            Join::Binary(BinOp::FMul) => float(1.0),
-            Join::Binary(BinOp::Mul) => Constant::int(ty, 1),
-            Join::Binary(BinOp::And) | Join::MinMax(Intrinsic::UMin) => Constant::int(ty, u64::MAX),
-            Join::MinMax(Intrinsic::SMin) => Constant::int(ty, sign_bit() - 1),
-            Join::MinMax(Intrinsic::SMax) => Constant::int(ty, sign_bit()),
+        let sign_bit = 1u64 << (ty.int_bits().unwrap_or(1) - 1);
+        match self.operation {
+            // Not `0.0`, since `0.0 + -0.0` is `0.0`.
+            ReductionOp::Binary(BinOp::FAdd) => float_constant(ty, -0.0),
+            ReductionOp::Binary(BinOp::FMul) => float_constant(ty, 1.0),
+            ReductionOp::Binary(BinOp::Mul) => Constant::int(ty, 1),
+            ReductionOp::Binary(BinOp::And) => Constant::int(ty, u64::MAX),
+            ReductionOp::MinMax(Intrinsic::UMin) => Constant::int(ty, u64::MAX),
+            ReductionOp::MinMax(Intrinsic::SMin) => Constant::int(ty, sign_bit - 1),
+            ReductionOp::MinMax(Intrinsic::SMax) => Constant::int(ty, sign_bit),
+            // `add`, `or`, `xor` and `umax`.
             _ => Constant::int(ty, 0),
         }
     }
 
-    /// Joins `start` and every lane of `shares`, halving the vector until one lane is left.
-    pub fn total(&self, builder: &mut Builder<'_>, start: Value, shares: &[Value]) -> Value {
-        let mut vector = shares[1..].iter().fold(shares[0], |a, &b| self.join(builder, a, b));
+    /// Combines every lane of `parts`, and the scalar `start`, into one scalar.
+    pub fn emit_final_value(
+        &self,
+        builder: &mut Builder<'_>,
+        start: Value,
+        parts: &[Value],
+    ) -> Value {
+        let mut vector = parts[0];
+        for &part in &parts[1..] {
+            vector = self.combine(builder, vector, part);
+        }
         let ty = builder.func.ty(vector);
-        let (lanes, unused) = (ty.lanes().expect("a share is a vector"), builder.func.poison(ty));
-        for half in (0..lanes.ilog2()).rev().map(|log2| 1 << log2) {
+        let lanes = ty.lanes().expect("a part is a vector");
+        let poison = builder.func.poison(ty);
+        // Each round folds the upper half of the lanes that still matter onto the lower half.
+        let mut half = lanes / 2;
+        while half > 0 {
             let mask: SmallVec<[_; 32]> =
                 (0..lanes).map(|lane| (lane < half).then_some(lane + half)).collect();
-            let upper = builder.shuffle(vector, unused, &mask);
-            vector = self.join(builder, vector, upper);
+            let upper_half = builder.shuffle(vector, poison, &mask);
+            vector = self.combine(builder, vector, upper_half);
+            half /= 2;
         }
-        let joined = builder.extract_lane(vector, 0);
-        self.join(builder, start, joined)
+        let all_lanes = builder.extract_lane(vector, 0);
+        self.combine(builder, start, all_lanes)
     }
 
-    fn join(&self, builder: &mut Builder<'_>, a: Value, b: Value) -> Value {
-        match self.join {
-            Join::Binary(op) => builder.binary(op, self.flags, a, b),
-            Join::MinMax(intrinsic) => builder.intrinsic(intrinsic, builder.func.ty(a), &[a, b]),
+    fn combine(&self, builder: &mut Builder<'_>, a: Value, b: Value) -> Value {
+        match self.operation {
+            ReductionOp::Binary(op) => builder.binary(op, self.flags, a, b),
+            ReductionOp::MinMax(which) => builder.intrinsic(which, builder.func.ty(a), &[a, b]),
         }
     }
 }
 
-impl Join {
-    /// What an instruction joins its operand at `position` by.
-    fn of(op: Op, position: usize) -> Option<Self> {
+impl ReductionOp {
+    /// The reduction that `op` performs if the running value is its operand number `index`.
+    fn of(op: Op, index: usize) -> Option<Self> {
         use {BinOp::*, Intrinsic::*};
-        match (op, position) {
+        match (op, index) {
             (Op::Binary(op), _) if op.is_commutative() => Some(Self::Binary(op)),
+            // `sum - x` is `sum + -x`, so the lanes subtract, and are then added up.
             (Op::Binary(Sub), 0) => Some(Self::Binary(Add)),
-            (Op::Binary(FSub), 0) | (Op::Intrinsic(FMulAdd, ..), 3) => Some(Self::Binary(FAdd)),
-            (Op::Intrinsic(intrinsic @ (SMin | SMax | UMin | UMax), ..), _) => {
-                Some(Self::MinMax(intrinsic))
+            (Op::Binary(FSub), 0) => Some(Self::Binary(FAdd)),
+            (Op::Intrinsic(FMulAdd, ..), FMULADD_ADDEND) => Some(Self::Binary(FAdd)),
+            (Op::Intrinsic(which @ (SMin | SMax | UMin | UMax), ..), _) => {
+                Some(Self::MinMax(which))
             }
             _ => None,
         }
     }
+}
+
+/// A `float` or a `double`.
+fn float_constant(ty: Type, value: f32) -> Constant {
+    let bits = if ty == Type::F32 { value.to_bits().into() } else { f64::from(value).to_bits() };
+    Constant::Float(ty, bits)
 }
