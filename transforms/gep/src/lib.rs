@@ -2,9 +2,12 @@
 //!
 //! ## Poison
 //!
-//! One rule recurs. A value may be poison harmlessly while nothing uses it, so a pass that gives it
-//! a new use drops its flags, and a new address claims to be in bounds only where that is proven.
+//! A value may be poison harmlessly as long as nothing uses it. An `inbounds` address that is out
+//! of bounds, on a path that never loads from it, is an example. All these passes therefore follow
+//! one rule: a value that gets a new use loses its poison flags, and a new address is `inbounds`
+//! only where that is proven.
 
+mod access;
 mod emit;
 pub mod load_combine;
 pub mod nary_reassociate;

@@ -1,13 +1,22 @@
-//! Pulls constants out of indices, so that neighbouring accesses share a base: `p[i + 1]` becomes
-//! `&p[i]` plus a displacement.
+//! Pulls constants out of indices, so that neighbouring accesses share a base, like LLVM's
+//! `SeparateConstOffsetFromGEP`.
 //!
-//! Each `getelementptr` with a variable index is split into variable terms and a constant. In
-//! dominator order, the first with given terms waits for a second that it dominates; then the terms
-//! are computed once, before the first. A narrow index splits only where it cannot wrap. The shared
-//! base may lie outside the object, so nothing new has flags.
+//! ```text
+//!                                    %shared = gep i32, %p, %i
+//! %a = gep i32, %p, %i + 1    =>     %a = gep i8, %shared, 4
+//! %b = gep i32, %p, %i - 1           %b = gep i8, %shared, -4
+//! ```
 //!
-//! Needs: dominators. Cost: linear. Gives up on: more than four terms, and neighbours where neither
-//! dominates the other.
+//! Each `getelementptr` with a variable index is taken apart into a *variable part* and a constant
+//! offset. The walk goes down the dominator tree. The first address with some variable part is only
+//! remembered. When a second one that it dominates has the same variable part and another offset,
+//! that part is computed once, before the first, and both are rewritten.
+//!
+//! An index narrower than the pointer is taken apart only where it cannot wrap. The shared base may
+//! lie outside the object, so nothing new has flags.
+//!
+//! Needs: dominators. Changes no edge. Cost: linear.
+//! Gives up on: more than four variable terms, and neighbours of which neither dominates the other.
 
 use gepard_analysis::{Address, Analyses, Base, Index};
 use gepard_edit::{Changed, Eagerness};
@@ -15,25 +24,39 @@ use gepard_ir::{AddressMode, Builder, Context, Flags, Function, Op, Target, Type
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::emit::{add_index, tidy};
+use crate::emit::{add_indices, clean_up_if_changed, rewrite_as_offset};
 
-/// How many sums of two variables in one address are taken apart.
-const MAX_SUMS: usize = 2;
+/// How many sums of two variables are taken apart in one address, in search of constants. Each adds
+/// a term, and so an instruction, to the variable part.
+const MAX_SPLIT_SUMS: usize = 2;
 
-/// The variable part of an address.
-type Terms = (Base, SmallVec<[Index; 2]>);
-
-/// The latest address with some terms that no other with these terms dominates.
-#[derive(Clone, Copy)]
-enum Leader {
-    /// It is as it was, and has this constant part.
-    Waiting(Value, i64),
-    /// It has been split, and this is its variable part.
-    Shared(Value),
+/// An address without its constant offset.
+#[derive(PartialEq, Eq, Hash)]
+struct VariablePart {
+    base: Base,
+    /// Sorted, so that equal parts compare equal.
+    indices: SmallVec<[Index; 2]>,
 }
 
-/// Splits constant offsets from the addresses that then share a base; with [`Eagerness::Force`],
-/// from all.
+/// A `getelementptr` as `variable + offset`.
+struct SeparatedGep {
+    variable: VariablePart,
+    offset: i64,
+    /// Whether some of the offset came out of a variable index, as in `p[i + 1]`.
+    has_offset_in_index: bool,
+}
+
+/// The address that later ones with the same variable part can share it with, if it dominates them.
+#[derive(Clone, Copy)]
+enum Leader {
+    /// It has not been rewritten, for want of a partner.
+    Unsplit { gep: Value, offset: i64 },
+    /// It has been, and this is the value of its variable part.
+    Split(Value),
+}
+
+/// Splits the constant offsets from those addresses that then share a base. With
+/// [`Eagerness::Force`], an address with a constant inside an index needs no partner.
 pub fn run(
     func: &mut Function,
     cx: &Context,
@@ -41,111 +64,113 @@ pub fn run(
     target: &dyn Target,
     eagerness: Eagerness,
 ) -> Changed {
-    let ((_, dom), mut leaders) =
-        (analyses.dominators(func), FxHashMap::<Terms, Leader>::default());
-    let mut splitter = Splitter { func, cx, changed: Changed::NO };
+    let (_, dom) = analyses.dominators(func);
+    let mut leaders: FxHashMap<VariablePart, Leader> = FxHashMap::default();
+    let mut changed = Changed::NO;
     for &block in dom.preorder() {
-        let mut walk = splitter.func.walk(block);
-        while let Some(gep) = walk.next(splitter.func) {
-            let Some((terms, offset, is_buried)) = separate(splitter.func, cx, target, gep) else {
-                continue;
+        let mut walk = func.walk(block);
+        while let Some(gep) = walk.next(func) {
+            let Some(separated) = separate(func, cx, target, gep) else { continue };
+            let SeparatedGep { variable, offset, has_offset_in_index } = separated;
+            let dominates_gep = |leader: &Leader| {
+                let (Leader::Unsplit { gep: value, .. } | Leader::Split(value)) = *leader;
+                func.block_of(value).is_some_and(|above| dom.dominates(above, block))
             };
-            let dominates = |leader: &Leader| {
-                let (Leader::Waiting(first, _) | Leader::Shared(first)) = *leader;
-                splitter.func.block_of(first).is_some_and(|first| dom.dominates(first, block))
-            };
-            let shared = match leaders.get(&terms).copied().filter(dominates) {
-                Some(Leader::Shared(shared)) => splitter.rebase(gep, shared, offset),
-                Some(Leader::Waiting(_, start)) if start == offset => continue,
-                Some(Leader::Waiting(first, start)) => {
-                    let shared = splitter.split(first, &terms, start);
-                    splitter.rebase(gep, shared, offset)
+            let shared = match leaders.get(&variable).copied().filter(dominates_gep) {
+                Some(Leader::Split(shared)) => shared,
+                // The two are simply equal, which is a matter for value numbering.
+                Some(Leader::Unsplit { offset: first_offset, .. }) if first_offset == offset => {
+                    continue;
                 }
-                None if is_buried && eagerness == Eagerness::Force => {
-                    splitter.split(gep, &terms, offset)
+                Some(Leader::Unsplit { gep: first, offset: first_offset }) => {
+                    let shared = emit_variable_part(func, cx, &variable, first);
+                    rebase(func, cx, first, shared, first_offset);
+                    changed.bump();
+                    shared
+                }
+                None if has_offset_in_index && eagerness == Eagerness::Force => {
+                    emit_variable_part(func, cx, &variable, gep)
                 }
                 None => {
-                    leaders.insert(terms, Leader::Waiting(gep, offset));
+                    leaders.insert(variable, Leader::Unsplit { gep, offset });
                     continue;
                 }
             };
-            leaders.insert(terms, Leader::Shared(shared));
+            rebase(func, cx, gep, shared, offset);
+            changed.bump();
+            leaders.insert(variable, Leader::Split(shared));
         }
     }
-    tidy(splitter.func, cx, splitter.changed)
+    clean_up_if_changed(func, cx, changed)
 }
 
-/// The variable and the constant part of a `getelementptr`, and whether some of the constant was
-/// inside an index.
+/// Takes apart a `getelementptr` with a variable index, if its offset fits a displacement.
 fn separate(
     func: &Function,
     cx: &Context,
     target: &dyn Target,
     gep: Value,
-) -> Option<(Terms, i64, bool)> {
+) -> Option<SeparatedGep> {
     let Op::Gep(_) = func.op(gep) else { return None };
-    let step =
-        Address::at(func, cx, gep).step(func, cx).filter(|step| !step.indices().is_empty())?;
-    let mut address = Address::with_constant_offset(func, cx, func.operand(gep, 0));
-    // `step` has absorbed a constant base already.
-    let (own_offset, bits) = (
-        step.offset.wrapping_sub(Address::at(func, cx, func.operand(gep, 0)).offset),
-        step.index_bits,
-    );
-    let (mut pending, mut sums, mut buried) =
-        (SmallVec::<[Index; 8]>::from(step.indices()), 0, 0i64);
+    let own_terms = Address::at(func, cx, gep).step(func, cx)?;
+    if own_terms.indices().is_empty() {
+        return None;
+    }
+    // The constant offsets of the GEPs beneath this one join its own. If its base is a constant
+    // expression, both `address` and `own_terms` include that one's offset.
+    let base = func.operand(gep, 0);
+    let mut address = Address::with_constant_offset(func, cx, base);
+    let own_offset = own_terms.offset.wrapping_sub(Address::at(func, cx, base).offset);
+
+    let bits = own_terms.index_bits;
+    let mut pending: SmallVec<[Index; 8]> = SmallVec::from(own_terms.indices());
+    let mut split_sums = 0;
+    let mut offset_in_indices = 0i64;
     while let Some(index) = pending.pop() {
         let (index, bytes) = index.peel_all(func, bits);
-        buried = buried.wrapping_add(bytes);
+        offset_in_indices = offset_in_indices.wrapping_add(bytes);
         // A sum in another block may be outside a loop that the address is in.
-        let may_split = sums < MAX_SUMS && func.block_of(index.value) == func.block_of(gep);
-        if may_split && let Some(summands) = index.summands(func, bits) {
-            sums += 1;
+        if split_sums < MAX_SPLIT_SUMS
+            && func.block_of(index.value) == func.block_of(gep)
+            && let Some(summands) = index.summands(func, bits)
+        {
+            split_sums += 1;
             pending.extend(summands);
-        } else if !address.add_index(index) {
+            continue;
+        }
+        let had_room = address.add_index(index);
+        if !had_room {
             return None;
         }
     }
-    address.add_offset(own_offset.wrapping_add(buried));
-    let mut indices = SmallVec::<[Index; 2]>::from(address.indices());
+    address.add_offset(own_offset.wrapping_add(offset_in_indices));
+
+    let mut indices: SmallVec<[Index; 2]> = SmallVec::from(address.indices());
     indices.sort_unstable_by_key(|index| (index.value, index.unsigned));
-    let fits = target.is_legal_address(
-        AddressMode::offset(address.offset),
-        Type::I8,
-        func.ty(gep).address_space()?,
-    );
-    (fits && !indices.is_empty()).then_some(((address.base, indices), address.offset, buried != 0))
-}
-
-struct Splitter<'a> {
-    func: &'a mut Function,
-    cx: &'a Context,
-
-    changed: Changed,
-}
-
-impl Splitter<'_> {
-    /// Computes the variable part of `gep` before it and steps from there. Returns that part.
-    fn split(&mut self, gep: Value, (base, indices): &Terms, offset: i64) -> Value {
-        let base = base.to_value(self.func, self.cx);
-        let mut builder = Builder::before(self.func, self.cx, gep);
-        let shared = indices
-            .iter()
-            .fold(base, |base, &index| add_index(&mut builder, Flags::NONE, base, index));
-        self.rebase(gep, shared, offset)
+    let address_space = func.ty(gep).address_space()?;
+    let fits =
+        target.is_legal_address(AddressMode::offset(address.offset), Type::I8, address_space);
+    // The indices may have cancelled.
+    if !fits || indices.is_empty() {
+        return None;
     }
+    Some(SeparatedGep {
+        variable: VariablePart { base: address.base, indices },
+        offset: address.offset,
+        has_offset_in_index: offset_in_indices != 0,
+    })
+}
 
-    /// Makes `gep` a constant step from `shared`, and returns `shared`.
-    fn rebase(&mut self, gep: Value, shared: Value, offset: i64) -> Value {
-        if offset == 0 {
-            self.func.replace(gep, shared);
-        } else {
-            let offset = self
-                .func
-                .constant(self.cx.int(self.cx.layout().index_type(self.func.ty(gep)), offset));
-            self.func.rewrite(gep, Op::Gep(Type::I8), Flags::NONE, &[shared, offset]);
-        }
-        self.changed.bump();
-        shared
+fn emit_variable_part(func: &mut Function, cx: &Context, part: &VariablePart, at: Value) -> Value {
+    let base = part.base.to_value(func, cx);
+    add_indices(&mut Builder::before(func, cx, at), Flags::NONE, base, &part.indices)
+}
+
+/// Makes `gep` a constant offset from `shared`.
+fn rebase(func: &mut Function, cx: &Context, gep: Value, shared: Value, offset: i64) {
+    if offset == 0 {
+        func.replace(gep, shared);
+    } else {
+        rewrite_as_offset(func, cx, gep, shared, offset);
     }
 }

@@ -1,25 +1,43 @@
-//! Gives accesses at offsets too large for a displacement a nearer base to share.
+//! Gives accesses whose offsets are too large for a displacement a nearer base to share. This is
+//! `splitLargeGEPOffsets` in LLVM's `CodeGenPrepare`.
 //!
-//! Such accesses are grouped by base and sorted. The lowest offset becomes a new base, and another
-//! starts whenever the remaining distance stops fitting. A new base goes directly after the old
-//! one, so it runs speculatively and has no flags.
+//! ```text
+//!                                    %near = gep %p, 40000
+//! load (gep %p, 40000)       =>      load %near
+//! load (gep %p, 40004)               load (gep %near, 4)
+//! ```
 //!
-//! Needs: the CFG. Invalidates: all analyses, when the edge after an `invoke` is split. Cost: one
-//! sort. Gives up on: constant bases, and bases with only one distinct offset.
+//! Such accesses are grouped by base and sorted by offset. The lowest offset gives the first new
+//! base, and another begins whenever the distance from it no longer fits. A new base goes directly
+//! after the definition of the old one. It thus runs speculatively, and has no flags.
+//!
+//! Needs: the CFG. Invalidates: everything, if the edge after an `invoke` is split. Cost: one sort.
+//! Gives up on: constant bases, and bases with only one distinct offset.
 
-use gepard_analysis::{Address, Analyses, Base};
-use gepard_edit::{Changed, cfg};
+use gepard_analysis::{Address, Analyses, Base, Cfg};
+use gepard_edit::Changed;
+use gepard_edit::cfg::split_edge;
 use gepard_ir::{AddressMode, Builder, Context, Flags, Function, Op, Target, Value};
 
-use crate::emit::{MemoryAccess, tidy};
+use crate::access::AccessInst;
+use crate::emit::clean_up_if_changed;
 
-/// An access whose offset does not fit.
-struct Far {
+/// An access at `base + offset`, where the offset does not fit a displacement.
+struct FarAccess {
     base: Value,
     offset: i64,
-    access: MemoryAccess,
-    /// Whether the base is the result of an `invoke` whose normal successor has other predecessors.
-    needs_edge: bool,
+    access: AccessInst,
+    /// Whether the base is the result of an `invoke` whose normal destination has other
+    /// predecessors, so that there is no place for a new base until that edge is split.
+    needs_edge_split: bool,
+}
+
+/// A new base.
+#[derive(Clone, Copy)]
+struct NearBase {
+    pointer: Value,
+    /// Its distance in bytes from the old base.
+    offset: i64,
 }
 
 /// Rebases accesses at large constant offsets.
@@ -32,85 +50,95 @@ pub fn run(
     if !target.splits_large_offsets() {
         return Changed::NO;
     }
-    let mut far = far_accesses(func, cx, analyses, target);
-    far.sort_by_key(|far| (far.base, far.offset));
+    let cfg = analyses.cfg(func);
+    let insts = cfg.rpo().iter().flat_map(|&block| func.insts(block));
+    let mut far_accesses: Vec<FarAccess> =
+        insts.filter_map(|inst| as_far_access(func, cx, cfg, target, inst)).collect();
+    far_accesses.sort_by_key(|far| (far.base, far.offset));
+
     let mut changed = Changed::NO;
-    for group in far
-        .chunk_by(|a, b| a.base == b.base)
-        .filter(|group| group[0].offset != group[group.len() - 1].offset)
-    {
-        if let Some(place) = place_after(func, analyses, &group[0]) {
-            rebase(func, cx, target, group, place);
+    for group in far_accesses.chunk_by(|a, b| a.base == b.base) {
+        let lowest = &group[0];
+        let highest = &group[group.len() - 1];
+        if lowest.offset == highest.offset {
+            continue;
+        }
+        if let Some(at) = position_after_base(func, analyses, lowest) {
+            rebase(func, cx, target, group, at);
             changed += Changed(group.len() as u32);
         }
     }
-    tidy(func, cx, changed)
+    clean_up_if_changed(func, cx, changed)
 }
 
-fn far_accesses(
+fn as_far_access(
     func: &Function,
     cx: &Context,
-    analyses: &mut Analyses,
+    cfg: &Cfg,
     target: &dyn Target,
-) -> Vec<Far> {
-    let cfg = analyses.cfg(func);
-    let far = |inst| {
-        let access = MemoryAccess::of(func, inst)?;
-        let Address { base: Base::Value(base), offset, .. } =
-            Address::with_constant_offset(func, cx, access.address(func))
-        else {
-            return None;
-        };
-        if offset == 0
-            || func.is_constant(base)
-            || access.folds(func, target, AddressMode::offset(offset))
-        {
-            return None;
-        }
-        let is_join = |block| cfg.predecessors(func.successors(block)[0]).len() > 1;
-        let needs_edge =
-            matches!(func.op(base), Op::Invoke(_)) && func.block_of(base).is_some_and(is_join);
-        Some(Far { base, offset, access, needs_edge })
-    };
-    cfg.rpo().iter().flat_map(|&block| func.insts(block)).filter_map(far).collect()
+    inst: Value,
+) -> Option<FarAccess> {
+    let access = AccessInst::of(func, inst)?;
+    let address = Address::with_constant_offset(func, cx, access.address(func));
+    let Base::Value(base) = address.base else { return None };
+    let offset = address.offset;
+    if offset == 0
+        || func.is_constant(base)
+        || access.supports(func, target, AddressMode::offset(offset))
+    {
+        return None;
+    }
+    let continues_at_join = |block| cfg.predecessors(func.successors(block)[0]).len() > 1;
+    let needs_edge_split = matches!(func.op(base), Op::Invoke(_))
+        && func.block_of(base).is_some_and(continues_at_join);
+    Some(FarAccess { base, offset, access, needs_edge_split })
 }
 
-/// The first instruction before which the base is available.
-fn place_after(func: &mut Function, analyses: &mut Analyses, far: &Far) -> Option<Value> {
-    let Some(block) = func.block_of(far.base) else { return func.insertion_point(func.entry()) };
+/// The first instruction before which the base of `far` is available.
+fn position_after_base(
+    func: &mut Function,
+    analyses: &mut Analyses,
+    far: &FarAccess,
+) -> Option<Value> {
+    let Some(block) = func.block_of(far.base) else {
+        // It is a parameter.
+        return func.insertion_point(func.entry());
+    };
     match (func.op(far.base), func.successors(block)) {
         (Op::Phi, _) => func.insertion_point(block),
-        (Op::Invoke(_), &[normal, _]) if far.needs_edge => {
+        (Op::Invoke(_), &[normal, _]) if far.needs_edge_split => {
             analyses.invalidate();
-            let edge = cfg::split_edge(func, block, normal);
-            func.insertion_point(edge)
+            let on_edge = split_edge(func, block, normal);
+            func.insertion_point(on_edge)
         }
         (Op::Invoke(_), &[normal, _]) => func.insertion_point(normal),
         _ => func.next_inst(far.base),
     }
 }
 
-/// Rewrites a group of accesses, which share a base and are sorted by offset.
-fn rebase(func: &mut Function, cx: &Context, target: &dyn Target, group: &[Far], place: Value) {
-    let mut nearer: Option<(Value, i64)> = None;
-    for &Far { base, offset, access, .. } in group {
-        let fits = |func: &Function, start: i64| {
-            access.folds(func, target, AddressMode::offset(offset.wrapping_sub(start)))
+/// Rewrites accesses that share a base and are sorted by offset. The new bases go before `at`.
+fn rebase(func: &mut Function, cx: &Context, target: &dyn Target, group: &[FarAccess], at: Value) {
+    let mut current: Option<NearBase> = None;
+    for far in group {
+        let is_in_reach = |base_offset: i64| {
+            let displacement = far.offset.wrapping_sub(base_offset);
+            far.access.supports(func, target, AddressMode::offset(displacement))
         };
-        let (pointer, start) =
-            nearer.filter(|&(_, start)| fits(func, start)).unwrap_or_else(|| {
-                let start = Some(target.preferred_base_offset(offset))
-                    .filter(|&start| fits(func, start))
-                    .unwrap_or(offset);
-                (Builder::before(func, cx, place).offset(Flags::NONE, base, start), start)
-            });
-        nearer = Some((pointer, start));
+        let near = match current {
+            Some(near) if is_in_reach(near.offset) => near,
+            _ => {
+                // The target may prefer an offset that is cheaper to add.
+                let preferred = target.preferred_base_offset(far.offset);
+                let offset = if is_in_reach(preferred) { preferred } else { far.offset };
+                let pointer = Builder::before(func, cx, at).offset(Flags::NONE, far.base, offset);
+                NearBase { pointer, offset }
+            }
+        };
+        current = Some(near);
 
-        let address = Builder::before(func, cx, access.inst).offset(
-            Flags::NONE,
-            pointer,
-            offset.wrapping_sub(start),
-        );
-        func.set_operand(access.inst, access.operand, address);
+        let displacement = far.offset.wrapping_sub(near.offset);
+        let mut builder = Builder::before(func, cx, far.access.inst);
+        let address = builder.offset(Flags::NONE, near.pointer, displacement);
+        far.access.set_address(func, address);
     }
 }

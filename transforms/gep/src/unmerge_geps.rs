@@ -1,43 +1,66 @@
-//! Keeps one pointer alive across an `indirectbr` instead of two.
+//! Keeps one pointer live across an `indirectbr` instead of two, like
+//! `tryUnmergingGEPsAcrossIndirectBr` in LLVM's `CodeGenPrepare`.
 //!
-//! The edges of an `indirectbr` cannot be split, so every value alive across them is costly. If
-//! both `base` and an anchor `base + a` leave the block, outside uses `base + b` become `anchor +
-//! (b - a)`, and the base dies.
+//! The edges of an `indirectbr` cannot be split, so every value that is live across them is costly.
+//! If both `base` and an *anchor* at a constant offset from it are live out of the block, the other
+//! addresses are computed from the anchor instead, and `base` dies:
 //!
-//! The difference is taken in bytes at the index width. Neither address keeps a flag: the anchor
-//! may be poison on a path that never used it, and the new step may point backwards.
-//! `sink-addresses` would undo this, so it runs first.
+//! ```text
+//!        %anchor = gep %base, 24                      %anchor = gep %base, 24
+//!        indirectbr ...                     =>        indirectbr ...
+//! one:   use %anchor                           one:   use %anchor
+//! two:   %other = gep %base, 4                 two:   %other = gep %anchor, -20
+//! ```
 //!
-//! Needs: use lists. Cost: linear. Gives up on: a base with any other use outside its block.
+//! The difference is taken in bytes, at the index width. Neither address keeps a flag: the anchor
+//! may be poison on a path that never used it, and the new offset may be negative.
+//! `sink-addresses` would undo this pass, so it must not run after it.
+//!
+//! Needs: use lists. Changes no edge. Cost: linear.
+//! Gives up on: a base with any other use outside its block.
 
 use gepard_analysis::{Uses, wrap_offset};
 use gepard_edit::Changed;
-use gepard_ir::{Block, Context, Flags, Function, Op, Target, Type, Value};
+use gepard_ir::{Block, Context, Flags, Function, Op, Target, Value};
 
-use crate::emit::constant_step;
+use crate::access::constant_offset;
+use crate::emit::rewrite_as_offset;
 
-/// Rebases addresses on an anchor that crosses an `indirectbr` anyway.
+/// The addresses in other blocks that are to be computed from an anchor.
+struct Unmerging {
+    anchor: Value,
+    rebased: Vec<OffsetGep>,
+}
+
+/// A `getelementptr`, and its distance in bytes from some pointer.
+struct OffsetGep {
+    gep: Value,
+    offset: i64,
+}
+
+/// Rebases addresses on an anchor that is live across an `indirectbr` anyway.
 pub fn run(func: &mut Function, cx: &Context, target: &dyn Target) -> Changed {
     let blocks: Vec<Block> =
         func.blocks().filter(|&block| func.op(func.terminator(block)) == Op::IndirectBr).collect();
     if blocks.is_empty() {
         return Changed::NO;
     }
-    let (uses, mut changed) = (Uses::new(func), Changed::NO);
+    let uses = Uses::new(func);
+    let mut changed = Changed::NO;
     for block in blocks {
         let mut walk = func.walk(block);
         while let Some(base) = walk.next(func) {
-            changed += plan(func, cx, target, &uses, base)
-                .map_or(Changed::NO, |plan| unmerge(func, cx, &plan));
+            let Some(Unmerging { anchor, rebased }) = plan(func, cx, target, &uses, base) else {
+                continue;
+            };
+            func.set_flags(anchor, Flags::NONE);
+            for OffsetGep { gep, offset } in rebased {
+                rewrite_as_offset(func, cx, gep, anchor, offset);
+                changed.bump();
+            }
         }
     }
     changed
-}
-
-/// The addresses that are to step from an anchor, each with its distance from it.
-struct Plan {
-    anchor: Value,
-    steps: Vec<(Value, i64)>,
 }
 
 fn plan(
@@ -46,31 +69,35 @@ fn plan(
     target: &dyn Target,
     uses: &Uses,
     base: Value,
-) -> Option<Plan> {
-    let is_outside = |user: &Value| func.block_of(*user) != func.block_of(base);
-    let is_cheap = |bytes: &i64| target.immediate_cost(*bytes) == 0;
-    let step = |gep| {
-        constant_step(func, cx, gep).filter(is_cheap).filter(|_| func.operand(gep, 0) == base)
+) -> Option<Unmerging> {
+    let is_in_other_block = |user: Value| func.block_of(user) != func.block_of(base);
+    let is_free_immediate = |offset: i64| target.immediate_cost(offset) == 0;
+    let as_offset_from_base = |gep: Value| {
+        let offset = constant_offset(func, cx, gep)?;
+        let qualifies = func.operand(gep, 0) == base && is_free_immediate(offset);
+        qualifies.then_some(OffsetGep { gep, offset })
     };
-    let users = uses.users(base).iter().copied();
-    let mut anchors =
-        users.clone().filter(|user| !is_outside(user) && uses.users(*user).iter().any(is_outside));
-    let (anchor, start) =
-        anchors.find_map(|anchor| Some((anchor, step(anchor).filter(|_| anchor != base)?)))?;
-    let index_bits = cx.layout().index_bits(func.ty(base));
-    let distance = |gep| {
-        Some((gep, Some(wrap_offset(step(gep)?.wrapping_sub(start), index_bits)).filter(is_cheap)?))
-    };
-    let steps: Vec<_> = users.filter(is_outside).map(distance).collect::<Option<_>>()?;
-    (!steps.is_empty()).then_some(Plan { anchor, steps })
-}
 
-fn unmerge(func: &mut Function, cx: &Context, plan: &Plan) -> Changed {
-    let index_type = cx.layout().index_type(func.ty(plan.anchor));
-    func.set_flags(plan.anchor, Flags::NONE);
-    for &(gep, bytes) in &plan.steps {
-        let bytes = func.constant(cx.int(index_type, bytes));
-        func.rewrite(gep, Op::Gep(Type::I8), Flags::NONE, &[plan.anchor, bytes]);
+    let is_live_out = |inst: Value| uses.users(inst).iter().any(|&user| is_in_other_block(user));
+    let users = uses.users(base).iter().copied();
+    let anchor = users
+        .clone()
+        .filter(|&user| user != base && !is_in_other_block(user) && is_live_out(user))
+        .find_map(as_offset_from_base)?;
+
+    // The base dies only if every one of its users in other blocks can be rebased.
+    let index_bits = cx.layout().index_bits(func.ty(base));
+    let mut rebased = Vec::new();
+    for user in users.filter(|&user| is_in_other_block(user)) {
+        let OffsetGep { gep, offset } = as_offset_from_base(user)?;
+        let offset = wrap_offset(offset.wrapping_sub(anchor.offset), index_bits);
+        if !is_free_immediate(offset) {
+            return None;
+        }
+        rebased.push(OffsetGep { gep, offset });
     }
-    Changed(plan.steps.len() as u32)
+    if rebased.is_empty() {
+        return None;
+    }
+    Some(Unmerging { anchor: anchor.gep, rebased })
 }

@@ -1,50 +1,56 @@
-//! Combines loads of neighbouring integers into one wider load.
+//! Load combining: loads of adjacent integers become one wider load.
 //!
-//! One poison byte poisons a whole integer load, and freezing the wide value comes too late. So
-//! pieces are combined only where that cannot matter:
+//! ```text
+//! zext(p[0]) | zext(p[1]) << 8      =>     zext(load i16 p)
+//! zext(p[0]) << 8 | zext(p[1])      =>     zext(bswap(load i16 p))        on a little-endian target
+//! ```
 //!
-//! - when shifts and `or`s join them into one result (`joined`), in memory order or, with a byte
-//!   swap, in reverse;
-//! - when each is `!noundef` (`apart`). Shifts and truncations then recover them, which rarely
-//!   beats the loads, so this needs [`Eagerness::Force`].
+//! One poison byte makes a whole integer load poison, and freezing the wide value comes too late to
+//! save the other bytes. So loads are combined only in two cases where that cannot matter:
 //!
-//! The wide load takes the place of the earliest piece. Everything that a later piece crosses must
-//! be sure to continue and must not write that piece. Widening hides facts from other passes, so
-//! this one belongs late.
+//! - `or_tree`: shifts and `or`s join them into one result, which any poison load already poisons.
+//!   This is `foldConsecutiveLoads` in LLVM's `AggressiveInstCombine`.
+//! - `extract`: each is `!noundef`. Their users then get them back by shifts and truncations.
 //!
-//! Needs: use lists, aliasing. Cost: linear. Gives up on: pieces in different blocks, or far apart
-//! in one.
+//! The wide load takes the place of the earliest narrow one. Every instruction that a later load is
+//! thereby moved across must be sure to pass control on, and must not clobber that load. Wide loads
+//! hide facts from other passes, so this one runs late.
+//!
+//! Needs: use lists and alias analysis. Changes no edge. Cost: linear.
+//! Gives up on: loads in different blocks, or far apart in one.
 
-mod apart;
-mod joined;
+mod extract;
+mod or_tree;
 
 use gepard_analysis::{Address, Aliases, Location};
 use gepard_edit::{Changed, Eagerness};
 use gepard_ir::{Align, Builder, Context, Flags, Function, Op, Target, Type, Value};
 use smallvec::SmallVec;
 
-use crate::emit::tidy;
+use crate::emit::clean_up_if_changed;
 
-/// The widest load that is made, in bytes.
+/// The widest load that is made, in bytes: one general-purpose register.
 const MAX_BYTES: i64 = 8;
-/// How many instructions a piece may be moved across.
+/// How many instructions a load may be moved across. It keeps long blocks linear.
 const MAX_DISTANCE: usize = 96;
 
-/// Combines neighbouring loads.
+/// Combines adjacent loads.
 pub fn run(
     func: &mut Function,
     cx: &Context,
     target: &dyn Target,
     eagerness: Eagerness,
 ) -> Changed {
-    let mut combiner = Combiner { func, cx, target, eagerness, aliases: Aliases::default() };
+    let mut combiner = LoadCombiner { func, cx, target, eagerness, aliases: Aliases::default() };
     combiner.aliases.begin_editing(combiner.func);
-    let joined = combiner.combine_joined();
-    let apart = if eagerness == Eagerness::Force { combiner.combine_apart() } else { Changed::NO };
-    tidy(func, cx, joined + apart)
+    let mut changed = combiner.combine_or_trees();
+    if combiner.is_extraction_profitable() {
+        changed += combiner.combine_and_extract();
+    }
+    clean_up_if_changed(func, cx, changed)
 }
 
-struct Combiner<'a> {
+struct LoadCombiner<'a> {
     func: &'a mut Function,
     cx: &'a Context,
     target: &'a dyn Target,
@@ -52,99 +58,133 @@ struct Combiner<'a> {
     aliases: Aliases,
 }
 
-/// A plain load of an integer of whole bytes.
+/// A plain load of an integer that is a whole number of bytes.
+///
+/// A slice of them in which each starts where the one before it ends is called a *run*.
 #[derive(Clone, Copy)]
-struct Piece {
-    load: Value,
+struct NarrowLoad {
+    inst: Value,
     address: Address,
     bytes: i64,
     align: Align,
 }
 
-impl Piece {
-    fn of(func: &Function, cx: &Context, load: Value) -> Option<Self> {
-        let Op::Load(access) = func.op(load) else { return None };
-        let bits =
-            func.ty(load).int_bits().filter(|bits| bits.is_multiple_of(8) && access.is_plain())?;
-        Some(Self {
-            load,
-            address: Address::of(func, cx, func.operand(load, 0)),
-            bytes: (bits / 8).into(),
-            align: access.align,
-        })
+/// A new load that covers the first loads of a run.
+struct WideLoad {
+    value: Value,
+    /// How many it covers.
+    count: usize,
+}
+
+impl NarrowLoad {
+    fn of(func: &Function, cx: &Context, inst: Value) -> Option<Self> {
+        let Op::Load(access) = func.op(inst) else { return None };
+        let bits = func.ty(inst).int_bits()?;
+        if !bits.is_multiple_of(8) || !access.is_plain() {
+            return None;
+        }
+        let address = Address::of(func, cx, func.operand(inst, 0));
+        Some(Self { inst, address, bytes: (bits / 8).into(), align: access.align })
     }
 
-    /// Whether `next` starts where this piece ends.
-    fn precedes(&self, next: &Self) -> bool {
+    /// Whether `next` starts where this load ends.
+    fn is_followed_by(&self, next: &Self) -> bool {
         next.address.distance_from(&self.address) == Some(self.bytes)
     }
 }
 
-/// Each piece of a run with its distance in bytes from the start.
-fn with_offsets(run: &[Piece]) -> impl Iterator<Item = (&Piece, i64)> {
-    run.iter().scan(0, |end, piece| Some((piece, std::mem::replace(end, *end + piece.bytes))))
-}
-
-/// Sorts so that pieces which may be neighbours follow each other by address, and otherwise keeps
-/// their order.
-fn sort_by_address<T>(items: &mut [T], piece: impl Fn(&T) -> &Piece) {
-    let mut rest = items;
-    while let Some(first) = rest.first().map(|first| piece(first).address) {
-        rest.sort_by_cached_key(|item| piece(item).address.distance_from(&first).ok_or(()));
-        let related =
-            rest.partition_point(|item| piece(item).address.distance_from(&first).is_some());
-        rest = &mut rest[related.max(1)..];
+/// Gathers the items whose loads are a constant distance apart, and sorts each such group by
+/// address. The groups stay in the order of their first items.
+fn sort_by_address<T>(items: &mut [T], load_of: impl Fn(&T) -> &NarrowLoad) {
+    let mut unsorted = items;
+    while let Some(first) = unsorted.first() {
+        let first_address = load_of(first).address;
+        let distance = |item: &T| load_of(item).address.distance_from(&first_address);
+        // Those at an unknown distance go to the end, for the next round.
+        unsorted.sort_by_cached_key(|item| {
+            let distance = distance(item);
+            (distance.is_none(), distance)
+        });
+        let group_size = unsorted.partition_point(|item| distance(item).is_some());
+        unsorted = &mut unsorted[group_size.max(1)..];
     }
 }
 
-impl Combiner<'_> {
-    /// Loads as long a start of `run` as can be loaded at once. Returns the load and how many
-    /// pieces it holds.
-    ///
-    /// Each piece of the run starts where the one before it ends.
-    fn widen_prefix(&mut self, run: &[Piece]) -> Option<(Value, usize)> {
-        (2..=run.len().min(MAX_BYTES as usize))
-            .rev()
-            .find_map(|count| Some((self.widen(&run[..count])?, count)))
+impl LoadCombiner<'_> {
+    /// The cost model for loads that are used separately. Combining `n` of them leaves one load and
+    /// `n - 1` shifts: as many instructions as before, and each shift has to wait for the load. So
+    /// it is never profitable, whatever the loads are, and is done only when forced.
+    fn is_extraction_profitable(&self) -> bool {
+        self.eagerness == Eagerness::Force
     }
 
-    fn widen(&mut self, run: &[Piece]) -> Option<Value> {
-        let bytes = Some(run.iter().map(|piece| piece.bytes).sum())
-            .filter(|&bytes: &i64| bytes <= MAX_BYTES && bytes.count_ones() == 1)?;
-        let align =
-            with_offsets(run).map(|(piece, offset)| piece.align.at_offset(offset as u64)).max()?;
-        let is_fast = self.target.is_native_width(8 * bytes as u32)
-            && self.target.is_fast_load(bytes as u64, align);
+    /// Emits one load for as many of the first loads of `run` as possible, and at least two.
+    fn widen_prefix(&mut self, run: &[NarrowLoad]) -> Option<WideLoad> {
+        let max_count = run.len().min(MAX_BYTES as usize);
+        for count in (2..=max_count).rev() {
+            if let Some(value) = self.widen(&run[..count]) {
+                return Some(WideLoad { value, count });
+            }
+        }
+        None
+    }
+
+    /// Emits one load for the whole of `run`, if that is legal and profitable.
+    fn widen(&mut self, run: &[NarrowLoad]) -> Option<Value> {
+        let mut bytes = 0;
+        let mut align = run[0].align;
+        for load in run {
+            // The alignment of any of the loads says something about that of the first byte.
+            align = align.max(load.align.at_offset(bytes as u64));
+            bytes += load.bytes;
+        }
+        if bytes > MAX_BYTES || bytes.count_ones() != 1 {
+            return None;
+        }
+        let bits = 8 * bytes as u32;
+        let is_fast =
+            self.target.is_native_width(bits) && self.target.is_fast_load(bytes as u64, align);
         if !is_fast && self.eagerness == Eagerness::Profitable {
             return None;
         }
-        let (earliest, offset) =
-            with_offsets(run).find(|(piece, _)| self.can_gather_at(piece.load, run))?;
-        let pointer = self.func.operand(earliest.load, 0);
-        let mut builder = Builder::before(self.func, self.cx, earliest.load);
-        let start = builder.offset(Flags::NONE, pointer, -offset);
-        Some(builder.load(Type::int(8 * bytes as u32), start, align))
+
+        // Only the load that is earliest in the block can pass this test. The wide address is
+        // computed from that one's, since no other is sure to be available there.
+        let mut offset = 0;
+        for load in run {
+            if self.can_hoist_run_to(load.inst, run) {
+                let pointer = self.func.operand(load.inst, 0);
+                let mut builder = Builder::before(self.func, self.cx, load.inst);
+                let start = builder.offset(Flags::NONE, pointer, -offset);
+                return Some(builder.load(Type::int(bits), start, align));
+            }
+            offset += load.bytes;
+        }
+        None
     }
 
-    /// Whether all other pieces come soon after `first`, and may be read as early as that.
-    fn can_gather_at(&mut self, first: Value, run: &[Piece]) -> bool {
-        let (func, cx) = (&*self.func, self.cx);
-        let mut later: SmallVec<[Value; 8]> = run.iter().map(|piece| piece.load).collect();
-        for inst in
-            std::iter::successors(Some(first), |&inst| func.next_inst(inst)).take(MAX_DISTANCE)
-        {
-            later.retain(|load| *load != inst);
-            if later.is_empty() {
+    /// Whether all other loads of `run` come soon after `first`, and may be moved up to it.
+    fn can_hoist_run_to(&mut self, first: Value, run: &[NarrowLoad]) -> bool {
+        let func = &*self.func;
+        let cx = self.cx;
+        let mut not_reached: SmallVec<[Value; 8]> = run.iter().map(|load| load.inst).collect();
+        let following = std::iter::successors(Some(first), |&inst| func.next_inst(inst));
+        for inst in following.take(MAX_DISTANCE) {
+            not_reached.retain(|load| *load != inst);
+            if not_reached.is_empty() {
                 return true;
             }
-            let is_safe = |&load: &Value| {
-                Location::of(func, cx, load)
-                    .is_some_and(|read| !self.aliases.may_clobber(func, cx, inst, &read))
-            };
-            if !func.always_continues(cx, inst)
-                || func.may_write(cx, inst) && !later.iter().all(is_safe)
-            {
+            if !func.always_continues(cx, inst) {
                 return false;
+            }
+            if !func.may_write(cx, inst) {
+                continue;
+            }
+            for &load in &not_reached {
+                let Some(location) = Location::of(func, cx, load) else { return false };
+                if self.aliases.may_clobber(func, cx, inst, &location) {
+                    return false;
+                }
             }
         }
         false

@@ -1,174 +1,204 @@
-//! A phi or select among addresses that differ in at most one part becomes one address with a
-//! choice of that part.
+//! Combines the addresses that a phi or select chooses between, like LLVM's
+//! `AddressingModeCombiner`. If they differ in at most one field, only that field is chosen:
 //!
-//! A part that all inputs share is read by each of them, so it dominates the choice and has the
-//! same value there.
+//! ```text
+//! select %c, (gep %p, 4), (gep %q, 4)     =>     gep (select %c, %p, %q), 4
+//! select %c, (gep %p, 4), (gep %p, 6)     =>     gep %p, (select %c, 4, 6)
+//! ```
+//!
+//! Below, the phi or select is called the *choice*. A field that all its inputs share is read by
+//! each of them, so it dominates the choice and has the same value there.
 
 use gepard_analysis::{Address, Base, Index};
 use gepard_edit::Eagerness;
 use gepard_ir::{Block, Builder, Flags, Op, Type, Value};
 use smallvec::SmallVec;
 
-use super::Sinker;
-use super::mode::Mode;
-use crate::emit::MemoryAccess;
+use super::AddressSinker;
+use super::folded::FoldedAddress;
+use crate::access::AccessInst;
 
-/// The most inputs of a phi that are matched.
+/// The most inputs of a phi that is considered. Each is matched, so this bounds compile time.
 const MAX_INPUTS: usize = 8;
 
-type Modes = SmallVec<[Mode; 2]>;
-
-/// The part in which the inputs differ.
+/// The field in which the inputs differ.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Difference {
-    Nothing,
+enum DifferingField {
+    None,
     Base,
     Index,
     Offset,
 }
 
-impl Sinker<'_> {
-    /// Rewrites the address of an access, for all its users, if it is such a phi or select.
-    pub fn merge_choices(&mut self, access: MemoryAccess) {
+impl AddressSinker<'_> {
+    /// If the address of `access` is such a choice, replaces it for all its users.
+    pub fn combine_phi_or_select(&mut self, access: AccessInst) {
         let choice = access.address(self.func);
-        let Some((modes, place)) = self.match_inputs(access, choice) else { return };
-        let Some(difference) =
-            self.difference(&modes).filter(|&difference| self.pays(access, choice, difference))
-        else {
+        let Some(at) = self.position_of_replacement(choice) else { return };
+        let Some(inputs) = self.match_inputs(access, choice) else { return };
+        let Some(field) = self.differing_field(&inputs) else { return };
+        if !self.is_worth_combining(access, choice, field) {
             return;
-        };
-        let Some(merged) = self.merge(access, choice, &modes, difference) else { return };
-        let address = merged.emit(&mut Builder::before(self.func, self.cx, place));
-
+        }
+        let Some(combined) = self.combine(access, choice, &inputs, field) else { return };
+        let address = combined.emit(&mut Builder::before(self.func, self.cx, at));
         self.func.replace(choice, address);
         self.changed.bump();
     }
 
-    fn inputs(&self, choice: Value) -> impl Iterator<Item = Value> + '_ {
-        self.func.operands(choice).skip(usize::from(self.func.op(choice) == Op::Select))
+    /// The instruction before which the combined address would go; `None` unless `choice` is a
+    /// select, or a phi that is small enough and has only reachable predecessors.
+    fn position_of_replacement(&self, choice: Value) -> Option<Value> {
+        let func = &*self.func;
+        match func.op(choice) {
+            Op::Select => Some(choice),
+            Op::Phi if func.operand_count(choice) <= MAX_INPUTS => {
+                let is_reachable = |block| self.dom.dominates(func.entry(), block);
+                if !func.incoming(choice).all(|(_, predecessor)| is_reachable(predecessor)) {
+                    return None;
+                }
+                func.insertion_point(func.block_of(choice)?)
+            }
+            _ => None,
+        }
     }
 
-    /// The mode of each input, and where the merged address would go.
-    fn match_inputs(&mut self, access: MemoryAccess, choice: Value) -> Option<(Modes, Value)> {
-        let place = match self.func.op(choice) {
-            Op::Select => choice,
-            Op::Phi if self.func.operand_count(choice) <= MAX_INPUTS => self.phi_place(choice)?,
-            _ => return None,
-        };
-        let inputs: SmallVec<[Value; MAX_INPUTS]> = self.inputs(choice).collect();
+    /// The addresses that `choice` chooses between.
+    fn inputs(&self, choice: Value) -> SmallVec<[Value; MAX_INPUTS]> {
+        let first = if self.func.op(choice) == Op::Select { 1 } else { 0 };
+        self.func.operands(choice).skip(first).collect()
+    }
+
+    /// Matches each input; `None` if nothing folds, or some input cannot be combined.
+    fn match_inputs(
+        &mut self,
+        access: AccessInst,
+        choice: Value,
+    ) -> Option<SmallVec<[FoldedAddress; 2]>> {
+        let inputs = self.inputs(choice);
         if !inputs.iter().any(|&input| matches!(self.func.op(input), Op::Gep(_))) {
             return None;
         }
-        let modes: Modes =
-            inputs.iter().map(|&input| self.matcher(access).run(input).mode).collect();
-        let is_mergeable = |mode: &Mode| {
-            mode.from_integer.is_none() && mode.registers().all(|register| register != choice)
-        };
-        let absorbs = modes
-            .iter()
-            .zip(&inputs)
-            .any(|(mode, &input)| mode.base().is_some_and(|base| base != input));
-        (absorbs && modes.iter().all(is_mergeable)).then_some((modes, place))
-    }
-
-    fn phi_place(&self, phi: Value) -> Option<Value> {
-        let block = self.func.block_of(phi)?;
-        let is_reachable =
-            |(_, source): (Value, Block)| self.dom.dominates(self.func.entry(), source);
-        self.func.insertion_point(block).filter(|_| self.func.incoming(phi).all(is_reachable))
-    }
-
-    fn difference(&self, modes: &[Mode]) -> Option<Difference> {
-        let (first, func) = (&modes[0].address, &*self.func);
-        let shape = |address: &Address| {
-            address
-                .indices()
-                .first()
-                .map(|index| (func.ty(index.value), index.unsigned, index.scale))
-        };
-        let mut found = Difference::Nothing;
-        for other in modes[1..].iter().map(|mode| &mode.address) {
-            let parts = [
-                (Difference::Base, other.base != first.base),
-                (Difference::Index, other.indices() != first.indices()),
-                (Difference::Offset, other.offset != first.offset),
-            ];
-            for (part, _) in parts.into_iter().filter(|&(_, differs)| differs) {
-                if found != Difference::Nothing && found != part || shape(other) != shape(first) {
-                    return None;
-                }
-                found = part;
+        let mut matched = SmallVec::new();
+        let mut has_folded_anything = false;
+        for input in inputs {
+            let folded = self.matcher(access).match_address(input).folded;
+            // In a loop, an input may be computed from the phi itself.
+            let reads_choice = folded.registers().any(|register| register == choice);
+            if folded.from_integer.is_some() || reads_choice {
+                return None;
             }
+            has_folded_anything |= folded.base().is_some_and(|base| base != input);
+            matched.push(folded);
         }
-        Some(found)
+        has_folded_anything.then_some(matched)
     }
 
-    /// A new choice pays if the old one and its inputs go away, and their common part folds into
-    /// every user.
-    fn pays(&mut self, access: MemoryAccess, choice: Value, difference: Difference) -> bool {
-        let dies = |input| {
-            !matches!(self.func.op(input), Op::Gep(_)) || self.scratch.uses.users(input).len() <= 1
+    /// `None` if the inputs differ in several fields, or in the type or scale of their index.
+    fn differing_field(&self, inputs: &[FoldedAddress]) -> Option<DifferingField> {
+        let index_shape = |address: &Address| {
+            let index = address.indices().first()?;
+            Some((self.func.ty(index.value), index.unsigned, index.scale))
         };
-        difference == Difference::Nothing
-            || self.eagerness == Eagerness::Force
-            || self.inputs(choice).all(dies) && self.matcher(access).is_folded_everywhere(choice)
+        let first = &inputs[0].address;
+        let mut bases_differ = false;
+        let mut indices_differ = false;
+        let mut offsets_differ = false;
+        for FoldedAddress { address: other, .. } in &inputs[1..] {
+            if index_shape(other) != index_shape(first) {
+                return None;
+            }
+            bases_differ |= other.base != first.base;
+            indices_differ |= other.indices() != first.indices();
+            offsets_differ |= other.offset != first.offset;
+        }
+        match (bases_differ, indices_differ, offsets_differ) {
+            (false, false, false) => Some(DifferingField::None),
+            (true, false, false) => Some(DifferingField::Base),
+            (false, true, false) => Some(DifferingField::Index),
+            (false, false, true) => Some(DifferingField::Offset),
+            _ => None,
+        }
     }
 
-    fn merge(
+    /// A new choice is profitable if the old one's inputs die, and what they have in common folds
+    /// into every user.
+    fn is_worth_combining(
         &mut self,
-        access: MemoryAccess,
+        access: AccessInst,
         choice: Value,
-        modes: &[Mode],
-        difference: Difference,
-    ) -> Option<Mode> {
-        let (cx, mut merged) = (self.cx, modes[0]);
-        merged.address.flags = Flags::NONE;
-        match difference {
-            Difference::Nothing => Some(merged),
-            Difference::Base => {
-                // A symbol may have allowed a displacement that a register does not.
-                merged.address.base = Base::Value(choice);
-                if !merged.is_legal(self.func, cx, self.target, access) {
+        field: DifferingField,
+    ) -> bool {
+        if field == DifferingField::None || self.eagerness == Eagerness::Force {
+            return true;
+        }
+        let is_shared_gep = |&input: &Value| {
+            matches!(self.func.op(input), Op::Gep(_)) && self.scratch.uses.users(input).len() > 1
+        };
+        !self.inputs(choice).iter().any(is_shared_gep)
+            && self.matcher(access).is_folded_by_all_users(choice)
+    }
+
+    /// Emits the choice of the differing field, and returns the address that uses it. Legality is
+    /// checked before anything is emitted, with the old choice standing in for the new register.
+    fn combine(
+        &mut self,
+        access: AccessInst,
+        choice: Value,
+        inputs: &[FoldedAddress],
+        field: DifferingField,
+    ) -> Option<FoldedAddress> {
+        let cx = self.cx;
+        let mut combined = inputs[0];
+        combined.address.flags = Flags::NONE;
+        let mut values: SmallVec<[Value; 4]> = SmallVec::new();
+        match field {
+            DifferingField::None => Some(combined),
+            DifferingField::Base => {
+                // A symbol may have allowed a mode that a register does not.
+                combined.address.base = Base::Value(choice);
+                if !combined.is_legal(self.func, cx, self.target, access) {
                     return None;
                 }
-                let bases: SmallVec<[Value; 4]> =
-                    modes.iter().map(|mode| mode.address.base.to_value(self.func, cx)).collect();
-                merged.address.base = Base::Value(self.choose(choice, &bases));
-                Some(merged)
+                for input in inputs {
+                    values.push(input.address.base.to_value(self.func, cx));
+                }
+                combined.address.base = Base::Value(self.choose_like(choice, &values));
+                Some(combined)
             }
-            Difference::Index => {
-                let values: SmallVec<[Value; 4]> =
-                    modes.iter().map(|mode| mode.address.indices()[0].value).collect();
-                let index =
-                    Index { value: self.choose(choice, &values), ..merged.address.remove_index(0) };
-                merged.with_terms(&[index], 0)
+            DifferingField::Index => {
+                values.extend(inputs.iter().map(|input| input.address.indices()[0].value));
+                let value = self.choose_like(choice, &values);
+                let old_index = combined.address.remove_index(0);
+                combined.plus(&[Index { value, ..old_index }], 0)
             }
-            Difference::Offset => {
-                let (ty, bytes) =
-                    (Type::int(merged.address.index_bits), merged.address.offset.wrapping_neg());
-                let indexed = |index| merged.with_terms(&[Index::signed(index, 1)], bytes);
-                indexed(choice).filter(|mode| mode.is_legal(self.func, cx, self.target, access))?;
-                let offsets: SmallVec<[Value; 4]> = modes
-                    .iter()
-                    .map(|mode| self.func.constant(cx.int(ty, mode.address.offset)))
-                    .collect();
-                indexed(self.choose(choice, &offsets))
+            DifferingField::Offset => {
+                // The offset is no longer a constant, so it becomes an unscaled index.
+                combined.address.offset = 0;
+                let with_index = |index| combined.plus(&[Index::signed(index, 1)], 0);
+                if !with_index(choice)?.is_legal(self.func, cx, self.target, access) {
+                    return None;
+                }
+                let ty = Type::int(combined.address.index_bits);
+                for input in inputs {
+                    values.push(self.func.constant(cx.int(ty, input.address.offset)));
+                }
+                with_index(self.choose_like(choice, &values))
             }
         }
     }
 
-    /// A phi or select like `choice`, but among other values.
-    fn choose(&mut self, choice: Value, values: &[Value]) -> Value {
-        let (ty, func) = (self.func.ty(values[0]), &mut *self.func);
+    /// Emits a phi or select like `choice`, but of `values`.
+    fn choose_like(&mut self, choice: Value, values: &[Value]) -> Value {
+        let func = &mut *self.func;
         if func.op(choice) == Op::Select {
             let condition = func.operand(choice, 0);
             return Builder::before(func, self.cx, choice).select(condition, values[0], values[1]);
         }
-        let incoming: SmallVec<[(Value, Block); 4]> = func
-            .incoming(choice)
-            .zip(values)
-            .map(|((_, source), &value)| (value, source))
-            .collect();
+        let ty = func.ty(values[0]);
+        let predecessors = func.incoming(choice).map(|(_, predecessor)| predecessor);
+        let incoming: SmallVec<[(Value, Block); 4]> =
+            values.iter().copied().zip(predecessors).collect();
         Builder::before(func, self.cx, choice).phi(ty, &incoming)
     }
 }

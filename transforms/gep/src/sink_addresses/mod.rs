@@ -1,17 +1,33 @@
-//! Rebuilds each address beside its access, in the form of one address mode, for a selector that
-//! sees one block.
+//! Address sinking, like `optimizeMemoryInst` in LLVM's `CodeGenPrepare`. It rebuilds each address
+//! next to its access, in the shape of one address mode, for an instruction selector that sees only
+//! one block at a time.
 //!
-//! An address is matched to `base + index * scale + displacement`, a few instructions deep, with
-//! the target approving every step. If an absorbed instruction lies in another block, the mode is
-//! spelled out before the access. Only arithmetic moves, so aliasing, volatility and atomic
-//! ordering do not matter.
+//! ```text
+//! entry:  %element = gep i32, %p, %i            entry:  br ...
+//!         %field = gep i8, %element, 8    =>    use:    %0 = gep [4 x i8], %p, %i
+//!         br ...                                        %1 = gep i8, %0, 8
+//! use:    load %field                                   load %1        ; [p + 4 * i + 8]
+//! ```
 //!
-//! Needs: dominators, use lists. Cost: linear. Gives up on: more than one index, vectors of
-//! pointers, and phis of phis.
+//! For each access, in dominator-tree preorder:
+//!
+//! 1. If its address is a phi or select of similar addresses, `combine` turns it into one address
+//!    with a phi or select of the part that differs.
+//! 2. `matcher` folds the instructions behind the address into `base + index * scale + offset`, for
+//!    as long as the target has such a mode and folding is profitable.
+//! 3. If that reads an induction variable whose increment is already available, it reads the
+//!    increment instead, so that the old value can die.
+//! 4. If step 3 applied, or a folded instruction is in another block, the address is emitted before
+//!    the access.
+//!
+//! Only arithmetic moves, so aliasing, volatility and atomic ordering do not matter.
+//!
+//! Needs: dominators and use lists. Changes no edge. Cost: linear.
+//! Gives up on: more than one index, vectors of pointers, and phis of phis.
 
-mod choices;
+mod combine;
+mod folded;
 mod matcher;
-mod mode;
 
 use cranelift_entity::SecondaryMap;
 use cranelift_entity::packed_option::PackedOption;
@@ -19,28 +35,29 @@ use gepard_analysis::{Analyses, DomTree, Uses};
 use gepard_edit::{Changed, Eagerness};
 use gepard_ir::{BinOp, Block, Builder, CastOp, Context, Flags, Function, Op, Target, Type, Value};
 
-use self::matcher::{MAX_DEPTH, Match, Matcher};
-use self::mode::Mode;
-use crate::emit::{MemoryAccess, constant_step, tidy};
+use self::folded::FoldedAddress;
+use self::matcher::{AddressMatch, MAX_DEPTH, Matcher};
+use crate::access::{AccessInst, constant_offset};
+use crate::emit::clean_up_if_changed;
 
-/// Memory that one run leaves to the next.
+/// Memory that the pass reuses from one function to the next.
 #[derive(Default)]
 pub struct Scratch {
     uses: Uses,
-    /// Whether all users of a value can fold it, once that has been asked.
-    folded_everywhere: SecondaryMap<Value, Option<bool>>,
-    /// The last decision about each address.
-    rebuilt: SecondaryMap<Value, Option<Rebuilt>>,
-    /// The increment of each loop phi, once the walk has passed it.
+    /// The cache of [`Matcher::is_folded_by_all_users`].
+    folded_by_all_users: SecondaryMap<Value, Option<bool>>,
+    /// The latest replacement of each address.
+    sunk: SecondaryMap<Value, Option<SunkAddress>>,
+    /// The increment of each induction variable's phi, once the walk has passed it.
     increments: SecondaryMap<Value, PackedOption<Value>>,
 }
 
-/// What stands for an address in the rest of one block. It lies before the first access that needed
-/// it.
+/// What stands for an address in the rest of one block, for accesses of one type. It may be the
+/// original address.
 #[derive(Clone, Copy)]
-struct Rebuilt {
+struct SunkAddress {
     block: Block,
-    access: Type,
+    access_type: Type,
     address: Value,
 }
 
@@ -53,145 +70,170 @@ pub fn run(
     target: &dyn Target,
     eagerness: Eagerness,
 ) -> Changed {
-    if func.next_block(func.entry()).is_none() {
+    let has_one_block = func.next_block(func.entry()).is_none();
+    if has_one_block {
         return Changed::NO;
     }
-
-    scratch.folded_everywhere.clear();
-    scratch.rebuilt.clear();
+    scratch.folded_by_all_users.clear();
+    scratch.sunk.clear();
     scratch.increments.clear();
     let (_, dom) = analyses.dominators(func);
-    let mut sinker =
-        Sinker { func, cx, dom, target, eagerness, scratch, has_uses: false, changed: Changed::NO };
-    dom.preorder().iter().for_each(|&block| sinker.block(block));
+    let mut sinker = AddressSinker {
+        func,
+        cx,
+        dom,
+        target,
+        eagerness,
+        scratch,
+        are_uses_computed: false,
+        changed: Changed::NO,
+    };
+    for &block in dom.preorder() {
+        sinker.visit_block(block);
+    }
     let changed = sinker.changed;
-    tidy(func, cx, changed)
+    clean_up_if_changed(func, cx, changed)
 }
 
-struct Sinker<'a> {
+struct AddressSinker<'a> {
     func: &'a mut Function,
     cx: &'a Context,
     dom: &'a DomTree,
     target: &'a dyn Target,
     eagerness: Eagerness,
     scratch: &'a mut Scratch,
-    /// Whether the use lists are those of this function. Many never need them.
-    has_uses: bool,
+    /// Whether `scratch.uses` is that of this function. Many functions never need it.
+    are_uses_computed: bool,
     changed: Changed,
 }
 
-impl Sinker<'_> {
-    fn block(&mut self, block: Block) {
+impl AddressSinker<'_> {
+    fn visit_block(&mut self, block: Block) {
         let mut walk = self.func.walk(block);
         while let Some(inst) = walk.next(self.func) {
-            if let Some(access) = MemoryAccess::of(self.func, inst) {
-                self.access(block, access);
+            if let Some(access) = AccessInst::of(self.func, inst) {
+                self.visit_access(block, access);
             } else if let Some(phi) = self.incremented_phi(inst) {
                 self.scratch.increments[phi] = inst.into();
             }
         }
     }
 
-    fn access(&mut self, block: Block, access: MemoryAccess) {
+    fn visit_access(&mut self, block: Block, access: AccessInst) {
         let old = access.address(self.func);
-        if !self.may_move(block, old) {
+        if !self.may_change(block, old) {
             return;
         }
-        if !std::mem::replace(&mut self.has_uses, true) {
+        if !self.are_uses_computed {
             self.scratch.uses.compute(self.func);
+            self.are_uses_computed = true;
         }
-        let cached = self.scratch.rebuilt[old]
-            .filter(|rebuilt| (rebuilt.block, rebuilt.access) == (block, access.ty));
-        let address = cached.map_or_else(|| self.rebuild(block, access), |rebuilt| rebuilt.address);
-        self.scratch.rebuilt[old] = Some(Rebuilt { block, access: access.ty, address });
+        let address = match self.scratch.sunk[old] {
+            Some(sunk) if sunk.block == block && sunk.access_type == access.ty => sunk.address,
+            _ => self.sink(block, access),
+        };
+        self.scratch.sunk[old] = Some(SunkAddress { block, access_type: access.ty, address });
         if address != old {
-            self.func.set_operand(access.inst, access.operand, address);
-
+            access.set_address(self.func, address);
             self.changed.bump();
         }
     }
 
-    /// A quick look that rules out most addresses: is any arithmetic elsewhere, any choice made,
-    /// any counter stepped?
-    fn may_move(&self, block: Block, mut address: Value) -> bool {
+    /// A quick filter that rules out most addresses without use lists.
+    fn may_change(&self, block: Block, mut address: Value) -> bool {
         let func = &*self.func;
-        // A selector that follows constant offsets into other blocks needs no help with them.
-        let sinks_offsets =
-            self.eagerness == Eagerness::Force || !self.target.folds_distant_offsets();
         if matches!(func.op(address), Op::Select | Op::Phi) {
             return true;
         }
+        // A selector that follows constant offsets into other blocks needs no help with them.
+        let sinks_offsets =
+            self.eagerness == Eagerness::Force || !self.target.folds_distant_offsets();
+        let has_increment = |value: Value| self.scratch.increments[value].is_some();
         for _ in 0..MAX_DEPTH {
             let Op::Gep(_) = func.op(address) else { break };
-            let is_distant = func.block_of(address) != Some(block);
-            let mut indices =
-                func.operands(address).skip(1).filter(|&index| !func.is_constant(index));
-            let may_absorb = |index| {
-                matches!(func.op(index), Op::Binary(_) | Op::Cast(_))
-                    || self.scratch.increments[index].is_some()
-            };
-            if is_distant && sinks_offsets || indices.any(|index| is_distant || may_absorb(index)) {
+            let is_in_other_block = func.block_of(address) != Some(block);
+            if is_in_other_block && sinks_offsets {
                 return true;
+            }
+            for index in func.operands(address).skip(1).filter(|&index| !func.is_constant(index)) {
+                let is_arithmetic = matches!(func.op(index), Op::Binary(_) | Op::Cast(_));
+                if is_in_other_block || is_arithmetic || has_increment(index) {
+                    return true;
+                }
             }
             address = func.operand(address, 0);
         }
-        func.op(address) == Op::Cast(CastOp::IntToPtr) || self.scratch.increments[address].is_some()
+        func.op(address) == Op::Cast(CastOp::IntToPtr) || has_increment(address)
     }
 
-    /// The address that an access should use.
-    fn rebuild(&mut self, block: Block, access: MemoryAccess) -> Value {
-        self.merge_choices(access);
+    /// Steps 1 to 4. Returns the address that the access is to use.
+    fn sink(&mut self, block: Block, access: AccessInst) -> Value {
+        self.combine_phi_or_select(access);
         let address = access.address(self.func);
-        let Match { mode, is_local } = self.matcher(access).run(address);
-        match self.after_increment(block, access, &mode).or((!is_local).then_some(mode)) {
-            Some(mode) => mode.emit(&mut Builder::before(self.func, self.cx, access.inst)),
-            None => address,
-        }
+        let AddressMatch { folded, is_local } = self.matcher(access).match_address(address);
+        let folded = match self.use_increment(block, access, &folded) {
+            Some(post_increment) => post_increment,
+            // The selector can do the same folding by itself.
+            None if is_local => return address,
+            None => folded,
+        };
+        folded.emit(&mut Builder::before(self.func, self.cx, access.inst))
     }
 
-    fn matcher(&mut self, access: MemoryAccess) -> Matcher<'_> {
-        let Scratch { uses, folded_everywhere, .. } = &mut *self.scratch;
+    fn matcher(&mut self, access: AccessInst) -> Matcher<'_> {
         Matcher {
             func: self.func,
             cx: self.cx,
             target: self.target,
             eagerness: self.eagerness,
             access,
-            uses,
-            folded_everywhere,
+            uses: &self.scratch.uses,
+            folded_by_all_users: &mut self.scratch.folded_by_all_users,
         }
     }
 
-    /// The phi that `inst` adds a constant to and flows back into.
+    /// The phi that `inst` adds a constant to, and is itself an operand of.
     fn incremented_phi(&self, inst: Value) -> Option<Value> {
-        let is_step = matches!(self.func.op(inst), Op::Binary(BinOp::Add) | Op::Gep(_));
-        let phi = is_step
-            .then(|| self.func.operand(inst, 0))
-            .filter(|&phi| self.func.op(phi) == Op::Phi)?;
-        let flows_back =
-            self.func.operand_count(phi) == 2 && self.func.unpack::<2>(phi).contains(&inst);
-        (flows_back && self.step_of(inst).is_some()).then_some(phi)
+        let func = &*self.func;
+        if !matches!(func.op(inst), Op::Binary(BinOp::Add) | Op::Gep(_)) {
+            return None;
+        }
+        let phi = func.operand(inst, 0);
+        let is_cycle = func.op(phi) == Op::Phi
+            && func.operand_count(phi) == 2
+            && func.operands(phi).any(|incoming| incoming == inst);
+        (is_cycle && self.step_of(inst).is_some()).then_some(phi)
     }
 
+    /// The constant that an `add` or a `getelementptr` adds.
     fn step_of(&self, increment: Value) -> Option<i64> {
         match self.func.op(increment) {
-            Op::Gep(_) => constant_step(self.func, self.cx, increment),
+            Op::Gep(_) => constant_offset(self.func, self.cx, increment),
             _ => self.func.as_signed(self.func.operand(increment, 1)),
         }
     }
 
-    /// The mode in terms of a loop's incremented counter, if that is there already: then the old
-    /// value can die.
-    fn after_increment(&mut self, block: Block, access: MemoryAccess, mode: &Mode) -> Option<Mode> {
-        let (increment, shifted) = mode.registers().find_map(|phi| {
-            let increment = self.scratch.increments[phi].expand()?;
-            let shifted = mode.with_stepped(self.func, phi, increment, self.step_of(increment)?)?;
-            let is_available = self.dom.dominates(self.func.block_of(increment)?, block);
-            (is_available && shifted.is_legal(self.func, self.cx, self.target, access))
-                .then_some((increment, shifted))
-        })?;
-        // The last increment of a loop may well be poison, which was harmless so far.
-        self.func.set_flags(increment, Flags::NONE);
-        Some(shifted)
+    /// Step 3: `p[i]` after `next = i + 1` becomes `p[next - 1]`.
+    fn use_increment(
+        &mut self,
+        block: Block,
+        access: AccessInst,
+        folded: &FoldedAddress,
+    ) -> Option<FoldedAddress> {
+        for phi in folded.registers() {
+            if let Some(increment) = self.scratch.increments[phi].expand()
+                && let Some(increment_block) = self.func.block_of(increment)
+                && self.dom.dominates(increment_block, block)
+                && let Some(step) = self.step_of(increment)
+                && let Some(adjusted) =
+                    folded.in_terms_of_increment(self.func, phi, increment, step)
+                && adjusted.is_legal(self.func, self.cx, self.target, access)
+            {
+                // The last increment of a loop may well be poison, which was harmless until now.
+                self.func.set_flags(increment, Flags::NONE);
+                return Some(adjusted);
+            }
+        }
+        None
     }
 }
