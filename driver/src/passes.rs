@@ -175,7 +175,7 @@ pub static PASSES: &[Pass] = &[
         name: "always-inline",
         summary: "inline only what is marked alwaysinline",
         run: Run::BottomUp(|visit, callees, w| {
-            gepard_inline::inline_demanded_calls(
+            gepard_inline::inline_mandatory_calls(
                 &mut visit.func,
                 callees,
                 &mut visit.progress,

@@ -1,10 +1,11 @@
-//! Infers what a function cannot do, so that its callers may move and drop code around their calls.
+//! Attribute inference, like LLVM's `FunctionAttrs`. It finds what a function cannot do, so that its
+//! callers may move and remove code around their calls.
 //!
 //! One sweep in reverse postorder follows each pointer back through `getelementptr` to a parameter
-//! or an alloca, and adds up the effects of every instruction. Callees have been through it before,
-//! so their attributes count.
+//! or an alloca, and adds up the effects of every instruction. Callees are in lower levels, so their
+//! attributes have already been inferred.
 //!
-//! Needs: the graph. Cost: linear. Gives up on: bodies that the linker may replace, mutual
+//! Needs: the CFG. Cost: linear. Gives up on: bodies that the linker may replace, mutual
 //! recursion, and pointers that pass through a phi or select, which count as captured.
 
 use gepard_analysis::Analyses;
@@ -18,7 +19,7 @@ use smallvec::{SmallVec, smallvec};
 use crate::schedule::Progress;
 
 /// Adds `nounwind`, `noreturn`, `willreturn`, `memory`, and `captures(none)` and `readonly` on
-/// parameters, to the signature that `func` has once its wave is over.
+/// parameters, to the signature that `func` has once its level is finished.
 pub fn infer_attributes(
     func: &Function,
     cx: &Context,
@@ -27,7 +28,7 @@ pub fn infer_attributes(
 ) -> Changed {
     let attrs = cx.function_attrs(func.symbol());
     let is_opaque =
-        [Attr::Naked, Attr::OptNone, Attr::PresplitCoroutine].iter().any(|&attr| attrs.has(attr));
+        attrs.has(Attr::Naked) || attrs.has(Attr::OptNone) || attrs.has(Attr::PresplitCoroutine);
     if is_opaque || !cx.has_exact_definition(func.symbol()) {
         return Changed::NO;
     }
@@ -35,7 +36,7 @@ pub fn infer_attributes(
     let mut effects = Effects {
         func,
         cx,
-        origins: vec![Origin::Unknown; func.value_bound()],
+        bases: vec![PointerBase::Unknown; func.value_bound()],
         params: smallvec![ParamUse { access: ModRef::empty(), captured: false }; func.params().len()],
         memory: MemoryEffects::NONE,
         unwinds: false,
@@ -43,109 +44,122 @@ pub fn infer_attributes(
         may_cycle: false,
         may_not_end: false,
     };
-    func.params().for_each(|param| effects.origins[param.index()] = Origin::Param(param));
+    for param in func.params() {
+        effects.bases[param.index()] = PointerBase::Param(param);
+    }
     for &block in cfg.rpo() {
         effects.may_cycle |=
             cfg.successors(block).iter().any(|&next| cfg.is_retreating(block, next));
-        func.insts(block).for_each(|inst| effects.add(inst));
+        for inst in func.insts(block) {
+            effects.add(inst);
+        }
     }
-    // A phi may name a pointer that the sweep met only later.
-    for phi in cfg
-        .rpo()
-        .iter()
-        .flat_map(|&block| func.phis(block))
-        .filter(|&phi| func.ty(phi).scalar().is_pointer())
-    {
-        func.operands(phi).for_each(|pointer| effects.capture(pointer));
+    // Phis come last, since one may read a pointer that the sweep reaches only after it.
+    for &block in cfg.rpo() {
+        for phi in func.phis(block).filter(|&phi| func.ty(phi).scalar().is_pointer()) {
+            effects.capture_all(func.operands(phi));
+        }
     }
     let sig = cx.sig(effects.signature());
     progress.sig = Some(sig);
     Changed::from(sig != cx.function(func.symbol()).sig)
 }
 
+/// What a pointer is based on.
 #[derive(Clone, Copy)]
-enum Origin {
+enum PointerBase {
     Unknown,
     Param(Value),
-    Frame,
+    /// An alloca, whose accesses no caller can observe.
+    Alloca,
 }
 
+/// What the function does with a pointer parameter.
 #[derive(Clone, Copy)]
 struct ParamUse {
     access: ModRef,
     captured: bool,
 }
 
+/// The effects of the instructions that have been seen so far.
 struct Effects<'a> {
     func: &'a Function,
     cx: &'a Context,
-    origins: Vec<Origin>,
+    bases: Vec<PointerBase>,
     params: SmallVec<[ParamUse; 8]>,
     memory: MemoryEffects,
     unwinds: bool,
     returns: bool,
     /// Whether it loops or calls itself.
     may_cycle: bool,
-    /// Whether a callee or a volatile access may keep it from going on.
+    /// Whether a callee or a volatile access may never return.
     may_not_end: bool,
 }
 
 impl Effects<'_> {
     fn add(&mut self, inst: Value) {
-        let (func, cx) = (self.func, self.cx);
+        let func = self.func;
         match func.op(inst) {
-            Op::Alloca { .. } => self.origins[inst.index()] = Origin::Frame,
-            Op::Gep(_) => self.origins[inst.index()] = self.origins[func.operand(inst, 0).index()],
+            Op::Alloca { .. } => self.bases[inst.index()] = PointerBase::Alloca,
+            Op::Gep(_) => self.bases[inst.index()] = self.bases[func.operand(inst, 0).index()],
             Op::Load(access) if access.is_plain() => {
-                self.touch(func.operand(inst, 0), ModRef::READ)
+                self.add_access(func.operand(inst, 0), ModRef::READ);
             }
             Op::Store(access) if access.is_plain() => {
                 self.capture(func.operand(inst, 0));
-                self.touch(func.operand(inst, 1), ModRef::WRITE);
+                self.add_access(func.operand(inst, 1), ModRef::WRITE);
             }
             Op::Phi
             | Op::Jump
             | Op::Branch
             | Op::Intrinsic(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd, ..) => {}
-            op => match func.call_site(cx, inst) {
+            _ => match func.call_site(self.cx, inst) {
                 Some(site) => self.add_call(inst, site),
-                None => {
-                    func.operands(inst).for_each(|operand| self.capture(operand));
-                    self.returns |= op == Op::Ret;
-                    self.unwinds |=
-                        matches!(op, Op::Resume | Op::CleanupRet | Op::CatchSwitch { .. });
-                    // The unwinder may pass a pad that only cleans up or catches other types.
-                    self.unwinds |= matches!(op, Op::LandingPad { .. });
-                    self.may_not_end |= op.access().is_some_and(|(access, _)| access.volatile);
-                    if !func.memory_access(cx, inst).is_empty() {
-                        self.memory = MemoryEffects::ANY;
-                    }
-                }
+                None => self.add_other(inst),
             },
         }
     }
 
+    /// Any other instruction is assumed to capture its operands, and to access any memory if it
+    /// accesses some.
+    fn add_other(&mut self, inst: Value) {
+        let op = self.func.op(inst);
+        self.capture_all(self.func.operands(inst));
+        self.returns |= op == Op::Ret;
+        self.unwinds |= matches!(op, Op::Resume | Op::CleanupRet | Op::CatchSwitch { .. });
+        // The unwinder may pass a pad that only cleans up or catches other types.
+        self.unwinds |= matches!(op, Op::LandingPad { .. });
+        self.may_not_end |= op.access().is_some_and(|(access, _)| access.volatile);
+        if !self.func.memory_access(self.cx, inst).is_empty() {
+            self.memory = MemoryEffects::ANY;
+        }
+    }
+
     fn add_call(&mut self, inst: Value, site: CallSite<'_>) {
-        let (func, memory) = (self.func, site.memory());
+        let func = self.func;
+        let memory = site.memory();
         let is_recursive = site.target() == Some(func.symbol());
         self.unwinds |= site.may_unwind() && !is_recursive;
         self.may_cycle |= is_recursive;
         self.may_not_end |= !site.will_return() && !is_recursive;
-        // The callee may find one of our arguments in other memory.
+        // What is other memory to the callee may be argument memory here. Its own argument memory
+        // is accounted for below, pointer by pointer.
         self.memory =
             self.memory.union(memory.with(MemoryKind::Argument, memory.on(MemoryKind::Other)));
         self.capture(site.callee());
-        func.operands(inst).skip(1 + site.args().len()).for_each(|bundled| self.capture(bundled));
-        for (index, arg) in
-            site.args().enumerate().filter(|&(_, arg)| func.ty(arg).scalar().is_pointer())
-        {
+        let bundle_operands = func.operands(inst).skip(1 + site.args().len());
+        self.capture_all(bundle_operands);
+        for (index, arg) in site.args().enumerate() {
+            if !func.ty(arg).scalar().is_pointer() {
+                continue;
+            }
             let mut access = memory.on(MemoryKind::Argument);
             if site.arg_has(index, Attr::ReadOnly)
                 || site.arg_type_of(index, TypeAttr::ByVal).is_some()
             {
                 access &= ModRef::READ;
             }
-            self.touch(arg, access);
+            self.add_access(arg, access);
             if !site.arg_captures(index).is_empty() {
                 self.capture(arg);
             }
@@ -153,50 +167,59 @@ impl Effects<'_> {
     }
 
     fn capture(&mut self, value: Value) {
-        if let Origin::Param(param) = self.origins[value.index()] {
+        if let PointerBase::Param(param) = self.bases[value.index()] {
             self.params[param.index()].captured = true;
         }
     }
 
-    fn touch(&mut self, address: Value, access: ModRef) {
-        let argument = MemoryEffects::NONE.with(MemoryKind::Argument, access);
-        self.memory = self.memory.union(match self.origins[address.index()] {
-            Origin::Frame => MemoryEffects::NONE,
-            Origin::Param(param) => {
-                self.params[param.index()].access |= access;
-                argument
-            }
-            Origin::Unknown => {
-                argument.with(MemoryKind::Other, access).with(MemoryKind::Errno, access)
-            }
-        });
+    fn capture_all(&mut self, values: impl Iterator<Item = Value>) {
+        for value in values {
+            self.capture(value);
+        }
     }
 
+    fn add_access(&mut self, address: Value, access: ModRef) {
+        let mut effects = MemoryEffects::NONE.with(MemoryKind::Argument, access);
+        match self.bases[address.index()] {
+            PointerBase::Alloca => return,
+            PointerBase::Param(param) => self.params[param.index()].access |= access,
+            PointerBase::Unknown => {
+                effects = effects.with(MemoryKind::Other, access).with(MemoryKind::Errno, access);
+            }
+        }
+        self.memory = self.memory.union(effects);
+    }
+
+    /// The function's signature with the inferred attributes.
     fn signature(&self) -> Signature {
-        let (cx, mut signature) = (self.cx, self.cx.signature_of(self.func.symbol()).clone());
+        let cx = self.cx;
+        let mut signature = cx.signature_of(self.func.symbol()).clone();
         let attrs = cx.attrs(signature.function);
         let memory = self.memory.intersection(attrs.memory());
         // `mustprogress` makes a loop without side effects end, but not one in a callee.
         let cycles_end = attrs.has(Attr::MustProgress) && !memory.overall().contains(ModRef::WRITE);
         let ends = !self.may_not_end && (!self.may_cycle || cycles_end);
-        let flags = [
-            (Attr::NoUnwind, !self.unwinds),
-            (Attr::NoReturn, !self.returns),
-            (Attr::WillReturn, ends && self.returns),
-        ];
-        let flags = flags.into_iter().filter_map(|(flag, holds)| holds.then_some(flag));
+        let mut flags: SmallVec<[Attr; 2]> = SmallVec::new();
+        if !self.unwinds {
+            flags.push(Attr::NoUnwind);
+        }
+        if !self.returns {
+            flags.push(Attr::NoReturn);
+        } else if ends {
+            flags.push(Attr::WillReturn);
+        }
         signature.function = describe_function(cx, signature.function, flags, memory);
         for (param, usage) in self.func.params().zip(&self.params) {
             let set = signature.param_mut(param.index());
             if self.func.ty(param).is_pointer() && !usage.captured {
                 *set = describe_uncaptured(cx, *set, usage.access);
             }
-            // `writable` promises what the verifier refuses on a function that writes no argument.
+            // The verifier rejects `writable` on a function that writes no argument memory.
             if !memory.on(MemoryKind::Argument).contains(ModRef::WRITE)
                 && cx.attrs(*set).has(Attr::Writable)
             {
                 *set = cx.edit_attrs(*set, |list| {
-                    list.retain(|&attribute| attribute != Attribute::Flag(Attr::Writable))
+                    list.retain(|&attribute| attribute != Attribute::Flag(Attr::Writable));
                 });
             }
         }
@@ -226,16 +249,19 @@ pub(crate) fn describe_function(
 /// access.
 pub(crate) fn describe_uncaptured(cx: &Context, set: AttrSet, access: ModRef) -> AttrSet {
     let attrs = cx.attrs(set);
-    let is_described = [Attr::ReadOnly, Attr::ReadNone, Attr::WriteOnly, Attr::Writable]
-        .iter()
-        .any(|&flag| attrs.has(flag))
-        || attrs.type_of(TypeAttr::InAlloca).or(attrs.type_of(TypeAttr::Preallocated)).is_some();
+    // `readonly` would be redundant with, or contradict, each of these.
+    let excludes_readonly = attrs.has(Attr::ReadOnly)
+        || attrs.has(Attr::ReadNone)
+        || attrs.has(Attr::WriteOnly)
+        || attrs.has(Attr::Writable)
+        || attrs.type_of(TypeAttr::InAlloca).is_some()
+        || attrs.type_of(TypeAttr::Preallocated).is_some();
     cx.edit_attrs(set, |list| {
         if !attrs.captures().is_empty() {
             list.retain(|attribute| !matches!(attribute, Attribute::Captures { .. }));
             list.push(Attribute::Captures { other: Captures::empty(), result: Captures::empty() });
         }
-        if !access.contains(ModRef::WRITE) && !is_described {
+        if !access.contains(ModRef::WRITE) && !excludes_readonly {
             list.push(Attribute::Flag(Attr::ReadOnly));
         }
     })

@@ -1,57 +1,58 @@
-//! Whether one function's code keeps its meaning and its protections inside another.
+//! Whether one function's code keeps its meaning and its hardening inside another: LLVM's
+//! `areInlineCompatible` and `mergeAttributesForInlining`.
 
 use gepard_ir::{
-    Attr, AttrSet, Attribute, Attributes, CallSite, Context, Function, GlobalId, Op, TypeAttr,
-    Value,
+    Attr, AttrSet, Attribute, Attributes, CallSite, Context, Features, Function, GlobalId, Op,
+    TypeAttr, Value,
 };
 use rustc_hash::FxHashMap;
 
+use crate::callees::InlinableCallee;
 use crate::obstacle::Obstacle;
-use crate::schedule::Callee;
 
 /// The stack protectors, weakest first.
 const PROTECTORS: [Attr; 3] = [Attr::Ssp, Attr::SspStrong, Attr::SspReq];
 
 /// How a caller's target features compare with those of a callee that it may inline.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Features {
+pub(crate) enum CallerFeatures {
     Same,
     /// The callee's own calls may become inlinable.
     More,
 }
 
-/// Verdicts by the attributes of caller and callee. Valid for one context.
+/// The results of comparing the attributes of a caller and a callee. Valid for one context.
 #[derive(Default)]
-pub(crate) struct Compatibility(FxHashMap<(AttrSet, AttrSet), Option<Features>>);
+pub(crate) struct CompatibilityCache(FxHashMap<(AttrSet, AttrSet), Option<CallerFeatures>>);
 
-impl Compatibility {
+impl CompatibilityCache {
     pub fn clear(&mut self) {
         self.0.clear();
     }
 
-    /// `None` unless `callee` may take the place of a call for which [`check_call`] holds, with no
-    /// attribute overruled.
-    pub fn allows(
+    /// `None` if the attributes of `func` and `callee` forbid inlining that is not mandatory.
+    pub fn check_attributes(
         &mut self,
         func: &Function,
         cx: &Context,
         site: CallSite<'_>,
-        callee: Callee<'_>,
-    ) -> Option<Features> {
-        let (outer, inner) = (
-            cx.signature_of(func.symbol()).function,
-            cx.signature_of(callee.body.symbol()).function,
-        );
-        if forbids_endless_loop(cx.attrs(outer), site, callee) {
+        callee: InlinableCallee<'_>,
+    ) -> Option<CallerFeatures> {
+        let caller_set = cx.signature_of(func.symbol()).function;
+        let callee_set = cx.signature_of(callee.body.symbol()).function;
+        if forbids_endless_loop(cx.attrs(caller_set), site, callee) {
             return None;
         }
-        let features = *self.0.entry((outer, inner)).or_insert_with(|| {
-            let (outer, inner) = (cx.attrs(outer), cx.attrs(inner));
-            compare_features(cx, outer, inner).filter(|_| attributes_agree(cx, outer, inner))
-        });
-        // Features decide the registers in which a wide vector is passed.
-        features
-            .filter(|&features| features == Features::Same || !callee.summary.passes_wide_vectors)
+        let compare = || {
+            let features = compare_features(cx, cx.attrs(caller_set), cx.attrs(callee_set))?;
+            attributes_agree(cx, cx.attrs(caller_set), cx.attrs(callee_set)).then_some(features)
+        };
+        let features = (*self.0.entry((caller_set, callee_set)).or_insert_with(compare))?;
+        // The features decide the registers in which a wide vector is passed.
+        if features == CallerFeatures::More && callee.summary.passes_wide_vectors {
+            return None;
+        }
+        Some(features)
     }
 }
 
@@ -61,87 +62,95 @@ pub(crate) fn check_call(
     cx: &Context,
     call: Value,
     site: CallSite<'_>,
-    callee: Callee<'_>,
+    callee: InlinableCallee<'_>,
 ) -> Result<(), Obstacle> {
-    let (outer, inner) = (cx.function(func.symbol()), cx.function(callee.body.symbol()));
+    let caller_decl = cx.function(func.symbol());
+    let callee_decl = cx.function(callee.body.symbol());
     if let (Op::Invoke(_), Some(block)) = (func.op(call), func.block_of(call))
         && !matches!(func.op(func.first_non_phi(func.successors(block)[1])), Op::LandingPad { .. })
     {
         return Err(Obstacle::Funclets);
     }
-    let is_plain_arg = |index| {
-        let special = |attrs: &&Attributes| {
-            attrs.has(Attr::SwiftError)
-                || attrs
-                    .type_of(TypeAttr::InAlloca)
-                    .or(attrs.type_of(TypeAttr::Preallocated))
-                    .is_some()
-        };
-        let copied_here =
-            func.ty(site.arg(index)).address_space() == Some(cx.layout().alloca_address_space);
-        !site.arg_attrs(index).iter().any(special)
-            && (copied_here || site.arg_type_of(index, TypeAttr::ByVal).is_none())
-    };
     if !site.signature.bundles.is_empty()
-        || site.signature.convention != cx.signature(inner.sig).convention
-        || !(0..site.args().len()).all(is_plain_arg)
+        || site.signature.convention != cx.signature(callee_decl.sig).convention
+        || !(0..site.args().len()).all(|index| is_plain_argument(func, cx, site, index))
     {
         return Err(Obstacle::SpecialCall);
     }
-    let has_other_collector = inner.gc.is_some() && inner.gc != outer.gc;
-    if has_other_collector
-        || callee.summary.has_landing_pads && inner.personality != outer.personality
-    {
+    let has_other_collector = callee_decl.gc.is_some() && callee_decl.gc != caller_decl.gc;
+    let has_other_personality =
+        callee.summary.has_landing_pads && callee_decl.personality != caller_decl.personality;
+    if has_other_collector || has_other_personality {
         return Err(Obstacle::OtherRuntime);
     }
     Ok(())
 }
 
+/// Whether an argument can simply be bound to its parameter, or copied if it is `byval`.
+fn is_plain_argument(func: &Function, cx: &Context, site: CallSite<'_>, index: usize) -> bool {
+    let is_special = |attrs: &&Attributes| {
+        attrs.has(Attr::SwiftError)
+            || attrs.type_of(TypeAttr::InAlloca).is_some()
+            || attrs.type_of(TypeAttr::Preallocated).is_some()
+    };
+    if site.arg_attrs(index).iter().any(is_special) {
+        return false;
+    }
+    // The copy is an alloca, which must have the type of the argument.
+    let address_space = func.ty(site.arg(index)).address_space();
+    address_space == Some(cx.layout().alloca_address_space)
+        || site.arg_type_of(index, TypeAttr::ByVal).is_none()
+}
+
 /// How the features compare for an `alwaysinline` callee, whose code is simply compiled with those
-/// of its new host.
-pub(crate) fn overrule_features(
+/// of the caller.
+pub(crate) fn features_for_mandatory_call(
     func: &Function,
     cx: &Context,
-    callee: Callee<'_>,
-) -> Result<Features, Obstacle> {
-    let (outer, inner) =
-        (cx.function_attrs(func.symbol()), cx.function_attrs(callee.body.symbol()));
-    let has_wide_registers = |attrs: &Attributes| attrs.processor(cx).has(gepard_ir::Features::AVX);
-    if callee.summary.passes_wide_vectors && has_wide_registers(outer) != has_wide_registers(inner)
+    callee: InlinableCallee<'_>,
+) -> Result<CallerFeatures, Obstacle> {
+    let caller_attrs = cx.function_attrs(func.symbol());
+    let callee_attrs = cx.function_attrs(callee.body.symbol());
+    let has_wide_registers = |attrs: &Attributes| attrs.processor(cx).has(Features::AVX);
+    if callee.summary.passes_wide_vectors
+        && has_wide_registers(caller_attrs) != has_wide_registers(callee_attrs)
     {
         return Err(Obstacle::WideVectors);
     }
-    Ok(compare_features(cx, outer, inner).unwrap_or(Features::More))
+    Ok(compare_features(cx, caller_attrs, callee_attrs).unwrap_or(CallerFeatures::More))
 }
 
-/// Gives `caller` what the code of an `alwaysinline` callee needs around it, and takes away what
-/// would be untrue of it.
+/// Adds to `caller` the attributes that the code of an `alwaysinline` callee needs, and removes
+/// those that would be untrue of that code.
 ///
-/// A caller with no stack protector has been exempted on purpose, perhaps because it sets the
-/// secret, and stays so.
+/// A caller without a stack protector has been exempted on purpose, perhaps because it sets the
+/// canary, and gets none.
 pub(crate) fn adopt_attributes(cx: &mut Context, caller: GlobalId, callee: GlobalId) {
-    let (outer, inner) = (cx.function_attrs(caller), cx.function_attrs(callee));
-    let (mut added, mut dropped) = (Vec::new(), Vec::new());
-    for &attribute in inner.list() {
+    let caller_attrs = cx.function_attrs(caller);
+    let callee_attrs = cx.function_attrs(callee);
+    let mut added = Vec::new();
+    let mut dropped = Vec::new();
+    for &attribute in callee_attrs.list() {
         let is_needed = attribute == Attribute::Flag(Attr::StrictFp)
-            || must_be_kept(cx, attribute) && !must_be_shared(cx, attribute);
+            || (caller_must_have(cx, attribute) && !must_match(cx, attribute));
         let has_same_key = |own: &Attribute| match (*own, attribute) {
             (Attribute::String(own, _), Attribute::String(key, _)) => own == key,
             _ => *own == attribute,
         };
-        if is_needed && !outer.list().iter().any(has_same_key) {
+        if is_needed && !caller_attrs.list().iter().any(has_same_key) {
             added.push(attribute);
         }
     }
-    if let (Some(own), Some(wanted)) = (protection(outer), protection(inner))
+    if let (Some(own), Some(wanted)) =
+        (protector_level(caller_attrs), protector_level(callee_attrs))
         && own < wanted
     {
         dropped.push(Attribute::Flag(PROTECTORS[own]));
         added.push(Attribute::Flag(PROTECTORS[wanted]));
     }
-    if outer.has(Attr::MustProgress)
-        && !inner.has(Attr::MustProgress)
-        && !inner.has(Attr::WillReturn)
+    if caller_attrs.has(Attr::MustProgress)
+        && !callee_attrs.has(Attr::MustProgress)
+        && !callee_attrs.has(Attr::WillReturn)
     {
         dropped.push(Attribute::Flag(Attr::MustProgress));
     }
@@ -156,30 +165,36 @@ pub(crate) fn adopt_attributes(cx: &mut Context, caller: GlobalId, callee: Globa
 }
 
 /// The position of a function's stack protector in [`PROTECTORS`].
-fn protection(attrs: &Attributes) -> Option<usize> {
+fn protector_level(attrs: &Attributes) -> Option<usize> {
     PROTECTORS.iter().rposition(|&level| attrs.has(level))
 }
 
 /// Whether a loop that the callee may run for ever would be undefined behaviour in the caller.
-fn forbids_endless_loop(outer: &Attributes, site: CallSite<'_>, callee: Callee<'_>) -> bool {
-    outer.has(Attr::MustProgress)
+fn forbids_endless_loop(
+    caller_attrs: &Attributes,
+    site: CallSite<'_>,
+    callee: InlinableCallee<'_>,
+) -> bool {
+    caller_attrs.has(Attr::MustProgress)
         && !site.has(Attr::MustProgress)
         && !site.will_return()
-        && callee.summary.heads_cycle.contains(&true)
+        && callee.summary.has_cycle()
 }
 
-fn attributes_agree(cx: &Context, outer: &Attributes, inner: &Attributes) -> bool {
-    let is_kept =
-        |attribute: &Attribute| !must_be_kept(cx, *attribute) || outer.list().contains(attribute);
-    let is_shared =
-        |attribute: &Attribute| !must_be_shared(cx, *attribute) || inner.list().contains(attribute);
-    protection(inner) <= protection(outer)
-        && inner.list().iter().all(is_kept)
-        && outer.list().iter().all(is_shared)
+fn attributes_agree(cx: &Context, caller_attrs: &Attributes, callee_attrs: &Attributes) -> bool {
+    let is_missing_in_caller = |attribute: &Attribute| {
+        caller_must_have(cx, *attribute) && !caller_attrs.list().contains(attribute)
+    };
+    let is_missing_in_callee = |attribute: &Attribute| {
+        must_match(cx, *attribute) && !callee_attrs.list().contains(attribute)
+    };
+    protector_level(callee_attrs) <= protector_level(caller_attrs)
+        && !callee_attrs.list().iter().any(is_missing_in_caller)
+        && !caller_attrs.list().iter().any(is_missing_in_callee)
 }
 
-/// Whether code that has this attribute may only go where it holds too.
-fn must_be_kept(cx: &Context, attribute: Attribute) -> bool {
+/// Whether a callee with this attribute may be inlined only into a caller that has it too.
+fn caller_must_have(cx: &Context, attribute: Attribute) -> bool {
     match attribute {
         Attribute::Flag(Attr::NullPointerIsValid | Attr::NoImplicitFloat) => true,
         Attribute::String(key, _) if cx.bytes(key).starts_with(b"no-builtin") => true,
@@ -191,12 +206,13 @@ fn must_be_kept(cx: &Context, attribute: Attribute) -> bool {
         Attribute::String(key, value) if cx.bytes(key) == b"no-jump-tables" => {
             cx.bytes(value) == b"true"
         }
-        _ => must_be_shared(cx, attribute),
+        _ => must_match(cx, attribute),
     }
 }
 
-/// Whether this attribute changes what the code of its function means.
-fn must_be_shared(cx: &Context, attribute: Attribute) -> bool {
+/// Whether an attribute changes what code means or how it is instrumented, so that caller and callee
+/// must either both have it or both lack it.
+fn must_match(cx: &Context, attribute: Attribute) -> bool {
     match attribute {
         Attribute::Flag(flag) => flag == Attr::StrictFp,
         Attribute::String(key, _) => {
@@ -214,10 +230,16 @@ fn must_be_shared(cx: &Context, attribute: Attribute) -> bool {
     }
 }
 
-fn compare_features(cx: &Context, outer: &Attributes, inner: &Attributes) -> Option<Features> {
-    let (outer, inner) = (outer.processor(cx), inner.processor(cx));
-    if !outer.includes(inner) {
+/// `None` if the callee may use instructions that the caller may not.
+fn compare_features(
+    cx: &Context,
+    caller_attrs: &Attributes,
+    callee_attrs: &Attributes,
+) -> Option<CallerFeatures> {
+    let caller = caller_attrs.processor(cx);
+    let callee = callee_attrs.processor(cx);
+    if !caller.includes(callee) {
         return None;
     }
-    Some(if inner.includes(outer) { Features::Same } else { Features::More })
+    Some(if callee.includes(caller) { CallerFeatures::Same } else { CallerFeatures::More })
 }

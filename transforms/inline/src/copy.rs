@@ -1,5 +1,18 @@
-//! Replaces one call by a copy of its callee, simplifying as it copies: what folds is never
-//! created, and neither are the blocks that a folded branch skips.
+//! Replaces one call by a copy of its callee, like LLVM's `InlineFunction` with
+//! `CloneAndPruneFunctionInto`.
+//!
+//! It simplifies as it copies. An instruction that folds is never created, and neither are the
+//! blocks that a folded branch skips.
+//!
+//! ```text
+//! head:  ...                       head:  ...
+//!        %r = call @f(...)    =>          (the callee's entry block)
+//!        ...                              (its other live blocks; each `ret` jumps to tail)
+//!                                  tail:  %r = phi of the returned values
+//!                                         ...
+//! ```
+//!
+//! A callee that is a single block is copied in place, without a split.
 
 use gepard_edit::cfg::{invoke_to_call, split_block};
 use gepard_edit::clone::attachments_of_copy;
@@ -10,39 +23,42 @@ use gepard_ir::{
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
+use crate::callees::InlinableCallee;
 use crate::debug::InlinedAt;
-use crate::live_code::LiveCode;
-use crate::schedule::Callee;
-use crate::unwind::{Catcher, Handlers};
+use crate::live_blocks::LiveBlocks;
+use crate::unwind::{ResumeTargets, UnwindEdge};
 
 /// A call that came with an inlined body.
 pub(crate) struct CopiedCall {
     pub call: Value,
     /// Whether its callee or an argument has become a constant.
-    pub gained_constant: bool,
+    pub has_new_constant: bool,
     /// Whether its callee has.
-    pub gained_callee: bool,
+    pub has_become_direct: bool,
 }
 
-/// Tables that are reused from one call to the next.
+/// Inlines calls. Its tables are reused from one to the next.
 #[derive(Default)]
 pub(crate) struct Copier {
+    /// The copy of each value of the callee.
     values: Vec<Option<Value>>,
+    /// The copy of each of its live blocks.
     blocks: Vec<Option<Block>>,
-    live: LiveCode,
-    /// Phis of the callee whose copies still lack their edges.
-    phis: Vec<Value>,
-    /// Each returned value, if there is one, and the copied block that returns it.
-    returns: Vec<(Option<Value>, Block)>,
-    /// Copied allocas that live as long as the call did.
-    locals: Vec<Value>,
+    live: LiveBlocks,
+    /// The phis of the callee whose copies have no operands yet.
+    unfinished_phis: Vec<Value>,
+    /// Each value that the copy returns, and the block that returns it.
+    returned: Vec<(Value, Block)>,
+    /// The new allocas that were given a `lifetime.start`, and need a `lifetime.end`.
+    started_allocas: Vec<Value>,
     calls: Vec<CopiedCall>,
-    handlers: Handlers,
+    resume_targets: ResumeTargets,
 }
 
 impl Copier {
+    /// Must be called before the first call of each caller is inlined.
     pub fn start_function(&mut self) {
-        self.handlers.clear();
+        self.resume_targets.clear();
     }
 
     /// Inlines `callee` at `call`, and returns the calls in the copy.
@@ -51,66 +67,62 @@ impl Copier {
         func: &mut Function,
         cx: &Context,
         call: Value,
-        callee: Callee<'_>,
+        callee: InlinableCallee<'_>,
     ) -> &[CopiedCall] {
         refill(&mut self.values, callee.body.value_bound(), None);
-        self.locals.clear();
+        self.started_allocas.clear();
         self.calls.clear();
-        let catcher = matches!(func.op(call), Op::Invoke(_)).then(|| {
-            // The copy gets blocks of its own, since the calls before it must go on unwinding past
-            // the pad.
+
+        // An `invoke` becomes a call in a block of its own, so that only the calls of the copy are
+        // later made to unwind to its pad.
+        let mut unwind_edge = None;
+        if let Op::Invoke(_) = func.op(call) {
             let block = split_block(func, call);
-            let catcher = Catcher::of(func, block);
+            unwind_edge = Some(UnwindEdge::of(func, block));
             invoke_to_call(func, cx, block);
-            catcher
-        });
+        }
         let head = func.block_of(call).expect("the call is in a block");
-        let after = func.next_inst(call).expect("a call is no terminator");
-        let debug = InlinedAt::new(cx, func.location(call));
+        let after_call = func.next_inst(call).expect("a call is not a terminator");
+        let inlined_at = InlinedAt::new(cx, func.location(call));
         let site_tail = if let Op::Call(_, tail) = func.op(call) { tail } else { Tail::Unmarked };
-        let mut copy = Copy {
+        let mut copy = BodyCopy {
             tables: self,
-            b: Builder::before(func, cx, call),
+            builder: Builder::before(func, cx, call),
             callee,
-            debug,
-            notes: Vec::new(),
-            keeps_tail_calls: matches!(site_tail, Tail::Allowed | Tail::Required),
-            keeps_required_tail_calls: site_tail == Tail::Required,
+            inlined_at,
+            pending_records: Vec::new(),
+            keeps_tail: matches!(site_tail, Tail::Allowed | Tail::Required),
+            keeps_musttail: site_tail == Tail::Required,
         };
-        // What the callee allocates must be freed where it returned, or a loop around the call
-        // would exhaust the stack.
-        let stack = Type::pointer(cx.layout().alloca_address_space);
-        let saved_stack = callee
-            .summary
-            .has_dynamic_allocas
-            .then(|| copy.b.intrinsic(Intrinsic::StackSave, stack, &[]));
+
+        // Dynamic allocas must be freed where the callee returned, or a loop around the call would
+        // exhaust the stack.
+        let mut saved_stack = None;
+        if callee.summary.has_dynamic_allocas {
+            let ty = Type::pointer(cx.layout().alloca_address_space);
+            saved_stack = Some(copy.builder.intrinsic(Intrinsic::StackSave, ty, &[]));
+        }
         copy.bind_params(call);
-        let result = if callee.summary.is_straight(callee.body)
-            && catcher.is_none()
-            && site_tail != Tail::Required
-        {
-            copy.straight_body(call)
+        let fits_in_place = callee.summary.is_single_block(callee.body)
+            && unwind_edge.is_none()
+            && site_tail != Tail::Required;
+        let result = if fits_in_place {
+            copy.copy_single_block(call)
         } else {
-            let tail = split_block(copy.b.func, call);
-            let result = copy.whole_body(head, tail);
-            if let Some(catcher) = catcher {
-                self.handlers.catch_between(func, cx, head, tail, &catcher);
+            let tail = split_block(copy.builder.func, call);
+            let result = copy.copy_all_blocks(head, tail);
+            if let Some(edge) = unwind_edge {
+                self.resume_targets.redirect_unwinding(func, cx, head, tail, &edge);
             }
             result
         };
-        for &local in &self.locals {
-            Builder::before(func, cx, after).intrinsic(
-                Intrinsic::LifetimeEnd,
-                Type::VOID,
-                &[local],
-            );
+
+        let mut builder = Builder::before(func, cx, after_call);
+        for &alloca in &self.started_allocas {
+            builder.intrinsic(Intrinsic::LifetimeEnd, Type::VOID, &[alloca]);
         }
-        if let Some(saved) = saved_stack {
-            Builder::before(func, cx, after).intrinsic(
-                Intrinsic::StackRestore,
-                Type::VOID,
-                &[saved],
-            );
+        if let Some(saved_stack) = saved_stack {
+            builder.intrinsic(Intrinsic::StackRestore, Type::VOID, &[saved_stack]);
         }
         match result {
             Some(result) => func.replace(call, result),
@@ -120,117 +132,147 @@ impl Copier {
     }
 }
 
-struct Copy<'a> {
+/// The state of inlining one call.
+struct BodyCopy<'a> {
     tables: &'a mut Copier,
-    b: Builder<'a>,
-    callee: Callee<'a>,
-    debug: InlinedAt,
+    /// Emits into the caller.
+    builder: Builder<'a>,
+    callee: InlinableCallee<'a>,
+    inlined_at: InlinedAt,
     /// Debug records of the callee that wait for the next instruction to be created.
-    notes: Vec<&'a DebugRecord>,
-    /// `tail` promises not to touch the frame, which is now the caller's.
-    keeps_tail_calls: bool,
-    /// A `musttail` call stays one only in the place of another. Elsewhere the stack grows by one
-    /// frame, as it did.
-    keeps_required_tail_calls: bool,
+    pending_records: Vec<&'a DebugRecord>,
+    /// Whether copied calls may stay `tail`. That promises not to access the frame, which is now the
+    /// caller's, so it holds only if the inlined call promised the same.
+    keeps_tail: bool,
+    /// Whether copied calls stay `musttail`, which they do only in the place of another. Elsewhere
+    /// the stack grows by one frame, as it did before.
+    keeps_musttail: bool,
 }
 
-impl Copy<'_> {
+impl BodyCopy<'_> {
+    /// Maps the callee's parameters to the arguments, or to copies of those that are `byval`.
     fn bind_params(&mut self, call: Value) {
-        let cx = self.b.cx;
+        let cx = self.builder.cx;
         for param in self.callee.body.params() {
-            let site = self.b.func.call_site(cx, call).expect("it is a call");
-            let mut arg = site.arg(param.index());
-            if let Some(ty) = site.arg_type_of(param.index(), TypeAttr::ByVal) {
-                let stated =
-                    site.arg_attrs(param.index()).iter().filter_map(|attrs| attrs.align()).max();
-                let (align, one) =
-                    (cx.align_of(ty).max(stated.unwrap_or(Align::ONE)), self.b.int(Type::I32, 1));
-                let copy = self.local(Op::alloca(ty, align), self.b.func.ty(arg), one, true);
-                self.b.memcpy((copy, align), (arg, Align::ONE), cx.size_of(ty));
-                (arg, self.keeps_tail_calls) = (copy, false);
+            let index = param.index();
+            let site = self.builder.func.call_site(cx, call).expect("it is a call");
+            let mut arg = site.arg(index);
+            if let Some(ty) = site.arg_type_of(index, TypeAttr::ByVal) {
+                let stated = site.arg_attrs(index).iter().filter_map(|attrs| attrs.align()).max();
+                let align = cx.align_of(ty).max(stated.unwrap_or(Align::ONE));
+                arg = self.copy_byval_argument(arg, ty, align);
+                // The copy is in the caller's frame.
+                self.keeps_tail = false;
             }
-            self.tables.values[param.index()] = Some(arg);
+            self.tables.values[index] = Some(arg);
         }
     }
 
-    /// Adds an alloca to the caller's frame. Markers let it share a slot, and tell SROA that it
-    /// starts afresh.
-    fn local(&mut self, op: Op, ty: Type, count: Value, needs_markers: bool) -> Value {
-        let local = self.b.func.create(op, ty, Flags::NONE, &[count]);
-        self.b.func.prepend(self.b.func.entry(), local);
-        if needs_markers {
-            self.b.intrinsic(Intrinsic::LifetimeStart, Type::VOID, &[local]);
-            self.tables.locals.push(local);
-        }
-        local
+    fn copy_byval_argument(&mut self, pointer: Value, ty: Type, align: Align) -> Value {
+        let one = self.builder.int(Type::I32, 1);
+        let copy = self.add_alloca(Op::alloca(ty, align), self.builder.func.ty(pointer), one);
+        self.start_lifetime(copy);
+        self.builder.memcpy((copy, align), (pointer, Align::ONE), self.builder.cx.size_of(ty));
+        copy
     }
 
-    fn value(&mut self, original: Value) -> Value {
+    /// Adds a static alloca to the caller's entry block.
+    fn add_alloca(&mut self, op: Op, ty: Type, count: Value) -> Value {
+        let func = &mut *self.builder.func;
+        let alloca = func.create(op, ty, Flags::NONE, &[count]);
+        func.prepend(func.entry(), alloca);
+        alloca
+    }
+
+    /// Limits an alloca's lifetime to that of the call. That lets it share a stack slot, and tells
+    /// SROA that it has no contents from an earlier call.
+    fn start_lifetime(&mut self, alloca: Value) {
+        self.builder.intrinsic(Intrinsic::LifetimeStart, Type::VOID, &[alloca]);
+        self.tables.started_allocas.push(alloca);
+    }
+
+    /// The caller's value for one of the callee's.
+    fn mapped_value(&mut self, original: Value) -> Value {
         if let Some(copy) = self.tables.values[original.index()] {
             return copy;
         }
         let body = self.callee.body;
-        let copy = self
-            .b
-            .constant(body.as_constant(original).unwrap_or(Constant::Poison(body.ty(original))));
-        self.tables.values[original.index()] = body.is_constant(original).then_some(copy);
+        let Some(constant) = body.as_constant(original) else {
+            // An instruction that has not been copied, such as one that only a debug record names.
+            return self.builder.func.poison(body.ty(original));
+        };
+        let copy = self.builder.constant(constant);
+        self.tables.values[original.index()] = Some(copy);
         copy
     }
 
-    fn straight_body(&mut self, call: Value) -> Option<Value> {
-        let (body, block) = (self.callee.body, self.callee.body.entry());
-        self.copy_block(block);
-        self.attach_notes(call);
-        body.operands(body.terminator(block)).next().map(|result| self.value(result))
+    /// The caller's block for one of the callee's, which is created when first asked for.
+    fn mapped_block(&mut self, original: Block) -> Block {
+        let copy = &mut self.tables.blocks[original.index()];
+        *copy.get_or_insert_with(|| self.builder.func.create_block())
     }
 
-    /// Copies the live blocks to between `head`, which the entry joins, and `tail`, which every
-    /// return jumps to.
-    fn whole_body(&mut self, head: Block, tail: Block) -> Option<Value> {
+    /// Copies the callee's only block before `call`, and returns its result.
+    fn copy_single_block(&mut self, call: Value) -> Option<Value> {
         let body = self.callee.body;
-        self.b.func.remove(self.b.func.terminator(head));
+        self.copy_block(body.entry());
+        self.attach_pending_records(call);
+        let result = body.operands(body.terminator(body.entry())).next()?;
+        Some(self.mapped_value(result))
+    }
+
+    /// Copies the live blocks, and returns the result. The entry block is appended to `head`, and
+    /// every return jumps to `tail`.
+    fn copy_all_blocks(&mut self, head: Block, tail: Block) -> Option<Value> {
+        let body = self.callee.body;
+        self.builder.func.remove(self.builder.func.terminator(head));
         self.tables.live.start(self.callee);
-        self.tables.returns.clear();
-        refill(&mut self.tables.blocks, body.block_bound(), None)[body.entry().index()] =
-            Some(head);
-        for &block in &self.callee.summary.order {
+        self.tables.returned.clear();
+        refill(&mut self.tables.blocks, body.block_bound(), None);
+        self.tables.blocks[body.entry().index()] = Some(head);
+        // A block has a copy only if a copied terminator leads to it.
+        for &block in &self.callee.summary.rpo {
             if let Some(copy) = self.tables.blocks[block.index()] {
-                self.b.position = Position::End(copy);
+                self.builder.position = Position::End(copy);
                 self.copy_block(block);
                 self.copy_terminator(block, tail);
             }
         }
-        let mut last = head;
-        for copy in body.blocks().skip(1).filter_map(|block| self.tables.blocks[block.index()]) {
-            self.b.func.place_block_after(copy, Some(last));
-            last = copy;
+        // The copies are laid out as the originals were.
+        let mut previous = head;
+        for block in body.blocks().skip(1) {
+            if let Some(copy) = self.tables.blocks[block.index()] {
+                self.builder.func.place_block_after(copy, Some(previous));
+                previous = copy;
+            }
         }
-        while let Some(phi) = self.tables.phis.pop() {
-            self.copy_edges(phi);
+        while let Some(phi) = self.tables.unfinished_phis.pop() {
+            self.copy_phi_operands(phi);
         }
-        self.merge_results(tail)
+        self.merge_returned_values(tail)
     }
 
     /// Copies all of a block but its terminator.
     fn copy_block(&mut self, block: Block) {
         let body = self.callee.body;
+        let cx = self.builder.cx;
         for inst in body.insts(block) {
-            self.b.location = self.debug.location(self.b.cx, body.location(inst));
+            self.builder.location = self.inlined_at.location(cx, body.location(inst));
             if body.has_debug_records() {
-                self.notes.extend(body.debug_records(inst));
+                self.pending_records.extend(body.debug_records(inst));
             }
             let copy = match body.op(inst) {
                 op if op.is_terminator() => break,
                 Op::Phi => self.copy_phi(block, inst),
-                op @ Op::Alloca { .. } if body.static_alloca_size(self.b.cx, inst).is_some() => {
-                    let count = self.value(body.operand(inst, 0));
-                    self.local(
-                        op,
-                        body.ty(inst),
-                        count,
-                        self.callee.summary.unmarked_allocas.binary_search(&inst).is_ok(),
-                    )
+                op @ Op::Alloca { .. } if body.static_alloca_size(cx, inst).is_some() => {
+                    let count = self.mapped_value(body.operand(inst, 0));
+                    let alloca = self.add_alloca(op, body.ty(inst), count);
+                    if self.callee.summary.unmarked_allocas.binary_search(&inst).is_ok() {
+                        self.start_lifetime(alloca);
+                    }
+                    alloca
                 }
+                // Copies lose their alias scopes.
                 Op::Intrinsic(Intrinsic::NoAliasScopeDecl, ..) => continue,
                 _ => self.copy_inst(inst),
             };
@@ -238,134 +280,155 @@ impl Copy<'_> {
         }
     }
 
+    /// Copies an instruction, or returns what it folds to.
     fn copy_inst(&mut self, inst: Value) -> Value {
-        let (body, cx) = (self.callee.body, self.b.cx);
-        let (mut op, ty, flags) = (body.op(inst), body.ty(inst), body.flags(inst));
-        let operands: SmallVec<[Value; 8]> =
-            body.operands(inst).map(|operand| self.value(operand)).collect();
-        let func = &mut *self.b.func;
-        let gained_constant = body
-            .operands(inst)
-            .zip(&operands)
-            .any(|(old, &new)| func.is_constant(new) && !body.is_constant(old));
-        if gained_constant && let Some(simpler) = simplify(func, cx, op, ty, flags, &operands) {
-            return simpler;
+        let body = self.callee.body;
+        let cx = self.builder.cx;
+        let mut op = body.op(inst);
+        let ty = body.ty(inst);
+        let flags = body.flags(inst);
+        let mut operands: SmallVec<[Value; 8]> = SmallVec::new();
+        let mut has_new_constant = false;
+        for original in body.operands(inst) {
+            let operand = self.mapped_value(original);
+            has_new_constant |=
+                self.builder.func.is_constant(operand) && !body.is_constant(original);
+            operands.push(operand);
         }
+        // The callee has already been simplified, so nothing else can fold.
+        if has_new_constant
+            && let Some(folded) = try_fold(self.builder.func, cx, op, ty, flags, &operands)
+        {
+            return folded;
+        }
+
         if let Op::Call(_, tail) | Op::Intrinsic(_, _, tail) = &mut op {
             *tail = match *tail {
-                Tail::Required if self.keeps_required_tail_calls => Tail::Required,
-                Tail::Required | Tail::Allowed if self.keeps_tail_calls => Tail::Allowed,
+                Tail::Required if self.keeps_musttail => Tail::Required,
+                Tail::Required | Tail::Allowed if self.keeps_tail => Tail::Allowed,
                 Tail::Required | Tail::Allowed => Tail::Unmarked,
                 other => other,
             };
         }
-        let copy = self.b.inst(op, ty, flags, &operands);
-        let attachments =
-            self.debug.attachments(cx, attachments_of_copy(cx, body.attachments(inst)));
-        self.b.func.set_attachments(copy, attachments);
+        let copy = self.builder.inst(op, ty, flags, &operands);
+        let attachments = attachments_of_copy(cx, body.attachments(inst));
+        let attachments = self.inlined_at.attachments(cx, attachments);
+        self.builder.func.set_attachments(copy, attachments);
         if matches!(op, Op::Call(..) | Op::Invoke(_)) {
-            let gained_callee = gained_constant && !body.is_constant(body.operand(inst, 0));
-            self.tables.calls.push(CopiedCall { call: copy, gained_constant, gained_callee });
+            let has_become_direct = has_new_constant && !body.is_constant(body.operand(inst, 0));
+            self.tables.calls.push(CopiedCall { call: copy, has_new_constant, has_become_direct });
         }
+        // Nothing may come before a pad.
         if !op.is_pad() {
-            self.attach_notes(copy);
+            self.attach_pending_records(copy);
         }
         copy
     }
 
-    fn attach_notes(&mut self, next: Value) {
-        for note in std::mem::take(&mut self.notes) {
-            if let Some(mut copy) = self.debug.record(self.b.cx, note) {
-                copy.values_mut()
-                    .for_each(|value| *value = self.value(self.callee.body.resolve(*value)));
-                self.b.func.add_debug_record(next, copy);
+    fn attach_pending_records(&mut self, next: Value) {
+        for record in std::mem::take(&mut self.pending_records) {
+            let Some(mut copy) = self.inlined_at.record(self.builder.cx, record) else { continue };
+            for value in copy.values_mut() {
+                *value = self.mapped_value(self.callee.body.resolve(*value));
             }
+            self.builder.func.add_debug_record(next, copy);
         }
     }
 
+    /// The value that all live edges give a phi, or else a new phi without operands.
     fn copy_phi(&mut self, block: Block, phi: Value) -> Value {
         let body = self.callee.body;
-        if !self.callee.summary.heads_cycle[block.index()] {
-            let mut live =
-                body.incoming(phi).filter(|&(_, from)| self.tables.live.is_edge_live(from, block));
-            if let Some((only, _)) =
-                live.next().filter(|first| live.all(|other| other.0 == first.0))
-            {
-                return self.value(only);
-            }
+        // Whether a back edge is live is not known yet.
+        if !self.callee.summary.is_cycle_header[block.index()]
+            && let Some(only) = self.only_live_incoming(block, phi)
+        {
+            return self.mapped_value(only);
         }
-        self.tables.phis.push(phi);
-        self.b.inst(Op::Phi, body.ty(phi), body.flags(phi), &[])
+        self.tables.unfinished_phis.push(phi);
+        self.builder.inst(Op::Phi, body.ty(phi), body.flags(phi), &[])
     }
 
-    fn copy_edges(&mut self, phi: Value) {
-        let (body, copy) = (self.callee.body, self.value(phi));
+    fn only_live_incoming(&self, block: Block, phi: Value) -> Option<Value> {
+        let incoming = self.callee.body.incoming(phi);
+        let mut live = incoming.filter(|&(_, from)| self.tables.live.is_edge_live(from, block));
+        let (first, _) = live.next()?;
+        live.all(|(value, _)| value == first).then_some(first)
+    }
+
+    fn copy_phi_operands(&mut self, phi: Value) {
+        let body = self.callee.body;
         let block = body.block_of(phi).expect("the phi is in a block");
-        // A decided switch keeps one of its edges to the block.
-        let mut decided = FxHashSet::default();
-        self.b.func.reserve_incoming(copy, body.operand_count(phi));
+        let copy = self.mapped_value(phi);
+        self.builder.func.reserve_incoming(copy, body.operand_count(phi));
+        // A switch that has folded to a jump keeps only one of its edges to the block.
+        let mut folded_predecessors = FxHashSet::default();
         for (value, from) in body.incoming(phi) {
-            if self.tables.live.is_edge_live(from, block) && !decided.contains(&from) {
-                decided.extend(self.tables.live.is_decided(from).then_some(from));
-                let (value, from) = (self.value(value), self.block(from));
-                self.b.func.add_incoming(copy, value, from);
+            if !self.tables.live.is_edge_live(from, block) || folded_predecessors.contains(&from) {
+                continue;
             }
+            if self.tables.live.has_folded_terminator(from) {
+                folded_predecessors.insert(from);
+            }
+            let value = self.mapped_value(value);
+            let from = self.mapped_block(from);
+            self.builder.func.add_incoming(copy, value, from);
         }
-    }
-
-    fn block(&mut self, original: Block) -> Block {
-        *self.tables.blocks[original.index()].get_or_insert_with(|| self.b.func.create_block())
     }
 
     fn copy_terminator(&mut self, block: Block, tail: Block) {
-        let (body, inst) = (self.callee.body, self.callee.body.terminator(block));
-        let first = body.operands(inst).next().map(|operand| self.value(operand));
-        let condition = first.and_then(|value| self.b.func.as_constant(value));
-        let copy = match self.tables.live.leave(self.callee, block, condition) {
-            Some(target) => {
-                let target = self.block(target);
-                self.b.jump(target)
+        let body = self.callee.body;
+        let terminator = body.terminator(block);
+        // The condition of a branch or switch, or the value of a `ret`.
+        let operand = body.operands(terminator).next().map(|operand| self.mapped_value(operand));
+        let condition = operand.and_then(|value| self.builder.func.as_constant(value));
+        let known_successor = self.tables.live.mark_successors(self.callee, block, condition);
+
+        let copy = if let Some(successor) = known_successor {
+            let successor = self.mapped_block(successor);
+            self.builder.jump(successor)
+        } else if self.keeps_musttail && follows_musttail_call(body, terminator) {
+            self.builder.ret(operand)
+        } else if body.op(terminator) == Op::Ret {
+            if let Some(value) = operand {
+                self.tables.returned.push((value, self.builder.block()));
             }
-            None if self.keeps_required_tail_calls && follows_required_tail_call(body, inst) => {
-                self.b.ret(first)
+            self.builder.jump(tail)
+        } else {
+            let mut successors: SmallVec<[Block; 4]> = SmallVec::new();
+            for &successor in body.successors(block) {
+                successors.push(self.mapped_block(successor));
             }
-            None if body.op(inst) == Op::Ret => {
-                self.tables.returns.push((first, self.b.block()));
-                self.b.jump(tail)
-            }
-            None => {
-                let targets: SmallVec<[Block; 4]> =
-                    body.successors(block).iter().map(|&next| self.block(next)).collect();
-                self.b.func.set_successors(self.b.block(), &targets);
-                let copy = self.copy_inst(inst);
-                self.tables.values[inst.index()] = Some(copy);
-                copy
-            }
+            self.builder.func.set_successors(self.builder.block(), &successors);
+            let copy = self.copy_inst(terminator);
+            self.tables.values[terminator.index()] = Some(copy);
+            copy
         };
-        self.attach_notes(copy);
+        self.attach_pending_records(copy);
     }
 
-    fn merge_results(&mut self, tail: Block) -> Option<Value> {
-        let ty = self.b.cx.signature_of(self.callee.body.symbol()).types(self.b.cx).result;
-        let edges: SmallVec<[_; 4]> =
-            self.tables.returns.iter().filter_map(|&(value, from)| Some((value?, from))).collect();
-        match edges[..] {
-            _ if ty == Type::VOID => None,
-            [] => Some(self.b.func.poison(ty)),
-            [(only, _)] => Some(only),
-            _ => Some(Builder::at_end(self.b.func, self.b.cx, tail).phi(ty, &edges)),
+    /// The result of the call, as `tail` sees it; `None` if it is `void`.
+    fn merge_returned_values(&mut self, tail: Block) -> Option<Value> {
+        let cx = self.builder.cx;
+        let ty = cx.signature_of(self.callee.body.symbol()).types(cx).result;
+        if ty == Type::VOID {
+            return None;
         }
+        Some(match self.tables.returned[..] {
+            [] => self.builder.func.poison(ty),
+            [(only, _)] => only,
+            _ => Builder::at_end(self.builder.func, cx, tail).phi(ty, &self.tables.returned),
+        })
     }
 }
 
-fn follows_required_tail_call(func: &Function, terminator: Value) -> bool {
+fn follows_musttail_call(func: &Function, terminator: Value) -> bool {
     func.prev_inst(terminator).is_some_and(|call| {
         matches!(func.op(call), Op::Call(_, Tail::Required) | Op::Intrinsic(_, _, Tail::Required))
     })
 }
 
-/// The value of an operation whose operands decide it.
-fn simplify(
+/// The value of an operation, if constants among its operands decide it.
+fn try_fold(
     func: &mut Function,
     cx: &Context,
     op: Op,
@@ -373,16 +436,16 @@ fn simplify(
     flags: Flags,
     operands: &[Value],
 ) -> Option<Value> {
-    let constants: Option<SmallVec<[Constant; 4]>> =
-        operands.iter().map(|&operand| func.as_constant(operand)).collect();
-    let folded = match (op, constants) {
-        (Op::Select, _) => {
-            return func.as_int(operands[0]).map(|condition| operands[2 - condition as usize]);
-        }
-        (Op::Load(access), Some(address)) if access.is_plain() => fold::load(cx, address[0], ty)?,
-        (_, Some(constants)) if op.is_computation() => {
-            fold::fold_in(func, cx, op, ty, flags, &constants)?
-        }
+    if let (Op::Select, &[condition, if_true, if_false]) = (op, operands) {
+        return Some(if func.as_int(condition)? != 0 { if_true } else { if_false });
+    }
+    let mut constants: SmallVec<[Constant; 4]> = SmallVec::new();
+    for &operand in operands {
+        constants.push(func.as_constant(operand)?);
+    }
+    let folded = match op {
+        Op::Load(access) if access.is_plain() => fold::load(cx, constants[0], ty)?,
+        _ if op.is_computation() => fold::fold_in(func, cx, op, ty, flags, &constants)?,
         _ => return None,
     };
     Some(func.constant(folded))

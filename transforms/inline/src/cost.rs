@@ -1,8 +1,14 @@
-//! Whether inlining a call pays.
+//! The inliner's cost model, like LLVM's `InlineCost`. All sizes count machine instructions, as
+//! `gepard_edit::size` estimates them.
 //!
-//! A callee is worth as much as the call's [`Heat`] allows. One that is larger as it stands gets a
-//! second look with the arguments of this call: what folds, what can no longer run and what touches
-//! only the caller's allocas is free. That walk stops as soon as the allowance is spent.
+//! Each call has a *threshold*: its own size, which inlining saves, plus the growth that its
+//! [`Hotness`] and its callee justify. It is inlined if one of these holds:
+//!
+//! 1. The callee's size is within the threshold.
+//! 2. This is the only use of a local function, so the code moves rather than grows.
+//! 3. The callee's size is within the threshold once it is simplified for the arguments of this
+//!    call. What folds, what becomes unreachable and what only accesses the caller's allocas is
+//!    free. This walk stops as soon as the threshold is exceeded.
 
 use gepard_edit::size::inst_size;
 use gepard_ir::{
@@ -11,202 +17,261 @@ use gepard_ir::{
 };
 use smallvec::SmallVec;
 
-use crate::live_code::LiveCode;
-use crate::schedule::{Callee, Usage};
+use crate::callees::{Callers, InlinableCallee};
+use crate::live_blocks::LiveBlocks;
 
-/// How much larger than an ordinary call its callee may be.
-const ORDINARY: u32 = 22;
-/// How much more in a loop, and again for a callee that was written to be inlined.
-const PREMIUM: u32 = 34;
-/// How much more for a callee without loops or calls, whose caller then has no registers to save.
-const LEAF_PREMIUM: u32 = 16;
-/// Beyond this size, only a sole caller or `alwaysinline` gets a function inlined.
-pub(crate) const LARGEST_CANDIDATE: u32 = 300;
-/// The largest function that moves into its only caller.
-const LARGEST_SOLE_CALLEE: u32 = 1500;
-/// How often large code is copied on its way up a chain of sole callers, which keeps long chains
+/// By how many instructions an ordinary call may grow. This and the bonuses trade code size and
+/// compile time for the speed of the compiled code.
+const BASE_GROWTH: u32 = 22;
+/// The same in a caller that is `optsize`, where there are no bonuses.
+const OPTSIZE_GROWTH: u32 = BASE_GROWTH / 2;
+/// Further growth for a call in a loop, which probably runs many times.
+const LOOP_BONUS: u32 = 34;
+/// Further growth for a callee that was written to be inlined.
+const HINT_BONUS: u32 = 34;
+/// Further growth for a callee without loops or calls. The call's overhead is a large part of its
+/// time, and the caller may no longer have to save registers.
+const LEAF_BONUS: u32 = 16;
+/// The largest callee that is simplified for its arguments. A larger one is unlikely to shrink
+/// enough to repay the walk.
+pub(crate) const MAX_ANALYZED_SIZE: u32 = 300;
+/// The largest function that is moved into its only caller. Beyond that, one call's overhead is too
+/// small to justify a larger function for the register allocator.
+const MAX_SOLE_CALLEE_SIZE: u32 = 1500;
+/// How many times code may be copied on its way up a chain of sole callers. It keeps a long chain
 /// linear.
-const DEEPEST_SOLE_CALLEE: u32 = 12;
-/// The most stack that a callee adds to its caller's frame, which recursion may multiply.
-const LARGEST_FRAME: u64 = 1024;
+const MAX_SOLE_CALLEE_DEPTH: u32 = 12;
+/// A function of at most this size is likely to be inlined into its own callers.
+const LIKELY_INLINED_SIZE: u32 = BASE_GROWTH + HINT_BONUS;
+/// The most bytes of stack that a callee may add to its caller's frame, which recursion may
+/// multiply.
+const MAX_FRAME_BYTES: u64 = 1024;
+/// The size of a `memcpy` or `memset` of an alloca, which SROA is likely to turn into moves.
+const ALLOCA_COPY_SIZE: u32 = 1;
 
 /// How often a call is likely to run.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Heat {
+pub(crate) enum Hotness {
     /// On the way to a panic, an abort or an exception.
     Cold,
-    Ordinary,
+    Normal,
     InLoop,
 }
 
 /// A call under consideration.
-#[derive(Clone, Copy)]
-pub(crate) struct Candidate<'a> {
+pub(crate) struct CallCandidate<'a> {
     pub caller: &'a Function,
+    /// The caller's size before any inlining.
     pub caller_size: u32,
-    pub caller_usage: Usage,
+    pub callers_of_caller: Callers,
     pub call: Value,
     pub site: CallSite<'a>,
-    pub callee: Callee<'a>,
-    pub heat: Heat,
+    pub callee: InlinableCallee<'a>,
+    pub hotness: Hotness,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Known {
-    Nothing,
-    Constant(Constant),
-    /// A fixed place in one of the caller's allocas, which SROA is likely to promote.
-    Local,
-}
-
-/// Reusable tables for the second look.
-#[derive(Default)]
-pub(crate) struct CostModel {
-    known: Vec<Known>,
-    live: LiveCode,
-}
-
-impl CostModel {
-    pub fn pays(&mut self, cx: &Context, candidate: Candidate<'_>) -> bool {
-        let Candidate { caller, call, site, callee, heat, .. } = candidate;
-        if callee.summary.frame_bytes > LARGEST_FRAME {
-            return false;
+impl CallCandidate<'_> {
+    /// By how many instructions inlining may make the caller larger.
+    fn allowed_growth(&self, cx: &Context) -> u32 {
+        let caller_attrs = cx.function_attrs(self.caller.symbol());
+        let is_cold = self.hotness == Hotness::Cold || self.site.has(Attr::Cold);
+        if is_cold || caller_attrs.has(Attr::MinSize) {
+            return 0;
         }
-        let attrs = cx.function_attrs(caller.symbol());
-        // C++ gives templates and members defined in their class no hint but their linkage.
-        let is_meant_for_inlining = site.has(Attr::InlineHint)
-            || cx.global(callee.body.symbol()).linkage == Linkage::LinkOnceOdr;
-        let bonus = match heat {
-            Heat::Cold => 0,
-            _ if site.has(Attr::Cold) || attrs.has(Attr::MinSize) => 0,
-            _ if attrs.has(Attr::OptSize) => ORDINARY / 2,
-            _ => {
-                let premiums = u32::from(heat == Heat::InLoop) + u32::from(is_meant_for_inlining);
-                ORDINARY + PREMIUM * premiums + LEAF_PREMIUM * u32::from(callee.summary.is_leaf)
-            }
-        };
-        let allowance = inst_size(caller, call) + bonus;
-        callee.summary.size <= allowance
-            || (bonus > 0 && moves_into_sole_caller(cx, candidate))
-            || (callee.summary.size <= LARGEST_CANDIDATE
-                && self.shrinks_to(cx, candidate, allowance))
+        if caller_attrs.has(Attr::OptSize) {
+            return OPTSIZE_GROWTH;
+        }
+        let mut growth = BASE_GROWTH;
+        if self.hotness == Hotness::InLoop {
+            growth += LOOP_BONUS;
+        }
+        // C++ gives templates, and members defined in their class, no hint but their linkage.
+        let linkage = cx.global(self.callee.body.symbol()).linkage;
+        if self.site.has(Attr::InlineHint) || linkage == Linkage::LinkOnceOdr {
+            growth += HINT_BONUS;
+        }
+        if self.callee.summary.is_leaf {
+            growth += LEAF_BONUS;
+        }
+        growth
     }
 
-    fn shrinks_to(
-        &mut self,
-        cx: &Context,
-        Candidate { caller, site, callee, .. }: Candidate<'_>,
-        mut allowance: u32,
-    ) -> bool {
-        let args: SmallVec<[Known; 8]> = site.args().map(|arg| classify(caller, arg)).collect();
-        if args.iter().all(|&arg| arg == Known::Nothing) {
+    /// Whether this call is all that keeps the callee alive, and the callee should move here.
+    fn moves_into_sole_caller(&self, cx: &Context) -> bool {
+        // A small caller with several callers of its own is worth more inlined into them, with this
+        // callee left out of line as its slow path.
+        let is_caller_likely_inlined =
+            self.caller_size <= LIKELY_INLINED_SIZE && self.callers_of_caller.call_count > 1;
+        let callee = self.callee;
+        callee.callers.sole_caller() == Some(self.caller.symbol())
+            && cx.global(callee.body.symbol()).linkage.is_local()
+            && callee.summary.size <= MAX_SOLE_CALLEE_SIZE
+            && callee.history.depth.total < MAX_SOLE_CALLEE_DEPTH
+            && !is_caller_likely_inlined
+    }
+}
+
+/// What a value of the callee would be once it is inlined at one call.
+#[derive(Clone, Copy, PartialEq)]
+enum Simplified {
+    Unknown,
+    Constant(Constant),
+    /// A constant offset into one of the caller's allocas, which SROA is likely to promote.
+    CallerAlloca,
+}
+
+impl Simplified {
+    fn of_argument(caller: &Function, arg: Value) -> Self {
+        let is_constant_offset = matches!(caller.op(arg), Op::Gep(_))
+            && caller.operands(arg).skip(1).all(|index| caller.is_constant(index));
+        let base = if is_constant_offset { caller.operand(arg, 0) } else { arg };
+        if let Op::Alloca { .. } = caller.op(base) {
+            return Self::CallerAlloca;
+        }
+        caller.as_constant(arg).map_or(Self::Unknown, Self::Constant)
+    }
+}
+
+/// Decides calls. Its tables are reused from one to the next.
+#[derive(Default)]
+pub(crate) struct CostAnalyzer {
+    /// For each value of the callee.
+    simplified: Vec<Simplified>,
+    live: LiveBlocks,
+}
+
+impl CostAnalyzer {
+    pub fn is_profitable(&mut self, cx: &Context, candidate: &CallCandidate<'_>) -> bool {
+        let summary = candidate.callee.summary;
+        if summary.frame_bytes > MAX_FRAME_BYTES {
             return false;
         }
-        let body = callee.body;
-        let known = refill(&mut self.known, body.value_bound(), Known::Nothing);
-        body.params().zip(args).for_each(|(param, arg)| known[param.index()] = arg);
+        let allowed_growth = candidate.allowed_growth(cx);
+        let threshold = inst_size(candidate.caller, candidate.call) + allowed_growth;
+        if summary.size <= threshold {
+            return true;
+        }
+        // Cold code stays out of line even if it has no other caller.
+        if allowed_growth > 0 && candidate.moves_into_sole_caller(cx) {
+            return true;
+        }
+        summary.size <= MAX_ANALYZED_SIZE && self.simplifies_within(cx, candidate, threshold)
+    }
+
+    /// Whether what is left of the callee, for the arguments of this call, is within `threshold`.
+    fn simplifies_within(
+        &mut self,
+        cx: &Context,
+        candidate: &CallCandidate<'_>,
+        threshold: u32,
+    ) -> bool {
+        let callee = candidate.callee;
+        let args: SmallVec<[Simplified; 8]> = candidate
+            .site
+            .args()
+            .map(|arg| Simplified::of_argument(candidate.caller, arg))
+            .collect();
+        if args.iter().all(|&arg| arg == Simplified::Unknown) {
+            return false;
+        }
+        refill(&mut self.simplified, callee.body.value_bound(), Simplified::Unknown);
+        for (param, arg) in callee.body.params().zip(args) {
+            self.simplified[param.index()] = arg;
+        }
         self.live.start(callee);
-        for &block in &callee.summary.order {
+        let mut size = 0;
+        for &block in &callee.summary.rpo {
             if !self.live.is_live(block) {
                 continue;
             }
-            for inst in body.insts(block) {
-                let Some(left) =
-                    allowance.checked_sub(self.remaining_size(cx, callee, block, inst))
-                else {
+            for inst in callee.body.insts(block) {
+                size += self.visit(cx, callee, block, inst);
+                if size > threshold {
                     return false;
-                };
-                allowance = left;
+                }
             }
         }
         true
     }
 
-    fn known(&self, body: &Function, value: Value) -> Known {
-        body.as_constant(value).map_or(self.known[value.index()], Known::Constant)
-    }
-
-    fn constant(&self, body: &Function, value: Value) -> Option<Constant> {
-        if let Known::Constant(constant) = self.known(body, value) { Some(constant) } else { None }
-    }
-
-    /// What is left of `inst` for these arguments; records what it is known to be.
-    fn remaining_size(
+    /// Records what `inst` simplifies to, and returns the size that is left of it.
+    fn visit(
         &mut self,
         cx: &Context,
-        callee: Callee<'_>,
+        callee: InlinableCallee<'_>,
         block: Block,
         inst: Value,
     ) -> u32 {
-        let (body, op) = (callee.body, callee.body.op(inst));
-        let is_local = |index| self.known(body, body.operand(inst, index)) == Known::Local;
+        let body = callee.body;
+        let op = body.op(inst);
+        let is_alloca =
+            |index| self.value(body, body.operand(inst, index)) == Simplified::CallerAlloca;
         let result = match op {
-            Op::Phi if !callee.summary.heads_cycle[block.index()] => {
-                let edges =
-                    body.incoming(inst).filter(|&(_, from)| self.live.is_edge_live(from, block));
-                let merge = |a, b| if a == b { a } else { Known::Nothing };
-                edges
-                    .map(|(value, _)| self.known(body, value))
-                    .reduce(merge)
-                    .unwrap_or(Known::Nothing)
-            }
-            Op::Gep(_)
-                if is_local(0)
-                    && body.operands(inst).skip(1).all(|i| self.constant(body, i).is_some()) =>
-            {
-                Known::Local
-            }
-            Op::Load(_) if is_local(0) => return 0,
-            Op::Store(_) if is_local(1) => return 0,
+            Op::Load(_) if is_alloca(0) => return 0,
+            Op::Store(_) if is_alloca(1) => return 0,
             Op::Intrinsic(Intrinsic::MemCpy | Intrinsic::MemSet, ..)
-                if is_local(1) || is_local(2) =>
+                if is_alloca(1) || is_alloca(2) =>
             {
-                return 1;
+                return ALLOCA_COPY_SIZE;
+            }
+            Op::Gep(_) if is_alloca(0) && self.has_constant_indices(body, inst) => {
+                Simplified::CallerAlloca
+            }
+            // What a back edge brings is not known yet.
+            Op::Phi if !callee.summary.is_cycle_header[block.index()] => {
+                self.simplify_phi(body, block, inst)
             }
             _ if op.is_terminator() => {
-                let condition =
-                    body.operands(inst).next().and_then(|operand| self.constant(body, operand));
-                return if self.live.leave(callee, block, condition).is_some() {
-                    0
-                } else {
-                    inst_size(body, inst)
-                };
+                let condition = body.operands(inst).next();
+                let condition = condition.and_then(|value| self.constant(body, value));
+                let known_successor = self.live.mark_successors(callee, block, condition);
+                return if known_successor.is_some() { 0 } else { inst_size(body, inst) };
             }
             _ if op.is_computation() => {
-                let operands: Option<SmallVec<[_; 4]>> =
-                    body.operands(inst).map(|value| self.constant(body, value)).collect();
-                let folded = operands.and_then(|operands| {
-                    fold::fold_wrapping(cx, op, body.ty(inst), body.flags(inst), &operands)
-                });
-                folded.map_or(Known::Nothing, Known::Constant)
+                self.fold(cx, body, inst).map_or(Simplified::Unknown, Simplified::Constant)
             }
-            _ => Known::Nothing,
+            _ => Simplified::Unknown,
         };
-        self.known[inst.index()] = result;
-        if result == Known::Nothing { inst_size(body, inst) } else { 0 }
+        self.simplified[inst.index()] = result;
+        if result == Simplified::Unknown { inst_size(body, inst) } else { 0 }
     }
-}
 
-/// Whether this call is all that keeps the callee alive, so that inlining adds no code.
-fn moves_into_sole_caller(
-    cx: &Context,
-    Candidate { caller, caller_size, caller_usage, callee, .. }: Candidate<'_>,
-) -> bool {
-    // A small function with many callers is worth more inlined into them, with its slow path left
-    // out of line.
-    let caller_is_candidate = caller_size <= ORDINARY + PREMIUM && caller_usage.calls > 1;
-    callee.usage.sole_caller() == Some(caller.symbol())
-        && cx.global(callee.body.symbol()).linkage.is_local()
-        && callee.summary.size <= LARGEST_SOLE_CALLEE
-        && callee.finished.depth < DEEPEST_SOLE_CALLEE
-        && !caller_is_candidate
-}
+    /// What all the live edges of a phi agree on.
+    fn simplify_phi(&self, body: &Function, block: Block, phi: Value) -> Simplified {
+        let mut common = None;
+        for (value, from) in body.incoming(phi) {
+            if !self.live.is_edge_live(from, block) {
+                continue;
+            }
+            let incoming = self.value(body, value);
+            if common.is_some_and(|common| common != incoming) {
+                return Simplified::Unknown;
+            }
+            common = Some(incoming);
+        }
+        common.unwrap_or(Simplified::Unknown)
+    }
 
-fn classify(caller: &Function, arg: Value) -> Known {
-    let is_offset = matches!(caller.op(arg), Op::Gep(_))
-        && caller.operands(arg).skip(1).all(|index| caller.is_constant(index));
-    match caller.op(if is_offset { caller.operand(arg, 0) } else { arg }) {
-        Op::Alloca { .. } => Known::Local,
-        _ => caller.as_constant(arg).map_or(Known::Nothing, Known::Constant),
+    fn fold(&self, cx: &Context, body: &Function, inst: Value) -> Option<Constant> {
+        let mut operands: SmallVec<[Constant; 4]> = SmallVec::new();
+        for operand in body.operands(inst) {
+            operands.push(self.constant(body, operand)?);
+        }
+        fold::fold_wrapping(cx, body.op(inst), body.ty(inst), body.flags(inst), &operands)
+    }
+
+    fn has_constant_indices(&self, body: &Function, gep: Value) -> bool {
+        body.operands(gep).skip(1).all(|index| self.constant(body, index).is_some())
+    }
+
+    fn value(&self, body: &Function, value: Value) -> Simplified {
+        body.as_constant(value).map_or(self.simplified[value.index()], Simplified::Constant)
+    }
+
+    fn constant(&self, body: &Function, value: Value) -> Option<Constant> {
+        match self.value(body, value) {
+            Simplified::Constant(constant) => Some(constant),
+            _ => None,
+        }
     }
 }

@@ -1,8 +1,9 @@
-//! Removes the symbols that nothing needs.
+//! Removes the symbols that nothing needs, like LLVM's `GlobalDCE`.
 //!
-//! A search from the symbols that other modules may name marks all that they mention. A comdat is
-//! kept whole, because the linker may choose this copy of it for every module. Cost: linear in what
-//! stays.
+//! A search starts from the definitions that other modules may name, and marks all that they refer
+//! to. A comdat is kept whole, because the linker may choose this copy of it for every module.
+//!
+//! Cost: linear in what stays.
 
 use bitvec::prelude::*;
 use gepard_analysis::References;
@@ -12,7 +13,8 @@ use rustc_hash::FxHashMap;
 
 /// Removes unused declarations, and unused definitions that no other module relies on.
 pub fn run(module: &mut Module) -> Changed {
-    let (mut needed, mut references) = (Needed::new(&module.cx), References::default());
+    let mut needed = Needed::new(&module.cx);
+    let mut references = References::default();
     while let Some(id) = needed.next(&module.cx) {
         if let Some(func) = module.body(id) {
             references.in_function(func, &module.cx, &mut |mentioned| needed.mark(mentioned));
@@ -25,7 +27,9 @@ pub fn run(module: &mut Module) -> Changed {
 /// be needed.
 pub struct Needed {
     marked: BitVec,
+    /// The marked symbols that [`Self::next`] has yet to return.
     pending: Vec<GlobalId>,
+    /// The members of each comdat that has not been marked yet.
     comdats: FxHashMap<Name, Vec<GlobalId>>,
     references: References,
 }
@@ -60,17 +64,16 @@ impl Needed {
     /// mark.
     pub fn next(&mut self, cx: &Context) -> Option<GlobalId> {
         let id = self.pending.pop()?;
-        let (global, mut mark) =
-            (cx.global(id), |id| mark(&mut self.marked, &mut self.pending, id));
-        global
-            .constants()
-            .for_each(|constant| self.references.in_constant(cx, constant, &mut mark));
-        global
-            .comdat
-            .and_then(|comdat| self.comdats.remove(&comdat.name))
-            .into_iter()
-            .flatten()
-            .for_each(mark);
+        let global = cx.global(id);
+        let mut mark = |id| mark(&mut self.marked, &mut self.pending, id);
+        for constant in global.constants() {
+            self.references.in_constant(cx, constant, &mut mark);
+        }
+        if let Some(comdat) = global.comdat {
+            for member in self.comdats.remove(&comdat.name).unwrap_or_default() {
+                mark(member);
+            }
+        }
         Some(id)
     }
 
@@ -91,7 +94,8 @@ fn mark(marked: &mut BitVec, pending: &mut Vec<GlobalId>, id: GlobalId) {
     if marked.len() <= id.index() {
         marked.resize(id.index() + 1, false);
     }
-    if !marked.replace(id.index(), true) {
+    if !marked[id.index()] {
+        marked.set(id.index(), true);
         pending.push(id);
     }
 }

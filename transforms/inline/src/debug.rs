@@ -1,4 +1,5 @@
-//! Debug information for inlined code: every copied location gains the call as its outermost frame.
+//! Debug information for inlined code. Each copied location gains the call as its outermost frame,
+//! at the end of its `inlinedAt` chain.
 
 use gepard_ir::{
     Attachments, Context, DebugKind, DebugRecord, KnownMd, Location, Md, MdKind, Metadata,
@@ -11,6 +12,7 @@ pub(crate) struct InlinedAt {
     /// The call's location, made distinct so that two calls at one place are two frames. `None`
     /// drops all locations.
     call: Option<Md>,
+    /// The copy of each location and loop node that has been translated.
     copies: FxHashMap<Md, Md>,
 }
 
@@ -36,22 +38,26 @@ impl InlinedAt {
     #[inline]
     pub fn location(&mut self, cx: &Context, original: Option<Md>) -> Option<Md> {
         let call = self.call?;
-        Some(original.map_or(call, |original| self.nest(cx, original, call)))
+        let Some(original) = original else { return Some(call) };
+        Some(self.append_frame(cx, original, call))
     }
 
-    fn nest(&mut self, cx: &Context, original: Md, call: Md) -> Md {
+    /// Copies the `inlinedAt` chain of `original`, with `call` appended.
+    fn append_frame(&mut self, cx: &Context, original: Md, call: Md) -> Md {
+        // Walks outwards, until the end of the chain or a part that has already been copied.
         let mut frames: SmallVec<[(Md, Location); 4]> = SmallVec::new();
+        let mut outer = call;
         let mut next = Some(original);
-        let mut outer = loop {
-            let Some((md, location)) = next.and_then(|md| Some((md, as_location(cx, md)?))) else {
-                break call;
-            };
+        while let Some(md) = next
+            && let Some(location) = as_location(cx, md)
+        {
             if let Some(&copy) = self.copies.get(&md) {
-                break copy;
+                outer = copy;
+                break;
             }
             frames.push((md, location));
             next = location.inlined_at;
-        };
+        }
         for (md, location) in frames.into_iter().rev() {
             let content = Metadata::Location(Location { inlined_at: Some(outer), ..location });
             outer = if cx.is_distinct(md) {
@@ -67,45 +73,59 @@ impl InlinedAt {
     /// The copy of a debug record, still with the callee's values. Assignment tracking does not
     /// survive inlining.
     pub fn record(&mut self, cx: &Context, original: &DebugRecord) -> Option<DebugRecord> {
-        let location = self
-            .location(cx, Some(original.location))
-            .filter(|_| original.kind != DebugKind::Assign)?;
+        let location = self.location(cx, Some(original.location))?;
+        if original.kind == DebugKind::Assign {
+return None;
+}
         Some(DebugRecord { location, ..original.clone() })
     }
 
     /// The attachments of a copy, without what names the callee's own debug information.
     #[inline]
     pub fn attachments(&mut self, cx: &Context, original: Attachments) -> Attachments {
-        let is_own = |&(kind, md): &(MdKind, Md)| match kind {
-            MdKind::Known(KnownMd::Loop) => {
-                cx.tuple(md).iter().flatten().any(|&hint| as_location(cx, hint).is_some())
-            }
-            MdKind::Other(name) => cx.bytes(name) == b"DIAssignID",
-            MdKind::Known(_) => false,
-        };
-        if original == Attachments::NONE || !cx.attachments(original).iter().any(is_own) {
+        if original == Attachments::NONE {
             return original;
         }
-        let copy = |entry: &(MdKind, Md)| match entry.0 {
-            _ if !is_own(entry) => Some(*entry),
-            MdKind::Known(_) => Some((entry.0, self.loop_hints(cx, entry.1))),
-            MdKind::Other(_) => None,
-        };
-        cx.intern_attachments(&cx.attachments(original).iter().filter_map(copy).collect::<Vec<_>>())
+        let attachments = cx.attachments(original);
+        if !attachments.iter().any(|&(kind, md)| names_debug_info(cx, kind, md)) {
+            return original;
+        }
+        let mut copied = Vec::new();
+        for &(kind, md) in attachments {
+            if !names_debug_info(cx, kind, md) {
+                copied.push((kind, md));
+            } else if kind == MdKind::Known(KnownMd::Loop) {
+                copied.push((kind, self.loop_node_without_locations(cx, md)));
+            }
+        }
+        cx.intern_attachments(&copied)
     }
 
-    /// A copy of a loop's node without its source range. Its first operand is itself.
-    fn loop_hints(&mut self, cx: &Context, original: Md) -> Md {
-        *self.copies.entry(original).or_insert_with(|| {
-            let node = cx.reserve_metadata(true);
-            let hints = cx.tuple(original)[1..]
-                .iter()
-                .filter(|hint| hint.and_then(|md| as_location(cx, md)).is_none());
-            cx.define_metadata(
-                node,
-                Metadata::Tuple([Some(node)].into_iter().chain(hints.copied()).collect()),
-            );
-            node
-        })
+    fn loop_node_without_locations(&mut self, cx: &Context, original: Md) -> Md {
+        if let Some(&copy) = self.copies.get(&original) {
+            return copy;
+        }
+        // A loop's node is distinct, and its first operand is the node itself.
+        let node = cx.reserve_metadata(true);
+        let mut operands = vec![Some(node)];
+        for &operand in &cx.tuple(original)[1..] {
+            if operand.is_none_or(|md| as_location(cx, md).is_none()) {
+                operands.push(operand);
+            }
+        }
+        cx.define_metadata(node, Metadata::Tuple(operands.into()));
+        self.copies.insert(original, node);
+        node
+    }
+}
+
+/// Whether an attachment is a `!DIAssignID`, or an `!llvm.loop` with a source range.
+fn names_debug_info(cx: &Context, kind: MdKind, md: Md) -> bool {
+    match kind {
+        MdKind::Known(KnownMd::Loop) => {
+            cx.tuple(md).iter().flatten().any(|&operand| as_location(cx, operand).is_some())
+        }
+        MdKind::Known(_) => false,
+        MdKind::Other(name) => cx.bytes(name) == b"DIAssignID",
     }
 }

@@ -1,69 +1,121 @@
-//! Chooses the calls of one function to inline.
+//! Chooses which calls of one function to inline, like LLVM's `InlinerPass`.
 //!
-//! A forward sweep inlines the callees that are one block, whose results may then be arguments to
-//! later calls, and chooses among the rest. Those are inlined backwards, so that splitting a block
-//! never moves an instruction twice. Copied calls that have gained a constant callee or argument,
-//! or target features, get another round.
+//! It works in rounds. A round goes forwards over the calls and decides each. A callee that is a
+//! single block is inlined at once, so that its result may be a constant argument of a later call.
+//! The others split the caller's block. They are inlined afterwards and backwards, so that no
+//! instruction is moved twice.
 //!
-//! An `alwaysinline` callee is inlined whatever it costs and whatever attributes differ; where that
-//! is impossible, the caller's [`Progress`] says why. Only a recursive call is left without a word.
-//! In a deep nest of such functions the inner calls wait for the outermost caller, since filling in
-//! each level would take quadratic space.
+//! Callees have already had their own calls inlined. So a call that is copied in with a body is
+//! considered again, in the next round, only if something has changed for it: its callee or an
+//! argument has become a constant, or the caller has more target features.
+//!
+//! Inlining an `alwaysinline` callee is *mandatory*: it is done whatever it costs and whatever
+//! attributes differ. Where that is impossible, the caller's [`Progress`] says why; only a
+//! recursive call is left without a report. In a deep nest of such functions the inner calls are
+//! deferred to the outermost caller, since filling in each level would take quadratic space.
 //!
 //! Needs: loops. Invalidates: everything. Cost: linear in what is copied, which a budget bounds.
-//! Gives up on: each [`Obstacle`]; and, unless asked, on recursion, dynamic allocas, `musttail`,
-//! `returns_twice`, `asm goto`, return addresses, and loops that may be endless where the caller is
-//! `mustprogress`.
+//! Gives up on: each [`Obstacle`]; and, unless inlining is asked for, on recursion, dynamic
+//! allocas, `musttail`, `returns_twice`, `asm goto`, return addresses, and loops that may be
+//! endless where the caller is `mustprogress`.
 
 use gepard_analysis::{Analyses, Loops};
 use gepard_edit::size::function_size;
 use gepard_edit::{Changed, Eagerness};
 use gepard_ir::{Attr, Block, CallSite, Context, Function, Op, Tail, Value};
 
-use crate::compatibility::{Compatibility, Features, check_call, overrule_features};
+use crate::callees::{Callees, InlinableCallee, is_always_inline};
+use crate::compatibility::{
+    CallerFeatures, CompatibilityCache, check_call, features_for_mandatory_call,
+};
 use crate::copy::Copier;
-use crate::cost::{Candidate, CostModel, Heat};
+use crate::cost::{CallCandidate, CostAnalyzer, Hotness};
 use crate::obstacle::{Obstacle, Refusal};
-use crate::schedule::{Callee, Callees, Progress, is_always_inline};
-use crate::summary::is_doomed;
+use crate::schedule::Progress;
+use crate::summary::is_cold_block;
 
-/// How often calls that were themselves copied are looked at again.
+/// How many times a call that was copied in with another is considered again. It bounds the rounds
+/// that a chain of function pointers can cause.
 const MAX_RETRIES: u32 = 3;
-/// Callers grow by choice to this size, or to twice their own if that is more.
-const CHOSEN_SIZE: u32 = 10_000;
-/// On demand they grow by at most this much, since a tower of `alwaysinline` functions doubles at
-/// each level.
-const DEMANDED_GROWTH: u32 = 1_000_000;
-/// How many levels of `alwaysinline` functions are inlined into one that is itself about to be
-/// inlined everywhere.
-const MAX_DEMANDED_DEPTH: u32 = 12;
+/// The size, in instructions, to which the cost model may grow any caller. It bounds the compile
+/// time of the passes that follow.
+const MAX_CALLER_SIZE: u32 = 10_000;
+/// A caller that is large to begin with may still grow to this many times its own size.
+const MAX_GROWTH_FACTOR: u32 = 2;
+/// The most instructions that `alwaysinline` may add to a caller. There has to be a limit, since a
+/// tower of such functions can double in size at each level.
+const MAX_MANDATORY_GROWTH: u32 = 1_000_000;
+/// How many levels of `alwaysinline` functions are inlined into one that is itself going to be
+/// inlined everywhere. Deeper calls are deferred, which keeps a long chain linear.
+const MAX_MANDATORY_DEPTH: u32 = 12;
 
 /// Buffers that [`inline_calls`] reuses from one function to the next.
 #[derive(Default)]
 pub struct Scratch {
-    compatibility: Compatibility,
-    cost: CostModel,
+    compatibility: CompatibilityCache,
+    cost: CostAnalyzer,
     copier: Copier,
-    calls: Vec<Pending>,
+    calls: Vec<QueuedCall>,
 }
 
-/// A call that is yet to be looked at.
+/// A call that is yet to be decided.
 #[derive(Clone, Copy)]
-struct Pending {
+struct QueuedCall {
     call: Value,
-    heat: Heat,
-    /// How often it has been copied and found to deserve another look.
+    hotness: Hotness,
+    /// How many times it has been queued again after being copied.
     retries: u32,
 }
 
-/// Which calls are inlined besides those that ask for it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Policy {
-    None,
-    Chosen(Eagerness),
+/// A call that will be inlined.
+struct AcceptedCall<'m> {
+    queued: QueuedCall,
+    callee: InlinableCallee<'m>,
+    request: InlineRequest,
+    features: CallerFeatures,
 }
 
-/// Inlines the calls in `func` that are worth it, and those that ask for it.
+/// Which calls are inlined.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Policy {
+    /// Only those that `alwaysinline` asks for.
+    OnlyRequested,
+    /// Also those that the cost model accepts.
+    CostModel(Eagerness),
+}
+
+/// What the attributes of a call and its callee ask for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum InlineRequest {
+    Never,
+    /// Nothing: the policy decides.
+    Unspecified,
+    /// The call is `alwaysinline`, as all are in a function that C marks `flatten`.
+    IfPossible,
+    /// The callee is `alwaysinline`.
+    Mandatory,
+}
+
+impl InlineRequest {
+    /// The attributes of the call take precedence over those of the callee.
+    fn of(caller: &Function, cx: &Context, site: CallSite<'_>) -> Self {
+        let on_call = cx.attrs(site.signature.function);
+        if on_call.has(Attr::NoInline) {
+            Self::Never
+        } else if site.target().is_some_and(|callee| is_always_inline(cx, callee)) {
+            Self::Mandatory
+        } else if on_call.has(Attr::AlwaysInline) {
+            Self::IfPossible
+        } else if site.has(Attr::NoInline) || cx.function_attrs(caller.symbol()).has(Attr::OptNone)
+        {
+            Self::Never
+        } else {
+            Self::Unspecified
+        }
+    }
+}
+
+/// Inlines the calls in `func` that are profitable, and those that `alwaysinline` asks for.
 pub fn inline_calls(
     func: &mut Function,
     callees: Callees<'_>,
@@ -72,18 +124,18 @@ pub fn inline_calls(
     scratch: &mut Scratch,
     eagerness: Eagerness,
 ) -> Changed {
-    inline_by_policy(func, callees, progress, analyses, scratch, Policy::Chosen(eagerness))
+    inline_by_policy(func, callees, progress, analyses, scratch, Policy::CostModel(eagerness))
 }
 
 /// Inlines only the calls in `func` that `alwaysinline` asks for.
-pub fn inline_demanded_calls(
+pub fn inline_mandatory_calls(
     func: &mut Function,
     callees: Callees<'_>,
     progress: &mut Progress,
     analyses: &mut Analyses,
     scratch: &mut Scratch,
 ) -> Changed {
-    inline_by_policy(func, callees, progress, analyses, scratch, Policy::None)
+    inline_by_policy(func, callees, progress, analyses, scratch, Policy::OnlyRequested)
 }
 
 fn inline_by_policy(
@@ -94,20 +146,27 @@ fn inline_by_policy(
     scratch: &mut Scratch,
     policy: Policy,
 ) -> Changed {
-    let mut calls = std::mem::take(&mut scratch.calls);
-    find_calls(func, callees, analyses, policy, &mut calls);
-    let mut changed = Changed::NO;
-    if !calls.is_empty() {
-        scratch.compatibility.clear();
-        scratch.copier.start_function();
-        let size = function_size(func);
-        let mut inliner =
-            Inliner { callees, scratch, policy, own_size: size, size, progress, changed };
-        while !calls.is_empty() {
-            calls = inliner.round(func, calls);
-        }
-        changed = inliner.changed;
+    find_calls(func, callees, analyses, policy, &mut scratch.calls);
+    if scratch.calls.is_empty() {
+        return Changed::NO;
     }
+    let mut calls = std::mem::take(&mut scratch.calls);
+    scratch.compatibility.clear();
+    scratch.copier.start_function();
+    let size = function_size(func);
+    let mut inliner = Inliner {
+        callees,
+        scratch,
+        progress,
+        policy,
+        original_size: size,
+        size,
+        changed: Changed::NO,
+    };
+    while !calls.is_empty() {
+        calls = inliner.run_round(func, calls);
+    }
+    let changed = inliner.changed;
     if changed.any() {
         analyses.invalidate();
     }
@@ -115,49 +174,50 @@ fn inline_by_policy(
     changed
 }
 
-/// Lists the reachable calls of finished functions, each block's in order.
+/// Lists the reachable calls that might be inlined, those of each block in order.
 fn find_calls(
     func: &Function,
     callees: Callees<'_>,
     analyses: &mut Analyses,
     policy: Policy,
-    calls: &mut Vec<Pending>,
+    calls: &mut Vec<QueuedCall>,
 ) {
     let cx = callees.cx();
     let is_candidate = |&inst: &Value| {
         let (Op::Call(sig, _) | Op::Invoke(sig)) = func.op(inst) else { return false };
         let Some(id) = func.as_global(func.operand(inst, 0)) else { return false };
         let may_be_wanted = match policy {
-            Policy::None => callees.is_demanded_before(id, usize::MAX),
-            Policy::Chosen(Eagerness::Profitable) => callees.may_pay(id),
-            Policy::Chosen(Eagerness::Force) => true,
+            Policy::OnlyRequested => callees.is_always_inline_below(id, usize::MAX),
+            Policy::CostModel(Eagerness::Profitable) => callees.may_be_profitable(id),
+            Policy::CostModel(Eagerness::Force) => true,
         };
         (may_be_wanted || cx.attrs(cx.signature(sig).function).has(Attr::AlwaysInline))
             && callees.get(id).is_some()
     };
+    let queue = |call| QueuedCall { call, hotness: Hotness::Normal, retries: 0 };
     calls.clear();
-    calls.extend(func.all_insts().filter(is_candidate).map(|call| Pending {
-        call,
-        heat: Heat::Ordinary,
-        retries: 0,
-    }));
-    if !calls.is_empty() && func.next_block(func.entry()).is_some() {
-        let flow = analyses.loops(func);
-        calls.retain_mut(|pending| {
-            let block = func.block_of(pending.call).expect("it was just found in a block");
-            pending.heat = heat_of(func, flow.loops, block);
-            flow.cfg.is_reachable(block)
-        });
+    calls.extend(func.all_insts().filter(is_candidate).map(queue));
+
+    // Most functions end here, without a loop analysis.
+    let has_one_block = func.next_block(func.entry()).is_none();
+    if calls.is_empty() || has_one_block {
+        return;
+    }
+    let flow = analyses.loops(func);
+    let block_of = |call| func.block_of(call).expect("it was just found in a block");
+    calls.retain(|queued| flow.cfg.is_reachable(block_of(queued.call)));
+    for queued in calls {
+        queued.hotness = hotness_of(func, flow.loops, block_of(queued.call));
     }
 }
 
-fn heat_of(func: &Function, loops: &Loops, block: Block) -> Heat {
-    if is_doomed(func, block) {
-        Heat::Cold
+fn hotness_of(func: &Function, loops: &Loops, block: Block) -> Hotness {
+    if is_cold_block(func, block) {
+        Hotness::Cold
     } else if loops.loop_of(block).is_some() {
-        Heat::InLoop
+        Hotness::InLoop
     } else {
-        Heat::Ordinary
+        Hotness::Normal
     }
 }
 
@@ -166,190 +226,171 @@ struct Inliner<'a, 'm> {
     scratch: &'a mut Scratch,
     progress: &'a mut Progress,
     policy: Policy,
-    /// The caller's size before any inlining, and with all that has been chosen.
-    own_size: u32,
+    /// The caller's size before any inlining.
+    original_size: u32,
+    /// Its size with all the callees that have been accepted.
     size: u32,
     changed: Changed,
 }
 
 impl<'m> Inliner<'_, 'm> {
-    /// Inlines what it can of `calls`, and returns the copied calls that deserve another look.
-    fn round(&mut self, func: &mut Function, calls: Vec<Pending>) -> Vec<Pending> {
-        let (mut splitting, mut copied) = (Vec::new(), Vec::new());
-        for pending in calls {
-            let Some(choice) = self.choose(func, pending) else { continue };
+    /// Inlines what it can of `calls`, and returns the calls for the next round.
+    fn run_round(&mut self, func: &mut Function, calls: Vec<QueuedCall>) -> Vec<QueuedCall> {
+        let mut next_round = Vec::new();
+        let mut block_splitting = Vec::new();
+        for queued in calls {
+            let Some(accepted) = self.decide(func, queued) else { continue };
+            self.size += accepted.callee.summary.size;
             let is_plain_call =
-                matches!(func.op(pending.call), Op::Call(_, tail) if tail != Tail::Required);
-            if is_plain_call && choice.callee.summary.is_straight(choice.callee.body) {
-                self.inline(func, choice, &mut copied);
+                matches!(func.op(queued.call), Op::Call(_, tail) if tail != Tail::Required);
+            if is_plain_call && accepted.callee.summary.is_single_block(accepted.callee.body) {
+                self.inline(func, accepted, &mut next_round);
             } else {
-                splitting.push(choice);
+                block_splitting.push(accepted);
             }
         }
-        for choice in splitting.into_iter().rev() {
-            self.inline(func, choice, &mut copied);
+        for accepted in block_splitting.into_iter().rev() {
+            self.inline(func, accepted, &mut next_round);
         }
-        copied
+        next_round
     }
 
-    fn choose(&mut self, func: &Function, pending: Pending) -> Option<Choice<'m>> {
+    /// Decides one call, and reports a mandatory one that cannot be inlined.
+    fn decide(&mut self, func: &Function, queued: QueuedCall) -> Option<AcceptedCall<'m>> {
         let cx = self.callees.cx();
-        let site = func.call_site(cx, pending.call)?;
+        let site = func.call_site(cx, queued.call)?;
         let target = site.target()?;
-        let (demand, callee) = (demand(func, cx, site), self.callees.get(target)?);
-        if let Ok(callee) = callee
-            && (pending.retries > 0 && callee.summary.is_recursive
-                || demand == Demand::Required && self.can_wait(func, callee))
-        {
+        let request = InlineRequest::of(func, cx, site);
+        let callee = self.callees.get(target)?;
+        // A recursive function would bring a call of itself along each time.
+        if queued.retries > 0 && callee.is_ok_and(|callee| callee.summary.is_recursive) {
             return None;
         }
-        let features = match demand {
-            Demand::Never => return None,
-            Demand::Required => match callee
-                .and_then(|callee| self.check_required(func, pending.call, site, callee))
-            {
-                Ok(features) => features,
-                Err(obstacle) => {
-                    // A call that has only become direct demands nothing.
-                    if pending.retries == 0 {
-                        self.progress.refusal.get_or_insert(Refusal { callee: target, obstacle });
-                    }
+        let features = match request {
+            InlineRequest::Never => return None,
+            InlineRequest::Mandatory => {
+                if callee.is_ok_and(|callee| self.should_defer(func, callee)) {
                     return None;
                 }
-            },
-            Demand::IfPossible | Demand::IfWorthwhile => {
-                let callee = callee
-                    .ok()
-                    .filter(|&callee| self.wants(func, pending, site, callee, demand))?;
-                check_call(func, cx, pending.call, site, callee).ok()?;
-                self.scratch.compatibility.allows(func, cx, site, callee)?
+                match callee.and_then(|callee| self.check_mandatory(func, queued, site, callee)) {
+                    Ok(features) => features,
+                    Err(obstacle) => {
+                        // It is no error if the call has only become direct through inlining.
+                        if queued.retries == 0 && self.progress.refusal.is_none() {
+                            self.progress.refusal = Some(Refusal { callee: target, obstacle });
+                        }
+                        return None;
+                    }
+                }
+            }
+            InlineRequest::IfPossible | InlineRequest::Unspecified => {
+                let callee = callee.ok()?;
+                let is_wanted = if request == InlineRequest::IfPossible {
+                    self.has_room_for_request(callee) && !cx.is_interposable(target)
+                } else {
+                    self.is_wanted_by_policy(func, queued, site, callee)
+                };
+                if !is_wanted || check_call(func, cx, queued.call, site, callee).is_err() {
+                    return None;
+                }
+                self.scratch.compatibility.check_attributes(func, cx, site, callee)?
             }
         };
-        let callee = callee.ok()?;
-        self.size += callee.summary.size;
-        Some(Choice { pending, callee, demand, features })
+        Some(AcceptedCall { queued, callee: callee.ok()?, request, features })
     }
 
-    /// Whether the call of an `alwaysinline` callee is better left to the callers of `func`, which
-    /// all inline it.
-    fn can_wait(&self, func: &Function, callee: Callee<'_>) -> bool {
-        let (cx, id) = (self.callees.cx(), func.symbol());
-        callee.finished.demanded_depth >= MAX_DEMANDED_DEPTH
-            && is_always_inline(cx, id)
-            && cx.global(id).linkage.is_discardable()
-            && !self.callees.usage(id).address_taken
+    /// Whether a call of an `alwaysinline` callee is better left to the callers of `func`, because
+    /// they all inline `func`, which is then removed.
+    fn should_defer(&self, func: &Function, callee: InlinableCallee<'_>) -> bool {
+        let cx = self.callees.cx();
+        let caller = func.symbol();
+        callee.history.depth.mandatory >= MAX_MANDATORY_DEPTH
+            && is_always_inline(cx, caller)
+            && cx.global(caller).linkage.is_discardable()
+            && !self.callees.callers(caller).is_address_taken
     }
 
-    fn check_required(
+    fn check_mandatory(
         &self,
         func: &Function,
-        call: Value,
+        queued: QueuedCall,
         site: CallSite<'_>,
-        callee: Callee<'_>,
-    ) -> Result<Features, Obstacle> {
-        check_call(func, self.callees.cx(), call, site, callee)?;
-        if !self.has_room_for_demand(callee) {
+        callee: InlinableCallee<'_>,
+    ) -> Result<CallerFeatures, Obstacle> {
+        check_call(func, self.callees.cx(), queued.call, site, callee)?;
+        if !self.has_room_for_request(callee) {
             return Err(Obstacle::Size);
         }
-        overrule_features(func, self.callees.cx(), callee)
+        features_for_mandatory_call(func, self.callees.cx(), callee)
     }
 
-    fn has_room_for_demand(&self, callee: Callee<'_>) -> bool {
-        self.size - self.own_size + callee.summary.size <= DEMANDED_GROWTH
+    fn has_room_for_request(&self, callee: InlinableCallee<'_>) -> bool {
+        let growth = self.size - self.original_size;
+        growth + callee.summary.size <= MAX_MANDATORY_GROWTH
     }
 
-    /// Whether a call that need not be inlined should be.
-    fn wants(
+    /// Whether a call for which nothing is requested should be inlined.
+    fn is_wanted_by_policy(
         &mut self,
         func: &Function,
-        pending: Pending,
+        queued: QueuedCall,
         site: CallSite<'_>,
-        callee: Callee<'_>,
-        demand: Demand,
+        callee: InlinableCallee<'_>,
     ) -> bool {
-        let (cx, Pending { call, heat, .. }) = (self.callees.cx(), pending);
-        if demand == Demand::IfPossible {
-            return self.has_room_for_demand(callee) && !cx.is_interposable(callee.body.symbol());
-        }
-        if callee.summary.is_only_for_demands
-            || matches!(func.op(call), Op::Call(_, Tail::Required))
-            || self.size + callee.summary.size > CHOSEN_SIZE.max(2 * self.own_size)
+        let max_size = MAX_CALLER_SIZE.max(MAX_GROWTH_FACTOR * self.original_size);
+        if callee.summary.is_inlined_only_on_request
+            || matches!(func.op(queued.call), Op::Call(_, Tail::Required))
+            || self.size + callee.summary.size > max_size
         {
             return false;
         }
         match self.policy {
-            Policy::None => false,
-            Policy::Chosen(Eagerness::Force) => true,
-            Policy::Chosen(Eagerness::Profitable) => {
-                let (caller_size, caller_usage) =
-                    (self.own_size, self.callees.usage(func.symbol()));
-                self.scratch.cost.pays(
-                    cx,
-                    Candidate { caller: func, caller_size, caller_usage, call, site, callee, heat },
-                )
+            Policy::OnlyRequested => false,
+            Policy::CostModel(Eagerness::Force) => true,
+            Policy::CostModel(Eagerness::Profitable) => {
+                let candidate = CallCandidate {
+                    caller: func,
+                    caller_size: self.original_size,
+                    callers_of_caller: self.callees.callers(func.symbol()),
+                    call: queued.call,
+                    site,
+                    callee,
+                    hotness: queued.hotness,
+                };
+                self.scratch.cost.is_profitable(self.callees.cx(), &candidate)
             }
         }
     }
 
-    fn inline(&mut self, func: &mut Function, choice: Choice<'_>, copied: &mut Vec<Pending>) {
-        let Choice { pending, callee, demand, features } = choice;
-        for copy in self.scratch.copier.inline(func, self.callees.cx(), pending.call, callee) {
-            // Each such callee is of an earlier wave than the last, so this ends.
-            let has_waited = |id| self.callees.is_demanded_before(id, callee.finished.wave);
-            if demand == Demand::Required
-                && !copy.gained_callee
-                && func.as_global(func.operand(copy.call, 0)).is_some_and(has_waited)
-            {
-                copied.push(Pending { call: copy.call, ..pending });
-            } else if (copy.gained_constant || features == Features::More)
-                && pending.retries < MAX_RETRIES
-            {
-                copied.push(Pending {
-                    call: copy.call,
-                    heat: pending.heat,
-                    retries: pending.retries + 1,
-                });
+    /// Inlines a call, and queues those of the copied calls that are to be considered again.
+    fn inline(
+        &mut self,
+        func: &mut Function,
+        accepted: AcceptedCall<'_>,
+        next_round: &mut Vec<QueuedCall>,
+    ) {
+        let AcceptedCall { queued, callee, request, features } = accepted;
+        let is_mandatory = request == InlineRequest::Mandatory;
+        for copied in self.scratch.copier.inline(func, self.callees.cx(), queued.call, callee) {
+            // A call that the callee has deferred is taken up without counting as a retry. Each
+            // such target is in a lower level than the one before, so this ends.
+            let is_deferred = |id| self.callees.is_always_inline_below(id, callee.history.level);
+            let was_deferred = is_mandatory
+                && !copied.has_become_direct
+                && func.as_global(func.operand(copied.call, 0)).is_some_and(is_deferred);
+            let has_improved = copied.has_new_constant || features == CallerFeatures::More;
+            if was_deferred {
+                next_round.push(QueuedCall { call: copied.call, ..queued });
+            } else if has_improved && queued.retries < MAX_RETRIES {
+                let retries = queued.retries + 1;
+                next_round.push(QueuedCall { call: copied.call, retries, ..queued });
             }
         }
-        self.progress.depth = self.progress.depth.max(callee.finished.depth + 1);
-        if demand == Demand::Required {
-            self.progress.demanded_depth =
-                self.progress.demanded_depth.max(callee.finished.demanded_depth + 1);
+        let depth = &mut self.progress.depth;
+        depth.total = depth.total.max(callee.history.depth.total + 1);
+        if is_mandatory {
+            depth.mandatory = depth.mandatory.max(callee.history.depth.mandatory + 1);
         }
         self.changed.bump();
-    }
-}
-
-/// A call that will be inlined.
-struct Choice<'m> {
-    pending: Pending,
-    callee: Callee<'m>,
-    demand: Demand,
-    features: Features,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Demand {
-    Never,
-    IfWorthwhile,
-    /// The call is `alwaysinline`, as all are in a function that C marks `flatten`.
-    IfPossible,
-    /// The callee is `alwaysinline`.
-    Required,
-}
-
-/// What the attributes ask for. Those on the call overrule those on the callee.
-fn demand(caller: &Function, cx: &Context, site: CallSite<'_>) -> Demand {
-    let on_call = cx.attrs(site.signature.function);
-    if on_call.has(Attr::NoInline) {
-        Demand::Never
-    } else if site.target().is_some_and(|callee| is_always_inline(cx, callee)) {
-        Demand::Required
-    } else if on_call.has(Attr::AlwaysInline) {
-        Demand::IfPossible
-    } else if site.has(Attr::NoInline) || cx.function_attrs(caller.symbol()).has(Attr::OptNone) {
-        Demand::Never
-    } else {
-        Demand::IfWorthwhile
     }
 }

@@ -16,7 +16,7 @@ pub enum Obstacle {
     VariableArguments,
     /// The callee or the call uses funclets.
     Funclets,
-    /// The callee calls an intrinsic that speaks of the function around it.
+    /// The callee calls an intrinsic that depends on the frame of the function that calls it.
     TiedIntrinsic,
     /// The two functions have different personalities or garbage collectors.
     OtherRuntime,

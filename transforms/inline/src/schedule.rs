@@ -1,24 +1,38 @@
-//! The order in which functions are optimized: waves over the call graph, callees first.
+//! The order in which functions are optimized: bottom-up over the call graph's strongly connected
+//! components (SCCs), like LLVM's CGSCC pass manager, but in *levels* that can run in parallel.
 //!
-//! A function's wave is one past the last wave of its callees. Inside a strongly connected
-//! component that cannot hold for every call, so only calls worth inlining count there, and a
-//! depth-first search drops those that still close a cycle. A call of an `alwaysinline` function is
-//! dropped only from a cycle of such functions. Cost: linear in the module.
+//! A function's level is one above the highest level among its callees:
+//!
+//! ```text
+//! level 2        main
+//!               /    \
+//! level 1    parse    |
+//!            /   \    |
+//! level 0  peek   report
+//! ```
+//!
+//! Inside an SCC that cannot hold for every call. There, only calls of functions that might be
+//! inlined count, and a depth-first search ignores those that still close a cycle. A call of an
+//! `alwaysinline` function is ignored only in a cycle of such functions.
+//!
+//! Cost: linear in the module.
 
-use std::sync::OnceLock;
+use std::cmp::Reverse;
 
 use cranelift_entity::SecondaryMap;
 use gepard_analysis::CallGraph;
-use gepard_ir::{Attr, Constant, Context, Function, GlobalId, Module, Sig};
+use gepard_ir::{Constant, Context, Function, GlobalId, Module, Sig};
 
+use crate::callees::{
+    Callees, FunctionRecords, InlineDepth, InlineHistory, count_callers, is_always_inline,
+    is_inline_candidate,
+};
 use crate::compatibility::adopt_attributes;
-use crate::cost::LARGEST_CANDIDATE;
-use crate::obstacle::{Obstacle, Refusal};
-use crate::summary::Summary;
+use crate::obstacle::Refusal;
 
-/// A function whose turn it is.
+/// A function of the level that is being optimized.
 pub struct Visit {
-    /// The body, out of its module until the wave ends.
+    /// The body, which is out of its module until the level is finished.
     pub func: Box<Function>,
     /// What passes have learnt about it.
     pub progress: Progress,
@@ -27,11 +41,8 @@ pub struct Visit {
 /// What passes learn about a function during its [`Visit`], for its callers to use afterwards.
 #[derive(Default)]
 pub struct Progress {
-    /// How many levels of inlining have copied its oldest code.
-    pub(crate) depth: u32,
-    /// How many of those levels were demanded.
-    pub(crate) demanded_depth: u32,
-    /// Its signature with inferred attributes.
+    pub(crate) depth: InlineDepth,
+    /// Its signature with the inferred attributes.
     pub(crate) sig: Option<Sig>,
     pub(crate) refusal: Option<Refusal>,
 }
@@ -43,227 +54,138 @@ impl Progress {
     }
 }
 
-/// What is known of a function whose wave is over.
-#[derive(Clone, Copy)]
-pub(crate) struct Finished {
-    pub wave: usize,
-    /// See [`Progress::depth`].
-    pub depth: u32,
-    /// See [`Progress::demanded_depth`].
-    pub demanded_depth: u32,
-}
-
-/// How a function is used in its module before any inlining.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Usage {
-    pub calls: u32,
-    pub address_taken: bool,
-    /// The function that holds the last of the calls.
-    pub caller: Option<GlobalId>,
-}
-
-impl Usage {
-    pub fn sole_caller(self) -> Option<GlobalId> {
-        self.caller.filter(|_| self.calls == 1 && !self.address_taken)
-    }
-}
-
-#[derive(Clone, Default)]
-struct Entry {
-    usage: Usage,
-    finished: Option<Finished>,
-    summary: OnceLock<Result<Box<Summary>, Obstacle>>,
-}
-
-/// The functions of earlier waves.
-#[derive(Clone, Copy)]
-pub struct Callees<'a> {
-    module: &'a Module,
-    entries: &'a SecondaryMap<GlobalId, Entry>,
-}
-
-/// A frozen function that can be inlined.
-#[derive(Clone, Copy)]
-pub(crate) struct Callee<'a> {
-    pub body: &'a Function,
-    pub summary: &'a Summary,
-    pub usage: Usage,
-    pub finished: Finished,
-}
-
-impl<'a> Callees<'a> {
-    /// The context of the module.
-    pub fn cx(self) -> &'a Context {
-        &self.module.cx
-    }
-
-    pub(crate) fn usage(self, id: GlobalId) -> Usage {
-        self.entries[id].usage
-    }
-
-    /// A quick test that spares most functions their [`Summary`].
-    pub(crate) fn may_pay(self, id: GlobalId) -> bool {
-        self.entries[id].finished.is_some() && is_candidate(self.module, id, self.entries[id].usage)
-    }
-
-    /// `None` if the function has no body, or its wave is not over.
-    pub(crate) fn get(self, id: GlobalId) -> Option<Result<Callee<'a>, Obstacle>> {
-        let entry = &self.entries[id];
-        let (finished, body) = (entry.finished?, self.module.body(id)?);
-        let summary = entry.summary.get_or_init(|| Summary::of(body, self.cx()).map(Box::new));
-        Some(match summary {
-            Ok(summary) => Ok(Callee { body, summary, usage: entry.usage, finished }),
-            Err(obstacle) => Err(*obstacle),
-        })
-    }
-
-    /// Whether a function is `alwaysinline` and was finished before this wave.
-    pub(crate) fn is_demanded_before(self, id: GlobalId, wave: usize) -> bool {
-        self.entries[id].finished.is_some_and(|finished| finished.wave < wave)
-            && is_always_inline(self.cx(), id)
-    }
-}
-
-pub(crate) fn is_always_inline(cx: &Context, id: GlobalId) -> bool {
-    cx.function_attrs(id).has(Attr::AlwaysInline)
-}
-
-/// Calls `optimize` on each wave of a module's functions. The functions of one wave are independent
-/// of each other.
+/// Calls `optimize` on each level of a module's functions, from the lowest up. The functions of one
+/// level are independent of each other.
 pub fn bottom_up(module: &mut Module, mut optimize: impl FnMut(&mut [Visit], Callees<'_>)) {
     let graph = CallGraph::new(module);
-    let mut entries = survey(module, &graph);
-    for (number, wave) in waves(module, &graph, &entries).into_iter().enumerate() {
-        for &id in &wave {
-            for callee in graph.callees(id) {
-                if is_always_inline(&module.cx, callee) {
-                    adopt_attributes(&mut module.cx, id, callee);
-                }
+    let mut records = count_callers(module, &graph);
+    for (level, functions) in sort_into_levels(module, &graph, &records).into_iter().enumerate() {
+        // The context is shared while a level runs, so declarations are changed before and after.
+        let lent_personalities = prepare_declarations(&mut module.cx, &graph, &functions);
+        let mut visits = Vec::with_capacity(functions.len());
+        for id in functions {
+            if let Some(func) = module.bodies[id].take() {
+                visits.push(Visit { func, progress: Progress::default() });
             }
         }
-        let adopters: Vec<_> = wave
-            .iter()
-            .copied()
-            .filter(|&id| adopt_personality(&mut module.cx, &graph, id))
-            .collect();
-        let take = |&id: &GlobalId| {
-            Some(Visit { func: module.bodies[id].take()?, progress: Progress::default() })
-        };
-        let mut visits: Vec<Visit> = wave.iter().filter_map(take).collect();
-        optimize(&mut visits, Callees { module, entries: &entries });
+
+        optimize(&mut visits, Callees { module, records: &records });
 
         for Visit { func, progress } in visits {
             let id = func.symbol();
-            let declaration =
-                module.cx.global_mut(id).as_function_mut().expect("a body belongs to a function");
-            declaration.sig = progress.sig.unwrap_or(declaration.sig);
-            entries[id].finished = Some(Finished {
-                wave: number,
-                depth: progress.depth,
-                demanded_depth: progress.demanded_depth,
-            });
+            if let Some(sig) = progress.sig {
+                let declaration = module.cx.global_mut(id).as_function_mut();
+                declaration.expect("a body belongs to a function").sig = sig;
+            }
+            records[id].history = Some(InlineHistory { level, depth: progress.depth });
             module.bodies[id] = Some(func);
         }
-        for id in adopters {
-            let unwinds = |func: &Function| {
-                func.blocks().any(|block| func.op(func.first_non_phi(block)).is_pad())
-            };
+        for id in lent_personalities {
             // An `alwaysinline` function may leave calls for its own callers to inline.
-            if !module.body(id).is_some_and(unwinds) && !is_always_inline(&module.cx, id) {
+            if !module.body(id).is_some_and(has_pads) && !is_always_inline(&module.cx, id) {
                 set_personality(&mut module.cx, id, None);
             }
         }
     }
 }
 
-/// Gives a function without a personality that of a callee, since it cannot gain one while its wave
-/// runs.
-fn adopt_personality(cx: &mut Context, graph: &CallGraph, id: GlobalId) -> bool {
-    let personality = |callee| cx.function(callee).personality;
-    let demanded =
-        graph.callees(id).filter(|&callee| is_always_inline(cx, callee)).find_map(personality);
-    let wanted = demanded.or_else(|| graph.callees(id).find_map(personality));
-    let adopts = wanted.is_some() && cx.function(id).personality.is_none();
-    if adopts {
-        set_personality(cx, id, wanted);
+/// Gives functions what they would need if their callees were inlined: the attributes of
+/// `alwaysinline` callees, and a personality. Returns those that were given a personality.
+fn prepare_declarations(
+    cx: &mut Context,
+    graph: &CallGraph,
+    functions: &[GlobalId],
+) -> Vec<GlobalId> {
+    for &id in functions {
+        for callee in graph.callees(id) {
+            if is_always_inline(cx, callee) {
+                adopt_attributes(cx, id, callee);
+            }
+        }
     }
-    adopts
+    let mut lent_personalities = Vec::new();
+    for &id in functions {
+        if cx.function(id).personality.is_none()
+            && let Some(personality) = personality_of_callees(cx, graph, id)
+        {
+            set_personality(cx, id, Some(personality));
+            lent_personalities.push(id);
+        }
+    }
+    lent_personalities
+}
+
+/// The personality of some callee, and if possible of an `alwaysinline` one.
+fn personality_of_callees(cx: &Context, graph: &CallGraph, id: GlobalId) -> Option<Constant> {
+    let personality = |callee| cx.function(callee).personality;
+    let mut always_inline = graph.callees(id).filter(|&callee| is_always_inline(cx, callee));
+    always_inline.find_map(personality).or_else(|| graph.callees(id).find_map(personality))
 }
 
 fn set_personality(cx: &mut Context, id: GlobalId, personality: Option<Constant>) {
-    cx.global_mut(id).as_function_mut().expect("a body belongs to a function").personality =
-        personality;
+    let declaration = cx.global_mut(id).as_function_mut().expect("a body belongs to a function");
+    declaration.personality = personality;
 }
 
-fn survey(module: &Module, graph: &CallGraph) -> SecondaryMap<GlobalId, Entry> {
-    let mut entries = SecondaryMap::<GlobalId, Entry>::with_capacity(module.cx.global_bound());
-    for &id in graph.graph().node_weights() {
-        entries[id].usage.address_taken = graph.is_address_taken(id);
-        for callee in graph.callees(id) {
-            let usage = &mut entries[callee].usage;
-            (usage.calls, usage.caller) = (usage.calls + 1, Some(id));
-        }
-    }
-    entries
+fn has_pads(func: &Function) -> bool {
+    func.blocks().any(|block| func.op(func.first_non_phi(block)).is_pad())
 }
 
-/// Whether a function is small enough, or has another reason, to be considered for inlining at all.
-///
-/// It goes by the number of values, which is known without reading a body that has long left the
-/// cache.
-fn is_candidate(module: &Module, id: GlobalId, usage: Usage) -> bool {
-    let (attrs, values) =
-        (module.cx.function_attrs(id), module.body(id).map_or(0, Function::value_bound));
-    attrs.has(Attr::AlwaysInline)
-        || !attrs.has(Attr::NoInline)
-            && (values <= 2 * LARGEST_CANDIDATE as usize || usage.sole_caller().is_some())
-}
-
-fn waves(
+/// The functions of each level, from the lowest up.
+fn sort_into_levels(
     module: &Module,
     graph: &CallGraph,
-    entries: &SecondaryMap<GlobalId, Entry>,
+    records: &FunctionRecords,
 ) -> Vec<Vec<GlobalId>> {
-    let mut is_awaited = SecondaryMap::<GlobalId, bool>::new();
-    let mut wave_of = SecondaryMap::<GlobalId, Option<usize>>::new();
-    let (mut waves, mut stack) = (Vec::<Vec<GlobalId>>::new(), Vec::new());
+    let mut levels: Vec<Vec<GlobalId>> = Vec::new();
+    let mut level_of: SecondaryMap<GlobalId, Option<usize>> = SecondaryMap::new();
+    // The inline candidates of the current SCC that the search has not reached yet.
+    let mut is_unvisited_candidate: SecondaryMap<GlobalId, bool> = SecondaryMap::new();
+    let mut stack = Vec::new();
+    // The SCCs come callees first.
     for mut component in graph.components() {
         if component.len() > 1 {
+            for &id in &component {
+                is_unvisited_candidate[id] = is_inline_candidate(module, id, records[id].callers);
+            }
+            // The root of a search is finished last, and so cannot be inlined into the rest of its
+            // cycle. Of the candidates, the largest is the one that would be missed least.
             component.sort_by_cached_key(|&id| {
-                is_awaited[id] = is_candidate(module, id, entries[id].usage);
-                // Whoever starts a search ends it, and so cannot be inlined into the rest of its
-                // cycle.
-                (!is_awaited[id], std::cmp::Reverse(module.body(id).map(Function::value_bound)))
+                let size = module.body(id).map(Function::value_bound);
+                (!is_unvisited_candidate[id], Reverse(size))
             });
         }
         for root in component {
-            if wave_of[root].is_none() {
-                is_awaited[root] = false;
-                stack.push((root, graph.callees(root)));
+            if level_of[root].is_some() {
+                continue;
             }
-            while let Some((id, callees)) = stack.last_mut() {
-                // An `alwaysinline` function waits only for its kind, since any other callee may be
-                // waiting for it.
-                let is_demanded = |id| is_always_inline(&module.cx, id);
-                let waits_for = |&callee: &GlobalId| {
-                    is_awaited[callee] && (is_demanded(callee) || !is_demanded(*id))
+            is_unvisited_candidate[root] = false;
+            stack.push((root, graph.callees(root)));
+            while let Some((id, remaining_callees)) = stack.last_mut() {
+                let id = *id;
+                // An `alwaysinline` function waits only for others of its kind, since any other
+                // callee may have to inline it.
+                let must_come_first = |&callee: &GlobalId| {
+                    is_unvisited_candidate[callee]
+                        && (is_always_inline(&module.cx, callee)
+                            || !is_always_inline(&module.cx, id))
                 };
-                if let Some(callee) = callees.find(waits_for) {
-                    is_awaited[callee] = false;
+                if let Some(callee) = remaining_callees.find(must_come_first) {
+                    is_unvisited_candidate[callee] = false;
                     stack.push((callee, graph.callees(callee)));
                     continue;
                 }
-                let wave = graph
-                    .callees(*id)
-                    .filter_map(|callee| wave_of[callee])
-                    .max()
-                    .map_or(0, |last| last + 1);
-                waves.resize_with(waves.len().max(wave + 1), Vec::new);
-                waves[wave].push(*id);
-                wave_of[*id] = Some(wave);
                 stack.pop();
+                // Callees without a level yet are the ignored ones.
+                let highest_callee = graph.callees(id).filter_map(|callee| level_of[callee]).max();
+                let level = highest_callee.map_or(0, |highest| highest + 1);
+                if level == levels.len() {
+                    levels.push(Vec::new());
+                }
+                levels[level].push(id);
+                level_of[id] = Some(level);
             }
         }
     }
-    waves
+    levels
 }

@@ -1,4 +1,4 @@
-//! What is worked out once for each function that might be inlined.
+//! What is computed once for each function that might be inlined, and shared by all its calls.
 
 use gepard_edit::size::inst_size;
 use gepard_ir::{
@@ -7,8 +7,8 @@ use gepard_ir::{
 
 use crate::obstacle::Obstacle;
 
-/// How the names of the intrinsics start that depend on the frame or the result of the function
-/// that calls them.
+/// The prefixes of the intrinsics that depend on the frame or the result of the function that calls
+/// them, and so cannot be moved into another.
 const TIED_INTRINSICS: [&str; 8] = [
     "llvm.localescape",
     "llvm.icall.",
@@ -20,36 +20,39 @@ const TIED_INTRINSICS: [&str; 8] = [
     "llvm.experimental.guard",
 ];
 
-/// Facts about a frozen body.
+/// The widest vector, in bits, that is passed in the same registers whatever the target features.
+const MAX_NARROW_VECTOR_BITS: u64 = 128;
+
+/// Facts about a finished body.
 #[derive(Clone)]
-pub(crate) struct Summary {
+pub(crate) struct CalleeSummary {
+    /// The estimated number of machine instructions.
     pub size: u32,
-    /// The bytes of its allocas.
+    /// The bytes of its static allocas.
     pub frame_bytes: u64,
-    /// The allocas without lifetime markers, in ascending order.
+    /// The static allocas without lifetime markers, in ascending order.
     pub unmarked_allocas: Vec<Value>,
     pub has_landing_pads: bool,
-    /// Whether it allocates stack space of a size or in a place that is not fixed.
+    /// Whether it has an alloca of variable size, or outside the entry block.
     pub has_dynamic_allocas: bool,
-    /// Whether it calls itself.
+    /// Whether it calls itself directly.
     pub is_recursive: bool,
-    /// Whether inlining changes what it means or hinders its new host, so that this is done only on
-    /// demand.
-    pub is_only_for_demands: bool,
-    /// Whether it has no loop and calls nothing, except on the way to a panic, an abort or an
-    /// exception.
+    /// Whether inlining could change what it means, or hinder the optimization of the caller. Then
+    /// only `alwaysinline` gets it inlined.
+    pub is_inlined_only_on_request: bool,
+    /// Whether it has no loop, and makes no call except in cold blocks.
     pub is_leaf: bool,
     /// Whether one of its calls passes or returns a vector of over 128 bits.
     pub passes_wide_vectors: bool,
     /// The reachable blocks in reverse postorder.
-    pub order: Vec<Block>,
-    /// For each block, whether an edge reaches it from itself or from later in `order`.
-    pub heads_cycle: Vec<bool>,
+    pub rpo: Vec<Block>,
+    /// For each block, whether it is the target of a retreating edge.
+    pub is_cycle_header: Vec<bool>,
     pub is_reducible: bool,
 }
 
-impl Summary {
-    /// Fails if the body cannot live inside another function.
+impl CalleeSummary {
+    /// Fails if the body cannot be part of another function, like LLVM's `isInlineViable`.
     pub fn of(func: &Function, cx: &Context) -> Result<Self, Obstacle> {
         let attrs = cx.function_attrs(func.symbol());
         if attrs.has(Attr::Naked) || attrs.has(Attr::PresplitCoroutine) {
@@ -65,20 +68,22 @@ impl Summary {
             has_landing_pads: false,
             has_dynamic_allocas: false,
             is_recursive: false,
-            is_only_for_demands: attrs.has(Attr::ReturnsTwice) || cx.is_interposable(func.symbol()),
+            is_inlined_only_on_request: attrs.has(Attr::ReturnsTwice)
+                || cx.is_interposable(func.symbol()),
             is_leaf: true,
             passes_wide_vectors: false,
-            order: vec![func.entry()],
-            heads_cycle: vec![false; func.block_bound()],
+            rpo: vec![func.entry()],
+            is_cycle_header: vec![false; func.block_bound()],
             is_reducible: true,
         };
-        let mut marked = Vec::new();
+        let mut marked_allocas = Vec::new();
         for inst in func.all_insts() {
             summary.size += inst_size(func, inst);
             match func.op(inst) {
                 Op::Alloca { swift_error, .. } => match func.static_alloca_size(cx, inst) {
                     Some(bytes) => {
                         summary.frame_bytes = summary.frame_bytes.saturating_add(bytes);
+                        // A `swifterror` alloca may not be given markers.
                         if !swift_error {
                             summary.unmarked_allocas.push(inst);
                         }
@@ -86,7 +91,7 @@ impl Summary {
                     None => summary.has_dynamic_allocas = true,
                 },
                 Op::Intrinsic(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd, ..) => {
-                    marked.push(func.operand(inst, 1))
+                    marked_allocas.push(func.operand(inst, 1));
                 }
                 Op::LandingPad { .. } | Op::Resume => summary.has_landing_pads = true,
                 Op::IndirectBr => return Err(Obstacle::BlockAddress),
@@ -95,12 +100,15 @@ impl Summary {
                 _ => {}
             }
         }
-        summary.is_only_for_demands |= summary.has_dynamic_allocas || summary.is_recursive;
-        marked.sort_unstable();
-        summary.unmarked_allocas.retain(|alloca| marked.binary_search(alloca).is_err());
+        if summary.has_dynamic_allocas || summary.is_recursive {
+            summary.is_inlined_only_on_request = true;
+        }
+        marked_allocas.sort_unstable();
+        summary.unmarked_allocas.retain(|alloca| marked_allocas.binary_search(alloca).is_err());
         summary.unmarked_allocas.sort_unstable();
+        // Most callees are one block, and need no graph.
         if !func.successors(func.entry()).is_empty() {
-            summary.trace_flow(&Cfg::new(func));
+            summary.add_control_flow(&Cfg::new(func));
         }
         Ok(summary)
     }
@@ -110,79 +118,90 @@ impl Summary {
         match func.op(call) {
             Op::Intrinsic(Intrinsic::VaStart, ..) => return Err(Obstacle::VariableArguments),
             Op::Call(_, Tail::Required) | Op::Intrinsic(_, _, Tail::Required) => {
+                // A `musttail` call forwards the variable arguments.
                 if site.signature.types(cx).variadic {
                     return Err(Obstacle::VariableArguments);
                 }
-                self.is_only_for_demands = true;
+                self.is_inlined_only_on_request = true;
             }
             Op::Intrinsic(Intrinsic::ReturnAddress | Intrinsic::AddressOfReturnAddress, ..)
             | Op::CallBr(_) => {
-                self.is_only_for_demands = true;
+                self.is_inlined_only_on_request = true;
             }
             Op::Intrinsic(Intrinsic::Other, ..) => {
-                let name =
-                    cx.bytes(cx.global(site.target().ok_or(Obstacle::TiedIntrinsic)?).name());
+                let intrinsic = site.target().ok_or(Obstacle::TiedIntrinsic)?;
+                let name = cx.bytes(cx.global(intrinsic).name());
                 if TIED_INTRINSICS.iter().any(|prefix| name.starts_with(prefix.as_bytes())) {
                     return Err(Obstacle::TiedIntrinsic);
                 }
-                self.is_only_for_demands |= name.starts_with(b"llvm.eh.");
+                self.is_inlined_only_on_request |= name.starts_with(b"llvm.eh.");
             }
             _ => {}
         }
         if matches!(func.op(call), Op::Call(..) | Op::Invoke(_)) {
+            let is_wide = |value| contains_wide_vector(cx, func.ty(value));
             self.is_recursive |= site.target() == Some(func.symbol());
-            self.is_only_for_demands |= site.returns_twice() || site.has(Attr::NoDuplicate);
-            self.is_leaf &= func.block_of(call).is_some_and(|block| is_doomed(func, block));
-            self.passes_wide_vectors |= func
-                .operands(call)
-                .chain([call])
-                .any(|value| holds_wide_vector(cx, func.ty(value)));
+            self.is_inlined_only_on_request |= site.returns_twice() || site.has(Attr::NoDuplicate);
+            self.is_leaf &= func.block_of(call).is_some_and(|block| is_cold_block(func, block));
+            self.passes_wide_vectors |= is_wide(call) || func.operands(call).any(is_wide);
         }
         Ok(())
     }
 
-    fn trace_flow(&mut self, cfg: &Cfg) {
-        let closes_cycle =
-            |to| cfg.predecessors(to).iter().any(|&from| cfg.is_retreating(from, to));
-        self.order = cfg.rpo().to_vec();
-        cfg.rpo().iter().for_each(|&block| self.heads_cycle[block.index()] = closes_cycle(block));
-        let has_cycle = self.heads_cycle.contains(&true);
-        self.is_leaf &= !has_cycle;
-        self.is_reducible = !has_cycle || is_reducible(cfg);
+    fn add_control_flow(&mut self, cfg: &Cfg) {
+        self.rpo = cfg.rpo().to_vec();
+        for &block in cfg.rpo() {
+            self.is_cycle_header[block.index()] =
+                cfg.predecessors(block).iter().any(|&from| cfg.is_retreating(from, block));
+        }
+        if self.has_cycle() {
+            self.is_leaf = false;
+            self.is_reducible = is_reducible(cfg);
+        }
+    }
+
+    pub fn has_cycle(&self) -> bool {
+        self.is_cycle_header.contains(&true)
     }
 
     /// Whether the body is one block that returns, so that it fits in the place of a call.
-    pub fn is_straight(&self, func: &Function) -> bool {
-        matches!(self.order[..], [only] if func.op(func.terminator(only)) == Op::Ret)
+    pub fn is_single_block(&self, func: &Function) -> bool {
+        matches!(self.rpo[..], [only] if func.op(func.terminator(only)) == Op::Ret)
     }
 }
 
-/// Whether a block only runs on the way to a panic, an abort or an exception.
-pub(crate) fn is_doomed(func: &Function, block: Block) -> bool {
-    let ends = |block| matches!(func.op(func.terminator(block)), Op::Unreachable | Op::Resume);
-    let throws =
-        matches!(func.op(func.terminator(block)), Op::Invoke(_)) && ends(func.successors(block)[0]);
-    ends(block) || throws || func.op(func.first_non_phi(block)).is_pad()
+/// Whether a block runs only on the way to a panic, an abort or an exception.
+pub(crate) fn is_cold_block(func: &Function, block: Block) -> bool {
+    let never_returns =
+        |block| matches!(func.op(func.terminator(block)), Op::Unreachable | Op::Resume);
+    let invokes_noreturn = matches!(func.op(func.terminator(block)), Op::Invoke(_))
+        && never_returns(func.successors(block)[0]);
+    never_returns(block) || invokes_noreturn || func.op(func.first_non_phi(block)).is_pad()
 }
 
-/// The reader limits how deep types nest.
-fn holds_wide_vector(cx: &Context, ty: Type) -> bool {
-    match cx.struct_body(ty) {
-        Some(body) => body.fields.iter().any(|&field| holds_wide_vector(cx, field)),
-        None if ty.is_array() => {
-            cx.member_type(ty, 0).is_some_and(|element| holds_wide_vector(cx, element))
-        }
-        // A lane takes at least a byte, and odd lanes and counts are rounded up.
-        None => ty.lanes().is_some_and(|lanes| {
-            u64::from(lanes).next_power_of_two()
-                * cx.layout().bits(ty.scalar()).max(8).next_power_of_two()
-                > 128
-        }),
+/// The recursion is bounded, because the reader limits how deeply types nest.
+fn contains_wide_vector(cx: &Context, ty: Type) -> bool {
+    if let Some(body) = cx.struct_body(ty) {
+        return body.fields.iter().any(|&field| contains_wide_vector(cx, field));
     }
+    if ty.is_array() {
+        return cx.member_type(ty, 0).is_some_and(|element| contains_wide_vector(cx, element));
+    }
+    let Some(lanes) = ty.lanes() else { return false };
+    // In a register a lane takes at least a byte, and odd widths and counts are rounded up.
+    let lane_bits = cx.layout().bits(ty.scalar()).max(8).next_power_of_two();
+    u64::from(lanes).next_power_of_two() * lane_bits > MAX_NARROW_VECTOR_BITS
 }
 
+/// Whether the target of every retreating edge dominates its source.
 fn is_reducible(cfg: &Cfg) -> bool {
     let dom = DomTree::new(cfg);
-    let is_regular = |from, to| !cfg.is_retreating(from, to) || dom.dominates(to, from);
-    cfg.rpo().iter().all(|&from| cfg.successors(from).iter().all(|&to| is_regular(from, to)))
+    for &from in cfg.rpo() {
+        for &to in cfg.successors(from) {
+            if cfg.is_retreating(from, to) && !dom.dominates(to, from) {
+                return false;
+            }
+        }
+    }
+    true
 }
