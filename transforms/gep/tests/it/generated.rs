@@ -17,16 +17,11 @@ fn survive(
     let mut changed = Changed::NO;
     for seed in 0..40 {
         let target: &dyn Target = if seed % 2 == 0 { &X86_64 } else { &NarrowTarget };
+        let eagerness = if seed % 4 < 2 { Force } else { Profitable };
         let verdict = Program(generate(&Profile::for_pass(name), seed)).survives(|module| {
             let (functions, cx) = module.functions_mut();
             for func in functions {
-                changed += pass(
-                    func,
-                    cx,
-                    &mut Analyses::default(),
-                    target,
-                    if seed % 4 < 2 { Force } else { Profitable },
-                );
+                changed += pass(func, cx, &mut Analyses::default(), target, eagerness);
             }
         });
         assert!(verdict.is_ok(), "{name}, seed {seed}: {verdict:?}");

@@ -6,11 +6,16 @@ mod nary_reassociate;
 mod rebasing;
 mod sink_addresses;
 
-/// Asserts that the output holds each of `present`, in this order, and none of `absent`.
+use gepard_edit::Changed;
+use gepard_ir::{Context, Function};
+
+/// What [`output_of`] gives if the pass has left its input alone.
+const UNCHANGED: &str = "unchanged";
+
+/// The checked functions that `pass` makes of `ir`, or [`UNCHANGED`].
 #[track_caller]
-fn expect(output: &str, present: &[&str], absent: &[&str]) {
-    present.iter().fold(output, |rest, text| {
-        rest.split_once(text).unwrap_or_else(|| panic!("no `{text}` in\n{output}")).1
-    });
-    absent.iter().for_each(|text| assert!(!output.contains(text), "`{text}` in\n{output}"));
+fn output_of(pass: impl Fn(&mut Function, &Context) -> Changed, ir: &str) -> String {
+    let input = gepard_ir::parse(ir).unwrap().to_string();
+    let output = gepard_testkit::check(|func, cx| _ = pass(func, cx), ir);
+    if input.contains(&output) { UNCHANGED.to_owned() } else { output }
 }

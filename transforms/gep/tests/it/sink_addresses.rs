@@ -1,24 +1,20 @@
-//! Matching, profit, choices and loop increments.
+//! Matching, profitability, selects and phis of addresses, and loop increments.
 
 use gepard_analysis::Analyses;
 use gepard_edit::Eagerness::Profitable;
+use gepard_gep::sink_addresses;
 use gepard_ir::{NarrowTarget, Target, X86_64};
+use insta::assert_snapshot;
 
-use crate::expect;
+use crate::{UNCHANGED, output_of};
 
 #[track_caller]
 fn sink(target: &dyn Target, ir: &str) -> String {
     let pass = |func: &mut _, cx: &_| {
-        gepard_gep::sink_addresses::run(
-            func,
-            cx,
-            &mut Analyses::default(),
-            &mut Default::default(),
-            target,
-            Profitable,
-        );
+        let mut scratch = sink_addresses::Scratch::default();
+        sink_addresses::run(func, cx, &mut Analyses::default(), &mut scratch, target, Profitable)
     };
-    gepard_testkit::check(pass, ir)
+    output_of(pass, ir)
 }
 
 /// `setup` defines `%address` in the entry block, and another block loads from it.
@@ -41,22 +37,45 @@ const INDEXED: &str = "%element = getelementptr inbounds i32, ptr %p, i64 %i
 
 #[test]
 fn the_target_decides_how_much_moves() {
-    expect(
-        &distant(&X86_64, INDEXED),
-        &["use:", "ptr %p, i64 %i", "i64 8"],
-        &["%element", "inbounds"],
-    );
-    expect(
-        &distant(&NarrowTarget, INDEXED),
-        &["%element =", "use:", "inbounds i8, ptr %element, i64 8"],
-        &[],
-    );
+    assert_snapshot!(distant(&X86_64, INDEXED), @r"
+    define i8 @f(ptr %p, ptr %q, i64 %i, i8 %small, i1 %c) {
+      br label %use
+
+    use:
+      %1 = getelementptr [4 x i8], ptr %p, i64 %i
+      %2 = getelementptr i8, ptr %1, i64 8
+      %v = load i8, ptr %2, align 1
+      ret i8 %v
+    }
+    ");
+    assert_snapshot!(distant(&NarrowTarget, INDEXED), @r"
+    define i8 @f(ptr %p, ptr %q, i64 %i, i8 %small, i1 %c) {
+      %element = getelementptr inbounds i32, ptr %p, i64 %i
+      br label %use
+
+    use:
+      %1 = getelementptr inbounds i8, ptr %element, i64 8
+      %v = load i8, ptr %1, align 1
+      ret i8 %v
+    }
+    ");
 }
 
 #[test]
-fn a_shared_address_stays_if_it_would_keep_more_alive() {
-    let output = distant(&X86_64, &format!("{INDEXED} \n store ptr %element, ptr %q"));
-    expect(&output, &["use:", "ptr %element, i64 8"], &[]);
+fn a_shared_address_stays_if_it_would_keep_more_values_live() {
+    let setup = format!("{INDEXED} \n store ptr %element, ptr %q");
+    assert_snapshot!(distant(&X86_64, &setup), @r"
+    define i8 @f(ptr %p, ptr %q, i64 %i, i8 %small, i1 %c) {
+      %element = getelementptr inbounds i32, ptr %p, i64 %i
+      store ptr %element, ptr %q, align 8
+      br label %use
+
+    use:
+      %1 = getelementptr inbounds i8, ptr %element, i64 8
+      %v = load i8, ptr %1, align 1
+      ret i8 %v
+    }
+    ");
 }
 
 #[test]
@@ -69,9 +88,43 @@ fn an_extension_passes_only_arithmetic_that_cannot_wrap() {
         );
         distant(&X86_64, &setup)
     };
-    expect(&extended("nsw", "sext"), &["use:", "sext i8 %small", "i64 6"], &["%sum"]);
-    expect(&extended("nuw", "zext"), &["use:", "zext i8 %small", "i64 6"], &["%sum"]);
-    expect(&extended("nsw", "zext"), &["%sum =", "use:", "i64 %wide"], &[]);
+    assert_snapshot!(extended("nsw", "sext"), @r"
+    define i8 @f(ptr %p, ptr %q, i64 %i, i8 %small, i1 %c) {
+      br label %use
+
+    use:
+      %1 = sext i8 %small to i64
+      %2 = getelementptr [2 x i8], ptr %p, i64 %1
+      %3 = getelementptr i8, ptr %2, i64 6
+      %v = load i8, ptr %3, align 1
+      ret i8 %v
+    }
+    ");
+    assert_snapshot!(extended("nuw", "zext"), @r"
+    define i8 @f(ptr %p, ptr %q, i64 %i, i8 %small, i1 %c) {
+      br label %use
+
+    use:
+      %1 = zext i8 %small to i64
+      %2 = getelementptr [2 x i8], ptr %p, i64 %1
+      %3 = getelementptr i8, ptr %2, i64 6
+      %v = load i8, ptr %3, align 1
+      ret i8 %v
+    }
+    ");
+    // Only the `getelementptr` moves here.
+    assert_snapshot!(extended("nsw", "zext"), @r"
+    define i8 @f(ptr %p, ptr %q, i64 %i, i8 %small, i1 %c) {
+      %sum = add nsw i8 %small, 3
+      %wide = zext i8 %sum to i64
+      br label %use
+
+    use:
+      %1 = getelementptr [2 x i8], ptr %p, i64 %wide
+      %v = load i8, ptr %1, align 1
+      ret i8 %v
+    }
+    ");
 }
 
 #[test]
@@ -81,11 +134,20 @@ fn an_address_made_of_integers_stays_among_integers() {
                  %element = add i64 %start, %bytes
                  %field = add i64 %element, 1
                  %address = inttoptr i64 %field to ptr";
-    expect(
-        &distant(&X86_64, setup),
-        &["use:", "shl i64 %i, 1", "add", "inttoptr"],
-        &["getelementptr", "%field"],
-    );
+    assert_snapshot!(distant(&X86_64, setup), @r"
+    define i8 @f(ptr %p, ptr %q, i64 %i, i8 %small, i1 %c) {
+      %start = ptrtoint ptr %p to i64
+      br label %use
+
+    use:
+      %1 = shl i64 %i, 1
+      %2 = add i64 %start, %1
+      %3 = add i64 %2, 1
+      %4 = inttoptr i64 %3 to ptr
+      %v = load i8, ptr %4, align 1
+      ret i8 %v
+    }
+    ");
 }
 
 #[test]
@@ -98,9 +160,29 @@ fn a_select_of_addresses_becomes_a_select_of_the_part_that_differs() {
         );
         distant(&X86_64, &setup)
     };
-    expect(&chosen("ptr %q, i64 4"), &["select i1 %c, ptr %p, ptr %q", "use:", "i64 4"], &[]);
-    expect(&chosen("ptr %p, i64 6"), &["select i1 %c, i64 4, i64 6", "use:", "ptr %p"], &[]);
-    expect(&chosen("ptr %q, i64 6"), &["select i1 %c, ptr %a, ptr %b"], &[]);
+    assert_snapshot!(chosen("ptr %q, i64 4"), @r"
+    define i8 @f(ptr %p, ptr %q, i64 %i, i8 %small, i1 %c) {
+      %1 = select i1 %c, ptr %p, ptr %q
+      br label %use
+
+    use:
+      %2 = getelementptr i8, ptr %1, i64 4
+      %v = load i8, ptr %2, align 1
+      ret i8 %v
+    }
+    ");
+    assert_snapshot!(chosen("ptr %p, i64 6"), @r"
+    define i8 @f(ptr %p, ptr %q, i64 %i, i8 %small, i1 %c) {
+      %1 = select i1 %c, i64 4, i64 6
+      br label %use
+
+    use:
+      %2 = getelementptr i8, ptr %p, i64 %1
+      %v = load i8, ptr %2, align 1
+      ret i8 %v
+    }
+    ");
+    assert_eq!(chosen("ptr %q, i64 6"), UNCHANGED);
 }
 
 #[test]
@@ -121,5 +203,53 @@ fn an_access_after_the_increment_uses_it_without_its_flags() {
           ret void
         }",
     );
-    expect(&output, &["add i64 %i, 1", "ptr %p, i64 %next", "i64 -2"], &[]);
+    assert_snapshot!(output, @r"
+    define void @f(ptr %p) {
+    entry:
+      br label %loop
+
+    loop:
+      %i = phi i64 [ 0, %entry ], [ %next, %loop ]
+      %next = add i64 %i, 1
+      %0 = getelementptr [2 x i8], ptr %p, i64 %next
+      %1 = getelementptr i8, ptr %0, i64 -2
+      store i16 0, ptr %1, align 2
+      %more = icmp ult i64 %next, 4
+      br i1 %more, label %loop, label %exit
+
+    exit:
+      ret void
+    }
+    ");
+}
+
+#[test]
+fn a_phi_of_addresses_becomes_a_phi_of_their_indices() {
+    let ir = "define i16 @f(ptr %p, i64 %i, i64 %j, i1 %c) {
+        entry:
+          %a = getelementptr i16, ptr %p, i64 %i
+          br i1 %c, label %other, label %use
+        other:
+          %b = getelementptr i16, ptr %p, i64 %j
+          br label %use
+        use:
+          %address = phi ptr [ %a, %entry ], [ %b, %other ]
+          %v = load i16, ptr %address
+          ret i16 %v
+        }";
+    assert_snapshot!(sink(&X86_64, ir), @r"
+    define i16 @f(ptr %p, i64 %i, i64 %j, i1 %c) {
+    entry:
+      br i1 %c, label %other, label %use
+
+    other:
+      br label %use
+
+    use:
+      %0 = phi i64 [ %i, %entry ], [ %j, %other ]
+      %1 = getelementptr [2 x i8], ptr %p, i64 %0
+      %v = load i16, ptr %1, align 2
+      ret i16 %v
+    }
+    ");
 }

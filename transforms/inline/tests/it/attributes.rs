@@ -1,12 +1,13 @@
 //! What is inferred about a function.
 
 use gepard_analysis::Analyses;
-use gepard_ir::{Attr, Captures, MemoryEffects, MemoryKind, ModRef, Module};
+use insta::assert_snapshot;
 
-fn inferred(ir: &str) -> Module {
+/// The first line of each definition in `ir`, with the attributes that are inferred.
+fn inferred(ir: &str) -> String {
     let mut module = gepard_ir::parse(ir).unwrap();
-    gepard_inline::bottom_up(&mut module, |wave, callees| {
-        for visit in wave {
+    gepard_inline::bottom_up(&mut module, |level, callees| {
+        for visit in level {
             gepard_inline::infer_attributes(
                 &visit.func,
                 callees.cx(),
@@ -16,12 +17,14 @@ fn inferred(ir: &str) -> Module {
         }
     });
     gepard_ir::verify(&module).unwrap();
-    module
+    let text = module.to_string();
+    let is_header = |line: &&str| line.starts_with("define") || line.starts_with("attributes");
+    text.lines().filter(is_header).collect::<Vec<_>>().join("\n")
 }
 
 #[test]
 fn effects_pass_from_callee_to_caller() {
-    let Module { cx, .. } = inferred(
+    let headers = inferred(
         "
         define i32 @get(ptr %p) {
           %field = getelementptr i8, ptr %p, i64 4
@@ -35,16 +38,16 @@ fn effects_pass_from_callee_to_caller() {
           ret i32 %x
         }",
     );
-    let f = cx.lookup("f").unwrap();
-    let (attrs, pointer) = (cx.function_attrs(f), cx.attrs(cx.signature_of(f).param(0)));
-    assert_eq!(attrs.memory(), MemoryEffects::NONE.with(MemoryKind::Argument, ModRef::READ));
-    assert!(attrs.has(Attr::NoUnwind) && attrs.has(Attr::WillReturn));
-    assert!(pointer.has(Attr::ReadOnly) && pointer.captures().is_empty());
+    assert_snapshot!(headers, @r"
+    define i32 @get(ptr captures(none) readonly %p) #0 {
+    define i32 @f(ptr captures(none) readonly %p) #0 {
+    attributes #0 = { nounwind willreturn memory(argmem: read) }
+    ");
 }
 
 #[test]
 fn a_pointer_that_goes_round_a_loop_may_be_written_through() {
-    let Module { cx, .. } = inferred(
+    let headers = inferred(
         "
         define void @f(ptr %first, ptr %later) {
         entry:
@@ -56,23 +59,22 @@ fn a_pointer_that_goes_round_a_loop_may_be_written_through() {
           br label %loop
         }",
     );
-    let f = cx.lookup("f").unwrap();
-    let later = cx.attrs(cx.signature_of(f).param(1));
-    assert!(!later.has(Attr::ReadOnly) && later.captures() == Captures::all());
-    assert!(
-        cx.function_attrs(f).has(Attr::NoReturn) && !cx.function_attrs(f).has(Attr::WillReturn)
-    );
+    let (without_memory_effects, _) = headers.split_once(" memory(").unwrap();
+    assert_snapshot!(without_memory_effects, @r"
+    define void @f(ptr %first, ptr %later) #0 {
+    attributes #0 = { nounwind noreturn
+    ");
 }
 
 #[test]
 fn nothing_is_claimed_of_a_body_that_the_linker_may_replace() {
-    let Module { cx, .. } = inferred("define linkonce_odr void @f() { ret void }");
-    assert!(cx.function_attrs(cx.lookup("f").unwrap()).list().is_empty());
+    let headers = inferred("define linkonce_odr void @f() { ret void }");
+    assert_snapshot!(headers, @"define linkonce_odr void @f() {");
 }
 
 #[test]
 fn mustprogress_ends_only_the_functions_own_loops() {
-    let Module { cx, .. } = inferred(
+    let headers = inferred(
         "declare void @hang() memory(none)
          define void @calls() mustprogress {
            call void @hang()
@@ -86,8 +88,13 @@ fn mustprogress_ends_only_the_functions_own_loops() {
            ret void
          }",
     );
-    let returns = |name| cx.function_attrs(cx.lookup(name).unwrap()).has(Attr::WillReturn);
-    assert!(!returns("calls") && returns("loops"));
+    assert_snapshot!(headers, @r"
+    define void @calls() #1 {
+    define void @loops(i1 %again) #2 {
+    attributes #0 = { memory(none) }
+    attributes #1 = { mustprogress memory(none) }
+    attributes #2 = { mustprogress nounwind willreturn memory(none) }
+    ");
 }
 
 #[test]

@@ -34,7 +34,7 @@ fn one_block_takes_the_place_of_the_call() {
 }
 
 #[test]
-fn returns_merge_and_decided_switches_lose_their_other_edges() {
+fn returns_merge_and_folded_switches_lose_their_other_edges() {
     assert_snapshot!(inlined("
         define internal i32 @pick(i32 %mode, i1 %early, i32 %x) {
         entry:
@@ -210,7 +210,8 @@ fn copied_locations_name_the_call() {
     )
     .unwrap();
     gepard_inline::run(&mut module, Eagerness::Force);
-    let (cx, func) = (&module.cx, module.body(module.cx.lookup("f").unwrap()).unwrap());
+    let cx = &module.cx;
+    let func = module.body(cx.lookup("f").unwrap()).unwrap();
     let frame = |md| {
         if let gepard_ir::Metadata::Location(location) = cx.metadata(md) {
             Some(*location)

@@ -2,6 +2,7 @@
 
 use gepard_edit::Eagerness;
 use gepard_testkit::check_module;
+use insta::assert_snapshot;
 
 /// Whether `@f` loses its call of `@callee`.
 fn inlines(eagerness: Eagerness, ir: &str) -> bool {
@@ -69,7 +70,8 @@ fn callees_tied_to_their_frame_stay() {
         "",
         "%buffer = alloca [25 x i64]  %again = call i32 @setjmp(ptr %buffer)"
     ));
-    let look_back = "%back = call ptr @llvm.returnaddress(i32 0) ; unjudged: the interpreter has no return addresses\n";
+    let look_back = "%back = call ptr @llvm.returnaddress(i32 0)
+                     ; unjudged: the interpreter has no return addresses\n";
     assert!(!with_callee("", "", look_back));
 }
 
@@ -96,14 +98,37 @@ fn a_caller_with_more_features_inlines_what_its_callee_could_not() {
         "i32",
     );
     let printed = check_module(|module| _ = gepard_inline::run(module, Eagerness::Force), &ir);
-    assert_eq!(printed.matches("call void").count(), 1, "{printed}");
+    assert_snapshot!(printed, @r"
+    define void @callee(i32 %v) #0 {
+      ret void
+    }
+    define void @wrapper(ptr %p) {
+      %v = load i32, ptr %p, align 4
+      call void @callee(i32 %v)
+      ret void
+    }
+    define void @f(ptr %p) #0 {
+      %1 = load i32, ptr %p, align 4
+      ret void
+    }
+    ");
 }
 
 #[test]
 fn a_wide_vector_keeps_the_registers_that_it_is_passed_in() {
     let ir = through_wrapper("declare void @callee(<8 x float>)", "<8 x float>");
     let printed = check_module(|module| _ = gepard_inline::run(module, Eagerness::Force), &ir);
-    assert!(printed.contains("call void @wrapper"), "{printed}");
+    assert_snapshot!(printed, @r"
+    define void @wrapper(ptr %p) {
+      %v = load <8 x float>, ptr %p, align 32
+      call void @callee(<8 x float> %v)
+      ret void
+    }
+    define void @f(ptr %p) #0 {
+      call void @wrapper(ptr %p)
+      ret void
+    }
+    ");
 }
 
 #[test]
@@ -200,7 +225,11 @@ fn a_chain_of_alwaysinline_functions_takes_linear_space() {
         format!("define internal void @level{}(ptr %p) alwaysinline {{\n{body}\n}}\n", i + 1)
     };
     let ends = format!(
-        "declare void @level0(ptr)\ndefine void @f(ptr %p) {{\ncall void @level{LEVELS}(ptr %p)\nret void\n}}\n"
+        "declare void @level0(ptr)
+         define void @f(ptr %p) {{
+           call void @level{LEVELS}(ptr %p)
+           ret void
+         }}\n"
     );
     let mut module = gepard_ir::parse(ends + &(0..LEVELS).map(level).collect::<String>()).unwrap();
     gepard_inline::run(&mut module, Eagerness::Profitable);

@@ -1,4 +1,4 @@
-//! Every pass on loops whose counters are narrow enough to wrap all the time.
+//! Every pass on loops whose induction variables are narrow enough to wrap all the time.
 
 use gepard_edit::Eagerness;
 use gepard_ir::IntPredicate;
@@ -8,19 +8,24 @@ use crate::Pass::*;
 
 const LOOPS: u64 = 80;
 
-/// A loop with up to two tests of a counter. Nothing keeps its flags true, and a run that does not
-/// end soon traps.
+/// `variable` in `percent` of all cases, and otherwise a small constant.
+fn variable_or_constant(random: &mut Random, variable: &str, percent: u64) -> String {
+    if random.chance(percent) { variable.to_owned() } else { random.between(-4, 3).to_string() }
+}
+
+/// A loop with up to two tests of an induction variable. Nothing keeps its flags true, and a run
+/// that does not end soon traps.
 fn arbitrary_loop(random: &mut Random) -> String {
     let bits = random.pick(&[3, 3, 4, 4, 4, 8]);
-    let (ty, too_many) = (format!("i{bits}"), (2 + (1 << bits)).min(70));
-    let mut operand = |variable: &str, percent| match random.chance(percent) {
-        true => variable.to_owned(),
-        false => random.between(-4, 3).to_string(),
-    };
-    let (start, step, limit, other_limit) =
-        (operand("%a", 60), operand("%s", 15), operand("%n", 75), operand("%s", 60));
-    let mut predicate = || random.pick(IntPredicate::ALL).keyword();
-    let (test, other_test, any_test) = (predicate(), predicate(), predicate());
+    let ty = format!("i{bits}");
+    let too_many = (2 + (1 << bits)).min(70);
+    let start = variable_or_constant(random, "%a", 60);
+    let step = variable_or_constant(random, "%s", 15);
+    let limit = variable_or_constant(random, "%n", 75);
+    let other_limit = variable_or_constant(random, "%s", 60);
+    let test = random.pick(IntPredicate::ALL).keyword();
+    let other_test = random.pick(IntPredicate::ALL).keyword();
+    let any_test = random.pick(IntPredicate::ALL).keyword();
     let guard = random.pick(&[
         format!("{test} {ty} {start}, {limit}"),
         format!("{any_test} {ty} %a, %n"),
@@ -31,8 +36,8 @@ fn arbitrary_loop(random: &mut Random) -> String {
         random.pick(&["add", "add", "sub"]),
         random.pick(&["", "nsw", "nuw", "nuw nsw"])
     );
-    let (tested, other_tested) =
-        (random.pick(&["%i", "%next", "%next"]), random.pick(&["%i", "%next"]));
+    let tested = random.pick(&["%i", "%next", "%next"]);
+    let other_tested = random.pick(&["%i", "%next"]);
     let (early, late) = random.pick(&[
         ("true", "%first"),
         ("true", "%first"),
@@ -82,7 +87,7 @@ fn arbitrary_loop(random: &mut Random) -> String {
 }
 
 #[test]
-fn counts_hold_where_counters_wrap() {
+fn counts_hold_where_induction_variables_wrap() {
     let passes = [IndVars, Lftr, Unroll, UnrollPartly, Vectorize];
     let mut fired = passes.map(|_| 0);
     let mut unjudged = 0;
@@ -90,11 +95,13 @@ fn counts_hold_where_counters_wrap() {
         let mut ir = arbitrary_loop(&mut Random::new(seed));
         let module = gepard_ir::parse(&ir).unwrap();
         if refines(&module, &module, "f", 10).unwrap() == Verdict::Inconclusive {
-            ir += "\n; unjudged: this loop's flags seldom hold, or it seldom ends, but the result must be valid";
+            ir += "\n; unjudged: this loop's flags seldom hold, or it seldom ends";
             unjudged += 1;
         }
         for (pass, fired) in passes.into_iter().zip(&mut fired) {
-            *fired += u64::from(pass.check(Eagerness::Force, &ir).1);
+            if pass.check(Eagerness::Force, &ir).fired {
+                *fired += 1;
+            }
         }
     }
     assert!(fired.iter().all(|&count| count >= LOOPS / 20), "{fired:?}");

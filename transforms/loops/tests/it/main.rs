@@ -1,8 +1,8 @@
 //! Tests of the loop passes. Each runs the code before and after, so a test only has to say what
 //! must have changed.
 
-mod counters;
 mod generated;
+mod induction_variables;
 mod memory;
 mod shape;
 mod vectors;
@@ -32,9 +32,16 @@ enum Pass {
     Lftr,
 }
 
+struct Outcome {
+    text: String,
+    /// Whether the pass reported a rewrite.
+    fired: bool,
+}
+
 impl Pass {
     fn run(self, func: &mut Function, cx: &Context, eagerness: Eagerness) -> Changed {
-        let (analyses, scratch) = (&mut Analyses::default(), &mut Scratch::default());
+        let analyses = &mut Analyses::default();
+        let scratch = &mut Scratch::default();
         let target: &dyn Target =
             if let Self::StrengthReduceNarrow = self { &NarrowTarget } else { &X86_64 };
         match self {
@@ -56,23 +63,20 @@ impl Pass {
         }
     }
 
-    /// The checked result, and whether anything was rewritten.
+    /// Runs the pass, and checks its result.
     #[track_caller]
-    fn check(self, eagerness: Eagerness, ir: &str) -> (String, bool) {
-        let fired = Cell::new(false);
-        (
-            gepard_testkit::check(
-                |func, cx| fired.set(self.run(func, cx, eagerness).any() | fired.get()),
-                ir,
-            ),
-            fired.get(),
-        )
+    fn check(self, eagerness: Eagerness, ir: &str) -> Outcome {
+        let changed = Cell::new(Changed::NO);
+        let pass =
+            |func: &mut _, cx: &_| changed.set(changed.get() + self.run(func, cx, eagerness));
+        let text = gepard_testkit::check(pass, ir);
+        Outcome { text, fired: changed.get().any() }
     }
 
     /// What the pass makes of `ir`, which it must change.
     #[track_caller]
     fn fires(self, ir: &str) -> String {
-        let (text, fired) = self.check(Eagerness::Force, ir);
+        let Outcome { text, fired } = self.check(Eagerness::Force, ir);
         assert!(fired, "{self:?} left this alone:\n{text}");
         text
     }
@@ -80,14 +84,14 @@ impl Pass {
     /// The pass must leave `ir` alone, however eager it is.
     #[track_caller]
     fn holds_back(self, ir: &str) {
-        let (text, fired) = self.check(Eagerness::Force, ir);
+        let Outcome { text, fired } = self.check(Eagerness::Force, ir);
         assert!(!fired, "{self:?} made this:\n{text}");
     }
 
     /// Whether the pass finds it worth changing `ir`.
     #[track_caller]
     fn pays(self, ir: &str) -> bool {
-        self.check(Eagerness::Profitable, ir).1
+        self.check(Eagerness::Profitable, ir).fired
     }
 }
 

@@ -6,7 +6,12 @@ use crate::{block, counted};
 /// `code` under a condition that changes from one iteration to the next.
 fn sometimes(code: &str) -> String {
     counted(&format!(
-        "%odd = trunc i64 %i to i1\nbr i1 %odd, label %then, label %latch\nthen:\n{code}\nbr label %latch\nlatch:"
+        "%odd = trunc i64 %i to i1
+         br i1 %odd, label %then, label %latch
+         then:
+         {code}
+         br label %latch
+         latch:"
     ))
 }
 
@@ -22,14 +27,14 @@ fn a_load_leaves_only_if_nothing_writes_it() {
 }
 
 #[test]
-fn what_may_trap_leaves_only_if_it_was_sure_to_run() {
+fn what_may_trap_leaves_only_if_it_is_guaranteed_to_execute() {
     Licm.fires(&counted("%d = udiv i32 7, %x\n%s.next = add i32 %s, %d"));
     Licm.holds_back(&counted("call void @opaque()\n%d = udiv i32 7, %x\n%s.next = add i32 %s, %d"));
     Licm.holds_back(&sometimes("%v = load i32, ptr %p\nstore volatile i32 %v, ptr %own"));
 }
 
 #[test]
-fn a_speculated_load_loses_its_promises() {
+fn a_speculated_load_loses_its_metadata() {
     let ir = sometimes("%v = load i8, ptr %p, !noundef !{}\nstore volatile i8 %v, ptr %own");
     let text = Licm.fires(&ir.replace("@f(ptr %p", "@f(ptr dereferenceable(1) %p"));
     assert!(block(&text, "entry").contains("load") && !text.contains("!noundef"), "{text}");
@@ -45,7 +50,7 @@ fn an_offset_that_folds_into_its_access_stays() {
 const BUMP: &str = "%old = load i32, ptr %own\n%new = add i32 %old, %s\nstore i32 %new, ptr %own";
 
 #[test]
-fn a_cell_lives_in_a_register() {
+fn a_promoted_location_lives_in_a_register() {
     let text = Licm.fires(&counted(BUMP));
     assert!(
         block(&text, "entry").contains("load") && block(&text, "exit").contains("store"),
@@ -69,8 +74,11 @@ fn a_store_stays_if_the_loop_can_end_without_it() {
 
 fn copy(from: &str, to: &str, shift: i32) -> String {
     counted(&format!(
-        "%j = add i64 %i, {shift}\n%from = getelementptr i16, ptr {from}, i64 %j\n%v = load i16, ptr %from, align 1
-         %to = getelementptr i16, ptr {to}, i64 %i\nstore i16 %v, ptr %to, align 1"
+        "%j = add i64 %i, {shift}
+         %from = getelementptr i16, ptr {from}, i64 %j
+         %v = load i16, ptr %from, align 1
+         %to = getelementptr i16, ptr {to}, i64 %i
+         store i16 %v, ptr %to, align 1"
     ))
 }
 
@@ -115,12 +123,14 @@ fn what_the_last_iteration_stored_is_not_loaded() {
 
 #[test]
 fn a_load_stays_unless_one_store_is_exactly_a_step_ahead() {
-    [0, 2, 8, -4].into_iter().for_each(|distance| Forward.holds_back(&recurrence(distance, "")));
+    for distance in [0, 2, 8, -4] {
+        Forward.holds_back(&recurrence(distance, ""));
+    }
     Forward.holds_back(&recurrence(4, "store i32 0, ptr %own"));
 }
 
 /// A counted loop whose accesses may carry `!tbaa !3` and `!tbaa !4`, the tags of unrelated types.
-fn with_type_tags(body: &str) -> String {
+fn with_tbaa(body: &str) -> String {
     let tags = r#"!0 = !{!"root"}
                   !1 = !{!"one", !0, i64 0}
                   !2 = !{!"other", !0, i64 0}
@@ -130,8 +140,8 @@ fn with_type_tags(body: &str) -> String {
 }
 
 #[test]
-fn type_tags_do_not_move_a_fill_above_a_read() {
-    Idioms.holds_back(&with_type_tags(
+fn tbaa_does_not_move_a_fill_above_a_read() {
+    Idioms.holds_back(&with_tbaa(
         "%from = getelementptr i32, ptr %p, i64 %i
          %v = load i32, ptr %from, !tbaa !3
          %s.next = add i32 %s, %v
@@ -142,28 +152,28 @@ fn type_tags_do_not_move_a_fill_above_a_read() {
 
 #[test]
 fn a_store_sinks_only_if_it_follows_the_writes_of_other_types() {
-    let (own, other) = (
-        "store i32 %s, ptr %p, !tbaa !3",
-        "%to = getelementptr i32, ptr %q, i64 %i\nstore i32 0, ptr %to, !tbaa !4",
-    );
-    assert!(
-        block(&Licm.fires(&with_type_tags(&format!("{other}\n{own}"))), "exit").contains("store")
-    );
-    Licm.holds_back(&with_type_tags(&format!("{own}\n{other}")));
+    let own = "store i32 %s, ptr %p, !tbaa !3";
+    let other = "%to = getelementptr i32, ptr %q, i64 %i
+                 store i32 0, ptr %to, !tbaa !4";
+    assert!(block(&Licm.fires(&with_tbaa(&format!("{other}\n{own}"))), "exit").contains("store"));
+    Licm.holds_back(&with_tbaa(&format!("{own}\n{other}")));
 }
 
 #[test]
 fn a_fill_of_another_address_space_stays_a_loop() {
     let ir = counted(
-        "%to = getelementptr i32, ptr addrspace(256) null, i64 %i\nstore i32 0, ptr addrspace(256) %to",
+        "%to = getelementptr i32, ptr addrspace(256) null, i64 %i
+         store i32 0, ptr addrspace(256) %to",
     );
     Idioms.holds_back(&format!("; unjudged: the interpreter has no segments\n{ir}"));
 }
 
 #[test]
 fn stores_of_two_types_that_both_sink_keep_their_order() {
-    let body = "store i32 1, ptr %p, !tbaa !3\nstore i32 2, ptr %q, !tbaa !4\nstore i32 3, ptr %p, !tbaa !3";
-    let text = Licm.fires(&with_type_tags(body));
+    let body = "store i32 1, ptr %p, !tbaa !3
+                store i32 2, ptr %q, !tbaa !4
+                store i32 3, ptr %p, !tbaa !3";
+    let text = Licm.fires(&with_tbaa(body));
     let exit = block(&text, "exit");
     assert!(exit.find("store i32 2").unwrap() < exit.find("store i32 3").unwrap(), "{text}");
 }

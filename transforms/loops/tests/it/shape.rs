@@ -141,8 +141,14 @@ fn only_a_loop_that_ends_and_is_not_used_is_deleted() {
 
 #[test]
 fn a_constant_count_is_unrolled_and_other_exits_stay() {
-    let search = "%at = getelementptr i8, ptr %p, i64 %i\n%v = load i8, ptr %at\n%zero = icmp eq i8 %v, 0
-                  br i1 %zero, label %early, label %latch\nearly:\n%t = trunc i64 %i to i32\nret i32 %t\nlatch:";
+    let search = "%at = getelementptr i8, ptr %p, i64 %i
+                  %v = load i8, ptr %at
+                  %zero = icmp eq i8 %v, 0
+                  br i1 %zero, label %early, label %latch
+                  early:
+                  %t = trunc i64 %i to i32
+                  ret i32 %t
+                  latch:";
     let ir = counted(search).replace("ult i64 %i, %n", "ult i64 %i, 3");
     assert!(Unroll.pays(&ir));
     let text = Unroll.fires(&ir);
@@ -166,7 +172,7 @@ fn unrolling_obeys_metadata() {
 }
 
 #[test]
-fn partial_unrolling_keeps_the_old_loop_for_the_rest() {
+fn partial_unrolling_keeps_the_original_loop_for_the_remainder() {
     let body =
         "%at = getelementptr i8, ptr %p, i64 %i\n%v = load i8, ptr %at\n%w = zext i8 %v to i32
                 %t = mul i32 %s, 31\n%s.next = add i32 %t, %w";
@@ -177,8 +183,14 @@ fn partial_unrolling_keeps_the_old_loop_for_the_rest() {
 #[test]
 fn an_unreachable_edge_into_a_loop_is_not_copied() {
     let ir = counted(
-        "br i1 %c, label %put, label %latch\nput:\nstore i32 %s, ptr %p\nbr label %latch\nnever:\nbr label %latch
-         latch:\n%s.next = phi i32 [ 1, %loop ], [ 2, %put ], [ %s, %never ]",
+        "br i1 %c, label %put, label %latch
+         put:
+         store i32 %s, ptr %p
+         br label %latch
+         never:
+         br label %latch
+         latch:
+         %s.next = phi i32 [ 1, %loop ], [ 2, %put ], [ %s, %never ]",
     );
     Unswitch.fires(&ir);
     Unroll.fires(&ir);
@@ -225,7 +237,7 @@ fn an_outer_loop_does_not_inherit_the_promise_to_end() {
         )
     };
     for inner_target in ["inner", "outer"] {
-        let (text, _) = Delete.check(gepard_edit::Eagerness::Force, &nest(inner_target));
+        let text = Delete.check(gepard_edit::Eagerness::Force, &nest(inner_target)).text;
         assert!(text.contains("br i1 %stop"), "{text}");
     }
 }

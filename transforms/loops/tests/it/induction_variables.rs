@@ -1,4 +1,4 @@
-//! The passes that rewrite counters, tests and addresses.
+//! The passes that rewrite induction variables, exit tests and addresses.
 
 use insta::assert_snapshot;
 
@@ -24,7 +24,7 @@ fn narrow_loop(flags: &str, start: &str, test: &str) -> String {
 }
 
 #[test]
-fn a_counter_and_its_test_are_widened() {
+fn an_induction_variable_and_its_test_are_widened() {
     assert_snapshot!(IndVars.fires(&narrow_loop("nsw", "%a", "slt")), @r"
     define void @f(ptr %p, i8 %a, i8 %n) {
     entry:
@@ -46,13 +46,13 @@ fn a_counter_and_its_test_are_widened() {
 }
 
 #[test]
-fn a_counter_that_may_wrap_is_not_widened() {
+fn an_induction_variable_that_may_wrap_is_not_widened() {
     IndVars.holds_back(&narrow_loop("", "%a", "ne"));
     IndVars.fires(&narrow_loop("", "0", "slt"));
 }
 
 #[test]
-fn a_sum_of_counters_has_a_closed_form() {
+fn the_sum_of_an_induction_variable_has_a_closed_form() {
     let text = IndVars.fires(&counted("%t = trunc i64 %i to i32\n%s.next = add i32 %s, %t"));
     assert!(!text.contains("phi i32"), "{text}");
 }
@@ -67,19 +67,19 @@ fn a_bounds_check_that_the_count_decides_goes() {
     assert!(
         IndVars
             .check(gepard_edit::Eagerness::Force, &checked("%m"))
-            .0
+            .text
             .contains("store volatile i1 %ok")
     );
 }
 
 #[test]
-fn a_shadow_of_a_counter_goes() {
+fn a_congruent_induction_variable_is_removed() {
     let ir = counted("store volatile i32 %s, ptr %p\n%s.next = add i32 %s, 1")
         .replace("[ %x, %entry ]", "[ 5, %entry ]");
     assert_eq!(IndVars.fires(&ir).matches("phi").count(), 1);
 }
 
-/// A walk over bytes from `start`, ended by `test`, beside a 32-bit counter.
+/// A walk over bytes from `start`, ended by `test`, beside a 32-bit index.
 fn byte_walk(pointer_bits: u32, start: &str, guard: &str, test: &str) -> String {
     format!(
         "target datalayout = \"e-p:{pointer_bits}:{pointer_bits}-n8:16:32\"
@@ -146,13 +146,16 @@ fn a_pointer_that_may_be_poison_is_not_tested() {
 
 fn strided(stride: u32) -> String {
     counted(&format!(
-        "%k = add i64 %i, %n\n%at = getelementptr [{stride} x i8], ptr %p, i64 %k\nstore i8 1, ptr %at
-         %beside = getelementptr i8, ptr %at, i64 1\nstore i8 2, ptr %beside"
+        "%k = add i64 %i, %n
+         %at = getelementptr [{stride} x i8], ptr %p, i64 %k
+         store i8 1, ptr %at
+         %beside = getelementptr i8, ptr %at, i64 1
+         store i8 2, ptr %beside"
     ))
 }
 
 #[test]
-fn a_scale_that_the_target_has_uses_the_counter() {
+fn a_scale_that_the_target_has_uses_the_induction_variable() {
     assert!(!StrengthReduce.fires(&strided(2)).contains("phi ptr"));
     StrengthReduce.holds_back(&strided(2).replace("i64 %k\n", "i64 %i\n"));
 }
@@ -175,7 +178,7 @@ fn only_what_is_never_negative_is_divided_without_a_sign() {
          %s.next = sub i32 %rest, %narrow",
             ),
         )
-        .0;
+        .text;
     assert!(text.contains("udiv i64 %i, 3") && text.contains("srem i32"), "{text}");
 }
 
