@@ -5,8 +5,8 @@ use std::ops::{Add, AddAssign};
 
 /// Whether a pass obeys its size and profitability thresholds.
 ///
-/// Forcing only overrides the cost model, so that every legal rewrite counts as profitable. Legality
-/// always applies. A forced pass also removes the dead code that it leaves, which at an
+/// Forcing only overrides the cost model, so that every legal rewrite counts as profitable.
+/// Legality always applies. A forced pass also removes the dead code that it leaves, which at an
 /// optimization level may be left to a later pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Eagerness {

@@ -1,9 +1,9 @@
-//! Attribute inference, like LLVM's `FunctionAttrs`. It finds what a function cannot do, so that its
-//! callers may move and remove code around their calls.
+//! Attribute inference, like LLVM's `FunctionAttrs`. It finds what a function cannot do, so that
+//! its callers may move and remove code around their calls.
 //!
 //! One sweep in reverse postorder follows each pointer back through `getelementptr` to a parameter
-//! or an alloca, and adds up the effects of every instruction. Callees are in lower levels, so their
-//! attributes have already been inferred.
+//! or an alloca, and adds up the effects of every instruction. Callees are in lower levels, so
+//! their attributes have already been inferred.
 //!
 //! Needs: the CFG. Cost: linear. Gives up on: bodies that the linker may replace, mutual
 //! recursion, and pointers that pass through a phi or select, which count as captured.
@@ -33,11 +33,12 @@ pub fn infer_attributes(
         return Changed::NO;
     }
     let cfg = analyses.cfg(func);
+    let unused = ParamUse { access: ModRef::empty(), captured: false };
     let mut effects = Effects {
         func,
         cx,
         bases: vec![PointerBase::Unknown; func.value_bound()],
-        params: smallvec![ParamUse { access: ModRef::empty(), captured: false }; func.params().len()],
+        params: smallvec![unused; func.params().len()],
         memory: MemoryEffects::NONE,
         unwinds: false,
         returns: false,

@@ -210,8 +210,8 @@ fn caller_must_have(cx: &Context, attribute: Attribute) -> bool {
     }
 }
 
-/// Whether an attribute changes what code means or how it is instrumented, so that caller and callee
-/// must either both have it or both lack it.
+/// Whether an attribute changes what code means or how it is instrumented, so that caller and
+/// callee must either both have it or both lack it.
 fn must_match(cx: &Context, attribute: Attribute) -> bool {
     match attribute {
         Attribute::Flag(flag) => flag == Attr::StrictFp,

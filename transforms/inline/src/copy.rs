@@ -141,8 +141,8 @@ struct BodyCopy<'a> {
     inlined_at: InlinedAt,
     /// Debug records of the callee that wait for the next instruction to be created.
     pending_records: Vec<&'a DebugRecord>,
-    /// Whether copied calls may stay `tail`. That promises not to access the frame, which is now the
-    /// caller's, so it holds only if the inlined call promised the same.
+    /// Whether copied calls may stay `tail`. That promises not to access the frame, which is now
+    /// the caller's, so it holds only if the inlined call promised the same.
     keeps_tail: bool,
     /// Whether copied calls stay `musttail`, which they do only in the place of another. Elsewhere
     /// the stack grows by one frame, as it did before.

@@ -75,8 +75,8 @@ impl InlinedAt {
     pub fn record(&mut self, cx: &Context, original: &DebugRecord) -> Option<DebugRecord> {
         let location = self.location(cx, Some(original.location))?;
         if original.kind == DebugKind::Assign {
-return None;
-}
+            return None;
+        }
         Some(DebugRecord { location, ..original.clone() })
     }
 

@@ -1,7 +1,7 @@
 //! Which blocks of a callee can run for the arguments of one call.
 //!
-//! The cost model and the copier both take the callee's blocks in reverse postorder and fold as they
-//! go. A block is live if a live predecessor can branch to it.
+//! The cost model and the copier both take the callee's blocks in reverse postorder and fold as
+//! they go. A block is live if a live predecessor can branch to it.
 
 use gepard_edit::branch::edge_taken;
 use gepard_ir::{Block, Constant, EntityRef, Function, Op, refill};

@@ -30,7 +30,8 @@ pub struct CountedLoop {
     pub body: Vec<Value>,
     /// The estimated number of machine instructions in the loop.
     pub size: u32,
-    /// How many iterations reach the back edge before any exit is taken. The trip count is one more.
+    /// How many iterations reach the back edge before any exit is taken. The trip count is one
+    /// more.
     pub backedge_taken_count: Expr,
     /// A constant upper bound on that.
     pub max_backedge_taken_count: u64,

@@ -10,7 +10,8 @@
 //! The pipelines are in the `gepard` crate, and `docs/passes/loops.md` lists what each level runs.
 //! They respect these dependences:
 //!
-//! - [`rotate`] lets [`licm`] hoist loads from the body, and gives [`idioms`] the exit that it needs.
+//! - [`rotate`] lets [`licm`] hoist loads from the body, and moves the exit to the latch,
+//!   where [`idioms`] needs it.
 //! - [`indvars`] and [`idioms`] leave empty loops for [`delete`].
 //! - [`strength_reduce`] leaves induction variables that only the exit test uses for [`lftr`].
 

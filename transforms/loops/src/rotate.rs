@@ -113,7 +113,8 @@ impl Rotation {
         let header_branch = func.terminator(header);
         self.copy_header(func, cx, map);
 
-        // The preheader gets the header's branch as a guard, unless that is known to enter the loop.
+        // The preheader gets the header's branch as a guard, unless that is known to enter the
+        // loop.
         let condition = func.resolve(map.value(func.operand(header_branch, 0)));
         let if_true = func.successors(header)[0];
         let if_false = func.successors(header)[1];

@@ -132,8 +132,8 @@ fn unswitch(func: &mut Function, cx: &Context, flow: Flow<'_>, plan: &Unswitchin
 /// Makes `block`, in the loop with this header, always go to `target`.
 fn fold_branch(func: &mut Function, cx: &Context, block: Block, target: Block, header: Block) {
     let branch = func.terminator(block);
-    // A latch that now always exits could become the latch of an outer loop, which its metadata does
-    // not describe.
+    // A latch that now always exits could become the latch of an outer loop, which its metadata
+    // does not describe.
     let metadata =
         if target == header { cx.attached(func.attachments(branch), KnownMd::Loop) } else { None };
     fold_to_jump(func, block, target);

@@ -1,8 +1,8 @@
-//! Load combining: loads of adjacent integers become one wider load.
+//! Load combining: loads of adjacent integers become one wider load. On a little-endian target:
 //!
 //! ```text
 //! zext(p[0]) | zext(p[1]) << 8      =>     zext(load i16 p)
-//! zext(p[0]) << 8 | zext(p[1])      =>     zext(bswap(load i16 p))        on a little-endian target
+//! zext(p[0]) << 8 | zext(p[1])      =>     zext(bswap(load i16 p))
 //! ```
 //!
 //! One poison byte makes a whole integer load poison, and freezing the wide value comes too late to

@@ -182,7 +182,8 @@ impl Reassociator<'_> {
         self.find_earlier(wanted, block)
     }
 
-    /// With `gep = &p[i + j]`, whose expression is `address`: emits `&earlier[j]`, if `&p[i]` exists.
+    /// With `gep = &p[i + j]`, whose expression is `address`: emits `&earlier[j]`, if `&p[i]`
+    /// exists.
     fn reassociate_gep(&mut self, gep: Value, address: Expr) -> Option<Value> {
         let mut indices: SmallVec<[Index; 4]> = SmallVec::new();
         let offset = visit_gep(self.func, self.cx, gep, |index| indices.push(index))?;
