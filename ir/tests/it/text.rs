@@ -52,6 +52,16 @@ fn layout_does_not_matter() {
 }
 
 #[test]
+fn a_type_may_touch_the_symbol_after_it() {
+    let program = |argument: &str| {
+        let call = format!("  call void @g({argument})\n");
+        let body = format!("define void @f() {{\n{call}{call}  ret void\n}}");
+        padded(&format!("@variable = global i8 0\ndeclare void @g(ptr)\n{body}"))
+    };
+    assert_eq!(reprint(program("ptr@variable")), reprint(program("ptr @variable")));
+}
+
+#[test]
 fn numbers_may_have_gaps_or_be_left_out() {
     let text = "define i32 @f(i32 %5, i32) { add i32 %5, %6  br label %4000000000  4000000000: ret i32 %8 }";
     assert_eq!(

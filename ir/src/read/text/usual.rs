@@ -376,6 +376,7 @@ impl<'a> BodyParser<'a> {
         let text = &self.p.text[start..][..self.p.length_from(start)? as usize];
         if text.len() < 8
             && text.iter().all(u8::is_ascii_alphanumeric)
+            && letters.to_le_bytes().starts_with(text)
             && letters >> (8 * text.len()) == 0
         {
             self.memory.short_types[slot] = (letters, ty);
