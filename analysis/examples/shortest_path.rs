@@ -24,7 +24,8 @@ fn main() -> Result<(), gepard_ir::ReadError> {
     let module = gepard_ir::parse(IR)?;
     let mut speller = Speller::new(&module.cx);
     for func in module.functions() {
-        let (cfg, names) = (Cfg::new(func), speller.enter(func));
+        let cfg = Cfg::new(func);
+        let names = speller.enter(func);
         let is_end = |block| cfg.successors(block).is_empty();
         let found = petgraph::algo::astar(
             CfgGraph(&cfg),
@@ -34,10 +35,8 @@ fn main() -> Result<(), gepard_ir::ReadError> {
             |_| 0,
         );
         if let Some((_, path)) = found {
-            println!(
-                "{}",
-                path.into_iter().map(|block| names.block(block)).collect::<Vec<_>>().join(" -> ")
-            );
+            let labels: Vec<_> = path.into_iter().map(|block| names.block(block)).collect();
+            println!("{}", labels.join(" -> "));
         }
     }
     Ok(())

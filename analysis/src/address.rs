@@ -1,4 +1,12 @@
-//! An address as a base, plus scaled indices, plus a constant offset.
+//! Decomposes a pointer into a base, scaled indices and a constant offset, like LLVM's
+//! `DecomposeGEPExpression`.
+//!
+//! ```text
+//! %next = add nsw i32 %i, 1
+//! %p = getelementptr { i32, i32 }, ptr %base, i32 %next, i32 1
+//!
+//! %p = %base + 8 * sext(%i) + 12
+//! ```
 //!
 //! All arithmetic wraps at the pointer's index width, as that of `getelementptr` does; offsets and
 //! scales are kept sign-extended from that width. Nothing here allocates, and every search has a
@@ -11,10 +19,13 @@ use gepard_ir::{
     BinOp, CastOp, Context, Flags, Function, GepStep, GlobalId, Op, Type, Value, wrap_offset,
 };
 
-/// How many `getelementptr` instructions one search looks through.
+/// How many `getelementptr` instructions one decomposition looks through. This and the limits below
+/// trade precision against time per query; they were chosen, not measured.
 const MAX_GEPS: usize = 8;
 /// How many operations on one index it looks through.
 const MAX_INDEX_OPS: usize = 6;
+/// How many instructions [`underlying_base`] looks through. Its steps are much cheaper.
+const MAX_GEPS_TO_BASE: usize = 32;
 
 /// What an [`Address`] starts from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -59,33 +70,49 @@ impl Index {
     /// it is not poison. Below `index_bits`, arithmetic must promise not to wrap in the sense of
     /// the extension.
     pub fn peel(self, func: &Function, index_bits: u32) -> Option<(Self, i64)> {
-        let (op, flags) = (func.op(self.value), func.flags(self.value));
-        let inner = |unsigned: bool| {
-            let inner = Self::signed(func.operand(self.value, 0), self.scale);
-            Self { unsigned: unsigned && inner.is_narrow(func, index_bits), ..inner }
-        };
-        let op = match op {
-            Op::Cast(CastOp::SExt) if !self.unsigned => return Some((inner(false), 0)),
-            Op::Cast(CastOp::ZExt) => {
-                let is_signed_arithmetic = func.flags(func.operand(self.value, 0)) == Flags::NSW;
-                return Some((inner(!(flags.contains(Flags::NNEG) && is_signed_arithmetic)), 0));
+        match func.op(self.value) {
+            Op::Cast(CastOp::SExt) if !self.unsigned => {
+                Some((Self::signed(func.operand(self.value, 0), self.scale), 0))
             }
-            Op::Binary(op) if self.distributes(func, index_bits) => op,
-            _ => return None,
-        };
+            Op::Cast(CastOp::ZExt) => {
+                let inner = Self::signed(func.operand(self.value, 0), self.scale);
+                // `zext nneg` is a sign extension too. Reading it so lets the next step look
+                // through arithmetic that is only `nsw`.
+                let is_also_signed = func.flags(self.value).contains(Flags::NNEG)
+                    && func.flags(inner.value) == Flags::NSW;
+                let unsigned = !is_also_signed && inner.is_narrow(func, index_bits);
+                Some((Self { unsigned, ..inner }, 0))
+            }
+            Op::Binary(op) if self.distributes(func, index_bits) => {
+                self.peel_constant_operand(func, op, index_bits)
+            }
+            _ => None,
+        }
+    }
+
+    /// Reads `inner op constant` as `inner * factor + addend`.
+    #[inline]
+    fn peel_constant_operand(
+        self,
+        func: &Function,
+        op: BinOp,
+        index_bits: u32,
+    ) -> Option<(Self, i64)> {
         let right = func.operand(self.value, 1);
         let constant =
             if self.unsigned { func.as_int(right)? as i64 } else { func.as_signed(right)? };
         let (factor, addend) = match op {
             BinOp::Add => (1, constant),
-            BinOp::Or if flags.contains(Flags::DISJOINT) => (1, constant),
+            BinOp::Or if func.flags(self.value).contains(Flags::DISJOINT) => (1, constant),
             BinOp::Sub => (1, constant.wrapping_neg()),
             BinOp::Mul => (constant, 0),
             BinOp::Shl => (1i64.checked_shl(u32::try_from(constant).ok()?)?, 0),
             _ => return None,
         };
         let scaled = |number: i64| wrap_offset(self.scale.wrapping_mul(number), index_bits);
-        Some((Self { scale: scaled(factor), ..inner(self.unsigned) }, scaled(addend)))
+        let inner = Self::signed(func.operand(self.value, 0), scaled(factor));
+        let unsigned = self.unsigned && inner.is_narrow(func, index_bits);
+        Some((Self { unsigned, ..inner }, scaled(addend)))
     }
 
     /// Looks through one addition or subtraction of two variables, under the conditions of
@@ -98,10 +125,11 @@ impl Index {
             _ => return None,
         };
         let [left, right] = func.unpack(self.value);
-        let terms =
-            [Self { value: left, ..self }, Self { value: right, scale: right_scale, ..self }];
-        (self.distributes(func, index_bits) && !func.is_constant(left) && !func.is_constant(right))
-            .then_some(terms)
+        if !self.distributes(func, index_bits) || func.is_constant(left) || func.is_constant(right)
+        {
+            return None;
+        }
+        Some([Self { value: left, ..self }, Self { value: right, scale: right_scale, ..self }])
     }
 
     /// Whether the integer is narrower than the index width, and so has to be extended.
@@ -110,7 +138,8 @@ impl Index {
         func.ty(self.value).int_bits() < Some(index_bits)
     }
 
-    /// Whether the arithmetic that gives the integer may as well be done at the index width.
+    /// Whether the extension distributes over the operation that gives the integer, as in
+    /// `sext(a + b) = sext(a) + sext(b)`.
     fn distributes(self, func: &Function, index_bits: u32) -> bool {
         let no_wrap = if self.unsigned { Flags::NUW } else { Flags::NSW };
         !self.is_narrow(func, index_bits)
@@ -122,7 +151,8 @@ impl Index {
         let mut offset = 0i64;
         for _ in 0..MAX_INDEX_OPS {
             let Some((simpler, bytes)) = self.peel(func, index_bits) else { break };
-            (self, offset) = (simpler, offset.wrapping_add(bytes));
+            self = simpler;
+            offset = offset.wrapping_add(bytes);
         }
         (self, wrap_offset(offset, index_bits))
     }
@@ -212,6 +242,8 @@ impl Address {
         Self::search(func, cx, pointer, |_| None)
     }
 
+    /// Takes apart as many steps as it can. `split` turns each variable index into a simpler one
+    /// and a number of bytes, or refuses it.
     #[inline]
     fn search(
         func: &Function,
@@ -242,12 +274,14 @@ impl Address {
     ) -> Option<Self> {
         let Base::Value(gep) = self.base else { return None };
         let Op::Gep(_) = func.op(gep) else { return None };
-        let (mut next, mut fits) = (*self, true);
-        let offset = visit_gep(func, cx, gep, |index| {
-            fits &= split(index).is_some_and(|(index, bytes)| {
+        let mut next = *self;
+        let mut fits = true;
+        let offset = visit_gep(func, cx, gep, |index| match split(index) {
+            Some((simpler, bytes)) => {
                 next.add_offset(bytes);
-                next.add_index(index)
-            });
+                fits &= next.add_index(simpler);
+            }
+            None => fits = false,
         })?;
         next.add_offset(offset);
         next.flags &= func.flags(gep);
@@ -284,10 +318,8 @@ impl Address {
         let is_alike =
             |known: &Index| (known.value, known.unsigned) == (index.value, index.unsigned);
         if let Some(position) = self.indices().iter().position(is_alike) {
-            index.scale = wrap_offset(
-                index.scale.wrapping_add(self.remove_index(position).scale),
-                self.index_bits,
-            );
+            let alike = self.remove_index(position);
+            index.scale = wrap_offset(index.scale.wrapping_add(alike.scale), self.index_bits);
         }
         if index.scale != 0 {
             let Some(slot) = self.indices.get_mut(self.index_count as usize) else { return false };
@@ -310,32 +342,34 @@ impl Address {
     ///
     /// Equal values cancel, so both addresses must be meant for the same iteration of every loop.
     pub fn minus(&self, other: &Self) -> Option<Self> {
-        let mut difference = Some(*self).filter(|_| self.base == other.base)?;
+        if self.base != other.base {
+            return None;
+        }
+        let mut difference = *self;
         difference.add_offset(other.offset.wrapping_neg());
         difference.flags &= other.flags;
-        let negated = |index: &Index| Index {
-            scale: wrap_offset(index.scale.wrapping_neg(), self.index_bits),
-            ..*index
-        };
-        other
-            .indices()
-            .iter()
-            .all(|index| difference.add_index(negated(index)))
-            .then_some(difference)
+        for &index in other.indices() {
+            let scale = wrap_offset(index.scale.wrapping_neg(), self.index_bits);
+            let fits = difference.add_index(Index { scale, ..index });
+            if !fits {
+                return None;
+            }
+        }
+        Some(difference)
     }
 
     /// How many bytes lie from `other` to `self`, if that is a constant.
     pub fn distance_from(&self, other: &Self) -> Option<i64> {
-        self.minus(other)
-            .filter(|difference| difference.index_count == 0)
-            .map(|difference| difference.offset)
+        let difference = self.minus(other)?;
+        difference.indices().is_empty().then_some(difference.offset)
     }
 }
 
-/// What is left of `pointer` without any `getelementptr`, up to a cap; cheaper than an [`Address`].
+/// The pointer that `pointer` is derived from through `getelementptr`s, up to a limit. This is
+/// cheaper than an [`Address`].
 #[inline]
 pub fn underlying_base(func: &Function, cx: &Context, mut pointer: Value) -> Base {
-    for _ in 0..4 * MAX_GEPS {
+    for _ in 0..MAX_GEPS_TO_BASE {
         let Op::Gep(_) = func.op(pointer) else { break };
         pointer = func.operand(pointer, 0);
     }

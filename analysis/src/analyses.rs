@@ -4,9 +4,9 @@ use gepard_ir::{Cfg, DomTree, Function, Revision};
 
 use crate::Loops;
 
-/// How much of the cache is current. Each analysis needs the one before.
+/// The last analysis that is up to date. Each needs the ones before it.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-enum Current {
+enum Computed {
     #[default]
     Cfg,
     Dominators,
@@ -22,7 +22,7 @@ enum Current {
 pub struct Analyses {
     /// The graph that the cache describes.
     revision: Option<Revision>,
-    current: Current,
+    computed: Computed,
     cfg: Cfg,
     dom: DomTree,
     loops: Loops,
@@ -50,7 +50,7 @@ impl Analyses {
         if self.revision != revision {
             self.revision = revision;
             self.cfg.compute(func);
-            self.current = Current::Cfg;
+            self.computed = Computed::Cfg;
         }
         debug_assert!(
             self.cfg.block_bound() == func.block_bound()
@@ -63,9 +63,9 @@ impl Analyses {
     /// The graph and its dominators.
     pub fn dominators(&mut self, func: &Function) -> (&Cfg, &DomTree) {
         self.cfg(func);
-        if self.current < Current::Dominators {
+        if self.computed < Computed::Dominators {
             self.dom.compute(&self.cfg);
-            self.current = Current::Dominators;
+            self.computed = Computed::Dominators;
         }
         (&self.cfg, &self.dom)
     }
@@ -73,9 +73,9 @@ impl Analyses {
     /// The graph, its dominators and its loops.
     pub fn loops(&mut self, func: &Function) -> Flow<'_> {
         self.dominators(func);
-        if self.current < Current::Loops {
+        if self.computed < Computed::Loops {
             self.loops.compute(&self.cfg, &self.dom);
-            self.current = Current::Loops;
+            self.computed = Computed::Loops;
         }
         Flow { cfg: &self.cfg, dom: &self.dom, loops: &self.loops }
     }

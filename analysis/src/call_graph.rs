@@ -1,7 +1,7 @@
 //! The direct calls between the functions that a module defines.
 
 use cranelift_entity::SecondaryMap;
-use gepard_ir::{Constant, GlobalId, Module};
+use gepard_ir::{Constant, Context, Function, GlobalId, Module};
 use petgraph::graph::{DiGraph, NodeIndex};
 
 use crate::References;
@@ -16,37 +16,48 @@ pub struct CallGraph {
 impl CallGraph {
     /// The call graph of a module.
     pub fn new(module: &Module) -> Self {
-        let (mut graph, mut nodes) = (DiGraph::new(), SecondaryMap::<_, Option<NodeIndex>>::new());
-        module
-            .functions()
-            .for_each(|func| nodes[func.symbol()] = Some(graph.add_node(func.symbol())));
-        let (cx, mut references, mut address_taken) =
-            (&module.cx, References::default(), SecondaryMap::new());
-        let mut take_address = |id| address_taken[id] = true;
+        let cx = &module.cx;
+        let mut calls = Self {
+            graph: DiGraph::new(),
+            nodes: SecondaryMap::new(),
+            address_taken: SecondaryMap::new(),
+        };
+        for func in module.functions() {
+            calls.nodes[func.symbol()] = Some(calls.graph.add_node(func.symbol()));
+        }
+        let mut references = References::default();
         for held in cx.globals().into_iter().flat_map(|id| cx.global(id).constants()) {
-            references.in_constant(cx, held, &mut take_address);
+            references.in_constant(cx, held, &mut |id| calls.address_taken[id] = true);
         }
-        for (caller, func) in module.functions().enumerate() {
-            func.all_insts().for_each(|inst| {
-                for (index, operand) in func.operands(inst).enumerate() {
-                    match func.as_constant(operand) {
-                        Some(Constant::Global(_, id))
-                            if index > 0 || func.op(inst).sig().is_none() =>
-                        {
-                            take_address(id)
+        for func in module.functions() {
+            calls.add_body(func, cx, &mut references);
+        }
+        calls
+    }
+
+    /// Adds an edge for each direct call in a body. Any other mention of a symbol takes its
+    /// address.
+    fn add_body(&mut self, func: &Function, cx: &Context, references: &mut References) {
+        let caller = self.nodes[func.symbol()].expect("every body has a node");
+        for inst in func.all_insts() {
+            for (index, operand) in func.operands(inst).enumerate() {
+                match func.as_constant(operand) {
+                    Some(Constant::Global(_, id)) => {
+                        let is_callee = index == 0 && func.op(inst).sig().is_some();
+                        if !is_callee {
+                            self.address_taken[id] = true;
+                        } else if let Some(callee) = self.nodes[id] {
+                            self.graph.add_edge(caller, callee, ());
                         }
-                        Some(Constant::Global(_, id)) => nodes[id].into_iter().for_each(|callee| {
-                            _ = graph.add_edge(NodeIndex::new(caller), callee, ())
-                        }),
-                        Some(compound @ Constant::Compound(..)) => {
-                            references.in_constant(cx, compound, &mut take_address)
-                        }
-                        _ => {}
                     }
+                    Some(compound @ Constant::Compound(..)) => {
+                        references
+                            .in_constant(cx, compound, &mut |id| self.address_taken[id] = true);
+                    }
+                    _ => {}
                 }
-            });
+            }
         }
-        Self { graph, nodes, address_taken }
     }
 
     /// Whether the module mentions a symbol other than as the callee of a call.

@@ -16,13 +16,18 @@ impl Frontiers {
     pub fn new(cfg: &Cfg, dom: &DomTree) -> Self {
         let mut frontiers = vec![SmallVec::new(); cfg.block_bound()];
         for &join in cfg.rpo() {
-            for &source in cfg.predecessors(join).iter().filter(|&&source| cfg.is_reachable(source))
-            {
+            for &source in cfg.predecessors(join) {
+                if !cfg.is_reachable(source) {
+                    continue;
+                }
                 let mut runner = Some(source);
-                while let Some(block) = runner.filter(|_| runner != dom.idom(join))
-                    && frontiers[block.index()].last() != Some(&join)
-                {
-                    frontiers[block.index()].push(join);
+                while let Some(block) = runner {
+                    let frontier = &mut frontiers[block.index()];
+                    // If the join is there already, an earlier walk has gone the rest of the way.
+                    if runner == dom.idom(join) || frontier.last() == Some(&join) {
+                        break;
+                    }
+                    frontier.push(join);
                     runner = dom.idom(block);
                 }
             }
@@ -38,12 +43,18 @@ impl Frontiers {
 
     /// The iterated frontier: where a variable assigned in `definitions` needs phis.
     pub fn iterated(&self, definitions: &[Block]) -> Vec<Block> {
-        let (mut joins, mut pending, mut found) =
-            (Vec::new(), definitions.to_vec(), bitvec![0; self.0.len()]);
+        let mut joins = Vec::new();
+        let mut is_found = bitvec![0; self.0.len()];
+        let mut pending = definitions.to_vec();
         while let Some(block) = pending.pop() {
-            let known = joins.len();
-            joins.extend(self.of(block).iter().filter(|join| !found.replace(join.index(), true)));
-            pending.extend(&joins[known..]);
+            for &join in self.of(block) {
+                if !is_found[join.index()] {
+                    is_found.set(join.index(), true);
+                    joins.push(join);
+                    // A phi is a definition too.
+                    pending.push(join);
+                }
+            }
         }
         joins
     }

@@ -1,4 +1,5 @@
-//! The bridge to petgraph, in both directions.
+//! The bridge to petgraph: [`GraphFlow`] runs these analyses on any of its graphs, and [`CfgGraph`]
+//! runs its algorithms on a function.
 
 use std::iter::{Copied, Map};
 use std::ops::Range;
@@ -38,13 +39,16 @@ impl<G: IntoNeighbors + IntoNodeIdentifiers + NodeIndexable> GraphFlow<G> {
     /// If `entry` is no node of the graph, as petgraph's own algorithms do.
     pub fn new(graph: G, entry: G::NodeId) -> Self {
         let block = |node| Block::new(graph.to_index(node));
+        // The indices may have holes, which become blocks without edges.
         let mut nodes = vec![None; graph.node_bound()];
-        graph.node_identifiers().for_each(|node| nodes[graph.to_index(node)] = Some(node));
+        for node in graph.node_identifiers() {
+            nodes[graph.to_index(node)] = Some(node);
+        }
         let mut cfg = Cfg::default();
         cfg.compute_graph(nodes.len(), block(entry), |source, edges| {
-            edges.extend(
-                nodes[source.index()].into_iter().flat_map(|node| graph.neighbors(node)).map(block),
-            );
+            if let Some(node) = nodes[source.index()] {
+                edges.extend(graph.neighbors(node).map(block));
+            }
         });
         let dom = DomTree::new(&cfg);
         Self { graph, loops: Loops::new(&cfg, &dom), cfg, dom }
@@ -101,7 +105,8 @@ impl<G: IntoNeighbors + IntoNodeIdentifiers + NodeIndexable> GraphFlow<G> {
 /// ```
 /// use gepard_analysis::{Cfg, CfgGraph};
 ///
-/// let module = gepard_ir::parse("define void @spin() { br label %again  again: br label %again }")?;
+/// let ir = "define void @spin() { br label %again  again: br label %again }";
+/// let module = gepard_ir::parse(ir)?;
 /// let cfg = Cfg::new(module.functions().next().unwrap());
 /// assert!(petgraph::algo::is_cyclic_directed(CfgGraph(&cfg)));
 /// # Ok::<(), gepard_ir::ReadError>(())
@@ -200,16 +205,18 @@ impl<'a> IntoEdgesDirected for CfgGraph<'a> {
     type EdgesDirected = Edges<'a>;
 
     fn edges_directed(self, block: Block, direction: Direction) -> Edges<'a> {
-        let mut seen = rustc_hash::FxHashMap::default();
-        Box::new(self.neighbors_directed(block, direction).map(move |other| {
-            let (source, target) =
-                if direction == Direction::Outgoing { (block, other) } else { (other, block) };
-            CfgEdge {
-                source,
-                target,
-                repeat: *seen.entry(other).and_modify(|repeat| *repeat += 1).or_insert(0),
-            }
-        }))
+        let mut edges = Vec::new();
+        let mut repeats = rustc_hash::FxHashMap::default();
+        for other in self.neighbors_directed(block, direction) {
+            let (source, target) = match direction {
+                Direction::Outgoing => (block, other),
+                Direction::Incoming => (other, block),
+            };
+            let repeat = repeats.entry(other).or_insert(0);
+            edges.push(CfgEdge { source, target, repeat: *repeat });
+            *repeat += 1;
+        }
+        Box::new(edges.into_iter())
     }
 }
 

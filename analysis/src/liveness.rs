@@ -17,44 +17,53 @@ pub struct Liveness {
 impl Liveness {
     /// The liveness of a function's reachable blocks.
     pub fn new(func: &Function, cfg: &Cfg, uses: &Uses) -> Self {
-        let sets = vec![Vec::new(); cfg.block_bound()];
-        let (mut live, mut ends) = (Self { live_in: sets.clone(), live_out: sets }, Vec::new());
-        // In ascending order, which sorts each set and makes its last member the only possible
-        // repeat.
-        for value in
-            (0..func.value_bound()).map(Value::new).filter(|&value| !func.is_constant(value))
-        {
-            for user in uses.users(value).chunk_by(Value::eq).map(|run| run[0]) {
+        let empty_sets = vec![Vec::new(); cfg.block_bound()];
+        let mut liveness = Self { live_in: empty_sets.clone(), live_out: empty_sets };
+        // The blocks at whose end the current value is live.
+        let mut pending = Vec::new();
+        // Taking values in ascending order keeps each set sorted.
+        for value in (0..func.value_bound()).map(Value::new) {
+            if func.is_constant(value) {
+                continue;
+            }
+            // A user is listed once for each use, but a wide phi must be searched only once.
+            for repeats in uses.users(value).chunk_by(Value::eq) {
+                let user = repeats[0];
                 if func.op(user) == Op::Phi {
-                    ends.extend(
-                        func.incoming(user).filter(|edge| edge.0 == value).map(|edge| edge.1),
-                    );
+                    let edges = func.incoming(user).filter(|&(incoming, _)| incoming == value);
+                    pending.extend(edges.map(|(_, source)| source));
                 } else if let Some(block) = func.block_of(user) {
-                    live.need_in(func, cfg, value, block, &mut ends);
+                    liveness.mark_live_in(func, cfg, value, block, &mut pending);
                 }
             }
-            while let Some(block) = ends.pop() {
-                if cfg.is_reachable(block) && add(&mut live.live_out[block.index()], value) {
-                    live.need_in(func, cfg, value, block, &mut ends);
+            while let Some(block) = pending.pop() {
+                let live_out = &mut liveness.live_out[block.index()];
+                if cfg.is_reachable(block) && !has_current(live_out, value) {
+                    live_out.push(value);
+                    liveness.mark_live_in(func, cfg, value, block, &mut pending);
                 }
             }
         }
-        live
+        liveness
     }
 
-    fn need_in(
+    /// Notes that `value` is needed in `block`. Unless it is defined there, it is then live at the
+    /// start, and so at the end of each predecessor; those are added to `pending`.
+    fn mark_live_in(
         &mut self,
         func: &Function,
         cfg: &Cfg,
         value: Value,
         block: Block,
-        ends: &mut Vec<Block>,
+        pending: &mut Vec<Block>,
     ) {
-        if func.block_of(value) != Some(block)
-            && cfg.is_reachable(block)
-            && add(&mut self.live_in[block.index()], value)
-        {
-            ends.extend(cfg.predecessors(block));
+        if func.block_of(value) == Some(block) || !cfg.is_reachable(block) {
+            return;
+        }
+        let live_in = &mut self.live_in[block.index()];
+        if !has_current(live_in, value) {
+            live_in.push(value);
+            pending.extend(cfg.predecessors(block));
         }
     }
 
@@ -69,8 +78,7 @@ impl Liveness {
     }
 }
 
-fn add(set: &mut Vec<Value>, value: Value) -> bool {
-    let is_new = set.last() != Some(&value);
-    set.extend(is_new.then_some(value));
-    is_new
+/// Whether a set holds the value being explored, which can only be its last member.
+fn has_current(set: &[Value], value: Value) -> bool {
+    set.last() == Some(&value)
 }

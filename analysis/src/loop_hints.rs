@@ -32,24 +32,24 @@ impl LoopHints {
     /// too, by its other edge. Its node still speaks of the inner loop alone.
     pub fn node(func: &Function, cx: &Context, flow: Flow<'_>, id: Loop) -> Option<Md> {
         let header = flow.loops.header(id);
-        let on_edge = |latch| {
-            let back_edges =
-                flow.cfg.successors(latch).iter().filter(|&&next| next == header).count();
-            let closes_no_other = flow.loops.loop_of(latch) == Some(id) && back_edges == 1;
-            cx.attached(func.attachments(func.terminator(latch)), KnownMd::Loop)
-                .filter(|_| closes_no_other)
-        };
-        let mut nodes = flow.loops.latches(flow.cfg, id).map(on_edge);
-        let first = nodes.next()?;
-        if nodes.all(|other| other == first) { first } else { None }
+        let mut shared = None;
+        for latch in flow.loops.latches(flow.cfg, id) {
+            let back_edges = flow.cfg.successors(latch).iter().filter(|&&next| next == header);
+            let closes_no_other = flow.loops.loop_of(latch) == Some(id) && back_edges.count() == 1;
+            let node = cx.attached(func.attachments(func.terminator(latch)), KnownMd::Loop)?;
+            if !closes_no_other || shared.is_some_and(|earlier| earlier != node) {
+                return None;
+            }
+            shared = Some(node);
+        }
+        shared
     }
 
+    /// The meaning of one entry, such as `!{!"llvm.loop.unroll.count", i32 1}`.
     fn of_entry(cx: &Context, entry: Md) -> Self {
         let name = cx.tuple_string(entry, 0).and_then(|name| name.strip_prefix(b"llvm.loop."));
-        match (
-            name.unwrap_or_default(),
-            cx.tuple_constant(entry, 1).and_then(|argument| argument.as_int()),
-        ) {
+        let argument = cx.tuple_constant(entry, 1).and_then(|argument| argument.as_int());
+        match (name.unwrap_or_default(), argument) {
             (b"mustprogress", _) => Self::MUST_PROGRESS,
             (b"unroll.disable", _) | (b"unroll.count", Some(1)) => Self::NO_UNROLL,
             (b"unroll.enable" | b"unroll.full" | b"unroll.count", _) => Self::UNROLL,

@@ -1,8 +1,7 @@
-//! Post-dominators: the dominators of the reversed graph, from one exit that every way out leads
-//! to.
+//! Post-dominators: the dominators of the reversed graph, whose entry is a virtual exit block.
 //!
-//! A cycle with no way out is tied to that exit at its last block in reverse postorder, so every
-//! reachable block is in the tree.
+//! Every block without successors has an edge to that exit. So has each endless loop, from its last
+//! block in reverse postorder, which puts every reachable block in the tree.
 
 use bitvec::prelude::*;
 use gepard_ir::{Block, Cfg, DomTree, EntityRef};
@@ -16,12 +15,16 @@ pub struct PostDomTree {
 impl PostDomTree {
     /// The post-dominators of a graph.
     pub fn new(cfg: &Cfg) -> Self {
-        let (exit, ends) = (Block::new(cfg.block_bound()), ends(cfg));
+        let exit = Block::new(cfg.block_bound());
+        let ends = exit_predecessors(cfg);
         let mut reversed = Cfg::default();
-        reversed.compute_graph(cfg.block_bound() + 1, exit, |block, edges| match block == exit {
-            true => edges.extend(&ends),
-            false => edges
-                .extend(cfg.predecessors(block).iter().filter(|&&source| cfg.is_reachable(source))),
+        reversed.compute_graph(cfg.block_bound() + 1, exit, |block, edges| {
+            if block == exit {
+                edges.extend(&ends);
+            } else {
+                let sources = cfg.predecessors(block).iter();
+                edges.extend(sources.filter(|&&source| cfg.is_reachable(source)));
+            }
         });
         Self { tree: DomTree::new(&reversed), exit }
     }
@@ -39,21 +42,23 @@ impl PostDomTree {
 }
 
 /// The blocks without successors, and one block of each cycle that reaches none of them.
-fn ends(cfg: &Cfg) -> Vec<Block> {
+fn exit_predecessors(cfg: &Cfg) -> Vec<Block> {
+    let mut ends = Vec::new();
+    let mut reaches_exit = bitvec![0; cfg.block_bound()];
+    let mut pending = Vec::new();
     let leaves = cfg.rpo().iter().filter(|&&block| cfg.successors(block).is_empty());
-    let (mut ends, mut stack, mut reaches_end) =
-        (Vec::new(), Vec::new(), bitvec![0; cfg.block_bound()]);
     for &candidate in leaves.chain(cfg.rpo().iter().rev()) {
-        if !reaches_end.replace(candidate.index(), true) {
-            ends.push(candidate);
-            stack.push(candidate);
+        if reaches_exit[candidate.index()] {
+            continue;
         }
-        while let Some(block) = stack.pop() {
-            stack.extend(
-                cfg.predecessors(block)
-                    .iter()
-                    .filter(|source| !reaches_end.replace(source.index(), true)),
-            );
+        ends.push(candidate);
+        // Mark all that leads here.
+        pending.push(candidate);
+        while let Some(block) = pending.pop() {
+            if !reaches_exit[block.index()] {
+                reaches_exit.set(block.index(), true);
+                pending.extend(cfg.predecessors(block));
+            }
         }
     }
     ends

@@ -3,7 +3,10 @@
 use gepard_ir::{Compound, CompoundId, Constant, Context, Function, GlobalId};
 use rustc_hash::FxHashSet;
 
-/// A search for symbols that enters each compound constant only once in its lifetime.
+/// A search for symbols.
+///
+/// It enters each compound constant only once, over all its calls. That keeps a search of a whole
+/// module linear, but means that a later call does not report what an earlier one found there.
 #[derive(Default)]
 pub struct References {
     entered: FxHashSet<CompoundId>,
@@ -20,39 +23,41 @@ impl References {
     ) {
         self.pending.push(constant);
         while let Some(constant) = self.pending.pop() {
-            match constant {
-                Constant::Global(_, id) => found(id),
-                Constant::Compound(_, id) if self.entered.insert(id) => match cx.compound(id) {
-                    Compound::Aggregate(members) | Compound::PtrAuth(members) => {
-                        self.pending.extend(members)
-                    }
-                    Compound::Expr(expr) => self.pending.extend(&expr.operands),
-                    Compound::Splat(lane) => self.pending.push(*lane),
-                    Compound::BlockAddress(id, _)
-                    | Compound::DsoLocalEquivalent(id)
-                    | Compound::NoCfi(id) => found(*id),
-                    Compound::Wide(_)
-                    | Compound::Data(_)
-                    | Compound::Asm(_)
-                    | Compound::Metadata(_) => {}
-                },
-                _ => {}
+            let id = match constant {
+                Constant::Global(_, symbol) => {
+                    found(symbol);
+                    continue;
+                }
+                Constant::Compound(_, id) => id,
+                _ => continue,
+            };
+            let is_new = self.entered.insert(id);
+            if !is_new {
+                continue;
+            }
+            match cx.compound(id) {
+                Compound::BlockAddress(symbol, _)
+                | Compound::DsoLocalEquivalent(symbol)
+                | Compound::NoCfi(symbol) => found(*symbol),
+                compound => self.pending.extend(compound.operands()),
             }
         }
     }
 
     /// Reports the symbols that a function's instructions use, possibly more than once.
     pub fn in_function(&mut self, func: &Function, cx: &Context, found: &mut dyn FnMut(GlobalId)) {
-        func.all_insts().for_each(|inst| {
-            for operand in func.operands(inst) {
-                match func.as_constant(operand) {
-                    Some(Constant::Global(_, id)) => found(id),
-                    Some(compound @ Constant::Compound(..)) => {
-                        self.in_constant(cx, compound, found)
+        for block in func.blocks() {
+            for inst in func.insts(block) {
+                for operand in func.operands(inst) {
+                    match func.as_constant(operand) {
+                        Some(Constant::Global(_, id)) => found(id),
+                        Some(compound @ Constant::Compound(..)) => {
+                            self.in_constant(cx, compound, found);
+                        }
+                        _ => {}
                     }
-                    _ => {}
                 }
             }
-        });
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! Who uses each value: a table built in two sweeps, for the passes that need one.
+//! Def-use lists. The IR keeps none, so a pass that needs them builds this table: a counting sort
+//! of all operands by value, in two sweeps.
 
 use gepard_ir::{EntityRef, Function, Value, refill};
 
@@ -20,24 +21,32 @@ impl Uses {
 
     /// Becomes the uses in a function, reusing the memory.
     pub fn compute(&mut self, func: &Function) {
-        // Counts go two places up, so that filling the lists moves each start to where it belongs.
+        // Count the uses of value `v` at `v + 2`. The running sum then leaves the start of its list
+        // at `v + 1`.
         let starts = refill(&mut self.starts, func.value_bound() + 2, 0);
-        func.all_insts().for_each(|inst| {
-            func.operands(inst).for_each(|operand| starts[operand.index() + 2] += 1)
-        });
+        for block in func.blocks() {
+            for inst in func.insts(block) {
+                for operand in func.operands(inst) {
+                    starts[operand.index() + 2] += 1;
+                }
+            }
+        }
         let mut total = 0;
         for start in starts.iter_mut() {
             total += *start;
             *start = total;
         }
+        // Filling the list moves that entry to its end, which is the start of the list of `v + 1`.
         let users = refill(&mut self.users, total as usize, Value::new(0));
-        func.all_insts().for_each(|inst| {
-            for operand in func.operands(inst) {
-                let next = &mut starts[operand.index() + 1];
-                users[*next as usize] = inst;
-                *next += 1;
+        for block in func.blocks() {
+            for inst in func.insts(block) {
+                for operand in func.operands(inst) {
+                    let next = &mut starts[operand.index() + 1];
+                    users[*next as usize] = inst;
+                    *next += 1;
+                }
             }
-        });
+        }
     }
 
     /// The instructions that use a value, in written order, once per use. A value newer than the
