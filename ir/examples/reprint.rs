@@ -1,5 +1,6 @@
-//! Reads a module as text or bitcode, verifies it and prints it: `cargo run --example reprint --
-//! FILE`.
+//! Reads a module as text or bitcode, verifies it and prints it.
+//!
+//! Usage: `cargo run --example reprint -- FILE`
 
 use std::error::Error;
 use std::process::ExitCode;

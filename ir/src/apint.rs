@@ -1,4 +1,4 @@
-//! Integers of any fixed width, with wrapping arithmetic.
+//! Integers of any fixed width, with wrapping arithmetic, like LLVM's `APInt`.
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -44,26 +44,20 @@ impl ApInt {
     /// The low bits of `words`, which start at the least significant.
     pub fn from_words(bits: u32, words: &[u64]) -> Self {
         if bits <= 128 {
-            return Self::new(
-                bits,
-                words.iter().rev().fold(0, |high, &word| high << 64 | u128::from(word)),
-            );
+            let value = words.iter().rev().fold(0, |high, &word| high << 64 | u128::from(word));
+            return Self::new(bits, value);
         }
-        Self::from_le_bytes(
-            bits,
-            &words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>(),
-        )
+        let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
+        Self::from_le_bytes(bits, &bytes)
     }
 
     /// The low bits of `bytes`, which start at the least significant.
     pub fn from_le_bytes(bits: u32, bytes: &[u8]) -> Self {
-        match bits {
-            ..=128 => Self::new(
-                bits,
-                bytes.iter().rev().fold(0, |high, &byte| high << 8 | u128::from(byte)),
-            ),
-            _ => Self::from_big(bits, BigInt::from_bytes_le(Sign::Plus, bytes)),
+        if bits <= 128 {
+            let value = bytes.iter().rev().fold(0, |high, &byte| high << 8 | u128::from(byte));
+            return Self::new(bits, value);
         }
+        Self::from_big(bits, BigInt::from_bytes_le(Sign::Plus, bytes))
     }
 
     /// `value` modulo two to the power of `bits`.
@@ -78,6 +72,7 @@ impl ApInt {
 
     /// One bit.
     #[inline]
+    #[expect(clippy::fn_params_excessive_bools, reason = "it is the value")]
     pub fn from_bool(value: bool) -> Self {
         Self(Repr::Inline(1, value.into()))
     }
@@ -193,7 +188,8 @@ impl ApInt {
 
     #[cold]
     pub(crate) fn signed_big(&self) -> BigInt {
-        self.unsigned_big() - (BigInt::from(u8::from(self.is_negative())) << self.bits())
+        let unsigned = self.unsigned_big();
+        if self.is_negative() { unsigned - (BigInt::from(1) << self.bits()) } else { unsigned }
     }
 
     /// One bit; `false` beyond the width.
@@ -277,21 +273,22 @@ impl ApInt {
     /// Zero-extends or truncates.
     #[inline]
     pub fn zext_or_trunc(&self, bits: u32) -> Self {
-        self.to_u128().map_or_else(
-            || Self::from_big(bits, self.unsigned_big()),
-            |value| Self::new(bits, value),
-        )
+        match self.to_u128() {
+            Some(value) => Self::new(bits, value),
+            None => Self::from_big(bits, self.unsigned_big()),
+        }
     }
 
     /// Sign-extends or truncates.
     #[inline]
     pub fn sext_or_trunc(&self, bits: u32) -> Self {
-        self.to_i128().map_or_else(
-            || Self::from_big(bits, self.signed_big()),
-            |value| Self::from_signed(bits, value),
-        )
+        match self.to_i128() {
+            Some(value) => Self::from_signed(bits, value),
+            None => Self::from_big(bits, self.signed_big()),
+        }
     }
 
+    /// A binary operation, given for each representation.
     #[inline]
     fn combine(
         &self,
@@ -357,12 +354,7 @@ impl ApInt {
     /// The magnitude of the signed value, to be read as unsigned.
     #[inline]
     pub fn abs(&self) -> Self {
-        self.negated_if(self.is_negative())
-    }
-
-    #[inline]
-    fn negated_if(&self, negate: bool) -> Self {
-        if negate { self.neg() } else { self.clone() }
+        if self.is_negative() { self.neg() } else { self.clone() }
     }
 
     /// The unsigned quotient; `None` for a zero divisor.
@@ -377,11 +369,11 @@ impl ApInt {
 
     /// The signed quotient, rounded towards zero; `None` for a zero divisor and on overflow.
     pub fn sdiv(&self, other: &Self) -> Option<Self> {
-        let magnitude = self
-            .abs()
-            .udiv(&other.abs())
-            .filter(|_| !(self.is_signed_min() && other.is_all_ones()))?;
-        Some(magnitude.negated_if(self.is_negative() != other.is_negative()))
+        if self.is_signed_min() && other.is_all_ones() {
+            return None;
+        }
+        let magnitude = self.abs().udiv(&other.abs())?;
+        Some(if self.is_negative() == other.is_negative() { magnitude } else { magnitude.neg() })
     }
 
     /// The remainder of [`Self::sdiv`].
@@ -449,46 +441,65 @@ impl ApInt {
         predicate.holds(if predicate.is_signed() { self.scmp(other) } else { self.ucmp(other) })
     }
 
-    /// The wrapping sum, and whether it wrapped as signed or as unsigned numbers.
+    /// The wrapping sum, and whether it wrapped as unsigned numbers.
     #[inline]
-    pub fn overflowing_add(&self, other: &Self, signed: bool) -> (Self, bool) {
+    pub fn uadd_overflow(&self, other: &Self) -> (Self, bool) {
         let sum = self.add(other);
-        let wrapped = if signed {
-            sum.scmp(self).is_lt() != other.is_negative()
-        } else {
-            sum.ucmp(self).is_lt()
-        };
+        let wrapped = sum.ucmp(self).is_lt();
         (sum, wrapped)
     }
 
-    /// The wrapping difference, and whether it wrapped as signed or as unsigned numbers.
+    /// The wrapping sum, and whether it wrapped as signed numbers.
     #[inline]
-    pub fn overflowing_sub(&self, other: &Self, signed: bool) -> (Self, bool) {
+    pub fn sadd_overflow(&self, other: &Self) -> (Self, bool) {
+        let sum = self.add(other);
+        let wrapped = sum.scmp(self).is_lt() != other.is_negative();
+        (sum, wrapped)
+    }
+
+    /// The wrapping difference, and whether it wrapped as unsigned numbers.
+    #[inline]
+    pub fn usub_overflow(&self, other: &Self) -> (Self, bool) {
+        (self.sub(other), self.ucmp(other).is_lt())
+    }
+
+    /// The wrapping difference, and whether it wrapped as signed numbers.
+    #[inline]
+    pub fn ssub_overflow(&self, other: &Self) -> (Self, bool) {
         let difference = self.sub(other);
-        let wrapped = if signed {
-            difference.scmp(self).is_gt() != other.is_negative()
-        } else {
-            self.ucmp(other).is_lt()
-        };
+        let wrapped = difference.scmp(self).is_gt() != other.is_negative();
         (difference, wrapped)
     }
 
-    /// The wrapping product, and whether it wrapped as signed or as unsigned numbers.
-    pub fn overflowing_mul(&self, other: &Self, signed: bool) -> (Self, bool) {
-        let resize = if signed { Self::sext_or_trunc } else { Self::zext_or_trunc };
-        let (product, doubled) = (self.mul(other), 2 * self.bits());
-        let wrapped =
-            resize(&product, doubled) != resize(self, doubled).mul(&resize(other, doubled));
+    /// The wrapping product, and whether it wrapped as unsigned numbers.
+    pub fn umul_overflow(&self, other: &Self) -> (Self, bool) {
+        self.mul_overflow(other, Self::zext_or_trunc)
+    }
+
+    /// The wrapping product, and whether it wrapped as signed numbers.
+    pub fn smul_overflow(&self, other: &Self) -> (Self, bool) {
+        self.mul_overflow(other, Self::sext_or_trunc)
+    }
+
+    /// Compares the product with that at twice the width, which cannot wrap.
+    fn mul_overflow(&self, other: &Self, extend: fn(&Self, u32) -> Self) -> (Self, bool) {
+        let doubled = 2 * self.bits();
+        let product = self.mul(other);
+        let exact = extend(self, doubled).mul(&extend(other, doubled));
+        let wrapped = extend(&product, doubled) != exact;
         (product, wrapped)
     }
 
-    /// The left shift, and whether it lost bits of the signed or of the unsigned number.
+    /// The left shift, and whether it lost bits of the unsigned number.
     #[inline]
-    pub fn overflowing_shl(&self, amount: u32, signed: bool) -> (Self, bool) {
-        (
-            self.shl(amount),
-            if signed { amount >= self.sign_bits() } else { amount > self.leading_zeros() },
-        )
+    pub fn ushl_overflow(&self, amount: u32) -> (Self, bool) {
+        (self.shl(amount), amount > self.leading_zeros())
+    }
+
+    /// The left shift, and whether it lost bits of the signed number.
+    #[inline]
+    pub fn sshl_overflow(&self, amount: u32) -> (Self, bool) {
+        (self.shl(amount), amount >= self.sign_bits())
     }
 }
 

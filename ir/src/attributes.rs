@@ -119,9 +119,16 @@ keyword_enum! {
 
 /// What a call may do to each [`MemoryKind`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct MemoryEffects(u16);
+pub struct MemoryEffects(
+    // One `ModRef` for each kind, the first kind lowest.
+    u16,
+);
 
 impl MemoryEffects {
+    const BITS_PER_KIND: u32 = 2;
+    /// The lowest bit of each kind. Multiplying by it copies an access to all of them.
+    const EACH_KIND: u16 = 0b01_01_01_01_01_01;
+
     /// Touches no memory.
     pub const NONE: Self = Self::everywhere(ModRef::empty());
     /// May read and write anything.
@@ -129,19 +136,20 @@ impl MemoryEffects {
 
     /// The same access to every kind.
     pub const fn everywhere(access: ModRef) -> Self {
-        Self(0b01_01_01_01_01_01 * access.bits() as u16)
+        Self(Self::EACH_KIND * access.bits() as u16)
     }
 
     /// These effects with the access to one kind replaced.
     pub const fn with(self, kind: MemoryKind, access: ModRef) -> Self {
-        let shift = 2 * kind as u32;
-        Self(self.0 & !(3 << shift) | (access.bits() as u16) << shift)
+        let shift = Self::BITS_PER_KIND * kind as u32;
+        let others = self.0 & !((ModRef::all().bits() as u16) << shift);
+        Self(others | (access.bits() as u16) << shift)
     }
 
     /// The access to one kind.
     #[inline]
     pub const fn on(self, kind: MemoryKind) -> ModRef {
-        ModRef::from_bits_truncate((self.0 >> (2 * kind as u32)) as u8)
+        ModRef::from_bits_truncate((self.0 >> (Self::BITS_PER_KIND * kind as u32)) as u8)
     }
 
     /// The access to all kinds together.
@@ -216,6 +224,7 @@ impl Default for AttrSet {
 #[derive(Clone, Debug)]
 pub struct Attributes {
     list: Box<[Attribute]>,
+    /// One bit for each [`Attr`] in the list. This and the fields below are caches.
     flags: u64,
     memory: MemoryEffects,
     processor: OnceLock<Box<Processor>>,
@@ -266,46 +275,52 @@ impl Attributes {
     /// The argument of `byval`, `sret` or the like.
     #[inline]
     pub fn type_of(&self, wanted: TypeAttr) -> Option<Type> {
-        self.list.iter().find_map(|a| {
-            if let Attribute::Typed(kind, ty) = *a { (kind == wanted).then_some(ty) } else { None }
+        self.list.iter().find_map(|attribute| match *attribute {
+            Attribute::Typed(kind, ty) if kind == wanted => Some(ty),
+            _ => None,
         })
     }
 
     /// The `align` attribute.
     pub fn align(&self) -> Option<Align> {
-        self.list
-            .iter()
-            .find_map(|a| if let Attribute::Align(align) = *a { Some(align) } else { None })
+        self.list.iter().find_map(|attribute| match *attribute {
+            Attribute::Align(align) => Some(align),
+            _ => None,
+        })
     }
 
     /// The `alignstack` attribute.
     pub fn stack_align(&self) -> Option<Align> {
-        self.list
-            .iter()
-            .find_map(|a| if let Attribute::StackAlign(align) = *a { Some(align) } else { None })
+        self.list.iter().find_map(|attribute| match *attribute {
+            Attribute::StackAlign(align) => Some(align),
+            _ => None,
+        })
     }
 
     /// The bytes that `dereferenceable` promises; 0 if there is none.
     pub fn dereferenceable(&self) -> u64 {
-        self.list
-            .iter()
-            .find_map(|a| if let Attribute::Dereferenceable(n) = *a { Some(n) } else { None })
-            .unwrap_or(0)
+        let stated = self.list.iter().find_map(|attribute| match *attribute {
+            Attribute::Dereferenceable(bytes) => Some(bytes),
+            _ => None,
+        });
+        stated.unwrap_or(0)
     }
 
     /// The bounds of the `range` attribute.
     pub fn range(&self) -> Option<(Constant, Constant)> {
-        self.list.iter().find_map(|a| {
-            if let Attribute::Range(low, high) = *a { Some((low, high)) } else { None }
+        self.list.iter().find_map(|attribute| match *attribute {
+            Attribute::Range(low, high) => Some((low, high)),
+            _ => None,
         })
     }
 
     /// What may escape in any way; everything if there is no `captures`.
     pub fn captures(&self) -> Captures {
-        let stated = |a: &Attribute| {
-            if let Attribute::Captures { other, result } = *a { Some(other | result) } else { None }
-        };
-        self.list.iter().find_map(stated).unwrap_or(Captures::all())
+        let stated = self.list.iter().find_map(|attribute| match *attribute {
+            Attribute::Captures { other, result } => Some(other | result),
+            _ => None,
+        });
+        stated.unwrap_or(Captures::all())
     }
 
     /// The processor that a function with these attributes is compiled for. It is worked out once

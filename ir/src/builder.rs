@@ -4,8 +4,8 @@
 use smallvec::SmallVec;
 
 use crate::{
-    Access, Align, BinOp, Block, CastOp, Constant, Context, Flags, FloatPredicate, Function,
-    GlobalId, IntPredicate, Intrinsic, Md, Op, Sig, Signature, Tail, Type, Value,
+    Access, Align, Attribute, BinOp, Block, CastOp, Constant, Context, Flags, FloatPredicate,
+    Function, GlobalId, IntPredicate, Intrinsic, Md, Op, Sig, Signature, Tail, Type, Value,
 };
 
 /// Where a [`Builder`] puts instructions.
@@ -120,13 +120,16 @@ impl<'a> Builder<'a> {
 
     /// A phi after the others of the current block, wherever the position is in it.
     pub fn phi(&mut self, ty: Type, incoming: &[(Value, Block)]) -> Value {
-        let (block, phi) = (self.block(), self.func.create(Op::Phi, ty, Flags::NONE, &[]));
+        let block = self.block();
+        let phi = self.func.create(Op::Phi, ty, Flags::NONE, &[]);
         match self.func.phis(block).last() {
             Some(last) => self.func.insert_after(last, phi),
             None => self.func.prepend(block, phi),
         }
         self.func.reserve_incoming(phi, incoming.len());
-        incoming.iter().for_each(|&(value, from)| self.func.add_incoming(phi, value, from));
+        for &(value, from) in incoming {
+            self.func.add_incoming(phi, value, from);
+        }
         phi
     }
 
@@ -148,7 +151,8 @@ impl<'a> Builder<'a> {
 
     /// `alloca` of one element.
     pub fn alloca(&mut self, element: Type, align: Align) -> Value {
-        let (one, space) = (self.int(Type::I32, 1), self.cx.layout().alloca_address_space);
+        let one = self.int(Type::I32, 1);
+        let space = self.cx.layout().alloca_address_space;
         self.inst(Op::alloca(element, align), Type::pointer(space), Flags::NONE, &[one])
     }
 
@@ -200,24 +204,15 @@ impl<'a> Builder<'a> {
         let lane = |lane: &Option<u32>| {
             lane.map_or(Constant::Poison(Type::I32), |i| Constant::int(Type::I32, i.into()))
         };
-        let lanes = self.constant(
-            self.cx.aggregate(vector(Type::I32), &mask.iter().map(lane).collect::<Vec<_>>()),
-        );
-        self.inst(
-            Op::ShuffleVector,
-            vector(self.func.ty(first).scalar()),
-            Flags::NONE,
-            &[first, second, lanes],
-        )
+        let lanes: Vec<Constant> = mask.iter().map(lane).collect();
+        let mask = self.constant(self.cx.aggregate(vector(Type::I32), &lanes));
+        let ty = vector(self.func.ty(first).scalar());
+        self.inst(Op::ShuffleVector, ty, Flags::NONE, &[first, second, mask])
     }
 
     /// `call` of any value.
     pub fn call_value(&mut self, sig: Sig, callee: Value, args: &[Value]) -> Value {
-        let intrinsic =
-            self.func.as_global(callee).and_then(|id| self.cx.global(id).as_function()?.intrinsic);
-        let op = intrinsic.map_or(Op::Call(sig, Tail::Unmarked), |which| {
-            Op::Intrinsic(which, sig, Tail::Unmarked)
-        });
+        let op = self.func.call_op(self.cx, callee, sig, Tail::Unmarked);
         let operands: SmallVec<[Value; 8]> =
             [callee].into_iter().chain(args.iter().copied()).collect();
         self.inst(op, self.cx.signature(sig).types(self.cx).result, Flags::NONE, &operands)
@@ -240,33 +235,37 @@ impl<'a> Builder<'a> {
     }
 
     /// `llvm.memcpy` of a constant size between addresses of known alignment.
-    pub fn memcpy(&mut self, to: (Value, Align), from: (Value, Align), bytes: u64) -> Value {
-        self.transfer(Intrinsic::MemCpy, [to.0, from.0], &[to.1, from.1], bytes)
+    pub fn memcpy(
+        &mut self,
+        (to, to_align): (Value, Align),
+        (from, from_align): (Value, Align),
+        bytes: u64,
+    ) -> Value {
+        self.memory_intrinsic(Intrinsic::MemCpy, [to, from], &[to_align, from_align], bytes)
     }
 
     /// `llvm.memset` of a constant size at an address of known alignment.
-    pub fn memset(&mut self, to: (Value, Align), byte: Value, bytes: u64) -> Value {
-        self.transfer(Intrinsic::MemSet, [to.0, byte], &[to.1], bytes)
+    pub fn memset(&mut self, (to, align): (Value, Align), byte: Value, bytes: u64) -> Value {
+        self.memory_intrinsic(Intrinsic::MemSet, [to, byte], &[align], bytes)
     }
 
-    fn transfer(
+    /// A call that is not volatile, with an `align` attribute on each of its first arguments.
+    fn memory_intrinsic(
         &mut self,
         intrinsic: Intrinsic,
-        [to, from]: [Value; 2],
+        [to, source]: [Value; 2],
         alignments: &[Align],
         bytes: u64,
     ) -> Value {
-        let size = self.int(self.cx.layout().index_type(self.func.ty(to)), bytes as i64);
+        let cx = self.cx;
+        let size = self.int(cx.layout().index_type(self.func.ty(to)), bytes as i64);
         let volatile = self.constant(Constant::bool(false));
-        let call = self.intrinsic(intrinsic, Type::VOID, &[to, from, size, volatile]);
+        let call = self.intrinsic(intrinsic, Type::VOID, &[to, source, size, volatile]);
         let op = self.func.op(call);
-        let ty = self.cx.signature(op.sig().expect("it is a call")).ty;
-        let params = alignments
-            .iter()
-            .map(|&align| self.cx.attr_set(&[crate::Attribute::Align(align)]))
-            .collect();
-        self.func
-            .set_op(call, op.with_sig(self.cx.sig(Signature { params, ..Signature::new(ty) })));
+        let ty = cx.signature(op.sig().expect("it is a call")).ty;
+        let params = alignments.iter().map(|&align| cx.attr_set(&[Attribute::Align(align)]));
+        let sig = cx.sig(Signature { params: params.collect(), ..Signature::new(ty) });
+        self.func.set_op(call, op.with_sig(sig));
         call
     }
 

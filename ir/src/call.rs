@@ -4,9 +4,11 @@ use smallvec::SmallVec;
 
 use crate::{
     Attr, AttrSet, Attributes, Captures, Context, Function, FunctionType, GlobalId, Intrinsic,
-    MemoryEffects, MemoryKind, ModRef, Name, Op, Purity, Type, TypeAttr, Value,
+    MemoryEffects, MemoryKind, ModRef, Name, Op, Purity, Tail, Type, TypeAttr, Value,
 };
 
+/// The position of the `isvolatile` argument of a memory intrinsic.
+const VOLATILE_ARGUMENT: usize = 3;
 /// The intrinsic behind `__builtin_setjmp`.
 const BUILTIN_SETJMP: &[u8] = b"llvm.eh.sjlj.setjmp";
 /// The functions that return twice whatever their attributes say.
@@ -61,12 +63,11 @@ pub struct Signature {
 impl Signature {
     /// The C convention and no attributes.
     pub fn new(ty: Type) -> Self {
-        let none = AttrSet::EMPTY;
         Self {
             ty,
             convention: CallConv::C,
-            function: none,
-            result: none,
+            function: AttrSet::EMPTY,
+            result: AttrSet::EMPTY,
             params: SmallVec::new(),
             bundles: Vec::new(),
         }
@@ -126,7 +127,8 @@ impl Context {
     ) {
         let mut signature = self.signature_of(function).clone();
         edit(self, &mut signature);
-        let (ty, sig) = (signature.ty, self.sig(signature));
+        let ty = signature.ty;
+        let sig = self.sig(signature);
         let global = self.global_mut(function);
         global.value_type = ty;
         global.as_function_mut().expect("the symbol is a function").sig = sig;
@@ -141,19 +143,33 @@ pub struct CallSite<'a> {
     inst: Value,
     /// The signature written on the call.
     pub signature: &'a Signature,
+    /// See [`Self::target`]; with the signature that it is declared with.
     target: Option<(GlobalId, &'a Signature)>,
 }
 
 impl Function {
+    /// The operation of a `call` of `callee`, which depends on whether that is an intrinsic.
+    #[inline]
+    pub(crate) fn call_op(&self, cx: &Context, callee: Value, sig: Sig, tail: Tail) -> Op {
+        match self.as_global(callee).and_then(|id| cx.global(id).as_function()?.intrinsic) {
+            Some(intrinsic) => Op::Intrinsic(intrinsic, sig, tail),
+            None => Op::Call(sig, tail),
+        }
+    }
+
     /// `inst` as a call, if it is one.
     #[inline]
     pub fn call_site<'a>(&'a self, cx: &'a Context, inst: Value) -> Option<CallSite<'a>> {
         let signature = cx.signature(self.op(inst).sig()?);
-        let declared = |id| Some((id, cx.signature(cx.global(id).as_function()?.sig)));
-        let target = self
-            .as_global(self.operand(inst, 0))
-            .and_then(declared)
-            .filter(|(_, own)| own.ty == signature.ty);
+        let mut target = None;
+        if let Some(id) = self.as_global(self.operand(inst, 0))
+            && let Some(function) = cx.global(id).as_function()
+        {
+            let declared = cx.signature(function.sig);
+            if declared.ty == signature.ty {
+                target = Some((id, declared));
+            }
+        }
         Some(CallSite { func: self, cx, inst, signature, target })
     }
 
@@ -202,7 +218,7 @@ impl<'a> CallSite<'a> {
 
     /// The attributes in one position of the call, then in that of its target.
     #[inline]
-    fn both<F: Fn(&Signature) -> AttrSet>(&self, position: F) -> [&'a Attributes; 2] {
+    fn attrs_at<F: Fn(&Signature) -> AttrSet>(&self, position: F) -> [&'a Attributes; 2] {
         let declared = self.target.map_or(AttrSet::EMPTY, |(_, signature)| position(signature));
         [self.cx.attrs(position(self.signature)), self.cx.attrs(declared)]
     }
@@ -210,19 +226,19 @@ impl<'a> CallSite<'a> {
     /// The attributes of an argument on the call, then on its target.
     #[inline]
     pub fn arg_attrs(&self, index: usize) -> [&'a Attributes; 2] {
-        self.both(|signature| signature.param(index))
+        self.attrs_at(|signature| signature.param(index))
     }
 
     /// The attributes of the result on the call, then on its target.
     #[inline]
     pub fn result_attrs(&self) -> [&'a Attributes; 2] {
-        self.both(|signature| signature.result)
+        self.attrs_at(|signature| signature.result)
     }
 
     /// Whether the call or its target has a function attribute.
     #[inline]
     pub fn has(&self, flag: Attr) -> bool {
-        self.both(|signature| signature.function).iter().any(|attrs| attrs.has(flag))
+        self.attrs_at(|signature| signature.function).iter().any(|attrs| attrs.has(flag))
     }
 
     /// Whether the call or its target has an attribute on an argument.
@@ -239,10 +255,11 @@ impl<'a> CallSite<'a> {
 
     /// What the callee may keep of a pointer argument.
     pub fn arg_captures(&self, index: usize) -> Captures {
-        let passes_on =
+        // A masked store may write pointers to memory.
+        let is_stored =
             matches!(self.func.op(self.inst), Op::Intrinsic(Intrinsic::MaskedStore, ..))
                 && index == 0;
-        if self.purity() == Purity::ArgumentMemory && !passes_on
+        if self.purity() == Purity::ArgumentMemory && !is_stored
             || self.arg_type_of(index, TypeAttr::ByVal).is_some()
         {
             return Captures::empty();
@@ -262,16 +279,19 @@ impl<'a> CallSite<'a> {
     /// Whether the call is a volatile `memcpy`, `memmove` or `memset`.
     pub fn is_volatile(&self) -> bool {
         use Intrinsic::*;
-        matches!(
-            self.func.op(self.inst),
-            Op::Intrinsic(MemCpy | MemCpyInline | MemMove | MemSet | MemSetInline, ..)
-        ) && self.args().nth(3).is_none_or(|flag| self.func.as_int(flag) != Some(0))
+        let Op::Intrinsic(MemCpy | MemCpyInline | MemMove | MemSet | MemSetInline, ..) =
+            self.func.op(self.inst)
+        else {
+            return false;
+        };
+        self.args().nth(VOLATILE_ARGUMENT).is_none_or(|flag| self.func.as_int(flag) != Some(0))
     }
 
     /// What the call may do to memory, the copying of `byval` arguments included.
     pub fn memory(&self) -> MemoryEffects {
         let only = |kind, access| MemoryEffects::NONE.with(kind, access);
-        let [written, declared] = self.both(|signature| signature.function).map(Attributes::memory);
+        let [written, declared] =
+            self.attrs_at(|signature| signature.function).map(Attributes::memory);
         let stated = written.intersection(declared);
         match self.purity() {
             Purity::Computation => MemoryEffects::NONE,
@@ -283,14 +303,15 @@ impl<'a> CallSite<'a> {
             Purity::Unknown if stated == MemoryEffects::ANY || self.has_unknown_effects() => {
                 MemoryEffects::ANY
             }
-            Purity::Unknown
-                if (0..self.args().len())
-                    .any(|i| self.arg_type_of(i, TypeAttr::ByVal).is_some()) =>
-            {
+            Purity::Unknown if self.has_byval_argument() => {
                 stated.union(only(MemoryKind::Argument, ModRef::READ))
             }
             Purity::Unknown => stated,
         }
+    }
+
+    fn has_byval_argument(&self) -> bool {
+        (0..self.args().len()).any(|index| self.arg_type_of(index, TypeAttr::ByVal).is_some())
     }
 
     /// Bundles and `sideeffect` assembly do what no attribute describes.

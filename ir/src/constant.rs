@@ -53,6 +53,7 @@ impl Constant {
 
     /// `true` or `false`.
     #[inline]
+    #[expect(clippy::fn_params_excessive_bools, reason = "it is the value")]
     pub fn bool(value: bool) -> Self {
         Self::Int(Type::I1, value.into())
     }
@@ -60,7 +61,8 @@ impl Constant {
     /// The constant's type.
     #[inline]
     pub fn ty(self) -> Type {
-        self.to_parts().1
+        let (_, ty, _) = self.to_parts();
+        ty
     }
 
     /// An integer of up to 64 bits, zero-extended.
@@ -82,6 +84,7 @@ impl Constant {
         matches!(self, Self::Undef(_) | Self::Poison(_))
     }
 
+    /// The kind, the type and the payload, which is how a function's record stores a constant.
     #[inline]
     pub(crate) fn to_parts(self) -> (ConstKind, Type, u64) {
         match self {
@@ -194,6 +197,18 @@ fn data_element_size(element: Type) -> Option<usize> {
     matches!(bits, 8 | 16 | 32 | 64).then_some(bits as usize / 8)
 }
 
+/// The bytes of a [`Compound::Data`] with these elements, if they are all plain numbers that it
+/// takes.
+fn encode_as_data(elements: &[Constant]) -> Option<Vec<u8>> {
+    let size = data_element_size(elements.first()?.ty())?;
+    let mut bytes = Vec::with_capacity(size * elements.len());
+    for element in elements {
+        let (Constant::Int(_, bits) | Constant::Float(_, bits)) = element else { return None };
+        bytes.extend_from_slice(&bits.to_le_bytes()[..size]);
+    }
+    Some(bytes)
+}
+
 impl Context {
     /// Interns `content` as it is. Numbers, data and aggregates have constructors that find the one
     /// representation.
@@ -217,8 +232,7 @@ impl Context {
     /// significant.
     pub fn number(&self, ty: Type, words: &[u64]) -> Constant {
         let bits = self.layout().bits(ty) as usize;
-        let mut words =
-            smallvec::SmallVec::<[u64; 4]>::from(&words[..words.len().min(bits.div_ceil(64))]);
+        let mut words = SmallVec::<[u64; 4]>::from(&words[..words.len().min(bits.div_ceil(64))]);
         if let Some(partial) = words.get_mut(bits / 64) {
             *partial &= (1 << (bits % 64)) - 1;
         }
@@ -245,8 +259,8 @@ impl Context {
     }
 
     fn wide_or_vector_int(&self, ty: Type, value: i64) -> Constant {
-        let mut words =
-            vec![(value >> 63) as u64; self.layout().bits(ty.scalar()).div_ceil(64) as usize];
+        let sign_word = (value >> 63) as u64;
+        let mut words = vec![sign_word; self.layout().bits(ty.scalar()).div_ceil(64) as usize];
         words[0] = value as u64;
         self.splat(ty, self.number(ty.scalar(), &words))
     }
@@ -267,9 +281,10 @@ impl Context {
         match constant {
             Constant::Int(_, bits) | Constant::Float(_, bits) => bits == 0,
             Constant::Zero(_) => true,
-            _ => {
-                matches!(self.as_compound(constant), Some(Compound::Wide(words)) if words.is_empty())
+            Constant::Compound(_, id) => {
+                matches!(self.compound(id), Compound::Wide(words) if words.is_empty())
             }
+            _ => false,
         }
     }
 
@@ -288,8 +303,11 @@ impl Context {
         while let Some(part) = pending.pop() {
             match part {
                 Constant::Global(_, id) if self.global(id).thread_local.is_some() => return true,
-                Constant::Compound(_, id) if seen.insert(id) => {
-                    pending.extend_from_slice(self.compound(id).operands())
+                Constant::Compound(_, id) => {
+                    let is_new = seen.insert(id);
+                    if is_new {
+                        pending.extend_from_slice(self.compound(id).operands());
+                    }
                 }
                 _ => {}
             }
@@ -333,33 +351,28 @@ impl Context {
         if let Some(uniform) = self.uniform(ty, members) {
             return uniform;
         }
-        let is_number =
-            |member: &Constant| matches!(member, Constant::Int(..) | Constant::Float(..));
-        match data_element_size(members[0].ty()) {
-            Some(size) if ty.is_array() && members.iter().all(is_number) => self.data(
-                ty,
-                members
-                    .iter()
-                    .flat_map(|m| m.to_parts().2.to_le_bytes().into_iter().take(size))
-                    .collect(),
-            ),
-            _ => self.compound_constant(ty, Compound::Aggregate(members.into())),
+        if ty.is_array()
+            && let Some(bytes) = encode_as_data(members)
+        {
+            return self.data(ty, bytes);
         }
+        self.compound_constant(ty, Compound::Aggregate(members.into()))
     }
 
+    /// `zeroinitializer`, `poison` or `undef` of type `ty`, if all the members are that.
     fn uniform(&self, ty: Type, members: &[Constant]) -> Option<Constant> {
         if members.iter().all(|&member| self.is_zero(member)) {
             Some(Constant::Zero(ty))
         } else if members.iter().all(|member| matches!(member, Constant::Poison(_))) {
             Some(Constant::Poison(ty))
+        } else if members.iter().all(|member| matches!(member, Constant::Undef(_))) {
+            Some(Constant::Undef(ty))
         } else {
-            members
-                .iter()
-                .all(|member| matches!(member, Constant::Undef(_)))
-                .then_some(Constant::Undef(ty))
+            None
         }
     }
 
+    /// The inverse of [`Self::uniform`]: any member of such a constant.
     fn uniform_member(&self, whole: Constant, member: Type) -> Option<Constant> {
         match whole {
             Constant::Zero(_) => Some(self.zero(member)),

@@ -50,8 +50,9 @@ pub struct Context {
     pub(crate) edits: u64,
 }
 
+/// Finds symbols by name, and keeps their order.
 #[derive(Clone, Default)]
-struct Symbols {
+struct SymbolTable {
     by_name: FxHashMap<Name, GlobalId>,
     ordered: Vec<GlobalId>,
     /// Added through a shared reference, so in an order that depends on timing.
@@ -59,7 +60,8 @@ struct Symbols {
     next_serial_number: u32,
 }
 
-impl Symbols {
+impl SymbolTable {
+    /// `global` with the next serial number.
     fn numbered(&mut self, global: Global) -> Global {
         self.next_serial_number += 1;
         Global { serial_number: Some(self.next_serial_number - 1), ..global }
@@ -73,10 +75,10 @@ impl Symbols {
 }
 
 #[derive(Default)]
-struct SharedSymbols(Mutex<Symbols>);
+struct SharedSymbols(Mutex<SymbolTable>);
 
 impl SharedSymbols {
-    fn lock(&self) -> MutexGuard<'_, Symbols> {
+    fn lock(&self) -> MutexGuard<'_, SymbolTable> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -257,7 +259,8 @@ impl Context {
         })
     }
 
-    fn register(&self, symbols: &mut Symbols, global: Global) -> GlobalId {
+    /// Gives a symbol its id, and enters its name.
+    fn register(&self, symbols: &mut SymbolTable, global: Global) -> GlobalId {
         let name = global.name;
         let id = GlobalId(self.globals.push(self.with_intrinsic(global)) as u32);
         symbols.enter(name, id);

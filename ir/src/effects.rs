@@ -72,12 +72,13 @@ impl Function {
     pub fn is_speculatable(&self, cx: &Context, inst: Value) -> bool {
         match self.op(inst) {
             Op::Binary(op) if op.is_division() => {
-                let divisor = self
-                    .as_constant(self.operand(inst, 1))
-                    .and_then(|c| cx.as_splat(c)?.as_signed());
-                divisor.is_some_and(|divisor| {
-                    divisor != 0 && (divisor != -1 || matches!(op, BinOp::UDiv | BinOp::URem))
-                })
+                let constant = self.as_constant(self.operand(inst, 1));
+                match constant.and_then(|constant| cx.as_splat(constant)?.as_signed()) {
+                    None | Some(0) => false,
+                    // A signed division of the least number by -1 overflows.
+                    Some(-1) => matches!(op, BinOp::UDiv | BinOp::URem),
+                    Some(_) => true,
+                }
             }
             op if op.is_computation() => true,
             Op::Call(..) | Op::Intrinsic(..) => self.call_site(cx, inst).is_some_and(|call| {
@@ -95,6 +96,6 @@ impl Function {
         let Op::Alloca { element, in_alloca: false, .. } = self.op(inst) else { return None };
         let count = self.as_int(self.operand(inst, 0))?;
         let is_static = self.block_of(inst) == Some(self.entry()) && cx.has_fixed_size(element);
-        cx.size_of(element).checked_mul(count).filter(|_| is_static)
+        if is_static { cx.size_of(element).checked_mul(count) } else { None }
     }
 }

@@ -267,21 +267,23 @@ impl Context {
     /// at load time if the module was compiled with `-fsemantic-interposition`.
     pub fn is_interposable(&self, id: GlobalId) -> bool {
         let global = self.global(id);
-        global.linkage.is_interposable()
-            || !global.dso_local
-                && !global.is_implicitly_local()
-                && self.module_flag("SemanticInterposition") != 0
+        if global.linkage.is_interposable() {
+            return true;
+        }
+        let is_dso_local = global.dso_local || global.is_implicitly_local();
+        !is_dso_local && self.module_flag("SemanticInterposition") != 0
     }
 
     /// The value that every load from a variable sees.
     pub fn constant_value(&self, id: GlobalId) -> Option<Constant> {
         let global = self.global(id);
-        let variable = global
-            .as_variable()
-            .filter(|variable| variable.constant && !variable.externally_initialized)?;
-        variable
-            .initializer
-            .filter(|_| !self.is_interposable(id) && global.linkage != Linkage::Appending)
+        let variable = global.as_variable()?;
+        if !variable.constant || variable.externally_initialized {
+            return None;
+        }
+        let initializer = variable.initializer?;
+        let may_be_replaced = self.is_interposable(id) || global.linkage == Linkage::Appending;
+        if may_be_replaced { None } else { Some(initializer) }
     }
 
     /// Whether the definition here is the one that runs, so that facts derived from it hold for its

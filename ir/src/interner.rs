@@ -10,7 +10,14 @@ use rustc_hash::FxBuildHasher;
 /// Reading an item takes no lock; looking one up by content does.
 pub(crate) struct Interner<T> {
     items: boxcar::Vec<T>,
-    by_content: Mutex<HashTable<(u64, u32)>>,
+    by_content: Mutex<HashTable<HashedIndex>>,
+}
+
+/// An item's index with its hash, so that growing the table hashes nothing again.
+#[derive(Clone, Copy)]
+struct HashedIndex {
+    hash: u64,
+    index: u32,
 }
 
 impl<T> Default for Interner<T> {
@@ -66,7 +73,8 @@ impl<T> Interner<T> {
         let hash = FxBuildHasher.hash_one(key);
         let mut table = self.by_content.lock().unwrap_or_else(PoisonError::into_inner);
         let is_key =
-            |&(other, index): &(u64, u32)| other == hash && self.get(index).borrow() == key;
-        table.entry(hash, is_key, |entry| entry.0).or_insert_with(|| (hash, add())).get().1
+            |entry: &HashedIndex| entry.hash == hash && self.get(entry.index).borrow() == key;
+        let entry = table.entry(hash, is_key, |entry| entry.hash);
+        entry.or_insert_with(|| HashedIndex { hash, index: add() }).get().index
     }
 }

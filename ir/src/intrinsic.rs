@@ -4,10 +4,28 @@ use std::fmt::Write;
 
 use crate::{Context, GlobalId, Signature, Type, TypeKind};
 
-keyword_enum! {
-    /// An intrinsic, by its name without `llvm.` and without type suffixes. The order decides
-    /// [`Self::purity`].
-    pub enum Intrinsic {
+/// Declares the intrinsics, in one group for each [`Purity`].
+macro_rules! intrinsics {
+    ($($purity:ident { $($variant:ident = $name:literal,)* })*) => {
+        keyword_enum! {
+            /// An intrinsic, by its name without `llvm.` and without type suffixes.
+            pub enum Intrinsic { $($($variant = $name,)*)* }
+        }
+
+        impl Intrinsic {
+            /// What the intrinsic may do.
+            #[inline]
+            pub const fn purity(self) -> Purity {
+                match self {
+                    $($(Self::$variant)|* => Purity::$purity,)*
+                }
+            }
+        }
+    };
+}
+
+intrinsics! {
+    Computation {
         Abs = "abs",
         SMax = "smax",
         SMin = "smin",
@@ -104,7 +122,9 @@ keyword_enum! {
         ObjectSize = "objectsize",
         ThreadLocalAddress = "threadlocal.address",
         EhTypeIdFor = "eh.typeid.for",
+    }
 
+    ArgumentMemory {
         MemCpy = "memcpy",
         MemCpyInline = "memcpy.inline",
         MemMove = "memmove",
@@ -117,12 +137,16 @@ keyword_enum! {
         VaCopy = "va_copy",
         MaskedLoad = "masked.load",
         MaskedStore = "masked.store",
+    }
 
+    Hint {
         Assume = "assume",
         NoAliasScopeDecl = "experimental.noalias.scope.decl",
         DoNothing = "donothing",
         SideEffect = "sideeffect",
+    }
 
+    Unknown {
         InvariantStart = "invariant.start",
         InvariantEnd = "invariant.end",
         LaunderInvariantGroup = "launder.invariant.group",
@@ -165,25 +189,18 @@ impl Intrinsic {
     /// listed here.
     pub fn from_name(name: &[u8]) -> Option<Self> {
         let name = name.strip_prefix(b"llvm.")?;
+        // Drop suffixes, from the last on, until what is left is known.
         let dots = (0..name.len()).rev().filter(|&index| name[index] == b'.');
-        let longest = std::iter::once(name.len()).chain(dots).find_map(|end| {
+        for end in std::iter::once(name.len()).chain(dots) {
             // `memcpy.element.unordered.atomic` is no `memcpy`: only types may follow the name.
-            let only_types =
-                name[end..].split(|&byte| byte == b'.').nth(1).is_none_or(is_type_suffix);
-            Self::from_keyword(&name[..end]).filter(|_| only_types)
-        });
-        Some(longest.unwrap_or(Self::Other))
-    }
-
-    /// What the intrinsic may do.
-    #[inline]
-    pub const fn purity(self) -> Purity {
-        match self as u8 {
-            index if index < Self::MemCpy as u8 => Purity::Computation,
-            index if index < Self::Assume as u8 => Purity::ArgumentMemory,
-            index if index < Self::InvariantStart as u8 => Purity::Hint,
-            _ => Purity::Unknown,
+            let first_suffix = name[end..].split(|&byte| byte == b'.').nth(1);
+            if first_suffix.is_none_or(is_type_suffix)
+                && let Some(intrinsic) = Self::from_keyword(&name[..end])
+            {
+                return Some(intrinsic);
+            }
         }
+        Some(Self::Other)
     }
 
     /// Whether it computes its result from its arguments and never traps.
@@ -221,6 +238,7 @@ fn is_type_suffix(word: &[u8]) -> bool {
     word.iter().any(|&byte| byte.is_ascii_digit() || byte == b'_')
 }
 
+/// Appends the suffix for a scalar or vector type.
 fn mangle(ty: Type, name: &mut String) -> std::fmt::Result {
     use crate::FloatKind::{BFloat, PpcFp128};
     match ty.kind() {
@@ -250,9 +268,7 @@ impl Context {
             name.push('.');
             mangle(ty, &mut name).expect("intrinsics are overloaded on scalars and vectors");
         }
-        self.declare_function(
-            &name,
-            self.sig(Signature::new(self.function_type(result, params, false))),
-        )
+        let ty = self.function_type(result, params, false);
+        self.declare_function(&name, self.sig(Signature::new(ty)))
     }
 }

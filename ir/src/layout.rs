@@ -121,6 +121,8 @@ impl DataLayout {
         if text.is_empty() {
             return Ok(Self { text: Some(text.into()), ..Self::default() });
         }
+        // What the string does not mention has the defaults of LLVM, by which `i64` is aligned to
+        // only 4 bytes.
         let natural = |bits: u32| (bits, Align::covering((bits / 8).into()));
         let mut layout = Self {
             text: Some(text.into()),
@@ -129,9 +131,9 @@ impl DataLayout {
                 address_space: 0,
                 bits: 64,
                 index_bits: 64,
-                align: Align(3)
+                align: Align::covering(8)
             }],
-            integers: smallvec![natural(8), natural(16), natural(32), (64, Align(2))],
+            integers: smallvec![natural(8), natural(16), natural(32), (64, Align::covering(4))],
             floats: AlignTable::new(),
             vectors: AlignTable::new(),
             aggregates: Align::ONE,
@@ -142,57 +144,67 @@ impl DataLayout {
             global_address_space: 0,
         };
         for entry in text.split('-') {
-            layout.apply(entry).ok_or_else(|| LayoutError(entry.into()))?;
+            layout.apply(entry).map_err(|Malformed| LayoutError(entry.into()))?;
         }
         Ok(layout)
     }
 
-    fn apply(&mut self, entry: &str) -> Option<()> {
-        let (letters, rest) =
-            entry.split_at(entry.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(entry.len()));
+    /// Applies one entry: letters, then numbers separated by colons, as in `i64:64`.
+    fn apply(&mut self, entry: &str) -> Result<(), Malformed> {
+        let letter_count = entry.bytes().take_while(u8::is_ascii_alphabetic).count();
+        let (letters, rest) = entry.split_at(letter_count);
+        // Name mangling, the alignment of function pointers and the obsolete `s` affect no type.
         if matches!(letters, "m" | "Fi" | "Fn" | "s") {
-            return Some(());
+            return Ok(());
         }
-        // A pointer entry may name its address space in parentheses, which changes no size.
-        let field = |field: &str| match field.split('(').next()? {
-            "" => Some(0),
-            digits => digits.parse().ok().filter(|&number| number <= Type::MAX_ADDRESS_SPACE),
-        };
-        let numbers: SmallVec<[u32; 5]> = rest.split(':').map(field).collect::<Option<_>>()?;
-        let align =
-            |bits: u32| Align::from_bytes((bits / 8).into()).filter(|_| bits.is_multiple_of(8));
+        let numbers =
+            rest.split(':').map(parse_field).collect::<Result<SmallVec<[u32; 5]>, _>>()?;
         match (letters, &numbers[..]) {
             ("e" | "E", _) if rest.is_empty() => self.big_endian = letters == "E",
-            ("S", &[bits]) if bits == 0 || align(bits).is_some() => {}
+            ("S", &[bits]) if bits == 0 || in_bytes(bits).is_ok() => {}
             ("P", &[space]) => self.program_address_space = space,
             ("A", &[space]) => self.alloca_address_space = space,
             ("G", &[space]) => self.global_address_space = space,
             ("n", widths) if !widths.contains(&0) => self.native_widths = widths.into(),
             ("ni", [0, spaces @ ..]) if !spaces.contains(&0) => {
-                self.non_integral.extend_from_slice(spaces)
+                self.non_integral.extend_from_slice(spaces);
             }
-            ("a", &[0, abi, ..]) => self.aggregates = align(abi.max(8))?,
-            ("i", &[bits @ (1..), abi, ..]) => set_alignment(&mut self.integers, bits, align(abi)?),
-            ("f", &[bits @ (1..), abi, ..]) => set_alignment(&mut self.floats, bits, align(abi)?),
-            ("v", &[bits @ (1..), abi, ..]) => set_alignment(&mut self.vectors, bits, align(abi)?),
-            (
-                "p" | "pu" | "pe" | "pue" | "peu",
-                &[address_space, bits @ 1..=Type::MAX_LANE_BITS, abi, ..],
-            ) => {
-                let index_bits = Some(*numbers.get(4).unwrap_or(&bits))
-                    .filter(|index| (1..=bits).contains(index))?;
-                let spec = PointerSpec { address_space, bits, index_bits, align: align(abi)? };
-                match self.pointers.iter_mut().find(|known| known.address_space == address_space) {
-                    Some(known) => *known = spec,
-                    None => self.pointers.push(spec),
-                }
-                if letters != "p" {
-                    self.non_integral.push(address_space);
-                }
+            ("a", &[0, abi, ..]) => self.aggregates = in_bytes(abi.max(8))?,
+            ("i", &[bits @ (1..), abi, ..]) => {
+                set_alignment(&mut self.integers, bits, in_bytes(abi)?);
             }
-            _ => return None,
+            ("f", &[bits @ (1..), abi, ..]) => {
+                set_alignment(&mut self.floats, bits, in_bytes(abi)?);
+            }
+            ("v", &[bits @ (1..), abi, ..]) => {
+                set_alignment(&mut self.vectors, bits, in_bytes(abi)?);
+            }
+            ("p", _) => self.set_pointer(&numbers)?,
+            ("pu" | "pe" | "pue" | "peu", &[space, ..]) => {
+                self.set_pointer(&numbers)?;
+                self.non_integral.push(space);
+            }
+            _ => return Err(Malformed),
         }
-        Some(())
+        Ok(())
+    }
+
+    /// Applies `p<space>:<size>:<abi>[:<preferred>[:<index>]]`.
+    fn set_pointer(&mut self, numbers: &[u32]) -> Result<(), Malformed> {
+        let (address_space, bits, abi, index_bits) = match *numbers {
+            [space, bits, abi, _, index_bits, ..] => (space, bits, abi, index_bits),
+            [space, bits, abi, ..] => (space, bits, abi, bits),
+            _ => return Err(Malformed),
+        };
+        if bits > Type::MAX_LANE_BITS || !(1..=bits).contains(&index_bits) {
+            return Err(Malformed);
+        }
+        let spec = PointerSpec { address_space, bits, index_bits, align: in_bytes(abi)? };
+        match self.pointers.iter_mut().find(|known| known.address_space == address_space) {
+            Some(known) => *known = spec,
+            None => self.pointers.push(spec),
+        }
+        Ok(())
     }
 
     /// The string that the module stated, if any.
@@ -205,11 +217,11 @@ impl DataLayout {
     pub fn suits_x86_64(&self) -> bool {
         let is_natural =
             |&(bits, align): &(u32, Align)| align == Align::covering(bits.div_ceil(8).into());
-        let mut integers = self.integers.iter();
+        let is_old_i128 = |&(bits, align): &(u32, Align)| bits == 128 && align.bytes() == 8;
         let pointer = self.pointers[0];
         !self.big_endian
             && (pointer.bits, pointer.index_bits, pointer.align.bytes()) == (64, 64, 8)
-            && integers.all(|entry| is_natural(entry) || (entry.0 == 128 && entry.1.bytes() == 8))
+            && self.integers.iter().all(|entry| is_natural(entry) || is_old_i128(entry))
             && self.floats.iter().chain(&self.vectors).all(is_natural)
             && self.aggregates == Align::ONE
     }
@@ -275,13 +287,16 @@ impl DataLayout {
     fn primitive_align(&self, ty: Type) -> Align {
         let bits = self.bits(ty);
         let exact = |table: &AlignTable| {
-            table.iter().find(|entry| u64::from(entry.0) == bits).map(|entry| entry.1)
+            table.iter().find(|&&(width, _)| u64::from(width) == bits).map(|&(_, align)| align)
         };
         let natural = || Align::covering(bits.div_ceil(8));
         match ty.kind() {
             TypeKind::Int(bits) => {
+                // A width without an entry is aligned like the next wider one, or else the widest.
                 let widest = self.integers[self.integers.len() - 1];
-                self.integers.iter().find(|entry| entry.0 >= bits).unwrap_or(&widest).1
+                let wider = self.integers.iter().find(|&&(width, _)| width >= bits);
+                let &(_, align) = wider.unwrap_or(&widest);
+                align
             }
             TypeKind::Pointer(_) => self.pointer(ty).align,
             TypeKind::Float(_) => exact(&self.floats).unwrap_or_else(natural),
@@ -290,20 +305,45 @@ impl DataLayout {
     }
 }
 
+/// An entry of a layout string cannot be read.
+struct Malformed;
+
+/// One number of an entry; 0 if it is left out.
+fn parse_field(field: &str) -> Result<u32, Malformed> {
+    // A pointer entry may name its address space in parentheses, which changes no size.
+    let digits = field.split_once('(').map_or(field, |(digits, _)| digits);
+    match digits.parse() {
+        Ok(number) if number <= Type::MAX_ADDRESS_SPACE => Ok(number),
+        _ if digits.is_empty() => Ok(0),
+        _ => Err(Malformed),
+    }
+}
+
+/// An alignment that a layout string gives in bits.
+fn in_bytes(bits: u32) -> Result<Align, Malformed> {
+    if !bits.is_multiple_of(8) {
+        return Err(Malformed);
+    }
+    Align::from_bytes((bits / 8).into()).ok_or(Malformed)
+}
+
 fn set_alignment(table: &mut AlignTable, bits: u32, align: Align) {
-    match table.binary_search_by_key(&bits, |entry| entry.0) {
-        Ok(index) => table[index].1 = align,
+    match table.binary_search_by_key(&bits, |&(width, _)| width) {
+        Ok(index) => table[index] = (bits, align),
         Err(index) => table.insert(index, (bits, align)),
     }
 }
 
 /// What is cached for each interned type.
 #[derive(Clone)]
-pub(crate) struct Layout {
+pub(crate) struct TypeLayout {
     size: u64,
     align: Align,
+    /// See [`Context::has_fixed_size`].
     fixed: bool,
+    /// See [`Context::is_sized`].
     sized: bool,
+    /// Those of the fields, for a struct.
     offsets: Box<[u64]>,
 }
 
@@ -324,14 +364,14 @@ impl Context {
     }
 
     #[inline]
-    fn cached_layout(&self, ty: Type) -> Option<&Layout> {
+    fn cached_layout(&self, ty: Type) -> Option<&TypeLayout> {
         Some(self.type_entry(ty)?.layout.get_or_init(|| self.compute_layout(ty)))
     }
 
-    fn compute_layout(&self, ty: Type) -> Layout {
+    fn compute_layout(&self, ty: Type) -> TypeLayout {
         if let Some(&TypeData::Array { element, length }) = self.type_data(ty) {
             let size = self.size_of(element).saturating_mul(length);
-            return Layout {
+            return TypeLayout {
                 size,
                 align: self.align_of(element),
                 fixed: self.has_fixed_size(element),
@@ -340,7 +380,7 @@ impl Context {
             };
         }
         let Some(body) = self.struct_body(ty) else {
-            return Layout {
+            return TypeLayout {
                 size: 0,
                 align: Align::ONE,
                 fixed: false,
@@ -348,21 +388,22 @@ impl Context {
                 offsets: [].into(),
             };
         };
-        let (mut end, mut align) = (0, Align::ONE);
-        let place = |&field: &Type| {
+        let mut offsets = Vec::with_capacity(body.fields.len());
+        let mut end = 0;
+        let mut align = if body.packed { Align::ONE } else { self.layout.aggregates };
+        for &field in &body.fields {
             let field_align = if body.packed { Align::ONE } else { self.align_of(field) };
             let offset = field_align.round_up(end);
-            (end, align) = (offset.saturating_add(self.size_of(field)), align.max(field_align));
-            offset
-        };
-        let offsets = body.fields.iter().map(place).collect();
-        let align = if body.packed { align } else { align.max(self.layout.aggregates) };
+            offsets.push(offset);
+            end = offset.saturating_add(self.size_of(field));
+            align = align.max(field_align);
+        }
         let fixed = body.fields.iter().all(|&field| self.has_fixed_size(field));
-        // Scalable vectors have no place beside anything but their like.
+        // A struct with a scalable vector has a size only if all its fields have that one type.
         let is_uniform = !body.fields.iter().any(|field| field.is_scalable())
             || body.fields.iter().all(|&field| field == body.fields[0]);
         let sized = is_uniform && body.fields.iter().all(|&field| self.is_sized(field));
-        Layout { size: align.round_up(end), align, fixed, sized, offsets }
+        TypeLayout { size: align.round_up(end), align, fixed, sized, offsets: offsets.into() }
     }
 
     /// Whether values of the type take room in memory, though only the target may know how much.
@@ -419,7 +460,8 @@ impl Context {
         let offset = match ty.kind() {
             TypeKind::Struct => self.field_offsets(ty)[index as usize],
             TypeKind::Array => self.size_of(member).saturating_mul(index),
-            _ => Some(self.layout.bits(member)).filter(|bits| bits.is_multiple_of(8))? / 8 * index,
+            _ if self.layout.bits(member).is_multiple_of(8) => self.layout.bits(member) / 8 * index,
+            _ => return None,
         };
         Some((member, offset))
     }

@@ -2,7 +2,10 @@
 
 /// Declares an enum whose variants each have one spelling in LLVM's text.
 macro_rules! keyword_enum {
-    ($(#[$meta:meta])* pub enum $name:ident { $($(#[$extra:meta])* $variant:ident = $text:literal,)* }) => {
+    (
+        $(#[$meta:meta])*
+        pub enum $name:ident { $($(#[$extra:meta])* $variant:ident = $text:literal,)* }
+    ) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum $name {

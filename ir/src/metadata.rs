@@ -60,7 +60,9 @@ pub struct SpecialNode {
 impl SpecialNode {
     /// The field with this label.
     pub fn field(&self, cx: &Context, label: &str) -> Option<&Field> {
-        self.fields.iter().find(|field| cx.bytes(field.0) == label.as_bytes()).map(|field| &field.1)
+        let (_, value) =
+            self.fields.iter().find(|&&(name, _)| cx.bytes(name) == label.as_bytes())?;
+        Some(value)
     }
 }
 
@@ -121,27 +123,34 @@ impl Attachments {
     pub const NONE: Self = Self(0);
 }
 
-struct Slot {
+/// The storage of one node. It is empty while the node is only reserved.
+struct NodeCell {
     content: OnceLock<Metadata>,
-    /// A reader learns it only with the content.
+    /// It can change, since a reader that reserves a node learns this only with the content.
     distinct: AtomicBool,
 }
 
-impl Clone for Slot {
+impl Clone for NodeCell {
     fn clone(&self) -> Self {
         Self { content: self.content.clone(), distinct: self.distinct.load(Relaxed).into() }
     }
 }
 
-impl Borrow<Metadata> for Slot {
+impl Borrow<Metadata> for NodeCell {
     fn borrow(&self) -> &Metadata {
         self.content.get().expect("reserved metadata is defined before it is read")
     }
 }
 
+/// One `!kind !node`.
+pub(crate) type Attachment = (MdKind, Md);
+
+/// A reserved node, and the operands of the tuple that it is to become.
+pub(crate) type PendingTuple = (Md, Box<[Option<Md>]>);
+
 /// Empty while it is only reserved.
 #[derive(Clone, Default)]
-struct AttachmentList(OnceLock<Box<[(MdKind, Md)]>>);
+struct AttachmentList(OnceLock<Box<[Attachment]>>);
 
 impl Borrow<[(MdKind, Md)]> for AttachmentList {
     #[inline]
@@ -152,26 +161,23 @@ impl Borrow<[(MdKind, Md)]> for AttachmentList {
 
 #[derive(Clone, Default)]
 pub(crate) struct MetadataTables {
-    nodes: Interner<Slot>,
+    nodes: Interner<NodeCell>,
     attachments: Interner<AttachmentList>,
 }
 
 impl Context {
     /// The node that is not `distinct` and has this content.
     pub fn intern_metadata(&self, content: Metadata) -> Md {
-        Md(self
-            .metadata
-            .nodes
-            .intern(&content, || Slot { content: content.clone().into(), distinct: false.into() }))
+        let new_cell = || NodeCell { content: content.clone().into(), distinct: false.into() };
+        Md(self.metadata.nodes.intern(&content, new_cell))
     }
 
     /// A new node whose content [`Self::define_metadata`] supplies later, so that nodes can form
     /// cycles.
+    #[expect(clippy::fn_params_excessive_bools, reason = "it is a property of the node")]
     pub fn reserve_metadata(&self, distinct: bool) -> Md {
-        Md(self
-            .metadata
-            .nodes
-            .push_distinct(Slot { content: OnceLock::new(), distinct: distinct.into() }))
+        let cell = NodeCell { content: OnceLock::new(), distinct: distinct.into() };
+        Md(self.metadata.nodes.push_distinct(cell))
     }
 
     /// Fills a reserved node. Returns whether it was still empty.
@@ -180,6 +186,7 @@ impl Context {
     }
 
     /// Fills a node that was reserved before anything was known of it.
+    #[expect(clippy::fn_params_excessive_bools, reason = "it is a property of the node")]
     pub(crate) fn fill_metadata(&self, reserved: Md, content: Metadata, distinct: bool) {
         self.metadata.nodes.get(reserved.0).distinct.store(distinct, Relaxed);
         self.define_metadata(reserved, content);
@@ -189,38 +196,46 @@ impl Context {
     /// node.
     ///
     /// Returns the node that replaces each duplicate.
-    pub(crate) fn fill_tuples(
-        &self,
-        mut tuples: Vec<(Md, Box<[Option<Md>]>)>,
-    ) -> FxHashMap<Md, Md> {
+    pub(crate) fn fill_tuples(&self, mut tuples: Vec<PendingTuple>) -> FxHashMap<Md, Md> {
+        // The position in `tuples` of each one that the search has not reached yet.
         let mut unvisited = SecondaryMap::<Md, Option<u32>>::new();
-        tuples.iter().zip(0..).for_each(|(tuple, index)| unvisited[tuple.0] = Some(index));
-        let (mut merged, mut path) = (FxHashMap::default(), Vec::new());
+        for (position, &(md, _)) in (0..).zip(&tuples) {
+            unvisited[md] = Some(position);
+        }
+        let mut merged = FxHashMap::default();
+        // A depth-first search. Each step is a tuple's position and its next operand.
+        let mut path = Vec::new();
         for root in 0..tuples.len() {
-            path.extend(unvisited[tuples[root].0].take().map(|index| (index, 0)));
-            while let Some((index, next)) = path.pop() {
-                let (md, operands) = &mut tuples[index as usize];
-                if let Some(operand) = operands.get(next) {
-                    path.push((index, next + 1));
-                    path.extend(
-                        operand
-                            .and_then(|operand| unvisited[operand].take())
-                            .map(|index| (index, 0)),
-                    );
+            let (md, _) = tuples[root];
+            let Some(position) = unvisited[md].take() else { continue };
+            path.push((position, 0));
+            while let Some((position, next)) = path.pop() {
+                let (md, operands) = &mut tuples[position as usize];
+                let Some(&operand) = operands.get(next) else {
+                    self.fill_tuple(*md, std::mem::take(operands), &mut merged);
                     continue;
-                }
-                operands
-                    .iter_mut()
-                    .flatten()
-                    .for_each(|operand| *operand = *merged.get(operand).unwrap_or(operand));
-                self.define_metadata(*md, Metadata::Tuple(std::mem::take(operands)));
-                let first = Md(self.metadata.nodes.find_or_enter(self.metadata(*md), || md.0));
-                if first != *md {
-                    merged.insert(*md, first);
-                }
+                };
+                path.push((position, next + 1));
+                let Some(operand) = operand else { continue };
+                let Some(inner) = unvisited[operand].take() else { continue };
+                path.push((inner, 0));
             }
         }
         merged
+    }
+
+    /// Fills one tuple. If an equal one exists, notes in `merged` that it replaces this one.
+    fn fill_tuple(&self, md: Md, mut operands: Box<[Option<Md>]>, merged: &mut FxHashMap<Md, Md>) {
+        for operand in operands.iter_mut().flatten() {
+            if let Some(&survivor) = merged.get(operand) {
+                *operand = survivor;
+            }
+        }
+        self.define_metadata(md, Metadata::Tuple(operands));
+        let first = Md(self.metadata.nodes.find_or_enter(self.metadata(md), || md.0));
+        if first != md {
+            merged.insert(md, first);
+        }
     }
 
     /// Every node, string and constant, in no particular order.
@@ -255,10 +270,9 @@ impl Context {
 
     /// The nodes of a named list, such as `!llvm.dbg.cu`.
     pub fn named_nodes(&self, name: &str) -> &[Md] {
-        self.named_metadata
-            .iter()
-            .find(|entry| self.bytes(entry.0) == name.as_bytes())
-            .map_or(&[], |entry| &entry.1)
+        let found =
+            self.named_metadata.iter().find(|&&(own, _)| self.bytes(own) == name.as_bytes());
+        found.map_or(&[], |(_, nodes)| nodes)
     }
 
     /// The number that an entry of `!llvm.module.flags` holds; zero if there is none.
@@ -271,8 +285,9 @@ impl Context {
     /// Makes an entry of `!llvm.module.flags` hold a number. When modules are linked, the least one
     /// wins.
     pub fn set_module_flag(&mut self, name: &str, value: u32) {
-        const MIN: u32 = 8;
-        self.put_module_flag(MIN, name, value);
+        /// LLVM's number for this way to merge flags.
+        const KEEP_LEAST: u32 = 8;
+        self.put_module_flag(KEEP_LEAST, name, value);
     }
 
     pub(crate) fn put_module_flag(&mut self, behaviour: u32, name: &str, value: u32) {
@@ -281,8 +296,9 @@ impl Context {
         let new = self.intern_metadata(Metadata::Tuple(
             parts.map(|part| Some(self.intern_metadata(part))).into(),
         ));
-        let (old, list) = (self.module_flag_entry(name), self.name("llvm.module.flags"));
-        match self.named_metadata.iter_mut().find(|entry| entry.0 == list) {
+        let old = self.module_flag_entry(name);
+        let list = self.name("llvm.module.flags");
+        match self.named_metadata.iter_mut().find(|(name, _)| *name == list) {
             Some((_, flags)) => {
                 flags.retain(|&flag| Some(flag) != old);
                 flags.push(new);
@@ -297,31 +313,27 @@ impl Context {
         flags.find(|&flag| self.tuple_string(flag, 1) == Some(name.as_bytes()))
     }
 
+    fn tuple_operand(&self, md: Md, index: usize) -> Option<&Metadata> {
+        let operand = self.tuple(md).get(index).copied().flatten()?;
+        Some(self.metadata(operand))
+    }
+
     /// The constant that is operand `index` of a tuple.
     pub fn tuple_constant(&self, md: Md, index: usize) -> Option<Constant> {
-        if let Metadata::Constant(constant) = *self.metadata((*self.tuple(md).get(index)?)?) {
-            Some(constant)
-        } else {
-            None
-        }
+        let &Metadata::Constant(constant) = self.tuple_operand(md, index)? else { return None };
+        Some(constant)
     }
 
     /// The string that is operand `index` of a tuple.
     pub fn tuple_string(&self, md: Md, index: usize) -> Option<&[u8]> {
-        if let Metadata::String(name) = *self.metadata((*self.tuple(md).get(index)?)?) {
-            Some(self.bytes(name))
-        } else {
-            None
-        }
+        let &Metadata::String(name) = self.tuple_operand(md, index)? else { return None };
+        Some(self.bytes(name))
     }
 
     /// The set of these attachments.
     pub fn intern_attachments(&self, list: &[(MdKind, Md)]) -> Attachments {
-        Attachments(
-            self.metadata
-                .attachments
-                .intern(list, || AttachmentList(Box::<[_]>::from(list).into())),
-        )
+        let new_list = || AttachmentList(Box::<[_]>::from(list).into());
+        Attachments(self.metadata.attachments.intern(list, new_list))
     }
 
     /// An empty set for [`Self::fill_attachments`]. Bitcode keeps a function's attachments inside
@@ -346,17 +358,16 @@ impl Context {
         if set == Attachments::NONE {
             return None;
         }
-        self.attachments(set)
-            .iter()
-            .find(|entry| entry.0 == MdKind::Known(kind))
-            .map(|entry| entry.1)
+        let &(_, node) =
+            self.attachments(set).iter().find(|&&(own, _)| own == MdKind::Known(kind))?;
+        Some(node)
     }
 
     /// The node in a set whose kind is no [`KnownMd`] and has this name.
     pub fn attached_by_name(&self, set: Attachments, name: &str) -> Option<Md> {
         let is_named =
             |kind| matches!(kind, MdKind::Other(kind) if self.bytes(kind) == name.as_bytes());
-        self.attachments(set).iter().find(|entry| is_named(entry.0)).map(|entry| entry.1)
+        self.attachments(set).iter().find(|&&(kind, _)| is_named(kind)).map(|&(_, node)| node)
     }
 
     /// Whether any symbol or instruction read so far carries a kind that is no [`KnownMd`] and has

@@ -21,11 +21,8 @@ impl Module {
     /// Makes `func` the body of its symbol.
     pub fn define(&mut self, func: Function) {
         let symbol = func.symbol();
-        self.cx
-            .global_mut(symbol)
-            .as_function_mut()
-            .expect("a body belongs to a function")
-            .defined = true;
+        let global = self.cx.global_mut(symbol);
+        global.as_function_mut().expect("a body belongs to a function").defined = true;
         self.bodies[symbol] = Some(Box::new(func));
     }
 
@@ -43,18 +40,22 @@ impl Module {
     /// Every body for editing, in the order of the module, and the context beside them.
     pub fn functions_mut(&mut self) -> (Vec<&mut Function>, &Context) {
         let mut bodies: Vec<_> = self.bodies.values_mut().map(Option::as_deref_mut).collect();
-        let ordered = self
-            .cx
-            .globals()
-            .into_iter()
-            .filter_map(|id| bodies.get_mut(id.0 as usize)?.take())
-            .collect();
+        let mut ordered = Vec::new();
+        for id in self.cx.globals() {
+            if let Some(body) = bodies.get_mut(id.0 as usize) {
+                ordered.extend(body.take());
+            }
+        }
         (ordered, &self.cx)
     }
 
     /// Removes the symbols that `keep` rejects. Only metadata may still mention them.
     pub fn retain_globals(&mut self, keep: impl Fn(GlobalId) -> bool) {
         self.cx.retain_globals(&keep);
-        self.bodies.iter_mut().filter(|(id, _)| !keep(*id)).for_each(|(_, body)| *body = None);
+        for (id, body) in self.bodies.iter_mut() {
+            if !keep(id) {
+                *body = None;
+            }
+        }
     }
 }

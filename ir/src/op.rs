@@ -123,8 +123,9 @@ pub enum Op {
     Unreachable,
 }
 
-/// Nearly every comparison is with a fixed operation, and inlined it is then the test of one byte.
-/// A derived one stays a call.
+/// Written by hand for speed. Nearly every comparison is with a fixed operation, such as `Op::Phi`,
+/// and inlining this reduces it to the test of one byte. The derived version is too large to
+/// inline.
 impl PartialEq for Op {
     #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
@@ -156,17 +157,20 @@ impl Op {
             (Param(a), Param(b)) | (Machine(a), Machine(b)) => a == b,
             (FCmp(a), FCmp(b)) => a == b,
             (
-                Alloca { element, align, in_alloca, swift_error },
-                Alloca { element: b, align: c, in_alloca: d, swift_error: e },
-            ) => (element, align, in_alloca, swift_error) == (b, c, d, e),
+                Alloca { element: ty_a, align: align_a, in_alloca: in_a, swift_error: swift_a },
+                Alloca { element: ty_b, align: align_b, in_alloca: in_b, swift_error: swift_b },
+            ) => ty_a == ty_b && align_a == align_b && in_a == in_b && swift_a == swift_b,
             (Load(a), Load(b)) | (Store(a), Store(b)) => a == b,
-            (AtomicRmw(op, access), AtomicRmw(b, c)) => (op, access) == (b, c),
-            (CmpXchg { access, failure, weak }, CmpXchg { access: b, failure: c, weak: d }) => {
-                (access, failure, weak) == (b, c, d)
+            (AtomicRmw(op_a, a), AtomicRmw(op_b, b)) => op_a == op_b && a == b,
+            (
+                CmpXchg { access: a, failure: failure_a, weak: weak_a },
+                CmpXchg { access: b, failure: failure_b, weak: weak_b },
+            ) => a == b && failure_a == failure_b && weak_a == weak_b,
+            (Fence(a, scope_a), Fence(b, scope_b)) => a == b && scope_a == scope_b,
+            (Call(a, tail_a), Call(b, tail_b)) => a == b && tail_a == tail_b,
+            (Intrinsic(a, sig_a, tail_a), Intrinsic(b, sig_b, tail_b)) => {
+                a == b && sig_a == sig_b && tail_a == tail_b
             }
-            (Fence(ordering, scope), Fence(b, c)) => (ordering, scope) == (b, c),
-            (Call(sig, tail), Call(b, c)) => (sig, tail) == (b, c),
-            (Intrinsic(which, sig, tail), Intrinsic(b, c, d)) => (which, sig, tail) == (b, c, d),
             (LandingPad { cleanup: a }, LandingPad { cleanup: b }) => a == b,
             (Invoke(a), Invoke(b)) | (CallBr(a), CallBr(b)) => a == b,
             (CatchSwitch { has_unwind_target: a }, CatchSwitch { has_unwind_target: b }) => a == b,
@@ -191,17 +195,10 @@ impl Op {
     #[inline]
     pub const fn is_terminator(self) -> bool {
         use Op::*;
-        matches!(
-            self,
-            Ret | Jump
-                | Branch
-                | Switch
-                | IndirectBr
-                | Invoke(_)
-                | CallBr(_)
-                | Resume
-                | Unreachable
-        ) || matches!(self, CatchSwitch { .. } | CatchRet | CleanupRet)
+        let is_ordinary =
+            matches!(self, Ret | Jump | Branch | Switch | IndirectBr | CallBr(_) | Unreachable);
+        is_ordinary
+            || matches!(self, Invoke(_) | Resume | CatchSwitch { .. } | CatchRet | CleanupRet)
     }
 
     /// Whether this must come first after the phis of a block that only unwinding reaches.
@@ -264,8 +261,7 @@ impl Op {
 }
 
 bitflags::bitflags! {
-    /// Promises that make a result poison when broken, and fast-math permissions. Dropping any is
-    /// always sound.
+    /// The poison-generating flags and the fast-math flags. Dropping any is always sound.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
     pub struct Flags: u16 {
         /// `nuw`
@@ -401,27 +397,59 @@ impl IntPredicate {
     /// The predicate that holds exactly when this one does not.
     #[inline]
     pub const fn inverse(self) -> Self {
-        use IntPredicate::*;
-        [Ne, Eq, Ule, Ult, Uge, Ugt, Sle, Slt, Sge, Sgt][self as usize]
+        match self {
+            Self::Eq => Self::Ne,
+            Self::Ne => Self::Eq,
+            Self::Ugt => Self::Ule,
+            Self::Uge => Self::Ult,
+            Self::Ult => Self::Uge,
+            Self::Ule => Self::Ugt,
+            Self::Sgt => Self::Sle,
+            Self::Sge => Self::Slt,
+            Self::Slt => Self::Sge,
+            Self::Sle => Self::Sgt,
+        }
     }
 
     /// The same test with its operands exchanged.
     #[inline]
     pub const fn swapped(self) -> Self {
-        use IntPredicate::*;
-        [Eq, Ne, Ult, Ule, Ugt, Uge, Slt, Sle, Sgt, Sge][self as usize]
+        match self {
+            Self::Eq => Self::Eq,
+            Self::Ne => Self::Ne,
+            Self::Ugt => Self::Ult,
+            Self::Uge => Self::Ule,
+            Self::Ult => Self::Ugt,
+            Self::Ule => Self::Uge,
+            Self::Sgt => Self::Slt,
+            Self::Sge => Self::Sle,
+            Self::Slt => Self::Sgt,
+            Self::Sle => Self::Sge,
+        }
     }
 
     /// The same order on unsigned numbers.
     #[inline]
     pub const fn unsigned(self) -> Self {
-        if self.is_signed() { Self::ALL[self as usize - 4] } else { self }
+        match self {
+            Self::Sgt => Self::Ugt,
+            Self::Sge => Self::Uge,
+            Self::Slt => Self::Ult,
+            Self::Sle => Self::Ule,
+            _ => self,
+        }
     }
 
     /// The same order on signed numbers.
     #[inline]
     pub const fn signed(self) -> Self {
-        if self.is_signed() || self.is_equality() { self } else { Self::ALL[self as usize + 4] }
+        match self {
+            Self::Ugt => Self::Sgt,
+            Self::Uge => Self::Sge,
+            Self::Ult => Self::Slt,
+            Self::Ule => Self::Sle,
+            _ => self,
+        }
     }
 
     /// Whether this is `eq` or `ne`.
@@ -451,8 +479,8 @@ impl IntPredicate {
 }
 
 keyword_enum! {
-    /// The condition of an `fcmp`. Its index has one bit each for equal, greater, less and
-    /// unordered.
+    /// The condition of an `fcmp`. As in LLVM, its number is the set of relations for which it
+    /// holds, with one bit each for equal, greater, less and unordered.
     pub enum FloatPredicate {
         False = "false",
         Oeq = "oeq",
@@ -474,24 +502,35 @@ keyword_enum! {
 }
 
 impl FloatPredicate {
+    const EQUAL: usize = 1;
+    const GREATER: usize = 1 << 1;
+    const LESS: usize = 1 << 2;
+    const UNORDERED: usize = 1 << 3;
+
     /// The predicate that holds exactly when this one does not.
     pub const fn inverse(self) -> Self {
-        Self::ALL[self as usize ^ 0b1111]
+        Self::ALL[self as usize ^ Self::True as usize]
     }
 
     /// The same test with its operands exchanged.
     pub const fn swapped(self) -> Self {
-        let bits = self as usize;
-        Self::ALL[bits & 0b1001 | (bits & 0b0010) << 1 | (bits & 0b0100) >> 1]
+        let mut bits = self as usize & (Self::EQUAL | Self::UNORDERED);
+        if self as usize & Self::GREATER != 0 {
+            bits |= Self::LESS;
+        }
+        if self as usize & Self::LESS != 0 {
+            bits |= Self::GREATER;
+        }
+        Self::ALL[bits]
     }
 
     /// Whether it holds for operands in this order; `None` means that one is NaN.
     pub const fn holds(self, order: Option<std::cmp::Ordering>) -> bool {
         let bit = match order {
-            Some(std::cmp::Ordering::Equal) => 1,
-            Some(std::cmp::Ordering::Greater) => 2,
-            Some(std::cmp::Ordering::Less) => 4,
-            None => 8,
+            Some(std::cmp::Ordering::Equal) => Self::EQUAL,
+            Some(std::cmp::Ordering::Greater) => Self::GREATER,
+            Some(std::cmp::Ordering::Less) => Self::LESS,
+            None => Self::UNORDERED,
         };
         self as usize & bit != 0
     }
@@ -503,7 +542,9 @@ impl FloatPredicate {
             .into_iter()
             .filter(|&order| is_possible(order));
         let mut results = orders.map(|order| self.holds(order));
-        results.next().filter(|&first| results.all(|other| other == first))
+        let first = results.next()?;
+        let all_agree = results.all(|other| other == first);
+        all_agree.then_some(first)
     }
 }
 

@@ -2,32 +2,77 @@
 
 use crate::{BinOp, CallConv, Captures, CastOp, Flags, FloatKind, ModRef, Op};
 
-#[rustfmt::skip]
+/// The calling conventions that have a keyword, by LLVM's number.
 const CONVENTIONS: &[(u16, &str)] = &[
-    (0, "ccc"), (8, "fastcc"), (9, "coldcc"), (10, "ghccc"), (13, "anyregcc"), (14, "preserve_mostcc"),
-    (15, "preserve_allcc"), (16, "swiftcc"), (17, "cxx_fast_tlscc"), (18, "tailcc"), (19, "cfguard_checkcc"),
-    (20, "swifttailcc"), (21, "preserve_nonecc"), (64, "x86_stdcallcc"), (65, "x86_fastcallcc"), (66, "arm_apcscc"),
-    (67, "arm_aapcscc"), (68, "arm_aapcs_vfpcc"), (69, "msp430_intrcc"), (70, "x86_thiscallcc"), (71, "ptx_kernel"),
-    (72, "ptx_device"), (75, "spir_func"), (76, "spir_kernel"), (77, "intel_ocl_bicc"), (78, "x86_64_sysvcc"),
-    (79, "win64cc"), (80, "x86_vectorcallcc"), (81, "hhvmcc"), (82, "hhvm_ccc"), (83, "x86_intrcc"),
-    (84, "avr_intrcc"), (85, "avr_signalcc"), (87, "amdgpu_vs"), (88, "amdgpu_gs"), (89, "amdgpu_ps"),
-    (90, "amdgpu_cs"), (91, "amdgpu_kernel"), (92, "x86_regcallcc"), (93, "amdgpu_hs"), (95, "amdgpu_ls"),
-    (96, "amdgpu_es"), (97, "aarch64_vector_pcs"), (98, "aarch64_sve_vector_pcs"), (100, "amdgpu_gfx"),
-    (102, "aarch64_sme_preservemost_from_x0"), (103, "aarch64_sme_preservemost_from_x2"), (104, "amdgpu_cs_chain"),
-    (105, "amdgpu_cs_chain_preserve"), (106, "m68k_rtdcc"), (107, "graalcc"), (110, "riscv_vector_cc"),
-    (111, "aarch64_sme_preservemost_from_x1"), (124, "amdgpu_gfx_whole_wave"), (125, "cheriot_compartmentcallcc"),
-    (126, "cheriot_compartmentcalleecc"), (127, "cheriot_librarycallcc"),
+    (0, "ccc"),
+    (8, "fastcc"),
+    (9, "coldcc"),
+    (10, "ghccc"),
+    (13, "anyregcc"),
+    (14, "preserve_mostcc"),
+    (15, "preserve_allcc"),
+    (16, "swiftcc"),
+    (17, "cxx_fast_tlscc"),
+    (18, "tailcc"),
+    (19, "cfguard_checkcc"),
+    (20, "swifttailcc"),
+    (21, "preserve_nonecc"),
+    (64, "x86_stdcallcc"),
+    (65, "x86_fastcallcc"),
+    (66, "arm_apcscc"),
+    (67, "arm_aapcscc"),
+    (68, "arm_aapcs_vfpcc"),
+    (69, "msp430_intrcc"),
+    (70, "x86_thiscallcc"),
+    (71, "ptx_kernel"),
+    (72, "ptx_device"),
+    (75, "spir_func"),
+    (76, "spir_kernel"),
+    (77, "intel_ocl_bicc"),
+    (78, "x86_64_sysvcc"),
+    (79, "win64cc"),
+    (80, "x86_vectorcallcc"),
+    (81, "hhvmcc"),
+    (82, "hhvm_ccc"),
+    (83, "x86_intrcc"),
+    (84, "avr_intrcc"),
+    (85, "avr_signalcc"),
+    (87, "amdgpu_vs"),
+    (88, "amdgpu_gs"),
+    (89, "amdgpu_ps"),
+    (90, "amdgpu_cs"),
+    (91, "amdgpu_kernel"),
+    (92, "x86_regcallcc"),
+    (93, "amdgpu_hs"),
+    (95, "amdgpu_ls"),
+    (96, "amdgpu_es"),
+    (97, "aarch64_vector_pcs"),
+    (98, "aarch64_sve_vector_pcs"),
+    (100, "amdgpu_gfx"),
+    (102, "aarch64_sme_preservemost_from_x0"),
+    (103, "aarch64_sme_preservemost_from_x2"),
+    (104, "amdgpu_cs_chain"),
+    (105, "amdgpu_cs_chain_preserve"),
+    (106, "m68k_rtdcc"),
+    (107, "graalcc"),
+    (110, "riscv_vector_cc"),
+    (111, "aarch64_sme_preservemost_from_x1"),
+    (124, "amdgpu_gfx_whole_wave"),
+    (125, "cheriot_compartmentcallcc"),
+    (126, "cheriot_compartmentcalleecc"),
+    (127, "cheriot_librarycallcc"),
 ];
 
 impl CallConv {
     /// The spelling in LLVM's text, if there is one other than `cc N`.
     pub fn keyword(self) -> Option<&'static str> {
-        CONVENTIONS.iter().find(|entry| entry.0 == self.0).map(|entry| entry.1)
+        CONVENTIONS.iter().find(|&&(number, _)| number == self.0).map(|&(_, keyword)| keyword)
     }
 
     /// The convention that is spelled `word`.
     pub fn from_keyword(word: &[u8]) -> Option<Self> {
-        CONVENTIONS.iter().find(|entry| entry.1.as_bytes() == word).map(|entry| Self(entry.0))
+        let &(number, _) = CONVENTIONS.iter().find(|(_, keyword)| keyword.as_bytes() == word)?;
+        Some(Self(number))
     }
 }
 
@@ -116,11 +161,14 @@ impl Op {
     /// Whether LLVM 22 has a constant expression for the operation.
     pub const fn can_be_constant(self) -> bool {
         use CastOp::*;
-        matches!(
-            self,
-            Self::Cast(Trunc | PtrToInt | PtrToAddr | IntToPtr | BitCast | AddrSpaceCast)
-        ) || matches!(self, Self::Binary(BinOp::Add | BinOp::Sub | BinOp::Xor) | Self::Gep(_))
-            || matches!(self, Self::ExtractElement | Self::InsertElement | Self::ShuffleVector)
+        match self {
+            Self::Cast(op) => {
+                matches!(op, Trunc | PtrToInt | PtrToAddr | IntToPtr | BitCast | AddrSpaceCast)
+            }
+            Self::Binary(op) => matches!(op, BinOp::Add | BinOp::Sub | BinOp::Xor),
+            Self::Gep(_) | Self::ExtractElement | Self::InsertElement | Self::ShuffleVector => true,
+            _ => false,
+        }
     }
 
     /// The flags that the operation may carry. Calls, phis and selects also need a floating-point
@@ -179,9 +227,9 @@ pub(crate) mod as_double {
         // Converting would quiet a signalling NaN.
         if f64::from_bits(double).is_nan() {
             let dropped = FRACTION_BITS + 1 - F::PRECISION as u32;
-            let encoding = double >> 63 << (F::BITS - 1)
-                | F::INFINITY.to_bits() as u64
-                | (double & FRACTION) >> dropped;
+            let sign = (double >> 63) << (F::BITS - 1);
+            let payload = (double & FRACTION) >> dropped;
+            let encoding = sign | F::INFINITY.to_bits() as u64 | payload;
             return (double.trailing_zeros() >= dropped).then_some(encoding);
         }
         let narrowed = Double::from_bits(double.into()).convert(&mut false);
@@ -193,6 +241,9 @@ pub(crate) mod as_double {
         if !f32::from_bits(float).is_nan() {
             return f64::from(f32::from_bits(float)).to_bits();
         }
-        u64::from(float >> 31) << 63 | f64::INFINITY.to_bits() | u64::from(float) << 29 & FRACTION
+        let sign = u64::from(float >> 31) << 63;
+        let payload =
+            (u64::from(float) << (f64::MANTISSA_DIGITS - f32::MANTISSA_DIGITS)) & FRACTION;
+        sign | f64::INFINITY.to_bits() | payload
     }
 }

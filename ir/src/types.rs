@@ -4,7 +4,7 @@ use std::borrow::Borrow;
 use std::fmt;
 use std::sync::OnceLock;
 
-use crate::layout::Layout;
+use crate::layout::TypeLayout;
 use crate::{Context, Name};
 
 keyword_enum! {
@@ -46,6 +46,7 @@ const VECTOR: u32 = 1 << 31;
 const SCALABLE: u32 = 1 << 30;
 const LANES_SHIFT: u32 = 12;
 const ELEMENT_PAYLOAD: u32 = (1 << LANES_SHIFT) - 1;
+/// The bits of a vector that are its element's own id.
 const ELEMENT: u32 = 3 << TAG_SHIFT | ELEMENT_PAYLOAD;
 
 mod tag {
@@ -151,11 +152,8 @@ impl Type {
     /// A vector of integers, floats or pointers; `None` for other elements and past the limits.
     #[inline]
     pub const fn vector(element: Self, lanes: u32) -> Option<Self> {
-        if element.0 & !ELEMENT != 0
-            || element.tag() == tag::SPECIAL
-            || lanes == 0
-            || lanes > Self::MAX_LANES
-        {
+        let fits_in_lane = element.0 & !ELEMENT == 0 && element.tag() != tag::SPECIAL;
+        if !fits_in_lane || lanes == 0 || lanes > Self::MAX_LANES {
             return None;
         }
         Some(Self(VECTOR | lanes << LANES_SHIFT | element.0))
@@ -278,7 +276,8 @@ impl Type {
         if !self.is_vector() {
             return Some(scalar);
         }
-        Self::vector(scalar, 1).map(|_| Self(self.0 & !ELEMENT | scalar.0))
+        let fits_in_lane = Self::vector(scalar, 1).is_some();
+        fits_in_lane.then_some(Self(self.0 & !ELEMENT | scalar.0))
     }
 
     /// The type of a comparison of two values of this type.
@@ -347,7 +346,7 @@ pub(crate) struct TypeEntry {
     data: TypeData,
     /// Set after creation, because a named struct may be mentioned before its definition.
     named_body: OnceLock<StructBody>,
-    pub layout: OnceLock<Layout>,
+    pub layout: OnceLock<TypeLayout>,
 }
 
 impl TypeEntry {
@@ -388,6 +387,7 @@ impl Context {
     }
 
     /// `result (params...)`
+    #[expect(clippy::fn_params_excessive_bools, reason = "it is a field of the type")]
     pub fn function_type(&self, result: Type, params: &[Type], variadic: bool) -> Type {
         self.intern_type(TypeData::Function(FunctionType {
             result,
@@ -461,10 +461,10 @@ impl Context {
     pub fn member_type(&self, ty: Type, index: u64) -> Option<Type> {
         match self.struct_body(ty) {
             Some(body) => body.fields.get(usize::try_from(index).ok()?).copied(),
-            None => self
-                .as_sequence(ty)
-                .filter(|&(_, length)| index < length)
-                .map(|(element, _)| element),
+            None => {
+                let (element, length) = self.as_sequence(ty)?;
+                (index < length).then_some(element)
+            }
         }
     }
 }

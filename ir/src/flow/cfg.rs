@@ -1,4 +1,7 @@
-//! A snapshot of a control flow graph: edges both ways and depth-first orders.
+//! A snapshot of a control-flow graph: its edges in both directions, and its depth-first orders.
+//!
+//! Edges are stored in compressed sparse rows. Cost: linear, and no allocation once a `Cfg` has
+//! seen a graph as large.
 
 use std::ops::Range;
 
@@ -6,26 +9,77 @@ use cranelift_entity::EntityRef;
 
 use crate::{Block, Function, refill};
 
+/// The position of an unreachable block in any order. It compares above every real position.
 pub(super) const UNREACHABLE: u32 = u32::MAX;
+
+/// The edges of a graph, as one list of neighbours after another.
+#[derive(Clone, Default)]
+struct Adjacency {
+    /// Where each block's list starts, with one more entry for the end of the last.
+    starts: Vec<u32>,
+    neighbors: Vec<Block>,
+}
+
+impl Adjacency {
+    /// The positions of a block's neighbours.
+    #[inline]
+    fn edges(&self, block: Block) -> Range<u32> {
+        self.starts[block.index()]..self.starts[block.index() + 1]
+    }
+
+    #[inline]
+    fn of(&self, block: Block) -> &[Block] {
+        let edges = self.edges(block);
+        &self.neighbors[edges.start as usize..edges.end as usize]
+    }
+
+    /// Becomes `forward` with each edge reversed, by a counting sort of the edges by target.
+    fn reverse(&mut self, forward: &Self) {
+        // Count the edges into each block, and turn the counts into the ends of the lists.
+        let cursors = refill(&mut self.starts, forward.starts.len(), 0);
+        for target in &forward.neighbors {
+            cursors[target.index()] += 1;
+        }
+        let mut end = 0;
+        for cursor in cursors.iter_mut() {
+            end += *cursor;
+            *cursor = end;
+        }
+        // Filling each list from its end leaves its cursor at its start, and its sources ascending.
+        let sources = refill(&mut self.neighbors, forward.neighbors.len(), Block::new(0));
+        for (source, bounds) in forward.starts.windows(2).enumerate().rev() {
+            for target in &forward.neighbors[bounds[0] as usize..bounds[1] as usize] {
+                let cursor = &mut cursors[target.index()];
+                *cursor -= 1;
+                sources[*cursor as usize] = Block::new(source);
+            }
+        }
+    }
+}
+
+/// A block on the path of the depth-first search.
+#[derive(Clone)]
+struct Visit {
+    /// Its position in preorder.
+    number: u32,
+    /// The edges out of it that the search has yet to follow.
+    edges: Range<u32>,
+}
 
 /// The edges of a graph whose nodes are numbered as [`Block`]s, one entry per edge.
 ///
 /// It describes the graph as it was when computed. Computing it again reuses the memory.
 #[derive(Clone, Default)]
 pub struct Cfg {
-    /// Where each block's edges start in `successors`, with one more entry at the end.
-    successor_starts: Vec<u32>,
-    successors: Vec<Block>,
-    predecessor_starts: Vec<u32>,
-    predecessors: Vec<Block>,
+    successors: Adjacency,
+    predecessors: Adjacency,
     rpo: Vec<Block>,
     rpo_index: Vec<u32>,
-    /// Each reachable block in depth-first preorder, with the preorder index of its parent in the
-    /// search.
+    /// See [`Self::search_tree`].
     preorder: Vec<(Block, u32)>,
-    pub(super) preorder_index: Vec<u32>,
-    /// The search's path: a preorder index and the edges of that block that are left.
-    stack: Vec<(u32, Range<u32>)>,
+    preorder_index: Vec<u32>,
+    /// The ancestors of the block that the search is at.
+    stack: Vec<Visit>,
 }
 
 impl Cfg {
@@ -51,76 +105,64 @@ impl Cfg {
         entry: Block,
         mut successors: impl FnMut(Block, &mut Vec<Block>),
     ) {
-        self.successors.clear();
-        self.successors.reserve(2 * node_count);
-        self.successor_starts.clear();
-        self.successor_starts.reserve(node_count + 1);
-        self.successor_starts.push(0);
+        let Adjacency { starts, neighbors } = &mut self.successors;
+        neighbors.clear();
+        // Only a switch has more than two successors.
+        neighbors.reserve(2 * node_count);
+        starts.clear();
+        starts.reserve(node_count + 1);
+        starts.push(0);
         for index in 0..node_count {
-            successors(Block::new(index), &mut self.successors);
-            self.successor_starts.push(self.successors.len() as u32);
+            successors(Block::new(index), neighbors);
+            starts.push(neighbors.len() as u32);
         }
-        self.invert_edges();
+        self.predecessors.reverse(&self.successors);
         self.search(entry);
     }
 
-    /// A counting sort of the edges by target.
-    fn invert_edges(&mut self) {
-        let count = self.block_bound();
-        let starts = refill(&mut self.predecessor_starts, count + 1, 0);
-        self.successors.iter().for_each(|target| starts[target.index()] += 1);
-        let mut end = 0;
-        for start in starts.iter_mut() {
-            end += *start;
-            *start = end;
-        }
-        let predecessors = refill(&mut self.predecessors, self.successors.len(), Block::new(0));
-        for (source, range) in self.successor_starts.windows(2).enumerate().rev() {
-            for target in &self.successors[range[0] as usize..range[1] as usize] {
-                starts[target.index()] -= 1;
-                predecessors[starts[target.index()] as usize] = Block::new(source);
-            }
-        }
-    }
-
-    /// Takes each block's last edge first, so that reverse postorder lists first successors first.
+    /// Finds preorder and reverse postorder in one depth-first search.
     fn search(&mut self, entry: Block) {
         let count = self.block_bound();
-        let Self { successor_starts: starts, successors, preorder, rpo, stack, .. } = self;
+        let Self { successors, preorder, rpo, stack, .. } = self;
         let numbers = refill(&mut self.preorder_index, count, UNREACHABLE);
-        let edges_of = |block: Block| starts[block.index()]..starts[block.index() + 1];
         preorder.clear();
         preorder.reserve(count);
-        preorder.push((entry, 0));
         rpo.clear();
         rpo.reserve(count);
+
         numbers[entry.index()] = 0;
-        let (mut number, mut edges) = (0, edges_of(entry));
+        preorder.push((entry, 0));
+        let mut current = Visit { number: 0, edges: successors.edges(entry) };
         loop {
-            let Some(target) = edges.next_back().map(|edge| successors[edge as usize]) else {
-                rpo.push(preorder[number as usize].0);
+            // Taking the last edge first makes reverse postorder list the first successor first.
+            if let Some(edge) = current.edges.next_back() {
+                let target = successors.neighbors[edge as usize];
+                if numbers[target.index()] == UNREACHABLE {
+                    let number = preorder.len() as u32;
+                    numbers[target.index()] = number;
+                    preorder.push((target, current.number));
+                    stack.push(current);
+                    current = Visit { number, edges: successors.edges(target) };
+                }
+            } else {
+                let (finished, _) = preorder[current.number as usize];
+                rpo.push(finished);
                 let Some(parent) = stack.pop() else { break };
-                (number, edges) = parent;
-                continue;
-            };
-            if numbers[target.index()] == UNREACHABLE {
-                numbers[target.index()] = preorder.len() as u32;
-                preorder.push((target, number));
-                stack.push((number, edges));
-                (number, edges) = (numbers[target.index()], edges_of(target));
+                current = parent;
             }
         }
+
         rpo.reverse();
         let positions = refill(&mut self.rpo_index, count, UNREACHABLE);
-        rpo.iter()
-            .enumerate()
-            .for_each(|(position, block)| positions[block.index()] = position as u32);
+        for (position, block) in rpo.iter().enumerate() {
+            positions[block.index()] = position as u32;
+        }
     }
 
     /// A number above the index of every block of the graph.
     #[inline]
     pub fn block_bound(&self) -> usize {
-        self.successor_starts.len().saturating_sub(1)
+        self.successors.starts.len().saturating_sub(1)
     }
 
     /// The block where execution starts.
@@ -132,15 +174,13 @@ impl Cfg {
     /// The target of each edge out of a block.
     #[inline]
     pub fn successors(&self, block: Block) -> &[Block] {
-        &self.successors[self.successor_starts[block.index()] as usize
-            ..self.successor_starts[block.index() + 1] as usize]
+        self.successors.of(block)
     }
 
     /// The source of each edge into a block, unreachable sources included, in ascending order.
     #[inline]
     pub fn predecessors(&self, block: Block) -> &[Block] {
-        let starts = &self.predecessor_starts;
-        &self.predecessors[starts[block.index()] as usize..starts[block.index() + 1] as usize]
+        self.predecessors.of(block)
     }
 
     /// The reachable blocks in reverse postorder: each comes before its successors, apart from
@@ -157,14 +197,14 @@ impl Cfg {
         self.rpo_index.get(block.index()).copied().unwrap_or(UNREACHABLE)
     }
 
-    /// The reachable blocks in depth-first preorder, each with the position here of the block it
-    /// was found from.
+    /// The reachable blocks in depth-first preorder, each with the position in this list of its
+    /// parent in the search. The entry is its own parent.
     #[inline]
     pub fn search_tree(&self) -> &[(Block, u32)] {
         &self.preorder
     }
 
-    /// A reachable block's position in [`Self::search_tree`].
+    /// A block's position in [`Self::search_tree`]; above every position if it is unreachable.
     #[inline]
     pub fn search_index(&self, block: Block) -> u32 {
         self.preorder_index[block.index()]

@@ -81,6 +81,7 @@ pub fn offset_address(cx: &Context, address: Constant, offset: i64, flags: Flags
     }
 }
 
+/// Interns a constant expression as it is.
 fn expr(cx: &Context, op: Op, ty: Type, flags: Flags, operands: &[Constant]) -> Constant {
     cx.compound_constant(
         ty,
@@ -88,6 +89,7 @@ fn expr(cx: &Context, op: Op, ty: Type, flags: Flags, operands: &[Constant]) -> 
     )
 }
 
+/// A `getelementptr` on a scalar pointer, in canonical form.
 pub(super) fn gep(
     cx: &Context,
     element: Type,
@@ -106,12 +108,14 @@ pub(super) fn symbolic(cx: &Context, op: Op, ty: Type, args: &[Constant]) -> Opt
             compare(cx, predicate, as_pointer(cx, a)?, as_pointer(cx, b)?).map(Constant::bool)
         }
         (Op::Binary(BinOp::Sub), &[a, b]) => {
-            let ((base, a), (other, b)) =
-                (split_offset(cx, as_pointer(cx, a)?), split_offset(cx, as_pointer(cx, b)?));
-            (base == other && ty == cx.layout().index_type(base.ty()))
-                .then(|| cx.int(ty, a.wrapping_sub(b)))
+            // The distance between two addresses in one object.
+            let (base_a, offset_a) = split_offset(cx, as_pointer(cx, a)?);
+            let (base_b, offset_b) = split_offset(cx, as_pointer(cx, b)?);
+            let is_known = base_a == base_b && ty == cx.layout().index_type(base_a.ty());
+            is_known.then(|| cx.int(ty, offset_a.wrapping_sub(offset_b)))
         }
         (Op::Binary(BinOp::And), &[a, Constant::Int(_, mask)]) => {
+            // The bits of an address that lie below the alignment of its variable.
             let (symbol, offset) = symbol_offset(cx, as_pointer(cx, a)?)?;
             let align = cx.global(symbol).as_variable().and(cx.global(symbol).align)?;
             (mask < align.bytes()).then(|| Constant::int(ty, offset as u64 & mask))
@@ -133,8 +137,8 @@ fn as_pointer(cx: &Context, value: Constant) -> Option<Constant> {
 
 /// The value of an address that involves no symbol.
 fn numeric_address(cx: &Context, address: Constant) -> Option<ApInt> {
-    let ((base, offset), bits) =
-        (split_offset(cx, address), cx.layout().pointer_bits(address.ty()));
+    let (base, offset) = split_offset(cx, address);
+    let bits = cx.layout().pointer_bits(address.ty());
     let start = match as_expr(cx, base) {
         Some((Op::Cast(CastOp::IntToPtr), &[number])) => cx.as_apint(number)?.zext_or_trunc(bits),
         _ => cx.is_zero(base).then(|| ApInt::zero(bits))?,
@@ -143,6 +147,7 @@ fn numeric_address(cx: &Context, address: Constant) -> Option<ApInt> {
         .then(|| start.add(&ApInt::from_signed(bits, offset.into())))
 }
 
+/// `ptrtoint` or `inttoptr`.
 pub(super) fn cast(cx: &Context, op: CastOp, ty: Type, value: Constant) -> Option<Constant> {
     let unfolded = || expr(cx, Op::Cast(op), ty, Flags::NONE, &[value]);
     match op {
@@ -157,7 +162,8 @@ pub(super) fn cast(cx: &Context, op: CastOp, ty: Type, value: Constant) -> Optio
         // provenance.
         CastOp::IntToPtr => as_pointer(cx, value).filter(|&pointer| {
             pointer.ty() == ty
-                && symbol_offset(cx, pointer).is_some_and(|place| is_inside(cx, place))
+                && symbol_offset(cx, pointer)
+                    .is_some_and(|(symbol, offset)| is_inside(cx, symbol, offset))
         }),
         _ => None,
     }
@@ -175,10 +181,17 @@ fn known_size(cx: &Context, symbol: GlobalId) -> u64 {
     }
 }
 
-fn is_inside(cx: &Context, (symbol, offset): (GlobalId, i64)) -> bool {
+/// Whether the byte at `offset` is one of the symbol's own.
+fn is_inside(cx: &Context, symbol: GlobalId, offset: i64) -> bool {
     (offset as u64) < known_size(cx, symbol)
 }
 
+/// Whether `offset` is inside the symbol or just past its end.
+fn is_in_bounds(cx: &Context, symbol: GlobalId, offset: i64) -> bool {
+    offset as u64 <= known_size(cx, symbol)
+}
+
+/// `icmp` on two addresses, if the result is the same wherever the linker puts the symbols.
 fn compare(cx: &Context, predicate: IntPredicate, a: Constant, b: Constant) -> Option<bool> {
     if a.ty() != b.ty() {
         return None;
@@ -186,32 +199,38 @@ fn compare(cx: &Context, predicate: IntPredicate, a: Constant, b: Constant) -> O
     if let (Some(a), Some(b)) = (numeric_address(cx, a), numeric_address(cx, b)) {
         return Some(a.compare(predicate, &b));
     }
-    let ((base_a, offset_a), (base_b, offset_b)) = (split_offset(cx, a), split_offset(cx, b));
-    let order = match (base_a, base_b) {
-        _ if base_a == base_b && (predicate.is_equality() || offset_a == offset_b) => {
-            offset_a.cmp(&offset_b)
+    let (base_a, offset_a) = split_offset(cx, a);
+    let (base_b, offset_b) = split_offset(cx, b);
+    let by_offsets = predicate.holds(offset_a.cmp(&offset_b));
+    if base_a == base_b && (predicate.is_equality() || offset_a == offset_b) {
+        return Some(by_offsets);
+    }
+    // An object may straddle the address at which the sign changes.
+    if predicate.is_signed() {
+        return None;
+    }
+    if let (Constant::Global(_, x), Constant::Global(_, y)) = (base_a, base_b) {
+        if x == y {
+            // Within its object, an address cannot wrap.
+            let in_bounds = is_in_bounds(cx, x, offset_a) && is_in_bounds(cx, x, offset_b);
+            return in_bounds.then_some(by_offsets);
         }
-        _ if predicate.is_signed() => return None,
-        (Constant::Global(_, x), Constant::Global(_, y)) if x == y => {
-            let bounded =
-                [offset_a, offset_b].iter().all(|&offset| offset as u64 <= known_size(cx, x));
-            bounded.then(|| offset_a.cmp(&offset_b))?
-        }
-        (Constant::Global(_, x), Constant::Global(_, y)) if predicate.is_equality() => {
-            (is_unique(cx, (x, offset_a)) && is_unique(cx, (y, offset_b)))
-                .then_some(Ordering::Less)?
-        }
-        _ if cx.is_zero(b) && is_non_null_constant(cx, a) => Ordering::Greater,
-        _ if cx.is_zero(a) && is_non_null_constant(cx, b) => Ordering::Less,
-        _ => return None,
-    };
-    Some(predicate.holds(order))
+        let differ = is_unique(cx, x, offset_a) && is_unique(cx, y, offset_b);
+        return (differ && predicate.is_equality()).then_some(predicate == IntPredicate::Ne);
+    }
+    if cx.is_zero(b) && is_non_null_constant(cx, a) {
+        return Some(predicate.holds(Ordering::Greater));
+    }
+    if cx.is_zero(a) && is_non_null_constant(cx, b) {
+        return Some(predicate.holds(Ordering::Less));
+    }
+    None
 }
 
-/// Whether no other symbol's bytes can lie at this place.
-fn is_unique(cx: &Context, place: (GlobalId, i64)) -> bool {
-    let global = cx.global(place.0);
-    is_inside(cx, place)
+/// Whether no other symbol's bytes can lie at this offset from a symbol.
+fn is_unique(cx: &Context, symbol: GlobalId, offset: i64) -> bool {
+    let global = cx.global(symbol);
+    is_inside(cx, symbol, offset)
         && !global.linkage.is_interposable()
         && global.unnamed_addr != Some(UnnamedAddr::Global)
 }
@@ -219,13 +238,14 @@ fn is_unique(cx: &Context, place: (GlobalId, i64)) -> bool {
 /// Whether a constant is the address of a block, or points into or just past a variable or function
 /// that is sure to exist.
 pub fn is_non_null_constant(cx: &Context, address: Constant) -> bool {
-    let is_present = |(symbol, offset): (GlobalId, i64)| {
-        let global = cx.global(symbol);
-        let is_object = matches!(global.kind, GlobalKind::Variable(_) | GlobalKind::Function(_));
-        is_object
-            && global.linkage != Linkage::ExternWeak
-            && offset as u64 <= known_size(cx, symbol)
+    // In other address spaces, an object may lie at zero.
+    if address.ty() != Type::PTR {
+        return false;
+    }
+    let Some((symbol, offset)) = symbol_offset(cx, address) else {
+        return matches!(cx.as_compound(address), Some(Compound::BlockAddress(..)));
     };
-    let is_label = matches!(cx.as_compound(address), Some(Compound::BlockAddress(..)));
-    address.ty() == Type::PTR && (is_label || symbol_offset(cx, address).is_some_and(is_present))
+    let global = cx.global(symbol);
+    let is_object = matches!(global.kind, GlobalKind::Variable(_) | GlobalKind::Function(_));
+    is_object && global.linkage != Linkage::ExternWeak && is_in_bounds(cx, symbol, offset)
 }

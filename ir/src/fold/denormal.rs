@@ -26,8 +26,10 @@ pub fn fold_in(
 /// Whether a function with these attributes may run in a mode that flushes denormals to zero.
 pub fn may_flush_denormals(cx: &Context, attrs: &Attributes) -> bool {
     attrs.list().iter().any(|attribute| {
-        matches!(*attribute, Attribute::String(key, mode)
-            if cx.bytes(key).starts_with(b"denormal-fp-math") && !matches!(cx.bytes(mode), b"ieee" | b"ieee,ieee"))
+        let Attribute::String(key, mode) = *attribute else { return false };
+        // The key may end in `-f32`.
+        cx.bytes(key).starts_with(b"denormal-fp-math")
+            && !matches!(cx.bytes(mode), b"ieee" | b"ieee,ieee")
     })
 }
 

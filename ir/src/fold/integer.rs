@@ -1,11 +1,12 @@
-//! Integer arithmetic with its flags. The `narrow` functions are fast twins of the general ones,
-//! for up to 64 bits.
+//! Integer arithmetic, with its poison-generating flags.
+//!
+//! The `narrow` functions are fast versions of the general ones, for up to 64 bits. A test compares
+//! the two.
 
-use super::scalar::{Fault, unless};
+use super::scalar::{NoValue, poison_if};
 use crate::{ApInt, BinOp, CastOp, Flags, IntPredicate, Intrinsic};
 
-/// Works on operands moved to the top of a word, where the machine's overflow is that of the narrow
-/// type.
+/// `a op b` on integers of `bits` bits. The operands and the result are zero-extended.
 #[inline]
 pub(super) fn narrow_binary(
     op: BinOp,
@@ -13,48 +14,68 @@ pub(super) fn narrow_binary(
     bits: u32,
     a: u64,
     b: u64,
-) -> Result<u64, Fault> {
+) -> Result<u64, NoValue> {
+    // Moved to the top of a word, the operands overflow just when the narrow ones do.
     let unused = 64 - bits;
-    let (top_a, top_b) = (a << unused, b << unused);
-    let (signed_a, signed_b) = (top_a as i64 >> unused, top_b as i64 >> unused);
-    let wrapping = |(top, carried): (u64, bool), overflowed: bool| {
-        unless(
-            flags.contains(Flags::NUW) & carried | flags.contains(Flags::NSW) & overflowed,
-            top >> unused,
-        )
-    };
+    let top_a = a << unused;
+    let top_b = b << unused;
+    let signed_a = top_a as i64 >> unused;
+    let signed_b = top_b as i64 >> unused;
+    let nuw = flags.contains(Flags::NUW);
+    let nsw = flags.contains(Flags::NSW);
     let exact = flags.contains(Flags::EXACT);
     let result = match op {
         BinOp::Add => {
-            wrapping(top_a.overflowing_add(top_b), (top_a as i64).overflowing_add(top_b as i64).1)
+            poison_if!(nuw && top_a.checked_add(top_b).is_none());
+            poison_if!(nsw && (top_a as i64).checked_add(top_b as i64).is_none());
+            a.wrapping_add(b)
         }
         BinOp::Sub => {
-            wrapping(top_a.overflowing_sub(top_b), (top_a as i64).overflowing_sub(top_b as i64).1)
+            poison_if!(nuw && a < b);
+            poison_if!(nsw && (top_a as i64).checked_sub(top_b as i64).is_none());
+            a.wrapping_sub(b)
         }
         BinOp::Mul => {
-            wrapping(top_a.overflowing_mul(b), (top_a as i64).overflowing_mul(signed_b).1)
+            poison_if!(nuw && top_a.checked_mul(b).is_none());
+            poison_if!(nsw && (top_a as i64).checked_mul(signed_b).is_none());
+            a.wrapping_mul(b)
         }
-        BinOp::And => Ok(a & b),
-        BinOp::Or => unless(flags.contains(Flags::DISJOINT) && a & b != 0, a | b),
-        BinOp::Xor => Ok(a ^ b),
-        BinOp::Shl | BinOp::LShr | BinOp::AShr if b >= bits.into() => Err(Fault::Poison),
-        BinOp::Shl => wrapping(
-            (top_a << b, top_a << b >> b != top_a),
-            (top_a as i64) << b >> b != top_a as i64,
-        ),
-        BinOp::LShr => unless(exact && a >> b << b != a, a >> b),
-        BinOp::AShr => unless(exact && a >> b << b != a, (signed_a >> b) as u64),
-        _ if b == 0 => Err(Fault::Undefined),
-        BinOp::UDiv => unless(exact && !a.is_multiple_of(b), a / b),
-        BinOp::URem => Ok(a % b),
-        _ if signed_b == -1 && top_a == 1 << 63 => Err(Fault::Undefined),
-        BinOp::SDiv => unless(exact && signed_a % signed_b != 0, (signed_a / signed_b) as u64),
-        BinOp::SRem => Ok((signed_a % signed_b) as u64),
-        _ => Err(Fault::Unknown),
+        BinOp::And => a & b,
+        BinOp::Or => {
+            poison_if!(flags.contains(Flags::DISJOINT) && a & b != 0);
+            a | b
+        }
+        BinOp::Xor => a ^ b,
+        BinOp::Shl => {
+            poison_if!(b >= bits.into());
+            poison_if!(nuw && (top_a << b) >> b != top_a);
+            poison_if!(nsw && ((top_a as i64) << b) >> b != top_a as i64);
+            a << b
+        }
+        BinOp::LShr | BinOp::AShr => {
+            poison_if!(b >= bits.into());
+            poison_if!(exact && (a >> b) << b != a);
+            if op == BinOp::LShr { a >> b } else { (signed_a >> b) as u64 }
+        }
+        _ if b == 0 => return Err(NoValue::Undefined),
+        BinOp::UDiv => {
+            poison_if!(exact && !a.is_multiple_of(b));
+            a / b
+        }
+        BinOp::URem => a % b,
+        // The least number divided by -1 overflows.
+        _ if signed_b == -1 && top_a as i64 == i64::MIN => return Err(NoValue::Undefined),
+        BinOp::SDiv => {
+            poison_if!(exact && signed_a % signed_b != 0);
+            (signed_a / signed_b) as u64
+        }
+        BinOp::SRem => (signed_a % signed_b) as u64,
+        _ => return Err(NoValue::Unknown),
     };
-    result.map(|value| value & (u64::MAX >> unused))
+    Ok(result & (u64::MAX >> unused))
 }
 
+/// `icmp` on zero-extended integers of `bits` bits.
 #[inline]
 pub(super) fn narrow_compare(
     predicate: IntPredicate,
@@ -62,78 +83,95 @@ pub(super) fn narrow_compare(
     bits: u32,
     a: u64,
     b: u64,
-) -> Result<u64, Fault> {
+) -> Result<u64, NoValue> {
     let sign = 1 << (bits - 1);
+    poison_if!(flags.contains(Flags::SAMESIGN) && (a ^ b) & sign != 0);
+    // Flipping the sign bit turns the signed order into the unsigned one.
     let bias = if predicate.is_signed() { sign } else { 0 };
-    unless(
-        flags.contains(Flags::SAMESIGN) && (a ^ b) & sign != 0,
-        predicate.holds((a ^ bias).cmp(&(b ^ bias))).into(),
-    )
+    Ok(predicate.holds((a ^ bias).cmp(&(b ^ bias))).into())
 }
 
-pub(crate) fn binary(op: BinOp, flags: Flags, a: &ApInt, b: &ApInt) -> Result<ApInt, Fault> {
-    let wrapping = |operation: &dyn Fn(bool) -> (ApInt, bool)| {
-        let (result, carried) = operation(false);
-        unless(
-            flags.contains(Flags::NUW) && carried
-                || flags.contains(Flags::NSW) && operation(true).1,
-            result,
-        )
-    };
+/// `a op b` at any width.
+pub(super) fn binary(op: BinOp, flags: Flags, a: &ApInt, b: &ApInt) -> Result<ApInt, NoValue> {
     let exact = flags.contains(Flags::EXACT);
-    let quotient = |result: Option<ApInt>| {
-        let result = result.ok_or(Fault::Undefined)?;
-        unless(exact && result.mul(b) != *a, result)
-    };
-    let amount = if op.is_shift() { shift_amount(b)? } else { 0 };
     match op {
-        BinOp::Add => wrapping(&|signed| a.overflowing_add(b, signed)),
-        BinOp::Sub => wrapping(&|signed| a.overflowing_sub(b, signed)),
-        BinOp::Mul => wrapping(&|signed| a.overflowing_mul(b, signed)),
-        BinOp::Shl => wrapping(&|signed| a.overflowing_shl(amount, signed)),
-        BinOp::LShr => unless(exact && a.trailing_zeros() < amount, a.lshr(amount)),
-        BinOp::AShr => unless(exact && a.trailing_zeros() < amount, a.ashr(amount)),
-        BinOp::UDiv => quotient(a.udiv(b)),
-        BinOp::SDiv => quotient(a.sdiv(b)),
-        BinOp::URem => a.urem(b).ok_or(Fault::Undefined),
-        BinOp::SRem => a.srem(b).ok_or(Fault::Undefined),
+        BinOp::Add => check_wrap(flags, a.uadd_overflow(b), || a.sadd_overflow(b)),
+        BinOp::Sub => check_wrap(flags, a.usub_overflow(b), || a.ssub_overflow(b)),
+        BinOp::Mul => check_wrap(flags, a.umul_overflow(b), || a.smul_overflow(b)),
+        BinOp::Shl => {
+            let amount = shift_amount(b)?;
+            check_wrap(flags, a.ushl_overflow(amount), || a.sshl_overflow(amount))
+        }
+        BinOp::LShr | BinOp::AShr => {
+            let amount = shift_amount(b)?;
+            poison_if!(exact && a.trailing_zeros() < amount);
+            Ok(if op == BinOp::LShr { a.lshr(amount) } else { a.ashr(amount) })
+        }
+        BinOp::UDiv | BinOp::SDiv => {
+            let quotient = if op == BinOp::UDiv { a.udiv(b) } else { a.sdiv(b) };
+            let quotient = quotient.ok_or(NoValue::Undefined)?;
+            poison_if!(exact && quotient.mul(b) != *a);
+            Ok(quotient)
+        }
+        BinOp::URem => a.urem(b).ok_or(NoValue::Undefined),
+        BinOp::SRem => a.srem(b).ok_or(NoValue::Undefined),
         BinOp::And => Ok(a.and(b)),
-        BinOp::Or => unless(flags.contains(Flags::DISJOINT) && !a.and(b).is_zero(), a.or(b)),
+        BinOp::Or => {
+            poison_if!(flags.contains(Flags::DISJOINT) && !a.and(b).is_zero());
+            Ok(a.or(b))
+        }
         BinOp::Xor => Ok(a.xor(b)),
-        _ => Err(Fault::Unknown),
+        _ => Err(NoValue::Unknown),
     }
 }
 
-fn shift_amount(amount: &ApInt) -> Result<u32, Fault> {
-    amount
-        .to_u64()
-        .filter(|&count| count < amount.bits().into())
-        .map(|count| count as u32)
-        .ok_or(Fault::Poison)
+/// Applies `nuw` and `nsw` to an operation, given on unsigned and on signed numbers.
+fn check_wrap(
+    flags: Flags,
+    (result, wraps_unsigned): (ApInt, bool),
+    signed: impl FnOnce() -> (ApInt, bool),
+) -> Result<ApInt, NoValue> {
+    poison_if!(flags.contains(Flags::NUW) && wraps_unsigned);
+    if flags.contains(Flags::NSW) {
+        let (_, wraps_signed) = signed();
+        poison_if!(wraps_signed);
+    }
+    Ok(result)
 }
 
-pub(crate) fn resize(op: CastOp, flags: Flags, value: &ApInt, bits: u32) -> Result<ApInt, Fault> {
+/// A shift by the width or more is poison.
+fn shift_amount(amount: &ApInt) -> Result<u32, NoValue> {
+    match amount.to_u64() {
+        Some(count) if count < amount.bits().into() => Ok(count as u32),
+        _ => Err(NoValue::Poison),
+    }
+}
+
+/// `trunc`, `zext` or `sext` to `bits` bits.
+pub(super) fn resize(op: CastOp, flags: Flags, value: &ApInt, bits: u32) -> Result<ApInt, NoValue> {
     let result =
         if op == CastOp::SExt { value.sext_or_trunc(bits) } else { value.zext_or_trunc(bits) };
-    let broken = flags.contains(Flags::NNEG) && value.is_negative()
-        || flags.contains(Flags::NUW) && result.zext_or_trunc(value.bits()) != *value
-        || flags.contains(Flags::NSW) && result.sext_or_trunc(value.bits()) != *value;
-    unless(broken, result)
+    poison_if!(flags.contains(Flags::NNEG) && value.is_negative());
+    poison_if!(flags.contains(Flags::NUW) && result.zext_or_trunc(value.bits()) != *value);
+    poison_if!(flags.contains(Flags::NSW) && result.sext_or_trunc(value.bits()) != *value);
+    Ok(result)
 }
 
 /// The two results of a `with.overflow` intrinsic; `None` for any other.
 pub(crate) fn with_overflow(intrinsic: Intrinsic, a: &ApInt, b: &ApInt) -> Option<(ApInt, bool)> {
-    use Intrinsic::*;
-    match intrinsic {
-        SAddOverflow | UAddOverflow => Some(a.overflowing_add(b, intrinsic == SAddOverflow)),
-        SSubOverflow | USubOverflow => Some(a.overflowing_sub(b, intrinsic == SSubOverflow)),
-        SMulOverflow | UMulOverflow => Some(a.overflowing_mul(b, intrinsic == SMulOverflow)),
-        _ => None,
-    }
+    Some(match intrinsic {
+        Intrinsic::SAddOverflow => a.sadd_overflow(b),
+        Intrinsic::UAddOverflow => a.uadd_overflow(b),
+        Intrinsic::SSubOverflow => a.ssub_overflow(b),
+        Intrinsic::USubOverflow => a.usub_overflow(b),
+        Intrinsic::SMulOverflow => a.smul_overflow(b),
+        Intrinsic::UMulOverflow => a.umul_overflow(b),
+        _ => return None,
+    })
 }
 
 /// An intrinsic with a result of `bits` bits.
-pub(super) fn intrinsic(intrinsic: Intrinsic, bits: u32, args: &[ApInt]) -> Result<ApInt, Fault> {
+pub(super) fn intrinsic(intrinsic: Intrinsic, bits: u32, args: &[ApInt]) -> Result<ApInt, NoValue> {
     use Intrinsic::*;
     let count = |count: u32| ApInt::new(bits, count.into());
     let saturate =
@@ -144,7 +182,10 @@ pub(super) fn intrinsic(intrinsic: Intrinsic, bits: u32, args: &[ApInt]) -> Resu
         if a.compare(predicate, b) { a.clone() } else { b.clone() }
     };
     Ok(match (intrinsic, args) {
-        (Abs, [a, strict]) => unless(strict.is_one() && a.is_signed_min(), a.abs())?,
+        (Abs, [a, min_is_poison]) => {
+            poison_if!(min_is_poison.is_one() && a.is_signed_min());
+            a.abs()
+        }
         (SMax, [a, b]) => choose(a, IntPredicate::Sgt, b),
         (SMin, [a, b]) => choose(a, IntPredicate::Slt, b),
         (UMax, [a, b]) => choose(a, IntPredicate::Ugt, b),
@@ -154,22 +195,22 @@ pub(super) fn intrinsic(intrinsic: Intrinsic, bits: u32, args: &[ApInt]) -> Resu
         (BitReverse, [a]) => a.reverse_bits(),
         (BSwap, [a]) => a.swap_bytes(),
         (CtPop, [a]) => count(a.count_ones()),
-        (Ctlz, [a, strict]) => unless(strict.is_one() && a.is_zero(), count(a.leading_zeros()))?,
-        (Cttz, [a, strict]) => unless(strict.is_one() && a.is_zero(), count(a.trailing_zeros()))?,
+        (Ctlz | Cttz, [a, zero_is_poison]) => {
+            poison_if!(zero_is_poison.is_one() && a.is_zero());
+            count(if intrinsic == Ctlz { a.leading_zeros() } else { a.trailing_zeros() })
+        }
         (FShl | FShr, [high, low, amount]) => {
             let amount = amount.urem(&count(bits)).map_or(0, |amount| amount.low_u64() as u32);
             let left = if intrinsic == FShl { amount } else { bits - amount };
             high.shl(left).or(&low.lshr(bits - left))
         }
-        (SAddSat, [a, b]) => saturate(a.overflowing_add(b, true), signed_limit(a)),
-        (UAddSat, [a, b]) => saturate(a.overflowing_add(b, false), ApInt::all_ones(bits)),
-        (SSubSat, [a, b]) => saturate(a.overflowing_sub(b, true), signed_limit(a)),
-        (USubSat, [a, b]) => saturate(a.overflowing_sub(b, false), ApInt::zero(bits)),
-        (SShlSat, [a, b]) => saturate(a.overflowing_shl(shift_amount(b)?, true), signed_limit(a)),
-        (UShlSat, [a, b]) => {
-            saturate(a.overflowing_shl(shift_amount(b)?, false), ApInt::all_ones(bits))
-        }
-        _ => return Err(Fault::Unknown),
+        (SAddSat, [a, b]) => saturate(a.sadd_overflow(b), signed_limit(a)),
+        (UAddSat, [a, b]) => saturate(a.uadd_overflow(b), ApInt::all_ones(bits)),
+        (SSubSat, [a, b]) => saturate(a.ssub_overflow(b), signed_limit(a)),
+        (USubSat, [a, b]) => saturate(a.usub_overflow(b), ApInt::zero(bits)),
+        (SShlSat, [a, b]) => saturate(a.sshl_overflow(shift_amount(b)?), signed_limit(a)),
+        (UShlSat, [a, b]) => saturate(a.ushl_overflow(shift_amount(b)?), ApInt::all_ones(bits)),
+        _ => return Err(NoValue::Unknown),
     })
 }
 
@@ -213,10 +254,13 @@ mod tests {
     #[test]
     fn signed_arithmetic_agrees_with_unbounded_integers() {
         for (a, b) in [7, 128, 129, 200].into_iter().flat_map(pairs) {
-            let (x, y) = (a.signed_big(), b.signed_big());
+            let x = a.signed_big();
+            let y = b.signed_big();
             let mut exact =
                 vec![(BinOp::Add, &x + &y), (BinOp::Sub, &x - &y), (BinOp::Mul, &x * &y)];
-            exact.extend((!b.is_zero()).then(|| (BinOp::SDiv, &x / &y)));
+            if !b.is_zero() {
+                exact.push((BinOp::SDiv, &x / &y));
+            }
             for (op, expected) in exact {
                 let fits = ApInt::from_big(a.bits(), expected.clone()).signed_big() == expected;
                 let result = binary(op, Flags::NSW, &a, &b).ok().map(|result| result.signed_big());

@@ -5,7 +5,8 @@ use smallvec::{SmallVec, smallvec};
 use super::{address, symbol_offset, vector};
 use crate::{ApInt, CastOp, Compound, Constant, Context, GlobalKind, Type};
 
-/// The most bytes that are put together into one scalar or vector.
+/// The most bytes that are put together into one scalar or vector: well above the widest
+/// register, yet a bound on the time of one fold.
 const MAX_BYTES: u64 = 256;
 
 /// The value of type `ty` that a load from `address` always gives.
@@ -28,12 +29,14 @@ pub fn extract(cx: &Context, mut stored: Constant, mut offset: u64, ty: Type) ->
     if !cx.has_fixed_size(ty) || !cx.has_fixed_size(stored.ty()) || !covers(stored.ty(), offset) {
         return None;
     }
+    // Descend to the smallest member that holds all of the load.
     while stored.ty() != ty
         && let Some(index) = member_at(cx, stored.ty(), offset)
         && let Some((member, start)) = cx.member(stored.ty(), index)
         && covers(member, offset - start)
     {
-        (stored, offset) = (cx.member_of(stored, index)?, offset - start);
+        stored = cx.member_of(stored, index)?;
+        offset -= start;
     }
     match stored {
         _ if stored.ty() == ty => Some(stored),
@@ -42,8 +45,8 @@ pub fn extract(cx: &Context, mut stored: Constant, mut offset: u64, ty: Type) ->
         Constant::Poison(_) => Some(Constant::Poison(ty)),
         _ if ty.is_aggregate() || ty.is_vector() && ty.scalar().is_pointer() => {
             vector::build(cx, ty, &|index| {
-                cx.member(ty, index)
-                    .and_then(|(member, start)| extract(cx, stored, offset + start, member))
+                let (member, start) = cx.member(ty, index)?;
+                extract(cx, stored, offset + start, member)
             })
         }
         _ if stored.ty().is_pointer() && ty.is_int() && size == cx.store_size(stored.ty()) => {
@@ -63,10 +66,14 @@ fn member_at(cx: &Context, ty: Type, offset: u64) -> Option<u64> {
     offset.checked_div(if ty.is_vector() { cx.store_size(element) } else { cx.size_of(element) })
 }
 
+/// Builds a scalar or vector of type `ty` from the bytes of `stored`.
 fn reinterpret(cx: &Context, stored: Constant, offset: u64, ty: Type) -> Option<Constant> {
-    let size = Some(cx.store_size(ty)).filter(|&size| size <= MAX_BYTES)?;
+    let size = cx.store_size(ty);
+    if size > MAX_BYTES {
+        return None;
+    }
     let mut bytes: SmallVec<[u8; 32]> = smallvec![0; size as usize];
-    read(cx, stored, offset, &mut bytes)?;
+    copy_bytes(cx, stored, offset, &mut bytes).ok()?;
     if cx.layout().is_big_endian() {
         bytes.reverse();
     }
@@ -77,41 +84,53 @@ fn reinterpret(cx: &Context, stored: Constant, offset: u64, ty: Type) -> Option<
     vector::unpack(cx, ty, &bits)
 }
 
-/// Copies the bytes of `stored` from `offset` on. Padding and undefined bytes are left as they are.
-fn read(cx: &Context, stored: Constant, offset: u64, out: &mut [u8]) -> Option<()> {
+/// Some bytes are not known before linking, such as those of an address.
+struct UnknownBytes;
+
+/// Copies the bytes of `stored` from `offset` on into `out`, which holds zeros. Padding and
+/// undefined bytes stay zero.
+fn copy_bytes(
+    cx: &Context,
+    stored: Constant,
+    offset: u64,
+    out: &mut [u8],
+) -> Result<(), UnknownBytes> {
     let ty = stored.ty();
     if stored.is_undefined() || cx.is_zero(stored) {
-        return Some(());
+        return Ok(());
     }
-    let copy = |bytes: &[u8], out: &mut [u8]| {
-        out.iter_mut()
-            .zip(bytes.get(offset as usize..).unwrap_or_default())
-            .for_each(|(out, &byte)| *out = byte);
-    };
-    match cx.as_compound(stored) {
-        Some(Compound::Data(bytes))
-            if !cx.layout().is_big_endian() && bytes.len() as u64 == cx.size_of(ty) =>
-        {
-            copy(bytes, out);
-        }
-        _ if ty.is_aggregate() => {
-            let end = offset + out.len() as u64;
-            let members =
-                (member_at(cx, ty, offset).unwrap_or(u64::MAX)..u64::MAX).map_while(|index| {
-                    Some((index, cx.member(ty, index)?.1)).filter(|&(_, start)| start < end)
-                });
-            for (index, start) in members {
-                let rest = &mut out[start.saturating_sub(offset) as usize..];
-                read(cx, cx.member_of(stored, index)?, offset.saturating_sub(start), rest)?;
-            }
-        }
-        _ => {
-            let mut bytes = vector::pack(cx, stored)?.to_le_bytes();
-            if cx.layout().is_big_endian() {
-                bytes.reverse();
-            }
-            copy(&bytes, out);
-        }
+    // A string or table is already laid out as in little-endian memory, unless it has padding.
+    if let Some(Compound::Data(bytes)) = cx.as_compound(stored)
+        && !cx.layout().is_big_endian()
+        && bytes.len() as u64 == cx.size_of(ty)
+    {
+        copy_from_offset(bytes, offset, out);
+        return Ok(());
     }
-    Some(())
+    if !ty.is_aggregate() {
+        let mut bytes = vector::pack(cx, stored).ok_or(UnknownBytes)?.to_le_bytes();
+        if cx.layout().is_big_endian() {
+            bytes.reverse();
+        }
+        copy_from_offset(&bytes, offset, out);
+        return Ok(());
+    }
+    let Some(mut index) = member_at(cx, ty, offset) else { return Ok(()) };
+    let end = offset + out.len() as u64;
+    while let Some((_, start)) = cx.member(ty, index)
+        && start < end
+    {
+        let member = cx.member_of(stored, index).ok_or(UnknownBytes)?;
+        let rest = &mut out[start.saturating_sub(offset) as usize..];
+        copy_bytes(cx, member, offset.saturating_sub(start), rest)?;
+        index += 1;
+    }
+    Ok(())
+}
+
+/// Copies as many of `bytes` from `offset` on as there are and as fit.
+fn copy_from_offset(bytes: &[u8], offset: u64, out: &mut [u8]) {
+    let rest = bytes.get(offset as usize..).unwrap_or_default();
+    let count = rest.len().min(out.len());
+    out[..count].copy_from_slice(&rest[..count]);
 }

@@ -20,7 +20,7 @@ use smallvec::SmallVec;
 pub use self::address::{is_non_null_constant, offset_address, split_offset, symbol_offset};
 pub use self::denormal::{fold_in, may_be_denormal, may_flush_denormals};
 pub use self::memory::{extract, load};
-use self::scalar::Fault;
+use self::scalar::NoValue;
 use crate::{ApInt, CastOp, Compound, Constant, Context, Flags, Intrinsic, Op, Type};
 
 /// The result, of type `ty`, of an instruction whose operands are all constants.
@@ -34,6 +34,7 @@ pub fn fold(
     flags: Flags,
     operands: &[Constant],
 ) -> Option<Constant> {
+    // Integers of up to 64 bits are nearly all that is folded, and need no `ApInt`.
     let narrow = match (op, operands) {
         (Op::Binary(op), &[Constant::Int(_, a), Constant::Int(_, b)]) => {
             integer::narrow_binary(op, flags, ty.int_bits()?, a, b)
@@ -49,14 +50,14 @@ pub fn fold(
                 if op == Op::Cast(CastOp::SExt) { value.as_signed()? as u64 } else { bits };
             return Some(Constant::int(ty, extended));
         }
-        (Op::Intrinsic(..), [_callee, args @ ..]) => return general(cx, op, ty, flags, args),
-        _ => return general(cx, op, ty, flags, operands),
+        (Op::Intrinsic(..), [_callee, args @ ..]) => return fold_general(cx, op, ty, flags, args),
+        _ => return fold_general(cx, op, ty, flags, operands),
     };
-    outcome(ty, narrow.map(|bits| Constant::Int(ty, bits)))
+    to_constant(ty, narrow.map(|bits| Constant::Int(ty, bits)))
 }
 
-/// Like [`fold`], but an integer operation that breaks the promise of a flag gives what it would
-/// without the flag.
+/// Like [`fold`], but an integer operation that violates a poison-generating flag gives what it
+/// would without the flag.
 ///
 /// Passes fold this way. Any value may stand for poison, and old C that overflows a constant
 /// expects the wrapped one.
@@ -77,17 +78,24 @@ pub fn fold_wrapping(
     fold(cx, op, ty, if is_integer_operation { Flags::NONE } else { flags }, operands)
 }
 
+/// The constant for a result. Undefined behaviour is left for the program to run into.
 #[inline]
-fn outcome(ty: Type, result: Result<Constant, Fault>) -> Option<Constant> {
+fn to_constant(ty: Type, result: Result<Constant, NoValue>) -> Option<Constant> {
     match result {
         Ok(constant) => Some(constant),
-        Err(Fault::Poison) => Some(Constant::Poison(ty)),
-        Err(Fault::Undefined | Fault::Unknown) => None,
+        Err(NoValue::Poison) => Some(Constant::Poison(ty)),
+        Err(NoValue::Undefined | NoValue::Unknown) => None,
     }
 }
 
 /// Folds any operation; `args` does not include a callee.
-fn general(cx: &Context, op: Op, ty: Type, flags: Flags, args: &[Constant]) -> Option<Constant> {
+fn fold_general(
+    cx: &Context,
+    op: Op,
+    ty: Type,
+    flags: Flags,
+    args: &[Constant],
+) -> Option<Constant> {
     match (op, args) {
         _ if !op.is_computation() => None,
         (Op::Freeze, &[value]) => undef::freeze(cx, value),
@@ -123,6 +131,7 @@ fn general(cx: &Context, op: Op, ty: Type, flags: Flags, args: &[Constant]) -> O
     }
 }
 
+/// Folds an operation on scalars, or on one lane of vectors.
 fn fold_scalar(
     cx: &Context,
     op: Op,
@@ -140,19 +149,14 @@ fn fold_scalar(
         }
         _ => {}
     }
-    let Some(numbers) =
-        args.iter().map(|&arg| cx.as_bits(arg)).collect::<Option<SmallVec<[ApInt; 3]>>>()
-    else {
-        return address::symbolic(cx, op, ty, args);
-    };
-    if ty.is_pointer() {
-        return address::symbolic(cx, op, ty, args);
+    let numbers: Option<SmallVec<[ApInt; 3]>> = args.iter().map(|&arg| cx.as_bits(arg)).collect();
+    match numbers {
+        Some(numbers) if !ty.is_pointer() => {
+            let result = scalar::compute(op, ty, args.first()?.ty(), flags, &numbers);
+            to_constant(ty, result.map(|bits| cx.apint(ty, &bits)))
+        }
+        _ => address::symbolic(cx, op, ty, args),
     }
-    outcome(
-        ty,
-        scalar::compute(op, ty, args.first()?.ty(), flags, &numbers)
-            .map(|bits| cx.apint(ty, &bits)),
-    )
 }
 
 fn select(condition: Constant, if_true: Constant, if_false: Constant) -> Option<Constant> {
@@ -164,6 +168,7 @@ fn select(condition: Constant, if_true: Constant, if_false: Constant) -> Option<
     }
 }
 
+/// The struct of result and overflow bit that a `with.overflow` intrinsic returns.
 fn with_overflow(
     cx: &Context,
     intrinsic: Intrinsic,
@@ -177,8 +182,9 @@ fn with_overflow(
             if lanes.iter().any(|lane| matches!(lane, Constant::Poison(_))) {
                 return Some(Constant::Poison(ty.scalar()));
             }
-            let [a, b] = [0, 1].map(|index| cx.as_apint(undef::or_zero(cx, lanes[index])));
-            let (result, wrapped) = integer::with_overflow(intrinsic, &a?, &b?)?;
+            let a = cx.as_apint(undef::or_zero(cx, lanes[0]))?;
+            let b = cx.as_apint(undef::or_zero(cx, lanes[1]))?;
+            let (result, wrapped) = integer::with_overflow(intrinsic, &a, &b)?;
             Some(if index == 0 { cx.apint(ty.scalar(), &result) } else { Constant::bool(wrapped) })
         })
     };

@@ -6,7 +6,7 @@ use crate::{ApInt, CastOp, Flags, Op, Type};
 
 /// Why an operation on numbers gives no number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Fault {
+pub(crate) enum NoValue {
     /// The result is poison.
     Poison,
     /// Behaviour is undefined.
@@ -15,11 +15,15 @@ pub(crate) enum Fault {
     Unknown,
 }
 
-/// `value`, unless the operation broke a promise.
-#[inline]
-pub(super) fn unless<T>(broken: bool, value: T) -> Result<T, Fault> {
-    if broken { Err(Fault::Poison) } else { Ok(value) }
+/// Returns poison from the function if a poison-generating flag is violated.
+macro_rules! poison_if {
+    ($violated:expr) => {
+        if $violated {
+            return Err(NoValue::Poison);
+        }
+    };
 }
+pub(super) use poison_if;
 
 /// The bits of a result of the scalar type `ty`. `source` is the type of the first argument.
 pub(crate) fn compute(
@@ -28,21 +32,21 @@ pub(crate) fn compute(
     source: Type,
     flags: Flags,
     args: &[ApInt],
-) -> Result<ApInt, Fault> {
+) -> Result<ApInt, NoValue> {
     match (op, args) {
         (Op::Cast(CastOp::BitCast), [value]) => Ok(value.clone()),
         _ if ty.is_float() || source.is_float() => float::compute(op, ty, source, flags, args),
         (Op::Binary(op), [a, b]) => integer::binary(op, flags, a, b),
         (Op::ICmp(predicate), [a, b]) => {
-            let broken = flags.contains(Flags::SAMESIGN) && a.is_negative() != b.is_negative();
-            unless(broken, ApInt::from_bool(a.compare(predicate, b)))
+            poison_if!(flags.contains(Flags::SAMESIGN) && a.is_negative() != b.is_negative());
+            Ok(ApInt::from_bool(a.compare(predicate, b)))
         }
         (Op::Cast(op), [value]) => {
-            integer::resize(op, flags, value, ty.int_bits().ok_or(Fault::Unknown)?)
+            integer::resize(op, flags, value, ty.int_bits().ok_or(NoValue::Unknown)?)
         }
         (Op::Intrinsic(intrinsic, ..), _) => {
-            integer::intrinsic(intrinsic, ty.int_bits().ok_or(Fault::Unknown)?, args)
+            integer::intrinsic(intrinsic, ty.int_bits().ok_or(NoValue::Unknown)?, args)
         }
-        _ => Err(Fault::Unknown),
+        _ => Err(NoValue::Unknown),
     }
 }

@@ -1,4 +1,7 @@
 //! Operations on `undef` and `poison`.
+//!
+//! Poison propagates. An `undef` operand may be taken as any value, so the result is `undef` if
+//! every result is possible, and otherwise the result for one convenient choice.
 
 use rustc_apfloat::Float;
 use rustc_apfloat::ieee::Quad;
@@ -18,6 +21,7 @@ pub(super) fn propagate(
     use BinOp::*;
     use Constant::{Poison, Undef};
     match (op, args) {
+        // This is undefined behaviour, even if the dividend is poison.
         (Op::Binary(op), &[_, divisor])
             if op.is_division() && (divisor.is_undefined() || cx.is_zero(divisor)) =>
         {
@@ -25,7 +29,9 @@ pub(super) fn propagate(
         }
         (Op::Intrinsic(Intrinsic::ObjectSize | Intrinsic::EhTypeIdFor, ..), _) => None,
         _ if args.iter().any(|arg| matches!(arg, Poison(_))) => Some(Poison(ty)),
+        // As in LLVM, since `x ^ x` is a common way to write zero.
         (Op::Binary(Xor), [Undef(_), Undef(_)]) => Some(cx.zero(ty)),
+        // The amount may be the width or more.
         (Op::Binary(Shl | LShr | AShr), [_, Undef(_)]) => Some(Poison(ty)),
         (Op::Binary(Add | Sub | Xor) | Op::FNeg, _) | (Op::Binary(_), [Undef(_), Undef(_)]) => {
             Some(Undef(ty))
@@ -34,9 +40,11 @@ pub(super) fn propagate(
         (Op::Binary(And | Mul), _) => Some(cx.zero(ty)),
         (Op::Binary(op), _) if op.is_float() => Some(cx.apint(ty, &float::narrow(ty, Quad::NAN)?)),
         (Op::ICmp(predicate), _) if predicate.is_equality() => Some(Undef(ty)),
+        // Choose the other operand.
         (Op::ICmp(predicate), _) => {
             Some(Constant::bool(predicate.holds(std::cmp::Ordering::Equal)))
         }
+        // Choose a NaN.
         (Op::FCmp(predicate), _) => Some(Constant::bool(predicate.holds(None))),
         (Op::Cast(CastOp::Trunc | CastOp::FpToUi | CastOp::FpToSi), _)
         | (Op::Gep(_), [Undef(_), ..]) => Some(Undef(ty)),
@@ -58,7 +66,7 @@ pub(super) fn or_zero(cx: &Context, constant: Constant) -> Constant {
     if constant.is_undefined() { cx.zero(constant.ty()) } else { constant }
 }
 
-/// An expression may be poison without showing it, so it stays frozen.
+/// The result of `freeze`; `None` for an expression, which may be poison without showing it.
 pub(super) fn freeze(cx: &Context, constant: Constant) -> Option<Constant> {
     match cx.as_compound(constant) {
         Some(Compound::Expr(_) | Compound::Splat(_)) => None,

@@ -5,8 +5,11 @@ use smallvec::SmallVec;
 use super::{fold_scalar, undef};
 use crate::{ApInt, BinOp, Constant, Context, Flags, Intrinsic, Op, Type};
 
-/// The most members of a constant that folding builds one by one.
+/// The most members of a constant that folding builds one by one. It bounds the time of one fold.
 const MAX_MEMBERS: u64 = 1024;
+
+/// Folds one lane, given that lane of each argument.
+type LaneOperation<'a> = dyn Fn(&[Constant]) -> Option<Constant> + 'a;
 
 /// The struct, array or fixed vector whose members `member` gives.
 pub(super) fn build(
@@ -25,20 +28,26 @@ pub(super) fn map_lanes(
     cx: &Context,
     ty: Type,
     args: &[Constant],
-    operation: &dyn Fn(&[Constant]) -> Option<Constant>,
+    operation: &LaneOperation<'_>,
 ) -> Option<Constant> {
-    let apply = |lane_of: &dyn Fn(Constant) -> Option<Constant>| {
-        let lanes =
-            args.iter().map(|&arg| if arg.ty().is_vector() { lane_of(arg) } else { Some(arg) });
-        operation(&lanes.collect::<Option<SmallVec<[Constant; 4]>>>()?)
-    };
-    match ty.lanes() {
-        Some(_) => build(cx, ty, &|lane| apply(&|arg| cx.member_of(arg, lane))),
-        None if ty.is_scalable() => Some(cx.splat(ty, apply(&|arg| cx.as_splat(arg))?)),
-        None => operation(args),
+    if !ty.is_vector() {
+        return operation(args);
     }
+    if ty.is_scalable() {
+        // Only splats are known in every lane.
+        let lanes: Option<SmallVec<[_; 4]>> = args.iter().map(|&arg| cx.as_splat(arg)).collect();
+        return Some(cx.splat(ty, operation(&lanes?)?));
+    }
+    build(cx, ty, &|lane| {
+        let mut lanes = SmallVec::<[Constant; 4]>::new();
+        for &arg in args {
+            lanes.push(if arg.ty().is_vector() { cx.member_of(arg, lane)? } else { arg });
+        }
+        operation(&lanes)
+    })
 }
 
+/// `whole` with `member` at the end of a path of indices.
 pub(super) fn insert_value(
     cx: &Context,
     whole: Constant,
@@ -52,7 +61,8 @@ pub(super) fn insert_value(
     })
 }
 
-/// Whether `index` may name a lane beyond the end, which gives poison.
+/// Whether `index` may name a lane beyond the end, which gives poison. `None` if the vector is
+/// scalable or the index is an expression.
 fn is_out_of_range(cx: &Context, vector: Type, index: Constant) -> Option<bool> {
     let lanes = u64::from(vector.lanes()?);
     Some(index.is_undefined() || cx.as_apint(index)?.to_u64().is_none_or(|index| index >= lanes))
@@ -104,11 +114,16 @@ pub(crate) fn lane_position(cx: &Context, ty: Type, lane: u32) -> u32 {
 pub(super) fn pack(cx: &Context, value: Constant) -> Option<ApInt> {
     let ty = value.ty();
     let Some(lanes) = ty.lanes() else { return cx.as_bits(undef::or_zero(cx, value)) };
-    let bits = Some(cx.layout().bits(ty) as u32).filter(|_| u64::from(lanes) <= MAX_MEMBERS)?;
-    (0..lanes).try_fold(ApInt::zero(bits), |whole, lane| {
+    if u64::from(lanes) > MAX_MEMBERS {
+        return None;
+    }
+    let bits = cx.layout().bits(ty) as u32;
+    let mut whole = ApInt::zero(bits);
+    for lane in 0..lanes {
         let part = pack(cx, cx.member_of(value, lane.into())?)?;
-        Some(whole.or(&part.zext_or_trunc(bits).shl(lane_position(cx, ty, lane))))
-    })
+        whole = whole.or(&part.zext_or_trunc(bits).shl(lane_position(cx, ty, lane)));
+    }
+    Some(whole)
 }
 
 /// The inverse of [`pack`].
@@ -166,10 +181,13 @@ pub(super) fn reduce(
     args: &[Constant],
 ) -> Option<Constant> {
     let (&vector, start) = args.split_last()?;
-    let lanes = (0..vector.ty().lanes()?).map(|lane| cx.member_of(vector, lane.into()));
-    start
-        .iter()
-        .map(|&value| Some(value))
-        .chain(lanes)
-        .reduce(|a, b| fold_scalar(cx, step, ty, flags, &[a?, b?]))?
+    let mut total = start.first().copied();
+    for index in 0..vector.ty().lanes()? {
+        let lane = cx.member_of(vector, index.into())?;
+        total = Some(match total {
+            Some(total) => fold_scalar(cx, step, ty, flags, &[total, lane])?,
+            None => lane,
+        });
+    }
+    total
 }

@@ -22,7 +22,8 @@ keyword_enum! {
 /// An argument of a [`DebugRecord`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum DebugArg {
-    /// A value of the function. It is no use: it may have been replaced, or removed.
+    /// A value of the function. This does not count as a use, so the value may have been replaced
+    /// or removed.
     Value(Value),
     /// `!DIArgList(...)`
     List(Vec<Value>),
@@ -52,8 +53,12 @@ impl DebugRecord {
     }
 }
 
-/// The start and end of a name in `name_bytes`.
-type NameSpan = (u32, u32);
+/// Where a name is in [`Annotations::name_bytes`]. It is empty for no name.
+#[derive(Clone, Copy, Default)]
+pub(super) struct NameSpan {
+    start: u32,
+    end: u32,
+}
 
 #[derive(Clone, Default)]
 pub(super) struct Annotations {
@@ -69,10 +74,10 @@ impl Annotations {
     fn store_name(&mut self, name: &[u8]) -> NameSpan {
         let start = self.name_bytes.len() as u32;
         self.name_bytes.extend_from_slice(name);
-        (start, self.name_bytes.len() as u32)
+        NameSpan { start, end: self.name_bytes.len() as u32 }
     }
 
-    fn name(&self, (start, end): NameSpan) -> Option<&[u8]> {
+    fn name(&self, NameSpan { start, end }: NameSpan) -> Option<&[u8]> {
         (start < end).then(|| &self.name_bytes[start as usize..end as usize])
     }
 
@@ -80,16 +85,18 @@ impl Annotations {
         self.debug_records.values_mut().flatten().flat_map(DebugRecord::values_mut)
     }
 
-    /// Keeps the records before a departing instruction where they are in the block.
+    /// Gives the records before an instruction that is removed to the next one, so that they keep
+    /// their place in the block. If there is no next one, they are dropped.
     #[inline]
-    pub fn hand_over_debug_records(&mut self, from: Value, to: Option<Value>) {
-        if !self.debug_records.is_empty()
-            && let (Some(mut records), Some(to)) = (self.debug_records.remove(&from), to)
-        {
-            let later = self.debug_records.entry(to).or_default();
-            records.append(later);
-            *later = records;
+    pub fn hand_over_debug_records(&mut self, removed: Value, next: Option<Value>) {
+        if self.debug_records.is_empty() {
+            return;
         }
+        let Some(mut records) = self.debug_records.remove(&removed) else { return };
+        let Some(next) = next else { return };
+        let later = self.debug_records.entry(next).or_default();
+        records.append(later);
+        *later = records;
     }
 
     pub fn forget_block(&mut self, block: Block) {

@@ -1,4 +1,7 @@
 //! Renumbering: drops what edits left behind and puts the rest back in written order.
+//!
+//! The function is copied into a new one, which has its parameters first, then its instructions,
+//! then the constants that are still in use. Cost: linear.
 
 use cranelift_entity::EntityRef;
 use cranelift_entity::packed_option::{PackedOption, ReservedValue};
@@ -6,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::annotations::Annotations;
 use super::operands::{POOLED, Span};
-use super::{Block, BlockData, Function, Link, Record, Value};
+use super::{Block, BlockData, DebugRecord, Function, Link, Record, Value};
 use crate::{Constant, Op};
 
 impl Function {
@@ -30,7 +33,7 @@ impl Function {
     }
 
     fn renumber(&mut self, kept_params: &[Value]) {
-        self.shorten_forwards();
+        self.compress_aliases();
         let params: SmallVec<[_; 8]> = kept_params.iter().map(|&param| self.ty(param)).collect();
         let mut map = Renumbering {
             new: Function::with_params(self.symbol, &params),
@@ -40,10 +43,10 @@ impl Function {
             constants: Vec::with_capacity(self.constants.len()),
             old: self,
         };
-        kept_params
-            .iter()
-            .zip(map.new.params())
-            .for_each(|(old, new)| map.values[old.index()] = new);
+        for (old, new) in kept_params.iter().zip(map.new.params()) {
+            map.values[old.index()] = new;
+        }
+        map.number_blocks_and_instructions();
         map.copy_order();
         map.copy_instructions();
         map.move_annotations(kept_params);
@@ -52,12 +55,11 @@ impl Function {
     }
 }
 
-/// The new function has its parameters first, then its instructions, then the constants that are
-/// still in use.
+/// A copy in progress.
 struct Renumbering<'a> {
     old: &'a mut Function,
     new: Function,
-    /// The new id of each old one.
+    /// The new id of each old one; the reserved id if it has none yet.
     values: Vec<Value>,
     blocks: Vec<Block>,
     /// The old ids, in their new order.
@@ -66,42 +68,47 @@ struct Renumbering<'a> {
 }
 
 impl Renumbering<'_> {
-    fn copy_order(&mut self) {
-        let (old, new) = (&*self.old, &mut self.new);
+    fn number_blocks_and_instructions(&mut self) {
         let mut block_count = 0;
-        for block in old.blocks() {
+        for block in self.old.blocks() {
             self.blocks[block.index()] = Block::new(block_count);
-            self.insts.extend(old.insts(block));
+            self.insts.extend(self.old.insts(block));
             block_count += 1;
         }
-        new.records.reserve_exact(self.insts.len() + old.constants.len());
-        new.links.reserve_exact(self.insts.len() + old.constants.len());
-        new.blocks.reserve_exact(block_count);
-        for (number, inst) in (new.links.len()..).zip(&self.insts) {
+        for (number, inst) in (self.new.value_bound()..).zip(&self.insts) {
             self.values[inst.index()] = Value::new(number);
         }
+        let most_values = self.insts.len() + self.old.constants.len();
+        self.new.records.reserve_exact(most_values);
+        self.new.links.reserve_exact(most_values);
+        self.new.blocks.reserve_exact(block_count);
+    }
 
+    /// Copies the lists of instructions and of blocks, and the edges.
+    fn copy_order(&mut self) {
         let value = |old: PackedOption<Value>| old.map(|old| self.values[old.index()]).into();
         let block = |old: PackedOption<Block>| old.map(|old| self.blocks[old.index()]).into();
-        new.links.extend(self.insts.iter().map(|inst| {
-            let link = old.links[inst.index()];
+        self.new.links.extend(self.insts.iter().map(|inst| {
+            let link = self.old.links[inst.index()];
             Link { block: block(link.block), prev: value(link.prev), next: value(link.next) }
         }));
-        new.blocks.extend(old.blocks().map(|id| {
-            let data = &old.blocks[id.index()];
-            let mut successors = SmallVec::from_slice(&data.successors);
-            successors.iter_mut().for_each(|next: &mut Block| *next = self.blocks[next.index()]);
-            let (first, last) = (value(data.first), value(data.last));
-            BlockData {
-                first,
-                last,
+        for id in self.old.blocks() {
+            let data = &self.old.blocks[id.index()];
+            let mut successors = SmallVec::<[Block; 4]>::from_slice(&data.successors);
+            for successor in &mut successors {
+                *successor = self.blocks[successor.index()];
+            }
+            self.new.blocks.push(BlockData {
+                first: value(data.first),
+                last: value(data.last),
                 prev: block(data.prev),
                 next: block(data.next),
                 placed: true,
                 successors,
-            }
-        }));
-        (new.first_block, new.last_block) = (block(old.first_block), block(old.last_block));
+            });
+        }
+        self.new.first_block = block(self.old.first_block);
+        self.new.last_block = block(self.old.last_block);
     }
 
     fn copy_instructions(&mut self) {
@@ -110,27 +117,28 @@ impl Renumbering<'_> {
             if record.inline_count == POOLED {
                 self.copy_pooled_operands(&mut record);
             } else {
-                record.slots[..record.inline_count as usize]
-                    .iter_mut()
-                    .for_each(|slot| *slot = self.value(*slot));
+                for operand in &mut record.slots[..record.inline_count as usize] {
+                    *operand = self.value(*operand);
+                }
             }
             self.new.records.push(record);
         }
     }
 
     fn copy_pooled_operands(&mut self, record: &mut Record) {
-        let Span { start, count, capacity } = record.span();
-        record.set_span(Span { start: self.new.pool.len(), count, capacity: count });
-        for position in start..start + count {
+        let old = record.span();
+        record.set_span(Span { start: self.new.pool.len(), count: old.count, capacity: old.count });
+        for position in old.values() {
             let operand = self.value(self.old.pool[position]);
             self.new.pool.push(operand);
         }
         if matches!(record.op, Op::Phi) {
-            let sources = &self.old.pool[start + capacity..][..count];
+            let sources = &self.old.pool[old.blocks()];
             self.new.pool.extend(sources.iter().map(|source| Value(self.blocks[source.index()].0)));
         }
     }
 
+    /// The new id of an operand.
     #[inline]
     fn value(&mut self, old: Value) -> Value {
         let old = self.old.resolve(old);
@@ -138,6 +146,8 @@ impl Renumbering<'_> {
         if new.is_reserved_value() { self.number_constant(old) } else { new }
     }
 
+    /// Numbers a constant at its first use. Any other value without a new id was removed, and
+    /// becomes poison.
     fn number_constant(&mut self, mut old: Value) -> Value {
         if !self.old.is_constant(old) {
             old = self.old.constant(Constant::Poison(self.old.ty(old)));
@@ -150,11 +160,11 @@ impl Renumbering<'_> {
         self.values[old.index()]
     }
 
-    /// The table is keyed by content, so its entries stay where they are.
     fn move_constants(&mut self) {
-        self.constants
-            .iter()
-            .for_each(|&constant| _ = self.new.push_record(*self.old.record(constant)));
+        for &constant in &self.constants {
+            self.new.push_record(*self.old.record(constant));
+        }
+        // The table is hashed by content, so its entries stay in place and only their ids change.
         self.new.constants = std::mem::take(&mut self.old.constants);
         self.new.constants.retain(|value| {
             *value = self.values[value.index()];
@@ -173,13 +183,16 @@ impl Renumbering<'_> {
         } = std::mem::take(&mut self.old.annotations);
         let new = &mut self.new.annotations;
         new.name_bytes = name_bytes;
-        let kept =
-            || kept_params.iter().chain(&self.insts).map(|&old| (old, self.values[old.index()]));
+        let kept = kept_params.iter().chain(&self.insts);
         if !value_names.is_empty() {
-            kept().for_each(|(old, value)| new.value_names[value] = value_names[old]);
+            for &old in kept.clone() {
+                new.value_names[self.values[old.index()]] = value_names[old];
+            }
         }
         if !locations.is_empty() {
-            kept().for_each(|(old, value)| new.locations[value] = locations[old]);
+            for &old in kept {
+                new.locations[self.values[old.index()]] = locations[old];
+            }
         }
         for (block, &name) in block_names.iter().filter(|(block, _)| self.old.has_block(*block)) {
             new.block_names[self.blocks[block.index()]] = name;
@@ -190,10 +203,9 @@ impl Renumbering<'_> {
         // alone.
         debug_records.retain(|inst, _| self.old.block_of(*inst).is_some());
         for (inst, mut records) in debug_records {
-            records
-                .iter_mut()
-                .flat_map(|record| record.values_mut())
-                .for_each(|value| *value = self.value(*value));
+            for value in records.iter_mut().flat_map(DebugRecord::values_mut) {
+                *value = self.value(*value);
+            }
             self.new.annotations.debug_records.insert(self.values[inst.index()], records);
         }
     }

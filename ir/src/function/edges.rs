@@ -1,52 +1,68 @@
-//! Finding, moving and removing one edge of a phi in constant time, so that editing each edge of a
-//! wide join is linear.
+//! Finds, renames and removes one incoming edge of a phi in amortized constant time, so that
+//! editing every edge of a wide join is linear and not quadratic.
 //!
-//! Positions in long phis are remembered as hints. Other edits need not keep them right, since each
-//! is checked on use.
+//! A short phi is simply searched. For a long one, the function keeps a hint of where each block's
+//! edge was last seen. Other edits need not keep hints right, since each is checked when used.
 
 use super::operands::Span;
 use super::{Block, Function, Value};
 
-/// Phis with more edges than this get hints, and do not keep the order of their edges.
+/// Phis with more edges than this get hints, and do not keep the order of their edges. It trades a
+/// linear search against hashing.
 const SHORT_PHI: usize = 32;
-/// How far from a hint to look. Edges from one block tend to lie side by side.
+/// How many edges on either side of a hint are searched. Edges from one block, such as the cases of
+/// a switch, tend to lie side by side.
 const NEARBY: usize = 4;
 
 impl Function {
     /// The position in a phi of an edge from `block`.
     pub fn find_incoming(&mut self, phi: Value, block: Block) -> Option<usize> {
         let count = self.operand_count(phi);
-        let near = |hint: &u32| {
-            (*hint as usize).saturating_sub(NEARBY)..count.min(*hint as usize + NEARBY)
-        };
-        let mut likely = if count <= SHORT_PHI {
-            0..count
-        } else {
-            self.edge_hints.get(&(phi, block)).map_or(0..0, near)
-        };
-        likely.find(|&index| self.incoming_block(phi, index) == block).or_else(|| {
-            // New edges are at the end. Going as far again pays for the next search, if that is for
-            // an earlier one.
-            let found = (0..count).rev().find(|&index| self.note_position(phi, index) == block)?;
-            (found.saturating_sub(count - found)..found)
-                .for_each(|index| _ = self.note_position(phi, index));
-            Some(found)
-        })
+        let is_wanted = |&index: &usize| self.incoming_block(phi, index) == block;
+        if count <= SHORT_PHI {
+            return (0..count).find(is_wanted);
+        }
+        if let Some(&hint) = self.edge_hints.get(&(phi, block)) {
+            let hint = hint as usize;
+            let mut nearby = hint.saturating_sub(NEARBY)..count.min(hint + NEARBY);
+            if let Some(index) = nearby.find(is_wanted) {
+                return Some(index);
+            }
+        }
+        self.search_long_phi(phi, block)
     }
 
-    fn note_position(&mut self, phi: Value, index: usize) -> Block {
-        let block = self.incoming_block(phi, index);
-        if self.operand_count(phi) > SHORT_PHI {
-            self.edge_hints.insert((phi, block), index as u32);
+    /// Searches backwards, since new edges are at the end, and leaves hints for the edges it
+    /// passes.
+    fn search_long_phi(&mut self, phi: Value, block: Block) -> Option<usize> {
+        let count = self.operand_count(phi);
+        for index in (0..count).rev() {
+            self.leave_hint(phi, index);
+            if self.incoming_block(phi, index) == block {
+                // Going as far again doubles the hinted part each time, so that a series of
+                // searches for ever earlier edges takes linear time in all.
+                let distance = count - index;
+                for earlier in index.saturating_sub(distance)..index {
+                    self.leave_hint(phi, earlier);
+                }
+                return Some(index);
+            }
         }
-        block
+        None
+    }
+
+    /// Remembers the position of one edge, if the phi is long.
+    fn leave_hint(&mut self, phi: Value, index: usize) {
+        if self.operand_count(phi) > SHORT_PHI {
+            self.edge_hints.insert((phi, self.incoming_block(phi, index)), index as u32);
+        }
     }
 
     /// Lets one edge of a phi come from `new` instead of `old`.
     pub fn rename_incoming(&mut self, phi: Value, old: Block, new: Block) {
         if let Some(index) = self.find_incoming(phi, old) {
             self.set_incoming_block(phi, index, new);
-            self.note_position(phi, index);
+            self.leave_hint(phi, index);
         }
     }
 
@@ -54,15 +70,16 @@ impl Function {
     pub fn remove_incoming(&mut self, phi: Value, block: Block) {
         let Some(index) = self.find_incoming(phi, block) else { return };
         let span = self.record(phi).span();
-        for start in [span.start, span.start + span.capacity] {
-            let rest = &mut self.pool[start + index..start + span.count];
+        for list in [span.values(), span.blocks()] {
+            let list = &mut self.pool[list];
             if span.count <= SHORT_PHI {
-                rest.copy_within(1.., 0)
+                list.copy_within(index + 1.., index);
             } else {
-                rest[0] = rest[rest.len() - 1]
+                // The last edge fills the gap.
+                list[index] = list[span.count - 1];
             }
         }
-        self.note_position(phi, index);
+        self.leave_hint(phi, index);
         self.record_mut(phi).set_span(Span { count: span.count - 1, ..span });
     }
 }

@@ -1,9 +1,20 @@
 //! The body of a function: dense arenas of values and blocks.
 //!
 //! Parameters, constants and instructions are all [`Value`]s of one arena, so a side table is a
-//! plain vector. There are no use lists. [`Function::replace_uses`] makes the old value forward to
-//! the new one, and every accessor follows that link, so no reader sees a stale operand.
-//! [`Function::compact`] reclaims what edits leave behind.
+//! plain vector. The instructions of a block form a doubly linked list, and so do the blocks.
+//!
+//! There are no use lists. To replace all uses of a value, [`Function::replace_uses`] makes it an
+//! *alias* of the new one, as Cranelift does. Every accessor follows aliases, so no reader sees a
+//! stale operand:
+//!
+//! ```text
+//! stored                    after replace_uses(v2, v1)     as read
+//! v2 = add v1, 0            v2 -> v1
+//! v3 = mul v2, v2           v3 = mul v2, v2                v3 = mul v1, v1
+//! ```
+//!
+//! [`Function::resolve_aliases`] writes the replacements into the operands, and
+//! [`Function::compact`] also frees whatever edits have left behind.
 
 mod annotations;
 mod compact;
@@ -35,6 +46,27 @@ entity_impl!(Value, "v");
 pub struct Block(u32);
 entity_impl!(Block, "b");
 
+/// An instruction without its operands, as a reader hands it over.
+#[derive(Clone, Copy)]
+pub(crate) struct InstHead {
+    pub op: Op,
+    pub ty: Type,
+    pub flags: Flags,
+}
+
+impl InstHead {
+    #[inline]
+    pub fn new(op: Op, ty: Type) -> Self {
+        Self { op, ty, flags: Flags::NONE }
+    }
+
+    #[inline]
+    pub fn void(op: Op) -> Self {
+        Self::new(op, Type::VOID)
+    }
+}
+
+/// All that a function stores about one value, in 32 bytes.
 #[derive(Clone, Copy)]
 struct Record {
     op: Op,
@@ -42,8 +74,10 @@ struct Record {
     flags: Flags,
     /// How many of `slots` are operands, or [`operands::POOLED`].
     inline_count: u8,
-    /// Operands; or their start, count and capacity in the pool; or the two halves of a constant's
-    /// payload.
+    /// Three numbers, which are one of:
+    /// - up to three operands;
+    /// - the start, count and capacity of a longer list in the pool;
+    /// - the low and high half of a constant's payload.
     slots: [Value; 3],
     attachments: Attachments,
 }
@@ -62,6 +96,13 @@ impl Record {
     }
 
     #[inline]
+    fn constant(kind: ConstKind, ty: Type, payload: u64) -> Self {
+        let slots = [Value(payload as u32), Value((payload >> 32) as u32), Value(0)];
+        Self { slots, ..Self::new(Op::Const(kind), ty, Flags::NONE) }
+    }
+
+    /// The bits or the id that a constant holds.
+    #[inline]
     fn payload(&self) -> u64 {
         u64::from(self.slots[0].0) | u64::from(self.slots[1].0) << 32
     }
@@ -72,7 +113,7 @@ impl Record {
     }
 }
 
-/// An instruction's place in its block.
+/// An instruction's place in the list of its block. `block` is `None` for every other value.
 #[derive(Clone, Copy, Default)]
 struct Link {
     block: PackedOption<Block>,
@@ -86,21 +127,26 @@ struct BlockData {
     last: PackedOption<Value>,
     prev: PackedOption<Block>,
     next: PackedOption<Block>,
+    /// Whether it is in the list of blocks: it is not before it is placed, nor once it is removed.
     placed: bool,
     successors: SmallVec<[Block; 4]>,
 }
 
-/// The body of a function.
+/// The body of a function: its blocks, its instructions and the constants that they use.
 #[derive(Clone)]
 pub struct Function {
     symbol: GlobalId,
     param_count: u32,
     records: Vec<Record>,
+    /// One for each record.
     links: Vec<Link>,
+    /// The operand lists that do not fit in their records.
     pool: Vec<Value>,
+    /// Finds a constant by its content.
     constants: HashTable<Value>,
-    /// Empty until a value is replaced, which makes the bounds check the only cost of following it.
-    forwards: Vec<Value>,
+    /// What replaces each value; the reserved id if nothing does. It is empty until a value is
+    /// replaced, so that following aliases usually costs only a bounds check.
+    aliases: Vec<Value>,
     /// Where in a long phi the edge from a block was last seen.
     edge_hints: FxHashMap<(Value, Block), u32>,
     blocks: Vec<BlockData>,
@@ -129,7 +175,7 @@ impl Function {
             links: Vec::new(),
             pool: Vec::new(),
             constants: HashTable::new(),
-            forwards: Vec::new(),
+            aliases: Vec::new(),
             edge_hints: FxHashMap::default(),
             blocks: Vec::new(),
             first_block: None.into(),
@@ -299,9 +345,7 @@ impl Function {
     }
 
     fn add_constant(&mut self, kind: ConstKind, ty: Type, payload: u64, hash: u64) -> Value {
-        let slots = [Value(payload as u32), Value((payload >> 32) as u32), Value(0)];
-        let value =
-            self.push_record(Record { slots, ..Record::new(Op::Const(kind), ty, Flags::NONE) });
+        let value = self.push_record(Record::constant(kind, ty, payload));
         let records = &self.records;
         self.constants.insert_unique(hash, value, |value| records[value.index()].constant_hash());
         value
@@ -356,11 +400,11 @@ impl Function {
         matches!(record.op, Op::Const(ConstKind::Global)).then(|| GlobalId(record.slots[0].0))
     }
 
-    /// What stands for `value` now. Operands are resolved already; only values kept in a side table
-    /// need this.
+    /// The value that has replaced `value`, or else `value` itself. Operands are resolved already;
+    /// only values kept in a side table need this.
     #[inline]
     pub fn resolve(&self, mut value: Value) -> Value {
-        while let Some(&next) = self.forwards.get(value.0 as usize)
+        while let Some(&next) = self.aliases.get(value.0 as usize)
             && !next.is_reserved_value()
         {
             value = next;
@@ -368,20 +412,21 @@ impl Function {
         value
     }
 
-    /// Makes every use of `old` read `new`, in constant time.
+    /// Replaces all uses of `old` with `new`, in constant time.
     ///
     /// That includes uses by `new` itself, and any created before the next
     /// [`Self::resolve_aliases`]. Until then, a value that has been replaced has no uses, so
     /// replacing it again does nothing.
+    #[doc(alias = "replaceAllUsesWith", alias = "RAUW")]
     #[inline]
     pub fn replace_uses(&mut self, old: Value, new: Value) {
         let new = self.resolve(new);
         debug_assert!(!self.is_constant(old), "constants are shared");
         if old != new && self.resolve(old) == old {
-            if self.forwards.len() <= old.index() {
-                self.forwards.resize(self.records.len(), Value::reserved_value());
+            if self.aliases.len() <= old.index() {
+                self.aliases.resize(self.records.len(), Value::reserved_value());
             }
-            self.forwards[old.index()] = new;
+            self.aliases[old.index()] = new;
             self.inst_edits += 1;
         }
     }

@@ -1,5 +1,14 @@
-//! Operand lists: three inline, more in the function's pool. A phi's blocks follow its values
-//! there.
+//! Operand lists. Up to three operands lie in the instruction's record, and more in the function's
+//! pool.
+//!
+//! The operands of a phi are always in the pool, followed by their blocks:
+//!
+//! ```text
+//! start                   start + capacity
+//! | v0 v1 v2 (spare)      | b0 b1 b2 (spare)
+//! ```
+
+use std::ops::Range;
 
 use cranelift_entity::EntityRef;
 use cranelift_entity::packed_option::ReservedValue;
@@ -10,12 +19,30 @@ use crate::Op;
 /// The `inline_count` of a record whose operands are in the pool.
 pub(super) const POOLED: u8 = u8::MAX;
 
+/// The room for edges that a phi gets when its first is added: that of a simple join.
+const MIN_PHI_CAPACITY: usize = 2;
+
 /// A list's place in the pool.
 #[derive(Clone, Copy)]
 pub(super) struct Span {
     pub start: usize,
     pub count: usize,
     pub capacity: usize,
+}
+
+impl Span {
+    /// Where the operands are.
+    #[inline]
+    pub fn values(self) -> Range<usize> {
+        self.start..self.start + self.count
+    }
+
+    /// Where the incoming blocks of a phi are.
+    #[inline]
+    pub fn blocks(self) -> Range<usize> {
+        let start = self.start + self.capacity;
+        start..start + self.count
+    }
 }
 
 impl Record {
@@ -54,31 +81,33 @@ impl Record {
 
     #[inline]
     pub(super) fn operands<'a>(&'a self, pool: &'a [Value]) -> &'a [Value] {
-        self.slots
-            .get(..self.inline_count as usize)
-            .unwrap_or_else(|| &pool[self.span().start..][..self.span().count])
+        // `POOLED` is out of bounds, so one comparison serves as both tests.
+        match self.slots.get(..self.inline_count as usize) {
+            Some(inline) => inline,
+            None => &pool[self.span().values()],
+        }
     }
 
     #[inline]
     pub(super) fn operands_mut<'a>(&'a mut self, pool: &'a mut [Value]) -> &'a mut [Value] {
         match self.inline_count {
-            POOLED => &mut pool[self.span().start..][..self.span().count],
+            POOLED => &mut pool[self.span().values()],
             count => &mut self.slots[..count as usize],
         }
     }
 }
 
 impl Function {
-    /// The operands as they are stored, which is what they are in a settled function.
+    /// The operands as they are stored, without following aliases.
     #[inline]
     pub(crate) fn unresolved(&self, inst: Value) -> &[Value] {
         self.record(inst).operands(&self.pool)
     }
 
-    /// Whether no replacement waits for [`Self::resolve_aliases`].
+    /// Whether any replacement waits for [`Self::resolve_aliases`].
     #[inline]
-    pub(crate) fn is_settled(&self) -> bool {
-        self.forwards.is_empty()
+    pub(crate) fn has_aliases(&self) -> bool {
+        !self.aliases.is_empty()
     }
 
     /// The operands of an instruction; none for a parameter or constant.
@@ -144,8 +173,7 @@ impl Function {
         phi: Value,
     ) -> impl ExactSizeIterator<Item = (Value, Block)> + Clone + '_ {
         let span = self.record(phi).span();
-        let blocks =
-            self.pool[span.start + span.capacity..][..span.count].iter().map(|slot| Block(slot.0));
+        let blocks = self.pool[span.blocks()].iter().map(|slot| Block(slot.0));
         self.operands(phi).zip(blocks)
     }
 
@@ -153,15 +181,14 @@ impl Function {
     #[inline]
     pub fn incoming_block(&self, phi: Value, index: usize) -> Block {
         let span = self.record(phi).span();
-        Block(self.pool[span.start + span.capacity + index].0)
+        Block(self.pool[span.blocks().start + index].0)
     }
 
     /// The value that a phi takes when entered from `block`, by linear search.
     #[inline]
     pub fn incoming_from(&self, phi: Value, block: Block) -> Option<Value> {
-        (0..self.operand_count(phi))
-            .find(|&i| self.incoming_block(phi, i) == block)
-            .map(|i| self.operand(phi, i))
+        let index = (0..self.operand_count(phi)).find(|&i| self.incoming_block(phi, i) == block)?;
+        Some(self.operand(phi, index))
     }
 
     /// Changes the block that a phi's operand comes from.
@@ -169,7 +196,7 @@ impl Function {
     pub fn set_incoming_block(&mut self, phi: Value, index: usize, block: Block) {
         self.inst_edits += 1;
         let span = self.record(phi).span();
-        self.pool[span.start + span.capacity + index] = Value(block.0);
+        self.pool[span.blocks().start + index] = Value(block.0);
     }
 
     /// Makes room in a phi for `capacity` edges in all.
@@ -178,11 +205,8 @@ impl Function {
         if capacity > old.capacity {
             let start = self.pool.len();
             self.pool.resize(start + 2 * capacity, Value::reserved_value());
-            self.pool.copy_within(old.start..old.start + old.count, start);
-            self.pool.copy_within(
-                old.start + old.capacity..old.start + old.capacity + old.count,
-                start + capacity,
-            );
+            self.pool.copy_within(old.values(), start);
+            self.pool.copy_within(old.blocks(), start + capacity);
             self.record_mut(phi).set_span(Span { start, capacity, ..old });
         }
     }
@@ -192,11 +216,11 @@ impl Function {
     pub fn add_incoming(&mut self, phi: Value, value: Value, block: Block) {
         let Span { count, capacity, .. } = self.record(phi).span();
         if count == capacity {
-            self.reserve_incoming(phi, (2 * capacity).max(2));
+            self.reserve_incoming(phi, (2 * capacity).max(MIN_PHI_CAPACITY));
         }
         let span = self.record(phi).span();
-        self.pool[span.start + count] = value;
-        self.pool[span.start + span.capacity + count] = Value(block.0);
+        self.pool[span.values().end] = value;
+        self.pool[span.blocks().end] = Value(block.0);
         self.record_mut(phi).set_span(Span { count: count + 1, ..span });
     }
 
@@ -205,7 +229,8 @@ impl Function {
         let span = self.record(phi).span();
         let mut count = 0;
         for index in 0..span.count {
-            let (value, block) = (self.operand(phi, index), self.incoming_block(phi, index));
+            let value = self.operand(phi, index);
+            let block = self.incoming_block(phi, index);
             if keep(value, block) {
                 self.pool[span.start + count] = value;
                 self.set_incoming_block(phi, count, block);
@@ -218,30 +243,34 @@ impl Function {
     /// Writes every replacement into the operands that it affects, after which replaced values may
     /// be used again.
     pub fn resolve_aliases(&mut self) {
-        if self.forwards.is_empty() {
+        if self.aliases.is_empty() {
             return;
         }
-        self.shorten_forwards();
-        let forwards = std::mem::take(&mut self.forwards);
-        let follow = |value: &mut Value| {
-            *value = forwards
-                .get(value.index())
-                .copied()
-                .filter(|next| !next.is_reserved_value())
-                .unwrap_or(*value);
+        self.compress_aliases();
+        let aliases = std::mem::take(&mut self.aliases);
+        let resolved = |value: Value| match aliases.get(value.index()) {
+            Some(&new) if !new.is_reserved_value() => new,
+            _ => value,
         };
         for record in &mut self.records {
-            record.operands_mut(&mut self.pool).iter_mut().for_each(follow);
+            for operand in record.operands_mut(&mut self.pool) {
+                *operand = resolved(*operand);
+            }
         }
-        self.annotations.debug_values_mut().for_each(follow);
+        for value in self.annotations.debug_values_mut() {
+            *value = resolved(*value);
+        }
     }
 
-    /// Points every replaced value straight at the end of its chain, in linear time.
-    pub(super) fn shorten_forwards(&mut self) {
-        for index in 0..self.forwards.len() {
-            let (mut value, end) = (Value::new(index), self.resolve(Value::new(index)));
+    /// Points every alias straight at the end of its chain: path compression, in linear time.
+    pub(super) fn compress_aliases(&mut self) {
+        for index in 0..self.aliases.len() {
+            let mut value = Value::new(index);
+            let end = self.resolve(value);
             while value != end {
-                value = std::mem::replace(&mut self.forwards[value.index()], end);
+                let next = self.aliases[value.index()];
+                self.aliases[value.index()] = end;
+                value = next;
             }
         }
     }

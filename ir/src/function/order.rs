@@ -3,11 +3,12 @@
 use std::iter::successors;
 
 use cranelift_entity::EntityRef;
+use cranelift_entity::packed_option::PackedOption;
 
-use super::{Block, BlockData, Function, Link, Record, Value};
+use super::{Block, BlockData, Function, InstHead, Link, Record, Value};
 use crate::{Attachments, Flags, Op, Type};
 
-/// A walk over one block that borrows the function only for each step.
+/// A cursor over the instructions of one block that borrows the function only for each step.
 ///
 /// Between steps, any instruction may be removed, and the one just returned may be moved. The walk
 /// does not see what is inserted directly after that one.
@@ -36,10 +37,47 @@ impl Function {
         &self.blocks[block.index()]
     }
 
+    /// A block, for an edit of the control-flow graph.
     #[inline]
     fn block_mut(&mut self, block: Block) -> &mut BlockData {
         self.cfg_edits += 1;
         &mut self.blocks[block.index()]
+    }
+
+    /// The link that leads forwards from `prev`, or else from the start of the list of blocks.
+    #[inline]
+    fn block_after_mut(&mut self, prev: Option<Block>) -> &mut PackedOption<Block> {
+        match prev {
+            Some(prev) => &mut self.blocks[prev.index()].next,
+            None => &mut self.first_block,
+        }
+    }
+
+    /// The link that leads backwards from `next`, or else from the end of the list of blocks.
+    #[inline]
+    fn block_before_mut(&mut self, next: Option<Block>) -> &mut PackedOption<Block> {
+        match next {
+            Some(next) => &mut self.blocks[next.index()].prev,
+            None => &mut self.last_block,
+        }
+    }
+
+    /// The link that leads forwards from `prev`, or else from the start of `block`.
+    #[inline(always)]
+    fn inst_after_mut(&mut self, block: Block, prev: Option<Value>) -> &mut PackedOption<Value> {
+        match prev {
+            Some(prev) => &mut self.links[prev.index()].next,
+            None => &mut self.blocks[block.index()].first,
+        }
+    }
+
+    /// The link that leads backwards from `next`, or else from the end of `block`.
+    #[inline(always)]
+    fn inst_before_mut(&mut self, block: Block, next: Option<Value>) -> &mut PackedOption<Value> {
+        match next {
+            Some(next) => &mut self.links[next.index()].prev,
+            None => &mut self.blocks[block.index()].last,
+        }
     }
 
     /// A number above the index of every block, to size side tables.
@@ -111,29 +149,27 @@ impl Function {
     /// Places a block, or moves it, directly after another one; `None` makes it the entry.
     pub fn place_block_after(&mut self, block: Block, prev: Option<Block>) {
         self.unlink_block(block);
-        let before = prev.map_or(&mut self.first_block, |prev| &mut self.blocks[prev.index()].next);
-        let next = std::mem::replace(before, block.into());
-        *next.expand().map_or(&mut self.last_block, |next| &mut self.blocks[next.index()].prev) =
-            block.into();
+        let next = std::mem::replace(self.block_after_mut(prev), block.into());
+        *self.block_before_mut(next.expand()) = block.into();
         let data = self.block_mut(block);
-        (data.prev, data.next, data.placed) = (prev.into(), next, true);
+        data.prev = prev.into();
+        data.next = next;
+        data.placed = true;
     }
 
+    /// Takes a block out of the list, if it is in it. It keeps its own links.
     #[inline]
     fn unlink_block(&mut self, block: Block) {
-        if std::mem::take(&mut self.block_mut(block).placed) {
-            let BlockData { prev, next, .. } = *self.block(block);
-            *prev
-                .expand()
-                .map_or(&mut self.first_block, |prev| &mut self.blocks[prev.index()].next) = next;
-            *next
-                .expand()
-                .map_or(&mut self.last_block, |next| &mut self.blocks[next.index()].prev) = prev;
+        let BlockData { prev, next, placed, .. } = *self.block(block);
+        if placed {
+            self.block_mut(block).placed = false;
+            *self.block_after_mut(prev.expand()) = next;
+            *self.block_before_mut(next.expand()) = prev;
         }
     }
 
     /// Removes a block with its instructions, edges and label. Phis that name it are the caller's
-    /// to mend.
+    /// to update.
     pub fn remove_block(&mut self, block: Block) {
         while let Some(inst) = self.first_inst(block) {
             self.remove(inst);
@@ -149,13 +185,13 @@ impl Function {
         &self.block(block).successors
     }
 
-    /// The targets of a block's terminator, for editing. Phis are the caller's to mend.
+    /// The targets of a block's terminator, for editing. Phis are the caller's to update.
     #[inline]
     pub fn successors_mut(&mut self, block: Block) -> &mut [Block] {
         &mut self.block_mut(block).successors
     }
 
-    /// Changes the targets of a block's terminator. Phis are the caller's to mend.
+    /// Changes the targets of a block's terminator. Phis are the caller's to update.
     #[inline]
     pub fn set_successors(&mut self, block: Block, targets: &[Block]) {
         let list = &mut self.block_mut(block).successors;
@@ -270,20 +306,23 @@ impl Function {
     #[inline]
     pub fn edit_phis(&mut self, block: Block, mut edit: impl FnMut(&mut Self, Value)) {
         let mut walk = self.walk(block);
-        while let Some(phi) = walk.next(self).filter(|&inst| matches!(self.op(inst), Op::Phi)) {
-            edit(self, phi);
+        while let Some(inst) = walk.next(self) {
+            if !matches!(self.op(inst), Op::Phi) {
+                break;
+            }
+            edit(self, inst);
         }
     }
 
+    /// Puts an instruction that is in no block between two neighbours.
     #[inline]
     fn link(&mut self, inst: Value, block: Block, prev: Option<Value>, next: Option<Value>) {
         self.inst_edits += 1;
         debug_assert!(self.op(inst).is_instruction() && self.block_of(inst).is_none());
         self.links[inst.index()] =
             Link { block: block.into(), prev: prev.into(), next: next.into() };
-        let data = &mut self.blocks[block.index()];
-        *prev.map_or(&mut data.first, |prev| &mut self.links[prev.index()].next) = inst.into();
-        *next.map_or(&mut data.last, |next| &mut self.links[next.index()].prev) = inst.into();
+        *self.inst_after_mut(block, prev) = inst.into();
+        *self.inst_before_mut(block, next) = inst.into();
     }
 
     /// Puts an instruction that is in no block at the end of one.
@@ -292,12 +331,13 @@ impl Function {
         self.link(inst, block, self.last_inst(block), None);
     }
 
-    /// Creates an instruction at the end of a block.
+    /// Creates an instruction at the end of a block. This is for the readers: no cache can know the
+    /// function yet, so it does not count as an edit.
     #[inline]
     pub(crate) fn append_new(
         &mut self,
         block: Block,
-        (op, ty, flags): (Op, Type, Flags),
+        InstHead { op, ty, flags }: InstHead,
         operands: &[Value],
         attachments: Attachments,
     ) -> Value {
@@ -306,12 +346,13 @@ impl Function {
         self.append_record(block, record)
     }
 
-    /// Like [`Self::append_new`] with the first `count` of `slots`, without branching on that.
+    /// Like [`Self::append_new`], with the first `count` of `slots` as the operands. It saves the
+    /// branch on their number.
     #[inline(always)]
-    pub(crate) fn append_short(
+    pub(crate) fn append_inline(
         &mut self,
         block: Block,
-        (op, ty, flags): (Op, Type, Flags),
+        InstHead { op, ty, flags }: InstHead,
         slots: [Value; 3],
         count: u8,
         attachments: Attachments,
@@ -321,10 +362,9 @@ impl Function {
 
     #[inline(always)]
     fn append_record(&mut self, block: Block, record: Record) -> Value {
-        let (inst, data) = (Value(self.records.len() as u32), &mut self.blocks[block.index()]);
-        let prev = std::mem::replace(&mut data.last, inst.into());
-        *prev.expand().map_or(&mut data.first, |prev| &mut self.links[prev.index()].next) =
-            inst.into();
+        let inst = Value(self.records.len() as u32);
+        let prev = std::mem::replace(&mut self.blocks[block.index()].last, inst.into());
+        *self.inst_after_mut(block, prev.expand()) = inst.into();
         self.records.push(record);
         self.links.push(Link { block: block.into(), prev, next: None.into() });
         inst
@@ -339,23 +379,15 @@ impl Function {
     /// Puts an instruction that is in no block directly before `next`.
     #[inline]
     pub fn insert_before(&mut self, next: Value, inst: Value) {
-        self.link(
-            inst,
-            self.block_of(next).expect("the anchor is in a block"),
-            self.prev_inst(next),
-            Some(next),
-        );
+        let block = self.block_of(next).expect("the neighbour is in a block");
+        self.link(inst, block, self.prev_inst(next), Some(next));
     }
 
     /// Puts an instruction that is in no block directly after `prev`.
     #[inline]
     pub fn insert_after(&mut self, prev: Value, inst: Value) {
-        self.link(
-            inst,
-            self.block_of(prev).expect("the anchor is in a block"),
-            Some(prev),
-            self.next_inst(prev),
-        );
+        let block = self.block_of(prev).expect("the neighbour is in a block");
+        self.link(inst, block, Some(prev), self.next_inst(prev));
     }
 
     /// Moves an instruction to directly before `next`.
@@ -373,9 +405,8 @@ impl Function {
         let Some(block) = block.expand() else { return };
         self.inst_edits += 1;
         self.links[inst.index()].block = None.into();
-        let data = &mut self.blocks[block.index()];
-        *prev.expand().map_or(&mut data.first, |prev| &mut self.links[prev.index()].next) = next;
-        *next.expand().map_or(&mut data.last, |next| &mut self.links[next.index()].prev) = prev;
+        *self.inst_after_mut(block, prev.expand()) = next;
+        *self.inst_before_mut(block, next.expand()) = prev;
         self.annotations.hand_over_debug_records(inst, next.expand());
     }
 
@@ -383,24 +414,25 @@ impl Function {
     ///
     /// The phis of the successors still name the old block.
     pub fn move_tail(&mut self, first: Value, to: Block) {
-        self.cfg_edits += 1;
         let from = self.block_of(first).expect("the instruction is in a block");
-        let (kept, joined) = (self.prev_inst(first), self.last_inst(to));
         let mut moved = Some(first);
         while let Some(inst) = moved {
             self.links[inst.index()].block = to.into();
             moved = self.next_inst(inst);
         }
-        self.links[first.index()].prev = joined.into();
-        let source = &mut self.blocks[from.index()];
-        *kept.map_or(&mut source.first, |kept| &mut self.links[kept.index()].next) = None.into();
-        let (last, edges) = (
-            std::mem::replace(&mut source.last, kept.into()),
-            std::mem::take(&mut source.successors),
-        );
-        let target = &mut self.blocks[to.index()];
-        *joined.map_or(&mut target.first, |joined| &mut self.links[joined.index()].next) =
-            first.into();
-        (target.last, target.successors) = (last, edges);
+        let last_kept = self.prev_inst(first);
+        let last_moved = self.last_inst(from);
+        let old_end = self.last_inst(to);
+
+        // Cut the tail off `from`.
+        *self.inst_after_mut(from, last_kept) = None.into();
+        self.block_mut(from).last = last_kept.into();
+        let edges = std::mem::take(&mut self.block_mut(from).successors);
+
+        // Splice it onto `to`.
+        self.links[first.index()].prev = old_end.into();
+        *self.inst_after_mut(to, old_end) = first.into();
+        self.block_mut(to).last = last_moved.into();
+        self.block_mut(to).successors = edges;
     }
 }

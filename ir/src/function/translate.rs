@@ -1,53 +1,55 @@
-//! Moves a body into another context.
+//! Moves a body into another context, for the linker.
 
-use super::{DebugArg, Function, Record, Value};
+use cranelift_entity::EntityRef;
+use cranelift_entity::packed_option::ReservedValue;
+
+use super::{DebugArg, Function, Value};
 use crate::link::Translator;
-use crate::{Constant, GlobalId, Label, Op};
+use crate::{GlobalId, Label};
 
 impl Function {
     /// Makes this the body of `symbol` in the context that `translator` leads to.
     pub(crate) fn translate(&mut self, symbol: GlobalId, translator: &mut Translator<'_>) {
         self.symbol = symbol;
-        self.constants.clear();
         let mut constants = Vec::new();
-        for (record, index) in self.records.iter_mut().zip(0..) {
-            if let Op::Const(kind) = record.op {
-                constants.push((
-                    Value(index),
-                    translator.constant(Constant::from_parts(kind, record.ty, record.payload())),
-                ));
+        for value in (0..self.value_bound()).map(Value::new) {
+            if let Some(constant) = self.as_constant(value) {
+                constants.push((value, translator.constant(constant)));
             }
-            let (op, ty) = (translator.op(record.op), translator.ty(record.ty));
-            *record = Record {
-                op,
-                ty,
-                attachments: translator.attachments(record.attachments),
-                ..*record
-            };
+            let record = self.record_mut(value);
+            record.op = translator.op(record.op);
+            record.ty = translator.ty(record.ty);
+            record.attachments = translator.attachments(record.attachments);
         }
-        let notes = &mut self.annotations;
-        notes
-            .locations
-            .values_mut()
-            .for_each(|location| *location = location.map(|md| translator.node(md)).into());
-        notes.labels.values_mut().for_each(|label| *label = Label(translator.name(label.0)));
-        for record in notes.debug_records.values_mut().flatten() {
+        self.translate_annotations(translator);
+
+        // Two constants may have become one, so each is entered anew, and its old value becomes an
+        // alias of the new one. Compacting drops the old records.
+        self.constants.clear();
+        self.aliases.resize(self.value_bound(), Value::reserved_value());
+        for (old, constant) in constants {
+            self.aliases[old.index()] = self.constant(constant);
+        }
+        self.compact();
+    }
+
+    fn translate_annotations(&mut self, translator: &mut Translator<'_>) {
+        let annotations = &mut self.annotations;
+        for location in annotations.locations.values_mut() {
+            if let Some(node) = location.expand() {
+                *location = translator.node(node).into();
+            }
+        }
+        for label in annotations.labels.values_mut() {
+            *label = Label(translator.name(label.0));
+        }
+        for record in annotations.debug_records.values_mut().flatten() {
             record.location = translator.node(record.location);
             for arg in &mut record.args {
-                if let DebugArg::Node(md) = arg {
-                    *md = translator.node(*md);
+                if let DebugArg::Node(node) = arg {
+                    *node = translator.node(*node);
                 }
             }
         }
-        // Two constants may have become one, so each is entered anew. Compacting drops the old
-        // records.
-        let renewed: Vec<_> =
-            constants.into_iter().map(|(old, constant)| (old, self.constant(constant))).collect();
-        self.forwards.resize(
-            self.records.len(),
-            cranelift_entity::packed_option::ReservedValue::reserved_value(),
-        );
-        renewed.into_iter().for_each(|(old, new)| self.forwards[old.0 as usize] = new);
-        self.compact();
     }
 }

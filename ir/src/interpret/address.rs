@@ -136,15 +136,14 @@ impl Interpreter<'_> {
             };
             let (fitted, stride) = (count.sext_or_trunc(width), ApInt::new(width, stride.into()));
             let step = fitted.mul(&stride);
-            let wraps = |signed| {
-                fitted.overflowing_mul(&stride, signed).1 || total.overflowing_add(&step, signed).1
-            };
+            let wraps_signed = || fitted.smul_overflow(&stride).1 || total.sadd_overflow(&step).1;
+            let wraps_unsigned = || fitted.umul_overflow(&stride).1 || total.uadd_overflow(&step).1;
             let is_cut = count.bits() > width;
-            let (next, carried) = address.overflowing_add(&step, false);
+            let (next, carried) = address.uadd_overflow(&step);
             broken |=
-                signed && (wraps(true) || is_cut && fitted.sext_or_trunc(count.bits()) != count);
-            broken |=
-                unsigned && (wraps(false) || is_cut && fitted.zext_or_trunc(count.bits()) != count);
+                signed && (wraps_signed() || is_cut && fitted.sext_or_trunc(count.bits()) != count);
+            broken |= unsigned
+                && (wraps_unsigned() || is_cut && fitted.zext_or_trunc(count.bits()) != count);
             broken |= signed && carried != step.is_negative() || unsigned && carried;
             strayed |= !(step.is_zero() || in_bounds(&address) && in_bounds(&next));
             (address, total) = (next, total.add(&step));

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::fast_math::INEXACT;
 use super::{Scalar, State, Stop};
 use crate::fold::float::widen;
-use crate::fold::scalar::{self, Fault};
+use crate::fold::scalar::{self, NoValue};
 use crate::{ApInt, BinOp, CastOp, Flags, Intrinsic, Op, Type};
 
 /// One scalar operation, with the types of its result and of its first argument.
@@ -28,11 +28,11 @@ impl Operation {
         let numbers: SmallVec<[ApInt; 3]> = args.iter().map(|arg| arg.bits.clone()).collect();
         let bits = match self.compute(&numbers) {
             Ok(bits) => bits,
-            Err(Fault::Poison) => return Ok(Scalar::poison(width)),
-            Err(Fault::Undefined) => {
+            Err(NoValue::Poison) => return Ok(Scalar::poison(width)),
+            Err(NoValue::Undefined) => {
                 return Err(Stop::Undefined("a division by zero or with overflow"));
             }
-            Err(Fault::Unknown) => {
+            Err(NoValue::Unknown) => {
                 return Err(Stop::Unsupported("an inexact or unspecified operation"));
             }
         };
@@ -56,7 +56,7 @@ impl Operation {
         })
     }
 
-    fn compute(self, numbers: &[ApInt]) -> Result<ApInt, Fault> {
+    fn compute(self, numbers: &[ApInt]) -> Result<ApInt, NoValue> {
         scalar::compute(self.op, self.ty, self.source, self.flags, numbers)
     }
 

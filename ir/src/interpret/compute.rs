@@ -8,7 +8,7 @@ use super::arithmetic::Operation;
 use super::fast_math::{is_either_zero, with_any_sign_of_zero};
 use super::memory::{Role, scramble};
 use super::{Byte, Datum, Interpreter, Object, Scalar, State, Stop, transfer};
-use crate::fold::float::breaks_promise;
+use crate::fold::float::violates_fast_math;
 use crate::fold::integer::with_overflow;
 use crate::fold::vector::reduction_step;
 use crate::{
@@ -390,7 +390,9 @@ pub(super) fn with_promises(ty: Type, flags: Flags, datum: &Datum) -> Datum {
         return datum.clone();
     }
     datum.map(&mut |scalar| match scalar {
-        _ if breaks_promise(ty.scalar(), flags, &scalar.bits) => Scalar::poison(scalar.bits.bits()),
+        _ if violates_fast_math(ty.scalar(), flags, &scalar.bits) => {
+            Scalar::poison(scalar.bits.bits())
+        }
         _ if is_either_zero(scalar) => scalar.clone(),
         _ if !scalar.is_exact() => scalar.clone().blurred(true),
         _ if flags.contains(Flags::NSZ) => with_any_sign_of_zero(scalar.clone()),

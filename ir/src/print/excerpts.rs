@@ -19,6 +19,7 @@ use crate::{AttrSet, Block, Constant, Context, Function, GlobalId, Md, Name, Val
 /// assert_eq!([locals.value(func.param(0)), locals.block(func.entry())], ["%0", "%1"]);
 /// # Ok::<(), gepard_ir::ReadError>(())
 /// ```
+#[doc(alias = "SlotTracker")]
 pub struct Speller<'a>(RefCell<Printer<'a>>);
 
 impl<'a> Speller<'a> {

@@ -28,10 +28,13 @@ pub struct SourcePosition {
 
 /// Input that could not be read, or that the verifier refused.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ReadError(Box<Details>);
+pub struct ReadError(
+    // Boxed, so that the `Result` of every rule stays small.
+    Box<ReadErrorData>,
+);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-struct Details {
+struct ReadErrorData {
     kind: ReadErrorKind,
     cause: String,
     offset: usize,
@@ -43,7 +46,7 @@ pub(super) type Result<T> = std::result::Result<T, ReadError>;
 impl ReadError {
     #[cold]
     pub(super) fn new(kind: ReadErrorKind, offset: usize, cause: impl fmt::Display) -> Self {
-        Self(Box::new(Details { kind, cause: cause.to_string(), offset, position: None }))
+        Self(Box::new(ReadErrorData { kind, cause: cause.to_string(), offset, position: None }))
     }
 
     /// Turns the offset into a line and column of `text`.
@@ -52,11 +55,11 @@ impl ReadError {
         let (before, after) = text.split_at(self.0.offset.min(text.trim_ascii_end().len()));
         let start = memchr::memrchr2(b'\n', b'\r', before).map_or(0, |newline| newline + 1);
         let end = before.len() + memchr::memchr2(b'\n', b'\r', after).unwrap_or(after.len());
+        // A line ends in `\n`, `\r` or both; the pair counts at its `\n`.
+        let breaks = memchr::memchr2_iter(b'\n', b'\r', before);
+        let earlier_lines = breaks.filter(|&at| !text[at..].starts_with(b"\r\n")).count();
         self.0.position = Some(SourcePosition {
-            line: memchr::memchr2_iter(b'\n', b'\r', before)
-                .filter(|&end| !text[end..].starts_with(b"\r\n"))
-                .count()
-                + 1,
+            line: earlier_lines + 1,
             column: String::from_utf8_lossy(&before[start..]).chars().count() + 1,
             source_line: String::from_utf8_lossy(&text[start..end]).into_owned(),
         });

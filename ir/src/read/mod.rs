@@ -31,7 +31,8 @@ pub fn parse(input: impl AsRef<[u8]>) -> Result<Module> {
 /// Like [`parse`], with options. To read bodies on several threads, use [`read_lazily`].
 pub fn read(input: &[u8], options: &ReadOptions) -> Result<Module> {
     let (cx, bodies) = read_lazily(input, options)?;
-    let (mut table, mut reader) = (BodyTable::default(), bodies.reader(&cx));
+    let mut table = BodyTable::default();
+    let mut reader = bodies.reader(&cx);
     for &id in bodies.functions() {
         table[id] = Some(Box::new(reader.read(id)?));
     }
@@ -50,10 +51,11 @@ pub fn read_lazily<'a>(input: &'a [u8], options: &ReadOptions) -> Result<(Contex
         ));
     }
     let (cx, index) = if is_bitcode(input) {
-        bitcode::read_top_level(input, options)
-            .map(|(cx, index)| (cx, Index::Bitcode(index.into())))?
+        let (cx, index) = bitcode::read_top_level(input, options)?;
+        (cx, AnyIndex::Bitcode(index.into()))
     } else {
-        text::read_top_level(input, options).map(|(cx, index)| (cx, Index::Text(index.into())))?
+        let (cx, index) = text::read_top_level(input, options)?;
+        (cx, AnyIndex::Text(index.into()))
     };
     let is_defined =
         |&id: &GlobalId| cx.global(id).as_function().is_some_and(|function| function.defined);
@@ -66,12 +68,12 @@ pub fn read_lazily<'a>(input: &'a [u8], options: &ReadOptions) -> Result<(Contex
 /// Bitcode keeps the attachments of a function in its body, so the symbol has none until that is
 /// read.
 pub struct Bodies<'a> {
-    index: Index<'a>,
+    index: AnyIndex<'a>,
     functions: Vec<GlobalId>,
 }
 
-enum Index<'a> {
-    Text(Box<text::Index<'a>>),
+enum AnyIndex<'a> {
+    Text(Box<text::TextIndex<'a>>),
     Bitcode(Box<bitcode::Index<'a>>),
 }
 
@@ -84,24 +86,26 @@ impl Bodies<'_> {
     /// How many bytes of the input a function's body takes.
     pub fn size(&self, function: GlobalId) -> usize {
         match &self.index {
-            Index::Text(index) => index.body_size(function),
-            Index::Bitcode(index) => index.body_size(function),
+            AnyIndex::Text(index) => index.body_size(function),
+            AnyIndex::Bitcode(index) => index.body_size(function),
         }
     }
 
     /// A reader for one thread. It keeps caches and buffers, so use it for many bodies.
     pub fn reader<'a>(&'a self, cx: &'a Context) -> BodyReader<'a> {
         BodyReader(match &self.index {
-            Index::Text(index) => Format::Text(text::BodyParser::new(cx, index).into()),
-            Index::Bitcode(index) => Format::Bitcode(bitcode::BodyDecoder::new(cx, index).into()),
+            AnyIndex::Text(index) => AnyReader::Text(text::BodyParser::new(cx, index).into()),
+            AnyIndex::Bitcode(index) => {
+                AnyReader::Bitcode(bitcode::BodyDecoder::new(cx, index).into())
+            }
         })
     }
 }
 
 /// Reads bodies on one thread.
-pub struct BodyReader<'a>(Format<'a>);
+pub struct BodyReader<'a>(AnyReader<'a>);
 
-enum Format<'a> {
+enum AnyReader<'a> {
     Text(Box<text::BodyParser<'a>>),
     Bitcode(Box<bitcode::BodyDecoder<'a>>),
 }
@@ -110,8 +114,8 @@ impl BodyReader<'_> {
     /// Reads and verifies the body of one of [`Bodies::functions`].
     pub fn read(&mut self, function: GlobalId) -> Result<Function> {
         match &mut self.0 {
-            Format::Text(parser) => parser.read(function),
-            Format::Bitcode(decoder) => decoder.read(function),
+            AnyReader::Text(parser) => parser.read(function),
+            AnyReader::Bitcode(decoder) => decoder.read(function),
         }
     }
 }

@@ -5,43 +5,59 @@ use rustc_hash::FxHashMap;
 
 use crate::{Context, Type, TypeData, limits};
 
-/// The first of `roots` that is unfit, and why.
-pub(super) fn find_unfit(
+/// How far the depth-first search has come with a type.
+#[derive(Clone, Copy)]
+enum Visit {
+    OnPath,
+    Finished { depth: u32 },
+}
+
+/// A type on the path of the search.
+struct Step {
+    ty: Type,
+    next_part: usize,
+    /// The greatest depth among its parts so far.
+    deepest_part: u32,
+}
+
+/// The first of `roots` that contains itself or is nested too deeply, and a message that says so.
+pub(super) fn find_ill_formed(
     cx: &Context,
     roots: impl IntoIterator<Item = Type>,
 ) -> Option<(Type, String)> {
-    // `None` marks the types on the path.
-    let mut depths = FxHashMap::<Type, Option<u32>>::default();
+    let mut visits = FxHashMap::<Type, Visit>::default();
     let mut path = Vec::new();
     for root in roots {
-        depths.entry(root).or_insert_with(|| {
-            path.push((root, 0, 0));
-            None
-        });
-        while let Some((ty, next, deepest)) = path.last_mut() {
-            match part(cx, *ty, *next)
-                .map(|part| (part, cx.type_data(part).map(|_| depths.get(&part).copied())))
-            {
-                Some((_, None)) => *next += 1,
-                Some((_, Some(Some(Some(depth))))) => {
-                    (*next, *deepest) = (*next + 1, depth.max(*deepest))
+        if visits.contains_key(&root) {
+            continue;
+        }
+        visits.insert(root, Visit::OnPath);
+        path.push(Step { ty: root, next_part: 0, deepest_part: 0 });
+        while let Some(step) = path.last_mut() {
+            let Some(part) = part(cx, step.ty, step.next_part) else {
+                if step.deepest_part >= limits::TYPE_DEPTH {
+                    let cause = format!("types are nested more than {} deep", limits::TYPE_DEPTH);
+                    return Some((root, cause));
                 }
-                Some((_, Some(Some(None)))) => {
-                    return Some((root, "a type contains itself".into()));
+                visits.insert(step.ty, Visit::Finished { depth: step.deepest_part + 1 });
+                path.pop();
+                continue;
+            };
+            // Scalars and vectors have no parts, and add no depth.
+            if cx.type_data(part).is_none() {
+                step.next_part += 1;
+                continue;
+            }
+            match visits.get(&part) {
+                Some(Visit::OnPath) => return Some((root, "a type contains itself".into())),
+                Some(&Visit::Finished { depth }) => {
+                    step.deepest_part = step.deepest_part.max(depth);
+                    step.next_part += 1;
                 }
-                Some((part, Some(None))) => {
-                    depths.insert(part, None);
-                    path.push((part, 0, 0));
-                }
-                None if *deepest >= limits::TYPE_DEPTH => {
-                    return Some((
-                        root,
-                        format!("types are nested more than {} deep", limits::TYPE_DEPTH),
-                    ));
-                }
+                // Once it is finished, the search comes back to this same part.
                 None => {
-                    depths.insert(*ty, Some(*deepest + 1));
-                    path.pop();
+                    visits.insert(part, Visit::OnPath);
+                    path.push(Step { ty: part, next_part: 0, deepest_part: 0 });
                 }
             }
         }
@@ -49,6 +65,7 @@ pub(super) fn find_unfit(
     None
 }
 
+/// One of the types that `ty` is directly made of.
 fn part(cx: &Context, ty: Type, index: usize) -> Option<Type> {
     match cx.type_data(ty)? {
         TypeData::Array { element, .. } => (index == 0).then_some(*element),

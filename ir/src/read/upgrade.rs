@@ -72,9 +72,11 @@ pub(super) fn signature(
 ) -> Option<(Signature, usize)> {
     let types = old.types(cx);
     let dropped = dropped_parameter(which, types)?;
-    let (mut new, mut params) = (old.clone(), types.params.to_vec());
+    let mut new = old.clone();
+    let mut params = types.params.to_vec();
     params.remove(dropped);
     new.ty = cx.function_type(types.result, &params, types.variadic);
+    // The list of attributes may be shorter than that of the types; this extends it.
     new.param_mut(dropped);
     new.params.remove(dropped);
     Some((new, dropped))
@@ -115,6 +117,7 @@ pub(super) fn initializers(cx: &mut Context) {
     }
 }
 
+/// Whether a constant holds an expression that LLVM 22 allows only as an instruction.
 fn is_outdated(cx: &Context, constant: Constant) -> bool {
     cx.as_compound(constant).is_some_and(|compound| {
         matches!(compound, Compound::Expr(expr) if !expr.op.can_be_constant())
@@ -122,6 +125,7 @@ fn is_outdated(cx: &Context, constant: Constant) -> bool {
     })
 }
 
+/// Folds an outdated constant as far as possible, and leaves any other as it is.
 fn refold(cx: &Context, constant: Constant) -> Constant {
     if is_outdated(cx, constant) { fold_deeply(cx, constant) } else { constant }
 }
@@ -156,10 +160,16 @@ pub(super) fn body(func: &mut Function, cx: &Context) {
             expand_operands(func, cx, inst);
         }
         keeps_lifetimes &= intrinsic_call(func, cx, inst);
-        label_arguments(func, cx, inst);
+        if let Some(form) = callbr_with_label_constraints(func, cx, inst) {
+            func.set_op(inst, form.op);
+            func.set_operands(inst, &form.operands);
+        }
     }
-    // Some markers of a slot without the others would mislead.
-    for inst in insts.into_iter().filter(|_| !keeps_lifetimes) {
+    if keeps_lifetimes {
+        return;
+    }
+    // One marker could not be upgraded. The others of its slot would mislead, so all of them go.
+    for inst in insts {
         if let Op::Intrinsic(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd, ..) = func.op(inst)
         {
             func.remove(inst);
@@ -167,50 +177,52 @@ pub(super) fn body(func: &mut Function, cx: &Context) {
     }
 }
 
-/// LLVM 14 passes the labels of `callbr` as its last arguments, where later versions have label
-/// constraints.
-fn label_arguments(func: &mut Function, cx: &Context, call: Value) -> Option<()> {
-    let Op::CallBr(sig) = func.op(call) else { return None };
-    let (operands, mut signature): (Vec<Value>, _) =
-        (func.operands(call).collect(), cx.signature(sig).clone());
-    let Compound::Asm(asm) = cx.as_compound(func.as_constant(*operands.first()?)?)? else {
-        return None;
-    };
-    let (labels, types) = (
-        func.successors(func.block_of(call)?).len().checked_sub(1)?,
-        cx.as_function_type(signature.ty)?,
-    );
-    let kept = types
-        .params
-        .len()
-        .checked_sub(labels)
-        .filter(|_| types.params.len() + 1 == operands.len())?;
-    let is_label = |&arg: &Value| {
-        matches!(
-            func.as_constant(arg).and_then(|arg| cx.as_compound(arg)),
-            Some(Compound::BlockAddress { .. })
-        )
-    };
-    (asm.label_count(cx) == 0 && operands[kept + 1..].iter().all(is_label)).then_some(())?;
-
-    let mut constraints: Vec<&[u8]> =
-        cx.bytes(asm.constraints).split(|&byte| byte == b',').collect();
-    constraints
-        .iter_mut()
-        .rev()
-        .filter(|entry| !entry.starts_with(b"~"))
-        .take(labels)
-        .for_each(|entry| *entry = b"!i");
-    let asm =
-        Compound::Asm(InlineAsm { constraints: cx.name(constraints.join(&b',')), ..asm.clone() });
-    let callee = func.constant(cx.compound_constant(func.ty(operands[0]), asm));
-    signature.ty = cx.function_type(types.result, &types.params[..kept], types.variadic);
-    signature.params.truncate(kept);
-    func.set_op(call, Op::CallBr(cx.sig(signature)));
-    func.set_operands(call, &[&[callee], &operands[1..=kept]].concat());
-    Some(())
+/// What an old call becomes.
+struct UpgradedCall {
+    op: Op,
+    operands: Vec<Value>,
 }
 
+/// Today's form of a `callbr` from LLVM 14, which passes the addresses of its labels as its last
+/// arguments. Later versions have a constraint `!i` for each instead. `None` for anything else.
+fn callbr_with_label_constraints(
+    func: &mut Function,
+    cx: &Context,
+    call: Value,
+) -> Option<UpgradedCall> {
+    let Op::CallBr(sig) = func.op(call) else { return None };
+    let mut operands: Vec<Value> = func.operands(call).collect();
+    let compound = |value: Value| cx.as_compound(func.as_constant(value)?);
+    let Compound::Asm(asm) = compound(*operands.first()?)? else { return None };
+    let mut signature = cx.signature(sig).clone();
+    let types = cx.as_function_type(signature.ty)?;
+    // Every successor but the first is a label.
+    let label_count = func.successors(func.block_of(call)?).len().checked_sub(1)?;
+    let kept = types.params.len().checked_sub(label_count)?;
+    if operands.len() != types.params.len() + 1 || asm.label_count(cx) != 0 {
+        return None;
+    }
+    let labels = operands.split_off(kept + 1);
+    if !labels.iter().all(|&label| matches!(compound(label), Some(Compound::BlockAddress(..)))) {
+        return None;
+    }
+
+    // The labels' constraints are the last before the clobbers.
+    let mut constraints: Vec<&[u8]> =
+        cx.bytes(asm.constraints).split(|&byte| byte == b',').collect();
+    let from_last = constraints.iter_mut().rev().filter(|entry| !entry.starts_with(b"~"));
+    for constraint in from_last.take(label_count) {
+        *constraint = b"!i";
+    }
+    let asm = InlineAsm { constraints: cx.name(constraints.join(&b',')), ..asm.clone() };
+    operands[0] = func.constant(cx.compound_constant(func.ty(operands[0]), Compound::Asm(asm)));
+    signature.ty = cx.function_type(types.result, &types.params[..kept], types.variadic);
+    signature.params.truncate(kept);
+    Some(UpgradedCall { op: Op::CallBr(cx.sig(signature)), operands })
+}
+
+/// Drops from a call the argument that its intrinsic no longer takes.
+///
 /// Returns false for a lifetime marker that today's IR cannot express.
 fn intrinsic_call(func: &mut Function, cx: &Context, call: Value) -> bool {
     let Op::Intrinsic(which, sig, _) = func.op(call) else { return true };
@@ -221,9 +233,11 @@ fn intrinsic_call(func: &mut Function, cx: &Context, call: Value) -> bool {
     }
     let number = func.as_int(operands.remove(dropped + 1));
     if dropped == 0 {
+        // A lifetime marker has lost its size, and must now name the `alloca` itself.
         let Some(slot) = slot_at(func, operands[1]) else { return false };
         operands[1] = slot;
     } else if let Some(align) = number.and_then(Align::from_bytes) {
+        // A masked access now has its alignment as an attribute of the pointer.
         *new.param_mut(dropped - 1) = cx.edit_attrs(new.param(dropped - 1), |list| {
             list.retain(|attribute| !matches!(attribute, Attribute::Align(_)));
             list.push(Attribute::Align(align));
@@ -235,20 +249,24 @@ fn intrinsic_call(func: &mut Function, cx: &Context, call: Value) -> bool {
 }
 
 /// The `alloca` that `pointer` is, under the casts that typed pointers needed.
-fn slot_at(func: &Function, pointer: Value) -> Option<Value> {
-    const MOST_CASTS: usize = 16;
-    let is_same = |value| match func.op(value) {
-        Op::Gep(_) => func.operands(value).skip(1).all(|index| func.as_int(index) == Some(0)),
-        op => op == Op::Cast(CastOp::BitCast),
-    };
-    let chain = std::iter::successors(Some(pointer), |&value| {
-        is_same(value).then(|| func.operand(value, 0))
-    });
-    chain.take(MOST_CASTS).find(|&value| matches!(func.op(value), Op::Alloca { .. }))
+fn slot_at(func: &Function, mut pointer: Value) -> Option<Value> {
+    /// Front ends write one or two. The body is not verified yet, so a chain may be a cycle.
+    const MAX_CASTS: usize = 16;
+    for _ in 0..MAX_CASTS {
+        match func.op(pointer) {
+            Op::Alloca { .. } => return Some(pointer),
+            Op::Cast(CastOp::BitCast) => {}
+            Op::Gep(_) if func.operands(pointer).skip(1).all(|i| func.as_int(i) == Some(0)) => {}
+            _ => return None,
+        }
+        pointer = func.operand(pointer, 0);
+    }
+    None
 }
 
 /// Turns the outdated constant expressions among the operands into instructions.
 fn expand_operands(func: &mut Function, cx: &Context, inst: Value) {
+    // A phi must take the same value on all edges from one block.
     let mut on_edges = rustc_hash::FxHashMap::<(Block, Constant), Value>::default();
     for index in 0..func.operand_count(inst) {
         let Some(constant) =
@@ -271,8 +289,10 @@ fn expand_operands(func: &mut Function, cx: &Context, inst: Value) {
     }
 }
 
+/// Builds the instructions that compute an outdated constant.
 fn expand(builder: &mut Builder<'_>, constant: Constant) -> Value {
-    let (cx, ty) = (builder.cx, constant.ty());
+    let cx = builder.cx;
+    let ty = constant.ty();
     match cx.as_compound(constant).filter(|_| is_outdated(cx, constant)) {
         Some(Compound::Expr(expr)) => {
             let operands: Vec<Value> =
@@ -280,14 +300,16 @@ fn expand(builder: &mut Builder<'_>, constant: Constant) -> Value {
             builder.inst(expr.op, ty, expr.flags, &operands)
         }
         Some(Compound::Aggregate(members)) => {
-            members.iter().zip(0..).fold(builder.func.poison(ty), |whole, (&member, index)| {
+            let mut whole = builder.func.poison(ty);
+            for (index, &member) in (0..).zip(members) {
                 let member = expand(builder, member);
-                if ty.is_vector() {
+                whole = if ty.is_vector() {
                     builder.insert_lane(whole, member, index)
                 } else {
                     builder.insert_value(whole, member, index)
-                }
-            })
+                };
+            }
+            whole
         }
         _ => builder.constant(constant),
     }

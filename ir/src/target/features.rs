@@ -5,13 +5,16 @@ macro_rules! features {
     ($($feature:ident $name:literal $(=> $($base:ident)+)?;)*) => {
         /// The number of each feature's bit, which is also that of its row.
         #[allow(non_camel_case_types, clippy::upper_case_acronyms)]
-        enum Row { $($feature),* }
+        enum FeatureBit { $($feature),* }
 
         bitflags::bitflags! {
             /// A set of extensions of x86-64.
             #[derive(Clone, Copy, PartialEq, Eq, Debug)]
             pub struct Features: u128 {
-                $(#[doc = concat!("`", $name, "`")] const $feature = 1 << Row::$feature as u32;)*
+                $(
+                    #[doc = concat!("`", $name, "`")]
+                    const $feature = 1 << FeatureBit::$feature as u32;
+                )*
             }
         }
 
@@ -73,8 +76,8 @@ features! {
     AVX512FP16 "avx512fp16" => AVX512BW;
     AVX512VBMI "avx512vbmi" => AVX512BW;
     AVX512VBMI2 "avx512vbmi2" => AVX512BW;
-    AVX10_1 "avx10.1" => AVX512BF16 AVX512BITALG AVX512CD AVX512DQ AVX512FP16 AVX512IFMA AVX512VBMI AVX512VBMI2
-        AVX512VL AVX512VNNI AVX512VPOPCNTDQ;
+    AVX10_1 "avx10.1" => AVX512BF16 AVX512BITALG AVX512CD AVX512DQ AVX512FP16 AVX512IFMA
+        AVX512VBMI AVX512VBMI2 AVX512VL AVX512VNNI AVX512VPOPCNTDQ;
     AVX10_2 "avx10.2" => AVX10_1;
 
     AMX_TILE "amx-tile";

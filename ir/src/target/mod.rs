@@ -11,6 +11,9 @@ pub use self::processor::Processor;
 pub use self::vectors::VectorOp;
 use crate::{Align, Context, Type};
 
+/// The limit that LLVM's CodeGenPrepare has for the same choice.
+const DEFAULT_MAX_RELOCATE_INDEX: u64 = 20;
+
 /// The shape of an address: `symbol + base + index * scale + displacement`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct AddressMode {
@@ -75,7 +78,7 @@ pub trait Target: Sync {
 
     /// The greatest constant index for which recomputing a derived pointer beats relocating it.
     fn max_relocate_index(&self) -> u64 {
-        20
+        DEFAULT_MAX_RELOCATE_INDEX
     }
 
     /// The width of a vector register that passes may use on this processor; 0 if there are none.
@@ -119,6 +122,7 @@ impl Target for X86_64 {
                 && mode.scale == 0
                 && mode.displacement.unsigned_abs() < Self::MAX_SYMBOL_OFFSET;
         }
+        // Without a base, the index can serve as one: `x * 3` is `x + x * 2`.
         let scale_fits = matches!(mode.scale, 0 | 1 | 2 | 4 | 8)
             || !mode.has_base && matches!(mode.scale, 3 | 5 | 9);
         scale_fits && i32::try_from(mode.displacement).is_ok()
@@ -129,7 +133,8 @@ impl Target for X86_64 {
     }
 
     fn immediate_cost(&self, value: i64) -> u32 {
-        i32::try_from(value).is_err().into()
+        // A wider constant takes a `movabs` first.
+        if i32::try_from(value).is_ok() { 0 } else { 1 }
     }
 
     fn is_native_width(&self, bits: u32) -> bool {
@@ -145,19 +150,19 @@ impl Target for X86_64 {
     }
 
     fn vector_bits(&self, processor: &Processor) -> u32 {
-        vectors::Unit::of(processor).bits()
+        vectors::VectorLevel::of(processor).bits()
     }
 
     fn vector_cost(&self, processor: &Processor, operation: VectorOp) -> Option<u32> {
-        vectors::Unit::of(processor).cost(operation)
+        vectors::VectorLevel::of(processor).cost(operation)
     }
 }
 
 /// A machine that offers little: a signed 12-bit displacement, no index register, no symbols in
 /// addresses, strict alignment and no vectors.
 ///
-/// It gives the costs for architectures that Gepard does not know. In tests it takes passes down the
-/// paths that [`X86_64`] rarely reaches.
+/// It gives the costs for architectures that Gepard does not know. In tests it takes passes down
+/// the paths that [`X86_64`] rarely reaches.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct NarrowTarget;
 
@@ -169,6 +174,7 @@ impl Target for NarrowTarget {
 
     fn immediate_cost(&self, value: i64) -> u32 {
         match value {
+            // As on RISC-V: 12 bits fit, 32 take two instructions, and 64 take about twice that.
             -2048..2048 => 0,
             _ if i32::try_from(value).is_ok() => 2,
             _ => 4,

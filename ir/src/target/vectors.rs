@@ -1,4 +1,7 @@
 //! What vector operations cost on x86-64.
+//!
+//! A cost is a rough count of instructions. It is an estimate for the vectorizer to compare with
+//! the scalar loop, not a measurement.
 
 use super::{Features, Processor};
 use crate::{BinOp, CastOp, Intrinsic, Op, Type};
@@ -18,14 +21,14 @@ pub struct VectorOp {
 
 /// The vector instructions that a function may use.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Unit {
+pub(super) enum VectorLevel {
     None,
     Sse2,
     Sse4,
     Avx2,
 }
 
-impl Unit {
+impl VectorLevel {
     pub fn of(processor: &Processor) -> Self {
         if !processor.allows_implicit_vectors() {
             Self::None
@@ -38,14 +41,23 @@ impl Unit {
         }
     }
 
+    /// The width of a register.
     pub fn bits(self) -> u32 {
-        [0, 128, 128, 256][self as usize]
+        match self {
+            Self::None => 0,
+            Self::Sse2 | Self::Sse4 => 128,
+            Self::Avx2 => 256,
+        }
     }
 
+    /// The cost for all the registers that the wider of operand and result takes.
     pub fn cost(self, operation: VectorOp) -> Option<u32> {
+        if self == Self::None {
+            return None;
+        }
         let widest = lane_bits(operation.operand)?.max(lane_bits(operation.result)?);
-        let registers = (widest * operation.operand.lanes()?).div_ceil(self.bits().max(1));
-        Some(registers * self.cost_per_register(operation).filter(|_| self != Self::None)?)
+        let registers = (widest * operation.operand.lanes()?).div_ceil(self.bits());
+        Some(registers * self.cost_per_register(operation)?)
     }
 
     fn cost_per_register(
@@ -53,9 +65,11 @@ impl Unit {
         VectorOp { op, operand, result, is_uniform }: VectorOp,
     ) -> Option<u32> {
         use {BinOp::*, CastOp::*, Intrinsic::*};
-        let (bits, to_bits) = (lane_bits(operand)?, lane_bits(result)?);
+        let bits = lane_bits(operand)?;
+        let to_bits = lane_bits(result)?;
         let with_sse4 = |fast, slow| if self >= Self::Sse4 { fast } else { slow };
         Some(match (op, bits) {
+            // Lanes of one bit are masks, which allow only logic and extension.
             (Op::Binary(And | Or | Xor), _) | (Op::Cast(ZExt | SExt), 1) => 1,
             (_, 1) => return None,
             (
@@ -68,8 +82,10 @@ impl Unit {
                 _,
             ) => 1,
             (Op::Binary(Add | Sub | FAdd | FSub | FMul | FDiv), _) | (Op::Binary(Mul), 16) => 1,
+            // The others are put together from narrower or fewer products.
             (Op::Binary(Mul), 32) => with_sse4(2, 6),
             (Op::Binary(Mul), _) => 8,
+            // These shifts have no instruction, and those by lane came only with AVX2.
             (Op::Binary(Shl | LShr | AShr), 8) | (Op::Binary(AShr), 64) if is_uniform => 4,
             (Op::Binary(Shl | LShr | AShr), _) if is_uniform => 1,
             (Op::Binary(Shl | LShr | AShr), 32) | (Op::Binary(Shl | LShr), 64)
@@ -78,12 +94,13 @@ impl Unit {
                 1
             }
             (Op::ICmp(_), 64) => with_sse4(2, 9),
-            (Op::ICmp(predicate), _) => {
-                1 + 2 * u32::from(!predicate.is_signed() && !predicate.is_equality())
-            }
+            (Op::ICmp(predicate), _) if predicate.is_signed() || predicate.is_equality() => 1,
+            // An unsigned comparison first flips the sign bits of both operands.
+            (Op::ICmp(_), _) => 3,
             (Op::Select, _) => with_sse4(2, 3),
             (Op::ShuffleVector, 8 | 16) => with_sse4(2, 6),
             (Op::ShuffleVector, _) => 1,
+            // Without SSE4.1, each doubling of the width is one unpack.
             (Op::Cast(ZExt), _) => with_sse4(1, (to_bits / bits).ilog2()),
             (Op::Cast(SExt), _) => with_sse4(1, (to_bits / bits).ilog2() + 1),
             (Op::Cast(CastOp::Trunc), _) if to_bits > 1 => 3,

@@ -44,7 +44,7 @@ fn at(inst: Value) -> impl Fn(&'static str) -> Fault {
 
 impl Verifier<'_> {
     pub(super) fn body(&mut self, func: &Function) -> Result<(), Fault> {
-        if !func.is_settled() {
+        if func.has_aliases() {
             let mut settled = func.clone();
             settled.resolve_aliases();
             return self.body(&settled);

@@ -7,7 +7,8 @@ const SYMBOLS: &str = r#"
     @a = global [4 x i32] zeroinitializer, align 16
     @b = global i32 0
     @weak = extern_weak global i32
-    @table = constant { i8, i32, [2 x i16], ptr } { i8 1, i32 33752069, [2 x i16] [i16 -1, i16 1543], ptr @b }
+    @table = constant { i8, i32, [2 x i16], ptr }
+        { i8 1, i32 33752069, [2 x i16] [i16 -1, i16 1543], ptr @b }
     @overridable = weak constant i32 1"#;
 
 /// Checks lines of the form `INSTRUCTION => RESULT`, where `-` means that nothing is folded.
@@ -18,7 +19,8 @@ fn check(layout: &str, table: &str) {
             "target datalayout = \"{layout}\" {SYMBOLS} define void @f() {{ %r = {inst} ret void }}"
         );
         let module = gepard_ir::parse(text).unwrap_or_else(|error| panic!("{inst}: {error}"));
-        let (cx, func) = (&module.cx, module.functions().next().unwrap());
+        let cx = &module.cx;
+        let func = module.functions().next().unwrap();
         let value = func.all_insts().next().unwrap();
         let operands: Vec<Constant> =
             func.operands(value).map(|operand| func.as_constant(operand).unwrap()).collect();
@@ -44,13 +46,15 @@ fn integers() {
          udiv i32 1, 0 => -
          sdiv i8 -128, -1 => -
          srem i200 -7, 2 => i200 -1
-         mul i130 18446744073709551616, 18446744073709551616 => i130 340282366920938463463374607431768211456
+         mul i130 18446744073709551616, 18446744073709551616 \
+             => i130 340282366920938463463374607431768211456
          trunc nuw i16 256 to i8 => i8 poison
          icmp samesign ult i8 1, -1 => i1 poison
          call i8 @llvm.fshl.i8(i8 1, i8 -128, i8 9) => i8 3
          call i13 @llvm.bitreverse.i13(i13 2) => i13 2048
          call i8 @llvm.ssub.sat.i8(i8 0, i8 -128) => i8 127
-         call { i8, i1 } @llvm.umul.with.overflow.i8(i8 16, i8 17) => { i8, i1 } { i8 16, i1 true }",
+         call { i8, i1 } @llvm.umul.with.overflow.i8(i8 16, i8 17) \
+             => { i8, i1 } { i8 16, i1 true }",
     );
 }
 
@@ -93,9 +97,11 @@ fn vectors_and_aggregates() {
     let common = "udiv <2 x i8> <i8 4, i8 4>, <i8 2, i8 0> => -
          shl <2 x i8> <i8 1, i8 1>, <i8 2, i8 8> => <2 x i8> <i8 4, i8 poison>
          extractelement <2 x i8> <i8 1, i8 2>, i32 2 => i8 poison
-         shufflevector <2 x i8> <i8 1, i8 2>, <2 x i8> <i8 3, i8 4>, <2 x i32> <i32 3, i32 0> => <2 x i8> <i8 4, i8 1>
+         shufflevector <2 x i8> <i8 1, i8 2>, <2 x i8> <i8 3, i8 4>, <2 x i32> <i32 3, i32 0> \
+             => <2 x i8> <i8 4, i8 1>
          call i8 @llvm.vector.reduce.smin.v2i8(<2 x i8> <i8 1, i8 -2>) => i8 -2
-         insertvalue { i8, [1 x i16] } undef, i16 5, 1, 0 => { i8, [1 x i16] } { i8 undef, [1 x i16] [i16 5] }";
+         insertvalue { i8, [1 x i16] } undef, i16 5, 1, 0 \
+             => { i8, [1 x i16] } { i8 undef, [1 x i16] [i16 5] }";
     check("e", &format!("{common}\nbitcast <2 x i8> <i8 1, i8 2> to i16 => i16 513"));
     check("E", &format!("{common}\nbitcast <2 x i8> <i8 1, i8 2> to i16 => i16 258"));
 }
@@ -104,7 +110,8 @@ fn vectors_and_aggregates() {
 fn addresses() {
     check(
         "e",
-        "getelementptr inbounds [4 x i32], ptr @a, i32 0, i32 2 => ptr getelementptr inbounds (i8, ptr @a, i64 8)
+        "getelementptr inbounds [4 x i32], ptr @a, i32 0, i32 2 \
+             => ptr getelementptr inbounds (i8, ptr @a, i64 8)
          getelementptr i32, ptr getelementptr (i8, ptr @a, i64 4), i8 -1 => ptr @a
          icmp eq ptr @a, @b => i1 false
          icmp eq ptr getelementptr (i8, ptr @a, i64 16), @b => -
@@ -130,7 +137,8 @@ fn loads_in_either_byte_order() {
 
 #[test]
 fn a_constant_that_another_library_may_define_is_not_read() {
-    let text = r#"@open = constant i8 1 @own = dso_local constant i8 1 @other_name = alias i8, ptr @own
+    let text = r#"@open = constant i8 1 @own = dso_local constant i8 1
+        @other_name = alias i8, ptr @own
         !llvm.module.flags = !{!0} !0 = !{i32 1, !"SemanticInterposition", i32 1}"#;
     let cx = gepard_ir::parse(text).unwrap().cx;
     let folds =

@@ -22,8 +22,8 @@ fn build(body: impl FnOnce(&mut FunctionBuilder<'_>, Value) -> Result) -> Result
 }
 
 fn run(module: &Module, x: i64) -> i64 {
-    let (f, x) =
-        (module.cx.lookup("f").unwrap(), Scalar::new(ApInt::from_signed(64, x.into())).into());
+    let f = module.cx.lookup("f").unwrap();
+    let x = Scalar::new(ApInt::from_signed(64, x.into())).into();
     let result =
         Interpreter::new(module, Options::default(), &mut ()).run(f, vec![x]).result.unwrap();
     result.as_scalar().filter(|result| result.is_exact()).unwrap().bits.low_u64() as i64
@@ -41,7 +41,8 @@ fn variables_become_phis_only_where_values_meet() {
     let module = build(|b, x| {
         let [sum, left, step] = ["sum", "left", "step"].map(|name| b.variable(name, I64).unwrap());
         let [test, body, done] = ["test", "body", "done"].map(|name| b.block(name));
-        let (zero, one) = (b.zero(I64)?, b.int(I64, 1)?);
+        let zero = b.zero(I64)?;
+        let one = b.int(I64, 1)?;
         b.set(left, x)?;
         b.set(step, one)?;
         b.jump(test)?;
@@ -49,7 +50,8 @@ fn variables_become_phis_only_where_values_meet() {
         b.get(sum).and_then(|sum| b.ret(sum))?;
         b.switch_to(body)?;
         for (target, operator, by) in [(sum, Operator::Add, left), (left, Operator::Sub, step)] {
-            let (old, by) = (b.get(target)?, b.get(by)?);
+            let old = b.get(target)?;
+            let by = b.get(by)?;
             b.binary(operator, old, by).and_then(|new| b.set(target, new))?;
         }
         b.jump(test)?;
@@ -72,12 +74,15 @@ proptest! {
         let module = build(|b, x| {
             let variables = [(); 5].map(|()| b.variable("v", I64).unwrap());
             let (blocks, done, one) = ([(); 8].map(|()| b.block("b")), b.block("done"), b.int(I64, 1)?);
-            let (rounds, limit) = (variables[4], b.int(I64, ROUNDS.into())?);
+            let rounds = variables[4];
+            let limit = b.int(I64, ROUNDS.into())?;
             b.set(variables[0], x)?;
             b.jump(blocks[0])?;
             for (&block, &(to, from, even, odd)) in blocks.iter().zip(&steps) {
                 b.switch_to(block)?;
-                let (old, added, choose) = (b.get(variables[to])?, b.get(variables[from])?, b.block("choose"));
+                let old = b.get(variables[to])?;
+                let added = b.get(variables[from])?;
+                let choose = b.block("choose");
                 let sum = b.binary(Operator::Add, old, added).and_then(|sum| b.binary(Operator::Add, sum, one))?;
                 b.set(variables[to], sum)?;
                 let round = b.get(rounds).and_then(|round| b.binary(Operator::Add, round, one))?;
@@ -90,7 +95,8 @@ proptest! {
             let mixed = variables.iter().try_fold(one, |all, &it| b.get(it).and_then(|it| b.binary(Operator::Xor, all, it)))?;
             b.ret(mixed)
         });
-        let (mut values, mut at) = ([3, 0, 0, 0], 0);
+        let mut values = [3, 0, 0, 0];
+        let mut at = 0;
         for _ in 0..ROUNDS {
             let (to, from, even, odd): Step = steps[at];
             values[to] += values[from] + 1;
@@ -103,7 +109,8 @@ proptest! {
 #[test]
 fn a_deep_nest_of_loops_needs_no_stack_and_leaves_no_idle_phi() {
     let module = build(|b, x| {
-        let (kept, never) = (b.variable("kept", I64)?, b.bool(false));
+        let kept = b.variable("kept", I64)?;
+        let never = b.bool(false);
         let headers: Vec<_> = (0..20_000).map(|_| b.block("header")).collect();
         for &header in &headers {
             if header == headers[0] || header == headers[1] {
@@ -124,8 +131,8 @@ fn a_deep_nest_of_loops_needs_no_stack_and_leaves_no_idle_phi() {
 fn types_choose_instructions() {
     let compute = |ty, operator, [left, right]: [i64; 2]| {
         let module = build(|b, x| {
-            let (left, right) =
-                (b.convert(x, ty)?, b.int(I64, right.into()).and_then(|it| b.convert(it, ty))?);
+            let left = b.convert(x, ty)?;
+            let right = b.int(I64, right.into()).and_then(|it| b.convert(it, ty))?;
             b.binary(operator, left, right)
                 .and_then(|it| b.convert(it, I64))
                 .and_then(|it| b.ret(it))
@@ -168,11 +175,12 @@ fn aggregates_are_values_and_globals_have_c_layout() {
         );
         let global = module.declare_global("global", record)?;
         let numbers = Data::Members([1, -2, 3].map(Data::Int).into());
-        let (half, text) =
-            (Data::Member(0, Data::Float(0.5).into()), Data::Address(module.string("hi")));
+        let half = Data::Member(0, Data::Float(0.5).into());
+        let text = Data::Address(module.string("hi"));
         module.define_constant(global, &Data::Members(vec![Data::Int(1), numbers, half, text]))?;
 
-        let (variable, address) = (b.variable("copy", record)?, b.address_of(global)?);
+        let variable = b.variable("copy", record)?;
+        let address = b.address_of(global)?;
         b.load(record, address).and_then(|loaded| b.set(variable, loaded))?;
         let before = b.get(variable)?;
         b.zero(either)
@@ -231,17 +239,19 @@ fn signatures_are_lowered_as_the_psabi_says() {
 #[test]
 fn misuse_is_an_error_and_leaves_the_builder_usable() {
     let mut stranger = ModuleBuilder::new();
-    let (their_type, their_file) =
-        (stranger.struct_type("S", &[I64]).unwrap(), stranger.file("other"));
+    let their_type = stranger.struct_type("S", &[I64]).unwrap();
+    let their_file = stranger.file("other");
     let their_function = stranger.declare_function("g", &Signature::new(I64, &[I64])).unwrap();
     let mut other = stranger.define_function(their_function).unwrap();
-    let (their_value, their_block) = (other.param(0).unwrap(), other.block("theirs"));
+    let their_value = other.param(0).unwrap();
+    let their_block = other.block("theirs");
     let their_variable = other.variable("v", I64).unwrap();
 
     let mut errors = Vec::new();
     let module = build(|b, x| {
-        let (half, here, variable) =
-            (b.float(Type::F64, 0.5)?, b.current_block(), b.variable("v", I64)?);
+        let half = b.float(Type::F64, 0.5)?;
+        let here = b.current_block();
+        let variable = b.variable("v", I64)?;
         let f = b.module().declare_function("f", &Signature::new(I64, &[I64]))?;
         let pair = b.module().struct_type("Pair", &[I64, I64])?;
         let global = b.module().declare_global("global", pair)?;
@@ -333,8 +343,8 @@ fn what_only_the_whole_can_show_is_an_error_at_finish() {
     let kind = |built: Result<Module>| built.err().unwrap().kind().clone();
     assert_eq!(kind(build(|_, _| Ok(()))), ErrorKind::Unterminated("start".into()));
     let bypassed = build(|b, x| {
-        let ([side, join], file) =
-            (["side", "join"].map(|name| b.block(name)), b.module().file("main.x"));
+        let [side, join] = ["side", "join"].map(|name| b.block(name));
+        let file = b.module().file("main.x");
         b.convert(x, Type::Bool).and_then(|condition| b.branch(condition, side, join))?;
         let negated = b.switch_to(side).and_then(|()| b.neg(x))?;
         b.jump(join).and_then(|()| b.switch_to(join))?;
@@ -360,14 +370,18 @@ proptest! {
         let built = build(|b, x| {
             let module = b.module();
             let pair = module.struct_type("Pair", &[Type::Bool, Type::F64])?;
-            let (large, empty) = (module.array_type(pair, 3)?, module.union_type("Empty", &[])?);
+            let large = module.array_type(pair, 3)?;
+            let empty = module.union_type("Empty", &[])?;
             let types = [Type::Void, Type::Bool, Type::I8, I64, Type::U128, Type::F32, Type::F80, Type::Ptr, pair, large, empty];
             let files = ["a", ""].map(|path| module.file(path));
-            let (mut values, mut blocks) = (vec![x, b.null()], vec![b.current_block()]);
+            let mut values = vec![x, b.null()];
+            let mut blocks = vec![b.current_block()];
             let mut variables = vec![b.variable("", I64)?];
             for [call, first, second, third] in calls.iter().map(|call| call.map(usize::from)) {
                 let [v, w, ty] = [first % values.len(), second % values.len(), third % types.len()];
-                let ([v, w], ty, variable) = ([values[v], values[w]], types[ty], variables[third % variables.len()]);
+                let [v, w] = [values[v], values[w]];
+                let ty = types[ty];
+                let variable = variables[third % variables.len()];
                 let [p, q] = [second, third].map(|at| blocks[at % blocks.len()]);
                 let operator = [Operator::Add, Operator::Rem, Operator::Xor, Operator::Shr][third % 4];
                 let made = match call % 26 {

@@ -136,7 +136,8 @@ fn a_call_keeps_no_more_of_a_pointer_than_captures_allows() {
     let kept = |components: &str| {
         format!("call void @keep(ptr captures({components}) @g)  %p = load ptr, ptr @stash")
     };
-    let (read, write) = ("%r = load i8, ptr %p", "store i8 9, ptr %p  %r = load i8, ptr @g");
+    let read = "%r = load i8, ptr %p";
+    let write = "store i8 9, ptr %p  %r = load i8, ptr @g";
     let compare = "%c = icmp eq ptr %p, @g  %r = zext i1 %c to i8";
     for (components, usage, outcome) in [
         ("none", read, "`captures`"),
@@ -179,8 +180,9 @@ fn longjmp_returns_to_setjmp_and_spoils_the_locals_written_since() {
              br i1 %first, label %try, label %catch  try: {attempt}  unreachable  catch: {handler}"
         )
     };
-    let (jump, local, code) =
-        ("call void @jump(i32 5)", "%r = load i8, ptr %p", "%r = trunc i32 %code to i8");
+    let jump = "call void @jump(i32 5)";
+    let local = "%r = load i8, ptr %p";
+    let code = "%r = trunc i32 %code to i8";
     let builtin_jump = "store i8 2, ptr %p  call void @llvm.eh.sjlj.longjmp(ptr @buffer)";
     for (body, outcome) in [
         (program("setjmp", jump, code), "i8 5"),
@@ -202,7 +204,8 @@ fn objects_that_were_live_together_have_different_addresses() {
         |which: &str, name: &str| format!("call void @llvm.lifetime.{which}.p0(ptr %{name})");
     let [start_p, end_p, start_q] =
         [marker("start", "p"), marker("end", "p"), marker("start", "q")];
-    let (both, result) = ("%p = alloca i8  %q = alloca i8", "%r = zext i1 %c to i8");
+    let both = "%p = alloca i8  %q = alloca i8";
+    let result = "%r = zext i1 %c to i8";
     let table = format!(
         "{both}  {start_p}  {start_q}  {end_p}  %c = icmp eq ptr %p, %q  {result} => i8 0
          {both}  {start_p}  {end_p}  {start_q}  %c = icmp eq ptr %p, %q  {result} => certain of -2
@@ -221,7 +224,8 @@ fn a_run_that_repeats_its_state_is_endless_where_that_is_allowed() {
     let end = "z: %r = add i8 0, 0";
     let count =
         |ty: &str| format!("%n = load {ty}, ptr @h  %m = add {ty} %n, 16  store {ty} %m, ptr @h");
-    let (short_count, long_count) = (count("i8"), count("i32"));
+    let short_count = count("i8");
+    let long_count = count("i32");
     let table = format!(
         "br label %a  a: br label %a  {end} => the run is endless
          br label %a  a: {short_count}  call i8 @strict(i8 1)  br label %a  {end} => the run is endless

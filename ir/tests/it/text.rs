@@ -10,7 +10,7 @@ fn reprint(text: impl AsRef<[u8]>) -> String {
     parse(text).unwrap_or_else(|error| panic!("{}", error.render("input"))).to_string()
 }
 
-/// The reader's shortcut for usual lines looks ahead, so it needs text after them.
+/// The reader's fast path looks ahead, so it runs only where enough text follows.
 pub fn padded(text: &str) -> String {
     format!("{text}\n;{}\n", " ".repeat(2000))
 }
@@ -63,16 +63,19 @@ fn a_type_may_touch_the_symbol_after_it() {
 
 #[test]
 fn numbers_may_have_gaps_or_be_left_out() {
-    let text = "define i32 @f(i32 %5, i32) { add i32 %5, %6  br label %4000000000  4000000000: ret i32 %8 }";
+    let text = "define i32 @f(i32 %5, i32) { add i32 %5, %6  br label %4000000000
+        4000000000: ret i32 %8 }";
     assert_eq!(
         reprint(text),
-        "define i32 @f(i32 %0, i32 %1) {\n  %3 = add i32 %0, %1\n  br label %4\n\n4:\n  ret i32 %3\n}\n"
+        "define i32 @f(i32 %0, i32 %1) {\n  %3 = add i32 %0, %1\n  br label %4\n\n\
+         4:\n  ret i32 %3\n}\n"
     );
 }
 
 #[test]
 fn unknown_attributes_and_fields_are_carried_along() {
-    let text = "declare shiny i32 @f(ptr newer(1, (2)) %p) newest\n!n = !{!DIFuture(when: 2030, how: DIFlagA | DIFlagB)}";
+    let text = "declare shiny i32 @f(ptr newer(1, (2)) %p) newest
+        !n = !{!DIFuture(when: 2030, how: DIFlagA | DIFlagB)}";
     let printed = reprint(text);
     for part in [
         "shiny i32 @f(ptr newer(1, (2)))",
@@ -100,7 +103,8 @@ fn intrinsics_are_declared_for_each_type() {
 #[test]
 fn equal_tuples_are_one_node() {
     let module = parse(
-        r#"define void @f(ptr %p) { store i8 0, ptr %p, !tbaa !0  store i8 1, ptr %p, !tbaa !2  ret void }
+        r#"define void @f(ptr %p) { store i8 0, ptr %p, !tbaa !0
+        store i8 1, ptr %p, !tbaa !2  ret void }
         !0 = !{!1, !1, i64 0}  !1 = !{!"char"}  !2 = !{!3, !1, i64 0}  !3 = !{!"char"}"#,
     )
     .unwrap();
@@ -114,7 +118,8 @@ fn equal_tuples_are_one_node() {
 
 #[test]
 fn bodies_are_read_in_any_order_and_with_or_without_names() {
-    let text = "define ptr @a() { ret ptr blockaddress(@b, %1) }\n\ndefine void @b() { br label %1  1: ret void }";
+    let text = "define ptr @a() { ret ptr blockaddress(@b, %1) }
+        define void @b() { br label %1  1: ret void }";
     let (cx, bodies) = read_lazily(text.as_bytes(), &ReadOptions::default()).unwrap();
     assert!(bodies.reader(&cx).read(cx.lookup("b").unwrap()).unwrap().has_labels());
     let nameless =
@@ -129,7 +134,8 @@ fn edited_modules_print_as_valid_text() {
         define i32 @f(i32 %a) { %b = add i32 %a, 1  %c = add i32 %a, 2
             #dbg_value(i32 %c, !1, !DIExpression(), !DILocation(scope: !2))
             ret i32 %b }
-        !n = !{!0}  !0 = !{ptr @gone}  !1 = !DILocalVariable(scope: !2)  !2 = distinct !DISubprogram()"#,
+        !n = !{!0}  !0 = !{ptr @gone}  !1 = !DILocalVariable(scope: !2)
+        !2 = distinct !DISubprogram()"#,
     )
     .unwrap();
     let gone = module.cx.lookup("gone").unwrap();
@@ -211,12 +217,12 @@ fn deep_input_meets_a_limit_rather_than_the_end_of_the_stack() {
             format!("!n = !{{{}}}", nest("!{", "", "}", depth)),
         ]
     };
-    inputs(limits::NESTING as usize - 2)
-        .iter()
-        .for_each(|text| assert_eq!(reprint(reprint(text)), reprint(text)));
-    inputs(100_000)
-        .iter()
-        .for_each(|text| assert_eq!(parse(text).err().unwrap().kind(), ReadErrorKind::Unsupported));
+    for text in inputs(limits::NESTING as usize - 2) {
+        assert_eq!(reprint(reprint(&text)), reprint(&text));
+    }
+    for text in inputs(100_000) {
+        assert_eq!(parse(text).err().unwrap().kind(), ReadErrorKind::Unsupported);
+    }
 
     let chain = |length: u32| {
         let links: String =

@@ -9,7 +9,8 @@ use super::instructions::{BR, GEP, LOAD, STORE, gep_flags};
 use super::metadata::{Nodes, Slot};
 use super::stream::{BlockSpan, Item, Operands, Record, corrupt, no_such, unsupported};
 use super::{Index, block, invalid};
-use crate::read::construct::{Parsed, finish_body};
+use crate::function::InstHead;
+use crate::read::construct::finish_body;
 use crate::read::error::Result;
 use crate::{
     Access, Attachments, Block, Bundle, Compound, Context, DebugArg, DebugKind, DebugRecord, Flags,
@@ -236,8 +237,8 @@ impl<'a> BodyDecoder<'a> {
         if has_result && !self.early.is_empty() && self.early.contains_key(&self.next_number()) {
             return None;
         }
-        let inst =
-            Some(self.func.append_short(block, (op, ty, flags), slots, count, Attachments::NONE));
+        let head = InstHead { op, ty, flags };
+        let inst = Some(self.func.append_inline(block, head, slots, count, Attachments::NONE));
         if has_result {
             self.locals.push(inst);
         }
@@ -262,8 +263,8 @@ impl<'a> BodyDecoder<'a> {
     }
 
     #[inline]
-    fn append(&mut self, parsed: Parsed) -> Result<()> {
-        let (block, Parsed { op, ty, flags }) = (self.block_numbered(self.block as u64)?, parsed);
+    fn append(&mut self, parsed: InstHead) -> Result<()> {
+        let (block, InstHead { op, ty, flags }) = (self.block_numbered(self.block as u64)?, parsed);
         let has_result = ty != Type::VOID;
         let early = if has_result && !self.early.is_empty() {
             self.early.remove(&self.next_number())
@@ -271,7 +272,12 @@ impl<'a> BodyDecoder<'a> {
             None
         };
         let inst = if early.is_none() && !matches!(op, Op::Phi) {
-            self.func.append_new(block, (op, ty, flags), &self.operands, Attachments::NONE)
+            self.func.append_new(
+                block,
+                InstHead { op, ty, flags },
+                &self.operands,
+                Attachments::NONE,
+            )
         } else if early.is_none_or(|early| self.func.ty(early) == ty) {
             let inst = self.func.define(early, parsed, &self.operands, &self.targets);
             self.func.append(block, inst);
@@ -344,7 +350,7 @@ impl<'a> BodyDecoder<'a> {
 
     #[inline(never)]
     fn early_value(&mut self, number: u32, ty: Type) -> Result<Value> {
-        Ok(*self.early.entry(number).or_insert_with(|| self.func.early_value(ty)))
+        Ok(*self.early.entry(number).or_insert_with(|| self.func.forward_ref(ty)))
     }
 
     /// Metadata as the argument of a call.

@@ -3,7 +3,7 @@
 use super::globals::alignment;
 use super::stream::{Operands, corrupt, no_such, unrotate};
 use super::{BodyDecoder, types};
-use crate::read::construct::Parsed;
+use crate::function::InstHead;
 use crate::read::error::Result;
 use crate::verify::typing::{self, Values};
 use crate::{
@@ -125,23 +125,23 @@ impl BodyDecoder<'_> {
         &mut self,
         code: u64,
         mut operands: Operands<'_, '_>,
-    ) -> Result<Option<Parsed>> {
+    ) -> Result<Option<InstHead>> {
         let operands = &mut operands;
         Ok(Some(match code {
             LOAD | ATOMIC_LOAD => {
                 self.typed(operands)?;
                 let ty = self.ty(operands)?;
-                Parsed::new(Op::Load(self.access(operands, code == ATOMIC_LOAD)?), ty)
+                InstHead::new(Op::Load(self.access(operands, code == ATOMIC_LOAD)?), ty)
             }
             STORE | ATOMIC_STORE => {
                 let (address, value) = (self.typed_value(operands)?, self.typed_value(operands)?);
                 self.operands.extend([value, address]);
-                Parsed::void(Op::Store(self.access(operands, code == ATOMIC_STORE)?))
+                InstHead::void(Op::Store(self.access(operands, code == ATOMIC_STORE)?))
             }
             GEP => {
                 let (flags, op) = (gep_flags(operands.next()?), Op::Gep(self.ty(operands)?));
                 self.remaining_operands(operands)?;
-                Parsed {
+                InstHead {
                     op,
                     flags,
                     ty: typing::gep_result(&Values(&self.func, &self.operands)).map_err(corrupt)?,
@@ -153,7 +153,7 @@ impl BodyDecoder<'_> {
             CAST => {
                 self.typed(operands)?;
                 let (ty, op) = (self.ty(operands)?, cast_op(operands.next()?)?);
-                Parsed { op, ty, flags: flags(op, operands.optional()) }
+                InstHead { op, ty, flags: flags(op, operands.optional()) }
             }
             BINARY | COMPARE => {
                 let ty = self.typed(operands)?;
@@ -163,12 +163,12 @@ impl BodyDecoder<'_> {
                 } else {
                     (comparison(operands.next()?)?, ty.comparison())
                 };
-                Parsed { op, ty, flags: flags(op, operands.optional()) }
+                InstHead { op, ty, flags: flags(op, operands.optional()) }
             }
             PHI => self.phi(operands)?,
             RET | RESUME | UNREACHABLE => {
                 self.remaining_operands(operands)?;
-                Parsed::void(if code == RET {
+                InstHead::void(if code == RET {
                     Op::Ret
                 } else if code == RESUME {
                     Op::Resume
@@ -266,16 +266,16 @@ impl BodyDecoder<'_> {
     }
 
     #[inline]
-    fn branch(&mut self, operands: &mut Operands<'_, '_>) -> Result<Parsed> {
+    fn branch(&mut self, operands: &mut Operands<'_, '_>) -> Result<InstHead> {
         self.target(operands)?;
         if operands.is_empty() {
-            return Ok(Parsed::void(Op::Jump));
+            return Ok(InstHead::void(Op::Jump));
         }
         self.target(operands)?;
-        self.untyped(operands, Type::I1).map(|()| Parsed::void(Op::Branch))
+        self.untyped(operands, Type::I1).map(|()| InstHead::void(Op::Branch))
     }
 
-    fn alloca(&mut self, operands: &mut Operands<'_, '_>) -> Result<Parsed> {
+    fn alloca(&mut self, operands: &mut Operands<'_, '_>) -> Result<InstHead> {
         let (element, count) = (self.ty(operands)?, self.ty(operands)?);
         self.absolute(operands, count)?;
         let bits = operands.next()?;
@@ -290,20 +290,20 @@ impl BodyDecoder<'_> {
             in_alloca: bits & 1 << 5 != 0,
             swift_error: bits & 1 << 7 != 0,
         };
-        Ok(Parsed::new(op, types::pointer(space)?))
+        Ok(InstHead::new(op, types::pointer(space)?))
     }
 
-    fn phi(&mut self, operands: &mut Operands<'_, '_>) -> Result<Parsed> {
+    fn phi(&mut self, operands: &mut Operands<'_, '_>) -> Result<InstHead> {
         let ty = self.ty(operands)?;
         while operands.rest.len() > 1 {
             let number = self.next_number().wrapping_sub(unrotate(operands.next()?) as u32);
             self.value(number, || Ok(ty)).map(|value| self.operands.push(value))?;
             self.target(operands)?;
         }
-        Ok(Parsed { op: Op::Phi, ty, flags: flags(Op::Phi, operands.optional()) })
+        Ok(InstHead { op: Op::Phi, ty, flags: flags(Op::Phi, operands.optional()) })
     }
 
-    fn computation(&mut self, code: u64, operands: &mut Operands<'_, '_>) -> Result<Parsed> {
+    fn computation(&mut self, code: u64, operands: &mut Operands<'_, '_>) -> Result<InstHead> {
         let first = self.typed(operands)?;
         if let SELECT | INSERT_ELEMENT | SHUFFLE = code {
             self.untyped(operands, if code == INSERT_ELEMENT { first.scalar() } else { first })?;
@@ -332,38 +332,49 @@ impl BodyDecoder<'_> {
         };
         let ty = typing::result_type(self.cx, op, &Values(&self.func, &self.operands))
             .map_err(corrupt)?;
-        Ok(Parsed { op, ty, flags: flags(op, operands.optional()) })
+        Ok(InstHead { op, ty, flags: flags(op, operands.optional()) })
     }
 
-    fn unwinding(&mut self, code: u64, operands: &mut Operands<'_, '_>) -> Result<Parsed> {
+    fn unwinding(&mut self, code: u64, operands: &mut Operands<'_, '_>) -> Result<InstHead> {
         if code == LANDING_PAD {
             let (ty, cleanup) = (self.ty(operands)?, operands.next()? != 0);
             (0..operands.next()?)
                 .try_for_each(|_| operands.next().and_then(|_| self.typed(operands)).map(drop))?;
-            return Ok(Parsed::new(Op::LandingPad { cleanup }, ty));
+            return Ok(InstHead::new(Op::LandingPad { cleanup }, ty));
         }
         self.untyped(operands, Type::TOKEN)?;
         if let CLEANUP_RET | CATCH_RET = code {
             self.targets(operands, operands.rest.len() as u64)?;
-            return Ok(Parsed::void(if code == CATCH_RET { Op::CatchRet } else { Op::CleanupRet }));
+            return Ok(InstHead::void(if code == CATCH_RET {
+                Op::CatchRet
+            } else {
+                Op::CleanupRet
+            }));
         }
         let count = operands.next()?;
         if code == CATCH_SWITCH {
             let has_unwind_target = operands.rest.len() as u64 > count;
             self.targets(operands, operands.rest.len() as u64)?;
-            return Ok(Parsed::new(Op::CatchSwitch { has_unwind_target }, Type::TOKEN));
+            return Ok(InstHead::new(Op::CatchSwitch { has_unwind_target }, Type::TOKEN));
         }
         self.remaining_operands(operands)?;
-        Ok(Parsed::new(if code == CATCH_PAD { Op::CatchPad } else { Op::CleanupPad }, Type::TOKEN))
+        Ok(InstHead::new(
+            if code == CATCH_PAD { Op::CatchPad } else { Op::CleanupPad },
+            Type::TOKEN,
+        ))
     }
 
-    fn other_instruction(&mut self, code: u64, operands: &mut Operands<'_, '_>) -> Result<Parsed> {
+    fn other_instruction(
+        &mut self,
+        code: u64,
+        operands: &mut Operands<'_, '_>,
+    ) -> Result<InstHead> {
         Ok(match code {
             SWITCH | INDIRECT_BR | VA_ARG => {
                 let ty = self.ty(operands)?;
                 self.untyped(operands, ty)?;
                 if code == VA_ARG {
-                    return Ok(Parsed::new(Op::VaArg, self.ty(operands)?));
+                    return Ok(InstHead::new(Op::VaArg, self.ty(operands)?));
                 }
                 while !operands.is_empty() {
                     if code == SWITCH && !self.targets.is_empty() {
@@ -371,7 +382,7 @@ impl BodyDecoder<'_> {
                     }
                     self.target(operands)?;
                 }
-                Parsed::void(if code == SWITCH { Op::Switch } else { Op::IndirectBr })
+                InstHead::void(if code == SWITCH { Op::Switch } else { Op::IndirectBr })
             }
             INVOKE | CALL_BR => {
                 let (attributes, convention) = (operands.next()?, operands.next()?);
@@ -385,15 +396,15 @@ impl BodyDecoder<'_> {
                     convention >> u32::from(code == CALL_BR),
                     ty,
                 )?;
-                Parsed::new(if code == INVOKE { Op::Invoke(sig) } else { Op::CallBr(sig) }, ty)
+                InstHead::new(if code == INVOKE { Op::Invoke(sig) } else { Op::CallBr(sig) }, ty)
             }
-            FENCE => Parsed::void(Op::Fence(ordering(operands)?, self.scope(operands)?)),
+            FENCE => InstHead::void(Op::Fence(ordering(operands)?, self.scope(operands)?)),
             CMPXCHG | ATOMIC_RMW => self.atomic_update(code, operands)?,
             _ => return Err(no_such("kind of instruction")),
         })
     }
 
-    fn atomic_update(&mut self, code: u64, operands: &mut Operands<'_, '_>) -> Result<Parsed> {
+    fn atomic_update(&mut self, code: u64, operands: &mut Operands<'_, '_>) -> Result<InstHead> {
         use RmwOp::*;
         #[rustfmt::skip]
         const UPDATES: [RmwOp; 21] = [
@@ -418,17 +429,17 @@ impl BodyDecoder<'_> {
             })
         };
         if let Some(update) = update {
-            return Ok(Parsed::new(Op::AtomicRmw(update, access(operands)?), ty));
+            return Ok(InstHead::new(Op::AtomicRmw(update, access(operands)?), ty));
         }
         let (failure, weak) = (ordering(operands)?, operands.next()? != 0);
-        Ok(Parsed::new(
+        Ok(InstHead::new(
             Op::CmpXchg { access: access(operands)?, failure, weak },
             self.cx.struct_type(&[ty, Type::I1]),
         ))
     }
 
     #[inline(never)]
-    fn call(&mut self, operands: &mut Operands<'_, '_>) -> Result<Option<Parsed>> {
+    fn call(&mut self, operands: &mut Operands<'_, '_>) -> Result<Option<InstHead>> {
         let (attributes, bits) = (operands.next()?, operands.next()?);
         let flags =
             if bits & 1 << 17 == 0 { Flags::NONE } else { flags(Op::FNeg, operands.next()?) };
@@ -453,7 +464,7 @@ impl BodyDecoder<'_> {
             return Ok(None);
         }
         let (sig, ty) = self.arguments(operands, attributes, bits >> 1, ty)?;
-        Ok(Some(Parsed { op: op.with_sig(sig), ty, flags }))
+        Ok(Some(InstHead { op: op.with_sig(sig), ty, flags }))
     }
 
     /// Returns the type of the function.

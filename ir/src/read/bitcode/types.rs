@@ -80,7 +80,7 @@ impl Index<'_> {
             next += 1;
             Ok(())
         })?;
-        if let Some((_, cause)) = type_depth::find_unfit(cx, types.iter().copied()) {
+        if let Some((_, cause)) = type_depth::find_ill_formed(cx, types.iter().copied()) {
             return Err(corrupt(cause));
         }
         self.types = types;
@@ -148,7 +148,8 @@ fn literal_type(
             let params = (0..operands.rest.len())
                 .map(|_| operands.pick(types, "type"))
                 .collect::<Result<Vec<_>>>()?;
-            cx.checked_function_type(result, &params, variadic).map_err(corrupt)
+            crate::read::construct::check_function_type(result, &params).map_err(corrupt)?;
+            Ok(cx.function_type(result, &params, variadic))
         }
         _ => plain_type(code).ok_or_else(|| no_such("kind of type")),
     }

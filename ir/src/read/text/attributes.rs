@@ -1,7 +1,7 @@
 //! Attributes and calling conventions.
 //!
-//! An attribute that this reader does not know is any word that can be nothing else, so each
-//! position names the words that end its list.
+//! Unknown attributes are kept, so any word counts as an attribute unless it starts what follows
+//! the list. Each kind of list therefore comes with a test for the words that end it.
 
 use smallvec::SmallVec;
 
@@ -25,51 +25,58 @@ pub(super) struct FunctionAttrs {
     pub groups: SmallVec<[u32; 2]>,
 }
 
+/// LLVM keeps the number of a calling convention in ten bits.
+const CONVENTION_LIMIT: u32 = 1 << 10;
+/// `riscv_vls_cc` is one convention for each vector length that is a power of two in this range.
+const RISCV_VECTOR_BITS: std::ops::RangeInclusive<u32> = 32..=65536;
+/// The number of the convention for the shortest of them.
+const FIRST_RISCV_VLS_CONVENTION: u32 = 112;
+const DEFAULT_RISCV_VECTOR_BITS: u32 = 128;
+
+/// Whether a word starts something that may follow the attributes of a function or call.
+#[rustfmt::skip]
 fn ends_function_attrs(word: &[u8]) -> bool {
-    matches!(
+    let is_keyword = matches!(
         word,
-        b"section"
-            | b"partition"
-            | b"comdat"
-            | b"gc"
-            | b"prefix"
-            | b"prologue"
-            | b"personality"
-            | b"to"
-    ) || matches!(
-        word,
-        b"declare" | b"define" | b"attributes" | b"target" | b"module" | b"source_filename"
-    ) || word.starts_with(b"uselistorder")
-        || starts_instruction(word)
+        b"section" | b"partition" | b"comdat" | b"gc" | b"prefix" | b"prologue" | b"personality"
+        | b"to"
+        | b"declare" | b"define" | b"attributes" | b"target" | b"module" | b"source_filename"
+    );
+    is_keyword || word.starts_with(b"uselistorder") || starts_instruction(word)
 }
 
-impl Parser<'_, '_> {
+impl<'a> Parser<'_, 'a> {
+    /// The calling convention at the cursor, or else C's.
     pub fn convention(&mut self) -> Result<CallConv> {
         let start = self.pos;
         let number = match self.word() {
             b"cc" | [b'c', b'c', b'0'..=b'9', ..] => {
                 self.skip(b"cc");
-                self.number()?
+                Some(self.number()?)
             }
-            // One convention for each vector length from 32 to 65536.
             word @ b"riscv_vls_cc" => {
                 self.skip(word);
-                let length: u32 =
-                    if self.peek() == b'(' { self.parenthesized(Self::number)? } else { 128 };
-                if length.is_power_of_two() && (32..=65536).contains(&length) {
-                    107 + length.ilog2()
-                } else {
-                    u32::MAX
-                }
+                self.riscv_vls_convention()?
             }
-            word if starts_type(word) => 0,
-            _ => self.keyword(CallConv::from_keyword).map_or(0, |convention| convention.0.into()),
+            word if starts_type(word) => return Ok(CallConv::C),
+            _ => return Ok(self.keyword(CallConv::from_keyword).unwrap_or(CallConv::C)),
         };
-        if number < 1024 {
-            Ok(CallConv(number as u16))
-        } else {
-            Err(self.invalid(start, "no such calling convention"))
+        match number {
+            Some(number) if number < CONVENTION_LIMIT => Ok(CallConv(number as u16)),
+            _ => Err(self.invalid(start, "no such calling convention")),
         }
+    }
+
+    /// The number of the convention for the vector length after `riscv_vls_cc`, if there is one.
+    fn riscv_vls_convention(&mut self) -> Result<Option<u32>> {
+        let mut bits = DEFAULT_RISCV_VECTOR_BITS;
+        if self.peek() == b'(' {
+            bits = self.parenthesized(Self::number)?;
+        }
+        if !bits.is_power_of_two() || !RISCV_VECTOR_BITS.contains(&bits) {
+            return Ok(None);
+        }
+        Ok(Some(FIRST_RISCV_VLS_CONVENTION + (bits / RISCV_VECTOR_BITS.start()).ilog2()))
     }
 
     /// The attributes before a result type.
@@ -85,7 +92,7 @@ impl Parser<'_, '_> {
             return Ok(AttrSet::EMPTY);
         }
         let ends = |word: &[u8]| starts_constant(word) || word == b"addrspace";
-        self.cached(Line::seek_sigil, |caches| &mut caches.attr_runs, |p| p.attr_set(ends))
+        self.cached(Line::skip_to_sigil, |caches| &mut caches.param_attrs, |p| p.attr_set(ends))
     }
 
     fn attr_set(&mut self, ends: fn(&[u8]) -> bool) -> Result<AttrSet> {
@@ -103,11 +110,12 @@ impl Parser<'_, '_> {
         if list.is_empty() {
             return AttrSet::EMPTY;
         }
-        self.caches.attr_sets.get(list).copied().unwrap_or_else(|| {
-            let set = self.cx.attr_set(list);
-            self.caches.attr_sets.insert(list.into(), set);
-            set
-        })
+        if let Some(&set) = self.caches.attr_sets.get(list) {
+            return set;
+        }
+        let set = self.cx.attr_set(list);
+        self.caches.attr_sets.insert(list.into(), set);
+        set
     }
 
     /// The attributes after a list of parameters or arguments, or in a group.
@@ -149,18 +157,11 @@ impl Parser<'_, '_> {
         }
         written.extend(groups.iter().flat_map(|number| self.cx.attrs(group(number)).list()));
         upgrade::function_attributes(self.cx, &mut written);
-        // The last value of a key counts, and look-ups take the first.
-        let mut seen = rustc_hash::FxHashSet::default();
-        written.reverse();
-        written.retain(|&attribute| match attribute {
-            Attribute::String(key, _) => seen.insert(Attribute::String(key, Name::EMPTY)),
-            Attribute::Memory(_) => seen.insert(Attribute::Memory(MemoryEffects::ANY)),
-            _ => seen.insert(attribute),
-        });
-        written.reverse();
+        keep_last_of_each_key(&mut written);
         self.intern_attrs(&written)
     }
 
+    /// One attribute; `None` at a label, at punctuation, or at a word that `ends` the list.
     fn attribute(&mut self, ends: fn(&[u8]) -> bool) -> Result<Option<Attribute>> {
         let start = self.pos;
         if self.peek() == b'"' {
@@ -176,7 +177,8 @@ impl Parser<'_, '_> {
             return Ok(None);
         }
         let word = self.name_at(start);
-        let (flag, after) = (Attr::from_keyword(word), self.byte(start + word.len()));
+        let flag = Attr::from_keyword(word);
+        let after = self.byte(start + word.len());
         if after == b':' || flag.is_none() && ends(word) {
             return Ok(None);
         }
@@ -197,18 +199,22 @@ impl Parser<'_, '_> {
             (b"range", _) => self.parenthesized(Self::range)?,
             _ => match TypeAttr::from_keyword(word) {
                 Some(kind) => Attribute::Typed(kind, self.parenthesized(Self::ty)?),
-                None => {
-                    let arguments =
-                        (self.peek() == b'(').then(|| self.raw_arguments()).transpose()?;
-                    Attribute::Other(
-                        self.recurring_name(word),
-                        arguments.map(|text| self.recurring_name(text)),
-                    )
-                }
+                None => self.unknown_attribute(word)?,
             },
         }))
     }
 
+    /// An attribute that no pass reads. Its arguments are kept as text.
+    fn unknown_attribute(&mut self, word: &'a [u8]) -> Result<Attribute> {
+        let name = self.recurring_name(word);
+        if self.peek() != b'(' {
+            return Ok(Attribute::Other(name, None));
+        }
+        let arguments = self.raw_arguments()?;
+        Ok(Attribute::Other(name, Some(self.recurring_name(arguments))))
+    }
+
+    /// `8`, `=8` or `(8)`
     fn attribute_alignment(&mut self) -> Result<crate::Align> {
         self.eat(b'=');
         if self.peek() == b'(' { self.parenthesized(Self::alignment) } else { self.alignment() }
@@ -222,7 +228,8 @@ impl Parser<'_, '_> {
 
     /// `name:`, if it is there.
     fn qualifier(&mut self) -> Option<&[u8]> {
-        let (start, word) = (self.pos, self.word());
+        let start = self.pos;
+        let word = self.word();
         self.skip(word);
         if self.eat(b':') {
             return Some(word);
@@ -231,40 +238,71 @@ impl Parser<'_, '_> {
         None
     }
 
+    /// `(read, argmem: readwrite)`
     fn memory_effects(&mut self) -> Result<MemoryEffects> {
         let mut effects = None;
         self.expect(b'(')?;
         self.list(b')', |p| {
             let start = p.pos;
             let kind = p.qualifier().map(MemoryKind::from_keyword);
-            let access = |word: &[u8]| ACCESSES.iter().position(|access| access.as_bytes() == word);
-            let access =
-                ModRef::from_bits_truncate(p.expect_keyword(access, "a kind of access")? as u8);
-            effects = Some(match (kind, effects) {
-                (None, None) => MemoryEffects::everywhere(access),
-                (Some(Some(kind)), _) => effects.unwrap_or(MemoryEffects::NONE).with(kind, access),
-                (None, Some(_)) => return Err(p.malformed(start, "the default access comes first")),
-                (Some(None), _) => return Err(p.malformed(start, "no such kind of memory")),
-            });
+            let access = p.expect_keyword(access_named, "a kind of access")?;
+            if let Some(kind) = kind {
+                let kind = kind.ok_or_else(|| p.malformed(start, "no such kind of memory"))?;
+                effects = Some(effects.unwrap_or(MemoryEffects::NONE).with(kind, access));
+            } else if effects.is_none() {
+                effects = Some(MemoryEffects::everywhere(access));
+            } else {
+                return Err(p.malformed(start, "the default access comes first"));
+            }
             Ok(())
         })?;
         effects.ok_or_else(|| self.malformed(self.pos, "`memory` needs a kind of access"))
     }
 
+    /// `(address, ret: address, provenance)`
     fn captures(&mut self) -> Result<Attribute> {
-        let (mut other, mut result) = (Captures::empty(), None);
+        let mut other = Captures::empty();
+        let mut result = None;
         self.expect(b'(')?;
         self.list(b')', |p| {
             if p.at("ret") && p.qualifier().is_some() {
                 result = Some(Captures::empty());
             }
             if !p.eat_word("none") {
-                let part = |word: &[u8]| CAPTURES.iter().find(|entry| entry.1.as_bytes() == word);
-                *result.as_mut().unwrap_or(&mut other) |=
-                    p.expect_keyword(part, "what is captured")?.0;
+                let part = p.expect_keyword(captured_part_named, "what is captured")?;
+                match &mut result {
+                    Some(result) => *result |= part,
+                    None => other |= part,
+                }
             }
             Ok(())
         })?;
         Ok(Attribute::Captures { other, result: result.unwrap_or(other) })
     }
+}
+
+/// Drops repeated attributes. Of two with one key the last counts, but a look-up finds the first.
+fn keep_last_of_each_key(list: &mut Vec<Attribute>) {
+    let mut seen = rustc_hash::FxHashSet::default();
+    for attribute in std::mem::take(list).into_iter().rev() {
+        let key = match attribute {
+            Attribute::String(key, _) => Attribute::String(key, Name::EMPTY),
+            Attribute::Memory(_) => Attribute::Memory(MemoryEffects::ANY),
+            _ => attribute,
+        };
+        let is_new = seen.insert(key);
+        if is_new {
+            list.push(attribute);
+        }
+    }
+    list.reverse();
+}
+
+fn access_named(word: &[u8]) -> Option<ModRef> {
+    let bits = ACCESSES.iter().position(|name| name.as_bytes() == word)?;
+    Some(ModRef::from_bits_truncate(bits as u8))
+}
+
+fn captured_part_named(word: &[u8]) -> Option<Captures> {
+    CAPTURES.iter().find(|(_, name)| name.as_bytes() == word).map(|&(part, _)| part)
 }

@@ -1,36 +1,54 @@
 //! A function's body: its statements, and the table of its values and blocks.
 //!
-//! A value that is used before its definition gets its record at once, and the definition fills
-//! that in.
+//! A forward reference creates its value or block at once, and the definition fills that in, so no
+//! use is ever patched.
 
 use rustc_hash::FxHashMap;
 
 use super::calls::{CallPrefix, CallShape};
-use super::usual::Memory;
-use super::{Ident, Index, Parser, Scope, Table};
-use crate::read::construct::{Parsed, finish_body};
+use super::fast_path::FastCaches;
+use super::table::BYTES_PER_DEFINITION;
+use super::{Ident, IndexAccess, ParamName, Parser, Table, TakenBlock, TextIndex};
+use crate::function::InstHead;
+use crate::read::construct::finish_body;
 use crate::read::error::{ReadError, Result};
 use crate::{
     Attachments, Block, Context, Culprit, DebugArg, DebugKind, DebugRecord, Function, GlobalId, Md,
     Sig, Type, Value, Verifier,
 };
 
-#[derive(Clone, Copy)]
+/// Rough lines of a body per constant and per block, by which tables are sized in advance. A wrong
+/// guess costs only a reallocation or some unused memory.
+const LINES_PER_CONSTANT: usize = 8;
+const LINES_PER_BLOCK: usize = 6;
+
+/// What `%name` stands for in a body.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Local {
     Value(Value),
     Block(Block),
 }
 
+/// How the arguments of a debug record are written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum DebugSyntax {
+    /// `#dbg_value(i32 %x, ...)`
+    Record,
+    /// `call void @llvm.dbg.value(metadata i32 %x, ...)`, as before LLVM 19.
+    IntrinsicCall,
+}
+
 /// Reads one body after another.
 pub(in crate::read) struct BodyParser<'a> {
     pub(super) p: Parser<'a, 'a>,
-    index: &'a Index<'a>,
+    index: &'a TextIndex<'a>,
     verifier: Verifier<'a>,
     pub(super) func: Function,
     pub(super) locals: Table<'a, Local>,
+    /// The number that the next unnamed value or block gets.
     pub(super) next_number: u32,
     /// Whatever was mentioned before its definition, and where.
-    early_uses: Vec<(Local, u32)>,
+    forward_refs: Vec<(Local, u32)>,
     /// Where each instruction starts, for the verifier's messages.
     offsets: Vec<(Value, u32)>,
     /// The operands of the instruction being read.
@@ -39,30 +57,32 @@ pub(in crate::read) struct BodyParser<'a> {
     pub(super) targets: Vec<Block>,
     /// The debug records that wait for it.
     pub(super) records: Vec<DebugRecord>,
+    /// The call being read.
     pub(super) call: CallShape,
+    /// The signature and result type of each shape of call seen so far.
     pub(super) signatures: FxHashMap<CallShape, (Sig, Type)>,
-    /// What `call void` says.
+    /// The prefix of a plain `call void`.
     pub(super) void_prefix: CallPrefix,
-    pub(super) memory: Memory<'a>,
+    pub(super) fast: FastCaches<'a>,
 }
 
 impl<'a> BodyParser<'a> {
-    pub fn new(cx: &'a Context, index: &'a Index<'a>) -> Self {
+    pub fn new(cx: &'a Context, index: &'a TextIndex<'a>) -> Self {
         Self {
-            p: Parser::new(cx, index.text, Scope::Body(index)),
+            p: Parser::new(cx, index.text, IndexAccess::Body(index)),
             index,
             verifier: Verifier::new(cx),
             func: Function::placeholder(),
             locals: Table::new(0),
             next_number: 0,
-            early_uses: Vec::new(),
+            forward_refs: Vec::new(),
             offsets: Vec::new(),
             operands: Vec::new(),
             targets: Vec::new(),
             records: Vec::new(),
             call: CallShape::default(),
             void_prefix: CallPrefix::plain(Type::pointer(cx.layout().program_address_space)),
-            memory: Memory::default(),
+            fast: FastCaches::default(),
             signatures: FxHashMap::default(),
         }
     }
@@ -75,25 +95,16 @@ impl<'a> BodyParser<'a> {
     fn body(&mut self, function: GlobalId) -> Result<()> {
         let span = &self.index.bodies[function];
         self.func = Function::new(self.p.cx, function);
-        // Labels and blank lines are about as many as constants.
+        // There is a value for about each line: constants make up for labels and blank lines.
         let lines = memchr::memchr_iter(b'\n', &self.p.text[span.text.clone()]).count();
-        self.func.reserve(lines + 2, lines / 8, lines / 6 + 1);
-        self.locals.reset(span.text.len() + 8 * span.params.len());
+        self.func.reserve(lines + 2, lines / LINES_PER_CONSTANT, lines / LINES_PER_BLOCK + 1);
+        self.locals.reset(span.text.len() + BYTES_PER_DEFINITION * span.params.len());
         self.next_number = 0;
-        self.memory.small_numbers = Default::default();
-        self.early_uses.clear();
+        self.fast.begin_function();
+        self.forward_refs.clear();
         self.offsets.clear();
         self.records.clear();
-        for (param, (name, offset)) in
-            self.func.params().zip(&self.index.param_names[span.params.clone()])
-        {
-            let name = name.clone().unwrap_or(Ident::Number(self.next_number));
-            self.count(*offset, &name)?;
-            if self.locals.slot(&name).replace(Local::Value(param)).is_some() {
-                return Err(self.redefined(*offset, &name));
-            }
-            name.name().into_iter().for_each(|name| self.keep_name(param, name));
-        }
+        self.define_params(&self.index.param_names[span.params.clone()])?;
         self.p.seek(span.text.start);
         loop {
             self.block()?;
@@ -104,65 +115,98 @@ impl<'a> BodyParser<'a> {
                 break;
             }
         }
-        self.check_early_uses()?;
+        self.check_forward_refs()?;
         self.label_blocks(function)?;
         finish_body(&mut self.func, self.p.cx, &mut self.verifier).map_err(|error| {
-            let found = self
-                .offsets
-                .iter()
-                .find(|entry| error.culprit == Culprit::Instruction(function, entry.0));
-            self.p.invalid(found.map_or(span.text.start, |entry| entry.1 as usize), error.cause)
+            let is_culprit = |inst| error.culprit == Culprit::Instruction(function, inst);
+            let found = self.offsets.iter().find(|&&(inst, _)| is_culprit(inst));
+            let offset = found.map_or(span.text.start, |&(_, offset)| offset as usize);
+            self.p.invalid(offset, error.cause)
         })
     }
 
+    fn define_params(&mut self, names: &[ParamName<'a>]) -> Result<()> {
+        for (param, ParamName { name, offset }) in self.func.params().zip(names) {
+            let ident = name.clone().unwrap_or(Ident::Number(self.next_number));
+            self.claim_number(*offset, &ident)?;
+            let slot = self.locals.slot(&ident);
+            if slot.is_some() {
+                return Err(self.redefined(*offset, &ident));
+            }
+            *slot = Some(Local::Value(param));
+            if let Some(name) = ident.name() {
+                self.keep_name(param, name);
+            }
+        }
+        Ok(())
+    }
+
+    /// A label and the statements up to a terminator.
     fn block(&mut self) -> Result<()> {
         let start = self.p.pos;
-        let name = match self.usual_label() {
-            Some(name) => name,
-            None if self.p.peek() == b'"'
-                || self.p.byte(start + self.p.name_at(start).len()) == b':' =>
-            {
-                self.p.bare_ident().and_then(|name| self.p.expect(b':').map(|()| name))?
-            }
-            None => Ident::Number(self.next_number),
-        };
-        self.count(start, &name)?;
-        let block = match *self
-            .locals
-            .slot(&name)
-            .get_or_insert_with(|| Local::Block(self.func.create_block()))
-        {
+        let name = self.label()?;
+        self.claim_number(start, &name)?;
+        let slot = self.locals.slot(&name);
+        let block = match *slot.get_or_insert_with(|| Local::Block(self.func.create_block())) {
             Local::Block(block) if !self.func.has_block(block) => block,
             _ => return Err(self.redefined(start, &name)),
         };
         self.func.place_block_last(block);
-        if let (Some(name), false) = (name.name(), self.index.discard_names) {
+        if !self.index.discard_names
+            && let Some(name) = name.name()
+        {
             self.func.set_block_name(block, name);
         }
-        while !self.usual_statements(block) && !self.statement(block)? {}
+        // The general parser takes each statement at which the fast path stops.
+        let mut has_ended = false;
+        while !has_ended {
+            has_ended = self.fast_statements(block);
+            if !has_ended {
+                has_ended = self.statement(block)?;
+            }
+        }
         self.func.set_successors(block, &self.targets);
         Ok(())
+    }
+
+    /// The label at the cursor. A block without one gets the next number.
+    #[inline]
+    fn label(&mut self) -> Result<Ident<'a>> {
+        if let Ok(name) = self.fast_label() {
+            return Ok(name);
+        }
+        let after_name = self.p.pos + self.p.name_at(self.p.pos).len();
+        if self.p.peek() != b'"' && self.p.byte(after_name) != b':' {
+            return Ok(Ident::Number(self.next_number));
+        }
+        let name = self.p.bare_ident()?;
+        self.p.expect(b':')?;
+        Ok(name)
     }
 
     /// Reads an instruction or a debug record. Returns whether it ends the block.
     #[inline(never)]
     fn statement(&mut self, block: Block) -> Result<bool> {
         let start = self.p.pos;
-        let name = match self.p.peek() {
-            b'%' => Some(self.p.ident().and_then(|name| self.p.expect(b'=').map(|()| name))?),
-            b'#' => return self.debug_record().map(|()| false),
-            _ => None,
-        };
+        if self.p.peek() == b'#' {
+            self.debug_record()?;
+            return Ok(false);
+        }
+        let mut name = None;
+        if self.p.peek() == b'%' {
+            name = Some(self.p.ident()?);
+            self.p.expect(b'=')?;
+        }
         self.operands.clear();
         self.targets.clear();
-        let Some(parsed) = self.instruction()? else { return Ok(false) };
-        let inst = match name {
-            None if parsed.ty == Type::VOID => {
-                self.func.create(parsed.op, parsed.ty, parsed.flags, &self.operands)
-            }
-            _ => self.define(start, name.unwrap_or(Ident::Number(self.next_number)), parsed)?,
+        let Some(head) = self.instruction()? else { return Ok(false) };
+        let inst = if name.is_none() && head.ty == Type::VOID {
+            self.func.create(head.op, head.ty, head.flags, &self.operands)
+        } else {
+            self.define(start, name.unwrap_or(Ident::Number(self.next_number)), head)?
         };
         self.func.append(block, inst);
+        // An instruction that looked for more operands has taken the comma already.
         let has_attachments = self.p.eat(b',') || self.p.peek() == b'!';
         let (attachments, location) = if has_attachments {
             self.p.instruction_attachments()?
@@ -171,9 +215,10 @@ impl<'a> BodyParser<'a> {
         };
         self.func.set_attachments(inst, attachments);
         self.annotate(inst, start, location);
-        Ok(parsed.op.is_terminator())
+        Ok(head.op.is_terminator())
     }
 
+    /// Gives a new instruction its offset in the text, its location and the waiting debug records.
     #[inline(always)]
     pub(super) fn annotate(&mut self, inst: Value, start: usize, location: Option<Md>) {
         self.offsets.push((inst, start as u32));
@@ -187,43 +232,48 @@ impl<'a> BodyParser<'a> {
 
     #[inline(never)]
     fn place_records(&mut self, inst: Value) {
-        self.records.drain(..).for_each(|record| self.func.add_debug_record(inst, record));
+        for record in self.records.drain(..) {
+            self.func.add_debug_record(inst, record);
+        }
     }
 
-    fn define(&mut self, start: usize, name: Ident<'a>, parsed: Parsed) -> Result<Value> {
-        let ty = parsed.ty;
-        if ty == Type::VOID {
-            return Err(self
-                .p
-                .invalid(start, "an instruction without a result cannot have a name"));
+    /// Makes the instruction that has just been read the value `ident`.
+    fn define(&mut self, start: usize, ident: Ident<'a>, head: InstHead) -> Result<Value> {
+        if head.ty == Type::VOID {
+            let cause = "an instruction without a result cannot have a name";
+            return Err(self.p.invalid(start, cause));
         }
-        self.count(start, &name)?;
-        let slot = self.locals.slot(&name);
-        let early = match *slot {
+        self.claim_number(start, &ident)?;
+        let slot = self.locals.slot(&ident);
+        let forward_ref = match *slot {
             None => None,
-            Some(Local::Value(early)) if self.func.is_early(early) => Some(early),
-            Some(_) => return Err(self.redefined(start, &name)),
+            Some(Local::Value(value)) if self.func.is_forward_ref(value) => Some(value),
+            Some(_) => return Err(self.redefined(start, &ident)),
         };
-        if let Some(early) = early.filter(|&early| self.func.ty(early) != ty) {
-            let used = self
-                .early_uses
-                .iter()
-                .find(|used| matches!(used.0, Local::Value(value) if value == early));
-            return Err(self.p.mismatch(
-                used.map_or(start, |used| used.1 as usize),
-                ty,
-                self.func.ty(early),
-            ));
+        if let Some(value) = forward_ref
+            && self.func.ty(value) != head.ty
+        {
+            let first_use = self.first_use(value).unwrap_or(start);
+            return Err(self.p.mismatch(first_use, head.ty, self.func.ty(value)));
         }
-        let inst = self.func.define(early, parsed, &self.operands, &self.targets);
+        let inst = self.func.define(forward_ref, head, &self.operands, &self.targets);
         *slot = Some(Local::Value(inst));
-        name.name().into_iter().for_each(|name| self.keep_name(inst, name));
+        if let Some(name) = ident.name() {
+            self.keep_name(inst, name);
+        }
         Ok(inst)
     }
 
-    /// Numbers must rise, and may leave gaps.
+    /// Where a value was used before its definition.
+    #[cold]
+    fn first_use(&self, value: Value) -> Option<usize> {
+        let found = self.forward_refs.iter().find(|&&(local, _)| local == Local::Value(value));
+        found.map(|&(_, offset)| offset as usize)
+    }
+
+    /// Notes that a number is taken. Numbers must rise, and may leave gaps.
     #[inline]
-    fn count(&mut self, start: usize, name: &Ident<'_>) -> Result<()> {
+    fn claim_number(&mut self, start: usize, name: &Ident<'_>) -> Result<()> {
         if let Ident::Number(number) = *name {
             if number < self.next_number {
                 let next = self.next_number;
@@ -262,7 +312,7 @@ impl<'a> BodyParser<'a> {
         let name = self.p.ident()?;
         match self.locals.get(&name) {
             Some(Local::Value(value)) if self.func.ty(value) == ty => Ok(value),
-            _ => self.early_value(start, name, ty),
+            _ => self.forward_ref(start, name, ty),
         }
     }
 
@@ -271,8 +321,9 @@ impl<'a> BodyParser<'a> {
         self.p.constant(ty).map(|constant| self.func.constant(constant))
     }
 
+    /// `name`, which is no value of type `ty` yet: a forward reference, or else an error.
     #[inline(never)]
-    fn early_value(&mut self, start: usize, name: Ident<'a>, ty: Type) -> Result<Value> {
+    fn forward_ref(&mut self, start: usize, name: Ident<'a>, ty: Type) -> Result<Value> {
         match self.locals.slot(&name) {
             Some(Local::Value(value)) => Err(self.p.mismatch(start, self.func.ty(*value), ty)),
             Some(Local::Block(_)) if ty != Type::LABEL => {
@@ -282,8 +333,9 @@ impl<'a> BodyParser<'a> {
                 Err(self.p.unsupported(start, "a block cannot be used as a value"))
             }
             slot => {
-                let value = self.func.early_value(ty);
-                self.early_uses.push((*slot.insert(Local::Value(value)), start as u32));
+                let value = self.func.forward_ref(ty);
+                *slot = Some(Local::Value(value));
+                self.forward_refs.push((Local::Value(value), start as u32));
                 Ok(value)
             }
         }
@@ -292,61 +344,76 @@ impl<'a> BodyParser<'a> {
     /// Adds the block at the cursor to the targets.
     #[inline]
     pub(super) fn target(&mut self) -> Result<()> {
-        let (start, name) = (self.p.pos, self.p.expect_ident(b'%', "a block")?);
+        let start = self.p.pos;
+        let name = self.p.expect_ident(b'%', "a block")?;
         self.add_target(start, &name)
     }
 
     #[inline(always)]
     pub(super) fn add_target(&mut self, start: usize, name: &Ident<'a>) -> Result<()> {
-        let local = *self.locals.slot(name).get_or_insert_with(|| {
-            let block = Local::Block(self.func.create_block());
-            self.early_uses.push((block, start as u32));
-            block
-        });
-        match local {
-            Local::Block(block) => self.targets.push(block),
-            Local::Value(value) => {
+        let slot = self.locals.slot(name);
+        let block = match *slot {
+            Some(Local::Block(block)) => block,
+            Some(Local::Value(value)) => {
                 return Err(self.p.mismatch(start, self.func.ty(value), Type::LABEL));
+            }
+            None => {
+                let block = self.func.create_block();
+                *slot = Some(Local::Block(block));
+                self.forward_refs.push((Local::Block(block), start as u32));
+                block
+            }
+        };
+        self.targets.push(block);
+        Ok(())
+    }
+
+    fn use_list_order(&mut self) -> Result<()> {
+        if self.p.eat_word("label") {
+            self.target()?;
+        } else {
+            self.typed_value()?;
+        }
+        self.p.permutation()
+    }
+
+    /// Reports the first forward reference that never got a definition.
+    fn check_forward_refs(&mut self) -> Result<()> {
+        for &(local, offset) in &self.forward_refs {
+            let is_defined = match local {
+                Local::Value(value) => !self.func.is_forward_ref(value),
+                Local::Block(block) => self.func.has_block(block),
+            };
+            if !is_defined {
+                // Names are not kept, so this one is read again.
+                self.p.pos = offset as usize;
+                let name = self.p.ident()?;
+                let cause = format_args!("`%{name}` is not defined");
+                return Err(self.p.invalid(offset as usize, cause));
             }
         }
         Ok(())
     }
 
-    fn use_list_order(&mut self) -> Result<()> {
-        if self.p.eat_word("label") { self.target() } else { self.typed_value().map(drop) }?;
-        self.p.permutation()
-    }
-
-    fn check_early_uses(&mut self) -> Result<()> {
-        let is_defined = |local| match local {
-            Local::Value(value) => !self.func.is_early(value),
-            Local::Block(block) => self.func.has_block(block),
-        };
-        let Some(&(_, offset)) = self.early_uses.iter().find(|used| !is_defined(used.0)) else {
-            return Ok(());
-        };
-        self.p.pos = offset as usize;
-        let name = self.p.ident()?;
-        Err(self.p.invalid(offset as usize, format_args!("`%{name}` is not defined")))
-    }
-
+    /// Labels the blocks whose address is taken anywhere in the module.
     fn label_blocks(&mut self, function: GlobalId) -> Result<()> {
-        for (name, offset) in self.index.taken_blocks.get(&function).into_iter().flatten() {
+        let Some(taken) = self.index.taken_blocks.get(&function) else { return Ok(()) };
+        for TakenBlock { name, offset } in taken {
             let Some(Local::Block(block)) = self.locals.get(name) else {
-                return Err(self
-                    .p
-                    .invalid(*offset, format_args!("the function has no block `%{name}`")));
+                let cause = format_args!("the function has no block `%{name}`");
+                return Err(self.p.invalid(*offset, cause));
             };
             self.func.set_label(block, name.label(self.p.cx));
         }
         Ok(())
     }
 
+    /// `#dbg_value(...)` and its like.
     fn debug_record(&mut self) -> Result<()> {
         let start = self.p.pos;
         self.p.pos += 1;
         let kind = self.p.expect_keyword(DebugKind::from_keyword, "a kind of debug record")?;
-        let mut args = self.debug_args(false)?;
+        let mut args = self.debug_args(DebugSyntax::Record)?;
         let Some(DebugArg::Node(location)) = args.pop() else {
             return Err(self.p.invalid(start, "a debug record ends with its location"));
         };
@@ -359,25 +426,34 @@ impl<'a> BodyParser<'a> {
     }
 
     /// The arguments of a debug record, or of the intrinsic that it replaces.
-    pub(super) fn debug_args(&mut self, in_call: bool) -> Result<Vec<DebugArg>> {
+    pub(super) fn debug_args(&mut self, syntax: DebugSyntax) -> Result<Vec<DebugArg>> {
+        // A value, a variable, an expression and a location.
         let mut args = Vec::with_capacity(4);
         self.p.expect(b'(')?;
         self.list(b')', |body| {
-            if in_call {
+            if syntax == DebugSyntax::IntrinsicCall {
                 body.p.expect_word("metadata")?;
             }
-            args.push(if body.p.eat_bytes("!DIArgList(") {
-                let mut values = Vec::new();
-                body.list(b')', |body| body.typed_value().map(|value| values.push(value)))?;
-                DebugArg::List(values)
-            } else if body.p.peek() == b'!' {
-                DebugArg::Node(body.p.metadata()?)
-            } else {
-                DebugArg::Value(body.typed_value()?)
-            });
+            args.push(body.debug_arg()?);
             Ok(())
         })?;
         Ok(args)
+    }
+
+    #[inline]
+    fn debug_arg(&mut self) -> Result<DebugArg> {
+        if self.p.eat_bytes("!DIArgList(") {
+            let mut values = Vec::new();
+            self.list(b')', |body| {
+                values.push(body.typed_value()?);
+                Ok(())
+            })?;
+            Ok(DebugArg::List(values))
+        } else if self.p.peek() == b'!' {
+            self.p.metadata().map(DebugArg::Node)
+        } else {
+            self.typed_value().map(DebugArg::Value)
+        }
     }
 
     #[inline(always)]
@@ -393,11 +469,14 @@ impl<'a> BodyParser<'a> {
         close: u8,
         mut item: impl FnMut(&mut Self) -> Result<()>,
     ) -> Result<()> {
-        let mut more = !self.p.eat(close);
-        while more {
-            item(self)?;
-            more = self.p.eat(b',') || self.p.expect(close).map(|()| false)?;
+        if self.p.eat(close) {
+            return Ok(());
         }
-        Ok(())
+        loop {
+            item(self)?;
+            if !self.p.eat(b',') {
+                return self.p.expect(close);
+            }
+        }
     }
 }

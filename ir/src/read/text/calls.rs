@@ -2,17 +2,20 @@
 
 use smallvec::SmallVec;
 
+use super::body::DebugSyntax;
 use super::line::Line;
+use super::types::Arity;
 use super::{BodyParser, Ident, Parser};
-use crate::read::construct::Parsed;
+use crate::function::InstHead;
 use crate::read::error::Result;
 use crate::read::upgrade;
 use crate::{
-    AttrSet, Bundle, CallConv, Compound, Constant, DebugKind, Flags, Intrinsic, Op, Sig, Signature,
-    Tail, Type, Value,
+    AttrSet, Bundle, CallConv, Compound, DebugKind, Flags, Intrinsic, Op, Sig, Signature, Tail,
+    Type, Value,
 };
 
-/// All that decides a call's signature, as it is written.
+/// Everything in the text of a call that decides its signature. It is the key by which calls that
+/// look alike share one, without asking the context.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct CallShape {
     convention: CallConv,
@@ -26,12 +29,11 @@ pub(super) struct CallShape {
 
 impl Default for CallShape {
     fn default() -> Self {
-        let (convention, none) = (CallConv::C, AttrSet::EMPTY);
         Self {
-            convention,
+            convention: CallConv::C,
             ty: Type::VOID,
-            result: none,
-            function: none,
+            result: AttrSet::EMPTY,
+            function: AttrSet::EMPTY,
             args: Vec::new(),
             bundles: Vec::new(),
         }
@@ -39,16 +41,19 @@ impl Default for CallShape {
 }
 
 impl CallShape {
+    /// Starts on another call, reusing the memory.
     #[inline]
     pub fn begin(&mut self, prefix: CallPrefix) {
-        (self.convention, self.result, self.ty) = (prefix.convention, prefix.result, prefix.ty);
+        self.convention = prefix.convention;
+        self.result = prefix.result;
+        self.ty = prefix.ty;
         self.function = AttrSet::EMPTY;
         self.args.clear();
         self.bundles.clear();
     }
 }
 
-/// What comes before the callee.
+/// What comes between `call` and the callee, such as `fastcc noundef i32`.
 #[derive(Clone, Copy)]
 pub(super) struct CallPrefix {
     pub flags: Flags,
@@ -74,74 +79,79 @@ impl CallPrefix {
 impl Parser<'_, '_> {
     #[inline(never)]
     pub fn call_prefix(&mut self) -> Result<CallPrefix> {
-        self.cached(Line::seek_sigil, |caches| &mut caches.call_prefixes, Self::new_call_prefix)
+        self.cached(Line::skip_to_sigil, |caches| &mut caches.call_prefixes, Self::new_call_prefix)
     }
 
     fn new_call_prefix(&mut self) -> Result<CallPrefix> {
         let flags = self.flags(Op::Call(Sig(0), Tail::Unmarked))?;
-        let (convention, result) = (self.convention()?, self.result_attrs()?);
-        let pointer =
-            Type::pointer(self.address_space()?.unwrap_or(self.cx.layout().program_address_space));
+        let convention = self.convention()?;
+        let result = self.result_attrs()?;
+        let space = self.address_space()?.unwrap_or(self.cx.layout().program_address_space);
+        let pointer = Type::pointer(space);
         Ok(CallPrefix { flags, convention, result, pointer, ty: self.ty()? })
     }
 }
 
 impl BodyParser<'_> {
     /// `None` for a call that became a debug record.
-    pub(super) fn call(&mut self, tail: Tail) -> Result<Option<Parsed>> {
+    pub(super) fn call(&mut self, tail: Tail) -> Result<Option<InstHead>> {
         let prefix = self.p.call_prefix()?;
-        if self.p.at("@llvm.dbg.") && self.debug_call()? {
+        if self.p.at("@llvm.dbg.")
+            && let Some(kind) = DebugKind::of_intrinsic(self.p.name_at(self.p.pos + 1))
+        {
+            self.debug_call(kind)?;
             return Ok(None);
         }
         let (sig, ty) = self.callee_and_arguments(prefix)?;
-        Ok(Some(Parsed {
-            op: self.func.call_op(self.p.cx, self.operands[0], sig, tail),
-            ty,
-            flags: prefix.flags,
-        }))
+        let op = self.func.call_op(self.p.cx, self.operands[0], sig, tail);
+        Ok(Some(InstHead { op, ty, flags: prefix.flags }))
     }
 
-    pub(super) fn invoke(&mut self) -> Result<Parsed> {
-        let (sig, result) =
-            self.p.call_prefix().and_then(|prefix| self.callee_and_arguments(prefix))?;
+    pub(super) fn invoke(&mut self) -> Result<InstHead> {
+        let prefix = self.p.call_prefix()?;
+        let (sig, result) = self.callee_and_arguments(prefix)?;
         self.target_after("to")?;
         self.target_after("unwind")?;
-        Ok(Parsed { op: Op::Invoke(sig), ty: result, flags: Flags::NONE })
+        Ok(InstHead::new(Op::Invoke(sig), result))
     }
 
-    pub(super) fn callbr(&mut self) -> Result<Parsed> {
-        let (sig, result) =
-            self.p.call_prefix().and_then(|prefix| self.callee_and_arguments(prefix))?;
+    pub(super) fn callbr(&mut self) -> Result<InstHead> {
+        let prefix = self.p.call_prefix()?;
+        let (sig, result) = self.callee_and_arguments(prefix)?;
         self.target_after("to")?;
         self.target_list()?;
-        Ok(Parsed { op: Op::CallBr(sig), ty: result, flags: Flags::NONE })
+        Ok(InstHead::new(Op::CallBr(sig), result))
     }
 
+    /// Reads from the callee to the operand bundles. Returns the signature and the result type.
     fn callee_and_arguments(&mut self, prefix: CallPrefix) -> Result<(Sig, Type)> {
         let start = self.p.pos;
         self.call.begin(prefix);
-        // An intrinsic needs no declaration, but its type is known only after the arguments.
+        // An intrinsic needs no declaration, but its type is known only after the arguments. Until
+        // then any value holds its place.
         let mut undeclared = None;
         let callee = if self.p.at("@llvm.") {
             let name = self.p.ident()?;
-            let known = self
-                .p
-                .index()
-                .globals
-                .get(&name)
-                .map(|entry| Constant::Global(entry.item.1, entry.item.0));
-            undeclared = known.is_none().then_some(name);
-            known.map(|callee| self.func.constant(callee))
+            if let Some(entry) = self.p.index().globals.get(&name) {
+                self.func.constant(entry.item.address())
+            } else {
+                undeclared = Some(name);
+                Value::from_u32(0)
+            }
         } else if self.p.eat_word("asm") {
-            Some(self.p.inline_asm().map(|asm| self.func.constant(asm))?)
+            let asm = self.p.inline_asm()?;
+            self.func.constant(asm)
         } else {
-            Some(self.value(prefix.pointer)?)
+            self.value(prefix.pointer)?
         };
-        self.operands.push(callee.unwrap_or(Value::from_u32(0)));
+        self.operands.push(callee);
         self.arguments()?;
         self.call.function = match self.p.peek() {
             b'%' | b',' => AttrSet::EMPTY,
-            _ => self.p.function_attrs().map(|attrs| self.p.resolve_attrs(attrs))?,
+            _ => {
+                let attrs = self.p.function_attrs()?;
+                self.p.resolve_attrs(attrs)
+            }
         };
         self.bundles()?;
         let (sig, result) = self.signature(start)?;
@@ -151,7 +161,7 @@ impl BodyParser<'_> {
         Ok((sig, result))
     }
 
-    /// The signature of the shape, and its result.
+    /// The signature of the call that has been read, and its result type.
     #[inline(always)]
     pub(super) fn signature(&mut self, start: usize) -> Result<(Sig, Type)> {
         match self.signatures.get(&self.call) {
@@ -163,7 +173,8 @@ impl BodyParser<'_> {
     #[cold]
     fn declare_intrinsic(&mut self, name: &Ident<'_>, call: Sig) -> Value {
         let cx = self.p.cx;
-        let (name, written) = (name.to_string(), Signature::new(cx.signature(call).ty));
+        let name = name.to_string();
+        let written = Signature::new(cx.signature(call).ty);
         let which = Intrinsic::from_name(name.as_bytes()).unwrap_or(Intrinsic::Other);
         let signature =
             upgrade::signature(cx, which, &written).map_or(written, |(current, _)| current);
@@ -193,9 +204,15 @@ impl BodyParser<'_> {
         })
     }
 
+    /// Adds an operand that is written with its type and may be metadata.
+    pub(super) fn typed_argument(&mut self) -> Result<()> {
+        let ty = self.p.ty()?;
+        self.argument(ty)
+    }
+
     /// Adds an operand that may be metadata.
     #[inline]
-    pub(super) fn argument(&mut self, ty: Type) -> Result<()> {
+    fn argument(&mut self, ty: Type) -> Result<()> {
         let value = if ty == Type::METADATA { self.metadata_argument()? } else { self.value(ty)? };
         self.operands.push(value);
         Ok(())
@@ -203,12 +220,15 @@ impl BodyParser<'_> {
 
     fn metadata_argument(&mut self) -> Result<Value> {
         let start = self.p.pos;
-        if self.p.peek() != b'!' && self.p.ty().is_ok() && self.p.peek() == b'%' {
-            return Err(self
-                .p
-                .unsupported(start, "only `llvm.dbg.*` can take a local value as metadata"));
+        if self.p.peek() != b'!' {
+            // Look past the type, at the value.
+            let has_type = self.p.ty().is_ok();
+            if has_type && self.p.peek() == b'%' {
+                let cause = "only `llvm.dbg.*` can take a local value as metadata";
+                return Err(self.p.unsupported(start, cause));
+            }
+            self.p.pos = start;
         }
-        self.p.pos = start;
         let md = self.p.metadata()?;
         Ok(self.func.constant(self.p.cx.compound_constant(Type::METADATA, Compound::Metadata(md))))
     }
@@ -219,12 +239,12 @@ impl BodyParser<'_> {
             return Ok(());
         }
         self.list(b']', |body| {
-            let (tag, first) = (body.p.interned_string()?, body.operands.len());
+            let tag = body.p.interned_string()?;
+            let first = body.operands.len();
             body.p.expect(b'(')?;
-            body.list(b')', |body| body.p.ty().and_then(|ty| body.argument(ty)))?;
-            body.call
-                .bundles
-                .push(Bundle { tag, operand_count: (body.operands.len() - first) as u32 });
+            body.list(b')', Self::typed_argument)?;
+            let operand_count = (body.operands.len() - first) as u32;
+            body.call.bundles.push(Bundle { tag, operand_count });
             Ok(())
         })
     }
@@ -232,11 +252,12 @@ impl BodyParser<'_> {
     #[inline(never)]
     fn new_signature(&mut self, start: usize) -> Result<(Sig, Type)> {
         let CallShape { convention, mut ty, result, function, ref args, ref bundles } = self.call;
+        // Where only the result type is written, the arguments give the rest.
         if self.p.cx.as_function_type(ty).is_none() {
-            let params: SmallVec<[Type; 8]> = args.iter().map(|arg| arg.0).collect();
-            ty = self.p.checked_function_type(start, ty, &params, false)?;
+            let params: SmallVec<[Type; 8]> = args.iter().map(|&(ty, _)| ty).collect();
+            ty = self.p.checked_function_type(start, ty, &params, Arity::Fixed)?;
         }
-        let params = args.iter().map(|arg| arg.1).collect();
+        let params = args.iter().map(|&(_, attrs)| attrs).collect();
         let sig = self.p.cx.sig(Signature {
             ty,
             convention,
@@ -250,13 +271,10 @@ impl BodyParser<'_> {
         Ok(known)
     }
 
-    /// Reads the rest of a call of `llvm.dbg.*` as a debug record. Returns false if there is no
-    /// such record.
-    fn debug_call(&mut self) -> Result<bool> {
-        let name = self.p.name_at(self.p.pos + 1);
-        let Some(kind) = DebugKind::of_intrinsic(name) else { return Ok(false) };
-        self.p.seek(self.p.pos + 1 + name.len());
-        let args = self.debug_args(true)?;
+    /// Reads a call of `llvm.dbg.*`, from its callee on, as a debug record.
+    fn debug_call(&mut self, kind: DebugKind) -> Result<()> {
+        self.p.skip_token()?;
+        let args = self.debug_args(DebugSyntax::IntrinsicCall)?;
         self.p.function_attrs()?;
         // A record without a location describes nothing.
         if self.p.eat(b',')
@@ -264,6 +282,6 @@ impl BodyParser<'_> {
         {
             self.push_record(kind, args, location);
         }
-        Ok(true)
+        Ok(())
     }
 }

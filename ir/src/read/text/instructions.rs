@@ -2,7 +2,7 @@
 //! buffers.
 
 use super::BodyParser;
-use crate::read::construct::Parsed;
+use crate::function::InstHead;
 use crate::read::error::Result;
 use crate::verify::typing::{self, Values};
 use crate::{
@@ -11,37 +11,37 @@ use crate::{
 };
 
 /// Whether an instruction starts with this word.
+#[rustfmt::skip]
 pub(super) fn starts_instruction(word: &[u8]) -> bool {
-    matches!(
+    let is_only_instruction = matches!(
         word,
-        b"store"
-            | b"call"
-            | b"br"
-            | b"load"
-            | b"ret"
-            | b"unreachable"
-            | b"invoke"
-            | b"switch"
-            | b"tail"
-    ) || matches!(
-        word,
-        b"musttail" | b"notail" | b"callbr" | b"indirectbr" | b"resume" | b"fence" | b"alloca"
-    ) || matches!(
-        word,
-        b"phi" | b"freeze" | b"va_arg" | b"cmpxchg" | b"atomicrmw" | b"landingpad" | b"catchpad"
-    ) || matches!(word, b"cleanuppad" | b"catchswitch" | b"catchret" | b"cleanupret")
-        || super::constants::expression_op(word).is_some()
+        b"alloca" | b"load" | b"store" | b"fence" | b"cmpxchg" | b"atomicrmw"
+        | b"call" | b"tail" | b"musttail" | b"notail" | b"invoke" | b"callbr"
+        | b"br" | b"switch" | b"indirectbr" | b"ret" | b"resume" | b"unreachable"
+        | b"phi" | b"freeze" | b"va_arg"
+        | b"landingpad" | b"catchpad" | b"cleanuppad" | b"catchswitch" | b"catchret" | b"cleanupret"
+    );
+    is_only_instruction || super::constants::expression_op(word).is_some()
+}
+
+/// The keywords after `load` or `store`.
+#[derive(Clone, Copy)]
+struct Qualifiers {
+    atomic: bool,
+    volatile: bool,
 }
 
 impl BodyParser<'_> {
-    /// `None` for a call that became a debug record.
-    pub(super) fn instruction(&mut self) -> Result<Option<Parsed>> {
-        let (start, word) = (self.p.pos, self.p.name_at(self.p.pos));
+    /// Reads from the opcode up to the attachments. `None` for a call that became a debug record.
+    pub(super) fn instruction(&mut self) -> Result<Option<InstHead>> {
+        let start = self.p.pos;
+        let word = self.p.name_at(self.p.pos);
         if self.p.byte(start + word.len()) == b':' || self.p.peek() == b'}' {
             return Err(self.p.expected("an instruction that ends the block"));
         }
         self.p.skip(word);
-        match word {
+        // The predicates here are placeholders for those that follow the flags.
+        let head = match word {
             b"load" => self.load(),
             b"store" => self.store(),
             b"getelementptr" => self.gep(),
@@ -52,7 +52,7 @@ impl BodyParser<'_> {
             b"ret" => self.ret(),
             b"phi" => self.phi(),
             b"switch" => self.switch(),
-            b"unreachable" => Ok(Parsed::void(Op::Unreachable)),
+            b"unreachable" => Ok(InstHead::void(Op::Unreachable)),
             b"select" => self.typed_operands(Op::Select, 3),
             b"fneg" => self.typed_operands(Op::FNeg, 1),
             b"freeze" => self.typed_operands(Op::Freeze, 1),
@@ -68,28 +68,18 @@ impl BodyParser<'_> {
             }
             b"invoke" => self.invoke(),
             b"callbr" => self.callbr(),
-            b"resume" => self.operand().map(|_| Parsed::void(Op::Resume)),
+            b"resume" => self.operand().map(|_| InstHead::void(Op::Resume)),
             b"indirectbr" => self.indirect_branch(),
-            b"fence" => {
-                self.atomicity().map(|(ordering, scope)| Parsed::void(Op::Fence(ordering, scope)))
-            }
+            b"fence" => self.fence(),
             b"cmpxchg" => self.cmpxchg(),
             b"atomicrmw" => self.atomic_rmw(),
-            b"va_arg" => {
-                self.operand_and_comma().and_then(|_| Ok(Parsed::new(Op::VaArg, self.p.ty()?)))
-            }
+            b"va_arg" => self.va_arg(),
             b"landingpad" => self.landing_pad(),
             b"catchpad" => self.funclet_pad(Op::CatchPad),
             b"cleanuppad" => self.funclet_pad(Op::CleanupPad),
             b"catchswitch" => self.catch_switch(),
-            b"catchret" => self
-                .token_after("from")
-                .and_then(|()| self.target_after("to"))
-                .map(|()| Parsed::void(Op::CatchRet)),
-            b"cleanupret" => self
-                .token_after("from")
-                .and_then(|()| self.unwind_target())
-                .map(|_| Parsed::void(Op::CleanupRet)),
+            b"catchret" => self.catch_ret(),
+            b"cleanupret" => self.cleanup_ret(),
             _ => match (CastOp::from_keyword(word), BinOp::from_keyword(word)) {
                 (Some(op), _) => self.cast(op),
                 (_, Some(op)) => self.two_operands(Op::Binary(op)),
@@ -98,64 +88,76 @@ impl BodyParser<'_> {
                     Err(self.p.expected("an instruction"))
                 }
             },
-        }
-        .map(Some)
+        };
+        head.map(Some)
     }
 
     /// Adds a typed value to the operands, and returns its type.
     fn operand(&mut self) -> Result<Type> {
         let ty = self.p.ty()?;
-        self.operand_of(ty).map(|()| ty)
+        self.operand_of(ty)?;
+        Ok(ty)
     }
 
     fn operand_and_comma(&mut self) -> Result<Type> {
         let ty = self.operand()?;
-        self.p.expect(b',').map(|()| ty)
+        self.p.expect(b',')?;
+        Ok(ty)
     }
 
     fn operand_of(&mut self, ty: Type) -> Result<()> {
-        self.value(ty).map(|value| self.operands.push(value))
+        let value = self.value(ty)?;
+        self.operands.push(value);
+        Ok(())
     }
 
     /// Takes a comma, and tells whether it leads to more of the instruction rather than to its
     /// attachments.
-    fn continues(&mut self) -> bool {
+    fn eat_operand_comma(&mut self) -> bool {
         self.p.eat(b',') && self.p.peek() != b'!'
     }
 
-    fn with_result_type(&self, start: usize, op: Op, flags: Flags) -> Result<Parsed> {
+    /// The instruction `op`, with the result type that the operands imply.
+    fn with_result_type(&self, start: usize, op: Op, flags: Flags) -> Result<InstHead> {
         let ty = typing::result_type(self.p.cx, op, &Values(&self.func, &self.operands));
-        Ok(Parsed { op, ty: ty.map_err(|cause| self.p.invalid(start, cause))?, flags })
+        Ok(InstHead { op, ty: ty.map_err(|cause| self.p.invalid(start, cause))?, flags })
     }
 
-    fn typed_operands(&mut self, op: Op, count: usize) -> Result<Parsed> {
-        let (start, flags) = (self.p.pos, self.p.flags(op)?);
-        (1..count).try_for_each(|_| self.operand_and_comma().map(drop))?;
+    /// Flags and `count` operands, each with its type; then the indices of a member, if any.
+    fn typed_operands(&mut self, op: Op, count: usize) -> Result<InstHead> {
+        let start = self.p.pos;
+        let flags = self.p.flags(op)?;
+        for _ in 1..count {
+            self.operand_and_comma()?;
+        }
         self.operand()?;
-        while matches!(op, Op::ExtractValue | Op::InsertValue) && self.continues() {
+        while matches!(op, Op::ExtractValue | Op::InsertValue) && self.eat_operand_comma() {
             let index: u32 = self.p.number()?;
             self.operands.push(self.func.int(Type::I32, index.into()));
         }
         self.with_result_type(start, op, flags)
     }
 
-    fn two_operands(&mut self, op: Op) -> Result<Parsed> {
+    /// Flags, any predicate, and two operands that share one written type.
+    fn two_operands(&mut self, op: Op) -> Result<InstHead> {
         let flags = self.p.flags(op)?;
         let op = self.p.with_predicate(op)?;
         let ty = self.operand_and_comma()?;
         self.operand_of(ty)?;
-        Ok(Parsed { op, ty: if matches!(op, Op::Binary(_)) { ty } else { ty.comparison() }, flags })
+        let result = if matches!(op, Op::Binary(_)) { ty } else { ty.comparison() };
+        Ok(InstHead { op, ty: result, flags })
     }
 
-    fn cast(&mut self, op: CastOp) -> Result<Parsed> {
+    fn cast(&mut self, op: CastOp) -> Result<InstHead> {
         let flags = self.p.flags(Op::Cast(op))?;
         self.operand()?;
         self.p.expect_word("to")?;
-        Ok(Parsed { op: Op::Cast(op), ty: self.p.ty()?, flags })
+        Ok(InstHead { op: Op::Cast(op), ty: self.p.ty()?, flags })
     }
 
-    fn phi(&mut self) -> Result<Parsed> {
-        let (flags, ty) = (self.p.flags(Op::Phi)?, self.p.ty()?);
+    fn phi(&mut self) -> Result<InstHead> {
+        let flags = self.p.flags(Op::Phi)?;
+        let ty = self.p.ty()?;
         let mut more = self.p.peek() == b'[';
         while more {
             self.p.expect(b'[')?;
@@ -163,33 +165,39 @@ impl BodyParser<'_> {
             self.p.expect(b',')?;
             self.target()?;
             self.p.expect(b']')?;
-            more = self.continues();
+            more = self.eat_operand_comma();
         }
         if ty == Type::VOID {
             return Err(self.p.invalid(self.p.pos, "a phi cannot have type `void`"));
         }
-        Ok(Parsed { op: Op::Phi, ty, flags })
+        Ok(InstHead { op: Op::Phi, ty, flags })
     }
 
-    fn gep(&mut self) -> Result<Parsed> {
+    fn gep(&mut self) -> Result<InstHead> {
         let flags = self.p.flags(Op::Gep(Type::VOID))?;
-        let (start, op) = (self.p.pos, Op::Gep(self.p.ty()?));
+        let start = self.p.pos;
+        let op = Op::Gep(self.p.ty()?);
         self.p.expect(b',')?;
-        let (ty, mut is_vector) = (self.operand()?, false);
-        while self.continues() {
+        let ty = self.operand()?;
+        let mut is_vector = false;
+        while self.eat_operand_comma() {
             is_vector |= self.operand()?.is_vector();
         }
+        // The result has the type of the base, unless an index makes it a vector.
         if is_vector {
             self.with_result_type(start, op, flags)
         } else {
-            Ok(Parsed { op, ty, flags })
+            Ok(InstHead { op, ty, flags })
         }
     }
 
-    fn alloca(&mut self) -> Result<Parsed> {
-        let (in_alloca, swift_error) = (self.p.eat_word("inalloca"), self.p.eat_word("swifterror"));
-        let (element, mut align, mut space) = (self.p.ty()?, None, 0);
-        while self.continues() {
+    fn alloca(&mut self) -> Result<InstHead> {
+        let in_alloca = self.p.eat_word("inalloca");
+        let swift_error = self.p.eat_word("swifterror");
+        let element = self.p.ty()?;
+        let mut align = None;
+        let mut space = 0;
+        while self.eat_operand_comma() {
             if self.p.eat_word("align") {
                 align = Some(self.p.alignment()?);
             } else if let Some(written) = self.p.address_space()? {
@@ -204,104 +212,116 @@ impl BodyParser<'_> {
             self.operands.push(self.func.int(Type::I32, 1));
         }
         let align = align.unwrap_or_else(|| self.p.cx.align_of(element));
-        Ok(Parsed::new(Op::Alloca { element, align, in_alloca, swift_error }, Type::pointer(space)))
+        Ok(InstHead::new(
+            Op::Alloca { element, align, in_alloca, swift_error },
+            Type::pointer(space),
+        ))
     }
 
-    fn load(&mut self) -> Result<Parsed> {
-        let (atomic, volatile) = (self.p.eat_word("atomic"), self.p.eat_word("volatile"));
+    fn load(&mut self) -> Result<InstHead> {
+        let qualifiers = self.qualifiers();
         let ty = self.p.ty()?;
         self.p.expect(b',')?;
         self.operand()?;
-        Ok(Parsed::new(Op::Load(self.access(ty, atomic, volatile)?), ty))
+        Ok(InstHead::new(Op::Load(self.access(ty, qualifiers)?), ty))
     }
 
-    fn store(&mut self) -> Result<Parsed> {
-        let (atomic, volatile) = (self.p.eat_word("atomic"), self.p.eat_word("volatile"));
+    fn store(&mut self) -> Result<InstHead> {
+        let qualifiers = self.qualifiers();
         let ty = self.operand()?;
         self.p.expect(b',')?;
         self.operand()?;
-        Ok(Parsed::void(Op::Store(self.access(ty, atomic, volatile)?)))
+        Ok(InstHead::void(Op::Store(self.access(ty, qualifiers)?)))
     }
 
-    /// What follows the address of a load or store.
-    fn access(&mut self, ty: Type, atomic: bool, volatile: bool) -> Result<Access> {
-        let atomicity = if atomic { Some(self.atomicity()?) } else { None };
-        let align = match self.optional_alignment()? {
-            Some(align) => align,
-            None if atomic => return Err(self.p.expected("the alignment of an atomic access")),
-            None => self.p.cx.align_of(ty),
+    fn qualifiers(&mut self) -> Qualifiers {
+        Qualifiers { atomic: self.p.eat_word("atomic"), volatile: self.p.eat_word("volatile") }
+    }
+
+    /// What follows the address of a load or store of type `ty`.
+    fn access(&mut self, ty: Type, Qualifiers { atomic, volatile }: Qualifiers) -> Result<Access> {
+        if !atomic {
+            let align = self.optional_alignment()?.unwrap_or_else(|| self.p.cx.align_of(ty));
+            return Ok(Access { volatile, ..Access::plain(align) });
+        }
+        let scope = self.sync_scope()?;
+        let ordering = Some(self.ordering()?);
+        let Some(align) = self.optional_alignment()? else {
+            return Err(self.p.expected("the alignment of an atomic access"));
         };
-        let (ordering, scope) = atomicity.unzip();
-        Ok(Access { align, volatile, ordering, scope: scope.unwrap_or(SyncScope::SYSTEM) })
+        Ok(Access { align, volatile, ordering, scope })
     }
 
     fn optional_alignment(&mut self) -> Result<Option<Align>> {
-        if !self.continues() {
+        if !self.eat_operand_comma() {
             return Ok(None);
         }
         self.p.expect_word("align")?;
         self.p.alignment().map(Some)
     }
 
-    fn atomicity(&mut self) -> Result<(Ordering, SyncScope)> {
-        let (start, mut scope) = (self.p.pos, SyncScope::SYSTEM);
-        if self.p.eat_word("syncscope") {
-            let name = self.p.parenthesized(|p| p.string())?;
-            scope = self
-                .p
-                .cx
-                .sync_scope(&name)
-                .ok_or_else(|| self.p.unsupported(start, "too many `syncscope`s"))?;
+    /// `syncscope("name")`, or the default.
+    fn sync_scope(&mut self) -> Result<SyncScope> {
+        let start = self.p.pos;
+        if !self.p.eat_word("syncscope") {
+            return Ok(SyncScope::SYSTEM);
         }
-        Ok((self.ordering()?, scope))
+        let name = self.p.parenthesized(|p| p.string())?;
+        let scope = self.p.cx.sync_scope(&name);
+        scope.ok_or_else(|| self.p.unsupported(start, "too many `syncscope`s"))
     }
 
     fn ordering(&mut self) -> Result<Ordering> {
         self.p.expect_keyword(Ordering::from_keyword, "an atomic ordering")
     }
 
-    /// An atomic update is aligned to its size unless it says otherwise.
-    fn update_access(
-        &mut self,
-        ty: Type,
-        volatile: bool,
-        (ordering, scope): (Ordering, SyncScope),
-    ) -> Result<Access> {
+    /// The alignment of an atomic update, which is its size unless the text gives one.
+    fn update_alignment(&mut self, ty: Type) -> Result<Align> {
         let natural = Align::from_bytes(self.p.cx.store_size(ty)).unwrap_or(Align::ONE);
-        Ok(Access {
-            align: self.optional_alignment()?.unwrap_or(natural),
-            volatile,
-            ordering: Some(ordering),
-            scope,
-        })
+        Ok(self.optional_alignment()?.unwrap_or(natural))
     }
 
-    fn cmpxchg(&mut self) -> Result<Parsed> {
-        let (weak, volatile) = (self.p.eat_word("weak"), self.p.eat_word("volatile"));
-        self.operand_and_comma()?;
-        self.operand_and_comma()?;
-        let (ty, atomicity, failure) = (self.operand()?, self.atomicity()?, self.ordering()?);
-        let access = self.update_access(ty, volatile, atomicity)?;
-        Ok(Parsed::new(
-            Op::CmpXchg { access, failure, weak },
-            self.p.cx.struct_type(&[ty, Type::I1]),
-        ))
+    fn fence(&mut self) -> Result<InstHead> {
+        let scope = self.sync_scope()?;
+        Ok(InstHead::void(Op::Fence(self.ordering()?, scope)))
     }
 
-    fn atomic_rmw(&mut self) -> Result<Parsed> {
+    fn cmpxchg(&mut self) -> Result<InstHead> {
+        let weak = self.p.eat_word("weak");
+        let volatile = self.p.eat_word("volatile");
+        self.operand_and_comma()?;
+        self.operand_and_comma()?;
+        let ty = self.operand()?;
+        let scope = self.sync_scope()?;
+        let ordering = Some(self.ordering()?);
+        let failure = self.ordering()?;
+        let access = Access { align: self.update_alignment(ty)?, volatile, ordering, scope };
+        let result = self.p.cx.struct_type(&[ty, Type::I1]);
+        Ok(InstHead::new(Op::CmpXchg { access, failure, weak }, result))
+    }
+
+    fn atomic_rmw(&mut self) -> Result<InstHead> {
         let volatile = self.p.eat_word("volatile");
         let op = self.p.expect_keyword(RmwOp::from_keyword, "an operation of `atomicrmw`")?;
         self.operand_and_comma()?;
-        let (ty, atomicity) = (self.operand()?, self.atomicity()?);
-        Ok(Parsed::new(Op::AtomicRmw(op, self.update_access(ty, volatile, atomicity)?), ty))
+        let ty = self.operand()?;
+        let scope = self.sync_scope()?;
+        let ordering = Some(self.ordering()?);
+        let access = Access { align: self.update_alignment(ty)?, volatile, ordering, scope };
+        Ok(InstHead::new(Op::AtomicRmw(op, access), ty))
     }
 
-    fn ret(&mut self) -> Result<Parsed> {
+    fn va_arg(&mut self) -> Result<InstHead> {
+        self.operand_and_comma()?;
+        Ok(InstHead::new(Op::VaArg, self.p.ty()?))
+    }
+
+    fn ret(&mut self) -> Result<InstHead> {
         let ty = self.p.ty()?;
         if ty != Type::VOID {
             self.operand_of(ty)?;
         }
-        Ok(Parsed::void(Op::Ret))
+        Ok(InstHead::void(Op::Ret))
     }
 
     /// `label %block`
@@ -320,17 +340,17 @@ impl BodyParser<'_> {
         self.list(b']', Self::labelled_target)
     }
 
-    fn branch(&mut self) -> Result<Parsed> {
+    fn branch(&mut self) -> Result<InstHead> {
         if self.p.eat_word("label") {
-            return self.target().map(|()| Parsed::void(Op::Jump));
+            return self.target().map(|()| InstHead::void(Op::Jump));
         }
         self.operand_and_comma()?;
         self.labelled_target()?;
         self.p.expect(b',')?;
-        self.labelled_target().map(|()| Parsed::void(Op::Branch))
+        self.labelled_target().map(|()| InstHead::void(Op::Branch))
     }
 
-    fn switch(&mut self) -> Result<Parsed> {
+    fn switch(&mut self) -> Result<InstHead> {
         self.operand_and_comma()?;
         self.labelled_target()?;
         self.p.expect(b'[')?;
@@ -338,20 +358,22 @@ impl BodyParser<'_> {
             self.operand_and_comma()?;
             self.labelled_target()?;
         }
-        Ok(Parsed::void(Op::Switch))
+        Ok(InstHead::void(Op::Switch))
     }
 
-    fn indirect_branch(&mut self) -> Result<Parsed> {
+    fn indirect_branch(&mut self) -> Result<InstHead> {
         self.operand_and_comma()?;
-        self.target_list().map(|()| Parsed::void(Op::IndirectBr))
+        self.target_list().map(|()| InstHead::void(Op::IndirectBr))
     }
 
-    fn landing_pad(&mut self) -> Result<Parsed> {
-        let (ty, cleanup) = (self.p.ty()?, self.p.eat_word("cleanup"));
+    fn landing_pad(&mut self) -> Result<InstHead> {
+        let ty = self.p.ty()?;
+        let cleanup = self.p.eat_word("cleanup");
         loop {
-            let (start, is_filter) = (self.p.pos, self.p.eat_word("filter"));
+            let start = self.p.pos;
+            let is_filter = self.p.eat_word("filter");
             if !is_filter && !self.p.eat_word("catch") {
-                return Ok(Parsed::new(Op::LandingPad { cleanup }, ty));
+                return Ok(InstHead::new(Op::LandingPad { cleanup }, ty));
             }
             if self.operand()?.is_array() != is_filter {
                 return Err(self.p.invalid(start, "a filter is an array, and a catch is not"));
@@ -364,20 +386,30 @@ impl BodyParser<'_> {
         self.operand_of(Type::TOKEN)
     }
 
-    fn funclet_pad(&mut self, op: Op) -> Result<Parsed> {
+    fn funclet_pad(&mut self, op: Op) -> Result<InstHead> {
         self.token_after("within")?;
         self.p.expect(b'[')?;
-        self.list(b']', |body| {
-            let ty = body.p.ty()?;
-            body.argument(ty)
-        })?;
-        Ok(Parsed::new(op, Type::TOKEN))
+        self.list(b']', Self::typed_argument)?;
+        Ok(InstHead::new(op, Type::TOKEN))
     }
 
-    fn catch_switch(&mut self) -> Result<Parsed> {
+    fn catch_switch(&mut self) -> Result<InstHead> {
         self.token_after("within")?;
         self.target_list()?;
-        Ok(Parsed::new(Op::CatchSwitch { has_unwind_target: self.unwind_target()? }, Type::TOKEN))
+        let has_unwind_target = self.unwind_target()?;
+        Ok(InstHead::new(Op::CatchSwitch { has_unwind_target }, Type::TOKEN))
+    }
+
+    fn catch_ret(&mut self) -> Result<InstHead> {
+        self.token_after("from")?;
+        self.target_after("to")?;
+        Ok(InstHead::void(Op::CatchRet))
+    }
+
+    fn cleanup_ret(&mut self) -> Result<InstHead> {
+        self.token_after("from")?;
+        self.unwind_target()?;
+        Ok(InstHead::void(Op::CleanupRet))
     }
 
     /// `unwind label %block`, or `unwind to caller`, for which it returns false.

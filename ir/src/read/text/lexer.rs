@@ -1,11 +1,13 @@
-//! Tokens, read straight from the bytes. Taking a token also skips the blanks and comments after
-//! it.
+//! Tokens, read straight from the bytes, and the errors that point at them.
+//!
+//! Taking a token also skips the blanks and comments after it, so the cursor always rests on one.
 
 use std::borrow::Cow;
 use std::fmt::Display;
 
 use memchr::{memchr, memchr2, memchr3, memmem, memrchr3};
 
+use super::line::{first_mark, other_than};
 use super::{Ident, Parser};
 use crate::read::error::{ReadError, ReadErrorKind, Result};
 use crate::{Align, Name, limits};
@@ -17,16 +19,28 @@ const NAME: u8 = 2;
 /// White space, or the start of a comment.
 const BLANK: u8 = 4;
 
+/// The most decimal digits that always fit in a `u64`.
+pub(super) const U64_DIGITS: usize = 19;
+/// The most decimal digits that always fit in a `u32`.
+pub(super) const U32_DIGITS: usize = 9;
+/// Names up to this many bytes are scanned one byte at a time. Longer ones are mostly mangled, and
+/// long enough for chunks to pay.
+const SHORT_NAME: usize = 16;
+/// The most bytes of an unexpected name that a message quotes.
+const MAX_QUOTED: usize = 40;
+
+/// The classes that each byte belongs to.
 static CLASSES: [u8; 256] = {
-    let (mut classes, mut byte) = ([0; 256], 0);
-    while byte < 128 {
+    let mut classes = [0; 256];
+    let mut byte = 0u8;
+    while byte.is_ascii() {
         classes[byte as usize] = match byte {
             b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'_' => WORD | NAME,
             b'-' | b'$' | b'.' => NAME,
             b' ' | b'\t' | b'\r' | b'\n' | b';' | b'/' => BLANK,
-            _ => 0u8,
+            _ => 0,
         };
-        byte += 1u8;
+        byte += 1;
     }
     classes
 };
@@ -39,41 +53,51 @@ fn is(byte: u8, class: u8) -> bool {
 /// How many bytes at the start of `text` are characters of a name.
 #[inline]
 fn name_length(text: &[u8]) -> usize {
-    // Mangled names are long, and a chunk takes one branch.
-    let is_whole = |chunk: &&[u8; 8]| {
-        chunk.iter().fold(NAME, |class, &byte| class & CLASSES[byte as usize]) != 0
-    };
-    let first = text.iter().take(16).take_while(|&&byte| is(byte, NAME)).count();
-    if first < 16 {
-        return first;
+    let mut length = text.iter().take(SHORT_NAME).take_while(|&&byte| is(byte, NAME)).count();
+    if length < SHORT_NAME {
+        return length;
     }
-    let whole = first + 8 * text[first..].as_chunks().0.iter().take_while(is_whole).count();
-    whole + text[whole..].iter().take_while(|&&byte| is(byte, NAME)).count()
+    // Intersecting the classes of eight bytes takes one branch instead of eight.
+    let (chunks, _) = text[length..].as_chunks::<8>();
+    for chunk in chunks {
+        let shared = chunk.iter().fold(NAME, |shared, &byte| shared & CLASSES[byte as usize]);
+        if shared == 0 {
+            break;
+        }
+        length += chunk.len();
+    }
+    length + text[length..].iter().take_while(|&&byte| is(byte, NAME)).count()
 }
 
-/// Replaces `\\` and `\XX` by the bytes that they stand for.
+/// Replaces `\\` and `\XX` by the bytes that they stand for. Any other backslash stays.
 fn unescape(raw: &[u8]) -> Cow<'_, [u8]> {
     if memchr(b'\\', raw).is_none() {
         return raw.into();
     }
-    let digit = |byte: u8| (byte as char).to_digit(16);
-    let (mut bytes, mut rest) = (Vec::with_capacity(raw.len()), raw);
+    let hex_digit = |byte: u8| char::from(byte).to_digit(16);
+    let mut bytes = Vec::with_capacity(raw.len());
+    let mut rest = raw;
     while let [first, tail @ ..] = rest {
-        let (byte, length) = match (first, tail) {
-            (b'\\', [b'\\', ..]) => (b'\\', 2),
-            (b'\\', &[high, low, ..]) => {
-                digit(high).zip(digit(low)).map_or((b'\\', 1), |(h, l)| ((h * 16 + l) as u8, 3))
-            }
-            _ => (*first, 1),
-        };
-        bytes.push(byte);
-        rest = &rest[length..];
+        rest = tail;
+        if *first != b'\\' {
+            bytes.push(*first);
+        } else if let [b'\\', after @ ..] = tail {
+            bytes.push(b'\\');
+            rest = after;
+        } else if let [high, low, after @ ..] = tail
+            && let (Some(high), Some(low)) = (hex_digit(*high), hex_digit(*low))
+        {
+            bytes.push((high * 16 + low) as u8);
+            rest = after;
+        } else {
+            bytes.push(b'\\');
+        }
     }
     bytes.into()
 }
 
 impl<'a> Parser<'_, 'a> {
-    /// Zero past the end.
+    /// The byte at `pos`; zero past the end.
     #[inline(always)]
     pub fn byte(&self, pos: usize) -> u8 {
         self.text.get(pos).copied().unwrap_or(0)
@@ -86,30 +110,40 @@ impl<'a> Parser<'_, 'a> {
 
     /// Moves to the first token at or after `pos`.
     #[inline(always)]
-    pub fn seek(&mut self, mut pos: usize) {
-        if is(self.byte(pos), BLANK) {
-            pos += usize::from(self.byte(pos) == b' ');
-            if is(self.byte(pos), BLANK) {
-                pos = self.after_blanks(pos);
-            }
-        }
-        self.pos = pos;
+    pub fn seek(&mut self, pos: usize) {
+        self.pos = self.token_from(pos);
     }
 
+    /// The position of the first token at or after `pos`.
+    #[inline(always)]
+    pub fn token_from(&self, mut pos: usize) -> usize {
+        if !is(self.byte(pos), BLANK) {
+            return pos;
+        }
+        // Most tokens are one space apart, which needs no call.
+        if self.byte(pos) == b' ' {
+            pos += 1;
+        }
+        if is(self.byte(pos), BLANK) { self.after_blanks(pos) } else { pos }
+    }
+
+    /// The end of the white space and comments at `pos`.
     #[inline(never)]
     fn after_blanks(&self, mut pos: usize) -> usize {
         loop {
             let rest = &self.text[pos..];
             pos += match rest {
+                // The indentation of the next instruction.
                 [b'\n', b' ', b' ', next, ..] if !is(*next, BLANK) => return pos + 3,
+                // LLVM pads a label to column 50, so spaces are skipped eight at a time.
                 [b' ', ..] if rest.len() >= 8 => {
                     let word = u64::from_le_bytes(rest[..8].try_into().expect("eight bytes"));
-                    (word ^ u64::from_le_bytes([b' '; 8])).trailing_zeros() as usize / 8
+                    first_mark(other_than(word, b' '))
                 }
                 [b' ' | b'\t' | b'\r' | b'\n', ..] => 1,
                 [b';', ..] => memchr2(b'\n', b'\r', rest).unwrap_or(rest.len()),
                 [b'/', b'*', comment @ ..] => match memmem::find(comment, b"*/") {
-                    Some(length) => length + 4,
+                    Some(length) => "/*".len() + length + "*/".len(),
                     None => return pos,
                 },
                 _ => return pos,
@@ -151,6 +185,7 @@ impl<'a> Parser<'_, 'a> {
         found
     }
 
+    /// Takes `word` if it is there, and is neither the start of a longer name nor a label.
     #[inline(always)]
     pub fn eat_word(&mut self, word: &str) -> bool {
         let end = self.pos + word.len();
@@ -201,7 +236,9 @@ impl<'a> Parser<'_, 'a> {
     #[inline(always)]
     pub fn keyword<T>(&mut self, meaning: impl FnOnce(&[u8]) -> Option<T>) -> Option<T> {
         let word = self.word();
-        meaning(word).inspect(|_| self.skip(word))
+        let found = meaning(word)?;
+        self.skip(word);
+        Some(found)
     }
 
     #[inline(always)]
@@ -213,13 +250,15 @@ impl<'a> Parser<'_, 'a> {
         self.keyword(meaning).ok_or_else(|| self.expected(what))
     }
 
-    /// The value of the decimal digits from `start` on, and their end. The value wraps past 19
-    /// digits.
+    /// The value of the decimal digits from `start` on, and their end. The value wraps if there are
+    /// more than [`U64_DIGITS`].
     #[inline(always)]
     pub fn digits(&self, start: usize) -> (u64, usize) {
-        let (mut value, mut end) = (0u64, start);
+        let mut value = 0u64;
+        let mut end = start;
         while let digit @ 0..=9 = self.byte(end).wrapping_sub(b'0') {
-            (value, end) = (value.wrapping_mul(10).wrapping_add(digit.into()), end + 1);
+            value = value.wrapping_mul(10).wrapping_add(digit.into());
+            end += 1;
         }
         (value, end)
     }
@@ -228,8 +267,8 @@ impl<'a> Parser<'_, 'a> {
     #[inline(always)]
     pub fn number<T: TryFrom<u64>>(&mut self) -> Result<T> {
         let (mut value, mut end) = self.digits(self.pos);
-        if !(1..20).contains(&(end - self.pos)) {
-            (value, end) = self.unusual_number()?;
+        if !(1..=U64_DIGITS).contains(&(end - self.pos)) {
+            (value, end) = self.checked_digits()?;
         }
         let value =
             T::try_from(value).map_err(|_| self.malformed(self.pos, "the number is too large"))?;
@@ -237,10 +276,13 @@ impl<'a> Parser<'_, 'a> {
         Ok(value)
     }
 
+    /// Like [`Self::digits`] at the cursor, where there are none or so many that they may overflow.
     #[cold]
-    fn unusual_number(&self) -> Result<(u64, usize)> {
-        let digits = std::str::from_utf8(self.word()).ok().filter(|_| self.peek().is_ascii_digit());
-        let digits = digits.ok_or_else(|| self.expected("a number"))?;
+    fn checked_digits(&self) -> Result<(u64, usize)> {
+        if !self.peek().is_ascii_digit() {
+            return Err(self.expected("a number"));
+        }
+        let digits = str::from_utf8(self.word()).expect("a word is ASCII");
         let value =
             digits.parse().map_err(|_| self.malformed(self.pos, "the number is too large"))?;
         Ok((value, self.pos + digits.len()))
@@ -248,7 +290,8 @@ impl<'a> Parser<'_, 'a> {
 
     pub fn signed_number(&mut self) -> Result<i64> {
         let negative = self.eat(b'-');
-        self.number::<u64>().map(|value| if negative { value.wrapping_neg() } else { value } as i64)
+        let magnitude = self.number::<u64>()? as i64;
+        Ok(if negative { magnitude.wrapping_neg() } else { magnitude })
     }
 
     #[inline(always)]
@@ -277,42 +320,49 @@ impl<'a> Parser<'_, 'a> {
     /// The name or number after the sigil at the cursor.
     #[inline(always)]
     pub fn ident(&mut self) -> Result<Ident<'a>> {
-        let (number, end) = self.digits(self.pos + 1);
-        if (2..=10).contains(&(end - self.pos)) {
+        let start = self.pos + 1;
+        let (number, end) = self.digits(start);
+        if (1..=U32_DIGITS).contains(&(end - start)) {
             self.seek(end);
             return Ok(Ident::Number(number as u32));
         }
-        self.pos += 1;
+        self.pos = start;
         self.bare_ident()
     }
 
     /// A name or number without a sigil.
     pub fn bare_ident(&mut self) -> Result<Ident<'a>> {
-        let (start, name) = (self.pos, self.name_at(self.pos));
-        match self.peek() {
-            b'"' => match self.string()? {
-                name if name.is_empty() || memchr(0, &name).is_some() => {
-                    Err(self.malformed(start, "a name cannot be empty or hold a zero byte"))
-                }
-                name if !name[0].is_ascii_digit() && name_length(&name) == name.len() => {
-                    Ok(Ident::Name(name))
-                }
-                Cow::Borrowed(name) => {
-                    Ok(Ident::Name(self.text[start..=start + name.len()].into()))
-                }
-                Cow::Owned(name) => Ok(Ident::Name([b"\"", &name[..]].concat().into())),
-            },
-            _ if name.is_empty() => Err(self.expected("a name")),
-            _ if name.iter().all(u8::is_ascii_digit) => self.number().map(Ident::Number),
-            b'0'..=b'9' => {
-                self.skip(name);
-                Ok(Ident::Name([b"\"", name].concat().into()))
-            }
-            _ => {
-                self.skip(name);
-                Ok(Ident::Name(name.into()))
-            }
+        if self.peek() == b'"' {
+            return self.quoted_name().map(Ident::Name);
         }
+        let name = self.name_at(self.pos);
+        if name.is_empty() {
+            return Err(self.expected("a name"));
+        }
+        if name.iter().all(u8::is_ascii_digit) {
+            return self.number().map(Ident::Number);
+        }
+        self.skip(name);
+        // The label `1a:` is `%"1a"` elsewhere, and both must have one key.
+        if name[0].is_ascii_digit() {
+            return Ok(Ident::Name([b"\"", name].concat().into()));
+        }
+        Ok(Ident::Name(name.into()))
+    }
+
+    /// The key of a name in quotes. It keeps the opening quote if the name needs quotes.
+    fn quoted_name(&mut self) -> Result<Cow<'a, [u8]>> {
+        let start = self.pos;
+        let name = self.string()?;
+        if name.is_empty() || memchr(0, &name).is_some() {
+            return Err(self.malformed(start, "a name cannot be empty or hold a zero byte"));
+        }
+        let needs_quotes = name[0].is_ascii_digit() || name_length(&name) != name.len();
+        Ok(match name {
+            _ if !needs_quotes => name,
+            Cow::Borrowed(name) => self.text[start..=start + name.len()].into(),
+            Cow::Owned(name) => [b"\"", &name[..]].concat().into(),
+        })
     }
 
     #[inline(always)]
@@ -323,10 +373,8 @@ impl<'a> Parser<'_, 'a> {
     /// The name after the `!` at the cursor, which may hold escapes.
     pub fn metadata_name(&mut self) -> Result<Cow<'a, [u8]>> {
         let rest = &self.text[self.pos + 1..];
-        let name = &rest[..rest
-            .iter()
-            .position(|&byte| !is(byte, NAME) && byte != b'\\')
-            .unwrap_or(rest.len())];
+        let length = rest.iter().take_while(|&&byte| is(byte, NAME) || byte == b'\\').count();
+        let name = &rest[..length];
         if name.first().is_none_or(u8::is_ascii_digit) {
             return Err(self.expected("a metadata name"));
         }
@@ -348,13 +396,24 @@ impl<'a> Parser<'_, 'a> {
         }
     }
 
+    /// `rule` after the keyword `word`, if that is there.
+    #[inline]
+    pub fn optional<T>(
+        &mut self,
+        word: &str,
+        rule: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<Option<T>> {
+        if self.eat_word(word) { rule(self).map(Some) } else { Ok(None) }
+    }
+
     pub fn parenthesized<T>(&mut self, inner: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.expect(b'(')?;
         let result = inner(self)?;
-        self.expect(b')').map(|()| result)
+        self.expect(b')')?;
+        Ok(result)
     }
 
-    /// Runs a rule that may recurse.
+    /// Runs a rule that may recurse, within a limit that keeps the stack from overflowing.
     #[inline]
     pub fn nested<T>(&mut self, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if self.depth == limits::NESTING {
@@ -374,10 +433,8 @@ impl<'a> Parser<'_, 'a> {
         match self.peek() {
             b'"' => drop(self.string()?),
             _ if self.pos == self.text.len() => return Err(self.expected("more input")),
-            first => {
-                let sigil = usize::from(b"%@!".contains(&first));
-                self.seek(self.pos + (sigil + self.name_at(self.pos + sigil).len()).max(1));
-            }
+            b'%' | b'@' | b'!' => self.seek(self.pos + 1 + self.name_at(self.pos + 1).len()),
+            _ => self.seek(self.pos + self.name_at(self.pos).len().max(1)),
         }
         Ok(())
     }
@@ -389,7 +446,11 @@ impl<'a> Parser<'_, 'a> {
         let mut depth = 1;
         loop {
             let end = self.pos;
-            depth += i32::from(self.peek() == b'(') - i32::from(self.peek() == b')');
+            match self.peek() {
+                b'(' => depth += 1,
+                b')' => depth -= 1,
+                _ => {}
+            }
             self.skip_token()?;
             if depth == 0 {
                 return Ok(&self.text[start..end]);
@@ -402,7 +463,8 @@ impl<'a> Parser<'_, 'a> {
     /// Only braces and quotes are searched for. Whether one lies in a comment is decided by looking
     /// back from it.
     pub fn end_of_braces(&self) -> Result<usize> {
-        let (mut pos, mut depth) = (self.pos + 1, 1);
+        let mut pos = self.pos + 1;
+        let mut depth = 1;
         let unclosed = || self.malformed(self.pos, "this `{` is never closed");
         while depth > 0 {
             let found = pos + memchr3(b'{', b'}', b'"', &self.text[pos..]).ok_or_else(unclosed)?;
@@ -420,9 +482,10 @@ impl<'a> Parser<'_, 'a> {
                 b'{' => depth += 1,
                 b'}' => depth -= 1,
                 _ => {
-                    pos += memchr(b'"', &self.text[pos..])
-                        .ok_or_else(|| self.malformed(found, "the string never ends"))?
-                        + 1
+                    let Some(length) = memchr(b'"', &self.text[pos..]) else {
+                        return Err(self.malformed(found, "the string never ends"));
+                    };
+                    pos += length + 1;
                 }
             }
         }
@@ -438,41 +501,33 @@ impl<'a> Parser<'_, 'a> {
         pos
     }
 
+    /// The error that `what` should be at the cursor.
     #[cold]
     pub fn expected(&self, what: &str) -> ReadError {
+        self.malformed(self.pos, format_args!("expected {what}, found {}", self.describe_token()))
+    }
+
+    /// What is at the cursor, for a message.
+    fn describe_token(&self) -> String {
         let rest = self.text.get(self.pos..).unwrap_or_default();
-        if rest.first().is_some_and(|first| !first.is_ascii_graphic()) {
-            let found = match rest[..rest.len().min(4)]
-                .utf8_chunks()
-                .next()
-                .and_then(|chunk| chunk.valid().chars().next())
-            {
-                _ if matches!(self.text, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) => {
-                    "UTF-16: save the file as UTF-8".into()
-                }
-                Some(character) => {
-                    format!(
-                        "the character U+{:04X}, which only a string can hold",
-                        u32::from(character)
-                    )
-                }
-                None => "bytes that are not UTF-8".into(),
+        let Some(&first) = rest.first() else { return "the end of the input".into() };
+        if first.is_ascii_graphic() {
+            let length = match first {
+                b'%' | b'@' | b'!' | b'#' => 1 + name_length(&rest[1..]).min(MAX_QUOTED),
+                _ => name_length(rest).clamp(1, MAX_QUOTED),
             };
-            return self.malformed(self.pos, format_args!("expected {what}, found {found}"));
+            return format!("`{}`", rest[..length].escape_ascii());
         }
-        let sigil = usize::from(!is(self.peek(), NAME));
-        let name = if sigil == 0 || b"%@!#".contains(&self.peek()) {
-            self.name_at(self.pos + sigil).len()
-        } else {
-            0
-        };
-        match self.text.get(self.pos..self.pos + sigil + name.min(40)) {
-            Some(token) => self.malformed(
-                self.pos,
-                format_args!("expected {what}, found `{}`", token.escape_ascii()),
-            ),
-            None => self
-                .malformed(self.pos, format_args!("expected {what}, found the end of the input")),
+        if matches!(self.text, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
+            return "UTF-16: save the file as UTF-8".into();
+        }
+        let longest_character = &rest[..rest.len().min(char::MAX.len_utf8())];
+        let valid = longest_character.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+        match valid.chars().next() {
+            Some(character) => {
+                format!("the character U+{:04X}, which only a string can hold", character as u32)
+            }
+            None => "bytes that are not UTF-8".into(),
         }
     }
 

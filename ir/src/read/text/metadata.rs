@@ -2,12 +2,13 @@
 
 use smallvec::SmallVec;
 
+use super::lexer::U64_DIGITS;
 use super::types::starts_type;
-use super::{Entry, Ident, Parser};
+use super::{Attachment, Ident, Mention, Parser};
 use crate::read::error::Result;
 use crate::{Attachments, Field, KnownMd, Location, Md, MdKind, Metadata, Name, SpecialNode, Type};
 
-impl Parser<'_, '_> {
+impl<'a> Parser<'_, 'a> {
     /// A node, a string or a typed constant.
     pub fn metadata(&mut self) -> Result<Md> {
         let content = match (self.peek(), self.byte(self.pos + 1)) {
@@ -35,31 +36,33 @@ impl Parser<'_, '_> {
         let number = self.number()?;
         match self.index().nodes.numbered(number) {
             Some(entry) => Ok(entry.item),
-            None => self.later_node(start, number),
+            None => self.forward_node(start, number),
         }
     }
 
     fn node_in_place(&mut self) -> Result<Md> {
         self.cached(
-            |line| line.past(b')'),
+            |line| line.skip_past(b')'),
             |caches| &mut caches.nodes,
             |p| p.node_content().map(|content| p.cx.intern_metadata(content)),
         )
     }
 
-    fn later_node(&mut self, start: usize, number: u32) -> Result<Md> {
+    /// Reserves an id for a node that is mentioned before its definition.
+    fn forward_node(&mut self, start: usize, number: u32) -> Result<Md> {
         let cx = self.cx;
-        let Some(index) = self.growing_index() else {
+        let Some(index) = self.index_mut() else {
             return Err(self.invalid(start, format_args!("`!{number}` is not defined")));
         };
         let item = cx.reserve_metadata(false);
         *index.nodes.slot(&Ident::Number(number)) =
-            Some(Entry { item, defined: false, offset: start as u32 });
+            Some(Mention { item, defined: false, offset: start as u32 });
         Ok(item)
     }
 
     /// `!{...}` or `!DIKind(...)`.
     pub fn node_content(&mut self) -> Result<Metadata> {
+        // Locations are most of the nodes in a module with debug information.
         if self.eat_bytes("!DILocation(") {
             return self.location().map(Metadata::Location);
         }
@@ -77,14 +80,10 @@ impl Parser<'_, '_> {
             return self.location().map(Metadata::Location);
         }
         let mut fields = SmallVec::<[(Name, Field); 16]>::new();
+        let is_positional = kind == b"DIExpression" || kind == b"DIArgList";
         self.list(b')', |p| {
-            let label = if kind == b"DIExpression" || kind == b"DIArgList" {
-                &[]
-            } else {
-                p.field_label()?
-            };
-            let value =
-                if label == b"operands" { p.node_list().map(Field::List) } else { p.field() }?;
+            let label = if is_positional { &[] } else { p.field_label()? };
+            let value = if label == b"operands" { Field::List(p.node_list()?) } else { p.field()? };
             fields.push((p.recurring_name(label), value));
             Ok(())
         })?;
@@ -105,8 +104,10 @@ impl Parser<'_, '_> {
         if self.eat_word("null") { Ok(None) } else { self.metadata().map(Some) }
     }
 
+    /// The value of a field of a `!DI` node.
     fn field(&mut self) -> Result<Field> {
-        let (start, first) = (self.pos, self.name_at(self.pos));
+        let start = self.pos;
+        let first = self.name_at(self.pos);
         if self.peek() == b'"' {
             return self.interned_string().map(Field::String);
         }
@@ -118,26 +119,30 @@ impl Parser<'_, '_> {
             return self.node_flags(first);
         }
         let negative = first[0] == b'-';
-        let (value, end) = self.digits(start + usize::from(negative));
-        Ok(match first.len() - usize::from(negative) {
-            1..20 if end == start + first.len() => {
-                Field::Int(if negative { -i128::from(value) } else { value.into() })
-            }
-            ..20 => Field::Words(self.recurring_name(first)),
-            _ => str::from_utf8(first)
-                .ok()
-                .and_then(|text| text.parse().ok())
-                .map_or_else(|| Field::Words(self.recurring_name(first)), Field::Int),
-        })
+        let first_digit = if negative { start + 1 } else { start };
+        let (value, end) = self.digits(first_digit);
+        // Anything but a number is a keyword such as `DW_TAG_member`.
+        if end == first_digit || end != start + first.len() {
+            return Ok(Field::Words(self.recurring_name(first)));
+        }
+        if end - first_digit <= U64_DIGITS {
+            return Ok(Field::Int(if negative { -i128::from(value) } else { value.into() }));
+        }
+        // A number too wide even for `i128` is kept as text.
+        match str::from_utf8(first).expect("digits are ASCII").parse() {
+            Ok(number) => Ok(Field::Int(number)),
+            Err(_) => Ok(Field::Words(self.recurring_name(first))),
+        }
     }
 
-    /// `A | B`, with one space on each side of a bar.
+    /// The rest of `A | B`. It is kept as text, with one space on each side of a bar.
     fn node_flags(&mut self, first: &[u8]) -> Result<Field> {
         let mut words = SmallVec::<[u8; 128]>::from_slice(first);
         while self.eat(b'|') {
-            let word = Some(self.word())
-                .filter(|word| !word.is_empty())
-                .ok_or_else(|| self.expected("a flag"))?;
+            let word = self.word();
+            if word.is_empty() {
+                return Err(self.expected("a flag"));
+            }
             words.extend_from_slice(b" | ");
             words.extend_from_slice(word);
             self.skip(word);
@@ -147,9 +152,14 @@ impl Parser<'_, '_> {
 
     /// What follows `!DILocation(`.
     fn location(&mut self) -> Result<Location> {
-        let (start, mut scope) = (self.pos, None);
-        let (mut line, mut column, mut inlined_at) = (0, 0u16, None);
-        let (mut implicit_code, mut atom_group, mut atom_rank) = (false, 0, 0);
+        let start = self.pos;
+        let mut scope = None;
+        let mut line = 0;
+        let mut column = 0u16;
+        let mut inlined_at = None;
+        let mut implicit_code = false;
+        let mut atom_group = 0;
+        let mut atom_rank = 0;
         self.list(b')', |p| {
             let start = p.pos;
             match p.field_label()? {
@@ -157,7 +167,7 @@ impl Parser<'_, '_> {
                 b"column" => column = p.number()?,
                 b"scope" => scope = Some(p.node()?),
                 b"inlinedAt" => {
-                    inlined_at = if p.eat_word("null") { None } else { Some(p.node()?) }
+                    inlined_at = if p.eat_word("null") { None } else { Some(p.node()?) };
                 }
                 b"isImplicitCode" => implicit_code = p.constant(Type::I1)?.as_int() == Some(1),
                 b"atomGroup" => atom_group = p.number()?,
@@ -180,7 +190,7 @@ impl Parser<'_, '_> {
 
     /// `!kind !node`
     #[inline]
-    pub fn attachment(&mut self) -> Result<(MdKind, Md)> {
+    pub fn attachment(&mut self) -> Result<Attachment> {
         let kind = if self.eat_bytes("!dbg ") {
             MdKind::Known(KnownMd::Dbg)
         } else if self.peek() == b'!' {
@@ -208,16 +218,15 @@ impl Parser<'_, '_> {
         if list.is_empty() {
             return Ok((Attachments::NONE, location));
         }
-        let known = self.caches.attachments.get(list).copied();
-        let set = known.unwrap_or_else(|| self.cx.intern_attachments(list));
-        if known.is_none() {
-            self.caches.attachments.insert(list.into(), set);
+        if let Some(&set) = self.caches.attachments.get(list) {
+            return Ok((set, location));
         }
+        let set = self.cx.intern_attachments(list);
+        self.caches.attachments.insert(list.into(), set);
         Ok((set, location))
     }
-}
 
-impl<'a> Parser<'_, 'a> {
+    /// `name:`
     #[inline]
     fn field_label(&mut self) -> Result<&'a [u8]> {
         let label = self.word();

@@ -1,13 +1,19 @@
-//! The reader of LLVM's text: recursive descent over bytes, with no tokens and no syntax tree.
+//! The reader of LLVM's text: recursive descent over bytes, with no token stream and no syntax
+//! tree.
 //!
-//! One pass reads the top level and steps over each body by searching for its closing brace. That
-//! leaves an [`Index`] of everything that a body can mention, which no longer changes, so bodies
-//! are read independently.
+//! A first pass, in [`top_level`], reads everything outside function bodies and skips each body by
+//! searching for its closing brace. It leaves a [`TextIndex`] of all that a body can mention. That
+//! no longer changes, so bodies can be read in any order and on any thread, by [`body`]. Most of
+//! their lines take the [`fast_path`].
+//!
+//! A rule is a method that starts at the first token of its construct and stops at the first token
+//! after it. `eat` takes a token if it is there; `expect` fails if it is not.
 
 mod attributes;
 mod body;
 mod calls;
 mod constants;
+mod fast_path;
 mod globals;
 mod instructions;
 mod lexer;
@@ -16,7 +22,6 @@ mod metadata;
 mod table;
 mod top_level;
 mod types;
-mod usual;
 
 use std::ops::Range;
 
@@ -24,19 +29,35 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
 pub(super) use self::body::BodyParser;
-use self::line::Line;
+use self::line::{Line, NoMatch, Scan};
 use self::table::{Ident, Table};
 pub(super) use self::top_level::read_top_level;
 use super::error::Result;
-use crate::{Attachments, AttrSet, Attribute, Context, GlobalId, Md, MdKind, Name, Type};
+use crate::metadata::Attachment;
+use crate::{Attachments, AttrSet, Attribute, Constant, Context, GlobalId, Md, Name, Type};
 
-/// Something that may be mentioned before its definition.
+/// A type, symbol or node of the top level. It gets its id when first mentioned, which may be
+/// before its definition.
 #[derive(Clone, Copy)]
-struct Entry<T> {
+struct Mention<T> {
     item: T,
     defined: bool,
-    /// Where it is defined, or else first mentioned.
+    /// Where in the text it is defined, or else first mentioned.
     offset: u32,
+}
+
+/// A symbol, with the type of its address.
+#[derive(Clone, Copy)]
+struct SymbolRef {
+    id: GlobalId,
+    pointer: Type,
+}
+
+impl SymbolRef {
+    #[inline]
+    fn address(self) -> Constant {
+        Constant::Global(self.pointer, self.id)
+    }
 }
 
 /// Where a function's body is, and what its header calls its parameters.
@@ -44,34 +65,50 @@ struct Entry<T> {
 struct BodySpan {
     /// From after the opening brace to after the closing one.
     text: Range<usize>,
+    /// Its part of [`TextIndex::param_names`].
     params: Range<usize>,
 }
 
-/// What the top level defines.
-pub(super) struct Index<'a> {
-    text: &'a [u8],
-    discard_names: bool,
-    types: Table<'a, Entry<Type>>,
-    /// Each symbol with the type of its address.
-    globals: Table<'a, Entry<(GlobalId, Type)>>,
-    nodes: Table<'a, Entry<Md>>,
-    groups: Table<'a, AttrSet>,
-    bodies: SecondaryMap<GlobalId, BodySpan>,
-    param_names: Vec<(Option<Ident<'a>>, usize)>,
-    /// The blocks of each function that a `blockaddress` mentions, and where.
-    taken_blocks: FxHashMap<GlobalId, Vec<(Ident<'a>, usize)>>,
+/// A parameter in the header of a definition.
+struct ParamName<'a> {
+    /// `None` if it takes the next number.
+    name: Option<Ident<'a>>,
+    offset: usize,
 }
 
-impl Index<'_> {
+/// A block that a `blockaddress` names.
+struct TakenBlock<'a> {
+    name: Ident<'a>,
+    offset: usize,
+}
+
+/// What the top level defines.
+pub(super) struct TextIndex<'a> {
+    text: &'a [u8],
+    discard_names: bool,
+    /// `%name`
+    types: Table<'a, Mention<Type>>,
+    /// `@name`
+    globals: Table<'a, Mention<SymbolRef>>,
+    /// `!7`
+    nodes: Table<'a, Mention<Md>>,
+    /// `#7`
+    groups: Table<'a, AttrSet>,
+    bodies: SecondaryMap<GlobalId, BodySpan>,
+    param_names: Vec<ParamName<'a>>,
+    taken_blocks: FxHashMap<GlobalId, Vec<TakenBlock<'a>>>,
+}
+
+impl TextIndex<'_> {
     pub fn body_size(&self, function: GlobalId) -> usize {
         self.bodies[function].text.len()
     }
 }
 
 /// The top level adds to the index; bodies share it.
-enum Scope<'p, 'a> {
-    TopLevel(&'p mut Index<'a>),
-    Body(&'p Index<'a>),
+enum IndexAccess<'p, 'a> {
+    TopLevel(&'p mut TextIndex<'a>),
+    Body(&'p TextIndex<'a>),
 }
 
 /// A cursor in the text, and the grammar that the top level and bodies have in common.
@@ -79,75 +116,86 @@ struct Parser<'p, 'a> {
     text: &'a [u8],
     /// Always at the start of a token.
     pos: usize,
+    /// How many recursive rules are running; see [`Self::nested`].
     depth: u32,
     cx: &'p Context,
-    scope: Scope<'p, 'a>,
+    index: IndexAccess<'p, 'a>,
     caches: Caches<'a>,
 }
+
+/// What each run of text was parsed to.
+type TextCache<'a, T> = FxHashMap<&'a [u8], T>;
 
 /// What one thread has interned already, which keeps it away from the context's locks.
 #[derive(Default)]
 struct Caches<'a> {
-    names: FxHashMap<&'a [u8], Name>,
-    /// Arrays and literal structs, by their text.
-    types: FxHashMap<&'a [u8], Type>,
-    /// Nodes written in place, by their text.
-    nodes: FxHashMap<&'a [u8], Md>,
-    /// Runs of attributes, by their text.
-    attr_runs: FxHashMap<&'a [u8], AttrSet>,
-    call_prefixes: FxHashMap<&'a [u8], calls::CallPrefix>,
+    names: TextCache<'a, Name>,
+    /// Arrays and literal structs.
+    types: TextCache<'a, Type>,
+    /// Nodes that are written in place.
+    nodes: TextCache<'a, Md>,
+    param_attrs: TextCache<'a, AttrSet>,
+    call_prefixes: TextCache<'a, calls::CallPrefix>,
     attr_sets: FxHashMap<Box<[Attribute]>, AttrSet>,
-    attachments: FxHashMap<Box<[(MdKind, Md)]>, Attachments>,
+    attachments: FxHashMap<Box<[Attachment]>, Attachments>,
+    /// Buffers for the lists being read.
     attribute_list: Vec<Attribute>,
-    attachment_list: Vec<(MdKind, Md)>,
+    attachment_list: Vec<Attachment>,
 }
 
 impl<'p, 'a> Parser<'p, 'a> {
-    fn new(cx: &'p Context, text: &'a [u8], scope: Scope<'p, 'a>) -> Self {
-        Self { text, pos: 0, depth: 0, cx, scope, caches: Caches::default() }
+    fn new(cx: &'p Context, text: &'a [u8], index: IndexAccess<'p, 'a>) -> Self {
+        Self { text, pos: 0, depth: 0, cx, index, caches: Caches::default() }
     }
 
     #[inline]
-    fn index(&self) -> &Index<'a> {
-        match &self.scope {
-            Scope::TopLevel(index) => index,
-            Scope::Body(index) => index,
+    fn index(&self) -> &TextIndex<'a> {
+        match &self.index {
+            IndexAccess::TopLevel(index) => index,
+            IndexAccess::Body(index) => index,
         }
     }
 
-    /// The index, while things may still be mentioned before their definition.
-    fn growing_index(&mut self) -> Option<&mut Index<'a>> {
-        if let Scope::TopLevel(index) = &mut self.scope { Some(index) } else { None }
+    /// The index for adding to; `None` in a body, where all must be defined already.
+    fn index_mut(&mut self) -> Option<&mut TextIndex<'a>> {
+        match &mut self.index {
+            IndexAccess::TopLevel(index) => Some(index),
+            IndexAccess::Body(_) => None,
+        }
     }
 
-    /// Runs a rule, unless it has read the same text before. `extent` guesses where that text ends.
+    /// Runs `rule`, unless it has read the same text before.
+    ///
+    /// `skip` guesses where that text ends, for example at the first `]`. A result is cached only
+    /// if the guess proves right, so a wrong one costs nothing but time.
     #[inline]
     fn cached<T: Copy>(
         &mut self,
-        extent: impl FnOnce(&mut Line<'a>) -> Option<()>,
-        cache: impl for<'c> Fn(&'c mut Caches<'a>) -> &'c mut FxHashMap<&'a [u8], T>,
+        skip: impl FnOnce(&mut Line<'a>) -> Scan<()>,
+        cache: impl for<'c> Fn(&'c mut Caches<'a>) -> &'c mut TextCache<'a, T>,
         rule: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        let end = Line::new(self.text, self.pos)
-            .and_then(|mut line| extent(&mut line).map(|()| line.pos()));
-        let Some((text, end)) = end.and_then(|end| Some((self.text.get(self.pos..end)?, end)))
-        else {
-            return self.nested(rule);
-        };
+        let Ok(text) = self.text_ahead(skip) else { return self.nested(rule) };
+        let end = self.pos + text.len();
         if let Some(&known) = cache(&mut self.caches).get(text) {
             self.seek(end);
             return Ok(known);
         }
         let result = self.nested(rule)?;
-        let after = self.pos;
-        self.seek(end);
-        if std::mem::replace(&mut self.pos, after) == after
-            && !text.contains(&b';')
-            && !text.contains(&b'/')
-        {
+        let guess_was_right = self.pos == self.token_from(end);
+        // The guess may have stopped inside a comment.
+        if guess_was_right && !text.contains(&b';') && !text.contains(&b'/') {
             cache(&mut self.caches).insert(text, result);
         }
         Ok(result)
+    }
+
+    /// The text from the cursor to where `skip` stops.
+    #[inline]
+    fn text_ahead(&self, skip: impl FnOnce(&mut Line<'a>) -> Scan<()>) -> Scan<&'a [u8]> {
+        let mut line = Line::new(self.text, self.pos)?;
+        skip(&mut line)?;
+        self.text.get(self.pos..line.pos()).ok_or(NoMatch)
     }
 
     /// Interns a word that is likely to recur.

@@ -1,4 +1,4 @@
-//! Names and numbers, and tables keyed by either.
+//! Identifiers, which are names or numbers, and the symbol tables that they key.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -6,6 +6,21 @@ use std::fmt;
 use rustc_hash::FxHashMap;
 
 use crate::{Context, Label, Name};
+
+/// About the fewest bytes of text that define something.
+pub(super) const BYTES_PER_DEFINITION: usize = 8;
+/// How many slots a dense table adds at once, so that it seldom takes the slow path to grow.
+const DENSE_GROWTH: usize = 128;
+/// A reused hash table keeps room for this many times the names that it last held, plus
+/// [`SPARE_NAMES`]. Clearing costs its capacity, so one huge function must not slow all later ones.
+const SPARE_FACTOR: usize = 8;
+const SPARE_NAMES: usize = 256;
+
+/// Numbers below this may index a vector, in a text of `text_size` bytes. Larger ones are hashed,
+/// so that `%4000000000` costs no more memory than its text.
+pub(super) fn dense_limit(text_size: usize) -> usize {
+    text_size / BYTES_PER_DEFINITION
+}
 
 /// What follows a `%`, `@`, `!` or `$`.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -17,6 +32,7 @@ pub(super) enum Ident<'a> {
 }
 
 impl Ident<'_> {
+    /// The name without its quote; `None` for a number.
     #[inline]
     pub fn name(&self) -> Option<&[u8]> {
         if let Self::Name(name) = self {
@@ -33,10 +49,10 @@ impl Ident<'_> {
 
     /// The label of the block that this names. The prefix tells `%7` from `%"7"`.
     pub fn label(&self, cx: &Context) -> Label {
-        Label(
-            self.name()
-                .map_or_else(|| cx.name(self.to_string()), |name| cx.name([b".", name].concat())),
-        )
+        match self.name() {
+            Some(name) => Label(cx.name([b".", name].concat())),
+            None => Label(cx.name(self.to_string())),
+        }
     }
 }
 
@@ -52,8 +68,7 @@ impl fmt::Display for Ident<'_> {
 /// A map from [`Ident`]s. Small numbers index a vector.
 pub(super) struct Table<'a, T> {
     dense: Vec<Option<T>>,
-    /// Numbers from here on are hashed, so that a gap in the numbering costs no more memory than
-    /// the text does.
+    /// Numbers from here on are in `sparse`.
     dense_limit: usize,
     sparse: FxHashMap<u32, Option<T>>,
     named: FxHashMap<Cow<'a, [u8]>, Option<T>>,
@@ -64,7 +79,7 @@ impl<'a, T: Copy> Table<'a, T> {
     pub fn new(text_size: usize) -> Self {
         Self {
             dense: Vec::new(),
-            dense_limit: text_size / 8,
+            dense_limit: dense_limit(text_size),
             sparse: Default::default(),
             named: Default::default(),
         }
@@ -74,19 +89,22 @@ impl<'a, T: Copy> Table<'a, T> {
     pub fn reset(&mut self, text_size: usize) {
         let used = self.named.len();
         self.named.clear();
-        self.named.shrink_to(8 * used + 256);
+        self.named.shrink_to(SPARE_FACTOR * used + SPARE_NAMES);
         self.sparse = Default::default();
         self.dense.clear();
-        self.dense_limit = text_size / 8;
+        self.dense_limit = dense_limit(text_size);
     }
 
     #[inline(always)]
     pub fn numbered(&self, number: u32) -> Option<T> {
-        self.dense.get(number as usize).copied().unwrap_or_else(|| self.distant(number))
+        match self.dense.get(number as usize) {
+            Some(&item) => item,
+            None => self.sparse_item(number),
+        }
     }
 
     #[cold]
-    fn distant(&self, number: u32) -> Option<T> {
+    fn sparse_item(&self, number: u32) -> Option<T> {
         *self.sparse.get(&number)?
     }
 
@@ -103,6 +121,7 @@ impl<'a, T: Copy> Table<'a, T> {
         }
     }
 
+    /// The place of an identifier's item, which is added empty if it is new.
     #[inline(always)]
     pub fn slot(&mut self, ident: &Ident<'a>) -> &mut Option<T> {
         match ident {
@@ -116,7 +135,7 @@ impl<'a, T: Copy> Table<'a, T> {
         if (number as usize) < self.dense.len() {
             &mut self.dense[number as usize]
         } else {
-            self.distant_slot(number)
+            self.new_or_sparse_slot(number)
         }
     }
 
@@ -126,12 +145,12 @@ impl<'a, T: Copy> Table<'a, T> {
     }
 
     #[cold]
-    fn distant_slot(&mut self, number: u32) -> &mut Option<T> {
+    fn new_or_sparse_slot(&mut self, number: u32) -> &mut Option<T> {
         let index = number as usize;
         if index >= self.dense_limit {
             return self.sparse.entry(number).or_default();
         }
-        self.dense.resize(self.dense_limit.min(index + 128), None);
+        self.dense.resize(self.dense_limit.min(index + DENSE_GROWTH), None);
         &mut self.dense[index]
     }
 

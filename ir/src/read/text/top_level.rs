@@ -7,8 +7,9 @@ use cranelift_entity::SecondaryMap;
 use memchr::memmem::Finder;
 use rustc_hash::FxHashMap;
 
-use super::globals::Definition;
-use super::{Entry, Ident, Index, Parser, Scope, Table};
+use super::globals::{Header, PendingGlobal};
+use super::{Ident, IndexAccess, Mention, Parser, Table, TextIndex};
+use crate::metadata::PendingTuple;
 use crate::read::error::{ReadError, ReadErrorKind, Result};
 use crate::read::{ReadOptions, construct, type_depth};
 use crate::{
@@ -18,9 +19,9 @@ use crate::{
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-/// What is found on the way and enters the context at the end.
+/// What has been read but enters the context only at the end.
 #[derive(Default)]
-pub(super) struct Found {
+pub(super) struct Deferred {
     source_filename: Option<Name>,
     triple: Option<String>,
     assembly: Vec<Name>,
@@ -30,23 +31,27 @@ pub(super) struct Found {
     comdats: FxHashMap<Name, ComdatKind>,
     /// Tuples that are not distinct. They are filled in once their operands are known, so that
     /// equal ones can merge.
-    tuples: Vec<(Md, Box<[Option<Md>]>)>,
-    pub definitions: Vec<Definition>,
+    tuples: Vec<PendingTuple>,
+    pub definitions: Vec<PendingGlobal>,
+    /// The least number that an unnamed symbol may still take.
     pub next_global: u32,
 }
 
+/// The parser of the top level.
 pub(super) struct TopLevel<'p, 'a> {
     pub p: Parser<'p, 'a>,
-    pub found: &'p mut Found,
+    pub deferred: &'p mut Deferred,
+    /// Searches a skipped body for `blockaddress`.
     pub block_address: Finder<'static>,
 }
 
+/// Reads and verifies all but the bodies of functions.
 pub(in crate::read) fn read_top_level<'a>(
     input: &'a [u8],
     options: &ReadOptions,
-) -> Result<(Context, Index<'a>)> {
+) -> Result<(Context, TextIndex<'a>)> {
     let text = input.strip_prefix(BYTE_ORDER_MARK).unwrap_or(input);
-    let mut index = Index {
+    let mut index = TextIndex {
         text,
         discard_names: options.discard_names,
         types: Table::new(text.len()),
@@ -61,52 +66,63 @@ pub(in crate::read) fn read_top_level<'a>(
     Ok((cx, index))
 }
 
-fn fill_index(index: &mut Index<'_>, options: &ReadOptions) -> Result<Context> {
-    let (mut cx, mut found, mut pos) = (Context::default(), Found::default(), 0);
-    let mut layout = options.layout.clone();
+fn fill_index(index: &mut TextIndex<'_>, options: &ReadOptions) -> Result<Context> {
+    let mut cx = Context::default();
+    if let Some(layout) = &options.layout {
+        cx.set_layout(layout.clone());
+    }
+    let mut deferred = Deferred::default();
+    let mut pos = 0;
+    // A parser borrows the context, so at `target datalayout` it stops and a new one goes on.
     loop {
-        // The parser shares the context, so it stops to let a data layout in.
-        layout.take().into_iter().for_each(|layout| cx.set_layout(layout));
-        let p = Parser::new(&cx, index.text, Scope::TopLevel(index));
-        let mut top = TopLevel { p, found: &mut found, block_address: Finder::new("blockaddress") };
+        let p = Parser::new(&cx, index.text, IndexAccess::TopLevel(index));
+        let block_address = Finder::new("blockaddress");
+        let mut top = TopLevel { p, deferred: &mut deferred, block_address };
         top.p.seek(pos);
-        match top.entities()? {
-            Some(stated) => (pos, layout) = (top.p.pos, options.layout.is_none().then_some(stated)),
-            None => break top.resolve()?,
+        let Some(stated_layout) = top.entities()? else {
+            top.resolve()?;
+            break;
+        };
+        pos = top.p.pos;
+        if options.layout.is_none() {
+            cx.set_layout(stated_layout);
         }
     }
-    (cx.source_filename, cx.triple) = (found.source_filename, found.triple);
-    (cx.assembly, cx.named_metadata) = (found.assembly, found.named_metadata);
-    found
-        .definitions
-        .into_iter()
-        .for_each(|definition| cx.define_global(definition.id, definition.global));
-    let misplaced =
-        index.taken_blocks.iter().filter(|(function, _)| index.body_size(**function) == 0);
-    if let Some(offset) = misplaced.map(|(_, blocks)| blocks[0].1).min() {
-        return Err(ReadError::new(
-            ReadErrorKind::Invalid,
-            offset,
-            "`blockaddress` needs a function with a body",
-        ));
+
+    cx.source_filename = deferred.source_filename;
+    cx.triple = deferred.triple;
+    cx.assembly = deferred.assembly;
+    cx.named_metadata = deferred.named_metadata;
+    for definition in deferred.definitions {
+        cx.define_global(definition.id, definition.global);
     }
+    check_taken_blocks(index)?;
     construct::finish_top_level(&mut cx).map_err(|error| {
-        let symbols =
-            index.globals.items().map(|entry| (Culprit::Symbol(entry.item.0), entry.offset));
-        let nodes = index.nodes.items().map(|entry| (Culprit::Node(entry.item), entry.offset));
-        let offset = symbols
-            .chain(nodes)
-            .filter(|entry| entry.0 == error.culprit)
-            .map(|entry| entry.1)
-            .min();
-        ReadError::new(ReadErrorKind::Invalid, offset.unwrap_or(0) as usize, error.cause)
+        ReadError::new(ReadErrorKind::Invalid, offset_of(index, error.culprit), error.cause)
     })?;
     Ok(cx)
 }
 
+/// Reports the first `blockaddress` of a symbol that has no body.
+fn check_taken_blocks(index: &TextIndex<'_>) -> Result<()> {
+    let bodiless = index.taken_blocks.iter().filter(|&(&id, _)| index.body_size(id) == 0);
+    let Some(offset) = bodiless.map(|(_, blocks)| blocks[0].offset).min() else { return Ok(()) };
+    let cause = "`blockaddress` needs a function with a body";
+    Err(ReadError::new(ReadErrorKind::Invalid, offset, cause))
+}
+
+/// Where the symbol or node that the verifier blames is defined. Equal nodes merge, so there may be
+/// several places; this is the first.
+fn offset_of(index: &TextIndex<'_>, culprit: Culprit) -> usize {
+    let symbols = index.globals.items().filter(|symbol| Culprit::Symbol(symbol.item.id) == culprit);
+    let nodes = index.nodes.items().filter(|node| Culprit::Node(node.item) == culprit);
+    let offsets = symbols.map(|symbol| symbol.offset).chain(nodes.map(|node| node.offset));
+    offsets.min().unwrap_or(0) as usize
+}
+
 impl<'a> TopLevel<'_, 'a> {
-    pub fn index(&mut self) -> &mut Index<'a> {
-        self.p.growing_index().expect("the top level owns the index")
+    pub fn index(&mut self) -> &mut TextIndex<'a> {
+        self.p.index_mut().expect("the top level owns the index")
     }
 
     /// Reads up to the end, or up to a data layout, which it returns.
@@ -119,41 +135,56 @@ impl<'a> TopLevel<'_, 'a> {
                 b'@' => self.variable_or_alias()?,
                 b'$' => self.comdat()?,
                 b'^' => self.summary_entry()?,
-                _ if self.p.eat_word("define") => self.function(true)?,
-                _ if self.p.eat_word("declare") => self.function(false)?,
-                _ if self.p.eat_word("attributes") => self.attribute_group()?,
-                _ if self.p.eat_word("source_filename") => {
-                    self.found.source_filename = Some(self.assigned_name()?)
-                }
-                _ if self.p.eat_word("module") => {
-                    self.p.expect_word("asm")?;
-                    self.found.assembly.push(self.p.interned_string()?);
-                }
-                _ if self.p.eat_word("target") => {
-                    if self.p.eat_word("datalayout") {
-                        let (start, text) = (self.p.pos, self.assigned_text()?);
-                        return DataLayout::parse(&text)
-                            .map(Some)
-                            .map_err(|error| self.p.invalid(start, error));
+                _ => {
+                    if let Some(layout) = self.keyword_entity()? {
+                        return Ok(Some(layout));
                     }
-                    self.p.expect_word("triple")?;
-                    self.found.triple = Some(self.assigned_text()?);
                 }
-                _ if self.p.eat_word("uselistorder") => {
-                    self.p.typed_constant().and_then(|_| self.p.permutation())?
-                }
-                _ if self.p.eat_word("uselistorder_bb") => {
-                    self.p.global(Type::PTR)?;
-                    self.p.expect(b',')?;
-                    self.p.expect_ident(b'%', "a block")?;
-                    self.p.permutation()?;
-                }
-                _ => return Err(self.p.expected("a definition or declaration")),
             }
         }
         Ok(None)
     }
 
+    /// Reads an entity that starts with a keyword. Returns it if it is a data layout.
+    fn keyword_entity(&mut self) -> Result<Option<DataLayout>> {
+        if self.p.eat_word("define") {
+            self.function(Header::Definition)?;
+        } else if self.p.eat_word("declare") {
+            self.function(Header::Declaration)?;
+        } else if self.p.eat_word("attributes") {
+            self.attribute_group()?;
+        } else if self.p.eat_word("source_filename") {
+            self.deferred.source_filename = Some(self.assigned_name()?);
+        } else if self.p.eat_word("module") {
+            self.p.expect_word("asm")?;
+            self.deferred.assembly.push(self.p.interned_string()?);
+        } else if self.p.eat_word("target") {
+            if self.p.eat_word("datalayout") {
+                return self.data_layout().map(Some);
+            }
+            self.p.expect_word("triple")?;
+            self.deferred.triple = Some(self.assigned_text()?);
+        } else if self.p.eat_word("uselistorder") {
+            self.p.typed_constant()?;
+            self.p.permutation()?;
+        } else if self.p.eat_word("uselistorder_bb") {
+            self.p.global(Type::PTR)?;
+            self.p.expect(b',')?;
+            self.p.expect_ident(b'%', "a block")?;
+            self.p.permutation()?;
+        } else {
+            return Err(self.p.expected("a definition or declaration"));
+        }
+        Ok(None)
+    }
+
+    fn data_layout(&mut self) -> Result<DataLayout> {
+        let start = self.p.pos;
+        let text = self.assigned_text()?;
+        DataLayout::parse(&text).map_err(|error| self.p.invalid(start, error))
+    }
+
+    /// `= "text"`
     fn assigned_name(&mut self) -> Result<Name> {
         self.p.expect(b'=')?;
         self.p.interned_string()
@@ -181,18 +212,22 @@ impl<'a> TopLevel<'_, 'a> {
         self.p.invalid(start, format_args!("`{sigil}{ident}` is defined twice"))
     }
 
+    /// `%name = type ...`: a struct, an opaque struct, or another name for any other type.
     fn named_type(&mut self) -> Result<()> {
-        let (start, cx, ident) = (self.p.pos, self.p.cx, self.p.ident()?);
+        let start = self.p.pos;
+        let cx = self.p.cx;
+        let ident = self.p.ident()?;
         self.p.expect(b'=')?;
         self.p.expect_word("type")?;
-        let (mut body, mut alias) = (None, None);
+        let mut body = None;
+        let mut alias = None;
         if self.p.peek() == b'{' || self.p.at_packed_struct() {
             body = Some(self.p.struct_body()?);
         } else if !self.p.eat_word("opaque") {
             alias = Some(self.p.ty()?);
         }
         let item = match (self.index().types.get(&ident), alias) {
-            (Some(Entry { defined: true, .. }), _) => {
+            (Some(Mention { defined: true, .. }), _) => {
                 return Err(self.redefined(start, '%', &ident));
             }
             (Some(_), Some(_)) => {
@@ -209,7 +244,7 @@ impl<'a> TopLevel<'_, 'a> {
             cx.define_struct(item, body);
         }
         *self.index().types.slot(&ident) =
-            Some(Entry { item, defined: true, offset: start as u32 });
+            Some(Mention { item, defined: true, offset: start as u32 });
         Ok(())
     }
 
@@ -221,23 +256,27 @@ impl<'a> TopLevel<'_, 'a> {
         }
     }
 
+    /// `$name = comdat any`
     fn comdat(&mut self) -> Result<()> {
-        let (start, name) = (self.p.pos, self.comdat_name()?);
+        let start = self.p.pos;
+        let name = self.comdat_name()?;
         self.p.expect(b'=')?;
         self.p.expect_word("comdat")?;
         let kind = self.p.expect_keyword(ComdatKind::from_keyword, "a kind of comdat")?;
-        match self.found.comdats.insert(name, kind) {
+        match self.deferred.comdats.insert(name, kind) {
             Some(_) => Err(self.redefined(start, '$', &Ident::Name(self.p.cx.bytes(name).into()))),
             None => Ok(()),
         }
     }
 
+    /// `#7 = { ... }`
     fn attribute_group(&mut self) -> Result<()> {
         self.p.expect(b'#')?;
         let number = self.p.number()?;
         self.p.expect(b'=')?;
         self.p.expect(b'{')?;
-        let (start, mut attrs) = (self.p.pos, self.p.function_attrs()?);
+        let start = self.p.pos;
+        let mut attrs = self.p.function_attrs()?;
         if !attrs.groups.is_empty() {
             return Err(self.p.malformed(start, "an attribute group cannot name another"));
         }
@@ -248,33 +287,40 @@ impl<'a> TopLevel<'_, 'a> {
         self.p.expect(b'}')
     }
 
+    /// `!7 = distinct !{...}`
     fn numbered_node(&mut self) -> Result<()> {
-        let (start, cx, ident) = (self.p.pos, self.p.cx, self.p.ident()?);
+        let start = self.p.pos;
+        let cx = self.p.cx;
+        let ident = self.p.ident()?;
         self.p.expect(b'=')?;
         let distinct = self.p.eat_word("distinct");
         let content = self.p.node_content()?;
         let slot = self.index().nodes.slot(&ident);
         let item = match *slot {
-            Some(Entry { defined: true, .. }) => return Err(self.redefined(start, '!', &ident)),
+            Some(Mention { defined: true, .. }) => return Err(self.redefined(start, '!', &ident)),
             Some(entry) => entry.item,
             None => cx.reserve_metadata(false),
         };
-        *slot = Some(Entry { item, defined: true, offset: start as u32 });
+        *slot = Some(Mention { item, defined: true, offset: start as u32 });
         match content {
-            Metadata::Tuple(operands) if !distinct => self.found.tuples.push((item, operands)),
+            Metadata::Tuple(operands) if !distinct => self.deferred.tuples.push((item, operands)),
             content => cx.fill_metadata(item, content, distinct),
         }
         Ok(())
     }
 
+    /// `!name = !{...}`. A second definition adds to the first.
     fn named_metadata(&mut self) -> Result<()> {
-        let (name, mut nodes) = (self.p.cx.name(self.p.metadata_name()?), Vec::new());
-        b"=!{".iter().try_for_each(|&punctuation| self.p.expect(punctuation))?;
+        let name = self.p.cx.name(self.p.metadata_name()?);
+        let mut nodes = Vec::new();
+        self.p.expect(b'=')?;
+        self.p.expect(b'!')?;
+        self.p.expect(b'{')?;
         self.p.list(b'}', |p| p.node().map(|node| nodes.push(node)))?;
-        let Found { named_metadata, metadata_names, .. } = self.found;
+        let Deferred { named_metadata, metadata_names, .. } = self.deferred;
         let position = *metadata_names.entry(name).or_insert(named_metadata.len());
         match named_metadata.get_mut(position) {
-            Some(earlier) => earlier.1.append(&mut nodes),
+            Some((_, earlier)) => earlier.append(&mut nodes),
             None => named_metadata.push((name, nodes)),
         }
         Ok(())
@@ -285,28 +331,30 @@ impl<'a> TopLevel<'_, 'a> {
         self.check_defined()?;
         self.check_types()?;
         let cx = self.p.cx;
-        let merged = cx.fill_tuples(std::mem::take(&mut self.found.tuples));
+        let merged = cx.fill_tuples(std::mem::take(&mut self.deferred.tuples));
         if !merged.is_empty() {
-            self.index()
-                .nodes
-                .items_mut()
-                .for_each(|entry| entry.item = *merged.get(&entry.item).unwrap_or(&entry.item));
+            for node in self.index().nodes.items_mut() {
+                if let Some(&survivor) = merged.get(&node.item) {
+                    node.item = survivor;
+                }
+            }
         }
-        for Definition { global, attrs, offset, .. } in &mut self.found.definitions {
+        for PendingGlobal { global, attrs, offset, .. } in &mut self.deferred.definitions {
             if let Some(comdat) = &mut global.comdat {
                 let name = cx.bytes(comdat.name).escape_ascii();
                 let missing =
                     || self.p.invalid(*offset, format_args!("the comdat `${name}` is not defined"));
-                comdat.kind = *self.found.comdats.get(&comdat.name).ok_or_else(missing)?;
+                comdat.kind = *self.deferred.comdats.get(&comdat.name).ok_or_else(missing)?;
             }
             let mut set = self.p.resolve_attrs(std::mem::take(attrs));
             match &mut global.kind {
                 GlobalKind::Variable(variable) => variable.attrs = set,
                 GlobalKind::Function(function) => {
+                    // `align` among the attributes is a property of the symbol.
                     if let Some(align) = cx.attrs(set).align() {
                         global.align = Some(align);
                         set = cx.edit_attrs(set, |list| {
-                            list.retain(|a| !matches!(a, Attribute::Align(_)))
+                            list.retain(|attribute| !matches!(attribute, Attribute::Align(_)));
                         });
                     }
                     function.sig =
@@ -318,26 +366,29 @@ impl<'a> TopLevel<'_, 'a> {
         Ok(())
     }
 
+    /// Reports the first forward reference that never got a definition.
     fn check_defined(&mut self) -> Result<()> {
-        fn undefined<T>(entry: Entry<T>) -> Option<u32> {
+        fn undefined<T>(entry: Mention<T>) -> Option<u32> {
             (!entry.defined).then_some(entry.offset)
         }
-        let Index { types, globals, nodes, .. } = self.index();
+        let TextIndex { types, globals, nodes, .. } = self.index();
         let others =
             globals.items().filter_map(undefined).chain(nodes.items().filter_map(undefined));
         let Some(first) = types.items().filter_map(undefined).chain(others).min() else {
             return Ok(());
         };
         self.p.pos = first as usize;
-        let (sigil, ident) = (self.p.peek() as char, self.p.ident()?);
+        let sigil = self.p.peek() as char;
+        let ident = self.p.ident()?;
         Err(self.p.invalid(first as usize, format_args!("`{sigil}{ident}` is not defined")))
     }
 
+    /// Reports the first named type that contains itself or is nested too deeply.
     fn check_types(&mut self) -> Result<()> {
-        let mut named: Vec<Entry<Type>> = self.index().types.items().collect();
+        let mut named: Vec<Mention<Type>> = self.index().types.items().collect();
         named.sort_unstable_by_key(|entry| entry.offset);
         let Some((ty, cause)) =
-            type_depth::find_unfit(self.p.cx, named.iter().map(|entry| entry.item))
+            type_depth::find_ill_formed(self.p.cx, named.iter().map(|entry| entry.item))
         else {
             return Ok(());
         };
@@ -349,7 +400,8 @@ impl<'a> TopLevel<'_, 'a> {
 impl Parser<'_, '_> {
     /// The `, { 1, 0 }` of `uselistorder`, which is dropped: there are no use lists to order.
     pub fn permutation(&mut self) -> Result<()> {
-        let (start, mut indices) = (self.pos, Vec::new());
+        let start = self.pos;
+        let mut indices = Vec::new();
         self.expect(b',')?;
         self.expect(b'{')?;
         self.list(b'}', |p| p.number::<usize>().map(|index| indices.push(index)))?;

@@ -2,11 +2,21 @@
 
 use smallvec::SmallVec;
 
-use super::{Entry, Parser};
+use super::lexer::U32_DIGITS;
+use super::{Mention, Parser};
+use crate::read::construct;
 use crate::read::error::Result;
 use crate::{FloatKind, StructBody, Type, TypeData, TypeKind};
 
-fn named_type(word: &[u8]) -> Option<Type> {
+/// Whether a list of parameters ends in `...`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Arity {
+    Fixed,
+    Variadic,
+}
+
+/// The type that is spelled as just this word, other than integers and `ptr`.
+fn keyword_type(word: &[u8]) -> Option<Type> {
     Some(match word {
         b"void" => Type::VOID,
         b"label" => Type::LABEL,
@@ -20,7 +30,7 @@ fn named_type(word: &[u8]) -> Option<Type> {
 
 /// Whether a type starts with this word.
 pub(super) fn starts_type(word: &[u8]) -> bool {
-    matches!(word, [b'i', b'0'..=b'9', ..] | b"ptr" | b"target") || named_type(word).is_some()
+    matches!(word, [b'i', b'0'..=b'9', ..] | b"ptr" | b"target") || keyword_type(word).is_some()
 }
 
 impl Parser<'_, '_> {
@@ -28,91 +38,104 @@ impl Parser<'_, '_> {
     pub fn ty(&mut self) -> Result<Type> {
         let mut ty = self.base_type()?;
         loop {
-            let start = self.pos;
             ty = match self.peek() {
                 b'(' => self.nested(|p| p.function_type(ty))?,
-                b'*' | b'a' if self.peek() == b'*' || self.word() == b"addrspace" => {
-                    let space = self.address_space()?.unwrap_or(0);
-                    self.expect(b'*')?;
-                    if matches!(ty, Type::VOID | Type::LABEL | Type::METADATA) {
-                        return Err(self.invalid(
-                            start,
-                            format_args!("no pointer points to `{}`", self.cx.show(ty)),
-                        ));
-                    }
-                    Type::pointer(space)
-                }
+                b'*' => self.typed_pointer(ty)?,
+                b'a' if self.word() == b"addrspace" => self.typed_pointer(ty)?,
                 _ => return Ok(ty),
             };
         }
+    }
+
+    /// The `*` or `addrspace(N)*` after `pointee`.
+    fn typed_pointer(&mut self, pointee: Type) -> Result<Type> {
+        let start = self.pos;
+        let space = self.address_space()?.unwrap_or(0);
+        self.expect(b'*')?;
+        if matches!(pointee, Type::VOID | Type::LABEL | Type::METADATA) {
+            let pointee = self.cx.show(pointee);
+            return Err(self.invalid(start, format_args!("no pointer points to `{pointee}`")));
+        }
+        Ok(Type::pointer(space))
     }
 
     /// A type without the parameters or stars that may follow it.
     pub fn base_type(&mut self) -> Result<Type> {
         match self.peek() {
             b'%' => self.type_by_name(),
-            b'[' => {
-                self.cached(|line| line.past(b']'), |caches| &mut caches.types, Self::array_type)
-            }
+            b'[' => self.cached(
+                |line| line.skip_past(b']'),
+                |caches| &mut caches.types,
+                Self::array_type,
+            ),
             b'{' => self.cached(
-                |line| line.past(b'}'),
+                |line| line.skip_past(b'}'),
                 |caches| &mut caches.types,
                 Self::literal_struct,
             ),
             b'<' if self.at_packed_struct() => self.nested(Self::literal_struct),
             b'<' => self.nested(Self::vector_type),
-            b'i' if self.byte(self.pos + 1).is_ascii_digit() => {
-                let (bits, end) = self.digits(self.pos + 1);
-                if !(1..=Type::MAX_INT_BITS.into()).contains(&bits)
-                    || end - self.pos > 10
-                    || !self.word_ends_at(end)
-                {
-                    return Err(self.expected(&format!(
-                        "an integer type of 1 to {} bits",
-                        Type::MAX_INT_BITS
-                    )));
-                }
-                self.seek(end);
-                Ok(Type::int(bits as u32))
-            }
-            _ if self.eat_word("ptr") => {
-                let space = self.address_space()?.unwrap_or(0);
-                if self.peek() == b'*' {
-                    return Err(self.malformed(self.pos, "`ptr*` is no type: write `ptr`"));
-                }
-                Ok(Type::pointer(space))
-            }
-            _ if self.eat_word("target") => self.nested(Self::target_type),
-            _ => self.expect_keyword(named_type, "a type"),
+            b'i' if self.byte(self.pos + 1).is_ascii_digit() => self.integer_type(),
+            _ => self.word_type(),
         }
     }
 
+    #[inline]
+    fn integer_type(&mut self) -> Result<Type> {
+        let start = self.pos + 1;
+        let (bits, end) = self.digits(start);
+        let is_valid = end - start <= U32_DIGITS
+            && (1..=Type::MAX_INT_BITS.into()).contains(&bits)
+            && self.word_ends_at(end);
+        if !is_valid {
+            let what = format!("an integer type of 1 to {} bits", Type::MAX_INT_BITS);
+            return Err(self.expected(&what));
+        }
+        self.seek(end);
+        Ok(Type::int(bits as u32))
+    }
+
+    /// A type that starts with a keyword.
+    #[inline]
+    fn word_type(&mut self) -> Result<Type> {
+        if self.eat_word("ptr") {
+            let space = self.address_space()?.unwrap_or(0);
+            if self.peek() == b'*' {
+                return Err(self.malformed(self.pos, "`ptr*` is no type: write `ptr`"));
+            }
+            Ok(Type::pointer(space))
+        } else if self.eat_word("target") {
+            self.nested(Self::target_type)
+        } else {
+            self.expect_keyword(keyword_type, "a type")
+        }
+    }
+
+    /// `%name`, which at the top level may be a forward reference.
     fn type_by_name(&mut self) -> Result<Type> {
-        let (start, cx) = (self.pos, self.cx);
+        let start = self.pos;
+        let cx = self.cx;
         let ident = self.ident()?;
         if let Some(entry) = self.index().types.get(&ident) {
             return Ok(entry.item);
         }
-        let Some(index) = self.growing_index() else {
+        let Some(index) = self.index_mut() else {
             return Err(self.invalid(start, format_args!("the type `%{ident}` is not defined")));
         };
         let item = cx.intern_type(TypeData::Named(ident.intern(cx)));
-        *index.types.slot(&ident) = Some(Entry { item, defined: false, offset: start as u32 });
+        *index.types.slot(&ident) = Some(Mention { item, defined: false, offset: start as u32 });
         Ok(item)
     }
 
     /// `addrspace(N)`, if it is there.
     #[inline]
     pub fn address_space(&mut self) -> Result<Option<u32>> {
-        if self.eat_word("addrspace") {
-            self.parenthesized(Self::address_space_number).map(Some)
-        } else {
-            Ok(None)
-        }
+        self.optional("addrspace", |p| p.parenthesized(Self::address_space_number))
     }
 
     fn address_space_number(&mut self) -> Result<u32> {
-        let (start, layout) = (self.pos, self.cx.layout());
+        let start = self.pos;
+        let layout = self.cx.layout();
         let space = match self.peek() {
             b'"' => match &*self.string()? {
                 b"A" => Some(layout.alloca_address_space),
@@ -128,7 +151,8 @@ impl Parser<'_, '_> {
     }
 
     fn member_type(&mut self) -> Result<Type> {
-        let (start, ty) = (self.pos, self.ty()?);
+        let start = self.pos;
+        let ty = self.ty()?;
         if !ty.can_be_member() {
             return Err(self.invalid(
                 start,
@@ -158,22 +182,19 @@ impl Parser<'_, '_> {
         self.expect_word("x")?;
         let element = self.ty()?;
         self.expect(b'>')?;
-        if lanes == 0
-            || !matches!(
-                element.kind(),
-                TypeKind::Int(_) | TypeKind::Float(_) | TypeKind::Pointer(_)
-            )
-        {
-            return Err(
-                self.invalid(start, "a vector holds one or more integers, floats or pointers")
-            );
+        let is_scalar =
+            matches!(element.kind(), TypeKind::Int(_) | TypeKind::Float(_) | TypeKind::Pointer(_));
+        if lanes == 0 || !is_scalar {
+            let cause = "a vector holds one or more integers, floats or pointers";
+            return Err(self.invalid(start, cause));
         }
         let vector = if scalable {
             Type::scalable_vector(element, lanes)
         } else {
             Type::vector(element, lanes)
         };
-        let (most, widest) = (Type::MAX_LANES, Type::MAX_LANE_BITS);
+        let most = Type::MAX_LANES;
+        let widest = Type::MAX_LANE_BITS;
         vector.ok_or_else(|| {
             self.unsupported(
                 start,
@@ -182,12 +203,9 @@ impl Parser<'_, '_> {
         })
     }
 
-    /// Whether the `<` at the cursor is followed by `{`.
-    pub fn at_packed_struct(&mut self) -> bool {
-        let start = self.pos;
-        let packed = self.eat(b'<') && self.peek() == b'{';
-        self.pos = start;
-        packed
+    /// Whether `<{` comes next.
+    pub fn at_packed_struct(&self) -> bool {
+        self.peek() == b'<' && self.byte(self.token_from(self.pos + 1)) == b'{'
     }
 
     fn literal_struct(&mut self) -> Result<Type> {
@@ -207,8 +225,11 @@ impl Parser<'_, '_> {
 
     fn function_type(&mut self, result: Type) -> Result<Type> {
         let (start, mut params) = (self.pos, SmallVec::<[Type; 8]>::new());
-        let variadic = self.parameter_list(|p| p.ty().map(|param| params.push(param)))?;
-        self.checked_function_type(start, result, &params, variadic)
+        let arity = self.parameter_list(|p| {
+            params.push(p.ty()?);
+            Ok(())
+        })?;
+        self.checked_function_type(start, result, &params, arity)
     }
 
     pub fn checked_function_type(
@@ -216,33 +237,39 @@ impl Parser<'_, '_> {
         start: usize,
         result: Type,
         params: &[Type],
-        variadic: bool,
+        arity: Arity,
     ) -> Result<Type> {
-        self.cx
-            .checked_function_type(result, params, variadic)
-            .map_err(|cause| self.invalid(start, cause))
+        construct::check_function_type(result, params)
+            .map_err(|cause| self.invalid(start, cause))?;
+        Ok(self.cx.function_type(result, params, arity == Arity::Variadic))
     }
 
-    /// A list in parentheses. Returns whether it ends in `...`.
+    /// A list in parentheses, of which `param` reads each item but `...`.
     pub fn parameter_list(
         &mut self,
         mut param: impl FnMut(&mut Self) -> Result<()>,
-    ) -> Result<bool> {
-        let mut variadic = false;
+    ) -> Result<Arity> {
+        let mut arity = Arity::Fixed;
         self.expect(b'(')?;
         self.list(b')', |p| {
-            if variadic {
+            if arity == Arity::Variadic {
                 return Err(p.malformed(p.pos, "nothing can follow `...`"));
             }
-            variadic = p.eat_bytes("...");
-            if variadic { Ok(()) } else { param(p) }
+            if p.eat_bytes("...") {
+                arity = Arity::Variadic;
+                return Ok(());
+            }
+            param(p)
         })?;
-        Ok(variadic)
+        Ok(arity)
     }
 
+    /// `("name", types..., integers...)`
     fn target_type(&mut self) -> Result<Type> {
         self.expect(b'(')?;
-        let (name, mut types, mut integers) = (self.interned_string()?, Vec::new(), Vec::new());
+        let name = self.interned_string()?;
+        let mut types = Vec::new();
+        let mut integers = Vec::new();
         while self.eat(b',') {
             if self.peek().is_ascii_digit() || !integers.is_empty() {
                 integers.push(self.number()?);
