@@ -1,5 +1,6 @@
 //! Sizes, alignments and byte order, as the module's data layout string gives them.
 
+use std::fmt;
 use std::sync::LazyLock;
 
 use smallvec::{SmallVec, smallvec};
@@ -63,9 +64,16 @@ impl Align {
 }
 
 /// A data layout string that cannot be read.
-#[derive(Debug, thiserror::Error)]
-#[error("malformed data layout entry `{0}`")]
+#[derive(Debug)]
 pub struct LayoutError(String);
+
+impl fmt::Display for LayoutError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "malformed data layout entry `{}`", self.0)
+    }
+}
+
+impl std::error::Error for LayoutError {}
 
 #[derive(Clone, Copy, Debug)]
 struct PointerSpec {

@@ -23,16 +23,19 @@ mod context;
 mod effects;
 mod flow;
 pub mod fold;
+#[cfg(feature = "frontend")]
 pub mod frontend;
 mod function;
 
 mod gep;
 mod global;
 mod interner;
+#[cfg(feature = "interpret")]
 pub mod interpret;
 mod intrinsic;
 mod layout;
 pub mod limits;
+#[cfg(feature = "link")]
 mod link;
 mod metadata;
 mod module;
@@ -64,6 +67,7 @@ pub use global::{
 };
 pub use intrinsic::{Intrinsic, Purity};
 pub use layout::{Align, DataLayout, LayoutError};
+#[cfg(feature = "link")]
 pub use link::{LinkError, link};
 pub use metadata::{Attachments, Field, KnownMd, Location, Md, MdKind, Metadata, SpecialNode};
 pub use module::{BodyTable, Module};

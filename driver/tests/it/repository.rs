@@ -76,6 +76,7 @@ fn libraries_pull_in_only_what_they_need() {
             "{tree}"
         );
     };
+    check("-p gepard-analysis", &["frontend", "interpret", "link", "thiserror"]);
     check("-p gepard-sccp", &["gepard-codegen", "object", "rayon", "annotate-snippets", "write"]);
     check(
         "-p gepard --no-default-features",

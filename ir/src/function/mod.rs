@@ -21,6 +21,7 @@ mod compact;
 mod edges;
 mod operands;
 mod order;
+#[cfg(feature = "link")]
 mod translate;
 
 use std::hash::BuildHasher;

@@ -1,6 +1,7 @@
 //! Tests of the crate through its public interface.
 
 mod bitcode;
+mod features;
 mod fold;
 mod frontend;
 mod interpret;
