@@ -89,21 +89,16 @@ fn each_model_has_the_features_that_clang_gives_it() {
     for (index, model) in models.iter().enumerate() {
         source += &format!("__attribute__((target(\"arch={model}\"))) void f{index}(void) {{}}");
     }
-    let cx =
-        parse(output_of(&format!("echo '{source}' | clang-22 -S -emit-llvm -xc - -o -")).unwrap())
-            .unwrap()
-            .cx;
+    let ir = output_of(&format!("echo '{source}' | clang-22 -S -emit-llvm -xc - -o -")).unwrap();
+    let cx = parse(ir).unwrap().cx;
     for (index, model) in models.iter().enumerate() {
         let attrs = cx.function_attrs(cx.lookup(format!("f{index}")).unwrap());
         // Clang leaves it out for AMD's processors, which all have it.
         let mut expected = Features::CMOV;
-        for entry in
-            str::from_utf8(attrs.string(&cx, "target-features").unwrap()).unwrap().split(',')
-        {
-            expected |= entry
-                .strip_prefix('+')
-                .and_then(Features::named)
-                .unwrap_or_else(|| panic!("{entry}"));
+        let stated = str::from_utf8(attrs.string(&cx, "target-features").unwrap()).unwrap();
+        for entry in stated.split(',') {
+            let feature = entry.strip_prefix('+').and_then(Features::named);
+            expected |= feature.unwrap_or_else(|| panic!("{entry}"));
         }
         assert_eq!(Features::of_model(model), Some(expected), "{model}");
     }

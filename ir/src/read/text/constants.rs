@@ -235,7 +235,10 @@ impl<'a> Parser<'_, 'a> {
 
     fn members(&mut self, close: u8) -> Result<Vec<Constant>> {
         let mut members = Vec::new();
-        self.list(close, |p| p.typed_constant().map(|member| members.push(member)))?;
+        self.list(close, |p| {
+            members.push(p.typed_constant()?);
+            Ok(())
+        })?;
         Ok(members)
     }
 

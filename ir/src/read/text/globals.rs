@@ -128,7 +128,8 @@ impl<'a> TopLevel<'_, 'a> {
         } else {
             Default::default()
         };
-        self.define(start, &ident, global, attrs).map(drop)
+        self.define(start, &ident, global, attrs)?;
+        Ok(())
     }
 
     /// The list after a variable or alias: `, section ".data", align 8, !dbg !7`.

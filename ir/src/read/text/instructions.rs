@@ -342,12 +342,14 @@ impl BodyParser<'_> {
 
     fn branch(&mut self) -> Result<InstHead> {
         if self.p.eat_word("label") {
-            return self.target().map(|()| InstHead::void(Op::Jump));
+            self.target()?;
+            return Ok(InstHead::void(Op::Jump));
         }
         self.operand_and_comma()?;
         self.labelled_target()?;
         self.p.expect(b',')?;
-        self.labelled_target().map(|()| InstHead::void(Op::Branch))
+        self.labelled_target()?;
+        Ok(InstHead::void(Op::Branch))
     }
 
     fn switch(&mut self) -> Result<InstHead> {
@@ -363,7 +365,8 @@ impl BodyParser<'_> {
 
     fn indirect_branch(&mut self) -> Result<InstHead> {
         self.operand_and_comma()?;
-        self.target_list().map(|()| InstHead::void(Op::IndirectBr))
+        self.target_list()?;
+        Ok(InstHead::void(Op::IndirectBr))
     }
 
     fn landing_pad(&mut self) -> Result<InstHead> {
@@ -416,8 +419,10 @@ impl BodyParser<'_> {
     fn unwind_target(&mut self) -> Result<bool> {
         self.p.expect_word("unwind")?;
         if self.p.eat_word("to") {
-            return self.p.expect_word("caller").map(|()| false);
+            self.p.expect_word("caller")?;
+            return Ok(false);
         }
-        self.labelled_target().map(|()| true)
+        self.labelled_target()?;
+        Ok(true)
     }
 }

@@ -96,7 +96,10 @@ impl<'a> Parser<'_, 'a> {
     fn node_list(&mut self) -> Result<Box<[Option<Md>]>> {
         let mut operands = SmallVec::<[Option<Md>; 8]>::new();
         self.expect(b'{')?;
-        self.list(b'}', |p| p.nullable_metadata().map(|operand| operands.push(operand)))?;
+        self.list(b'}', |p| {
+            operands.push(p.nullable_metadata()?);
+            Ok(())
+        })?;
         Ok(operands[..].into())
     }
 

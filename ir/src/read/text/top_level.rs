@@ -201,10 +201,11 @@ impl<'a> TopLevel<'_, 'a> {
         self.p.skip_token()?;
         self.p.expect(b':')?;
         if self.p.peek() == b'(' {
-            self.p.raw_arguments().map(drop)
+            self.p.raw_arguments()?;
         } else {
-            self.p.number::<u64>().map(drop)
+            self.p.number::<u64>()?;
         }
+        Ok(())
     }
 
     #[cold]
@@ -316,7 +317,10 @@ impl<'a> TopLevel<'_, 'a> {
         self.p.expect(b'=')?;
         self.p.expect(b'!')?;
         self.p.expect(b'{')?;
-        self.p.list(b'}', |p| p.node().map(|node| nodes.push(node)))?;
+        self.p.list(b'}', |p| {
+            nodes.push(p.node()?);
+            Ok(())
+        })?;
         let Deferred { named_metadata, metadata_names, .. } = self.deferred;
         let position = *metadata_names.entry(name).or_insert(named_metadata.len());
         match named_metadata.get_mut(position) {
@@ -404,7 +408,10 @@ impl Parser<'_, '_> {
         let mut indices = Vec::new();
         self.expect(b',')?;
         self.expect(b'{')?;
-        self.list(b'}', |p| p.number::<usize>().map(|index| indices.push(index)))?;
+        self.list(b'}', |p| {
+            indices.push(p.number::<usize>()?);
+            Ok(())
+        })?;
         let reorders = !indices.is_sorted();
         indices.sort_unstable();
         let is_permutation = indices.iter().copied().eq(0..indices.len());

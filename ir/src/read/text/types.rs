@@ -216,7 +216,10 @@ impl Parser<'_, '_> {
         let packed = self.eat(b'<');
         self.expect(b'{')?;
         let mut fields = SmallVec::<[Type; 16]>::new();
-        self.list(b'}', |p| p.member_type().map(|field| fields.push(field)))?;
+        self.list(b'}', |p| {
+            fields.push(p.member_type()?);
+            Ok(())
+        })?;
         if packed {
             self.expect(b'>')?;
         }
