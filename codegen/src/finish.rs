@@ -1,24 +1,24 @@
-//! From selected instructions to code that is ready to emit.
+//! The passes after instruction selection, which leave a function ready to emit.
 
-use crate::flow::Flow;
+use crate::flow::MachineCfg;
 use crate::frame::{coloring, shrink_wrap};
 use crate::layout;
 use crate::mir::MachineFunction;
-use crate::regalloc::Allocator;
-use crate::x86::frame;
+use crate::regalloc::{self, Allocator, Checker};
+use crate::x86::frame::{self, FrameRegisters};
 use crate::x86::peephole;
 use crate::x86::vzeroupper::WideSites;
 
 /// How hard to work on a function.
 #[derive(Clone, Copy, Default, Debug)]
 pub struct FinishOptions {
-    /// Whether to allocate globally and arrange blocks, rather than take the shortest way.
+    /// Whether to aim for good code, rather than for the shortest compile time.
     pub optimize: bool,
     /// Whether to prove the allocation right with the symbolic checker.
     pub check: bool,
 }
 
-/// Why a function could not be finished.
+/// Why register allocation or frame layout failed.
 #[derive(Debug, thiserror::Error)]
 pub enum FinishError {
     /// Inline assembly asks for more registers than there are.
@@ -26,7 +26,8 @@ pub enum FinishError {
     OutOfRegisters,
     /// A realigned frame with dynamic allocation needs a register that no call or assembly changes.
     #[error(
-        "a realigned frame with dynamic allocation is not supported where every callee-saved register is clobbered"
+        "a realigned frame with dynamic allocation is not supported where every callee-saved \
+         register is clobbered"
     )]
     NoBasePointer,
     /// The frame cannot be addressed with 32-bit displacements.
@@ -37,16 +38,16 @@ pub enum FinishError {
     Unsound(String),
 }
 
-/// Allocates registers, builds the frame and lays out the blocks. It keeps its buffers from
-/// function to function.
+/// Allocates registers, lays out the blocks and builds the frame. It keeps its buffers from one
+/// function to the next.
 #[derive(Default)]
 pub struct Finisher {
-    arrivals: Vec<u32>,
-    flow: Flow,
+    shrink_wrap: shrink_wrap::Scratch,
+    cfg: MachineCfg,
     allocator: Allocator,
+    coloring: coloring::Scratch,
     layout: layout::Scratch,
     frame: frame::Scratch,
-    coloring: coloring::Scratch,
 }
 
 impl Finisher {
@@ -57,31 +58,40 @@ impl Finisher {
         options: FinishOptions,
     ) -> Result<(), FinishError> {
         func.end_block();
-        let pointers = frame::Pointers::choose(func)?;
-        if options.optimize {
-            shrink_wrap::propose(func, pointers, &mut self.arrivals);
+        let frame_registers = FrameRegisters::choose(func)?;
+        if options.optimize && !frame_registers.has_frame_pointer {
+            shrink_wrap::propose(func, &mut self.shrink_wrap);
         }
-        let wide_sites = WideSites::find(func);
-        let is_quick = !options.optimize && Allocator::can_hurry(func);
-        let usage = if is_quick {
-            self.allocator.run_quickly(func, options.check)?
+        // This looks at the sizes of virtual registers, so it must come before allocation.
+        let vzeroupper = WideSites::find(func);
+
+        let is_fast = !options.optimize && regalloc::fast_allocator_supports(func);
+        if !is_fast {
+            self.cfg.compute(func);
+        }
+        let mut checker = options.check.then(|| Checker::new(func));
+        let usage = if is_fast {
+            self.allocator.run_fast(func, checker.as_mut())
         } else {
-            self.flow.compute(func);
-            self.allocator.run(func, &self.flow, pointers.allocatable(), options.check)?
+            self.allocator.run(func, &self.cfg, frame_registers.allocatable(), checker.as_mut())?
         };
-        if let Some(sites) = wide_sites {
-            sites.clear_upper_halves(func);
+        if let Some(checker) = checker {
+            checker.verify(func)?;
+        }
+
+        if let Some(vzeroupper) = vzeroupper {
+            vzeroupper.clear_upper_halves(func);
         }
         if options.optimize {
             shrink_wrap::confirm(func);
-            coloring::share_locals(func, &self.flow, &mut self.coloring);
+            coloring::share_locals(func, &self.cfg, &mut self.coloring);
         }
-        if is_quick {
+        if is_fast {
             layout::keep_order(func);
         } else {
             peephole::run(func);
-            layout::arrange(func, &self.flow, &mut self.layout);
+            layout::optimize(func, &self.cfg, &mut self.layout);
         }
-        frame::build(func, pointers, usage, &mut self.frame)
+        frame::build(func, frame_registers, usage, &mut self.frame)
     }
 }

@@ -1,11 +1,14 @@
-//! The control flow of a machine function, numbered for the passes that follow selection.
+//! The control flow graph of a machine function, with its loops and block frequencies.
 //!
-//! Reachable blocks become *nodes* in an order like reverse postorder with each loop in one piece,
-//! so that a loop is a range of nodes and a definition comes before its uses. Repeated edges are
-//! merged.
+//! The reachable blocks are renumbered in the *block order*: a reverse postorder in which the
+//! blocks of each loop are consecutive. So a definition comes before its uses, a loop is a range of
+//! blocks, and an edge is a back edge exactly if it does not lead to a higher number. Several edges
+//! between the same two blocks are merged into one.
+//!
+//! Cost: linear, apart from dominators and loops, which are computed only if there is a cycle.
 
+mod computed_jumps;
 mod frequency;
-mod indirect;
 mod redirect;
 
 use std::ops::Range;
@@ -17,229 +20,254 @@ use gepard_analysis::{Cfg, DomTree, Loops};
 use gepard_ir::{Block, refill};
 
 pub(crate) use self::redirect::Redirects;
-use crate::mir::{MachineFunction, Span, Weight};
-use crate::x86::{Label, Reg, RegSet};
+use crate::mir::{Label, MachineFunction, RegSet, Span, Weight};
+use crate::x86::target;
 
-/// The registers in which the unwinder hands a landing pad the exception and its selector.
-pub(crate) const UNWINDER_REGISTERS: RegSet = RegSet::of(&[Reg::RAX, Reg::RDX]);
-
-/// A reachable block, by its place in the flow order.
+/// A reachable block, identified by its position in the block order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Node(u32);
-entity_impl!(Node, "node");
+pub(crate) struct CfgBlock(u32);
+entity_impl!(CfgBlock, "cfg_block");
 
 #[derive(Clone, Copy)]
-pub(crate) struct NodeData {
+pub(crate) struct CfgBlockData {
+    /// Its name in the machine function.
     pub label: Label,
-    /// Its part of [`Flow::edges`].
+    /// Its part of [`MachineCfg::edges`].
     pub successors: Span,
-    /// Its part of [`Flow::incoming`].
+    /// Its part of [`MachineCfg::incoming`].
     predecessors: Span,
     /// How often it runs for each call of the function.
     pub frequency: f32,
-    pub innermost: PackedOption<Loop>,
+    pub innermost_loop: PackedOption<Loop>,
     pub is_landing_pad: bool,
-    /// Whether it should do without callee-saved registers and spill slots.
+    /// Whether it runs without a frame, and so should avoid callee-saved registers and spills.
     pub frameless: bool,
 }
 
-impl NodeData {
-    /// The registers that hold something else than values when the block is entered.
-    pub fn reserved(&self) -> RegSet {
-        if self.is_landing_pad { UNWINDER_REGISTERS } else { RegSet::EMPTY }
+impl CfgBlockData {
+    /// The registers that cannot carry values into the block.
+    pub fn reserved_at_entry(&self) -> RegSet {
+        if self.is_landing_pad { target::UNWINDER_REGISTERS } else { RegSet::EMPTY }
     }
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct FlowEdge {
-    pub from: Node,
-    pub to: Node,
+pub(crate) struct CfgEdge {
+    pub from: CfgBlock,
+    pub to: CfgBlock,
+    /// Its arguments, in [`MachineFunction::reg_lists`].
     pub args: Span,
     /// How often it is taken for each call of the function.
     pub frequency: f32,
     weight: Weight,
 }
 
+impl CfgEdge {
+    /// Whether it leads to a later block, rather than back to the start of a cycle.
+    #[inline]
+    pub fn is_forward(&self) -> bool {
+        self.from < self.to
+    }
+}
+
+/// A natural loop.
 #[derive(Clone, Copy)]
-pub(crate) struct LoopData {
-    pub header: Node,
-    size: u32,
+pub(crate) struct CfgLoop {
+    pub header: CfgBlock,
+    block_count: u32,
+    /// 1 for an outermost loop.
     pub depth: u32,
     parent: PackedOption<Loop>,
     /// How often it is entered for each call of the function.
     pub entry_frequency: f32,
 }
 
-impl LoopData {
-    /// The indices of its nodes.
-    pub fn nodes(&self) -> Range<usize> {
-        self.header.index()..self.header.index() + self.size as usize
+impl CfgLoop {
+    /// The indices of its blocks.
+    pub fn blocks(&self) -> Range<usize> {
+        self.header.index()..self.header.index() + self.block_count as usize
     }
 }
 
 #[derive(Default)]
-pub(crate) struct Flow {
-    pub nodes: PrimaryMap<Node, NodeData>,
+pub(crate) struct MachineCfg {
+    pub blocks: PrimaryMap<CfgBlock, CfgBlockData>,
     /// The edges, grouped by source.
-    pub edges: Vec<FlowEdge>,
+    pub edges: Vec<CfgEdge>,
     /// Each loop comes before those inside it.
-    pub loops: PrimaryMap<Loop, LoopData>,
-    /// Indices of edges, grouped by target.
+    pub loops: PrimaryMap<Loop, CfgLoop>,
+    /// Indices of `edges`, grouped by target.
     incoming: Vec<u32>,
-    node_of: Vec<PackedOption<Node>>,
-    /// For each node, the last edge into it so far.
-    latest: Vec<u32>,
-    cfg: Cfg,
+    /// For each label, its block if that is reachable.
+    block_of_label: Vec<PackedOption<CfgBlock>>,
+
+    // The rest are buffers for `compute`.
+    /// For each block, the latest edge into it so far.
+    latest_edge: Vec<u32>,
+    /// The graph in the form that the IR's analyses take, where a `Block` stands for a label.
+    graph: Cfg,
     dominators: DomTree,
-    forest: Loops,
-    estimate: frequency::Scratch,
+    loop_forest: Loops,
+    frequency: frequency::Scratch,
 }
 
-impl Flow {
-    /// Numbers the blocks of a selected function.
+impl MachineCfg {
+    /// Analyzes a selected function, after making sure that each of its edges can be split.
     pub fn compute(&mut self, func: &mut MachineFunction) {
-        indirect::separate_jumps(func);
-        self.cfg.compute_graph(func.blocks.len(), Block::new(0), |block, targets| {
-            targets.extend(
-                func.block_edges(Label::new(block.index()))
-                    .iter()
-                    .map(|edge| Block::new(edge.to.index())),
-            );
+        computed_jumps::make_edges_splittable(func);
+        self.graph.compute_graph(func.blocks.len(), Block::new(0), |block, successors| {
+            let edges = func.block_edges(Label::new(block.index()));
+            successors.extend(edges.iter().map(|edge| Block::new(edge.to.index())));
         });
-        let cfg = &self.cfg;
-        let cyclic =
-            |&from: &Block| cfg.successors(from).iter().any(|&to| cfg.is_retreating(from, to));
-        let has_loops = cfg.rpo().iter().any(cyclic);
-        if has_loops {
-            self.dominators.compute(cfg);
-            self.forest.compute(cfg, &self.dominators);
+        self.blocks.clear();
+        self.loops.clear();
+        refill(&mut self.block_of_label, func.blocks.len(), None.into());
+        if has_cycle(&self.graph) {
+            self.dominators.compute(&self.graph);
+            self.loop_forest.compute(&self.graph, &self.dominators);
+            self.add_blocks_and_loops(func);
+        } else {
+            for index in 0..self.graph.rpo().len() {
+                self.add_block(func, self.graph.rpo()[index], None);
+            }
         }
-        self.number(func, has_loops);
-        self.connect(func);
+        self.mark_landing_pads(func);
+        self.add_edges(func);
+        self.group_edges_by_target();
         frequency::estimate(func, self);
     }
 
-    fn number(&mut self, func: &MachineFunction, has_loops: bool) {
-        self.nodes.clear();
-        self.loops.clear();
-        refill(&mut self.node_of, func.blocks.len(), None.into());
-        for &block in if has_loops { self.forest.order() } else { self.cfg.rpo() } {
-            let node = self.nodes.push(NodeData {
-                label: Label::new(block.index()),
-                successors: Span::default(),
-                predecessors: Span::default(),
-                frequency: 1.0,
-                innermost: has_loops.then(|| self.forest.loop_of(block)).flatten().into(),
-                is_landing_pad: false,
-                frameless: func.blocks[Label::new(block.index())].frameless,
-            });
-            self.node_of[block.index()] = node.into();
+    #[inline]
+    fn add_block(&mut self, func: &MachineFunction, block: Block, innermost_loop: Option<Loop>) {
+        let label = Label::new(block.index());
+        let id = self.blocks.push(CfgBlockData {
+            label,
+            successors: Span::default(),
+            predecessors: Span::default(),
+            frequency: 1.0,
+            innermost_loop: innermost_loop.into(),
+            is_landing_pad: false,
+            frameless: func.blocks[label].frameless,
+        });
+        self.block_of_label[label.index()] = id.into();
+    }
+
+    fn add_blocks_and_loops(&mut self, func: &MachineFunction) {
+        for index in 0..self.loop_forest.order().len() {
+            let block = self.loop_forest.order()[index];
+            self.add_block(func, block, self.loop_forest.loop_of(block));
         }
-        for id in self.forest.iter().filter(|_| has_loops) {
-            let header = self.node_of[self.forest.header(id).index()].unwrap();
-            let (size, depth) = (self.forest.blocks(id).len() as u32, self.forest.depth(id));
-            self.loops.push(LoopData {
-                header,
-                size,
-                depth,
-                parent: self.forest.parent(id).into(),
+        let forest = &self.loop_forest;
+        for id in forest.iter() {
+            self.loops.push(CfgLoop {
+                header: self.block_of_label[forest.header(id).index()].unwrap(),
+                block_count: forest.blocks(id).len() as u32,
+                depth: forest.depth(id),
+                parent: forest.parent(id).into(),
                 entry_frequency: 0.0,
             });
         }
-        for unwind in func
-            .operand_lists
-            .values()
-            .filter(|_| !func.handlers.is_empty())
-            .filter_map(|site| site.unwind)
-        {
-            if let Some(pad) = self.node_of[unwind.pad.index()].expand() {
-                self.nodes[pad].is_landing_pad = true;
+    }
+
+    fn mark_landing_pads(&mut self, func: &MachineFunction) {
+        if func.handlers.is_empty() {
+            return;
+        }
+        for unwind in func.operand_lists.values().filter_map(|list| list.unwind) {
+            if let Some(pad) = self.block_of(unwind.pad) {
+                self.blocks[pad].is_landing_pad = true;
             }
         }
     }
 
-    fn connect(&mut self, func: &MachineFunction) {
+    /// Fills `edges`, and counts each block's predecessors in the end of its `predecessors`.
+    fn add_edges(&mut self, func: &MachineFunction) {
         self.edges.clear();
-        refill(&mut self.latest, self.nodes.len(), u32::MAX);
-        for from in self.nodes.keys() {
+        refill(&mut self.latest_edge, self.blocks.len(), u32::MAX);
+        for from in self.blocks.keys() {
             let start = self.edges.len();
-            for edge in func.block_edges(self.nodes[from].label) {
-                let to = self.node_of[edge.to.index()].unwrap();
-                match self
-                    .edges
-                    .get_mut(self.latest[to.index()] as usize)
-                    .filter(|known| known.from == from)
+            for edge in func.block_edges(self.blocks[from].label) {
+                let to = self.block_of_label[edge.to.index()].unwrap();
+                let latest = &mut self.latest_edge[to.index()];
+                if let Some(parallel) = self.edges.get_mut(*latest as usize)
+                    && parallel.from == from
                 {
-                    Some(known) => known.weight = known.weight.plus(edge.weight),
-                    None => {
-                        self.latest[to.index()] = self.edges.len() as u32;
-                        self.edges.push(FlowEdge {
-                            from,
-                            to,
-                            args: edge.args,
-                            frequency: 1.0,
-                            weight: edge.weight,
-                        });
-                        self.nodes[to].predecessors.end += 1;
-                    }
+                    parallel.weight = parallel.weight.plus(edge.weight);
+                    continue;
                 }
+                *latest = self.edges.len() as u32;
+                let weight = edge.weight;
+                self.edges.push(CfgEdge { from, to, args: edge.args, frequency: 1.0, weight });
+                self.blocks[to].predecessors.end += 1;
             }
-            self.nodes[from].successors = Span::new(start, self.edges.len());
+            self.blocks[from].successors = Span::new(start, self.edges.len());
         }
+    }
+
+    /// Fills `incoming` by a counting sort.
+    fn group_edges_by_target(&mut self) {
         let mut start = 0;
-        for node in self.nodes.values_mut() {
-            start += std::mem::replace(&mut node.predecessors, Span { start, end: start }).end;
+        for block in self.blocks.values_mut() {
+            let count = block.predecessors.end;
+            block.predecessors = Span { start, end: start };
+            start += count;
         }
         refill(&mut self.incoming, self.edges.len(), 0);
         for (index, edge) in self.edges.iter().enumerate() {
-            let end = &mut self.nodes[edge.to].predecessors.end;
+            let end = &mut self.blocks[edge.to].predecessors.end;
             self.incoming[*end as usize] = index as u32;
             *end += 1;
         }
     }
 
     #[inline]
-    pub fn entry(&self) -> Node {
-        Node(0)
+    pub fn entry(&self) -> CfgBlock {
+        CfgBlock(0)
     }
 
-    /// The node of a reachable block that selection made.
+    /// The block with this label, unless it is unreachable or was added after the analysis.
     #[inline]
-    pub fn node(&self, label: Label) -> Option<Node> {
-        self.node_of.get(label.index())?.expand()
+    pub fn block_of(&self, label: Label) -> Option<CfgBlock> {
+        self.block_of_label.get(label.index())?.expand()
     }
 
+    /// The edges out of a block.
     #[inline]
-    pub fn successors(&self, node: Node) -> &[FlowEdge] {
-        &self.edges[self.nodes[node].successors.range()]
+    pub fn successors(&self, block: CfgBlock) -> &[CfgEdge] {
+        &self.edges[self.blocks[block].successors.range()]
     }
 
-    /// The positions in [`Self::edges`] of the edges into a node, by rising source.
+    /// The positions in [`Self::edges`] of the edges into a block, in the order of their sources.
     #[inline]
-    pub fn predecessor_indices(&self, node: Node) -> impl Iterator<Item = usize> + Clone {
-        self.incoming[self.nodes[node].predecessors.range()].iter().map(|&index| index as usize)
+    pub fn incoming_edges(&self, block: CfgBlock) -> impl Iterator<Item = usize> {
+        self.incoming[self.blocks[block].predecessors.range()].iter().map(|&index| index as usize)
     }
 
+    /// The edges into a block, in the order of their sources.
     #[inline]
-    pub fn predecessors(&self, node: Node) -> impl Iterator<Item = &FlowEdge> + Clone {
-        self.predecessor_indices(node).map(|index| &self.edges[index])
-    }
-
-    #[inline]
-    pub fn predecessor_count(&self, node: Node) -> usize {
-        self.nodes[node].predecessors.len()
-    }
-
-    /// The loops around a node, innermost first.
-    #[inline]
-    pub fn loops_around(&self, node: Node) -> impl Iterator<Item = Loop> {
-        std::iter::successors(self.nodes[node].innermost.expand(), |&id| {
-            self.loops[id].parent.expand()
-        })
+    pub fn predecessors(&self, block: CfgBlock) -> impl Iterator<Item = &CfgEdge> {
+        self.incoming_edges(block).map(|index| &self.edges[index])
     }
 
     #[inline]
-    pub fn loop_headed_by(&self, node: Node) -> Option<&LoopData> {
-        self.nodes[node].innermost.map(|id| &self.loops[id]).filter(|data| data.header == node)
+    pub fn predecessor_count(&self, block: CfgBlock) -> usize {
+        self.blocks[block].predecessors.len()
     }
+
+    /// The loops that contain a block, innermost first.
+    #[inline]
+    pub fn loops_around(&self, block: CfgBlock) -> impl Iterator<Item = Loop> {
+        let innermost = self.blocks[block].innermost_loop.expand();
+        std::iter::successors(innermost, |&id| self.loops[id].parent.expand())
+    }
+
+    #[inline]
+    pub fn loop_headed_by(&self, block: CfgBlock) -> Option<Loop> {
+        self.blocks[block].innermost_loop.expand().filter(|&id| self.loops[id].header == block)
+    }
+}
+
+fn has_cycle(graph: &Cfg) -> bool {
+    let goes_back = |from| graph.successors(from).iter().any(|&to| graph.is_retreating(from, to));
+    graph.rpo().iter().copied().any(goes_back)
 }

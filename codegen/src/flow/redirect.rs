@@ -1,78 +1,94 @@
-//! Sending a block's jumps elsewhere, whatever kind of jump they are.
+//! Redirecting a block's jumps to other blocks, whatever kind of jump they are.
+//!
+//! | Kind | What changes |
+//! |---|---|
+//! | branch, jump table, `asm goto` | the label |
+//! | call that may throw | its landing pad |
+//! | computed jump | the old target's address is given to the new one |
 
-use cranelift_entity::EntityRef;
+use crate::mir::{Label, MachineFunction, OperandList, RelocTarget, Span};
+use crate::x86::target;
 
-use crate::mir::{MachineFunction, OperandList, Span};
-use crate::x86::{Inst, JumpTable, Label, Op, RelocTarget, Slot};
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Redirect {
+    old: Label,
+    new: Label,
+}
 
-/// Changes of target for one block at a time.
+/// Collects the changes for one block at a time, so that its instructions are rewritten only once.
 #[derive(Default)]
 pub(crate) struct Redirects {
-    /// Old and new targets of the block at hand.
-    pending: Vec<(Label, Label)>,
-    /// Blocks whose address now belongs to another.
-    moved: Vec<(Label, Label)>,
+    /// The changes for the next call of [`Self::apply`].
+    pending: Vec<Redirect>,
+    /// The blocks whose address now belongs to another.
+    moved_addresses: Vec<Redirect>,
 }
 
 impl Redirects {
     pub fn add(&mut self, old: Label, new: Label) {
-        self.pending.push((old, new));
+        self.pending.push(Redirect { old, new });
     }
 
-    /// Applies what was added to the instructions of `block`, but not to its edges.
+    /// Applies what was added to the instructions of `block`. Its edges are left to the caller.
     pub fn apply(&mut self, func: &mut MachineFunction, block: Label) {
         if self.pending.is_empty() {
             return;
         }
         self.pending.sort_unstable();
-        let last = func.block_insts(block).last();
-        if last.is_some_and(Inst::is_computed_jump) {
-            for &(old, new) in &self.pending {
+        if func.ends_in_computed_jump(block) {
+            for &Redirect { old, new } in &self.pending {
                 func.blocks[new].address_of = func.blocks[old].address_of.take();
             }
-            self.moved.extend_from_slice(&self.pending);
+            self.moved_addresses.extend_from_slice(&self.pending);
         }
         func.retarget(block, |label| look_up(&self.pending, label));
         self.pending.clear();
     }
 
-    /// Makes the instructions that take a moved address follow it.
+    /// Updates the instructions that take an address which has moved.
     pub fn finish(mut self, func: &mut MachineFunction) {
-        if self.moved.is_empty() {
+        if self.moved_addresses.is_empty() {
             return;
         }
-        self.moved.sort_unstable();
-        for inst in func.insts.iter_mut().filter(|inst| inst.form().has_address()) {
-            if let Some(RelocTarget::Label(label)) = inst.reloc_target() {
-                *inst = inst.with(Slot::Rm, RelocTarget::Label(look_up(&self.moved, label)).into());
+        self.moved_addresses.sort_unstable();
+        for inst in &mut func.insts {
+            if let Some(RelocTarget::Label(label)) = inst.reloc_target()
+                && target::has_memory_operand(inst)
+            {
+                *inst = target::with_label(inst, look_up(&self.moved_addresses, label));
             }
         }
     }
 }
 
-fn look_up(changes: &[(Label, Label)], label: Label) -> Label {
-    changes.binary_search_by_key(&label, |&(old, _)| old).map_or(label, |index| changes[index].1)
+/// The block that replaces `label`, or else `label` itself. `redirects` must be sorted.
+fn look_up(redirects: &[Redirect], label: Label) -> Label {
+    match redirects.binary_search_by_key(&label, |redirect| redirect.old) {
+        Ok(index) => redirects[index].new,
+        Err(_) => label,
+    }
 }
 
 impl MachineFunction {
-    /// Maps each block that the instructions of `block` name as a place to go on.
+    /// Applies `map` to each block that the instructions of `block` name as a place to continue at.
     #[inline]
-    pub(crate) fn retarget(&mut self, block: Label, mut map: impl FnMut(Label) -> Label) {
-        for inst in self.insts[self.blocks[block].insts.range()].iter_mut().rev() {
+    pub(crate) fn retarget(&mut self, block: Label, map: impl Fn(Label) -> Label) {
+        for inst in &mut self.insts[self.blocks[block].insts.range()] {
             let mut labels = Span::default();
             if let Some(label) = inst.jump_target() {
-                *inst = inst.target(RelocTarget::Label(map(label)));
-            } else if inst.op == Op::JmpTable {
-                labels = self.jump_tables[JumpTable::new(inst.imm as usize)];
-            } else if let Some(site) =
-                OperandList::of(inst).map(|site| &mut self.operand_lists[site])
-            {
-                labels = site.labels;
-                if let Some(unwind) = &mut site.unwind {
+                *inst = target::with_label(inst, map(label));
+            } else if let Some(table) = target::jump_table(inst) {
+                labels = self.jump_tables[table];
+            } else if let Some(list) = OperandList::of(inst) {
+                let list = &mut self.operand_lists[list];
+                labels = list.labels;
+                if let Some(unwind) = &mut list.unwind {
                     unwind.pad = map(unwind.pad);
                 }
             }
-            self.labels[labels.range()].iter_mut().for_each(|label| *label = map(*label));
+            for label in &mut self.labels[labels.range()] {
+                *label = map(*label);
+            }
         }
     }
 }

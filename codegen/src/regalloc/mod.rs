@@ -1,113 +1,110 @@
-//! Register allocation in two tiers: a global plan, and a local walk that carries it out.
+//! Register allocation: priority-based coloring for the values that live long, followed by a
+//! greedy linear pass that allocates everything else and inserts the spill code.
 //!
-//! 1. [`scan`] reads each block backwards for next uses, clobbers and preferences.
-//! 2. [`liveness`] extends the values that leave their block into segments, one for each block they
-//!    are live in.
-//! 3. [`webs`] joins values that a block parameter or a tie relates, where they do not overlap.
-//! 4. [`plan`] gives each web a register, densest first, and decides in which of its blocks it
-//!    stays there.
-//! 5. [`assign`] walks the instructions, follows the plan where it can, and handles everything
-//!    local.
-//! 6. [`edges`] reconciles the two ends of each edge, and [`spills`] places the stores and shares
-//!    the slots.
+//! The first half resembles LLVM's greedy allocator and regalloc2, except that it never evicts or
+//! retries. The second half resembles Go's allocator and second-chance binpacking (Traub, Holloway
+//! and Smith, 1998). `docs/register-allocation.md` follows an example through both.
 //!
-//! The plan is only advice: the walk and the edges are right whatever it says. -O0 has a [`quick`]
-//! pass of its own, and the [`checker`] serves both. docs/register-allocation.md gives the reasons.
+//! | Step | What it does |
+//! |---|---|
+//! | [`block_scan`] | finds next uses, clobbers, hints, and live intervals within each block |
+//! | [`liveness`] | extends the intervals of the values that cross blocks |
+//! | [`coalesce`] | merges values that are related by copies into *bundles* |
+//! | [`global`] | assigns each bundle a register, and splits it where that register is taken |
+//! | [`local`] | gives every operand a register, and inserts spills, reloads and copies |
+//! | [`resolve`] | inserts code on the edges whose two ends disagree about where a value is |
+//! | [`spill_slots`] | lets bundles that are never live together share a spill slot |
+//! | [`rewrite`] | chooses where each spilled value is stored, and writes the function back |
 //!
-//! Cost: linear in the instructions and the segments, and the segments are capped in proportion to
-//! the instructions.
+//! The steps communicate through [`LiveIntervals`] and [`Output`].
+//!
+//! **The global assignment is only advice.** The local allocator follows it where it can, and is
+//! correct whatever it says. So the global steps may be heuristic, and may stop early on a huge
+//! function, without risking wrong code.
+//!
+//! -O0 uses the one-pass [`fast`] allocator instead. The [`checker`] verifies the output of either.
+//!
+//! Needs: SSA form, as [`crate::mir`] describes it. Cost: linear in the instructions and the
+//! intervals, apart from sorting. [`fuel`] keeps the intervals in proportion to the instructions.
 
-mod assign;
+mod block_scan;
 mod checker;
-mod code;
-mod edges;
+mod coalesce;
+mod cost;
+mod fast;
+mod fuel;
+mod global;
+mod intervals;
 mod liveness;
-mod moves;
-mod plan;
-mod quick;
-mod ranges;
-mod scan;
-mod spills;
+mod local;
+mod output;
+mod parallel_copy;
+mod resolve;
+mod rewrite;
+mod spill_slots;
 #[cfg(test)]
 mod tests;
-mod webs;
 
+pub(crate) use self::checker::Checker;
+pub(crate) use self::fast::supports as fast_allocator_supports;
+use self::intervals::LiveIntervals;
+use self::output::Output;
 use crate::FinishError;
-use crate::flow::Flow;
+use crate::flow::MachineCfg;
 use crate::frame::RegisterUsage;
-use crate::mir::MachineFunction;
-use crate::x86::RegSet;
+use crate::frame::coloring::SlotColoring;
+use crate::mir::{MachineFunction, RegSet};
 
-/// The allocator's buffers.
+/// The buffers of both allocators, which are kept from one function to the next.
 #[derive(Default)]
 pub(crate) struct Allocator {
-    ranges: ranges::Ranges,
+    live: LiveIntervals,
+    output: Output,
+    block_states: local::BlockStates,
     liveness: liveness::Scratch,
-    webs: webs::Webs,
-    planner: plan::Planner,
-    boundaries: assign::Boundaries,
-    walk: assign::Scratch,
-    code: code::Code,
-    edges: edges::Scratch,
-    spills: spills::Scratch,
-    quick: quick::Scratch,
+    coalescer: coalesce::Coalescer,
+    global: global::GlobalAllocator,
+    local: local::Scratch,
+    resolve: resolve::Scratch,
+    slot_coloring: SlotColoring,
+    rewrite: rewrite::Scratch,
+    fast: fast::Scratch,
 }
 
 impl Allocator {
-    /// Whether [`run_quickly`](Self::run_quickly) can take the function.
-    pub(crate) fn can_hurry(func: &MachineFunction) -> bool {
-        quick::suits(func)
-    }
-
-    /// Allocates in the shortest time. Blocks and edges stay as they are.
-    pub(crate) fn run_quickly(
-        &mut self,
-        func: &mut MachineFunction,
-        check: bool,
-    ) -> Result<RegisterUsage, FinishError> {
-        checked(func, check, |func, inserted| Ok(quick::run(func, &mut self.quick, inserted)))
-    }
-
-    /// Replaces the virtual registers of `func` by members of `allocatable`.
+    /// Replaces the virtual registers of `func` by members of `allocatable`, and tells `checker`
+    /// which instructions are new.
     pub(crate) fn run(
         &mut self,
         func: &mut MachineFunction,
-        flow: &Flow,
+        cfg: &MachineCfg,
         allocatable: RegSet,
-        check: bool,
+        checker: Option<&mut Checker>,
     ) -> Result<RegisterUsage, FinishError> {
-        checked(func, check, |func, inserted| {
-            let Allocator { ranges, webs, boundaries, code, .. } = self;
-            scan::run(func, flow, ranges);
-            liveness::run(func, flow, ranges, &mut self.liveness);
-            webs.build(func, flow, ranges);
-            self.planner.run(flow, allocatable, webs, ranges);
-            code.reset(flow, allocatable);
-            assign::run(func, flow, ranges, boundaries, code, &mut self.walk)?;
-            edges::resolve(func, flow, ranges, boundaries, code, &mut self.edges);
-            spills::share_slots(func, flow, ranges, code, &mut self.spills);
-            spills::write_back(func, flow, ranges, code, &mut self.spills, inserted);
-            Ok(RegisterUsage { written: code.written, calls: code.calls })
-        })
-    }
-}
+        let Allocator { live, output, block_states, .. } = self;
 
-/// Runs `allocate`, and if `check` is set has it mark the instructions it inserts and gives the
-/// result to the checker.
-fn checked(
-    func: &mut MachineFunction,
-    check: bool,
-    allocate: impl FnOnce(
-        &mut MachineFunction,
-        Option<&mut Vec<bool>>,
-    ) -> Result<RegisterUsage, FinishError>,
-) -> Result<RegisterUsage, FinishError> {
-    let (selected, mut inserted) = (check.then(|| func.clone()), Vec::new());
-    let usage = allocate(func, check.then_some(&mut inserted))?;
-    if let Some(selected) = selected {
-        checker::check(&selected, func, &inserted).map_err(|fault| {
-            FinishError::Unsound(format!("{fault}\n{selected:?}\nwas allocated as\n{func:?}"))
-        })?;
+        // Decide where values should be. No instruction is added yet.
+        block_scan::run(func, cfg, live);
+        liveness::run(func, cfg, live, &mut self.liveness);
+        let bundles = self.coalescer.run(func, cfg, live);
+        self.global.run(cfg, allocatable, bundles, live);
+
+        // Put them there.
+        output.reset(cfg, allocatable);
+        local::run(func, cfg, live, block_states, output, &mut self.local)?;
+        resolve::run(func, cfg, live, block_states, output, &mut self.resolve);
+        spill_slots::share(func, cfg, live, output, &mut self.slot_coloring);
+        rewrite::run(func, cfg, live, output, &mut self.rewrite, checker);
+        Ok(output.usage)
     }
-    Ok(usage)
+
+    /// Allocates a function that the [fast allocator supports](fast_allocator_supports), in the
+    /// shortest time. Its blocks and edges stay as they are.
+    pub(crate) fn run_fast(
+        &mut self,
+        func: &mut MachineFunction,
+        checker: Option<&mut Checker>,
+    ) -> RegisterUsage {
+        fast::run(func, &mut self.fast, checker)
+    }
 }

@@ -1,5 +1,7 @@
-//! Random machine functions through the allocator and the checker, and wrong allocations through
-//! the checker alone.
+//! Random machine functions, through both allocators and the checker.
+//!
+//! Selection never produces most of these shapes: irreducible graphs, blocks with dozens of
+//! parameters, and every kind of edge under high register pressure.
 
 use cranelift_entity::EntityRef;
 use gepard_analysis::{Cfg, DomTree};
@@ -7,261 +9,36 @@ use gepard_ir::Block;
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
-use super::checker;
-use crate::mir::{Clause, MachineFunction, Operand, Role, Span, Unwind, Weight};
-use crate::x86::{
-    Address, Cond, Inst, Label, Op, Reg, RegClass, RegSet, RelocTarget, Size, Symbol,
+use crate::mir::RegClass::{General, Vector};
+use crate::mir::{
+    Clause, Label, MachineFunction, Operand, Reg, RegClass, RegSet, RelocTarget, Role, Span,
+    Symbol, Unwind, Weight,
 };
+use crate::x86::{Address, Cond, Inst, Op, Size};
 use crate::{FinishOptions, Finisher};
 
+const SEEDS: u64 = 150;
+const MAX_BLOCKS: usize = 25;
+const MAX_BLOCK_INSTS: usize = 11;
+
+/// Every block whose index is one short of a multiple of this is a landing pad.
+const LANDING_PAD_PERIOD: usize = 5;
+
 const ARGUMENTS: [Reg; 6] = [Reg::RDI, Reg::RSI, Reg::RDX, Reg::RCX, Reg::R8, Reg::R9];
+const RESULTS: [Reg; 3] = [Reg::RAX, Reg::XMM0, Reg::RDX];
 
-/// How a block ends.
-#[derive(Clone, Copy, PartialEq)]
-enum Exit {
-    Branch,
-    Table,
-    Computed,
-    Invoke,
-    Assembly,
-}
-
-struct Generator<'a> {
-    rng: TestRng,
-    func: &'a mut MachineFunction,
-    /// The values that dominate the current point.
-    values: Vec<Reg>,
-    /// How many of the latest values operands are drawn from, which sets the pressure.
-    window: usize,
-    has_assembly: bool,
-}
-
-impl Generator<'_> {
-    fn below(&mut self, bound: usize) -> usize {
-        self.rng.next_u32() as usize % bound
-    }
-
-    fn new_value(&mut self, class: RegClass) -> Reg {
-        let sizes = if class == RegClass::General {
-            [Size::S32, Size::S64]
-        } else {
-            [Size::S64, Size::S128]
-        };
-        let size = sizes[self.below(2)];
-        self.func.new_reg(class, size)
-    }
-
-    fn define(&mut self, class: RegClass) -> Reg {
-        let value = self.new_value(class);
-        self.values.push(value);
-        value
-    }
-
-    fn source(&mut self, class: RegClass) -> Reg {
-        let (pick, number) = (self.below(self.window), self.below(8));
-        let known =
-            self.values.iter().rev().filter(|value| value.class() == class).nth(pick).copied();
-        known.unwrap_or_else(|| match class {
-            _ if number == 0 => self.func.undefined(class),
-            RegClass::General => {
-                self.func.remat(class, Size::S64, Inst::constant(Reg::NONE, number as i64 - 3))
+#[test]
+fn random_functions_satisfy_the_checker() {
+    // The buffers are reused, so that state left over from one function shows in the next.
+    let mut func = MachineFunction::default();
+    let mut finisher = Finisher::default();
+    for seed in 0..SEEDS {
+        for optimize in [true, false] {
+            generate(seed, &mut func);
+            let outcome = finisher.finish(&mut func, FinishOptions { optimize, check: true });
+            if let Err(error) = outcome {
+                panic!("seed {seed}, optimize {optimize}: {error}");
             }
-            RegClass::Vector => {
-                let address = Address::new(
-                    RelocTarget::Constant(self.func.add_constant(&[number as u8; 16], 16)),
-                    0,
-                );
-                self.func.remat(class, Size::S128, Inst::new(Op::Movups, Size::S128).mem(address))
-            }
-        })
-    }
-
-    fn instruction(&mut self) {
-        use RegClass::{General, Vector};
-        let [a, b, c] = [(); 3].map(|()| self.source(General));
-        let [x, y] = [(); 2].map(|()| self.source(Vector));
-        let inst = |op| Inst::new(op, Size::S32);
-        let inst = match self.below(16) {
-            0..3 => inst(Op::Add).a(a).rm(b).dst(self.define(General)),
-            3 | 4 => inst(Op::Sub).a(a).rm(b).dst(self.define(General)),
-            5 => inst(Op::Xor).a(a).imm(7).dst(self.define(General)),
-            6 => inst(Op::Shl).a(a).b(b).dst(self.define(General)),
-            7 => inst(Op::Udiv).a(a).rm(b).dst(self.define(General)).b(self.define(General)),
-            8 | 9 => inst(Op::Mov).mem(Address::new(a, 0).indexed(b, 2)).dst(self.define(General)),
-            10 => inst(Op::Mov).a(c).to_mem(Address::new(a, 0).indexed(b, 2)),
-            11 => inst(Op::Cmp).a(a).rm(b),
-            12 => Inst::new(Op::Addsd, Size::S64).a(x).rm(y).dst(self.define(Vector)),
-            13 => Inst::new(Op::Psubd, Size::S128).a(x).rm(y).dst(self.define(Vector)),
-            14 if self.has_assembly && self.below(4) == 0 => return self.assembly(Span::default()),
-            14 if self.below(3) == 0 => {
-                inst(Op::Mulx).a(a).rm(b).dst(self.define(General)).b(self.define(General))
-            }
-            14 => inst(Op::Shld).a(a).b(b).rm(c).dst(self.define(General)),
-            _ => return self.call(None),
-        };
-        self.func.push(inst);
-    }
-
-    fn call(&mut self, unwind: Option<Unwind>) {
-        let (general, vector) = (self.below(7), self.below(4));
-        let registers = ARGUMENTS[..general].iter().copied().chain((0..vector).map(Reg::xmm));
-        let mut operands: Vec<_> =
-            registers.map(|reg| Operand::fixed_use(self.source(reg.class()), reg)).collect();
-        let direct = Inst::call(Op::Call, Symbol::new(0));
-        let inst = if self.below(3) == 0 {
-            Inst::new(Op::Call, Size::S64).rm(self.source(RegClass::General))
-        } else {
-            direct
-        };
-        for reg in [Reg::RAX, Reg::XMM0, Reg::RDX].into_iter().take(self.below(4)) {
-            let result = self.new_value(reg.class());
-            operands.push(Operand::fixed_def(result, reg));
-            self.values.extend(unwind.is_none().then_some(result));
-        }
-        let site = self.func.push_with_operands(
-            inst,
-            operands,
-            (RegSet::GENERAL | RegSet::VECTOR) - RegSet::C_CALLEE_SAVED,
-        );
-        self.func.operand_lists[site].unwind = unwind;
-    }
-
-    fn assembly(&mut self, labels: Span) {
-        let mut operands: Vec<_> = (0..=self.below(4))
-            .map(|_| Operand::any(self.source(RegClass::General), Role::Use))
-            .collect();
-        operands.push(Operand::fixed_use(self.source(RegClass::General), Reg::RBX));
-        for role in [Role::TiedDef(0), Role::EarlyDef, Role::Def].into_iter().skip(self.below(3)) {
-            operands.push(Operand::any(self.define(RegClass::General), role));
-        }
-        let site = self.func.push_with_operands(
-            Inst::new(Op::InlineAsm, Size::S64),
-            operands,
-            RegSet::of(&[Reg::RCX, Reg::R12]),
-        );
-        self.func.operand_lists[site].labels = labels;
-    }
-
-    fn receive(&mut self, registers: &[Reg]) {
-        let operands: Vec<_> = registers
-            .iter()
-            .map(|&reg| Operand::fixed_def(self.define(reg.class()), reg))
-            .collect();
-        self.func.push_with_operands(Inst::new(Op::Receive, Size::S64), operands, RegSet::EMPTY);
-    }
-
-    fn terminate(&mut self, exit: Exit, targets: &[Label]) {
-        let value = self.source(RegClass::General);
-        let Some((&last, others)) = targets.split_last() else {
-            self.func.push_with_operands(
-                Inst::new(Op::Ret, Size::S64),
-                [Operand::fixed_use(value, Reg::RAX)],
-                RegSet::EMPTY,
-            );
-            return;
-        };
-        match exit {
-            Exit::Branch => {
-                others.iter().for_each(|&target| self.func.push(Inst::branch(Cond::L, target)))
-            }
-            Exit::Table => {
-                let table = self.func.add_jump_table(targets.iter().copied());
-                self.func.push(
-                    Inst::new(Op::JmpTable, Size::S64).rm(value).with_imm(table.index() as i32),
-                );
-            }
-            Exit::Computed => {
-                targets.iter().for_each(|&target| {
-                    self.func.blocks[target].address_of = Some(target.as_u32())
-                });
-                self.func.push(Inst::new(Op::Jmp, Size::S64).rm(value));
-            }
-            Exit::Invoke => {
-                let handler = self.func.handlers.push(vec![Clause::Cleanup]);
-                self.call(Some(Unwind { pad: others[0], handler }));
-            }
-            Exit::Assembly => {
-                let labels = Span::append(&mut self.func.labels, others.iter().copied());
-                self.assembly(labels);
-            }
-        }
-        if !matches!(exit, Exit::Table | Exit::Computed) {
-            self.func.push(Inst::jump(last));
-        }
-        for &target in targets {
-            let params = self.func.params(target).to_vec();
-            let args: Vec<Reg> = params.iter().map(|param| self.source(param.class())).collect();
-            let weight = Weight::Guessed(1.0 + self.below(50) as f32);
-            self.func.add_edge(target, weight, args);
-        }
-    }
-
-    /// Any graph, irreducible or not. Every fifth block is a landing pad.
-    fn graph(&mut self) -> Vec<(Exit, Vec<Label>)> {
-        let count = 2 + self.below(24);
-        let is_pad = |index: usize| index % 5 == 4;
-        let block = |index: usize| {
-            let mut targets: Vec<usize> =
-                (0..self.below(3)).map(|_| 1 + self.below(count - 1)).collect();
-            targets.extend(
-                (index + 1..count).find(|&next| !is_pad(next)).filter(|_| self.below(10) > 0),
-            );
-            targets.retain(|&target| !is_pad(target));
-            targets.sort_unstable();
-            targets.dedup();
-            let exit = match self.below(12) {
-                0 => Exit::Table,
-                1 => Exit::Computed,
-                2 if self.has_assembly => Exit::Assembly,
-                3 | 4 if count >= 5 && !targets.is_empty() => {
-                    targets = vec![5 * self.below(count / 5) + 4, targets[0]];
-                    Exit::Invoke
-                }
-                _ => Exit::Branch,
-            };
-            (exit, targets.into_iter().map(Label::new).collect())
-        };
-        let mut graph: Vec<(Exit, Vec<Label>)> = (0..count).map(block).collect();
-        // Some computed jumps have the same targets, as in an interpreter.
-        if let Some(dispatch) = graph.iter().find(|(exit, _)| *exit == Exit::Computed).cloned() {
-            graph[self.below(count)] = dispatch;
-        }
-        graph
-    }
-
-    fn function(&mut self) {
-        let graph = self.graph();
-        let mut cfg = Cfg::default();
-        cfg.compute_graph(graph.len(), Block::new(0), |block, targets| {
-            targets.extend(graph[block.index()].1.iter().map(|target| Block::new(target.index())));
-        });
-        let dominators = DomTree::new(&cfg);
-        for index in 0..graph.len() {
-            let count = if index > 0 && self.below(2) == 0 { self.below(self.window) } else { 0 };
-            let classes: Vec<_> = (0..count)
-                .map(|_| [RegClass::General, RegClass::Vector][self.below(3) / 2])
-                .collect();
-            let params: Vec<_> = classes.into_iter().map(|class| self.new_value(class)).collect();
-            let block = self.func.new_block();
-            self.func.set_params(block, params);
-        }
-        let mut at_end = vec![Vec::new(); graph.len()];
-        for &block in cfg.rpo() {
-            let label = Label::new(block.index());
-            self.values = dominators
-                .idom(block)
-                .map(|above| Vec::clone(&at_end[above.index()]))
-                .unwrap_or_default();
-            self.values.extend(self.func.params(label));
-            self.func.start_block(label);
-            match block.index() {
-                0 => self.receive(&ARGUMENTS),
-                index if index % 5 == 4 => self.receive(&[Reg::RAX, Reg::RDX]),
-                _ => {}
-            }
-            (0..self.below(12)).for_each(|_| self.instruction());
-            self.terminate(graph[block.index()].0, &graph[block.index()].1);
-            at_end[block.index()] = std::mem::take(&mut self.values);
         }
     }
 }
@@ -269,70 +46,296 @@ impl Generator<'_> {
 fn generate(seed: u64, func: &mut MachineFunction) {
     let mut rng = TestRng::from_seed(RngAlgorithm::ChaCha, &[seed.to_le_bytes(); 4].concat());
     func.clear();
-    (func.vex, func.frame.frame_pointer, func.frame.calls_returns_twice) =
-        (seed.is_multiple_of(3), seed.is_multiple_of(4), seed.is_multiple_of(11));
+    func.vex = seed.is_multiple_of(3);
+    func.frame.frame_pointer = seed.is_multiple_of(4);
+    func.frame.calls_returns_twice = seed.is_multiple_of(11);
     let window = 2 + rng.next_u32() as usize % 30;
-    Generator { rng, func, values: Vec::new(), window, has_assembly: seed.is_multiple_of(2) }
-        .function();
+    let has_assembly = seed.is_multiple_of(2);
+    MachineGenerator { rng, func, values: Vec::new(), window, has_assembly }.function();
+    // Now uses are filled before their definitions, which takes the fast allocator a second round.
     if seed.is_multiple_of(5) {
         func.filled.reverse();
     }
 }
 
-#[test]
-fn random_functions_satisfy_the_checker() {
-    let (mut func, mut finisher) = (MachineFunction::default(), Finisher::default());
-    for seed in 0..150 {
-        for optimize in [true, false] {
-            generate(seed, &mut func);
-            if let Err(error) = finisher.finish(&mut func, FinishOptions { optimize, check: true })
-            {
-                panic!("seed {seed}, optimize {optimize}: {error}");
+fn is_landing_pad(index: usize) -> bool {
+    (index + 1).is_multiple_of(LANDING_PAD_PERIOD)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum TerminatorKind {
+    Branch,
+    JumpTable,
+    ComputedJump,
+    Invoke,
+    AsmGoto,
+}
+
+/// How a block ends. Without successors, it returns.
+#[derive(Clone)]
+struct Terminator {
+    kind: TerminatorKind,
+    successors: Vec<Label>,
+}
+
+struct MachineGenerator<'a> {
+    rng: TestRng,
+    func: &'a mut MachineFunction,
+    /// The values whose definitions dominate the current point.
+    values: Vec<Reg>,
+    /// How many of the latest values operands are drawn from, which sets the register pressure.
+    window: usize,
+    has_assembly: bool,
+}
+
+impl MachineGenerator<'_> {
+    fn below(&mut self, bound: usize) -> usize {
+        self.rng.next_u32() as usize % bound
+    }
+
+    fn one_in(&mut self, cases: usize) -> bool {
+        self.below(cases) == 0
+    }
+
+    fn function(&mut self) {
+        let graph = self.graph();
+        let mut cfg = Cfg::default();
+        cfg.compute_graph(graph.len(), Block::new(0), |block, successors| {
+            let labels = &graph[block.index()].successors;
+            successors.extend(labels.iter().map(|label| Block::new(label.index())));
+        });
+        let dominators = DomTree::new(&cfg);
+        for index in 0..graph.len() {
+            let block = self.func.new_block();
+            if index > 0 && self.one_in(2) {
+                self.add_params(block);
             }
         }
-    }
-}
 
-/// Checks `entry(x); call; ret x`, with `x` received in `rdi` and the given moves around the call.
-fn check_around_call(before_call: Inst, after_call: Inst) -> Result<(), String> {
-    let mut selected = MachineFunction::default();
-    let (entry, x) = (selected.new_block(), selected.new_reg(RegClass::General, Size::S64));
-    selected.start_block(entry);
-    selected.push_with_operands(
-        Inst::new(Op::Receive, Size::S64),
-        [Operand::fixed_def(x, Reg::RDI)],
-        RegSet::EMPTY,
-    );
-    selected.push_with_operands(
-        Inst::call(Op::Call, Symbol::new(0)),
-        [],
-        RegSet::GENERAL - RegSet::C_CALLEE_SAVED,
-    );
-    selected.push_with_operands(
-        Inst::new(Op::Ret, Size::S64),
-        [Operand::fixed_use(x, Reg::RAX)],
-        RegSet::EMPTY,
-    );
-    selected.end_block();
-    let mut allocated = selected.clone();
-    (allocated.operands[0].reg, allocated.operands[1].reg) = (Reg::RDI, Reg::RAX);
-    allocated.insts =
-        vec![selected.insts[0], before_call, selected.insts[1], after_call, selected.insts[2]];
-    allocated.blocks[entry].insts = Span::new(0, 5);
-    checker::check(&selected, &allocated, &[false, true, false, true, false])
-}
-
-#[test]
-fn the_checker_tells_right_from_wrong() {
-    let copy = |to, from| Inst::copy(Size::S64, to, from);
-    assert_eq!(check_around_call(copy(Reg::RBX, Reg::RDI), copy(Reg::RAX, Reg::RBX)), Ok(()));
-    let clobbered = check_around_call(copy(Reg::RSI, Reg::RDI), copy(Reg::RAX, Reg::RSI));
-    let truncated =
-        check_around_call(copy(Reg::RBX, Reg::RDI), Inst::copy(Size::S32, Reg::RAX, Reg::RBX));
-    for outcome in [clobbered, truncated] {
-        assert!(outcome.unwrap_err().contains("rax does not hold v0"));
+        let mut values_at_end: Vec<Vec<Reg>> = vec![Vec::new(); graph.len()];
+        for &block in cfg.rpo() {
+            let label = Label::new(block.index());
+            if let Some(dominator) = dominators.idom(block) {
+                self.values = values_at_end[dominator.index()].clone();
+            }
+            self.values.extend(self.func.params(label));
+            self.func.start_block(label);
+            if label == self.func.entry() {
+                self.receive(&ARGUMENTS);
+            } else if is_landing_pad(block.index()) {
+                self.receive(&[Reg::RAX, Reg::RDX]);
+            }
+            for _ in 0..self.below(MAX_BLOCK_INSTS + 1) {
+                self.instruction();
+            }
+            self.terminate(&graph[block.index()]);
+            values_at_end[block.index()] = std::mem::take(&mut self.values);
+        }
     }
-    let changes_flags =
-        check_around_call(Inst::new(Op::Zero, Size::S32).dst(Reg::RBX), copy(Reg::RAX, Reg::RBX));
-    assert!(changes_flags.unwrap_err().contains("is no move"));
+
+    /// Any graph, reducible or not.
+    fn graph(&mut self) -> Vec<Terminator> {
+        let count = 2 + self.below(MAX_BLOCKS - 1);
+        let mut graph = Vec::new();
+        for index in 0..count {
+            graph.push(self.terminator(index, count));
+        }
+        // Some computed jumps have the same targets, as in an interpreter.
+        let dispatch = graph.iter().find(|it| it.kind == TerminatorKind::ComputedJump).cloned();
+        if let Some(dispatch) = dispatch {
+            let index = self.below(count);
+            graph[index] = dispatch;
+        }
+        graph
+    }
+
+    fn terminator(&mut self, index: usize, block_count: usize) -> Terminator {
+        let mut successors = Vec::new();
+        for _ in 0..self.below(3) {
+            successors.push(1 + self.below(block_count - 1));
+        }
+        // Most blocks also lead to the next, so that most are reachable.
+        if !self.one_in(10) {
+            successors.extend((index + 1..block_count).find(|&next| !is_landing_pad(next)));
+        }
+        successors.retain(|&successor| !is_landing_pad(successor));
+        successors.sort_unstable();
+        successors.dedup();
+
+        let pads = block_count / LANDING_PAD_PERIOD;
+        let kind = match self.below(12) {
+            0 => TerminatorKind::JumpTable,
+            1 => TerminatorKind::ComputedJump,
+            2 if self.has_assembly => TerminatorKind::AsmGoto,
+            3 | 4 if pads > 0 && !successors.is_empty() => {
+                let pad = (self.below(pads) + 1) * LANDING_PAD_PERIOD - 1;
+                successors = vec![pad, successors[0]];
+                TerminatorKind::Invoke
+            }
+            _ => TerminatorKind::Branch,
+        };
+        Terminator { kind, successors: successors.into_iter().map(Label::new).collect() }
+    }
+
+    fn add_params(&mut self, block: Label) {
+        let mut params = Vec::new();
+        for _ in 0..self.below(self.window) {
+            let class = if self.one_in(3) { Vector } else { General };
+            params.push(self.new_value(class));
+        }
+        self.func.set_params(block, params);
+    }
+
+    fn new_value(&mut self, class: RegClass) -> Reg {
+        let size = match (class, self.one_in(2)) {
+            (General, true) => Size::S32,
+            (Vector, true) => Size::S128,
+            (_, false) => Size::S64,
+        };
+        self.func.new_reg(class, size)
+    }
+
+    /// A new value that later instructions may use.
+    fn define(&mut self, class: RegClass) -> Reg {
+        let value = self.new_value(class);
+        self.values.push(value);
+        value
+    }
+
+    /// One of the latest values, or a rematerialized one if there are too few.
+    fn source(&mut self, class: RegClass) -> Reg {
+        let age = self.below(self.window);
+        if let Some(&value) = self.values.iter().rev().filter(|it| it.class() == class).nth(age) {
+            return value;
+        }
+        let number = self.below(8);
+        if number == 0 {
+            return self.func.undefined(class);
+        }
+        if class == General {
+            return self.func.remat(class, Size::S64, Inst::constant(Reg::NONE, number as i64 - 3));
+        }
+        let constant = self.func.add_constant(&[number as u8; 16], 16);
+        let address = Address::new(RelocTarget::Constant(constant), 0);
+        self.func.remat(class, Size::S128, Inst::new(Op::Movups, Size::S128).mem(address))
+    }
+
+    fn instruction(&mut self) {
+        let a = self.source(General);
+        let b = self.source(General);
+        let c = self.source(General);
+        let x = self.source(Vector);
+        let y = self.source(Vector);
+        let op = |op| Inst::new(op, Size::S32);
+        let address = Address::new(a, 0).indexed(b, 2);
+        let inst = match self.below(48) {
+            0..9 => op(Op::Add).a(a).rm(b).dst(self.define(General)),
+            9..15 => op(Op::Sub).a(a).rm(b).dst(self.define(General)),
+            15..18 => op(Op::Xor).a(a).imm(7).dst(self.define(General)),
+            18..21 => op(Op::Shl).a(a).b(b).dst(self.define(General)),
+            21..24 => op(Op::Udiv).a(a).rm(b).dst(self.define(General)).b(self.define(General)),
+            24..29 => op(Op::Mov).mem(address).dst(self.define(General)),
+            29..32 => op(Op::Mov).a(c).to_mem(address),
+            32..35 => op(Op::Cmp).a(a).rm(b),
+            35..38 => Inst::new(Op::Addsd, Size::S64).a(x).rm(y).dst(self.define(Vector)),
+            38..41 => Inst::new(Op::Psubd, Size::S128).a(x).rm(y).dst(self.define(Vector)),
+            41 if self.has_assembly => return self.assembly(Span::default()),
+            42 => op(Op::Mulx).a(a).rm(b).dst(self.define(General)).b(self.define(General)),
+            41..45 => op(Op::Shld).a(a).b(b).rm(c).dst(self.define(General)),
+            _ => return self.call(None),
+        };
+        self.func.push(inst);
+    }
+
+    fn call(&mut self, unwind: Option<Unwind>) {
+        let mut registers = ARGUMENTS[..self.below(ARGUMENTS.len() + 1)].to_vec();
+        registers.extend((0..self.below(4)).map(Reg::xmm));
+        let mut operands = Vec::new();
+        for reg in registers {
+            operands.push(Operand::fixed_use(self.source(reg.class()), reg));
+        }
+        let mut inst = Inst::call(Op::Call, Symbol::new(0));
+        if self.one_in(3) {
+            inst = Inst::new(Op::Call, Size::S64).rm(self.source(General));
+        }
+        for &reg in &RESULTS[..self.below(RESULTS.len() + 1)] {
+            let result = self.new_value(reg.class());
+            operands.push(Operand::fixed_def(result, reg));
+            // The results of an `invoke` do not exist in its landing pad.
+            if unwind.is_none() {
+                self.values.push(result);
+            }
+        }
+        let clobbers = RegSet::ALL - RegSet::C_CALLEE_SAVED;
+        let list = self.func.push_with_operands(inst, operands, clobbers);
+        self.func.operand_lists[list].unwind = unwind;
+    }
+
+    fn assembly(&mut self, labels: Span) {
+        let mut operands = Vec::new();
+        for _ in 0..=self.below(4) {
+            operands.push(Operand::any(self.source(General), Role::Use));
+        }
+        operands.push(Operand::fixed_use(self.source(General), Reg::RBX));
+        for &role in &[Role::TiedDef(0), Role::EarlyDef, Role::Def][self.below(3)..] {
+            operands.push(Operand::any(self.define(General), role));
+        }
+        let inst = Inst::new(Op::InlineAsm, Size::S64);
+        let list = self.func.push_with_operands(inst, operands, RegSet::of(&[Reg::RCX, Reg::R12]));
+        self.func.operand_lists[list].labels = labels;
+    }
+
+    fn receive(&mut self, registers: &[Reg]) {
+        let mut operands = Vec::new();
+        for &reg in registers {
+            operands.push(Operand::fixed_def(self.define(reg.class()), reg));
+        }
+        self.func.push_with_operands(Inst::new(Op::Receive, Size::S64), operands, RegSet::EMPTY);
+    }
+
+    fn terminate(&mut self, Terminator { kind, successors }: &Terminator) {
+        let value = self.source(General);
+        let Some((&last, others)) = successors.split_last() else {
+            let result = [Operand::fixed_use(value, Reg::RAX)];
+            self.func.push_with_operands(Inst::new(Op::Ret, Size::S64), result, RegSet::EMPTY);
+            return;
+        };
+        let final_jump = match kind {
+            TerminatorKind::Branch => {
+                for &successor in others {
+                    self.func.push(Inst::branch(Cond::L, successor));
+                }
+                Inst::jump(last)
+            }
+            TerminatorKind::JumpTable => {
+                let table = self.func.add_jump_table(successors.iter().copied());
+                Inst::new(Op::JmpTable, Size::S64).rm(value).with_imm(table.index() as i32)
+            }
+            TerminatorKind::ComputedJump => {
+                for &successor in successors {
+                    self.func.blocks[successor].address_of = Some(successor.as_u32());
+                }
+                Inst::new(Op::Jmp, Size::S64).rm(value)
+            }
+            TerminatorKind::Invoke => {
+                let handler = self.func.handlers.push(vec![Clause::Cleanup]);
+                self.call(Some(Unwind { pad: others[0], handler }));
+                Inst::jump(last)
+            }
+            TerminatorKind::AsmGoto => {
+                let labels = Span::append(&mut self.func.labels, others.iter().copied());
+                self.assembly(labels);
+                Inst::jump(last)
+            }
+        };
+        self.func.push(final_jump);
+        for &successor in successors {
+            let mut args = self.func.params(successor).to_vec();
+            for arg in &mut args {
+                *arg = self.source(arg.class());
+            }
+            let weight = Weight::Guessed(1.0 + self.below(50) as f32);
+            self.func.add_edge(successor, weight, args);
+        }
+    }
 }

@@ -14,8 +14,8 @@
 //! Needs: flags that are dead at the end of every block, after its branches.
 //! Cost: one backward pass over each block, which it compacts in place.
 
-use crate::mir::MachineFunction;
-use crate::x86::{Address, Form, Inst, Op, Props, Reg, Segment, Size, Slot};
+use crate::mir::{MachineFunction, Reg};
+use crate::x86::{Address, Form, Inst, Op, Props, Segment, Size, Slot};
 
 /// The most moves that are hoisted above one comparison. Each move of a longer run would scan the
 /// others again, so this keeps the pass linear.

@@ -18,8 +18,8 @@
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 
-use crate::mir::{MachineFunction, OperandList, Role, Span};
-use crate::x86::{Inst, Label, Op, RegSet, Size};
+use crate::mir::{Label, MachineFunction, OperandList, RegSet, Role, Span};
+use crate::x86::{Inst, Op, Size};
 
 /// How a call, return or piece of assembly uses 256-bit values.
 #[derive(Clone, Copy, Default)]

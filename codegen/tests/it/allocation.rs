@@ -17,16 +17,20 @@ pub fn code(ir: &str) -> Vec<String> {
 
 /// The instructions of the first loop that a conditional jump closes.
 fn first_loop(code: &[String]) -> &[String] {
-    let closed_at = |end: usize| {
-        let (_, target) = code[end]
-            .split_once(' ')
-            .filter(|(name, _)| name.starts_with('j') && *name != "jmp")?;
-        let start = code[..end].iter().position(|line| line.strip_suffix(':') == Some(target))?;
-        Some(&code[start..=end])
-    };
-    (0..code.len()).find_map(closed_at).unwrap_or_else(|| panic!("no loop in {code:#?}"))
+    for (end, line) in code.iter().enumerate() {
+        let Some((mnemonic, target)) = line.split_once(' ') else { continue };
+        if !mnemonic.starts_with('j') || mnemonic == "jmp" {
+            continue;
+        }
+        let label = format!("{target}:");
+        if let Some(start) = code[..end].iter().position(|line| *line == label) {
+            return &code[start..=end];
+        }
+    }
+    panic!("no loop in {code:#?}")
 }
 
+/// How many lines contain `text`.
 fn count(code: &[String], text: &str) -> usize {
     code.iter().filter(|line| line.contains(text)).count()
 }
@@ -65,16 +69,14 @@ fn a_cold_call_leaves_the_hot_loop_free_of_spills() {
         updates = repeat(7, |k| format!("%t{} = xor i64 %s{0}, %t{k}", k + 1)),
     ));
     let hot = first_loop(&code);
-    assert_eq!(
-        (count(hot, "(%rsp)"), count(hot, "call"), count(hot, "mov")),
-        (0, 0, 1),
-        "{code:#?}"
-    );
+    assert_eq!(count(hot, "(%rsp)"), 0, "{code:#?}");
+    assert_eq!(count(hot, "call"), 0, "{code:#?}");
+    assert_eq!(count(hot, "mov"), 1, "{code:#?}");
     assert!(count(&code, "(%rsp)") > 0, "{code:#?}");
 }
 
 #[test]
-fn values_that_only_pass_through_a_loop_make_way() {
+fn values_that_are_only_live_through_a_loop_are_spilled_first() {
     let code = code(&format!(
         "define void @f(ptr %p, i64 %n) {{
          entry:
@@ -114,7 +116,8 @@ fn values_cross_a_hot_call_in_callee_saved_registers() {
            ret i64 %next
          }",
     );
-    assert_eq!((count(&code, "(%rsp)"), count(&code, "push")), (0, 3), "{code:#?}");
+    assert_eq!(count(&code, "(%rsp)"), 0, "{code:#?}");
+    assert_eq!(count(&code, "push"), 3, "{code:#?}");
 }
 
 #[test]
@@ -140,7 +143,8 @@ fn a_loop_that_tests_at_its_top_is_rotated() {
 }
 
 const INTERPRETER: &str = "
-    @handlers = constant [3 x ptr] [ptr blockaddress(@run, %add), ptr blockaddress(@run, %double), ptr blockaddress(@run, %stop)]
+    @handlers = constant [3 x ptr]
+      [ptr blockaddress(@run, %add), ptr blockaddress(@run, %double), ptr blockaddress(@run, %stop)]
     define i64 @run(ptr %program) {
     entry:
       br label %dispatch
@@ -165,7 +169,8 @@ const INTERPRETER: &str = "
 #[test]
 fn each_handler_gets_its_own_dispatch() {
     let code = code(INTERPRETER);
-    assert_eq!((count(&code, "jmp"), count(&code, "*")), (3, 3), "{code:#?}");
+    assert_eq!(count(&code, "jmp"), 3, "{code:#?}");
+    assert_eq!(count(&code, "*"), 3, "{code:#?}");
     let main = "long run(long *); int main(void) { printf(\"%ld\", run((long[]){0, 1, 0, 2})); }";
     check_with_c(INTERPRETER, main, "41");
 }
@@ -187,21 +192,34 @@ fn computed_jumps_may_share_some_targets() {
           %z = phi i32 [%x, %entry], [-1, %again]
           ret i32 %z
         }";
-    let main = "int f(_Bool, _Bool, int); int main(void) { printf(\"%d %d %d\", f(0, 0, 4), f(1, 0, 4), f(1, 1, 4)); }";
+    let main = r#"
+        int f(_Bool, _Bool, int);
+        int main(void) { printf("%d %d %d", f(0, 0, 4), f(1, 0, 4), f(1, 1, 4)); }"#;
     check_with_c(ir, main, "4 -1 40");
 }
 
-/// Far more values cross far more blocks than liveness will pay for, so many are pinned to memory.
+/// So many values cross so many blocks that liveness runs out of fuel, and spills some everywhere.
 #[test]
-fn values_past_the_liveness_cap_stay_right() {
+fn values_that_are_spilled_everywhere_stay_right() {
     let step = |k: usize| {
         let next = k + 1;
         format!(
-            "b{k}: %v{k} = mul i32 %x, {k}\n br i1 %c, label %s{k}, label %b{next}\n s{k}: store volatile i32 0, ptr %p\n br label %b{next}"
+            "b{k}:
+               %v{k} = mul i32 %x, {k}
+               br i1 %c, label %s{k}, label %b{next}
+             s{k}:
+               store volatile i32 0, ptr %p
+               br label %b{next}"
         )
     };
     let ir = format!(
-        "define i32 @f(i32 %x, i1 %c, ptr %p) {{ {} b500: %t0 = add i32 %x, 0\n {} ret i32 %t500 }}",
+        "define i32 @f(i32 %x, i1 %c, ptr %p) {{
+         {}
+         b500:
+           %t0 = add i32 %x, 0
+           {}
+           ret i32 %t500
+         }}",
         repeat(500, step),
         repeat(500, |k| format!("%t{} = sub i32 %v{k}, %t{k}", k + 1)),
     );

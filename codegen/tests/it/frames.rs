@@ -25,7 +25,11 @@ const UNWINDING: &str = "
     long f(void *, long);
     static int depth;
     long visit(void *p) { void *frames[32]; return backtrace(frames, 32) == depth + 2; }
-    int main(void) { void *frames[32]; depth = backtrace(frames, 32); printf(\"%ld\", f(frames, 40)); }";
+    int main(void) {
+        void *frames[32];
+        depth = backtrace(frames, 32);
+        printf(\"%ld\", f(frames, 40));
+    }";
 
 /// How far the first `sub` lowers the stack pointer.
 fn frame_size(code: &[String]) -> u32 {
@@ -45,18 +49,19 @@ fn an_early_return_skips_the_prologue() {
 #[test]
 fn the_unwinder_gets_through_every_kind_of_frame() {
     let dynamic = "%more = alloca i8, i64 %k\n store volatile i8 0, ptr %more";
-    let attributes = ["", r#""frame-pointer"="all""#, r#""probe-stack"="inline-asm""#];
+    let frame_pointer = r#""frame-pointer"="all""#;
+    let probes = r#""probe-stack"="inline-asm""#;
     for (attribute, size, align, extra) in [
-        (0, 24, 8, ""),
-        (1, 24, 8, ""),
-        (2, 9000, 16, ""),
-        (2, 99000, 16, ""),
-        (2, 24, 8192, ""),
-        (0, 24, 64, dynamic),
+        ("", 24, 8, ""),
+        (frame_pointer, 24, 8, ""),
+        (probes, 9000, 16, ""),
+        (probes, 99000, 16, ""),
+        (probes, 24, 8192, ""),
+        ("", 24, 64, dynamic),
     ] {
         let ir = format!(
             "declare i64 @visit(ptr)
-             define i64 @f(ptr %p, i64 %k) uwtable {} {{
+             define i64 @f(ptr %p, i64 %k) uwtable {attribute} {{
                %buffer = alloca [{size} x i8], align {align}
                {extra}
                %found = call i64 @visit(ptr %buffer)
@@ -65,8 +70,7 @@ fn the_unwinder_gets_through_every_kind_of_frame() {
                %sum = add i64 %found, %misaligned
                %result = add i64 %sum, %k
                ret i64 %result
-             }}",
-            attributes[attribute]
+             }}"
         );
         check_with_c(&ir, UNWINDING, "41");
     }
@@ -74,9 +78,8 @@ fn the_unwinder_gets_through_every_kind_of_frame() {
 
 #[test]
 fn locals_share_memory_only_if_their_lifetimes_are_apart() {
-    let function = |first_ends_early: bool| {
-        let end = "call void @llvm.lifetime.end.p0(ptr %a)";
-        let (early, late) = if first_ends_early { (end, "") } else { ("", end) };
+    let end = "call void @llvm.lifetime.end.p0(ptr %a)";
+    let function = |early: &str, late: &str| {
         code(&format!(
             "declare void @fill(ptr)
              define void @f(i1 %c) {{
@@ -98,15 +101,19 @@ fn locals_share_memory_only_if_their_lifetimes_are_apart() {
              }}"
         ))
     };
-    assert!((1000..1100).contains(&frame_size(&function(true))));
-    assert!((2000..2100).contains(&frame_size(&function(false))));
+    assert!((1000..1100).contains(&frame_size(&function(end, ""))));
+    assert!((2000..2100).contains(&frame_size(&function("", end))));
 }
 
 #[test]
 fn a_leaf_uses_the_red_zone_unless_it_may_not() {
     let function = |attribute| {
         code(&format!(
-            "define void @f() {attribute} {{ %a = alloca [64 x i8]\n store volatile i8 1, ptr %a\n ret void }}"
+            "define void @f() {attribute} {{
+               %a = alloca [64 x i8]
+               store volatile i8 1, ptr %a
+               ret void
+             }}"
         ))
     };
     assert_eq!(frame_size(&function("")), 0);
@@ -136,10 +143,8 @@ fn upper_halves_are_cleared_unless_a_wide_value_is_passed() {
 #[test]
 fn a_probed_frame_is_made_at_the_entry() {
     let ir = EARLY_RETURN
-        .replace(
-            "uwtable {\n    entry:",
-            "uwtable \"probe-stack\"=\"inline-asm\" {\n entry:\n %big = alloca [99000 x i8]",
-        )
+        .replace("uwtable", r#"uwtable "probe-stack"="inline-asm""#)
+        .replace("entry:", "entry:\n %big = alloca [99000 x i8]")
         .replace("@visit(ptr %p)", "@visit(ptr %big)");
     let code = code(&ir);
     let position = |prefix| code.iter().position(|line| line.starts_with(prefix)).unwrap();

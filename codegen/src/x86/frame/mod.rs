@@ -1,7 +1,8 @@
-//! The stack frame: where the slots go, and the prologues and epilogues that make and unmake it.
+//! Frame layout: where each slot goes, and the prologue and epilogues that build and remove the
+//! frame.
 //!
 //! ```text
-//! stack arguments       <- the call frame address
+//! stack arguments       <- the CFA (canonical frame address)
 //! return address
 //! gap, for tail calls with more arguments
 //! saved rbp             <- rbp, if there is a frame pointer
@@ -12,8 +13,9 @@
 //! outgoing arguments    <- rsp
 //! ```
 //!
-//! `rsp` is constant in the body unless the function allocates dynamically. A frame that is also
-//! realigned has no fixed distance from either `rsp` or `rbp`, and gets a third register.
+//! `rsp` is constant in the body unless the function allocates dynamically. If such a frame is also
+//! realigned, its slots are at no fixed distance from either `rsp` or `rbp`. They are then
+//! addressed from a third register, the base pointer.
 
 mod prologue;
 
@@ -22,116 +24,246 @@ use cranelift_entity::EntityRef;
 pub(crate) use self::prologue::on_stack_pointer;
 use crate::FinishError;
 use crate::frame::RegisterUsage;
-use crate::mir::{Frame, MachineFunction, StackSlotData};
-use crate::x86::{Inst, Label, Reg, RegSet, RelocTarget, Size, Slot, StackSlot};
+use crate::mir::{Frame, Label, MachineFunction, Reg, RegClass, RegSet, RelocTarget};
+use crate::mir::{StackSlot, StackSlotData};
+use crate::x86::target::{STACK_ALIGN, Subtarget};
+use crate::x86::{Inst, Size, Slot};
 
-const STACK_ALIGN: u32 = 16;
+/// The bytes that a `push` or a return address takes.
+const WORD: i32 = 8;
+
+/// The bytes below `rsp` that the psABI protects from signal handlers.
 const RED_ZONE: u64 = 128;
+
+/// A bound on the bytes of pushed registers, which lie between `rbp` and the slots. It is the
+/// margin by which offsets must fit in 32 bits.
+const OFFSET_MARGIN: u64 = 256;
 
 #[derive(Default)]
 pub(crate) struct Scratch {
-    order: Vec<StackSlot>,
-    layout: Vec<Label>,
+    /// The slots that own memory, from the bottom of the frame up.
+    slot_order: Vec<StackSlot>,
+    old_layout: Vec<Label>,
 }
 
-/// The registers that address the frame, which must be known before the others are allocated.
+/// The registers that address the frame. They are chosen before the others are allocated.
 #[derive(Clone, Copy)]
-pub(crate) struct Pointers {
+pub(crate) struct FrameRegisters {
     pub has_frame_pointer: bool,
-    /// Whether `rbp` is kept from the allocator: as the frame pointer, or in a leaf as that of its
-    /// caller.
+    /// Whether the allocator must leave `rbp` alone, because it is the frame pointer of this
+    /// function or, in a leaf, still that of its caller.
     reserves_rbp: bool,
-    /// The alignment that `rsp` is rounded down to.
-    realign: Option<u32>,
+    /// The alignment that `rsp` is rounded down to, if the caller's is not enough.
+    realignment: Option<u32>,
     /// The copy of `rsp` in a realigned frame with dynamic allocation.
-    base: Option<Reg>,
+    base_pointer: Option<Reg>,
 }
 
-impl Pointers {
-    pub fn choose(func: &MachineFunction) -> Result<Pointers, FinishError> {
+impl FrameRegisters {
+    pub fn choose(func: &MachineFunction) -> Result<FrameRegisters, FinishError> {
         let frame = &func.frame;
         let align =
             frame.slots.values().map(|slot| slot.align).fold(frame.outgoing_align, u32::max);
-        let realign = (align > STACK_ALIGN || frame.force_realign).then_some(align);
-        let asked = frame.frame_pointer
+        let realigns = align > STACK_ALIGN || frame.force_realign;
+        let is_requested = frame.frame_pointer
             || (frame.frame_pointer_unless_leaf && func.insts.iter().any(Inst::may_call));
-        let mut base = None;
-        if realign.is_some() && frame.moves_stack_pointer {
-            let fixed = func
-                .operands
-                .iter()
-                .map(|operand| operand.allowed)
-                .filter(|allowed| allowed.len() == 1);
-            let named = fixed
-                .chain(func.operand_lists.values().map(|site| site.clobbers))
-                .fold(RegSet::EMPTY, |a, b| a | b);
-            base = Some(
-                (RegSet::C_CALLEE_SAVED.without(Reg::RBP) - named)
-                    .first()
-                    .ok_or(FinishError::NoBasePointer)?,
-            );
-        }
         let has_frame_pointer =
-            !frame.naked && (asked || realign.is_some() || frame.moves_stack_pointer);
-        let reserves_rbp = has_frame_pointer || frame.frame_pointer_unless_leaf;
-        Ok(Pointers { has_frame_pointer, reserves_rbp, realign, base })
+            !frame.naked && (is_requested || realigns || frame.moves_stack_pointer);
+        let mut base_pointer = None;
+        if realigns && frame.moves_stack_pointer {
+            base_pointer = Some(choose_base_pointer(func)?);
+        }
+        Ok(FrameRegisters {
+            has_frame_pointer,
+            reserves_rbp: has_frame_pointer || frame.frame_pointer_unless_leaf,
+            realignment: realigns.then_some(align),
+            base_pointer,
+        })
     }
 
+    /// The registers that are left for the allocator.
     pub fn allocatable(self) -> RegSet {
-        let reserved = [Some(Reg::RSP), self.reserves_rbp.then_some(Reg::RBP), self.base];
-        reserved.into_iter().flatten().fold(RegSet::GENERAL | RegSet::VECTOR, RegSet::without)
+        let mut allocatable = RegSet::ALL.without(Reg::RSP);
+        if self.reserves_rbp {
+            allocatable.remove(Reg::RBP);
+        }
+        if let Some(base_pointer) = self.base_pointer {
+            allocatable.remove(base_pointer);
+        }
+        allocatable
+    }
+
+    /// Whether the slots are at a fixed distance from `rbp`.
+    fn addresses_slots_from_rbp(self) -> bool {
+        self.has_frame_pointer && self.realignment.is_none()
     }
 }
 
-/// A laid-out frame.
-struct Shape {
-    pointers: Pointers,
+/// A callee-saved register that no call or assembly in the function touches.
+fn choose_base_pointer(func: &MachineFunction) -> Result<Reg, FinishError> {
+    let mut candidates = RegSet::C_CALLEE_SAVED.without(Reg::RBP);
+    for reg in func.operands.iter().filter_map(|operand| operand.fixed()) {
+        candidates.remove(reg);
+    }
+    for list in func.operand_lists.values() {
+        candidates -= list.clobbers;
+    }
+    candidates.first().ok_or(FinishError::NoBasePointer)
+}
+
+/// A callee-saved vector register. It cannot be pushed, so it is saved in a slot.
+struct SavedVector {
+    reg: Reg,
+    slot: StackSlot,
+    size: Size,
+}
+
+/// What the prologue does.
+struct FrameLayout {
+    registers: FrameRegisters,
     /// See [`Frame::gap`].
     gap: i32,
-    /// The registers pushed after the frame pointer.
+    /// The registers that are pushed after the frame pointer.
     pushed: RegSet,
-    /// The vector registers that the convention preserves, with their slots and size.
-    stored: Vec<(Reg, StackSlot, Size)>,
-    /// How far `rsp` is lowered after the pushes.
-    lowered: i32,
+    saved_vectors: Vec<SavedVector>,
+    /// The bytes by which `rsp` is lowered after the pushes.
+    allocated: i32,
 }
 
-impl Shape {
-    /// The distance from the call frame address down to the last register pushed.
-    fn pushed_bytes(&self) -> i32 {
-        self.gap + 8 * (1 + i32::from(self.pointers.has_frame_pointer) + self.pushed.len() as i32)
+impl FrameLayout {
+    /// The distance from the CFA down to the first register pushed, which is `rbp` if there is a
+    /// frame pointer.
+    fn depth_of_first_push(&self) -> i32 {
+        WORD + self.gap + WORD
     }
 
-    /// The distance from the call frame address down to the first register pushed, which is `rbp`
-    /// if that is a pointer.
-    fn first_pushed(&self) -> i32 {
-        self.gap + 16
+    /// The distance from the CFA down to `rsp` before the first of [`Self::pushed`] is pushed.
+    fn depth_before_saved_registers(&self) -> i32 {
+        if self.registers.has_frame_pointer { self.depth_of_first_push() } else { WORD + self.gap }
+    }
+
+    /// The distance from the CFA down to `rsp` after all pushes.
+    fn depth_after_pushes(&self) -> i32 {
+        self.depth_before_saved_registers() + WORD * self.pushed.len() as i32
+    }
+
+    /// The distance from the CFA down to `rsp` in the body, if that is fixed.
+    fn depth_of_body(&self) -> i32 {
+        self.depth_after_pushes() + self.allocated
     }
 }
 
-/// Lays out the frame of an allocated function whose blocks are in their final order, and replaces
-/// its slots by addresses.
+/// Lays out the frame of an allocated function whose blocks are in their final order. Adds the
+/// prologue and epilogues, and replaces each slot by its address.
 pub(crate) fn build(
     func: &mut MachineFunction,
-    pointers: Pointers,
+    registers: FrameRegisters,
     usage: RegisterUsage,
     scratch: &mut Scratch,
 ) -> Result<(), FinishError> {
-    func.frame.frame_pointer = pointers.has_frame_pointer;
-    let written = pointers.base.into_iter().fold(usage.written, RegSet::with);
+    func.frame.frame_pointer = registers.has_frame_pointer;
+    let mut written = usage.written;
+    if let Some(base_pointer) = registers.base_pointer {
+        written.insert(base_pointer);
+    }
     let saved = if func.frame.naked { RegSet::EMPTY } else { written & func.frame.callee_saved };
-    let size = if func.vex { Size::S256 } else { Size::S128 };
-    let store = |reg| (reg, func.frame.add_slot(size.bytes().into(), STACK_ALIGN), size);
-    let stored = (saved & RegSet::VECTOR).iter().map(store).collect();
-    let mut shape = Shape {
-        pointers,
+    let mut layout = FrameLayout {
+        registers,
         gap: func.frame.gap,
         pushed: saved & RegSet::GENERAL,
-        stored,
-        lowered: 0,
+        saved_vectors: Vec::new(),
+        allocated: 0,
     };
-    place_slots(&mut func.frame, &mut shape, usage.calls, &mut scratch.order)?;
-    prologue::insert(func, &shape, &mut scratch.layout);
+    for reg in saved & RegSet::VECTOR {
+        let size = Subtarget::of(func).register_size(RegClass::Vector);
+        let slot = func.frame.add_slot(size.bytes().into(), STACK_ALIGN);
+        layout.saved_vectors.push(SavedVector { reg, slot, size });
+    }
+
+    order_slots(&func.frame, registers, &mut scratch.slot_order);
+    place_slots(&mut func.frame, &mut layout, usage, &scratch.slot_order)?;
+    prologue::insert(func, &layout, &mut scratch.old_layout);
+    replace_slots_by_addresses(func);
+    Ok(())
+}
+
+/// Lists the slots that own memory, from the bottom of the frame up.
+fn order_slots(frame: &Frame, registers: FrameRegisters, order: &mut Vec<StackSlot>) {
+    order.clear();
+    let locals = frame.slots.keys().skip(Frame::FIXED_SLOTS);
+    order.extend(locals.filter(|&slot| frame.slots[slot].shares.is_none()));
+    // Small slots go nearest to their base register, where a displacement takes one byte. But an
+    // array that overflows should reach the canary before anything safer than itself.
+    let small_on_top = registers.addresses_slots_from_rbp() && frame.canary.is_none();
+    order.sort_unstable_by_key(|&slot| {
+        let StackSlotData { hazard, size, .. } = frame.slots[slot];
+        (hazard, if small_on_top { u64::MAX - size } else { size }, slot.index())
+    });
+}
+
+/// Decides the size of the frame, and each slot's base register and offset.
+fn place_slots(
+    frame: &mut Frame,
+    layout: &mut FrameLayout,
+    usage: RegisterUsage,
+    order: &[StackSlot],
+) -> Result<(), FinishError> {
+    let registers = layout.registers;
+    let is_simple_leaf = !usage.calls && !frame.moves_stack_pointer;
+
+    // First give each slot its offset from the bottom of the frame.
+    let outgoing = u64::from(frame.outgoing_size.next_multiple_of(frame.outgoing_align));
+    let mut top = outgoing;
+    let mut align = if is_simple_leaf { WORD as u32 } else { STACK_ALIGN };
+    for &slot in order {
+        let data = &mut frame.slots[slot];
+        let offset = top.next_multiple_of(data.align.max(1).into());
+        top = offset.saturating_add(data.size);
+        align = align.max(data.align);
+        if top.saturating_add(u64::from(align) + OFFSET_MARGIN) > i32::MAX as u64 {
+            return Err(FinishError::FrameTooLarge);
+        }
+        data.offset = offset as i32;
+    }
+
+    // Pad the frame so that its bottom is aligned.
+    let pushed = layout.depth_after_pushes() as u64;
+    let size = match registers.realignment {
+        Some(realignment) => top.next_multiple_of(realignment.into()),
+        None if frame.naked || (top == 0 && is_simple_leaf) => 0,
+        None => (pushed + top).next_multiple_of(align.into()) - pushed,
+    } as i32;
+    let red_zone = RED_ZONE.min(frame.probe_size.map_or(RED_ZONE, u64::from));
+    let fits_red_zone = frame.red_zone
+        && is_simple_leaf
+        && registers.realignment.is_none()
+        && size as u64 <= red_zone;
+    layout.allocated = if fits_red_zone { 0 } else { size };
+    frame.size = pushed - WORD as u64 + size as u64;
+
+    // Then make the offsets relative to the base registers.
+    let base_above_bottom = if registers.addresses_slots_from_rbp() {
+        frame.locals_base = Reg::RBP;
+        size + layout.depth_after_pushes() - layout.depth_of_first_push()
+    } else {
+        frame.locals_base = registers.base_pointer.unwrap_or(Reg::RSP);
+        size - layout.allocated
+    };
+    for &slot in order {
+        frame.slots[slot].offset -= base_above_bottom;
+    }
+    if registers.has_frame_pointer {
+        frame.arguments_base = Reg::RBP;
+        frame.slots[Frame::incoming()].offset = layout.depth_of_first_push();
+    } else {
+        frame.arguments_base = Reg::RSP;
+        frame.slots[Frame::incoming()].offset = layout.depth_of_body();
+    }
+    frame.slots[Frame::above_outgoing()].offset = outgoing as i32;
+    Ok(())
+}
+
+fn replace_slots_by_addresses(func: &mut MachineFunction) {
     for inst in &mut func.insts {
         if let Some(RelocTarget::Slot(slot)) = inst.reloc_target() {
             let address = func.frame.address(slot);
@@ -144,71 +276,4 @@ pub(crate) fn build(
             variable.address = func.frame.address(slot).offset(variable.address.disp);
         }
     }
-    Ok(())
-}
-
-fn place_slots(
-    frame: &mut Frame,
-    shape: &mut Shape,
-    calls: bool,
-    order: &mut Vec<StackSlot>,
-) -> Result<(), FinishError> {
-    let Pointers { has_frame_pointer, realign, base, .. } = shape.pointers;
-    let from_frame_pointer = has_frame_pointer && realign.is_none();
-    order.clear();
-    order.extend(
-        frame
-            .slots
-            .keys()
-            .skip(Frame::FIXED_SLOTS)
-            .filter(|&slot| frame.slots[slot].shares.is_none()),
-    );
-    // Small slots go nearest to their base register, where displacements take one byte. But an
-    // array that overflows should reach the canary before anything safer than itself.
-    let small_on_top = from_frame_pointer && frame.canary.is_none();
-    order.sort_unstable_by_key(|&slot| {
-        let StackSlotData { hazard, size, .. } = frame.slots[slot];
-        (hazard, if small_on_top { !size } else { size }, slot.index())
-    });
-    let outgoing = u64::from(frame.outgoing_size.next_multiple_of(frame.outgoing_align));
-    let (mut top, mut align) =
-        (outgoing, if calls || frame.moves_stack_pointer { STACK_ALIGN } else { 8 });
-    for &slot in order.iter() {
-        let data = &mut frame.slots[slot];
-        let offset = top.next_multiple_of(data.align.max(1).into());
-        (top, align) = (offset.saturating_add(data.size), align.max(data.align));
-        data.offset = i32::try_from(top.saturating_add(u64::from(align) + 2 * RED_ZONE))
-            .map(|_| offset as i32)
-            .or(Err(FinishError::FrameTooLarge))?;
-    }
-    let pushed = shape.pushed_bytes() as u64;
-    let size = match realign {
-        Some(align) => top.next_multiple_of(align.into()),
-        None if frame.naked || (top == 0 && !calls && !frame.moves_stack_pointer) => 0,
-        None => (pushed + top).next_multiple_of(align.into()) - pushed,
-    } as i32;
-    let red_zone = RED_ZONE.min(frame.probe_size.map_or(RED_ZONE, u64::from));
-    let in_red_zone = frame.red_zone
-        && !calls
-        && !frame.moves_stack_pointer
-        && realign.is_none()
-        && size as u64 <= red_zone;
-    frame.size = pushed - 8 + size as u64;
-    shape.lowered = if in_red_zone { 0 } else { size };
-    // How far the base register of the locals is above the bottom of the frame.
-    let (locals, height) = match from_frame_pointer {
-        true => (Reg::RBP, size + shape.pushed_bytes() - shape.first_pushed()),
-        false => (base.unwrap_or(Reg::RSP), size - shape.lowered),
-    };
-    order.iter().for_each(|&slot| frame.slots[slot].offset -= height);
-    let (arguments, below) = if has_frame_pointer {
-        (Reg::RBP, shape.first_pushed())
-    } else {
-        (Reg::RSP, shape.pushed_bytes() + shape.lowered)
-    };
-    frame.arguments_base = arguments;
-    frame.locals_base = locals;
-    frame.slots[Frame::incoming()].offset = below;
-    frame.slots[Frame::above_outgoing()].offset = outgoing as i32;
-    Ok(())
 }

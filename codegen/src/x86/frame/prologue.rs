@@ -1,217 +1,247 @@
-//! Prologues and epilogues, with their notes for the unwinder.
+//! Prologues and epilogues, with their call frame information (CFI) for the unwinder.
 //!
-//! Each is a small block of its own that is slipped into the layout, so no other instruction moves.
+//! ```text
+//! push rbx        CFA = rsp + 16, rbx at CFA - 16
+//! sub rsp, 32     CFA = rsp + 48
+//! ...
+//! add rsp, 32     CFA = rsp + 16
+//! pop rbx         CFA = rsp + 8
+//! ret
+//! ```
+//!
+//! Each is a small block of its own that is added to the layout, so no other instruction moves. CFI
+//! applies in the order of the layout, not along edges. So a block that follows an epilogue, or a
+//! frameless block, starts with directives that describe its own state again.
 
-use super::Shape;
+use super::{FrameLayout, SavedVector, WORD};
 use crate::frame::shrink_wrap;
-use crate::mir::{MachineBlock, MachineFunction, OperandList};
-use crate::x86::{Address, Cfi, Cond, Inst, Label, Op, Props, Reg, Size};
+use crate::mir::{Cfi, Label, MachineBlock, MachineFunction, OperandList, Reg};
+use crate::x86::target;
+use crate::x86::{Address, Cond, Inst, Op, Size};
 
-/// A frame of more guard pages than this is probed by a loop.
-const UNROLLED_PROBES: i32 = 4;
+/// The most pages that are probed without a loop. It trades the size of the code against a branch.
+const MAX_UNROLLED_PROBES: i32 = 4;
 
-pub(super) fn insert(func: &mut MachineFunction, shape: &Shape, old_layout: &mut Vec<Label>) {
-    if shape.pushed_bytes() == 8 && shape.lowered == 0 && shape.stored.is_empty() {
-        return copy_returns(func, |_| true);
+/// Adds the prologue and the epilogues. `old_layout` is a buffer.
+pub(super) fn insert(func: &mut MachineFunction, frame: &FrameLayout, old_layout: &mut Vec<Label>) {
+    let has_frame = frame.depth_of_body() != WORD || !frame.saved_vectors.is_empty();
+    if !has_frame {
+        duplicate_returns(func, |_| true);
+        return;
     }
-    if func.frame.probe_size.is_some_and(|page| shape.lowered as u32 >= page) {
+    if func.frame.probe_size.is_some_and(|page| frame.allocated as u32 >= page) {
         // Probing may need a register, and only at the entry is one sure to be free.
-        shrink_wrap::withdraw(func);
+        shrink_wrap::undo(func);
     }
-    copy_returns(func, |block| block.frameless);
+    duplicate_returns(func, |block| block.frameless);
+
     std::mem::swap(old_layout, &mut func.layout);
     func.layout.clear();
-    let mut writer = Writer { func, shape, depth: 8, noted: Noted::Nothing };
+    let mut writer = FrameWriter { func, frame, depth: WORD, described: CfiState::Frameless };
     for &block in old_layout.iter() {
-        let (mut body, frameless) = (block, writer.func.blocks[block].frameless);
-        let is_first = block == writer.func.frame.prologue;
-        writer.describe(!frameless && !is_first);
-        if is_first {
-            // The prologue takes over the label, and the block's own instructions get another.
-            body = writer
-                .func
-                .blocks
-                .push(MachineBlock { align_log2: 0, ..writer.func.blocks[block] });
-            writer.start(block);
-            writer.prologue();
-        }
-        writer.func.end_block();
-        writer.func.layout.push(body);
-        let last = writer.func.block_insts(body).last();
-        if let Some(&exit) =
-            last.filter(|last| !frameless && matches!(last.op, Op::Ret | Op::TailCall))
-        {
-            writer.func.blocks[body].insts.end -= 1;
-            writer.epilogue(exit);
-        }
+        writer.add_block(block);
     }
 }
 
-/// Replaces each jump to a return that `is_bare` by the return.
-fn copy_returns(func: &mut MachineFunction, is_bare: impl Fn(&MachineBlock) -> bool) {
-    for (&block, next) in func.layout.iter().zip(func.layout.iter().skip(1).map(Some).chain([None]))
-    {
+/// Replaces each jump to a bare return by the return itself, if `needs_no_epilogue` accepts the
+/// block of that return.
+fn duplicate_returns(
+    func: &mut MachineFunction,
+    needs_no_epilogue: impl Fn(&MachineBlock) -> bool,
+) {
+    for (position, &block) in func.layout.iter().enumerate() {
         let Some(last) = func.blocks[block].insts.range().last() else { continue };
-        let Some(to) = func.insts[last]
-            .jump_target()
-            .filter(|to| Some(to) != next && is_bare(&func.blocks[*to]))
-        else {
+        let Some(to) = func.insts[last].jump_target() else { continue };
+        let falls_through = func.layout.get(position + 1) == Some(&to);
+        if falls_through || !needs_no_epilogue(&func.blocks[to]) {
             continue;
-        };
-        if let Some(&first) = func
-            .block_insts(to)
-            .iter()
-            .find(|inst| !inst.has(Props::NOTE))
-            .filter(|inst| inst.op == Op::Ret)
-        {
-            func.insts[last] = first;
+        }
+        let first = func.block_code(to).next().copied();
+        if let Some(ret) = first.filter(target::is_return) {
+            func.insts[last] = ret;
         }
     }
 }
 
-/// What the unwind notes so far say of the frame.
+/// What the CFI written so far says about the frame.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Noted {
-    Nothing,
-    /// The stack pointer is back at the return address, and the saved registers still lie below it.
+enum CfiState {
+    Frameless,
+    Built,
+    /// After an epilogue: `rsp` is back at the return address, but the saved registers are still
+    /// said to lie below it.
     Popped,
-    Whole,
 }
 
-struct Writer<'a> {
+struct FrameWriter<'a> {
     func: &'a mut MachineFunction,
-    shape: &'a Shape,
-    /// How far `rsp` is below the call frame address.
+    frame: &'a FrameLayout,
+    /// The distance from the CFA down to `rsp`.
     depth: i32,
-    noted: Noted,
+    described: CfiState,
 }
 
-impl Writer<'_> {
-    fn start(&mut self, block: Label) {
+impl FrameWriter<'_> {
+    /// Appends a block to the layout, with a prologue before it or an epilogue after it if need be.
+    #[inline]
+    fn add_block(&mut self, block: Label) {
+        let frameless = self.func.blocks[block].frameless;
+        let has_prologue = block == self.func.frame.prologue;
+        let starts_with_frame = !frameless && !has_prologue;
+        self.describe(if starts_with_frame { CfiState::Built } else { CfiState::Frameless });
+
+        let mut body = block;
+        if has_prologue {
+            // The prologue takes over the label, and the block's own instructions get a new one.
+            body = self.func.blocks.push(MachineBlock { align_log2: 0, ..self.func.blocks[block] });
+            self.start_block(block);
+            self.write_prologue();
+        }
+        self.func.end_block();
+        self.func.layout.push(body);
+
+        if !frameless
+            && let Some(&last) = self.func.block_insts(body).last()
+            && matches!(last.op, Op::Ret | Op::TailCall)
+        {
+            self.func.blocks[body].insts.end -= 1;
+            self.write_epilogue(last);
+        }
+    }
+
+    fn start_block(&mut self, block: Label) {
         self.func.start_block(block);
         self.func.layout.push(block);
     }
 
-    fn start_new(&mut self) -> Label {
+    fn start_new_block(&mut self) -> Label {
         let block = self.func.new_block();
-        self.start(block);
+        self.start_block(block);
         block
     }
 
-    fn note(&mut self, note: Cfi) {
-        self.func.push(Inst::cfi(note));
+    fn cfi(&mut self, directive: Cfi) {
+        self.func.push(Inst::cfi(directive));
     }
 
-    /// Appends an instruction that lowers `rsp` by `bytes`.
-    fn descend(&mut self, inst: Inst, bytes: i32) {
+    fn has_frame_pointer(&self) -> bool {
+        self.frame.registers.has_frame_pointer
+    }
+
+    /// The bytes between two probes, if the function asks for them.
+    fn probe_interval(&self) -> Option<i32> {
+        self.func.frame.probe_size.map(|size| size as i32)
+    }
+
+    /// Appends an instruction that lowers `rsp` by `bytes`, or raises it if they are negative.
+    fn move_stack_pointer(&mut self, inst: Inst, bytes: i32) {
         self.func.push(inst);
         self.depth += bytes;
-        if !self.shape.pointers.has_frame_pointer {
-            self.note(Cfi::DefCfaOffset(self.depth));
+        if !self.has_frame_pointer() {
+            self.cfi(Cfi::DefCfaOffset(self.depth));
         }
     }
 
-    fn note_saved(&mut self) {
-        let first =
-            self.shape.first_pushed() + if self.shape.pointers.has_frame_pointer { 8 } else { 0 };
-        for (reg, depth) in self.shape.pushed.iter().zip((first..).step_by(8)) {
-            self.note(Cfi::Offset(reg, -depth));
+    fn describe_saved_registers(&mut self) {
+        let mut depth = self.frame.depth_before_saved_registers();
+        for reg in self.frame.pushed {
+            depth += WORD;
+            self.cfi(Cfi::Offset(reg, -depth));
         }
     }
 
-    /// Brings the notes in line with whether the next block has a frame. No block falls into one
-    /// that differs.
-    fn describe(&mut self, has_frame: bool) {
-        let wanted = if has_frame { Noted::Whole } else { Noted::Nothing };
-        if self.noted == wanted {
+    /// Makes the CFI describe the state in which the next block starts. The block before cannot
+    /// fall into one with another state, so it does no harm to put a new block between them.
+    fn describe(&mut self, state: CfiState) {
+        if self.described == state {
             return;
         }
-        let shape = self.shape;
-        self.start_new();
-        if !has_frame {
-            self.note(Cfi::DefCfaOffset(8));
-            shape.pushed.iter().for_each(|reg| self.note(Cfi::Restore(reg)));
-        } else if shape.pointers.has_frame_pointer {
-            self.note(Cfi::DefCfa(Reg::RBP, shape.first_pushed()));
+        self.start_new_block();
+        if state == CfiState::Frameless {
+            self.cfi(Cfi::DefCfaOffset(WORD));
+            for reg in self.frame.pushed {
+                self.cfi(Cfi::Restore(reg));
+            }
+        } else if self.has_frame_pointer() {
+            self.cfi(Cfi::DefCfa(Reg::RBP, self.frame.depth_of_first_push()));
         } else {
-            self.note(Cfi::DefCfaOffset(shape.pushed_bytes() + shape.lowered));
+            self.cfi(Cfi::DefCfaOffset(self.frame.depth_of_body()));
         }
-        if self.noted == Noted::Nothing {
-            self.note_saved();
+        if self.described == CfiState::Frameless {
+            self.describe_saved_registers();
         }
-        self.noted = wanted;
+        self.described = state;
     }
 
-    fn prologue(&mut self) {
-        let push = |reg| Inst::new(Op::Push, Size::S64).rm(reg);
-        let shape = self.shape;
+    fn write_prologue(&mut self) {
+        let frame = self.frame;
+        self.depth = WORD;
         self.open_gap();
-        if shape.pointers.has_frame_pointer {
+        if self.has_frame_pointer() {
             self.func.push(push(Reg::RBP));
-            self.depth += 8;
-            self.note(Cfi::DefCfaOffset(self.depth));
-            self.note(Cfi::Offset(Reg::RBP, -self.depth));
+            self.depth += WORD;
+            self.cfi(Cfi::DefCfaOffset(self.depth));
+            self.cfi(Cfi::Offset(Reg::RBP, -self.depth));
             self.func.push(Inst::copy(Size::S64, Reg::RBP, Reg::RSP));
-            self.note(Cfi::DefCfaRegister(Reg::RBP));
+            self.cfi(Cfi::DefCfaRegister(Reg::RBP));
         }
-        shape.pushed.iter().for_each(|reg| self.descend(push(reg), 8));
-        self.note_saved();
-        self.noted = Noted::Whole;
-        if let Some(align) = shape.pointers.realign {
+        for reg in frame.pushed {
+            self.move_stack_pointer(push(reg), WORD);
+        }
+        self.describe_saved_registers();
+        self.described = CfiState::Built;
+
+        if let Some(align) = frame.registers.realignment {
             self.realign(align as i32);
         }
-        self.lower(shape.lowered);
-        if let Some(base) = shape.pointers.base {
-            self.func.push(Inst::copy(Size::S64, base, Reg::RSP));
+        self.allocate(frame.allocated);
+        if let Some(base_pointer) = frame.registers.base_pointer {
+            self.func.push(Inst::copy(Size::S64, base_pointer, Reg::RSP));
         }
-        for &(reg, slot, size) in &shape.stored {
-            self.func.push(Inst::store(size, reg, Address::slot(slot)));
+        for &SavedVector { reg, slot, size } in &frame.saved_vectors {
+            self.func.push(target::spill(size, reg, slot));
         }
     }
 
-    /// Lowers `rsp` past the [gap](Shape::gap), before there is a frame pointer to unwind by.
+    /// Lowers `rsp` past the [gap](FrameLayout::gap). There is no frame pointer to unwind by yet.
     fn open_gap(&mut self) {
-        self.depth = 8;
-        let mut left = self.shape.gap;
+        let mut left = self.frame.gap;
         while left > 0 {
-            let step = left.min(self.guard_page().unwrap_or(left));
+            let step = left.min(self.probe_interval().unwrap_or(left));
             self.func.push(on_stack_pointer(Op::Sub, step));
             self.depth += step;
-            self.note(Cfi::DefCfaOffset(self.depth));
-            if self.guard_page().is_some() {
+            self.cfi(Cfi::DefCfaOffset(self.depth));
+            if self.probe_interval().is_some() {
                 self.func.push(probe());
             }
             left -= step;
         }
     }
 
-    fn guard_page(&self) -> Option<i32> {
-        self.func.frame.probe_size.map(|size| size as i32)
-    }
-
+    /// Rounds `rsp` down to a multiple of `align`.
     fn realign(&mut self, align: i32) {
-        let Some(page) = self.guard_page() else {
-            return self.func.push(on_stack_pointer(Op::And, -align));
-        };
-        // Rounding down could step over a guard page, so the pages that it can reach are touched
-        // first.
-        if align > page {
-            self.lower(align);
+        // Rounding down could step over a guard page, so first touch the pages that it can reach.
+        if self.probe_interval().is_some_and(|page| align > page) {
+            self.allocate(align);
             self.func.push(on_stack_pointer(Op::Add, align));
         }
         self.func.push(on_stack_pointer(Op::And, -align));
-        self.func.push(probe());
+        if self.probe_interval().is_some() {
+            self.func.push(probe());
+        }
     }
 
-    /// Lowers `rsp`, touching each guard page on the way if the function asks for that.
-    fn lower(&mut self, mut bytes: i32) {
-        if let Some(page) = self.guard_page().filter(|&page| bytes >= page) {
+    /// Lowers `rsp`, and touches each page on the way if the function asks for that.
+    fn allocate(&mut self, mut bytes: i32) {
+        if let Some(page) = self.probe_interval()
+            && bytes >= page
+        {
             let pages = bytes / page;
-            if pages > UNROLLED_PROBES {
+            if pages > MAX_UNROLLED_PROBES {
                 self.probe_in_loop(pages * page, page);
             } else {
                 for _ in 0..pages {
-                    self.descend(on_stack_pointer(Op::Sub, page), page);
+                    self.move_stack_pointer(on_stack_pointer(Op::Sub, page), page);
                     self.func.push(probe());
                 }
             }
@@ -219,77 +249,95 @@ impl Writer<'_> {
         }
         match bytes {
             0 => {}
-            8 => self.descend(Inst::new(Op::Push, Size::S64).rm(Reg::RAX), 8),
-            _ => self.descend(on_stack_pointer(Op::Sub, bytes), bytes),
+            // A push of anything is shorter than a subtraction.
+            WORD => self.move_stack_pointer(push(Reg::RAX), WORD),
+            _ => self.move_stack_pointer(on_stack_pointer(Op::Sub, bytes), bytes),
         }
     }
 
+    /// Lowers `rsp` by `bytes`, a multiple of `page`, in a loop that touches each page.
     fn probe_in_loop(&mut self, bytes: i32, page: i32) {
-        let mut received = self
-            .func
-            .insts
-            .iter()
-            .filter(|inst| inst.op == Op::Receive)
-            .filter_map(OperandList::of);
-        let is_argument = received
-            .any(|site| self.func.operands_of(site).iter().any(|operand| operand.reg == Reg::R11));
-        let limit = if is_argument { Reg::R10 } else { Reg::R11 };
-        let tracks_stack_pointer = !self.shape.pointers.has_frame_pointer;
-        self.func
-            .push(Inst::new(Op::Lea, Size::S64).dst(limit).mem(Address::new(Reg::RSP, -bytes)));
+        let limit = if self.receives(Reg::R11) { Reg::R10 } else { Reg::R11 };
+        let bottom = Address::new(Reg::RSP, -bytes);
+        self.func.push(Inst::new(Op::Lea, Size::S64).dst(limit).mem(bottom));
         self.depth += bytes;
-        if tracks_stack_pointer {
-            self.note(Cfi::DefCfa(limit, self.depth));
+        // `rsp` changes in the loop, so the CFA is described by the limit meanwhile.
+        if !self.has_frame_pointer() {
+            self.cfi(Cfi::DefCfa(limit, self.depth));
         }
-        let again = self.start_new();
+
+        let again = self.start_new_block();
         self.func.push(on_stack_pointer(Op::Sub, page));
         self.func.push(probe());
         self.func.push(Inst::new(Op::Cmp, Size::S64).a(Reg::RSP).rm(limit));
         self.func.push(Inst::branch(Cond::Ne, again));
-        self.start_new();
-        if tracks_stack_pointer {
-            self.note(Cfi::DefCfaRegister(Reg::RSP));
+
+        self.start_new_block();
+        if !self.has_frame_pointer() {
+            self.cfi(Cfi::DefCfaRegister(Reg::RSP));
         }
     }
 
-    fn epilogue(&mut self, exit: Inst) {
-        let pop = |reg| Inst::new(Op::Pop, Size::S64).dst(reg);
-        let shape = self.shape;
-        self.depth = shape.pushed_bytes() + shape.lowered;
-        self.start_new();
-        for &(reg, slot, size) in &shape.stored {
-            self.func.push(Inst::load(size, reg, Address::slot(slot)));
+    /// Whether the function is passed something in `reg`.
+    fn receives(&self, reg: Reg) -> bool {
+        let receives = self.func.insts.iter().filter(|inst| target::is_receive(inst));
+        let mut lists = receives.filter_map(OperandList::of);
+        lists.any(|list| self.func.operands_of(list).iter().any(|operand| operand.reg == reg))
+    }
+
+    /// Writes an epilogue that ends in `exit`, which is a return or a tail call.
+    fn write_epilogue(&mut self, exit: Inst) {
+        let frame = self.frame;
+        self.depth = frame.depth_of_body();
+        self.start_new_block();
+        for &SavedVector { reg, slot, size } in &frame.saved_vectors {
+            self.func.push(target::reload(size, reg, slot));
         }
-        if shape.pointers.realign.is_some() || self.func.frame.moves_stack_pointer {
-            let last_pushed = Address::new(Reg::RBP, shape.first_pushed() - shape.pushed_bytes());
+
+        // Bring `rsp` back to the last register pushed.
+        if frame.registers.realignment.is_some() || self.func.frame.moves_stack_pointer {
+            let offset = frame.depth_of_first_push() - frame.depth_after_pushes();
+            let last_pushed = Address::new(Reg::RBP, offset);
             self.func.push(Inst::new(Op::Lea, Size::S64).dst(Reg::RSP).mem(last_pushed));
-        } else if shape.lowered != 0 {
-            self.descend(on_stack_pointer(Op::Add, shape.lowered), -shape.lowered);
+        } else if frame.allocated != 0 {
+            self.move_stack_pointer(on_stack_pointer(Op::Add, frame.allocated), -frame.allocated);
         }
-        for index in (0..16).rev().filter(|&index| shape.pushed.contains(Reg::physical(index))) {
-            self.descend(pop(Reg::physical(index)), -8);
+
+        let mut to_pop = frame.pushed;
+        while let Some(reg) = to_pop.last() {
+            self.move_stack_pointer(pop(reg), -WORD);
+            to_pop.remove(reg);
         }
-        if shape.pointers.has_frame_pointer {
+        if self.has_frame_pointer() {
             self.func.push(pop(Reg::RBP));
-            self.note(Cfi::DefCfa(Reg::RSP, 8 + shape.gap));
+            self.cfi(Cfi::DefCfa(Reg::RSP, WORD + frame.gap));
         }
-        if shape.gap != 0 {
-            let rise = shape.gap
-                + OperandList::of(&exit)
-                    .map_or(0, |site| self.func.operand_lists[site].stack_shift);
-            if rise != 0 {
-                self.func.push(on_stack_pointer(Op::Add, rise));
+
+        // Close the gap, as far as the return address, which a tail call may have moved.
+        if frame.gap != 0 {
+            let distance = frame.gap + self.func.operand_list_or_empty(&exit).stack_shift;
+            if distance != 0 {
+                self.func.push(on_stack_pointer(Op::Add, distance));
             }
-            self.note(Cfi::DefCfaOffset(8));
+            self.cfi(Cfi::DefCfaOffset(WORD));
         }
         self.func.push(exit);
-        self.noted = Noted::Popped;
+        self.described = CfiState::Popped;
         self.func.end_block();
     }
 }
 
+/// `rsp = rsp op operand`.
 pub(crate) fn on_stack_pointer(op: Op, operand: i32) -> Inst {
     Inst::new(op, Size::S64).dst(Reg::RSP).a(Reg::RSP).imm(operand)
+}
+
+fn push(reg: Reg) -> Inst {
+    Inst::new(Op::Push, Size::S64).rm(reg)
+}
+
+fn pop(reg: Reg) -> Inst {
+    Inst::new(Op::Pop, Size::S64).dst(reg)
 }
 
 /// Touches the top of the stack without changing it.
