@@ -5,6 +5,7 @@ mod allocation;
 mod arithmetic;
 mod assembly;
 mod attributes;
+mod boundary;
 mod conventions;
 mod debug;
 mod faults;
