@@ -39,6 +39,37 @@ fn repeat(times: usize, line: impl Fn(usize) -> String) -> String {
     (0..times).map(|index| line(index) + "\n").collect()
 }
 
+/// The first block of code in this language on the manual's page about allocation.
+fn documented(language: &str) -> String {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/register-allocation.md");
+    let page = std::fs::read_to_string(path).unwrap();
+    let (_, rest) = page.split_once(&format!("```{language}\n")).unwrap();
+    rest.split_once("```").unwrap().0.into()
+}
+
+#[test]
+fn the_worked_example_compiles_to_the_code_in_the_manual() {
+    let code = code(&documented("llvm"));
+    let is_unused_label = |line: &str| match line.strip_suffix(':') {
+        Some(label) => label.starts_with('.') && !code.iter().any(|jump| jump.ends_with(label)),
+        None => false,
+    };
+    let actual: Vec<&str> =
+        code.iter().map(String::as_str).filter(|line| !is_unused_label(line)).collect();
+    let listing = documented("asm");
+    let expected: Vec<&str> =
+        listing.lines().map(|line| line.split('#').next().unwrap().trim()).collect();
+    assert_eq!(actual, expected);
+}
+
+#[test]
+fn the_worked_example_spills_only_around_the_call_if_that_is_cold() {
+    let code = code(&documented("llvm").replacen("@report()", "@report() cold", 1));
+    let call = code.iter().position(|line| line.starts_with("call")).unwrap();
+    assert_eq!(count(&code[call - 2..=call + 2], "(%rsp)"), 4, "{code:#?}");
+    assert_eq!(count(&code, "(%rsp)"), 4, "{code:#?}");
+}
+
 #[test]
 fn a_cold_call_leaves_the_hot_loop_free_of_spills() {
     let code = code(&format!(
