@@ -20,9 +20,12 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let (functions, cx) = module.functions_mut();
     let mut compiler = Compiler::new(options);
     let mut compiled = Vec::new();
-    for func in functions.into_iter().filter(|func| needs_code(cx, func.symbol())) {
-        compiled.push(compiler.compile(func, cx)?);
+    for func in functions {
+        if needs_code(cx, func.symbol()) {
+            compiled.push(compiler.compile(func, cx)?);
+        }
     }
-    print!("{}", String::from_utf8(join(cx, &compiled, &options)?.into_vec())?);
+    let assembly = join(cx, &compiled, &options)?.into_vec();
+    print!("{}", String::from_utf8(assembly)?);
     Ok(())
 }

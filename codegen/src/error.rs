@@ -13,7 +13,8 @@ pub enum Error {
     Target(String),
     /// The module's data layout contradicts x86-64.
     #[error(
-        "the data layout `{0}` is not that of x86-64; an empty one, or none, stands for the right one"
+        "the data layout `{0}` is not that of x86-64; \
+         an empty one, or none, stands for the right one"
     )]
     DataLayout(String),
     /// A function could not be compiled.
@@ -55,13 +56,16 @@ pub enum Cause {
         /// The attribute's text.
         message: String,
     },
+    /// The checker found fault with the legalized IR, which is a bug in Gepard.
+    #[error("legalization is wrong: {0}")]
+    Legalization(String),
     /// Registers or the frame could not be allocated.
     #[error(transparent)]
     Finish(#[from] FinishError),
 }
 
 impl Cause {
-    /// `construct` is worded to be followed by "is not supported".
+    /// The message is `construct`, followed by "is not supported".
     pub(crate) fn unsupported(construct: impl Into<Cow<'static, str>>) -> Self {
         Self::Unsupported(construct.into())
     }

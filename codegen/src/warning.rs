@@ -1,4 +1,4 @@
-//! What the user should hear of code that was generated all the same.
+//! Warnings about a module that did compile.
 
 use std::fmt;
 
@@ -6,7 +6,7 @@ use std::fmt;
 #[derive(Clone, PartialEq, Eq, Debug)]
 #[non_exhaustive]
 pub enum Warning {
-    /// What GNU as said about the module's assembly, with the line that it means.
+    /// What GNU as said about the module's assembly, with the line that it refers to.
     Assembler(String),
     /// A call of a function with C's `warning` attribute survived optimization.
     DiscouragedCall {
@@ -32,18 +32,16 @@ impl fmt::Display for Warning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Assembler(message) => write!(f, "in assembly: {message}"),
-            Self::DiscouragedCall { caller, callee, message } => {
-                write!(
-                    f,
-                    "in function `{caller}`: call to `{callee}` declared with the `warning` attribute: {message}"
-                )
-            }
-            Self::LargeFrame { function, size, limit } => {
-                write!(
-                    f,
-                    "in function `{function}`: the stack frame size ({size}) exceeds the limit ({limit})"
-                )
-            }
+            Self::DiscouragedCall { caller, callee, message } => write!(
+                f,
+                "in function `{caller}`: \
+                 call to `{callee}` declared with the `warning` attribute: {message}"
+            ),
+            Self::LargeFrame { function, size, limit } => write!(
+                f,
+                "in function `{function}`: \
+                 the stack frame size ({size}) exceeds the limit ({limit})"
+            ),
         }
     }
 }

@@ -8,7 +8,7 @@
 
 use gepard_ir::{Function, Op, Value};
 
-use crate::x86::{Op as X86, Size};
+use crate::x86::{Form, Op as X86, Size, Slot};
 
 /// Which operand slots of an [`Inst`](crate::x86::Inst) the IR operands fill, in order.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -23,6 +23,21 @@ pub(crate) enum SourceSlots {
 
 impl SourceSlots {
     const ALL: [Self; 5] = [Self::Rm, Self::A, Self::AImm, Self::ARm, Self::ARmB];
+
+    /// The slot of each operand.
+    pub fn slots(self) -> &'static [Slot] {
+        match self {
+            Self::Rm => &[Slot::Rm],
+            Self::A | Self::AImm => &[Slot::A],
+            Self::ARm => &[Slot::A, Slot::Rm],
+            Self::ARmB => &[Slot::A, Slot::Rm, Slot::B],
+        }
+    }
+
+    /// The form of the instruction, as long as no load is folded into it.
+    pub fn form(self) -> Form {
+        if self == Self::AImm { Form::Imm } else { Form::Reg }
+    }
 }
 
 /// A machine instruction without its registers.

@@ -1,22 +1,24 @@
-//! The refusal of calls that pass a vector in a `zmm` register.
+//! Refuses the calls that would pass a vector in a `zmm` register.
 //!
-//! With AVX-512, that is where other compilers put a vector of over 256 bits. Gepard passes it as
-//! several `ymm`, which is right only if both sides are its own: in a direct call of a local
-//! function whose address is never taken.
+//! With AVX-512, that is where other compilers put a vector of over 256 bits. Gepard passes it in
+//! several `ymm` registers instead. That is right only if Gepard compiles both sides of the call,
+//! which is certain only for a direct call of a local function whose address is never taken.
+//!
+//! Below, a *zmm vector* is a parameter or result that belongs in a `zmm` register.
 
 use gepard_analysis::References;
-use gepard_ir::{CallSite, Compound, Constant, Context, Function, GlobalId, Type, Value};
+use gepard_ir::{
+    CallSite, Compound, Constant, Context, Features, Function, FunctionType, GlobalId, Type, Value,
+};
 
-use crate::x86::features::Features;
+use crate::x86::Size;
 use crate::x86::value_registers::{MAX_PARTS, ValueRegisters};
 use crate::x86::vector_layout::VectorLayout;
 use crate::{Cause, Error};
 
-const YMM_BYTES: u32 = 32;
-
-/// Refuses a function with such a signature that other objects can call.
+/// Refuses a function with a zmm vector if other objects can call it.
 pub(crate) fn check_definition(cx: &Context, function: GlobalId) -> Result<(), Cause> {
-    match in_signature(cx, function) {
+    match zmm_vector_of_function(cx, function) {
         Some(vector) if !cx.global(function).linkage.is_local() => {
             Err(refusal(cx, vector, "in the signature of a function that is not `static`"))
         }
@@ -24,17 +26,16 @@ pub(crate) fn check_definition(cx: &Context, function: GlobalId) -> Result<(), C
     }
 }
 
-/// Refuses such a call, unless it goes straight to a local function.
+/// Refuses a call with a zmm vector, unless it goes straight to a local function.
 #[inline]
-pub(crate) fn check_call(shapes: ValueRegisters<'_>, call: &CallSite<'_>) -> Result<(), Cause> {
-    let cx = shapes.cx;
-    if !shapes.processor.has(Features::AVX512F)
-        || call.target().is_some_and(|id| cx.global(id).linkage.is_local())
+pub(crate) fn check_call(regs: ValueRegisters<'_>, call: &CallSite<'_>) -> Result<(), Cause> {
+    let cx = regs.cx;
+    if !regs.processor.has(Features::AVX512F)
+        || call.target().is_some_and(|callee| cx.global(callee).linkage.is_local())
     {
         return Ok(());
     }
-    let types = call.signature.types(cx);
-    match find(shapes, types.result, &types.params, types.variadic) {
+    match zmm_vector_of_type(regs, call.signature.types(cx)) {
         Some(vector) => {
             Err(refusal(cx, vector, "in an indirect call or that of an external function"))
         }
@@ -42,8 +43,8 @@ pub(crate) fn check_call(shapes: ValueRegisters<'_>, call: &CallSite<'_>) -> Res
     }
 }
 
-/// Refuses a constant of `func` that is the address of such a local function, unless it is only
-/// called.
+/// Refuses a constant of `func` that takes the address of a local function with a zmm vector.
+/// `value` is the constant as a value of `func`.
 #[inline]
 pub(crate) fn check_constant(
     func: &Function,
@@ -51,92 +52,96 @@ pub(crate) fn check_constant(
     value: Value,
     constant: Constant,
 ) -> Result<(), Cause> {
-    let Constant::Global(_, symbol) = constant else {
-        let may_hold_address = matches!(
-            cx.as_compound(constant),
-            Some(Compound::Aggregate(_) | Compound::Expr(_) | Compound::Splat(_))
-        );
-        return if may_hold_address { check_addresses(cx, constant) } else { Ok(()) };
-    };
-    let Some(vector) = in_local_signature(cx, symbol) else { return Ok(()) };
-    for inst in func.all_insts() {
-        let callees = usize::from(func.op(inst).sig().is_some());
-        if func.operands(inst).skip(callees).any(|operand| operand == value) {
-            return Err(address_refusal(cx, vector, symbol));
-        }
+    if let Constant::Global(_, symbol) = constant {
+        return match zmm_vector_of_local_function(cx, symbol) {
+            Some(vector) if !is_only_called(func, value) => {
+                Err(address_refusal(cx, vector, symbol))
+            }
+            _ => Ok(()),
+        };
     }
-    Ok(())
+    match cx.as_compound(constant) {
+        Some(Compound::Aggregate(_) | Compound::Expr(_) | Compound::Splat(_)) => {
+            check_addresses_in(cx, constant)
+        }
+        _ => Ok(()),
+    }
 }
 
-/// Refuses an initializer or an alias that holds the address of such a function among those
-/// `compiled`.
+/// Refuses an initializer or an alias that takes the address of a local function with a zmm vector.
+/// `compiled` lists the functions in the output.
 pub(crate) fn check_data(
     cx: &Context,
     mut compiled: impl Iterator<Item = GlobalId>,
 ) -> Result<(), Error> {
-    if compiled.all(|function| in_local_signature(cx, function).is_none()) {
+    if compiled.all(|function| zmm_vector_of_local_function(cx, function).is_none()) {
         return Ok(());
     }
     for symbol in cx.globals() {
         for constant in cx.global(symbol).constants() {
-            check_addresses(cx, constant)
+            check_addresses_in(cx, constant)
                 .map_err(|cause| Error::Symbol { name: cx.display_name(symbol).into(), cause })?;
         }
     }
     Ok(())
 }
 
-fn check_addresses(cx: &Context, constant: Constant) -> Result<(), Cause> {
-    let mut verdict = Ok(());
+/// Whether every use of `value` in `func` is as a callee.
+fn is_only_called(func: &Function, value: Value) -> bool {
+    for inst in func.all_insts() {
+        let first_non_callee = if func.op(inst).sig().is_some() { 1 } else { 0 };
+        if func.operands(inst).skip(first_non_callee).any(|operand| operand == value) {
+            return false;
+        }
+    }
+    true
+}
+
+fn check_addresses_in(cx: &Context, constant: Constant) -> Result<(), Cause> {
+    let mut result = Ok(());
     References::default().in_constant(cx, constant, &mut |symbol| {
-        if let Some(vector) = in_local_signature(cx, symbol) {
-            verdict = Err(address_refusal(cx, vector, symbol));
+        if let Some(vector) = zmm_vector_of_local_function(cx, symbol) {
+            result = Err(address_refusal(cx, vector, symbol));
         }
     });
-    verdict
+    result
 }
 
 #[inline]
-fn in_local_signature(cx: &Context, symbol: GlobalId) -> Option<Type> {
+fn zmm_vector_of_local_function(cx: &Context, symbol: GlobalId) -> Option<Type> {
     let global = cx.global(symbol);
     if global.linkage.is_local() && global.as_function().is_some() {
-        in_signature(cx, symbol)
+        zmm_vector_of_function(cx, symbol)
     } else {
         None
     }
 }
 
 #[inline]
-fn in_signature(cx: &Context, function: GlobalId) -> Option<Type> {
+fn zmm_vector_of_function(cx: &Context, function: GlobalId) -> Option<Type> {
     let processor = cx.function_attrs(function).processor(cx);
     if !processor.has(Features::AVX512F) {
         return None;
     }
-    let types = cx.signature_of(function).types(cx);
-    find(ValueRegisters { cx, processor }, types.result, &types.params, types.variadic)
+    zmm_vector_of_type(ValueRegisters { cx, processor }, cx.signature_of(function).types(cx))
 }
 
-/// The first vector of a function type that belongs in `zmm`. A variadic function takes such
-/// arguments on the stack.
-fn find(
-    shapes: ValueRegisters<'_>,
-    result: Type,
-    params: &[Type],
-    is_variadic: bool,
-) -> Option<Type> {
-    let in_registers = if is_variadic { &[] } else { params };
-    for &ty in in_registers.iter().chain([&result]) {
-        // Legalization refuses the types that registers cannot hold.
+/// The first zmm vector of a function type, for a processor with AVX-512.
+fn zmm_vector_of_type(regs: ValueRegisters<'_>, function: &FunctionType) -> Option<Type> {
+    // A variadic function takes such arguments on the stack.
+    let params: &[Type] = if function.variadic { &[] } else { &function.params };
+    for &ty in params.iter().chain([&function.result]) {
+        // Legalization refuses these types, and listing their leaves could take very long.
         if ty.is_scalable()
             || (ty.is_aggregate()
-                && (!shapes.cx.has_fixed_size(ty) || shapes.cx.size_of(ty) > 64 * MAX_PARTS))
+                && (!regs.cx.has_fixed_size(ty) || regs.cx.size_of(ty) > 64 * MAX_PARTS))
         {
             continue;
         }
-        for (leaf, _) in shapes.leaves(ty) {
+        for (leaf, _) in regs.leaves(ty) {
             if leaf.is_vector()
-                && VectorLayout::of(leaf, shapes.processor)
-                    .is_some_and(|shape| shape.bytes() > YMM_BYTES)
+                && let Some(layout) = VectorLayout::of(leaf, regs.processor)
+                && layout.bytes() > Size::S256.bytes()
             {
                 return Some(leaf);
             }
@@ -146,11 +151,8 @@ fn find(
 }
 
 fn address_refusal(cx: &Context, vector: Type, function: GlobalId) -> Cause {
-    refusal(
-        cx,
-        vector,
-        &format!("in the signature of `{}`, whose address is taken,", cx.display_name(function)),
-    )
+    let name = cx.display_name(function);
+    refusal(cx, vector, &format!("in the signature of `{name}`, whose address is taken,"))
 }
 
 fn refusal(cx: &Context, vector: Type, place: &str) -> Cause {

@@ -2,7 +2,8 @@
 
 use gepard_ir::{Align, Attr, BinOp, Flags, Function, IntPredicate, Intrinsic, Op, Type, Value};
 
-use super::{Kept, Legalizer, Outcome, Replaced};
+use super::legalizer::Outcome::{Kept, Replaced};
+use super::legalizer::{Legalizer, Outcome};
 
 /// The most bytes that are compared for equality in line.
 const MAX_EQUALITY_BYTES: u64 = 32;
@@ -21,7 +22,7 @@ impl Legalizer<'_> {
         let [_, a, b] = self.b.func.unpack(inst);
         if !is_ordered || self.is_only_compared_with_zero(inst) {
             let differs = self.any_difference(a, b, bytes);
-            return Replaced(self.resize(differs, Type::I32, false));
+            return Replaced(self.zext_or_trunc(differs, Type::I32));
         }
         if !matches!(bytes, 2 | 4 | 8) {
             return Kept;
@@ -29,14 +30,14 @@ impl Legalizer<'_> {
         let ty = Type::int(8 * bytes as u32);
         let numbers = [a, b].map(|pointer| {
             let loaded = self.b.load(ty, pointer, Align::ONE);
-            self.apply(Intrinsic::BSwap, ty, &[loaded])
+            self.intrinsic(Intrinsic::BSwap, ty, &[loaded])
         });
-        Replaced(self.apply(Intrinsic::UCmp, Type::I32, &numbers))
+        Replaced(self.intrinsic(Intrinsic::UCmp, Type::I32, &numbers))
     }
 
     /// If `inst` compares a few bytes: whether it promises their order, and how many they are.
     fn small_comparison(&self, inst: Value) -> Option<(bool, u64)> {
-        let (func, cx) = (&*self.b.func, self.shapes.cx);
+        let (func, cx) = (&*self.b.func, self.cx());
         if !self.options.optimize || !may_be_comparison(func, inst) {
             return None;
         }
@@ -79,9 +80,9 @@ impl Legalizer<'_> {
             if size == bytes {
                 return self.b.icmp(IntPredicate::Ne, a, b);
             }
-            let difference = self.op(BinOp::Xor, a, b);
-            any = Some(any.map_or(difference, |any| self.op(BinOp::Or, any, difference)));
+            let difference = self.binary(BinOp::Xor, a, b);
+            any = Some(any.map_or(difference, |any| self.binary(BinOp::Or, any, difference)));
         }
-        self.compare_imm(IntPredicate::Ne, any.expect("there is a byte"), 0)
+        self.icmp_imm(IntPredicate::Ne, any.expect("there is a byte"), 0)
     }
 }

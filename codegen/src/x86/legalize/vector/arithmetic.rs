@@ -1,228 +1,271 @@
-//! Binary operations, and changes of a float's sign.
+//! Binary operations on vectors, and changes of a float's sign.
+//!
+//! Gives up on: division of integers, `frem`, and shifts by different counts in each lane where the
+//! processor has no instruction for them.
 
-use gepard_ir::{BinOp, Constant, Intrinsic, Type, Value};
+use gepard_ir::{BinOp, Constant, Type, Value};
 
-use crate::x86::Op as X86;
-use crate::x86::features::Features;
-use crate::x86::legalize::Legalizer;
+use super::emit::for_floats;
+use crate::x86::legalize::legalizer::Legalizer;
+use crate::x86::legalize::operations::SignOp;
 use crate::x86::machine_op::MachineOp;
-use crate::x86::value_registers::is_sse_float;
+use crate::x86::vector_constants::register_image;
 use crate::x86::vector_layout::{VectorLayout, element_bits};
+use crate::x86::{Op as X86, Size};
 
-/// The instruction for lanes of `ty`, out of one for `float` and one for `double`.
-pub(super) fn for_floats(ty: Type, [single, double]: [X86; 2]) -> Option<X86> {
-    is_sse_float(ty.scalar()).then_some(if ty.scalar() == Type::F32 { single } else { double })
-}
+const SUBTRACT: [X86; 4] = [X86::Psubb, X86::Psubw, X86::Psubd, X86::Psubq];
 
 impl Legalizer<'_> {
     pub(super) fn vector_binary(&mut self, inst: Value, op: BinOp) -> Option<Value> {
         use X86::*;
-        let (ty, [a, b]) = (self.ty(inst), self.b.func.unpack(inst));
-        let shape = self.shape(ty);
+        let ty = self.ty(inst);
+        let [a, b] = self.func().unpack(inst);
+        let layout = self.layout(ty);
         let instruction = match op {
-            BinOp::Add => shape.pick([Paddb, Paddw, Paddd, Paddq]),
-            BinOp::Sub => shape.pick([Psubb, Psubw, Psubd, Psubq]),
-            BinOp::And => self.bitwise([Pand, Andps]),
-            BinOp::Or => self.bitwise([Por, Orps]),
-            BinOp::Xor => self.bitwise([Pxor, Xorps]),
-            BinOp::FAdd => for_floats(ty, [Addps, Addpd])?,
-            BinOp::FSub => for_floats(ty, [Subps, Subpd])?,
-            BinOp::FMul => for_floats(ty, [Mulps, Mulpd])?,
-            BinOp::FDiv => for_floats(ty, [Divps, Divpd])?,
-            BinOp::Mul if let Some(product) = self.multiply_by_shift(shape, a, b) => {
-                return Some(product);
-            }
-            BinOp::Mul => {
-                return Some(
-                    self.each_register(ty, [a, b], |this, [a, b]| this.multiply(shape, a, b)),
-                );
-            }
-            _ if op.is_shift() && shape.is_packed => return self.vector_shift(op, a, b),
+            BinOp::Add => layout.pick([Paddb, Paddw, Paddd, Paddq]),
+            BinOp::Sub => layout.pick(SUBTRACT),
+            BinOp::And => self.bitwise_instruction(Pand, Andps),
+            BinOp::Or => self.bitwise_instruction(Por, Orps),
+            BinOp::Xor => self.bitwise_instruction(Pxor, Xorps),
+            BinOp::FAdd => for_floats(ty, Addps, Addpd)?,
+            BinOp::FSub => for_floats(ty, Subps, Subpd)?,
+            BinOp::FMul => for_floats(ty, Mulps, Mulpd)?,
+            BinOp::FDiv => for_floats(ty, Divps, Divpd)?,
+            BinOp::Mul => return Some(self.vector_multiply(layout, a, b)),
+            _ if op.is_shift() && layout.is_packed => return self.vector_shift(op, layout, a, b),
             _ => return None,
         };
-        Some(self.lanewise(instruction, a, b))
+        Some(self.map_binary(instruction, a, b))
     }
 
-    /// With AVX alone, only the floating-point form of a bitwise instruction takes a whole `ymm`
-    /// register.
-    fn bitwise(&self, [integer, float]: [X86; 2]) -> X86 {
-        if self.has(Features::AVX) && !self.has(Features::AVX2) { float } else { integer }
+    /// The integer form of a bitwise instruction, unless only its floating-point form takes a whole
+    /// `ymm` register, as with AVX before AVX2.
+    fn bitwise_instruction(&self, integer: X86, float: X86) -> X86 {
+        let only_float_takes_ymm =
+            self.supports_at(float, Size::S256) && !self.supports_at(integer, Size::S256);
+        if only_float_takes_ymm { float } else { integer }
     }
 
-    /// A product with one more or less than a power of two, in lanes that have no quick
-    /// multiplication.
-    fn multiply_by_shift(&mut self, shape: VectorLayout, a: Value, b: Value) -> Option<Value> {
-        let factor = self
-            .b
-            .cx
-            .as_splat(self.b.func.as_constant(b)?)?
-            .as_signed()
-            .filter(|&factor| factor > 2)? as u64;
-        let (op, power) = if (factor - 1).is_power_of_two() {
-            (BinOp::Add, factor - 1)
-        } else {
-            (BinOp::Sub, factor + 1)
-        };
-        (power.is_power_of_two() && shape.is_packed && shape.lane_bits >= 32).then(|| {
-            let shifted = self.op_imm(BinOp::Shl, a, power.ilog2().into());
-            self.op(op, shifted, a)
+    /// The number that is in every lane of `vector`, if it is such a constant.
+    pub(super) fn splat_constant(&self, vector: Value) -> Option<Constant> {
+        self.cx().as_splat(self.func().as_constant(vector)?)
+    }
+
+    /// `fneg`, `fabs` or `copysign`.
+    pub(super) fn vector_sign(&mut self, inst: Value, op: SignOp) -> Value {
+        let ty = self.ty(inst);
+        let bits = element_bits(ty);
+        let sign_bit = 1u64 << (bits - 1);
+        let value = self.func().operand(inst, op.magnitude_operand());
+        let sign_source = self.func().operand(inst, op.sign_operand());
+        self.map_registers(ty, [value, sign_source], |this, [value, sign_source]| match op {
+            SignOp::Negate => this.emit_with_splat(X86::Xorps, value, bits, sign_bit),
+            SignOp::Abs => this.emit_with_splat(X86::Andps, value, bits, sign_bit - 1),
+            SignOp::CopySign => {
+                let magnitude = this.emit_with_splat(X86::Andps, value, bits, sign_bit - 1);
+                let sign = this.emit_with_splat(X86::Andps, sign_source, bits, sign_bit);
+                this.emit_binary(X86::Orps, magnitude, sign)
+            }
+        })
+    }
+}
+
+/// Multiplication of integers.
+impl Legalizer<'_> {
+    fn vector_multiply(&mut self, layout: VectorLayout, a: Value, b: Value) -> Value {
+        if let Some(product) = self.multiply_by_shift(layout, a, b) {
+            return product;
+        }
+        self.map_registers(self.ty(a), [a, b], |this, [a, b]| match layout.lane_bits {
+            8 => this.multiply_8_bit(a, b),
+            16 => this.emit_binary(X86::Pmullw, a, b),
+            32 => this.multiply_32_bit(a, b),
+            _ => this.multiply_64_bit(a, b),
         })
     }
 
-    fn multiply(&mut self, shape: VectorLayout, a: Value, b: Value) -> Value {
-        use X86::*;
-        match shape.lane_bits {
-            8 => {
-                let even = self.binary(Pmullw, a, b);
-                let even = self.binary_splat(Pand, even, 16, 0x00ff);
-                let (a, b) = (self.shift(Psrlw, a, 8), self.binary_splat(Pand, b, 16, 0xff00));
-                let odd = self.binary(Pmullw, a, b);
-                self.binary(Por, even, odd)
-            }
-            16 => self.binary(Pmullw, a, b),
-            32 if self.has(Features::SSE41) => self.binary(Pmulld, a, b),
-            32 => {
-                let [odd_a, odd_b] = [a, b].map(|factor| self.unary(Pshufd, factor, 0b11_11_01_01));
-                let [even, odd] = [(a, b), (odd_a, odd_b)].map(|(a, b)| {
-                    let products = self.binary(Pmuludq, a, b);
-                    self.unary(Pshufd, products, 0b11_10_10_00)
-                });
-                self.binary(Punpckldq, even, odd)
-            }
-            _ => self.multiply_quads(a, b),
+    /// A product with `2^n + 1` or `2^n - 1`, in the wide lanes that have no fast multiplication.
+    fn multiply_by_shift(&mut self, layout: VectorLayout, a: Value, b: Value) -> Option<Value> {
+        let factor = self.splat_constant(b)?.as_signed()?;
+        if factor <= 2 || !layout.is_packed || layout.lane_bits < 32 {
+            return None;
         }
+        let factor = factor as u64;
+        let (op, power) = if (factor - 1).is_power_of_two() {
+            (BinOp::Add, factor - 1)
+        } else if (factor + 1).is_power_of_two() {
+            (BinOp::Sub, factor + 1)
+        } else {
+            return None;
+        };
+        let shifted = self.binary_imm(BinOp::Shl, a, power.ilog2().into());
+        Some(self.binary(op, shifted, a))
     }
 
-    /// The product of the low halves, plus each cross product that can be other than zero.
-    fn multiply_quads(&mut self, a: Value, b: Value) -> Value {
+    /// Multiplies the even and the odd bytes separately, in lanes of 16 bits.
+    fn multiply_8_bit(&mut self, a: Value, b: Value) -> Value {
         use X86::*;
-        let mut product = self.binary(Pmuludq, a, b);
+        let even = self.emit_binary(Pmullw, a, b);
+        let even = self.emit_with_splat(Pand, even, 16, 0x00ff);
+        let odd_a = self.emit_shift(Psrlw, a, 8);
+        let odd_b_in_place = self.emit_with_splat(Pand, b, 16, 0xff00);
+        let odd = self.emit_binary(Pmullw, odd_a, odd_b_in_place);
+        self.emit_binary(Por, even, odd)
+    }
+
+    fn multiply_32_bit(&mut self, a: Value, b: Value) -> Value {
+        use X86::*;
+        if self.supports(Pmulld) {
+            return self.emit_binary(Pmulld, a, b);
+        }
+        // `pmuludq` multiplies the even lanes into products of 64 bits.
+        let odd_a = self.emit_pshufd(a, [1, 1, 3, 3]);
+        let odd_b = self.emit_pshufd(b, [1, 1, 3, 3]);
+        let even = self.emit_binary(Pmuludq, a, b);
+        let even = self.emit_pshufd(even, [0, 2, 2, 3]);
+        let odd = self.emit_binary(Pmuludq, odd_a, odd_b);
+        let odd = self.emit_pshufd(odd, [0, 2, 2, 3]);
+        self.emit_binary(Punpckldq, even, odd)
+    }
+
+    /// The product of the low halves, plus each cross product that may be nonzero.
+    fn multiply_64_bit(&mut self, a: Value, b: Value) -> Value {
+        use X86::*;
+        let mut product = self.emit_binary(Pmuludq, a, b);
         for (factor, other) in [(a, b), (b, a)] {
-            if !self.has_only_low_halves(factor) {
-                let high = self.shift(Psrlq, factor, 32);
-                let cross = self.binary(Pmuludq, high, other);
-                let cross = self.shift(Psllq, cross, 32);
-                product = self.binary(Paddq, product, cross);
+            if !self.high_halves_are_zero(factor) {
+                let high = self.emit_shift(Psrlq, factor, 32);
+                let cross = self.emit_binary(Pmuludq, high, other);
+                let cross = self.emit_shift(Psllq, cross, 32);
+                product = self.emit_binary(Paddq, product, cross);
             }
         }
         product
     }
 
     /// Whether each 64-bit lane of a register is known to fit in 32 bits.
-    fn has_only_low_halves(&self, register: Value) -> bool {
-        let func = &*self.b.func;
-        let image = |value| {
-            func.as_constant(value).map(|constant| {
-                crate::x86::vector_constants::register_image(self.shapes, constant, 0)
-            })
-        };
-        let is_small = |value| {
+    fn high_halves_are_zero(&self, register: Value) -> bool {
+        use X86::*;
+        let func = self.func();
+        let image = |value| Some(register_image(self.regs, func.as_constant(value)?, 0));
+        let is_small_constant = |value| {
             image(value).is_some_and(|bytes| bytes.chunks(8).all(|lane| lane[4..] == [0; 4]))
         };
-        match MachineOp::of(func, register) {
-            Some(MachineOp { op: X86::Pand, .. }) => func.operands(register).any(is_small),
-            Some(MachineOp { op: X86::Psrlq, imm, .. }) => imm >= 32,
-            Some(MachineOp { op: X86::Punpckldq | X86::Punpckhdq, .. }) => {
-                image(func.operand(register, 1)) == Some([0; 32])
-            }
-            Some(MachineOp { op, .. }) => {
-                matches!(op, X86::Pmovzxbq | X86::Pmovzxwq | X86::Pmovzxdq)
-            }
-            None => is_small(register),
+        let Some(machine) = MachineOp::of(func, register) else {
+            return is_small_constant(register);
+        };
+        match machine.op {
+            Pand => func.operands(register).any(is_small_constant),
+            Psrlq => machine.imm >= 32,
+            Punpckldq | Punpckhdq => image(func.operand(register, 1)) == Some([0; 32]),
+            Pmovzxbq | Pmovzxwq | Pmovzxdq => true,
+            _ => false,
         }
     }
+}
 
-    fn vector_shift(&mut self, op: BinOp, value: Value, counts: Value) -> Option<Value> {
-        use X86::*;
-        let (cx, ty, shape) = (self.shapes.cx, self.ty(value), self.shape(self.ty(value)));
-        let constant = self.b.func.as_constant(counts);
-        if let Some(count) = constant.and_then(|counts| cx.as_splat(counts)?.as_int()) {
-            let count = count.min(u64::from(shape.lane_bits) - 1) as u32;
-            return Some(self.each_register(ty, [value], |this, [value]| {
-                this.shift_by_constant(op, shape, value, count)
+/// Shifts.
+impl Legalizer<'_> {
+    fn vector_shift(
+        &mut self,
+        op: BinOp,
+        layout: VectorLayout,
+        value: Value,
+        counts: Value,
+    ) -> Option<Value> {
+        let ty = self.ty(value);
+        if let Some(count) = self.splat_constant(counts).and_then(|count| count.as_int()) {
+            // A larger count gives poison.
+            let count = count.min(u64::from(layout.lane_bits) - 1) as u32;
+            return Some(self.map_registers(ty, [value], |this, [register]| {
+                this.shift_by_constant(op, layout, register, count)
             }));
         }
-        let each_lane = match op {
-            BinOp::Shl => shape.pick([None, None, Some(Vpsllvd), Some(Vpsllvq)]),
-            BinOp::LShr => shape.pick([None, None, Some(Vpsrlvd), Some(Vpsrlvq)]),
-            _ => shape.pick([None, None, Some(Vpsravd), None]),
-        };
-        if let Some(instruction) = each_lane.filter(|_| self.has(Features::AVX2)) {
-            return Some(self.lanewise(instruction, value, counts));
-        }
-        if let Some(instruction) =
-            uniform_shift(op, shape).filter(|_| self.vectors.splats.contains(&counts))
+        if let Some(instruction) = per_lane_shift(op, layout)
+            && self.supports(instruction)
         {
+            return Some(self.map_binary(instruction, value, counts));
+        }
+        if let Some(instruction) = uniform_shift(op, layout)
+            && self.vectors.splats.contains(&counts)
+        {
+            // The instruction reads its count from the low 64 bits of an `xmm` register.
             let count = self.lane(counts, 0);
-            let count = self.resize(count, Type::I64, false);
-            let count = self.scalar_in_register(count);
-            return Some(self.each_register(ty, [value], |this, [value]| {
-                this.binary(instruction, value, count)
+            let count = self.zext_or_trunc(count, Type::I64);
+            let count = self.scalar_to_register(count);
+            return Some(self.map_registers(ty, [value], |this, [register]| {
+                this.emit_binary(instruction, register, count)
             }));
         }
-        let power = |lane| {
-            let count = cx.member_of(constant.filter(|_| op == BinOp::Shl)?, lane)?.as_int()?;
-            Some(Constant::int(ty.scalar(), 1u64.wrapping_shl(count as u32)))
-        };
-        let powers: Vec<_> = (0..shape.lanes.into()).map(power).collect::<Option<_>>()?;
+        if op == BinOp::Shl { self.shift_by_multiplying(layout, value, counts) } else { None }
+    }
+
+    /// A left shift by different constants, as a product with their powers of two.
+    fn shift_by_multiplying(
+        &mut self,
+        layout: VectorLayout,
+        value: Value,
+        counts: Value,
+    ) -> Option<Value> {
+        let cx = self.cx();
+        let ty = self.ty(value);
+        let counts = self.func().as_constant(counts)?;
+        let mut powers = Vec::new();
+        for lane in 0..layout.lanes {
+            let count = cx.member_of(counts, lane.into())?.as_int()?;
+            powers.push(Constant::int(ty.scalar(), 1u64.wrapping_shl(count as u32)));
+        }
         let powers = self.b.constant(cx.aggregate(ty, &powers));
-        Some(self.op(BinOp::Mul, value, powers))
+        Some(self.binary(BinOp::Mul, value, powers))
     }
 
     fn shift_by_constant(
         &mut self,
         op: BinOp,
-        shape: VectorLayout,
-        value: Value,
+        layout: VectorLayout,
+        register: Value,
         count: u32,
     ) -> Value {
         use X86::*;
-        match (uniform_shift(op, shape), op) {
-            (Some(instruction), _) => self.shift(instruction, value, count),
-            (None, BinOp::AShr) => {
-                // Subtracting the moved sign bit from its own complement spreads it upwards.
-                let sign = 1 << (shape.lane_bits - 1 - count);
-                let moved = self.shift_by_constant(BinOp::LShr, shape, value, count);
-                let flipped = self.binary_splat(Pxor, moved, shape.lane_bits, sign);
-                self.binary_splat(
-                    shape.pick([Psubb, Psubw, Psubd, Psubq]),
-                    flipped,
-                    shape.lane_bits,
-                    sign,
-                )
-            }
-            (None, _) => {
-                let (instruction, kept) =
-                    if op == BinOp::Shl { (Psllw, 0xff << count) } else { (Psrlw, 0xff >> count) };
-                let words = self.shift(instruction, value, count);
-                self.binary_splat(Pand, words, 8, kept)
-            }
+        if let Some(instruction) = uniform_shift(op, layout) {
+            return self.emit_shift(instruction, register, count);
         }
-    }
-
-    /// `fneg` for `None`, or `fabs` or `copysign`.
-    pub(super) fn vector_sign(&mut self, inst: Value, which: Option<Intrinsic>) -> Option<Value> {
-        let (ty, bits) = (self.ty(inst), element_bits(self.ty(inst)));
-        let (sign, last) = (1u64 << (bits - 1), self.b.func.operands(inst).next_back()?);
-        let first = self.b.func.operand(inst, usize::from(which.is_some()));
-        Some(self.each_register(ty, [first, last], |this, [value, model]| match which {
-            None => this.binary_splat(X86::Xorps, value, bits, sign),
-            Some(Intrinsic::FAbs) => this.binary_splat(X86::Andps, value, bits, sign - 1),
-            Some(_) => {
-                let magnitude = this.binary_splat(X86::Andps, value, bits, sign - 1);
-                let sign = this.binary_splat(X86::Andps, model, bits, sign);
-                this.binary(X86::Orps, magnitude, sign)
-            }
-        }))
+        if op == BinOp::AShr {
+            // Shift logically, and extend the sign from its new place: `(x ^ sign) - sign`.
+            let sign_bit = 1 << (layout.lane_bits - 1 - count);
+            let shifted = self.shift_by_constant(BinOp::LShr, layout, register, count);
+            let flipped = self.emit_with_splat(Pxor, shifted, layout.lane_bits, sign_bit);
+            return self.emit_with_splat(
+                layout.pick(SUBTRACT),
+                flipped,
+                layout.lane_bits,
+                sign_bit,
+            );
+        }
+        // Bytes are shifted in pairs, and the bits that came from the neighbour are cleared.
+        let (instruction, own_bits) =
+            if op == BinOp::Shl { (Psllw, 0xff << count) } else { (Psrlw, 0xff >> count) };
+        let pairs = self.emit_shift(instruction, register, count);
+        self.emit_with_splat(Pand, pairs, 8, own_bits)
     }
 }
 
-/// The instruction that shifts every lane by one count.
-fn uniform_shift(op: BinOp, shape: VectorLayout) -> Option<X86> {
+/// The instruction that shifts every lane by the same count.
+fn uniform_shift(op: BinOp, layout: VectorLayout) -> Option<X86> {
     use X86::*;
-    shape.pick(match op {
+    layout.pick(match op {
         BinOp::Shl => [None, Some(Psllw), Some(Pslld), Some(Psllq)],
         BinOp::LShr => [None, Some(Psrlw), Some(Psrld), Some(Psrlq)],
         _ => [None, Some(Psraw), Some(Psrad), None],
+    })
+}
+
+/// The instruction that shifts each lane by its own count.
+fn per_lane_shift(op: BinOp, layout: VectorLayout) -> Option<X86> {
+    use X86::*;
+    layout.pick(match op {
+        BinOp::Shl => [None, None, Some(Vpsllvd), Some(Vpsllvq)],
+        BinOp::LShr => [None, None, Some(Vpsrlvd), Some(Vpsrlvq)],
+        _ => [None, None, Some(Vpsravd), None],
     })
 }

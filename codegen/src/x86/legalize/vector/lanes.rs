@@ -1,296 +1,354 @@
-//! Single lanes: reading and writing them, and doing an operation one lane at a time.
+//! Single lanes: reading them, writing them, and scalarizing an operation.
 
 use gepard_ir::{Align, BinOp, CastOp, Flags, IntPredicate, Intrinsic, Op, Type, Value};
 
-use super::shuffle::UNPACKS;
-use crate::x86::features::Features;
-use crate::x86::legalize::Legalizer;
-use crate::x86::legalize::build::Values;
+use super::emit::UNPACK_LOW;
+use crate::x86::legalize::legalizer::{Legalizer, Values};
 use crate::x86::machine_op::{MachineOp, SourceSlots};
-use crate::x86::value_registers::is_sse_float;
-use crate::x86::vector_layout::{VectorLayout, integers_like, is_mask, lane_count, register_type};
+use crate::x86::value_registers::{is_sse_float, working_size};
+use crate::x86::vector_layout::{
+    CHUNK_BYTES, VectorLayout, integers_like, is_mask, lane_count, register_type,
+};
 use crate::x86::{Op as X86, Size};
 
+/// A copy of a vector in a stack slot, made to reach a lane at a variable index.
+struct VectorOnStack {
+    slot: Value,
+    lane_address: Value,
+}
+
 impl Legalizer<'_> {
-    /// The last resort for any operation whose lanes are independent.
+    /// Does `inst` once for each lane. This is the last resort for any operation whose lanes are
+    /// independent.
     pub(super) fn scalarize(&mut self, inst: Value) -> Value {
-        let (cx, func, ty) = (self.shapes.cx, &*self.b.func, self.ty(inst));
-        let (op, flags, operands) =
-            (func.op(inst), func.flags(inst), func.operands(inst).collect::<Values>());
-        let lanes =
-            operands.iter().chain([&inst]).find_map(|&value| func.ty(value).lanes()).unwrap_or(1);
-        let fields = cx.struct_body(ty).map(|body| &body.fields[..]);
-        let result = fields.map_or(ty.scalar(), |all| {
-            cx.struct_type(&all.iter().map(|field| field.scalar()).collect::<Vec<_>>())
-        });
-        let compute = |index| {
-            let scalar = |&operand: &Value| {
-                if self.ty(operand).is_vector() { self.lane(operand, index) } else { operand }
-            };
-            let operands: Values = operands.iter().map(scalar).collect();
-            self.b.inst(op, result, flags, &operands)
+        let cx = self.cx();
+        let ty = self.ty(inst);
+        let Some(body) = cx.struct_body(ty) else {
+            let results = self.repeat_per_lane(inst, ty.scalar());
+            return if ty.is_vector() { self.build_vector(ty, &results) } else { results[0] };
         };
-        let results: Values = (0..lanes).map(compute).collect();
-        match fields {
-            Some(fields) => self.assemble(ty, |this, field| {
-                let members: Values =
-                    results.iter().map(|&result| this.member(result, field)).collect();
-                this.with_lanes(fields[field as usize], &members)
-            }),
-            None if ty.is_vector() => self.with_lanes(ty, &results),
-            None => results[0],
+
+        // The result is a struct of vectors, as for `llvm.sadd.with.overflow`.
+        let scalar_fields: Vec<Type> = body.fields.iter().map(|field| field.scalar()).collect();
+        let results = self.repeat_per_lane(inst, cx.struct_type(&scalar_fields));
+        let mut vectors = Values::new();
+        for (index, &field) in body.fields.iter().enumerate() {
+            let mut lanes = Values::new();
+            for &result in &results {
+                lanes.push(self.member(result, index as u32));
+            }
+            vectors.push(self.build_vector(field, &lanes));
         }
+        self.join(ty, &vectors)
+    }
+
+    /// Copies of `inst` with a result of type `ty`, each on one lane of its vector operands.
+    fn repeat_per_lane(&mut self, inst: Value, ty: Type) -> Values {
+        let func = self.func();
+        let op = func.op(inst);
+        let flags = func.flags(inst);
+        let operands: Values = func.operands(inst).collect();
+        let lanes = func.operands(inst).chain([inst]).find_map(|value| func.ty(value).lanes());
+        let mut results = Values::new();
+        for index in 0..lanes.unwrap_or(1) {
+            let mut scalars = operands.clone();
+            for operand in &mut scalars {
+                if self.ty(*operand).is_vector() {
+                    *operand = self.lane(*operand, index);
+                }
+            }
+            results.push(self.repeat_with(op, ty, flags, &scalars));
+        }
+        results
+    }
+}
+
+/// Reading lanes.
+impl Legalizer<'_> {
+    pub(super) fn extract_element(&mut self, inst: Value) -> Value {
+        let [vector, index] = self.func().unpack(inst);
+        let ty = self.ty(vector);
+        let lanes = lane_count(ty);
+        if let Some(index) = self.func().as_int(index) {
+            // An index out of range gives poison, so any lane will do.
+            return self.lane(vector, index.min(u64::from(lanes) - 1) as u32);
+        }
+        if let Some(layout) = self.packed_layout(ty) {
+            let copy = self.copy_to_stack(layout, vector, index);
+            return self.b.load(ty.scalar(), copy.lane_address, Align::ONE);
+        }
+        // The lanes have no addresses of their own, so the index is compared with each position.
+        let mut chosen = self.lane(vector, 0);
+        let index = self.zext_or_trunc(index, Type::I32);
+        for position in 1..lanes {
+            let lane = self.lane(vector, position);
+            let is_this_lane = self.icmp_imm(IntPredicate::Eq, index, position.into());
+            chosen = self.b.select(is_this_lane, lane, chosen);
+        }
+        chosen
+    }
+
+    fn copy_to_stack(
+        &mut self,
+        layout: VectorLayout,
+        vector: Value,
+        index: Value,
+    ) -> VectorOnStack {
+        let slot = self.stack_temporary(self.cx().array_type(Type::I8, layout.bytes().into()));
+        self.b.store(vector, slot, Align::ONE);
+        // An index out of range gives poison, but must not reach other memory.
+        let index = self.zext_or_trunc(index, Type::I64);
+        let last = self.int(Type::I64, i64::from(layout.lanes) - 1);
+        let index = if layout.lanes.is_power_of_two() {
+            self.binary(BinOp::And, index, last)
+        } else {
+            self.intrinsic(Intrinsic::UMin, Type::I64, &[index, last])
+        };
+        let lane_address = self.b.gep(Type::int(layout.lane_bits), Flags::NONE, slot, &[index]);
+        VectorOnStack { slot, lane_address }
     }
 
     /// One lane of any vector.
     pub(super) fn lane(&mut self, vector: Value, index: u32) -> Value {
-        let (ty, element) = (self.ty(vector), self.ty(vector).scalar());
-        if let Some(known) = self
-            .b
-            .func
-            .as_constant(vector)
-            .and_then(|all| self.shapes.cx.member_of(all, index.into()))
+        if let Some(constant) = self.func().as_constant(vector)
+            && let Some(lane) = self.cx().member_of(constant, index.into())
         {
-            return self.b.constant(known);
+            return self.b.constant(lane);
         }
-        let Some(shape) = VectorLayout::of(ty, self.shapes.processor) else {
-            let words = self.member_count(element);
-            let first = self.member(vector, index * words);
-            return if words == 1 {
-                first
-            } else {
-                self.assemble(element, |this, word| this.member(vector, index * words + word))
-            };
+        let element = self.ty(vector).scalar();
+        let Some(layout) = self.try_layout(self.ty(vector)) else {
+            return self.wide_lane(vector, index);
         };
-        let start = index * shape.lane_bytes();
-        let chunk = self.chunk(vector, start / 16);
+        let offset = index * layout.lane_bytes();
+        let chunk = self.chunk(vector, offset / CHUNK_BYTES);
         if is_sse_float(element) {
-            let chunk = self.moved_to_front(chunk, start % 16);
-            return self.moved(chunk, element);
+            let chunk = self.rotate_to_front(chunk, offset % CHUNK_BYTES);
+            return self.emit_copy(chunk, element);
         }
-        let word = self.lane_in_word(shape, chunk, start % 16);
-        let bits = self.resize(word, Type::int(self.bits(vector)), false);
-        self.of_bits(bits, element)
+        let word = self.extract_to_general(layout, chunk, offset % CHUNK_BYTES);
+        let bits = self.zext_or_trunc(word, Type::int(self.bits(vector)));
+        self.bitcast_from_integer(bits, element)
     }
 
-    fn moved_to_front(&mut self, chunk: Value, start: u32) -> Value {
-        if start == 0 {
-            chunk
-        } else {
-            self.unary(X86::Pshufd, chunk, 0b11_10_01_00u8.rotate_right(start / 2))
+    /// A lane of over 64 bits, which has register parts of its own.
+    fn wide_lane(&mut self, vector: Value, index: u32) -> Value {
+        let element = self.ty(vector).scalar();
+        let parts_per_lane = self.member_count(element);
+        let mut parts = Values::new();
+        for part in 0..parts_per_lane {
+            parts.push(self.member(vector, index * parts_per_lane + part));
         }
+        if let [only] = parts[..] { only } else { self.join(element, &parts) }
     }
 
-    /// An `i32` or `i64` that begins with the lane at byte `start` of a chunk.
-    fn lane_in_word(&mut self, shape: VectorLayout, mut chunk: Value, start: u32) -> Value {
+    /// Rotates a chunk so that it begins with the byte at `offset`, a multiple of 4.
+    fn rotate_to_front(&mut self, chunk: Value, offset: u32) -> Value {
+        if offset == 0 {
+            return chunk;
+        }
+        let mut lanes = [0, 1, 2, 3];
+        lanes.rotate_left(offset as usize / 4);
+        self.emit_pshufd(chunk, lanes)
+    }
+
+    /// An `i32` or `i64` whose low bits are the lane at byte `offset` of a chunk.
+    fn extract_to_general(&mut self, layout: VectorLayout, chunk: Value, offset: u32) -> Value {
         use X86::*;
-        let ty = if shape.lane_bits == 64 { Type::I64 } else { Type::I32 };
-        let (op, position) = match shape.lane_bits {
-            _ if start != 0 && self.has(Features::SSE41) => {
-                (shape.pick([Pextrb, Pextrw, Pextrd, Pextrq]), start / shape.lane_bytes())
-            }
-            8 | 16 if start != 0 => (Pextrw, start / 2),
-            _ => {
-                chunk = self.moved_to_front(chunk, start);
-                (if ty == Type::I64 { MovqFromVector } else { MovdFromVector }, 0)
-            }
-        };
-        let size = crate::x86::value_registers::working_size(ty);
-        let word = self.machine(
+        let ty = if layout.lane_bits == 64 { Type::I64 } else { Type::I32 };
+        let extract = layout.pick([Pextrb, Pextrw, Pextrd, Pextrq]);
+        if offset != 0 && (layout.lane_bits == 16 || self.supports(extract)) {
+            return self.emit_extract(extract, ty, chunk, offset / layout.lane_bytes());
+        }
+        if offset != 0 && layout.lane_bits == 8 {
+            // SSE2 can extract only pairs of bytes.
+            let pair = self.emit_extract(Pextrw, ty, chunk, offset / 2);
+            return self.binary_imm(BinOp::LShr, pair, 8 * i64::from(offset % 2));
+        }
+        let chunk = self.rotate_to_front(chunk, offset);
+        let move_first = if ty == Type::I64 { MovqFromVector } else { MovdFromVector };
+        self.emit_extract(move_first, ty, chunk, 0)
+    }
+
+    fn emit_extract(&mut self, op: X86, ty: Type, chunk: Value, position: u32) -> Value {
+        let size = working_size(ty);
+        self.emit(
             MachineOp { op, size, sources: SourceSlots::A, imm: position as u8 },
             ty,
             &[chunk],
-        );
-        self.op_imm(BinOp::LShr, word, if op == Pextrw { 8 * i64::from(start % 2) } else { 0 })
+        )
+    }
+}
+
+/// Writing lanes.
+impl Legalizer<'_> {
+    /// The bits of a scalar, zero-extended to an `i32` or `i64`.
+    fn scalar_to_general(&mut self, scalar: Value) -> Value {
+        let bits = self.bitcast_to_integer(scalar);
+        self.zext_or_trunc(bits, if self.bits(bits) > 32 { Type::I64 } else { Type::I32 })
     }
 
-    /// An `i32` or `i64` that begins with the bits of a scalar.
-    fn word_with(&mut self, scalar: Value) -> Value {
-        let bits = self.bits_of(scalar);
-        self.resize(bits, if self.bits(bits) > 32 { Type::I64 } else { Type::I32 }, false)
-    }
-
-    /// An `xmm` register whose first lane is a scalar of up to 64 bits. After an integer come
-    /// zeros.
-    pub(super) fn scalar_in_register(&mut self, scalar: Value) -> Value {
+    /// An `xmm` register whose first lane is a scalar of up to 64 bits. The rest is zero if that is
+    /// an integer, and unspecified if it is a `float` or `double`.
+    pub(super) fn scalar_to_register(&mut self, scalar: Value) -> Value {
         let xmm = register_type(Size::S128);
         if is_sse_float(self.ty(scalar)) {
-            return self.moved(scalar, xmm);
+            return self.emit_copy(scalar, xmm);
         }
-        let word = self.word_with(scalar);
-        let size = crate::x86::value_registers::working_size(self.ty(word));
+        let word = self.scalar_to_general(scalar);
+        let size = working_size(self.ty(word));
         let op = if size == Size::S64 { X86::MovqToVector } else { X86::MovdToVector };
-        self.machine(MachineOp { op, size, sources: SourceSlots::Rm, imm: 0 }, xmm, &[word])
+        self.emit_conversion(op, size, xmm, word)
     }
 
-    /// The vector with these lanes.
-    pub(super) fn with_lanes(&mut self, ty: Type, lanes: &[Value]) -> Value {
-        let Some(shape) = VectorLayout::of(ty, self.shapes.processor) else {
-            let words = self.member_count(ty.scalar());
-            return self.assemble(ty, |this, index| match lanes[(index / words) as usize] {
-                lane if words == 1 => lane,
-                lane => this.member(lane, index % words),
-            });
+    /// The vector of type `ty` that has these lanes.
+    pub(super) fn build_vector(&mut self, ty: Type, lanes: &[Value]) -> Value {
+        let Some(layout) = self.try_layout(ty) else {
+            let parts_per_lane = self.member_count(ty.scalar());
+            if parts_per_lane == 1 {
+                return self.join(ty, lanes);
+            }
+            let mut parts = Values::new();
+            for &lane in lanes {
+                parts.extend(self.members(lane, parts_per_lane));
+            }
+            return self.join(ty, &parts);
         };
         if is_mask(ty) {
-            let wide: Values = lanes
-                .iter()
-                .map(|&lane| self.b.cast(CastOp::SExt, lane, Type::int(shape.lane_bits)))
-                .collect();
-            let wide = self.with_lanes(integers_like(ty, shape.lane_bits), &wide);
+            let mut wide_lanes = Values::new();
+            for &lane in lanes {
+                wide_lanes.push(self.b.cast(CastOp::SExt, lane, Type::int(layout.lane_bits)));
+            }
+            let wide = self.build_vector(integers_like(ty, layout.lane_bits), &wide_lanes);
             return self.narrow_mask(wide);
         }
-        let chunks: Values = lanes
-            .chunks(128 / shape.lane_bits as usize)
-            .map(|lanes| self.interleave(shape, lanes))
-            .collect();
-        self.in_chunks(ty, &chunks)
+        let mut chunks = Values::new();
+        for lanes in lanes.chunks((CHUNK_BYTES / layout.lane_bytes()) as usize) {
+            chunks.push(self.build_chunk(layout, lanes));
+        }
+        self.join_chunks(ty, &chunks)
     }
 
-    /// Joins neighbouring scalars into pairs, those into fours, and so on.
-    fn interleave(&mut self, mut shape: VectorLayout, lanes: &[Value]) -> Value {
-        let mut runs: Values = lanes.iter().map(|&lane| self.scalar_in_register(lane)).collect();
-        while runs.len() > 1 {
-            let [unpack, _] = shape.pick(UNPACKS);
-            runs = runs
-                .chunks(2)
-                .map(|pair| if let [a, b] = *pair { self.binary(unpack, a, b) } else { pair[0] })
-                .collect();
-            shape.lane_bits *= 2;
+    /// Puts each scalar in a register, joins neighbours into pairs, those into fours, and so on.
+    fn build_chunk(&mut self, mut layout: VectorLayout, lanes: &[Value]) -> Value {
+        let mut groups = Values::new();
+        for &lane in lanes {
+            groups.push(self.scalar_to_register(lane));
         }
-        runs[0]
-    }
-
-    pub(super) fn extract_element(&mut self, inst: Value) -> Value {
-        let [vector, index] = self.b.func.unpack(inst);
-        let (ty, lanes) = (self.ty(vector), lane_count(self.ty(vector)));
-        if let Some(index) = self.b.func.as_int(index) {
-            return self.lane(vector, index.min(u64::from(lanes) - 1) as u32);
+        while groups.len() > 1 {
+            groups = self.unpack_pairs(layout.pick(UNPACK_LOW), &groups);
+            layout.lane_bits *= 2;
         }
-        if let Some((_, address)) = self.spilled_lane(vector, index) {
-            return self.b.load(ty.scalar(), address, Align::ONE);
-        }
-        let (first, index) = (self.lane(vector, 0), self.resize(index, Type::I32, false));
-        (1..lanes).fold(first, |chosen, position| {
-            let (lane, is_this) = (
-                self.lane(vector, position),
-                self.compare_imm(IntPredicate::Eq, index, position.into()),
-            );
-            self.b.select(is_this, lane, chosen)
-        })
-    }
-
-    /// Stores a packed vector in the frame, and returns its address and that of the lane at a
-    /// variable index.
-    fn spilled_lane(&mut self, vector: Value, index: Value) -> Option<(Value, Value)> {
-        let shape = VectorLayout::of(self.ty(vector), self.shapes.processor)
-            .filter(|shape| shape.is_packed)?;
-        let slot = self.temporary(self.shapes.cx.array_type(Type::I8, shape.bytes().into()));
-        self.b.store(vector, slot, Align::ONE);
-        // An index out of range gives poison, but must not reach other memory.
-        let (index, last) =
-            (self.resize(index, Type::I64, false), self.int(Type::I64, i64::from(shape.lanes) - 1));
-        let index = match shape.lanes.is_power_of_two() {
-            true => self.op(BinOp::And, index, last),
-            false => self.apply(Intrinsic::UMin, Type::I64, &[index, last]),
-        };
-        Some((slot, self.b.gep(Type::int(shape.lane_bits), Flags::NONE, slot, &[index])))
+        groups[0]
     }
 
     pub(super) fn insert_element(&mut self, inst: Value) -> Value {
-        let [vector, scalar, index] = self.b.func.unpack(inst);
-        let (ty, known) = (self.ty(vector), self.b.func.as_int(index));
-        match (VectorLayout::of(ty, self.shapes.processor), known) {
-            (Some(shape), Some(index)) if index >= shape.lanes.into() => vector,
-            (Some(_), _) if is_mask(ty) => {
+        let [vector, scalar, index] = self.func().unpack(inst);
+        let ty = self.ty(vector);
+        let Some(layout) = self.try_layout(ty) else {
+            return self.insert_by_rebuilding(vector, scalar, index);
+        };
+        match self.func().as_int(index) {
+            // An index out of range gives poison.
+            Some(position) if position >= layout.lanes.into() => vector,
+            _ if is_mask(ty) => {
                 let wide = self.wide_mask(vector);
-                let lane = self.b.cast(CastOp::SExt, scalar, self.ty(wide).scalar());
-                let wide = self.b.inst(
-                    Op::InsertElement,
-                    self.ty(wide),
-                    Flags::NONE,
-                    &[wide, lane, index],
-                );
+                let wide_type = self.ty(wide);
+                let lane = self.b.cast(CastOp::SExt, scalar, wide_type.scalar());
+                let operands = [wide, lane, index];
+                let wide = self.b.inst(Op::InsertElement, wide_type, Flags::NONE, &operands);
                 self.narrow_mask(wide)
             }
-            (Some(shape), Some(index)) => {
-                let (mut chunks, start) = (self.chunks(vector), index as u32 * shape.lane_bytes());
-                let is_first = index == 0
-                    && self.b.func.as_constant(vector).is_some_and(|all| all.is_undefined());
-                let chunk = &mut chunks[start as usize / 16];
-                *chunk = if is_first {
-                    self.scalar_in_register(scalar)
-                } else {
-                    self.insert_in_chunk(shape, *chunk, scalar, start % 16)
-                };
-                self.in_chunks(ty, &chunks)
+            Some(position) => self.insert_at(layout, vector, scalar, position as u32),
+            None if layout.is_packed => {
+                let copy = self.copy_to_stack(layout, vector, index);
+                self.b.store(scalar, copy.lane_address, Align::ONE);
+                self.b.load(ty, copy.slot, Align::ONE)
             }
-            _ if let Some((slot, address)) = self.spilled_lane(vector, index) => {
-                self.b.store(scalar, address, Align::ONE);
-                self.b.load(ty, slot, Align::ONE)
-            }
-            _ => self.insert_by_choosing(vector, scalar, index),
+            None => self.insert_by_rebuilding(vector, scalar, index),
         }
     }
 
-    fn insert_by_choosing(&mut self, vector: Value, scalar: Value, index: Value) -> Value {
-        let (known, index) = (self.b.func.as_int(index), self.resize(index, Type::I32, false));
+    /// Takes the vector apart, and builds it again with one lane replaced.
+    fn insert_by_rebuilding(&mut self, vector: Value, scalar: Value, index: Value) -> Value {
         let ty = self.ty(vector);
-        let choose = |position: u32| {
-            let lane = self.lane(vector, position);
-            if let Some(known) = known {
-                return if known == position.into() { scalar } else { lane };
-            }
-            let is_this = self.compare_imm(IntPredicate::Eq, index, position.into());
-            self.b.select(is_this, scalar, lane)
-        };
-        let lanes: Values = (0..lane_count(ty)).map(choose).collect();
-        self.with_lanes(ty, &lanes)
+        let known_index = self.func().as_int(index);
+        let index = self.zext_or_trunc(index, Type::I32);
+        let mut lanes = Values::new();
+        for position in 0..lane_count(ty) {
+            let old = self.lane(vector, position);
+            lanes.push(match known_index {
+                Some(known) if known == position.into() => scalar,
+                Some(_) => old,
+                None => {
+                    let is_this_lane = self.icmp_imm(IntPredicate::Eq, index, position.into());
+                    self.b.select(is_this_lane, scalar, old)
+                }
+            });
+        }
+        self.build_vector(ty, &lanes)
     }
 
+    fn insert_at(
+        &mut self,
+        layout: VectorLayout,
+        vector: Value,
+        scalar: Value,
+        lane: u32,
+    ) -> Value {
+        let mut chunks = self.chunks(vector);
+        let offset = lane * layout.lane_bytes();
+        let chunk = (offset / CHUNK_BYTES) as usize;
+        let is_undefined = self.func().as_constant(vector).is_some_and(|old| old.is_undefined());
+        chunks[chunk] = if lane == 0 && is_undefined {
+            self.scalar_to_register(scalar)
+        } else {
+            self.insert_in_chunk(layout, chunks[chunk], scalar, offset % CHUNK_BYTES)
+        };
+        self.join_chunks(self.ty(vector), &chunks)
+    }
+
+    /// Replaces the lane at byte `offset` of a chunk.
     fn insert_in_chunk(
         &mut self,
-        shape: VectorLayout,
+        layout: VectorLayout,
         chunk: Value,
         scalar: Value,
-        start: u32,
+        offset: u32,
     ) -> Value {
         use X86::*;
-        let (position, is_float) =
-            ((start / shape.lane_bytes()) as u8, is_sse_float(self.ty(scalar)));
-        if !is_float && (shape.lane_bits == 16 || self.has(Features::SSE41)) {
-            let word = self.word_with(scalar);
-            return self.binary_imm(
-                shape.pick([Pinsrb, Pinsrw, Pinsrd, Pinsrq]),
-                chunk,
-                word,
-                position,
-            );
+        let position = (offset / layout.lane_bytes()) as u8;
+        let insert = layout.pick([Pinsrb, Pinsrw, Pinsrd, Pinsrq]);
+        if !is_sse_float(self.ty(scalar)) && (layout.lane_bits == 16 || self.supports(insert)) {
+            let word = self.scalar_to_general(scalar);
+            return self.emit_binary_imm(insert, chunk, word, position);
         }
-        if shape.lane_bits == 8 {
-            let words = VectorLayout { lane_bits: 16, ..shape };
-            let (pair, byte) =
-                (self.lane_in_word(words, chunk, start & !1), self.word_with(scalar));
-            let shift = 8 * i64::from(start % 2);
-            let (kept, placed) = (
-                self.op_imm(BinOp::And, pair, 0xff00 >> shift),
-                self.op_imm(BinOp::Shl, byte, shift),
-            );
-            let pair = self.op(BinOp::Or, kept, placed);
-            return self.binary_imm(Pinsrw, chunk, pair, position / 2);
+        if layout.lane_bits == 8 {
+            // SSE2 can insert only pairs of bytes, so the neighbour is read and put back.
+            let pairs = VectorLayout { lane_bits: 16, ..layout };
+            let old_pair = self.extract_to_general(pairs, chunk, offset & !1);
+            let byte = self.scalar_to_general(scalar);
+            let shift = 8 * i64::from(offset % 2);
+            let neighbour = self.binary_imm(BinOp::And, old_pair, 0xff00 >> shift);
+            let byte = self.binary_imm(BinOp::Shl, byte, shift);
+            let new_pair = self.binary(BinOp::Or, neighbour, byte);
+            return self.emit_binary_imm(Pinsrw, chunk, new_pair, position / 2);
         }
-        let lane = self.scalar_in_register(scalar);
-        match (shape.lane_bits, position) {
-            (64, 0) => self.binary(MovsdMerge, chunk, lane),
-            (64, _) => self.binary(Unpcklpd, chunk, lane),
-            (_, 0) => self.binary(MovssMerge, chunk, lane),
-            _ if self.has(Features::SSE41) => self.binary_imm(Insertps, chunk, lane, position << 4),
+        let lane = self.scalar_to_register(scalar);
+        match (layout.lane_bits, position) {
+            (64, 0) => self.emit_binary(MovsdMerge, chunk, lane),
+            (64, _) => self.emit_binary(Unpcklpd, chunk, lane),
+            (_, 0) => self.emit_binary(MovssMerge, chunk, lane),
+            // Bits 4 and 5 of the immediate name the destination.
+            _ if self.supports(Insertps) => {
+                self.emit_binary_imm(Insertps, chunk, lane, position << 4)
+            }
             _ => {
-                // Exchanging the lane with the first is its own inverse.
-                let exchange = 0b11_10_01_00 & !(3 << (2 * position)) | position;
-                let exchanged = self.unary(Pshufd, chunk, exchange);
-                let merged = self.binary(MovssMerge, exchanged, lane);
-                self.unary(Pshufd, merged, exchange)
+                // Swap the lane with the first, replace the first, and swap them back.
+                let mut swap = [0, 1, 2, 3];
+                swap.swap(0, position.into());
+                let swapped = self.emit_pshufd(chunk, swap);
+                let merged = self.emit_binary(MovssMerge, swapped, lane);
+                self.emit_pshufd(merged, swap)
             }
         }
     }

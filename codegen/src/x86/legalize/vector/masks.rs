@@ -1,77 +1,88 @@
-//! Comparisons and the masks that they make.
+//! Operations on masks, the vectors of `i1`.
 //!
-//! A comparison yields lanes as wide as its operands', which is also what most of its users want.
-//! So each mask remembers that wide form; the narrow one that its type prescribes gets code only if
-//! a phi, call or store needs it.
+//! A comparison yields a *wide mask*: integer lanes of all ones or all zeros, as wide as those of
+//! its operands. That is also the form that most of its users want. So each mask remembers the wide
+//! mask that it was made from, and users take that. The conversion to the mask's own layout stays
+//! dead code, unless a phi, a call or a store needs it.
 
-use gepard_ir::{BinOp, CastOp, EntityRef, FloatPredicate, IntPredicate, Op, Type, Value};
+use gepard_ir::fold::fold;
+use gepard_ir::{BinOp, CastOp, Constant, EntityRef, Flags, IntPredicate, Op, Type, Value};
 
-use super::arithmetic::for_floats;
-use crate::x86::Op as X86;
-use crate::x86::features::Features;
-use crate::x86::legalize::Legalizer;
-use crate::x86::machine_op::{MachineOp, SourceSlots};
-use crate::x86::vector_layout::{VectorLayout, integers_like, is_mask, lane_count};
+use crate::x86::legalize::legalizer::Legalizer;
+use crate::x86::legalize::types::check_type;
+use crate::x86::vector_layout::{integers_like, is_mask, lane_count, vector_of};
+use crate::x86::{Op as X86, Size};
 
 impl Legalizer<'_> {
-    /// A mask as integers of all ones or all zeros, at whatever width costs nothing.
+    /// `mask` as a wide mask, with lanes of whatever width costs least.
     pub(super) fn wide_mask(&mut self, mask: Value) -> Value {
-        if let Some(&wide) = self.vectors.wide_masks.get(&self.b.func.resolve(mask)) {
-            return self.b.func.resolve(wide);
+        if let Some(&wide) = self.vectors.wide_masks.get(&self.func().resolve(mask)) {
+            return self.func().resolve(wide);
         }
-        let ty = integers_like(self.ty(mask), self.shape(self.ty(mask)).lane_bits);
-        let lanes = self.relabelled(mask, ty);
+        let ty = integers_like(self.ty(mask), self.layout(self.ty(mask)).lane_bits);
+        let lanes = self.reinterpret(mask, ty);
         if !self.receives_masks() {
             return lanes;
         }
-        let (zero, low_bits) = (self.int(ty, 0), self.op_imm(BinOp::And, lanes, 1));
-        self.op(BinOp::Sub, zero, low_bits)
+        // It may come from LLVM's code, which defines only the lowest bit of each lane.
+        let low_bits = self.binary_imm(BinOp::And, lanes, 1);
+        let zero = self.int(ty, 0);
+        self.binary(BinOp::Sub, zero, low_bits)
     }
 
-    /// Whether masks come from other functions. LLVM's code defines only the lowest bit of their
-    /// lanes.
+    /// Whether a parameter of the function, or the result of one of its calls, holds a mask.
     fn receives_masks(&mut self) -> bool {
-        let func = &*self.b.func;
-        let brings_mask = |value| {
-            matches!(func.op(value), Op::Param(_) | Op::Call(..) | Op::Invoke(_) | Op::CallBr(_))
-                && self.check_type(func.ty(value)).is_ok()
-                && self.shapes.leaves(func.ty(value)).iter().any(|leaf| is_mask(leaf.0))
-        };
-        let search = || (0..self.first_added.index()).map(Value::new).any(brings_mask);
-        let found = self.vectors.receives_masks.unwrap_or_else(search);
-        *self.vectors.receives_masks.insert(found)
+        if let Some(known) = self.vectors.receives_masks {
+            return known;
+        }
+        let found = (0..self.first_added.index()).any(|index| self.brings_mask(Value::new(index)));
+        self.vectors.receives_masks = Some(found);
+        found
     }
 
-    /// A mask as integers of all ones or all zeros, of 8, 16, 32 or 64 bits.
-    pub(super) fn mask_at(&mut self, mask: Value, lane_bits: u32) -> Value {
-        let (cx, ty) = (self.shapes.cx, integers_like(self.ty(mask), lane_bits));
-        let extend = |constant| {
-            gepard_ir::fold::fold(cx, Op::Cast(CastOp::SExt), ty, Default::default(), &[constant])
-        };
-        if let Some(constant) = self.b.func.as_constant(mask).and_then(extend) {
-            return self.b.constant(constant);
+    fn brings_mask(&self, value: Value) -> bool {
+        let ty = self.ty(value);
+        matches!(self.func().op(value), Op::Param(_) | Op::Call(..) | Op::Invoke(_) | Op::CallBr(_))
+            && check_type(self.regs, ty).is_ok()
+            && self.regs.leaves(ty).into_iter().any(|(leaf, _)| is_mask(leaf))
+    }
+
+    /// `mask` as a wide mask with lanes of 8, 16, 32 or 64 bits.
+    pub(super) fn wide_mask_of_width(&mut self, mask: Value, lane_bits: u32) -> Value {
+        let ty = integers_like(self.ty(mask), lane_bits);
+        if let Some(constant) = self.func().as_constant(mask)
+            && let Some(wide) =
+                fold(self.cx(), Op::Cast(CastOp::SExt), ty, Flags::NONE, &[constant])
+        {
+            return self.b.constant(wide);
         }
         let wide = self.wide_mask(mask);
-        self.resize_mask(wide, ty)
+        self.resize_wide_mask(wide, ty)
     }
 
-    /// The mask that integers of all ones or all zeros stand for.
+    /// Several masks as wide masks of one width: that of the first that is not a constant.
+    pub(super) fn matching_wide_masks<const N: usize>(
+        &mut self,
+        mut masks: [Value; N],
+    ) -> [Value; N] {
+        let first_variable = masks.into_iter().find(|&mask| !self.func().is_constant(mask));
+        let model = self.wide_mask(first_variable.unwrap_or(masks[0]));
+        for mask in &mut masks {
+            *mask = self.wide_mask_of_width(*mask, self.bits(model));
+        }
+        masks
+    }
+
+    /// The mask that a wide mask stands for.
     pub(super) fn narrow_mask(&mut self, wide: Value) -> Value {
         let ty = self.ty(wide).comparison();
-        let narrow = self.resize_mask(wide, integers_like(ty, self.shape(ty).lane_bits));
-        let mask = self.relabelled(narrow, ty);
+        let narrow = self.resize_wide_mask(wide, integers_like(ty, self.layout(ty).lane_bits));
+        let mask = self.reinterpret(narrow, ty);
         self.vectors.wide_masks.insert(mask, wide);
         mask
     }
 
-    /// Several masks at the width of the first that is no constant.
-    pub(super) fn masks_alike<const N: usize>(&mut self, masks: [Value; N]) -> [Value; N] {
-        let model =
-            masks.into_iter().find(|&mask| !self.b.func.is_constant(mask)).unwrap_or(masks[0]);
-        let model = self.wide_mask(model);
-        masks.map(|mask| self.mask_at(mask, self.bits(model)))
-    }
-
+    /// Arithmetic on `i1` is logic.
     pub(super) fn mask_binary(&mut self, inst: Value, op: BinOp) -> Option<Value> {
         let op = match op {
             BinOp::And | BinOp::Mul => BinOp::And,
@@ -79,163 +90,76 @@ impl Legalizer<'_> {
             BinOp::Or => BinOp::Or,
             _ => return None,
         };
-        let [a, b] = self.masks_alike(self.b.func.unpack(inst));
-        let wide = self.op(op, a, b);
+        let [a, b] = self.matching_wide_masks(self.func().unpack(inst));
+        let wide = self.binary(op, a, b);
         Some(self.narrow_mask(wide))
     }
 
+    /// `select` with a mask as its condition.
     pub(super) fn select_lanes(&mut self, inst: Value) -> Value {
-        let (ty, operands) = (self.ty(inst), self.b.func.unpack(inst));
-        let [mask, if_true, if_false] = operands;
-        let operands = if is_mask(ty) {
-            self.masks_alike(operands)
-        } else {
-            [self.mask_at(mask, self.shape(ty).lane_bits), if_true, if_false]
-        };
-        let chosen = self.each_register(self.ty(operands[1]), operands, |this, [mask, a, b]| {
-            this.blend(mask, a, b)
-        });
-        if is_mask(ty) { self.narrow_mask(chosen) } else { chosen }
-    }
-
-    pub(super) fn compare_integers(
-        &mut self,
-        inst: Value,
-        predicate: IntPredicate,
-    ) -> Option<Value> {
-        use IntPredicate::*;
-        let mut operands = self.b.func.unpack(inst);
-        if is_mask(self.ty(operands[0])) {
-            operands = self.masks_alike(operands);
+        let ty = self.ty(inst);
+        let [mask, if_true, if_false] = self.func().unpack(inst);
+        if is_mask(ty) {
+            let [mask, if_true, if_false] = self.matching_wide_masks([mask, if_true, if_false]);
+            let wide = self.blend_vectors(mask, if_true, if_false);
+            return self.narrow_mask(wide);
         }
-        let [a, b] = operands;
-        let shape = Some(self.shape(self.ty(a))).filter(|shape| shape.is_packed)?;
-        let is_inverted = matches!(predicate.signed(), Ne | Sge | Sle);
-        let predicate = if is_inverted { predicate.inverse() } else { predicate };
-        let operands = if predicate.signed() == Slt { [b, a] } else { [a, b] };
-        let wide = self.each_register(
-            integers_like(self.ty(a), shape.lane_bits),
-            operands,
-            |this, operands| {
-                let holds = match predicate {
-                    Eq => this.equal_lanes(shape, operands),
-                    Sgt | Slt => this.greater_lanes(shape, operands),
-                    _ => {
-                        let biased = operands.map(|side| {
-                            this.binary_splat(
-                                X86::Pxor,
-                                side,
-                                shape.lane_bits,
-                                1 << (shape.lane_bits - 1),
-                            )
-                        });
-                        this.greater_lanes(shape, biased)
-                    }
-                };
-                if is_inverted { this.binary_splat(X86::Pxor, holds, 8, 0xff) } else { holds }
-            },
-        );
-        Some(self.narrow_mask(wide))
+        let mask = self.wide_mask_of_width(mask, self.layout(ty).lane_bits);
+        self.blend_vectors(mask, if_true, if_false)
     }
 
-    fn equal_lanes(&mut self, shape: VectorLayout, [a, b]: [Value; 2]) -> Value {
-        use X86::*;
-        if shape.lane_bits < 64 || self.has(Features::SSE41) {
-            return self.binary(shape.pick([Pcmpeqb, Pcmpeqw, Pcmpeqd, Pcmpeqq]), a, b);
-        }
-        let halves = self.binary(Pcmpeqd, a, b);
-        let exchanged = self.unary(Pshufd, halves, 0b10_11_00_01);
-        self.binary(Pand, halves, exchanged)
-    }
-
-    fn greater_lanes(&mut self, shape: VectorLayout, [a, b]: [Value; 2]) -> Value {
-        use X86::*;
-        if shape.lane_bits < 64 || self.has(Features::SSE42) {
-            return self.binary(shape.pick([Pcmpgtb, Pcmpgtw, Pcmpgtd, Pcmpgtq]), a, b);
-        }
-        // Where the high halves are equal, the borrow out of the low halves fills the high half of
-        // `b - a`.
-        let (borrow, equal) = (self.binary(Psubq, b, a), self.binary(Pcmpeqd, a, b));
-        let (by_low, by_high) = (self.binary(Pand, borrow, equal), self.binary(Pcmpgtd, a, b));
-        let high = self.binary(Por, by_low, by_high);
-        self.unary(Pshufd, high, 0b11_11_01_01)
-    }
-
-    pub(super) fn compare_floats(
-        &mut self,
-        inst: Value,
-        predicate: FloatPredicate,
-    ) -> Option<Value> {
-        use FloatPredicate::*;
-        /// The predicates that SSE tests, in the order of their codes.
-        const CODES: [FloatPredicate; 8] = [Oeq, Olt, Ole, Uno, Une, Uge, Ugt, Ord];
-        let [a, b] = self.b.func.unpack(inst);
-        let instruction = for_floats(self.ty(a), [X86::Cmpps, X86::Cmppd])?;
-        let code = |predicate| CODES.iter().position(|&known| known == predicate);
-        let (code, operands) = match (code(predicate), code(predicate.swapped()), predicate) {
-            (Some(code), ..) => (code, [a, b]),
-            (_, Some(code), _) => (code, [b, a]),
-            (.., One | Ueq) => {
-                let (op, tests) = if predicate == One {
-                    (BinOp::And, [Une, Ord])
-                } else {
-                    (BinOp::Or, [Oeq, Uno])
-                };
-                let [first, second] = tests.map(|test| self.b.fcmp(test, a, b));
-                return Some(self.op(op, first, second));
-            }
-            _ => return Some(self.int(self.ty(inst), -i64::from(predicate == True))),
-        };
-        let ty = integers_like(self.ty(a), self.bits(a));
-        let wide = self.each_register(ty, operands, |this, [a, b]| {
-            this.binary_imm(instruction, a, b, code as u8)
-        });
-        Some(self.narrow_mask(wide))
-    }
-
-    /// The lanes of a mask as the bits of an integer.
-    pub(super) fn mask_to_integer(&mut self, mask: Value) -> Value {
-        let (ty, mut wide) = (Type::int(lane_count(self.ty(mask))), self.wide_mask(mask));
-        if self.bits(wide) == 16 {
-            wide = self.mask_at(mask, 8);
-        }
-        let shape = self.shape(self.ty(wide));
-        let op = shape.pick([X86::Pmovmskb, X86::Pmovmskb, X86::Movmskps, X86::Movmskpd]);
-        let pieces =
-            if self.has(Features::AVX2) { self.registers(wide) } else { self.chunks(wide) };
-        let size = self.size_of(pieces[0]);
-        let zero = self.int(ty, 0);
-        (0..).step_by((size.bytes() / shape.lane_bytes()) as usize).zip(pieces).fold(
-            zero,
-            |whole, (first_lane, piece)| {
-                let signs = self.machine(
-                    MachineOp { op, size, sources: SourceSlots::Rm, imm: 0 },
-                    Type::I32,
-                    &[piece],
-                );
-                let signs = self.resize(signs, ty, false);
-                let signs = self.op_imm(BinOp::Shl, signs, first_lane);
-                self.op(BinOp::Or, whole, signs)
-            },
+    fn blend_vectors(&mut self, wide_mask: Value, if_true: Value, if_false: Value) -> Value {
+        self.map_registers(
+            self.ty(if_true),
+            [wide_mask, if_true, if_false],
+            |this, [mask, a, b]| this.emit_blend(mask, a, b),
         )
     }
 
-    /// The bits of an integer of 2 to 64 bits as the lanes of a mask: each lane tests one bit of
-    /// the byte that holds it.
+    /// The lanes of a mask as the bits of an integer, by `pmovmskb` and its kin.
+    pub(super) fn mask_to_integer(&mut self, mask: Value) -> Value {
+        let ty = Type::int(lane_count(self.ty(mask)));
+        let mut wide = self.wide_mask(mask);
+        // There is no such instruction for lanes of 16 bits.
+        if self.bits(wide) == 16 {
+            wide = self.wide_mask_of_width(mask, 8);
+        }
+        let layout = self.layout(self.ty(wide));
+        let op = match layout.lane_bits {
+            8 => X86::Pmovmskb,
+            32 => X86::Movmskps,
+            _ => X86::Movmskpd,
+        };
+        // Whole `ymm` registers are used only if all three instructions take them.
+        let takes_ymm = self.supports_at(X86::Pmovmskb, Size::S256);
+        let pieces = if takes_ymm { self.registers(wide) } else { self.chunks(wide) };
+        let size = self.register_size(pieces[0]);
+        let lanes_per_piece = i64::from(size.bytes() / layout.lane_bytes());
+
+        let mut result = self.int(ty, 0);
+        for (index, piece) in pieces.into_iter().enumerate() {
+            let signs = self.emit_conversion(op, size, Type::I32, piece);
+            let signs = self.zext_or_trunc(signs, ty);
+            let signs = self.binary_imm(BinOp::Shl, signs, index as i64 * lanes_per_piece);
+            result = self.binary(BinOp::Or, result, signs);
+        }
+        result
+    }
+
+    /// The bits of an integer of 2 to 64 bits as the lanes of a mask. Each lane gets a copy of the
+    /// byte that holds its bit, and tests that bit.
     pub(super) fn integer_to_mask(&mut self, integer: Value) -> Value {
-        let (cx, lanes) = (self.shapes.cx, self.bits(integer));
-        let word = self.resize(integer, Type::I64, false);
-        let bytes =
-            self.b.cast(CastOp::BitCast, word, crate::x86::vector_layout::vector_of(Type::I8, 8));
-        let spread = self.b.shuffle(
-            bytes,
-            bytes,
-            &(0..lanes).map(|lane| Some(lane / 8)).collect::<Vec<_>>(),
-        );
-        let bits: Vec<_> =
-            (0..lanes).map(|lane| gepard_ir::Constant::int(Type::I8, 1 << (lane % 8))).collect();
-        let bits = self.b.constant(cx.aggregate(self.ty(spread), &bits));
-        let tested = self.op(BinOp::And, spread, bits);
-        self.b.icmp(IntPredicate::Eq, tested, bits)
+        let mut source_bytes = Vec::new();
+        let mut tested_bits = Vec::new();
+        for lane in 0..self.bits(integer) {
+            source_bytes.push(Some(lane / 8));
+            tested_bits.push(Constant::int(Type::I8, 1 << (lane % 8)));
+        }
+        let word = self.zext_or_trunc(integer, Type::I64);
+        let bytes = self.b.cast(CastOp::BitCast, word, vector_of(Type::I8, 8));
+        let copies = self.b.shuffle(bytes, bytes, &source_bytes);
+        let tested_bits = self.b.constant(self.cx().aggregate(self.ty(copies), &tested_bits));
+        let masked = self.binary(BinOp::And, copies, tested_bits);
+        self.b.icmp(IntPredicate::Eq, masked, tested_bits)
     }
 }

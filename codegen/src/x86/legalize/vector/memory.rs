@@ -1,129 +1,146 @@
-//! Loads and stores. None touches a byte beyond its vector.
+//! Loads and stores of vectors. None touches a byte beyond its vector.
 
-use gepard_ir::{Access, Align, CastOp, Flags, Intrinsic, Ordering, Type, Value};
+use gepard_ir::{Access, Align, CastOp, Flags, Ordering, Type, Value};
 
-use crate::x86::legalize::Outcome::{Kept, Removed, Replaced};
-use crate::x86::legalize::build::Values;
-use crate::x86::legalize::{Legalizer, Outcome};
+use crate::x86::legalize::legalizer::Outcome::{Kept, Removed, Replaced};
+use crate::x86::legalize::legalizer::{Legalizer, Outcome, Values};
 use crate::x86::vector_layout::{VectorLayout, element_bits, lane_count, vector_of};
 
-pub(super) fn is_masked(which: Intrinsic) -> bool {
-    matches!(
-        which,
-        Intrinsic::MaskedLoad
-            | Intrinsic::MaskedStore
-            | Intrinsic::MaskedGather
-            | Intrinsic::MaskedScatter
-    )
-}
-
-/// How a vector gets to and from memory.
-enum Route {
+/// How a vector gets to or from memory.
+enum Strategy {
     OneMove,
     /// As a shorter vector for each register.
-    ByRegister(VectorLayout),
-    /// As an integer of the same bits.
+    PerRegister(VectorLayout),
+    /// As an integer of this type, which has the same bits.
     AsInteger(Type),
 }
 
+/// The lanes of a packed vector that one of its registers holds.
+struct RegisterInMemory {
+    ty: Type,
+    offset: u64,
+}
+
+impl RegisterInMemory {
+    fn of(vector: Type, layout: VectorLayout, index: u32) -> Self {
+        let offset = index * layout.size.bytes();
+        let bytes = (layout.bytes() - offset).min(layout.size.bytes());
+        Self { ty: vector_of(vector.scalar(), bytes / layout.lane_bytes()), offset: offset.into() }
+    }
+}
+
 impl Legalizer<'_> {
-    fn route(&self, ty: Type, access: Access) -> Route {
-        // Other atomic accesses become those of an integer, which may come back here in this form.
+    fn strategy(&self, ty: Type, access: Access) -> Strategy {
+        // This is the form that an atomic access of `i128` takes. Any other atomic access of a
+        // vector first becomes that of an integer.
         if ty.scalar() == Type::I64
-            && self.has_atomic_move(ty, access)
+            && self.can_use_atomic_move(ty, access)
             && access.ordering != Some(Ordering::SeqCst)
         {
-            return Route::OneMove;
+            return Strategy::OneMove;
         }
-        match VectorLayout::of(ty, self.shapes.processor)
-            .filter(|shape| shape.is_packed && access.ordering.is_none())
+        if access.ordering.is_none()
+            && let Some(layout) = self.packed_layout(ty)
         {
-            Some(shape) if shape.part_count() > 1 => Route::ByRegister(shape),
-            Some(shape) if matches!(shape.bytes(), 4 | 8 | 16 | 32) => Route::OneMove,
-            _ => Route::AsInteger(Type::int(lane_count(ty) * element_bits(ty))),
+            if layout.part_count() > 1 {
+                return Strategy::PerRegister(layout);
+            }
+            if matches!(layout.bytes(), 4 | 8 | 16 | 32) {
+                return Strategy::OneMove;
+            }
         }
-    }
-
-    /// The type and offset of the lanes in one register of a vector.
-    fn stretch(ty: Type, shape: VectorLayout, index: u32) -> (Type, u64) {
-        let start = index * shape.size.bytes();
-        (
-            vector_of(
-                ty.scalar(),
-                (shape.bytes() - start).min(shape.size.bytes()) / shape.lane_bytes(),
-            ),
-            start.into(),
-        )
+        Strategy::AsInteger(Type::int(lane_count(ty) * element_bits(ty)))
     }
 
     pub(super) fn load_vector(&mut self, inst: Value, access: Access) -> Outcome {
-        let (ty, pointer) = (self.ty(inst), self.b.func.operand(inst, 0));
-        Replaced(match self.route(ty, access) {
-            Route::OneMove => return Kept,
-            Route::AsInteger(integer) => {
+        let ty = self.ty(inst);
+        let pointer = self.func().operand(inst, 0);
+        match self.strategy(ty, access) {
+            Strategy::OneMove => Kept,
+            Strategy::AsInteger(integer) => {
                 let bits = self.load_at(integer, pointer, 0, access);
-                self.b.cast(CastOp::BitCast, bits, ty)
+                Replaced(self.b.cast(CastOp::BitCast, bits, ty))
             }
-            Route::ByRegister(shape) => self.assemble(ty, |this, index| {
-                let (piece, offset) = Self::stretch(ty, shape, index);
-                let loaded = this.load_at(piece, pointer, offset, access);
-                if this.size_of(loaded) == shape.size {
-                    loaded
-                } else {
-                    this.both_halves(loaded, loaded)
+            Strategy::PerRegister(layout) => {
+                let mut registers = Values::new();
+                for index in 0..layout.part_count() {
+                    let place = RegisterInMemory::of(ty, layout, index);
+                    let mut register = self.load_at(place.ty, pointer, place.offset, access);
+                    // The last lanes may need only an `xmm`, where the vector is held in `ymm`s.
+                    if self.register_size(register) != layout.size {
+                        register = self.join_halves(register, register);
+                    }
+                    registers.push(register);
                 }
-            }),
-        })
+                Replaced(self.join(ty, &registers))
+            }
+        }
     }
 
     pub(super) fn store_vector(&mut self, inst: Value, access: Access) -> Outcome {
-        let [vector, pointer] = self.b.func.unpack(inst);
+        let [vector, pointer] = self.func().unpack(inst);
         let ty = self.ty(vector);
-        match self.route(ty, access) {
-            Route::OneMove => return Kept,
-            Route::AsInteger(integer) => {
+        match self.strategy(ty, access) {
+            Strategy::OneMove => return Kept,
+            Strategy::AsInteger(integer) => {
                 let bits = self.b.cast(CastOp::BitCast, vector, integer);
                 self.store_at(bits, pointer, 0, access);
             }
-            Route::ByRegister(shape) => (0..shape.part_count()).for_each(|index| {
-                let ((piece, offset), register) =
-                    (Self::stretch(ty, shape, index), self.register(vector, index));
-                let register = if self.shape(piece).size == shape.size {
-                    register
-                } else {
-                    self.half(register, 0)
-                };
-                let lanes = self.join(piece, &[register]);
-                self.store_at(lanes, pointer, offset, access);
-            }),
+            Strategy::PerRegister(layout) => {
+                for index in 0..layout.part_count() {
+                    let place = RegisterInMemory::of(ty, layout, index);
+                    let mut register = self.register(vector, index);
+                    if self.layout(place.ty).size != layout.size {
+                        register = self.half(register, 0);
+                    }
+                    let lanes = self.join(place.ty, &[register]);
+                    self.store_at(lanes, pointer, place.offset, access);
+                }
+            }
         }
         Removed
     }
 
-    /// Every lane makes its access, without a branch: one that is switched off goes to a place in
-    /// the frame instead.
-    pub(super) fn masked_access(&mut self, inst: Value, which: Intrinsic) -> Outcome {
-        let is_load = matches!(which, Intrinsic::MaskedLoad | Intrinsic::MaskedGather);
-        let [pointers, mask, values] = match self.b.func.unpack(inst) {
-            [_, pointers, mask, others] if is_load => [pointers, mask, others],
-            [_, values, pointers, mask] => [pointers, mask, values],
-        };
-        let (ty, element) = (self.ty(values), self.ty(values).scalar());
-        let (dump, stride) = (self.temporary(element), self.shapes.cx.store_size(element));
-        let access = |index: u32| {
-            let wanted = match self.ty(pointers).is_vector() {
-                true => self.lane(pointers, index),
-                false => self.b.offset(Flags::NONE, pointers, (stride * u64::from(index)) as i64),
-            };
-            let (is_on, value) = (self.lane(mask, index), self.lane(values, index));
-            let address = self.b.select(is_on, wanted, dump);
-            if !is_load {
-                return self.b.store(value, address, Align::ONE);
-            }
+    /// `llvm.masked.load` or `llvm.masked.gather`, lane by lane. To avoid a branch for each, a lane
+    /// that is switched off loads from a stack slot instead.
+    pub(super) fn masked_load(&mut self, inst: Value) -> Value {
+        let [_, pointers, mask, defaults] = self.func().unpack(inst);
+        let ty = self.ty(inst);
+        let element = ty.scalar();
+        let dummy = self.stack_temporary(element);
+        let mut lanes = Values::new();
+        for index in 0..lane_count(ty) {
+            let address = self.lane_address(pointers, element, index);
+            let is_on = self.lane(mask, index);
+            let default = self.lane(defaults, index);
+            let address = self.b.select(is_on, address, dummy);
             let loaded = self.b.load(element, address, Align::ONE);
-            self.b.select(is_on, loaded, value)
-        };
-        let lanes: Values = (0..lane_count(ty)).map(access).collect();
-        if is_load { Replaced(self.with_lanes(ty, &lanes)) } else { Removed }
+            lanes.push(self.b.select(is_on, loaded, default));
+        }
+        self.build_vector(ty, &lanes)
+    }
+
+    /// `llvm.masked.store` or `llvm.masked.scatter`, in the way of [`Self::masked_load`].
+    pub(super) fn masked_store(&mut self, inst: Value) -> Outcome {
+        let [_, values, pointers, mask] = self.func().unpack(inst);
+        let ty = self.ty(values);
+        let dummy = self.stack_temporary(ty.scalar());
+        for index in 0..lane_count(ty) {
+            let address = self.lane_address(pointers, ty.scalar(), index);
+            let is_on = self.lane(mask, index);
+            let value = self.lane(values, index);
+            let address = self.b.select(is_on, address, dummy);
+            self.b.store(value, address, Align::ONE);
+        }
+        Removed
+    }
+
+    /// Where a lane is in memory, given a vector of pointers or the address of the first lane.
+    fn lane_address(&mut self, pointers: Value, element: Type, index: u32) -> Value {
+        if self.ty(pointers).is_vector() {
+            return self.lane(pointers, index);
+        }
+        let offset = self.cx().store_size(element) * u64::from(index);
+        self.b.offset(Flags::NONE, pointers, offset as i64)
     }
 }

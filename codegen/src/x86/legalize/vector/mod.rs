@@ -1,111 +1,124 @@
-//! Vectors of any shape, lowered onto SSE2 and onto what later extensions the function may use.
+//! Vectors of any size, lowered to SSE2 and to the later extensions that the function may use.
 //!
-//! Each rewrite yields [machine instructions](machine) on the [registers](shape) of its operands,
-//! or simpler vector IR that is lowered in turn. A rewrite that knows no better way returns `None`,
-//! and the operation is done lane by lane.
+//! Each rewrite yields [machine operations](crate::x86::machine_op) on the
+//! [registers](crate::x86::vector_layout) of its operands, or simpler vector IR that is lowered in
+//! turn. Without AVX, for example:
+//!
+//! ```text
+//! %r = add <8 x i32> %a, %b    =>    %a0 = extractvalue %a, 0        ; likewise %a1, %b0, %b1
+//!                                    %r0 = paddd %a0, %b0
+//!                                    %r1 = paddd %a1, %b1
+//!                                    %r  = insertvalue (insertvalue poison, %r0, 0), %r1, 1
+//! ```
+//!
+//! A rewrite that knows no good sequence returns `None`, and the operation is then scalarized.
 
 mod arithmetic;
 mod avx512;
-mod convert;
+mod bitcast;
+mod byte_picks;
+mod casts;
+mod compare;
+mod emit;
 mod intrinsics;
 mod lanes;
-mod machine;
 mod masks;
 mod memory;
+mod reduce;
+mod registers;
+mod resize;
 mod shuffle;
 
-use gepard_ir::{CastOp, Intrinsic, Op, Type, Value};
-use rustc_hash::{FxHashMap, FxHashSet};
+use gepard_ir::{CastOp, Function, Intrinsic, Op, Type, Value};
 
-use super::Outcome::{Kept, Replaced};
-use super::{Legalizer, Outcome, asks_for_order};
+use self::reduce::ReductionOp;
+use super::legalizer::Outcome::{Kept, Replaced};
+use super::legalizer::{Legalizer, Outcome};
+use super::operations::{SignOp, asks_for_order};
 use crate::Cause;
-use crate::x86::machine_op::MachineOp;
-use crate::x86::vector_layout::{VectorLayout, is_mask};
-
-/// What is remembered about vectors whose own instructions have been replaced.
-#[derive(Default)]
-pub(super) struct Vectors {
-    /// For a mask, the integer vector that it was narrowed from.
-    wide_masks: FxHashMap<Value, Value>,
-    /// Whether a parameter or a call's result holds a mask, found when first asked for.
-    receives_masks: Option<bool>,
-    /// The vectors whose lanes are all equal.
-    splats: FxHashSet<Value>,
-    /// The index of the first value that the current rewrite has made.
-    first_new: usize,
-}
+use crate::x86::vector_layout::is_mask;
 
 impl Legalizer<'_> {
-    /// Rewrites an instruction with a vector as its result or an operand. Calls, phis and members
-    /// never come here.
+    /// Rewrites an instruction whose result, or one of whose operands, is a vector. Calls, phis,
+    /// `extractvalue` and `insertvalue` never come here.
     pub(super) fn vector(&mut self, inst: Value) -> Result<Outcome, Cause> {
-        let func = &*self.b.func;
-        let (op, ty) = (func.op(inst), func.ty(inst));
-        if MachineOp::of(func, inst).is_some() {
-            return Ok(Kept);
-        }
-        func.operands(inst).try_for_each(|operand| self.check_type(func.ty(operand)))?;
-        self.vectors.first_new = func.value_bound();
-        let fits_lanes = |value| {
-            !func.ty(value).is_vector()
-                || VectorLayout::of(func.ty(value), self.shapes.processor).is_some()
-        };
-        let in_registers = func.operands(inst).chain([inst]).all(fits_lanes);
-        let lowered = match op {
+        self.begin_vector_rewrite();
+        let func = self.func();
+        let ty = func.ty(inst);
+        let result = match func.op(inst) {
             Op::Load(access) => return Ok(self.load_vector(inst, access)),
             Op::Store(access) => return Ok(self.store_vector(inst, access)),
-            Op::Intrinsic(which, ..) if memory::is_masked(which) => {
-                return Ok(self.masked_access(inst, which));
+            Op::Intrinsic(Intrinsic::MaskedLoad | Intrinsic::MaskedGather, ..) => {
+                self.masked_load(inst)
+            }
+            Op::Intrinsic(Intrinsic::MaskedStore | Intrinsic::MaskedScatter, ..) => {
+                return Ok(self.masked_store(inst));
             }
             Op::Select if func.ty(func.operand(inst, 0)) == Type::I1 => {
-                return Ok(if self.shapes.is_single(ty) {
-                    Kept
-                } else {
-                    Replaced(self.select_members(inst))
-                });
+                if self.regs.is_single(ty) {
+                    return Ok(Kept);
+                }
+                self.select_members(inst)
             }
-            Op::VaArg => Some(self.next_argument(inst)?),
-            Op::ExtractElement => Some(self.extract_element(inst)),
-            Op::InsertElement => Some(self.insert_element(inst)),
-            Op::ShuffleVector => Some(self.shuffle_vector(inst)),
-            Op::Cast(CastOp::BitCast) => Some(self.bit_cast(func.operand(inst, 0), ty)),
-            Op::Intrinsic(which, ..) if let Some(step) = intrinsics::reduction_step(which) => {
-                Some(self.reduce(inst, step))
+            Op::VaArg => self.va_arg(inst)?,
+            Op::ExtractElement => self.extract_element(inst),
+            Op::InsertElement => self.insert_element(inst),
+            Op::ShuffleVector => self.shuffle_vector(inst),
+            Op::Cast(CastOp::BitCast) => self.vector_bitcast(func.operand(inst, 0), ty),
+            Op::Intrinsic(which, ..) if let Some(op) = ReductionOp::of(which) => {
+                self.reduce(inst, op)
             }
-            _ if !op.is_computation() => {
-                return Err(Cause::unsupported(format!("`{}` on vectors", op.keyword())));
-            }
-            _ if !in_registers || self.would_add_exceptions(inst) => None,
+            op if op.is_computation() => match self.lower_lanewise(inst) {
+                Some(result) => result,
+                None => self.scalarize(inst),
+            },
+            op => return Err(Cause::unsupported(format!("`{}` on vectors", op.keyword()))),
+        };
+        Ok(Replaced(result))
+    }
+
+    /// Lowers an operation whose lanes are independent, if vector instructions can do it.
+    fn lower_lanewise(&mut self, inst: Value) -> Option<Value> {
+        let has_wide_lanes = |ty: Type| ty.is_vector() && self.try_layout(ty).is_none();
+        if types_of(self.func(), inst).any(has_wide_lanes) || self.would_add_exceptions(inst) {
+            return None;
+        }
+        let ty = self.ty(inst);
+        match self.func().op(inst) {
             Op::Binary(op) if is_mask(ty) => self.mask_binary(inst, op),
             Op::Binary(op) => self.vector_binary(inst, op),
-            Op::FNeg => self.vector_sign(inst, None),
+            Op::FNeg => Some(self.vector_sign(inst, SignOp::Negate)),
             Op::ICmp(predicate) => self.compare_integers(inst, predicate),
             Op::FCmp(predicate) => self.compare_floats(inst, predicate),
             Op::Select => Some(self.select_lanes(inst)),
-            Op::Cast(op) => self.vector_cast(op, func.operand(inst, 0), ty),
+            Op::Cast(op) => self.vector_cast(op, self.func().operand(inst, 0), ty),
             Op::Intrinsic(which, ..) => self.vector_intrinsic(inst, which),
             _ => None,
-        };
-        Ok(Replaced(lowered.unwrap_or_else(|| self.scalarize(inst))))
+        }
     }
 
     /// Whether vector instructions for `inst` could raise a floating-point exception that a strict
-    /// function must not see: for what follows the last lane, or for comparing a quiet NaN.
+    /// function must not see.
     fn would_add_exceptions(&self, inst: Value) -> bool {
-        let func = &*self.b.func;
-        let types = || func.operands(inst).chain([inst]).map(|value| func.ty(value));
-        if !types().any(|ty| ty.scalar().is_float()) || !self.is_strict() {
+        let func = self.func();
+        if !types_of(func, inst).any(|ty| ty.scalar().is_float()) || !self.is_strict() {
             return false;
         }
         match func.op(inst) {
-            Op::FNeg | Op::Select | Op::Intrinsic(Intrinsic::FAbs | Intrinsic::CopySign, ..) => {
-                false
-            }
+            // These only move bits.
+            Op::Select => false,
+            op if SignOp::of(op).is_some() => false,
+            // Their instructions signal on a quiet NaN.
             Op::FCmp(predicate) if asks_for_order(predicate) => true,
             Op::Intrinsic(Intrinsic::MinNum | Intrinsic::MaxNum, ..) => true,
-            _ => types()
-                .any(|ty| ty.is_vector() && !is_mask(ty) && !self.shape(ty).fills_registers()),
+            // Any other would also compute with whatever follows the last lane.
+            _ => types_of(func, inst)
+                .any(|ty| ty.is_vector() && !is_mask(ty) && !self.layout(ty).fills_registers()),
         }
     }
+}
+
+/// The types of the operands and of the result of `inst`.
+fn types_of(func: &Function, inst: Value) -> impl Iterator<Item = Type> {
+    func.operands(inst).chain([inst]).map(|value| func.ty(value))
 }

@@ -1,346 +1,362 @@
-//! `shufflevector`, as moves of bytes into one 128-bit chunk at a time.
+//! `shufflevector`, lowered one chunk of the result at a time.
 //!
-//! Each chunk of the result tries the instructions that do it in one step. Failing those, each
-//! source is arranged alone and the results are blended. One source needs `pshufb`, or before SSSE3
-//! a detour through 16-bit lanes.
+//! Whatever the element type, the mask is first restated in [bytes](BytePicks). Then:
+//!
+//! - A chunk with one source is *permuted*, by the first of these that fits: nothing, `pshufd`,
+//!   `punpck`, a byte shift, `pshufb`, or before SSSE3 a detour through 16-bit lanes.
+//! - Two sources are *merged*, by `punpck`, `shufps` or `palignr` if one fits. Otherwise each is
+//!   permuted alone, and the results are blended.
+//! - Further sources are merged into the result one by one.
+//!
+//! Both halves of a `ymm` register are done at once if they make the same moves, or by `vpermd`.
 
-use gepard_ir::{Type, Value};
+use gepard_ir::{Constant, Type, Value};
 use smallvec::SmallVec;
 
-use crate::x86::features::Features;
-use crate::x86::legalize::Legalizer;
-use crate::x86::legalize::build::Values;
-use crate::x86::vector_layout::{VectorLayout, is_mask, lane_count};
+use super::byte_picks::{BytePicks, immediate_for, splat_source};
+use super::emit::shuffle_imm;
+use crate::x86::legalize::legalizer::{Legalizer, Values};
+use crate::x86::vector_layout::{CHUNK_BYTES, VectorLayout, is_mask, lane_count};
 use crate::x86::{Op as X86, Size};
 
-/// For lanes of 8, 16, 32 and 64 bits, the instructions that interleave the low and the high halves
-/// of two registers.
-pub(super) const UNPACKS: [[X86; 2]; 4] = {
-    use X86::*;
-    [
-        [Punpcklbw, Punpckhbw],
-        [Punpcklwd, Punpckhwd],
-        [Punpckldq, Punpckhdq],
-        [Punpcklqdq, Punpckhqdq],
-    ]
-};
+const YMM_BYTES: u32 = 2 * CHUNK_BYTES;
 
-/// For each byte of a chunk, where it comes from: 16 times the number of a source, plus a position
-/// in it.
+/// The operands of a shuffle. Their bytes are numbered as if each filled whole registers and the
+/// second followed the first.
 #[derive(Clone, Copy)]
-struct Picks([Option<u32>; 16]);
+struct ShuffleInputs {
+    vectors: [Value; 2],
+    layout: VectorLayout,
+}
 
-impl Picks {
-    fn from_fn(pick: impl FnMut(u32) -> Option<u32>) -> Self {
-        Self(std::array::from_fn(|byte| byte as u32).map(pick))
+impl ShuffleInputs {
+    /// The number of the first byte of the second vector.
+    fn stride(self) -> u32 {
+        self.layout.part_count() * self.layout.size.bytes()
     }
 
-    fn defined(self) -> impl Iterator<Item = (u32, u32)> {
-        (0..).zip(self.0).filter_map(|(byte, from)| Some((byte, from?)))
-    }
-
-    fn matches(self, pattern: impl Fn(u32) -> u32) -> bool {
-        self.defined().all(|(byte, from)| pattern(byte) == from)
-    }
-
-    /// The same as moves of `N` whole lanes, if it is that.
-    fn lanes<const N: usize>(self) -> Option<[Option<u32>; N]> {
-        let (width, mut lanes) = (16 / N as u32, [None; N]);
-        let is_whole = |(byte, from): (u32, u32)| {
-            from % width == byte % width
-                && *lanes[(byte / width) as usize].get_or_insert(from / width) == from / width
-        };
-        self.defined().all(is_whole).then_some(lanes)
-    }
-
-    /// The bytes that come from one source, as picks from it alone.
-    fn of_source(self, source: u32) -> Self {
-        Self(self.0.map(|from| from.filter(|from| from / 16 == source).map(|from| from % 16)))
+    /// Where the bytes of one chunk of the result come from.
+    fn picks_for_chunk(self, mask: &[Option<u32>], chunk: u32) -> BytePicks {
+        let lane_bytes = self.layout.lane_bytes();
+        BytePicks::from_fn(|byte| {
+            let offset = chunk * CHUNK_BYTES + byte;
+            let from = (*mask.get((offset / lane_bytes) as usize)?)?;
+            let vector = from / self.layout.lanes;
+            let lane = from % self.layout.lanes;
+            Some(vector * self.stride() + lane * lane_bytes + offset % lane_bytes)
+        })
     }
 }
 
-/// The immediate that picks four lanes out of four.
-fn control(lanes: &[Option<u32>]) -> u8 {
-    (0..)
-        .zip(lanes)
-        .map(|(position, lane)| (lane.unwrap_or(position) as u8 % 4) << (2 * position))
-        .sum()
+/// What the source numbers in a [`BytePicks`] stand for.
+#[derive(Clone, Copy)]
+enum PickSources {
+    /// The chunks of the inputs.
+    Chunks(ShuffleInputs),
+    /// The `ymm` registers of the inputs, each under the number of its low chunk. The instructions
+    /// then shuffle both halves alike.
+    YmmRegisters(ShuffleInputs),
+    /// These two registers.
+    Pair([Value; 2]),
 }
 
 impl Legalizer<'_> {
     pub(super) fn shuffle_vector(&mut self, inst: Value) -> Value {
-        let (cx, ty, [a, b, mask]) = (self.shapes.cx, self.ty(inst), self.b.func.unpack(inst));
-        let (count, mask) = (lane_count(self.ty(a)), self.b.func.as_constant(mask));
-        let is_poison = |source| {
-            matches!(self.b.func.as_constant(source), Some(gepard_ir::Constant::Poison(_)))
-        };
-        let pick = |lane: u32| {
-            let from = cx.member_of(mask?, lane.into())?.as_int()? as u32;
-            (!is_poison(if from < count { a } else { b })).then_some(if a == b {
-                from % count
-            } else {
-                from
-            })
-        };
-        let picks: Vec<Option<u32>> = (0..lane_count(ty)).map(pick).collect();
+        let ty = self.ty(inst);
+        let [a, b, _] = self.func().unpack(inst);
+        let mask = self.shuffle_mask(inst);
         if is_mask(ty) {
-            let [a, b] = self.masks_alike([a, b]);
-            let wide = self.b.shuffle(a, b, &picks);
+            let [a, b] = self.matching_wide_masks([a, b]);
+            let wide = self.b.shuffle(a, b, &mask);
             return self.narrow_mask(wide);
         }
-        let Some(shape) = VectorLayout::of(ty, self.shapes.processor) else {
-            let lane = |from: &Option<u32>| {
-                self.lane(if from.unwrap_or(0) < count { a } else { b }, from.unwrap_or(0) % count)
-            };
-            let lanes: Values = picks.iter().map(lane).collect();
-            return self.with_lanes(ty, &lanes);
+        let Some(layout) = self.try_layout(self.ty(a)) else {
+            return self.shuffle_scalars(ty, a, b, &mask);
         };
-        let result = self.shuffle_lanes(ty, shape, [a, b], &picks);
-        if picks.iter().all(|&from| from.is_some() && from == picks[0]) {
+        let result = self.shuffle_registers(ty, ShuffleInputs { vectors: [a, b], layout }, &mask);
+        if mask.iter().all(|&from| from.is_some() && from == mask[0]) {
             self.vectors.splats.insert(result);
         }
         result
     }
 
-    fn shuffle_lanes(
+    /// The lane that each lane of the result comes from, or `None` if it is poison. If both
+    /// operands are the same, only the first is named.
+    fn shuffle_mask(&self, inst: Value) -> Vec<Option<u32>> {
+        let func = self.func();
+        let [a, b, mask] = func.unpack(inst);
+        let input_lanes = lane_count(func.ty(a));
+        let source_lane = |lane: u32| {
+            let from = self.cx().member_of(func.as_constant(mask)?, lane.into())?.as_int()? as u32;
+            let source = if from < input_lanes { a } else { b };
+            if let Some(Constant::Poison(_)) = func.as_constant(source) {
+                return None;
+            }
+            Some(if a == b { from % input_lanes } else { from })
+        };
+        (0..lane_count(func.ty(inst))).map(source_lane).collect()
+    }
+
+    /// Lanes of over 64 bits are in registers of their own, so they are simply picked.
+    fn shuffle_scalars(&mut self, ty: Type, a: Value, b: Value, mask: &[Option<u32>]) -> Value {
+        let input_lanes = lane_count(self.ty(a));
+        let mut lanes = Values::new();
+        for from in mask {
+            let from = from.unwrap_or(0);
+            let source = if from < input_lanes { a } else { b };
+            lanes.push(self.lane(source, from % input_lanes));
+        }
+        self.build_vector(ty, &lanes)
+    }
+
+    fn shuffle_registers(
         &mut self,
         ty: Type,
-        shape: VectorLayout,
-        inputs: [Value; 2],
-        lanes: &[Option<u32>],
+        inputs: ShuffleInputs,
+        mask: &[Option<u32>],
     ) -> Value {
-        let source = self.shape(self.ty(inputs[0]));
-        // The chunks of both inputs are numbered as if each filled whole registers.
-        let stride = source.part_count() * source.size.bytes();
-        let picks_of = |chunk: u32| {
-            Picks::from_fn(|byte| {
-                let position = 16 * chunk + byte;
-                let from = (*lanes.get((position / shape.lane_bytes()) as usize)?)?;
-                Some(
-                    from / source.lanes * stride
-                        + from % source.lanes * shape.lane_bytes()
-                        + position % shape.lane_bytes(),
-                )
-            })
-        };
-        let chunk = |this: &mut Self, number: u32| {
-            this.chunk(inputs[(16 * number / stride) as usize], number % (stride / 16))
-        };
-        let register = |this: &mut Self, number: u32| {
-            this.register(inputs[(32 * number / stride) as usize], number % (stride / 32))
-        };
-        let build = |index: u32| {
-            if shape.size == Size::S128 {
-                return self.gather_chunk(picks_of(index), &chunk);
-            }
-            let halves = [picks_of(2 * index), picks_of(2 * index + 1)];
-            let whole = if source.size == Size::S256 {
-                self.gather_register(halves, &register)
+        let layout = self.layout(ty);
+        let mut registers = Values::new();
+        for index in 0..layout.part_count() {
+            if layout.size == Size::S128 {
+                let picks = inputs.picks_for_chunk(mask, index);
+                registers.push(self.gather(picks, PickSources::Chunks(inputs)));
             } else {
-                None
-            };
-            whole.unwrap_or_else(|| {
-                let low = self.gather_chunk(halves[0], &chunk);
-                let repeats = halves[1]
-                    .defined()
-                    .all(|(byte, from)| halves[0].0[byte as usize] == Some(from));
-                let high = if repeats { low } else { self.gather_chunk(halves[1], &chunk) };
-                self.both_halves(low, high)
-            })
-        };
-        let registers: Values = (0..shape.part_count()).map(build).collect();
-        self.in_registers(ty, &registers)
+                let low = inputs.picks_for_chunk(mask, 2 * index);
+                let high = inputs.picks_for_chunk(mask, 2 * index + 1);
+                registers.push(self.shuffle_ymm(inputs, low, high));
+            }
+        }
+        self.join_registers(ty, &registers)
     }
 
-    /// Both halves of a `ymm` register at once: if they do the same within their own halves, or by
-    /// `vpermd`.
-    fn gather_register(
-        &mut self,
-        [low, high]: [Picks; 2],
-        register: &dyn Fn(&mut Self, u32) -> Value,
-    ) -> Option<Value> {
-        let either = Picks::from_fn(|byte| {
-            low.0[byte as usize].or(high.0[byte as usize].map(|from| from & !16))
-        });
-        if either.defined().all(|(_, from)| from & 16 == 0)
-            && high.matches(|byte| either.0[byte as usize].unwrap_or(0) | 16)
-        {
-            return Some(self.gather_chunk(either, &|this, number| register(this, number / 2)));
+    /// One `ymm` register of the result, given the picks for its halves.
+    fn shuffle_ymm(&mut self, inputs: ShuffleInputs, low: BytePicks, high: BytePicks) -> Value {
+        if inputs.layout.size == Size::S256 {
+            if let Some(picks) = same_in_both_halves(low, high) {
+                return self.gather(picks, PickSources::YmmRegisters(inputs));
+            }
+            if let Some(result) = self.shuffle_by_vpermd(inputs, low, high) {
+                return result;
+            }
         }
-        let words = [low.lanes::<4>()?, high.lanes::<4>()?];
-        let first = words.as_flattened().iter().flatten().next()? / 8;
-        if !self.has(Features::AVX2)
-            || words.as_flattened().iter().flatten().any(|word| word / 8 != first)
-        {
+        let sources = PickSources::Chunks(inputs);
+        let low_half = self.gather(low, sources);
+        let is_repeated = high.defined().all(|pick| low.get(pick.to) == Some(pick.from));
+        let high_half = if is_repeated { low_half } else { self.gather(high, sources) };
+        self.join_halves(low_half, high_half)
+    }
+
+    /// `vpermd` makes any permutation of the eight 32-bit lanes of one register.
+    fn shuffle_by_vpermd(
+        &mut self,
+        inputs: ShuffleInputs,
+        low: BytePicks,
+        high: BytePicks,
+    ) -> Option<Value> {
+        if !self.supports_at(X86::Vpermd, Size::S256) {
             return None;
         }
-        let indices: Vec<u8> = words
-            .as_flattened()
-            .iter()
-            .flat_map(|word| (word.unwrap_or(0) % 8).to_le_bytes())
-            .collect();
-        let (indices, source) = (self.repeated(Size::S256, &indices), register(self, first));
-        Some(self.binary(X86::Vpermd, indices, source))
+        let halves = [low.as_lanes::<4>()?, high.as_lanes::<4>()?];
+        let lanes = halves.as_flattened();
+        let register = lanes.iter().flatten().next()? / 8;
+        if lanes.iter().flatten().any(|lane| lane / 8 != register) {
+            return None;
+        }
+        let mut indices = Vec::new();
+        for lane in lanes {
+            indices.extend((lane.unwrap_or(0) % 8).to_le_bytes());
+        }
+        let indices = self.constant_register(Size::S256, &indices);
+        let source = self.pick_source(PickSources::YmmRegisters(inputs), 2 * register);
+        Some(self.emit_binary(X86::Vpermd, indices, source))
     }
 
-    /// Picks bytes out of any number of sources, which `source` supplies by number.
-    fn gather_chunk(&mut self, picks: Picks, source: &dyn Fn(&mut Self, u32) -> Value) -> Value {
-        let mut numbers: SmallVec<[u32; 16]> = picks.defined().map(|(_, from)| from / 16).collect();
+    /// The register that is source `number`.
+    fn pick_source(&mut self, sources: PickSources, number: u32) -> Value {
+        let offset = number * CHUNK_BYTES;
+        match sources {
+            PickSources::Chunks(inputs) => {
+                let vector = inputs.vectors[(offset / inputs.stride()) as usize];
+                self.chunk(vector, offset % inputs.stride() / CHUNK_BYTES)
+            }
+            PickSources::YmmRegisters(inputs) => {
+                let vector = inputs.vectors[(offset / inputs.stride()) as usize];
+                self.register(vector, offset % inputs.stride() / YMM_BYTES)
+            }
+            PickSources::Pair(registers) => registers[number as usize],
+        }
+    }
+
+    /// Picks bytes out of any number of sources.
+    fn gather(&mut self, picks: BytePicks, sources: PickSources) -> Value {
+        let mut numbers: SmallVec<[u32; 16]> =
+            picks.defined().map(|pick| pick.from / CHUNK_BYTES).collect();
         numbers.sort_unstable();
         numbers.dedup();
-        let mut result = source(self, numbers.first().copied().unwrap_or(0));
+        let first = numbers.first().copied().unwrap_or(0);
+        let mut result = self.pick_source(sources, first);
+        // Where the bytes that have been gathered so far lie in `result`.
+        let mut in_result = picks.of_source(first);
         if numbers.len() < 2 {
-            return self.arrange(result, Picks(picks.0.map(|from| from.map(|from| from % 16))));
+            return self.permute(result, in_result);
         }
-        for (done, &next) in numbers.iter().enumerate().skip(1) {
-            let step = Picks::from_fn(|byte| match picks.0[byte as usize]? {
-                from if from / 16 == next => Some(16 + from % 16),
-                from if from / 16 < next => Some(if done == 1 { from % 16 } else { byte }),
-                _ => None,
+        for &next in &numbers[1..] {
+            let in_next = picks.of_source(next);
+            let step = BytePicks::from_fn(|byte| match in_next.get(byte) {
+                Some(from) => Some(CHUNK_BYTES + from),
+                None => in_result.get(byte),
             });
-            let other = source(self, next);
-            result = self.merge(result, other, step);
+            let source = self.pick_source(sources, next);
+            result = self.merge(result, source, step);
+            in_result = BytePicks::from_fn(|byte| step.get(byte).map(|_| byte));
         }
         result
     }
 
-    /// The unpacking instruction that does `picks`, where the second source starts at `second`.
-    fn unpack_for(picks: Picks, second: u32) -> Option<X86> {
-        let mut variants = (0..4).flat_map(|log| [(log, 0), (log, 1)]);
-        let (log, half) = variants.find(|&(log, half): &(u32, u32)| {
-            picks.matches(|byte| {
-                (byte >> log & 1) * second
-                    + 8 * half
-                    + (byte >> (log + 1) << log)
-                    + byte % (1 << log)
-            })
-        })?;
-        Some(UNPACKS[log as usize][half as usize])
-    }
-
-    fn merge(&mut self, a: Value, b: Value, picks: Picks) -> Value {
-        let exchanged = Picks(picks.0.map(|from| from.map(|from| from ^ 16)));
-        if let Some(merged) =
-            self.merge_in_one_step(a, b, picks).or_else(|| self.merge_in_one_step(b, a, exchanged))
-        {
+    /// Picks bytes out of two sources.
+    fn merge(&mut self, a: Value, b: Value, picks: BytePicks) -> Value {
+        if let Some(merged) = self.merge_directly(a, b, picks) {
             return merged;
         }
-        let (a, b) = (self.arrange(a, picks.of_source(0)), self.arrange(b, picks.of_source(1)));
-        let chosen = Picks::from_fn(|byte| picks.0[byte as usize].map(|from| from & 16 | byte));
-        if let Some(words) = chosen.lanes::<8>().filter(|_| self.has(Features::SSE41)) {
-            return self.binary_imm(
-                X86::Pblendw,
-                a,
-                b,
-                (0..8).map(|word| u8::from(words[word] >= Some(8)) << word).sum(),
-            );
+        if let Some(merged) = self.merge_directly(b, a, picks.commuted()) {
+            return merged;
         }
-        let mask = self.repeated(
-            self.size_of(a),
-            &chosen.0.map(|from| if from >= Some(16) { 0xff } else { 0 }),
-        );
-        self.blend(mask, b, a)
+
+        // Bring the bytes of each source to their final places, and blend.
+        let a = self.permute(a, picks.of_source(0));
+        let b = self.permute(b, picks.of_source(1));
+        let blend = BytePicks::from_fn(|byte| Some(picks.get(byte)? & CHUNK_BYTES | byte));
+        if self.supports(X86::Pblendw)
+            && let Some(words) = blend.as_lanes::<8>()
+        {
+            let mut words_from_b = 0;
+            for (word, &from) in words.iter().enumerate() {
+                if from >= Some(8) {
+                    words_from_b |= 1 << word;
+                }
+            }
+            return self.emit_binary_imm(X86::Pblendw, a, b, words_from_b);
+        }
+        let bytes_from_b = blend.0.map(|from| if from >= Some(CHUNK_BYTES) { 0xff } else { 0 });
+        let mask = self.constant_register(self.register_size(a), &bytes_from_b);
+        self.emit_blend(mask, b, a)
     }
 
-    fn merge_in_one_step(&mut self, a: Value, b: Value, picks: Picks) -> Option<Value> {
-        if let Some(unpack) = Self::unpack_for(picks, 16) {
-            return Some(self.binary(unpack, a, b));
+    /// Merges two sources by an instruction that does exactly these picks, if there is one.
+    fn merge_directly(&mut self, a: Value, b: Value, picks: BytePicks) -> Option<Value> {
+        if let Some(unpack) = picks.as_unpack(1) {
+            return Some(self.emit_binary(unpack, a, b));
         }
-        if let Some(words) = picks
-            .lanes::<4>()
-            .filter(|words| (0..4).all(|i| words[i as usize].is_none_or(|from| from / 4 == i / 2)))
+        // `shufps` takes its two low lanes from `a`, and its two high lanes from `b`.
+        if let Some(lanes) = picks.as_lanes::<4>()
+            && lanes[..2].iter().flatten().all(|&from| from < 4)
+            && lanes[2..].iter().flatten().all(|&from| from >= 4)
         {
-            return Some(self.binary_imm(X86::Shufps, a, b, control(&words)));
+            return Some(self.emit_binary_imm(X86::Shufps, a, b, immediate_for(&lanes)));
         }
-        let (byte, from) = picks.defined().next()?;
-        let distance =
-            from.checked_sub(byte).filter(|&distance| picks.matches(|byte| byte + distance))?;
-        if self.has(Features::SSSE3) {
-            return Some(self.binary_imm(X86::Palignr, b, a, distance as u8));
+        // The end of `a`, followed by the start of `b`.
+        let distance = u32::try_from(picks.as_shift()?).ok()?;
+        if self.supports(X86::Palignr) {
+            return Some(self.emit_binary_imm(X86::Palignr, b, a, distance as u8));
         }
-        let (low, high) =
-            (self.shift(X86::Psrldq, a, distance), self.shift(X86::Pslldq, b, 16 - distance));
-        Some(self.binary(X86::Por, low, high))
+        let low = self.emit_shift(X86::Psrldq, a, distance);
+        let high = self.emit_shift(X86::Pslldq, b, CHUNK_BYTES - distance);
+        Some(self.emit_binary(X86::Por, low, high))
     }
 
     /// Picks bytes out of one source.
-    fn arrange(&mut self, source: Value, picks: Picks) -> Value {
-        let Some((byte, from)) = picks.defined().find(|(byte, from)| byte != from) else {
-            return source;
-        };
-        if let Some(words) = picks.lanes::<4>() {
-            self.unary(X86::Pshufd, source, control(&words))
-        } else if let Some(unpack) = Self::unpack_for(picks, 0) {
-            self.binary(unpack, source, source)
-        } else if picks.matches(|other| (other + from).wrapping_sub(byte)) {
-            self.shift(
-                if from > byte { X86::Psrldq } else { X86::Pslldq },
-                source,
-                from.abs_diff(byte),
-            )
-        } else if self.has(Features::SSSE3) {
-            let indices =
-                self.repeated(self.size_of(source), &picks.0.map(|from| from.unwrap_or(0) as u8));
-            self.binary(X86::Pshufb, source, indices)
-        } else if let Some(words) = picks.lanes::<8>() {
-            self.arrange_words(source, words)
+    fn permute(&mut self, source: Value, picks: BytePicks) -> Value {
+        if picks.matches(|byte| byte) {
+            source
+        } else if let Some(lanes) = picks.as_lanes::<4>() {
+            self.emit_unary_imm(X86::Pshufd, source, immediate_for(&lanes))
+        } else if let Some(unpack) = picks.as_unpack(0) {
+            self.emit_binary(unpack, source, source)
+        } else if let Some(distance) = picks.as_shift() {
+            let op = if distance > 0 { X86::Psrldq } else { X86::Pslldq };
+            self.emit_shift(op, source, distance.unsigned_abs())
+        } else if self.supports(X86::Pshufb) {
+            let indices = picks.0.map(|from| from.unwrap_or(0) as u8);
+            let indices = self.constant_register(self.register_size(source), &indices);
+            self.emit_binary(X86::Pshufb, source, indices)
+        } else if let Some(words) = picks.as_lanes::<8>() {
+            self.permute_words(source, words)
         } else {
-            self.arrange_bytes(source, picks)
+            self.permute_bytes(source, picks)
         }
     }
 
-    /// `pshuflw` and `pshufhw` stay within a half, so words that change halves come from an
-    /// exchanged copy.
-    fn arrange_words(&mut self, source: Value, words: [Option<u32>; 8]) -> Value {
-        let mut defined = words.iter().flatten();
-        if let Some(&word) = defined.next().filter(|&word| defined.all(|other| other == word)) {
-            let doubled = self.binary(UNPACKS[1][word as usize / 4], source, source);
-            return self.unary(X86::Pshufd, doubled, control(&[Some(word); 4]));
+    /// Permutes 16-bit lanes with SSE2. `pshuflw` and `pshufhw` each stay within 64 bits, so the
+    /// lanes that cross the middle come from a copy whose halves are swapped.
+    fn permute_words(&mut self, source: Value, words: [Option<u32>; 8]) -> Value {
+        if let Some(word) = splat_source(&words) {
+            let unpack = if word < 4 { X86::Punpcklwd } else { X86::Punpckhwd };
+            let doubled = self.emit_binary(unpack, source, source);
+            return self.emit_pshufd(doubled, [word as u8 % 4; 4]);
         }
-        let crosses: [_; 8] =
-            std::array::from_fn(|word| words[word].map(|from| from / 4 != word as u32 / 4));
-        let within_halves = |this: &mut Self, crossing: bool| {
-            let source =
-                if crossing { this.unary(X86::Pshufd, source, 0b01_00_11_10) } else { source };
-            [(X86::Pshuflw, &words[..4]), (X86::Pshufhw, &words[4..])].into_iter().fold(
-                source,
-                |source, (op, half)| {
-                    if control(half) == 0b11_10_01_00 {
-                        source
-                    } else {
-                        this.unary(op, source, control(half))
-                    }
-                },
-            )
-        };
-        if !crosses.contains(&Some(true)) || !crosses.contains(&Some(false)) {
-            return within_halves(self, crosses.contains(&Some(true)));
+        let mut crossing_mask = [0; CHUNK_BYTES as usize];
+        let mut any_stays = false;
+        for (to, from) in words.into_iter().enumerate() {
+            let Some(from) = from else { continue };
+            if from as usize / 4 == to / 4 {
+                any_stays = true;
+            } else {
+                crossing_mask[2 * to..][..2].fill(0xff);
+            }
         }
-        let (near, far) = (within_halves(self, false), within_halves(self, true));
-        let mask = self.repeated(
-            Size::S128,
-            crosses.map(|far| [if far == Some(true) { 0xff } else { 0 }; 2]).as_flattened(),
-        );
-        self.blend(mask, far, near)
+        if !crossing_mask.contains(&0xff) {
+            return self.permute_within_halves(source, words);
+        }
+        let staying =
+            if any_stays { Some(self.permute_within_halves(source, words)) } else { None };
+        let swapped = self.emit_pshufd(source, [2, 3, 0, 1]);
+        let crossing = self.permute_within_halves(swapped, words);
+        let Some(staying) = staying else { return crossing };
+        let mask = self.constant_register(Size::S128, &crossing_mask);
+        self.emit_blend(mask, crossing, staying)
     }
 
-    /// Doubles each byte into a word, arranges those, and packs them again.
-    fn arrange_bytes(&mut self, source: Value, picks: Picks) -> Value {
-        let doubled = UNPACKS[0].map(|unpack| self.binary(unpack, source, source));
-        let arrange = |this: &mut Self, half: u32| {
-            let words = Picks::from_fn(|byte| {
-                Some(2 * picks.0[(8 * half + byte / 2) as usize]? + byte % 2)
-            });
-            this.gather_chunk(words, &|_, number| doubled[number as usize])
-        };
-        let mut defined = picks.defined().map(|(_, from)| from);
-        if let Some(only) = defined.next().filter(|&first| defined.all(|other| other == first)) {
-            return self.arrange_words(doubled[only as usize / 8], [Some(only % 8); 8]);
+    /// Permutes 16-bit lanes as if each came from its own half of `source`.
+    fn permute_within_halves(&mut self, mut source: Value, words: [Option<u32>; 8]) -> Value {
+        for (op, half) in [(X86::Pshuflw, &words[..4]), (X86::Pshufhw, &words[4..])] {
+            let imm = immediate_for(half);
+            if imm != shuffle_imm([0, 1, 2, 3]) {
+                source = self.emit_unary_imm(op, source, imm);
+            }
         }
-        let [low, high] = [0, 1].map(|half| {
-            let words = arrange(self, half);
-            self.shift(X86::Psrlw, words, 8)
-        });
-        self.binary(X86::Packuswb, low, high)
+        source
     }
+
+    /// Permutes bytes with SSE2: doubles each into a 16-bit lane, shuffles those, and packs them.
+    fn permute_bytes(&mut self, source: Value, picks: BytePicks) -> Value {
+        let low = self.emit_binary(X86::Punpcklbw, source, source);
+        let high = self.emit_binary(X86::Punpckhbw, source, source);
+        if let Some(byte) = splat_source(&picks.0) {
+            let doubled = if byte < 8 { low } else { high };
+            return self.permute_words(doubled, [Some(byte % 8); 8]);
+        }
+        let mut halves = Values::new();
+        for first_byte in [0, 8] {
+            let word_picks =
+                BytePicks::from_fn(|byte| Some(2 * picks.get(first_byte + byte / 2)? + byte % 2));
+            let words = self.gather(word_picks, PickSources::Pair([low, high]));
+            halves.push(self.emit_shift(X86::Psrlw, words, 8));
+        }
+        self.emit_binary(X86::Packuswb, halves[0], halves[1])
+    }
+}
+
+/// The picks for the low half of a `ymm` register that also serve for its high half. They exist if
+/// the low half reads only low halves, and the high half makes the same moves from the high halves.
+fn same_in_both_halves(low: BytePicks, high: BytePicks) -> Option<BytePicks> {
+    // In the number of a source byte, this bit is set for the high half of a register.
+    const HIGH_HALF: u32 = CHUNK_BYTES;
+    let picks = BytePicks::from_fn(|byte| match low.get(byte) {
+        Some(from) => Some(from),
+        None => Some(high.get(byte)? & !HIGH_HALF),
+    });
+    let reads_low_halves = picks.defined().all(|pick| pick.from & HIGH_HALF == 0);
+    let high_does_the_same = high.matches(|byte| picks.get(byte).unwrap_or(0) | HIGH_HALF);
+    (reads_low_halves && high_does_the_same).then_some(picks)
 }

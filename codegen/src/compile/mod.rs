@@ -1,16 +1,20 @@
-//! The way from IR to output bytes: one function at a time, or a whole module.
+//! The entry points: from IR to output bytes, one function at a time or for a whole module.
+//!
+//! [`Compiler::compile`] takes a function through the phases that `docs/backend.md` illustrates.
+//! [`join`] then writes the file from the compiled functions and the module's data.
 
 use std::path::PathBuf;
 
-use gepard_ir::{Context, Function, GlobalId, Linkage, Module};
+use gepard_ir::{Attr, Context, Function, GlobalId, Linkage, Module};
 
 use crate::diagnose::Diagnostics;
 use crate::emit::{self, CompiledFunction, SparseBytes};
 use crate::mir::MachineFunction;
 use crate::x86::emit::Emitter;
-use crate::x86::legalize;
+use crate::x86::legalize::{self, LegalizeOptions};
 use crate::x86::select::{SelectionPlan, Selector};
 use crate::x86::value_registers::ValueRegisters;
+use crate::x86::zmm;
 use crate::{Cause, Error, FinishOptions, Finisher, Warning};
 
 /// What kind of file to write.
@@ -31,7 +35,8 @@ pub struct Options {
     pub optimize: bool,
     /// What kind of file to write.
     pub format: Format,
-    /// Whether to prove each register allocation right with the symbolic checker.
+    /// Whether to verify the legalized IR, and to prove each register allocation right with the
+    /// symbolic checker.
     pub check: bool,
     /// Whether each function gets a section of its own.
     pub function_sections: bool,
@@ -83,21 +88,35 @@ impl Compiler {
     }
 
     fn run_phases(&mut self, func: &mut Function, cx: &Context) -> Result<CompiledFunction, Cause> {
-        let optimize = self.options.optimize
-            && !cx.function_attrs(func.symbol()).has(gepard_ir::Attr::OptNone);
+        let attrs = cx.function_attrs(func.symbol());
+        let regs = ValueRegisters { cx, processor: attrs.processor(cx) };
+        let optimize = self.options.optimize && !attrs.has(Attr::OptNone);
+        let options = FinishOptions { optimize, check: self.options.check };
         self.diagnostics.begin_function(cx);
-        let plan = SelectionPlan::new(func, cx, &mut self.machine)?;
-        let regs = ValueRegisters { cx, processor: cx.function_attrs(func.symbol()).processor(cx) };
-        let probe_size = self.machine.frame.probe_size;
-        legalize::run(func, regs, legalize::Options { optimize, probe_size })?;
-        self.diagnostics.check_calls(func, cx)?;
-        self.selector.select(func, regs, optimize, plan, &mut self.machine)?;
-        self.finisher
-            .finish(&mut self.machine, FinishOptions { optimize, check: self.options.check })?;
+        self.legalize_and_select(func, regs, options)?;
+
+        // Allocate registers, order the blocks and build the frame.
+        self.finisher.finish(&mut self.machine, options)?;
         self.diagnostics.check_frame(cx, func.symbol(), self.machine.frame.size);
+
+        // Encode the instructions, or print them.
         let mut compiled = self.emitter.emit(&self.machine, func, cx, &self.options)?;
         compiled.warnings = std::mem::take(&mut self.diagnostics.warnings);
         Ok(compiled)
+    }
+
+    /// Fills `self.machine` with instructions on virtual registers.
+    fn legalize_and_select(
+        &mut self,
+        func: &mut Function,
+        regs: ValueRegisters<'_>,
+        FinishOptions { optimize, .. }: FinishOptions,
+    ) -> Result<(), Cause> {
+        let plan = SelectionPlan::new(func, regs.cx, &mut self.machine)?;
+        let probe_size = self.machine.frame.probe_size;
+        legalize::run(func, regs, LegalizeOptions { optimize, probe_size })?;
+        self.diagnostics.check_calls(func, regs.cx)?;
+        self.selector.select(func, regs, optimize, plan, &mut self.machine)
     }
 }
 
@@ -105,14 +124,10 @@ impl Compiler {
 ///
 /// One whose triple is missing, empty or `unknown` is taken to be for x86-64 Linux.
 pub fn check_target(cx: &Context) -> Result<(), Error> {
-    if let Some(triple) = cx.triple.as_deref() {
-        let mut parts = triple.split('-');
-        let is_x86_64 = matches!(parts.next(), Some("x86_64" | "amd64" | "unknown" | ""));
-        let is_elf = parts.clone().any(|part| part == "linux")
-            || parts.all(|part| matches!(part, "" | "unknown" | "pc" | "none" | "elf"));
-        if !is_x86_64 || !is_elf || triple.ends_with("x32") {
-            return Err(Error::Target(triple.into()));
-        }
+    if let Some(triple) = cx.triple.as_deref()
+        && !is_x86_64_elf(triple)
+    {
+        return Err(Error::Target(triple.into()));
     }
     let layout = cx.layout();
     if !layout.suits_x86_64() {
@@ -127,6 +142,17 @@ pub fn check_target(cx: &Context) -> Result<(), Error> {
         )));
     }
     Ok(())
+}
+
+/// Whether a triple means 64-bit x86 with ELF files: Linux, or no operating system.
+fn is_x86_64_elf(triple: &str) -> bool {
+    let (architecture, rest) = triple.split_once('-').unwrap_or((triple, ""));
+    let is_x86_64 = matches!(architecture, "x86_64" | "amd64" | "unknown" | "");
+    let is_linux = rest.split('-').any(|part| part == "linux");
+    let is_bare =
+        rest.split('-').all(|part| matches!(part, "" | "unknown" | "pc" | "none" | "elf"));
+    let has_32_bit_pointers = triple.ends_with("x32");
+    is_x86_64 && (is_linux || is_bare) && !has_32_bit_pointers
 }
 
 /// Whether the body of this function belongs in the output, rather than being there for the inliner
@@ -156,7 +182,7 @@ pub fn join_with_warnings(
     options: &Options,
     include_folders: &[PathBuf],
 ) -> Result<(SparseBytes, Vec<Warning>), Error> {
-    crate::x86::zmm::check_data(cx, functions.iter().map(CompiledFunction::symbol))?;
+    zmm::check_data(cx, functions.iter().map(CompiledFunction::symbol))?;
     let mut warnings = functions.iter().flat_map(|function| &function.warnings).cloned().collect();
     let output = emit::write_module(cx, functions, options, include_folders, &mut warnings)?;
     Ok((output, warnings))
@@ -171,12 +197,13 @@ pub fn needs_assembler(cx: &Context, functions: &[CompiledFunction], options: &O
 /// Compiles a verified module on this thread.
 pub fn compile_module(mut module: Module, options: &Options) -> Result<Vec<u8>, Error> {
     check_target(&module.cx)?;
-    let (mut functions, cx) = module.functions_mut();
-    functions.retain(|func| needs_code(cx, func.symbol()));
+    let (functions, cx) = module.functions_mut();
     let mut compiler = Compiler::new(*options);
-    let compiled = functions
-        .into_iter()
-        .map(|func| compiler.compile(func, cx))
-        .collect::<Result<Vec<_>, _>>()?;
-    join(cx, &compiled, options).map(SparseBytes::into_vec)
+    let mut compiled = Vec::new();
+    for func in functions {
+        if needs_code(cx, func.symbol()) {
+            compiled.push(compiler.compile(func, cx)?);
+        }
+    }
+    Ok(join(cx, &compiled, options)?.into_vec())
 }

@@ -1,0 +1,208 @@
+//! The intrinsics that have no variant in [`Intrinsic`], and are recognized by their names.
+//!
+//! One that is not recognized here is kept. Selection knows some more, and refuses the rest.
+
+use gepard_ir::{
+    Align, Attr, Attribute, BinOp, CastOp, Compound, Flags, FloatPredicate, InlineAsm,
+    IntPredicate, Intrinsic, Metadata, Op, Signature, Type, TypeAttr, Value,
+};
+
+use super::legalizer::Outcome::{Kept, Removed, Replaced};
+use super::legalizer::{Legalizer, Outcome, Values};
+use crate::Cause;
+
+/// `__builtin_setjmp`. The front end has put the frame pointer in word 0 of the buffer and the
+/// stack pointer in word 2. This puts the address at which to resume in word 1.
+const SETJMP: &str = "\
+    leaq 1f(%rip), %rax\n\
+    movq %rax, 8(%rdi)\n\
+    xorl %eax, %eax\n\
+    jmp 2f\n\
+    1: endbr64\n\
+    movl $$1, %eax\n\
+    2:";
+
+/// The second return restores only `rbp` and `rsp`, so every other register is clobbered.
+const SETJMP_CONSTRAINTS: &str = "={ax},{di},\
+    ~{bx},~{cx},~{dx},~{si},~{di},~{r8},~{r9},~{r10},~{r11},~{r12},~{r13},~{r14},~{r15},\
+    ~{xmm0},~{xmm1},~{xmm2},~{xmm3},~{xmm4},~{xmm5},~{xmm6},~{xmm7},\
+    ~{xmm8},~{xmm9},~{xmm10},~{xmm11},~{xmm12},~{xmm13},~{xmm14},~{xmm15}";
+
+/// `__builtin_longjmp`.
+const LONGJMP: &str = "\
+    movq (%rdi), %rbp\n\
+    movq 8(%rdi), %rax\n\
+    movq 16(%rdi), %rsp\n\
+    jmp *%rax";
+
+/// Where the two bits of the rounding mode lie in the x87's control word.
+const X87_ROUNDING_SHIFT: i64 = 10;
+/// C's `FLT_ROUNDS` for each of the x87's four rounding modes, two bits each, from the lowest: to
+/// nearest is 1, down is 3, up is 2, and toward zero is 0.
+const FLT_ROUNDS_TABLE: i64 = 0b00_10_11_01;
+
+impl Legalizer<'_> {
+    pub(super) fn named_intrinsic(&mut self, inst: Value) -> Result<Outcome, Cause> {
+        let cx = self.cx();
+        let Some(callee) = self.func().as_global(self.func().operand(inst, 0)) else {
+            return Ok(Kept);
+        };
+        let name = cx.display_name(callee);
+        let words_after_llvm: Vec<&str> = name.split('.').skip(1).collect();
+        // The verifier does not know the types of these intrinsics, so the guards check them.
+        let ty = self.ty(inst);
+        let args = self.args(inst);
+        let outcome = match words_after_llvm[..] {
+            ["annotation", ..]
+            | ["ptr", "annotation", ..]
+            | ["ssa", "copy", ..]
+            | ["arithmetic", "fence", ..]
+                if !args.is_empty() =>
+            {
+                Replaced(args[0])
+            }
+            ["var" | "codeview", "annotation", ..]
+            | ["fake", "use"]
+            | ["clear_cache" | "pseudoprobe" | "dbg", ..] => Removed,
+            ["allow", "runtime" | "ubsan", "check"] if ty.is_int() => Replaced(self.int(ty, 1)),
+            ["get", "dynamic", "area", "offset", ..] | ["readsteadycounter"] if ty.is_int() => {
+                Replaced(self.int(ty, 0))
+            }
+            ["get", "rounding"] | ["flt", "rounds"] if ty == Type::I32 => {
+                Replaced(self.flt_rounds())
+            }
+            ["read_register" | "read_volatile_register", "i64"]
+                if self.string_argument(args.first()) == Some(b"rsp") =>
+            {
+                let pointer = self.intrinsic(Intrinsic::StackSave, Type::PTR, &[]);
+                Replaced(self.bitcast_to_integer(pointer))
+            }
+            // The jump would not unwind the shadow stack, so selection is left to refuse it.
+            ["eh", "sjlj", ..] if cx.module_flag("cf-protection-return") != 0 => Kept,
+            ["eh", "sjlj", "setjmp"] => {
+                // Asking for the frame's address gives the function a frame pointer.
+                let own_frame = self.int(Type::I32, 0);
+                self.intrinsic(Intrinsic::FrameAddress, Type::PTR, &[own_frame]);
+                Replaced(self.inline_asm(SETJMP, SETJMP_CONSTRAINTS, ty, &args, Attr::ReturnsTwice))
+            }
+            ["eh", "sjlj", "longjmp"] => {
+                self.inline_asm(LONGJMP, "{di}", ty, &args, Attr::NoReturn);
+                Removed
+            }
+            ["experimental", "cttz", "elts", ..]
+                if let Some(lanes) = args.first().and_then(|&arg| self.ty(arg).lanes()) =>
+            {
+                Replaced(self.first_nonzero_lane(args[0], lanes, ty))
+            }
+            ["experimental", "constrained", operation, ..] => {
+                self.constrained_float(operation, ty, &args)?
+            }
+            ["x86", ref rest @ ..] => self.avx512(inst, &rest.join(".")).map_or(Kept, Replaced),
+            _ => Kept,
+        };
+        Ok(outcome)
+    }
+
+    /// A call of inline assembly that has side effects, and the attribute `attr`.
+    fn inline_asm(
+        &mut self,
+        template: &str,
+        constraints: &str,
+        result: Type,
+        args: &[Value],
+        attr: Attr,
+    ) -> Value {
+        let cx = self.cx();
+        let asm = InlineAsm {
+            template: cx.name(template),
+            constraints: cx.name(constraints),
+            side_effects: true,
+            align_stack: false,
+            intel_dialect: false,
+            unwinds: false,
+        };
+        let callee = self.b.constant(cx.compound_constant(Type::PTR, Compound::Asm(asm)));
+        let sig = cx.sig(Signature {
+            function: cx.attr_set(&[Attribute::Flag(attr)]),
+            ..Signature::new(self.function_type(result, args))
+        });
+        self.b.call_value(sig, callee, args)
+    }
+
+    /// C's `FLT_ROUNDS`, read from the x87's control word.
+    fn flt_rounds(&mut self) -> Value {
+        let slot = self.stack_temporary(Type::I32);
+        let store = self.inline_asm("fnstcw $0", "=*m", Type::VOID, &[slot], Attr::NoUnwind);
+        self.set_element_type(store, Type::I32);
+        let control = self.b.load(Type::I32, slot, Align::ONE);
+        // Twice the mode is the position of its entry in the table.
+        let shifted = self.binary_imm(BinOp::LShr, control, X87_ROUNDING_SHIFT - 1);
+        let position = self.binary_imm(BinOp::And, shifted, 0b110);
+        let table = self.int(Type::I32, FLT_ROUNDS_TABLE);
+        let entry = self.binary(BinOp::LShr, table, position);
+        self.binary_imm(BinOp::And, entry, 0b11)
+    }
+
+    /// States what the only argument of `call` points to, as an indirect constraint requires.
+    fn set_element_type(&mut self, call: Value, ty: Type) {
+        let cx = self.cx();
+        let op = self.func().op(call);
+        let mut signature = cx.signature(op.sig().expect("it is a call")).clone();
+        let attrs = cx.attr_set(&[Attribute::Typed(TypeAttr::ElementType, ty)]);
+        signature.params = [attrs].into_iter().collect();
+        self.b.func.set_op(call, op.with_sig(cx.sig(signature)));
+    }
+
+    /// `llvm.experimental.cttz.elts`.
+    fn first_nonzero_lane(&mut self, vector: Value, lanes: u32, result: Type) -> Value {
+        let is_nonzero = self.icmp_imm(IntPredicate::Ne, vector, 0);
+        let bits = self.b.cast(CastOp::BitCast, is_nonzero, Type::int(lanes));
+        let zero_is_poison = self.bool(false);
+        let first = self.intrinsic(Intrinsic::Cttz, Type::int(lanes), &[bits, zero_is_poison]);
+        self.zext_or_trunc(first, result)
+    }
+
+    /// The string that a metadata argument is, or that is its first operand.
+    fn string_argument(&self, arg: Option<&Value>) -> Option<&[u8]> {
+        let cx = self.cx();
+        let constant = self.func().as_constant(*arg?)?;
+        let &Compound::Metadata(md) = cx.as_compound(constant)? else { return None };
+        match *cx.metadata(md) {
+            Metadata::String(text) => Some(cx.bytes(text)),
+            _ => cx.tuple_string(md, 0),
+        }
+    }
+
+    /// `llvm.experimental.constrained.{operation}` becomes the ordinary operation. That is right
+    /// under any rounding mode, since nothing from here on folds arithmetic or moves it past a
+    /// call.
+    fn constrained_float(
+        &mut self,
+        operation: &str,
+        ty: Type,
+        args: &[Value],
+    ) -> Result<Outcome, Cause> {
+        if self.string_argument(args.last()) == Some(b"fpexcept.strict") {
+            return Err(Cause::unsupported(
+                "floating point with exact exception flags (`fpexcept.strict`)",
+            ));
+        }
+        let operands: Values =
+            args.iter().copied().filter(|&arg| self.ty(arg) != Type::METADATA).collect();
+        let keyword = operation.as_bytes();
+        let predicate = self.string_argument(args.get(2)).and_then(FloatPredicate::from_keyword);
+        let op = match (operands.len(), predicate) {
+            (2, Some(predicate)) => Some(Op::FCmp(predicate)),
+            (2, None) => BinOp::from_keyword(keyword).map(Op::Binary),
+            (1, _) => CastOp::from_keyword(keyword).map(Op::Cast),
+            _ => None,
+        };
+        if let Some(op) = op {
+            return Ok(Replaced(self.b.inst(op, ty, Flags::NONE, &operands)));
+        }
+        match Intrinsic::from_keyword(keyword) {
+            Some(which) => Ok(Replaced(self.intrinsic(which, ty, &operands))),
+            None => Ok(Kept),
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! Adds single machine operations. Their operands are *registers*: values of one register part.
+
+use gepard_ir::{Constant, Flags, Type, Value};
+
+use crate::x86::legalize::legalizer::{Legalizer, Values};
+use crate::x86::machine_op::{MachineOp, SourceSlots};
+use crate::x86::vector_constants::register_image;
+use crate::x86::vector_layout::{CHUNK_BYTES, register_type};
+use crate::x86::{Op as X86, Size};
+
+/// For lanes of 8, 16, 32 and 64 bits, the instruction that interleaves the low halves of two
+/// chunks.
+pub(super) const UNPACK_LOW: [X86; 4] =
+    [X86::Punpcklbw, X86::Punpcklwd, X86::Punpckldq, X86::Punpcklqdq];
+/// Likewise for the high halves.
+pub(super) const UNPACK_HIGH: [X86; 4] =
+    [X86::Punpckhbw, X86::Punpckhwd, X86::Punpckhdq, X86::Punpckhqdq];
+
+/// The immediate with which `pshufd` and its kin take these four source lanes, in order.
+pub(super) const fn shuffle_imm(lanes: [u8; 4]) -> u8 {
+    lanes[0] | lanes[1] << 2 | lanes[2] << 4 | lanes[3] << 6
+}
+
+/// The instruction for the lanes of `vector`, if those are `float` or `double`.
+pub(super) fn for_floats(vector: Type, for_float: X86, for_double: X86) -> Option<X86> {
+    match vector.scalar() {
+        Type::F32 => Some(for_float),
+        Type::F64 => Some(for_double),
+        _ => None,
+    }
+}
+
+impl Legalizer<'_> {
+    /// Adds any instruction, with a result of type `ty`.
+    pub(super) fn emit(&mut self, machine: MachineOp, ty: Type, sources: &[Value]) -> Value {
+        if machine.size == Size::S256 && !self.supports_at(machine.op, Size::S256) {
+            return self.emit_on_halves(machine, sources);
+        }
+        self.b.inst(machine.pack(), ty, Flags::NONE, sources)
+    }
+
+    /// AVX without AVX2 has no integer instructions on `ymm` registers, so this runs one on each
+    /// half. That is right only for an instruction that moves nothing between the halves: callers
+    /// check that the processor has any other before they ask for it.
+    fn emit_on_halves(&mut self, machine: MachineOp, sources: &[Value]) -> Value {
+        let machine = MachineOp { size: Size::S128, ..machine };
+        let mut results = Values::new();
+        for half in 0..2 {
+            let mut halves = Values::new();
+            for &source in sources {
+                halves.push(self.half(source, half));
+            }
+            results.push(self.emit(machine, register_type(Size::S128), &halves));
+        }
+        self.join_halves(results[0], results[1])
+    }
+
+    /// Whether `register` is an `xmm` or a `ymm`.
+    pub(super) fn register_size(&self, register: Value) -> Size {
+        let (_, size) = self.regs.register(self.ty(register));
+        size.max(Size::S128)
+    }
+
+    /// An instruction whose result is as large as its first source.
+    fn emit_same_size(&mut self, op: X86, slots: SourceSlots, imm: u8, sources: &[Value]) -> Value {
+        let size = self.register_size(sources[0]);
+        self.emit(MachineOp { op, size, sources: slots, imm }, register_type(size), sources)
+    }
+
+    pub(super) fn emit_unary(&mut self, op: X86, source: Value) -> Value {
+        self.emit_unary_imm(op, source, 0)
+    }
+
+    pub(super) fn emit_unary_imm(&mut self, op: X86, source: Value, imm: u8) -> Value {
+        self.emit_same_size(op, SourceSlots::Rm, imm, &[source])
+    }
+
+    pub(super) fn emit_binary(&mut self, op: X86, a: Value, b: Value) -> Value {
+        self.emit_binary_imm(op, a, b, 0)
+    }
+
+    pub(super) fn emit_binary_imm(&mut self, op: X86, a: Value, b: Value, imm: u8) -> Value {
+        self.emit_same_size(op, SourceSlots::ARm, imm, &[a, b])
+    }
+
+    pub(super) fn emit_ternary(&mut self, op: X86, a: Value, rm: Value, b: Value) -> Value {
+        self.emit_same_size(op, SourceSlots::ARmB, 0, &[a, rm, b])
+    }
+
+    /// A shift by an immediate.
+    pub(super) fn emit_shift(&mut self, op: X86, source: Value, count: u32) -> Value {
+        self.emit_same_size(op, SourceSlots::AImm, count as u8, &[source])
+    }
+
+    /// `pshufd`: each 32-bit lane of the result is the lane of `source` that `lanes` names.
+    pub(super) fn emit_pshufd(&mut self, source: Value, lanes: [u8; 4]) -> Value {
+        self.emit_unary_imm(X86::Pshufd, source, shuffle_imm(lanes))
+    }
+
+    /// Applies `unpack` to each pair of neighbouring registers. A last, odd one stays as it is.
+    pub(super) fn unpack_pairs(&mut self, unpack: X86, registers: &[Value]) -> Values {
+        let mut results = Values::new();
+        for pair in registers.chunks(2) {
+            results.push(match *pair {
+                [low, high] => self.emit_binary(unpack, low, high),
+                _ => pair[0],
+            });
+        }
+        results
+    }
+
+    /// An instruction with one source, whose size and result type are given.
+    pub(super) fn emit_conversion(
+        &mut self,
+        op: X86,
+        size: Size,
+        ty: Type,
+        source: Value,
+    ) -> Value {
+        self.emit(MachineOp { op, size, sources: SourceSlots::Rm, imm: 0 }, ty, &[source])
+    }
+
+    /// The low bits of a vector register, read as a float or as a vector of another size.
+    pub(super) fn emit_copy(&mut self, source: Value, ty: Type) -> Value {
+        self.emit_conversion(X86::Copy, Size::S128, ty, source)
+    }
+
+    /// `op` of `source` and a constant that has `number` in each lane of `lane_bits`.
+    pub(super) fn emit_with_splat(
+        &mut self,
+        op: X86,
+        source: Value,
+        lane_bits: u32,
+        number: u64,
+    ) -> Value {
+        let lane = &number.to_le_bytes()[..lane_bits as usize / 8];
+        let splat = self.constant_register(self.register_size(source), lane);
+        self.emit_binary(op, source, splat)
+    }
+
+    /// A register of `size` that is filled with copies of `pattern`.
+    pub(super) fn constant_register(&mut self, size: Size, pattern: &[u8]) -> Value {
+        let mut bytes = Vec::new();
+        for index in 0..size.bytes() as usize {
+            bytes.push(Constant::Int(Type::I8, pattern[index % pattern.len()].into()));
+        }
+        self.b.constant(self.cx().aggregate(register_type(size), &bytes))
+    }
+
+    /// Takes each byte from `if_true` where `mask` has all ones, and from `if_false` where it has
+    /// all zeros.
+    pub(super) fn emit_blend(&mut self, mask: Value, if_true: Value, if_false: Value) -> Value {
+        let is_zero =
+            |value| self.func().as_constant(value).is_some_and(|known| self.cx().is_zero(known));
+        if is_zero(if_false) {
+            return self.emit_binary(X86::Andps, if_true, mask);
+        }
+        if is_zero(if_true) {
+            return self.emit_binary(X86::Andnps, mask, if_false);
+        }
+        // The bitwise instructions are used unless `vpblendvb` exists at every size.
+        if self.supports_at(X86::Vpblendvb, Size::S256) {
+            return self.emit_ternary(X86::Vpblendvb, if_false, if_true, mask);
+        }
+        let from_true = self.emit_binary(X86::Andps, if_true, mask);
+        let from_false = self.emit_binary(X86::Andnps, mask, if_false);
+        self.emit_binary(X86::Orps, from_true, from_false)
+    }
+
+    /// The low (0) or high (1) half of a `ymm` register. An `xmm` register, such as a shift count,
+    /// is its own halves.
+    pub(super) fn half(&mut self, register: Value, half: u32) -> Value {
+        if self.register_size(register) == Size::S128 {
+            return register;
+        }
+        let func = self.func();
+        if MachineOp::of(func, register).is_some_and(|machine| machine.op == X86::Vinsertf128) {
+            // It comes from `join_halves`.
+            return func.operand(register, half as usize);
+        }
+        if let Some(constant) = func.as_constant(register) {
+            let image = register_image(self.regs, constant, 0);
+            let bytes = &image[(half * CHUNK_BYTES) as usize..][..CHUNK_BYTES as usize];
+            return self.constant_register(Size::S128, bytes);
+        }
+        let xmm = register_type(Size::S128);
+        if half == 0 {
+            return self.emit_copy(register, xmm);
+        }
+        let extract_high =
+            MachineOp { op: X86::Vextractf128, size: Size::S256, sources: SourceSlots::A, imm: 1 };
+        self.emit(extract_high, xmm, &[register])
+    }
+
+    /// The `ymm` register that has these `xmm` registers as its halves.
+    pub(super) fn join_halves(&mut self, low: Value, high: Value) -> Value {
+        let insert_high =
+            MachineOp { op: X86::Vinsertf128, size: Size::S256, sources: SourceSlots::ARm, imm: 1 };
+        self.b.inst(insert_high.pack(), register_type(Size::S256), Flags::NONE, &[low, high])
+    }
+}
