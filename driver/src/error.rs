@@ -55,7 +55,7 @@ impl Error {
             self,
             Self::BrokenBy { .. }
                 | Self::Codegen(gepard_codegen::Error::Function {
-                    cause: Cause::Finish(FinishError::Unsound(_)),
+                    cause: Cause::Legalization(_) | Cause::Finish(FinishError::Unsound(_)),
                     ..
                 })
         )

@@ -23,7 +23,7 @@ pub struct Options {
     pub layout: Option<DataLayout>,
     /// How many threads work on functions. The output does not depend on it.
     pub threads: NonZeroUsize,
-    /// Verifies after every pass, and checks every register allocation.
+    /// Verifies after every pass and after legalization, and checks every register allocation.
     pub verify_each: bool,
     /// Fills in the times of the [`Report`](crate::Report).
     pub time_passes: bool,

@@ -110,12 +110,15 @@ impl Compiler {
         &mut self,
         func: &mut Function,
         regs: ValueRegisters<'_>,
-        FinishOptions { optimize, .. }: FinishOptions,
+        FinishOptions { optimize, check }: FinishOptions,
     ) -> Result<(), Cause> {
         let plan = SelectionPlan::new(func, regs.cx, &mut self.machine)?;
         let probe_size = self.machine.frame.probe_size;
         legalize::run(func, regs, LegalizeOptions { optimize, probe_size })?;
         self.diagnostics.check_calls(func, regs.cx)?;
+        if check {
+            legalize::verify(func, regs)?;
+        }
         self.selector.select(func, regs, optimize, plan, &mut self.machine)
     }
 }

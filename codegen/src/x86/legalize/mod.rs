@@ -54,6 +54,7 @@ mod trap;
 mod types;
 mod va_arg;
 mod vector;
+mod verify;
 mod wide;
 
 use gepard_ir::{EntityRef, Function, Value};
@@ -62,6 +63,7 @@ use self::dispatch::is_obviously_legal;
 pub(crate) use self::legalizer::LegalizeOptions;
 use self::legalizer::Legalizer;
 pub(crate) use self::operations::{asks_for_order, is_overflow, rounding_mode};
+pub(crate) use self::verify::verify;
 use crate::Cause;
 use crate::x86::value_registers::ValueRegisters;
 use crate::x86::zmm;

@@ -50,7 +50,7 @@ pub struct CommonArgs {
         help_heading = "Diagnostics"
     )]
     print_after: Vec<&'static Pass>,
-    /// Verify after every pass, and check every register allocation
+    /// Verify after every pass and after legalization, and check every register allocation
     #[arg(long, help_heading = "Diagnostics")]
     verify_each: bool,
     /// Skip all but the first N runs of passes, and list them all
