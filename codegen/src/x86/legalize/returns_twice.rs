@@ -11,7 +11,10 @@
 //! So each value of the loop that is live across the call is stored to a stack slot of its own
 //! before the call, and loaded again after it.
 //!
-//! Cost: one look at each value, and liveness in a function that has such a call in a loop.
+//! Cost: one look at each edge; one at each value if the function may have a loop; and liveness
+//! only if it has such a call in a loop.
+
+use std::ops::RangeInclusive;
 
 use gepard_analysis::{Analyses, Liveness, Loop, Loops, Uses};
 use gepard_edit::cfg::{split_block, split_edge};
@@ -28,7 +31,8 @@ struct Crossing {
 }
 
 pub(super) fn save_live_values(func: &mut Function, cx: &Context) {
-    let mut calls = calls_that_return_twice(func, cx);
+    let Some(blocks) = blocks_that_may_loop(func) else { return };
+    let mut calls = calls_that_return_twice(func, cx, blocks);
     if calls.is_empty() {
         return;
     }
@@ -70,13 +74,34 @@ pub(super) fn save_live_values(func: &mut Function, cx: &Context) {
     }
 }
 
-fn calls_that_return_twice(func: &Function, cx: &Context) -> Vec<Value> {
+/// A range of block numbers that includes every loop, found without any analysis: in a cycle, the
+/// edge into the lowest number and the edge out of the highest both lead backwards.
+fn blocks_that_may_loop(func: &Function) -> Option<RangeInclusive<Block>> {
+    let mut range: Option<RangeInclusive<Block>> = None;
+    for from in func.blocks() {
+        for &to in func.successors(from) {
+            if to <= from {
+                range = Some(match range {
+                    Some(range) => to.min(*range.start())..=from.max(*range.end()),
+                    None => to..=from,
+                });
+            }
+        }
+    }
+    range
+}
+
+fn calls_that_return_twice(
+    func: &Function,
+    cx: &Context,
+    blocks: RangeInclusive<Block>,
+) -> Vec<Value> {
     let mut calls = Vec::new();
     for index in 0..func.value_bound() {
         let value = Value::new(index);
         if matches!(func.op(value), Op::Call(..) | Op::Invoke(_))
+            && func.block_of(value).is_some_and(|block| blocks.contains(&block))
             && func.call_site(cx, value).is_some_and(|call| call.returns_twice())
-            && func.block_of(value).is_some()
         {
             calls.push(value);
         }
