@@ -1,101 +1,165 @@
-//! Runs every scalar operation at many widths on boundary values, and compares with constant
-//! folding.
+//! Runs every scalar operation at many widths on boundary values, and compares the result with
+//! constant folding.
 
 use std::fmt::Write;
 
-use gepard_ir::{Constant, Context, Flags, Function, Type, fold};
+use gepard_codegen::Format;
+use gepard_ir::{ApInt, CastOp, Constant, Context, Flags, Function, Op, Type, fold};
 
 use crate::native::{Folder, configurations};
 
 const WIDTHS: [u32; 13] = [1, 5, 8, 16, 24, 32, 33, 63, 64, 65, 128, 192, 200];
-const FLOATS: [&str; 5] = ["half", "float", "double", "x86_fp80", "fp128"];
-const EXTENSIONS: &str = r#""target-features"="+sse4.2,+popcnt,+lzcnt,+bmi,+bmi2""#;
 
-/// One instruction on `%a`, `%b` and `%c`, which have the type `operand`.
+/// From the narrowest to the widest.
+const FLOATS: [FloatType; 5] = [
+    FloatType { name: "half", mangled: "f16" },
+    FloatType { name: "float", mangled: "f32" },
+    FloatType { name: "double", mangled: "f64" },
+    FloatType { name: "x86_fp80", mangled: "f80" },
+    FloatType { name: "fp128", mangled: "f128" },
+];
+
+#[derive(Clone, Copy)]
+struct FloatType {
+    name: &'static str,
+    /// As the name of an intrinsic spells it.
+    mangled: &'static str,
+}
+
+/// One instruction on `%a`, `%b` and `%c`.
 struct Case {
-    operand: String,
+    operand_type: String,
     inst: String,
 }
 
-fn cases(types: impl IntoIterator<Item = String>, templates: &[impl AsRef<str>]) -> Vec<Case> {
-    let of_type = |ty: String| {
-        templates.iter().map(move |template| Case {
-            inst: template.as_ref().replace('T', &ty),
-            operand: ty.clone(),
-        })
-    };
-    types.into_iter().flat_map(of_type).collect()
+#[derive(Default)]
+struct Cases {
+    list: Vec<Case>,
 }
 
-fn integers(widths: &[u32]) -> Vec<String> {
-    widths.iter().map(|bits| format!("i{bits}")).collect()
-}
-
-fn each(names: &str, template: &str) -> Vec<String> {
-    names.split(' ').map(|name| template.replace("OP", name)).collect()
-}
-
-fn samples(cx: &Context, ty: Type) -> Vec<Constant> {
-    if ty.is_float() {
-        let numbers = [
-            0.0,
-            -0.0,
-            1.0,
-            -2.5,
-            0.1,
-            255.5,
-            3e9,
-            -9.3e18,
-            1.5e19,
-            1e-40,
-            7e45,
-            f64::INFINITY,
-            f64::NAN,
-        ];
-        let op = if ty.float_kind().unwrap().bits() < 64 {
-            gepard_ir::CastOp::FpTrunc
-        } else {
-            gepard_ir::CastOp::FpExt
-        };
-        let convert = |double: Constant| match ty {
-            Type::F64 => double,
-            _ => fold::fold(cx, gepard_ir::Op::Cast(op), ty, Flags::NONE, &[double]).unwrap(),
-        };
-        return numbers.map(|number| convert(Constant::Float(Type::F64, number.to_bits()))).into();
+/// In a template, `OP` stands for each of the words in `ops` in turn, and `T` for the operands'
+/// type.
+impl Cases {
+    fn add(&mut self, operand_type: &str, ops: &str, template: &str) {
+        for op in ops.split(' ') {
+            let inst = template.replace("OP", op).replace('T', operand_type);
+            self.list.push(Case { operand_type: operand_type.into(), inst });
+        }
     }
+
+    fn integers(&mut self, widths: &[u32], ops: &str, template: &str) {
+        for bits in widths {
+            self.add(&format!("i{bits}"), ops, template);
+        }
+    }
+
+    /// Binary operations whose second operand is each of the words in `constants`.
+    fn with_constants(&mut self, widths: &[u32], ops: &str, constants: &str) {
+        for constant in constants.split(' ') {
+            self.integers(widths, ops, &format!("OP T %a, {constant}"));
+        }
+    }
+
+    fn floats(&mut self, ops: &str, template: &str) {
+        for FloatType { name, mangled } in FLOATS {
+            self.add(name, ops, &template.replace(".T(", &format!(".{mangled}(")));
+        }
+    }
+
+    fn bit_intrinsics(&mut self, widths: &[u32]) {
+        self.integers(widths, "abs ctlz cttz", "call T @llvm.OP.T(T %a, i1 false)");
+        self.integers(widths, "fshl fshr", "call T @llvm.OP.T(T %a, T %b, T %c)");
+        self.integers(widths, "fshl fshr", "call T @llvm.OP.T(T %a, T %a, T %b)");
+        self.integers(widths, "ctpop bitreverse", "call T @llvm.OP.T(T %a)");
+    }
+
+    /// Compiles each case as a function with `attributes`, and runs it on its table.
+    fn check(&self, attributes: &str) {
+        let mut ir = String::from("declare void @report(i1 zeroext, ptr, i32)\n");
+        let mut calls = String::new();
+        for (index, case) in self.list.iter().enumerate() {
+            ir += &runner(index, case, attributes);
+            writeln!(calls, "call void @run{index}()").unwrap();
+        }
+        writeln!(ir, "define i32 @main() {{\n{calls}ret i32 0\n}}").unwrap();
+
+        let report = r#"#include <stdio.h>
+            void report(_Bool wrong, char *name, int row) {
+              if (wrong) printf("%s: row %d\n", name, row);
+            }"#;
+        let folder = Folder::new();
+        folder.write("report.c", report).run("cc -c report.c");
+        for options in configurations() {
+            if options.format == Format::Object {
+                folder.object("module", &ir, &options);
+                let printed = folder.run("cc report.o module.o -lm && ./a.out");
+                let first_few: Vec<&str> = printed.lines().take(30).collect();
+                assert!(printed.is_empty(), "{options:?}: {first_few:#?}");
+            }
+        }
+    }
+}
+
+fn float_samples(cx: &Context, ty: Type) -> Vec<Constant> {
+    let small = [0.0, -0.0, 1.0, -2.5, 0.1, 255.5];
+    let beyond_integers = [3e9, -9.3e18, 1.5e19];
+    let beyond_float = [1e-40, 7e45, f64::INFINITY, f64::NAN];
+    let is_narrower = ty.float_kind().unwrap().bits() < 64;
+    let convert = Op::Cast(if is_narrower { CastOp::FpTrunc } else { CastOp::FpExt });
+    let mut samples = Vec::new();
+    for number in [&small[..], &beyond_integers, &beyond_float].concat() {
+        let double = Constant::Float(Type::F64, f64::to_bits(number));
+        samples.push(match ty {
+            Type::F64 => double,
+            _ => fold::fold(cx, convert, ty, Flags::NONE, &[double]).unwrap(),
+        });
+    }
+    samples
+}
+
+fn integer_samples(cx: &Context, ty: Type) -> Vec<Constant> {
     let bits = ty.int_bits().unwrap();
-    let sign = gepard_ir::ApInt::new(bits, 1).shl(bits - 1);
     let small = [0, 1, 3, 64, 100, i64::from(bits) - 1, -1, -7].map(|number| cx.int(ty, number));
     let mixed = [0x9e37_79b9_7f4a_7c15, 0x0123_4567_89ab_cdef]
         .map(|word: u64| cx.number(ty, &[word, !word, word, 77]));
-    let extremes = [cx.apint(ty, &sign), cx.apint(ty, &sign.sub(&gepard_ir::ApInt::new(bits, 1)))];
+    let one = ApInt::new(bits, 1);
+    let minimum = one.shl(bits - 1);
+    let extremes = [cx.apint(ty, &minimum), cx.apint(ty, &minimum.sub(&one))];
     [&small[..], &mixed, &extremes].concat()
 }
 
-/// The rows `{ a, b, c, expected }` for which folding gives a definite answer.
+/// The rows `{ a, b, c, expected }` for which folding the first instruction of `func` gives a
+/// definite answer.
 fn table(func: &Function, cx: &Context) -> Vec<String> {
     let inst = func.first_inst(func.entry()).unwrap();
-    let values = samples(cx, func.ty(func.param(0)));
-    let is_binary = func.operands(inst).any(|operand| operand == func.param(1));
-    let pairs = (0..values.len())
-        .flat_map(|a| (0..if is_binary { values.len() } else { 1 }).map(move |b| (a, b)));
-    let row = |(a, b): (usize, usize)| {
-        let args = [a, b, (a + 5 * b) % values.len()].map(|index| values[index]);
-        let operand = |value| {
-            func.as_constant(value)
-                .unwrap_or_else(|| args[func.params().position(|p| p == value).unwrap()])
-        };
-        let result = fold::fold(
-            cx,
-            func.op(inst),
-            func.ty(inst),
-            func.flags(inst),
-            &func.operands(inst).map(operand).collect::<Vec<_>>(),
-        )?;
-        let fields = [args[0], args[1], args[2], result].map(|constant| cx.show_constant(constant));
-        (!result.is_undefined()).then(|| format!("{{ {} }}", fields.join(", ")))
-    };
-    pairs.filter_map(row).collect()
+    let ty = func.ty(func.param(0));
+    let samples = if ty.is_float() { float_samples(cx, ty) } else { integer_samples(cx, ty) };
+    let uses_b = func.operands(inst).any(|operand| operand == func.param(1));
+    let choices_of_b = if uses_b { samples.len() } else { 1 };
+
+    let mut rows = Vec::new();
+    for a in 0..samples.len() {
+        for b in 0..choices_of_b {
+            // Trying every triple would take too long.
+            let c = (a + 5 * b) % samples.len();
+            let args = [samples[a], samples[b], samples[c]];
+            let mut operands = Vec::new();
+            for operand in func.operands(inst) {
+                operands.push(match func.params().position(|param| param == operand) {
+                    Some(index) => args[index],
+                    None => func.as_constant(operand).unwrap(),
+                });
+            }
+            let result = fold::fold(cx, func.op(inst), func.ty(inst), func.flags(inst), &operands);
+            if let Some(result) = result
+                && !result.is_undefined()
+            {
+                let fields = [args[0], args[1], args[2], result].map(|it| cx.show_constant(it));
+                rows.push(format!("{{ {} }}", fields.join(", ")));
+            }
+        }
+    }
+    rows
 }
 
 /// Code that sets `%wrong` from `%got` and `%expected`. Any NaN will do for another.
@@ -103,43 +167,50 @@ fn comparison(cx: &Context, ty: Type) -> String {
     let name = cx.show(ty);
     if let Some(body) = cx.struct_body(ty) {
         let number = cx.show(body.fields[0]);
-        let members = ["got", "expected"].map(|it| {
-            format!(
-                "%{it}.0 = extractvalue {name} %{it}, 0\n%{it}.1 = extractvalue {name} %{it}, 1"
-            )
-        });
         return format!(
-            "{}\n%first = icmp ne {number} %got.0, %expected.0\n%second = xor i1 %got.1, %expected.1\n%wrong = or i1 %first, %second",
-            members.join("\n")
+            "%got.number = extractvalue {name} %got, 0
+             %got.overflow = extractvalue {name} %got, 1
+             %expected.number = extractvalue {name} %expected, 0
+             %expected.overflow = extractvalue {name} %expected, 1
+             %wrong.number = icmp ne {number} %got.number, %expected.number
+             %wrong.overflow = xor i1 %got.overflow, %expected.overflow
+             %wrong = or i1 %wrong.number, %wrong.overflow"
         );
     }
     let Some(bits) = ty.float_kind().map(|kind| kind.bits()) else {
         return format!("%wrong = icmp ne {name} %got, %expected");
     };
     format!(
-        "%ours = bitcast {name} %got to i{bits}\n%theirs = bitcast {name} %expected to i{bits}
-         %differs = icmp ne i{bits} %ours, %theirs\n%is.nan = fcmp uno {name} %got, %got
-         %wants.nan = fcmp uno {name} %expected, %expected\n%excused = and i1 %is.nan, %wants.nan
+        "%ours = bitcast {name} %got to i{bits}
+         %theirs = bitcast {name} %expected to i{bits}
+         %differs = icmp ne i{bits} %ours, %theirs
+         %is.nan = fcmp uno {name} %got, %got
+         %wants.nan = fcmp uno {name} %expected, %expected
+         %excused = and i1 %is.nan, %wants.nan
          %wrong = select i1 %excused, i1 false, i1 %differs"
     )
 }
 
-/// A function that runs one case on its table, and prints the rows that come out wrong.
+/// A function that runs one case on its table, and reports the rows that come out wrong.
 fn runner(index: usize, case: &Case, attributes: &str) -> String {
-    let Case { operand: t, inst } = case;
-    let probe = gepard_ir::parse(format!(
-        "define void @f({t} %a, {t} %b, {t} %c) {{\n%r = {inst}\nret void\n}}"
-    ));
-    let probe = probe.unwrap_or_else(|error| panic!("{inst}: {error}"));
-    let (func, cx) = (probe.functions().next().unwrap(), &probe.cx);
-    let (rows, result) = (table(func, cx), func.ty(func.first_inst(func.entry()).unwrap()));
+    let Case { operand_type: t, inst } = case;
+    let alone = format!("define void @f({t} %a, {t} %b, {t} %c) {{\n%r = {inst}\nret void\n}}");
+    let module = gepard_ir::parse(alone).unwrap_or_else(|error| panic!("{inst}: {error}"));
+    let cx = &module.cx;
+    let func = module.functions().next().unwrap();
+    let result_type = func.ty(func.first_inst(func.entry()).unwrap());
+    let r = cx.show(result_type);
+    let comparison = comparison(cx, result_type);
+
+    let rows = table(func, cx);
     assert!(!rows.is_empty(), "`{inst}` never folds");
-    let (r, count, comparison) = (cx.show(result), rows.len(), comparison(cx, result));
+    let count = rows.len();
     let row = format!("{{ {t}, {t}, {t}, {r} }}");
     let rows = rows.iter().map(|fields| format!("{row} {fields}")).collect::<Vec<_>>().join(",\n");
+    let name_bytes = inst.len() + 1;
     format!(
         r#"@table{index} = constant [{count} x {row}] [{rows}]
-        @name{index} = constant [{} x i8] c"{inst}\00"
+        @name{index} = constant [{name_bytes} x i8] c"{inst}\00"
         define {r} @case{index}({t} %a, {t} %b, {t} %c) {attributes} {{
           %r = {inst}
           ret {r} %r
@@ -164,163 +235,93 @@ fn runner(index: usize, case: &Case, attributes: &str) -> String {
         exit:
           ret void
         }}
-        "#,
-        inst.len() + 1
+        "#
     )
-}
-
-fn check(cases: &[Case], attributes: &str) {
-    let mut ir: String =
-        cases.iter().enumerate().map(|(index, case)| runner(index, case, attributes)).collect();
-    ir.push_str("declare void @report(i1 zeroext, ptr, i32)\ndefine i32 @main() {\n");
-    (0..cases.len()).for_each(|index| writeln!(ir, "call void @run{index}()").unwrap());
-    ir.push_str("ret i32 0\n}");
-    let report = r#"#include <stdio.h>
-        void report(_Bool wrong, char *name, int row) { if (wrong) printf("%s: row %d\n", name, row); }"#;
-    let folder = Folder::new();
-    folder.write("report.c", report).run("cc -c report.c");
-    for options in configurations()
-        .into_iter()
-        .filter(|options| options.format == gepard_codegen::Format::Object)
-    {
-        let wrong =
-            folder.object("module", &ir, &options).run("cc report.o module.o -lm && ./a.out");
-        assert!(
-            wrong.is_empty(),
-            "{options:?}:\n{}",
-            wrong.lines().take(30).collect::<Vec<_>>().join("\n")
-        );
-    }
 }
 
 #[test]
 fn integer_operations() {
-    let binary = each("add sub mul udiv sdiv urem srem shl lshr ashr and or xor", "OP T %a, %b");
-    check(
-        &cases(
-            integers(&WIDTHS),
-            &[binary, each("eq ugt ule slt sge", "icmp OP T %a, %b")].concat(),
-        ),
-        "",
-    );
+    let mut cases = Cases::default();
+    cases.integers(&WIDTHS, "add sub mul udiv sdiv urem srem", "OP T %a, %b");
+    cases.integers(&WIDTHS, "shl lshr ashr and or xor", "OP T %a, %b");
+    cases.integers(&WIDTHS, "eq ugt ule slt sge", "icmp OP T %a, %b");
+    cases.check("");
 }
 
 #[test]
 fn operations_with_constants() {
-    let with = |names, constants: &str| {
-        constants.split(' ').flat_map(|n| each(names, &format!("OP T %a, {n}"))).collect::<Vec<_>>()
-    };
-    let narrow = [
-        with("udiv sdiv urem srem", "2 3 7 14 64 -2 -7 127"),
-        with("mul", "-1 6 11 17 31 45 100"),
-        with("shl lshr ashr", "1 7"),
-    ];
-    check(&cases(integers(&[8, 16, 32, 33, 64]), &narrow.concat()), "");
-    let large = with(
-        "udiv sdiv urem srem and mul",
-        "255 641 65535 1000000007 2147483647 -2147483648 4294967295",
-    );
-    let widest = with(
-        "udiv sdiv urem srem and",
-        "4294967296 1000000000000000000 9223372036854775807 -9223372036854775808",
-    );
-    let shifts = with("shl lshr ashr", "1 63 64 65 100");
-    check(
-        &[(&[32, 64][..], large), (&[64], widest), (&[128, 200], shifts)]
-            .into_iter()
-            .flat_map(|(widths, insts)| cases(integers(widths), &insts))
-            .collect::<Vec<_>>(),
-        "",
-    );
-}
-
-fn bit_intrinsics() -> Vec<String> {
-    let counts = each("abs ctlz cttz", "call T @llvm.OP.T(T %a, i1 false)");
-    let funnels = [
-        each("fshl fshr", "call T @llvm.OP.T(T %a, T %b, T %c)"),
-        each("fshl fshr", "call T @llvm.OP.T(T %a, T %a, T %b)"),
-    ];
-    [counts, funnels.concat(), each("ctpop bitreverse", "call T @llvm.OP.T(T %a)")].concat()
+    let mut cases = Cases::default();
+    let widths = [8, 16, 32, 33, 64];
+    cases.with_constants(&widths, "udiv sdiv urem srem", "2 3 7 14 64 -2 -7 127");
+    cases.with_constants(&widths, "mul", "-1 6 11 17 31 45 100");
+    cases.with_constants(&widths, "shl lshr ashr", "1 7");
+    let large = "255 641 65535 1000000007 2147483647 -2147483648 4294967295";
+    cases.with_constants(&[32, 64], "udiv sdiv urem srem and mul", large);
+    let largest = "4294967296 1000000000000000000 9223372036854775807 -9223372036854775808";
+    cases.with_constants(&[64], "udiv sdiv urem srem and", largest);
+    cases.with_constants(&[128, 200], "shl lshr ashr", "1 63 64 65 100");
+    cases.check("");
 }
 
 #[test]
 fn integer_intrinsics() {
-    let binary = each(
-        "smax umin sadd.sat uadd.sat ssub.sat usub.sat sshl.sat ushl.sat",
-        "call T @llvm.OP.T(T %a, T %b)",
-    );
-    let checked = each(
-        "sadd uadd ssub usub smul umul",
-        "call { T, i1 } @llvm.OP.with.overflow.T(T %a, T %b)",
-    );
-    let orders = each("scmp ucmp", "call i8 @llvm.OP.i8.T(T %a, T %b)");
-    let mut all = cases(
-        integers(&[1, 8, 16, 24, 32, 33, 64, 65, 128]),
-        &[binary, checked, orders, bit_intrinsics()].concat(),
-    );
-    all.extend(cases(integers(&[16, 32, 48, 64, 80, 128]), &["call T @llvm.bswap.T(T %a)"]));
-    check(&all, "");
+    let mut cases = Cases::default();
+    let widths = [1, 8, 16, 24, 32, 33, 64, 65, 128];
+    let binary = "smax umin sadd.sat uadd.sat ssub.sat usub.sat sshl.sat ushl.sat";
+    cases.integers(&widths, binary, "call T @llvm.OP.T(T %a, T %b)");
+    let checked = "sadd uadd ssub usub smul umul";
+    cases.integers(&widths, checked, "call { T, i1 } @llvm.OP.with.overflow.T(T %a, T %b)");
+    cases.integers(&widths, "scmp ucmp", "call i8 @llvm.OP.i8.T(T %a, T %b)");
+    cases.bit_intrinsics(&widths);
+    cases.integers(&[16, 32, 48, 64, 80, 128], "bswap", "call T @llvm.OP.T(T %a)");
+    cases.check("");
 }
 
 #[test]
 fn bit_manipulation_extensions() {
     if is_x86_feature_detected!("bmi2") && is_x86_feature_detected!("lzcnt") {
-        let shifts = each("shl lshr ashr", "OP T %a, %b");
-        check(
-            &cases(integers(&[8, 32, 64, 128]), &[bit_intrinsics(), shifts].concat()),
-            EXTENSIONS,
-        );
+        let mut cases = Cases::default();
+        let widths = [8, 32, 64, 128];
+        cases.bit_intrinsics(&widths);
+        cases.integers(&widths, "shl lshr ashr", "OP T %a, %b");
+        cases.check(r#""target-features"="+sse4.2,+popcnt,+lzcnt,+bmi,+bmi2""#);
     }
 }
 
 #[test]
 fn float_operations() {
-    let comparisons =
-        each("oeq ogt oge olt ole one ord uno ueq ugt uge ult ule une", "fcmp OP T %a, %b");
-    let binary =
-        each("copysign minimum maximum minimumnum maximumnum", "call T @llvm.OP.T(T %a, T %b)");
-    let classes = each("3 264 504 96 612 144", "call i1 @llvm.is.fpclass.T(T %a, i32 OP)");
-    let unary = [each("fabs floor", "call T @llvm.OP.T(T %a)"), vec!["fneg T %a".into()]].concat();
-    let all =
-        [each("fadd fsub fmul fdiv", "OP T %a, %b"), comparisons, binary, classes, unary].concat();
-    let mut all = cases(FLOATS.map(String::from), &all);
-    for case in &mut all {
-        for (name, suffix) in FLOATS.into_iter().zip(["f16", "f32", "f64", "f80", "f128"]) {
-            case.inst = case.inst.replace(&format!(".{name}("), &format!(".{suffix}("));
-        }
-    }
-    check(&all, "");
+    let mut cases = Cases::default();
+    cases.floats("fadd fsub fmul fdiv", "OP T %a, %b");
+    cases.floats("oeq ogt oge olt ole one ord uno ueq ugt uge ult ule une", "fcmp OP T %a, %b");
+    let binary = "copysign minimum maximum minimumnum maximumnum";
+    cases.floats(binary, "call T @llvm.OP.T(T %a, T %b)");
+    cases.floats("3 264 504 96 612 144", "call i1 @llvm.is.fpclass.T(T %a, i32 OP)");
+    cases.floats("fabs floor", "call T @llvm.OP.T(T %a)");
+    cases.floats("fneg", "OP T %a");
+    cases.check("");
 }
 
 #[test]
 fn conversions() {
-    let mut all = Vec::new();
-    for (float, suffix) in FLOATS.into_iter().zip(["f16", "f32", "f64", "f80", "f128"]) {
-        let widths = integers(&[8, 32, 33, 64, 100, 128, 200]);
-        all.extend(cases(widths.clone(), &each("sitofp uitofp", &format!("OP T %a to {float}"))));
-        for integer in widths {
-            let saturating = each(
-                "fptosi fptoui",
-                &format!("call {integer} @llvm.OP.sat.{integer}.{suffix}(T %a)"),
-            );
-            all.extend(cases(
-                [float.into()],
-                &[each("fptosi fptoui", &format!("OP T %a to {integer}")), saturating].concat(),
-            ));
+    let mut cases = Cases::default();
+    for bits in [8, 32, 33, 64, 100, 128, 200] {
+        for float in FLOATS {
+            cases.integers(&[bits], "sitofp uitofp", &format!("OP T %a to {}", float.name));
         }
-        for wider in FLOATS.into_iter().skip_while(|&other| other != float).skip(1) {
-            all.extend(cases([float.into()], &[format!("fpext T %a to {wider}")]));
-            all.extend(cases([wider.into()], &[format!("fptrunc T %a to {float}")]));
+        cases.floats("fptosi fptoui", &format!("OP T %a to i{bits}"));
+        cases.floats("fptosi fptoui", &format!("call i{bits} @llvm.OP.sat.i{bits}.T(T %a)"));
+    }
+    for (position, narrow) in FLOATS.into_iter().enumerate() {
+        for wide in &FLOATS[position + 1..] {
+            cases.add(narrow.name, "fpext", &format!("OP T %a to {}", wide.name));
+            cases.add(wide.name, "fptrunc", &format!("OP T %a to {}", narrow.name));
         }
     }
     for (position, narrow) in WIDTHS.into_iter().enumerate() {
-        for wide in WIDTHS[position + 1..].iter().step_by(2) {
-            all.extend(cases(
-                integers(&[narrow]),
-                &each("zext sext", &format!("OP T %a to i{wide}")),
-            ));
-            all.extend(cases(integers(&[*wide]), &[format!("trunc T %a to i{narrow}")]));
+        for &wide in WIDTHS[position + 1..].iter().step_by(2) {
+            cases.integers(&[narrow], "zext sext", &format!("OP T %a to i{wide}"));
+            cases.integers(&[wide], "trunc", &format!("OP T %a to i{narrow}"));
         }
     }
-    check(&all, "");
+    cases.check("");
 }

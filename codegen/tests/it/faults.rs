@@ -14,7 +14,8 @@ fn wide_atomic_loads_do_not_write() {
           __atomic_store_n(p + 1, (__int128)3 << 64 | 4, __ATOMIC_RELAXED);
           __atomic_store((__float128 *)p + 2, &half, __ATOMIC_RELEASE);
           mprotect(p, 4096, PROT_READ);
-          __int128 a = __atomic_load_n(p, __ATOMIC_SEQ_CST), b = __atomic_load_n((volatile __int128 *)p + 1, __ATOMIC_RELAXED);
+          __int128 a = __atomic_load_n(p, __ATOMIC_SEQ_CST);
+          __int128 b = __atomic_load_n((volatile __int128 *)p + 1, __ATOMIC_RELAXED);
           __atomic_load((__float128 *)p + 2, &half, __ATOMIC_ACQUIRE);
           printf("%d %d %d %d %g\n", (int)(a >> 64), (int)a, (int)(b >> 64), (int)b, (double)half);
         }"#;
@@ -34,11 +35,8 @@ fn exact_operations_raise_no_exception_under_maytrap() {
         let flags = format!("-O1 -ffp-exception-behavior=maytrap -fno-math-errno {processor}");
         let ir = folder.clang("main.c", include_str!("programs/exact.c"), &flags);
         for options in configurations() {
-            assert_eq!(
-                folder.object("module", &ir, &options).run("cc module.o -lm && ./a.out"),
-                "",
-                "{options:?}"
-            );
+            let printed = folder.object("module", &ir, &options).run("cc module.o -lm && ./a.out");
+            assert_eq!(printed, "", "{options:?}");
         }
     }
 }

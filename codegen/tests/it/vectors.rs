@@ -1,133 +1,211 @@
-//! Every vector operation on many shapes and with each generation of the instruction set, against
-//! constant folding.
+//! Runs every vector operation on many types, with each generation of the instruction set, and
+//! compares the result with constant folding.
 
-use std::fmt::Write;
+use std::fmt::{self, Write};
 use std::sync::LazyLock;
 
-use gepard_codegen::Options;
-use gepard_ir::{CastOp, Constant, Flags, Op, Type, fold};
+use gepard_codegen::{Format, Options};
+use gepard_ir::{CastOp, Constant, Flags, FloatPredicate, Op, Type, fold};
 
 use crate::native::{Folder, check_with_c, compile};
 
-const INTEGERS: &[(u32, &str)] = &[
-    (16, "i8"),
-    (8, "i16"),
-    (4, "i32"),
-    (2, "i64"),
-    (32, "i8"),
-    (16, "i16"),
-    (8, "i32"),
-    (4, "i64"),
-    (3, "i8"),
-    (1, "i32"),
-    (7, "i16"),
-    (11, "i32"),
-    (5, "i64"),
-    (2, "i1"),
-    (8, "i1"),
-    (19, "i1"),
-    (32, "i1"),
-    (4, "i5"),
-    (3, "i24"),
-    (2, "i128"),
+const INTEGER_VECTORS: [Shape; 20] = [
+    // One `xmm` register.
+    Shape::vector(16, "i8"),
+    Shape::vector(8, "i16"),
+    Shape::vector(4, "i32"),
+    Shape::vector(2, "i64"),
+    // One `ymm` register.
+    Shape::vector(32, "i8"),
+    Shape::vector(16, "i16"),
+    Shape::vector(8, "i32"),
+    Shape::vector(4, "i64"),
+    // A last register that is not full.
+    Shape::vector(3, "i8"),
+    Shape::vector(1, "i32"),
+    Shape::vector(7, "i16"),
+    Shape::vector(11, "i32"),
+    Shape::vector(5, "i64"),
+    // Masks.
+    Shape::vector(2, "i1"),
+    Shape::vector(8, "i1"),
+    Shape::vector(19, "i1"),
+    Shape::vector(32, "i1"),
+    // Lanes of a width that the processor lacks.
+    Shape::vector(4, "i5"),
+    Shape::vector(3, "i24"),
+    Shape::vector(2, "i128"),
 ];
-const FLOATS: &[(u32, &str)] =
-    &[(4, "float"), (2, "double"), (8, "float"), (4, "double"), (3, "float"), (7, "double")];
+
+const FLOAT_VECTORS: [Shape; 6] = [
+    Shape::vector(4, "float"),
+    Shape::vector(2, "double"),
+    Shape::vector(8, "float"),
+    Shape::vector(4, "double"),
+    Shape::vector(3, "float"),
+    Shape::vector(7, "double"),
+];
 
 /// A scalar type, or a vector of one.
 #[derive(Clone, Copy)]
-struct Shape(Option<u32>, &'static str);
+struct Shape {
+    /// `None` for a scalar.
+    vector_lanes: Option<u32>,
+    element: &'static str,
+}
 
-impl std::fmt::Display for Shape {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self.0 {
-            Some(lanes) => write!(f, "<{lanes} x {}>", self.1),
-            None => f.write_str(self.1),
+impl fmt::Display for Shape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.vector_lanes {
+            Some(lanes) => write!(f, "<{lanes} x {}>", self.element),
+            None => f.write_str(self.element),
         }
     }
 }
 
 impl Shape {
-    fn of(self, element: &'static str) -> Self {
-        Self(self.0, element)
+    const fn vector(lanes: u32, element: &'static str) -> Self {
+        Self { vector_lanes: Some(lanes), element }
     }
 
-    fn scalar(self) -> Self {
-        Self(None, self.1)
+    fn scalar(element: &'static str) -> Self {
+        Self { vector_lanes: None, element }
     }
 
-    fn bits(self) -> u32 {
-        self.1[1..].parse().unwrap_or(if self.1 == "float" { 32 } else { 64 })
-    }
-
-    /// The element as the name of an intrinsic has it.
-    fn suffix(self) -> String {
-        format!("{}{}", if self.1.starts_with('i') { 'i' } else { 'f' }, self.bits())
+    fn with_element(self, element: &'static str) -> Self {
+        Self { element, ..self }
     }
 
     fn lanes(self) -> u32 {
-        self.0.unwrap_or(1)
+        self.vector_lanes.unwrap_or(1)
     }
 
-    fn constant(self, mut lane: impl FnMut(u32) -> String) -> String {
-        let typed = |index| format!("{} {}", self.1, lane(index));
-        match self.0 {
-            Some(lanes) => format!("<{}>", (0..lanes).map(typed).collect::<Vec<_>>().join(", ")),
-            None => lane(0),
+    fn is_float(self) -> bool {
+        matches!(self.element, "float" | "double")
+    }
+
+    fn element_bits(self) -> u32 {
+        match self.element {
+            "float" => 32,
+            "double" => 64,
+            integer => integer.trim_start_matches('i').parse().unwrap(),
         }
+    }
+
+    fn total_bits(self) -> u32 {
+        self.lanes() * self.element_bits()
+    }
+
+    /// A vector as the name of an intrinsic spells it, such as `v4f32`.
+    fn mangled(self) -> String {
+        let kind = if self.is_float() { 'f' } else { 'i' };
+        format!("v{}{kind}{}", self.lanes(), self.element_bits())
+    }
+
+    /// The constant whose lanes `lane_text` gives, from their indices.
+    fn constant(self, mut lane_text: impl FnMut(u32) -> String) -> Input {
+        let Some(count) = self.vector_lanes else {
+            return Input { shape: self, text: lane_text(0) };
+        };
+        let mut lanes = Vec::new();
+        for index in 0..count {
+            lanes.push(format!("{} {}", self.element, lane_text(index)));
+        }
+        Input { shape: self, text: format!("<{}>", lanes.join(", ")) }
     }
 }
 
-/// One module of cases. Each is an instruction on `%0`, `%1` and so on, which it loads, and a check
-/// of the result.
+/// A constant operand.
+struct Input {
+    shape: Shape,
+    text: String,
+}
+
+/// Makes inputs with a linear congruential generator (Knuth's MMIX), the same on every run.
+#[derive(Default)]
+struct Random {
+    state: u64,
+}
+
+impl Random {
+    fn below(&mut self, bound: u32) -> u32 {
+        self.state = self.state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        (self.state >> 33) as u32 % bound
+    }
+
+    fn choose<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.below(choices.len() as u32) as usize]
+    }
+
+    fn input(&mut self, shape: Shape) -> Input {
+        if shape.is_float() {
+            // These are exact, not zero, and fit every integer type that they are converted to.
+            shape.constant(|_| format!("{:.2}", f64::from(self.below(400)) / 4.0 + 0.25))
+        } else {
+            shape.constant(|_| self.integer(shape.element_bits()).to_string())
+        }
+    }
+
+    /// An integer that is often small, or at an end of its range.
+    fn integer(&mut self, bits: u32) -> i128 {
+        let mut noise = 0;
+        for _ in 0..5 {
+            noise = noise << 30 | i128::from(self.below(1 << 30));
+        }
+        let number = self.choose(&[0, 1, -1, i128::MAX, i128::MIN, noise, noise, noise]);
+        if matches!(number, -1..=1) && bits > 1 { number } else { number >> (128 - bits) }
+    }
+
+    fn input_below(&mut self, shape: Shape, bound: u32) -> Input {
+        shape.constant(|_| self.below(bound).to_string())
+    }
+
+    /// Floats that are often equal or NaN.
+    fn special_floats(&mut self, shape: Shape) -> Input {
+        shape.constant(|_| self.choose(&["1.0", "-2.0", "0x7FF8000000000000"]).into())
+    }
+}
+
+/// A module of test cases. Each is a function that loads its inputs as `%0`, `%1` and so on, runs
+/// one instruction on them, and returns whether the result is right.
 #[derive(Default)]
 struct Cases {
     ir: String,
+    /// The instruction of each case, with its inputs written in.
     instructions: Vec<String>,
-    seed: u64,
+    random: Random,
 }
 
 impl Cases {
-    fn below(&mut self, bound: u32) -> u32 {
-        self.seed = self.seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (self.seed >> 33) as u32 % bound
+    fn all() -> Self {
+        let mut cases = Self::default();
+        for shape in INTEGER_VECTORS {
+            cases.integer_operations(shape);
+            cases.shifts(shape);
+            cases.integer_casts(shape);
+        }
+        for shape in FLOAT_VECTORS {
+            cases.float_operations(shape);
+            cases.float_casts(shape);
+        }
+        for shape in INTEGER_VECTORS.into_iter().chain(FLOAT_VECTORS) {
+            cases.lane_operations(shape);
+            cases.shuffles(shape);
+        }
+        cases
     }
 
-    /// Lanes that are often equal, or at the ends of their range.
-    fn any(&mut self, shape: Shape) -> (Shape, String) {
-        let lane = |_| {
-            let noise = (0..5).fold(0i128, |bits, _| bits << 30 | i128::from(self.below(1 << 30)));
-            let number =
-                [0, 1, -1, i128::MAX, i128::MIN, noise, noise, noise][self.below(8) as usize];
-            match shape.1 {
-                "float" | "double" => format!("{:.2}", f64::from(self.below(400)) / 4.0 + 0.25),
-                _ if matches!(number, -1..=1) && shape.bits() > 1 => number.to_string(),
-                _ => (number >> (128 - shape.bits())).to_string(),
-            }
-        };
-        (shape, shape.constant(lane))
-    }
-
-    fn small(&mut self, shape: Shape, start: u32, end: u32) -> (Shape, String) {
-        (shape, shape.constant(|_| (start + self.below(end - start)).to_string()))
-    }
-
-    fn add(&mut self, result: Shape, instruction: &str, inputs: &[(Shape, String)]) {
-        let (case, bits) = (self.instructions.len(), result.lanes() * result.bits());
-        let mangled = |(name, rest)| {
-            format!("{name}.v{}{}({rest}", inputs[0].0.lanes(), inputs[0].0.suffix())
-        };
-        let instruction = instruction
-            .split_once('(')
-            .filter(|_| instruction.starts_with("call"))
-            .map_or(instruction.into(), mangled);
-        let (mut known, mut loads) = (instruction.clone(), String::new());
-        for (index, (shape, constant)) in inputs.iter().enumerate() {
-            known = known.replace(&format!("%{index}"), constant);
-            writeln!(self.ir, "@in.{case}.{index} = global {shape} {constant}").unwrap();
+    fn add(&mut self, result: Shape, instruction: &str, inputs: &[Input]) {
+        let case = self.instructions.len();
+        let mut on_constants = instruction.to_string();
+        let mut loads = String::new();
+        for (index, Input { shape, text }) in inputs.iter().enumerate() {
+            on_constants = on_constants.replace(&format!("%{index}"), text);
+            writeln!(self.ir, "@in.{case}.{index} = global {shape} {text}").unwrap();
             writeln!(loads, "%{index} = load {shape}, ptr @in.{case}.{index}").unwrap();
         }
-        let expected = folded(&known, bits);
+        let bits = result.total_bits();
+        let expected = folded(&on_constants, bits);
         writeln!(
             self.ir,
             "define i1 @case.{case}(ptr %buffer) #0 {{
@@ -140,243 +218,262 @@ impl Cases {
              }}"
         )
         .unwrap();
-        self.instructions.push(known);
+        self.instructions.push(on_constants);
+    }
+
+    /// Adds a call of an intrinsic that is overloaded on the type of the first input.
+    fn add_call(&mut self, result: Shape, name: &str, args: &str, inputs: &[Input]) {
+        let suffix = inputs[0].shape.mangled();
+        self.add(result, &format!("call {result} @llvm.{name}.{suffix}({args})"), inputs);
+    }
+
+    fn add_cast(&mut self, op: &str, input: &[Input; 1], element: &'static str) {
+        let from = input[0].shape;
+        let to = from.with_element(element);
+        self.add(to, &format!("{op} {from} %0 to {to}"), input);
     }
 
     fn integer_operations(&mut self, v: Shape) {
-        let pair = [self.any(v), self.any(v)];
+        let two = [self.random.input(v), self.random.input(v)];
+        let one = &two[..1];
         for op in ["add", "sub", "mul", "and", "or", "xor"] {
-            self.add(v, &format!("{op} {v} %0, %1"), &pair);
+            self.add(v, &format!("{op} {v} %0, %1"), &two);
         }
-        for factor in [3, 7].into_iter().filter(|_| v.bits() > 3) {
-            self.add(v, &format!("mul {v} %0, {}", v.constant(|_| factor.to_string())), &pair[..1]);
-        }
-        for predicate in ["eq", "ne", "ugt", "uge", "ult", "ule", "sgt", "sge", "slt", "sle"] {
-            self.add(v.of("i1"), &format!("icmp {predicate} {v} %0, %1"), &pair);
-        }
-        for name in ["smax", "smin", "umax", "umin", "sadd.sat", "usub.sat"] {
-            self.add(v, &format!("call {v} @llvm.{name}({v} %0, {v} %1)"), &pair);
-        }
-        for name in ["add", "mul", "and", "or", "xor", "smax", "umin"] {
-            self.add(
-                v.scalar(),
-                &format!("call {} @llvm.vector.reduce.{name}({v} %0)", v.1),
-                &pair[..1],
-            );
-        }
-        self.add(v, &format!("call {v} @llvm.abs({v} %0, i1 false)"), &pair[..1]);
-        self.add(v, &format!("call {v} @llvm.ctpop({v} %0)"), &pair[..1]);
-        if v.bits().is_multiple_of(16) {
-            self.add(v, &format!("call {v} @llvm.bswap({v} %0)"), &pair[..1]);
-        }
-        let inputs = [self.any(v), self.small(v, 0, v.bits())];
-        let uniform = format!("splat ({} {})", v.1, v.bits() / 3);
-        for counts in ["%1", &inputs[1].1, &uniform] {
-            ["shl", "lshr", "ashr"]
-                .iter()
-                .for_each(|op| self.add(v, &format!("{op} {v} %0, {counts}"), &inputs));
-            self.add(v, &format!("call {v} @llvm.fshr({v} %0, {v} %1, {v} {counts})"), &inputs);
-        }
-        for to in ["i1", "i5", "i8", "i16", "i32", "i64"]
-            .map(|to| v.of(to))
-            .into_iter()
-            .filter(|to| to.1 != v.1)
-        {
-            for op in if to.bits() < v.bits() { &["trunc"][..] } else { &["zext", "sext"] } {
-                self.add(to, &format!("{op} {v} %0 to {to}"), &pair[..1]);
+        if v.element_bits() > 3 {
+            for factor in ["3", "7"] {
+                let factors = v.constant(|_| factor.into()).text;
+                self.add(v, &format!("mul {v} %0, {factors}"), one);
             }
         }
-        for (op, to) in
-            [("sitofp", "float"), ("uitofp", "float"), ("sitofp", "double"), ("uitofp", "double")]
-        {
-            self.add(v.of(to), &format!("{op} {v} %0 to {}", v.of(to)), &pair[..1]);
+        for predicate in ["eq", "ne", "ugt", "uge", "ult", "ule", "sgt", "sge", "slt", "sle"] {
+            self.add(v.with_element("i1"), &format!("icmp {predicate} {v} %0, %1"), &two);
+        }
+        for name in ["smax", "smin", "umax", "umin", "sadd.sat", "usub.sat"] {
+            self.add_call(v, name, &format!("{v} %0, {v} %1"), &two);
+        }
+        for op in ["add", "mul", "and", "or", "xor", "smax", "umin"] {
+            let name = format!("vector.reduce.{op}");
+            self.add_call(Shape::scalar(v.element), &name, &format!("{v} %0"), one);
+        }
+        self.add_call(v, "abs", &format!("{v} %0, i1 false"), one);
+        self.add_call(v, "ctpop", &format!("{v} %0"), one);
+        if v.element_bits().is_multiple_of(16) {
+            self.add_call(v, "bswap", &format!("{v} %0"), one);
+        }
+    }
+
+    fn shifts(&mut self, v: Shape) {
+        let inputs = [self.random.input(v), self.random.input_below(v, v.element_bits())];
+        let uniform = format!("splat ({} {})", v.element, v.element_bits() / 3);
+        for counts in ["%1", &inputs[1].text, &uniform] {
+            for op in ["shl", "lshr", "ashr"] {
+                self.add(v, &format!("{op} {v} %0, {counts}"), &inputs);
+            }
+            self.add_call(v, "fshr", &format!("{v} %0, {v} %1, {v} {counts}"), &inputs);
+        }
+    }
+
+    fn integer_casts(&mut self, v: Shape) {
+        let input = [self.random.input(v)];
+        for element in ["i1", "i5", "i8", "i16", "i32", "i64"] {
+            let bits = Shape::scalar(element).element_bits();
+            if bits < v.element_bits() {
+                self.add_cast("trunc", &input, element);
+            } else if bits > v.element_bits() {
+                self.add_cast("zext", &input, element);
+                self.add_cast("sext", &input, element);
+            }
+        }
+        for element in ["float", "double"] {
+            self.add_cast("sitofp", &input, element);
+            self.add_cast("uitofp", &input, element);
         }
     }
 
     fn float_operations(&mut self, v: Shape) {
-        let inputs = [self.any(v), self.any(v), self.any(v)];
+        let three = [self.random.input(v), self.random.input(v), self.random.input(v)];
+        let two = &three[..2];
+        let one = &three[..1];
         for op in ["fadd", "fsub", "fmul", "fdiv", "frem"] {
-            self.add(v, &format!("{op} {v} %0, %1"), &inputs[..2]);
+            self.add(v, &format!("{op} {v} %0, %1"), two);
         }
-        let specials = |cases: &mut Self| {
-            (
-                v,
-                v.constant(|_| {
-                    ["1.0", "-2.0", "0x7FF8000000000000"][cases.below(3) as usize].into()
-                }),
-            )
-        };
-        for predicate in gepard_ir::FloatPredicate::ALL {
-            let pair = [specials(self), specials(self)];
-            self.add(v.of("i1"), &format!("fcmp {} {v} %0, %1", predicate.keyword()), &pair);
+        for predicate in FloatPredicate::ALL {
+            let inputs = [self.random.special_floats(v), self.random.special_floats(v)];
+            let instruction = format!("fcmp {} {v} %0, %1", predicate.keyword());
+            self.add(v.with_element("i1"), &instruction, &inputs);
         }
         for name in ["minnum", "maxnum", "copysign"] {
-            let pair = [specials(self), self.any(v)];
-            self.add(v, &format!("call {v} @llvm.{name}({v} %0, {v} %1)"), &pair);
-            self.add(v, &format!("call {v} @llvm.{name}({v} %1, {v} %0)"), &pair);
+            let inputs = [self.random.special_floats(v), self.random.input(v)];
+            self.add_call(v, name, &format!("{v} %0, {v} %1"), &inputs);
+            self.add_call(v, name, &format!("{v} %1, {v} %0"), &inputs);
         }
         for name in ["fabs", "floor", "ceil", "round"] {
-            self.add(v, &format!("call {v} @llvm.{name}({v} %0)"), &inputs[..1]);
+            self.add_call(v, name, &format!("{v} %0"), one);
         }
-        self.add(v, &format!("fneg {v} %0"), &inputs[..1]);
-        self.add(v, &format!("call {v} @llvm.fma({v} %0, {v} %1, {v} %2)"), &inputs);
-        self.add(
-            v.scalar(),
-            &format!("call {0} @llvm.vector.reduce.fadd({0} 0.5, {v} %0)", v.1),
-            &inputs[..1],
-        );
-        let resize = if v.1 == "float" { ("fpext", "double") } else { ("fptrunc", "float") };
-        for (op, to) in [
-            resize,
-            ("fptosi", "i32"),
-            ("fptoui", "i32"),
-            ("fptosi", "i8"),
-            ("fptoui", "i16"),
-            ("fptosi", "i64"),
-        ] {
-            self.add(v.of(to), &format!("{op} {v} %0 to {}", v.of(to)), &inputs[..1]);
+        self.add(v, &format!("fneg {v} %0"), one);
+        self.add_call(v, "fma", &format!("{v} %0, {v} %1, {v} %2"), &three);
+        let scalar = Shape::scalar(v.element);
+        self.add_call(scalar, "vector.reduce.fadd", &format!("{scalar} 0.5, {v} %0"), one);
+    }
+
+    fn float_casts(&mut self, v: Shape) {
+        let input = [self.random.input(v)];
+        if v.element == "float" {
+            self.add_cast("fpext", &input, "double");
+        } else {
+            self.add_cast("fptrunc", &input, "float");
+        }
+        for element in ["i8", "i32", "i64"] {
+            self.add_cast("fptosi", &input, element);
+        }
+        for element in ["i16", "i32"] {
+            self.add_cast("fptoui", &input, element);
         }
     }
 
     fn lane_operations(&mut self, v: Shape) {
-        let (lanes, index) = (v.lanes(), Shape(None, "i32"));
-        let inputs = [self.any(v), self.any(v.scalar()), self.small(index, 0, lanes)];
-        for position in [
-            "0".into(),
-            (lanes - 1).to_string(),
-            (lanes / 2).to_string(),
-            self.below(lanes).to_string(),
-            "%2".into(),
-        ] {
-            self.add(v.scalar(), &format!("extractelement {v} %0, i32 {position}"), &inputs);
-            self.add(v, &format!("insertelement {v} %0, {} %1, i32 {position}", v.1), &inputs);
+        let lanes = v.lanes();
+        let scalar = Shape::scalar(v.element);
+        let inputs = [
+            self.random.input(v),
+            self.random.input(scalar),
+            self.random.input_below(Shape::scalar("i32"), lanes),
+        ];
+        let known = [0, lanes - 1, lanes / 2, self.random.below(lanes)].map(|it| it.to_string());
+        for index in known.iter().map(String::as_str).chain(["%2"]) {
+            self.add(scalar, &format!("extractelement {v} %0, i32 {index}"), &inputs);
+            self.add(v, &format!("insertelement {v} %0, {scalar} %1, i32 {index}"), &inputs);
         }
-        for condition in [v.of("i1"), Shape(None, "i1")] {
-            let inputs = [self.any(condition), self.any(v), self.any(v)];
+        for condition in [v.with_element("i1"), Shape::scalar("i1")] {
+            let inputs = [self.random.input(condition), self.random.input(v), self.random.input(v)];
             self.add(v, &format!("select {condition} %0, {v} %1, {v} %2"), &inputs);
         }
-        let bytes = Shape(Some(lanes * v.bits() / 8), "i8");
-        if (lanes * v.bits()).is_multiple_of(8) && v.1 != "i8" {
-            let inputs = [self.any(v), self.any(bytes)];
+        if v.total_bits().is_multiple_of(8) && v.element != "i8" {
+            let bytes = Shape::vector(v.total_bits() / 8, "i8");
+            let inputs = [self.random.input(v), self.random.input(bytes)];
             self.add(bytes, &format!("bitcast {v} %0 to {bytes}"), &inputs);
             self.add(v, &format!("bitcast {bytes} %1 to {v}"), &inputs);
         }
     }
 
     fn shuffles(&mut self, v: Shape) {
-        let (n, pair, per_chunk) = (v.lanes(), [self.any(v), self.any(v)], (128 / v.bits()).max(1));
+        let inputs = [self.random.input(v), self.random.input(v)];
+        let n = v.lanes();
+        let per_chunk = (128 / v.element_bits()).max(1);
+        // For each lane of the result, its source. Those of the second input count from `n`.
         let patterns: [&dyn Fn(u32) -> u32; 9] = [
-            &|_| n / 2,
-            &|i| 2 * n - 1 - i,
-            &|i| i / 2 + i % 2 * n,
-            &|i| i / per_chunk * per_chunk + i % per_chunk / 2 + i % 2 * n,
-            &|i| i + 1,
-            &|i| (i + 3) % n,
-            &|i| 2 * i,
-            &|i| i ^ 1,
-            &|i| i + i % 2 * n,
+            &|_| n / 2,                                                     // broadcast
+            &|i| 2 * n - 1 - i,                                             // reverse
+            &|i| i / 2 + i % 2 * n,                                         // interleave
+            &|i| i / per_chunk * per_chunk + i % per_chunk / 2 + i % 2 * n, // likewise in chunks
+            &|i| i + 1,                                                     // shift in one lane
+            &|i| (i + 3) % n,                                               // rotate
+            &|i| 2 * i,                                                     // even lanes
+            &|i| i ^ 1,                                                     // swap neighbours
+            &|i| i + i % 2 * n,                                             // blend
         ];
-        let mut masks: Vec<Vec<u32>> =
-            patterns.iter().map(|pattern| (0..n).map(pattern).collect()).collect();
-        for (length, sources) in [(n, 1), (n, 1), (n, 2), (n, 2), (2 * n, 2), (n.div_ceil(2), 2)] {
-            masks.push((0..length).map(|_| self.below(sources * n)).collect());
+        for pattern in patterns {
+            let mask = v.with_element("i32").constant(|lane| (pattern(lane) % (2 * n)).to_string());
+            self.add_shuffle(&inputs, &mask);
         }
-        for mask in masks {
-            let result = Shape(Some(mask.len() as u32), v.1);
-            let lanes =
-                result.of("i32").constant(|lane| (mask[lane as usize] % (2 * n)).to_string());
-            self.add(
-                result,
-                &format!("shufflevector {v} %0, {v} %1, {} {lanes}", result.of("i32")),
-                &pair,
-            );
+        for (length, sources) in [(n, 1), (n, 1), (n, 2), (n, 2), (2 * n, 2), (n.div_ceil(2), 2)] {
+            let mask = self.random.input_below(Shape::vector(length, "i32"), sources * n);
+            self.add_shuffle(&inputs, &mask);
         }
     }
 
-    fn all() -> Self {
-        let (mut cases, shapes) =
-            (Self::default(), |list: &'static [_]| list.iter().map(|&(n, ty)| Shape(Some(n), ty)));
-        shapes(INTEGERS).for_each(|shape| cases.integer_operations(shape));
-        shapes(FLOATS).for_each(|shape| cases.float_operations(shape));
-        for shape in shapes(INTEGERS).chain(shapes(FLOATS)) {
-            cases.lane_operations(shape);
-            cases.shuffles(shape);
-        }
-        cases
+    fn add_shuffle(&mut self, inputs: &[Input; 2], mask: &Input) {
+        let v = inputs[0].shape;
+        let instruction = format!("shufflevector {v} %0, {v} %1, {} {}", mask.shape, mask.text);
+        self.add(mask.shape.with_element(v.element), &instruction, inputs);
     }
 }
 
 /// The bits of what an instruction on constants gives, as a typed integer.
 fn folded(instruction: &str, bits: u32) -> String {
-    let module =
-        gepard_ir::parse(format!("define void @f() {{\n{instruction}\nret void\n}}")).unwrap();
-    let (cx, func) = (&module.cx, module.functions().next().unwrap());
+    let ir = format!("define void @f() {{\n{instruction}\nret void\n}}");
+    let module = gepard_ir::parse(ir).unwrap();
+    let cx = &module.cx;
+    let func = module.functions().next().unwrap();
     let inst = func.first_inst(func.entry()).unwrap();
     let operands: Vec<Constant> =
         func.operands(inst).map(|operand| func.as_constant(operand).unwrap()).collect();
-    let result = fold::fold(cx, func.op(inst), func.ty(inst), Flags::NONE, &operands);
-    let integer = result.and_then(|result| {
-        fold::fold(cx, Op::Cast(CastOp::BitCast), Type::int(bits), Flags::NONE, &[result])
-    });
-    cx.show_constant(
-        integer
-            .filter(|bits| !bits.is_undefined())
-            .unwrap_or_else(|| panic!("`{instruction}` has no value")),
-    )
+    let bitcast = Op::Cast(CastOp::BitCast);
+    if let Some(result) = fold::fold(cx, func.op(inst), func.ty(inst), Flags::NONE, &operands)
+        && let Some(integer) = fold::fold(cx, bitcast, Type::int(bits), Flags::NONE, &[result])
+        && !integer.is_undefined()
+    {
+        return cx.show_constant(integer);
+    }
+    panic!("`{instruction}` has no value")
 }
 
-fn check(features: &str, is_available: bool) {
+fn host_has(feature: &str) -> bool {
+    match feature {
+        "+sse2" => true,
+        "+sse4.2" => is_x86_feature_detected!("sse4.2"),
+        "+avx" => is_x86_feature_detected!("avx"),
+        "+avx2" => is_x86_feature_detected!("avx2"),
+        "+fma" => is_x86_feature_detected!("fma"),
+        _ => panic!("unknown feature {feature}"),
+    }
+}
+
+/// Compiles all cases with these `target-features`, and runs them if this processor can.
+fn check(features: &str) {
     static CASES: LazyLock<Cases> = LazyLock::new(Cases::all);
-    let (mut ir, instructions) = (CASES.ir.clone(), &CASES.instructions);
-    let (count, pointers) =
-        (instructions.len(), (0..instructions.len()).map(|case| format!("ptr @case.{case}")));
-    writeln!(ir, "@cases = constant [{count} x ptr] [{}]", pointers.collect::<Vec<_>>().join(", "))
-        .unwrap();
-    writeln!(ir, "attributes #0 = {{ \"target-features\"=\"{features}\" }}").unwrap();
+    let count = CASES.instructions.len();
+    let pointers: Vec<String> = (0..count).map(|case| format!("ptr @case.{case}")).collect();
+    let ir = format!(
+        r#"{}
+        @cases = constant [{count} x ptr] [{}]
+        attributes #0 = {{ "target-features"="{features}" }}"#,
+        CASES.ir,
+        pointers.join(", ")
+    );
     let main = format!(
-        "#include <stdio.h>
-         extern char (*const cases[])(char *);
-         int main(void) {{ char buffer[512]; for (int i = 0; i < {count}; i++) if (!(cases[i](buffer) & 1)) printf(\"%d\\n\", i); }}"
+        r#"#include <stdio.h>
+        extern char (*const cases[])(char *);
+        int main(void) {{
+          char buffer[512];
+          for (int i = 0; i < {count}; i++)
+            if (!(cases[i](buffer) & 1)) printf("%d\n", i);
+        }}"#
     );
     let folder = Folder::new();
-    folder.write("main.c", main).object(
-        "cases",
-        &ir,
-        &Options { optimize: true, check: true, ..Options::default() },
-    );
-    if is_available {
-        let printed = folder.run("cc main.c cases.o -lm && ./a.out");
-        let wrong: Vec<_> =
-            printed.lines().map(|case| &instructions[case.parse::<usize>().unwrap()]).collect();
-        assert!(
-            wrong.is_empty(),
-            "{} of {count} are wrong: {:#?}",
-            wrong.len(),
-            &wrong[..wrong.len().min(12)]
-        );
-    } else {
+    let options = Options { optimize: true, check: true, ..Options::default() };
+    folder.write("main.c", main).object("cases", &ir, &options);
+    if !features.split(',').all(host_has) {
         eprintln!("skipped running the code: this processor lacks {features}");
+        return;
     }
+
+    let mut wrong = Vec::new();
+    for case in folder.run("cc main.c cases.o -lm && ./a.out").lines() {
+        wrong.push(&CASES.instructions[case.parse::<usize>().unwrap()]);
+    }
+    let first_few = &wrong[..wrong.len().min(12)];
+    assert!(wrong.is_empty(), "{} of {count} are wrong: {first_few:#?}", wrong.len());
 }
 
 #[test]
 fn with_sse2() {
-    check("+sse2", true);
+    check("+sse2");
 }
 
 #[test]
 fn with_sse4() {
-    check("+sse4.2", is_x86_feature_detected!("sse4.2"));
+    check("+sse4.2");
 }
 
 #[test]
 fn with_avx() {
-    check("+avx", is_x86_feature_detected!("avx"));
+    check("+avx");
 }
 
 #[test]
 fn with_avx2() {
-    check("+avx2,+fma", is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma"));
+    check("+avx2,+fma");
 }
 
 #[test]
@@ -389,8 +486,7 @@ fn a_byte_search_stays_in_vector_registers() {
                 %bits = bitcast <16 x i1> %equal to i16
                 ret i16 %bits
               }";
-    let options =
-        Options { optimize: true, format: gepard_codegen::Format::Assembly, ..Options::default() };
+    let options = Options { optimize: true, format: Format::Assembly, ..Options::default() };
     let text = String::from_utf8(compile(ir, &options).unwrap()).unwrap();
     let mnemonics =
         text.lines().filter_map(|line| line.strip_prefix('\t')?.split_whitespace().next());
@@ -409,7 +505,8 @@ fn only_the_lowest_bit_of_a_received_mask_counts() {
         define i32 @from_result() {
           %pair = call { <4 x i1>, i32 } @make()
           %mask = extractvalue { <4 x i1>, i32 } %pair, 0
-          %chosen = select <4 x i1> %mask, <4 x i32> <i32 100, i32 200, i32 400, i32 800>, <4 x i32> zeroinitializer
+          %chosen = select <4 x i1> %mask,
+            <4 x i32> <i32 100, i32 200, i32 400, i32 800>, <4 x i32> zeroinitializer
           %r = call i32 @llvm.vector.reduce.add.v4i32(<4 x i32> %chosen)
           ret i32 %r
         }";
