@@ -3,6 +3,9 @@
 //! [`Compiler::compile`] takes a function through the phases that `docs/backend.md` illustrates.
 //! [`join`] then writes the file from the compiled functions and the module's data.
 
+#[cfg(test)]
+mod tests;
+
 use std::path::PathBuf;
 
 use gepard_ir::{Attr, Context, Function, GlobalId, Linkage, Module};
