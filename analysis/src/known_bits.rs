@@ -1,4 +1,6 @@
-//! Bits of an integer that are the same on every run, and what operations make of them.
+//! Known bits, like LLVM's `KnownBits`, and their transfer functions.
+//!
+//! This is the abstract domain alone. [`known_bits`](crate::known_bits()) computes it for a value.
 
 use gepard_ir::{BinOp, CastOp, Flags};
 
@@ -20,8 +22,8 @@ const fn low_bits(count: u32) -> u64 {
 }
 
 impl KnownBits {
-    /// These bits known. One that is claimed for both sides, as can happen with poison, counts
-    /// as 0.
+    /// The bits in `zeros` are 0 and those in `ones` are 1. A bit that is in both, as can happen
+    /// with poison, counts as 0.
     #[inline]
     pub const fn new(bits: u32, zeros: u64, ones: u64) -> Self {
         Self { zeros: zeros & mask(bits), ones: ones & !zeros & mask(bits), bits: bits as u8 }
@@ -119,20 +121,20 @@ impl KnownBits {
         self.possible_ones() & other.possible_ones() == 0
     }
 
-    /// What holds of a value that is either of two.
+    /// What is known of a value that may be either of two.
     #[inline]
     pub const fn either(self, other: Self) -> Self {
         Self::new(self.bits(), self.zeros & other.zeros, self.ones & other.ones)
     }
 
-    /// Two facts about one value together.
+    /// What is known of a value of which both are true.
     #[inline]
     #[must_use]
     pub const fn refined(self, other: Self) -> Self {
         Self::new(self.bits(), self.zeros | other.zeros, self.ones | other.ones)
     }
 
-    /// The same knowledge after `shuffle` has moved the bits.
+    /// Applies a function that only moves or drops bits to both masks.
     #[inline]
     pub(crate) fn permuted(self, shuffle: impl Fn(u64) -> u64) -> Self {
         Self::new(self.bits(), shuffle(self.zeros), shuffle(self.ones))
@@ -140,44 +142,34 @@ impl KnownBits {
 
     /// The result of an integer operation with these flags.
     pub fn binary(self, op: BinOp, flags: Flags, right: Self) -> Self {
-        let (bits, Self { zeros, ones, .. }) = (self.bits(), self);
+        let Self { zeros, ones, .. } = self;
+        let bits = self.bits();
         let by_range = || Self::of_range(self.range().binary(op, flags, right.range()));
-        let amount =
-            right.as_single().filter(|&amount| amount < bits.into()).map(|amount| amount as u32);
-        match (op, amount) {
-            (BinOp::And, _) => Self::new(bits, zeros | right.zeros, ones & right.ones),
-            (BinOp::Or, _) => Self::new(bits, zeros & right.zeros, ones | right.ones),
-            (BinOp::Xor, _) => Self::new(
-                bits,
-                zeros & right.zeros | ones & right.ones,
-                zeros & right.ones | ones & right.zeros,
-            ),
-            (BinOp::Add | BinOp::Sub, _) if flags.is_empty() => self.sum(right, op == BinOp::Sub),
-            (BinOp::Add | BinOp::Sub, _) => self.sum(right, op == BinOp::Sub).refined(by_range()),
-            (BinOp::Shl, Some(amount)) => {
-                let sign = if flags.contains(Flags::NSW) { zeros & 1 << (bits - 1) } else { 0 };
-                Self::new(bits, zeros << amount | low_bits(amount) | sign, ones << amount)
+        match op {
+            BinOp::And => Self::new(bits, zeros | right.zeros, ones & right.ones),
+            BinOp::Or => Self::new(bits, zeros & right.zeros, ones | right.ones),
+            BinOp::Xor => {
+                let equal = (zeros & right.zeros) | (ones & right.ones);
+                let different = (zeros & right.ones) | (ones & right.zeros);
+                Self::new(bits, equal, different)
             }
-            (BinOp::LShr, Some(amount)) => {
-                Self::new(bits, !(self.possible_ones() >> amount), ones >> amount)
+            BinOp::Add | BinOp::Sub => {
+                // `a - b` is `a + !b + 1`.
+                let sum =
+                    if op == BinOp::Add { self.sum(right, 0) } else { self.sum(right.not(), 1) };
+                // Only with `nsw` or `nuw` can ranges add to that.
+                if flags.is_empty() { sum } else { sum.refined(by_range()) }
             }
-            (BinOp::AShr, Some(amount)) => {
-                self.permuted(|known| (sign_extend(known, bits) >> amount) as u64)
+            BinOp::Shl | BinOp::LShr | BinOp::AShr
+                if let Some(amount) = right.as_single()
+                    && amount < bits.into() =>
+            {
+                self.shifted(op, flags, amount as u32)
             }
-            (BinOp::Shl, None) => by_range().refined(Self::aligned(bits, self.trailing_zeros())),
-            (BinOp::Mul, _) => {
-                let known = low_bits(
-                    (zeros | ones).trailing_ones().min((right.zeros | right.ones).trailing_ones()),
-                );
-                let (product, aligned) =
-                    (ones.wrapping_mul(right.ones), self.trailing_zeros() + right.trailing_zeros());
-                by_range().refined(Self::new(
-                    bits,
-                    !product & known | low_bits(aligned),
-                    product & known,
-                ))
-            }
-            (BinOp::URem | BinOp::SRem, _) => {
+            BinOp::Shl => by_range().refined(Self::aligned(bits, self.trailing_zeros())),
+            BinOp::Mul => by_range().refined(self.low_bits_of_product(right)),
+            // Subtracting multiples of the divisor keeps the bits below its lowest one.
+            BinOp::URem | BinOp::SRem => {
                 let kept = low_bits(right.trailing_zeros());
                 by_range().refined(self.permuted(|known| known & kept))
             }
@@ -185,14 +177,50 @@ impl KnownBits {
         }
     }
 
-    /// A bit of a sum is known where both operands are, and the least and greatest sums carry
-    /// alike.
-    fn sum(self, right: Self, subtract: bool) -> Self {
-        let right = if subtract { Self::new(self.bits(), right.ones, right.zeros) } else { right };
-        let add = |a: u64, b: u64| a.wrapping_add(b).wrapping_add(subtract.into());
-        let (least, greatest) = (add(self.ones, right.ones), add(!self.zeros, !right.zeros));
-        let known = (self.zeros | self.ones) & (right.zeros | right.ones) & !(least ^ greatest);
+    const fn not(self) -> Self {
+        Self::new(self.bits(), self.ones, self.zeros)
+    }
+
+    /// The bits that are known, as 0 or as 1.
+    const fn known(self) -> u64 {
+        self.zeros | self.ones
+    }
+
+    /// A bit of a sum is known if it is known in both operands and so is the carry into it. The
+    /// carry is known where the least and the greatest possible sum agree.
+    fn sum(self, right: Self, carry_in: u64) -> Self {
+        let least = self.ones.wrapping_add(right.ones).wrapping_add(carry_in);
+        let greatest = (!self.zeros).wrapping_add(!right.zeros).wrapping_add(carry_in);
+        let known = self.known() & right.known() & !(least ^ greatest);
         Self::new(self.bits(), !least & known, least & known)
+    }
+
+    /// A shift by a constant that is less than the width.
+    #[inline]
+    fn shifted(self, op: BinOp, flags: Flags, amount: u32) -> Self {
+        let bits = self.bits();
+        match op {
+            BinOp::Shl => {
+                let mut zeros = (self.zeros << amount) | low_bits(amount);
+                // `nsw` keeps the sign.
+                if flags.contains(Flags::NSW) {
+                    zeros |= self.zeros & (1 << (bits - 1));
+                }
+                Self::new(bits, zeros, self.ones << amount)
+            }
+            BinOp::LShr => Self::new(bits, !(self.possible_ones() >> amount), self.ones >> amount),
+            _ => self.permuted(|known| (sign_extend(known, bits) >> amount) as u64),
+        }
+    }
+
+    /// The low bits of a product depend only on the low bits of its factors, and trailing zeros add
+    /// up.
+    #[inline]
+    fn low_bits_of_product(self, right: Self) -> Self {
+        let known = low_bits((self.known() & right.known()).trailing_ones());
+        let product = self.ones.wrapping_mul(right.ones);
+        let trailing_zeros = low_bits(self.trailing_zeros() + right.trailing_zeros());
+        Self::new(self.bits(), (!product & known) | trailing_zeros, product & known)
     }
 
     /// The result of an integer or pointer conversion to a width of up to 64 bits.
@@ -202,8 +230,12 @@ impl KnownBits {
         match op {
             CastOp::SExt => Self::new(to_bits, extend(self.zeros), extend(self.ones)),
             CastOp::Trunc | CastOp::ZExt | CastOp::PtrToInt | CastOp::IntToPtr => {
-                let source_bits = mask(self.bits()) >> u32::from(flags.contains(Flags::NNEG));
-                Self::new(to_bits, self.zeros | !source_bits, self.ones)
+                // The new high bits are 0, and with `nneg` so is the old sign bit.
+                let mut may_be_set = mask(self.bits());
+                if flags.contains(Flags::NNEG) {
+                    may_be_set >>= 1;
+                }
+                Self::new(to_bits, self.zeros | !may_be_set, self.ones)
             }
             _ => Self::unknown(to_bits),
         }

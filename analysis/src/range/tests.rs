@@ -11,54 +11,62 @@ use crate::KnownBits;
 
 const CORNERS: [u64; 8] = [0, 1, 63, 1 << 32, u64::MAX >> 1, 1 << 63, u64::MAX - 1, u64::MAX];
 
-/// Ranges of one width, each with some of its members.
-fn samples(bits: u32) -> Vec<(Range, Vec<u64>)> {
-    let points = if bits == 64 { CORNERS.to_vec() } else { (0..=mask(bits)).collect() };
-    let ranges = points
-        .iter()
-        .flat_map(|&first| points.iter().map(move |&last| Range::inclusive(bits, first, last)));
-    ranges
-        .map(|range| {
-            (range, points.iter().copied().filter(|&point| range.contains(point)).collect())
-        })
-        .collect()
+/// Every pair of an item from `left` and one from `right`.
+fn pairs<'a, T>(left: &'a [T], right: &'a [T]) -> impl Iterator<Item = (&'a T, &'a T)> {
+    left.iter().flat_map(move |a| right.iter().map(move |b| (a, b)))
 }
 
-/// Checks that `approximate` covers every defined result of `op`.
+/// A range with some of its members: all of them at a tiny width.
+struct Sample {
+    range: Range,
+    members: Vec<u64>,
+}
+
+fn samples(bits: u32) -> Vec<Sample> {
+    let points = if bits == 64 { CORNERS.to_vec() } else { (0..=mask(bits)).collect() };
+    let mut samples = Vec::new();
+    for (&first, &last) in pairs(&points, &points) {
+        let range = Range::inclusive(bits, first, last);
+        let members = points.iter().copied().filter(|&point| range.contains(point)).collect();
+        samples.push(Sample { range, members });
+    }
+    samples
+}
+
+/// Checks that `transfer` covers every result of `op` that is not poison.
 fn assert_covers(
     op: Op,
     flags: Flags,
     bits: u32,
-    result: Type,
-    approximate: impl Fn(Range, Range) -> Range,
+    result_ty: Type,
+    transfer: impl Fn(Range, Range) -> Range,
 ) {
-    let (cx, ty, samples) = (Context::default(), Type::int(bits), samples(bits));
-    let mut exact = rustc_hash::FxHashMap::default();
-    let mut exact = |x, y| {
-        *exact.entry((x, y)).or_insert_with(|| {
-            let operands = [Constant::Zero(Type::PTR), Constant::Int(ty, x), Constant::Int(ty, y)];
-            let operands = match op {
-                Op::Intrinsic(Intrinsic::CtPop, ..) => &operands[..2],
-                Op::Intrinsic(..) => &operands[..],
-                Op::Cast(_) => &operands[1..2],
-                _ => &operands[1..],
-            };
-            fold(&cx, op, result, flags, operands).and_then(Constant::as_int)
-        })
+    let cx = Context::default();
+    let exact_result = |x, y| {
+        let callee = Constant::Zero(Type::PTR);
+        let x = Constant::Int(Type::int(bits), x);
+        let y = Constant::Int(Type::int(bits), y);
+        let operands: &[Constant] = match op {
+            Op::Intrinsic(Intrinsic::CtPop, ..) => &[callee, x],
+            Op::Intrinsic(..) => &[callee, x, y],
+            Op::Cast(_) => &[x],
+            _ => &[x, y],
+        };
+        fold(&cx, op, result_ty, flags, operands).and_then(Constant::as_int)
     };
+    let mut exact_results = rustc_hash::FxHashMap::default();
     let mut checked = 0;
-    for ((left, xs), (right, ys)) in
-        samples.iter().flat_map(|left| samples.iter().map(move |right| (left, right)))
-    {
-        let range = approximate(*left, *right);
-        for value in xs
-            .iter()
-            .flat_map(|&x| ys.iter().map(move |&y| (x, y)))
-            .filter_map(|(x, y)| exact(x, y))
-        {
+    let samples = samples(bits);
+    for (left, right) in pairs(&samples, &samples) {
+        let range = transfer(left.range, right.range);
+        for (&x, &y) in pairs(&left.members, &right.members) {
+            let result = *exact_results.entry((x, y)).or_insert_with(|| exact_result(x, y));
+            let Some(result) = result else { continue };
             assert!(
-                range.contains(value),
-                "{op:?} {flags:?} of {left:?} and {right:?} is {range:?}, without {value}"
+                range.contains(result),
+                "{op:?} {flags:?} of {:?} and {:?} is {range:?}, without {result}",
+                left.range,
+                right.range,
             );
             checked += 1;
         }
@@ -93,13 +101,17 @@ fn operations_cover_their_results() {
 #[test]
 fn casts_cover_their_results() {
     use CastOp::{SExt, Trunc, ZExt};
-    let narrowing = [Flags::NONE, Flags::NUW, Flags::NSW].map(|flags| (Trunc, flags, 2));
-    for (op, flags, to) in [(SExt, Flags::NONE, 64), (ZExt, Flags::NONE, 5), (ZExt, Flags::NNEG, 5)]
-        .into_iter()
-        .chain(narrowing)
-    {
-        assert_covers(Op::Cast(op), flags, 3, Type::int(to), |source, _| {
-            source.cast(op, flags, to)
+    let casts = [
+        (SExt, Flags::NONE, 64),
+        (ZExt, Flags::NONE, 5),
+        (ZExt, Flags::NNEG, 5),
+        (Trunc, Flags::NONE, 2),
+        (Trunc, Flags::NUW, 2),
+        (Trunc, Flags::NSW, 2),
+    ];
+    for (op, flags, to_bits) in casts {
+        assert_covers(Op::Cast(op), flags, 3, Type::int(to_bits), |source, _| {
+            source.cast(op, flags, to_bits)
         });
     }
 }
@@ -128,53 +140,53 @@ fn intrinsics_cover_their_results() {
 #[test]
 fn set_operations_keep_their_members() {
     let samples = samples(3);
-    for ((one, xs), (other, ys)) in
-        samples.iter().flat_map(|one| samples.iter().map(move |other| (one, other)))
-    {
-        let common: Vec<u64> = xs.iter().copied().filter(|x| ys.contains(x)).collect();
-        assert!(xs.iter().chain(ys).all(|&x| one.union(*other).contains(x)));
-        assert_eq!(one.covers(*other), common.len() == ys.len());
-        assert_eq!(one.intersection(*other).is_some(), !common.is_empty());
-        assert!(common.iter().all(|&x| one.refined(*other).contains(x)));
+    for (one, other) in pairs(&samples, &samples) {
+        let mut either = one.members.iter().chain(&other.members);
+        assert!(either.all(|&x| one.range.union(other.range).contains(x)));
+
+        let common: Vec<u64> =
+            one.members.iter().copied().filter(|x| other.members.contains(x)).collect();
+        assert_eq!(one.range.covers(other.range), common.len() == other.members.len());
+        assert_eq!(one.range.intersection(other.range).is_some(), !common.is_empty());
+        assert!(common.iter().all(|&x| one.range.refined(other.range).contains(x)));
+    }
+}
+
+#[test]
+fn satisfying_gives_exactly_the_values_that_can_pass() {
+    for right in samples(3) {
         for &predicate in IntPredicate::ALL {
-            let holds = |x: u64| {
-                ys.iter().any(|&y| {
-                    Range::single(3, x).compare(predicate, Range::single(3, y)) == Some(true)
-                })
-            };
-            let satisfying = Range::satisfying(predicate, *other);
-            assert!(
-                xs.iter().all(|&x| holds(x) == satisfying.is_some_and(|range| range.contains(x)))
-            );
+            let satisfying = Range::satisfying(predicate, right.range);
+            for x in 0..8 {
+                let holds = |&y| Range::single(3, x).compare(predicate, Range::single(3, y));
+                let can_pass = right.members.iter().any(|y| holds(y) == Some(true));
+                assert_eq!(can_pass, satisfying.is_some_and(|range| range.contains(x)));
+            }
         }
     }
 }
 
 #[test]
 fn known_bits_agree_with_every_result() {
-    let (cx, ty) = (Context::default(), Type::int(3));
-    let patterns: Vec<_> =
-        (0..64).filter(|n| (n >> 3) & n == 0).map(|n| KnownBits::new(3, n >> 3, n)).collect();
+    let cx = Context::default();
+    let ty = Type::int(3);
+    let integers: Vec<u64> = (0..8).collect();
+    let patterns: Vec<KnownBits> = pairs(&integers, &integers)
+        .filter(|&(zeros, ones)| zeros & ones == 0)
+        .map(|(&zeros, &ones)| KnownBits::new(3, zeros, ones))
+        .collect();
     let fits = |known: KnownBits, x: u64| x & known.zeros() == 0 && !x & known.ones() == 0;
     for (op, flags) in integer_operations() {
-        for (&left, &right) in
-            patterns.iter().flat_map(|left| patterns.iter().map(move |right| (left, right)))
-        {
+        for (&left, &right) in pairs(&patterns, &patterns) {
             let known = left.binary(op, flags, right);
-            for (x, y) in
-                (0..64).map(|n| (n >> 3, n & 7)).filter(|&(x, y)| fits(left, x) && fits(right, y))
-            {
-                let result = fold(
-                    &cx,
-                    Op::Binary(op),
-                    ty,
-                    flags,
-                    &[Constant::Int(ty, x), Constant::Int(ty, y)],
-                );
-                let agrees =
-                    result.and_then(Constant::as_int).is_none_or(|result| fits(known, result));
+            for (&x, &y) in pairs(&integers, &integers) {
+                if !fits(left, x) || !fits(right, y) {
+                    continue;
+                }
+                let operands = [Constant::Int(ty, x), Constant::Int(ty, y)];
+                let result = fold(&cx, Op::Binary(op), ty, flags, &operands);
                 assert!(
-                    agrees,
+                    result.and_then(Constant::as_int).is_none_or(|result| fits(known, result)),
                     "{op:?} {flags:?} of {x} in {left:?} and {y} in {right:?} is not in {known:?}"
                 );
             }

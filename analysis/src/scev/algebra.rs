@@ -1,17 +1,23 @@
-//! Arithmetic on expressions. Every rule here is an identity modulo the width and needs no fact
-//! about the program.
+//! Builds expressions in canonical form. Every rule here is an identity modulo the width, and needs
+//! no fact about the program.
 //!
-//! The canonical form is a polynomial: constants are distributed over sums, and whatever is
-//! invariant in the innermost loop of a sum or product moves into that loop's recurrence.
+//! The canonical form is a polynomial with sorted terms. Whatever is invariant in the innermost
+//! loop of a sum or product moves inside the recurrence of that loop:
+//!
+//! ```text
+//! 2 * (%a + 3) - %a        is   %a + 6
+//! %p + 4 * {0,+,1}<%loop>  is   {%p,+,4}<%loop>
+//! ```
 
 use smallvec::SmallVec;
 
-use super::expr::{Rank, Shape};
+use super::expr::{ExprType, Rank};
 use super::{Expr, ExprKind, Exprs, MinMax, Sign, Term};
 use crate::range::sign_extend;
 use crate::{Loop, Range};
 
-/// The most terms that multiplying out two sums may give.
+/// The most terms that multiplying out two sums may give. It allows `(a + b) * (c + d)`, and keeps
+/// a chain of products from growing exponentially.
 const MAX_DISTRIBUTED_TERMS: usize = 4;
 
 type Terms = SmallVec<[Term; 8]>;
@@ -23,9 +29,11 @@ impl Exprs {
     }
 
     /// `a - b`. The difference of two pointers is an integer.
-    pub fn sub(&mut self, a: Expr, b: Expr) -> Expr {
-        let (a, b) =
-            if self.ty(b).is_pointer() { (self.address(a), self.address(b)) } else { (a, b) };
+    pub fn sub(&mut self, mut a: Expr, mut b: Expr) -> Expr {
+        if self.ty(b).is_pointer() {
+            a = self.address(a);
+            b = self.address(b);
+        }
         self.sum(self.bits(a), 0, &[Term { factor: 1, expr: a }, Term { factor: -1, expr: b }])
     }
 
@@ -44,19 +52,22 @@ impl Exprs {
         if let (0, &[Term { factor: 1, expr }]) = (constant, terms) {
             return expr;
         }
+        // Distribute each factor over its term, so that no sum is nested in another.
         let mut flat = Terms::new();
         for &Term { factor, expr } in terms {
             debug_assert_eq!(self.bits(expr), bits);
             let (addend, inner) = self.as_sum(expr);
             constant = constant.wrapping_add(factor.wrapping_mul(addend));
-            flat.extend(
-                inner.iter().map(|&term| Term { factor: factor.wrapping_mul(term.factor), ..term }),
-            );
+            for &term in &inner {
+                flat.push(Term { factor: factor.wrapping_mul(term.factor), ..term });
+            }
         }
         merge_like_terms(&mut flat, bits);
         let constant = sign_extend(constant as u64, bits);
-        self.absorb_into_recurrence(bits, constant, &flat)
-            .unwrap_or_else(|| self.plain_sum(bits, constant, &flat))
+        match self.absorb_into_recurrence(bits, constant, &flat) {
+            Some(absorbed) => absorbed,
+            None => self.plain_sum(bits, constant, &flat),
+        }
     }
 
     /// Any expression as a constant plus terms.
@@ -68,6 +79,7 @@ impl Exprs {
         }
     }
 
+    /// Interns a sum whose terms are already in canonical form.
     fn plain_sum(&mut self, bits: u32, constant: i64, terms: &[Term]) -> Expr {
         match *terms {
             [] => self.constant(bits, constant),
@@ -75,10 +87,10 @@ impl Exprs {
             _ => {
                 let pointer = terms
                     .iter()
-                    .map(|term| self.shape(term.expr))
-                    .find(|shape| shape.ty.is_pointer());
+                    .map(|term| self.expr_type(term.expr))
+                    .find(|expr_type| expr_type.ty.is_pointer());
                 let sum = ExprKind::Sum(constant, SmallVec::from_slice(terms));
-                self.intern(sum, pointer.unwrap_or(Shape::int(bits)), Rank::ALWAYS)
+                self.intern(sum, pointer.unwrap_or(ExprType::int(bits)), Rank::ALWAYS)
             }
         }
     }
@@ -91,7 +103,11 @@ impl Exprs {
             _ => None,
         });
         let (rank, innermost) = recurrences.max()?;
-        let (mut starts, mut steps, mut others) = (Terms::new(), Terms::new(), Terms::new());
+
+        let mut starts = Terms::new();
+        let mut steps = Terms::new();
+        // The terms that vary in the loop without being recurrences stay outside.
+        let mut others = Terms::new();
         for &term in terms {
             match *self.kind(term.expr) {
                 ExprKind::Recurrence { in_loop, start, step } if in_loop == innermost => {
@@ -102,14 +118,17 @@ impl Exprs {
                 _ => others.push(term),
             }
         }
+        // A lone recurrence with nothing to absorb ends the recursion through `sum`.
         if constant == 0 && matches!(*starts, [Term { factor: 1, .. }]) {
             return None;
         }
-        let (start, step) = (self.sum(bits, constant, &starts), self.sum(bits, 0, &steps));
+        let start = self.sum(bits, constant, &starts);
+        let step = self.sum(bits, 0, &steps);
         others.push(Term { factor: 1, expr: self.ranked_recurrence(innermost, rank, start, step) });
         Some(self.sum(bits, 0, &others))
     }
 
+    /// `{start,+,step}<in_loop>`, where `rank` is that of the loop's header.
     pub(super) fn ranked_recurrence(
         &mut self,
         in_loop: Loop,
@@ -120,18 +139,19 @@ impl Exprs {
         if self.as_signed(step) == Some(0) {
             return start;
         }
-        self.intern(ExprKind::Recurrence { in_loop, start, step }, self.shape(start), rank)
+        self.intern(ExprKind::Recurrence { in_loop, start, step }, self.expr_type(start), rank)
     }
 
-    /// The result of a linear map, given what it makes of the start and step; `None` if `expr` is
-    /// no recurrence.
+    /// Applies a linear function to a recurrence, by applying it to the start and the step. `None`
+    /// if `expr` is not a recurrence.
     fn map_recurrence(
         &mut self,
         expr: Expr,
         mut map: impl FnMut(&mut Self, Expr) -> Expr,
     ) -> Option<Expr> {
         let ExprKind::Recurrence { in_loop, start, step } = *self.kind(expr) else { return None };
-        let (start, step) = (map(self, start), map(self, step));
+        let start = map(self, start);
+        let step = map(self, step);
         Some(self.ranked_recurrence(in_loop, self.rank(expr), start, step))
     }
 
@@ -143,7 +163,9 @@ impl Exprs {
         mut map: impl FnMut(&mut Self, Expr) -> Expr,
     ) -> Expr {
         let (constant, mut terms) = self.as_sum(sum);
-        terms.iter_mut().for_each(|term| term.expr = map(self, term.expr));
+        for term in &mut terms {
+            term.expr = map(self, term.expr);
+        }
         self.sum(bits, constant, &terms)
     }
 
@@ -153,38 +175,44 @@ impl Exprs {
             if let Some(factor) = self.as_signed(b) {
                 return self.scale(a, factor);
             }
+            // An invariant factor moves inside a recurrence.
             if self.rank(b) < self.rank(a)
                 && let Some(product) = self.map_recurrence(a, |exprs, part| exprs.mul(part, b))
             {
                 return product;
             }
         }
-        self.multiply_out(a, b).unwrap_or_else(|| {
-            let mut factors = SmallVec::new();
-            for operand in [a, b] {
-                match self.kind(operand) {
-                    ExprKind::Product(inner) => factors.extend_from_slice(inner),
-                    _ => factors.push(operand),
-                }
+        if let Some(sum) = self.multiply_out(a, b) {
+            return sum;
+        }
+        let mut factors = SmallVec::new();
+        for operand in [a, b] {
+            match self.kind(operand) {
+                ExprKind::Product(inner) => factors.extend_from_slice(inner),
+                _ => factors.push(operand),
             }
-            factors.sort_unstable();
-            self.compose(ExprKind::Product(factors), self.bits(a))
-        })
+        }
+        factors.sort_unstable();
+        self.compose(ExprKind::Product(factors), self.bits(a))
     }
 
-    /// `(x + y) * b` is `x * b + y * b`, while that stays small.
+    /// `(x + y) * b` is `x * b + y * b`. `None` if neither operand is a sum, or if there would be
+    /// too many terms.
     fn multiply_out(&mut self, a: Expr, b: Expr) -> Option<Expr> {
-        let width = |expr| match self.kind(expr) {
-            ExprKind::Sum(constant, terms) => Some(terms.len() + usize::from(*constant != 0)),
+        let addend_count = |expr| match self.kind(expr) {
+            ExprKind::Sum(0, terms) => Some(terms.len()),
+            ExprKind::Sum(_, terms) => Some(terms.len() + 1),
             _ => None,
         };
-        let (sum, other) = if width(a).is_some() { (a, b) } else { (b, a) };
-        if width(sum)? * width(other).unwrap_or(1) > MAX_DISTRIBUTED_TERMS {
+        let (sum, other) = if addend_count(a).is_some() { (a, b) } else { (b, a) };
+        if addend_count(sum)? * addend_count(other).unwrap_or(1) > MAX_DISTRIBUTED_TERMS {
             return None;
         }
         let (constant, terms) = self.as_sum(sum);
-        let mut products: Terms =
-            terms.iter().map(|&term| Term { expr: self.mul(term.expr, other), ..term }).collect();
+        let mut products = Terms::new();
+        for term in terms {
+            products.push(Term { factor: term.factor, expr: self.mul(term.expr, other) });
+        }
         products.push(Term { factor: constant, expr: other });
         Some(self.sum(self.bits(a), 0, &products))
     }
@@ -200,23 +228,26 @@ impl Exprs {
 
     /// The least or greatest of two integers.
     pub fn min_max(&mut self, op: MinMax, a: Expr, b: Expr) -> Expr {
-        let (bits, predicate) = (self.bits(a), op.predicate());
+        let bits = self.bits(a);
         let mut operands: SmallVec<[Expr; 4]> = SmallVec::new();
         for operand in [a, b] {
             match self.kind(operand) {
                 ExprKind::MinMax(inner_op, inner) if *inner_op == op => {
-                    operands.extend_from_slice(inner)
+                    operands.extend_from_slice(inner);
                 }
                 _ => operands.push(operand),
             }
         }
         operands.sort_unstable();
         operands.dedup();
+
+        // Drop each operand that cannot win. That leaves at most one constant, and removes an
+        // identity such as the 0 in `umax(x, 0)`.
         let range = |expr| {
             self.as_unsigned(expr).map_or(Range::full(bits), |value| Range::single(bits, value))
         };
         let beats = |winner, loser| {
-            winner != loser && range(winner).compare(predicate, range(loser)) == Some(true)
+            winner != loser && range(winner).compare(op.predicate(), range(loser)) == Some(true)
         };
         let all = operands.clone();
         operands.retain(|operand| !all.iter().any(|&rival| beats(rival, *operand)));
@@ -237,11 +268,13 @@ impl Exprs {
 
     /// A pointer as an integer; an integer as it is.
     pub fn address(&mut self, expr: Expr) -> Expr {
-        let Shape { ty, bits } = self.shape(expr);
+        let ExprType { ty, bits } = self.expr_type(expr);
+        if !ty.is_pointer() {
+            return expr;
+        }
         match *self.kind(expr) {
-            _ if !ty.is_pointer() => expr,
             ExprKind::Opaque(pointer) => {
-                self.intern(ExprKind::Address(pointer), Shape::int(bits), self.rank(expr))
+                self.intern(ExprKind::Address(pointer), ExprType::int(bits), self.rank(expr))
             }
             _ => self
                 .map_recurrence(expr, Self::address)
@@ -251,20 +284,25 @@ impl Exprs {
 
     /// The low `bits` bits of an integer that has at least that many.
     pub fn truncate(&mut self, expr: Expr, bits: u32) -> Expr {
+        if self.bits(expr) == bits {
+            return expr;
+        }
+        // Truncation distributes over addition and multiplication.
         let low_bits = |exprs: &mut Self, part| exprs.truncate(part, bits);
         match *self.kind(expr) {
-            _ if self.bits(expr) == bits => expr,
             ExprKind::Constant(_) | ExprKind::Sum(..) => self.map_sum(expr, bits, low_bits),
             ExprKind::Extend(sign, inner) if self.bits(inner) < bits => {
                 self.plain_extension(sign, inner, bits)
             }
             ExprKind::Extend(_, inner) | ExprKind::Truncate(inner) => self.truncate(inner, bits),
             ExprKind::Product(ref factors) => {
-                let (factors, one) = (factors.clone(), self.constant(bits, 1));
-                factors.into_iter().fold(one, |product, factor| {
+                let factors = factors.clone();
+                let mut product = self.constant(bits, 1);
+                for factor in factors {
                     let factor = self.truncate(factor, bits);
-                    self.mul(product, factor)
-                })
+                    product = self.mul(product, factor);
+                }
+                product
             }
             _ => self
                 .map_recurrence(expr, low_bits)
@@ -272,10 +310,13 @@ impl Exprs {
         }
     }
 
-    /// An extension that moves only past other extensions: moving it past arithmetic takes a proof.
+    /// An extension that is folded only into constants and other extensions. Moving it inside
+    /// arithmetic takes a proof, which is the job of `extend`.
     pub(super) fn plain_extension(&mut self, sign: Sign, expr: Expr, bits: u32) -> Expr {
+        if self.bits(expr) == bits {
+            return expr;
+        }
         match *self.kind(expr) {
-            _ if self.bits(expr) == bits => expr,
             ExprKind::Constant(value) => {
                 let (number, _) = Range::single(self.bits(expr), value as u64).bounds(sign);
                 self.constant(bits, number as i64)
@@ -291,17 +332,21 @@ impl Exprs {
 /// Sorts terms by expression, adds up the factors of equal ones, and drops those that come to 0.
 fn merge_like_terms(terms: &mut Terms, bits: u32) {
     terms.sort_unstable_by_key(|term| term.expr);
-    terms.dedup_by(|term, kept| {
-        let is_alike = term.expr == kept.expr;
-        if is_alike {
-            kept.factor = kept.factor.wrapping_add(term.factor);
+    let mut merged = 0;
+    let mut next = 0;
+    while next < terms.len() {
+        let expr = terms[next].expr;
+        let mut factor = 0i64;
+        while next < terms.len() && terms[next].expr == expr {
+            factor = factor.wrapping_add(terms[next].factor);
+            next += 1;
         }
-        is_alike
-    });
-    terms.retain(|term| {
-        // In one bit, 1 is -1; a lone term must keep the factor 1 at every width.
-        term.factor =
-            if bits == 1 { term.factor & 1 } else { sign_extend(term.factor as u64, bits) };
-        term.factor != 0
-    });
+        // In one bit, 1 is -1. A lone term must keep the factor 1 at every width.
+        factor = if bits == 1 { factor & 1 } else { sign_extend(factor as u64, bits) };
+        if factor != 0 {
+            terms[merged] = Term { factor, expr };
+            merged += 1;
+        }
+    }
+    terms.truncate(merged);
 }

@@ -1,4 +1,7 @@
 //! Expressions and the table that interns them.
+//!
+//! Expressions are hash-consed, and `algebra` builds them only in canonical form. So comparing two
+//! ids compares two expressions.
 
 use std::hash::BuildHasher;
 
@@ -18,11 +21,14 @@ entity_impl!(Expr, "expr");
 
 /// The least or the greatest of several integers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
 pub enum MinMax {
+    /// The unsigned minimum.
     UMin,
+    /// The unsigned maximum.
     UMax,
+    /// The signed minimum.
     SMin,
+    /// The signed maximum.
     SMax,
 }
 
@@ -39,29 +45,44 @@ impl MinMax {
         }
     }
 
-    /// The comparison that holds from the result to each operand.
+    /// The predicate for which `result predicate operand` holds with each operand.
     pub const fn predicate(self) -> IntPredicate {
-        [IntPredicate::Ule, IntPredicate::Uge, IntPredicate::Sle, IntPredicate::Sge][self as usize]
+        match self {
+            Self::UMin => IntPredicate::Ule,
+            Self::UMax => IntPredicate::Uge,
+            Self::SMin => IntPredicate::Sle,
+            Self::SMax => IntPredicate::Sge,
+        }
     }
 
     /// The operation that an intrinsic performs.
     pub fn of_intrinsic(intrinsic: Intrinsic) -> Option<Self> {
-        [Self::UMin, Self::UMax, Self::SMin, Self::SMax]
-            .into_iter()
-            .find(|op| op.intrinsic() == intrinsic)
+        match intrinsic {
+            Intrinsic::UMin => Some(Self::UMin),
+            Intrinsic::UMax => Some(Self::UMax),
+            Intrinsic::SMin => Some(Self::SMin),
+            Intrinsic::SMax => Some(Self::SMax),
+            _ => None,
+        }
     }
 
     /// The intrinsic that performs it.
     pub const fn intrinsic(self) -> Intrinsic {
-        [Intrinsic::UMin, Intrinsic::UMax, Intrinsic::SMin, Intrinsic::SMax][self as usize]
+        match self {
+            Self::UMin => Intrinsic::UMin,
+            Self::UMax => Intrinsic::UMax,
+            Self::SMin => Intrinsic::SMin,
+            Self::SMax => Intrinsic::SMax,
+        }
     }
 }
 
 /// A constant multiple of an expression, as part of a sum.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
 pub struct Term {
+    /// The constant.
     pub factor: i64,
+    /// What it multiplies.
     pub expr: Expr,
 }
 
@@ -71,7 +92,7 @@ pub struct Term {
 pub enum ExprKind {
     /// An integer.
     Constant(i64),
-    /// A value of the function about which nothing more is said.
+    /// A value that is not analyzed further, like LLVM's `SCEVUnknown`.
     Opaque(Value),
     /// An opaque pointer as an integer.
     Address(Value),
@@ -90,10 +111,16 @@ pub enum ExprKind {
     Quotient(Expr, Expr),
     /// The least or greatest of two or more.
     MinMax(MinMax, SmallVec<[Expr; 4]>),
-    /// `{start,+,step}<in_loop>`. The start is invariant; the step is too, or is itself a
-    /// recurrence of that loop.
-    #[allow(missing_docs)]
-    Recurrence { in_loop: Loop, start: Expr, step: Expr },
+    /// The add recurrence `{start,+,step}<in_loop>`. The start is invariant in that loop. The step
+    /// is too, or is itself a recurrence of it.
+    Recurrence {
+        /// The loop whose iterations it follows.
+        in_loop: Loop,
+        /// The value in the first iteration.
+        start: Expr,
+        /// What each iteration adds.
+        step: Expr,
+    },
 }
 
 impl ExprKind {
@@ -113,12 +140,14 @@ impl ExprKind {
     }
 }
 
-/// A recurrence whose step is invariant: `start + step * iteration`.
+/// An add recurrence whose step is invariant: `start + step * iteration`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub struct Affine {
+    /// The loop whose iterations it follows.
     pub in_loop: Loop,
+    /// The value in the first iteration.
     pub start: Expr,
+    /// What each iteration adds.
     pub step: Expr,
 }
 
@@ -130,6 +159,7 @@ pub struct Affine {
 pub(super) struct Rank(u32);
 
 impl Rank {
+    /// The rank of constants and parameters, which are available everywhere.
     pub const ALWAYS: Self = Self(0);
 
     pub fn of_block(cfg: &Cfg, block: Option<Block>) -> Self {
@@ -139,29 +169,30 @@ impl Rank {
 
 /// The type of an expression, and the width of its arithmetic: for a pointer, the index width.
 #[derive(Clone, Copy)]
-pub(super) struct Shape {
+pub(super) struct ExprType {
     pub ty: Type,
     pub bits: u32,
 }
 
-impl Shape {
+impl ExprType {
     pub const fn int(bits: u32) -> Self {
         Self { ty: Type::int(bits), bits }
     }
 }
 
-struct Node {
+struct ExprData {
     kind: ExprKind,
-    shape: Shape,
+    expr_type: ExprType,
     rank: Rank,
+    /// The number of nodes when it is written out as a tree.
     size: u32,
 }
 
-/// A table of expressions, and the algebra that builds them. Operands of one operation have one
-/// width.
+/// A table of expressions, and the algebra that builds them. The operands of an operation must
+/// have the same width.
 #[derive(Default)]
 pub struct Exprs {
-    nodes: PrimaryMap<Expr, Node>,
+    nodes: PrimaryMap<Expr, ExprData>,
     index: HashTable<Expr>,
 }
 
@@ -179,33 +210,32 @@ impl Exprs {
 
     /// The one expression of this kind and type. It ranks at least as late as `rank` and as its
     /// operands.
-    pub(super) fn intern(&mut self, kind: ExprKind, shape: Shape, mut rank: Rank) -> Expr {
+    pub(super) fn intern(&mut self, kind: ExprKind, expr_type: ExprType, mut rank: Rank) -> Expr {
         let Self { nodes, index } = self;
-        let hash = FxBuildHasher.hash_one((&kind, shape.ty));
-        if let Some(&found) =
-            index.find(hash, |&expr| nodes[expr].shape.ty == shape.ty && nodes[expr].kind == kind)
-        {
+        let hash = FxBuildHasher.hash_one((&kind, expr_type.ty));
+        let is_same = |data: &ExprData| data.expr_type.ty == expr_type.ty && data.kind == kind;
+        if let Some(&found) = index.find(hash, |&expr| is_same(&nodes[expr])) {
             return found;
         }
         let mut size = 1u32;
         for operand in kind.operands() {
-            (rank, size) =
-                (rank.max(nodes[operand].rank), size.saturating_add(nodes[operand].size));
+            rank = rank.max(nodes[operand].rank);
+            size = size.saturating_add(nodes[operand].size);
         }
-        let expr = nodes.push(Node { kind, shape, rank, size });
+        let expr = nodes.push(ExprData { kind, expr_type, rank, size });
         index.insert_unique(hash, expr, |&expr| {
-            FxBuildHasher.hash_one((&nodes[expr].kind, nodes[expr].shape.ty))
+            FxBuildHasher.hash_one((&nodes[expr].kind, nodes[expr].expr_type.ty))
         });
         expr
     }
 
     /// An integer of `bits` bits that is made of other expressions.
     pub(super) fn compose(&mut self, kind: ExprKind, bits: u32) -> Expr {
-        self.intern(kind, Shape::int(bits), Rank::ALWAYS)
+        self.intern(kind, ExprType::int(bits), Rank::ALWAYS)
     }
 
-    pub(super) fn shape(&self, expr: Expr) -> Shape {
-        self.nodes[expr].shape
+    pub(super) fn expr_type(&self, expr: Expr) -> ExprType {
+        self.nodes[expr].expr_type
     }
 
     pub(super) fn rank(&self, expr: Expr) -> Rank {
@@ -224,12 +254,12 @@ impl Exprs {
 
     /// An integer or pointer type.
     pub fn ty(&self, expr: Expr) -> Type {
-        self.shape(expr).ty
+        self.expr_type(expr).ty
     }
 
     /// The width of an integer, or the index width of a pointer.
     pub fn bits(&self, expr: Expr) -> u32 {
-        self.shape(expr).bits
+        self.expr_type(expr).bits
     }
 
     /// How many nodes it has when written as a tree.
@@ -272,8 +302,8 @@ impl Exprs {
 
     /// The values of the function that an expression mentions.
     pub fn leaves(&self, expr: Expr) -> SmallVec<[Value; 4]> {
-        let (mut leaves, mut pending) =
-            (SmallVec::new(), SmallVec::<[Expr; 8]>::from_slice(&[expr]));
+        let mut leaves = SmallVec::new();
+        let mut pending = SmallVec::<[Expr; 8]>::from_slice(&[expr]);
         while let Some(part) = pending.pop() {
             match *self.kind(part) {
                 ExprKind::Opaque(value) | ExprKind::Address(value) => leaves.push(value),
@@ -296,18 +326,18 @@ impl Exprs {
     /// parts](Self::constant_part).
     pub fn offset_between(&self, a: Expr, b: Expr) -> Option<i64> {
         use ExprKind::*;
-        let is_alone = |terms: &[Term], expr| terms == [Term { factor: 1, expr }];
+        let is_only_term = |terms: &[Term], expr| terms == [Term { factor: 1, expr }];
         let difference = match (self.kind(a), self.kind(b)) {
             _ if a == b => 0,
             _ if self.ty(a) != self.ty(b) => return None,
             (Constant(x), Constant(y)) => x.wrapping_sub(*y),
             (Sum(x, terms), Sum(y, others)) if terms == others => x.wrapping_sub(*y),
-            (Sum(x, terms), _) if is_alone(terms, b) => *x,
-            (_, Sum(y, terms)) if is_alone(terms, a) => y.wrapping_neg(),
+            (Sum(x, terms), _) if is_only_term(terms, b) => *x,
+            (_, Sum(y, terms)) if is_only_term(terms, a) => y.wrapping_neg(),
             (
-                &Recurrence { in_loop, start, step },
-                &Recurrence { in_loop: other_loop, start: other, step: pace },
-            ) if (in_loop, step) == (other_loop, pace) => self.offset_between(start, other)?,
+                &Recurrence { in_loop: a_loop, start: a_start, step: a_step },
+                &Recurrence { in_loop: b_loop, start: b_start, step: b_step },
+            ) if a_loop == b_loop && a_step == b_step => self.offset_between(a_start, b_start)?,
             _ => return None,
         };
         Some(sign_extend(difference as u64, self.bits(a)))

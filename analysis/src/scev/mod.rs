@@ -1,19 +1,30 @@
-//! SCEV-lite: integers and pointers as closed forms in the iteration numbers of loops.
+//! SCEV-lite: scalar evolution of integers and pointers, and the backedge-taken counts of loops.
 //!
-//! The method is chains of recurrences (Bachmann, Wang and Zima, 1994). `{a,+,s}<L>` is `a` in the
-//! first iteration of `L` and grows by `s` in each later one.
+//! The method is chains of recurrences (Bachmann, Wang and Zima, 1994), as in LLVM's
+//! `ScalarEvolution`. The add recurrence `{a,+,s}<L>` is `a` in the first iteration of the loop `L`
+//! and grows by `s` in each later one:
+//!
+//! ```text
+//! loop:
+//!   %i    = phi i64 [ 0, %entry ], [ %next, %loop ]      {0,+,1}<%loop>
+//!   %cell = getelementptr i32, ptr %p, i64 %i            {%p,+,4}<%loop>
+//!   %next = add i64 %i, 1                                {1,+,1}<%loop>
+//!   %done = icmp eq i64 %next, %n
+//!   br i1 %done, label %exit, label %loop                backedge-taken count: %n - 1
+//! ```
+//!
+//! [`Scev`] is the cache, and [`Scev::on`] gives the [`Evolution`] that answers queries.
 //!
 //! # Poison
 //!
-//! An expression is plain arithmetic modulo its width and carries no flags, so what one instruction
-//! promises can never leak to another that happens to compute the same. The tie to the IR is one
-//! rule:
+//! Unlike LLVM's, an expression is plain arithmetic modulo its width and carries no `nsw` or `nuw`.
+//! So the flags of one instruction can never leak to another that computes the same. One rule ties
+//! expressions to the IR:
 //!
 //! > A value is poison, or it equals its expression.
 //!
-//! So a value may always be replaced by code for its expression, but an instruction may stand for
-//! its expression only if it is known not to be poison. Flags are read where they are written, as
-//! facts about that one value.
+//! A value may therefore always be replaced by code for its expression. The reverse, reusing an
+//! instruction for its expression, needs a proof that the instruction is not poison.
 //!
 //! Needs: the graph, dominators and loops. Cost: nothing until asked; then a bounded amount per
 //! value and loop. Gives up on: memory, vectors, widths above 64 bits, irreducible loops, and
@@ -21,12 +32,16 @@
 
 mod algebra;
 mod bounds;
+mod exit_test;
 mod exits;
 mod expr;
+mod extend;
 mod guards;
+mod iteration;
+mod no_wrap;
 mod print;
+mod termination;
 mod values;
-mod wrap;
 
 use cranelift_entity::SecondaryMap;
 use cranelift_entity::packed_option::PackedOption;
@@ -34,16 +49,17 @@ use gepard_ir::{Context, Function, Value};
 
 pub use self::exits::{BackedgeTakenCount, Exit};
 pub use self::expr::{Affine, Expr, ExprKind, Exprs, MinMax, Term};
-pub use self::wrap::NoWrap;
+pub use self::no_wrap::NoWrap;
 pub use crate::Sign;
 use crate::freshness::{Change, Freshness};
 use crate::{Flow, Loop, Range};
 
-/// How deeply questions about values, ranges and counts may call one another.
+/// How deeply queries about values, ranges and counts may call one another. It keeps a long chain
+/// of instructions from overflowing the stack.
 const MAX_DEPTH: u32 = 48;
 
-/// What is known about one function so far. It holds no borrow, so a pass can edit the function
-/// between questions.
+/// The cache of scalar evolution for one function. It holds no borrow, so a pass can edit the
+/// function between queries.
 ///
 /// It notices any edit, or another function, and starts afresh. After an edit, an earlier [`Expr`]
 /// can still be read, but describes the old code and equals no new one. To keep both facts and
@@ -53,23 +69,28 @@ pub struct Scev {
     freshness: Freshness,
     exprs: Exprs,
     of_value: SecondaryMap<Value, PackedOption<Expr>>,
-    /// The values that got an expression while some phi was only a placeholder.
+    /// The loop of each header phi that is being analyzed, and so has a placeholder for its
+    /// expression.
+    loops_of_open_phis: Vec<Loop>,
+    /// The values that got an expression meanwhile, which may mention a placeholder.
     provisional: Vec<Value>,
-    /// The loops of those phis.
-    unsettled: Vec<Loop>,
     ranges: SecondaryMap<Expr, Option<Range>>,
-    wraps: SecondaryMap<Expr, Option<NoWrap>>,
-    loops: SecondaryMap<Loop, LoopFacts>,
-    guards: Vec<guards::Guard>,
+    no_wraps: SecondaryMap<Expr, Option<NoWrap>>,
+    loops: SecondaryMap<Loop, LoopCache>,
+    /// The guards of all loops, one loop after another.
+    guards: Vec<guards::LoopGuard>,
+    /// The exits of all loops, likewise.
     exits: Vec<Exit>,
+    /// How many queries are in progress.
     depth: u32,
 }
 
+/// What has been computed about one loop.
 #[derive(Clone, Default)]
-struct LoopFacts {
-    /// Its stretch of [`Scev::guards`].
+struct LoopCache {
+    /// Its positions in [`Scev::guards`], once they have been looked for.
     guards: Option<std::ops::Range<usize>>,
-    /// Its stretch of [`Scev::exits`].
+    /// Its positions in [`Scev::exits`], once it has been counted.
     exits: std::ops::Range<usize>,
     count: Option<BackedgeTakenCount>,
     is_being_counted: bool,
@@ -105,7 +126,7 @@ impl Scev {
     fn forget_facts(&mut self) {
         self.of_value.clear();
         self.ranges.clear();
-        self.wraps.clear();
+        self.no_wraps.clear();
         self.loops.clear();
         self.guards.clear();
         self.exits.clear();
@@ -116,12 +137,12 @@ impl Scev {
         &self.exprs
     }
 
-    /// Says that a value which a pass has just made equals `expr`.
+    /// Records that a value which a pass has just made equals `expr`.
     pub fn define(&mut self, value: Value, expr: Expr) {
         self.of_value[value] = expr.into();
     }
 
-    /// Lends the function, so that questions can be asked.
+    /// Borrows the function and its loops for a series of queries.
     pub fn on<'a>(
         &'a mut self,
         func: &'a Function,
@@ -129,42 +150,43 @@ impl Scev {
         flow: Flow<'a>,
     ) -> Evolution<'a> {
         self.drop_stale_facts(func, cx);
-        Evolution { func, cx, flow, known: self }
+        Evolution { func, cx, flow, cache: self }
     }
 }
 
-/// Answers questions about the values and loops of one function. It also offers all of [`Exprs`].
+/// Answers queries about the values and loops of one function. It dereferences to [`Exprs`], which
+/// builds and takes apart expressions.
 pub struct Evolution<'a> {
     func: &'a Function,
     cx: &'a Context,
     flow: Flow<'a>,
-    known: &'a mut Scev,
+    cache: &'a mut Scev,
 }
 
 impl Evolution<'_> {
-    /// Runs `question` unless too many are open already.
-    fn nested<T>(&mut self, question: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
-        if self.known.depth >= MAX_DEPTH {
-            return None;
+    /// Runs a query that may recurse. Past [`MAX_DEPTH`] the answer is the default, which must mean
+    /// "unknown": `None` or `false`.
+    fn with_depth_limit<T: Default>(&mut self, query: impl FnOnce(&mut Self) -> T) -> T {
+        if self.cache.depth >= MAX_DEPTH {
+            return T::default();
         }
-        self.known.depth += 1;
-        let answer = question(self);
-        self.known.depth -= 1;
+        self.cache.depth += 1;
+        let answer = query(self);
+        self.cache.depth -= 1;
         answer
     }
 
-    /// Whether an expression that is available in a loop has one value from before the loop to its
-    /// end.
+    /// Whether an expression is invariant in a loop. The expression must be available in that loop.
     pub fn is_invariant(&self, expr: Expr, id: Loop) -> bool {
         self.rank(expr) < self.loop_rank(id)
     }
 
-    /// `expr` as a recurrence of this loop with an invariant step.
+    /// `expr` as an add recurrence of this loop with an invariant step.
     pub fn affine_in(&self, expr: Expr, id: Loop) -> Option<Affine> {
         self.as_affine(expr).filter(|affine| affine.in_loop == id)
     }
 
-    /// `{start,+,step}<id>`
+    /// The add recurrence `{start,+,step}<id>`.
     pub fn recurrence(&mut self, id: Loop, start: Expr, step: Expr) -> Expr {
         let rank = self.loop_rank(id);
         self.ranked_recurrence(id, rank, start, step)
@@ -179,12 +201,12 @@ impl std::ops::Deref for Evolution<'_> {
     type Target = Exprs;
 
     fn deref(&self) -> &Exprs {
-        &self.known.exprs
+        &self.cache.exprs
     }
 }
 
 impl std::ops::DerefMut for Evolution<'_> {
     fn deref_mut(&mut self) -> &mut Exprs {
-        &mut self.known.exprs
+        &mut self.cache.exprs
     }
 }

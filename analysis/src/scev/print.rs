@@ -12,22 +12,30 @@ impl Evolution<'_> {
         from_fn(move |f| self.write(f, expr, names))
     }
 
-    /// An expression that counts something, so that a constant is unsigned.
+    /// Like [`Self::display`], but prints a constant as unsigned, as befits a count.
     pub fn display_count(&self, expr: Expr, names: Locals<'_, '_>) -> String {
-        self.as_unsigned(expr)
-            .map_or_else(|| self.display(expr, names).to_string(), |count| count.to_string())
+        match self.as_unsigned(expr) {
+            Some(count) => count.to_string(),
+            None => self.display(expr, names).to_string(),
+        }
     }
 
     /// The count of every loop and the expression of every value that varies with one, a line each.
     pub fn report(&mut self) -> String {
-        let (func, loops, mut speller) = (self.func, self.flow.loops, Speller::new(self.cx));
-        let (names, mut text) = (speller.enter(func), String::new());
+        let func = self.func;
+        let loops = self.flow.loops;
+        let mut speller = Speller::new(self.cx);
+        let names = speller.enter(func);
+        let mut text = String::new();
         for &block in loops.order() {
+            if loops.loop_of(block).is_none() {
+                continue;
+            }
             if let Some(id) = loops.headed_by(block) {
                 let count = self.count(id);
                 _ = writeln!(text, "loop {}: {}", names.block(block), self.describe(count, names));
             }
-            for value in func.insts(block).filter(|_| loops.loop_of(block).is_some()) {
+            for value in func.insts(block) {
                 if let Some(expr) = self.closed_form(value) {
                     _ = writeln!(text, "  {} = {}", names.value(value), self.display(expr, names));
                 }
@@ -48,17 +56,16 @@ impl Evolution<'_> {
             (None, Some(bound)) => format!("up to {} back edges", self.display_count(bound, names)),
             (None, None) => "no count".to_owned(),
         };
-        match count
-            .max
-            .filter(|&max| count.bound.and_then(|bound| self.as_unsigned(bound)) != Some(max))
-        {
-            Some(max) => format!("{symbolic}, at most {max}"),
-            None => symbolic,
+        let constant_bound = count.bound.and_then(|bound| self.as_unsigned(bound));
+        match count.max {
+            Some(max) if constant_bound != Some(max) => format!("{symbolic}, at most {max}"),
+            _ => symbolic,
         }
     }
 
     fn write(&self, f: &mut Formatter<'_>, expr: Expr, names: Locals<'_, '_>) -> fmt::Result {
-        let (show, operand) = (|expr| self.display(expr, names), |expr| self.operand(expr, names));
+        let show = |expr| self.display(expr, names);
+        let operand = |expr| self.operand(expr, names);
         let bits = self.bits(expr);
         match *self.kind(expr) {
             ExprKind::Constant(value) => write!(f, "{value}"),
@@ -79,13 +86,8 @@ impl Evolution<'_> {
                 write!(f, "{}({list})", op.intrinsic().keyword())
             }
             ExprKind::Recurrence { in_loop, start, step } => {
-                write!(
-                    f,
-                    "{{{},+,{}}}<{}>",
-                    show(start),
-                    show(step),
-                    names.block(self.flow.loops.header(in_loop))
-                )
+                let header = names.block(self.flow.loops.header(in_loop));
+                write!(f, "{{{},+,{}}}<{header}>", show(start), show(step))
             }
         }
     }
@@ -101,9 +103,11 @@ impl Evolution<'_> {
         let mut terms = terms.to_vec();
         terms.sort_by_key(|term| (!self.ty(term.expr).is_pointer(), term.factor < 0));
         for (position, &Term { factor, expr }) in terms.iter().enumerate() {
-            f.write_str(
-                [["", "-"], [" + ", " - "]][usize::from(position > 0)][usize::from(factor < 0)],
-            )?;
+            match position {
+                0 if factor < 0 => f.write_str("-")?,
+                0 => {}
+                _ => write!(f, " {} ", sign_of(factor))?,
+            }
             match factor.unsigned_abs() {
                 1 => write!(f, "{}", self.display(expr, names))?,
                 size => write!(f, "{size} * {}", self.operand(expr, names))?,
@@ -111,10 +115,11 @@ impl Evolution<'_> {
         }
         match constant {
             0 => Ok(()),
-            _ => write!(f, " {} {}", if constant < 0 { '-' } else { '+' }, constant.unsigned_abs()),
+            _ => write!(f, " {} {}", sign_of(constant), constant.unsigned_abs()),
         }
     }
 
+    /// An expression in parentheses if it binds less tightly than a product.
     fn operand(&self, expr: Expr, names: Locals<'_, '_>) -> impl Display {
         from_fn(move |f| match self.kind(expr) {
             ExprKind::Sum(..) | ExprKind::Quotient(..) => {
@@ -130,7 +135,15 @@ fn write_list(
     separator: &str,
     items: impl Iterator<Item = impl Display>,
 ) -> fmt::Result {
-    items.enumerate().try_for_each(|(position, item)| {
-        write!(f, "{}{item}", if position > 0 { separator } else { "" })
-    })
+    for (position, item) in items.enumerate() {
+        if position > 0 {
+            f.write_str(separator)?;
+        }
+        write!(f, "{item}")?;
+    }
+    Ok(())
+}
+
+fn sign_of(number: i64) -> char {
+    if number < 0 { '-' } else { '+' }
 }

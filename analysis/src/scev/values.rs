@@ -1,81 +1,108 @@
-//! From instructions to expressions, and from recurrences to their values in a given iteration.
+//! Builds the expression of a value from its instruction, and recognizes induction variables.
+//!
+//! A phi in a loop header first stands for itself, as a placeholder. If its next value then comes
+//! out as the placeholder plus a step, the phi is an add recurrence:
+//!
+//! ```text
+//! %i    = phi i32 [ %a, %entry ], [ %next, %loop ]     %i           then  {%a,+,4}<%loop>
+//! %next = add i32 %i, 4                                %i + 4       then  {%a + 4,+,4}<%loop>
+//! ```
+//!
+//! The expressions that mention the placeholder are dropped, and built again when asked for.
 
-use gepard_ir::{BinOp, Block, CastOp, Constant, Flags, Intrinsic, Op, Type, Value};
+use gepard_ir::{BinOp, Block, CastOp, Constant, Flags, Function, Intrinsic, Op, Type, Value};
 use smallvec::SmallVec;
 
-use super::expr::{Rank, Shape};
+use super::expr::{ExprType, Rank};
 use super::{Affine, Evolution, Expr, ExprKind, MinMax, Sign, Term};
 use crate::{Index, Loop, Range, checked_operation, visit_gep};
 
-/// A value whose expression would have more nodes than this is opaque.
+/// The most nodes in the expression of a value, counted as a tree; beyond it the value is opaque.
+/// Repeated squaring would otherwise double the size with each instruction.
 pub(super) const MAX_SIZE: u32 = 48;
 
 impl Evolution<'_> {
     /// The expression of an integer or pointer; `None` for a type that the analysis does not cover.
     ///
-    /// It mentions only the recurrences of loops around the value.
+    /// It mentions only the recurrences of loops that contain the value.
     pub fn of(&mut self, value: Value) -> Option<Expr> {
-        if let Some(expr) = self.known.of_value[value].expand() {
+        if let Some(expr) = self.cache.of_value[value].expand() {
             return Some(expr);
         }
-        let shape = self.shape_of(self.func.ty(value))?;
-        let derived = self
-            .nested(|this| this.derive(value, shape))
-            .filter(|&expr| self.size(expr) <= MAX_SIZE);
-        let expr = derived.unwrap_or_else(|| self.opaque(value, shape));
+        let ty = self.expr_type_of(self.func.ty(value))?;
+        let expr = match self.with_depth_limit(|this| this.derive(value, ty.bits)) {
+            Some(expr) if self.size(expr) <= MAX_SIZE => expr,
+            _ => self.opaque(value, ty),
+        };
         self.remember(value, expr);
         Some(expr)
     }
 
-    /// The expression of a value as a block sees it: what a finished loop left behind is opaque.
+    /// The expression of a value as an operand in `block`. It is opaque if the value comes from a
+    /// loop that does not contain the block, where that loop's iteration number means nothing.
     pub fn seen_from(&mut self, value: Value, block: Block) -> Option<Expr> {
-        if !self.is_left_behind(value, block) {
+        if !self.is_from_exited_loop(value, block) {
             return self.of(value);
         }
-        Some(self.opaque(value, self.shape_of(self.func.ty(value))?))
+        let ty = self.expr_type_of(self.func.ty(value))?;
+        Some(self.opaque(value, ty))
     }
 
-    /// A value as a recurrence of this loop with an invariant step.
+    /// A value as an add recurrence of this loop with an invariant step.
     pub fn affine(&mut self, value: Value, id: Loop) -> Option<Affine> {
         let expr = self.of(value)?;
         self.affine_in(expr, id)
     }
 
-    pub(super) fn is_left_behind(&self, value: Value, block: Block) -> bool {
-        let home = self.func.block_of(value).and_then(|home| self.flow.loops.loop_of(home));
-        home.is_some_and(|home| !self.flow.loops.contains(home, block))
+    /// The expression of an integer, or of the address in a pointer.
+    pub(super) fn integer(&mut self, value: Value, block: Block) -> Option<Expr> {
+        let expr = self.seen_from(value, block)?;
+        let address = self.address(expr);
+        // Null is opaque like any other base, so its address must be cancelled by hand.
+        if let Some(base) = self.base(expr)
+            && self.func.as_constant(base) == Some(Constant::Zero(Type::PTR))
+        {
+            let null = self.of(base)?;
+            return Some(self.sub(address, null));
+        }
+        Some(address)
     }
 
-    fn shape_of(&self, ty: Type) -> Option<Shape> {
+    fn is_from_exited_loop(&self, value: Value, block: Block) -> bool {
+        let loops = self.flow.loops;
+        let defining_loop = self.func.block_of(value).and_then(|block| loops.loop_of(block));
+        defining_loop.is_some_and(|id| !loops.contains(id, block))
+    }
+
+    fn expr_type_of(&self, ty: Type) -> Option<ExprType> {
         let layout = self.cx.layout();
-        let is_plain_address =
-            || !layout.is_non_integral(ty) && layout.index_bits(ty) == layout.pointer_bits(ty);
-        let bits = if ty.is_pointer() && is_plain_address() {
-            layout.index_bits(ty)
-        } else {
-            ty.int_bits()?
-        };
-        (bits <= Range::MAX_BITS).then_some(Shape { ty, bits })
+        let is_plain_address = ty.is_pointer()
+            && !layout.is_non_integral(ty)
+            && layout.index_bits(ty) == layout.pointer_bits(ty);
+        let bits = if is_plain_address { layout.index_bits(ty) } else { ty.int_bits()? };
+        (bits <= Range::MAX_BITS).then_some(ExprType { ty, bits })
     }
 
-    fn opaque(&mut self, value: Value, shape: Shape) -> Expr {
+    /// The expression that stands for `value` itself.
+    fn opaque(&mut self, value: Value, ty: ExprType) -> Expr {
         if let Some(number) = self.func.as_signed(value) {
-            return self.constant(shape.bits, number);
+            return self.constant(ty.bits, number);
         }
         let rank = Rank::of_block(self.flow.cfg, self.func.block_of(value));
-        self.intern(ExprKind::Opaque(value), shape, rank)
+        self.intern(ExprKind::Opaque(value), ty, rank)
     }
 
     fn remember(&mut self, value: Value, expr: Expr) {
-        self.known.of_value[value] = expr.into();
-        if !self.known.unsettled.is_empty() {
-            self.known.provisional.push(value);
+        self.cache.of_value[value] = expr.into();
+        if !self.cache.loops_of_open_phis.is_empty() {
+            self.cache.provisional.push(value);
         }
     }
 
-    fn derive(&mut self, value: Value, Shape { bits, .. }: Shape) -> Option<Expr> {
+    /// The expression of an instruction in terms of its operands; `None` if it is opaque.
+    fn derive(&mut self, value: Value, bits: u32) -> Option<Expr> {
         let func = self.func;
-        // Unreachable code may use itself.
+        // An instruction in unreachable code may be its own operand.
         let block = func.block_of(value).filter(|&block| self.flow.cfg.is_reachable(block))?;
         match func.op(value) {
             Op::Binary(op) => self.binary(op, func.flags(value), func.unpack(value), block),
@@ -83,26 +110,32 @@ impl Evolution<'_> {
             Op::Gep(_) => self.gep(value, bits, block),
             Op::Phi => self.phi(value, block),
             Op::Select => self.select(value, block),
-            Op::Intrinsic(intrinsic, ..) if func.operand_count(value) == 3 => {
-                let is_saturating = intrinsic == Intrinsic::USubSat;
-                let op =
-                    MinMax::of_intrinsic(intrinsic).or(is_saturating.then_some(MinMax::UMax))?;
-                let [a, b] = self.pair([func.operand(value, 1), func.operand(value, 2)], block)?;
-                let chosen = self.min_max(op, a, b);
-                Some(if is_saturating { self.sub(chosen, b) } else { chosen })
+            // The saturating `a - b` is `umax(a, b) - b`.
+            Op::Intrinsic(Intrinsic::USubSat, ..) => {
+                let [a, b] = self.both_seen_from(binary_arguments(func, value)?, block)?;
+                let greater = self.min_max(MinMax::UMax, a, b);
+                Some(self.sub(greater, b))
             }
+            Op::Intrinsic(intrinsic, ..) => {
+                let op = MinMax::of_intrinsic(intrinsic)?;
+                let [a, b] = self.both_seen_from(binary_arguments(func, value)?, block)?;
+                Some(self.min_max(op, a, b))
+            }
+            // Field 0 of `llvm.*.with.overflow` is the wrapped result.
             Op::ExtractValue => {
-                let [pair, field] = func.unpack(value);
-                let Op::Intrinsic(intrinsic, ..) = func.op(pair) else { return None };
-                let (op, _) =
-                    checked_operation(intrinsic).filter(|_| func.as_int(field) == Some(0))?;
-                self.binary(op, Flags::NONE, [func.operand(pair, 1), func.operand(pair, 2)], block)
+                let [call, field] = func.unpack(value);
+                let Op::Intrinsic(intrinsic, ..) = func.op(call) else { return None };
+                let (op, _) = checked_operation(intrinsic)?;
+                if func.as_int(field) != Some(0) {
+                    return None;
+                }
+                self.binary(op, Flags::NONE, binary_arguments(func, call)?, block)
             }
             _ => None,
         }
     }
 
-    pub(super) fn pair(&mut self, [a, b]: [Value; 2], block: Block) -> Option<[Expr; 2]> {
+    fn both_seen_from(&mut self, [a, b]: [Value; 2], block: Block) -> Option<[Expr; 2]> {
         Some([self.seen_from(a, block)?, self.seen_from(b, block)?])
     }
 
@@ -113,52 +146,72 @@ impl Evolution<'_> {
         operands: [Value; 2],
         block: Block,
     ) -> Option<Expr> {
-        if let Some(op) = Arithmetic::of(self.func, op, flags, operands[1]) {
-            let [a, b] = self.pair(operands, block)?;
-            return Some(self.arithmetic(op, a, b));
+        let [left, right] = operands;
+        if let Some(op) = RingOp::of(self.func, op, flags, right) {
+            let [a, b] = self.both_seen_from(operands, block)?;
+            return Some(self.ring_op(op, a, b));
         }
         if op == BinOp::UDiv {
-            let [a, b] = self.pair(operands, block)?;
+            let [a, b] = self.both_seen_from(operands, block)?;
             return Some(self.quotient(a, b));
         }
-        let (constant, signed) =
-            (self.func.as_int(operands[1])?, self.func.as_signed(operands[1])?);
-        let bits = self.func.ty(operands[0]).int_bits()?;
-        // `x & 7`, `x & -8` and `x >> 3` are a remainder, a rounding and a division.
-        let divisor = match op {
-            BinOp::URem if constant != 0 => constant,
-            BinOp::LShr if constant < u64::from(bits) => 1 << constant,
-            BinOp::And if signed > 0 && (constant + 1).is_power_of_two() => constant + 1,
+
+        // With the right constant, some other operations are arithmetic in disguise.
+        let unsigned = self.func.as_int(right)?;
+        let signed = self.func.as_signed(right)?;
+        let bits = self.func.ty(left).int_bits()?;
+        match op {
+            BinOp::URem if unsigned != 0 => {
+                let x = self.seen_from(left, block)?;
+                Some(self.remainder(x, unsigned))
+            }
+            // `x & 7` is `x % 8`.
+            BinOp::And if signed > 0 && (unsigned + 1).is_power_of_two() => {
+                let x = self.seen_from(left, block)?;
+                Some(self.remainder(x, unsigned + 1))
+            }
+            // `x & -8` is `x / 8 * 8`.
             BinOp::And if signed < 0 && signed.unsigned_abs().is_power_of_two() => {
-                signed.unsigned_abs()
+                let x = self.seen_from(left, block)?;
+                Some(self.rounded_down(x, signed.unsigned_abs()))
             }
-            BinOp::Xor if signed == -1 => 1,
-            _ => return None,
-        };
-        let x = self.seen_from(operands[0], block)?;
-        let is_remainder = op == BinOp::URem || op == BinOp::And && signed > 0;
-        if is_remainder && divisor.is_power_of_two() && divisor > 1 {
-            let low = self.truncate(x, divisor.ilog2());
-            return Some(self.extend(Sign::Unsigned, low, bits));
+            // `x >> 3` is `x / 8`.
+            BinOp::LShr if unsigned < u64::from(bits) => {
+                let x = self.seen_from(left, block)?;
+                let divisor = self.constant(bits, 1 << unsigned);
+                Some(self.quotient(x, divisor))
+            }
+            // `x ^ -1` is `-1 - x`.
+            BinOp::Xor if signed == -1 => {
+                let x = self.seen_from(left, block)?;
+                Some(self.sum(bits, -1, &[Term { factor: -1, expr: x }]))
+            }
+            _ => None,
         }
-        let by = self.constant(bits, divisor as i64);
-        let quotient = self.quotient(x, by);
-        Some(match op {
-            BinOp::Xor => self.sum(bits, -1, &[Term { factor: -1, expr: x }]),
-            BinOp::LShr => quotient,
-            _ => {
-                let rounded = self.mul(quotient, by);
-                if is_remainder { self.sub(x, rounded) } else { rounded }
-            }
-        })
     }
 
-    pub(super) fn arithmetic(&mut self, op: Arithmetic, a: Expr, b: Expr) -> Expr {
+    fn remainder(&mut self, dividend: Expr, divisor: u64) -> Expr {
+        if divisor > 1 && divisor.is_power_of_two() {
+            let low_bits = self.truncate(dividend, divisor.ilog2());
+            return self.extend(Sign::Unsigned, low_bits, self.bits(dividend));
+        }
+        let rounded = self.rounded_down(dividend, divisor);
+        self.sub(dividend, rounded)
+    }
+
+    fn rounded_down(&mut self, expr: Expr, multiple: u64) -> Expr {
+        let bits = self.bits(expr);
+        let multiple = self.constant(bits, multiple as i64);
+        let quotient = self.quotient(expr, multiple);
+        self.mul(quotient, multiple)
+    }
+
+    pub(super) fn ring_op(&mut self, op: RingOp, a: Expr, b: Expr) -> Expr {
         match op {
-            Arithmetic::Add => self.add(a, b),
-            Arithmetic::Sub => self.sub(a, b),
-            Arithmetic::Mul => self.mul(a, b),
-            Arithmetic::Shift(count) => self.scale(a, 1 << count),
+            RingOp::Add => self.add(a, b),
+            RingOp::Sub => self.sub(a, b),
+            RingOp::Mul => self.mul(a, b),
+            RingOp::ShiftLeft(amount) => self.scale(a, 1 << amount),
         }
     }
 
@@ -176,205 +229,163 @@ impl Evolution<'_> {
         }
     }
 
-    /// The expression of an integer, or of the address in a pointer.
-    pub(super) fn integer(&mut self, value: Value, block: Block) -> Option<Expr> {
-        let expr = self.seen_from(value, block)?;
-        let address = self.address(expr);
-        if self.base(expr).and_then(|base| self.func.as_constant(base))
-            != Some(Constant::Zero(Type::PTR))
-        {
-            return Some(address);
-        }
-        let null = self.of(self.base(expr)?)?;
-        Some(self.sub(address, null))
-    }
-
     fn gep(&mut self, gep: Value, bits: u32, block: Block) -> Option<Expr> {
         let mut indices: SmallVec<[Index; 4]> = SmallVec::new();
         let offset = visit_gep(self.func, self.cx, gep, |index| indices.push(index))?;
+        let base = self.seen_from(self.func.operand(gep, 0), block)?;
         let mut terms: SmallVec<[Term; 4]> = SmallVec::new();
-        terms.push(Term { factor: 1, expr: self.seen_from(self.func.operand(gep, 0), block)? });
+        terms.push(Term { factor: 1, expr: base });
         for index in indices {
-            terms.push(Term {
-                factor: index.scale,
-                expr: self.extended(index.value, Sign::Signed, bits, block)?,
-            });
+            let expr = self.extended(index.value, Sign::Signed, bits, block)?;
+            terms.push(Term { factor: index.scale, expr });
         }
         Some(self.sum(bits, offset, &terms))
     }
 
-    /// `a < b ? a + x : b + x` is `min(a, b) + x`, for a constant `x`.
+    /// `a < b ? a + c : b + c` is `min(a, b) + c`, for a constant `c`.
     fn select(&mut self, select: Value, block: Block) -> Option<Expr> {
-        let [condition, if_true, if_false] = self.func.unpack(select);
-        let Op::ICmp(predicate) = self.func.op(condition) else { return None };
-        let compared = self.func.unpack(condition);
-        if predicate.is_equality()
-            || !self.func.ty(select).is_int()
-            || self.func.ty(compared[0]) != self.func.ty(select)
-        {
+        let func = self.func;
+        let [condition, if_true, if_false] = func.unpack(select);
+        let Op::ICmp(predicate) = func.op(condition) else { return None };
+        let compared = func.unpack(condition);
+        let ty = func.ty(select);
+        if predicate.is_equality() || !ty.is_int() || func.ty(compared[0]) != ty {
             return None;
         }
-        let ([a, b], [yes, no]) =
-            (self.pair(compared, block)?, self.pair([if_true, if_false], block)?);
-        [(predicate, a, b), (predicate.swapped(), b, a)].into_iter().find_map(
-            |(predicate, picked, other)| {
-                let offset = self
-                    .offset_between(yes, picked)
-                    .filter(|&x| self.offset_between(no, other) == Some(x))?;
-                let chosen = self.min_max(MinMax::picking(predicate)?, picked, other);
-                Some(self.offset(chosen, offset))
-            },
-        )
+        let [a, b] = self.both_seen_from(compared, block)?;
+        let [if_true, if_false] = self.both_seen_from([if_true, if_false], block)?;
+        for (predicate, picked, other) in [(predicate, a, b), (predicate.swapped(), b, a)] {
+            if let Some(offset) = self.offset_between(if_true, picked)
+                && self.offset_between(if_false, other) == Some(offset)
+            {
+                let extreme = self.min_max(MinMax::picking(predicate)?, picked, other);
+                return Some(self.offset(extreme, offset));
+            }
+        }
+        None
     }
 
     fn phi(&mut self, phi: Value, block: Block) -> Option<Expr> {
-        match self.flow.loops.headed_by(block) {
-            Some(id) => self.header_phi(phi, id),
-            None => {
-                let only = only_value(self.func.operands(phi))
-                    .filter(|&only| !self.is_left_behind(only, block))?;
-                self.of(only)
-            }
+        if let Some(id) = self.flow.loops.headed_by(block) {
+            return self.header_phi(phi, id);
         }
+        // Any other phi is understood only if it is a copy.
+        let source = common_value(self.func.operands(phi))?;
+        if self.is_from_exited_loop(source, block) { None } else { self.of(source) }
     }
 
-    /// What a phi in the header of a reducible loop starts as, and what every back edge brings it.
+    /// The initial value of a phi in the header of a reducible loop, and the value that it gets
+    /// over the back edges. `None` if the edges of either kind bring different values.
     pub fn start_and_next(&self, phi: Value, id: Loop) -> Option<(Value, Value)> {
-        let (func, loops) = (self.func, self.flow.loops);
-        let side = |inside| {
-            only_value(
-                func.incoming(phi).filter(|e| loops.contains(id, e.1) == inside).map(|e| e.0),
-            )
-        };
-        side(false).zip(side(true)).filter(|_| loops.is_reducible(id))
-    }
-
-    /// Reads the next value with the phi as an unknown, and looks for a step in that.
-    fn header_phi(&mut self, phi: Value, id: Loop) -> Option<Expr> {
-        let header = self.flow.loops.header(id);
-        let (first, next) = self.start_and_next(phi, id)?;
-        if self.func.as_constant(first).is_some_and(Constant::is_undefined) {
+        let loops = self.flow.loops;
+        if !loops.is_reducible(id) {
             return None;
         }
-        let unknown = self.opaque(phi, self.shape_of(self.func.ty(phi))?);
-        let mark = self.known.provisional.len();
-        self.known.unsettled.push(id);
-        self.remember(phi, unknown);
-        let next = self.seen_from(next, header);
-        self.known.unsettled.pop();
-        let start = self.seen_from(first, header);
-        let step =
-            next.zip(start).and_then(|(next, start)| self.step_between(unknown, start, next, id));
-        if step.is_some() {
-            let rank = self.loop_rank(id);
-            for index in mark..self.known.provisional.len() {
-                let entry = &mut self.known.of_value[self.known.provisional[index]];
-                *entry = entry.expand().filter(|&expr| self.known.exprs.rank(expr) < rank).into();
-            }
+        let entries = self.func.incoming(phi).filter(|&(_, from)| !loops.contains(id, from));
+        let back_edges = self.func.incoming(phi).filter(|&(_, from)| loops.contains(id, from));
+        let start = common_value(entries.map(|(value, _)| value))?;
+        let next = common_value(back_edges.map(|(value, _)| value))?;
+        Some((start, next))
+    }
+
+    fn header_phi(&mut self, phi: Value, id: Loop) -> Option<Expr> {
+        let header = self.flow.loops.header(id);
+        let (start, next) = self.start_and_next(phi, id)?;
+        if self.func.as_constant(start).is_some_and(Constant::is_undefined) {
+            return None;
         }
-        if self.known.unsettled.is_empty() {
-            self.known.provisional.clear();
+
+        // Build the next value with a placeholder for the phi, and look for a step in it.
+        let placeholder = self.opaque(phi, self.expr_type_of(self.func.ty(phi))?);
+        let first_provisional = self.cache.provisional.len();
+        self.cache.loops_of_open_phis.push(id);
+        self.remember(phi, placeholder);
+        let next = self.seen_from(next, header);
+        self.cache.loops_of_open_phis.pop();
+        let start = self.seen_from(start, header);
+        let step = match (start, next) {
+            (Some(start), Some(next)) => self.step_of_phi(placeholder, start, next, id),
+            _ => None,
+        };
+
+        // Without a step the phi stays opaque, and so what was built on the placeholder is right.
+        if step.is_some() {
+            self.forget_provisional(first_provisional, id);
+        }
+        if self.cache.loops_of_open_phis.is_empty() {
+            self.cache.provisional.clear();
         }
         Some(self.recurrence(id, start?, step?))
     }
 
-    /// The step of a phi whose next value is the phi plus a step, or a recurrence that is one step
-    /// ahead of it.
-    fn step_between(&mut self, phi: Expr, start: Expr, next: Expr, id: Loop) -> Option<Expr> {
-        if let Some(ahead) = self.affine_in(next, id) {
-            return (self.add(start, ahead.step) == ahead.start).then_some(ahead.step);
-        }
-        let step = (self.base(next) == self.base(phi)).then(|| self.sub(next, phi))?;
-        (self.is_invariant(step, id) || self.affine_in(step, id).is_some()).then_some(step)
-    }
-
-    /// What `expr` is after the back edge of a loop has been taken `count` times; `None` without a
-    /// closed form.
-    pub fn at_iteration(&mut self, expr: Expr, id: Loop, count: Expr) -> Option<Expr> {
-        if self.is_invariant(expr, id) {
-            return Some(expr);
-        }
-        let (bits, kind) = (self.bits(expr), self.kind(expr).clone());
-        if let ExprKind::Recurrence { in_loop, start, step } = kind {
-            let growth = self.sum_of_steps(step, id, count).filter(|_| in_loop == id)?;
-            return Some(self.add(start, growth));
-        }
-        let mut parts = kind.operands();
-        for part in &mut parts {
-            *part = self.at_iteration(*part, id, count)?;
-        }
-        match kind {
-            ExprKind::Truncate(_) => Some(self.truncate(parts[0], bits)),
-            ExprKind::Extend(sign, _) => Some(self.extend_on_entry(sign, parts[0], bits, id)),
-            ExprKind::Sum(constant, mut terms) => {
-                terms.iter_mut().zip(parts).for_each(|(term, part)| term.expr = part);
-                Some(self.sum(bits, constant, &terms))
+    /// Drops the provisional expressions from position `first` on, except those that are invariant
+    /// in the loop and so cannot mention its placeholder.
+    fn forget_provisional(&mut self, first: usize, id: Loop) {
+        for position in first..self.cache.provisional.len() {
+            let value = self.cache.provisional[position];
+            if let Some(expr) = self.cache.of_value[value].expand()
+                && !self.is_invariant(expr, id)
+            {
+                self.cache.of_value[value] = None.into();
             }
-            ExprKind::Product(_) => parts.into_iter().reduce(|a, b| self.mul(a, b)),
-            ExprKind::Quotient(..) => Some(self.quotient(parts[0], parts[1])),
-            ExprKind::MinMax(op, _) => parts.into_iter().reduce(|a, b| self.min_max(op, a, b)),
-            _ => None,
         }
     }
 
-    /// The total of the first `count` steps. They are frozen, because a step that is never taken
-    /// may be poison.
-    fn sum_of_steps(&mut self, step: Expr, id: Loop, count: Expr) -> Option<Expr> {
-        let bits = self.bits(step);
-        let n = self.extend_on_entry(Sign::Unsigned, count, bits, id);
-        if self.is_invariant(step, id) {
-            let step = self.frozen(step);
-            return Some(self.mul(step, n));
+    fn step_of_phi(
+        &mut self,
+        placeholder: Expr,
+        start: Expr,
+        next: Expr,
+        id: Loop,
+    ) -> Option<Expr> {
+        // The phi may trail another induction variable by one iteration.
+        if let Some(ahead) = self.affine_in(next, id) {
+            let second_value = self.add(start, ahead.step);
+            return (second_value == ahead.start).then_some(ahead.step);
         }
-        let Affine { start, step: growth, .. } = self.affine_in(step, id)?;
-        // `n * (n - 1) / 2`, with the halving done first so that no bit is lost: `(n / 2) * (2n -
-        // 1 - 2 * (n / 2))`.
-        let wide = self.extend(Sign::Unsigned, count, self.bits(count).max(2));
-        let two = self.known.exprs.constant(self.bits(wide), 2);
-        let half = self.quotient(wide, two);
-        let half = self.resize(Sign::Unsigned, half, bits);
-        let odd =
-            self.sum(bits, -1, &[Term { factor: 2, expr: n }, Term { factor: -2, expr: half }]);
-        let (pairs, growth) = (self.mul(half, odd), self.frozen(growth));
-        let (linear, quadratic) = (self.sum_of_steps(start, id, count)?, self.mul(pairs, growth));
-        Some(self.add(linear, quadratic))
-    }
-
-    /// What a value of a loop holds in the last iteration, in terms of what is known before the
-    /// loop.
-    pub fn exit_value(&mut self, value: Value, id: Loop) -> Option<Expr> {
-        let expr = self.of(value)?;
-        let count = self.count(id).exact?;
-        self.at_iteration(expr, id, count)
+        // A pointer must keep its provenance.
+        if self.base(next) != self.base(placeholder) {
+            return None;
+        }
+        let step = self.sub(next, placeholder);
+        (self.is_invariant(step, id) || self.affine_in(step, id).is_some()).then_some(step)
     }
 }
 
-/// An operation of a ring, which `nsw` and `nuw` can speak of.
+/// An operation of the ring of integers modulo a power of two: the kind that `nsw` and `nuw` apply
+/// to.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Arithmetic {
+pub(super) enum RingOp {
     Add,
     Sub,
     Mul,
-    /// To the left, by less than the width.
-    Shift(u32),
+    /// By a constant that is less than the width.
+    ShiftLeft(u32),
 }
 
-impl Arithmetic {
-    pub fn of(func: &gepard_ir::Function, op: BinOp, flags: Flags, right: Value) -> Option<Self> {
+impl RingOp {
+    pub fn of(func: &Function, op: BinOp, flags: Flags, right: Value) -> Option<Self> {
         match op {
             BinOp::Add => Some(Self::Add),
             BinOp::Or if flags.contains(Flags::DISJOINT) => Some(Self::Add),
             BinOp::Sub => Some(Self::Sub),
             BinOp::Mul => Some(Self::Mul),
             BinOp::Shl => {
-                let count = u32::try_from(func.as_int(right)?).ok()?;
-                (count < func.ty(right).int_bits()?).then_some(Self::Shift(count))
+                let amount = u32::try_from(func.as_int(right)?).ok()?;
+                (amount < func.ty(right).int_bits()?).then_some(Self::ShiftLeft(amount))
             }
             _ => None,
         }
     }
 }
 
-fn only_value(mut values: impl Iterator<Item = Value>) -> Option<Value> {
-    values.next().filter(|&first| values.all(|other| other == first))
+/// The arguments of a call that has two. Operand 0 is the callee.
+fn binary_arguments(func: &Function, call: Value) -> Option<[Value; 2]> {
+    (func.operand_count(call) == 3).then(|| [func.operand(call, 1), func.operand(call, 2)])
+}
+
+/// The value that all of these are, if there is one.
+fn common_value(mut values: impl Iterator<Item = Value>) -> Option<Value> {
+    let first = values.next()?;
+    values.all(|other| other == first).then_some(first)
 }

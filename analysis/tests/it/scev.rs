@@ -38,10 +38,10 @@ fn a_guard_removes_the_maximum() {
 }
 
 #[test]
-fn a_long_step_needs_a_promise_or_room() {
+fn a_long_step_needs_a_flag_or_headroom() {
     assert_eq!(count("", "ult i8 0, %n", "0", "add i8 %i, 3", "ult i8 %next, %n"), "no count");
-    let promised = count("", "ult i8 0, %n", "0", "add nuw i8 %i, 3", "ult i8 %next, %n");
-    assert_eq!(promised, "(%n - 1) / 3 back edges, at most 84");
+    let with_flag = count("", "ult i8 0, %n", "0", "add nuw i8 %i, 3", "ult i8 %next, %n");
+    assert_eq!(with_flag, "(%n - 1) / 3 back edges, at most 84");
     assert_eq!(count("", NO_GUARD, "0", "add i8 %i, 3", "ult i8 %next, 100"), "33 back edges");
 }
 
@@ -53,7 +53,7 @@ fn an_inclusive_limit_may_be_the_last_integer() {
 }
 
 #[test]
-fn falling_counters_are_counted() {
+fn induction_variables_that_count_down_are_solved() {
     assert_eq!(
         count("", "sgt i8 %n, 0", "%n", "add nsw i8 %i, -1", "sgt i8 %next, 0"),
         "%n - 1 back edges, at most 126"
@@ -85,7 +85,7 @@ fn a_step_of_unknown_sign_needs_progress() {
 }
 
 #[test]
-fn flags_speak_only_of_their_own_value() {
+fn flags_apply_only_to_their_own_value() {
     assert_snapshot!(report("
         define void @f(i32 %a, ptr %p) {
         entry:
@@ -155,13 +155,13 @@ fn nested_loops_give_nested_recurrences() {
 #[test]
 fn a_later_exit_is_frozen_and_an_unknown_one_leaves_a_bound() {
     assert_snapshot!(report("
-        define void @f(ptr %p, ptr %end, i64 %n) {
+        define void @f(ptr %p, ptr %e, i64 %n) {
         entry:
           br label %both
         both:
           %q = phi ptr [ %p, %entry ], [ %q.next, %second ]
           %i = phi i64 [ 0, %entry ], [ %i.next, %second ]
-          %at.end = icmp eq ptr %q, %end
+          %at.end = icmp eq ptr %q, %e
           br i1 %at.end, label %search, label %second
         second:
           %q.next = getelementptr i8, ptr %q, i64 1
@@ -178,7 +178,7 @@ fn a_later_exit_is_frozen_and_an_unknown_one_leaves_a_bound() {
         exit:
           ret void
         }"), @r"
-    loop %both: umin(address(%end) - address(%p), freeze(%n)) back edges, at most 18446744073709551615
+    loop %both: umin(address(%e) - address(%p), freeze(%n)) back edges, at most 18446744073709551615
       %q = {%p,+,1}<%both>
       %i = {0,+,1}<%both>
       %q.next = {%p + 1,+,1}<%both>
@@ -186,6 +186,27 @@ fn a_later_exit_is_frozen_and_an_unknown_one_leaves_a_bound() {
     loop %search: up to 10 back edges
       %k = {0,+,1}<%search>
       %k.next = {1,+,1}<%search>
+    ");
+}
+
+#[test]
+fn guards_and_exits_are_read_through_switches_and_expect() {
+    assert_snapshot!(report("
+        define void @f(i8 %n) {
+        entry:
+          switch i8 %n, label %loop [ i8 0, label %exit ]
+        loop:
+          %i = phi i8 [ 0, %entry ], [ %next, %loop ]
+          %next = add i8 %i, 1
+          %more = icmp ult i8 %next, %n
+          %likely = call i1 @llvm.expect.i1(i1 %more, i1 true)
+          br i1 %likely, label %loop, label %exit
+        exit:
+          ret void
+        }"), @r"
+    loop %loop: %n - 1 back edges, at most 254
+      %i = {0,+,1}<%loop>
+      %next = {1,+,1}<%loop>
     ");
 }
 
@@ -207,7 +228,7 @@ fn long_chains_stay_bounded() {
 }
 
 #[test]
-fn a_phi_that_lags_behind_a_counter_is_one_too() {
+fn a_phi_that_lags_behind_an_induction_variable_is_one_too() {
     let report = report(
         "define void @f(i8 %a) {
          entry:

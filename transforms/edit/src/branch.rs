@@ -1,44 +1,64 @@
-//! What conditions decide, and the weights of branches.
+//! Branches and switches: which edge a constant operand takes, and the weights of the edges.
+//!
+//! Successor 0 of a branch is the one for `true`. Successor 0 of a switch is the default, and every
+//! other successor has the same index as its case has among the operands.
 
 use gepard_ir::{Block, Constant, Context, Function, KnownMd, MdKind, Metadata, Op, Type, Value};
 use smallvec::SmallVec;
+
+/// The string that starts a `!prof` node of weights.
+const BRANCH_WEIGHTS: &str = "branch_weights";
 
 /// The only successor that the branch or switch ending `block` can take, because its operand is a
 /// constant.
 #[inline]
 pub fn known_successor(func: &Function, block: Block) -> Option<Block> {
     let terminator = func.terminator(block);
-    let operand = matches!(func.op(terminator), Op::Branch | Op::Switch)
-        .then(|| func.operand(terminator, 0))?;
-    Some(func.successors(block)[edge_taken(func, terminator, func.as_constant(operand)?)?])
-}
-
-/// The index of the edge that a branch or switch takes for an operand; any edge will do for `undef`
-/// and poison.
-pub fn edge_taken(func: &Function, terminator: Value, operand: Constant) -> Option<usize> {
-    let mut cases = func.operands(terminator).skip(1);
-    match (func.op(terminator), operand) {
-        (_, Constant::Undef(_) | Constant::Poison(_)) => Some(0),
-        (Op::Branch, Constant::Int(_, truth)) => Some(usize::from(truth == 0)),
-        (_, Constant::Int(..)) => {
-            Some(cases.position(|c| func.as_constant(c) == Some(operand)).map_or(0, |i| i + 1))
-        }
-        _ => cases.position(|case| func.as_constant(case) == Some(operand)).map(|index| index + 1),
+    if !matches!(func.op(terminator), Op::Branch | Op::Switch) {
+        return None;
     }
+    let operand = func.as_constant(func.operand(terminator, 0))?;
+    let edge = edge_taken(func, terminator, operand)?;
+    Some(func.successors(block)[edge])
 }
 
-/// The weight of each edge of a terminator, if it has `branch_weights`.
+/// The index of the edge that a branch or switch takes if its operand is this constant.
+pub fn edge_taken(func: &Function, terminator: Value, operand: Constant) -> Option<usize> {
+    // That is undefined behaviour, so any edge will do.
+    if let Constant::Undef(_) | Constant::Poison(_) = operand {
+        return Some(0);
+    }
+    if func.op(terminator) == Op::Branch {
+        return Some(if operand.as_int()? == 1 { 0 } else { 1 });
+    }
+    for (edge, case) in func.operands(terminator).enumerate().skip(1) {
+        if func.as_constant(case) == Some(operand) {
+            return Some(edge);
+        }
+    }
+    // Anything but a plain integer, such as a constant expression, may still equal a case.
+    matches!(operand, Constant::Int(..)).then_some(0)
+}
+
+/// The weight of each edge of a terminator, if it has `!prof` metadata with one for each.
 pub fn branch_weights(
     func: &Function,
     cx: &Context,
     terminator: Value,
 ) -> Option<SmallVec<[u32; 4]>> {
     let node = cx.attached(func.attachments(terminator), KnownMd::Prof)?;
-    let weights =
-        (1..cx.tuple(node).len()).filter_map(|index| cx.tuple_constant(node, index)?.as_int());
-    let weights: SmallVec<[u32; 4]> = weights.map(|weight| weight as u32).collect();
-    let edges = func.successors(func.block_of(terminator)?).len();
-    (cx.tuple_string(node, 0)? == b"branch_weights" && weights.len() == edges).then_some(weights)
+    if cx.tuple_string(node, 0)? != BRANCH_WEIGHTS.as_bytes() {
+        return None;
+    }
+    // The string `!"expected"` may come before the numbers.
+    let mut weights = SmallVec::new();
+    for index in 1..cx.tuple(node).len() {
+        if let Some(weight) = cx.tuple_constant(node, index).and_then(Constant::as_int) {
+            weights.push(weight as u32);
+        }
+    }
+    let edge_count = func.successors(func.block_of(terminator)?).len();
+    (weights.len() == edge_count).then_some(weights)
 }
 
 /// Gives a terminator one weight per edge, or none.
@@ -52,21 +72,21 @@ pub fn set_branch_weights(
     let mut attachments =
         cx.filter_attachments(func.attachments(terminator), |kind, _| kind != PROF);
     if let Some(weights) = weights {
-        let numbers = weights
-            .iter()
-            .map(|&weight| Metadata::Constant(Constant::int(Type::I32, weight.into())));
-        let operands = [Metadata::String(cx.name("branch_weights"))].into_iter().chain(numbers);
-        let node = cx.intern_metadata(Metadata::Tuple(
-            operands.map(|item| Some(cx.intern_metadata(item))).collect(),
-        ));
+        let mut operands = Vec::with_capacity(1 + weights.len());
+        operands.push(Some(cx.intern_metadata(Metadata::String(cx.name(BRANCH_WEIGHTS)))));
+        for &weight in weights {
+            let number = Constant::int(Type::I32, weight.into());
+            operands.push(Some(cx.intern_metadata(Metadata::Constant(number))));
+        }
+        let node = cx.intern_metadata(Metadata::Tuple(operands.into()));
         attachments =
             cx.intern_attachments(&[cx.attachments(attachments), &[(PROF, node)]].concat());
     }
     func.set_attachments(terminator, attachments);
 }
 
-/// Exchanges the targets, and their weights, of the branch that ends `block`. Its condition is the
-/// caller's to invert.
+/// Exchanges the targets, and their weights, of the branch that ends `block`. The caller must
+/// invert its condition.
 pub fn swap_targets(func: &mut Function, cx: &Context, block: Block) {
     let branch = func.terminator(block);
     func.successors_mut(block).swap(0, 1);
