@@ -169,7 +169,7 @@ fn describe(
         (format!("constant {text}"), json!({ "state": "constant", "constant": text }))
     };
     Some(match state {
-        State::Unknown => plain("poison"),
+        State::Top => plain("poison"),
         State::Undef => plain("undef"),
         State::Known(set) | State::KnownOrUndef(set) => match set {
             Ranges::Constant(only) => constant(only),

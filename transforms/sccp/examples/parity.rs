@@ -66,7 +66,8 @@ exit:
 
 fn main() -> Result<(), gepard_ir::ReadError> {
     let mut module = gepard_ir::parse(IR)?;
-    let (mut solver, mut analyses) = (Solver::<Parity>::default(), Analyses::default());
+    let mut solver = Solver::<Parity>::default();
+    let mut analyses = Analyses::default();
     let (functions, cx) = module.functions_mut();
     for func in functions {
         analyses.invalidate();

@@ -1,6 +1,7 @@
-//! Sparse conditional constant propagation across the functions of a module.
+//! Interprocedural sparse conditional constant propagation.
 //!
-//! It solves all functions as one system, in which these flow between them, structs field by field:
+//! It solves all functions of a module as one system. These values flow between them, and structs
+//! do so field by field:
 //!
 //! - the arguments of a local function whose address is not taken, except those passed `byval`;
 //! - the result of a function whose definition is the one that runs, which excludes weak and
@@ -16,53 +17,34 @@
 
 use gepard_analysis::Analyses;
 use gepard_edit::Changed;
-use gepard_ir::{Attr, Function, GlobalId, GlobalKind, Module, Op};
+use gepard_ir::{Attr, Context, Function, GlobalId, GlobalKind, Module, Op, Value};
 use rustc_hash::FxHashSet;
 
-use crate::census::Census;
-use crate::effects::{is_address, widen_effects};
+use crate::memory_effects::{allow_other_memory, is_address};
+use crate::symbol_uses::SymbolUses;
 use crate::{Ranges, Solver, apply_ranges, constant_globals};
 
 /// Propagates constants and ranges through arguments, results and variables.
 pub fn run(module: &mut Module) -> Changed {
-    Propagation::solve(module, Solver::default()).apply(module)
+    SolvedModule::solve(module, Solver::default()).apply(module)
 }
 
-/// A solved module that has yet to be rewritten.
-pub(crate) struct Propagation {
+/// The solution for a module that has yet to be rewritten.
+pub(crate) struct SolvedModule {
     pub solver: Solver<Ranges>,
     pub analyses: Analyses,
     changed: Changed,
 }
 
-impl Propagation {
+impl SolvedModule {
     pub fn solve(module: &mut Module, mut solver: Solver<Ranges>) -> Self {
-        let (census, mut analyses) = (Census::take(module), Analyses::default());
-        let changed = constant_globals::mark(&mut module.cx, &census);
+        let uses = SymbolUses::compute(module);
+        let changed = constant_globals::mark(&mut module.cx, &uses);
         let cx = &module.cx;
         for id in cx.globals() {
-            let (global, usage) = (cx.global(id), census.usage(id));
-            match &global.kind {
-                GlobalKind::Function(function) if function.defined => {
-                    if census.knows_all_callers(cx, id) {
-                        solver.track_arguments(cx, id);
-                    }
-                    let attrs = cx.function_attrs(id);
-                    if cx.has_exact_definition(id)
-                        && !attrs.has(Attr::Naked)
-                        && !attrs.has(Attr::PresplitCoroutine)
-                    {
-                        solver.track_result(cx, id);
-                    }
-                }
-                GlobalKind::Variable(variable)
-                    if !variable.externally_initialized && usage.is_written_whole() =>
-                {
-                    solver.track_variable(cx, id)
-                }
-                _ => {}
-            }
+            track_symbol(&mut solver, cx, &uses, id);
         }
+        let mut analyses = Analyses::default();
         for func in module.functions() {
             analyses.invalidate();
             solver.add_function(func, cx, &mut analyses);
@@ -73,22 +55,44 @@ impl Propagation {
 
     pub fn apply(mut self, module: &mut Module) -> Changed {
         let (functions, cx) = module.functions_mut();
-        let is_constant = |id: &GlobalId| self.solver.constant_variable(cx, *id).is_some();
+        let is_constant = |&id: &GlobalId| self.solver.constant_variable(cx, id).is_some();
         let constant_variables: FxHashSet<GlobalId> =
             cx.globals().into_iter().filter(is_constant).collect();
-        let mut naming_memory = FxHashSet::default();
+        let mut with_constant_pointers = FxHashSet::default();
         for func in functions {
             let facts = self.solver.facts(func.symbol());
-
             if func.params().any(|param| facts.constant(func, cx, param).is_some_and(is_address)) {
-                naming_memory.insert(func.symbol());
+                with_constant_pointers.insert(func.symbol());
             }
             self.analyses.invalidate();
-            self.changed += remove_stores(func, &constant_variables)
-                + apply_ranges(func, cx, &mut self.analyses, &facts);
+            self.changed += remove_stores(func, &constant_variables);
+            self.changed += apply_ranges(func, cx, &mut self.analyses, &facts);
         }
-        widen_effects(module, &naming_memory);
+        allow_other_memory(module, &with_constant_pointers);
         self.changed
+    }
+}
+
+/// Tells the solver what may flow through one function or variable.
+fn track_symbol(solver: &mut Solver<Ranges>, cx: &Context, uses: &SymbolUses, id: GlobalId) {
+    match &cx.global(id).kind {
+        GlobalKind::Function(function) if function.defined => {
+            if uses.knows_all_callers(cx, id) {
+                solver.track_arguments(cx, id);
+            }
+            // A naked function and a coroutine return in ways that their `ret`s do not show.
+            let attrs = cx.function_attrs(id);
+            let has_hidden_returns = attrs.has(Attr::Naked) || attrs.has(Attr::PresplitCoroutine);
+            if cx.has_exact_definition(id) && !has_hidden_returns {
+                solver.track_result(cx, id);
+            }
+        }
+        GlobalKind::Variable(variable)
+            if !variable.externally_initialized && uses.of(id).is_written_whole() =>
+        {
+            solver.track_variable(cx, id);
+        }
+        _ => {}
     }
 }
 
@@ -97,11 +101,13 @@ fn remove_stores(func: &mut Function, variables: &FxHashSet<GlobalId>) -> Change
     if variables.is_empty() {
         return Changed::NO;
     }
-    let is_dead = |&inst: &_| {
+    let is_dead = |&inst: &Value| {
         matches!(func.op(inst), Op::Store(_))
             && func.as_global(func.operand(inst, 1)).is_some_and(|id| variables.contains(&id))
     };
-    let stores: Vec<_> = func.all_insts().filter(is_dead).collect();
-    stores.iter().for_each(|&store| func.remove(store));
+    let stores: Vec<Value> = func.all_insts().filter(is_dead).collect();
+    for &store in &stores {
+        func.remove(store);
+    }
     Changed(stores.len() as u32)
 }

@@ -1,23 +1,30 @@
 #![doc = include_str!("../README.md")]
 
-mod census;
 pub mod constant_globals;
 pub mod dead_arguments;
-mod effects;
 pub mod function_specialization;
 pub mod ipsccp;
 mod lattice;
+mod memory_effects;
 mod rewrite;
 pub mod sccp;
 mod solver;
+mod symbol_uses;
 
-use gepard_ir::{Attr, AttrSet, Attribute, Context, TypeAttr};
+use gepard_ir::{Attr, AttrSet, Attribute, Context, GlobalId, TypeAttr, Value};
 pub use lattice::{Constants, Lattice, Operation, Ranges, State};
 pub use rewrite::{apply, apply_ranges};
 pub use solver::{Facts, Solver};
 
-/// Whether a parameter with these attributes holds what the caller passed, rather than a copy or a
-/// special slot.
+/// A call instruction, with the function that it is in.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct CallInModule {
+    caller: GlobalId,
+    call: Value,
+}
+
+/// Whether a parameter with these attributes holds the value that the caller passed. A `byval`
+/// pointer, for one, points to a copy.
 fn is_passed_as_is(cx: &Context, attrs: AttrSet) -> bool {
     use TypeAttr::{ByVal, InAlloca, Preallocated};
     let is_special = |attr: &_| {

@@ -1,12 +1,19 @@
-//! Sparse conditional constant propagation in one function, on ranges.
+//! Sparse conditional constant propagation (Wegman and Zadeck, 1991) in one function, on ranges.
 //!
-//! Values start unknown and blocks unreachable, so it finds constants that only hold because a
-//! branch is never taken. Constants replace their instructions, infeasible edges go, and what
-//! remains gets the flags and cheaper forms that its ranges allow.
+//! Constants replace their instructions, and infeasible edges are removed. What remains gets the
+//! flags and cheaper forms that its ranges allow, as in LLVM's correlated value propagation:
 //!
-//! Needs: dominators. Invalidates: all analyses, when an edge goes. Cost: linear.
-//! Gives up on: memory that is not constant, relations between two values, and ranges of vectors
-//! and of wide integers.
+//! ```text
+//! %low  = and i32 %x, 15                    %low  = and i32 %x, 15
+//! %next = add i32 %low, 1          =>       %next = add nuw nsw i32 %low, 1
+//! %ok   = icmp ult i32 %next, 100           br label %body
+//! br i1 %ok, label %body, label %fail
+//! ```
+//!
+//! Needs: dominators. Invalidates: all analyses, when an edge is removed. Cost: linear.
+//! Gives up on: memory that is not constant, relations between two values, and ranges of integers
+//! above 64 bits. A vector has one range for all its lanes, which can decide comparisons but adds
+//! no flags.
 
 use gepard_analysis::Analyses;
 use gepard_edit::Changed;

@@ -1,4 +1,5 @@
-//! What a copy would gain, measured by solving the function alone with and without the constants.
+//! The cost model. It solves the callee alone, with and without the constants, and compares how
+//! much code would be left.
 
 use cranelift_entity::SecondaryMap;
 use gepard_analysis::Analyses;
@@ -6,22 +7,24 @@ use gepard_edit::Eagerness;
 use gepard_edit::size::{function_size, inst_size};
 use gepard_ir::{Constant, Context, Function, GlobalId, Op};
 
-use super::Pattern;
+use super::Specialization;
 use crate::{Facts, Ranges, Solver};
 
-/// The sizes of function worth copying. Smaller ones are left to the inliner.
+/// The sizes of function worth copying, in the units of [`function_size`]. Smaller ones are left to
+/// the inliner, and a copy of a larger one adds too much code.
 const SIZES: std::ops::RangeInclusive<u32> = 100..=2500;
-/// The most copies of one function.
+/// The most copies of one function, which bounds the growth of the module.
 const MAX_COPIES: usize = 3;
-/// The share of both size and time that a copy must save.
+/// The percentage of both size and time that a copy must save to be worth its space.
 const MIN_SAVING_PERCENT: u64 = 20;
-/// How many times a loop is taken to run, as a power of two, and how many levels of loops count.
-const LOOP_WEIGHT_LOG2: u32 = 3;
+/// How many iterations a loop is assumed to have, in the absence of a profile.
+const ASSUMED_TRIP_COUNT: u64 = 8;
+/// How many levels of loops add weight, so that a deep nest does not drown out all other code.
 const MAX_LOOP_DEPTH: u32 = 4;
 
-/// What is left of a function once a solution is applied.
+/// What would be left of a function once a solution is applied.
 #[derive(Clone, Copy, Default)]
-struct Remainder {
+struct ResidualCost {
     size: u64,
     /// The size with each instruction weighted by the loops around it.
     time: u64,
@@ -29,78 +32,100 @@ struct Remainder {
     indirect_calls: u32,
 }
 
-/// Weighs candidates.
-pub(super) struct Estimator {
+impl ResidualCost {
+    /// Whether a copy that costs this is worth having beside an original that costs `original`.
+    fn justifies_copy_of(self, original: Self) -> bool {
+        let saves_enough =
+            |before: u64, after: u64| after * 100 <= before * (100 - MIN_SAVING_PERCENT);
+        self.indirect_calls < original.indirect_calls
+            || (saves_enough(original.size, self.size) && saves_enough(original.time, self.time))
+    }
+}
+
+/// Decides which specializations to make.
+pub(super) struct SpecializationCosts {
     eagerness: Eagerness,
     solver: Solver<Ranges>,
     analyses: Analyses,
-    copies: SecondaryMap<GlobalId, usize>,
+    /// How many copies each function has got so far.
+    copy_counts: SecondaryMap<GlobalId, usize>,
 }
 
-impl Estimator {
+impl SpecializationCosts {
     pub fn new(eagerness: Eagerness) -> Self {
         Self {
             eagerness,
             solver: Solver::default(),
             analyses: Analyses::default(),
-            copies: SecondaryMap::new(),
+            copy_counts: SecondaryMap::new(),
         }
     }
 
-    /// The patterns that deserve a copy of `func`, of which `general` is known for all calls.
-    pub fn choose<'p>(
+    /// The candidates that deserve a copy of `func`. `general` is what holds for all its calls.
+    pub fn choose<'s>(
         &mut self,
         func: &Function,
         cx: &Context,
         general: &Facts<'_, Ranges>,
-        patterns: &[&'p Pattern],
-    ) -> Vec<&'p Pattern> {
+        candidates: &[&'s Specialization],
+    ) -> Vec<&'s Specialization> {
         if self.eagerness == Eagerness::Force {
-            return patterns.to_vec();
+            return candidates.to_vec();
         }
         if !SIZES.contains(&function_size(func)) {
             return Vec::new();
         }
         self.analyses.invalidate();
-        let known: Vec<_> = func.params().map(|param| general.constant(func, cx, param)).collect();
-        let before = self.remainder(func, cx, &known);
-        let weigh = |&pattern: &&'p Pattern| {
-            let args: Vec<_> =
-                pattern.args.iter().zip(&known).map(|(new, known)| new.or(*known)).collect();
-            let after = self.remainder(func, cx, &args);
-            let saves =
-                |before: u64, after: u64| after * 100 <= before * (100 - MIN_SAVING_PERCENT);
-            let pays = after.indirect_calls < before.indirect_calls
-                || saves(before.size, after.size) && saves(before.time, after.time);
-            pays.then_some((after.indirect_calls, after.time, pattern))
-        };
-        let mut paying: Vec<_> = patterns.iter().filter_map(weigh).collect();
-        paying.sort_by_key(|&(indirect_calls, time, _)| (indirect_calls, time));
-        paying.truncate(MAX_COPIES - self.copies[func.symbol()]);
-        self.copies[func.symbol()] += paying.len();
-        paying.into_iter().map(|(.., pattern)| pattern).collect()
+
+        // The constants that every call passes benefit the original too.
+        let common_args: Vec<Option<Constant>> =
+            func.params().map(|param| general.constant(func, cx, param)).collect();
+        let original = self.residual_cost(func, cx, &common_args);
+
+        let mut profitable = Vec::new();
+        for &candidate in candidates {
+            let args: Vec<Option<Constant>> =
+                candidate.args.iter().zip(&common_args).map(|(own, all)| own.or(*all)).collect();
+            let cost = self.residual_cost(func, cx, &args);
+            if cost.justifies_copy_of(original) {
+                profitable.push((candidate, cost));
+            }
+        }
+        profitable.sort_by_key(|(_, cost)| (cost.indirect_calls, cost.time));
+        profitable.truncate(MAX_COPIES - self.copy_counts[func.symbol()]);
+        self.copy_counts[func.symbol()] += profitable.len();
+        profitable.into_iter().map(|(candidate, _)| candidate).collect()
     }
 
-    fn remainder(&mut self, func: &Function, cx: &Context, args: &[Option<Constant>]) -> Remainder {
+    fn residual_cost(
+        &mut self,
+        func: &Function,
+        cx: &Context,
+        args: &[Option<Constant>],
+    ) -> ResidualCost {
         self.solver.clear();
         self.solver.fix_arguments(cx, func.symbol(), func.symbol(), args);
         self.solver.add_function(func, cx, &mut self.analyses);
         self.solver.solve(cx);
-        let (facts, loops) = (self.solver.facts(func.symbol()), self.analyses.loops(func).loops);
+        let facts = self.solver.facts(func.symbol());
+        let loops = self.analyses.loops(func).loops;
+
         let is_constant =
             |value| func.is_constant(value) || facts.constant(func, cx, value).is_some();
-        let mut left = Remainder::default();
+        let mut cost = ResidualCost::default();
         for block in func.blocks().filter(|&block| facts.is_reachable(block)) {
             let depth = loops.block_depth(block).min(MAX_LOOP_DEPTH);
+            let frequency = ASSUMED_TRIP_COUNT.pow(depth);
             for inst in func.insts(block).filter(|&inst| !is_constant(inst)) {
                 let size = u64::from(inst_size(func, inst));
-                left.size += size;
-                left.time += size << (depth * LOOP_WEIGHT_LOG2);
+                cost.size += size;
+                cost.time += size * frequency;
                 let is_call = matches!(func.op(inst), Op::Call(..) | Op::Invoke(_));
-                left.indirect_calls +=
-                    u32::from(is_call && depth > 0 && !is_constant(func.operand(inst, 0)));
+                if is_call && depth > 0 && !is_constant(func.operand(inst, 0)) {
+                    cost.indirect_calls += 1;
+                }
             }
         }
-        left
+        cost
     }
 }

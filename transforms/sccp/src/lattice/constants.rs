@@ -4,7 +4,7 @@ use gepard_ir::{Constant, Context};
 
 use super::{Lattice, Operation};
 
-/// A value that is always the same constant, or one that varies.
+/// A value that is always the same constant, or `None` for bottom: one that varies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Constants(pub Option<Constant>);
 

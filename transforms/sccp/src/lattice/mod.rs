@@ -1,23 +1,34 @@
-//! What the solver can know about one value.
+//! The lattice interface, and the states that the solver builds on it.
+//!
+//! A [`Lattice`] supplies sets of values. [`State`] adds poison and `undef` above them:
+//!
+//! ```text
+//! Top                   no value but poison; where every value starts
+//! Undef                 no value but `undef` and poison
+//! Known(set)            the values of a set, which grows on the way down
+//! Known(Lattice::ANY)   bottom, or "overdefined": any value
+//! ```
+//!
+//! As in Wegman and Zadeck's paper, top is the optimistic end and solving moves down. But the
+//! operations are named for what they do to sets: `join` is union, and `meet` is intersection.
 
 mod constants;
 mod ranges;
 
-use gepard_analysis::Sign;
 use gepard_ir::{
-    BinOp, Compound, Constant, Context, Flags, Function, IntPredicate, Op, Type, Value, fold,
+    Compound, Constant, Context, Flags, Function, IntPredicate, Op, Type, Value, fold,
 };
 use smallvec::SmallVec;
 
 pub use self::constants::Constants;
 pub use self::ranges::Ranges;
 
-/// A kind of knowledge about values. Each element stands for a set of values, and for poison.
+/// An abstract domain. Each element stands for a set of values, and also for poison.
 ///
 /// The solver supplies what all analyses share: reachability, `undef`, phis, selects, struct
 /// fields, calls and termination. Five items are required; the others add precision.
 pub trait Lattice: Copy + PartialEq {
-    /// Every value of every type.
+    /// The bottom element: every value of every type.
     const ANY: Self;
 
     /// An element that holds `constant`.
@@ -35,13 +46,13 @@ pub trait Lattice: Copy + PartialEq {
     /// [`Operation::fold`] does this for operands that are all constants.
     fn evaluate(cx: &Context, operation: Operation, operands: &[Self]) -> Self;
 
-    /// The overflow bit of a checked operation, which is given as a binary one with the flag that
-    /// overflow would break.
+    /// The overflow bit of an `llvm.*.with.overflow` intrinsic. It is given as a binary operation
+    /// with `nsw` for signed overflow or `nuw` for unsigned.
     fn overflows(cx: &Context, operation: Operation, operands: &[Self]) -> Self {
         operation.fold_overflow(cx, operands)
     }
 
-    /// What attributes and metadata promise of a parameter, a load, a call or an `alloca`.
+    /// What attributes and metadata state about a parameter, a load, a call or an `alloca`.
     fn stated(_func: &Function, _cx: &Context, _value: Value) -> Self {
         Self::ANY
     }
@@ -65,8 +76,9 @@ pub trait Lattice: Copy + PartialEq {
         self.as_constant().is_none() || !cases.contains(&self)
     }
 
-    /// An element that holds `grown`, which has grown from `self` around a cycle, and is likely to
-    /// stop growing.
+    /// The widening operator: an element that holds `grown`, which has grown from `self` around a
+    /// cycle, and is large enough that the cycle will soon stop growing. The solver terminates even
+    /// without one.
     fn widen(self, grown: Self) -> Self {
         grown
     }
@@ -80,7 +92,8 @@ fn meet_constants<L: Lattice>(cx: &Context, one: L, other: L) -> Option<L> {
     match (one.as_constant(), other.as_constant()) {
         (Some(a), Some(b)) if a != b && is_integer(a) && is_integer(b) => None,
         (None, Some(_)) => Some(other),
-        _ => Some(if one == L::ANY { other } else { one }),
+        _ if one == L::ANY => Some(other),
+        _ => Some(one),
     }
 }
 
@@ -111,40 +124,46 @@ impl Operation {
     /// The constant result if all operands are constants and it can be computed; otherwise
     /// [`Lattice::ANY`].
     pub fn fold<L: Lattice>(self, cx: &Context, operands: &[L]) -> L {
-        self.folded(cx, operands, fold::fold_wrapping)
+        self.fold_with(cx, operands, fold::fold_wrapping)
             .map_or(L::ANY, |constant| L::of_constant(cx, constant))
     }
 
-    fn folded<L: Lattice>(self, cx: &Context, operands: &[L], folder: Folder) -> Option<Constant> {
+    fn fold_with<L: Lattice>(
+        self,
+        cx: &Context,
+        operands: &[L],
+        folder: Folder,
+    ) -> Option<Constant> {
+        // The commonest case by far, so test for it before anything is collected.
         if operands.iter().any(|operand| operand.as_constant().is_none()) {
             return None;
         }
-        let callee = matches!(self.op, Op::Intrinsic(..)).then_some(Constant::Poison(Type::PTR));
-        let constants = operands.iter().filter_map(|operand| operand.as_constant());
-        let constants: SmallVec<[Constant; 4]> = callee.into_iter().chain(constants).collect();
-        match self.op {
-            Op::Load(_) => fold::load(cx, constants[0], self.ty),
-            _ if self.may_flush_denormals
-                && constants.iter().any(|&constant| fold::may_be_denormal(cx, constant)) =>
-            {
-                None
-            }
-            op => folder(cx, op, self.ty, self.flags, &constants),
+        let mut constants = SmallVec::<[Constant; 4]>::new();
+        if let Op::Intrinsic(..) = self.op {
+            // The folder expects the callee first, but does not read it.
+            constants.push(Constant::Poison(Type::PTR));
         }
+        constants.extend(operands.iter().filter_map(|operand| operand.as_constant()));
+
+        if let Op::Load(_) = self.op {
+            return fold::load(cx, constants[0], self.ty);
+        }
+        if self.may_flush_denormals
+            && constants.iter().any(|&constant| fold::may_be_denormal(cx, constant))
+        {
+            return None;
+        }
+        folder(cx, self.op, self.ty, self.flags, &constants)
     }
 
+    /// The operation overflows if its flag makes it fold to poison.
     fn fold_overflow<L: Lattice>(self, cx: &Context, operands: &[L]) -> L {
-        let overflows = match self.folded(cx, operands, fold::fold) {
+        let overflows = match self.fold_with(cx, operands, fold::fold) {
             Some(Constant::Poison(_)) => true,
             Some(result) if !matches!(cx.as_compound(result), Some(Compound::Expr(_))) => false,
             _ => return L::ANY,
         };
         L::of_constant(cx, Constant::bool(overflows))
-    }
-
-    /// The checked form of `op` on integers of type `ty`, as [`Lattice::overflows`] takes it.
-    pub(crate) fn checked(op: BinOp, sign: Sign, ty: Type) -> Self {
-        Self { flags: sign.flag(), ..Self::new(Op::Binary(op), ty, ty) }
     }
 }
 
@@ -152,31 +171,40 @@ impl Operation {
 /// only grows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State<L> {
-    /// No value arrives here but poison.
-    Unknown,
-    /// No value arrives here but `undef` and poison.
+    /// The value is poison, or is never computed.
+    Top,
+    /// The value is `undef` or poison.
     Undef,
     /// The value lies in the set, or is poison.
     Known(L),
-    /// The value lies in the set only if some `undef` before it is chosen to fit.
+    /// The value lies in the set only if some `undef` that it depends on is chosen to fit.
     ///
-    /// That allows replacing it, or what is computed from it, by a constant. It justifies no flag
-    /// and no other rewrite.
+    /// That allows replacing it, or what is computed from it, by a constant, since that makes the
+    /// choice. It justifies no flag and no other rewrite.
     KnownOrUndef(L),
 }
 
 impl<L: Lattice> State<L> {
-    pub(crate) const ANY: Self = Self::Known(L::ANY);
+    pub(crate) const BOTTOM: Self = Self::Known(L::ANY);
 
-    /// The state of a value that lies in `set`, given whether that relies on a choice for `undef`.
+    /// The state of a value that lies in `set`.
     #[inline]
-    pub(crate) fn new(set: L, relies_on_undef: bool) -> Self {
+    pub(crate) fn of(set: L) -> Self {
+        // A vector may get defined lanes one by one, so an undefined one is an ordinary constant.
         match set.as_constant() {
-            // Lanes come and go one by one, so an undefined vector is a constant like any other.
-            Some(Constant::Poison(ty)) if !ty.is_vector() && !relies_on_undef => Self::Unknown,
-            Some(Constant::Poison(ty) | Constant::Undef(ty)) if !ty.is_vector() => Self::Undef,
-            _ if relies_on_undef && set != L::ANY => Self::KnownOrUndef(set),
+            Some(Constant::Poison(ty)) if !ty.is_vector() => Self::Top,
+            Some(Constant::Undef(ty)) if !ty.is_vector() => Self::Undef,
             _ => Self::Known(set),
+        }
+    }
+
+    /// The state of a value that lies in `set` for some choice of `undef`.
+    #[inline]
+    pub(crate) fn of_or_undef(set: L) -> Self {
+        match Self::of(set) {
+            Self::Top | Self::Undef => Self::Undef,
+            _ if set == L::ANY => Self::BOTTOM,
+            _ => Self::KnownOrUndef(set),
         }
     }
 
@@ -186,20 +214,20 @@ impl<L: Lattice> State<L> {
         if let Self::Known(set) | Self::KnownOrUndef(set) = self { Some(set) } else { None }
     }
 
-    /// The set if it holds whatever `undef` turns out to be; otherwise [`Lattice::ANY`].
+    /// The set if it holds for every choice of `undef`; otherwise [`Lattice::ANY`].
     #[inline]
-    pub fn certain(self) -> L {
+    pub fn strict_set(self) -> L {
         if let Self::Known(set) = self { set } else { L::ANY }
     }
 
     #[inline]
-    pub(crate) fn is_any(self) -> bool {
-        matches!(self, Self::Known(set) if set == L::ANY)
+    pub(crate) fn is_top(self) -> bool {
+        matches!(self, Self::Top)
     }
 
     #[inline]
-    pub(crate) fn is_unknown(self) -> bool {
-        matches!(self, Self::Unknown)
+    pub(crate) fn is_bottom(self) -> bool {
+        matches!(self, Self::Known(set) if set == L::ANY)
     }
 
     #[inline]
@@ -207,15 +235,22 @@ impl<L: Lattice> State<L> {
         matches!(self, Self::Undef | Self::KnownOrUndef(_))
     }
 
+    /// The state of a value that comes from either of two places.
     #[inline]
     pub(crate) fn join(self, cx: &Context, other: Self) -> Self {
+        if self.is_top() {
+            return other;
+        }
+        if other.is_top() || self == other {
+            return self;
+        }
         let set = match (self.set(), other.set()) {
-            _ if self.is_unknown() => return other,
-            _ if other.is_unknown() || self == other => return self,
             (Some(one), Some(another)) => one.join(cx, another),
-            (one, another) => one.or(another).unwrap_or(L::ANY),
+            // The other side is `undef`, which can be chosen to lie in this set.
+            (Some(only), None) | (None, Some(only)) => only,
+            (None, None) => return Self::Undef,
         };
-        let relies_on_undef = (self.relies_on_undef() || other.relies_on_undef()) && set != L::ANY;
-        if relies_on_undef { Self::KnownOrUndef(set) } else { Self::Known(set) }
+        let relies_on_undef = self.relies_on_undef() || other.relies_on_undef();
+        if relies_on_undef && set != L::ANY { Self::KnownOrUndef(set) } else { Self::Known(set) }
     }
 }

@@ -9,15 +9,15 @@ use super::{Lattice, Operation, meet_constants};
 /// The lattice of the `sccp` and `ipsccp` passes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ranges {
-    /// One constant that is no plain integer of up to 64 bits.
+    /// One constant, other than an integer of up to 64 bits.
     Constant(Constant),
-    /// Some integers of up to 64 bits, but not all of their width.
+    /// A range of integers of up to 64 bits. It may be one integer, but is never full.
     Range(Range),
     /// The vectors whose lanes all lie in a range, which is neither full nor one integer.
     Lanes(Range),
     /// Any pointer but null.
     NonNull,
-    /// Anything.
+    /// Any value: the bottom element.
     Any,
 }
 
@@ -45,10 +45,12 @@ impl Ranges {
     fn lane_range(self, cx: &Context, ty: Type) -> Option<Range> {
         match self {
             Self::Range(range) | Self::Lanes(range) => Some(range),
-            Self::Constant(vector) if ty.is_vector() => cx
-                .as_splat(vector)
-                .and_then(Range::of_constant)
-                .or(Range::width_of(ty.scalar()).map(Range::full)),
+            Self::Constant(vector)
+                if ty.is_vector()
+                    && let Some(lane) = cx.as_splat(vector).and_then(Range::of_constant) =>
+            {
+                Some(lane)
+            }
             _ => Range::width_of(ty.scalar()).map(Range::full),
         }
     }
@@ -71,50 +73,64 @@ impl Ranges {
             || matches!(self, Self::Constant(pointer) if is_non_null_constant(cx, pointer))
     }
 
-    /// What can be said of an operation whose operands are not all constants.
+    /// The result of an operation whose operands are not all constants; `None` if it is arbitrary.
     #[inline]
-    fn approximate(
-        cx: &Context,
-        Operation { op, flags, ty, operand_ty, .. }: Operation,
-        operands: &[Self],
-    ) -> Option<Self> {
+    fn approximate(cx: &Context, operation: Operation, operands: &[Self]) -> Option<Self> {
+        let Operation { op, flags, ty, operand_ty, .. } = operation;
         let range = |index: usize| operands.get(index)?.lane_range(cx, operand_ty);
-        let truth = |holds: bool| Range::single(1, holds.into());
+        let lane_bits = Range::width_of(ty.scalar());
         let result = match op {
-            Op::Binary(op) if Range::width_of(ty.scalar()).is_none() => {
-                let decides = |constant| match op {
-                    BinOp::And | BinOp::Mul => cx.is_zero(constant),
-                    _ => op == BinOp::Or && constant == cx.int(ty, -1),
-                };
-                return operands
-                    .iter()
-                    .copied()
-                    .find(|operand| operand.as_constant().is_some_and(decides));
+            Op::Binary(op) if lane_bits.is_none() => {
+                return absorbing_operand(cx, op, ty, operands);
             }
             Op::Binary(op) => range(0)?.binary(op, flags, range(1)?),
+            // It may change the width of the lanes.
             Op::Cast(CastOp::BitCast) => return None,
-            Op::Cast(op) => range(0)?.cast(op, flags, Range::width_of(ty.scalar())?),
-            Op::ICmp(predicate) if operand_ty.is_pointer() => {
-                let differ = |a: Self, b: Self| a.is_null() && b.is_non_null(cx);
-                let is_decided = predicate.is_equality()
-                    && (differ(operands[0], operands[1]) || differ(operands[1], operands[0]));
-                is_decided.then(|| truth(predicate == IntPredicate::Ne))?
+            Op::Cast(op) => range(0)?.cast(op, flags, lane_bits?),
+            Op::ICmp(predicate) => {
+                let holds = if operand_ty.is_pointer() {
+                    operands[0].compare_pointers(cx, predicate, operands[1])?
+                } else {
+                    range(0)?.compare(predicate, range(1)?)?
+                };
+                Range::single(1, holds.into())
             }
-            Op::ICmp(predicate) => truth(range(0)?.compare(predicate, range(1)?)?),
-            Op::Intrinsic(intrinsic, ..) => Range::intrinsic(
-                intrinsic,
-                Range::width_of(ty.scalar())?,
-                &[range(0)?, range(1).or(range(0))?],
-            )?,
+            Op::Intrinsic(intrinsic, ..) => {
+                let first = range(0)?;
+                Range::intrinsic(intrinsic, lane_bits?, &[first, range(1).unwrap_or(first)])?
+            }
             Op::Gep(_) => {
-                let cannot_reach_null = flags.contains(Flags::INBOUNDS) && ty == Type::PTR
-                    || flags.contains(Flags::NUW) && ty.is_pointer();
+                // No object lies at null in the default address space, and `nuw` only counts up.
+                let cannot_reach_null = (flags.contains(Flags::INBOUNDS) && ty == Type::PTR)
+                    || (flags.contains(Flags::NUW) && ty.is_pointer());
                 return (cannot_reach_null && operands[0].is_non_null(cx)).then_some(Self::NonNull);
             }
             _ => return None,
         };
         Some(Self::of_lanes(cx, ty, result))
     }
+
+    /// Decides `eq` and `ne` between null and a pointer that is not null.
+    #[inline]
+    fn compare_pointers(self, cx: &Context, predicate: IntPredicate, right: Self) -> Option<bool> {
+        if !predicate.is_equality() {
+            return None;
+        }
+        let differ =
+            (self.is_null() && right.is_non_null(cx)) || (right.is_null() && self.is_non_null(cx));
+        differ.then_some(predicate == IntPredicate::Ne)
+    }
+}
+
+/// The operand that alone decides the result: 0 for `and` and `mul`, and all ones for `or`. This is
+/// all that is known of integers too wide for a range.
+fn absorbing_operand(cx: &Context, op: BinOp, ty: Type, operands: &[Ranges]) -> Option<Ranges> {
+    let is_absorbing = |constant| match op {
+        BinOp::And | BinOp::Mul => cx.is_zero(constant),
+        BinOp::Or => constant == cx.int(ty, -1),
+        _ => false,
+    };
+    operands.iter().copied().find(|operand| operand.as_constant().is_some_and(is_absorbing))
 }
 
 impl Lattice for Ranges {
@@ -153,14 +169,16 @@ impl Lattice for Ranges {
     }
 
     fn overflows(cx: &Context, operation: Operation, operands: &[Self]) -> Self {
-        match (operation.op, operands[0].range(operation.ty), operands[1].range(operation.ty)) {
-            (Op::Binary(op), Some(left), Some(right)) => {
-                let sign =
-                    if operation.flags == Flags::NSW { Sign::Signed } else { Sign::Unsigned };
-                let overflows = left.overflows(op, sign, right);
-                overflows.map_or(Self::Any, |overflows| Range::single(1, overflows.into()).into())
-            }
-            _ => operation.fold_overflow(cx, operands),
+        let Op::Binary(op) = operation.op else { return Self::Any };
+        let (Some(left), Some(right)) =
+            (operands[0].range(operation.ty), operands[1].range(operation.ty))
+        else {
+            return operation.fold_overflow(cx, operands);
+        };
+        let sign = if operation.flags == Flags::NSW { Sign::Signed } else { Sign::Unsigned };
+        match left.overflows(op, sign, right) {
+            Some(overflows) => Range::single(1, overflows.into()).into(),
+            None => Self::Any,
         }
     }
 
@@ -189,6 +207,7 @@ impl Lattice for Ranges {
     fn satisfying(self, _cx: &Context, predicate: IntPredicate, ty: Type) -> Option<Self> {
         match (self.range(ty), predicate) {
             (Some(range), _) => Range::satisfying(predicate, range).map(Self::from),
+            // A pointer that equals another need not have its provenance, but null has none.
             (None, IntPredicate::Eq) if ty.is_int() || self.is_null() => Some(self),
             (None, IntPredicate::Ne | IntPredicate::Ugt) if self.is_null() => Some(Self::NonNull),
             _ => Some(Self::Any),
@@ -198,21 +217,24 @@ impl Lattice for Ranges {
     fn may_miss(self, _cx: &Context, cases: &[Self]) -> bool {
         let Self::Range(range) = self else { return !cases.contains(&self) };
         let is_inside = |case: &&Self| matches!(case, Self::Range(case) if range.covers(*case));
+        // The span is one less than the number of values.
         cases.iter().filter(is_inside).count() as u64 <= range.span()
     }
 
-    /// Each end that has moved goes on to the next place where signed or unsigned numbers wrap.
+    /// Each end that has moved jumps to the next point where signed or unsigned numbers wrap. So a
+    /// counter that rises from 0 becomes "not negative" first, and only then arbitrary.
     fn widen(self, grown: Self) -> Self {
         let (Self::Range(old), Self::Range(new)) = (self, grown) else { return grown };
-        let half = Range::full(new.bits()).span() >> 1;
-        let below = if new.first() == old.first() { 0 } else { new.first() & half };
-        let above = if new.last() == old.last() { 0 } else { !new.last() & half };
-        let first = i128::from(new.first());
-        Range::wrapping(
-            new.bits(),
-            first - i128::from(below),
-            first + i128::from(new.span()) + i128::from(above),
-        )
-        .into()
+        // Those points are where all the bits below the sign are clear, or are set.
+        let below_sign = Range::full(new.bits()).span() >> 1;
+        let mut low = i128::from(new.first());
+        let mut high = low + i128::from(new.span());
+        if new.first() != old.first() {
+            low -= i128::from(new.first() & below_sign);
+        }
+        if new.last() != old.last() {
+            high += i128::from(!new.last() & below_sign);
+        }
+        Range::wrapping(new.bits(), low, high).into()
     }
 }

@@ -1,5 +1,7 @@
-//! Removes the edges that cannot be taken, all at once, so that a wide phi is searched once and not
-//! once per edge.
+//! Removes the edges that cannot be taken.
+//!
+//! The terminators are edited first and the phis afterwards, so that a phi with many operands is
+//! searched once and not once for each edge.
 
 use cranelift_entity::SecondaryMap;
 use gepard_analysis::Analyses;
@@ -9,46 +11,45 @@ use gepard_ir::{Block, Context, Function, Op};
 
 use crate::{Facts, Lattice};
 
+/// An edge that is gone from its terminator, but not yet from the phis of its target. These sort by
+/// target.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct RemovedEdge {
+    target: Block,
+    source: Block,
+}
+
 /// Removes the infeasible edges, and the blocks that nothing reaches any more.
-pub(super) fn prune<L: Lattice>(
+pub(super) fn remove_infeasible<L: Lattice>(
     func: &mut Function,
     cx: &Context,
     analyses: &mut Analyses,
     facts: &Facts<'_, L>,
 ) -> Changed {
-    let has_dead_edge = |&block: &Block| {
-        let is_dead = |successor| {
-            !facts.is_feasible(block, successor) && !is_dead_default(func, block, successor)
-        };
-        func.successors(block).len() > 1
-            && facts.is_reachable(block)
-            && (0..func.successors(block).len()).any(is_dead)
-    };
-    let forks: Vec<Block> = func.blocks().filter(has_dead_edge).collect();
-    if forks.is_empty() {
+    let blocks: Vec<Block> =
+        func.blocks().filter(|&block| has_edge_to_remove(func, facts, block)).collect();
+    if blocks.is_empty() {
         return Changed::NO;
     }
-    let (changed, mut lost) = (Changed(forks.len() as u32), Vec::new());
-    for block in forks {
-        let feasible: Vec<bool> = (0..func.successors(block).len())
-            .map(|index| facts.is_feasible(block, index))
-            .collect();
-        lost.extend(
-            func.successors(block)
-                .iter()
-                .zip(&feasible)
-                .filter(|(_, kept)| !**kept)
-                .map(|(&target, _)| (target, block)),
-        );
-        keep_edges(func, cx, block, &feasible);
+    let mut removed = Vec::new();
+    for &source in &blocks {
+        let targets = func.successors(source);
+        let feasible: Vec<bool> =
+            (0..targets.len()).map(|index| facts.is_feasible(source, index)).collect();
+        for (&target, &is_feasible) in targets.iter().zip(&feasible) {
+            if !is_feasible {
+                removed.push(RemovedEdge { target, source });
+            }
+        }
+        retain_edges(func, cx, source, feasible);
     }
-    forget_in_phis(func, &mut lost);
+    remove_phi_operands(func, &mut removed);
     analyses.invalidate();
-    changed + remove_unreachable_blocks(func, analyses)
+    Changed(blocks.len() as u32) + remove_unreachable_blocks(func, analyses)
 }
 
 /// Leaves a function that is never called with nothing but `unreachable`.
-pub(super) fn clear(func: &mut Function, analyses: &mut Analyses) -> Changed {
+pub(super) fn make_unreachable(func: &mut Function, analyses: &mut Analyses) -> Changed {
     let first = func.first_non_phi(func.entry());
     if func.op(first) == Op::Unreachable {
         return Changed::NO;
@@ -56,6 +57,15 @@ pub(super) fn clear(func: &mut Function, analyses: &mut Analyses) -> Changed {
     cfg::end_with_unreachable(func, first);
     analyses.invalidate();
     Changed(1) + remove_unreachable_blocks(func, analyses)
+}
+
+#[inline]
+fn has_edge_to_remove<L: Lattice>(func: &Function, facts: &Facts<'_, L>, block: Block) -> bool {
+    let edge_count = func.successors(block).len();
+    let should_go = |successor| {
+        !facts.is_feasible(block, successor) && !is_unreachable_default(func, block, successor)
+    };
+    edge_count > 1 && facts.is_reachable(block) && (0..edge_count).any(should_go)
 }
 
 fn remove_unreachable_blocks(func: &mut Function, analyses: &mut Analyses) -> Changed {
@@ -66,59 +76,64 @@ fn remove_unreachable_blocks(func: &mut Function, analyses: &mut Analyses) -> Ch
     removed
 }
 
-/// Whether an edge is the default of a `switch` and already says that it is never taken.
-fn is_dead_default(func: &Function, block: Block, successor: usize) -> bool {
+/// Whether an edge is the default of a `switch` and already leads straight to `unreachable`.
+fn is_unreachable_default(func: &Function, block: Block, successor: usize) -> bool {
+    if successor != 0 || func.op(func.terminator(block)) != Op::Switch {
+        return false;
+    }
     let first_inst = func.first_inst(func.successors(block)[0]);
-    successor == 0
-        && func.op(func.terminator(block)) == Op::Switch
-        && first_inst.map(|inst| func.op(inst)) == Some(Op::Unreachable)
+    first_inst.is_some_and(|inst| func.op(inst) == Op::Unreachable)
 }
 
-/// Gives a branch, `switch` or `indirectbr` only its feasible edges. Phis are left as they are.
-fn keep_edges(func: &mut Function, cx: &Context, block: Block, feasible: &[bool]) {
+/// Leaves a branch, `switch` or `indirectbr` only the edges marked in `kept`. Phis stay as they
+/// are.
+fn retain_edges(func: &mut Function, cx: &Context, block: Block, mut kept: Vec<bool>) {
+    let mut targets = marked(func.successors(block).iter().copied(), &kept);
+    if targets.len() <= 1 {
+        let op = if targets.is_empty() { Op::Unreachable } else { Op::Jump };
+        func.set_terminator(block, op, &[], &targets);
+        return;
+    }
+
     let terminator = func.terminator(block);
     let weights = branch_weights(func, cx, terminator);
-    let keep_weights = |func: &mut Function, kept: &[bool]| {
-        let weights = weights.map(|weights| keep(weights.into_iter(), kept));
-        set_branch_weights(func, cx, terminator, weights.as_deref());
-    };
-    let mut targets = keep(func.successors(block).iter().copied(), feasible);
-    match targets[..] {
-        [] => _ = func.set_terminator(block, Op::Unreachable, &[], &[]),
-        [only] => _ = func.set_terminator(block, Op::Jump, &[], &[only]),
-        _ if func.op(terminator) == Op::IndirectBr => {
-            func.set_successors(block, &targets);
-            keep_weights(func, feasible);
+    if func.op(terminator) == Op::Switch {
+        // A switch always has a default, so an infeasible one goes to `unreachable`.
+        if !kept[0] {
+            let default = func.add_block_after(block);
+            func.set_terminator(default, Op::Unreachable, &[], &[]);
+            targets.insert(0, default);
+            kept[0] = true;
         }
-        _ => {
-            if !feasible[0] {
-                let nowhere = func.add_block_after(block);
-                func.set_terminator(nowhere, Op::Unreachable, &[], &[]);
-                targets.insert(0, nowhere);
-            }
-            let kept = [&[true], &feasible[1..]].concat();
-            func.set_operands(terminator, &keep(func.operands(terminator), &kept));
-            func.set_successors(block, &targets);
-            keep_weights(func, &kept);
-        }
+        // The operands line up with the edges, with the selector in the place of the default.
+        func.set_operands(terminator, &marked(func.operands(terminator), &kept));
     }
+    func.set_successors(block, &targets);
+    let weights = weights.map(|weights| marked(weights.into_iter(), &kept));
+    set_branch_weights(func, cx, terminator, weights.as_deref());
 }
 
-fn keep<T>(items: impl Iterator<Item = T>, kept: &[bool]) -> Vec<T> {
-    items.zip(kept).filter_map(|(item, &kept)| kept.then_some(item)).collect()
+/// The items whose mark is true.
+fn marked<T>(items: impl Iterator<Item = T>, marks: &[bool]) -> Vec<T> {
+    items.zip(marks).filter_map(|(item, &mark)| mark.then_some(item)).collect()
 }
 
-/// Takes one operand out of each phi of a target for each `(target, source)` listed.
-fn forget_in_phis(func: &mut Function, lost: &mut [(Block, Block)]) {
-    lost.sort_unstable();
-    let mut surplus = SecondaryMap::<Block, u32>::new();
-    for edges in lost.chunk_by(|a, b| a.0 == b.0) {
-        func.edit_phis(edges[0].0, |func, phi| {
-            edges.iter().for_each(|&(_, source)| surplus[source] += 1);
+/// Takes one operand out of each phi for each removed edge into its block. A source may have
+/// several edges to one target, and keep some of them.
+fn remove_phi_operands(func: &mut Function, removed: &mut [RemovedEdge]) {
+    removed.sort_unstable();
+    let mut left_to_remove = SecondaryMap::<Block, u32>::new();
+    for edges in removed.chunk_by(|a, b| a.target == b.target) {
+        func.edit_phis(edges[0].target, |func, phi| {
+            for edge in edges {
+                left_to_remove[edge.source] += 1;
+            }
             func.retain_incoming(phi, |_, source| {
-                let count = surplus[source];
-                surplus[source] = count.saturating_sub(1);
-                count == 0
+                let is_kept = left_to_remove[source] == 0;
+                if !is_kept {
+                    left_to_remove[source] -= 1;
+                }
+                is_kept
             });
         });
     }

@@ -1,7 +1,14 @@
-//! What ranges allow for an instruction that is no constant: a cheaper form, or more flags.
+//! Uses the ranges of an instruction's operands to give it a cheaper form or more flags, like
+//! LLVM's `CorrelatedValuePropagation`.
 //!
-//! Only ranges that hold whatever `undef` turns out to be count here. They may still stand for
-//! poison, which is harmless since each of these instructions passes poison on.
+//! ```text
+//! with %x in 0..=99:    sext i32 %x to i64    =>   zext nneg i32 %x to i64
+//!                       add i32 %x, 1         =>   add nuw nsw i32 %x, 1
+//!                       and i32 %x, 255       =>   %x
+//! ```
+//!
+//! Only ranges that hold for every choice of `undef` count here. An operand may still be poison,
+//! which is harmless since each of these instructions propagates poison.
 
 use gepard_analysis::{KnownBits, Range, Sign, checked_operation};
 use gepard_ir::{
@@ -12,10 +19,11 @@ use gepard_ir::{
 use crate::{Facts, Ranges};
 
 /// The width to which wider divisions shrink. Narrower ones are no faster.
-const NARROW_DIVISION: Type = Type::I32;
+const NARROW_DIVISION_BITS: u32 = 32;
 
-/// An instruction with the ranges of its first two operands, or arguments.
-struct Site<'a> {
+/// An instruction with the ranges of its first two operands, or of its first two arguments if it is
+/// a call. Its methods return whether they changed the function.
+struct RangedInst<'a> {
     func: &'a mut Function,
     cx: &'a Context,
     inst: Value,
@@ -32,30 +40,29 @@ pub(super) fn improve(
     inst: Value,
 ) -> bool {
     let op = func.op(inst);
-    let first = match op {
-        Op::Binary(_) | Op::Cast(_) | Op::Select => 0,
+    let first_operand = match op {
+        Op::Binary(_) | Op::Cast(_) | Op::Select => func.operand(inst, 0),
+        // Operand 0 is the callee.
         Op::Intrinsic(intrinsic, ..)
             if intrinsic.is_computation() && func.operand_count(inst) > 2 =>
         {
-            1
+            func.operand(inst, 1)
         }
         _ => return false,
     };
-    let (ty, [left, right]) = (
-        func.ty(func.operand(inst, first)),
-        facts.operand_states(inst).map(|state| state.certain()),
-    );
-    let (Some(left), Some(right)) = (left.range(ty), right.range(ty)) else { return false };
-    let mut site = Site { func, cx, inst, left, right };
+    let ty = func.ty(first_operand);
+    let ranges = facts.operand_states(inst).map(|state| state.strict_set().range(ty));
+    let [Some(left), Some(right)] = ranges else { return false };
+    let mut ranged = RangedInst { func, cx, inst, left, right };
     match op {
-        Op::Binary(op) => site.binary(op),
-        Op::Cast(op) => site.cast(op),
-        Op::Intrinsic(intrinsic, ..) => site.intrinsic(intrinsic),
-        _ => left.as_single().is_some_and(|truth| site.replace_by_operand(2 - truth as usize)),
+        Op::Binary(op) => ranged.binary(op),
+        Op::Cast(op) => ranged.cast(op),
+        Op::Intrinsic(intrinsic, ..) => ranged.intrinsic(intrinsic),
+        _ => ranged.select(),
     }
 }
 
-impl Site<'_> {
+impl RangedInst<'_> {
     fn replace_by_operand(&mut self, index: usize) -> bool {
         self.replace(self.func.operand(self.inst, index))
     }
@@ -77,7 +84,7 @@ impl Site<'_> {
         !old.contains(flags)
     }
 
-    /// The wrap flags that `op` is sure to keep.
+    /// Which of `nsw` and `nuw` hold for `op` on these operands.
     fn wrap_flags(&self, op: BinOp) -> Flags {
         let mut flags = Flags::NONE;
         for sign in [Sign::Signed, Sign::Unsigned] {
@@ -89,92 +96,100 @@ impl Site<'_> {
     }
 
     fn binary(&mut self, op: BinOp) -> bool {
-        let (left, right, flags) = (self.left, self.right, self.func.flags(self.inst));
-        let is_unsigned = left.is_non_negative() && right.is_non_negative();
+        let Self { left, right, .. } = *self;
+        let flags = self.func.flags(self.inst);
+        let are_non_negative = left.is_non_negative() && right.is_non_negative();
         match op {
             BinOp::Add | BinOp::Sub | BinOp::Mul | BinOp::Shl => {
                 self.add_flags(self.wrap_flags(op))
             }
             BinOp::AShr if left.is_non_negative() => self.turn_into(Op::Binary(BinOp::LShr), flags),
-            BinOp::SDiv | BinOp::SRem if is_unsigned => {
+            BinOp::SDiv | BinOp::SRem if are_non_negative => {
                 let unsigned = if op == BinOp::SDiv { BinOp::UDiv } else { BinOp::URem };
-                self.turn_into(Op::Binary(unsigned), flags) | self.binary(unsigned)
+                self.turn_into(Op::Binary(unsigned), flags);
+                // The unsigned form may improve further.
+                self.binary(unsigned);
+                true
             }
             BinOp::URem if left.compare(IntPredicate::Ult, right) == Some(true) => {
                 self.replace_by_operand(0)
             }
-            BinOp::UDiv | BinOp::URem => self.narrow_division(op, CastOp::ZExt),
-            BinOp::SDiv | BinOp::SRem => self.narrow_division(op, CastOp::SExt),
-            // A mask that keeps every bit that can be set.
-            BinOp::And
-                if KnownBits::of_range(left).possible_ones()
-                    & !KnownBits::of_range(right).ones()
-                    == 0 =>
-            {
-                self.replace_by_operand(0)
+            BinOp::UDiv | BinOp::URem => self.narrow_division(op, Sign::Unsigned),
+            BinOp::SDiv | BinOp::SRem => self.narrow_division(op, Sign::Signed),
+            BinOp::And => {
+                let may_be_cleared =
+                    KnownBits::of_range(left).possible_ones() & !KnownBits::of_range(right).ones();
+                if may_be_cleared == 0 { self.replace_by_operand(0) } else { false }
             }
             _ => false,
         }
     }
 
-    /// A wide division of numbers that fit a narrow type is done in that type. A constant divisor
-    /// gains nothing.
-    fn narrow_division(&mut self, op: BinOp, extend: CastOp) -> bool {
-        let (ty, bits) = (self.func.ty(self.inst), self.left.bits());
-        let Some(narrow) =
-            Range::width_of(NARROW_DIVISION).filter(|&narrow| narrow < bits).map(Range::full)
-        else {
-            return false;
-        };
-        let fitting = narrow.cast(extend, Flags::NONE, bits);
-        let may_overflow = extend == CastOp::SExt
-            && self.left.contains(fitting.first())
-            && self.right.contains(u64::MAX);
-        if !fitting.covers(self.left)
-            || !fitting.covers(self.right)
-            || may_overflow
-            || self.right.span() == 0
-        {
+    /// Does a wide division in a narrow type, if its operands fit that.
+    fn narrow_division(&mut self, op: BinOp, sign: Sign) -> bool {
+        let bits = self.left.bits();
+        // Division by a constant becomes a multiplication, and gains nothing.
+        if bits <= NARROW_DIVISION_BITS || self.right.as_single().is_some() {
             return false;
         }
-        let (operands, flags) = (self.func.unpack(self.inst), self.func.flags(self.inst));
+        let fitting = extensions_of(NARROW_DIVISION_BITS, sign, bits);
+        // The least narrow integer divided by -1 overflows only in the narrow type.
+        let may_overflow = sign == Sign::Signed
+            && self.left.contains(fitting.first())
+            && self.right.contains(u64::MAX);
+        if !fitting.covers(self.left) || !fitting.covers(self.right) || may_overflow {
+            return false;
+        }
+        let [left, right] = self.func.unpack(self.inst);
+        let flags = self.func.flags(self.inst);
+        let wide_ty = self.func.ty(self.inst);
+        let narrow_ty = Type::int(NARROW_DIVISION_BITS);
         let mut builder = Builder::before(self.func, self.cx, self.inst);
-        let [left, right] =
-            operands.map(|operand| builder.cast(CastOp::Trunc, operand, NARROW_DIVISION));
+        let left = builder.cast(CastOp::Trunc, left, narrow_ty);
+        let right = builder.cast(CastOp::Trunc, right, narrow_ty);
         let result = builder.binary(op, flags, left, right);
-        let result = builder.cast(extend, result, ty);
+        let result = builder.cast(sign.extension(), result, wide_ty);
         self.replace(result)
     }
 
     fn cast(&mut self, op: CastOp) -> bool {
-        let (source, to_bits) = (self.left, Range::width_of(self.func.ty(self.inst)));
-        match (op, to_bits) {
-            (CastOp::SExt, _) if source.is_non_negative() => {
+        let source = self.left;
+        match op {
+            CastOp::SExt if source.is_non_negative() => {
                 self.turn_into(Op::Cast(CastOp::ZExt), Flags::NNEG)
             }
-            (CastOp::ZExt | CastOp::UiToFp, _) if source.is_non_negative() => {
+            CastOp::ZExt | CastOp::UiToFp if source.is_non_negative() => {
                 self.add_flags(Flags::NNEG)
             }
-            (CastOp::Trunc, Some(bits)) => {
-                let fits = |extend| {
-                    Range::full(bits).cast(extend, Flags::NONE, source.bits()).covers(source)
-                };
-                let kept = [(CastOp::ZExt, Flags::NUW), (CastOp::SExt, Flags::NSW)]
-                    .into_iter()
-                    .filter(|&(extend, _)| fits(extend));
-                self.add_flags(kept.map(|(_, flag)| flag).collect())
+            CastOp::Trunc => {
+                let Some(bits) = Range::width_of(self.func.ty(self.inst)) else { return false };
+                let mut flags = Flags::NONE;
+                for sign in [Sign::Unsigned, Sign::Signed] {
+                    if extensions_of(bits, sign, source.bits()).covers(source) {
+                        flags |= sign.flag();
+                    }
+                }
+                self.add_flags(flags)
             }
             _ => false,
+        }
+    }
+
+    fn select(&mut self) -> bool {
+        match self.left.as_single() {
+            Some(1) => self.replace_by_operand(1),
+            Some(_) => self.replace_by_operand(2),
+            None => false,
         }
     }
 
     fn intrinsic(&mut self, intrinsic: Intrinsic) -> bool {
         use Intrinsic::*;
         match intrinsic {
-            UMin => self.pick(IntPredicate::Ule),
-            UMax => self.pick(IntPredicate::Uge),
-            SMin => self.pick(IntPredicate::Sle),
-            SMax => self.pick(IntPredicate::Sge),
+            UMin => self.min_or_max(IntPredicate::Ule),
+            UMax => self.min_or_max(IntPredicate::Uge),
+            SMin => self.min_or_max(IntPredicate::Sle),
+            SMax => self.min_or_max(IntPredicate::Sge),
             Abs if self.left.is_non_negative() => self.replace_by_operand(1),
             Ctlz | Cttz if !self.left.contains(0) && self.right.as_single() == Some(0) => {
                 let zero_is_poison = self.func.constant(Constant::bool(true));
@@ -198,17 +213,23 @@ impl Site<'_> {
         self.replace(result)
     }
 
-    /// A minimum or maximum whose winner is known.
-    fn pick(&mut self, left_wins: IntPredicate) -> bool {
-        let winner = [left_wins, left_wins.swapped()]
-            .iter()
-            .position(|&wins| self.left.compare(wins, self.right) == Some(true));
-        winner.is_some_and(|winner| self.replace_by_operand(1 + winner))
+    /// Replaces a minimum or maximum by the argument that always wins.
+    fn min_or_max(&mut self, left_wins: IntPredicate) -> bool {
+        if self.left.compare(left_wins, self.right) == Some(true) {
+            self.replace_by_operand(1)
+        } else if self.right.compare(left_wins, self.left) == Some(true) {
+            self.replace_by_operand(2)
+        } else {
+            false
+        }
     }
 
-    /// The plain form of a saturating or checked operation that cannot overflow.
+    /// Inserts the plain form of a saturating or checked operation, if it cannot overflow.
     fn unchecked(&mut self, op: BinOp, sign: Sign) -> Option<Value> {
-        let flags = Some(self.wrap_flags(op)).filter(|flags| flags.contains(sign.flag()))?;
+        let flags = self.wrap_flags(op);
+        if !flags.contains(sign.flag()) {
+            return None;
+        }
         let [_, left, right] = self.func.unpack(self.inst);
         Some(Builder::before(self.func, self.cx, self.inst).binary(op, flags, left, right))
     }
@@ -223,4 +244,9 @@ impl Site<'_> {
         let pair = Builder::before(self.func, self.cx, self.inst).insert_value(pair, result, 0);
         self.replace(pair)
     }
+}
+
+/// The integers of `wide_bits` bits that are extensions of one of `narrow_bits` bits.
+fn extensions_of(narrow_bits: u32, sign: Sign, wide_bits: u32) -> Range {
+    Range::full(narrow_bits).cast(sign.extension(), Flags::NONE, wide_bits)
 }

@@ -30,6 +30,8 @@ pub fn apply_ranges(
     apply_with(func, cx, analyses, facts, |func, inst| instructions::improve(func, cx, facts, inst))
 }
 
+/// `improve` gets each reachable instruction that is not a constant, and returns whether it changed
+/// anything.
 fn apply_with<L: Lattice>(
     func: &mut Function,
     cx: &Context,
@@ -38,21 +40,30 @@ fn apply_with<L: Lattice>(
     mut improve: impl FnMut(&mut Function, Value) -> bool,
 ) -> Changed {
     if !facts.is_reachable(func.entry()) {
-        return edges::clear(func, analyses);
+        return edges::make_unreachable(func, analyses);
     }
-    let mut changed: Changed =
-        func.params().map(|param| replace_by_constant(func, cx, facts, param).into()).sum();
+    let mut changed = Changed::NO;
+    for param in func.params() {
+        changed += replace_by_constant(func, cx, facts, param).into();
+    }
     let mut next = Some(func.entry());
     while let Some(block) = next {
-        let (mut walk, is_reachable) = (func.walk(block), facts.is_reachable(block));
-        while is_reachable && let Some(inst) = walk.next(func) {
-            changed += (replace_by_constant(func, cx, facts, inst) || improve(func, inst)).into();
+        if facts.is_reachable(block) {
+            let mut walk = func.walk(block);
+            while let Some(inst) = walk.next(func) {
+                let mut has_changed = replace_by_constant(func, cx, facts, inst);
+                if !has_changed {
+                    has_changed = improve(func, inst);
+                }
+                changed += has_changed.into();
+            }
         }
         next = func.next_block(block);
     }
-    changed + edges::prune(func, cx, analyses, facts)
+    changed + edges::remove_infeasible(func, cx, analyses, facts)
 }
 
+/// Replaces a value if it is a constant, and returns whether it was.
 #[inline]
 fn replace_by_constant<L: Lattice>(
     func: &mut Function,
@@ -61,7 +72,8 @@ fn replace_by_constant<L: Lattice>(
     value: Value,
 ) -> bool {
     let Some(constant) = facts.constant(func, cx, value) else { return false };
-    // Only its own result may be returned after a `musttail` call, and a token has no stand-in.
+    // Only its own result may be returned after a `musttail` call, and no constant can replace a
+    // token.
     if matches!(func.op(value), Op::Call(_, Tail::Required)) || func.ty(value) == Type::TOKEN {
         return false;
     }

@@ -6,8 +6,8 @@
 //!
 //! ```text
 //! %c = icmp ult i8 %x, 10
-//! br i1 %c, label %then, label %else     in %then, %x reads as  x' = Guard(ult, x, 10)
-//!                                        in %else, %x reads as  x" = Guard(uge, x, 10)
+//! br i1 %c, label %then, label %else     in %then, %x reads as  x' = Narrow(ult, x, 10)
+//!                                        in %else, %x reads as  x" = Narrow(uge, x, 10)
 //! ```
 //!
 //! Most tested values are not read again, so the new nodes are made only when something reads them.
@@ -19,7 +19,7 @@ use gepard_ir::{BinOp, Block, CastOp, Constant, FloatPredicate, IntPredicate, Op
 
 use super::graph::Node;
 use super::rules::Rule;
-use super::translate::Translator;
+use super::translate::EquationBuilder;
 use crate::{Lattice, Operation};
 
 /// A node that may not have been made yet.
@@ -60,7 +60,7 @@ impl Narrowings {
     }
 }
 
-impl<L: Lattice> Translator<'_, L> {
+impl<L: Lattice> EquationBuilder<'_, L> {
     /// Makes a node if it was deferred. Thunks nest at most three deep, which bounds the recursion.
     pub fn force(&mut self, lazy: LazyNode) -> Node {
         let thunk = match lazy {
@@ -144,12 +144,12 @@ impl<L: Lattice> Translator<'_, L> {
         let ty = self.func.ty(value);
         // Against an arbitrary value only an order of integers tells anything: `x < y` rules out
         // the greatest `x`.
-        let is_uninformative = other == Node::ANY && (predicate.is_equality() || !ty.is_int());
+        let is_uninformative = other == Node::BOTTOM && (predicate.is_equality() || !ty.is_int());
         if self.func.is_constant(value) || is_uninformative {
             return;
         }
         let before = LazyNode::Made(self.read(value));
-        let narrowed = self.narrowings.defer(Rule::Guard(predicate, ty), before, Some(other));
+        let narrowed = self.narrowings.defer(Rule::Narrow(predicate, ty), before, Some(other));
         self.narrowings.current.insert(value, narrowed);
         if let Some(operation) = Invertible::of(self.func, value) {
             self.narrow_source(operation, ty, narrowed);
@@ -172,7 +172,7 @@ impl<L: Lattice> Translator<'_, L> {
 
         // Keep what was known of the source before.
         let before = self.read(source);
-        if before != Node::ANY {
+        if before != Node::BOTTOM {
             narrowed = self.narrowings.defer(Rule::Meet, narrowed, Some(before));
         }
         self.narrowings.current.insert(source, narrowed);

@@ -1,22 +1,35 @@
-//! The solver: sparse conditional propagation (Wegman and Zadeck, 1991) over any [`Lattice`], in
-//! and across functions.
+//! The solver: sparse conditional constant propagation (Wegman and Zadeck, 1991) over any
+//! [`Lattice`], within and across functions.
 //!
-//! One walk over the dominator tree turns a function into equations (`translate`). On the way it
-//! renames each value under the conditions that dominate its uses (`conditions`), which gives the
-//! precision of extended SSA form without changing the function. The equations (`graph`, `rules`)
-//! no longer refer to the function.
+//! It is optimistic. Every value starts at the top of the lattice and every block as unreachable,
+//! and each is lowered only as far as the reachable code forces it. That finds constants which hold
+//! only because a branch that they decide is never taken:
 //!
-//! Needs: dominators. Cost: linear, because each state changes a bounded number of times and a phi
-//! costs one step per edge that changes. Gives up on: memory other than constants and tracked
-//! variables, and relations between values.
+//! ```text
+//! x = 7                       The loop is first entered with x = 7, so the test fails, so the
+//! loop {                      assignment is unreachable, so x is 7 on the back edge too.
+//!     if x != 7 { x = f() }
+//! }
+//! ```
+//!
+//! Unlike the paper's, this solver works in two steps:
+//!
+//! 1. One walk of the dominator tree turns a function into equations (`translate`). On the way it
+//!    narrows each value by the conditions that dominate its uses (`conditions`).
+//! 2. A worklist solves the equations (`graph`, `rules`), which no longer refer to the function.
+//!
+//! Needs: dominators. Cost: linear, because each state changes a bounded number of times.
+//! Gives up on: memory other than constants and tracked variables, and relations between values.
 
+mod aggregates;
 mod conditions;
 mod control;
 mod graph;
-mod merges;
-mod queue;
+mod interprocedural;
+mod joins;
 mod rules;
 mod translate;
+mod worklist;
 
 use cranelift_entity::EntityRef;
 use gepard_analysis::Analyses;
@@ -24,35 +37,37 @@ use gepard_ir::{Block, Constant, Context, Function, GlobalId, Type, Value};
 use rustc_hash::FxHashMap;
 
 use self::graph::{Graph, Node};
-use self::rules::Rule;
-use self::translate::{Translator, Workspace};
+use self::interprocedural::{FunctionEntry, Tracked};
+use self::translate::{EquationBuilder, Scratch};
 use crate::{Lattice, State};
 
-/// How often an argument, result or variable may grow before it is widened.
-const PATIENCE_ACROSS_CALLS: u8 = 10;
+/// How many times a tracked parameter, result or variable may grow before it is widened. It is
+/// greater than in a loop, because here each step is more often another caller than a cycle.
+const WIDENING_DELAY_ACROSS_CALLS: u8 = 10;
 
 /// Finds which blocks can run and what each value can be.
 ///
-/// Say what to track across functions, if anything; add the functions; solve; read the [`Facts`].
+/// For one function, call [`Self::solve_function`]. For several, first say what to track across
+/// them, then add each function, solve, and read the [`Facts`].
 pub struct Solver<L> {
     graph: Graph<L>,
-    tables: Tables,
-    starts: FxHashMap<GlobalId, Starts>,
+    tables: NodeTables,
+    starts: FxHashMap<GlobalId, TableStarts>,
     tracked: Tracked,
-    workspace: Workspace,
+    scratch: Scratch,
 }
 
-/// The nodes of all added functions, one function after another.
+/// The nodes of the values, blocks and edges of all added functions, one function after another.
 #[derive(Default)]
-struct Tables {
+struct NodeTables {
     values: Vec<ValueNodes>,
     blocks: Vec<BlockNodes>,
     edges: Vec<Node>,
 }
 
-/// Where a function's part of the [`Tables`] begins.
+/// Where a function's part of the [`NodeTables`] begins.
 #[derive(Clone, Copy)]
-struct Starts {
+struct TableStarts {
     values: usize,
     blocks: usize,
 }
@@ -60,41 +75,35 @@ struct Starts {
 #[derive(Clone, Copy)]
 struct ValueNodes {
     result: Node,
-    /// The first two operands of a computation, under the conditions that hold where it stands.
+    /// The first two operands of a computation, narrowed by the conditions that hold at it.
     operands: [Node; 2],
+}
+
+impl ValueNodes {
+    const BOTTOM: Self = Self { result: Node::BOTTOM, operands: [Node::BOTTOM; 2] };
 }
 
 #[derive(Clone, Copy)]
 struct BlockNodes {
+    /// The reachability of the block, given that its function is called.
     reach: Node,
+    /// Where the reachabilities of its outgoing edges start in [`NodeTables::edges`].
     first_edge: u32,
 }
 
-/// What flows between functions.
-#[derive(Default)]
-struct Tracked {
-    entries: FxHashMap<GlobalId, Entry>,
-    results: FxHashMap<GlobalId, Node>,
-    variables: FxHashMap<GlobalId, Node>,
-    /// The result and arguments of each call, by caller, of a function whose result is tracked.
-    calls: Option<FxHashMap<(GlobalId, Value), Call>>,
-}
-
-/// The way into a function whose callers are all known.
-struct Entry {
-    reach: Node,
-    params: Vec<Node>,
-}
-
-struct Call {
-    result: Node,
-    args: Vec<Node>,
+impl BlockNodes {
+    const UNREACHABLE: Self = Self { reach: Node::UNREACHABLE, first_edge: 0 };
 }
 
 impl<L: Lattice> Default for Solver<L> {
     fn default() -> Self {
-        let (graph, tables, starts, tracked, workspace) = Default::default();
-        Self { graph, tables, starts, tracked, workspace }
+        Self {
+            graph: Graph::default(),
+            tables: NodeTables::default(),
+            starts: FxHashMap::default(),
+            tracked: Tracked::default(),
+            scratch: Scratch::default(),
+        }
     }
 }
 
@@ -122,21 +131,25 @@ impl<L: Lattice> Solver<L> {
         self.facts(func.symbol())
     }
 
-    /// Promises that only direct calls in the functions yet to be added can reach `function`.
+    /// Tracks the arguments and the reachability of `function`. It must be reached only by direct
+    /// calls, in functions that are added later.
     pub fn track_arguments(&mut self, cx: &Context, function: GlobalId) {
-        let mut merge = |ty| self.graph.cycle(cx, ty, Node::NEVER, PATIENCE_ACROSS_CALLS);
         let signature = cx.signature_of(function);
-        let param = |(index, &ty)| {
-            if crate::is_passed_as_is(cx, signature.param(index)) { merge(ty) } else { Node::ANY }
-        };
-        let params = signature.types(cx).params.iter().enumerate().map(param).collect();
-        self.tracked.entries.insert(function, Entry { reach: merge(Type::I1), params });
+        let param_types = &signature.types(cx).params;
+        let mut params = vec![Node::BOTTOM; param_types.len()];
+        for (index, &ty) in param_types.iter().enumerate() {
+            if crate::is_passed_as_is(cx, signature.param(index)) {
+                params[index] = self.join_across_calls(cx, ty, Node::TOP);
+            }
+        }
+        let reach = self.join_across_calls(cx, Type::I1, Node::UNREACHABLE);
+        self.tracked.entries.insert(function, FunctionEntry { reach, params });
     }
 
-    /// Promises that `function`, which is yet to be added, only ever receives these constants where
-    /// they are given.
+    /// States that `function`, which is added later, always receives the constants in `args`.
     ///
-    /// The other parameters are those of `original`, if that function is tracked, or anything.
+    /// A parameter without one has the state that it has in `original` if that function is tracked,
+    /// and may otherwise be anything.
     pub fn fix_arguments(
         &mut self,
         cx: &Context,
@@ -144,63 +157,63 @@ impl<L: Lattice> Solver<L> {
         original: GlobalId,
         args: &[Option<Constant>],
     ) {
-        let inherited = self.tracked.entries.get(&original);
-        let param = |(index, arg): (usize, &Option<Constant>)| match *arg {
-            Some(constant) => self.graph.constant(cx, constant),
-            None => inherited.map_or(Node::ANY, |entry| entry.params[index]),
-        };
-        let params = args.iter().enumerate().map(param).collect();
-        self.tracked.entries.insert(function, Entry { reach: Node::ANY, params });
+        let mut params = Vec::with_capacity(args.len());
+        for (index, &arg) in args.iter().enumerate() {
+            params.push(match arg {
+                Some(constant) => self.graph.constant(cx, constant),
+                None => self.tracked.param(original, index),
+            });
+        }
+        self.tracked.entries.insert(function, FunctionEntry { reach: Node::REACHABLE, params });
     }
 
-    /// Promises that calls of `function` run the body that is yet to be added.
+    /// Tracks the result of `function`. Its calls must run the very body that is added later.
     pub fn track_result(&mut self, cx: &Context, function: GlobalId) {
         let ty = cx.signature_of(function).types(cx).result;
         if ty != Type::VOID {
-            self.tracked
-                .results
-                .insert(function, self.graph.cycle(cx, ty, Node::NEVER, PATIENCE_ACROSS_CALLS));
+            let result = self.join_across_calls(cx, ty, Node::TOP);
+            self.tracked.results.insert(function, result);
         }
     }
 
-    /// Promises that only the functions yet to be added touch `variable`, by loading and storing
-    /// the whole of it.
+    /// Tracks the content of `variable`. It must be accessed only by loads and stores of the whole
+    /// of it, in functions that are added later.
     pub fn track_variable(&mut self, cx: &Context, variable: GlobalId) {
-        if let Some(initializer) =
-            cx.global(variable).as_variable().and_then(|variable| variable.initializer)
-        {
-            let first = self.graph.constant(cx, initializer);
-            self.tracked.variables.insert(
-                variable,
-                self.graph.cycle(cx, initializer.ty(), first, PATIENCE_ACROSS_CALLS),
-            );
-        }
+        let Some(definition) = cx.global(variable).as_variable() else { return };
+        let Some(initializer) = definition.initializer else { return };
+        let initial = self.graph.constant(cx, initializer);
+        let content = self.join_across_calls(cx, initializer.ty(), initial);
+        self.tracked.variables.insert(variable, content);
     }
 
-    /// Prepares the functions yet to be added for [`Self::redirect_call`] and
-    /// [`Self::constant_argument`].
+    fn join_across_calls(&mut self, cx: &Context, ty: Type, first: Node) -> Node {
+        self.graph.cyclic_join(cx, ty, first, WIDENING_DELAY_ACROSS_CALLS)
+    }
+
+    /// Records the direct calls in the functions that are added later, for [`Self::redirect_call`]
+    /// and [`Self::constant_argument`].
     pub fn track_calls(&mut self) {
         self.tracked.calls.get_or_insert_default();
     }
 
     /// Adds the equations of a function. That may also happen after solving.
     pub fn add_function(&mut self, func: &Function, cx: &Context, analyses: &mut Analyses) {
-        let starts = Starts { values: self.tables.values.len(), blocks: self.tables.blocks.len() };
+        let starts =
+            TableStarts { values: self.tables.values.len(), blocks: self.tables.blocks.len() };
         self.starts.insert(func.symbol(), starts);
-        Translator::new(self, func, cx, analyses, starts).translate();
+        EquationBuilder::new(self, func, cx, analyses, starts).translate();
     }
 
-    /// Says that a call now goes to `callee`, a copy of its old target, and forgets all that
+    /// Records that a call now goes to `callee`, a copy of its old target, and forgets all that
     /// followed from its result.
     pub fn redirect_call(&mut self, cx: &Context, caller: GlobalId, call: Value, callee: GlobalId) {
-        if let (Some(call), Some(&result)) =
-            (self.tracked.call(caller, call), self.tracked.results.get(&callee))
-        {
-            self.graph.refeed(cx, cx.signature_of(callee).types(cx).result, call.result, result);
-        }
+        let Some(call) = self.tracked.call(caller, call) else { return };
+        let Some(&new_result) = self.tracked.results.get(&callee) else { return };
+        let ty = cx.signature_of(callee).types(cx).result;
+        self.graph.replace_in_join(cx, ty, call.result, new_result);
     }
 
-    /// Brings all states up to date.
+    /// Solves the equations that have been added or changed since the last call.
     pub fn solve(&mut self, cx: &Context) {
         self.graph.solve(cx);
     }
@@ -210,13 +223,13 @@ impl<L: Lattice> Solver<L> {
     /// # Panics
     /// If it was not added.
     pub fn facts(&self, function: GlobalId) -> Facts<'_, L> {
-        let (starts, entry) = (self.starts[&function], self.tracked.entries.get(&function));
+        let starts = self.starts[&function];
         Facts {
             graph: &self.graph,
             values: &self.tables.values[starts.values..],
             blocks: &self.tables.blocks[starts.blocks..],
             edges: &self.tables.edges,
-            is_called: entry.is_none_or(|entry| !self.graph.state(entry.reach).is_unknown()),
+            is_called: !self.graph.state(self.tracked.reach_of(function)).is_top(),
         }
     }
 
@@ -235,22 +248,13 @@ impl<L: Lattice> Solver<L> {
 
     /// The constant that a tracked variable always holds.
     pub fn constant_variable(&self, cx: &Context, variable: GlobalId) -> Option<Constant> {
-        self.graph.constant_of(
-            cx,
-            *self.tracked.variables.get(&variable)?,
-            cx.global(variable).value_type,
-        )
+        let content = *self.tracked.variables.get(&variable)?;
+        self.graph.constant_of(cx, content, cx.global(variable).value_type)
     }
 }
 
-impl Tracked {
-    fn call(&self, caller: GlobalId, call: Value) -> Option<&Call> {
-        self.calls.as_ref()?.get(&(caller, call))
-    }
-}
-
-/// The solution for one function. It speaks of the parameters, instructions and blocks that were
-/// there when it was added.
+/// The solution for one function. It covers the parameters, instructions and blocks that the
+/// function had when it was added.
 pub struct Facts<'a, L> {
     graph: &'a Graph<L>,
     values: &'a [ValueNodes],
@@ -263,15 +267,14 @@ impl<L: Lattice> Facts<'_, L> {
     /// Whether a block can run.
     #[inline]
     pub fn is_reachable(&self, block: Block) -> bool {
-        self.is_called && !self.graph.state(self.blocks[block.index()].reach).is_unknown()
+        self.is_called && !self.graph.state(self.blocks[block.index()].reach).is_top()
     }
 
     /// Whether the edge to one of a block's [successors](Function::successors) can be taken.
     #[inline]
     pub fn is_feasible(&self, block: Block, successor: usize) -> bool {
         let first_edge = self.blocks[block.index()].first_edge as usize;
-        self.is_reachable(block)
-            && !self.graph.state(self.edges[first_edge + successor]).is_unknown()
+        self.is_reachable(block) && !self.graph.state(self.edges[first_edge + successor]).is_top()
     }
 
     /// The state of a parameter, or of an instruction in a reachable block.
@@ -280,19 +283,8 @@ impl<L: Lattice> Facts<'_, L> {
         self.graph.state(self.values[value.index()].result)
     }
 
-    /// The state of one field of a struct that was put together from parts, or merged.
-    pub fn field_state(&self, value: Value, field: usize) -> State<L> {
-        let whole = self.values[value.index()].result;
-        let is_tuple = matches!(self.graph.rule(whole), Rule::Tuple);
-        self.graph.state(if is_tuple {
-            self.graph.inputs(whole)[field]
-        } else {
-            whole.min(Node::ANY)
-        })
-    }
-
-    /// The states of the first two operands of a computation, sharpened by the conditions that hold
-    /// where it stands.
+    /// The states of the first two operands of a computation, narrowed by the conditions that hold
+    /// at it.
     #[inline]
     pub fn operand_states(&self, inst: Value) -> [State<L>; 2] {
         self.values[inst.index()].operands.map(|operand| self.graph.state(operand))
@@ -302,6 +294,6 @@ impl<L: Lattice> Facts<'_, L> {
     #[inline]
     pub fn constant(&self, func: &Function, cx: &Context, value: Value) -> Option<Constant> {
         let node = self.values[value.index()].result;
-        if node == Node::ANY { None } else { self.graph.constant_of(cx, node, func.ty(value)) }
+        if node == Node::BOTTOM { None } else { self.graph.constant_of(cx, node, func.ty(value)) }
     }
 }

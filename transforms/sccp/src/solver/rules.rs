@@ -1,4 +1,7 @@
-//! How the state of a node follows from the states of its inputs.
+//! The transfer functions: how the state of a node follows from the states of its inputs.
+//!
+//! The [`Lattice`] evaluates plain operations. This file adds what is the same for every lattice:
+//! poison, `undef`, `select`, `freeze`, joins, branches and widening.
 
 use gepard_ir::{Compound, Constant, Context, IntPredicate, Label, Op, Type};
 use smallvec::SmallVec;
@@ -6,107 +9,104 @@ use smallvec::SmallVec;
 use super::graph::{Graph, Node};
 use crate::{Lattice, Operation, State};
 
-/// The right-hand side of an equation. Each variant lists its inputs.
+/// The right-hand side of an equation. Each variant's comment starts with its inputs.
 #[derive(Clone, Copy)]
 pub(super) enum Rule {
-    /// No inputs; the state is final.
-    Settled,
-    /// `[fields...]`: a struct or array, which is taken apart while the graph is built.
+    /// `[]`: the state is given and never changes.
+    Fixed,
+    /// `[fields...]`: a struct or array. It is only taken apart, while the graph is built.
     Tuple,
-    /// `[operands...]`
+    /// `[operands...]`: the result of an instruction.
     Compute(Operation),
-    /// `[left, right]`: the overflow bit of a checked operation.
+    /// `[left, right]`: the overflow bit of an `llvm.*.with.overflow` intrinsic.
     Overflows(Operation),
     /// `[condition, if_true, if_false]`
     Select,
     /// `[value]`
     Freeze,
-    /// `[earlier, gate, value]`: `earlier`, joined with `value` once `gate` is reached. A phi is a
-    /// chain of these.
-    Admit,
-    /// `[first, later]`: their join, where `later` may depend on this node. It widens after growing
-    /// `patience` times.
-    Cycle { patience: u8 },
-    /// `[value, other]`: `value` where `value predicate other` holds. Both have this type.
-    Guard(IntPredicate, Type),
+    /// `[earlier, reach, value]`: `earlier`, joined with `value` once `reach` is reachable. A phi
+    /// is a chain of these, one for each edge, so a change on one edge does not reread them all.
+    JoinIfReached,
+    /// `[first, later]`: their join, where `later` may depend on this node. Every cycle in the
+    /// graph passes through one of these. It widens once it has grown `widening_delay` times.
+    CyclicJoin { widening_delay: u8 },
+    /// `[value, other]`: `value`, given that `value predicate other` holds. Both have this type.
+    Narrow(IntPredicate, Type),
     /// `[one, other]`: what lies in both.
     Meet,
-    /// `[block, selector, case]`: reached if the block is and the selector may equal the case.
-    Case,
-    /// `[block, selector, cases...]`: reached if the block is and the selector may equal none of
+    /// `[block, selector, case]`: reachable if the block is and the selector may equal the case.
+    CaseEdge,
+    /// `[block, selector, cases...]`: reachable if the block is and the selector may equal none of
     /// the cases.
-    Default,
-    /// `[block, address]`: reached if the block is and the address may be that of the block with
+    DefaultEdge,
+    /// `[block, address]`: reachable if the block is and the address may be that of the block with
     /// this label.
-    Goto(Option<Label>),
+    IndirectEdge(Option<Label>),
 }
 
-impl Rule {
+/// What a rule does with an input that is `undef` so far.
+///
+/// In `phi [undef, 9]`, the 9 may arrive later. A user that took the `undef` for an arbitrary value
+/// would already be at bottom by then, and could not come back.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum OnUndef {
+    /// It fails with [`WaitsOnUndef`].
+    Wait,
+    /// It takes the input for an arbitrary value.
+    Proceed,
+}
+
+/// A rule has no result yet; see [`OnUndef`].
+pub(super) struct WaitsOnUndef;
+
+impl OnUndef {
+    /// `fallback`, unless the rule should wait.
     #[inline]
-    pub fn is_settled(self) -> bool {
-        matches!(self, Self::Settled | Self::Tuple)
+    fn wait_or<T>(self, fallback: T) -> Result<T, WaitsOnUndef> {
+        match self {
+            Self::Wait => Err(WaitsOnUndef),
+            Self::Proceed => Ok(fallback),
+        }
     }
 }
 
-/// An operation has met `undef`, which may yet become a constant, and would rather wait than assume
-/// the worst.
-pub(super) struct Stalled;
-
 impl<L: Lattice> Graph<L> {
-    /// Applies a rule. An impatient one never stalls.
+    /// Applies a rule to the current states of its inputs.
     #[inline]
     pub fn evaluate(
         &self,
         cx: &Context,
         rule: Rule,
         inputs: &[Node],
-        impatient: bool,
-    ) -> Result<State<L>, Stalled> {
+        on_undef: OnUndef,
+    ) -> Result<State<L>, WaitsOnUndef> {
         let input = |position: usize| self.state(inputs[position]);
-        let stall_or = |state| if impatient { Ok(state) } else { Err(Stalled) };
         Ok(match rule {
-            Rule::Settled | Rule::Tuple => State::ANY,
+            Rule::Fixed | Rule::Tuple => State::BOTTOM,
             Rule::Compute(operation) => {
-                self.compute(operation, inputs, impatient, |sets| L::evaluate(cx, operation, sets))?
+                self.compute(operation, inputs, on_undef, |sets| L::evaluate(cx, operation, sets))?
             }
-            Rule::Overflows(operation) => self
-                .compute(operation, inputs, impatient, |sets| L::overflows(cx, operation, sets))?,
-            Rule::Select => {
-                match (input(0), input(0).set().and_then(L::as_constant).and_then(Constant::as_int))
-                {
-                    (State::Unknown, _) => State::Unknown,
-                    (State::Undef, _) => stall_or(input(1).join(cx, input(2)))?,
-                    (State::Known(_), Some(truth)) => input(2 - truth as usize),
-                    _ => input(1).join(cx, input(2)),
-                }
+            Rule::Overflows(operation) => {
+                self.compute(operation, inputs, on_undef, |sets| L::overflows(cx, operation, sets))?
             }
-            // Any set may also stand for poison, which freezes to a value outside it. Only a
-            // constant can be chosen.
-            Rule::Freeze => match input(0).set() {
-                Some(set)
-                    if set.as_constant().is_some_and(|constant| is_fully_defined(cx, constant)) =>
-                {
-                    State::Known(set)
-                }
-                Some(_) => State::ANY,
-                None => stall_or(State::ANY)?,
-            },
-            Rule::Admit if input(1).is_unknown() => input(0),
-            Rule::Admit => input(0).join(cx, input(2)),
-            Rule::Cycle { .. } => input(0).join(cx, input(1)),
-            Rule::Guard(predicate, ty) => {
+            Rule::Select => select(cx, input(0), input(1), input(2), on_undef)?,
+            Rule::Freeze => freeze(cx, input(0), on_undef)?,
+            Rule::JoinIfReached if input(1).is_top() => input(0),
+            Rule::JoinIfReached => input(0).join(cx, input(2)),
+            Rule::CyclicJoin { .. } => input(0).join(cx, input(1)),
+            Rule::Narrow(predicate, ty) => {
                 meet(cx, input(0), satisfying(cx, predicate, input(1), ty))
             }
             Rule::Meet => meet(cx, input(0), input(1)),
-            Rule::Case => {
-                edge(input(0), input(1), |selector| selector.meet(cx, input(2).certain()).is_some())
-            }
-            Rule::Default => edge(input(0), input(1), |selector| {
+            Rule::CaseEdge => edge(input(0), input(1), |selector| {
+                selector.meet(cx, input(2).strict_set()).is_some()
+            }),
+            Rule::DefaultEdge => edge(input(0), input(1), |selector| {
                 let cases: SmallVec<[L; 8]> =
-                    inputs[2..].iter().map(|&case| self.state(case).certain()).collect();
+                    inputs[2..].iter().map(|&case| self.state(case).strict_set()).collect();
                 selector.may_miss(cx, &cases)
             }),
-            Rule::Goto(target) => edge(input(0), input(1), |address| {
+            Rule::IndirectEdge(target) => edge(input(0), input(1), |address| {
                 match address.as_constant().and_then(|address| cx.as_compound(address)) {
                     Some(&Compound::BlockAddress(_, label)) => target == Some(label),
                     _ => true,
@@ -115,51 +115,92 @@ impl<L: Lattice> Graph<L> {
         })
     }
 
+    /// Deals with poison and `undef` among the inputs, and leaves the rest to `transfer`.
     #[inline]
     fn compute(
         &self,
         operation: Operation,
         inputs: &[Node],
-        impatient: bool,
+        on_undef: OnUndef,
         transfer: impl FnOnce(&[L]) -> L,
-    ) -> Result<State<L>, Stalled> {
-        let passes_poison_on =
+    ) -> Result<State<L>, WaitsOnUndef> {
+        let propagates_poison =
             !matches!(operation.op, Op::InsertElement | Op::ShuffleVector | Op::Intrinsic(..));
-        let (mut sets, mut relies_on_undef) = (SmallVec::<[L; 4]>::new(), false);
+        let mut sets = SmallVec::<[L; 4]>::new();
+        let mut relies_on_undef = false;
         for &input in inputs {
-            sets.push(match self.state(input) {
-                State::Known(set) => set,
+            match self.state(input) {
+                State::Known(set) => sets.push(set),
                 State::KnownOrUndef(set) => {
                     relies_on_undef = true;
-                    set
+                    sets.push(set);
                 }
-                State::Unknown if passes_poison_on => return Ok(State::Unknown),
-                State::Unknown | State::Undef if impatient => L::ANY,
-                State::Unknown | State::Undef => return Err(Stalled),
-            });
+                State::Top if propagates_poison => return Ok(State::Top),
+                State::Top | State::Undef => sets.push(on_undef.wait_or(L::ANY)?),
+            }
         }
-        Ok(State::new(transfer(&sets), relies_on_undef))
+        let result = transfer(&sets);
+        Ok(if relies_on_undef { State::of_or_undef(result) } else { State::of(result) })
     }
 
-    /// Jumps ahead of a growing cycle, but not past the condition under which the cycle is closed.
-    pub fn widen(&self, cx: &Context, cycle: Node, grown: State<L>) -> State<L> {
-        let (Some(old), Some(new)) = (self.state(cycle).set(), grown.set()) else { return grown };
-        let mut carried = self.inputs(cycle)[1];
-        if let Rule::Admit = self.rule(carried) {
-            carried = self.inputs(carried)[2];
+    /// Widens a [`Rule::CyclicJoin`] whose state would otherwise become `grown`.
+    ///
+    /// This is widening with a threshold: if the value comes round under a condition, as `i + 1`
+    /// does under `i + 1 < 100`, the result stops at the bound of that condition.
+    pub fn widen(&self, cx: &Context, join: Node, grown: State<L>) -> State<L> {
+        let (Some(old), Some(new)) = (self.state(join).set(), grown.set()) else { return grown };
+        let mut back_edge_value = self.inputs(join)[1];
+        if let Rule::JoinIfReached = self.rule(back_edge_value) {
+            back_edge_value = self.inputs(back_edge_value)[2];
         }
-        let limit = match self.rule(carried) {
-            Rule::Guard(predicate, ty) => {
-                satisfying(cx, predicate, self.state(self.inputs(carried)[1]), ty).certain()
+        let threshold = match self.rule(back_edge_value) {
+            Rule::Narrow(predicate, ty) => {
+                let bound = self.state(self.inputs(back_edge_value)[1]);
+                satisfying(cx, predicate, bound, ty).strict_set()
             }
             _ => L::ANY,
         };
-        let widened = old.widen(new).meet(cx, new.join(cx, limit));
-        grown.join(cx, widened.map_or(State::Unknown, State::Known))
+        match old.widen(new).meet(cx, new.join(cx, threshold)) {
+            Some(widened) => grown.join(cx, State::Known(widened)),
+            None => grown,
+        }
     }
 }
 
-/// The values that stand in this relation to `other`.
+#[inline]
+fn select<L: Lattice>(
+    cx: &Context,
+    condition: State<L>,
+    if_true: State<L>,
+    if_false: State<L>,
+    on_undef: OnUndef,
+) -> Result<State<L>, WaitsOnUndef> {
+    match condition {
+        State::Top => Ok(State::Top),
+        State::Undef => on_undef.wait_or(if_true.join(cx, if_false)),
+        State::Known(set) if let Some(truth) = set.as_constant().and_then(Constant::as_int) => {
+            Ok(if truth == 1 { if_true } else { if_false })
+        }
+        _ => Ok(if_true.join(cx, if_false)),
+    }
+}
+
+/// Every set also stands for poison, which may freeze to a value outside the set. So only a
+/// constant survives, because the `freeze` is then replaced by that choice.
+#[inline]
+fn freeze<L: Lattice>(
+    cx: &Context,
+    operand: State<L>,
+    on_undef: OnUndef,
+) -> Result<State<L>, WaitsOnUndef> {
+    let Some(set) = operand.set() else { return on_undef.wait_or(State::BOTTOM) };
+    match set.as_constant() {
+        Some(constant) if is_fully_defined(cx, constant) => Ok(State::Known(set)),
+        _ => Ok(State::BOTTOM),
+    }
+}
+
+/// The values `x` for which `x predicate other` can hold.
 #[inline]
 fn satisfying<L: Lattice>(
     cx: &Context,
@@ -168,55 +209,50 @@ fn satisfying<L: Lattice>(
     ty: Type,
 ) -> State<L> {
     match other {
-        State::Unknown => State::Unknown,
-        State::Known(set) => set.satisfying(cx, predicate, ty).map_or(State::Unknown, State::Known),
-        State::Undef | State::KnownOrUndef(_) => State::ANY,
+        State::Top => State::Top,
+        State::Known(set) => set.satisfying(cx, predicate, ty).map_or(State::Top, State::Known),
+        State::Undef | State::KnownOrUndef(_) => State::BOTTOM,
     }
 }
 
+/// The state of a value of which both states are true.
 #[inline]
 fn meet<L: Lattice>(cx: &Context, one: State<L>, other: State<L>) -> State<L> {
-    match (one.set(), other.set()) {
-        _ if one.is_unknown() || other.is_unknown() => State::Unknown,
-        (Some(a), Some(b)) if one.relies_on_undef() || other.relies_on_undef() => {
-            a.meet(cx, b).map_or(State::Undef, State::KnownOrUndef)
-        }
-        (Some(a), Some(b)) => a.meet(cx, b).map_or(State::Unknown, State::Known),
-        _ => State::Undef,
+    if one.is_top() || other.is_top() {
+        return State::Top;
+    }
+    let (Some(one_set), Some(other_set)) = (one.set(), other.set()) else { return State::Undef };
+    let common = one_set.meet(cx, other_set);
+    if one.relies_on_undef() || other.relies_on_undef() {
+        common.map_or(State::Undef, State::KnownOrUndef)
+    } else {
+        common.map_or(State::Top, State::Known)
     }
 }
 
-/// The reachability of an edge. To branch on `undef` or poison is undefined, so then no edge is
-/// taken.
+/// The reachability of an edge. To branch on `undef` or poison is undefined behaviour, so then no
+/// edge is taken.
 #[inline]
 fn edge<L: Lattice>(
     block: State<L>,
     selector: State<L>,
-    is_taken: impl FnOnce(L) -> bool,
+    may_be_taken: impl FnOnce(L) -> bool,
 ) -> State<L> {
-    if !block.is_unknown() && selector.set().is_some_and(is_taken) {
-        State::ANY
-    } else {
-        State::Unknown
-    }
+    let is_reachable = !block.is_top() && selector.set().is_some_and(may_be_taken);
+    if is_reachable { State::BOTTOM } else { State::Top }
 }
 
-/// Whether a constant has no undefined lane and no flag that could make it poison.
+/// Whether a constant has no undefined member and no flag that could make it poison. It looks only
+/// one level deep, and says no to anything more nested.
 fn is_fully_defined(cx: &Context, constant: Constant) -> bool {
+    let is_defined_leaf = |&part: &Constant| !part.is_undefined() && cx.as_compound(part).is_none();
     match cx.as_compound(constant) {
         None => !constant.is_undefined(),
-        Some(Compound::Aggregate(members)) => {
-            members.iter().all(|&member| !member.is_undefined() && cx.as_compound(member).is_none())
-        }
+        Some(Compound::Aggregate(members)) => members.iter().all(is_defined_leaf),
         Some(Compound::Expr(expr)) => {
-            expr.flags.is_empty()
-                && expr
-                    .operands
-                    .iter()
-                    .all(|&operand| !operand.is_undefined() && cx.as_compound(operand).is_none())
+            expr.flags.is_empty() && expr.operands.iter().all(is_defined_leaf)
         }
-        Some(content) => {
-            matches!(content, Compound::Wide(_) | Compound::Data(_) | Compound::BlockAddress(..))
-        }
+        Some(Compound::Wide(_) | Compound::Data(_) | Compound::BlockAddress(..)) => true,
+        Some(_) => false,
     }
 }
