@@ -15,7 +15,9 @@ fn survive(name: &str, pass: impl Fn(&mut Module)) {
 fn sccp() {
     survive("sccp", |module| {
         let (functions, cx) = module.functions_mut();
-        functions.into_iter().for_each(|func| crate::run_sccp(func, cx));
+        for func in functions {
+            crate::run_sccp(func, cx);
+        }
     });
 }
 
@@ -27,7 +29,7 @@ fn ipsccp() {
 #[test]
 fn function_specialization() {
     survive("function-specialization", |module| {
-        _ = gepard_sccp::function_specialization::run(module, Eagerness::Force)
+        _ = gepard_sccp::function_specialization::run(module, Eagerness::Force);
     });
 }
 

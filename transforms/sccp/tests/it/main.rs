@@ -20,9 +20,11 @@ fn sccp(ir: &str) -> String {
     gepard_testkit::check(run_sccp, ir)
 }
 
-/// Asserts that the output holds each of `present` and none of `absent`.
+/// The lines of `output` after the one that starts with `start`, up to the end of that block.
 #[track_caller]
-fn expect(output: &str, present: &[&str], absent: &[&str]) {
-    present.iter().for_each(|text| assert!(output.contains(text), "no `{text}` in\n{output}"));
-    absent.iter().for_each(|text| assert!(!output.contains(text), "`{text}` in\n{output}"));
+fn block_after(output: &str, start: &str) -> String {
+    let mut lines = output.lines().map(str::trim).skip_while(|line| !line.starts_with(start));
+    assert!(lines.next().is_some(), "no `{start}` in\n{output}");
+    let block: Vec<&str> = lines.take_while(|&line| !line.is_empty() && line != "}").collect();
+    block.join("\n")
 }
