@@ -7,7 +7,7 @@ use gepard_ir::{IntPredicate, Value};
 /// Asks about the value called `%r`, just before the terminator of its block.
 fn ask<T>(body: &str, question: impl Fn(&ConditionsAt<'_>, Value) -> T) -> T {
     let parameters = "i8 %x, i8 %y, i8 %z, i1 %flag, ptr %p, double %d, double %e";
-    let module = gepard_ir::parse(&format!("define void @f({parameters}) {{\n{body}\n}}")).unwrap();
+    let module = gepard_ir::parse(format!("define void @f({parameters}) {{\n{body}\n}}")).unwrap();
     let func = module.functions().next().unwrap();
     let subject = func.all_insts().find(|&inst| func.value_name(inst) == Some(b"r")).unwrap();
     let place = func.terminator(func.block_of(subject).unwrap());
