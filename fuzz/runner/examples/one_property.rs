@@ -2,15 +2,20 @@
 
 use gepard_fuzz::{Bench, Property, Tally, shrink};
 
+const SEED: u64 = 0;
+const CASES: u64 = 100;
+
 fn main() -> std::io::Result<()> {
     let property = Property::all()
         .into_iter()
         .find(|property| property.name == "sccp")
         .expect("sccp is a pass");
-    let (bench, mut tally) = (Bench::new()?, Tally::default());
-    while tally.cases < 100 {
-        if let Err(found) = property.advance(&bench, 0, &mut tally) {
-            let (case, failure) = shrink(&bench, found.0, found.1);
+    let bench = Bench::new()?;
+    let mut tally = Tally::default();
+    while tally.cases < CASES {
+        if let Err(found) = property.advance(&bench, SEED, &mut tally) {
+            let (case, failure) = *found;
+            let (case, failure) = shrink(&bench, case, failure);
             println!("{failure}\n{}", String::from_utf8_lossy(&case.text));
             break;
         }

@@ -3,12 +3,11 @@
 use std::fmt;
 use std::str::FromStr;
 
-use clap::ValueEnum;
 use gepard::{Level, Options, Pipeline, Report};
 use gepard_ir::{Module, NarrowTarget};
 
 /// What must hold.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// Printing and then reading is the identity.
     RoundTrip,
@@ -41,7 +40,35 @@ pub enum Kind {
     InlineAssembly,
 }
 
+/// How each kind is written in a [`Check`].
+const KIND_NAMES: [(Kind, &str); 14] = [
+    (Kind::RoundTrip, "round-trip"),
+    (Kind::Reader, "reader"),
+    (Kind::Refine, "refine"),
+    (Kind::Analyses, "analyses"),
+    (Kind::Native, "native"),
+    (Kind::Expectations, "expectations"),
+    (Kind::Assembly, "assembly"),
+    (Kind::Abi, "abi"),
+    (Kind::Structs, "structs"),
+    (Kind::Lli, "lli"),
+    (Kind::DebugInfo, "debug-info"),
+    (Kind::LlvmVerifier, "llvm-verifier"),
+    (Kind::Linking, "linking"),
+    (Kind::InlineAssembly, "inline-assembly"),
+];
+
 impl Kind {
+    fn named(name: &str) -> Result<Self, String> {
+        for (kind, known) in KIND_NAMES {
+            if known == name {
+                return Ok(kind);
+            }
+        }
+        let known = KIND_NAMES.map(|(_, name)| name).join(", ");
+        Err(format!("there is no check `{name}`; choose from {known}"))
+    }
+
     /// Whether the text of its cases is IR, sound or damaged.
     pub fn takes_ir(self) -> bool {
         !matches!(self, Self::Abi | Self::Structs | Self::Linking | Self::InlineAssembly)
@@ -50,7 +77,8 @@ impl Kind {
 
 impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.to_possible_value().expect("no variant is hidden").get_name())
+        let (_, name) = KIND_NAMES.iter().find(|(kind, _)| kind == self).ok_or(fmt::Error)?;
+        f.write_str(name)
     }
 }
 
@@ -77,7 +105,7 @@ impl Check {
 
     /// Runs the passes, with the verifier after each.
     pub(crate) fn optimize(&self, module: Module) -> Result<(Module, Report), Failure> {
-        gepard::optimize(module, &self.options()?).map_err(|error| Failure::new("error", error))
+        gepard::optimize(module, &self.options()?).map_err(Failure::from_gepard)
     }
 }
 
@@ -96,11 +124,25 @@ pub(crate) fn options_for(passes: &str) -> Result<Options, Failure> {
     Ok(Options { verify_each: true, ..options })
 }
 
+/// Compiles text, bitcode or a module, and returns the object or assembly.
+pub(crate) fn compile<'a>(
+    input: impl Into<gepard::Input<'a>>,
+    options: &Options,
+) -> Result<Vec<u8>, Failure> {
+    let (output, _) = gepard::compile(input, options).map_err(Failure::from_gepard)?;
+    Ok(output)
+}
+
 impl fmt::Display for Check {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let text =
-            format!("{}:{}:{}", self.kind, self.passes, if self.is_narrow { "narrow" } else { "" });
-        f.write_str(text.trim_end_matches(':'))
+        let Self { kind, passes, is_narrow } = self;
+        if *is_narrow {
+            write!(f, "{kind}:{passes}:narrow")
+        } else if passes.is_empty() {
+            write!(f, "{kind}")
+        } else {
+            write!(f, "{kind}:{passes}")
+        }
     }
 }
 
@@ -109,7 +151,7 @@ impl FromStr for Check {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let mut parts = text.split(':');
-        let kind = Kind::from_str(parts.next().unwrap_or_default(), false)?;
+        let kind = Kind::named(parts.next().unwrap_or_default())?;
         let passes = parts.next().unwrap_or_default().to_owned();
         options_for(&passes).map_err(|failure| failure.detail)?;
         match parts.collect::<Vec<_>>()[..] {
@@ -139,6 +181,9 @@ impl Case {
 /// What came of a case.
 pub type Outcome = Result<Passed, Failure>;
 
+/// A case that fails, and how it does.
+pub type Counterexample = (Case, Failure);
+
 /// A case that did not fail.
 #[derive(Clone, Debug, Default)]
 pub struct Passed {
@@ -149,8 +194,12 @@ pub struct Passed {
 }
 
 impl Passed {
-    pub(crate) fn judged(is_judged: bool) -> Self {
-        Self { is_judged, report: Report::default() }
+    pub(crate) fn judged() -> Self {
+        Self { is_judged: true, ..Self::default() }
+    }
+
+    pub(crate) fn not_judged() -> Self {
+        Self::default()
     }
 }
 
@@ -167,6 +216,15 @@ pub struct Failure {
 impl Failure {
     pub(crate) fn new(class: impl Into<String>, detail: impl fmt::Display) -> Self {
         Self { class: class.into(), detail: detail.to_string() }
+    }
+
+    /// Gepard has returned an error for input that it should accept.
+    pub(crate) fn from_gepard(error: impl fmt::Display) -> Self {
+        Self::new("error", error)
+    }
+
+    pub(crate) fn unreadable_object(error: object::Error) -> Self {
+        Self::new("unreadable object", error)
     }
 }
 

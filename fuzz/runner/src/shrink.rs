@@ -1,70 +1,103 @@
-//! Makes a failing case small.
+//! Makes a failing case small: first its list of passes, then its text.
+//!
+//! IR goes to the test kit's reducer. Everything else is a list of passes, paragraphs or lines,
+//! which is shrunk by delta debugging (Zeller and Hildebrandt, 2002).
 
 use gepard_testkit::reduce;
 
-use crate::{Bench, Case, Failure, Kind};
+use crate::{Bench, Case, Counterexample, Failure, Kind};
 
 /// A small case that fails in the same class as `case` does with `failure`, and how it fails.
-pub fn shrink(bench: &Bench, mut case: Case, mut failure: Failure) -> (Case, Failure) {
-    let mut fails = |candidate: &Case| match bench.check(candidate) {
-        Err(new) if new.class == failure.class => {
-            failure = new;
-            true
+pub fn shrink(bench: &Bench, case: Case, failure: Failure) -> Counterexample {
+    let kind = case.check.kind;
+    let mut shrinker = Shrinker { bench, case, failure };
+    match kind {
+        // A scenario means nothing with fewer lines, nor with fewer passes.
+        Kind::Expectations => shrinker.drop_paragraphs(),
+        Kind::Linking | Kind::InlineAssembly => {
+            shrinker.drop_passes();
+            shrinker.drop_paragraphs();
+            shrinker.drop_lines();
         }
-        _ => false,
-    };
-    // A scenario means nothing with fewer lines, nor with fewer passes.
-    if case.check.kind == Kind::Expectations {
-        let text = String::from_utf8_lossy(&case.text).into_owned();
-        let with_scenarios =
-            |list: &[&str]| Case { check: case.check.clone(), text: list.join("\n\n").into() };
-        let needed = shrink_list(text.split("\n\n").collect(), |list| fails(&with_scenarios(list)));
-        return (with_scenarios(&needed), failure);
+        Kind::Reader | Kind::Abi | Kind::Structs => {
+            shrinker.drop_passes();
+            shrinker.drop_lines();
+        }
+        _ => {
+            shrinker.drop_passes();
+            shrinker.reduce_module();
+        }
     }
-    let passes = |list: &[&str]| list.join(",");
-    let with_passes = |case: &Case, passes| Case {
-        check: crate::Check { passes, ..case.check.clone() },
-        ..case.clone()
-    };
-    let needed = shrink_list(case.check.passes.split(',').collect(), |list| {
-        fails(&with_passes(&case, passes(list)))
-    });
-    case = with_passes(&case, passes(&needed));
-    let with_text = |text| Case { check: case.check.clone(), text };
-    let text = match (case.check.kind, case.module()) {
-        (Kind::Linking | Kind::InlineAssembly, _) => {
-            let text = String::from_utf8_lossy(&case.text);
-            let paragraphs = text.split_inclusive("\n\n").collect();
-            let needed =
-                shrink_list(paragraphs, |paragraphs| fails(&with_text(paragraphs.concat().into())));
-            shrink_lines(needed.concat().as_bytes(), |text| fails(&with_text(text)))
-        }
-        (Kind::Reader | Kind::Abi | Kind::Structs, _) | (_, Err(_)) => {
-            shrink_lines(&case.text, |text| fails(&with_text(text)))
-        }
-        (_, Ok(module)) => {
-            reduce(module, |module| fails(&with_text(module.to_string().into()))).to_string().into()
-        }
-    };
-    (with_text(text), failure)
+    (shrinker.case, shrinker.failure)
 }
 
-fn shrink_lines(text: &[u8], mut fails: impl FnMut(Vec<u8>) -> bool) -> Vec<u8> {
-    let lines = text.split_inclusive(|&byte| byte == b'\n').collect();
-    shrink_list(lines, |lines| fails(lines.concat())).concat()
+struct Shrinker<'a> {
+    bench: &'a Bench,
+    /// The smallest failing case so far.
+    case: Case,
+    /// How that case fails.
+    failure: Failure,
 }
 
-/// Drops ever shorter runs of items while `fails` holds.
-fn shrink_list<T: Copy>(mut items: Vec<T>, mut fails: impl FnMut(&[T]) -> bool) -> Vec<T> {
-    let mut length = items.len() / 2;
-    while length > 0 {
-        for start in (0..items.len()).step_by(length).rev() {
-            let rest = [&items[..start], items.get(start + length..).unwrap_or_default()].concat();
-            if fails(&rest) {
-                items = rest;
+impl Shrinker<'_> {
+    /// Goes on with `candidate` if it fails in the same class, and says whether it did.
+    fn try_case(&mut self, candidate: Case) -> bool {
+        match self.bench.check(&candidate) {
+            Err(failure) if failure.class == self.failure.class => {
+                self.case = candidate;
+                self.failure = failure;
+                true
+            }
+            _ => false,
+        }
+    }
+
+    fn try_text(&mut self, text: impl Into<Vec<u8>>) -> bool {
+        self.try_case(Case { check: self.case.check.clone(), text: text.into() })
+    }
+
+    fn drop_passes(&mut self) {
+        let passes = self.case.check.passes.clone();
+        drop_items(passes.split(',').collect(), |fewer| {
+            let mut candidate = self.case.clone();
+            candidate.check.passes = fewer.join(",");
+            self.try_case(candidate)
+        });
+    }
+
+    fn drop_paragraphs(&mut self) {
+        let text = String::from_utf8_lossy(&self.case.text).into_owned();
+        drop_items(text.split_inclusive("\n\n").collect(), |fewer| self.try_text(fewer.concat()));
+    }
+
+    fn drop_lines(&mut self) {
+        let text = self.case.text.clone();
+        let lines = text.split_inclusive(|&byte| byte == b'\n').collect();
+        drop_items(lines, |fewer| self.try_text(fewer.concat()));
+    }
+
+    fn reduce_module(&mut self) {
+        let Ok(module) = self.case.module() else {
+            return self.drop_lines();
+        };
+        let smallest = reduce(module, |smaller| self.try_text(smaller.to_string()));
+        self.case.text = smallest.to_string().into();
+    }
+}
+
+/// Offers `accept` the list without each run of half its items, then of a quarter, and so on. A run
+/// stays out once a list without it has been accepted.
+fn drop_items<T: Copy>(mut items: Vec<T>, mut accept: impl FnMut(&[T]) -> bool) {
+    let mut run_length = items.len() / 2;
+    while run_length > 0 {
+        // Going backwards keeps the positions of the runs that are still to be tried.
+        for start in (0..items.len()).step_by(run_length).rev() {
+            let end = items.len().min(start + run_length);
+            let fewer = [&items[..start], &items[end..]].concat();
+            if accept(&fewer) {
+                items = fewer;
             }
         }
-        length /= 2;
+        run_length /= 2;
     }
-    items
 }

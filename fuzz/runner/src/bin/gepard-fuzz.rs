@@ -6,11 +6,12 @@ use std::process::{Command, ExitCode, Stdio};
 use std::time::{Duration, Instant};
 
 use clap::{Args, Parser};
-use gepard_fuzz::{Bench, Case, Check, Failure, Property, Tally, shrink};
+use gepard_fuzz::{Bench, Case, Check, Failure, Property, Tally, Watchdog, shrink};
 use gepard_testkit::{Feature, Reducer, instruction_count};
 
 /// A case that takes this long counts as one that never ends.
 const HANG: Duration = Duration::from_secs(20);
+/// The time between two lines of progress.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Finds miscompiles in Gepard, and shrinks LLVM IR.
@@ -67,189 +68,239 @@ struct Reduce {
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 fn main() -> ExitCode {
-    let passed = match Cli::parse() {
+    let status = match Cli::parse() {
         Cli::Run(run) => fuzz(&run),
         Cli::Replay { check, file } => replay(check, &file),
-        Cli::Reduce(options) => reduce(&options).map(|()| true),
+        Cli::Reduce(options) => reduce(&options),
     };
-    match passed.inspect_err(|error| eprintln!("error: {error}")) {
-        Ok(true) => ExitCode::SUCCESS,
-        Ok(false) | Err(_) => ExitCode::FAILURE,
+    match status {
+        Ok(status) => status,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
     }
 }
 
 fn read(file: &Path) -> Result<Vec<u8>> {
-    Ok(std::fs::read(file).map_err(|error| format!("cannot read {}: {error}", file.display()))?)
+    std::fs::read(file).map_err(|error| format!("cannot read {}: {error}", file.display()).into())
 }
 
 fn parse_feature(name: &str) -> std::result::Result<Feature, String> {
-    let names = || Feature::ALL.iter().map(|feature| feature.name()).collect::<Vec<_>>().join(", ");
-    Feature::ALL
-        .iter()
-        .copied()
-        .find(|feature| feature.name() == name)
-        .ok_or_else(|| format!("choose from {}", names()))
-}
-
-fn chosen_properties(Run { only, without, .. }: &Run) -> Result<Vec<Property>> {
-    let mut properties = Property::all();
-    if let Some(name) =
-        only.iter().find(|name| properties.iter().all(|property| property.name != *name))
-    {
-        let known: Vec<_> = properties.iter().map(|property| property.name).collect();
-        return Err(
-            format!("there is no property `{name}`; choose from {}", known.join(", ")).into()
-        );
+    if let Some(&feature) = Feature::ALL.iter().find(|feature| feature.name() == name) {
+        return Ok(feature);
     }
-    properties.retain(|property| only.is_empty() || only.iter().any(|name| name == property.name));
-    let report = |tool: &&str| eprintln!("skipping what needs {tool}, which is not installed");
-    properties.retain(|property| property.missing_tool().inspect(report).is_none());
-    properties
-        .iter_mut()
-        .for_each(|property| property.features.retain(|feature| !without.contains(feature)));
-    Ok(properties)
+    let names: Vec<_> = Feature::ALL.iter().map(|feature| feature.name()).collect();
+    Err(format!("choose from {}", names.join(", ")))
 }
 
-/// One property in a run.
-struct Lane {
+/// The properties that the options ask for and that can run on this machine.
+fn chosen_properties(run: &Run) -> Result<Vec<Property>> {
+    let all = Property::all();
+    let known: Vec<&str> = all.iter().map(|property| property.name).collect();
+    if let Some(name) = run.only.iter().find(|name| !known.contains(&name.as_str())) {
+        let known = known.join(", ");
+        return Err(format!("there is no property `{name}`; choose from {known}").into());
+    }
+
+    let mut chosen = Vec::new();
+    for mut property in all {
+        if !run.only.is_empty() && !run.only.iter().any(|name| name == property.name) {
+            continue;
+        }
+        if let Some(tool) = property.missing_tool() {
+            eprintln!("skipping what needs {tool}, which is not installed");
+            continue;
+        }
+        property.features.retain(|feature| !run.without.contains(feature));
+        chosen.push(property);
+    }
+    Ok(chosen)
+}
+
+/// One property, and how it has fared in this run.
+struct Campaign {
     property: Property,
     tally: Tally,
     has_failed: bool,
 }
 
-fn fuzz(run: &Run) -> Result<bool> {
-    let new_lane = |property| Lane { property, tally: Tally::default(), has_failed: false };
-    let mut lanes: Vec<_> = chosen_properties(run)?.into_iter().map(new_lane).collect();
+/// Shares the time among the properties by their weights: the next batch always goes to the one
+/// that is furthest behind.
+fn fuzz(run: &Run) -> Result<ExitCode> {
+    let mut campaigns = Vec::new();
+    for property in chosen_properties(run)? {
+        campaigns.push(Campaign { property, tally: Tally::default(), has_failed: false });
+    }
     let bench = Bench::new()?;
-    let (watchdog, hang_file) = (bench.watchdog(), run.out.join(format!("hang-{}.ll", run.seed)));
-    std::thread::spawn(move || {
-        let failure = Failure { class: "hang".into(), detail: format!("no answer after {HANG:?}") };
-        save(&hang_file, &watchdog.wait(HANG), &failure)
-            .unwrap_or_else(|error| eprintln!("error: {error}"));
-        std::process::exit(1);
-    });
-    let (mut next_progress, mut passed) = (PROGRESS_INTERVAL, true);
-    while totals(&lanes).1 < Duration::from_secs(run.seconds) && (passed || run.keep_going) {
-        let waiting = lanes.iter_mut().filter(|lane| !lane.has_failed);
-        let Some(lane) = waiting.min_by_key(|lane| lane.tally.time / lane.property.weight) else {
-            break;
-        };
-        if let Err(found) = lane.property.advance(&bench, run.seed, &mut lane.tally) {
-            (lane.has_failed, passed) = (true, false);
-            let (name, (case, failure)) = (lane.property.name, *found);
-            eprintln!("{name} fails after {:.1?}; shrinking", totals(&lanes).1);
+    exit_on_hang(bench.watchdog(), run.out.join(format!("hang-{}.ll", run.seed)));
+
+    let mut status = ExitCode::SUCCESS;
+    let mut next_progress = PROGRESS_INTERVAL;
+    while total_time(&campaigns) < Duration::from_secs(run.seconds) {
+        let furthest_behind = campaigns
+            .iter_mut()
+            .filter(|campaign| !campaign.has_failed)
+            .min_by_key(|campaign| campaign.tally.time / campaign.property.weight);
+        let Some(campaign) = furthest_behind else { break };
+
+        let outcome = campaign.property.advance(&bench, run.seed, &mut campaign.tally);
+        if let Err(found) = outcome {
+            campaign.has_failed = true;
+            status = ExitCode::FAILURE;
+            let name = campaign.property.name;
+            eprintln!("{name} fails after {:.1?}; shrinking", total_time(&campaigns));
+            let (case, failure) = *found;
             let (case, failure) = shrink(&bench, case, failure);
             let extension = if case.check.kind.takes_ir() { "ll" } else { "txt" };
             save(&run.out.join(format!("{name}-{}.{extension}", run.seed)), &case, &failure)?;
+            if !run.keep_going {
+                break;
+            }
         }
-        let (cases, time) = totals(&lanes);
+
+        let time = total_time(&campaigns);
         if time >= next_progress {
-            eprintln!(
-                "{:>5} s {cases:>9} cases {:>7.0} per second",
-                time.as_secs(),
-                cases as f64 / time.as_secs_f64()
-            );
+            let cases: u64 = campaigns.iter().map(|campaign| campaign.tally.cases).sum();
+            let rate = cases as f64 / time.as_secs_f64();
+            eprintln!("{:>5} s {cases:>9} cases {rate:>7.0} per second", time.as_secs());
             next_progress = time + PROGRESS_INTERVAL;
         }
     }
-    print_table(&lanes);
-    Ok(passed)
+    print_table(&campaigns);
+    Ok(status)
 }
 
-fn totals(lanes: &[Lane]) -> (u64, Duration) {
-    (
-        lanes.iter().map(|lane| lane.tally.cases).sum(),
-        lanes.iter().map(|lane| lane.tally.time).sum(),
-    )
+/// Starts a thread that saves a case which hangs, and then ends the process. A stuck thread cannot
+/// be stopped, so such a case is not shrunk.
+fn exit_on_hang(watchdog: Watchdog, file: PathBuf) {
+    std::thread::spawn(move || {
+        let case = watchdog.wait(HANG);
+        let failure = Failure { class: "hang".into(), detail: format!("no answer after {HANG:?}") };
+        if let Err(error) = save(&file, &case, &failure) {
+            eprintln!("error: {error}");
+        }
+        std::process::exit(1);
+    });
 }
 
-fn print_table(lanes: &[Lane]) {
+/// The time spent on cases, which leaves out shrinking.
+fn total_time(campaigns: &[Campaign]) -> Duration {
+    campaigns.iter().map(|campaign| campaign.tally.time).sum()
+}
+
+fn print_table(campaigns: &[Campaign]) {
     println!("{:<26}{:>9}{:>12}{:>8}{:>8}", "property", "cases", "per second", "judged", "fired");
-    for Lane { property, tally, has_failed } in lanes.iter().filter(|lane| lane.tally.cases > 0) {
-        let share = |count: u64| format!("{}%", 100 * count / tally.cases);
-        let (rate, fired) = (
-            tally.cases as f64 / tally.time.as_secs_f64(),
-            property.pass().map(|_| share(tally.fired)),
-        );
-        let (judged, fired, mark) = (
-            share(tally.judged),
-            fired.unwrap_or_default(),
-            if *has_failed { "  FAILED" } else { "" },
-        );
+    for Campaign { property, tally, has_failed } in campaigns {
+        if tally.cases == 0 {
+            continue;
+        }
+        let percentage = |count: u64| format!("{}%", 100 * count / tally.cases);
+        let rate = tally.cases as f64 / tally.time.as_secs_f64();
+        let judged = percentage(tally.judged);
+        let fired = if property.pass().is_some() { percentage(tally.fired) } else { String::new() };
+        let mark = if *has_failed { "  FAILED" } else { "" };
         println!("{:<26}{:>9}{rate:>12.0}{judged:>8}{fired:>8}{mark}", property.name, tally.cases);
     }
 }
 
 /// Writes a case below comments that say how it fails and how to replay it.
 fn save(file: &Path, case: &Case, failure: &Failure) -> Result<()> {
-    let size = gepard_ir::parse(&case.text)
-        .map(|module| format!(" ({} instructions)", instruction_count(&module)));
     let replay = format!("gepard-fuzz replay {} {}", case.check, file.display());
-    let comments: String =
-        format!("{replay}\n{failure}").lines().map(|line| format!("; {line}\n")).collect();
-    file.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+    let description = failure.to_string();
+    let mut comments = format!("; {replay}\n");
+    for line in description.lines() {
+        comments += &format!("; {line}\n");
+    }
+    if let Some(folder) = file.parent() {
+        std::fs::create_dir_all(folder)?;
+    }
     std::fs::write(file, [comments.as_bytes(), &case.text].concat())?;
-    let summary = failure.to_string();
-    eprintln!(
-        "{}\nsaved{}; replay with: {replay}",
-        summary.lines().next().unwrap_or_default(),
-        size.unwrap_or_default()
-    );
+
+    let size = match gepard_ir::parse(&case.text) {
+        Ok(module) => format!(" ({} instructions)", instruction_count(&module)),
+        Err(_) => String::new(),
+    };
+    eprintln!("{}", description.lines().next().unwrap_or_default());
+    eprintln!("saved{size}; replay with: {replay}");
     Ok(())
 }
 
-fn replay(check: Check, file: &Path) -> Result<bool> {
-    let outcome = Bench::new()?.check(&Case { check, text: read(file)? });
-    match &outcome {
+fn replay(check: Check, file: &Path) -> Result<ExitCode> {
+    let case = Case { check, text: read(file)? };
+    match Bench::new()?.check(&case) {
         Ok(passed) if passed.is_judged => println!("passes"),
         Ok(_) => println!("passes, but has no run that can be judged"),
-        Err(failure) => println!("{failure}"),
+        Err(failure) => {
+            println!("{failure}");
+            return Ok(ExitCode::FAILURE);
+        }
     }
-    Ok(outcome.is_ok())
+    Ok(ExitCode::SUCCESS)
 }
 
-fn reduce(Reduce { file, test, output }: &Reduce) -> Result<()> {
+fn reduce(Reduce { file, test, output }: &Reduce) -> Result<ExitCode> {
     let module = gepard_ir::read(&read(file)?, &gepard_ir::ReadOptions::default())
         .map_err(|error| error.render(&file.display().to_string()))?;
-    let (output, folder) =
-        (output.clone().unwrap_or_else(|| file.with_extension("reduced.ll")), tempfile::tempdir()?);
-    let candidate = folder.path().join("candidate.ll");
-    let script =
-        if test.contains("{}") { test.replace("{}", "\"$1\"") } else { format!("{test} \"$1\"") };
-    let is_interesting = |text: &str| -> Result<bool> {
-        std::fs::write(&candidate, text)?;
-        let mut command = Command::new("sh");
-        command
-            .args(["-c", &script, "sh"])
+    let output = output.clone().unwrap_or_else(|| file.with_extension("reduced.ll"));
+    let keep = |text: &str| {
+        std::fs::write(&output, text)
+            .map_err(|error| format!("cannot write {}: {error}", output.display()))
+    };
+    let test = InterestingnessTest::new(test)?;
+
+    let original = module.to_string();
+    if !test.accepts(&original)? {
+        return Err(format!("the test does not exit with 0 on {} itself", file.display()).into());
+    }
+    keep(&original)?;
+
+    let size_before = instruction_count(&module);
+    let mut reducer = Reducer::new(module);
+    let mut last_progress = Instant::now();
+    while let Some(smaller) = reducer.propose() {
+        let text = smaller.to_string();
+        if test.accepts(&text)? {
+            keep(&text)?;
+            reducer.accept(smaller);
+        }
+        if last_progress.elapsed() >= PROGRESS_INTERVAL {
+            eprintln!("{} instructions", instruction_count(reducer.best()));
+            last_progress = Instant::now();
+        }
+    }
+    let size_after = instruction_count(reducer.best());
+    println!("{size_before} instructions became {size_after}: {}", output.display());
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The user's shell command, which says whether a module still shows the fault.
+struct InterestingnessTest {
+    /// The command, with `"$1"` for the module's path.
+    script: String,
+    folder: tempfile::TempDir,
+}
+
+impl InterestingnessTest {
+    fn new(command: &str) -> Result<Self> {
+        let script = if command.contains("{}") {
+            command.replace("{}", "\"$1\"")
+        } else {
+            format!("{command} \"$1\"")
+        };
+        Ok(Self { script, folder: tempfile::tempdir()? })
+    }
+
+    fn accepts(&self, module: &str) -> Result<bool> {
+        let candidate = self.folder.path().join("candidate.ll");
+        std::fs::write(&candidate, module)?;
+        let status = Command::new("sh")
+            .args(["-c", &self.script, "sh"])
             .arg(&candidate)
             .stdin(Stdio::null())
             .stdout(Stdio::null())
-            .stderr(Stdio::null());
-        let found = command.status()?.success();
-        if found {
-            std::fs::write(&output, text)
-                .map_err(|error| format!("cannot write {}: {error}", output.display()))?;
-        }
-        Ok(found)
-    };
-    if !is_interesting(&module.to_string())? {
-        return Err(format!("the test does not exit with 0 on {} itself", file.display()).into());
+            .stderr(Stdio::null())
+            .status()?;
+        Ok(status.success())
     }
-    let (before, mut reducer, mut shown) =
-        (instruction_count(&module), Reducer::new(module), Instant::now());
-    while let Some(smaller) = reducer.propose() {
-        if is_interesting(&smaller.to_string())? {
-            reducer.accept(smaller);
-        }
-        if shown.elapsed() >= PROGRESS_INTERVAL {
-            eprintln!("{} instructions", instruction_count(reducer.best()));
-            shown = Instant::now();
-        }
-    }
-    println!(
-        "{before} instructions became {}: {}",
-        instruction_count(reducer.best()),
-        output.display()
-    );
-    Ok(())
 }

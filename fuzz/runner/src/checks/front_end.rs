@@ -3,298 +3,388 @@
 //! A type is written as words: a scalar, `[ COUNT TYPE ]`, or its members between `{ }` for a
 //! struct, `< >` for a packed struct and `( )` for a union.
 
-use std::fmt::Write;
-
 use gepard::frontend::{self, FunctionBuilder, ModuleBuilder, Signature, Type, Value};
 use gepard_ir::Module;
 use gepard_testkit::Random;
 
-use super::with_c::{RESULT_SEED, Subject};
+use super::with_c::{ELLIPSIS, RESULT_SEED, SignatureText, TestedSignature};
 use crate::Failure;
 
-/// A word, its C type, and the builder's.
-type Scalar = (&'static str, &'static str, Type);
-
-/// The first few are the likeliest, because they fit together into two registers.
-const SCALARS: [Scalar; 14] = [
-    ("f32", "float", Type::F32),
-    ("i8", "signed char", Type::I8),
-    ("i32", "int", Type::I32),
-    ("f64", "double", Type::F64),
-    ("u16", "unsigned short", Type::U16),
-    ("i64", "long", Type::I64),
-    ("ptr", "void *", Type::Ptr),
-    ("bool", "_Bool", Type::Bool),
-    ("u8", "unsigned char", Type::U8),
-    ("i16", "short", Type::I16),
-    ("u32", "unsigned", Type::U32),
-    ("i128", "__int128", Type::I128),
-    ("f80", "long double", Type::F80),
-    ("f128", "__float128", Type::F128),
-];
-
-enum Shape {
-    Scalar(Scalar),
-    Array(Box<Shape>, u64),
-    Record(Record, Vec<Shape>),
+/// A scalar type as a case, C and the builder spell it.
+#[derive(Clone, Copy)]
+struct Scalar {
+    word: &'static str,
+    c: &'static str,
+    ty: Type,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Record {
+const SCALARS: [Scalar; 14] = [
+    Scalar { word: "f32", c: "float", ty: Type::F32 },
+    Scalar { word: "i8", c: "signed char", ty: Type::I8 },
+    Scalar { word: "i32", c: "int", ty: Type::I32 },
+    Scalar { word: "f64", c: "double", ty: Type::F64 },
+    Scalar { word: "u16", c: "unsigned short", ty: Type::U16 },
+    Scalar { word: "i64", c: "long", ty: Type::I64 },
+    Scalar { word: "ptr", c: "void *", ty: Type::Ptr },
+    Scalar { word: "bool", c: "_Bool", ty: Type::Bool },
+    Scalar { word: "u8", c: "unsigned char", ty: Type::U8 },
+    Scalar { word: "i16", c: "short", ty: Type::I16 },
+    Scalar { word: "u32", c: "unsigned", ty: Type::U32 },
+    Scalar { word: "i128", c: "__int128", ty: Type::I128 },
+    Scalar { word: "f80", c: "long double", ty: Type::F80 },
+    Scalar { word: "f128", c: "__float128", ty: Type::F128 },
+];
+/// So many of the first scalars are the likeliest, because they fit together into two registers.
+const COMMON_SCALARS: usize = 6;
+/// How many arrays and records may nest within a parameter.
+const MAX_DEPTH: u32 = 2;
+
+enum CType {
+    Scalar(Scalar),
+    Array { element: Box<CType>, length: u64 },
+    Record { kind: RecordKind, members: Vec<CType> },
+}
+
+#[derive(Clone, Copy)]
+enum RecordKind {
     Struct,
     Packed,
     Union,
 }
 
-const BRACKETS: [(&str, &str, Record); 3] =
-    [("{", "}", Record::Struct), ("(", ")", Record::Union), ("<", ">", Record::Packed)];
+impl RecordKind {
+    const ALL: [Self; 3] = [Self::Struct, Self::Packed, Self::Union];
 
-pub struct Prototype {
-    result: Shape,
-    params: Vec<Shape>,
-    fixed: Option<usize>,
-}
+    /// The words that open and close it in a case.
+    fn brackets(self) -> [&'static str; 2] {
+        match self {
+            Self::Struct => ["{", "}"],
+            Self::Packed => ["<", ">"],
+            Self::Union => ["(", ")"],
+        }
+    }
 
-pub fn generate(random: &mut Random) -> String {
-    let count = random.pick(&[1, 3, 5, 8, 12]);
-    let fixed = random.chance(35).then(|| random.between(1, count) + 1);
-    // Runs of one scalar use up the registers of its kind.
-    let (filler, filling) = (random.pick(&SCALARS).0, random.pick(&[0, 30, 60]));
-    let line = |index| {
-        let text = match () {
-            () if index > 0 && random.chance(filling) => filler.into(),
-            () if random.chance(15) => random.pick(&SCALARS).0.into(),
-            () => generate_record(random, 2, true),
-        };
-        format!("{}{text}\n", if fixed == Some(index) { "...\n" } else { "" })
-    };
-    (0..=count).map(line).collect()
+    fn keyword(self) -> &'static str {
+        match self {
+            Self::Struct => "struct",
+            Self::Packed => "struct __attribute__((packed))",
+            Self::Union => "union",
+        }
+    }
 }
 
 /// Nothing in an array is packed. The psABI puts a later element's unaligned field in memory; gcc
 /// looks at the first.
-fn generate_record(random: &mut Random, depth: u32, may_pack: bool) -> String {
-    let (open, close, _) = BRACKETS[random.pick(&[0, 0, 0, 0, 1, 1, if may_pack { 2 } else { 0 }])];
-    let members =
-        (0..random.pick(&[1, 1, 2, 2, 2, 3, 4])).map(|_| generate_member(random, depth, may_pack));
-    format!("{open} {} {close}", members.collect::<Vec<_>>().join(" "))
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Packing {
+    Allowed,
+    Forbidden,
 }
 
-fn generate_member(random: &mut Random, depth: u32, may_pack: bool) -> String {
-    match random.below(if depth == 0 { 14 } else { 20 }) {
-        0..10 => random.pick(&SCALARS[..6]).0.into(),
-        10..14 => random.pick(&SCALARS).0.into(),
-        14..17 => format!(
-            "[ {} {} ]",
-            random.pick(&[1, 2, 2, 3, 5]),
-            generate_member(random, depth - 1, false)
-        ),
+/// A result and up to 12 parameters. Line 0 is the result.
+pub fn generate(random: &mut Random) -> String {
+    let param_count = random.pick(&[1, 3, 5, 8, 12]);
+    let first_variadic =
+        if random.chance(35) { Some(random.between(1, param_count) + 1) } else { None };
+    // Runs of one scalar use up the registers of its kind.
+    let filler = random.pick(&SCALARS);
+    let filler_percent = random.pick(&[0, 30, 60]);
+
+    let mut text = String::new();
+    for line in 0..=param_count {
+        if first_variadic == Some(line) {
+            text += &format!("{ELLIPSIS}\n");
+        }
+        if line > 0 && random.chance(filler_percent) {
+            text += filler.word;
+        } else if random.chance(15) {
+            text += random.pick(&SCALARS).word;
+        } else {
+            text += &generate_record(random, MAX_DEPTH, Packing::Allowed);
+        }
+        text.push('\n');
+    }
+    text
+}
+
+fn generate_record(random: &mut Random, depth: u32, packing: Packing) -> String {
+    use RecordKind::{Packed, Struct, Union};
+    let rarest = if packing == Packing::Allowed { Packed } else { Struct };
+    let kind = random.pick(&[Struct, Struct, Struct, Struct, Union, Union, rarest]);
+    let mut members = Vec::new();
+    for _ in 0..random.pick(&[1, 1, 2, 2, 2, 3, 4]) {
+        members.push(generate_member(random, depth, packing));
+    }
+    let [open, close] = kind.brackets();
+    format!("{open} {} {close}", members.join(" "))
+}
+
+fn generate_member(random: &mut Random, depth: u32, packing: Packing) -> String {
+    // The choices from 14 on nest.
+    let choices = if depth == 0 { 14 } else { 20 };
+    match random.below(choices) {
+        0..10 => random.pick(&SCALARS[..COMMON_SCALARS]).word.into(),
+        10..14 => random.pick(&SCALARS).word.into(),
+        14..17 => {
+            let length = random.pick(&[1, 2, 2, 3, 5]);
+            let element = generate_member(random, depth - 1, Packing::Forbidden);
+            format!("[ {length} {element} ]")
+        }
         17 if random.chance(25) => "{ }".into(),
-        _ => generate_record(random, depth - 1, may_pack),
+        _ => generate_record(random, depth - 1, packing),
     }
 }
 
-impl Shape {
+/// A scalar within a value.
+struct Leaf {
+    /// The C that selects it, such as `.m1[2]`.
+    path: String,
+    ty: Type,
+}
+
+impl CType {
+    /// The type of a parameter or result, which C does not allow to be an array.
+    fn parse_line(line: &str) -> Option<Self> {
+        let words: Vec<&str> = line.split(' ').collect();
+        Self::parse(&mut &words[..]).filter(|ty| !matches!(ty, Self::Array { .. }))
+    }
+
     /// Takes a type off the front of `words`.
     fn parse(words: &mut &[&str]) -> Option<Self> {
         let first = *words.split_off_first()?;
         if first == "[" {
             let length = words.split_off_first()?.parse().ok()?;
-            let array = Self::Array(Self::parse(words)?.into(), length);
-            return (*words.split_off_first()? == "]").then_some(array);
+            let element = Box::new(Self::parse(words)?);
+            *words = words.strip_prefix(&["]"])?;
+            return Some(Self::Array { element, length });
         }
-        let Some((_, close, kind)) = BRACKETS.into_iter().find(|brackets| brackets.0 == first)
-        else {
-            return SCALARS.into_iter().find(|scalar| scalar.0 == first).map(Self::Scalar);
-        };
-        let mut members = Vec::new();
-        while *words.first()? != close {
-            members.push(Self::parse(words)?);
+        for kind in RecordKind::ALL {
+            let [open, close] = kind.brackets();
+            if first == open {
+                let mut members = Vec::new();
+                while *words.first()? != close {
+                    members.push(Self::parse(words)?);
+                }
+                *words = &words[1..];
+                return Some(Self::Record { kind, members });
+            }
         }
-        words.split_off_first().map(|_| Self::Record(kind, members))
+        SCALARS.into_iter().find(|scalar| scalar.word == first).map(Self::Scalar)
     }
 
     /// The C declaration of `name` with this type.
     fn declare(&self, name: &str) -> String {
         match self {
-            Self::Scalar((_, c, _)) => format!("{c} {name}"),
-            Self::Array(element, length) => element.declare(&format!("{name}[{length}]")),
-            Self::Record(kind, members) => {
-                let keyword = ["struct", "struct __attribute__((packed))", "union"][*kind as usize];
-                let fields = members
-                    .iter()
-                    .enumerate()
-                    .map(|(at, member)| member.declare(&format!("m{at}")) + "; ");
-                format!("{keyword} {{ {}}} {name}", fields.collect::<String>())
+            Self::Scalar(scalar) => format!("{} {name}", scalar.c),
+            Self::Array { element, length } => element.declare(&format!("{name}[{length}]")),
+            Self::Record { kind, members } => {
+                let mut fields = String::new();
+                for (index, member) in members.iter().enumerate() {
+                    fields += &member.declare(&format!("m{index}"));
+                    fields += "; ";
+                }
+                format!("{} {{ {fields}}} {name}", kind.keyword())
             }
         }
     }
 
-    /// Each scalar within, and the C suffix that selects it.
-    fn leaves(&self) -> Vec<(String, Type)> {
-        let within = |step: String, member: &Self| {
-            member.leaves().into_iter().map(move |(path, ty)| (format!("{step}{path}"), ty))
-        };
+    /// Adds the scalars within a value of this type that `path` selects.
+    fn collect_leaves(&self, path: String, leaves: &mut Vec<Leaf>) {
         match self {
-            &Self::Scalar((_, _, ty)) => vec![(String::new(), ty)],
-            Self::Array(element, length) => {
-                (0..*length).flat_map(|at| within(format!("[{at}]"), element)).collect()
+            Self::Scalar(scalar) => leaves.push(Leaf { path, ty: scalar.ty }),
+            Self::Array { element, length } => {
+                for index in 0..*length {
+                    element.collect_leaves(format!("{path}[{index}]"), leaves);
+                }
             }
-            Self::Record(_, members) => {
-                members.iter().zip(0..).flat_map(|(it, at)| within(format!(".m{at}"), it)).collect()
+            Self::Record { members, .. } => {
+                for (index, member) in members.iter().enumerate() {
+                    member.collect_leaves(format!("{path}.m{index}"), leaves);
+                }
             }
         }
     }
 
-    /// The type `NAME`, with functions that make the value of `seed` and that check for it, padding
-    /// aside.
-    fn c(&self, name: &str, seed: usize) -> String {
-        let (mut mend, mut compare) = (String::new(), String::new());
-        for (path, ty) in self.leaves() {
+    /// C that defines the type `NAME`, `make_NAME` to make the value of `seed`, and `check_NAME` to
+    /// check for that value, padding aside.
+    fn define_in_c(&self, name: &str, seed: usize) -> String {
+        let mut leaves = Vec::new();
+        self.collect_leaves(String::new(), &mut leaves);
+        let mut normalize_bools = String::new();
+        let mut differs = String::from("0");
+        for Leaf { path, ty } in leaves {
             if ty == Type::Bool {
-                mend += &format!("*(char *)&(*v){path} &= 1; ");
+                normalize_bools += &format!("*(char *)&(*v){path} &= 1; ");
             }
+            // The other six bytes of a `long double` are padding.
             let size = if ty == Type::F80 { "10".into() } else { format!("sizeof w{path}") };
-            compare += &format!(" || memcmp(&(*v){path}, &w{path}, {size})");
+            differs += &format!(" || memcmp(&(*v){path}, &w{path}, {size})");
         }
+        let declaration = self.declare(name);
         format!(
-            "typedef {};\nstatic void make_{name}({name} *v) {{ fill(v, sizeof *v, {seed}); {mend}}}\n\
-             static void check_{name}({name} *v) {{ {name} w; make_{name}(&w); if (0{compare}) wrong({seed}); }}\n",
-            self.declare(name)
+            "typedef {declaration};
+             static void make_{name}({name} *v) {{ fill(v, sizeof *v, {seed}); {normalize_bools}}}
+             static void check_{name}({name} *v) {{
+               {name} w; make_{name}(&w); if ({differs}) wrong({seed});
+             }}\n"
         )
     }
 
-    /// The C type that this is passed as among variable arguments.
-    fn promoted<'a>(&self, own: &'a str) -> &'a str {
-        match self {
-            Self::Scalar((_, _, Type::F32)) => "double",
-            Self::Scalar((_, _, Type::Bool | Type::I8 | Type::U8 | Type::I16 | Type::U16)) => "int",
-            _ => own,
+    /// The C type that this, called `own_name`, is passed as among variable arguments.
+    fn promoted<'a>(&self, own_name: &'a str) -> &'a str {
+        let Self::Scalar(scalar) = self else { return own_name };
+        match scalar.ty {
+            Type::F32 => "double",
+            Type::Bool | Type::I8 | Type::U8 | Type::I16 | Type::U16 => "int",
+            _ => own_name,
         }
     }
 
     fn build(&self, module: &mut ModuleBuilder) -> frontend::Result<Type> {
         match self {
-            &Self::Scalar((_, _, ty)) => Ok(ty),
-            Self::Array(element, length) => {
-                element.build(module).and_then(|it| module.array_type(it, *length))
+            Self::Scalar(scalar) => Ok(scalar.ty),
+            Self::Array { element, length } => {
+                let element = element.build(module)?;
+                module.array_type(element, *length)
             }
-            Self::Record(kind, members) => {
-                let members = members
-                    .iter()
-                    .map(|member| member.build(module))
-                    .collect::<Result<Vec<_>, _>>()?;
-                let make = [
-                    ModuleBuilder::struct_type,
-                    ModuleBuilder::packed_struct_type,
-                    ModuleBuilder::union_type,
-                ];
-                make[*kind as usize](module, "record", &members)
+            Self::Record { kind, members } => {
+                let members = Self::build_all(members, module)?;
+                match kind {
+                    RecordKind::Struct => module.struct_type("record", &members),
+                    RecordKind::Packed => module.packed_struct_type("record", &members),
+                    RecordKind::Union => module.union_type("record", &members),
+                }
             }
         }
+    }
+
+    fn build_all(types: &[Self], module: &mut ModuleBuilder) -> frontend::Result<Vec<Type>> {
+        types.iter().map(|ty| ty.build(module)).collect()
     }
 
     /// Takes a value apart and puts it together again, which keeps it only if the builder's layout
     /// is C's.
-    fn rebuild(&self, b: &mut FunctionBuilder<'_>, value: Value) -> frontend::Result<Value> {
+    fn rebuild(&self, builder: &mut FunctionBuilder<'_>, value: Value) -> frontend::Result<Value> {
         let members: Vec<&Self> = match self {
-            Self::Scalar(_) | Self::Record(Record::Union, _) => return Ok(value),
-            Self::Array(element, length) => vec![element; *length as usize],
-            Self::Record(_, members) => members.iter().collect(),
+            Self::Scalar(_) | Self::Record { kind: RecordKind::Union, .. } => return Ok(value),
+            Self::Array { element, length } => vec![element; *length as usize],
+            Self::Record { members, .. } => members.iter().collect(),
         };
-        let copy = |(member, index): (&&Self, u64)| {
-            b.extract(value, index).and_then(|it| member.rebuild(b, it))
-        };
-        let copies = members.iter().zip(0..).map(copy).collect::<Result<Vec<_>, _>>()?;
-        b.aggregate(value.ty(), &copies)
+        let mut copies = Vec::new();
+        for (index, member) in members.into_iter().enumerate() {
+            let part = builder.extract(value, index as u64)?;
+            copies.push(member.rebuild(builder, part)?);
+        }
+        builder.aggregate(value.ty(), &copies)
     }
+}
+
+pub struct Prototype {
+    result: CType,
+    params: Vec<CType>,
+    /// How many parameters come before the variadic ones.
+    fixed_count: usize,
+    is_variadic: bool,
 }
 
 impl Prototype {
-    fn fixed_count(&self) -> usize {
-        self.fixed.unwrap_or(self.params.len())
-    }
-
     /// `NAME` passes a number and all its arguments to `back_NAME`, which is variadic after the
     /// number if `NAME` is.
     fn build(&self, module: &mut ModuleBuilder, name: &str) -> frontend::Result {
-        let (result, variadic) = (self.result.build(module)?, self.fixed.is_some());
-        let types =
-            self.params.iter().map(|param| param.build(module)).collect::<Result<Vec<_>, _>>()?;
-        let passed_back =
-            [Type::I32].into_iter().chain(types.iter().rev().copied().filter(|_| !variadic));
-        let back = Signature { result, params: passed_back.collect(), variadic };
+        let result = self.result.build(module)?;
+        let types = CType::build_all(&self.params, module)?;
+        let variadic = self.is_variadic;
+
+        let mut back_params = vec![Type::I32];
+        if !variadic {
+            back_params.extend(types.iter().rev());
+        }
+        let back = Signature { result, params: back_params, variadic };
         let back = module.declare_function(&format!("back_{name}"), &back)?;
-        let own = Signature { result, params: types[..self.fixed_count()].into(), variadic };
+        let own = Signature { result, params: types[..self.fixed_count].into(), variadic };
         let own = module.declare_function(name, &own)?;
 
-        let mut b = module.define_function(own)?;
-        let (list, mut args) = (variadic.then(|| b.va_start()).transpose()?, Vec::new());
-        for (index, (shape, &ty)) in self.params.iter().zip(&types).enumerate() {
-            let arg = match list.filter(|_| index >= self.fixed_count()) {
-                Some(list) => b.va_arg(list, ty)?,
-                None => b.param(index)?,
+        let mut builder = module.define_function(own)?;
+        let list = if variadic { Some(builder.va_start()?) } else { None };
+        let mut args = Vec::new();
+        for (index, param) in self.params.iter().enumerate() {
+            let arg = match list {
+                Some(list) if index >= self.fixed_count => builder.va_arg(list, types[index])?,
+                _ => builder.param(index)?,
             };
-            args.push(if index % 2 == 0 { shape.rebuild(&mut b, arg)? } else { arg });
+            // Half of the values are passed on whole, and half in pieces.
+            args.push(if index % 2 == 0 { param.rebuild(&mut builder, arg)? } else { arg });
         }
-        args.push(b.int(Type::I32, 7)?);
+        args.push(builder.int(Type::I32, 7)?);
         args.reverse();
-        let returned = b.call(back, &args)?;
-        b.ret(returned)?;
-        b.finish()
+        let returned = builder.call(back, &args)?;
+        builder.ret(returned)?;
+        builder.finish()
+    }
+
+    /// `back_NAME`. The C types are `NAME_r` for the result and `NAME_INDEX` for a parameter.
+    fn c_callee(&self, name: &str) -> String {
+        let mut c = format!("{name}_r back_{name}(int n");
+        if self.is_variadic {
+            c += ", ...) { va_list list; va_start(list, n); ";
+            for (index, param) in self.params.iter().enumerate().rev() {
+                let ty = format!("{name}_{index}");
+                c += &format!("{ty} p{index} = va_arg(list, {}); ", param.promoted(&ty));
+            }
+        } else {
+            for index in (0..self.params.len()).rev() {
+                c += &format!(", {name}_{index} p{index}");
+            }
+            c += ") { ";
+        }
+        for index in (0..self.params.len()).rev() {
+            c += &format!("check_{name}_{index}(&p{index}); ");
+        }
+        c + &format!("{name}_r r; make_{name}_r(&r); return r; }}\n")
+    }
+
+    /// `test_NAME`
+    fn c_caller(&self, name: &str) -> String {
+        let mut types: Vec<_> = (0..self.fixed_count).map(|at| format!("{name}_{at}")).collect();
+        if self.is_variadic {
+            types.push("...".into());
+        }
+        let mut c = format!("{name}_r {name}({});\nvoid test_{name}(void) {{ ", types.join(", "));
+        let mut args = Vec::new();
+        for index in 0..self.params.len() {
+            c += &format!("{name}_{index} p{index}; make_{name}_{index}(&p{index}); ");
+            args.push(format!("p{index}"));
+        }
+        c + &format!("{name}_r r = {name}({}); check_{name}_r(&r); }}\n", args.join(", "))
     }
 }
 
-impl Subject for Prototype {
+impl TestedSignature for Prototype {
     const DECLARATIONS: &str = "";
 
-    fn parse(result: &str, params: &[&str], fixed: Option<usize>) -> Option<Self> {
-        let parse = |line: &&str| {
-            let shape = Shape::parse(&mut &line.split(' ').collect::<Vec<_>>()[..]);
-            shape.filter(|shape| !matches!(shape, Shape::Array(..)))
-        };
+    fn parse(text: &SignatureText<'_>) -> Option<Self> {
         Some(Self {
-            result: parse(&result)?,
-            params: params.iter().map(parse).collect::<Option<_>>()?,
-            fixed,
+            result: CType::parse_line(text.result)?,
+            params: text.params.iter().copied().map(CType::parse_line).collect::<Option<_>>()?,
+            fixed_count: text.fixed.unwrap_or(text.params.len()),
+            is_variadic: text.fixed.is_some(),
         })
     }
 
-    fn module(functions: &[(String, &Self)]) -> Result<Module, Failure> {
+    fn gepard_side(functions: &[(String, &Self)]) -> Result<Module, Failure> {
+        let refusal = |error| Failure::new("the builder refuses", error);
         let mut module = ModuleBuilder::new();
-        let built =
-            functions.iter().try_for_each(|(name, prototype)| prototype.build(&mut module, name));
-        built
-            .and_then(|()| module.finish())
-            .map_err(|error| Failure::new("the builder refuses", error))
+        for (name, prototype) in functions {
+            prototype.build(&mut module, name).map_err(refusal)?;
+        }
+        module.finish().map_err(refusal)
     }
 
-    fn c(&self, name: &str) -> Result<String, std::fmt::Error> {
-        let (result, ty) = (format!("{name}_r"), |index: usize| format!("{name}_{index}"));
-        let mut c = self.result.c(&result, RESULT_SEED);
-        let (mut declared, mut taken, mut checked, mut made) =
-            <(String, String, String, String)>::default();
-        for (index, shape) in self.params.iter().enumerate().rev() {
-            let ty = ty(index);
-            c += &shape.c(&ty, index);
-            write!(declared, ", {ty} p{index}")?;
-            write!(taken, "{ty} p{index} = va_arg(list, {}); ", shape.promoted(&ty))?;
-            write!(checked, "check_{ty}(&p{index}); ")?;
-            write!(made, "{ty} p{index}; make_{ty}(&p{index}); ")?;
+    fn c_side(&self, name: &str) -> String {
+        let mut c = self.result.define_in_c(&format!("{name}_r"), RESULT_SEED);
+        for (index, param) in self.params.iter().enumerate() {
+            c += &param.define_in_c(&format!("{name}_{index}"), index);
         }
-        match self.fixed {
-            Some(_) => write!(
-                c,
-                "{result} back_{name}(int n, ...) {{ va_list list; va_start(list, n); {taken}"
-            )?,
-            None => write!(c, "{result} back_{name}(int n{declared}) {{ ")?,
-        }
-        writeln!(c, "{checked}{result} r; make_{result}(&r); return r; }}")?;
-        let types: Vec<_> =
-            (0..self.fixed_count()).map(ty).chain(self.fixed.map(|_| "...".into())).collect();
-        let args: Vec<_> = (0..self.params.len()).map(|index| format!("p{index}")).collect();
-        writeln!(c, "{result} {name}({});\nvoid test_{name}(void) {{ {made}", types.join(", "))?;
-        writeln!(c, "{result} r = {name}({}); check_{result}(&r); }}", args.join(", "))?;
-        Ok(c)
+        c + &self.c_callee(name) + &self.c_caller(name)
     }
 }

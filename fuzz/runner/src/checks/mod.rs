@@ -1,4 +1,5 @@
-//! One module per kind of check.
+//! One module per kind of check. Most have a function `check`, and a function `generate` if their
+//! cases are not programs from the test kit.
 
 pub mod abi;
 pub mod analyses;
@@ -6,7 +7,7 @@ pub mod assembly;
 pub mod debug_info;
 pub mod expectations;
 pub mod front_end;
-pub mod in_memory;
+mod listing;
 pub mod native;
 pub mod programs;
 pub mod refine;

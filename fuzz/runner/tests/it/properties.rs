@@ -1,50 +1,83 @@
 //! Every property, on a fixed set of cases.
 
-use gepard_fuzz::{Bench, Kind, Property, Tally, shrink};
+use gepard_fuzz::{Bench, Case, Check, Kind, Property, Tally, shrink};
 
 const SEED: u64 = 1;
+/// The least share of a property's cases that could have failed, in percent.
+const MIN_JUDGED_PERCENT: u64 = 70;
+/// A pass that fires on fewer cases than this, in percent, counts as one that seldom fires.
+const SELDOM_PERCENT: u64 = 25;
+/// Such a pass gets this many times the cases, so that chance does not decide its rate.
+const SELDOM_FACTOR: u64 = 5;
 
 /// Checks `cases` cases of each property that `is_chosen` accepts.
 fn check(cases: u64, is_chosen: impl Fn(&Property) -> bool) -> Vec<(Property, Tally)> {
     let bench = Bench::new().unwrap();
-    let run = |property: Property| {
+    let mut tallies = Vec::new();
+    for property in Property::all().into_iter().filter(is_chosen) {
         if let Some(tool) = property.missing_tool() {
             assert!(std::env::var_os("CI").is_none(), "{tool} is required in CI");
             eprintln!("skipped: {tool} is not installed");
-            return None;
+            continue;
         }
-        let mut tally = Tally::default();
-        // A pass that seldom fires gets more cases, so that chance does not decide its rate.
-        let is_rare = |tally: &Tally| property.pass().is_some() && tally.fired * 4 < tally.cases;
-        while tally.cases < if is_rare(&tally) { 5 * cases } else { cases } {
-            if let Err(found) = property.advance(&bench, SEED, &mut tally) {
-                let (case, failure) = shrink(&bench, found.0, found.1);
-                panic!(
-                    "`{}` fails: {failure}\n{}",
-                    case.check,
-                    String::from_utf8_lossy(&case.text)
-                );
-            }
+        let tally = check_property(&bench, &property, cases);
+        tallies.push((property, tally));
+    }
+    tallies
+}
+
+fn check_property(bench: &Bench, property: &Property, cases: u64) -> Tally {
+    let mut tally = Tally::default();
+    let mut wanted = cases;
+    while tally.cases < wanted {
+        if let Err(found) = property.advance(bench, SEED, &mut tally) {
+            let (case, failure) = *found;
+            let (case, failure) = shrink(bench, case, failure);
+            panic!("`{}` fails: {failure}\n{}", case.check, String::from_utf8_lossy(&case.text));
         }
-        assert!(
-            tally.judged * 100 >= tally.cases * 70,
-            "{} judges too little: {tally:?}",
-            property.name
-        );
-        Some((property, tally))
-    };
-    Property::all().into_iter().filter(is_chosen).filter_map(run).collect()
+        let seldom_fires =
+            property.pass().is_some() && tally.fired * 100 < tally.cases * SELDOM_PERCENT;
+        wanted = if seldom_fires { SELDOM_FACTOR * cases } else { cases };
+    }
+    let judges_enough = tally.judged * 100 >= tally.cases * MIN_JUDGED_PERCENT;
+    assert!(judges_enough, "{} judges too little: {tally:?}", property.name);
+    tally
 }
 
 #[test]
 fn each_pass_refines_its_input_and_fires_on_at_least_one_module_in_twenty() {
-    let tallies = check(16, |property| property.pass().is_some());
-    let idle: Vec<_> = tallies
-        .iter()
-        .filter(|(_, tally)| tally.fired * 20 < tally.cases)
-        .map(|(it, _)| it.name)
-        .collect();
-    assert!(idle.is_empty(), "{idle:?} need shapes in the generator");
+    let mut idle = Vec::new();
+    for (property, tally) in check(16, |property| property.pass().is_some()) {
+        if tally.fired * 20 < tally.cases {
+            idle.push(property.name);
+        }
+    }
+    assert!(idle.is_empty(), "{idle:?} need templates in the generator");
+}
+
+#[test]
+fn the_check_of_every_property_reads_back_as_it_is_printed() {
+    for property in Property::all() {
+        let check = property.case(SEED, 0).check;
+        let read: Check = check.to_string().parse().unwrap();
+        assert_eq!(read.kind, check.kind);
+        assert_eq!(read.passes, check.passes);
+        assert_eq!(read.is_narrow, check.is_narrow);
+    }
+    let error = "refined:O2".parse::<Check>().unwrap_err();
+    assert!(error.contains("no check `refined`") && error.contains("refine,"), "{error}");
+}
+
+#[test]
+fn shrinking_keeps_only_the_line_that_fails() {
+    let bench = Bench::new().unwrap();
+    let text = "@a = global i8 0\n@b = global i8 0\nnonsense\n@c = global i8 0\n";
+    let case = Case { check: "refine:sroa,sccp".parse().unwrap(), text: text.into() };
+    let failure = bench.check(&case).unwrap_err();
+    let (small, failure) = shrink(&bench, case, failure);
+    assert_eq!(failure.class, "unreadable");
+    assert_eq!(small.text, b"nonsense\n");
+    assert_eq!(small.check.to_string(), "refine");
 }
 
 #[test]

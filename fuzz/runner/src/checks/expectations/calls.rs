@@ -5,13 +5,37 @@ use gepard_testkit::Random;
 /// Code that would keep a function from being inlined by choice.
 const HINDRANCES: &[&str] = &[
     "",
-    "%array = alloca i8, i64 %n\ncall void @escape(ptr %array)",
-    "callbr void asm sideeffect \"\", \"!i\"() to label %on [label %aside]\naside:\nbr label %on\non:",
-    "%buffer = alloca [32 x i64], align 16\n%again = call i32 @_setjmp(ptr %buffer) returns_twice",
-    "br label %spin\nspin:\n%more = call i64 @unknown(i64 0)\n%stay = icmp ne i64 %more, 0\nbr i1 %stay, label %spin, label %on\non:",
-    "%never = icmp eq i64 %n, 0\nbr i1 %never, label %back, label %on\nback:\ncall void @scenario.$()\nbr label %on\non:",
+    // A dynamic alloca.
+    "%array = alloca i8, i64 %n\n\
+     call void @escape(ptr %array)",
+    // `asm goto`
+    "callbr void asm sideeffect \"\", \"!i\"() to label %on [label %aside]\n\
+     aside:\n\
+     br label %on\n\
+     on:",
+    // A call that returns twice.
+    "%buffer = alloca [32 x i64], align 16\n\
+     %again = call i32 @_setjmp(ptr %buffer) returns_twice",
+    // A loop that is not known to end.
+    "br label %spin\n\
+     spin:\n\
+     %more = call i64 @unknown(i64 0)\n\
+     %stay = icmp ne i64 %more, 0\n\
+     br i1 %stay, label %spin, label %on\n\
+     on:",
+    // Recursion through the caller.
+    "%never = icmp eq i64 %n, 0\n\
+     br i1 %never, label %back, label %on\n\
+     back:\n\
+     call void @scenario.$()\n\
+     br label %on\n\
+     on:",
 ];
 
+const LINKAGES: &[&str] =
+    &["internal", "internal", "available_externally", "linkonce_odr", "weak", ""];
+
+/// Attributes in which a caller and its callee may differ.
 const ATTRIBUTES: &[&str] = &[
     "",
     "",
@@ -30,15 +54,9 @@ pub fn forced_inlining(random: &mut Random) -> String {
     let mut text = String::new();
     let mut innermost = "call ptr @llvm.returnaddress(i32 0)".to_owned();
     for level in 0..random.pick(&[1, 1, 2, 3, 15, 30]) {
-        let linkage = random.pick(&[
-            "internal",
-            "internal",
-            "available_externally",
-            "linkonce_odr",
-            "weak",
-            "",
-        ]);
-        let (attributes, hindrance) = (random.pick(ATTRIBUTES), random.pick(HINDRANCES));
+        let linkage = random.pick(LINKAGES);
+        let attributes = random.pick(ATTRIBUTES);
+        let hindrance = random.pick(HINDRANCES);
         text += &format!(
             "define {linkage} ptr @level.$.{level}(i64 %n) alwaysinline {attributes} {{
                {hindrance}
@@ -48,6 +66,7 @@ pub fn forced_inlining(random: &mut Random) -> String {
         );
         innermost = format!("{} call ptr @level.$.{level}(i64 %n)", random.maybe(20, "musttail"));
     }
+    let attributes = random.pick(ATTRIBUTES);
     format!(
         "{text}define weak ptr @host.$(i64 %n) {attributes} {{
            %own = call ptr @llvm.returnaddress(i32 0)
@@ -62,14 +81,14 @@ pub fn forced_inlining(random: &mut Random) -> String {
            %same = icmp eq ptr %inner, %outer
            call void @expect(i1 %same)
            ret void
-         }}",
-        attributes = random.pick(ATTRIBUTES),
+         }}"
     )
 }
 
 /// After a jump back to a `setjmp` without attributes, a variable must hold what it was last given.
 pub fn hidden_jump(random: &mut Random) -> String {
-    let (first, second) = (random.below(100), 100 + random.below(100));
+    let first = random.below(100);
+    let second = 100 + random.below(100);
     let is_builtin = random.chance(50);
     let (set, jump) = if is_builtin {
         let set = "%frame = call ptr @llvm.frameaddress.p0(i32 0)
@@ -82,12 +101,13 @@ pub fn hidden_jump(random: &mut Random) -> String {
         ("%again = call i32 @_setjmp(ptr @buffer.$)", "call void @longjmp(ptr @buffer.$, i32 1)")
     };
     // C lets `setjmp` forget a change, unless the variable is assigned afresh.
-    let (reset, wanted) = if is_builtin && random.chance(60) {
+    let keeps_change = is_builtin && random.chance(60);
+    let (reset, wanted) = if keeps_change {
         (String::new(), second)
     } else {
         (format!("store i64 {first}, ptr %variable"), first)
     };
-    let (change, read) = if reset.is_empty() && random.chance(50) {
+    let (change, read) = if keeps_change && random.chance(50) {
         (format!("store i64 {second}, ptr %variable"), "load i64, ptr %variable")
     } else {
         (
@@ -131,19 +151,27 @@ pub fn hidden_jump(random: &mut Random) -> String {
 /// Copies that a loop made before `setjmp` must keep their values while the loop goes on changing
 /// the originals.
 pub fn jump_into_earlier_iteration(random: &mut Random) -> String {
-    let (count, last_round) = (random.between(1, 12), random.between(1, 3));
-    let each = |line: &dyn Fn(i64) -> String| (0..count).map(line).collect::<Vec<_>>().join("\n");
-    let phis = each(&|i| format!("%x{i} = phi i64 [ %start{i}, %entry ], [ %next{i}, %work ]"));
-    let starts = each(&|i| format!("%start{i} = call i64 @unknown(i64 {i})"));
-    let steps = each(&|i| {
+    /// What follows `invoke`, up to the block in which it returns.
+    const INVOKE_EDGES: &str = "to label %marked unwind label %pad\n\
+                                pad:\n\
+                                landingpad { ptr, i32 } cleanup\n\
+                                unreachable\n\
+                                marked:";
+    let count = random.between(1, 12);
+    let last_round = random.between(1, 3);
+    let (call, edges) = random.pick(&[("call", ""), ("invoke", INVOKE_EDGES)]);
+
+    let per_variable =
+        |code: &dyn Fn(i64) -> String| (0..count).map(code).collect::<Vec<_>>().join("\n");
+    let starts = per_variable(&|i| format!("%start{i} = call i64 @unknown(i64 {i})"));
+    let phis =
+        per_variable(&|i| format!("%x{i} = phi i64 [ %start{i}, %entry ], [ %next{i}, %work ]"));
+    let steps = per_variable(&|i| {
         format!("%sum{i} = add i64 %x{i}, 100\n%next{i} = call i64 @unknown(i64 %sum{i})")
     });
-    let (call, edges) = random.pick(&[
-        ("call", ""),
-        ("invoke", "to label %marked unwind label %pad\npad:\nlandingpad { ptr, i32 } cleanup\nunreachable\nmarked:"),
-    ]);
-    let checks =
-        each(&|i| format!("%same{i} = icmp eq i64 %x{i}, {i}\ncall void @expect(i1 %same{i})"));
+    let checks = per_variable(&|i| {
+        format!("%same{i} = icmp eq i64 %x{i}, {i}\ncall void @expect(i1 %same{i})")
+    });
     format!(
         "@buffer.$ = global [32 x i64] zeroinitializer, align 16
          define weak void @leave_at.$(i64 %round) {{

@@ -15,8 +15,9 @@ mod threads;
 
 use gepard_testkit::Random;
 
-use crate::tools::Folder;
-use crate::{Case, Failure, Outcome, Passed};
+use crate::case::compile;
+use crate::scratch::{NO_ARGS, ScratchFolder};
+use crate::{Case, Outcome, Passed};
 
 /// How many scenarios share the cost of one link.
 const SCENARIOS: usize = 24;
@@ -66,7 +67,8 @@ pub const PIPELINES: &[&str] = &[
     "O1",
     "O2",
     "O2",
-    "sroa,ipsccp,function-specialization,early-simplify,inline,sccp,gvn,licm,loop-idiom,dse,simplify",
+    "sroa,ipsccp,function-specialization,early-simplify,inline,\
+     sccp,gvn,licm,loop-idiom,dse,simplify",
 ];
 
 /// A case for these passes.
@@ -80,22 +82,30 @@ pub fn generate(random: &mut Random, passes: &str) -> String {
         threads::published_address,
         threads::segment_loop,
     ];
+    // Object sizes are promised only when optimizing. They vary the most, so they count twice.
     if passes != "O0" {
-        kinds.extend([object_sizes::measurement as Scenario; 2]);
+        kinds.push(object_sizes::measurement);
+        kinds.push(object_sizes::measurement);
     }
-    let scenario = |number: usize| random.pick(&kinds)(random).replace('$', &number.to_string());
-    (0..SCENARIOS).map(scenario).collect::<Vec<_>>().join("\n\n")
+    let mut scenarios = Vec::new();
+    for number in 0..SCENARIOS {
+        let write_scenario = random.pick(&kinds);
+        scenarios.push(write_scenario(random).replace('$', &number.to_string()));
+    }
+    scenarios.join("\n\n")
 }
 
-pub fn check(folder: &Folder, case: &Case) -> Outcome {
+/// Builds and runs a program whose `main` calls each scenario.
+pub fn check(folder: &ScratchFolder, case: &Case) -> Outcome {
     let text = String::from_utf8_lossy(&case.text);
-    let numbers =
-        text.split("define void @scenario.").skip(1).filter_map(|rest| rest.split('(').next());
-    let calls: String = numbers.map(|number| format!("call void @scenario.{number}()\n")).collect();
+    let mut calls = String::new();
+    for rest in text.split("define void @scenario.").skip(1) {
+        let number = rest.split('(').next().unwrap_or_default();
+        calls += &format!("call void @scenario.{number}()\n");
+    }
     let program = format!("{text}\n{PRELUDE}\ndefine i32 @main() {{\n{calls}ret i32 0\n}}");
-    let compiled = gepard::compile(&*program, &case.check.options()?);
-    let (object, _) = compiled.map_err(|error| Failure::new("error", error))?;
-    folder.run("cc -pthread -o expectations", &[folder.write("expectations.o".into(), object)?])?;
-    folder.run("timeout 10 ./expectations", &[""; 0])?;
-    Ok(Passed::judged(!calls.is_empty()))
+    folder.write("expectations.o", compile(program.as_str(), &case.check.options()?)?)?;
+    folder.run("cc -pthread -o expectations", &["expectations.o"])?;
+    folder.run("timeout 10 ./expectations", NO_ARGS)?;
+    Ok(Passed { is_judged: !calls.is_empty(), ..Passed::default() })
 }

@@ -12,7 +12,7 @@ const MAX_STEP: i64 = 16;
 /// The size at run time must be exact, and the bounds must hold. An upper bound must be known if
 /// all sizes are constants.
 pub fn measurement(random: &mut Random) -> String {
-    let mut writer = Writer {
+    let mut writer = PointerWriter {
         random,
         globals: String::new(),
         code: String::new(),
@@ -20,8 +20,10 @@ pub fn measurement(random: &mut Random) -> String {
         has_variable_size: false,
     };
     let Pointer { value, bytes_after } = writer.pointer(MAX_DEPTH);
-    let Writer { globals, code, has_variable_size, .. } = writer;
+    let PointerWriter { globals, code, has_variable_size, .. } = writer;
+    // An unknown upper bound is -1, the greatest unsigned number.
     let limit = if has_variable_size { -1 } else { *SIZES.end() };
+    // The flags are `min`, `nullunknown` and `dynamic`.
     let size = |flags: &str| format!("call i64 @llvm.objectsize.i64.p0(ptr {value}, {flags})");
     format!(
         "{globals}define void @scenario.$() {{
@@ -52,26 +54,30 @@ struct Pointer {
     bytes_after: String,
 }
 
-struct Writer<'a> {
+/// Writes code that computes a [`Pointer`].
+struct PointerWriter<'a> {
     random: &'a mut Random,
     globals: String,
     code: String,
+    /// How many names have been made.
     names: u32,
     has_variable_size: bool,
 }
 
-impl Writer<'_> {
+impl PointerWriter<'_> {
     fn name(&mut self) -> String {
         self.names += 1;
         format!("n{}", self.names)
     }
 
+    /// Adds an instruction, and returns its value.
     fn define(&mut self, operation: String) -> String {
         let name = self.name();
         self.code += &format!("%{name} = {operation}\n");
         format!("%{name}")
     }
 
+    /// A number in this range that the optimizer does not know.
     fn unknown(&mut self, low: i64, high: i64) -> String {
         let number = self.random.between(low, high);
         self.define(format!("call i64 @unknown(i64 {number})"))
@@ -95,36 +101,35 @@ impl Writer<'_> {
         }
         match self.random.below(7) {
             0 | 1 => self.offset(depth),
-            2 => {
-                let (yes, no, condition) =
-                    (self.pointer(depth - 1), self.pointer(depth - 1), self.condition());
-                Pointer {
-                    value: self.define(format!(
-                        "select i1 {condition}, ptr {}, ptr {}",
-                        yes.value, no.value
-                    )),
-                    bytes_after: self.define(format!(
-                        "select i1 {condition}, i64 {}, i64 {}",
-                        yes.bytes_after, no.bytes_after
-                    )),
-                }
-            }
+            2 => self.select(depth),
             3 => self.diamond(depth),
             4 => self.walk(depth),
-            5 => {
-                let Pointer { value, bytes_after } = self.pointer(depth - 1);
-                self.code += &format!("store ptr {value}, ptr %slot\n");
-                Pointer { value: self.define("load ptr, ptr %slot".into()), bytes_after }
-            }
+            5 => self.through_memory(depth),
             _ => self.allocation(),
         }
+    }
+
+    fn select(&mut self, depth: u32) -> Pointer {
+        let yes = self.pointer(depth - 1);
+        let no = self.pointer(depth - 1);
+        let condition = self.condition();
+        let select = |ty, yes, no| format!("select i1 {condition}, {ty} {yes}, {ty} {no}");
+        let value = self.define(select("ptr", yes.value, no.value));
+        let bytes_after = self.define(select("i64", yes.bytes_after, no.bytes_after));
+        Pointer { value, bytes_after }
+    }
+
+    fn through_memory(&mut self, depth: u32) -> Pointer {
+        let Pointer { value, bytes_after } = self.pointer(depth - 1);
+        self.code += &format!("store ptr {value}, ptr %slot\n");
+        Pointer { value: self.define("load ptr, ptr %slot".into()), bytes_after }
     }
 
     fn allocation(&mut self) -> Pointer {
         let fixed = self.random.between(*SIZES.start(), *SIZES.end());
         if self.random.chance(15) {
-            let (name, linkage) =
-                (self.name(), self.random.pick(&["", "internal", "linkonce_odr", "thread_local"]));
+            let name = self.name();
+            let linkage = self.random.pick(&["", "internal", "linkonce_odr", "thread_local"]);
             self.globals +=
                 &format!("@{name}.$ = {linkage} global [{fixed} x i8] zeroinitializer\n");
             return Pointer { value: format!("@{name}.$"), bytes_after: fixed.to_string() };
@@ -140,23 +145,25 @@ impl Writer<'_> {
             2 => self.define(format!("call ptr @calloc(i64 {count}, i64 4)")),
             3 => self.define(format!("call ptr @realloc(ptr null, i64 {bytes})")),
             4 => self.define(format!("call ptr @allocate(i32 9, i64 4, i64 {count})")),
-            _ => {
-                let status = self
-                    .define(format!("call i32 @posix_memalign(ptr %slot, i64 16, i64 {bytes})"));
-                let (failed, bad, good) =
-                    (self.define(format!("icmp ne i32 {status}, 0")), self.name(), self.name());
-                self.code += &format!(
-                    "br i1 {failed}, label %{bad}, label %{good}\n{bad}:\ncall void @abort()\nunreachable\n{good}:\n"
-                );
-                self.define("load ptr, ptr %slot".into())
-            }
+            _ => self.posix_memalign(&bytes),
         };
         Pointer { value, bytes_after: bytes }
     }
 
+    fn posix_memalign(&mut self, bytes: &str) -> String {
+        let status =
+            self.define(format!("call i32 @posix_memalign(ptr %slot, i64 16, i64 {bytes})"));
+        let failed = self.define(format!("icmp ne i32 {status}, 0"));
+        let bad = self.name();
+        let good = self.name();
+        self.code += &format!("br i1 {failed}, label %{bad}, label %{good}\n");
+        self.code += &format!("{bad}:\ncall void @abort()\nunreachable\n{good}:\n");
+        self.define("load ptr, ptr %slot".into())
+    }
+
     fn offset(&mut self, depth: u32) -> Pointer {
-        let (from, (ty, stride)) =
-            (self.pointer(depth - 1), self.random.pick(&[("i8", 1), ("i32", 4), ("i48", 8)]));
+        let from = self.pointer(depth - 1);
+        let (ty, stride) = self.random.pick(&[("i8", 1), ("i32", 4), ("i48", 8)]);
         let most = MAX_STEP / stride;
         let index = if self.random.chance(50) {
             self.unknown(0, most)
@@ -164,9 +171,10 @@ impl Writer<'_> {
             self.random.between(0, most).to_string()
         };
         let bytes = self.define(format!("mul i64 {index}, {stride}"));
-        let step = match self.random.chance(20) {
-            true => format!("call ptr @mempcpy(ptr {}, ptr @zeros, i64 {bytes})", from.value),
-            false => format!("getelementptr inbounds {ty}, ptr {}, i64 {index}", from.value),
+        let step = if self.random.chance(20) {
+            format!("call ptr @mempcpy(ptr {}, ptr @zeros, i64 {bytes})", from.value)
+        } else {
+            format!("getelementptr inbounds {ty}, ptr {}, i64 {index}", from.value)
         };
         Pointer {
             value: self.define(step),
@@ -174,14 +182,20 @@ impl Writer<'_> {
         }
     }
 
+    /// Two pointers on the two sides of a branch, which meet in a phi or in memory.
     fn diamond(&mut self, depth: u32) -> Pointer {
-        let (condition, starts, join) = (self.condition(), [self.name(), self.name()], self.name());
-        self.code += &format!("br i1 {condition}, label %{}, label %{}\n", starts[0], starts[1]);
-        let (mut values, mut sizes, meets_in_memory) =
-            (Vec::new(), Vec::new(), self.random.chance(30));
-        for start in starts {
+        let condition = self.condition();
+        let yes = self.name();
+        let no = self.name();
+        let join = self.name();
+        self.code += &format!("br i1 {condition}, label %{yes}, label %{no}\n");
+        let meets_in_memory = self.random.chance(30);
+        let mut values = Vec::new();
+        let mut sizes = Vec::new();
+        for start in [yes, no] {
             self.code += &format!("{start}:\n");
-            let (side, end) = (self.pointer(depth - 1), self.next_block());
+            let side = self.pointer(depth - 1);
+            let end = self.next_block();
             if meets_in_memory {
                 self.code += &format!("store ptr {}, ptr %slot\n", side.value);
             }
@@ -201,8 +215,11 @@ impl Writer<'_> {
 
     /// A loop that steps through the object.
     fn walk(&mut self, depth: u32) -> Pointer {
-        let (from, count) = (self.pointer(depth - 1), self.unknown(1, MAX_STEP));
-        let (before, body, after) = (self.next_block(), self.next_block(), self.name());
+        let from = self.pointer(depth - 1);
+        let count = self.unknown(1, MAX_STEP);
+        let before = self.next_block();
+        let body = self.next_block();
+        let after = self.name();
         self.code += &format!(
             "%{body}.i = phi i64 [ 0, %{before} ], [ %{body}.next, %{body} ]
              %{body}.p = phi ptr [ {}, %{before} ], [ %{body}.q, %{body} ]

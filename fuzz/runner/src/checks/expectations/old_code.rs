@@ -6,13 +6,17 @@ use gepard_testkit::Random;
 /// reach it.
 pub fn overflow(random: &mut Random) -> String {
     let bits = random.pick(&[16, 32, 32, 32, 64]);
-    let number = |random: &mut Random| random.integer(bits).low_u64() >> 1;
-    let (ty, starts_with_abs) = (format!("i{bits}"), random.chance(20));
-    let start = if starts_with_abs { 1 << (bits - 1) } else { number(random) };
+    let positive = |random: &mut Random| random.integer(bits).low_u64() >> 1;
+    let ty = format!("i{bits}");
+    let starts_with_abs = random.chance(20);
+    let start = if starts_with_abs { 1 << (bits - 1) } else { positive(random) };
     // Before it is inlined, a callee may rightly use one step's flag to simplify the next.
     let is_called = random.chance(33);
     let steps = if is_called { 1 } else { random.between(1, 4) };
-    let (mut flagged, mut plain) = (String::new(), String::new());
+
+    // The same steps twice: with flags on `%x`, a constant, and without them on `%y`, which is not.
+    let mut flagged = String::new();
+    let mut plain = String::new();
     for step in 0..steps {
         let next = step + 1;
         if step == 0 && starts_with_abs {
@@ -20,9 +24,9 @@ pub fn overflow(random: &mut Random) -> String {
             plain += &format!("%y1 = call {ty} @llvm.abs.{ty}({ty} %y0, i1 false)\n");
             continue;
         }
-        let (op, flag) =
-            (random.pick(&["add", "sub", "mul", "shl"]), random.pick(&["nsw", "nsw", "nuw"]));
-        let operand = if op == "shl" { random.below(bits.into()) } else { number(random) };
+        let op = random.pick(&["add", "sub", "mul", "shl"]);
+        let flag = random.pick(&["nsw", "nsw", "nuw"]);
+        let operand = if op == "shl" { random.below(bits.into()) } else { positive(random) };
         flagged += &format!("%x{next} = {op} {flag} {ty} %x{step}, {operand}\n");
         plain += &format!("%y{next} = {op} {ty} %y{step}, {operand}\n");
     }
@@ -30,7 +34,10 @@ pub fn overflow(random: &mut Random) -> String {
         format!("%got = call {ty} @compute.$({ty} {start})")
     } else {
         format!(
-            "%slot = alloca {ty}\nstore {ty} {start}, ptr %slot\n%x0 = load {ty}, ptr %slot\n{flagged}%got = add {ty} %x{steps}, 0"
+            "%slot = alloca {ty}\n\
+             store {ty} {start}, ptr %slot\n\
+             %x0 = load {ty}, ptr %slot\n\
+             {flagged}%got = add {ty} %x{steps}, 0"
         )
     };
     format!(
@@ -54,13 +61,13 @@ pub fn overflow(random: &mut Random) -> String {
 /// A write to part of an element, under another type tag, must be seen by a read of the whole at a
 /// related address.
 pub fn punning(random: &mut Random) -> String {
-    let (whole, part_bits) = (random.pick(&["double", "i64"]), random.pick(&[8, 16, 32]));
-    let (part, parts) = (format!("i{part_bits}"), 64 / part_bits);
-    let (position, array, index) = (
-        random.below(parts),
-        random.pick(&["%array", "@array.$"]),
-        random.pick(&["%i", "%i", "2"]),
-    );
+    let whole = random.pick(&["double", "i64"]);
+    let part_bits = random.pick(&[8, 16, 32]);
+    let part = format!("i{part_bits}");
+    let parts = 64 / part_bits;
+    let position = random.below(parts);
+    let array = random.pick(&["%array", "@array.$"]);
+    let index = random.pick(&["%i", "%i", "2"]);
     // Any index into a variable that is accessed as a whole must stay within it.
     let is_lone = random.chance(20);
     let (array, index, length) = if is_lone { ("@array.$", "0", 1) } else { (array, index, 4) };
@@ -70,10 +77,14 @@ pub fn punning(random: &mut Random) -> String {
         1 => format!("getelementptr [{parts} x {part}], ptr {array}, i64 {index}, i64 {position}"),
         _ => format!("getelementptr {part}, ptr {array}, i64 %flat"),
     };
-    let (old, new) = (random.word() >> 2, random.below(64));
+
+    // Without its two highest bits, the old value is no NaN as a `double`.
+    let old = random.word() >> 2;
+    let new = random.below(64);
     let argument = if is_lone { position } else { 1 };
     let shift = position * part_bits;
-    let wanted = old & !(u64::MAX >> (64 - part_bits) << shift) | new << shift;
+    let part_mask = u64::MAX >> (64 - part_bits);
+    let wanted = (old & !(part_mask << shift)) | (new << shift);
     format!(
         "@array.$ = global [{length} x {whole}] zeroinitializer
          define weak i64 @patch.$(ptr %array, i64 %i, i64 %bits) {{

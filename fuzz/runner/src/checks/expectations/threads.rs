@@ -54,38 +54,75 @@ pub fn published_address(random: &mut Random) -> String {
     )
 }
 
-/// A loop or an intrinsic fills or copies an array through `fs`, whose base is the thread's own and
-/// is stored at its start.
-pub fn segment_loop(random: &mut Random) -> String {
-    const PLAIN: &str = "ptr";
-    const SEGMENT: &str = "ptr addrspace(257)";
-    let ty = random.pick(&["i8", "i32", "i64"]);
-    let [to, from] = random.pick(&[[SEGMENT, PLAIN], [PLAIN, SEGMENT], [SEGMENT, SEGMENT]]);
-    let cast = |name: &str, space: &str| {
-        let base = if space == SEGMENT { "%base" } else { "0" };
+/// The address space of a pointer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Space {
+    Plain,
+    /// Relative to the `fs` segment register.
+    Segment,
+}
+
+impl Space {
+    fn pointer_type(self) -> &'static str {
+        match self {
+            Self::Plain => "ptr",
+            Self::Segment => "ptr addrspace(257)",
+        }
+    }
+
+    /// How the name of an intrinsic spells the pointer type.
+    fn suffix(self) -> &'static str {
+        match self {
+            Self::Plain => "p0",
+            Self::Segment => "p257",
+        }
+    }
+
+    /// Defines `%NAME` as a pointer in this space to `@NAME.$`.
+    fn define_pointer(self, name: &str) -> String {
+        let base = if self == Self::Segment { "%base" } else { "0" };
         format!(
             "%{name}.address = ptrtoint ptr @{name}.$ to i64
              %{name}.offset = sub i64 %{name}.address, {base}
-             %{name} = inttoptr i64 %{name}.offset to {space}"
+             %{name} = inttoptr i64 %{name}.offset to {}",
+            self.pointer_type()
         )
+    }
+}
+
+/// A loop or an intrinsic fills or copies an array through `fs`, whose base is the thread's own and
+/// is stored at its start.
+pub fn segment_loop(random: &mut Random) -> String {
+    use Space::{Plain, Segment};
+    /// The most elements that are written. Each array has one more, which must stay as it is.
+    const MAX_COUNT: i64 = 32;
+
+    let ty = random.pick(&["i8", "i32", "i64"]);
+    let [to_space, from_space] =
+        random.pick(&[[Segment, Plain], [Plain, Segment], [Segment, Segment]]);
+    let is_fill = random.pick(&[true, false]);
+    let count = random.between(1, MAX_COUNT);
+
+    let (stored, wanted) = if is_fill { ("0", 0) } else { ("%loaded", 7) };
+    let to = to_space.pointer_type();
+    let from = from_space.pointer_type();
+    let casts = [to_space.define_pointer("to"), from_space.define_pointer("from")].join("\n");
+    let bytes = format!("i64 ptrtoint (ptr getelementptr ({ty}, ptr null, i64 {count}) to i64)");
+    let write = if random.chance(70) {
+        format!("call void @loop.$({to} %to, {from} %from, i64 {count})")
+    } else if is_fill {
+        format!(
+            "call void @llvm.memset.{}.i64({to} %to, i8 0, {bytes}, i1 false)",
+            to_space.suffix()
+        )
+    } else {
+        let spaces = format!("{}.{}", to_space.suffix(), from_space.suffix());
+        format!("call void @llvm.memcpy.{spaces}.i64({to} %to, {from} %from, {bytes}, i1 false)")
     };
-    let (stored, wanted) = random.pick(&[("0", 0), ("%loaded", 7)]);
-    let (count, casts) = (random.between(1, 32), [cast("to", to), cast("from", from)].join("\n"));
-    let bytes =
-        format!("i64 ptrtoint (ptr getelementptr ({ty}, ptr null, i64 {count}) to i64), i1 false");
-    let suffix = |space| if space == SEGMENT { "p257" } else { "p0" };
-    let transfer = match stored {
-        _ if random.chance(70) => format!("call void @loop.$({to} %to, {from} %from, i64 {count})"),
-        "0" => format!("call void @llvm.memset.{}.i64({to} %to, i8 0, {bytes})", suffix(to)),
-        _ => format!(
-            "call void @llvm.memcpy.{}.{}.i64({to} %to, {from} %from, {bytes})",
-            suffix(to),
-            suffix(from)
-        ),
-    };
+    let length = MAX_COUNT as usize + 1;
     format!(
-        "@to.$ = global [33 x {ty}] [{ones}]
-         @from.$ = global [33 x {ty}] [{sevens}]
+        "@to.$ = global [{length} x {ty}] [{ones}]
+         @from.$ = global [{length} x {ty}] [{sevens}]
          define weak void @loop.$({to} noalias %to, {from} noalias %from, i64 %count) {{
          entry:
            br label %loop
@@ -102,9 +139,9 @@ pub fn segment_loop(random: &mut Random) -> String {
            ret void
          }}
          define void @scenario.$() {{
-           %base = load i64, {SEGMENT} null
+           %base = load i64, {segment} null
            {casts}
-           {transfer}
+           {write}
            %last = load {ty}, ptr getelementptr ({ty}, ptr @to.$, i64 {last})
            %past = load {ty}, ptr getelementptr ({ty}, ptr @to.$, i64 {count})
            %is_written = icmp eq {ty} %last, {wanted}
@@ -113,8 +150,9 @@ pub fn segment_loop(random: &mut Random) -> String {
            call void @expect(i1 %is_kept)
            ret void
          }}",
-        ones = vec![format!("{ty} 1"); 33].join(", "),
-        sevens = vec![format!("{ty} 7"); 33].join(", "),
+        ones = vec![format!("{ty} 1"); length].join(", "),
+        sevens = vec![format!("{ty} 7"); length].join(", "),
+        segment = Segment.pointer_type(),
         last = count - 1,
     )
 }

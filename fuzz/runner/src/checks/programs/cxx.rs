@@ -28,23 +28,18 @@ pub fn inline_function(writer: &mut Writer<'_>) {
         0 => format!("{{ static int once = SEE({number}); return once += x; }}"),
         1 => format!("{{ static thread_local int calls = {number}; return calls += x; }}"),
         2 => format!(
-            "{{ try {{ if (x & 1) throw x; }} catch (int caught) {{ return caught; }} return {number}; }}"
+            "{{ try {{ if (x & 1) throw x; }} \
+             catch (int caught) {{ return caught; }} return {number}; }}"
         ),
         _ => writer.function_body(),
     };
-    include(
-        writer,
-        &format!("{prefix} {} int {name}(int x) {body}", attributes(&[inlining, visibility])),
-    );
+    let attributes = attributes(&[inlining, visibility]);
+    include(writer, &format!("{prefix} {attributes} int {name}(int x) {body}"));
 
     for file in writer.files(File::is_cxx) {
         let argument = writer.argument();
-        writer.run(
-            file,
-            format!(
-                "SEE({name}{arguments}({argument})); SEE(OPAQUE(&{name}{arguments})({argument}));"
-            ),
-        );
+        let callee = format!("{name}{arguments}");
+        writer.run(file, format!("SEE({callee}({argument})); SEE(OPAQUE(&{callee})({argument}));"));
     }
 }
 
@@ -63,14 +58,10 @@ pub fn shared_variable(writer: &mut Writer<'_>) {
     match writer.random.below(3) {
         0 => include(writer, &format!("inline {storage} int {name} = {initializer};")),
         1 => {
-            include(
-                writer,
-                &format!("template <class T> struct {name} {{ static {storage} int member; }};"),
-            );
-            include(
-                writer,
-                &format!("template <class T> {storage} int {name}<T>::member = {initializer};"),
-            );
+            let class = format!("struct {name} {{ static {storage} int member; }};");
+            let member = format!("{storage} int {name}<T>::member = {initializer};");
+            include(writer, &format!("template <class T> {class}"));
+            include(writer, &format!("template <class T> {member}"));
             variable += "<char>::member";
         }
         _ => {
@@ -109,18 +100,10 @@ pub fn virtual_class(writer: &mut Writer<'_>) {
     let body = writer.function_body();
     let has_key_function = writer.random.chance(50);
     let method = if has_key_function { ";" } else { &body };
-    include(
-        writer,
-        &format!(
-            "struct {base} {{ virtual int get(int x) = 0; virtual ~{base}() {{ SEE(sizeof({base})); }} }};"
-        ),
-    );
-    include(
-        writer,
-        &format!(
-            "struct {derived} : {inheritance} {base} {{ int get(int x) {method} }}; {base} *{maker}();"
-        ),
-    );
+    let destructor = format!("virtual ~{base}() {{ SEE(sizeof({base})); }}");
+    include(writer, &format!("struct {base} {{ virtual int get(int x) = 0; {destructor} }};"));
+    let class = format!("struct {derived} : {inheritance} {base} {{ int get(int x) {method} }};");
+    include(writer, &format!("{class} {base} *{maker}();"));
     if has_key_function {
         writer.declare(home, format!("int {derived}::get(int x) {body}"));
     }
@@ -151,10 +134,8 @@ pub fn exception(writer: &mut Writer<'_>) {
     };
     let mut callee = writer.name("thrower");
     let thrower = any_cxx_file(writer);
-    writer.declare(
-        thrower,
-        format!("EXTERN_C int {callee}(int x) {{ if (x) throw {thrown}; return 0; }}"),
-    );
+    let body = format!("if (x) throw {thrown}; return 0;");
+    writer.declare(thrower, format!("EXTERN_C int {callee}(int x) {{ {body} }}"));
 
     for _ in 0..writer.random.below(4) {
         let file = writer.pick_file(|file| file.has_exceptions).expect("C++ has exceptions");
@@ -174,10 +155,8 @@ pub fn exception(writer: &mut Writer<'_>) {
             }
         };
         let caller = writer.name("frame");
-        writer.declare(
-            file,
-            format!("EXTERN_C int {callee}(int); EXTERN_C int {caller}(int x) {{ {body} }}"),
-        );
+        let definition = format!("EXTERN_C int {caller}(int x) {{ {body} }}");
+        writer.declare(file, format!("EXTERN_C int {callee}(int); {definition}"));
         callee = caller;
     }
 
@@ -190,8 +169,6 @@ pub fn exception(writer: &mut Writer<'_>) {
     let catcher = any_cxx_file(writer);
     let code = writer.number();
     writer.declare(catcher, format!("EXTERN_C int {callee}(int);"));
-    writer.run(
-        catcher,
-        format!("try {{ SEE({callee}(0)); {callee}(OPAQUE({code})); }} {}", handlers.join(" ")),
-    );
+    let calls = format!("SEE({callee}(0)); {callee}(OPAQUE({code}));");
+    writer.run(catcher, format!("try {{ {calls} }} {}", handlers.join(" ")));
 }

@@ -4,11 +4,11 @@
 
 use gepard_testkit::Random;
 
-use super::facts::NOTICE;
-use super::writer::{File, Shape, Writer, template};
+use super::objects::NOTICE;
+use super::writer::{File, Template, Writer, asm_string};
 
-/// Each shape, and how often a project has it.
-const SHAPES: &[(Shape, usize)] = &[
+/// Each template, and how often a project has it.
+const TEMPLATES: &[(Template, usize)] = &[
     (immediate_or_register, 12),
     (crowded_operands, 5),
     (alternatives, 2),
@@ -44,18 +44,19 @@ pub fn generate(random: &mut Random) -> String {
             if has_intel_syntax { "-masm=intel" } else { "" },
             random.maybe(20, "-fno-omit-frame-pointer"),
         ];
-        writer.add_file("compile", file, &flags);
+        writer.add_file(file, &flags);
     }
     writer.add_link(&[if is_pie { "-pie" } else { "-no-pie" }]);
-    writer.finish(SHAPES)
+    writer.finish(TEMPLATES)
 }
 
 impl File {
     /// An instruction with two operands, in the file's syntax.
     fn binary(self, mnemonic: &str, destination: &str, source: &str) -> String {
-        match self.has_intel_syntax {
-            true => format!("{mnemonic} {destination}, {source}"),
-            false => format!("{mnemonic} {source}, {destination}"),
+        if self.has_intel_syntax {
+            format!("{mnemonic} {destination}, {source}")
+        } else {
+            format!("{mnemonic} {source}, {destination}")
         }
     }
 
@@ -75,11 +76,17 @@ fn att_file(writer: &mut Writer<'_>) -> File {
 /// Runs a block where it stands, or in a function of its own, whose frame holds nothing else.
 fn run_anywhere(writer: &mut Writer<'_>, file: File, block: &str) {
     if writer.random.chance(60) {
-        return writer.run(file, block);
+        writer.run(file, block);
+        return;
     }
     let name = writer.name("alone");
     writer.declare(file, format!("__attribute__((noinline)) void {name}(void) {{ {block} }}"));
     writer.run(file, format!("{name}();"));
+}
+
+/// Runs a statement that changes the variable `x`, and prints that.
+fn run_on_x(writer: &mut Writer<'_>, file: File, statement: &str) {
+    writer.run(file, format!("long x = OPAQUE(7); {statement} SEE(x);"));
 }
 
 /// A constant at or just beyond the range of a constraint, with a register as the alternative.
@@ -96,6 +103,7 @@ fn immediate_or_register(writer: &mut Writer<'_>) {
         ('e', &[-0x8000_0000, 0x7fff_ffff]),
         ('Z', &[0, 0xffff_ffff]),
     ];
+    /// The letters that each stand for one register.
     const NAMED: [(char, &str); 5] =
         [('b', "rbx"), ('c', "rcx"), ('d', "rdx"), ('S', "rsi"), ('D', "rdi")];
 
@@ -110,7 +118,7 @@ fn immediate_or_register(writer: &mut Writer<'_>) {
         // it was.
         let (alternative, register) = random.pick(&NAMED);
         let invert = format!("not {}", file.register(register));
-        let text = template(&[&invert, &file.binary("mov", "%0", "%1"), &invert]);
+        let text = asm_string(&[&invert, &file.binary("mov", "%0", "%1"), &invert]);
         let constraint =
             random.pick(&[format!("{letter}{alternative}"), format!("{alternative}{letter}")]);
         format!("__asm__({text} : \"=&a\"(result) : \"{constraint}\"(({ty}){value}));")
@@ -118,7 +126,7 @@ fn immediate_or_register(writer: &mut Writer<'_>) {
         // Only `mov` takes an immediate beyond 32 bits with a sign.
         let mnemonic =
             if "LZ".contains(letter) { "mov" } else { random.pick(&["add", "xor", "and"]) };
-        let text = template(&[file.binary(mnemonic, "%0", "%1")]);
+        let text = asm_string(&[file.binary(mnemonic, "%0", "%1")]);
         format!("__asm__({text} : \"+r\"(result) : \"{letter}r\"(({ty}){value}) : \"cc\");")
     };
     writer.run(file, format!("{ty} result = OPAQUE(12345); {statement} SEE(result);"));
@@ -132,11 +140,9 @@ fn alternatives(writer: &mut Writer<'_>) {
     let number = writer.random.word() >> writer.random.pick(&[1, 40, 60]);
     let value =
         if writer.random.chance(50) { format!("OPAQUE({number}l)") } else { format!("{number}l") };
-    let text = template(&[file.binary("mov", "%0", "%1")]);
-    writer.run(
-        file,
-        format!("long x; __asm__({text} : \"={output}\"(x) : \"{input}\"({value})); SEE(x);"),
-    );
+    let text = asm_string(&[file.binary("mov", "%0", "%1")]);
+    let statement = format!("__asm__({text} : \"={output}\"(x) : \"{input}\"({value}));");
+    writer.run(file, format!("long x; {statement} SEE(x);"));
 }
 
 /// An instruction that is written for its length, which the addresses of the labels around it show.
@@ -144,26 +150,21 @@ fn padding(writer: &mut Writer<'_>) {
     let file = att_file(writer);
     let filler =
         writer.random.pick(&["xchg %%ax, %%ax", "xchg %%ax, %%ax", "nop", "pause", "nopl (%%rax)"]);
-    let text = template(&["lea 1f(%%rip), %0", "lea 2f(%%rip), %1", "1:", filler, "2:"]);
+    let text = asm_string(&["lea 1f(%%rip), %0", "lea 2f(%%rip), %1", "1:", filler, "2:"]);
+    let statement = format!("__asm__({text} : \"=r\"(start), \"=r\"(end));");
     // In a function of its own, which no other statement can send to GNU as.
-    let (name, statement) =
-        (writer.name("padding"), format!("__asm__({text} : \"=r\"(start), \"=r\"(end));"));
-    writer.declare(
-        file,
-        format!("__attribute__((noinline)) long {name}(void) {{ char *start, *end; {statement} return end - start; }}"),
-    );
+    let name = writer.name("padding");
+    let body = format!("char *start, *end; {statement} return end - start;");
+    writer.declare(file, format!("__attribute__((noinline)) long {name}(void) {{ {body} }}"));
     writer.run(file, format!("SEE({name}());"));
 }
 
 /// A statement that changes to Intel syntax and does not change back, as clang allows.
 fn syntax_switch(writer: &mut Writer<'_>) {
     for file in writer.files(|file| file.may_need_as && !file.has_intel_syntax) {
-        let text =
-            template(&[".intel_syntax noprefix".into(), format!("add rax, {}", writer.number())]);
-        writer.run(
-            file,
-            format!("long x = OPAQUE(7); __asm__({text} : \"+a\"(x) : : \"cc\"); SEE(x);"),
-        );
+        let add = format!("add rax, {}", writer.number());
+        let text = asm_string(&[".intel_syntax noprefix", &add]);
+        run_on_x(writer, file, &format!("__asm__({text} : \"+a\"(x) : : \"cc\");"));
     }
 }
 
@@ -199,11 +200,8 @@ fn crowded_operands(writer: &mut Writer<'_>) {
             format!("\"m\"({local})")
         };
         inputs.push(input);
-        lines.push(file.binary(
-            writer.random.pick(&["add", "sub", "xor"]),
-            &sum,
-            &format!("%{index}"),
-        ));
+        let mnemonic = writer.random.pick(&["add", "sub", "xor"]);
+        lines.push(file.binary(mnemonic, &sum, &format!("%{index}")));
     }
     lines.push(file.binary("mov", "%0", &sum));
 
@@ -211,12 +209,9 @@ fn crowded_operands(writer: &mut Writer<'_>) {
     let clobbers: Vec<_> =
         clobbered.iter().chain(&["cc"]).map(|name| format!("\"{name}\"")).collect();
     let operands = format!("\"{output}\"(out) : {} : {}", inputs.join(", "), clobbers.join(", "));
-    let statement = format!("__asm__({} : {operands});", template(&lines));
-    run_anywhere(
-        writer,
-        file,
-        &format!("{locals}long out, live = OPAQUE(77); {statement} SEE(out); SEE(live);"),
-    );
+    let statement = format!("__asm__({} : {operands});", asm_string(&lines));
+    let block = format!("{locals}long out, live = OPAQUE(77); {statement} SEE(out); SEE(live);");
+    run_anywhere(writer, file, &block);
 }
 
 /// Declares variables with different values, each of any floating-point type.
@@ -241,10 +236,8 @@ fn x87_arithmetic(writer: &mut Writer<'_>) {
     let mut lines = Vec::new();
     for name in others {
         inputs.push(format!("[{name}] \"{constraint}\"({name})"));
-        lines.push(format!(
-            "{} %[{name}], %0",
-            writer.random.pick(&["fadd", "fsub", "fsubr", "fmul"])
-        ));
+        let mnemonic = writer.random.pick(&["fadd", "fsub", "fsubr", "fmul"]);
+        lines.push(format!("{mnemonic} %[{name}], %0"));
     }
     let is_tied_by_number = writer.random.chance(50);
     if is_tied_by_number {
@@ -253,7 +246,7 @@ fn x87_arithmetic(writer: &mut Writer<'_>) {
     writer.random.shuffle(&mut inputs);
     let output = if is_tied_by_number { "=&t" } else { "+&t" };
     let statement =
-        format!("__asm__({} : \"{output}\"(a) : {});", template(&lines), inputs.join(", "));
+        format!("__asm__({} : \"{output}\"(a) : {});", asm_string(&lines), inputs.join(", "));
     run_anywhere(writer, file, &format!("{declarations}{statement} SEE(a * 16); SEE(b * 2);"));
 }
 
@@ -275,13 +268,9 @@ fn x87_stack_effect(writer: &mut Writer<'_>) {
     let declarations = x87_variables(writer, &["a", "b"]);
     let statement = format!("__asm__ volatile({});", writer.random.pick(&STATEMENTS));
     let step = format!("int whole = 0; {declarations}{statement} sum += a * 3 + b + whole;");
-    run_anywhere(
-        writer,
-        file,
-        &format!(
-            "long double sum = 0; for (int i = OPAQUE(9); i; i--) {{ {step} }} SEE(sum * 16);"
-        ),
-    );
+    // The stack has eight registers.
+    let repeated = format!("for (int i = OPAQUE(9); i; i--) {{ {step} }}");
+    run_anywhere(writer, file, &format!("long double sum = 0; {repeated} SEE(sum * 16);"));
 }
 
 /// A number in any notation of the file's syntax, as an immediate or a displacement.
@@ -306,13 +295,8 @@ fn literal(writer: &mut Writer<'_>) {
         0 => format!("lea {number}(%0), %0"),
         _ => file.binary(writer.random.pick(&["mov", "add", "xor"]), "%0", &file.immediate(number)),
     };
-    writer.run(
-        file,
-        format!(
-            "long x = OPAQUE(7); __asm__({} : \"+r\"(x) : : \"cc\"); SEE(x);",
-            template(&[line])
-        ),
-    );
+    let text = asm_string(&[line]);
+    run_on_x(writer, file, &format!("__asm__({text} : \"+r\"(x) : : \"cc\");"));
 }
 
 /// A modifier that names a part of a register, perhaps of one that a register variable chooses.
@@ -320,27 +304,29 @@ fn partial_register(writer: &mut Writer<'_>) {
     let file = writer.any_file();
     let size = writer.random.pick(&['b', 'h', 'w', 'k', 'q']);
     let mnemonic = writer.random.pick(&["add", "sub", "xor", "mov"]);
-    let text = template(&[file.binary(mnemonic, &format!("%{size}0"), &format!("%{size}1"))]);
+    let text = asm_string(&[file.binary(mnemonic, &format!("%{size}0"), &format!("%{size}1"))]);
     let constraint = if size == 'h' { "Q" } else { writer.random.pick(&["r", "q", "R"]) };
     let x = match constraint {
         "r" => format!("register long x __asm__(\"{}\")", writer.random.pick(&REGISTERS)),
         _ => "long x".into(),
     };
-    let (first, second) = (writer.random.word() >> 1, writer.random.word() >> 1);
+    let first = writer.random.word() >> 1;
+    let second = writer.random.word() >> 1;
     let statement =
         format!("__asm__({text} : \"+{constraint}\"(x) : \"{constraint}\"(y) : \"cc\");");
-    writer.run(
-        file,
-        format!("long y = OPAQUE({first}); {x} = OPAQUE({second}); {statement} y = x; SEE(y);"),
-    );
+    let variables = format!("long y = OPAQUE({first}); {x} = OPAQUE({second});");
+    writer.run(file, format!("{variables} {statement} y = x; SEE(y);"));
 }
 
+/// Condition codes, as they end `jcc` and the constraint `=@cc`.
 const CONDITIONS: [&str; 14] =
     ["a", "ae", "b", "be", "c", "e", "g", "ge", "l", "le", "ne", "ns", "o", "z"];
 
 /// Two inputs for a comparison.
 fn compared_inputs(writer: &mut Writer<'_>) -> String {
-    let [left, right] = [(); 2].map(|()| writer.random.pick(&[0, 1, -1, i64::MAX]));
+    const VALUES: [i64; 4] = [0, 1, -1, i64::MAX];
+    let left = writer.random.pick(&VALUES);
+    let right = writer.random.pick(&VALUES);
     format!("[left] \"r\"(OPAQUE({left}l)), [right] \"r\"(OPAQUE({right}l))")
 }
 
@@ -348,32 +334,33 @@ fn compared_inputs(writer: &mut Writer<'_>) -> String {
 fn flag_output(writer: &mut Writer<'_>) {
     let file = writer.any_file();
     let ty = writer.random.pick(&["_Bool", "char", "int", "long"]);
-    let [first, second] = [(); 2].map(|()| writer.random.pick(&CONDITIONS));
-    let text = template(&[file.binary("cmp", "%[left]", "%[right]")]);
-    let statement = format!(
-        "__asm__({text} : \"=@cc{first}\"(x), \"=@cc{second}\"(y) : {});",
-        compared_inputs(writer)
-    );
+    let first = writer.random.pick(&CONDITIONS);
+    let second = writer.random.pick(&CONDITIONS);
+    let inputs = compared_inputs(writer);
+    let text = asm_string(&[file.binary("cmp", "%[left]", "%[right]")]);
+    let statement =
+        format!("__asm__({text} : \"=@cc{first}\"(x), \"=@cc{second}\"(y) : {inputs});");
     // No call comes before the last use, since clang then reads flags that the call has changed.
     writer.run(file, format!("{ty} x, y; {statement} SEE(y ? OPAQUE(2) + x : x);"));
 }
 
+/// Operands in vector registers, beside one that is clobbered.
 fn vector_operands(writer: &mut Writer<'_>) {
     let file = writer.any_file();
     let (ty, mnemonic) =
         writer.random.pick(&[("float", "subss"), ("double", "mulsd"), ("double", "maxsd")]);
     let scratch = format!("xmm{}", writer.random.below(16));
     let register = file.register(&scratch);
-    let text =
-        template(&[file.binary("xorps", &register, &register), file.binary(mnemonic, "%0", "%1")]);
+    let text = asm_string(&[
+        file.binary("xorps", &register, &register),
+        file.binary(mnemonic, "%0", "%1"),
+    ]);
     let constraint = writer.random.pick(&["x", "xm", "m"]);
     let statement = format!("__asm__({text} : \"+x\"(x) : \"{constraint}\"(y) : \"{scratch}\");");
-    let (x, y) = (writer.number(), writer.number());
-    run_anywhere(
-        writer,
-        file,
-        &format!("{ty} x = OPAQUE({x}), y = OPAQUE({y}); {statement} SEE(x); SEE(y);"),
-    );
+    let x = writer.number();
+    let y = writer.number();
+    let block = format!("{ty} x = OPAQUE({x}), y = OPAQUE({y}); {statement} SEE(x); SEE(y);");
+    run_anywhere(writer, file, &block);
 }
 
 /// A branch to a label of C, or to one in the statement itself, which inlining duplicates.
@@ -385,13 +372,12 @@ fn jump(writer: &mut Writer<'_>) {
     let compare = file.binary("cmp", "%[left]", "%[right]");
     let add = file.binary("add", "%0", &file.immediate(writer.number()));
     let body = if writer.random.chance(50) {
-        let text = template(&[add, compare, format!("j{condition} %l[taken]")]);
-        format!(
-            "__asm__ goto({text} : \"+&r\"(x) : {inputs} : \"cc\" : taken); return x; taken: return -x;"
-        )
+        let text = asm_string(&[add, compare, format!("j{condition} %l[taken]")]);
+        let statement = format!("__asm__ goto({text} : \"+&r\"(x) : {inputs} : \"cc\" : taken);");
+        format!("{statement} return x; taken: return -x;")
     } else {
         let (reference, label) = writer.random.pick(&[("2f", "2:"), (".Lskip%=", ".Lskip%=:")]);
-        let text = template(&[compare, format!("j{condition} {reference}"), add, label.into()]);
+        let text = asm_string(&[compare, format!("j{condition} {reference}"), add, label.into()]);
         format!("__asm__({text} : \"+r\"(x) : {inputs} : \"cc\"); return x;")
     };
     writer.declare(file, format!("static inline long {name}(long x) {{ {body} }}"));
@@ -406,12 +392,10 @@ fn directives(writer: &mut Writer<'_>) {
             0 => [".rept 3".into(), add, ".endr".into()],
             _ => [".if %c1 > 5000".into(), add, ".endif".into()],
         };
-        let statement = format!(
-            "__asm__({} : \"+r\"(x) : \"i\"({}) : \"cc\");",
-            template(&lines),
-            writer.number()
-        );
-        writer.run(file, format!("long x = OPAQUE(7); {statement} SEE(x);"));
+        let text = asm_string(&lines);
+        let number = writer.number();
+        let statement = format!("__asm__({text} : \"+r\"(x) : \"i\"({number}) : \"cc\");");
+        run_on_x(writer, file, &statement);
     }
 }
 
@@ -419,7 +403,7 @@ fn directives(writer: &mut Writer<'_>) {
 fn warning(writer: &mut Writer<'_>) {
     for file in writer.files(|file| file.may_need_as) {
         let directive = format!(".warning \"{}\"", writer.name(NOTICE));
-        let statement = format!("__asm__({});", template(&[directive]));
+        let statement = format!("__asm__({});", asm_string(&[directive]));
         if writer.random.chance(30) && !file.has_intel_syntax {
             writer.declare(file, statement);
         } else {

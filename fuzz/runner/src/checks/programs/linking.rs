@@ -3,13 +3,26 @@
 
 use gepard_testkit::Random;
 
-use super::writer::{File, Shape, Writer, attributes};
+use super::writer::{File, Template, Writer, attributes};
 use super::{cxx, symbols};
+use crate::host::CLANG;
 
+/// What a case needs besides `cc`.
+pub const TOOLS: [&str; 5] = [CLANG, "ld.bfd", "ld.gold", "ld.lld", "ld.mold"];
 const LINKERS: [&str; 4] = ["-fuse-ld=bfd", "-fuse-ld=gold", "-fuse-ld=lld", "-fuse-ld=mold"];
 
-/// Each shape, and how often a project has it.
-const SHAPES: &[(Shape, usize)] = &[
+/// The names that each of the four files may have, which decide its language and its module.
+const FILE_NAMES: [&[&str]; 4] = [
+    &["a.c"],
+    &["b.cpp"],
+    &["c.c", "libc.c"],
+    &["d.c", "d.cpp", "d.cpp", "libd.c", "libd.cpp", "libd.cpp"],
+];
+/// Gepard compiles at least this many of the first files: one in each language.
+const MIN_GEPARD_FILES: usize = 2;
+
+/// Each template, and how often a project has it.
+const TEMPLATES: &[(Template, usize)] = &[
     (symbols::symbol, 36),
     (private_thread_locals, 1),
     (constructor, 4),
@@ -29,11 +42,8 @@ pub fn generate(random: &mut Random) -> String {
     let is_pie = writer.random.chance(35);
     let program_models: &[&str] =
         if is_pie { &["-fPIE", "-fPIE", "-fPIC"] } else { &["-fno-pic", "-fPIE", "-fPIC"] };
-    let last_names: &[&str] = &["d.c", "d.cpp", "d.cpp", "libd.c", "libd.cpp", "libd.cpp"];
-    for (index, names) in
-        [&["a.c"], &["b.cpp"], &["c.c", "libc.c"][..], last_names].into_iter().enumerate()
-    {
-        let file = File { name: writer.random.pick(names), ..File::default() };
+    for (index, names) in FILE_NAMES.into_iter().enumerate() {
+        let mut file = File { name: writer.random.pick(names), ..File::default() };
         let model = if file.is_in_library() {
             "-fPIC"
         } else if writer.random.chance(60) {
@@ -41,8 +51,8 @@ pub fn generate(random: &mut Random) -> String {
         } else {
             writer.random.pick(program_models)
         };
-        let is_foreign = index >= 2 && writer.random.chance(20);
-        add_file(&mut writer, if is_foreign { "foreign" } else { "compile" }, file, model);
+        file.is_foreign = index >= MIN_GEPARD_FILES && writer.random.chance(20);
+        add_file(&mut writer, file, model);
     }
 
     let mut linkers = LINKERS;
@@ -52,11 +62,11 @@ pub fn generate(random: &mut Random) -> String {
         let binding = writer.random.maybe(20, "-Wl,-z,now");
         writer.add_link(&[linker, if is_pie { "-pie" } else { "-no-pie" }, collection, binding]);
     }
-    writer.finish(SHAPES)
+    writer.finish(TEMPLATES)
 }
 
 /// Chooses the other flags of a file whose relocation model is `model`.
-fn add_file(writer: &mut Writer<'_>, verb: &str, mut file: File, model: &str) {
+fn add_file(writer: &mut Writer<'_>, mut file: File, model: &str) {
     let random = &mut *writer.random;
     let mut flags = vec![random.pick(&["-O0", "-O0", "-O0", "-O2", "-O2", "-Os"]), model];
     if model == "-fno-pic" && random.chance(45) {
@@ -89,22 +99,19 @@ fn add_file(writer: &mut Writer<'_>, verb: &str, mut file: File, model: &str) {
     flags.push(random.maybe(10, "-fcf-protection"));
     flags.push(random.maybe(10, "-g"));
     file.may_need_as = random.chance(if file.is_cxx() { 25 } else { 65 });
-    writer.add_file(verb, file, &flags);
+    writer.add_file(file, &flags);
 }
 
 /// In each file, a static thread-local variable of each model that any code may use.
 fn private_thread_locals(writer: &mut Writer<'_>) {
-    for file in writer.files(|_| true) {
+    for file in writer.all_files() {
         let mut models = ["global-dynamic", "local-dynamic", "initial-exec"];
         writer.random.shuffle(&mut models);
         for model in models {
-            let (name, value) = (writer.name("private"), writer.number());
-            writer.declare(
-                file,
-                format!(
-                    "__attribute__((tls_model(\"{model}\"))) static __thread int {name} = {value};"
-                ),
-            );
+            let name = writer.name("private");
+            let value = writer.number();
+            let attribute = attributes(&[&format!("tls_model(\"{model}\")")]);
+            writer.declare(file, format!("{attribute} static __thread int {name} = {value};"));
             writer.run(file, format!("SEE({name} += OPAQUE(1));"));
         }
     }
@@ -117,10 +124,8 @@ fn constructor(writer: &mut Writer<'_>) {
     let priority =
         if writer.random.chance(80) { format!("({})", writer.priority()) } else { String::new() };
     let name = writer.name(kind);
-    writer.declare(
-        file,
-        format!("__attribute__(({kind}{priority})) static void {name}(void) {{ SEE(!{name}); }}"),
-    );
+    let attribute = attributes(&[&format!("{kind}{priority}")]);
+    writer.declare(file, format!("{attribute} static void {name}(void) {{ SEE(!{name}); }}"));
 }
 
 /// Entries that nothing names, which the linker gathers from all files into one section.
@@ -136,10 +141,8 @@ fn linker_set(writer: &mut Writer<'_>) {
             writer.declare(file, format!("{placement} static {qualifier} int {entry} = {value};"));
         }
     }
-    writer.declare(
-        reader,
-        format!("extern {qualifier} int __start_{section}[], __stop_{section}[];"),
-    );
+    let bounds = format!("extern {qualifier} int __start_{section}[], __stop_{section}[];");
+    writer.declare(reader, bounds);
     let each_entry =
         format!("for (const int *at = __start_{section}; at < OPAQUE(&__stop_{section}[0]); at++)");
     writer.run(reader, format!("int sum = 0; {each_entry} sum += *at; SEE(sum);"));
@@ -147,22 +150,23 @@ fn linker_set(writer: &mut Writer<'_>) {
 
 /// Operations for which the back end calls a library, in every file.
 fn runtime_calls(writer: &mut Writer<'_>) {
-    for file in writer.files(|_| true) {
+    for file in writer.all_files() {
         let number = writer.number();
         let block = match writer.random.below(7) {
             0 => format!(
                 "char to[16]; __builtin_memcpy(to, \"{number} bytes\", OPAQUE(5)); SEE(to[1]);"
             ),
             1 => format!(
-                "char to[] = \"{number} bytes\"; __builtin_memmove(to + 1, to, OPAQUE(4)); SEE(to[2]);"
+                "char to[] = \"{number} bytes\"; \
+                 __builtin_memmove(to + 1, to, OPAQUE(4)); SEE(to[2]);"
             ),
             2 => format!(
                 "char to[64]; __builtin_memset(to, {number}, OPAQUE(40)); SEE(to[OPAQUE(7)]);"
             ),
-            3 => format!(
-                "SEE(((__int128)OPAQUE({number}) << 70) {} OPAQUE(77));",
-                writer.random.pick(&["/", "%"])
-            ),
+            3 => {
+                let operator = writer.random.pick(&["/", "%"]);
+                format!("SEE(((__int128)OPAQUE({number}) << 70) {operator} OPAQUE(77));")
+            }
             4 => format!("SEE(OPAQUE((__float128){number}) * OPAQUE(3));"),
             5 => format!("SEE(__builtin_powi(OPAQUE({number}.0), OPAQUE(2)));"),
             _ => format!("SEE(__builtin_floor(OPAQUE({number}.5)));"),
@@ -174,7 +178,9 @@ fn runtime_calls(writer: &mut Writer<'_>) {
 /// Assembly that does nothing, but decides how the rest of its file is assembled.
 fn bystanding_assembly(writer: &mut Writer<'_>) {
     const REPETITION: &str = r#"__asm__ volatile(".rept 2\nnop\n.endr");"#;
-    for file in writer.files(|_| true) {
+    const COMMENT: &str =
+        r#"__asm__(".pushsection .comment\n.string \"generated\"\n.popsection");"#;
+    for file in writer.all_files() {
         // GNU as gets the function that holds such a statement as text, and the other functions as
         // bytes.
         match writer.random.below(8) {
@@ -185,10 +191,7 @@ fn bystanding_assembly(writer: &mut Writer<'_>) {
                 writer.declare(file, format!("void {name}(void) {{ {REPETITION} }}"));
             }
             4..6 => writer.declare(file, r#"__asm__(".text");"#),
-            _ => writer.declare(
-                file,
-                r#"__asm__(".pushsection .comment\n.string \"generated\"\n.popsection");"#,
-            ),
+            _ => writer.declare(file, COMMENT),
         }
     }
 }

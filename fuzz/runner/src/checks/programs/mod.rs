@@ -5,9 +5,9 @@
 //! build of it fails.
 
 mod cxx;
-mod facts;
 pub mod inline_assembly;
 pub mod linking;
+mod objects;
 mod project;
 mod symbols;
 mod writer;
@@ -16,13 +16,9 @@ use gepard::Report;
 use project::{Link, Project, Unit};
 
 use crate::case::options_for;
-use crate::tools::Folder;
+use crate::host::CLANG;
+use crate::scratch::{NO_ARGS, ScratchFolder};
 use crate::{Bench, Case, Failure, Outcome, Passed};
-
-pub const CLANG: &str = "clang-22";
-/// What a case that uses every linker needs besides `cc`.
-pub const TOOLS: [&str; 5] = [CLANG, "ld.bfd", "ld.gold", "ld.lld", "ld.mold"];
-const RUN: &str = "timeout 10 ./program";
 
 /// The objects of one build.
 #[derive(Default)]
@@ -33,7 +29,11 @@ struct Objects {
 
 impl Objects {
     fn add(&mut self, unit: &Unit<'_>, object: String) {
-        if unit.is_in_library() { self.library.push(object) } else { self.program.push(object) }
+        if unit.is_in_library() {
+            self.library.push(object);
+        } else {
+            self.program.push(object);
+        }
     }
 }
 
@@ -45,12 +45,12 @@ pub fn check(bench: &Bench, case: &Case) -> Outcome {
     let mut by_clang = Objects::default();
     let mut clang_warnings = Vec::new();
     for unit in &project.units {
-        folder.write(unit.name.into(), project.source(unit))?;
+        folder.write(unit.name, project.source(unit))?;
         let object = unit.file("clang.o");
         let output =
             folder.output(&format!("{CLANG} -c {} -o {object}", unit.name), &unit.flags)?;
         if !output.status.success() {
-            return Ok(Passed::judged(false));
+            return Ok(Passed::not_judged());
         }
         by_clang.add(unit, object);
         clang_warnings.push(String::from_utf8_lossy(&output.stderr).into_owned());
@@ -63,51 +63,64 @@ pub fn check(bench: &Bench, case: &Case) -> Outcome {
             continue;
         }
         let (object, report) = compile(bench, case, unit)?;
-        facts::compare_objects(unit, &std::fs::read(folder.path(&unit.file("clang.o")))?, &object)?;
-        facts::compare_warnings(unit, warnings, report.warnings())?;
-        by_gepard.add(unit, folder.write(unit.file("gepard.o"), object)?);
+        objects::compare_objects(unit, &folder.read(&unit.file("clang.o"))?, &object)?;
+        objects::compare_warnings(unit, warnings, report.warnings())?;
+        folder.write(&unit.file("gepard.o"), object)?;
+        by_gepard.add(unit, unit.file("gepard.o"));
     }
+    compare_programs(folder, &project.links, &by_clang, &by_gepard)
+}
 
-    // All linkers should give one behaviour, so clang's objects are linked again only to settle a
-    // difference.
+/// Links and runs both builds. All linkers should give one behaviour, so clang's objects are linked
+/// again only to settle a difference.
+fn compare_programs(
+    folder: &ScratchFolder,
+    links: &[Link<'_>],
+    by_clang: &Objects,
+    by_gepard: &Objects,
+) -> Outcome {
     let mut expected = None;
-    let mut is_judged = !project.links.is_empty();
-    for link in &project.links {
-        let actual = link_and_run(folder, &by_gepard, link);
-        if expected.is_some() && actual.as_ref().ok() == expected.as_ref() {
+    let mut is_judged = !links.is_empty();
+    for link in links {
+        let actual = link_and_run(folder, by_gepard, link);
+        if let (Ok(actual), Some(expected)) = (&actual, &expected)
+            && actual == expected
+        {
             continue;
         }
-        let Ok(reference) = link_and_run(folder, &by_clang, link) else {
+        let Ok(reference) = link_and_run(folder, by_clang, link) else {
             is_judged = false;
             continue;
         };
         let compared = actual.and_then(|actual| compare_outputs(&reference, &actual));
-        compared.map_err(|it| {
-            Failure::new(it.class, format!("with {}: {}", link.flags.join(" "), it.detail))
-        })?;
+        if let Err(Failure { class, detail }) = compared {
+            return Err(Failure::new(class, format!("with {}: {detail}", link.flags.join(" "))));
+        }
         expected = Some(reference);
     }
-    Ok(Passed::judged(is_judged))
+    Ok(Passed { is_judged, ..Passed::default() })
 }
 
 /// Gepard's object for a unit.
 fn compile(bench: &Bench, case: &Case, unit: &Unit<'_>) -> Result<(Vec<u8>, Report), Failure> {
     let folder = &bench.folder;
-    folder.run(
-        &format!("{CLANG} -c -emit-llvm -Xclang -disable-llvm-passes {} -o unit.bc", unit.name),
-        &unit.flags,
-    )?;
-    let bitcode = std::fs::read(folder.path("unit.bc"))?;
+    let front_end = format!("{CLANG} -c -emit-llvm -Xclang -disable-llvm-passes");
+    folder.run(&format!("{front_end} {} -o unit.bc", unit.name), &unit.flags)?;
+    let bitcode = folder.read("unit.bc")?;
 
     let mut options = options_for(unit.level())?;
     options.codegen.function_sections = unit.has("-ffunction-sections");
     options.codegen.data_sections = unit.has("-fdata-sections");
-    let in_unit = |error| Failure::new("error", format!("{}: {error}", unit.name));
+    let in_unit = |error| Failure::from_gepard(format!("{}: {error}", unit.name));
     bench.guard(case, || gepard::compile(&bitcode[..], &options).map_err(in_unit))
 }
 
 /// What the program prints.
-fn link_and_run(folder: &Folder, objects: &Objects, link: &Link<'_>) -> Result<String, Failure> {
+fn link_and_run(
+    folder: &ScratchFolder,
+    objects: &Objects,
+    link: &Link<'_>,
+) -> Result<String, Failure> {
     let run_linker = |options: &str, inputs: &[String]| {
         let mut args: Vec<&str> = inputs.iter().map(String::as_str).collect();
         args.extend(["-Wl,--as-needed", "-lstdc++", "-lm"]);
@@ -121,15 +134,13 @@ fn link_and_run(folder: &Folder, objects: &Objects, link: &Link<'_>) -> Result<S
     }
     run_linker("-o program", &inputs)?;
 
-    let output = folder.output(RUN, &[""; 0])?;
+    let output = folder.output("timeout 10 ./program", NO_ARGS)?;
     let printed = String::from_utf8_lossy(&output.stdout).into_owned();
     if !output.status.success() {
         let last_line = printed.lines().last().unwrap_or_default();
         let complaint = String::from_utf8_lossy(&output.stderr);
-        return Err(Failure::new(
-            "the program fails",
-            format!("{} after `{last_line}`\n{complaint}", output.status),
-        ));
+        let detail = format!("{} after `{last_line}`\n{complaint}", output.status);
+        return Err(Failure::new("the program fails", detail));
     }
     Ok(printed)
 }

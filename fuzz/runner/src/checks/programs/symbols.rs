@@ -5,7 +5,7 @@
 //! replacing a function that may have been inlined, and anything that a copy relocation or a PLT
 //! entry would split in two.
 
-use super::writer::{File, Writer, attributes, join_words, template};
+use super::writer::{File, Writer, asm_string, attributes, join_words};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Entity {
@@ -60,6 +60,7 @@ struct Symbol {
     rival: Option<File>,
 }
 
+/// Defines a symbol, uses it from each file, and checks that all see one address.
 pub fn symbol(writer: &mut Writer<'_>) {
     let symbol = Symbol::choose(writer);
     symbol.define(writer);
@@ -70,8 +71,9 @@ pub fn symbol(writer: &mut Writer<'_>) {
             Definition::Plain
         };
         let is_weak = symbol.is_weak && writer.random.chance(20);
-        Symbol { home: rival, rival: Some(symbol.home), definition, is_weak, ..symbol.clone() }
-            .define(writer);
+        let second =
+            Symbol { home: rival, rival: Some(symbol.home), definition, is_weak, ..symbol.clone() };
+        second.define(writer);
     }
 
     let users = writer.files(|file| !file.is_cxx() && symbol.is_usable_in(file));
@@ -83,10 +85,8 @@ pub fn symbol(writer: &mut Writer<'_>) {
             let getter = writer.name("address");
             writer.declare(user, format!("const void *{getter}(void) {{ return {name}; }}"));
             if let Some(earlier) = addresses.last() {
-                writer.run(
-                    user,
-                    format!("const void *{earlier}(void); SEE({earlier}() == {getter}());"),
-                );
+                let block = format!("const void *{earlier}(void); SEE({earlier}() == {getter}());");
+                writer.run(user, block);
             }
             addresses.push(getter);
         }
@@ -140,9 +140,12 @@ impl Symbol {
             && definition == Plain
             && is_replaceable
             && (is_weak || entity != Function || home.is_interposable);
-        let allows_rival = |file: File| match file.shares_module_with(home) {
-            true => is_weak || definition == Common && !file.is_cxx(),
-            false => is_preemptible,
+        let allows_rival = |file: File| {
+            if file.shares_module_with(home) {
+                is_weak || (definition == Common && !file.is_cxx())
+            } else {
+                is_preemptible
+            }
         };
         if writer.random.chance(85) {
             symbol.rival = writer.pick_file(|file| file != home && allows_rival(file));
@@ -194,13 +197,11 @@ impl Symbol {
     fn define(&self, writer: &mut Writer<'_>) {
         let is_local = self.visibility == Visibility::Local;
         let linkage = [self.visibility.attribute(), if self.is_weak { "weak" } else { "" }];
+        // All that precedes the body or the initializer.
         let head = |storage: &str, more: &[&str]| {
             let attributes = attributes(&[&linkage, more].concat());
-            join_words(&[
-                &attributes,
-                if is_local { "static" } else { storage },
-                &self.declarator(&self.name),
-            ])
+            let storage = if is_local { "static" } else { storage };
+            join_words(&[&attributes, storage, &self.declarator(&self.name)])
         };
         let line = match self.definition {
             Definition::Absent => return,
@@ -216,11 +217,8 @@ impl Symbol {
                 format!("{};", head("extern", &[&format!("alias(\"{target}\")")]))
             }
             Definition::Ifunc if is_local && writer.random.chance(30) => {
-                format!(
-                    "{} {{ return x + {}; }}",
-                    head("", &[r#"target_clones("avx2", "default")"#]),
-                    writer.number()
-                )
+                let head = head("", &[r#"target_clones("avx2", "default")"#]);
+                format!("{head} {{ return x + {}; }}", writer.number())
             }
             Definition::Ifunc => {
                 let target = self.define_target(writer);
@@ -231,8 +229,8 @@ impl Symbol {
                 format!("{};", head("", &[&format!("ifunc(\"{resolver}\")")]))
             }
         };
-        writer
-            .declare(self.home, if self.home.is_cxx() { format!("EXTERN_C {line}") } else { line });
+        let line = if self.home.is_cxx() { format!("EXTERN_C {line}") } else { line };
+        writer.declare(self.home, line);
     }
 
     /// Defines a local symbol of the same type for this one to stand for, and returns its name.
@@ -268,10 +266,8 @@ impl Symbol {
     fn contents(&self, writer: &mut Writer<'_>) -> String {
         if self.entity == Entity::Function && writer.random.chance(10) {
             let labels = "static void *const labels[] = {&&even, &&odd};";
-            return format!(
-                "{{ {labels} goto *labels[x & 1]; even: return {}; odd: return x; }}",
-                writer.number()
-            );
+            let targets = format!("even: return {}; odd: return x;", writer.number());
+            return format!("{{ {labels} goto *labels[x & 1]; {targets} }}");
         }
         if self.entity == Entity::Function {
             return writer.function_body();
@@ -297,10 +293,8 @@ impl Symbol {
         if self.entity == Entity::Function && writer.random.chance(25) {
             lines.push(format!(".set {name}, {}", self.define_target(writer)));
         } else if self.entity == Entity::Function {
-            lines.push(format!(
-                ".pushsection {}",
-                writer.random.pick(&[".text.assembly,\"ax\"", "assembly,\"ax\""])
-            ));
+            let section = writer.random.pick(&[".text.assembly", "assembly"]);
+            lines.push(format!(".pushsection {section},\"ax\""));
             if self.visibility != Visibility::Local || writer.random.chance(50) {
                 lines.push(format!(".type {name},@function"));
             }
@@ -312,22 +306,17 @@ impl Symbol {
                 _ => ".data",
             };
             // C may take an array of 16 bytes or more to be aligned to 16.
-            lines.push(format!(
-                ".pushsection {section}\n.long -1\n.balign 16\n.type {name},@object"
-            ));
-            lines.push(format!(
-                "{name}: .fill {}, 4, {number}\n.size {name}, .-{name}\n.popsection",
-                self.length
-            ));
+            lines.push(format!(".pushsection {section}\n.long -1\n.balign 16"));
+            lines.push(format!(".type {name},@object"));
+            lines.push(format!("{name}: .fill {}, 4, {number}", self.length));
+            lines.push(format!(".size {name}, .-{name}\n.popsection"));
         }
 
-        let statement = format!("__asm__({});", template(&lines));
+        let statement = format!("__asm__({});", asm_string(&lines));
         if writer.random.chance(30) {
             let holder = writer.name("holder");
-            writer.declare(
-                self.home,
-                format!("__attribute__((used)) static void {holder}(void) {{ {statement} }}"),
-            );
+            let function = format!("static void {holder}(void) {{ {statement} }}");
+            writer.declare(self.home, format!("__attribute__((used)) {function}"));
         } else {
             writer.declare(self.home, statement);
         }
@@ -342,7 +331,7 @@ impl Symbol {
         }
         let may_be_weak = file != self.home && self.entity != Entity::ThreadLocal;
         let is_weak =
-            self.definition == Definition::Absent || may_be_weak && writer.random.chance(20);
+            self.definition == Definition::Absent || (may_be_weak && writer.random.chance(20));
         if is_weak && writer.random.chance(40) {
             let reference = writer.name("reference");
             let attribute = format!("__attribute__((weakref(\"{}\")))", self.name);
@@ -372,10 +361,8 @@ impl Symbol {
         let mut values = vec![access(name), access(&format!("OPAQUE({pointer})"))];
         if is_function && writer.random.chance(30) {
             let caller = writer.name("tail_call");
-            writer.declare(
-                file,
-                format!("__attribute__((noinline)) int {caller}(int x) {{ return {name}(x); }}"),
-            );
+            let function = format!("int {caller}(int x) {{ return {name}(x); }}");
+            writer.declare(file, format!("__attribute__((noinline)) {function}"));
             values.push(access(&caller));
         }
         if !is_function {
@@ -388,10 +375,8 @@ impl Symbol {
             let table = writer.name("table");
             let qualifier = writer.random.maybe(60, "const");
             let entry = if is_function { pointer.clone() } else { format!("&{name}[{index}]") };
-            writer.declare(
-                file,
-                format!("__typeof__({pointer}) {qualifier} {table}[] = {{0, {entry}}};"),
-            );
+            let ty = format!("__typeof__({pointer}) {qualifier}");
+            writer.declare(file, format!("{ty} {table}[] = {{0, {entry}}};"));
             let loaded = format!("{table}[OPAQUE(1)]");
             values.push(if is_function { access(&loaded) } else { format!("*{loaded}") });
         }

@@ -6,6 +6,8 @@ use gepard_testkit::Random;
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct File {
     pub name: &'static str,
+    /// Whether clang compiles it in both builds.
+    pub is_foreign: bool,
     /// Whether it may hold assembly that sends the whole module through GNU as.
     pub may_need_as: bool,
     /// Whether exceptions may pass through its functions.
@@ -32,13 +34,14 @@ impl File {
     }
 }
 
-/// Writes one paragraph.
-pub type Shape = fn(&mut Writer<'_>);
+/// Writes one paragraph: one use of some feature, and code that prints what came of it.
+pub type Template = fn(&mut Writer<'_>);
 
 pub struct Writer<'a> {
     pub random: &'a mut Random,
     files: Vec<File>,
     text: String,
+    /// How many names and priorities have been made.
     names: u32,
 }
 
@@ -47,8 +50,8 @@ impl<'a> Writer<'a> {
         Self { random, files: Vec::new(), text: String::new(), names: 0 }
     }
 
-    /// Adds a file. `verb` is `compile` or `foreign`.
-    pub fn add_file(&mut self, verb: &str, file: File, flags: &[&str]) {
+    pub fn add_file(&mut self, file: File, flags: &[&str]) {
+        let verb = if file.is_foreign { "foreign" } else { "compile" };
         self.files.push(file);
         self.text += &format!("{verb} {} {}\n", file.name, join_words(flags));
     }
@@ -57,18 +60,18 @@ impl<'a> Writer<'a> {
         self.text += &format!("link {}\n", join_words(flags));
     }
 
-    /// Writes each shape the given number of times, in any order, and returns the whole text.
-    pub fn finish(mut self, shapes: &[(Shape, usize)]) -> String {
+    /// Writes each template the given number of times, in any order, and returns the whole text.
+    pub fn finish(mut self, templates: &[(Template, usize)]) -> String {
         let mut paragraphs = Vec::new();
-        for &(shape, count) in shapes {
-            paragraphs.extend(std::iter::repeat_n(shape, count));
+        for &(template, count) in templates {
+            paragraphs.extend(std::iter::repeat_n(template, count));
         }
         self.random.shuffle(&mut paragraphs);
-        for shape in paragraphs {
+        for template in paragraphs {
             if !self.text.ends_with("\n\n") {
                 self.text.push('\n');
             }
-            shape(&mut self);
+            template(&mut self);
         }
         self.text
     }
@@ -107,6 +110,10 @@ impl<'a> Writer<'a> {
     /// A number that tells one definition from another.
     pub fn number(&mut self) -> i64 {
         self.random.between(1, 9999)
+    }
+
+    pub fn all_files(&self) -> Vec<File> {
+        self.files.clone()
     }
 
     pub fn files(&self, is_wanted: impl Fn(File) -> bool) -> Vec<File> {
@@ -165,7 +172,7 @@ pub fn join_words(words: &[&str]) -> String {
 }
 
 /// A C string literal of lines of assembly.
-pub fn template(lines: &[impl AsRef<str>]) -> String {
+pub fn asm_string(lines: &[impl AsRef<str>]) -> String {
     let present: Vec<_> = lines.iter().map(AsRef::as_ref).filter(|line| !line.is_empty()).collect();
     format!("{:?}", present.join("\n"))
 }

@@ -2,7 +2,8 @@
  *
  *     NAME INPUT OBSERVED... ; ENDING ; SHARED
  *
- * As a program, it takes a shared library and the names of the programs in it. Rust supplies INPUTS and SHARED_BYTES.
+ * As a program, it takes a shared library, and then for each program in that library its name and
+ * the digits of the inputs to run it on. Rust supplies INPUTS and SHARED_BYTES.
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -13,6 +14,11 @@
 #include <string.h>
 #include <sys/time.h>
 #include <unwind.h>
+
+/* A run that makes more observations, or takes more processor time, counts as endless. */
+enum { MAX_OBSERVATIONS = 100000, MAX_MICROSECONDS = 200000 };
+/* More exceptions than a program ever has in flight. */
+enum { EXCEPTION_RECORDS = 1024 };
 
 static const uint64_t inputs[][3] = INPUTS;
 static sigjmp_buf escape;
@@ -26,44 +32,47 @@ static void end(const char *how) {
 
 void observe(int64_t value) {
   if ((uintptr_t)__builtin_frame_address(0) % 16 != 0) end("misaligned stack");
-  if (++observations > 100000) end("no end");
+  if (++observations > MAX_OBSERVATIONS) end("no end");
   printf(" %ld", value);
   /* Whatever a callee may change does change. */
   __asm__ volatile(".irp r,ax,cx,dx,si,di,8,9,10,11\n mov $-77, %%r\\r\n.endr\n"
-                   ".irp r,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n pcmpeqd %%xmm\\r, %%xmm\\r\n.endr"
+                   ".irp r,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n"
+                   " pcmpeqd %%xmm\\r, %%xmm\\r\n.endr"
                    ::: "rax", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11");
 }
 
 /* To the program, another thread does this. */
 void run_other_thread(int *flag, uint64_t *data) { *data = ~*data; }
 
-static _Unwind_Reason_Code stop(int version, _Unwind_Action actions, _Unwind_Exception_Class class,
-                                struct _Unwind_Exception *exception, struct _Unwind_Context *context, void *data) {
+static _Unwind_Reason_Code stop(int version, _Unwind_Action actions,
+                                _Unwind_Exception_Class class, struct _Unwind_Exception *exception,
+                                struct _Unwind_Context *context, void *data) {
   if (actions & _UA_END_OF_STACK) end("throws");
   return _URC_NO_REASON;
 }
 
-/* A cleanup may throw and catch while its own exception waits, so each gets a record of its own. */
+/* A cleanup may throw and catch while its own exception waits, so each gets its own record. */
 void throw_exception(void) {
-  static struct _Unwind_Exception records[1024];
+  static struct _Unwind_Exception records[EXCEPTION_RECORDS];
   static unsigned next;
-  _Unwind_ForcedUnwind(&records[next++ % 1024], stop, NULL);
+  _Unwind_ForcedUnwind(&records[next++ % EXCEPTION_RECORDS], stop, NULL);
   end("cannot unwind");
 }
 
-/* Calls `entry` with a mark in each callee-saved register, and sets `spoilt` if one has lost it. */
+/* Calls `entry` with a mark in each callee-saved register. Sets `spoilt` if one has lost it. */
 int64_t call_marked(uint64_t a, uint64_t b, uint64_t c, void *entry);
 __attribute__((visibility("hidden"))) char spoilt;
 __asm__(".text\ncall_marked:\n"
         ".irp r,bx,bp,12,13,14,15\n push %r\\r\n lea -77(%rsp), %r\\r\n.endr\n"
         "push %rax\n call *%rcx\n pop %rcx\n"
-        ".irp r,15,14,13,12,bp,bx\n lea -77(%rsp), %rcx\n cmp %rcx, %r\\r\n setne %cl\n or %cl, spoilt(%rip)\n pop %r\\r\n.endr\n"
+        ".irp r,15,14,13,12,bp,bx\n lea -77(%rsp), %rcx\n cmp %rcx, %r\\r\n"
+        " setne %cl\n or %cl, spoilt(%rip)\n pop %r\\r\n.endr\n"
         "ret");
 
 static void on_signal(int number) { end(number == SIGVTALRM ? "no end" : strsignal(number)); }
 
 void run_program(const char *name, int input, void *entry, const unsigned char *shared) {
-  const struct itimerval limit = {{0, 0}, {0, 200000}}, never = {{0, 0}, {0, 0}};
+  const struct itimerval limit = {.it_value.tv_usec = MAX_MICROSECONDS}, never = {0};
   printf("%s %d", name, input);
   observations = spoilt = 0;
   if (sigsetjmp(escape, 1) == 0) {
@@ -90,15 +99,21 @@ int main(int argc, char **argv) {
   static char stack[1 << 16];
   const int signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGVTALRM};
   sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
+  const struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_ONSTACK};
   for (size_t i = 0; i < sizeof signals / sizeof *signals; i++)
-    sigaction(signals[i], &(struct sigaction){.sa_handler = on_signal, .sa_flags = SA_ONSTACK}, NULL);
+    sigaction(signals[i], &action, NULL);
   /* Loading the library anew gives each input fresh variables. */
   for (size_t input = 0; input < sizeof inputs / sizeof *inputs; input++) {
     void *library = dlopen(argv[1], RTLD_NOW);
-    if (!library) return fprintf(stderr, "%s\n", dlerror()), 1;
-    for (int i = 2; i + 1 < argc; i += 2)
-      if (strchr(argv[i + 1], '0' + input))
-        run_program(argv[i], input, find(library, argv[i], "test"), find(library, argv[i], "shared"));
+    if (!library) {
+      fprintf(stderr, "%s\n", dlerror());
+      return 1;
+    }
+    for (int i = 2; i + 1 < argc; i += 2) {
+      const char *name = argv[i], *digits = argv[i + 1];
+      if (strchr(digits, '0' + input))
+        run_program(name, input, find(library, name, "test"), find(library, name, "shared"));
+    }
     dlclose(library);
   }
 }

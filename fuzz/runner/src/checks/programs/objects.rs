@@ -52,9 +52,9 @@ pub fn compare_warnings(
     by_clang: &str,
     by_gepard: &[Warning],
 ) -> Result<(), Failure> {
-    for word in
-        by_clang.lines().filter_map(|line| line.split_once("warning: ")?.1.split(' ').next())
-    {
+    for line in by_clang.lines() {
+        let Some((_, message)) = line.split_once("warning: ") else { continue };
+        let word = message.split(' ').next().unwrap_or_default();
         if word.starts_with(NOTICE)
             && !by_gepard.iter().any(|warning| warning.to_string().contains(word))
         {
@@ -65,9 +65,8 @@ pub fn compare_warnings(
 }
 
 pub fn compare_objects(unit: &Unit<'_>, by_clang: &[u8], by_gepard: &[u8]) -> Result<(), Failure> {
-    let read =
-        |bytes| Summary::read(bytes).map_err(|error| Failure::new("unreadable object", error));
-    let (expected, actual) = (read(by_clang)?, read(by_gepard)?);
+    let expected = Summary::read(by_clang).map_err(Failure::unreadable_object)?;
+    let actual = Summary::read(by_gepard).map_err(Failure::unreadable_object)?;
     let fail = |class: &str, what: &str| Err(Failure::new(class, format!("{}: {what}", unit.name)));
 
     let is_kernel = unit.has("-mcmodel=kernel");
@@ -87,10 +86,8 @@ pub fn compare_objects(unit: &Unit<'_>, by_clang: &[u8], by_gepard: &[u8]) -> Re
             continue;
         };
         if ours.entry != theirs.entry {
-            return fail(
-                "symbols differ",
-                &format!("`{name}` is {:?}, not {:?}", ours.entry, theirs.entry),
-            );
+            let detail = format!("`{name}` is {:?}, not {:?}", ours.entry, theirs.entry);
+            return fail("symbols differ", &detail);
         }
         if theirs.relocations.is_empty() {
             continue;
@@ -126,17 +123,16 @@ impl Summary {
         for symbol in file.symbols().filter(|symbol| !symbol.is_local()) {
             let is_defined = !symbol.is_undefined();
             let kind = symbol.elf_symbol().st_type();
+            let is_variable = matches!(kind, elf::STT_OBJECT | elf::STT_TLS);
             let entry = SymbolEntry {
                 is_defined,
                 is_weak: symbol.is_weak(),
                 visibility: symbol.elf_symbol().st_visibility(),
                 kind: is_defined.then_some(kind),
-                size: (is_defined && matches!(kind, elf::STT_OBJECT | elf::STT_TLS))
-                    .then_some(symbol.size()),
+                size: (is_defined && is_variable).then_some(symbol.size()),
             };
-            summary
-                .globals
-                .insert(symbol.name()?.into(), Global { entry, relocations: BTreeSet::new() });
+            let global = Global { entry, relocations: BTreeSet::new() };
+            summary.globals.insert(symbol.name()?.into(), global);
         }
         for section in file.sections().filter(|section| section.size() > 0) {
             let name = section.name()?;
