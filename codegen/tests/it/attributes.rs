@@ -59,7 +59,8 @@ fn what_waits_for_a_pass_or_a_linker_feature_is_refused_by_name() {
 fn function_attributes_shape_the_code() {
     let local = "%a = alloca i64\n store volatile i64 1, ptr %a";
     let thread_local = "%p = call ptr @llvm.threadlocal.address.p0(ptr @t)\n store i8 1, ptr %p";
-    let switch = "switch i32 %n, label %a [ i32 0, label %b i32 1, label %c i32 2, label %d i32 3, label %e ]
+    let switch = "switch i32 %n, label %a
+          [ i32 0, label %b i32 1, label %c i32 2, label %d i32 3, label %e ]
         a: ret void\n b: ret void\n c: ret void\n d: ret void\n e:";
     // The text is there either with the attribute or without it, but not both.
     for (attribute, body, text, is_wanted) in [
@@ -98,7 +99,8 @@ fn a_leaf_leaves_its_callers_frame_pointer_alone() {
         (0..15).map(|index| format!("store volatile i64 %v{index}, ptr @g\n")).collect();
     let leaf = |mode| {
         assembly(&format!(
-            "@g = global i64 0\n define void @f() \"frame-pointer\"=\"{mode}\" {{\n{loads}{stores} ret void }}"
+            r#"@g = global i64 0
+            define void @f() "frame-pointer"="{mode}" {{ {loads} {stores} ret void }}"#
         ))
     };
     assert!(leaf("none")[1].contains("%rbp"));
@@ -149,7 +151,8 @@ fn an_absolute_symbol_does_not_move_with_the_code() {
     let ir = "@number = external hidden global i8, !absolute_symbol !0
         define i64 @get() { ret i64 ptrtoint (ptr @number to i64) }
         !0 = !{i64 0, i64 256}";
-    let c = r#"__asm__(".globl number; number = 42"); long get(void); int main(void) { printf("%ld", get()); }"#;
+    let c = r#"__asm__(".globl number; number = 42"); long get(void);
+        int main(void) { printf("%ld", get()); }"#;
     check_with_c(ir, c, "42");
 }
 

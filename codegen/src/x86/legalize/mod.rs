@@ -12,7 +12,7 @@
 //!
 //! A value keeps its type, however wide, so phis, calls and returns need no rewriting. Instead,
 //! `extractvalue` and `insertvalue` also reach the [register parts](crate::x86::value_registers) of
-//! a value. [`verify`] states exactly what legalized IR may contain.
+//! a value. [`mod@verify`] states exactly what legalized IR may contain.
 //!
 //! A rewrite may produce operations that are illegal themselves, as long as they are simpler. Those
 //! are rewritten in turn.
