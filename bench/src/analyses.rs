@@ -1,6 +1,7 @@
 //! Times each analysis on every function of a module.
 
 use std::hint::black_box;
+use std::path::PathBuf;
 
 use gepard::ir::{Context, Function, Module, parse};
 use gepard_analysis::scev::Scev;
@@ -27,51 +28,80 @@ struct Scratch {
 
 type Analyze = fn(&Function, &Context, &mut Scratch);
 
-/// A name, LLVM's pass if it does the work at once rather than when asked, and the work.
-const OF_FUNCTIONS: &[(&str, Option<&str>, Analyze)] = &[
-    ("Control flow graph", None, |func, _, s| keep(s.flow.cfg(func))),
-    ("Dominators", Some("require<domtree>"), |func, _, s| keep(s.flow.dominators(func))),
-    ("Post-dominators", Some("require<postdomtree>"), |func, _, s| {
-        keep(PostDomTree::new(s.flow.cfg(func)))
+struct Analysis {
+    name: &'static str,
+    /// LLVM's pass, if it does the work at once rather than when asked.
+    rival: Option<&'static str>,
+    run: Analyze,
+}
+
+const fn analysis(name: &'static str, rival: Option<&'static str>, run: Analyze) -> Analysis {
+    Analysis { name, rival, run }
+}
+
+const OF_FUNCTIONS: &[Analysis] = &[
+    analysis("Control flow graph", None, |func, _, s| keep(s.flow.cfg(func))),
+    analysis("Dominators", Some("require<domtree>"), |func, _, s| keep(s.flow.dominators(func))),
+    analysis("Post-dominators", Some("require<postdomtree>"), |func, _, s| {
+        keep(PostDomTree::new(s.flow.cfg(func)));
     }),
-    ("Frontiers", Some("require<domfrontier>"), |func, _, s| {
+    analysis("Frontiers", Some("require<domfrontier>"), |func, _, s| {
         let (cfg, dom) = s.flow.dominators(func);
         keep(Frontiers::new(cfg, dom));
     }),
-    ("Loops", Some("require<loops>"), |func, _, s| keep(s.flow.loops(func))),
-    ("Users", None, |func, _, s| s.uses.compute(func)),
-    ("Liveness", None, |func, _, s| {
+    analysis("Loops", Some("require<loops>"), |func, _, s| keep(s.flow.loops(func))),
+    analysis("Users", None, |func, _, s| s.uses.compute(func)),
+    analysis("Liveness", None, |func, _, s| {
         s.uses.compute(func);
         keep(Liveness::new(func, s.flow.cfg(func), &s.uses));
     }),
-    ("SCEV of every loop and value in one", None, |func, cx, s| {
-        s.scev.clear();
-        let flow = s.flow.loops(func);
-        let mut scev = s.scev.on(func, cx, flow);
-        flow.loops.iter().for_each(|id| keep(scev.count(id)));
-        let looping = func.blocks().filter(|&block| flow.loops.loop_of(block).is_some());
-        looping.flat_map(|block| func.insts(block)).for_each(|inst| keep(scev.of(inst)));
+    analysis("SCEV of every loop and value in one", None, evolve_everything),
+    analysis("Range of every value", None, |func, cx, _| {
+        for inst in func.all_insts() {
+            keep(range_of(func, cx, inst));
+        }
     }),
-    ("Range of every value", None, |func, cx, _| {
-        func.all_insts().for_each(|inst| keep(range_of(func, cx, inst)))
+    analysis("Known bits of every value", None, |func, cx, _| {
+        for inst in func.all_insts() {
+            keep(known_bits(func, cx, inst));
+        }
     }),
-    ("Known bits of every value", None, |func, cx, _| {
-        func.all_insts().for_each(|v| keep(known_bits(func, cx, v)))
+    analysis("Address of every access", None, |func, cx, _| {
+        for access in accesses(func, cx) {
+            keep(Address::of(func, cx, access.pointer));
+        }
     }),
-    ("Address of every access", None, |func, cx, _| {
-        accesses(func, cx).for_each(|access| keep(Address::of(func, cx, access.pointer)));
-    }),
-    ("Aliasing of each access with the next", None, |func, cx, s| {
-        s.aliases.clear();
-        accesses(func, cx).reduce(|earlier, later| {
-            keep(s.aliases.alias(func, cx, &earlier, &later));
-            later
-        });
-    }),
-    ("SCCP solver, on ranges", None, |func, cx, s| {
-        keep(s.solver.solve_function(func, cx, &mut s.flow))
+    analysis("Aliasing of each access with the next", None, alias_neighbours),
+    analysis("SCCP solver, on ranges", None, |func, cx, s| {
+        keep(s.solver.solve_function(func, cx, &mut s.flow));
     }),
 ];
+
+fn evolve_everything(func: &Function, cx: &Context, scratch: &mut Scratch) {
+    let flow = scratch.flow.loops(func);
+    let mut scev = scratch.scev.on(func, cx, flow);
+    for id in flow.loops.iter() {
+        keep(scev.count(id));
+    }
+    for block in func.blocks() {
+        if flow.loops.loop_of(block).is_none() {
+            continue;
+        }
+        for inst in func.insts(block) {
+            keep(scev.of(inst));
+        }
+    }
+}
+
+fn alias_neighbours(func: &Function, cx: &Context, scratch: &mut Scratch) {
+    let mut previous = None;
+    for access in accesses(func, cx) {
+        if let Some(previous) = &previous {
+            keep(scratch.aliases.alias(func, cx, previous, &access));
+        }
+        previous = Some(access);
+    }
+}
 
 fn keep<T>(result: T) {
     black_box(result);
@@ -83,34 +113,42 @@ fn accesses<'a>(func: &'a Function, cx: &'a Context) -> impl Iterator<Item = Loc
 
 pub fn compare(samples: &[Sample; 2]) -> Result<()> {
     println!(
-        "\n### Analyses\n\nOn every function, after `sroa` and `early-simplify`. Each includes those that it needs."
+        "\n### Analyses\n\nOn every function, after `sroa` and `early-simplify`. \
+         Each includes those that it needs."
     );
     table::start_races("Analysis", &[]);
     let modules = on_both(samples, |sample| {
         Ok((parse(sample.read(Form::Cleaned)?)?, sample.path(Form::Cleaned)?))
     })?;
-    let print_row = |name, rival: Option<&str>, analyze: &dyn Fn(&Module, &mut Scratch)| {
-        let races = on_both(&modules, |(module, path)| {
-            let ours = timing::of_call(|| {
-                analyze(module, &mut Scratch::default());
-                Ok(())
-            })?;
-            Ok(Race {
-                ours,
-                theirs: rival
-                    .map(|pass| timing::of_llvm(path, pass, &[timing::PASSES]))
-                    .transpose()?,
-            })
-        });
-        races.map(|races| table::races(name, rival, races, &[]))
-    };
-    for &(name, rival, analyze) in OF_FUNCTIONS {
-        print_row(name, rival, &|module, scratch| {
+    for analysis in OF_FUNCTIONS {
+        print_row(analysis.name, analysis.rival, &modules, |module| {
+            let mut scratch = Scratch::default();
             for func in module.functions() {
-                scratch.flow.invalidate();
-                analyze(func, &module.cx, scratch);
+                (analysis.run)(func, &module.cx, &mut scratch);
             }
         })?;
     }
-    print_row("Call graph", Some("require<callgraph>"), &|module, _| keep(CallGraph::new(module)))
+    print_row("Call graph", Some("require<callgraph>"), &modules, |module| {
+        keep(CallGraph::new(module));
+    })
+}
+
+/// Times `analyze` on each module, and LLVM's `rival` on the file that the module came from.
+fn print_row(
+    name: &str,
+    rival: Option<&str>,
+    modules: &[(Module, PathBuf); 2],
+    analyze: impl Fn(&Module),
+) -> Result<()> {
+    let races = on_both(modules, |(module, path)| {
+        let ours = timing::of_call(|| {
+            analyze(module);
+            Ok(())
+        })?;
+        let theirs =
+            rival.map(|pass| timing::of_llvm(path, pass, &[timing::PASSES])).transpose()?;
+        Ok(Race { ours, theirs })
+    })?;
+    table::races(name, rival, races, &[]);
+    Ok(())
 }

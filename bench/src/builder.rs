@@ -17,7 +17,8 @@ const CONDITIONALS: usize = 20;
 
 pub fn measure() -> Result<()> {
     println!(
-        "\n### Builder\n\nEach function is a loop of {CONDITIONALS} conditional updates of {VARIABLES} variables."
+        "\n### Builder\n\nEach function is a loop of {CONDITIONALS} conditional updates of \
+         {VARIABLES} variables."
     );
     let [small, large] = on_both(&FUNCTIONS, |&count| {
         let instructions: usize =

@@ -50,10 +50,11 @@ pub fn compare(args: &Args) -> Result<()> {
     table::start(1, &titles);
     let mut comparisons = Vec::new();
     for program in &args.programs {
-        let comparison @ Comparison { name, ours, theirs, .. } =
-            &*comparisons.push_mut(Comparison::of(args, program)?);
+        let comparison = Comparison::of(args, program)?;
+        let Comparison { name, ours, theirs, .. } = &comparison;
         let amounts = [ours.compile_time, theirs.compile_time, ours.memory, theirs.memory];
         print_row(name, amounts.map(figure), comparison.ratios());
+        comparisons.push(comparison);
     }
     let mut rows: Vec<_> =
         comparisons.iter().map(|comparison| (comparison.name, comparison.ratios())).collect();
@@ -92,8 +93,8 @@ pub fn labels([speed, memory, run_time, size]: Ratios) -> [String; 4] {
 
 fn print_whole_builds(comparisons: &[Comparison]) {
     println!(
-        "\n## The front end's share\n\nA whole build is the CPU time of the front end, which writes text here, plus \
-         that of the compiler and the linker."
+        "\n## The front end's share\n\nA whole build is the CPU time of the front end, \
+         which writes text here, plus that of the compiler and the linker."
     );
     let titles =
         ["Program", "Front end, s", "Share with LLVM", "Share with Gepard", "Whole build faster"];
@@ -119,8 +120,8 @@ fn geometric_mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
 impl Comparison {
     fn of(args: &Args, program: &Program) -> Result<Self> {
         let folder = tempfile::tempdir()?;
-        let (modules, path) =
-            (program.emit_ir(args.front_end(), folder.path())?, |name| folder.path().join(name));
+        let modules = program.emit_ir(args.front_end(), folder.path())?;
+        let path = |name| folder.path().join(name);
         let mut ours = Build::of(program, &modules.paths, path("gepard"), 3, |ir, out| {
             args.with_gepard(ir, out)
         })?;
@@ -173,7 +174,8 @@ impl Build {
         let (mut compile_time, mut memory) = (0.0, 0.0f64);
         for (module, object) in modules.iter().zip(&objects) {
             let best = timing::of_command(rounds, &mut compiler(module, object))?;
-            (compile_time, memory) = (compile_time + best.cpu, memory.max(best.memory));
+            compile_time += best.cpu;
+            memory = memory.max(best.memory);
         }
         let link_time = program.link(&objects, &executable)?.cpu;
         let sections = run(Command::new("size").arg("-A").arg(&executable))?.output;

@@ -12,6 +12,7 @@ const NAMES_WIDTH: usize = 140;
 const PANEL_WIDTH: usize = 190;
 const LONGEST_BAR: f64 = 130.0;
 const HEADING_HEIGHT: usize = 50;
+const FOOTER_HEIGHT: usize = 26;
 const ROW_HEIGHT: usize = 24;
 
 const STYLE: &str = "
@@ -25,21 +26,21 @@ rect { fill: #e8b04f } .mean rect { fill: #b36d00 } line { stroke: #686d76; stro
 
 /// An SVG document. The last row is the summary.
 pub fn draw(rows: &[(&str, Ratios)]) -> String {
-    let (width, bottom) =
-        (NAMES_WIDTH + PANELS.len() * PANEL_WIDTH, HEADING_HEIGHT + rows.len() * ROW_HEIGHT);
-    let (height, left) = (bottom + 26, |panel| NAMES_WIDTH + panel * PANEL_WIDTH);
+    let left = |panel| NAMES_WIDTH + panel * PANEL_WIDTH;
+    let width = left(PANELS.len());
+    let bottom = HEADING_HEIGHT + rows.len() * ROW_HEIGHT;
+    let height = bottom + FOOTER_HEIGHT;
     let scales: Ratios = std::array::from_fn(|panel| {
         LONGEST_BAR / rows.iter().map(|(_, ratios)| ratios[panel]).fold(1.0, f64::max)
     });
     let mut parts = vec![format!(
-        r#"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" role="img">
+        r#"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}"
+ viewBox="0 0 {width} {height}" role="img">
 <title>Gepard as a multiple of LLVM</title><style>{STYLE}</style>"#
     )];
     for (position, &(name, ratios)) in rows.iter().enumerate() {
-        let (class, top) = (
-            if position + 1 == rows.len() { "mean" } else { "" },
-            HEADING_HEIGHT + position * ROW_HEIGHT,
-        );
+        let class = if position + 1 == rows.len() { "mean" } else { "" };
+        let top = HEADING_HEIGHT + position * ROW_HEIGHT;
         parts.push(format!(r#"<g class="{class}" transform="translate(0 {top})">"#));
         parts.push(format!(
             r#"<text x="{}" y="16" text-anchor="end">{name}</text>"#,
@@ -57,7 +58,8 @@ pub fn draw(rows: &[(&str, Ratios)]) -> String {
     for (panel, (title, note)) in PANELS.into_iter().enumerate() {
         let (x, llvm, below) = (left(panel), left(panel) as f64 + scales[panel], bottom + 16);
         parts.push(format!(
-            r#"<text class="title" x="{x}" y="22">{title}</text><text class="note" x="{x}" y="38">{note}</text>
+            r#"<text class="title" x="{x}" y="22">{title}</text>
+<text class="note" x="{x}" y="38">{note}</text>
 <line x1="{llvm:.1}" x2="{llvm:.1}" y1="{HEADING_HEIGHT}" y2="{bottom}"/>
 <text class="note" x="{llvm:.1}" y="{below}" text-anchor="middle">LLVM = 1</text>"#
         ));

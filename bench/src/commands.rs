@@ -12,34 +12,57 @@ use crate::timing;
 const UNOPTIMIZED: Form = Form::Emitted(FrontEnd::Unoptimized);
 const WITH_DEBUG: Form = Form::Emitted(FrontEnd::WithDebugInformation);
 
-/// A name, the input, Gepard's arguments, and LLVM's tool with its arguments.
-const TASKS: &[(&str, Form, &str, Option<&str>)] = &[
-    ("Start-up, on an empty module", Form::Empty, "compile -O2", Some("clang -O2 -c")),
-    ("-O2, text to object", Form::TEXT, "compile -O2", Some("clang -O2 -c")),
-    ("-O2, text to assembly", Form::TEXT, "compile -O2 --emit asm", Some("clang -O2 -S")),
-    ("-O2, bitcode to object", Form::Bitcode, "compile -O2", Some("clang -O2 -c")),
-    ("-O2, text with `-g` to object", WITH_DEBUG, "compile -O2", Some("clang -O2 -c")),
-    ("-O2, optimizer alone", Form::TEXT, "opt -O2", Some("opt -O2 -S")),
-    (
+struct Task {
+    name: &'static str,
+    input: Form,
+    /// Gepard's arguments.
+    arguments: &'static str,
+    /// LLVM's tool with its arguments.
+    rival: Option<&'static str>,
+}
+
+const fn task(
+    name: &'static str,
+    input: Form,
+    arguments: &'static str,
+    rival: Option<&'static str>,
+) -> Task {
+    Task { name, input, arguments, rival }
+}
+
+const TASKS: &[Task] = &[
+    task("Start-up, on an empty module", Form::Empty, "compile -O2", Some("clang -O2 -c")),
+    task("-O2, text to object", Form::TEXT, "compile -O2", Some("clang -O2 -c")),
+    task("-O2, text to assembly", Form::TEXT, "compile -O2 --emit asm", Some("clang -O2 -S")),
+    task("-O2, bitcode to object", Form::Bitcode, "compile -O2", Some("clang -O2 -c")),
+    task("-O2, text with `-g` to object", WITH_DEBUG, "compile -O2", Some("clang -O2 -c")),
+    task("-O2, optimizer alone", Form::TEXT, "opt -O2", Some("opt -O2 -S")),
+    task(
         "-O2, back end alone",
         Form::Optimized,
         "compile -O2 -passes=verify",
         Some("llc -O2 -filetype=obj"),
     ),
-    ("-O1, text to object", Form::TEXT, "compile -O1", Some("clang -O1 -c")),
-    ("-O0, text to object", UNOPTIMIZED, "compile -O0", Some("clang -O0 -c")),
-    ("-O0, text to assembly", UNOPTIMIZED, "compile -O0 --emit asm", Some("clang -O0 -S")),
-    ("Text to text", Form::TEXT, "opt", Some("opt -S")),
-    ("`analyze`, after `sroa`", Form::TEXT, "analyze -passes=sroa", None),
-    ("-O2 with `--report` on every function", Form::TEXT, "compile -O2 --report report.html", None),
+    task("-O1, text to object", Form::TEXT, "compile -O1", Some("clang -O1 -c")),
+    task("-O0, text to object", UNOPTIMIZED, "compile -O0", Some("clang -O0 -c")),
+    task("-O0, text to assembly", UNOPTIMIZED, "compile -O0 --emit asm", Some("clang -O0 -S")),
+    task("Text to text", Form::TEXT, "opt", Some("opt -S")),
+    task("`analyze`, after `sroa`", Form::TEXT, "analyze -passes=sroa", None),
+    task(
+        "-O2 with `--report` on every function",
+        Form::TEXT,
+        "compile -O2 --report report.html",
+        None,
+    ),
 ];
 
 pub fn compare(gepard: &Path, samples: &[Sample; 2]) -> Result<()> {
     println!(
-        "\n### Commands\n\nCPU time of whole processes on one thread, start-up included, and peak memory."
+        "\n### Commands\n\nCPU time of whole processes on one thread, start-up included, \
+         and peak memory."
     );
     table::start_races("Task", &["Large, MiB", "LLVM"]);
-    for &(name, form, arguments, rival) in TASKS {
+    for &Task { name, input: form, arguments, rival } in TASKS {
         let [(small, _), (large, memory)] = on_both(samples, |sample| {
             let ours = timing::of_command(
                 3,

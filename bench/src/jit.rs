@@ -10,8 +10,8 @@ use crate::{table, timing};
 
 pub fn measure() -> Result<()> {
     println!(
-        "\n### JIT\n\nEuclid's algorithm, a loop over two variables, from an empty `ModuleBuilder` to code that can be \
-         called. One `Jit` serves\nevery round."
+        "\n### JIT\n\nEuclid's algorithm, a loop over two variables, from an empty \
+         `ModuleBuilder` to code that can be called. One `Jit` serves\nevery round."
     );
     table::start(1, &["Level", "Microseconds"]);
     for level in [Level::O0, Level::O1, Level::O2] {

@@ -9,8 +9,9 @@ use crate::timing::{self, PARSING, PASSES};
 
 pub fn compare(samples: &[Sample; 2]) -> Result<()> {
     println!(
-        "\n### Library\n\nFrom here on, Gepard's time is the fastest of several calls in one process. LLVM's is what \
-         `opt -time-passes` reports\nfor the passes named, in a fresh process each time, which weighs on the small input."
+        "\n### Library\n\nFrom here on, Gepard's time is the fastest of several calls in one \
+         process. LLVM's is what `opt -time-passes` reports\nfor the passes named, in a \
+         fresh process each time, which weighs on the small input."
     );
     table::start_races("Call", &[]);
     let readable = [

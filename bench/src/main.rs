@@ -84,9 +84,13 @@ fn main() -> ExitCode {
     if args.programs.is_empty() {
         args.programs = PROGRAMS.iter().collect();
     }
-    measure(&args)
-        .inspect_err(|error| eprintln!("error: {error}"))
-        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    match measure(&args) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
 }
 
 /// A child's peak memory is at least that of its parent, so whatever measures memory comes before
@@ -177,6 +181,8 @@ mod tests {
         let commands: Vec<_> =
             lines.filter(|words| words.clone().next().is_some_and(is_ours)).collect();
         assert!(!commands.is_empty());
-        commands.into_iter().for_each(|words| _ = Args::try_parse_from(words).unwrap());
+        for words in commands {
+            Args::try_parse_from(words).unwrap();
+        }
     }
 }

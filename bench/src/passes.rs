@@ -54,9 +54,10 @@ fn input_of(pass: &Pass) -> Form {
 
 pub fn compare(samples: &[Sample; 2]) -> Result<()> {
     println!(
-        "\n### Passes\n\nEach runs alone and computes its own analyses: `sroa` on the front end's IR, the simplifiers \
-         and `dce` on what `sroa`\nleaves, and the others after `early-simplify`. LLVM's nearest pass gets the same \
-         input, but may do more or less to it."
+        "\n### Passes\n\nEach runs alone and computes its own analyses: `sroa` on the front \
+         end's IR, the simplifiers and `dce` on what `sroa`\nleaves, and the others after \
+         `early-simplify`. LLVM's nearest pass gets the same input, \
+         but may do more or less to it."
     );
     table::start_races("Pass", &[]);
     for pass in PASSES {

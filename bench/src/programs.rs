@@ -156,8 +156,8 @@ impl Program {
     }
 
     fn emit_c(&self, kind: FrontEnd, out: &Path) -> Result<Modules> {
-        let (mut sources, mut include) =
-            (vec![self.folder().join(self.driver)], vec![self.folder().join("..")]);
+        let mut sources = vec![self.folder().join(self.driver)];
+        let mut include = vec![self.folder().join("..")];
         if let Some(library) = &self.library {
             let root = library.fetch(out)?;
             for path in library.sources.iter().map(|source| root.join(source)) {
@@ -169,7 +169,9 @@ impl Program {
         for (number, source) in sources.iter().enumerate() {
             let mut clang = Command::new(CLANG);
             clang.args(kind.clang_flags());
-            include.iter().for_each(|folder| _ = clang.arg("-I").arg(folder));
+            for folder in &include {
+                clang.arg("-I").arg(folder);
+            }
             clang.args(self.flags).args(["-w", "-S", "-emit-llvm"]).arg(source);
             cpu += run(clang.arg("-o").arg(out.join(format!("{number}.ll"))))?.cpu;
         }
@@ -184,7 +186,8 @@ impl Program {
             .arg(out);
         // With link-time optimization left to a linker that does nothing, LLVM never generates
         // code.
-        let flags = "--emit=llvm-ir -Ccodegen-units=1 -Cprefer-dynamic -Clinker-plugin-lto -Clinker=true -Clinker-flavor=gcc";
+        let flags = "--emit=llvm-ir -Ccodegen-units=1 -Cprefer-dynamic -Clinker-plugin-lto \
+            -Clinker=true -Clinker-flavor=gcc";
         let cpu =
             run(cargo.current_dir(self.folder()).env("RUSTFLAGS", format!("{flags} {level}")))?.cpu;
         Ok(Modules { paths: files_in(&out.join(RUST_TARGET).join("release/deps"), "ll")?, cpu })
@@ -222,7 +225,9 @@ impl Library {
     fn fetch(&self, scratch: &Path) -> Result<PathBuf> {
         let Self { package, version, .. } = self;
         let manifest = format!(
-            "package = {{ name = 'sources', edition = '2024' }}\nlib.path = 'none.rs'\nworkspace = {{}}\n\
+            "package = {{ name = 'sources', edition = '2024' }}
+             lib.path = 'none.rs'
+             workspace = {{}}
              dependencies.{package} = {{ version = '={version}', default-features = false }}"
         );
         fs::write(scratch.join("Cargo.toml"), manifest)?;

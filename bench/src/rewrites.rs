@@ -31,13 +31,13 @@ pub fn count(args: &Args) -> Result<()> {
         }
     }
     println!(
-        "\n## How often each pass fires\n\nThese are the rewrites that `--stats` counts. Each pass has its own unit, \
-         so compare along a row only."
+        "\n## How often each pass fires\n\nThese are the rewrites that `--stats` counts. \
+         Each pass has its own unit, so compare along a row only."
     );
     usual.print(args);
     println!(
-        "\nThese passes run only when named, and then ignore their profit thresholds. They ran in the order of \
-         `gepard passes`,\nafter `{}`.",
+        "\nThese passes run only when named, and then ignore their profit thresholds. \
+         They ran in the order of `gepard passes`,\nafter `{}`.",
         PREPARATION.join(",")
     );
     named.0.retain(|pass, _| optional.contains(&pass.as_str()));

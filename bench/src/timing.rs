@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use gepard_bench::{Finished, Result, run};
 
 /// How long to keep repeating something, if its fewest runs are over sooner.
-const PATIENCE: Duration = Duration::from_millis(150);
+const MIN_DURATION: Duration = Duration::from_millis(150);
 
 /// The result of `measure` with the least `seconds`, of at least `rounds` runs.
 pub fn fastest<T>(
@@ -16,9 +16,15 @@ pub fn fastest<T>(
     mut measure: impl FnMut() -> Result<T>,
     seconds: impl Fn(&T) -> f64,
 ) -> Result<T> {
-    let (start, mut best) = (Instant::now(), measure()?);
-    for _ in (1..).take_while(|&round| round < rounds || start.elapsed() < PATIENCE) {
-        best = std::cmp::min_by(best, measure()?, |a, b| seconds(a).total_cmp(&seconds(b)));
+    let start = Instant::now();
+    let mut best = measure()?;
+    let mut done = 1;
+    while done < rounds || start.elapsed() < MIN_DURATION {
+        let next = measure()?;
+        if seconds(&next) < seconds(&best) {
+            best = next;
+        }
+        done += 1;
     }
     Ok(best)
 }

@@ -74,7 +74,8 @@ fn inlining_crosses_units_and_under_lto_crates() {
         symbols.contains("<twice>:") && !symbols.contains("call") && !symbols.contains("jmp"),
         "{symbols}"
     );
-    let script = "CARGO_PROFILE_RELEASE_LTO=true gepard cargo run --release; objdump -d target/gepard/release/app";
+    let script = "CARGO_PROFILE_RELEASE_LTO=true gepard cargo run --release
+        objdump -d target/gepard/release/app";
     let printed = folder.shell(script);
     assert!(printed.starts_with("answer 42\n") && !printed.contains("<twice>\n"));
 }
@@ -90,7 +91,9 @@ fn libraries_for_c_hold_machine_code() {
 
 #[test]
 fn only_a_new_folder_is_marked_as_a_cache() {
-    let script = "mkdir mine; gepard cargo fetch --target-dir mine || gepard cargo fetch --target-dir new || ls */*.TAG";
+    let script = "mkdir mine
+        gepard cargo fetch --target-dir mine ||
+        gepard cargo fetch --target-dir new || ls */*.TAG";
     assert_eq!(Folder::new().shell(script), "new/CACHEDIR.TAG\n");
 }
 
@@ -137,10 +140,12 @@ fn the_programs_that_cargo_is_told_to_use_are_run() {
     folder.add("bin/linker", "#!/bin/sh\ntouch linked; exec cc \"$@\"");
     folder.add(
         ".cargo/config.toml",
-        "build = { rustc-wrapper = 'bin/outer', rustc-workspace-wrapper = 'bin/inner', rustc = 'bin/compiler' }
+        "build = { rustc-wrapper = 'bin/outer', \
+         rustc-workspace-wrapper = 'bin/inner', rustc = 'bin/compiler' }
          target.x86_64-unknown-linux-gnu = { linker = 'bin/linker', runner = 'timeout -v 600' }",
     );
-    let script = "chmod +x bin/*; cd src; gepard cargo run; ls ../linked ../target/gepard/.gepard/objects > /dev/null
+    let script = "chmod +x bin/*; cd src; gepard cargo run
+        ls ../linked ../target/gepard/.gepard/objects > /dev/null
         touch main.rs; RUSTC_WRAPPER=../bin/other gepard cargo run
         touch main.rs; gepard cargo run --config 'build.rustc-wrapper=\"\"'";
     let expected =
@@ -151,8 +156,11 @@ fn the_programs_that_cargo_is_told_to_use_are_run() {
 #[test]
 fn what_cargo_runs_sees_the_users_variables_and_none_of_gepards() {
     const SHOW: &str = r#"fn show() -> String {
-        let is_shown = |name: &str| name.starts_with("GEPARD_") || ["RUSTC_WRAPPER", "CARGO_TARGET_DIR"].contains(&name);
-        let mut all: Vec<_> = std::env::vars().filter(|(name, value)| is_shown(name) || value.contains(".gepard/")).collect();
+        let is_shown = |name: &str| {
+            name.starts_with("GEPARD_") || ["RUSTC_WRAPPER", "CARGO_TARGET_DIR"].contains(&name)
+        };
+        let mut all: Vec<_> = std::env::vars().collect();
+        all.retain(|(name, value)| is_shown(name) || value.contains(".gepard/"));
         all.sort();
         all.into_iter().map(|(name, value)| format!("{name}={value};")).collect()
     }"#;
@@ -162,7 +170,9 @@ fn what_cargo_runs_sees_the_users_variables_and_none_of_gepards() {
         format!(r#"{SHOW} fn main() {{ println!("cargo::rustc-env=SEEN={{}}", show()) }}"#),
     );
     let show_as_macro = r#"use proc_macro::*; #[proc_macro]
-        pub fn seen(_: TokenStream) -> TokenStream { TokenTree::from(Literal::string(&show())).into() }"#;
+        pub fn seen(_: TokenStream) -> TokenStream {
+            TokenTree::from(Literal::string(&show())).into()
+        }"#;
     folder.add("macros/src/lib.rs", format!("{SHOW} {show_as_macro}"));
     let main = r#"fn main() { println!("[{}] [{}] [{}]", env!("SEEN"), macros::seen!(), show()) }"#;
     folder.add("src/main.rs", format!("{SHOW} {main}"));
@@ -171,7 +181,9 @@ fn what_cargo_runs_sees_the_users_variables_and_none_of_gepards() {
     let script = "unset RUSTC_WRAPPER $(env | grep -o '^GEPARD_[A-Z_]*'); chmod +x cargo-foreign
         gepard cargo go
         touch build.rs; PATH=$PATH:$PWD gepard cargo foreign; target/gepard/debug/app
-        touch build.rs; RUSTC_WRAPPER=env CARGO_TARGET_DIR=target gepard cargo run --config build.jobs=1; ls target";
+        touch build.rs
+        RUSTC_WRAPPER=env CARGO_TARGET_DIR=target gepard cargo run --config build.jobs=1
+        ls target";
     let own = "[CARGO_TARGET_DIR=target;RUSTC_WRAPPER=env;]";
     assert_eq!(folder.shell(script), format!("[] [] []\n[] [] []\n{own} {own} {own}\ngepard\n"));
 }
@@ -179,9 +191,11 @@ fn what_cargo_runs_sees_the_users_variables_and_none_of_gepards() {
 #[test]
 fn gepards_settings_stand_after_the_users_and_before_the_programs_arguments() {
     let main = r#"fn main() {
-        println!("{:?} {:?}", std::env::var_os("CARGO_TARGET_DIR"), std::env::args().collect::<Vec<_>>())
+        let args: Vec<_> = std::env::args().collect();
+        println!("{:?} {args:?}", std::env::var_os("CARGO_TARGET_DIR"))
     }"#;
-    let script = "gepard cargo run -qj 1 --config 'build.target-dir=\"out\"' first --config x --target-dir y";
+    let script = "gepard cargo run -qj 1 --config 'build.target-dir=\"out\"' \
+        first --config x --target-dir y";
     let expected =
         r#"None ["out/gepard/debug/app", "first", "--config", "x", "--target-dir", "y"]"#;
     assert_eq!(program(main).shell(script).trim_end(), expected);

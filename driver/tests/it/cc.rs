@@ -42,12 +42,14 @@ fn every_stage_and_kind_of_input_works() {
     let printed = folder.shell(
         r#"gepard-cc -O2 -g -march=x86-64-v2 -c main.c twice.c
            gepard-cc main.o twice.o; ./a.out
-           gepard-cc -E twice.c -o twice.i; gepard-cc -O1 -g -S twice.i; gepard-cc main.o twice.s; ./a.out
+           gepard-cc -E twice.c -o twice.i; gepard-cc -O1 -g -S twice.i
+           gepard-cc main.o twice.s; ./a.out
            gepard-cc -Wa,--noexecstack main.c byhand.S; ./a.out
            gepard-cc @list; gepard-cc -flto main.o odd*; ./a.out
            gepard-cc -Os -fPIC -shared -x c - -o libtwice.so < twice.c
            gepard-cc main.o -L. -ltwice -Wl,-rpath,'$ORIGIN'; ./a.out
-           gepard-cc -O2 -c -emit-llvm twice.c; gepard-cc -save-temps -no-pie main.c twice.bc; ./a.out"#,
+           gepard-cc -O2 -c -emit-llvm twice.c
+           gepard-cc -save-temps -no-pie main.c twice.bc; ./a.out"#,
     );
     assert_eq!(printed, "42\n".repeat(6));
     for name in ["main.o", "twice.s", "odd \"$name\".o"] {
@@ -106,15 +108,19 @@ fn errors_leave_nothing_behind() {
 #[test]
 fn what_needs_llvm_works_or_is_refused_by_name() {
     let Some(folder) = project(&[]) else { return };
-    let flags = "-fsanitize=address -fsanitize=local-bounds -fsanitize-coverage=trace-pc --coverage -fprofile-arcs \
-                 -fprofile-generate -fprofile-instr-generate -pg -finstrument-functions";
+    let flags = "-fsanitize=address -fsanitize=local-bounds -fsanitize-coverage=trace-pc \
+                 --coverage -fprofile-arcs -fprofile-generate -fprofile-instr-generate -pg \
+                 -finstrument-functions";
     for flag in flags.split(' ') {
         let message = folder.expect(1, &format!("cc -O2 {flag} -c twice.c"));
         assert!(message.contains(flag.trim_end_matches("=trace-pc")), "{flag}: {message}");
     }
     assert!(folder.expect(1, "cc -mstack-alignment=64 -c twice.c").contains("-mstack-alignment"));
     folder.shell("gepard-cc -mstack-alignment=16 -c twice.c");
-    folder.shell("clang-22 -flto -c twice.c; ar rcS libtwice.a twice.o; ar rcST thin.a twice.o; cp twice.o twice.lo");
+    folder.shell(
+        "clang-22 -flto -c twice.c; ar rcS libtwice.a twice.o
+    ar rcST thin.a twice.o; cp twice.o twice.lo",
+    );
     for input in ["libtwice.a", "thin.a", "twice.lo", "-L. -ltwice", "-L . -l:thin.a"] {
         assert!(
             folder.expect(1, &format!("cc main.c {input}")).contains(": holds bitcode"),
@@ -145,8 +151,9 @@ fn options_for_llvm_are_refused_unless_they_are_known_to_be_harmless() {
     }
     // The driver turns all but the first of these into `-mllvm`.
     folder.shell(
-        "gepard-cc -O2 -g -c twice.c -mllvm -inline-threshold=500 -gdwarf-aranges -fdebug-types-section -masm=intel \
-         -mbranches-within-32B-boundaries -malign-branch=jcc -fcrash-diagnostics-dir=. -fno-global-isel -fenable-matrix",
+        "gepard-cc -O2 -g -c twice.c -mllvm -inline-threshold=500 -gdwarf-aranges \
+         -fdebug-types-section -masm=intel -mbranches-within-32B-boundaries -malign-branch=jcc \
+         -fcrash-diagnostics-dir=. -fno-global-isel -fenable-matrix",
     );
 }
 
@@ -161,7 +168,8 @@ fn flags_for_sections_are_obeyed() {
         SAY(f, destructor(200)) SAY(e, destructor) SAY(d, destructor)
         int main(void) { return zero; }"#,
     );
-    let script = "gepard-cc -fno-use-init-array -fno-zero-initialized-in-bss -c order.c; nm order.o | grep -q 'D zero'
+    let script = "gepard-cc -fno-use-init-array -fno-zero-initialized-in-bss -c order.c
+        nm order.o | grep -q 'D zero'
         if readelf -SW order.o | grep _array; then exit 1; fi; gepard-cc order.o; ./a.out";
     assert_eq!(folder.shell(script), "a\nb\nc\nd\ne\nf\n");
 }
@@ -183,7 +191,9 @@ fn assembly_finds_files_in_the_include_folders() {
     folder.add("a b/bytes", b"\x8d\x04\x3f\xc3");
     folder.add("included.c", r#"__asm__(".include \"code.s\"");"#);
     let script = "gepard-cc -c main.c
-        for flag in -I -iquote -isystem -Wa,-I -Wa,-I,; do gepard-cc \"${flag}a b\" main.o included.c; ./a.out; done";
+        for flag in -I -iquote -isystem -Wa,-I -Wa,-I,; do
+            gepard-cc \"${flag}a b\" main.o included.c; ./a.out
+        done";
     assert_eq!(folder.shell(script), "42\n".repeat(5));
     folder.add("absent.c", r#"__asm__(".incbin \"absent\"");"#);
     assert!(folder.expect(1, "cc -c absent.c").contains("file not found: absent"));
@@ -208,7 +218,8 @@ fn without_clang_it_says_what_to_install() {
 fn ccache_reuses_its_objects() {
     let Some(folder) = project(&["ccache"]) else { return };
     let script = "export CCACHE_DIR=$PWD/cache
-        ccache gepard-cc -O2 -MD -c main.c; mv main.o first.o; ccache gepard-cc -O2 -MD -c main.c; cmp first.o main.o
+        ccache gepard-cc -O2 -MD -c main.c; mv main.o first.o
+        ccache gepard-cc -O2 -MD -c main.c; cmp first.o main.o
         ccache --print-stats | grep 'cache_hit.1'";
     folder.shell(script);
     assert_ours(&folder, "main.o");
@@ -230,7 +241,8 @@ fn distcc_compiles_on_a_server() {
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     // Started by root, the server changes to another user, who must be able to run the compiler.
     folder.shell(
-        "chmod 755 .; mkdir bin; cp $(command -v gepard) bin/gepard-cc; echo $PWD/bin/gepard-cc > compilers
+        "chmod 755 .; mkdir bin; cp $(command -v gepard) bin/gepard-cc
+         echo $PWD/bin/gepard-cc > compilers
          chmod -R a+rX bin compilers",
     );
     let options = "--daemon --no-detach --log-stderr --jobs 1 --listen 127.0.0.1 --allow 127.0.0.1";

@@ -25,9 +25,8 @@ fn warnings_come_in_the_order_of_the_module() {
     let (_, report) = gepard::compile(&*ir, &options).unwrap();
     let (last, calls) = report.warnings().split_last().unwrap();
     assert_eq!(calls, expected);
-    assert!(
-        matches!(last, Warning::Assembler(message) if message.contains("truncated") && message.contains(".byte 256"))
-    );
+    let Warning::Assembler(message) = last else { panic!("{last}") };
+    assert!(message.contains("truncated") && message.contains(".byte 256"), "{message}");
 
     let printed = Folder::with(ir).expect(0, "compile in.ll -o out.o");
     assert!(
@@ -41,7 +40,8 @@ const FORTIFIED: &str = r#"
     void overflow(void) __attribute__((error("too long")));
     int main(int count, char **args) {
       if (__builtin_constant_p(count) && count > 4) overflow();
-      int is_short = __builtin_object_size(args[0], 0) != -1ul && __builtin_object_size(args[0], 0) < count;
+      int is_short = __builtin_object_size(args[0], 0) != -1ul
+      && __builtin_object_size(args[0], 0) < count;
       if (__builtin_expect(__builtin_object_size(args[0], 0) < 4 && count, 0)) overflow();
       switch (__builtin_object_size(args[0], 2)) { case 1: overflow(); }
       if (SURVIVES) overflow();

@@ -36,7 +36,9 @@ fn with_queens() -> Folder {
 #[test]
 fn the_commands_of_the_readme_work() {
     if has_tool("clang-22") {
-        let cargo = r#"cargo() { case $1 in run) while [ "$1" != -- ]; do shift; done; shift; gepard "$@";; esac; }"#;
+        let cargo = r#"cargo() {
+            case $1 in run) while [ "$1" != -- ]; do shift; done; shift; gepard "$@";; esac
+        }"#;
         let script = format!("mkdir target\n{cargo}\n{CLANG}\n{}", commands_of("../README.md"));
         assert!(with_queens().shell(&script).contains("92 solutions"));
     }

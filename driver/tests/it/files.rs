@@ -12,8 +12,8 @@ const MAIN: &str = "int main(void) { return 0; }";
 
 #[test]
 fn an_output_that_is_a_link_is_replaced() {
-    let script =
-        "echo precious > other; ln -s other soft.o; ln other hard.o; ln -s nowhere dangling.o; ln -s loop.o loop.o
+    let script = "echo precious > other; ln -s other soft.o; ln other hard.o
+         ln -s nowhere dangling.o; ln -s loop.o loop.o
         gepard compile in.ll -o plain.o
         for name in soft hard dangling loop; do
             gepard compile in.ll -o $name.o; test ! -L $name.o; cmp $name.o plain.o
@@ -29,11 +29,14 @@ fn a_descriptor_or_pipe_is_written_through_and_loses_nothing() {
         ln -s /dev/fd/3 link; ln -s /dev/fd folder
         for name in /dev/fd/3 /proc/self/fd/3 link folder/3; do
             { echo first >&3; gepard opt in.ll -o $name; echo last >&3; } 3> log; cmp log expected
-            echo first > log; { gepard opt in.ll -o $name; echo last >&3; } 3>> log; cmp log expected
+            echo first > log; { gepard opt in.ll -o $name; echo last >&3; } 3>> log
+            cmp log expected
         done
         if gepard opt in.ll -o link 3>&-; then exit 1; fi; test -L link
         mkfifo pipe; ln -s pipe to-pipe
-        for name in pipe to-pipe; do cat pipe > log & gepard opt in.ll -o $name; wait; cmp log plain; done
+        for name in pipe to-pipe; do
+            cat pipe > log & gepard opt in.ll -o $name; wait; cmp log plain
+        done
         test -p pipe; test -L to-pipe",
     );
 }
@@ -83,7 +86,9 @@ fn the_temporary_folder_may_have_any_name_or_be_missing() {
     folder.add("main.c", format!("__asm__(\".set unused, 1\"); {MAIN}"));
     folder.shell(
         r#"odd=$(printf '$x "y\\\n error: \377'); mkdir "$odd"
-        for name in "$PWD/$odd" "$odd" missing main.c ''; do TMPDIR=$name gepard-cc main.c; ./a.out; rm a.out; done
+        for name in "$PWD/$odd" "$odd" missing main.c ''; do
+            TMPDIR=$name gepard-cc main.c; ./a.out; rm a.out
+        done
         rmdir "$odd""#,
     );
 }

@@ -81,7 +81,11 @@ impl Folder {
     pub fn add_script_for_this_test(&self, name: &str) {
         let (program, thread) = (env::current_exe().unwrap(), std::thread::current());
         let (program, test) = (program.display(), thread.name().unwrap());
-        self.add(name, format!("export {OWN_PROCESS}=\"$*\"; exec $WRAPPER '{program}' --exact {test} --nocapture -q"));
+        let script = format!(
+            "export {OWN_PROCESS}=\"$*\"
+             exec $WRAPPER '{program}' --exact {test} --nocapture -q"
+        );
+        self.add(name, script);
     }
 
     /// Runs the `sh` blocks of a page of the manual, one after another.

@@ -46,7 +46,10 @@ const ODD_VALUE: &str = r#"%"<!--\22];{a|b}\5C""#;
 
 fn odd_module() -> String {
     format!(
-        "define internal i32 {ODD_FUNCTION}(i32 %x) noinline {{ {ODD_VALUE} = and i32 %x, 12  ret i32 {ODD_VALUE} }}
+        "define internal i32 {ODD_FUNCTION}(i32 %x) noinline {{
+           {ODD_VALUE} = and i32 %x, 12
+           ret i32 {ODD_VALUE}
+         }}
          define i32 @0(i32 %x) {{ %r = call i32 {ODD_FUNCTION}(i32 %x)  ret i32 %r }}"
     )
 }
@@ -231,7 +234,10 @@ fn names_stay_text_in_graphviz() {
 #[test]
 fn names_stay_text_in_assembly() {
     let ir = r#"@"a\22; .err # <\5C\FF>" = global i32 7
-        define internal i32 @"x\0A.err\0A"() noinline { %v = load i32, ptr @"a\22; .err # <\5C\FF>"  ret i32 %v }
+        define internal i32 @"x\0A.err\0A"() noinline {
+          %v = load i32, ptr @"a\22; .err # <\5C\FF>"
+          ret i32 %v
+        }
         define i32 @main() { %v = call i32 @"x\0A.err\0A"()  ret i32 %v }"#;
     let (mut options, folder) = (Options::new(Level::O2), tempfile::tempdir().unwrap());
     options.codegen.format = Format::Assembly;
@@ -296,7 +302,12 @@ fn history_ends_in_the_code_that_is_really_compiled() {
 
 #[test]
 fn only_what_a_pass_changes_differs() {
-    let ir = "define i32 @f(i32 %0) { %2 = add i32 %0, 0  %3 = mul i32 %2, %2  %4 = xor i32 %3, 5  ret i32 %4 }";
+    let ir = "define i32 @f(i32 %0) {
+          %2 = add i32 %0, 0
+          %3 = mul i32 %2, %2
+          %4 = xor i32 %3, 5
+          ret i32 %4
+        }";
     let pipeline = Pipeline::parse("early-simplify,compact,infer-attributes").unwrap();
     let history = history(ir, &Options { pipeline, ..Options::new(Level::O2) });
     let turns = history.functions[0].turns.iter();

@@ -117,7 +117,10 @@ fn later_modules_use_earlier_ones_and_each_instance_has_its_own_data() {
 #[test]
 fn what_cannot_be_linked_is_named() {
     let error = |ir: &str| unsafe { jit(Level::O2, &[]).load(ir) }.unwrap_err().to_string();
-    let missing = "@b = external global i8\ndeclare void @a()\ndeclare void @unused()\n@p = global [3 x ptr] [ptr @b, ptr @a, ptr @b]";
+    let missing = "@b = external global i8
+        declare void @a()
+        declare void @unused()
+        @p = global [3 x ptr] [ptr @b, ptr @a, ptr @b]";
     assert_eq!(error(missing), "nothing defines `a`, `b`");
     let mixed =
         "@v = global i8 1, section \"both\"\ndefine void @f() section \"both\" {\nret void\n}";
@@ -130,8 +133,10 @@ fn what_cannot_be_linked_is_named() {
 
 const LIFECYCLE: &str = r#"
     @llvm.global_ctors = appending global [2 x {i32, ptr, ptr}]
-        [{i32, ptr, ptr} {i32 65535, ptr @late, ptr null}, {i32, ptr, ptr} {i32 200, ptr @early, ptr null}]
-    @llvm.global_dtors = appending global [1 x {i32, ptr, ptr}] [{i32, ptr, ptr} {i32 65535, ptr @last, ptr null}]
+        [{i32, ptr, ptr} {i32 65535, ptr @late, ptr null},
+        {i32, ptr, ptr} {i32 200, ptr @early, ptr null}]
+    @llvm.global_dtors = appending global [1 x {i32, ptr, ptr}]
+    [{i32, ptr, ptr} {i32 65535, ptr @last, ptr null}]
     @text = constant [5000 x i8] zeroinitializer
     @aligned = global i64 1, align 65536
     @own = thread_local global [1000 x i64] zeroinitializer
@@ -292,8 +297,8 @@ fn cxx_exceptions_pass_between_the_code_and_a_library() {
     folder.add(
         "in.cpp",
         "long guard(long (*)(long), long); void fail(int);
-                          static long inner(long x) { try { fail(x); } catch (int n) { throw n + 1L; } return 0; }
-                          extern \"C\" long f(long x) { return guard(inner, x); }",
+         static long inner(long x) { try { fail(x); } catch (int n) { throw n + 1L; } return 0; }
+         extern \"C\" long f(long x) { return guard(inner, x); }",
     );
     folder.shell(
         "clang++-22 -shared -fPIC library.cpp -o library.so; clang++-22 -S -emit-llvm in.cpp",
@@ -309,8 +314,8 @@ fn static_variables_are_destroyed_after_the_thread_local_ones_of_every_thread() 
     extern "C" fn note(number: i64) {
         NOTES.lock().unwrap().push(number);
     }
-    let ir =
-        "@llvm.global_dtors = appending global [1 x {i32, ptr, ptr}] [{i32, ptr, ptr} {i32 65535, ptr @last, ptr null}]
+    let ir = "@llvm.global_dtors = appending global [1 x {i32, ptr, ptr}]
+         [{i32, ptr, ptr} {i32 65535, ptr @last, ptr null}]
         declare void @note(i64)
         declare i32 @__cxa_thread_atexit(ptr, ptr, ptr)
         define internal void @last() {

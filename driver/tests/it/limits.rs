@@ -116,10 +116,12 @@ fn zeros_between_other_data_become_a_hole_in_the_file() {
     let data = |zeros: u32| {
         let (gap, members) = (
             format!("[{zeros} x i8]"),
-            "i32 trunc (i64 sub (i64 ptrtoint (ptr @b to i64), i64 ptrtoint (ptr @a to i64)) to i32)",
+            "i32 trunc (i64 sub (i64 ptrtoint (ptr @b to i64), \
+             i64 ptrtoint (ptr @a to i64)) to i32)",
         );
         format!(
-            "@a = internal global {{ i32, {gap}, i32, ptr }} {{ i32 1, {gap} zeroinitializer, {members}, ptr @b }}
+            "@a = internal global {{ i32, {gap}, i32, ptr }}
+             {{ i32 1, {gap} zeroinitializer, {members}, ptr @b }}
                  @b = internal global i32 2
                  @start = global ptr @a"
         )
@@ -132,10 +134,14 @@ fn zeros_between_other_data_become_a_hole_in_the_file() {
     folder.add(
         "main.c",
         "struct { int first; char gap[200000]; int distance; int *next; } extern *start;
-        int main(void) { return start->first + *start->next + start->gap[199999] != 3 || start->distance != 200016; }",
+        int main(void) {
+          int sum = start->first + *start->next + start->gap[199999];
+          return sum != 3 || start->distance != 200016;
+        }",
     );
     folder.shell(
-        "gepard compile in.ll -o out.o; gepard compile in.ll -o - --emit obj | cmp - out.o; cc main.c out.o; ./a.out",
+        "gepard compile in.ll -o out.o; gepard compile in.ll -o - --emit obj | cmp - out.o
+         cc main.c out.o; ./a.out",
     );
 }
 
@@ -144,7 +150,8 @@ fn output_that_cannot_be_finished_is_an_error_and_leaves_no_file() {
     let folder = Folder::with(format!("@a = global [300000 x i8] c\"{}\"", "x".repeat(300_000)));
     for command in ["compile in.ll -o old.o", "compile in.ll -o new.s", "opt in.ll -o new.ll"] {
         let script = format!(
-            "echo old > old.o; trap '' XFSZ; ulimit -f 8; gepard {command} 2>&1 || echo $?; ls -A; cat old.o"
+            "echo old > old.o; trap '' XFSZ; ulimit -f 8; gepard {command} 2>&1 || echo $?
+             ls -A; cat old.o"
         );
         let printed = folder.shell(&script);
         assert!(

@@ -44,7 +44,8 @@ fn a_cxx_program_reaches_its_standard_library() {
           static std::once_flag once;
           if (!__builtin_cpu_supports("sse2")) return 1;
           std::thread([] { std::call_once(once, [] { local.name = "thread "; }); }).join();
-          try { std::stoi(local.name); } catch (const std::exception &error) { std::cout << error.what(); }
+          try { std::stoi(local.name); }
+          catch (const std::exception &error) { std::cout << error.what(); }
         }"#;
     let Some(folder) = compiled("main.cpp", source) else { return };
     assert_eq!(folder.shell("gepard run -O0 in.ll"), "thread stoi local global");
@@ -82,7 +83,8 @@ fn other_modules_and_libraries_are_added_by_options() {
 fn the_interpreter_says_where_behaviour_is_undefined() {
     let source = "#include <stdlib.h>
         int peek(int *p) { return *p; }
-        int main(int argc, char **argv) { int *p = malloc(4); free(p); return argc > 1 ? (abort(), 0) : peek(p); }";
+        int main(int argc, char **argv) { int *p = malloc(4); free(p);
+        return argc > 1 ? (abort(), 0) : peek(p); }";
     let Some(folder) = compiled("main.c", source) else { return };
     let message = folder.expect(1, "run --interpret in.ll");
     let lines: Vec<_> = message.lines().map(|line| line.split(", at").next().unwrap()).collect();
@@ -121,7 +123,8 @@ fn a_program_and_the_c_library_agree_on_the_allocator() {
         int main(int argc, char **argv) { char *copy = strdup(argv[1]); puts(copy); free(copy); }";
     let Some(folder) = compiled("main.c", source) else { return };
     folder.add("pool.c", ALLOCATOR);
-    let script = "cc -fno-builtin -shared -fPIC pool.c -o libpool.so; clang-22 -fno-builtin -S -emit-llvm pool.c
+    let script = "cc -fno-builtin -shared -fPIC pool.c -o libpool.so
+        clang-22 -fno-builtin -S -emit-llvm pool.c
         LD_PRELOAD=./libpool.so gepard run --load libm.so.6 in.ll preloaded
         gepard run --load ./libpool.so in.ll loaded
         LD_LIBRARY_PATH=. gepard run --load libpool.so in.ll named
@@ -143,8 +146,8 @@ fn the_cxx_library_uses_the_programs_operator_new() {
 
 #[test]
 fn the_processors_features_are_those_that_a_linked_program_sees() {
-    let names = "avx2 gfni vaes adx cx16 f16c lzcnt movbe rdrnd rdseed sha xsave clwb avx512vnni avx512bf16 avxvnni \
-                 amx-tile x86-64 x86-64-v2 x86-64-v3 x86-64-v4";
+    let names = "avx2 gfni vaes adx cx16 f16c lzcnt movbe rdrnd rdseed sha xsave clwb \
+                 avx512vnni avx512bf16 avxvnni amx-tile x86-64 x86-64-v2 x86-64-v3 x86-64-v4";
     let show = |name| format!("printf(\"{name} %d\\n\", !!__builtin_cpu_supports(\"{name}\"));");
     let body: String = names.split(' ').map(show).collect();
     let Some(folder) =

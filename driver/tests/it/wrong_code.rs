@@ -39,7 +39,11 @@ fn fortified_copies_stop_at_the_end_of_any_known_object() {
          #include <string.h>
          #include <stdio.h>
          static char small[8], large[16];
-         int main(int count, char **args) { char *to = TARGET; strcpy(to, args[1]); return puts(to) < 0; }",
+         int main(int count, char **args) {
+           char *to = TARGET;
+           strcpy(to, args[1]);
+           return puts(to) < 0;
+         }",
     );
     for (level, target) in [
         (2, "malloc(16)"),
@@ -48,7 +52,8 @@ fn fortified_copies_stop_at_the_end_of_any_known_object() {
         (3, "__builtin_alloca(count * 8)"),
     ] {
         folder.shell(&format!(
-            "gepard cc -O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE={level} '-DTARGET={target}' main.c -o program
+            "gepard cc -O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE={level} '-DTARGET={target}' \
+             main.c -o program
              ./program 0123456789abcde
              ./program 0123456789abcdef 2>&1 | grep 'buffer overflow detected'"
         ));
@@ -70,10 +75,9 @@ fn an_alwaysinline_that_cannot_be_obeyed_stops_the_compilation() {
     );
     for level in ["-O0", "-O2"] {
         let message = folder.expect(1, &format!("compile {level} in.ll -o out.o"));
-        assert!(
-            message.contains("in function `f`: cannot inline the always_inline function `log`: it uses its variable"),
-            "{message}"
-        );
+        let expected =
+            "in function `f`: cannot inline the always_inline function `log`: it uses its variable";
+        assert!(message.contains(expected), "{message}");
     }
     folder.expect(0, "opt -O2 in.ll -o out.ll");
 }
