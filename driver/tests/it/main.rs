@@ -7,6 +7,7 @@ mod diagnostics;
 mod documentation;
 mod files;
 mod folder;
+mod imports;
 mod inspection;
 mod jit;
 mod limits;

@@ -89,7 +89,7 @@ fn the_interpreter_says_where_behaviour_is_undefined() {
     let message = folder.expect(1, "run --interpret in.ll");
     let lines: Vec<_> = message.lines().map(|line| line.split(", at").next().unwrap()).collect();
     let cause = "error: in.ll: undefined behaviour: an access to freed memory";
-    assert_eq!(lines, [cause, "  in `@peek` (main.c:2:35)", "  in `@main` (main.c:3:105)"]);
+    assert_eq!(lines, [cause, "  in `@peek` (main.c:2:35)", "  in `@main` (main.c:4:42)"]);
     assert!(folder.expect(134, "run --interpret in.ll abort").contains("the program aborts"));
 }
 
