@@ -1,19 +1,15 @@
 //! The size of an object, from the variable, `alloca` or call that makes it.
 
-use gepard_ir::fold::{extract, split_offset, symbol_offset};
+use gepard_ir::fold::split_offset;
 use gepard_ir::{
-    Attr, Attribute, CallSite, Constant, Context, Function, GlobalKind, Linkage, Op, Type,
-    TypeAttr, Value,
+    Attribute, CallSite, Constant, Context, Function, GlobalKind, Linkage, Op, TypeAttr, Value,
 };
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
-use super::Derivation;
-use crate::Index;
+use crate::{AllocatedSize, LibraryFunction, constant_string};
 
-/// The longest chain of aliases that is followed.
+/// The longest chain of global aliases that is followed. It bounds the cost of a query.
 const MAX_ALIASES: usize = 8;
-/// The longest constant string whose copy is measured.
-const MAX_STRING: u64 = 4096;
 
 /// The size of an object in bytes: a constant, times up to two unsigned integers that are known at
 /// run time.
@@ -37,15 +33,16 @@ impl Allocation {
             }
             Op::Param(index) => {
                 let attrs = cx.attrs(cx.signature_of(func.symbol()).param(index as usize));
-                size_of(attrs.type_of(TypeAttr::ByVal).or(attrs.type_of(TypeAttr::StructRet))?)
-                    .map(Self::fixed)
+                let pointee =
+                    attrs.type_of(TypeAttr::ByVal).or(attrs.type_of(TypeAttr::StructRet))?;
+                Some(Self::fixed(size_of(pointee)?))
             }
-            _ => Self::of_call(func, cx, &func.call_site(cx, pointer)?),
+            _ => Self::of_call(func, cx, pointer),
         }
     }
 
-    /// The variable that a constant address points into, and how far. Its definition must be the
-    /// one that counts.
+    /// The variable that a constant address points into, and the offset in it. Fails if the
+    /// linker may replace or extend the variable's definition.
     pub(super) fn of_constant(cx: &Context, address: Constant) -> Option<(Self, i64)> {
         let (mut base, mut offset) = split_offset(cx, address);
         for _ in 0..MAX_ALIASES {
@@ -63,7 +60,8 @@ impl Allocation {
                 }
                 GlobalKind::Alias(target) => {
                     let (inner, further) = split_offset(cx, target);
-                    (base, offset) = (inner, offset.checked_add(further)?);
+                    base = inner;
+                    offset = offset.checked_add(further)?;
                 }
                 _ => return None,
             }
@@ -75,6 +73,7 @@ impl Allocation {
         Self { unit, counts: SmallVec::new() }
     }
 
+    /// Multiplies the size by an integer, which need not be a constant.
     pub(super) fn times(mut self, func: &Function, count: Value) -> Option<Self> {
         match func.as_int(count) {
             Some(count) => self.unit = self.unit.checked_mul(count)?,
@@ -84,29 +83,26 @@ impl Allocation {
         Some(self)
     }
 
-    fn of_call(func: &Function, cx: &Context, call: &CallSite<'_>) -> Option<Self> {
-        let positions: SmallVec<[usize; 2]> = match stated_size_arguments(cx, call) {
-            Some(positions) => positions,
-            None => match library_name(func, cx, call)? {
-                b"malloc" | b"valloc" | b"_Znwm" | b"_Znam" => [0].as_slice().into(),
-                b"realloc" | b"aligned_alloc" | b"memalign" => [1].as_slice().into(),
-                b"calloc" => [0, 1].into(),
-                b"reallocarray" => [1, 2].into(),
-                b"strdup" => {
-                    return Some(Self::fixed(string_length(func, cx, call.args().next()?)? + 1));
-                }
-                b"strndup" => {
-                    let (length, limit) = (
-                        string_length(func, cx, call.args().next()?)?,
-                        func.as_int(call.args().nth(1)?)?,
-                    );
-                    return Some(Self::fixed(length.min(limit) + 1));
-                }
-                _ => return None,
-            },
-        };
+    fn of_call(func: &Function, cx: &Context, inst: Value) -> Option<Self> {
+        let call = func.call_site(cx, inst)?;
+        if let Some(positions) = allocsize_arguments(cx, &call) {
+            return Self::product(func, &call, &positions);
+        }
+        let string_length = || Some(constant_string(func, cx, call.arg(0))?.len() as u64);
+        match LibraryFunction::called_by(func, cx, inst)?.allocated_size()? {
+            AllocatedSize::Product(positions) => Self::product(func, &call, positions),
+            AllocatedSize::StringCopy => Some(Self::fixed(string_length()? + 1)),
+            AllocatedSize::BoundedStringCopy => {
+                let limit = func.as_int(call.arg(1))?;
+                Some(Self::fixed(string_length()?.min(limit) + 1))
+            }
+        }
+    }
+
+    /// The product of some arguments of a call.
+    fn product(func: &Function, call: &CallSite<'_>, positions: &[usize]) -> Option<Self> {
         let mut allocation = Self::fixed(1);
-        for position in positions {
+        for &position in positions {
             allocation = allocation.times(func, call.args().nth(position)?)?;
         }
         Some(allocation)
@@ -114,7 +110,7 @@ impl Allocation {
 }
 
 /// The positions of the arguments that `allocsize` names, on the call or on its callee.
-fn stated_size_arguments(cx: &Context, call: &CallSite<'_>) -> Option<SmallVec<[usize; 2]>> {
+fn allocsize_arguments(cx: &Context, call: &CallSite<'_>) -> Option<SmallVec<[usize; 2]>> {
     let on_callee = call.target().map_or(&[][..], |callee| cx.function_attrs(callee).list());
     for attribute in cx.attrs(call.signature.function).list().iter().chain(on_callee) {
         if let Attribute::Other(keyword, Some(arguments)) = *attribute
@@ -125,62 +121,6 @@ fn stated_size_arguments(cx: &Context, call: &CallSite<'_>) -> Option<SmallVec<[
                 .split(',')
                 .map(|position| position.trim().parse().ok())
                 .collect();
-        }
-    }
-    None
-}
-
-/// The name of the callee, if the call may be taken to mean the C library's function of that name.
-pub(super) fn library_name<'a>(
-    func: &Function,
-    cx: &'a Context,
-    call: &CallSite<'_>,
-) -> Option<&'a [u8]> {
-    let callee = cx.global(call.target()?);
-    let (name, is_forbidden) =
-        (cx.bytes(callee.name()), call.has(Attr::NoBuiltin) && !call.has(Attr::Builtin));
-    (!callee.is_defined() && !is_forbidden && !crate::is_builtin_disabled(cx, func.symbol(), name))
-        .then_some(name)
-}
-
-/// How the result comes from the destination, if the call is of one of the library's functions that
-/// copy or fill.
-pub(super) fn derive_from_destination(
-    func: &Function,
-    cx: &Context,
-    call: &CallSite<'_>,
-) -> Option<Derivation> {
-    let name = library_name(func, cx, call)?;
-    let from = call.args().next().filter(|&first| func.ty(first) == Type::PTR)?;
-    match name.strip_prefix(b"__").and_then(|name| name.strip_suffix(b"_chk")).unwrap_or(name) {
-        b"memcpy" | b"memmove" | b"memset" | b"strcpy" | b"strncpy" | b"strcat" | b"strncat" => {
-            Some(Derivation::same_as(from))
-        }
-        b"mempcpy" => {
-            let length = call
-                .args()
-                .nth(2)
-                .filter(|&length| func.ty(length) == cx.layout().index_type(Type::PTR))?;
-            Some(Derivation::Offset {
-                from,
-                bytes: 0,
-                indices: smallvec![Index::signed(length, 1)],
-            })
-        }
-        b"stpcpy" => {
-            let bytes = string_length(func, cx, call.args().nth(1)?)? as i64;
-            Some(Derivation::Offset { from, bytes, indices: SmallVec::new() })
-        }
-        _ => None,
-    }
-}
-
-fn string_length(func: &Function, cx: &Context, pointer: Value) -> Option<u64> {
-    let (symbol, start) = symbol_offset(cx, func.as_constant(pointer)?)?;
-    let (content, start) = (cx.constant_value(symbol)?, u64::try_from(start).ok()?);
-    for length in 0..MAX_STRING {
-        if extract(cx, content, start + length, Type::I8)?.as_int()? == 0 {
-            return Some(length);
         }
     }
     None

@@ -1,14 +1,14 @@
 //! Object sizes: how many bytes lie between a pointer and the end of the object that it points
-//! into.
+//! into. It does the work of LLVM's `ObjectSizeOffsetVisitor`.
 //!
-//! A search follows the pointer back through offsets and choices to the allocations that it may
-//! come from, and keeps each step as a [`Derivation`]. Interval arithmetic over those steps bounds
-//! the size at compile time; a pass can instead turn each step into code, and so have the exact
-//! size at run time. This is what `_FORTIFY_SOURCE` rests on.
+//! A search follows the pointer back through offsets, selects and phis to the allocations that it
+//! may come from, and keeps each step as a [`Derivation`]. Interval arithmetic over those steps
+//! bounds the size at compile time; a pass can instead turn each step into code, and so have the
+//! exact size at run time. This is what `_FORTIFY_SOURCE` rests on.
 //!
-//! Needs: nothing, or the graph and aliasing to follow a pointer through memory. Cost: a constant,
-//! since searches have caps. Gives up on: a pointer that may come from anywhere else, such as a
-//! parameter.
+//! Needs: nothing, or the CFG and alias analysis to follow a pointer through memory. Cost: a
+//! constant, since searches have caps. Gives up on: a pointer that may come from anywhere else,
+//! such as a parameter.
 
 mod allocation;
 mod stored;
@@ -18,12 +18,13 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 pub use self::allocation::Allocation;
-use crate::{Aliases, Cfg, Index, range_of, visit_gep};
+use crate::{Aliases, Cfg, Index, LibraryFunction, Sign, constant_string, range_of, visit_gep};
 
-/// The most pointers that one search passes.
+/// The most pointers that one search visits, which bounds its cost and the code that is emitted for
+/// a dynamic size.
 const MAX_POINTERS: usize = 128;
-/// An integer that can take this many values counts as unknown: a bound that only its type gives is
-/// of no use.
+/// An integer whose range is at least this wide counts as unknown. Such a range comes from little
+/// more than the type, as for an extended `i32`, and gives a useless bound.
 const MAX_SPAN: u64 = (1 << 31) - 1;
 
 /// Which end of the possible sizes is wanted.
@@ -130,7 +131,8 @@ impl ObjectSize {
         pointer: Value,
         mut derive_load: impl FnMut(Value) -> Option<Derivation>,
     ) -> Option<Self> {
-        let (mut derivations, mut pending) = (FxHashMap::default(), vec![pointer]);
+        let mut derivations = FxHashMap::default();
+        let mut pending = vec![pointer];
         while let Some(next) = pending.pop() {
             if derivations.contains_key(&next) {
                 continue;
@@ -164,12 +166,12 @@ impl ObjectSize {
     /// A bound on the bytes from the pointer to the end of its object, which are none if it points
     /// outside.
     pub fn bytes_after(&self, func: &Function, cx: &Context, bound: Bound) -> Option<u64> {
-        let place = self.place(func, cx, self.pointer, &mut FxHashMap::default());
-        let bytes = match (bound, place) {
-            (Bound::Lower, Some(Place { before, .. })) if before.low < 0 => 0,
-            (Bound::Lower, _) => place?.after.low,
-            (Bound::Upper, Some(Place { before, .. })) if before.high < 0 => 0,
-            (Bound::Upper, Some(Place { after, .. })) => {
+        let position = self.size_offset(func, cx, self.pointer, &mut FxHashMap::default());
+        let bytes = match (bound, position) {
+            (Bound::Lower, Some(SizeOffset { before, .. })) if before.low < 0 => 0,
+            (Bound::Lower, _) => position?.after.low,
+            (Bound::Upper, Some(SizeOffset { before, .. })) if before.high < 0 => 0,
+            (Bound::Upper, Some(SizeOffset { after, .. })) => {
                 after.high.min(self.largest_object(func, cx)?)
             }
             // Wherever the pointer has moved to, its object is no larger.
@@ -195,21 +197,22 @@ impl ObjectSize {
         Some(largest)
     }
 
-    /// `known` holds `None` for a pointer that is being worked out, so a cycle gives no place.
-    fn place(
+    /// Evaluates the derivations of `pointer` over intervals. `known` caches the results. It holds
+    /// `None` for a pointer that is being evaluated, so a cycle gives no answer.
+    fn size_offset(
         &self,
         func: &Function,
         cx: &Context,
         pointer: Value,
-        known: &mut FxHashMap<Value, Option<Place>>,
-    ) -> Option<Place> {
-        if let Some(&place) = known.get(&pointer) {
-            return place;
+        known: &mut FxHashMap<Value, Option<SizeOffset>>,
+    ) -> Option<SizeOffset> {
+        if let Some(&position) = known.get(&pointer) {
+            return position;
         }
         known.insert(pointer, None);
-        let place = match self.derivation(pointer) {
+        let position = match self.derivation(pointer) {
             Derivation::Object { allocation, offset } => {
-                let start = Place {
+                let start = SizeOffset {
                     before: Interval::single(0),
                     after: possible_sizes(func, cx, allocation)?,
                 };
@@ -218,17 +221,18 @@ impl ObjectSize {
             Derivation::Offset { from, bytes, indices } => {
                 let mut distance = Interval::single((*bytes).into());
                 for index in indices {
-                    let elements = Interval::of_value(func, cx, index.value, !index.unsigned)?;
+                    let sign = if index.unsigned { Sign::Unsigned } else { Sign::Signed };
+                    let elements = Interval::of_value(func, cx, index.value, sign)?;
                     distance =
                         distance.plus(elements.times(Interval::single(index.scale.into()))?)?;
                 }
-                self.place(func, cx, *from, known)?.moved(distance)?
+                self.size_offset(func, cx, *from, known)?.moved(distance)?
             }
             Derivation::Choice(choices) | Derivation::Stored { pointers: choices, .. } => {
-                let mut all = self.place(func, cx, *choices.first()?, known)?;
+                let mut all = self.size_offset(func, cx, *choices.first()?, known)?;
                 for &choice in &choices[1..] {
-                    let other = self.place(func, cx, choice, known)?;
-                    all = Place {
+                    let other = self.size_offset(func, cx, choice, known)?;
+                    all = SizeOffset {
                         before: all.before.union(other.before),
                         after: all.after.union(other.after),
                     };
@@ -236,12 +240,14 @@ impl ObjectSize {
                 all
             }
         };
-        known.insert(pointer, Some(place));
-        Some(place)
+        known.insert(pointer, Some(position));
+        Some(position)
     }
 }
 
+/// The last step to a pointer that is not loaded.
 fn derive(func: &Function, cx: &Context, pointer: Value) -> Option<Derivation> {
+    // A call of `posix_memalign` stands for the pointer that it stores.
     if !func.ty(pointer).is_pointer() {
         return stored::aligned_allocation(func, cx, pointer)
             .map(|allocation| Derivation::Object { allocation, offset: 0 });
@@ -273,16 +279,37 @@ fn derive(func: &Function, cx: &Context, pointer: Value) -> Option<Derivation> {
             let call = func.call_site(cx, pointer)?;
             match (0..call.args().len()).find(|&index| call.arg_has(index, Attr::Returned)) {
                 Some(returned) => Some(Derivation::same_as(call.arg(returned))),
-                None => allocation::derive_from_destination(func, cx, &call),
+                None => derive_from_destination(func, cx, pointer),
             }
         }
+    }
+}
+
+/// How the result of a library call that copies or fills derives from its destination.
+fn derive_from_destination(func: &Function, cx: &Context, call: Value) -> Option<Derivation> {
+    use LibraryFunction::*;
+    let arg = |index: usize| func.operand(call, index + 1);
+    match LibraryFunction::called_by(func, cx, call)?.unchecked() {
+        Memcpy | Memmove | Memset | Strcpy | Strncpy | Strcat | Strncat => {
+            Some(Derivation::same_as(arg(0)))
+        }
+        // These two return the end of what they wrote.
+        Mempcpy => {
+            let indices = smallvec![Index::signed(arg(2), 1)];
+            Some(Derivation::Offset { from: arg(0), bytes: 0, indices })
+        }
+        Stpcpy => {
+            let bytes = constant_string(func, cx, arg(1))?.len() as i64;
+            Some(Derivation::Offset { from: arg(0), bytes, indices: SmallVec::new() })
+        }
+        _ => None,
     }
 }
 
 fn possible_sizes(func: &Function, cx: &Context, allocation: &Allocation) -> Option<Interval> {
     let mut sizes = Interval::single(allocation.unit.into());
     for &count in &allocation.counts {
-        sizes = sizes.times(Interval::of_value(func, cx, count, false)?)?;
+        sizes = sizes.times(Interval::of_value(func, cx, count, Sign::Unsigned)?)?;
     }
     Some(sizes)
 }
@@ -290,12 +317,12 @@ fn possible_sizes(func: &Function, cx: &Context, allocation: &Allocation) -> Opt
 /// How many bytes of its object may lie on either side of a pointer. Outside the object one side is
 /// negative.
 #[derive(Clone, Copy)]
-struct Place {
+struct SizeOffset {
     before: Interval,
     after: Interval,
 }
 
-impl Place {
+impl SizeOffset {
     fn moved(self, distance: Interval) -> Option<Self> {
         let back = distance.times(Interval::single(-1))?;
         Some(Self { before: self.before.plus(distance)?, after: self.after.plus(back)? })
@@ -318,8 +345,8 @@ impl Interval {
         (i64::try_from(low).is_ok() && i64::try_from(high).is_ok()).then_some(Self { low, high })
     }
 
-    fn of_value(func: &Function, cx: &Context, value: Value, signed: bool) -> Option<Self> {
-        let sign = if signed { crate::Sign::Signed } else { crate::Sign::Unsigned };
+    /// The range of an integer, if that is narrow enough to be of use.
+    fn of_value(func: &Function, cx: &Context, value: Value, sign: Sign) -> Option<Self> {
         let (low, high) = range_of(func, cx, value)?.bounds(sign);
         Self::checked(low, high).filter(|_| high - low < MAX_SPAN.into())
     }

@@ -5,23 +5,24 @@ use gepard_ir::{Block, Context, Function, IntPredicate, Op, Value};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use super::allocation::library_name;
 use super::{Allocation, Derivation};
-use crate::{Aliases, Cfg, Location};
+use crate::{Aliases, Cfg, LibraryFunction, Location};
 
-/// The most instructions and edges that one search passes.
+/// The most instructions and edges that one search visits, which keeps its cost constant.
 const MAX_STEPS: usize = 256;
 
-/// A place to search backwards from.
+/// A point from which to search backwards.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Path {
+struct SearchPoint {
     block: Block,
-    /// The last instruction that is yet to be passed.
+    /// The first instruction to look at.
     last: Option<Value>,
-    /// A value that the branches between here and the load have shown to be zero.
+    /// A call whose result the branches between here and the load have shown to be zero.
     zero: Option<Value>,
 }
 
+/// Finds the writers of the pointer that `load` reads. Fails if some path has none, or has another
+/// write that may clobber it.
 pub(super) fn derive(
     func: &Function,
     cx: &Context,
@@ -31,10 +32,11 @@ pub(super) fn derive(
 ) -> Option<Derivation> {
     let location = Location::of(func, cx, load)?;
     let mut pending =
-        vec![Path { block: func.block_of(load)?, last: func.prev_inst(load), zero: None }];
-    let (mut seen, mut steps) = (FxHashSet::default(), 0);
+        vec![SearchPoint { block: func.block_of(load)?, last: func.prev_inst(load), zero: None }];
+    let mut seen = FxHashSet::default();
+    let mut steps = 0;
     let mut writers: SmallVec<[Value; 2]> = SmallVec::new();
-    'paths: while let Some(Path { block, last, zero }) = pending.pop() {
+    'paths: while let Some(SearchPoint { block, last, zero }) = pending.pop() {
         for inst in std::iter::successors(last, |&inst| func.prev_inst(inst)) {
             steps += 1;
             let is_writer = match func.op(inst) {
@@ -42,7 +44,7 @@ pub(super) fn derive(
                     func.operand(inst, 1) == location.pointer
                         && func.ty(func.operand(inst, 0)) == func.ty(load)
                 }
-                // It leaves the pointer alone when it fails.
+                // `posix_memalign` writes the pointer only if it returns zero.
                 _ => {
                     zero == Some(inst)
                         && aligned_allocation(func, cx, inst).is_some()
@@ -64,13 +66,14 @@ pub(super) fn derive(
             return None;
         }
         for &source in cfg.predecessors(block) {
-            let path = Path {
+            let point = SearchPoint {
                 block: source,
                 last: func.last_inst(source),
                 zero: zero_on_edge(func, source, block).or(zero),
             };
-            if seen.insert(path) {
-                pending.push(path);
+            let is_new = seen.insert(point);
+            if is_new {
+                pending.push(point);
             }
         }
     }
@@ -86,27 +89,25 @@ pub(super) fn derive(
 
 /// The object that `inst` makes, if it is `posix_memalign(address, alignment, size)`.
 pub(super) fn aligned_allocation(func: &Function, cx: &Context, inst: Value) -> Option<Allocation> {
-    let call = func
-        .call_site(cx, inst)
-        .filter(|call| library_name(func, cx, call) == Some(b"posix_memalign"))?;
-    Allocation::fixed(1).times(func, call.args().nth(2)?)
+    if LibraryFunction::called_by(func, cx, inst)? != LibraryFunction::PosixMemalign {
+        return None;
+    }
+    let [_, _address, _alignment, size] = func.unpack(inst);
+    Allocation::fixed(1).times(func, size)
 }
 
 /// The result of a call that is zero if this edge is taken.
 fn zero_on_edge(func: &Function, from: Block, to: Block) -> Option<Value> {
     let branch = func.last_inst(from).filter(|&last| func.op(last) == Op::Branch)?;
-    let (test, &[if_true, if_false]) = (func.operand(branch, 0), func.successors(from)) else {
-        return None;
-    };
+    let &[if_true, if_false] = func.successors(from) else { return None };
+    let test = func.operand(branch, 0);
     let if_zero = match func.op(test) {
         Op::ICmp(IntPredicate::Eq) => if_true,
         Op::ICmp(IntPredicate::Ne) => if_false,
         _ => return None,
     };
     let [left, right] = func.unpack(test);
-    (if_zero == to
-        && if_true != if_false
-        && func.as_int(right) == Some(0)
-        && func.op(left).sig().is_some())
-    .then_some(left)
+    let is_zero_edge = if_zero == to && if_true != if_false && func.as_int(right) == Some(0);
+    let is_call = func.op(left).sig().is_some();
+    (is_zero_edge && is_call).then_some(left)
 }

@@ -3,4 +3,5 @@
 mod caches;
 mod conditions;
 mod flow;
+mod library;
 mod scev;

@@ -1,27 +1,12 @@
 //! The functions that allocate and free. A process must agree on one set of them, since libraries
 //! free what their callers allocate, and the other way round.
 
+use gepard_analysis::LibraryFunction;
 use object::LittleEndian as LE;
 use object::elf::{SHT_DYNSYM, SHT_SYMTAB};
 use object::read::elf::{FileHeader, Sym};
 
 use super::bind::Elf;
-
-const C_FUNCTIONS: [&str; 13] = [
-    "aligned_alloc",
-    "calloc",
-    "free",
-    "free_aligned_sized",
-    "free_sized",
-    "malloc",
-    "malloc_usable_size",
-    "memalign",
-    "posix_memalign",
-    "pvalloc",
-    "realloc",
-    "reallocarray",
-    "valloc",
-];
 
 /// `operator new` and `operator delete`, for objects and arrays, with their first parameter.
 const OPERATORS: [&str; 4] = ["_Znwm", "_Znam", "_ZdlPv", "_ZdaPv"];
@@ -33,7 +18,7 @@ pub(super) fn is_allocator(name: &[u8]) -> bool {
     let Some(mut rest) =
         OPERATORS.iter().find_map(|operator| name.strip_prefix(operator.as_bytes()))
     else {
-        return C_FUNCTIONS.iter().any(|function| function.as_bytes() == name);
+        return LibraryFunction::from_name(name).is_some_and(LibraryFunction::is_malloc_family);
     };
     for parameter in OPTIONAL_PARAMETERS {
         rest = rest.strip_prefix(parameter.as_bytes()).unwrap_or(rest);

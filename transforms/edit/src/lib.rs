@@ -5,6 +5,7 @@ pub mod cfg;
 pub mod clone;
 pub mod dead;
 pub mod expand;
+pub mod memcmp;
 mod numbering;
 pub mod object_size;
 mod pass;

@@ -14,7 +14,7 @@
 //! Gives up on: strided stores, other address spaces, and loops that exit anywhere but the latch.
 
 use gepard_analysis::scev::{Affine, Expr, Sign};
-use gepard_analysis::{Aliases, Analyses, Location, Loop, Uses, is_builtin_disabled};
+use gepard_analysis::{Aliases, Analyses, LibraryFunction, Location, Loop, Uses};
 use gepard_edit::expand::Expander;
 use gepard_edit::{Changed, Eagerness};
 use gepard_ir::{Constant, Context, Function, Intrinsic, ModRef, Type, Value};
@@ -292,9 +292,11 @@ impl Recognizer<'_> {
             return false;
         }
         // An implementation of one of these must not come to call itself.
-        let name = cx.bytes(cx.global(func.symbol()).name());
-        !matches!(name, b"memset" | b"memcpy" | b"memmove")
-            && !is_builtin_disabled(cx, func.symbol(), intrinsic.keyword().as_bytes())
+        use LibraryFunction::{Memcpy, Memmove, Memset};
+        let caller = LibraryFunction::from_name(cx.bytes(cx.global(func.symbol()).name()));
+        let callee = LibraryFunction::from_name(intrinsic.keyword().as_bytes());
+        !matches!(caller, Some(Memset | Memcpy | Memmove))
+            && callee.is_some_and(|callee| !callee.is_disabled_in(cx, func.symbol()))
     }
 }
 

@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod branch_weights;
 mod bytes;
 pub mod dce;
 pub mod dse;
