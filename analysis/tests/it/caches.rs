@@ -1,7 +1,7 @@
 //! Caches that are reused after an edit, or for another function, give fresh answers.
 
 use gepard_analysis::scev::Scev;
-use gepard_analysis::{Aliases, Analyses, Object};
+use gepard_analysis::{Aliases, Analyses, UnderlyingObject};
 use gepard_ir::{Block, Context, EntityRef, Function, ModRef, Module, Type, Value};
 
 /// A function whose loop takes its back edge `trips - 1` times.
@@ -132,9 +132,15 @@ fn aliases_notice_a_new_escape() {
     let mut func = body(&module);
     let slot = named(&func, "slot");
     let mut aliases = Aliases::default();
-    assert_eq!(aliases.exposure(&func, &module.cx, Object::Stack(slot)), ModRef::empty());
+    assert_eq!(
+        aliases.captured_access(&func, &module.cx, UnderlyingObject::Stack(slot)),
+        ModRef::empty()
+    );
     func.set_operand(func.next_inst(slot).unwrap(), 0, slot);
-    assert_eq!(aliases.exposure(&func, &module.cx, Object::Stack(slot)), ModRef::all());
+    assert_eq!(
+        aliases.captured_access(&func, &module.cx, UnderlyingObject::Stack(slot)),
+        ModRef::all()
+    );
 }
 
 #[test]
@@ -144,11 +150,11 @@ fn aliases_notice_a_changed_declaration() {
                 define void @f() { %slot = alloca i8  call void @g(ptr %slot)  ret void }";
     let mut module = gepard_ir::parse(text).unwrap();
     let func = body(&module);
-    let slot = Object::Stack(named(&func, "slot"));
+    let slot = UnderlyingObject::Stack(named(&func, "slot"));
     let cx = &mut module.cx;
     let mut aliases = Aliases::default();
-    assert_eq!(aliases.exposure(&func, cx, slot), ModRef::empty());
+    assert_eq!(aliases.captured_access(&func, cx, slot), ModRef::empty());
     let capturing = cx.function(cx.lookup("h").unwrap()).sig;
     cx.global_mut(cx.lookup("g").unwrap()).as_function_mut().unwrap().sig = capturing;
-    assert_eq!(aliases.exposure(&func, cx, slot), ModRef::all());
+    assert_eq!(aliases.captured_access(&func, cx, slot), ModRef::all());
 }

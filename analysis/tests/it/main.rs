@@ -4,4 +4,5 @@ mod caches;
 mod conditions;
 mod flow;
 mod library;
+mod memory_ssa;
 mod scev;

@@ -24,10 +24,10 @@ done:
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut module = gepard_ir::parse(INPUT)?;
-    let (mut analyses, mut scratch) = (Analyses::default(), Scratch::default());
+    let mut analyses = Analyses::default();
+    let mut scratch = Scratch::default();
     let (functions, cx) = module.functions_mut();
     for func in functions {
-        analyses.invalidate();
         sroa::run(func, cx, &mut analyses, &mut scratch);
         if_convert::run(func, cx, &mut analyses, Eagerness::Profitable, &mut scratch);
         simplify::run(func, cx, &mut analyses, Stage::Final, &mut scratch);

@@ -1,17 +1,23 @@
-//! Values as the bytes that they occupy in memory: reading and writing parts of them without going
-//! through memory.
+//! Builds the instructions that do in registers what a store followed by a load of another type
+//! or at another offset does in memory (LLVM's `VNCoercion`).
+//!
+//! ```text
+//! extract(i64 %x, offset 4, float)    bitcast (trunc (lshr %x, 32) to i32) to float
+//! ```
 
 use gepard_edit::Rewriter;
 use gepard_ir::{BinOp, CastOp, Constant, Context, Flags, Op, Type, Value};
 
-/// The widest value that is taken apart or put together, in bytes.
+/// The widest value that is taken apart or put together, in bytes. It bounds the width of the
+/// integers that are made on the way.
 pub const MAX_BYTES: u64 = 256;
 
 /// Whether values of this type can be converted to and from an integer of their size in memory.
 pub fn has_plain_bytes(cx: &Context, ty: Type) -> bool {
-    let (lane, layout) = (ty.scalar(), cx.layout());
-    let is_number =
-        lane.is_int() || lane.is_float() || lane.is_pointer() && !layout.is_non_integral(lane);
+    let lane = ty.scalar();
+    let is_number = lane.is_int()
+        || lane.is_float()
+        || (lane.is_pointer() && !cx.layout().is_non_integral(lane));
     is_number && !ty.is_scalable() && cx.store_size(ty) <= MAX_BYTES
 }
 
@@ -22,8 +28,11 @@ pub fn integer_of(bytes: u64) -> Type {
 
 /// `ty` with integers in place of pointers.
 fn without_pointers(cx: &Context, ty: Type) -> Type {
-    let lane = Some(ty.scalar()).filter(|lane| lane.is_pointer());
-    lane.and_then(|lane| ty.with_scalar(Type::int(cx.layout().pointer_bits(lane)))).unwrap_or(ty)
+    let lane = ty.scalar();
+    if !lane.is_pointer() {
+        return ty;
+    }
+    ty.with_scalar(Type::int(cx.layout().pointer_bits(lane))).unwrap_or(ty)
 }
 
 /// What a load of type `to` gives where `value`, of the same size in memory, was stored.
@@ -36,16 +45,16 @@ fn convert(rw: &mut Rewriter<'_>, value: Value, to: Type) -> Value {
     if is_undef(rw, value) {
         return rw.func.constant(Constant::Undef(to));
     }
-    let (cx, from) = (rw.cx, rw.func.ty(value));
-    let (from_bits, to_bits) = (cx.layout().bits(from) as u32, cx.layout().bits(to) as u32);
+    let cx = rw.cx;
+    let from = rw.func.ty(value);
+    let from_bits = cx.layout().bits(from) as u32;
+    let to_bits = cx.layout().bits(to) as u32;
+    // A cast to the type that the value already has builds nothing.
     let mut value = rw.cast(CastOp::PtrToInt, value, without_pointers(cx, from));
     if from_bits != to_bits {
         value = rw.cast(CastOp::BitCast, value, Type::int(from_bits));
-        value = rw.cast(
-            if to_bits < from_bits { CastOp::Trunc } else { CastOp::ZExt },
-            value,
-            Type::int(to_bits),
-        );
+        let resize = if to_bits < from_bits { CastOp::Trunc } else { CastOp::ZExt };
+        value = rw.cast(resize, value, Type::int(to_bits));
     }
     value = rw.cast(CastOp::BitCast, value, without_pointers(cx, to));
     rw.cast(CastOp::IntToPtr, value, to)
@@ -58,28 +67,28 @@ pub fn is_undef(rw: &Rewriter<'_>, value: Value) -> bool {
 }
 
 /// Where some bytes lie in a larger value.
-struct Part {
+struct Subrange {
     offset: u64,
     size: u64,
     whole_size: u64,
 }
 
-impl Part {
+impl Subrange {
     fn new(cx: &Context, whole: Type, offset: u64, part: Type) -> Self {
         Self { offset, size: cx.store_size(part), whole_size: cx.store_size(whole) }
     }
 
-    /// How far the part is from the least significant bit.
+    /// How many bits lie between the part and the least significant bit of the whole.
     fn shift(&self, cx: &Context) -> u64 {
-        8 * if cx.layout().is_big_endian() {
-            self.whole_size - self.size - self.offset
+        if cx.layout().is_big_endian() {
+            8 * (self.whole_size - self.size - self.offset)
         } else {
-            self.offset
+            8 * self.offset
         }
     }
 
-    /// A vector type for the whole in which the part is one lane, and that lane. Only vectors are
-    /// seen this way.
+    /// A vector type for the whole in which the part is one lane, and the index of that lane.
+    /// `None` unless the whole is a vector and the part consists of whole lanes of it.
     fn as_lane(&self, rw: &mut Rewriter<'_>, whole: Type) -> Option<(Type, Value)> {
         let lane_bits = rw.cx.layout().bits(whole.scalar());
         let tiles =
@@ -92,17 +101,15 @@ impl Part {
             return None;
         }
         let lane = if lane_bits == 8 * self.size { whole.scalar() } else { integer_of(self.size) };
-        Some((
-            Type::vector(lane, (self.whole_size / self.size) as u32)?,
-            rw.int(Type::I64, self.offset / self.size),
-        ))
+        let vector = Type::vector(lane, (self.whole_size / self.size) as u32)?;
+        Some((vector, rw.int(Type::I64, self.offset / self.size)))
     }
 }
 
 /// What a load of type `ty` gives `offset` bytes after where `whole` was stored.
 pub fn extract(rw: &mut Rewriter<'_>, whole: Value, offset: u64, ty: Type) -> Value {
     let whole_type = rw.func.ty(whole);
-    let part = Part::new(rw.cx, whole_type, offset, ty);
+    let part = Subrange::new(rw.cx, whole_type, offset, ty);
     if part.size == part.whole_size || is_undef(rw, whole) {
         return reinterpret(rw, whole, ty);
     }
@@ -123,8 +130,9 @@ pub fn extract(rw: &mut Rewriter<'_>, whole: Value, offset: u64, ty: Type) -> Va
 /// spread to the other.
 pub fn insert(rw: &mut Rewriter<'_>, whole: Value, offset: u64, value: Value) -> Value {
     let ty = rw.func.ty(whole);
-    let part = Part::new(rw.cx, ty, offset, rw.func.ty(value));
+    let part = Subrange::new(rw.cx, ty, offset, rw.func.ty(value));
     if let Some((vector, lane)) = part.as_lane(rw, ty) {
+        // With wider lanes, one poison lane would spread to its neighbours.
         let is_regrouped = vector != ty && !is_undef(rw, whole);
         let whole = if is_regrouped { freeze(rw, whole) } else { whole };
         let operands =
@@ -132,12 +140,16 @@ pub fn insert(rw: &mut Rewriter<'_>, whole: Value, offset: u64, value: Value) ->
         let updated = rw.emit(Op::InsertElement, vector, Flags::NONE, &operands);
         return reinterpret(rw, updated, ty);
     }
-    let (wide, value) = (integer_of(part.whole_size), freeze(rw, value));
+    // Otherwise: `(whole & !mask) | (value << shift)`, on integers.
+    let wide = integer_of(part.whole_size);
+    let value = freeze(rw, value);
     let mut bits = place(rw, value, offset, wide);
     if !is_undef(rw, whole) {
         let ones = rw.int(integer_of(part.size), u64::MAX);
-        let (field, whole) = (place(rw, ones, offset, wide), freeze(rw, whole));
-        let (old, rest) = (reinterpret(rw, whole, wide), rw.not(field));
+        let mask = place(rw, ones, offset, wide);
+        let whole = freeze(rw, whole);
+        let old = reinterpret(rw, whole, wide);
+        let rest = rw.not(mask);
         let kept = rw.binary(BinOp::And, Flags::NONE, old, rest);
         bits = rw.binary(BinOp::Or, Flags::NONE, kept, bits);
     }
@@ -146,7 +158,7 @@ pub fn insert(rw: &mut Rewriter<'_>, whole: Value, offset: u64, value: Value) ->
 
 /// An integer of type `wide` that holds `value` `offset` bytes from its start, and zeros elsewhere.
 pub fn place(rw: &mut Rewriter<'_>, value: Value, offset: u64, wide: Type) -> Value {
-    let part = Part::new(rw.cx, wide, offset, rw.func.ty(value));
+    let part = Subrange::new(rw.cx, wide, offset, rw.func.ty(value));
     let narrow = reinterpret(rw, value, integer_of(part.size));
     let extended = rw.cast(CastOp::ZExt, narrow, wide);
     shift(rw, BinOp::Shl, Flags::NUW, extended, part.shift(rw.cx))
@@ -157,9 +169,10 @@ pub fn repeat(rw: &mut Rewriter<'_>, byte: Value, ty: Type) -> Value {
     if rw.func.as_int(byte) == Some(0) {
         return rw.func.constant(rw.cx.zero(ty));
     }
-    let size = rw.cx.store_size(ty);
-    let ones = rw.cx.number(integer_of(size), &[u64::MAX / 0xff; MAX_BYTES as usize / 8]);
-    let (extended, ones) = (rw.cast(CastOp::ZExt, byte, integer_of(size)), rw.func.constant(ones));
+    let wide = integer_of(rw.cx.store_size(ty));
+    let ones = rw.cx.number(wide, &[0x0101_0101_0101_0101; MAX_BYTES as usize / 8]);
+    let extended = rw.cast(CastOp::ZExt, byte, wide);
+    let ones = rw.func.constant(ones);
     let bits = rw.binary(BinOp::Mul, Flags::NONE, extended, ones);
     reinterpret(rw, bits, ty)
 }

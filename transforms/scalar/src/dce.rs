@@ -6,8 +6,8 @@ use gepard_ir::{Context, Function};
 
 use crate::Scratch;
 
-/// Removes the instructions that no effect depends on, dead cycles of phis and allocas that are
-/// only written included.
+/// Removes the instructions that no side effect depends on. That includes dead cycles of phis, and
+/// allocas that are only written.
 pub fn run(func: &mut Function, cx: &Context, scratch: &mut Scratch) -> Changed {
     remove_dead_code(func, cx, &mut scratch.dead)
 }

@@ -1,54 +1,71 @@
-//! Dead store elimination.
+//! Dead store elimination, as a backward dataflow analysis in one pass.
 //!
-//! A backward walk keeps a short list of memory that is overwritten, or ends its life, before
-//! anything reads it. A block starts from what the lists of all its successors have in common. A
-//! write to memory on the list goes.
+//! The walk keeps a short list of dead memory: memory that is overwritten, or whose lifetime ends,
+//! before anything reads it. A block starts from the intersection of its successors' lists. A write
+//! to memory on the list is removed.
 //!
-//! Needs: the graph. Keeps every edge. Cost: linear, since the lists are capped.
+//! ```text
+//! store 1, %p        ; dead: %p is overwritten below
+//! store 2, %p
+//! store 3, %local    ; dead: the alloca ends with the function
+//! ret void
+//! ```
+//!
+//! Needs: the CFG. Keeps every edge. Cost: linear, since the lists are capped.
 //! Gives up on: writes that are dead only around a back edge, or only in part.
 
 use std::ops::Range;
 
-use gepard_analysis::{Aliases, Analyses, Location, Object};
+use gepard_analysis::{Aliases, Analyses, Location, UnderlyingObject};
 use gepard_edit::Changed;
-use gepard_ir::{Block, Context, EntityRef, Function, Intrinsic, ModRef, Op, Value, refill};
+use gepard_ir::{
+    Attachments, Block, Context, EntityRef, Function, Intrinsic, ModRef, Op, Value, refill,
+};
 use smallvec::SmallVec;
 
-use crate::span::Span;
-use crate::transfer::Transfer;
+use crate::byte_range::ByteRange;
+use crate::memory_intrinsic::MemoryIntrinsic;
 
-/// The length of a list.
+/// The most entries on a list. Each costs an alias query for every read that the walk passes.
 const MAX_DEAD: usize = 12;
+/// The most allocas that are listed as dead at a return, which leaves room for other entries.
+const MAX_DEAD_ALLOCAS: usize = MAX_DEAD / 2;
 
-/// Memory whose content no longer matters.
+/// Memory whose content is never read again.
 #[derive(Clone, Copy)]
-struct Dead {
+struct DeadMemory {
     location: Location,
-    object: Object,
+    object: UnderlyingObject,
     /// `None` for the whole object.
-    span: Option<Span>,
+    bytes: Option<ByteRange>,
 }
 
-impl Dead {
+impl DeadMemory {
+    fn whole_alloca(alloca: Value) -> Self {
+        let object = UnderlyingObject::Stack(alloca);
+        Self { location: Location::around(alloca), object, bytes: None }
+    }
+
     fn covers(&self, other: &Self) -> bool {
-        match self.span {
-            Some(span) => other.span.is_some_and(|inner| span.offset_of(inner).is_some()),
+        match self.bytes {
+            Some(bytes) => other.bytes.is_some_and(|inner| bytes.offset_of(inner).is_some()),
             None => self.object == other.object,
         }
     }
 }
 
-type List = SmallVec<[Dead; MAX_DEAD]>;
+type DeadList = SmallVec<[DeadMemory; MAX_DEAD]>;
 
 /// The memory that [`run`] reuses.
 #[derive(Default)]
 pub(crate) struct Scratch {
-    /// The part of `lists` that holds at the start of each block.
+    /// For each block, the part of `lists` that is dead at its start. It is empty for a block that
+    /// is not yet visited, so nothing is dead along a back edge.
     at_start: Vec<Range<u32>>,
-    lists: Vec<Dead>,
+    lists: Vec<DeadMemory>,
 }
 
-/// Removes the stores, copies and fills that nothing can observe.
+/// Removes the stores and memory intrinsics that nothing can observe.
 pub fn run(
     func: &mut Function,
     cx: &Context,
@@ -61,82 +78,92 @@ pub fn run(
     refill(&mut scratch.at_start, func.block_bound(), 0..0);
     let mut changed = Changed::NO;
     for &block in analyses.cfg(func).rpo().iter().rev() {
-        let (mut dead, mut next) = (scratch.dead_at_end(func, block), func.last_inst(block));
+        let mut dead = scratch.dead_at_end(func, block);
+        let mut next = func.last_inst(block);
         while let Some(inst) = next {
             next = func.prev_inst(inst);
-            if !func.op(inst).is_computation() && is_dead_write(func, cx, aliases, &mut dead, inst)
-            {
+            if func.op(inst).is_computation() {
+                continue;
+            }
+            let is_dead = step_backward(func, cx, aliases, &mut dead, inst);
+            if is_dead {
                 func.remove(inst);
                 changed.bump();
             }
         }
-        scratch.at_start[block.index()] =
-            scratch.lists.len() as u32..(scratch.lists.len() + dead.len()) as u32;
+        let start = scratch.lists.len() as u32;
         scratch.lists.extend(dead);
+        scratch.at_start[block.index()] = start..scratch.lists.len() as u32;
     }
     changed
 }
 
 impl Scratch {
-    fn dead_at_end(&self, func: &Function, block: Block) -> List {
+    fn dead_at_start(&self, block: Block) -> &[DeadMemory] {
+        let Range { start, end } = self.at_start[block.index()];
+        &self.lists[start as usize..end as usize]
+    }
+
+    fn dead_at_end(&self, func: &Function, block: Block) -> DeadList {
         if matches!(func.op(func.terminator(block)), Op::Ret | Op::Resume) {
-            let allocas = func
-                .insts(func.entry())
-                .take_while(|&inst| matches!(func.op(inst), Op::Alloca { .. }));
-            return allocas.take(MAX_DEAD / 2).map(whole_alloca).collect();
+            let is_alloca = |&inst: &Value| matches!(func.op(inst), Op::Alloca { .. });
+            let allocas = func.insts(func.entry()).take_while(is_alloca);
+            return allocas.take(MAX_DEAD_ALLOCAS).map(DeadMemory::whole_alloca).collect();
         }
-        let mut lists = func.successors(block).iter().map(|next| {
-            let Range { start, end } = self.at_start[next.index()];
-            &self.lists[start as usize..end as usize]
-        });
-        let mut dead = List::from_slice(lists.next().unwrap_or_default());
-        lists.for_each(|others| dead.retain(|own| others.iter().any(|other| other.covers(own))));
+        let Some((&first, others)) = func.successors(block).split_first() else {
+            return DeadList::new();
+        };
+        let mut dead = DeadList::from_slice(self.dead_at_start(first));
+        for &successor in others {
+            let also_dead = self.dead_at_start(successor);
+            dead.retain(|entry| also_dead.iter().any(|other| other.covers(entry)));
+        }
         dead
     }
 }
 
-fn whole_alloca(alloca: Value) -> Dead {
-    Dead { location: Location::around(alloca), object: Object::Stack(alloca), span: None }
-}
-
-/// Takes `dead` from after `inst` to before it, unless `inst` is a write that can go.
-fn is_dead_write(
+/// The transfer function: takes `dead` from after `inst` to before it. Returns whether `inst` is a
+/// dead write, in which case the list stays as it is.
+fn step_backward(
     func: &Function,
     cx: &Context,
     aliases: &mut Aliases,
-    dead: &mut List,
+    dead: &mut DeadList,
     inst: Value,
 ) -> bool {
     let written = match func.op(inst) {
         Op::Phi | Op::Jump | Op::Branch | Op::Switch | Op::Ret | Op::Resume => return false,
         Op::Intrinsic(Intrinsic::LifetimeStart, ..) => return false,
         Op::Intrinsic(Intrinsic::LifetimeEnd, ..) => {
-            let alloca = func
-                .operands(inst)
-                .next_back()
-                .filter(|&last| matches!(func.op(last), Op::Alloca { .. }));
-            alloca.inspect(|&alloca| add(dead, whole_alloca(alloca)));
+            if let Some(pointer) = func.operands(inst).next_back()
+                && matches!(func.op(pointer), Op::Alloca { .. })
+            {
+                push_evicting(dead, DeadMemory::whole_alloca(pointer));
+            }
             return false;
         }
         Op::Store(access) if access.is_plain() => Location::of(func, cx, inst),
-        _ => Transfer::of(func, inst).and_then(|_| Location::destination(func, inst)),
+        _ if MemoryIntrinsic::of(func, inst).is_some() => Location::destination(func, inst),
+        _ => None,
     };
     if let Some(location) = written {
-        // Its own type tag says nothing of the earlier writes that it makes dead.
-        let location = Location { tags: gepard_ir::Attachments::NONE, ..location };
-        let own = Dead {
+        // Its TBAA tag says nothing about the earlier writes that it makes dead.
+        let location = Location { tags: Attachments::NONE, ..location };
+        let overwritten = DeadMemory {
             location,
             object: aliases.object(func, cx, location.pointer),
-            span: Span::of(func, &location),
+            bytes: ByteRange::of(func, &location),
         };
-        if dead.iter().any(|later| later.covers(&own)) {
+        if dead.iter().any(|entry| entry.covers(&overwritten)) {
             return true;
-        } else if own.span.is_some() {
-            add(dead, own);
+        }
+        if overwritten.bytes.is_some() {
+            push_evicting(dead, overwritten);
         }
     }
+    // If it unwinds or exits, the later writes do not happen, and all but the stack stays visible.
     if !dead.is_empty() && !func.always_continues(cx, inst) {
-        dead.retain(|entry| matches!(entry.object, Object::Stack(_)));
+        dead.retain(|entry| matches!(entry.object, UnderlyingObject::Stack(_)));
     }
     if !dead.is_empty() && func.memory_access(cx, inst).contains(ModRef::READ) {
         dead.retain(|entry| !aliases.may_read(func, cx, inst, &entry.location));
@@ -144,7 +171,8 @@ fn is_dead_write(
     false
 }
 
-fn add(dead: &mut List, entry: Dead) {
+/// Adds an entry, and drops the oldest if the list is full.
+fn push_evicting(dead: &mut DeadList, entry: DeadMemory) {
     if dead.len() == MAX_DEAD {
         dead.remove(0);
     }

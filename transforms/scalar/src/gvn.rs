@@ -1,13 +1,19 @@
-//! Load elimination across merges and around loops: the part of global value numbering that one
-//! walk cannot do.
+//! Non-local load elimination and load PRE (partial redundancy elimination), as in LLVM's GVN. The
+//! simplifier does the value numbering, and removes loads whose value comes from one dominator.
 //!
-//! From a load whose address is accessed elsewhere too, a backward search finds on each path the
-//! last access that shows the value. If every path has one, phis join them. If all paths but those
-//! through one predecessor have, the load moves into that predecessor, which takes it off the other
-//! paths or out of a loop.
+//! From a load whose address is accessed elsewhere too, a backward search looks on each path for an
+//! available value: the last load or store of that address. If every path has one, phis merge them.
+//! If only the paths through one predecessor lack one, the load moves into that predecessor, which
+//! takes it off the other paths or out of a loop.
+//!
+//! ```text
+//! a: store %v, %p    b: ...            a: store %v, %p    b: %y = load %p
+//! join: %x = load %p             =>    join: %x = phi [%v, a], [%y, b]
+//! ```
 //!
 //! Needs: dominators. Keeps every edge. Cost: linear, since each search has a cap.
-//! Gives up on: addresses that differ by predecessor, and predecessors that branch.
+//! Gives up on: addresses that differ by predecessor (there is no phi translation), and PRE that
+//! would have to split a critical edge.
 
 use std::ops::Range;
 
@@ -15,14 +21,14 @@ use gepard_analysis::{Aliases, Analyses, Cfg, DomTree, Location};
 use gepard_edit::Changed;
 use gepard_edit::clone::{CloneMap, clone_inst};
 use gepard_edit::ssa::SsaRepair;
-use gepard_ir::{Block, Context, EntityRef, Function, Op, Value, refill};
-use smallvec::SmallVec;
+use gepard_ir::{Attachments, Block, Context, EntityRef, Function, Op, Value, refill};
 
-use crate::forwarding::{share_type_tag, shown_by, type_tag, weaken_promises};
+use crate::forwarding::{accessed_value, combine_metadata, tbaa_tag};
 
-/// The most blocks and accesses that the search for one load passes.
+/// The most edges and accesses that the search for one load visits. It keeps the pass linear, at
+/// the price of missing values that lie further back.
 const MAX_STEPS: u32 = 80;
-/// The most predecessors of a block that it passes.
+/// The most predecessors of the load's block. Each starts a search and becomes a phi operand.
 const MAX_PREDECESSORS: usize = 12;
 
 /// The memory that [`run`] reuses.
@@ -30,14 +36,22 @@ const MAX_PREDECESSORS: usize = 12;
 pub(crate) struct Scratch {
     /// The loads of each block, and its instructions that may write or not return.
     accesses: Vec<Value>,
-    of_block: Vec<Range<u32>>,
-    /// How many loads and stores have each value as their address, up to 2.
+    /// Each block's part of `accesses`.
+    accesses_of_block: Vec<Range<u32>>,
+    /// How many accesses have each value as their address. It saturates.
     address_uses: Vec<u8>,
-    /// For each block, the last search that passed it.
-    seen: Vec<u32>,
-    searches: u32,
-    pending: Vec<Block>,
-    witnesses: Vec<(Block, Value)>,
+    /// For each block, the number of the last search that visited it.
+    last_search: Vec<u32>,
+    search_count: u32,
+    worklist: Vec<Block>,
+    available: Vec<AvailableInBlock>,
+}
+
+/// A load or store whose value the address holds at the end of a block.
+#[derive(Clone, Copy)]
+struct AvailableInBlock {
+    block: Block,
+    access: Value,
 }
 
 /// Replaces loads by the values that reach them.
@@ -50,15 +64,15 @@ pub fn run(
     if func.next_block(func.entry()).is_none() {
         return Changed::NO;
     }
-    let ((cfg, dom), crate::Scratch { gvn: scratch, aliases, .. }) =
-        (analyses.dominators(func), scratch);
+    let (cfg, dom) = analyses.dominators(func);
+    let crate::Scratch { gvn: scratch, aliases, .. } = scratch;
     aliases.begin_editing(func);
     scratch.list_accesses(func, cx, cfg);
-    let (mut search, mut changed) =
-        (Search { func, cx, cfg, dom, aliases, scratch, steps: 0 }, Changed::NO);
+    let mut pass = LoadElimination { func, cx, cfg, dom, aliases, scratch, steps: 0 };
+    let mut changed = Changed::NO;
     for &block in &cfg.rpo()[1..] {
-        for position in search.scratch.of_block[block.index()].clone() {
-            changed += search.eliminate(block, position).is_some().into();
+        for position in pass.scratch.accesses_of_block[block.index()].clone() {
+            changed += pass.try_eliminate(block, position);
         }
     }
     changed
@@ -67,183 +81,212 @@ pub fn run(
 impl Scratch {
     fn list_accesses(&mut self, func: &Function, cx: &Context, cfg: &Cfg) {
         self.accesses.clear();
-        self.searches = 0;
-        refill(&mut self.of_block, func.block_bound(), 0..0);
-        refill(&mut self.seen, func.block_bound(), 0);
+        self.search_count = 0;
+        refill(&mut self.accesses_of_block, func.block_bound(), 0..0);
+        refill(&mut self.last_search, func.block_bound(), 0);
         refill(&mut self.address_uses, func.value_bound(), 0);
         for &block in cfg.rpo() {
             let start = self.accesses.len() as u32;
             for inst in func.insts(block) {
-                match func.op(inst).access() {
-                    Some((_, address)) => {
-                        let uses = &mut self.address_uses[func.operand(inst, address).index()];
-                        *uses = 2.min(*uses + 1);
-                    }
-                    None if func.op(inst).is_computation() => continue,
-                    None if !func.may_write(cx, inst) && func.always_continues(cx, inst) => {
-                        continue;
-                    }
-                    None => {}
+                if let Some((_, address_index)) = func.op(inst).access() {
+                    let uses = &mut self.address_uses[func.operand(inst, address_index).index()];
+                    *uses = uses.saturating_add(1);
+                } else if func.op(inst).is_computation()
+                    || (!func.may_write(cx, inst) && func.always_continues(cx, inst))
+                {
+                    continue;
                 }
                 self.accesses.push(inst);
             }
-            self.of_block[block.index()] = start..self.accesses.len() as u32;
+            self.accesses_of_block[block.index()] = start..self.accesses.len() as u32;
         }
+    }
+
+    fn accesses_at(&self, positions: &Range<u32>) -> &[Value] {
+        &self.accesses[positions.start as usize..positions.end as usize]
     }
 }
 
-/// What a backward scan of some accesses finds.
+/// What a load depends on among some accesses of one block.
 #[derive(PartialEq)]
-enum Found {
-    Witness(Value),
+enum Dependence {
+    /// This load or store has its value.
+    Available(Value),
+    /// Something may write the location, or the search ran out of steps.
     Clobber,
-    Nothing,
+    None,
 }
 
-struct Search<'a> {
+/// On which paths into its block a load's value is available.
+#[derive(Clone, Copy, PartialEq)]
+enum Redundancy {
+    Full,
+    /// On all but those through this predecessor, where a new load can go.
+    Partial(Block),
+}
+
+struct LoadElimination<'a> {
     func: &'a mut Function,
     cx: &'a Context,
     cfg: &'a Cfg,
     dom: &'a DomTree,
     aliases: &'a mut Aliases,
     scratch: &'a mut Scratch,
+    /// The steps that the current load's searches have taken.
     steps: u32,
 }
 
-impl Search<'_> {
-    fn eliminate(&mut self, block: Block, position: u32) -> Option<()> {
+impl LoadElimination<'_> {
+    /// Eliminates the access at `position` if it is a redundant load.
+    fn try_eliminate(&mut self, block: Block, position: u32) -> Changed {
         let load = self.scratch.accesses[position as usize];
-        let Op::Load(access) = self.func.op(load) else { return None };
+        let Op::Load(access) = self.func.op(load) else { return Changed::NO };
         let address = self.func.operand(load, 0);
-        let is_shared = self.scratch.address_uses.get(address.index()) == Some(&2);
+        let is_shared = self.scratch.address_uses.get(address.index()).is_some_and(|&n| n > 1);
         if !access.is_plain() || !is_shared || self.func.block_of(address) == Some(block) {
-            return None;
+            return Changed::NO;
         }
-        let (location, before) = (
-            Location::of(self.func, self.cx, load)?,
-            self.scratch.of_block[block.index()].start..position,
-        );
-        (self.steps, self.scratch.searches) = (0, self.scratch.searches + 1);
-        self.scratch.witnesses.clear();
-        (self.scan(load, &location, before.clone()) == Found::Nothing).then_some(())?;
-        let lacking = self.search_predecessors(block, load, &location)?;
-        let always_runs = || {
-            before
-                .map(|i| self.scratch.accesses[i as usize])
-                .all(|i| self.func.always_continues(self.cx, i))
+        let Some(location) = Location::of(self.func, self.cx, load) else { return Changed::NO };
+
+        self.steps = 0;
+        self.scratch.search_count += 1;
+        self.scratch.available.clear();
+        let earlier_in_block = self.scratch.accesses_of_block[block.index()].start..position;
+        let local_dependence = self.scan(load, &location, earlier_in_block.clone());
+        if local_dependence != Dependence::None {
+            return Changed::NO;
+        }
+        let Some(redundancy) = self.search_predecessors(block, load, &location) else {
+            return Changed::NO;
         };
-        if self.scratch.witnesses.is_empty() || lacking.is_some() && !always_runs() {
-            return None;
+        if self.scratch.available.is_empty() {
+            return Changed::NO;
         }
-        self.replace(block, load, lacking);
-        Some(())
+        // A load may move into a predecessor only if it was sure to run after it.
+        if let Redundancy::Partial(_) = redundancy {
+            let earlier = self.scratch.accesses_at(&earlier_in_block);
+            if !earlier.iter().all(|&inst| self.func.always_continues(self.cx, inst)) {
+                return Changed::NO;
+            }
+        }
+        self.replace(block, load, redundancy);
+        Changed(1)
     }
 
-    /// Finds witnesses on the paths into `block`. Returns the one predecessor, if any, where a new
-    /// load must go.
+    /// Collects the available values on the paths into `block`.
     fn search_predecessors(
         &mut self,
         block: Block,
         load: Value,
         location: &Location,
-    ) -> Option<Option<Block>> {
-        let sources = Some(self.cfg.predecessors(block))
-            .filter(|sources| sources.len() <= MAX_PREDECESSORS)?;
-        let mut lacking = None;
-        for &source in sources {
-            let known = self.scratch.witnesses.len();
-            if self.is_known_after(source, load, location).is_none() {
-                // On a back edge the load would stay in the loop.
-                let can_load = self.func.op(self.func.terminator(source)) == Op::Jump
-                    && !self.dom.dominates(block, source);
-                (can_load && lacking.replace(source).is_none()).then_some(())?;
-                // What the failed search passed proves nothing, and no other search may rely on it.
-                self.scratch.witnesses.truncate(known);
-                self.scratch.searches += 1;
-            }
+    ) -> Option<Redundancy> {
+        let predecessors = self.cfg.predecessors(block);
+        if predecessors.len() > MAX_PREDECESSORS {
+            return None;
         }
-        Some(lacking)
-    }
-
-    fn is_known_after(&mut self, start: Block, load: Value, location: &Location) -> Option<()> {
-        self.scratch.pending.clear();
-        self.scratch.pending.push(start);
-        while let Some(block) = self.scratch.pending.pop() {
-            if std::mem::replace(&mut self.scratch.seen[block.index()], self.scratch.searches)
-                == self.scratch.searches
-            {
+        let mut redundancy = Redundancy::Full;
+        for &predecessor in predecessors {
+            let found_before = self.scratch.available.len();
+            let is_available = self.search_from(predecessor, load, location);
+            if is_available {
                 continue;
             }
-            let sources = self.cfg.predecessors(block);
-            self.steps += sources.len() as u32;
-            match self.scan(load, location, self.scratch.of_block[block.index()].clone()) {
-                Found::Witness(witness) => self.scratch.witnesses.push((block, witness)),
-                Found::Nothing
-                    if !sources.is_empty()
-                        && self.func.block_of(location.pointer) != Some(block) =>
-                {
-                    (self.steps <= MAX_STEPS && self.cfg.is_reachable(block)).then_some(())?;
-                    self.scratch.pending.extend(sources);
-                }
-                _ => return None,
+            // On a back edge a new load would stay in the loop, and a second one would add code.
+            let can_insert = self.func.op(self.func.terminator(predecessor)) == Op::Jump
+                && !self.dom.dominates(block, predecessor);
+            if !can_insert || redundancy != Redundancy::Full {
+                return None;
             }
+            redundancy = Redundancy::Partial(predecessor);
+            // The blocks that the failed search visited prove nothing, so the next must not skip
+            // them.
+            self.scratch.available.truncate(found_before);
+            self.scratch.search_count += 1;
         }
-        Some(())
+        Some(redundancy)
     }
 
-    fn scan(&mut self, load: Value, location: &Location, positions: Range<u32>) -> Found {
-        let func = &*self.func;
-        for &inst in
-            self.scratch.accesses[positions.start as usize..positions.end as usize].iter().rev()
-        {
-            if let Some((access, address)) = func.op(inst).access()
-                && matches!(func.op(inst), Op::Load(_) | Op::Store(_))
+    /// Searches backwards from the end of `start`. Returns whether every path has the value.
+    fn search_from(&mut self, start: Block, load: Value, location: &Location) -> bool {
+        self.scratch.worklist.clear();
+        self.scratch.worklist.push(start);
+        while let Some(block) = self.scratch.worklist.pop() {
+            if self.scratch.last_search[block.index()] == self.scratch.search_count {
+                continue;
+            }
+            self.scratch.last_search[block.index()] = self.scratch.search_count;
+            let predecessors = self.cfg.predecessors(block);
+            self.steps += predecessors.len() as u32;
+            let positions = self.scratch.accesses_of_block[block.index()].clone();
+            match self.scan(load, location, positions) {
+                Dependence::Available(access) => {
+                    self.scratch.available.push(AvailableInBlock { block, access });
+                }
+                Dependence::Clobber => return false,
+                Dependence::None => {
+                    // Above its definition, the address would be that of an earlier iteration.
+                    if predecessors.is_empty()
+                        || self.func.block_of(location.pointer) == Some(block)
+                        || self.steps > MAX_STEPS
+                        || !self.cfg.is_reachable(block)
+                    {
+                        return false;
+                    }
+                    self.scratch.worklist.extend(predecessors);
+                }
+            }
+        }
+        true
+    }
+
+    /// Scans some accesses of one block, from the last.
+    fn scan(&mut self, load: Value, location: &Location, positions: Range<u32>) -> Dependence {
+        let (func, cx) = (&*self.func, self.cx);
+        for &inst in self.scratch.accesses_at(&positions).iter().rev() {
+            let op = func.op(inst);
+            if let Some((access, address_index)) = op.access()
+                && matches!(op, Op::Load(_) | Op::Store(_))
                 && access.is_plain()
             {
-                // What replaced a load rests on that load's type tag, which is false of some
-                // speculative ones.
+                // The replacement of a load that is already eliminated was found by trusting that
+                // load's TBAA tag, which may be false if it was speculated.
                 let is_trusted = || {
                     func.block_of(inst).is_some()
-                        || type_tag(func, self.cx, inst) == type_tag(func, self.cx, load)
+                        || tbaa_tag(func, cx, inst) == tbaa_tag(func, cx, load)
                 };
-                if func.operand(inst, address) == location.pointer
-                    && func.ty(shown_by(func, inst)) == func.ty(load)
+                if func.operand(inst, address_index) == location.pointer
+                    && func.ty(accessed_value(func, inst)) == func.ty(load)
                     && is_trusted()
                 {
-                    return Found::Witness(inst);
-                } else if address == 0 {
+                    return Dependence::Available(inst);
+                }
+                // Any other plain load is no clobber, and needs no alias query.
+                if matches!(op, Op::Load(_)) && self.steps < MAX_STEPS {
                     self.steps += 1;
-                    if self.steps <= MAX_STEPS {
-                        continue;
-                    }
+                    continue;
                 }
             }
             self.steps += 1;
-            if self.steps > MAX_STEPS || self.aliases.may_clobber(func, self.cx, inst, location) {
-                return Found::Clobber;
+            if self.steps > MAX_STEPS || self.aliases.may_clobber(func, cx, inst, location) {
+                return Dependence::Clobber;
             }
         }
-        Found::Nothing
+        Dependence::None
     }
 
-    fn replace(&mut self, block: Block, load: Value, lacking: Option<Block>) {
+    /// Replaces `load` with the available values, merged by phis.
+    fn replace(&mut self, block: Block, load: Value, redundancy: Redundancy) {
         let (func, cx) = (&mut *self.func, self.cx);
-        let mut values: SmallVec<[(Block, Value); 8]> = SmallVec::new();
-        for &(source, witness) in &self.scratch.witnesses {
-            let value = func.resolve(shown_by(func, witness));
-            if matches!(func.op(witness), Op::Load(_)) {
-                weaken_promises(func, cx, witness, gepard_ir::Attachments::NONE);
-                share_type_tag(func, cx, witness, load);
-            }
-            values.push((source, value));
-        }
-        if let Some(source) = lacking {
-            let copy = clone_inst(func, cx, load, &CloneMap::default());
-            func.insert_before(func.terminator(source), copy);
-            values.push((source, copy));
-        }
         let mut repair = SsaRepair::new(func.ty(load));
-        values.into_iter().for_each(|(source, value)| repair.define(source, value));
+        for &AvailableInBlock { block, access } in &self.scratch.available {
+            combine_metadata(func, cx, access, load, Attachments::NONE);
+            repair.define(block, func.resolve(accessed_value(func, access)));
+        }
+        if let Redundancy::Partial(predecessor) = redundancy {
+            let new_load = clone_inst(func, cx, load, &CloneMap::default());
+            func.insert_before(func.terminator(predecessor), new_load);
+            repair.define(predecessor, new_load);
+        }
         let value = repair.value_at_start(func, self.cfg, block);
         func.replace(load, value);
     }

@@ -1,4 +1,10 @@
-//! Sinking: an instruction that only one side of a branch needs moves to that side.
+//! Code sinking: an instruction that only one side of a branch needs moves to that side.
+//!
+//! ```text
+//! entry: %x = mul %a, %b             entry: br %c, then, else
+//!        br %c, then, else     =>    then:  %x = mul %a, %b
+//! then:  use %x                             use %x
+//! ```
 //!
 //! Blocks are visited in postorder and each from its end, so users have moved before their operands
 //! are looked at. An instruction only ever moves into a successor that has no other predecessor, so
@@ -11,16 +17,39 @@
 use cranelift_entity::packed_option::PackedOption;
 use gepard_analysis::{Analyses, Cfg, DomTree};
 use gepard_edit::Changed;
-use gepard_ir::{Block, Context, EntityRef, Function, Op, Value, refill};
+use gepard_ir::{Block, Context, EntityRef, Function, Op, refill};
 
-/// The most branches that a computation moves past.
-const MAX_BRANCHES: usize = 8;
+/// The most blocks that a computation moves down. With the next limit it keeps the work for each
+/// instruction constant.
+const MAX_DISTANCE: usize = 8;
+/// The most successors of a block that are tried.
+const MAX_SUCCESSORS: usize = 8;
 
 /// The memory that [`run`] reuses.
 #[derive(Default)]
 pub(crate) struct Scratch {
-    /// For each value, the first and last block that uses it, in the dominator tree's preorder.
-    users: Vec<(PackedOption<Block>, PackedOption<Block>)>,
+    use_blocks: Vec<UseBlocks>,
+}
+
+/// The first and the last block that use a value, in the dominator tree's preorder. A block that
+/// dominates these two dominates all the others.
+#[derive(Clone, Copy, Default)]
+struct UseBlocks {
+    first: PackedOption<Block>,
+    last: PackedOption<Block>,
+}
+
+impl UseBlocks {
+    #[inline]
+    fn add(&mut self, dom: &DomTree, block: Block) {
+        let position = dom.preorder_index(block);
+        if self.first.expand().is_none_or(|first| position <= dom.preorder_index(first)) {
+            self.first = block.into();
+        }
+        if self.last.expand().is_none_or(|last| position >= dom.preorder_index(last)) {
+            self.last = block.into();
+        }
+    }
 }
 
 /// Moves computations and loads down to where they are needed.
@@ -34,66 +63,76 @@ pub fn run(
         return Changed::NO;
     }
     let (cfg, dom) = analyses.dominators(func);
-    let users = refill(&mut scratch.sink.users, func.value_bound(), Default::default());
-    let note =
-        |users: &mut [(PackedOption<Block>, PackedOption<Block>)], value: Value, block: Block| {
-            let (first, last) = &mut users[value.index()];
-            *first = first
-                .expand()
-                .filter(|&b| dom.preorder_index(b) < dom.preorder_index(block))
-                .unwrap_or(block)
-                .into();
-            *last = last
-                .expand()
-                .filter(|&b| dom.preorder_index(b) > dom.preorder_index(block))
-                .unwrap_or(block)
-                .into();
-        };
-    for phi in cfg.rpo().iter().flat_map(|&block| func.phis(block)) {
-        func.incoming(phi).for_each(|(value, source)| note(users, value, source));
+    let use_blocks = refill(&mut scratch.sink.use_blocks, func.value_bound(), UseBlocks::default());
+    // A phi uses each operand at the end of its predecessor.
+    for &block in cfg.rpo() {
+        for phi in func.phis(block) {
+            for (value, predecessor) in func.incoming(phi) {
+                use_blocks[value.index()].add(dom, predecessor);
+            }
+        }
     }
+
     let mut changed = Changed::NO;
     for &block in cfg.rpo().iter().rev() {
-        let (mut next, mut is_memory_final) = (func.last_inst(block), true);
-        while let Some(inst) = next.filter(|&inst| func.op(inst) != Op::Phi) {
+        let mut write_follows = false;
+        let mut next = func.last_inst(block);
+        while let Some(inst) = next
+            && func.op(inst) != Op::Phi
+        {
             next = func.prev_inst(inst);
-            let branches = match func.op(inst) {
-                Op::Load(access) if access.is_plain() => usize::from(is_memory_final),
-                op if op.is_computation() => MAX_BRANCHES,
+            let max_distance = match func.op(inst) {
+                // A load can reach the start of a successor, but might pass a write beyond that.
+                Op::Load(access) if access.is_plain() && !write_follows => 1,
+                op if op.is_computation() => MAX_DISTANCE,
                 _ => {
-                    is_memory_final = is_memory_final && !func.may_write(cx, inst);
+                    write_follows = write_follows || func.may_write(cx, inst);
                     0
                 }
             };
-            let (first, last) = users[inst.index()];
-            let ends = first.expand().zip(last.expand()).filter(|&(first, _)| first != block);
-            let target = ends.and_then(|ends| deepest(cfg, dom, block, ends, branches));
-            if let Some(start) = target.and_then(|target| func.insertion_point(target)) {
+            if let Some(target) = target(cfg, dom, block, use_blocks[inst.index()], max_distance)
+                && let Some(start) = func.insertion_point(target)
+            {
                 func.move_before(start, inst);
                 changed.bump();
             }
             let home = func.block_of(inst).unwrap_or(block);
-            func.operands(inst)
-                .filter(|&operand| !func.is_constant(operand))
-                .for_each(|x| note(users, x, home));
+            for operand in func.operands(inst) {
+                if !func.is_constant(operand) {
+                    use_blocks[operand.index()].add(dom, home);
+                }
+            }
         }
     }
     changed
 }
 
-/// The last of a chain of private successors from `block` on that dominates both `ends`.
-fn deepest(
+/// The deepest block that dominates all uses, on a chain of single-predecessor blocks below `from`.
+#[inline]
+fn target(
     cfg: &Cfg,
     dom: &DomTree,
-    block: Block,
-    (first, last): (Block, Block),
-    branches: usize,
+    from: Block,
+    uses: UseBlocks,
+    max_distance: usize,
 ) -> Option<Block> {
-    let step = |&from: &Block| {
-        let covers = |&to: &Block| {
-            cfg.predecessors(to).len() == 1 && dom.dominates(to, first) && dom.dominates(to, last)
-        };
-        cfg.successors(from).iter().copied().take(MAX_BRANCHES).find(covers)
+    let first = uses.first.expand()?;
+    let last = uses.last.expand()?;
+    if first == from {
+        return None;
+    }
+    let can_enter = |&block: &Block| {
+        cfg.predecessors(block).len() == 1
+            && dom.dominates(block, first)
+            && dom.dominates(block, last)
     };
-    std::iter::successors(Some(block), step).skip(1).take(branches).last()
+    let mut target = None;
+    for _ in 0..max_distance {
+        let successors = cfg.successors(target.unwrap_or(from));
+        match successors.iter().copied().take(MAX_SUCCESSORS).find(can_enter) {
+            Some(successor) => target = Some(successor),
+            None => break,
+        }
+    }
+    target
 }

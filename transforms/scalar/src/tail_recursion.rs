@@ -1,9 +1,14 @@
-//! Tail recursion becomes a loop.
+//! Tail recursion elimination (LLVM's `tailcallelim`): tail recursion becomes a loop.
 //!
 //! A function that returns the result of calling itself jumps back to its start instead, with phis
-//! for its parameters. If that result first goes through one associative operation, as in `n *
-//! factorial(n - 1)`, an accumulator collects the other operands and every remaining return applies
-//! it.
+//! for its parameters. If that result first goes through one associative and commutative operation,
+//! an accumulator collects the other operands, and every remaining return applies it.
+//!
+//! ```text
+//! f(n):                                  f(n): acc = 1
+//!   if n == 0: return 1          =>        loop: if n == 0: return acc * 1
+//!   return n * f(n - 1)                          acc *= n; n -= 1
+//! ```
 //!
 //! Needs: nothing. Changes edges. Cost: linear.
 //! Gives up on: functions with stack memory, which each activation owns, and with `noalias`
@@ -11,158 +16,235 @@
 
 use gepard_analysis::Analyses;
 use gepard_edit::{Changed, cfg};
-use gepard_ir::{Attr, BinOp, Block, Builder, Context, Flags, Function, Op, Tail, TypeAttr, Value};
+use gepard_ir::{
+    Attr, Attributes, BinOp, Block, Builder, Context, Flags, Function, Op, Tail, Type, TypeAttr,
+    Value,
+};
 use smallvec::SmallVec;
 
-/// The most instructions between a call and the end of its block.
+/// The most instructions at the end of a block that are searched for a call. Every block of every
+/// function pays for this search.
 const MAX_DISTANCE: usize = 8;
 
 /// A recursive call whose result is returned.
 #[derive(Clone, Copy)]
-struct Site {
+struct TailCall {
+    block: Block,
     call: Value,
-    /// The operation on the way, and its other operand.
-    accumulation: Option<(BinOp, Value)>,
+    accumulation: Option<Accumulation>,
+}
+
+/// The operation between a recursive call and the return: `call op operand`.
+#[derive(Clone, Copy)]
+struct Accumulation {
+    op: BinOp,
+    operand: Value,
+}
+
+/// The phi that holds the operands of all pending operations, combined.
+#[derive(Clone, Copy)]
+struct Accumulator {
+    op: BinOp,
+    phi: Value,
+}
+
+/// What the function returns straight after some block.
+#[derive(Clone, Copy, PartialEq)]
+enum Returned {
+    Void,
+    Value(Value),
 }
 
 /// Turns tail-recursive calls into jumps.
-pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses) -> Changed {
-    let calls: SmallVec<[_; 4]> =
-        func.blocks().filter_map(|block| Some((block, last_call(func, cx, block)?))).collect();
-    let mut sites: SmallVec<[Site; 4]> =
-        calls.into_iter().filter_map(|(block, call)| site(func, cx, block, call)).collect();
-    if sites.is_empty() || !can_reuse_activation(func, cx) {
+pub fn run(func: &mut Function, cx: &Context, _: &mut Analyses) -> Changed {
+    let mut tail_calls: SmallVec<[TailCall; 4]> = SmallVec::new();
+    let mut next = Some(func.entry());
+    while let Some(block) = next {
+        if let Some(call) = last_recursive_call(func, cx, block) {
+            tail_calls.extend(as_tail_call(func, cx, block, call));
+        }
+        next = func.next_block(block);
+    }
+    if tail_calls.is_empty() || !can_reuse_frame(func, cx) {
         return Changed::NO;
     }
-    let operation = sites.iter().find_map(|site| site.accumulation).map(|(op, _)| op);
-    sites.retain(|site| site.accumulation.is_none_or(|(op, _)| Some(op) == operation));
-    make_loop(func, cx, &sites, operation);
-    analyses.invalidate();
-    Changed(sites.len() as u32)
+    // There is one accumulator, so calls that need another operation stay.
+    let op_of = |tail_call: &TailCall| tail_call.accumulation.map(|accumulation| accumulation.op);
+    let accumulator_op = tail_calls.iter().find_map(op_of);
+    tail_calls.retain(|tail_call| op_of(tail_call).is_none() || op_of(tail_call) == accumulator_op);
+    make_loop(func, cx, &tail_calls, accumulator_op);
+    Changed(tail_calls.len() as u32)
 }
 
-/// The recursive call that is the last effect of a block.
-fn last_call(func: &Function, cx: &Context, block: Block) -> Option<Value> {
-    matches!(func.op(func.terminator(block)), Op::Ret | Op::Jump).then_some(())?;
-    let mut earlier = func.insts_reversed(block).skip(1).take(MAX_DISTANCE);
-    let call = earlier.find(|&inst| !func.op(inst).is_computation())?;
+/// The recursive call that is the last side effect of a block.
+fn last_recursive_call(func: &Function, cx: &Context, block: Block) -> Option<Value> {
+    if !matches!(func.op(func.terminator(block)), Op::Ret | Op::Jump) {
+        return None;
+    }
+    let mut last_insts = func.insts_reversed(block).skip(1).take(MAX_DISTANCE);
+    let call = last_insts.find(|&inst| !func.op(inst).is_computation())?;
     let Op::Call(_, Tail::Unmarked | Tail::Allowed) = func.op(call) else { return None };
-    func.as_global(func.operand(call, 0)).filter(|&callee| callee == func.symbol())?;
-    let is_plain = |site: &gepard_ir::CallSite<'_>| {
-        site.target().is_some()
-            && site.signature.convention == cx.signature_of(func.symbol()).convention
-    };
-    func.call_site(cx, call)
-        .filter(|site| is_plain(site) && site.signature.bundles.is_empty())
-        .map(|_| call)
+    if func.as_global(func.operand(call, 0)) != Some(func.symbol()) {
+        return None;
+    }
+    let site = func.call_site(cx, call)?;
+    let is_plain = site.target().is_some()
+        && site.signature.convention == cx.signature_of(func.symbol()).convention
+        && site.signature.bundles.is_empty();
+    is_plain.then_some(call)
 }
 
-fn site(func: &mut Function, cx: &Context, block: Block, call: Value) -> Option<Site> {
+fn as_tail_call(func: &mut Function, cx: &Context, block: Block, call: Value) -> Option<TailCall> {
     let returned = returned_after(func, block)?;
-    let accumulation = match returned.filter(|&value| value != call) {
-        Some(value) => Some(accumulation(func, value, call)?),
-        None => None,
+    let accumulation = match returned {
+        Returned::Value(value) if value != call => Some(as_accumulation(func, value, call)?),
+        _ => None,
     };
     // Whatever else follows the call is going to run before it.
-    let between = func.insts_reversed(block).skip(1).take_while(|&inst| inst != call);
-    let is_independent = |inst| {
-        func.is_speculatable(cx, inst)
-            && func.operands(inst).all(|x| x != call && Some(x) != returned)
-    };
-    between
-        .filter(|&inst| Some(inst) != returned)
-        .all(is_independent)
-        .then_some(Site { call, accumulation })
+    let is_result = |value| value == call || Returned::Value(value) == returned;
+    for inst in func.insts_reversed(block).skip(1).take_while(|&inst| inst != call) {
+        if !is_result(inst)
+            && (!func.is_speculatable(cx, inst) || func.operands(inst).any(is_result))
+        {
+            return None;
+        }
+    }
+    Some(TailCall { block, call, accumulation })
 }
 
-/// What is returned straight after `block`; `Some(None)` for nothing.
-fn returned_after(func: &mut Function, block: Block) -> Option<Option<Value>> {
-    let Some(&exit) = func.successors(block).first() else {
-        return Some(func.operands(func.terminator(block)).next());
+/// What is returned by `block`, or by a successor that does nothing else.
+fn returned_after(func: &mut Function, block: Block) -> Option<Returned> {
+    let successor = func.successors(block).first().copied();
+    let ret = match successor {
+        Some(successor) => func.first_non_phi(successor),
+        None => func.terminator(block),
     };
-    let ret = Some(func.first_non_phi(exit)).filter(|&first| func.op(first) == Op::Ret)?;
-    let returned = func.operands(ret).next();
-    match returned.filter(|&value| func.block_of(value) == Some(exit)) {
-        Some(phi) => func.find_incoming(phi, block).map(|index| Some(func.operand(phi, index))),
-        None => Some(returned),
+    if func.op(ret) != Op::Ret {
+        return None;
+    }
+    let Some(mut value) = func.operands(ret).next() else { return Some(Returned::Void) };
+    let is_phi_of_successor = successor.is_some() && func.block_of(value) == successor;
+    if is_phi_of_successor {
+        let index = func.find_incoming(value, block)?;
+        value = func.operand(value, index);
+    }
+    Some(Returned::Value(value))
+}
+
+fn as_accumulation(func: &Function, returned: Value, call: Value) -> Option<Accumulation> {
+    let Op::Binary(op) = func.op(returned) else { return None };
+    // The commutative integer operations are all associative.
+    if !op.is_commutative() || op.is_float() || func.block_of(returned) != func.block_of(call) {
+        return None;
+    }
+    match func.unpack(returned) {
+        [left, operand] if left == call && operand != call => Some(Accumulation { op, operand }),
+        [operand, right] if right == call && operand != call => Some(Accumulation { op, operand }),
+        _ => None,
     }
 }
 
-fn accumulation(func: &Function, value: Value, call: Value) -> Option<(BinOp, Value)> {
-    let Op::Binary(op) = func.op(value) else { return None };
-    let [x, y] = func.unpack(value);
-    let is_associative =
-        op.is_commutative() && !op.is_float() && func.block_of(value) == func.block_of(call);
-    (is_associative && (x == call) != (y == call)).then_some((op, if x == call { y } else { x }))
-}
-
-fn can_reuse_activation(func: &Function, cx: &Context) -> bool {
+/// Whether all activations of the function can share one frame.
+fn can_reuse_frame(func: &Function, cx: &Context) -> bool {
     let signature = cx.signature_of(func.symbol());
-    let is_per_call = |attrs: &gepard_ir::Attributes| {
+    let is_per_activation = |attrs: &Attributes| {
         let owns_memory = [TypeAttr::ByVal, TypeAttr::InAlloca, TypeAttr::Preallocated]
-            .map(|kind| attrs.type_of(kind));
-        attrs.has(Attr::NoAlias)
-            || attrs.has(Attr::SwiftError)
-            || owns_memory.iter().any(Option::is_some)
+            .into_iter()
+            .any(|kind| attrs.type_of(kind).is_some());
+        owns_memory || attrs.has(Attr::NoAlias) || attrs.has(Attr::SwiftError)
     };
-    let needs_frame = |inst| match func.op(inst) {
+    let needs_own_frame = |inst| match func.op(inst) {
         Op::Alloca { .. } | Op::Call(_, Tail::Required) => true,
         _ => func.call_site(cx, inst).is_some_and(|call| call.returns_twice()),
     };
     !signature.types(cx).variadic
         && !cx.is_interposable(func.symbol())
         && cx.function_attrs(func.symbol()).string(cx, "disable-tail-calls") != Some(b"true")
-        && !signature.params.iter().any(|&set| is_per_call(cx.attrs(set)))
-        && !func.all_insts().any(needs_frame)
+        && !signature.params.iter().any(|&set| is_per_activation(cx.attrs(set)))
+        && !func.all_insts().any(needs_own_frame)
 }
 
-fn make_loop(func: &mut Function, cx: &Context, sites: &[Site], operation: Option<BinOp>) {
-    let (header, entry) = (func.entry(), func.create_block());
+fn make_loop(
+    func: &mut Function,
+    cx: &Context,
+    tail_calls: &[TailCall],
+    accumulator_op: Option<BinOp>,
+) {
+    // The old entry block becomes the loop's header, with a phi for each parameter.
+    let header = func.entry();
+    let entry = func.create_block();
     func.place_block_after(entry, None);
     func.set_terminator(entry, Op::Jump, &[], &[header]);
     let mut builder = Builder::before(func, cx, func.terminator(header));
     let params: SmallVec<[Value; 8]> = builder.func.params().collect();
-    let phis: SmallVec<[Value; 8]> =
-        params.iter().map(|&param| builder.phi(builder.func.ty(param), &[])).collect();
-    let accumulator = operation.map(|op| {
-        let ty = builder.func.ty(sites[0].call);
-        let neutral =
-            builder.int(ty, if op == BinOp::And { -1 } else { (op == BinOp::Mul).into() });
-        (op, builder.phi(ty, &[(neutral, entry)]))
-    });
-    let current = |value: Value| params.binary_search(&value).map_or(value, |index| phis[index]);
+    let mut phis: SmallVec<[Value; 8]> = SmallVec::new();
+    for &param in &params {
+        phis.push(builder.phi(builder.func.ty(param), &[]));
+    }
+    let mut accumulator = None;
+    if let Some(op) = accumulator_op {
+        let ty = builder.func.ty(tail_calls[0].call);
+        let identity = builder.int(ty, identity_of(op));
+        accumulator = Some(Accumulator { op, phi: builder.phi(ty, &[(identity, entry)]) });
+    }
+    let param_to_phi =
+        |value: Value| params.binary_search(&value).map_or(value, |index| phis[index]);
     for inst in func.all_insts().collect::<Vec<_>>() {
-        func.map_operands(inst, current);
+        func.map_operands(inst, param_to_phi);
     }
-    params.iter().zip(&phis).for_each(|(&param, &phi)| func.add_incoming(phi, param, entry));
-    for site in sites {
-        let block = func.block_of(site.call).expect("the call is in a block");
-        func.successors(block)
-            .first()
-            .copied()
-            .inspect(|&exit| cfg::forget_edge(func, block, exit));
-        (1..).zip(&phis).for_each(|(index, &phi)| {
-            func.add_incoming(phi, func.operand(site.call, index), block)
-        });
+    for (&param, &phi) in params.iter().zip(&phis) {
+        func.add_incoming(phi, param, entry);
+    }
+
+    // Each call becomes a back edge that carries its arguments.
+    for &TailCall { block, call, accumulation } in tail_calls {
+        if let Some(&exit) = func.successors(block).first() {
+            cfg::forget_edge(func, block, exit);
+        }
+        for (index, &phi) in phis.iter().enumerate() {
+            func.add_incoming(phi, func.operand(call, index + 1), block);
+        }
         let jump = func.set_terminator(block, Op::Jump, &[], &[header]);
-        if let Some((op, sum)) = accumulator {
-            let mut builder = Builder::before(func, cx, jump);
-            let next = site
-                .accumulation
-                .map_or(sum, |(_, term)| builder.binary(op, Flags::NONE, sum, current(term)));
-            func.add_incoming(sum, next, block);
+        if let Some(Accumulator { op, phi }) = accumulator {
+            let next = match accumulation {
+                Some(Accumulation { operand, .. }) => Builder::before(func, cx, jump).binary(
+                    op,
+                    Flags::NONE,
+                    phi,
+                    param_to_phi(operand),
+                ),
+                None => phi,
+            };
+            func.add_incoming(phi, next, block);
         }
-        if func.ty(site.call) != gepard_ir::Type::VOID {
-            let unused = func.poison(func.ty(site.call));
-            func.replace_uses(site.call, unused);
+        // Only the old accumulation, which is now dead, may still use the result.
+        if func.ty(call) != Type::VOID {
+            let poison = func.poison(func.ty(call));
+            func.replace_uses(call, poison);
         }
-        func.remove(site.call);
+        func.remove(call);
     }
+
+    if let Some(accumulator) = accumulator {
+        apply_at_returns(func, cx, accumulator);
+    }
+}
+
+fn apply_at_returns(func: &mut Function, cx: &Context, Accumulator { op, phi }: Accumulator) {
+    let terminators = func.blocks().map(|block| func.terminator(block));
     let returns: SmallVec<[Value; 4]> =
-        func.blocks().map(|b| func.terminator(b)).filter(|&t| func.op(t) == Op::Ret).collect();
-    for (ret, (op, sum)) in returns.into_iter().filter_map(|ret| Some((ret, accumulator?))) {
-        let last = func.operand(ret, 0);
-        let total = Builder::before(func, cx, ret).binary(op, Flags::NONE, sum, last);
+        terminators.filter(|&inst| func.op(inst) == Op::Ret).collect();
+    for ret in returns {
+        let last_operand = func.operand(ret, 0);
+        let total = Builder::before(func, cx, ret).binary(op, Flags::NONE, phi, last_operand);
         func.set_operand(ret, 0, total);
+    }
+}
+
+fn identity_of(op: BinOp) -> i64 {
+    match op {
+        BinOp::And => -1,
+        BinOp::Mul => 1,
+        _ => 0,
     }
 }

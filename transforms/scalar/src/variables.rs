@@ -1,153 +1,214 @@
-//! SSA construction for many variables at once (Cytron and others, 1991), with phis made only on
-//! demand.
+//! SSA construction for many variables at once (Cytron and others, 1991), as in LLVM's `mem2reg`.
 //!
-//! A variable that no block reads before writing it needs no phi. For the others, the iterated
-//! dominance frontier of the writes gives the joins, cut off at the variable's scope: a block that
-//! writes it first and dominates all its accesses. A join becomes a phi only once something reads
-//! it, which prunes the result without a liveness analysis. Only a variable with many joins gets
-//! one, and less is spent on it than on those joins.
+//! Use this to promote a whole set of variables whose reads and writes are all known. To repair one
+//! value after cloning or moving code, use `gepard_edit::ssa::SsaRepair`: it needs no dominators,
+//! and visits only the blocks between a use and its definitions.
+//!
+//! The caller makes two walks, both in the dominator tree's preorder:
+//!
+//! 1. It reports each access with `note_read` and `note_write`. Then `place_phis` finds the phi
+//!    sites: the iterated dominance frontier of each variable's writes.
+//! 2. It renames, with `enter`, `read`, `write` and `leave`. Then `fill_phis` completes the phis.
+//!
+//! Four things keep the number of phis down without a full liveness analysis:
+//!
+//! - A variable that no block reads before writing it gets no site.
+//! - If one block writes a variable first and dominates all its accesses, no site lies outside the
+//!   blocks that it dominates.
+//! - A site becomes a phi only once something reads it.
+//! - For a variable with many sites, liveness is computed, at a fraction of the cost of the sites.
 
 use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{PrimaryMap, entity_impl};
-use gepard_analysis::{Cfg, DomTree, Frontiers};
+use gepard_analysis::{Cfg, DomTree, Frontiers, ScopedMap};
 use gepard_ir::{Block, Constant, EntityRef, Flags, Function, Op, Type, Value, refill};
 use rustc_hash::FxHashSet;
 
-/// When a variable's joins reach this many edges, and at each doubling, its liveness is looked for.
-const MANY_EDGES: usize = 128;
+/// Liveness is tried once a variable's phi sites have this many incoming edges, and again at each
+/// doubling. Below this, unused sites cost less than the analysis would.
+const LIVENESS_THRESHOLD_EDGES: usize = 128;
+/// Each try may take one step for this many edges, so failed tries add little to the sites' cost.
+const EDGES_PER_LIVENESS_STEP: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Variable(u32);
-entity_impl!(Variable);
+pub struct SsaVariable(u32);
+entity_impl!(SsaVariable);
 
+/// A block where a variable may need a phi.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Join(u32);
-entity_impl!(Join);
+struct PhiSite(u32);
+entity_impl!(PhiSite);
 
+/// A node of a list in [`BlockLists`].
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Access(u32);
-entity_impl!(Access);
+struct ListNode(u32);
+entity_impl!(ListNode);
 
-/// Linked lists of blocks.
-type Accesses = PrimaryMap<Access, (Block, PackedOption<Access>)>;
+/// The newest node of a list, if it has any.
+type BlockList = PackedOption<ListNode>;
 
-fn blocks_of(accesses: &Accesses, last: PackedOption<Access>) -> impl Iterator<Item = Block> {
-    std::iter::successors(last.expand(), |&access| accesses[access].1.expand())
-        .map(|access| accesses[access].0)
+/// Linked lists of blocks that share one allocation.
+#[derive(Default)]
+struct BlockLists {
+    nodes: PrimaryMap<ListNode, (Block, BlockList)>,
 }
 
-/// What a variable holds.
+impl BlockLists {
+    #[inline]
+    fn push(&mut self, list: &mut BlockList, block: Block) {
+        *list = self.nodes.push((block, *list)).into();
+    }
+
+    /// The blocks of a list, newest first.
+    #[inline]
+    fn iter(&self, list: BlockList) -> impl Iterator<Item = Block> {
+        let mut next = list;
+        std::iter::from_fn(move || {
+            let (block, rest) = self.nodes[next.expand()?];
+            next = rest;
+            Some(block)
+        })
+    }
+}
+
+/// The definition of a variable that reaches some point.
 #[derive(Clone, Copy)]
-enum Content {
+enum ReachingDef {
     Undefined,
     Value(Value),
-    Join(Join),
+    Phi(PhiSite),
 }
 
 struct VariableData {
     ty: Type,
-    content: Content,
     /// The block of the first access, if that is a write.
-    scope: PackedOption<Block>,
+    first_write: PackedOption<Block>,
     last_access: PackedOption<Block>,
     /// The blocks that write it.
-    writes: PackedOption<Access>,
+    writes: BlockList,
     /// The blocks that read it before writing it.
-    early_reads: PackedOption<Access>,
+    upward_exposed_reads: BlockList,
 }
 
-/// A place where a variable may need a phi.
-struct JoinData {
-    variable: Variable,
+struct PhiSiteData {
+    variable: SsaVariable,
     block: Block,
-    next_in_block: PackedOption<Join>,
+    next_in_block: PackedOption<PhiSite>,
+    /// The phi, once something has read the site.
     phi: PackedOption<Value>,
-    /// Its part of `Variables::incoming`, as far as that is filled.
+    /// Its part of `SsaVariables::incoming`, as far as that is filled.
     start: u32,
     end: u32,
 }
 
-/// First told of every access, then walked; both in the dominator tree's preorder.
+/// A set of variables on their way to SSA form.
 #[derive(Default)]
-pub struct Variables {
-    variables: PrimaryMap<Variable, VariableData>,
-    accesses: Accesses,
-    joins: PrimaryMap<Join, JoinData>,
-    first_join: Vec<PackedOption<Join>>,
-    incoming: Vec<(Content, Block)>,
-    /// Joins whose phi has no operands yet.
-    unfilled: Vec<Join>,
-    /// What each assignment replaced, and how many there were when each block on the path was
-    /// entered.
-    undo: Vec<(Variable, Content)>,
-    path: Vec<usize>,
-    pending: Vec<Block>,
+pub struct SsaVariables {
+    variables: PrimaryMap<SsaVariable, VariableData>,
+    lists: BlockLists,
+    sites: PrimaryMap<PhiSite, PhiSiteData>,
+    /// The newest site of each block.
+    first_site: Vec<PackedOption<PhiSite>>,
+    /// What reaches each site from each predecessor.
+    incoming: Vec<(ReachingDef, Block)>,
+    /// The sites whose phi has no operands yet.
+    unfilled: Vec<PhiSite>,
+    /// During renaming, each variable's definition. A variable without an entry is undefined.
+    current: ScopedMap<SsaVariable, ReachingDef>,
+    worklist: Vec<Block>,
 }
 
-impl Variables {
+/// Recording accesses and placing phis.
+impl SsaVariables {
     pub fn clear(&mut self) {
         self.variables.clear();
-        self.accesses.clear();
-        self.joins.clear();
+        self.lists.nodes.clear();
+        self.sites.clear();
         self.incoming.clear();
-        self.undo.clear();
-        self.path.clear();
+        self.current.clear();
     }
 
-    pub fn declare(&mut self, ty: Type) -> Variable {
-        let (scope, last_access, writes, early_reads) = Default::default();
-        let content = Content::Undefined;
-        self.variables.push(VariableData { ty, content, scope, last_access, writes, early_reads })
+    pub fn declare(&mut self, ty: Type) -> SsaVariable {
+        self.variables.push(VariableData {
+            ty,
+            first_write: None.into(),
+            last_access: None.into(),
+            writes: None.into(),
+            upward_exposed_reads: None.into(),
+        })
     }
 
     #[inline]
-    pub fn note_read(&mut self, variable: Variable, block: Block) {
+    pub fn note_read(&mut self, variable: SsaVariable, block: Block) {
         let data = &mut self.variables[variable];
-        if std::mem::replace(&mut data.last_access, block.into()) != block.into() {
-            data.early_reads = self.accesses.push((block, data.early_reads)).into();
+        if data.last_access != block.into() {
+            data.last_access = block.into();
+            self.lists.push(&mut data.upward_exposed_reads, block);
         }
     }
 
     #[inline]
-    pub fn note_write(&mut self, variable: Variable, block: Block) {
+    pub fn note_write(&mut self, variable: SsaVariable, block: Block) {
         let data = &mut self.variables[variable];
         if data.last_access.is_none() {
-            data.scope = block.into();
+            data.first_write = block.into();
         }
         data.last_access = block.into();
-        if data.writes.expand().is_none_or(|last| self.accesses[last].0 != block) {
-            data.writes = self.accesses.push((block, data.writes)).into();
+        if self.lists.iter(data.writes).next() != Some(block) {
+            self.lists.push(&mut data.writes, block);
         }
     }
 
+    /// Finds the phi sites of every variable.
     pub fn place_phis(&mut self, cfg: &Cfg, dom: &DomTree) {
-        refill(&mut self.first_join, cfg.block_bound(), None.into());
+        refill(&mut self.first_site, cfg.block_bound(), None.into());
+        // Many functions need no frontiers at all.
         let mut frontiers = None;
         for variable in self.variables.keys() {
             let data = &self.variables[variable];
-            let Some(last_access) =
-                data.last_access.expand().filter(|_| data.early_reads.is_some())
-            else {
+            let Some(last_access) = data.last_access.expand() else { continue };
+            if data.upward_exposed_reads.is_none() {
                 continue;
-            };
-            let scope = data.scope.expand().filter(|&scope| dom.dominates(scope, last_access));
-            self.pending.extend(
-                blocks_of(&self.accesses, data.writes).filter(|&block| Some(block) != scope),
-            );
-            let (first, mut many, mut live) = (self.incoming.len(), MANY_EDGES, None);
-            while let Some(block) = self.pending.pop() {
-                for &join in frontiers.get_or_insert_with(|| Frontiers::new(cfg, dom)).of(block) {
-                    if scope.is_some_and(|scope| !dom.strictly_dominates(scope, join)) {
-                        continue;
-                    }
-                    while live.is_none()
-                        && self.incoming.len() - first + cfg.predecessors(join).len() >= many
-                    {
-                        (live, many) = (self.live_blocks(cfg, variable, many / 8), 2 * many);
-                    }
-                    if live.as_ref().is_none_or(|live| live.contains(&join)) {
-                        self.add_join(cfg, variable, join);
-                    }
+            }
+            // Accesses came in preorder, so a block that dominates the first and the last dominates
+            // them all.
+            let scope =
+                data.first_write.expand().filter(|&first| dom.dominates(first, last_access));
+            self.worklist
+                .extend(self.lists.iter(data.writes).filter(|&block| Some(block) != scope));
+            if !self.worklist.is_empty() {
+                let frontiers = frontiers.get_or_insert_with(|| Frontiers::new(cfg, dom));
+                self.place_in_iterated_frontier(cfg, dom, frontiers, variable, scope);
+            }
+        }
+    }
+
+    /// Adds sites in the iterated dominance frontier of the blocks on the worklist, as far as
+    /// `scope` strictly dominates them.
+    fn place_in_iterated_frontier(
+        &mut self,
+        cfg: &Cfg,
+        dom: &DomTree,
+        frontiers: &Frontiers,
+        variable: SsaVariable,
+        scope: Option<Block>,
+    ) {
+        let first_edge = self.incoming.len();
+        let mut threshold = LIVENESS_THRESHOLD_EDGES;
+        let mut live_in = None;
+        while let Some(block) = self.worklist.pop() {
+            for &join in frontiers.of(block) {
+                if scope.is_some_and(|scope| !dom.strictly_dominates(scope, join)) {
+                    continue;
+                }
+                let edges = self.incoming.len() - first_edge + cfg.predecessors(join).len();
+                while live_in.is_none() && edges >= threshold {
+                    live_in =
+                        self.live_in_blocks(cfg, variable, threshold / EDGES_PER_LIVENESS_STEP);
+                    threshold *= 2;
+                }
+                if live_in.as_ref().is_none_or(|live_in| live_in.contains(&join)) {
+                    self.add_site(cfg, variable, join);
                 }
             }
         }
@@ -155,122 +216,127 @@ impl Variables {
 
     /// The blocks at whose start a variable is live, unless finding them takes more than `steps`.
     #[cold]
-    fn live_blocks(
+    fn live_in_blocks(
         &self,
         cfg: &Cfg,
-        variable: Variable,
+        variable: SsaVariable,
         mut steps: usize,
     ) -> Option<FxHashSet<Block>> {
         let data = &self.variables[variable];
-        let mut list = |last| {
-            let blocks: Vec<Block> = blocks_of(&self.accesses, last).take(steps + 1).collect();
-            steps = steps.checked_sub(blocks.len())?;
-            Some(blocks)
-        };
-        let (mut pending, written) =
-            (list(data.early_reads)?, FxHashSet::from_iter(list(data.writes)?));
-        let mut live: FxHashSet<Block> = pending.iter().copied().collect();
-        while let Some(sources) = pending.pop().map(|block| cfg.predecessors(block)) {
-            steps = steps.checked_sub(sources.len())?;
-            pending.extend(
-                sources.iter().filter(|&&source| !written.contains(&source) && live.insert(source)),
-            );
+        let mut worklist: Vec<Block> =
+            self.lists.iter(data.upward_exposed_reads).take(steps + 1).collect();
+        steps = steps.checked_sub(worklist.len())?;
+        let writes: FxHashSet<Block> = self.lists.iter(data.writes).take(steps + 1).collect();
+        steps = steps.checked_sub(writes.len())?;
+
+        let mut live_in: FxHashSet<Block> = worklist.iter().copied().collect();
+        while let Some(block) = worklist.pop() {
+            steps = steps.checked_sub(cfg.predecessors(block).len())?;
+            for &predecessor in cfg.predecessors(block) {
+                if !writes.contains(&predecessor) && !live_in.contains(&predecessor) {
+                    live_in.insert(predecessor);
+                    worklist.push(predecessor);
+                }
+            }
         }
-        Some(live)
+        Some(live_in)
     }
 
-    fn add_join(&mut self, cfg: &Cfg, variable: Variable, block: Block) {
-        let next_in_block = self.first_join[block.index()];
-        if next_in_block.expand().is_none_or(|newest| self.joins[newest].variable != variable) {
-            let start = self.incoming.len() as u32;
-            self.incoming.resize(
-                start as usize + cfg.predecessors(block).len(),
-                (Content::Undefined, block),
-            );
-            let join =
-                JoinData { variable, block, next_in_block, phi: None.into(), start, end: start };
-            self.first_join[block.index()] = self.joins.push(join).into();
-            self.pending.push(block);
+    /// Adds a site unless it exists. A new one is a definition, so its frontier needs sites too.
+    fn add_site(&mut self, cfg: &Cfg, variable: SsaVariable, block: Block) {
+        // Variables are placed one after another, so only the newest site can be this one's.
+        let next_in_block = self.first_site[block.index()];
+        if next_in_block.expand().is_some_and(|newest| self.sites[newest].variable == variable) {
+            return;
         }
+        let start = self.incoming.len();
+        let edges = cfg.predecessors(block).len();
+        self.incoming.resize(start + edges, (ReachingDef::Undefined, block));
+        let start = start as u32;
+        let site =
+            PhiSiteData { variable, block, next_in_block, phi: None.into(), start, end: start };
+        self.first_site[block.index()] = self.sites.push(site).into();
+        self.worklist.push(block);
     }
+}
 
-    /// Gives each variable what it holds at the start of `block`.
+/// Renaming.
+impl SsaVariables {
+    /// Gives each variable the definition that reaches the start of `block`.
     #[inline]
     pub fn enter(&mut self, dom: &DomTree, block: Block) {
-        if let Some(&kept) = self.path.get(dom.depth(block) as usize) {
-            self.undo
-                .drain(kept..)
-                .rev()
-                .for_each(|(variable, old)| self.variables[variable].content = old);
-            self.path.truncate(dom.depth(block) as usize);
-        }
-        self.path.push(self.undo.len());
-        let mut next = self.first_join[block.index()];
-        while let Some(join) = next.expand() {
-            self.assign(self.joins[join].variable, Content::Join(join));
-            next = self.joins[join].next_in_block;
+        self.current.enter(dom.depth(block));
+        let mut next = self.first_site[block.index()];
+        while let Some(site) = next.expand() {
+            self.current.insert(self.sites[site].variable, ReachingDef::Phi(site));
+            next = self.sites[site].next_in_block;
         }
     }
 
-    /// Hands what each variable holds to the joins after `block`.
+    /// Hands the current definitions to the phi sites of `block`'s successors.
     #[inline]
     pub fn leave(&mut self, func: &Function, block: Block) {
         for successor in func.successors(block) {
-            let mut next = self.first_join[successor.index()];
-            while let Some(join) = next.expand().map(|join| &mut self.joins[join]) {
-                self.incoming[join.end as usize] = (self.variables[join.variable].content, block);
-                (join.end, next) = (join.end + 1, join.next_in_block);
+            let mut next = self.first_site[successor.index()];
+            while let Some(site) = next.expand() {
+                let definition = self.reaching_def(self.sites[site].variable);
+                let site = &mut self.sites[site];
+                self.incoming[site.end as usize] = (definition, block);
+                site.end += 1;
+                next = site.next_in_block;
             }
         }
     }
 
     #[inline]
-    fn assign(&mut self, variable: Variable, content: Content) {
-        self.undo
-            .push((variable, std::mem::replace(&mut self.variables[variable].content, content)));
+    pub fn write(&mut self, variable: SsaVariable, value: Value) {
+        self.current.insert(variable, ReachingDef::Value(value));
     }
 
     #[inline]
-    pub fn write(&mut self, variable: Variable, value: Value) {
-        self.assign(variable, Content::Value(value));
+    pub fn write_undef(&mut self, variable: SsaVariable) {
+        self.current.insert(variable, ReachingDef::Undefined);
     }
 
     #[inline]
-    pub fn forget(&mut self, variable: Variable) {
-        self.assign(variable, Content::Undefined);
+    pub fn read(&mut self, func: &mut Function, variable: SsaVariable) -> Value {
+        self.materialize(func, self.reaching_def(variable), self.variables[variable].ty)
     }
 
     #[inline]
-    pub fn read(&mut self, func: &mut Function, variable: Variable) -> Value {
-        let VariableData { ty, content, .. } = self.variables[variable];
-        self.value_of(func, content, ty)
+    fn reaching_def(&self, variable: SsaVariable) -> ReachingDef {
+        self.current.get(variable).unwrap_or(ReachingDef::Undefined)
     }
 
+    /// The value of a definition. The first read of a site creates its phi.
     #[inline]
-    fn value_of(&mut self, func: &mut Function, content: Content, ty: Type) -> Value {
-        match content {
-            Content::Value(value) => value,
-            Content::Undefined => func.constant(Constant::Undef(ty)),
-            Content::Join(join) => self.joins[join].phi.expand().unwrap_or_else(|| {
+    fn materialize(&mut self, func: &mut Function, definition: ReachingDef, ty: Type) -> Value {
+        match definition {
+            ReachingDef::Value(value) => value,
+            ReachingDef::Undefined => func.constant(Constant::Undef(ty)),
+            ReachingDef::Phi(site) => {
+                if let Some(phi) = self.sites[site].phi.expand() {
+                    return phi;
+                }
                 let phi = func.create(Op::Phi, ty, Flags::NONE, &[]);
-                func.prepend(self.joins[join].block, phi);
-                self.joins[join].phi = phi.into();
-                self.unfilled.push(join);
+                func.prepend(self.sites[site].block, phi);
+                self.sites[site].phi = phi.into();
+                self.unfilled.push(site);
                 phi
-            }),
+            }
         }
     }
 
-    /// Gives the phis their operands, which may call for further phis.
+    /// Gives the phis their operands, which may create further phis.
     pub fn fill_phis(&mut self, func: &mut Function) {
-        while let Some(join) = self.unfilled.pop() {
-            let JoinData { phi, start, end, .. } = self.joins[join];
-            let phi = phi.expect("a join is queued when its phi is made");
+        while let Some(site) = self.unfilled.pop() {
+            let PhiSiteData { phi, start, end, .. } = self.sites[site];
+            let phi = phi.expect("a site is queued when its phi is made");
             func.reserve_incoming(phi, (end - start) as usize);
             for index in start..end {
-                let (content, source) = self.incoming[index as usize];
-                let value = self.value_of(func, content, func.ty(phi));
-                func.add_incoming(phi, value, source);
+                let (definition, predecessor) = self.incoming[index as usize];
+                let value = self.materialize(func, definition, func.ty(phi));
+                func.add_incoming(phi, value, predecessor);
             }
         }
     }

@@ -1,35 +1,49 @@
-//! Jump threading: an edge that decides the branches after it gets its own copy of the way past
+//! Jump threading: an edge that decides the branches after it gets its own copy of the path past
 //! them.
 //!
-//! One walk of the dominator tree follows each edge into a join for as long as the blocks are small
-//! and their branches are decided, by the phis on the way or by the conditions above. Edges with
-//! the same route share one new block, which holds the route's instructions in a row. Values that
-//! now have several definitions get their phis together at the end. An edge that brings the
-//! comparison which its target branches on gets a copy of that branch.
+//! ```text
+//! a: br join    b: br join                    a: br yes    b: br join
+//! join: %c = phi [true, a], [%x, b]     =>    join: br %x, yes, no
+//!       br %c, yes, no
+//! ```
 //!
-//! Needs: dominators. Changes edges. Cost: linear, with a cap on each route and on growth.
-//! Gives up on: routes through loop headers, which would make loops irreducible, very wide joins,
-//! and clamps.
+//! 1. One walk of the dominator tree follows each edge into a join for as long as the blocks are
+//!    small and their branches are decided (`paths.rs`), by the phis on the way or by dominating
+//!    conditions (`evaluate.rs`). The blocks that it passes are the edge's threading path.
+//! 2. Edges with the same path share one new block, which holds the path's instructions in a row
+//!    (`copy.rs`).
+//! 3. Values that now have several definitions get their phis, all at once (`repair.rs`).
+//!
+//! An edge also gets a copy of an undecided branch if it brings the comparison that is branched on,
+//! so that the two can be selected together.
+//!
+//! Needs: dominators. Changes edges. Cost: linear, with a cap on each path's length and size.
+//! Gives up on: paths through loop headers, which would make loops irreducible, very wide joins,
+//! and branches that if-conversion turns into a minimum or maximum.
 
 mod copy;
-mod route;
+mod evaluate;
+mod paths;
+mod repair;
 
 use gepard_analysis::Analyses;
 use gepard_edit::{Changed, Eagerness, cfg};
 use gepard_ir::{Context, Function};
 
-use self::copy::Copies;
-use self::route::{Planner, Thread};
+use self::copy::PathCopier;
+use self::paths::{PathFinder, ThreadedEdge};
 
-/// The size that one route may copy.
-const MAX_ROUTE_SIZE: u32 = 6;
-const MAX_ROUTE_SIZE_IF_EAGER: u32 = 24;
+/// The most code that one path may copy, in the units of `inst_size`. It trades growth against
+/// saved branches, and equals LLVM's default `jump-threading-threshold`.
+const MAX_PATH_SIZE: u32 = 6;
+/// The same when the pass is forced.
+const MAX_PATH_SIZE_IF_FORCED: u32 = 24;
 
 /// The memory that [`run`] reuses.
 #[derive(Default)]
 pub(crate) struct Scratch {
-    planner: Planner,
-    copies: Copies,
+    finder: PathFinder,
+    copier: PathCopier,
 }
 
 /// Threads edges past the branches that they decide. It leaves empty blocks and dead code for the
@@ -44,33 +58,32 @@ pub fn run(
     if func.next_block(func.entry()).is_none() {
         return Changed::NO;
     }
-    let crate::Scratch { jump_threading: Scratch { planner, copies }, facts, variables, .. } =
-        scratch;
+    let crate::Scratch { jump_threading, conditions, variables, .. } = scratch;
+    let Scratch { finder, copier } = jump_threading;
     let (cfg, dom) = analyses.dominators(func);
     let budget =
-        if eagerness == Eagerness::Force { MAX_ROUTE_SIZE_IF_EAGER } else { MAX_ROUTE_SIZE };
-    let threads = planner.plan(func, cx, cfg, dom, facts, budget);
-    if threads.is_empty() {
+        if eagerness == Eagerness::Force { MAX_PATH_SIZE_IF_FORCED } else { MAX_PATH_SIZE };
+    let edges = finder.find(func, cx, cfg, dom, conditions, budget);
+    if edges.is_empty() {
         return Changed::NO;
     }
-    // A route only goes forwards, so in this order it is copied before any edge on it is moved.
-    threads.sort_by(|a, b| {
-        (cfg.rpo_index(a.route[0]), &a.route, a.target).cmp(&(
-            cfg.rpo_index(b.route[0]),
-            &b.route,
-            b.target,
-        ))
-    });
-    copies.reset(func);
-    let shares_copy =
-        |a: &Thread, b: &Thread| a.route == b.route && a.target == b.target && a.target.is_some();
-    threads.chunk_by(shares_copy).for_each(|group| copies.copy_route(func, cx, group));
 
-    analyses.invalidate();
-    if cfg::remove_unreachable_blocks(func, analyses.cfg(func)).any() {
-        analyses.invalidate();
+    // A path only goes forwards, so in reverse postorder it is copied before any edge on it is
+    // moved. The other keys bring equal paths together.
+    edges.sort_by(|a, b| {
+        let by_start = cfg.rpo_index(a.path[0]).cmp(&cfg.rpo_index(b.path[0]));
+        by_start.then_with(|| a.path.cmp(&b.path)).then(a.target.cmp(&b.target))
+    });
+    copier.definitions.reset(func);
+    let can_share_copy = |a: &ThreadedEdge, b: &ThreadedEdge| {
+        a.path == b.path && a.target == b.target && a.target.is_some()
+    };
+    for group in edges.chunk_by(can_share_copy) {
+        copier.copy_path(func, cx, group);
     }
+
+    cfg::remove_unreachable_blocks(func, analyses.cfg(func));
     let (cfg, dom) = analyses.dominators(func);
-    copies.repair(func, cfg, dom, variables);
-    Changed(threads.len() as u32)
+    copier.definitions.repair_ssa(func, cfg, dom, variables);
+    Changed(edges.len() as u32)
 }

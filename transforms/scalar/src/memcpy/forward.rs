@@ -1,21 +1,38 @@
-//! Reads that look through the copy or fill that wrote their bytes.
+//! Lets a load or copy look through the memory intrinsic that wrote its bytes.
+//!
+//! ```text
+//! memcpy(%b, %a, 32)          memcpy(%b, %a, 32)
+//! memcpy(%c, %b, 32)    =>    memcpy(%c, %a, 32)
+//! %x = load %b + 8            %x = load %a + 8
+//! ```
 
 use gepard_analysis::{Alias, Aliases, Cfg, DomTree, Location, split_offset};
 use gepard_edit::{Changed, Rewriter};
-use gepard_ir::{Access, Attachments, Builder, Context, EntityRef, Flags, Function, Op, Value};
+use gepard_ir::{
+    Access, Attachments, Builder, Context, EntityRef, Flags, Function, Intrinsic, Op, Value,
+};
 use smallvec::SmallVec;
 
 use super::MAX_DISTANCE;
+use crate::byte_range::ByteRange;
 use crate::bytes;
-use crate::span::Span;
-use crate::transfer::Transfer;
+use crate::memory_intrinsic::MemoryIntrinsic;
 
 pub struct Forwarder<'a> {
     pub func: &'a mut Function,
     pub cx: &'a Context,
     pub cfg: &'a Cfg,
     pub aliases: &'a mut Aliases,
-    pub is_written: &'a mut [bool],
+    /// For each value, whether an intrinsic visited so far writes at a constant offset from it.
+    /// Reads from any other pointer need no search.
+    pub is_intrinsic_destination: &'a mut [bool],
+}
+
+/// The memory intrinsic that wrote all the bytes of some read.
+struct DefiningWrite {
+    intrinsic: MemoryIntrinsic,
+    /// Where the read starts among the written bytes.
+    offset: u64,
 }
 
 impl Forwarder<'_> {
@@ -25,90 +42,117 @@ impl Forwarder<'_> {
             let mut walk = self.func.walk(block);
             while let Some(inst) = walk.next(self.func) {
                 if let Op::Load(access) = self.func.op(inst) {
-                    changed +=
-                        (access.is_plain() && self.forward_load(inst, access).is_some()).into();
-                } else if let Some(transfer) = Transfer::of(self.func, inst) {
-                    changed += self.forward_copy(transfer).is_some().into();
-                    let (base, _) = split_offset(self.func, transfer.to);
-                    self.is_written.get_mut(base.index()).into_iter().for_each(|flag| *flag = true);
+                    if access.is_plain() {
+                        changed += self.forward_to_load(inst, access);
+                    }
+                } else if let Some(intrinsic) = MemoryIntrinsic::of(self.func, inst) {
+                    changed += self.forward_to_copy(intrinsic);
+                    let (base, _) = split_offset(self.func, intrinsic.destination);
+                    if let Some(flag) = self.is_intrinsic_destination.get_mut(base.index()) {
+                        *flag = true;
+                    }
                 }
             }
         }
         changed
     }
 
-    /// The transfer that wrote all that `reader` reads, with the offset of that in it. A copy's
-    /// source is unchanged.
-    fn writer(&mut self, reader: Value, location: &Location) -> Option<(Transfer, u64)> {
-        let (func, cx, span) = (&*self.func, self.cx, Span::of(self.func, location)?);
-        self.is_written.get(span.base.index()).filter(|&&is_written| is_written)?;
-        let earlier = |&inst: &Value| {
-            func.prev_inst(inst).or_else(|| match *self.cfg.predecessors(func.block_of(inst)?) {
-                [only] => Some(func.terminator(only)),
-                _ => None,
-            })
-        };
-        let mut passed: SmallVec<[Value; 16]> = SmallVec::new();
-        for inst in std::iter::successors(earlier(&reader), earlier).take(MAX_DISTANCE) {
+    /// Searches backwards for the intrinsic that wrote all that `reader` reads at `location`. If
+    /// that is a copy, its source must still hold the same bytes.
+    fn defining_write(&mut self, reader: Value, location: &Location) -> Option<DefiningWrite> {
+        let (func, cx) = (&*self.func, self.cx);
+        let read = ByteRange::of(func, location)?;
+        if self.is_intrinsic_destination.get(read.base.index()) != Some(&true) {
+            return None;
+        }
+        let mut later_writes: SmallVec<[Value; 16]> = SmallVec::new();
+        let mut inst = reader;
+        for _ in 0..MAX_DISTANCE {
+            inst = only_previous_inst(func, self.cfg, inst)?;
             if !func.may_write(cx, inst) {
                 continue;
             }
-            passed.push(inst);
-            let written =
-                Location::destination(func, inst).and_then(|written| Span::of(func, &written));
-            if let Some(offset) = written.and_then(|written| written.offset_of(span)) {
-                // A `memcpy` leaves its source as it was; a `memmove` may not.
-                let is_memcpy =
-                    matches!(func.op(inst), Op::Intrinsic(gepard_ir::Intrinsic::MemCpy, ..));
-                let mut since = passed[..passed.len() - usize::from(is_memcpy)].iter();
-                let is_changed =
-                    |source| since.any(|&write| self.aliases.may_clobber(func, cx, write, &source));
-                let transfer = Transfer::of(func, inst)?;
-                return (!Location::source(func, inst).is_some_and(is_changed))
-                    .then_some((transfer, offset));
-            } else if self.aliases.may_clobber(func, cx, inst, location) {
-                break;
+            if let Some(destination) = Location::destination(func, inst)
+                && let Some(written) = ByteRange::of(func, &destination)
+                && let Some(offset) = written.offset_of(read)
+            {
+                let intrinsic = MemoryIntrinsic::of(func, inst)?;
+                // A `memcpy` leaves its source as it was, but a `memmove` may not.
+                if !matches!(func.op(inst), Op::Intrinsic(Intrinsic::MemCpy, ..)) {
+                    later_writes.push(inst);
+                }
+                if let Some(source) = Location::source(func, inst)
+                    && later_writes.iter().any(|&w| self.aliases.may_clobber(func, cx, w, &source))
+                {
+                    return None;
+                }
+                return Some(DefiningWrite { intrinsic, offset });
             }
+            if self.aliases.may_clobber(func, cx, inst, location) {
+                return None;
+            }
+            later_writes.push(inst);
         }
         None
     }
 
-    fn forward_load(&mut self, load: Value, access: Access) -> Option<()> {
-        let (writer, offset) = self.writer(load, &Location::of(self.func, self.cx, load)?)?;
-        let (ty, [_, align]) = (self.func.ty(load), writer.alignments(self.func, self.cx));
+    fn forward_to_load(&mut self, load: Value, access: Access) -> Changed {
+        let Some(location) = Location::of(self.func, self.cx, load) else { return Changed::NO };
+        let Some(DefiningWrite { intrinsic, offset }) = self.defining_write(load, &location) else {
+            return Changed::NO;
+        };
+        let ty = self.func.ty(load);
         let mut rw = Rewriter::before(self.func, self.cx, load);
-        if writer.is_copy {
-            let address = rw.builder().offset(Flags::INBOUNDS, writer.from, offset as i64);
-            let align = align.at_offset(offset).min(access.align);
-            // A copy changes the type of the bytes, so the load's tag is untrue of the original.
+        if intrinsic.is_copy {
+            let address = rw.builder().offset(Flags::INBOUNDS, intrinsic.source, offset as i64);
+            let align = intrinsic.source_align(rw.func, rw.cx).at_offset(offset).min(access.align);
             rw.func.rewrite(load, Op::Load(Access { align, ..access }), Flags::NONE, &[address]);
+            // A copy may change the type of the bytes, so the TBAA tag need not hold of the source.
             rw.func.set_attachments(load, Attachments::NONE);
-        } else {
-            let value = bytes::has_plain_bytes(rw.cx, ty)
-                .then(|| bytes::repeat(&mut rw, writer.from, ty))?;
+        } else if bytes::has_plain_bytes(rw.cx, ty) {
+            let value = bytes::repeat(&mut rw, intrinsic.source, ty);
             rw.replace(load, value);
+        } else {
+            return Changed::NO;
         }
-        Some(())
+        Changed(1)
     }
 
-    fn forward_copy(&mut self, copy: Transfer) -> Option<()> {
-        let (writer, offset) = self.writer(copy.inst, &Location::source(self.func, copy.inst)?)?;
-        let (func, cx, size) = (&mut *self.func, self.cx, copy.size?);
-        let ([to_align, _], [_, from_align]) =
-            (copy.alignments(func, cx), writer.alignments(func, cx));
-        if writer.is_copy {
-            let (original, destination) =
-                (Location::source(func, writer.inst)?, Location::destination(func, copy.inst)?);
-            (self.aliases.alias(func, cx, &original, &destination) == Alias::No).then_some(())?;
-        }
-        let mut builder = Builder::before(func, cx, copy.inst);
-        if writer.is_copy {
-            let from = builder.offset(Flags::INBOUNDS, writer.from, offset as i64);
-            builder.memcpy((copy.to, to_align), (from, from_align.at_offset(offset)), size);
+    fn forward_to_copy(&mut self, copy: MemoryIntrinsic) -> Changed {
+        let Some(source) = Location::source(self.func, copy.inst) else { return Changed::NO };
+        let Some(size) = copy.size else { return Changed::NO };
+        let Some(DefiningWrite { intrinsic: earlier, offset }) =
+            self.defining_write(copy.inst, &source)
+        else {
+            return Changed::NO;
+        };
+        let (func, cx) = (&mut *self.func, self.cx);
+        let destination = (copy.destination, copy.destination_align(func, cx));
+        if let Some(original) = Location::source(func, earlier.inst) {
+            // The two sides of the new `memcpy` must not overlap.
+            let written = Location::bytes(copy.destination, size);
+            if self.aliases.alias(func, cx, &original, &written) != Alias::No {
+                return Changed::NO;
+            }
+            let align = earlier.source_align(func, cx).at_offset(offset);
+            let mut builder = Builder::before(func, cx, copy.inst);
+            let address = builder.offset(Flags::INBOUNDS, earlier.source, offset as i64);
+            builder.memcpy(destination, (address, align), size);
         } else {
-            builder.memset((copy.to, to_align), writer.from, size);
+            Builder::before(func, cx, copy.inst).memset(destination, earlier.source, size);
         }
         func.remove(copy.inst);
-        Some(())
+        Changed(1)
+    }
+}
+
+/// The instruction that runs just before `inst`, if only one can.
+fn only_previous_inst(func: &Function, cfg: &Cfg, inst: Value) -> Option<Value> {
+    if let Some(previous) = func.prev_inst(inst) {
+        return Some(previous);
+    }
+    match *cfg.predecessors(func.block_of(inst)?) {
+        [predecessor] => Some(func.terminator(predecessor)),
+        _ => None,
     }
 }

@@ -1,4 +1,5 @@
-//! Calls, and the intrinsics that speak to the optimizer or move a few bytes.
+//! Calls and intrinsics: hints to the optimizer are consumed, and small memory intrinsics become a
+//! load and a store.
 
 use gepard_analysis::{ObjectSize, Range, known_bits};
 use gepard_edit::branch::{edge_taken, set_branch_weights};
@@ -11,42 +12,43 @@ use gepard_ir::{
 use smallvec::{SmallVec, smallvec};
 
 use super::{Simplifier, Stage};
+use crate::branch_weights::{LIKELY_WEIGHT, UNLIKELY_WEIGHT};
 use crate::bytes;
-use crate::transfer::Transfer;
+use crate::memory_intrinsic::MemoryIntrinsic;
 
-/// The weight of an expected edge, where the others weigh 1.
-const EXPECTED_WEIGHT: u32 = 2000;
-/// The most operations between `llvm.expect` and the branch that it speaks of.
+/// The most operations between `llvm.expect` and the branch that it predicts. Front ends put only
+/// a few casts and comparisons there.
 const MAX_EXPECT_DISTANCE: u32 = 4;
 
 impl Simplifier<'_> {
     pub(super) fn visit_call(&mut self, inst: Value) {
-        self.settle_last_argument(inst);
+        self.propagate_last_argument(inst);
         let (func, cx) = (&*self.rw.func, self.rw.cx);
         let Some(call) = func.call_site(cx, inst) else { return };
-        let (effects, is_movable) =
-            (call.memory(), !matches!(func.op(inst), Op::Call(_, Tail::Required)));
+        let effects = call.memory();
+        // A `musttail` call must stay directly before its `ret`.
+        let is_must_tail = matches!(func.op(inst), Op::Call(_, Tail::Required));
         let may_merge = || !call.has(Attr::Convergent) && !call.has(Attr::NoMerge);
-        if call.has(Attr::NoReturn) && is_movable {
-            self.cut_off(func.next_inst(inst));
-        } else if effects == MemoryEffects::NONE && is_movable && may_merge() {
+        if call.has(Attr::NoReturn) && !is_must_tail {
+            if let Some(next) = func.next_inst(inst) {
+                self.make_unreachable(next);
+            }
+        } else if effects == MemoryEffects::NONE && !is_must_tail && may_merge() {
             if let Some(earlier) = self.rw.equal_above(inst) {
                 self.rw.replace(inst, earlier);
             }
         } else if effects.overall().contains(ModRef::WRITE) {
-            self.memory.note_write(inst);
+            self.memory.ssa.add_def(inst);
         }
     }
 
-    /// Makes the last argument, which is the length for `memcmp` and its kin, the constant that it
-    /// has been tested for.
-    fn settle_last_argument(&mut self, call: Value) {
+    /// Replaces the last argument with a constant that a dominating branch has shown it to equal.
+    /// That argument is the length of `memcmp` and similar functions, which can then be expanded.
+    fn propagate_last_argument(&mut self, call: Value) {
         let index = self.rw.func.operand_count(call) - 1;
-        if let Some(constant) = self
-            .facts
-            .tested_range(self.rw.func, self.rw.cx, self.rw.func.operand(call, index))
-            .and_then(Range::as_constant)
-        {
+        let argument = self.rw.func.operand(call, index);
+        let range = self.conditions.tested_range(self.rw.func, self.rw.cx, argument);
+        if let Some(constant) = range.and_then(Range::as_constant) {
             let constant = self.rw.func.constant(constant);
             self.rw.func.set_operand(call, index, constant);
             self.rw.changed.bump();
@@ -54,104 +56,97 @@ impl Simplifier<'_> {
     }
 
     /// Ends the block with `unreachable` in place of `first` and what follows it.
-    fn cut_off(&mut self, first: Option<Value>) {
-        if let Some(first) = first.filter(|&first| self.rw.func.op(first) != Op::Unreachable) {
+    fn make_unreachable(&mut self, first: Value) {
+        if self.rw.func.op(first) != Op::Unreachable {
             cfg::end_with_unreachable(self.rw.func, first);
-            self.note_changed_edges();
+            self.rw.changed.bump();
         }
     }
 
     pub(super) fn visit_intrinsic(&mut self, block: Block, inst: Value, intrinsic: Intrinsic) {
         use Intrinsic::*;
         match intrinsic {
-            LifetimeStart | LifetimeEnd => self.memory.note_write(inst),
+            LifetimeStart | LifetimeEnd => self.memory.ssa.add_def(inst),
             Assume => self.visit_assume(inst),
             DoNothing => self.rw.remove(inst),
             Expect | ExpectWithProbability => self.visit_expect(block, inst),
-            IsConstant => match self.rw.func.as_constant(self.rw.func.operand(inst, 1)) {
-                Some(Constant::Int(..) | Constant::Float(..) | Constant::Zero(_)) => {
-                    self.replace_by_truth(inst, true)
-                }
-                _ if self.rw.simplify(inst).is_none() && self.stage == Stage::Final => {
-                    self.replace_by_truth(inst, false)
-                }
-                _ => {}
-            },
+            IsConstant => self.visit_is_constant(inst),
             Ctlz | Cttz => {
-                self.rule_out_zero(inst);
+                self.mark_zero_as_poison(inst);
                 self.rw.simplify(inst);
             }
             ObjectSize => self.visit_object_size(inst),
-            MemCpy | MemMove | MemSet => self.visit_transfer(inst),
+            MemCpy | MemMove | MemSet => self.visit_memory_intrinsic(inst),
             _ if intrinsic.is_computation() => _ = self.rw.simplify(inst),
             Trap | UbsanTrap => self.visit_call(inst),
-            _ => self.memory.note_effects(&self.rw, inst),
+            _ => self.memory.visit_other(&self.rw, inst),
         }
     }
 
-    /// Counting the zeros of a number that has a one needs no answer for zero, which saves a
-    /// conditional move.
-    fn rule_out_zero(&mut self, count: Value) {
-        let (func, [_, number, zero_is_poison]) = (&*self.rw.func, self.rw.func.unpack(count));
-        let is_tested = || {
-            self.facts
-                .tested_range(self.rw.func, self.rw.cx, number)
-                .is_some_and(|range| !range.contains(0))
-        };
-        let has_one =
-            || known_bits(func, self.rw.cx, number).is_some_and(|known| known.ones() != 0);
-        if func.as_int(zero_is_poison) == Some(0) && (is_tested() || has_one()) {
-            let yes = self.rw.int(Type::I1, 1);
-            self.rw.func.set_operand(count, 2, yes);
+    fn visit_is_constant(&mut self, inst: Value) {
+        let operand = self.rw.func.as_constant(self.rw.func.operand(inst, 1));
+        if let Some(Constant::Int(..) | Constant::Float(..) | Constant::Zero(_)) = operand {
+            self.replace_by_int(inst, 1);
+            return;
+        }
+        let replacement = self.rw.simplify(inst);
+        if replacement.is_none() && self.stage == Stage::Final {
+            self.replace_by_int(inst, 0);
+        }
+    }
+
+    /// Sets the `is_zero_poison` flag of a `ctlz` or `cttz` whose operand is not zero, which saves
+    /// the back end a conditional move.
+    fn mark_zero_as_poison(&mut self, count: Value) {
+        let (func, cx) = (&*self.rw.func, self.rw.cx);
+        let [_callee, number, is_zero_poison] = func.unpack(count);
+        if func.as_int(is_zero_poison) != Some(0) {
+            return;
+        }
+        let range = self.conditions.tested_range(func, cx, number);
+        let is_nonzero = range.is_some_and(|range| !range.contains(0))
+            || known_bits(func, cx, number).is_some_and(|known| known.ones() != 0);
+        if is_nonzero {
+            let flag = self.rw.int(Type::I1, 1);
+            self.rw.func.set_operand(count, 2, flag);
             self.rw.changed.bump();
         }
     }
 
-    /// An assumption is used here and then dropped: kept, it would keep its operands alive and its
-    /// block from folding.
+    /// An assumption is used in this walk and then dropped. If it stayed, it would keep its
+    /// operands alive and its block from folding.
     fn visit_assume(&mut self, inst: Value) {
         let condition = self.rw.func.operand(inst, 1);
         if self.rw.func.as_int(condition) == Some(0) {
-            return self.cut_off(Some(inst));
+            self.make_unreachable(inst);
+            return;
         }
-        self.facts.learn_assume(self.rw.func, self.rw.cx, inst);
+        self.conditions.learn_assume(self.rw.func, self.rw.cx, inst);
         self.rw.remove(inst);
     }
 
-    /// `llvm.expect` becomes weights on the branch that it decides.
-    fn visit_expect(&mut self, block: Block, inst: Value) {
+    /// `llvm.expect` becomes weights on the branch that it decides (LLVM's `lower-expect`).
+    fn visit_expect(&mut self, block: Block, expect: Value) {
         let (func, cx) = (&mut *self.rw.func, self.rw.cx);
-        let (terminator, value) = (func.terminator(block), func.operand(inst, 1));
+        let terminator = func.terminator(block);
+        let value = func.operand(expect, 1);
         if matches!(func.op(terminator), Op::Branch | Op::Switch)
             && !func.is_constant(value)
             && cx.attached(func.attachments(terminator), KnownMd::Prof).is_none()
-            && let Some(outcome) = if_as_expected(func, cx, inst, func.operand(terminator, 0), 0)
+            && let Some(outcome) = expected_value(func, cx, expect, func.operand(terminator, 0), 0)
             && let Some(edge) = edge_taken(func, terminator, outcome)
         {
-            let edges = func.successors(block).len();
-            let (likely, unlikely) =
-                match func.operands(inst).nth(3).and_then(|given| func.as_constant(given)) {
-                    Some(Constant::Float(_, bits)) => {
-                        let weight = |share: f64| (share * f64::from(EXPECTED_WEIGHT)) as u32 + 1;
-                        (
-                            weight(f64::from_bits(bits)),
-                            weight((1.0 - f64::from_bits(bits)) / (edges.max(2) - 1) as f64),
-                        )
-                    }
-                    _ => (EXPECTED_WEIGHT, 1),
-                };
-            let mut weights: SmallVec<[u32; 4]> = smallvec![unlikely; edges];
-            weights[edge] = likely;
+            let weights = expected_weights(func, expect, edge, func.successors(block).len());
             set_branch_weights(func, cx, terminator, Some(&weights));
         }
-        self.rw.replace(inst, value);
+        self.rw.replace(expect, value);
     }
 
     fn visit_object_size(&mut self, inst: Value) {
         let (func, cx) = (&mut *self.rw.func, self.rw.cx);
         let query = Query::of(func, inst);
-        let size =
-            ObjectSize::through_memory(func, cx, self.cfg, self.memory.aliases(), query.pointer);
+        let aliases = &mut self.memory.aliases;
+        let size = ObjectSize::through_memory(func, cx, self.cfg, aliases, query.pointer);
         let answer = match self.stage {
             Stage::Early => query.exact_answer(func, cx, size.as_ref()),
             Stage::Final => Some(query.final_answer(func, cx, size.as_ref())),
@@ -161,40 +156,45 @@ impl Simplifier<'_> {
         }
     }
 
-    /// A transfer of nothing goes, and one that fits a register becomes a load and a store.
-    fn visit_transfer(&mut self, inst: Value) {
-        let Some(transfer) = Transfer::of(self.rw.func, inst) else {
-            return self.memory.note_write(inst);
+    /// Removes a memory intrinsic that does nothing, and expands one that fits a register.
+    fn visit_memory_intrinsic(&mut self, inst: Value) {
+        let Some(intrinsic) = MemoryIntrinsic::of(self.rw.func, inst) else {
+            self.memory.ssa.add_def(inst);
+            return;
         };
-        let size = match transfer.size {
-            _ if transfer.to == transfer.from
-                || self.rw.func.op(transfer.from) == Op::Const(ConstKind::Poison) =>
-            {
-                0
-            }
-            Some(size @ (0 | 1 | 2 | 4 | 8)) => size,
-            _ => return self.memory.note_write(inst),
-        };
-        if size > 0 {
-            let ([to_align, from_align], ty) =
-                (transfer.alignments(self.rw.func, self.rw.cx), bytes::integer_of(size));
-            self.rw.move_to(inst);
-            let value = match transfer.is_copy {
-                true => self.rw.builder().load(ty, transfer.from, from_align),
-                false => bytes::repeat(&mut self.rw, transfer.from, ty),
-            };
-            let store = self.rw.builder().store(value, transfer.to, to_align);
-            if transfer.is_copy && self.rw.simplify(value).is_none() {
-                self.memory.load(&mut self.rw, self.dom, value);
-            }
-            self.memory.store(&mut self.rw, store);
+        let does_nothing = intrinsic.size == Some(0)
+            || intrinsic.destination == intrinsic.source
+            || self.rw.func.op(intrinsic.source) == Op::Const(ConstKind::Poison);
+        if does_nothing {
+            self.rw.remove(inst);
+        } else if let Some(size @ (1 | 2 | 4 | 8)) = intrinsic.size {
+            self.expand_to_store(intrinsic, bytes::integer_of(size));
+            self.rw.remove(inst);
+        } else {
+            self.memory.ssa.add_def(inst);
         }
-        self.rw.remove(inst);
+    }
+
+    fn expand_to_store(&mut self, intrinsic: MemoryIntrinsic, ty: Type) {
+        self.rw.move_to(intrinsic.inst);
+        let value = if intrinsic.is_copy {
+            let align = intrinsic.source_align(self.rw.func, self.rw.cx);
+            self.rw.builder().load(ty, intrinsic.source, align)
+        } else {
+            bytes::repeat(&mut self.rw, intrinsic.source, ty)
+        };
+        let align = intrinsic.destination_align(self.rw.func, self.rw.cx);
+        let store = self.rw.builder().store(value, intrinsic.destination, align);
+        // The walk is already past the new instructions.
+        if intrinsic.is_copy {
+            self.visit_load(value);
+        }
+        self.memory.visit_store(&mut self.rw, store);
     }
 }
 
-/// What `value` is if the call `expect` gives what it expects.
-fn if_as_expected(
+/// What `value` is if the call `expect` gives its expected value.
+fn expected_value(
     func: &Function,
     cx: &Context,
     expect: Value,
@@ -204,16 +204,40 @@ fn if_as_expected(
     if value == expect {
         return func.as_constant(func.operand(expect, 2));
     }
-    let op = Some(func.op(value))
-        .filter(|op| matches!(op, Op::ICmp(_) | Op::Cast(_) | Op::Binary(_)))?;
-    let known = |operand| {
-        let computed = || {
-            (depth < MAX_EXPECT_DISTANCE)
-                .then(|| if_as_expected(func, cx, expect, operand, depth + 1))?
-        };
-        func.as_constant(operand).or_else(computed)
-    };
-    let operands: SmallVec<[Constant; 2]> =
-        func.operands(value).map(known).collect::<Option<_>>()?;
+    let op @ (Op::ICmp(_) | Op::Cast(_) | Op::Binary(_)) = func.op(value) else { return None };
+    let mut operands: SmallVec<[Constant; 2]> = SmallVec::new();
+    for operand in func.operands(value) {
+        operands.push(match func.as_constant(operand) {
+            Some(constant) => constant,
+            None if depth < MAX_EXPECT_DISTANCE => {
+                expected_value(func, cx, expect, operand, depth + 1)?
+            }
+            None => return None,
+        });
+    }
     fold::fold(cx, op, func.ty(value), func.flags(value), &operands)
+}
+
+/// The weights of a terminator's edges, of which `expect` predicts one.
+fn expected_weights(
+    func: &Function,
+    expect: Value,
+    expected_edge: usize,
+    edge_count: usize,
+) -> SmallVec<[u32; 4]> {
+    let mut likely = LIKELY_WEIGHT;
+    let mut unlikely = UNLIKELY_WEIGHT;
+    // `llvm.expect.with.probability` has a third argument. The other edges share what is left.
+    if let Some(argument) = func.operands(expect).nth(3)
+        && let Some(Constant::Float(_, bits)) = func.as_constant(argument)
+    {
+        let probability = f64::from_bits(bits);
+        let weight = |share: f64| (share * f64::from(LIKELY_WEIGHT)) as u32 + 1;
+        let other_edges = edge_count.max(2) - 1;
+        likely = weight(probability);
+        unlikely = weight((1.0 - probability) / other_edges as f64);
+    }
+    let mut weights: SmallVec<[u32; 4]> = smallvec![unlikely; edge_count];
+    weights[expected_edge] = likely;
+    weights
 }

@@ -1,10 +1,25 @@
-//! Scalar replacement of aggregates: turns stack memory into SSA values.
+//! Scalar replacement of aggregates (SROA): turns stack memory into SSA values. It does the work of
+//! LLVM's `sroa` and `mem2reg`.
 //!
-//! A round surveys how each `alloca` is accessed, cuts those that do not escape into pieces along
-//! their accesses, and rewrites every access in one walk of the dominator tree, straight to SSA
-//! form. Cuts travel along copies between allocas, so a chain of temporaries needs one round.
-//! Another follows only if this one freed an address that was held in a promoted variable, or in a
-//! phi or select that was only loaded from.
+//! ```text
+//! %pair = alloca { i32, i32 }
+//! store i32 %a, %pair
+//! store i32 %b, %pair + 4          =>    ret i32 %b
+//! %x = load i32, %pair + 4
+//! ret i32 %x
+//! ```
+//!
+//! A round has these steps:
+//!
+//! 1. Find every use of every alloca, and which allocas escape (`uses.rs`).
+//! 2. Speculate the loads through a phi or `select` of addresses (`speculate.rs`).
+//! 3. Collect the slices, the byte ranges that are accessed (`slices.rs`). They propagate along
+//!    copies between allocas, so a chain of temporaries needs only one round.
+//! 4. Cut each alloca into disjoint partitions, most of which become variables (`partition.rs`).
+//! 5. Rewrite every access straight to SSA form, in one walk of the dominator tree (`rewrite.rs`).
+//!
+//! Another round follows only if this one may have freed an alloca: one whose address was stored in
+//! a promoted alloca, or went through a phi or `select`.
 //!
 //! Needs: dominators. Removes unreachable blocks and keeps every other edge.
 //! Cost: linear, plus the dominance frontiers within the scope of each variable.
@@ -14,26 +29,29 @@
 
 mod partition;
 mod rewrite;
+mod slices;
 mod speculate;
-mod survey;
+mod uses;
 
-use gepard_analysis::{Analyses, Cfg, DomTree};
+use gepard_analysis::Analyses;
 use gepard_edit::{Changed, cfg};
 use gepard_ir::{Context, Function, Op};
 
-use self::partition::Partition;
-use self::survey::{Escape, Survey};
+use self::partition::Partitioning;
+use self::uses::{AllocaUses, Escape};
 
+/// The most rounds. Each sweeps the whole function and resolves one more level of pointers to
+/// allocas, so the cap keeps the pass linear.
 const MAX_ROUNDS: usize = 6;
 
 /// The memory that [`run`] reuses.
 #[derive(Default)]
 pub(crate) struct Scratch {
-    survey: Survey,
-    partition: Partition,
+    uses: AllocaUses,
+    partitioning: Partitioning,
 }
 
-/// Splits allocas and promotes their pieces to SSA values.
+/// Splits allocas and promotes their partitions to SSA values.
 pub fn run(
     func: &mut Function,
     cx: &Context,
@@ -43,47 +61,36 @@ pub fn run(
     if !func.insts(func.entry()).any(|inst| matches!(func.op(inst), Op::Alloca { .. })) {
         return Changed::NO;
     }
-    // A phi would need the edge of each jump back.
+    // `__builtin_setjmp` keeps the latest value of every variable, and the CFG has no edge for the
+    // jump back on which a phi could carry it.
     if func.calls_builtin_setjmp(cx) {
         return Changed::NO;
     }
     let mut changed = cfg::remove_unreachable_blocks(func, analyses.cfg(func));
-    if changed.any() {
-        analyses.invalidate();
-    }
     let (cfg, dom) = analyses.dominators(func);
+    let crate::Scratch { sroa: Scratch { uses, partitioning }, variables, .. } = scratch;
     for _ in 0..MAX_ROUNDS {
-        let (progress, may_expose_more) = round(func, cx, cfg, dom, scratch);
-        changed += progress;
-        if !may_expose_more {
+        uses.compute(func, cx, dom);
+        let speculated = speculate::speculate_loads(func, cx, uses);
+        changed += speculated;
+        if speculated.any() {
+            uses.compute(func, cx, dom);
+        }
+
+        variables.clear();
+        partitioning.compute(func, cx, uses, variables);
+        let split_count = uses.allocas.values().filter(|data| data.escape == Escape::No).count();
+        if split_count > 0 {
+            variables.place_phis(cfg, dom);
+            rewrite::apply(func, cx, dom, uses, partitioning, variables);
+            changed += Changed(split_count as u32);
+        }
+
+        let may_find_more =
+            uses.frees_a_stored_address() || (speculated.any() && uses.has_merged_address());
+        if !may_find_more {
             break;
         }
     }
-
     changed
-}
-
-fn round(
-    func: &mut Function,
-    cx: &Context,
-    cfg: &Cfg,
-    dom: &DomTree,
-    scratch: &mut crate::Scratch,
-) -> (Changed, bool) {
-    let crate::Scratch { sroa: Scratch { survey, partition }, variables, .. } = scratch;
-    survey.compute(func, cx, dom);
-    let mut changed = speculate::load_before_merging(func, cx, survey);
-    let has_speculated = changed.any();
-    if has_speculated {
-        survey.compute(func, cx, dom);
-    }
-    variables.clear();
-    partition.compute(func, cx, survey, variables);
-    let split = survey.slots.values().filter(|slot| slot.escape == Escape::No).count();
-    if split > 0 {
-        variables.place_phis(cfg, dom);
-        rewrite::apply(func, cx, dom, survey, partition, variables);
-        changed += Changed(split as u32);
-    }
-    (changed, survey.frees_an_address() || has_speculated && survey.is_blocked_by_merges())
 }

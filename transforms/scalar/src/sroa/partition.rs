@@ -1,483 +1,446 @@
-//! Cuts each slot into pieces, and decides which become variables.
+//! Cuts each alloca into disjoint partitions, and decides which of them become SSA variables.
 //!
-//! A slot is cut wherever an access starts or ends, except inside a scalar. An integer that covers
-//! the start of another scalar is only a way to move several at once, and is cut like a copy.
+//! An alloca is cut wherever a slice starts or ends, except inside an unsplittable slice. Copies
+//! are splittable, and so is an integer access that covers the start of another scalar, since it
+//! only moves several values at once. Every other scalar access is unsplittable.
+//!
+//! ```text
+//! byte          0       4       8              16                     48
+//! slices        [ i32  ][ float][    ptr       ]
+//!               [     i64      ]                                       splittable
+//!               [                     memcpy                          ]
+//! partitions    [ i32  ][ float][    ptr       ][   stays in memory   ]
+//! ```
 
 use std::ops::Range;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
-use gepard_ir::{Block, Context, Function, Op, Type};
-use rustc_hash::FxHashSet;
+use gepard_ir::{Block, Context, Function, Type};
 
-use super::survey::{Action, Escape, Event, Place, Slot, Survey, Usage};
+use super::slices::{Slice, Slices};
+use super::uses::{AccessPattern, AllocaId, AllocaOffset, AllocaUse, AllocaUses, Escape, UseKind};
 use crate::bytes::{self, has_plain_bytes, integer_of};
-use crate::variables::{Variable, Variables};
+use crate::variables::{SsaVariable, SsaVariables};
 
 /// Bytes that are only copied become variables of this size, so that copies move whole registers.
-const WORD: u32 = 8;
-/// The most such bytes between the scalars of a slot that become variables; without any scalar, one
-/// word does.
-const MAX_GAP: u32 = 2 * WORD;
-/// The most members of an aggregate that is loaded or stored whole.
-const MAX_MEMBERS: usize = 256;
-/// The most pieces that one copy or fill may turn into.
-const MAX_PIECES_PER_EVENT: usize = 128;
-/// How many shapes may travel along copies, for each that the code has itself.
-const TRAVEL_FACTOR: usize = 24;
+const WORD_BYTES: u32 = 8;
+/// The longest run of such bytes that becomes variables in an alloca that also has scalars. Without
+/// any scalar, the limit is one word. Longer runs would take more registers than they save copies.
+const MAX_GAP_BYTES: u32 = 2 * WORD_BYTES;
+/// The most partitions that one slice may cover. Each becomes instructions at every such access.
+const MAX_PARTITIONS_PER_SLICE: usize = 128;
 
-/// Some bytes of a slot that are accessed together.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Shape {
-    slot: Slot,
-    start: u32,
-    end: u32,
-    /// `None` for a copy or fill.
-    ty: Option<Type>,
-}
-
-/// A copy between slots, in either direction.
+/// Where the bytes of a partition end up.
 #[derive(Clone, Copy)]
-struct Link {
-    near: Place,
-    far: Place,
-    size: u32,
-}
-
-#[derive(Clone, Copy)]
-pub enum Home {
-    Variable(Variable, Type),
+pub enum Storage {
+    Variable(SsaVariable, Type),
     Memory { is_read: bool, is_written: bool },
 }
 
+/// The bytes of an alloca from `start` up to `end`.
 #[derive(Clone, Copy)]
-pub struct Piece {
+pub struct Partition {
     pub start: u32,
     pub end: u32,
-    pub home: Home,
-}
-
-impl Piece {
-    /// Whether it stays in memory, and something that is written there may be read.
-    pub fn needs_memory(&self) -> bool {
-        matches!(self.home, Home::Memory { is_read: true, is_written: true })
-    }
-}
-
-#[derive(Default)]
-pub struct Partition {
-    /// The pieces of each slot, in order and without holes.
-    pieces: Vec<Piece>,
-    of_slot: SecondaryMap<Slot, Range<u32>>,
-    /// The slots of which some piece stays in memory.
-    in_memory: EntitySet<Slot>,
-    shapes: Vec<Shape>,
-    known: FxHashSet<Shape>,
-    links: Vec<Link>,
-    cuts: Vec<u32>,
+    pub storage: Storage,
 }
 
 impl Partition {
-    /// Cuts the slots that do not escape, and tells `variables` of every access. Slots that cannot
-    /// be cut escape.
+    /// Whether it stays in memory, and something that is written there may be read.
+    pub fn needs_memory(&self) -> bool {
+        matches!(self.storage, Storage::Memory { is_read: true, is_written: true })
+    }
+
+    #[inline]
+    pub fn variable(&self) -> Option<SsaVariable> {
+        match self.storage {
+            Storage::Variable(variable, _) => Some(variable),
+            Storage::Memory { .. } => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Direction {
+    Read,
+    Write,
+}
+
+/// The partitions of all allocas that are being split.
+#[derive(Default)]
+pub struct Partitioning {
+    /// Those of each alloca are adjacent, in order and without holes.
+    partitions: Vec<Partition>,
+    of_alloca: SecondaryMap<AllocaId, Range<u32>>,
+    /// The allocas of which some partition needs memory.
+    in_memory: EntitySet<AllocaId>,
+    slices: Slices,
+    /// The offsets at which the current alloca is cut.
+    cuts: Vec<u32>,
+}
+
+impl Partitioning {
+    /// Cuts the allocas that do not escape, and tells `variables` of every access. An alloca that
+    /// cannot be cut escapes.
     pub fn compute(
         &mut self,
         func: &Function,
         cx: &Context,
-        survey: &mut Survey,
-        variables: &mut Variables,
+        uses: &mut AllocaUses,
+        variables: &mut SsaVariables,
     ) {
-        self.pieces.clear();
-        self.of_slot.clear();
+        self.partitions.clear();
+        self.of_alloca.clear();
         self.in_memory.clear();
-        self.of_slot.resize(survey.slots.len());
+        self.of_alloca.resize(uses.allocas.len());
+
         let mut has_mixed = false;
-        for (slot, data) in survey.slots.iter().filter(|(_, data)| data.escape == Escape::No) {
-            has_mixed |= data.usage == Usage::Mixed;
-            if let Usage::Uniform(ty) = data.usage {
-                self.of_slot[slot] = self.pieces.len() as u32..self.pieces.len() as u32 + 1;
-                self.add_variable(variables, 0..cx.store_size(ty) as u32, ty);
+        for (alloca, info) in &uses.allocas {
+            match info.pattern {
+                _ if info.escape != Escape::No => {}
+                AccessPattern::Unused => {}
+                AccessPattern::Uniform(ty) => {
+                    let index = self.partitions.len() as u32;
+                    self.of_alloca[alloca] = index..index + 1;
+                    self.add_variable(variables, 0..cx.store_size(ty) as u32, ty);
+                }
+                AccessPattern::Mixed => has_mixed = true,
             }
         }
         if has_mixed {
-            self.cut_mixed_slots(func, cx, survey, variables);
+            self.cut_mixed_allocas(func, cx, uses, variables);
         }
-        for event in &survey.events {
-            if let Some(block) = func.block_of(event.inst) {
-                self.note(cx, survey, variables, event, block);
+
+        for alloca_use in &uses.list {
+            if let Some(block) = func.block_of(alloca_use.inst) {
+                self.record_use(cx, uses, variables, alloca_use, block);
             }
         }
-        for (slot, data) in survey.slots.iter_mut().filter(|(_, data)| data.usage == Usage::Mixed) {
-            let has_variable =
-                self.pieces_of(slot).iter().any(|piece| matches!(piece.home, Home::Variable(..)));
-            if self.pieces_of(slot).iter().any(Piece::needs_memory) {
-                self.in_memory.insert(slot);
-                if !has_variable {
-                    data.escape = Escape::Yes;
+
+        // Only now is it known which memory partitions are both written and read. An alloca that
+        // has such a one and no variable is not worth rewriting.
+        for (alloca, info) in &mut uses.allocas {
+            if info.pattern == AccessPattern::Mixed
+                && self.partitions_of(alloca).iter().any(Partition::needs_memory)
+            {
+                self.in_memory.insert(alloca);
+                if self.variables_of(alloca).next().is_none() {
+                    info.escape = Escape::Yes;
                 }
             }
         }
     }
 
     #[inline]
-    pub fn pieces_of(&self, slot: Slot) -> &[Piece] {
-        &self.pieces[self.of_slot[slot].start as usize..self.of_slot[slot].end as usize]
-    }
-
-    /// The pieces that `size` bytes at `place` touch.
-    #[inline]
-    pub fn pieces_at(&self, place: Place, size: u32) -> &[Piece] {
-        &self.pieces[self.indices_at(place, size)]
+    pub fn partitions_of(&self, alloca: AllocaId) -> &[Partition] {
+        let Range { start, end } = self.of_alloca[alloca];
+        &self.partitions[start as usize..end as usize]
     }
 
     #[inline]
-    fn indices_at(&self, Place { slot, offset }: Place, size: u32) -> Range<usize> {
-        let (pieces, base) = (self.pieces_of(slot), self.of_slot[slot].start as usize);
-        let first = pieces.partition_point(|piece| piece.end <= offset);
-        let count =
-            pieces[first..].partition_point(|piece| size > 0 && piece.start < offset + size);
-        base + first..base + first + count
+    pub fn variables_of(&self, alloca: AllocaId) -> impl Iterator<Item = SsaVariable> {
+        self.partitions_of(alloca).iter().filter_map(Partition::variable)
     }
 
-    /// Whether the alloca is still needed after the slot is split.
+    /// The partitions that `size` bytes at `at` overlap.
     #[inline]
-    pub fn needs_memory(&self, slot: Slot) -> bool {
-        self.in_memory.contains(slot)
+    pub fn partitions_at(&self, at: AllocaOffset, size: u32) -> &[Partition] {
+        &self.partitions[self.indices_at(at, size)]
     }
 
-    fn add_variable(
-        &mut self,
-        variables: &mut Variables,
-        Range { start, end }: Range<u32>,
-        ty: Type,
-    ) {
-        self.pieces.push(Piece { start, end, home: Home::Variable(variables.declare(ty), ty) });
+    #[inline]
+    fn indices_at(&self, at: AllocaOffset, size: u32) -> Range<usize> {
+        let partitions = self.partitions_of(at.alloca);
+        let skipped = partitions.partition_point(|partition| partition.end <= at.offset);
+        let count = partitions[skipped..]
+            .partition_point(|partition| size > 0 && partition.start < at.offset + size);
+        let first = self.of_alloca[at.alloca].start as usize + skipped;
+        first..first + count
     }
 
-    fn cut_mixed_slots(
+    /// Whether the `alloca` instruction is still needed after it is split.
+    #[inline]
+    pub fn needs_memory(&self, alloca: AllocaId) -> bool {
+        self.in_memory.contains(alloca)
+    }
+}
+
+/// Cutting.
+impl Partitioning {
+    fn cut_mixed_allocas(
         &mut self,
         func: &Function,
         cx: &Context,
-        survey: &mut Survey,
-        variables: &mut Variables,
+        uses: &mut AllocaUses,
+        variables: &mut SsaVariables,
     ) {
-        self.collect_shapes(cx, survey);
-        self.add_declared_types(func, cx, survey);
-        self.spread_shapes();
-        let mut shapes = std::mem::take(&mut self.shapes);
-        shapes.sort_by_key(|shape| (shape.slot, shape.start));
-        for shapes in shapes.chunk_by(|a, b| a.slot == b.slot) {
-            let (slot, first) = (shapes[0].slot, self.pieces.len());
-            if survey.is_split(slot) && self.cut(cx, shapes, variables).is_some() {
-                self.of_slot[slot] = first as u32..self.pieces.len() as u32;
-            }
-            let is_shredded = |shape: &Shape| {
-                self.indices_at(Place { slot, offset: shape.start }, shape.end - shape.start).len()
-                    > MAX_PIECES_PER_EVENT
-            };
-            if self.of_slot[slot].is_empty() || shapes.iter().any(is_shredded) {
-                survey.slots[slot].escape = Escape::Yes;
-            }
-        }
-        self.shapes = shapes;
-    }
-
-    fn collect_shapes(&mut self, cx: &Context, survey: &mut Survey) {
-        self.shapes.clear();
-        self.links.clear();
-        self.known.clear();
-        for &Event { place, action, .. } in &survey.events {
-            let is_open = |place: &Place| {
-                survey.is_split(place.slot) && survey.slots[place.slot].usage == Usage::Mixed
-            };
-            match action {
-                Action::Load(ty) | Action::Store(ty) if is_open(&place) => {
-                    let mut budget = MAX_MEMBERS;
-                    if self.add_members(cx, place, ty, &mut budget).is_none() {
-                        survey.slots[place.slot].escape = Escape::Yes;
-                    }
-                }
-                Action::Fill(size) | Action::CopyOut(size) if is_open(&place) => {
-                    self.add_shape(place, size, None)
-                }
-                Action::CopyIn(size, from) => {
-                    let (to, from) = (Some(place).filter(is_open), from.filter(is_open));
-                    [to, from]
-                        .into_iter()
-                        .flatten()
-                        .for_each(|place| self.add_shape(place, size, None));
-                    if let Some((near, far)) = to.zip(from) {
-                        self.links.extend([
-                            Link { near, far, size },
-                            Link { near: far, far: near, size },
-                        ]);
-                    }
-                }
-                _ => {}
-            }
-        }
-    }
-
-    /// A slot that is declared as a vector, and only ever copied, is taken to be one.
-    fn add_declared_types(&mut self, func: &Function, cx: &Context, survey: &Survey) {
-        for (slot, data) in
-            survey.slots.iter().filter(|(_, data)| data.escape == Escape::No && !data.is_loaded)
-        {
-            if let (Op::Alloca { element, .. }, Usage::Mixed) = (func.op(data.alloca), data.usage)
-                && element.is_vector()
+        self.slices.compute(func, cx, uses);
+        let all_slices = std::mem::take(&mut self.slices.list);
+        for slices in all_slices.chunk_by(|a, b| a.alloca == b.alloca) {
+            let alloca = slices[0].alloca;
+            if uses.is_split(alloca)
+                && let Some(partitions) = self.cut(cx, slices, variables)
             {
-                self.add_shape(
-                    Place { slot, offset: 0 },
-                    cx.store_size(element) as u32,
-                    Some(element),
-                );
+                self.of_alloca[alloca] = partitions;
+            }
+            let covers_too_many = |slice: &Slice| {
+                let start = AllocaOffset { alloca, offset: slice.start };
+                self.indices_at(start, slice.end - slice.start).len() > MAX_PARTITIONS_PER_SLICE
+            };
+            if self.of_alloca[alloca].is_empty() || slices.iter().any(covers_too_many) {
+                uses.allocas[alloca].escape = Escape::Yes;
             }
         }
+        self.slices.list = all_slices;
     }
 
-    fn add_members(
+    /// Adds the partitions of the alloca that has these slices, which are sorted by their starts.
+    /// Returns their indices, or `None` if some partition has no suitable type.
+    fn cut(
         &mut self,
         cx: &Context,
-        place: Place,
-        ty: Type,
-        budget: &mut usize,
-    ) -> Option<()> {
-        *budget = budget.checked_sub(1)?;
-        if !ty.is_aggregate() {
-            self.add_shape(place, cx.store_size(ty) as u32, Some(ty));
-            return Some(());
-        }
-        (0..cx.member_count(ty)?).try_for_each(|index| {
-            let (member, offset) = cx.member(ty, index)?;
-            self.add_members(cx, place.after(offset as u32), member, budget)
-        })
-    }
-
-    fn add_shape(&mut self, Place { slot, offset }: Place, size: u32, ty: Option<Type>) {
-        let shape = Shape { slot, start: offset, end: offset + size, ty };
-        if size > 0 && self.known.insert(shape) {
-            self.shapes.push(shape);
-        }
-    }
-
-    /// Gives both ends of each copy the same shapes, so that it becomes assignments between like
-    /// variables.
-    fn spread_shapes(&mut self) {
-        let key = |link: &Link| {
-            (link.near.slot, link.near.offset, link.far.slot, link.far.offset, link.size)
-        };
-        self.links.sort_unstable_by_key(key);
-        self.links.dedup_by_key(|link| key(link));
-        let (mut next, mut budget) = (0, TRAVEL_FACTOR * (self.shapes.len() + self.links.len()));
-        while let Some(&shape) = self.shapes.get(next).filter(|_| budget > 0) {
-            next += 1;
-            let mut index = self.links.partition_point(|link| link.near.slot < shape.slot);
-            while let Some(&Link { near, far, size }) =
-                self.links.get(index).filter(|l| l.near.slot == shape.slot)
-            {
-                (index, budget) = (index + 1, budget.saturating_sub(1));
-                let (start, end) =
-                    (shape.start.max(near.offset), shape.end.min(near.offset + size));
-                if start < end {
-                    let ty = shape.ty.filter(|_| (start, end) == (shape.start, shape.end));
-                    self.add_shape(far.after(start - near.offset), end - start, ty);
+        slices: &[Slice],
+        variables: &mut SsaVariables,
+    ) -> Option<Range<u32>> {
+        self.find_cuts(cx, slices);
+        let has_scalars = slices.iter().any(|slice| slice.ty.is_some());
+        let max_gap = if has_scalars { MAX_GAP_BYTES } else { WORD_BYTES };
+        let first = self.partitions.len();
+        let mut remaining = slices.iter().peekable();
+        // The furthest end of the scalar slices so far.
+        let mut scalars_end = 0;
+        for index in 1..self.cuts.len() {
+            let bytes = self.cuts[index - 1]..self.cuts[index];
+            let mut types = AccessTypes {
+                best_fit: None,
+                all_convertible: true,
+                // An integer that was split may reach in from the left.
+                all_identical: scalars_end <= bytes.start,
+            };
+            while let Some(slice) = remaining.next_if(|slice| slice.start < bytes.end) {
+                if let Some(ty) = slice.ty {
+                    types.add(cx, ty, slice, &bytes);
+                    scalars_end = scalars_end.max(slice.end);
                 }
             }
+            if scalars_end <= bytes.start {
+                self.add_gap(variables, bytes, max_gap, first);
+            } else {
+                let ty = types.choose(cx, slices, &bytes)?;
+                self.add_variable(variables, bytes, ty);
+            }
         }
+        Some(first as u32..self.partitions.len() as u32)
     }
 
-    /// Adds the pieces of the slot that has these shapes, which are sorted by their starts.
-    fn cut(&mut self, cx: &Context, shapes: &[Shape], variables: &mut Variables) -> Option<()> {
-        self.find_cuts(cx, shapes);
-        let max_gap = if shapes.iter().any(|shape| shape.ty.is_some()) { MAX_GAP } else { WORD };
-        let mut scalars = shapes.iter().filter_map(|shape| Some((shape, shape.ty?))).peekable();
-        let (mut covered, first) = (0, self.pieces.len());
-        for index in 1..self.cuts.len() {
-            let (start, end) = (self.cuts[index - 1], self.cuts[index]);
-            let (mut best, mut is_plain, mut is_alike): (Option<Type>, _, _) =
-                (None, true, covered <= start);
-            while let Some((shape, ty)) = scalars.next_if(|(shape, _)| shape.start < end) {
-                let fits = (shape.start, shape.end) == (start, end);
-                is_alike &= fits && best.is_none_or(|best| best == ty);
-                is_plain &= has_plain_bytes(cx, ty);
-                best =
-                    best.into_iter().chain(fits.then_some(ty)).max_by_key(|&ty| preference(cx, ty));
-                covered = covered.max(shape.end);
-            }
-            if covered <= start {
-                self.add_gap(variables, start..end, max_gap, first);
-                continue;
-            }
-            let is_moved_as_bytes =
-                || shapes.iter().any(|s| s.ty.is_none() && s.start < end && start < s.end);
-            if !is_plain && (!is_alike || is_moved_as_bytes())
-                || is_plain && u64::from(end - start) > bytes::MAX_BYTES
-            {
-                return None;
-            }
-            // A copy moves the bits that an `i1` or the like leaves over too.
-            let fills_piece = |ty| cx.layout().bits(ty) == 8 * u64::from(end - start);
-            let whole_bytes =
-                best.filter(|&ty| fills_piece(ty) || is_alike && !is_moved_as_bytes());
-            self.add_variable(
-                variables,
-                start..end,
-                whole_bytes.unwrap_or_else(|| integer_of((end - start).into())),
-            );
-        }
-        Some(())
-    }
-
-    fn find_cuts(&mut self, cx: &Context, shapes: &[Shape]) {
+    /// Sets `cuts` to the ends of all slices, less those strictly inside an unsplittable one.
+    fn find_cuts(&mut self, cx: &Context, slices: &[Slice]) {
         self.cuts.clear();
-        self.cuts.extend(shapes.iter().flat_map(|shape| [shape.start, shape.end]));
+        self.cuts.extend(slices.iter().flat_map(|slice| [slice.start, slice.end]));
         self.cuts.sort_unstable();
         self.cuts.dedup();
-        let is_container = |index: usize, shape: &Shape, ty: Type| {
-            let mut inside = shapes[index..].iter().take_while(|other| other.start < shape.end);
-            let has_whole_bytes = ty.is_int() && cx.layout().bits(ty).is_multiple_of(8);
-            has_whole_bytes && inside.any(|other| other.ty.is_some() && other.start > shape.start)
-        };
-        let is_solid = |&(index, shape): &(usize, &Shape)| {
-            shape.ty.is_some_and(|ty| !is_container(index, shape, ty))
-        };
-        let (mut solids, mut covered) = (shapes.iter().enumerate().filter(is_solid).peekable(), 0);
-        self.cuts.retain(|&cut| {
-            while let Some((_, solid)) = solids.next_if(|(_, solid)| solid.start < cut) {
-                covered = covered.max(solid.end);
+
+        let mut next_slice = 0;
+        let mut unsplittable_end = 0;
+        let mut kept = 0;
+        for index in 0..self.cuts.len() {
+            let cut = self.cuts[index];
+            while next_slice < slices.len() && slices[next_slice].start < cut {
+                if !is_splittable(cx, &slices[next_slice], &slices[next_slice + 1..]) {
+                    unsplittable_end = unsplittable_end.max(slices[next_slice].end);
+                }
+                next_slice += 1;
             }
-            covered <= cut
-        });
+            if unsplittable_end <= cut {
+                self.cuts[kept] = cut;
+                kept += 1;
+            }
+        }
+        self.cuts.truncate(kept);
     }
 
-    /// Adds pieces for bytes that no scalar access touches. Pieces from `first` on belong to the
-    /// same slot.
+    fn add_variable(&mut self, variables: &mut SsaVariables, bytes: Range<u32>, ty: Type) {
+        let storage = Storage::Variable(variables.declare(ty), ty);
+        self.partitions.push(Partition { start: bytes.start, end: bytes.end, storage });
+    }
+
+    /// Adds partitions for bytes that no scalar access touches: integer variables for at most
+    /// `max_gap` bytes, and otherwise memory. Partitions from `first` on are of the same alloca.
     fn add_gap(
         &mut self,
-        variables: &mut Variables,
+        variables: &mut SsaVariables,
         Range { mut start, end }: Range<u32>,
         max_gap: u32,
         first: usize,
     ) {
         if end - start <= max_gap {
             while start < end {
-                let stop =
-                    if end - start <= WORD { end } else { (start + 1).next_multiple_of(WORD) };
+                let next_word = (start + 1).next_multiple_of(WORD_BYTES);
+                let stop = if end - start <= WORD_BYTES { end } else { next_word };
                 self.add_variable(variables, start..stop, integer_of((stop - start).into()));
                 start = stop;
             }
-        } else if let Some(last @ Piece { home: Home::Memory { .. }, .. }) =
-            self.pieces[first..].last_mut()
+        } else if let Some(previous) = self.partitions[first..].last_mut()
+            && previous.variable().is_none()
         {
-            last.end = end;
+            previous.end = end;
         } else {
-            self.pieces.push(Piece {
-                start,
-                end,
-                home: Home::Memory { is_read: false, is_written: false },
-            });
+            let storage = Storage::Memory { is_read: false, is_written: false };
+            self.partitions.push(Partition { start, end, storage });
+        }
+    }
+}
+
+/// Whether a cut may lie inside `slice`. `later` are the slices after it in sorted order.
+fn is_splittable(cx: &Context, slice: &Slice, later: &[Slice]) -> bool {
+    let Some(ty) = slice.ty else { return true };
+    let mut overlapping = later.iter().take_while(|other| other.start < slice.end);
+    ty.is_int()
+        && cx.layout().bits(ty).is_multiple_of(8)
+        && overlapping.any(|other| other.ty.is_some() && other.start > slice.start)
+}
+
+/// A summary of the scalar accesses to one partition, from which its type is chosen.
+struct AccessTypes {
+    /// The preferred type among the accesses that cover exactly the partition.
+    best_fit: Option<Type>,
+    /// Whether every type can be converted to and from an integer.
+    all_convertible: bool,
+    /// Whether every access has one type and covers exactly the partition.
+    all_identical: bool,
+}
+
+impl AccessTypes {
+    fn add(&mut self, cx: &Context, ty: Type, slice: &Slice, partition: &Range<u32>) {
+        let fits = slice.start == partition.start && slice.end == partition.end;
+        self.all_identical &= fits && self.best_fit.is_none_or(|best| best == ty);
+        self.all_convertible &= has_plain_bytes(cx, ty);
+        if fits && self.best_fit.is_none_or(|best| preference(cx, ty) >= preference(cx, best)) {
+            self.best_fit = Some(ty);
         }
     }
 
-    /// Records what an event reads and writes.
+    /// The type of the partition's variable, or `None` if it cannot have one.
+    fn choose(&self, cx: &Context, slices: &[Slice], partition: &Range<u32>) -> Option<Type> {
+        let size = u64::from(partition.end - partition.start);
+        let is_copied = || {
+            let overlaps =
+                |slice: &Slice| slice.start < partition.end && partition.start < slice.end;
+            slices.iter().any(|slice| slice.ty.is_none() && overlaps(slice))
+        };
+        let needs_no_conversion = || self.all_identical && !is_copied();
+        let is_promotable =
+            if self.all_convertible { size <= bytes::MAX_BYTES } else { needs_no_conversion() };
+        if !is_promotable {
+            return None;
+        }
+        match self.best_fit {
+            // A type such as `i1` leaves bits over, which a copy or another access would need.
+            Some(ty) if cx.layout().bits(ty) == 8 * size || needs_no_conversion() => Some(ty),
+            _ => Some(integer_of(size)),
+        }
+    }
+}
+
+/// Ranks the types of a partition by how much they say about it: vectors first, then wider types,
+/// then pointers, then floats.
+fn preference(cx: &Context, ty: Type) -> impl Ord {
+    (ty.is_vector(), cx.layout().bits(ty), ty.is_pointer(), ty.is_float())
+}
+
+/// Recording the reads and writes of partitions, for phi placement.
+impl Partitioning {
     #[inline]
-    fn note(
+    fn record_use(
         &mut self,
         cx: &Context,
-        survey: &Survey,
-        variables: &mut Variables,
-        event: &Event,
+        uses: &AllocaUses,
+        variables: &mut SsaVariables,
+        &AllocaUse { at, kind, .. }: &AllocaUse,
         block: Block,
     ) {
-        let Event { place, action, .. } = *event;
-        if let Action::CopyIn(size, Some(from)) = action
-            && survey.is_split(from.slot)
+        use Direction::{Read, Write};
+        if let UseKind::CopyIn { size, source: Some(source) } = kind
+            && uses.is_split(source.alloca)
         {
-            self.note_bytes(variables, block, from, size, false);
+            self.record_bytes(variables, block, source, size, Read);
         }
-        if !survey.is_split(place.slot) {
+        if !uses.is_split(at.alloca) {
             return;
         }
-        match (action, self.pieces_of(place.slot)) {
-            (Action::Mention, _) => {}
-            (Action::LifetimeStart, pieces) => {
-                variables_of(pieces).for_each(|v| variables.note_write(v, block))
+        match (kind, self.partitions_of(at.alloca)) {
+            (UseKind::NoAccess, _) => {}
+            (UseKind::LifetimeStart, _) => {
+                for variable in self.variables_of(at.alloca) {
+                    variables.note_write(variable, block);
+                }
             }
-            (Action::Load(_), &[Piece { home: Home::Variable(only, _), .. }]) => {
-                variables.note_read(only, block)
+            // The common case of an alloca that is one variable needs no search.
+            (UseKind::Load(_), &[Partition { storage: Storage::Variable(only, _), .. }]) => {
+                variables.note_read(only, block);
             }
-            (Action::Store(ty), &[Piece { home: Home::Variable(only, own), .. }]) if ty == own => {
+            (UseKind::Store(ty), &[Partition { storage: Storage::Variable(only, own), .. }])
+                if ty == own =>
+            {
                 variables.note_write(only, block);
             }
-            (Action::Load(ty) | Action::Store(ty), _) => {
-                self.note_members(
-                    cx,
-                    variables,
-                    block,
-                    place,
-                    ty,
-                    matches!(action, Action::Store(_)),
-                );
+            (UseKind::Load(ty), _) => self.record_members(cx, variables, block, at, ty, Read),
+            (UseKind::Store(ty), _) => self.record_members(cx, variables, block, at, ty, Write),
+            (UseKind::Memset { size } | UseKind::CopyIn { size, .. }, _) => {
+                self.record_bytes(variables, block, at, size, Write);
             }
-            (Action::Fill(size) | Action::CopyIn(size, _), _) => {
-                self.note_bytes(variables, block, place, size, true)
-            }
-            (Action::CopyOut(size), _) => self.note_bytes(variables, block, place, size, false),
+            (UseKind::CopyOut { size }, _) => self.record_bytes(variables, block, at, size, Read),
         }
     }
 
-    fn note_members(
+    fn record_members(
         &mut self,
         cx: &Context,
-        variables: &mut Variables,
+        variables: &mut SsaVariables,
         block: Block,
-        at: Place,
+        at: AllocaOffset,
         ty: Type,
-        writes: bool,
+        direction: Direction,
     ) {
         if !ty.is_aggregate() {
-            return self.note_bytes(variables, block, at, cx.store_size(ty) as u32, writes);
+            self.record_bytes(variables, block, at, cx.store_size(ty) as u32, direction);
+            return;
         }
-        for (member, offset) in (0..).map_while(|index| cx.member(ty, index)) {
-            self.note_members(cx, variables, block, at.after(offset as u32), member, writes);
+        for (member, offset) in members(cx, ty) {
+            self.record_members(cx, variables, block, at.plus(offset), member, direction);
         }
     }
 
-    fn note_bytes(
+    fn record_bytes(
         &mut self,
-        variables: &mut Variables,
+        variables: &mut SsaVariables,
         block: Block,
-        place: Place,
+        at: AllocaOffset,
         size: u32,
-        writes: bool,
+        direction: Direction,
     ) {
-        let indices = self.indices_at(place, size);
-        for piece in &mut self.pieces[indices] {
-            match &mut piece.home {
-                Home::Memory { is_read, is_written } => {
-                    *(if writes { is_written } else { is_read }) = true
+        let indices = self.indices_at(at, size);
+        for partition in &mut self.partitions[indices] {
+            match (&mut partition.storage, direction) {
+                (Storage::Memory { is_read, .. }, Direction::Read) => *is_read = true,
+                (Storage::Memory { is_written, .. }, Direction::Write) => *is_written = true,
+                (&mut Storage::Variable(variable, _), Direction::Read) => {
+                    variables.note_read(variable, block);
                 }
-                &mut Home::Variable(variable, _) => {
-                    if !writes || piece.start < place.offset || piece.end > place.offset + size {
+                (&mut Storage::Variable(variable, _), Direction::Write) => {
+                    // A partial write keeps the other bytes, and so reads the variable first.
+                    if partition.start < at.offset || partition.end > at.offset + size {
                         variables.note_read(variable, block);
                     }
-                    if writes {
-                        variables.note_write(variable, block);
-                    }
+                    variables.note_write(variable, block);
                 }
             }
         }
     }
 }
 
-/// The variables among some pieces.
-#[inline]
-pub fn variables_of(pieces: &[Piece]) -> impl Iterator<Item = Variable> {
-    pieces.iter().filter_map(|piece| {
-        if let Home::Variable(variable, _) = piece.home { Some(variable) } else { None }
-    })
-}
-
-/// Of the types that a piece is accessed with, the one that says most about it wins.
-fn preference(cx: &Context, ty: Type) -> (bool, u64, bool, bool) {
-    (ty.is_vector(), cx.layout().bits(ty), ty.is_pointer(), ty.is_float())
+/// The type and the byte offset of each direct member of an aggregate.
+pub fn members(cx: &Context, ty: Type) -> impl Iterator<Item = (Type, u32)> {
+    let members = (0..).map_while(move |index| cx.member(ty, index));
+    members.map(|(member, offset)| (member, offset as u32))
 }

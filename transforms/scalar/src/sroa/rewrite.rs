@@ -1,311 +1,371 @@
-//! Turns the accesses of split slots into reads and writes of variables.
+//! Turns the accesses of split allocas into reads and writes of SSA variables.
+//!
+//! An access that matches its partition is a plain read or write. Any other is put together from
+//! the partitions that it overlaps, with the conversions of [`crate::bytes`].
 
 use gepard_analysis::DomTree;
 use gepard_edit::Rewriter;
 use gepard_ir::{Align, BinOp, Constant, Context, Flags, Function, Op, Type, Value};
 
-use super::partition::{Home, Partition, Piece, variables_of};
-use super::survey::{Action, Event, Place, Survey};
+use super::partition::{Partition, Partitioning, Storage, members};
+use super::uses::{AllocaOffset, AllocaUse, AllocaUses, UseKind};
 use crate::bytes::{self, integer_of};
-use crate::transfer::Transfer;
-use crate::variables::Variables;
+use crate::memory_intrinsic::MemoryIntrinsic;
+use crate::variables::SsaVariables;
 
 pub fn apply(
     func: &mut Function,
     cx: &Context,
     dom: &DomTree,
-    survey: &Survey,
-    partition: &Partition,
-    variables: &mut Variables,
+    uses: &AllocaUses,
+    partitioning: &Partitioning,
+    variables: &mut SsaVariables,
 ) {
-    func.drop_debug_records_of(|value| {
-        survey
-            .slot_of(value)
-            .is_some_and(|slot| survey.is_split(slot) && !survey.slots[slot].is_shown)
-    });
-    let mut promoter = Promoter { rw: Rewriter::new(func, cx), survey, partition, variables };
-    let mut events = survey.events.iter().peekable();
+    let is_promoted = |alloca| uses.is_split(alloca) && !uses.allocas[alloca].is_read_by_call;
+    func.drop_debug_records_of(|value| uses.alloca_of(value).is_some_and(is_promoted));
+
+    // The list of uses is in the same order as this walk.
+    let mut promoter = Promoter { rw: Rewriter::new(func, cx), uses, partitioning, variables };
+    let mut remaining = uses.list.iter().peekable();
     for &block in dom.preorder() {
         promoter.variables.enter(dom, block);
-        while let Some(event) =
-            events.next_if(|event| promoter.rw.func.block_of(event.inst) == Some(block))
+        while let Some(next) =
+            remaining.next_if(|next| promoter.rw.func.block_of(next.inst) == Some(block))
         {
-            promoter.rewrite(event);
+            promoter.rewrite(next);
         }
         promoter.variables.leave(promoter.rw.func, block);
     }
     variables.fill_phis(func);
-    for (slot, data) in &survey.slots {
-        if survey.is_split(slot) && !data.is_shown && !partition.needs_memory(slot) {
-            func.remove(data.alloca);
+
+    for (alloca, info) in &uses.allocas {
+        if is_promoted(alloca) && !partitioning.needs_memory(alloca) {
+            func.remove(info.inst);
         }
     }
 }
 
 struct Promoter<'a> {
     rw: Rewriter<'a>,
-    survey: &'a Survey,
-    partition: &'a Partition,
-    variables: &'a mut Variables,
+    uses: &'a AllocaUses,
+    partitioning: &'a Partitioning,
+    variables: &'a mut SsaVariables,
 }
 
-/// One end of a copy.
-#[derive(Clone, Copy)]
-struct End {
-    pointer: Value,
-    align: Align,
-    /// Where it is, if that is in a split slot.
-    place: Option<Place>,
-}
-
-/// What one end of a copy has at some offset.
-#[derive(Clone, Copy, PartialEq)]
-enum Stretch {
-    /// A variable, with its type if the stretch is all of it.
-    Variable(Place, Option<Type>),
-    Memory,
-    /// Bytes that are never read, or never written.
-    Idle,
-}
-
+/// Loads and stores.
 impl Promoter<'_> {
     #[inline]
-    fn rewrite(&mut self, &Event { inst, place, action }: &Event) {
-        let split = |place: Place| Some(place).filter(|place| self.survey.is_split(place.slot));
+    fn rewrite(&mut self, &AllocaUse { inst, at, kind }: &AllocaUse) {
+        let is_split = self.uses.is_split(at.alloca);
         self.rw.move_to(inst);
-        match (action, split(place)) {
-            (Action::CopyIn(size, from), to) if to.is_some() || from.and_then(split).is_some() => {
-                self.copy(inst, to, from.and_then(split), size);
+        match kind {
+            UseKind::CopyIn { size, source } => {
+                let destination = is_split.then_some(at);
+                let source = source.filter(|source| self.uses.is_split(source.alloca));
+                if destination.is_none() && source.is_none() {
+                    return;
+                }
+                self.copy(inst, destination, source, size);
             }
-            (_, None) | (Action::CopyIn(..), _) => return,
-            (Action::Load(ty), _) => {
-                let value = self.load(place, ty);
+            _ if !is_split => return,
+            UseKind::Load(ty) => {
+                let value = self.load(at, ty);
                 self.rw.func.replace_uses(inst, value);
             }
-            (Action::Store(_), _) => self.store(place, self.rw.func.operand(inst, 0)),
-            (Action::CopyOut(size), from) => self.copy(inst, None, from, size),
-            (Action::Fill(size), _) => self.fill(inst, place, size),
-            (Action::LifetimeStart | Action::Mention, _) => {
-                if matches!(action, Action::LifetimeStart) {
-                    variables_of(self.partition.pieces_of(place.slot))
-                        .for_each(|v| self.variables.forget(v));
+            UseKind::Store(_) => self.store(at, self.rw.func.operand(inst, 0)),
+            UseKind::CopyOut { size } => self.copy(inst, None, Some(at), size),
+            UseKind::Memset { size } => self.memset(inst, at, size),
+            UseKind::LifetimeStart | UseKind::NoAccess => {
+                if matches!(kind, UseKind::LifetimeStart) {
+                    for variable in self.partitioning.variables_of(at.alloca) {
+                        self.variables.write_undef(variable);
+                    }
                 }
-                if self.partition.needs_memory(place.slot) {
+                if self.partitioning.needs_memory(at.alloca) {
                     return;
                 }
             }
         }
-        if matches!(action, Action::Load(_))
-            || !self.survey.slots[place.slot].is_shown
-            || split(place).is_none()
-        {
+        // The memory that a call reads must stay up to date, so only its loads go.
+        let must_stay = !matches!(kind, UseKind::Load(_))
+            && is_split
+            && self.uses.allocas[at.alloca].is_read_by_call;
+        if !must_stay {
             self.rw.func.remove(inst);
         }
     }
 
     #[inline]
-    fn load(&mut self, place: Place, ty: Type) -> Value {
-        match *self.partition.pieces_of(place.slot) {
-            [Piece { home: Home::Variable(only, own), .. }] if own == ty => {
+    fn load(&mut self, at: AllocaOffset, ty: Type) -> Value {
+        match *self.partitioning.partitions_of(at.alloca) {
+            [Partition { storage: Storage::Variable(only, own), .. }] if own == ty => {
                 self.variables.read(self.rw.func, only)
             }
-            _ if ty.is_aggregate() => self.load_members(place, ty),
-            _ => self.load_scalar(place, ty),
+            _ if ty.is_aggregate() => self.load_aggregate(at, ty),
+            _ => self.load_scalar(at, ty),
         }
     }
 
-    fn load_members(&mut self, place: Place, ty: Type) -> Value {
-        let (cx, mut whole) = (self.rw.cx, self.rw.func.poison(ty));
-        for (index, (member, offset)) in
-            (0..).map_while(|index| Some((index, cx.member(ty, index)?)))
-        {
-            let value = self.load(place.after(offset as u32), member);
-            let index = self.rw.int(Type::I32, index);
-            whole = self.rw.emit(Op::InsertValue, ty, Flags::NONE, &[whole, value, index]);
+    fn load_aggregate(&mut self, at: AllocaOffset, ty: Type) -> Value {
+        let mut aggregate = self.rw.func.poison(ty);
+        for (index, (member, offset)) in members(self.rw.cx, ty).enumerate() {
+            let value = self.load(at.plus(offset), member);
+            let index = self.rw.int(Type::I32, index as u64);
+            aggregate = self.rw.emit(Op::InsertValue, ty, Flags::NONE, &[aggregate, value, index]);
         }
-        whole
+        aggregate
     }
 
-    fn load_scalar(&mut self, place: Place, ty: Type) -> Value {
-        let size = self.rw.cx.store_size(ty) as u32;
-        let mut sum = None;
-        for piece in self.partition.pieces_at(place, size) {
-            let Home::Variable(variable, _) = piece.home else { continue };
-            let (start, end) = (piece.start.max(place.offset), piece.end.min(place.offset + size));
-            let whole = self.variables.read(self.rw.func, variable);
-            if end - start == size {
-                return bytes::extract(&mut self.rw, whole, (start - piece.start).into(), ty);
+    fn load_scalar(&mut self, at: AllocaOffset, ty: Type) -> Value {
+        let rw = &mut self.rw;
+        let size = rw.cx.store_size(ty) as u32;
+        // The parts that come from several partitions are shifted into place in one integer.
+        let mut combined = None;
+        for partition in self.partitioning.partitions_at(at, size) {
+            let Some(variable) = partition.variable() else { continue };
+            let overlap = Overlap::of(partition, at, size);
+            let content = self.variables.read(rw.func, variable);
+            if overlap.size == size.into() {
+                return bytes::extract(rw, content, overlap.offset_in_partition, ty);
             }
-            if !bytes::is_undef(&self.rw, whole) {
-                let part = bytes::extract(
-                    &mut self.rw,
-                    whole,
-                    (start - piece.start).into(),
-                    integer_of((end - start).into()),
-                );
-                let placed = bytes::place(
-                    &mut self.rw,
-                    part,
-                    (start - place.offset).into(),
-                    integer_of(size.into()),
-                );
-                sum =
-                    Some(sum.map_or(placed, |sum| {
-                        self.rw.binary(BinOp::Or, Flags::DISJOINT, sum, placed)
-                    }));
+            if bytes::is_undef(rw, content) {
+                continue;
             }
+            let part_type = integer_of(overlap.size);
+            let part = bytes::extract(rw, content, overlap.offset_in_partition, part_type);
+            let shifted = bytes::place(rw, part, overlap.offset_in_access, integer_of(size.into()));
+            combined = Some(match combined {
+                Some(earlier) => rw.binary(BinOp::Or, Flags::DISJOINT, earlier, shifted),
+                None => shifted,
+            });
         }
-        let bits = sum.unwrap_or_else(|| self.rw.func.constant(Constant::Undef(ty)));
-        bytes::reinterpret(&mut self.rw, bits, ty)
+        match combined {
+            Some(bits) => bytes::reinterpret(rw, bits, ty),
+            None => rw.func.constant(Constant::Undef(ty)),
+        }
     }
 
     #[inline]
-    fn store(&mut self, place: Place, value: Value) {
+    fn store(&mut self, at: AllocaOffset, value: Value) {
         let ty = self.rw.func.ty(value);
-        match *self.partition.pieces_of(place.slot) {
-            [Piece { home: Home::Variable(only, own), .. }] if own == ty => {
-                self.variables.write(only, value)
+        match *self.partitioning.partitions_of(at.alloca) {
+            [Partition { storage: Storage::Variable(only, own), .. }] if own == ty => {
+                self.variables.write(only, value);
             }
-            _ if ty.is_aggregate() => self.store_members(place, value),
-            _ => self.store_scalar(place, value),
+            _ if ty.is_aggregate() => self.store_aggregate(at, value),
+            _ => self.store_scalar(at, value),
         }
     }
 
-    fn store_members(&mut self, place: Place, whole: Value) {
-        let (cx, ty) = (self.rw.cx, self.rw.func.ty(whole));
-        for (index, (member, offset)) in
-            (0..).map_while(|index| Some((index, cx.member(ty, index)?)))
-        {
-            let index = self.rw.int(Type::I32, index);
-            let value = self.rw.emit(Op::ExtractValue, member, Flags::NONE, &[whole, index]);
-            self.store(place.after(offset as u32), value);
+    fn store_aggregate(&mut self, at: AllocaOffset, aggregate: Value) {
+        let ty = self.rw.func.ty(aggregate);
+        for (index, (member, offset)) in members(self.rw.cx, ty).enumerate() {
+            let index = self.rw.int(Type::I32, index as u64);
+            let value = self.rw.emit(Op::ExtractValue, member, Flags::NONE, &[aggregate, index]);
+            self.store(at.plus(offset), value);
         }
     }
 
-    fn store_scalar(&mut self, place: Place, value: Value) {
-        let size = self.rw.cx.store_size(self.rw.func.ty(value)) as u32;
-        for piece in self.partition.pieces_at(place, size) {
-            let Home::Variable(variable, ty) = piece.home else { continue };
-            let (start, end) = (piece.start.max(place.offset), piece.end.min(place.offset + size));
-            let skipped = (start - place.offset).into();
-            let new = if (start, end) == (piece.start, piece.end) {
-                bytes::extract(&mut self.rw, value, skipped, ty)
+    fn store_scalar(&mut self, at: AllocaOffset, value: Value) {
+        let rw = &mut self.rw;
+        let value_type = rw.func.ty(value);
+        let size = rw.cx.store_size(value_type) as u32;
+        for partition in self.partitioning.partitions_at(at, size) {
+            let Storage::Variable(variable, ty) = partition.storage else { continue };
+            let overlap = Overlap::of(partition, at, size);
+            let content = if overlap.size == (partition.end - partition.start).into() {
+                bytes::extract(rw, value, overlap.offset_in_access, ty)
             } else {
-                let part_type = if end - start == size {
-                    self.rw.func.ty(value)
-                } else {
-                    integer_of((end - start).into())
-                };
-                let part = bytes::extract(&mut self.rw, value, skipped, part_type);
-                let old = self.variables.read(self.rw.func, variable);
-                bytes::insert(&mut self.rw, old, (start - piece.start).into(), part)
+                // The partition keeps its other bytes.
+                let is_all_of_value = overlap.size == size.into();
+                let part_type = if is_all_of_value { value_type } else { integer_of(overlap.size) };
+                let part = bytes::extract(rw, value, overlap.offset_in_access, part_type);
+                let old = self.variables.read(rw.func, variable);
+                bytes::insert(rw, old, overlap.offset_in_partition, part)
             };
-            self.variables.write(variable, new);
+            self.variables.write(variable, content);
         }
     }
+}
 
-    fn ends(&self, inst: Value, to: Option<Place>, from: Option<Place>) -> [End; 2] {
-        let transfer = Transfer::of(self.rw.func, inst).expect("the survey saw a transfer here");
-        let [to_align, from_align] = transfer.alignments(self.rw.func, self.rw.cx);
-        [
-            End { pointer: transfer.to, align: to_align, place: to },
-            End { pointer: transfer.from, align: from_align, place: from },
-        ]
+/// The bytes that an access and a partition have in common.
+struct Overlap {
+    offset_in_partition: u64,
+    offset_in_access: u64,
+    size: u64,
+}
+
+impl Overlap {
+    fn of(partition: &Partition, access: AllocaOffset, access_size: u32) -> Self {
+        let start = partition.start.max(access.offset);
+        let end = partition.end.min(access.offset + access_size);
+        Self {
+            offset_in_partition: (start - partition.start).into(),
+            offset_in_access: (start - access.offset).into(),
+            size: (end - start).into(),
+        }
     }
+}
 
-    /// What an end has `done` bytes into a transfer of `size` bytes, and at which offset that
-    /// stops.
-    fn stretch(&self, end: End, done: u32, size: u32) -> (Stretch, u32) {
-        let Some(base) = end.place else { return (Stretch::Memory, size) };
-        let place = base.after(done);
-        let piece = self.partition.pieces_at(place, 1)[0];
-        let stop = piece.end - base.offset;
-        let stretch = match piece.home {
-            Home::Variable(_, ty) => Stretch::Variable(
-                place,
-                (piece.start == place.offset && stop <= size).then_some(ty),
-            ),
-            Home::Memory { .. } if piece.needs_memory() => Stretch::Memory,
-            Home::Memory { .. } => Stretch::Idle,
-        };
-        (stretch, stop.min(size))
-    }
+/// The destination or the source of a memory intrinsic.
+#[derive(Clone, Copy)]
+struct PointerArgument {
+    pointer: Value,
+    align: Align,
+    /// Where it points, if that is in a split alloca.
+    at: Option<AllocaOffset>,
+}
 
-    fn address(&mut self, end: End, offset: u32) -> (Value, Align) {
-        (
-            self.rw.builder().offset(Flags::INBOUNDS, end.pointer, offset.into()),
-            end.align.at_offset(offset.into()),
-        )
-    }
+/// The bytes of one side of a memory intrinsic from some offset to the end of their partition.
+#[derive(Clone, Copy)]
+struct Chunk {
+    storage: ChunkStorage,
+    /// Where it ends, as an offset into the intrinsic's bytes.
+    end: u32,
+}
 
-    fn copy(&mut self, inst: Value, to: Option<Place>, from: Option<Place>, size: u32) {
-        let ([to, from], mut done) = (self.ends(inst, to, from), 0);
-        while done < size && to.place != from.place {
-            let ((target, target_stop), (source, source_stop)) =
-                (self.stretch(to, done, size), self.stretch(from, done, size));
-            let stop = target_stop.min(source_stop);
-            let fitting = |stretch, own_stop| match stretch {
-                Stretch::Variable(_, ty) => ty.filter(|&ty| {
-                    own_stop == stop && self.rw.cx.layout().bits(ty).is_multiple_of(8)
-                }),
+#[derive(Clone, Copy)]
+enum ChunkStorage {
+    /// A variable, with its type if the chunk is all of it.
+    Variable(AllocaOffset, Option<Type>),
+    /// Memory, which is reached through this argument.
+    Memory(PointerArgument),
+    /// Memory that is never read, or never written.
+    Dead,
+}
+
+/// Memory intrinsics, which are rewritten one chunk at a time.
+impl Promoter<'_> {
+    fn copy(
+        &mut self,
+        inst: Value,
+        destination_at: Option<AllocaOffset>,
+        source_at: Option<AllocaOffset>,
+        size: u32,
+    ) {
+        if destination_at == source_at {
+            return;
+        }
+        let intrinsic = self.intrinsic(inst);
+        let destination = self.destination_of(intrinsic, destination_at);
+        let source_align = intrinsic.source_align(self.rw.func, self.rw.cx);
+        let source =
+            PointerArgument { pointer: intrinsic.source, align: source_align, at: source_at };
+        let mut offset = 0;
+        while offset < size {
+            let to = self.chunk(destination, offset, size);
+            let from = self.chunk(source, offset, size);
+            let end = to.end.min(from.end);
+            // The bytes move in the type of a variable that they are all of, if there is one.
+            let whole_variable_type = |chunk: Chunk| match chunk.storage {
+                ChunkStorage::Variable(_, Some(ty))
+                    if chunk.end == end && self.rw.cx.layout().bits(ty).is_multiple_of(8) =>
+                {
+                    Some(ty)
+                }
                 _ => None,
             };
-            let ty = fitting(target, target_stop).or(fitting(source, source_stop));
-            self.copy_stretch([(to, target), (from, source)], done, stop - done, ty);
-            done = stop;
+            let ty = whole_variable_type(to).or(whole_variable_type(from));
+            self.copy_chunk(to.storage, from.storage, offset, end - offset, ty);
+            offset = end;
         }
     }
 
-    fn copy_stretch(
+    fn copy_chunk(
         &mut self,
-        [(to, target), (from, source)]: [(End, Stretch); 2],
+        to: ChunkStorage,
+        from: ChunkStorage,
         offset: u32,
         size: u32,
-        ty: Option<Type>,
+        preferred_type: Option<Type>,
     ) {
-        let ty = || ty.unwrap_or_else(|| integer_of(size.into()));
-        let value = match (target, source) {
-            (Stretch::Idle, _) | (Stretch::Memory, Stretch::Idle) => return,
-            (Stretch::Memory, Stretch::Memory) => {
-                let (to, from) = (self.address(to, offset), self.address(from, offset));
-                self.rw.builder().memcpy(to, from, size.into());
+        use ChunkStorage::{Dead, Memory, Variable};
+        // A chunk in memory may be too long for an integer type, so this is lazy.
+        let ty = || preferred_type.unwrap_or_else(|| integer_of(size.into()));
+        let value = match (to, from) {
+            (Dead, _) | (Memory(_), Dead) => return,
+            (Memory(destination), Memory(source)) => {
+                let destination = self.address(destination, offset);
+                let source = self.address(source, offset);
+                self.rw.builder().memcpy(destination, source, size.into());
                 return;
             }
-            (_, Stretch::Idle) => self.rw.func.constant(Constant::Undef(ty())),
-            (_, Stretch::Variable(place, _)) => self.load_scalar(place, ty()),
-            (_, Stretch::Memory) => {
-                let (address, align) = self.address(from, offset);
+            (_, Dead) => self.rw.func.constant(Constant::Undef(ty())),
+            (_, Variable(at, _)) => self.load_scalar(at, ty()),
+            (_, Memory(source)) => {
+                let (address, align) = self.address(source, offset);
                 self.rw.builder().load(ty(), address, align)
             }
         };
-        if let Stretch::Variable(place, _) = target {
-            self.store_scalar(place, value);
-        } else if !bytes::is_undef(&self.rw, value) {
-            let (address, align) = self.address(to, offset);
-            self.rw.builder().store(value, address, align);
+        match to {
+            Variable(at, _) => self.store_scalar(at, value),
+            Memory(destination) if !bytes::is_undef(&self.rw, value) => {
+                let (address, align) = self.address(destination, offset);
+                self.rw.builder().store(value, address, align);
+            }
+            Memory(_) | Dead => {}
         }
     }
 
-    fn fill(&mut self, inst: Value, place: Place, size: u32) {
-        let ([to, byte], mut done) = (self.ends(inst, Some(place), None), 0);
-        while done < size {
-            let (stretch, stop) = self.stretch(to, done, size);
-            match stretch {
-                Stretch::Idle => {}
-                Stretch::Variable(place, ty) => {
-                    let value = bytes::repeat(
-                        &mut self.rw,
-                        byte.pointer,
-                        ty.unwrap_or_else(|| integer_of((stop - done).into())),
-                    );
-                    self.store_scalar(place, value);
+    fn memset(&mut self, inst: Value, at: AllocaOffset, size: u32) {
+        let intrinsic = self.intrinsic(inst);
+        let destination = self.destination_of(intrinsic, Some(at));
+        let byte = intrinsic.source;
+        let mut offset = 0;
+        while offset < size {
+            let chunk = self.chunk(destination, offset, size);
+            let chunk_size = u64::from(chunk.end - offset);
+            match chunk.storage {
+                ChunkStorage::Dead => {}
+                ChunkStorage::Variable(at, ty) => {
+                    let ty = ty.unwrap_or_else(|| integer_of(chunk_size));
+                    let value = bytes::repeat(&mut self.rw, byte, ty);
+                    self.store_scalar(at, value);
                 }
-                Stretch::Memory => {
-                    let address = self.address(to, done);
-                    self.rw.builder().memset(address, byte.pointer, (stop - done).into());
+                ChunkStorage::Memory(_) => {
+                    let address = self.address(destination, offset);
+                    self.rw.builder().memset(address, byte, chunk_size);
                 }
             }
-            done = stop;
+            offset = chunk.end;
         }
+    }
+
+    fn intrinsic(&self, inst: Value) -> MemoryIntrinsic {
+        MemoryIntrinsic::of(self.rw.func, inst).expect("the use was recorded as one")
+    }
+
+    fn destination_of(
+        &self,
+        intrinsic: MemoryIntrinsic,
+        at: Option<AllocaOffset>,
+    ) -> PointerArgument {
+        let align = intrinsic.destination_align(self.rw.func, self.rw.cx);
+        PointerArgument { pointer: intrinsic.destination, align, at }
+    }
+
+    /// The chunk at `offset` on one side of an intrinsic of `size` bytes.
+    fn chunk(&self, side: PointerArgument, offset: u32, size: u32) -> Chunk {
+        let Some(start) = side.at else {
+            return Chunk { storage: ChunkStorage::Memory(side), end: size };
+        };
+        let at = start.plus(offset);
+        let partition = self.partitioning.partitions_at(at, 1)[0];
+        let partition_end = partition.end - start.offset;
+        let storage = match partition.storage {
+            Storage::Variable(_, ty) => {
+                let is_whole = partition.start == at.offset && partition_end <= size;
+                ChunkStorage::Variable(at, is_whole.then_some(ty))
+            }
+            Storage::Memory { .. } if partition.needs_memory() => ChunkStorage::Memory(side),
+            Storage::Memory { .. } => ChunkStorage::Dead,
+        };
+        Chunk { storage, end: partition_end.min(size) }
+    }
+
+    /// Builds the address `offset` bytes into one side, and returns it with its alignment.
+    fn address(&mut self, side: PointerArgument, offset: u32) -> (Value, Align) {
+        let address = self.rw.builder().offset(Flags::INBOUNDS, side.pointer, offset.into());
+        (address, side.align.at_offset(offset.into()))
     }
 }
