@@ -1,11 +1,14 @@
 //! Alias analysis, as load forwarding shows it.
 
 use gepard_scalar::gvn;
+use insta::assert_snapshot;
 
-use crate::{assert_counts, check, simplified};
+use crate::{check, first_return, simplified, verify_only};
 
-/// Whether a value stored with `address` is known after `between`.
-fn survives(setup: &str, address: &str, between: &str) -> bool {
+/// Stores 1 to `address`, runs `between`, and returns a load from the address. The result is the
+/// `ret`: of 1 if the load was forwarded. If `between` may clobber it, the `ret` is of `%r`, or the
+/// function is unchanged.
+fn reload(setup: &str, address: &str, between: &str) -> String {
     let text = simplified(&format!(
         r#"@g = global i32 0
            declare void @unknown()
@@ -31,15 +34,15 @@ fn survives(setup: &str, address: &str, between: &str) -> bool {
            !6 = !{{!3, !2, i64 0}}
            !7 = !{{!3, !2, i64 4}}"#
     ));
-    text.contains("ret i32 1")
+    first_return(&text)
 }
 
 #[test]
 fn distinct_objects_do_not_alias() {
-    assert!(survives("", "%a", "store i32 2, ptr %p"));
-    assert!(survives("", "%own", "store i32 2, ptr @g"));
-    assert!(!survives("", "@g", "store i32 2, ptr %p"));
-    assert!(!survives("", "%p", "store i32 2, ptr %q"));
+    assert_snapshot!(reload("", "%a", "store i32 2, ptr %p"), @"ret i32 1");
+    assert_snapshot!(reload("", "%own", "store i32 2, ptr @g"), @"ret i32 1");
+    assert_snapshot!(reload("", "@g", "store i32 2, ptr %p"), @"ret i32 %r");
+    assert_snapshot!(reload("", "%p", "store i32 2, ptr %q"), @"ret i32 %r");
 }
 
 #[test]
@@ -47,48 +50,56 @@ fn offsets_and_strides_keep_accesses_apart() {
     let at = |offset| {
         format!("%n = getelementptr i8, ptr %p, i64 {offset}\nstore i16 2, ptr %n, align 1")
     };
-    assert!(survives("", "%p", &at(4)) && survives("", "%p", &at(-2)));
-    assert!(!survives("", "%p", &at(3)) && !survives("", "%p", &at(-1)));
+    assert_snapshot!(reload("", "%p", &at(4)), @"ret i32 1");
+    assert_snapshot!(reload("", "%p", &at(3)), @"ret i32 %r");
+    assert_snapshot!(reload("", "%p", &at(-2)), @"ret i32 1");
+    assert_snapshot!(reload("", "%p", &at(-1)), @"ret i32 %r");
     let field = |index| {
         format!("%n = getelementptr [2 x i32], ptr %p, i64 %j, i64 {index}\nstore i32 2, ptr %n")
     };
     let first = "%m = getelementptr [2 x i32], ptr %p, i64 %i, i64 0";
-    assert!(survives(first, "%m", &field(1)) && !survives(first, "%m", &field(0)));
+    assert_snapshot!(reload(first, "%m", &field(1)), @"ret i32 1");
+    assert_snapshot!(reload(first, "%m", &field(0)), @"ret i32 %r");
 }
 
 #[test]
 fn calls_reach_what_has_escaped_and_what_they_are_given() {
-    assert!(survives("call void @fill(ptr %a)", "%a", "call void @unknown()"));
-    assert!(!survives("call void @keep(ptr %a)", "%a", "call void @unknown()"));
-    assert!(survives("", "@g", "call void @fill(ptr %a)"));
-    assert!(!survives("", "%a", "call void @fill(ptr %a)"));
+    assert_snapshot!(reload("call void @fill(ptr %a)", "%a", "call void @unknown()"), @"ret i32 1");
+    assert_snapshot!(reload("call void @keep(ptr %a)", "%a", "call void @unknown()"), @"unchanged");
+    assert_snapshot!(reload("", "@g", "call void @fill(ptr %a)"), @"ret i32 1");
+    assert_snapshot!(reload("", "%a", "call void @fill(ptr %a)"), @"unchanged");
 }
 
 #[test]
-fn type_tags_tell_fields_apart_but_not_from_their_own_type_or_from_bytes() {
+fn tbaa_tells_fields_apart_but_not_from_their_own_type_or_from_bytes() {
     let with_tag = |tag| {
-        survives(
+        reload(
             "%m = call ptr @find()",
             "@g, !tbaa !6",
             &format!("store i32 2, ptr %m, !tbaa !{tag}"),
         )
     };
-    assert_eq!([4, 5, 6, 7].map(with_tag), [false, false, false, true]);
+    assert_snapshot!(with_tag(4), @"ret i32 %r");
+    assert_snapshot!(with_tag(5), @"ret i32 %r");
+    assert_snapshot!(with_tag(6), @"ret i32 %r");
+    assert_snapshot!(with_tag(7), @"ret i32 1");
 }
 
 #[test]
 fn nothing_outlasts_a_call_that_returns_twice() {
     let heap = "%h = call ptr @allocate()";
-    assert!(
-        survives(heap, "%h", "call void @unknown()") && survives("", "%a", "call void @unknown()")
-    );
-    for twice in ["call void @unknown() returns_twice", "call i32 @_setjmp(ptr %p)"] {
-        assert!(
-            !survives(heap, "%h", twice)
-                && !survives("", "%own", twice)
-                && !survives("", "%a", twice)
-        );
-    }
+    assert_snapshot!(reload(heap, "%h", "call void @unknown()"), @"ret i32 1");
+    assert_snapshot!(reload("", "%a", "call void @unknown()"), @"ret i32 1");
+
+    let marked = "call void @unknown() returns_twice";
+    assert_snapshot!(reload(heap, "%h", marked), @"ret i32 %r");
+    assert_snapshot!(reload("", "%own", marked), @"ret i32 %r");
+    assert_snapshot!(reload("", "%a", marked), @"unchanged");
+
+    let known_by_name = "call i32 @_setjmp(ptr %p)";
+    assert_snapshot!(reload(heap, "%h", known_by_name), @"ret i32 %r");
+    assert_snapshot!(reload("", "%own", known_by_name), @"ret i32 %r");
+    assert_snapshot!(reload("", "%a", known_by_name), @"unchanged");
 }
 
 /// A function of `%p` and `%q` in which the tags `!3` and `!4` are of unrelated types.
@@ -107,13 +118,22 @@ fn with_two_types(body: &str) -> String {
 
 #[test]
 fn a_repeated_store_stays_if_the_bytes_may_have_changed_their_type() {
-    for (between, tag, stores) in [("", 3, 1), ("", 4, 2), ("store i32 2, ptr %q, !tbaa !4", 3, 3)]
-    {
-        let body = format!(
-            "store i32 1, ptr %p, !tbaa !3\n{between}\nstore i32 1, ptr %p, !tbaa !{tag}\nret i32 0"
-        );
-        assert_counts(&simplified(&with_two_types(&body)), &[("store", stores)]);
+    let store_again = |between: &str, tag: u32| {
+        simplified(&with_two_types(&format!(
+            "store i32 1, ptr %p, !tbaa !3
+             {between}
+             store i32 1, ptr %p, !tbaa !{tag}
+             ret i32 0"
+        )))
+    };
+    assert_snapshot!(store_again("", 3), @r"
+    define i32 @f(ptr %p, ptr %q) {
+      store i32 1, ptr %p, align 4, !tbaa !0
+      ret i32 0
     }
+    ");
+    assert_snapshot!(store_again("", 4), @"unchanged");
+    assert_snapshot!(store_again("store i32 2, ptr %q, !tbaa !4", 3), @"unchanged");
 }
 
 #[test]
@@ -131,11 +151,40 @@ fn the_tag_of_a_speculative_load_says_nothing_of_other_loads() {
          %r = select i1 %apart, i32 %early, i32 %late
          ret i32 %r",
     );
-    for text in [simplified(&text), check(gvn::run, &text)] {
-        assert_counts(&text, &[("%early", 0), ("%late = load", 1)]);
+    assert_snapshot!(simplified(&text), @r"
+    define i32 @f(ptr %p, ptr %q) {
+      store i32 1, ptr %p, align 4, !tbaa !0
+      store i32 2, ptr %q, align 4, !tbaa !1
+      %late = load i32, ptr %p, align 4, !tbaa !1
+      %apart = icmp ne ptr %p, %q
+      %r = select i1 %apart, i32 1, i32 %late
+      ret i32 %r
     }
+    ");
+    assert_snapshot!(check(gvn::run, &text), @r"
+    define i32 @f(ptr %p, ptr %q) {
+      store i32 1, ptr %p, align 4, !tbaa !0
+      store i32 2, ptr %q, align 4, !tbaa !1
+      br label %guess
+
+    guess:
+      br label %read
+
+    read:
+      %late = load i32, ptr %p, align 4, !tbaa !1
+      %apart = icmp ne ptr %p, %q
+      %r = select i1 %apart, i32 1, i32 %late
+      ret i32 %r
+    }
+    ");
+
     let merged = "%a = load i32, ptr %p, !tbaa !3\n%b = load i32, ptr %p, !tbaa !4\nret i32 %b";
-    assert_counts(&simplified(&with_two_types(merged)), &[("load", 1), ("!tbaa", 0)]);
+    assert_snapshot!(simplified(&with_two_types(merged)), @r"
+    define i32 @f(ptr %p, ptr %q) {
+      %a = load i32, ptr %p, align 4
+      ret i32 %a
+    }
+    ");
 }
 
 #[test]
@@ -155,28 +204,40 @@ fn a_store_does_not_repeat_one_of_an_earlier_lifetime() {
            ret void
          }",
     );
-    assert_counts(&text, &[("store", 2)]);
+    assert_snapshot!(text, @r"
+    define void @f() {
+      %a = alloca i8, align 1
+      call void @llvm.lifetime.start.p0(ptr %a)
+      store i8 5, ptr %a, align 1
+      call void @llvm.lifetime.end.p0(ptr %a)
+      call void @llvm.lifetime.start.p0(ptr %a)
+      store i8 5, ptr %a, align 1
+      call void @show(ptr %a)
+      ret void
+    }
+    ");
 }
 
 #[test]
 fn different_members_of_any_two_elements_are_apart() {
-    let survives_store = |flags: &str, offset: u32| {
+    let after_store = |flags: &str, offset: u32| {
         let setup = format!(
             "%mine = getelementptr {flags} [12 x i8], ptr %p, i64 %i
              %element = getelementptr {flags} [12 x i8], ptr %p, i64 %j
              %other = getelementptr i8, ptr %element, i64 {offset}"
         );
-        survives(&setup, "%mine", "store i32 2, ptr %other, align 1")
+        reload(&setup, "%mine", "store i32 2, ptr %other, align 1")
     };
-    assert!(survives_store("inbounds", 4) && survives_store("inbounds", 8));
-    assert!(
-        !survives_store("inbounds", 2) && !survives_store("inbounds", 10) && !survives_store("", 4)
-    );
+    assert_snapshot!(after_store("inbounds", 4), @"ret i32 1");
+    assert_snapshot!(after_store("inbounds", 8), @"ret i32 1");
+    assert_snapshot!(after_store("inbounds", 2), @"ret i32 %r");
+    assert_snapshot!(after_store("inbounds", 10), @"ret i32 %r");
+    assert_snapshot!(after_store("", 4), @"ret i32 %r");
 }
 
 #[test]
-fn an_overlap_that_addresses_show_overrules_type_tags() {
-    let survives_store_at = |base, index| {
+fn an_overlap_that_addresses_show_overrules_tbaa() {
+    let after_store_at = |base, index| {
         let ir = format!(
             r#"@one = global i32 0
                @many = global [4 x i32] zeroinitializer
@@ -195,18 +256,10 @@ fn an_overlap_that_addresses_show_overrules_type_tags() {
                !4 = !{{!2, !2, i64 0}}"#
         );
         // The tags may be false, so the interpreter has nothing to say.
-        let mut module = gepard_ir::parse(ir).unwrap();
-        let (mut functions, cx) = module.functions_mut();
-        let stage = gepard_scalar::simplify::Stage::Final;
-        gepard_scalar::simplify::run(
-            functions[0],
-            cx,
-            &mut Default::default(),
-            stage,
-            &mut Default::default(),
-        );
-        module.to_string().contains("ret i32 1")
+        first_return(&verify_only(crate::simplify_final, &ir))
     };
-    assert!(survives_store_at("%p", "%j") && !survives_store_at("%p", "%i"));
-    assert!(survives_store_at("@many", "%j") && !survives_store_at("@one", "%j"));
+    assert_snapshot!(after_store_at("%p", "%j"), @"ret i32 1");
+    assert_snapshot!(after_store_at("%p", "%i"), @"ret i32 %r");
+    assert_snapshot!(after_store_at("@many", "%j"), @"ret i32 1");
+    assert_snapshot!(after_store_at("@one", "%j"), @"ret i32 %r");
 }

@@ -1,6 +1,9 @@
 //! The answers to `llvm.objectsize`.
 
 use gepard_scalar::simplify::{Stage, run};
+use insta::assert_snapshot;
+
+use crate::{first_return, verify_only};
 
 const UPPER: &str = "i1 false, i1 true, i1 false";
 const LOWER: &str = "i1 true, i1 true, i1 false";
@@ -8,17 +11,10 @@ const AT_RUN_TIME: &str = "i1 false, i1 true, i1 true";
 
 /// What `@f` returns when it asks about the `%p` that `code` defines.
 fn answer(stage: Stage, code: &str, question: &str) -> String {
-    answered(stage, code, question)
-        .split("ret i64 ")
-        .nth(1)
-        .unwrap()
-        .lines()
-        .next()
-        .unwrap()
-        .to_owned()
+    first_return(&answered(stage, code, question)).replace("ret i64 ", "")
 }
 
-/// The whole module in which it has done so.
+/// The whole function in which it has done so.
 fn answered(stage: Stage, code: &str, question: &str) -> String {
     let ir = format!(
         r#"@shared = linkonce_odr global [24 x i8] zeroinitializer
@@ -34,11 +30,7 @@ fn answered(stage: Stage, code: &str, question: &str) -> String {
              ret i64 %size
            }}"#
     );
-    let mut module = gepard_ir::parse(ir).unwrap();
-    let (mut functions, cx) = module.functions_mut();
-    run(functions[0], cx, &mut Default::default(), stage, &mut Default::default());
-    gepard_ir::verify(&module).unwrap();
-    module.to_string()
+    verify_only(|func, cx, analyses, scratch| run(func, cx, analyses, stage, scratch), &ir)
 }
 
 #[test]
@@ -80,7 +72,14 @@ fn a_size_that_is_known_at_run_time_is_given_at_once() {
 
 #[test]
 fn a_bound_waits_for_what_inlining_may_show() {
-    assert_eq!(answer(Stage::Early, "%p = getelementptr i8, ptr @shared, i64 %n", UPPER), "%size");
+    let code = "%p = getelementptr i8, ptr @shared, i64 %n";
+    assert_snapshot!(answered(Stage::Early, code, UPPER), @r"
+    define i64 @f(ptr %unknown, ptr sret([12 x i8]) %result, i64 %n, i1 %c) {
+      %p = getelementptr i8, ptr @shared, i64 %n
+      %size = call i64 @llvm.objectsize.i64.p0(ptr %p, i1 false, i1 true, i1 false)
+      ret i64 %size
+    }
+    ");
 }
 
 #[test]
@@ -89,11 +88,28 @@ fn a_size_follows_its_pointer_through_several_stores() {
         small: %a = call ptr @malloc(i64 8)  store ptr %a, ptr %unknown  br label %join
         large: %b = call ptr @malloc(i64 %n)  store ptr %b, ptr %unknown  br label %join
         join: %p = load ptr, ptr %unknown";
-    let text = answered(Stage::Final, code, AT_RUN_TIME);
-    assert!(
-        text.contains("[ 8, %small ]")
-            && text.contains("[ %n, %large ]")
-            && !text.contains("ret i64 -1"),
-        "{text}"
-    );
+    assert_snapshot!(answered(Stage::Final, code, AT_RUN_TIME), @r"
+    define i64 @f(ptr %unknown, ptr sret([12 x i8]) %result, i64 %n, i1 %c) {
+      br i1 %c, label %small, label %large
+
+    small:
+      %a = call ptr @malloc(i64 8)
+      store ptr %a, ptr %unknown, align 8
+      br label %join
+
+    large:
+      %b = call ptr @malloc(i64 %n)
+      store ptr %b, ptr %unknown, align 8
+      br label %join
+
+    join:
+      %1 = phi i64 [ 8, %small ], [ %n, %large ]
+      %2 = freeze i64 %1
+      %3 = freeze i64 0
+      %4 = icmp ult i64 %2, %3
+      %5 = sub i64 %2, %3
+      %6 = select i1 %4, i64 0, i64 %5
+      ret i64 %6
+    }
+    ");
 }

@@ -1,4 +1,8 @@
-use crate::{assert_counts, simplified};
+//! The simplifier.
+
+use insta::assert_snapshot;
+
+use crate::{first_return, simplified};
 
 #[test]
 fn a_branch_decides_the_tests_below_it() {
@@ -17,7 +21,20 @@ fn a_branch_decides_the_tests_below_it() {
            ret i1 %small
          }",
     );
-    assert_counts(&text, &[("ret i1 true", 1), ("ret i1 %small", 1)]);
+    assert_snapshot!(text, @r"
+    define i1 @f(i32 %x, i32 %y) {
+      %small = icmp ult i32 %x, 10
+      %less = icmp slt i32 %x, %y
+      %both = select i1 %small, i1 %less, i1 false
+      br i1 %both, label %yes, label %no
+
+    yes:
+      ret i1 true
+
+    no:
+      ret i1 %small
+    }
+    ");
 }
 
 #[test]
@@ -30,13 +47,19 @@ fn equal_computations_keep_only_the_flags_that_both_had() {
            ret i8 %r
          }",
     );
-    assert_counts(&text, &[("add nuw i8", 1), ("add", 1)]);
+    assert_snapshot!(text, @r"
+    define i8 @f(i8 %x, i8 %y) {
+      %a = add nuw i8 %x, %y
+      %r = mul i8 %a, %a
+      ret i8 %r
+    }
+    ");
 }
 
 #[test]
 fn a_load_is_forwarded_past_a_merge_only_if_no_path_writes_it() {
-    for (target, loads) in [("%own", 0), ("%q", 1)] {
-        let text = simplified(&format!(
+    let side_stores_to = |target: &str| {
+        simplified(&format!(
             "define i32 @f(ptr %p, ptr %q, ptr noalias %own, i1 %c) {{
                store i32 1, ptr %p
                br i1 %c, label %side, label %join
@@ -47,9 +70,22 @@ fn a_load_is_forwarded_past_a_merge_only_if_no_path_writes_it() {
                %r = load i32, ptr %p
                ret i32 %r
              }}"
-        ));
-        assert_counts(&text, &[("load", loads)]);
+        ))
+    };
+    assert_snapshot!(side_stores_to("%own"), @r"
+    define i32 @f(ptr %p, ptr %q, ptr noalias %own, i1 %c) {
+      store i32 1, ptr %p, align 4
+      br i1 %c, label %side, label %join
+
+    side:
+      store i32 2, ptr %own, align 4
+      br label %join
+
+    join:
+      ret i32 1
     }
+    ");
+    assert_snapshot!(side_stores_to("%q"), @"unchanged");
 }
 
 #[test]
@@ -66,7 +102,18 @@ fn a_switch_without_a_default_between_two_cases_is_a_branch() {
            unreachable
          }",
     );
-    assert_counts(&text, &[("icmp eq i8 %x, 5", 1), ("switch", 0), ("unreachable", 0)]);
+    assert_snapshot!(text, @r"
+    define i8 @f(i8 %x) {
+      %1 = icmp eq i8 %x, 5
+      br i1 %1, label %b, label %a
+
+    a:
+      ret i8 1
+
+    b:
+      ret i8 2
+    }
+    ");
 }
 
 #[test]
@@ -84,13 +131,23 @@ fn hints_become_weights_and_answers() {
            ret i64 0
          }",
     );
-    assert_counts(&text, &[("call", 0), ("!prof", 1), ("ret i64 8", 1)]);
+    assert_snapshot!(text, @r"
+    define i64 @f(i1 %c) {
+      br i1 %c, label %yes, label %no, !prof !0
+
+    yes:
+      ret i64 8
+
+    no:
+      ret i64 0
+    }
+    ");
 }
 
 #[test]
 fn a_landing_pad_that_only_resumes_goes() {
-    for (cleanup, invokes) in [("", 0), ("store i8 0, ptr %p", 1)] {
-        let text = simplified(&format!(
+    let with_cleanup = |cleanup: &str| {
+        simplified(&format!(
             "declare void @work()
              declare i32 @__gxx_personality_v0(...)
              define void @f(ptr %p) personality ptr @__gxx_personality_v0 {{
@@ -102,9 +159,15 @@ fn a_landing_pad_that_only_resumes_goes() {
              done:
                ret void
              }}"
-        ));
-        assert_counts(&text, &[("invoke", invokes), ("landingpad", invokes)]);
+        ))
+    };
+    assert_snapshot!(with_cleanup(""), @r"
+    define void @f(ptr %p) personality ptr @__gxx_personality_v0 {
+      call void @work()
+      ret void
     }
+    ");
+    assert_snapshot!(with_cleanup("store i8 0, ptr %p"), @"unchanged");
 }
 
 #[test]
@@ -128,7 +191,21 @@ fn dead_cycles_and_unread_allocas_go() {
            ret void
          }",
     );
-    assert_counts(&text, &[("phi", 1), ("alloca", 0), ("store", 0)]);
+    assert_snapshot!(text, @r"
+    define void @f(i8 %n) {
+    entry:
+      br label %loop
+
+    loop:
+      %i = phi i8 [ 0, %entry ], [ %next, %loop ]
+      %next = add i8 %i, 1
+      %again = icmp ult i8 %next, %n
+      br i1 %again, label %loop, label %done
+
+    done:
+      ret void
+    }
+    ");
 }
 
 #[test]
@@ -151,7 +228,27 @@ fn branches_on_floats_leave_one_order() {
            ret i1 %equal
          }",
     );
-    assert_counts(&text, &[("fcmp ogt", 0), ("fcmp oeq", 1)]);
+    assert_snapshot!(text, @r"
+    define i1 @f(double %x, double %y) {
+      %less = fcmp olt double %x, %y
+      %not_below = fcmp oge double %x, %y
+      br i1 %not_below, label %above, label %rest
+
+    rest:
+      %unordered = fcmp uno double %y, %x
+      br i1 %unordered, label %nan, label %below
+
+    below:
+      ret i1 true
+
+    nan:
+      ret i1 %less
+
+    above:
+      %equal = fcmp oeq double %x, %y
+      ret i1 %equal
+    }
+    ");
 }
 
 #[test]
@@ -166,7 +263,15 @@ fn a_narrow_load_vouches_for_no_wider_one() {
            ret i32 %word
          }",
     );
-    assert_counts(&text, &[("load i32", 1)]);
+    assert_snapshot!(text, @r"
+    define i32 @f(ptr %p, i64 %x) {
+      store i64 %x, ptr %p, align 8
+      %third = getelementptr i8, ptr %p, i64 2
+      store i8 0, ptr %third, align 1
+      %word = load i32, ptr %p, align 4
+      ret i32 %word
+    }
+    ");
 }
 
 #[test]
@@ -186,11 +291,11 @@ fn a_phi_of_zero_is_no_extension_of_a_phi_of_undef() {
            ret i64 %wide
          }",
     );
-    assert_counts(&text, &[("phi i64", 1)]);
+    assert_snapshot!(text, @"unchanged");
 }
 
-/// Whether `test` is decided where `known` holds.
-fn follows(known: &str, test: &str) -> bool {
+/// The return of `%r`, which `test` defines, in a block where `%known` holds.
+fn given(known: &str, test: &str) -> String {
     let text = simplified(&format!(
         "define i1 @f(i8 %i, i8 %end, i8 %length) {{
            {known}
@@ -202,7 +307,7 @@ fn follows(known: &str, test: &str) -> bool {
            ret i1 false
          }}"
     ));
-    !text.contains("ret i1 %r")
+    first_return(&text)
 }
 
 #[test]
@@ -210,11 +315,14 @@ fn orders_chain() {
     let known = "%inside = icmp ult i8 %i, %end
                  %fits = icmp ule i8 %end, %length
                  %known = and i1 %inside, %fits";
-    assert!(follows(known, "%r = icmp ult i8 %i, %length"));
-    assert!(follows(known, "%next = add i8 %i, 1\n %r = icmp ugt i8 %next, %length"));
-    assert!(!follows(known, "%next = add i8 %i, 1\n %r = icmp ult i8 %next, %length"));
-    assert!(!follows(known, "%less = sub i8 %i, %end\n %r = icmp ult i8 %less, %length"));
-    assert!(!follows(known, "%r = icmp slt i8 %i, %length"));
+    assert_snapshot!(given(known, "%r = icmp ult i8 %i, %length"), @"ret i1 true");
+    let next_is =
+        |predicate| format!("%next = add i8 %i, 1  %r = icmp {predicate} i8 %next, %length");
+    assert_snapshot!(given(known, &next_is("ugt")), @"ret i1 false");
+    assert_snapshot!(given(known, &next_is("ult")), @"unchanged");
+    let difference_is_less = "%less = sub i8 %i, %end  %r = icmp ult i8 %less, %length";
+    assert_snapshot!(given(known, difference_is_less), @"unchanged");
+    assert_snapshot!(given(known, "%r = icmp slt i8 %i, %length"), @"unchanged");
 }
 
 #[test]
@@ -223,14 +331,14 @@ fn a_bound_on_a_sum_bounds_what_else_is_made_from_its_term() {
     let test = |bound| {
         format!("%low = and i8 %end, 7\n %sum = add i8 %low, %i\n %r = icmp ult i8 %sum, {bound}")
     };
-    assert!(follows(known, &test(18)));
-    assert!(!follows(known, &test(17)));
+    assert_snapshot!(given(known, &test(18)), @"ret i1 true");
+    assert_snapshot!(given(known, &test(17)), @"unchanged");
 }
 
 #[test]
 fn a_pointer_that_only_steps_in_bounds_is_not_null() {
-    for (flags, tests) in [("inbounds", 0), ("", 1)] {
-        let text = simplified(&format!(
+    let with_flags = |flags: &str| {
+        simplified(&format!(
             "define i1 @f(ptr nonnull %start, ptr %end) {{
              entry:
                br label %loop
@@ -243,9 +351,24 @@ fn a_pointer_that_only_steps_in_bounds_is_not_null() {
                %r = icmp eq ptr %p, null
                ret i1 %r
              }}"
-        ));
-        assert_counts(&text, &[(", null", tests)]);
+        ))
+    };
+    assert_snapshot!(with_flags("inbounds"), @r"
+    define i1 @f(ptr nonnull %start, ptr %end) {
+    entry:
+      br label %loop
+
+    loop:
+      %p = phi ptr [ %start, %entry ], [ %next, %loop ]
+      %next = getelementptr inbounds i8, ptr %p, i64 1
+      %more = icmp ult ptr %next, %end
+      br i1 %more, label %loop, label %exit
+
+    exit:
+      ret i1 false
     }
+    ");
+    assert_snapshot!(with_flags(""), @"unchanged");
 }
 
 #[test]
@@ -262,7 +385,19 @@ fn a_length_that_was_tested_for_is_passed_as_a_constant() {
            ret i32 1
          }",
     );
-    assert_counts(&text, &[("ptr %b, i64 4)", 1)]);
+    assert_snapshot!(text, @r"
+    define i32 @f(ptr %a, ptr %b, i64 %length) {
+      %is_four = icmp eq i64 %length, 4
+      br i1 %is_four, label %yes, label %no
+
+    yes:
+      %order = call i32 @memcmp(ptr %a, ptr %b, i64 4)
+      ret i32 %order
+
+    no:
+      ret i32 1
+    }
+    ");
 }
 
 #[test]
@@ -279,7 +414,20 @@ fn counting_zeros_needs_no_answer_for_zero_below_a_test() {
            ret i8 %trailing
          }",
     );
-    assert_counts(&text, &[("ctlz.i8(i8 %x, i1 false)", 1), ("cttz.i8(i8 %x, i1 true)", 1)]);
+    assert_snapshot!(text, @r"
+    define i8 @f(i8 %x) {
+      %is_small = icmp ult i8 %x, 4
+      br i1 %is_small, label %small, label %large
+
+    small:
+      %leading = call i8 @llvm.ctlz.i8(i8 %x, i1 false)
+      ret i8 %leading
+
+    large:
+      %trailing = call i8 @llvm.cttz.i8(i8 %x, i1 true)
+      ret i8 %trailing
+    }
+    ");
 }
 
 #[test]
@@ -288,10 +436,8 @@ fn a_load_through_the_greater_of_two_references_is_the_greater_value() {
     let phi = "br i1 %less, label %second, label %join
                second: br label %join
                join: %greater = phi ptr [ %p, %entry ], [ %q, %second ]";
-    for (choice, between, loads) in
-        [(select, "", 2), (phi, "", 2), (select, "store i8 0, ptr %other", 3)]
-    {
-        let text = simplified(&format!(
+    let load_through = |choice: &str, between: &str| {
+        simplified(&format!(
             "define i8 @f(ptr %p, ptr %q, ptr %other) {{
              entry:
                %a = load i8, ptr %p
@@ -302,9 +448,34 @@ fn a_load_through_the_greater_of_two_references_is_the_greater_value() {
                %r = load i8, ptr %greater
                ret i8 %r
              }}"
-        ));
-        assert_counts(&text, &[("load", loads)]);
+        ))
+    };
+    assert_snapshot!(load_through(select, ""), @r"
+    define i8 @f(ptr %p, ptr %q, ptr %other) {
+    entry:
+      %a = load i8, ptr %p, align 1
+      %b = load i8, ptr %q, align 1
+      %0 = call i8 @llvm.smax.i8(i8 %a, i8 %b)
+      ret i8 %0
     }
+    ");
+    assert_snapshot!(load_through(phi, ""), @r"
+    define i8 @f(ptr %p, ptr %q, ptr %other) {
+    entry:
+      %a = load i8, ptr %p, align 1
+      %b = load i8, ptr %q, align 1
+      %less = icmp slt i8 %a, %b
+      br i1 %less, label %second, label %join
+
+    second:
+      br label %join
+
+    join:
+      %0 = phi i8 [ %a, %entry ], [ %b, %second ]
+      ret i8 %0
+    }
+    ");
+    assert_snapshot!(load_through(select, "store i8 0, ptr %other"), @"unchanged");
 }
 
 #[test]
@@ -329,15 +500,40 @@ fn a_phi_that_rules_out_nan_stands_in_for_no_other() {
            ret float %r
          }",
     );
-    assert_counts(&text, &[("load", 2), ("ret float %number", 0), ("bitcast float %number", 0)]);
+    assert_snapshot!(text, @r"
+    define float @f(ptr %p, ptr %q, i1 %c, ptr %out) {
+    entry:
+      %a = load float, ptr %p, align 4
+      %b = load float, ptr %q, align 4
+      %a.bits = bitcast float %a to i32
+      %b.bits = bitcast float %b to i32
+      br i1 %c, label %second, label %join
+
+    second:
+      br label %join
+
+    join:
+      %number = phi nnan float [ %a, %entry ], [ %b, %second ]
+      %bits = phi i32 [ %a.bits, %entry ], [ %b.bits, %second ]
+      %0 = phi float [ %a, %entry ], [ %b, %second ]
+      store volatile float %number, ptr %out, align 4
+      store volatile i32 %bits, ptr %out, align 4
+      ret float %0
+    }
+    ");
 }
 
 #[test]
 fn a_constant_that_overflows_wraps() {
     let text = simplified(
-        "; unjudged: the source gives poison\ndefine i32 @f() { %x = add nsw i32 2147483647, 1  ret i32 %x }",
+        "; unjudged: the source gives poison
+         define i32 @f() { %x = add nsw i32 2147483647, 1  ret i32 %x }",
     );
-    assert!(text.contains("ret i32 -2147483648"), "{text}");
+    assert_snapshot!(text, @r"
+    define i32 @f() {
+      ret i32 -2147483648
+    }
+    ");
 }
 
 #[test]
@@ -346,5 +542,9 @@ fn the_magnitude_of_the_least_integer_wraps() {
         "; unjudged: the source gives poison
          define i32 @f() { %x = call i32 @llvm.abs.i32(i32 -2147483648, i1 true)  ret i32 %x }",
     );
-    assert!(text.contains("ret i32 -2147483648"), "{text}");
+    assert_snapshot!(text, @r"
+    define i32 @f() {
+      ret i32 -2147483648
+    }
+    ");
 }

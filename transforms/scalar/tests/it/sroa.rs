@@ -1,4 +1,8 @@
-use crate::{assert_counts, check};
+//! Scalar replacement of aggregates.
+
+use insta::assert_snapshot;
+
+use crate::{UNCHANGED, check};
 
 fn split(ir: &str) -> String {
     check(gepard_scalar::sroa::run, ir)
@@ -26,7 +30,22 @@ fn a_variable_gets_phis_only_where_it_is_read() {
            ret i32 %last
          }",
     );
-    assert_counts(&text, &[("alloca", 0), ("phi", 1), ("ret i32 %wide", 1)]);
+    assert_snapshot!(text, @r"
+    define i32 @f(i8 %n) {
+    entry:
+      br label %loop
+
+    loop:
+      %0 = phi i8 [ 0, %entry ], [ %new, %loop ]
+      %wide = zext i8 %0 to i32
+      %new = add i8 %0, 1
+      %more = icmp ult i8 %new, %n
+      br i1 %more, label %loop, label %done
+
+    done:
+      ret i32 %wide
+    }
+    ");
 }
 
 #[test]
@@ -47,25 +66,17 @@ fn fields_travel_along_a_chain_of_copies() {
            ret ptr %r
          }",
     );
-    assert_counts(&text, &[("\n  ", 1), ("ret ptr %p", 1)]);
+    assert_snapshot!(text, @r"
+    define ptr @f(ptr %p, double %x) {
+      ret ptr %p
+    }
+    ");
 }
 
 #[test]
 fn overlapping_accesses_agree_with_memory_in_both_byte_orders() {
-    let accesses = [
-        ("i8", 3),
-        ("i16", 2),
-        ("i32", 4),
-        ("float", 0),
-        ("i64", 0),
-        ("double", 0),
-        ("<2 x i32>", 0),
-    ];
-    for (order, (stored, at), (loaded, from)) in ["e", "E"]
-        .into_iter()
-        .flat_map(|o| accesses.into_iter().flat_map(move |s| accesses.map(|l| (o, s, l))))
-    {
-        let text = split(&format!(
+    let store_then_load = |order: &str, (stored, at): (&str, u32), (loaded, from): (&str, u32)| {
+        split(&format!(
             "target datalayout = \"{order}\"
              define {loaded} @f(i8 %byte, {stored} %x) {{
                %a = alloca i64
@@ -76,8 +87,50 @@ fn overlapping_accesses_agree_with_memory_in_both_byte_orders() {
                %r = load {loaded}, ptr %from, align 1
                ret {loaded} %r
              }}"
-        ));
-        assert_counts(&text, &[("alloca", 0)]);
+        ))
+    };
+    assert_snapshot!(store_then_load("e", ("i32", 0), ("i8", 3)), @r"
+    define i8 @f(i8 %byte, i32 %x) {
+      %1 = zext i8 %byte to i24
+      %2 = mul i24 %1, 65793
+      %3 = zext i8 %byte to i32
+      %4 = mul i32 %3, 16843009
+      %5 = trunc i32 %x to i24
+      %6 = lshr i32 %x, 24
+      %7 = trunc i32 %6 to i8
+      ret i8 %7
+    }
+    ");
+    assert_snapshot!(store_then_load("E", ("i32", 0), ("i8", 3)), @r"
+    define i8 @f(i8 %byte, i32 %x) {
+      %1 = zext i8 %byte to i24
+      %2 = mul i24 %1, 65793
+      %3 = zext i8 %byte to i32
+      %4 = mul i32 %3, 16843009
+      %5 = lshr i32 %x, 8
+      %6 = trunc i32 %5 to i24
+      %7 = trunc i32 %x to i8
+      ret i8 %7
+    }
+    ");
+
+    // `check` compares the behaviour of all the other pairs.
+    let accesses = [
+        ("i8", 3),
+        ("i16", 2),
+        ("i32", 4),
+        ("float", 0),
+        ("i64", 0),
+        ("double", 0),
+        ("<2 x i32>", 0),
+    ];
+    for order in ["e", "E"] {
+        for stored in accesses {
+            for loaded in accesses {
+                let text = store_then_load(order, stored, loaded);
+                assert!(text != UNCHANGED && !text.contains("alloca"), "{text}");
+            }
+        }
     }
 }
 
@@ -93,7 +146,20 @@ fn a_long_array_beside_a_scalar_stays_in_memory() {
            ret i32 %old
          }",
     );
-    assert_counts(&text, &[("alloca", 1), ("i64 64, i1 false", 2), ("store i32 7, ptr %p", 1)]);
+    assert_snapshot!(text, @r"
+    define i32 @f(ptr noalias dereferenceable(68) %p) {
+      %a = alloca { i32, [64 x i8] }, align 4
+      %1 = load i32, ptr %p, align 1
+      %2 = getelementptr inbounds i8, ptr %a, i64 4
+      %3 = getelementptr inbounds i8, ptr %p, i64 4
+      call void @llvm.memcpy.p0.p0.i64(ptr align 1 %2, ptr align 1 %3, i64 64, i1 false)
+      store i32 7, ptr %p, align 1
+      %4 = getelementptr inbounds i8, ptr %p, i64 4
+      %5 = getelementptr inbounds i8, ptr %a, i64 4
+      call void @llvm.memcpy.p0.p0.i64(ptr align 1 %4, ptr align 1 %5, i64 64, i1 false)
+      ret i32 %1
+    }
+    ");
 }
 
 #[test]
@@ -112,15 +178,18 @@ fn an_address_in_a_variable_or_a_select_is_freed() {
            ret i32 %r
          }",
     );
-    assert_counts(&text, &[("alloca", 0), ("select i1 %c, i32 %x, i32 %y", 1)]);
+    assert_snapshot!(text, @r"
+    define i32 @f(i32 %x, i32 %y, i1 %c) {
+      %1 = select i1 %c, i32 %x, i32 %y
+      ret i32 %1
+    }
+    ");
 }
 
 #[test]
 fn a_call_that_only_reads_keeps_the_stores_and_one_that_writes_keeps_all() {
-    for (attributes, loads) in
-        [("readonly captures(none)", 0), ("captures(none)", 1), ("readonly", 1)]
-    {
-        let text = split(&format!(
+    let with_parameter = |attributes: &str| {
+        split(&format!(
             "declare void @use(ptr {attributes})
              define i32 @f(i32 noundef %x) {{
                %a = alloca i32
@@ -129,9 +198,18 @@ fn a_call_that_only_reads_keeps_the_stores_and_one_that_writes_keeps_all() {
                %r = load i32, ptr %a
                ret i32 %r
              }}"
-        ));
-        assert_counts(&text, &[("store", 1), ("load", loads)]);
+        ))
+    };
+    assert_snapshot!(with_parameter("readonly captures(none)"), @r"
+    define i32 @f(i32 noundef %x) {
+      %a = alloca i32, align 4
+      store i32 %x, ptr %a, align 4
+      call void @use(ptr %a)
+      ret i32 %x
     }
+    ");
+    assert_snapshot!(with_parameter("captures(none)"), @"unchanged");
+    assert_snapshot!(with_parameter("readonly"), @"unchanged");
 }
 
 #[test]
@@ -149,5 +227,18 @@ fn a_copy_keeps_the_bits_that_a_narrow_type_leaves_over() {
            ret i1 false
          }",
     );
-    assert_counts(&text, &[("alloca", 0), ("%1 = load i8", 1), ("store i8 %1,", 1)]);
+    assert_snapshot!(text, @r"
+    define i1 @f(ptr %from, ptr %to, i1 %is_flag) {
+      %1 = load i8, ptr %from, align 1
+      store i8 %1, ptr %to, align 1
+      br i1 %is_flag, label %flag, label %other
+
+    flag:
+      %2 = trunc i8 %1 to i1
+      ret i1 %2
+
+    other:
+      ret i1 false
+    }
+    ");
 }
