@@ -47,7 +47,8 @@ fn set_trips(func: &mut Function, trips: u64) {
 fn analyses_follow_every_edit_of_the_graph() {
     let module = counted_loop(10);
     let [entry, header, exit] = [0, 1, 2].map(Block::new);
-    let edits: [&dyn Fn(&mut Function); 7] = [
+    type Edit<'a> = &'a dyn Fn(&mut Function);
+    let edits: [Edit<'_>; 7] = [
         &|func| func.successors_mut(header)[0] = exit,
         &|func| func.set_successors(entry, &[exit]),
         &|func| func.remove_block(header),

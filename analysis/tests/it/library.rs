@@ -5,7 +5,7 @@ use gepard_analysis::LibraryFunction::{self, *};
 /// What the first instruction of `@f` calls.
 fn callee(declaration: &str, call: &str, caller_attributes: &str) -> Option<LibraryFunction> {
     let ir = format!("define void @f(ptr %p) {caller_attributes} {{ {call}  ret void }}");
-    let module = gepard_ir::parse(&format!("{ir}\n{declaration}")).unwrap();
+    let module = gepard_ir::parse(format!("{ir}\n{declaration}")).unwrap();
     let func = module.body(module.cx.lookup("f").unwrap()).unwrap();
     LibraryFunction::called_by(func, &module.cx, func.first_inst(func.entry()).unwrap())
 }
