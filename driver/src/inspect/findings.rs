@@ -79,7 +79,6 @@ impl Findings {
         let mut cache = Analyses::default();
         let mut functions = Vec::new();
         for &func in &selected {
-            cache.invalidate();
             let inspected =
                 Inspected { func, cx, flow: cache.loops(func), names: speller.enter(func) };
             let section = |&analysis| Some((analysis, inspected.section(analysis)?));
