@@ -1,12 +1,12 @@
 //! Rules for `getelementptr`, which bring equal addresses into equal form.
 
-use gepard_analysis::{Index, split_offset, visit_gep, wrap_offset};
-use gepard_ir::{BinOp, CastOp, Flags, GepStep, Op, Type, Value};
+use gepard_analysis::{Index, split_offset, visit_gep};
+use gepard_ir::{BinOp, CastOp, Flags, GepStep, Op, Type, Value, wrap_offset};
 use smallvec::SmallVec;
 
-use super::{Rewriter, arithmetic, flag_if};
+use super::{Rewriter, arithmetic};
 
-/// A scalar `getelementptr` taken apart.
+/// `getelementptr flags element, base, index, ...`, for one pointer and not a vector of them.
 #[derive(Clone, Copy)]
 struct Gep {
     element: Type,
@@ -14,24 +14,32 @@ struct Gep {
     base: Value,
     /// The first index.
     index: Value,
+    /// The type in which offsets from `base` are computed.
     index_type: Type,
 }
 
 pub(super) fn simplify(rw: &mut Rewriter<'_>, element: Type) -> Option<Value> {
-    let (inst, ty) = (rw.current, rw.ty());
-    let (count, base) = (rw.func.operand_count(inst), rw.func.operand(inst, 0));
-    if count == 1 || !ty.is_pointer() {
-        return (count == 1).then_some(base);
+    let inst = rw.current;
+    let base = rw.func.operand(inst, 0);
+    let index_count = rw.func.operand_count(inst) - 1;
+    if index_count == 0 {
+        return Some(base);
     }
-    let (index, index_type) = (rw.func.operand(inst, 1), rw.cx.layout().index_type(ty));
-    let gep = Gep { element, flags: rw.func.flags(inst), base, index, index_type };
-    match (count, rw.func.is_constant(index)) {
-        (2, true) if element == Type::I8 && rw.func.ty(index) == index_type => {
-            first_of!(rw, gep; zero_offset, merge_offsets)
-        }
-        (2, false) => first_of!(rw, gep; widen_index, undo_exact_division),
-        _ => first_of!(rw, gep; count_bytes, one_index_each),
+    let ty = rw.ty();
+    if !ty.is_pointer() {
+        return None;
     }
+    let index = rw.func.operand(inst, 1);
+    let index_type = rw.cx.layout().index_type(ty);
+    let gep = Gep { element, flags: rw.flags(), base, index, index_type };
+    if index_count == 1 && !rw.func.is_constant(index) {
+        try_rules!(rw, gep, [widen_index, undo_exact_division]);
+    } else if index_count == 1 && element == Type::I8 && rw.func.ty(index) == index_type {
+        try_rules!(rw, gep, [zero_offset, merge_offsets]);
+    } else {
+        try_rules!(rw, gep, [count_bytes, one_index_each]);
+    }
+    None
 }
 
 /// `p + 0` is `p`.
@@ -42,20 +50,24 @@ fn zero_offset(rw: &mut Rewriter<'_>, gep: Gep) -> Option<Value> {
 /// `(p + a) + b` becomes `p + (a + b)` for constant byte offsets, with `inbounds` and `nuw` if both
 /// had them.
 fn merge_offsets(rw: &mut Rewriter<'_>, gep: Gep) -> Option<Value> {
-    let (base, inner) =
-        Some(split_offset(rw.func, gep.base)).filter(|split| split.0 != gep.base)?;
+    let (base, a) = split_offset(rw.func, gep.base);
+    if base == gep.base {
+        return None;
+    }
+    let b = rw.func.as_signed(gep.index)?;
     let shared = gep.flags & rw.func.flags(gep.base);
-    let flags = shared & Flags::NUW | flag_if(shared.contains(Flags::INBOUNDS), Flags::INBOUNDS);
-    becomes_offset(
-        rw,
-        Gep { base, flags, ..gep },
-        inner.wrapping_add(rw.func.as_signed(gep.index)?),
-    )
+    // `inbounds` includes `nusw`, which does not survive on its own: `a + b` may overflow.
+    let mut flags = shared & Flags::NUW;
+    if shared.contains(Flags::INBOUNDS) {
+        flags |= Flags::INBOUNDS;
+    }
+    Some(becomes_offset(rw, Gep { base, flags, ..gep }, a.wrapping_add(b)))
 }
 
-fn becomes_offset(rw: &mut Rewriter<'_>, gep: Gep, bytes: i64) -> Option<Value> {
+/// Makes the current instruction `gep.base + bytes`; the base itself if that adds nothing.
+fn becomes_offset(rw: &mut Rewriter<'_>, gep: Gep, bytes: i64) -> Value {
     if bytes == 0 {
-        return Some(gep.base);
+        return gep.base;
     }
     let bytes = rw.int(gep.index_type, bytes as u64);
     rw.becomes(Op::Gep(Type::I8), gep.flags, &[gep.base, bytes])
@@ -63,81 +75,123 @@ fn becomes_offset(rw: &mut Rewriter<'_>, gep: Gep, bytes: i64) -> Option<Value> 
 
 /// Constant indices become one number of bytes.
 fn count_bytes(rw: &mut Rewriter<'_>, gep: Gep) -> Option<Value> {
-    let mut is_constant = true;
-    let bytes =
-        visit_gep(rw.func, rw.cx, rw.current, |_| is_constant = false).filter(|_| is_constant)?;
-    becomes_offset(rw, gep, bytes)
+    let mut has_variable_index = false;
+    let bytes = visit_gep(rw.func, rw.cx, rw.current, |_| has_variable_index = true)?;
+    if has_variable_index {
+        return None;
+    }
+    Some(becomes_offset(rw, gep, bytes))
 }
 
-/// Several indices become a chain of steps, each with the flags of the whole.
+/// Several indices become a chain of `getelementptr`s, each with one index and the flags of the
+/// whole.
 fn one_index_each(rw: &mut Rewriter<'_>, gep: Gep) -> Option<Value> {
-    let (func, cx) = (&*rw.func, rw.cx);
+    let func = &*rw.func;
+    let cx = rw.cx;
     if !cx.has_fixed_size(gep.element) {
         return None;
     }
     let indices = func.operands(rw.current).skip(1);
-    let original: SmallVec<[_; 4]> =
+    let steps: SmallVec<[_; 4]> =
         cx.gep_steps(gep.element, indices, |field| func.as_int(field)).collect();
-    let mut steps: SmallVec<[(Type, Value); 4]> = SmallVec::new();
-    for step in original {
-        steps.push(match step {
-            GepStep::Field { offset } => (Type::I8, rw.int(gep.index_type, offset)),
+    // The element type and the index of each new instruction.
+    let mut chain: SmallVec<[(Type, Value); 4]> = SmallVec::new();
+    for step in steps {
+        match step {
+            GepStep::Field { offset } => chain.push((Type::I8, rw.int(gep.index_type, offset))),
             // The lanes of a vector may lie closer together than a step over their type would go.
-            GepStep::Element { index, ty, stride } if stride == cx.size_of(ty) => (ty, index),
+            GepStep::Element { index, ty, stride } if stride == cx.size_of(ty) => {
+                chain.push((ty, index));
+            }
             _ => return None,
-        });
+        }
     }
-    let (element, last) = steps.pop().filter(|_| !steps.is_empty())?;
+    let (last_element, last_index) = chain.pop()?;
+    if chain.is_empty() {
+        return None;
+    }
     let mut base = gep.base;
-    for (element, index) in steps {
+    for (element, index) in chain {
         if !rw.is_zero(index) {
             base = rw.emit(Op::Gep(element), rw.ty(), gep.flags, &[base, index]);
         }
     }
-    rw.becomes(Op::Gep(element), gep.flags, &[base, last])
+    Some(rw.becomes(Op::Gep(last_element), gep.flags, &[base, last_index]))
 }
 
 /// A narrow index is extended explicitly, so that the extension can be shared or simplified.
 fn widen_index(rw: &mut Rewriter<'_>, gep: Gep) -> Option<Value> {
-    let is_narrow = rw.func.ty(gep.index).int_bits() < gep.index_type.int_bits();
-    let wide = is_narrow.then(|| rw.cast(CastOp::SExt, gep.index, gep.index_type))?;
-    rw.becomes(Op::Gep(gep.element), gep.flags, &[gep.base, wide])
-}
-
-/// `&p[bytes / size]` becomes `p + bytes` if the division is exact. Flags go unless it is signed.
-fn undo_exact_division(rw: &mut Rewriter<'_>, gep: Gep) -> Option<Value> {
-    let Op::Binary(op) = rw.func.op(gep.index) else { return None };
-    let is_plain = rw.func.flags(gep.index) == Flags::EXACT && rw.cx.has_fixed_size(gep.element);
-    let bytes = is_plain
-        .then(|| arithmetic::exact_dividend(rw, gep.index, rw.cx.size_of(gep.element)))??;
-    let flags = gep.flags & flag_if(matches!(op, BinOp::SDiv | BinOp::AShr), Flags::INBOUNDS);
-    (rw.func.ty(bytes) == gep.index_type)
-        .then(|| rw.becomes(Op::Gep(Type::I8), flags, &[gep.base, bytes]))?
-}
-
-/// `p - q` in bytes, if one is a step from the other or both are constant steps from one pointer.
-pub(super) fn distance(rw: &mut Rewriter<'_>, p: Value, q: Value, ty: Type) -> Option<Value> {
-    let (pointer, layout) = (rw.func.ty(p), rw.cx.layout());
-    let bits = ty.int_bits().filter(|&bits| bits <= 64 && pointer.is_pointer())?;
-    if bits != layout.index_bits(pointer) || bits != layout.pointer_bits(pointer) {
+    if rw.func.ty(gep.index).int_bits() >= gep.index_type.int_bits() {
         return None;
     }
-    let ((p_base, p_offset), (q_base, q_offset)) =
-        (split_offset(rw.func, p), split_offset(rw.func, q));
-    if p_base == q_base {
-        return Some(rw.int(ty, wrap_offset(p_offset.wrapping_sub(q_offset), bits) as u64));
+    let wide = rw.cast(CastOp::SExt, gep.index, gep.index_type);
+    Some(rw.becomes(Op::Gep(gep.element), gep.flags, &[gep.base, wide]))
+}
+
+/// `&p[bytes / size]` becomes `p + bytes` if the division is exact. `inbounds` and `nusw` survive
+/// if the division is signed; `nuw` is dropped.
+fn undo_exact_division(rw: &mut Rewriter<'_>, gep: Gep) -> Option<Value> {
+    let Op::Binary(op) = rw.func.op(gep.index) else { return None };
+    if rw.func.flags(gep.index) != Flags::EXACT || !rw.cx.has_fixed_size(gep.element) {
+        return None;
     }
-    let (step, sign) = [(p, q, 1), (q, p, -1)].into_iter().find_map(|(step, base, sign)| {
-        let is_step = matches!(rw.func.op(step), Op::Gep(_)) && rw.func.operand_count(step) == 2;
-        (is_step && rw.func.operand(step, 0) == base).then_some((step, sign))
-    })?;
-    let mut found: Option<Index> = None;
-    visit_gep(rw.func, rw.cx, step, |index| found = Some(index))?;
-    let index = found.filter(|index| rw.func.ty(index.value) == ty)?;
-    let promised = rw.func.flags(step);
-    let flags = promised & Flags::NUW | flag_if(promised.contains(Flags::NUSW), Flags::NSW);
-    let scale = rw.int(ty, index.scale.wrapping_mul(sign) as u64);
-    let flags =
-        if sign == 1 { flags } else { flag_if(promised.contains(Flags::INBOUNDS), Flags::NSW) };
+    let bytes = arithmetic::exact_dividend(rw, gep.index, rw.cx.size_of(gep.element))?;
+    if rw.func.ty(bytes) != gep.index_type {
+        return None;
+    }
+    let is_signed = matches!(op, BinOp::SDiv | BinOp::AShr);
+    let flags = if is_signed { gep.flags & Flags::INBOUNDS } else { Flags::NONE };
+    Some(rw.becomes(Op::Gep(Type::I8), flags, &[gep.base, bytes]))
+}
+
+/// `p - q` in bytes, as an integer of type `ty`: if both are constant offsets from one pointer, or
+/// if one is the other with a variable index.
+pub(super) fn emit_difference(
+    rw: &mut Rewriter<'_>,
+    p: Value,
+    q: Value,
+    ty: Type,
+) -> Option<Value> {
+    let pointer = rw.func.ty(p);
+    let layout = rw.cx.layout();
+    let bits = ty.int_bits()?;
+    if bits > 64
+        || !pointer.is_pointer()
+        || bits != layout.index_bits(pointer)
+        || bits != layout.pointer_bits(pointer)
+    {
+        return None;
+    }
+    let (p_base, p_offset) = split_offset(rw.func, p);
+    let (q_base, q_offset) = split_offset(rw.func, q);
+    if p_base == q_base {
+        let bytes = wrap_offset(p_offset.wrapping_sub(q_offset), bits);
+        return Some(rw.int(ty, bytes as u64));
+    }
+    // `&q[i] - q` is `i * size`, which wraps no more than the address does.
+    if let Some(index) = variable_index(rw, p, q, ty) {
+        let gep_flags = rw.func.flags(p);
+        let mut flags = gep_flags & Flags::NUW;
+        if gep_flags.contains(Flags::NUSW) {
+            flags |= Flags::NSW;
+        }
+        let scale = rw.int(ty, index.scale as u64);
+        return Some(rw.binary(BinOp::Mul, flags, index.value, scale));
+    }
+    // `p - &p[i]` is `i * -size`. Only an offset within an object can be negated without overflow.
+    let index = variable_index(rw, q, p, ty)?;
+    let flags = if rw.func.flags(q).contains(Flags::INBOUNDS) { Flags::NSW } else { Flags::NONE };
+    let scale = rw.int(ty, index.scale.wrapping_neg() as u64);
     Some(rw.binary(BinOp::Mul, flags, index.value, scale))
+}
+
+/// The index and its scale, if `pointer` is `&base[i]` for a variable `i` of type `ty`.
+fn variable_index(rw: &Rewriter<'_>, pointer: Value, base: Value, ty: Type) -> Option<Index> {
+    let Op::Gep(_) = rw.func.op(pointer) else { return None };
+    if rw.func.operand_count(pointer) != 2 || rw.func.operand(pointer, 0) != base {
+        return None;
+    }
+    let mut found = None;
+    visit_gep(rw.func, rw.cx, pointer, |index| found = Some(index))?;
+    found.filter(|index| rw.func.ty(index.value) == ty)
 }

@@ -1,12 +1,14 @@
 //! Rules for conversions.
 
-use gepard_analysis::is_non_negative;
+use std::cmp::Ordering;
+
+use gepard_analysis::{is_non_negative, mask};
 use gepard_ir::CastOp::{self, *};
 use gepard_ir::{BinOp, Flags, IntPredicate, Op, Type, Value};
 
-use super::{Rewriter, bitwise, mask, select};
+use super::{Rewriter, bitwise, select};
 
-/// A conversion taken apart.
+/// The conversion `op` of `x` to the type `to`.
 #[derive(Clone, Copy)]
 struct Cast {
     op: CastOp,
@@ -16,114 +18,139 @@ struct Cast {
 
 pub(super) fn simplify(rw: &mut Rewriter<'_>, op: CastOp) -> Option<Value> {
     let cast = Cast { op, x: rw.func.operand(rw.current, 0), to: rw.ty() };
-    let direct = match op {
-        ZExt => first_of!(rw, cast; extend_twice, extend_truncated, widen_test_of_bit),
-        SExt => first_of!(rw, cast; extend_twice, extend_truncated, extend_field),
-        Trunc => {
-            first_of!(rw, cast; truncate_conversion, truncation_hides_operand, narrow_operation, test_low_bit)
-        }
-        BitCast => first_of!(rw, cast; reinterpret_twice),
-        PtrToInt | IntToPtr => first_of!(rw, cast; pointer_round_trip),
-        FpTrunc => first_of!(rw, cast; float_round_trip),
-        _ => None,
-    };
-    direct.or_else(|| select::fold_into_choices(rw))
+    match op {
+        ZExt => try_rules!(rw, cast, [extend_twice, extend_truncated, extend_test_of_bit]),
+        SExt => try_rules!(rw, cast, [extend_twice, extend_truncated, extend_field]),
+        Trunc => try_rules!(
+            rw,
+            cast,
+            [truncate_conversion, truncation_hides_operand, narrow_operation, truncate_to_bool]
+        ),
+        BitCast => try_rules!(rw, cast, [bitcast_twice]),
+        PtrToInt | IntToPtr => try_rules!(rw, cast, [pointer_round_trip]),
+        FpTrunc => try_rules!(rw, cast, [float_round_trip]),
+        _ => {}
+    }
+    select::fold_into_arms(rw)
 }
 
 /// Two extensions become the first, unless that is `sext` and the second is `zext`.
 fn extend_twice(rw: &mut Rewriter<'_>, outer: Cast) -> Option<Value> {
-    let (inner, x) =
-        rw.as_extension(outer.x).filter(|&(inner, _)| inner == ZExt || outer.op == SExt)?;
-    rw.becomes(Op::Cast(inner), rw.func.flags(outer.x), &[x])
+    let (inner, x) = rw.as_extension(outer.x)?;
+    if inner == SExt && outer.op == ZExt {
+        return None;
+    }
+    Some(rw.becomes(Op::Cast(inner), rw.func.flags(outer.x), &[x]))
 }
 
-/// Extending what a truncation did not change resizes the original. Otherwise `zext` to the old
-/// width is a mask.
+/// `ext (trunc x)` resizes `x` if the truncation lost nothing. Otherwise `zext` back to the old
+/// width becomes a mask.
 fn extend_truncated(rw: &mut Rewriter<'_>, outer: Cast) -> Option<Value> {
     let x = rw.as_cast(outer.x, Trunc)?;
-    if rw.func.flags(outer.x).contains(if outer.op == ZExt { Flags::NUW } else { Flags::NSW }) {
-        return resize(rw, outer.op, x, outer.to);
+    let no_wrap = if outer.op == ZExt { Flags::NUW } else { Flags::NSW };
+    if rw.func.flags(outer.x).contains(no_wrap) {
+        return Some(becomes_resized(rw, outer.op, x, outer.to));
     }
-    let is_mask = outer.op == ZExt && rw.func.ty(x) == outer.to && outer.to.int_bits()? <= 64;
-    let kept = mask(rw.func.ty(outer.x).int_bits().filter(|_| is_mask)?);
-    rw.becomes_with_constant(BinOp::And, Flags::NONE, x, kept)
+    if outer.op != ZExt || rw.func.ty(x) != outer.to || outer.to.int_bits()? > 64 {
+        return None;
+    }
+    let kept = mask(rw.func.ty(outer.x).int_bits()?);
+    Some(rw.becomes_binary_const(BinOp::And, Flags::NONE, x, kept))
 }
 
 /// `sext` of a mask or shift that clears the sign becomes `zext nneg`, which is free.
 fn extend_field(rw: &mut Rewriter<'_>, Cast { x, .. }: Cast) -> Option<Value> {
     let is_field = matches!(rw.func.op(x), Op::Binary(BinOp::And | BinOp::LShr | BinOp::URem));
-    (is_field && is_non_negative(rw.func, rw.cx, x))
-        .then(|| rw.becomes(Op::Cast(ZExt), Flags::NNEG, &[x]))?
+    if !is_field || !is_non_negative(rw.func, rw.cx, x) {
+        return None;
+    }
+    Some(rw.becomes(Op::Cast(ZExt), Flags::NNEG, &[x]))
 }
 
 /// `zext (x != 0)` resizes `x` if that is 0 or 1.
-fn widen_test_of_bit(rw: &mut Rewriter<'_>, Cast { x, to, .. }: Cast) -> Option<Value> {
-    let test = rw
-        .as_compare(x)
-        .filter(|test| test.predicate == IntPredicate::Ne && rw.func.as_int(test.y) == Some(0))?;
-    (rw.known_bits(test.x)?.possible_ones() <= 1).then(|| resize(rw, ZExt, test.x, to))?
+fn extend_test_of_bit(rw: &mut Rewriter<'_>, Cast { x, to, .. }: Cast) -> Option<Value> {
+    let compare = rw.as_compare(x)?;
+    if compare.predicate != IntPredicate::Ne || rw.func.as_int(compare.y) != Some(0) {
+        return None;
+    }
+    if rw.known_bits(compare.x)?.possible_ones() > 1 {
+        return None;
+    }
+    Some(becomes_resized(rw, ZExt, compare.x, to))
 }
 
-/// Makes the current instruction truncate or extend `x`.
-fn resize(rw: &mut Rewriter<'_>, extend: CastOp, x: Value, to: Type) -> Option<Value> {
+/// Makes the current instruction truncate or extend `x`; `x` itself if it has the right width.
+fn becomes_resized(rw: &mut Rewriter<'_>, extension: CastOp, x: Value, to: Type) -> Value {
     match rw.func.ty(x).scalar().int_bits().cmp(&to.scalar().int_bits()) {
-        std::cmp::Ordering::Equal => Some(x),
-        std::cmp::Ordering::Less => rw.becomes(Op::Cast(extend), Flags::NONE, &[x]),
-        std::cmp::Ordering::Greater => rw.becomes(Op::Cast(Trunc), Flags::NONE, &[x]),
+        Ordering::Equal => x,
+        Ordering::Less => rw.becomes_cast(extension, x),
+        Ordering::Greater => rw.becomes_cast(Trunc, x),
     }
 }
 
-/// Truncating an extension or a truncation resizes the original, without flags.
+/// `trunc (ext x)` and `trunc (trunc x)` resize `x`, without flags.
 fn truncate_conversion(rw: &mut Rewriter<'_>, outer: Cast) -> Option<Value> {
     let Op::Cast(inner @ (ZExt | SExt | Trunc)) = rw.func.op(outer.x) else { return None };
-    resize(rw, inner, rw.func.operand(outer.x, 0), outer.to)
+    let x = rw.func.operand(outer.x, 0);
+    Some(becomes_resized(rw, inner, x, outer.to))
 }
 
-/// `trunc (x | y)` becomes `trunc x` if all of `y` is cut off. Flags go.
+/// `trunc (x | y)` becomes `trunc x` if all of `y` is cut off. Flags are dropped.
 fn truncation_hides_operand(rw: &mut Rewriter<'_>, Cast { x, to, .. }: Cast) -> Option<Value> {
-    let simpler = bitwise::with_same_bits(rw, x, mask(to.int_bits().filter(|&bits| bits <= 64)?))?;
-    rw.becomes(Op::Cast(Trunc), Flags::NONE, &[simpler])
+    let bits = to.int_bits().filter(|&bits| bits <= 64)?;
+    let simpler = bitwise::simplify_demanded_bits(rw, x, mask(bits))?;
+    Some(rw.becomes_cast(Trunc, simpler))
 }
 
 /// `trunc (ext x + ext y)` becomes `x + y`, and so for other operations whose low bits ignore the
-/// high ones.
-fn narrow_operation(rw: &mut Rewriter<'_>, Cast { x, to, .. }: Cast) -> Option<Value> {
+/// high ones. Flags are dropped.
+fn narrow_operation(rw: &mut Rewriter<'_>, Cast { x: wide, to, .. }: Cast) -> Option<Value> {
     use BinOp::*;
-    let Op::Binary(op @ (Add | Sub | Mul | And | Or | Xor)) = rw.func.op(x) else { return None };
-    let operands: [Value; 2] = rw.func.unpack(x);
-    let is_free = |&operand: &Value| {
+    let Op::Binary(op @ (Add | Sub | Mul | And | Or | Xor)) = rw.func.op(wide) else { return None };
+    let [x, y] = rw.func.unpack(wide);
+    let is_free_to_truncate = |operand| {
         rw.func.as_int(operand).is_some()
-            || rw.as_extension(operand).is_some_and(|(_, from)| rw.func.ty(from) == to)
+            || rw.as_extension(operand).is_some_and(|(_, narrow)| rw.func.ty(narrow) == to)
     };
-    let narrow = operands
-        .iter()
-        .all(is_free)
-        .then(|| operands.map(|operand| rw.cast(Trunc, operand, to)))?;
-    rw.becomes(Op::Binary(op), Flags::NONE, &narrow)
+    if !is_free_to_truncate(x) || !is_free_to_truncate(y) {
+        return None;
+    }
+    let x = rw.cast(Trunc, x, to);
+    let y = rw.cast(Trunc, y, to);
+    Some(rw.becomes_binary(op, Flags::NONE, x, y))
 }
 
 /// `trunc nuw x to i1` becomes `x != 0`, the form that the rules for comparisons know.
-fn test_low_bit(rw: &mut Rewriter<'_>, Cast { x, to, .. }: Cast) -> Option<Value> {
-    let is_truth = to == Type::I1 && rw.func.flags(rw.current).contains(Flags::NUW);
-    is_truth.then(|| rw.becomes_compare_with(IntPredicate::Ne, x, 0))?
+fn truncate_to_bool(rw: &mut Rewriter<'_>, Cast { x, to, .. }: Cast) -> Option<Value> {
+    if to != Type::I1 || !rw.flags().contains(Flags::NUW) {
+        return None;
+    }
+    Some(rw.becomes_compare_const(IntPredicate::Ne, x, 0))
 }
 
-/// A `bitcast` to the same type goes, and two become one.
-fn reinterpret_twice(rw: &mut Rewriter<'_>, Cast { x, to, .. }: Cast) -> Option<Value> {
-    if rw.func.ty(x) == to {
+/// A `bitcast` to the same type is its operand, and two become one unless they pass through
+/// `x86_amx`.
+fn bitcast_twice(rw: &mut Rewriter<'_>, Cast { x, to, .. }: Cast) -> Option<Value> {
+    let from = rw.func.ty(x);
+    if from == to {
         return Some(x);
     }
-    let original = rw.as_cast(x, BitCast).filter(|_| rw.func.ty(x) != Type::X86_AMX)?;
-    rw.becomes(Op::Cast(BitCast), Flags::NONE, &[original])
+    if from == Type::X86_AMX {
+        return None;
+    }
+    let original = rw.as_cast(x, BitCast)?;
+    Some(rw.becomes_cast(BitCast, original))
 }
 
-/// A trip through the other of pointer and integer goes if both have the same width.
+/// `ptrtoint (inttoptr x)` and `inttoptr (ptrtoint x)` are `x` if all widths are the same.
 fn pointer_round_trip(rw: &mut Rewriter<'_>, Cast { op, x, to }: Cast) -> Option<Value> {
-    let original = rw.as_cast(x, if op == PtrToInt { IntToPtr } else { PtrToInt })?;
-    let (layout, between) = (rw.cx.layout(), rw.func.ty(x));
-    let is_integral = !layout.is_non_integral(if op == PtrToInt { between } else { to });
-    (rw.func.ty(original) == to && layout.bits(between) == layout.bits(to) && is_integral)
-        .then_some(original)
+    let inverse = if op == PtrToInt { IntToPtr } else { PtrToInt };
+    let original = rw.as_cast(x, inverse)?;
+    let layout = rw.cx.layout();
+    let between = rw.func.ty(x);
+    let pointer = if op == PtrToInt { between } else { to };
+    let is_lossless = layout.bits(between) == layout.bits(to) && !layout.is_non_integral(pointer);
+    (rw.func.ty(original) == to && is_lossless).then_some(original)
 }
 
 /// `fptrunc (fpext x)` is `x`.

@@ -1,30 +1,43 @@
-//! Peephole rules, and the [`Rewriter`] that applies them.
+//! Peephole rules, and the [`Rewriter`] that applies them: constant folding and the like of LLVM's
+//! `InstSimplify` and `InstCombine`, one instruction at a time.
 //!
-//! A rule is a function that returns the value to use in place of the current instruction: an old
-//! one, a new one, or the instruction itself after [`Rewriter::becomes`]. Rules know no use counts,
-//! so none leaves more instructions on the path to its result than it found. All move in one
-//! direction, and the depth of their calls is capped.
+//! A rule is a function that takes the current instruction, already taken apart by one of the
+//! [`matchers`]. It returns `None` if it does not apply, and otherwise the value to use instead: an
+//! old one, a new one, or the instruction itself after [`Rewriter::becomes`] has changed it in
+//! place. Each module opens with a function that lists its rules in the order they are tried.
 //!
-//! The form that they move towards: constants on the right, strict comparisons with constants,
-//! `add` for `sub` of a constant, shifts for powers of two, and one index per `getelementptr`,
-//! constant ones counting bytes.
+//! Rules know no use counts, so none leaves more instructions on the path to its result than it
+//! found. All move towards one canonical form: constants on the right, strict comparisons with
+//! constants, `add` for `sub` of a constant, shifts for powers of two, and one index per
+//! `getelementptr`, constant ones counting bytes.
+//!
+//! Cost: bounded for each instruction, by [`MAX_DEPTH`] and [`MAX_STEPS`].
+//! Gives up on: phis, terminators and memory that is not constant. Most rules that read a constant
+//! also give up on vectors and on integers of over 64 bits.
 
-/// Tries rules in order. Tests learn from it which rules exist and which have fired.
-macro_rules! first_of {
-    ($rewriter:expr, $pattern:expr; $($rule:ident),+ $(,)?) => {{
-        let pattern = $pattern;
-        None$(.or_else(|| {
-            let result = $rule($rewriter, pattern);
+/// Tries each rule on `$matched` in order, and returns from the enclosing function with the result
+/// of the first that applies. The exhaustive test learns from it which rules have fired.
+macro_rules! try_rules {
+    ($rewriter:expr, $matched:expr, [$($rule:path),+ $(,)?]) => {{
+        let matched = $matched;
+        $(
+            let result = $rule($rewriter, matched);
             #[cfg(test)]
-            crate::rules::exhaustive::note(concat!(module_path!(), "::", stringify!($rule)), result.is_some());
-            result
-        }))+
+            crate::rules::exhaustive::record(
+                concat!(module_path!(), "::", stringify!($rule)),
+                result,
+            );
+            if result.is_some() {
+                return result;
+            }
+        )+
     }};
 }
 
 mod address;
 mod aggregate;
 mod arithmetic;
+mod binary;
 mod bitwise;
 mod cast;
 mod compare;
@@ -32,21 +45,25 @@ mod compare;
 mod exhaustive;
 mod float;
 mod intrinsic;
+mod matchers;
 mod select;
 mod shift;
 
-use gepard_analysis::{DomTree, KnownBits, known_bits, mask, sign_extend};
+use cranelift_entity::packed_option::ReservedValue;
+use gepard_analysis::DomTree;
 use gepard_ir::{
-    BinOp, Builder, CastOp, ConstKind, Constant, Context, Flags, Function, IntPredicate, Intrinsic,
-    Op, Type, Value, fold,
+    BinOp, Builder, CastOp, Constant, Context, Flags, Function, IntPredicate, Intrinsic, Op, Type,
+    Value, fold,
 };
 use smallvec::SmallVec;
 
 use crate::{Changed, Numbering};
 
-/// How deeply the instructions that rules build are simplified in turn.
+/// How many levels deep the instructions that rules emit are simplified in turn. It bounds the
+/// recursion; an instruction emitted below that is left as it is.
 const MAX_DEPTH: u32 = 4;
-/// How often one instruction may change in place.
+/// How many times in a row one instruction may change in place. It guarantees an end even if two
+/// rules undo each other.
 const MAX_STEPS: u32 = 8;
 
 /// Simplifies instructions one at a time. It works best if operands are simplified before their
@@ -60,44 +77,16 @@ pub struct Rewriter<'a> {
     pub changed: Changed,
     /// The instruction being simplified, before which new ones go.
     current: Value,
+    /// How many newly emitted instructions are being simplified, one within another.
     depth: u32,
     numbering: Option<(&'a mut Numbering, &'a DomTree)>,
-}
-
-/// A binary operation taken apart.
-#[derive(Clone, Copy)]
-struct Binary {
-    op: BinOp,
-    flags: Flags,
-    ty: Type,
-    x: Value,
-    y: Value,
-}
-
-/// A binary operation on a scalar integer of up to 64 bits and a constant.
-#[derive(Clone, Copy)]
-struct WithConstant {
-    op: BinOp,
-    flags: Flags,
-    ty: Type,
-    bits: u32,
-    x: Value,
-    c: u64,
-}
-
-/// An integer comparison taken apart.
-#[derive(Clone, Copy)]
-struct Compare {
-    predicate: IntPredicate,
-    x: Value,
-    y: Value,
 }
 
 impl<'a> Rewriter<'a> {
     /// A rewriter for [`Self::simplify`]. It has no position to [`emit`](Self::emit) at.
     #[inline]
     pub fn new(func: &'a mut Function, cx: &'a Context) -> Self {
-        Self::before(func, cx, cranelift_entity::packed_option::ReservedValue::reserved_value())
+        Self::before(func, cx, Value::reserved_value())
     }
 
     /// A rewriter that emits before `inst`.
@@ -173,48 +162,17 @@ impl<'a> Rewriter<'a> {
         self.binary(BinOp::Xor, Flags::NONE, value, ones)
     }
 
-    /// The value that `value` is the complement of.
+    /// An intrinsic whose result has the type of its first argument, simplified.
+    pub fn intrinsic(&mut self, intrinsic: Intrinsic, args: &[Value]) -> Value {
+        let ty = self.func.ty(args[0]);
+        let call = self.builder().intrinsic(intrinsic, ty, args);
+        self.simplify_new(call)
+    }
+
+    /// The low bits of `value`; for a type of over 64 bits, `value` sign-extended.
     #[inline]
-    pub fn as_not(&self, value: Value) -> Option<Value> {
-        self.as_with_constant(value, BinOp::Xor)
-            .filter(|not| not.c == mask(not.bits))
-            .map(|not| not.x)
-    }
-
-    fn simplify_new(&mut self, inst: Value) -> Value {
-        self.depth += 1;
-        let replacement = if self.depth <= MAX_DEPTH { self.find_replacement(inst) } else { None };
-        self.depth -= 1;
-        replacement.inspect(|_| self.func.remove(inst)).unwrap_or(inst)
-    }
-
-    #[inline]
-    fn find_replacement(&mut self, inst: Value) -> Option<Value> {
-        match self.func.op(inst) {
-            Op::Load(access) if !access.volatile => {
-                let address = self.func.as_constant(self.func.operand(inst, 0))?;
-                Some(self.func.constant(fold::load(self.cx, address, self.func.ty(inst))?))
-            }
-            op if op.is_computation() => {
-                let outer = std::mem::replace(&mut self.current, inst);
-                let replacement = self.rewrite_current();
-                self.current = outer;
-                replacement
-            }
-            _ => None,
-        }
-    }
-
-    fn rewrite_current(&mut self) -> Option<Value> {
-        let inst = self.current;
-        for _ in 0..MAX_STEPS {
-            match self.fold_current().or_else(|| self.apply_rules()) {
-                Some(value) if value == inst => self.changed.bump(),
-                Some(value) => return Some(value),
-                None => break,
-            }
-        }
-        self.equal_above(inst)
+    pub fn int(&mut self, ty: Type, value: u64) -> Value {
+        self.func.constant(self.cx.int(ty, value as i64))
     }
 
     /// With numbering, an earlier instruction that equals `inst`, whose result must depend on
@@ -239,23 +197,71 @@ impl<'a> Rewriter<'a> {
         self.changed.bump();
     }
 
+    /// Simplifies an instruction that has just been emitted, and so has no users yet.
+    fn simplify_new(&mut self, inst: Value) -> Value {
+        if self.depth == MAX_DEPTH {
+            return inst;
+        }
+        self.depth += 1;
+        let replacement = self.find_replacement(inst);
+        self.depth -= 1;
+        let Some(replacement) = replacement else { return inst };
+        self.func.remove(inst);
+        replacement
+    }
+
+    /// Another value that can stand for `inst`. Even if there is none, `inst` may have changed.
     #[inline]
-    fn fold_current(&mut self) -> Option<Value> {
-        let (func, inst) = (&*self.func, self.current);
+    fn find_replacement(&mut self, inst: Value) -> Option<Value> {
+        match self.func.op(inst) {
+            Op::Load(access) if !access.volatile => {
+                let address = self.func.as_constant(self.func.operand(inst, 0))?;
+                Some(self.func.constant(fold::load(self.cx, address, self.func.ty(inst))?))
+            }
+            op if op.is_computation() => {
+                let outer = std::mem::replace(&mut self.current, inst);
+                let replacement = self.rewrite_current();
+                self.current = outer;
+                replacement
+            }
+            _ => None,
+        }
+    }
+
+    /// Folds and applies rules until nothing changes, and then tries value numbering.
+    fn rewrite_current(&mut self) -> Option<Value> {
+        let inst = self.current;
+        for _ in 0..MAX_STEPS {
+            if let Some(constant) = self.fold_current() {
+                return Some(self.func.constant(constant));
+            }
+            match self.apply_rules() {
+                Some(value) if value == inst => self.changed.bump(),
+                Some(value) => return Some(value),
+                None => break,
+            }
+        }
+        self.equal_above(inst)
+    }
+
+    /// The result of the current instruction, if all its operands are constants.
+    #[inline]
+    fn fold_current(&self) -> Option<Constant> {
+        let func = &*self.func;
+        let inst = self.current;
         if !func.operands(inst).all(|operand| func.is_constant(operand)) {
             return None;
         }
         let operands: SmallVec<[Constant; 4]> =
-            func.operands(inst).filter_map(|x| func.as_constant(x)).collect();
-        let folded = fold::fold_in(
-            func,
-            self.cx,
-            func.op(inst),
-            func.ty(inst),
-            func.flags(inst),
-            &operands,
-        )?;
-        Some(self.func.constant(folded))
+            func.operands(inst).filter_map(|operand| func.as_constant(operand)).collect();
+        self.fold_with(inst, &operands)
+    }
+
+    /// What `inst` would compute from these operands.
+    #[inline]
+    fn fold_with(&self, inst: Value, operands: &[Constant]) -> Option<Constant> {
+        let func = &*self.func;
+        fold::fold_in(func, self.cx, func.op(inst), func.ty(inst), func.flags(inst), operands)
     }
 
     fn apply_rules(&mut self) -> Option<Value> {
@@ -267,144 +273,63 @@ impl<'a> Rewriter<'a> {
             Op::Binary(op) if op.is_float() => {
                 float::simplify_binary(self, self.as_binary(inst, op)?)
             }
-            Op::Binary(op) => arithmetic::simplify(self, self.as_binary(inst, op)?),
+            Op::Binary(op) => binary::simplify(self, self.as_binary(inst, op)?),
             Op::FCmp(predicate) => float::simplify_comparison(self, predicate),
             Op::FNeg => float::simplify_negation(self),
-            Op::Select => select::simplify(self),
+            Op::Select => select::simplify(self, self.as_select(inst)?),
             Op::Freeze => select::simplify_freeze(self),
-            Op::ExtractValue => aggregate::simplify_extract_value(self),
-            Op::InsertValue => aggregate::simplify_insert_value(self),
-            Op::InsertElement => aggregate::simplify_insert_lane(self),
-            Op::ExtractElement => aggregate::simplify_extract_lane(self),
+            op @ (Op::ExtractValue | Op::InsertValue | Op::ExtractElement | Op::InsertElement) => {
+                aggregate::simplify(self, op)
+            }
             Op::Intrinsic(intrinsic, ..) => intrinsic::simplify(self, intrinsic),
             _ => None,
         }
     }
+}
 
-    /// Turns the current instruction into another of the same type.
-    fn becomes(&mut self, op: Op, flags: Flags, operands: &[Value]) -> Option<Value> {
-        self.func.rewrite(self.current, op, flags, operands);
-        Some(self.current)
-    }
-
-    fn becomes_with_constant(
-        &mut self,
-        op: BinOp,
-        flags: Flags,
-        x: Value,
-        c: u64,
-    ) -> Option<Value> {
-        let c = self.int(self.func.ty(x), c);
-        self.becomes(Op::Binary(op), flags, &[x, c])
-    }
-
-    fn becomes_compare(&mut self, predicate: IntPredicate, x: Value, y: Value) -> Option<Value> {
-        self.becomes(Op::ICmp(predicate), Flags::NONE, &[x, y])
-    }
-
-    fn becomes_compare_with(&mut self, predicate: IntPredicate, x: Value, c: u64) -> Option<Value> {
-        let c = self.int(self.func.ty(x), c);
-        self.becomes_compare(predicate, x, c)
-    }
-
-    /// An intrinsic whose result has the type of its first argument, simplified.
-    pub fn intrinsic(&mut self, intrinsic: Intrinsic, args: &[Value]) -> Value {
-        let ty = self.func.ty(args[0]);
-        let call = self.builder().intrinsic(intrinsic, ty, args);
-        self.simplify_new(call)
-    }
-
+/// What rules build their results with.
+impl Rewriter<'_> {
     /// The type of the current instruction.
     #[inline]
     fn ty(&self) -> Type {
         self.func.ty(self.current)
     }
 
-    /// The low bits of `value`; for a type of over 64 bits, `value` sign-extended.
+    /// The flags of the current instruction.
     #[inline]
-    pub fn int(&mut self, ty: Type, value: u64) -> Value {
-        self.func.constant(self.cx.int(ty, value as i64))
+    fn flags(&self) -> Flags {
+        self.func.flags(self.current)
     }
 
-    /// `true` or `false`, in every lane of the current instruction's type.
-    fn truth(&mut self, value: bool) -> Option<Value> {
-        Some(self.int(self.ty(), value.into()))
+    /// Turns the current instruction into another of the same type, and returns it.
+    fn becomes(&mut self, op: Op, flags: Flags, operands: &[Value]) -> Value {
+        self.func.rewrite(self.current, op, flags, operands);
+        self.current
     }
 
-    #[inline]
-    fn is_zero(&self, value: Value) -> bool {
-        self.func.as_constant(value).is_some_and(|constant| self.cx.is_zero(constant))
+    fn becomes_binary(&mut self, op: BinOp, flags: Flags, x: Value, y: Value) -> Value {
+        self.becomes(Op::Binary(op), flags, &[x, y])
     }
 
-    #[inline]
-    fn is_poison(&self, value: Value) -> bool {
-        self.func.op(value) == Op::Const(ConstKind::Poison)
+    fn becomes_binary_const(&mut self, op: BinOp, flags: Flags, x: Value, c: u64) -> Value {
+        let c = self.int(self.func.ty(x), c);
+        self.becomes_binary(op, flags, x, c)
     }
 
-    fn known_bits(&self, value: Value) -> Option<KnownBits> {
-        known_bits(self.func, self.cx, value)
+    fn becomes_compare(&mut self, predicate: IntPredicate, x: Value, y: Value) -> Value {
+        self.becomes(Op::ICmp(predicate), Flags::NONE, &[x, y])
     }
 
-    #[inline]
-    fn as_binary(&self, value: Value, op: BinOp) -> Option<Binary> {
-        matches!(self.func.op(value), Op::Binary(found) if found == op).then(|| {
-            let [x, y] = self.func.unpack(value);
-            Binary { op, flags: self.func.flags(value), ty: self.func.ty(value), x, y }
-        })
+    fn becomes_compare_const(&mut self, predicate: IntPredicate, x: Value, c: u64) -> Value {
+        let c = self.int(self.func.ty(x), c);
+        self.becomes_compare(predicate, x, c)
     }
 
-    #[inline]
-    fn as_with_constant(&self, value: Value, op: BinOp) -> Option<WithConstant> {
-        self.with_constant(self.as_binary(value, op)?)
+    fn becomes_cast(&mut self, op: CastOp, x: Value) -> Value {
+        self.becomes(Op::Cast(op), Flags::NONE, &[x])
     }
 
-    #[inline]
-    fn with_constant(&self, Binary { op, flags, ty, x, y }: Binary) -> Option<WithConstant> {
-        Some(WithConstant { op, flags, ty, x, c: self.func.as_int(y)?, bits: ty.int_bits()? })
+    fn becomes_select(&mut self, condition: Value, if_true: Value, if_false: Value) -> Value {
+        self.becomes(Op::Select, Flags::NONE, &[condition, if_true, if_false])
     }
-
-    /// A shift by a constant that is less than the width.
-    #[inline]
-    fn as_shift(&self, value: Value, op: BinOp) -> Option<WithConstant> {
-        self.as_with_constant(value, op).filter(|shift| shift.c < shift.bits.into())
-    }
-
-    #[inline]
-    fn as_compare(&self, value: Value) -> Option<Compare> {
-        let Op::ICmp(predicate) = self.func.op(value) else { return None };
-        let [x, y] = self.func.unpack(value);
-        Some(Compare { predicate, x, y })
-    }
-
-    /// The operand of a conversion of this kind.
-    #[inline]
-    fn as_cast(&self, value: Value, op: CastOp) -> Option<Value> {
-        matches!(self.func.op(value), Op::Cast(found) if found == op)
-            .then(|| self.func.operand(value, 0))
-    }
-
-    /// The kind and operand of a `zext` or `sext`.
-    #[inline]
-    fn as_extension(&self, value: Value) -> Option<(CastOp, Value)> {
-        let Op::Cast(op @ (CastOp::ZExt | CastOp::SExt)) = self.func.op(value) else { return None };
-        Some((op, self.func.operand(value, 0)))
-    }
-}
-
-impl Binary {
-    /// The operands in both orders.
-    fn orders(self) -> [(Value, Value); 2] {
-        [(self.x, self.y), (self.y, self.x)]
-    }
-
-    /// The operand beside `value`.
-    fn other(self, value: Value) -> Option<Value> {
-        self.orders().into_iter().find(|order| order.0 == value).map(|order| order.1)
-    }
-}
-
-/// `flag` if `condition` holds.
-#[inline]
-fn flag_if(condition: bool, flag: Flags) -> Flags {
-    if condition { flag } else { Flags::NONE }
 }

@@ -1,165 +1,208 @@
 //! Rules for `select` and `freeze`.
 
-use gepard_analysis::is_never_poison;
-use gepard_ir::IntPredicate::{self, *};
-use gepard_ir::{BinOp, CastOp, ConstKind, Constant, Flags, Intrinsic, Op, Type, Value, fold};
+use gepard_analysis::{is_never_poison, mask};
+use gepard_ir::IntPredicate::*;
+use gepard_ir::{BinOp, CastOp, ConstKind, Constant, Flags, Intrinsic, Op, Type, Value};
 use smallvec::SmallVec;
 
-use super::{Rewriter, compare, mask, sign_extend};
+use super::Rewriter;
+use super::compare::{self, Connective};
+use super::matchers::{Compare, Select};
 
-/// A `select` taken apart.
-#[derive(Clone, Copy)]
-struct Select {
-    condition: Value,
-    yes: Value,
-    no: Value,
-}
-
-pub(super) fn simplify(rw: &mut Rewriter<'_>) -> Option<Value> {
-    let select = as_select(rw, rw.current)?;
-    first_of!(rw, select; known_condition, one_choice, negated_condition, repeated_condition).or_else(|| {
-        match rw.ty().is_int() {
-            true => first_of!(rw, select; widened_condition, logical_operation, of_equals, extreme, absolute_value, conditional_step),
-            false => None,
-        }
-    })
+pub(super) fn simplify(rw: &mut Rewriter<'_>, select: Select) -> Option<Value> {
+    try_rules!(rw, select, [known_condition, one_arm, negated_condition, repeated_condition]);
+    if rw.ty().is_int() {
+        try_rules!(
+            rw,
+            select,
+            [
+                extended_condition,
+                logical_operation,
+                equal_arms_by_condition,
+                min_or_max,
+                absolute_value,
+                conditional_increment,
+            ]
+        );
+    }
+    None
 }
 
 pub(super) fn simplify_freeze(rw: &mut Rewriter<'_>) -> Option<Value> {
-    first_of!(rw, rw.func.operand(rw.current, 0); freeze_defined)
+    try_rules!(rw, rw.func.operand(rw.current, 0), [freeze_defined]);
+    None
 }
 
-/// For an operation whose other operands are constants.
+/// For any operation that may have a `select` as its only variable operand.
 #[inline]
-pub(super) fn fold_into_choices(rw: &mut Rewriter<'_>) -> Option<Value> {
-    first_of!(rw, rw.current; operation_on_choices)
-}
-
-#[inline]
-fn as_select(rw: &Rewriter<'_>, value: Value) -> Option<Select> {
-    let [condition, yes, no] =
-        matches!(rw.func.op(value), Op::Select).then(|| rw.func.unpack(value))?;
-    Some(Select { condition, yes, no })
+pub(super) fn fold_into_arms(rw: &mut Rewriter<'_>) -> Option<Value> {
+    try_rules!(rw, rw.current, [operation_on_constant_arms]);
+    None
 }
 
 /// `select(b, 1, 2) + 3` becomes `select(b, 4, 5)`.
 #[inline]
-fn operation_on_choices(rw: &mut Rewriter<'_>, inst: Value) -> Option<Value> {
-    let func = &*rw.func;
-    let chosen = func.operands(inst).find(|&operand| !func.is_constant(operand))?;
-    let select = as_select(rw, chosen).filter(|select| func.ty(select.condition) == Type::I1)?;
-    let outcome = |choice| {
-        let operands =
-            func.operands(inst).map(|x| func.as_constant(if x == chosen { choice } else { x }));
-        let operands: SmallVec<[Constant; 2]> = operands.collect::<Option<_>>()?;
-        fold::fold_in(func, rw.cx, func.op(inst), func.ty(inst), func.flags(inst), &operands)
-    };
-    let [yes, no] =
-        [outcome(select.yes)?, outcome(select.no)?].map(|constant| rw.func.constant(constant));
-    rw.becomes(Op::Select, Flags::NONE, &[select.condition, yes, no])
+fn operation_on_constant_arms(rw: &mut Rewriter<'_>, inst: Value) -> Option<Value> {
+    let variable = rw.func.operands(inst).find(|&operand| !rw.func.is_constant(operand))?;
+    let select = rw.as_select(variable)?;
+    if rw.func.ty(select.condition) != Type::I1 {
+        return None;
+    }
+    let if_true = fold_substituted(rw, inst, variable, select.if_true)?;
+    let if_false = fold_substituted(rw, inst, variable, select.if_false)?;
+    let if_true = rw.func.constant(if_true);
+    let if_false = rw.func.constant(if_false);
+    Some(rw.becomes_select(select.condition, if_true, if_false))
 }
 
-/// A constant condition picks its side.
-fn known_condition(rw: &mut Rewriter<'_>, Select { condition, yes, no }: Select) -> Option<Value> {
-    match rw.cx.as_splat(rw.func.as_constant(condition)?)? {
-        Constant::Int(_, 1) => Some(yes),
-        Constant::Int(..) | Constant::Undef(_) | Constant::Poison(_) => Some(no),
+/// The constant that `inst` would compute with `new` in place of its operand `old`.
+fn fold_substituted(rw: &Rewriter<'_>, inst: Value, old: Value, new: Value) -> Option<Constant> {
+    let mut operands: SmallVec<[Constant; 2]> = SmallVec::new();
+    for operand in rw.func.operands(inst) {
+        let operand = if operand == old { new } else { operand };
+        operands.push(rw.func.as_constant(operand)?);
+    }
+    rw.fold_with(inst, &operands)
+}
+
+/// A constant condition picks its arm.
+fn known_condition(rw: &mut Rewriter<'_>, select: Select) -> Option<Value> {
+    match rw.cx.as_splat(rw.func.as_constant(select.condition)?)? {
+        Constant::Int(_, 1) => Some(select.if_true),
+        Constant::Int(..) | Constant::Undef(_) | Constant::Poison(_) => Some(select.if_false),
         _ => None,
     }
 }
 
-/// Equal choices are the result. Poison gives way to the other choice, and `undef` does if that is
+/// `select(b, x, x)` and `select(b, x, poison)` are `x`. So is `select(b, x, undef)` if `x` is
 /// never poison.
-fn one_choice(rw: &mut Rewriter<'_>, Select { yes, no, .. }: Select) -> Option<Value> {
-    let gives_way = |&(a, b): &(Value, Value)| {
-        a == b
-            || rw.is_poison(a)
-            || rw.func.op(a) == Op::Const(ConstKind::Undef) && is_never_poison(rw.func, rw.cx, b)
+fn one_arm(rw: &mut Rewriter<'_>, Select { if_true, if_false, .. }: Select) -> Option<Value> {
+    let is_refined_by = |arm, other| {
+        let is_undef = rw.func.op(arm) == Op::Const(ConstKind::Undef);
+        rw.is_poison(arm) || (is_undef && is_never_poison(rw.func, rw.cx, other))
     };
-    [(yes, no), (no, yes)].into_iter().find(gives_way).map(|order| order.1)
+    if if_true == if_false || is_refined_by(if_true, if_false) {
+        Some(if_false)
+    } else if is_refined_by(if_false, if_true) {
+        Some(if_true)
+    } else {
+        None
+    }
 }
 
 /// `select(!b, x, y)` becomes `select(b, y, x)`.
-fn negated_condition(
-    rw: &mut Rewriter<'_>,
-    Select { condition, yes, no }: Select,
-) -> Option<Value> {
-    rw.becomes(Op::Select, rw.func.flags(rw.current), &[rw.as_not(condition)?, no, yes])
+fn negated_condition(rw: &mut Rewriter<'_>, select: Select) -> Option<Value> {
+    let condition = rw.as_not(select.condition)?;
+    Some(rw.becomes(Op::Select, rw.flags(), &[condition, select.if_false, select.if_true]))
 }
 
-/// `select(b, select(b, x, y), z)` becomes `select(b, x, z)`.
-fn repeated_condition(
-    rw: &mut Rewriter<'_>,
-    Select { condition, yes, no }: Select,
-) -> Option<Value> {
-    let nested = |choice| as_select(rw, choice).filter(|inner| inner.condition == condition);
-    let choices =
-        (nested(yes).map_or(yes, |inner| inner.yes), nested(no).map_or(no, |inner| inner.no));
-    (choices != (yes, no))
-        .then(|| rw.becomes(Op::Select, Flags::NONE, &[condition, choices.0, choices.1]))?
-}
-
-/// A choice between 0 and 1, or 0 and -1, extends the condition.
-fn widened_condition(
-    rw: &mut Rewriter<'_>,
-    Select { condition, yes, no }: Select,
-) -> Option<Value> {
-    let (ty, is_inverted) = (rw.ty(), rw.func.as_int(yes)? == 0);
-    let (set, clear) = if is_inverted { (no, yes) } else { (yes, no) };
-    let extension = match (rw.func.as_int(set)?, rw.func.as_int(clear)?) {
-        (1, 0) => CastOp::ZExt,
-        (ones, 0) if ones == mask(ty.int_bits()?) => CastOp::SExt,
-        _ => return None,
-    };
-    let truth = if is_inverted { rw.not(condition) } else { condition };
-    Some(rw.cast(extension, truth, ty))
-}
-
-/// `a && b` and `a || b` become one test of a range, or `and` and `or` if `b` is never poison.
-fn logical_operation(
-    rw: &mut Rewriter<'_>,
-    Select { condition, yes, no }: Select,
-) -> Option<Value> {
-    let constant =
-        |choice, own| if choice == condition { Some(own) } else { rw.func.as_int(choice) };
-    let (both, second, is_inverted) = match (constant(yes, 1), constant(no, 0)) {
-        _ if rw.ty() != Type::I1 => return None,
-        (_, Some(result)) => (result == 0, yes, result != 0),
-        (Some(result), _) => (result == 0, no, result == 0),
-        _ => return None,
-    };
-    if is_inverted {
-        let inverse = rw.as_compare(condition).is_some().then(|| rw.not(condition))?;
-        let [yes, no] = [no, yes];
-        return (rw.as_not(inverse).is_none())
-            .then(|| rw.becomes(Op::Select, Flags::NONE, &[inverse, yes, no]))?;
+/// `select(b, select(b, x, y), z)` becomes `select(b, x, z)`, and so for the other arm.
+fn repeated_condition(rw: &mut Rewriter<'_>, outer: Select) -> Option<Value> {
+    let nested = |arm| rw.as_select(arm).filter(|inner| inner.condition == outer.condition);
+    let if_true = nested(outer.if_true).map_or(outer.if_true, |inner| inner.if_true);
+    let if_false = nested(outer.if_false).map_or(outer.if_false, |inner| inner.if_false);
+    if if_true == outer.if_true && if_false == outer.if_false {
+        return None;
     }
-    compare::merge_tests(rw, condition, second, both).or_else(|| {
-        let op = Op::Binary(if both { BinOp::And } else { BinOp::Or });
-        (second == condition || is_never_poison(rw.func, rw.cx, second))
-            .then(|| rw.becomes(op, Flags::NONE, &[condition, second]))?
-    })
+    Some(rw.becomes_select(outer.condition, if_true, if_false))
+}
+
+/// `select(b, 1, 0)` becomes `zext b`, and `select(b, -1, 0)` becomes `sext b`. With the arms
+/// exchanged, `!b` is extended.
+fn extended_condition(rw: &mut Rewriter<'_>, select: Select) -> Option<Value> {
+    let ty = rw.ty();
+    let if_true = rw.func.as_int(select.if_true)?;
+    let if_false = rw.func.as_int(select.if_false)?;
+    let ((0, other) | (other, 0)) = (if_true, if_false) else { return None };
+    let extension = if other == 1 {
+        CastOp::ZExt
+    } else if other == mask(ty.int_bits()?) {
+        CastOp::SExt
+    } else {
+        return None;
+    };
+    let is_nonzero = if if_true == 0 { rw.not(select.condition) } else { select.condition };
+    Some(rw.cast(extension, is_nonzero, ty))
+}
+
+/// `select(a, b, false)` is `a && b`, and `select(a, true, b)` is `a || b`: unlike `and` and `or`,
+/// they ignore poison in `b` where `a` decides. This rule brings a `select` of `i1` with a constant
+/// arm into one of those forms, and simplifies them.
+fn logical_operation(rw: &mut Rewriter<'_>, select: Select) -> Option<Value> {
+    if rw.ty() != Type::I1 {
+        return None;
+    }
+    let Select { condition, if_true, if_false } = select;
+    // An arm that is the condition itself has a known value whenever it is chosen.
+    let true_arm = if if_true == condition { Some(1) } else { rw.func.as_int(if_true) };
+    let false_arm = if if_false == condition { Some(0) } else { rw.func.as_int(if_false) };
+    match (true_arm, false_arm) {
+        (_, Some(0)) => simplify_logical(rw, Connective::And, condition, if_true),
+        (Some(1), None) => simplify_logical(rw, Connective::Or, condition, if_false),
+        (None, None) => None,
+        // These are `!a || b` and `!a && b`.
+        _ => invert_comparison(rw, select),
+    }
+}
+
+/// `a && b` becomes one comparison if it can, or else `a & b` if that adds no poison.
+fn simplify_logical(
+    rw: &mut Rewriter<'_>,
+    connective: Connective,
+    a: Value,
+    b: Value,
+) -> Option<Value> {
+    if let Some(merged) = compare::merge(rw, connective, a, b) {
+        return Some(merged);
+    }
+    if a != b && !is_never_poison(rw.func, rw.cx, b) {
+        return None;
+    }
+    let op = match connective {
+        Connective::And => BinOp::And,
+        Connective::Or => BinOp::Or,
+    };
+    Some(rw.becomes_binary(op, Flags::NONE, a, b))
+}
+
+/// `select(x < y, a, b)` becomes `select(x >= y, b, a)`.
+fn invert_comparison(rw: &mut Rewriter<'_>, select: Select) -> Option<Value> {
+    let Op::ICmp(_) = rw.func.op(select.condition) else { return None };
+    let inverse = rw.not(select.condition);
+    // At the depth limit the `xor` stays, and `negated_condition` would undo this rewrite.
+    if rw.as_not(inverse).is_some() {
+        return None;
+    }
+    Some(rw.becomes_select(inverse, select.if_false, select.if_true))
 }
 
 /// `select(x == y, x, y)` is `y`. Not for pointers, which may be equal and differ in provenance.
-fn of_equals(rw: &mut Rewriter<'_>, Select { condition, yes, no }: Select) -> Option<Value> {
-    let compare =
-        rw.as_compare(condition).filter(|c| [(c.x, c.y), (c.y, c.x)].contains(&(yes, no)))?;
-    compare.predicate.is_equality().then_some(if compare.predicate == Eq { no } else { yes })
+fn equal_arms_by_condition(rw: &mut Rewriter<'_>, select: Select) -> Option<Value> {
+    let compare = rw.as_compare(select.condition)?;
+    if !compare.has_operands(select.if_true, select.if_false) {
+        return None;
+    }
+    match compare.predicate {
+        Eq => Some(select.if_false),
+        Ne => Some(select.if_true),
+        _ => None,
+    }
 }
 
 /// `select(x < y, x, y)` becomes a minimum, and so for the other orders.
-fn extreme(rw: &mut Rewriter<'_>, Select { condition, yes, no }: Select) -> Option<Value> {
-    let compare = rw.as_compare(condition)?;
-    let (predicate, other) = match compare.x {
-        x if x == yes => (compare.predicate, no),
-        x if x == no => (compare.predicate.inverse(), yes),
-        _ => return None,
+fn min_or_max(rw: &mut Rewriter<'_>, select: Select) -> Option<Value> {
+    let compare = rw.as_compare(select.condition)?;
+    let (picks_x, other) = if compare.x == select.if_true {
+        (compare.predicate, select.if_false)
+    } else if compare.x == select.if_false {
+        (compare.predicate.inverse(), select.if_true)
+    } else {
+        return None;
     };
-    let intrinsic = match predicate {
-        _ if other != compare.y && !is_loosened_bound(rw, compare.predicate, compare.y, other) => {
-            return None;
-        }
+    if other != compare.y && !is_inclusive_bound(rw, compare, other) {
+        return None;
+    }
+    let intrinsic = match picks_x {
         Ult | Ule => Intrinsic::UMin,
         Ugt | Uge => Intrinsic::UMax,
         Slt | Sle => Intrinsic::SMin,
@@ -169,44 +212,53 @@ fn extreme(rw: &mut Rewriter<'_>, Select { condition, yes, no }: Select) -> Opti
     Some(rw.intrinsic(intrinsic, &[compare.x, other]))
 }
 
-/// Whether a strict comparison with `bound` is the loose one with `other`.
-fn is_loosened_bound(
-    rw: &Rewriter<'_>,
-    predicate: IntPredicate,
-    bound: Value,
-    other: Value,
-) -> bool {
-    let number = |value| match predicate.is_signed() {
-        true => rw.func.as_signed(value).map(i128::from),
-        false => rw.func.as_int(value).map(i128::from),
+/// Whether `compare` is the canonical form of `x <= bound` or `x >= bound`, as `x < 8` is of
+/// `x <= 7`.
+fn is_inclusive_bound(rw: &Rewriter<'_>, compare: Compare, bound: Value) -> bool {
+    let number = |value| {
+        if compare.predicate.is_signed() {
+            rw.func.as_signed(value).map(i128::from)
+        } else {
+            rw.func.as_int(value).map(i128::from)
+        }
     };
-    let step = number(other).zip(number(bound)).map(|(other, bound)| other - bound);
-    matches!((predicate, step), (Ult | Slt, Some(-1)) | (Ugt | Sgt, Some(1)))
+    let (Some(inclusive), Some(strict)) = (number(bound), number(compare.y)) else { return false };
+    match compare.predicate {
+        Ult | Slt => inclusive == strict - 1,
+        Ugt | Sgt => inclusive == strict + 1,
+        _ => false,
+    }
 }
 
 /// `select(x < 0, -x, x)` becomes `abs(x)`, which is poison for the least integer if the negation
 /// was.
-fn absolute_value(rw: &mut Rewriter<'_>, Select { condition, yes, no }: Select) -> Option<Value> {
-    let compare = rw.as_compare(condition)?;
-    let bits = rw.ty().int_bits().filter(|&bits| bits > 1 && rw.func.ty(compare.x) == rw.ty())?;
-    let (negated, plain) =
-        match (compare.predicate, sign_extend(rw.func.as_int(compare.y)?, bits.min(64))) {
-            (Slt, 0 | 1) => (yes, no),
-            (Sgt, -1 | 0) => (no, yes),
-            _ => return None,
-        };
-    let negation = rw
-        .as_binary(negated, BinOp::Sub)
-        .filter(|n| rw.is_zero(n.x) && n.y == plain && plain == compare.x)?;
+fn absolute_value(rw: &mut Rewriter<'_>, select: Select) -> Option<Value> {
+    let Compare { predicate, x, y } = rw.as_compare(select.condition)?;
+    if rw.ty() == Type::I1 {
+        return None;
+    }
+    // Zero may take either arm.
+    let (if_negative, if_positive) = match (predicate, rw.func.as_signed(y)?) {
+        (Slt, 0 | 1) => (select.if_true, select.if_false),
+        (Sgt, -1 | 0) => (select.if_false, select.if_true),
+        _ => return None,
+    };
+    let negation = rw.as_binary(if_negative, BinOp::Sub)?;
+    if if_positive != x || negation.y != x || !rw.is_zero(negation.x) {
+        return None;
+    }
     let least_is_poison = rw.int(Type::I1, negation.flags.contains(Flags::NSW).into());
-    Some(rw.intrinsic(Intrinsic::Abs, &[plain, least_is_poison]))
+    Some(rw.intrinsic(Intrinsic::Abs, &[x, least_is_poison]))
 }
 
 /// `select(b, x + 1, x)` becomes `x + zext b`, without flags.
-fn conditional_step(rw: &mut Rewriter<'_>, Select { condition, yes, no }: Select) -> Option<Value> {
-    rw.as_with_constant(yes, BinOp::Add).filter(|sum| sum.x == no && sum.c == 1)?;
-    let step = rw.cast(CastOp::ZExt, condition, rw.ty());
-    rw.becomes(Op::Binary(BinOp::Add), Flags::NONE, &[no, step])
+fn conditional_increment(rw: &mut Rewriter<'_>, select: Select) -> Option<Value> {
+    let sum = rw.as_binary_const(select.if_true, BinOp::Add)?;
+    if sum.x != select.if_false || sum.c != 1 {
+        return None;
+    }
+    let increment = rw.cast(CastOp::ZExt, select.condition, sum.ty);
+    Some(rw.becomes_binary(BinOp::Add, Flags::NONE, sum.x, increment))
 }
 
 /// Freezing a value that is neither `undef` nor poison changes nothing.
