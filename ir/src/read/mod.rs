@@ -74,7 +74,7 @@ pub struct Bodies<'a> {
 
 enum AnyIndex<'a> {
     Text(Box<text::TextIndex<'a>>),
-    Bitcode(Box<bitcode::Index<'a>>),
+    Bitcode(Box<bitcode::ModuleIndex<'a>>),
 }
 
 impl Bodies<'_> {

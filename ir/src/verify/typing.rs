@@ -215,6 +215,12 @@ fn member_type(
     })
 }
 
+/// Whether an aggregate of type `ty` has exactly such members.
+pub(crate) fn members_fit(cx: &Context, ty: Type, members: &[Constant]) -> bool {
+    cx.member_count(ty) == Some(members.len() as u64)
+        && (0..).zip(members).all(|(index, member)| cx.member_type(ty, index) == Some(member.ty()))
+}
+
 fn shuffle_type(cx: &Context, vector: Type, mask: Constant) -> Rule<Type> {
     let shaped = vector.is_vector()
         && mask.ty().is_vector()

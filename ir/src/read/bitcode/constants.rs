@@ -1,17 +1,24 @@
 //! Blocks of constants. A constant may name later ones, so those with operands wait until the block
-//! is read.
+//! is read, and are then built depth first.
+
+use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::instructions::{binary_op, cast_op, comparison, flags, gep_flags};
-use super::stream::{BlockSpan, Operands, corrupt, no_such, text, unrotate, unsupported};
-use super::{Index, attributes};
-use crate::read::error::Result;
+use super::error::{corrupt, no_such, unsupported};
+use super::operations::{binary_op, cast_op, comparison, flags, gep_flags};
+use super::record::{Operands, Record, decode_signed, has_bit, text, to_index};
+use super::stream::BlockSpan;
+use super::{ModuleIndex, types};
+use crate::read::error::{ReadError, Result};
+use crate::verify::typing;
 use crate::{
-    Compound, Constant, ConstantExpr, Context, Flags, FloatKind, GlobalId, InlineAsm, Label, Op,
-    Type, limits,
+    Compound, Constant, ConstantExpr, Context, Flags, FloatKind, GlobalId, InlineAsm, Label, Name,
+    Op, Type, limits,
 };
 
+// Record codes.
+/// Gives the type of the constants that follow.
 const SET_TYPE: u64 = 1;
 const NULL: u64 = 2;
 const UNDEF: u64 = 3;
@@ -46,7 +53,7 @@ const PTRAUTH_WITH_SYMBOL: u64 = 34;
 
 /// How a constant is made from its operands.
 #[derive(Clone, Copy)]
-enum Recipe {
+enum Constructor {
     Aggregate,
     PtrAuth,
     BlockAddress(u64),
@@ -63,25 +70,39 @@ enum Recipe {
     },
 }
 
+#[derive(Clone, Copy)]
+struct BuiltConstant {
+    constant: Constant,
+    /// How many levels of the block's constants lie below it.
+    depth: u32,
+}
+
 #[derive(Clone)]
-enum State {
-    /// With how deeply it nests.
-    Done(Constant, u32),
+enum ConstantState {
+    Built(BuiltConstant),
     Waiting {
         ty: Type,
-        recipe: Recipe,
-        operands: std::ops::Range<usize>,
+        constructor: Constructor,
+        /// A part of [`ConstantsReader::operands`].
+        operands: Range<usize>,
     },
+}
+
+/// A basic block that a `blockaddress` names.
+pub(super) struct TakenBlock {
+    pub function: GlobalId,
+    pub block: u64,
 }
 
 /// Reads one block after another.
 #[derive(Default)]
-pub(super) struct Constants {
-    states: Vec<State>,
+pub(super) struct ConstantsReader {
+    /// The value number of the block's first constant.
+    first_number: usize,
+    states: Vec<ConstantState>,
     /// The value numbers of all operands.
     operands: Vec<u64>,
-    /// What each `blockaddress` names.
-    pub taken_blocks: Vec<(GlobalId, u64)>,
+    pub taken_blocks: Vec<TakenBlock>,
 }
 
 /// What `blockaddress` calls the block with this number.
@@ -89,195 +110,224 @@ pub(super) fn label(cx: &Context, block: u64) -> Label {
     Label(cx.name(block.to_string()))
 }
 
-pub(super) fn integer(cx: &Context, ty: Type, words: &[u64]) -> Constant {
-    cx.number(ty, &words.iter().map(|&word| unrotate(word)).collect::<SmallVec<[u64; 4]>>())
+fn wide_integer(cx: &Context, ty: Type, words: &[u64]) -> Constant {
+    let words: SmallVec<[u64; 4]> = words.iter().map(|&word| decode_signed(word) as u64).collect();
+    cx.number(ty, &words)
 }
 
-impl Constants {
+/// `[width, word counts, low bound, high bound]`, without the counts if a bound is one word.
+pub(super) fn range(cx: &Context, operands: &mut Operands<'_, '_>) -> Result<[Constant; 2]> {
+    let width = operands.next()?;
+    let ty = types::integer(width)?;
+    let (low_words, high_words) = if width > 64 {
+        let counts = operands.next()?;
+        (counts & u64::from(u32::MAX), counts >> 32)
+    } else {
+        (1, 1)
+    };
+    let low = wide_integer(cx, ty, operands.take(low_words)?);
+    let high = wide_integer(cx, ty, operands.take(high_words)?);
+    Ok([low, high])
+}
+
+fn too_deep() -> ReadError {
+    unsupported(format_args!("constants are nested more than {} deep", limits::NESTING))
+}
+
+impl ConstantsReader {
     /// The constants of the latest block.
     pub fn values(&self) -> impl Iterator<Item = Constant> {
-        self.states.iter().filter_map(|state| {
-            if let State::Done(constant, _) = *state { Some(constant) } else { None }
+        self.states.iter().filter_map(|state| match state {
+            ConstantState::Built(built) => Some(built.constant),
+            ConstantState::Waiting { .. } => None,
         })
     }
 
-    /// Reads a block whose constants are numbered from `first` on.
+    /// Reads a block whose constants are numbered from `first_number` on.
     pub fn read(
         &mut self,
         cx: &Context,
-        index: &Index<'_>,
+        index: &ModuleIndex<'_>,
         block: BlockSpan<'_>,
-        first: usize,
+        first_number: usize,
     ) -> Result<()> {
+        self.first_number = first_number;
         self.states.clear();
         self.operands.clear();
         let mut ty = Type::I32;
-        block.for_each(&index.info, |code, mut operands| {
+        let mut records = block.records(&index.info);
+        while let Some(Record { code, mut operands }) = records.next()? {
             if code == SET_TYPE {
                 ty = operands.pick(&index.types, "type")?;
-                return if ty.can_be_chosen() || ty == Type::TOKEN {
-                    Ok(())
-                } else {
-                    Err(no_such("type of constant"))
-                };
-            }
-            let state = match leaf(cx, ty, code, operands)? {
-                Some(constant) => State::Done(constant, 0),
-                None => {
-                    let start = self.operands.len();
-                    State::Waiting {
-                        ty,
-                        recipe: self.recipe(cx, index, code, operands)?,
-                        operands: start..self.operands.len(),
-                    }
+                if !ty.can_be_chosen() && ty != Type::TOKEN {
+                    return Err(no_such("type of constant"));
                 }
-            };
-            self.states.push(state);
-            Ok(())
-        })?;
-        (0..self.states.len())
-            .try_for_each(|position| self.finish(cx, index, first, position, 0).map(drop))
+            } else if let Some(constant) = leaf(cx, ty, code, operands)? {
+                self.states.push(ConstantState::Built(BuiltConstant { constant, depth: 0 }));
+            } else {
+                let start = self.operands.len();
+                let constructor = self.constructor(cx, index, code, operands)?;
+                let operands = start..self.operands.len();
+                self.states.push(ConstantState::Waiting { ty, constructor, operands });
+            }
+        }
+        for position in 0..self.states.len() {
+            self.build(cx, index, position, 0)?;
+        }
+        Ok(())
     }
 
-    /// Recurses no deeper than constants may nest, which also stops a cycle.
-    fn finish(
+    /// Builds the constant at `position` in the block, after its operands. The `level` of recursion
+    /// goes no deeper than constants may nest, which also stops a cycle.
+    fn build(
         &mut self,
         cx: &Context,
-        index: &Index<'_>,
-        first: usize,
+        index: &ModuleIndex<'_>,
         position: usize,
         level: u32,
-    ) -> Result<(Constant, u32)> {
-        let (ty, recipe, operands) =
-            match self.states.get(position).ok_or_else(|| no_such("constant"))?.clone() {
-                State::Done(constant, depth) => return Ok((constant, depth)),
-                State::Waiting { ty, recipe, operands } => (ty, recipe, operands),
-            };
-        let too_deep =
-            || unsupported(format_args!("constants are nested more than {} deep", limits::NESTING));
-        let (mut members, mut depth) = (Vec::with_capacity(operands.len()), 0);
+    ) -> Result<BuiltConstant> {
+        let state = self.states.get(position).ok_or_else(|| no_such("constant"))?;
+        let (ty, constructor, operands) = match state.clone() {
+            ConstantState::Built(built) => return Ok(built),
+            ConstantState::Waiting { ty, constructor, operands } => (ty, constructor, operands),
+        };
+        let mut members = Vec::with_capacity(operands.len());
+        let mut depth = 0;
         for at in operands {
-            let number = usize::try_from(self.operands[at]).unwrap_or(usize::MAX);
-            let (member, own_depth) = match number.checked_sub(first) {
+            let number = to_index(self.operands[at]);
+            let member = match number.checked_sub(self.first_number) {
                 Some(_) if level == limits::NESTING => return Err(too_deep()),
-                Some(position) => self.finish(cx, index, first, position, level + 1)?,
-                None => (*index.values.get(number).ok_or_else(|| no_such("constant"))?, 0),
+                Some(position) => self.build(cx, index, position, level + 1)?,
+                None => {
+                    let constant = *index.values.get(number).ok_or_else(|| no_such("constant"))?;
+                    BuiltConstant { constant, depth: 0 }
+                }
             };
-            members.push(member);
-            depth = depth.max(own_depth + 1);
+            members.push(member.constant);
+            depth = depth.max(member.depth + 1);
         }
-        let constant = if depth > limits::NESTING {
-            Err(too_deep())
-        } else {
-            self.make(cx, index, ty, recipe, members)
-        }?;
+        if depth > limits::NESTING {
+            return Err(too_deep());
+        }
+        let constant = self.construct(cx, index, ty, constructor, members)?;
         if constant.ty() != ty {
             return Err(corrupt("a constant has the wrong type"));
         }
-        self.states[position] = State::Done(constant, depth);
-        Ok((constant, depth))
+        let built = BuiltConstant { constant, depth };
+        self.states[position] = ConstantState::Built(built);
+        Ok(built)
     }
 
-    fn make(
+    fn construct(
         &mut self,
         cx: &Context,
-        index: &Index<'_>,
+        index: &ModuleIndex<'_>,
         ty: Type,
-        recipe: Recipe,
+        constructor: Constructor,
         operands: Vec<Constant>,
     ) -> Result<Constant> {
-        let (op, flags, in_range) = match (recipe, &operands[..]) {
-            (Recipe::Expr { op, flags, in_range }, _) => (op, flags, in_range),
-            (Recipe::Binary { code, flags: bits }, [left, _]) => {
-                binary_op(code, left.ty()).map(|op| (op, flags(op, bits), None))?
+        match (constructor, &operands[..]) {
+            (Constructor::Expr { op, flags, in_range }, _) => {
+                let expr = ConstantExpr { op, flags, operands: operands.into(), in_range };
+                cx.expression(expr, ty).map_err(corrupt)
             }
-            (Recipe::PtrAuth, _) => {
-                return Ok(cx.compound_constant(ty, Compound::PtrAuth(operands.into())));
+            (Constructor::Binary { code, flags: bits }, [left, _]) => {
+                let op = binary_op(code, left.ty())?;
+                let constructor = Constructor::Expr { op, flags: flags(op, bits), in_range: None };
+                self.construct(cx, index, ty, constructor, operands)
             }
-            (Recipe::Symbol(wrap), &[Constant::Global(_, id)]) => {
-                return Ok(cx.compound_constant(ty, wrap(id)));
+            (Constructor::PtrAuth, _) => {
+                Ok(cx.compound_constant(ty, Compound::PtrAuth(operands.into())))
             }
-            (Recipe::BlockAddress(block), &[Constant::Global(_, id)])
-                if index.body_size(id) > 0 =>
+            (Constructor::Symbol(wrap), &[Constant::Global(_, id)]) => {
+                Ok(cx.compound_constant(ty, wrap(id)))
+            }
+            (Constructor::BlockAddress(block), &[Constant::Global(_, function)])
+                if index.body_size(function) > 0 =>
             {
-                self.taken_blocks.push((id, block));
-                return Ok(cx.compound_constant(ty, Compound::BlockAddress(id, label(cx, block))));
+                self.taken_blocks.push(TakenBlock { function, block });
+                Ok(cx.compound_constant(ty, Compound::BlockAddress(function, label(cx, block))))
             }
-            (Recipe::Aggregate, members)
-                if cx.member_count(ty) == Some(members.len() as u64)
-                    && members
-                        .iter()
-                        .zip(0..)
-                        .all(|(member, at)| cx.member_type(ty, at) == Some(member.ty())) =>
-            {
-                return Ok(cx.aggregate(ty, members));
+            (Constructor::Aggregate, members) if typing::members_fit(cx, ty, members) => {
+                Ok(cx.aggregate(ty, members))
             }
-            _ => return Err(corrupt("a constant has the wrong operands")),
-        };
-        cx.expression(ConstantExpr { op, flags, operands: operands.into(), in_range }, ty)
-            .map_err(corrupt)
+            _ => Err(corrupt("a constant has the wrong operands")),
+        }
     }
 
-    /// Notes the operands of a constant that has some.
-    fn recipe(
+    /// Decodes a constant that has operands, and appends those to [`Self::operands`].
+    fn constructor(
         &mut self,
         cx: &Context,
-        index: &Index<'_>,
+        index: &ModuleIndex<'_>,
         code: u64,
         operands: Operands<'_, '_>,
-    ) -> Result<Recipe> {
-        let plain = |op| Recipe::Expr { op, flags: Flags::NONE, in_range: None };
-        let (recipe, values): (_, &[u64]) = match (code, operands.rest) {
-            (AGGREGATE, members) => (Recipe::Aggregate, members),
-            (PTRAUTH | PTRAUTH_WITH_SYMBOL, parts) => (Recipe::PtrAuth, parts),
-            (BINARY, &[code, a, b, ref flags @ ..]) => {
-                (Recipe::Binary { code, flags: flags.first().map_or(0, |&bits| bits) }, &[a, b])
+    ) -> Result<Constructor> {
+        let plain = |op| Constructor::Expr { op, flags: Flags::NONE, in_range: None };
+        let (constructor, values): (_, &[u64]) = match (code, operands.rest) {
+            (AGGREGATE, members) => (Constructor::Aggregate, members),
+            (PTRAUTH | PTRAUTH_WITH_SYMBOL, parts) => (Constructor::PtrAuth, parts),
+            (BINARY, &[code, a, b, ref rest @ ..]) => {
+                let flags = Operands::new(rest).optional();
+                (Constructor::Binary { code, flags }, &[a, b])
             }
-            (CAST, &[code, _, value]) => (plain(cast_op(code)?), &[value]),
-            (NEGATE, &[_, value, ..]) => (plain(Op::FNeg), &[value]),
+            (CAST, &[code, _type, value]) => (plain(cast_op(code)?), &[value]),
+            (NEGATE, &[_operation, value, ..]) => (plain(Op::FNeg), &[value]),
             (SELECT, values) => (plain(Op::Select), values),
-            (EXTRACT_ELEMENT, &[_, vector, _, lane]) => {
+            (EXTRACT_ELEMENT, &[_vector_type, vector, _lane_type, lane]) => {
                 (plain(Op::ExtractElement), &[vector, lane])
             }
-            (INSERT_ELEMENT, &[vector, element, _, lane]) => {
+            (INSERT_ELEMENT, &[vector, element, _lane_type, lane]) => {
                 (plain(Op::InsertElement), &[vector, element, lane])
             }
-            (SHUFFLE, values) | (RESIZING_SHUFFLE, [_, values @ ..]) => {
+            (SHUFFLE, values) | (RESIZING_SHUFFLE, [_type, values @ ..]) => {
                 (plain(Op::ShuffleVector), values)
             }
-            (COMPARE, &[_, a, b, predicate]) => (plain(comparison(predicate)?), &[a, b]),
-            (BLOCK_ADDRESS, &[_, function, block]) => (Recipe::BlockAddress(block), &[function]),
-            (DSO_LOCAL_EQUIVALENT, &[_, symbol]) => {
-                (Recipe::Symbol(Compound::DsoLocalEquivalent), &[symbol])
+            (COMPARE, &[_type, a, b, predicate]) => (plain(comparison(predicate)?), &[a, b]),
+            (BLOCK_ADDRESS, &[_type, function, block]) => {
+                (Constructor::BlockAddress(block), &[function])
             }
-            (NO_CFI, &[_, symbol]) => (Recipe::Symbol(Compound::NoCfi), &[symbol]),
+            (DSO_LOCAL_EQUIVALENT, &[_type, symbol]) => {
+                (Constructor::Symbol(Compound::DsoLocalEquivalent), &[symbol])
+            }
+            (NO_CFI, &[_type, symbol]) => (Constructor::Symbol(Compound::NoCfi), &[symbol]),
             (PLAIN_GEP | INBOUNDS_GEP | GEP_WITH_MARKED_INDEX | GEP_WITH_RANGE | GEP, _) => {
                 return self.gep(cx, index, code, operands);
             }
             _ => return Err(no_such("kind of constant")),
         };
         self.operands.extend_from_slice(values);
-        Ok(recipe)
+        Ok(constructor)
     }
 
     fn gep(
         &mut self,
         cx: &Context,
-        index: &Index<'_>,
+        index: &ModuleIndex<'_>,
         code: u64,
         mut operands: Operands<'_, '_>,
-    ) -> Result<Recipe> {
+    ) -> Result<Constructor> {
         let op = Op::Gep(operands.pick(&index.types, "type")?);
-        let flags = gep_flags(match code {
-            PLAIN_GEP | INBOUNDS_GEP => (code == INBOUNDS_GEP).into(),
-            GEP_WITH_MARKED_INDEX => operands.next()? & 1,
-            _ => operands.next()?,
-        });
+        let flags = match code {
+            PLAIN_GEP => Flags::NONE,
+            INBOUNDS_GEP => Flags::INBOUNDS,
+            // The bits above the lowest are the position of the marked index.
+            GEP_WITH_MARKED_INDEX => gep_flags(operands.next()? & 1),
+            _ => gep_flags(operands.next()?),
+        };
+        let mut in_range = None;
+        if code == GEP_WITH_RANGE {
+            let [low, high] = range(cx, &mut operands)?;
+            in_range = low.as_signed().zip(high.as_signed());
+        }
+        // Each value comes after its type.
+        self.operands.extend(operands.rest.iter().skip(1).step_by(2));
+        Ok(Constructor::Expr { op, flags, in_range });
         let bounds =
             (code == GEP_WITH_RANGE).then(|| attributes::range(cx, &mut operands)).transpose()?;
         // Each value comes after its type.
         self.operands.extend(operands.rest.iter().skip(1).step_by(2));
-        Ok(Recipe::Expr {
+        Ok(Constructor::Expr {
             op,
             flags,
             in_range: bounds.and_then(|[low, high]| low.as_signed().zip(high.as_signed())),
@@ -287,69 +337,63 @@ impl Constants {
 
 /// A constant without operands; `None` for other records.
 #[inline]
-fn leaf(
-    cx: &Context,
-    ty: Type,
-    code: u64,
-    mut operands: Operands<'_, '_>,
-) -> Result<Option<Constant>> {
+fn leaf(cx: &Context, ty: Type, code: u64, operands: Operands<'_, '_>) -> Result<Option<Constant>> {
     let scalar = ty.scalar();
     Ok(Some(match (code, operands.rest) {
         (NULL, _) => cx.zero(ty),
         (UNDEF, _) => Constant::Undef(ty),
         (POISON, _) => Constant::Poison(ty),
-        (INTEGER, &[word]) if scalar.is_int() => cx.int(ty, unrotate(word) as i64),
-        (WIDE_INTEGER, words) if scalar.is_int() => cx.splat(ty, integer(cx, scalar, words)),
+        (INTEGER, &[word]) if scalar.is_int() => cx.int(ty, decode_signed(word)),
+        (WIDE_INTEGER, words) if scalar.is_int() => cx.splat(ty, wide_integer(cx, scalar, words)),
         (FLOAT, &[high, low]) if scalar == Type::float(FloatKind::X86Fp80) => {
-            cx.splat(ty, cx.number(scalar, &[high << 16 | low & 0xffff, high >> 48]))
+            // The record has the upper 64 of the 80 bits first.
+            let words = [(high << 16) | (low & 0xffff), high >> 48];
+            cx.splat(ty, cx.number(scalar, &words))
         }
         (FLOAT, words) if scalar.is_float() => cx.splat(ty, cx.number(scalar, words)),
-        (STRING | C_STRING | DATA, words) => data(cx, ty, words, code == C_STRING)
-            .ok_or_else(|| corrupt("data does not fit its type"))?,
-        (INLINE_ASM, _) => {
-            let (_, bits) = (operands.next()?, operands.next()?);
-            let mut string = || {
-                operands
-                    .next()
-                    .and_then(|length| operands.take(length))
-                    .map(|bytes| cx.name(text(bytes)))
-            };
-            let [side_effects, align_stack, intel_dialect, unwinds] =
-                [0, 1, 2, 3].map(|bit| bits >> bit & 1 == 1);
-            let asm = InlineAsm {
-                template: string()?,
-                constraints: string()?,
-                side_effects,
-                align_stack,
-                intel_dialect,
-                unwinds,
-            };
-            cx.compound_constant(ty, Compound::Asm(asm))
-        }
+        (STRING | DATA, words) => data(cx, ty, words.iter().copied())?,
+        (C_STRING, words) => data(cx, ty, words.iter().copied().chain([0]))?,
+        (INLINE_ASM, _) => cx.compound_constant(ty, Compound::Asm(inline_asm(cx, operands)?)),
         _ => return Ok(None),
     }))
 }
 
-/// An array or vector of numbers, which may lack its final zero.
-fn data(cx: &Context, ty: Type, words: &[u64], terminated: bool) -> Option<Constant> {
-    let (element, length) =
-        cx.as_sequence(ty).filter(|&(element, _)| element.is_int() || element.is_float())?;
-    let (size, words) = (
-        cx.layout().bits(element) as usize / 8,
-        words.iter().copied().chain(terminated.then_some(0)),
-    );
-    if words.clone().count() as u64 != length
-        || !matches!(cx.layout().bits(element), 8 | 16 | 32 | 64)
-    {
-        return None;
-    }
-    Some(match size {
-        _ if ty.is_vector() => {
-            cx.aggregate(ty, &words.map(|word| cx.number(element, &[word])).collect::<Vec<_>>())
-        }
-        1 => cx.data(ty, words.map(|word| word as u8).collect()),
-        _ => {
-            cx.data(ty, words.flat_map(|word| word.to_le_bytes().into_iter().take(size)).collect())
-        }
+/// `[function type, flags, template, constraints]`
+fn inline_asm(cx: &Context, mut operands: Operands<'_, '_>) -> Result<InlineAsm> {
+    let _function_type = operands.next()?;
+    let flags = operands.next()?;
+    Ok(InlineAsm {
+        template: counted_string(cx, &mut operands)?,
+        constraints: counted_string(cx, &mut operands)?,
+        side_effects: has_bit(flags, 0),
+        align_stack: has_bit(flags, 1),
+        intel_dialect: has_bit(flags, 2),
+        unwinds: has_bit(flags, 3),
     })
+}
+
+/// `[length, bytes...]`
+fn counted_string(cx: &Context, operands: &mut Operands<'_, '_>) -> Result<Name> {
+    let length = operands.next()?;
+    Ok(cx.name(text(operands.take(length)?)))
+}
+
+/// An array or vector of numbers, with one word for each.
+fn data(cx: &Context, ty: Type, words: impl Iterator<Item = u64> + Clone) -> Result<Constant> {
+    let mismatch = || corrupt("data does not fit its type");
+    let (element, length) = cx.as_sequence(ty).ok_or_else(mismatch)?;
+    let bits = cx.layout().bits(element);
+    let is_number = (element.is_int() || element.is_float()) && matches!(bits, 8 | 16 | 32 | 64);
+    if !is_number || words.clone().count() as u64 != length {
+        return Err(mismatch());
+    }
+    if ty.is_vector() {
+        let lanes: Vec<_> = words.map(|word| cx.number(element, &[word])).collect();
+        return Ok(cx.aggregate(ty, &lanes));
+    }
+    let bytes = match bits as usize / 8 {
+        1 => words.map(|word| word as u8).collect(),
+        size => words.flat_map(|word| word.to_le_bytes().into_iter().take(size)).collect(),
+    };
+    Ok(cx.data(ty, bytes))
 }

@@ -1,13 +1,21 @@
-//! Blocks of metadata. Strings and values come first in each, so only nodes are mentioned early.
+//! Blocks of metadata.
+//!
+//! Strings, values and nodes share one series of numbers, which a function's block continues from
+//! the module's. Strings and values come first in each block, so only nodes can be mentioned before
+//! their record.
 
 use rustc_hash::FxHashMap;
 
-use super::Index;
+use super::ModuleIndex;
+use super::bits::{BitReader, LENGTH_VBR};
 use super::debug_info::Vocabulary;
-use super::stream::{Bits, BlockSpan, Operands, corrupt, no_such};
+use super::error::{corrupt, no_such};
+use super::record::{Operands, Record, has_bit, to_index};
+use super::stream::BlockSpan;
 use crate::read::error::Result;
 use crate::{Constant, Context, Location, Md, MdKind, Metadata, Name, Type};
 
+// Record codes. Those of debug information are in `debug_layouts`.
 const VALUE: u64 = 2;
 const TUPLE: u64 = 3;
 /// Names the next list.
@@ -21,44 +29,71 @@ const INDEX_OFFSET: u64 = 38;
 const INDEX: u64 = 39;
 const ARGUMENT_LIST: u64 = 46;
 
+/// In the first operand of a location or of a node of debug information.
+const DISTINCT_BIT: u32 = 0;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Uniquing {
+    Uniqued,
+    Distinct,
+}
+
+impl Uniquing {
+    fn from_flags(flags: u64) -> Self {
+        if has_bit(flags, DISTINCT_BIT) { Self::Distinct } else { Self::Uniqued }
+    }
+}
+
+struct SymbolAttachments {
+    symbol: Constant,
+    list: Vec<(MdKind, Md)>,
+}
+
 /// What a metadata number stands for.
 #[derive(Clone, Copy)]
-pub(super) enum Slot {
+pub(super) enum MetadataEntry {
     Node(Md),
     String(Name),
     /// A value of the module or of the function, by its number.
     Value(Type, u64),
-    /// The start and end of its numbers in [`Nodes::arguments`].
-    Arguments(u32, u32),
+    /// A `!DIArgList`, whose numbers are this part of [`MetadataTable::arguments`].
+    Arguments {
+        start: u32,
+        end: u32,
+    },
 }
 
 /// The metadata of the module, and after it that of a block being read.
-pub(super) struct Nodes<'r> {
+pub(super) struct MetadataTable<'r> {
     pub cx: &'r Context,
-    index: &'r Index<'r>,
+    index: &'r ModuleIndex<'r>,
     pub vocabulary: Vocabulary,
-    pub own: Vec<Slot>,
+    /// What follows the entries of the index.
+    own: Vec<MetadataEntry>,
     pub arguments: Vec<u64>,
-    /// The function's constants, and the number of the first.
-    pub constants: (usize, Vec<Constant>),
-    early: FxHashMap<usize, Md>,
-    name: Name,
-    named: Vec<(Name, Vec<Md>)>,
-    attachments: Vec<(Constant, Vec<(MdKind, Md)>)>,
+    /// The constants of the function, which metadata may mention too.
+    pub local_constants: Vec<Constant>,
+    /// The value number of the first of those.
+    pub first_local_constant: usize,
+    /// The nodes that are mentioned but not yet defined, by number.
+    forward_refs: FxHashMap<usize, Md>,
+    next_list_name: Name,
+    named_lists: Vec<(Name, Vec<Md>)>,
+    symbol_attachments: Vec<SymbolAttachments>,
 }
 
-impl Index<'_> {
+impl ModuleIndex<'_> {
     pub(super) fn read_module_metadata(
         &mut self,
         cx: &mut Context,
         block: BlockSpan<'_>,
     ) -> Result<()> {
-        let mut nodes = Nodes::new(cx, self);
-        nodes.read(block)?;
-        let Nodes { own, named, attachments, .. } = nodes;
+        let mut table = MetadataTable::new(cx, self);
+        table.read(block)?;
+        let MetadataTable { own, named_lists, symbol_attachments, .. } = table;
         self.metadata.extend(own);
-        cx.named_metadata.extend(named);
-        for (symbol, list) in attachments {
+        cx.named_metadata.extend(named_lists);
+        for SymbolAttachments { symbol, list } in symbol_attachments {
             let Constant::Global(_, id) = symbol else { return Err(no_such("symbol")) };
             cx.global_mut(id).attachments = cx.intern_attachments(&list);
         }
@@ -66,145 +101,175 @@ impl Index<'_> {
     }
 }
 
-impl<'r> Nodes<'r> {
-    pub fn new(cx: &'r Context, index: &'r Index<'r>) -> Self {
-        let (vocabulary, own, arguments, constants, early, named, attachments) = Default::default();
+impl<'r> MetadataTable<'r> {
+    pub fn new(cx: &'r Context, index: &'r ModuleIndex<'r>) -> Self {
         Self {
             cx,
             index,
-            vocabulary,
-            own,
-            arguments,
-            constants,
-            early,
-            name: Name::EMPTY,
-            named,
-            attachments,
+            vocabulary: Vocabulary::default(),
+            own: Vec::new(),
+            arguments: Vec::new(),
+            local_constants: Vec::new(),
+            first_local_constant: 0,
+            forward_refs: FxHashMap::default(),
+            next_list_name: Name::EMPTY,
+            named_lists: Vec::new(),
+            symbol_attachments: Vec::new(),
         }
     }
 
+    /// Forgets what belongs to the last function.
     pub fn clear(&mut self) {
         self.own.clear();
         self.arguments.clear();
-        self.early.clear();
+        self.local_constants.clear();
+        self.forward_refs.clear();
     }
 
     pub fn read(&mut self, block: BlockSpan<'_>) -> Result<()> {
-        block.for_each(&self.index.info, |code, operands| self.record(code, operands))?;
-        // Nothing may be left that panics when it is read.
-        let missing = self
-            .early
-            .drain()
-            .filter(|&(_, md)| self.cx.define_metadata(md, Metadata::Tuple([].into())))
-            .count();
-        if missing == 0 { Ok(()) } else { Err(no_such("metadata node")) }
+        let mut records = block.records(&self.index.info);
+        while let Some(Record { code, operands }) = records.next()? {
+            self.record(code, operands)?;
+        }
+        // A node that stays undefined would panic when it is read, so it becomes an empty tuple.
+        let mut is_any_missing = false;
+        for (_, md) in self.forward_refs.drain() {
+            is_any_missing |= self.cx.define_metadata(md, Metadata::Tuple([].into()));
+        }
+        if is_any_missing { Err(no_such("metadata node")) } else { Ok(()) }
     }
 
     fn record(&mut self, code: u64, mut operands: Operands<'_, '_>) -> Result<()> {
         match code {
-            STRINGS => {
-                self.strings(operands).ok_or_else(|| corrupt("metadata strings are malformed"))?
+            STRINGS => self.strings(operands)?,
+            VALUE => {
+                let ty = operands.pick(&self.index.types, "type")?;
+                self.own.push(MetadataEntry::Value(ty, operands.next()?));
             }
-            VALUE => self
-                .own
-                .push(Slot::Value(operands.pick(&self.index.types, "type")?, operands.next()?)),
             ARGUMENT_LIST => {
                 let start = self.arguments.len() as u32;
                 self.arguments.extend_from_slice(operands.rest);
-                self.own.push(Slot::Arguments(start, self.arguments.len() as u32));
+                self.own.push(MetadataEntry::Arguments { start, end: self.arguments.len() as u32 });
             }
-            NAME => self.name = self.cx.name(operands.text()),
+            NAME => self.next_list_name = self.cx.name(operands.text()),
             NAMED_LIST => {
-                let nodes =
-                    operands.rest.iter().map(|&number| self.node(number)).collect::<Result<_>>()?;
-                self.named.push((self.name, nodes));
+                let mut nodes = Vec::with_capacity(operands.rest.len());
+                for &number in operands.rest {
+                    nodes.push(self.node(number)?);
+                }
+                self.named_lists.push((self.next_list_name, nodes));
             }
             SYMBOL_ATTACHMENTS => {
-                let attachments =
-                    (operands.pick(&self.index.values, "symbol")?, self.attachment_list(operands)?);
-                self.attachments.push(attachments);
+                let symbol = operands.pick(&self.index.values, "symbol")?;
+                let list = self.attachment_list(operands)?;
+                self.symbol_attachments.push(SymbolAttachments { symbol, list });
             }
+            // These serve only a reader that skips nodes.
             INDEX_OFFSET | INDEX => {}
-            TUPLE | DISTINCT_TUPLE => self
-                .list(operands.rest)
-                .map(|list| self.define(Metadata::Tuple(list), code == DISTINCT_TUPLE))?,
+            TUPLE | DISTINCT_TUPLE => {
+                let uniquing = if code == TUPLE { Uniquing::Uniqued } else { Uniquing::Distinct };
+                let list = self.list(operands.rest)?;
+                self.define(Metadata::Tuple(list), uniquing);
+            }
             LOCATION => {
-                let distinct = operands.next()? & 1 == 1;
-                self.location(operands, 0)
-                    .map(|location| self.define(Metadata::Location(location), distinct))?;
+                let uniquing = Uniquing::from_flags(operands.next()?);
+                let location = self.location(operands, 0)?;
+                self.define(Metadata::Location(location), uniquing);
             }
             _ => {
-                let distinct = operands.rest.first().is_some_and(|bits| bits & 1 == 1);
-                self.special_node(code, operands)
-                    .map(|node| self.define(Metadata::Special(node), distinct))?;
+                let node = self.special_node(code, operands)?;
+                self.define(Metadata::Special(node), Uniquing::from_flags(operands.next()?));
             }
         }
         Ok(())
     }
 
-    fn strings(&mut self, operands: Operands<'_, '_>) -> Option<()> {
-        let &[count, offset] = operands.rest else { return None };
-        let (lengths, mut characters) = operands.blob.split_at_checked(offset.try_into().ok()?)?;
-        let mut lengths =
-            Some(Bits::new(lengths)).filter(|lengths| count <= lengths.remaining() as u64)?;
-        for _ in 0..count {
-            let string = characters.split_off(..lengths.vbr(6).try_into().ok()?)?;
-            self.own.push(Slot::String(self.cx.name(string)));
+    /// `[count, offset]`, and a blob with the lengths of all strings and, from that offset on,
+    /// their characters.
+    fn strings(&mut self, operands: Operands<'_, '_>) -> Result<()> {
+        let malformed = || corrupt("metadata strings are malformed");
+        let &[count, offset] = operands.rest else { return Err(malformed()) };
+        let (lengths, mut characters) =
+            operands.blob.split_at_checked(to_index(offset)).ok_or_else(malformed)?;
+        let mut lengths = BitReader::new(lengths);
+        if count > lengths.remaining() as u64 {
+            return Err(malformed());
         }
-        Some(())
+        for _ in 0..count {
+            let length = to_index(lengths.vbr(LENGTH_VBR));
+            let string = characters.split_off(..length).ok_or_else(malformed)?;
+            self.own.push(MetadataEntry::String(self.cx.name(string)));
+        }
+        Ok(())
     }
 
-    fn define(&mut self, content: Metadata, distinct: bool) {
+    /// Gives the next number to a node.
+    fn define(&mut self, content: Metadata, uniquing: Uniquing) {
         let number = self.index.metadata.len() + self.own.len();
-        let md = match (self.early.remove(&number), content) {
+        let forward_ref = self.forward_refs.remove(&number);
+        let distinct = uniquing == Uniquing::Distinct;
+        let md = if forward_ref.is_none() && !distinct && matches!(content, Metadata::Location(_)) {
             // An instruction spells out its location, which a debug record may name too.
-            (None, location @ Metadata::Location(_)) if !distinct => {
-                self.cx.intern_metadata(location)
-            }
-            (early, content) => {
-                let md = early.unwrap_or_else(|| self.cx.reserve_metadata(false));
-                self.cx.fill_metadata(md, content, distinct);
-                md
-            }
+            self.cx.intern_metadata(content)
+        } else {
+            let md = forward_ref.unwrap_or_else(|| self.cx.reserve_metadata(false));
+            self.cx.fill_metadata(md, content, distinct);
+            md
         };
-        self.own.push(Slot::Node(md));
+        self.own.push(MetadataEntry::Node(md));
+    }
+
+    /// The nodes that the function has defined.
+    pub fn own_nodes(&self) -> impl Iterator<Item = Md> {
+        self.own.iter().filter_map(|entry| match *entry {
+            MetadataEntry::Node(md) => Some(md),
+            _ => None,
+        })
     }
 
     /// What is defined with this number so far.
     #[inline]
-    pub fn slot(&self, number: u64) -> Option<Slot> {
-        let (number, shared) = (usize::try_from(number).ok()?, &self.index.metadata);
+    pub fn entry(&self, number: u64) -> Option<MetadataEntry> {
+        let number = to_index(number);
+        let shared = &self.index.metadata;
         shared.get(number).or_else(|| self.own.get(number - shared.len())).copied()
     }
 
     /// A node that is defined already.
     #[inline]
     pub fn defined_node(&self, number: u64) -> Result<Md> {
-        if let Some(Slot::Node(md)) = self.slot(number) {
+        if let Some(MetadataEntry::Node(md)) = self.entry(number) {
             Ok(md)
         } else {
             Err(no_such("metadata node"))
         }
     }
 
+    /// The constant with this value number.
     pub fn constant(&self, number: u64) -> Option<Constant> {
-        let (number, (first, own)) = (usize::try_from(number).ok()?, &self.constants);
-        self.index.values.get(number).or_else(|| own.get(number.checked_sub(*first)?)).copied()
+        let number = to_index(number);
+        if let Some(&constant) = self.index.values.get(number) {
+            return Some(constant);
+        }
+        self.local_constants.get(number.checked_sub(self.first_local_constant)?).copied()
     }
 
     /// A node, which may be defined later in the block.
     fn node(&mut self, number: u64) -> Result<Md> {
-        if self.slot(number).is_some() {
+        if self.entry(number).is_some() {
             return self.defined_node(number);
         }
-        Ok(*self.early.entry(number as usize).or_insert_with(|| self.cx.reserve_metadata(false)))
+        Ok(*self
+            .forward_refs
+            .entry(number as usize)
+            .or_insert_with(|| self.cx.reserve_metadata(false)))
     }
 
     /// A node, string or constant.
     pub fn metadata(&mut self, number: u64) -> Result<Md> {
-        let content = match self.slot(number) {
-            Some(Slot::String(text)) => Metadata::String(text),
-            Some(Slot::Value(_, value)) => {
+        let content = match self.entry(number) {
+            Some(MetadataEntry::String(text)) => Metadata::String(text),
+            Some(MetadataEntry::Value(_, value)) => {
                 Metadata::Constant(self.constant(value).ok_or_else(|| no_such("constant"))?)
             }
             _ => return self.node(number),
@@ -214,10 +279,14 @@ impl<'r> Nodes<'r> {
 
     /// Numbers counted from 1, with 0 for `null`.
     pub fn list(&mut self, numbers: &[u64]) -> Result<Box<[Option<Md>]>> {
-        numbers
-            .iter()
-            .map(|number| number.checked_sub(1).map(|number| self.metadata(number)).transpose())
-            .collect()
+        let mut list = Vec::with_capacity(numbers.len());
+        for &number in numbers {
+            list.push(match number {
+                0 => None,
+                _ => Some(self.metadata(number - 1)?),
+            });
+        }
+        Ok(list.into())
     }
 
     /// A location whose scope is counted from `first_scope`.
@@ -231,11 +300,10 @@ impl<'r> Nodes<'r> {
             line: operands.next()? as u32,
             column: operands.next()? as u32,
             scope: self.node(operands.next()?.wrapping_sub(first_scope))?,
-            inlined_at: operands
-                .next()?
-                .checked_sub(1)
-                .map(|number| self.node(number))
-                .transpose()?,
+            inlined_at: match operands.next()? {
+                0 => None,
+                number => Some(self.node(number - 1)?),
+            },
             implicit_code: operands.optional() != 0,
             atom_group: operands.optional(),
             atom_rank: operands.optional() as u8,
@@ -244,23 +312,19 @@ impl<'r> Nodes<'r> {
 
     /// Whether a node has been mentioned that no block has defined.
     #[inline]
-    pub fn is_waiting(&self) -> bool {
-        !self.early.is_empty()
+    pub fn has_forward_refs(&self) -> bool {
+        !self.forward_refs.is_empty()
     }
 
     /// Pairs of a kind and a node.
     pub fn attachment_list(&self, operands: Operands<'_, '_>) -> Result<Vec<(MdKind, Md)>> {
-        let kind = |number: u64| {
-            self.index
-                .metadata_kinds
-                .get(&number)
-                .copied()
-                .ok_or_else(|| no_such("kind of attachment"))
-        };
-        operands
-            .rest
-            .chunks_exact(2)
-            .map(|pair| Ok((kind(pair[0])?, self.defined_node(pair[1])?)))
-            .collect()
+        let (pairs, _) = operands.rest.as_chunks();
+        let mut list = Vec::with_capacity(pairs.len());
+        for [kind, node] in pairs {
+            let kind =
+                self.index.metadata_kinds.get(kind).ok_or_else(|| no_such("kind of attachment"))?;
+            list.push((*kind, self.defined_node(*node)?));
+        }
+        Ok(list)
     }
 }

@@ -1,17 +1,33 @@
 //! The reader of bitcode from LLVM 14 to 22.
 //!
+//! Bitcode is a [`stream`] of nested blocks, which hold [`record`]s:
+//!
+//! ```text
+//! identification        the version of LLVM
+//! module                records of settings and symbols
+//!   types, attributes, constants, metadata, tables of names
+//!   function            one for each body, with a record for each instruction
+//!     constants, metadata, names of values, attachments
+//! strings               the names of the symbols
+//! ```
+//!
 //! Blocks state their length, so the top level is read by finding them all and taking them in the
-//! order in which they depend on one another. That leaves an [`Index`] from which bodies are read
-//! independently.
+//! order in which they depend on one another. That leaves a [`ModuleIndex`] from which bodies are
+//! read independently.
 
+mod abbreviation;
 mod attributes;
+mod bits;
 mod body;
 mod constants;
 mod debug_info;
+mod debug_layouts;
+mod error;
 mod globals;
-mod instructions;
 mod layout;
 mod metadata;
+mod operations;
+mod record;
 mod stream;
 mod types;
 
@@ -21,15 +37,22 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
 use self::attributes::AttributeList;
+use self::bits::BitReader;
 pub(super) use self::body::BodyDecoder;
-use self::stream::{BlockInfo, BlockSpan, Item, Record, truncated, unsupported};
-use super::error::{ReadError, ReadErrorKind, Result};
+use self::error::{invalid, truncated, unsupported};
+use self::record::{Record, RecordBuffer};
+use self::stream::{BlockInfo, BlockSpan, Item};
+use super::error::Result;
 use super::{ReadOptions, construct};
-use crate::{Constant, Context, GlobalId, MdKind, Name, SyncScope, Type, VerifyError};
+use crate::{Constant, Context, GlobalId, MdKind, Name, SyncScope, Type};
 
 const MAGIC: &[u8] = b"BC\xc0\xde";
 /// Darwin puts a header with this magic number in front.
 const WRAPPER_MAGIC: &[u8] = b"\xde\xc0\x17\x0b";
+// Where that header has the offset and the size of the bitcode, in bytes from its start.
+const WRAPPER_OFFSET_FIELD: usize = 8;
+const WRAPPER_SIZE_FIELD: usize = 12;
+/// The major versions of LLVM whose bitcode can be read.
 const VERSIONS: RangeInclusive<u32> = 14..=22;
 
 /// The ids of blocks.
@@ -58,7 +81,7 @@ pub fn is_bitcode(input: &[u8]) -> bool {
 
 /// The module's tables, by the numbers that records use.
 #[derive(Default)]
-pub(super) struct Index<'a> {
+pub(super) struct ModuleIndex<'a> {
     /// The major version of the LLVM that wrote it.
     version: u32,
     discard_names: bool,
@@ -67,7 +90,7 @@ pub(super) struct Index<'a> {
     attribute_lists: Vec<AttributeList>,
     /// Symbols, then constants.
     values: Vec<Constant>,
-    metadata: Vec<metadata::Slot>,
+    metadata: Vec<metadata::MetadataEntry>,
     metadata_kinds: FxHashMap<u64, MdKind>,
     bundle_tags: Vec<Name>,
     sync_scopes: Vec<SyncScope>,
@@ -76,139 +99,174 @@ pub(super) struct Index<'a> {
     taken_blocks: FxHashMap<GlobalId, Vec<u64>>,
 }
 
-impl Index<'_> {
+impl ModuleIndex<'_> {
+    /// In bytes; 0 for a symbol without a body.
     pub fn body_size(&self, function: GlobalId) -> usize {
         self.bodies[function].bytes.len()
     }
 }
 
-/// The content of the module's block.
+/// A record of the module's own block, kept until the tables that it refers to are read.
+struct ModuleRecord {
+    code: u64,
+    operands: Vec<u64>,
+}
+
+/// The content of the module's block, and the table of strings that goes with it.
 #[derive(Default)]
-struct Parts<'a> {
-    records: Vec<(u64, Vec<u64>)>,
+struct ModuleBlock<'a> {
+    records: Vec<ModuleRecord>,
     blocks: Vec<BlockSpan<'a>>,
     strings: &'a [u8],
 }
 
-impl<'a> Parts<'a> {
+impl<'a> ModuleBlock<'a> {
     fn blocks(&self, id: u64) -> impl Iterator<Item = BlockSpan<'a>> {
         self.blocks.iter().copied().filter(move |block| block.id == id)
     }
 }
 
-fn invalid(error: VerifyError) -> ReadError {
-    ReadError::new(ReadErrorKind::Invalid, 0, error)
-}
-
 pub(super) fn read_top_level<'a>(
     input: &'a [u8],
     options: &ReadOptions,
-) -> Result<(Context, Index<'a>)> {
-    let mut index = Index {
+) -> Result<(Context, ModuleIndex<'a>)> {
+    let mut index = ModuleIndex {
         version: *VERSIONS.end(),
         discard_names: options.discard_names,
-        ..Index::default()
+        ..ModuleIndex::default()
     };
-    let parts = index.find_parts(unwrap(input).ok_or_else(truncated)?)?;
+    let module = index.find_module(strip_header(input).ok_or_else(truncated)?)?;
     let mut cx = Context::default();
-    globals::read_settings(&mut cx, &parts, options.layout.as_ref())?;
-    parts.blocks(block::TYPES).try_for_each(|block| index.read_types(&cx, block))?;
-    index.read_attributes(&cx, &parts)?;
-    index.read_names(&cx, &parts)?;
-    index.read_globals(&mut cx, &parts)?;
-    parts
-        .blocks(block::METADATA)
-        .try_for_each(|block| index.read_module_metadata(&mut cx, block))?;
+    globals::read_settings(&mut cx, &module, options.layout.as_ref())?;
+    for block in module.blocks(block::TYPES) {
+        index.read_types(&cx, block)?;
+    }
+    index.read_attributes(&cx, &module)?;
+    index.read_name_tables(&cx, &module)?;
+    index.read_globals(&mut cx, &module)?;
+    for block in module.blocks(block::METADATA) {
+        index.read_module_metadata(&mut cx, block)?;
+    }
     construct::finish_top_level(&mut cx).map_err(invalid)?;
     Ok((cx, index))
 }
 
 /// What follows the magic number.
-fn unwrap(input: &[u8]) -> Option<&[u8]> {
+fn strip_header(input: &[u8]) -> Option<&[u8]> {
     if !input.starts_with(WRAPPER_MAGIC) {
         return input.strip_prefix(MAGIC);
     }
-    let word = |at: usize| Some(u32::from_le_bytes(*input.get(at..)?.first_chunk()?) as usize);
-    input.get(word(8)?..)?.get(..word(12)?)?.strip_prefix(MAGIC)
+    let field = |at: usize| Some(u32::from_le_bytes(*input.get(at..)?.first_chunk()?) as usize);
+    let offset = field(WRAPPER_OFFSET_FIELD)?;
+    let size = field(WRAPPER_SIZE_FIELD)?;
+    input.get(offset..)?.get(..size)?.strip_prefix(MAGIC)
 }
 
-impl<'a> Index<'a> {
-    fn find_parts(&mut self, bytes: &'a [u8]) -> Result<Parts<'a>> {
-        let (mut module, mut strings) = (None, None);
-        for found in BlockSpan::top_level(bytes) {
-            let found = found?;
+impl<'a> ModuleIndex<'a> {
+    /// Goes through the outermost blocks.
+    fn find_module(&mut self, bytes: &'a [u8]) -> Result<ModuleBlock<'a>> {
+        let mut bits = BitReader::new(bytes);
+        let mut module = None;
+        let mut strings = None;
+        while let Some(found) = BlockSpan::read_outermost(&mut bits)? {
             match found.id {
-                block::IDENTIFICATION => found
-                    .for_each(&BlockInfo::default(), |code, operands| {
-                        self.identify(code, operands.text())
-                    })?,
-                block::MODULE if module.replace(found).is_some() => {
+                block::IDENTIFICATION => self.read_identification(found)?,
+                block::MODULE if module.is_some() => {
                     return Err(unsupported("the bitcode holds several modules"));
                 }
-                block::STRINGS => found.for_each(&self.info, |_, operands| {
-                    strings = Some(operands.blob);
-                    Ok(())
-                })?,
+                block::MODULE => module = Some(found),
+                block::STRINGS => {
+                    let mut records = found.records(&self.info);
+                    while let Some(record) = records.next()? {
+                        strings = Some(record.operands.blob);
+                    }
+                }
                 _ => {}
             }
         }
         let (module, strings) = module.zip(strings).ok_or_else(truncated)?;
-        let (none, mut record) = (BlockInfo::default(), Record::default());
-        let (mut cursor, mut parts) = (module.enter(&none), Parts { strings, ..Parts::default() });
+        self.scan_module(module, strings)
+    }
+
+    /// Collects the records and inner blocks of the module.
+    fn scan_module(&mut self, span: BlockSpan<'a>, strings: &'a [u8]) -> Result<ModuleBlock<'a>> {
+        let no_info = BlockInfo::default();
+        let mut cursor = span.enter(&no_info);
+        let mut buffer = RecordBuffer::new();
+        let mut module = ModuleBlock { strings, ..ModuleBlock::default() };
         loop {
-            match cursor.next(&mut record)? {
-                Item::Record(code) => parts.records.push((code, record.operands.clone())),
+            match cursor.next(&mut buffer)? {
+                Item::Record(code) => {
+                    module.records.push(ModuleRecord { code, operands: buffer.numbers.clone() })
+                }
                 Item::Block(found) if found.id == block::INFO => {
                     self.info = BlockInfo::read(found)?
                 }
-                Item::Block(found) => parts.blocks.push(found),
-                Item::End => return Ok(parts),
+                Item::Block(found) => module.blocks.push(found),
+                Item::End => return Ok(module),
             }
         }
     }
 
-    fn identify(&mut self, code: u64, content: Vec<u8>) -> Result<()> {
+    fn read_identification(&mut self, block: BlockSpan<'_>) -> Result<()> {
         const PRODUCER: u64 = 1;
         const EPOCH: u64 = 2;
-        let producer = String::from_utf8_lossy(&content);
-        let major = producer
-            .strip_prefix("LLVM")
-            .and_then(|version| version.split('.').next()?.parse().ok());
-        let (first, last) = (VERSIONS.start(), VERSIONS.end());
-        match (code, major) {
-            (PRODUCER, Some(major)) if VERSIONS.contains(&major) => self.version = major,
-            (PRODUCER, Some(major)) => {
-                let age = if major > *last { "new" } else { "old" };
-                return Err(unsupported(format_args!(
-                    "the bitcode is too {age}: LLVM {major} wrote it, and only {first} to {last} can be read"
-                )));
+        let no_info = BlockInfo::default();
+        let mut records = block.records(&no_info);
+        while let Some(Record { code, operands }) = records.next()? {
+            match code {
+                PRODUCER => self.set_version(&String::from_utf8_lossy(&operands.text()))?,
+                EPOCH if operands.text() != [0] => {
+                    return Err(unsupported(
+                        "the bitcode is too new: its format is of a later epoch",
+                    ));
+                }
+                _ => {}
             }
-            (EPOCH, _) if content != [0] => {
-                return Err(unsupported("the bitcode is too new: its format is of a later epoch"));
-            }
-            _ => {}
         }
         Ok(())
     }
 
+    /// Takes the version from a name such as `LLVM22.1.0`. Any other name leaves it as it is.
+    fn set_version(&mut self, producer: &str) -> Result<()> {
+        let major = producer
+            .strip_prefix("LLVM")
+            .and_then(|version| version.split('.').next()?.parse().ok());
+        let Some(major) = major else { return Ok(()) };
+        if !VERSIONS.contains(&major) {
+            let (first, last) = VERSIONS.into_inner();
+            let age = if major > last { "new" } else { "old" };
+            return Err(unsupported(format_args!(
+                "the bitcode is too {age}: LLVM {major} wrote it, \
+                 and only {first} to {last} can be read"
+            )));
+        }
+        self.version = major;
+        Ok(())
+    }
+
     /// The kinds of attachments, tags of bundles and scopes of atomics.
-    fn read_names(&mut self, cx: &Context, parts: &Parts<'_>) -> Result<()> {
-        for found in parts.blocks.iter().filter(|b| {
-            matches!(b.id, block::METADATA_KINDS | block::BUNDLE_TAGS | block::SYNC_SCOPES)
-        }) {
-            found.for_each(&self.info, |_, mut operands| {
-                match found.id {
-                    block::METADATA_KINDS => self
-                        .metadata_kinds
-                        .extend([(operands.next()?, cx.md_kind(&operands.text()))]),
+    fn read_name_tables(&mut self, cx: &Context, module: &ModuleBlock<'_>) -> Result<()> {
+        for table in &module.blocks {
+            if !matches!(table.id, block::METADATA_KINDS | block::BUNDLE_TAGS | block::SYNC_SCOPES)
+            {
+                continue;
+            }
+            let mut records = table.records(&self.info);
+            while let Some(Record { mut operands, .. }) = records.next()? {
+                match table.id {
+                    block::METADATA_KINDS => {
+                        let number = operands.next()?;
+                        self.metadata_kinds.insert(number, cx.md_kind(&operands.text()));
+                    }
                     block::BUNDLE_TAGS => self.bundle_tags.push(cx.name(operands.text())),
-                    _ => self.sync_scopes.push(
-                        cx.sync_scope(&operands.text())
-                            .ok_or_else(|| unsupported("too many `syncscope`s"))?,
-                    ),
+                    _ => {
+                        let scope = cx.sync_scope(&operands.text());
+                        self.sync_scopes
+                            .push(scope.ok_or_else(|| unsupported("too many `syncscope`s"))?);
+                    }
                 }
-                Ok(())
-            })?;
+            }
         }
         Ok(())
     }
