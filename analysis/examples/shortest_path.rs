@@ -2,7 +2,7 @@
 //! instructions.
 
 use gepard_analysis::{Cfg, CfgGraph};
-use gepard_ir::Speller;
+use gepard_ir::SlotTracker;
 
 const IR: &str = "
 define i32 @distance(i32 %a, i32 %b) {
@@ -22,10 +22,10 @@ done:
 
 fn main() -> Result<(), gepard_ir::ReadError> {
     let module = gepard_ir::parse(IR)?;
-    let mut speller = Speller::new(&module.cx);
+    let mut slots = SlotTracker::new(&module.cx);
     for func in module.functions() {
         let cfg = Cfg::new(func);
-        let names = speller.enter(func);
+        let names = slots.enter(func);
         let is_end = |block| cfg.successors(block).is_empty();
         let found = petgraph::algo::astar(
             CfgGraph(&cfg),

@@ -90,6 +90,12 @@ impl Signature {
     pub fn types<'a>(&self, cx: &'a Context) -> &'a FunctionType {
         cx.as_function_type(self.ty).expect("a signature has a function type")
     }
+
+    /// How many operands of a call follow its arguments.
+    #[inline]
+    pub(crate) fn bundle_operand_count(&self) -> usize {
+        self.bundles.iter().map(|bundle| bundle.operand_count as usize).sum()
+    }
 }
 
 impl Context {

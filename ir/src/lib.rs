@@ -39,6 +39,7 @@ pub mod limits;
 mod link;
 mod metadata;
 mod module;
+mod module_flags;
 mod op;
 mod print;
 mod read;
@@ -75,7 +76,7 @@ pub use op::{
     Access, BinOp, CastOp, Flags, FloatPredicate, IntPredicate, Op, Ordering, RmwOp, SyncScope,
     Tail,
 };
-pub use print::{Locals, Numbers, Speller};
+pub use print::{Locals, Numbers, SlotTracker, Speller};
 pub use read::{
     Bodies, BodyReader, ReadError, ReadErrorKind, ReadOptions, SourcePosition, is_bitcode, parse,
     read, read_lazily,

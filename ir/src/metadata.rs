@@ -9,7 +9,7 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
 use crate::interner::Interner;
-use crate::{Constant, Context, Name, Type};
+use crate::{Constant, Context, Name};
 
 shared_id! {
     /// A [`Metadata`] node, string or constant.
@@ -273,44 +273,6 @@ impl Context {
         let found =
             self.named_metadata.iter().find(|&&(own, _)| self.bytes(own) == name.as_bytes());
         found.map_or(&[], |(_, nodes)| nodes)
-    }
-
-    /// The number that an entry of `!llvm.module.flags` holds; zero if there is none.
-    pub fn module_flag(&self, name: &str) -> u64 {
-        self.module_flag_entry(name)
-            .and_then(|flag| self.tuple_constant(flag, 2)?.as_int())
-            .unwrap_or(0)
-    }
-
-    /// Makes an entry of `!llvm.module.flags` hold a number. When modules are linked, the least one
-    /// wins.
-    pub fn set_module_flag(&mut self, name: &str, value: u32) {
-        /// LLVM's number for this way to merge flags.
-        const KEEP_LEAST: u32 = 8;
-        self.put_module_flag(KEEP_LEAST, name, value);
-    }
-
-    pub(crate) fn put_module_flag(&mut self, behaviour: u32, name: &str, value: u32) {
-        let number = |value: u32| Metadata::Constant(Constant::int(Type::I32, value.into()));
-        let parts = [number(behaviour), Metadata::String(self.name(name)), number(value)];
-        let new = self.intern_metadata(Metadata::Tuple(
-            parts.map(|part| Some(self.intern_metadata(part))).into(),
-        ));
-        let old = self.module_flag_entry(name);
-        let list = self.name("llvm.module.flags");
-        match self.named_metadata.iter_mut().find(|(name, _)| *name == list) {
-            Some((_, flags)) => {
-                flags.retain(|&flag| Some(flag) != old);
-                flags.push(new);
-            }
-            None => self.named_metadata.push((list, vec![new])),
-        }
-    }
-
-    /// The entry of `!llvm.module.flags` with this name: a tuple of its behaviour, name and value.
-    pub fn module_flag_entry(&self, name: &str) -> Option<Md> {
-        let mut flags = self.named_nodes("llvm.module.flags").iter().copied();
-        flags.find(|&flag| self.tuple_string(flag, 1) == Some(name.as_bytes()))
     }
 
     fn tuple_operand(&self, md: Md, index: usize) -> Option<&Metadata> {

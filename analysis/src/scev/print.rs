@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter, Write, from_fn};
 
-use gepard_ir::{Locals, Speller, Value};
+use gepard_ir::{Locals, SlotTracker, Value};
 
 use super::{BackedgeTakenCount, Evolution, Expr, ExprKind, Term};
 
@@ -24,8 +24,8 @@ impl Evolution<'_> {
     pub fn report(&mut self) -> String {
         let func = self.func;
         let loops = self.flow.loops;
-        let mut speller = Speller::new(self.cx);
-        let names = speller.enter(func);
+        let mut slots = SlotTracker::new(self.cx);
+        let names = slots.enter(func);
         let mut text = String::new();
         for &block in loops.order() {
             if loops.loop_of(block).is_none() {

@@ -1,7 +1,7 @@
 //! Findings about calls.
 
 use gepard_analysis::CallGraph;
-use gepard_ir::{EntityRef, Function, GlobalId, Module, Speller};
+use gepard_ir::{EntityRef, Function, GlobalId, Module, SlotTracker};
 use petgraph::graph::NodeIndex;
 use serde_json::json;
 
@@ -9,7 +9,7 @@ use super::section::{Fill, PictureNode, Section, Stroke, list};
 
 /// The calls that the selected functions make, and the strongly connected component of each
 /// function.
-pub(super) fn graph(module: &Module, selected: &[&Function], speller: &Speller<'_>) -> Section {
+pub(super) fn graph(module: &Module, selected: &[&Function], slots: &SlotTracker<'_>) -> Section {
     let calls = CallGraph::new(module);
     let mut components = vec![0; module.cx.global_bound()];
     for (number, component) in calls.components().into_iter().enumerate() {
@@ -18,7 +18,7 @@ pub(super) fn graph(module: &Module, selected: &[&Function], speller: &Speller<'
         }
     }
     let nodes = vec![None; module.cx.global_bound()];
-    let mut graph = GraphWriter { calls, components, speller, nodes, section: Section::default() };
+    let mut graph = GraphWriter { calls, components, slots, nodes, section: Section::default() };
     for func in selected {
         graph.add_caller(func.symbol());
     }
@@ -29,7 +29,7 @@ struct GraphWriter<'s, 'a> {
     calls: CallGraph,
     /// The number of each function's strongly connected component.
     components: Vec<usize>,
-    speller: &'s Speller<'a>,
+    slots: &'s SlotTracker<'a>,
     nodes: Vec<Option<NodeIndex>>,
     section: Section,
 }
@@ -39,7 +39,7 @@ impl GraphWriter<'_, '_> {
         let from = self.node(caller);
         let component = self.components[caller.index()];
         let mut callees: Vec<_> = self.calls.callees(caller).collect();
-        callees.sort_by_cached_key(|&callee| self.speller.symbol(callee));
+        callees.sort_by_cached_key(|&callee| self.slots.symbol(callee));
 
         let mut texts = Vec::new();
         let mut records = Vec::new();
@@ -52,14 +52,14 @@ impl GraphWriter<'_, '_> {
             let stroke = if closes_cycle { Stroke::Back } else { Stroke::Solid };
             self.section.picture.add_edge(from, to, stroke);
 
-            let name = self.speller.symbol(callee);
+            let name = self.slots.symbol(callee);
             let count = calls_of_one.len();
             records.push(json!({ "function": name, "calls": count }));
             texts.push(if count > 1 { format!("{name} ({count} calls)") } else { name });
         }
         self.section.picture[from].fill = if is_recursive { Fill::Shade(1) } else { Fill::Plain };
 
-        let name = self.speller.symbol(caller);
+        let name = self.slots.symbol(caller);
         let is_address_taken = self.calls.is_address_taken(caller);
         let mut line = name.clone();
         if is_recursive {
@@ -84,7 +84,7 @@ impl GraphWriter<'_, '_> {
         if let Some(node) = self.nodes[id.index()] {
             return node;
         }
-        let lines = vec![self.speller.symbol(id)];
+        let lines = vec![self.slots.symbol(id)];
         let node = self.section.picture.add_node(PictureNode { lines, fill: Fill::Faint });
         self.nodes[id.index()] = Some(node);
         node

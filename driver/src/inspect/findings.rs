@@ -1,12 +1,12 @@
 //! The results of analyses in one shape, and the three ways to write them.
 //!
-//! Every name has been through a [`Speller`], so it is printable ASCII. Each format then adds its
-//! own escapes.
+//! Every name has been through a [`SlotTracker`], so it is printable ASCII. Each format then adds
+//! its own escapes.
 
 use std::fmt::{self, Display, Formatter};
 
 use gepard_analysis::Analyses;
-use gepard_ir::{Module, Speller};
+use gepard_ir::{Module, SlotTracker};
 use petgraph::Incoming;
 use petgraph::dot::{Config, Dot};
 use petgraph::graph::{DiGraph, NodeIndex};
@@ -75,21 +75,21 @@ impl Findings {
     ) -> Result<Self, Error> {
         let cx = &module.cx;
         let selected = selection.functions(module)?;
-        let mut speller = Speller::new(cx);
+        let mut slots = SlotTracker::new(cx);
         let mut cache = Analyses::default();
         let mut functions = Vec::new();
         for &func in &selected {
             let inspected =
-                Inspected { func, cx, flow: cache.loops(func), names: speller.enter(func) };
+                Inspected { func, cx, flow: cache.loops(func), names: slots.enter(func) };
             let section = |&analysis| Some((analysis, inspected.section(analysis)?));
             let sections: Vec<_> = analyses.iter().filter_map(section).collect();
             if !sections.is_empty() {
-                functions.push(FunctionFindings { name: speller.symbol(func.symbol()), sections });
+                functions.push(FunctionFindings { name: slots.symbol(func.symbol()), sections });
             }
         }
         let call_graph = analyses
             .contains(&Analysis::CallGraph)
-            .then(|| calls::graph(module, &selected, &speller));
+            .then(|| calls::graph(module, &selected, &slots));
         Ok(Self { functions, call_graph })
     }
 

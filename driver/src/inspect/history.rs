@@ -1,7 +1,7 @@
 //! What each pass does to each function, recorded in a run of its own.
 
 use gepard_codegen::{Compiler, Format};
-use gepard_ir::{Context, Function, GlobalId, Module, Numbers, Speller};
+use gepard_ir::{Context, Function, GlobalId, Module, Numbers, SlotTracker};
 use rustc_hash::FxHashMap;
 
 use super::selection::Selection;
@@ -110,7 +110,7 @@ impl Recorder {
     fn new(module: &mut Module, selection: &Selection) -> Result<Self, Error> {
         let symbols: Vec<_> =
             selection.functions(module)?.into_iter().map(Function::symbol).collect();
-        let speller = Speller::new(&module.cx);
+        let slots = SlotTracker::new(&module.cx);
         let mut recorder = Self {
             watched: Vec::new(),
             positions: FxHashMap::default(),
@@ -121,7 +121,7 @@ impl Recorder {
             let mut names = StableNames::default();
             names.assign(func);
             let history = FunctionHistory {
-                name: speller.symbol(symbol),
+                name: slots.symbol(symbol),
                 input: recorder.numbers.print(func, &module.cx),
                 turns: Vec::new(),
                 assembly: None,

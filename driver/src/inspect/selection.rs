@@ -1,6 +1,6 @@
 //! Choosing functions by name.
 
-use gepard_ir::{Function, Module, Speller};
+use gepard_ir::{Function, Module, SlotTracker};
 use wildmatch::WildMatch;
 
 use crate::Error;
@@ -23,13 +23,13 @@ impl Selection {
         if self.patterns.is_empty() {
             return Ok(module.functions().collect());
         }
-        let speller = Speller::new(&module.cx);
+        let slots = SlotTracker::new(&module.cx);
         let globs: Vec<_> = self.patterns.iter().map(|text| WildMatch::new(text)).collect();
         let mut has_matched = vec![false; globs.len()];
         let mut selected = Vec::new();
         for func in module.functions() {
             let name = module.cx.display_name(func.symbol());
-            let spelling = speller.symbol(func.symbol());
+            let spelling = slots.symbol(func.symbol());
             let mut is_selected = false;
             for (position, glob) in globs.iter().enumerate() {
                 if glob.matches(&name) || glob.matches(&spelling) {

@@ -3,87 +3,83 @@
 use rustc_hash::FxHashSet;
 
 use super::LinkError;
+use crate::module_flags::{self, FlagBehaviour, KEY, VALUE};
 use crate::{Context, Md, Metadata, Name};
 
-/// How two values of a flag combine.
-mod behaviour {
-    pub const MUST_AGREE: u64 = 1;
-    /// No value, but a demand on another flag.
-    pub const REQUIRE: u64 = 3;
-    pub const OVERRIDE: u64 = 4;
-    pub const APPEND: u64 = 5;
-    pub const APPEND_UNIQUE: u64 = 6;
-    pub const MAX: u64 = 7;
-    pub const MIN: u64 = 8;
-}
+/// The name and nodes of a list such as `!llvm.ident`.
+pub(super) type NamedList = (Name, Vec<Md>);
 
 /// Joins the lists of one name, without repeating a node.
 pub(super) fn merge_lists(
     cx: &Context,
-    lists: Vec<(Name, Vec<Md>)>,
-) -> Result<Vec<(Name, Vec<Md>)>, LinkError> {
-    let (mut merged, mut seen) = (Vec::<(Name, Vec<Md>)>::new(), FxHashSet::default());
+    lists: Vec<NamedList>,
+) -> Result<Vec<NamedList>, LinkError> {
+    let mut merged: Vec<NamedList> = Vec::new();
+    let mut seen = FxHashSet::default();
     for (name, nodes) in lists {
-        let position = merged.iter().position(|list| list.0 == name).unwrap_or_else(|| {
+        let position = merged.iter().position(|&(other, _)| other == name).unwrap_or(merged.len());
+        if position == merged.len() {
             merged.push((name, Vec::new()));
-            merged.len() - 1
-        });
-        let list = &mut merged[position].1;
-        for md in nodes.into_iter().filter(|&md| seen.insert((name, md))) {
-            let is_value = |md| {
-                cx.bytes(name) == b"llvm.module.flags"
-                    && number(cx, md, 0) != Some(behaviour::REQUIRE)
-            };
-            let has_key = |other: &&mut Md| {
-                is_value(**other) && cx.tuple_string(**other, 1) == cx.tuple_string(md, 1)
-            };
-            match is_value(md).then(|| list.iter_mut().find(has_key)).flatten() {
-                Some(earlier) => *earlier = combine(cx, *earlier, md)?,
-                None => list.push(md),
+        }
+        let (_, list) = &mut merged[position];
+        let holds_flags = cx.bytes(name) == module_flags::LIST.as_bytes();
+        for md in nodes {
+            let is_new = seen.insert((name, md));
+            if is_new && holds_flags {
+                add_flag(cx, list, md)?;
+            } else if is_new {
+                list.push(md);
             }
         }
     }
     Ok(merged)
 }
 
-fn number(cx: &Context, flag: Md, index: usize) -> Option<u64> {
-    cx.tuple_constant(flag, index)?.as_int()
+/// Adds a flag, or combines it with the earlier one of its key.
+fn add_flag(cx: &Context, flags: &mut Vec<Md>, flag: Md) -> Result<(), LinkError> {
+    let has_value = |flag| FlagBehaviour::of(cx, flag) != Some(FlagBehaviour::Require);
+    let key = cx.tuple_string(flag, KEY);
+    let earlier =
+        flags.iter().position(|&other| has_value(other) && cx.tuple_string(other, KEY) == key);
+    match earlier {
+        Some(position) if has_value(flag) => flags[position] = combine(cx, flags[position], flag)?,
+        _ => flags.push(flag),
+    }
+    Ok(())
 }
 
 fn combine(cx: &Context, first: Md, second: Md) -> Result<Md, LinkError> {
-    let value = |flag: Md| cx.tuple(flag)[2];
-    let [own, other] = [first, second].map(|flag| number(cx, flag, 0).unwrap_or(0));
-    Ok(match (own, other) {
-        (behaviour::OVERRIDE, _) => first,
-        (_, behaviour::OVERRIDE) => second,
-        (behaviour::MAX, _) | (_, behaviour::MAX)
-            if number(cx, second, 2) > number(cx, first, 2) =>
-        {
-            second
-        }
-        (behaviour::MIN, _) | (_, behaviour::MIN)
-            if number(cx, second, 2) < number(cx, first, 2) =>
-        {
-            second
-        }
-        (behaviour::APPEND | behaviour::APPEND_UNIQUE, _) => {
-            let mut seen = FxHashSet::default();
-            let items = [first, second]
-                .into_iter()
-                .filter_map(value)
-                .flat_map(|list| cx.tuple(list))
-                .copied();
-            let items =
-                items.filter(|&item| own == behaviour::APPEND || seen.insert(item)).collect();
-            let mut operands: Box<[_]> = cx.tuple(first).into();
-            operands[2] = Some(cx.intern_metadata(Metadata::Tuple(items)));
-            cx.intern_metadata(Metadata::Tuple(operands))
-        }
-        (behaviour::MUST_AGREE, behaviour::MUST_AGREE) if value(first) != value(second) => {
-            return Err(LinkError::Flag(
-                String::from_utf8_lossy(cx.tuple_string(first, 1).unwrap_or_default()).into(),
-            ));
+    use FlagBehaviour::*;
+    let value = |flag| cx.tuple(flag)[VALUE];
+    let number = |flag| cx.tuple_constant(flag, VALUE)?.as_int();
+    Ok(match (FlagBehaviour::of(cx, first), FlagBehaviour::of(cx, second)) {
+        (Some(Override), _) => first,
+        (_, Some(Override)) => second,
+        (Some(Max), _) | (_, Some(Max)) if number(second) > number(first) => second,
+        (Some(Min), _) | (_, Some(Min)) if number(second) < number(first) => second,
+        (Some(behaviour @ (Append | AppendUnique)), _) => concatenate(cx, behaviour, first, second),
+        (Some(MustAgree), Some(MustAgree)) if value(first) != value(second) => {
+            let key = cx.tuple_string(first, KEY).unwrap_or_default();
+            return Err(LinkError::Flag(String::from_utf8_lossy(key).into()));
         }
         _ => first,
     })
+}
+
+/// A flag like `first` whose value lists the items of both.
+fn concatenate(cx: &Context, behaviour: FlagBehaviour, first: Md, second: Md) -> Md {
+    let mut items = Vec::new();
+    let mut seen = FxHashSet::default();
+    for flag in [first, second] {
+        let Some(list) = cx.tuple(flag)[VALUE] else { continue };
+        for &item in cx.tuple(list) {
+            let is_new = seen.insert(item);
+            if is_new || behaviour == FlagBehaviour::Append {
+                items.push(item);
+            }
+        }
+    }
+    let mut entry: Box<[_]> = cx.tuple(first).into();
+    entry[VALUE] = Some(cx.intern_metadata(Metadata::Tuple(items.into())));
+    cx.intern_metadata(Metadata::Tuple(entry))
 }

@@ -11,11 +11,9 @@ mod translate;
 
 use rustc_hash::FxHashMap;
 
-use self::resolve::Resolution;
+use self::resolve::{Resolution, Source};
 pub(crate) use self::translate::Translator;
-use crate::{
-    Constant, Context, Global, GlobalId, GlobalKind, Linkage, Module, Verifier, VerifyError,
-};
+use crate::{Constant, Context, Global, GlobalKind, Module, Verifier, VerifyError};
 
 /// Why modules cannot be joined.
 #[derive(Debug, thiserror::Error)]
@@ -42,34 +40,42 @@ pub enum LinkError {
 /// suffix.
 pub fn link(mut modules: Vec<Module>) -> Result<Module, LinkError> {
     let mut linked = Module::default();
-    settings(&mut linked.cx, &modules)?;
+    for module in &modules {
+        merge_settings(&mut linked.cx, &module.cx)?;
+    }
     let Resolution { symbols, ids } = Resolution::new(&linked.cx, &modules)?;
+
+    // For each module: the position in `symbols` and the old id of what is copied from it.
     let mut kept = vec![Vec::new(); modules.len()];
     for (position, symbol) in symbols.iter().enumerate() {
-        symbol.sources.iter().for_each(|&(module, id)| kept[module].push((position, id)));
+        for &Source { module, id } in &symbol.sources {
+            kept[module].push((position, id));
+        }
     }
 
     let mut copies: Vec<Option<Global>> = vec![None; symbols.len()];
-    let (mut structs, mut lists) = (FxHashMap::default(), Vec::new());
-    for ((module, ids), kept) in modules.iter_mut().zip(&ids).zip(kept) {
-        let mut translator = Translator::new(&module.cx, &linked.cx, ids, &mut structs);
-        for (position, id) in kept {
+    let mut structs = FxHashMap::default();
+    let mut lists = Vec::new();
+    for (index, module) in modules.iter_mut().enumerate() {
+        let mut translator = Translator::new(&module.cx, &linked.cx, &ids[index], &mut structs);
+        for &(position, id) in &kept[index] {
             let symbol = &symbols[position];
             let copy = symbol.adjust(translator.global(module.cx.global(id)));
-            if let Some(mut func) = module.bodies[id].take().filter(|_| copy.is_defined()) {
+            let body = module.bodies[id].take();
+            if let Some(mut func) = body
+                && copy.is_defined()
+            {
                 func.translate(symbol.id, &mut translator);
                 linked.bodies[symbol.id] = Some(func);
             }
             match &mut copies[position] {
                 Some(list) => append(&linked.cx, list, &copy)?,
-                first => *first = Some(copy),
+                None => copies[position] = Some(copy),
             }
         }
         for (name, nodes) in &module.cx.named_metadata {
-            lists.push((
-                translator.name(*name),
-                nodes.iter().map(|&md| translator.node(md)).collect(),
-            ));
+            let nodes = nodes.iter().map(|&md| translator.node(md)).collect();
+            lists.push((translator.name(*name), nodes));
         }
     }
     for (symbol, copy) in symbols.iter().zip(copies) {
@@ -80,59 +86,54 @@ pub fn link(mut modules: Vec<Module>) -> Result<Module, LinkError> {
     Ok(linked)
 }
 
-fn settings(cx: &mut Context, modules: &[Module]) -> Result<(), LinkError> {
-    // The vendor does not matter: clang says `pc` where rustc says `unknown`.
-    let essence = |triple: &str| {
-        triple
-            .split('-')
-            .enumerate()
-            .filter(|part| part.0 != 1)
-            .map(|part| part.1.to_owned())
-            .collect::<Vec<_>>()
-    };
-    for Module { cx: own, .. } in modules {
-        match (cx.stated_triple(), own.stated_triple()) {
-            (Some(first), Some(other)) if essence(first) != essence(other) => {
-                return Err(LinkError::Target(first.into(), other.into()));
-            }
-            (None, _) if own.triple.is_some() => cx.triple = own.triple.clone(),
-            _ => {}
+/// Takes in the triple, layout, file name and assembly of one input.
+fn merge_settings(linked: &mut Context, input: &Context) -> Result<(), LinkError> {
+    match (linked.stated_triple(), input.stated_triple()) {
+        (Some(first), Some(other)) if !without_vendor(first).eq(without_vendor(other)) => {
+            return Err(LinkError::Target(first.into(), other.into()));
         }
-        match (cx.layout().text(), own.layout().text()) {
-            (None | Some(""), Some(_)) => cx.set_layout(own.layout().clone()),
-            (Some(first), Some(other)) if first != other && !other.is_empty() => {
-                return Err(LinkError::Target(first.into(), other.into()));
-            }
-            _ => {}
+        (None, _) if input.triple.is_some() => linked.triple = input.triple.clone(),
+        _ => {}
+    }
+    match (linked.layout().text(), input.layout().text()) {
+        (None | Some(""), Some(_)) => linked.set_layout(input.layout().clone()),
+        (Some(first), Some(other)) if first != other && !other.is_empty() => {
+            return Err(LinkError::Target(first.into(), other.into()));
         }
-        cx.source_filename =
-            cx.source_filename.or_else(|| own.source_filename.map(|name| cx.name(own.bytes(name))));
-        let assembly: Vec<_> = own.assembly.iter().map(|&line| cx.name(own.bytes(line))).collect();
-        cx.assembly.extend(assembly);
+        _ => {}
+    }
+    if linked.source_filename.is_none() {
+        linked.source_filename = input.source_filename.map(|name| linked.name(input.bytes(name)));
+    }
+    for &line in &input.assembly {
+        let line = linked.name(input.bytes(line));
+        linked.assembly.push(line);
     }
     Ok(())
 }
 
+/// The parts of a triple that matter: clang's vendor is `pc` where rustc's is `unknown`.
+fn without_vendor(triple: &str) -> impl Iterator<Item = &str> {
+    let parts = triple.split('-');
+    parts.clone().take(1).chain(parts.skip(2))
+}
+
 /// Adds the elements of one `appending` array to another.
 fn append(cx: &Context, list: &mut Global, more: &Global) -> Result<(), LinkError> {
-    let element = |global: &Global| cx.as_sequence(global.value_type).map(|(element, _)| element);
-    let name = String::from_utf8_lossy(cx.bytes(list.name()));
-    let element = element(list)
-        .filter(|&own| Some(own) == element(more))
-        .ok_or_else(|| LinkError::Mismatch(name.into()))?;
-    let arrays = list.constants().chain(more.constants());
-    let members: Vec<Constant> =
-        arrays.flat_map(|array| (0..).map_while(move |index| cx.member_of(array, index))).collect();
+    let element_type = |global: &Global| cx.as_sequence(global.value_type).map(|(ty, _)| ty);
+    let element = match (element_type(list), element_type(more)) {
+        (Some(own), Some(other)) if own == other => own,
+        _ => {
+            return Err(LinkError::Mismatch(String::from_utf8_lossy(cx.bytes(list.name())).into()));
+        }
+    };
+    let mut members: Vec<Constant> = Vec::new();
+    for array in list.constants().chain(more.constants()) {
+        members.extend((0..).map_while(|index| cx.member_of(array, index)));
+    }
     list.value_type = cx.array_type(element, members.len() as u64);
     if let GlobalKind::Variable(variable) = &mut list.kind {
         variable.initializer = Some(cx.aggregate(list.value_type, &members));
     }
     Ok(())
-}
-
-/// A module's position among the inputs, and one of its symbols.
-type Source = (usize, GlobalId);
-
-fn is_list(global: &Global) -> bool {
-    global.linkage == Linkage::Appending
 }

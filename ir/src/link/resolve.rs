@@ -1,14 +1,22 @@
-//! Which definition each name gets.
+//! Symbol resolution: which definition each name gets.
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
-use super::{LinkError, Source, is_list};
+use super::LinkError;
 use crate::{
-    Align, ComdatKind, Context, FunctionDecl, Global, GlobalId, GlobalKind, Linkage, Module, Name,
-    UnnamedAddr, Variable, Visibility,
+    Align, Attachments, ComdatKind, Context, FunctionDecl, Global, GlobalId, GlobalKind, Linkage,
+    Module, Name, UnnamedAddr, Variable, Visibility,
 };
+
+/// A symbol of one of the inputs.
+#[derive(Clone, Copy)]
+pub(super) struct Source {
+    /// The position of its module among the inputs.
+    pub module: usize,
+    pub id: GlobalId,
+}
 
 /// A symbol of the linked module.
 pub(super) struct Symbol {
@@ -46,60 +54,76 @@ pub(super) struct Resolution {
 }
 
 impl Resolution {
-    pub fn new(cx: &Context, modules: &[Module]) -> Result<Self, LinkError> {
+    pub fn new(linked: &Context, modules: &[Module]) -> Result<Self, LinkError> {
         let owners = comdat_owners(modules);
-        let (mut symbols, mut ids) =
-            (Vec::<Symbol>::new(), vec![SecondaryMap::new(); modules.len()]);
-        let (mut by_name, mut locals) = (FxHashMap::default(), Vec::new());
-        for (index, Module { cx: own, .. }) in modules.iter().enumerate() {
-            for id in own.globals() {
-                let global = own.global(id);
-                let owner = global.comdat.and_then(|comdat| owners.get(own.bytes(comdat.name)));
-                let discarded = owner.is_some_and(|owner| owner.0 != index);
-                let mut symbol = Symbol::new(cx, own, (index, id), discarded);
-                let is_shared = !global.linkage.is_local() && symbol.name != Name::EMPTY;
-                let position = if is_shared {
-                    *by_name.entry(symbol.name).or_insert(symbols.len())
-                } else {
-                    symbols.len()
-                };
+        let mut symbols: Vec<Symbol> = Vec::new();
+        let mut ids = vec![SecondaryMap::new(); modules.len()];
+        // Both hold positions in `symbols`. A symbol without a name is in neither.
+        let mut external: FxHashMap<Name, usize> = FxHashMap::default();
+        let mut locals = Vec::new();
+        for (module, Module { cx: input, .. }) in modules.iter().enumerate() {
+            for id in input.globals() {
+                let mut symbol = Symbol::new(linked, input, Source { module, id }, &owners);
+                let mut position = symbols.len();
+                if symbol.name != Name::EMPTY {
+                    if input.global(id).linkage.is_local() {
+                        locals.push(position);
+                    } else {
+                        position = *external.entry(symbol.name).or_insert(position);
+                    }
+                }
                 if let Some(earlier) = symbols.get_mut(position) {
-                    earlier.meet(symbol, modules)?;
+                    earlier.merge(symbol, modules)?;
                 } else {
-                    locals.extend((!is_shared && symbol.name != Name::EMPTY).then_some(position));
-                    symbol.id = cx.reserve_global();
+                    symbol.id = linked.reserve_global();
                     symbols.push(symbol);
                 }
-                ids[index][id] = Some(symbols[position].id);
+                ids[module][id] = Some(symbols[position].id);
             }
         }
-        let mut taken: FxHashSet<Name> = by_name.into_keys().collect();
+
+        // A local symbol whose name is taken gets the position of its module as a suffix.
+        let mut taken: FxHashSet<Name> = external.into_keys().collect();
         for position in locals {
             let Symbol { name, sources, .. } = &mut symbols[position];
-            while !taken.insert(*name) {
-                *name =
-                    cx.name([cx.bytes(*name), format!(".{}", sources[0].0).as_bytes()].concat());
+            while taken.contains(name) {
+                let suffix = format!(".{}", sources[0].module);
+                *name = linked.name([linked.bytes(*name), suffix.as_bytes()].concat());
             }
+            taken.insert(*name);
         }
         Ok(Self { symbols, ids })
     }
 }
 
-/// The module whose members of each comdat are kept, and the size that decided it.
-fn comdat_owners(modules: &[Module]) -> FxHashMap<&[u8], (usize, u64)> {
-    let mut owners = FxHashMap::default();
-    for (index, Module { cx, .. }) in modules.iter().enumerate() {
-        for global in cx.globals().into_iter().map(|id| cx.global(id)) {
-            let Some(comdat) =
-                global.comdat.filter(|comdat| comdat.kind != ComdatKind::NoDeduplicate)
-            else {
-                continue;
+/// The module whose members of a comdat are kept.
+#[derive(Clone, Copy)]
+struct ComdatOwner {
+    module: usize,
+    /// In bytes, of the symbol that has the comdat's name. 0 unless the largest is to win.
+    size: u64,
+}
+
+/// By the name of the comdat.
+type ComdatOwners<'a> = FxHashMap<&'a [u8], ComdatOwner>;
+
+fn comdat_owners(modules: &[Module]) -> ComdatOwners<'_> {
+    let mut owners = ComdatOwners::default();
+    for (module, Module { cx, .. }) in modules.iter().enumerate() {
+        for id in cx.globals() {
+            let global = cx.global(id);
+            let Some(comdat) = global.comdat else { continue };
+            let size = match comdat.kind {
+                ComdatKind::NoDeduplicate => continue,
+                ComdatKind::Largest if comdat.name == global.name() => {
+                    cx.size_of(global.value_type)
+                }
+                _ => 0,
             };
-            let decides = comdat.kind == ComdatKind::Largest && comdat.name == global.name();
-            let size = if decides { cx.size_of(global.value_type) } else { 0 };
-            let owner = owners.entry(cx.bytes(comdat.name)).or_insert((index, size));
-            if size > owner.1 {
-                *owner = (index, size);
+            let candidate = ComdatOwner { module, size };
+            let owner = owners.entry(cx.bytes(comdat.name)).or_insert(candidate);
+            if size > owner.size {
+                *owner = candidate;
             }
         }
     }
@@ -108,31 +132,41 @@ fn comdat_owners(modules: &[Module]) -> FxHashMap<&[u8], (usize, u64)> {
 
 impl Symbol {
     /// A symbol that keeps the id of its source until it gets its own.
-    fn new(cx: &Context, own: &Context, source: Source, discarded: bool) -> Self {
-        let global = own.global(source.1);
+    fn new(linked: &Context, input: &Context, source: Source, owners: &ComdatOwners<'_>) -> Self {
+        let global = input.global(source.id);
+        let owner = global.comdat.and_then(|comdat| owners.get(input.bytes(comdat.name)));
+        let discarded = owner.is_some_and(|owner| owner.module != source.module);
         let strength = match global.linkage {
             Linkage::ExternWeak => Strength::WeakReference,
-            _ if !global.is_defined() || discarded && !global.linkage.is_local() => {
+            _ if !global.is_defined() || (discarded && !global.linkage.is_local()) => {
                 Strength::Reference
             }
             Linkage::AvailableExternally => Strength::AvailableExternally,
             Linkage::LinkOnce | Linkage::LinkOnceOdr => Strength::LinkOnce,
             Linkage::Weak | Linkage::WeakOdr => Strength::Weak,
-            Linkage::Common => Strength::Common(own.size_of(global.value_type)),
+            Linkage::Common => Strength::Common(input.size_of(global.value_type)),
             _ => Strength::Strong,
         };
-        let Global { visibility, unnamed_addr, align, .. } = *global;
-        let name = cx.name(own.bytes(global.name()));
-        let may_change = global.as_variable().is_some_and(|variable| !variable.constant);
-        let (id, sources) = (source.1, smallvec![source]);
-        Self { id, sources, name, strength, discarded, visibility, unnamed_addr, align, may_change }
+        Self {
+            id: source.id,
+            sources: smallvec![source],
+            name: linked.name(input.bytes(global.name())),
+            strength,
+            discarded,
+            visibility: global.visibility,
+            unnamed_addr: global.unnamed_addr,
+            align: global.align,
+            may_change: global.as_variable().is_some_and(|variable| !variable.constant),
+        }
     }
 
     /// Takes in a later symbol of the same name.
-    fn meet(&mut self, later: Self, modules: &[Module]) -> Result<(), LinkError> {
-        let global = |(module, id): Source| modules[module].cx.global(id);
-        let (first, second) = (global(self.sources[0]), global(later.sources[0]));
-        let name = || modules[later.sources[0].0].cx.display_name(later.sources[0].1).into_owned();
+    fn merge(&mut self, later: Self, modules: &[Module]) -> Result<(), LinkError> {
+        let global = |source: Source| modules[source.module].cx.global(source.id);
+        let source = later.sources[0];
+        let (first, second) = (global(self.sources[0]), global(source));
+        let name = || modules[source.module].cx.display_name(source.id).into_owned();
+        let is_list = |global: &Global| global.linkage == Linkage::Appending;
         if first.address_space != second.address_space || is_list(first) != is_list(second) {
             return Err(LinkError::Mismatch(name()));
         }
@@ -143,6 +177,7 @@ impl Symbol {
         if self.strength == Strength::Strong && later.strength == Strength::Strong {
             return Err(LinkError::Duplicate(name()));
         }
+        // Whichever symbol wins gets the narrowest visibility and the weakest promises of all.
         if self.visibility != Visibility::Hidden && later.visibility != Visibility::Default {
             self.visibility = later.visibility;
         }
@@ -152,8 +187,9 @@ impl Symbol {
         self.align = self.align.max(later.align);
         self.may_change |= later.may_change;
         if later.strength > self.strength {
-            (self.sources, self.strength, self.discarded) =
-                (later.sources, later.strength, later.discarded);
+            self.sources = later.sources;
+            self.strength = later.strength;
+            self.discarded = later.discarded;
         }
         Ok(())
     }
@@ -174,7 +210,9 @@ impl Symbol {
             global.comdat = None;
         }
         if self.discarded && !global.linkage.is_local() {
-            (global.linkage, global.attachments) = (Linkage::External, crate::Attachments::NONE);
+            // The comdat that won has no such symbol, so a declaration is all that is left.
+            global.linkage = Linkage::External;
+            global.attachments = Attachments::NONE;
             global.kind = match global.kind {
                 GlobalKind::Function(function) => {
                     GlobalKind::Function(FunctionDecl::new(function.sig))

@@ -13,7 +13,8 @@ use crate::{
 /// The named structs of the linked module, by the name that they had in their own.
 type Structs = FxHashMap<Name, Vec<Type>>;
 
-/// Leads from the ids of one context to those of another.
+/// Leads from the ids of one context to those of another. All metadata is copied at the start, and
+/// anything else when it is first asked for.
 pub(crate) struct Translator<'a> {
     from: &'a Context,
     to: &'a Context,
@@ -35,20 +36,18 @@ impl<'a> Translator<'a> {
         symbols: &'a SecondaryMap<GlobalId, Option<GlobalId>>,
         structs: &'a mut Structs,
     ) -> Self {
-        let (names, types, compounds, attr_sets, signatures, nodes, attachments) =
-            Default::default();
         let mut translator = Self {
             from,
             to,
             symbols,
             structs,
-            names,
-            types,
-            compounds,
-            attr_sets,
-            signatures,
-            nodes,
-            attachments,
+            names: SecondaryMap::new(),
+            types: FxHashMap::default(),
+            compounds: FxHashMap::default(),
+            attr_sets: SecondaryMap::new(),
+            signatures: SecondaryMap::new(),
+            nodes: SecondaryMap::new(),
+            attachments: SecondaryMap::new(),
         };
         translator.copy_metadata();
         translator
@@ -61,55 +60,62 @@ impl<'a> Translator<'a> {
     #[inline]
     pub fn ty(&mut self, ty: Type) -> Type {
         let Some(data) = self.from.type_data(ty) else { return ty };
-        self.types.get(&ty).copied().unwrap_or_else(|| {
-            let copy = self.new_type(ty, data);
-            self.types.insert(ty, copy);
-            copy
-        })
+        if let Some(&copy) = self.types.get(&ty) {
+            return copy;
+        }
+        let copy = self.new_type(ty, data);
+        self.types.insert(ty, copy);
+        copy
     }
 
     fn type_list(&mut self, types: &[Type]) -> Box<[Type]> {
         types.iter().map(|&ty| self.ty(ty)).collect()
     }
 
+    fn struct_body(&mut self, old: &StructBody) -> StructBody {
+        StructBody { fields: self.type_list(&old.fields), ..*old }
+    }
+
     fn new_type(&mut self, ty: Type, data: &TypeData) -> Type {
-        let body = self
-            .from
-            .struct_body(ty)
-            .map(|body| StructBody { fields: self.type_list(&body.fields), ..*body });
-        let copy = match (data, body) {
-            (&TypeData::Named(name), body) => return self.named_struct(name, body),
-            (&TypeData::Array { element, length }, _) => {
+        let copy = match data {
+            &TypeData::Named(name) => {
+                let body = self.from.struct_body(ty).map(|body| self.struct_body(body));
+                return self.named_struct(name, body);
+            }
+            TypeData::Struct(body) => TypeData::Struct(self.struct_body(body)),
+            &TypeData::Array { element, length } => {
                 TypeData::Array { element: self.ty(element), length }
             }
-            (TypeData::Function(old), _) => TypeData::Function(FunctionType {
+            TypeData::Function(old) => TypeData::Function(FunctionType {
                 result: self.ty(old.result),
                 params: self.type_list(&old.params),
                 ..*old
             }),
-            (TypeData::Target { name, types, integers }, _) => TypeData::Target {
+            TypeData::Target { name, types, integers } => TypeData::Target {
                 name: self.name(*name),
                 types: self.type_list(types),
                 integers: integers.clone(),
             },
-            (TypeData::Struct(_), body) => {
-                TypeData::Struct(body.expect("a literal struct has a body"))
-            }
         };
         self.to.intern_type(copy)
     }
 
+    /// An earlier struct of this name and body, or else a new one, with a suffix if it needs one.
     fn named_struct(&mut self, name: Name, body: Option<StructBody>) -> Type {
-        let (to, own) = (self.to, self.name(name));
+        let to = self.to;
+        let own = self.name(name);
         let namesakes = self.structs.get(&own).map_or(&[][..], Vec::as_slice);
-        if let Some(&same) = namesakes.iter().find(|&&other| to.struct_body(other) == body.as_ref())
-        {
-            return same;
+        for &other in namesakes {
+            if to.struct_body(other) == body.as_ref() {
+                return other;
+            }
         }
-        let suffixed = (namesakes.len()..)
-            .map(|number| to.name([to.bytes(own), format!(".{number}").as_bytes()].concat()));
-        let is_free = |name: &Name| *name == Name::EMPTY || !self.structs.contains_key(name);
-        let name = [own].into_iter().chain(suffixed).find(is_free).expect("some suffix is free");
+        let mut name = own;
+        let mut suffix = namesakes.len();
+        while name != Name::EMPTY && self.structs.contains_key(&name) {
+            name = to.name([to.bytes(own), format!(".{suffix}").as_bytes()].concat());
+            suffix += 1;
+        }
         let copy = to.intern_type(TypeData::Named(name));
         if let Some(body) = body {
             to.define_struct(copy, body);
@@ -130,19 +136,21 @@ impl<'a> Translator<'a> {
                 self.symbols[id].map_or(Constant::Poison(ty), |id| Constant::Global(ty, id))
             }
             Constant::Compound(_, id) => {
-                self.compounds.get(&constant).copied().unwrap_or_else(|| {
-                    let content = self.compound(self.from.compound(id));
-                    let copy = content.map_or(Constant::Poison(ty), |content| {
-                        self.to.compound_constant(ty, content)
-                    });
-                    self.compounds.insert(constant, copy);
-                    copy
-                })
+                if let Some(&copy) = self.compounds.get(&constant) {
+                    return copy;
+                }
+                let copy = match self.compound(self.from.compound(id)) {
+                    Some(content) => self.to.compound_constant(ty, content),
+                    None => Constant::Poison(ty),
+                };
+                self.compounds.insert(constant, copy);
+                copy
             }
             _ => Constant::from_parts(kind, ty, payload),
         }
     }
 
+    /// `None` if it names a symbol that was removed.
     fn compound(&mut self, content: &Compound) -> Option<Compound> {
         let operands: Box<[Constant]> =
             content.operands().iter().map(|&operand| self.constant(operand)).collect();
@@ -173,7 +181,7 @@ impl<'a> Translator<'a> {
         match &mut op {
             Op::Gep(element) | Op::Alloca { element, .. } => *element = self.ty(*element),
             Op::Call(sig, _) | Op::Intrinsic(_, sig, _) | Op::Invoke(sig) | Op::CallBr(sig) => {
-                *sig = self.signature(*sig)
+                *sig = self.signature(*sig);
             }
             Op::Fence(_, scope)
             | Op::Load(Access { scope, .. })
@@ -182,11 +190,9 @@ impl<'a> Translator<'a> {
             | Op::CmpXchg { access: Access { scope, .. }, .. }
                 if *scope != SyncScope::SYSTEM =>
             {
-                // The widest scope is always sound.
-                *scope = self
-                    .to
-                    .sync_scope(self.from.sync_scope_name(*scope))
-                    .unwrap_or(SyncScope::SYSTEM);
+                // If the table of scopes is full, the widest one is always sound.
+                let name = self.from.sync_scope_name(*scope);
+                *scope = self.to.sync_scope(name).unwrap_or(SyncScope::SYSTEM);
             }
             _ => {}
         }
@@ -194,61 +200,62 @@ impl<'a> Translator<'a> {
     }
 
     fn attrs(&mut self, set: AttrSet) -> AttrSet {
-        self.attr_sets[set].unwrap_or_else(|| {
-            let old = self.from.attrs(set).list();
-            let copy = |&attribute: &Attribute| match attribute {
-                Attribute::Typed(kind, ty) => Attribute::Typed(kind, self.ty(ty)),
-                Attribute::Range(low, high) => {
-                    Attribute::Range(self.constant(low), self.constant(high))
-                }
-                Attribute::Other(name, text) => {
-                    Attribute::Other(self.name(name), text.map(|text| self.name(text)))
-                }
-                Attribute::String(key, value) => {
-                    Attribute::String(self.name(key), self.name(value))
-                }
-                _ => attribute,
-            };
-            let list: Vec<_> = old.iter().map(copy).collect();
-            *self.attr_sets[set].insert(self.to.attr_set(&list))
-        })
+        if let Some(copy) = self.attr_sets[set] {
+            return copy;
+        }
+        let old = self.from.attrs(set).list();
+        let list: Vec<_> = old.iter().map(|&attribute| self.attribute(attribute)).collect();
+        let copy = self.to.attr_set(&list);
+        self.attr_sets[set] = Some(copy);
+        copy
+    }
+
+    fn attribute(&mut self, attribute: Attribute) -> Attribute {
+        match attribute {
+            Attribute::Typed(kind, ty) => Attribute::Typed(kind, self.ty(ty)),
+            Attribute::Range(low, high) => {
+                Attribute::Range(self.constant(low), self.constant(high))
+            }
+            Attribute::Other(name, text) => {
+                Attribute::Other(self.name(name), text.map(|text| self.name(text)))
+            }
+            Attribute::String(key, value) => Attribute::String(self.name(key), self.name(value)),
+            _ => attribute,
+        }
     }
 
     fn signature(&mut self, sig: Sig) -> Sig {
-        self.signatures[sig].unwrap_or_else(|| {
-            let old = self.from.signature(sig);
-            let copy = Signature {
-                ty: self.ty(old.ty),
-                convention: old.convention,
-                function: self.attrs(old.function),
-                result: self.attrs(old.result),
-                params: old.params.iter().map(|&set| self.attrs(set)).collect(),
-                bundles: old
-                    .bundles
-                    .iter()
-                    .map(|bundle| Bundle { tag: self.name(bundle.tag), ..*bundle })
-                    .collect(),
-            };
-            *self.signatures[sig].insert(self.to.sig(copy))
-        })
+        if let Some(copy) = self.signatures[sig] {
+            return copy;
+        }
+        let old = self.from.signature(sig);
+        let copy = self.to.sig(Signature {
+            ty: self.ty(old.ty),
+            convention: old.convention,
+            function: self.attrs(old.function),
+            result: self.attrs(old.result),
+            params: old.params.iter().map(|&set| self.attrs(set)).collect(),
+            bundles: old
+                .bundles
+                .iter()
+                .map(|bundle| Bundle { tag: self.name(bundle.tag), ..*bundle })
+                .collect(),
+        });
+        self.signatures[sig] = Some(copy);
+        copy
     }
 
     /// A copy that still has the old id of its name.
     pub(super) fn global(&mut self, global: &Global) -> Global {
         let kind = match &global.kind {
-            GlobalKind::Function(old) => {
-                let [personality, prefix, prologue] = [old.personality, old.prefix, old.prologue]
-                    .map(|held| held.map(|c| self.constant(c)));
-                let (sig, gc) = (self.signature(old.sig), old.gc.map(|name| self.name(name)));
-                GlobalKind::Function(FunctionDecl {
-                    sig,
-                    gc,
-                    personality,
-                    prefix,
-                    prologue,
-                    ..*old
-                })
-            }
+            GlobalKind::Function(old) => GlobalKind::Function(FunctionDecl {
+                personality: old.personality.map(|constant| self.constant(constant)),
+                prefix: old.prefix.map(|constant| self.constant(constant)),
+                prologue: old.prologue.map(|constant| self.constant(constant)),
+                sig: self.signature(old.sig),
+                gc: old.gc.map(|name| self.name(name)),
+                ..*old
+            }),
             GlobalKind::Variable(old) => GlobalKind::Variable(Variable {
                 initializer: old.initializer.map(|initializer| self.constant(initializer)),
                 code_model: old.code_model.map(|name| self.name(name)),
@@ -281,20 +288,30 @@ impl<'a> Translator<'a> {
 
     #[inline]
     pub fn attachments(&mut self, set: Attachments) -> Attachments {
-        self.attachments[set].unwrap_or_else(|| {
-            let mut list = self.from.attachments(set).to_vec();
-            for (kind, md) in &mut list {
-                *md = self.node(*md);
-                if let MdKind::Other(name) = kind {
-                    *name = self.name(*name);
-                }
+        if let Some(copy) = self.attachments[set] {
+            return copy;
+        }
+        let mut list = self.from.attachments(set).to_vec();
+        for (kind, md) in &mut list {
+            *md = self.node(*md);
+            if let MdKind::Other(name) = kind {
+                *name = self.name(*name);
             }
-            *self.attachments[set].insert(self.to.intern_attachments(&list))
-        })
+        }
+        let copy = self.to.intern_attachments(&list);
+        self.attachments[set] = Some(copy);
+        copy
     }
 
-    /// Gives every node its id, then merges equal tuples, then fills in the other nodes.
+    /// Nodes may form cycles, so each gets its id before any gets its content.
     fn copy_metadata(&mut self) {
+        self.reserve_nodes();
+        self.fill_uniqued_tuples();
+        self.fill_other_nodes();
+    }
+
+    /// Strings and constants, which name no node, are copied at once.
+    fn reserve_nodes(&mut self) {
         let (from, to) = (self.from, self.to);
         for (md, content) in from.all_metadata() {
             self.nodes[md] = Some(match *content {
@@ -305,13 +322,28 @@ impl<'a> Translator<'a> {
                 _ => to.reserve_metadata(from.is_distinct(md)),
             });
         }
-        let shared = from.all_metadata().filter(|&(md, content)| {
-            matches!(content, Metadata::Tuple(_)) && !from.is_distinct(md)
-        });
-        let merged = to.fill_tuples(
-            shared.map(|(md, _)| (self.node(md), self.node_list(from.tuple(md)))).collect(),
-        );
-        self.nodes.values_mut().flatten().for_each(|md| *md = *merged.get(md).unwrap_or(md));
+    }
+
+    /// Equal tuples become one node, so some ids change again.
+    fn fill_uniqued_tuples(&mut self) {
+        let mut tuples = Vec::new();
+        for (md, content) in self.from.all_metadata() {
+            if let Metadata::Tuple(operands) = content
+                && !self.from.is_distinct(md)
+            {
+                tuples.push((self.node(md), self.node_list(operands)));
+            }
+        }
+        let merged = self.to.fill_tuples(tuples);
+        for md in self.nodes.values_mut().flatten() {
+            if let Some(&survivor) = merged.get(md) {
+                *md = survivor;
+            }
+        }
+    }
+
+    fn fill_other_nodes(&mut self) {
+        let (from, to) = (self.from, self.to);
         for (md, content) in from.all_metadata() {
             let copy = match content {
                 Metadata::Tuple(operands) if from.is_distinct(md) => {

@@ -4,6 +4,15 @@ use super::Printer;
 use crate::spelling::{ACCESSES, CAPTURES};
 use crate::{AttrSet, Attribute, CallConv, Captures, MemoryEffects, MemoryKind, Name, Signature};
 
+/// Alignments are written differently in the two places.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum AttrSyntax {
+    /// `align 8`, on a parameter or result.
+    Inline,
+    /// `align=8`, in `attributes #0 = { .. }`.
+    Group,
+}
+
 impl Printer<'_> {
     /// The convention and the attributes of the result, each with a space after it.
     pub fn convention_and_result_attrs(&mut self, signature: &Signature) {
@@ -20,10 +29,14 @@ impl Printer<'_> {
     #[inline]
     pub fn attrs(&mut self, set: AttrSet) {
         if set == AttrSet::EMPTY {
-        } else if self.attr_spellings[set].1 > 0 {
-            self.repeat(self.attr_spellings[set]);
+            return;
+        }
+        let cached = self.cached_attrs[set];
+        if cached.is_empty() {
+            self.cached_attrs[set] =
+                self.print_and_cache(|p| p.attribute_list(set, AttrSyntax::Inline));
         } else {
-            self.attr_spellings[set] = self.remember(|p| p.attribute_list(set, false));
+            self.print_cached(cached);
         }
     }
 
@@ -42,49 +55,55 @@ impl Printer<'_> {
             self.put("attributes #");
             self.number(number);
             self.put(" = { ");
-            self.attribute_list(set, true);
+            self.attribute_list(set, AttrSyntax::Group);
             self.put("}\n");
         }
     }
 
-    fn attribute_list(&mut self, set: AttrSet, in_group: bool) {
+    fn attribute_list(&mut self, set: AttrSet, syntax: AttrSyntax) {
         for &attribute in self.cx.attrs(set).list() {
-            self.attribute(attribute, in_group);
+            self.attribute(attribute, syntax);
             self.put(" ");
         }
     }
 
-    fn attribute(&mut self, attribute: Attribute, in_group: bool) {
+    fn attribute(&mut self, attribute: Attribute, syntax: AttrSyntax) {
         match attribute {
             Attribute::Flag(flag) => self.put(flag.keyword()),
-            Attribute::Typed(kind, ty) => self.applied(kind.keyword(), |p| p.ty(ty)),
+            Attribute::Typed(kind, ty) => self.with_arguments(kind.keyword(), |p| p.ty(ty)),
             Attribute::Align(align) => {
-                self.put(if in_group { "align=" } else { "align " });
+                self.put(if syntax == AttrSyntax::Group { "align=" } else { "align " });
                 self.number(align.bytes());
             }
-            Attribute::StackAlign(align) if in_group => {
+            Attribute::StackAlign(align) if syntax == AttrSyntax::Group => {
                 self.put("alignstack=");
                 self.number(align.bytes());
             }
-            Attribute::StackAlign(align) => self.applied("alignstack", |p| p.number(align.bytes())),
+            Attribute::StackAlign(align) => {
+                self.with_arguments("alignstack", |p| p.number(align.bytes()));
+            }
             Attribute::Dereferenceable(bytes) => {
-                self.applied("dereferenceable", |p| p.number(bytes))
+                self.with_arguments("dereferenceable", |p| p.number(bytes));
             }
             Attribute::DereferenceableOrNull(bytes) => {
-                self.applied("dereferenceable_or_null", |p| p.number(bytes))
+                self.with_arguments("dereferenceable_or_null", |p| p.number(bytes));
             }
-            Attribute::Memory(effects) => self.applied("memory", |p| p.memory_effects(effects)),
+            Attribute::Memory(effects) => {
+                self.with_arguments("memory", |p| p.memory_effects(effects));
+            }
             Attribute::Captures { other, result } => {
-                self.applied("captures", |p| p.captures(other, result))
+                self.with_arguments("captures", |p| p.captures(other, result));
             }
-            Attribute::Range(low, high) => self.applied("range", |p| {
+            Attribute::Range(low, high) => self.with_arguments("range", |p| {
                 p.typed_constant(low);
                 p.put(", ");
                 p.constant(high);
             }),
             Attribute::Other(name, arguments) => {
                 self.raw(name);
-                arguments.into_iter().for_each(|arguments| self.applied("", |p| p.raw(arguments)));
+                if let Some(arguments) = arguments {
+                    self.with_arguments("", |p| p.raw(arguments));
+                }
             }
             Attribute::String(key, value) => {
                 self.string(key);
@@ -97,25 +116,31 @@ impl Printer<'_> {
     }
 
     /// `name(arguments)`
-    pub fn applied(&mut self, name: &str, arguments: impl FnOnce(&mut Self)) {
+    pub fn with_arguments(&mut self, name: &str, arguments: impl FnOnce(&mut Self)) {
         self.put(name);
         self.put("(");
         arguments(self);
         self.put(")");
     }
 
+    /// The access to most memory, then the kinds that differ: `read, argmem: readwrite`.
     fn memory_effects(&mut self, effects: MemoryEffects) {
         let default = effects.on(MemoryKind::Other);
-        let exceptions = MemoryKind::ALL.iter().filter(|&&kind| effects.on(kind) != default);
-        let states_default = !default.is_empty() || effects == MemoryEffects::NONE;
-        let entries = states_default.then_some(None).into_iter().chain(exceptions.map(Some));
-        self.list(entries, |p, kind| {
-            if let Some(kind) = kind {
-                p.put(kind.keyword());
-                p.put(": ");
+        let mut separator = "";
+        if !default.is_empty() || effects == MemoryEffects::NONE {
+            self.put(ACCESSES[default.bits() as usize]);
+            separator = ", ";
+        }
+        for &kind in MemoryKind::ALL {
+            let access = effects.on(kind);
+            if access != default {
+                self.put(separator);
+                self.put(kind.keyword());
+                self.put(": ");
+                self.put(ACCESSES[access.bits() as usize]);
+                separator = ", ";
             }
-            p.put(ACCESSES[kind.map_or(default, |&kind| effects.on(kind)).bits() as usize]);
-        });
+        }
     }
 
     fn captures(&mut self, other: Captures, result: Captures) {
@@ -130,14 +155,17 @@ impl Printer<'_> {
     }
 
     fn captured_parts(&mut self, mut parts: Captures) {
-        self.put_if(parts.is_empty(), "none");
-        let present = CAPTURES.into_iter().filter(|&(part, _)| {
-            let found = parts.contains(part);
-            if found {
+        if parts.is_empty() {
+            self.put("none");
+        }
+        let mut separator = "";
+        for (part, word) in CAPTURES {
+            if parts.contains(part) {
                 parts -= part;
+                self.put(separator);
+                self.put(word);
+                separator = ", ";
             }
-            found
-        });
-        self.list(present, |p, (_, word)| p.put(word));
+        }
     }
 }

@@ -24,7 +24,7 @@ impl Printer<'_> {
             Constant::Float(ty, bits) => self.float(ty, bits, 0),
             Constant::Zero(Type::TOKEN) => self.put("none"),
             Constant::Zero(ty) => {
-                self.put(if ty.is_pointer() { "null" } else { "zeroinitializer" })
+                self.put(if ty.is_pointer() { "null" } else { "zeroinitializer" });
             }
             Constant::Undef(_) => self.put("undef"),
             Constant::Poison(_) => self.put("poison"),
@@ -37,6 +37,7 @@ impl Printer<'_> {
         self.out.write_fmt(text).expect("a vector takes any bytes");
     }
 
+    /// `low` and `high` are the two words of the encoding.
     fn float(&mut self, ty: Type, low: u64, high: u64) {
         match ty.float_kind().expect("it is a float") {
             FloatKind::Half => self.format(format_args!("0xH{low:04X}")),
@@ -52,15 +53,17 @@ impl Printer<'_> {
     /// Seven digits where they are exact, otherwise the encoding.
     fn double(&mut self, bits: u64) {
         let decimal = format!("{:.6e}", f64::from_bits(bits));
-        match decimal.split_once('e').filter(|_| decimal.parse().map(f64::to_bits) == Ok(bits)) {
-            Some((digits, exponent)) => {
+        let is_exact = decimal.parse().map(f64::to_bits) == Ok(bits);
+        match decimal.split_once('e') {
+            Some((digits, exponent)) if is_exact => {
                 let exponent: i32 = exponent.parse().expect("an exponent is a number");
                 self.format(format_args!("{digits}e{exponent:+03}"));
             }
-            None => self.format(format_args!("0x{bits:016X}")),
+            _ => self.format(format_args!("0x{bits:016X}")),
         }
     }
 
+    /// An integer or float of more than one word.
     fn wide(&mut self, ty: Type, words: &[u64]) {
         let word = |index: usize| words.get(index).copied().unwrap_or(0);
         let Some(bits) = ty.int_bits() else { return self.float(ty, word(0), word(1)) };
@@ -81,10 +84,10 @@ impl Printer<'_> {
                 names::quote(&mut self.out, bytes);
             }
             Compound::Data(_) => {
-                self.enclosed("[", (0..).map_while(|index| cx.member_of(constant, index)), "]")
+                self.enclosed("[", (0..).map_while(|index| cx.member_of(constant, index)), "]");
             }
             Compound::Aggregate(ref members) => match cx.struct_body(ty) {
-                Some(body) => self.braces(body.packed, members, Self::typed_constant),
+                Some(body) => self.braces(body, members, Self::typed_constant),
                 None if ty.is_array() => self.enclosed("[", members.iter().copied(), "]"),
                 None => match cx.as_splat(constant).filter(|&lane| cx.is_number(lane)) {
                     Some(lane) => self.enclosed("splat (", [lane], ")"),
@@ -94,16 +97,16 @@ impl Printer<'_> {
             Compound::Splat(lane) => self.enclosed("splat (", [lane], ")"),
             Compound::Expr(ref expr) => self.expression(ty, expr),
             Compound::BlockAddress(function, label) => self.block_address(ty, function, label),
-            Compound::DsoLocalEquivalent(id) | Compound::NoCfi(id) => {
-                self.word(if matches!(content, Compound::NoCfi(_)) {
-                    "no_cfi"
-                } else {
-                    "dso_local_equivalent"
-                });
+            Compound::DsoLocalEquivalent(id) => {
+                self.word("dso_local_equivalent");
+                self.symbol(id);
+            }
+            Compound::NoCfi(id) => {
+                self.word("no_cfi");
                 self.symbol(id);
             }
             Compound::PtrAuth(ref operands) => {
-                self.enclosed("ptrauth (", operands.iter().copied(), ")")
+                self.enclosed("ptrauth (", operands.iter().copied(), ")");
             }
             Compound::Asm(ref asm) => self.inline_asm(asm),
             Compound::Metadata(md) => self.metadata(md),
@@ -117,14 +120,17 @@ impl Printer<'_> {
     }
 
     fn block_address(&mut self, ty: Type, function: GlobalId, label: Label) {
-        let known = self.labels.get(&(function, label)).cloned();
-        // A lone function knows nothing of the blocks of others.
-        let Some(block) = known
-            .or_else(|| self.present.is_none().then(|| [b"%", self.cx.bytes(label.0)].concat()))
-        else {
-            self.put("inttoptr (i32 1 to ");
-            self.ty(ty);
-            return self.put(")");
+        let block = match self.labels.get(&(function, label)) {
+            Some(name) => name.clone(),
+            // A lone function knows nothing of the blocks of others.
+            None if self.is_present.is_none() => [b"%", self.cx.bytes(label.0)].concat(),
+            // The block was removed, and LLVM too leaves this in the place of its address.
+            None => {
+                self.put("inttoptr (i32 1 to ");
+                self.ty(ty);
+                self.put(")");
+                return;
+            }
         };
         self.put("blockaddress(");
         self.symbol(function);
@@ -173,10 +179,18 @@ impl Printer<'_> {
 
     fn inline_asm(&mut self, asm: &InlineAsm) {
         self.put("asm ");
-        self.put_if(asm.side_effects, "sideeffect ");
-        self.put_if(asm.align_stack, "alignstack ");
-        self.put_if(asm.intel_dialect, "inteldialect ");
-        self.put_if(asm.unwinds, "unwind ");
+        if asm.side_effects {
+            self.put("sideeffect ");
+        }
+        if asm.align_stack {
+            self.put("alignstack ");
+        }
+        if asm.intel_dialect {
+            self.put("inteldialect ");
+        }
+        if asm.unwinds {
+            self.put("unwind ");
+        }
         self.list([asm.template, asm.constraints], Self::string);
     }
 }

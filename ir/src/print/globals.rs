@@ -33,9 +33,11 @@ impl Printer<'_> {
             if cx.global(id).name() == Name::EMPTY {
                 self.unnamed_symbols.number(id);
             }
-            module.body(id).into_iter().for_each(|func| self.note_labels(func));
+            if let Some(func) = module.body(id) {
+                self.name_labels(func);
+            }
         }
-        self.present = Some(present);
+        self.is_present = Some(present);
 
         self.header();
         self.end_section();
@@ -50,7 +52,7 @@ impl Printer<'_> {
                 &GlobalKind::IFunc(resolver) => self.alias(id, "ifunc ", resolver),
                 GlobalKind::Function(_) => {
                     self.end_section();
-                    self.drain(sink)?;
+                    self.flush_if_full(sink)?;
                     self.function(id, module.body(id));
                 }
             }
@@ -68,51 +70,61 @@ impl Printer<'_> {
 
     /// Leaves one blank line after whatever came before.
     pub fn end_section(&mut self) {
-        self.put_if(!self.out.is_empty() && !self.out.ends_with(b"\n\n"), "\n");
+        if !self.out.is_empty() && !self.out.ends_with(b"\n\n") {
+            self.put("\n");
+        }
     }
 
     fn header(&mut self) {
         let cx = self.cx;
-        let settings = [
-            ("source_filename = ", cx.source_filename.map(|name| cx.bytes(name))),
-            ("target datalayout = ", cx.layout().text().map(str::as_bytes)),
-            ("target triple = ", cx.triple.as_deref().map(str::as_bytes)),
-        ];
-        let assembly = cx.assembly.iter().map(|&line| ("module asm ", Some(cx.bytes(line))));
-        for (label, text) in
-            settings.into_iter().chain(assembly).filter_map(|(label, text)| Some((label, text?)))
-        {
-            self.put(label);
-            names::quote(&mut self.out, text);
-            self.put("\n");
+        if let Some(name) = cx.source_filename {
+            self.setting("source_filename = ", cx.bytes(name));
+        }
+        if let Some(layout) = cx.layout().text() {
+            self.setting("target datalayout = ", layout.as_bytes());
+        }
+        if let Some(triple) = &cx.triple {
+            self.setting("target triple = ", triple.as_bytes());
+        }
+        for &line in &cx.assembly {
+            self.setting("module asm ", cx.bytes(line));
         }
     }
 
+    fn setting(&mut self, label: &str, text: &[u8]) {
+        self.put(label);
+        names::quote(&mut self.out, text);
+        self.put("\n");
+    }
+
     fn comdat_definitions(&mut self, symbols: &[GlobalId]) {
-        let (cx, mut seen) = (self.cx, FxHashSet::default());
-        for comdat in symbols
-            .iter()
-            .filter_map(|&id| cx.global(id).comdat)
-            .filter(|comdat| seen.insert(comdat.name))
-        {
-            self.name("$", comdat.name);
-            self.put(" = comdat ");
-            self.put(comdat.kind.keyword());
-            self.put("\n");
+        let mut seen = FxHashSet::default();
+        for &id in symbols {
+            let Some(comdat) = self.cx.global(id).comdat else { continue };
+            let is_new = seen.insert(comdat.name);
+            if is_new {
+                self.name("$", comdat.name);
+                self.put(" = comdat ");
+                self.put(comdat.kind.keyword());
+                self.put("\n");
+            }
         }
     }
 
     fn linkage_and_visibility(&mut self, global: &Global) {
-        if global.linkage != Linkage::External
-            || global.as_variable().is_some() && !global.is_defined()
-        {
+        let is_declared_variable = global.as_variable().is_some() && !global.is_defined();
+        if global.linkage != Linkage::External || is_declared_variable {
             self.word(global.linkage.keyword());
         }
-        self.put_if(global.dso_local && !global.is_implicitly_local(), "dso_local ");
+        if global.dso_local && !global.is_implicitly_local() {
+            self.put("dso_local ");
+        }
         if global.visibility != Visibility::Default {
             self.word(global.visibility.keyword());
         }
-        global.dll_storage.into_iter().for_each(|storage| self.word(storage.keyword()));
+        if let Some(storage) = global.dll_storage {
+            self.word(storage.keyword());
+        }
     }
 
     /// What a variable and an alias start with.
@@ -126,7 +138,9 @@ impl Printer<'_> {
             Some(model) => self.word(&format!("thread_local({})", model.keyword())),
             None => {}
         }
-        global.unnamed_addr.into_iter().for_each(|unnamed| self.word(unnamed.keyword()));
+        if let Some(unnamed) = global.unnamed_addr {
+            self.word(unnamed.keyword());
+        }
     }
 
     fn property(&mut self, separator: &str, word: &str, value: Option<Name>) {
@@ -137,6 +151,7 @@ impl Printer<'_> {
         }
     }
 
+    /// The section, comdat, alignment and the like, each after a `separator`.
     fn placement(&mut self, global: &Global, separator: &str) {
         self.property(separator, "section", global.section);
         self.property(separator, "partition", global.partition);
@@ -150,9 +165,9 @@ impl Printer<'_> {
         if let Some(comdat) = global.comdat {
             self.put(separator);
             if comdat.name == global.name() {
-                self.put("comdat")
+                self.put("comdat");
             } else {
-                self.applied("comdat", |p| p.name("$", comdat.name))
+                self.with_arguments("comdat", |p| p.name("$", comdat.name));
             }
         }
         if let Some(align) = global.align {
@@ -168,7 +183,9 @@ impl Printer<'_> {
         if global.address_space != 0 {
             self.word(&format!("addrspace({})", global.address_space));
         }
-        self.put_if(variable.externally_initialized, "externally_initialized ");
+        if variable.externally_initialized {
+            self.put("externally_initialized ");
+        }
         self.put(if variable.constant { "constant " } else { "global " });
         match variable.initializer {
             Some(initializer) => self.typed_constant(initializer),
@@ -188,9 +205,9 @@ impl Printer<'_> {
         self.put(", ");
         let is_expression = matches!(self.cx.as_compound(target), Some(Compound::Expr(_)));
         if is_expression {
-            self.constant(target)
+            self.constant(target);
         } else {
-            self.typed_constant(target)
+            self.typed_constant(target);
         }
         self.placement(global, ", ");
         self.attachments(global.attachments, ", ");
@@ -220,19 +237,26 @@ impl Printer<'_> {
         self.put("(");
         self.list(types.params.iter().enumerate(), |p, (index, &ty)| {
             p.ty(ty);
-            p.put_if(body.is_some() || signature.param(index) != AttrSet::EMPTY, " ");
+            if body.is_some() || signature.param(index) != AttrSet::EMPTY {
+                p.put(" ");
+            }
             p.attrs(signature.param(index));
             match body {
                 Some(func) => p.local(func.param(index)),
-                None => drop(p.out.pop_if(|last| *last == b' ')),
+                None => p.trim_space(),
             }
         });
-        self.close_parameters(types.params.len(), types.variadic);
+        if types.variadic {
+            self.ellipsis(types.params.len());
+        }
+        self.put(")");
         if let Some(unnamed) = global.unnamed_addr {
             self.put(" ");
             self.put(unnamed.keyword());
         }
-        self.code_address_space(global.address_space);
+        if self.must_state_code_address_space(global.address_space) {
+            self.address_space(global.address_space);
+        }
         self.group(signature.function);
         self.placement(global, " ");
         self.property(" ", "gc", function.gc);
@@ -241,11 +265,11 @@ impl Printer<'_> {
             (" prologue ", function.prologue),
             (" personality ", function.personality),
         ];
-        for (word, constant) in
-            data.into_iter().filter_map(|(word, constant)| Some((word, constant?)))
-        {
-            self.put(word);
-            self.typed_constant(constant);
+        for (word, constant) in data {
+            if let Some(constant) = constant {
+                self.put(word);
+                self.typed_constant(constant);
+            }
         }
         if let Some(func) = body {
             self.attachments(global.attachments, " ");
@@ -254,10 +278,8 @@ impl Printer<'_> {
         self.put("\n");
     }
 
-    /// The address space of a function or callee, unless every reader takes it to be 0.
-    pub fn code_address_space(&mut self, space: u32) {
-        if space != 0 || self.cx.layout().program_address_space != 0 {
-            self.address_space(space);
-        }
+    /// The address space of a function or callee is left out only if every reader takes it to be 0.
+    pub fn must_state_code_address_space(&self, space: u32) -> bool {
+        space != 0 || self.cx.layout().program_address_space != 0
     }
 }

@@ -1,4 +1,6 @@
 //! Bodies and their instructions.
+//!
+//! The verifier quotes the instruction that it refuses, so an operand or target may be missing.
 
 use super::Printer;
 use crate::{
@@ -12,14 +14,16 @@ impl Printer<'_> {
         for block in func.blocks() {
             let is_entry = func.prev_block(block).is_none();
             if !is_entry || func.block_name(block).is_some() {
-                self.put_if(!is_entry, "\n");
+                if !is_entry {
+                    self.put("\n");
+                }
                 self.block_label(block);
             }
             for inst in func.insts(block) {
                 if func.has_debug_records() {
-                    func.debug_records(inst)
-                        .iter()
-                        .for_each(|record| self.debug_record(func, record));
+                    for record in func.debug_records(inst) {
+                        self.debug_record(func, record);
+                    }
                 }
                 self.put("  ");
                 self.instruction(func, inst);
@@ -75,9 +79,9 @@ impl Printer<'_> {
         }
         self.operation(op, func.flags(inst));
         if op.is_terminator() {
-            self.terminator(func, inst)
+            self.terminator(func, inst);
         } else {
-            self.operands(func, inst)
+            self.operands(func, inst);
         }
         if let Some(location) = func.location(inst) {
             self.put(", !dbg ");
@@ -100,7 +104,9 @@ impl Printer<'_> {
             }
             Op::Call(sig, _) | Op::Intrinsic(_, sig, _) => self.call(func, inst, sig),
             Op::Binary(_) | Op::ICmp(_) | Op::FCmp(_) => {
-                operands.next().into_iter().for_each(|left| self.typed(func, left));
+                if let Some(left) = operands.next() {
+                    self.typed(func, left);
+                }
                 self.put(", ");
                 self.list(operands, |p, right| p.value(func, right));
             }
@@ -116,7 +122,9 @@ impl Printer<'_> {
             }
             Op::Phi => {
                 self.ty(ty);
-                self.put_if(operands.len() > 0, " ");
+                if operands.len() > 0 {
+                    self.put(" ");
+                }
                 self.list(func.incoming(inst), |p, (value, block)| {
                     p.put("[ ");
                     p.value(func, value);
@@ -126,22 +134,24 @@ impl Printer<'_> {
                 });
             }
             Op::ExtractValue | Op::InsertValue => {
-                self.typed_list(
-                    func,
-                    operands.by_ref().take(if op == Op::InsertValue { 2 } else { 1 }),
-                );
+                let before_indices = if op == Op::InsertValue { 2 } else { 1 };
+                self.typed_list(func, operands.by_ref().take(before_indices));
                 self.put(", ");
                 self.list(operands.filter_map(|index| func.as_int(index)), Self::number);
             }
             Op::Alloca { element, align, in_alloca, swift_error } => {
-                self.put_if(in_alloca, "inalloca ");
-                self.put_if(swift_error, "swifterror ");
+                if in_alloca {
+                    self.put("inalloca ");
+                }
+                if swift_error {
+                    self.put("swifterror ");
+                }
                 self.ty(element);
-                for count in operands
-                    .filter(|&count| func.as_constant(count) != Some(Constant::Int(Type::I32, 1)))
-                {
-                    self.put(", ");
-                    self.typed(func, count);
+                for count in operands {
+                    if func.as_constant(count) != Some(Constant::Int(Type::I32, 1)) {
+                        self.put(", ");
+                        self.typed(func, count);
+                    }
                 }
                 self.put(", align ");
                 self.number(align.bytes());
@@ -159,7 +169,9 @@ impl Printer<'_> {
             Op::Fence(ordering, scope) => self.atomicity(ordering, scope),
             Op::LandingPad { cleanup } => {
                 self.ty(ty);
-                self.put_if(cleanup, " cleanup");
+                if cleanup {
+                    self.put(" cleanup");
+                }
                 for clause in operands {
                     self.put(if func.ty(clause).is_array() { " filter " } else { " catch " });
                     self.typed(func, clause);
@@ -177,18 +189,23 @@ impl Printer<'_> {
 
     fn token(&mut self, before: &str, func: &Function, token: Option<Value>) {
         self.put(before);
-        token.into_iter().for_each(|token| self.value(func, token));
+        if let Some(token) = token {
+            self.value(func, token);
+        }
     }
 
     #[inline]
     fn memory_access(&mut self, func: &Function, inst: Value, access: Access) {
         let op = func.op(inst);
-        self.put_if(
-            access.ordering.is_some() && matches!(op, Op::Load(_) | Op::Store(_)),
-            "atomic ",
-        );
-        self.put_if(matches!(op, Op::CmpXchg { weak: true, .. }), "weak ");
-        self.put_if(access.volatile, "volatile ");
+        if access.ordering.is_some() && matches!(op, Op::Load(_) | Op::Store(_)) {
+            self.put("atomic ");
+        }
+        if matches!(op, Op::CmpXchg { weak: true, .. }) {
+            self.put("weak ");
+        }
+        if access.volatile {
+            self.put("volatile ");
+        }
         match op {
             Op::AtomicRmw(update, _) => self.word(update.keyword()),
             Op::Load(_) => {
@@ -212,8 +229,8 @@ impl Printer<'_> {
 
     fn atomicity(&mut self, ordering: Ordering, scope: SyncScope) {
         if scope != SyncScope::SYSTEM {
-            self.applied("syncscope", |p| {
-                super::names::quote(&mut p.out, p.cx.sync_scope_name(scope))
+            self.with_arguments("syncscope", |p| {
+                super::names::quote(&mut p.out, p.cx.sync_scope_name(scope));
             });
             self.put(" ");
         }
@@ -223,10 +240,10 @@ impl Printer<'_> {
     fn call(&mut self, func: &Function, inst: Value, sig: Sig) {
         let (signature, mut operands) = (self.cx.signature(sig), func.operands(inst));
         let Some(callee) = operands.next() else { return };
-        let (variadic, space) =
-            (signature.types(self.cx).variadic, func.ty(callee).address_space().unwrap_or(0));
+        let variadic = signature.types(self.cx).variadic;
+        let space = func.ty(callee).address_space().unwrap_or(0);
         self.convention_and_result_attrs(signature);
-        if space != 0 || self.cx.layout().program_address_space != 0 {
+        if self.must_state_code_address_space(space) {
             self.word(&format!("addrspace({space})"));
         }
         self.ty(if variadic { signature.ty } else { func.ty(inst) });
@@ -239,9 +256,7 @@ impl Printer<'_> {
             _ => self.value(func, callee),
         }
         self.put("(");
-        let bundled: usize =
-            signature.bundles.iter().map(|bundle| bundle.operand_count as usize).sum();
-        let count = operands.len().saturating_sub(bundled);
+        let count = operands.len().saturating_sub(signature.bundle_operand_count());
         self.list(operands.by_ref().take(count).enumerate(), |p, (index, arg)| {
             p.ty(func.ty(arg));
             p.put(" ");
@@ -252,17 +267,18 @@ impl Printer<'_> {
             func.op(inst),
             Op::Call(_, Tail::Required) | Op::Intrinsic(_, _, Tail::Required)
         );
-        self.close_parameters(
-            count,
-            must_tail && self.cx.signature_of(func.symbol()).types(self.cx).variadic,
-        );
+        // Such a call passes on its caller's variable arguments.
+        if must_tail && self.cx.signature_of(func.symbol()).types(self.cx).variadic {
+            self.ellipsis(count);
+        }
+        self.put(")");
         self.group(signature.function);
         if !signature.bundles.is_empty() {
             self.put(" [ ");
             self.list(&signature.bundles, |p, bundle| {
                 p.string(bundle.tag);
-                p.applied("", |p| {
-                    p.typed_list(func, operands.by_ref().take(bundle.operand_count as usize))
+                p.with_arguments("", |p| {
+                    p.typed_list(func, operands.by_ref().take(bundle.operand_count as usize));
                 });
             });
             self.put(" ]");
@@ -276,7 +292,7 @@ impl Printer<'_> {
         match func.op(inst) {
             Op::Jump => self.target("", targets.first()),
             Op::Ret if operands.len() == 0 => self.put("void"),
-            Op::Unreachable => drop(self.out.pop()),
+            Op::Unreachable => self.trim_space(),
             Op::Switch => {
                 self.typed_list(func, operands.by_ref().take(1));
                 self.target(", ", targets.first());
@@ -293,39 +309,46 @@ impl Printer<'_> {
                 self.put(",");
                 self.target_list(targets);
             }
-            op @ (Op::Invoke(sig) | Op::CallBr(sig)) => {
+            Op::Invoke(sig) => {
                 self.call(func, inst, sig);
                 self.target(" to ", targets.first());
-                if op == Op::Invoke(sig) {
-                    self.target(" unwind ", others.first())
-                } else {
-                    self.target_list(others)
-                }
+                self.target(" unwind ", others.first());
+            }
+            Op::CallBr(sig) => {
+                self.call(func, inst, sig);
+                self.target(" to ", targets.first());
+                self.target_list(others);
             }
             Op::CatchSwitch { has_unwind_target } => {
-                let (handlers, unwind) =
-                    targets.split_at(targets.len().saturating_sub(has_unwind_target.into()));
+                let (handlers, unwind) = match targets.split_last() {
+                    Some((last, handlers)) if has_unwind_target => (handlers, Some(last)),
+                    _ => (targets, None),
+                };
                 self.token("within ", func, operands.next());
                 self.target_list(handlers);
-                self.unwind_target(unwind.first());
+                self.unwind_target(unwind);
             }
-            op @ (Op::CatchRet | Op::CleanupRet) => {
+            Op::CatchRet => {
                 self.token("from ", func, operands.next());
-                if op == Op::CatchRet {
-                    self.target(" to ", targets.first())
-                } else {
-                    self.unwind_target(targets.first())
-                }
+                self.target(" to ", targets.first());
+            }
+            Op::CleanupRet => {
+                self.token("from ", func, operands.next());
+                self.unwind_target(targets.first());
             }
             _ => {
                 self.typed_list(func, operands);
-                targets.iter().for_each(|target| self.target(", ", Some(target)));
+                for target in targets {
+                    self.target(", ", Some(target));
+                }
             }
         }
     }
 
     fn unwind_target(&mut self, target: Option<&Block>) {
-        self.put_if(target.is_none(), " unwind to caller");
+        if target.is_none() {
+            self.put(" unwind to caller");
+        }
         self.target(" unwind ", target);
     }
 
@@ -337,9 +360,9 @@ impl Printer<'_> {
             match arg {
                 &DebugArg::Node(md) => self.metadata(md),
                 &DebugArg::Value(value) => self.debug_value(func, value),
-                DebugArg::List(values) => {
-                    self.applied("!DIArgList", |p| p.list(values, |p, &v| p.debug_value(func, v)))
-                }
+                DebugArg::List(values) => self.with_arguments("!DIArgList", |p| {
+                    p.list(values, |p, &v| p.debug_value(func, v));
+                }),
             }
             self.put(", ");
         }

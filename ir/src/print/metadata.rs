@@ -10,7 +10,7 @@ use crate::{
 impl Printer<'_> {
     /// A reference to a node, or a string or constant.
     pub fn metadata(&mut self, md: Md) {
-        if self.nodes.numbers[md] == 0 {
+        if !self.nodes.contains(md) {
             match self.cx.metadata(md) {
                 &Metadata::String(text) => {
                     self.put("!");
@@ -39,20 +39,20 @@ impl Printer<'_> {
             _ => !matches!(field, Field::List(_)),
         };
         matches!(self.cx.bytes(node.kind), b"DIExpression" | b"DIArgList")
-            && node.fields.iter().all(|f| is_leaf(&f.1))
+            && node.fields.iter().all(|(_, field)| is_leaf(field))
     }
 
     /// A typed constant, or poison if it mentions a removed symbol or has no spelling in LLVM 22.
     pub fn surviving_constant(&mut self, constant: Constant) {
-        self.typed_constant(if self.survives(constant) {
-            constant
+        if self.survives(constant) {
+            self.typed_constant(constant);
         } else {
-            Constant::Poison(constant.ty())
-        });
+            self.typed_constant(Constant::Poison(constant.ty()));
+        }
     }
 
     fn survives(&self, constant: Constant) -> bool {
-        let is_present = |id| self.present.as_ref().is_none_or(|present| present[id]);
+        let is_present = |id| self.is_present.as_ref().is_none_or(|present| present[id]);
         match (constant, self.cx.as_compound(constant)) {
             (Constant::Global(_, id), _) => is_present(id),
             (_, Some(&(Compound::DsoLocalEquivalent(id) | Compound::NoCfi(id)))) => is_present(id),
@@ -65,12 +65,12 @@ impl Printer<'_> {
         }
     }
 
+    /// An operand of a node. A constant that does not survive is `null` there.
     fn nullable(&mut self, operand: Option<Md>) {
-        match operand {
-            Some(md) if !matches!(*self.cx.metadata(md), Metadata::Constant(c) if !self.survives(c)) => {
-                self.metadata(md)
-            }
-            _ => self.put("null"),
+        let Some(md) = operand else { return self.put("null") };
+        match *self.cx.metadata(md) {
+            Metadata::Constant(constant) if !self.survives(constant) => self.put("null"),
+            _ => self.metadata(md),
         }
     }
 
@@ -117,7 +117,7 @@ impl Printer<'_> {
                 _ => self.node_list("!{", self.cx.tuple(md)),
             }
             self.put("\n");
-            self.drain(sink)?;
+            self.flush_if_full(sink)?;
             next += 1;
         }
         Ok(())
@@ -139,7 +139,9 @@ impl Printer<'_> {
             self.put(", inlinedAt: ");
             self.numbered_node(call);
         }
-        self.put_if(location.implicit_code, ", isImplicitCode: true");
+        if location.implicit_code {
+            self.put(", isImplicitCode: true");
+        }
         self.nonzero_field(", atomGroup: ", location.atom_group);
         self.nonzero_field(", atomRank: ", location.atom_rank.into());
         self.put(")");

@@ -7,25 +7,26 @@ use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 use rustc_hash::FxBuildHasher;
 
-use super::{Printer, Span};
-use crate::{Block, Function, GlobalId, Name, Type, Value};
+use super::{Printer, TextSpan};
+use crate::{Block, Function, GlobalId, Name, Type, Value, refill};
 
 pub(super) fn is_name_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'$' | b'.' | b'_')
 }
 
+/// A byte as `\XX`.
 pub(super) fn escape(out: &mut Vec<u8>, byte: u8) {
     let digit = |value: u8| b"0123456789ABCDEF"[value as usize];
-    out.extend_from_slice(&[b'\\', digit(byte >> 4), digit(byte & 15)]);
+    out.extend_from_slice(&[b'\\', digit(byte >> 4), digit(byte & 0xf)]);
 }
 
 pub(super) fn quote(out: &mut Vec<u8>, bytes: &[u8]) {
     out.push(b'"');
     for &byte in bytes {
         if matches!(byte, b' '..=b'~') && byte != b'"' && byte != b'\\' {
-            out.push(byte)
+            out.push(byte);
         } else {
-            escape(out, byte)
+            escape(out, byte);
         }
     }
     out.push(b'"');
@@ -46,15 +47,21 @@ pub(super) fn identifier(out: &mut Vec<u8>, name: &[u8]) {
 #[derive(Default)]
 pub(super) struct LocalNames {
     text: Vec<u8>,
-    values: Vec<Span>,
-    blocks: Vec<Span>,
-    taken: HashTable<Span>,
+    values: Vec<TextSpan>,
+    blocks: Vec<TextSpan>,
+    /// The names so far, without their `%`. Numbers are not among them.
+    taken: HashTable<TextSpan>,
     next_number: u32,
     next_suffix: u32,
 }
 
 /// Short names are copied as this many bytes, which needs no call.
-const SHORT: usize = 16;
+const SHORT_NAME_BYTES: usize = 16;
+
+// Clearing the table of names takes time by its capacity. So one with more room than this is
+// dropped instead, lest one huge function slow down all that follow.
+const MAX_CAPACITY_PER_VALUE: usize = 8;
+const MAX_SPARE_CAPACITY: usize = 256;
 
 impl LocalNames {
     pub fn assign(&mut self, func: &Function) {
@@ -62,32 +69,33 @@ impl LocalNames {
         const MISSING: &[u8] = b"poison";
         self.text.clear();
         self.text.extend_from_slice(MISSING);
-        for (spans, bound) in
-            [(&mut self.values, func.value_bound()), (&mut self.blocks, func.block_bound())]
+        let missing = TextSpan::since(0, &self.text);
+        refill(&mut self.values, func.value_bound(), missing);
+        refill(&mut self.blocks, func.block_bound(), missing);
+        if self.taken.capacity() > MAX_CAPACITY_PER_VALUE * func.value_bound() + MAX_SPARE_CAPACITY
         {
-            spans.clear();
-            spans.resize(bound, (0, MISSING.len() as u32));
-        }
-        if self.taken.capacity() > 8 * func.value_bound() + 256 {
-            self.taken = HashTable::new()
+            self.taken = HashTable::new();
         } else {
-            self.taken.clear()
+            self.taken.clear();
         }
-        (self.next_number, self.next_suffix) = (0, 0);
-        func.params()
-            .for_each(|param| self.values[param.index()] = self.add(func.value_name(param)));
+        self.next_number = 0;
+        self.next_suffix = 0;
+        for param in func.params() {
+            self.values[param.index()] = self.add(func.value_name(param));
+        }
         for block in func.blocks() {
             self.blocks[block.index()] = self.add(func.block_name(block));
             for inst in func.insts(block).filter(|&inst| func.ty(inst) != Type::VOID) {
                 self.values[inst.index()] = self.add(func.value_name(inst));
             }
         }
-        self.text.extend_from_slice(&[0; SHORT]);
+        // So that `copy` may read past the last name.
+        self.text.extend_from_slice(&[0; SHORT_NAME_BYTES]);
     }
 
     #[inline]
-    fn add(&mut self, name: Option<&[u8]>) -> Span {
-        let start = self.text.len() as u32;
+    fn add(&mut self, name: Option<&[u8]>) -> TextSpan {
+        let start = self.text.len();
         self.text.push(b'%');
         match name {
             Some(name) => self.add_named(name),
@@ -97,37 +105,37 @@ impl LocalNames {
                 self.next_number += 1;
             }
         }
-        (start, self.text.len() as u32)
+        TextSpan::since(start, &self.text)
     }
 
+    /// Appends a name, with a suffix if it is taken.
     fn add_named(&mut self, name: &[u8]) {
         let start = self.text.len();
         identifier(&mut self.text, name);
         loop {
-            let (text, span) = (&self.text, (start as u32, self.text.len() as u32));
-            let bytes = |&(start, end): &Span| &text[start as usize..end as usize];
-            let hash = |span: &Span| FxBuildHasher.hash_one(bytes(span));
-            if let Entry::Vacant(entry) =
-                self.taken.entry(hash(&span), |other| bytes(other) == bytes(&span), hash)
-            {
+            let text = &self.text;
+            let span = TextSpan::since(start, text);
+            let hash = |span: &TextSpan| FxBuildHasher.hash_one(span.of(text));
+            let is_same = |other: &TextSpan| other.of(text) == span.of(text);
+            if let Entry::Vacant(entry) = self.taken.entry(hash(&span), is_same, hash) {
                 entry.insert(span);
                 return;
             }
             self.next_suffix += 1;
+            let suffixed =
+                [name, b".", itoa::Buffer::new().format(self.next_suffix).as_bytes()].concat();
             self.text.truncate(start);
-            identifier(
-                &mut self.text,
-                &[name, b".", itoa::Buffer::new().format(self.next_suffix).as_bytes()].concat(),
-            );
+            identifier(&mut self.text, &suffixed);
         }
     }
 
     #[inline(always)]
-    fn copy(&self, (start, end): Span, out: &mut Vec<u8>) {
-        let (start, length) = (start as usize, (end - start) as usize);
-        if length <= SHORT {
-            out.extend_from_slice(&self.text[start..start + SHORT]);
-            out.truncate(out.len() - SHORT + length);
+    fn copy(&self, span: TextSpan, out: &mut Vec<u8>) {
+        let start = span.start as usize;
+        let length = (span.end - span.start) as usize;
+        if length <= SHORT_NAME_BYTES {
+            out.extend_from_slice(&self.text[start..start + SHORT_NAME_BYTES]);
+            out.truncate(out.len() - SHORT_NAME_BYTES + length);
         } else {
             out.extend_from_slice(&self.text[start..start + length]);
         }
@@ -147,13 +155,14 @@ impl Printer<'_> {
 
     /// The name of a block where it is defined.
     pub fn block_label(&mut self, block: Block) {
-        let (start, end) = self.locals.blocks[block.index()];
-        self.locals.copy((start + 1, end), &mut self.out);
+        let name = self.locals.blocks[block.index()];
+        let without_sigil = TextSpan { start: name.start + 1, ..name };
+        self.locals.copy(without_sigil, &mut self.out);
         self.put(":\n");
     }
 
     /// Works out what a `blockaddress` anywhere in the module calls the blocks of `func`.
-    pub fn note_labels(&mut self, func: &Function) {
+    pub fn name_labels(&mut self, func: &Function) {
         if func.has_labels() {
             self.locals.assign(func);
             for (label, block) in func.labelled_blocks() {
@@ -163,10 +172,12 @@ impl Printer<'_> {
         }
     }
 
+    /// Text in quotes.
     pub fn string(&mut self, text: Name) {
         quote(&mut self.out, self.cx.bytes(text));
     }
 
+    /// Text as it is.
     pub fn raw(&mut self, text: Name) {
         self.out.extend_from_slice(self.cx.bytes(text));
     }
@@ -177,10 +188,10 @@ impl Printer<'_> {
     }
 
     pub fn symbol(&mut self, id: GlobalId) {
-        if self.symbol_spellings[id].1 > 0 {
-            return self.repeat(self.symbol_spellings[id]);
+        if !self.cached_symbols[id].is_empty() {
+            return self.print_cached(self.cached_symbols[id]);
         }
-        self.symbol_spellings[id] = self.remember(|p| match p.cx.global(id).name() {
+        self.cached_symbols[id] = self.print_and_cache(|p| match p.cx.global(id).name() {
             Name::EMPTY => {
                 let number = p.unnamed_symbols.number(id);
                 p.put("@");

@@ -18,11 +18,11 @@ impl Printer<'_> {
     }
 
     fn uncommon_type(&mut self, ty: Type) {
-        match self.type_spellings.get(&ty) {
-            Some(&span) => self.repeat(span),
+        match self.cached_types.get(&ty) {
+            Some(&span) => self.print_cached(span),
             None => {
-                let span = self.remember(|p| p.spell_type(ty));
-                self.type_spellings.insert(ty, span);
+                let span = self.print_and_cache(|p| p.spell_type(ty));
+                self.cached_types.insert(ty, span);
             }
         }
     }
@@ -46,12 +46,8 @@ impl Printer<'_> {
                 }
             }
             TypeKind::Vector { element, lanes, scalable } => {
-                self.sequence_type(
-                    if scalable { "<vscale x " } else { "<" },
-                    lanes.into(),
-                    element,
-                    ">",
-                );
+                let open = if scalable { "<vscale x " } else { "<" };
+                self.sequence_type(open, lanes.into(), element, ">");
             }
             _ => self.spell_interned_type(ty),
         }
@@ -72,23 +68,30 @@ impl Printer<'_> {
                 self.ty(function.result);
                 self.put(" (");
                 self.list(function.params.iter().copied(), Self::ty);
-                self.close_parameters(function.params.len(), function.variadic);
+                if function.variadic {
+                    self.ellipsis(function.params.len());
+                }
+                self.put(")");
             }
             TypeData::Target { name, types, integers } => {
                 self.put("target(");
                 self.string(*name);
-                self.put_if(!types.is_empty(), ", ");
+                if !types.is_empty() {
+                    self.put(", ");
+                }
                 self.list(types.iter().copied(), Self::ty);
-                self.put_if(!integers.is_empty(), ", ");
+                if !integers.is_empty() {
+                    self.put(", ");
+                }
                 self.list(integers.iter().copied(), Self::number);
                 self.put(")");
             }
         }
     }
 
-    pub fn close_parameters(&mut self, count: usize, variadic: bool) {
-        self.put_if(variadic, if count == 0 { "..." } else { ", ..." });
-        self.put(")");
+    /// The `...` after `count` parameters or arguments.
+    pub fn ellipsis(&mut self, count: usize) {
+        self.put(if count == 0 { "..." } else { ", ..." });
     }
 
     pub fn address_space(&mut self, space: u32) {
@@ -106,24 +109,28 @@ impl Printer<'_> {
     }
 
     fn struct_body(&mut self, body: &StructBody) {
-        self.braces(body.packed, &body.fields, Self::ty);
+        self.braces(body, &body.fields, Self::ty);
     }
 
     /// The members of a struct type or constant.
-    pub fn braces<T: Copy>(&mut self, packed: bool, members: &[T], print: fn(&mut Self, T)) {
-        self.put_if(packed, "<");
+    pub fn braces<T: Copy>(&mut self, body: &StructBody, members: &[T], print: fn(&mut Self, T)) {
+        if body.packed {
+            self.put("<");
+        }
         self.put(if members.is_empty() { "{" } else { "{ " });
         self.list(members.iter().copied(), print);
         self.put(if members.is_empty() { "}" } else { " }" });
-        self.put_if(packed, ">");
+        if body.packed {
+            self.put(">");
+        }
     }
 
     /// Defines every named struct, in order of name.
     pub fn type_definitions(&mut self) {
         let mut named: Vec<(Name, Type)> = self.cx.named_structs().collect();
         named.sort_by_key(|&(name, _)| self.cx.bytes(name));
-        let unnamed = named.iter().filter(|entry| entry.0 == Name::EMPTY);
-        self.unnamed_types = unnamed.zip(0..).map(|(entry, number)| (entry.1, number)).collect();
+        let unnamed = named.iter().filter(|&&(name, _)| name == Name::EMPTY);
+        self.unnamed_types = unnamed.map(|&(_, ty)| ty).zip(0..).collect();
         for &(_, ty) in &named {
             self.ty(ty);
             self.put(" = type ");

@@ -85,11 +85,12 @@ impl Context {
 
 /// Checks that a function can have this result and these parameters.
 pub(super) fn check_function_type(result: Type, params: &[Type]) -> Rule<()> {
-    require(result.can_be_result(), "a function cannot return this type")?;
-    require(
+    require!(result.can_be_result(), "a function cannot return this type");
+    require!(
         params.iter().all(|param| param.can_be_parameter()),
-        "a function cannot take `void`, a label or a function",
-    )
+        "a function cannot take `void`, a label or a function"
+    );
+    Ok(())
 }
 
 /// Verifies the top level. What older versions of LLVM wrote is upgraded only if it has to be.

@@ -3,7 +3,17 @@
 use super::typing::{Rule, holds_floats, require};
 use super::{Check, Verifier};
 use crate::attribute_table::{Usage, usage};
-use crate::{Attr, AttrSet, Attribute, Attributes, Context, Signature, Type, TypeAttr, limits};
+use crate::{Attr, AttrSet, Attribute, Attributes, Constant, Context, Sig, Type, TypeAttr, limits};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum ValuePosition {
+    Parameter,
+    Result,
+}
+
+/// The flags that at most one parameter may have.
+const UNIQUE_FLAGS: [Attr; 5] =
+    [Attr::Nest, Attr::Returned, Attr::SwiftSelf, Attr::SwiftAsync, Attr::SwiftError];
 
 /// `None` for a string attribute.
 fn name(cx: &Context, attribute: Attribute) -> Option<&[u8]> {
@@ -23,6 +33,7 @@ fn name(cx: &Context, attribute: Attribute) -> Option<&[u8]> {
     Some(keyword.as_bytes())
 }
 
+/// At most one of `flags` is present.
 fn exclusive(attrs: &Attributes, flags: &[Attr]) -> Check {
     let mut present = flags.iter().filter(|&&flag| attrs.has(flag));
     match (present.next(), present.next()) {
@@ -35,31 +46,40 @@ fn exclusive(attrs: &Attributes, flags: &[Attr]) -> Check {
 
 impl Verifier<'_> {
     /// The attributes of a function or call, apart from those of variable arguments.
-    pub(super) fn signature(&mut self, signature: &Signature) -> Check {
-        let (cx, types) = (self.cx, signature.types(self.cx));
+    #[inline]
+    pub(super) fn signature(&mut self, sig: Sig) -> Check {
+        if !self.valid_signatures[sig] {
+            self.new_signature(sig)?;
+            self.valid_signatures[sig] = true;
+        }
+        Ok(())
+    }
+
+    fn new_signature(&mut self, sig: Sig) -> Check {
+        let cx = self.cx;
+        let signature = cx.signature(sig);
+        let types = signature.types(cx);
         self.function_attrs(signature.function)?;
-        self.value_attrs(signature.result, types.result, true)?;
+        self.value_attrs(signature.result, types.result, ValuePosition::Result)?;
         for (index, (&set, &ty)) in signature.params.iter().zip(&types.params).enumerate() {
-            self.value_attrs(set, ty, false)?;
+            self.value_attrs(set, ty, ValuePosition::Parameter)?;
             let attrs = cx.attrs(set);
             if attrs.type_of(TypeAttr::StructRet).is_some() {
-                require(index < 2, "only the first or second parameter can be `sret`")?;
+                require!(index < 2, "only the first or second parameter can be `sret`");
             }
             let is_last = index + 1 == types.params.len();
-            require(
+            require!(
                 is_last || attrs.type_of(TypeAttr::InAlloca).is_none(),
-                "only the last parameter can be `inalloca`",
-            )?;
+                "only the last parameter can be `inalloca`"
+            );
             let same_bits = ty == types.result
-                || ty.is_vector() && cx.layout().bits(ty) == cx.layout().bits(types.result);
-            require(
+                || (ty.is_vector() && cx.layout().bits(ty) == cx.layout().bits(types.result));
+            require!(
                 same_bits || !attrs.has(Attr::Returned),
-                "a `returned` parameter must have the result's type",
-            )?;
+                "a `returned` parameter must have the result's type"
+            );
         }
-        for flag in
-            [Attr::Nest, Attr::Returned, Attr::SwiftSelf, Attr::SwiftAsync, Attr::SwiftError]
-        {
+        for flag in UNIQUE_FLAGS {
             if signature.params.iter().filter(|&&set| cx.attrs(set).has(flag)).count() > 1 {
                 return Err(format!("only one parameter can be `{}`", flag.keyword()).into());
             }
@@ -67,52 +87,28 @@ impl Verifier<'_> {
         Ok(())
     }
 
-    pub(super) fn value_attrs(&mut self, set: AttrSet, ty: Type, is_result: bool) -> Check {
-        if set == AttrSet::EMPTY || self.valid_value_attrs.contains(&(set, ty, is_result)) {
+    pub(super) fn value_attrs(&mut self, set: AttrSet, ty: Type, position: ValuePosition) -> Check {
+        if set == AttrSet::EMPTY || self.valid_value_attrs.contains(&(set, ty, position)) {
             return Ok(());
         }
         let (cx, attrs) = (self.cx, self.cx.attrs(set));
-        let (place, noun) =
-            if is_result { (Usage::RESULT, "result") } else { (Usage::PARAMETER, "parameter") };
-        for (attribute, name) in attrs.list().iter().filter_map(|&a| Some((a, name(cx, a)?))) {
+        let (place, noun) = match position {
+            ValuePosition::Parameter => (Usage::PARAMETER, "parameter"),
+            ValuePosition::Result => (Usage::RESULT, "result"),
+        };
+        for &attribute in attrs.list() {
+            let Some(name) = name(cx, attribute) else { continue };
             let Some(usage) = usage(name) else { continue };
-            let fits = match attribute {
-                Attribute::Typed(TypeAttr::ElementType, _) => ty.scalar().is_pointer(),
-                Attribute::Typed(_, pointee) => {
-                    ty.is_pointer()
-                        && cx.is_sized(pointee)
-                        && cx.size_of(pointee) < limits::OBJECT_SIZE
-                }
-                Attribute::Range(low, high) => {
-                    let is_bound = |bound: crate::Constant| {
-                        bound.ty() == ty.scalar() && bound.ty().is_int() && cx.is_number(bound)
-                    };
-                    is_bound(low) && is_bound(high) && (low != high || cx.is_zero(low))
-                }
-                _ if name == b"nofpclass" => holds_floats(cx, ty),
-                _ if usage.contains(Usage::POINTER) => ty.scalar().is_pointer(),
-                _ if usage.contains(Usage::INTEGER) => ty.scalar().is_int(),
-                _ => ty != Type::VOID || name != b"noundef",
-            };
-            if !fits || !usage.contains(place) {
-                return Err(format!(
-                    "`{}` does not suit a {noun} of type `{}`",
-                    name.escape_ascii(),
-                    cx.show(ty)
-                )
-                .into());
+            if !suits_type(cx, attribute, usage, ty) || !usage.contains(place) {
+                let (name, ty) = (name.escape_ascii(), cx.show(ty));
+                return Err(format!("`{name}` does not suit a {noun} of type `{ty}`").into());
             }
         }
         exclusive(attrs, &[Attr::ReadNone, Attr::ReadOnly, Attr::WriteOnly])?;
         exclusive(attrs, &[Attr::ReadNone, Attr::ReadOnly, Attr::Writable])?;
         exclusive(attrs, &[Attr::SignExt, Attr::ZeroExt])?;
-        let passes = |a: &&Attribute| matches!(a, Attribute::Typed(kind, _) if *kind != TypeAttr::ElementType);
-        let in_register = attrs.has(Attr::InReg) && attrs.type_of(TypeAttr::StructRet).is_none();
-        let ways = attrs.list().iter().filter(passes).count()
-            + usize::from(attrs.has(Attr::Nest))
-            + usize::from(in_register);
-        require(ways <= 1, "a parameter is passed in one way only")?;
-        self.valid_value_attrs.insert((set, ty, is_result));
+        require!(ways_of_passing(attrs) <= 1, "a parameter is passed in one way only");
+        self.valid_value_attrs.insert((set, ty, position));
         Ok(())
     }
 
@@ -124,10 +120,10 @@ impl Verifier<'_> {
         for &attribute in attrs.list() {
             match (attribute, name(cx, attribute)) {
                 (Attribute::String(key, value), _) => {
-                    string_attribute(cx.bytes(key), cx.bytes(value))?
+                    string_attribute(cx.bytes(key), cx.bytes(value))?;
                 }
                 (Attribute::Other(key, Some(text)), _) => {
-                    attribute_arguments(cx.bytes(key), cx.bytes(text))?
+                    attribute_arguments(cx.bytes(key), cx.bytes(text))?;
                 }
                 (_, Some(name))
                     if usage(name).is_some_and(|usage| !usage.contains(Usage::FUNCTION)) =>
@@ -145,6 +141,38 @@ impl Verifier<'_> {
         self.valid_function_attrs[set] = true;
         Ok(())
     }
+}
+
+fn suits_type(cx: &Context, attribute: Attribute, usage: Usage, ty: Type) -> bool {
+    match (attribute, name(cx, attribute)) {
+        (Attribute::Typed(TypeAttr::ElementType, _), _) => ty.scalar().is_pointer(),
+        (Attribute::Typed(_, pointee), _) => {
+            ty.is_pointer() && cx.is_sized(pointee) && cx.size_of(pointee) < limits::OBJECT_SIZE
+        }
+        (Attribute::Range(low, high), _) => {
+            let is_bound = |bound: Constant| {
+                bound.ty() == ty.scalar() && bound.ty().is_int() && cx.is_number(bound)
+            };
+            is_bound(low) && is_bound(high) && (low != high || cx.is_zero(low))
+        }
+        (_, Some(b"nofpclass")) => holds_floats(cx, ty),
+        (_, Some(b"noundef")) => ty != Type::VOID,
+        _ if usage.contains(Usage::POINTER) => ty.scalar().is_pointer(),
+        _ if usage.contains(Usage::INTEGER) => ty.scalar().is_int(),
+        _ => true,
+    }
+}
+
+/// How many of the attributes say how the parameter is passed.
+fn ways_of_passing(attrs: &Attributes) -> usize {
+    let says_how = |attribute: &&Attribute| match **attribute {
+        Attribute::Typed(kind, _) => kind != TypeAttr::ElementType,
+        Attribute::Flag(Attr::Nest) => true,
+        // `sret` may be in a register.
+        Attribute::Flag(Attr::InReg) => attrs.type_of(TypeAttr::StructRet).is_none(),
+        _ => false,
+    };
+    attrs.list().iter().filter(says_how).count()
 }
 
 fn string_attribute(key: &[u8], value: &[u8]) -> Check {
@@ -185,13 +213,11 @@ fn attribute_arguments(name: &[u8], text: &[u8]) -> Rule {
         }
         (b"allocsize" | b"vscale_range", _) => false,
         (b"allockind", _) => {
-            text.trim_matches('"')
-                .split(',')
-                .filter(|kind| matches!(*kind, "alloc" | "realloc" | "free"))
-                .count()
-                == 1
+            let kinds = text.trim_matches('"').split(',');
+            kinds.filter(|kind| matches!(*kind, "alloc" | "realloc" | "free")).count() == 1
         }
         _ => usage(name).is_none_or(|usage| usage.contains(Usage::FUNCTION)),
     };
-    require(fits, "an attribute of the function has wrong arguments")
+    require!(fits, "an attribute of the function has wrong arguments");
+    Ok(())
 }

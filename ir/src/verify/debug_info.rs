@@ -2,7 +2,12 @@
 
 use super::Check;
 use super::metadata::kind;
+use super::typing::require;
 use crate::{Context, Field, Md, Metadata, SpecialNode};
+
+/// How many fields back a label is looked for again. It keeps the time linear for a made-up node,
+/// and is more than any kind of node has.
+const DUPLICATE_WINDOW: usize = 32;
 
 /// The fields that a kind of node cannot do without.
 pub(crate) fn required_fields(kind: &[u8]) -> &'static [&'static str] {
@@ -41,9 +46,8 @@ pub(super) fn check(cx: &Context, content: &Metadata) -> Check {
     }
     for (index, (name, field)) in node.fields.iter().enumerate() {
         let label = cx.bytes(*name);
-        if !label.is_empty()
-            && node.fields[..index].iter().rev().take(32).any(|earlier| earlier.0 == *name)
-        {
+        let earlier = &node.fields[index.saturating_sub(DUPLICATE_WINDOW)..index];
+        if !label.is_empty() && earlier.iter().any(|(other, _)| other == name) {
             return fault(label, "is given twice");
         }
         if !fits(cx, node, own, label, field) {
@@ -53,6 +57,7 @@ pub(super) fn check(cx: &Context, content: &Metadata) -> Check {
     Ok(())
 }
 
+/// Whether a node of the kind `own` may have this value under this label.
 fn fits(cx: &Context, node: &SpecialNode, own: &[u8], label: &[u8], field: &Field) -> bool {
     let tag_is = |tags: &[&str]| match node.field(cx, "tag") {
         Some(&Field::Words(tag)) => tags
@@ -116,7 +121,8 @@ pub(crate) fn operand_count(operation: &[u8]) -> usize {
         | b"bregx" => 2,
         b"constu" | b"consts" | b"deref_size" | b"plus_uconst" | b"regx" => 1,
         b"LLVM_tag_offset" | b"LLVM_entry_value" | b"LLVM_arg" => 1,
-        name => name.starts_with(b"breg").into(),
+        name if name.starts_with(b"breg") => 1,
+        _ => 0,
     }
 }
 
@@ -126,26 +132,24 @@ fn expression(cx: &Context, node: &SpecialNode) -> Check {
         // An operation given as a number hides where the next one starts.
         let &Field::Words(name) = first else { break };
         let operation = cx.bytes(name);
-        match after.get(operand_count(operation)..) {
-            Some(next)
-                if operation.starts_with(b"DW_OP_")
-                    && (operation != b"DW_OP_LLVM_fragment" || next.is_empty()) =>
-            {
-                rest = next
-            }
-            _ => {
-                return Err(format!(
-                    "`{}` does not fit its place in the expression",
-                    operation.escape_ascii()
-                )
-                .into());
-            }
+        let count = operand_count(operation);
+        let fits = match operation {
+            b"DW_OP_LLVM_fragment" => after.len() == count,
+            _ => operation.starts_with(b"DW_OP_") && after.len() >= count,
+        };
+        if !fits {
+            let operation = operation.escape_ascii();
+            return Err(format!("`{operation}` does not fit its place in the expression").into());
         }
+        rest = &after[count..];
     }
-    let is_element =
-        |field: &Field| matches!(*field, Field::Words(_) | Field::Int(0..=0xffff_ffff_ffff_ffff));
-    Ok(super::typing::require(
-        node.fields.iter().all(|field| is_element(&field.1)),
-        "an expression holds operations and unsigned numbers",
-    )?)
+    for (_, field) in &node.fields {
+        let is_element = match *field {
+            Field::Words(_) => true,
+            Field::Int(number) => u64::try_from(number).is_ok(),
+            _ => false,
+        };
+        require!(is_element, "an expression holds operations and unsigned numbers");
+    }
+    Ok(())
 }

@@ -6,6 +6,13 @@ use crate::{
     Access, Attachments, Context, Flags, Function, Op, Ordering, RmwOp, Type, Value, limits,
 };
 
+const MISSHAPEN: &str = "the operands, targets or type do not fit the instruction";
+
+// Clearing the set of cases takes time by its capacity. So it keeps no more room than this, lest
+// one huge `switch` slow down all that follow.
+const MAX_CAPACITY_PER_CASE: usize = 4;
+const MAX_SPARE_CAPACITY: usize = 64;
+
 impl Verifier<'_> {
     #[inline(always)]
     pub(super) fn instruction(
@@ -15,6 +22,7 @@ impl Verifier<'_> {
         operands: &[Value],
     ) -> Check {
         let (op, ty) = (func.op(inst), func.ty(inst));
+        // Most of unoptimized code is plain loads and stores, which pass here without a call.
         let is_word = |ty: Type| ty.is_int() || ty.is_pointer();
         let is_plainly_right = match (op, operands) {
             (Op::Load(Access { ordering: None, .. }), &[address]) => {
@@ -35,7 +43,9 @@ impl Verifier<'_> {
             self.location(location)?;
         }
         if func.has_debug_records() {
-            func.debug_records(inst).iter().try_for_each(|record| self.debug_record(op, record))?;
+            for record in func.debug_records(inst) {
+                self.debug_record(op, record)?;
+            }
         }
         Ok(())
     }
@@ -61,14 +71,14 @@ impl Verifier<'_> {
 
     #[inline]
     fn terminator(&mut self, func: &Function, inst: Value, operands: &[Value]) -> Check {
-        require(func.next_inst(inst).is_none(), "nothing can follow a terminator")?;
+        require!(func.next_inst(inst).is_none(), "nothing can follow a terminator");
         let (cx, op) = (self.cx, func.op(inst));
         let targets = func.block_of(inst).map_or(0, |block| func.successors(block).len());
         let fits = match (op, operands) {
             (Op::Jump, []) => targets == 1,
             (Op::Branch, &[condition]) => {
-                require(func.ty(condition) == Type::I1, "the condition must be `i1`")
-                    .map(|()| targets == 2)?
+                require!(func.ty(condition) == Type::I1, "the condition must be `i1`");
+                targets == 2
             }
             (Op::Ret, operands @ ([] | [_])) => {
                 let returned = operands.first().map_or(Type::VOID, |&value| func.ty(value));
@@ -79,52 +89,60 @@ impl Verifier<'_> {
                 targets == 0
             }
             (Op::Switch, &[value, ref cases @ ..]) => {
-                require(func.ty(value).is_int(), "`switch` needs an integer")?;
-                self.cases.clear();
-                self.cases.shrink_to(4 * cases.len() + 64);
-                for &case in cases {
-                    let is_number = func.as_constant(case).is_some_and(|case| cx.is_number(case));
-                    require(
-                        is_number && func.ty(case) == func.ty(value),
-                        "a case must be a number of the tested type",
-                    )?;
-                    require(self.cases.insert(case), "two cases have the same value")?;
-                }
+                self.switch_cases(func, func.ty(value), cases)?;
                 targets == cases.len() + 1
             }
             (Op::IndirectBr, &[address]) => func.ty(address).is_pointer(),
-            (Op::Invoke(sig) | Op::CallBr(sig), _) => {
-                require(if op == Op::Invoke(sig) { targets == 2 } else { targets > 0 }, MISSHAPEN)?;
+            (Op::Invoke(sig), _) if targets == 2 => return self.call(func, inst, sig, operands),
+            (Op::CallBr(sig), _) if targets > 0 => {
                 return self.call(func, inst, sig, operands);
             }
             (Op::Resume, [_]) | (Op::Unreachable, []) => targets == 0,
             (Op::CatchSwitch { has_unwind_target }, &[parent]) => {
-                require(
-                    func.prev_inst(inst).is_none_or(|prev| func.op(prev) == Op::Phi),
-                    "only phis can come before a pad",
-                )?;
-                require(
+                require!(follows_only_phis(func, inst), "only phis can come before a pad");
+                require!(
                     is_parent_pad(func, parent),
-                    "the parent must be a funclet's pad or `none`",
-                )?;
-                return Ok(require(
-                    targets > has_unwind_target.into() && func.ty(inst) == Type::TOKEN,
-                    MISSHAPEN,
-                )?);
+                    "the parent must be a funclet's pad or `none`"
+                );
+                let has_handler = if has_unwind_target { targets >= 2 } else { targets >= 1 };
+                require!(has_handler && func.ty(inst) == Type::TOKEN, MISSHAPEN);
+                return Ok(());
             }
             (Op::CatchRet, &[pad]) => func.op(pad) == Op::CatchPad && targets == 1,
             (Op::CleanupRet, &[pad]) => func.op(pad) == Op::CleanupPad && targets <= 1,
             _ => false,
         };
-        Ok(require(fits && func.ty(inst) == Type::VOID, MISSHAPEN)?)
+        require!(fits && func.ty(inst) == Type::VOID, MISSHAPEN);
+        Ok(())
+    }
+
+    fn switch_cases(&mut self, func: &Function, tested: Type, cases: &[Value]) -> Rule {
+        require!(tested.is_int(), "`switch` needs an integer");
+        self.cases.clear();
+        self.cases.shrink_to(MAX_CAPACITY_PER_CASE * cases.len() + MAX_SPARE_CAPACITY);
+        for &case in cases {
+            let is_number = func.as_constant(case).is_some_and(|case| self.cx.is_number(case));
+            require!(
+                is_number && func.ty(case) == tested,
+                "a case must be a number of the tested type"
+            );
+            let is_new = self.cases.insert(case);
+            require!(is_new, "two cases have the same value");
+        }
+        Ok(())
     }
 }
 
-const MISSHAPEN: &str = "the operands, targets or type do not fit the instruction";
+/// Whether only phis come before `inst`, given that this holds for each phi.
+#[inline]
+fn follows_only_phis(func: &Function, inst: Value) -> bool {
+    func.prev_inst(inst).is_none_or(|prev| matches!(func.op(prev), Op::Phi))
+}
 
+/// The pad of a funclet, or `none`.
 fn is_parent_pad(func: &Function, parent: Value) -> bool {
     matches!(func.op(parent), Op::CatchPad | Op::CleanupPad)
-        || func.is_constant(parent) && func.ty(parent) == Type::TOKEN
+        || (func.is_constant(parent) && func.ty(parent) == Type::TOKEN)
 }
 
 /// A load or store, which cannot have the ordering `excluded`.
@@ -136,8 +154,8 @@ fn memory_access(
     address: Type,
     excluded: Ordering,
 ) -> Rule {
-    require(address.is_pointer(), "the address must be a pointer")?;
-    require(cx.is_sized(ty), "the value must have a size")?;
+    require!(address.is_pointer(), "the address must be a pointer");
+    require!(cx.is_sized(ty), "the value must have a size");
     match access.ordering {
         None => Ok(()),
         Some(ordering) if ordering == excluded || ordering == Ordering::AcqRel => {
@@ -149,26 +167,27 @@ fn memory_access(
 
 fn atomic_size(cx: &Context, ty: Type) -> Rule {
     let bits = cx.layout().bits(ty);
-    require(
+    require!(
         bits >= 8 && bits.is_power_of_two(),
-        "an atomic value is a scalar or vector whose bytes are a power of two",
-    )
+        "an atomic value is a scalar or vector whose bytes are a power of two"
+    );
+    Ok(())
 }
 
 fn atomic_update(cx: &Context, access: Access, ty: Type, address: Type) -> Rule {
-    require(address.is_pointer(), "the address must be a pointer")?;
-    require(
+    require!(address.is_pointer(), "the address must be a pointer");
+    require!(
         !matches!(access.ordering, None | Some(Ordering::Unordered)),
-        "an update must be at least `monotonic`",
-    )?;
+        "an update must be at least `monotonic`"
+    );
     atomic_size(cx, ty)
 }
 
+/// An instruction that is no call, terminator or computation.
 fn other_instruction(cx: &Context, func: &Function, inst: Value, operands: &[Value]) -> Rule {
     let (op, ty) = (func.op(inst), func.ty(inst));
     if matches!(op, Op::Phi) || op.is_pad() {
-        let follows_phi = func.prev_inst(inst).is_none_or(|prev| matches!(func.op(prev), Op::Phi));
-        require(follows_phi, "only phis can come before a phi or a pad")?;
+        require!(follows_only_phis(func, inst), "only phis can come before a phi or a pad");
     }
     let fits = match (op, operands) {
         (Op::Load(access), &[address]) => {
@@ -178,23 +197,24 @@ fn other_instruction(cx: &Context, func: &Function, inst: Value, operands: &[Val
             return memory_access(cx, access, func.ty(value), func.ty(address), Ordering::Acquire);
         }
         (Op::Phi, _) => {
-            require(ty.can_be_chosen(), "a phi cannot have this type")?;
-            return require(
+            require!(ty.can_be_chosen(), "a phi cannot have this type");
+            require!(
                 operands.iter().all(|&value| func.ty(value) == ty),
-                "a phi's operands must have its type",
+                "a phi's operands must have its type"
             );
+            return Ok(());
         }
         (Op::Alloca { element, swift_error, .. }, &[count]) => {
-            require(cx.is_sized(element), "the type to allocate must have a size")?;
-            require(func.ty(count).is_int(), "the number of elements must be an integer")?;
-            require(
+            require!(cx.is_sized(element), "the type to allocate must have a size");
+            require!(func.ty(count).is_int(), "the number of elements must be an integer");
+            require!(
                 !element.is_aggregate() || cx.size_of(element) < limits::OBJECT_SIZE,
-                "the type to allocate is too large",
-            )?;
-            require(
-                !swift_error || element.is_pointer() && func.as_int(count) == Some(1),
-                "`swifterror` holds one pointer",
-            )?;
+                "the type to allocate is too large"
+            );
+            require!(
+                !swift_error || (element.is_pointer() && func.as_int(count) == Some(1)),
+                "`swifterror` holds one pointer"
+            );
             ty.is_pointer()
         }
         (Op::AtomicRmw(update, access), &[address, value]) => {
@@ -206,39 +226,40 @@ fn other_instruction(cx: &Context, func: &Function, inst: Value, operands: &[Val
                 }
                 _ => ty.is_int(),
             };
-            require(fits, "the operation does not work on this type")?;
-            atomic_update(cx, access, ty, func.ty(address)).map(|()| func.ty(value) == ty)?
+            require!(fits, "the operation does not work on this type");
+            atomic_update(cx, access, ty, func.ty(address))?;
+            func.ty(value) == ty
         }
         (Op::CmpXchg { access, failure, .. }, &[address, expected, new]) => {
             let value = func.ty(new);
-            require(
+            require!(
                 func.ty(expected) == value,
-                "the expected and the new value must have the same type",
-            )?;
-            require(
+                "the expected and the new value must have the same type"
+            );
+            require!(
                 value.is_int() || value.is_pointer(),
-                "`cmpxchg` works on integers and pointers",
-            )?;
+                "`cmpxchg` works on integers and pointers"
+            );
             let loads =
                 matches!(failure, Ordering::Monotonic | Ordering::Acquire | Ordering::SeqCst);
-            require(loads, "the ordering on failure is `monotonic`, `acquire` or `seq_cst`")?;
+            require!(loads, "the ordering on failure is `monotonic`, `acquire` or `seq_cst`");
             atomic_update(cx, access, value, func.ty(address))?;
             cx.struct_body(ty).is_some_and(|body| *body.fields == [value, Type::I1])
         }
         (Op::Fence(ordering, _), []) => {
-            require(
+            require!(
                 !matches!(ordering, Ordering::Unordered | Ordering::Monotonic),
-                "a fence acquires or releases",
-            )?;
+                "a fence acquires or releases"
+            );
             ty == Type::VOID
         }
         (Op::VaArg, &[list]) => func.ty(list).is_pointer() && cx.is_sized(ty),
         (Op::LandingPad { cleanup }, clauses) => {
-            require(cleanup || !clauses.is_empty(), "a landing pad needs `cleanup` or a clause")?;
+            require!(cleanup || !clauses.is_empty(), "a landing pad needs `cleanup` or a clause");
             let is_clause = |&c: &Value| {
                 func.is_constant(c) && (func.ty(c).is_pointer() || func.ty(c).is_array())
             };
-            require(clauses.iter().all(is_clause), "a clause is a constant pointer or array")?;
+            require!(clauses.iter().all(is_clause), "a clause is a constant pointer or array");
             ty.can_be_chosen() || ty == Type::TOKEN
         }
         (Op::CatchPad, &[parent, ..]) => {
@@ -247,15 +268,17 @@ fn other_instruction(cx: &Context, func: &Function, inst: Value, operands: &[Val
         (Op::CleanupPad, &[parent, ..]) => is_parent_pad(func, parent) && ty == Type::TOKEN,
         _ => false,
     };
-    require(fits, MISSHAPEN)
+    require!(fits, MISSHAPEN);
+    Ok(())
 }
 
 #[inline]
 fn flags(cx: &Context, op: Op, ty: Type, flags: Flags) -> Rule {
-    require(op.allowed_flags().contains(flags), "the instruction cannot have these flags")?;
+    require!(op.allowed_flags().contains(flags), "the instruction cannot have these flags");
     let is_generic = matches!(op, Op::Select | Op::Phi | Op::Call(..) | Op::Intrinsic(..));
-    require(
+    require!(
         !is_generic || typing::holds_floats(cx, ty),
-        "fast-math flags need a floating-point result",
-    )
+        "fast-math flags need a floating-point result"
+    );
+    Ok(())
 }

@@ -4,11 +4,13 @@ use super::typing::{Rule, require};
 use crate::Intrinsic::{self, *};
 use crate::{ConstKind, Context, Function, FunctionType, Op, Type, Value};
 
-fn ints(ty: Type) -> bool {
+/// An integer, or a vector of them.
+fn is_int_like(ty: Type) -> bool {
     ty.scalar().is_int()
 }
 
-fn floats(ty: Type) -> bool {
+/// A float, or a vector of them.
+fn is_float_like(ty: Type) -> bool {
     ty.scalar().is_float()
 }
 
@@ -32,12 +34,14 @@ impl Intrinsic {
     }
 }
 
+/// The type of an intrinsic that computes a value from its arguments alone.
 fn computation(cx: &Context, which: Intrinsic, result: Type, params: &[Type]) -> bool {
+    // Whether there are `count` parameters, all of the result's type.
     let uniform =
         |count: usize| params.len() == count && params.iter().all(|&param| param == result);
     let pair = cx.struct_body(result).and_then(|body| <[Type; 2]>::try_from(&*body.fields).ok());
     match (which, params) {
-        (BitReverse | CtPop, _) => uniform(1) && ints(result),
+        (BitReverse | CtPop, _) => uniform(1) && is_int_like(result),
         (BSwap, _) => {
             uniform(1) && result.scalar().int_bits().is_some_and(|bits| bits.is_multiple_of(16))
         }
@@ -45,16 +49,19 @@ fn computation(cx: &Context, which: Intrinsic, result: Type, params: &[Type]) ->
             SMax | SMin | UMax | UMin | SAddSat | UAddSat | SSubSat | USubSat | SShlSat | UShlSat
             | Expect,
             _,
-        ) => uniform(2) && ints(result),
-        (FShl | FShr, _) => uniform(3) && ints(result),
-        (Abs | Ctlz | Cttz, &[value, Type::I1]) => value == result && ints(result),
+        ) => uniform(2) && is_int_like(result),
+        (FShl | FShr, _) => uniform(3) && is_int_like(result),
+        (Abs | Ctlz | Cttz, &[value, Type::I1]) => value == result && is_int_like(result),
         (SCmp | UCmp, &[a, b]) => {
-            a == b && ints(a) && result.has_shape_of(a) && result.scalar().int_bits() >= Some(2)
+            a == b
+                && is_int_like(a)
+                && result.has_shape_of(a)
+                && result.scalar().int_bits() >= Some(2)
         }
         (
             SAddOverflow | UAddOverflow | SSubOverflow | USubOverflow | SMulOverflow | UMulOverflow,
             &[a, b],
-        ) => a == b && ints(a) && pair == Some([a, a.comparison()]),
+        ) => a == b && is_int_like(a) && pair == Some([a, a.comparison()]),
         (
             FAbs | Sqrt | Floor | Ceil | Trunc | Rint | NearbyInt | Round | RoundEven
             | Canonicalize,
@@ -64,24 +71,25 @@ fn computation(cx: &Context, which: Intrinsic, result: Type, params: &[Type]) ->
             Sin | Cos | Tan | ASin | ACos | ATan | SinH | CosH | TanH | Exp | Exp2 | Exp10 | Log
             | Log2 | Log10,
             _,
-        ) => uniform(1) && floats(result),
+        ) => uniform(1) && is_float_like(result),
         (
             CopySign | MinNum | MaxNum | Minimum | Maximum | MinimumNum | MaximumNum | ATan2 | Pow,
             _,
-        ) => uniform(2) && floats(result),
-        (Fma | FMulAdd, _) => uniform(3) && floats(result),
+        ) => uniform(2) && is_float_like(result),
+        (Fma | FMulAdd, _) => uniform(3) && is_float_like(result),
         (LRound | LLRound | LRint | LLRint | FpToSiSat | FpToUiSat, &[value]) => {
-            floats(value) && ints(result) && result.has_shape_of(value)
+            is_float_like(value) && is_int_like(result) && result.has_shape_of(value)
         }
-        (IsFpClass, &[value, Type::I32]) => floats(value) && result == value.comparison(),
-        (SinCos | ModF, &[value]) => floats(value) && pair == Some([value, value]),
+        (IsFpClass, &[value, Type::I32]) => is_float_like(value) && result == value.comparison(),
+        (SinCos | ModF, &[value]) => is_float_like(value) && pair == Some([value, value]),
         (FrExp, &[value]) => {
-            floats(value) && pair.is_some_and(|[a, b]| a == value && ints(b) && b.has_shape_of(a))
+            is_float_like(value)
+                && pair.is_some_and(|[a, b]| a == value && is_int_like(b) && b.has_shape_of(a))
         }
         (PowI | LdExp, &[value, exponent]) => {
-            floats(value)
+            is_float_like(value)
                 && value == result
-                && ints(exponent)
+                && is_int_like(exponent)
                 && (exponent.is_int() || exponent.has_shape_of(value))
         }
         (ReduceAdd | ReduceMul | ReduceAnd | ReduceOr | ReduceXor, &[vector])
@@ -102,7 +110,9 @@ fn computation(cx: &Context, which: Intrinsic, result: Type, params: &[Type]) ->
                 && pointer.scalar().is_pointer()
                 && pointer.with_scalar(index) == Some(mask)
         }
-        (ExpectWithProbability, &[a, b, Type::F64]) => a == result && b == result && ints(result),
+        (ExpectWithProbability, &[a, b, Type::F64]) => {
+            a == result && b == result && is_int_like(result)
+        }
         (IsConstant, [_]) => result == Type::I1,
         (ObjectSize, &[pointer, Type::I1, Type::I1, Type::I1]) => {
             pointer.is_pointer() && result.is_int()
@@ -113,8 +123,9 @@ fn computation(cx: &Context, which: Intrinsic, result: Type, params: &[Type]) ->
     }
 }
 
+/// The type of any other intrinsic.
 fn effect(which: Intrinsic, result: Type, params: &[Type]) -> bool {
-    let lanes = |value: Type, address: Type, mask: Type| {
+    let is_masked_access = |value: Type, address: Type, mask: Type| {
         let is_gather = matches!(which, MaskedGather | MaskedScatter);
         let addresses = if is_gather {
             address.scalar().is_pointer() && address.has_shape_of(value)
@@ -123,7 +134,7 @@ fn effect(which: Intrinsic, result: Type, params: &[Type]) -> bool {
         };
         value.is_vector() && addresses && mask == value.comparison()
     };
-    let (fits, wanted) = match (which, params) {
+    let (fits, wanted_result) = match (which, params) {
         (MemCpy | MemCpyInline | MemMove, &[to, from, size, Type::I1]) => {
             (to.is_pointer() && from.is_pointer() && size.is_int(), Type::VOID)
         }
@@ -135,10 +146,10 @@ fn effect(which: Intrinsic, result: Type, params: &[Type]) -> bool {
         }
         (VaCopy, &[to, from]) => (to.is_pointer() && to == from, Type::VOID),
         (MaskedLoad | MaskedGather, &[address, mask, other]) => {
-            (lanes(other, address, mask), other)
+            (is_masked_access(other, address, mask), other)
         }
         (MaskedStore | MaskedScatter, &[value, address, mask]) => {
-            (lanes(value, address, mask), Type::VOID)
+            (is_masked_access(value, address, mask), Type::VOID)
         }
         (Assume, [Type::I1]) | (NoAliasScopeDecl, [Type::METADATA]) | (UbsanTrap, [Type::I8]) => {
             (true, Type::VOID)
@@ -162,32 +173,55 @@ fn effect(which: Intrinsic, result: Type, params: &[Type]) -> bool {
         }
         _ => return false,
     };
-    fits && result == wanted
+    fits && result == wanted_result
 }
 
 /// What must hold of the arguments of a call whose types are right.
 #[inline]
 pub(super) fn arguments(func: &Function, which: Intrinsic, args: &[Value]) -> Rule {
-    let immediate = |index: usize, most: u64| {
-        require(
-            func.as_int(args[index]).is_some_and(|value| value <= most),
-            "an argument must be a number within its range",
-        )
+    // The greatest value of each kind of argument.
+    const FLAG: u64 = 1;
+    const FLOAT_CLASSES: u64 = 0x3ff;
+    const LOCALITY: u64 = 3;
+    const ANY: u64 = u64::MAX;
+    let immediate = |arg: Value, greatest: u64| {
+        require!(
+            func.as_int(arg).is_some_and(|value| value <= greatest),
+            "an argument must be a number within its range"
+        );
+        Ok(())
     };
-    match which {
-        LifetimeStart | LifetimeEnd => {
+    match (which, args) {
+        (LifetimeStart | LifetimeEnd, &[address]) => {
             let is_slot =
-                matches!(func.op(args[0]), Op::Alloca { .. } | Op::Const(ConstKind::Poison));
-            require(is_slot, "a lifetime belongs to an `alloca`")
+                matches!(func.op(address), Op::Alloca { .. } | Op::Const(ConstKind::Poison));
+            require!(is_slot, "a lifetime belongs to an `alloca`");
+            Ok(())
         }
-        MemCpy | MemCpyInline | MemMove | MemSet | MemSetInline => immediate(3, 1),
-        Abs | Ctlz | Cttz => immediate(1, 1),
-        IsFpClass => immediate(1, 0x3ff),
-        ObjectSize => (1..4).try_for_each(|index| immediate(index, 1)),
-        Prefetch => immediate(1, 1).and(immediate(2, 3)).and(immediate(3, 1)),
-        FrameAddress | ReturnAddress | UbsanTrap | InvariantStart => immediate(0, u64::MAX),
-        ThreadLocalAddress => {
-            require(func.as_global(args[0]).is_some(), "the argument must be a thread-local symbol")
+        (MemCpy | MemCpyInline | MemMove | MemSet | MemSetInline, &[.., is_volatile]) => {
+            immediate(is_volatile, FLAG)
+        }
+        (Abs | Ctlz | Cttz, &[_, may_be_poison]) => immediate(may_be_poison, FLAG),
+        (IsFpClass, &[_, classes]) => immediate(classes, FLOAT_CLASSES),
+        (ObjectSize, &[_, wants_minimum, null_is_unknown, is_dynamic]) => {
+            immediate(wants_minimum, FLAG)?;
+            immediate(null_is_unknown, FLAG)?;
+            immediate(is_dynamic, FLAG)
+        }
+        (Prefetch, &[_, is_write, locality, is_data]) => {
+            immediate(is_write, FLAG)?;
+            immediate(locality, LOCALITY)?;
+            immediate(is_data, FLAG)
+        }
+        (FrameAddress | ReturnAddress | UbsanTrap | InvariantStart, &[first, ..]) => {
+            immediate(first, ANY)
+        }
+        (ThreadLocalAddress, &[symbol]) => {
+            require!(
+                func.as_global(symbol).is_some(),
+                "the argument must be a thread-local symbol"
+            );
+            Ok(())
         }
         _ => Ok(()),
     }

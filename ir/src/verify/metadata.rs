@@ -1,14 +1,35 @@
 //! The metadata that passes and back ends read: attachments, locations and the module's named
 //! lists.
 
-use std::borrow::Cow;
+use std::mem::{Discriminant, discriminant};
+
+use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
 
 use super::typing::{Rule, require};
-use super::{Check, Verifier};
+use super::{Check, Verifier, VerifyError, node_error};
+use crate::module_flags::{self, FlagBehaviour};
 use crate::{
-    Constant, Context, DebugArg, DebugKind, DebugRecord, Field, Function, Global, KnownMd, Md,
-    MdKind, Metadata, Op, Type, Value,
+    Align, Attachments, Constant, Context, DebugArg, DebugKind, DebugRecord, Field, Function,
+    Global, KnownMd, Md, MdKind, Metadata, Op, Type, Value,
 };
+
+/// A set of attachments, and all that matters of the instruction that has it.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct AttachmentUse {
+    set: Attachments,
+    ty: Type,
+    op: Discriminant<Op>,
+}
+
+/// The two chains that start at a location.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Chain {
+    /// From a scope through its parents to a subprogram.
+    Scopes,
+    /// From a location through those that it is inlined at.
+    Locations,
+}
 
 /// The kind of a special node; empty for other metadata.
 pub(super) fn kind(cx: &Context, md: Md) -> &[u8] {
@@ -17,10 +38,6 @@ pub(super) fn kind(cx: &Context, md: Md) -> &[u8] {
 
 fn is_tuple(cx: &Context, md: Option<Md>) -> bool {
     md.is_some_and(|md| matches!(cx.metadata(md), Metadata::Tuple(_)))
-}
-
-fn integer(cx: &Context, md: Md, index: usize) -> Option<u64> {
-    cx.tuple_constant(md, index)?.as_int()
 }
 
 impl Verifier<'_> {
@@ -35,7 +52,7 @@ impl Verifier<'_> {
 
     fn typed_attachments(&mut self, func: &Function, inst: Value) -> Check {
         let (cx, set, op, ty) = (self.cx, func.attachments(inst), func.op(inst), func.ty(inst));
-        let key = (set, ty, std::mem::discriminant(&op));
+        let key = AttachmentUse { set, ty, op: discriminant(&op) };
         if self.valid_typed_attachments.contains(&key) {
             return Ok(());
         }
@@ -44,7 +61,7 @@ impl Verifier<'_> {
             let kind = match kind {
                 MdKind::Known(kind) => kind,
                 MdKind::Other(name) => {
-                    require(has_other_shape(cx, cx.bytes(name), md), "an attachment is malformed")?;
+                    require!(has_other_shape(cx, cx.bytes(name), md), "an attachment is malformed");
                     continue;
                 }
             };
@@ -72,53 +89,70 @@ impl Verifier<'_> {
         let Metadata::Location(location) = self.cx.metadata(md) else {
             return Err("`!dbg` must be a `!DILocation`");
         };
-        self.place(location.scope, false)?;
-        location.inlined_at.map_or(Ok(()), |call| self.place(call, true))
+        self.chain(location.scope, Chain::Scopes)?;
+        match location.inlined_at {
+            Some(call) => self.chain(call, Chain::Locations),
+            None => Ok(()),
+        }
     }
 
-    /// Follows a scope up to its subprogram, or a location up to the outermost call.
+    /// Checks that a chain has only nodes of its kind, and ends.
     #[inline]
-    fn place(&mut self, md: Md, is_location: bool) -> Rule {
-        let has_kind = is_location == matches!(self.cx.metadata(md), Metadata::Location(_));
-        if self.valid_places[md] && has_kind { Ok(()) } else { self.new_place(md, is_location) }
+    fn chain(&mut self, start: Md, chain: Chain) -> Rule {
+        let is_location = matches!(self.cx.metadata(start), Metadata::Location(_));
+        if self.valid_scopes_and_locations[start] && is_location == (chain == Chain::Locations) {
+            return Ok(());
+        }
+        self.follow_chain(start, chain)
     }
 
-    fn new_place(&mut self, md: Md, is_location: bool) -> Rule {
-        let (cx, mut chain, mut next) = (self.cx, smallvec::SmallVec::<[Md; 8]>::new(), Some(md));
+    fn follow_chain(&mut self, start: Md, chain: Chain) -> Rule {
+        let mut passed = SmallVec::<[Md; 8]>::new();
+        let mut next = Some(start);
         while let Some(md) = next {
             // A chain that loops meets again what it passed halfway.
-            require(
-                chain.get(chain.len() / 2) != Some(&md),
-                "scopes or inlined locations form a cycle",
-            )?;
-            next = match (cx.metadata(md), kind(cx, md), is_location) {
-                (Metadata::Location(location), _, true) => {
-                    self.place(location.scope, false).map(|()| location.inlined_at)?
-                }
-                (_, b"DISubprogram", false) => None,
-                (Metadata::Special(block), b"DILexicalBlock" | b"DILexicalBlockFile", false) => {
-                    match block.field(cx, "scope") {
-                        Some(&Field::Node(parent)) => Some(parent),
-                        _ => return Err("a lexical block needs a scope"),
-                    }
-                }
-                _ => {
-                    return Err(
-                        "a location lies in a subprogram or block, and is inlined at another location",
-                    );
-                }
-            };
-            if self.valid_places[md] {
+            require!(
+                passed.get(passed.len() / 2) != Some(&md),
+                "scopes or inlined locations form a cycle"
+            );
+            next = self.next_in_chain(md, chain)?;
+            if self.valid_scopes_and_locations[md] {
                 break;
             }
-            chain.push(md);
+            passed.push(md);
         }
-        chain.into_iter().for_each(|md| self.valid_places[md] = true);
+        for md in passed {
+            self.valid_scopes_and_locations[md] = true;
+        }
         Ok(())
     }
 
+    fn next_in_chain(&mut self, md: Md, chain: Chain) -> Rule<Option<Md>> {
+        let cx = self.cx;
+        match (chain, cx.metadata(md), kind(cx, md)) {
+            (Chain::Locations, Metadata::Location(location), _) => {
+                self.chain(location.scope, Chain::Scopes)?;
+                Ok(location.inlined_at)
+            }
+            (Chain::Scopes, _, b"DISubprogram") => Ok(None),
+            (
+                Chain::Scopes,
+                Metadata::Special(block),
+                b"DILexicalBlock" | b"DILexicalBlockFile",
+            ) => match block.field(cx, "scope") {
+                Some(&Field::Node(parent)) => Ok(Some(parent)),
+                _ => Err("a lexical block needs a scope"),
+            },
+            _ => Err("a location lies in a subprogram or block, \
+                      and is inlined at another location"),
+        }
+    }
+
     pub(super) fn debug_record(&mut self, before: Op, record: &DebugRecord) -> Rule {
-        let is = |arg: &DebugArg, wanted: &[u8]| matches!(*arg, DebugArg::Node(md) if kind(self.cx, md) == wanted);
+        let is = |arg: &DebugArg, wanted: &[u8]| match *arg {
+            DebugArg::Node(md) => kind(self.cx, md) == wanted,
+            _ => false,
+        };
         let fits = match (record.kind, &record.args[..]) {
             (DebugKind::Label, [label]) => is(label, b"DILabel"),
             (
@@ -130,8 +164,8 @@ impl Verifier<'_> {
             }
             _ => false,
         };
-        require(fits, "a debug record before this instruction has wrong arguments")?;
-        require(before != Op::Phi, "no debug record can come before a phi")?;
+        require!(fits, "a debug record before this instruction has wrong arguments");
+        require!(before != Op::Phi, "no debug record can come before a phi");
         self.location(record.location)
     }
 
@@ -144,55 +178,50 @@ impl Verifier<'_> {
                 }
                 MdKind::Known(KnownMd::Dbg) => kind(cx, md).starts_with(b"DIGlobalVariable"),
                 MdKind::Other(name) => match cx.bytes(name) {
-                    b"absolute_symbol" => {
-                        ranges(cx, md, cx.layout().index_type(Type::pointer(global.address_space)))
-                    }
+                    b"absolute_symbol" => is_range_list(
+                        cx,
+                        md,
+                        cx.layout().index_type(Type::pointer(global.address_space)),
+                    ),
                     b"associated" => cx.tuple(md).len() == 1,
                     _ => true,
                 },
                 MdKind::Known(_) => true,
             };
-            require(fits, "the symbol has malformed metadata")?;
+            require!(fits, "the symbol has malformed metadata");
         }
         Ok(())
     }
+}
 
-    pub(super) fn module_metadata(&self) -> Result<(), (Md, Cow<'static, str>)> {
-        let cx = self.cx;
-        for (md, content) in cx.all_metadata() {
-            super::debug_info::check(cx, content).map_err(|cause| (md, cause))?;
-        }
-        let mut flags = rustc_hash::FxHashSet::default();
-        for (name, md) in cx
-            .named_metadata
-            .iter()
-            .flat_map(|(name, nodes)| nodes.iter().map(|&md| (cx.bytes(*name), md)))
-        {
+/// The nodes of the lists that have a meaning.
+pub(super) fn named_lists(cx: &Context) -> Result<(), VerifyError> {
+    let mut flag_keys = FxHashSet::default();
+    for (name, nodes) in &cx.named_metadata {
+        let name = cx.bytes(*name);
+        for &md in nodes {
             let fits = match name {
                 b"llvm.ident" | b"llvm.commandline" => {
                     cx.tuple(md).len() == 1 && cx.tuple_string(md, 0).is_some()
                 }
                 b"llvm.dbg.cu" => kind(cx, md) == b"DICompileUnit",
-                // Only a requirement, which is behaviour 3, may repeat its key.
-                b"llvm.module.flags" => {
-                    match (cx.tuple(md).len(), integer(cx, md, 0), cx.tuple_string(md, 1)) {
-                        (3, Some(behaviour @ 1..=8), Some(key)) => {
-                            behaviour == 3 || flags.insert(key)
-                        }
+                _ if name == module_flags::LIST.as_bytes() => {
+                    match (FlagBehaviour::of(cx, md), cx.tuple_string(md, module_flags::KEY)) {
+                        _ if cx.tuple(md).len() != module_flags::ENTRY_LENGTH => false,
+                        (Some(FlagBehaviour::Require), Some(_)) => true,
+                        (Some(_), Some(key)) => flag_keys.insert(key),
                         _ => false,
                     }
                 }
                 _ => true,
             };
             if !fits {
-                return Err((
-                    md,
-                    format!("this node cannot be in `!{}`", name.escape_ascii()).into(),
-                ));
+                let cause = format!("this node cannot be in `!{}`", name.escape_ascii());
+                return Err(node_error(md, cause.into()));
             }
         }
-        Ok(())
     }
+    Ok(())
 }
 
 /// Whether a tuple has the operands that its kind needs.
@@ -202,22 +231,26 @@ fn has_shape(cx: &Context, kind: KnownMd, md: Md) -> bool {
         .tuple_constant(md, 0)
         .filter(|size| size.ty() == Type::I64 && operands.len() == 1)
         .and_then(Constant::as_int);
-    let is_scope = |scope: &Option<Md>| {
-        scope.is_some_and(|scope| matches!(*cx.tuple(scope), [_, domain] | [_, domain, _] if is_tuple(cx, domain)))
+    let is_scope = |scope: Md| match *cx.tuple(scope) {
+        [_, domain] | [_, domain, _] => is_tuple(cx, domain),
+        _ => false,
     };
     let is_group = |group: Md| cx.tuple(group).is_empty() && cx.is_distinct(group);
     match kind {
-        KnownMd::Align => size.is_some_and(|bytes| crate::Align::from_bytes(bytes).is_some()),
+        KnownMd::Align => size.is_some_and(|bytes| Align::from_bytes(bytes).is_some()),
         KnownMd::Dereferenceable | KnownMd::DereferenceableOrNull => size.is_some(),
         KnownMd::Dbg => false,
         KnownMd::NonNull => operands.is_empty(),
-        KnownMd::AliasScope | KnownMd::NoAlias => operands.iter().all(is_scope),
+        KnownMd::AliasScope | KnownMd::NoAlias => {
+            operands.iter().all(|scope| scope.is_some_and(is_scope))
+        }
         KnownMd::AccessGroup => operands.iter().all(|group| group.is_some_and(is_group)),
         KnownMd::Prof => cx.tuple_string(md, 0).is_some(),
         _ => true,
     }
 }
 
+/// The same for the kinds that no pass reads.
 fn has_other_shape(cx: &Context, kind: &[u8], md: Md) -> bool {
     let operands = cx.tuple(md);
     match kind {
@@ -230,10 +263,10 @@ fn has_other_shape(cx: &Context, kind: &[u8], md: Md) -> bool {
                 && (0..operands.len())
                     .all(|i| cx.tuple_string(md, i).is_some() || is_tuple(cx, operands[i]))
         }
-        b"noalias.addrspace" => ranges(cx, md, Type::I32),
+        b"noalias.addrspace" => is_range_list(cx, md, Type::I32),
         b"mmra" => {
             (0..operands.len()).all(|i| is_tuple(cx, operands[i]))
-                || operands.len() == 2 && (0..2).all(|i| cx.tuple_string(md, i).is_some())
+                || (operands.len() == 2 && (0..2).all(|i| cx.tuple_string(md, i).is_some()))
         }
         _ => true,
     }
@@ -243,7 +276,9 @@ fn has_other_shape(cx: &Context, kind: &[u8], md: Md) -> bool {
 fn suits(cx: &Context, kind: KnownMd, md: Md, op: Op, ty: Type) -> Option<bool> {
     let is_load = matches!(op, Op::Load(_));
     match kind {
-        KnownMd::Range => Some((is_load || op.sig().is_some()) && ranges(cx, md, ty.scalar())),
+        KnownMd::Range => {
+            Some((is_load || op.sig().is_some()) && is_range_list(cx, md, ty.scalar()))
+        }
         KnownMd::NonNull | KnownMd::Align => Some(is_load && ty.is_pointer()),
         KnownMd::Dereferenceable | KnownMd::DereferenceableOrNull => Some(ty.is_pointer()),
         _ => None,
@@ -251,7 +286,7 @@ fn suits(cx: &Context, kind: KnownMd, md: Md, op: Op, ty: Type) -> Option<bool> 
 }
 
 /// Whether a tuple holds pairs of integers of type `ty`.
-fn ranges(cx: &Context, md: Md, ty: Type) -> bool {
+fn is_range_list(cx: &Context, md: Md, ty: Type) -> bool {
     let count = cx.tuple(md).len();
     let is_bound = |index| {
         cx.tuple_constant(md, index).is_some_and(|bound| bound.ty() == ty && cx.is_number(bound))

@@ -20,6 +20,10 @@ use std::fmt;
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::attributes::ValuePosition;
+use self::calls::CheckedIntrinsic;
+use self::flow::BodyError;
+use self::metadata::AttachmentUse;
 use crate::{
     Attachments, AttrSet, CompoundId, Context, Function, GlobalId, Md, Module, Sig, Type, Value,
 };
@@ -93,20 +97,26 @@ pub fn verify_legalized(
 pub struct Verifier<'a> {
     cx: &'a Context,
     /// Set only by [`verify_legalized`].
-    is_checked_by_back_end: Option<fn(&Function, Value) -> bool>,
-    flow: flow::Scratch,
+    is_checked_by_back_end: Option<InstPredicate>,
+    flow: flow::FlowState,
+    /// The cases of the `switch` being checked.
     cases: FxHashSet<Value>,
-    valid_calls: SecondaryMap<Sig, bool>,
-    valid_intrinsics: FxHashMap<GlobalId, (Type, bool)>,
+
+    // What has passed, and need not be checked again.
+    valid_signatures: SecondaryMap<Sig, bool>,
+    valid_intrinsics: FxHashMap<GlobalId, CheckedIntrinsic>,
     valid_compounds: SecondaryMap<CompoundId, bool>,
-    valid_value_attrs: FxHashSet<(AttrSet, Type, bool)>,
+    valid_value_attrs: FxHashSet<(AttrSet, Type, ValuePosition)>,
     valid_function_attrs: SecondaryMap<AttrSet, bool>,
     /// Sets that suit every instruction.
     valid_attachments: SecondaryMap<Attachments, bool>,
-    valid_typed_attachments: FxHashSet<(Attachments, Type, std::mem::Discriminant<crate::Op>)>,
-    /// Locations and scopes whose chain of parents ends.
-    valid_places: SecondaryMap<Md, bool>,
+    /// The other sets, with an instruction that they suit.
+    valid_typed_attachments: FxHashSet<AttachmentUse>,
+    /// Those whose chain of parents ends.
+    valid_scopes_and_locations: SecondaryMap<Md, bool>,
 }
+
+type InstPredicate = fn(&Function, Value) -> bool;
 
 /// The outcome of a check whose message may name something.
 type Check<T = ()> = Result<T, Cow<'static, str>>;
@@ -118,44 +128,47 @@ impl<'a> Verifier<'a> {
             cx,
             is_checked_by_back_end: None,
             flow: Default::default(),
-
             cases: Default::default(),
-            valid_calls: SecondaryMap::new(),
+            valid_signatures: SecondaryMap::new(),
             valid_intrinsics: Default::default(),
             valid_compounds: SecondaryMap::new(),
             valid_value_attrs: Default::default(),
             valid_function_attrs: SecondaryMap::new(),
             valid_attachments: SecondaryMap::new(),
             valid_typed_attachments: Default::default(),
-            valid_places: SecondaryMap::new(),
+            valid_scopes_and_locations: SecondaryMap::new(),
         }
     }
 
     /// Checks everything but the bodies.
     pub fn top_level(&mut self) -> Result<(), VerifyError> {
         let symbols = self.cx.globals();
-        symbols
-            .iter()
-            .try_for_each(|&id| self.global(id).map_err(|cause| self.symbol_error(id, cause)))?;
-        self.aliases(&symbols).map_err(|(id, cause)| self.symbol_error(id, cause.into()))?;
-        self.module_metadata().map_err(|(md, cause)| VerifyError {
-            culprit: Culprit::Node(md),
-            cause,
-            context: "in metadata".into(),
-        })
+        for &id in &symbols {
+            self.global(id).map_err(|cause| self.symbol_error(id, cause))?;
+        }
+        let mut reached_from = SecondaryMap::new();
+        for &id in &symbols {
+            let checked = globals::alias_chain(self.cx, id, &mut reached_from);
+            checked.map_err(|cause| self.symbol_error(id, cause.into()))?;
+        }
+        for (md, content) in self.cx.all_metadata() {
+            debug_info::check(self.cx, content).map_err(|cause| node_error(md, cause))?;
+        }
+        metadata::named_lists(self.cx)
     }
 
     /// Checks the attachments of a function, and the nodes that bitcode keeps inside its body.
     pub(crate) fn metadata_of(
         &self,
         function: GlobalId,
-        mut nodes: impl Iterator<Item = Md>,
+        nodes: impl Iterator<Item = Md>,
     ) -> Result<(), VerifyError> {
-        let attachments = self.symbol_attachments(self.cx.global(function)).map_err(Cow::from);
-        let checked = attachments.and_then(|()| {
-            nodes.try_for_each(|md| debug_info::check(self.cx, self.cx.metadata(md)))
-        });
-        checked.map_err(|cause| self.symbol_error(function, cause))
+        let error = |cause| self.symbol_error(function, cause);
+        self.symbol_attachments(self.cx.global(function)).map_err(|cause| error(cause.into()))?;
+        for md in nodes {
+            debug_info::check(self.cx, self.cx.metadata(md)).map_err(error)?;
+        }
+        Ok(())
     }
 
     /// Like [`Self::function`], but without the cost of a message.
@@ -165,14 +178,13 @@ impl<'a> Verifier<'a> {
 
     /// Checks one body.
     pub fn function(&mut self, func: &Function) -> Result<(), VerifyError> {
-        self.body(func).map_err(|(inst, cause)| {
-            let mut error = self.symbol_error(func.symbol(), cause);
-            if let Some(inst) = inst {
-                error.culprit = Culprit::Instruction(func.symbol(), inst);
-                error.context += &format!(", at `{}`", func.show(self.cx, inst));
-            }
-            error
-        })
+        let Err(BodyError { inst, cause }) = self.body(func) else { return Ok(()) };
+        let mut error = self.symbol_error(func.symbol(), cause);
+        if let Some(inst) = inst {
+            error.culprit = Culprit::Instruction(func.symbol(), inst);
+            error.context += &format!(", at `{}`", func.show(self.cx, inst));
+        }
+        Err(error)
     }
 
     #[cold]
@@ -183,4 +195,9 @@ impl<'a> Verifier<'a> {
             context: format!("in `@{}`", self.cx.display_name(id)),
         }
     }
+}
+
+#[cold]
+fn node_error(md: Md, cause: Cow<'static, str>) -> VerifyError {
+    VerifyError { culprit: Culprit::Node(md), cause, context: "in metadata".into() }
 }

@@ -1,15 +1,24 @@
 //! The types of computations, for instructions and constant expressions alike.
 
-use crate::{CastOp, Constant, Context, Function, Op, Type, TypeKind, Value};
+use crate::{
+    CastOp, Compound, Constant, Context, Function, FunctionType, Op, Type, TypeKind, Value,
+};
 
-/// A broken rule.
+/// The size of an `x86_amx` tile: 16 rows of 64 bytes.
+const AMX_TILE_BITS: u64 = 8192;
+
+/// The outcome of a check. The error is the rule that is broken.
 pub(crate) type Rule<T = ()> = Result<T, &'static str>;
 
-/// `Err(rule)` unless it `holds`.
-#[inline(always)]
-pub(crate) fn require(holds: bool, rule: &'static str) -> Rule {
-    if holds { Ok(()) } else { Err(rule) }
+/// Returns from a check with the error `$rule`, unless the condition `$holds`.
+macro_rules! require {
+    ($holds:expr, $rule:expr $(,)?) => {
+        if !$holds {
+            return Err($rule.into());
+        }
+    };
 }
+pub(crate) use require;
 
 /// The operands of an instruction or of a constant expression.
 pub(crate) trait Operands {
@@ -96,93 +105,98 @@ pub(crate) fn result_type(cx: &Context, op: Op, operands: &(impl Operands + ?Siz
         Op::Machine(_) => return Err("only legalized IR may contain a machine operation"),
         _ => return Err("the operation computes no value from its operands"),
     };
-    require((least..=most).contains(&operands.count()), "the number of operands is wrong")?;
+    require!((least..=most).contains(&operands.count()), "the number of operands is wrong");
     let first = operands.ty(0);
     let (is_int, is_float) = (first.scalar().is_int(), first.scalar().is_float());
     if matches!(op, Op::Binary(_) | Op::ICmp(_) | Op::FCmp(_) | Op::ShuffleVector) {
-        require(operands.ty(1) == first, "both operands must have the same type")?;
+        require!(operands.ty(1) == first, "both operands must have the same type");
     }
     match op {
-        Op::Binary(op) if !op.is_float() => {
-            require(is_int, "the operands must be integers").map(|()| first)
-        }
-        Op::Binary(_) | Op::FNeg => {
-            require(is_float, "the operands must be floats").map(|()| first)
-        }
+        Op::Binary(op) if !op.is_float() && is_int => Ok(first),
+        Op::Binary(op) if !op.is_float() => Err("the operands must be integers"),
+        Op::Binary(_) | Op::FNeg if is_float => Ok(first),
+        Op::Binary(_) | Op::FNeg => Err("the operands must be floats"),
         Op::ICmp(_) if is_int || first.scalar().is_pointer() => Ok(first.comparison()),
         Op::ICmp(_) => Err("`icmp` compares integers or pointers"),
-        Op::FCmp(_) => require(is_float, "`fcmp` compares floats").map(|()| first.comparison()),
+        Op::FCmp(_) if is_float => Ok(first.comparison()),
+        Op::FCmp(_) => Err("`fcmp` compares floats"),
         Op::Gep(element) => gep_type(cx, element, operands),
         Op::Select => {
             let ty = operands.ty(1);
-            require(
+            require!(
                 ty == operands.ty(2) && ty.can_be_chosen(),
-                "both choices must be values of the same type",
-            )?;
-            require(
+                "both choices must be values of the same type"
+            );
+            require!(
                 first == Type::I1 || first == ty.comparison(),
-                "the condition must be `i1`, or one for each lane",
-            )?;
+                "the condition must be `i1`, or one for each lane"
+            );
             Ok(ty)
         }
         Op::ExtractValue => member_type(cx, operands, 1),
         Op::InsertValue => {
-            require(
+            require!(
                 member_type(cx, operands, 2)? == operands.ty(1),
-                "the value must have the type of the member",
-            )?;
+                "the value must have the type of the member"
+            );
             Ok(first)
         }
         Op::ExtractElement | Op::InsertElement => {
-            require(
-                first.is_vector() && operands.ty(least - 1).is_int(),
-                "this needs a vector and an integer index",
-            )?;
+            let lane = operands.ty(operands.count() - 1);
+            require!(
+                first.is_vector() && lane.is_int(),
+                "this needs a vector and an integer index"
+            );
             if op == Op::ExtractElement {
                 return Ok(first.scalar());
             }
-            require(operands.ty(1) == first.scalar(), "the element must have the type of a lane")
-                .map(|()| first)
+            require!(operands.ty(1) == first.scalar(), "the element must have the type of a lane");
+            Ok(first)
         }
         Op::ShuffleVector => {
             shuffle_type(cx, first, operands.constant(2).ok_or("the mask must be a constant")?)
         }
-        _ => require(first.can_be_chosen(), "the operand must be a value").map(|()| first),
+        // Only `freeze` is left.
+        _ if first.can_be_chosen() => Ok(first),
+        _ => Err("the operand must be a value"),
     }
 }
 
+/// The type of the base, or a vector of it if an index is a vector.
 #[inline]
 pub(crate) fn gep_result(operands: &(impl Operands + ?Sized)) -> Rule<Type> {
-    require(
+    require!(
         operands.count() > 0 && operands.ty(0).scalar().is_pointer(),
-        "the base must be a pointer",
-    )?;
-    (1..operands.count()).map(|position| operands.ty(position)).try_fold(
-        operands.ty(0),
-        |ty, index| {
-            if index.is_int() {
-                return Ok(ty);
-            }
-            require(index.scalar().is_int(), "an index must be an integer")?;
-            require(
-                !ty.is_vector() || ty.has_shape_of(index),
-                "all vector operands must have the same lanes",
-            )?;
-            index.with_scalar(ty.scalar()).ok_or("the address space is too high for a vector")
-        },
-    )
+        "the base must be a pointer"
+    );
+    let mut ty = operands.ty(0);
+    for position in 1..operands.count() {
+        let index = operands.ty(position);
+        if index.is_int() {
+            continue;
+        }
+        require!(index.scalar().is_int(), "an index must be an integer");
+        require!(
+            !ty.is_vector() || ty.has_shape_of(index),
+            "all vector operands must have the same lanes"
+        );
+        ty = index.with_scalar(ty.scalar()).ok_or("the address space is too high for a vector")?;
+    }
+    Ok(ty)
 }
 
+/// Like [`gep_result`], but also checks that the indices lead into `element`.
 #[inline]
 fn gep_type(cx: &Context, mut element: Type, operands: &(impl Operands + ?Sized)) -> Rule<Type> {
     let ty = gep_result(operands)?;
     if !cx.has_fixed_size(element) {
-        require(cx.is_sized(element), "the type to step over must have a size")?;
-        require(
+        require!(cx.is_sized(element), "the type to step over must have a size");
+        require!(
             !element.is_struct() || !holds_scalable(cx, element),
-            "a struct of scalable vectors has no addresses",
-        )?;
+            "a struct of scalable vectors has no addresses"
+        );
     }
+    // The first index steps over whole elements, and so keeps the type.
     for position in 2..operands.count() {
         let index = operands.ty(position);
         element = if element.is_struct() {
@@ -205,14 +219,17 @@ fn member_type(
     operands: &(impl Operands + ?Sized),
     first_index: usize,
 ) -> Rule<Type> {
-    (first_index..operands.count()).try_fold(operands.ty(0), |ty, position| {
+    let mut ty = operands.ty(0);
+    for position in first_index..operands.count() {
         let Some(Constant::Int(Type::I32, index)) = operands.constant(position) else {
             return Err("an index must be an `i32` constant");
         };
-        cx.member_type(ty, index)
-            .filter(|_| ty.is_aggregate())
-            .ok_or("the aggregate has no such member")
-    })
+        ty = match cx.member_type(ty, index) {
+            Some(member) if ty.is_aggregate() => member,
+            _ => return Err("the aggregate has no such member"),
+        };
+    }
+    Ok(ty)
 }
 
 /// Whether an aggregate of type `ty` has exactly such members.
@@ -225,19 +242,19 @@ fn shuffle_type(cx: &Context, vector: Type, mask: Constant) -> Rule<Type> {
     let shaped = vector.is_vector()
         && mask.ty().is_vector()
         && vector.is_scalable() == mask.ty().is_scalable();
-    require(
+    require!(
         shaped && mask.ty().scalar() == Type::I32,
-        "a shuffle takes two vectors and a vector of `i32`",
-    )?;
+        "a shuffle takes two vectors and a vector of `i32`"
+    );
+    let source_lanes = 2 * u64::from(vector.lanes().unwrap_or(0));
     let fits = |lane: Constant| {
-        lane.is_undefined()
-            || lane.as_int().is_some_and(|i| Some(i / 2) < vector.lanes().map(u64::from))
+        lane.is_undefined() || lane.as_int().is_some_and(|index| index < source_lanes)
     };
     let valid = match cx.as_compound(mask) {
-        Some(crate::Compound::Aggregate(lanes)) => lanes.iter().copied().all(fits),
+        Some(Compound::Aggregate(lanes)) => lanes.iter().copied().all(fits),
         compound => compound.is_none(),
     };
-    require(valid, "each lane of the mask must name a lane of the operands")?;
+    require!(valid, "each lane of the mask must name a lane of the operands");
     Ok(mask.ty().with_scalar(vector.scalar()).expect("it is the element of a vector"))
 }
 
@@ -250,14 +267,20 @@ pub(crate) fn computation(
     operands: &(impl Operands + ?Sized),
 ) -> Rule {
     match op {
-        Op::Cast(cast) => require(
-            operands.count() == 1 && can_cast(cx, cast, operands.ty(0), ty),
-            "the cast does not go between these types",
-        ),
-        _ => require(
-            result_type(cx, op, operands)? == ty,
-            "the result's type does not follow from the operands",
-        ),
+        Op::Cast(cast) => {
+            require!(
+                operands.count() == 1 && can_cast(cx, cast, operands.ty(0), ty),
+                "the cast does not go between these types"
+            );
+            Ok(())
+        }
+        _ => {
+            require!(
+                result_type(cx, op, operands)? == ty,
+                "the result's type does not follow from the operands"
+            );
+            Ok(())
+        }
     }
 }
 
@@ -275,23 +298,34 @@ fn can_cast(cx: &Context, cast: CastOp, from: Type, to: Type) -> bool {
         (CastOp::PtrToAddr, Pointer(_), Int(bits)) => bits == cx.layout().index_bits(from),
         (CastOp::AddrSpaceCast, Pointer(from), Pointer(to)) => from != to,
         (CastOp::BitCast, Pointer(a), Pointer(b)) if a == b => {
-            return from == to
-                || !from.is_scalable()
-                    && !to.is_scalable()
-                    && from.lanes().max(to.lanes()) == Some(1);
+            // A pointer and a vector of one pointer count as the same.
+            let is_single =
+                |ty: Type| !ty.is_scalable() && ty.lanes().is_none_or(|lanes| lanes == 1);
+            return from == to || (is_single(from) && is_single(to));
         }
         (
             CastOp::BitCast,
             Int(_) | Float(_) | TypeKind::X86Amx,
             Int(_) | Float(_) | TypeKind::X86Amx,
         ) => {
-            let bits = |ty| if ty == Type::X86_AMX { 8192 } else { cx.layout().bits(ty) };
+            let bits = |ty| if ty == Type::X86_AMX { AMX_TILE_BITS } else { cx.layout().bits(ty) };
             return bits(from) == bits(to) && from.is_scalable() == to.is_scalable();
         }
         (CastOp::BitCast, TypeKind::Target, _) => from == to,
         _ => false,
     };
     fits && from.has_shape_of(to)
+}
+
+/// Checks the type of a function that is no intrinsic.
+#[inline]
+pub(super) fn ordinary_function(types: &FunctionType) -> Rule {
+    let is_special = |ty: &Type| matches!(*ty, Type::METADATA | Type::TOKEN | Type::X86_AMX);
+    require!(
+        !types.params.iter().any(is_special) && !is_special(&types.result),
+        "only an intrinsic can have this type"
+    );
+    Ok(())
 }
 
 /// Whether the type is a float, or a vector, array or uniform struct of floats.
@@ -309,11 +343,8 @@ pub(crate) fn holds_floats(cx: &Context, mut ty: Type) -> bool {
 
 /// Looks one level down only: deeper, a type without a fixed size may as well be opaque.
 pub(crate) fn holds_scalable(cx: &Context, ty: Type) -> bool {
-    let fields = cx.struct_body(ty).map_or(&[][..], |body| &body.fields);
-    fields
-        .iter()
-        .copied()
-        .chain([ty])
-        .chain(cx.as_sequence(ty).map(|array| array.0))
-        .any(Type::is_scalable)
+    if let Some(body) = cx.struct_body(ty) {
+        return body.fields.iter().any(|field| field.is_scalable());
+    }
+    ty.is_scalable() || cx.as_sequence(ty).is_some_and(|(element, _)| element.is_scalable())
 }

@@ -8,38 +8,42 @@ pub const TOUR_BITCODE: &[u8] = include_bytes!("../data/tour.bc");
 pub const OLD_BITCODE: &[u8] = include_bytes!("../data/llvm14.bc");
 pub const OLD_TEXT: &str = include_str!("../data/llvm14.ll");
 
+/// The text with every `!7` turned into `!`.
+fn without_node_numbers(text: &str) -> String {
+    let parts = text.split('!').map(|part| part.trim_start_matches(|c: char| c.is_ascii_digit()));
+    parts.collect::<Vec<_>>().join("!")
+}
+
+fn is_default(field: &str) -> bool {
+    [": 0", ": false", ": null"].iter().any(|value| field.ends_with(value))
+        || matches!(field, "splitDebugInlining: true" | "tag: DW_TAG_base_type")
+}
+
 /// The lines of a module, less what the two forms may differ in: the numbers of nodes, and the
 /// order and defaults of their fields.
-fn essence(text: &str) -> Vec<String> {
-    let mut parts = text.split('!');
-    let first = parts.next().unwrap_or_default().to_owned();
-    let text = parts.fold(first, |text, part| {
-        text + "!" + part.trim_start_matches(|c: char| c.is_ascii_digit())
-    });
-    let (nodes, mut lines): (Vec<_>, Vec<_>) =
-        text.lines().map(String::from).partition(|line| line.starts_with("! = "));
-    let is_default = |field: &str| {
-        field.ends_with(": 0")
-            || field.ends_with(": false")
-            || field.ends_with(": null")
-            || field == "splitDebugInlining: true"
-            || field == "tag: DW_TAG_base_type"
-    };
-    let fields = nodes.iter().flat_map(|node| node.split(['(', ')', ','])).map(str::trim);
-    let mut fields: Vec<String> =
-        fields.filter(|field| !is_default(field)).map(String::from).collect();
+fn comparable(text: &str) -> Vec<String> {
+    let mut lines = Vec::new();
+    let mut fields = Vec::new();
+    for line in without_node_numbers(text).lines() {
+        if line.starts_with("! = ") {
+            let own = line.split(['(', ')', ',']).map(str::trim);
+            fields.extend(own.filter(|field| !is_default(field)).map(String::from));
+        } else {
+            lines.push(line.to_owned());
+        }
+    }
     fields.sort();
-    lines.append(&mut fields);
-    lines
+    [lines, fields].concat()
 }
 
 #[test]
 fn bitcode_reads_as_its_text_does() {
-    assert_eq!(essence(&parse(TOUR_BITCODE).unwrap().to_string()), essence(TOUR));
+    assert_eq!(comparable(&parse(TOUR_BITCODE).unwrap().to_string()), comparable(TOUR));
 }
 
 #[test]
 fn a_wrapper_is_taken_off() {
+    // The magic number, a version, the offset and size of the bitcode, and a processor.
     let header = [0x0b17_c0de, 0, 20, TOUR_BITCODE.len() as u32, 0].map(u32::to_le_bytes).concat();
     let wrapped = parse([&header, TOUR_BITCODE, b"trailer"].concat());
     assert_eq!(wrapped.unwrap().to_string(), parse(TOUR_BITCODE).unwrap().to_string());
@@ -75,26 +79,61 @@ fn truncated_bitcode_says_so() {
     }
 }
 
+/// Writes a bitstream, lowest bit first.
+#[derive(Default)]
+struct BitWriter {
+    bytes: Vec<u8>,
+    bit_count: usize,
+}
+
+impl BitWriter {
+    fn write(&mut self, value: u32, width: u32) {
+        for bit in 0..width {
+            self.bytes.resize(self.bit_count / 8 + 1, 0);
+            self.bytes[self.bit_count / 8] |= ((value >> bit) as u8 & 1) << (self.bit_count % 8);
+            self.bit_count += 1;
+        }
+    }
+
+    fn pad_to_word(&mut self) {
+        self.write(0, (self.bit_count.next_multiple_of(32) - self.bit_count) as u32);
+    }
+}
+
+/// Bitcode with nothing but an identification block that names its producer.
+fn identification(producer: &str) -> Vec<u8> {
+    const END_BLOCK: u32 = 0;
+    const ENTER_BLOCK: u32 = 1;
+    const UNABBREVIATED: u32 = 3;
+    const IDENTIFICATION_BLOCK: u32 = 13;
+    const PRODUCER_RECORD: u32 = 1;
+    const ABBREVIATION_WIDTH: u32 = 5;
+    const CONTINUATION: u32 = 0b100000;
+
+    let mut content = BitWriter::default();
+    content.write(UNABBREVIATED, ABBREVIATION_WIDTH);
+    content.write(PRODUCER_RECORD, 6);
+    content.write(producer.len() as u32, 6);
+    for character in producer.bytes().map(u32::from) {
+        content.write(CONTINUATION | (character % CONTINUATION), 6);
+        content.write(character / CONTINUATION, 6);
+    }
+    content.write(END_BLOCK, ABBREVIATION_WIDTH);
+    content.pad_to_word();
+
+    let mut header = BitWriter::default();
+    header.write(ENTER_BLOCK, 2);
+    header.write(IDENTIFICATION_BLOCK, 8);
+    header.write(ABBREVIATION_WIDTH, 4);
+    header.pad_to_word();
+    header.write(content.bit_count as u32 / 32, 32);
+    [b"BC\xc0\xde".to_vec(), header.bytes, content.bytes].concat()
+}
+
 #[test]
 fn newer_bitcode_says_so() {
-    // An identification block with one unabbreviated record, as values and their widths.
-    let producer = "LLVM23.1.0"
-        .bytes()
-        .flat_map(|byte| [(u64::from(byte) & 31 | 32, 6), (u64::from(byte) >> 5, 6)]);
-    let fields = [(1, 2), (13, 8), (5, 4), (0, 18), (5, 32), (3, 5), (1, 6), (10, 6)]
-        .into_iter()
-        .chain(producer)
-        .chain([(0, 23)]);
-    let bits: Vec<u8> = fields
-        .flat_map(|(value, width)| (0..width).map(move |bit| (value >> bit & 1) as u8))
-        .collect();
-    let bytes = bits.chunks(8).map(|byte| byte.iter().rev().fold(0, |all, bit| all << 1 | bit));
-    let error =
-        parse(b"BC\xc0\xde".iter().copied().chain(bytes).collect::<Vec<_>>()).err().unwrap();
+    let error = parse(identification("LLVM23.1.0")).err().unwrap();
     assert_eq!(error.kind(), ReadErrorKind::Unsupported);
-    assert!(
-        error
-            .render("new.bc")
-            .starts_with("error: new.bc: the bitcode is too new: LLVM 23 wrote it")
-    );
+    let message = error.render("new.bc");
+    assert!(message.starts_with("error: new.bc: the bitcode is too new: LLVM 23 wrote it"));
 }

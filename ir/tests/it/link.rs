@@ -20,11 +20,14 @@ fn a_module_survives_the_move() {
 fn the_strongest_definition_wins_and_locals_step_aside() {
     let first = "@w = weak global i8 1  @c = common global i8 0, align 8  @s = internal global i8 1
         declare hidden ptr @f()  define ptr @g() { %p = call ptr @f()  ret ptr @s }";
-    let second = "@w = global i8 2  @c = common global i32 0, align 4  @s = global i8 2  define ptr @f() { ret ptr @s }";
+    let second = "@w = global i8 2  @c = common global i32 0, align 4  @s = global i8 2
+        define ptr @f() { ret ptr @s }";
     assert_eq!(
         linked(&[first, second]).unwrap(),
-        "@w = global i8 2\n@c = common global i32 0, align 8\n@s.0 = internal global i8 1\n@s = global i8 2\n\n\
-         define hidden ptr @f() {\n  ret ptr @s\n}\n\ndefine ptr @g() {\n  %p = call ptr @f()\n  ret ptr @s.0\n}\n"
+        "@w = global i8 2\n@c = common global i32 0, align 8\n\
+         @s.0 = internal global i8 1\n@s = global i8 2\n\n\
+         define hidden ptr @f() {\n  ret ptr @s\n}\n\n\
+         define ptr @g() {\n  %p = call ptr @f()\n  ret ptr @s.0\n}\n"
     );
 }
 
@@ -35,7 +38,9 @@ fn comdats_lists_types_and_tags_are_merged() {
             r#"$k = comdat any  %same = type {{ i8 }}  %differs = type {{ {fields} }}
             @k = global i32 {number}, comdat
             @llvm.used = appending global [1 x ptr] [ptr @f{number}]
-            define void @f{number}(%same %a, %differs %b) {{ store i32 0, ptr @k, !tbaa !0  ret void }}
+            define void @f{number}(%same %a, %differs %b) {{
+                store i32 0, ptr @k, !tbaa !0  ret void
+            }}
             !llvm.module.flags = !{{!2}}
             !0 = !{{!1, !1, i64 0}}  !1 = !{{!"int"}}  !2 = !{{i32 7, !"level", i32 {number}}}"#
         )
@@ -65,14 +70,33 @@ fn conflicts_are_errors() {
     let flag = |value: u32| {
         format!("!llvm.module.flags = !{{!0}}  !0 = !{{i32 1, !\"abi\", i32 {value}}}")
     };
-    assert!(
-        matches!(linked(&["@a = global i8 0", "@a = global i8 0"]), Err(LinkError::Duplicate(name)) if name == "a")
-    );
+    let defined_twice = linked(&["@a = global i8 0", "@a = global i8 0"]);
+    assert!(matches!(defined_twice, Err(LinkError::Duplicate(name)) if name == "a"));
     assert!(matches!(
         linked(&[TOUR, "target triple = \"aarch64-pc-linux-gnu\""]),
         Err(LinkError::Target(..))
     ));
     assert!(matches!(linked(&[&flag(1), &flag(2)]), Err(LinkError::Flag(name)) if name == "abi"));
+}
+
+#[test]
+fn flags_combine_by_their_behaviour() {
+    const OVERRIDE: u32 = 4;
+    const APPEND: u32 = 5;
+    const APPEND_UNIQUE: u32 = 6;
+    const MIN: u32 = 8;
+    for (behaviour, values, expected) in [
+        (OVERRIDE, ["i32 1", "i32 2"], "!\"key\", i32 1}"),
+        (MIN, ["i32 2", "i32 1"], "!\"key\", i32 1}"),
+        (APPEND, ["!{i8 1, i8 2}", "!{i8 2, i8 3}"], "!{i8 1, i8 2, i8 2, i8 3}"),
+        (APPEND_UNIQUE, ["!{i8 1, i8 2}", "!{i8 2, i8 3}"], "!{i8 1, i8 2, i8 3}"),
+    ] {
+        let [first, second] = values.map(|value| {
+            format!("!llvm.module.flags = !{{!0}}  !0 = !{{i32 {behaviour}, !\"key\", {value}}}")
+        });
+        let printed = linked(&[&first, &second]).unwrap();
+        assert!(printed.contains(expected), "{expected} in {printed}");
+    }
 }
 
 #[test]

@@ -4,14 +4,10 @@ use gepard_ir::{ReadErrorKind, parse, verify, verify_function};
 
 /// `|` separates lines, and `>` marks the one at fault.
 fn refused(text: &str, cause: &str) {
-    let line = text
-        .split('|')
-        .position(|line| line.trim_start().starts_with("> "))
-        .expect("a line is marked")
-        + 1;
-    let error = parse(text.replace("|> ", "|").trim_start_matches("> ").replace('|', "\n"))
-        .err()
-        .unwrap_or_else(|| panic!("accepted: {text}"));
+    let marked = text.split('|').position(|line| line.trim_start().starts_with("> "));
+    let line = marked.expect("a line is marked") + 1;
+    let source = text.replace("|> ", "|").trim_start_matches("> ").replace('|', "\n");
+    let Err(error) = parse(source) else { panic!("accepted: {text}") };
     assert!(error.cause().contains(cause), "{text}: {error}");
     assert_eq!(
         (error.kind(), error.position().unwrap().line),
@@ -64,7 +60,8 @@ fn control_flow() {
     for (body, cause) in [
         ("> %x = add i32 %x, 1|ret void", "every path"),
         (
-            "br i1 %c, label %a, label %b|a: %x = add i32 %n, 1|br label %b|b:|> add i32 %x, 1|ret void",
+            "br i1 %c, label %a, label %b|a: %x = add i32 %n, 1|br label %b|\
+             b:|> add i32 %x, 1|ret void",
             "every path",
         ),
         ("top:|> br label %top", "entry block"),
@@ -74,7 +71,8 @@ fn control_flow() {
         ("br label %a|a: add i8 0, 0|> phi i8 [0, %0]|ret void", "only phis"),
         ("> invoke void %p() to label %a unwind label %a|a: ret void", "pad"),
         (
-            "%x = invoke i8 %p() to label %a unwind label %b|a: ret void|b: landingpad i8 cleanup|> resume i8 %x",
+            "%x = invoke i8 %p() to label %a unwind label %b|a: ret void|\
+             b: landingpad i8 cleanup|> resume i8 %x",
             "every path",
         ),
     ] {
@@ -96,7 +94,8 @@ fn symbols_and_metadata() {
         ("> declare void @f() noinline alwaysinline", "exclude each other"),
         ("!0 = !{}|> !1 = !DILocalVariable(name: \"x\")", "`scope`"),
         (
-            "define void @f() {|> ret void, !dbg !DILocation(scope: !0)|}|!0 = !DILexicalBlock(scope: !0)",
+            "define void @f() {|> ret void, !dbg !DILocation(scope: !0)|}|\
+             !0 = !DILexicalBlock(scope: !0)",
             "cycle",
         ),
     ] {

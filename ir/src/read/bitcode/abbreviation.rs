@@ -111,7 +111,7 @@ impl Abbreviation {
         match self.trailer {
             Trailer::None => {}
             Trailer::Array(element) => {
-                bits.array(|bits| bits.number(element), &mut buffer.numbers)?
+                bits.array(|bits| bits.number(element), &mut buffer.numbers)?;
             }
             Trailer::Char6Array => {
                 bits.array(|bits| bits.fixed(6), &mut buffer.numbers)?;

@@ -280,7 +280,7 @@ impl ConstantsReader {
             (INSERT_ELEMENT, &[vector, element, _lane_type, lane]) => {
                 (plain(Op::InsertElement), &[vector, element, lane])
             }
-            (SHUFFLE, values) | (RESIZING_SHUFFLE, [_type, values @ ..]) => {
+            (SHUFFLE, values) | (RESIZING_SHUFFLE, [_, values @ ..]) => {
                 (plain(Op::ShuffleVector), values)
             }
             (COMPARE, &[_type, a, b, predicate]) => (plain(comparison(predicate)?), &[a, b]),
@@ -322,16 +322,7 @@ impl ConstantsReader {
         }
         // Each value comes after its type.
         self.operands.extend(operands.rest.iter().skip(1).step_by(2));
-        Ok(Constructor::Expr { op, flags, in_range });
-        let bounds =
-            (code == GEP_WITH_RANGE).then(|| attributes::range(cx, &mut operands)).transpose()?;
-        // Each value comes after its type.
-        self.operands.extend(operands.rest.iter().skip(1).step_by(2));
-        Ok(Constructor::Expr {
-            op,
-            flags,
-            in_range: bounds.and_then(|[low, high]| low.as_signed().zip(high.as_signed())),
-        })
+        Ok(Constructor::Expr { op, flags, in_range })
     }
 }
 

@@ -3,13 +3,14 @@
 //! Most fields are decoded by the [`layout`] of their record. The few that no layout can describe
 //! come at the end of a record.
 
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use num_bigint::{BigInt, BigUint};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::debug_layouts::{Form, Layout, code, layout, operation_name, spell};
+use super::debug_layouts::{Form, NodeLayout, code, layout, operation_name, spell};
 use super::error::no_such;
 use super::metadata::{MetadataEntry, MetadataTable};
 use super::record::{Operands, bit_field, decode_signed, has_bit};
@@ -41,14 +42,26 @@ struct FieldLayout {
 }
 
 impl InternedLayout {
-    fn new(cx: &Context, kind: &str, layout: Layout) -> Self {
+    fn new(cx: &Context, &NodeLayout { kind, fields, .. }: &NodeLayout) -> Self {
         let required = required_fields(kind.as_bytes());
         let field = |&(label, form): &(&str, Form)| FieldLayout {
             label: cx.name(label),
             form,
             is_required: required.contains(&label),
         };
-        Self { kind: cx.name(kind), fields: layout.iter().map(field).collect() }
+        Self { kind: cx.name(kind), fields: fields.iter().map(field).collect() }
+    }
+}
+
+impl Vocabulary {
+    fn layout(&mut self, cx: &Context, code: u64) -> Result<Arc<InternedLayout>> {
+        match self.layouts.entry(code) {
+            Entry::Occupied(known) => Ok(known.get().clone()),
+            Entry::Vacant(entry) => {
+                let layout = layout(code).ok_or_else(|| no_such("kind of metadata"))?;
+                Ok(entry.insert(InternedLayout::new(cx, layout).into()).clone())
+            }
+        }
     }
 }
 
@@ -76,10 +89,7 @@ impl MetadataTable<'_> {
         code: u64,
         mut operands: Operands<'_, '_>,
     ) -> Result<SpecialNode> {
-        let (kind, layout) = layout(code).ok_or_else(|| no_such("kind of metadata"))?;
-        let interned = self.vocabulary.layouts.entry(code);
-        let layout =
-            interned.or_insert_with(|| InternedLayout::new(self.cx, kind, layout).into()).clone();
+        let layout = self.vocabulary.layout(self.cx, code)?;
         let all = operands.rest;
         let flags = operands.next()?;
         let mut fields = Fields::new();
@@ -181,7 +191,7 @@ impl MetadataTable<'_> {
                 fields.push((cx.name("source"), source.unwrap_or(default_value(Form::Text))));
             }
             (code::DERIVED_TYPE, &[packed], _) if packed != 0 => {
-                self.pointer_authentication(packed, fields)
+                self.pointer_authentication(packed, fields);
             }
             (code::COMPILE_UNIT, _, &[_flags, language, ..])
                 if has_bit(language, IS_LANGUAGE_NAME_BIT) =>

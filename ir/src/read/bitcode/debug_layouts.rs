@@ -40,7 +40,7 @@ pub(super) enum Form {
 }
 
 /// The label and form of each field. An operand without a label is skipped.
-pub(super) type Layout = &'static [(&'static str, Form)];
+pub(super) type FieldForms = &'static [(&'static str, Form)];
 
 /// The codes of the records.
 pub(super) mod code {
@@ -77,7 +77,7 @@ pub(super) mod code {
     pub const FIXED_POINT_TYPE: u64 = 49;
 }
 
-const BOUNDS: Layout =
+const BOUNDS: FieldForms =
     &[("count", Bound), ("lowerBound", Bound), ("upperBound", Bound), ("stride", Bound)];
 const EMISSION_KIND: Form =
     Choice(&["NoDebug", "FullDebug", "LineTablesOnly", "DebugDirectivesOnly"]);
@@ -89,136 +89,147 @@ const MACRO_KIND: Form = Choice(&[
     "DW_MACINFO_end_file",
 ]);
 
-/// The kind of a record's node, and its operands after the first.
-#[rustfmt::skip]
-pub(super) fn layout(code: u64) -> Option<(&'static str, Layout)> {
-    Some(match code {
-        code::GENERIC => ("GenericDINode", &[("tag", Tag), ("", Unused), ("header", Text)]),
-        code::SUBRANGE => ("DISubrange", BOUNDS),
-        code::ENUMERATOR => ("DIEnumerator", &[
-            ("", Unused), ("name", Text), ("isUnsigned", Bit(1)),
-        ]),
-        code::BASIC_TYPE => ("DIBasicType", &[
-            ("tag", Tag), ("name", Text), ("size", Size(1)), ("align", Number),
-            ("encoding", Encoding), ("flags", TypeFlags), ("num_extra_inhabitants", Number),
-            ("dataSize", Number),
-        ]),
-        code::FILE => ("DIFile", &[
-            ("filename", Text), ("directory", Text),
-            ("checksumkind", Choice(&["", "CSK_MD5", "CSK_SHA1", "CSK_SHA256"])),
-            ("checksum", Text),
-        ]),
-        code::DERIVED_TYPE => ("DIDerivedType", &[
-            ("tag", Tag), ("name", Text), ("file", Node), ("line", Number), ("scope", Node),
-            ("baseType", Node), ("size", Size(1)), ("align", Number), ("offset", Size(1)),
-            ("flags", TypeFlags), ("extraData", Node), ("dwarfAddressSpace", OptionalNumber),
-            ("annotations", Node),
-        ]),
-        code::COMPOSITE_TYPE => ("DICompositeType", &[
-            ("tag", Tag), ("name", Text), ("file", Node), ("line", Number), ("scope", Node),
-            ("baseType", Node), ("size", Size(2)), ("align", Number), ("offset", Size(2)),
-            ("flags", TypeFlags), ("elements", Node), ("runtimeLang", Language),
-            ("vtableHolder", Node), ("templateParams", Node), ("identifier", Text),
-            ("discriminator", Node), ("dataLocation", Node), ("associated", Node),
-            ("allocated", Node), ("rank", Bound), ("annotations", Node),
-            ("num_extra_inhabitants", Number), ("specification", Node), ("enumKind", NumberOrOnes),
-            ("bitStride", Node),
-        ]),
-        code::SUBROUTINE_TYPE => ("DISubroutineType", &[
-            ("flags", TypeFlags), ("types", Node), ("cc", Convention),
-        ]),
-        code::COMPILE_UNIT => ("DICompileUnit", &[
-            ("language", Language), ("file", Node), ("producer", Text), ("isOptimized", Bool),
-            ("flags", Text), ("runtimeVersion", Number), ("splitDebugFilename", Text),
-            ("emissionKind", EMISSION_KIND), ("enums", Node), ("retainedTypes", Node), ("", Unused),
-            ("globals", Node), ("imports", Node), ("dwoId", Number), ("macros", Node),
-            ("splitDebugInlining", BoolOrTrue), ("debugInfoForProfiling", Bool),
-            ("nameTableKind", Choice(&["", "GNU", "None", "Apple"])), ("rangesBaseAddress", Bool),
-            ("sysroot", Text), ("sdk", Text), ("sourceLanguageVersion", Number),
-        ]),
-        code::SUBPROGRAM => ("DISubprogram", &[
-            ("scope", Node), ("name", Text), ("linkageName", Text), ("file", Node),
-            ("line", Number), ("type", Node), ("scopeLine", Number), ("containingType", Node),
-            ("spFlags", SubprogramFlags), ("virtualIndex", Number), ("flags", TypeFlags),
-            ("unit", Node), ("templateParams", Node), ("declaration", Node),
-            ("retainedNodes", Node), ("thisAdjustment", Signed), ("thrownTypes", Node),
-            ("annotations", Node), ("targetFuncName", Text), ("keyInstructions", Bool),
-        ]),
-        code::LEXICAL_BLOCK => ("DILexicalBlock", &[
-            ("scope", Node), ("file", Node), ("line", Number), ("column", Number),
-        ]),
-        code::LEXICAL_BLOCK_FILE => ("DILexicalBlockFile", &[
-            ("scope", Node), ("file", Node), ("discriminator", Number),
-        ]),
-        code::NAMESPACE => ("DINamespace", &[
-            ("scope", Node), ("name", Text), ("exportSymbols", Bit(1)),
-        ]),
-        code::TEMPLATE_TYPE => ("DITemplateTypeParameter", &[
-            ("name", Text), ("type", Node), ("defaulted", Bool),
-        ]),
-        code::TEMPLATE_VALUE => ("DITemplateValueParameter", &[
-            ("tag", Tag), ("name", Text), ("type", Node), ("defaulted", Bool), ("value", Node),
-        ]),
-        code::GLOBAL_VARIABLE => ("DIGlobalVariable", &[
-            ("scope", Node), ("name", Text), ("linkageName", Text), ("file", Node),
-            ("line", Number), ("type", Node), ("isLocal", Bool), ("isDefinition", BoolOrTrue),
-            ("declaration", Node), ("templateParams", Node), ("align", Number),
-            ("annotations", Node),
-        ]),
-        code::LOCAL_VARIABLE => ("DILocalVariable", &[
-            ("scope", Node), ("name", Text), ("file", Node), ("line", Number), ("type", Node),
-            ("arg", Number), ("flags", TypeFlags), ("align", Number), ("annotations", Node),
-        ]),
-        code::EXPRESSION => ("DIExpression", &[]),
-        code::OBJC_PROPERTY => ("DIObjCProperty", &[
-            ("name", Text), ("file", Node), ("line", Number), ("getter", Text), ("setter", Text),
-            ("attributes", Number), ("type", Node),
-        ]),
-        code::IMPORTED_ENTITY => ("DIImportedEntity", &[
-            ("tag", Tag), ("scope", Node), ("entity", Node), ("line", Number), ("name", Text),
-            ("file", Node), ("elements", Node),
-        ]),
-        code::MODULE => ("DIModule", &[
-            ("file", Node), ("scope", Node), ("name", Text), ("configMacros", Text),
-            ("includePath", Text), ("apinotes", Text), ("line", Number), ("isDecl", Bool),
-        ]),
-        code::MACRO => ("DIMacro", &[
-            ("type", MACRO_KIND), ("line", Number), ("name", Text), ("value", Text),
-        ]),
-        code::MACRO_FILE => ("DIMacroFile", &[
-            ("type", MACRO_KIND), ("line", Number), ("file", Node), ("nodes", Node),
-        ]),
-        code::GLOBAL_VARIABLE_EXPRESSION => ("DIGlobalVariableExpression", &[
-            ("var", Node), ("expr", Node),
-        ]),
-        code::LABEL => ("DILabel", &[
-            ("scope", Node), ("name", Text), ("file", Node), ("line", Number), ("column", Number),
-            ("coroSuspendIdx", NumberOrOnes), ("isArtificial", Bit(1)),
-        ]),
-        code::STRING_TYPE => ("DIStringType", &[
-            ("tag", Tag), ("name", Text), ("stringLength", Node), ("stringLengthExpression", Node),
-            ("stringLocationExpression", Node), ("size", Size(1)), ("align", Number),
-            ("encoding", Encoding),
-        ]),
-        code::COMMON_BLOCK => ("DICommonBlock", &[
-            ("scope", Node), ("declaration", Node), ("name", Text), ("file", Node),
-            ("line", Number),
-        ]),
-        code::GENERIC_SUBRANGE => ("DIGenericSubrange", BOUNDS),
-        code::ASSIGN_ID => ("DIAssignID", &[]),
-        code::SUBRANGE_TYPE => ("DISubrangeType", &[
-            ("name", Text), ("file", Node), ("line", Number), ("scope", Node), ("size", Size(1)),
-            ("align", Number), ("flags", TypeFlags), ("baseType", Node), ("lowerBound", Node),
-            ("upperBound", Node), ("stride", Node), ("bias", Node),
-        ]),
-        code::FIXED_POINT_TYPE => ("DIFixedPointType", &[
-            ("tag", Tag), ("name", Text), ("size", Size(1)), ("align", Number),
-            ("encoding", Encoding), ("flags", TypeFlags),
-            ("kind", Choice(&["Binary", "Decimal", "Rational"])), ("factor", Signed),
-        ]),
-        _ => return None,
-    })
+pub(super) struct NodeLayout {
+    code: u64,
+    pub kind: &'static str,
+    /// The operands after the flags.
+    pub fields: FieldForms,
 }
+
+const fn node(code: u64, kind: &'static str, fields: FieldForms) -> NodeLayout {
+    NodeLayout { code, kind, fields }
+}
+
+pub(super) fn layout(code: u64) -> Option<&'static NodeLayout> {
+    LAYOUTS.iter().find(|layout| layout.code == code)
+}
+
+#[rustfmt::skip]
+const LAYOUTS: &[NodeLayout] = &[
+    node(code::GENERIC, "GenericDINode", &[("tag", Tag), ("", Unused), ("header", Text)]),
+    node(code::SUBRANGE, "DISubrange", BOUNDS),
+    node(code::ENUMERATOR, "DIEnumerator", &[
+        ("", Unused), ("name", Text), ("isUnsigned", Bit(1)),
+    ]),
+    node(code::BASIC_TYPE, "DIBasicType", &[
+        ("tag", Tag), ("name", Text), ("size", Size(1)), ("align", Number),
+        ("encoding", Encoding), ("flags", TypeFlags), ("num_extra_inhabitants", Number),
+        ("dataSize", Number),
+    ]),
+    node(code::FILE, "DIFile", &[
+        ("filename", Text), ("directory", Text),
+        ("checksumkind", Choice(&["", "CSK_MD5", "CSK_SHA1", "CSK_SHA256"])),
+        ("checksum", Text),
+    ]),
+    node(code::DERIVED_TYPE, "DIDerivedType", &[
+        ("tag", Tag), ("name", Text), ("file", Node), ("line", Number), ("scope", Node),
+        ("baseType", Node), ("size", Size(1)), ("align", Number), ("offset", Size(1)),
+        ("flags", TypeFlags), ("extraData", Node), ("dwarfAddressSpace", OptionalNumber),
+        ("annotations", Node),
+    ]),
+    node(code::COMPOSITE_TYPE, "DICompositeType", &[
+        ("tag", Tag), ("name", Text), ("file", Node), ("line", Number), ("scope", Node),
+        ("baseType", Node), ("size", Size(2)), ("align", Number), ("offset", Size(2)),
+        ("flags", TypeFlags), ("elements", Node), ("runtimeLang", Language),
+        ("vtableHolder", Node), ("templateParams", Node), ("identifier", Text),
+        ("discriminator", Node), ("dataLocation", Node), ("associated", Node),
+        ("allocated", Node), ("rank", Bound), ("annotations", Node),
+        ("num_extra_inhabitants", Number), ("specification", Node), ("enumKind", NumberOrOnes),
+        ("bitStride", Node),
+    ]),
+    node(code::SUBROUTINE_TYPE, "DISubroutineType", &[
+        ("flags", TypeFlags), ("types", Node), ("cc", Convention),
+    ]),
+    node(code::COMPILE_UNIT, "DICompileUnit", &[
+        ("language", Language), ("file", Node), ("producer", Text), ("isOptimized", Bool),
+        ("flags", Text), ("runtimeVersion", Number), ("splitDebugFilename", Text),
+        ("emissionKind", EMISSION_KIND), ("enums", Node), ("retainedTypes", Node), ("", Unused),
+        ("globals", Node), ("imports", Node), ("dwoId", Number), ("macros", Node),
+        ("splitDebugInlining", BoolOrTrue), ("debugInfoForProfiling", Bool),
+        ("nameTableKind", Choice(&["", "GNU", "None", "Apple"])), ("rangesBaseAddress", Bool),
+        ("sysroot", Text), ("sdk", Text), ("sourceLanguageVersion", Number),
+    ]),
+    node(code::SUBPROGRAM, "DISubprogram", &[
+        ("scope", Node), ("name", Text), ("linkageName", Text), ("file", Node),
+        ("line", Number), ("type", Node), ("scopeLine", Number), ("containingType", Node),
+        ("spFlags", SubprogramFlags), ("virtualIndex", Number), ("flags", TypeFlags),
+        ("unit", Node), ("templateParams", Node), ("declaration", Node),
+        ("retainedNodes", Node), ("thisAdjustment", Signed), ("thrownTypes", Node),
+        ("annotations", Node), ("targetFuncName", Text), ("keyInstructions", Bool),
+    ]),
+    node(code::LEXICAL_BLOCK, "DILexicalBlock", &[
+        ("scope", Node), ("file", Node), ("line", Number), ("column", Number),
+    ]),
+    node(code::LEXICAL_BLOCK_FILE, "DILexicalBlockFile", &[
+        ("scope", Node), ("file", Node), ("discriminator", Number),
+    ]),
+    node(code::NAMESPACE, "DINamespace", &[
+        ("scope", Node), ("name", Text), ("exportSymbols", Bit(1)),
+    ]),
+    node(code::TEMPLATE_TYPE, "DITemplateTypeParameter", &[
+        ("name", Text), ("type", Node), ("defaulted", Bool),
+    ]),
+    node(code::TEMPLATE_VALUE, "DITemplateValueParameter", &[
+        ("tag", Tag), ("name", Text), ("type", Node), ("defaulted", Bool), ("value", Node),
+    ]),
+    node(code::GLOBAL_VARIABLE, "DIGlobalVariable", &[
+        ("scope", Node), ("name", Text), ("linkageName", Text), ("file", Node),
+        ("line", Number), ("type", Node), ("isLocal", Bool), ("isDefinition", BoolOrTrue),
+        ("declaration", Node), ("templateParams", Node), ("align", Number),
+        ("annotations", Node),
+    ]),
+    node(code::LOCAL_VARIABLE, "DILocalVariable", &[
+        ("scope", Node), ("name", Text), ("file", Node), ("line", Number), ("type", Node),
+        ("arg", Number), ("flags", TypeFlags), ("align", Number), ("annotations", Node),
+    ]),
+    node(code::EXPRESSION, "DIExpression", &[]),
+    node(code::OBJC_PROPERTY, "DIObjCProperty", &[
+        ("name", Text), ("file", Node), ("line", Number), ("getter", Text), ("setter", Text),
+        ("attributes", Number), ("type", Node),
+    ]),
+    node(code::IMPORTED_ENTITY, "DIImportedEntity", &[
+        ("tag", Tag), ("scope", Node), ("entity", Node), ("line", Number), ("name", Text),
+        ("file", Node), ("elements", Node),
+    ]),
+    node(code::MODULE, "DIModule", &[
+        ("file", Node), ("scope", Node), ("name", Text), ("configMacros", Text),
+        ("includePath", Text), ("apinotes", Text), ("line", Number), ("isDecl", Bool),
+    ]),
+    node(code::MACRO, "DIMacro", &[
+        ("type", MACRO_KIND), ("line", Number), ("name", Text), ("value", Text),
+    ]),
+    node(code::MACRO_FILE, "DIMacroFile", &[
+        ("type", MACRO_KIND), ("line", Number), ("file", Node), ("nodes", Node),
+    ]),
+    node(code::GLOBAL_VARIABLE_EXPRESSION, "DIGlobalVariableExpression", &[
+        ("var", Node), ("expr", Node),
+    ]),
+    node(code::LABEL, "DILabel", &[
+        ("scope", Node), ("name", Text), ("file", Node), ("line", Number), ("column", Number),
+        ("coroSuspendIdx", NumberOrOnes), ("isArtificial", Bit(1)),
+    ]),
+    node(code::STRING_TYPE, "DIStringType", &[
+        ("tag", Tag), ("name", Text), ("stringLength", Node), ("stringLengthExpression", Node),
+        ("stringLocationExpression", Node), ("size", Size(1)), ("align", Number),
+        ("encoding", Encoding),
+    ]),
+    node(code::COMMON_BLOCK, "DICommonBlock", &[
+        ("scope", Node), ("declaration", Node), ("name", Text), ("file", Node),
+        ("line", Number),
+    ]),
+    node(code::GENERIC_SUBRANGE, "DIGenericSubrange", BOUNDS),
+    node(code::ASSIGN_ID, "DIAssignID", &[]),
+    node(code::SUBRANGE_TYPE, "DISubrangeType", &[
+        ("name", Text), ("file", Node), ("line", Number), ("scope", Node), ("size", Size(1)),
+        ("align", Number), ("flags", TypeFlags), ("baseType", Node), ("lowerBound", Node),
+        ("upperBound", Node), ("stride", Node), ("bias", Node),
+    ]),
+    node(code::FIXED_POINT_TYPE, "DIFixedPointType", &[
+        ("tag", Tag), ("name", Text), ("size", Size(1)), ("align", Number),
+        ("encoding", Encoding), ("flags", TypeFlags),
+        ("kind", Choice(&["Binary", "Decimal", "Rational"])), ("factor", Signed),
+    ]),
+];
 
 /// A flag is present if the bits of `mask` have this `value`.
 struct DebugFlag {

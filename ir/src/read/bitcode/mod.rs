@@ -197,10 +197,10 @@ impl<'a> ModuleIndex<'a> {
         loop {
             match cursor.next(&mut buffer)? {
                 Item::Record(code) => {
-                    module.records.push(ModuleRecord { code, operands: buffer.numbers.clone() })
+                    module.records.push(ModuleRecord { code, operands: buffer.numbers.clone() });
                 }
                 Item::Block(found) if found.id == block::INFO => {
-                    self.info = BlockInfo::read(found)?
+                    self.info = BlockInfo::read(found)?;
                 }
                 Item::Block(found) => module.blocks.push(found),
                 Item::End => return Ok(module),

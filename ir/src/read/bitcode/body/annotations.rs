@@ -63,8 +63,8 @@ impl BodyDecoder<'_> {
         Ok(())
     }
 
-    /// `[location, variable, expression, value]`, and for an assignment `[id, expression, address]`.
-    /// A label is `[location, label]`.
+    /// `[location, variable, expression, value]`, to which an assignment adds
+    /// `[id, expression, address]`. A label is `[location, label]`.
     ///
     /// The record comes after the instruction that it stands before.
     pub(super) fn debug_record(&mut self, code: u64, mut record: Operands<'_, '_>) -> Result<()> {

@@ -9,7 +9,7 @@ use crate::read::bitcode::record::{Operands, has_bit};
 use crate::read::error::Result;
 use crate::{Bundle, DebugKind, Flags, Intrinsic, Op, Sig, Signature, Tail, Type, Value};
 
-// The bits of the second field of a `call`. That of a `callbr` has the convention in the same place.
+// The bits of the second field of a `call`. A `callbr` has only the convention.
 const TAIL_BIT: u32 = 0;
 const CONVENTION_SHIFT: u32 = 1;
 const MUST_TAIL_BIT: u32 = 14;
@@ -57,7 +57,7 @@ fn tail_kind(bits: u64) -> Tail {
 }
 
 impl BodyDecoder<'_> {
-    /// `[attributes, bits, fast-math flags if the bits say so, function type, callee, arguments...]`
+    /// `[attributes, bits, fast-math flags if any, function type, callee, arguments...]`
     ///
     /// `None` for a call of `llvm.dbg.*`, which becomes a debug record.
     #[inline(never)]
@@ -90,7 +90,7 @@ impl BodyDecoder<'_> {
         Ok(Some(InstHead { op: op.with_sig(call.sig), ty: call.result, flags }))
     }
 
-    /// `[attributes, convention, normal target, unwind target, function type, callee, arguments...]`
+    /// `[attributes, convention, target, unwind target, function type, callee, arguments...]`
     pub(super) fn invoke(&mut self, record: &mut Operands<'_, '_>) -> Result<InstHead> {
         let attribute_list = record.next()?;
         let convention = record.next()?;

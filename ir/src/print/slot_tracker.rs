@@ -5,25 +5,28 @@ use std::mem::swap;
 
 use cranelift_entity::SecondaryMap;
 
-use super::{Numbering, Printer, Span};
+use super::{Numbering, Printer, TextSpan};
 use crate::{AttrSet, Block, Constant, Context, Function, GlobalId, Md, Name, Value};
 
-/// Spells symbols, values and blocks as the text of their module does: in ASCII, quoted and escaped
-/// where needed.
+/// Names symbols, values and blocks as the text of their module does. What has no name gets its
+/// number, or *slot*. A name is in ASCII, quoted and escaped where needed.
 ///
 /// ```
 /// let module = gepard_ir::parse(r#"define i8 @"a<b>"(i8) { %2 = add i8 %0, 1  ret i8 %2 }"#)?;
-/// let (func, mut speller) = (module.functions().next().unwrap(), gepard_ir::Speller::new(&module.cx));
-/// assert_eq!(speller.symbol(func.symbol()), r#"@"a<b>""#);
-/// let locals = speller.enter(func);
+/// let func = module.functions().next().unwrap();
+/// let mut slots = gepard_ir::SlotTracker::new(&module.cx);
+/// assert_eq!(slots.symbol(func.symbol()), r#"@"a<b>""#);
+/// let locals = slots.enter(func);
 /// assert_eq!([locals.value(func.param(0)), locals.block(func.entry())], ["%0", "%1"]);
 /// # Ok::<(), gepard_ir::ReadError>(())
 /// ```
-#[doc(alias = "SlotTracker")]
-pub struct Speller<'a>(RefCell<Printer<'a>>);
+pub struct SlotTracker<'a>(RefCell<Printer<'a>>);
 
-impl<'a> Speller<'a> {
-    /// A speller for a whole module. It takes time to number the unnamed symbols, so keep it.
+/// Another name for [`SlotTracker`].
+pub type Speller<'a> = SlotTracker<'a>;
+
+impl<'a> SlotTracker<'a> {
+    /// A tracker for a whole module. It takes time to number the unnamed symbols, so keep it.
     pub fn new(cx: &'a Context) -> Self {
         let mut printer = Printer::new(cx);
         Numbers::new(cx).exchange(&mut printer);
@@ -32,22 +35,22 @@ impl<'a> Speller<'a> {
 
     /// A symbol, with its `@`.
     pub fn symbol(&self, id: GlobalId) -> String {
-        self.spell(|printer| printer.symbol(id))
+        self.text_of(|printer| printer.symbol(id))
     }
 
     /// A constant, without its type.
     pub fn constant(&self, constant: Constant) -> String {
-        self.spell(|printer| printer.constant(constant))
+        self.text_of(|printer| printer.constant(constant))
     }
 
     /// Names all the values and blocks of a function.
     pub fn enter<'s>(&'s mut self, func: &'s Function) -> Locals<'s, 'a> {
-        self.0.get_mut().note_labels(func);
+        self.0.get_mut().name_labels(func);
         self.0.get_mut().locals.assign(func);
-        Locals { speller: self, func }
+        Locals { slots: self, func }
     }
 
-    fn spell(&self, print: impl FnOnce(&mut Printer<'a>)) -> String {
+    fn text_of(&self, print: impl FnOnce(&mut Printer<'a>)) -> String {
         let printer = &mut *self.0.borrow_mut();
         printer.out.clear();
         print(printer);
@@ -55,10 +58,10 @@ impl<'a> Speller<'a> {
     }
 }
 
-/// A [`Speller`] within one function.
+/// A [`SlotTracker`] within one function.
 #[derive(Clone, Copy)]
 pub struct Locals<'s, 'a> {
-    speller: &'s Speller<'a>,
+    slots: &'s SlotTracker<'a>,
     func: &'s Function,
 }
 
@@ -67,26 +70,26 @@ impl Locals<'_, '_> {
     pub fn value(self, value: Value) -> String {
         match self.func.as_constant(value) {
             Some(constant) => self.constant(constant),
-            None => self.spell(|printer| printer.local(value)),
+            None => self.text_of(|printer| printer.local(value)),
         }
     }
 
     /// A block, with its `%`.
     pub fn block(self, block: Block) -> String {
-        self.spell(|printer| printer.block_name(block))
+        self.text_of(|printer| printer.block_name(block))
     }
 
     /// A whole instruction.
     pub fn instruction(self, inst: Value) -> String {
-        self.spell(|printer| printer.instruction(self.func, inst))
+        self.text_of(|printer| printer.instruction(self.func, inst))
     }
 }
 
 impl<'a> std::ops::Deref for Locals<'_, 'a> {
-    type Target = Speller<'a>;
+    type Target = SlotTracker<'a>;
 
-    fn deref(&self) -> &Speller<'a> {
-        self.speller
+    fn deref(&self) -> &SlotTracker<'a> {
+        self.slots
     }
 }
 
@@ -99,26 +102,27 @@ pub struct Numbers {
     groups: Numbering<AttrSet>,
     unnamed_symbols: Numbering<GlobalId>,
     /// Kept too, since a table over all symbols must not be made anew for each function.
-    spellings: Vec<u8>,
-    symbol_spellings: SecondaryMap<GlobalId, Span>,
-    attr_spellings: SecondaryMap<AttrSet, Span>,
+    text_cache: Vec<u8>,
+    cached_symbols: SecondaryMap<GlobalId, TextSpan>,
+    cached_attrs: SecondaryMap<AttrSet, TextSpan>,
 }
 
 impl Numbers {
     /// Numbers the unnamed symbols as the text of the module does, and nothing else yet.
     pub fn new(cx: &Context) -> Self {
         let mut unnamed_symbols = Numbering::new();
-        let unnamed = super::globals::in_text_order(cx)
-            .into_iter()
-            .filter(|&id| cx.global(id).name() == Name::EMPTY);
-        unnamed.for_each(|id| _ = unnamed_symbols.number(id));
+        for id in super::globals::in_text_order(cx) {
+            if cx.global(id).name() == Name::EMPTY {
+                unnamed_symbols.number(id);
+            }
+        }
         Self {
             nodes: Numbering::new(),
             groups: Numbering::new(),
             unnamed_symbols,
-            spellings: Vec::new(),
-            symbol_spellings: SecondaryMap::new(),
-            attr_spellings: SecondaryMap::new(),
+            text_cache: Vec::new(),
+            cached_symbols: SecondaryMap::new(),
+            cached_attrs: SecondaryMap::new(),
         }
     }
 
@@ -132,21 +136,22 @@ impl Numbers {
         if attrs != AttrSet::EMPTY {
             printer.put("; attributes: ");
             printer.attrs(attrs);
-            printer.out.pop_if(|last| *last == b' ');
+            printer.trim_space();
             printer.put("\n");
         }
-        printer.note_labels(func);
+        printer.name_labels(func);
         printer.function(func.symbol(), Some(func));
         self.exchange(&mut printer);
         printer.into_string()
     }
 
+    /// Lends the tables to a printer, or takes them back.
     fn exchange(&mut self, printer: &mut Printer<'_>) {
         swap(&mut self.nodes, &mut printer.nodes);
         swap(&mut self.groups, &mut printer.groups);
         swap(&mut self.unnamed_symbols, &mut printer.unnamed_symbols);
-        swap(&mut self.spellings, &mut printer.spellings);
-        swap(&mut self.symbol_spellings, &mut printer.symbol_spellings);
-        swap(&mut self.attr_spellings, &mut printer.attr_spellings);
+        swap(&mut self.text_cache, &mut printer.text_cache);
+        swap(&mut self.cached_symbols, &mut printer.cached_symbols);
+        swap(&mut self.cached_attrs, &mut printer.cached_attrs);
     }
 }
