@@ -19,16 +19,24 @@ const RETURN_TWICE: [&[u8]; 7] =
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CallConv(pub u16);
 
-#[allow(missing_docs)]
 impl CallConv {
+    /// `ccc`, the default.
     pub const C: Self = Self(0);
+    /// `fastcc`
     pub const FAST: Self = Self(8);
+    /// `coldcc`
     pub const COLD: Self = Self(9);
+    /// `preserve_mostcc`
     pub const PRESERVE_MOST: Self = Self(14);
+    /// `preserve_allcc`
     pub const PRESERVE_ALL: Self = Self(15);
+    /// `tailcc`
     pub const TAIL: Self = Self(18);
+    /// `preserve_nonecc`
     pub const PRESERVE_NONE: Self = Self(21);
+    /// `x86_64_sysvcc`
     pub const X86_64_SYSV: Self = Self(78);
+    /// `win64cc`
     pub const WIN64: Self = Self(79);
 }
 
@@ -39,20 +47,23 @@ shared_id! {
 
 /// An operand bundle of a call. The operands of all bundles follow the arguments, in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
 pub struct Bundle {
+    /// Its name, such as `deopt`.
     pub tag: Name,
+    /// How many of the call's operands are its own.
     pub operand_count: u32,
 }
 
 /// The type, convention and attributes of a function or of a call.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
 pub struct Signature {
     /// A function type.
     pub ty: Type,
+    /// The calling convention.
     pub convention: CallConv,
+    /// The attributes of the function or call as a whole.
     pub function: AttrSet,
+    /// The attributes of the result.
     pub result: AttrSet,
     /// May be shorter than the list of arguments: read it with [`Self::param`].
     pub params: SmallVec<[AttrSet; 4]>,

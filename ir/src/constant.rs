@@ -31,14 +31,20 @@ pub enum Constant {
 
 /// The variant of a [`Constant`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
 pub enum ConstKind {
+    /// [`Constant::Int`]
     Int,
+    /// [`Constant::Float`]
     Float,
+    /// [`Constant::Zero`]
     Zero,
+    /// [`Constant::Undef`]
     Undef,
+    /// [`Constant::Poison`]
     Poison,
+    /// [`Constant::Global`]
     Global,
+    /// [`Constant::Compound`]
     Compound,
 }
 
@@ -160,10 +166,12 @@ impl Compound {
 
 /// A constant expression, with the operands of the instruction of the same [`Op`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
 pub struct ConstantExpr {
+    /// The operation.
     pub op: Op,
+    /// Its flags, such as `inbounds`.
     pub flags: Flags,
+    /// In the order that an instruction has them.
     pub operands: Box<[Constant]>,
     /// The bounds of a `getelementptr`'s `inrange`.
     pub in_range: Option<(i64, i64)>,
@@ -171,13 +179,18 @@ pub struct ConstantExpr {
 
 /// The callee of `call asm`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
 pub struct InlineAsm {
+    /// The assembly, with `$0` and so on for its operands.
     pub template: Name,
+    /// The outputs, inputs and clobbers, separated by commas.
     pub constraints: Name,
+    /// `sideeffect`
     pub side_effects: bool,
+    /// `alignstack`
     pub align_stack: bool,
+    /// `inteldialect`
     pub intel_dialect: bool,
+    /// `unwind`
     pub unwinds: bool,
 }
 

@@ -90,33 +90,46 @@ keyword_enum! {
 
 /// A group of symbols that the linker keeps or drops together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
 pub struct Comdat {
+    /// The name that its members share.
     pub name: Name,
+    /// How the linker chooses among groups of that name.
     pub kind: ComdatKind,
 }
 
 /// A symbol of the module.
 #[derive(Clone, Debug)]
-#[allow(missing_docs)]
 pub struct Global {
     /// Empty for a numbered symbol.
     pub(crate) name: Name,
     pub(crate) serial_number: Option<u32>,
+    /// What it is, with all that only this kind of symbol has.
     pub kind: GlobalKind,
     /// The type of what lies at the symbol's address.
     pub value_type: Type,
+    /// The address space that it lies in.
     pub address_space: u32,
+    /// How it is joined with symbols of its name.
     pub linkage: Linkage,
+    /// Whether other shared objects can see or replace it.
     pub visibility: Visibility,
+    /// `dllimport` or `dllexport`.
     pub dll_storage: Option<DllStorage>,
+    /// Whether it is sure to resolve within the same program or shared object.
     pub dso_local: bool,
+    /// Present if its address need not be unique.
     pub unnamed_addr: Option<UnnamedAddr>,
+    /// Present if each thread has its own copy.
     pub thread_local: Option<TlsModel>,
+    /// Its alignment, if one is stated.
     pub align: Option<Align>,
+    /// Its section, if one is stated.
     pub section: Option<Name>,
+    /// Its loadable partition, if one is stated.
     pub partition: Option<Name>,
+    /// The group with which the linker keeps or drops it.
     pub comdat: Option<Comdat>,
+    /// Its metadata, such as `!dbg`.
     pub attachments: Attachments,
 }
 
@@ -135,16 +148,20 @@ pub enum GlobalKind {
 
 /// What is known of a function without its body.
 #[derive(Clone, Debug)]
-#[allow(missing_docs)]
 pub struct FunctionDecl {
+    /// Its type, convention and attributes.
     pub sig: Sig,
     /// Whether the module has a body for it.
     pub defined: bool,
     /// Derived from the name.
     pub intrinsic: Option<Intrinsic>,
+    /// The name of its garbage collector.
     pub gc: Option<Name>,
+    /// The routine that the unwinder calls for its frames.
     pub personality: Option<Constant>,
+    /// Data that lies just before its entry point.
     pub prefix: Option<Constant>,
+    /// Data that lies at its entry point, before the code.
     pub prologue: Option<Constant>,
 }
 
@@ -165,14 +182,18 @@ impl FunctionDecl {
 
 /// A global variable.
 #[derive(Clone, Debug, Default)]
-#[allow(missing_docs)]
 pub struct Variable {
+    /// `None` for a declaration.
     pub initializer: Option<Constant>,
+    /// Whether it is never written.
     pub constant: bool,
+    /// Whether something may change it before the program starts.
     pub externally_initialized: bool,
+    /// A code model that replaces the module's, such as `large`.
     pub code_model: Option<Name>,
     /// `no_sanitize_address` and the like.
     pub sanitizer_keywords: Vec<Name>,
+    /// Its attributes.
     pub attrs: AttrSet,
 }
 

@@ -18,15 +18,20 @@ shared_id! {
 
 /// A source position: `!DILocation`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
 pub struct Location {
+    /// Counted from 1; 0 if the code belongs to no line.
     pub line: u32,
+    /// Counted from 1; 0 if it is unknown.
     pub column: u32,
+    /// The subprogram or lexical block around the code.
     pub scope: Md,
     /// The location of the call that this code was inlined into.
     pub inlined_at: Option<Md>,
+    /// Whether the compiler made the code up, as for a destructor.
     pub implicit_code: bool,
+    /// The step of the source that the code is part of; 0 for none.
     pub atom_group: u64,
+    /// Within that step, debuggers prefer to stop at the lowest rank.
     pub atom_rank: u8,
 }
 

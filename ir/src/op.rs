@@ -600,12 +600,14 @@ impl SyncScope {
 
 /// How an instruction touches memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
 pub struct Access {
+    /// The alignment that the address is promised to have.
     pub align: Align,
+    /// The `volatile` marker.
     pub volatile: bool,
     /// `None` unless the access is atomic.
     pub ordering: Option<Ordering>,
+    /// The threads that an atomic access synchronizes with.
     pub scope: SyncScope,
 }
 

@@ -62,44 +62,70 @@ mod tag {
 
 /// What a [`Type`] says without a context.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub enum TypeKind {
+    /// `void`
     Void,
+    /// `label`
     Label,
+    /// `metadata`
     Metadata,
+    /// `token`
     Token,
+    /// `x86_amx`
     X86Amx,
     /// An integer of this many bits.
     Int(u32),
+    /// A float of this format.
     Float(FloatKind),
     /// A pointer into this address space.
     Pointer(u32),
+    /// `<4 x i32>`
     Vector {
+        /// The type of a lane.
         element: Type,
+        /// The number of lanes, or its factor if the vector is scalable.
         lanes: u32,
+        /// Whether the lanes are multiplied by `vscale`.
         scalable: bool,
     },
+    /// See [`TypeData::Array`].
     Array,
+    /// See [`TypeData::Struct`] and [`TypeData::Named`].
     Struct,
+    /// See [`TypeData::Function`].
     Function,
+    /// See [`TypeData::Target`].
     Target,
 }
 
-#[allow(missing_docs)]
 impl Type {
+    /// `void`
     pub const VOID: Self = Self::tagged(tag::SPECIAL, 0);
+    /// `label`
     pub const LABEL: Self = Self::tagged(tag::SPECIAL, 1);
+    /// `metadata`
     pub const METADATA: Self = Self::tagged(tag::SPECIAL, 2);
+    /// `token`
     pub const TOKEN: Self = Self::tagged(tag::SPECIAL, 3);
+    /// `x86_amx`
     pub const X86_AMX: Self = Self::tagged(tag::SPECIAL, 4);
+    /// `i1`
     pub const I1: Self = Self::int(1);
+    /// `i8`
     pub const I8: Self = Self::int(8);
+    /// `i16`
     pub const I16: Self = Self::int(16);
+    /// `i32`
     pub const I32: Self = Self::int(32);
+    /// `i64`
     pub const I64: Self = Self::int(64);
+    /// `i128`
     pub const I128: Self = Self::int(128);
+    /// `float`
     pub const F32: Self = Self::float(FloatKind::Float);
+    /// `double`
     pub const F64: Self = Self::float(FloatKind::Double);
+    /// `ptr`, in address space 0.
     pub const PTR: Self = Self::pointer(0);
 }
 
@@ -323,20 +349,27 @@ pub struct FunctionType {
 
 /// The description of a type that does not fit in its id.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
 pub enum TypeData {
+    /// `[4 x i32]`
     Array {
+        /// The type of each element.
         element: Type,
+        /// The number of elements.
         length: u64,
     },
     /// A literal struct, equal to every other with the same body.
     Struct(StructBody),
     /// A struct that equals only itself; [`Context::struct_body`] has its fields.
     Named(Name),
+    /// `i32 (ptr, ...)`
     Function(FunctionType),
+    /// `target("name", types..., integers...)`, which only its target understands.
     Target {
+        /// Its name.
         name: Name,
+        /// Its type parameters.
         types: Box<[Type]>,
+        /// Its integer parameters.
         integers: Box<[u32]>,
     },
 }
