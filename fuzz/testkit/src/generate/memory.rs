@@ -1,4 +1,4 @@
-//! Memory for shapes to use. All of it is initialized, and every access is in bounds and aligned.
+//! Memory for templates to use. All of it is initialized, and every access is in bounds and aligned.
 
 use super::Feature;
 use super::syntax::{F32, F64, Form, I8, I16, I32, I64, PTR, Ty, Val};

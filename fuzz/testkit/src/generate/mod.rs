@@ -1,8 +1,8 @@
 //! Generated programs.
 //!
-//! A program is written as text, one [`Shape`](shapes::Shape) after another. Each shape takes its
-//! operands from the values and memory in scope and offers its results to later shapes. What nobody
-//! uses goes into a checksum, which `@test` returns. Shapes avoid undefined behaviour by
+//! A program is written as text, one [`Template`](templates::Template) after another. Each template takes its
+//! operands from the values and memory in scope and offers its results to later templates. What nobody
+//! uses goes into a checksum, which `@test` returns. Templates avoid undefined behaviour by
 //! construction, so nearly every run can be judged.
 //!
 //! Afterwards [`promises`] runs the program and adds flags and metadata that hold in those runs,
@@ -29,8 +29,8 @@ mod flow;
 mod memory;
 mod operands;
 mod promises;
-mod shapes;
 mod syntax;
+mod templates;
 mod writer;
 
 use gepard_ir::{DataLayout, Module};
@@ -101,7 +101,7 @@ impl Feature {
 /// What kind of programs to generate.
 #[derive(Clone, Debug)]
 pub struct Profile {
-    /// The name of a pass whose shapes make up half of the program.
+    /// The name of a pass whose templates make up half of the program.
     pub focus: Option<String>,
     /// What programs may use. Each uses a random part of it.
     pub features: Vec<Feature>,
@@ -144,7 +144,7 @@ pub fn generate(profile: &Profile, seed: u64) -> Module {
     let mut random = Random::new(seed);
     let text = Generator::write_program(profile, Random::new(random.word()));
     let mut module = gepard_ir::parse(&text)
-        .unwrap_or_else(|error| panic!("a shape wrote invalid IR: {error}\n{text}"));
+        .unwrap_or_else(|error| panic!("a template wrote invalid IR: {error}\n{text}"));
     promises::add(&mut module, &mut random);
     if profile.features.contains(&Feature::DebugInfo) && random.chance(DEBUG_INFO_PERCENT) {
         debug_info::add(&mut module, &mut random);

@@ -1,4 +1,4 @@
-//! Types and operands for shapes to use, and the checksum of what they compute.
+//! Types and operands for templates to use, and the checksum of what they compute.
 
 use super::Feature;
 use super::syntax::{F32, F64, Form, I1, I8, I16, I32, I64, Ty, Val};
@@ -114,7 +114,7 @@ impl Generator {
         }
     }
 
-    /// Offers a value to later shapes. It must be well defined.
+    /// Offers a value to later templates. It must be well defined.
     pub fn offer(&mut self, value: Val) {
         self.body.scope.values.push((value, false));
     }

@@ -8,25 +8,25 @@ use gepard_ir::{Context, DataLayout};
 
 use super::flow::BlockText;
 use super::memory::{Region, Variable};
-use super::shapes::{self, Shape};
 use super::syntax::{Form, I8, I64, Label, Symbol, Ty, Val, list};
+use super::templates::{self, Template};
 use super::{Feature, Profile};
 use crate::Random;
 use crate::program::{ENTRY, INPUTS, OBSERVE, RAISE, SHARED, SHARED_BYTES};
 
-/// Once a function is expected to run this many instructions, it gets no more shapes.
+/// Once a function is expected to run this many instructions, it gets no more templates.
 const MAX_COST: u64 = 2500;
-/// How deep shapes nest, across functions.
+/// How deep templates nest, across functions.
 const MAX_DEPTH: u32 = 4;
 
 /// Writes one program. It dereferences to its source of random choices.
 pub struct Generator {
     random: Random,
     features: Vec<Feature>,
-    /// The shapes in use, each as often as its weight says, and those of the pass in focus.
-    shapes: Vec<&'static Shape>,
-    focused: Vec<&'static Shape>,
-    /// How many more shapes to write.
+    /// The templates in use, each as often as its weight says, and those of the pass in focus.
+    templates: Vec<&'static Template>,
+    focused: Vec<&'static Template>,
+    /// How many more templates to write.
     budget: u32,
     depth: u32,
     names: u32,
@@ -36,7 +36,7 @@ pub struct Generator {
     declarations: BTreeSet<String>,
     /// Memory that every function can reach.
     pub globals: Vec<Region>,
-    /// The finished functions that any shape may call.
+    /// The finished functions that any template may call.
     pub callees: Vec<Callee>,
     pub body: Body,
 }
@@ -75,7 +75,7 @@ pub struct Body {
 /// What the current block may use.
 #[derive(Clone, Default)]
 pub struct Scope {
-    /// Each with whether a shape has used it.
+    /// Each with whether a template has used it.
     pub values: Vec<(Val, bool)>,
     pub regions: Vec<Region>,
     pub variables: Vec<Variable>,
@@ -140,7 +140,7 @@ impl Generator {
             params.iter().for_each(|&param| g.body.scope.values.push((param, true)));
             g.scoped(|g| {
                 while g.budget > 0 && g.body.cost < MAX_COST {
-                    g.shape();
+                    g.template();
                 }
             });
             g.body.sum
@@ -158,21 +158,22 @@ impl Generator {
         )
     }
 
-    /// Each program leaves out a random part of the shapes and features, so that the rest meet more
+    /// Each program leaves out a random part of the templates and features, so that the rest meet more
     /// often.
     fn new(profile: &Profile, mut random: Random) -> Self {
-        let is_allowed = |shape: &Shape, features: &[Feature]| {
-            shape.needs.is_none_or(|need| features.contains(&need))
+        let is_allowed = |template: &Template, features: &[Feature]| {
+            template.needs.is_none_or(|need| features.contains(&need))
         };
-        let in_focus = |shape: &Shape| {
-            profile.focus.as_deref().is_some_and(|pass| shape.passes.contains(&pass))
+        let in_focus = |template: &Template| {
+            profile.focus.as_deref().is_some_and(|pass| template.passes.contains(&pass))
         };
-        let is_wanted =
-            |feature| shapes::all().any(|shape| in_focus(shape) && shape.needs == Some(feature));
+        let is_wanted = |feature| {
+            templates::all().any(|template| in_focus(template) && template.needs == Some(feature))
+        };
         let mut features = profile.features.clone();
         features.retain(|&feature| random.chance(if is_wanted(feature) { 80 } else { 35 }));
-        let weighted = |shape: &'static Shape| std::iter::repeat_n(shape, shape.weight);
-        let allowed = || shapes::all().filter(|shape| is_allowed(shape, &features));
+        let weighted = |template: &'static Template| std::iter::repeat_n(template, template.weight);
+        let allowed = || templates::all().filter(|template| is_allowed(template, &features));
         let density = random.pick(&[15, 40, 100]);
         let mut cx = Context::default();
         cx.set_layout(
@@ -180,11 +181,11 @@ impl Generator {
                 .expect("the profile's layouts are valid"),
         );
         Self {
-            shapes: allowed()
-                .filter(|shape| shape.weight >= 20 || random.chance(density))
+            templates: allowed()
+                .filter(|template| template.weight >= 20 || random.chance(density))
                 .flat_map(weighted)
                 .collect(),
-            focused: allowed().filter(|shape| in_focus(shape)).flat_map(weighted).collect(),
+            focused: allowed().filter(|template| in_focus(template)).flat_map(weighted).collect(),
             budget: random.pick(&[3, 5, 8, 12, 18, 30]),
             features,
             random,
@@ -203,24 +204,24 @@ impl Generator {
         self.features.contains(&feature)
     }
 
-    fn shape(&mut self) {
+    fn template(&mut self) {
         self.budget -= 1;
         let table = if !self.focused.is_empty() && self.random.chance(50) {
             &self.focused
         } else {
-            &self.shapes
+            &self.templates
         };
-        let shape = self.random.pick(table);
+        let template = self.random.pick(table);
         self.depth += 1;
-        (shape.write)(self);
+        (template.write)(self);
         self.depth -= 1;
     }
 
-    /// Up to `most` shapes of any kind.
-    pub fn shapes(&mut self, most: u64) {
+    /// Up to `most` templates of any kind.
+    pub fn any_templates(&mut self, most: u64) {
         for _ in 0..self.below(most + 1) {
             if self.budget > 0 && self.depth < MAX_DEPTH && self.body.cost < MAX_COST {
-                self.shape();
+                self.template();
             }
         }
     }

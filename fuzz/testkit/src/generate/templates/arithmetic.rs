@@ -1,32 +1,32 @@
 //! Integer arithmetic, on scalars and on vectors.
 
-use super::{Shape, shape};
+use super::{Template, template};
 use crate::generate::Feature::Vectors;
 use crate::generate::operands::INT_PREDICATES;
 use crate::generate::syntax::{I1, I8, I16, I32, I64, Ty, Val};
 use crate::generate::writer::Generator;
 
-pub const SHAPES: &[Shape] = &[
-    shape(binary, 20, &["simplify"]),
-    shape(tangle, 16, &["simplify"]),
-    shape(constant_chain, 10, &["simplify", "early-simplify"]),
-    shape(shift, 6, &["simplify"]),
-    shape(division, 6, &["simplify", "sccp"]),
-    shape(comparison, 6, &["simplify"]),
-    shape(logic, 5, &["simplify"]),
-    shape(cast, 8, &["simplify"]),
-    shape(select, 6, &["simplify"]),
-    shape(intrinsic, 6, &[]),
-    shape(overflow, 4, &["sccp"]),
-    shape(rotation, 2, &["simplify"]),
-    shape(bit_trick, 5, &["simplify"]),
-    shape(chosen_by_sign_or_carry, 4, &["simplify"]),
-    shape(widened, 4, &["simplify", "sccp"]),
-    shape(repetition, 5, &["simplify", "gvn"]),
-    shape(guarded_poison, 4, &["simplify"]),
-    shape(frozen, 2, &["simplify", "sccp"]),
-    shape(reassociation, 3, &["nary-reassociate"]),
-    shape(pressure, 3, &[]),
+pub const TEMPLATES: &[Template] = &[
+    template(binary, 20, &["simplify"]),
+    template(tangle, 16, &["simplify"]),
+    template(constant_chain, 10, &["simplify", "early-simplify"]),
+    template(shift, 6, &["simplify"]),
+    template(division, 6, &["simplify", "sccp"]),
+    template(comparison, 6, &["simplify"]),
+    template(logic, 5, &["simplify"]),
+    template(cast, 8, &["simplify"]),
+    template(select, 6, &["simplify"]),
+    template(intrinsic, 6, &[]),
+    template(overflow, 4, &["sccp"]),
+    template(rotation, 2, &["simplify"]),
+    template(bit_trick, 5, &["simplify"]),
+    template(chosen_by_sign_or_carry, 4, &["simplify"]),
+    template(widened, 4, &["simplify", "sccp"]),
+    template(repetition, 5, &["simplify", "gvn"]),
+    template(guarded_poison, 4, &["simplify"]),
+    template(frozen, 2, &["simplify", "sccp"]),
+    template(reassociation, 3, &["nary-reassociate"]),
+    template(pressure, 3, &[]),
 ];
 
 /// The operations that are defined for all operands.
@@ -254,7 +254,7 @@ fn overflow(g: &mut Generator) {
     let (ty, name) = (pair[0], g.pick(&["sadd", "uadd", "ssub", "usub", "smul", "umul"]));
     let args = [if g.chance(30) { g.bounded(ty, 16) } else { g.variable(ty) }, g.value(ty)];
     let both = g.intrinsic(Ty::Struct(pair), &format!("{name}.with.overflow"), &[ty], &args);
-    g.shapes(1);
+    g.any_templates(1);
     let (result, wrapped) =
         (inst!(g, ty, "extractvalue {both:#}, 0"), inst!(g, I1, "extractvalue {both:#}, 1"));
     g.offer(result);
@@ -375,7 +375,7 @@ fn reassociation(g: &mut Generator) {
         let earlier = join(g, [a, c]);
         g.offer(earlier);
     }
-    g.shapes(1);
+    g.any_templates(1);
     let inner = join(g, [a, b]);
     let outer = join(g, [inner, c]);
     g.offer(outer);
@@ -394,7 +394,7 @@ fn pressure(g: &mut Generator) {
     let mut alive: Vec<_> = (0..g.between(5, 20)).map(|_| make(g)).collect();
     g.scoped(|g| {
         g.body.scope.values.extend(alive.iter().map(|&value| (value, true)));
-        g.shapes(3);
+        g.any_templates(3);
     });
     if g.chance(40) {
         g.observe(g.body.sum);

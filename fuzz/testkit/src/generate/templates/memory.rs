@@ -1,7 +1,7 @@
 //! Loads, stores and the memory that they may or may not share.
 
 use super::arithmetic::TOTAL;
-use super::{Shape, shape};
+use super::{Template, template};
 use crate::generate::memory::{Region, Variable};
 use crate::generate::operands::AGGREGATES;
 use crate::generate::syntax::{I1, I8, I32, I64, PTR, Ty, Val};
@@ -9,23 +9,23 @@ use crate::generate::writer::Generator;
 
 const FORWARDING: &[&str] = &["simplify", "gvn", "dse", "licm"];
 
-pub const SHAPES: &[Shape] = &[
-    shape(load, 10, &["sroa"]),
-    shape(store, 10, &["sroa", "dse"]),
-    shape(update, 5, FORWARDING),
-    shape(revisit, 8, FORWARDING),
-    shape(new_region, 6, &["sroa"]),
-    shape(alias, 6, FORWARDING),
-    shape(variable, 10, &["sroa"]),
-    shape(struct_copy, 4, &["sroa", "memcpy"]),
-    shape(partly_initialized, 2, &["sroa"]),
-    shape(block_operation, 4, &["sroa", "memcpy", "dse"]),
-    shape(temporary, 4, &["sroa", "memcpy", "dse"]),
-    shape(dynamic_memory, 2, &[]),
-    shape(typed_accesses, 3, FORWARDING),
-    shape(pointer_comparison, 2, &["simplify"]),
-    shape(adjacent_stores, 3, &["memcpy", "dse"]),
-    shape(large_frame, 1, &[]),
+pub const TEMPLATES: &[Template] = &[
+    template(load, 10, &["sroa"]),
+    template(store, 10, &["sroa", "dse"]),
+    template(update, 5, FORWARDING),
+    template(revisit, 8, FORWARDING),
+    template(new_region, 6, &["sroa"]),
+    template(alias, 6, FORWARDING),
+    template(variable, 10, &["sroa"]),
+    template(struct_copy, 4, &["sroa", "memcpy"]),
+    template(partly_initialized, 2, &["sroa"]),
+    template(block_operation, 4, &["sroa", "memcpy", "dse"]),
+    template(temporary, 4, &["sroa", "memcpy", "dse"]),
+    template(dynamic_memory, 2, &[]),
+    template(typed_accesses, 3, FORWARDING),
+    template(pointer_comparison, 2, &["simplify"]),
+    template(adjacent_stores, 3, &["memcpy", "dse"]),
+    template(large_frame, 1, &[]),
 ];
 
 fn load(g: &mut Generator) {
@@ -44,7 +44,7 @@ fn store(g: &mut Generator) {
 /// A store that may overlap `place`, or other code.
 fn interfere(g: &mut Generator, place: Region) {
     if g.chance(40) {
-        return g.shapes(2);
+        return g.any_templates(2);
     }
     let (ty, base) = (g.plain_type(), if g.chance(40) { g.opaque(place.base) } else { place.base });
     if let Some(slack) = place.size.checked_sub(g.size_of(ty)) {
@@ -176,7 +176,7 @@ fn variable(g: &mut Generator) {
         let value = g.value(ty);
         let new = g.local(value);
         g.body.scope.variables.push(new);
-        g.shapes(2);
+        g.any_templates(2);
     }
     for _ in 0..2 {
         let known = g.body.scope.variables.clone();
@@ -223,7 +223,7 @@ fn partly_initialized(g: &mut Generator) {
         emit!(g, "store {value:#}, {address:#}");
         Vec::new()
     });
-    g.shapes(1);
+    g.any_templates(1);
     let result = g.triangle(condition, &[Val::int(I32, 1)], &mut |g| {
         vec![inst!(g, I32, "load i32, {address:#}")]
     });
@@ -254,7 +254,7 @@ fn temporary(g: &mut Generator) {
     g.scoped(|g| {
         let base = if g.chance(40) { g.opaque(region.base) } else { region.base };
         g.body.scope.regions.push(Region { base, ..region });
-        g.shapes(3);
+        g.any_templates(3);
     });
     g.transfer("memcpy", target, region, length);
     g.lifetime("end", region.base);
@@ -279,7 +279,7 @@ fn dynamic_memory(g: &mut Generator) {
     g.initialize(region);
     g.scoped(|g| {
         g.body.scope.regions.push(region);
-        g.shapes(2);
+        g.any_templates(2);
         load(g);
     });
     if is_heap {

@@ -2,7 +2,7 @@
 //! in memory.
 
 use super::control::{arm, offer_all};
-use super::{Shape, shape};
+use super::{Template, template};
 use crate::generate::Feature::Exceptions;
 use crate::generate::memory::Region;
 use crate::generate::syntax::{I1, I32, I64, PTR, Ty, Val};
@@ -10,16 +10,16 @@ use crate::generate::writer::{Callee, Generator};
 
 const CALLS: &[&str] = &["inline", "infer-attributes"];
 
-pub const SHAPES: &[Shape] = &[
-    shape(call, 12, CALLS),
-    shape(indirect_call, 2, CALLS),
-    shape(demanded_call, 3, &["always-inline", "inline"]),
-    shape(recursion, 2, &["inline", "infer-attributes", "tail-recursion"]),
-    shape(tail_call, 2, CALLS),
-    shape(struct_in_memory, 3, &["inline", "sroa", "memcpy"]),
-    shape(exclusive_pointer, 2, &["inline", "gvn", "licm"]),
-    shape(unused_function, 1, &["dead-globals"]),
-    shape(invoke, 10, CALLS).needing(Exceptions),
+pub const TEMPLATES: &[Template] = &[
+    template(call, 12, CALLS),
+    template(indirect_call, 2, CALLS),
+    template(demanded_call, 3, &["always-inline", "inline"]),
+    template(recursion, 2, &["inline", "infer-attributes", "tail-recursion"]),
+    template(tail_call, 2, CALLS),
+    template(struct_in_memory, 3, &["inline", "sroa", "memcpy"]),
+    template(exclusive_pointer, 2, &["inline", "gvn", "licm"]),
+    template(unused_function, 1, &["dead-globals"]),
+    template(invoke, 10, CALLS).needing(Exceptions),
 ];
 
 /// What a pointer parameter points to: so many writable bytes, without alignment.
@@ -45,7 +45,7 @@ fn signature(g: &mut Generator) -> Callee {
     callee
 }
 
-/// Defines a function made of any shapes. `prologue` comes first.
+/// Defines a function made of any templates. `prologue` comes first.
 pub fn define(
     g: &mut Generator,
     callee: Callee,
@@ -64,7 +64,7 @@ pub fn define(
                 }
             }
             prologue(g, params);
-            g.shapes(4);
+            g.any_templates(4);
         });
         if g.chance(20) {
             g.observe(g.body.sum);
@@ -91,7 +91,7 @@ fn demanded_call(g: &mut Generator) {
                 emit!(g, "store [{POINTEE_BYTES} x i8] zeroinitializer, ptr {base}, align 1");
                 g.body.scope.regions.push(pointee(base));
             }
-            g.shapes(3);
+            g.any_templates(3);
         });
         g.convert(g.body.sum, I64)
     });
@@ -158,7 +158,7 @@ fn recursion(g: &mut Generator) {
         let args = g.repeated(depth, |g| {
             g.offer(params[1]);
             g.body.scope.regions.push(pointee(params[2]));
-            g.shapes(2);
+            g.any_templates(2);
             let pointer = if g.chance(30) { g.local_region(POINTEE_BYTES).base } else { params[2] };
             [inst!(g, I32, "add {:#}, -1", params[0]), g.variable(ty), pointer]
         });
@@ -278,7 +278,7 @@ fn invoke(g: &mut Generator) {
             );
             g.enter(next);
             g.offer(result);
-            g.shapes(1);
+            g.any_templates(1);
         }
         g.value(ty)
     });
@@ -335,7 +335,7 @@ fn cleaned_up_call(g: &mut Generator) {
     g.enter(next);
     g.aside(pad, |g| {
         let exception = landing_pad(g);
-        g.scoped(|g| g.shapes(2));
+        g.scoped(|g| g.any_templates(2));
         g.observe(g.body.sum);
         emit!(g, "resume {exception:#}");
     });

@@ -2,16 +2,16 @@
 
 use gepard_ir::FloatPredicate;
 
-use super::{Shape, shape};
+use super::{Template, template};
 use crate::generate::Feature::Floats;
 use crate::generate::syntax::{Ty, Val};
 use crate::generate::writer::Generator;
 
-pub const SHAPES: &[Shape] = &[
-    shape(arithmetic, 14, &["simplify"]).needing(Floats),
-    shape(comparison, 8, &["simplify"]).needing(Floats),
-    shape(conversion, 8, &[]).needing(Floats),
-    shape(intrinsic, 6, &[]).needing(Floats),
+pub const TEMPLATES: &[Template] = &[
+    template(arithmetic, 14, &["simplify"]).needing(Floats),
+    template(comparison, 8, &["simplify"]).needing(Floats),
+    template(conversion, 8, &[]).needing(Floats),
+    template(intrinsic, 6, &[]).needing(Floats),
 ];
 
 fn arithmetic(g: &mut Generator) {

@@ -5,7 +5,7 @@ use gepard_ir::{ApInt, IntPredicate};
 
 use super::arithmetic::TOTAL;
 use super::control::{arm, offer_all, some_types, values};
-use super::{Shape, shape};
+use super::{Template, template};
 use crate::generate::memory::Region;
 use crate::generate::syntax::{I1, I8, I32, I64, Label, PTR, Ty, Val};
 use crate::generate::writer::Generator;
@@ -24,16 +24,16 @@ const ARRAYS: &[&str] = &[
     "loop-unroll-partial",
 ];
 
-pub const SHAPES: &[Shape] = &[
-    shape(plain, 10, BODIES),
-    shape(invariant, 4, BODIES),
-    shape(counter, 8, COUNTERS),
-    shape(array, 7, ARRAYS),
-    shape(recurrence, 2, &["loop-forward"]),
-    shape(pointer_walk, 4, ARRAYS),
-    shape(treacherous_counters, 4, COUNTERS),
-    shape(nest, 3, COUNTERS),
-    shape(bit_loop, 2, COUNTERS),
+pub const TEMPLATES: &[Template] = &[
+    template(plain, 10, BODIES),
+    template(invariant, 4, BODIES),
+    template(counter, 8, COUNTERS),
+    template(array, 7, ARRAYS),
+    template(recurrence, 2, &["loop-forward"]),
+    template(pointer_walk, 4, ARRAYS),
+    template(treacherous_counters, 4, COUNTERS),
+    template(nest, 3, COUNTERS),
+    template(bit_loop, 2, COUNTERS),
 ];
 
 fn plain(g: &mut Generator) {
@@ -55,7 +55,7 @@ fn invariant(g: &mut Generator) {
         let mut body = |g: &mut Generator| {
             let same = inst!(g, ty, "{} {a:#}, {b}", g.pick(TOTAL));
             let total = inst!(g, ty, "add {:#}, {same}", g.load(ty, place));
-            g.shapes(1);
+            g.any_templates(1);
             if let Some(target) = g.pick(&[None, Some(place), Some(place), Some(other)]) {
                 g.store(total, target);
             }
@@ -194,7 +194,7 @@ fn counter_body(g: &mut Generator, index: Val, exit: (Label, &[Val])) {
         if g.chance(50) { g.observe(wide) } else { g.check(wide) }
     }
     if g.chance(40) {
-        g.shapes(2);
+        g.any_templates(2);
     }
 }
 
@@ -328,7 +328,7 @@ fn pointer_walk(g: &mut Generator) {
             Region { base: pointer, size: stride, align: region.align_at(stride), writable: true };
         let value = if g.chance(50) { g.load(I8, here) } else { g.convert(index, I8) };
         g.offer(value);
-        g.shapes(1);
+        g.any_templates(1);
         if g.chance(50) {
             let value = g.value(I8);
             g.store(value, here);
@@ -353,7 +353,7 @@ fn nest(g: &mut Generator) {
             let term = inst!(g, ty, "{op} {inner:#}, {}", g.pick(&[outer, inner, start]));
             if g.chance(30) {
                 g.offer(term);
-                g.shapes(1);
+                g.any_templates(1);
             }
             vec![inst!(g, ty, "add {:#}, {}", carried[0], g.pick(&[term, inner, outer]))]
         })

@@ -1,12 +1,12 @@
 //! `getelementptr` in full: elements with padding, indices of every width and sign, every flag, and
 //! vectors of addresses.
 //!
-//! The shapes in [`super::addresses`] spell a few simple addresses in the ways that passes look
+//! The templates in [`super::addresses`] spell a few simple addresses in the ways that passes look
 //! for. These take any path through any type, and show where it leads by an access, by a second
 //! spelling of it, or by its distance from the base.
 
 use super::addresses::{access, base};
-use super::{Shape, shape};
+use super::{Template, template};
 use crate::generate::Feature::{OddIntegers, Vectors, WideIntegers};
 use crate::generate::memory::Region;
 use crate::generate::syntax::{Form, I8, I16, I32, I64, PTR, Ty, Val, list};
@@ -14,12 +14,12 @@ use crate::generate::writer::Generator;
 
 const DECOMPOSERS: &[&str] = &["sink-addresses", "separate-offsets", "simplify"];
 
-pub const SHAPES: &[Shape] = &[
-    shape(accessed_path, 20, DECOMPOSERS),
-    shape(two_spellings, 8, &["simplify", "gvn", "dse"]),
-    shape(distance, 8, &["simplify"]),
-    shape(constant_expression, 3, &["sccp", "simplify"]),
-    shape(vector_of_addresses, 8, &[]).needing(Vectors),
+pub const TEMPLATES: &[Template] = &[
+    template(accessed_path, 20, DECOMPOSERS),
+    template(two_spellings, 8, &["simplify", "gvn", "dse"]),
+    template(distance, 8, &["simplify"]),
+    template(constant_expression, 3, &["sccp", "simplify"]),
+    template(vector_of_addresses, 8, &[]).needing(Vectors),
 ];
 
 const I24: Ty = Ty::Int(24);

@@ -4,15 +4,15 @@
 //! Only the sign of a zero stays open, and converting the result to an integer drops that. `nnan`
 //! and `ninf` are also added to all other float arithmetic where they happen to hold, as `nsw` is.
 
-use super::{Shape, shape};
+use super::{Template, template};
 use crate::generate::Feature::{Floats, Vectors};
 use crate::generate::syntax::{F32, F64, I32, PTR, Ty, Val};
 use crate::generate::writer::Generator;
 
-pub const SHAPES: &[Shape] = &[
-    shape(expression, 20, &["simplify", "reassociate"]).needing(Floats),
-    shape(sum_of_lanes, 3, &[]).needing(Floats),
-    shape(sum_of_array, 4, &["loop-vectorize", "loop-unroll-partial"]).needing(Floats),
+pub const TEMPLATES: &[Template] = &[
+    template(expression, 20, &["simplify", "reassociate"]).needing(Floats),
+    template(sum_of_lanes, 3, &[]).needing(Floats),
+    template(sum_of_array, 4, &["loop-vectorize", "loop-unroll-partial"]).needing(Floats),
 ];
 
 fn flags(g: &mut Generator) -> String {

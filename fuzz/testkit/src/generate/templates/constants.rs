@@ -3,24 +3,24 @@
 use super::arithmetic::TOTAL;
 use super::calls::define;
 use super::control::{arm, offer_all};
-use super::{Shape, shape};
+use super::{Template, template};
 use crate::generate::operands::INT_PREDICATES;
 use crate::generate::syntax::{I1, I32, I64, PTR, Ty, Val};
 use crate::generate::writer::Generator;
 
-pub const SHAPES: &[Shape] = &[
-    shape(optimistic_loop, 3, &["sccp", "ipsccp"]),
-    shape(ranges, 6, &["sccp", "ipsccp"]),
-    shape(assumption, 1, &["sccp"]),
-    shape(guarded, 5, &["sccp"]),
-    shape(operation_on_ranges, 4, &["sccp"]),
-    shape(sometimes_undefined, 2, &["sccp"]),
-    shape(unused_arguments, 2, &["dead-arguments"]),
-    shape(constant_table, 3, &["sccp", "simplify"]),
-    shape(constant_arguments, 4, &["dead-arguments", "ipsccp", "function-specialization"]),
-    shape(constant_field, 2, &["ipsccp", "function-specialization"]),
-    shape(callback, 2, &["function-specialization", "inline"]),
-    shape(settled_global, 2, &["ipsccp", "constant-globals"]),
+pub const TEMPLATES: &[Template] = &[
+    template(optimistic_loop, 3, &["sccp", "ipsccp"]),
+    template(ranges, 6, &["sccp", "ipsccp"]),
+    template(assumption, 1, &["sccp"]),
+    template(guarded, 5, &["sccp"]),
+    template(operation_on_ranges, 4, &["sccp"]),
+    template(sometimes_undefined, 2, &["sccp"]),
+    template(unused_arguments, 2, &["dead-arguments"]),
+    template(constant_table, 3, &["sccp", "simplify"]),
+    template(constant_arguments, 4, &["dead-arguments", "ipsccp", "function-specialization"]),
+    template(constant_field, 2, &["ipsccp", "function-specialization"]),
+    template(callback, 2, &["function-specialization", "inline"]),
+    template(settled_global, 2, &["ipsccp", "constant-globals"]),
 ];
 
 /// A value that stays constant only because the branch that would change it depends on it.

@@ -4,14 +4,14 @@
 //! every store in its place. The accesses here are drawn at random and tried out, and each load
 //! gets a tag that fits what it will find.
 
-use super::{Shape, shape};
+use super::{Template, template};
 use crate::generate::memory::Region;
 use crate::generate::syntax::{I8, I16, I32, I64, Ty, Val};
 use crate::generate::writer::Generator;
 
-pub const SHAPES: &[Shape] = &[
-    shape(reuse_in_loop, 4, &["loop-idiom", "loop-vectorize", "licm", "loop-forward", "gvn"]),
-    shape(
+pub const TEMPLATES: &[Template] = &[
+    template(reuse_in_loop, 4, &["loop-idiom", "loop-vectorize", "licm", "loop-forward", "gvn"]),
+    template(
         reuse_in_line,
         2,
         &["simplify", "gvn", "dse", "sink", "if-convert", "load-combine", "memcpy"],

@@ -1,24 +1,24 @@
 //! Branches, switches and control flow without structure.
 
 use super::arithmetic::TOTAL;
-use super::{Shape, shape};
+use super::{Template, template};
 use crate::generate::operands::INT_PREDICATES;
 use crate::generate::syntax::{Form, I1, I8, I32, Label, PTR, Ty, Val, list};
 use crate::generate::writer::Generator;
 
-pub const SHAPES: &[Shape] = &[
-    shape(conditional, 20, &["simplify", "sink", "sink-addresses"]),
-    shape(short_circuit, 4, &["simplify", "jump-threading"]),
-    shape(correlated, 4, &["jump-threading", "sccp"]),
-    shape(guarded_trap, 3, &["simplify", "licm"]),
-    shape(switch, 6, &["simplify", "sccp"]),
-    shape(state_machine, 5, &["jump-threading"]),
-    shape(early_return, 2, &[]),
-    shape(dead_code, 1, &["simplify"]),
-    shape(twin_arms, 4, &["simplify", "if-convert", "gvn", "sink"]),
-    shape(used_on_one_side, 2, &["sink"]),
-    shape(equality_chain, 2, &["simplify", "if-convert"]),
-    shape(observation, 4, &[]),
+pub const TEMPLATES: &[Template] = &[
+    template(conditional, 20, &["simplify", "sink", "sink-addresses"]),
+    template(short_circuit, 4, &["simplify", "jump-threading"]),
+    template(correlated, 4, &["jump-threading", "sccp"]),
+    template(guarded_trap, 3, &["simplify", "licm"]),
+    template(switch, 6, &["simplify", "sccp"]),
+    template(state_machine, 5, &["jump-threading"]),
+    template(early_return, 2, &[]),
+    template(dead_code, 1, &["simplify"]),
+    template(twin_arms, 4, &["simplify", "if-convert", "gvn", "sink"]),
+    template(used_on_one_side, 2, &["sink"]),
+    template(equality_chain, 2, &["simplify", "if-convert"]),
+    template(observation, 4, &[]),
 ];
 
 pub fn some_types(g: &mut Generator, most: u64) -> Vec<Ty> {
@@ -29,9 +29,9 @@ pub fn values(g: &mut Generator, types: &[Ty]) -> Vec<Val> {
     types.iter().map(|&ty| g.value(ty)).collect()
 }
 
-/// Other shapes, then a value of each type.
+/// Other templates, then a value of each type.
 pub fn arm(g: &mut Generator, types: &[Ty]) -> Vec<Val> {
-    g.shapes(3);
+    g.any_templates(3);
     values(g, types)
 }
 
@@ -54,10 +54,10 @@ fn conditional(g: &mut Generator) {
 fn short_circuit(g: &mut Generator) {
     let (first, early) = (g.condition(), Val::int(I1, g.between(0, 1)));
     let both = g.triangle(first, &[early], &mut |g| {
-        g.shapes(1);
+        g.any_templates(1);
         vec![g.condition()]
     })[0];
-    g.shapes(1);
+    g.any_templates(1);
     let types = [g.int_type()];
     let results = g.diamond(both, &types, &mut |g, _| arm(g, &types));
     offer_all(g, results);
@@ -75,7 +75,7 @@ fn correlated(g: &mut Generator) {
         g.body.scope.values.push((value, true));
         let inner = test(g, value);
         g.offer(inner);
-        g.shapes(2);
+        g.any_templates(2);
         vec![if g.chance(50) { value } else { Val::int(ty, near + g.between(-1, 1)) }]
     })[0];
     let tested = g.pick(&[value, merged]);
@@ -175,7 +175,7 @@ fn state_machine(g: &mut Generator) {
         let params = g.enter_open(state);
         let mut next = g.repeated(trips, |g| {
             g.body.scope.values.extend(params[1..].iter().map(|&param| (param, true)));
-            g.shapes(2);
+            g.any_templates(2);
             types.iter().map(|&ty| g.variable(ty)).collect::<Vec<_>>()
         });
         // Parameters that trade places need a parallel copy.
@@ -219,7 +219,7 @@ fn early_return(g: &mut Generator) {
     let (exit, rarely) = (g.block(&[]), inst!(g, I1, "icmp eq {:#}, 1", g.bounded(I32, 4)));
     g.leave_if(rarely, true, (exit, &[]));
     g.aside(exit, |g| {
-        g.scoped(|g| g.shapes(1));
+        g.scoped(|g| g.any_templates(1));
         emit!(g, "ret {:#}", g.convert(g.body.sum, g.body.result));
     });
 }
@@ -232,7 +232,7 @@ fn dead_code(g: &mut Generator) {
     let (cyclic, sum) = (g.fresh(ty), g.body.sum);
     g.enter_unreachable(dead);
     emit!(g, "{cyclic} = add {cyclic:#}, {}", g.constant(ty));
-    g.scoped(|g| g.shapes(2));
+    g.scoped(|g| g.any_templates(2));
     g.body.sum = sum;
     g.jump(join, &[cyclic]);
     let results = g.enter(join);
@@ -274,7 +274,7 @@ fn used_on_one_side(g: &mut Generator) {
     }
     let condition = g.condition();
     g.triangle(condition, &[], &mut |g| {
-        g.shapes(1);
+        g.any_templates(1);
         g.check(result);
         Vec::new()
     });

@@ -4,13 +4,13 @@
 //! only the locals that are made for it, and the handler assigns those again before anything reads
 //! them.
 
-use super::{Shape, shape};
+use super::{Template, template};
 use crate::generate::memory::Region;
 use crate::generate::syntax::{I1, I8, I32, I64, PTR, VOID, Val};
 use crate::generate::writer::Generator;
 
-pub const SHAPES: &[Shape] =
-    &[shape(protected_call, 2, &["memcpy", "gvn", "dse", "sroa", "simplify", "sink"])];
+pub const TEMPLATES: &[Template] =
+    &[template(protected_call, 2, &["memcpy", "gvn", "dse", "sroa", "simplify", "sink"])];
 
 /// The size of the C library's `jmp_buf`, in words.
 const BUFFER_WORDS: u64 = 25;
@@ -101,9 +101,9 @@ fn protected_call(g: &mut Generator) {
             g.offer(params[1]);
             let outer = Region { base: params[2], size: OUTER_BYTES, align: 1, writable: true };
             g.body.scope.regions.push(outer);
-            g.shapes(1);
+            g.any_templates(1);
             Protected::new(g).write(g, outer);
-            g.shapes(1);
+            g.any_templates(1);
         });
         g.body.sum
     });
@@ -193,7 +193,7 @@ impl Protected {
         for _ in 0..g.between(1, 3) {
             let fails = may_fail(g);
             match g.below(5) {
-                0 => g.shapes(2),
+                0 => g.any_templates(2),
                 1 => {
                     increment(g, self.working);
                     self.flavor.long_jump_if(g, fails, self.buffer);
@@ -227,7 +227,7 @@ impl Protected {
                 g.memset(rest, Val::int(I8, 0), Val::int(I64, rest.size as i64));
             }
         }
-        g.shapes(1);
+        g.any_templates(1);
     }
 
     /// Calls a function that changes a local and then may jump.

@@ -1,6 +1,6 @@
 //! Atomic accesses and fences, and data that they hand to another thread and back.
 
-use super::{Shape, shape};
+use super::{Template, template};
 use crate::generate::Feature::{Atomics, Floats};
 use crate::generate::memory::Region;
 use crate::generate::syntax::{F32, F64, I1, I32, I64, PTR, Ty, Val};
@@ -9,12 +9,12 @@ use crate::program::OTHER_THREAD;
 
 const MEMORY_PASSES: &[&str] = &["simplify", "gvn", "dse", "licm", "sink", "infer-attributes"];
 
-pub const SHAPES: &[Shape] = &[
-    shape(integer_accesses, 10, &["dse", "sroa"]).needing(Atomics),
-    shape(float_update, 2, &[]).needing(Atomics),
-    shape(pointer_exchange, 2, &[]).needing(Atomics),
-    shape(fence, 3, &[]).needing(Atomics),
-    shape(hand_over, 20, MEMORY_PASSES).needing(Atomics),
+pub const TEMPLATES: &[Template] = &[
+    template(integer_accesses, 10, &["dse", "sroa"]).needing(Atomics),
+    template(float_update, 2, &[]).needing(Atomics),
+    template(pointer_exchange, 2, &[]).needing(Atomics),
+    template(fence, 3, &[]).needing(Atomics),
+    template(hand_over, 20, MEMORY_PASSES).needing(Atomics),
 ];
 
 const LOAD_ORDERINGS: &[&str] = &["unordered", "monotonic", "acquire", "seq_cst"];

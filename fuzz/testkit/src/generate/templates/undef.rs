@@ -1,13 +1,13 @@
 //! `undef` that reaches only some bits of a result. Each use of it may see another value, so a pass
 //! must neither use it twice where the program used it once, nor count on it to cancel.
 
-use super::{Shape, shape};
+use super::{Template, template};
 use crate::generate::syntax::{I32, I64, Ty, Val};
 use crate::generate::writer::Generator;
 
-pub const SHAPES: &[Shape] = &[
-    shape(cancelling, 1, &["nary-reassociate", "reassociate", "simplify"]),
-    shape(
+pub const TEMPLATES: &[Template] = &[
+    template(cancelling, 1, &["nary-reassociate", "reassociate", "simplify"]),
+    template(
         bounded_by_operation,
         1,
         &["indvars", "loop-reduce", "lftr", "loop-vectorize", "simplify", "sccp"],

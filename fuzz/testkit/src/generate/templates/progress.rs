@@ -3,12 +3,12 @@
 //! An endless loop comes back to the same state after a few rounds, so that the interpreter can
 //! prove it endless.
 
-use super::{Shape, shape};
+use super::{Template, template};
 use crate::generate::syntax::{I1, I8, I64, Label, Val};
 use crate::generate::writer::Generator;
 
-pub const SHAPES: &[Shape] = &[
-    shape(
+pub const TEMPLATES: &[Template] = &[
+    template(
         spin,
         1,
         &[
@@ -20,10 +20,10 @@ pub const SHAPES: &[Shape] = &[
             "simplify-cfg",
         ],
     ),
-    shape(spin_in_callee, 1, &["infer-attributes", "inline", "loop-deletion"]),
+    template(spin_in_callee, 1, &["infer-attributes", "inline", "loop-deletion"]),
 ];
 
-/// Numbers of metadata nodes start here, clear of those that other shapes fix.
+/// Numbers of metadata nodes start here, clear of those that other templates fix.
 const FIRST_NODE: u32 = 5000;
 /// The counter of a loop wraps after this many rounds.
 const PERIOD: i64 = 4;

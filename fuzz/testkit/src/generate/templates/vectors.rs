@@ -1,17 +1,17 @@
 //! What only vectors and aggregates have. Other families do the arithmetic on vectors.
 
-use super::{Shape, shape};
+use super::{Template, template};
 use crate::generate::Feature::{Aggregates, Vectors};
 use crate::generate::operands::AGGREGATES;
 use crate::generate::syntax::{I32, Ty, Val, list};
 use crate::generate::writer::Generator;
 
-pub const SHAPES: &[Shape] = &[
-    shape(lanes, 8, &["simplify"]).needing(Vectors),
-    shape(shuffle, 10, &["simplify"]).needing(Vectors),
-    shape(reduction, 4, &[]).needing(Vectors),
-    shape(bitcast, 6, &["simplify"]).needing(Vectors),
-    shape(members, 12, &["simplify", "sccp"]).needing(Aggregates),
+pub const TEMPLATES: &[Template] = &[
+    template(lanes, 8, &["simplify"]).needing(Vectors),
+    template(shuffle, 10, &["simplify"]).needing(Vectors),
+    template(reduction, 4, &[]).needing(Vectors),
+    template(bitcast, 6, &["simplify"]).needing(Vectors),
+    template(members, 12, &["simplify", "sccp"]).needing(Aggregates),
 ];
 
 fn lanes(g: &mut Generator) {

@@ -1,14 +1,14 @@
 //! What pointers promise and give away: `noalias`, `captures`, and the identity of an address.
 
-use super::{Shape, shape};
+use super::{Template, template};
 use crate::generate::memory::Region;
 use crate::generate::syntax::{I1, I8, I32, I64, PTR, Val};
 use crate::generate::writer::Generator;
 
-pub const SHAPES: &[Shape] = &[
-    shape(restricted, 2, &["inline", "gvn", "dse", "licm", "loop-vectorize", "loop-idiom"]),
-    shape(captured, 2, &["infer-attributes", "gvn", "dse", "sroa", "memcpy"]),
-    shape(identity, 2, &["memcpy", "sroa", "simplify"]),
+pub const TEMPLATES: &[Template] = &[
+    template(restricted, 2, &["inline", "gvn", "dse", "licm", "loop-vectorize", "loop-idiom"]),
+    template(captured, 2, &["infer-attributes", "gvn", "dse", "sroa", "memcpy"]),
+    template(identity, 2, &["memcpy", "sroa", "simplify"]),
 ];
 
 /// How many `i32`s each parameter of a [`restricted`] function may touch.
@@ -93,7 +93,7 @@ fn use_windows(g: &mut Generator, regions: &[Region]) {
             transfer(g, index)
         };
         g.check(value);
-        g.shapes(1);
+        g.any_templates(1);
     }
 }
 
@@ -166,7 +166,7 @@ fn captured(g: &mut Generator) {
         let (value, own) = (g.value(I32), g.value(I32));
         g.store(own, local);
         match kept {
-            Kept::Nothing => g.shapes(1),
+            Kept::Nothing => g.any_templates(1),
             Kept::Address => {
                 let is_same = inst!(g, I1, "icmp eq {copy:#}, {}", local.base);
                 g.check(is_same);
@@ -214,7 +214,7 @@ fn identity(g: &mut Generator) {
     }
     g.scoped(|g| {
         g.body.scope.regions.push(second);
-        g.shapes(1);
+        g.any_templates(1);
     });
     let later = reveal(g, second, offset);
     let ty = g.address_type();

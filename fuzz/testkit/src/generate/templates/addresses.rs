@@ -2,26 +2,26 @@
 //! for.
 
 use super::control::dispatch;
-use super::{Shape, shape};
+use super::{Template, template};
 use crate::generate::Feature::Statepoints;
 use crate::generate::memory::Region;
 use crate::generate::syntax::{Form, I8, I16, I32, I64, PTR, Ty, Val, list};
 use crate::generate::writer::Generator;
 
-pub const SHAPES: &[Shape] = &[
-    shape(distant_address, 5, &["sink-addresses"]),
-    shape(merged_addresses, 3, &["sink-addresses"]),
-    shape(merged_indices, 1, &["sink-addresses"]),
-    shape(integer_address, 3, &["sink-addresses"]),
-    shape(access_after_increment, 1, &["sink-addresses", "strength-reduce"]),
-    shape(nested_gep, 4, &["sink-addresses", "separate-offsets", "simplify"]),
-    shape(neighbours, 5, &["separate-offsets", "nary-reassociate"]),
-    shape(neighbours_behind, 2, &["separate-offsets", "nary-reassociate"]),
-    shape(index_sum, 3, &["nary-reassociate"]),
-    shape(large_offsets, 2, &["split-large-offsets"]),
-    shape(adjacent_loads, 4, &["load-combine"]),
-    shape(across_computed_jump, 2, &["unmerge-geps"]),
-    shape(relocation, 2, &["simplify-relocates"]).needing(Statepoints),
+pub const TEMPLATES: &[Template] = &[
+    template(distant_address, 5, &["sink-addresses"]),
+    template(merged_addresses, 3, &["sink-addresses"]),
+    template(merged_indices, 1, &["sink-addresses"]),
+    template(integer_address, 3, &["sink-addresses"]),
+    template(access_after_increment, 1, &["sink-addresses", "strength-reduce"]),
+    template(nested_gep, 4, &["sink-addresses", "separate-offsets", "simplify"]),
+    template(neighbours, 5, &["separate-offsets", "nary-reassociate"]),
+    template(neighbours_behind, 2, &["separate-offsets", "nary-reassociate"]),
+    template(index_sum, 3, &["nary-reassociate"]),
+    template(large_offsets, 2, &["split-large-offsets"]),
+    template(adjacent_loads, 4, &["load-combine"]),
+    template(across_computed_jump, 2, &["unmerge-geps"]),
+    template(relocation, 2, &["simplify-relocates"]).needing(Statepoints),
 ];
 
 /// A load or a store of at most four bytes.
@@ -83,7 +83,7 @@ fn distant_address(g: &mut Generator) {
     for _ in 0..g.between(1, 2) {
         let condition = g.condition();
         g.triangle(condition, &[], &mut |g| {
-            g.shapes(1);
+            g.any_templates(1);
             access(g, address);
             Vec::new()
         });

@@ -1,24 +1,24 @@
 //! What the scalar passes look for: tagged results, small conditionals and copied temporaries.
 
 use super::arithmetic::TOTAL;
-use super::{Shape, shape};
+use super::{Template, template};
 use crate::generate::memory::Region;
 use crate::generate::operands::INT_PREDICATES;
 use crate::generate::syntax::{I1, I8, I32, I64, PTR, Val};
 use crate::generate::writer::Generator;
 
-pub const SHAPES: &[Shape] = &[
-    shape(tagged_results, 3, &["jump-threading"]),
-    shape(small_conditional, 3, &["if-convert", "sink"]),
-    shape(range_test, 2, &["if-convert"]),
-    shape(lookup, 2, &["switch-to-table"]),
-    shape(moved_temporary, 3, &["memcpy", "sroa"]),
-    shape(long_chain, 2, &["reassociate"]),
-    shape(merged_conditions, 2, &["jump-threading"]),
-    shape(chained_bounds, 3, &["simplify", "jump-threading"]),
-    shape(twin_stores, 2, &["if-convert"]),
-    shape(chosen_reference, 3, &["simplify", "early-simplify"]),
-    shape(three_way_switch, 1, &["simplify"]),
+pub const TEMPLATES: &[Template] = &[
+    template(tagged_results, 3, &["jump-threading"]),
+    template(small_conditional, 3, &["if-convert", "sink"]),
+    template(range_test, 2, &["if-convert"]),
+    template(lookup, 2, &["switch-to-table"]),
+    template(moved_temporary, 3, &["memcpy", "sroa"]),
+    template(long_chain, 2, &["reassociate"]),
+    template(merged_conditions, 2, &["jump-threading"]),
+    template(chained_bounds, 3, &["simplify", "jump-threading"]),
+    template(twin_stores, 2, &["if-convert"]),
+    template(chosen_reference, 3, &["simplify", "early-simplify"]),
+    template(three_way_switch, 1, &["simplify"]),
 ];
 
 /// A tag and a payload that pass through several joins, each of which tests the tag.
@@ -28,7 +28,7 @@ fn tagged_results(g: &mut Generator) {
     for _ in 0..g.between(2, 4) {
         let merged = g.diamond(condition, &[I8, ty], &mut |g, _| {
             if g.chance(30) {
-                g.shapes(1);
+                g.any_templates(1);
             }
             let tag = if g.chance(85) { Val::int(I8, g.between(0, 2)) } else { g.bounded(I8, 3) };
             vec![tag, if g.chance(50) { payload } else { g.value(ty) }]
@@ -102,7 +102,7 @@ fn moved_temporary(g: &mut Generator) {
         if g.chance(50) {
             g.scoped(|g| {
                 g.body.scope.regions.push(region);
-                g.shapes(2);
+                g.any_templates(2);
             });
         }
         from = region;
@@ -208,7 +208,7 @@ fn chosen_reference(g: &mut Generator) {
     }
     match g.below(4) {
         0 => g.store(a, q),
-        1 => g.shapes(1),
+        1 => g.any_templates(1),
         _ => {}
     }
     let chosen = g.load(ty, Region { base, align: p.align.min(q.align), ..p });

@@ -1,13 +1,13 @@
-//! The shapes that programs are made of, one file per family.
+//! The templates that programs are made of, one file per family.
 //!
 //! To fuzz a new pass, write a function that emits what the pass looks for, with near misses on
-//! which it must not fire, and list it in its family's table under the pass's name. A shape must
+//! which it must not fire, and list it in its family's table under the pass's name. A template must
 //! keep the program well defined:
 //!
 //! - it takes operands from `value`, `variable`, `condition` and `bounded`, and memory from
 //!   `region` and `place`;
 //! - it hands its results to `offer` or `check`;
-//! - it may call `shapes` wherever other code could get in the way.
+//! - it may call `any_templates` wherever other code could get in the way.
 //!
 //! Integer arithmetic needs no flags, since those that hold are added afterwards.
 
@@ -35,7 +35,7 @@ use super::Feature;
 use super::writer::Generator;
 
 /// A kind of code.
-pub struct Shape {
+pub struct Template {
     pub write: fn(&mut Generator),
     /// How often it is chosen, against the others. From 20 on, no program leaves it out.
     pub weight: usize,
@@ -44,37 +44,41 @@ pub struct Shape {
     pub needs: Option<Feature>,
 }
 
-const fn shape(write: fn(&mut Generator), weight: usize, passes: &'static [&'static str]) -> Shape {
-    Shape { write, weight, passes, needs: None }
+const fn template(
+    write: fn(&mut Generator),
+    weight: usize,
+    passes: &'static [&'static str],
+) -> Template {
+    Template { write, weight, passes, needs: None }
 }
 
-impl Shape {
+impl Template {
     const fn needing(self, feature: Feature) -> Self {
         Self { needs: Some(feature), ..self }
     }
 }
 
-pub fn all() -> impl Iterator<Item = &'static Shape> {
-    const FAMILIES: &[&[Shape]] = &[
-        addresses::SHAPES,
-        arithmetic::SHAPES,
-        atomics::SHAPES,
-        calls::SHAPES,
-        constants::SHAPES,
-        control::SHAPES,
-        effective_types::SHAPES,
-        fast_math::SHAPES,
-        floats::SHAPES,
-        geps::SHAPES,
-        library::SHAPES,
-        long_jumps::SHAPES,
-        loops::SHAPES,
-        memory::SHAPES,
-        pointers::SHAPES,
-        progress::SHAPES,
-        scalar::SHAPES,
-        undef::SHAPES,
-        vectors::SHAPES,
+pub fn all() -> impl Iterator<Item = &'static Template> {
+    const FAMILIES: &[&[Template]] = &[
+        addresses::TEMPLATES,
+        arithmetic::TEMPLATES,
+        atomics::TEMPLATES,
+        calls::TEMPLATES,
+        constants::TEMPLATES,
+        control::TEMPLATES,
+        effective_types::TEMPLATES,
+        fast_math::TEMPLATES,
+        floats::TEMPLATES,
+        geps::TEMPLATES,
+        library::TEMPLATES,
+        long_jumps::TEMPLATES,
+        loops::TEMPLATES,
+        memory::TEMPLATES,
+        pointers::TEMPLATES,
+        progress::TEMPLATES,
+        scalar::TEMPLATES,
+        undef::TEMPLATES,
+        vectors::TEMPLATES,
     ];
     FAMILIES.iter().copied().flatten()
 }

@@ -2,7 +2,7 @@
 //!
 //! The declarations have no attributes, as a front end writes them.
 
-use super::{Shape, shape};
+use super::{Template, template};
 use crate::generate::Feature::Floats;
 use crate::generate::memory::Region;
 use crate::generate::syntax::{F32, F64, Form, I1, I8, I32, I64, PTR, Symbol, Ty, Val, list};
@@ -10,13 +10,13 @@ use crate::generate::writer::Generator;
 
 const LIBRARY: &[&str] = &["library-calls", "library-attributes"];
 
-pub const SHAPES: &[Shape] = &[
-    shape(compare_memory, 2, LIBRARY),
-    shape(write_memory, 2, LIBRARY),
-    shape(read_string, 2, LIBRARY),
-    shape(write_string, 2, LIBRARY),
-    shape(reallocate, 1, &["library-attributes"]),
-    shape(mathematics, 3, LIBRARY).needing(Floats),
+pub const TEMPLATES: &[Template] = &[
+    template(compare_memory, 2, LIBRARY),
+    template(write_memory, 2, LIBRARY),
+    template(read_string, 2, LIBRARY),
+    template(write_string, 2, LIBRARY),
+    template(reallocate, 1, &["library-attributes"]),
+    template(mathematics, 3, LIBRARY).needing(Floats),
 ];
 
 /// Constant strings, of which any suffix is one too.
