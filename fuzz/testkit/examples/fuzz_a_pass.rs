@@ -7,14 +7,12 @@ use proptest::test_runner::{Config, TestRunner};
 /// Turns signed division by a power of two into a shift, which rounds negative numbers the wrong
 /// way.
 fn divide_by_shifting(module: &mut Module) {
-    for func in module.functions_mut().0 {
-        for inst in func
-            .all_insts()
-            .filter(|&inst| func.op(inst) == Op::Binary(BinOp::SDiv))
-            .collect::<Vec<_>>()
-        {
-            if let Some(divisor) =
-                func.as_int(func.operand(inst, 1)).filter(|divisor| divisor.is_power_of_two())
+    let (functions, _) = module.functions_mut();
+    for func in functions {
+        for inst in func.all_insts().collect::<Vec<_>>() {
+            if func.op(inst) == Op::Binary(BinOp::SDiv)
+                && let Some(divisor) = func.as_int(func.operand(inst, 1))
+                && divisor.is_power_of_two()
             {
                 let amount = func.int(func.ty(inst), divisor.ilog2().into());
                 func.set_op(inst, Op::Binary(BinOp::AShr));
@@ -31,7 +29,10 @@ fn main() {
         failure_persistence: None,
         ..Config::default()
     };
-    let property = |program: Program| Ok(program.survives(divide_by_shifting).map(drop)?);
+    let property = |program: Program| {
+        program.survives(divide_by_shifting)?;
+        Ok(())
+    };
     match TestRunner::new(config).run(&programs(Profile::default()), property) {
         Ok(()) => println!("no fault found"),
         Err(failure) => println!("{failure}"),

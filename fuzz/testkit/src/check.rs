@@ -1,14 +1,23 @@
-//! The helper of every pass's tests.
+//! The helper of every pass's tests: parse, run the pass, verify, check refinement, and print.
 
 use gepard_ir::{Context, Function, Module};
 
 use crate::{Verdict, refines};
 
-/// How many lists of arguments each function is tried on.
+/// How many lists of arguments each function is tried on: enough to meet its edge cases, and few
+/// enough for a unit test.
 const TRIALS: u64 = 40;
 
 /// The start of the comment with which a test says why its behaviour cannot be judged.
 const OPT_OUT: &str = "; unjudged:";
+
+/// Which functions must behave as before when they are called directly.
+#[derive(Clone, Copy, PartialEq)]
+enum Compared {
+    AllFunctions,
+    /// A module pass may change a local function together with its callers.
+    NonLocalFunctions,
+}
 
 /// Runs `pass` on each function in `ir` and returns the text of the functions.
 ///
@@ -17,15 +26,17 @@ const OPT_OUT: &str = "; unjudged:";
 /// differently.
 ///
 /// Also if the comparison proves nothing: if no function has a run that can be judged, or one that
-/// the pass changed has none. A test that means this says why, in a comment anywhere in `ir`: `;
-/// unjudged: the loop never ends`.
+/// the pass changed has none. A test that means this says why, in a comment anywhere in `ir`:
+/// `; unjudged: the loop never ends`.
 #[track_caller]
 pub fn check(pass: impl Fn(&mut Function, &Context), ir: &str) -> String {
     let on_each = |module: &mut Module| {
         let (functions, cx) = module.functions_mut();
-        functions.into_iter().for_each(|func| pass(func, cx));
+        for func in functions {
+            pass(func, cx);
+        }
     };
-    run_checked(&on_each, ir, true)
+    run_checked(&on_each, ir, Compared::AllFunctions)
 }
 
 /// Runs `pass` on the module in `ir` and returns the text of its functions.
@@ -35,11 +46,11 @@ pub fn check(pass: impl Fn(&mut Function, &Context), ir: &str) -> String {
 /// directly.
 #[track_caller]
 pub fn check_module(pass: impl Fn(&mut Module), ir: &str) -> String {
-    run_checked(&pass, ir, false)
+    run_checked(&pass, ir, Compared::NonLocalFunctions)
 }
 
 #[track_caller]
-fn run_checked(pass: &dyn Fn(&mut Module), ir: &str, runs_local_functions: bool) -> String {
+fn run_checked(pass: &dyn Fn(&mut Module), ir: &str, compared: Compared) -> String {
     let source =
         gepard_ir::parse(ir).unwrap_or_else(|error| panic!("the test's IR is invalid: {error}"));
     let mut target = source.clone();
@@ -59,13 +70,14 @@ fn run_checked(pass: &dyn Fn(&mut Module), ir: &str, runs_local_functions: bool)
             );
             continue;
         };
-        if linkage.is_local() && !runs_local_functions {
+        if linkage.is_local() && compared == Compared::NonLocalFunctions {
             continue;
         }
         match refines(&source, &target, &name, TRIALS) {
             Ok(Verdict::Agrees) => has_judged = true,
             Ok(Verdict::Inconclusive) => {
-                if must_judge && func.to_text(&source.cx) != result.to_text(&target.cx) {
+                let has_changed = func.to_text(&source.cx) != result.to_text(&target.cx);
+                if must_judge && has_changed {
                     fail_unjudged(&format!("@{name}, which the pass changed,"), &source);
                 }
             }
@@ -95,13 +107,18 @@ fn fail_unjudged(subject: &str, source: &Module) -> ! {
 
 /// The lines from each `define` to its closing brace.
 fn definitions(module: &str) -> String {
-    let (mut text, mut is_inside) = (String::new(), false);
+    let mut text = String::new();
+    let mut is_inside = false;
     for line in module.lines() {
-        is_inside |= line.starts_with("define ");
+        if line.starts_with("define ") {
+            is_inside = true;
+        }
         if is_inside {
             text.extend([line, "\n"]);
         }
-        is_inside &= line != "}";
+        if line == "}" {
+            is_inside = false;
+        }
     }
     text
 }

@@ -5,17 +5,29 @@
 //! the source.
 
 use gepard_ir::{
-    Attachments, Cfg, Context, DebugArg, DebugKind, DebugRecord, Field, Function, KnownMd, Location,
+    Attachments, Block, Cfg, Context, DebugArg, DebugKind, DebugRecord, Field, Function, KnownMd,
+    Location, Md, MdKind, Metadata, Module, Op, SpecialNode, Type, Value,
 };
-use gepard_ir::{Md, MdKind, Metadata, Module, Op, SpecialNode, Type, Value};
 
 use crate::Random;
 
 const DBG: MdKind = MdKind::Known(KnownMd::Dbg);
 const LOOP: MdKind = MdKind::Known(KnownMd::Loop);
 const UNITS: &str = "llvm.dbg.cu";
-const LAST_LINE: u64 = 200;
-const LAST_COLUMN: u64 = 80;
+/// Lines and columns are below these, as in a small source file.
+const LINES: u64 = 200;
+const COLUMNS: u64 = 80;
+/// How many functions in a hundred get a subprogram. Inlining must cope with a caller or a callee
+/// that has none.
+const SUBPROGRAM_PERCENT: u64 = 85;
+/// How many instructions in a hundred get a location, apart from calls. No pass may count on one.
+const LOCATION_PERCENT: u64 = 90;
+/// What share of a function's values may get a debug record, in percent.
+const RECORD_PERCENTS: &[u64] = &[10, 40, 100];
+/// How many records in a hundred are of a label, which is rare in real code too.
+const LABEL_PERCENT: u64 = 3;
+/// How many records of integers in a hundred take their value from a `DIArgList`.
+const ARG_LIST_PERCENT: u64 = 15;
 
 /// Gives random debug information to a module that has none.
 pub fn add(module: &mut Module, random: &mut Random) {
@@ -23,8 +35,7 @@ pub fn add(module: &mut Module, random: &mut Random) {
     let mut subprograms = Vec::new();
     let (functions, cx) = module.functions_mut();
     for func in functions {
-        // Inlining must cope with a caller or a callee that has none.
-        if random.chance(85) {
+        if random.chance(SUBPROGRAM_PERCENT) {
             let subprogram = unit.subprogram(cx, &cx.display_name(func.symbol()));
             Describer::new(cx, &unit, subprogram, random).describe(func);
             subprograms.push((func.symbol(), subprogram));
@@ -46,10 +57,8 @@ pub fn strip(module: &mut Module) {
         for inst in func.all_insts().collect::<Vec<_>>() {
             func.set_location(inst, None);
             func.take_debug_records(inst);
-            if cx
-                .attached(func.attachments(inst), KnownMd::Loop)
-                .is_some_and(|id| has_only_locations(cx, id))
-            {
+            let loop_id = cx.attached(func.attachments(inst), KnownMd::Loop);
+            if loop_id.is_some_and(|id| has_only_locations(cx, id)) {
                 func.set_attachments(inst, without(cx, func.attachments(inst), LOOP));
             }
         }
@@ -189,6 +198,7 @@ struct Describer<'a> {
     cx: &'a Context,
     unit: &'a Unit,
     random: &'a mut Random,
+    /// The function itself, two nested blocks, and a function that is inlined in the outer one.
     scopes: [Scope; 4],
     /// How many variables and labels there are so far.
     names: u32,
@@ -205,43 +215,48 @@ impl<'a> Describer<'a> {
     }
 
     fn describe(&mut self, func: &mut Function) {
-        let record_percent = self.random.pick(&[10, 40, 100]);
+        let record_percent = self.random.pick(RECORD_PERCENTS);
         let cfg = Cfg::new(func);
         for block in func.blocks().collect::<Vec<_>>() {
-            // The values that may get a record before the next instruction that allows one.
-            let mut waiting: Vec<Value> =
-                if block == func.entry() { func.params().collect() } else { Vec::new() };
-            for inst in func.insts(block).collect::<Vec<_>>() {
-                // A call needs a location, for inlined code to refer to.
-                if func.call_site(self.cx, inst).is_some() || self.random.chance(90) {
-                    let scope = self.random.pick(&self.scopes);
-                    func.set_location(inst, Some(self.location(scope)));
-                }
-                if func.op(inst) != Op::Phi && !func.op(inst).is_pad() {
-                    for value in waiting.drain(..) {
-                        if self.random.chance(record_percent) {
-                            let record = self.record(func, value);
-                            func.add_debug_record(inst, record);
-                        }
+            self.describe_block(func, block, record_percent);
+            let is_latch = cfg.is_reachable(block)
+                && func.successors(block).iter().any(|&to| cfg.is_retreating(block, to));
+            if is_latch {
+                self.describe_loop(func, func.terminator(block));
+            }
+        }
+    }
+
+    fn describe_block(&mut self, func: &mut Function, block: Block, record_percent: u64) {
+        // The values that may get a record before the next instruction that allows one.
+        let mut waiting: Vec<Value> = Vec::new();
+        if block == func.entry() {
+            waiting.extend(func.params());
+        }
+        for inst in func.insts(block).collect::<Vec<_>>() {
+            // A call needs a location, for inlined code to refer to.
+            if func.call_site(self.cx, inst).is_some() || self.random.chance(LOCATION_PERCENT) {
+                let scope = self.random.pick(&self.scopes);
+                func.set_location(inst, Some(self.location(scope)));
+            }
+            if func.op(inst) != Op::Phi && !func.op(inst).is_pad() {
+                for value in waiting.drain(..) {
+                    if self.random.chance(record_percent) {
+                        let record = self.record(func, value);
+                        func.add_debug_record(inst, record);
                     }
                 }
-                if func.ty(inst) != Type::VOID && func.ty(inst) != Type::TOKEN {
-                    waiting.push(inst);
-                }
             }
-            if func
-                .successors(block)
-                .iter()
-                .any(|&to| cfg.is_reachable(block) && cfg.is_retreating(block, to))
-            {
-                self.describe_loop(func, func.terminator(block));
+            if func.ty(inst) != Type::VOID && func.ty(inst) != Type::TOKEN {
+                waiting.push(inst);
             }
         }
     }
 
     /// Line 0 stands for no place in the source.
     fn location(&mut self, scope: Scope) -> Md {
-        let (line, column) = (self.random.below(LAST_LINE), self.random.below(LAST_COLUMN));
+        let line = self.random.below(LINES);
+        let column = self.random.below(COLUMNS);
         self.cx.intern_metadata(scope.location(line as u32, column as u32))
     }
 
@@ -250,14 +265,16 @@ impl<'a> Describer<'a> {
             return;
         }
         let id = self.cx.reserve_metadata(true);
-        let (start, end) = (self.location(self.scopes[0]), self.location(self.scopes[0]));
+        let start = self.location(self.scopes[0]);
+        let end = self.location(self.scopes[0]);
         self.cx.define_metadata(id, Metadata::Tuple([id, start, end].map(Some).into()));
         func.set_attachments(back_edge, with(self.cx, func.attachments(back_edge), LOOP, id));
     }
 
     /// A record of a new variable that holds `value` or lives there, or now and then of a label.
     fn record(&mut self, func: &Function, value: Value) -> DebugRecord {
-        let (cx, scope) = (self.cx, self.random.pick(&self.scopes));
+        let cx = self.cx;
+        let scope = self.random.pick(&self.scopes);
         let location = self.location(scope);
         self.names += 1;
         let mut fields = vec![
@@ -266,14 +283,16 @@ impl<'a> Describer<'a> {
             ("file", Field::Node(self.unit.file)),
             ("line", Field::Int(2)),
         ];
-        if self.random.chance(3) {
+        if self.random.chance(LABEL_PERCENT) {
             let label = DebugArg::Node(node(cx, "DILabel", &fields));
             return DebugRecord { kind: DebugKind::Label, args: vec![label], location };
         }
         fields.push(("type", Field::Node(self.unit.byte)));
         let is_alloca = matches!(func.op(value), Op::Alloca { .. });
         let kind = if is_alloca { DebugKind::Declare } else { DebugKind::Value };
-        let (operand, operations) = if func.ty(value).is_int() && self.random.chance(15) {
+        let (operand, operations) = if func.ty(value).is_int()
+            && self.random.chance(ARG_LIST_PERCENT)
+        {
             let first =
                 [keyword(cx, "DW_OP_LLVM_arg"), Field::Int(0), keyword(cx, "DW_OP_stack_value")];
             (DebugArg::List(vec![value]), first.map(|operation| ("", operation)).to_vec())

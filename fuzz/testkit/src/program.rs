@@ -7,7 +7,7 @@
 use gepard_ir::interpret::{Execution, Interpreter, Observer, Options, Scalar};
 use gepard_ir::{ApInt, Module, Type};
 
-use crate::refine::{is_conclusive, source_options, target_options, whereabouts};
+use crate::refine::{is_conclusive, source_options, stop_location, target_options};
 use crate::{Mismatch, Verdict, compare};
 
 /// The name of the entry point.
@@ -40,11 +40,9 @@ pub const INPUTS: [[i64; 3]; 5] = [
 
 /// Whether the module has an entry point of the right type.
 pub fn is_program(module: &Module) -> bool {
+    let Some(entry) = module.cx.lookup(ENTRY) else { return false };
     let ty = module.cx.function_type(Type::I64, &INPUTS[0].map(|_| Type::I64), false);
-    module
-        .cx
-        .lookup(ENTRY)
-        .is_some_and(|id| module.body(id).is_some() && module.cx.signature_of(id).ty == ty)
+    module.body(entry).is_some() && module.cx.signature_of(entry).ty == ty
 }
 
 fn run_once(
@@ -65,11 +63,12 @@ pub fn run(program: &Module, observer: &mut dyn Observer) -> Vec<Option<Executio
     if !is_program(program) {
         return Vec::new();
     }
-    INPUTS
-        .map(|input| {
-            Some(run_once(program, input, source_options(0), observer)).filter(is_conclusive)
-        })
-        .into()
+    let mut runs = Vec::new();
+    for input in INPUTS {
+        let run = run_once(program, input, source_options(0), observer);
+        runs.push(is_conclusive(&run).then_some(run));
+    }
+    runs
 }
 
 /// Compares a translation of a program with what [`run`] gave for the program.
@@ -81,9 +80,13 @@ pub fn refines(expected: &[Option<Execution>], target: &Module) -> Result<Verdic
     for (input, before) in INPUTS.into_iter().zip(expected) {
         let Some(before) = before else { continue };
         let after = run_once(target, input, target_options(before, 0), &mut ());
-        let located =
-            |mismatch| Mismatch(format!("on {input:?}: {mismatch}{}", whereabouts(target, &after)));
-        verdict = verdict.max(compare(before, &after).map_err(located)?);
+        match compare(before, &after) {
+            Ok(trial) => verdict = verdict.max(trial),
+            Err(mismatch) => {
+                let place = stop_location(target, &after);
+                return Err(Mismatch(format!("on {input:?}: {mismatch}{place}")));
+            }
+        }
     }
     Ok(verdict)
 }

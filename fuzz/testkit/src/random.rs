@@ -16,9 +16,10 @@ impl Random {
     /// Any 64 bits.
     pub fn word(&mut self) -> u64 {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let stir =
-            |value: u64, shift: u32, factor: u64| (value ^ value >> shift).wrapping_mul(factor);
-        stir(stir(stir(self.0, 30, 0xbf58_476d_1ce4_e5b9), 27, 0x94d0_49bb_1331_11eb), 31, 1)
+        let mut bits = self.0;
+        bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        bits ^ (bits >> 31)
     }
 
     /// A number from 0 up to but excluding `bound`.
@@ -55,23 +56,28 @@ impl Random {
 
     /// An integer, most often a small one or one near where arithmetic changes its behaviour.
     pub fn integer(&mut self, bits: u32) -> ApInt {
+        /// The powers of two at which the usual signed and unsigned types wrap.
+        const WRAP_EXPONENTS: &[u32] = &[7, 8, 15, 16, 31, 32, 63, 64];
         let power = ApInt::one(bits).shl(self.below(bits.into()) as u32);
         let nudge = ApInt::from_signed(bits, self.pick(&[-2, -1, -1, 0, 0, 0, 1]));
         match self.below(16) {
             0..5 => ApInt::from_signed(bits, self.between(-2, 9).into()),
+            // A little more than the signed and unsigned bytes.
             5..7 => ApInt::from_signed(bits, self.between(-130, 260).into()),
             7..9 => power.add(&nudge),
             9 => power.neg().add(&nudge),
             10 => ApInt::signed_min(bits).add(&nudge),
-            11 => {
-                ApInt::one(bits).shl(self.pick(&[7, 8, 15, 16, 31, 32, 63, 64]) % bits).add(&nudge)
-            }
+            11 => ApInt::one(bits).shl(self.pick(WRAP_EXPONENTS) % bits).add(&nudge),
+            // Often a run of ones, as in the mask of a bit-field.
             12 => power.add(&nudge).shl(self.below(bits.into()) as u32),
             13 => ApInt::from_signed(bits, (self.word() as i32).into()),
-            _ => ApInt::from_words(
-                bits,
-                &(0..bits.div_ceil(64)).map(|_| self.word()).collect::<Vec<_>>(),
-            ),
+            _ => {
+                let mut words = Vec::new();
+                for _ in 0..bits.div_ceil(u64::BITS) {
+                    words.push(self.word());
+                }
+                ApInt::from_words(bits, &words)
+            }
         }
     }
 
@@ -84,9 +90,11 @@ impl Random {
             0.5,
             f64::INFINITY,
             f64::NAN,
-            2147483648.0,
-            4294967296.0,
-            9223372036854775808.0,
+            // Where conversions to integers go out of range.
+            (1u64 << 31) as f64,
+            (1u64 << 32) as f64,
+            (1u64 << 63) as f64,
+            // Subnormal as a `float`.
             1e-40,
         ];
         let magnitude = match self.below(4) {

@@ -71,7 +71,13 @@ impl ValueTree for Shrinker {
 
     /// Called when the current program passes.
     fn complicate(&mut self) -> bool {
-        self.candidate = std::iter::from_fn(|| self.reducer.propose()).find(program::is_program);
-        self.candidate.is_some()
+        self.candidate = None;
+        while let Some(candidate) = self.reducer.propose() {
+            if program::is_program(&candidate) {
+                self.candidate = Some(candidate);
+                return true;
+            }
+        }
+        false
     }
 }

@@ -1,18 +1,40 @@
-//! Generated programs.
+//! A template-based generator of programs that have no undefined behaviour.
 //!
-//! A program is written as text, one [`Template`](templates::Template) after another. Each template takes its
-//! operands from the values and memory in scope and offers its results to later templates. What nobody
-//! uses goes into a checksum, which `@test` returns. Templates avoid undefined behaviour by
-//! construction, so nearly every run can be judged.
+//! A program is written as text, one [`Template`](templates::Template) after another. Each takes
+//! its operands from the values and memory in scope, and offers its results to later templates.
+//! What nobody uses goes into a checksum, which `@test` returns:
 //!
-//! Afterwards [`promises`] runs the program and adds flags and metadata that hold in those runs,
-//! and in them only.
+//! ```text
+//! define i64 @test(i64 %a, i64 %b, i64 %c) {
+//!   %x = xor i64 %a, %c      ; the template `binary` offers %x
+//!   %y = lshr i64 %x, 3      ; `shift` takes %x and offers %y
+//!   %z = mul i64 %b, 7       ; `binary` again
+//!   %sum = add i64 %y, %z    ; the checksum of the unused %y and %z
+//!   ret i64 %sum
+//! }
+//! ```
+//!
+//! Templates avoid undefined behaviour by construction, so nearly every run can be judged.
+//! Afterwards [`annotate`] runs the program and adds the poison flags and metadata that hold in
+//! those runs.
+//!
+//! | Module | Gives templates |
+//! |---|---|
+//! | [`writer`] | The generator itself: instructions, declarations and functions |
+//! | [`syntax`] | Types, operands and labels |
+//! | [`operands`] | Random types and values, and the checksum |
+//! | [`memory`] | Initialized memory, and accesses that stay within it |
+//! | [`flow`] | Blocks, conditionals and loops |
+//!
+//! All choices come from one stream, so to add, drop or move a single draw changes the program of
+//! nearly every seed. The arguments of `inst!` and `emit!` are evaluated from left to right.
 
 /// Adds an instruction with a result of this type: `inst!(g, ty, "add {a:#}, {b}")`. `{:#}` prints
 /// a value's type too.
 macro_rules! inst {
     ($g:ident, $ty:expr, $($format:tt)*) => {{
-        let (ty, text) = ($ty, format!($($format)*));
+        let ty = $ty;
+let text = format!($($format)*);
         $g.inst(ty, &text)
     }};
 }
@@ -25,10 +47,10 @@ macro_rules! emit {
     }};
 }
 
+mod annotate;
 mod flow;
 mod memory;
 mod operands;
-mod promises;
 mod syntax;
 mod templates;
 mod writer;
@@ -145,7 +167,7 @@ pub fn generate(profile: &Profile, seed: u64) -> Module {
     let text = Generator::write_program(profile, Random::new(random.word()));
     let mut module = gepard_ir::parse(&text)
         .unwrap_or_else(|error| panic!("a template wrote invalid IR: {error}\n{text}"));
-    promises::add(&mut module, &mut random);
+    annotate::add_flags_and_metadata(&mut module, &mut random);
     if profile.features.contains(&Feature::DebugInfo) && random.chance(DEBUG_INFO_PERCENT) {
         debug_info::add(&mut module, &mut random);
     }

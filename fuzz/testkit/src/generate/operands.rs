@@ -1,8 +1,18 @@
 //! Types and operands for templates to use, and the checksum of what they compute.
 
 use super::Feature;
-use super::syntax::{F32, F64, Form, I1, I8, I16, I32, I64, Ty, Val};
-use super::writer::Generator;
+use super::syntax::{F32, F64, Form, I1, I8, I16, I32, I64, Ty, Val, list};
+use super::writer::{Generator, Offered};
+
+/// So many of the last values are picked more often, so that computations build on each other.
+const RECENT_VALUES: usize = 2;
+/// An odd factor loses no bits of the checksum, and makes it depend on the order of its terms.
+const CHECKSUM_FACTOR: u64 = 31;
+/// A vector of more lanes goes into the checksum only by a reduction, which is shorter.
+const MAX_EXTRACTED_LANES: u32 = 4;
+
+/// The binary operations that are defined for all integers.
+pub const TOTAL_OPS: &[&str] = &["add", "add", "sub", "mul", "and", "or", "xor"];
 
 pub const INT_PREDICATES: &[&str] =
     &["eq", "ne", "ult", "ule", "ugt", "uge", "slt", "sle", "sgt", "sge"];
@@ -29,7 +39,7 @@ impl Generator {
             Ty::Int(_) => self.has(Feature::WideIntegers),
             Ty::Float(32 | 64) => self.has(Feature::Floats),
             Ty::Float(_) => self.has(Feature::RareFloats),
-            Ty::Ints(..) | Ty::Floats(..) => {
+            Ty::IntVector(..) | Ty::FloatVector(..) => {
                 self.has(Feature::Vectors) && self.has_type(ty.scalar())
             }
             Ty::Struct(fields) | Ty::Packed(fields) => {
@@ -47,15 +57,9 @@ impl Generator {
     /// A scalar integer type; often that of a recent value, so that computations build on each
     /// other.
     pub fn int_type(&mut self) -> Ty {
-        let recent = self
-            .body
-            .scope
-            .values
-            .last()
-            .map(|(value, _)| value.ty)
-            .filter(|ty| matches!(ty, Ty::Int(2..)));
+        let recent = self.body.scope.values.last().map(|offered| offered.value.ty);
         match (self.below(10), recent) {
-            (0..4, Some(ty)) => ty,
+            (0..4, Some(ty @ Ty::Int(2..))) => ty,
             (4 | 5, _) if self.has(Feature::OddIntegers) => {
                 Ty::Int(self.pick(&[1, 2, 3, 7, 9, 13, 24, 31, 33, 48, 63]))
             }
@@ -67,23 +71,21 @@ impl Generator {
     }
 
     pub fn float_type(&mut self) -> Ty {
-        Ty::Float(if self.has(Feature::RareFloats) {
-            self.pick(&[16, 32, 64, 80, 128])
-        } else {
-            self.pick(&[32, 64])
-        })
+        let widths: &[u32] =
+            if self.has(Feature::RareFloats) { &[16, 32, 64, 80, 128] } else { &[32, 64] };
+        Ty::Float(self.pick(widths))
     }
 
     /// A vector of integers, most often of a size that machines have.
     pub fn vector_type(&mut self) -> Ty {
         let bits = self.pick(&[8, 16, 32, 32, 64]);
         match self.below(10) {
-            0..5 => Ty::Ints(128 / bits, bits),
-            5 | 6 => Ty::Ints(256 / bits.max(16), bits),
+            0..5 => Ty::IntVector(128 / bits, bits),
+            5 | 6 => Ty::IntVector(256 / bits.max(16), bits),
             7 if self.has(Feature::OddIntegers) => {
-                Ty::Ints(self.pick(&[2, 3, 4, 8]), self.pick(&[1, 7, 24]))
+                Ty::IntVector(self.pick(&[2, 3, 4, 8]), self.pick(&[1, 7, 24]))
             }
-            _ => Ty::Ints(self.pick(&[1, 2, 2, 3, 4, 5, 8]), bits),
+            _ => Ty::IntVector(self.pick(&[1, 2, 2, 3, 4, 5, 8]), bits),
         }
     }
 
@@ -99,7 +101,7 @@ impl Generator {
     /// A float type or a vector of one.
     pub fn floats_type(&mut self) -> Ty {
         if self.has(Feature::Vectors) && self.chance(35) {
-            return Ty::Floats(self.pick(&[2, 3, 4, 4, 8]), self.pick(&[32, 64]));
+            return Ty::FloatVector(self.pick(&[2, 3, 4, 4, 8]), self.pick(&[32, 64]));
         }
         self.float_type()
     }
@@ -116,11 +118,28 @@ impl Generator {
 
     /// Offers a value to later templates. It must be well defined.
     pub fn offer(&mut self, value: Val) {
-        self.body.scope.values.push((value, false));
+        self.body.scope.values.push(Offered { value, is_used: false });
+    }
+
+    pub fn offer_all(&mut self, values: &[Val]) {
+        for &value in values {
+            self.offer(value);
+        }
+    }
+
+    /// Offers a value that has a use already, and so need not go into the checksum.
+    pub fn offer_as_used(&mut self, value: Val) {
+        self.body.scope.values.push(Offered { value, is_used: true });
+    }
+
+    pub fn offer_all_as_used(&mut self, values: &[Val]) {
+        for &value in values {
+            self.offer_as_used(value);
+        }
     }
 
     pub fn constant(&mut self, ty: Ty) -> Val {
-        Val { ty, form: Form::Random(self.word()) }
+        Val::random(ty, self.word())
     }
 
     /// A constant or a variable.
@@ -131,12 +150,15 @@ impl Generator {
     /// A value in scope that `accept` takes; recent ones are likelier.
     pub fn existing(&mut self, accept: impl Fn(Ty) -> bool) -> Option<Val> {
         let values = &self.body.scope.values;
-        let found: Vec<_> =
-            (0..values.len()).rev().filter(|&index| accept(values[index].0.ty)).collect();
-        let window = if self.chance(50) { found.len().min(2) } else { found.len() };
-        let index = *found.get(self.below(window.max(1) as u64) as usize)?;
-        self.body.scope.values[index].1 = true;
-        Some(self.body.scope.values[index].0)
+        let mut candidates: Vec<usize> =
+            (0..values.len()).rev().filter(|&index| accept(values[index].value.ty)).collect();
+        if self.chance(50) {
+            candidates.truncate(RECENT_VALUES);
+        }
+        let choice = self.index_below(candidates.len().max(1));
+        let offered = &mut self.body.scope.values[*candidates.get(choice)?];
+        offered.is_used = true;
+        Some(offered.value)
     }
 
     /// A value in scope, or else one made from such.
@@ -151,7 +173,7 @@ impl Generator {
             None => self.load_any(I64),
         };
         let value = self.convert(source, ty);
-        self.body.scope.values.push((value, true));
+        self.offer_as_used(value);
         value
     }
 
@@ -163,31 +185,27 @@ impl Generator {
                 self.resize(extension, source, ty)
             }
             Ty::Float(_) => {
-                inst!(self, ty, "{} {source:#} to {ty}", self.pick(&["sitofp", "sitofp", "uitofp"]))
+                let cast = self.pick(&["sitofp", "sitofp", "uitofp"]);
+                inst!(self, ty, "{cast} {source:#} to {ty}")
             }
-            Ty::Ints(lanes, _) | Ty::Floats(lanes, _) => {
-                let (lane, rest) = (self.convert(source, ty.scalar()), self.constant(ty));
-                let one = inst!(self, ty, "insertelement {rest:#}, {lane:#}, i32 0");
+            Ty::IntVector(lanes, _) | Ty::FloatVector(lanes, _) => {
+                let lane = self.convert(source, ty.scalar());
+                let rest = self.constant(ty);
+                let vector = inst!(self, ty, "insertelement {rest:#}, {lane:#}, i32 0");
                 if self.chance(30) {
-                    return one;
+                    return vector;
                 }
-                let all = inst!(
-                    self,
-                    ty,
-                    "shufflevector {one:#}, {ty} poison, <{lanes} x i32> zeroinitializer"
-                );
+                let mask = format!("<{lanes} x i32> zeroinitializer");
+                let splat = inst!(self, ty, "shufflevector {vector:#}, {ty} poison, {mask}");
                 let op = if ty.is_float() { "fadd" } else { self.pick(&["add", "xor", "mul"]) };
-                inst!(self, ty, "{op} {all:#}, {}", self.constant(ty))
+                inst!(self, ty, "{op} {splat:#}, {}", self.constant(ty))
             }
             _ => {
-                let (members, rest) = (ty.members(), self.constant(ty));
-                let index = self.below(members.len() as u64) as usize;
-                inst!(
-                    self,
-                    ty,
-                    "insertvalue {rest:#}, {:#}, {index}",
-                    self.convert(source, members[index])
-                )
+                let members = ty.members();
+                let rest = self.constant(ty);
+                let index = self.index_below(members.len());
+                let member = self.convert(source, members[index]);
+                inst!(self, ty, "insertvalue {rest:#}, {member:#}, {index}")
             }
         }
     }
@@ -213,10 +231,31 @@ impl Generator {
 
     /// A comparison of two integers or vectors of them.
     pub fn comparison(&mut self, ty: Ty) -> Val {
-        let (left, right) = (self.variable(ty), self.value(ty));
-        inst!(self, ty.ints(1), "icmp {} {left:#}, {right}", self.pick(INT_PREDICATES))
+        let left = self.variable(ty);
+        let right = self.value(ty);
+        self.any_icmp(left, right)
     }
 
+    /// An `icmp` with any predicate.
+    pub fn any_icmp(&mut self, left: Val, right: Val) -> Val {
+        let predicate = self.pick(INT_PREDICATES);
+        inst!(self, left.ty.ints(1), "icmp {predicate} {left:#}, {right}")
+    }
+
+    /// Any of the [`TOTAL_OPS`].
+    pub fn any_binary(&mut self, left: Val, right: Val) -> Val {
+        let op = self.pick(TOTAL_OPS);
+        inst!(self, left.ty, "{op} {left:#}, {right}")
+    }
+
+    /// The two in either order.
+    pub fn either_order(&mut self, first: Val, second: Val) -> [Val; 2] {
+        let mut pair = [first, second];
+        self.shuffle(&mut pair);
+        pair
+    }
+
+    /// An `i1`: one in scope, the test of a bit, or a comparison.
     pub fn condition(&mut self) -> Val {
         if self.chance(35)
             && let Some(known) = self.existing(|ty| ty == I1)
@@ -231,61 +270,63 @@ impl Generator {
         } else {
             self.comparison(ty)
         };
-        self.body.scope.values.push((condition, true));
+        self.offer_as_used(condition);
         condition
     }
 
     /// Adds a value to the checksum. It must be well defined, and no pointer.
-    pub fn check(&mut self, value: Val) {
-        let (ty, sum) = (value.ty, self.body.sum);
+    pub fn add_to_checksum(&mut self, value: Val) {
+        let ty = value.ty;
         match ty {
             Ty::Int(..=64) => {
                 let word = self.convert(value, I64);
-                self.body.sum = match sum.form {
-                    Form::Int(0) => word,
-                    _ if self.chance(50) => {
-                        inst!(self, I64, "{} {sum:#}, {word}", self.pick(&["add", "sub", "xor"]))
-                    }
-                    _ => inst!(self, I64, "add {:#}, {word}", inst!(self, I64, "mul {sum:#}, 31")),
-                };
+                self.body.checksum = self.mix(self.body.checksum, word);
             }
             Ty::Int(bits) => {
                 for shift in (0..bits).step_by(64) {
-                    let word = inst!(
-                        self,
-                        I64,
-                        "trunc {:#} to i64",
-                        inst!(self, ty, "lshr {value:#}, {shift}")
-                    );
-                    self.check(word);
+                    let shifted = inst!(self, ty, "lshr {value:#}, {shift}");
+                    let word = inst!(self, I64, "trunc {shifted:#} to i64");
+                    self.add_to_checksum(word);
                 }
             }
-            Ty::Float(bits) | Ty::Floats(_, bits) => {
+            Ty::Float(bits) | Ty::FloatVector(_, bits) => {
+                let ints = ty.ints(bits);
                 let number = self.without_nan(value);
-                let encoding =
-                    inst!(self, ty.ints(bits), "bitcast {number:#} to {}", ty.ints(bits));
-                self.check(encoding);
+                let encoding = inst!(self, ints, "bitcast {number:#} to {ints}");
+                self.add_to_checksum(encoding);
             }
-            Ty::Ints(lanes, _) if lanes <= 4 && self.chance(50) => {
+            Ty::IntVector(lanes, _) if lanes <= MAX_EXTRACTED_LANES && self.chance(50) => {
                 for lane in 0..lanes {
                     let part = inst!(self, ty.scalar(), "extractelement {value:#}, i32 {lane}");
-                    self.check(part);
+                    self.add_to_checksum(part);
                 }
             }
-            Ty::Ints(lanes, _) => {
-                let weights = super::syntax::list(
-                    (0..lanes).map(|lane| Val::int(ty.scalar(), (2 * lane + 1).into())),
-                );
-                let weighted = inst!(self, ty, "mul {value:#}, <{weights}>");
+            Ty::IntVector(lanes, _) => {
+                // Distinct odd weights show lanes that have changed places.
+                let weight = |lane: u32| Val::int(ty.scalar(), (2 * lane + 1).into());
+                let weighted = inst!(self, ty, "mul {value:#}, <{}>", list((0..lanes).map(weight)));
                 let total = self.intrinsic(ty.scalar(), "vector.reduce.add", &[ty], &[weighted]);
-                self.check(total);
+                self.add_to_checksum(total);
             }
             _ => {
                 for (index, member) in ty.members().into_iter().enumerate() {
                     let part = inst!(self, member, "extractvalue {value:#}, {index}");
-                    self.check(part);
+                    self.add_to_checksum(part);
                 }
             }
         }
+    }
+
+    /// The checksum with one more `i64` in it.
+    fn mix(&mut self, checksum: Val, word: Val) -> Val {
+        if checksum.form == Form::Int(0) {
+            return word;
+        }
+        if self.chance(50) {
+            let op = self.pick(&["add", "sub", "xor"]);
+            return inst!(self, I64, "{op} {checksum:#}, {word}");
+        }
+        let scaled = inst!(self, I64, "mul {checksum:#}, {CHECKSUM_FACTOR}");
+        inst!(self, I64, "add {scaled:#}, {word}")
     }
 }

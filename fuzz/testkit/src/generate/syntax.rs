@@ -15,9 +15,9 @@ pub enum Ty {
     /// Only for the result of a function.
     Void,
     /// So many lanes of integers.
-    Ints(u32, u32),
+    IntVector(u32, u32),
     /// So many lanes of floats.
-    Floats(u32, u32),
+    FloatVector(u32, u32),
     Struct(&'static [Ty]),
     /// A struct without padding.
     Packed(&'static [Ty]),
@@ -38,38 +38,51 @@ impl Ty {
     /// The width of a number, or of each lane.
     pub fn bits(self) -> u32 {
         match self {
-            Self::Int(bits) | Self::Float(bits) | Self::Ints(_, bits) | Self::Floats(_, bits) => {
-                bits
-            }
+            Self::Int(bits)
+            | Self::Float(bits)
+            | Self::IntVector(_, bits)
+            | Self::FloatVector(_, bits) => bits,
             _ => 0,
         }
     }
 
     pub fn lanes(self) -> Option<u32> {
-        if let Self::Ints(lanes, _) | Self::Floats(lanes, _) = self { Some(lanes) } else { None }
+        match self {
+            Self::IntVector(lanes, _) | Self::FloatVector(lanes, _) => Some(lanes),
+            _ => None,
+        }
+    }
+
+    pub fn is_vector(self) -> bool {
+        self.lanes().is_some()
+    }
+
+    /// Whether it is a struct or an array with members.
+    pub fn is_aggregate(self) -> bool {
+        !self.members().is_empty()
     }
 
     pub fn is_float(self) -> bool {
-        matches!(self, Self::Float(_) | Self::Floats(..))
+        matches!(self, Self::Float(_) | Self::FloatVector(..))
     }
 
     /// The type of a vector's lanes; any other type itself.
     pub fn scalar(self) -> Self {
         match self {
-            Self::Ints(_, bits) => Self::Int(bits),
-            Self::Floats(_, bits) => Self::Float(bits),
+            Self::IntVector(_, bits) => Self::Int(bits),
+            Self::FloatVector(_, bits) => Self::Float(bits),
             _ => self,
         }
     }
 
     /// Integers of this width, as many as `self` has lanes.
     pub fn ints(self, bits: u32) -> Self {
-        self.lanes().map_or(Self::Int(bits), |lanes| Self::Ints(lanes, bits))
+        self.lanes().map_or(Self::Int(bits), |lanes| Self::IntVector(lanes, bits))
     }
 
     /// Floats of this width, as many as `self` has lanes.
     pub fn floats(self, bits: u32) -> Self {
-        self.lanes().map_or(Self::Float(bits), |lanes| Self::Floats(lanes, bits))
+        self.lanes().map_or(Self::Float(bits), |lanes| Self::FloatVector(lanes, bits))
     }
 
     /// The members of a struct or an array; none for other types.
@@ -100,7 +113,7 @@ impl Ty {
             Self::Float(bits) => Type::float(Self::float_kind(bits)),
             Self::Ptr => Type::PTR,
             Self::Void => Type::VOID,
-            Self::Ints(lanes, _) | Self::Floats(lanes, _) => {
+            Self::IntVector(lanes, _) | Self::FloatVector(lanes, _) => {
                 Type::vector(self.scalar().to_type(cx), lanes)
                     .expect("the lanes are few and narrow")
             }
@@ -123,7 +136,7 @@ impl Display for Ty {
             Self::Float(bits) => f.write_str(Self::float_kind(bits).keyword()),
             Self::Ptr => f.write_str("ptr"),
             Self::Void => f.write_str("void"),
-            Self::Ints(lanes, _) | Self::Floats(lanes, _) => {
+            Self::IntVector(lanes, _) | Self::FloatVector(lanes, _) => {
                 write!(f, "<{lanes} x {}>", self.scalar())
             }
             Self::Struct(fields) => write!(f, "{{ {} }}", list(fields)),
@@ -154,7 +167,7 @@ pub enum Form {
     /// The constant that this seed stands for.
     Random(u64),
     /// `undef` and the like.
-    Word(&'static str),
+    Literal(&'static str),
     /// So many bytes into a symbol.
     Symbol(Symbol, u64),
     /// The address of a block of a function.
@@ -168,8 +181,18 @@ impl Val {
         Self { ty, form: Form::Int(value << unused >> unused) }
     }
 
-    pub fn word(ty: Ty, word: &'static str) -> Self {
-        Self { ty, form: Form::Word(word) }
+    /// An operand that is spelled just so.
+    pub fn literal(ty: Ty, text: &'static str) -> Self {
+        Self { ty, form: Form::Literal(text) }
+    }
+
+    pub fn local(ty: Ty, number: u32) -> Self {
+        Self { ty, form: Form::Local(number) }
+    }
+
+    /// The constant that `seed` stands for.
+    pub fn random(ty: Ty, seed: u64) -> Self {
+        Self { ty, form: Form::Random(seed) }
     }
 }
 
@@ -185,7 +208,7 @@ impl Display for Val {
             }
             Form::Int(value) => write!(f, "{value}"),
             Form::Random(seed) => write_constant(f, self.ty, &mut Random::new(seed)),
-            Form::Word(word) => f.write_str(word),
+            Form::Literal(text) => f.write_str(text),
             Form::Symbol(symbol, 0) => write!(f, "{symbol}"),
             Form::Symbol(symbol, offset) => {
                 write!(f, "getelementptr inbounds (i8, ptr {symbol}, i32 {offset})")
@@ -196,33 +219,71 @@ impl Display for Val {
 }
 
 fn write_constant(f: &mut Formatter<'_>, ty: Ty, random: &mut Random) -> fmt::Result {
-    let (is_splat, first) = (ty.lanes().is_some() && random.chance(50), random.word());
-    let mut member =
-        |ty| Val { ty, form: Form::Random(if is_splat { first } else { random.word() }) };
+    let is_splat = ty.is_vector() && random.chance(50);
+    let word = random.word();
     match ty {
         Ty::Int(bits) => write!(f, "{}", random.integer(bits)),
-        Ty::Float(32) => write!(f, "0x{:016X}", f64::from(random.real() as f32).to_bits()),
-        Ty::Float(64) => write!(f, "0x{:016X}", random.real().to_bits()),
-        // Between 1/8 and 16, with a few random digits.
-        Ty::Float(16) => write!(f, "0xH{:04X}", (0x3000 + random.below(0x1c00)) | (first & 0x8000)),
-        Ty::Float(80) => write!(f, "0xK{:04X}{:016X}", 0x3ffc + random.below(7), first | 1 << 63),
-        Ty::Float(_) => {
-            write!(f, "0xL{first:016X}{:04X}{:012X}", 0x3ffc + random.below(7), random.word() >> 16)
-        }
+        Ty::Float(bits) => write_float(f, bits, word, random),
         Ty::Ptr => f.write_str("null"),
         Ty::Void => Ok(()),
-        Ty::Ints(lanes, _) | Ty::Floats(lanes, _) => {
-            write!(f, "<{}>", list((0..lanes).map(|_| member(ty.scalar()))))
+        Ty::IntVector(lanes, _) | Ty::FloatVector(lanes, _) => {
+            let lanes = if is_splat {
+                list(vec![Val::random(ty.scalar(), word); lanes as usize])
+            } else {
+                constants(&vec![ty.scalar(); lanes as usize], random)
+            };
+            write!(f, "<{lanes}>")
         }
-        Ty::Struct(_) => write!(f, "{{ {} }}", list(ty.members().into_iter().map(member))),
-        Ty::Packed(_) => write!(f, "<{{ {} }}>", list(ty.members().into_iter().map(member))),
-        Ty::Array(..) => write!(f, "[{}]", list(ty.members().into_iter().map(member))),
+        Ty::Struct(fields) => write!(f, "{{ {} }}", constants(fields, random)),
+        Ty::Packed(fields) => write!(f, "<{{ {} }}>", constants(fields, random)),
+        Ty::Array(..) => write!(f, "[{}]", constants(&ty.members(), random)),
+    }
+}
+
+/// A [`list`] with a random constant of each type.
+fn constants(types: &[Ty], random: &mut Random) -> String {
+    let mut members = Vec::new();
+    for &ty in types {
+        members.push(Val::random(ty, random.word()));
+    }
+    list(members)
+}
+
+/// A float in LLVM's hexadecimal forms. In the rare formats its magnitude is from 1/8 up to 16, and
+/// `digits` supplies some of its bits.
+fn write_float(f: &mut Formatter<'_>, bits: u32, digits: u64, random: &mut Random) -> fmt::Result {
+    const HALF_ONE_EIGHTH: u64 = 0x3000;
+    const HALF_SIXTEEN: u64 = 0x4c00;
+    const HALF_SIGN: u64 = 0x8000;
+    // The biased exponents of the same two numbers in `x86_fp80` and `fp128`.
+    const EXPONENT_OF_ONE_EIGHTH: i64 = 0x3ffc;
+    const EXPONENT_OF_SIXTEEN: i64 = 0x4003;
+    const X87_INTEGER_BIT: u64 = 1 << 63;
+    match bits {
+        16 => {
+            let magnitude = HALF_ONE_EIGHTH + random.below(HALF_SIXTEEN - HALF_ONE_EIGHTH);
+            write!(f, "0xH{:04X}", magnitude | (digits & HALF_SIGN))
+        }
+        32 => write!(f, "0x{:016X}", f64::from(random.real() as f32).to_bits()),
+        64 => write!(f, "0x{:016X}", random.real().to_bits()),
+        _ => {
+            let exponent = random.between(EXPONENT_OF_ONE_EIGHTH, EXPONENT_OF_SIXTEEN - 1);
+            if bits == 80 {
+                return write!(f, "0xK{exponent:04X}{:016X}", digits | X87_INTEGER_BIT);
+            }
+            // The low half of an `fp128` comes first.
+            write!(f, "0xL{digits:016X}{exponent:04X}{:012X}", random.word() >> 16)
+        }
     }
 }
 
 /// A block of the function being written. `{}` prints it bare, and `{:#}` after `label`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Label(pub usize);
+
+impl Label {
+    pub const ENTRY: Self = Self(0);
+}
 
 impl Display for Label {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -239,7 +300,12 @@ pub enum Symbol {
 
 impl Symbol {
     pub fn address(self) -> Val {
-        Val { ty: PTR, form: Form::Symbol(self, 0) }
+        self.address_at(0)
+    }
+
+    /// The constant address so many bytes in.
+    pub fn address_at(self, offset: u64) -> Val {
+        Val { ty: PTR, form: Form::Symbol(self, offset) }
     }
 }
 

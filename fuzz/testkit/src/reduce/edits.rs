@@ -5,10 +5,14 @@ use std::ops::Range;
 
 use gepard_ir::{
     Attachments, AttrSet, Block, Builder, CastOp, Context, Flags, Function, GlobalId, GlobalKind,
+    Linkage, Module, Op, Signature, Tail, Type, Value,
 };
-use gepard_ir::{Linkage, Module, Op, Signature, Tail, Type, Value};
 
-use super::tidy::{referenced_symbols, remove_edge};
+use super::tidy::{referenced_symbols, remove_edge, remove_outgoing_edges};
+
+/// An edit with no more sites than this goes straight to single ones, since larger chunks of a
+/// small module seldom survive.
+const MAX_UNCHUNKED_SITES: usize = 24;
 
 /// Each function returns whether it changed anything.
 pub enum Edit {
@@ -21,11 +25,7 @@ pub enum Edit {
 pub const EDITS: &[Edit] = &[
     Edit::Symbols(|module, ids| each(module, ids, empty_body)),
     Edit::Symbols(remove_unused),
-    Edit::Instruction(|func, cx, inst| {
-        !func.op(inst).is_terminator()
-            && func.has_side_effects(cx, inst)
-            && by_number(func, cx, inst, 0)
-    }),
+    Edit::Instruction(remove_side_effect),
     Edit::Instruction(|func, cx, inst| keep_successor(func, cx, inst, 0)),
     Edit::Instruction(|func, cx, inst| keep_successor(func, cx, inst, 1)),
     Edit::Instruction(|func, cx, inst| by_number(func, cx, inst, 0)),
@@ -50,10 +50,11 @@ pub const EDITS: &[Edit] = &[
     Edit::Instruction(strip_instruction),
     Edit::Symbols(|module, ids| each(module, ids, strip_symbol)),
     Edit::Symbols(|module, ids| each(module, ids, remove_body)),
-    Edit::Symbols(|module, _| !std::mem::take(&mut module.cx.named_metadata).is_empty()),
+    Edit::Symbols(remove_named_metadata),
 ];
 
 impl Edit {
+    /// How many places it could apply to: symbols or instructions, numbered in the module's order.
     pub fn sites(&self, module: &Module) -> usize {
         match self {
             Self::Symbols(_) => module.cx.globals().len(),
@@ -61,9 +62,10 @@ impl Edit {
         }
     }
 
-    /// Small modules go straight to single sites, since larger chunks of them seldom survive.
+    /// How many sites to edit at once, at first.
     pub fn first_chunk(&self, module: &Module) -> usize {
-        Some(self.sites(module)).filter(|&sites| sites > 24).unwrap_or(1)
+        let sites = self.sites(module);
+        if sites > MAX_UNCHUNKED_SITES { sites } else { 1 }
     }
 
     pub fn apply(&self, module: &mut Module, sites: Range<usize>) -> bool {
@@ -75,13 +77,16 @@ impl Edit {
                 return edit(module, &ids);
             }
         };
-        let ((functions, cx), mut numbers, mut changed) = (module.functions_mut(), 0.., false);
+        let (functions, cx) = module.functions_mut();
+        let mut site = 0;
+        let mut changed = false;
         for func in functions {
-            let chosen = |(inst, number)| sites.contains(&number).then_some(inst);
-            for inst in
-                func.all_insts().zip(numbers.by_ref()).filter_map(chosen).collect::<Vec<_>>()
-            {
-                changed |= func.block_of(inst).is_some() && edit(func, cx, inst);
+            for inst in func.all_insts().collect::<Vec<_>>() {
+                // An earlier edit may have removed it.
+                if sites.contains(&site) && func.block_of(inst).is_some() {
+                    changed |= edit(func, cx, inst);
+                }
+                site += 1;
             }
         }
         changed
@@ -89,7 +94,24 @@ impl Edit {
 }
 
 fn each(module: &mut Module, ids: &[GlobalId], edit: fn(&mut Module, GlobalId) -> bool) -> bool {
-    ids.iter().filter(|&&id| edit(module, id)).count() > 0
+    let mut changed = false;
+    for &id in ids {
+        changed |= edit(module, id);
+    }
+    changed
+}
+
+fn remove_named_metadata(module: &mut Module, _: &[GlobalId]) -> bool {
+    let had_any = !module.cx.named_metadata.is_empty();
+    module.cx.named_metadata.clear();
+    had_any
+}
+
+fn remove_side_effect(func: &mut Function, cx: &Context, inst: Value) -> bool {
+    if func.op(inst).is_terminator() || !func.has_side_effects(cx, inst) {
+        return false;
+    }
+    by_number(func, cx, inst, 0)
 }
 
 fn result_type(func: &Function, cx: &Context) -> Type {
@@ -100,9 +122,11 @@ fn empty_body(module: &mut Module, id: GlobalId) -> bool {
     if module.body(id).is_none() {
         return false;
     }
-    let (cx, mut func) = (&module.cx, Function::new(&module.cx, id));
-    let (entry, ty) = (func.add_block(), result_type(&func, cx));
-    let zero = (ty != Type::VOID).then(|| func.constant(cx.zero(ty)));
+    let cx = &module.cx;
+    let mut func = Function::new(&module.cx, id);
+    let entry = func.add_block();
+    let ty = result_type(&func, cx);
+    let zero = if ty == Type::VOID { None } else { Some(func.constant(cx.zero(ty))) };
     Builder::at_end(&mut func, cx, entry).ret(zero);
     module.define(func);
     true
@@ -111,9 +135,11 @@ fn empty_body(module: &mut Module, id: GlobalId) -> bool {
 fn remove_body(module: &mut Module, id: GlobalId) -> bool {
     let global = module.cx.global_mut(id);
     let GlobalKind::Function(function) = &mut global.kind else { return false };
-    (function.defined, function.personality) = (false, None);
-    (global.linkage, global.comdat, global.attachments) =
-        (Linkage::External, None, Attachments::NONE);
+    function.defined = false;
+    function.personality = None;
+    global.linkage = Linkage::External;
+    global.comdat = None;
+    global.attachments = Attachments::NONE;
     module.bodies[id].take().is_some()
 }
 
@@ -126,18 +152,15 @@ fn remove_unused(module: &mut Module, ids: &[GlobalId]) -> bool {
 
 /// Drops a function's attributes, or a variable's content.
 fn strip_symbol(module: &mut Module, id: GlobalId) -> bool {
-    let zero = module
-        .cx
-        .global(id)
-        .as_variable()
-        .and_then(|variable| Some(module.cx.zero(variable.initializer?.ty())));
+    let initializer = module.cx.global(id).as_variable().and_then(|variable| variable.initializer);
+    let zero = initializer.map(|initializer| module.cx.zero(initializer.ty()));
     let global = module.cx.global_mut(id);
     global.attachments = Attachments::NONE;
     match &mut global.kind {
         GlobalKind::Variable(variable) => variable.initializer = zero,
         GlobalKind::Function(function) if function.defined => {
             module.cx.edit_signature(id, |_, signature: &mut Signature| {
-                signature.function = AttrSet::EMPTY
+                signature.function = AttrSet::EMPTY;
             });
         }
         _ => return false,
@@ -162,11 +185,16 @@ fn is_removable(func: &Function, inst: Value) -> bool {
 }
 
 fn replace(func: &mut Function, inst: Value, new: Option<Value>) -> bool {
-    let new = new.filter(|&new| new != inst && is_removable(func, inst));
-    new.map(|new| func.replace(inst, new)).is_some()
+    let Some(new) = new else { return false };
+    if new == inst || !is_removable(func, inst) {
+        return false;
+    }
+    func.replace(inst, new);
+    true
 }
 
-/// Zero serves every type; an instruction without a result just goes.
+/// Replaces an instruction by a constant. Zero serves every type; an instruction without a result
+/// just goes.
 fn by_number(func: &mut Function, cx: &Context, inst: Value, number: i64) -> bool {
     let constant = match func.ty(inst) {
         Type::VOID if number == 0 && is_removable(func, inst) => {
@@ -181,16 +209,15 @@ fn by_number(func: &mut Function, cx: &Context, inst: Value, number: i64) -> boo
     replace(func, inst, Some(constant))
 }
 
+/// Replaces an instruction by one of its operands of the same type, other than a callee.
 fn by_operand(func: &mut Function, inst: Value, index: usize) -> bool {
-    let skipped = usize::from(func.op(inst).sig().is_some());
-    let operand = func
-        .operands(inst)
-        .skip(skipped)
-        .filter(|&operand| func.ty(operand) == func.ty(inst))
-        .nth(index);
+    let is_call = func.op(inst).sig().is_some();
+    let operands = func.operands(inst).skip(if is_call { 1 } else { 0 });
+    let operand = operands.filter(|&operand| func.ty(operand) == func.ty(inst)).nth(index);
     replace(func, inst, operand)
 }
 
+/// Replaces an instruction by an earlier one of the same type in its block.
 fn by_earlier(func: &mut Function, inst: Value, index: usize) -> bool {
     let earlier = std::iter::successors(func.prev_inst(inst), |&earlier| func.prev_inst(earlier));
     let alike = earlier
@@ -199,6 +226,7 @@ fn by_earlier(func: &mut Function, inst: Value, index: usize) -> bool {
     replace(func, inst, alike)
 }
 
+/// Replaces an instruction by a parameter, which is resized if both are integers.
 fn by_parameter(func: &mut Function, cx: &Context, inst: Value, index: usize) -> bool {
     let ty = func.ty(inst);
     let is_alike = |&param: &Value| func.ty(param) == ty || func.ty(param).is_int() && ty.is_int();
@@ -244,7 +272,8 @@ fn keep_successor(func: &mut Function, cx: &Context, inst: Value, index: usize) 
     }
     let kept = others.remove(index);
     if let Some(sig) = func.op(inst).sig() {
-        let (operands, ty): (Vec<_>, _) = (func.operands(inst).collect(), func.ty(inst));
+        let operands: Vec<_> = func.operands(inst).collect();
+        let ty = func.ty(inst);
         let call = Builder::before(func, cx, inst).inst(
             Op::Call(sig, Tail::Unmarked),
             ty,
@@ -253,7 +282,9 @@ fn keep_successor(func: &mut Function, cx: &Context, inst: Value, index: usize) 
         );
         func.replace_uses(inst, call);
     }
-    others.into_iter().for_each(|other| remove_edge(func, block, other));
+    for other in others {
+        remove_edge(func, block, other);
+    }
     func.set_terminator(block, Op::Jump, &[], &[kept]);
     true
 }
@@ -263,7 +294,8 @@ fn remove_cases(func: &mut Function, inst: Value, parity: usize) -> bool {
     let Some(block) = ended_block(func, inst).filter(|_| func.op(inst) == Op::Switch) else {
         return false;
     };
-    let (mut operands, mut targets) = (Vec::new(), Vec::new());
+    let mut operands = Vec::new();
+    let mut targets = Vec::new();
     let cases: Vec<_> = func.operands(inst).zip(func.successors(block).iter().copied()).collect();
     for (index, (case, target)) in cases.into_iter().enumerate() {
         if index > 0 && index % 2 == parity {
@@ -279,11 +311,10 @@ fn remove_cases(func: &mut Function, inst: Value, parity: usize) -> bool {
 
 /// Makes the function return this integer, at the end of its block.
 fn return_early(func: &mut Function, cx: &Context, inst: Value) -> bool {
-    let (ty, Some(block)) = (result_type(func, cx), func.block_of(inst)) else { return false };
-    if !is_removable(func, inst)
-        || func.ty(inst) != ty && !(func.ty(inst).is_int() && ty.is_int())
-        || ty == Type::VOID
-    {
+    let Some(block) = func.block_of(inst) else { return false };
+    let ty = result_type(func, cx);
+    let is_convertible = func.ty(inst) == ty || (func.ty(inst).is_int() && ty.is_int());
+    if !is_removable(func, inst) || !is_convertible || ty == Type::VOID {
         return false;
     }
     let end = func.terminator(block);
@@ -295,10 +326,7 @@ fn return_early(func: &mut Function, cx: &Context, inst: Value) -> bool {
     } else {
         inst
     };
-    func.successors(block)
-        .to_vec()
-        .into_iter()
-        .for_each(|successor| remove_edge(func, block, successor));
+    remove_outgoing_edges(func, block);
     func.set_terminator(block, Op::Ret, &[result], &[]);
     true
 }
@@ -309,10 +337,14 @@ fn predecessors(func: &Function, block: Block) -> Vec<Block> {
     edges.filter(|&(_, to)| to == block).map(|(from, _)| from).collect()
 }
 
-/// The target of `inst`, if that is a jump to another block.
+/// The block that `inst` ends and its target, if `inst` is a jump to another block.
 fn jump_edge(func: &Function, inst: Value) -> Option<(Block, Block)> {
-    let block = ended_block(func, inst).filter(|_| func.op(inst) == Op::Jump)?;
-    Some((block, func.successors(block)[0])).filter(|(from, to)| from != to)
+    if func.op(inst) != Op::Jump {
+        return None;
+    }
+    let from = func.block_of(inst)?;
+    let to = func.successors(from)[0];
+    (from != to).then_some((from, to))
 }
 
 fn rename_predecessor(func: &mut Function, block: Block, old: Block, new: Block) {
@@ -327,10 +359,10 @@ fn rename_predecessor(func: &mut Function, block: Block, old: Block, new: Block)
 
 /// Joins a block with its only successor, if it is that one's only predecessor.
 fn merge_successor(func: &mut Function, _: &Context, inst: Value) -> bool {
-    let is_mergeable = |&(block, next): &(Block, Block)| {
-        func.label(next).is_none() && predecessors(func, next) == [block]
-    };
-    let Some((block, next)) = jump_edge(func, inst).filter(is_mergeable) else { return false };
+    let Some((block, next)) = jump_edge(func, inst) else { return false };
+    if func.label(next).is_some() || predecessors(func, next) != [block] {
+        return false;
+    }
     func.edit_phis(next, |func, phi| func.replace(phi, func.operand(phi, 0)));
     let successors = func.successors(next).to_vec();
     func.remove(inst);
@@ -339,22 +371,25 @@ fn merge_successor(func: &mut Function, _: &Context, inst: Value) -> bool {
         func.append(block, moved);
     }
     func.set_successors(block, &successors);
-    successors.into_iter().for_each(|successor| rename_predecessor(func, successor, next, block));
+    for successor in successors {
+        rename_predecessor(func, successor, next, block);
+    }
     func.remove_block(next);
     true
 }
 
 /// Removes a block that has one predecessor and only jumps on.
 fn bypass_block(func: &mut Function, _: &Context, inst: Value) -> bool {
-    let is_empty = |&(block, _): &(Block, Block)| {
-        func.first_inst(block) == Some(inst) && func.label(block).is_none()
-    };
-    let Some((block, next)) = jump_edge(func, inst).filter(is_empty) else { return false };
+    let Some((block, next)) = jump_edge(func, inst) else { return false };
+    if func.first_inst(block) != Some(inst) || func.label(block).is_some() {
+        return false;
+    }
     let [previous] = predecessors(func, block)[..] else { return false };
-    func.successors_mut(previous)
-        .iter_mut()
-        .filter(|target| **target == block)
-        .for_each(|target| *target = next);
+    for target in func.successors_mut(previous) {
+        if *target == block {
+            *target = next;
+        }
+    }
     rename_predecessor(func, next, block, previous);
     func.remove_block(block);
     true

@@ -24,23 +24,34 @@ pub fn remove_dead_parts(module: &mut Module) {
 /// Drops one entry for `from` from each phi of `to`.
 pub fn remove_edge(func: &mut Function, from: Block, to: Block) {
     func.edit_phis(to, |func, phi| {
-        let mut is_removed = false;
+        let mut has_removed = false;
         func.retain_incoming(phi, |_, block| {
-            block != from || std::mem::replace(&mut is_removed, true)
+            if block == from && !has_removed {
+                has_removed = true;
+                return false;
+            }
+            true
         });
     });
+}
+
+/// Drops the entries of phis for all edges that leave a block.
+pub fn remove_outgoing_edges(func: &mut Function, block: Block) {
+    let successors = func.successors(block).to_vec();
+    for successor in successors {
+        remove_edge(func, block, successor);
+    }
 }
 
 fn remove_unreachable_blocks(func: &mut Function) {
     let cfg = Cfg::new(func);
     let dead: Vec<_> = func.blocks().filter(|&block| !cfg.is_reachable(block)).collect();
     for &block in &dead {
-        func.successors(block)
-            .to_vec()
-            .into_iter()
-            .for_each(|successor| remove_edge(func, block, successor));
+        remove_outgoing_edges(func, block);
     }
-    dead.into_iter().for_each(|block| func.remove_block(block));
+    for block in dead {
+        func.remove_block(block);
+    }
 }
 
 fn remove_unused_instructions(func: &mut Function, cx: &Context) {
@@ -48,7 +59,11 @@ fn remove_unused_instructions(func: &mut Function, cx: &Context) {
         func.all_insts().filter(|&inst| func.has_side_effects(cx, inst)).collect();
     let mut live: FxHashSet<_> = pending.iter().copied().collect();
     while let Some(inst) = pending.pop() {
-        pending.extend(func.operands(inst).filter(|&operand| live.insert(operand)));
+        for operand in func.operands(inst) {
+            if live.insert(operand) {
+                pending.push(operand);
+            }
+        }
     }
     for inst in func.all_insts().filter(|inst| !live.contains(inst)).collect::<Vec<_>>() {
         let poison = func.poison(func.ty(inst));
@@ -62,29 +77,33 @@ pub fn referenced_symbols(module: &Module) -> FxHashSet<GlobalId> {
     let mut pending: Vec<Constant> =
         cx.globals().into_iter().flat_map(|id| cx.global(id).constants()).collect();
     for func in module.functions() {
-        pending.extend(
-            func.all_insts()
-                .flat_map(|inst| func.operands(inst))
-                .filter_map(|operand| func.as_constant(operand)),
-        );
+        let operands = func.all_insts().flat_map(|inst| func.operands(inst));
+        pending.extend(operands.filter_map(|operand| func.as_constant(operand)));
     }
-    let (mut used, mut seen) = (FxHashSet::default(), FxHashSet::default());
+    let mut used = FxHashSet::default();
+    let mut seen = FxHashSet::default();
     while let Some(constant) = pending.pop() {
-        match (constant, cx.as_compound(constant)) {
-            (Constant::Global(_, id), _)
-            | (
-                _,
-                Some(
-                    &(Compound::BlockAddress(id, _)
-                    | Compound::DsoLocalEquivalent(id)
-                    | Compound::NoCfi(id)),
-                ),
-            ) => {
-                used.insert(id);
+        if let Some(id) = named_symbol(cx, constant) {
+            used.insert(id);
+        } else if let Some(compound) = cx.as_compound(constant) {
+            let is_new = seen.insert(constant);
+            if is_new {
+                pending.extend(compound.operands());
             }
-            (_, Some(compound)) if seen.insert(constant) => pending.extend(compound.operands()),
-            _ => {}
         }
     }
     used
+}
+
+/// The symbol that a constant names itself, and not through an operand.
+fn named_symbol(cx: &Context, constant: Constant) -> Option<GlobalId> {
+    if let Constant::Global(_, id) = constant {
+        return Some(id);
+    }
+    match *cx.as_compound(constant)? {
+        Compound::BlockAddress(id, _) | Compound::DsoLocalEquivalent(id) | Compound::NoCfi(id) => {
+            Some(id)
+        }
+        _ => None,
+    }
 }

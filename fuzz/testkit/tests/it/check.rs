@@ -12,7 +12,7 @@ const SUM: &str = "define i8 @f(i8 %x) {\n  %y = add nuw i8 %x, 100\n  ret i8 %y
 #[test]
 fn dropping_a_flag_is_sound() {
     let pass = |func: &mut Function, _: &Context| {
-        func.set_flags(first(func, Op::is_computation), Flags::NONE)
+        func.set_flags(first(func, Op::is_computation), Flags::NONE);
     };
     assert_eq!(check(pass, SUM), SUM.replace("nuw ", ""));
 }
@@ -32,7 +32,12 @@ fn pointer_arguments_may_alias() {
     };
     check(
         forward,
-        "define i8 @f(ptr %p, ptr %q) { store i8 1, ptr %p  store i8 2, ptr %q  %v = load i8, ptr %p  ret i8 %v }",
+        "define i8 @f(ptr %p, ptr %q) {
+           store i8 1, ptr %p
+           store i8 2, ptr %q
+           %v = load i8, ptr %p
+           ret i8 %v
+         }",
     );
 }
 
@@ -40,11 +45,17 @@ fn pointer_arguments_may_alias() {
 #[should_panic(expected = "event 0")]
 fn an_external_function_sees_memory() {
     let drop_store = |func: &mut Function, _: &Context| {
-        func.remove(first(func, |op| matches!(op, Op::Store(_))))
+        func.remove(first(func, |op| matches!(op, Op::Store(_))));
     };
     check(
         drop_store,
-        "declare void @g(ptr) define void @f(ptr %p) { store i8 1, ptr %p  call void @g(ptr %p)  store i8 2, ptr %p  ret void }",
+        "declare void @g(ptr)
+         define void @f(ptr %p) {
+           store i8 1, ptr %p
+           call void @g(ptr %p)
+           store i8 2, ptr %p
+           ret void
+         }",
     );
 }
 

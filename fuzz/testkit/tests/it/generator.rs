@@ -21,13 +21,12 @@ fn a_seed_decides_the_program() {
 }
 
 fn confuse_shifts(module: &mut Module) {
-    for func in module.functions_mut().0 {
-        for inst in func
-            .all_insts()
-            .filter(|&inst| func.op(inst) == Op::Binary(BinOp::AShr))
-            .collect::<Vec<_>>()
-        {
-            func.set_op(inst, Op::Binary(BinOp::LShr));
+    let (functions, _) = module.functions_mut();
+    for func in functions {
+        for inst in func.all_insts().collect::<Vec<_>>() {
+            if func.op(inst) == Op::Binary(BinOp::AShr) {
+                func.set_op(inst, Op::Binary(BinOp::LShr));
+            }
         }
     }
 }
@@ -40,7 +39,10 @@ fn proptest_finds_a_wrong_pass_and_shrinks_the_program() {
         failure_persistence: None,
         ..Config::default()
     };
-    let property = |program: Program| Ok(program.survives(confuse_shifts).map(drop)?);
+    let property = |program: Program| {
+        program.survives(confuse_shifts)?;
+        Ok(())
+    };
     match TestRunner::new(config).run(&programs(Profile::default()), property) {
         Err(TestError::Fail(_, smallest)) => {
             // The reducer does not inline, so a fault in a callee keeps a call and a return in each

@@ -69,7 +69,8 @@ fn a_wrong_result_of_sprintf_is_found() {
 fn regroup(func: &mut Function, _: &Context) {
     let sums: Vec<_> =
         func.all_insts().filter(|&inst| func.op(inst) == Op::Binary(BinOp::FAdd)).collect();
-    let (b, c) = (func.operand(sums[0], 1), func.operand(sums[1], 1));
+    let b = func.operand(sums[0], 1);
+    let c = func.operand(sums[1], 1);
     func.set_operand(sums[0], 1, c);
     func.set_operand(sums[1], 1, b);
 }

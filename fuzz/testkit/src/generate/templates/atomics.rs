@@ -48,16 +48,12 @@ fn ordering(g: &mut Generator, orderings: &[&str]) -> String {
 fn integer_accesses(g: &mut Generator) {
     let ty = g.plain_type();
     let size = g.size_of(ty);
-    let place =
-        Some(g.place(size, true)).filter(|place| place.align >= size).unwrap_or(g.globals[0]);
+    let place = g.aligned_place(size, size);
     for _ in 0..g.between(1, 3) {
         let value = g.value(ty);
         match g.below(8) {
             0 => g.store(value, place),
-            1 => {
-                let ordering = ordering(g, STORE_ORDERINGS);
-                emit!(g, "store atomic {value:#}, {:#} {ordering}, align {size}", place.base);
-            }
+            1 => atomic_store(g, value, place.base),
             _ => {
                 let old = read_atomically(g, place, value);
                 if g.chance(70) {
@@ -66,81 +62,80 @@ fn integer_accesses(g: &mut Generator) {
             }
         }
     }
-    let last = g.load(ty, place);
-    g.offer(last);
+    g.offer_load(ty, place);
 }
 
 /// A load, a `cmpxchg` or an `atomicrmw` with this operand. Returns what was there.
 fn read_atomically(g: &mut Generator, place: Region, value: Val) -> Val {
-    let (ty, address) = (value.ty, place.base);
+    let ty = value.ty;
+    let address = place.base;
     let size = g.size_of(ty);
     match g.below(5) {
-        0 => inst!(
-            g,
-            ty,
-            "load atomic {ty}, {address:#} {}, align {size}",
-            ordering(g, LOAD_ORDERINGS)
-        ),
+        0 => atomic_load(g, ty, address),
         1 => {
             let expected = if g.chance(50) { g.load(ty, place) } else { g.value(ty) };
-            let orderings =
-                format!("{} {}", ordering(g, UPDATE_ORDERINGS), g.pick(FAILURE_ORDERINGS));
-            let both = inst!(
-                g,
-                ty,
-                "cmpxchg {address:#}, {expected:#}, {value:#} {orderings}, align {size}"
-            );
+            let operands = format!("{address:#}, {expected:#}, {value:#}");
+            let on_success = ordering(g, UPDATE_ORDERINGS);
+            let on_failure = g.pick(FAILURE_ORDERINGS);
+            let both = inst!(g, ty, "cmpxchg {operands} {on_success} {on_failure}, align {size}");
             let success = inst!(g, I1, "extractvalue {{ {ty}, i1 }} {both}, 1");
             g.offer(success);
             inst!(g, ty, "extractvalue {{ {ty}, i1 }} {both}, 0")
         }
-        _ => {
-            let (update, ordering) = (g.pick(INTEGER_UPDATES), ordering(g, UPDATE_ORDERINGS));
-            inst!(g, ty, "atomicrmw {update} {address:#}, {value:#} {ordering}, align {size}")
-        }
+        _ => atomic_update(g, INTEGER_UPDATES, address, value),
     }
 }
 
-/// The variable is a new one, since the bits of a NaN in it are not specified.
+fn atomic_load(g: &mut Generator, ty: Ty, address: Val) -> Val {
+    let ordering = ordering(g, LOAD_ORDERINGS);
+    inst!(g, ty, "load atomic {ty}, {address:#} {ordering}, align {}", g.size_of(ty))
+}
+
+fn atomic_store(g: &mut Generator, value: Val, address: Val) {
+    let ordering = ordering(g, STORE_ORDERINGS);
+    emit!(g, "store atomic {value:#}, {address:#} {ordering}, align {}", g.size_of(value.ty));
+}
+
+/// An `atomicrmw` with one of `ops`. Returns what was there.
+fn atomic_update(g: &mut Generator, ops: &[&str], address: Val, value: Val) -> Val {
+    let op = g.pick(ops);
+    let ordering = ordering(g, UPDATE_ORDERINGS);
+    let size = g.size_of(value.ty);
+    inst!(g, value.ty, "atomicrmw {op} {address:#}, {value:#} {ordering}, align {size}")
+}
+
+/// An update of a float. The variable is a new one, since the bits of a NaN in it are not
+/// specified.
 fn float_update(g: &mut Generator) {
     if !g.has(Floats) {
         return;
     }
     let ty = g.pick(&[F32, F64]);
-    let (size, first, operand) = (g.size_of(ty), g.value(ty), g.value(ty));
-    let address = g.alloca(&ty, size);
-    emit!(g, "store atomic {first:#}, {address:#} {}, align {size}", ordering(g, STORE_ORDERINGS));
-    let (update, order) = (g.pick(&["xchg", "fadd", "fsub"]), ordering(g, UPDATE_ORDERINGS));
-    let old = inst!(g, ty, "atomicrmw {update} {address:#}, {operand:#} {order}, align {size}");
-    let new =
-        inst!(g, ty, "load atomic {ty}, {address:#} {}, align {size}", ordering(g, LOAD_ORDERINGS));
-    g.offer(old);
-    g.offer(new);
+    let first = g.value(ty);
+    let operand = g.value(ty);
+    let address = g.alloca(&ty, g.size_of(ty));
+    atomic_store(g, first, address);
+    let old = atomic_update(g, &["xchg", "fadd", "fsub"], address, operand);
+    let new = atomic_load(g, ty, address);
+    g.offer_all(&[old, new]);
 }
 
 /// A pointer that escapes through an atomic exchange, and a store through the copy that comes back.
 fn pointer_exchange(g: &mut Generator) {
-    let (size, place) = (g.size_of(PTR), g.place(4, true));
-    let slot = g.local(Val::word(PTR, "null")).address;
+    let size = g.size_of(PTR);
+    let place = g.writable_place(g.size_of(I32));
+    let pointer = place.base;
+    let slot = g.local(Val::literal(PTR, "null")).address;
     let order = ordering(g, UPDATE_ORDERINGS);
     if g.chance(50) {
-        inst!(g, PTR, "atomicrmw xchg {slot:#}, {:#} {order}, align {size}", place.base);
+        inst!(g, PTR, "atomicrmw xchg {slot:#}, {pointer:#} {order}, align {size}");
     } else {
-        inst!(
-            g,
-            PTR,
-            "cmpxchg {slot:#}, ptr null, {:#} {order} monotonic, align {size}",
-            place.base
-        );
+        inst!(g, PTR, "cmpxchg {slot:#}, ptr null, {pointer:#} {order} monotonic, align {size}");
     }
-    let copy =
-        inst!(g, PTR, "load atomic ptr, {slot:#} {}, align {size}", ordering(g, LOAD_ORDERINGS));
-    for base in [place.base, copy] {
-        let value = g.value(I32);
-        g.store(value, Region { base, ..place });
-    }
-    let last = g.load(I32, place);
-    g.offer(last);
+    let copy = atomic_load(g, PTR, slot);
+    g.store_any(I32, place);
+    g.store_any(I32, Region { base: copy, ..place });
+    g.offer_load(I32, place);
 }
 
 fn fence(g: &mut Generator) {
@@ -155,7 +150,9 @@ fn hand_over(g: &mut Generator) {
     const ATTRIBUTES: &str =
         "nounwind willreturn memory(argmem: readwrite, inaccessiblemem: readwrite)";
     g.declare(format!("declare void @{OTHER_THREAD}(ptr, ptr readnone) {ATTRIBUTES}"));
-    let (flag, guarded, content) = (g.fresh_symbol(), g.fresh_symbol(), g.constant(I64));
+    let flag = g.fresh_symbol();
+    let guarded = g.fresh_symbol();
+    let content = g.constant(I64);
     g.declare(format!("{flag} = global i32 0, align 4"));
     g.declare(format!("{guarded} = global {content:#}, align 8"));
     let data = Region { base: guarded.address(), size: 8, align: 8, writable: true };
@@ -174,10 +171,11 @@ fn hand_over(g: &mut Generator) {
         }
     };
     if g.chance(70) {
-        return round(g);
+        round(g);
+        return;
     }
     let count = g.trip_count(3);
-    g.for_loop(count, &[], &mut |g, _, _| {
+    g.for_loop(count, &[], |g, _, _| {
         round(g);
         Vec::new()
     });
@@ -187,12 +185,10 @@ fn hand_over(g: &mut Generator) {
 fn use_data(g: &mut Generator, ty: Ty, data: Region) {
     let loads = g.chance(70);
     if loads {
-        let value = g.load(ty, data);
-        g.offer(value);
+        g.offer_load(ty, data);
     }
     if !loads || g.chance(50) {
-        let value = g.value(ty);
-        g.store(value, data);
+        g.store_any(ty, data);
     }
 }
 
@@ -227,25 +223,22 @@ fn synchronize(g: &mut Generator, flag: Val, side: Side, means: Means) {
     match (means, side) {
         (Means::Fence, _) => emit!(g, "fence {any}"),
         (Means::Update, _) => {
-            inst!(
-                g,
-                I32,
-                "atomicrmw {} {flag:#}, i32 0 {any}, align 4",
-                g.pick(&["xchg", "add", "or", "and"])
-            );
+            let op = g.pick(&["xchg", "add", "or", "and"]);
+            inst!(g, I32, "atomicrmw {op} {flag:#}, i32 0 {any}, align 4");
         }
         (Means::CompareExchange, _) => {
             inst!(g, I32, "cmpxchg {flag:#}, i32 0, i32 0 {any} monotonic, align 4");
         }
         (Means::StoreOrLoad, Side::Release) => {
-            emit!(g, "store atomic i32 0, {flag:#} {one_way}, align 4")
+            emit!(g, "store atomic i32 0, {flag:#} {one_way}, align 4");
         }
         (Means::StoreOrLoad, Side::Acquire) => {
             inst!(g, I32, "load atomic i32, {flag:#} {one_way}, align 4");
         }
         (Means::Call, _) => {
-            let (callee, attrs) = (g.signature(I32, &[PTR]), g.maybe(70, "noinline"));
-            let callee = g.define(callee, "internal", attrs, &mut |g, params| {
+            let callee = g.signature(I32, &[PTR]);
+            let attrs = g.maybe(70, "noinline");
+            let callee = g.define(callee, "internal", attrs, |g, params| {
                 let inner = g.pick(MEANS);
                 synchronize(g, params[0], side, inner);
                 Val::int(I32, 0)

@@ -1,11 +1,12 @@
 //! Calls: direct, indirect, recursive and throwing, with arguments in registers, on the stack and
 //! in memory.
 
-use super::control::{arm, offer_all};
+use super::control::{any_code, pick_of_type};
 use super::{Template, template};
 use crate::generate::Feature::Exceptions;
+use crate::generate::flow::BlockCall;
 use crate::generate::memory::Region;
-use crate::generate::syntax::{I1, I32, I64, PTR, Ty, Val};
+use crate::generate::syntax::{I1, I32, I64, Label, PTR, Ty, Val};
 use crate::generate::writer::{Callee, Generator};
 
 const CALLS: &[&str] = &["inline", "infer-attributes"];
@@ -13,75 +14,77 @@ const CALLS: &[&str] = &["inline", "infer-attributes"];
 pub const TEMPLATES: &[Template] = &[
     template(call, 12, CALLS),
     template(indirect_call, 2, CALLS),
-    template(demanded_call, 3, &["always-inline", "inline"]),
+    template(always_inline_call, 3, &["always-inline", "inline"]),
     template(recursion, 2, &["inline", "infer-attributes", "tail-recursion"]),
     template(tail_call, 2, CALLS),
-    template(struct_in_memory, 3, &["inline", "sroa", "memcpy"]),
-    template(exclusive_pointer, 2, &["inline", "gvn", "licm"]),
+    template(byval_parameter, 3, &["inline", "sroa", "memcpy"]),
+    template(noalias_parameter, 2, &["inline", "gvn", "licm"]),
     template(unused_function, 1, &["dead-globals"]),
     template(invoke, 10, CALLS).needing(Exceptions),
 ];
 
 /// What a pointer parameter points to: so many writable bytes, without alignment.
 const POINTEE_BYTES: u64 = 16;
+/// A function is called from a further place only if that runs fewer instructions than this.
+const MAX_REUSE_COST: u64 = 1000;
 
 fn pointee(base: Val) -> Region {
-    Region { base, size: POINTEE_BYTES, align: 1, writable: true }
+    Region::unaligned(base, POINTEE_BYTES)
 }
 
-fn signature(g: &mut Generator) -> Callee {
-    let (count, result) = (g.pick(&[0, 1, 1, 2, 2, 3, 4, 8, 14]), g.any_type());
-    let types: Vec<_> = (0..count).map(|_| if g.chance(25) { PTR } else { g.any_type() }).collect();
+fn any_signature(g: &mut Generator) -> Callee {
+    // The longest lists use up the argument registers.
+    let count = g.pick(&[0, 1, 1, 2, 2, 3, 4, 8, 14]);
+    let result = g.any_type();
+    let types = g.draw_many(count, |g| if g.chance(25) { PTR } else { g.any_type() });
     let mut callee = g.signature(result, &types);
-    for (ty, attrs) in &mut callee.params {
-        *attrs = match ty {
+    for param in &mut callee.params {
+        let attrs = match param.ty {
             Ty::Ptr => g.pick(&["", "", "noundef", "nonnull", "dereferenceable(16)"]),
             Ty::Int(..32) => g.pick(&["", "signext", "zeroext"]),
             Ty::Int(_) => g.maybe(30, "noundef"),
             _ => "",
-        }
-        .into();
+        };
+        param.attrs = attrs.into();
     }
     callee
 }
 
 /// Defines a function made of any templates. `prologue` comes first.
-pub fn define(
+pub fn define_function(
     g: &mut Generator,
     callee: Callee,
     linkage: &str,
-    prologue: &mut dyn FnMut(&mut Generator, &[Val]),
+    prologue: impl FnOnce(&mut Generator, &[Val]),
 ) -> Callee {
-    let (attrs, result) =
-        (g.pick(&["", "", "", "noinline", "noinline", "alwaysinline"]), callee.result);
-    g.define(callee, linkage, attrs, &mut |g, params| {
+    let attrs = g.pick(&["", "", "", "noinline", "noinline", "alwaysinline"]);
+    g.define(callee, linkage, attrs, |g, params| {
         g.scoped(|g| {
             for &param in params {
                 if param.ty == PTR {
-                    g.body.scope.regions.push(pointee(param))
+                    g.offer_region(pointee(param));
                 } else {
-                    g.offer(param)
+                    g.offer(param);
                 }
             }
             prologue(g, params);
             g.any_templates(4);
         });
         if g.chance(20) {
-            g.observe(g.body.sum);
+            g.observe(g.body.checksum);
         }
-        g.convert(g.body.sum, result)
+        g.convert(g.body.checksum, g.body.result)
     })
 }
 
 /// A call of an `alwaysinline` function that holds what would otherwise keep it from being inlined.
-fn demanded_call(g: &mut Generator) {
-    let (callee, argument) = (g.signature(I64, &[I64]), g.value(I64));
+fn always_inline_call(g: &mut Generator) {
+    let callee = g.signature(I64, &[I64]);
+    let argument = g.value(I64);
     let linkage = g.pick(&["internal", "internal", "", "weak", "linkonce_odr"]);
-    let attrs = format!(
-        "alwaysinline {}",
-        g.pick(&["", "", "", "sspstrong", "noimplicitfloat", "\"no-builtins\""])
-    );
-    let callee = g.define(callee, linkage, &attrs, &mut |g, params| {
+    let obstacle = g.pick(&["", "", "", "sspstrong", "noimplicitfloat", "\"no-builtins\""]);
+    let attrs = format!("alwaysinline {obstacle}");
+    let callee = g.define(callee, linkage, &attrs, |g, params| {
         g.scoped(|g| {
             g.offer(params[0]);
             if g.chance(50) {
@@ -89,11 +92,11 @@ fn demanded_call(g: &mut Generator) {
                 let bytes = inst!(g, I64, "add i64 {extra}, {POINTEE_BYTES}");
                 let base = inst!(g, PTR, "alloca i8, i64 {bytes}");
                 emit!(g, "store [{POINTEE_BYTES} x i8] zeroinitializer, ptr {base}, align 1");
-                g.body.scope.regions.push(pointee(base));
+                g.offer_region(pointee(base));
             }
             g.any_templates(3);
         });
-        g.convert(g.body.sum, I64)
+        g.convert(g.body.checksum, I64)
     });
     let result = g.call(&callee, &[argument]);
     g.offer(result);
@@ -105,24 +108,28 @@ fn define_any(g: &mut Generator, mut callee: Callee) -> Callee {
     if linkage == "internal" && g.chance(30) {
         callee.convention = "fastcc";
     }
-    define(g, callee, linkage, &mut |_, _| {})
+    define_function(g, callee, linkage, |_, _| {})
 }
 
 fn arguments(g: &mut Generator, callee: &Callee) -> Vec<Val> {
-    callee
-        .params
-        .iter()
-        .map(|&(ty, _)| if ty == PTR { g.place(POINTEE_BYTES, true).base } else { g.value(ty) })
-        .collect()
+    let mut args = Vec::new();
+    for param in &callee.params {
+        args.push(match param.ty {
+            Ty::Ptr => g.writable_place(POINTEE_BYTES).base,
+            ty => g.value(ty),
+        });
+    }
+    args
 }
 
+/// A function that exists already, or a new one.
 fn some_callee(g: &mut Generator) -> Callee {
-    let known: Vec<_> =
-        g.callees.iter().filter(|callee| callee.cost * g.body.repeats < 1000).cloned().collect();
+    let mut known = g.callees.clone();
+    known.retain(|callee| callee.cost * g.body.repeats < MAX_REUSE_COST);
     if !known.is_empty() && g.chance(50) {
         return g.pick(&known);
     }
-    let callee = signature(g);
+    let callee = any_signature(g);
     let callee = define_any(g, callee);
     g.callees.push(callee.clone());
     callee
@@ -137,46 +144,51 @@ fn call(g: &mut Generator) {
     }
 }
 
+/// A call through a `select` of two functions with one signature.
 fn indirect_call(g: &mut Generator) {
     let first = some_callee(g);
     let twin = Callee { symbol: g.fresh_symbol(), ..first.clone() };
-    let second = define(g, twin, "internal", &mut |_, _| {});
+    let second = define_function(g, twin, "internal", |_, _| {});
     let target =
         inst!(g, PTR, "select {:#}, ptr {}, ptr {}", g.condition(), first.symbol, second.symbol);
     let args = arguments(g, &first);
-    let result = inst!(g, first.result, "call {}", g.call_text(&first, target, &args));
+    let result = g.call_indirect(&first, target, &args);
     g.offer(result);
 }
 
+/// A function that calls itself until its first argument is zero, at times as its last act.
 fn recursion(g: &mut Generator) {
     let ty = g.plain_type();
-    let (callee, depth) = (g.signature(ty, &[I32, ty, PTR]), g.affordable(3));
-    let (linkage, itself) = (g.pick(&["internal", ""]), callee.clone());
-    let callee = g.define(callee, linkage, "", &mut |g, params| {
-        let (done, goes_on) = (g.block(&[]), inst!(g, I1, "icmp sgt {:#}, 0", params[0]));
-        g.leave_if(goes_on, false, (done, &[]));
-        let args = g.repeated(depth, |g| {
-            g.offer(params[1]);
-            g.body.scope.regions.push(pointee(params[2]));
+    let itself = g.signature(ty, &[I32, ty, PTR]);
+    let max_depth = g.affordable(3);
+    let linkage = g.pick(&["internal", ""]);
+    let callee = g.define(itself.clone(), linkage, "", |g, params| {
+        let depth = params[0];
+        let value = params[1];
+        let memory = pointee(params[2]);
+        let base_case = g.block(&[]);
+        let goes_on = inst!(g, I1, "icmp sgt {depth:#}, 0");
+        g.leave_unless(goes_on, base_case, &[]);
+        let args = g.repeated(max_depth, |g| {
+            g.offer(value);
+            g.offer_region(memory);
             g.any_templates(2);
-            let pointer = if g.chance(30) { g.local_region(POINTEE_BYTES).base } else { params[2] };
-            [inst!(g, I32, "add {:#}, -1", params[0]), g.variable(ty), pointer]
+            let passed = if g.chance(30) { g.local_region(POINTEE_BYTES) } else { memory };
+            let next_depth = inst!(g, I32, "add {depth:#}, -1");
+            [next_depth, g.variable(ty), passed.base]
         });
         let mut result = g.call(&itself, &args);
         if g.chance(50) {
-            result = inst!(
-                g,
-                ty,
-                "{} {result:#}, {}",
-                g.pick(&["add", "mul", "sub"]),
-                g.convert(g.body.sum, ty)
-            );
+            let op = g.pick(&["add", "mul", "sub"]);
+            let checksum = g.convert(g.body.checksum, ty);
+            result = inst!(g, ty, "{op} {result:#}, {checksum}");
         }
         emit!(g, "ret {result:#}");
-        g.enter(done);
-        inst!(g, ty, "xor {:#}, {}", params[1], g.load(ty, pointee(params[2])))
+        g.enter(base_case);
+        let loaded = g.load(ty, memory);
+        inst!(g, ty, "xor {value:#}, {loaded}")
     });
-    let args = [g.bounded(I32, depth + 1), g.value(ty), g.place(POINTEE_BYTES, true).base];
+    let args = [g.bounded(I32, max_depth + 1), g.value(ty), g.writable_place(POINTEE_BYTES).base];
     let result = g.call(&callee, &args);
     g.offer(result);
 }
@@ -186,22 +198,12 @@ fn tail_call(g: &mut Generator) {
     let inner = some_callee(g);
     let outer = Callee { symbol: g.fresh_symbol(), ..inner.clone() };
     let linkage = g.pick(&["internal", "weak"]);
-    let outer = g.define(outer, linkage, "", &mut |g, params| {
-        let alike = |param: &Val| {
-            params.iter().copied().filter(|other| other.ty == param.ty).collect::<Vec<_>>()
-        };
-        let args: Vec<_> = params.iter().map(|param| g.pick(&alike(param))).collect();
-        let marker = if matches!(inner.result, Ty::Int(..=64)) {
-            g.pick(&["tail", "musttail"])
-        } else {
-            "tail"
-        };
-        inst!(
-            g,
-            inner.result,
-            "{marker} call {}",
-            g.call_text(&inner, inner.symbol.address(), &args)
-        )
+    let outer = g.define(outer, linkage, "", |g, params| {
+        let args = g.draw_each(params, |g, param| pick_of_type(g, params, param.ty));
+        let fits_register = matches!(inner.result, Ty::Int(..=64));
+        let marker = if fits_register { g.pick(&["tail", "musttail"]) } else { "tail" };
+        let call = g.call_text(&inner, inner.symbol.address(), &args);
+        inst!(g, inner.result, "{marker} call {call}")
     });
     let args = arguments(g, &outer);
     let result = g.call(&outer, &args);
@@ -209,74 +211,75 @@ fn tail_call(g: &mut Generator) {
 }
 
 /// A struct that is passed by value, which the callee may change without its caller seeing it.
-fn struct_in_memory(g: &mut Generator) {
+fn byval_parameter(g: &mut Generator) {
     let size = g.pick(&[16, 20, 24, 72]);
     let mut callee = g.signature(I64, &[I32, PTR, PTR]);
-    callee.params[1].1 = format!("byval([{size} x i8]) align 8");
+    callee.params[1].attrs = format!("byval([{size} x i8]) align 8");
     let linkage = g.pick(&["internal", "weak"]);
-    let callee = define(g, callee, linkage, &mut |g, params| {
-        let (copy, value) = (Region { size, align: 8, ..pointee(params[1]) }, g.value(I32));
+    let callee = define_function(g, callee, linkage, |g, params| {
+        let copy = Region { size, align: 8, ..pointee(params[1]) };
+        let value = g.value(I32);
         let target = g.pick(&[copy, pointee(params[2])]);
         g.store(value, target);
-        g.body.scope.regions.push(copy);
-        let first = g.load(I64, copy);
-        g.offer(first);
+        g.offer_region(copy);
+        g.offer_load(I64, copy);
     });
-    let source = Some(g.place(size, true)).filter(|place| place.align >= 8).unwrap_or(g.globals[0]);
-    let other = if g.chance(50) { source } else { g.place(POINTEE_BYTES, true) };
+    let source = g.aligned_place(size, 8);
+    let other = if g.chance(50) { source } else { g.writable_place(POINTEE_BYTES) };
     let args = [g.value(I32), source.base, other.base];
-    let results = vec![g.call(&callee, &args), g.load(I64, source)];
-    offer_all(g, results);
+    let result = g.call(&callee, &args);
+    g.offer(result);
+    g.offer_load(I64, source);
 }
 
 /// A `noalias` parameter, whose promise holds for one call and no longer.
-fn exclusive_pointer(g: &mut Generator) {
+fn noalias_parameter(g: &mut Generator) {
     let mut callee = g.signature(I32, &[PTR, PTR]);
-    callee.params[0].1 = g.pick(&["noalias", "noalias captures(none)"]).into();
-    let callee = g.define(callee, "internal", "", &mut |g, params| {
-        let [own, other] = [params[0], params[1]].map(pointee);
+    callee.params[0].attrs = g.pick(&["noalias", "noalias captures(none)"]).into();
+    let callee = g.define(callee, "internal", "", |g, params| {
+        let own = pointee(params[0]);
+        let other = pointee(params[1]);
         let changed = inst!(g, I32, "add {:#}, {}", g.load(I32, other), g.load(I32, own));
         g.store(changed, own);
         g.store(Val::int(I32, 5), other);
         g.load(I32, own)
     });
-    let mut regions = [0; 2].map(|_| g.local_region(POINTEE_BYTES).base);
+    let mut first = g.local_region(POINTEE_BYTES).base;
+    let mut second = g.local_region(POINTEE_BYTES).base;
     if g.chance(60) {
-        regions = regions.map(|base| g.opaque(base));
+        first = g.opaque(first);
+        second = g.opaque(second);
     }
-    for _ in 0..2 {
-        let result = g.call(&callee, &regions);
+    for args in [[first, second], [second, first]] {
+        let result = g.call(&callee, &args);
         g.offer(result);
-        regions.reverse();
     }
 }
 
+/// A function that nothing calls.
 fn unused_function(g: &mut Generator) {
-    let callee = signature(g);
+    let callee = any_signature(g);
     define_any(g, callee);
 }
 
 /// Invokes that share a landing pad, which handles the exception or cleans up and passes it on.
 fn invoke(g: &mut Generator) {
-    let callee = signature(g);
+    let callee = any_signature(g);
     let linkage = g.pick(&["internal", "internal", "weak"]);
-    let callee = define(g, callee, linkage, &mut |g, _| {
-        g.pick(&[maybe_throw, maybe_throw, cleaned_up_call, throwing_call])(g);
+    let callee = define_function(g, callee, linkage, |g, _| match g.below(4) {
+        0 | 1 => maybe_throw(g),
+        2 => cleaned_up_call(g),
+        _ => throwing_call(g),
     });
     let ty = g.any_type();
-    let (pad, join) = (g.block(&[ty]), g.block(&[ty]));
+    let pad = g.block(&[ty]);
+    let join = g.block(&[ty]);
     let last = g.scoped(|g| {
         for _ in 0..g.between(1, 3) {
-            let (args, state, next) = (arguments(g, &callee), g.value(ty), g.block(&[]));
-            let call = g.call_text(&callee, callee.symbol.address(), &args);
-            let result = inst!(
-                g,
-                callee.result,
-                "invoke {call} to {:#} unwind {:#}",
-                g.edge(next, &[]),
-                g.edge(pad, &[state])
-            );
-            g.enter(next);
+            let args = arguments(g, &callee);
+            let state = g.value(ty);
+            let next = g.block(&[]);
+            let result = write_invoke(g, &callee, &args, next, pad.with(&[state]));
             g.offer(result);
             g.any_templates(1);
         }
@@ -287,56 +290,70 @@ fn invoke(g: &mut Generator) {
     landing_pad(g);
     let handled = g.scoped(|g| {
         g.offer(state);
-        arm(g, &[ty])
+        any_code(g, &[ty])
     });
     g.jump(join, &handled);
     let results = g.enter(join);
-    offer_all(g, results);
+    g.offer_all(&results);
+}
+
+/// Ends the block with an `invoke`, and goes on in `normal`.
+fn write_invoke(
+    g: &mut Generator,
+    callee: &Callee,
+    args: &[Val],
+    normal: Label,
+    unwind: BlockCall<'_>,
+) -> Val {
+    let call = g.call_text(callee, callee.symbol.address(), args);
+    g.edge(normal, &[]);
+    let pad = g.edge(unwind.block, unwind.args);
+    let result = inst!(g, callee.result, "invoke {call} to {normal:#} unwind {pad:#}");
+    g.enter(normal);
+    result
 }
 
 fn landing_pad(g: &mut Generator) -> Val {
-    g.declare("declare i32 @__gcc_personality_v0(...)".into());
+    const EXCEPTION: Ty = Ty::Struct(&[PTR, I32]);
+    g.declare("declare i32 @__gcc_personality_v0(...)");
     g.body.trailer = "personality ptr @__gcc_personality_v0";
-    inst!(
-        g,
-        Ty::Struct(&[PTR, I32]),
-        "landingpad {{ ptr, i32 }} {}",
-        g.pick(&["cleanup", "cleanup catch ptr null"])
-    )
+    let clauses = g.pick(&["cleanup", "cleanup catch ptr null"]);
+    inst!(g, EXCEPTION, "landingpad {EXCEPTION} {clauses}")
 }
 
+/// Throws an exception under some condition.
 fn maybe_throw(g: &mut Generator) {
-    let (throws, condition) = (g.block(&[]), g.condition());
-    g.leave_if(condition, true, (throws, &[]));
+    let throws = g.block(&[]);
+    let condition = g.condition();
+    g.leave_if(condition, throws, &[]);
     g.aside(throws, |g| g.raise());
 }
 
 fn thrower(g: &mut Generator) -> Callee {
     let callee = g.signature(I32, &[I32]);
-    define(g, callee, "internal", &mut |g, _| maybe_throw(g))
+    define_function(g, callee, "internal", |g, _| maybe_throw(g))
 }
 
 /// A call, perhaps through a pointer, that lets an exception pass.
 fn throwing_call(g: &mut Generator) {
-    let (callee, argument) = (thrower(g), g.value(I32));
-    let target =
-        if g.chance(50) { g.opaque(callee.symbol.address()) } else { callee.symbol.address() };
-    let result = inst!(g, I32, "call {}", g.call_text(&callee, target, &[argument]));
+    let callee = thrower(g);
+    let argument = g.value(I32);
+    let target = g.maybe_opaque(50, callee.symbol.address());
+    let result = g.call_indirect(&callee, target, &[argument]);
     g.offer(result);
 }
 
 /// A call with a cleanup that runs when it throws.
 fn cleaned_up_call(g: &mut Generator) {
     let callee = thrower(g);
-    let (pad, next, argument) = (g.block(&[]), g.block(&[]), g.value(I32));
-    let call = g.call_text(&callee, callee.symbol.address(), &[argument]);
-    let result =
-        inst!(g, I32, "invoke {call} to {:#} unwind {:#}", g.edge(next, &[]), g.edge(pad, &[]));
-    g.enter(next);
+    let pad = g.block(&[]);
+    let next = g.block(&[]);
+    let argument = g.value(I32);
+    let result = write_invoke(g, &callee, &[argument], next, pad.with(&[]));
     g.aside(pad, |g| {
         let exception = landing_pad(g);
         g.scoped(|g| g.any_templates(2));
-        g.observe(g.body.sum);
+        g.observe(g.body.checksum);
         emit!(g, "resume {exception:#}");
     });
     g.offer(result);

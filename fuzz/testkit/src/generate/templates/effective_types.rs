@@ -1,6 +1,6 @@
 //! Storage that is used again at another type, as C allows of allocated memory.
 //!
-//! Type tags promise only that a load does not read what a store of another type wrote. They leave
+//! TBAA tags say only that a load does not read what a store of another type wrote. They leave
 //! every store in its place. The accesses here are drawn at random and tried out, and each load
 //! gets a tag that fits what it will find.
 
@@ -20,6 +20,8 @@ pub const TEMPLATES: &[Template] = &[
 
 /// How many elements an access may lie past the counter's.
 const MAX_SHIFT: u64 = 3;
+/// How many pointers to the storage there are.
+const VIEWS: usize = 3;
 
 /// A type of the source language. All but `Char` are as wide as an element, and exclude each other.
 #[derive(Clone, Copy, PartialEq)]
@@ -66,32 +68,51 @@ impl SourceType {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Direction {
+    Load,
+    Store,
+}
+
+impl Direction {
+    fn random(g: &mut Generator, store_percent: u64) -> Self {
+        if g.chance(store_percent) { Self::Store } else { Self::Load }
+    }
+}
+
+/// How the address changes from one iteration to the next.
+#[derive(Clone, Copy, PartialEq)]
+enum Stride {
+    Invariant,
+    Consecutive,
+}
+
 #[derive(Clone, Copy)]
 struct Access {
-    is_store: bool,
+    direction: Direction,
     source_type: SourceType,
     /// Which of the pointers to the storage it goes through.
     view: usize,
-    /// It touches this element, plus the loop's counter if it moves.
+    /// It touches this element, plus the loop's counter if it is consecutive.
     shift: u64,
-    moves: bool,
+    stride: Stride,
     /// What must hold for it to run.
     guard: Option<Val>,
 }
 
 /// Accesses to an array, through pointers that no pass can tell to be equal.
-struct Plan {
+struct AccessList {
     element: Ty,
     storage: Region,
-    views: [Val; 3],
+    views: [Val; VIEWS],
     accesses: Vec<Access>,
 }
 
-impl Plan {
+impl AccessList {
     fn new(g: &mut Generator, trips: u64) -> Self {
         let element = g.pick(&[I8, I16, I32, I32, I64, I64]);
         let storage = g.local_region((trips + MAX_SHIFT) * g.size_of(element));
-        let mut views = [storage.base; 3];
+        let mut views = [storage.base; VIEWS];
         let mut last = storage.base;
         for view in &mut views {
             last = g.opaque(last);
@@ -101,28 +122,24 @@ impl Plan {
     }
 
     /// Adds an access. Most have a view of their own.
-    fn add(&mut self, g: &mut Generator, is_store: bool, moves: bool, most_shift: u64) {
-        let view = if g.chance(75) { self.accesses.len() % self.views.len() } else { 0 };
-        let shift = if g.chance(50) { 0 } else { g.below(most_shift + 1) };
-        let guard = g.chance(8).then(|| g.condition());
-        self.accesses.push(Access {
-            is_store,
-            source_type: SourceType::random(g),
-            view,
-            shift,
-            moves,
-            guard,
-        });
+    fn add(&mut self, g: &mut Generator, direction: Direction, stride: Stride, max_shift: u64) {
+        let view = if g.chance(75) { self.accesses.len() % VIEWS } else { 0 };
+        let shift = if g.chance(50) { 0 } else { g.below(max_shift + 1) };
+        let guard = if g.chance(8) { Some(g.condition()) } else { None };
+        let source_type = SourceType::random(g);
+        self.accesses.push(Access { direction, source_type, view, shift, stride, guard });
     }
 
     /// Adds a store that takes the place of the last one, by another pointer.
     fn overwrite(&mut self, g: &mut Generator) {
-        let Some(&last) = self.accesses.iter().rfind(|access| access.is_store) else { return };
+        let last_store = self.accesses.iter().rfind(|access| access.direction == Direction::Store);
+        let Some(&last) = last_store else { return };
         // A store that may not run stays in its loop while others leave it. Two that take turns can
         // both leave.
-        let take_turns = !last.moves && g.chance(40);
-        let guard = (!last.moves && !take_turns).then(|| g.condition());
-        let view = (last.view + 1) % self.views.len();
+        let is_invariant = last.stride == Stride::Invariant;
+        let take_turns = is_invariant && g.chance(40);
+        let guard = if is_invariant && !take_turns { Some(g.condition()) } else { None };
+        let view = (last.view + 1) % VIEWS;
         self.accesses.push(Access { source_type: SourceType::random(g), view, guard, ..last });
         if take_turns {
             self.accesses.push(last);
@@ -132,63 +149,72 @@ impl Plan {
     /// Gives another type to each load that could find bytes that it may not read.
     fn fit_loads(&mut self, trips: u64) {
         // The types that each element may have, and that each access may find.
-        let mut types = vec![Vec::new(); (trips + MAX_SHIFT) as usize];
+        let mut element_types = vec![Vec::new(); (trips + MAX_SHIFT) as usize];
         let mut found = vec![Vec::new(); self.accesses.len()];
         for trip in 0..trips {
             for (access, found) in self.accesses.iter().zip(&mut found) {
-                let possible =
-                    &mut types[(access.shift + if access.moves { trip } else { 0 }) as usize];
-                if !access.is_store {
+                let element = match access.stride {
+                    Stride::Invariant => access.shift,
+                    Stride::Consecutive => access.shift + trip,
+                };
+                let possible = &mut element_types[element as usize];
+                if access.direction == Direction::Load {
                     found.extend_from_slice(possible);
                     continue;
                 }
-                possible.retain(|&old| access.guard.is_some() && old != access.source_type);
+                if access.guard.is_none() {
+                    possible.clear();
+                }
+                possible.retain(|&old| old != access.source_type);
                 possible.push(access.source_type);
             }
         }
         for (access, found) in self.accesses.iter_mut().zip(found) {
             let fits =
-                |candidate: &SourceType| found.iter().all(|&written| candidate.reads(written));
-            let fitting = [access.source_type].into_iter().chain(found.iter().copied()).find(fits);
-            access.source_type = fitting.unwrap_or(SourceType::Char);
+                |candidate: SourceType| found.iter().all(|&written| candidate.reads(written));
+            if !fits(access.source_type) {
+                let fitting = found.iter().copied().find(|&candidate| fits(candidate));
+                access.source_type = fitting.unwrap_or(SourceType::Char);
+            }
         }
     }
 
     /// Writes the accesses, and returns `total` with all that they load added.
     fn write(&self, g: &mut Generator, counter: Option<Val>, filler: Val, mut total: Val) -> Val {
-        let (ty, stride) = (self.element, g.size_of(self.element));
+        let ty = self.element;
+        let size = g.size_of(ty);
+        let align = self.storage.align_at(size);
         let mut loaded = filler;
         for access in &self.accesses {
             let mut address = self.views[access.view];
-            if let Some(counter) = counter.filter(|_| access.moves) {
-                address = g.element("inbounds", address, stride, counter);
+            if access.stride == Stride::Consecutive
+                && let Some(counter) = counter
+            {
+                address = g.element("inbounds", address, size, counter);
             }
             if access.shift > 0 {
-                address = g.offset("inbounds", address, (access.shift * stride) as i64);
+                address = g.offset("inbounds", address, (access.shift * size) as i64);
             }
-            let place = format!(
-                "{address:#}, align {}, {}",
-                self.storage.align_at(stride),
-                access.source_type.tag()
-            );
-            let value = match g.below(7) {
-                0..3 => Val::int(ty, g.pick(&[0, -1])),
-                3 => filler,
-                4 => loaded,
-                _ => counter.map_or(total, |counter| g.convert(counter, ty)),
+            let place = format!("{address:#}, align {align}, {}", access.source_type.tag());
+            let value = match (g.below(7), counter) {
+                (0..3, _) => Val::int(ty, g.pick(&[0, -1])),
+                (3, _) => filler,
+                (4, _) => loaded,
+                (_, Some(counter)) => g.convert(counter, ty),
+                (_, None) => total,
             };
-            let mut run = |g: &mut Generator| {
-                if access.is_store {
+            let write_access = |g: &mut Generator| match access.direction {
+                Direction::Load => inst!(g, ty, "load {ty}, {place}"),
+                Direction::Store => {
                     emit!(g, "store {value:#}, {place}");
-                    return vec![filler];
+                    filler
                 }
-                vec![inst!(g, ty, "load {ty}, {place}")]
             };
             let result = match access.guard {
-                Some(guard) => g.triangle(guard, &[filler], &mut run)[0],
-                None => run(g)[0],
+                Some(guard) => g.triangle(guard, &[filler], |g| vec![write_access(g)])[0],
+                None => write_access(g),
             };
-            if !access.is_store {
+            if access.direction == Direction::Load {
                 loaded = result;
                 total = inst!(g, ty, "add {total:#}, {loaded}");
             }
@@ -200,47 +226,51 @@ impl Plan {
     fn check_storage(&self, g: &mut Generator) {
         let stride = g.size_of(self.element);
         for offset in (0..=MAX_SHIFT).map(|index| index * stride) {
-            let place =
-                self.storage.at(g.offset("inbounds", self.storage.base, offset as i64), offset);
+            let place = g.subregion(self.storage, offset);
             let value = g.load(self.element, place);
-            g.check(value);
+            g.add_to_checksum(value);
         }
     }
 }
 
-/// Streams that follow each other through the storage, and cells that stay in place.
+/// Consecutive accesses that follow each other through the storage, and loop-invariant ones.
 fn reuse_in_loop(g: &mut Generator) {
     let wanted = g.pick(&[5, 19, 37]);
-    let (count, trips) = g.trip_count(wanted);
-    let mut plan = Plan::new(g, trips);
-    let moving_percent = g.pick(&[100, 100, 100, 50, 0, 0]);
+    let count = g.trip_count(wanted);
+    let mut list = AccessList::new(g, count.max);
+    let consecutive_percent = g.pick(&[100, 100, 100, 50, 0, 0]);
     let is_overwritten = g.chance(50);
-    for index in 0..g.between(2, 3) - i64::from(is_overwritten) {
-        let (is_store, moves) = (index == 0 || g.chance(50), g.chance(moving_percent));
-        plan.add(g, is_store, moves, MAX_SHIFT);
+    let accesses = if is_overwritten { g.between(1, 2) } else { g.between(2, 3) };
+    for index in 0..accesses {
+        let direction = if index == 0 { Direction::Store } else { Direction::random(g, 50) };
+        let stride =
+            if g.chance(consecutive_percent) { Stride::Consecutive } else { Stride::Invariant };
+        list.add(g, direction, stride, MAX_SHIFT);
     }
-    g.shuffle(&mut plan.accesses);
+    g.shuffle(&mut list.accesses);
     if is_overwritten {
-        plan.overwrite(g);
+        list.overwrite(g);
     }
-    plan.fit_loads(trips);
-    let (filler, zero) = (g.value(plan.element), Val::int(plan.element, 0));
-    let total = g.for_loop((count, trips), &[zero], &mut |g, index, carried| {
-        vec![plan.write(g, Some(index), filler, carried[0])]
+    list.fit_loads(count.max);
+    let filler = g.value(list.element);
+    let total = g.for_loop(count, &[Val::int(list.element, 0)], |g, index, carried| {
+        vec![list.write(g, Some(index), filler, carried[0])]
     });
     g.offer(total[0]);
-    plan.check_storage(g);
+    list.check_storage(g);
 }
 
+/// Accesses to two elements, in straight-line code.
 fn reuse_in_line(g: &mut Generator) {
-    let mut plan = Plan::new(g, 1);
+    let mut list = AccessList::new(g, 1);
     for _ in 0..g.between(3, 7) {
-        let is_store = g.chance(60);
-        plan.add(g, is_store, false, 1);
+        let direction = Direction::random(g, 60);
+        list.add(g, direction, Stride::Invariant, 1);
     }
-    plan.fit_loads(1);
-    let (filler, start) = (g.value(plan.element), g.value(plan.element));
-    let total = plan.write(g, None, filler, start);
+    list.fit_loads(1);
+    let filler = g.value(list.element);
+    let start = g.value(list.element);
+    let total = list.write(g, None, filler, start);
     g.offer(total);
-    plan.check_storage(g);
+    list.check_storage(g);
 }

@@ -15,20 +15,22 @@ pub const TEMPLATES: &[Template] = &[
 ];
 
 fn arithmetic(g: &mut Generator) {
+    const OPS: &[&str] = &["fadd", "fadd", "fsub", "fsub", "fmul", "fmul", "fdiv", "fneg", "frem"];
     let ty = g.floats_type();
-    let mut args = [g.variable(ty), g.value(ty)];
-    g.shuffle(&mut args);
-    let result =
-        match g.pick(&["fadd", "fadd", "fsub", "fsub", "fmul", "fmul", "fdiv", "fneg", "frem"]) {
-            "fneg" => inst!(g, ty, "fneg {:#}", args[0]),
-            op => inst!(g, ty, "{op} {:#}, {}", args[0], args[1]),
-        };
+    let variable = g.variable(ty);
+    let other = g.value(ty);
+    let [a, b] = g.either_order(variable, other);
+    let result = match g.pick(OPS) {
+        "fneg" => inst!(g, ty, "fneg {a:#}"),
+        op => inst!(g, ty, "{op} {a:#}, {b}"),
+    };
     g.offer(result);
 }
 
 fn comparison(g: &mut Generator) {
     let ty = g.floats_type();
-    let (mut a, b) = (g.variable(ty), g.value(ty));
+    let mut a = g.variable(ty);
+    let b = g.value(ty);
     if g.chance(40) {
         // 0 / 0 on some inputs, and 1 on the others.
         let bit = inst!(g, ty, "uitofp {:#} to {ty}", g.bounded(ty.ints(32), 2));
@@ -48,33 +50,20 @@ fn comparison(g: &mut Generator) {
     g.offer(result);
 }
 
+/// Between floats and integers, or between floats of two widths.
 fn conversion(g: &mut Generator) {
     let ty = g.floats_type();
-    let ints = if ty.lanes().is_some() { ty.ints(g.plain_type().bits()) } else { g.int_type() };
-    let (value, sign) = (g.variable(ty), g.pick(&["s", "u"]));
+    let ints = if ty.is_vector() { ty.ints(g.plain_type().bits()) } else { g.int_type() };
+    let value = g.variable(ty);
+    let sign = g.pick(&[Signedness::Signed, Signedness::Unsigned]);
     let result = match g.below(4) {
-        0 => inst!(g, ty, "{sign}itofp {:#} to {ty}", g.variable(ints)),
-        1 => g.intrinsic(ints, &format!("fpto{sign}i.sat"), &[ints, ty], &[value]),
-        2 if ints.bits() > 1 => {
-            // Out of range, the result is poison.
-            let limit = inst!(g, ty, "uitofp {:#} to {ty}", highest_bit(g, ints, sign == "s"));
-            let magnitude = g.intrinsic(ty, "fabs", &[ty], &[value]);
-            let fits = inst!(g, ty.ints(1), "fcmp olt {magnitude:#}, {limit}");
-            let number = inst!(
-                g,
-                ints,
-                "fpto{sign}i {:#} to {ints}",
-                if sign == "s" { value } else { magnitude }
-            );
-            inst!(g, ints, "select {fits:#}, {number:#}, {:#}", g.value(ints))
-        }
+        0 => inst!(g, ty, "{}itofp {:#} to {ty}", sign.letter(), g.variable(ints)),
+        1 => g.intrinsic(ints, &format!("fpto{}i.sat", sign.letter()), &[ints, ty], &[value]),
+        2 if ints.bits() > 1 => to_integer_if_in_range(g, value, ints, sign),
         _ => {
-            let other = ty.floats(if ty.lanes().is_some() {
-                g.pick(&[32, 64])
-            } else {
-                g.float_type().bits()
-            });
-            match other.bits().cmp(&ty.bits()) {
+            let bits = if ty.is_vector() { g.pick(&[32, 64]) } else { g.float_type().bits() };
+            let other = ty.floats(bits);
+            match bits.cmp(&ty.bits()) {
                 std::cmp::Ordering::Less => inst!(g, other, "fptrunc {value:#} to {other}"),
                 std::cmp::Ordering::Equal => value,
                 std::cmp::Ordering::Greater => inst!(g, other, "fpext {value:#} to {other}"),
@@ -84,16 +73,46 @@ fn conversion(g: &mut Generator) {
     g.offer(result);
 }
 
-/// A power of two, or one and a half times one, that every smaller magnitude fits the type below.
-fn highest_bit(g: &mut Generator, ty: Ty, signed: bool) -> Val {
-    let int = |value| Val::int(ty, value);
-    let (digits, shift) = if signed { (1, ty.bits() - 1) } else { (3, ty.bits() - 2) };
-    inst!(g, ty, "shl {:#}, {}", int(digits), int(shift.into()))
+#[derive(Clone, Copy)]
+enum Signedness {
+    Signed,
+    Unsigned,
+}
+
+impl Signedness {
+    /// As in `fptosi` and `fptoui`.
+    fn letter(self) -> char {
+        match self {
+            Self::Signed => 's',
+            Self::Unsigned => 'u',
+        }
+    }
+}
+
+/// `fptosi` or `fptoui`, and another value where that is out of range and so poison.
+fn to_integer_if_in_range(g: &mut Generator, value: Val, ints: Ty, sign: Signedness) -> Val {
+    let ty = value.ty;
+    // The limit is half or three quarters of 2^bits, which are exact as floats.
+    let (digits, shift) = match sign {
+        Signedness::Signed => (0b1, ints.bits() - 1),
+        Signedness::Unsigned => (0b11, ints.bits() - 2),
+    };
+    let limit =
+        inst!(g, ints, "shl {:#}, {}", Val::int(ints, digits), Val::int(ints, shift.into()));
+    let limit = inst!(g, ty, "uitofp {limit:#} to {ty}");
+    let magnitude = g.intrinsic(ty, "fabs", &[ty], &[value]);
+    let fits = inst!(g, ty.ints(1), "fcmp olt {magnitude:#}, {limit}");
+    let number = match sign {
+        Signedness::Signed => inst!(g, ints, "fptosi {value:#} to {ints}"),
+        Signedness::Unsigned => inst!(g, ints, "fptoui {magnitude:#} to {ints}"),
+    };
+    inst!(g, ints, "select {fits:#}, {number:#}, {:#}", g.value(ints))
 }
 
 fn intrinsic(g: &mut Generator) {
     let ty = g.floats_type();
-    let (a, b) = (g.variable(ty), g.value(ty));
+    let a = g.variable(ty);
+    let b = g.value(ty);
     let (names, args): (&[&str], _) = match g.below(6) {
         0 if ty.bits() <= 64 => (&["sqrt"], vec![a]),
         1 => (&["minimum", "maximum", "minimumnum", "maximumnum"], vec![a, b]),

@@ -5,13 +5,14 @@
 //! for. These take any path through any type, and show where it leads by an access, by a second
 //! spelling of it, or by its distance from the base.
 
-use super::addresses::{access, base};
+use super::addresses::{ACCESS_BYTES, access, unknown_base};
 use super::{Template, template};
 use crate::generate::Feature::{OddIntegers, Vectors, WideIntegers};
 use crate::generate::memory::Region;
-use crate::generate::syntax::{Form, I8, I16, I32, I64, PTR, Ty, Val, list};
+use crate::generate::syntax::{I8, I16, I32, I64, PTR, Ty, Val, list};
 use crate::generate::writer::Generator;
 
+/// The passes that take an address apart into a base, indices and an offset.
 const DECOMPOSERS: &[&str] = &["sink-addresses", "separate-offsets", "simplify"];
 
 pub const TEMPLATES: &[Template] = &[
@@ -41,31 +42,29 @@ const ELEMENTS: &[Ty] = &[
     I48,
     Ty::Float(80),
     Ty::Float(80),
-    Ty::Ints(3, 8),
-    Ty::Ints(3, 32),
-    Ty::Ints(3, 32),
-    Ty::Ints(4, 16),
-    Ty::Ints(4, 1),
+    Ty::IntVector(3, 8),
+    Ty::IntVector(3, 32),
+    Ty::IntVector(3, 32),
+    Ty::IntVector(4, 16),
+    Ty::IntVector(4, 1),
     Ty::Struct(&[]),
     Ty::Struct(&[I32, I8]),
     Ty::Struct(&[I8, I64, I16]),
-    Ty::Struct(&[I8, Ty::Array(2, &I24), Ty::Ints(3, 16)]),
+    Ty::Struct(&[I8, Ty::Array(2, &I24), Ty::IntVector(3, 16)]),
     PACKED,
     Ty::Packed(&[I8, I24, I16]),
     Ty::Array(0, &I32),
     Ty::Array(3, &I24),
     Ty::Array(2, &I48),
     Ty::Array(2, &Ty::Float(80)),
-    Ty::Array(3, &Ty::Ints(3, 8)),
+    Ty::Array(3, &Ty::IntVector(3, 8)),
     Ty::Array(3, &PACKED),
     Ty::Array(2, &Ty::Array(3, &I16)),
     Ty::Array(2, &Ty::Array(2, &I24)),
-    Ty::Array(2, &Ty::Ints(3, 32)),
+    Ty::Array(2, &Ty::IntVector(3, 32)),
 ];
 
-/// The most bytes that [`access`] touches.
-const ACCESS_BYTES: i64 = 4;
-/// How far a second use of a path may start from the first.
+/// How many bytes a second use of a path may start from the first.
 const MAX_SHIFT: i64 = 8;
 
 /// Where the indices of a path may lead.
@@ -99,7 +98,7 @@ struct Term {
 
 impl Path {
     /// A random path. With `lanes`, the first index is a vector.
-    fn new(g: &mut Generator, reach: Reach, lanes: Option<u32>) -> Self {
+    fn random(g: &mut Generator, reach: Reach, lanes: Option<u32>) -> Self {
         let available: Vec<_> = ELEMENTS.iter().copied().filter(|&ty| g.has_type(ty)).collect();
         let element = g.pick(&available);
         let mut path = Self {
@@ -119,7 +118,7 @@ impl Path {
                     path.step_into(g, current, fields)
                 }
                 Ty::Array(_, &inner) => path.step_over(g, inner, reach, None),
-                Ty::Ints(_, 8 | 16 | 32) => path.step_over(g, current.scalar(), reach, None),
+                Ty::IntVector(_, 8 | 16 | 32) => path.step_over(g, current.scalar(), reach, None),
                 _ => break,
             };
         }
@@ -148,8 +147,10 @@ impl Path {
     ) -> Ty {
         let stride = g.size_of(element) as i64;
         let bits = index_bits(g);
-        let ty =
-            lanes.map_or(Ty::Int(bits), |lanes| Ty::Ints(lanes, bits.next_power_of_two().min(64)));
+        let ty = match lanes {
+            Some(lanes) => Ty::IntVector(lanes, bits.next_power_of_two().min(64)),
+            None => Ty::Int(bits),
+        };
         let index = match reach {
             Reach::Near | Reach::NearConstant => self.near_index(g, reach, ty, stride),
             Reach::Anywhere => g.value(ty),
@@ -167,15 +168,10 @@ impl Path {
             (Val::int(ty, number), number)
         } else {
             let count = g.pick(&[2, 4]);
-            let mut unsigned = g.bounded(ty, count);
-            if g.chance(40) {
-                unsigned = g.opaque(unsigned);
-            }
-            let mut index = inst!(g, ty, "add {unsigned:#}, {}", Val::int(ty, low));
-            if g.chance(30) {
-                index = g.opaque(index);
-            }
-            (index, low + count as i64 - 1)
+            let unsigned = g.bounded(ty, count);
+            let unsigned = g.maybe_opaque(40, unsigned);
+            let index = inst!(g, ty, "add {unsigned:#}, {}", Val::int(ty, low));
+            (g.maybe_opaque(30, index), low + count as i64 - 1)
         };
         self.lowest += low * stride;
         self.highest += high.max(0) * stride;
@@ -185,10 +181,15 @@ impl Path {
 
     /// A pointer from which the path stays within writable memory.
     fn start(&self, g: &mut Generator) -> Val {
-        let object = base(g, (self.highest - self.lowest + MAX_SHIFT + ACCESS_BYTES) as u64);
+        let object = unknown_base(g, self.extent() + MAX_SHIFT as u64);
         let flags = g.forward_flags();
         let start = g.offset(flags, object, -self.lowest);
-        if g.chance(40) { g.opaque(start) } else { start }
+        g.maybe_opaque(40, start)
+    }
+
+    /// How many bytes an access through the path may touch.
+    fn extent(&self) -> u64 {
+        (self.highest - self.lowest) as u64 + ACCESS_BYTES
     }
 
     /// Any flags that hold from [`Self::start`].
@@ -200,7 +201,12 @@ impl Path {
     }
 
     /// `base` comes with its type.
-    fn write(&self, g: &mut Generator, flags: &str, base: &str) -> Val {
+    fn write(&self, g: &mut Generator, flags: &str, base: Val) -> Val {
+        self.write_from(g, flags, &format!("{base:#}"))
+    }
+
+    /// The same for a base that comes as text, with its type.
+    fn write_from(&self, g: &mut Generator, flags: &str, base: &str) -> Val {
         inst!(g, PTR, "getelementptr {flags} {}, {base}, {}", self.element, list(&self.indices))
     }
 
@@ -209,7 +215,8 @@ impl Path {
         let ty = g.address_type();
         let mut address = g.offset("", base, self.field_bytes);
         for &Term { index, stride } in &self.terms {
-            let bytes = inst!(g, ty, "mul {:#}, {stride}", g.resize("sext", index, ty));
+            let index = g.resize("sext", index, ty);
+            let bytes = inst!(g, ty, "mul {index:#}, {stride}");
             address = inst!(g, PTR, "getelementptr i8, {address:#}, {bytes:#}");
         }
         address
@@ -228,79 +235,74 @@ fn index_bits(g: &mut Generator) -> u32 {
 /// An access through a path, perhaps in another block, and perhaps one from a nearby start that can
 /// share its indices.
 fn accessed_path(g: &mut Generator) {
-    let mut path = Path::new(g, Reach::Near, None);
+    let mut path = Path::random(g, Reach::Near, None);
     let start = path.start(g);
     let flags = path.flags(g);
-    let (first, address_bits) = (path.indices[0], g.address_type().bits());
+    let first = path.indices[0];
+    let address_bits = g.address_type().bits();
     if flags.is_empty() && first.ty.bits() > address_bits {
         // The bits beyond those of an address do not count.
         path.indices[0] = inst!(g, first.ty, "xor {first:#}, {}", 5u128 << address_bits);
     }
-    let address = path.write(g, flags, &format!("{start:#}"));
+    let address = path.write(g, flags, start);
     if g.chance(40) {
         let shift = g.between(1, MAX_SHIFT);
         let nearby = g.offset(flags, start, shift);
-        let neighbour = path.write(g, flags, &format!("{nearby:#}"));
+        let neighbour = path.write(g, flags, nearby);
         access(g, neighbour);
     }
     if g.chance(60) {
-        return access(g, address);
-    }
-    let condition = g.condition();
-    g.triangle(condition, &[], &mut |g| {
         access(g, address);
-        Vec::new()
-    });
+    } else {
+        let condition = g.condition();
+        g.if_then(condition, |g| access(g, address));
+    }
 }
 
 /// A store through a path and one through its offset in bytes, which only a wrong decomposition
 /// tells apart.
 fn two_spellings(g: &mut Generator) {
-    let path = Path::new(g, Reach::Near, None);
+    let path = Path::random(g, Reach::Near, None);
     let start = path.start(g);
     let flags = path.flags(g);
-    let mut addresses =
-        [path.write(g, flags, &format!("{start:#}")), path.write_in_bytes(g, start)];
-    g.shuffle(&mut addresses);
-    let places = addresses.map(|base| Region { base, size: 1, align: 1, writable: true });
-    for place in places {
-        let value = g.value(I8);
-        g.store(value, place);
-    }
-    let last = g.load(I8, places[0]);
-    g.offer(last);
+    let typed = path.write(g, flags, start);
+    let in_bytes = path.write_in_bytes(g, start);
+    let [first, second] = g.either_order(typed, in_bytes).map(|base| Region::unaligned(base, 1));
+    g.store_any(I8, first);
+    g.store_any(I8, second);
+    g.offer_load(I8, first);
 }
 
 /// How far a path leads, with indices of any size.
 fn distance(g: &mut Generator) {
-    let path = Path::new(g, Reach::Anywhere, None);
-    let (start, ty) = (base(g, 1), g.address_type());
-    let address = path.write(g, "", &format!("{start:#}"));
-    let [to, from] = [address, start].map(|pointer| inst!(g, ty, "ptrtoint {pointer:#} to {ty}"));
-    let bytes = inst!(g, ty, "sub {to:#}, {from}");
+    let path = Path::random(g, Reach::Anywhere, None);
+    let start = unknown_base(g, 1);
+    let address = path.write(g, "", start);
+    let to = g.address_of(address);
+    let from = g.address_of(start);
+    let bytes = inst!(g, to.ty, "sub {to:#}, {from}");
     g.offer(bytes);
 }
 
 /// A path through a variable as a constant expression, in an instruction or in another variable's
 /// initializer.
 fn constant_expression(g: &mut Generator) {
-    let path = Path::new(g, Reach::NearConstant, None);
-    let (variable, size) = (g.fresh_symbol(), path.highest - path.lowest + ACCESS_BYTES);
-    let content = g.constant(Ty::Array(size as u32, &I8));
+    let path = Path::random(g, Reach::NearConstant, None);
+    let variable = g.fresh_symbol();
+    let content = g.constant(Ty::Array(path.extent() as u32, &I8));
     g.declare(format!("{variable} = internal global {content:#}"));
-    let start = Val { ty: PTR, form: Form::Symbol(variable, -path.lowest as u64) };
-    let expression = format!(
-        "getelementptr {} ({}, {start:#}, {})",
-        path.flags(g),
-        path.element,
-        list(&path.indices)
-    );
+    let start = variable.address_at(-path.lowest as u64);
+    let flags = path.flags(g);
+    let indices = list(&path.indices);
+    let expression = format!("getelementptr {flags} ({}, {start:#}, {indices})", path.element);
     let value = if g.chance(50) {
         inst!(g, I32, "load i32, ptr {expression}, align 1")
     } else {
-        let (holder, kind) = (g.fresh_symbol(), g.pick(&["global", "internal constant"]));
+        let holder = g.fresh_symbol();
+        let kind = g.pick(&["global", "internal constant"]);
         g.declare(format!("{holder} = {kind} ptr {expression}"));
-        inst!(g, I32, "load i32, {:#}, align 1", inst!(g, PTR, "load ptr, ptr {holder}"))
+        let address = inst!(g, PTR, "load ptr, ptr {holder}");
+        inst!(g, I32, "load i32, {address:#}, align 1")
     };
     g.offer(value);
 }
@@ -309,30 +311,28 @@ fn constant_expression(g: &mut Generator) {
 fn vector_of_addresses(g: &mut Generator) {
     let lanes = g.pick(&[2, 2, 3, 4]);
     let has_vector_index = g.chance(75);
-    let path = Path::new(g, Reach::Near, has_vector_index.then_some(lanes));
+    let path = Path::random(g, Reach::Near, has_vector_index.then_some(lanes));
     let start = path.start(g);
     let flags = path.flags(g);
+    // `Ty` has no vectors of pointers, so these values say `PTR` and their type is spelled out.
     let pointers = format!("<{lanes} x ptr>");
+    let mask = format!("<{lanes} x i32> zeroinitializer");
     let one = inst!(g, PTR, "insertelement {pointers} poison, {start:#}, i32 0");
-    let starts = inst!(
-        g,
-        PTR,
-        "shufflevector {pointers} {one}, {pointers} poison, <{lanes} x i32> zeroinitializer"
-    );
-    let base = if has_vector_index && g.chance(60) {
-        format!("{start:#}")
+    let starts = inst!(g, PTR, "shufflevector {pointers} {one}, {pointers} poison, {mask}");
+    let addresses = if has_vector_index && g.chance(60) {
+        path.write(g, flags, start)
     } else {
-        format!("{pointers} {starts}")
+        path.write_from(g, flags, &format!("{pointers} {starts}"))
     };
-    let addresses = path.write(g, flags, &base);
     if g.chance(50) {
-        let address =
-            inst!(g, PTR, "extractelement {pointers} {addresses}, i32 {}", g.below(lanes.into()));
-        return access(g, address);
+        let lane = g.below(lanes.into());
+        let address = inst!(g, PTR, "extractelement {pointers} {addresses}, i32 {lane}");
+        access(g, address);
+    } else {
+        let ty = Ty::IntVector(lanes, g.address_type().bits());
+        let to = inst!(g, ty, "ptrtoint {pointers} {addresses} to {ty}");
+        let from = inst!(g, ty, "ptrtoint {pointers} {starts} to {ty}");
+        let bytes = inst!(g, ty, "sub {to:#}, {from}");
+        g.offer(bytes);
     }
-    let ty = Ty::Ints(lanes, g.address_type().bits());
-    let [to, from] =
-        [addresses, starts].map(|vector| inst!(g, ty, "ptrtoint {pointers} {vector} to {ty}"));
-    let bytes = inst!(g, ty, "sub {to:#}, {from}");
-    g.offer(bytes);
 }

@@ -5,7 +5,7 @@
 use super::{Template, template};
 use crate::generate::Feature::Floats;
 use crate::generate::memory::Region;
-use crate::generate::syntax::{F32, F64, Form, I1, I8, I32, I64, PTR, Symbol, Ty, Val, list};
+use crate::generate::syntax::{F32, F64, I1, I8, I32, I64, PTR, Symbol, Ty, Val, list};
 use crate::generate::writer::Generator;
 
 const LIBRARY: &[&str] = &["library-calls", "library-attributes"];
@@ -27,8 +27,8 @@ const STRING_BYTES: u64 = 16;
 const BUFFER_BYTES: u64 = 40;
 
 fn call(g: &mut Generator, result: Ty, name: &str, args: &[Val]) -> Val {
-    g.declare(format!("declare {result} @{name}({})", list(args.iter().map(|arg| arg.ty))));
-    inst!(g, result, "call {result} @{name}({})", list(args))
+    let call = g.library_call(&result.to_string(), name, args);
+    g.inst(result, &call)
 }
 
 /// A `size_t` of at most `most`, and most often just that.
@@ -49,8 +49,8 @@ fn string(g: &mut Generator) -> Val {
         0 | 1 => {
             let region = g.local_region(STRING_BYTES);
             let length = g.below(STRING_BYTES);
-            let end = g.offset("inbounds", region.base, length as i64);
-            g.store(Val::int(I8, 0), region.at(end, length));
+            let end = g.subregion(region, length);
+            g.store(Val::int(I8, 0), end);
             region.base
         }
         2 => {
@@ -67,7 +67,7 @@ fn string(g: &mut Generator) -> Val {
         }
         _ => {
             define_bytes(g, texts, "private constant", TEXTS);
-            Val { ty: PTR, form: Form::Symbol(texts, g.below(TEXTS.len() as u64)) }
+            texts.address_at(g.below(TEXTS.len() as u64))
         }
     }
 }
@@ -78,21 +78,24 @@ fn offer_sign(g: &mut Generator, order: Val, predicates: &[&str]) {
     g.offer(test);
 }
 
+/// `memcmp` or `bcmp`, often of bytes that are nearly the same.
 fn compare_memory(g: &mut Generator) {
     let size = g.pick(&[0, 1, 2, 3, 4, 7, 8, 8, 11, 16, 31, 32, 33]);
-    let (a, length) = (g.place(size, false), length(g, size));
+    let a = g.readable_place(size);
+    let length = length(g, size);
     let b = if size > 0 && g.chance(60) {
         // A copy that differs in one byte at most.
         let copy = g.local_region(size);
-        g.transfer("memcpy", copy, a, Val::int(I64, size as i64));
+        g.memcpy(copy, a, Val::int(I64, size as i64));
         let offset = g.below(size);
-        let (address, byte) = (g.offset("inbounds", copy.base, offset as i64), g.value(I8));
+        let place = g.subregion(copy, offset);
+        let byte = g.value(I8);
         if g.chance(75) {
-            g.store(byte, copy.at(address, offset));
+            g.store(byte, place);
         }
         copy
     } else {
-        g.place(size, false)
+        g.readable_place(size)
     };
     let name = g.pick(&["memcmp", "memcmp", "bcmp"]);
     let order = call(g, I32, name, &[a.base, b.base, length]);
@@ -102,11 +105,12 @@ fn compare_memory(g: &mut Generator) {
 /// `memcpy`, `memmove` and `memset`, and their checked forms with a limit that suffices.
 fn write_memory(g: &mut Generator) {
     let size = g.pick(&[1, 2, 3, 4, 8, 16, 24]);
-    let (to, length) = (g.place(size, true), length(g, size));
+    let to = g.writable_place(size);
+    let length = length(g, size);
     let name = g.pick(&["memcpy", "memmove", "memset"]);
     let source = match name {
         "memcpy" => g.local_region(size).base,
-        "memmove" => g.place(size, false).base,
+        "memmove" => g.readable_place(size).base,
         _ => g.value(I32),
     };
     let result = if g.chance(60) {
@@ -115,41 +119,39 @@ fn write_memory(g: &mut Generator) {
         let limit = Val::int(length.ty, g.pick(&[size as i64, size as i64, -1]));
         call(g, PTR, &format!("__{name}_chk"), &[to.base, source, length, limit])
     };
-    let first = g.load(I8, Region { base: result, ..to });
-    g.offer(first);
+    g.offer_load(I8, Region { base: result, ..to });
 }
 
+/// A function that measures, compares or searches strings.
 fn read_string(g: &mut Generator) {
-    let (text, size) = (string(g), g.address_type());
-    let name = g.pick(&[
+    const NAMES: &[&str] = &[
         "strlen", "strlen", "strcmp", "strcmp", "strncmp", "strspn", "strchr", "strrchr", "strstr",
-    ]);
-    let second = match name {
-        "strlen" => {
-            let length = call(g, size, name, &[text]);
-            return g.offer(length);
-        }
-        "strchr" | "strrchr" => Val::int(I32, g.pick(&[0, b'e'.into(), b'n'.into(), 0x1ff])),
-        _ => string(g),
-    };
+    ];
+    // Only the low byte of a character counts, so the last finds `\xff`.
+    const CHARACTERS: &[i64] = &[0, b'e' as i64, b'n' as i64, 0x1ff];
+    let size_type = g.address_type();
+    let mut args = vec![string(g)];
+    let name = g.pick(NAMES);
+    match name {
+        "strlen" => {}
+        "strchr" | "strrchr" => args.push(Val::int(I32, g.pick(CHARACTERS))),
+        "strncmp" => args.extend([string(g), length(g, 3)]),
+        _ => args.push(string(g)),
+    }
     match name {
         "strcmp" | "strncmp" => {
-            let mut args = vec![text, second];
-            if name == "strncmp" {
-                args.push(length(g, 3));
-            }
             let order = call(g, I32, name, &args);
             offer_sign(g, order, &["eq", "ne", "slt", "sgt"]);
         }
-        "strspn" => {
-            let length = call(g, size, name, &[text, second]);
+        "strlen" | "strspn" => {
+            let length = call(g, size_type, name, &args);
             g.offer(length);
         }
         _ => {
-            let found = call(g, PTR, name, &[text, second]);
+            let found = call(g, PTR, name, &args);
             let is_found = inst!(g, I1, "icmp ne {found:#}, null");
-            let rest = g.triangle(is_found, &[Val::int(size, -1)], &mut |g| {
-                vec![call(g, size, "strlen", &[found])]
+            let rest = g.triangle(is_found, &[Val::int(size_type, -1)], |g| {
+                vec![call(g, size_type, "strlen", &[found])]
             });
             g.offer(rest[0]);
         }
@@ -159,13 +161,13 @@ fn read_string(g: &mut Generator) {
 /// `strcpy` or `sprintf` into a buffer, which then shows the text, its terminator and what was left
 /// alone.
 fn write_string(g: &mut Generator) {
-    let (buffer, text) = (g.local_region(BUFFER_BYTES), string(g));
+    let buffer = g.local_region(BUFFER_BYTES);
+    let text = string(g);
     if g.chance(35) {
         let result = call(g, PTR, "strcpy", &[buffer.base, text]);
-        let first = g.load(I8, Region { base: result, ..buffer });
-        g.offer(first);
+        g.offer_load(I8, Region { base: result, ..buffer });
     } else {
-        let (format, mut args) = match g.below(6) {
+        let (format, values) = match g.below(6) {
             0 => (g.pick(&["", "plain", "100%%"]), Vec::new()),
             1 => (g.pick(&["%d", "%x", "%c"]), vec![g.value(I32)]),
             2 => (g.pick(&["%s\n", "%.2s", "%9s", "plain"]), vec![text]),
@@ -174,15 +176,14 @@ fn write_string(g: &mut Generator) {
         };
         let symbol = g.fresh_symbol();
         define_bytes(g, symbol, "private constant", &[format.as_bytes(), b"\0"].concat());
-        args.splice(..0, [buffer.base, symbol.address()]);
-        g.declare("declare i32 @sprintf(ptr, ptr, ...)".into());
+        let args = [vec![buffer.base, symbol.address()], values].concat();
+        g.declare("declare i32 @sprintf(ptr, ptr, ...)");
         let length = inst!(g, I32, "call i32 (ptr, ptr, ...) @sprintf({})", list(args));
         g.offer(length);
     }
     for offset in [0, 8] {
-        let address = g.offset("inbounds", buffer.base, offset as i64);
-        let word = g.load(I64, buffer.at(address, offset));
-        g.offer(word);
+        let word = g.subregion(buffer, offset);
+        g.offer_load(I64, word);
     }
 }
 
@@ -191,16 +192,13 @@ fn reallocate(g: &mut Generator) {
     let size = g.address_type();
     let base = call(g, PTR, "calloc", &[Val::int(size, 2), Val::int(size, 8)]);
     let mut region = Region { base, size: 16, align: 8, writable: true };
-    let value = g.value(I32);
-    g.store(value, region);
+    g.store_any(I32, region);
     if g.chance(60) {
         let larger = Val::int(size, g.pick(&[16, 24, 200]));
         region.base = call(g, PTR, "realloc", &[base, larger]);
     }
-    let word = g.load(I64, region);
-    g.offer(word);
-    g.declare("declare void @free(ptr) nounwind willreturn".into());
-    emit!(g, "call void @free({:#})", region.base);
+    g.offer_load(I64, region);
+    g.free(region.base);
 }
 
 /// `sqrt` and `fmod`, which round correctly, and `pow` where it need not round. A call may promise
@@ -211,18 +209,18 @@ fn mathematics(g: &mut Generator) {
     let args = match name {
         "pow" => {
             let base = inst!(g, ty, "sitofp {:#} to {ty}", g.variable(I8));
-            vec![base, Val::word(ty, g.pick(&["0.0", "1.0", "2.0", "2.0", "3.0"]))]
+            vec![base, Val::literal(ty, g.pick(&["0.0", "1.0", "2.0", "2.0", "3.0"]))]
         }
         "fmod" => vec![number(g, ty), number(g, ty)],
         _ => vec![number(g, ty)],
     };
     let suffix = if ty == F32 { "f" } else { "" };
-    g.declare(format!("declare {ty} @{name}{suffix}({})", list(args.iter().map(|arg| arg.ty))));
-    let result =
-        inst!(g, ty, "call {ty} @{name}{suffix}({}) {}", list(args), g.maybe(50, "memory(none)"));
+    let call = g.library_call(&ty.to_string(), &format!("{name}{suffix}"), &args);
+    let result = inst!(g, ty, "{call} {}", g.maybe(50, "memory(none)"));
     g.offer(result);
 }
 
+/// A float that is no NaN.
 fn number(g: &mut Generator, ty: Ty) -> Val {
     let value = g.variable(ty);
     g.without_nan(value)

@@ -5,6 +5,7 @@
 //! them.
 
 use super::{Template, template};
+use crate::generate::flow::Arm;
 use crate::generate::memory::Region;
 use crate::generate::syntax::{I1, I8, I32, I64, PTR, VOID, Val};
 use crate::generate::writer::Generator;
@@ -17,13 +18,22 @@ const BUFFER_WORDS: u64 = 25;
 /// How much of its caller's memory the function gets.
 const OUTER_BYTES: u64 = 16;
 
-/// Gets the memory that the helper works on, and a way to write its conditional jump.
-type HelperBody = fn(&mut Generator, Region, &dyn Fn(&mut Generator));
+/// What a function does to the memory that it is given, around its conditional jump.
+#[derive(Clone, Copy)]
+enum Helper {
+    /// Changes it, and then may jump.
+    Update,
+    /// Fills it, may jump, and then finishes it.
+    Construct,
+}
 
+/// Which pair of functions sets the jump point and jumps to it.
 #[derive(Clone, Copy)]
 enum Flavor {
-    /// The names of the two functions.
-    Library(&'static str, &'static str),
+    Library {
+        set: &'static str,
+        jump: &'static str,
+    },
     /// `sigsetjmp`, which has a second parameter.
     Signals,
     /// `__builtin_setjmp`.
@@ -33,24 +43,21 @@ enum Flavor {
 impl Flavor {
     fn set_jump(self, g: &mut Generator, buffer: Val) -> Val {
         match self {
-            Self::Library(name, _) => {
+            Self::Library { set: name, .. } => {
                 g.declare(format!("declare i32 @{name}(ptr) nounwind returns_twice"));
                 inst!(g, I32, "call i32 @{name}({buffer:#}) {}", g.maybe(80, "returns_twice"))
             }
             Self::Signals => {
-                g.declare("declare i32 @__sigsetjmp(ptr, i32) nounwind returns_twice".into());
+                g.declare("declare i32 @__sigsetjmp(ptr, i32) nounwind returns_twice");
                 inst!(g, I32, "call i32 @__sigsetjmp({buffer:#}, i32 {}) returns_twice", g.below(2))
             }
             Self::Builtin => {
                 let frame = g.intrinsic(PTR, "frameaddress", &[PTR], &[Val::int(I32, 0)]);
                 emit!(g, "store {frame:#}, {buffer:#}");
                 let stack = g.intrinsic(PTR, "stacksave", &[PTR], &[]);
-                emit!(
-                    g,
-                    "store {stack:#}, {:#}",
-                    inst!(g, PTR, "getelementptr inbounds ptr, {buffer:#}, i32 2")
-                );
-                g.declare("declare i32 @llvm.eh.sjlj.setjmp(ptr) nounwind".into());
+                let third_word = inst!(g, PTR, "getelementptr inbounds ptr, {buffer:#}, i32 2");
+                emit!(g, "store {stack:#}, {third_word:#}");
+                g.declare("declare i32 @llvm.eh.sjlj.setjmp(ptr) nounwind");
                 inst!(g, I32, "call i32 @llvm.eh.sjlj.setjmp({buffer:#})")
             }
         }
@@ -58,10 +65,10 @@ impl Flavor {
 
     fn long_jump_if(self, g: &mut Generator, condition: Val, buffer: Val) {
         let jumps = g.block(&[]);
-        g.leave_if(condition, true, (jumps, &[]));
+        g.leave_if(condition, jumps, &[]);
         g.aside(jumps, |g| {
             let name = match self {
-                Self::Library(_, name) => name,
+                Self::Library { jump, .. } => jump,
                 Self::Signals => "siglongjmp",
                 Self::Builtin => "llvm.eh.sjlj.longjmp",
             };
@@ -94,58 +101,57 @@ struct Protected {
 ///
 /// It is a function of its own, since one that calls `setjmp` cannot be `alwaysinline`.
 fn protected_call(g: &mut Generator) {
-    let (callee, linkage) = (g.signature(I64, &[I64, I32, PTR]), g.pick(&["internal", ""]));
-    let callee = g.define(callee, linkage, "", &mut |g, params| {
+    let callee = g.signature(I64, &[I64, I32, PTR]);
+    let linkage = g.pick(&["internal", ""]);
+    let callee = g.define(callee, linkage, "", |g, params| {
         g.scoped(|g| {
             g.offer(params[0]);
             g.offer(params[1]);
-            let outer = Region { base: params[2], size: OUTER_BYTES, align: 1, writable: true };
-            g.body.scope.regions.push(outer);
+            let outer = Region::unaligned(params[2], OUTER_BYTES);
+            g.offer_region(outer);
             g.any_templates(1);
             Protected::new(g).write(g, outer);
             g.any_templates(1);
         });
-        g.body.sum
+        g.body.checksum
     });
-    let args = [g.value(I64), g.value(I32), g.place(OUTER_BYTES, true).base];
+    let args = [g.value(I64), g.value(I32), g.writable_place(OUTER_BYTES).base];
     let result = g.call(&callee, &args);
     g.offer(result);
 }
 
 impl Protected {
     fn new(g: &mut Generator) -> Self {
-        let plain = Flavor::Library("_setjmp", "_longjmp");
-        let flavor = g.pick(&[
-            plain,
-            plain,
-            Flavor::Library("setjmp", "longjmp"),
-            Flavor::Signals,
-            Flavor::Builtin,
-        ]);
+        const PLAIN: Flavor = Flavor::Library { set: "_setjmp", jump: "_longjmp" };
+        const STANDARD: Flavor = Flavor::Library { set: "setjmp", jump: "longjmp" };
+        let flavor = g.pick(&[PLAIN, PLAIN, STANDARD, Flavor::Signals, Flavor::Builtin]);
+        let buffer_type = format!("[{BUFFER_WORDS} x i64]");
         let buffer = if g.chance(50) {
-            g.alloca(&format!("[{BUFFER_WORDS} x i64]"), 16)
+            g.alloca(&buffer_type, 16)
         } else {
             let symbol = g.fresh_symbol();
             g.declare(format!(
-                "{symbol} = internal global [{BUFFER_WORDS} x i64] zeroinitializer, align 16"
+                "{symbol} = internal global {buffer_type} zeroinitializer, align 16"
             ));
             symbol.address()
         };
         let size = g.pick(&[8, 16, 24, 64]);
-        let (working, kept, initial) =
-            (uninitialized(g, size), uninitialized(g, size), g.value(I64));
+        let working = g.uninitialized_region(size);
+        let kept = g.uninitialized_region(size);
+        let initial = g.value(I64);
+        let state = Self { flavor, buffer, working, initial, kept };
         g.initialize(working);
         g.store(initial, working);
         if g.chance(40) {
             let never = Val::int(I1, 0);
-            Self { flavor, buffer, working, initial, kept }.update(g, working, never);
+            state.update(g, working, never);
         }
         if g.chance(60) {
             copy(g, kept, working);
         } else {
             g.initialize(kept);
         }
-        Self { flavor, buffer, working, initial, kept }
+        state
     }
 
     fn write(&self, g: &mut Generator, outer: Region) {
@@ -153,25 +159,20 @@ impl Protected {
         emit!(g, "store volatile i32 0, {attempts:#}");
         let code = self.flavor.set_jump(g, self.buffer);
         let has_jumped = inst!(g, I1, "icmp ne {code:#}, 0");
-        let recover = |g: &mut Generator| {
-            g.offer(code);
-            self.recover(g);
-            Vec::new()
-        };
         if g.chance(50) {
-            g.diamond(has_jumped, &[], &mut |g, is_handler| {
-                if is_handler {
-                    return recover(g);
+            g.diamond(has_jumped, &[], |g, arm| {
+                match arm {
+                    Arm::Then => self.recover(g, code),
+                    Arm::Else => self.attempt(g, attempts, outer),
                 }
-                self.attempt(g, attempts, outer);
                 Vec::new()
             });
         } else {
-            g.triangle(has_jumped, &[], &mut { recover });
+            g.if_then(has_jumped, |g| self.recover(g, code));
             g.repeated(g.affordable(2), |g| self.attempt(g, attempts, outer));
         }
         let count = inst!(g, I32, "load volatile i32, {attempts:#}");
-        g.check(count);
+        g.add_to_checksum(count);
         inspect(g, self.kept);
         inspect(g, self.working);
     }
@@ -179,7 +180,8 @@ impl Protected {
     /// The code that may jump, though only the first time that it runs.
     fn attempt(&self, g: &mut Generator, attempts: Val, outer: Region) {
         let earlier = inst!(g, I32, "load volatile i32, {attempts:#}");
-        emit!(g, "store volatile {:#}, {attempts:#}", inst!(g, I32, "add {earlier:#}, 1"));
+        let now = inst!(g, I32, "add {earlier:#}, 1");
+        emit!(g, "store volatile {now:#}, {attempts:#}");
         let is_first = inst!(g, I1, "icmp eq {earlier:#}, 0");
         let may_fail = |g: &mut Generator| {
             if g.chance(40) {
@@ -211,7 +213,8 @@ impl Protected {
     /// Gives the working local a value again: a new one, its first one, or that of the other.
     ///
     /// Only `__builtin_setjmp` lets it keep the last one.
-    fn recover(&self, g: &mut Generator) {
+    fn recover(&self, g: &mut Generator, code: Val) {
+        g.offer(code);
         if g.chance(70) {
             inspect(g, self.kept);
         }
@@ -223,7 +226,7 @@ impl Protected {
             let first = if g.chance(70) { self.initial } else { g.value(I64) };
             g.store(first, self.working);
             if self.working.size > 8 {
-                let rest = self.working.at(g.offset("inbounds", self.working.base, 8), 8);
+                let rest = g.subregion(self.working, 8);
                 g.memset(rest, Val::int(I8, 0), Val::int(I64, rest.size as i64));
             }
         }
@@ -233,60 +236,56 @@ impl Protected {
     /// Calls a function that changes a local and then may jump.
     fn update(&self, g: &mut Generator, local: Region, fails: Val) {
         let attrs = g.pick(&["captures(none)", "captures(none)", "noalias captures(none)", ""]);
-        self.call_helper(g, attrs, local, fails, |g, local, may_jump| {
-            increment(g, local);
-            may_jump(g);
-        });
+        self.call_helper(g, Helper::Update, attrs, local, fails);
     }
 
     /// `local = helper()`, through a temporary that the helper may leave half filled.
     fn assign_result(&self, g: &mut Generator, local: Region, fails: Val) {
-        let temporary = uninitialized(g, local.size);
-        g.lifetime("start", temporary.base);
+        let temporary = g.uninitialized_region(local.size);
+        g.lifetime_start(temporary.base);
         let attrs = format!("noalias sret([{} x i8]) align 8 captures(none)", local.size);
-        self.call_helper(g, &attrs, temporary, fails, |g, result, may_jump| {
-            let byte = g.constant(I8);
-            g.memset(result, byte, Val::int(I64, result.size as i64));
-            may_jump(g);
-            increment(g, result);
-        });
+        self.call_helper(g, Helper::Construct, &attrs, temporary, fails);
         copy(g, local, temporary);
-        g.lifetime("end", temporary.base);
+        g.lifetime_end(temporary.base);
     }
 
-    /// Defines and calls a function of a pointer with these attributes. `body` says where it jumps
-    /// if it `fails`.
+    /// Defines and calls a function of a pointer with these attributes, which jumps if it `fails`.
     fn call_helper(
         &self,
         g: &mut Generator,
+        helper: Helper,
         attrs: &str,
         local: Region,
         fails: Val,
-        body: HelperBody,
     ) {
-        let (mut helper, linkage) =
-            (g.signature(VOID, &[PTR, I1, PTR]), g.pick(&["internal", "weak", "weak"]));
-        helper.params[0].1 = attrs.into();
-        let helper = g.define(helper, linkage, "", &mut |g, params| {
-            body(g, Region { base: params[0], ..local }, &|g| {
-                self.flavor.long_jump_if(g, params[1], params[2])
-            });
-            Val::word(VOID, "")
+        let mut callee = g.signature(VOID, &[PTR, I1, PTR]);
+        callee.params[0].attrs = attrs.into();
+        let linkage = g.pick(&["internal", "weak", "weak"]);
+        let callee = g.define(callee, linkage, "", |g, params| {
+            let memory = Region { base: params[0], ..local };
+            let fails = params[1];
+            let buffer = params[2];
+            match helper {
+                Helper::Update => {
+                    increment(g, memory);
+                    self.flavor.long_jump_if(g, fails, buffer);
+                }
+                Helper::Construct => {
+                    let byte = g.constant(I8);
+                    g.memset(memory, byte, Val::int(I64, memory.size as i64));
+                    self.flavor.long_jump_if(g, fails, buffer);
+                    increment(g, memory);
+                }
+            }
+            Val::literal(VOID, "")
         });
-        emit!(
-            g,
-            "call {}",
-            g.call_text(&helper, helper.symbol.address(), &[local.base, fails, self.buffer])
-        );
+        let call = g.call_text(&callee, callee.symbol.address(), &[local.base, fails, self.buffer]);
+        emit!(g, "call {call}");
     }
 }
 
-fn uninitialized(g: &mut Generator, size: u64) -> Region {
-    Region { base: g.alloca(&format!("[{size} x i8]"), 8), size, align: 8, writable: true }
-}
-
 fn copy(g: &mut Generator, to: Region, from: Region) {
-    g.transfer("memcpy", to, from, Val::int(I64, to.size as i64));
+    g.memcpy(to, from, Val::int(I64, to.size as i64));
 }
 
 fn increment(g: &mut Generator, local: Region) {
@@ -305,5 +304,5 @@ fn inspect(g: &mut Generator, local: Region) {
         g.declare(format!("{header} {{\n  %word = load i64, ptr %p, align 1\n  ret i64 %word\n}}"));
         inst!(g, I64, "call i64 @first_word({:#})", local.base)
     };
-    g.check(word);
+    g.add_to_checksum(word);
 }

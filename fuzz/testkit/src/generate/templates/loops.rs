@@ -1,16 +1,19 @@
-//! Loops: counters of every width and direction, pointers that walk, and bodies that read and write
-//! arrays.
+//! Loops: induction variables of every width and direction, pointers that walk, and bodies that
+//! read and write arrays.
 
 use gepard_ir::{ApInt, IntPredicate};
 
-use super::arithmetic::TOTAL;
-use super::control::{arm, offer_all, some_types, values};
+use super::control::{any_code, some_types, values};
 use super::{Template, template};
+use crate::generate::Feature::Floats;
+use crate::generate::flow::{BlockCall, TripCount};
 use crate::generate::memory::Region;
-use crate::generate::syntax::{I1, I8, I32, I64, Label, PTR, Ty, Val};
+use crate::generate::operands::TOTAL_OPS;
+use crate::generate::syntax::{F32, F64, I1, I8, I32, I64, PTR, Ty, Val};
 use crate::generate::writer::Generator;
 
-const COUNTERS: &[&str] =
+// The passes that work on a loop's induction variables, on its body, and on its arrays.
+const INDUCTION: &[&str] =
     &["indvars", "lftr", "loop-simplify", "loop-rotate", "loop-unroll", "loop-deletion"];
 const BODIES: &[&str] = &["licm", "loop-simplify", "loop-rotate", "loop-unroll", "loop-unswitch"];
 const ARRAYS: &[&str] = &[
@@ -27,33 +30,40 @@ const ARRAYS: &[&str] = &[
 pub const TEMPLATES: &[Template] = &[
     template(plain, 10, BODIES),
     template(invariant, 4, BODIES),
-    template(counter, 8, COUNTERS),
+    template(induction_variables, 8, INDUCTION),
     template(array, 7, ARRAYS),
     template(recurrence, 2, &["loop-forward"]),
     template(pointer_walk, 4, ARRAYS),
-    template(treacherous_counters, 4, COUNTERS),
-    template(nest, 3, COUNTERS),
-    template(bit_loop, 2, COUNTERS),
+    template(unsuitable_for_exit_test, 4, INDUCTION),
+    template(loop_nest, 3, INDUCTION),
+    template(bit_loop, 2, INDUCTION),
 ];
 
+/// A counted loop around any code, which carries values of any type.
 fn plain(g: &mut Generator) {
-    let (count, types) = (g.trip_count(5), some_types(g, 3));
+    let count = g.trip_count(5);
+    let types = some_types(g, 3);
     let initial = values(g, &types);
-    let results = g.for_loop(count, &initial, &mut |g, index, carried| {
-        g.body.scope.values.extend(carried.iter().chain([&index]).map(|&value| (value, true)));
-        arm(g, &types)
+    let results = g.for_loop(count, &initial, |g, index, carried| {
+        g.offer_all_as_used(carried);
+        g.offer_as_used(index);
+        any_code(g, &types)
     });
-    offer_all(g, results);
+    g.offer_all(&results);
 }
 
 /// A computation, a test and a place in memory that are the same in every iteration.
 fn invariant(g: &mut Generator) {
     let ty = g.plain_type();
-    let (count, condition, [a, b]) = (g.trip_count(4), g.condition(), [0; 2].map(|_| g.value(ty)));
-    let [place, other] = [0; 2].map(|_| g.place(8, true));
-    let results = g.for_loop(count, &[a], &mut |g, _, carried| {
-        let mut body = |g: &mut Generator| {
-            let same = inst!(g, ty, "{} {a:#}, {b}", g.pick(TOTAL));
+    let count = g.trip_count(4);
+    let condition = g.condition();
+    let a = g.value(ty);
+    let b = g.value(ty);
+    let place = g.writable_place(8);
+    let other = g.writable_place(8);
+    let results = g.for_loop(count, &[a], |g, _, carried| {
+        let body = |g: &mut Generator| {
+            let same = g.any_binary(a, b);
             let total = inst!(g, ty, "add {:#}, {same}", g.load(ty, place));
             g.any_templates(1);
             if let Some(target) = g.pick(&[None, Some(place), Some(place), Some(other)]) {
@@ -61,9 +71,9 @@ fn invariant(g: &mut Generator) {
             }
             vec![inst!(g, ty, "add {total:#}, {}", carried[0])]
         };
-        if g.chance(40) { g.triangle(condition, carried, &mut body) } else { body(g) }
+        if g.chance(40) { g.triangle(condition, carried, body) } else { body(g) }
     });
-    offer_all(g, results);
+    g.offer_all(&results);
 }
 
 /// `for (i = start; i predicate limit; i += step)`, where the start or the limit may have a small
@@ -75,12 +85,23 @@ struct Progression {
     step: i64,
     limit: i64,
     predicate: IntPredicate,
-    /// Whether the test reads the counter after its step.
+    /// Whether the test reads the induction variable after its step.
     tests_next: bool,
 }
 
-/// How far the unknown part moves the start or the limit, in steps of one.
+/// How many consecutive numbers the start and the limit may each be: 1, or [`SPREAD`].
+#[derive(Clone, Copy)]
+struct Spreads {
+    start: i64,
+    limit: i64,
+}
+
+/// How many values the unknown part of a start or a limit has.
 const SPREAD: i64 = 4;
+/// So many random progressions are tried for one that ends in time, before the template gives up.
+const ATTEMPTS: usize = 12;
+/// How many elements an array has beyond one for each trip, so that accesses can be shifted.
+const SPARE_ELEMENTS: u64 = 3;
 
 impl Progression {
     fn random(g: &mut Generator) -> Self {
@@ -103,95 +124,135 @@ impl Progression {
     /// How often the test passes, if less than `most` times.
     fn trips(self, most: u64) -> Option<u64> {
         let number = |value: i64| ApInt::from_signed(self.bits, value.into());
-        let tested = |trip: u64| {
-            self.start.wrapping_add(self.step * (trip as i64 + i64::from(self.tests_next)))
-        };
-        (0..most).find(|&trip| !number(tested(trip)).compare(self.predicate, &number(self.limit)))
+        let limit = number(self.limit);
+        let mut tested =
+            if self.tests_next { self.start.wrapping_add(self.step) } else { self.start };
+        for trip in 0..most {
+            if !number(tested).compare(self.predicate, &limit) {
+                return Some(trip);
+            }
+            tested = tested.wrapping_add(self.step);
+        }
+        None
     }
 
     /// The most trips over all unknown parts, if the loop always ends in time.
-    fn most_trips(self, (start_varies, limit_varies): (bool, bool), most: u64) -> Option<u64> {
-        let shifts = |varies: bool| 0..if varies { SPREAD } else { 1 };
-        let variants = shifts(start_varies).flat_map(|a| shifts(limit_varies).map(move |b| (a, b)));
-        let shifted = |(a, b)| Self {
-            start: self.start.wrapping_add(a),
-            limit: self.limit.wrapping_add(b),
-            ..self
-        };
-        variants
-            .map(shifted)
-            .try_fold(0, |longest, variant| Some(variant.trips(most)?.max(longest)))
+    fn most_trips(self, spreads: Spreads, most: u64) -> Option<u64> {
+        let mut longest = 0;
+        for start_shift in 0..spreads.start {
+            for limit_shift in 0..spreads.limit {
+                let start = self.start.wrapping_add(start_shift);
+                let limit = self.limit.wrapping_add(limit_shift);
+                longest = longest.max(Self { start, limit, ..self }.trips(most)?);
+            }
+        }
+        Some(longest)
+    }
+
+    /// A random one that may pass its test more than once, and always less than `most` times. Also
+    /// gives its most trips.
+    fn find(g: &mut Generator, spreads: Spreads, most: u64) -> Option<(Self, u64)> {
+        for _ in 0..ATTEMPTS {
+            let candidate = Self::random(g);
+            if let Some(trips @ 2..) = candidate.most_trips(spreads, most) {
+                return Some((candidate, trips));
+            }
+        }
+        None
     }
 }
 
-/// A counter with any test that ends it, and others that follow it or are used after the loop.
-fn counter(g: &mut Generator) {
-    let (wanted, varies) = (g.pick(&[12, 12, 12, 270]), (g.chance(30), g.chance(60)));
+/// One of the `spread` numbers from `least` on.
+fn number_from(g: &mut Generator, ty: Ty, least: i64, spread: i64) -> Val {
+    let least = Val::int(ty, least);
+    if spread == 1 {
+        return least;
+    }
+    let unknown = g.bounded(ty, spread as u64);
+    inst!(g, ty, "add {unknown:#}, {least}")
+}
+
+/// An induction variable with any exit test, and a second one. Either may be used after the loop.
+fn induction_variables(g: &mut Generator) {
+    // The long loops let an `i8` wrap.
+    let wanted = g.pick(&[12, 12, 12, 270]);
+    let spreads = Spreads {
+        start: if g.chance(30) { SPREAD } else { 1 },
+        limit: if g.chance(60) { SPREAD } else { 1 },
+    };
     let most = g.affordable(wanted);
-    let candidates = (0..12).map(|_| Progression::random(g));
-    let mut ending = candidates
-        .filter_map(|it| Some((it, it.most_trips(varies, most).filter(|&trips| trips > 1)?)));
-    let Some((progression, trips)) = ending.next() else { return };
-    let (ty, other) = (Ty::Int(progression.bits), g.plain_type());
-    let mut vary = |known, varies| match Val::int(ty, known) {
-        known if varies => inst!(g, ty, "add {:#}, {known}", g.bounded(ty, SPREAD as u64)),
-        known => known,
-    };
-    let (start, limit) = (vary(progression.start, varies.0), vary(progression.limit, varies.1));
+    let Some((progression, trips)) = Progression::find(g, spreads, most) else { return };
+    let ty = Ty::Int(progression.bits);
+    let second_type = g.plain_type();
+    let start = number_from(g, ty, progression.start, spreads.start);
+    let limit = number_from(g, ty, progression.limit, spreads.limit);
     let (second_start, second_step) = if g.chance(50) {
-        (Val::int(other, 0), Val::int(other, 1))
+        (Val::int(second_type, 0), Val::int(second_type, 1))
     } else {
-        (g.value(other), g.value(other))
+        (g.value(second_type), g.value(second_type))
     };
-    let (header, exit) = (g.block(&[ty, other]), g.block(&[ty, other]));
+    let header = g.block(&[ty, second_type]);
+    let exit = g.block(&[ty, second_type]);
     g.jump(header, &[start, second_start]);
-    let [index, second] = g.enter_open(header)[..] else {
-        unreachable!("the header has two parameters")
-    };
+
+    let params = g.enter_unsealed(header);
+    let index = params[0];
+    let second = params[1];
     let next = inst!(g, ty, "add {index:#}, {}", progression.step);
-    let second_next = inst!(g, other, "add {second:#}, {second_step}");
-    let shown = [g.pick(&[index, next]), g.pick(&[second, second_next])];
+    let second_next = inst!(g, second_type, "add {second:#}, {second_step}");
+    let next_values = [next, second_next];
+    let exit_values = [g.pick(&[index, next]), g.pick(&[second, second_next])];
+    let again = header.with(&next_values);
+    let leave = exit.with(&exit_values);
     let is_rotated = g.chance(65);
     if is_rotated {
-        g.repeated(trips, |g| counter_body(g, index, (exit, &shown)));
+        g.repeated(trips, |g| use_induction_variable(g, index, leave));
     }
-    let (mut predicate, mut operands) =
-        (progression.predicate, [if progression.tests_next { next } else { index }, limit]);
+
+    let mut predicate = progression.predicate;
+    let mut left = if progression.tests_next { next } else { index };
+    let mut right = limit;
     if g.chance(25) {
         predicate = predicate.swapped();
-        operands.reverse();
+        std::mem::swap(&mut left, &mut right);
     }
-    let is_inverted = g.chance(30);
-    let keyword = if is_inverted { predicate.inverse() } else { predicate }.keyword();
-    let test = inst!(g, I1, "icmp {keyword} {:#}, {}", operands[0], operands[1]);
-    let again = (header, &[next, second_next][..]);
-    if is_rotated {
-        let [yes, no] =
-            if is_inverted { [(exit, &shown[..]), again] } else { [again, (exit, &shown[..])] };
-        g.branch(test, yes, no);
-    } else {
-        g.leave_if(test, is_inverted, (exit, &shown));
-        g.repeated(trips, |g| counter_body(g, index, (exit, &shown)));
-        g.jump(again.0, again.1);
+    let exits_on_true = g.chance(30);
+    if exits_on_true {
+        predicate = predicate.inverse();
     }
-    let mut results = g.enter(exit);
-    results.retain(|_| g.chance(70));
-    offer_all(g, results);
+    let test = inst!(g, I1, "icmp {} {left:#}, {right}", predicate.keyword());
+    match (is_rotated, exits_on_true) {
+        (true, true) => g.branch(test, leave, again),
+        (true, false) => g.branch(test, again, leave),
+        (false, true) => g.leave_if(test, exit, &exit_values),
+        (false, false) => g.leave_unless(test, exit, &exit_values),
+    }
+    if !is_rotated {
+        g.repeated(trips, |g| use_induction_variable(g, index, leave));
+        g.jump(header, &next_values);
+    }
+
+    for result in g.enter(exit) {
+        if g.chance(70) {
+            g.offer(result);
+        }
+    }
 }
 
-fn counter_body(g: &mut Generator, index: Val, exit: (Label, &[Val])) {
-    g.body.scope.values.push((index, true));
+/// The body of such a loop: perhaps an early exit, a derived value and other code.
+fn use_induction_variable(g: &mut Generator, index: Val, exit: BlockCall<'_>) {
+    g.offer_as_used(index);
     if g.chance(25) {
         let is_done = if g.chance(50) { g.comparison(index.ty) } else { g.condition() };
-        g.leave_if(is_done, true, exit);
+        g.leave_if(is_done, exit.block, exit.args);
     }
     if g.chance(60) {
-        let derived = match g.pick(&["", "", "add", "mul", "sub"]) {
-            "" => index,
-            op => inst!(g, index.ty, "{op} {index:#}, {}", g.between(-3, 5)),
+        let derived = match g.pick(&[None, None, Some("add"), Some("mul"), Some("sub")]) {
+            None => index,
+            Some(op) => inst!(g, index.ty, "{op} {index:#}, {}", g.between(-3, 5)),
         };
         let wide = g.convert(derived, I64);
-        if g.chance(50) { g.observe(wide) } else { g.check(wide) }
+        if g.chance(50) { g.observe(wide) } else { g.add_to_checksum(wide) }
     }
     if g.chance(40) {
         g.any_templates(2);
@@ -202,154 +263,189 @@ fn counter_body(g: &mut Generator, index: Val, exit: (Label, &[Val])) {
 /// way in.
 fn element_of(g: &mut Generator, region: Region, ty: Ty, index: Val, trips: u64) -> Region {
     let stride = g.size_of(ty);
-    let shift = g.below((region.size / stride - trips).min(3) + 1);
+    let max_shift = (region.size / stride - trips).min(SPARE_ELEMENTS);
+    let shift = g.below(max_shift + 1);
     let position = match g.below(8) {
         0 => inst!(g, index.ty, "sub nsw {} {}, {index}", index.ty, trips - 1 + shift),
         1..4 => inst!(g, index.ty, "add nsw {index:#}, {shift}"),
         _ => index,
     };
-    Region {
-        base: g.element("inbounds", region.base, stride, position),
-        size: stride,
-        align: region.align_at(stride),
-        ..region
-    }
+    element_at(g, region, stride, position)
+}
+
+/// Element `index` of an array whose elements have `stride` bytes.
+fn element_at(g: &mut Generator, array: Region, stride: u64, index: Val) -> Region {
+    let base = g.element("inbounds", array.base, stride, index);
+    Region { base, size: stride, align: array.align_at(stride), ..array }
+}
+
+/// What a loop over arrays does in each iteration.
+#[derive(Clone, Copy, PartialEq)]
+enum Kernel {
+    /// `to[i] = invariant`
+    Fill,
+    /// `to[i] = from[i]`
+    Copy,
+    /// `to[i] = from[i] op i`
+    MapWithIndex,
+    /// `to[i] = from[i] op other[i]`, or with the invariant
+    Map,
+    /// The same, and `total = total op to[i]`.
+    MapAndReduce,
+    /// The same, without the store.
+    Reduce,
 }
 
 /// Maps, reductions, fills and copies over arrays that may overlap.
 fn array(g: &mut Generator) {
-    let ty = if g.has(crate::Feature::Floats) && g.chance(30) {
-        Ty::Float(g.pick(&[32, 64]))
-    } else {
-        g.plain_type()
-    };
+    use Kernel::{Copy, Fill, Map, MapAndReduce, MapWithIndex, Reduce};
+    let ty = if g.has(Floats) && g.chance(30) { g.pick(&[F32, F64]) } else { g.plain_type() };
+    let stride = g.size_of(ty);
+    // From less than one vector to several and a remainder.
     let wanted = g.pick(&[6, 11, 19, 37]);
-    let (count, trips) = g.trip_count(wanted);
-    let [to, from, other] = [true, false, false].map(|writes| {
-        let place = g.place((trips + 3) * g.size_of(ty), writes);
-        Region { base: if g.chance(40) { g.opaque(place.base) } else { place.base }, ..place }
-    });
-    let (kind, fixed) = (g.below(6), g.value(ty));
-    let ops = if ty.is_float() { &["fadd", "fsub", "fmul"] } else { TOTAL };
-    let results = g.for_loop((count, trips), &[fixed], &mut |g, index, carried| {
+    let count = g.trip_count(wanted);
+    let size = (count.max + SPARE_ELEMENTS) * stride;
+    let mut to = g.writable_place(size);
+    to.base = g.maybe_opaque(40, to.base);
+    let mut from = g.readable_place(size);
+    from.base = g.maybe_opaque(40, from.base);
+    let mut other = g.readable_place(size);
+    other.base = g.maybe_opaque(40, other.base);
+    let kernel = g.pick(&[Fill, Copy, MapWithIndex, Map, MapAndReduce, Reduce]);
+    let invariant = g.value(ty);
+    let ops = if ty.is_float() { &["fadd", "fsub", "fmul"] } else { TOTAL_OPS };
+    let results = g.for_loop(count, &[invariant], |g, index, carried| {
         let read = |g: &mut Generator, region| {
-            let element = element_of(g, region, ty, index, trips);
+            let element = element_of(g, region, ty, index, count.max);
             g.load(ty, element)
         };
-        let value = match kind {
-            0 => fixed,
-            1 | 2 if !ty.is_float() && g.chance(30) => {
-                let any = if g.chance(70) { read(g, from) } else { g.convert(index, ty) };
-                let dividend =
-                    inst!(g, ty, "and {any:#}, {}", Val::int(ty, g.pick(&[-1, -1, 15, 127, 2047])));
-                let (op, divisor) =
-                    (g.pick(&["sdiv", "udiv", "srem"]), Val::int(ty, g.pick(&[3, 4, 7, 9, 16])));
-                inst!(g, ty, "{op} {dividend:#}, {divisor}")
+        let value = match kernel {
+            Fill => invariant,
+            Copy | MapWithIndex if !ty.is_float() && g.chance(30) => {
+                let dividend = if g.chance(70) { read(g, from) } else { g.convert(index, ty) };
+                divide_by_constant(g, dividend)
             }
-            1 => read(g, from),
-            2 => inst!(g, ty, "{} {:#}, {}", g.pick(ops), read(g, from), g.convert(index, ty)),
-            _ => inst!(
-                g,
-                ty,
-                "{} {:#}, {}",
-                g.pick(ops),
-                read(g, from),
-                if g.chance(50) { read(g, other) } else { fixed }
-            ),
+            Copy => read(g, from),
+            MapWithIndex | Map | MapAndReduce | Reduce => {
+                let op = g.pick(ops);
+                let left = read(g, from);
+                let right = if kernel == MapWithIndex {
+                    g.convert(index, ty)
+                } else if g.chance(50) {
+                    read(g, other)
+                } else {
+                    invariant
+                };
+                inst!(g, ty, "{op} {left:#}, {right}")
+            }
         };
-        if kind != 5 {
-            let target = element_of(g, to, ty, index, trips);
+        if kernel != Reduce {
+            let target = element_of(g, to, ty, index, count.max);
             g.store(value, target);
         }
-        vec![if kind >= 4 {
-            inst!(g, ty, "{} {:#}, {value}", g.pick(ops), carried[0])
-        } else {
-            carried[0]
-        }]
+        let mut total = carried[0];
+        if matches!(kernel, MapAndReduce | Reduce) {
+            total = inst!(g, ty, "{} {total:#}, {value}", g.pick(ops));
+        }
+        vec![total]
     });
-    offer_all(g, results);
-    let stride = g.size_of(ty);
-    let offset = g.below(trips) * stride;
-    let sample = to.at(g.offset("inbounds", to.base, offset as i64), offset);
-    let sample = g.load(ty, sample);
-    g.offer(sample);
+    g.offer_all(&results);
+    let offset = g.below(count.max) * stride;
+    let sample = g.subregion(to, offset);
+    g.offer_load(ty, sample);
+}
+
+/// A quotient or a remainder of `value`, or of its low bits.
+fn divide_by_constant(g: &mut Generator, value: Val) -> Val {
+    let ty = value.ty;
+    let mask = Val::int(ty, g.pick(&[-1, -1, 15, 127, 2047]));
+    let dividend = inst!(g, ty, "and {value:#}, {mask}");
+    let op = g.pick(&["sdiv", "udiv", "srem"]);
+    inst!(g, ty, "{op} {dividend:#}, {}", g.pick(&[3, 4, 7, 9, 16]))
 }
 
 /// Each element of an array is made from one a little before it, and something else may be stored
 /// there too.
 fn recurrence(g: &mut Generator) {
-    let (ty, (count, trips)) = (g.plain_type(), g.trip_count(6));
+    let ty = g.plain_type();
+    let count = g.trip_count(6);
     let stride = g.size_of(ty);
-    let (region, distance) = (g.place((trips + 3) * stride, true), g.pick(&[1, 1, 1, 2, 0]));
-    let (term, is_disturbed) = (g.value(ty), g.chance(20));
-    let results = g.for_loop((count, trips), &[term], &mut |g, index, _| {
-        let from = Region {
-            base: g.element("inbounds", region.base, stride, index),
-            size: stride,
-            align: region.align_at(stride),
-            ..region
-        };
+    let array = g.writable_place((count.max + SPARE_ELEMENTS) * stride);
+    let distance = g.pick(&[1, 1, 1, 2, 0]);
+    let term = g.value(ty);
+    let is_disturbed = g.chance(20);
+    let results = g.for_loop(count, &[term], |g, index, _| {
+        let from = element_at(g, array, stride, index);
         let earlier = g.load(ty, from);
-        let value = inst!(g, ty, "{} {earlier:#}, {term}", g.pick(TOTAL));
-        let to =
-            Region { base: g.offset("inbounds", from.base, (distance * stride) as i64), ..from };
-        g.store(value, to);
+        let value = g.any_binary(earlier, term);
+        let to = g.offset("inbounds", from.base, (distance * stride) as i64);
+        g.store(value, Region { base: to, ..from });
         if is_disturbed {
-            let other = element_of(g, region, ty, index, trips);
+            let other = element_of(g, array, ty, index, count.max);
             g.store(term, other);
         }
         vec![value]
     });
-    offer_all(g, results);
+    g.offer_all(&results);
 }
 
-/// A pointer that steps through a region, until it meets another or until a counter says so.
+/// A pointer that steps through a region, until it meets another or until an index says so.
 fn pointer_walk(g: &mut Generator) {
-    let (stride, trips) = (g.pick(&[1, 1, 1, 2, 4, 12]), g.affordable(8));
-    let region = g.place(stride * trips, true);
+    let stride = g.pick(&[1, 1, 1, 2, 4, 12]);
+    let trips = g.affordable(8);
+    let region = g.writable_place(stride * trips);
     let ty = g.pick(&[I32, I32, I64, I8]);
     let count = g.bounded(ty, trips + 1);
-    let (end, flags) = (g.element("inbounds", region.base, stride, count), g.forward_flags());
-    let (header, exit) = (g.block(&[PTR, ty]), g.block(&[PTR]));
-    let (by_pointer, less) = (g.chance(60), g.pick(&["ult", "ult", "ne"]));
-    let test = |g: &mut Generator, pointer: Val, index: Val| match by_pointer {
-        true => inst!(g, I1, "icmp {less} {pointer:#}, {end}"),
-        false => inst!(g, I1, "icmp {less} {index:#}, {count}"),
+    let end = g.element("inbounds", region.base, stride, count);
+    let flags = g.forward_flags();
+    let header = g.block(&[PTR, ty]);
+    let exit = g.block(&[PTR]);
+    let tests_pointer = g.chance(60);
+    let less = g.pick(&["ult", "ult", "ne"]);
+    let is_in_range = |g: &mut Generator, pointer: Val, index: Val| {
+        if tests_pointer {
+            inst!(g, I1, "icmp {less} {pointer:#}, {end}")
+        } else {
+            inst!(g, I1, "icmp {less} {index:#}, {count}")
+        }
     };
-    let first = [region.base, Val::int(ty, 0)];
-    let runs = test(g, first[0], first[1]);
-    g.leave_if(runs, false, (exit, &first[..1]));
-    g.jump(header, &first);
-    let [pointer, index] = g.enter_open(header)[..] else {
-        unreachable!("the header has two parameters")
-    };
+    let zero = Val::int(ty, 0);
+    let runs = is_in_range(g, region.base, zero);
+    g.leave_unless(runs, exit, &[region.base]);
+    g.jump(header, &[region.base, zero]);
+
+    let params = g.enter_unsealed(header);
+    let pointer = params[0];
+    let index = params[1];
     g.repeated(trips, |g| {
-        let here =
-            Region { base: pointer, size: stride, align: region.align_at(stride), writable: true };
+        let here = Region { base: pointer, size: stride, align: region.align_at(stride), ..region };
         let value = if g.chance(50) { g.load(I8, here) } else { g.convert(index, I8) };
         g.offer(value);
         g.any_templates(1);
         if g.chance(50) {
-            let value = g.value(I8);
-            g.store(value, here);
+            g.store_any(I8, here);
         }
     });
-    let next = [g.offset(flags, pointer, stride as i64), inst!(g, ty, "add {index:#}, 1")];
-    let more = test(g, next[0], next[1]);
-    g.branch(more, (header, &next), (exit, &next[..1]));
+    let next_pointer = g.offset(flags, pointer, stride as i64);
+    let next_index = inst!(g, ty, "add {index:#}, 1");
+    let goes_on = is_in_range(g, next_pointer, next_index);
+    g.branch(goes_on, header.with(&[next_pointer, next_index]), exit.with(&[next_pointer]));
+
     let last = g.enter(exit)[0];
     let is_at_end = inst!(g, I1, "icmp eq {last:#}, {end}");
     g.offer(is_at_end);
 }
 
-/// An inner loop whose count is the outer counter, and sums that have closed forms.
-fn nest(g: &mut Generator) {
-    let (count, trips) = g.trip_count(5);
-    let (ty, op) = (count.ty, g.pick(&["add", "add", "mul", "sub"]));
+/// An inner loop whose trip count depends on the outer index, and sums that have closed forms.
+fn loop_nest(g: &mut Generator) {
+    let count = g.trip_count(5);
+    let ty = count.value.ty;
+    let op = g.pick(&["add", "add", "mul", "sub"]);
     let start = g.value(ty);
-    let results = g.for_loop((count, trips), &[start], &mut |g, outer, carried| {
-        let inner_count = if g.chance(70) { outer } else { inst!(g, ty, "sub {count:#}, {outer}") };
-        g.for_loop((inner_count, trips), carried, &mut |g, inner, carried| {
+    let results = g.for_loop(count, &[start], |g, outer, carried| {
+        let value =
+            if g.chance(70) { outer } else { inst!(g, ty, "sub {:#}, {outer}", count.value) };
+        g.for_loop(TripCount { value, ..count }, carried, |g, inner, carried| {
             let term = inst!(g, ty, "{op} {inner:#}, {}", g.pick(&[outer, inner, start]));
             if g.chance(30) {
                 g.offer(term);
@@ -358,53 +454,63 @@ fn nest(g: &mut Generator) {
             vec![inst!(g, ty, "add {:#}, {}", carried[0], g.pick(&[term, inner, outer]))]
         })
     });
-    offer_all(g, results);
+    g.offer_all(&results);
 }
 
 /// A loop that counts the steps until it has shifted out, cleared or divided away every bit.
 fn bit_loop(g: &mut Generator) {
     let ty = if g.affordable(32) == 32 { g.pick(&[I8, I32]) } else { I8 };
-    let (start, header, exit) = (g.variable(ty), g.block(&[ty, I32]), g.block(&[I32]));
+    let start = g.variable(ty);
+    let header = g.block(&[ty, I32]);
+    let exit = g.block(&[I32]);
     if g.chance(60) {
         let is_zero = inst!(g, I1, "icmp eq {start:#}, 0");
-        g.leave_if(is_zero, true, (exit, &[Val::int(I32, 0)]));
+        g.leave_if(is_zero, exit, &[Val::int(I32, 0)]);
     }
     g.jump(header, &[start, Val::int(I32, 0)]);
-    let [rest, steps] = g.enter_open(header)[..] else {
-        unreachable!("the header has two parameters")
-    };
+    let params = g.enter_unsealed(header);
+    let rest = params[0];
+    let steps = params[1];
     let next = match g.pick(&["and", "lshr", "shl", "udiv"]) {
-        "and" => inst!(g, ty, "and {:#}, {rest}", inst!(g, ty, "add {rest:#}, -1")),
-        op => inst!(g, ty, "{op} {rest:#}, {}", g.pick(&[1, 1, 3]) + i64::from(op == "udiv")),
+        "and" => {
+            let less_one = inst!(g, ty, "add {rest:#}, -1");
+            inst!(g, ty, "and {less_one:#}, {rest}")
+        }
+        "udiv" => inst!(g, ty, "udiv {rest:#}, {}", g.pick(&[2, 2, 4])),
+        shift => inst!(g, ty, "{shift} {rest:#}, {}", g.pick(&[1, 1, 3])),
     };
-    let (counted, goes_on) =
-        (inst!(g, I32, "add {steps:#}, 1"), inst!(g, I1, "icmp ne {next:#}, 0"));
+    let counted = inst!(g, I32, "add {steps:#}, 1");
+    let goes_on = inst!(g, I1, "icmp ne {next:#}, 0");
     let shown = g.pick(&[counted, steps]);
-    g.branch(goes_on, (header, &[next, counted]), (exit, &[shown]));
+    g.branch(goes_on, header.with(&[next, counted]), exit.with(&[shown]));
     let results = g.enter(exit);
-    offer_all(g, results);
+    g.offer_all(&results);
 }
 
-/// A counter that ends at the top of its range, where its last, unused step is poison, beside one
-/// that soon repeats.
-fn treacherous_counters(g: &mut Generator) {
-    let (ty, other, trips) = (g.plain_type(), g.pick(&[I8, I8, I32]), g.affordable(8));
-    let (flag, less, top) =
-        g.pick(&[("nuw", "ult", -1), ("nsw", "slt", i64::MAX >> (64 - ty.bits()))]);
-    let (top, stride) =
-        (Val::int(ty, top), Val::int(other, g.pick(&[1, 2, 3]) << (other.bits() - 3)));
+/// Two induction variables that a new exit test must not simply use: one ends at the top of its
+/// range, where its last, unused step is poison, and the other soon repeats.
+fn unsuitable_for_exit_test(g: &mut Generator) {
+    let ty = g.plain_type();
+    let second_type = g.pick(&[I8, I8, I32]);
+    let trips = g.affordable(8);
+    let signed_max = i64::MAX >> (64 - ty.bits());
+    let (flag, less, top) = g.pick(&[("nuw", "ult", -1), ("nsw", "slt", signed_max)]);
+    let top = Val::int(ty, top);
+    // It comes back to zero after eight steps at most.
+    let second_step = Val::int(second_type, g.pick(&[1, 2, 3]) << (second_type.bits() - 3));
     let start = inst!(g, ty, "sub {top:#}, {}", g.bounded(ty, trips));
-    let (header, exit) = (g.block(&[ty, other]), g.block(&[]));
-    g.jump(header, &[start, Val::int(other, 0)]);
-    let counters = g.enter_open(header);
-    let shown = g.pick(&counters);
-    let shown = g.convert(shown, I64);
-    g.observe(shown);
-    let next = [
-        inst!(g, ty, "add {flag} {:#}, 1", counters[0]),
-        inst!(g, other, "add {:#}, {stride}", counters[1]),
-    ];
-    let more = inst!(g, I1, "icmp {less} {:#}, {top}", counters[0]);
-    g.branch(more, (header, &next), (exit, &[]));
+    let header = g.block(&[ty, second_type]);
+    let exit = g.block(&[]);
+    g.jump(header, &[start, Val::int(second_type, 0)]);
+
+    let params = g.enter_unsealed(header);
+    let first = params[0];
+    let second = params[1];
+    let shown = g.pick(&params);
+    g.observe_integer(shown);
+    let first_next = inst!(g, ty, "add {flag} {first:#}, 1");
+    let second_next = inst!(g, second_type, "add {second:#}, {second_step}");
+    let goes_on = inst!(g, I1, "icmp {less} {first:#}, {top}");
+    g.branch(goes_on, header.with(&[first_next, second_next]), exit.with(&[]));
     g.enter(exit);
 }

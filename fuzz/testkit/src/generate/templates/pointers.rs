@@ -1,4 +1,5 @@
-//! What pointers promise and give away: `noalias`, `captures`, and the identity of an address.
+//! What is known of pointers and what they give away: `noalias`, `captures`, and the identity of an
+//! address.
 
 use super::{Template, template};
 use crate::generate::memory::Region;
@@ -13,50 +14,57 @@ pub const TEMPLATES: &[Template] = &[
 
 /// How many `i32`s each parameter of a [`restricted`] function may touch.
 const WINDOW: u64 = 8;
+const ELEMENT_BYTES: u64 = 4;
+const WINDOW_BYTES: u64 = WINDOW * ELEMENT_BYTES;
 
 /// A function of several pointers into one array. Those that are `noalias` share their part only if
 /// nobody writes it.
 fn restricted(g: &mut Generator) {
-    let count = g.between(2, 4) as usize;
-    let windows: Vec<u64> = (0..count).map(|_| g.below(count as u64)).collect();
-    let writes: Vec<bool> = (0..count).map(|_| g.chance(60)).collect();
+    let count = g.count_between(2, 4);
+    // For each parameter, which part of the array it gets and whether it writes there.
+    let windows = g.draw_many(count, |g| g.index_below(count));
+    let writes = g.draw_many(count, |g| g.chance(60));
     let mut callee = g.signature(I64, &vec![PTR; count]);
     for (index, param) in callee.params.iter_mut().enumerate() {
         let sharers: Vec<_> =
             (0..count).filter(|&other| windows[other] == windows[index]).collect();
-        let is_exclusive = sharers.len() == 1 || sharers.iter().all(|&sharer| !writes[sharer]);
-        let noalias = g.maybe(if is_exclusive { 80 } else { 0 }, "noalias");
+        let may_be_noalias = sharers.len() == 1 || sharers.iter().all(|&sharer| !writes[sharer]);
+        let noalias = g.maybe(if may_be_noalias { 80 } else { 0 }, "noalias");
         let readonly = g.maybe(if writes[index] { 0 } else { 50 }, "readonly");
-        param.1 = format!("{noalias} {readonly}");
+        param.attrs = format!("{noalias} {readonly}");
     }
     let linkage = g.pick(&["internal", "", "weak"]);
-    let callee = g.define(callee, linkage, "", &mut |g, params| {
-        let window = |(&base, &writable)| Region { base, size: 4 * WINDOW, align: 1, writable };
-        let mut regions: Vec<_> = params.iter().zip(&writes).map(window).collect();
+    let callee = g.define(callee, linkage, "", |g, params| {
+        let mut regions = Vec::new();
+        for (&base, &writable) in params.iter().zip(&writes) {
+            regions.push(Region { base, size: WINDOW_BYTES, align: 1, writable });
+        }
         // A copy that has been through a call or through memory is still based on the parameter.
         let original = g.pick(&regions);
         let copy =
             if g.chance(50) { g.opaque(original.base) } else { through_memory(g, original.base) };
         regions.push(Region { base: copy, ..original });
         g.scoped(|g| use_windows(g, &regions));
-        g.body.sum
+        g.body.checksum
     });
-    let array = g.local_region(4 * WINDOW * count as u64);
-    let base = if g.chance(50) { g.opaque(array.base) } else { array.base };
-    let mut starts: Vec<_> = (0..count as u64)
-        .map(|window| g.offset("inbounds", base, (4 * WINDOW * window) as i64))
-        .collect();
-    // The promise holds for one call, so the next may deal the parts out differently.
+    let array = g.local_region(WINDOW_BYTES * count as u64);
+    let base = g.maybe_opaque(50, array.base);
+    let mut starts = Vec::new();
+    for window in 0..count as u64 {
+        starts.push(g.offset("inbounds", base, (WINDOW_BYTES * window) as i64));
+    }
+    // `noalias` holds for one call, so the next may deal the parts out differently.
     for _ in 0..g.between(1, 2) {
-        let args: Vec<_> = windows.iter().map(|&window| starts[window as usize]).collect();
+        let args: Vec<_> = windows.iter().map(|&window| starts[window]).collect();
         let result = g.call(&callee, &args);
-        let first = g.load(I32, Region { base: args[0], align: 1, ..array });
-        g.check(result);
-        g.check(first);
+        let first = g.load(I32, Region::unaligned(args[0], WINDOW_BYTES));
+        g.add_to_checksum(result);
+        g.add_to_checksum(first);
         starts.rotate_left(1);
     }
 }
 
+/// A copy of a pointer that no pass can trace, since it is loaded from an unknown address.
 fn through_memory(g: &mut Generator, pointer: Val) -> Val {
     let slot = g.local(pointer).address;
     inst!(g, PTR, "load ptr, {:#}", g.opaque(slot))
@@ -64,123 +72,139 @@ fn through_memory(g: &mut Generator, pointer: Val) -> Val {
 
 /// Copies between the regions, in a loop or not, and any other code.
 fn use_windows(g: &mut Generator, regions: &[Region]) {
-    let transfer = |g: &mut Generator, index: Val| {
-        let [from, to] = [g.pick(regions), g.pick(regions)];
-        let [from, to] = [from, to].map(|region| match g.chance(70) {
-            true => Region { base: g.element("inbounds", region.base, 4, index), ..region },
-            false => region,
-        });
-        let value = g.load(I32, from);
-        if to.writable {
-            let changed = if g.chance(30) {
-                value
-            } else {
-                inst!(g, I32, "add {value:#}, {}", g.constant(I32))
-            };
-            g.store(changed, to);
-        }
-        value
-    };
     g.body.scope.regions.extend(regions);
     for _ in 0..g.between(2, 4) {
         let value = if g.chance(30) {
             let count = g.trip_count(WINDOW);
-            g.for_loop(count, &[Val::int(I32, 0)], &mut |g, index, carried| {
-                vec![inst!(g, I32, "add {:#}, {}", carried[0], transfer(g, index))]
+            g.for_loop(count, &[Val::int(I32, 0)], |g, index, carried| {
+                let value = copy_element(g, regions, index);
+                vec![inst!(g, I32, "add {:#}, {value}", carried[0])]
             })[0]
         } else {
             let index = Val::int(I64, g.between(0, 1));
-            transfer(g, index)
+            copy_element(g, regions, index)
         };
-        g.check(value);
+        g.add_to_checksum(value);
         g.any_templates(1);
     }
 }
 
+/// Loads an element of one region and, if it may, stores it in another. Returns what it loaded.
+fn copy_element(g: &mut Generator, regions: &[Region], index: Val) -> Val {
+    let mut from = g.pick(regions);
+    let mut to = g.pick(regions);
+    for region in [&mut from, &mut to] {
+        if g.chance(70) {
+            region.base = g.element("inbounds", region.base, ELEMENT_BYTES, index);
+        }
+    }
+    let value = g.load(I32, from);
+    if to.writable {
+        let stored =
+            if g.chance(30) { value } else { inst!(g, I32, "add {value:#}, {}", g.constant(I32)) };
+        g.store(stored, to);
+    }
+    value
+}
+
 /// What a callee keeps of a pointer.
 #[derive(Clone, Copy, PartialEq)]
-enum Kept {
+enum Capture {
     Nothing,
     Address,
     ReadAccess,
     FullAccess,
 }
 
+/// Where a callee leaves the pointer that it captures.
+#[derive(Clone, Copy, PartialEq)]
+enum Escape {
+    Result,
+    Global,
+}
+
 /// A callee keeps as much of a pointer as its `captures` allows, and its caller then makes use of
 /// that.
 fn captured(g: &mut Generator) {
-    let kept = g.pick(&[
-        Kept::Nothing,
-        Kept::Address,
-        Kept::ReadAccess,
-        Kept::FullAccess,
-        Kept::FullAccess,
-    ]);
-    let is_returned = g.chance(30);
-    let components = match kept {
-        Kept::Nothing => "none",
-        Kept::Address => "address",
-        Kept::ReadAccess => g.pick(&["read_provenance", "address, read_provenance"]),
-        Kept::FullAccess => g.pick(&["provenance", "address, provenance"]),
+    use Capture::{Address, FullAccess, Nothing, ReadAccess};
+    let capture = g.pick(&[Nothing, Address, ReadAccess, FullAccess, FullAccess]);
+    let escape = if g.chance(30) { Escape::Result } else { Escape::Global };
+    let components = match capture {
+        Nothing => "none",
+        Address => "address",
+        ReadAccess => g.pick(&["read_provenance", "address, read_provenance"]),
+        FullAccess => g.pick(&["provenance", "address, provenance"]),
     };
     let mut callee = g.signature(PTR, &[PTR]);
     if g.chance(60) {
-        callee.params[0].1 =
-            format!("captures({}{components})", if is_returned { "ret: " } else { "" });
-    }
-    let (stash, linkage) = (g.fresh_symbol(), g.pick(&["internal", "", "weak"]));
-    g.declare(format!("{stash} = internal global ptr null"));
-    let word = |base| Region { base, size: 8, align: 1, writable: true };
-    let attrs = g.maybe(50, "noinline");
-    let callee = g.define(callee, linkage, attrs, &mut |g, params| {
-        let pointer = match g.below(4) {
-            0 => g.offset("inbounds", params[0], 0),
-            1 => through_memory(g, params[0]),
-            2 => inst!(
-                g,
-                PTR,
-                "select {:#}, {:#}, {:#}",
-                g.condition(),
-                params[0],
-                g.opaque(params[0])
-            ),
-            _ => params[0],
+        callee.params[0].attrs = match escape {
+            Escape::Result => format!("captures(ret: {components})"),
+            Escape::Global => format!("captures({components})"),
         };
+    }
+    let global = g.fresh_symbol();
+    g.declare(format!("{global} = internal global ptr null"));
+    let linkage = g.pick(&["internal", "", "weak"]);
+    let attrs = g.maybe(50, "noinline");
+    let callee = g.define(callee, linkage, attrs, |g, params| {
+        let pointer = copy_of(g, params[0]);
         if g.chance(50) {
-            let changed = inst!(g, I32, "add {:#}, 1", g.load(I32, word(pointer)));
-            g.store(changed, word(pointer));
+            let place = Region::unaligned(pointer, ELEMENT_BYTES);
+            let changed = inst!(g, I32, "add {:#}, 1", g.load(I32, place));
+            g.store(changed, place);
         }
-        if kept == Kept::Nothing {
-            return Val::word(PTR, "null");
+        match (capture, escape) {
+            (Nothing, _) => {}
+            (_, Escape::Result) => return pointer,
+            (_, Escape::Global) => emit!(g, "store {pointer:#}, ptr {global}"),
         }
-        if is_returned {
-            return pointer;
-        }
-        emit!(g, "store {pointer:#}, ptr {stash}");
-        Val::word(PTR, "null")
+        Val::literal(PTR, "null")
     });
-    let local = g.local_region(8);
+    let local = g.local_region(ELEMENT_BYTES);
     let result = g.call(&callee, &[local.base]);
-    let copy = if is_returned { result } else { inst!(g, PTR, "load ptr, ptr {stash}") };
+    let copy = match escape {
+        Escape::Result => result,
+        Escape::Global => inst!(g, PTR, "load ptr, ptr {global}"),
+    };
     for _ in 0..g.between(2, 4) {
-        let (value, own) = (g.value(I32), g.value(I32));
-        g.store(own, local);
-        match kept {
-            Kept::Nothing => g.any_templates(1),
-            Kept::Address => {
-                let is_same = inst!(g, I1, "icmp eq {copy:#}, {}", local.base);
-                g.check(is_same);
-            }
-            Kept::FullAccess if g.chance(60) => g.store(value, word(copy)),
-            Kept::ReadAccess | Kept::FullAccess => {
-                let seen = g.load(I32, word(copy));
-                g.check(seen);
-            }
+        use_captured(g, capture, local, copy);
+    }
+}
+
+/// The same pointer, by a way that capture tracking must follow.
+fn copy_of(g: &mut Generator, pointer: Val) -> Val {
+    match g.below(4) {
+        0 => g.offset("inbounds", pointer, 0),
+        1 => through_memory(g, pointer),
+        2 => {
+            let condition = g.condition();
+            let hidden = g.opaque(pointer);
+            inst!(g, PTR, "select {condition:#}, {pointer:#}, {hidden:#}")
         }
-        if g.chance(60) {
-            let now = g.load(I32, local);
-            g.check(now);
+        _ => pointer,
+    }
+}
+
+/// Writes `local`, does with the `copy` of its address what was captured, and may read it again.
+fn use_captured(g: &mut Generator, capture: Capture, local: Region, copy: Val) {
+    let through_copy = Region::unaligned(copy, ELEMENT_BYTES);
+    let value = g.value(I32);
+    g.store_any(I32, local);
+    match capture {
+        Capture::Nothing => g.any_templates(1),
+        Capture::Address => {
+            let is_same = inst!(g, I1, "icmp eq {copy:#}, {}", local.base);
+            g.add_to_checksum(is_same);
         }
+        Capture::FullAccess if g.chance(60) => g.store(value, through_copy),
+        Capture::ReadAccess | Capture::FullAccess => {
+            let seen = g.load(I32, through_copy);
+            g.add_to_checksum(seen);
+        }
+    }
+    if g.chance(60) {
+        let now = g.load(I32, local);
+        g.add_to_checksum(now);
     }
 }
 
@@ -188,47 +212,40 @@ fn captured(g: &mut Generator) {
 /// their addresses differ.
 fn identity(g: &mut Generator) {
     let size = g.pick(&[8, 16, 40]);
-    let [first, second] = [0; 2].map(|_| Region {
-        base: g.alloca(&format!("[{size} x i8]"), 8),
-        size,
-        align: 8,
-        writable: true,
-    });
-    let [is_first_scoped, is_second_scoped] = [g.chance(85), g.chance(70)];
+    let first = g.uninitialized_region(size);
+    let second = g.uninitialized_region(size);
+    let is_first_scoped = g.chance(85);
+    let is_second_scoped = g.chance(70);
     if is_first_scoped {
-        g.lifetime("start", first.base);
+        g.lifetime_start(first.base);
     }
     g.initialize(first);
     let offset = g.pick(&[0, 0, 0, 4]);
     let earlier = reveal(g, first, offset);
     if is_second_scoped {
-        g.lifetime("start", second.base);
+        g.lifetime_start(second.base);
     }
     if g.chance(80) {
-        g.transfer("memcpy", second, first, Val::int(I64, size as i64));
+        g.memcpy(second, first, Val::int(I64, size as i64));
     } else {
         g.initialize(second);
     }
     if is_first_scoped {
-        g.lifetime("end", first.base);
+        g.lifetime_end(first.base);
     }
     g.scoped(|g| {
-        g.body.scope.regions.push(second);
+        g.offer_region(second);
         g.any_templates(1);
     });
     let later = reveal(g, second, offset);
-    let ty = g.address_type();
-    let [a, b] = if g.chance(25) {
-        [earlier, later].map(|pointer| inst!(g, ty, "ptrtoint {pointer:#} to {ty}"))
-    } else {
-        [earlier, later]
-    };
+    let [a, b] =
+        if g.chance(25) { [g.address_of(earlier), g.address_of(later)] } else { [earlier, later] };
     let comparison = inst!(g, I1, "icmp {} {a:#}, {b}", g.pick(&["eq", "ne"]));
     let content = g.load(I8, second);
-    g.check(comparison);
-    g.check(content);
+    g.add_to_checksum(comparison);
+    g.add_to_checksum(content);
     if is_second_scoped {
-        g.lifetime("end", second.base);
+        g.lifetime_end(second.base);
     }
 }
 

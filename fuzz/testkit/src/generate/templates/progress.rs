@@ -45,6 +45,12 @@ enum Effect {
     Call,
 }
 
+impl Ending {
+    fn random(g: &mut Generator) -> Self {
+        g.pick(&[Self::Always, Self::Sometimes, Self::Sometimes])
+    }
+}
+
 impl Effect {
     fn random(g: &mut Generator) -> Self {
         if g.chance(70) { Self::None } else { g.pick(&[Self::Store, Self::Volatile, Self::Call]) }
@@ -55,6 +61,11 @@ impl Effect {
     }
 }
 
+/// Whether `mustprogress` is true of such a loop.
+fn makes_progress(ending: Ending, effect: Effect) -> bool {
+    ending == Ending::Always || effect.is_progress()
+}
+
 /// The attachment for the back edges of a new loop that must progress.
 fn must_progress(g: &mut Generator) -> String {
     let node = FIRST_NODE + g.fresh_number();
@@ -62,30 +73,31 @@ fn must_progress(g: &mut Generator) -> String {
     format!(", !llvm.loop !{node}")
 }
 
+/// A loop that only waits, and may wait for ever.
 fn spin(g: &mut Generator) {
-    let (ending, effect) =
-        (g.pick(&[Ending::Always, Ending::Sometimes, Ending::Sometimes]), Effect::random(g));
+    let ending = Ending::random(g);
+    let effect = Effect::random(g);
     write_loop(g, ending, effect);
 }
 
 /// A call whose result may be unused. A `mustprogress` caller promises nothing of its callee's
 /// loops.
 fn spin_in_callee(g: &mut Generator) {
-    let (ending, effect) =
-        (g.pick(&[Ending::Always, Ending::Sometimes, Ending::Sometimes]), Effect::random(g));
-    let attrs = g.maybe(
-        if ending == Ending::Always || effect.is_progress() { 60 } else { 0 },
-        "mustprogress",
-    );
-    let (callee, linkage) = (g.signature(I64, &[I64]), g.pick(&["internal", ""]));
-    let mut callee = g.define(callee, linkage, attrs, &mut |g, params| {
-        g.body.scope.values.push((params[0], true));
+    let ending = Ending::random(g);
+    let effect = Effect::random(g);
+    let percent = if makes_progress(ending, effect) { 60 } else { 0 };
+    let attrs = g.maybe(percent, "mustprogress");
+    let callee = g.signature(I64, &[I64]);
+    let linkage = g.pick(&["internal", ""]);
+    let mut callee = g.define(callee, linkage, attrs, |g, params| {
+        g.offer_as_used(params[0]);
         write_loop(g, ending, effect);
         params[0]
     });
     if g.chance(50) {
-        let (inner, outer) = (callee, g.signature(I64, &[I64]));
-        callee = g.define(outer, linkage, "mustprogress", &mut |g, params| g.call(&inner, params));
+        let inner = callee;
+        let outer = g.signature(I64, &[I64]);
+        callee = g.define(outer, linkage, "mustprogress", |g, params| g.call(&inner, params));
     }
     let argument = g.variable(I64);
     let result = g.call(&callee, &[argument]);
@@ -101,37 +113,51 @@ fn write_loop(g: &mut Generator, ending: Ending, effect: Effect) {
         Ending::Always => g.opaque(Val::int(I1, 1)),
         Ending::Sometimes => inst!(g, I1, "or {:#}, {}", g.condition(), g.condition()),
     };
-    let goal = g
-        .chance(40)
-        .then(|| inst!(g, I8, "select {ends:#}, i8 {}, i8 {PERIOD}", g.between(0, PERIOD - 1)));
-    let (never, side, place) = (g.opaque(Val::int(I1, 0)), g.condition(), g.place(1, true));
-    let may_promise = ending == Ending::Always || effect.is_progress();
-    let hints = if may_promise && g.chance(60) { must_progress(g) } else { String::new() };
-    // The loop leaves the checksum alone, so that nothing after it needs it.
-    let (sum, header, exit) = (g.body.sum, g.block(&[I8]), g.block(&[]));
-    g.jump(header, &[Val::int(I8, 0)]);
-    let counter = g.enter_open(header)[0];
-    g.body.sum = sum;
-    let next = inst!(g, I8, "and {:#}, {}", inst!(g, I8, "add {counter:#}, 1"), PERIOD - 1);
-    let is_done = goal.map_or(ends, |goal| inst!(g, I1, "icmp eq {counter:#}, {goal}"));
-    g.leave_if(is_done, true, (exit, &[]));
+    let mut goal = None;
+    if g.chance(40) {
+        let reachable = g.between(0, PERIOD - 1);
+        goal = Some(inst!(g, I8, "select {ends:#}, i8 {reachable}, i8 {PERIOD}"));
+    }
+    let never = g.opaque(Val::int(I1, 0));
+    let side = g.condition();
+    let place = g.writable_place(1);
+    let has_hints = makes_progress(ending, effect) && g.chance(60);
+    let hints = if has_hints { must_progress(g) } else { String::new() };
+    let header = g.block(&[I8]);
+    let exit = g.block(&[]);
+    let counter = enter_loop(g, header);
+    let incremented = inst!(g, I8, "add {counter:#}, 1");
+    let next = inst!(g, I8, "and {incremented:#}, {}", PERIOD - 1);
+    let is_done = match goal {
+        Some(goal) => inst!(g, I1, "icmp eq {counter:#}, {goal}"),
+        None => ends,
+    };
+    g.leave_if(is_done, exit, &[]);
     match effect {
         Effect::None => {}
         Effect::Store => g.store(counter, place),
-        Effect::Volatile => emit!(g, "store volatile {counter:#}, {:#}", g.globals[0].base),
-        Effect::Call => {
-            let wide = g.convert(counter, I64);
-            g.observe(wide);
-        }
+        Effect::Volatile => emit!(g, "store volatile {counter:#}, {:#}", g.shared_region().base),
+        Effect::Call => g.observe_integer(counter),
     }
     let back_edge = BackEdge { header, next, hints, never };
     if g.chance(50) {
         let other = g.block(&[]);
-        g.leave_if(side, true, (other, &[]));
+        g.leave_if(side, other, &[]);
         g.aside(other, |g| back_edge.write(g));
     }
     back_edge.write(g);
     g.enter(exit);
+}
+
+/// Goes on in the header of a loop, and returns its counter, which starts at zero.
+///
+/// The loop leaves the checksum alone, so that nothing after it needs it.
+fn enter_loop(g: &mut Generator, header: Label) -> Val {
+    let checksum = g.body.checksum;
+    g.jump(header, &[Val::int(I8, 0)]);
+    let counter = g.enter_unsealed(header)[0];
+    g.body.checksum = checksum;
+    counter
 }
 
 struct BackEdge {
@@ -147,10 +173,9 @@ impl BackEdge {
     /// back edge.
     fn write(&self, g: &mut Generator) {
         if g.chance(75) {
-            let (sum, inner, hints) = (g.body.sum, g.block(&[I8]), must_progress(g));
-            g.jump(inner, &[Val::int(I8, 0)]);
-            let counter = g.enter_open(inner)[0];
-            g.body.sum = sum;
+            let inner = g.block(&[I8]);
+            let hints = must_progress(g);
+            let counter = enter_loop(g, inner);
             let next = inst!(g, I8, "add {counter:#}, 1");
             // A pass that folds, unswitches or unrolls the inner loop must not leave its hints to
             // the outer one.
@@ -159,18 +184,18 @@ impl BackEdge {
                 1 => inst!(g, I1, "icmp ult {next:#}, {}", g.between(1, 3)),
                 _ => self.never,
             };
-            let again = g.edge(inner, &[next]);
+            g.edge(inner, &[next]);
             if g.chance(60) {
-                return emit!(
-                    g,
-                    "br {goes_on:#}, {again:#}, {:#}{hints}",
-                    g.edge(self.header, &[self.next])
-                );
+                let outer = g.edge(self.header, &[self.next]);
+                emit!(g, "br {goes_on:#}, {inner:#}, {outer:#}{hints}");
+                return;
             }
             let after = g.block(&[]);
-            emit!(g, "br {goes_on:#}, {again:#}, {:#}{hints}", g.edge(after, &[]));
+            g.edge(after, &[]);
+            emit!(g, "br {goes_on:#}, {inner:#}, {after:#}{hints}");
             g.enter(after);
         }
-        emit!(g, "br {:#}{}", g.edge(self.header, &[self.next]), self.hints);
+        let outer = g.edge(self.header, &[self.next]);
+        emit!(g, "br {outer:#}{}", self.hints);
     }
 }

@@ -1,6 +1,5 @@
 //! What the scalar passes look for: tagged results, small conditionals and copied temporaries.
 
-use super::arithmetic::TOTAL;
 use super::{Template, template};
 use crate::generate::memory::Region;
 use crate::generate::operands::INT_PREDICATES;
@@ -24,18 +23,21 @@ pub const TEMPLATES: &[Template] = &[
 /// A tag and a payload that pass through several joins, each of which tests the tag.
 fn tagged_results(g: &mut Generator) {
     let ty = g.plain_type();
-    let (mut condition, mut payload) = (g.condition(), g.value(ty));
+    let mut condition = g.condition();
+    let mut payload = g.value(ty);
     for _ in 0..g.between(2, 4) {
-        let merged = g.diamond(condition, &[I8, ty], &mut |g, _| {
+        let merged = g.diamond(condition, &[I8, ty], |g, _| {
             if g.chance(30) {
                 g.any_templates(1);
             }
             let tag = if g.chance(85) { Val::int(I8, g.between(0, 2)) } else { g.bounded(I8, 3) };
-            vec![tag, if g.chance(50) { payload } else { g.value(ty) }]
+            let passed = if g.chance(50) { payload } else { g.value(ty) };
+            vec![tag, passed]
         });
-        payload = inst!(g, ty, "{} {:#}, {payload}", g.pick(TOTAL), merged[1]);
-        g.offer(merged[0]);
-        condition = inst!(g, I1, "icmp {} {:#}, 1", g.pick(INT_PREDICATES), merged[0]);
+        let tag = merged[0];
+        payload = g.any_binary(merged[1], payload);
+        g.offer(tag);
+        condition = g.any_icmp(tag, Val::int(I8, 1));
     }
     g.offer(payload);
 }
@@ -43,22 +45,27 @@ fn tagged_results(g: &mut Generator) {
 /// A branch around one operation, on a value that may have been computed before it.
 fn small_conditional(g: &mut Generator) {
     let ty = g.plain_type();
-    let (a, b) = (g.variable(ty), g.value(ty));
-    let early = inst!(g, ty, "{} {a:#}, {b}", g.pick(TOTAL));
-    let condition = inst!(g, I1, "icmp {} {a:#}, {b}", g.pick(INT_PREDICATES));
-    let results = g.triangle(condition, &[a], &mut |g| {
-        vec![if g.chance(50) { b } else { inst!(g, ty, "{} {early:#}, {a}", g.pick(TOTAL)) }]
-    });
+    let a = g.variable(ty);
+    let b = g.value(ty);
+    let early = g.any_binary(a, b);
+    let condition = g.any_icmp(a, b);
+    let results = g
+        .triangle(condition, &[a], |g| vec![if g.chance(50) { b } else { g.any_binary(early, a) }]);
     g.offer(results[0]);
 }
 
 /// Two tests of one value that share a target.
 fn range_test(g: &mut Generator) {
-    let (value, outside, join) = (g.bounded(I32, 8), g.block(&[]), g.block(&[I32]));
+    let value = g.bounded(I32, 8);
+    let outside = g.block(&[]);
+    let join = g.block(&[I32]);
     for _ in 0..2 {
         let test = inst!(g, I1, "icmp {} {value:#}, {}", g.pick(INT_PREDICATES), g.between(0, 7));
-        let when = g.chance(50);
-        g.leave_if(test, when, (outside, &[]));
+        if g.chance(50) {
+            g.leave_if(test, outside, &[]);
+        } else {
+            g.leave_unless(test, outside, &[]);
+        }
     }
     g.jump(join, &[value]);
     g.enter(outside);
@@ -67,19 +74,25 @@ fn range_test(g: &mut Generator) {
     g.offer(results[0]);
 }
 
-/// A switch that picks constants, which may lie on a line.
+/// A switch that picks constants, which may be a linear function of the case.
 fn lookup(g: &mut Generator) {
-    let (selector, ty, first, is_line) =
-        (g.bounded(I8, 8), g.plain_type(), g.between(-1, 2), g.chance(30));
-    let (join, arms): (_, Vec<_>) =
-        (g.block(&[ty]), (0..g.between(4, 8)).map(|_| g.block(&[])).collect());
+    let selector = g.bounded(I8, 8);
+    let ty = g.plain_type();
+    let first = g.between(-1, 2);
+    let is_linear = g.chance(30);
+    let join = g.block(&[ty]);
+    let count = g.count_between(4, 8);
+    let arms = g.draw_many(count, |g| g.block(&[]));
     let stride = g.between(1, 2);
-    let case = |(index, &arm)| format!(" i8 {}, {:#}", first + stride * index, g.edge(arm, &[]));
-    let cases: String = (0..).zip(&arms[1..]).map(case).collect();
-    emit!(g, "switch {selector:#}, {:#} [{cases} ]", g.edge(arms[0], &[]));
+    let mut cases = String::new();
+    for (index, &arm) in (0..).zip(&arms[1..]) {
+        cases += &format!(" i8 {}, {:#}", first + stride * index, g.edge(arm, &[]));
+    }
+    let default = g.edge(arms[0], &[]);
+    emit!(g, "switch {selector:#}, {default:#} [{cases} ]");
     for (index, arm) in (0..).zip(arms) {
         g.enter(arm);
-        let value = if is_line { Val::int(ty, 3 * index - 5) } else { g.constant(ty) };
+        let value = if is_linear { Val::int(ty, 3 * index - 5) } else { g.constant(ty) };
         g.jump(join, &[value]);
     }
     let results = g.enter(join);
@@ -89,33 +102,32 @@ fn lookup(g: &mut Generator) {
 /// Bytes that are moved from one temporary to the next, with other code between.
 fn moved_temporary(g: &mut Generator) {
     let size = g.pick(&[16, 24, 40]);
-    let (mut from, length) = (g.place(size, false), Val::int(I64, size as i64));
-    let mut previous = None;
-    for _ in 0..g.between(1, 3) {
-        let region =
-            Region { base: g.alloca(&format!("[{size} x i8]"), 8), size, align: 8, writable: true };
-        g.lifetime("start", region.base);
-        g.transfer("memcpy", region, from, length);
-        if let Some(previous) = previous.replace(region.base) {
-            g.lifetime("end", previous);
+    let mut from = g.readable_place(size);
+    for step in 0..g.between(1, 3) {
+        let temporary = g.uninitialized_region(size);
+        g.lifetime_start(temporary.base);
+        g.memcpy(temporary, from, Val::int(I64, size as i64));
+        if step > 0 {
+            g.lifetime_end(from.base);
         }
         if g.chance(50) {
             g.scoped(|g| {
-                g.body.scope.regions.push(region);
+                g.offer_region(temporary);
                 g.any_templates(2);
             });
         }
-        from = region;
+        from = temporary;
     }
-    let value = g.load(I64, from);
-    g.offer(value);
-    g.lifetime("end", from.base);
+    g.offer_load(I64, from);
+    g.lifetime_end(from.base);
 }
 
 /// A chain of one operation that starts with its slowest operand.
 fn long_chain(g: &mut Generator) {
-    let (ty, op) = (g.plain_type(), g.pick(&["add", "add nsw", "xor", "mul", "or", "and"]));
-    let (a, b) = (g.variable(ty), g.variable(ty));
+    let ty = g.plain_type();
+    let op = g.pick(&["add", "add nsw", "xor", "mul", "or", "and"]);
+    let a = g.variable(ty);
+    let b = g.variable(ty);
     let mut chain = inst!(g, ty, "mul {a:#}, {b}");
     for _ in 0..g.between(2, 4) {
         chain = inst!(g, ty, "{op} {chain:#}, {}", g.variable(ty));
@@ -125,34 +137,33 @@ fn long_chain(g: &mut Generator) {
 
 /// A branch on whichever of two comparisons was made.
 fn merged_conditions(g: &mut Generator) {
-    let (ty, condition) = (g.plain_type(), g.condition());
-    let compare = &mut |g: &mut Generator, _| {
-        let (a, b) = (g.variable(ty), g.value(ty));
-        vec![inst!(g, I1, "icmp {} {a:#}, {b}", g.pick(INT_PREDICATES))]
-    };
-    let merged = g.diamond(condition, &[I1], compare);
-    let results = g.diamond(merged[0], &[ty], &mut |g, _| vec![g.value(ty)]);
+    let ty = g.plain_type();
+    let condition = g.condition();
+    let merged = g.diamond(condition, &[I1], |g, _| vec![g.comparison(ty)]);
+    let results = g.diamond(merged[0], &[ty], |g, _| vec![g.value(ty)]);
     g.offer(results[0]);
 }
 
 /// Nested tests of the order of a few small numbers, and of what is computed from them.
 fn chained_bounds(g: &mut Generator) {
-    let mut numbers: Vec<Val> = (0..3).map(|_| g.bounded(I8, 6)).collect();
+    let mut numbers = g.draw_many(3, |g| g.bounded(I8, 6));
     for _ in 0..2 {
-        let (op, a) =
-            (g.pick(&["add", "add nuw", "sub", "sub nuw", "and", "lshr"]), g.pick(&numbers));
+        let op = g.pick(&["add", "add nuw", "sub", "sub nuw", "and", "lshr"]);
+        let a = g.pick(&numbers);
         let b = if g.chance(50) { Val::int(I8, g.between(-1, 2)) } else { g.pick(&numbers) };
         numbers.push(inst!(g, I8, "{op} {a:#}, {b}"));
     }
     let done = g.block(&[I8]);
     for depth in 0..g.between(3, 5) {
-        let (a, b) = (
-            g.pick(&numbers),
-            if g.chance(20) { Val::int(I8, g.between(0, 6)) } else { g.pick(&numbers) },
-        );
+        let a = g.pick(&numbers);
+        let b = if g.chance(20) { Val::int(I8, g.between(0, 6)) } else { g.pick(&numbers) };
         let test = inst!(g, I1, "icmp {} {a:#}, {b}", g.pick(&["ult", "ule", "ugt", "uge"]));
-        let when = g.chance(30);
-        g.leave_if(test, when, (done, &[Val::int(I8, depth)]));
+        let result = [Val::int(I8, depth)];
+        if g.chance(30) {
+            g.leave_if(test, done, &result);
+        } else {
+            g.leave_unless(test, done, &result);
+        }
     }
     g.jump(done, &[Val::int(I8, -1)]);
     let results = g.enter(done);
@@ -161,15 +172,18 @@ fn chained_bounds(g: &mut Generator) {
 
 /// A switch on the order of two numbers.
 fn three_way_switch(g: &mut Generator) {
-    let (a, b, join) = (g.variable(I32), g.value(I32), g.block(&[I8]));
+    let a = g.variable(I32);
+    let b = g.value(I32);
+    let join = g.block(&[I8]);
     let order = inst!(g, I8, "call i8 @llvm.{}.i8.i32({a:#}, {b:#})", g.pick(&["scmp", "ucmp"]));
-    let (arms, first) = ([(); 3].map(|()| g.block(&[])), g.between(-1, 0));
-    let [default, low, high] = arms.map(|arm| g.edge(arm, &[]));
-    emit!(
-        g,
-        "switch {order:#}, {default:#} [ i8 {first}, {low:#} i8 {}, {high:#} ]",
-        g.between(first + 1, 1)
-    );
+    let arms = [g.block(&[]), g.block(&[]), g.block(&[])];
+    let low_case = g.between(-1, 0);
+    let high_case = g.between(low_case + 1, 1);
+    for arm in arms {
+        g.edge(arm, &[]);
+    }
+    let [default, low, high] = arms;
+    emit!(g, "switch {order:#}, {default:#} [ i8 {low_case}, {low:#} i8 {high_case}, {high:#} ]");
     for (index, arm) in (0..).zip(arms) {
         g.enter(arm);
         g.jump(join, &[Val::int(I8, index)]);
@@ -180,29 +194,36 @@ fn three_way_switch(g: &mut Generator) {
 
 /// Both sides of a branch store, mostly to the same place.
 fn twin_stores(g: &mut Generator) {
-    let (ty, condition) = (g.plain_type(), g.condition());
-    let places = [(); 2].map(|()| Region { size: g.size_of(ty), ..g.place(g.size_of(ty), true) });
-    g.diamond(condition, &[], &mut |g, _| {
-        let (a, b, place) = (g.variable(ty), g.value(ty), places[usize::from(g.chance(10))]);
-        let value = inst!(g, ty, "{} {a:#}, {b}", g.pick(TOTAL));
+    let ty = g.plain_type();
+    let condition = g.condition();
+    let usual = g.writable_place(g.size_of(ty));
+    let other = g.writable_place(g.size_of(ty));
+    g.diamond(condition, &[], |g, _| {
+        let a = g.variable(ty);
+        let b = g.value(ty);
+        let place = if g.chance(10) { other } else { usual };
+        let value = g.any_binary(a, b);
         g.store(value, place);
         Vec::new()
     });
-    let stored = g.load(ty, places[0]);
-    g.offer(stored);
+    g.offer_load(ty, usual);
 }
 
 /// A load through whichever of two addresses holds the greater number, with other code before it.
 fn chosen_reference(g: &mut Generator) {
     let ty = g.plain_type();
-    let [p, q] = [(); 2].map(|()| Region { size: g.size_of(ty), ..g.place(g.size_of(ty), true) });
-    let (a, b) = (g.load(ty, p), g.load(ty, q));
-    let condition = inst!(g, I1, "icmp {} {a:#}, {b}", g.pick(INT_PREDICATES));
-    let (mut base, mut condition) = (p.base, condition);
-    for other in [q.base, p.base].into_iter().take(g.between(1, 2) as usize) {
-        base = match g.chance(50) {
-            true => inst!(g, PTR, "select {condition:#}, {base:#}, {other:#}"),
-            false => g.triangle(condition, &[base], &mut |_| vec![other])[0],
+    let p = g.writable_place(g.size_of(ty));
+    let q = g.writable_place(g.size_of(ty));
+    let a = g.load(ty, p);
+    let b = g.load(ty, q);
+    let mut condition = g.any_icmp(a, b);
+    let mut base = p.base;
+    let choices = g.count_between(1, 2);
+    for other in [q.base, p.base].into_iter().take(choices) {
+        base = if g.chance(50) {
+            inst!(g, PTR, "select {condition:#}, {base:#}, {other:#}")
+        } else {
+            g.phi_of(condition, other, base)
         };
         condition = g.condition();
     }
@@ -211,6 +232,6 @@ fn chosen_reference(g: &mut Generator) {
         1 => g.any_templates(1),
         _ => {}
     }
-    let chosen = g.load(ty, Region { base, align: p.align.min(q.align), ..p });
-    g.offer(chosen);
+    let chosen = Region { base, size: g.size_of(ty), align: p.align.min(q.align), writable: true };
+    g.offer_load(ty, chosen);
 }

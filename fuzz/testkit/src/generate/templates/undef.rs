@@ -16,25 +16,26 @@ pub const TEMPLATES: &[Template] = &[
 
 /// A value of which all or some bits are `undef`, mostly in a way that no pass sees.
 fn undefined(g: &mut Generator, ty: Ty) -> Val {
-    let slot = g.alloca(&ty, 8);
+    let undef = Val::literal(ty, "undef");
+    let uninitialized = g.alloca(&ty, 8);
     match g.below(5) {
-        0 => inst!(g, ty, "load {ty}, {:#}", g.opaque(slot)),
+        0 => inst!(g, ty, "load {ty}, {:#}", g.opaque(uninitialized)),
         1 => {
-            let (condition, value) = (g.condition(), g.value(ty));
-            g.triangle(condition, &[Val::word(ty, "undef")], &mut |_| vec![value])[0]
+            let condition = g.condition();
+            let value = g.value(ty);
+            g.phi_of(condition, value, undef)
         }
         2 => {
-            let bits =
-                inst!(g, ty, "and {:#}, {}", g.opaque(Val::word(ty, "undef")), g.constant(ty));
+            let bits = inst!(g, ty, "and {:#}, {}", g.opaque(undef), g.constant(ty));
             inst!(g, ty, "xor {bits:#}, {}", g.value(ty))
         }
-        _ => g.opaque(Val::word(ty, "undef")),
+        _ => g.opaque(undef),
     }
 }
 
 /// Keeps a value alive without making anything depend on it.
 fn discard(g: &mut Generator, value: Val) {
-    g.declare("@discarded = global i64 0, align 8".into());
+    g.declare("@discarded = global i64 0, align 8");
     emit!(g, "store {value:#}, ptr @discarded");
 }
 
@@ -42,9 +43,8 @@ fn discard(g: &mut Generator, value: Val) {
 fn sum(g: &mut Generator, terms: &[Val]) -> Val {
     let mut total = terms[0];
     for &term in &terms[1..] {
-        let mut operands = [total, term];
-        g.shuffle(&mut operands);
-        total = inst!(g, total.ty, "add {:#}, {}", operands[0], operands[1]);
+        let [left, right] = g.either_order(total, term);
+        total = inst!(g, total.ty, "add {left:#}, {right}");
     }
     total
 }
@@ -53,16 +53,17 @@ fn sum(g: &mut Generator, terms: &[Val]) -> Val {
 /// high bits.
 fn cancelling(g: &mut Generator) {
     let ty = g.plain_type();
-    let (unknown, a, c) = (undefined(g, ty), g.variable(ty), g.variable(ty));
+    let unknown = undefined(g, ty);
+    let a = g.variable(ty);
+    let c = g.variable(ty);
     let mut terms = [a, unknown, c];
     g.shuffle(&mut terms);
     let decoy = match g.below(4) {
-        0 => inst!(
-            g,
-            ty,
-            "xor {:#}, {unknown}",
-            inst!(g, ty, "xor {:#}, {unknown}", sum(g, &[a, c]))
-        ),
+        0 => {
+            let total = sum(g, &[a, c]);
+            let flipped = inst!(g, ty, "xor {total:#}, {unknown}");
+            inst!(g, ty, "xor {flipped:#}, {unknown}")
+        }
         1 => {
             let less = inst!(g, ty, "sub {a:#}, {unknown}");
             sum(g, &[less, c, unknown])
@@ -77,7 +78,7 @@ fn cancelling(g: &mut Generator) {
         _ => inst!(g, ty, "and {unknown:#}, {}", Val::int(ty, -1 << certain_bits)),
     };
     let total = sum(g, &[a, high, c]);
-    let total = if g.chance(70) { g.opaque(total) } else { total };
+    let total = g.maybe_opaque(70, total);
     let low = inst!(g, ty, "and {total:#}, {}", Val::int(ty, !(-1 << certain_bits)));
     g.offer(low);
 }
@@ -99,14 +100,18 @@ fn small(g: &mut Generator, unknown: Val) -> Val {
 fn bounded_by_operation(g: &mut Generator) {
     let ty = g.pick(&[I32, I64]);
     let unknown = undefined(g, ty);
-    let (count, before) = (g.trip_count(9), g.chance(50).then(|| small(g, unknown)));
+    let count = g.trip_count(9);
+    let before_loop = if g.chance(50) { Some(small(g, unknown)) } else { None };
     let step = g.between(1, 5) << SMALL_BITS;
     let check_high_bits = |g: &mut Generator, value: Val| {
         let high = inst!(g, ty, "lshr {:#}, {SMALL_BITS}", g.opaque(value));
-        g.check(high);
+        g.add_to_checksum(high);
     };
-    let last = g.for_loop(count, &[Val::int(ty, 0)], &mut |g, index, _| {
-        let low = before.unwrap_or_else(|| small(g, unknown));
+    let last = g.for_loop(count, &[Val::int(ty, 0)], |g, index, _| {
+        let low = match before_loop {
+            Some(low) => low,
+            None => small(g, unknown),
+        };
         let high = inst!(g, ty, "mul {:#}, {step}", g.convert(index, ty));
         let both = sum(g, &[high, low]);
         if g.chance(30) {

@@ -14,9 +14,11 @@ pub const TEMPLATES: &[Template] = &[
     template(members, 12, &["simplify", "sccp"]).needing(Aggregates),
 ];
 
+/// Reads or writes one lane, by a constant or a variable index.
 fn lanes(g: &mut Generator) {
     let ty = g.vector_type();
-    let (vector, count) = (g.value(ty), ty.lanes().unwrap_or(1).into());
+    let vector = g.value(ty);
+    let count = ty.lanes().unwrap_or(1).into();
     let index =
         if g.chance(75) { Val::int(I32, g.below(count) as i64) } else { g.bounded(I32, count) };
     let result = if g.chance(50) {
@@ -28,54 +30,87 @@ fn lanes(g: &mut Generator) {
 }
 
 fn shuffle(g: &mut Generator) {
-    let from =
-        g.existing(|ty| ty.lanes().is_some()).map_or_else(|| g.vector_type(), |vector| vector.ty);
+    let from = match g.existing(Ty::is_vector) {
+        Some(vector) => vector.ty,
+        None => g.vector_type(),
+    };
     let count = from.lanes().unwrap_or(1);
     let length = g.pick(&[count, count, count, count.div_ceil(2), (2 * count).min(32), 4]);
-    let (pattern, start) = (g.below(8), g.below(count.into()) as u32);
-    let source = |lane: u32| match pattern {
-        0 => start,
-        1 => start + lane,
-        2 => (length - 1 - lane) % count,
-        3 => lane / 2 + lane % 2 * count + start % 2 * count / 2,
-        4 => 2 * lane + start % 2,
-        5 => lane + g.pick(&[0, count]),
-        6 => g.below(count.into()) as u32,
-        _ => g.word() as u32,
-    };
-    let mask =
-        list((0..length).map(source).map(|index| Val::int(I32, (index % (2 * count)).into())));
+    let mask = list(shuffle_mask(g, count, length));
     let ty = if from.is_float() {
-        Ty::Floats(length, from.bits())
+        Ty::FloatVector(length, from.bits())
     } else {
-        Ty::Ints(length, from.bits())
+        Ty::IntVector(length, from.bits())
     };
-    let result = inst!(
-        g,
-        ty,
-        "shufflevector {:#}, {:#}, <{length} x i32> <{mask}>",
-        g.variable(from),
-        g.value(from)
-    );
+    let first = g.variable(from);
+    let second = g.value(from);
+    let result = inst!(g, ty, "shufflevector {first:#}, {second:#}, <{length} x i32> <{mask}>");
     g.offer(result);
+}
+
+/// `length` indices into two vectors of `count` lanes each, mostly in a pattern for which machines
+/// have an instruction.
+fn shuffle_mask(g: &mut Generator, count: u32, length: u32) -> Vec<Val> {
+    #[derive(Clone, Copy)]
+    enum Pattern {
+        Broadcast,
+        Slide,
+        Reverse,
+        Interleave,
+        Deinterleave,
+        Blend,
+        OneSource,
+        TwoSources,
+    }
+    use Pattern::{
+        Blend, Broadcast, Deinterleave, Interleave, OneSource, Reverse, Slide, TwoSources,
+    };
+    let pattern = g.pick(&[
+        Broadcast,
+        Slide,
+        Reverse,
+        Interleave,
+        Deinterleave,
+        Blend,
+        OneSource,
+        TwoSources,
+    ]);
+    let start = g.below(count.into()) as u32;
+    // The low or the high half; the even or the odd lanes.
+    let half = start % 2;
+    let mut mask = Vec::new();
+    for lane in 0..length {
+        let source = match pattern {
+            Broadcast => start,
+            Slide => start + lane,
+            Reverse => (length - 1 - lane) % count,
+            Interleave => lane / 2 + lane % 2 * count + half * count / 2,
+            Deinterleave => 2 * lane + half,
+            Blend => lane + g.pick(&[0, count]),
+            OneSource => g.below(count.into()) as u32,
+            TwoSources => g.word() as u32,
+        };
+        mask.push(Val::int(I32, (source % (2 * count)).into()));
+    }
+    mask
 }
 
 fn reduction(g: &mut Generator) {
     let ty = g.vector_type();
-    let (vector, op) = (
-        g.variable(ty),
-        g.pick(&["add", "mul", "and", "or", "xor", "smax", "smin", "umax", "umin"]),
-    );
+    let vector = g.variable(ty);
+    let op = g.pick(&["add", "mul", "and", "or", "xor", "smax", "smin", "umax", "umin"]);
     let result = g.intrinsic(ty.scalar(), &format!("vector.reduce.{op}"), &[ty], &[vector]);
     g.offer(result);
 }
 
+/// A vector or a mask as other lanes or as one integer, or the other way round.
 fn bitcast(g: &mut Generator) {
     let ty = g.vector_type();
     let vector = if g.chance(30) { g.comparison(ty) } else { g.variable(ty) };
-    let (total, bits) = (ty.lanes().unwrap_or(1) * vector.ty.bits(), g.plain_type().bits());
+    let total = ty.lanes().unwrap_or(1) * vector.ty.bits();
+    let bits = g.plain_type().bits();
     let other = if total.is_multiple_of(bits) && g.chance(70) {
-        Ty::Ints(total / bits, bits)
+        Ty::IntVector(total / bits, bits)
     } else {
         Ty::Int(total)
     };
@@ -84,30 +119,40 @@ fn bitcast(g: &mut Generator) {
     g.offer(result);
 }
 
+/// Reads or writes a member of an aggregate, or builds one from the members of another.
 fn members(g: &mut Generator) {
-    let ty = g
-        .existing(|ty| !ty.members().is_empty())
-        .map_or_else(|| g.pick(AGGREGATES), |whole| whole.ty);
-    let (mut member, mut path) = (ty, Vec::new());
-    while !member.members().is_empty() && (path.is_empty() || g.chance(70)) {
-        path.push(g.below(member.members().len() as u64) as usize);
-        member = member.members()[path[path.len() - 1]];
+    let ty = match g.existing(Ty::is_aggregate) {
+        Some(whole) => whole.ty,
+        None => g.pick(AGGREGATES),
+    };
+    let mut member = ty;
+    let mut path = Vec::new();
+    while member.is_aggregate() && (path.is_empty() || g.chance(70)) {
+        let members = member.members();
+        let index = g.index_below(members.len());
+        path.push(index);
+        member = members[index];
     }
-    let (whole, path) = (g.value(ty), list(path));
+    let path = list(path);
+    let whole = g.value(ty);
     let result = match g.below(3) {
         0 => inst!(g, member, "extractvalue {whole:#}, {path}"),
         1 => inst!(g, ty, "insertvalue {whole:#}, {:#}, {path}", g.value(member)),
-        _ => ty.members().into_iter().enumerate().fold(
-            Val::word(ty, "poison"),
-            |built, (index, member)| {
-                let part = if g.chance(60) {
-                    inst!(g, member, "extractvalue {whole:#}, {index}")
-                } else {
-                    g.value(member)
-                };
-                inst!(g, ty, "insertvalue {built:#}, {part:#}, {index}")
-            },
-        ),
+        _ => rebuild(g, whole),
     };
     g.offer(result);
+}
+
+/// A copy of an aggregate, member by member, in which some are replaced.
+fn rebuild(g: &mut Generator, whole: Val) -> Val {
+    let mut built = Val::literal(whole.ty, "poison");
+    for (index, ty) in whole.ty.members().into_iter().enumerate() {
+        let member = if g.chance(60) {
+            inst!(g, ty, "extractvalue {whole:#}, {index}")
+        } else {
+            g.value(ty)
+        };
+        built = inst!(g, whole.ty, "insertvalue {built:#}, {member:#}, {index}");
+    }
+    built
 }
