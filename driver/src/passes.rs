@@ -9,7 +9,8 @@ pub static PASSES: &[Pass] = &[
     Pass {
         name: "compact",
         summary: "renumber a function densely, which speeds up the passes after it",
-        run: Run::Function(|func, _, _| { let before = func.value_bound();
+        run: Run::Function(|func, _, _| {
+            let before = func.value_bound();
             func.compact();
             (func.value_bound() < before).into()
         }),
