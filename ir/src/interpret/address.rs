@@ -1,24 +1,36 @@
 //! Arithmetic on pointers, and on the integers made from them.
 
+use smallvec::SmallVec;
+
 use super::arithmetic::Operation;
 use super::{Interpreter, Object, Scalar, State, Stop};
 use crate::{ApInt, BinOp, CastOp, Flags, GepStep, IntPredicate, Intrinsic, Op, Type};
 
+/// How the result of an operation on addresses depends on where their objects lie.
+#[derive(Clone, Copy)]
+enum Dependence<'a> {
+    /// Not at all, as for the distance between two addresses in one object.
+    None,
+    /// It moves with this operand, and keeps its provenance.
+    OffsetFrom(&'a Scalar),
+    Any,
+}
+
 impl Interpreter<'_> {
     pub(super) fn pointer_to(&self, object: Object, ty: Type, offset: u64) -> Scalar {
-        let address = ApInt::new(
-            self.cx.layout().pointer_bits(ty),
-            object.address().wrapping_add(offset).into(),
-        );
-        Scalar { origin: Some(object), ..Scalar::new(address) }
+        let address = object.address().wrapping_add(offset);
+        let bits = ApInt::new(self.cx.layout().pointer_bits(ty), address.into());
+        Scalar { origin: Some(object), ..Scalar::new(bits) }
     }
 
     /// The object that a pointer may access. One put together from chosen bits may access whatever
     /// it points to.
     pub(super) fn provenance(&self, pointer: &Scalar) -> Option<Object> {
-        pointer.origin.or_else(|| {
-            self.memory.object_at(pointer.bits.low_u64()).filter(|_| !pointer.is_exact())
-        })
+        if pointer.origin.is_some() || pointer.is_exact() {
+            pointer.origin
+        } else {
+            self.memory.object_at(pointer.bits.low_u64())
+        }
     }
 
     /// An address as a plain number, of which only the bits below the object's alignment are
@@ -35,76 +47,92 @@ impl Interpreter<'_> {
     }
 
     /// An operation on scalars that may be addresses.
-    pub(super) fn apply(&self, operation: Operation, args: &[Scalar]) -> Result<Scalar, Stop> {
-        let width = self.cx.layout().bits(operation.ty) as u32;
-        let operation = match operation.op {
-            Op::Intrinsic(Intrinsic::PtrMask, ..) if args[0].bits.bits() == args[1].bits.bits() => {
-                Operation { op: Op::Binary(BinOp::And), ..operation }
+    pub(super) fn apply(&self, mut operation: Operation, args: &[Scalar]) -> Result<Scalar, Stop> {
+        let width = self.width_of(operation.ty);
+        match operation.op {
+            Op::Intrinsic(Intrinsic::PtrMask, ..) if args[0].width() == args[1].width() => {
+                operation.op = Op::Binary(BinOp::And);
             }
-            Op::Cast(CastOp::AddrSpaceCast) if args[0].bits.bits() == width => {
+            Op::Cast(CastOp::AddrSpaceCast) if args[0].width() == width => {
                 return Ok(args[0].clone());
             }
             Op::Cast(CastOp::PtrToAddr | CastOp::AddrSpaceCast) => {
                 return Err(Stop::Unsupported("this pointer cast"));
             }
-            _ => operation,
-        };
-        let operation = Operation {
-            ty: if operation.ty.is_pointer() { Type::int(width) } else { operation.ty },
-            ..operation
-        };
+            _ => {}
+        }
+        if operation.ty.is_pointer() {
+            operation.ty = Type::int(width);
+        }
         if args.iter().all(|arg| arg.origin.is_none()) {
             return operation.apply(width, args);
         }
-        let (is_certain, base) = match (operation.op, args) {
-            (Op::Cast(CastOp::PtrToInt | CastOp::IntToPtr), [a]) if a.bits.bits() == width => {
-                return Ok(a.clone());
-            }
-            (Op::ICmp(predicate), [a, b]) => (self.is_comparable(predicate, a, b), None),
-            (Op::Binary(BinOp::Sub), [a, b]) if a.origin == b.origin => {
-                (self.may_relate(a, b), None)
-            }
-            (Op::Binary(BinOp::Add | BinOp::Sub), [a, b]) if b.origin.is_none() => (true, Some(a)),
-            (Op::Binary(BinOp::Add), [a, b]) if a.origin.is_none() => (true, Some(b)),
-            _ => (false, None),
+        if let (Op::Cast(CastOp::PtrToInt | CastOp::IntToPtr), [address]) = (operation.op, args)
+            && address.width() == width
+        {
+            return Ok(address.clone());
+        }
+
+        let dependence = self.dependence_on_placement(operation, args);
+        let without_origin = |arg: &Scalar| match dependence {
+            Dependence::Any => self.as_number(arg),
+            Dependence::None | Dependence::OffsetFrom(_) => Scalar { origin: None, ..arg.clone() },
         };
-        let is_certain = is_certain && operation.flags.is_empty();
-        let strip = |arg: &Scalar| {
-            if is_certain { Scalar { origin: None, ..arg.clone() } } else { self.as_number(arg) }
-        };
-        let result = operation.apply(width, &args.iter().map(strip).collect::<Vec<_>>())?;
-        Ok(match base {
-            Some(base) if is_certain => Scalar { origin: base.origin, loan: base.loan, ..result },
-            _ => result,
+        let numbers: SmallVec<[Scalar; 3]> = args.iter().map(without_origin).collect();
+        let result = operation.apply(width, &numbers)?;
+        Ok(match dependence {
+            Dependence::OffsetFrom(base) => {
+                Scalar { origin: base.origin, param_tag: base.param_tag, ..result }
+            }
+            Dependence::None | Dependence::Any => result,
         })
     }
 
-    /// Whether `captures` lets the program learn how two addresses relate.
-    fn may_relate(&self, a: &Scalar, b: &Scalar) -> bool {
-        self.loans.hiding_address(a) == self.loans.hiding_address(b)
+    /// At least one of `args` has an origin.
+    fn dependence_on_placement<'s>(
+        &self,
+        operation: Operation,
+        args: &'s [Scalar],
+    ) -> Dependence<'s> {
+        let [a, b] = args else { return Dependence::Any };
+        if !operation.flags.is_empty() {
+            return Dependence::Any;
+        }
+        match operation.op {
+            Op::ICmp(predicate) if self.is_comparable(predicate, a, b) => Dependence::None,
+            Op::Binary(BinOp::Sub) if a.origin == b.origin && self.param_tags.may_compare(a, b) => {
+                Dependence::None
+            }
+            Op::Binary(BinOp::Add | BinOp::Sub) if b.origin.is_none() => Dependence::OffsetFrom(a),
+            Op::Binary(BinOp::Add) if a.origin.is_none() => Dependence::OffsetFrom(b),
+            _ => Dependence::Any,
+        }
     }
 
     /// Whether a comparison gives the same answer wherever the objects lie.
     fn is_comparable(&self, predicate: IntPredicate, a: &Scalar, b: &Scalar) -> bool {
-        let within = |pointer: &Scalar, size: u64| {
+        let has_bytes = |pointer: &Scalar, size: u64| {
             let address = pointer.bits.low_u64();
-            pointer.origin.is_some_and(|object| {
-                self.memory.in_bounds(object, address)
-                    && self.memory.in_bounds(object, address + size)
-            })
+            pointer.origin.is_some_and(|object| self.memory.contains(object, address, size))
         };
-        match (a.origin, b.origin) {
-            _ if predicate.is_signed() => false,
-            (Some(_), Some(_)) if !self.may_relate(a, b) => false,
-            (Some(x), Some(y)) if x == y => predicate.is_equality() || within(a, 0) && within(b, 0),
-            (Some(x), Some(y)) => {
-                predicate.is_equality()
-                    && within(a, 1)
-                    && within(b, 1)
-                    && self.memory.are_apart(x, y)
-            }
-            _ => within(a, 0) && b.bits.is_zero() || within(b, 0) && a.bits.is_zero(),
+        if predicate.is_signed() {
+            return false;
         }
+        let (Some(first), Some(second)) = (a.origin, b.origin) else {
+            // No object is at null.
+            return has_bytes(a, 0) && b.bits.is_zero() || has_bytes(b, 0) && a.bits.is_zero();
+        };
+        if !self.param_tags.may_compare(a, b) {
+            return false;
+        }
+        if first == second {
+            return predicate.is_equality() || has_bytes(a, 0) && has_bytes(b, 0);
+        }
+        // The end of one object may be the start of another.
+        predicate.is_equality()
+            && has_bytes(a, 1)
+            && has_bytes(b, 1)
+            && self.memory.are_disjoint(first, second)
     }
 
     /// One lane of a `getelementptr`; `args` are the base and the indices.
@@ -115,49 +143,111 @@ impl Interpreter<'_> {
         flags: Flags,
         args: &[Scalar],
     ) -> Result<Scalar, Stop> {
-        let (base, width) = (&args[0], self.cx.layout().index_bits(pointer));
-        if width > 64 || width != base.bits.bits() {
+        let (base, indices) = args.split_first().expect("there is a base");
+        let width = self.cx.layout().index_bits(pointer);
+        if width > 64 || width != base.width() {
             return Err(Stop::Unsupported("a pointer wider than its index or than 64 bits"));
         }
         self.fixed_size(element)?;
-        let (signed, unsigned) = (flags.contains(Flags::NUSW), flags.contains(Flags::NUW));
+        if args.iter().any(Scalar::is_poison) {
+            return Ok(Scalar::poison(width));
+        }
         let object = self.provenance(base);
         let in_bounds = |address: &ApInt| {
             object.is_some_and(|object| self.memory.in_bounds(object, address.low_u64()))
         };
-        let (mut address, mut total) = (base.bits.clone(), ApInt::zero(width));
-        let (mut broken, mut strayed) = (args.iter().any(Scalar::is_poison), false);
-        let indices = args[1..].iter().map(|index| &index.bits);
-        for step in self.cx.gep_steps(element, indices, |field| Some(field.low_u64())) {
-            let (count, stride) = match step {
-                GepStep::Field { offset } => (ApInt::one(32), offset),
-                GepStep::Element { index, stride, .. } => (index.clone(), stride),
-                GepStep::Unknown => unreachable!("the verifier checks the indices"),
-            };
-            let (fitted, stride) = (count.sext_or_trunc(width), ApInt::new(width, stride.into()));
-            let step = fitted.mul(&stride);
-            let wraps_signed = || fitted.smul_overflow(&stride).1 || total.sadd_overflow(&step).1;
-            let wraps_unsigned = || fitted.umul_overflow(&stride).1 || total.uadd_overflow(&step).1;
-            let is_cut = count.bits() > width;
-            let (next, carried) = address.uadd_overflow(&step);
-            broken |=
-                signed && (wraps_signed() || is_cut && fitted.sext_or_trunc(count.bits()) != count);
-            broken |= unsigned
-                && (wraps_unsigned() || is_cut && fitted.zext_or_trunc(count.bits()) != count);
-            broken |= signed && carried != step.is_negative() || unsigned && carried;
-            strayed |= !(step.is_zero() || in_bounds(&address) && in_bounds(&next));
-            (address, total) = (next, total.add(&step));
+
+        let mut address = base.bits.clone();
+        let mut total_offset = ApInt::zero(width);
+        let mut leaves_object = false;
+        let index_bits = indices.iter().map(|index| &index.bits);
+        for step in self.cx.gep_steps(element, index_bits, |field| Some(field.low_u64())) {
+            let term = GepTerm::new(step, width);
+            if flags.contains(Flags::NUSW) && term.wraps_signed(&total_offset, &address)
+                || flags.contains(Flags::NUW) && term.wraps_unsigned(&total_offset, &address)
+            {
+                return Ok(Scalar::poison(width));
+            }
+            let next = address.add(&term.offset);
+            if !term.offset.is_zero() {
+                leaves_object |= !in_bounds(&address) || !in_bounds(&next);
+            }
+            address = next;
+            total_offset = total_offset.add(&term.offset);
         }
-        if broken || strayed && flags.contains(Flags::INBOUNDS) {
+        if leaves_object && flags.contains(Flags::INBOUNDS) {
             return Ok(Scalar::poison(width));
         }
-        let result = Scalar { origin: base.origin, loan: base.loan, ..Scalar::new(address) };
-        if args.iter().all(Scalar::is_exact) && args[1..].iter().all(|index| index.origin.is_none())
-        {
-            // Whether an address outside its object wraps depends on where the object lies.
-            return Ok(if strayed && !flags.is_empty() { result.blurred(true) } else { result });
-        }
-        Ok(result
-            .blurred(!flags.is_empty() || args.iter().any(|arg| arg.state == State::MaybePoison)))
+
+        let result =
+            Scalar { origin: base.origin, param_tag: base.param_tag, ..Scalar::new(address) };
+        let is_exact =
+            args.iter().all(Scalar::is_exact) && indices.iter().all(|index| index.origin.is_none());
+        // Whether an address outside its object wraps depends on where the object lies.
+        let may_wrap = !flags.is_empty() && (leaves_object || !is_exact);
+        Ok(if may_wrap || args.iter().any(|arg| arg.state == State::MaybePoison) {
+            result.maybe_poison()
+        } else if is_exact {
+            result
+        } else {
+            result.with_all_bits_chosen()
+        })
     }
+}
+
+/// What one index of a `getelementptr` adds to the address.
+struct GepTerm {
+    written_index: ApInt,
+    /// This and the rest have the width of an address.
+    index: ApInt,
+    stride: ApInt,
+    offset: ApInt,
+}
+
+impl GepTerm {
+    fn new(step: GepStep<&ApInt>, width: u32) -> Self {
+        let (written_index, stride) = match step {
+            GepStep::Field { offset } => (ApInt::one(width), offset),
+            GepStep::Element { index, stride, .. } => (index.clone(), stride),
+            GepStep::Unknown => unreachable!("the verifier checks the indices"),
+        };
+        let index = written_index.sext_or_trunc(width);
+        let stride = ApInt::new(width, stride.into());
+        Self { offset: index.mul(&stride), written_index, index, stride }
+    }
+
+    fn is_truncated(&self) -> bool {
+        self.written_index.bits() > self.index.bits()
+    }
+
+    /// Whether adding it to the offset and the address so far violates `nusw`.
+    fn wraps_signed(&self, total_offset: &ApInt, address: &ApInt) -> bool {
+        let Self { written_index, index, stride, offset } = self;
+        let (_, product_wraps) = index.smul_overflow(stride);
+        let (_, sum_wraps) = total_offset.sadd_overflow(offset);
+        // A negative offset that does not pass zero shows as a carry.
+        let (_, carries) = address.uadd_overflow(offset);
+        product_wraps
+            || sum_wraps
+            || carries != offset.is_negative()
+            || self.is_truncated() && index.sext_or_trunc(written_index.bits()) != *written_index
+    }
+
+    /// Likewise for `nuw`.
+    fn wraps_unsigned(&self, total_offset: &ApInt, address: &ApInt) -> bool {
+        let Self { written_index, index, stride, offset } = self;
+        let (_, product_wraps) = index.umul_overflow(stride);
+        let (_, sum_wraps) = total_offset.uadd_overflow(offset);
+        let (_, carries) = address.uadd_overflow(offset);
+        product_wraps
+            || sum_wraps
+            || carries
+            || self.is_truncated() && index.zext_or_trunc(written_index.bits()) != *written_index
+    }
+}
+
+/// A pointer so many bytes further into its object.
+pub(super) fn advanced(pointer: &Scalar, bytes: u64) -> Scalar {
+    let bits = pointer.bits.add(&ApInt::new(pointer.width(), bytes.into()));
+    Scalar { bits, ..pointer.clone() }
 }

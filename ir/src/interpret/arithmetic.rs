@@ -15,7 +15,7 @@ use crate::{ApInt, BinOp, CastOp, Flags, Intrinsic, Op, Type};
 pub(super) struct Operation {
     pub op: Op,
     pub ty: Type,
-    pub source: Type,
+    pub operand_ty: Type,
     pub flags: Flags,
 }
 
@@ -36,28 +36,32 @@ impl Operation {
                 return Err(Stop::Unsupported("an inexact or unspecified operation"));
             }
         };
-        Ok(match args {
-            _ if args.iter().any(|arg| arg.state == State::MaybePoison) => {
-                Scalar::uncertain(bits, State::MaybePoison)
-            }
-            _ if self.ty.is_float() || self.source.is_float() => {
-                self.float_result(bits, args, &numbers)
-            }
-            _ if args.iter().all(Scalar::is_exact) => Scalar::new(bits),
-            _ if self.may_make_poison(args) => Scalar::uncertain(bits, State::MaybePoison),
-            _ if self.keeps_undef() && args.iter().any(|arg| arg.state == State::Undef) => {
-                Scalar::uncertain(bits, State::Undef)
-            }
-            _ => {
-                let chosen = self.chosen_bits(width, args);
-                let is_partly_undef = !chosen.is_zero() && self.keeps_undef_bits(args);
-                Scalar { chosen, is_partly_undef, ..Scalar::new(bits) }
-            }
-        })
+        if args.iter().any(|arg| arg.state == State::MaybePoison) {
+            Ok(Scalar::uncertain(bits, State::MaybePoison))
+        } else if self.ty.is_float() || self.operand_ty.is_float() {
+            Ok(self.float_result(bits, args, &numbers))
+        } else {
+            Ok(self.integer_result(bits, width, args))
+        }
+    }
+
+    fn integer_result(self, bits: ApInt, width: u32, args: &[Scalar]) -> Scalar {
+        if args.iter().all(Scalar::is_exact) {
+            return Scalar::new(bits);
+        }
+        if self.may_make_poison(args) {
+            return Scalar::uncertain(bits, State::MaybePoison);
+        }
+        if self.keeps_undef() && args.iter().any(|arg| arg.state == State::Undef) {
+            return Scalar::uncertain(bits, State::Undef);
+        }
+        let chosen = self.chosen_bits(width, args).unwrap_or_else(|| ApInt::all_ones(width));
+        let is_partly_undef = !chosen.is_zero() && self.keeps_undef_bits(args);
+        Scalar { chosen, is_partly_undef, ..Scalar::new(bits) }
     }
 
     fn compute(self, numbers: &[ApInt]) -> Result<ApInt, NoValue> {
-        scalar::compute(self.op, self.ty, self.source, self.flags, numbers)
+        scalar::compute(self.op, self.ty, self.operand_ty, self.flags, numbers)
     }
 
     /// Whether another choice of the arguments could give poison.
@@ -65,7 +69,7 @@ impl Operation {
         use Intrinsic::{Abs, Ctlz, Cttz, SShlSat, UShlSat};
         match self.op {
             Op::Binary(BinOp::Or) if self.flags == Flags::DISJOINT => {
-                !args[0].bits.or(&args[0].chosen).and(&args[1].bits.or(&args[1].chosen)).is_zero()
+                !maybe_ones(&args[0]).and(&maybe_ones(&args[1])).is_zero()
             }
             _ if !self.flags.is_empty() => true,
             Op::Binary(BinOp::Shl | BinOp::LShr | BinOp::AShr)
@@ -101,81 +105,95 @@ impl Operation {
         is_bitwise && args.iter().all(|arg| arg.is_exact() || arg.has_undef_bits())
     }
 
-    fn chosen_bits(self, width: u32, args: &[Scalar]) -> ApInt {
-        let everything = ApInt::all_ones(width);
-        let moved =
-            |rest: &[ApInt]| self.compute(&[std::slice::from_ref(&args[0].chosen), rest].concat());
+    /// The bits of the result that may depend on a choice, by the usual rules for known bits;
+    /// `None` if there is no rule.
+    fn chosen_bits(self, width: u32, args: &[Scalar]) -> Option<ApInt> {
         match (self.op, args) {
+            // These only move bits, so they move the marks alike.
             (Op::Cast(_) | Op::Intrinsic(Intrinsic::BSwap | Intrinsic::BitReverse, ..), _) => {
-                moved(&[]).unwrap_or(everything)
+                self.compute(std::slice::from_ref(&args[0].chosen)).ok()
             }
-            (Op::Binary(op), [_, amount]) if op.is_shift() => {
-                moved(std::slice::from_ref(&amount.bits)).unwrap_or(everything)
+            (Op::Binary(op), [value, amount]) if op.is_shift() => {
+                self.compute(&[value.chosen.clone(), amount.bits.clone()]).ok()
             }
-            (Op::Binary(op), [a, b]) => {
-                let either = a.chosen.or(&b.chosen);
-                match op {
-                    BinOp::Xor => either,
-                    BinOp::And => either.and(&a.bits.or(&a.chosen)).and(&b.bits.or(&b.chosen)),
-                    BinOp::Or => {
-                        either.and(&a.bits.not().or(&a.chosen)).and(&b.bits.not().or(&b.chosen))
-                    }
-                    BinOp::Add => {
-                        // A carry is certain if it is the same in the least and in the greatest
-                        // sum.
-                        let least = a.bits.and(&a.chosen.not()).add(&b.bits.and(&b.chosen.not()));
-                        either.or(&least.xor(&least.add(&a.chosen).add(&b.chosen)))
-                    }
-                    BinOp::Sub => everything.shl(either.trailing_zeros()),
-                    BinOp::Mul => {
-                        let reach = |x: &Scalar, y: &Scalar| {
-                            x.chosen.trailing_zeros() + y.bits.or(&y.chosen).trailing_zeros()
-                        };
-                        ApInt::low_bits(width, reach(a, b).min(reach(b, a)).min(width)).not()
-                    }
-                    BinOp::URem if b.is_exact() => {
-                        ApInt::low_bits(width, width - b.bits.leading_zeros())
-                    }
-                    _ => everything,
-                }
-            }
-            _ => everything,
+            (Op::Binary(op), [a, b]) => chosen_bits_of_binary(op, width, a, b),
+            _ => None,
         }
     }
 
     fn float_result(self, bits: ApInt, args: &[Scalar], numbers: &[ApInt]) -> Scalar {
-        use Intrinsic::{CopySign, FAbs, FMulAdd, Fma, IsFpClass, MaxNum, MinNum};
-        let copies_bits = matches!(self.op, Op::FNeg | Op::Intrinsic(FAbs | CopySign, ..));
-        let reads_nan = matches!(self.op, Op::Intrinsic(CopySign | IsFpClass, ..));
-        let values = || numbers.iter().filter_map(|number| widen(self.source, number));
-        let result = widen(self.ty, &bits);
-        let has_latitude = match self.op {
-            _ if self.flags.intersects(INEXACT) => true,
-            _ if self.flags.contains(Flags::NSZ) && values().chain(result).any(Float::is_zero) => {
-                true
-            }
-            Op::Intrinsic(MinNum | MaxNum, ..) => {
-                values().all(Float::is_zero) || values().any(Float::is_signaling)
-            }
-            Op::Intrinsic(FMulAdd, sig, tail) => {
-                Self { op: Op::Intrinsic(Fma, sig, tail), ..self }.compute(numbers).as_ref()
-                    != Ok(&bits)
-            }
-            _ => false,
-        };
-        if has_latitude
-            || !args.iter().all(|arg| arg.is_exact() || arg.state == State::AnyNan && !reads_nan)
-        {
+        use Intrinsic::{CopySign, FAbs, IsFpClass};
+        let reads_nan_bits = matches!(self.op, Op::Intrinsic(CopySign | IsFpClass, ..));
+        let is_known =
+            |arg: &Scalar| arg.is_exact() || arg.state == State::AnyNan && !reads_nan_bits;
+        if self.has_several_results(&bits, numbers) || !args.iter().all(is_known) {
             if let Some(result) = self.small_result(&bits, args) {
                 return result;
             }
             let may_be_poison = !self.flags.is_empty()
                 || matches!(self.op, Op::Cast(CastOp::FpToSi | CastOp::FpToUi));
-            return Scalar::new(bits).blurred(may_be_poison);
+            let state = if may_be_poison { State::MaybePoison } else { State::Defined };
+            return Scalar::uncertain(bits, state);
         }
-        if result.is_some_and(Float::is_nan) && (!copies_bits || args[0].state == State::AnyNan) {
+        let copies_bits = matches!(self.op, Op::FNeg | Op::Intrinsic(FAbs | CopySign, ..));
+        let is_nan = widen(self.ty, &bits).is_some_and(Float::is_nan);
+        if is_nan && (!copies_bits || args[0].state == State::AnyNan) {
             return Scalar::uncertain(bits, State::AnyNan);
         }
         Scalar::new(bits)
     }
+
+    /// Whether LangRef allows a result other than `bits` for these very operands.
+    fn has_several_results(self, bits: &ApInt, numbers: &[ApInt]) -> bool {
+        use Intrinsic::{FMulAdd, Fma, MaxNum, MinNum};
+        let operands = || numbers.iter().filter_map(|number| widen(self.operand_ty, number));
+        let has_zero = || operands().chain(widen(self.ty, bits)).any(Float::is_zero);
+        if self.flags.intersects(INEXACT) || self.flags.contains(Flags::NSZ) && has_zero() {
+            return true;
+        }
+        match self.op {
+            Op::Intrinsic(MinNum | MaxNum, ..) => {
+                operands().all(Float::is_zero) || operands().any(Float::is_signaling)
+            }
+            Op::Intrinsic(FMulAdd, sig, tail) => {
+                let fused = Self { op: Op::Intrinsic(Fma, sig, tail), ..self };
+                fused.compute(numbers).as_ref() != Ok(bits)
+            }
+            _ => false,
+        }
+    }
+}
+
+/// The bits that are one in some execution.
+fn maybe_ones(scalar: &Scalar) -> ApInt {
+    scalar.bits.or(&scalar.chosen)
+}
+
+/// The bits that are zero in some execution.
+fn maybe_zeros(scalar: &Scalar) -> ApInt {
+    scalar.bits.not().or(&scalar.chosen)
+}
+
+fn chosen_bits_of_binary(op: BinOp, width: u32, a: &Scalar, b: &Scalar) -> Option<ApInt> {
+    let either = a.chosen.or(&b.chosen);
+    Some(match op {
+        BinOp::Xor => either,
+        BinOp::And => either.and(&maybe_ones(a)).and(&maybe_ones(b)),
+        BinOp::Or => either.and(&maybe_zeros(a)).and(&maybe_zeros(b)),
+        BinOp::Add => {
+            // A carry is certain if it is the same in the least and in the greatest sum.
+            let least = maybe_zeros(a).not().add(&maybe_zeros(b).not());
+            let greatest = maybe_ones(a).add(&maybe_ones(b));
+            either.or(&least.xor(&greatest))
+        }
+        BinOp::Sub => ApInt::all_ones(width).shl(either.trailing_zeros()),
+        BinOp::Mul => {
+            // The other factor's trailing zeros shift a chosen bit upwards.
+            let from_a = a.chosen.trailing_zeros() + maybe_ones(b).trailing_zeros();
+            let from_b = b.chosen.trailing_zeros() + maybe_ones(a).trailing_zeros();
+            ApInt::low_bits(width, from_a.min(from_b).min(width)).not()
+        }
+        BinOp::URem if b.is_exact() => ApInt::low_bits(width, width - b.bits.leading_zeros()),
+        _ => return None,
+    })
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::rc::Rc;
 
 use super::Object;
-use super::loans::Loan;
+use super::param_tags::ParamTag;
 use crate::ApInt;
 
 /// How well defined a scalar is. Later variants are less so.
@@ -35,7 +35,7 @@ pub struct Scalar {
     pub origin: Option<Object>,
     /// The innermost `noalias` or `captures` parameter that this is based on. It means nothing
     /// without an origin.
-    pub(super) loan: Option<Loan>,
+    pub(super) param_tag: Option<ParamTag>,
     /// Whether each chosen bit is `undef` on its own, as in a word of which only a part has been
     /// written.
     pub(super) is_partly_undef: bool,
@@ -50,7 +50,7 @@ impl Scalar {
             chosen,
             state: State::Defined,
             origin: None,
-            loan: None,
+            param_tag: None,
             is_partly_undef: false,
         }
     }
@@ -88,14 +88,40 @@ impl Scalar {
         self.chosen.not()
     }
 
-    /// Forgets all bits; `may_be_poison` also forgets that there is a value.
-    pub(super) fn blurred(self, may_be_poison: bool) -> Self {
-        let state = match self.state {
-            State::Poison => State::Poison,
-            state if may_be_poison || state == State::MaybePoison => State::MaybePoison,
-            _ => State::Defined,
-        };
-        Self { origin: self.origin, loan: self.loan, ..Self::uncertain(self.bits, state) }
+    /// The width in bits.
+    pub(super) fn width(&self) -> u32 {
+        self.bits.bits()
+    }
+
+    /// This value, where another execution may have any other.
+    pub(super) fn with_all_bits_chosen(self) -> Self {
+        let state = if self.state >= State::MaybePoison { self.state } else { State::Defined };
+        self.made_uncertain(state)
+    }
+
+    /// This value, where another execution may have any other, or poison.
+    pub(super) fn maybe_poison(self) -> Self {
+        let state = self.state.max(State::MaybePoison);
+        self.made_uncertain(state)
+    }
+
+    fn made_uncertain(self, state: State) -> Self {
+        Self { origin: self.origin, param_tag: self.param_tag, ..Self::uncertain(self.bits, state) }
+    }
+
+    /// This result, made as uncertain as an operand that it was computed from.
+    pub(super) fn depending_on(self, operand: &Self) -> Self {
+        match operand.state {
+            State::Poison => Self::poison(self.width()),
+            State::MaybePoison => self.maybe_poison(),
+            _ if operand.is_exact() => self,
+            _ => self.with_all_bits_chosen(),
+        }
+    }
+
+    /// As [`Self::depending_on`], where another value of the operand could give poison.
+    pub(super) fn maybe_poisoned_by(self, operand: &Self) -> Self {
+        if operand.is_exact() { self } else { self.depending_on(operand).maybe_poison() }
     }
 }
 
@@ -135,6 +161,11 @@ impl Datum {
         self.as_scalar().expect("the operand is a scalar")
     }
 
+    /// The value of an operand that the verifier requires to be a small constant.
+    pub(super) fn as_index(&self) -> usize {
+        self.scalar().bits.low_u64() as usize
+    }
+
     /// The lanes or members; a scalar is its own only lane.
     pub fn members(&self) -> &[Datum] {
         if let Self::Members(members) = self { members } else { std::slice::from_ref(self) }
@@ -153,7 +184,7 @@ impl Datum {
         }
     }
 
-    pub(super) fn map(&self, change: &mut dyn FnMut(&Scalar) -> Scalar) -> Self {
+    pub(super) fn map(&self, change: &dyn Fn(&Scalar) -> Scalar) -> Self {
         match self {
             Self::Scalar(scalar) => change(scalar).into(),
             Self::Members(members) => members.iter().map(|member| member.map(change)).collect(),
@@ -161,7 +192,7 @@ impl Datum {
     }
 
     pub(super) fn poisoned(&self) -> Self {
-        self.map(&mut |scalar| Scalar::poison(scalar.bits.bits()))
+        self.map(&|scalar| Scalar::poison(scalar.width()))
     }
 }
 
@@ -182,11 +213,8 @@ impl fmt::Display for Datum {
         match self {
             Self::Scalar(scalar) => scalar.fmt(f),
             Self::Members(members) => {
-                write!(
-                    f,
-                    "{{{}}}",
-                    members.iter().map(Self::to_string).collect::<Vec<_>>().join(", ")
-                )
+                let members: Vec<_> = members.iter().map(Self::to_string).collect();
+                write!(f, "{{{}}}", members.join(", "))
             }
         }
     }

@@ -1,26 +1,39 @@
-//! The world outside the module.
+//! Calls of functions that the module only declares.
 //!
-//! A few functions of the C library do their job. Any other external function does, at random,
-//! whatever its attributes allow: it reads and overwrites memory, throws, exits or returns
-//! anything. The seed and the number of earlier events decide, so two runs that make the same calls
-//! see the same world.
+//! Those that `libc` knows do their job. Any other does, at random, whatever its attributes allow:
+//! it reads and overwrites memory, throws, exits or returns anything. The seed and the number of
+//! earlier events decide, so two runs that make the same calls see the same world.
 
 use std::hash::BuildHasher;
 
 use rustc_hash::FxBuildHasher;
 
 use super::machine::Next;
-use super::memory::{Life, Role, scramble};
-use super::{Byte, Datum, Event, Interpreter, OTHER_THREAD, Object, Scalar, State, Stop};
-use crate::{Align, ApInt, Attr, GlobalId, MemoryEffects, MemoryKind, ModRef, Op, Type, TypeAttr};
+use super::memory::{Liveness, ObjectKind, mix};
+use super::{Datum, Event, Interpreter, OTHER_THREAD, Object, Scalar, State, Stop};
+use crate::{ApInt, Attr, CallSite, GlobalId, MemoryEffects, MemoryKind, ModRef, Type, TypeAttr};
 
-/// How many bytes an external function reads behind a pointer, and how many it overwrites.
+/// How many bytes an external function reads behind a pointer: enough for a small struct.
 const BYTES_READ: u64 = 64;
+/// How many it overwrites: few, so that most of what the program stored can still be compared.
 const BYTES_WRITTEN: u64 = 4;
 /// The size of what the pointer that an external function returns points to.
-const RESULT_BYTES: usize = 256;
+const RESULT_BYTES: u64 = 256;
 /// One call in so many throws if it may, and as many exit.
 const MISHAP_ODDS: u64 = 12;
+const THROWS: u64 = 0;
+const EXITS: u64 = 1;
+/// How many small integers, from -1 up, make up three quarters of the results. They are the
+/// likeliest to take both sides of a branch.
+const SMALL_RESULTS: u64 = 8;
+
+/// Bytes that an external function can reach.
+struct ReachableBytes {
+    object: Object,
+    offset: u64,
+    size: u64,
+    allowed: ModRef,
+}
 
 impl Interpreter<'_> {
     pub(super) fn call_external(
@@ -28,62 +41,65 @@ impl Interpreter<'_> {
         function: GlobalId,
         args: Vec<Datum>,
     ) -> Result<Next, Stop> {
-        let (name, ty) =
-            (self.cx.display_name(function), self.cx.signature_of(function).types(self.cx).result);
+        let name = self.cx.display_name(function);
+        let signature = self.cx.signature_of(function);
+        let ty = signature.types(self.cx).result;
         if let Some(next) = self.call_jump_function(&name, ty, &args)? {
             return Ok(next);
         }
-        if let Some(result) = self.call_library(&name, ty, &args)? {
-            return Ok(Next::Result(result));
-        }
-        if self.process.is_some() {
-            return self
-                .call_c_library(&name, self.cx.signature_of(function), &args)
-                .map(Next::Result);
-        }
-        if let Some(result) =
-            self.call_self_contained(&name, self.cx.signature_of(function), &args)?
+        if name == OTHER_THREAD
+            && self.process.is_none()
+            && let [Datum::Scalar(_flag), Datum::Scalar(data)] = &args[..]
         {
-            return Ok(Next::Result(result));
+            self.run_other_thread(data)?;
+            return Ok(Next::Result(Datum::void()));
         }
-        let call = self.call_site();
-        let attrs = self.cx.function_attrs(function);
-        let (effects, has) =
-            (call.memory().intersection(attrs.memory()), |flag| call.has(flag) || attrs.has(flag));
-        if !effects.overall().contains(ModRef::WRITE) && !has(Attr::NoReturn) {
-            return self.pure_result(&name, ty, effects, &args).map(Next::Result);
-        }
-        let only_listens =
-            effects.with(MemoryKind::Inaccessible, ModRef::empty()) == MemoryEffects::NONE;
-        if only_listens && ty == Type::VOID && has(Attr::NoUnwind) && has(Attr::WillReturn) {
-            self.repetition.note_progress();
-        } else {
-            self.repetition.forget();
-        }
-        let seed = scramble(self.options.seed ^ scramble(self.events.len() as u64));
-        self.touch_memory(name.into(), effects, args, seed);
-        match seed % MISHAP_ODDS {
-            mishap if !has(Attr::NoUnwind) && (mishap == 0 || has(Attr::NoReturn)) => {
-                Ok(Next::Unwind)
-            }
-            mishap if mishap == 1 && !has(Attr::WillReturn) || has(Attr::NoReturn) => {
-                Err(Stop::Exited)
-            }
-            _ if ty.is_pointer() => {
-                let content: Vec<_> =
-                    (0..RESULT_BYTES).map(|at| scramble(seed ^ at as u64) as u8).collect();
-                Ok(Next::Result(self.buffer(
-                    &format!("result {}", self.events.len()),
-                    &content,
-                    ty,
-                    0,
-                )))
-            }
-            _ => self.random_result(ty, seed).map(Next::Result),
+        match self.call_libc(&name, signature, &args)? {
+            Some(result) => Ok(Next::Result(result)),
+            None => self.call_unknown(function, args),
         }
     }
 
-    /// Such a call may be repeated, moved or dropped, so it is no event.
+    fn call_unknown(&mut self, function: GlobalId, args: Vec<Datum>) -> Result<Next, Stop> {
+        let name = self.cx.display_name(function);
+        let ty = self.cx.signature_of(function).types(self.cx).result;
+        let call = self.call_site();
+        let attrs = self.cx.function_attrs(function);
+        let effects = call.memory().intersection(attrs.memory());
+        let has = |attr| call.has(attr) || attrs.has(attr);
+        if !effects.overall().contains(ModRef::WRITE) && !has(Attr::NoReturn) {
+            return self.pure_result(&name, ty, effects, &args).map(Next::Result);
+        }
+
+        // A call that can tell the program nothing does the same in each round of a cycle.
+        let touches_program_memory =
+            effects.with(MemoryKind::Inaccessible, ModRef::empty()) != MemoryEffects::NONE;
+        let always_returns = has(Attr::NoUnwind) && has(Attr::WillReturn);
+        if !touches_program_memory && ty == Type::VOID && always_returns {
+            self.cycles.note_progress();
+        } else {
+            self.cycles.forget();
+        }
+
+        let seed = mix(self.options.seed ^ mix(self.events.len() as u64));
+        self.touch_memory(name.into(), effects, args, seed);
+        let mishap = seed % MISHAP_ODDS;
+        if !has(Attr::NoUnwind) && (mishap == THROWS || has(Attr::NoReturn)) {
+            return Ok(Next::Unwind);
+        }
+        if has(Attr::NoReturn) || mishap == EXITS && !has(Attr::WillReturn) {
+            return Err(Stop::Exited);
+        }
+        if ty.is_pointer() {
+            let name = format!("result {}", self.events.len());
+            let content: Vec<_> = (0..RESULT_BYTES).map(|at| mix(seed ^ at) as u8).collect();
+            return Ok(Next::Result(self.buffer(&name, &content, ty, 0)));
+        }
+        self.random_result(ty, seed).map(Next::Result)
+    }
+
+    /// The result of a call that writes nothing. It may be repeated, moved or dropped, so it is no
+    /// event.
     fn pure_result(
         &mut self,
         name: &str,
@@ -92,23 +108,20 @@ impl Interpreter<'_> {
         args: &[Datum],
     ) -> Result<Datum, Stop> {
         let scalars: Vec<_> = args.iter().flat_map(Datum::scalars).collect();
-        if effects != MemoryEffects::NONE || !scalars.iter().all(|arg| arg.certain().is_all_ones())
-        {
+        let are_certain = scalars.iter().all(|arg| arg.certain().is_all_ones());
+        if effects != MemoryEffects::NONE || !are_certain {
             return self.choose(ty, State::MaybePoison);
         }
         let bits: Vec<_> = scalars.iter().map(|arg| &arg.bits).collect();
         self.random_result(ty, FxBuildHasher.hash_one((name, bits, self.options.seed)))
     }
 
-    /// Small numbers are the likeliest to take both sides of a branch.
     fn random_result(&self, ty: Type, mut seed: u64) -> Result<Datum, Stop> {
         self.build(ty, &mut |ty, width| {
-            seed = scramble(seed);
-            let is_small = ty.is_int() && seed >> 62 != 0;
-            Scalar::new(ApInt::from_signed(
-                width,
-                if is_small { (seed % 8) as i128 - 1 } else { seed.into() },
-            ))
+            seed = mix(seed);
+            let is_small = ty.is_int() && seed > u64::MAX / 4;
+            let value = if is_small { i128::from(seed % SMALL_RESULTS) - 1 } else { seed.into() };
+            Scalar::new(ApInt::from_signed(width, value))
         })
     }
 
@@ -121,174 +134,69 @@ impl Interpreter<'_> {
         mut args: Vec<Datum>,
         seed: u64,
     ) {
+        let reachable = self.reachable_bytes(effects, &mut args);
+        let mut memory = Vec::new();
+        for &ReachableBytes { object, offset, size, allowed } in &reachable {
+            if allowed.contains(ModRef::READ) {
+                memory.push(self.memory.partial_snapshot(object, offset, size));
+            }
+        }
+        self.events.push(Event { name, args, memory });
+        for ReachableBytes { object, offset, allowed, .. } in reachable {
+            let is_writable = matches!(
+                self.memory.get(object).kind,
+                ObjectKind::Shared | ObjectKind::Private | ObjectKind::Stack | ObjectKind::Heap
+            );
+            if allowed.contains(ModRef::WRITE) && is_writable {
+                self.memory.randomize(object, offset, BYTES_WRITTEN, seed);
+            }
+        }
+    }
+
+    /// The visible variables, and what the arguments point to. A `byval` argument is cleared, for
+    /// the callee gets a copy and never learns the address.
+    fn reachable_bytes(&self, effects: MemoryEffects, args: &mut [Datum]) -> Vec<ReachableBytes> {
+        let mut reachable = Vec::new();
+        for object in self.memory.visible() {
+            let is_variable = self.memory.get(object).name.starts_with('@');
+            if is_variable {
+                let allowed = effects.on(MemoryKind::Other);
+                reachable.push(ReachableBytes { object, offset: 0, size: u64::MAX, allowed });
+            }
+        }
         let call = self.call_site();
-        let mut places: Vec<_> = self
-            .memory
-            .visible()
-            .filter(|&object| self.memory.get(object).name.starts_with('@'))
-            .map(|object| (object, 0, u64::MAX, effects.on(MemoryKind::Other)))
-            .collect();
         for (index, arg) in args.iter_mut().enumerate() {
-            let Some(pointer) = arg.as_scalar().filter(|pointer| pointer.is_exact()) else {
+            let Datum::Scalar(pointer @ Scalar { origin: Some(object), .. }) = &*arg else {
                 continue;
             };
-            let is_live = |&object: &Object| self.memory.get(object).life == Life::Live;
-            let Some(object) = pointer.origin.filter(is_live) else { continue };
+            let object = *object;
+            if !pointer.is_exact() || self.memory.get(object).liveness != Liveness::Live {
+                continue;
+            }
             let offset = pointer.bits.low_u64().wrapping_sub(object.address());
-            let mut access = effects.on(MemoryKind::Argument);
-            for (attr, denied) in [
-                (Attr::ReadOnly, ModRef::WRITE),
-                (Attr::WriteOnly, ModRef::READ),
-                (Attr::ReadNone, ModRef::all()),
-            ] {
-                access.set(denied & access, !call.arg_has(index, attr));
-            }
-            match call.arg_type_of(index, TypeAttr::ByVal) {
-                Some(ty) => {
-                    places.push((object, offset, self.cx.size_of(ty), ModRef::READ));
-                    *arg = Datum::void();
-                }
-                None => places.push((object, offset, BYTES_READ, access)),
+            if let Some(ty) = call.arg_type_of(index, TypeAttr::ByVal) {
+                let size = self.cx.size_of(ty);
+                reachable.push(ReachableBytes { object, offset, size, allowed: ModRef::READ });
+                *arg = Datum::void();
+            } else {
+                let allowed = effects.on(MemoryKind::Argument) & allowed_through_arg(&call, index);
+                reachable.push(ReachableBytes { object, offset, size: BYTES_READ, allowed });
             }
         }
-        let readable = places.iter().filter(|place| place.3.contains(ModRef::READ));
-        let memory = readable
-            .map(|&(object, offset, size, _)| self.memory.snapshot(object, offset, size))
-            .collect();
-        self.events.push(Event { name, args, memory });
-        for (object, offset, _, access) in places {
-            if access.contains(ModRef::WRITE)
-                && matches!(
-                    self.memory.get(object).role,
-                    Role::Shared | Role::Private | Role::Stack | Role::Heap
-                )
-            {
-                self.overwrite(object, offset, BYTES_WRITTEN, seed);
-            }
-        }
+        reachable
     }
+}
 
-    /// Fills as many as there are of the `size` bytes at `offset` with numbers that `seed` decides.
-    pub(super) fn overwrite(&mut self, object: Object, offset: u64, size: u64, seed: u64) {
-        let bytes =
-            self.memory.bytes_mut(object).iter_mut().skip(offset as usize).take(size as usize);
-        bytes.zip(0..).for_each(|(byte, index)| *byte = Byte::new(scramble(seed ^ index) as u8));
+fn allowed_through_arg(call: &CallSite<'_>, index: usize) -> ModRef {
+    if call.arg_has(index, Attr::ReadNone) {
+        return ModRef::empty();
     }
-
-    /// The result of a function of the C or C++ library; `None` for any other.
-    fn call_library(
-        &mut self,
-        name: &str,
-        ty: Type,
-        args: &[Datum],
-    ) -> Result<Option<Datum>, Stop> {
-        let is_word = ty.is_int() || ty.is_pointer();
-        Ok(Some(match (name, args) {
-            _ if args.iter().any(|arg| arg.as_scalar().is_none())
-                || !is_word && ty != Type::VOID =>
-            {
-                return Ok(None);
-            }
-            ("malloc" | "_Znwm" | "_Znam", [size]) if is_word => {
-                self.allocate_heap(ty, self.length(size)?, None)?
-            }
-            ("calloc", [count, size]) if is_word => self.allocate_heap(
-                ty,
-                self.length(count)?.saturating_mul(self.length(size)?),
-                Some(0),
-            )?,
-            ("free" | "_ZdlPv" | "_ZdaPv" | "_ZdlPvm" | "_ZdaPvm", [pointer, ..]) => {
-                self.free_heap(pointer.scalar())?;
-                Datum::void()
-            }
-            ("memcpy" | "memmove", [to, from, size]) => {
-                self.copy((to, Align::ONE), (from, Align::ONE), size, name == "memmove")?;
-                to.clone()
-            }
-            ("__memcpy_chk" | "__memmove_chk" | "__memset_chk", [unchecked @ .., limit])
-                if unchecked.len() == 3 =>
-            {
-                if self.length(&unchecked[2])? > self.length(limit)? {
-                    return Err(Stop::Exited);
-                }
-                return self.call_library(
-                    name.trim_start_matches('_').trim_end_matches("_chk"),
-                    ty,
-                    unchecked,
-                );
-            }
-            (OTHER_THREAD, [_, data]) if self.process.is_none() => {
-                self.run_other_thread(data)?;
-                Datum::void()
-            }
-            ("memset", [to, value, size]) => {
-                self.fill((to, Align::ONE), value, size)?;
-                to.clone()
-            }
-            ("strlen", [text]) if is_word => {
-                let mut length = 0;
-                while self.byte_at(text.scalar(), length)? != 0 {
-                    length += 1;
-                }
-                self.number(ty, length as i64)
-            }
-            ("memcmp" | "bcmp", [a, b, size]) if is_word => {
-                let size = self.length(size)?;
-                let [a, b] = [a, b].map(|text| {
-                    (0..size)
-                        .map(|at| self.byte_at(text.scalar(), at))
-                        .collect::<Result<Vec<_>, _>>()
-                });
-                // The magnitude of a difference is not specified.
-                let order = a?.cmp(&b?);
-                let sign = self.number(ty, order as i64).scalar().clone();
-                let is_certain =
-                    order.is_eq() || self.process.is_some() || self.is_only_compared_with_zero();
-                if is_certain { sign } else { sign.blurred(false) }.into()
-            }
-            _ => return Ok(None),
-        }))
+    let mut allowed = ModRef::all();
+    if call.arg_has(index, Attr::ReadOnly) {
+        allowed -= ModRef::WRITE;
     }
-
-    /// Whether that is all that happens to the running instruction's result.
-    pub(super) fn is_only_compared_with_zero(&self) -> bool {
-        let (func, result) = (self.frame().func, self.frame().inst);
-        let mut users =
-            func.all_insts().filter(|&inst| func.operands(inst).any(|operand| operand == result));
-        users.all(|user| {
-            matches!(func.op(user), Op::ICmp(_)) && func.as_int(func.operand(user, 1)) == Some(0)
-        })
+    if call.arg_has(index, Attr::WriteOnly) {
+        allowed -= ModRef::READ;
     }
-
-    pub(super) fn byte_at(&self, text: &Scalar, index: u64) -> Result<u8, Stop> {
-        let byte = self.read_bytes(text, index + 1, Align::ONE)?[index as usize];
-        (byte.certain() == u8::MAX || self.options.follow_choices)
-            .then_some(byte.value)
-            .ok_or(Stop::Choice)
-    }
-
-    pub(super) fn allocate_heap(
-        &mut self,
-        ty: Type,
-        size: u64,
-        content: Option<u8>,
-    ) -> Result<Datum, Stop> {
-        let object = self.memory.allocate("", Role::Heap, size, Align::from_log2(4))?;
-        if let Some(value) = content {
-            self.memory.bytes_mut(object).fill(Byte::new(value));
-        }
-        Ok(self.pointer_to(object, ty, 0).into())
-    }
-
-    pub(super) fn free_heap(&mut self, pointer: &Scalar) -> Result<(), Stop> {
-        if self.decide(pointer, "a release of poison or undef")?.is_zero() {
-            return Ok(());
-        }
-        let (object, offset) = self.locate(pointer, 0, Align::ONE, ModRef::WRITE)?;
-        if offset != 0 || self.memory.get(object).role != Role::Heap {
-            return Err(Stop::Undefined("a release of memory that was not allocated"));
-        }
-        self.memory.free(object);
-        Ok(())
-    }
+    allowed
 }

@@ -5,10 +5,11 @@
 //! the same magnitude for either zero.
 
 use rustc_apfloat::Float;
+use rustc_apfloat::ieee::Quad;
 
 use super::arithmetic::Operation;
-use super::{Scalar, State};
-use crate::fold::float::widen;
+use super::{Datum, Scalar, State};
+use crate::fold::float::{violates_fast_math, widen};
 use crate::{ApInt, BinOp, CastOp, Flags, Intrinsic, Op, Type};
 
 /// The flags that allow another rounding.
@@ -32,11 +33,11 @@ impl Operation {
             Op::Intrinsic(MinNum | MaxNum | Minimum | Maximum | MinimumNum | MaximumNum, ..) => {
                 args
             }
-            Op::Binary(BinOp::FDiv) if is_power_of_two(self.source, &args[1]) => &args[..1],
+            Op::Binary(BinOp::FDiv) if is_power_of_two(self.operand_ty, &args[1]) => &args[..1],
             _ => return None,
         };
         let is_known = |arg: &Scalar| arg.is_exact() || is_either_zero(arg);
-        if !operands.iter().all(|arg| is_known(arg) && is_small(self.source, &arg.bits)) {
+        if !operands.iter().all(|arg| is_known(arg) && is_small(self.operand_ty, &arg.bits)) {
             return None;
         }
         if !self.ty.is_float() {
@@ -48,34 +49,49 @@ impl Operation {
 
 /// Whether a `float` or `double` is a small whole number.
 pub(super) fn is_small(ty: Type, bits: &ApInt) -> bool {
-    let fits = |value: rustc_apfloat::ieee::Quad| {
-        value.is_integer() && value.to_i128(SMALL_BITS).status.is_empty()
-    };
+    let fits = |value: Quad| value.is_integer() && value.to_i128(SMALL_BITS).status.is_empty();
     (ty == Type::F32 || ty == Type::F64) && widen(ty, bits).is_some_and(fits)
 }
 
 /// Whether a float has an exact reciprocal, and is near enough to one.
 fn is_power_of_two(ty: Type, scalar: &Scalar) -> bool {
-    let Some(value) =
-        widen(ty, &scalar.bits).filter(|value| scalar.is_exact() && value.is_finite_non_zero())
-    else {
+    let Some(value) = widen(ty, &scalar.bits) else { return false };
+    if !scalar.is_exact() || !value.is_finite_non_zero() {
         return false;
-    };
+    }
     let exponent = value.ilogb();
     exponent.unsigned_abs() as usize <= SMALL_BITS && value.scalbn(-exponent).is_integer()
 }
 
 /// Whether a float is zero in every execution, with a chosen sign.
-pub(super) fn is_either_zero(scalar: &Scalar) -> bool {
+fn is_either_zero(scalar: &Scalar) -> bool {
     scalar.state == State::Defined
         && scalar.bits.shl(1).is_zero()
         && scalar.chosen == ApInt::signed_min(scalar.bits.bits())
 }
 
 /// An exact float, of which the sign is chosen if it is zero.
-pub(super) fn with_any_sign_of_zero(mut scalar: Scalar) -> Scalar {
+fn with_any_sign_of_zero(mut scalar: Scalar) -> Scalar {
     if scalar.bits.shl(1).is_zero() {
         scalar.chosen = ApInt::signed_min(scalar.bits.bits());
     }
     scalar
+}
+
+/// A value that a `select`, phi or call passes on under its fast-math flags.
+pub(super) fn with_fast_math(ty: Type, flags: Flags, datum: &Datum) -> Datum {
+    if flags.is_empty() {
+        return datum.clone();
+    }
+    datum.map(&|scalar| {
+        if violates_fast_math(ty.scalar(), flags, &scalar.bits) {
+            Scalar::poison(scalar.width())
+        } else if !scalar.is_exact() && !is_either_zero(scalar) {
+            scalar.clone().maybe_poison()
+        } else if flags.contains(Flags::NSZ) {
+            with_any_sign_of_zero(scalar.clone())
+        } else {
+            scalar.clone()
+        }
+    })
 }

@@ -1,9 +1,10 @@
-//! Intrinsics with effects.
+//! Calls of intrinsics. Those without effects go on to `compute`.
 
+use super::access::AlignedPointer;
 use super::machine::Frame;
-use super::memory::{Life, Role, scramble};
-use super::{Byte, Datum, Interpreter, Scalar, State, Stop, transfer};
-use crate::{Align, CastOp, Flags, Intrinsic, Op, Type};
+use super::memory::{Liveness, ObjectKind, mix};
+use super::{Byte, Datum, Interpreter, Object, Scalar, State, Stop};
+use crate::{Align, Intrinsic};
 
 impl Interpreter<'_> {
     pub(super) fn intrinsic(
@@ -12,160 +13,103 @@ impl Interpreter<'_> {
         args: &[Datum],
     ) -> Result<Datum, Stop> {
         use Intrinsic::*;
-        let (Frame { func, inst, .. }, call) = (self.frame(), self.call_site());
-        let (func, inst) = (*func, *inst);
-        let ty = func.ty(inst);
-        if call.is_volatile() {
-            self.repetition.note_progress();
+        let Frame { func, inst, .. } = *self.frame();
+        if func.op(inst).is_computation() {
+            return self.pure_intrinsic(intrinsic, args);
         }
-        let align = |index| call.arg_attrs(index)[0].align().unwrap_or(Align::ONE);
+        let ty = func.ty(inst);
+        let call = self.call_site();
+        if call.is_volatile() {
+            self.cycles.note_progress();
+        }
+        let pointer_arg = |index: usize| {
+            let [at_call, _] = call.arg_attrs(index);
+            let align = at_call.align().unwrap_or(Align::ONE);
+            AlignedPointer { pointer: args[index].scalar(), align }
+        };
         match (intrinsic, args) {
-            _ if func.op(inst).is_computation() => {
-                return match self.compute(
-                    func.op(inst),
-                    ty,
-                    func.ty(call.arg(0)),
-                    func.flags(inst),
-                    args,
-                ) {
-                    Err(stop @ Stop::Unsupported(_)) if self.process.is_some() => {
-                        self.call_math(intrinsic.keyword(), ty, args)?.ok_or(stop)
-                    }
-                    computed => computed,
-                };
+            (MemCpy | MemCpyInline, [_, _, size, ..]) => {
+                self.memcpy(pointer_arg(0), pointer_arg(1), self.length(size.scalar())?)?;
             }
-            (MemCpy | MemCpyInline | MemMove, [to, from, size, ..]) => {
-                self.copy((to, align(0)), (from, align(1)), size, intrinsic == MemMove)?;
+            (MemMove, [_, _, size, ..]) => {
+                self.memmove(pointer_arg(0), pointer_arg(1), self.length(size.scalar())?)?;
             }
-            (MemSet | MemSetInline, [to, value, size, ..]) => {
-                self.fill((to, align(0)), value, size)?
+            (MemSet | MemSetInline, [_, value, size, ..]) => {
+                self.memset(pointer_arg(0), value.scalar(), self.length(size.scalar())?)?;
             }
-            (LifetimeStart | LifetimeEnd, [.., pointer]) => {
-                self.mark_lifetime(pointer.scalar(), intrinsic == LifetimeStart)
+            (LifetimeStart, [.., pointer]) => {
+                if let Some(object) = self.stack_object(pointer.scalar()) {
+                    self.memory.start_lifetime(object);
+                    self.discard_content(object, State::Undef);
+                }
             }
-            (Assume, [condition])
-                if self.decide_number(condition, "an assumption is poison or undef")?.is_zero() =>
-            {
-                return Err(Stop::Undefined("an assumption is false"));
+            (LifetimeEnd, [.., pointer]) => {
+                if let Some(object) = self.stack_object(pointer.scalar()) {
+                    self.memory.end_lifetime(object, Liveness::Dead);
+                    self.discard_content(object, State::Poison);
+                }
             }
-            (Assume | NoAliasScopeDecl | DoNothing | InvariantEnd | Prefetch, _) => {}
-            (SideEffect, _) => self.repetition.note_progress(),
+            (Assume, [condition]) => {
+                let fault = "an assumption is poison or undef";
+                if self.decide_number(condition.scalar(), fault)?.is_zero() {
+                    return Err(Stop::Undefined("an assumption is false"));
+                }
+            }
+            (NoAliasScopeDecl | DoNothing | InvariantEnd | Prefetch, _) => {}
+            (SideEffect, _) => self.cycles.note_progress(),
             (FrameAddress | ReturnAddress, _) => return self.choose(ty, State::Defined),
             (LaunderInvariantGroup | StripInvariantGroup | InvariantStart, [.., pointer]) => {
                 return Ok(pointer.clone());
             }
-            (StackSave, _) => return Ok(self.number(ty, self.frame().allocas.len() as i64 + 1)),
-            (StackRestore, [mark]) => {
-                let kept = self
-                    .decide_number(mark, "a stack pointer that is poison or undef")?
-                    .low_u64()
-                    .saturating_sub(1);
-                while self.frame().allocas.len() as u64 > kept {
-                    let object = self.frame_mut().allocas.pop().expect("the list is not empty");
-                    self.memory.free(object);
-                }
+            // The "stack pointer" is the number of allocas, plus one so that it is not null.
+            (StackSave, _) => {
+                return Ok(self.number(ty, self.frame().allocas.len() as i64 + 1).into());
+            }
+            (StackRestore, [saved]) => {
+                let fault = "a stack pointer that is poison or undef";
+                let saved = self.decide_number(saved.scalar(), fault)?.low_u64();
+                self.free_allocas(saved.saturating_sub(1) as usize);
             }
             (GcRelocate, [token, _, derived]) => {
-                let pointer = token.members().get(derived.scalar().bits.low_u64() as usize);
-                return pointer
-                    .cloned()
-                    .ok_or(Stop::Unsupported("a relocation without a `gc-live` bundle"));
+                let pointer = token.members().get(derived.as_index()).cloned();
+                return pointer.ok_or(Stop::Unsupported("a relocation without a `gc-live` bundle"));
             }
             (GcResult, [token]) => {
                 return token.members().last().cloned().ok_or(Stop::Undefined("a poison token"));
             }
-            (VaStart | VaCopy | VaEnd, _) if self.process.is_some() => {
-                self.edit_list(intrinsic, args)?
+            (VaStart, [list]) if self.process.is_some() => self.va_start(list.scalar())?,
+            (VaCopy, [to, from]) if self.process.is_some() => {
+                self.va_copy(to.scalar(), from.scalar())?;
             }
+            (VaEnd, _) if self.process.is_some() => {}
             (Trap | UbsanTrap, _) => return Err(Stop::Exited),
             _ => return Err(Stop::Unsupported("this intrinsic")),
         }
         Ok(Datum::void())
     }
 
-    fn mark_lifetime(&mut self, pointer: &Scalar, starts: bool) {
-        let is_local = |&object: &_| {
-            self.memory.get(object).role == Role::Stack
-                && self.memory.get(object).life != Life::Freed
-        };
-        let Some(object) = pointer.origin.filter(is_local) else { return };
-        if starts {
-            self.memory.start_lifetime(object);
-        } else {
-            self.memory.end_lifetime(object, Life::Dormant);
-        }
-        let (junk, state) =
-            (scramble(self.steps) as u8, if starts { State::Undef } else { State::Poison });
-        self.memory.bytes_mut(object).fill(Byte::uncertain(junk, state));
-    }
-
-    /// The bytes that a copy reads, without their effective type.
-    ///
-    /// Compilers turn short copies into integer loads, which one poison byte spoils, so nothing is
-    /// certain then.
-    pub(super) fn copy_out(
-        &self,
-        from: &Scalar,
-        size: u64,
-        align: Align,
-    ) -> Result<Vec<Byte>, Stop> {
-        let mut bytes = self.read_bytes(from, size, align)?.to_vec();
-        for byte in &mut bytes {
-            byte.effective_type = None;
-        }
-        if bytes.iter().any(|byte| byte.state >= State::MaybePoison) {
-            for byte in &mut bytes {
-                *byte =
-                    Byte { state: byte.state.max(State::MaybePoison), chosen: u8::MAX, ..*byte };
+    /// A whole program falls back on the host for those that are inexact, such as `llvm.sin`.
+    fn pure_intrinsic(&mut self, intrinsic: Intrinsic, args: &[Datum]) -> Result<Datum, Stop> {
+        let Frame { func, inst, .. } = *self.frame();
+        let ty = func.ty(inst);
+        let operand_ty = func.ty(self.call_site().arg(0));
+        match self.compute(func.op(inst), ty, operand_ty, func.flags(inst), args) {
+            Err(stop @ Stop::Unsupported(_)) if self.process.is_some() => {
+                self.call_math(intrinsic.keyword(), ty, args)?.ok_or(stop)
             }
+            computed => computed,
         }
-        Ok(bytes)
     }
 
-    pub(super) fn copy(
-        &mut self,
-        (to, to_align): (&Datum, Align),
-        (from, from_align): (&Datum, Align),
-        size: &Datum,
-        may_overlap: bool,
-    ) -> Result<(), Stop> {
-        let (to, from, size) = (to.scalar(), from.scalar(), self.length(size)?);
-        if size == 0 {
-            return Ok(());
-        }
-        let bytes = self.copy_out(from, size, from_align)?;
-        self.write_bytes(to, size, to_align)?.copy_from_slice(&bytes);
-        if !may_overlap && (1..size).contains(&to.bits.low_u64().abs_diff(from.bits.low_u64())) {
-            return Err(Stop::Undefined("a `memcpy` between ranges that overlap"));
-        }
-        Ok(())
+    fn stack_object(&self, pointer: &Scalar) -> Option<Object> {
+        pointer.origin.filter(|&object| {
+            let allocation = self.memory.get(object);
+            allocation.kind == ObjectKind::Stack && allocation.liveness != Liveness::Freed
+        })
     }
 
-    pub(super) fn fill(
-        &mut self,
-        (to, align): (&Datum, Align),
-        value: &Datum,
-        size: &Datum,
-    ) -> Result<(), Stop> {
-        let (mut byte, size) = ([Byte::new(0)], self.length(size)?);
-        let low = self.compute(
-            Op::Cast(CastOp::Trunc),
-            Type::I8,
-            Type::I32,
-            Flags::NONE,
-            std::slice::from_ref(value),
-        )?;
-        transfer::encode(self.cx, Type::I8, &low, &mut byte);
-        if size > 0 {
-            self.write_bytes(to.scalar(), size, align)?.fill(byte[0]);
-        }
-        Ok(())
-    }
-
-    pub(super) fn length(&self, size: &Datum) -> Result<u64, Stop> {
-        Ok(self
-            .decide_number(size, "a length that is poison or undef")?
-            .to_u64()
-            .unwrap_or(u64::MAX))
+    fn discard_content(&mut self, object: Object, state: State) {
+        let junk = mix(self.steps) as u8;
+        self.memory.bytes_mut(object).fill(Byte::uncertain(junk, state));
     }
 }

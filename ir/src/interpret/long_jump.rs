@@ -4,14 +4,15 @@
 //! been written since, unless by a volatile store. That goes for the bytes of its allocas and for
 //! its SSA values alike. After `__builtin_longjmp`, as in GCC, allocas hold what was last written.
 
+use super::access::AccessStart;
 use super::machine::Next;
-use super::memory::scramble;
+use super::memory::{NEVER, mix};
 use super::{Byte, Datum, Interpreter, Scalar, State, Stop};
 use crate::{Align, ApInt, ModRef, Type, Value};
 
 /// What one call of `setjmp` has saved.
 pub(super) struct JumpPoint {
-    /// What the buffer holds in place of registers.
+    /// What the `jmp_buf` holds in place of registers, and by which `longjmp` finds this point.
     key: u32,
     call: Value,
     buffer: u64,
@@ -39,30 +40,28 @@ impl Interpreter<'_> {
         ty: Type,
         args: &[Datum],
     ) -> Result<Option<Next>, Stop> {
+        let one = ApInt::one(i32::BITS);
         let next = match (name, args) {
-            (
-                "setjmp" | "_setjmp" | "sigsetjmp" | "__sigsetjmp" | "llvm.eh.sjlj.setjmp",
-                [Datum::Scalar(buffer), ..],
-            ) if ty == Type::I32 => {
-                let time = if name.starts_with("llvm.") { u64::MAX } else { self.steps };
-                self.set_jump(buffer, time)?;
-                Next::Result(self.number(ty, 0))
+            ("setjmp" | "_setjmp" | "sigsetjmp" | "__sigsetjmp", [Datum::Scalar(buffer), ..])
+                if ty == Type::I32 =>
+            {
+                self.set_jump(buffer, self.steps)?
+            }
+            ("llvm.eh.sjlj.setjmp", [Datum::Scalar(buffer), ..]) if ty == Type::I32 => {
+                self.set_jump(buffer, NEVER)?
             }
             (
                 "longjmp" | "_longjmp" | "siglongjmp" | "__longjmp_chk",
-                [Datum::Scalar(buffer), value @ Datum::Scalar(_)],
+                [Datum::Scalar(buffer), Datum::Scalar(value)],
             ) => {
-                let value = self
-                    .decide_number(value, "a `longjmp` with poison or undef")?
-                    .zext_or_trunc(32);
-                self.find_jump(buffer, if value.is_zero() { ApInt::one(32) } else { value })?
+                let value = self.decide_number(value, "a `longjmp` with poison or undef")?;
+                let value = value.zext_or_trunc(i32::BITS);
+                self.find_jump(buffer, if value.is_zero() { one } else { value })?
             }
-            ("llvm.eh.sjlj.longjmp", [Datum::Scalar(buffer)]) => {
-                self.find_jump(buffer, ApInt::one(32))?
-            }
+            ("llvm.eh.sjlj.longjmp", [Datum::Scalar(buffer)]) => self.find_jump(buffer, one)?,
             _ => return Ok(None),
         };
-        self.repetition.forget();
+        self.cycles.forget();
         Ok(Some(next))
     }
 
@@ -72,19 +71,18 @@ impl Interpreter<'_> {
         self.cx.size_of(Type::PTR) as usize
     }
 
-    fn set_jump(&mut self, buffer: &Scalar, time: u64) -> Result<(), Stop> {
-        let (object, start) =
-            self.locate(buffer, (self.key_offset() + KEY_BYTES) as u64, Align::ONE, ModRef::WRITE)?;
+    fn set_jump(&mut self, buffer: &Scalar, time: u64) -> Result<Next, Stop> {
+        let size = (self.key_offset() + KEY_BYTES) as u64;
+        let AccessStart { object, offset } =
+            self.check_access(buffer, size, Align::ONE, ModRef::WRITE)?;
         let frame = self.frames.last_mut().expect("a function is running");
-        let (call, address) = (frame.inst, buffer.bits.low_u64());
+        let call = frame.inst;
+        let address = buffer.bits.low_u64();
         // A call in a loop renews its point, so that points do not pile up.
-        let earlier = frame
-            .jump_points
-            .iter()
-            .position(|point| point.call == call && point.buffer == address);
-        let key = match earlier {
+        let is_same = |point: &JumpPoint| point.call == call && point.buffer == address;
+        let key = match frame.jump_points.iter().position(is_same) {
             Some(index) => frame.jump_points.swap_remove(index).key,
-            None => scramble(self.steps) as u32,
+            None => mix(self.steps) as u32,
         };
         frame.jump_points.push(JumpPoint {
             key,
@@ -94,19 +92,20 @@ impl Interpreter<'_> {
             values: frame.values.clone(),
             alloca_count: frame.allocas.len(),
         });
+        // From now on, writes to the locals are timed.
         for &local in &frame.allocas {
             let allocation = self.memory.get_mut(local);
             allocation.write_times.resize(allocation.size as usize, 0);
         }
-        let start = start + self.key_offset();
+        let start = offset + self.key_offset();
         let bytes = key.to_le_bytes().map(|value| Byte::uncertain(value, State::Defined));
         self.memory.bytes_mut(object)[start..][..KEY_BYTES].copy_from_slice(&bytes);
-        Ok(())
+        Ok(Next::Result(self.number(Type::I32, 0).into()))
     }
 
     fn find_jump(&self, buffer: &Scalar, result: ApInt) -> Result<Next, Stop> {
-        let bytes = &self.read_bytes(buffer, (self.key_offset() + KEY_BYTES) as u64, Align::ONE)?
-            [self.key_offset()..];
+        let size = (self.key_offset() + KEY_BYTES) as u64;
+        let bytes = &self.read_bytes(buffer, size, Align::ONE)?[self.key_offset()..];
         let key = u32::from_le_bytes(std::array::from_fn(|index| bytes[index].value));
         if bytes.iter().all(|byte| byte.state == State::Defined) {
             for (index, frame) in self.frames.iter().enumerate().rev() {
@@ -123,19 +122,16 @@ impl Interpreter<'_> {
         while self.frames.len() > jump.frame + 1 {
             self.pop_frame();
         }
+        self.free_allocas(self.frame().jump_points[jump.point].alloca_count);
         let frame = &mut self.frames[jump.frame];
         let point = &frame.jump_points[jump.point];
-        for object in frame.allocas.split_off(point.alloca_count.min(frame.allocas.len())) {
-            self.memory.free(object);
-        }
         for &object in &frame.allocas {
             self.memory.forget_writes_after(object, point.time);
         }
+        let indeterminate = |old: &Scalar| Scalar::uncertain(old.bits.clone(), State::Undef);
         for (value, saved) in frame.values.iter_mut().zip(&point.values) {
             if value != saved {
-                let indeterminate =
-                    &mut |old: &Scalar| Scalar::uncertain(old.bits.clone(), State::Undef);
-                *value = saved.as_ref().map(|saved| saved.map(indeterminate));
+                *value = saved.as_ref().map(|saved| saved.map(&indeterminate));
             }
         }
         frame.inst = point.call;

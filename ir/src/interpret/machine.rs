@@ -1,17 +1,21 @@
-//! The instruction loop: frames, control flow and memory instructions.
+//! The main loop: frames, the dispatch on each instruction, and control flow within a function.
+//!
+//! Calls push a [`Frame`] and do not recurse on the host's stack, except for callbacks from the C
+//! library.
 
 use smallvec::SmallVec;
 
-use super::arithmetic::Operation;
-use super::compute::{depending_on, select, with_promises};
+use super::fast_math::with_fast_math;
 use super::long_jump::{JumpPoint, LongJump};
-use super::memory::Role;
+use super::memory::ObjectKind;
 use super::{Datum, Interpreter, Object, Scalar, State, Stop};
-use crate::{
-    Access, ApInt, BinOp, Block, EntityRef, Flags, Function, GlobalId, IntPredicate, Intrinsic, Op,
-    RmwOp,
-};
-use crate::{Signature, Type, Value};
+use crate::{Align, Block, EntityRef, Function, GlobalId, Intrinsic, Op, Type, Value};
+
+/// The successors of a terminator, by index.
+const FIRST_EDGE: usize = 0;
+const FALSE_EDGE: usize = 1;
+const FIRST_CASE_EDGE: usize = 1;
+pub(super) const UNWIND_EDGE: usize = 1;
 
 /// One call of a defined function.
 pub(super) struct Frame<'a> {
@@ -20,12 +24,13 @@ pub(super) struct Frame<'a> {
     pub inst: Value,
     pub values: Vec<Option<Datum>>,
     pub allocas: Vec<Object>,
-    /// How many loans the calls around this one have open.
-    pub outer_loans: usize,
+    /// How many parameter tags the calls around this one have active.
+    pub outer_tag_count: usize,
     pub jump_points: Vec<JumpPoint>,
     /// The `va_list` that `va_start` copies.
-    pub variable_arguments: Option<Datum>,
-    /// Attributes of this call or of an outer one forbid reads below this address.
+    pub variable_arguments: Option<Scalar>,
+    /// A `memory` attribute of this call or of an outer one forbids reads below this address.
+    /// Addresses only grow, so that leaves the objects made since that call began.
     pub read_floor: u64,
     /// Likewise for writes.
     pub write_floor: u64,
@@ -51,8 +56,8 @@ impl<'a> Interpreter<'a> {
         self.frames.last_mut().expect("a function is running")
     }
 
-    pub(super) fn execute(&mut self, function: GlobalId, args: Vec<Datum>) -> Result<Datum, Stop> {
-        let signature: &Signature = self.cx.signature_of(function);
+    pub(super) fn execute(&mut self, function: GlobalId, args: &[Datum]) -> Result<Datum, Stop> {
+        let signature = self.cx.signature_of(function);
         let outer_calls = self.frames.len();
         let mut next = self.enter(function, signature, args)?;
         loop {
@@ -60,7 +65,7 @@ impl<'a> Interpreter<'a> {
                 Next::Moved => self.step()?,
                 Next::Result(datum) => self.finish(datum)?,
                 Next::Return(datum) => {
-                    let datum = self.leave(Some(datum))?;
+                    let datum = self.return_from_call(&datum)?;
                     if self.frames.len() == outer_calls {
                         return Ok(datum);
                     }
@@ -100,49 +105,55 @@ impl<'a> Interpreter<'a> {
         self.define(inst, datum);
         match func.next_inst(inst) {
             Some(next) => self.frame_mut().inst = next,
-            None => return self.take_edge(0),
+            None => return self.take_edge(FIRST_EDGE),
         }
         Ok(Next::Moved)
     }
 
     /// Follows the running terminator to its successor with this index.
     pub(super) fn take_edge(&mut self, index: usize) -> Result<Next, Stop> {
-        let (func, from) = (self.frame().func, self.current_block());
+        let func = self.frame().func;
+        let from = self.current_block();
         let to = func.successors(from)[index];
         self.observer.block(func, to);
-        let incoming = |phi| {
-            let value = func
-                .incoming_from(phi, from)
-                .ok_or(Stop::Undefined("a phi without a value for its edge"))?;
-            Ok((phi, with_promises(func.ty(phi), func.flags(phi), &self.value(value)?)))
-        };
-        for (phi, datum) in func.phis(to).map(incoming).collect::<Result<Vec<_>, Stop>>()? {
+        // All phis read before any is written.
+        let mut incoming = Vec::new();
+        for phi in func.phis(to) {
+            let Some(value) = func.incoming_from(phi, from) else {
+                return Err(Stop::Undefined("a phi without a value for its edge"));
+            };
+            let datum = self.value(value)?;
+            incoming.push((phi, with_fast_math(func.ty(phi), func.flags(phi), &datum)));
+        }
+        for (phi, datum) in incoming {
             self.define(phi, datum);
         }
         self.frame_mut().inst = func.first_non_phi(to);
         // A whole program that is endless simply goes on.
         if self.process.is_none() {
-            self.check_repetition(to)?;
+            self.check_for_cycle(to)?;
         }
         Ok(Next::Moved)
     }
 
     fn current_block(&self) -> Block {
-        self.frame()
-            .func
-            .block_of(self.frame().inst)
-            .expect("the running instruction is in a block")
+        let Frame { func, inst, .. } = *self.frame();
+        func.block_of(inst).expect("the running instruction is in a block")
     }
 
+    /// Runs one instruction.
     fn step(&mut self) -> Result<Next, Stop> {
         self.steps += 1;
         if self.steps > self.options.fuel {
             return Err(Stop::OutOfFuel);
         }
         let Frame { func, inst, .. } = *self.frame();
-        let (op, ty) = (func.op(inst), func.ty(inst));
-        let operands = func.operands(inst).map(|operand| self.value(operand));
-        let mut args = operands.collect::<Result<SmallVec<[Datum; 4]>, _>>()?;
+        let op = func.op(inst);
+        let ty = func.ty(inst);
+        let mut args = SmallVec::<[Datum; 4]>::new();
+        for operand in func.operands(inst) {
+            args.push(self.value(operand)?);
+        }
         // Unless choices are followed, nothing depends on the bits that are marked as chosen.
         if self.options.follow_choices {
             for arg in &mut args {
@@ -158,15 +169,7 @@ impl<'a> Interpreter<'a> {
             }
             _ if op.is_terminator() => return self.terminate(op, &args),
             (Op::Alloca { element, align, .. }, [count]) => {
-                self.fixed_size(element)?;
-                let count = self.decide_number(count, "an alloca of poison or undef size")?;
-                let size =
-                    self.cx.size_of(element).saturating_mul(count.to_u64().unwrap_or(u64::MAX));
-                let object = self.memory.allocate("", Role::Stack, size, align)?;
-                self.frame_mut().allocas.push(object);
-                if self.is_scoped(func, inst) {
-                    self.memory.postpone_lifetime(object);
-                }
+                let object = self.alloca(element, count.scalar(), align)?;
                 self.pointer_to(object, ty, 0).into()
             }
             (Op::Load(access), [address]) => self.load(ty, address.scalar(), access)?,
@@ -174,9 +177,9 @@ impl<'a> Interpreter<'a> {
                 self.store(operand_type(0), datum, address.scalar(), access)?;
                 Datum::void()
             }
-            (Op::AtomicRmw(update, access), [address, operand]) => {
+            (Op::AtomicRmw(rmw, access), [address, operand]) => {
                 let old = self.load(ty, address.scalar(), access)?;
-                let new = self.update(update, ty, &old, operand)?;
+                let new = self.rmw_result(rmw, ty, &old, operand)?;
                 self.store(ty, &new, address.scalar(), access)?;
                 old
             }
@@ -184,7 +187,7 @@ impl<'a> Interpreter<'a> {
                 self.compare_exchange(operand_type(1), address.scalar(), access, expected, new)?
             }
             (Op::Fence(..), _) => {
-                self.repetition.note_progress();
+                self.cycles.note_progress();
                 Datum::void()
             }
             (Op::LandingPad { .. }, _) => self.choose(ty, State::Defined)?,
@@ -192,120 +195,83 @@ impl<'a> Interpreter<'a> {
         }))
     }
 
-    /// Whether an alloca has a `lifetime.start`.
-    fn is_scoped(&mut self, func: &Function, alloca: Value) -> bool {
-        let is_start =
-            |&inst: &Value| matches!(func.op(inst), Op::Intrinsic(Intrinsic::LifetimeStart, ..));
-        let find = || {
+    fn alloca(&mut self, element: Type, count: &Scalar, align: Align) -> Result<Object, Stop> {
+        self.fixed_size(element)?;
+        let count = self.decide_number(count, "an alloca of poison or undef size")?;
+        let size = self.cx.size_of(element).saturating_mul(count.to_u64().unwrap_or(u64::MAX));
+        let object = self.memory.allocate("", ObjectKind::Stack, size, align)?;
+        self.frame_mut().allocas.push(object);
+        let Frame { func, inst, .. } = *self.frame();
+        if self.has_lifetime_start(func, inst) {
+            self.memory.postpone_lifetime(object);
+        }
+        Ok(object)
+    }
+
+    /// Frees all but the `kept` oldest allocas of the running call.
+    pub(super) fn free_allocas(&mut self, kept: usize) {
+        let allocas = &mut self.frames.last_mut().expect("a function is running").allocas;
+        for object in allocas.drain(kept.min(allocas.len())..) {
+            self.memory.free(object);
+        }
+    }
+
+    fn has_lifetime_start(&mut self, func: &Function, alloca: Value) -> bool {
+        let scoped = self.scoped_allocas.entry(func.symbol()).or_insert_with(|| {
             func.all_insts()
-                .filter(is_start)
+                .filter(|&inst| {
+                    matches!(func.op(inst), Op::Intrinsic(Intrinsic::LifetimeStart, ..))
+                })
                 .filter_map(|start| func.operands(start).next_back())
                 .collect()
-        };
-        self.scoped_allocas.entry(func.symbol()).or_insert_with(find).contains(&alloca)
+        });
+        scoped.contains(&alloca)
     }
 
     fn terminate(&mut self, op: Op, args: &[Datum]) -> Result<Next, Stop> {
         const FAULT: &str = "a branch on poison or undef";
         let edge = match (op, args) {
-            (Op::Ret, _) => {
-                return Ok(Next::Return(args.first().cloned().unwrap_or_else(Datum::void)));
-            }
-            (Op::Resume, _) => return self.leave(None).map(|_| Next::Unwind),
+            (Op::Ret, []) => return Ok(Next::Return(Datum::void())),
+            (Op::Ret, [result]) => return Ok(Next::Return(result.clone())),
+            (Op::Resume, _) => return self.unwind_from_call(),
             (Op::Unreachable, _) => return Err(Stop::Undefined("`unreachable` is reached")),
-            (Op::Jump, _) => 0,
-            (Op::Branch, [condition]) => self.decide_number(condition, FAULT)?.is_zero().into(),
+            (Op::Jump, _) => FIRST_EDGE,
+            (Op::Branch, [condition]) => {
+                let condition = self.decide_number(condition.scalar(), FAULT)?;
+                if condition.is_zero() { FALSE_EDGE } else { FIRST_EDGE }
+            }
             (Op::Switch, [value, cases @ ..]) => {
-                let value = self.decide_number(value, FAULT)?;
-                cases
-                    .iter()
-                    .position(|case| case.scalar().bits == value)
-                    .map_or(0, |index| index + 1)
+                let value = self.decide_number(value.scalar(), FAULT)?;
+                match cases.iter().position(|case| case.scalar().bits == value) {
+                    Some(case) => FIRST_CASE_EDGE + case,
+                    None => FIRST_EDGE,
+                }
             }
-            (Op::IndirectBr, [address]) => {
-                let func = self.frame().func;
-                let role = self.code_at(address.scalar())?;
-                let is_target = |&block: &Block| {
-                    func.label(block).map(|label| Role::Label(func.symbol(), label)) == role
-                };
-                let edge = func
-                    .successors(self.current_block())
-                    .iter()
-                    .position(is_target)
-                    .filter(|_| role.is_some());
-                edge.ok_or(Stop::Undefined("an `indirectbr` to a block that it does not list"))?
-            }
+            (Op::IndirectBr, [address]) => self.indirect_edge(address.scalar())?,
             _ => return Err(Stop::Unsupported("`callbr` or a funclet")),
         };
         self.take_edge(edge)
     }
 
-    /// The role of the object that starts where a jump or call goes.
-    pub(super) fn code_at(&self, target: &Scalar) -> Result<Option<Role>, Stop> {
+    fn indirect_edge(&self, address: &Scalar) -> Result<usize, Stop> {
+        const UNLISTED: Stop = Stop::Undefined("an `indirectbr` to a block that it does not list");
+        let func = self.frame().func;
+        match self.code_at(address)? {
+            Some(ObjectKind::Label(function, label)) if function == func.symbol() => {
+                let targets = func.successors(self.current_block());
+                targets.iter().position(|&block| func.label(block) == Some(label)).ok_or(UNLISTED)
+            }
+            _ => Err(UNLISTED),
+        }
+    }
+
+    /// The kind of the object that starts where a jump or call goes.
+    pub(super) fn code_at(&self, target: &Scalar) -> Result<Option<ObjectKind>, Stop> {
         let address = self.decide(target, "a jump to poison or undef")?.low_u64();
         Ok(self
             .provenance(target)
             .filter(|object| object.address() == address)
-            .map(|object| self.memory.get(object).role))
-    }
-
-    fn compare(
-        &mut self,
-        predicate: IntPredicate,
-        ty: Type,
-        a: &Datum,
-        b: &Datum,
-    ) -> Result<Scalar, Stop> {
-        let operation =
-            Operation { op: Op::ICmp(predicate), ty: Type::I1, source: ty, flags: Flags::NONE };
-        self.apply(operation, &[a.scalar().clone(), b.scalar().clone()])
-    }
-
-    fn compare_exchange(
-        &mut self,
-        ty: Type,
-        address: &Scalar,
-        access: Access,
-        expected: &Datum,
-        new: &Datum,
-    ) -> Result<Datum, Stop> {
-        let old = self.load(ty, address, access)?;
-        let equal = self.compare(IntPredicate::Eq, ty, &old, expected)?;
-        self.store(ty, &select(&equal, new, &old), address, access)?;
-        Ok([old, equal.into()].into_iter().collect())
-    }
-
-    /// What an `atomicrmw` stores.
-    fn update(
-        &mut self,
-        update: RmwOp,
-        ty: Type,
-        old: &Datum,
-        operand: &Datum,
-    ) -> Result<Datum, Stop> {
-        let mut pick =
-            |predicate| Ok(select(&self.compare(predicate, ty, old, operand)?, old, operand));
-        let op = match update {
-            RmwOp::Xchg => return Ok(operand.clone()),
-            RmwOp::Max => return pick(IntPredicate::Sgt),
-            RmwOp::Min => return pick(IntPredicate::Slt),
-            RmwOp::UMax => return pick(IntPredicate::Ugt),
-            RmwOp::UMin => return pick(IntPredicate::Ult),
-            RmwOp::UIncWrap | RmwOp::UDecWrap | RmwOp::USubCond | RmwOp::USubSat => {
-                let [old, operand] = [old, operand].map(|datum| self.as_number(datum.scalar()));
-                let new = Scalar::new(bounded_update(update, &old.bits, &operand.bits));
-                return Ok(depending_on(&operand, &depending_on(&old, &new, false), false).into());
-            }
-            RmwOp::Nand => BinOp::And,
-            _ => BinOp::from_keyword(update.keyword().as_bytes())
-                .ok_or(Stop::Unsupported("this `atomicrmw`"))?,
-        };
-        let new =
-            self.compute(Op::Binary(op), ty, ty, Flags::NONE, &[old.clone(), operand.clone()])?;
-        Ok(new.map(&mut |new| Scalar {
-            bits: if update == RmwOp::Nand { new.bits.not() } else { new.bits.clone() },
-            ..new.clone()
-        }))
+            .map(|object| self.memory.get(object).kind))
     }
 
     /// Whether the running instruction is this intrinsic, called or invoked.
@@ -313,23 +279,5 @@ impl<'a> Interpreter<'a> {
         let Frame { func, inst, .. } = *self.frame();
         let target = func.call_site(self.cx, inst).and_then(|call| call.target());
         target.is_some_and(|target| self.cx.function(target).intrinsic == Some(intrinsic))
-    }
-
-    pub(super) fn number(&self, ty: Type, value: i64) -> Datum {
-        Scalar::new(ApInt::from_signed(self.cx.layout().bits(ty) as u32, value.into())).into()
-    }
-}
-
-/// What an `atomicrmw` stores that wraps or stops at a bound.
-fn bounded_update(update: RmwOp, old: &ApInt, operand: &ApInt) -> ApInt {
-    let (zero, one, order) = (ApInt::zero(old.bits()), ApInt::one(old.bits()), old.ucmp(operand));
-    match update {
-        RmwOp::UIncWrap if order.is_ge() => zero,
-        RmwOp::UIncWrap => old.add(&one),
-        RmwOp::UDecWrap if old.is_zero() || order.is_gt() => operand.clone(),
-        RmwOp::UDecWrap => old.sub(&one),
-        _ if order.is_ge() => old.sub(operand),
-        RmwOp::USubCond => old.clone(),
-        _ => zero,
     }
 }

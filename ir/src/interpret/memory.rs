@@ -1,4 +1,9 @@
 //! Objects and their bytes.
+//!
+//! Named objects have one range of addresses, which two runs can share. Those on the stack and the
+//! heap have another. Both fit 32-bit pointers, and in both addresses only grow.
+//!
+//! A *long run* is that of a whole program. It may allocate more, and forgets freed objects.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
@@ -7,20 +12,22 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::loans::Loan;
+use super::param_tags::ParamTag;
 use super::{State, Stop};
 use crate::{Align, GlobalId, Label, Md};
 
-/// The largest object, in bytes.
+/// The largest object, in bytes. Each of them takes a whole [`Byte`] on the host.
 const MAX_SIZE: u64 = 1 << 22;
 const MAX_SIZE_IN_LONG_RUN: u64 = 1 << 26;
-/// Named objects start here, on pages of their own. Both ranges fit 32-bit pointers.
+/// Named objects start here, on pages of their own, so that passes may raise their alignment.
 const NAMED_START: u64 = 0x1000_0000;
 const ANONYMOUS: Range<u64> = 0x4000_0000..0x6000_0000;
 const ANONYMOUS_END_IN_LONG_RUN: u64 = 0xf000_0000;
 const PAGE: Align = Align::from_log2(12);
-/// A time that the clock does not reach.
-const NEVER: u64 = u64::MAX;
+/// A time that no clock reaches.
+pub(super) const NEVER: u64 = u64::MAX;
+/// What a volatile access writes survives any `longjmp`, like what was there from the start.
+pub(super) const VOLATILE_WRITE_TIME: u64 = 0;
 
 /// One allocation, known by its address, which is never used again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -40,9 +47,9 @@ impl Object {
 
 /// One byte of a stored address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Fragment {
+pub(super) struct PointerFragment {
     pub origin: Object,
-    pub loan: Option<Loan>,
+    pub param_tag: Option<ParamTag>,
     /// The place of the byte in the address.
     pub index: u8,
 }
@@ -57,7 +64,7 @@ pub struct Byte {
     pub(super) chosen: u8,
     /// As in [`Scalar`](super::Scalar).
     pub(super) is_partly_undef: bool,
-    pub(super) fragment: Option<Fragment>,
+    pub(super) fragment: Option<PointerFragment>,
     /// The `!tbaa` tag of the store that wrote it.
     pub(super) effective_type: Option<Md>,
     /// The low bits of the stored type's width, if that is no whole number of bytes.
@@ -107,9 +114,9 @@ impl Snapshot {
     }
 }
 
-/// What an object is for.
+/// What an object holds, and who can reach it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Role {
+pub(super) enum ObjectKind {
     /// Writable, and within reach of other modules.
     Shared,
     /// A writable variable with local linkage.
@@ -122,17 +129,17 @@ pub(super) enum Role {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Life {
+pub(super) enum Liveness {
     Live,
     /// After `lifetime.end`.
-    Dormant,
+    Dead,
     Freed,
 }
 
 pub(super) struct Allocation {
     pub name: Rc<str>,
-    pub role: Role,
-    pub life: Life,
+    pub kind: ObjectKind,
+    pub liveness: Liveness,
     pub align: Align,
     pub size: u64,
     pub content: Rc<Vec<Byte>>,
@@ -146,11 +153,11 @@ pub(super) struct Allocation {
 }
 
 impl Allocation {
-    fn new(name: &str, role: Role, size: u64, align: Align) -> Self {
+    fn new(name: &str, kind: ObjectKind, size: u64, align: Align) -> Self {
         Self {
             name: name.into(),
-            role,
-            life: Life::Live,
+            kind,
+            liveness: Liveness::Live,
             align,
             size,
             content: Rc::default(),
@@ -163,7 +170,14 @@ impl Allocation {
 
 /// All memory at one moment. It shares the bytes until they change.
 #[derive(PartialEq, Eq)]
-pub(super) struct Image(Vec<(Object, Life, Rc<Vec<Byte>>)>);
+pub(super) struct MemoryImage(Vec<ObjectImage>);
+
+#[derive(PartialEq, Eq)]
+struct ObjectImage {
+    object: Object,
+    liveness: Liveness,
+    content: Rc<Vec<Byte>>,
+}
 
 pub(super) struct Memory {
     objects: BTreeMap<Object, Allocation>,
@@ -193,8 +207,8 @@ impl Memory {
     /// Allows more and larger objects, and keeps no record of the size of freed ones.
     pub fn prepare_for_long_run(&mut self) {
         self.tombstone = Some(Allocation {
-            life: Life::Freed,
-            ..Allocation::new("", Role::Heap, MAX_SIZE_IN_LONG_RUN, PAGE)
+            liveness: Liveness::Freed,
+            ..Allocation::new("", ObjectKind::Heap, MAX_SIZE_IN_LONG_RUN, PAGE)
         });
     }
 
@@ -207,42 +221,46 @@ impl Memory {
     pub fn allocate(
         &mut self,
         name: &str,
-        role: Role,
+        kind: ObjectKind,
         size: u64,
         align: Align,
     ) -> Result<Object, Stop> {
-        let (most, end) = match self.tombstone {
+        let (max_size, end) = match self.tombstone {
             Some(_) => (MAX_SIZE_IN_LONG_RUN, ANONYMOUS_END_IN_LONG_RUN),
             None => (MAX_SIZE, ANONYMOUS.end),
         };
-        if size > most || align > PAGE {
+        if size > max_size || align > PAGE {
             return Err(Stop::Unsupported("an allocation this large"));
         }
         if self.next_anonymous > end || self.next_named + size >= ANONYMOUS.start - PAGE.bytes() {
             return Err(Stop::Unsupported("a run that allocates this much"));
         }
-        let place = |next: &mut u64, align: Align| {
-            let address = align.round_up(*next);
-            *next = address + size + 1;
-            address
+        let address = self.assign_address(name, size, align);
+        let Some(object) = NonZeroU32::new(address as u32).map(Object) else {
+            return Err(Stop::Unsupported("an object at address 0"));
         };
-        let address = match name {
-            "" => place(&mut self.next_anonymous, align),
-            _ => *self
-                .addresses
-                .entry(name.into())
-                .or_insert_with(|| place(&mut self.next_named, PAGE)),
-        };
-        let junk =
-            (address..address + size).map(|at| Byte::uncertain(scramble(at) as u8, State::Undef));
+        let junk = (address..address + size).map(|at| Byte::uncertain(mix(at) as u8, State::Undef));
         let content = Rc::new(junk.collect());
-        let object = Object(
-            NonZeroU32::new(address as u32).ok_or(Stop::Unsupported("an object at address 0"))?,
-        );
         self.objects
-            .insert(object, Allocation { content, ..Allocation::new(name, role, size, align) });
+            .insert(object, Allocation { content, ..Allocation::new(name, kind, size, align) });
         self.start_lifetime(object);
         Ok(object)
+    }
+
+    /// Leaves a byte free after each object, so that its end is not the start of the next.
+    fn assign_address(&mut self, name: &str, size: u64, align: Align) -> u64 {
+        if name.is_empty() {
+            let address = align.round_up(self.next_anonymous);
+            self.next_anonymous = address + size + 1;
+            return address;
+        }
+        if let Some(&address) = self.addresses.get(name) {
+            return address;
+        }
+        let address = PAGE.round_up(self.next_named);
+        self.next_named = address + size + 1;
+        self.addresses.insert(name.into(), address);
+        address
     }
 
     /// Notes that a new object's lifetime is yet to start.
@@ -254,17 +272,19 @@ impl Memory {
         let now = self.clock;
         self.clock += 1;
         let allocation = self.get_mut(object);
-        (allocation.life, allocation.lifetime) = (Life::Live, now..NEVER);
+        allocation.liveness = Liveness::Live;
+        allocation.lifetime = now..NEVER;
     }
 
-    pub fn end_lifetime(&mut self, object: Object, life: Life) {
+    pub fn end_lifetime(&mut self, object: Object, liveness: Liveness) {
         let now = self.clock;
         let allocation = self.get_mut(object);
-        (allocation.life, allocation.lifetime.end) = (life, allocation.lifetime.end.min(now));
+        allocation.liveness = liveness;
+        allocation.lifetime.end = allocation.lifetime.end.min(now);
     }
 
     /// Whether two objects cannot share an address, because they are or were live together.
-    pub fn are_apart(&self, a: Object, b: Object) -> bool {
+    pub fn are_disjoint(&self, a: Object, b: Object) -> bool {
         let (first, second) = (self.get(a), self.get(b));
         let may_be_merged =
             a.is_named() && b.is_named() && (first.is_mergeable || second.is_mergeable);
@@ -283,13 +303,22 @@ impl Memory {
         }
     }
 
-    pub fn image(&self) -> Image {
-        let present = self.objects.iter().filter(|(_, allocation)| allocation.life != Life::Freed);
-        Image(
-            present
-                .map(|(&object, allocation)| (object, allocation.life, allocation.content.clone()))
-                .collect(),
-        )
+    pub fn image(&self) -> MemoryImage {
+        let mut images = Vec::new();
+        for (&object, &Allocation { liveness, ref content, .. }) in &self.objects {
+            if liveness != Liveness::Freed {
+                images.push(ObjectImage { object, liveness, content: content.clone() });
+            }
+        }
+        MemoryImage(images)
+    }
+
+    /// Fills as many as there are of the `size` bytes at `offset` with numbers that `seed` decides.
+    pub fn randomize(&mut self, object: Object, offset: u64, size: u64, seed: u64) {
+        let bytes = self.bytes_mut(object).iter_mut().skip(offset as usize).take(size as usize);
+        for (byte, index) in bytes.zip(0..) {
+            *byte = Byte::new(mix(seed ^ index) as u8);
+        }
     }
 
     /// The shared object called `name`, which holds `content` if it is new.
@@ -299,7 +328,7 @@ impl Memory {
             return object;
         }
         let object = self
-            .allocate(name, Role::Shared, content.len() as u64, PAGE)
+            .allocate(name, ObjectKind::Shared, content.len() as u64, PAGE)
             .expect("buffers are small");
         self.get_mut(object).content = Rc::new(content.iter().copied().map(Byte::new).collect());
         object
@@ -331,19 +360,23 @@ impl Memory {
 
     pub fn free(&mut self, object: Object) {
         if self.tombstone.is_some() {
-            return drop(self.objects.remove(&object));
+            self.objects.remove(&object);
+            return;
         }
-        self.end_lifetime(object, Life::Freed);
+        self.end_lifetime(object, Liveness::Freed);
         self.get_mut(object).content = Rc::default();
     }
 
     /// The object that an address is in or just past.
     pub fn object_at(&self, address: u64) -> Option<Object> {
-        let (&object, _) = self
-            .objects
-            .range(..=Object(NonZeroU32::new(address.try_into().ok()?)?))
-            .next_back()?;
+        let bound = Object(NonZeroU32::new(address.try_into().ok()?)?);
+        let (&object, _) = self.objects.range(..=bound).next_back()?;
         self.in_bounds(object, address).then_some(object)
+    }
+
+    /// Whether the `size` bytes at `address` are all in the object.
+    pub fn contains(&self, object: Object, address: u64, size: u64) -> bool {
+        self.in_bounds(object, address) && self.in_bounds(object, address.saturating_add(size))
     }
 
     /// Whether an address is in the object or just past it.
@@ -359,20 +392,26 @@ impl Memory {
     /// The writable objects that other modules can reach by name.
     pub fn visible(&self) -> impl Iterator<Item = Object> + '_ {
         let named = self.objects.iter().take_while(|(object, _)| object.is_named());
-        named.filter(|(_, allocation)| allocation.role == Role::Shared).map(|(&object, _)| object)
+        named
+            .filter(|(_, allocation)| allocation.kind == ObjectKind::Shared)
+            .map(|(&object, _)| object)
+    }
+
+    pub fn snapshot(&self, object: Object) -> Snapshot {
+        self.partial_snapshot(object, 0, u64::MAX)
     }
 
     /// As many as there are of the `size` bytes at `offset`.
-    pub fn snapshot(&self, object: Object, offset: u64, size: u64) -> Snapshot {
+    pub fn partial_snapshot(&self, object: Object, offset: u64, size: u64) -> Snapshot {
         let Allocation { name, content, .. } = self.get(object);
-        let [start, end] =
-            [offset, offset.saturating_add(size)].map(|at| at.min(content.len() as u64) as usize);
-        Snapshot { name: name.clone(), content: content.clone(), range: start..end }
+        let clamp = |at: u64| at.min(content.len() as u64) as usize;
+        let range = clamp(offset)..clamp(offset.saturating_add(size));
+        Snapshot { name: name.clone(), content: content.clone(), range }
     }
 }
 
-/// A number that looks unrelated to `seed`.
-pub(super) fn scramble(seed: u64) -> u64 {
+/// A number that looks unrelated to `seed`: two rounds of xorshift and Fibonacci hashing.
+pub(super) fn mix(seed: u64) -> u64 {
     let stir = |value: u64| (value ^ value >> 31).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     stir(stir(seed.wrapping_add(1))).rotate_left(29)
 }

@@ -5,46 +5,64 @@
 //! repeats.
 //!
 //! A program may have many executions, because `undef`, `freeze`, NaN payloads and addresses are
-//! free choices. The interpreter makes one such choice and marks every bit that may depend on it.
-//! The unmarked bits are the same in all executions, so any correct translation of the program must
-//! reproduce them.
+//! free *choices*. The interpreter makes one such choice and marks every bit that may depend on it
+//! as *chosen*. The other bits are *certain*: they are the same in all executions, so any correct
+//! translation of the program must reproduce them.
 //!
-//! An [`Interpreter`] runs one function in a made-up world, for comparing two versions of it.
+//! ```text
+//! %a = and i8 undef, 15     0000????    the low four bits are chosen
+//! %b = lshr i8 %a, 4        00000000    all are certain: the value is exact
+//! ```
+//!
+//! An [`Interpreter`] runs one function in a simulated world, for comparing two versions of it.
 //! [`run_main`] runs a whole program in the real one.
 //!
 //! Gives up on: inline assembly, funclets, scalable vectors, target intrinsics and pointers of more
 //! than 64 bits; and on variadic bodies, other than in a whole program for x86-64.
 
+// Values and memory.
+mod choice;
+mod constants;
+mod datum;
+mod encoding;
+mod memory;
+
+// Instructions. `machine` has the main loop.
+mod access;
 mod address;
 mod arithmetic;
+mod atomic;
 mod call;
 mod compute;
-mod datum;
-mod effective_type;
-mod environment;
 mod fast_math;
 mod intrinsic;
-mod loans;
-mod long_jump;
 mod machine;
-mod memory;
+
+// Further checks.
+mod cycles;
+mod effective_type;
+mod param_tags;
+mod value_attrs;
+
+// What lies outside the module.
+mod environment;
+mod libc;
+mod long_jump;
 mod other_thread;
 mod process;
-mod repetition;
-mod transfer;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::cycles::CycleDetector;
 pub use self::datum::{Datum, Scalar, State};
-use self::loans::Loans;
 use self::machine::Frame;
 use self::memory::Memory;
 pub use self::memory::{Byte, Object, Snapshot};
-use self::other_thread::Handover;
 pub use self::other_thread::OTHER_THREAD;
+use self::other_thread::OtherThread;
+use self::param_tags::ParamTags;
 use self::process::Process;
 pub use self::process::{Fault, Streams, run_main};
-use self::repetition::Repetition;
 use crate::{Block, Constant, Context, Function, GlobalId, Label, Module, Value};
 
 /// How to run a program.
@@ -56,7 +74,7 @@ pub struct Options {
     /// one of several.
     pub follow_choices: bool,
     /// Whether a load against the effective type gives poison, rather than being undefined. Passes
-    /// leave the type tag on a load that they speculate.
+    /// leave `!tbaa` on a load that they speculate.
     pub speculative_loads: bool,
     /// Decides the value of `undef` and what external functions do.
     pub seed: u64,
@@ -165,15 +183,15 @@ pub struct Interpreter<'a> {
     memory: Memory,
     symbols: FxHashMap<GlobalId, Scalar>,
     labels: FxHashMap<(GlobalId, Label), Scalar>,
-    /// The allocas of each function that are dead until a `lifetime.start`.
+    /// The allocas of each function that have a `lifetime.start`.
     scoped_allocas: FxHashMap<GlobalId, FxHashSet<Value>>,
     frames: Vec<Frame<'a>>,
-    loans: Loans,
-    repetition: Repetition,
+    param_tags: ParamTags,
+    cycles: CycleDetector,
     events: Vec<Event>,
     steps: u64,
     choices_made: u64,
-    handover: Handover,
+    other_thread: OtherThread,
     /// Only for a whole program.
     process: Option<Process<'a>>,
 }
@@ -191,17 +209,20 @@ impl<'a> Interpreter<'a> {
             labels: FxHashMap::default(),
             scoped_allocas: FxHashMap::default(),
             frames: Vec::new(),
-            loans: Loans::default(),
-            repetition: Repetition::default(),
+            param_tags: ParamTags::default(),
+            cycles: CycleDetector::default(),
             events: Vec::new(),
             steps: 0,
             choices_made: 0,
-            handover: Handover::default(),
+            other_thread: OtherThread::default(),
             process: None,
         }
     }
 
     /// A pointer `offset` bytes into the buffer called `name`, which holds `content` if it is new.
+    ///
+    /// # Panics
+    /// If `content` is larger than 4 MiB.
     pub fn buffer(
         &mut self,
         name: &str,
@@ -220,16 +241,16 @@ impl<'a> Interpreter<'a> {
 
     /// Runs a defined function.
     pub fn run(mut self, function: GlobalId, args: Vec<Datum>) -> Execution {
-        let result = self.initialize_variables().and_then(|()| self.execute(function, args));
+        let result = match self.initialize_variables() {
+            Ok(()) => self.execute(function, &args),
+            Err(stop) => Err(stop),
+        };
+        let memory = self.memory.visible().map(|object| self.memory.snapshot(object)).collect();
         Execution {
             result,
             last: self.frames.last().map(|frame| (frame.func.symbol(), frame.inst)),
             events: self.events,
-            memory: self
-                .memory
-                .visible()
-                .map(|object| self.memory.snapshot(object, 0, u64::MAX))
-                .collect(),
+            memory,
             steps: self.steps,
             addresses: self.memory.into_addresses(),
         }

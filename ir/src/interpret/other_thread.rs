@@ -5,7 +5,7 @@
 //! release, so a later write to it is a data race. The caller sees the change from its next acquire
 //! on, and reads `undef` until then.
 
-use super::{Byte, Datum, Interpreter, Object, Snapshot, State, Stop};
+use super::{Byte, Interpreter, Object, Scalar, Snapshot, State, Stop};
 use crate::{Op, Ordering, SyncScope};
 
 /// The name of the external function `void (ptr flag, ptr data)`, during which another thread
@@ -15,7 +15,7 @@ const CHANGED_BYTES: usize = 8;
 
 /// What is on its way between the threads.
 #[derive(Default)]
-pub(super) struct Handover {
+pub(super) struct OtherThread {
     /// The variables that other modules can see, as of the last release.
     released: Vec<(Object, Snapshot)>,
     /// What the other thread has made of variables since the last acquire.
@@ -37,35 +37,33 @@ impl Interpreter<'_> {
             _ => None,
         };
         let Some(ordering) = ordering else { return };
-        if matches!(ordering, Ordering::Acquire | Ordering::AcqRel | Ordering::SeqCst)
-            && !matches!(op, Op::Store(_))
-        {
-            for (object, content) in std::mem::take(&mut self.handover.changed) {
+        let acquires = matches!(ordering, Ordering::Acquire | Ordering::AcqRel | Ordering::SeqCst);
+        let releases = matches!(ordering, Ordering::Release | Ordering::AcqRel | Ordering::SeqCst);
+        if acquires && !matches!(op, Op::Store(_)) {
+            for (object, content) in std::mem::take(&mut self.other_thread.changed) {
                 self.memory.bytes_mut(object).copy_from_slice(&content);
             }
         }
-        if matches!(ordering, Ordering::Release | Ordering::AcqRel | Ordering::SeqCst)
-            && !matches!(op, Op::Load(_))
-        {
-            let whole = |object| (object, self.memory.snapshot(object, 0, u64::MAX));
-            self.handover.released = self.memory.visible().map(whole).collect();
+        if releases && !matches!(op, Op::Load(_)) {
+            let whole = |object| (object, self.memory.snapshot(object));
+            self.other_thread.released = self.memory.visible().map(whole).collect();
         }
     }
 
-    pub(super) fn run_other_thread(&mut self, data: &Datum) -> Result<(), Stop> {
+    pub(super) fn run_other_thread(&mut self, data: &Scalar) -> Result<(), Stop> {
         const RACE: Stop = Stop::Undefined("a data race with the other thread");
-        let is_data = |(object, _): &&(Object, Snapshot)| data.scalar().origin == Some(*object);
+        let is_data = |(object, _): &&(Object, Snapshot)| data.origin == Some(*object);
         let (object, released) =
-            self.handover.released.iter().find(is_data).cloned().ok_or(RACE)?;
+            self.other_thread.released.iter().find(is_data).cloned().ok_or(RACE)?;
         // A snapshot shares the object's bytes until the next write.
-        if !std::ptr::eq(released.bytes(), self.memory.snapshot(object, 0, u64::MAX).bytes()) {
+        if !std::ptr::eq(released.bytes(), self.memory.snapshot(object).bytes()) {
             return Err(RACE);
         }
         let mut content = released.bytes().to_vec();
         for byte in content.iter_mut().take(CHANGED_BYTES) {
             byte.value = !byte.value;
         }
-        self.handover.changed.push((object, content));
+        self.other_thread.changed.push((object, content));
         self.memory.bytes_mut(object).fill(Byte::uncertain(0, State::Undef));
         Ok(())
     }

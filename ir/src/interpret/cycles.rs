@@ -8,11 +8,11 @@
 
 use rustc_hash::FxHashSet;
 
-use super::memory::Image;
+use super::memory::MemoryImage;
 use super::{Datum, Interpreter, Stop};
 use crate::{Attr, Block, Context, EntityRef, Function, KnownMd};
 
-/// Shorter runs are not looked at.
+/// The step of the first checkpoint. Most runs end sooner, and so never pay for one.
 const FIRST_CHECKPOINT: u64 = 256;
 
 /// The state on entering a block.
@@ -20,30 +20,31 @@ struct Checkpoint {
     /// The blocks that the call has entered from then on.
     blocks: Vec<Block>,
     values: Vec<Option<Datum>>,
-    memory: Image,
+    memory: MemoryImage,
     event_count: usize,
     has_progressed: bool,
 }
 
-pub(super) struct Repetition {
+pub(super) struct CycleDetector {
     checkpoint: Option<Checkpoint>,
     /// How many calls were running at the checkpoint. Without one, the next edge at most this deep
     /// gets it.
     depth: usize,
     /// The step from which on a new checkpoint is due.
-    renewal: u64,
+    next_checkpoint: u64,
 }
 
-impl Default for Repetition {
+impl Default for CycleDetector {
     fn default() -> Self {
-        Self { checkpoint: None, depth: 0, renewal: FIRST_CHECKPOINT }
+        Self { checkpoint: None, depth: 0, next_checkpoint: FIRST_CHECKPOINT }
     }
 }
 
-impl Repetition {
+impl CycleDetector {
     /// Notes something that may turn out differently the next time.
     pub fn forget(&mut self) {
-        (self.checkpoint, self.depth) = (None, 0);
+        self.checkpoint = None;
+        self.depth = 0;
     }
 
     /// Notes something that counts as progress for `mustprogress`: a volatile or atomic access, or
@@ -57,7 +58,8 @@ impl Repetition {
     /// Notes that only `depth` calls are left. A cycle, if there is one, lies in one of those.
     pub fn note_return(&mut self, depth: usize) {
         if depth < self.depth {
-            (self.checkpoint, self.depth) = (None, depth);
+            self.checkpoint = None;
+            self.depth = depth;
         }
     }
 }
@@ -65,17 +67,18 @@ impl Repetition {
 impl Interpreter<'_> {
     /// Stops the run if it has been in this state before. The running call has just entered
     /// `block`.
-    pub(super) fn check_repetition(&mut self, block: Block) -> Result<(), Stop> {
-        let (depth, repetition) = (self.frames.len(), &mut self.repetition);
-        if self.steps >= repetition.renewal {
-            *repetition = Repetition { checkpoint: None, depth, renewal: 2 * self.steps };
+    pub(super) fn check_for_cycle(&mut self, block: Block) -> Result<(), Stop> {
+        let depth = self.frames.len();
+        let detector = &mut self.cycles;
+        if self.steps >= detector.next_checkpoint {
+            *detector = CycleDetector { checkpoint: None, depth, next_checkpoint: 2 * self.steps };
         }
-        if depth != repetition.depth {
+        if depth != detector.depth {
             return Ok(());
         }
         let frame = &self.frames[depth - 1];
-        let Some(checkpoint) = &mut repetition.checkpoint else {
-            repetition.checkpoint = Some(Checkpoint {
+        let Some(checkpoint) = &mut detector.checkpoint else {
+            detector.checkpoint = Some(Checkpoint {
                 blocks: vec![block],
                 values: frame.values.clone(),
                 memory: self.memory.image(),
@@ -92,15 +95,16 @@ impl Interpreter<'_> {
                 .all(|phi| frame.values[phi.index()] == checkpoint.values[phi.index()])
             && frame.values == checkpoint.values
             && self.memory.image() == checkpoint.memory;
-        match repetition.checkpoint.take_if(|_| is_repeated) {
-            Some(cycle) => Err(self.judge_cycle(&cycle)),
-            None => Ok(()),
+        match &self.cycles.checkpoint {
+            Some(cycle) if is_repeated => Err(self.judge_cycle(cycle)),
+            _ => Ok(()),
         }
     }
 
     /// Whether the run may go round for ever.
     fn judge_cycle(&self, cycle: &Checkpoint) -> Stop {
-        let (cx, func) = (self.cx, self.frame().func);
+        let cx = self.cx;
+        let func = self.frame().func;
         for frame in &self.frames {
             let waits_for_return =
                 frame.func.call_site(cx, frame.inst).is_some_and(|call| call.has(Attr::WillReturn));
@@ -134,10 +138,9 @@ fn is_within_progressing_loop(
     cycle: &[Block],
 ) -> bool {
     let is_marked = |latch: Block| {
-        let hints = cx
-            .attached(func.attachments(func.terminator(latch)), KnownMd::Loop)
-            .map(|node| cx.tuple(node));
-        let mut hints = hints.unwrap_or_default().iter().flatten();
+        let attachments = func.attachments(func.terminator(latch));
+        let Some(loop_id) = cx.attached(attachments, KnownMd::Loop) else { return false };
+        let mut hints = cx.tuple(loop_id).iter().flatten();
         hints.any(|&hint| cx.tuple_string(hint, 0) == Some(b"llvm.loop.mustprogress"))
     };
     let leads_to_header = |block: Block| func.successors(block).contains(&header);
@@ -152,10 +155,9 @@ fn is_within_progressing_loop(
         inner.any(|&next| dominated_by(func, next).contains(&latch))
     };
     let mut latches = region.iter().copied().filter(|&block| leads_to_header(block));
+    let from_cycle = reachable(func, cycle[0], |block| region.contains(&block));
     cycle.iter().all(|block| region.contains(block))
-        && reachable(func, cycle[0], |block| region.contains(&block))
-            .into_iter()
-            .any(leads_to_header)
+        && from_cycle.into_iter().any(leads_to_header)
         && latches.all(|latch| is_marked(latch) && !closes_inner_loop(latch))
 }
 
@@ -171,7 +173,8 @@ fn reachable(
     start: Block,
     is_allowed: impl Fn(Block) -> bool,
 ) -> FxHashSet<Block> {
-    let (mut found, mut pending) = (FxHashSet::default(), vec![start]);
+    let mut found = FxHashSet::default();
+    let mut pending = vec![start];
     while let Some(block) = pending.pop() {
         if is_allowed(block) && !found.contains(&block) {
             found.insert(block);
