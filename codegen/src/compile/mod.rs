@@ -15,7 +15,7 @@ use crate::emit::{self, CompiledFunction, SparseBytes};
 use crate::mir::MachineFunction;
 use crate::x86::emit::Emitter;
 use crate::x86::legalize::{self, LegalizeOptions};
-use crate::x86::select::{SelectionPlan, Selector};
+use crate::x86::select::{SelectOptions, SelectionPlan, Selector};
 use crate::x86::value_registers::ValueRegisters;
 use crate::x86::zmm;
 use crate::{Cause, Error, FinishOptions, Finisher, Warning};
@@ -122,7 +122,7 @@ impl Compiler {
         if check {
             legalize::verify(func, regs)?;
         }
-        self.selector.select(func, regs, optimize, plan, &mut self.machine)
+        self.selector.select(func, regs, SelectOptions { optimize }, plan, &mut self.machine)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Inline assembly whose constraints have been decided.
+//! Inline assembly after selection, which has decided on a place for each of its operands.
 
 use gepard_ir::InlineAsm;
 

@@ -6,7 +6,8 @@
 
 use gepard_ir::{Context, Global, GlobalId, Linkage};
 
-/// Under the medium and large models, variables of more bytes than this are far.
+/// Under the medium and large models, variables of more bytes than this are far. It is the default
+/// of GCC's `-mlarge-data-threshold`.
 const LARGEST_NEAR: u64 = 65536;
 
 /// What a module's `Code Model` flag asks for.
@@ -19,6 +20,7 @@ pub(crate) enum CodeModel {
 
 impl CodeModel {
     pub fn of(cx: &Context) -> Self {
+        // LLVM numbers the models tiny, small, kernel, medium and large from zero.
         match cx.module_flag("Code Model") {
             ..=1 => Self::Small,
             2 => Self::Kernel,
@@ -63,9 +65,10 @@ pub(crate) fn is_far(cx: &Context, id: GlobalId) -> bool {
 
 fn is_far_if(cx: &Context, id: GlobalId, is_large: impl FnOnce(&Global) -> bool) -> bool {
     let global = cx.global(id);
-    let Some(variable) = global.as_variable().filter(|_| global.thread_local.is_none()) else {
+    let Some(variable) = global.as_variable() else { return false };
+    if global.thread_local.is_some() {
         return false;
-    };
+    }
     match variable.code_model {
         Some(model) => cx.bytes(model) == b"large",
         None => is_large(global) && CodeModel::of(cx) == CodeModel::MediumOrLarge,

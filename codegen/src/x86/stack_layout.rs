@@ -2,6 +2,9 @@
 
 use gepard_ir::{Align, Attributes, Context, Type};
 
+/// The size of a general register, a return address or a stack argument's slot, in bytes.
+pub(crate) const WORD_BYTES: u32 = 8;
+
 /// The bytes of general registers in the psABI's register save area. The vector registers follow.
 pub(crate) const SAVED_GENERAL_BYTES: u32 = 48;
 /// The size of that area in bytes.
@@ -12,14 +15,14 @@ pub(crate) const SAVE_AREA_BYTES: u32 = 176;
 pub(crate) const ALLOCA_STEP: u32 = 64;
 
 /// The alignment in bytes that the psABI guarantees for the stack pointer.
-const STACK_ALIGN: u64 = 16;
+pub(crate) const STACK_ALIGN: u32 = 16;
 /// Alignments are capped at this many bytes, so that they fit a signed 32-bit immediate.
 const MAX_ALIGN: u64 = 1 << 30;
 
 /// The bytes that a dynamic `alloca` adds to its size, to find room for an object of this
 /// alignment.
 pub(crate) fn alloca_padding(align: Align) -> i32 {
-    align.bytes().saturating_sub(STACK_ALIGN).min(MAX_ALIGN) as i32
+    align.bytes().saturating_sub(STACK_ALIGN.into()).min(MAX_ALIGN) as i32
 }
 
 /// The alignment of the copy of a `byval` argument that has these attributes on the call and on the

@@ -1,19 +1,27 @@
-//! How a value of any type is spread over registers.
+//! The registers that hold a value of any type, as in LLVM's `ComputeValueVTs` and
+//! `getCopyToParts`.
 //!
-//! An aggregate is the sequence of its *leaves*, the scalars and vectors in it. A leaf is one or
-//! more *parts*, each of which fits a register. After legalization, `extractvalue` and
-//! `insertvalue` also apply to a leaf of several parts, as if it were an array of them, and they
-//! are the only way to the parts. They cost no code.
+//! An aggregate is flattened into its *leaves*, the scalars and vectors in it. Each leaf is split
+//! into *parts*, each of which takes one register:
+//!
+//! ```text
+//! type      { ptr, [2 x i128], double }
+//! leaves    ptr    i128       i128       double
+//! parts     ptr    i64  i64   i64  i64   double
+//! ```
+//!
+//! After legalization, `extractvalue` and `insertvalue` also apply to a leaf of several parts, as
+//! if it were an array of them. They are the only way to reach the parts, and they cost no code.
 //!
 //! An integer that does not fill its last part leaves the other bits of that register unspecified.
 
 use gepard_ir::{Compound, Constant, Context, FloatKind, Processor, Type, TypeKind};
 use smallvec::SmallVec;
 
-use crate::x86::vector_layout;
-use crate::x86::{RegClass, Size};
+use crate::mir::RegClass;
+use crate::x86::{Size, vector_layout};
 
-/// The most registers that one value may take.
+/// The most registers that one value may take. It bounds the code for one instruction.
 pub(crate) const MAX_PARTS: u64 = 4096;
 
 pub(crate) const HALF: Type = Type::float(FloatKind::Half);
@@ -63,7 +71,7 @@ pub(crate) fn exact_size(ty: Type) -> Option<Size> {
     }
 }
 
-/// One 64-bit word of a scalar constant; zero if that is no number.
+/// One 64-bit word of an integer or floating-point constant. Zero for any other scalar.
 pub(crate) fn word_of(cx: &Context, scalar: Constant, index: u32) -> u64 {
     match (scalar, cx.as_compound(scalar)) {
         (Constant::Int(_, bits) | Constant::Float(_, bits), _) if index == 0 => bits,
@@ -72,7 +80,37 @@ pub(crate) fn word_of(cx: &Context, scalar: Constant, index: u32) -> u64 {
     }
 }
 
-/// The types of one function, seen with the registers that it may use.
+/// The kind of register that holds one part.
+#[derive(Clone, Copy)]
+pub(crate) struct RegType {
+    pub class: RegClass,
+    pub size: Size,
+}
+
+/// The parts of one leaf, which all have the same type.
+#[derive(Clone, Copy)]
+pub(crate) struct LeafParts {
+    pub ty: Type,
+    pub count: u32,
+}
+
+/// What `extractvalue` finds at one index.
+#[derive(Clone, Copy)]
+pub(crate) struct Member {
+    pub ty: Type,
+    /// The index of its first part among those of the whole value.
+    pub first_part: u32,
+}
+
+/// A leaf or a part of a value that lies in memory.
+#[derive(Clone, Copy)]
+pub(crate) struct MemoryField {
+    pub ty: Type,
+    /// In bytes from the start of the value.
+    pub offset: u32,
+}
+
+/// Maps types to the registers of one function's processor.
 #[derive(Clone, Copy)]
 pub(crate) struct ValueRegisters<'a> {
     pub cx: &'a Context,
@@ -82,29 +120,31 @@ pub(crate) struct ValueRegisters<'a> {
 impl ValueRegisters<'_> {
     /// The register that a part needs.
     #[inline]
-    pub fn register(self, part: Type) -> (RegClass, Size) {
+    pub fn register(self, part: Type) -> RegType {
         if part.is_int() || part.is_pointer() {
-            return (RegClass::General, working_size(part));
+            return RegType { class: RegClass::General, size: working_size(part) };
         }
-        let bits = self.cx.layout().bits(self.leaf_parts(part).0);
-        (RegClass::Vector, Size::holding(bits.div_ceil(8) as u32).max(Size::S32))
+        let bits = self.cx.layout().bits(self.leaf_parts(part).ty);
+        let size = Size::holding(bits.div_ceil(8) as u32).max(Size::S32);
+        RegType { class: RegClass::Vector, size }
     }
 
-    /// The type of each part of a leaf, and how many there are.
+    /// How a scalar or vector is split.
     #[inline]
-    pub fn leaf_parts(self, leaf: Type) -> (Type, u32) {
-        match leaf.int_bits() {
+    pub fn leaf_parts(self, leaf: Type) -> LeafParts {
+        let (ty, count) = match leaf.int_bits() {
             Some(bits @ 65..) => (Type::I64, bits.div_ceil(64)),
             _ if leaf == FP80 => (Type::I64, 2),
             _ if leaf.is_vector() => vector_layout::parts(leaf, self.processor),
             _ => (leaf, 1),
-        }
+        };
+        LeafParts { ty, count }
     }
 
-    /// Whether a value of this type is a part itself.
+    /// Whether this is a scalar or vector that takes one register.
     #[inline]
     pub fn is_single(self, ty: Type) -> bool {
-        !ty.is_aggregate() && self.leaf_parts(ty).1 == 1
+        !ty.is_aggregate() && self.leaf_parts(ty).count == 1
     }
 
     /// How many parts a value has; saturates.
@@ -119,7 +159,7 @@ impl ValueRegisters<'_> {
                 .cx
                 .as_sequence(ty)
                 .map_or(0, |(ty, length)| self.count(ty).saturating_mul(length)),
-            _ => self.leaf_parts(ty).1.into(),
+            _ => self.leaf_parts(ty).count.into(),
         }
     }
 
@@ -127,31 +167,36 @@ impl ValueRegisters<'_> {
         self.cx.struct_body(ty).map_or(&[], |body| &body.fields)
     }
 
-    /// The type of what `extractvalue` finds at `index`, and the number of its first part.
-    pub fn member(self, ty: Type, index: u32) -> (Type, u32) {
+    /// The field, element or part of `ty` at `index`.
+    pub fn member(self, ty: Type, index: u32) -> Member {
         if ty.is_struct() {
             let fields = self.fields(ty);
             let before: u64 = fields[..index as usize].iter().map(|&field| self.count(field)).sum();
-            return (fields[index as usize], before as u32);
+            return Member { ty: fields[index as usize], first_part: before as u32 };
         }
-        match self.cx.as_sequence(ty).filter(|_| ty.is_array()) {
-            Some((element, _)) => (element, index * self.count(element) as u32),
-            None => (self.leaf_parts(ty).0, index),
+        if ty.is_array()
+            && let Some((element, _)) = self.cx.as_sequence(ty)
+        {
+            return Member { ty: element, first_part: index * self.count(element) as u32 };
         }
+        Member { ty: self.leaf_parts(ty).ty, first_part: index }
     }
 
-    /// The leaves of a type that has at most [`MAX_PARTS`], each with its offset in memory.
-    pub fn leaves(self, ty: Type) -> SmallVec<[(Type, u32); 2]> {
-        let (mut leaves, mut pending) =
-            (SmallVec::new(), SmallVec::<[(Type, u64); 4]>::from_slice(&[(ty, 0)]));
-        while let Some((ty, offset)) = pending.pop() {
-            if ty.is_aggregate() && self.count(ty) > 0 {
-                let members = (0..self.cx.member_count(ty).unwrap_or(0))
-                    .rev()
-                    .filter_map(|i| self.cx.member(ty, i));
-                pending.extend(members.map(|(member, start)| (member, offset + start)));
-            } else if !ty.is_aggregate() && ty != Type::VOID {
-                leaves.push((ty, offset as u32));
+    /// The leaves of a type that has at most [`MAX_PARTS`], in order.
+    pub fn leaves(self, ty: Type) -> SmallVec<[MemoryField; 2]> {
+        let mut leaves = SmallVec::new();
+        let mut stack = SmallVec::<[MemoryField; 4]>::new();
+        stack.push(MemoryField { ty, offset: 0 });
+        while let Some(field) = stack.pop() {
+            if !field.ty.is_aggregate() {
+                if field.ty != Type::VOID {
+                    leaves.push(field);
+                }
+            } else if self.count(field.ty) > 0 {
+                for index in (0..self.cx.member_count(field.ty).unwrap_or(0)).rev() {
+                    let (ty, start) = self.cx.member(field.ty, index).expect("the member exists");
+                    stack.push(MemoryField { ty, offset: field.offset.wrapping_add(start as u32) });
+                }
             }
         }
         leaves
@@ -159,7 +204,11 @@ impl ValueRegisters<'_> {
 
     /// The type of each part of a value.
     pub fn parts(self, ty: Type) -> SmallVec<[Type; 4]> {
-        let parts = self.leaves(ty).into_iter().map(|(leaf, _)| self.leaf_parts(leaf));
-        parts.flat_map(|(part, count)| std::iter::repeat_n(part, count as usize)).collect()
+        let mut types = SmallVec::new();
+        for leaf in self.leaves(ty) {
+            let parts = self.leaf_parts(leaf.ty);
+            types.extend(std::iter::repeat_n(parts.ty, parts.count as usize));
+        }
+        types
     }
 }

@@ -12,7 +12,7 @@ use gepard_ir::{
 };
 
 use crate::x86::Size;
-use crate::x86::value_registers::{MAX_PARTS, ValueRegisters};
+use crate::x86::value_registers::{MAX_PARTS, MemoryField, ValueRegisters};
 use crate::x86::vector_layout::VectorLayout;
 use crate::{Cause, Error};
 
@@ -138,7 +138,7 @@ fn zmm_vector_of_type(regs: ValueRegisters<'_>, function: &FunctionType) -> Opti
         {
             continue;
         }
-        for (leaf, _) in regs.leaves(ty) {
+        for MemoryField { ty: leaf, .. } in regs.leaves(ty) {
             if leaf.is_vector()
                 && let Some(layout) = VectorLayout::of(leaf, regs.processor)
                 && layout.bytes() > Size::S256.bytes()

@@ -240,7 +240,7 @@ impl Legalizer<'_> {
             let word = words.get(index as usize).copied().unwrap_or(0);
             return self.b.constant(Constant::Int(Type::I64, word));
         }
-        let (ty, _) = self.regs.member(self.ty(whole), index);
+        let ty = self.regs.member(self.ty(whole), index).ty;
         let index = self.int(Type::I32, index.into());
         self.b.inst(Op::ExtractValue, ty, Flags::NONE, &[whole, index])
     }

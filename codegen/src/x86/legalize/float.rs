@@ -189,7 +189,7 @@ impl Legalizer<'_> {
             }
             FrExp => {
                 let [fraction, exponent] = self.call_with_out_pointer("frexp", args[0], Type::I32);
-                let (exponent_type, _) = self.regs.member(ty, 1);
+                let exponent_type = self.regs.member(ty, 1).ty;
                 let exponent = self.sext_or_trunc(exponent, exponent_type);
                 self.join(ty, &[fraction, exponent])
             }

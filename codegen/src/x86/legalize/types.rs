@@ -3,7 +3,7 @@
 use gepard_ir::{Context, FloatKind, Type, TypeKind};
 
 use crate::Cause;
-use crate::x86::value_registers::{MAX_PARTS, ValueRegisters, is_sse_float, is_word};
+use crate::x86::value_registers::{MAX_PARTS, MemoryField, ValueRegisters, is_sse_float, is_word};
 
 /// An aggregate of more bytes than this is refused without counting its parts, which takes time in
 /// proportion to its size. It allows each part 64 bytes, padding included.
@@ -24,7 +24,7 @@ pub(super) fn check_type(regs: ValueRegisters<'_>, ty: Type) -> Result<(), Cause
             cx.show(ty)
         )));
     }
-    for (leaf, _) in regs.leaves(ty) {
+    for MemoryField { ty: leaf, .. } in regs.leaves(ty) {
         if !is_supported_scalar(cx, leaf.scalar()) {
             return Err(unsupported_type(cx, leaf));
         }

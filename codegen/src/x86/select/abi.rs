@@ -1,7 +1,12 @@
 //! Where arguments and results go: the System V psABI, and LLVM's variations on it.
 //!
 //! Front ends have already classified C structs, so the leaves of a first-class aggregate are
-//! placed one by one.
+//! placed one by one, each in the next free register of its class or else on the stack:
+//!
+//! ```text
+//! define { i64, double } @f(ptr %a, { double, i32 } %b, x86_fp80 %c)
+//!          rax  xmm0        rdi       xmm0    rsi       0(%rsp) at the call
+//! ```
 
 use gepard_ir::Attribute::{self, Flag, Typed};
 use gepard_ir::{Attr, Attributes, CallConv, Context, FunctionType, Signature, Type, TypeAttr};
@@ -9,14 +14,19 @@ use smallvec::SmallVec;
 
 use super::repack::{Repacking, widest_register};
 use crate::Cause;
-use crate::x86::stack_layout::byval_align;
-use crate::x86::value_registers::{BFLOAT, FP80, HALF, ValueRegisters, is_sse_float};
-use crate::x86::{Reg, RegClass, RegSet, Size};
+use crate::mir::{Reg, RegClass, RegSet};
+use crate::x86::Size;
+use crate::x86::stack_layout::{STACK_ALIGN, WORD_BYTES, byval_align};
+use crate::x86::value_registers::{BFLOAT, FP80, HALF, is_sse_float, is_word};
+use crate::x86::value_registers::{LeafParts, MemoryField, RegType, ValueRegisters};
 
 pub(super) const C_ARGUMENTS: [Reg; 6] = [Reg::RDI, Reg::RSI, Reg::RDX, Reg::RCX, Reg::R8, Reg::R9];
+/// How many vector registers, from `xmm0` on, carry arguments.
 pub(super) const VECTOR_ARGUMENTS: usize = 8;
 /// How many x87 registers can hold a result.
 const X87_RESULTS: usize = 2;
+/// The most bytes of stack arguments, which keeps them in reach of 32-bit displacements.
+const MAX_STACK_BYTES: u32 = 1 << 30;
 
 /// A calling convention.
 #[derive(Clone, Copy, PartialEq, Eq, Default)]
@@ -46,7 +56,8 @@ impl Convention {
         }
     }
 
-    fn arguments(self) -> &'static [Reg] {
+    /// The general registers that carry arguments, in order.
+    fn argument_registers(self) -> &'static [Reg] {
         const MANY: [Reg; 12] = {
             let [rdi, rsi, rdx, rcx, r8, r9] = C_ARGUMENTS;
             [Reg::R12, Reg::R13, Reg::R14, Reg::R15, rdi, rsi, rdx, rcx, r8, r9, Reg::R11, Reg::RAX]
@@ -63,16 +74,20 @@ impl Convention {
         }
     }
 
-    /// How many bytes a callee pops whose stack arguments take `stack`. With the return address,
-    /// they keep `rsp` aligned.
-    pub fn popped(self, stack: u32) -> Result<i32, Cause> {
+    /// How many bytes a callee pops whose stack arguments take `stack_bytes`. With the return
+    /// address, they keep `rsp` aligned.
+    pub fn popped_bytes(self, stack_bytes: u32) -> Result<i32, Cause> {
         if self != Self::Tail {
             return Ok(0);
         }
-        let popped = u16::try_from((u64::from(stack) + 8).next_multiple_of(16) - 8);
-        popped
-            .map(i32::from)
-            .map_err(|_| Cause::unsupported("`tailcc` with 64 KiB of stack arguments"))
+        let return_address = u64::from(WORD_BYTES);
+        let aligned =
+            (u64::from(stack_bytes) + return_address).next_multiple_of(STACK_ALIGN.into());
+        // The operand of `ret` has 16 bits.
+        match u16::try_from(aligned - return_address) {
+            Ok(popped) => Ok(popped.into()),
+            Err(_) => Err(Cause::unsupported("`tailcc` with 64 KiB of stack arguments")),
+        }
     }
 
     pub fn clobbers(self) -> RegSet {
@@ -82,7 +97,7 @@ impl Convention {
 
 /// Where one part of an argument or result is.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Place {
+pub(super) enum Location {
     Reg(Reg),
     /// At this offset among the stack arguments, or in the memory for a result.
     Memory(u32),
@@ -92,17 +107,23 @@ pub(super) enum Place {
     X87Rest,
 }
 
-/// The type and place of each part of a value.
-pub(super) type Places = SmallVec<[(Type, Place); 4]>;
+/// One part of an argument or result.
+#[derive(Clone, Copy)]
+pub(super) struct PlacedPart {
+    pub ty: Type,
+    pub location: Location,
+}
+
+pub(super) type PlacedParts = SmallVec<[PlacedPart; 4]>;
 
 /// How one argument is passed.
 pub(super) enum Passing {
     /// The common case of [`Self::Parts`].
-    Single(Place),
-    /// The places of its [pieces](super::repack).
-    Parts(Places),
+    Single(Location),
+    /// The locations of its [pieces](super::repack).
+    Parts(PlacedParts),
     /// A copy of this many bytes behind the pointer, at this offset among the stack arguments.
-    Copy { offset: u32, bytes: u64 },
+    ByVal { offset: u32, bytes: u64 },
 }
 
 /// Whether an attribute makes a pointer argument go anywhere but in the next register.
@@ -114,160 +135,180 @@ pub(super) fn changes_passing(attribute: &Attribute) -> bool {
     )
 }
 
-/// The type of each piece in which a leaf is passed, and how many there are.
-fn pieces(shapes: ValueRegisters<'_>, leaf: Type) -> (Type, u32) {
-    match Repacking::of(shapes, leaf) {
-        Some(repacking) => (repacking.passed.piece, repacking.passed.count),
-        None => shapes.leaf_parts(leaf),
+/// The pieces in which a leaf is passed.
+fn passed_pieces(value_regs: ValueRegisters<'_>, leaf: Type) -> LeafParts {
+    match Repacking::of(value_regs, leaf) {
+        Some(Repacking { passed, .. }) => LeafParts { ty: passed.piece, count: passed.count },
+        None => value_regs.leaf_parts(leaf),
     }
 }
 
-/// The type and offset of each part of a `ty` that lies in memory.
-pub(super) fn parts_in_memory(shapes: ValueRegisters<'_>, ty: Type) -> SmallVec<[(Type, u32); 4]> {
-    let mut parts = SmallVec::new();
-    for (leaf, offset) in shapes.leaves(ty) {
-        let (part, count) = shapes.leaf_parts(leaf);
+/// The parts of a `ty` that lies in memory.
+pub(super) fn parts_in_memory(
+    value_regs: ValueRegisters<'_>,
+    ty: Type,
+) -> SmallVec<[MemoryField; 4]> {
+    let mut fields = SmallVec::new();
+    for leaf in value_regs.leaves(ty) {
+        let parts = value_regs.leaf_parts(leaf.ty);
         // A short vector has less room in memory than its register takes.
-        let part = if count == 1 { leaf } else { part };
-        let stride = shapes.cx.size_of(part) as u32;
-        parts.extend((0..count).map(|index| (part, offset + index * stride)));
+        let ty = if parts.count == 1 { leaf.ty } else { parts.ty };
+        let stride = value_regs.cx.size_of(ty) as u32;
+        for index in 0..parts.count {
+            fields.push(MemoryField { ty, offset: leaf.offset + index * stride });
+        }
     }
-    parts
+    fields
 }
 
-/// Gives out the places of one call's arguments, in order.
+/// Gives out the locations of one call's arguments, in order.
 #[derive(Clone, Default)]
-pub(super) struct Arguments {
-    /// The general registers still free.
-    pub general: &'static [Reg],
+pub(super) struct ArgumentAssigner {
+    /// The general registers that are still free.
+    pub free_general: &'static [Reg],
     /// How many vector registers are taken.
-    pub vectors: usize,
+    pub used_vectors: usize,
     /// The bytes of stack taken; saturates.
-    pub stack: u32,
+    pub stack_bytes: u32,
     /// The alignment that those need.
-    pub align: u32,
+    pub stack_align: u32,
     is_variadic: bool,
 }
 
-impl Arguments {
+impl ArgumentAssigner {
     pub fn new(convention: Convention, types: &FunctionType) -> Self {
         Self {
-            general: convention.arguments(),
-            vectors: 0,
-            stack: 0,
-            align: 16,
+            free_general: convention.argument_registers(),
+            used_vectors: 0,
+            stack_bytes: 0,
+            stack_align: STACK_ALIGN,
             is_variadic: types.variadic,
         }
     }
 
     /// Places the next argument, which has these attributes on the call and on the callee.
     #[inline]
-    pub fn place(
+    pub fn assign(
         &mut self,
-        shapes: ValueRegisters<'_>,
+        value_regs: ValueRegisters<'_>,
         ty: Type,
         attrs: [&Attributes; 2],
     ) -> Result<Passing, Cause> {
         if ty.is_pointer()
-            && let Some(passing) = self.place_special(shapes, attrs)?
+            && let Some(attribute) =
+                attrs.iter().flat_map(|attrs| attrs.list()).find(|it| changes_passing(it))
         {
-            return Ok(passing);
+            return self.assign_special_pointer(value_regs.cx, attribute, attrs);
         }
-        if !ty.is_vector() && shapes.is_single(ty) {
-            return Ok(Passing::Single(self.place_part(shapes, ty)));
+        if !ty.is_vector() && value_regs.is_single(ty) {
+            return Ok(Passing::Single(self.assign_part(value_regs, ty)));
         }
-        let mut places = Places::new();
-        for (leaf, _) in shapes.leaves(ty) {
-            let (part, count) = pieces(shapes, leaf);
-            if let Some(align) = self.alignment_if_on_stack(shapes, ty, leaf) {
-                let step = shapes.cx.size_of(part) as u32;
-                let start = self.take_stack((count * step).next_multiple_of(align).into(), align);
-                places.extend(
-                    (0..count)
-                        .map(|index| (part, Place::Memory(start.saturating_add(index * step)))),
-                );
+        let mut parts = PlacedParts::new();
+        for leaf in value_regs.leaves(ty) {
+            let LeafParts { ty: piece, count } = passed_pieces(value_regs, leaf.ty);
+            if let Some(align) = self.alignment_if_on_stack(value_regs, ty, leaf.ty) {
+                let stride = value_regs.cx.size_of(piece) as u32;
+                let start = self.take_stack((count * stride).next_multiple_of(align).into(), align);
+                for index in 0..count {
+                    let location = Location::Memory(start.saturating_add(index * stride));
+                    parts.push(PlacedPart { ty: piece, location });
+                }
             } else {
-                places.extend((0..count).map(|_| (part, self.place_part(shapes, part))));
+                for _ in 0..count {
+                    let location = self.assign_part(value_regs, piece);
+                    parts.push(PlacedPart { ty: piece, location });
+                }
             }
         }
-        Ok(Passing::Parts(places))
+        Ok(Passing::Parts(parts))
     }
 
     /// The alignment of a leaf of `argument` that goes on the stack as a whole, whatever registers
     /// are free.
     fn alignment_if_on_stack(
         &self,
-        shapes: ValueRegisters<'_>,
+        value_regs: ValueRegisters<'_>,
         argument: Type,
         leaf: Type,
     ) -> Option<u32> {
-        if leaf.scalar() == FP80 || (argument == Type::I128 && self.general.len() < 2) {
-            return Some(16);
+        if leaf.scalar() == FP80 || (argument == Type::I128 && self.free_general.len() < 2) {
+            return Some(STACK_ALIGN);
         }
         // The save area has room for `xmm` only. LLVM treats the named arguments alike, although
         // the psABI does not.
-        let (piece, count) = pieces(shapes, leaf);
-        if self.is_variadic && shapes.register(piece).1 == Size::S256 {
-            return Some((32 * count.next_power_of_two()).min(widest_register(shapes)));
+        let pieces = passed_pieces(value_regs, leaf);
+        if self.is_variadic && value_regs.register(pieces.ty).size == Size::S256 {
+            let bytes = Size::S256.bytes() * pieces.count.next_power_of_two();
+            return Some(bytes.min(widest_register(value_regs)));
         }
         None
     }
 
-    fn place_special(
+    /// Places a pointer that has an `attribute` which [changes its passing](changes_passing).
+    fn assign_special_pointer(
         &mut self,
-        shapes: ValueRegisters<'_>,
+        cx: &Context,
+        attribute: &Attribute,
         attrs: [&Attributes; 2],
-    ) -> Result<Option<Passing>, Cause> {
-        for attribute in attrs
-            .iter()
-            .flat_map(|attrs| attrs.list())
-            .filter(|attribute| changes_passing(attribute))
-        {
-            let refused = match *attribute {
-                Typed(TypeAttr::ByVal, ty) => {
-                    let bytes = shapes.cx.size_of(ty);
-                    let offset = self.take_stack(bytes.max(1), byval_align(shapes.cx, ty, attrs));
-                    return Ok(Some(Passing::Copy { offset, bytes }));
-                }
-                Flag(Attr::Nest) => return Ok(Some(Passing::Single(Place::Reg(Reg::R10)))),
-                Typed(kind, _) => kind.keyword(),
-                Flag(flag) => flag.keyword(),
-                _ => continue,
-            };
-            return Err(Cause::unsupported(format!("an argument marked `{refused}`")));
+    ) -> Result<Passing, Cause> {
+        let refused = match *attribute {
+            Typed(TypeAttr::ByVal, ty) => {
+                let bytes = cx.size_of(ty);
+                let offset = self.take_stack(bytes.max(1), byval_align(cx, ty, attrs));
+                return Ok(Passing::ByVal { offset, bytes });
+            }
+            Flag(Attr::Nest) => return Ok(Passing::Single(Location::Reg(Reg::R10))),
+            Typed(kind, _) => kind.keyword(),
+            Flag(flag) => flag.keyword(),
+            _ => unreachable!("no other attribute changes how an argument is passed"),
+        };
+        Err(Cause::unsupported(format!("an argument marked `{refused}`")))
+    }
+
+    /// Places one part in the next register of its class, or else on the stack.
+    #[inline]
+    pub fn assign_part(&mut self, value_regs: ValueRegisters<'_>, part: Type) -> Location {
+        let RegType { class, size } = value_regs.register(part);
+        let reg = if class == RegClass::General { self.take_general() } else { self.take_vector() };
+        match reg {
+            Some(reg) => Location::Reg(reg),
+            None => Location::Memory(self.take_stack(size.bytes().into(), size.bytes())),
         }
-        Ok(None)
     }
 
     #[inline]
-    pub fn place_part(&mut self, shapes: ValueRegisters<'_>, part: Type) -> Place {
-        let (class, size) = shapes.register(part);
-        match class {
-            RegClass::General if let Some(&reg) = self.general.split_off_first() => Place::Reg(reg),
-            RegClass::Vector if self.vectors < VECTOR_ARGUMENTS => {
-                self.vectors += 1;
-                Place::Reg(Reg::xmm(self.vectors - 1))
-            }
-            _ => Place::Memory(self.take_stack(size.bytes().into(), size.bytes())),
-        }
+    pub fn take_general(&mut self) -> Option<Reg> {
+        self.free_general.split_off_first().copied()
     }
 
+    fn take_vector(&mut self) -> Option<Reg> {
+        if self.used_vectors == VECTOR_ARGUMENTS {
+            return None;
+        }
+        self.used_vectors += 1;
+        Some(Reg::xmm(self.used_vectors - 1))
+    }
+
+    /// Returns the offset of the next `bytes`, which are rounded up to whole words.
     fn take_stack(&mut self, bytes: u64, align: u32) -> u32 {
-        let offset = u64::from(self.stack).next_multiple_of(align.max(8).into());
-        self.stack =
-            u32::try_from(offset.saturating_add(bytes).saturating_add(7) & !7).unwrap_or(u32::MAX);
-        self.align = self.align.max(align);
+        let offset = u64::from(self.stack_bytes).next_multiple_of(align.max(WORD_BYTES).into());
+        let end = offset.saturating_add(bytes).checked_next_multiple_of(WORD_BYTES.into());
+        self.stack_bytes = end.and_then(|end| u32::try_from(end).ok()).unwrap_or(u32::MAX);
+        self.stack_align = self.stack_align.max(align);
         offset as u32
     }
 
     /// Refuses arguments that 32-bit displacements cannot reach.
     pub fn check_size(&self) -> Result<(), Cause> {
-        if self.stack > 1 << 30 { Err(crate::FinishError::FrameTooLarge.into()) } else { Ok(()) }
+        if self.stack_bytes > MAX_STACK_BYTES {
+            return Err(crate::FinishError::FrameTooLarge.into());
+        }
+        Ok(())
     }
 }
 
 /// How many vector registers, from `xmm0` on, LLVM is willing to return a part of this type in.
-fn result_registers(part: Type) -> usize {
+fn vector_result_registers(part: Type) -> usize {
     match part {
         _ if part.is_vector() => 4,
         HALF | BFLOAT => 3,
@@ -275,102 +316,119 @@ fn result_registers(part: Type) -> usize {
     }
 }
 
-/// The places of a function's result.
+/// Where a function's result is.
 #[derive(Clone, Default)]
-pub(super) struct Results {
-    pub places: Places,
+pub(super) struct ResultLocations {
+    pub parts: PlacedParts,
     /// Whether it does not fit in registers, so that the caller passes its address before the
     /// arguments.
     pub in_memory: bool,
-    /// Whether the places are those of its [pieces](super::repack), which differ from its parts.
+    /// Whether `parts` lists its [pieces](super::repack), which differ from its parts.
     pub is_repacked: bool,
 }
 
-impl Results {
+impl ResultLocations {
     #[inline]
-    pub fn of(shapes: ValueRegisters<'_>, ty: Type) -> Self {
+    pub fn of(value_regs: ValueRegisters<'_>, ty: Type) -> Self {
         if ty == Type::VOID {
             Self::default()
-        } else if crate::x86::value_registers::is_word(ty) {
-            Self { places: Places::from_slice(&[(ty, Place::Reg(Reg::RAX))]), ..Self::default() }
+        } else if is_word(ty) {
+            let in_rax = PlacedPart { ty, location: Location::Reg(Reg::RAX) };
+            Self { parts: PlacedParts::from_slice(&[in_rax]), ..Self::default() }
         } else {
-            Self::of_leaves(shapes, ty)
+            Self::of_leaves(value_regs, ty)
         }
     }
 
-    fn of_leaves(shapes: ValueRegisters<'_>, ty: Type) -> Self {
-        let leaves = shapes.leaves(ty);
-        let is_repacked = leaves.iter().any(|&(leaf, _)| Repacking::of(shapes, leaf).is_some());
-        if let Some(places) = Self::in_registers(shapes, &leaves, pieces) {
-            return Self { places, in_memory: false, is_repacked };
+    fn of_leaves(value_regs: ValueRegisters<'_>, ty: Type) -> Self {
+        let leaves = value_regs.leaves(ty);
+        let as_passed = |leaf| passed_pieces(value_regs, leaf);
+        if let Some(parts) = Self::in_registers(value_regs, &leaves, as_passed) {
+            let is_repacked =
+                leaves.iter().any(|leaf| Repacking::of(value_regs, leaf.ty).is_some());
+            return Self { parts, in_memory: false, is_repacked };
         }
         // LLVM would pack odd lanes bit by bit into memory. No C type becomes such a result, so it
         // stays as it is held.
-        if Self::check_layout(shapes, ty).is_err()
-            && let Some(places) =
-                Self::in_registers(shapes, &leaves, |shapes, leaf| shapes.leaf_parts(leaf))
+        let as_held = |leaf| value_regs.leaf_parts(leaf);
+        if Self::check_layout(value_regs, ty).is_err()
+            && let Some(parts) = Self::in_registers(value_regs, &leaves, as_held)
         {
-            return Self { places, ..Self::default() };
+            return Self { parts, ..Self::default() };
         }
-        let places = parts_in_memory(shapes, ty)
-            .into_iter()
-            .map(|(part, offset)| (part, Place::Memory(offset)));
-        Self { places: places.collect(), in_memory: true, is_repacked: false }
+        let mut parts = PlacedParts::new();
+        for MemoryField { ty, offset } in parts_in_memory(value_regs, ty) {
+            parts.push(PlacedPart { ty, location: Location::Memory(offset) });
+        }
+        Self { parts, in_memory: true, is_repacked: false }
     }
 
     /// The psABI has two registers of each kind for results. LLVM adds `rcx`, more vector
     /// registers, and the x87 stack for a third and fourth `float` or `double`.
     fn in_registers(
-        shapes: ValueRegisters<'_>,
-        leaves: &[(Type, u32)],
-        split: fn(ValueRegisters<'_>, Type) -> (Type, u32),
-    ) -> Option<Places> {
-        let (mut general, mut vectors, mut x87) =
-            ([Reg::RAX, Reg::RDX, Reg::RCX].into_iter(), 0, 0);
-        let mut places = Places::new();
-        for &(leaf, _) in leaves {
-            let (part, count) = split(shapes, leaf);
+        value_regs: ValueRegisters<'_>,
+        leaves: &[MemoryField],
+        split: impl Fn(Type) -> LeafParts,
+    ) -> Option<PlacedParts> {
+        let mut free_general = [Reg::RAX, Reg::RDX, Reg::RCX].into_iter();
+        let mut used_vectors = 0;
+        let mut parts = PlacedParts::new();
+        for leaf in leaves {
+            let LeafParts { ty, count } = split(leaf.ty);
             for index in 0..count {
-                let place = if leaf.scalar() == FP80 {
-                    if index % 2 == 0 { Place::X87 } else { Place::X87Rest }
-                } else if shapes.register(part).0 == RegClass::General {
-                    Place::Reg(general.next()?)
-                } else if vectors < result_registers(part) {
-                    vectors += 1;
-                    Place::Reg(Reg::xmm(vectors - 1))
-                } else if is_sse_float(part) {
-                    Place::X87
+                let location = if leaf.ty.scalar() == FP80 {
+                    if index % 2 == 0 { Location::X87 } else { Location::X87Rest }
+                } else if value_regs.register(ty).class == RegClass::General {
+                    Location::Reg(free_general.next()?)
+                } else if used_vectors < vector_result_registers(ty) {
+                    used_vectors += 1;
+                    Location::Reg(Reg::xmm(used_vectors - 1))
+                } else if is_sse_float(ty) {
+                    Location::X87
                 } else {
                     return None;
                 };
-                x87 += usize::from(place == Place::X87);
-                places.push((part, place));
+                parts.push(PlacedPart { ty, location });
             }
         }
-        (x87 <= X87_RESULTS).then_some(places)
+        let on_x87_stack = parts.iter().filter(|part| part.location == Location::X87).count();
+        (on_x87_stack <= X87_RESULTS).then_some(parts)
     }
 
     /// Refuses a result in memory whose vectors would lie there otherwise than in registers.
-    pub fn check_layout(shapes: ValueRegisters<'_>, ty: Type) -> Result<(), Cause> {
-        let is_odd = |bits: u32| {
-            if bits <= 64 { bits < 8 || !bits.is_power_of_two() } else { !bits.is_multiple_of(64) }
-        };
-        match shapes.leaves(ty).iter().find(|(leaf, _)| {
-            leaf.is_vector() && is_odd(shapes.cx.layout().bits(leaf.scalar()) as u32)
-        }) {
-            Some(&(leaf, _)) => Err(Cause::unsupported(format!(
-                "`{}` in a result too large for registers",
-                shapes.cx.show(leaf)
-            ))),
-            None => Ok(()),
+    pub fn check_layout(value_regs: ValueRegisters<'_>, ty: Type) -> Result<(), Cause> {
+        let cx = value_regs.cx;
+        for leaf in value_regs.leaves(ty) {
+            if !leaf.ty.is_vector() {
+                continue;
+            }
+            let lane_bits = cx.layout().bits(leaf.ty.scalar());
+            if !matches!(lane_bits, 8 | 16 | 32) && !lane_bits.is_multiple_of(64) {
+                let vector = cx.show(leaf.ty);
+                return Err(Cause::unsupported(format!(
+                    "`{vector}` in a result too large for registers"
+                )));
+            }
         }
+        Ok(())
+    }
+
+    /// Whether every part is in a general or vector register.
+    pub fn are_all_registers(&self) -> bool {
+        self.parts.iter().all(|part| matches!(part.location, Location::Reg(_)))
     }
 
     /// The registers that carry the result.
     pub fn registers(&self) -> RegSet {
-        let start = if self.in_memory { RegSet::of(&[Reg::RAX]) } else { RegSet::EMPTY };
-        self.places
-            .iter()
-            .fold(start, |set, part| if let Place::Reg(reg) = part.1 { set.with(reg) } else { set })
+        let mut registers = RegSet::EMPTY;
+        if self.in_memory {
+            registers.insert(Reg::RAX);
+        }
+        for part in &self.parts {
+            if let Location::Reg(reg) = part.location {
+                registers.insert(reg);
+            }
+        }
+        registers
     }
 }

@@ -1,20 +1,31 @@
 //! Inline assembly: picks a register, memory or an immediate for each constraint. Emission handles
 //! the text.
+//!
+//! The constraints are planned in order, and each emits whatever its input needs. The assembly
+//! itself is one instruction with an operand list. After it, each output is moved from where the
+//! assembly left it to where it belongs.
 
 use gepard_ir::fold::symbol_offset;
-use gepard_ir::{Attr, Block, CallSite, Constant, InlineAsm, Type, TypeAttr, Value};
+use gepard_ir::{Block, CallSite, Constant, InlineAsm, Type, TypeAttr, Value};
 
 use super::Selection;
 use super::abi::parts_in_memory;
-use super::condition::Test;
-use super::constraints::{self, Constraint, Immediates, Kind, X87Place};
+use super::condition::FlagTest;
+use super::constraints::{self, Constraint, ConstraintKind, Immediates, X87Place};
 use super::x87_operands::X87Operands;
 use crate::Cause;
-use crate::mir::{Operand, Role, Span, Weight};
+use crate::mir::{Operand, OperandList, Reg, RegClass, RegSet, RelocTarget, Role, Span, Weight};
 use crate::x86::legalize::constants::without_casts;
-use crate::x86::value_registers::{FP80, width};
-use crate::x86::{Address, Cond, Inst, Op as X86, Reg, RegClass, RegSet, RelocTarget, Size};
+use crate::x86::value_registers::{FP80, Member, MemoryField, RegType, width};
+use crate::x86::{Address, Cond, Inst, Op as X86, Size};
 use crate::x86::{AsmBase, AsmMemory, AsmOperand, Assembly};
+
+/// The most constraints of one piece of assembly. Each may take two operands, whose positions must
+/// fit a byte.
+const MAX_CONSTRAINTS: usize = 120;
+
+/// The weight of the edge to each label of `asm goto`, against 1 for falling through.
+const LABEL_WEIGHT: f32 = 0.1;
 
 /// Where an output is when the assembly ends.
 #[derive(Clone, Copy)]
@@ -34,17 +45,24 @@ enum Destination {
     Memory(Value),
 }
 
+struct AsmOutput {
+    ty: Type,
+    origin: Origin,
+    destination: Destination,
+}
+
 /// The operands of one piece of assembly, as they are decided.
 #[derive(Default)]
-struct Plan {
+struct OperandPlan {
     registers: Vec<Operand>,
     /// The positions of the registers that memory operands are relative to.
     bases: Vec<u8>,
+    /// What `$0`, `$1` and so on stand for.
     substitutes: Vec<AsmOperand>,
     /// How many inputs and outputs there will be.
     operand_count: usize,
     clobbers: RegSet,
-    outputs: Vec<(Type, Origin, Destination)>,
+    outputs: Vec<AsmOutput>,
     /// The outputs that the assembly itself writes behind a pointer.
     memory_outputs: Vec<MemoryOutput>,
     x87: X87Operands,
@@ -58,7 +76,8 @@ struct MemoryOutput {
     bytes: u64,
 }
 
-impl Plan {
+impl OperandPlan {
+    /// Returns the position of the new operand.
     fn add_register(&mut self, reg: Reg, role: Role, allowed: RegSet) -> u8 {
         // A clobbered register holds no operand, unless that is the only one allowed.
         let allowed = if allowed.len() == 1 { allowed } else { allowed - self.clobbers };
@@ -115,8 +134,7 @@ impl Selection<'_> {
         let successors = self.func.successors(self.block);
         let onward = self.edge(successors[0].into(), Weight::Guessed(1.0));
         for &target in &successors[1..] {
-            let edge = self.edge(target.into(), Weight::Guessed(0.1));
-            self.code.edges.push(edge);
+            self.add_edge(target.into(), Weight::Guessed(LABEL_WEIGHT));
         }
         self.assembly(inst, &call, source, &successors[1..])?;
         if self.code.latest().is_some_and(|latest| latest.op != X86::InlineAsm) {
@@ -137,42 +155,51 @@ impl Selection<'_> {
     ) -> Result<(), Cause> {
         let text = String::from_utf8_lossy(self.cx.bytes(source.constraints));
         let constraints = self.choose_alternative(call, &text)?;
-        if constraints.len() > 120 {
-            return Err(Cause::unsupported("assembly with over 120 constraints"));
+        if constraints.len() > MAX_CONSTRAINTS {
+            let what = format!("assembly with over {MAX_CONSTRAINTS} constraints");
+            return Err(Cause::unsupported(what));
         }
         let mut plan = self.plan_operands(inst, call, &constraints)?;
         for input in plan.x87.pushed() {
             self.x87_push_float(input);
         }
 
-        let site = self.push_with_operands(
-            Inst::new(X86::InlineAsm, Size::S64),
-            &plan.registers,
-            plan.clobbers.without(Reg::RSP),
-        );
-        let labels = labels.iter().map(|&block| self.survey.label(block));
-        self.machine.operand_lists[site].labels = Span::append(&mut self.machine.labels, labels);
-        self.machine.operand_lists[site].assembly = self.machine.assembly.len() as u32;
-        self.machine.assembly.push(Assembly { source: source.clone(), operands: plan.substitutes });
-        self.machine.frame.calls_returns_twice |= call.has(Attr::ReturnsTwice);
+        let assembly = Assembly { source: source.clone(), operands: plan.substitutes };
+        let list = self.emit_assembly(assembly, &plan.registers, plan.clobbers.without(Reg::RSP));
+        let labels = labels.iter().map(|&block| self.info.label(block));
+        self.machine.operand_lists[list].labels = Span::append(&mut self.machine.labels, labels);
+        self.machine.frame.calls_returns_twice |= call.returns_twice();
         if source.align_stack {
             self.machine.frame.red_zone = false;
             self.machine.frame.force_realign = true;
         }
 
         // Flags are read before anything changes them, and the x87 stack is popped from the top.
-        plan.outputs.sort_by_key(|output| match output.1 {
+        plan.outputs.sort_by_key(|output| match output.origin {
             Origin::Flag(_) => 0,
             Origin::X87(depth) => 1 + u32::from(depth),
             _ => u32::MAX,
         });
-        plan.outputs.into_iter().try_for_each(|(ty, origin, destination)| {
-            self.deliver(inst, ty, origin, destination)
-        })?;
+        for output in plan.outputs {
+            self.deliver(inst, output)?;
+        }
         for _ in 0..plan.x87.left_over() {
-            self.push(Inst::new(X86::Fpop, Size::S64));
+            self.emit(Inst::new(X86::Fpop, Size::S64));
         }
         Ok(())
+    }
+
+    pub(super) fn emit_assembly(
+        &mut self,
+        assembly: Assembly,
+        operands: &[Operand],
+        clobbers: RegSet,
+    ) -> OperandList {
+        let list =
+            self.emit_with_operands(Inst::new(X86::InlineAsm, Size::S64), operands, clobbers);
+        self.machine.operand_lists[list].assembly = self.machine.assembly.len() as u32;
+        self.machine.assembly.push(assembly);
+        list
     }
 
     /// The first of the alternatives that suit the arguments best. If none does, planning will say
@@ -196,8 +223,9 @@ impl Selection<'_> {
     /// How many arguments can stay where they are, as immediates or in memory; `None` if one cannot
     /// be passed at all.
     fn merit(&self, call: &CallSite<'_>, constraints: &[Constraint<'_>]) -> Option<usize> {
-        let with_arguments = (constraints.iter().enumerate())
-            .filter(|(_, constraint)| constraint.kind == Kind::Input || constraint.indirect);
+        let with_arguments = (constraints.iter().enumerate()).filter(|(_, constraint)| {
+            constraint.kind == ConstraintKind::Input || constraint.indirect
+        });
         let mut merit = 0;
         for ((position, constraint), (index, arg)) in with_arguments.zip(call.args().enumerate()) {
             let ty = self.operand_type(call, index, arg);
@@ -212,7 +240,9 @@ impl Selection<'_> {
                     merit += usize::from(!constraints::is_tied(constraints, position));
                     true
                 }
-                None if constraint.indirect => has_register && constraint.kind == Kind::Output,
+                None if constraint.indirect => {
+                    has_register && constraint.kind == ConstraintKind::Output
+                }
                 None if self.immediate_operand(constraint, arg).is_some() => {
                     merit += 1;
                     true
@@ -248,43 +278,50 @@ impl Selection<'_> {
         inst: Value,
         call: &CallSite<'_>,
         constraints: &[Constraint<'_>],
-    ) -> Result<Plan, Cause> {
-        let clobbered = constraints.iter().filter(|constraint| constraint.kind == Kind::Clobber);
-        let clobbers = clobbered.fold(RegSet::EMPTY, |set, clobber| set | clobber.registers);
-        let operand_count = constraints
-            .iter()
-            .filter(|entry| matches!(entry.kind, Kind::Input | Kind::Output))
-            .count();
-        let mut plan = Plan {
+    ) -> Result<OperandPlan, Cause> {
+        let mut clobbers = RegSet::EMPTY;
+        let mut operand_count = 0;
+        for constraint in constraints {
+            match constraint.kind {
+                ConstraintKind::Clobber => clobbers |= constraint.registers,
+                ConstraintKind::Input | ConstraintKind::Output => operand_count += 1,
+                ConstraintKind::Label => {}
+            }
+        }
+        let mut plan = OperandPlan {
             clobbers,
             operand_count,
             x87: X87Operands::new(constraints)?,
-            ..Plan::default()
+            ..OperandPlan::default()
         };
         let result = self.func.ty(inst);
         let direct_outputs = constraints
             .iter()
-            .filter(|entry| entry.kind == Kind::Output && !entry.indirect)
+            .filter(|entry| entry.kind == ConstraintKind::Output && !entry.indirect)
             .count();
-        let (mut args, mut outputs, mut labels) =
-            (call.args().enumerate(), 0..direct_outputs as u32, 0..);
+        let mut args = call.args().enumerate();
+        let mut next_output = 0;
+        let mut next_label = 0;
         for (position, constraint) in constraints.iter().enumerate() {
-            if constraint.tied.is_some_and(|output| {
-                output >= position || constraints[output].kind != Kind::Output
-            }) {
+            if let Some(output) = constraint.tied
+                && (output >= position || constraints[output].kind != ConstraintKind::Output)
+            {
                 return Err(malformed("an input is tied to no output"));
             }
             let substitute = match constraint.kind {
-                Kind::Clobber => continue,
-                Kind::Label => AsmOperand::Label(labels.next().unwrap_or(0)),
-                Kind::Output if !constraint.indirect => {
-                    let index = outputs.next().unwrap_or(0);
-                    let (ty, first) = if direct_outputs > 1 {
-                        self.shapes.member(result, index)
+                ConstraintKind::Clobber => continue,
+                ConstraintKind::Label => {
+                    next_label += 1;
+                    AsmOperand::Label(next_label - 1)
+                }
+                ConstraintKind::Output if !constraint.indirect => {
+                    let Member { ty, first_part } = if direct_outputs > 1 {
+                        self.value_regs.member(result, next_output)
                     } else {
-                        (result, 0)
+                        Member { ty: result, first_part: 0 }
                     };
-                    self.plan_output(&mut plan, constraint, ty, Destination::Result(first))?
+                    next_output += 1;
+                    self.plan_output(&mut plan, constraint, ty, Destination::Result(first_part))?
                 }
                 _ => {
                     let (index, arg) = args
@@ -306,7 +343,7 @@ impl Selection<'_> {
     /// Plans the constraint at `position`, whose operand is the `ty` behind `pointer`.
     fn plan_indirect(
         &mut self,
-        plan: &mut Plan,
+        plan: &mut OperandPlan,
         constraints: &[Constraint<'_>],
         position: usize,
         pointer: Value,
@@ -316,10 +353,8 @@ impl Selection<'_> {
         let bytes = self.bytes_of(ty);
         if let Some(output) = plan.memory_output(constraint.tied) {
             if pointer != output.pointer {
-                let (to, from) = (
-                    self.address_without_index(output.pointer),
-                    self.address_without_index(pointer),
-                );
+                let to = self.address_without_index(output.pointer);
+                let from = self.address_without_index(pointer);
                 self.copy_block(to, from, bytes.min(output.bytes));
             }
             return Ok(plan.substitutes[output.position]);
@@ -329,13 +364,13 @@ impl Selection<'_> {
             constraints.iter().any(|input| input.tied == Some(position) && !input.indirect)
                 && self.register_class(ty, constraint.registers).is_some();
         if constraint.memory && !prefers_register {
-            if constraint.kind == Kind::Output {
+            if constraint.kind == ConstraintKind::Output {
                 plan.memory_outputs.push(MemoryOutput { position, pointer, bytes });
             }
             let address = self.address_without_index(pointer);
             return Ok(self.plan_memory(plan, address));
         }
-        if constraint.kind != Kind::Output {
+        if constraint.kind != ConstraintKind::Output {
             return Err(Cause::unsupported("an indirect assembly input in a register"));
         }
         self.plan_output(plan, constraint, ty, Destination::Memory(pointer))
@@ -343,10 +378,10 @@ impl Selection<'_> {
 
     /// The class of the `allowed` registers of which one can hold a `ty`.
     fn register_class(&self, ty: Type, allowed: RegSet) -> Option<RegClass> {
-        if !self.shapes.is_single(ty) {
+        if !self.value_regs.is_single(ty) {
             return None;
         }
-        let (own, size) = self.shapes.register(ty);
+        let RegType { class: own, size } = self.value_regs.register(ty);
         let other = if own == RegClass::General { RegClass::Vector } else { RegClass::General };
         let is_allowed = |class| !(allowed.without(Reg::RSP) & RegSet::of_class(class)).is_empty();
         [own, other]
@@ -361,21 +396,21 @@ impl Selection<'_> {
                 "an assembly operand whose type does not fit its constraint",
             ));
         };
-        let (own, size) = self.shapes.register(ty);
+        let RegType { class: own, size } = self.value_regs.register(ty);
         let named =
             if own == RegClass::General { Size::holding(width(ty).div_ceil(8)) } else { size };
         Ok((self.machine.new_reg(class, size), named))
     }
 
-    fn plan_memory(&mut self, plan: &mut Plan, address: Address) -> AsmOperand {
+    fn plan_memory(&mut self, plan: &mut OperandPlan, address: Address) -> AsmOperand {
         // A slot may be addressed from `rbp`, so assembly that changes that gets a register if it
         // can spare one.
         let avoids_frame = plan.clobbers.contains(Reg::RBP) && !plan.is_crowded(RegSet::GENERAL);
         let base = match address.base.reloc_target() {
             Some(RelocTarget::Symbol(symbol, _)) => AsmBase::Symbol(symbol),
             Some(RelocTarget::Slot(slot)) if !avoids_frame => AsmBase::Slot(slot),
-            Some(anchor) => {
-                AsmBase::Register(plan.add_base(self.fixed_address(Address::new(anchor, 0))))
+            Some(target) => {
+                AsmBase::Register(plan.add_base(self.fixed_address(Address::new(target, 0))))
             }
             None => AsmBase::Register(plan.add_base(address.base)),
         };
@@ -387,7 +422,7 @@ impl Selection<'_> {
     }
 
     /// A new slot for an operand that must be in memory.
-    fn plan_slot(&mut self, plan: &mut Plan, ty: Type) -> (Address, AsmOperand) {
+    fn plan_slot(&mut self, plan: &mut OperandPlan, ty: Type) -> (Address, AsmOperand) {
         // An output is read back as a whole register.
         let bytes = self.bytes_of(ty).next_multiple_of(Size::S256.bytes().into());
         let align = self.cx.align_of(ty).bytes().clamp(16, 64) as u32;
@@ -396,24 +431,23 @@ impl Selection<'_> {
     }
 
     fn store_input(&mut self, input: Value, address: Address) {
-        for ((part, offset), index) in
-            parts_in_memory(self.shapes, self.func.ty(input)).into_iter().zip(0..)
-        {
-            let reg = if self.func.ty(input) == Type::I1 {
+        let ty = self.func.ty(input);
+        for (index, part) in parts_in_memory(self.value_regs, ty).into_iter().enumerate() {
+            let reg = if ty == Type::I1 {
                 self.zero_extended(input)
             } else {
-                self.part_reg(input, index)
+                self.part_reg(input, index as u32)
             };
-            self.store_part(part, reg, address.offset(offset as i32));
+            self.store_part(part.ty, reg, address.offset(part.offset as i32));
         }
     }
 
     fn plan_output(
         &mut self,
-        plan: &mut Plan,
+        plan: &mut OperandPlan,
         constraint: &Constraint<'_>,
         ty: Type,
-        to: Destination,
+        destination: Destination,
     ) -> Result<AsmOperand, Cause> {
         let (origin, substitute) = match *constraint {
             Constraint { flag: Some(cond), .. } => (Origin::Flag(cond), AsmOperand::Flags),
@@ -422,28 +456,25 @@ impl Selection<'_> {
                 (Origin::X87(depth), AsmOperand::X87(depth))
             }
             Constraint { registers: RegSet::EMPTY, memory: true, .. }
-                if self.shapes.is_single(ty) =>
+                if self.value_regs.is_single(ty) =>
             {
                 let (slot, substitute) = self.plan_slot(plan, ty);
                 (Origin::Memory(slot), substitute)
             }
             Constraint { registers, early, .. } => {
                 let (reg, size) = self.operand_register(ty, registers)?;
-                let position = plan.add_register(
-                    reg,
-                    if early { Role::EarlyDef } else { Role::Def },
-                    registers,
-                );
+                let role = if early { Role::EarlyDef } else { Role::Def };
+                let position = plan.add_register(reg, role, registers);
                 (Origin::Reg(reg), AsmOperand::Register(position, size))
             }
         };
-        plan.outputs.push((ty, origin, to));
+        plan.outputs.push(AsmOutput { ty, origin, destination });
         Ok(substitute)
     }
 
     fn plan_input(
         &mut self,
-        plan: &mut Plan,
+        plan: &mut OperandPlan,
         constraint: &Constraint<'_>,
         arg: Value,
     ) -> Result<AsmOperand, Cause> {
@@ -472,9 +503,10 @@ impl Selection<'_> {
             check_x87_type(ty)?;
             return plan.x87.add_input(place, arg).map(AsmOperand::X87);
         }
-        let gets_register = self.shapes.is_single(ty)
-            && !plan
-                .is_crowded(constraint.registers & RegSet::of_class(self.shapes.register(ty).0));
+        let gets_register = self.value_regs.is_single(ty) && {
+            let own_class = RegSet::of_class(self.value_regs.register(ty).class);
+            !plan.is_crowded(constraint.registers & own_class)
+        };
         if constraint.memory && !gets_register {
             let (address, substitute) = self.plan_slot(plan, ty);
             self.store_input(arg, address);
@@ -516,22 +548,20 @@ impl Selection<'_> {
         if reg.class() == class {
             reg
         } else {
-            self.change_file(reg, self.shapes.register(self.func.ty(arg)).1)
+            self.move_to_other_class(reg, self.reg_size(self.func.ty(arg)))
         }
     }
 
     fn plan_tied_input(
         &mut self,
-        plan: &mut Plan,
+        plan: &mut OperandPlan,
         output: usize,
         arg: Value,
     ) -> Result<AsmOperand, Cause> {
         if let Some(memory) = plan.memory_output(Some(output)) {
-            let parts = parts_in_memory(self.shapes, self.func.ty(arg));
-            if parts
-                .iter()
-                .any(|&(part, offset)| u64::from(offset) + self.bytes_of(part) > memory.bytes)
-            {
+            let overflows =
+                |part: &MemoryField| u64::from(part.offset) + self.bytes_of(part.ty) > memory.bytes;
+            if parts_in_memory(self.value_regs, self.func.ty(arg)).iter().any(overflows) {
                 return Err(malformed(
                     "an input is larger than the output in memory that it is tied to",
                 ));
@@ -542,13 +572,13 @@ impl Selection<'_> {
         }
         match plan.substitutes.get(output).copied() {
             Some(AsmOperand::Register(position, size))
-                if self.shapes.is_single(self.func.ty(arg)) =>
+                if self.value_regs.is_single(self.func.ty(arg)) =>
             {
                 let Operand { reg, allowed, role } = plan.registers[position as usize];
                 let mut input = self.input_register(arg, reg.class());
                 if role == Role::EarlyDef && reg.class() == RegClass::General {
                     // Another input with the same value must not share the register.
-                    input = self.op(Inst::new(X86::Mov, Size::S64).rm(input));
+                    input = self.emit_gpr(Inst::new(X86::Mov, Size::S64).rm(input));
                 }
                 let shared = plan.add_register(input, Role::Use, allowed);
                 plan.registers[position as usize].role = Role::TiedDef(shared);
@@ -565,13 +595,8 @@ impl Selection<'_> {
     }
 
     /// Moves an output from where the assembly left it to where it belongs.
-    fn deliver(
-        &mut self,
-        inst: Value,
-        ty: Type,
-        origin: Origin,
-        destination: Destination,
-    ) -> Result<(), Cause> {
+    fn deliver(&mut self, inst: Value, output: AsmOutput) -> Result<(), Cause> {
+        let AsmOutput { ty, origin, destination } = output;
         let reg = match (origin, destination) {
             (Origin::X87(_), Destination::Result(first)) => {
                 self.x87_pop_float(ty, inst, first);
@@ -580,21 +605,21 @@ impl Selection<'_> {
             (Origin::X87(_), _) => {
                 return Err(Cause::unsupported("an indirect assembly output on the x87 stack"));
             }
-            (Origin::Flag(cond), _) => self.test_as_value(Test::Is(cond)),
+            (Origin::Flag(cond), _) => self.flags_as_value(FlagTest::Is(cond)),
             (Origin::Reg(reg), _) => reg,
             (Origin::Memory(slot), _) => {
                 let reg = self.new_reg(ty);
-                self.push(Inst::load(self.shapes.register(ty).1, reg, slot));
+                self.emit(Inst::load(self.reg_size(ty), reg, slot));
                 reg
             }
         };
-        let (class, size) = self.shapes.register(ty);
-        let reg = if reg.class() == class { reg } else { self.change_file(reg, size) };
+        let RegType { class, size } = self.value_regs.register(ty);
+        let reg = if reg.class() == class { reg } else { self.move_to_other_class(reg, size) };
         match destination {
             Destination::Result(first) => self.define_part(inst, first, reg),
             Destination::Memory(pointer) => {
                 let address = self.address(pointer);
-                self.push(Inst::store(self.memory_size(ty), reg, address));
+                self.emit(Inst::store(self.memory_size(ty), reg, address));
             }
         }
         Ok(())

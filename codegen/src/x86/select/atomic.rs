@@ -4,93 +4,102 @@
 use gepard_ir::{Ordering, RmwOp, SyncScope, Type, Value};
 
 use super::Selection;
-use super::condition::Test;
-use crate::mir::Operand;
-use crate::x86::{Address, Cond, Inst, Op as X86, Reg, RegSet, Size};
+use crate::mir::{Operand, Reg, RegSet};
+use crate::x86::{Address, Cond, Inst, Op as X86, Size};
 
 impl Selection<'_> {
+    /// `atomicrmw`
     pub(super) fn atomic_update(&mut self, inst: Value, op: RmwOp) {
         let [pointer, value] = self.func.unpack(inst);
-        let (size, address) = (self.memory_size(self.func.ty(value)), self.address(pointer));
-        let without_result = match op {
-            _ if self.survey[inst].is_demanded() => None,
-            RmwOp::Add => Some(X86::LockAdd),
-            RmwOp::Sub => Some(X86::LockSub),
-            RmwOp::And => Some(X86::LockAnd),
-            RmwOp::Or => Some(X86::LockOr),
-            RmwOp::Xor => Some(X86::LockXor),
-            _ => None,
-        };
-        if let Some(op) = without_result {
-            let update = match self.immediate(value) {
-                Some(imm) => Inst::new(op, size).imm_to_mem(imm, address),
-                None => Inst::new(op, size).a(self.reg(value)).to_mem(address),
-            };
-            return self.push(update);
+        let size = self.memory_size(self.func.ty(value));
+        let address = self.address(pointer);
+        if !self.info[inst].is_used()
+            && let Some(locked) = update_without_result(op)
+        {
+            let update = self.update_memory(locked, size, address, value);
+            return self.emit(update);
         }
-        let value = self.reg(value);
-        let (op, value) = match op {
-            RmwOp::Xchg => (X86::Xchg, value),
-            RmwOp::Add => (X86::LockXadd, value),
-            RmwOp::Sub => {
-                (X86::LockXadd, self.op(Inst::new(X86::Neg, size.max(Size::S32)).a(value)))
-            }
+        let mut value = self.reg(value);
+        if op == RmwOp::Sub {
+            value = self.emit_unary(X86::Neg, size.max(Size::S32), value);
+        }
+        let op = match op {
+            RmwOp::Xchg => X86::Xchg,
+            RmwOp::Add | RmwOp::Sub => X86::LockXadd,
             _ => unreachable!("legalization makes a loop of any other update whose result is used"),
         };
-        let old = self.op(Inst::new(op, size).a(value).to_mem(address));
+        let old = self.emit_gpr(Inst::new(op, size).a(value).to_mem(address));
         self.define(inst, old);
     }
 
+    /// `cmpxchg`, whose result is the words of the old value and then whether it was replaced.
     pub(super) fn compare_exchange(&mut self, inst: Value) {
         let [pointer, expected, replacement] = self.func.unpack(inst);
-        let words = self.shapes.count(self.func.ty(expected)) as u32;
+        let ty = self.func.ty(expected);
+        let words = self.value_regs.count(ty) as u32;
         if words == 1 {
-            let (size, address) = (self.memory_size(self.func.ty(expected)), self.address(pointer));
-            let exchange =
-                Inst::new(X86::LockCmpxchg, size).a(self.reg(expected)).b(self.reg(replacement));
-            let old = self.op(exchange.to_mem(address));
+            let address = self.address(pointer);
+            let exchange = Inst::new(X86::LockCmpxchg, self.memory_size(ty))
+                .a(self.reg(expected))
+                .b(self.reg(replacement));
+            let old = self.emit_gpr(exchange.to_mem(address));
             self.define_part(inst, 0, old);
         } else {
-            let (address, old) =
-                (Address::new(self.reg(pointer), 0), [(); 2].map(|()| self.new_reg(Type::I64)));
-            let operands = [
-                Operand::fixed_use(self.part_reg(expected, 0), Reg::RAX),
-                Operand::fixed_use(self.part_reg(expected, 1), Reg::RDX),
-                Operand::fixed_use(self.part_reg(replacement, 0), Reg::RBX),
-                Operand::fixed_use(self.part_reg(replacement, 1), Reg::RCX),
-                Operand::fixed_def(old[0], Reg::RAX),
-                Operand::fixed_def(old[1], Reg::RDX),
-            ];
-            let clobbers = RegSet::of(&[Reg::RAX, Reg::RDX]);
-            self.push_with_operands(
-                Inst::new(X86::LockCmpxchg16b, Size::S64).to_mem(address),
-                &operands,
-                clobbers,
-            );
-            old.into_iter().zip(0..).for_each(|(word, index)| self.define_part(inst, index, word));
+            self.compare_exchange_two_words(inst);
         }
-        if self.demanded_part(inst, words) != Reg::NONE {
-            let succeeded = self.test_as_value(Test::Is(Cond::E));
+        if self.used_part(inst, words) != Reg::NONE {
+            let succeeded = self.emit_setcc(Cond::E);
             self.define_part(inst, words, succeeded);
         }
+    }
+
+    fn compare_exchange_two_words(&mut self, inst: Value) {
+        let [pointer, expected, replacement] = self.func.unpack(inst);
+        let address = Address::new(self.reg(pointer), 0);
+        let old = [self.new_reg(Type::I64), self.new_reg(Type::I64)];
+        let operands = [
+            Operand::fixed_use(self.part_reg(expected, 0), Reg::RAX),
+            Operand::fixed_use(self.part_reg(expected, 1), Reg::RDX),
+            Operand::fixed_use(self.part_reg(replacement, 0), Reg::RBX),
+            Operand::fixed_use(self.part_reg(replacement, 1), Reg::RCX),
+            Operand::fixed_def(old[0], Reg::RAX),
+            Operand::fixed_def(old[1], Reg::RDX),
+        ];
+        let exchange = Inst::new(X86::LockCmpxchg16b, Size::S64).to_mem(address);
+        self.emit_with_operands(exchange, &operands, RegSet::of(&[Reg::RAX, Reg::RDX]));
+        self.define_parts(inst, &old);
     }
 
     /// Only the aligned moves are promised to be atomic.
     pub(super) fn atomic_vector_load(&mut self, inst: Value) -> Reg {
         let address = self.address(self.func.operand(inst, 0));
-        self.vector_op(Inst::new(X86::Movdqa, Size::S128).mem(address))
+        self.emit_vector(Inst::new(X86::Movdqa, Size::S128).mem(address))
     }
 
     pub(super) fn atomic_vector_store(&mut self, inst: Value) {
         let [value, pointer] = self.func.unpack(inst);
-        let (value, address) = (self.reg(value), self.address(pointer));
-        self.push(Inst::new(X86::Movdqa, Size::S128).a(value).to_mem(address));
+        let value = self.reg(value);
+        let address = self.address(pointer);
+        self.emit(Inst::new(X86::Movdqa, Size::S128).a(value).to_mem(address));
     }
 
-    /// The processor keeps every order by itself, apart from that of a store before a load.
+    /// The processor keeps every order by itself, apart from that of a store before a load. A
+    /// locked instruction that changes nothing orders those too, and is faster than `mfence`.
     pub(super) fn fence(&mut self, ordering: Ordering, scope: SyncScope) {
         if ordering == Ordering::SeqCst && scope != SyncScope::SINGLE_THREAD {
-            self.push(Inst::new(X86::LockOr, Size::S32).imm_to_mem(0, Address::new(Reg::RSP, 0)));
+            self.emit(Inst::new(X86::LockOr, Size::S32).imm_to_mem(0, Address::new(Reg::RSP, 0)));
         }
+    }
+}
+
+/// The locked instruction for an update whose old value is not needed.
+fn update_without_result(op: RmwOp) -> Option<X86> {
+    match op {
+        RmwOp::Add => Some(X86::LockAdd),
+        RmwOp::Sub => Some(X86::LockSub),
+        RmwOp::And => Some(X86::LockAnd),
+        RmwOp::Or => Some(X86::LockOr),
+        RmwOp::Xor => Some(X86::LockXor),
+        _ => None,
     }
 }

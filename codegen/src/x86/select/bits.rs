@@ -1,48 +1,58 @@
 //! Shifts, rotations and the intrinsics that count or reorder bits.
+//!
+//! The hardware takes a shift count modulo the operand size, so the masks with which source code
+//! avoids undefined behaviour need no instruction: `x << (n & 31)` is just `shl`.
 
 use gepard_ir::{BinOp, CastOp, Intrinsic, Op, Value};
 
 use super::Selection;
-use super::condition::Test;
-use super::values::Source;
-use crate::x86::features::Features;
+use super::condition::FlagTest;
+use super::extend::{Extension, fills_register};
+use crate::mir::Reg;
 use crate::x86::value_registers::{exact_size, width, working_size};
-use crate::x86::{Cond, Inst, Op as X86, Reg, Size};
+use crate::x86::{Cond, Inst, Op as X86, Size};
+
+/// How many masks and casts of a shift count are looked through: enough for a mask between two
+/// casts.
+const MAX_COUNT_WRAPPERS: usize = 3;
+
+/// The hardware reads a count from one byte, so a narrower one must be extended.
+const COUNT_BITS: u32 = 8;
 
 impl Selection<'_> {
     pub(super) fn shift(&mut self, op: BinOp, value: Value, count: Value) -> Reg {
-        let size = working_size(self.func.ty(value));
         if op == BinOp::AShr
-            && let Some(extended) = self.extension_idiom(value, count)
+            && let Some(extended) = self.try_sign_extension_by_shifts(value, count)
         {
             return extended;
         }
+        let size = working_size(self.func.ty(value));
+        let bits = size.bytes() * 8;
         let (legacy, bmi, value) = match op {
             BinOp::Shl => (X86::Shl, X86::Shlx, self.reg(value)),
-            BinOp::LShr => (X86::Shr, X86::Shrx, self.extended(value, false)),
-            _ => (X86::Sar, X86::Sarx, self.extended(value, true)),
+            BinOp::LShr => (X86::Shr, X86::Shrx, self.extended(value, Extension::Zero)),
+            _ => (X86::Sar, X86::Sarx, self.extended(value, Extension::Sign)),
         };
         match self.func.as_int(count) {
-            Some(1) if op == BinOp::Shl => self.op_regs(X86::Add, size, value, value),
-            Some(count) => {
-                self.op_imm(legacy, size, value, count as i32 & (size.bytes() as i32 * 8 - 1))
-            }
+            Some(1) if op == BinOp::Shl => self.emit_rr(X86::Add, size, value, value),
+            Some(count) => self.emit_ri(legacy, size, value, (count % u64::from(bits)) as i32),
             None => {
-                let count = self.count_reg(count, size.bytes() * 8);
-                let has_bmi = self.has(Features::BMI2);
-                self.op(if has_bmi {
-                    Inst::new(bmi, size).a(count).rm(value)
+                let count = self.shift_count(count, bits);
+                if self.supports(bmi) {
+                    self.emit_gpr(Inst::new(bmi, size).a(count).rm(value))
                 } else {
-                    Inst::new(legacy, size).a(value).b(count)
-                })
+                    self.emit_gpr(Inst::new(legacy, size).a(value).b(count))
+                }
             }
         }
     }
 
     /// `(x << count) >> count`, where that extends the sign of 8, 16 or 32 bits.
-    fn extension_idiom(&mut self, shifted: Value, count: Value) -> Option<Reg> {
-        let [value, _] =
-            self.private_binary(shifted, BinOp::Shl).filter(|&[_, same]| same == count)?;
+    fn try_sign_extension_by_shifts(&mut self, shifted: Value, count: Value) -> Option<Reg> {
+        let [value, left_count] = self.single_use_binary(shifted, BinOp::Shl)?;
+        if left_count != count {
+            return None;
+        }
         let ty = self.func.ty(value);
         let op = match (width(ty), self.func.as_int(count)?) {
             (32, 24) | (64, 56) => X86::Movsx8,
@@ -51,28 +61,27 @@ impl Selection<'_> {
             _ => return None,
         };
         let value = self.reg(value);
-        Some(self.op(Inst::new(op, working_size(ty)).rm(value)))
+        Some(self.emit_gpr(Inst::new(op, working_size(ty)).rm(value)))
     }
 
     /// `count` without the operations that do not change it modulo `modulus`, a power of two.
     fn bare_count(&self, mut count: Value, modulus: u32) -> Value {
-        let needed = u64::from(modulus) - 1;
-        for _ in 0..3 {
-            let inner = match self.func.op(count) {
-                Op::Cast(CastOp::ZExt | CastOp::Trunc) => self.func.operand(count, 0),
-                Op::Binary(BinOp::And) => match self.func.unpack(count) {
-                    [inner, mask]
-                        if self.func.as_int(mask).is_some_and(|mask| mask & needed == needed) =>
-                    {
-                        inner
-                    }
-                    _ => break,
-                },
-                _ => break,
+        let func = self.func;
+        let needed_bits = u64::from(modulus) - 1;
+        for _ in 0..MAX_COUNT_WRAPPERS {
+            let changes_nothing = match func.op(count) {
+                Op::Cast(CastOp::ZExt | CastOp::Trunc) => true,
+                Op::Binary(BinOp::And) => func
+                    .as_int(func.operand(count, 1))
+                    .is_some_and(|mask| mask & needed_bits == needed_bits),
+                _ => false,
             };
-            if width(self.func.ty(inner)) < 8
-                || self.survey[count].uses > 1 && self.survey[count].is_demanded()
-            {
+            let is_computed_anyway = self.info[count].use_count > 1 && self.info[count].is_used();
+            if !changes_nothing || is_computed_anyway {
+                break;
+            }
+            let inner = func.operand(count, 0);
+            if width(func.ty(inner)) < COUNT_BITS {
                 break;
             }
             count = inner;
@@ -80,48 +89,54 @@ impl Selection<'_> {
         count
     }
 
+    fn is_constant_multiple(&self, value: Value, modulus: u32) -> bool {
+        self.func.as_int(value).is_some_and(|number| number.is_multiple_of(modulus.into()))
+    }
+
     /// A register for an instruction that takes its count modulo `modulus`.
-    pub(super) fn count_reg(&mut self, count: Value, modulus: u32) -> Reg {
-        if width(self.func.ty(count)) < 8 {
+    pub(super) fn shift_count(&mut self, count: Value, modulus: u32) -> Reg {
+        if width(self.func.ty(count)) < COUNT_BITS {
             return self.zero_extended(count);
         }
         let count = self.bare_count(count, modulus);
-        match self.private_binary(count, BinOp::Sub) {
-            Some([whole, part])
-                if self.func.as_int(whole).is_some_and(|whole| whole % u64::from(modulus) == 0) =>
-            {
-                let part = self.reg(part);
-                self.op(Inst::new(X86::Neg, Size::S32).a(part))
-            }
-            _ => self.reg(count),
+        // `32 - n` is as good as `-n`.
+        if let Some([minuend, n]) = self.single_use_binary(count, BinOp::Sub)
+            && self.is_constant_multiple(minuend, modulus)
+        {
+            let n = self.reg(n);
+            return self.emit_unary(X86::Neg, Size::S32, n);
+        }
+        self.reg(count)
+    }
+
+    /// `a | b` as a rotation, if it is `(x << n) | (x >> (width - n))` in either order.
+    pub(super) fn try_rotate(&mut self, a: Value, b: Value) -> Option<Reg> {
+        let [left, right] = if self.as_binary(a, BinOp::Shl).is_some() { [a, b] } else { [b, a] };
+        let [value, left_count] = self.single_use_binary(left, BinOp::Shl)?;
+        let [right_value, right_count] = self.single_use_binary(right, BinOp::LShr)?;
+        let ty = self.func.ty(value);
+        if value != right_value || !fills_register(ty) {
+            return None;
+        }
+        if self.is_opposite_count(left_count, right_count, width(ty)) {
+            Some(self.funnel_shift(Intrinsic::FShl, value, value, left_count))
+        } else if self.is_opposite_count(right_count, left_count, width(ty)) {
+            Some(self.funnel_shift(Intrinsic::FShr, value, value, right_count))
+        } else {
+            None
         }
     }
 
-    /// `(x << n) | (x >> (width - n))`, in either order.
-    pub(super) fn rotate_idiom(&mut self, a: Value, b: Value) -> Option<Reg> {
-        let shifts =
-            |a, b| self.private_binary(a, BinOp::Shl).zip(self.private_binary(b, BinOp::LShr));
-        let ([value, left], [same, right]) = shifts(a, b).or_else(|| shifts(b, a))?;
-        let bits = Some(width(self.func.ty(value)))
-            .filter(|&bits| matches!(bits, 32 | 64) && value == same)?;
-        let is_opposite =
-            |count, other| match self.as_binary(self.bare_count(other, bits), BinOp::Sub) {
-                Some([whole, part]) => {
-                    self.func.as_int(whole).is_some_and(|whole| whole % u64::from(bits) == 0)
-                        && self.bare_count(part, bits) == self.bare_count(count, bits)
-                }
-                None => self
-                    .func
-                    .as_int(count)
-                    .zip(self.func.as_int(other))
-                    .is_some_and(|(a, b)| a.wrapping_add(b) == bits.into()),
-            };
-        let (which, count) = match (is_opposite(left, right), is_opposite(right, left)) {
-            (true, _) => (Intrinsic::FShl, left),
-            (_, true) => (Intrinsic::FShr, right),
-            _ => return None,
-        };
-        Some(self.funnel_shift(which, value, value, count))
+    /// Whether `other` is `bits - count`, modulo `bits`.
+    fn is_opposite_count(&self, count: Value, other: Value, bits: u32) -> bool {
+        if let Some([minuend, n]) = self.as_binary(self.bare_count(other, bits), BinOp::Sub) {
+            return self.is_constant_multiple(minuend, bits)
+                && self.bare_count(n, bits) == self.bare_count(count, bits);
+        }
+        match (self.func.as_int(count), self.func.as_int(other)) {
+            (Some(count), Some(other)) => count.wrapping_add(other) == bits.into(),
+            _ => false,
+        }
     }
 
     /// `fshl` and `fshr`: of 32 or 64 bits, or rotations of 8 or 16.
@@ -133,63 +148,77 @@ impl Selection<'_> {
         count: Value,
     ) -> Reg {
         let size = exact_size(self.func.ty(high)).expect("legalization expands other widths");
-        let (bits, is_left, rotates) = (size.bytes() * 8, which == Intrinsic::FShl, high == low);
+        let bits = size.bytes() * 8;
+        let is_left = which == Intrinsic::FShl;
+        let is_rotation = high == low;
         let constant = self.func.as_int(count).map(|count| (count % u64::from(bits)) as i32);
-        let count = if constant.is_none() { self.count_reg(count, bits) } else { Reg::NONE };
-        let (high, low) = (self.reg(high), self.reg(low));
-        if let Some(count) =
-            constant.filter(|_| rotates && size >= Size::S32 && self.has(Features::BMI2))
+        let count = if constant.is_none() { self.shift_count(count, bits) } else { Reg::NONE };
+        let high = self.reg(high);
+        let low = self.reg(low);
+        if let Some(count) = constant
+            && is_rotation
+            && size >= Size::S32
+            && self.supports(X86::Rorx)
         {
-            let right = if is_left { -count & (bits as i32 - 1) } else { count };
-            return self.op(Inst::new(X86::Rorx, size).rm(high).with_imm(right));
+            let rightwards = if is_left { (-count).rem_euclid(bits as i32) } else { count };
+            return self.emit_gpr(Inst::new(X86::Rorx, size).rm(high).with_imm(rightwards));
         }
-        let inst = match (rotates, is_left) {
+        let inst = match (is_rotation, is_left) {
             (true, true) => Inst::new(X86::Rol, size).a(high),
             (true, false) => Inst::new(X86::Ror, size).a(high),
             (false, true) => Inst::new(X86::Shld, size).a(high).rm(low),
             (false, false) => Inst::new(X86::Shrd, size).a(low).rm(high),
         };
-        self.op(constant.map_or(inst.b(count), |count| inst.imm(count)))
+        self.emit_gpr(match constant {
+            Some(count) => inst.imm(count),
+            None => inst.b(count),
+        })
     }
 
     /// `bswap` of 16, 32 or 64 bits.
     pub(super) fn swap_bytes(&mut self, value: Value) -> Reg {
         let size = exact_size(self.func.ty(value)).expect("legalization expands other widths");
-        if let Some(pointer) =
-            self.foldable_load(value).filter(|_| size >= Size::S32 && self.has(Features::MOVBE))
+        if size == Size::S16 {
+            let value = self.reg(value);
+            return self.emit_ri(X86::Rol, size, value, 8);
+        }
+        if self.supports(X86::Movbe)
+            && let Some(pointer) = self.foldable_load(value)
         {
             let address = self.address(pointer);
-            return self.op(Inst::new(X86::Movbe, size).mem(address));
+            return self.emit_gpr(Inst::new(X86::Movbe, size).mem(address));
         }
         let value = self.reg(value);
-        if size == Size::S16 {
-            self.op_imm(X86::Rol, size, value, 8)
-        } else {
-            self.op(Inst::new(X86::Bswap, size).a(value))
-        }
+        self.emit_unary(X86::Bswap, size, value)
     }
 
     /// `ctpop`, `ctlz` and `cttz` of 32 or 64 bits.
     pub(super) fn count_bits(&mut self, inst: Value, which: Intrinsic) -> Reg {
         let value = self.func.operand(inst, 1);
-        let (size, bits) =
-            (working_size(self.func.ty(value)), i64::from(width(self.func.ty(value))));
-        let may_be_zero =
+        let size = working_size(self.func.ty(value));
+        let bits = i64::from(width(self.func.ty(value)));
+        let is_defined_for_zero =
             which != Intrinsic::CtPop && self.func.as_int(self.func.operand(inst, 2)) == Some(0);
         let op = match which {
             Intrinsic::CtPop => X86::Popcnt,
-            Intrinsic::Ctlz if self.has(Features::LZCNT) => X86::Lzcnt,
+            Intrinsic::Ctlz if self.supports(X86::Lzcnt) => X86::Lzcnt,
             Intrinsic::Ctlz => X86::Bsr,
-            // Older processors run `tzcnt` as `bsf`, which differs only for zero.
-            _ if self.has(Features::BMI) || !may_be_zero => X86::Tzcnt,
+            // Older processors run `tzcnt` as `bsf`, which differs only for zero. On the newer
+            // ones from AMD it is much the faster of the two.
+            _ if self.supports(X86::Tzcnt) || !is_defined_for_zero => X86::Tzcnt,
             _ => X86::Bsf,
         };
-        let source = Source::Reg(self.reg(value));
-        let mut result = self.op(Inst::new(op, size).source(source));
-        if may_be_zero && matches!(op, X86::Bsr | X86::Bsf) {
-            let for_zero = self.number_reg(if op == X86::Bsr { 2 * bits - 1 } else { bits });
-            result = self.move_if(Test::Is(Cond::E), size, for_zero, result);
+        let source = self.reg(value);
+        let mut result = self.emit_gpr(Inst::new(op, size).rm(source));
+        if is_defined_for_zero && matches!(op, X86::Bsr | X86::Bsf) {
+            // The `xor` below turns `2 * bits - 1` into `bits`.
+            let for_zero = self.int_reg(if op == X86::Bsr { 2 * bits - 1 } else { bits });
+            result = self.emit_cmov(FlagTest::Is(Cond::E), size, for_zero, result);
         }
-        if op == X86::Bsr { self.op_imm(X86::Xor, size, result, bits as i32 - 1) } else { result }
+        if op == X86::Bsr {
+            // `bsr` gives the index of the highest bit, so the count is `bits - 1 - index`.
+            result = self.emit_ri(X86::Xor, size, result, bits as i32 - 1);
+        }
+        result
     }
 }

@@ -1,70 +1,107 @@
 //! Terminators, and the edges between machine blocks.
+//!
+//! A branch on `and` or `or` becomes two branches, as in C's short-circuit evaluation, so that no
+//! condition has to leave the flags:
+//!
+//! ```text
+//! %both = and i1 %a, %b                       br %a, second, no
+//! br i1 %both, label %yes, label %no      second:
+//!                                             br %b, yes, no
+//! ```
 
-use gepard_ir::{BinOp, Block, Intrinsic, KnownMd, Op, Value};
+use gepard_analysis::conditions::{BoolFact, Decomposition};
+use gepard_ir::{Block, Intrinsic, KnownMd, Op, Value};
 use smallvec::SmallVec;
 
 use super::Selection;
-use super::condition::Test;
+use super::condition::FlagTest;
+use super::exceptions::funclets_unsupported;
 use crate::Cause;
-use crate::mir::{Edge, Span, Weight};
-use crate::x86::{Cond, Inst, Label, Op as X86, Size};
+use crate::mir::{Edge, Label, Span, Weight};
+use crate::x86::{Cond, Inst, Op as X86, Size};
 
-/// How deep a tree of `and` and `or` is taken apart into separate branches.
+/// How deep a tree of `and` and `or` is split into separate branches: into at most eight.
 const MAX_SPLIT_DEPTH: u32 = 3;
+
+/// How many instructions are searched for the call or the `ret` of a tail call. Only those that get
+/// no code can lie between the two.
+const MAX_TAIL_SCAN: usize = 8;
+
+/// A weight of zero in a profile counts as this, so that odds can be computed from it.
+const MIN_PROFILE_WEIGHT: f32 = 1e-3;
+/// The odds that a branch is taken, to one, stay within this factor of even. That keeps the
+/// products of block frequencies in range.
+const MAX_ODDS: f32 = 1e6;
 
 /// Where a branch goes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Target {
+pub(super) enum BranchTarget {
     /// A successor of the IR block being selected, whose phis need their values.
     Successor(Block),
     /// A block that selection added.
-    Side(Label),
+    Added(Label),
 }
 
-impl From<Block> for Target {
+impl From<Block> for BranchTarget {
     fn from(block: Block) -> Self {
         Self::Successor(block)
     }
 }
 
-impl From<Label> for Target {
+impl From<Label> for BranchTarget {
     fn from(label: Label) -> Self {
-        Self::Side(label)
+        Self::Added(label)
     }
 }
 
-/// The odds of each of two like conditions whose conjunction or disjunction has these.
-fn odds_of_each(odds: f32, is_and: bool) -> f32 {
-    let turned = |odds: f32| if is_and { odds } else { odds.recip() };
-    turned(turned(odds) + (turned(odds) * (1.0 + turned(odds))).sqrt())
+/// A two-way branch.
+#[derive(Clone, Copy)]
+pub(super) struct Branch {
+    pub condition: Value,
+    pub if_true: BranchTarget,
+    pub if_false: BranchTarget,
+    /// The weight of the true edge divided by that of the false one, if a profile or the programmer
+    /// gives them.
+    pub odds: Option<f32>,
+}
+
+/// A condition that is split into two branches.
+enum ShortCircuit {
+    And([Value; 2]),
+    Or([Value; 2]),
+}
+
+/// The odds of each of two equally likely conditions, given the odds that both hold. This is
+/// `p = sqrt(P)`, with the probabilities written as odds.
+fn odds_of_each(odds_of_both: f32) -> f32 {
+    odds_of_both + (odds_of_both * (1.0 + odds_of_both)).sqrt()
 }
 
 impl Selection<'_> {
-    /// Selects the end of the block, and returns the first instruction that this covers.
+    /// Selects the terminator `inst`. Returns the first instruction that this has covered, which is
+    /// the call if it made a tail call.
     pub(super) fn terminator(&mut self, inst: Value) -> Result<Value, Cause> {
-        let (func, successors) = (self.func, self.func.successors(self.block));
+        let func = self.func;
+        let successors = func.successors(self.block);
         match func.op(inst) {
             Op::Jump if self.leads_to_throw(inst) => {
-                self.leave(|this| this.jump(successors[0].into(), Weight::EVEN))
+                self.check_canary_then(|this| this.jump(successors[0].into(), Weight::EVEN));
             }
-            Op::Jump if let Some(call) = self.tail_call_through(inst, successors[0])? => {
-                return Ok(call);
+            Op::Jump => {
+                if let Some(call) = self.try_tail_call_through(inst, successors[0])? {
+                    return Ok(call);
+                }
+                self.jump(successors[0].into(), Weight::EVEN);
             }
-            Op::Jump => self.jump(successors[0].into(), Weight::EVEN),
-            Op::Branch => {
-                let odds = self.stated_odds(inst);
-                self.branch(
-                    func.operand(inst, 0),
-                    [successors[0].into(), successors[1].into()],
-                    odds,
-                    0,
-                );
-            }
+            Op::Branch => self.branch(Branch {
+                condition: func.operand(inst, 0),
+                if_true: successors[0].into(),
+                if_false: successors[1].into(),
+                odds: self.profiled_odds(inst),
+            }),
             Op::Ret => {
                 let value = func.operands(inst).next();
-                if let Some(call) = self.call_before(inst)
-                    && self.tail_call(call, value)?
-                {
+                if let Some(call) = self.try_tail_call_before(inst, value)? {
                     return Ok(call);
                 }
                 self.ret(value);
@@ -73,195 +110,244 @@ impl Selection<'_> {
             Op::IndirectBr => self.indirect_branch(inst),
             Op::Invoke(_) => self.invoke(inst)?,
             Op::CallBr(_) => self.assembly_with_labels(inst)?,
-            Op::Resume => {
-                let exception = self.part_reg(func.operand(inst, 0), 0);
-                self.leave(|this| {
-                    this.call_runtime("_Unwind_Resume", &[exception]);
-                    this.push(Inst::new(X86::Ud2, Size::S64));
-                });
-            }
+            Op::Resume => self.resume(inst),
             Op::Unreachable => self.unreachable(inst),
-            _ => return Err(Cause::unsupported("exception handling with funclets")),
+            _ => return Err(funclets_unsupported()),
         }
         Ok(inst)
     }
 
-    fn is_silent_at_exit(&self, inst: Value) -> bool {
-        matches!(
-            self.func.op(inst),
-            Op::Intrinsic(
-                Intrinsic::LifetimeEnd | Intrinsic::Assume | Intrinsic::NoAliasScopeDecl,
-                ..
-            )
-        )
+    /// Whether `inst` can be left out on the way to a `ret`.
+    fn is_noop_at_exit(&self, inst: Value) -> bool {
+        use Intrinsic::{Assume, LifetimeEnd, NoAliasScopeDecl};
+        matches!(self.func.op(inst), Op::Intrinsic(LifetimeEnd | Assume | NoAliasScopeDecl, ..))
     }
 
-    /// The call after which nothing happens before `terminator`.
-    fn call_before(&self, terminator: Value) -> Option<Value> {
-        let earlier = std::iter::successors(self.func.prev_inst(terminator), |&inst| {
-            self.func.prev_inst(inst)
-        });
-        let last = earlier.take(8).find(|&inst| !self.is_silent_at_exit(inst))?;
-        matches!(self.func.op(last), Op::Call(..)).then_some(last)
+    /// If nothing happens between a call and `terminator`, which leads to returning `returned`,
+    /// tries to select it as a tail call. Returns the call if it did.
+    fn try_tail_call_before(
+        &mut self,
+        terminator: Value,
+        returned: Option<Value>,
+    ) -> Result<Option<Value>, Cause> {
+        let mut inst = terminator;
+        for _ in 0..MAX_TAIL_SCAN {
+            let Some(previous) = self.func.prev_inst(inst) else { break };
+            inst = previous;
+            if !self.is_noop_at_exit(inst) {
+                let is_selected = self.try_tail_call(inst, returned)?;
+                return Ok(is_selected.then_some(inst));
+            }
+        }
+        Ok(None)
     }
 
-    /// Makes a tail call of the call before `jump` if `target` does nothing but return its result.
-    fn tail_call_through(&mut self, jump: Value, target: Block) -> Result<Option<Value>, Cause> {
-        let (func, ret) = (self.func, self.func.terminator(target));
-        if !self.entry.allows_sibling_calls || !matches!(func.op(ret), Op::Ret) {
+    /// Like [`Self::try_tail_call_before`], for a jump to a block that does nothing but return.
+    fn try_tail_call_through(
+        &mut self,
+        jump: Value,
+        target: Block,
+    ) -> Result<Option<Value>, Cause> {
+        let func = self.func;
+        let ret = func.terminator(target);
+        if !self.abi.allows_sibling_calls || !matches!(func.op(ret), Op::Ret) {
             return Ok(None);
         }
-        let returned = func.operands(ret).next();
-        let phi = returned.filter(|&value| {
+        let mut returned = func.operands(ret).next();
+        let returned_phi = returned.filter(|&value| {
             matches!(func.op(value), Op::Phi) && func.block_of(value) == Some(target)
         });
-        let does_more = func
+        let first_with_code = func
             .insts(target)
-            .take(8)
-            .find(|&inst| Some(inst) != phi && !self.is_silent_at_exit(inst))
-            != Some(ret);
-        let Some(call) = self.call_before(jump).filter(|_| !does_more) else { return Ok(None) };
-        let returned = phi.map(|phi| self.survey.incoming(func, phi, self.block)).or(returned);
-        Ok(self.tail_call(call, returned)?.then_some(call))
+            .take(MAX_TAIL_SCAN)
+            .find(|&inst| Some(inst) != returned_phi && !self.is_noop_at_exit(inst));
+        if first_with_code != Some(ret) {
+            return Ok(None);
+        }
+        if let Some(phi) = returned_phi {
+            returned = Some(self.info.incoming(func, phi, self.block));
+        }
+        self.try_tail_call_before(jump, returned)
     }
 
-    /// An edge to `target`, with the values of its phis demanded.
+    /// Gives the machine block a parameter for each part of each phi that has a use.
+    pub(super) fn declare_block_params(&mut self, block: Block) {
+        let mut params = SmallVec::new();
+        for phi in self.func.phis(block) {
+            if self.info[phi].use_count > 0 {
+                self.append_regs(phi, &mut params);
+            }
+        }
+        if !params.is_empty() {
+            self.machine.set_params(self.info.label(block), params);
+        }
+    }
+
+    /// An edge to `target`, with the incoming values of its phis as arguments.
     #[inline]
-    pub(super) fn edge(&mut self, target: Target, weight: Weight) -> Edge {
+    pub(super) fn edge(&mut self, target: BranchTarget, weight: Weight) -> Edge {
         let block = match target {
-            Target::Side(to) => return Edge { to, weight, args: Span::default() },
-            Target::Successor(block) => block,
+            BranchTarget::Added(to) => return Edge { to, weight, args: Span::default() },
+            BranchTarget::Successor(block) => block,
         };
+        let to = self.info.label(block);
         if self.func.phis(block).next().is_none() {
-            return self.edge(self.survey.label(block).into(), weight);
+            return Edge { to, weight, args: Span::default() };
         }
         let mut args = SmallVec::new();
         for phi in self.func.phis(block) {
-            if self.survey[phi].uses > 0 {
-                let (value, ty) =
-                    (self.survey.incoming(self.func, phi, self.block), self.func.ty(phi));
-                if self.shapes.is_single(ty) {
-                    args.push(self.reg_or_undefined(value));
-                } else {
-                    self.all_regs(value, &mut args);
-                }
+            if self.info[phi].use_count == 0 {
+                continue;
+            }
+            let value = self.info.incoming(self.func, phi, self.block);
+            if self.value_regs.is_single(self.func.ty(phi)) {
+                args.push(self.reg_or_undefined(value));
+            } else {
+                self.append_regs(value, &mut args);
             }
         }
-        Edge {
-            to: self.survey.label(block),
-            weight,
-            args: Span::append(&mut self.machine.reg_lists, args),
-        }
+        Edge { to, weight, args: Span::append(&mut self.machine.reg_lists, args) }
+    }
+
+    /// Declares a successor of the block being filled, and returns its label.
+    #[inline]
+    pub(super) fn add_edge(&mut self, target: BranchTarget, weight: Weight) -> Label {
+        let edge = self.edge(target, weight);
+        self.code.edges.push(edge);
+        edge.to
     }
 
     pub(super) fn jump_along(&mut self, edge: Edge) {
-        self.push(Inst::jump(edge.to));
+        self.emit(Inst::jump(edge.to));
         self.code.edges.push(edge);
     }
 
-    pub(super) fn jump(&mut self, target: Target, weight: Weight) {
+    pub(super) fn jump(&mut self, target: BranchTarget, weight: Weight) {
         let edge = self.edge(target, weight);
         self.jump_along(edge);
     }
 
-    pub(super) fn branch_if(&mut self, cond: Cond, target: Target, weight: Weight) {
-        let edge = self.edge(target, weight);
-        self.push(Inst::branch(cond, edge.to));
-        self.code.edges.push(edge);
+    pub(super) fn branch_if(&mut self, cond: Cond, target: BranchTarget, weight: Weight) {
+        let label = self.add_edge(target, weight);
+        self.emit(Inst::branch(cond, label));
     }
 
-    /// The odds that a branch is taken, if a profile or the programmer gives them.
-    fn stated_odds(&self, branch: Value) -> Option<f32> {
+    /// The odds that a branch is taken, if it has `!prof` metadata.
+    fn profiled_odds(&self, branch: Value) -> Option<f32> {
         self.cx.attached(self.func.attachments(branch), KnownMd::Prof)?;
-        match [0, 1].map(|index| Weight::of_successor(self.func, self.cx, branch, index)) {
-            [Weight::Known(taken), Weight::Known(other)] => {
-                Some((taken.max(1e-3) / other.max(1e-3)).clamp(1e-6, 1e6))
+        let weight = |index| Weight::of_successor(self.func, self.cx, branch, index);
+        let (Weight::Known(taken), Weight::Known(other)) = (weight(0), weight(1)) else {
+            return None;
+        };
+        let odds = taken.max(MIN_PROFILE_WEIGHT) / other.max(MIN_PROFILE_WEIGHT);
+        Some(odds.clamp(1.0 / MAX_ODDS, MAX_ODDS))
+    }
+
+    /// Ends the block being filled with `branch`.
+    pub(super) fn branch(&mut self, branch: Branch) {
+        self.split_branch(branch, MAX_SPLIT_DEPTH);
+    }
+
+    fn split_branch(&mut self, mut branch: Branch, depth_left: u32) {
+        let BoolFact { condition, truth } = self.bare_condition(branch.condition);
+        branch.condition = condition;
+        if !truth {
+            std::mem::swap(&mut branch.if_true, &mut branch.if_false);
+            branch.odds = branch.odds.map(f32::recip);
+        }
+        match self.func.as_int(condition) {
+            Some(0) => return self.jump(branch.if_false, Weight::EVEN),
+            Some(_) => return self.jump(branch.if_true, Weight::EVEN),
+            None if branch.if_true == branch.if_false => {
+                return self.jump(branch.if_true, Weight::EVEN);
             }
-            _ => None,
+            None => {}
+        }
+        if depth_left == 0 {
+            return self.branch_on_flags(branch);
+        }
+        let Some(short_circuit) = self.as_short_circuit(condition) else {
+            return self.branch_on_flags(branch);
+        };
+        let undecided = self.machine.new_block();
+        let (first, second) = match short_circuit {
+            ShortCircuit::And([a, b]) => {
+                branch.odds = branch.odds.map(odds_of_each);
+                (Branch { condition: a, if_true: undecided.into(), ..branch }, b)
+            }
+            ShortCircuit::Or([a, b]) => {
+                branch.odds = branch.odds.map(|odds| odds_of_each(odds.recip()).recip());
+                (Branch { condition: a, if_false: undecided.into(), ..branch }, b)
+            }
+        };
+        let second = Branch { condition: second, ..branch };
+        self.fill_new_block(undecided, |this| this.split_branch(second, depth_left - 1));
+        self.split_branch(first, depth_left - 1);
+    }
+
+    fn branch_on_flags(&mut self, Branch { condition, if_true, if_false, odds }: Branch) {
+        let true_weight = match odds {
+            Some(odds) => Weight::Known(odds),
+            None => Weight::of_condition(self.func, condition),
+        };
+        let false_weight = match true_weight {
+            Weight::Known(_) => Weight::Known(1.0),
+            Weight::Guessed(_) => Weight::EVEN,
+        };
+        match self.set_flags(condition) {
+            FlagTest::Is(cond) => {
+                self.branch_if(cond, if_true, true_weight);
+                self.jump(if_false, false_weight);
+            }
+            FlagTest::UnorderedOrUnequal => {
+                self.branch_if_floats_differ(if_true, true_weight);
+                self.jump(if_false, false_weight);
+            }
+            FlagTest::OrderedEqual => {
+                self.branch_if_floats_differ(if_false, false_weight);
+                self.jump(if_true, true_weight);
+            }
         }
     }
 
-    pub(super) fn branch(
-        &mut self,
-        condition: Value,
-        targets: [Target; 2],
-        odds: Option<f32>,
-        depth: u32,
-    ) {
-        let (bare, inverts) = self.bare_condition(condition);
-        let ([if_true, if_false], odds) = if inverts {
-            ([targets[1], targets[0]], odds.map(f32::recip))
-        } else {
-            (targets, odds)
-        };
-        if let Some(decided) = self.func.as_int(bare).or((if_true == if_false).then_some(1)) {
-            return self.jump(if decided == 1 { if_true } else { if_false }, Weight::EVEN);
-        }
-        // A frozen condition may have poison in it, which is harmless: registers hold some value or
-        // other.
-        if let Some((is_and, [first, second])) =
-            self.junction(bare).filter(|_| depth < MAX_SPLIT_DEPTH)
-        {
-            let (undecided, odds) =
-                (self.machine.new_block(), odds.map(|odds| odds_of_each(odds, is_and)));
-            let targets =
-                if is_and { [undecided.into(), if_false] } else { [if_true, undecided.into()] };
-            self.side_block(undecided, |this| {
-                this.branch(second, [if_true, if_false], odds, depth + 1)
-            });
-            return self.branch(first, targets, odds, depth + 1);
-        }
-        let likely = odds.map_or_else(|| Weight::of_condition(self.func, bare), Weight::Known);
-        let unlikely =
-            if matches!(likely, Weight::Known(_)) { Weight::Known(1.0) } else { Weight::EVEN };
-        let ((taken, weight), (other, rest), conds): (_, _, &[Cond]) = match self.test(bare) {
-            Test::Is(cond) => ((if_true, likely), (if_false, unlikely), &[cond]),
-            Test::UnorderedOrUnequal => {
-                ((if_true, likely), (if_false, unlikely), &[Cond::Ne, Cond::P])
-            }
-            Test::OrderedEqual => ((if_false, unlikely), (if_true, likely), &[Cond::Ne, Cond::P]),
-        };
-        let edge = self.edge(taken, weight);
-        conds.iter().for_each(|&cond| self.push(Inst::branch(cond, edge.to)));
-        self.code.edges.push(edge);
-        self.jump(other, rest);
+    fn branch_if_floats_differ(&mut self, target: BranchTarget, weight: Weight) {
+        let label = self.add_edge(target, weight);
+        self.emit(Inst::branch(Cond::Ne, label));
+        self.emit(Inst::branch(Cond::P, label));
     }
 
-    /// The operands of a conjunction (true) or disjunction (false) that is better as two branches.
-    fn junction(&self, condition: Value) -> Option<(bool, [Value; 2])> {
-        let attachments = self.func.attachments(self.func.terminator(self.block));
-        let is_unpredictable = self.cx.attached(attachments, KnownMd::Unpredictable).is_some();
-        if !self.optimize || !self.is_private(condition) || is_unpredictable {
+    /// The operands of an `and` or `or`, in any form, that is better as two branches.
+    fn as_short_circuit(&self, condition: Value) -> Option<ShortCircuit> {
+        if !self.optimize || !self.is_single_use(condition) {
             return None;
         }
-        match self.func.op(condition) {
-            Op::Binary(op @ (BinOp::And | BinOp::Or)) => {
-                Some((op == BinOp::And, self.func.unpack(condition)))
+        // The operands, if `condition` has this truth exactly when both of them do.
+        let operands_sharing = |truth| match (BoolFact { condition, truth }).decompose(self.func) {
+            Some(Decomposition::Conjunction([a, b])) if a.truth == truth && b.truth == truth => {
+                Some([a.condition, b.condition])
             }
-            Op::Select => match self.func.unpack(condition) {
-                [first, second, no] if self.func.as_int(no) == Some(0) => {
-                    Some((true, [first, second]))
-                }
-                [first, yes, second] if self.func.as_int(yes) == Some(1) => {
-                    Some((false, [first, second]))
-                }
-                _ => None,
-            },
             _ => None,
-        }
+        };
+        let found = match operands_sharing(true) {
+            Some(operands) => ShortCircuit::And(operands),
+            None => ShortCircuit::Or(operands_sharing(false)?),
+        };
+        let attachments = self.func.attachments(self.func.terminator(self.block));
+        let is_predictable = self.cx.attached(attachments, KnownMd::Unpredictable).is_none();
+        is_predictable.then_some(found)
     }
 
     fn indirect_branch(&mut self, inst: Value) {
         let mut targets = gepard_edit::cfg::distinct_successors(self.func, self.block);
+        // Only a block whose address is taken can be the target.
         targets.retain(|target| self.func.label(*target).is_some());
         if targets.is_empty() {
-            return self.push(Inst::new(X86::Ud2, Size::S64));
+            return self.emit(Inst::new(X86::Ud2, Size::S64));
         }
         let address = self.reg_or_memory(self.func.operand(inst, 0));
-        self.push(Inst::new(X86::Jmp, Size::S64).source(address));
+        self.emit(Inst::new(X86::Jmp, Size::S64).source(address));
         for target in targets {
-            let edge = self.edge(target.into(), Weight::EVEN);
-            self.code.edges.push(edge);
+            self.add_edge(target.into(), Weight::EVEN);
         }
     }
 }

@@ -1,12 +1,20 @@
 //! The constraint string of inline assembly, as LangRef's "Inline Asm Constraint String" describes
 //! it.
+//!
+//! ```text
+//! =&r,=*m,0,ri,~{rcx}
+//! ```
+//!
+//! That is an early-clobber output in a register, an output in memory behind a pointer, an input
+//! tied to the first output, an input in a register or as an immediate, and a clobber.
 
 use crate::Cause;
-use crate::x86::{Cond, Reg, RegSet};
+use crate::mir::{Reg, RegSet};
+use crate::x86::Cond;
 
 /// What a constraint stands for.
 #[derive(Clone, Copy, PartialEq, Eq, Default)]
-pub(super) enum Kind {
+pub(super) enum ConstraintKind {
     #[default]
     Input,
     Output,
@@ -19,7 +27,7 @@ pub(super) enum Kind {
 pub(super) struct Constraint<'t> {
     /// How it is spelled.
     pub text: &'t str,
-    pub kind: Kind,
+    pub kind: ConstraintKind,
     /// Whether an output is written before the inputs are read.
     pub early: bool,
     /// Whether the argument is the address of the operand.
@@ -97,7 +105,12 @@ pub(super) enum X87Place {
 pub(super) const X87_REGISTERS: u8 = 8;
 
 const ALLOCATABLE: RegSet = RegSet::GENERAL.without(Reg::RSP);
+/// The eight registers of 32-bit x86.
+const LEGACY: RegSet = RegSet(0xff);
 const WITH_HIGH_BYTE: RegSet = RegSet::of(&[Reg::RAX, Reg::RBX, Reg::RCX, Reg::RDX]);
+
+/// A constraint has a letter or a register that Gepard does not know.
+struct UnknownConstraint;
 
 /// How many alternatives a constraint string has. `=r|m,m|r` means `=r,m` or `=m,r`, but never
 /// `=m,m`.
@@ -107,11 +120,14 @@ pub(super) fn count_alternatives(text: &str) -> usize {
 
 /// The constraints of one alternative.
 pub(super) fn parse(text: &str, alternative: usize) -> Result<Vec<Constraint<'_>>, Cause> {
-    let one = |entry| {
-        Constraint::parse(entry, alternative)
-            .ok_or_else(|| Cause::unsupported(format!("the assembly constraint `{entry}`")))
-    };
-    text.split(',').filter(|entry| !entry.is_empty()).map(one).collect()
+    let mut constraints = Vec::new();
+    for entry in text.split(',').filter(|entry| !entry.is_empty()) {
+        let Ok(constraint) = Constraint::parse(entry, alternative) else {
+            return Err(Cause::unsupported(format!("the assembly constraint `{entry}`")));
+        };
+        constraints.push(constraint);
+    }
+    Ok(constraints)
 }
 
 /// Whether an input shares its place with the output at this position.
@@ -135,55 +151,58 @@ impl<'t> Constraint<'t> {
         self.x87.filter(|_| self.registers.is_empty() && !is_in_memory)
     }
 
-    fn parse(entry: &'t str, alternative: usize) -> Option<Self> {
+    fn parse(entry: &'t str, alternative: usize) -> Result<Self, UnknownConstraint> {
         let codes = entry.trim_start_matches(['=', '~', '!', '&', '*', '%']);
-        let mut constraint = Self { text: entry, ..Self::default() };
-        constraint.read(&entry[..entry.len() - codes.len()])?;
+        let modifiers = &entry[..entry.len() - codes.len()];
         // A constraint with fewer alternatives than the others, such as the tie of `+r,m`, repeats
         // its first.
-        constraint.read(codes.split('|').nth(alternative).or(codes.split('|').next())?)?;
-        Some(constraint)
+        let first = codes.split('|').next().unwrap_or_default();
+        let mut constraint = Self { text: entry, ..Self::default() };
+        constraint.read(modifiers)?;
+        constraint.read(codes.split('|').nth(alternative).unwrap_or(first))?;
+        Ok(constraint)
     }
 
-    fn read(&mut self, mut rest: &str) -> Option<()> {
+    /// Adds whatever the modifiers and codes in `rest` allow.
+    fn read(&mut self, mut rest: &str) -> Result<(), UnknownConstraint> {
         while let Some(letter) = rest.chars().next() {
             let mut length = letter.len_utf8();
             match letter {
-                '=' => self.kind = Kind::Output,
-                '~' => self.kind = Kind::Clobber,
-                '!' => self.kind = Kind::Label,
+                '=' => self.kind = ConstraintKind::Output,
+                '~' => self.kind = ConstraintKind::Clobber,
+                '!' => self.kind = ConstraintKind::Label,
                 '&' => self.early = true,
                 '*' => self.indirect = true,
                 '%' => {}
                 '{' => {
-                    length = rest.find('}')? + 1;
+                    length = rest.find('}').ok_or(UnknownConstraint)? + 1;
                     self.allow_named(&rest[1..length - 1])?;
                 }
                 '0'..='9' => {
                     length = rest.find(|next: char| !next.is_ascii_digit()).unwrap_or(rest.len());
-                    self.tied = Some(rest[..length].parse().ok()?);
+                    self.tied = Some(rest[..length].parse().map_err(|_| UnknownConstraint)?);
                 }
                 '^' => {
-                    length = 3;
-                    match rest.get(1..3)? {
+                    length = "^Yz".len();
+                    match rest.get(1..length).unwrap_or_default() {
                         "Yz" => self.registers.insert(Reg::XMM0),
                         "Yi" | "Yt" | "Y2" => self.registers |= RegSet::VECTOR,
                         "jr" | "jR" => self.registers |= ALLOCATABLE,
                         "Ws" => self.immediates |= Immediates::SYMBOL,
-                        _ => return None,
+                        _ => return Err(UnknownConstraint),
                     }
                 }
                 _ => self.allow(letter)?,
             }
             rest = &rest[length..];
         }
-        Some(())
+        Ok(())
     }
 
-    fn allow(&mut self, letter: char) -> Option<()> {
+    fn allow(&mut self, letter: char) -> Result<(), UnknownConstraint> {
         match letter {
             'r' | 'q' | 'l' | 'p' => self.registers |= ALLOCATABLE,
-            'R' => self.registers |= ALLOCATABLE & RegSet(0xff),
+            'R' => self.registers |= ALLOCATABLE & LEGACY,
             'Q' => self.registers |= WITH_HIGH_BYTE,
             'a' | 'A' => self.registers.insert(Reg::RAX),
             'b' => self.registers.insert(Reg::RBX),
@@ -210,30 +229,28 @@ impl<'t> Constraint<'t> {
             'Z' => self.immediates |= Immediates::UNSIGNED_32,
             // Floating-point constants go where the constraint's other letters allow.
             'C' | 'G' => {}
-            'g' => return "rmi".chars().try_for_each(|letter| self.allow(letter)),
-            'X' => return "rxmi".chars().try_for_each(|letter| self.allow(letter)),
-            _ => return None,
+            'g' => self.read("rmi")?,
+            'X' => self.read("rxmi")?,
+            _ => return Err(UnknownConstraint),
         }
-        Some(())
+        Ok(())
     }
 
-    fn allow_named(&mut self, name: &str) -> Option<()> {
+    fn allow_named(&mut self, name: &str) -> Result<(), UnknownConstraint> {
         if let Some(condition) = name.strip_prefix("@cc") {
-            self.flag = Some(condition_named(condition)?);
+            self.flag = Some(condition_named(condition).ok_or(UnknownConstraint)?);
         } else if let Some(depth) = name.strip_prefix("st") {
             let depth =
-                if depth.is_empty() { 0 } else { depth.trim_matches(['(', ')']).parse().ok()? };
-            if depth >= X87_REGISTERS {
-                return None;
-            }
+                if depth.is_empty() { Ok(0) } else { depth.trim_matches(['(', ')']).parse() };
+            let Ok(depth @ 0..X87_REGISTERS) = depth else { return Err(UnknownConstraint) };
             self.x87 = Some(X87Place::Depth(depth));
         } else if let Some(reg) = register_named(name) {
             self.registers.insert(reg);
-        } else if self.kind != Kind::Clobber {
+        } else if self.kind != ConstraintKind::Clobber {
             // Memory, flags and registers that no value is ever kept in may be clobbered freely.
-            return None;
+            return Err(UnknownConstraint);
         }
-        Some(())
+        Ok(())
     }
 }
 

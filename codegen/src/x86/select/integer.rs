@@ -1,16 +1,25 @@
 //! Integer arithmetic of up to 64 bits.
 //!
-//! Each operation at 32 bits ends with an instruction that clears the upper half, even where it
-//! changes nothing else: [`Selection::is_zero_extended`] relies on that.
+//! Narrow integers are computed at 32 bits, with unspecified [upper bits](super::extend). With
+//! optimization, these patterns cover several IR instructions:
+//!
+//! ```text
+//! a + (b << 2) + 12          lea 12(a,b,4)
+//! a + zext(x <u y)           cmp y, x; adc $0, a
+//! a * 45                     lea (a,a,4), t; lea (t,t,8)
+//! a & ~b                     andn, and likewise blsr and bzhi
+//! ```
 
-use gepard_ir::{BinOp, CastOp, Flags, Intrinsic, Op, Value};
+use gepard_ir::{BinOp, CastOp, Flags, Intrinsic, Op, Type, Value};
 
 use super::Selection;
-use super::condition::Test;
+use super::address::MAX_INDEX_SHIFT;
+use super::condition::FlagTest;
+use super::extend::{Extension, fills_register, low_mask};
 use super::values::Source;
-use crate::x86::features::Features;
+use crate::mir::Reg;
 use crate::x86::value_registers::{exact_size, width, working_size};
-use crate::x86::{Address, Cond, Inst, Op as X86, Reg, Size};
+use crate::x86::{Address, Cond, Inst, Op as X86, Size};
 
 /// The instruction for an operation that can also update memory in place.
 pub(super) fn alu_op(op: BinOp) -> Option<X86> {
@@ -24,288 +33,368 @@ pub(super) fn alu_op(op: BinOp) -> Option<X86> {
     }
 }
 
+/// Whether one `lea (x,x,n)` multiplies by `factor`.
+fn is_lea_factor(factor: i64) -> bool {
+    matches!(factor, 2 | 3 | 5 | 9)
+}
+
+/// Whether one shift multiplies by `factor`.
+fn is_shift_factor(factor: i64) -> bool {
+    factor > 1 && factor.count_ones() == 1
+}
+
+/// `value << shift`, as the index of an address.
+#[derive(Clone, Copy)]
+struct ScaledIndex {
+    value: Value,
+    shift: u8,
+}
+
+/// The outcome of arithmetic that may overflow.
+pub(super) struct CheckedResult {
+    pub result: Reg,
+    /// The condition on the flags under which it overflowed.
+    pub overflows: Cond,
+}
+
 impl Selection<'_> {
     pub(super) fn integer_binary(&mut self, inst: Value, op: BinOp) -> Reg {
-        let (ty, [a, b]) = (self.func.ty(inst), self.func.unpack(inst));
+        let ty = self.func.ty(inst);
         let size = working_size(ty);
-        let [a, b] = if op.is_commutative() { self.ordered(a, b) } else { [a, b] };
+        let [a, b] = self.func.unpack(inst);
+        let [a, b] = if op.is_commutative() { self.commuted_for_folding(a, b) } else { [a, b] };
         match op {
             BinOp::Add => self.add(size, a, b),
             BinOp::Sub => self.subtract(size, a, b),
             BinOp::Mul => self.multiply(size, a, b),
             BinOp::And => self.and(size, a, b),
-            BinOp::Or if let Some(rotated) = self.rotate_idiom(a, b) => rotated,
-            // At other widths a sum leaves bits above the result, which an `or` must not.
-            BinOp::Or
-                if matches!(width(ty), 32 | 64)
-                    && self.func.flags(inst).contains(Flags::DISJOINT) =>
-            {
-                self.add(size, a, b)
-            }
-            BinOp::Xor if self.number(b) == Some(-1) => self.complement(inst, a),
-            BinOp::Or => self.logic(X86::Or, size, a, b),
-            BinOp::Xor => self.logic(X86::Xor, size, a, b),
+            BinOp::Or => self.or(inst, a, b),
+            BinOp::Xor if self.int_constant(b) == Some(-1) => self.complement(a),
+            BinOp::Xor => self.bitwise(X86::Xor, size, a, b),
             BinOp::Shl | BinOp::LShr | BinOp::AShr => self.shift(op, a, b),
             _ => self.divide(inst, op),
         }
     }
 
+    /// `a op b` as one instruction, with `b` as an immediate or in memory if it can be.
     #[inline]
-    fn plain(&mut self, op: X86, size: Size, a: Value, b: Value) -> Reg {
-        let (a, b) = (self.reg(a), self.operand(b));
-        self.op(Inst::new(op, size).a(a).source(b))
+    fn two_operand(&mut self, op: X86, size: Size, a: Value, b: Value) -> Reg {
+        let a = self.reg(a);
+        let b = self.integer_source(b);
+        self.emit_gpr(Inst::new(op, size).a(a).source(b))
     }
 
     fn add(&mut self, size: Size, a: Value, b: Value) -> Reg {
         if self.optimize {
             if let Some(address) = self.sum_as_address(a, b) {
-                return self.op(Inst::new(X86::Lea, size).mem(address));
+                return self.emit_lea(size, address);
             }
-            if let Some(sum) =
-                self.with_carry(size, a, b, false).or_else(|| self.with_carry(size, b, a, false))
-            {
-                return sum;
+            for [term, bit] in [[a, b], [b, a]] {
+                if let Some(sum) = self.try_with_carry(BinOp::Add, size, term, bit) {
+                    return sum;
+                }
             }
         }
-        self.plain(X86::Add, size, a, b)
+        self.two_operand(X86::Add, size, a, b)
     }
 
-    /// `a + b` as an address, if that takes in a shift or another addition.
+    /// `a + b` as an address, if that covers a shift or another addition too.
     fn sum_as_address(&mut self, a: Value, b: Value) -> Option<Address> {
-        let disp = self.immediate(b);
-        let [a, b] = match disp {
-            Some(disp) if let Some((index, shift)) = self.as_scaled(a) => {
-                let index = self.reg(index);
-                let (base, shift) = if shift == 1 { (index, 0) } else { (Reg::NONE, shift) };
-                return Some(Address::new(base, disp).indexed(index, shift));
+        if let Some(disp) = self.immediate(b) {
+            if let Some(ScaledIndex { value, shift }) = self.as_scaled_index(a) {
+                let index = self.reg(value);
+                // An address without a base always has four bytes of displacement.
+                return Some(match shift {
+                    1 => Address::new(index, disp).indexed(index, 0),
+                    _ => Address::new(Reg::NONE, disp).indexed(index, shift),
+                });
             }
-            Some(_) => self.private_binary(a, BinOp::Add)?,
-            None => [a, b],
-        };
-        let (base, (index, shift)) = match (self.as_scaled(a), self.as_scaled(b)) {
-            (_, Some(scaled)) => (a, scaled),
-            (Some(scaled), _) => (b, scaled),
-            _ => return self.three_terms(a, b, disp),
-        };
-        Some(Address::new(self.reg(base), disp.unwrap_or(0)).indexed(self.reg(index), shift))
+            let [x, y] = self.single_use_binary(a, BinOp::Add)?;
+            return self.scaled_sum(x, y, disp).or_else(|| self.unscaled_sum(x, y, disp));
+        }
+        if let Some(address) = self.scaled_sum(a, b, 0) {
+            return Some(address);
+        }
+        for [sum, other] in [[a, b], [b, a]] {
+            if let Some([term, constant]) = self.single_use_binary(sum, BinOp::Add)
+                && let Some(disp) = self.immediate(constant)
+            {
+                return self.unscaled_sum(term, other, disp);
+            }
+        }
+        None
     }
 
-    /// `(a + b) + disp`, or `(x + constant) + y` in either order.
-    fn three_terms(&mut self, a: Value, b: Value, disp: Option<i32>) -> Option<Address> {
-        let split = |sum, other| {
-            let [term, constant] = self.private_binary(sum, BinOp::Add)?;
-            Some((term, other, self.immediate(constant)?))
+    /// `a + b + disp`, if `a` or `b` is a shift that an index can do.
+    fn scaled_sum(&mut self, a: Value, b: Value, disp: i32) -> Option<Address> {
+        let (base, index) = match self.as_scaled_index(b) {
+            Some(index) => (a, index),
+            None => (b, self.as_scaled_index(a)?),
         };
-        let (a, b, disp) =
-            disp.map(|disp| (a, b, disp)).or_else(|| split(a, b)).or_else(|| split(b, a))?;
-        let folds_anyway = |term| self.func.is_constant(term) || self.foldable_load(term).is_some();
-        (!folds_anyway(a) && !folds_anyway(b))
-            .then(|| Address::new(self.reg(a), disp).indexed(self.reg(b), 0))
+        Some(Address::new(self.reg(base), disp).indexed(self.reg(index.value), index.shift))
     }
 
-    fn as_scaled(&self, value: Value) -> Option<(Value, u8)> {
-        let [index, shift] = self.private_binary(value, BinOp::Shl)?;
-        self.func
-            .as_int(shift)
-            .filter(|shift| (1..=3).contains(shift))
-            .map(|shift| (index, shift as u8))
-    }
-
-    /// `a` plus or minus `bit`, if that is the extension of an unsigned comparison: `adc` or `sbb`.
-    fn with_carry(&mut self, size: Size, a: Value, bit: Value, subtracts: bool) -> Option<Reg> {
-        let Op::Cast(cast @ (CastOp::ZExt | CastOp::SExt)) = self.func.op(bit) else { return None };
-        let condition = self.func.operand(bit, 0);
-        if !self.is_private(bit) || !self.is_private(condition) || self.func.is_constant(a) {
+    /// `a + b + disp`, unless an `add` could fold `a` or `b`.
+    fn unscaled_sum(&mut self, a: Value, b: Value, disp: i32) -> Option<Address> {
+        let folds = |term| self.func.is_constant(term) || self.foldable_load(term).is_some();
+        if folds(a) || folds(b) {
             return None;
         }
-        let holds_on_carry = self.compare_into_carry(condition)?;
-        let adds = subtracts == (cast == CastOp::SExt);
-        // Without carry, `a + 1 - carry` is `sbb $-1`, and `a - 1 + carry` is `adc $-1`.
-        let op = if adds == holds_on_carry { X86::Adc } else { X86::Sbb };
+        Some(Address::new(self.reg(a), disp).indexed(self.reg(b), 0))
+    }
+
+    fn as_scaled_index(&self, shifted: Value) -> Option<ScaledIndex> {
+        let [value, count] = self.single_use_binary(shifted, BinOp::Shl)?;
+        let shift = self.func.as_int(count)?;
+        let fits = (1..=MAX_INDEX_SHIFT.into()).contains(&shift);
+        fits.then_some(ScaledIndex { value, shift: shift as u8 })
+    }
+
+    /// `a + bit` or `a - bit` as `adc` or `sbb`, if `bit` extends an unsigned comparison.
+    fn try_with_carry(&mut self, op: BinOp, size: Size, a: Value, bit: Value) -> Option<Reg> {
+        let Op::Cast(cast @ (CastOp::ZExt | CastOp::SExt)) = self.func.op(bit) else { return None };
+        let condition = self.func.operand(bit, 0);
+        if !self.is_single_use(bit) || !self.is_single_use(condition) || self.func.is_constant(a) {
+            return None;
+        }
+        let holds_on_carry = self.try_compare_into_carry(condition)? == Cond::B;
+        // A sign-extended bit is -1.
+        let adds_one = (op == BinOp::Add) == (cast == CastOp::ZExt);
+        let (op, imm) = match (adds_one, holds_on_carry) {
+            (true, true) => (X86::Adc, 0),    // a + carry
+            (true, false) => (X86::Sbb, -1),  // a + 1 - carry
+            (false, true) => (X86::Sbb, 0),   // a - carry
+            (false, false) => (X86::Adc, -1), // a - 1 + carry
+        };
         let a = self.reg(a);
-        Some(self.op_imm(op, size, a, if holds_on_carry { 0 } else { -1 }))
+        Some(self.emit_ri(op, size, a, imm))
     }
 
     fn subtract(&mut self, size: Size, a: Value, b: Value) -> Reg {
-        if self.number(a) == Some(0) {
+        if self.int_constant(a) == Some(0) {
             let b = self.reg(b);
-            return self.op(Inst::new(X86::Neg, size).a(b));
+            return self.emit_unary(X86::Neg, size, b);
         }
+        // An addition can become a `lea` later.
         if let Some(negated) = self.immediate(b).and_then(i32::checked_neg) {
             let a = self.reg(a);
-            return self.op_imm(X86::Add, size, a, negated);
+            return self.emit_ri(X86::Add, size, a, negated);
         }
-        let borrowed = if self.optimize { self.with_carry(size, a, b, true) } else { None };
-        borrowed.unwrap_or_else(|| self.plain(X86::Sub, size, a, b))
+        if self.optimize
+            && let Some(difference) = self.try_with_carry(BinOp::Sub, size, a, b)
+        {
+            return difference;
+        }
+        self.two_operand(X86::Sub, size, a, b)
     }
 
     fn multiply(&mut self, size: Size, a: Value, b: Value) -> Reg {
-        match self.number(b) {
+        match self.int_constant(b) {
             Some(factor) => {
                 let a = self.reg(a);
                 self.multiply_by(size, a, factor)
             }
-            None => self.plain(X86::Imul, size, a, b),
+            None => self.two_operand(X86::Imul, size, a, b),
         }
     }
 
-    /// `reg * factor`, by shifts and additions if two of them will do.
+    /// `reg * factor`. `imul` takes three cycles, so two shifts or additions are better.
     pub(super) fn multiply_by(&mut self, size: Size, reg: Reg, factor: i64) -> Reg {
-        let is_lea = |factor: i64| matches!(factor, 2 | 3 | 5 | 9);
-        let lea = |this: &mut Self, base, index, scale: i64| {
-            this.op(Inst::new(X86::Lea, size)
-                .mem(Address::new(base, 0).indexed(index, scale.trailing_zeros() as u8)))
-        };
-        let is_power = |number: i64| number > 1 && number.count_ones() == 1;
-        let shifted = |this: &mut Self, reg, power: i64| {
-            this.op_imm(X86::Shl, size, reg, power.trailing_zeros() as i32)
-        };
         if factor == -1 {
-            return self.op(Inst::new(X86::Neg, size).a(reg));
-        } else if is_lea(factor) {
-            return lea(self, reg, reg, factor - 1);
-        } else if is_power(factor) {
-            return shifted(self, reg, factor);
-        } else if self.optimize && !self.machine.optimize_size && (2..1 << 31).contains(&factor) {
-            for first in [3, 5, 9] {
-                let (rest, inner) =
-                    (factor / first, |this: &mut Self| lea(this, reg, reg, first - 1));
-                if factor % first == 0 && (is_lea(rest) || is_power(rest)) {
-                    let inner = inner(self);
-                    return self.multiply_by(size, inner, rest);
-                } else if factor % first == 1 && matches!(rest, 2 | 4 | 8) {
-                    let inner = inner(self);
-                    return lea(self, reg, inner, rest);
-                }
-            }
-            for (power, op) in [(factor - 1, X86::Add), (factor + 1, X86::Sub)] {
-                if is_power(power) {
-                    let near = shifted(self, reg, power);
-                    return self.op_regs(op, size, near, reg);
-                }
-            }
+            return self.emit_unary(X86::Neg, size, reg);
         }
-        match i32::try_from(factor) {
-            Ok(factor) => self.op(Inst::new(X86::ImulImm, size).rm(reg).with_imm(factor)),
-            Err(_) => {
-                let factor = self.number_reg(factor);
-                self.op_regs(X86::Imul, size, reg, factor)
-            }
+        if is_lea_factor(factor) {
+            return self.add_scaled(size, reg, reg, factor - 1);
         }
+        if is_shift_factor(factor) {
+            return self.emit_ri(X86::Shl, size, reg, factor.trailing_zeros() as i32);
+        }
+        let Ok(imm) = i32::try_from(factor) else {
+            let factor = self.int_reg(factor);
+            return self.emit_rr(X86::Imul, size, reg, factor);
+        };
+        if self.optimize
+            && !self.machine.optimize_size
+            && factor > 1
+            && let Some(product) = self.try_multiply_in_two_steps(size, reg, factor)
+        {
+            return product;
+        }
+        self.emit_gpr(Inst::new(X86::ImulImm, size).rm(reg).with_imm(imm))
     }
 
-    /// `and`, `or` or `xor`. A narrow constant is zero-extended, so that clean operands give a
-    /// clean result.
-    fn logic(&mut self, op: X86, size: Size, a: Value, b: Value) -> Reg {
-        let Some(constant) = self.func.as_int(b) else { return self.plain(op, size, a, b) };
-        let a = self.reg(a);
-        if size == Size::S32 || i32::try_from(constant as i64).is_ok() {
-            return self.op_imm(op, size, a, constant as i32);
+    fn try_multiply_in_two_steps(&mut self, size: Size, reg: Reg, factor: i64) -> Option<Reg> {
+        for first in [3, 5, 9] {
+            let rest = factor / first;
+            // x * 45 = (x * 5) * 9
+            if factor % first == 0 && (is_lea_factor(rest) || is_shift_factor(rest)) {
+                let partial = self.multiply_by(size, reg, first);
+                return Some(self.multiply_by(size, partial, rest));
+            }
+            // x * 21 = x + (x * 5) * 4
+            if factor % first == 1 && matches!(rest, 2 | 4 | 8) {
+                let partial = self.multiply_by(size, reg, first);
+                return Some(self.add_scaled(size, reg, partial, rest));
+            }
         }
-        let constant = self.number_reg(constant as i64);
-        self.op_regs(op, size, a, constant)
+        // x * 31 = (x << 5) - x
+        for (power, op) in [(factor - 1, X86::Add), (factor + 1, X86::Sub)] {
+            if is_shift_factor(power) {
+                let shifted = self.emit_ri(X86::Shl, size, reg, power.trailing_zeros() as i32);
+                return Some(self.emit_rr(op, size, shifted, reg));
+            }
+        }
+        None
+    }
+
+    /// `base + index * scale`, for a scale of 1, 2, 4 or 8.
+    fn add_scaled(&mut self, size: Size, base: Reg, index: Reg, scale: i64) -> Reg {
+        self.emit_lea(size, Address::new(base, 0).indexed(index, scale.trailing_zeros() as u8))
+    }
+
+    /// `and`, `or` or `xor`. A narrow constant is zero-extended, so that it sets no upper bits.
+    fn bitwise(&mut self, op: X86, size: Size, a: Value, b: Value) -> Reg {
+        let Some(constant) = self.func.as_int(b) else { return self.two_operand(op, size, a, b) };
+        let a = self.reg(a);
+        self.bitwise_with_constant(op, size, a, constant)
+    }
+
+    fn bitwise_with_constant(&mut self, op: X86, size: Size, a: Reg, constant: u64) -> Reg {
+        if size == Size::S32 || i32::try_from(constant as i64).is_ok() {
+            return self.emit_ri(op, size, a, constant as i32);
+        }
+        let constant = self.int_reg(constant as i64);
+        self.emit_rr(op, size, a, constant)
+    }
+
+    fn or(&mut self, inst: Value, a: Value, b: Value) -> Reg {
+        if let Some(rotated) = self.try_rotate(a, b) {
+            return rotated;
+        }
+        let ty = self.func.ty(inst);
+        // A sum has more patterns. But a narrow one could carry into the upper bits.
+        if fills_register(ty) && self.func.flags(inst).contains(Flags::DISJOINT) {
+            return self.add(working_size(ty), a, b);
+        }
+        self.bitwise(X86::Or, working_size(ty), a, b)
     }
 
     fn and(&mut self, size: Size, a: Value, b: Value) -> Reg {
         match self.func.as_int(b) {
-            Some(mask @ (0xff | 0xffff | 0xffff_ffff)) => match self.foldable_load(a) {
-                Some(pointer) => self.load(gepard_ir::Type::int(mask.count_ones()), pointer),
-                None => {
-                    let a = self.reg(a);
-                    self.keep_low_bits(a, mask.count_ones())
+            Some(mask @ (0xff | 0xffff | 0xffff_ffff)) => {
+                let bits = mask.count_ones();
+                if let Some(pointer) = self.foldable_load(a) {
+                    return self.load(Type::int(bits), pointer);
                 }
-            },
-            Some(..=0xffff_ffff) => self.logic(X86::And, Size::S32, a, b),
-            None if self.has(Features::BMI)
-                && let Some(result) = self.bmi_and(a, b).or_else(|| self.bmi_and(b, a)) =>
-            {
-                result
+                let a = self.reg(a);
+                self.keep_low_bits(a, bits)
             }
-            _ => self.logic(X86::And, size, a, b),
+            // The 32-bit instruction clears the upper half too, and is shorter.
+            Some(..=0xffff_ffff) => self.bitwise(X86::And, Size::S32, a, b),
+            Some(_) => self.bitwise(X86::And, size, a, b),
+            None => {
+                if self.supports(X86::Andn) {
+                    for [value, mask] in [[a, b], [b, a]] {
+                        if let Some(result) = self.try_bmi_and(value, mask) {
+                            return result;
+                        }
+                    }
+                }
+                self.two_operand(X86::And, size, a, b)
+            }
         }
     }
 
     /// The ways of masking `a` that BMI has an instruction for.
-    fn bmi_and(&mut self, a: Value, mask: Value) -> Option<Reg> {
-        let size = exact_size(self.func.ty(a)).filter(|&size| size >= Size::S32)?;
-        let with_all_ones =
-            |op| self.private_binary(mask, op).filter(|&[_, ones]| self.number(ones) == Some(-1));
-        let bit_count = |shift, start| {
-            let [shifted, count] = self.private_binary(shift, BinOp::Shl)?;
-            (self.number(shifted) == Some(start) && self.has(Features::BMI2)).then_some(count)
+    fn try_bmi_and(&mut self, a: Value, mask: Value) -> Option<Reg> {
+        let ty = self.func.ty(a);
+        if !fills_register(ty) {
+            return None;
+        }
+        // `x`, if the mask is `x op -1`.
+        let with_minus_one = |op| {
+            let [x, constant] = self.single_use_binary(mask, op)?;
+            (self.int_constant(constant) == Some(-1)).then_some(x)
         };
-        let (op, first) = match (with_all_ones(BinOp::Xor), with_all_ones(BinOp::Add)) {
-            (Some([shift, _]), _) if let Some(count) = bit_count(shift, -1) => {
-                (X86::Bzhi, Some(count))
-            }
-            (_, Some([shift, _])) if let Some(count) = bit_count(shift, 1) => {
-                (X86::Bzhi, Some(count))
-            }
-            (Some([inverted, _]), _) => (X86::Andn, Some(inverted)),
-            (_, Some([same, _])) if same == a => (X86::Blsr, None),
-            _ => return None,
+        // `n`, if `shift` is `constant << n` and there is `bzhi`.
+        let bit_count = |shift, constant| {
+            let [shifted, n] = self.single_use_binary(shift, BinOp::Shl)?;
+            (self.int_constant(shifted) == Some(constant) && self.supports(X86::Bzhi)).then_some(n)
         };
-        let (first, last) =
-            (first.map_or(Reg::NONE, |first| self.reg(first)), self.reg_or_memory(a));
-        Some(self.op(Inst::new(op, size).a(first).source(last)))
+        let (op, first) = if let Some(inverted) = with_minus_one(BinOp::Xor) {
+            match bit_count(inverted, -1) {
+                Some(count) => (X86::Bzhi, self.reg(count)), // a & ~(-1 << count)
+                None => (X86::Andn, self.reg(inverted)),     // a & ~inverted
+            }
+        } else {
+            let decremented = with_minus_one(BinOp::Add)?;
+            match bit_count(decremented, 1) {
+                Some(count) => (X86::Bzhi, self.reg(count)), // a & ((1 << count) - 1)
+                None if decremented == a => (X86::Blsr, Reg::NONE), // a & (a - 1)
+                None => return None,
+            }
+        };
+        let last = self.reg_or_memory(a);
+        Some(self.emit_gpr(Inst::new(op, working_size(ty)).a(first).source(last)))
     }
 
-    fn complement(&mut self, inst: Value, a: Value) -> Reg {
-        let ty = self.func.ty(inst);
-        if matches!(self.func.op(a), Op::ICmp(_) | Op::FCmp(_)) && self.is_private(a) {
-            let opposite = self.test(a).inverted();
-            return self.test_as_value(opposite);
+    fn complement(&mut self, value: Value) -> Reg {
+        if matches!(self.func.op(value), Op::ICmp(_) | Op::FCmp(_)) && self.is_single_use(value) {
+            let opposite = self.set_flags(value).inverted();
+            return self.flags_as_value(opposite);
         }
-        let (size, bits, a) = (working_size(ty), width(ty), self.reg(a));
-        match bits {
-            32 | 64 => self.op(Inst::new(X86::Not, size).a(a)),
-            ..32 => self.op_imm(X86::Xor, size, a, ((1u32 << bits) - 1) as i32),
-            _ => {
-                let ones = self.number_reg(((1u64 << bits) - 1) as i64);
-                self.op_regs(X86::Xor, size, a, ones)
-            }
+        let ty = self.func.ty(value);
+        let size = working_size(ty);
+        let reg = self.reg(value);
+        if fills_register(ty) {
+            self.emit_unary(X86::Not, size, reg)
+        } else {
+            // `not` would set the upper bits.
+            self.bitwise_with_constant(X86::Xor, size, reg, low_mask(width(ty)))
         }
     }
 
     /// `smax`, `smin`, `umax` and `umin`.
-    pub(super) fn extremum(&mut self, which: Intrinsic, a: Value, b: Value) -> Reg {
-        let (size, signed) =
-            (working_size(self.func.ty(a)), matches!(which, Intrinsic::SMax | Intrinsic::SMin));
-        let is_full = matches!(width(self.func.ty(a)), 32 | 64);
-        let constant = self.immediate(b).filter(|&imm| is_full || signed || imm >= 0);
-        let (a, b) = (self.extended(a, signed), self.extended(b, signed));
-        self.push(match constant {
-            Some(0) => Inst::new(X86::Test, size).a(a).rm(a),
-            _ => {
-                Inst::new(X86::Cmp, size).a(a).source(constant.map_or(Source::Reg(b), Source::Imm))
-            }
-        });
-        // The conditions that read one flag are the cheaper ones, and either operand will do when
-        // they are equal.
-        let below = if signed { Cond::L } else { Cond::B };
-        let keeps_a = if matches!(which, Intrinsic::SMin | Intrinsic::UMin) {
-            below
-        } else {
-            below.inverted()
+    pub(super) fn min_or_max(&mut self, which: Intrinsic, a: Value, b: Value) -> Reg {
+        // Either operand will do when they are equal, so these avoid the conditions that also read
+        // the zero flag, which make `cmov` slower.
+        let (extension, picks_a) = match which {
+            Intrinsic::SMin => (Extension::Sign, Cond::L),
+            Intrinsic::SMax => (Extension::Sign, Cond::Ge),
+            Intrinsic::UMin => (Extension::Zero, Cond::B),
+            _ => (Extension::Zero, Cond::Ae),
         };
-        self.move_if(Test::Is(keeps_a), size, a, b)
+        let ty = self.func.ty(a);
+        let size = working_size(ty);
+        // An immediate is sign-extended, which must agree with how `a` is.
+        let imm = self
+            .immediate(b)
+            .filter(|&imm| fills_register(ty) || extension == Extension::Sign || imm >= 0);
+        let a = self.extended(a, extension);
+        let b = self.extended(b, extension);
+        self.emit(match imm {
+            Some(0) => Inst::new(X86::Test, size).a(a).rm(a),
+            Some(imm) => Inst::new(X86::Cmp, size).a(a).imm(imm),
+            None => Inst::new(X86::Cmp, size).a(a).rm(b),
+        });
+        self.emit_cmov(FlagTest::Is(picks_a), size, a, b)
     }
 
     pub(super) fn absolute(&mut self, value: Value) -> Reg {
-        let (size, value) = (working_size(self.func.ty(value)), self.extended(value, true));
-        let negated = self.op(Inst::new(X86::Neg, size).a(value));
-        self.move_if(Test::Is(Cond::S), size, value, negated)
+        let size = working_size(self.func.ty(value));
+        let value = self.extended(value, Extension::Sign);
+        let negated = self.emit_unary(X86::Neg, size, value);
+        self.emit_cmov(FlagTest::Is(Cond::S), size, value, negated)
     }
 
-    /// The arithmetic of an overflow intrinsic: its result, and the condition that says it
-    /// overflowed.
+    /// The arithmetic of an intrinsic such as `sadd.with.overflow`.
     ///
-    /// No operand is folded from memory, so that a branch on the overflow repeats this instruction
-    /// exactly.
-    pub(super) fn overflowing(&mut self, inst: Value, which: Intrinsic) -> (Reg, Cond) {
+    /// A branch on the overflow bit emits it again. No load is folded, so that the two are the same
+    /// instruction and [`super::flags`] drops the second.
+    pub(super) fn checked_arithmetic(&mut self, inst: Value, which: Intrinsic) -> CheckedResult {
         let [_, a, b] = self.func.unpack(inst);
         let size = exact_size(self.func.ty(a)).expect("legalization expands other widths");
-        let (op, cond) = match which {
+        let (op, overflows) = match which {
             Intrinsic::SAddOverflow => (X86::Add, Cond::O),
             Intrinsic::UAddOverflow => (X86::Add, Cond::B),
             Intrinsic::SSubOverflow => (X86::Sub, Cond::O),
@@ -313,8 +402,11 @@ impl Selection<'_> {
             Intrinsic::SMulOverflow => (X86::Imul, Cond::O),
             _ => (X86::MulWide, Cond::O),
         };
-        let imm = self.immediate(b).filter(|_| matches!(op, X86::Add | X86::Sub));
-        let (a, b) = (self.reg(a), imm.map_or_else(|| Source::Reg(self.reg(b)), Source::Imm));
-        (self.op(Inst::new(op, size).a(a).source(b)), cond)
+        let a = self.reg(a);
+        let b = match self.immediate(b) {
+            Some(imm) if matches!(op, X86::Add | X86::Sub) => Source::Imm(imm),
+            _ => Source::Reg(self.reg(b)),
+        };
+        CheckedResult { result: self.emit_gpr(Inst::new(op, size).a(a).source(b)), overflows }
     }
 }

@@ -1,15 +1,20 @@
 //! The intrinsics that legalization leaves, each sent to the file that knows its instructions.
 
-use gepard_ir::{Intrinsic, Op, Type, Value};
+use gepard_ir::{Intrinsic, Op, Value};
 
 use super::Selection;
-use super::condition::Test;
+use super::block_code::ResultPair;
+use super::entry::return_address_slot;
+use super::integer::CheckedResult;
+use super::x86_intrinsics::NoSuchIntrinsic;
 use crate::Cause;
-use crate::mir::Frame;
-use crate::x86::features::Features;
+use crate::mir::{Lifetime, Reg};
 use crate::x86::legalize::is_overflow;
 use crate::x86::value_registers::FP80;
-use crate::x86::{Address, Inst, Op as X86, Reg, Size};
+use crate::x86::{Address, Inst, Op as X86, Size};
+
+/// `llvm.frameaddress` emits a load for each level, so its depth is capped at this many.
+const MAX_FRAME_DEPTH: u64 = 1 << 16;
 
 impl Selection<'_> {
     pub(super) fn intrinsic(&mut self, inst: Value, which: Intrinsic) -> Result<(), Cause> {
@@ -17,7 +22,7 @@ impl Selection<'_> {
         let func = self.func;
         let arg = |index: usize| func.operand(inst, index + 1);
         let result = match which {
-            SMax | SMin | UMax | UMin => self.extremum(which, arg(0), arg(1)),
+            SMax | SMin | UMax | UMin => self.min_or_max(which, arg(0), arg(1)),
             Abs => self.absolute(arg(0)),
             BSwap => self.swap_bytes(arg(0)),
             CtPop | Ctlz | Cttz => self.count_bits(inst, which),
@@ -30,24 +35,24 @@ impl Selection<'_> {
                 let caught =
                     func.as_constant(arg(0)).ok_or_else(|| self.unknown_intrinsic(inst))?;
                 let id = self.machine.type_id(self.caught_type(caught)?);
-                self.number_reg(id.into())
+                self.int_reg(id.into())
             }
-            StackSave => self.op(Inst::new(X86::Mov, Size::S64).rm(Reg::RSP)),
+            StackSave => self.emit_gpr(Inst::new(X86::Mov, Size::S64).rm(Reg::RSP)),
             FrameAddress => self.frame_address(func.as_int(arg(0)).unwrap_or(0)),
             ReturnAddress => {
-                let holder = match func.as_int(arg(0)).unwrap_or(0) {
-                    0 => Address::slot(Frame::incoming()).offset(-8),
+                let address = match func.as_int(arg(0)).unwrap_or(0) {
+                    0 => return_address_slot(),
+                    // It lies just above the saved frame pointer.
                     depth => Address::new(self.frame_address(depth), 8),
                 };
-                self.op(Inst::new(X86::Mov, Size::S64).mem(holder))
+                self.load_word(address)
             }
-            AddressOfReturnAddress => {
-                self.fixed_address(Address::slot(Frame::incoming()).offset(-8))
-            }
+            AddressOfReturnAddress => self.fixed_address(return_address_slot()),
             ReadCycleCounter => {
-                let (low, high) = self.op_pair(Inst::new(X86::Rdtsc, Size::S32));
-                let high = self.op_imm(X86::Shl, Size::S64, high, 32);
-                self.op_regs(X86::Or, Size::S64, high, low)
+                let ResultPair { rax: low, rdx: high } =
+                    self.emit_pair(Inst::new(X86::Rdtsc, Size::S32));
+                let high = self.emit_ri(X86::Shl, Size::S64, high, 32);
+                self.emit_rr(X86::Or, Size::S64, high, low)
             }
             _ => return self.intrinsic_statement(inst, which),
         };
@@ -55,68 +60,76 @@ impl Selection<'_> {
         Ok(())
     }
 
-    /// The intrinsics whose result is not one part.
+    /// The intrinsics whose result does not take exactly one register.
     fn intrinsic_statement(&mut self, inst: Value, which: Intrinsic) -> Result<(), Cause> {
         use Intrinsic::*;
         let func = self.func;
         let arg = |index: usize| func.operand(inst, index + 1);
         match which {
             MemCpy | MemCpyInline | MemMove | MemSet | MemSetInline => {
-                self.block_operation(inst, which)
+                self.memory_intrinsic(inst, which);
             }
-            LifetimeStart | LifetimeEnd => {
-                let slot = func
-                    .operands(inst)
-                    .next_back()
-                    .and_then(|object| self.survey[object].slot.expand());
-                self.code.lifetimes.extend(
-                    slot.filter(|_| self.optimize).map(|slot| (slot, which == LifetimeStart)),
-                );
-            }
+            LifetimeStart => self.mark_lifetime(inst, Lifetime::Start),
+            LifetimeEnd => self.mark_lifetime(inst, Lifetime::End),
             _ if is_overflow(which) => self.with_overflow_bit(inst, which),
             Sqrt => self.x87_square_root(inst),
             Other => self.other_intrinsic(inst)?,
             VaStart => self.va_start(arg(0))?,
-            VaCopy => {
-                let (to, from) = (self.address(arg(0)), self.address(arg(1)));
-                self.copy_block(to, from, 24);
-            }
+            VaCopy => self.va_copy(arg(0), arg(1)),
             VaEnd | InvariantEnd => {}
             StackRestore => {
                 let saved = self.reg(arg(0));
                 self.machine.frame.moves_stack_pointer = true;
-                self.push(Inst::new(X86::Mov, Size::S64).dst(Reg::RSP).rm(saved));
+                self.emit(Inst::new(X86::Mov, Size::S64).dst(Reg::RSP).rm(saved));
             }
-            Prefetch if func.as_int(arg(3)) == Some(0) => {}
-            Prefetch => {
-                let for_writing = func.as_int(arg(1)) == Some(1) && self.has(Features::PREFETCHW);
-                let by_locality =
-                    [X86::Prefetchnta, X86::Prefetcht2, X86::Prefetcht1, X86::Prefetcht0];
-                let op = if for_writing {
-                    X86::Prefetchw
-                } else {
-                    by_locality[func.as_int(arg(2)).unwrap_or(3) as usize & 3]
-                };
-                let address = self.address(arg(0));
-                self.push(Inst::new(op, Size::S8).mem(address));
-            }
-            // Legalization has ended the block after these.
+            Prefetch => self.prefetch(inst),
+            // Legalization has ended the block after these with an `unreachable`, which traps.
             Trap | UbsanTrap => {}
-            DebugTrap => self.push(Inst::new(X86::Int3, Size::S64)),
+            DebugTrap => self.emit(Inst::new(X86::Int3, Size::S64)),
             _ => return Err(self.unknown_intrinsic(inst)),
         }
         Ok(())
     }
 
-    /// `unreachable`, which is also the instruction that traps for a trap before it.
+    /// Records a lifetime marker for stack coloring, which only runs when optimizing.
+    fn mark_lifetime(&mut self, marker: Value, lifetime: Lifetime) {
+        if self.optimize
+            && let Some(object) = self.func.operands(marker).next_back()
+            && let Some(slot) = self.info[object].slot.expand()
+        {
+            self.code.lifetimes.push((slot, lifetime));
+        }
+    }
+
+    fn prefetch(&mut self, inst: Value) {
+        let func = self.func;
+        let [_, pointer, for_writing, locality, for_data] = func.unpack(inst);
+        if func.as_int(for_data) == Some(0) {
+            return;
+        }
+        let op = match func.as_int(locality) {
+            _ if func.as_int(for_writing) == Some(1) && self.supports(X86::Prefetchw) => {
+                X86::Prefetchw
+            }
+            Some(0) => X86::Prefetchnta,
+            Some(1) => X86::Prefetcht2,
+            Some(2) => X86::Prefetcht1,
+            _ => X86::Prefetcht0,
+        };
+        let address = self.address(pointer);
+        self.emit(Inst::new(op, Size::S8).mem(address));
+    }
+
+    /// `unreachable` traps. After `llvm.ubsantrap`, the trap says which check failed.
     pub(super) fn unreachable(&mut self, inst: Value) {
         let func = self.func;
-        let check = func
-            .prev_inst(inst)
-            .filter(|&last| matches!(func.op(last), Op::Intrinsic(Intrinsic::UbsanTrap, ..)));
-        match check.and_then(|trap| func.as_int(func.operand(trap, 1))) {
-            Some(kind) => self.push(Inst::new(X86::CheckFailed, Size::S64).with_imm(kind as i32)),
-            None => self.push(Inst::new(X86::Ud2, Size::S64)),
+        if let Some(previous) = func.prev_inst(inst)
+            && matches!(func.op(previous), Op::Intrinsic(Intrinsic::UbsanTrap, ..))
+            && let Some(check) = func.as_int(func.operand(previous, 1))
+        {
+            self.emit(Inst::new(X86::CheckFailed, Size::S64).with_imm(check as i32));
+        } else {
+            self.emit(Inst::new(X86::Ud2, Size::S64));
         }
     }
 
@@ -128,7 +141,9 @@ impl Selection<'_> {
             .map(|id| self.cx.display_name(id))
             .unwrap_or_default();
         if let Some(name) = name.strip_prefix("llvm.x86.") {
-            return self.target_intrinsic(inst, name).ok_or_else(|| self.unknown_intrinsic(inst));
+            return self
+                .x86_intrinsic(inst, name)
+                .map_err(|NoSuchIntrinsic| self.unknown_intrinsic(inst));
         }
         if !name.starts_with("llvm.thread.pointer") {
             return Err(self.unknown_intrinsic(inst));
@@ -148,22 +163,20 @@ impl Selection<'_> {
     }
 
     fn with_overflow_bit(&mut self, inst: Value, which: Intrinsic) {
-        let (result, overflowed) = self.overflowing(inst, which);
-        self.define_reg(self.demanded_part(inst, 0), result);
-        if self.demanded_part(inst, 1) != Reg::NONE {
-            let bit = self.test_as_value(Test::Is(overflowed));
-            self.define_reg(self.demanded_part(inst, 1), bit);
+        let CheckedResult { result, overflows } = self.checked_arithmetic(inst, which);
+        self.define_reg(self.used_part(inst, 0), result);
+        if self.used_part(inst, 1) != Reg::NONE {
+            let bit = self.emit_setcc(overflows);
+            self.define_reg(self.used_part(inst, 1), bit);
         }
     }
 
     /// The frame pointer of this function, or of the one `depth` calls up.
     fn frame_address(&mut self, depth: u64) -> Reg {
         self.machine.frame.frame_pointer = true;
-        let mut frame = self.op(Inst::new(X86::Mov, Size::S64).rm(Reg::RBP));
-        for _ in 0..depth.min(1 << 16) {
-            let outer = self.new_reg(Type::PTR);
-            self.push(Inst::load(Size::S64, outer, Address::new(frame, 0)));
-            frame = outer;
+        let mut frame = self.emit_gpr(Inst::new(X86::Mov, Size::S64).rm(Reg::RBP));
+        for _ in 0..depth.min(MAX_FRAME_DEPTH) {
+            frame = self.load_word(Address::new(frame, 0));
         }
         frame
     }

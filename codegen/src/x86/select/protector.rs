@@ -15,19 +15,19 @@ use gepard_ir::{Attr, Context, Function, Intrinsic, Op, Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Selection;
+use super::attributes::parse_number;
 use crate::Cause;
-use crate::mir::{Hazard, Weight};
+use crate::mir::{Access, Hazard, Reg, RelocTarget, StackSlot, Weight};
 use crate::x86::code_model::{CodeModel, is_static_kernel};
-use crate::x86::{
-    Access, Address, Cond, Inst, Op as X86, Reg, RelocTarget, Segment, Size, StackSlot,
-};
+use crate::x86::stack_layout::WORD_BYTES;
+use crate::x86::{Address, Cond, Inst, Op as X86, Segment, Size};
 
 /// The size from which an array is large, unless `"stack-protector-buffer-size"` gives another.
 const DEFAULT_BUFFER_SIZE: u64 = 8;
 /// Where the C library keeps the secret in a thread's control block.
 const DEFAULT_GUARD_OFFSET: i32 = 0x28;
 /// An address that takes more `getelementptr` instructions than this to derive counts as taken.
-const MAX_STEPS: usize = 8;
+const MAX_GEP_DEPTH: usize = 8;
 
 /// What the protection of one function needs.
 pub(super) struct Protector {
@@ -47,7 +47,7 @@ impl Protector {
             [Attr::SspReq, Attr::SspStrong, Attr::Ssp].into_iter().find(|&level| attrs.has(level));
         let Some(level) = strongest.filter(|_| !attrs.has(Attr::Naked)) else { return Ok(None) };
 
-        let locals = Locals::survey(func, cx);
+        let locals = Locals::collect(func, cx);
         let is_needed = match level {
             Attr::SspReq => true,
             Attr::SspStrong => {
@@ -59,8 +59,7 @@ impl Protector {
             return Ok(None);
         }
 
-        let stated_size =
-            attrs.string(cx, "stack-protector-buffer-size").and_then(super::attributes::number);
+        let stated_size = attrs.string(cx, "stack-protector-buffer-size").and_then(parse_number);
         let mut arrays = Arrays {
             cx,
             large: stated_size.unwrap_or(DEFAULT_BUFFER_SIZE),
@@ -103,7 +102,7 @@ struct Locals {
 }
 
 impl Locals {
-    fn survey(func: &Function, cx: &Context) -> Self {
+    fn collect(func: &Function, cx: &Context) -> Self {
         let mut locals = Self::default();
         for inst in func.all_insts() {
             match func.op(inst) {
@@ -117,9 +116,9 @@ impl Locals {
                 Op::Gep(_) if place_in_local(func, cx, inst).is_some() => {}
                 _ => locals.visit_operands(func, cx, inst),
             }
-            if func
-                .call_site(cx, inst)
-                .is_some_and(|call| call.has(Attr::NoReturn) && call.may_unwind())
+            if let Some(call) = func.call_site(cx, inst)
+                && call.has(Attr::NoReturn)
+                && call.may_unwind()
             {
                 locals.throws.push(inst);
             }
@@ -146,7 +145,7 @@ impl Locals {
 /// The `alloca` that `pointer` is a constant offset from, and that offset.
 fn place_in_local(func: &Function, cx: &Context, mut pointer: Value) -> Option<(Value, i64)> {
     let mut offset = 0i64;
-    for _ in 0..=MAX_STEPS {
+    for _ in 0..=MAX_GEP_DEPTH {
         match func.op(pointer) {
             Op::Alloca { .. } => return Some((pointer, offset)),
             Op::Gep(_) => {
@@ -260,11 +259,11 @@ impl<'a> Selection<'a> {
     pub(super) fn add_canary(&mut self) {
         let Some(protector) = self.protector else { return };
         let frame = &mut self.machine.frame;
-        let canary = frame.add_slot(8, 8);
+        let canary = frame.add_slot(WORD_BYTES.into(), WORD_BYTES);
         frame.slots[canary].hazard = Hazard::Canary;
         frame.canary = Some(canary);
         for (&local, &hazard) in &protector.hazards {
-            if let Some(slot) = self.survey[local].slot.expand() {
+            if let Some(slot) = self.info[local].slot.expand() {
                 frame.slots[slot].hazard = hazard;
             }
         }
@@ -274,7 +273,7 @@ impl<'a> Selection<'a> {
     pub(super) fn set_canary(&mut self) {
         if let Some((canary, guard)) = self.canary() {
             let secret = self.load_secret(guard);
-            self.push(Inst::store(Size::S64, secret, Address::slot(canary)));
+            self.emit(Inst::store(Size::S64, secret, Address::slot(canary)));
         }
     }
 
@@ -284,17 +283,18 @@ impl<'a> Selection<'a> {
     }
 
     /// Checks the canary, if there is one, and then lets `exit` end the block.
-    pub(super) fn leave(&mut self, exit: impl FnOnce(&mut Self)) {
+    pub(super) fn check_canary_then(&mut self, exit: impl FnOnce(&mut Self)) {
         let Some((canary, guard)) = self.canary() else { return exit(self) };
-        let (intact, smashed) = (self.machine.new_block(), self.machine.new_block());
+        let intact = self.machine.new_block();
+        let smashed = self.machine.new_block();
         let secret = self.load_secret(guard);
-        self.push(Inst::new(X86::Cmp, Size::S64).a(secret).mem(Address::slot(canary)));
+        self.emit(Inst::new(X86::Cmp, Size::S64).a(secret).mem(Address::slot(canary)));
         self.branch_if(Cond::Ne, smashed.into(), Weight::Known(0.0));
         self.jump(intact.into(), Weight::Known(1.0));
-        self.side_block(intact, exit);
-        self.side_block(smashed, |this| {
+        self.fill_new_block(intact, exit);
+        self.fill_new_block(smashed, |this| {
             this.call_runtime("__stack_chk_fail", &[]);
-            this.push(Inst::new(X86::Ud2, Size::S64));
+            this.emit(Inst::new(X86::Ud2, Size::S64));
         });
     }
 
@@ -310,7 +310,7 @@ impl<'a> Selection<'a> {
                 Address { segment, ..Address::new(Reg::NONE, offset) }
             }
             Guard::Symbol(segment, ref name) => {
-                let symbol = self.runtime_function(name);
+                let symbol = self.runtime_symbol(name);
                 // A kernel has no global offset table, even for a symbol that nothing declares as
                 // `dso_local`.
                 let base = if is_static_kernel(self.cx) {
@@ -321,6 +321,6 @@ impl<'a> Selection<'a> {
                 Address { segment, ..Address::new(base, 0) }
             }
         };
-        self.op(Inst::new(X86::Mov, Size::S64).mem(address))
+        self.load_word(address)
     }
 }

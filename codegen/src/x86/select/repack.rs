@@ -6,12 +6,11 @@
 //! while `<3 x double>` takes three without AVX. Such vectors are rare, and simply change their
 //! form through a slot of the frame.
 
-use gepard_ir::{Type, Value};
+use gepard_ir::{Features, Type, Value};
 use smallvec::SmallVec;
 
 use super::Selection;
-use crate::x86::features::Features;
-use crate::x86::value_registers::{BFLOAT, HALF, ValueRegisters};
+use crate::x86::value_registers::{BFLOAT, HALF, LeafParts, MemoryField, ValueRegisters};
 use crate::x86::vector_layout::VectorLayout;
 use crate::x86::{Address, Reg, Size};
 
@@ -21,10 +20,10 @@ pub(super) type Regs = SmallVec<[Reg; 4]>;
 const XMM_BYTES: u32 = 16;
 
 /// The bytes of the widest register that LLVM passes a vector in.
-pub(super) fn widest_register(shapes: ValueRegisters<'_>) -> u32 {
-    if shapes.processor.has(Features::AVX512F) {
+pub(super) fn widest_register(value_regs: ValueRegisters<'_>) -> u32 {
+    if value_regs.processor.has(Features::AVX512F) {
         4 * XMM_BYTES
-    } else if shapes.processor.has(Features::AVX) {
+    } else if value_regs.processor.has(Features::AVX) {
         2 * XMM_BYTES
     } else {
         XMM_BYTES
@@ -51,17 +50,18 @@ pub(super) struct Repacking {
 
 impl Repacking {
     /// `None` for a leaf that is passed as it is held.
-    pub fn of(shapes: ValueRegisters<'_>, leaf: Type) -> Option<Self> {
+    pub fn of(value_regs: ValueRegisters<'_>, leaf: Type) -> Option<Self> {
         if !leaf.is_vector() {
             return None;
         }
-        let shape = VectorLayout::of(leaf, shapes.processor)?;
-        let (lanes, lane_bytes) = (shape.lanes, shape.lane_bytes());
-        let padded_bytes = shape.bytes().next_power_of_two();
-        let fills_a_register = (XMM_BYTES..=widest_register(shapes)).contains(&padded_bytes);
+        let layout = VectorLayout::of(leaf, value_regs.processor)?;
+        let lanes = layout.lanes;
+        let lane_bytes = layout.lane_bytes();
+        let padded_bytes = layout.bytes().next_power_of_two();
+        let fills_a_register = (XMM_BYTES..=widest_register(value_regs)).contains(&padded_bytes);
         let is_kept = if matches!(leaf.scalar(), HALF | BFLOAT) && padded_bytes < XMM_BYTES {
             true
-        } else if shape.is_packed {
+        } else if layout.is_packed {
             lanes > 1 && (lanes.is_power_of_two() || fills_a_register)
         } else {
             lanes > 1 && lanes.is_power_of_two() && fills_a_register
@@ -69,13 +69,13 @@ impl Repacking {
         if is_kept {
             return None;
         }
-        let (part, count) = shapes.leaf_parts(leaf);
+        let LeafParts { ty: part, count } = value_regs.leaf_parts(leaf);
         let passed = if lanes > 1 && lanes.is_power_of_two() && padded_bytes < XMM_BYTES {
             // A few integers of odd width are widened until they fill an `xmm`.
             Packing { piece: part, count: 1, lane_bytes: XMM_BYTES / lanes }
         } else {
             let piece =
-                if leaf.scalar().is_float() { leaf.scalar() } else { Type::int(shape.lane_bits) };
+                if leaf.scalar().is_float() { leaf.scalar() } else { Type::int(layout.lane_bits) };
             Packing { piece, count: lanes, lane_bytes }
         };
         Some(Self { lanes, held: Packing { piece: part, count, lane_bytes }, passed })
@@ -83,19 +83,21 @@ impl Repacking {
 }
 
 impl Selection<'_> {
-    /// Demands a value, and returns the pieces in which it is passed.
+    /// The pieces in which a value is passed.
     pub(super) fn pieces_to_pass(&mut self, value: Value) -> Regs {
-        let (mut pieces, mut next_part) = (Regs::new(), 0);
-        for (leaf, _) in self.shapes.leaves(self.func.ty(value)) {
-            let end = next_part + self.shapes.leaf_parts(leaf).1;
+        let mut pieces = Regs::new();
+        let mut next_part = 0;
+        for MemoryField { ty: leaf, .. } in self.value_regs.leaves(self.func.ty(value)) {
+            let end = next_part + self.value_regs.leaf_parts(leaf).count;
             let parts: Regs = (next_part..end).map(|index| self.part_reg(value, index)).collect();
             next_part = end;
-            let Some(Repacking { lanes, held, passed }) = Repacking::of(self.shapes, leaf) else {
+            let Some(Repacking { lanes, held, passed }) = Repacking::of(self.value_regs, leaf)
+            else {
                 pieces.extend(parts);
                 continue;
             };
             let repacked = self.new_pieces(passed);
-            self.repack(lanes, (held, &parts), (passed, &repacked));
+            self.repack(lanes, held, &parts, passed, &repacked);
             pieces.extend(repacked);
         }
         pieces
@@ -106,11 +108,12 @@ impl Selection<'_> {
     ///
     /// Once they are defined, [`Self::unpack_pieces`] makes the value of them.
     pub(super) fn pieces_to_receive(&mut self, value: Value) -> Regs {
-        let (mut pieces, mut next_part) = (Regs::new(), 0);
-        for (leaf, _) in self.shapes.leaves(self.func.ty(value)) {
-            let parts = self.demanded_parts(value, next_part, leaf);
+        let mut pieces = Regs::new();
+        let mut next_part = 0;
+        for MemoryField { ty: leaf, .. } in self.value_regs.leaves(self.func.ty(value)) {
+            let parts = self.used_parts(value, next_part, leaf);
             next_part += parts.len() as u32;
-            match Repacking::of(self.shapes, leaf) {
+            match Repacking::of(self.value_regs, leaf) {
                 Some(repacking) => pieces.extend(self.new_pieces(repacking.passed)),
                 None => pieces.extend(parts),
             }
@@ -118,24 +121,25 @@ impl Selection<'_> {
         pieces
     }
 
+    /// Defines the used parts of `value` from the `pieces` in which it arrived.
     pub(super) fn unpack_pieces(&mut self, value: Value, mut pieces: &[Reg]) {
         let mut next_part = 0;
-        for (leaf, _) in self.shapes.leaves(self.func.ty(value)) {
-            let parts = self.demanded_parts(value, next_part, leaf);
+        for MemoryField { ty: leaf, .. } in self.value_regs.leaves(self.func.ty(value)) {
+            let parts = self.used_parts(value, next_part, leaf);
             next_part += parts.len() as u32;
             let mut count = parts.len();
-            if let Some(Repacking { lanes, held, passed }) = Repacking::of(self.shapes, leaf) {
+            if let Some(Repacking { lanes, held, passed }) = Repacking::of(self.value_regs, leaf) {
                 count = passed.count as usize;
-                self.repack(lanes, (passed, &pieces[..count]), (held, &parts));
+                self.repack(lanes, passed, &pieces[..count], held, &parts);
             }
             pieces = &pieces[count..];
         }
     }
 
     /// The registers of a leaf that starts at part `first` of `value`.
-    fn demanded_parts(&self, value: Value, first: u32, leaf: Type) -> Regs {
-        (first..first + self.shapes.leaf_parts(leaf).1)
-            .map(|index| self.demanded_part(value, index))
+    fn used_parts(&self, value: Value, first: u32, leaf: Type) -> Regs {
+        (first..first + self.value_regs.leaf_parts(leaf).count)
+            .map(|index| self.used_part(value, index))
             .collect()
     }
 
@@ -144,12 +148,7 @@ impl Selection<'_> {
     }
 
     /// Defines the `targets` that are needed with the lanes that `sources` hold.
-    fn repack(
-        &mut self,
-        lanes: u32,
-        (from, sources): (Packing, &[Reg]),
-        (to, targets): (Packing, &[Reg]),
-    ) {
+    fn repack(&mut self, lanes: u32, from: Packing, sources: &[Reg], to: Packing, targets: &[Reg]) {
         if targets.iter().all(|&target| target == Reg::NONE) {
             return;
         }
@@ -163,7 +162,7 @@ impl Selection<'_> {
             let respaced = self.new_image(bytes);
             let size = Size::holding(from.lane_bytes.min(to.lane_bytes));
             for lane in 0..lanes {
-                let bits = self.load_piece(size, image.offset((lane * from.lane_bytes) as i32));
+                let bits = self.load_bits(size, image.offset((lane * from.lane_bytes) as i32));
                 self.store_part(
                     Type::int(8 * size.bytes()),
                     bits,

@@ -1,61 +1,73 @@
-//! The one change of order that selection makes: a counter steps as late as it can.
+//! The only scheduling that selection does: it sinks the increment of an induction variable.
 //!
-//! In `*p++ = x`, front ends compute the next `p` before the last use of the old one, so the two
-//! need a register each and the phi that joins them needs a copy. Once the step follows that use,
-//! it updates the register in place.
+//! For `*p++ = x`, front ends compute the next `p` before the last use of the old one. The two then
+//! need a register each, and the phi that joins them needs a copy. After that use, the increment
+//! can update the register in place:
+//!
+//! ```text
+//! %next = getelementptr i8, ptr %p, i64 1        store i8 %x, ptr %p
+//! store i8 %x, ptr %p                      =>    %next = getelementptr i8, ptr %p, i64 1
+//! ```
 
 use gepard_ir::{BinOp, Block, Cfg, Function, Op, Value};
 
-use super::survey::Survey;
+use super::function_info::FunctionInfo;
 
-/// How many instructions a step moves past within its block.
+/// How many instructions an increment moves past within its block. It keeps the pass linear.
 const MAX_DISTANCE: usize = 24;
 
-/// Moves each sum with a constant that feeds a phi down to its first use.
-pub(super) fn delay_steps(func: &mut Function, cfg: &Cfg, survey: &mut Survey) {
+/// Moves each addition of a constant that feeds a phi down to its first use.
+pub(super) fn sink_increments(func: &mut Function, cfg: &Cfg, info: &mut FunctionInfo) {
     for &block in cfg.rpo() {
         func.edit_phis(block, |func, phi| {
             for index in 0..func.operand_count(phi) {
-                let (step, from) = (func.operand(phi, index), func.incoming_block(phi, index));
-                let is_sum =
-                    matches!(func.op(step), Op::Gep(_) | Op::Binary(BinOp::Add | BinOp::Sub));
-                if is_sum
-                    && func.operand_count(step) == 2
-                    && func.is_constant(func.operand(step, 1))
+                let increment = func.operand(phi, index);
+                let from = func.incoming_block(phi, index);
+                if adds_constant(func, increment)
                     && cfg.is_reachable(from)
-                    && let Some(next) = later_place(func, survey, step, phi, from)
+                    && let Some(next) = sink_point(func, info, increment, phi, from)
                 {
-                    func.move_before(next, step);
-                    survey[step].epoch = survey[next].epoch;
+                    func.move_before(next, increment);
+                    info[increment].color = info[next].color;
                 }
             }
         });
     }
 }
 
-/// The instruction before which `step`, the value of `phi` on the edge from `from`, is better off.
-fn later_place(
+fn adds_constant(func: &Function, value: Value) -> bool {
+    matches!(func.op(value), Op::Gep(_) | Op::Binary(BinOp::Add | BinOp::Sub))
+        && func.operand_count(value) == 2
+        && func.is_constant(func.operand(value, 1))
+}
+
+/// The instruction before which to put `increment`, the value of `phi` on the edge from `from`.
+/// `None` if there is nothing to gain.
+fn sink_point(
     func: &Function,
-    survey: &Survey,
-    step: Value,
+    info: &FunctionInfo,
+    increment: Value,
     phi: Value,
     from: Block,
 ) -> Option<Value> {
-    let old = func.operand(step, 0);
-    if survey[old].uses == 1 {
+    let old = func.operand(increment, 0);
+    if info[old].use_count == 1 {
         return None;
     }
-    if survey[step].uses == 1 && old == phi && func.block_of(step) != Some(from) {
-        return Some(func.terminator(from))
-            .filter(|&end| matches!(func.op(end), Op::Jump | Op::Branch));
+    // If only the phi uses it, it can go all the way to the latch.
+    if info[increment].use_count == 1 && old == phi && func.block_of(increment) != Some(from) {
+        let terminator = func.terminator(from);
+        return matches!(func.op(terminator), Op::Jump | Op::Branch).then_some(terminator);
     }
-    let (mut next, mut passes_old) = (step, false);
+    let uses = |user, value| func.operands(user).any(|operand| operand == value);
+    let mut next = increment;
+    let mut passes_use_of_old = false;
     for _ in 0..MAX_DISTANCE {
         next = func.next_inst(next)?;
-        if func.op(next).is_terminator() || func.operands(next).any(|operand| operand == step) {
+        if func.op(next).is_terminator() || uses(next, increment) {
             break;
         }
-        passes_old |= func.operands(next).any(|operand| operand == old);
+        passes_use_of_old |= uses(next, old);
     }
-    passes_old.then_some(next)
+    passes_use_of_old.then_some(next)
 }

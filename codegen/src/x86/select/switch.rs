@@ -1,286 +1,393 @@
-//! `switch`: the sorted cases are grouped into ranges, bit tests and jump tables, and a tree
-//! balanced by weight finds the group.
+//! `switch`, by clustering and binary search.
 //!
-//! Cost: `n log n` in the cases. Grouping is greedy, so it may make more tables than the fewest
+//! Consecutive cases with one target are merged into *ranges*, and neighbouring ranges into
+//! *clusters*: a jump table, a few bit tests, or a single comparison. A search tree that is
+//! balanced by weight finds the cluster.
+//!
+//! ```text
+//! cases      1 2 3 4 6         100 101 102        900 903 905
+//! targets    a b c d a         e   e   e          f   f   f
+//! clusters   a jump table      one comparison     a bit test
+//! ```
+//!
+//! Cost: `n log n` in the cases. Clustering is greedy, so it may make more tables than the fewest
 //! possible.
 
 use gepard_ir::IntPredicate::{Sgt, Slt, Ugt, Ult};
-use gepard_ir::{BinOp, Block, CastOp, Op, Value};
+use gepard_ir::{BinOp, Block, CastOp, Op, Type, Value};
 use smallvec::SmallVec;
 
 use super::Selection;
-use super::branch::Target;
-use crate::mir::Weight;
+use super::branch::{Branch, BranchTarget};
+use super::extend::{Extension, fills_register};
+use crate::mir::{Reg, RelocTarget, Weight};
 use crate::x86::value_registers::{width, working_size};
-use crate::x86::{Address, Cond, Inst, Op as X86, Reg, RelocTarget, Size};
+use crate::x86::{Address, Cond, Inst, Op as X86, Size};
 
-/// A jump table has at least this many runs of cases.
-const MIN_TABLE_RUNS: usize = 4;
-/// A jump table has at most this many entries for each run.
-const MAX_ENTRIES_PER_RUN: u64 = 10;
-/// So many groups are tested one after another rather than split further.
+/// A jump table has at least this many ranges. Fewer comparisons are faster than its indirect jump.
+const MIN_TABLE_RANGES: usize = 4;
+/// A jump table has at most this many entries for each range, which keeps its size linear.
+const MAX_ENTRIES_PER_RANGE: u64 = 10;
+/// A jump table gets up to this many more entries, if that lets it start from zero.
+const MAX_TABLE_PADDING: i64 = 8;
+/// The highest bit of the mask of a bit test.
+const MAX_BIT_INDEX: i64 = 63;
+/// The most targets of a cluster of bit tests. Each costs a branch.
+const MAX_BIT_TEST_TARGETS: usize = 3;
+/// Bit tests pay if they stand in for more than this many comparisons each.
+const COMPARISONS_PER_BIT_TEST: usize = 2;
+/// So many clusters are tested one after another rather than split further.
 const MAX_CHAIN: usize = 3;
+/// Each side of a split has at least one in this many clusters, so the tree's depth is logarithmic.
+const MAX_IMBALANCE: usize = 8;
 
-/// Consecutive values with one target.
+/// The numbers from `low` to `high`, both included.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Bounds {
+    low: i64,
+    high: i64,
+}
+
+impl Bounds {
+    /// The values of `ty`, as [`Switch::reg`] holds them.
+    fn of_type(ty: Type) -> Self {
+        let bits = width(ty);
+        if fills_register(ty) {
+            Self { low: i64::MIN >> (64 - bits), high: i64::MAX >> (64 - bits) }
+        } else {
+            Self { low: 0, high: i64::MAX >> (63 - bits) }
+        }
+    }
+}
+
+/// Consecutive cases with one target.
 #[derive(Clone, Copy)]
-struct Run {
+struct CaseRange {
     low: i64,
     high: i64,
     target: Block,
     weight: f32,
 }
 
+fn weight_of_ranges(ranges: &[CaseRange]) -> f32 {
+    ranges.iter().map(|range| range.weight).sum()
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Method {
+enum ClusterKind {
     Compare,
     BitTests,
-    Table,
+    JumpTable,
 }
 
-/// Neighbouring runs that are told apart in one way.
+/// Neighbouring ranges that are told apart in one way.
 #[derive(Clone, Copy)]
-struct Group<'a> {
-    runs: &'a [Run],
-    method: Method,
+struct Cluster<'a> {
+    ranges: &'a [CaseRange],
+    kind: ClusterKind,
 }
 
-impl Group<'_> {
-    fn bounds(self) -> (i64, i64) {
-        (self.runs[0].low, self.runs[self.runs.len() - 1].high)
+impl Cluster<'_> {
+    fn bounds(self) -> Bounds {
+        Bounds { low: self.ranges[0].low, high: self.ranges[self.ranges.len() - 1].high }
     }
 
     fn weight(&self) -> f32 {
-        self.runs.iter().map(|run| run.weight).sum()
+        weight_of_ranges(self.ranges)
     }
 
-    /// The runs of each target, in the order of the blocks.
-    fn by_target(self) -> Vec<Run> {
-        let mut runs = self.runs.to_vec();
-        runs.sort_by_key(|run| run.target);
-        runs
+    fn ranges_by_target(self) -> Vec<CaseRange> {
+        let mut ranges = self.ranges.to_vec();
+        ranges.sort_by_key(|range| range.target);
+        ranges
     }
 }
 
-/// What all the tests of one `switch` share.
+fn weight_of_clusters(clusters: &[Cluster<'_>]) -> f32 {
+    clusters.iter().map(Cluster::weight).sum()
+}
+
+/// How many of the first `ranges` are dense enough for one jump table.
+fn dense_prefix(ranges: &[CaseRange]) -> usize {
+    let is_dense = |count: usize| {
+        ranges[count - 1].high.abs_diff(ranges[0].low) < count as u64 * MAX_ENTRIES_PER_RANGE
+    };
+    if is_dense(ranges.len()) {
+        return ranges.len();
+    }
+    (2..=ranges.len()).take_while(|&count| is_dense(count)).count() + 1
+}
+
+/// How many of the first `ranges` bit tests can tell apart; zero if comparisons are cheaper.
+fn bit_test_prefix(ranges: &[CaseRange]) -> usize {
+    let mut targets = SmallVec::<[Block; MAX_BIT_TEST_TARGETS]>::new();
+    let mut count = 0;
+    for range in ranges {
+        if range.high.abs_diff(ranges[0].low) > MAX_BIT_INDEX as u64 {
+            break;
+        }
+        if !targets.contains(&range.target) {
+            if targets.len() == MAX_BIT_TEST_TARGETS {
+                break;
+            }
+            targets.push(range.target);
+        }
+        count += 1;
+    }
+    if count > COMPARISONS_PER_BIT_TEST * targets.len() { count } else { 0 }
+}
+
+/// How many of `clusters` go on the low side of a split.
+fn split_point(clusters: &[Cluster<'_>]) -> usize {
+    let half = weight_of_clusters(clusters) / 2.0;
+    let mut count = 0;
+    let mut weight = 0.0;
+    for cluster in clusters {
+        weight += cluster.weight();
+        if weight > half {
+            break;
+        }
+        count += 1;
+    }
+    let least = clusters.len().div_ceil(MAX_IMBALANCE);
+    count.clamp(least, clusters.len() - least)
+}
+
+/// What the tests of one `switch` share, at one node of the search tree.
 #[derive(Clone, Copy)]
-struct Subject {
+struct Switch {
     value: Value,
     /// The value, zero-extended if it is narrow, and compared as a signed number.
     reg: Reg,
     size: Size,
+    /// What the comparisons on the way to this node have shown of the value.
+    bounds: Bounds,
     default: Block,
+    /// This node's share of the default's weight.
+    default_weight: f32,
     /// Whether the default is `unreachable`.
     is_exhaustive: bool,
-    weigh: fn(f32) -> Weight,
+    /// Whether the weights come from a profile.
+    has_profile: bool,
 }
 
-fn span(runs: &[Run]) -> u64 {
-    runs[runs.len() - 1].high.abs_diff(runs[0].low)
+impl Switch {
+    fn weight(&self, weight: f32) -> Weight {
+        if self.has_profile { Weight::Known(weight) } else { Weight::Guessed(weight) }
+    }
 }
 
-/// The best group that starts with the first of `runs`.
-fn first_group(runs: &[Run], allows_tables: bool) -> Group<'_> {
-    let is_dense = |count: usize| span(&runs[..count]) < count as u64 * MAX_ENTRIES_PER_RUN;
-    let dense = if is_dense(runs.len()) {
-        runs.len()
-    } else {
-        (2..=runs.len()).take_while(|&count| is_dense(count)).count() + 1
-    };
-    let mut targets = SmallVec::<[Block; 4]>::new();
-    let mut testable = 0;
-    for run in runs.iter().take_while(|run| run.high.abs_diff(runs[0].low) < 64) {
-        if !targets.contains(&run.target) && targets.len() == 3 {
-            break;
-        }
-        targets.extend((!targets.contains(&run.target)).then_some(run.target));
-        testable += 1;
-    }
-    let makes_table = allows_tables && dense >= MIN_TABLE_RUNS;
-    if testable > 2 * targets.len() && (testable >= dense || !makes_table) {
-        Group { runs: &runs[..testable], method: Method::BitTests }
-    } else if makes_table {
-        Group { runs: &runs[..dense], method: Method::Table }
-    } else {
-        Group { runs: &runs[..1], method: Method::Compare }
-    }
+/// The value of a `switch` less `low`, zero-extended: a position in a jump table or a mask.
+#[derive(Clone, Copy)]
+struct CaseIndex {
+    reg: Reg,
+    low: i64,
+}
+
+/// The conditions under which a three-way comparison gives -1 and 1.
+struct ThreeWay {
+    less: Value,
+    greater: Value,
 }
 
 impl Selection<'_> {
     pub(super) fn switch(&mut self, inst: Value) {
-        let (func, value) = (self.func, self.func.operand(inst, 0));
-        let (default, bits) = (func.successors(self.block)[0], width(func.ty(value)));
-        let (runs, default_weight, is_known) = self.runs(inst);
-        if runs.is_empty() {
+        let func = self.func;
+        let value = func.operand(inst, 0);
+        let default = func.successors(self.block)[0];
+        let ranges = self.case_ranges(inst);
+        if ranges.is_empty() {
             return self.jump(default.into(), Weight::EVEN);
         }
-        if let Some(conditions) = self.as_three_way(value) {
-            return self.branch_three_ways(inst, conditions);
+        if let Some(three_way) = self.as_three_way(value) {
+            return self.branch_three_ways(inst, three_way);
         }
-        let allows_tables = self.cx.function_attrs(func.symbol()).string(self.cx, "no-jump-tables")
-            != Some(b"true");
-        let (mut groups, mut rest) = (Vec::new(), &runs[..]);
-        while !rest.is_empty() {
-            groups.push(first_group(rest, allows_tables));
-            rest = &rest[groups[groups.len() - 1].runs.len()..];
-        }
-        let subject = Subject {
+        let mut clusters = self.clusters(&ranges);
+        let default_weight = Weight::of_successor(func, self.cx, inst, 0);
+        let switch = Switch {
             value,
-            reg: self.extended(value, false),
+            reg: self.extended(value, Extension::Zero),
             size: working_size(func.ty(value)),
+            bounds: Bounds::of_type(func.ty(value)),
             default,
+            default_weight: default_weight.value(),
             is_exhaustive: matches!(func.op(func.first_non_phi(default)), Op::Unreachable),
-            weigh: if is_known { Weight::Known } else { Weight::Guessed },
+            has_profile: matches!(default_weight, Weight::Known(_)),
         };
-        let bounds = if matches!(bits, 32 | 64) {
-            (i64::MIN >> (64 - bits), i64::MAX >> (64 - bits))
-        } else {
-            (0, i64::MAX >> (63 - bits))
-        };
-        self.search(subject, &mut groups, bounds, default_weight);
+        self.search(switch, &mut clusters);
     }
 
-    /// The conditions under which `value` is -1 and 1, if it is what legalization makes of `scmp`
-    /// or `ucmp`.
-    fn as_three_way(&self, value: Value) -> Option<[Value; 2]> {
+    /// Matches what legalization makes of `scmp` or `ucmp`: `zext(a > b) - zext(a < b)`.
+    fn as_three_way(&self, value: Value) -> Option<ThreeWay> {
         let func = self.func;
-        let condition =
-            |term| (func.op(term) == Op::Cast(CastOp::ZExt)).then(|| func.operand(term, 0));
-        let [above, below] = self.private_binary(value, BinOp::Sub)?.map(condition);
-        let (above, below) = above.zip(below)?;
-        let is_order = matches!(
-            (func.op(above), func.op(below)),
+        let terms = self.single_use_binary(value, BinOp::Sub)?;
+        if terms.iter().any(|&term| func.op(term) != Op::Cast(CastOp::ZExt)) {
+            return None;
+        }
+        let [greater, less] = terms.map(|term| func.operand(term, 0));
+        let are_opposite = matches!(
+            (func.op(greater), func.op(less)),
             (Op::ICmp(Sgt), Op::ICmp(Slt)) | (Op::ICmp(Ugt), Op::ICmp(Ult))
         );
-        (is_order && func.operands(above).eq(func.operands(below))).then_some([below, above])
+        let is_three_way = are_opposite && func.operands(greater).eq(func.operands(less));
+        is_three_way.then_some(ThreeWay { less, greater })
     }
 
-    fn branch_three_ways(&mut self, switch: Value, [below, above]: [Value; 2]) {
-        let (func, not_below) = (self.func, self.machine.new_block());
+    fn branch_three_ways(&mut self, switch: Value, ThreeWay { less, greater }: ThreeWay) {
+        let func = self.func;
         let targets = func.successors(self.block);
-        let [less, equal, greater] = [-1, 0, 1].map(|order| {
-            let edge = (1..targets.len())
-                .find(|&edge| func.as_signed(func.operand(switch, edge)) == Some(order));
-            Target::Successor(targets[edge.unwrap_or(0)])
-        });
-        self.side_block(not_below, |this| this.branch(above, [greater, equal], None, 0));
-        self.branch(below, [less, not_below.into()], None, 0);
+        let target_for = |number| {
+            let is_case =
+                |&index: &usize| func.as_signed(func.operand(switch, index)) == Some(number);
+            BranchTarget::Successor(targets[(1..targets.len()).find(is_case).unwrap_or(0)])
+        };
+        let not_less = self.machine.new_block();
+        let first = Branch {
+            condition: less,
+            if_true: target_for(-1),
+            if_false: not_less.into(),
+            odds: None,
+        };
+        let second = Branch {
+            condition: greater,
+            if_true: target_for(1),
+            if_false: target_for(0),
+            odds: None,
+        };
+        self.fill_new_block(not_less, |this| this.branch(second));
+        self.branch(first);
     }
 
-    /// The sorted runs, the weight of the default, and whether the weights come from a profile.
-    fn runs(&self, inst: Value) -> (Vec<Run>, f32, bool) {
-        let (func, targets) = (self.func, self.func.successors(self.block));
-        let is_known = matches!(Weight::of_successor(func, self.cx, inst, 0), Weight::Known(_));
-        let mut weights =
-            (0..).map(|index| Weight::of_successor(func, self.cx, inst, index).value());
-        let mut next_weight = || weights.next().unwrap_or(1.0);
-        let (default_weight, is_signed) =
-            (next_weight(), matches!(width(func.ty(func.operand(inst, 0))), 32 | 64));
-        let run = |(case, &target)| {
-            let low = if is_signed {
+    /// The sorted ranges of the cases that do not go to the default.
+    fn case_ranges(&self, inst: Value) -> Vec<CaseRange> {
+        let func = self.func;
+        let targets = func.successors(self.block);
+        let is_signed = fills_register(func.ty(func.operand(inst, 0)));
+        let mut cases = Vec::with_capacity(targets.len());
+        for (index, &target) in targets.iter().enumerate().skip(1) {
+            let case = func.operand(inst, index);
+            let number = if is_signed {
                 func.as_signed(case)
             } else {
-                func.as_int(case).map(|case| case as i64)
+                func.as_int(case).map(|it| it as i64)
             };
-            low.map(|low| Run { low, high: low, target, weight: next_weight() })
-        };
-        let mut runs: Vec<Run> = func.operands(inst).zip(targets).skip(1).filter_map(run).collect();
-        runs.retain(|run| run.target != targets[0]);
-        runs.sort_unstable_by_key(|run| run.low);
-        runs.dedup_by(|next, run| {
-            let continues = run.target == next.target && run.high + 1 == next.low;
-            if continues {
-                (run.high, run.weight) = (next.high, run.weight + next.weight);
+            if let Some(number) = number
+                && target != targets[0]
+            {
+                let weight = Weight::of_successor(func, self.cx, inst, index).value();
+                cases.push(CaseRange { low: number, high: number, target, weight });
             }
-            continues
-        });
-        (runs, default_weight, is_known)
-    }
-
-    /// Ends the current machine block with a search among `groups`, for a value known to lie within
-    /// `bounds`.
-    ///
-    /// Each half has at least an eighth of the groups, so the recursion is logarithmic.
-    fn search(
-        &mut self,
-        subject: Subject,
-        groups: &mut [Group<'_>],
-        bounds: (i64, i64),
-        default_weight: f32,
-    ) {
-        if groups.len() <= MAX_CHAIN {
-            groups.sort_by(|a, b| b.weight().total_cmp(&a.weight()));
-            return self.chain(subject, groups, bounds, default_weight);
         }
-        let (total, least) =
-            (groups.iter().map(Group::weight).sum::<f32>(), groups.len().div_ceil(8));
-        let sums = groups
-            .iter()
-            .scan(0.0, |sum, group| Some(*sum + group.weight()).inspect(|&new| *sum = new));
-        let middle =
-            sums.take_while(|&sum| sum <= total / 2.0).count().clamp(least, groups.len() - least);
-        let (below, above) = groups.split_at_mut(middle);
-        let (pivot, default_weight) = (above[0].bounds().0, default_weight / 2.0);
-        let halves =
-            [(below, (bounds.0, pivot - 1)), (above, (pivot, bounds.1))].map(|(groups, bounds)| {
-                let (label, weight) =
-                    (self.machine.new_block(), groups.iter().map(Group::weight).sum::<f32>());
-                self.side_block(label, |this| this.search(subject, groups, bounds, default_weight));
-                (Target::Side(label), (subject.weigh)(weight + default_weight))
-            });
-        self.compare_with(subject.size, subject.reg, pivot);
-        self.branch_if(Cond::L, halves[0].0, halves[0].1);
-        self.jump(halves[1].0, halves[1].1);
+        cases.sort_unstable_by_key(|case| case.low);
+
+        let mut ranges = Vec::<CaseRange>::with_capacity(cases.len());
+        for case in cases {
+            match ranges.last_mut() {
+                Some(last) if last.target == case.target && last.high + 1 == case.low => {
+                    last.high = case.high;
+                    last.weight += case.weight;
+                }
+                _ => ranges.push(case),
+            }
+        }
+        ranges
     }
 
-    /// Tests the groups in turn.
-    fn chain(
-        &mut self,
-        subject: Subject,
-        groups: &[Group<'_>],
-        bounds: (i64, i64),
-        default_weight: f32,
-    ) {
-        let (group, rest) = (groups[0], &groups[1..]);
-        let miss = if rest.is_empty() {
-            (!subject.is_exhaustive && group.bounds() != bounds)
-                .then_some(Target::Successor(subject.default))
-        } else {
-            let next = self.machine.new_block();
-            self.side_block(next, |this| this.chain(subject, rest, bounds, default_weight));
-            Some(next.into())
-        };
-        let miss_weight =
-            (subject.weigh)(rest.iter().map(Group::weight).sum::<f32>() + default_weight);
-        let (hit_weight, (low, high)) = ((subject.weigh)(group.weight()), group.bounds());
-        if group.method == Method::Compare {
-            let Some(miss) = miss else {
-                return self.jump(group.runs[0].target.into(), hit_weight);
+    /// Divides `ranges` into clusters, each as long as it can be.
+    fn clusters<'r>(&self, mut ranges: &'r [CaseRange]) -> Vec<Cluster<'r>> {
+        let attrs = self.cx.function_attrs(self.func.symbol());
+        let allows_tables = attrs.string(self.cx, "no-jump-tables") != Some(b"true");
+        let mut clusters = Vec::new();
+        while !ranges.is_empty() {
+            let dense = dense_prefix(ranges);
+            let testable = bit_test_prefix(ranges);
+            let (kind, count) = if allows_tables && dense >= MIN_TABLE_RANGES && dense > testable {
+                (ClusterKind::JumpTable, dense)
+            } else if testable > 0 {
+                (ClusterKind::BitTests, testable)
+            } else {
+                (ClusterKind::Compare, 1)
             };
-            let cond = self.test_range(subject, (low, high), bounds);
-            self.branch_if(cond, group.runs[0].target.into(), hit_weight);
+            clusters.push(Cluster { ranges: &ranges[..count], kind });
+            ranges = &ranges[count..];
+        }
+        clusters
+    }
+
+    /// Ends the current machine block with a binary search among `clusters`.
+    fn search(&mut self, mut switch: Switch, clusters: &mut [Cluster<'_>]) {
+        if clusters.len() <= MAX_CHAIN {
+            clusters.sort_by(|a, b| b.weight().total_cmp(&a.weight()));
+            return self.test_in_turn(switch, clusters);
+        }
+        let (below, above) = clusters.split_at_mut(split_point(clusters));
+        let pivot = above[0].bounds().low;
+        switch.default_weight /= 2.0;
+        let below_weight = switch.weight(weight_of_clusters(below) + switch.default_weight);
+        let above_weight = switch.weight(weight_of_clusters(above) + switch.default_weight);
+        let if_below =
+            self.search_in_new_block(switch, Bounds { high: pivot - 1, ..switch.bounds }, below);
+        let if_above =
+            self.search_in_new_block(switch, Bounds { low: pivot, ..switch.bounds }, above);
+        self.compare_with(switch.size, switch.reg, pivot);
+        self.branch_if(Cond::L, if_below, below_weight);
+        self.jump(if_above, above_weight);
+    }
+
+    fn search_in_new_block(
+        &mut self,
+        switch: Switch,
+        bounds: Bounds,
+        clusters: &mut [Cluster<'_>],
+    ) -> BranchTarget {
+        let label = self.machine.new_block();
+        self.fill_new_block(label, |this| this.search(Switch { bounds, ..switch }, clusters));
+        label.into()
+    }
+
+    /// Ends the current machine block with a linear search among `clusters`.
+    fn test_in_turn(&mut self, switch: Switch, clusters: &[Cluster<'_>]) {
+        let (&cluster, rest) = clusters.split_first().expect("there is a cluster");
+        // Where a value outside the cluster goes, if there can be one.
+        let miss = if !rest.is_empty() {
+            let next = self.machine.new_block();
+            self.fill_new_block(next, |this| this.test_in_turn(switch, rest));
+            Some(BranchTarget::Added(next))
+        } else if switch.is_exhaustive || cluster.bounds() == switch.bounds {
+            None
+        } else {
+            Some(BranchTarget::Successor(switch.default))
+        };
+        let hit_weight = switch.weight(cluster.weight());
+        let miss_weight = switch.weight(weight_of_clusters(rest) + switch.default_weight);
+        if cluster.kind == ClusterKind::Compare {
+            let hit = cluster.ranges[0].target.into();
+            let Some(miss) = miss else { return self.jump(hit, hit_weight) };
+            let cond = self.test_range(switch, cluster.bounds());
+            self.branch_if(cond, hit, hit_weight);
             return self.jump(miss, miss_weight);
         }
+
         // Starting from zero saves a subtraction, but the values added must not belong to another
-        // group.
-        let limit = if group.method == Method::Table {
-            high.saturating_sub(low).saturating_add(8)
-        } else {
-            63
+        // cluster.
+        let Bounds { low, high } = cluster.bounds();
+        let max_index = match cluster.kind {
+            ClusterKind::JumpTable => high.saturating_sub(low).saturating_add(MAX_TABLE_PADDING),
+            _ => MAX_BIT_INDEX,
         };
-        let low = if low > 0 && high <= limit && rest.is_empty() { 0 } else { low };
-        let index = if low == 0 {
-            self.zero_extended(subject.value)
+        let index = if low == 0 || (low > 0 && high <= max_index && rest.is_empty()) {
+            CaseIndex { reg: self.zero_extended(switch.value), low: 0 }
         } else {
-            self.offset_from(subject, low)
+            CaseIndex { reg: self.offset_from(switch, low), low }
         };
-        let dispatch = |this: &mut Self| match group.method {
-            Method::Table => this.jump_through_table(subject, group, index, low, default_weight),
-            _ => this.test_bits_in_turn(subject, &group.by_target(), index, low, default_weight),
+        let dispatch = |this: &mut Self| match cluster.kind {
+            ClusterKind::JumpTable => this.jump_through_table(switch, cluster, index),
+            _ => this.test_bits_in_turn(switch, &cluster.ranges_by_target(), index),
         };
         let Some(miss) = miss else { return dispatch(self) };
         let inside = self.machine.new_block();
-        self.side_block(inside, dispatch);
-        self.compare_with(subject.size, index, high - low);
+        self.fill_new_block(inside, dispatch);
+        self.compare_with(switch.size, index.reg, high - index.low);
         self.branch_if(Cond::A, miss, miss_weight);
         self.jump(inside.into(), hit_weight);
     }
@@ -289,99 +396,85 @@ impl Selection<'_> {
         let inst = match i32::try_from(number) {
             Ok(0) => Inst::new(X86::Test, size).rm(reg),
             Ok(imm) => Inst::new(X86::Cmp, size).imm(imm),
-            Err(_) => Inst::new(X86::Cmp, size).rm(self.number_reg(number)),
+            Err(_) => Inst::new(X86::Cmp, size).rm(self.int_reg(number)),
         };
-        self.push(inst.a(reg));
+        self.emit(inst.a(reg));
     }
 
     /// The value less `low`, zero-extended.
-    fn offset_from(&mut self, subject: Subject, low: i64) -> Reg {
+    fn offset_from(&mut self, switch: Switch, low: i64) -> Reg {
         if let Ok(negated) = i32::try_from(low.wrapping_neg()) {
-            return self.op_imm(X86::Add, subject.size, subject.reg, negated);
+            return self.emit_ri(X86::Add, switch.size, switch.reg, negated);
         }
-        let low = self.number_reg(low);
-        self.op_regs(X86::Sub, subject.size, subject.reg, low)
+        let low = self.int_reg(low);
+        self.emit_rr(X86::Sub, switch.size, switch.reg, low)
     }
 
     /// Returns the condition under which the value lies from `low` to `high`.
-    fn test_range(
-        &mut self,
-        subject: Subject,
-        (low, high): (i64, i64),
-        bounds: (i64, i64),
-    ) -> Cond {
-        let (reg, number, cond) = match () {
-            () if low == high => (subject.reg, low, Cond::E),
-            () if low == bounds.0 => (subject.reg, high, Cond::Le),
-            () if high == bounds.1 => (subject.reg, low, Cond::Ge),
-            () if low == 0 => (subject.reg, high, Cond::Be),
-            () => (self.offset_from(subject, low), high - low, Cond::Be),
+    fn test_range(&mut self, switch: Switch, Bounds { low, high }: Bounds) -> Cond {
+        let (reg, number, cond) = if low == high {
+            (switch.reg, low, Cond::E)
+        } else if low == switch.bounds.low {
+            (switch.reg, high, Cond::Le)
+        } else if high == switch.bounds.high {
+            (switch.reg, low, Cond::Ge)
+        } else if low == 0 {
+            (switch.reg, high, Cond::Be)
+        } else {
+            (self.offset_from(switch, low), high - low, Cond::Be)
         };
-        self.compare_with(subject.size, reg, number);
+        self.compare_with(switch.size, reg, number);
         cond
     }
 
-    fn jump_through_table(
-        &mut self,
-        subject: Subject,
-        group: Group<'_>,
-        index: Reg,
-        low: i64,
-        default_weight: f32,
-    ) {
-        let (mut entries, mut has_gaps) = (Vec::new(), false);
-        for run in group.runs {
-            has_gaps |= entries.len() < (run.low - low) as usize;
-            entries.resize((run.low - low) as usize, self.survey.label(subject.default));
-            entries.resize((run.high - low) as usize + 1, self.survey.label(run.target));
+    /// Each entry is the distance from the table to its target, in 32 bits.
+    fn jump_through_table(&mut self, switch: Switch, cluster: Cluster<'_>, index: CaseIndex) {
+        let mut entries = Vec::new();
+        let mut has_gaps = false;
+        for range in cluster.ranges {
+            let first = (range.low - index.low) as usize;
+            let last = (range.high - index.low) as usize;
+            has_gaps |= entries.len() < first;
+            entries.resize(first, self.info.label(switch.default));
+            entries.resize(last + 1, self.info.label(range.target));
         }
         let table = self.machine.add_jump_table(entries);
         let start = self.fixed_address(Address::new(RelocTarget::JumpTable(table), 0));
-        let distance = self
-            .op(Inst::new(X86::Movsx32, Size::S64).mem(Address::new(start, 0).indexed(index, 2)));
-        let target = self.op_regs(X86::Add, Size::S64, distance, start);
-        self.push(Inst::new(X86::JmpTable, Size::S64).rm(target).with_imm(table.as_u32() as i32));
+        let entry = Address::new(start, 0).indexed(index.reg, 2);
+        let distance = self.emit_gpr(Inst::new(X86::Movsx32, Size::S64).mem(entry));
+        let target = self.emit_rr(X86::Add, Size::S64, distance, start);
+        self.emit(Inst::new(X86::JmpTable, Size::S64).rm(target).with_imm(table.as_u32() as i32));
 
-        let by_target = group.by_target();
-        let weights = by_target
-            .chunk_by(|a, b| a.target == b.target)
-            .map(|runs| (runs[0].target, runs.iter().map(|run| run.weight).sum()));
-        for (target, weight) in weights.chain(has_gaps.then_some((subject.default, default_weight)))
-        {
-            let edge = self.edge(target.into(), (subject.weigh)(weight));
-            self.code.edges.push(edge);
+        for ranges in cluster.ranges_by_target().chunk_by(|a, b| a.target == b.target) {
+            self.add_edge(ranges[0].target.into(), switch.weight(weight_of_ranges(ranges)));
+        }
+        if has_gaps {
+            self.add_edge(switch.default.into(), switch.weight(switch.default_weight));
         }
     }
 
-    /// Tests `index` against a mask for each target of `runs`, which are sorted by target.
-    fn test_bits_in_turn(
-        &mut self,
-        subject: Subject,
-        runs: &[Run],
-        index: Reg,
-        low: i64,
-        default_weight: f32,
-    ) {
-        let (own, rest) = runs.split_at(runs.partition_point(|run| run.target == runs[0].target));
-        let weight_of = |runs: &[Run]| runs.iter().map(|run| run.weight).sum::<f32>();
-        if rest.is_empty() && subject.is_exhaustive {
-            return self.jump(own[0].target.into(), Weight::EVEN);
+    /// Tests `index` against a mask for each target of `ranges`, which are sorted by target.
+    fn test_bits_in_turn(&mut self, switch: Switch, ranges: &[CaseRange], index: CaseIndex) {
+        let target = ranges[0].target;
+        let (own, rest) = ranges.split_at(ranges.partition_point(|range| range.target == target));
+        if rest.is_empty() && switch.is_exhaustive {
+            return self.jump(target.into(), Weight::EVEN);
         }
         let miss = if rest.is_empty() {
-            Target::Successor(subject.default)
+            BranchTarget::Successor(switch.default)
         } else {
             let next = self.machine.new_block();
-            self.side_block(next, |this| {
-                this.test_bits_in_turn(subject, rest, index, low, default_weight)
-            });
+            self.fill_new_block(next, |this| this.test_bits_in_turn(switch, rest, index));
             next.into()
         };
-        let mask = own
-            .iter()
-            .fold(0, |mask, run| mask | u64::MAX >> (63 - (run.high - run.low)) << (run.low - low));
-        let mask = self.number_reg(mask as i64);
-        self.push(Inst::new(X86::Bt, Size::S64).a(mask).rm(index));
-        self.branch_if(Cond::B, own[0].target.into(), (subject.weigh)(weight_of(own)));
-        self.jump(miss, (subject.weigh)(weight_of(rest) + default_weight));
+        let mut mask = 0;
+        for range in own {
+            let ones = u64::MAX >> (MAX_BIT_INDEX - (range.high - range.low));
+            mask |= ones << (range.low - index.low);
+        }
+        let mask = self.int_reg(mask as i64);
+        self.emit(Inst::new(X86::Bt, Size::S64).a(mask).rm(index.reg));
+        self.branch_if(Cond::B, target.into(), switch.weight(weight_of_ranges(own)));
+        self.jump(miss, switch.weight(weight_of_ranges(rest) + switch.default_weight));
     }
 }

@@ -11,6 +11,14 @@ use super::Selection;
 use crate::mir::DebugVariable;
 use crate::x86::{Address, Inst, Reg, Size};
 
+/// Where a variable is in the frame.
+#[derive(Clone, Copy)]
+pub(super) struct VariableLocation {
+    pub address: Address,
+    /// Whether `address` holds a pointer to the variable, rather than the variable.
+    pub is_indirect: bool,
+}
+
 /// Whether a parameter may point to a variable that has no `alloca`. Clang stores its `noundef`
 /// pointers itself.
 pub(super) fn may_point_to_variable(attrs: &Attributes) -> bool {
@@ -22,35 +30,43 @@ impl Selection<'_> {
     /// Keeps a copy of `pointer`, which is in `reg`, for debuggers.
     pub(super) fn keep_pointer(&mut self, pointer: Value, reg: Reg) {
         let slot = Address::slot(self.machine.frame.add_slot(8, 8));
-        self.push(Inst::store(Size::S64, reg, slot));
-        self.entry.homes.insert(pointer, (slot, true));
+        self.emit(Inst::store(Size::S64, reg, slot));
+        let location = VariableLocation { address: slot, is_indirect: true };
+        self.variable_locations.insert(pointer, location);
     }
 
     /// Lists the declared variables, once the whole function is selected.
     pub(super) fn describe_variables(&mut self) {
         let func = self.func;
-        let insts = func.has_debug_records().then(|| func.all_insts()).into_iter().flatten();
-        for record in insts.flat_map(|inst| func.debug_records(inst)) {
+        if !func.has_debug_records() {
+            return;
+        }
+        for record in func.all_insts().flat_map(|inst| func.debug_records(inst)) {
             if record.kind == DebugKind::Declare
                 && let [
-                    DebugArg::Value(home),
+                    DebugArg::Value(pointer),
                     DebugArg::Node(description),
                     DebugArg::Node(expression),
                 ] = record.args[..]
             {
-                let home = func.resolve(home);
-                let in_slot = self.survey[home].slot.map(|slot| (Address::slot(slot), false));
-                let found = in_slot.or_else(|| self.entry.homes.get(&home).copied());
-                let (address, is_indirect) = found.unwrap_or((Address::new(Reg::NONE, 0), false));
-                let location = record.location;
+                let found = self.variable_behind(func.resolve(pointer));
                 self.machine.variables.push(DebugVariable {
-                    address,
-                    is_indirect,
+                    address: found.address,
+                    is_indirect: found.is_indirect,
                     description,
                     expression,
-                    location,
+                    location: record.location,
                 });
             }
         }
+    }
+
+    /// An address without a base stands for a variable that was optimized out.
+    fn variable_behind(&self, pointer: Value) -> VariableLocation {
+        if let Some(slot) = self.info[pointer].slot.expand() {
+            return VariableLocation { address: Address::slot(slot), is_indirect: false };
+        }
+        let nowhere = VariableLocation { address: Address::new(Reg::NONE, 0), is_indirect: false };
+        self.variable_locations.get(&pointer).copied().unwrap_or(nowhere)
     }
 }

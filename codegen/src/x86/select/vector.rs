@@ -6,6 +6,7 @@ use gepard_ir::{Features, Op, Value};
 use super::Selection;
 use super::values::Source;
 use crate::x86::machine_op::{MachineOp, SourceSlots};
+use crate::x86::value_registers::RegType;
 use crate::x86::{Address, Inst, Op as X86, Reg, Size};
 
 impl Selection<'_> {
@@ -13,12 +14,12 @@ impl Selection<'_> {
     pub(super) fn machine_inst(&mut self, inst: Value) -> Reg {
         let MachineOp { op, size, sources, imm } =
             MachineOp::of(self.func, inst).expect("it is a machine operation");
-        let (class, result_size) = self.shapes.register(self.func.ty(inst));
+        let RegType { class, size: result_size } = self.value_regs.register(self.func.ty(inst));
         let first = self.func.operand(inst, 0);
         let base = Inst::new(op, size).with_imm(imm.into());
         let machine = match sources {
             SourceSlots::Rm if op == X86::Copy => {
-                let (_, source_size) = self.shapes.register(self.func.ty(first));
+                let source_size = self.reg_size(self.func.ty(first));
                 Inst::new(op, result_size.min(source_size)).rm(self.reg(first))
             }
             SourceSlots::Rm => base.source(self.vector_source(base, first)),
@@ -26,8 +27,11 @@ impl Selection<'_> {
             SourceSlots::AImm => base.a(self.reg(first)).imm(imm.into()),
             SourceSlots::ARm => {
                 let second = self.func.operand(inst, 1);
-                let [a, rm] =
-                    if base.commutes() { self.ordered(first, second) } else { [first, second] };
+                let [a, rm] = if base.commutes() {
+                    self.commuted_for_folding(first, second)
+                } else {
+                    [first, second]
+                };
                 base.a(self.reg(a)).source(self.vector_source(base, rm))
             }
             SourceSlots::ARmB => {
@@ -35,7 +39,7 @@ impl Selection<'_> {
                 base.a(self.reg(a)).b(self.reg(b)).source(self.vector_source(base, rm))
             }
         };
-        self.op_into(class, result_size, machine.with_imm(imm.into()))
+        self.emit_def(class, result_size, machine.with_imm(imm.into()))
     }
 
     /// `value` as the `rm` operand of `inst`: in memory if it is a load that can be folded.

@@ -1,33 +1,37 @@
-//! `x86_fp80`. A value lives in two general registers, and visits the x87 stack through memory for
-//! each operation.
+//! `x86_fp80`, C's `long double`.
+//!
+//! The x87 stack is not allocated: it is empty between IR instructions. A value lives in two
+//! general registers, its significand and its sign and exponent. For each operation it is pushed on
+//! the x87 stack through a scratch slot of the frame, and the result comes back the same way.
 
 use gepard_ir::{BinOp, CastOp, Type, Value};
 use smallvec::SmallVec;
 
 use super::Selection;
-use crate::x86::features::Features;
 use crate::x86::value_registers::FP80;
 use crate::x86::{Address, Inst, Op as X86, Reg, Size};
 
 /// The bits of the control word that make rounding go towards zero.
-const TRUNCATE: i32 = 0xc00;
+const ROUND_TOWARDS_ZERO: i32 = 0xc00;
+
+/// The size and alignment of the scratch slot, in bytes: those of an `x86_fp80` in memory.
+const SCRATCH_BYTES: u32 = 16;
+/// The offset of the sign and exponent of an `x86_fp80`, in bytes.
+const EXPONENT_OFFSET: i32 = 8;
 
 impl Selection<'_> {
-    /// Sixteen bytes of the frame that hold nothing from one IR instruction to the next.
+    /// A slot that holds nothing from one IR instruction to the next.
     fn scratch(&mut self) -> Address {
-        Address::slot(
-            *self.entry.scratch.get_or_insert_with(|| self.machine.frame.add_slot(16, 16)),
-        )
+        let slot = match self.x87_scratch {
+            Some(slot) => slot,
+            None => self.machine.frame.add_slot(SCRATCH_BYTES.into(), SCRATCH_BYTES),
+        };
+        self.x87_scratch = Some(slot);
+        Address::slot(slot)
     }
 
-    fn x87(&mut self, op: X86) {
-        self.push(Inst::new(op, Size::S64));
-    }
-
-    /// Pushes the value that starts at part `first` of `value` on the x87 stack.
-    fn x87_push(&mut self, value: Value, first: u32) {
-        let parts = [self.part_reg(value, first), self.part_reg(value, first + 1)];
-        self.x87_push_parts(Type::I64, &parts);
+    fn emit_x87(&mut self, op: X86) {
+        self.emit(Inst::new(op, Size::S64));
     }
 
     /// Pushes the float whose registers come first in `parts`. An `x86_fp80` is known by its `part`
@@ -38,17 +42,11 @@ impl Selection<'_> {
             Type::F64 => self.x87_push_reg(X86::Fld64, Size::S64, parts[0]),
             _ => {
                 let scratch = self.scratch();
-                self.push(Inst::store(Size::S64, parts[0], scratch));
-                self.push(Inst::store(Size::S16, parts[1], scratch.offset(8)));
-                self.push(Inst::new(X86::Fld80, Size::S64).mem(scratch));
+                self.emit(Inst::store(Size::S64, parts[0], scratch));
+                self.emit(Inst::store(Size::S16, parts[1], scratch.offset(EXPONENT_OFFSET)));
+                self.emit(Inst::new(X86::Fld80, Size::S64).mem(scratch));
             }
         }
-    }
-
-    /// Pops the x87 stack into part `first` of the result of `inst`, and the next.
-    fn x87_pop(&mut self, inst: Value, first: u32) {
-        let parts = [self.demanded_part(inst, first), self.demanded_part(inst, first + 1)];
-        self.x87_pop_parts(Type::I64, &parts);
     }
 
     /// The reverse of [`Self::x87_push_parts`]. It skips the parts that are [`Reg::NONE`].
@@ -59,10 +57,10 @@ impl Selection<'_> {
             _ => (X86::Fstp80, &[Size::S64, Size::S16]),
         };
         let scratch = self.scratch();
-        self.push(Inst::new(op, sizes[0]).to_mem(scratch));
-        for ((&size, &reg), offset) in sizes.iter().zip(parts).zip([0, 8]) {
+        self.emit(Inst::new(op, sizes[0]).to_mem(scratch));
+        for ((&size, &reg), offset) in sizes.iter().zip(parts).zip([0, EXPONENT_OFFSET]) {
             if reg != Reg::NONE {
-                self.push(Inst::load(size, reg, scratch.offset(offset)));
+                self.emit(Inst::load(size, reg, scratch.offset(offset)));
             }
         }
     }
@@ -70,21 +68,22 @@ impl Selection<'_> {
     /// Pushes a scalar float of any format that the x87 knows.
     pub(super) fn x87_push_float(&mut self, value: Value) {
         let mut parts = SmallVec::new();
-        self.all_regs(value, &mut parts);
-        self.x87_push_parts(self.shapes.leaf_parts(self.func.ty(value)).0, &parts);
+        self.append_regs(value, &mut parts);
+        self.x87_push_parts(self.value_regs.leaf_parts(self.func.ty(value)).ty, &parts);
     }
 
     fn x87_push_reg(&mut self, op: X86, size: Size, reg: Reg) {
         let scratch = self.scratch();
-        self.push(Inst::store(size, reg, scratch));
-        self.push(Inst::new(op, size).mem(scratch));
+        self.emit(Inst::store(size, reg, scratch));
+        self.emit(Inst::new(op, size).mem(scratch));
     }
 
     /// Pops the x87 stack into a float of type `ty`, which starts at part `first` of the result of
     /// `inst`.
     pub(super) fn x87_pop_float(&mut self, ty: Type, inst: Value, first: u32) {
         if ty == FP80 {
-            return self.x87_pop(inst, first);
+            let parts = [self.used_part(inst, first), self.used_part(inst, first + 1)];
+            return self.x87_pop_parts(Type::I64, &parts);
         }
         let result = self.new_reg(ty);
         self.x87_pop_parts(ty, &[result]);
@@ -92,28 +91,30 @@ impl Selection<'_> {
     }
 
     pub(super) fn x87_binary(&mut self, inst: Value, op: BinOp) {
-        self.func.operands(inst).for_each(|operand| self.x87_push(operand, 0));
-        self.x87(match op {
+        for operand in self.func.operands(inst) {
+            self.x87_push_float(operand);
+        }
+        self.emit_x87(match op {
             BinOp::FAdd => X86::Faddp,
             BinOp::FSub => X86::Fsubp,
             BinOp::FMul => X86::Fmulp,
             _ => X86::Fdivp,
         });
-        self.x87_pop(inst, 0);
+        self.x87_pop_float(FP80, inst, 0);
     }
 
     pub(super) fn x87_square_root(&mut self, inst: Value) {
-        self.x87_push(self.func.operand(inst, 1), 0);
-        self.x87(X86::Fsqrt);
-        self.x87_pop(inst, 0);
+        self.x87_push_float(self.func.operand(inst, 1));
+        self.emit_x87(X86::Fsqrt);
+        self.x87_pop_float(FP80, inst, 0);
     }
 
     /// Sets the flags as `ucomisd` would.
     pub(super) fn x87_compare(&mut self, a: Value, b: Value) {
-        self.x87_push(b, 0);
-        self.x87_push(a, 0);
-        self.x87(X86::Fucomip);
-        self.x87(X86::Fpop);
+        self.x87_push_float(b);
+        self.x87_push_float(a);
+        self.emit_x87(X86::Fucomip);
+        self.emit_x87(X86::Fpop);
     }
 
     /// A conversion to or from `float`, `double`, or an integer that fits a signed word.
@@ -137,20 +138,23 @@ impl Selection<'_> {
         }
     }
 
+    /// Pops the x87 stack into an integer, rounding towards zero.
     fn x87_pop_truncated(&mut self) -> Reg {
         let scratch = self.scratch();
-        if self.has(Features::SSE3) {
-            self.push(Inst::new(X86::Fisttp64, Size::S64).to_mem(scratch));
+        if self.supports(X86::Fisttp64) {
+            self.emit(Inst::new(X86::Fisttp64, Size::S64).to_mem(scratch));
         } else {
-            let (saved, changed) = (scratch.offset(8), scratch.offset(10));
-            self.push(Inst::new(X86::Fnstcw, Size::S16).to_mem(saved));
-            let control = self.op(Inst::new(X86::Movzx16, Size::S32).mem(saved));
-            let control = self.op_imm(X86::Or, Size::S32, control, TRUNCATE);
-            self.push(Inst::store(Size::S16, control, changed));
-            self.push(Inst::new(X86::Fldcw, Size::S16).mem(changed));
-            self.push(Inst::new(X86::Fistp64, Size::S64).to_mem(scratch));
-            self.push(Inst::new(X86::Fldcw, Size::S16).mem(saved));
+            // `fistp` rounds as the control word says. Its two versions go after the result.
+            let saved = scratch.offset(8);
+            let changed = scratch.offset(10);
+            self.emit(Inst::new(X86::Fnstcw, Size::S16).to_mem(saved));
+            let control = self.emit_gpr(Inst::new(X86::Movzx16, Size::S32).mem(saved));
+            let control = self.emit_ri(X86::Or, Size::S32, control, ROUND_TOWARDS_ZERO);
+            self.emit(Inst::store(Size::S16, control, changed));
+            self.emit(Inst::new(X86::Fldcw, Size::S16).mem(changed));
+            self.emit(Inst::new(X86::Fistp64, Size::S64).to_mem(scratch));
+            self.emit(Inst::new(X86::Fldcw, Size::S16).mem(saved));
         }
-        self.op(Inst::new(X86::Mov, Size::S64).mem(scratch))
+        self.load_word(scratch)
     }
 }

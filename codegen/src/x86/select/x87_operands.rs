@@ -8,7 +8,7 @@
 use gepard_ir::Value;
 
 use super::assembly::malformed;
-use super::constraints::{Constraint, Kind, X87_REGISTERS, X87Place};
+use super::constraints::{Constraint, ConstraintKind, X87_REGISTERS, X87Place};
 use crate::Cause;
 
 #[derive(Default)]
@@ -20,18 +20,20 @@ pub(super) struct X87Operands {
 
 impl X87Operands {
     pub fn new(constraints: &[Constraint<'_>]) -> Result<Self, Cause> {
-        // Sets of depths.
-        let (mut inputs, mut outputs, mut clobbers) = (0u32, 0, 0);
+        // Sets of depths, with a bit for each.
+        let mut inputs = 0u32;
+        let mut outputs = 0;
+        let mut clobbers = 0;
         for constraint in constraints {
             let source =
                 constraint.tied.and_then(|output| constraints.get(output)).unwrap_or(constraint);
             match (constraint.kind, source.x87_place()) {
-                (Kind::Output, Some(X87Place::Anywhere)) => {
+                (ConstraintKind::Output, Some(X87Place::Anywhere)) => {
                     return Err(malformed("an output on the x87 stack must name its register"));
                 }
-                (Kind::Input, Some(X87Place::Depth(depth))) => inputs |= 1 << depth,
-                (Kind::Output, Some(X87Place::Depth(depth))) => outputs |= 1 << depth,
-                (Kind::Clobber, Some(X87Place::Depth(depth))) => clobbers |= 1 << depth,
+                (ConstraintKind::Input, Some(X87Place::Depth(depth))) => inputs |= 1 << depth,
+                (ConstraintKind::Output, Some(X87Place::Depth(depth))) => outputs |= 1 << depth,
+                (ConstraintKind::Clobber, Some(X87Place::Depth(depth))) => clobbers |= 1 << depth,
                 _ => {}
             }
         }

@@ -57,7 +57,7 @@ impl Legalizer<'_> {
 
     /// Whether `register` is an `xmm` or a `ymm`.
     pub(super) fn register_size(&self, register: Value) -> Size {
-        let (_, size) = self.regs.register(self.ty(register));
+        let size = self.regs.register(self.ty(register)).size;
         size.max(Size::S128)
     }
 

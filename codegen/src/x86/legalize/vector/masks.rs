@@ -44,7 +44,7 @@ impl Legalizer<'_> {
         let ty = self.ty(value);
         matches!(self.func().op(value), Op::Param(_) | Op::Call(..) | Op::Invoke(_) | Op::CallBr(_))
             && check_type(self.regs, ty).is_ok()
-            && self.regs.leaves(ty).into_iter().any(|(leaf, _)| is_mask(leaf))
+            && self.regs.leaves(ty).into_iter().any(|leaf| is_mask(leaf.ty))
     }
 
     /// `mask` as a wide mask with lanes of 8, 16, 32 or 64 bits.

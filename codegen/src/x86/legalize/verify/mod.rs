@@ -25,7 +25,9 @@ use super::types::check_type;
 use crate::Cause;
 use crate::x86::machine_op::MachineOp;
 use crate::x86::table::RegField;
-use crate::x86::value_registers::{FP80, FP128, ValueRegisters, is_sse_float, is_word, width};
+use crate::x86::value_registers::{
+    FP80, FP128, LeafParts, RegType, ValueRegisters, is_sse_float, is_word, width,
+};
 use crate::x86::vector_layout::VectorLayout;
 use crate::x86::{Op as X86, Props, RegClass, Size, Slot, SseEncoding};
 
@@ -148,7 +150,7 @@ impl LegalityChecker<'_> {
             (Op::InsertValue, &[_, part, index]) if func.ty(inst) == whole => (part, index),
             _ => return Err("the operands or the type do not fit the instruction".into()),
         };
-        let (part_type, count) = self.regs.leaf_parts(whole);
+        let LeafParts { ty: part_type, count } = self.regs.leaf_parts(whole);
         let is_in_range = func.as_int(index).is_some_and(|index| index < count.into());
         require!(is_in_range, "the value has {count} register parts");
         require!(
@@ -229,7 +231,7 @@ impl LegalityChecker<'_> {
             let Some(&(field, _)) = layout.iter().find(|&&(_, named)| named == slot) else {
                 return Err(format!("`{name}` has no operand {slot:?}"));
             };
-            let (class, register_size) = self.regs.register(self.func.ty(value));
+            let RegType { class, size: register_size } = self.regs.register(self.func.ty(value));
             let wanted = row.class_of(field, slot);
             require!(class == wanted, "operand {slot:?} of `{name}` needs a {wanted:?} register");
             require!(register_size <= vector_size, "operand {slot:?} of `{name}` is too wide");
@@ -238,8 +240,7 @@ impl LegalityChecker<'_> {
     }
 
     fn register_class(&self, value: Value) -> RegClass {
-        let (class, _) = self.regs.register(self.func.ty(value));
-        class
+        self.regs.register(self.func.ty(value)).class
     }
 }
 

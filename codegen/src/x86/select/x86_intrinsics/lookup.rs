@@ -6,9 +6,10 @@
 
 use std::sync::LazyLock;
 
+use gepard_ir::Processor;
 use rustc_hash::FxHashMap;
 
-use crate::x86::{Cond, Form, Op, Props, Slot};
+use crate::x86::{Cond, Form, Op, Props, Size, Slot};
 
 /// How to lower an intrinsic.
 #[derive(Clone, Copy)]
@@ -23,10 +24,13 @@ pub(super) enum Recipe {
     Shift(Op),
     /// Works on the lowest lane of its only argument, and keeps the others.
     LowLane(Op),
+    /// Takes a carry and two numbers, and gives a carry and their sum or difference.
     Carry(Op),
+    /// Gives a number, and whether it is valid.
     Random(Op),
     /// Reads a number into `edx:eax`, and takes or gives another in `ecx`.
     Counter(Op),
+    /// An AVX2 gather with this mnemonic.
     Gather(&'static str),
     /// Assembly that destroys every vector register.
     ClearVectors(&'static str),
@@ -37,12 +41,13 @@ pub(super) enum Recipe {
 
 pub(super) const IN_ORDER: &[Slot] = &[Slot::A, Slot::Rm, Slot::B];
 const SWAPPED: &[Slot] = &[Slot::Rm, Slot::A];
+/// Each of two strings is followed by its length.
 const WITH_LENGTHS: &[Slot] = &[Slot::A, Slot::B, Slot::Rm, Slot::Index];
 
-/// The recipe for what follows `llvm.x86.` in a name, in a function that does or does not use VEX
-/// forms.
-pub(super) fn find(name: &str, vex: bool) -> Option<Recipe> {
-    listed(&stem(name)?, vex)
+/// The recipe for what follows `llvm.x86.` in a name.
+pub(super) fn find(name: &str, processor: &Processor) -> Option<Recipe> {
+    let stem = stem(name)?;
+    listed(&stem, processor).or_else(|| patterned(&stem))
 }
 
 /// The name without its family, width and dots.
@@ -62,9 +67,13 @@ fn stem(name: &str) -> Option<String> {
     Some(rest.replace('.', ""))
 }
 
-fn listed(stem: &str, vex: bool) -> Option<Recipe> {
+fn listed(stem: &str, processor: &Processor) -> Option<Recipe> {
     use {Form::*, Op::*, Recipe::*};
-    let either = |legacy, with_vex| Plain(if vex { with_vex } else { legacy }, IN_ORDER);
+    // The legacy form of a blend needs its mask in `xmm0`.
+    let either = |legacy, with_vex: Op| {
+        let has_vex_form = processor.has(with_vex.required_features(Size::S128));
+        Plain(if has_vex_form { with_vex } else { legacy }, IN_ORDER)
+    };
     Some(match stem {
         "pblendvb" => either(Pblendvb, Vpblendvb),
         "blendvps" => either(Blendvps, Vblendvps),
@@ -119,57 +128,65 @@ fn listed(stem: &str, vex: bool) -> Option<Recipe> {
         // `lea` steps over the red zone without touching the flags.
         "flagsreadu64" => Assembly("leaq -128(%rsp), %rsp; pushfq; popq $0; leaq 128(%rsp), %rsp"),
         "flagswriteu64" => Assembly("leaq -128(%rsp), %rsp; pushq $0; popfq; leaq 128(%rsp), %rsp"),
-        _ => return patterned(stem),
+        _ => return None,
     })
 }
 
 /// The intrinsics whose names are made of a mnemonic and something else.
 fn patterned(stem: &str) -> Option<Recipe> {
-    let (front, last) = stem.split_at_checked(stem.len().checked_sub(1)?)?;
-    if let Some(shift @ ("psll" | "psrl" | "psra")) = front.strip_suffix('i') {
-        return vector_op(&[shift, last].concat()).map(Recipe::Shift);
+    // `pslli.d` is `pslld` with a scalar count.
+    for shift in ["psll", "psrl", "psra"] {
+        if let Some(rest) = stem.strip_prefix(shift)
+            && let Some(lane @ ("w" | "d" | "q")) = rest.strip_prefix('i')
+        {
+            return vector_op(&[shift, lane].concat()).map(Recipe::Shift);
+        }
     }
-    if let Some(lane) = stem.strip_prefix("maskload").or(stem.strip_prefix("maskstore")) {
-        let op = vector_op(&[if lane.len() == 1 { "pmaskmov" } else { "maskmov" }, lane].concat())?;
-        let form = if stem.starts_with("maskload") { Form::Mem } else { Form::MemReg };
-        return Some(Recipe::Memory(op, form, &[Slot::B, Slot::A]));
+    // `maskload.d` is `vpmaskmovd`, and `maskload.ps` is `vmaskmovps`.
+    for (prefix, form) in [("maskload", Form::Mem), ("maskstore", Form::MemReg)] {
+        if let Some(lane) = stem.strip_prefix(prefix) {
+            let family = if lane.len() == 1 { "pmaskmov" } else { "maskmov" };
+            let op = vector_op(&[family, lane].concat())?;
+            return Some(Recipe::Memory(op, form, &[Slot::B, Slot::A]));
+        }
     }
-    if let Some(rest) = stem.strip_suffix("128").filter(|_| stem.starts_with("pcmp")) {
+    // `pcmpistriz128` is the zero flag after `pcmpistri`.
+    if stem.starts_with("pcmp")
+        && let Some(rest) = stem.strip_suffix("128")
+    {
         let (mnemonic, flag) = rest.split_at_checked("pcmpistri".len())?;
-        let (op, slots) = (
-            vector_op(mnemonic)?,
-            if mnemonic.starts_with("pcmpe") { WITH_LENGTHS } else { IN_ORDER },
-        );
-        return Some(if flag.is_empty() {
-            Recipe::Plain(op, slots)
-        } else {
-            Recipe::Flag(op, slots, condition(flag)?)
-        });
+        let op = vector_op(mnemonic)?;
+        let slots = if mnemonic.starts_with("pcmpe") { WITH_LENGTHS } else { IN_ORDER };
+        if flag.is_empty() {
+            return Some(Recipe::Plain(op, slots));
+        }
+        return Some(Recipe::Flag(op, slots, condition(flag)?));
     }
+    // `ptestz` is the zero flag after `ptest`, and `vtestz.ps` that after `vtestps`.
     if let Some(flag) = stem.strip_prefix("ptest") {
         return Some(Recipe::Flag(Op::Ptest, IN_ORDER, condition(flag)?));
     }
-    let (front, lane) = stem.split_at_checked(stem.len().saturating_sub(2))?;
+    let (front, lane) = stem.split_at_checked(stem.len().saturating_sub("ps".len()))?;
     if let Some(flag) = front.strip_prefix("vtest") {
-        return Some(Recipe::Flag(
-            vector_op(&["test", lane].concat())?,
-            IN_ORDER,
-            condition(flag)?,
-        ));
+        let op = vector_op(&["test", lane].concat())?;
+        return Some(Recipe::Flag(op, IN_ORDER, condition(flag)?));
     }
+    // `ucomilt.sd` is "above" after `ucomisd` with the operands swapped.
     if let Some((unordered @ ("" | "u"), relation)) = front.split_once("comi") {
+        let op = vector_op(&[unordered, "comi", lane].concat())?;
         let slots = if matches!(relation, "lt" | "le") { SWAPPED } else { IN_ORDER };
-        return Some(Recipe::Flag(
-            vector_op(&[unordered, "comi", lane].concat())?,
-            slots,
-            condition(relation)?,
-        ));
+        return Some(Recipe::Flag(op, slots, condition(relation)?));
     }
-    let op =
-        vector_op(stem.strip_suffix("64").filter(|_| stem.starts_with("cvt")).unwrap_or(stem))?;
+    // `cvtsd2si64` is `cvtsd2si` with a 64-bit result.
+    let mnemonic = match stem.strip_suffix("64") {
+        Some(conversion) if stem.starts_with("cvt") => conversion,
+        _ => stem,
+    };
+    let op = vector_op(mnemonic)?;
     Some(Recipe::Plain(op, if op.row().has_source_a() { IN_ORDER } else { &[Slot::Rm] }))
 }
 
+/// The condition that part of an intrinsic's name stands for.
 fn condition(name: &str) -> Option<Cond> {
     Some(match name {
         "z" | "eq" => Cond::E,
@@ -185,7 +202,7 @@ fn condition(name: &str) -> Option<Cond> {
 
 fn vector_op(mnemonic: &str) -> Option<Op> {
     static BY_MNEMONIC: LazyLock<FxHashMap<&str, Op>> = LazyLock::new(|| {
-        let vector_ops = Op::ALL.iter().filter(|op| op.row().props.contains(Props::VECTOR));
+        let vector_ops = Op::ALL.iter().filter(|op| op.row().has(Props::VECTOR));
         vector_ops.map(|&op| (op.row().mnemonic, op)).collect()
     });
     BY_MNEMONIC.get(mnemonic).copied()
