@@ -53,7 +53,7 @@ pub use cfi::Cfi;
 pub use entities::{Access, JumpTable, Label, PoolConstant, RelocTarget, StackSlot, Symbol};
 pub use exceptions::{CaughtTypes, Clause, Handler, Unwind};
 pub use frame::{DebugVariable, Frame, Hazard, Lifetime, LifetimeMarker, StackSlotData};
-pub use function::{Edge, MachineBlock, MachineFunction, VirtualReg};
+pub use function::{Edge, MachineBlock, MachineFunction};
 pub use operands::{CallMarks, Operand, OperandList, OperandListData, Role};
 pub use reg::{PerClass, PerReg, Reg, RegSet};
 pub use span::Span;

@@ -1,7 +1,6 @@
 //! Refuses the processors and target features that code cannot be generated for.
 //! [`gepard_ir::Processor`] reads them from a function's attributes.
 
-pub(crate) use gepard_ir::Features;
 use gepard_ir::{Context, Processor};
 
 use crate::Cause;

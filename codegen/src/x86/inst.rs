@@ -11,8 +11,8 @@
 use std::fmt;
 
 use super::table::{Encoding, Props, RegField, Row, UpperHalf};
-use super::{Access, Address, Label, Op, Reg, RegClass, RegSet, RelocTarget, Segment, Symbol};
-use crate::mir::Cfi;
+use super::{Address, Op, RegClass, Segment};
+use crate::mir::{Access, Cfi, Label, Reg, RegSet, RelocTarget, Symbol};
 
 /// An operand size in bits.
 ///

@@ -38,8 +38,6 @@ mod vector_layout;
 pub(crate) mod vzeroupper;
 pub(crate) mod zmm;
 
-pub use crate::mir::{Access, Cfi, JumpTable, Label, Reg, RegSet};
-pub use crate::mir::{RelocTarget, StackSlot, Symbol};
 pub use address::{Address, Segment};
 pub use asm_operands::{AsmBase, AsmMemory, AsmOperand, Assembly};
 pub use inst::{Cond, Form, Inst, Size, Slot};

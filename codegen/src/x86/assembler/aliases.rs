@@ -3,7 +3,8 @@
 //! An instruction that is written as the printer writes it needs nothing here.
 
 use super::operands::ParsedOperand::{self, Immediate, Memory, Register};
-use crate::x86::{Cond, Reg, Size};
+use crate::mir::Reg;
+use crate::x86::{Cond, Size};
 
 /// The names of conditions, apart from those that [`Cond::name`] gives.
 pub(super) const CONDITION_ALIASES: [(&str, Cond); 14] = [

@@ -16,10 +16,11 @@
 
 use super::aliases::{CONDITION_ALIASES, canonicalize};
 use super::operands::{Dialect, OperandParser, ParsedOperand, Resolver};
+use crate::mir::Reg;
 use crate::x86::mc::Described;
 use crate::x86::mc::print::size_suffix;
 use crate::x86::table::{Encoding, Immediate, RegField};
-use crate::x86::{Cond, Form, Inst, Op, Props, Reg, Size, Slot, SseEncoding};
+use crate::x86::{Cond, Form, Inst, Op, Props, Size, Slot, SseEncoding};
 
 /// An instruction, with the encoding that its mnemonic asks for, whatever its function uses.
 pub(in crate::x86) struct Assembled {

@@ -12,9 +12,10 @@
 //! symbols.
 
 use super::numbers::{self, SignedTerm};
+use crate::mir::{Access, Reg, RelocTarget};
 use crate::x86::mc::memory::is_rip_relative;
 use crate::x86::mc::print::access_suffix;
-use crate::x86::{Access, Address, Reg, RegClass, RelocTarget, Segment, Size};
+use crate::x86::{Address, RegClass, Segment, Size};
 
 /// One of the two syntaxes of x86 assembly, in the order of a template's `$(att$|intel$)`.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]

@@ -13,8 +13,8 @@ use gepard_ir::{Context, Linkage};
 use super::instruction::{Assembled, Lock, assemble};
 use super::numbers;
 use super::operands::{Dialect, Resolver};
+use crate::mir::{Access, Label, RelocTarget};
 use crate::x86::mc::encode::{LOCK, REP, REPNE};
-use crate::x86::{Access, Label, RelocTarget};
 
 /// The most labels in a snippet. Finding one takes a scan of the others, so this bounds the time.
 const MAX_LABELS: usize = 64;

@@ -20,12 +20,11 @@ use gepard_ir::Context;
 use super::sink::Sink;
 use crate::emit::compiled::{CfiAt, CodeFormat, Fixup, FunctionCode};
 use crate::emit::reference::RelocKind;
+use crate::mir::{Access, Cfi, Label, Reg, RelocTarget};
 use crate::x86::assembler::{Fragment, Snippet};
 use crate::x86::mc::encode::{BUFFER_BYTES, Encoded, encode, pad_with_nops};
 use crate::x86::mc::memory::is_rip_relative;
-use crate::x86::{
-    Access, Cfi, Cond, Form, Inst, Label, Op, Reg, RelocTarget, Size, Slot, SseEncoding,
-};
+use crate::x86::{Cond, Form, Inst, Op, Size, Slot, SseEncoding};
 
 /// The most passes of relaxation. A chain of branches that push each other out of reach takes a
 /// pass for each, so the cap trades a few bytes in such code for linear time.

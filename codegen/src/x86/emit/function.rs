@@ -15,12 +15,14 @@ use crate::emit::compiled::{
     AddressedBlock, CompiledFunction, LocationChange, PooledConstant, UnwoundBy,
 };
 use crate::emit::exception_table::{ExceptionTable, UnwindRange};
-use crate::mir::{CallMarks, MachineFunction, OperandList, Unwind};
+use crate::mir::{
+    Access, CallMarks, Label, MachineFunction, OperandList, Reg, RelocTarget, Unwind,
+};
 use crate::x86::code_model::avoids_plt;
 use crate::x86::frame::on_stack_pointer;
 use crate::x86::mc::encode::{ADDRESS_SIZE, NO_TRACK, OPERAND_SIZE, REX, REX_W};
 use crate::x86::mc::expand::expand;
-use crate::x86::{Access, Address, Form, Inst, Label, Op, Props, Reg, RelocTarget, Size};
+use crate::x86::{Address, Form, Inst, Op, Props, Size};
 
 /// The logarithm of a function's alignment in bytes, unless it is optimized for size. Sixteen bytes
 /// is what LLVM and GCC use.

@@ -6,8 +6,8 @@ use gepard_ir::GlobalId;
 use crate::emit::names::SymbolNames;
 use crate::emit::reference::OutputSymbol;
 use crate::emit::text::{PaddedText, Text};
+use crate::mir::{Label, RelocTarget};
 use crate::x86::mc::print::TargetNames;
-use crate::x86::{Label, RelocTarget};
 
 /// The longest prefix of a label: `.LB`, the 19 digits of a function's number, and `_`.
 const MAX_LABEL_PREFIX: usize = 23;

@@ -9,9 +9,10 @@ use super::sink::Sink;
 use crate::emit::compiled::{CodeFormat, Fixup, FunctionCode};
 use crate::emit::reference::RelocKind;
 use crate::emit::text::Text;
+use crate::mir::{Cfi, Label, RelocTarget};
 use crate::x86::assembler::Snippet;
 use crate::x86::mc::print::{TargetNames, print};
-use crate::x86::{Cfi, Inst, Label, RelocTarget, Size, SseEncoding};
+use crate::x86::{Inst, Size, SseEncoding};
 
 /// The [`Sink`] that makes text for GNU as.
 pub(super) struct TextSink<'a> {

@@ -3,8 +3,9 @@
 use gepard_ir::Context;
 
 use crate::emit::compiled::FunctionCode;
+use crate::mir::{Cfi, Label};
+use crate::x86::Inst;
 use crate::x86::assembler::Snippet;
-use crate::x86::{Cfi, Inst, Label};
 
 /// Takes the code of one function, in order.
 ///

@@ -11,12 +11,10 @@ use super::function_names::FunctionNames;
 use super::gnu_syntax::without_radix_suffixes;
 use crate::Cause;
 use crate::emit::text::Text;
-use crate::mir::{MachineFunction, OperandList};
+use crate::mir::{Access, MachineFunction, OperandList, Reg, RelocTarget, Symbol};
 use crate::x86::assembler::{Dialect, Snippet};
 use crate::x86::mc::print::TargetNames;
-use crate::x86::{
-    Access, AsmBase, AsmMemory, AsmOperand, Reg, RegClass, RelocTarget, Segment, Size, Symbol,
-};
+use crate::x86::{AsmBase, AsmMemory, AsmOperand, RegClass, Segment, Size};
 
 /// How often the frame pointer is pushed around assembly that clobbers it. Twice keeps the stack
 /// aligned.

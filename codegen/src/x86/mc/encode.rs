@@ -11,8 +11,9 @@
 
 use super::described::{Described, with_description};
 use super::memory::{MemoryOperand, is_rip_relative};
+use crate::mir::Reg;
 use crate::x86::table::{Immediate, LOAD, OpcodeMap, Prefix, RegField, RmSize};
-use crate::x86::{Form, Inst, Props, Reg, Segment, Size, SseEncoding};
+use crate::x86::{Form, Inst, Props, Segment, Size, SseEncoding};
 
 /// The size of the buffer for one instruction, in bytes. An instruction has at most 15; the rest
 /// lets [`ByteWriter`] store eight bytes at any masked position.

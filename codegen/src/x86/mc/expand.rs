@@ -6,7 +6,8 @@
 //!                                  idivq %rsi
 //! ```
 
-use crate::x86::{Form, Inst, Op, Props, Reg, RegClass, Size, Slot};
+use crate::mir::Reg;
+use crate::x86::{Form, Inst, Op, Props, RegClass, Size, Slot};
 
 /// Calls `emit` with each hardware instruction that `inst` stands for, which is usually just
 /// itself.

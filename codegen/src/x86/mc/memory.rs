@@ -1,6 +1,7 @@
 //! A memory operand as the hardware and the assembler see it.
 
-use crate::x86::{Access, Address, Reg, RelocTarget, Segment};
+use crate::mir::{Access, Reg, RelocTarget};
+use crate::x86::{Address, Segment};
 
 /// `segment:[target + base + (index << shift) + disp]`.
 ///

@@ -3,11 +3,10 @@
 use super::described::{Described, with_description};
 use super::memory::{MemoryOperand, is_rip_relative};
 use crate::emit::text::{PaddedText, Text};
+use crate::mir::{Access, Reg, RelocTarget};
 use crate::x86::reg::NAMES;
 use crate::x86::table::{Immediate, RegField};
-use crate::x86::{
-    Access, Address, Form, Inst, Props, Reg, RelocTarget, Segment, Size, SseEncoding,
-};
+use crate::x86::{Address, Form, Inst, Props, Segment, Size, SseEncoding};
 
 /// Spells what a relocation target refers to.
 pub(in crate::x86) trait TargetNames {

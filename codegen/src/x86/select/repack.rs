@@ -10,9 +10,10 @@ use gepard_ir::{Features, Type, Value};
 use smallvec::SmallVec;
 
 use super::Selection;
+use crate::mir::Reg;
 use crate::x86::value_registers::{BFLOAT, HALF, LeafParts, MemoryField, ValueRegisters};
 use crate::x86::vector_layout::VectorLayout;
-use crate::x86::{Address, Reg, Size};
+use crate::x86::{Address, Size};
 
 /// A register for each part of a value, or for each piece in which it is passed.
 pub(super) type Regs = SmallVec<[Reg; 4]>;

@@ -8,8 +8,8 @@
 use gepard_ir::{Attr, Attributes, DebugArg, DebugKind, TypeAttr, Value};
 
 use super::Selection;
-use crate::mir::DebugVariable;
-use crate::x86::{Address, Inst, Reg, Size};
+use crate::mir::{DebugVariable, Reg};
+use crate::x86::{Address, Inst, Size};
 
 /// Where a variable is in the frame.
 #[derive(Clone, Copy)]

@@ -5,9 +5,10 @@ use gepard_ir::{Features, Op, Value};
 
 use super::Selection;
 use super::values::Source;
+use crate::mir::Reg;
 use crate::x86::machine_op::{MachineOp, SourceSlots};
 use crate::x86::value_registers::RegType;
-use crate::x86::{Address, Inst, Op as X86, Reg, Size};
+use crate::x86::{Address, Inst, Op as X86, Size};
 
 impl Selection<'_> {
     /// Emits the instruction that `inst` names, and returns its result.

@@ -9,8 +9,9 @@ use super::Selection;
 use super::block_code::ResultPair;
 use super::condition::cond_of;
 use super::parts::PartSource;
+use crate::mir::Reg;
 use crate::x86::value_registers::width;
-use crate::x86::{Cond, Inst, Op as X86, Reg, Size};
+use crate::x86::{Cond, Inst, Op as X86, Size};
 
 impl Selection<'_> {
     /// `add` and `sub` of any width, and `mul` of two words.

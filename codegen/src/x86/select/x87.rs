@@ -8,8 +8,9 @@ use gepard_ir::{BinOp, CastOp, Type, Value};
 use smallvec::SmallVec;
 
 use super::Selection;
+use crate::mir::Reg;
 use crate::x86::value_registers::FP80;
-use crate::x86::{Address, Inst, Op as X86, Reg, Size};
+use crate::x86::{Address, Inst, Op as X86, Size};
 
 /// The bits of the control word that make rounding go towards zero.
 const ROUND_TOWARDS_ZERO: i32 = 0xc00;

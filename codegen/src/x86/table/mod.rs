@@ -31,8 +31,9 @@ use self::row::Props as P;
 pub use self::row::{Props, Row};
 pub(crate) use self::row::{RmSize, SseEncoding, UpperHalf};
 use super::Form::{self, Imm, Mem, MemImm, MemReg};
+use super::Size;
 use super::Slot::{A, B, Dst, Rm};
-use super::{Reg, Size};
+use crate::mir::Reg;
 
 const RAX: Reg = Reg::RAX;
 const RCX: Reg = Reg::RCX;

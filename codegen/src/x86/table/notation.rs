@@ -12,8 +12,9 @@ use gepard_ir::Features;
 use super::encoding::RegField::{Implied, Is4, Opcode, Reg as InReg, Rm as InRm, Vvvv};
 use super::encoding::{Encoding, OperandLayout};
 use super::row::{Props, RmSize, Row, UpperHalf};
+use crate::mir::{Reg, RegSet};
 use crate::x86::Slot::{self, A, B, Dst, Rm};
-use crate::x86::{Form, Reg, RegSet, Size};
+use crate::x86::{Form, Size};
 
 // Sets of operand sizes.
 const FROM_8: &[Size] = &[Size::S8, Size::S16, Size::S32, Size::S64];

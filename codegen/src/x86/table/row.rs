@@ -4,7 +4,8 @@ use bitflags::bitflags;
 use gepard_ir::Features;
 
 use super::encoding::{Encoding, Immediate, RegField};
-use crate::x86::{Form, Reg, RegClass, RegSet, Size, Slot};
+use crate::mir::{Reg, RegSet};
+use crate::x86::{Form, RegClass, Size, Slot};
 
 bitflags! {
     /// The yes-or-no facts about an opcode.

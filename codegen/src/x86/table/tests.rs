@@ -11,12 +11,12 @@ use iced_x86::{
 use object::{Object, ObjectSection};
 
 use super::{Immediate, RegField, RmSize};
+use crate::mir::{Reg, RelocTarget};
 use crate::x86::assembler::{Assembled, Dialect, Lock, assemble};
 use crate::x86::mc::encode::{BUFFER_BYTES, encode};
 use crate::x86::mc::print::{TargetNames, print};
 use crate::x86::{
-    Address, Cond, Form, Inst, Op, Props, Reg, RegClass, RelocTarget, Segment, Size, Slot,
-    SseEncoding,
+    Address, Cond, Form, Inst, Op, Props, RegClass, Segment, Size, Slot, SseEncoding,
 };
 
 /// The samples refer to no label or symbol.
