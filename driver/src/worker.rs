@@ -5,6 +5,7 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 use gepard_edit::Changed;
+use gepard_edit::debug::tidy_records;
 use gepard_inline::{Callees, Visit};
 use gepard_ir::{Attr, Context, Function, Module, verify, verify_function};
 
@@ -87,10 +88,11 @@ impl<'a> Worker<'a> {
                 (Run::Function(run), current) => run(current.function(), cx, workspace),
                 _ => unreachable!("a stage holds only passes that it can run"),
             });
+            let func = current.function();
             if changed.any() {
                 fired.insert(position);
+                func.salvage_debug_values(cx);
             }
-            let func = current.function();
             self.print_after(pass, || func.to_text(cx));
             if let Some(observer) = &mut self.observer {
                 observer.after_function_pass(pass, func, cx);
@@ -99,6 +101,10 @@ impl<'a> Worker<'a> {
                 verify_function(func, cx)
                     .map_err(|error| Error::BrokenBy { pass: pass.name, error })?;
             }
+        }
+        let func = current.function();
+        if fired != StepSet::default() && !is_optnone && func.has_debug_records() {
+            tidy_records(func, cx, &mut self.workspace.analyses);
         }
         Ok(())
     }

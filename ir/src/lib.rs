@@ -20,6 +20,7 @@ mod builder;
 mod call;
 mod constant;
 mod context;
+pub mod debug;
 mod effects;
 mod flow;
 pub mod fold;
@@ -59,8 +60,9 @@ pub use call::{Bundle, CallConv, CallSite, Sig, Signature};
 pub use constant::{Compound, CompoundId, ConstKind, Constant, ConstantExpr, InlineAsm, Label};
 pub use context::{Context, Name};
 pub use cranelift_entity::EntityRef;
+pub use debug::{DebugArg, DebugKind, DebugRecord};
 pub use flow::{Cfg, DomTree};
-pub use function::{Block, DebugArg, DebugKind, DebugRecord, Function, Value, Walk};
+pub use function::{Block, Function, Value, Walk};
 pub use gep::{GepStep, GepSteps, wrap_offset};
 pub use global::{
     Comdat, ComdatKind, DllStorage, FunctionDecl, Global, GlobalId, GlobalKind, Linkage, TlsModel,

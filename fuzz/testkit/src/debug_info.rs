@@ -285,7 +285,7 @@ impl<'a> Describer<'a> {
         ];
         if self.random.chance(LABEL_PERCENT) {
             let label = DebugArg::Node(node(cx, "DILabel", &fields));
-            return DebugRecord { kind: DebugKind::Label, args: vec![label], location };
+            return DebugRecord::from_args(cx, DebugKind::Label, &[label], location).unwrap();
         }
         fields.push(("type", Field::Node(self.unit.byte)));
         let is_alloca = matches!(func.op(value), Op::Alloca { .. });
@@ -295,12 +295,12 @@ impl<'a> Describer<'a> {
         {
             let first =
                 [keyword(cx, "DW_OP_LLVM_arg"), Field::Int(0), keyword(cx, "DW_OP_stack_value")];
-            (DebugArg::List(vec![value]), first.map(|operation| ("", operation)).to_vec())
+            (DebugArg::List([value].into()), first.map(|operation| ("", operation)).to_vec())
         } else {
             (DebugArg::Value(value), Vec::new())
         };
         let variable = DebugArg::Node(node(cx, "DILocalVariable", &fields));
         let expression = DebugArg::Node(node(cx, "DIExpression", &operations));
-        DebugRecord { kind, args: vec![operand, variable, expression], location }
+        DebugRecord::from_args(cx, kind, &[operand, variable, expression], location).unwrap()
     }
 }

@@ -1,5 +1,4 @@
-//! Side tables that stay empty unless the input fills them: names, locations, debug records and
-//! block labels.
+//! Side tables that stay empty unless the input fills them: names, locations and block labels.
 
 use cranelift_entity::SecondaryMap;
 use cranelift_entity::packed_option::PackedOption;
@@ -7,51 +6,6 @@ use rustc_hash::FxHashMap;
 
 use super::{Block, Function, Value};
 use crate::{Label, Md};
-
-keyword_enum! {
-    /// The kind of a [`DebugRecord`].
-    pub enum DebugKind {
-        Value = "dbg_value",
-        Declare = "dbg_declare",
-        DeclareValue = "dbg_declare_value",
-        Assign = "dbg_assign",
-        Label = "dbg_label",
-    }
-}
-
-/// An argument of a [`DebugRecord`].
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum DebugArg {
-    /// A value of the function. This does not count as a use, so the value may have been replaced
-    /// or removed.
-    Value(Value),
-    /// `!DIArgList(...)`
-    List(Vec<Value>),
-    /// A variable, label, expression or other node.
-    Node(Md),
-}
-
-/// A note for debuggers, such as `#dbg_value(...)`, that takes effect before some instruction.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct DebugRecord {
-    /// What it says.
-    pub kind: DebugKind,
-    /// The arguments as written, without the last.
-    pub args: Vec<DebugArg>,
-    /// The last argument.
-    pub location: Md,
-}
-
-impl DebugRecord {
-    /// The values that the record mentions.
-    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut Value> {
-        self.args.iter_mut().flat_map(|arg| match arg {
-            DebugArg::Value(value) => std::slice::from_mut(value),
-            DebugArg::List(values) => values,
-            DebugArg::Node(_) => &mut [],
-        })
-    }
-}
 
 /// Where a name is in [`Annotations::name_bytes`]. It is empty for no name.
 #[derive(Clone, Copy, Default)]
@@ -66,7 +20,6 @@ pub(super) struct Annotations {
     pub value_names: SecondaryMap<Value, NameSpan>,
     pub block_names: SecondaryMap<Block, NameSpan>,
     pub locations: SecondaryMap<Value, PackedOption<Md>>,
-    pub debug_records: FxHashMap<Value, Vec<DebugRecord>>,
     pub labels: FxHashMap<Block, Label>,
 }
 
@@ -79,24 +32,6 @@ impl Annotations {
 
     fn name(&self, NameSpan { start, end }: NameSpan) -> Option<&[u8]> {
         (start < end).then(|| &self.name_bytes[start as usize..end as usize])
-    }
-
-    pub fn debug_values_mut(&mut self) -> impl Iterator<Item = &mut Value> {
-        self.debug_records.values_mut().flatten().flat_map(DebugRecord::values_mut)
-    }
-
-    /// Gives the records before an instruction that is removed to the next one, so that they keep
-    /// their place in the block. If there is no next one, they are dropped.
-    #[inline]
-    pub fn hand_over_debug_records(&mut self, removed: Value, next: Option<Value>) {
-        if self.debug_records.is_empty() {
-            return;
-        }
-        let Some(mut records) = self.debug_records.remove(&removed) else { return };
-        let Some(next) = next else { return };
-        let later = self.debug_records.entry(next).or_default();
-        records.append(later);
-        *later = records;
     }
 
     pub fn forget_block(&mut self, block: Block) {
@@ -142,36 +77,6 @@ impl Function {
         if location != self.location(inst) {
             self.annotations.locations[inst] = location.into();
         }
-    }
-
-    /// Whether any instruction has debug records.
-    #[inline]
-    pub fn has_debug_records(&self) -> bool {
-        !self.annotations.debug_records.is_empty()
-    }
-
-    /// The debug records directly before an instruction. Their values need [`Self::resolve`].
-    #[inline]
-    pub fn debug_records(&self, inst: Value) -> &[DebugRecord] {
-        self.annotations.debug_records.get(&inst).map_or(&[], Vec::as_slice)
-    }
-
-    /// Adds a debug record directly before an instruction.
-    pub fn add_debug_record(&mut self, inst: Value, record: DebugRecord) {
-        self.annotations.debug_records.entry(inst).or_default().push(record);
-    }
-
-    /// Removes the debug records directly before an instruction.
-    pub fn take_debug_records(&mut self, inst: Value) -> Vec<DebugRecord> {
-        self.annotations.debug_records.remove(&inst).unwrap_or_default()
-    }
-
-    /// Removes the debug records that mention a value which `is_lost` accepts.
-    pub fn drop_debug_records_of(&mut self, is_lost: impl Fn(Value) -> bool) {
-        self.annotations.debug_records.retain(|_, records| {
-            records.retain_mut(|record| !record.values_mut().any(|value| is_lost(*value)));
-            !records.is_empty()
-        });
     }
 
     /// Whether the address of any block is taken.

@@ -9,8 +9,8 @@ use smallvec::SmallVec;
 
 use super::annotations::Annotations;
 use super::operands::{POOLED, Span};
-use super::{Block, BlockData, DebugRecord, Function, Link, Record, Value};
-use crate::{Constant, Op};
+use super::{Block, BlockData, Function, Link, Record, Value};
+use crate::{Constant, DebugRecord, Op};
 
 impl Function {
     /// Renumbers blocks and instructions densely in written order, and frees the rest. Every id
@@ -50,6 +50,7 @@ impl Function {
         map.copy_order();
         map.copy_instructions();
         map.move_annotations(kept_params);
+        map.move_debug_records();
         map.move_constants();
         *self = map.new;
     }
@@ -173,14 +174,8 @@ impl Renumbering<'_> {
     }
 
     fn move_annotations(&mut self, kept_params: &[Value]) {
-        let Annotations {
-            name_bytes,
-            value_names,
-            block_names,
-            locations,
-            mut debug_records,
-            labels,
-        } = std::mem::take(&mut self.old.annotations);
+        let Annotations { name_bytes, value_names, block_names, locations, labels } =
+            std::mem::take(&mut self.old.annotations);
         let new = &mut self.new.annotations;
         new.name_bytes = name_bytes;
         let kept = kept_params.iter().chain(&self.insts);
@@ -199,14 +194,21 @@ impl Renumbering<'_> {
         }
         new.labels =
             labels.into_iter().map(|(block, label)| (self.blocks[block.index()], label)).collect();
-        // Last, so that constants which only debuggers see leave the numbers of all other values
-        // alone.
-        debug_records.retain(|inst, _| self.old.block_of(*inst).is_some());
-        for (inst, mut records) in debug_records {
-            for value in records.iter_mut().flat_map(DebugRecord::values_mut) {
-                *value = self.value(*value);
-            }
-            self.new.annotations.debug_records.insert(self.values[inst.index()], records);
+    }
+
+    /// This comes after all other uses, so that constants which only debuggers see leave the
+    /// numbers of the other values alone.
+    fn move_debug_records(&mut self) {
+        if !self.old.has_debug_records() {
+            return;
         }
+        let mut table = self.old.debug_records.with_same_capacity();
+        for &inst in &self.insts {
+            self.old.debug_records.transfer(inst, &mut table, self.values[inst.index()]);
+        }
+        for value in table.iter_mut().flat_map(DebugRecord::values_mut) {
+            *value = self.value(*value);
+        }
+        self.new.debug_records = table;
     }
 }

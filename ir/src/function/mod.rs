@@ -18,6 +18,7 @@
 
 mod annotations;
 mod compact;
+mod debug_records;
 mod edges;
 mod operands;
 mod order;
@@ -32,7 +33,6 @@ use hashbrown::HashTable;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
-pub use self::annotations::{DebugArg, DebugKind, DebugRecord};
 pub use self::order::Walk;
 use crate::revision::{Identity, Revision};
 use crate::{Attachments, ConstKind, Constant, Context, Flags, GlobalId, Op, Type};
@@ -154,6 +154,7 @@ pub struct Function {
     first_block: PackedOption<Block>,
     last_block: PackedOption<Block>,
     annotations: annotations::Annotations,
+    debug_records: debug_records::DebugRecords,
     identity: Identity,
     /// Counts edits of the control-flow graph.
     cfg_edits: u64,
@@ -182,6 +183,7 @@ impl Function {
             first_block: None.into(),
             last_block: None.into(),
             annotations: annotations::Annotations::default(),
+            debug_records: debug_records::DebugRecords::default(),
             identity: Identity::default(),
             cfg_edits: 0,
             inst_edits: 0,

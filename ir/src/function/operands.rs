@@ -14,7 +14,7 @@ use cranelift_entity::EntityRef;
 use cranelift_entity::packed_option::ReservedValue;
 
 use super::{Block, Function, Record, Value};
-use crate::Op;
+use crate::{DebugRecord, Op};
 
 /// The `inline_count` of a record whose operands are in the pool.
 pub(super) const POOLED: u8 = u8::MAX;
@@ -257,7 +257,7 @@ impl Function {
                 *operand = resolved(*operand);
             }
         }
-        for value in self.annotations.debug_values_mut() {
+        for value in self.debug_records.iter_mut().flat_map(DebugRecord::values_mut) {
             *value = resolved(*value);
         }
     }

@@ -169,14 +169,26 @@ impl Function {
     }
 
     /// Removes a block with its instructions, edges and label. Phis that name it are the caller's
-    /// to update.
+    /// to update. The variables that it assigns end at its successors, which control is taken to
+    /// reach in some other way.
     pub fn remove_block(&mut self, block: Block) {
+        let mut successors = std::mem::take(&mut self.block_mut(block).successors);
         while let Some(inst) = self.first_inst(block) {
             self.remove(inst);
         }
-        self.block_mut(block).successors.clear();
+        if self.has_debug_records() {
+            successors.sort_unstable();
+            successors.dedup();
+            self.skip_trailing_records(block, &successors);
+        }
         self.annotations.forget_block(block);
         self.unlink_block(block);
+    }
+
+    /// [`Self::remove_block`] for a block that never runs, and so assigns no variable.
+    pub fn remove_dead_block(&mut self, block: Block) {
+        self.block_mut(block).successors.clear();
+        self.remove_block(block);
     }
 
     /// The targets of a block's terminator, one per edge.
@@ -230,6 +242,12 @@ impl Function {
     #[inline]
     pub fn block_of(&self, value: Value) -> Option<Block> {
         self.links[value.index()].block.expand()
+    }
+
+    /// Whether a value is an instruction that is in no block.
+    #[inline]
+    pub fn is_removed(&self, value: Value) -> bool {
+        self.block_of(value).is_none() && self.op(value).is_instruction()
     }
 
     /// The first instruction of a block.
@@ -329,6 +347,9 @@ impl Function {
     #[inline]
     pub fn append(&mut self, block: Block, inst: Value) {
         self.link(inst, block, self.last_inst(block), None);
+        if self.has_debug_records() {
+            self.take_over_trailing_records(inst, block);
+        }
     }
 
     /// Creates an instruction at the end of a block. This is for the readers: no cache can know the
@@ -376,11 +397,14 @@ impl Function {
         self.link(inst, block, None, self.first_inst(block));
     }
 
-    /// Puts an instruction that is in no block directly before `next`.
+    /// Puts an instruction that is in no block directly before `next`, and after its debug records.
     #[inline]
     pub fn insert_before(&mut self, next: Value, inst: Value) {
         let block = self.block_of(next).expect("the neighbour is in a block");
         self.link(inst, block, self.prev_inst(next), Some(next));
+        if self.has_debug_records() {
+            self.take_over_debug_records(inst, next);
+        }
     }
 
     /// Puts an instruction that is in no block directly after `prev`.
@@ -390,9 +414,15 @@ impl Function {
         self.link(inst, block, Some(prev), self.next_inst(prev));
     }
 
-    /// Moves an instruction to directly before `next`.
+    /// Moves an instruction to directly before `next`. In another block it loses its location,
+    /// since a debugger that stopped there would be on a line that the source is not at. A call
+    /// keeps it, for backtraces.
     #[inline]
     pub fn move_before(&mut self, next: Value, inst: Value) {
+        let is_call = matches!(self.op(inst), Op::Call(..));
+        if self.location(inst).is_some() && self.block_of(inst) != self.block_of(next) && !is_call {
+            self.set_location(inst, None);
+        }
         self.remove(inst);
         self.insert_before(next, inst);
     }
@@ -407,7 +437,9 @@ impl Function {
         self.links[inst.index()].block = None.into();
         *self.inst_after_mut(block, prev.expand()) = next;
         *self.inst_before_mut(block, next.expand()) = prev;
-        self.annotations.hand_over_debug_records(inst, next.expand());
+        if self.has_debug_records() {
+            self.leave_debug_records(inst, block, next.expand());
+        }
     }
 
     /// Moves `first`, all that follows it in its block, and that block's edges to the end of `to`.
@@ -434,5 +466,8 @@ impl Function {
         *self.inst_after_mut(to, old_end) = first.into();
         self.block_mut(to).last = last_moved.into();
         self.block_mut(to).successors = edges;
+        if self.has_debug_records() {
+            self.take_over_trailing_records(first, to);
+        }
     }
 }

@@ -3,9 +3,9 @@
 use cranelift_entity::EntityRef;
 use cranelift_entity::packed_option::ReservedValue;
 
-use super::{DebugArg, Function, Value};
+use super::{Function, Value};
 use crate::link::Translator;
-use crate::{GlobalId, Label};
+use crate::{DebugArg, GlobalId, Label};
 
 impl Function {
     /// Makes this the body of `symbol` in the context that `translator` leads to.
@@ -43,12 +43,21 @@ impl Function {
         for label in annotations.labels.values_mut() {
             *label = Label(translator.name(label.0));
         }
-        for record in annotations.debug_records.values_mut().flatten() {
-            record.location = translator.node(record.location);
-            for arg in &mut record.args {
+        for record in self.debug_records.iter_mut() {
+            let mut nodes =
+                vec![&mut record.variable, &mut record.expression, &mut record.location];
+            let mut args = vec![&mut record.value];
+            if let Some(assignment) = &mut record.assignment {
+                nodes.extend([&mut assignment.id, &mut assignment.expression]);
+                args.push(&mut assignment.address);
+            }
+            for arg in args {
                 if let DebugArg::Node(node) = arg {
-                    *node = translator.node(*node);
+                    nodes.push(node);
                 }
+            }
+            for node in nodes {
+                *node = translator.node(*node);
             }
         }
     }

@@ -4,8 +4,8 @@
 
 use super::Printer;
 use crate::{
-    Access, Attachments, Block, Constant, DebugArg, DebugRecord, Function, Op, Ordering, Sig,
-    SyncScope, Tail, Type, Value,
+    Access, Attachments, Block, Constant, DebugArg, DebugKind, DebugRecord, Function, Op, Ordering,
+    Sig, SyncScope, Tail, Type, Value,
 };
 
 impl Printer<'_> {
@@ -356,18 +356,32 @@ impl Printer<'_> {
         self.put("    #");
         self.put(record.kind.keyword());
         self.put("(");
-        for arg in &record.args {
-            match arg {
-                &DebugArg::Node(md) => self.metadata(md),
-                &DebugArg::Value(value) => self.debug_value(func, value),
-                DebugArg::List(values) => self.with_arguments("!DIArgList", |p| {
-                    p.list(values, |p, &v| p.debug_value(func, v));
-                }),
-            }
-            self.put(", ");
+        if record.kind == DebugKind::Label {
+            self.debug_arg(func, &DebugArg::Node(record.variable));
+        } else {
+            self.debug_arg(func, &record.value);
+            self.debug_arg(func, &DebugArg::Node(record.variable));
+            self.debug_arg(func, &DebugArg::Node(record.expression));
+        }
+        if let Some(assignment) = &record.assignment {
+            self.debug_arg(func, &DebugArg::Node(assignment.id));
+            self.debug_arg(func, &assignment.address);
+            self.debug_arg(func, &DebugArg::Node(assignment.expression));
         }
         self.numbered_node(record.location);
         self.put(")\n");
+    }
+
+    /// An argument of a debug record, and the comma after it.
+    fn debug_arg(&mut self, func: &Function, arg: &DebugArg) {
+        match arg {
+            &DebugArg::Node(md) => self.metadata(md),
+            &DebugArg::Value(value) => self.debug_value(func, value),
+            DebugArg::List(values) => self.with_arguments("!DIArgList", |p| {
+                p.list(&values[..], |p, &v| p.debug_value(func, v));
+            }),
+        }
+        self.put(", ");
     }
 
     fn debug_value(&mut self, func: &Function, value: Value) {

@@ -10,8 +10,8 @@ use super::typing::{Rule, require};
 use super::{Check, Verifier, VerifyError, node_error};
 use crate::module_flags::{self, FlagBehaviour};
 use crate::{
-    Align, Attachments, Constant, Context, DebugArg, DebugKind, DebugRecord, Field, Function,
-    Global, KnownMd, Md, MdKind, Metadata, Op, Type, Value,
+    Align, Attachments, Constant, Context, DebugKind, DebugRecord, Field, Function, Global,
+    KnownMd, Md, MdKind, Metadata, Op, Type, Value,
 };
 
 /// A set of attachments, and all that matters of the instruction that has it.
@@ -149,20 +149,11 @@ impl Verifier<'_> {
     }
 
     pub(super) fn debug_record(&mut self, before: Op, record: &DebugRecord) -> Rule {
-        let is = |arg: &DebugArg, wanted: &[u8]| match *arg {
-            DebugArg::Node(md) => kind(self.cx, md) == wanted,
-            _ => false,
-        };
-        let fits = match (record.kind, &record.args[..]) {
-            (DebugKind::Label, [label]) => is(label, b"DILabel"),
-            (
-                DebugKind::Value | DebugKind::Declare | DebugKind::DeclareValue,
-                [_, variable, expression],
-            )
-            | (DebugKind::Assign, [_, variable, expression, _, _, _]) => {
-                is(variable, b"DILocalVariable") && is(expression, b"DIExpression")
-            }
-            _ => false,
+        let is = |md, wanted: &[u8]| kind(self.cx, md) == wanted;
+        let fits = if record.kind == DebugKind::Label {
+            is(record.variable, b"DILabel")
+        } else {
+            is(record.variable, b"DILocalVariable") && is(record.expression, b"DIExpression")
         };
         require!(fits, "a debug record before this instruction has wrong arguments");
         require!(before != Op::Phi, "no debug record can come before a phi");

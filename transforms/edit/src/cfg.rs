@@ -169,7 +169,7 @@ pub fn invoke_to_call(func: &mut Function, cx: &Context, block: Block) {
 }
 
 /// Moves `first` and all that follows it to a new block, which its old block jumps to. It must be
-/// neither a phi nor an exception pad.
+/// neither a phi nor an exception pad. Its debug records stay, ahead of whatever is put in between.
 pub fn split_block(func: &mut Function, first: Value) -> Block {
     let head = func.block_of(first).expect("the instruction is in a block");
     let tail = func.add_block_after(head);
@@ -177,6 +177,7 @@ pub fn split_block(func: &mut Function, first: Value) -> Block {
     rename_in_successors(func, head, tail);
     let jump = func.set_terminator(head, Op::Jump, &[], &[tail]);
     func.set_location(jump, func.location(first));
+    func.move_debug_records(first, jump);
     tail
 }
 
@@ -273,7 +274,7 @@ pub fn retain_blocks(func: &mut Function, is_live: impl Fn(Block) -> bool) -> Ch
         func.edit_phis(block, |func, phi| func.retain_incoming(phi, |_, source| is_live(source)));
     }
     for &block in &dead {
-        func.remove_block(block);
+        func.remove_dead_block(block);
     }
     Changed(dead.len() as u32)
 }

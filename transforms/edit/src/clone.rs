@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::cfg::incoming_value;
+use crate::debug::RecordCopier;
 
 /// Maps original values and blocks to their copies. Anything without an entry maps to itself.
 #[derive(Default)]
@@ -100,7 +101,7 @@ pub fn clone_inst(func: &mut Function, cx: &Context, inst: Value, map: &CloneMap
     copy
 }
 
-/// Copies `blocks`, and places the copies after the block `after`. In `blocks`, each definition
+/// Copies `blocks` with their debug records, and places the copies after the block `after`. In `blocks`, each definition
 /// must come before its uses, except those in phis.
 ///
 /// - Edges and operands within the set lead to the copies.
@@ -117,11 +118,13 @@ pub fn clone_blocks(
         after = func.add_block_after(after);
         map.blocks.insert(block, after);
     }
+    let mut records = RecordCopier::default();
     let mut copied_phis: SmallVec<[(Value, Value); 8]> = SmallVec::new();
     for &block in blocks {
         let target = map.block(block);
         let mut walk = func.walk(block);
         while let Some(inst) = walk.next(func) {
+            records.note(func, inst, target);
             if map.values.contains_key(&inst) {
                 continue;
             }
@@ -142,6 +145,7 @@ pub fn clone_blocks(
             func.set_operand(copy, index, map.value(func.operand(phi, index)));
         }
     }
+    records.copy(func, map);
 }
 
 /// Adds to the phis outside `blocks` the edges that come from their copies.

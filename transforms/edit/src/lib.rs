@@ -4,6 +4,7 @@ pub mod branch;
 pub mod cfg;
 pub mod clone;
 pub mod dead;
+pub mod debug;
 pub mod expand;
 pub mod memcmp;
 mod numbering;

@@ -326,13 +326,15 @@ impl BodyCopy<'_> {
     }
 
     fn attach_pending_records(&mut self, next: Value) {
-        for record in std::mem::take(&mut self.pending_records) {
+        for index in 0..self.pending_records.len() {
+            let record = self.pending_records[index];
             let Some(mut copy) = self.inlined_at.record(self.builder.cx, record) else { continue };
             for value in copy.values_mut() {
                 *value = self.mapped_value(self.callee.body.resolve(*value));
             }
             self.builder.func.add_debug_record(next, copy);
         }
+        self.pending_records.clear();
     }
 
     /// The value that all live edges give a phi, or else a new phi without operands.

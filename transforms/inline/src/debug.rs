@@ -1,9 +1,7 @@
 //! Debug information for inlined code. Each copied location gains the call as its outermost frame,
 //! at the end of its `inlinedAt` chain.
 
-use gepard_ir::{
-    Attachments, Context, DebugKind, DebugRecord, KnownMd, Location, Md, MdKind, Metadata,
-};
+use gepard_ir::{Attachments, Context, DebugRecord, KnownMd, Location, Md, MdKind, Metadata};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -74,10 +72,9 @@ impl InlinedAt {
     /// survive inlining.
     pub fn record(&mut self, cx: &Context, original: &DebugRecord) -> Option<DebugRecord> {
         let location = self.location(cx, Some(original.location))?;
-        if original.kind == DebugKind::Assign {
-            return None;
-        }
-        Some(DebugRecord { location, ..original.clone() })
+        let mut copy = DebugRecord { location, ..original.clone() };
+        copy.forget_assignment();
+        Some(copy)
     }
 
     /// The attachments of a copy, without what names the callee's own debug information.

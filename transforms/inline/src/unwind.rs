@@ -94,7 +94,7 @@ impl ResumeTargets {
 /// Splits a pad's block after the pad, so that ordinary edges can join there.
 fn split_after_pad(func: &mut Function, cx: &Context, pad_block: Block) -> Block {
     let rest = func.insertion_point(pad_block).expect("a landing pad is not a terminator");
-    let handler = split_block(func, rest);
+    let handler = split_before_records(func, rest);
     let defined: SmallVec<[Value; 4]> =
         func.insts(pad_block).filter(|&inst| func.op(inst) != Op::Jump).collect();
     // The users of each of these must now read a phi, but there are no use lists to find them by.
@@ -108,6 +108,15 @@ fn split_after_pad(func: &mut Function, cx: &Context, pad_block: Block) -> Block
         func.add_incoming(value, substitute, pad_block);
     }
     handler
+}
+
+/// Splits a block before `first` and its debug records, which may mention what the head defines
+/// only on its way out.
+fn split_before_records(func: &mut Function, first: Value) -> Block {
+    let head = func.block_of(first).expect("the instruction is in a block");
+    let tail = split_block(func, first);
+    func.move_debug_records(func.terminator(head), first);
+    tail
 }
 
 /// Makes the landing pad `inner` also stop for all that `outer` does.
@@ -135,7 +144,8 @@ fn is_unwinding_call(func: &Function, cx: &Context, inst: Value) -> bool {
 
 /// Makes a call in `block` unwind along `edge`.
 fn call_to_invoke(func: &mut Function, block: Block, call: Value, edge: &UnwindEdge) {
-    let next = split_block(func, func.next_inst(call).expect("a call is not a terminator"));
+    let next =
+        split_before_records(func, func.next_inst(call).expect("a call is not a terminator"));
     func.remove(func.terminator(block));
     func.set_op(call, Op::Invoke(func.op(call).sig().expect("it is a call")));
     func.set_successors(block, &[next, edge.pad]);

@@ -24,6 +24,8 @@ pub struct CountedLoop {
     pub preheader: Block,
     pub header: Block,
     pub latch: Block,
+    /// All its blocks, in program order.
+    pub blocks: SmallVec<[Block; 2]>,
     /// The phis of the header. No other block has any.
     pub phis: SmallVec<[Value; 4]>,
     /// The instructions other than phis and terminators, in program order.
@@ -62,6 +64,7 @@ impl CountedLoop {
             preheader,
             header,
             latch,
+            blocks: flow.loops.blocks(id).into(),
             phis: func.phis(header).collect(),
             body: loop_insts(func, flow, id).filter(is_in_body).collect(),
             size,

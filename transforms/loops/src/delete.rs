@@ -122,7 +122,8 @@ fn delete(func: &mut Function, flow: Flow<'_>, dead_loop: DeadLoop) {
         func.retain_incoming(phi, |_, source| !flow.loops.contains(id, source));
     });
     func.set_terminator(preheader, Op::Jump, &[], &[exit]);
+    func.end_variables_assigned_in(flow.loops.blocks(id), exit);
     for &block in flow.loops.blocks(id) {
-        func.remove_block(block);
+        func.remove_dead_block(block);
     }
 }

@@ -21,6 +21,7 @@
 //! Cost: one sweep over the blocks that the regions dominate, and the phis of all others.
 
 use gepard_analysis::{Flow, Loop};
+use gepard_edit::debug::map_records;
 use gepard_ir::{Block, EntityRef, Flags, Function, Op, Value};
 use rustc_hash::FxHashMap;
 
@@ -140,6 +141,13 @@ impl<'a> Regions<'a> {
             func.set_operand(operand.user, operand.index, value);
         }
         placer.add_operands(func);
+        if func.has_debug_records() && !self.regions.is_empty() {
+            for &block in flow.dom.preorder() {
+                map_records(func, block, |func, value| {
+                    placer.existing_value_in(func, value, block)
+                });
+            }
+        }
     }
 
     /// The boundary blocks of a region, in the preorder of the dominator tree.
@@ -171,12 +179,7 @@ impl PhiPlacer<'_> {
         if self.regions.region_of_block(block) == Some(region) {
             return value;
         }
-        // The boundary block that dominates `block` is the last one not after it in preorder.
-        let dom = self.flow.dom;
-        let boundary = &self.boundaries[region];
-        let position = dom.preorder_index(block);
-        let not_after = boundary.partition_point(|&other| dom.preorder_index(other) <= position);
-        let phi_block = boundary[not_after - 1];
+        let phi_block = self.boundary_above(region, block).expect("the value dominates the block");
         if let Some(&phi) = self.phis.get(&(value, phi_block)) {
             return phi;
         }
@@ -185,6 +188,29 @@ impl PhiPlacer<'_> {
         self.phis.insert((value, phi_block), phi);
         self.without_operands.push((value, phi_block));
         phi
+    }
+
+    /// What stands for any value in a block, if that takes no further phi. This is for debug
+    /// records, which must not change the code.
+    fn existing_value_in(&self, func: &Function, value: Value, block: Block) -> Option<Value> {
+        let region = self.regions.region_of_value(func, value);
+        let Some(region) = region.filter(|&own| self.regions.region_of_block(block) != Some(own))
+        else {
+            return Some(value);
+        };
+        let phi_block = self.boundary_above(region, block)?;
+        let phi = self.phis.get(&(value, phi_block))?;
+        self.flow.dom.dominates(phi_block, block).then_some(*phi)
+    }
+
+    /// The boundary block that dominates `block`, if any does: the last one not after it in
+    /// preorder.
+    fn boundary_above(&self, region: usize, block: Block) -> Option<Block> {
+        let dom = self.flow.dom;
+        let boundary = &self.boundaries[region];
+        let position = dom.preorder_index(block);
+        let not_after = boundary.partition_point(|&other| dom.preorder_index(other) <= position);
+        boundary[..not_after].last().copied()
     }
 
     /// Completes the phis. Their operands may ask for further phis.

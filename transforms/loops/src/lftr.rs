@@ -24,6 +24,7 @@ use smallvec::SmallVec;
 
 use crate::Scratch;
 use crate::canonicalize::prepare_loops;
+use crate::debug::Formulas;
 use crate::queries::is_inside;
 
 /// The most instructions that computing the limit may add to the preheader. What it buys is one
@@ -58,12 +59,14 @@ pub fn run(
         target,
         eagerness,
         tests: Vec::new(),
+        formulas: Formulas::default(),
     };
     // All tests are planned first, because dropping a flag changes what expressions mean.
     for id in flow.loops.iter() {
         planner.plan_loop(id);
     }
-    let ExitPlanner { tests, .. } = planner;
+    let ExitPlanner { tests, formulas, .. } = planner;
+    formulas.apply(func);
     for test in &tests {
         let block = func.block_of(test.branch).expect("a branch is in a block");
         let continues_if_true = flow.loops.contains(test.id, func.successors(block)[0]);
@@ -86,6 +89,7 @@ struct ExitPlanner<'a> {
     target: &'a dyn Target,
     eagerness: Eagerness,
     tests: Vec<ExitTest>,
+    formulas: Formulas,
 }
 
 impl ExitPlanner<'_> {
@@ -129,10 +133,29 @@ impl ExitPlanner<'_> {
         }
         for iv in self.candidates(exit, old_test, ivs) {
             if let Some(test) = self.plan_test(iv, exit_count, branch) {
+                self.describe_dying(iv, old_test, ivs);
                 return Some(test);
             }
         }
         None
+    }
+
+    /// Keeps the variables that only the old test has needed visible to debuggers.
+    fn describe_dying(
+        &mut self,
+        tested: InductionVariable,
+        old_test: Value,
+        ivs: &[InductionVariable],
+    ) {
+        let blocks = self.expander.preheader_and_latch(tested.affine.in_loop);
+        let Some((preheader, _)) = blocks.filter(|_| self.expander.func.has_debug_records()) else {
+            return;
+        };
+        for &iv in ivs {
+            if iv.phi != tested.phi && !self.has_other_users(iv, old_test) {
+                self.formulas.add(&mut self.expander, preheader, iv, tested);
+            }
+        }
     }
 
     /// The induction variables that could decide an exit, the best first.

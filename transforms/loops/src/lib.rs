@@ -17,6 +17,7 @@
 
 pub mod canonicalize;
 mod counted_loop;
+mod debug;
 pub mod delete;
 pub mod forward;
 pub mod idioms;

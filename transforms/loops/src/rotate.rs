@@ -17,6 +17,7 @@
 use gepard_analysis::{Analyses, Flow, Loop};
 use gepard_edit::cfg::{incoming_value, jump_preheader, merge_blocks, split_edge};
 use gepard_edit::clone::{CloneMap, clone_inst};
+use gepard_edit::debug::{RecordCopier, repeat_records};
 use gepard_edit::{Changed, Eagerness, Rewriter, speculate};
 use gepard_ir::{Block, Context, Function, Op};
 
@@ -53,6 +54,10 @@ pub fn run(
         flow.loops.iter().filter_map(|id| plan(func, cx, flow, id, max_size)).collect();
     for rotation in &rotations {
         rotation.hoist_invariants(func, cx);
+        repeat_records(func, rotation.header, rotation.body);
+        if flow.cfg.predecessors(rotation.exit).len() == 1 {
+            repeat_records(func, rotation.header, rotation.exit);
+        }
     }
     // Each value of a header is about to get a second definition, so its uses must go through phis.
     let headers = rotations.iter().map(|rotation| std::slice::from_ref(&rotation.header));
@@ -144,9 +149,11 @@ impl Rotation {
     /// Puts the first iteration of the header at the end of the preheader, simplifying as it goes.
     fn copy_header(&self, func: &mut Function, cx: &Context, map: &mut CloneMap) {
         map.clear();
+        let mut records = RecordCopier::default();
         let preheader_end = func.terminator(self.preheader);
         let mut walk = func.walk(self.header);
         while let Some(inst) = walk.next(func) {
+            records.note(func, inst, self.preheader);
             if func.op(inst).is_terminator() {
                 break;
             }
@@ -159,6 +166,7 @@ impl Rotation {
             };
             map.set_value(inst, first_value);
         }
+        records.copy(func, map);
     }
 
     /// Gives the phis of a successor of the header their operands from the header's copy.

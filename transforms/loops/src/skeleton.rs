@@ -165,6 +165,8 @@ impl Skeleton {
         let scalar_preheader = split_edge(func, scalar.preheader, scalar.header);
         func.place_block_after(scalar_preheader, Some(self.middle_block));
         let back_edge = self.add_branches(func, cx, scalar, scalar_preheader);
+        // One iteration of the vector loop is several of the source's, so no value would be right.
+        func.end_variables_assigned_in(&scalar.blocks, self.vector_preheader);
         if let Some(exit) = self.split.exit {
             self.add_exit_values(func, scalar, exit, resume_values);
         }

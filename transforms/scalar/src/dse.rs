@@ -18,6 +18,7 @@ use std::ops::Range;
 
 use gepard_analysis::{Aliases, Analyses, Location, UnderlyingObject};
 use gepard_edit::Changed;
+use gepard_edit::debug::MemoryVariables;
 use gepard_ir::{
     Attachments, Block, Context, EntityRef, Function, Intrinsic, ModRef, Op, Value, refill,
 };
@@ -77,6 +78,7 @@ pub fn run(
     scratch.lists.clear();
     refill(&mut scratch.at_start, func.block_bound(), 0..0);
     let mut changed = Changed::NO;
+    let mut variables = MemoryVariables::default();
     for &block in analyses.cfg(func).rpo().iter().rev() {
         let mut dead = scratch.dead_at_end(func, block);
         let mut next = func.last_inst(block);
@@ -87,6 +89,8 @@ pub fn run(
             }
             let is_dead = step_backward(func, cx, aliases, &mut dead, inst);
             if is_dead {
+                // The address is operand 1 of a store, and of a memory intrinsic too.
+                variables.hide(func, cx, func.operand(inst, 1), inst);
                 func.remove(inst);
                 changed.bump();
             }
@@ -95,6 +99,7 @@ pub fn run(
         scratch.lists.extend(dead);
         scratch.at_start[block.index()] = start..scratch.lists.len() as u32;
     }
+    variables.finish(func, cx);
     changed
 }
 

@@ -57,7 +57,7 @@ pub fn run(
         next = pass.func.next_block(block);
     }
     let Reassociator { func, rewritten, .. } = pass;
-    func.drop_debug_records_of(|value| rewritten.contains(&value));
+    func.end_variables_of(|value| rewritten.contains(&value));
     Changed(rewritten.len() as u32)
 }
 

@@ -172,6 +172,11 @@ impl SwitchLookup {
             rw.func.add_incoming(*phi, value, lookup_block);
         }
 
+        if func.has_debug_records() {
+            let mut skipped = cfg::distinct_successors(func, block);
+            skipped.retain(|&mut target| CaseEdge::of(func, block, target).predecessor == target);
+            func.end_variables_assigned_in(&skipped, lookup_block);
+        }
         cfg::fold_to_jump(func, block, default);
         if let Some(is_in_bounds) = is_in_bounds {
             func.set_terminator(block, Op::Branch, &[is_in_bounds], &[lookup_block, default]);

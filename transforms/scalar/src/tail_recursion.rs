@@ -192,6 +192,12 @@ fn make_loop(
     for inst in func.all_insts().collect::<Vec<_>>() {
         func.map_operands(inst, param_to_phi);
     }
+    func.retain_debug_records(|func, record| {
+        for value in record.values_mut() {
+            *value = param_to_phi(func.resolve(*value));
+        }
+        true
+    });
     for (&param, &phi) in params.iter().zip(&phis) {
         func.add_incoming(phi, param, entry);
     }

@@ -30,7 +30,7 @@ const LIVENESS_THRESHOLD_EDGES: usize = 128;
 /// Each try may take one step for this many edges, so failed tries add little to the sites' cost.
 const EDGES_PER_LIVENESS_STEP: usize = 8;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SsaVariable(u32);
 entity_impl!(SsaVariable);
 
@@ -325,6 +325,11 @@ impl SsaVariables {
                 phi
             }
         }
+    }
+
+    /// The phis that have been made, each with its variable.
+    pub fn phis(&self) -> impl Iterator<Item = (SsaVariable, Value)> {
+        self.sites.values().filter_map(|site| Some((site.variable, site.phi.expand()?)))
     }
 
     /// Gives the phis their operands, which may create further phis.

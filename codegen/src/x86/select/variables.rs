@@ -43,18 +43,14 @@ impl Selection<'_> {
         }
         for record in func.all_insts().flat_map(|inst| func.debug_records(inst)) {
             if record.kind == DebugKind::Declare
-                && let [
-                    DebugArg::Value(pointer),
-                    DebugArg::Node(description),
-                    DebugArg::Node(expression),
-                ] = record.args[..]
+                && let DebugArg::Value(pointer) = record.value
             {
                 let found = self.variable_behind(func.resolve(pointer));
                 self.machine.variables.push(DebugVariable {
                     address: found.address,
                     is_indirect: found.is_indirect,
-                    description,
-                    expression,
+                    description: record.variable,
+                    expression: record.expression,
                     location: record.location,
                 });
             }

@@ -172,7 +172,7 @@ fn strip_instruction(func: &mut Function, _: &Context, inst: Value) -> bool {
     let had_extras = !func.flags(inst).is_empty()
         || func.attachments(inst) != Attachments::NONE
         || func.location(inst).is_some()
-        || !func.debug_records(inst).is_empty();
+        || func.debug_records(inst).next().is_some();
     func.set_flags(inst, Flags::NONE);
     func.set_attachments(inst, Attachments::NONE);
     func.set_location(inst, None);

@@ -4,6 +4,7 @@
 //! use is ever patched.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::calls::{CallPrefix, CallShape};
 use super::fast_path::FastCaches;
@@ -417,18 +418,28 @@ impl<'a> BodyParser<'a> {
         let Some(DebugArg::Node(location)) = args.pop() else {
             return Err(self.p.invalid(start, "a debug record ends with its location"));
         };
-        self.push_record(kind, args, location);
+        self.push_record(start, kind, &args, location)
+    }
+
+    /// Adds the record that starts at the offset `start` to those that wait for an instruction.
+    pub(super) fn push_record(
+        &mut self,
+        start: usize,
+        kind: DebugKind,
+        args: &[DebugArg],
+        location: Md,
+    ) -> Result<()> {
+        let Some(record) = DebugRecord::from_args(self.p.cx, kind, args, location) else {
+            return Err(self.p.invalid(start, "a debug record has wrong arguments"));
+        };
+        self.records.push(record);
         Ok(())
     }
 
-    pub(super) fn push_record(&mut self, kind: DebugKind, args: Vec<DebugArg>, location: Md) {
-        self.records.push(DebugRecord { kind, args, location });
-    }
-
     /// The arguments of a debug record, or of the intrinsic that it replaces.
-    pub(super) fn debug_args(&mut self, syntax: DebugSyntax) -> Result<Vec<DebugArg>> {
+    pub(super) fn debug_args(&mut self, syntax: DebugSyntax) -> Result<SmallVec<[DebugArg; 4]>> {
         // A value, a variable, an expression and a location.
-        let mut args = Vec::with_capacity(4);
+        let mut args = SmallVec::new();
         self.p.expect(b'(')?;
         self.list(b')', |body| {
             if syntax == DebugSyntax::IntrinsicCall {
@@ -448,7 +459,7 @@ impl<'a> BodyParser<'a> {
                 values.push(body.typed_value()?);
                 Ok(())
             })?;
-            Ok(DebugArg::List(values))
+            Ok(DebugArg::List(values.into()))
         } else if self.p.peek() == b'!' {
             self.p.metadata().map(DebugArg::Node)
         } else {

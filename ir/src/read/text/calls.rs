@@ -273,6 +273,7 @@ impl BodyParser<'_> {
 
     /// Reads a call of `llvm.dbg.*`, from its callee on, as a debug record.
     fn debug_call(&mut self, kind: DebugKind) -> Result<()> {
+        let start = self.p.pos;
         self.p.skip_token()?;
         let args = self.debug_args(DebugSyntax::IntrinsicCall)?;
         self.p.function_attrs()?;
@@ -280,7 +281,7 @@ impl BodyParser<'_> {
         if self.p.eat(b',')
             && let (_, Some(location)) = self.p.instruction_attachments()?
         {
-            self.push_record(kind, args, location);
+            self.push_record(start, kind, &args, location)?;
         }
         Ok(())
     }

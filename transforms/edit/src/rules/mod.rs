@@ -108,6 +108,12 @@ impl<'a> Rewriter<'a> {
         self.current = inst;
     }
 
+    /// The instruction before which new ones go.
+    #[inline]
+    pub fn position(&self) -> Value {
+        self.current
+    }
+
     /// Brings an instruction of a reachable block into canonical form. The block need not be
     /// finished.
     ///

@@ -10,13 +10,17 @@
 //! a write of another type may follow them and reuse the bytes, since that write must remain the
 //! last.
 
+use std::iter::successors;
+
 use gepard_analysis::{Flow, Location, Loop};
 use gepard_edit::cfg::{can_split_edge, split_edge};
+use gepard_edit::debug::MemoryVariables;
 use gepard_edit::ssa::SsaRepair;
 use gepard_edit::{Changed, only_tbaa};
 use gepard_ir::{
     Align, Attachments, Block, Builder, Context, Function, KnownMd, ModRef, Op, Type, Value,
 };
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::{Destination, Execution, Licm};
@@ -50,6 +54,9 @@ struct PromotableLocation {
 
 /// A store that is to be put on an exit edge.
 pub struct ExitStore {
+    /// The loop that it is sunk out of.
+    id: Loop,
+    preheader: Block,
     edge: ExitEdge,
     value: Value,
     pointer: Value,
@@ -210,7 +217,7 @@ impl Licm<'_> {
             let &PromotableLocation { pointer, align, tbaa, .. } = location;
             for edge @ (exiting, _) in exits {
                 let value = variable.value_at_end(self.func, self.flow.cfg, exiting);
-                exit_stores.push(ExitStore { edge, value, pointer, align, tbaa });
+                exit_stores.push(ExitStore { id, preheader, edge, value, pointer, align, tbaa });
             }
             for &access in &location.accesses {
                 self.func.remove(access);
@@ -292,6 +299,12 @@ pub fn place_exit_stores(
     mut stores: Vec<ExitStore>,
 ) -> Changed {
     let mut split_edges = Changed::NO;
+    let mut variables = MemoryVariables::default();
+    // Each loop in which the memory of a variable is out of date, and that memory.
+    let mut outdated = FxHashSet::default();
+    for store in &stores {
+        outdated.extend(variables.object(func, cx, store.pointer).map(|object| (store.id, object)));
+    }
     // Each store was sunk past those that were still in the loop at the time. So on one edge, a
     // store that was sunk later must come first.
     stores.reverse();
@@ -307,6 +320,18 @@ pub fn place_exit_stores(
             let store = Builder::before(func, cx, at).store(value, pointer, align);
             func.set_attachments(store, tbaa);
         }
+        for store in stores_on_edge {
+            let Some(object) = variables.object(func, cx, store.pointer) else { continue };
+            let mut outer_loops =
+                successors(flow.loops.parent(store.id), |&id| flow.loops.parent(id));
+            if !outer_loops.any(|id| outdated.contains(&(id, object))) {
+                variables.show(func, cx, object, at);
+            }
+        }
     }
+    for store in &stores {
+        variables.hide(func, cx, store.pointer, func.terminator(store.preheader));
+    }
+    variables.finish(func, cx);
     split_edges
 }

@@ -1,6 +1,7 @@
 //! Copies a threading path into one new block. SSA form is broken until `repair.rs` has run.
 
 use gepard_edit::clone::{CloneMap, clone_inst};
+use gepard_edit::debug::RecordCopier;
 use gepard_edit::{Rewriter, cfg};
 use gepard_ir::{Block, Context, Flags, Function, Op, Type, Value};
 use smallvec::{SmallVec, smallvec};
@@ -13,6 +14,7 @@ pub struct PathCopier {
     /// What each value of the current path is in its copy.
     map: CloneMap,
     pub definitions: CopiedDefinitions,
+    records: RecordCopier,
 }
 
 impl PathCopier {
@@ -43,6 +45,7 @@ impl PathCopier {
             self.copy_body(func, cx, block, copy);
         }
         self.terminate(func, copy, path[path.len() - 1], target);
+        self.records.copy(func, &self.map);
     }
 
     /// Appends the instructions of `block` to `copy`, but for its phis and its terminator.
@@ -50,6 +53,7 @@ impl PathCopier {
         let terminator = func.terminator(block);
         let mut inst = func.first_non_phi(block);
         while inst != terminator {
+            self.records.note(func, inst, copy);
             let mut clone = clone_inst(func, cx, inst, &self.map);
             func.append(copy, clone);
             // Only constants are folded. Other rules look through operands, which may name the
@@ -60,6 +64,7 @@ impl PathCopier {
             self.define(func, copy, inst, clone);
             inst = func.next_inst(inst).unwrap_or(terminator);
         }
+        self.records.note(func, terminator, copy);
     }
 
     /// Ends `copy` with a jump to `target`, or without one with the branch of the block `last`.

@@ -26,7 +26,8 @@ mod evaluate;
 mod paths;
 mod repair;
 
-use gepard_analysis::Analyses;
+use gepard_analysis::{Analyses, Cfg};
+use gepard_edit::debug::repeat_records;
 use gepard_edit::{Changed, Eagerness, cfg};
 use gepard_ir::{Context, Function};
 
@@ -74,6 +75,9 @@ pub fn run(
         let by_start = cfg.rpo_index(a.path[0]).cmp(&cfg.rpo_index(b.path[0]));
         by_start.then_with(|| a.path.cmp(&b.path)).then(a.target.cmp(&b.target))
     });
+    if func.has_debug_records() {
+        repeat_records_after_paths(func, cfg, edges);
+    }
     copier.definitions.reset(func);
     let can_share_copy = |a: &ThreadedEdge, b: &ThreadedEdge| {
         a.path == b.path && a.target == b.target && a.target.is_some()
@@ -86,4 +90,18 @@ pub fn run(
     let (cfg, dom) = analyses.dominators(func);
     copier.definitions.repair_ssa(func, cfg, dom, variables);
     Changed(edges.len() as u32)
+}
+
+/// Lets the variables that a path assigns follow their values into the phis at its end.
+fn repeat_records_after_paths(func: &mut Function, cfg: &Cfg, edges: &[ThreadedEdge]) {
+    let mut blocks: Vec<_> = edges.iter().flat_map(|edge| edge.path.iter().copied()).collect();
+    blocks.sort_unstable_by_key(|&block| cfg.rpo_index(block));
+    blocks.dedup();
+    for block in blocks {
+        for &successor in cfg.successors(block) {
+            if cfg.predecessors(successor).len() == 1 {
+                repeat_records(func, block, successor);
+            }
+        }
+    }
 }

@@ -3,8 +3,10 @@
 //! Each copied value that is used outside its own block becomes a variable. The original and each
 //! copy write that variable, and every such use reads it. [`SsaVariables`] places the phis.
 
+use cranelift_entity::SecondaryMap;
 use cranelift_entity::packed_option::PackedOption;
 use gepard_analysis::{Cfg, DomTree};
+use gepard_edit::debug::map_records;
 use gepard_ir::{Block, EntityRef, Function, Op, Value, refill};
 
 use crate::variables::{SsaVariable, SsaVariables};
@@ -72,11 +74,25 @@ impl CopiedDefinitions {
         dom: &DomTree,
         variables: &mut SsaVariables,
     ) {
+        let all_definitions =
+            if func.has_debug_records() { self.definitions.clone() } else { Vec::new() };
         variables.clear();
         self.find_uses(func, variables);
-        if self.uses.is_empty() {
-            return;
+        if !self.uses.is_empty() {
+            self.repair_uses(func, cfg, dom, variables);
         }
+        if func.has_debug_records() {
+            self.repair_debug_records(func, dom, variables, all_definitions);
+        }
+    }
+
+    fn repair_uses(
+        &mut self,
+        func: &mut Function,
+        cfg: &Cfg,
+        dom: &DomTree,
+        variables: &mut SsaVariables,
+    ) {
         self.definitions
             .retain(|definition| self.originals[definition.original.index()].variable.is_some());
         self.uses.sort_by_key(|read| (dom.preorder_index(read.block), read.is_at_end));
@@ -85,6 +101,55 @@ impl CopiedDefinitions {
         variables.place_phis(cfg, dom);
         self.rename(func, dom, variables);
         variables.fill_phis(func);
+    }
+
+    /// Makes each debug record of a copied value name the nearest copy or phi above it, and ends
+    /// its variable if there is none. No path passes a loop header, so no other copy of the value
+    /// can run in between.
+    fn repair_debug_records(
+        &self,
+        func: &mut Function,
+        dom: &DomTree,
+        variables: &SsaVariables,
+        mut definitions: Vec<CopiedDefinition>,
+    ) {
+        let mut original_of = SecondaryMap::<SsaVariable, PackedOption<Value>>::new();
+        for &CopiedDefinition { original, .. } in &definitions {
+            if let Some(variable) = self.variable_of(original) {
+                original_of[variable] = original.into();
+            }
+        }
+        for (variable, phi) in variables.phis() {
+            let original = original_of[variable].expect("each variable is of a copied value");
+            let block = func.block_of(phi).expect("the phi is in a block");
+            definitions.push(CopiedDefinition { block, original, value: phi });
+        }
+        definitions.sort_by_key(|definition| definition.original);
+
+        let reaching = |func: &Function, original: Value, block: Block| {
+            let Some(home) = self.block_if_copied(original) else { return Some(original) };
+            if func.has_block(home) && dom.dominates(home, block) {
+                return Some(original);
+            }
+            let first = definitions.partition_point(|it| it.original < original);
+            let own = definitions[first..].iter().take_while(|it| it.original == original);
+            let is_above = |it: &&CopiedDefinition| {
+                let is_phi_of_block =
+                    func.op(it.value) == Op::Phi && func.block_of(it.value) == Some(block);
+                func.has_block(it.block)
+                    && dom.dominates(it.block, block)
+                    && (it.block != block || is_phi_of_block)
+            };
+            let nearest = own.filter(is_above).max_by_key(|it| dom.depth(it.block))?;
+            // The copy of a phi may be another copied value, which then has to dominate.
+            let source = self.block_if_copied(nearest.value);
+            source
+                .is_none_or(|home| func.has_block(home) && dom.dominates(home, nearest.block))
+                .then_some(nearest.value)
+        };
+        for &block in dom.preorder() {
+            map_records(func, block, |func, value| reaching(func, value, block));
+        }
     }
 
     /// Finds the uses to repair, and declares a variable for each value that they need.

@@ -34,6 +34,8 @@ struct BlockEdges {
     known_predecessor: PackedOption<Block>,
     /// For a landing pad, the cached result of [`is_empty_cleanup`].
     is_empty_cleanup: Option<bool>,
+    /// For an empty block, whether the variables that it assigns have been ended after it.
+    has_ended_variables: bool,
 }
 
 /// The memory that [`run`] reuses.
@@ -166,6 +168,9 @@ impl Scratch {
             {
                 return;
             }
+            if func.has_debug_records() {
+                self.keep_records_of_bypassed(func, block, empty, target);
+            }
             func.successors_mut(block)[edge] = target;
             self.edges(target).known_predecessor = block.into();
             self.edges(empty).predecessor_count -= 1;
@@ -176,6 +181,35 @@ impl Scratch {
             }
             self.edges(empty).replaced_by = block.into();
             func.remove_block(empty);
+        }
+    }
+
+    /// Prepares for the edge from `block` to lead past `empty` to `target`.
+    fn keep_records_of_bypassed(
+        &mut self,
+        func: &mut Function,
+        block: Block,
+        empty: Block,
+        target: Block,
+    ) {
+        let jump = func.terminator(empty);
+        let is_last_edge = self.edges(empty).predecessor_count == 1;
+        if func.debug_records(jump).next().is_none() {
+            return;
+        }
+        if self.edges(target).predecessor_count == 1 {
+            // All that reaches the target has passed them.
+            func.move_debug_records(jump, func.first_non_phi(target));
+        } else if func.successors(block).len() == 1 {
+            for record in func.debug_records(jump).cloned().collect::<Vec<_>>() {
+                func.add_debug_record(func.terminator(block), record);
+            }
+        } else if !self.edges(empty).has_ended_variables {
+            func.end_variables_assigned_in(&[empty], target);
+            self.edges(empty).has_ended_variables = true;
+        }
+        if is_last_edge {
+            func.take_debug_records(jump);
         }
     }
 

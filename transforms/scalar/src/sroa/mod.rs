@@ -17,6 +17,7 @@
 //!    copies between allocas, so a chain of temporaries needs only one round.
 //! 4. Cut each alloca into disjoint partitions, most of which become variables (`partition.rs`).
 //! 5. Rewrite every access straight to SSA form, in one walk of the dominator tree (`rewrite.rs`).
+//!    Debug records follow the variables of the source into their SSA values (`debug.rs`).
 //!
 //! Another round follows only if this one may have freed an alloca: one whose address was stored in
 //! a promoted alloca, or went through a phi or `select`.
@@ -25,8 +26,8 @@
 //! Cost: linear, plus the dominance frontiers within the scope of each variable.
 //! Gives up on: variable indices, volatile accesses, and allocas outside the entry block. Long runs
 //! of bytes that are only ever copied stay in memory, as does a copy of whatever a call may read.
-//! Debug records of a promoted alloca are dropped.
 
+mod debug;
 mod partition;
 mod rewrite;
 mod slices;
@@ -37,6 +38,7 @@ use gepard_analysis::Analyses;
 use gepard_edit::{Changed, cfg};
 use gepard_ir::{Context, Function, Op};
 
+use self::debug::Bindings;
 use self::partition::Partitioning;
 use self::uses::{AllocaUses, Escape};
 
@@ -49,6 +51,7 @@ const MAX_ROUNDS: usize = 6;
 pub(crate) struct Scratch {
     uses: AllocaUses,
     partitioning: Partitioning,
+    bindings: Bindings,
 }
 
 /// Splits allocas and promotes their partitions to SSA values.
@@ -67,8 +70,9 @@ pub fn run(
         return Changed::NO;
     }
     let mut changed = cfg::remove_unreachable_blocks(func, analyses.cfg(func));
+    debug::lower_assignments(func, cx);
     let (cfg, dom) = analyses.dominators(func);
-    let crate::Scratch { sroa: Scratch { uses, partitioning }, variables, .. } = scratch;
+    let crate::Scratch { sroa: Scratch { uses, partitioning, bindings }, variables, .. } = scratch;
     for _ in 0..MAX_ROUNDS {
         uses.compute(func, cx, dom);
         let speculated = speculate::speculate_loads(func, cx, uses);
@@ -82,7 +86,8 @@ pub fn run(
         let split_count = uses.allocas.values().filter(|data| data.escape == Escape::No).count();
         if split_count > 0 {
             variables.place_phis(cfg, dom);
-            rewrite::apply(func, cx, dom, uses, partitioning, variables);
+            bindings.collect(func, cx, uses, partitioning);
+            rewrite::apply(func, cx, dom, uses, partitioning, bindings, variables);
             changed += Changed(split_count as u32);
         }
 

@@ -7,11 +7,12 @@ use gepard_analysis::DomTree;
 use gepard_edit::Rewriter;
 use gepard_ir::{Align, BinOp, Constant, Context, Flags, Function, Op, Type, Value};
 
+use super::debug::Bindings;
 use super::partition::{Partition, Partitioning, Storage, members};
 use super::uses::{AllocaOffset, AllocaUse, AllocaUses, UseKind};
 use crate::bytes::{self, integer_of};
 use crate::memory_intrinsic::MemoryIntrinsic;
-use crate::variables::SsaVariables;
+use crate::variables::{SsaVariable, SsaVariables};
 
 pub fn apply(
     func: &mut Function,
@@ -19,13 +20,12 @@ pub fn apply(
     dom: &DomTree,
     uses: &AllocaUses,
     partitioning: &Partitioning,
+    bindings: &Bindings,
     variables: &mut SsaVariables,
 ) {
-    let is_promoted = |alloca| uses.is_split(alloca) && !uses.allocas[alloca].is_read_by_call;
-    func.drop_debug_records_of(|value| uses.alloca_of(value).is_some_and(is_promoted));
-
     // The list of uses is in the same order as this walk.
-    let mut promoter = Promoter { rw: Rewriter::new(func, cx), uses, partitioning, variables };
+    let mut promoter =
+        Promoter { rw: Rewriter::new(func, cx), uses, partitioning, bindings, variables };
     let mut remaining = uses.list.iter().peekable();
     for &block in dom.preorder() {
         promoter.variables.enter(dom, block);
@@ -37,9 +37,10 @@ pub fn apply(
         promoter.variables.leave(promoter.rw.func, block);
     }
     variables.fill_phis(func);
+    bindings.describe_phis(func, variables);
 
     for (alloca, info) in &uses.allocas {
-        if is_promoted(alloca) && !partitioning.needs_memory(alloca) {
+        if uses.is_promoted(alloca) && !partitioning.needs_memory(alloca) {
             func.remove(info.inst);
         }
     }
@@ -49,6 +50,7 @@ struct Promoter<'a> {
     rw: Rewriter<'a>,
     uses: &'a AllocaUses,
     partitioning: &'a Partitioning,
+    bindings: &'a Bindings,
     variables: &'a mut SsaVariables,
 }
 
@@ -150,7 +152,7 @@ impl Promoter<'_> {
         let ty = self.rw.func.ty(value);
         match *self.partitioning.partitions_of(at.alloca) {
             [Partition { storage: Storage::Variable(only, own), .. }] if own == ty => {
-                self.variables.write(only, value);
+                self.write(only, value);
             }
             _ if ty.is_aggregate() => self.store_aggregate(at, value),
             _ => self.store_scalar(at, value),
@@ -167,11 +169,11 @@ impl Promoter<'_> {
     }
 
     fn store_scalar(&mut self, at: AllocaOffset, value: Value) {
-        let rw = &mut self.rw;
-        let value_type = rw.func.ty(value);
-        let size = rw.cx.store_size(value_type) as u32;
+        let value_type = self.rw.func.ty(value);
+        let size = self.rw.cx.store_size(value_type) as u32;
         for partition in self.partitioning.partitions_at(at, size) {
             let Storage::Variable(variable, ty) = partition.storage else { continue };
+            let rw = &mut self.rw;
             let overlap = Overlap::of(partition, at, size);
             let content = if overlap.size == (partition.end - partition.start).into() {
                 bytes::extract(rw, value, overlap.offset_in_access, ty)
@@ -183,8 +185,15 @@ impl Promoter<'_> {
                 let old = self.variables.read(rw.func, variable);
                 bytes::insert(rw, old, overlap.offset_in_partition, part)
             };
-            self.variables.write(variable, content);
+            self.write(variable, content);
         }
+    }
+
+    #[inline]
+    fn write(&mut self, variable: SsaVariable, value: Value) {
+        self.variables.write(variable, value);
+        let access = self.rw.position();
+        self.bindings.describe_write(self.rw.func, variable, value, access);
     }
 }
 

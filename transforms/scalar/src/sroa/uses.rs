@@ -175,12 +175,15 @@ impl AllocaUses {
         self.allocas[alloca].escape == Escape::No
     }
 
+    /// Whether an alloca is being split, and its memory is no longer kept up to date.
+    pub fn is_promoted(&self, alloca: AllocaId) -> bool {
+        self.is_split(alloca) && !self.allocas[alloca].is_read_by_call
+    }
+
     /// Whether this round promotes the holder of an address that might otherwise not escape.
     pub fn frees_a_stored_address(&self) -> bool {
         self.stored_addresses.iter().any(|stored| {
-            self.allocas[stored.of].escape < Escape::Yes
-                && self.is_split(stored.holder)
-                && !self.allocas[stored.holder].is_read_by_call
+            self.allocas[stored.of].escape < Escape::Yes && self.is_promoted(stored.holder)
         })
     }
 

@@ -1,6 +1,7 @@
 //! What a body says about its instructions: locations, debug records, attachments and names.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::{BodyDecoder, code};
 use crate::read::bitcode::error::{corrupt, no_such};
@@ -8,7 +9,7 @@ use crate::read::bitcode::metadata::MetadataEntry;
 use crate::read::bitcode::record::{Operands, Record};
 use crate::read::bitcode::stream::BlockSpan;
 use crate::read::error::Result;
-use crate::{Attachments, DebugArg, DebugKind, DebugRecord, Metadata, Value};
+use crate::{Attachments, DebugArg, DebugKind, DebugRecord, Md, Metadata, Value};
 
 /// What a call of `llvm.dbg.*` says. With its location it becomes a debug record.
 pub(super) struct DebugCall {
@@ -56,7 +57,7 @@ impl BodyDecoder<'_> {
         } else if let (Some(DebugCall { kind, args }), Some(location)) =
             (debug_call, self.last_location)
         {
-            self.debug_records.push(DebugRecord { kind, args, location });
+            self.debug_records.push(self.record_of(kind, &args, location)?);
         } else {
             return Err(corrupt("a location follows no instruction"));
         }
@@ -80,7 +81,7 @@ impl BodyDecoder<'_> {
             _ => return Err(no_such("kind of instruction")),
         };
         let location = self.metadata.defined_node(record.next()?)?;
-        let mut args = Vec::with_capacity(record.rest.len());
+        let mut args = SmallVec::<[DebugArg; 4]>::new();
         while !record.is_empty() {
             if code == code::SIMPLE_DEBUG_VALUE && args.len() == VALUE {
                 args.push(DebugArg::Value(self.take_value(&mut record)?));
@@ -98,8 +99,13 @@ impl BodyDecoder<'_> {
         let Some(&Some(inst)) = self.insts.last() else {
             return Err(corrupt("a debug record follows no instruction"));
         };
-        self.func.add_debug_record(inst, DebugRecord { kind, args, location });
+        self.func.add_debug_record(inst, self.record_of(kind, &args, location)?);
         Ok(())
+    }
+
+    fn record_of(&self, kind: DebugKind, args: &[DebugArg], location: Md) -> Result<DebugRecord> {
+        DebugRecord::from_args(self.cx, kind, args, location)
+            .ok_or_else(|| corrupt("a debug record has wrong arguments"))
     }
 
     /// The argument with this metadata number.
@@ -113,7 +119,7 @@ impl BodyDecoder<'_> {
                 for number in numbers {
                     values.push(self.debug_value(number)?);
                 }
-                Ok(DebugArg::List(values))
+                Ok(DebugArg::List(values.into()))
             }
             _ => self.metadata.defined_node(number).map(DebugArg::Node),
         }

@@ -1,0 +1,100 @@
+//! Variables that live in memory, while that memory is out of date.
+
+use gepard_analysis::{Base, underlying_base};
+use gepard_ir::{Context, DebugArg, DebugKind, DebugRecord, Function, Value};
+use rustc_hash::FxHashMap;
+
+/// Hides variables from debuggers while a pass keeps their memory from being written as the source
+/// writes it. One of these serves one run of a pass on one function.
+#[derive(Default)]
+pub struct MemoryVariables {
+    /// For each object, the records that put variables in it. It is filled when first needed.
+    by_object: Option<FxHashMap<Value, Vec<DebugRecord>>>,
+    /// The objects whose declarations have to give way to records that have a place.
+    hidden: Vec<Value>,
+}
+
+impl MemoryVariables {
+    /// Ends the variables in the object that `pointer` points into, directly before `next`.
+    #[inline]
+    pub fn hide(&mut self, func: &mut Function, cx: &Context, pointer: Value, next: Value) {
+        let Some(object) = self.object(func, cx, pointer) else { return };
+        self.hidden.push(object);
+        for mut record in self.records_of(object) {
+            if record.kind == DebugKind::Declare {
+                record.make_positional(cx);
+            }
+            record.end(func);
+            func.add_debug_record(next, record);
+        }
+    }
+
+    /// Undoes [`Self::hide`] directly before `next`, where this pass has brought the memory up to
+    /// date. A variable that an earlier pass has hidden anywhere stays hidden.
+    pub fn show(&mut self, func: &mut Function, cx: &Context, object: Value, next: Value) {
+        let mut records = self.records_of(object);
+        records.retain(|record| record.kind == DebugKind::Declare);
+        for record in &mut records {
+            record.make_positional(cx);
+        }
+        func.prepend_debug_records(next, records);
+    }
+
+    /// The object that `pointer` points into, if a variable is in it.
+    #[inline]
+    pub fn object(&mut self, func: &Function, cx: &Context, pointer: Value) -> Option<Value> {
+        if !func.has_debug_records() {
+            return None;
+        }
+        let Base::Value(object) = underlying_base(func, cx, pointer) else { return None };
+        let by_object = self.by_object.get_or_insert_with(|| find_variables(func, cx));
+        by_object.contains_key(&object).then_some(object)
+    }
+
+    /// Must be called after the last [`Self::hide`].
+    pub fn finish(mut self, func: &mut Function, cx: &Context) {
+        if self.hidden.is_empty() {
+            return;
+        }
+        self.hidden.sort_unstable();
+        func.retain_debug_records(|func, record| {
+            let object = object_of(func, cx, record);
+            if record.kind == DebugKind::Declare
+                && object.is_some_and(|object| self.hidden.binary_search(&object).is_ok())
+            {
+                record.make_positional(cx);
+            }
+            true
+        });
+    }
+
+    fn records_of(&self, object: Value) -> Vec<DebugRecord> {
+        self.by_object.as_ref().and_then(|all| all.get(&object)).cloned().unwrap_or_default()
+    }
+}
+
+fn find_variables(func: &Function, cx: &Context) -> FxHashMap<Value, Vec<DebugRecord>> {
+    let mut by_object: FxHashMap<Value, Vec<DebugRecord>> = FxHashMap::default();
+    for record in func.all_debug_records() {
+        if let Some(object) = object_of(func, cx, record)
+            && record.is_in_memory(cx)
+        {
+            let records = by_object.entry(object).or_default();
+            if records.last() != Some(record) {
+                records.push(record.clone());
+            }
+        }
+    }
+    by_object
+}
+
+/// The object that the value of a record points into.
+fn object_of(func: &Function, cx: &Context, record: &DebugRecord) -> Option<Value> {
+    let DebugArg::Value(pointer) = record.value else { return None };
+    let pointer = func.resolve(pointer);
+    if !func.ty(pointer).is_pointer() {
+        return None;
+    }
+    let Base::Value(object) = underlying_base(func, cx, pointer) else { return None };
+    Some(object)
+}
