@@ -64,6 +64,7 @@ impl Bench {
             Kind::Analyses => each(&analyses::check),
             Kind::Assembly => each(&|case| assembly::check(folder, case)),
             Kind::DebugInfo => each(&debug_info::check_code),
+            Kind::Variables => each(&debug_info::check_variables),
             Kind::LlvmVerifier => each(&|case| debug_info::check_with_llvm(folder, case)),
             Kind::Expectations => each(&|case| expectations::check(folder, case)),
             // The rest spend most of their time in other programs, so they guard only Gepard's

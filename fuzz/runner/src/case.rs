@@ -32,6 +32,8 @@ pub enum Kind {
     Lli,
     /// Debug information changes no instruction.
     DebugInfo,
+    /// What debug records show after the passes is what the variables really hold.
+    Variables,
     /// LLVM's verifier accepts what the passes make.
     LlvmVerifier,
     /// A program of several C and C++ files behaves as clang's build does, with every linker.
@@ -41,7 +43,7 @@ pub enum Kind {
 }
 
 /// How each kind is written in a [`Check`].
-const KIND_NAMES: [(Kind, &str); 14] = [
+const KIND_NAMES: [(Kind, &str); 15] = [
     (Kind::RoundTrip, "round-trip"),
     (Kind::Reader, "reader"),
     (Kind::Refine, "refine"),
@@ -53,6 +55,7 @@ const KIND_NAMES: [(Kind, &str); 14] = [
     (Kind::Structs, "structs"),
     (Kind::Lli, "lli"),
     (Kind::DebugInfo, "debug-info"),
+    (Kind::Variables, "variables"),
     (Kind::LlvmVerifier, "llvm-verifier"),
     (Kind::Linking, "linking"),
     (Kind::InlineAssembly, "inline-assembly"),

@@ -78,6 +78,7 @@ impl Property {
             new("expectations", Kind::Expectations, 3, 1, OneOf(expectations::PIPELINES)),
             new("assembly", Kind::Assembly, 2, 4, OneOf(&["O0", "O2", "verify"])),
             new("debug-info", Kind::DebugInfo, 3, 4, OneOf(&["O0", "O1", "O2", "O2", "O2"])),
+            new("variables", Kind::Variables, 6, 4, LevelOrAnyOrder),
             new("llvm-verifier", Kind::LlvmVerifier, 2, 4, LevelOrAnyOrder),
             new("abi", Kind::Abi, 3, 24, PassChoice::None),
             new("structs", Kind::Structs, 3, 24, PassChoice::None),
@@ -202,8 +203,12 @@ impl Property {
             profile.target_features = host::target_features();
             profile.function_attrs = FRAME_DEFENCES.to_vec();
         }
+        // Debuggers are told only of little-endian processors with 64-bit registers.
+        if self.kind == Kind::Variables {
+            profile.layouts = vec![DataLayout::X86_64];
+        }
         // These add debug information to every program themselves.
-        if matches!(self.kind, Kind::DebugInfo | Kind::LlvmVerifier) {
+        if matches!(self.kind, Kind::DebugInfo | Kind::Variables | Kind::LlvmVerifier) {
             profile.features.retain(|&feature| feature != Feature::DebugInfo);
         }
         profile
@@ -220,7 +225,7 @@ impl Property {
                 let sound = generate(profile, random.word()).to_string();
                 return text::mutate(sound.as_bytes(), random);
             }
-            Kind::DebugInfo | Kind::LlvmVerifier => {
+            Kind::DebugInfo | Kind::Variables | Kind::LlvmVerifier => {
                 let mut module = generate(profile, random.word());
                 debug_info::add(&mut module, random);
                 module.to_string()

@@ -1,9 +1,12 @@
 //! Debug information for any module, as a front end would write it, and its removal.
 //!
 //! Most functions get a subprogram with nested blocks, one of them inlined already. Their
-//! instructions get locations, their values get debug records, and their loops name their place in
-//! the source.
+//! instructions get locations, and their loops name their place in the source. Each `alloca` is a
+//! variable. A few further variables of each size are assigned again and again, as in real code.
 
+use std::collections::HashMap;
+
+use gepard_ir::debug::Expression;
 use gepard_ir::{
     Attachments, Block, Cfg, Context, DebugArg, DebugKind, DebugRecord, Field, Function, KnownMd,
     Location, Md, MdKind, Metadata, Module, Op, SpecialNode, Type, Value,
@@ -28,6 +31,10 @@ const RECORD_PERCENTS: &[u64] = &[10, 40, 100];
 const LABEL_PERCENT: u64 = 3;
 /// How many records of integers in a hundred take their value from a `DIArgList`.
 const ARG_LIST_PERCENT: u64 = 15;
+/// How many variables of each size a function has, apart from those in memory.
+const VARIABLES_PER_SIZE: u64 = 4;
+/// How many blocks in a hundred start by assigning a constant, which may be all that they do.
+const CONSTANT_PERCENT: u64 = 30;
 
 /// Gives random debug information to a module that has none.
 pub fn add(module: &mut Module, random: &mut Random) {
@@ -80,6 +87,12 @@ fn has_only_locations(cx: &Context, id: Md) -> bool {
         .all(|&operand| matches!(cx.metadata(operand), Metadata::Location(_)))
 }
 
+/// Whether a variable can hold a value of this type.
+fn is_describable(cx: &Context, ty: Type) -> bool {
+    let scalar = ty.scalar();
+    (scalar.is_int() || scalar.is_float() || scalar.is_pointer()) && cx.has_fixed_size(ty)
+}
+
 fn with(cx: &Context, attachments: Attachments, kind: MdKind, node: Md) -> Attachments {
     cx.intern_attachments(&[cx.attachments(attachments), &[(kind, node)]].concat())
 }
@@ -117,8 +130,6 @@ fn keyword(cx: &Context, text: &str) -> Field {
 struct Unit {
     node: Md,
     file: Md,
-    /// The type of every variable.
-    byte: Md,
     signature: Md,
 }
 
@@ -134,16 +145,10 @@ impl Unit {
             ("file", Field::Node(file)),
             ("emissionKind", keyword(cx, "FullDebug")),
         ];
-        let byte = [
-            ("name", string(cx, "byte")),
-            ("size", Field::Int(8)),
-            ("encoding", keyword(cx, "DW_ATE_unsigned")),
-        ];
         let no_types = cx.intern_metadata(Metadata::Tuple([None].into()));
         Self {
             node: distinct(cx, special(cx, "DICompileUnit", &unit)),
             file,
-            byte: node(cx, "DIBasicType", &byte),
             signature: node(cx, "DISubroutineType", &[("types", Field::Node(no_types))]),
         }
     }
@@ -202,6 +207,14 @@ struct Describer<'a> {
     scopes: [Scope; 4],
     /// How many variables and labels there are so far.
     names: u32,
+    /// The variables that values are assigned to, by size in bytes and number.
+    variables: HashMap<(u64, u64), Variable>,
+}
+
+#[derive(Clone, Copy)]
+struct Variable {
+    node: Md,
+    location: Md,
 }
 
 impl<'a> Describer<'a> {
@@ -211,7 +224,14 @@ impl<'a> Describer<'a> {
             [subprogram, outer, unit.block(cx, outer)].map(|node| Scope { node, inlined_at: None });
         let call = distinct(cx, outer.location(3, 1));
         let inlined = Scope { node: unit.subprogram(cx, "inlined"), inlined_at: Some(call) };
-        Self { cx, unit, random, scopes: [top, outer, inner, inlined], names: 0 }
+        Self {
+            cx,
+            unit,
+            random,
+            scopes: [top, outer, inner, inlined],
+            names: 0,
+            variables: HashMap::new(),
+        }
     }
 
     fn describe(&mut self, func: &mut Function) {
@@ -231,7 +251,11 @@ impl<'a> Describer<'a> {
         // The values that may get a record before the next instruction that allows one.
         let mut waiting: Vec<Value> = Vec::new();
         if block == func.entry() {
-            waiting.extend(func.params());
+            waiting.extend(func.params().filter(|&param| is_describable(self.cx, func.ty(param))));
+        }
+        if self.random.chance(CONSTANT_PERCENT) {
+            let ty = self.random.pick(&[Type::I8, Type::I32, Type::I64]);
+            waiting.push(func.int(ty, self.random.below(100)));
         }
         for inst in func.insts(block).collect::<Vec<_>>() {
             // A call needs a location, for inlined code to refer to.
@@ -241,13 +265,17 @@ impl<'a> Describer<'a> {
             }
             if func.op(inst) != Op::Phi && !func.op(inst).is_pad() {
                 for value in waiting.drain(..) {
-                    if self.random.chance(record_percent) {
+                    let size = func.static_alloca_size(self.cx, value).filter(|&size| size > 0);
+                    if let Some(size) = size {
+                        let record = self.declaration(value, size);
+                        func.add_debug_record(inst, record);
+                    } else if self.random.chance(record_percent) {
                         let record = self.record(func, value);
                         func.add_debug_record(inst, record);
                     }
                 }
             }
-            if func.ty(inst) != Type::VOID && func.ty(inst) != Type::TOKEN {
+            if is_describable(self.cx, func.ty(inst)) {
                 waiting.push(inst);
             }
         }
@@ -271,36 +299,61 @@ impl<'a> Describer<'a> {
         func.set_attachments(back_edge, with(self.cx, func.attachments(back_edge), LOOP, id));
     }
 
-    /// A record of a new variable that holds `value` or lives there, or now and then of a label.
-    fn record(&mut self, func: &Function, value: Value) -> DebugRecord {
-        let cx = self.cx;
+    /// A new variable or label, with these further fields.
+    fn named(&mut self, kind: &str, more: &[(&str, Field)]) -> Variable {
         let scope = self.random.pick(&self.scopes);
-        let location = self.location(scope);
         self.names += 1;
         let mut fields = vec![
             ("scope", Field::Node(scope.node)),
-            ("name", string(cx, &format!("name{}", self.names))),
+            ("name", string(self.cx, &format!("name{}", self.names))),
             ("file", Field::Node(self.unit.file)),
             ("line", Field::Int(2)),
         ];
+        fields.extend_from_slice(more);
+        Variable { node: node(self.cx, kind, &fields), location: self.location(scope) }
+    }
+
+    fn new_variable(&mut self, bytes: u64) -> Variable {
+        let ty = [
+            ("name", string(self.cx, &format!("bytes{bytes}"))),
+            ("size", Field::Int(8 * i128::from(bytes))),
+            ("encoding", keyword(self.cx, "DW_ATE_unsigned")),
+        ];
+        self.named("DILocalVariable", &[("type", Field::Node(node(self.cx, "DIBasicType", &ty)))])
+    }
+
+    /// The record of a new variable that lives in `alloca`.
+    fn declaration(&mut self, alloca: Value, bytes: u64) -> DebugRecord {
+        let Variable { node: variable, location } = self.new_variable(bytes);
+        let expression = Expression::default().intern(self.cx);
+        let record = DebugRecord::of_value(alloca, variable, expression, location);
+        DebugRecord { kind: DebugKind::Declare, ..record }
+    }
+
+    /// A record that assigns `value` to some variable, or now and then that of a label.
+    fn record(&mut self, func: &Function, value: Value) -> DebugRecord {
+        let cx = self.cx;
         if self.random.chance(LABEL_PERCENT) {
-            let label = DebugArg::Node(node(cx, "DILabel", &fields));
-            return DebugRecord::from_args(cx, DebugKind::Label, &[label], location).unwrap();
+            let Variable { node, location } = self.named("DILabel", &[]);
+            return DebugRecord::from_args(cx, DebugKind::Label, &[DebugArg::Node(node)], location)
+                .expect("a label has one argument");
         }
-        fields.push(("type", Field::Node(self.unit.byte)));
-        let is_alloca = matches!(func.op(value), Op::Alloca { .. });
-        let kind = if is_alloca { DebugKind::Declare } else { DebugKind::Value };
-        let (operand, operations) = if func.ty(value).is_int()
-            && self.random.chance(ARG_LIST_PERCENT)
-        {
-            let first =
-                [keyword(cx, "DW_OP_LLVM_arg"), Field::Int(0), keyword(cx, "DW_OP_stack_value")];
-            (DebugArg::List([value].into()), first.map(|operation| ("", operation)).to_vec())
-        } else {
-            (DebugArg::Value(value), Vec::new())
-        };
-        let variable = DebugArg::Node(node(cx, "DILocalVariable", &fields));
-        let expression = DebugArg::Node(node(cx, "DIExpression", &operations));
-        DebugRecord::from_args(cx, kind, &[operand, variable, expression], location).unwrap()
+        let bytes = cx.store_size(func.ty(value));
+        let key = (bytes, self.random.below(VARIABLES_PER_SIZE));
+        if !self.variables.contains_key(&key) {
+            let variable = self.new_variable(bytes);
+            self.variables.insert(key, variable);
+        }
+        let Variable { node: variable, location } = self.variables[&key];
+        let mut expression = Expression::default();
+        let mut operand = DebugArg::Value(value);
+        let is_word = func.ty(value).int_bits().is_some_and(|bits| bits <= u64::BITS);
+        if is_word && self.random.chance(ARG_LIST_PERCENT) {
+            expression.push(cx, "DW_OP_LLVM_arg", &[0]);
+            expression.push(cx, "DW_OP_stack_value", &[]);
+            operand = DebugArg::List([value].into());
+        }
+        let record = DebugRecord::of_value(value, variable, expression.intern(cx), location);
+        DebugRecord { value: operand, ..record }
     }
 }

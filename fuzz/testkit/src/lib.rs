@@ -3,6 +3,7 @@
 mod arguments;
 mod check;
 pub mod debug_info;
+mod debugger;
 mod generate;
 pub mod program;
 mod random;
@@ -12,6 +13,7 @@ mod strategy;
 mod tools;
 
 pub use check::{check, check_module};
+pub use debugger::variables_agree;
 pub use generate::{Feature, Profile, generate};
 pub use random::Random;
 pub use reduce::{Reducer, instruction_count, reduce};

@@ -45,7 +45,7 @@ pub fn is_program(module: &Module) -> bool {
     module.body(entry).is_some() && module.cx.signature_of(entry).ty == ty
 }
 
-fn run_once(
+pub(crate) fn run_once(
     module: &Module,
     input: [i64; 3],
     options: Options,

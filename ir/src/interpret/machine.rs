@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::fast_math::with_fast_math;
 use super::long_jump::{JumpPoint, LongJump};
 use super::memory::ObjectKind;
-use super::{Datum, Interpreter, Object, Scalar, State, Stop};
+use super::{Datum, Interpreter, Object, Scalar, State, Stop, View};
 use crate::{Align, Block, EntityRef, Function, GlobalId, Intrinsic, Op, Type, Value};
 
 /// The successors of a terminator, by index.
@@ -148,6 +148,8 @@ impl<'a> Interpreter<'a> {
             return Err(Stop::OutOfFuel);
         }
         let Frame { func, inst, .. } = *self.frame();
+        let values = &self.frames[self.frames.len() - 1].values;
+        self.observer.step(func, inst, &View { values, memory: &self.memory });
         let op = func.op(inst);
         let ty = func.ty(inst);
         let mut args = SmallVec::<[Datum; 4]>::new();

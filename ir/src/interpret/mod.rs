@@ -56,14 +56,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use self::cycles::CycleDetector;
 pub use self::datum::{Datum, Scalar, State};
 use self::machine::Frame;
-use self::memory::Memory;
 pub use self::memory::{Byte, Object, Snapshot};
+use self::memory::{Liveness, Memory};
 pub use self::other_thread::OTHER_THREAD;
 use self::other_thread::OtherThread;
 use self::param_tags::ParamTags;
 use self::process::Process;
 pub use self::process::{Fault, Streams, run_main};
-use crate::{Block, Constant, Context, Function, GlobalId, Label, Module, Value};
+use crate::{Block, Constant, Context, EntityRef, Function, GlobalId, Label, Module, Value};
 
 /// How to run a program.
 #[derive(Clone, Debug)]
@@ -166,6 +166,8 @@ pub trait Observer {
     fn return_again(&mut self, func: &Function, call: Value) {}
     /// Control reaches `block`, before its phis change.
     fn block(&mut self, func: &Function, block: Block) {}
+    /// An instruction other than a phi is about to run.
+    fn step(&mut self, func: &Function, inst: Value, view: &View<'_>) {}
     /// A parameter or instruction takes a value.
     fn define(&mut self, func: &Function, value: Value, datum: &Datum) {}
     /// A load or store touches these addresses.
@@ -173,6 +175,27 @@ pub trait Observer {
 }
 
 impl Observer for () {}
+
+/// What an [`Observer`] can see of a run.
+pub struct View<'a> {
+    values: &'a [Option<Datum>],
+    memory: &'a Memory,
+}
+
+impl View<'_> {
+    /// The latest value of a parameter or instruction of the innermost call.
+    pub fn value(&self, value: Value) -> Option<&Datum> {
+        self.values[value.index()].as_ref()
+    }
+
+    /// The byte at an address, if that is in a live object.
+    pub fn byte(&self, address: u64) -> Option<Byte> {
+        let object = self.memory.object_at(address)?;
+        let allocation = self.memory.get(object);
+        let byte = allocation.content.get((address - object.address()) as usize)?;
+        (allocation.liveness == Liveness::Live).then_some(*byte)
+    }
+}
 
 /// The state of one run.
 pub struct Interpreter<'a> {

@@ -1,8 +1,8 @@
-//! Debug information changes no instruction, and LLVM's verifier accepts what the passes make of
-//! it.
+//! Debug information changes no instruction and shows no wrong value, and LLVM's verifier accepts
+//! what the passes make of it.
 
 use gepard_ir::Module;
-use gepard_testkit::debug_info;
+use gepard_testkit::{Verdict, debug_info, variables_agree};
 
 use super::listing::Listing;
 use crate::case::compile;
@@ -22,6 +22,15 @@ pub fn check_code(case: &Case) -> Outcome {
         return Err(Failure::new("the code changes", detail));
     }
     Ok(Passed { is_judged: !with.is_empty(), ..Passed::default() })
+}
+
+/// Wherever the optimized program shows a variable, it shows what the original does.
+pub fn check_variables(case: &Case) -> Outcome {
+    let source = case.module()?;
+    let (target, report) = case.check.optimize(source.clone())?;
+    let verdict = variables_agree(&source, &target)
+        .map_err(|mismatch| Failure::new("a wrong value is shown", mismatch))?;
+    Ok(Passed { is_judged: verdict == Verdict::Agrees, report })
 }
 
 /// LLVM checks more than Gepard's verifier does, above all in debug information.

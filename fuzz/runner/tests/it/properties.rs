@@ -128,6 +128,11 @@ fn debug_information_changes_no_code_and_stays_valid() {
 }
 
 #[test]
+fn variables_are_shown_right_or_not_at_all() {
+    check(48, |property| property.kind == Kind::Variables);
+}
+
+#[test]
 fn programs_that_check_themselves_find_what_they_count_on() {
     check(10, |property| property.kind == Kind::Expectations);
 }
