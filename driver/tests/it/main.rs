@@ -9,6 +9,7 @@ mod files;
 mod folder;
 mod imports;
 mod inspection;
+mod intrinsics;
 mod jit;
 mod limits;
 mod repository;
