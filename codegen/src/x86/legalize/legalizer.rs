@@ -5,6 +5,7 @@ use gepard_ir::{Attr, Builder, Context, EntityRef, Features, Function, Position,
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
+use super::vector::BytePicks;
 use crate::x86::value_registers::ValueRegisters;
 use crate::x86::{Op as X86, Size};
 
@@ -55,6 +56,10 @@ pub(super) struct VectorFacts {
     pub receives_masks: Option<bool>,
     /// The vectors whose lanes are all equal.
     pub splats: FxHashSet<Value>,
+    /// For a register that a shuffle has made, where its bytes came from.
+    pub shuffles: FxHashMap<Value, BytePicks>,
+    /// Whether dead code is removed after the sweep, so that it need not be legal.
+    pub is_tidied_later: bool,
     /// The index of the first value that the current rewrite has added.
     pub first_of_rewrite: usize,
 }

@@ -85,9 +85,38 @@ pub(crate) fn run(
         legalizer.move_floats_as_integers()?;
     }
 
+    let is_vector_code = legalizer.combine_vector_idioms();
+    let func = legalizer.func();
+    let values = (0..func.value_bound()).map(Value::new);
+    let has_complex_constants = if is_vector_code {
+        // Vector rewrites look at what their operands have become, so those must come first.
+        let leaves = values.filter(|&value| func.block_of(value).is_none());
+        let in_order: Vec<Value> = leaves.chain(func.all_insts()).collect();
+        sweep(&mut legalizer, in_order)?
+    } else {
+        sweep(&mut legalizer, values)?
+    };
+    if is_vector_code {
+        legalizer.tidy_vector_code();
+    }
+
+    // This needs a second sweep, to find the users of the constants.
+    if has_complex_constants {
+        let first_added = legalizer.func().value_bound();
+        legalizer.expand_constants()?;
+        legalizer.legalize_added(first_added, usize::MAX)?;
+    }
+    Ok(())
+}
+
+/// Legalizes `values`. Tells whether any is a constant that selection has no code for.
+fn sweep(
+    legalizer: &mut Legalizer<'_>,
+    values: impl IntoIterator<Item = Value>,
+) -> Result<bool, Cause> {
+    let (regs, cx) = (legalizer.regs, legalizer.cx());
     let mut has_complex_constants = false;
-    for index in 0..legalizer.func().value_bound() {
-        let value = Value::new(index);
+    for value in values {
         let func = legalizer.func();
         if is_obviously_legal(func, cx, value) {
             continue;
@@ -101,12 +130,5 @@ pub(crate) fn run(
         legalizer.legalize(value)?;
         legalizer.legalize_added(first_added, MAX_EXPANSION)?;
     }
-
-    // This needs a second sweep, to find the users of the constants.
-    if has_complex_constants {
-        let first_added = legalizer.func().value_bound();
-        legalizer.expand_constants()?;
-        legalizer.legalize_added(first_added, usize::MAX)?;
-    }
-    Ok(())
+    Ok(has_complex_constants)
 }

@@ -62,7 +62,7 @@ impl Legalizer<'_> {
     }
 
     /// An instruction whose result is as large as its first source.
-    fn emit_same_size(&mut self, op: X86, slots: SourceSlots, imm: u8, sources: &[Value]) -> Value {
+    pub(super) fn emit_same_size(&mut self, op: X86, slots: SourceSlots, imm: u8, sources: &[Value]) -> Value {
         let size = self.register_size(sources[0]);
         self.emit(MachineOp { op, size, sources: slots, imm }, register_type(size), sources)
     }
@@ -125,6 +125,48 @@ impl Legalizer<'_> {
         self.emit_conversion(X86::Copy, Size::S128, ty, source)
     }
 
+    /// The low bytes of a vector register or a float, as a register of `size`. Any that it lacks are
+    /// unspecified.
+    pub(super) fn resize_register(&mut self, mut source: Value, size: Size) -> Value {
+        loop {
+            let (ty, own_size) = (self.ty(source), self.register_size(source));
+            if ty.is_vector() && own_size == size {
+                return source;
+            }
+            let keeps_the_bytes = match MachineOp::of(self.func(), source) {
+                Some(MachineOp { op: X86::Copy, .. }) => true,
+                Some(MachineOp { op: X86::Vinsertf128, imm: 1.., .. }) => size == Size::S128,
+                _ => false,
+            };
+            if !keeps_the_bytes {
+                return self.emit_copy(source, register_type(size));
+            }
+            source = self.func().operand(source, 0);
+        }
+    }
+
+    /// The bytes of `register`, if it is a constant.
+    pub(super) fn constant_bytes(&self, register: Value) -> Option<Vec<u8>> {
+        let image = register_image(self.regs, self.func().as_constant(register)?, 0);
+        Some(image[..self.register_size(register).bytes() as usize].into())
+    }
+
+    /// Whether `register` is a constant that is filled with copies of `pattern`.
+    pub(super) fn is_filled_with(&self, register: Value, pattern: &[u8]) -> bool {
+        self.constant_bytes(register)
+            .is_some_and(|bytes| bytes.chunks(pattern.len()).all(|lane| lane == pattern))
+    }
+
+    /// The register whose `xor` with copies of `pattern` is `register`.
+    pub(super) fn before_xor(&self, register: Value, pattern: &[u8]) -> Option<Value> {
+        let machine = MachineOp::of(self.func(), register)?;
+        if !matches!(machine.op, X86::Pxor | X86::Xorps) {
+            return None;
+        }
+        let [source, constant] = self.func().unpack(register);
+        self.is_filled_with(constant, pattern).then_some(source)
+    }
+
     /// `op` of `source` and a constant that has `number` in each lane of `lane_bits`.
     pub(super) fn emit_with_splat(
         &mut self,
@@ -174,9 +216,9 @@ impl Legalizer<'_> {
             return register;
         }
         let func = self.func();
-        if MachineOp::of(func, register).is_some_and(|machine| machine.op == X86::Vinsertf128) {
-            // It comes from `join_halves`.
-            return func.operand(register, half as usize);
+        let machine = MachineOp::of(func, register);
+        if half == 1 && machine.is_some_and(|machine| machine.op == X86::Vinsertf128) {
+            return func.operand(register, 1);
         }
         if let Some(constant) = func.as_constant(register) {
             let image = register_image(self.regs, constant, 0);
@@ -185,7 +227,7 @@ impl Legalizer<'_> {
         }
         let xmm = register_type(Size::S128);
         if half == 0 {
-            return self.emit_copy(register, xmm);
+            return self.resize_register(register, Size::S128);
         }
         let extract_high =
             MachineOp { op: X86::Vextractf128, size: Size::S256, sources: SourceSlots::A, imm: 1 };

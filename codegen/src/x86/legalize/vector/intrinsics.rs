@@ -7,6 +7,7 @@ use super::emit::for_floats;
 use crate::x86::Op as X86;
 use crate::x86::legalize::legalizer::Legalizer;
 use crate::x86::legalize::operations::{SignOp, rounding_mode};
+use crate::x86::value_registers::is_sse_float;
 use crate::x86::vector_layout::VectorLayout;
 
 /// The instruction for an integer intrinsic, whether or not this processor has it.
@@ -50,11 +51,8 @@ impl Legalizer<'_> {
             FAbs => self.vector_sign(inst, SignOp::Abs),
             CopySign => self.vector_sign(inst, SignOp::CopySign),
             Sqrt => self.map_unary(for_floats(ty, X86::Sqrtps, X86::Sqrtpd)?, ty, args[0]),
-            Fma | FMulAdd if self.supports(X86::Vfmadd231ps) => {
-                let op = for_floats(ty, X86::Vfmadd231ps, X86::Vfmadd231pd)?;
-                self.map_registers(ty, [args[0], args[1], args[2]], |this, [a, b, addend]| {
-                    this.emit_ternary(op, addend, b, a)
-                })
+            Fma | FMulAdd if self.supports(X86::Vfmadd231ps) && is_sse_float(ty.scalar()) => {
+                self.fused_multiply_add([args[0], args[1], args[2]])
             }
             FMulAdd => {
                 let product = self.binary(BinOp::FMul, args[0], args[1]);

@@ -1,20 +1,20 @@
-//! Single lanes: reading them, writing them, and scalarizing an operation.
+//! Single lanes: reading them, and scalarizing an operation.
 
-use gepard_ir::{Align, BinOp, CastOp, Flags, IntPredicate, Intrinsic, Op, Type, Value};
+use gepard_ir::{Align, BinOp, Flags, IntPredicate, Intrinsic, Op, Type, Value};
 
-use super::emit::UNPACK_LOW;
+use super::shuffle::{Domain, Pick};
 use crate::x86::legalize::legalizer::{Legalizer, Values};
 use crate::x86::machine_op::{MachineOp, SourceSlots};
 use crate::x86::value_registers::{is_sse_float, working_size};
 use crate::x86::vector_layout::{
-    CHUNK_BYTES, VectorLayout, integers_like, is_mask, lane_count, register_type,
+    CHUNK_BYTES, VectorLayout, lane_count, register_type,
 };
 use crate::x86::{Op as X86, Size};
 
 /// A copy of a vector in a stack slot, made to reach a lane at a variable index.
-struct VectorOnStack {
-    slot: Value,
-    lane_address: Value,
+pub(super) struct VectorOnStack {
+    pub slot: Value,
+    pub lane_address: Value,
 }
 
 impl Legalizer<'_> {
@@ -88,7 +88,7 @@ impl Legalizer<'_> {
         chosen
     }
 
-    fn copy_to_stack(
+    pub(super) fn copy_to_stack(
         &mut self,
         layout: VectorLayout,
         vector: Value,
@@ -120,11 +120,15 @@ impl Legalizer<'_> {
             return self.wide_lane(vector, index);
         };
         let offset = index * layout.lane_bytes();
-        let chunk = self.chunk(vector, offset / CHUNK_BYTES);
         if is_sse_float(element) {
-            let chunk = self.rotate_to_front(chunk, offset % CHUNK_BYTES);
-            return self.emit_copy(chunk, element);
+            let register = self.register(vector, offset / layout.size.bytes());
+            let first = (offset % layout.size.bytes()) as usize;
+            let bytes = first..first + layout.lane_bytes() as usize;
+            let picks = bytes.map(|byte| Pick::of(register, byte)).collect();
+            let at_front = self.shuffle_bytes(picks, Size::S128, Domain::Float);
+            return self.emit_copy(at_front, element);
         }
+        let chunk = self.chunk(vector, offset / CHUNK_BYTES);
         let word = self.extract_to_general(layout, chunk, offset % CHUNK_BYTES);
         let bits = self.zext_or_trunc(word, Type::int(self.bits(vector)));
         self.bitcast_from_integer(bits, element)
@@ -179,7 +183,7 @@ impl Legalizer<'_> {
     }
 }
 
-/// Writing lanes.
+/// Scalars in vector registers.
 impl Legalizer<'_> {
     /// The bits of a scalar, zero-extended to an `i32` or `i64`.
     fn scalar_to_general(&mut self, scalar: Value) -> Value {
@@ -200,156 +204,4 @@ impl Legalizer<'_> {
         self.emit_conversion(op, size, xmm, word)
     }
 
-    /// The vector of type `ty` that has these lanes.
-    pub(super) fn build_vector(&mut self, ty: Type, lanes: &[Value]) -> Value {
-        let Some(layout) = self.try_layout(ty) else {
-            let parts_per_lane = self.member_count(ty.scalar());
-            if parts_per_lane == 1 {
-                return self.join(ty, lanes);
-            }
-            let mut parts = Values::new();
-            for &lane in lanes {
-                parts.extend(self.members(lane, parts_per_lane));
-            }
-            return self.join(ty, &parts);
-        };
-        if is_mask(ty) {
-            let mut wide_lanes = Values::new();
-            for &lane in lanes {
-                wide_lanes.push(self.b.cast(CastOp::SExt, lane, Type::int(layout.lane_bits)));
-            }
-            let wide = self.build_vector(integers_like(ty, layout.lane_bits), &wide_lanes);
-            return self.narrow_mask(wide);
-        }
-        let mut chunks = Values::new();
-        for lanes in lanes.chunks((CHUNK_BYTES / layout.lane_bytes()) as usize) {
-            chunks.push(self.build_chunk(layout, lanes));
-        }
-        self.join_chunks(ty, &chunks)
-    }
-
-    /// Puts each scalar in a register, joins neighbours into pairs, those into fours, and so on.
-    fn build_chunk(&mut self, mut layout: VectorLayout, lanes: &[Value]) -> Value {
-        let mut groups = Values::new();
-        for &lane in lanes {
-            groups.push(self.scalar_to_register(lane));
-        }
-        while groups.len() > 1 {
-            groups = self.unpack_pairs(layout.pick(UNPACK_LOW), &groups);
-            layout.lane_bits *= 2;
-        }
-        groups[0]
-    }
-
-    pub(super) fn insert_element(&mut self, inst: Value) -> Value {
-        let [vector, scalar, index] = self.func().unpack(inst);
-        let ty = self.ty(vector);
-        let Some(layout) = self.try_layout(ty) else {
-            return self.insert_by_rebuilding(vector, scalar, index);
-        };
-        match self.func().as_int(index) {
-            // An index out of range gives poison.
-            Some(position) if position >= layout.lanes.into() => vector,
-            _ if is_mask(ty) => {
-                let wide = self.wide_mask(vector);
-                let wide_type = self.ty(wide);
-                let lane = self.b.cast(CastOp::SExt, scalar, wide_type.scalar());
-                let operands = [wide, lane, index];
-                let wide = self.b.inst(Op::InsertElement, wide_type, Flags::NONE, &operands);
-                self.narrow_mask(wide)
-            }
-            Some(position) => self.insert_at(layout, vector, scalar, position as u32),
-            None if layout.is_packed => {
-                let copy = self.copy_to_stack(layout, vector, index);
-                self.b.store(scalar, copy.lane_address, Align::ONE);
-                self.b.load(ty, copy.slot, Align::ONE)
-            }
-            None => self.insert_by_rebuilding(vector, scalar, index),
-        }
-    }
-
-    /// Takes the vector apart, and builds it again with one lane replaced.
-    fn insert_by_rebuilding(&mut self, vector: Value, scalar: Value, index: Value) -> Value {
-        let ty = self.ty(vector);
-        let known_index = self.func().as_int(index);
-        let index = self.zext_or_trunc(index, Type::I32);
-        let mut lanes = Values::new();
-        for position in 0..lane_count(ty) {
-            let old = self.lane(vector, position);
-            lanes.push(match known_index {
-                Some(known) if known == position.into() => scalar,
-                Some(_) => old,
-                None => {
-                    let is_this_lane = self.icmp_imm(IntPredicate::Eq, index, position.into());
-                    self.b.select(is_this_lane, scalar, old)
-                }
-            });
-        }
-        self.build_vector(ty, &lanes)
-    }
-
-    fn insert_at(
-        &mut self,
-        layout: VectorLayout,
-        vector: Value,
-        scalar: Value,
-        lane: u32,
-    ) -> Value {
-        let mut chunks = self.chunks(vector);
-        let offset = lane * layout.lane_bytes();
-        let chunk = (offset / CHUNK_BYTES) as usize;
-        let is_undefined = self.func().as_constant(vector).is_some_and(|old| old.is_undefined());
-        chunks[chunk] = if lane == 0 && is_undefined {
-            self.scalar_to_register(scalar)
-        } else {
-            self.insert_in_chunk(layout, chunks[chunk], scalar, offset % CHUNK_BYTES)
-        };
-        self.join_chunks(self.ty(vector), &chunks)
-    }
-
-    /// Replaces the lane at byte `offset` of a chunk.
-    fn insert_in_chunk(
-        &mut self,
-        layout: VectorLayout,
-        chunk: Value,
-        scalar: Value,
-        offset: u32,
-    ) -> Value {
-        use X86::*;
-        let position = (offset / layout.lane_bytes()) as u8;
-        let insert = layout.pick([Pinsrb, Pinsrw, Pinsrd, Pinsrq]);
-        if !is_sse_float(self.ty(scalar)) && (layout.lane_bits == 16 || self.supports(insert)) {
-            let word = self.scalar_to_general(scalar);
-            return self.emit_binary_imm(insert, chunk, word, position);
-        }
-        if layout.lane_bits == 8 {
-            // SSE2 can insert only pairs of bytes, so the neighbour is read and put back.
-            let pairs = VectorLayout { lane_bits: 16, ..layout };
-            let old_pair = self.extract_to_general(pairs, chunk, offset & !1);
-            let byte = self.scalar_to_general(scalar);
-            let shift = 8 * i64::from(offset % 2);
-            let neighbour = self.binary_imm(BinOp::And, old_pair, 0xff00 >> shift);
-            let byte = self.binary_imm(BinOp::Shl, byte, shift);
-            let new_pair = self.binary(BinOp::Or, neighbour, byte);
-            return self.emit_binary_imm(Pinsrw, chunk, new_pair, position / 2);
-        }
-        let lane = self.scalar_to_register(scalar);
-        match (layout.lane_bits, position) {
-            (64, 0) => self.emit_binary(MovsdMerge, chunk, lane),
-            (64, _) => self.emit_binary(Unpcklpd, chunk, lane),
-            (_, 0) => self.emit_binary(MovssMerge, chunk, lane),
-            // Bits 4 and 5 of the immediate name the destination.
-            _ if self.supports(Insertps) => {
-                self.emit_binary_imm(Insertps, chunk, lane, position << 4)
-            }
-            _ => {
-                // Swap the lane with the first, replace the first, and swap them back.
-                let mut swap = [0, 1, 2, 3];
-                swap.swap(0, position.into());
-                let swapped = self.emit_pshufd(chunk, swap);
-                let merged = self.emit_binary(MovssMerge, swapped, lane);
-                self.emit_pshufd(merged, swap)
-            }
-        }
-    }
 }

@@ -82,6 +82,17 @@ impl Legalizer<'_> {
         mask
     }
 
+    /// The mask of type `ty` that has these lanes.
+    pub(super) fn build_mask(&mut self, ty: Type, lanes: &[Value]) -> Value {
+        let bits = self.layout(ty).lane_bits;
+        let mut wide_lanes = Vec::new();
+        for &lane in lanes {
+            wide_lanes.push(self.b.cast(CastOp::SExt, lane, Type::int(bits)));
+        }
+        let wide = self.build_vector(integers_like(ty, bits), &wide_lanes);
+        self.narrow_mask(wide)
+    }
+
     /// Arithmetic on `i1` is logic.
     pub(super) fn mask_binary(&mut self, inst: Value, op: BinOp) -> Option<Value> {
         let op = match op {

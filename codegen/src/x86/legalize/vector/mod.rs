@@ -16,10 +16,12 @@
 mod arithmetic;
 mod avx512;
 mod bitcast;
-mod byte_picks;
+mod build;
 mod casts;
 mod compare;
 mod emit;
+mod fma;
+mod idioms;
 mod intrinsics;
 mod lanes;
 mod masks;
@@ -28,10 +30,12 @@ mod reduce;
 mod registers;
 mod resize;
 mod shuffle;
+mod tidy;
 
 use gepard_ir::{CastOp, Function, Intrinsic, Op, Type, Value};
 
 use self::reduce::ReductionOp;
+pub(super) use self::shuffle::BytePicks;
 use super::legalizer::Outcome::{Kept, Replaced};
 use super::legalizer::{Legalizer, Outcome};
 use super::operations::{SignOp, asks_for_order};
@@ -62,7 +66,8 @@ impl Legalizer<'_> {
             }
             Op::VaArg => self.va_arg(inst)?,
             Op::ExtractElement => self.extract_element(inst),
-            Op::InsertElement => self.insert_element(inst),
+            Op::InsertElement => return Ok(self.insert_element(inst)),
+            Op::Machine(_) => self.split_idiom(inst),
             Op::ShuffleVector => self.shuffle_vector(inst),
             Op::Cast(CastOp::BitCast) => self.vector_bitcast(func.operand(inst, 0), ty),
             Op::Intrinsic(which, ..) if let Some(op) = ReductionOp::of(which) => {

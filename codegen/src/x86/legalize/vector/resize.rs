@@ -20,7 +20,7 @@ pub(super) enum LaneKind {
 }
 
 /// The `pmovzx` or `pmovsx` from lanes of one width to another.
-fn extension_instruction(from_bits: u32, to_bits: u32, kind: LaneKind) -> X86 {
+pub(super) fn extension_instruction(from_bits: u32, to_bits: u32, kind: LaneKind) -> X86 {
     use X86::*;
     let (zero_extend, sign_extend) = match (from_bits, to_bits) {
         (8, 16) => (Pmovzxbw, Pmovsxbw),
