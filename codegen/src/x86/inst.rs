@@ -569,7 +569,9 @@ impl Inst {
     /// Whether `a` and `rm` may change places.
     #[inline]
     pub fn commutes(&self) -> bool {
-        self.has(Props::COMMUTES) && self.form() == Form::Reg
+        // At the size of a vector, `addss` and its kin must pass on the upper lanes of `a`.
+        let merges = self.has(Props::ONLY_128) && self.size == Size::S128;
+        self.has(Props::COMMUTES) && self.form() == Form::Reg && !merges
     }
 
     /// The physical register that a register in `slot` must be given.

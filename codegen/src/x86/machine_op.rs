@@ -41,7 +41,7 @@ impl SourceSlots {
 }
 
 /// A machine instruction without its registers.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, PartialEq, Debug)]
 pub(crate) struct MachineOp {
     pub op: X86,
     pub size: Size,

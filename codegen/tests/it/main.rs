@@ -17,5 +17,6 @@ mod probes;
 mod protection;
 mod protector;
 mod selection;
+mod shuffles;
 mod targets;
 mod vectors;

@@ -408,9 +408,10 @@ fn folded(instruction: &str, bits: u32) -> String {
     panic!("`{instruction}` has no value")
 }
 
-fn host_has(feature: &str) -> bool {
+pub fn host_has(feature: &str) -> bool {
     match feature {
         "+sse2" => true,
+        "+ssse3" => is_x86_feature_detected!("ssse3"),
         "+sse4.2" => is_x86_feature_detected!("sse4.2"),
         "+avx" => is_x86_feature_detected!("avx"),
         "+avx2" => is_x86_feature_detected!("avx2"),
@@ -491,7 +492,7 @@ fn a_byte_search_stays_in_vector_registers() {
     let mnemonics =
         text.lines().filter_map(|line| line.strip_prefix('\t')?.split_whitespace().next());
     let vector: Vec<_> = mnemonics.filter(|mnemonic| mnemonic.starts_with('p')).collect();
-    assert_eq!(vector, ["punpcklbw", "punpcklwd", "pshufd", "pcmpeqb", "pmovmskb"]);
+    assert_eq!(vector, ["punpcklbw", "pshuflw", "pshufd", "pcmpeqb", "pmovmskb"]);
 }
 
 #[test]

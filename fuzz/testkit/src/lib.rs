@@ -9,6 +9,7 @@ pub mod program;
 mod random;
 mod reduce;
 mod refine;
+mod shuffles;
 mod strategy;
 mod tools;
 
@@ -18,5 +19,6 @@ pub use generate::{Feature, Profile, generate};
 pub use random::Random;
 pub use reduce::{Reducer, instruction_count, reduce};
 pub use refine::{Mismatch, Verdict, compare, refines};
+pub use shuffles::shuffle_mask;
 pub use strategy::{Program, programs};
 pub use tools::has_tool;

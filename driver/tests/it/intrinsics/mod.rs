@@ -98,4 +98,5 @@ impl Extension {
 }
 
 /// The intrinsics that no test calls: they are privileged, or not about vectors.
-const LEFT_OUT: &[&str] = &["_mm_monitor", "_mm_mwait", "_mm_malloc", "_mm_free", "_mm_empty", "_m_empty"];
+const LEFT_OUT: &[&str] =
+    &["_mm_monitor", "_mm_mwait", "_mm_malloc", "_mm_free", "_mm_empty", "_m_empty"];

@@ -140,7 +140,8 @@ impl Legalizer<'_> {
             for lane in (index * per_register..layout.lanes).take(per_register as usize) {
                 self.pick_lane(&mut picks, base, &registers, lane);
             }
-            let within = |&Insertion { lane, scalar }| Insertion { lane: lane % per_register, scalar };
+            let within =
+                |&Insertion { lane, scalar }| Insertion { lane: lane % per_register, scalar };
             let group: Vec<_> = group.iter().map(within).collect();
             registers[index as usize] = self.insert_in_register(ty, picks, &group);
         }

@@ -62,7 +62,13 @@ impl Legalizer<'_> {
     }
 
     /// An instruction whose result is as large as its first source.
-    pub(super) fn emit_same_size(&mut self, op: X86, slots: SourceSlots, imm: u8, sources: &[Value]) -> Value {
+    pub(super) fn emit_same_size(
+        &mut self,
+        op: X86,
+        slots: SourceSlots,
+        imm: u8,
+        sources: &[Value],
+    ) -> Value {
         let size = self.register_size(sources[0]);
         self.emit(MachineOp { op, size, sources: slots, imm }, register_type(size), sources)
     }

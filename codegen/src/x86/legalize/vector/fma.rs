@@ -43,7 +43,8 @@ impl Legalizer<'_> {
     pub(super) fn fused_multiply_add(&mut self, operands: [Value; 3]) -> Value {
         let ty = self.ty(operands[0]);
         self.map_registers(ty, operands, |this, registers| {
-            let negated = registers.map(|register| this.before_negation(register, element_bits(ty)));
+            let negated =
+                registers.map(|register| this.before_negation(register, element_bits(ty)));
             let signs = FusedSigns {
                 negates_product: negated[0].is_some() != negated[1].is_some(),
                 negates_addend: negated[2].is_some(),

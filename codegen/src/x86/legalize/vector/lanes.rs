@@ -1,14 +1,12 @@
 //! Single lanes: reading them, and scalarizing an operation.
 
-use gepard_ir::{Align, BinOp, Flags, IntPredicate, Intrinsic, Op, Type, Value};
+use gepard_ir::{Align, BinOp, Flags, IntPredicate, Intrinsic, Type, Value};
 
 use super::shuffle::{Domain, Pick};
 use crate::x86::legalize::legalizer::{Legalizer, Values};
 use crate::x86::machine_op::{MachineOp, SourceSlots};
 use crate::x86::value_registers::{is_sse_float, working_size};
-use crate::x86::vector_layout::{
-    CHUNK_BYTES, VectorLayout, lane_count, register_type,
-};
+use crate::x86::vector_layout::{CHUNK_BYTES, VectorLayout, lane_count, register_type};
 use crate::x86::{Op as X86, Size};
 
 /// A copy of a vector in a stack slot, made to reach a lane at a variable index.
@@ -203,5 +201,4 @@ impl Legalizer<'_> {
         let op = if size == Size::S64 { X86::MovqToVector } else { X86::MovdToVector };
         self.emit_conversion(op, size, xmm, word)
     }
-
 }

@@ -5,6 +5,7 @@ use crate::generate::Feature::{Aggregates, Vectors};
 use crate::generate::operands::AGGREGATES;
 use crate::generate::syntax::{I32, Ty, Val, list};
 use crate::generate::writer::Generator;
+use crate::{Random, shuffle_mask};
 
 pub const TEMPLATES: &[Template] = &[
     template(lanes, 8, &["simplify"]).needing(Vectors),
@@ -36,7 +37,8 @@ fn shuffle(g: &mut Generator) {
     };
     let count = from.lanes().unwrap_or(1);
     let length = g.pick(&[count, count, count, count.div_ceil(2), (2 * count).min(32), 4]);
-    let mask = list(shuffle_mask(g, count, length));
+    let mask = shuffle_mask(&mut Random::new(g.word()), count, length);
+    let mask = list(mask.into_iter().map(|lane| Val::int(I32, lane.into())));
     let ty = if from.is_float() {
         Ty::FloatVector(length, from.bits())
     } else {
@@ -46,53 +48,6 @@ fn shuffle(g: &mut Generator) {
     let second = g.value(from);
     let result = inst!(g, ty, "shufflevector {first:#}, {second:#}, <{length} x i32> <{mask}>");
     g.offer(result);
-}
-
-/// `length` indices into two vectors of `count` lanes each, mostly in a pattern for which machines
-/// have an instruction.
-fn shuffle_mask(g: &mut Generator, count: u32, length: u32) -> Vec<Val> {
-    #[derive(Clone, Copy)]
-    enum Pattern {
-        Broadcast,
-        Slide,
-        Reverse,
-        Interleave,
-        Deinterleave,
-        Blend,
-        OneSource,
-        TwoSources,
-    }
-    use Pattern::{
-        Blend, Broadcast, Deinterleave, Interleave, OneSource, Reverse, Slide, TwoSources,
-    };
-    let pattern = g.pick(&[
-        Broadcast,
-        Slide,
-        Reverse,
-        Interleave,
-        Deinterleave,
-        Blend,
-        OneSource,
-        TwoSources,
-    ]);
-    let start = g.below(count.into()) as u32;
-    // The low or the high half; the even or the odd lanes.
-    let half = start % 2;
-    let mut mask = Vec::new();
-    for lane in 0..length {
-        let source = match pattern {
-            Broadcast => start,
-            Slide => start + lane,
-            Reverse => (length - 1 - lane) % count,
-            Interleave => lane / 2 + lane % 2 * count + half * count / 2,
-            Deinterleave => 2 * lane + half,
-            Blend => lane + g.pick(&[0, count]),
-            OneSource => g.below(count.into()) as u32,
-            TwoSources => g.word() as u32,
-        };
-        mask.push(Val::int(I32, (source % (2 * count)).into()));
-    }
-    mask
 }
 
 fn reduction(g: &mut Generator) {

@@ -18,7 +18,8 @@ impl Legalizer<'_> {
     pub(super) fn contraction(&mut self, inst: Value, op: BinOp, uses: &[u32]) -> Option<Value> {
         let ty = self.ty(inst);
         let may_contract = |value| self.func().flags(value).contains(Flags::CONTRACT);
-        if !self.supports(for_floats(ty, X86::Vfmadd231ps, X86::Vfmadd231pd)?) || !may_contract(inst)
+        if !self.supports(for_floats(ty, X86::Vfmadd231ps, X86::Vfmadd231pd)?)
+            || !may_contract(inst)
         {
             return None;
         }
@@ -44,7 +45,8 @@ impl Legalizer<'_> {
         use X86::*;
         let ty = self.ty(inst);
         let [a, b, _] = self.func().unpack(inst);
-        let is_arithmetic = |value| matches!(self.func().op(value), Op::Binary(_) | Op::Intrinsic(..));
+        let is_arithmetic =
+            |value| matches!(self.func().op(value), Op::Binary(_) | Op::Intrinsic(..));
         if self.ty(a) != ty || !is_arithmetic(a) || !is_arithmetic(b) {
             return None;
         }
@@ -118,7 +120,8 @@ impl Legalizer<'_> {
             }
             Op::Intrinsic(Intrinsic::Fma, ..) => {
                 let args = self.args(scalar);
-                let [a, b, addend] = [0, 1, 2].map(|at| self.as_negation(args[at]).unwrap_or(args[at]));
+                let [a, b, addend] =
+                    [0, 1, 2].map(|at| self.as_negation(args[at]).unwrap_or(args[at]));
                 if !is_lowest_lane(a) {
                     return None;
                 }

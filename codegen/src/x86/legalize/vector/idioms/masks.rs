@@ -24,13 +24,19 @@ impl Legalizer<'_> {
         Some(mask.unwrap_or_else(|| self.icmp_imm(IntPredicate::Slt, signed, 0)))
     }
 
-    pub(super) fn comparison_idiom(&mut self, inst: Value, predicate: IntPredicate) -> Option<Value> {
+    pub(super) fn comparison_idiom(
+        &mut self,
+        inst: Value,
+        predicate: IntPredicate,
+    ) -> Option<Value> {
         let [a, b] = self.func().unpack(inst);
         if !self.cx().is_zero(self.func().as_constant(b)?) {
             return None;
         }
         match predicate {
-            IntPredicate::Slt | IntPredicate::Ne if self.ty(a).is_vector() => self.as_extended_mask(a),
+            IntPredicate::Slt | IntPredicate::Ne if self.ty(a).is_vector() => {
+                self.as_extended_mask(a)
+            }
             _ => None,
         }
     }
@@ -57,10 +63,18 @@ impl Legalizer<'_> {
                 };
                 // Both instructions give their second operand unless the comparison holds.
                 let (op, operands) = match predicate {
-                    FloatPredicate::Olt => (for_floats(ty, X86::Minps, X86::Minpd)?, [if_true, if_false]),
-                    FloatPredicate::Ogt => (for_floats(ty, X86::Maxps, X86::Maxpd)?, [if_true, if_false]),
-                    FloatPredicate::Ule => (for_floats(ty, X86::Minps, X86::Minpd)?, [if_false, if_true]),
-                    FloatPredicate::Uge => (for_floats(ty, X86::Maxps, X86::Maxpd)?, [if_false, if_true]),
+                    FloatPredicate::Olt => {
+                        (for_floats(ty, X86::Minps, X86::Minpd)?, [if_true, if_false])
+                    }
+                    FloatPredicate::Ogt => {
+                        (for_floats(ty, X86::Maxps, X86::Maxpd)?, [if_true, if_false])
+                    }
+                    FloatPredicate::Ule => {
+                        (for_floats(ty, X86::Minps, X86::Minpd)?, [if_false, if_true])
+                    }
+                    FloatPredicate::Uge => {
+                        (for_floats(ty, X86::Maxps, X86::Maxpd)?, [if_false, if_true])
+                    }
                     _ => return None,
                 };
                 self.on_vectors(op, ty, &operands)
@@ -113,7 +127,12 @@ impl Legalizer<'_> {
     }
 
     /// `count < width ? x << count : 0`, which is what `vpsllv` and `vpsrlv` do.
-    fn unbounded_shift(&mut self, condition: Value, shift: Value, otherwise: Value) -> Option<Value> {
+    fn unbounded_shift(
+        &mut self,
+        condition: Value,
+        shift: Value,
+        otherwise: Value,
+    ) -> Option<Value> {
         let ty = self.ty(shift);
         let [counts, bound] = self.operands_of(condition, Op::ICmp(IntPredicate::Ult))?;
         let op = match (self.func().op(shift), ty.scalar()) {
@@ -125,7 +144,9 @@ impl Legalizer<'_> {
         };
         let [shifted, mut used_counts] = self.func().unpack(shift);
         // Rust's headers also keep the shift itself from giving poison.
-        if self.func().op(used_counts) == Op::Select && self.func().operand(used_counts, 0) == condition {
+        if self.func().op(used_counts) == Op::Select
+            && self.func().operand(used_counts, 0) == condition
+        {
             used_counts = self.func().operand(used_counts, 1);
         }
         let fits = used_counts == counts

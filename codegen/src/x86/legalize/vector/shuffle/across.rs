@@ -62,7 +62,8 @@ impl Planner<'_> {
         self.cheapest([true, false], |this, favours_chunks_in_place| {
             let chunk_of = |step: Move| Pick::of(step.source, step.from / CHUNK);
             let is_in_place = |step: &Move| step.from / CHUNK == step.to / CHUNK;
-            let favoured = picks.moves().filter(|step| favours_chunks_in_place && is_in_place(step));
+            let favoured =
+                picks.moves().filter(|step| favours_chunks_in_place && is_in_place(step));
             let mut needed = [[None; 2]; 4];
             for step in favoured.chain(picks.moves()) {
                 find_slot(&mut needed[step.to / CHUNK], chunk_of(step))?;

@@ -120,7 +120,13 @@ impl Legalizer<'_> {
     }
 
     /// Appends the picks for the bytes of one lane of `vector`, which is in `registers`.
-    pub(super) fn pick_lane(&self, picks: &mut BytePicks, vector: Value, registers: &[Value], lane: u32) {
+    pub(super) fn pick_lane(
+        &self,
+        picks: &mut BytePicks,
+        vector: Value,
+        registers: &[Value],
+        lane: u32,
+    ) {
         let layout = self.layout(self.ty(vector));
         if let Some(constant) = self.func().as_constant(vector)
             && let Some(known) = self.cx().member_of(constant, lane.into())
@@ -169,7 +175,9 @@ impl Legalizer<'_> {
                 && self.func().block_of(source) == Some(self.b.block())
             {
                 *pick = match earlier.get(usize::from(from)) {
-                    Some(&Pick::From(source, from)) => Pick::From(self.func().resolve(source), from),
+                    Some(&Pick::From(source, from)) => {
+                        Pick::From(self.func().resolve(source), from)
+                    }
                     Some(&other) => other,
                     None => Pick::Any,
                 };

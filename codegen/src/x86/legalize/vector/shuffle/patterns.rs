@@ -182,7 +182,8 @@ impl Planner<'_> {
         use X86::*;
         let Move { from, to, .. } = picks.moves().next()?;
         let distance = from as isize - to as isize;
-        let shifts = [(2, Psllw, Psrlw), (4, Pslld, Psrld), (8, Psllq, Psrlq), (16, Pslldq, Psrldq)];
+        let shifts =
+            [(2, Psllw, Psrlw), (4, Pslld, Psrld), (8, Psllq, Psrlq), (16, Pslldq, Psrldq)];
         for (width, left, right) in shifts {
             let origin = |to: usize| match to.checked_add_signed(distance) {
                 Some(byte) if byte / width == to / width => Origin::Operand { operand: 0, byte },

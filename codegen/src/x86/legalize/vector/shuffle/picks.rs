@@ -184,8 +184,7 @@ impl Picks {
     /// The lanes of one chunk, if every chunk makes the same moves within itself.
     pub fn repeated_lanes(&self, width: usize) -> Option<Self> {
         let count = CHUNK / width;
-        let lanes =
-            self.lanes(width)?.map_moves(|step| Pick::of(step.source, step.from % count));
+        let lanes = self.lanes(width)?.map_moves(|step| Pick::of(step.source, step.from % count));
         let mut pattern = Self::any(count);
         for (to, &pick) in lanes.iter().enumerate() {
             if !pattern[to % count].unify(pick) {

@@ -46,7 +46,11 @@ pub(super) enum Step {
     Input(Input),
     Constant(Vec<u8>),
     /// Each operand is cut or widened to the size that the instruction reads.
-    Instruction { machine: MachineOp, result: Size, operands: SmallVec<[Node; 3]> },
+    Instruction {
+        machine: MachineOp,
+        result: Size,
+        operands: SmallVec<[Node; 3]>,
+    },
 }
 
 impl Step {
@@ -172,7 +176,8 @@ impl<'a> Planner<'a> {
     }
 
     pub fn supports(&self, op: X86, size: Size) -> bool {
-        op.row().sizes(SseEncoding::Vex).contains(&size) && self.processor.has(op.required_features(size))
+        op.row().sizes(SseEncoding::Vex).contains(&size)
+            && self.processor.has(op.required_features(size))
     }
 
     /// The form of an instruction for this domain, or else the other. `None` if neither exists.

@@ -137,12 +137,12 @@ impl Planner<'_> {
     /// A rotation of lanes, as a shift each way.
     fn two_shifts(&mut self, picks: &Picks) -> Option<Node> {
         let mut operands = [Node::ZERO; 2];
-            for (operand, rises) in operands.iter_mut().zip([true, false]) {
-                let own = |step: Move| (step.from < step.to) == rises;
-                let pick = |step: Move| if own(step) { picks[step.to] } else { Pick::Zero };
-                *operand = self.one_instruction(&picks.map_moves(pick))?;
-            }
-            self.instruction(X86::Por, Size::S128, 0, &operands)
+        for (operand, rises) in operands.iter_mut().zip([true, false]) {
+            let own = |step: Move| (step.from < step.to) == rises;
+            let pick = |step: Move| if own(step) { picks[step.to] } else { Pick::Zero };
+            *operand = self.one_instruction(&picks.map_moves(pick))?;
+        }
+        self.instruction(X86::Por, Size::S128, 0, &operands)
     }
 
     /// Extends the bytes to words, shuffles those, and packs them. This does any shuffle.
@@ -154,7 +154,8 @@ impl Planner<'_> {
         let parity = picks.moves().next()?.from % 2;
         let has_one_parity = picks.moves().all(|step| step.from % 2 == parity);
         let words = picks.map_moves(|Move { source, from, .. }| {
-            let byte_of = |word| if has_one_parity { 2 * word + parity } else { from / 8 * 8 + word };
+            let byte_of =
+                |word| if has_one_parity { 2 * word + parity } else { from / 8 * 8 + word };
             let widened = self.lower(&Picks::from_fn(CHUNK, |to| match to % 2 {
                 0 => Pick::of(source, byte_of(to / 2)),
                 _ => Pick::Zero,

@@ -50,7 +50,8 @@ impl Planner<'_> {
             return Some(node);
         }
         let size = picks.size();
-        let mask = self.constant(picks.len(), |to| if from_second >> to & 1 == 1 { 0xff } else { 0 });
+        let mask =
+            self.constant(picks.len(), |to| if from_second >> to & 1 == 1 { 0xff } else { 0 });
         if self.supports(Vpblendvb, size) {
             return self.instruction(Vpblendvb, size, 0, &[first, second, mask]);
         }
@@ -73,7 +74,11 @@ impl Planner<'_> {
     }
 
     /// Plans the picks at the places that `is_first` accepts, then the others, and blends the two.
-    pub fn blend_groups(&mut self, picks: &Picks, is_first: impl Fn(usize) -> bool) -> Option<Node> {
+    pub fn blend_groups(
+        &mut self,
+        picks: &Picks,
+        is_first: impl Fn(usize) -> bool,
+    ) -> Option<Node> {
         let [first, second] = [true, false].map(|wanted| {
             let own = |to| if is_first(to) == wanted { picks[to] } else { Pick::Any };
             self.lower(&Picks::from_fn(picks.len(), own))
