@@ -63,6 +63,10 @@ impl Selection<'_> {
         {
             return false;
         }
+        // From memory, `insertps` takes the first lane, whichever its immediate names.
+        if inst.op == X86::Insertps && inst.imm >> 6 != 0 {
+            return false;
+        }
         let register_bytes = u64::from(inst.size.max(Size::S128).bytes());
         !folded.needs_alignment(self.has(Features::AVX)) || access.align.bytes() >= register_bytes
     }
