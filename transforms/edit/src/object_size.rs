@@ -6,8 +6,9 @@
 //! gets two selects and a phi gets two phis. A load that may read one of several stores gets phis
 //! where the paths from those stores meet.
 //!
-//! Needs: an [`ObjectSize`]. Changes no edge. Cost: linear in the pointers that the analysis has
-//! followed, which are capped; with such a load, linear in the edges.
+//! Needs: an [`ObjectSize`], and the graph that it was found with. The function may since have lost
+//! edges, but not gained any. Changes no edge. Cost: linear in the pointers and blocks that the
+//! analysis has visited, which are capped.
 
 use gepard_analysis::{Bound, Cfg, Derivation, ObjectSize};
 use gepard_ir::{BinOp, Builder, CastOp, Context, Flags, Function, IntPredicate, Op, Type, Value};
@@ -48,6 +49,7 @@ impl Query {
         self,
         func: &mut Function,
         cx: &Context,
+        cfg: &Cfg,
         size: Option<&ObjectSize>,
     ) -> Option<Value> {
         let is_null = func.ty(self.pointer) == Type::PTR
@@ -66,6 +68,7 @@ impl Query {
         let mut shadows = ShadowBuilder {
             func,
             cx,
+            cfg,
             size,
             ty,
             made: FxHashMap::default(),
@@ -89,9 +92,10 @@ impl Query {
         self,
         func: &mut Function,
         cx: &Context,
+        cfg: &Cfg,
         size: Option<&ObjectSize>,
     ) -> Value {
-        match self.exact_answer(func, cx, size) {
+        match self.exact_answer(func, cx, cfg, size) {
             Some(exact) => exact,
             None => self.bounded_answer(func, cx, size),
         }
@@ -135,6 +139,7 @@ struct Shadow {
 struct ShadowBuilder<'a> {
     func: &'a mut Function,
     cx: &'a Context,
+    cfg: &'a Cfg,
     size: &'a ObjectSize,
     /// The type of sizes and offsets.
     ty: Type,
@@ -229,11 +234,11 @@ impl ShadowBuilder<'_> {
             size.define(block, stored.size);
             offset.define(block, stored.offset);
         }
-        // The caller may have removed edges since it last looked at the graph.
-        let cfg = Cfg::new(self.func);
         let shadow = self.made[&load];
-        size.rewrite_use(self.func, &cfg, shadow.size, 0);
-        offset.rewrite_use(self.func, &cfg, shadow.offset, 0);
+        for (mut repair, placeholder) in [(size, shadow.size), (offset, shadow.offset)] {
+            repair.rewrite_use(self.func, self.cfg, placeholder, 0);
+            repair.forget_removed_edges(self.func, self.cfg);
+        }
     }
 
     /// Chooses between two values by the condition of `select`.

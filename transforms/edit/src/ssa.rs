@@ -106,6 +106,25 @@ impl SsaRepair {
         self.value_of(ReachingDef::StartOf(block))
     }
 
+    /// Corrects the phis that the last query has created, for a function that has lost edges since
+    /// `cfg` was computed. Their values are right as they are: they hold on more paths than remain.
+    pub(crate) fn forget_removed_edges(&self, func: &mut Function, cfg: &Cfg) {
+        for &block in &self.visited {
+            let phi = self.value_of(ReachingDef::StartOf(block));
+            for parallel_edges in cfg.predecessors(block).chunk_by(Block::eq) {
+                let source = parallel_edges[0];
+                let successors = func.successors(source);
+                if successors.len() == cfg.successors(source).len() {
+                    continue;
+                }
+                let remaining = successors.iter().filter(|&&target| target == block).count();
+                for _ in remaining..parallel_edges.len() {
+                    func.remove_incoming(phi, source);
+                }
+            }
+        }
+    }
+
     /// Assumes a phi in every new block between `block` and the definitions that reach it.
     fn assume_phis(&mut self, func: &mut Function, cfg: &Cfg, block: Block) {
         self.visited.clear();

@@ -148,8 +148,8 @@ impl Simplifier<'_> {
         let aliases = &mut self.memory.aliases;
         let size = ObjectSize::through_memory(func, cx, self.cfg, aliases, query.pointer);
         let answer = match self.stage {
-            Stage::Early => query.exact_answer(func, cx, size.as_ref()),
-            Stage::Final => Some(query.final_answer(func, cx, size.as_ref())),
+            Stage::Early => query.exact_answer(func, cx, self.cfg, size.as_ref()),
+            Stage::Final => Some(query.final_answer(func, cx, self.cfg, size.as_ref())),
         };
         if let Some(answer) = answer {
             self.rw.replace(inst, answer);

@@ -113,3 +113,18 @@ fn a_size_follows_its_pointer_through_several_stores() {
     }
     ");
 }
+
+#[test]
+fn a_size_gets_no_operand_for_an_edge_that_has_been_folded() {
+    let code = "switch i64 %n, label %large [i64 0, label %small  i64 1, label %leaves]
+        small: %a = call ptr @malloc(i64 8)  store ptr %a, ptr %unknown
+            switch i8 0, label %join [i8 0, label %join  i8 1, label %out]
+        leaves: %b = call ptr @malloc(i64 16)  store ptr %b, ptr %unknown
+            br i1 false, label %join, label %out
+        out: ret i64 0
+        large: %d = call ptr @malloc(i64 %n)  store ptr %d, ptr %unknown  br label %join
+        join: %p = load ptr, ptr %unknown";
+    let text = answered(Stage::Final, code, AT_RUN_TIME);
+    let phis: Vec<_> = text.lines().filter_map(|line| line.split_once(" = phi ")).collect();
+    assert_eq!(phis, [("  %1", "i64 [ %n, %large ], [ 8, %small ]")], "{text}");
+}
