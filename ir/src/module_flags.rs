@@ -50,12 +50,12 @@ impl Context {
     /// Makes an entry of `!llvm.module.flags` hold a number. When modules are linked, the least one
     /// wins.
     pub fn set_module_flag(&mut self, name: &str, value: u32) {
-        self.put_module_flag(FlagBehaviour::Min as u32, name, value);
+        self.put_module_flag(FlagBehaviour::Min, name, value);
     }
 
-    pub(crate) fn put_module_flag(&mut self, behaviour: u32, name: &str, value: u32) {
+    pub(crate) fn put_module_flag(&mut self, behaviour: FlagBehaviour, name: &str, value: u32) {
         let number = |value: u32| Metadata::Constant(Constant::int(Type::I32, value.into()));
-        let parts = [number(behaviour), Metadata::String(self.name(name)), number(value)];
+        let parts = [number(behaviour as u32), Metadata::String(self.name(name)), number(value)];
         let new = self.intern_metadata(Metadata::Tuple(
             parts.map(|part| Some(self.intern_metadata(part))).into(),
         ));

@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::checks::TypeClass;
 use super::{ErrorKind, FunctionBuilder, Result, Type, Value};
 use crate::{
     self as ir, BinOp, CastOp, Flags, FloatPredicate, FunctionType, IntPredicate, Intrinsic, Op,
@@ -46,26 +47,72 @@ pub enum Comparison {
 }
 
 impl Operator {
-    /// The instruction for operands of type `ty`, or else what they should have been.
-    fn instruction(self, ty: Type) -> std::result::Result<BinOp, &'static str> {
-        let arithmetic = |signed, unsigned, float| match ty {
-            _ if ty.is_float() => Ok(float),
-            _ if ty.is_signed() => Ok(signed),
-            _ => ty.is_integer().then_some(unsigned).ok_or("an integer or float"),
-        };
-        let logic = |op| ty.raw().is_int().then_some(op).ok_or("an integer or `Bool`");
-        let shift = |op| ty.is_integer().then_some(op).ok_or("an integer");
+    fn operand_class(self) -> TypeClass {
         match self {
-            Self::Add => arithmetic(BinOp::Add, BinOp::Add, BinOp::FAdd),
-            Self::Sub => arithmetic(BinOp::Sub, BinOp::Sub, BinOp::FSub),
-            Self::Mul => arithmetic(BinOp::Mul, BinOp::Mul, BinOp::FMul),
-            Self::Div => arithmetic(BinOp::SDiv, BinOp::UDiv, BinOp::FDiv),
-            Self::Rem => arithmetic(BinOp::SRem, BinOp::URem, BinOp::FRem),
-            Self::And => logic(BinOp::And),
-            Self::Or => logic(BinOp::Or),
-            Self::Xor => logic(BinOp::Xor),
-            Self::Shl => shift(BinOp::Shl),
-            Self::Shr => shift(if ty.is_signed() { BinOp::AShr } else { BinOp::LShr }),
+            Self::Add | Self::Sub | Self::Mul | Self::Div | Self::Rem => TypeClass::IntegerOrFloat,
+            Self::And | Self::Or | Self::Xor => TypeClass::IntegerOrBool,
+            Self::Shl | Self::Shr => TypeClass::Integer,
+        }
+    }
+
+    /// The instruction for operands of a type in its class.
+    fn instruction(self, ty: Type) -> BinOp {
+        match self {
+            Self::Add if ty.is_float() => BinOp::FAdd,
+            Self::Add => BinOp::Add,
+            Self::Sub if ty.is_float() => BinOp::FSub,
+            Self::Sub => BinOp::Sub,
+            Self::Mul if ty.is_float() => BinOp::FMul,
+            Self::Mul => BinOp::Mul,
+            Self::Div if ty.is_float() => BinOp::FDiv,
+            Self::Div if ty.is_signed() => BinOp::SDiv,
+            Self::Div => BinOp::UDiv,
+            Self::Rem if ty.is_float() => BinOp::FRem,
+            Self::Rem if ty.is_signed() => BinOp::SRem,
+            Self::Rem => BinOp::URem,
+            Self::And => BinOp::And,
+            Self::Or => BinOp::Or,
+            Self::Xor => BinOp::Xor,
+            Self::Shl => BinOp::Shl,
+            Self::Shr if ty.is_signed() => BinOp::AShr,
+            Self::Shr => BinOp::LShr,
+        }
+    }
+
+    fn overflow_intrinsic(self, ty: Type) -> Option<Intrinsic> {
+        Some(match self {
+            Self::Add if ty.is_signed() => Intrinsic::SAddOverflow,
+            Self::Add => Intrinsic::UAddOverflow,
+            Self::Sub if ty.is_signed() => Intrinsic::SSubOverflow,
+            Self::Sub => Intrinsic::USubOverflow,
+            Self::Mul if ty.is_signed() => Intrinsic::SMulOverflow,
+            Self::Mul => Intrinsic::UMulOverflow,
+            _ => return None,
+        })
+    }
+}
+
+impl Comparison {
+    fn int_predicate(self, ty: Type) -> IntPredicate {
+        let unsigned = match self {
+            Self::Equal => IntPredicate::Eq,
+            Self::NotEqual => IntPredicate::Ne,
+            Self::Less => IntPredicate::Ult,
+            Self::LessOrEqual => IntPredicate::Ule,
+            Self::Greater => IntPredicate::Ugt,
+            Self::GreaterOrEqual => IntPredicate::Uge,
+        };
+        if ty.is_signed() { unsigned.signed() } else { unsigned }
+    }
+
+    fn float_predicate(self) -> FloatPredicate {
+        match self {
+            Self::Equal => FloatPredicate::Oeq,
+            Self::NotEqual => FloatPredicate::Une,
+            Self::Less => FloatPredicate::Olt,
+            Self::LessOrEqual => FloatPredicate::Ole,
+            Self::Greater => FloatPredicate::Ogt,
+            Self::GreaterOrEqual => FloatPredicate::Oge,
         }
     }
 }
@@ -74,17 +121,18 @@ impl FunctionBuilder<'_> {
     /// An integer constant, which must fit its type. For `U128`, a negative number stands for its
     /// bits.
     pub fn int(&mut self, ty: Type, value: i128) -> Result<Value> {
-        let constant = self.here(self.module.integer(ty, value))?;
+        let constant = self.with_context(self.module.int_constant(ty, value))?;
         Ok(self.constant(constant, ty))
     }
 
     /// A floating-point constant, rounded to its type.
     pub fn float(&mut self, ty: Type, value: f64) -> Result<Value> {
-        let constant = self.here(self.module.real(ty, value))?;
+        let constant = self.with_context(self.module.float_constant(ty, value))?;
         Ok(self.constant(constant, ty))
     }
 
     /// `true` or `false`.
+    #[expect(clippy::fn_params_excessive_bools, reason = "it is the value")]
     pub fn bool(&mut self, value: bool) -> Value {
         self.constant(ir::Constant::bool(value), Type::Bool)
     }
@@ -96,21 +144,26 @@ impl FunctionBuilder<'_> {
 
     /// `left + right` and the like.
     pub fn binary(&mut self, operator: Operator, left: Value, right: Value) -> Result<Value> {
-        let op = self.check_binary(operator, left, right)?;
-        let (mut b, mut right) = (self.raw(), right.raw);
-        if op.is_shift() {
-            let ty = left.ty().raw();
-            let mask = b.cx.layout().bits(ty) - 1;
-            right = match b.func.as_int(right) {
-                Some(amount) => b.int(ty, (amount & mask) as i64),
-                None => {
-                    let mask = b.int(ty, mask as i64);
-                    b.binary(BinOp::And, Flags::NONE, right, mask)
-                }
-            };
+        let ty = left.ty();
+        self.check_class("the left operand", left, operator.operand_class())?;
+        self.check_type("the right operand", right, ty)?;
+        self.begin_inst(&[left, right])?;
+        let op = operator.instruction(ty);
+        let right = if op.is_shift() { self.masked_shift_amount(right) } else { right.raw };
+        let result = self.unchecked().binary(op, Flags::NONE, left.raw, right);
+        Ok(self.value(result, ty))
+    }
+
+    /// In the IR, a shift by the width or more is poison.
+    fn masked_shift_amount(&mut self, amount: Value) -> ir::Value {
+        let ty = amount.ty().ir_type();
+        let mut b = self.unchecked();
+        let mask = b.cx.layout().bits(ty) - 1;
+        if let Some(constant) = b.func.as_int(amount.raw) {
+            return b.int(ty, (constant & mask) as i64);
         }
-        let result = b.binary(op, Flags::NONE, left.raw, right);
-        Ok(self.value(result, left.ty()))
+        let mask = b.int(ty, mask as i64);
+        b.binary(BinOp::And, Flags::NONE, amount.raw, mask)
     }
 
     /// The wrapped sum, difference or product of two integers, and whether it overflowed.
@@ -121,82 +174,61 @@ impl FunctionBuilder<'_> {
         right: Value,
     ) -> Result<(Value, Value)> {
         let ty = left.ty();
-        self.require("the left operand", left, "an integer", ty.is_integer())?;
-        let [unsigned, signed] = match operator {
-            Operator::Add => [Intrinsic::UAddOverflow, Intrinsic::SAddOverflow],
-            Operator::Sub => [Intrinsic::USubOverflow, Intrinsic::SSubOverflow],
-            Operator::Mul => [Intrinsic::UMulOverflow, Intrinsic::SMulOverflow],
-            _ => return Err(self.error(ErrorKind::NoOverflowCheck(operator))),
+        self.check_class("the left operand", left, TypeClass::Integer)?;
+        let Some(intrinsic) = operator.overflow_intrinsic(ty) else {
+            return Err(self.error(ErrorKind::NoOverflowCheck(operator)));
         };
-        self.check_binary(operator, left, right)?;
-        let mut b = self.raw();
-        let pair = b.cx.struct_type(&[ty.raw(), ir::Type::I1]);
-        let pair = b.intrinsic(
-            if ty.is_signed() { signed } else { unsigned },
-            pair,
-            &[left.raw, right.raw],
-        );
-        let [result, overflowed] = [0, 1].map(|index| b.extract_value(pair, index));
+        self.check_type("the right operand", right, ty)?;
+        self.begin_inst(&[left, right])?;
+        let mut b = self.unchecked();
+        let pair_type = b.cx.struct_type(&[ty.ir_type(), ir::Type::I1]);
+        let pair = b.intrinsic(intrinsic, pair_type, &[left.raw, right.raw]);
+        let result = b.extract_value(pair, 0);
+        let overflowed = b.extract_value(pair, 1);
         Ok((self.value(result, ty), self.value(overflowed, Type::Bool)))
     }
 
     /// `-value`, of an integer or float.
     pub fn neg(&mut self, value: Value) -> Result<Value> {
         let ty = value.ty();
-        self.require(
-            "the operand",
-            value,
-            "an integer or float",
-            ty.is_integer() || ty.is_float(),
-        )?;
+        self.check_class("the operand", value, TypeClass::IntegerOrFloat)?;
         if ty.is_integer() {
             let zero = self.int(ty, 0)?;
             return self.binary(Operator::Sub, zero, value);
         }
-        self.admit(&[value])?;
-        let result = self.raw().inst(Op::FNeg, ty.raw(), Flags::NONE, &[value.raw]);
+        self.begin_inst(&[value])?;
+        let result = self.unchecked().inst(Op::FNeg, ty.ir_type(), Flags::NONE, &[value.raw]);
         Ok(self.value(result, ty))
     }
 
     /// The opposite of a `Bool`, or an integer with every bit flipped.
     pub fn not(&mut self, value: Value) -> Result<Value> {
-        self.require("the operand", value, "an integer or `Bool`", value.ty().raw().is_int())?;
-        let ones = self.constant(self.module.module.cx.int(value.ty().raw(), -1), value.ty());
+        self.check_class("the operand", value, TypeClass::IntegerOrBool)?;
+        let ones = self.constant(self.module.module.cx.int(value.ty().ir_type(), -1), value.ty());
         self.binary(Operator::Xor, value, ones)
     }
 
     /// Compares two scalars of one type, and gives a `Bool`.
     pub fn compare(&mut self, comparison: Comparison, left: Value, right: Value) -> Result<Value> {
         let ty = left.ty();
-        self.require("the left operand", left, "a scalar", ty.is_scalar())?;
-        self.expect("the right operand", right, ty)?;
-        self.admit(&[left, right])?;
-        let (integers, floats) = match comparison {
-            Comparison::Equal => (IntPredicate::Eq, FloatPredicate::Oeq),
-            Comparison::NotEqual => (IntPredicate::Ne, FloatPredicate::Une),
-            Comparison::Less => (IntPredicate::Ult, FloatPredicate::Olt),
-            Comparison::LessOrEqual => (IntPredicate::Ule, FloatPredicate::Ole),
-            Comparison::Greater => (IntPredicate::Ugt, FloatPredicate::Ogt),
-            Comparison::GreaterOrEqual => (IntPredicate::Uge, FloatPredicate::Oge),
-        };
-        let result = match ty.is_float() {
-            true => self.raw().fcmp(floats, left.raw, right.raw),
-            false => self.raw().icmp(
-                if ty.is_signed() { integers.signed() } else { integers },
-                left.raw,
-                right.raw,
-            ),
+        self.check_class("the left operand", left, TypeClass::Scalar)?;
+        self.check_type("the right operand", right, ty)?;
+        self.begin_inst(&[left, right])?;
+        let result = if ty.is_float() {
+            self.unchecked().fcmp(comparison.float_predicate(), left.raw, right.raw)
+        } else {
+            self.unchecked().icmp(comparison.int_predicate(ty), left.raw, right.raw)
         };
         Ok(self.value(result, Type::Bool))
     }
 
     /// One of two values of any one type, without a branch.
     pub fn select(&mut self, condition: Value, if_true: Value, if_false: Value) -> Result<Value> {
-        self.expect("the condition", condition, Type::Bool)?;
-        self.require("a choice", if_true, "a value", if_true.ty() != Type::Void)?;
-        self.expect("the second choice", if_false, if_true.ty())?;
-        self.admit(&[condition, if_true, if_false])?;
-        let result = self.raw().select(condition.raw, if_true.raw, if_false.raw);
+        self.check_type("the condition", condition, Type::Bool)?;
+        self.check_class("a choice", if_true, TypeClass::NotVoid)?;
+        self.check_type("the second choice", if_false, if_true.ty())?;
+        self.begin_inst(&[condition, if_true, if_false])?;
+        let result = self.unchecked().select(condition.raw, if_true.raw, if_false.raw);
         Ok(self.value(result, if_true.ty()))
     }
 
@@ -204,31 +236,27 @@ impl FunctionBuilder<'_> {
     /// saturates, and NaN gives 0.
     pub fn convert(&mut self, value: Value, to: Type) -> Result<Value> {
         let from = value.ty();
-        let is_apart = from == Type::Ptr && to.is_float() || from.is_float() && to == Type::Ptr;
-        self.require("the value to convert", value, "a scalar", from.is_scalar())?;
-        if !to.is_scalar() || is_apart {
+        let mixes_pointer_and_float =
+            from == Type::Ptr && to.is_float() || from.is_float() && to == Type::Ptr;
+        self.check_class("the value to convert", value, TypeClass::Scalar)?;
+        if !to.is_scalar() || mixes_pointer_and_float {
             let expected = format!("a scalar that `{from:?}` converts to");
-            return Err(self.error(self.module.mismatch("the new type", &expected, to)));
+            return Err(self.mismatch("the new type", &expected, to));
         }
-        self.admit(&[value])?;
-        let result = self.convert_raw(value.raw, from, to);
+        self.begin_inst(&[value])?;
+        let result = self.convert_unchecked(value.raw, from, to);
         Ok(self.value(result, to))
     }
 
     /// The bits of an integer or float as another of the same width.
     pub fn bitcast(&mut self, value: Value, to: Type) -> Result<Value> {
-        let layout = self.module.module.cx.layout();
-        let bits = |ty: Type| (ty.is_integer() || ty.is_float()).then(|| layout.bits(ty.raw()));
-        self.require("the value", value, "an integer or float", bits(value.ty()).is_some())?;
-        if bits(to) != bits(value.ty()) {
-            return Err(self.error(self.module.mismatch(
-                "the new type",
-                "an integer or float of equal width",
-                to,
-            )));
+        self.check_class("the value", value, TypeClass::IntegerOrFloat)?;
+        let width = |ty: Type| self.module.module.cx.layout().bits(ty.ir_type());
+        if !TypeClass::IntegerOrFloat.contains(to) || width(to) != width(value.ty()) {
+            return Err(self.mismatch("the new type", "an integer or float of equal width", to));
         }
-        self.admit(&[value])?;
-        let result = self.raw().cast(CastOp::BitCast, value.raw, to.raw());
+        self.begin_inst(&[value])?;
+        let result = self.unchecked().cast(CastOp::BitCast, value.raw, to.ir_type());
         Ok(self.value(result, to))
     }
 
@@ -240,75 +268,80 @@ impl FunctionBuilder<'_> {
         result: Type,
         args: &[Value],
     ) -> Result<Value> {
-        use Intrinsic::*;
-        args.iter().try_for_each(|&arg| {
-            self.require("an argument", arg, "a scalar", arg.ty().is_scalar())
-        })?;
-        let params = args.iter().map(|arg| arg.ty().raw()).collect();
-        let types = FunctionType { result: result.raw(), params, variadic: false };
-        let fits = result.is_scalar()
-            && intrinsic.is_computation()
-            && !matches!(
-                intrinsic,
-                ExpectWithProbability | ObjectSize | ThreadLocalAddress | EhTypeIdFor | IsFpClass
-            )
-            && intrinsic.is_overloaded_on(&self.module.module.cx, &types)
-            && (!matches!(intrinsic, Abs | Ctlz | Cttz) || self.func.is_constant(args[1].raw));
-        if !fits {
+        for &arg in args {
+            self.check_class("an argument", arg, TypeClass::Scalar)?;
+        }
+        if !self.is_valid_intrinsic(intrinsic, result, args) {
             return Err(self.error(ErrorKind::BadIntrinsic(intrinsic.keyword())));
         }
-        self.admit(args)?;
+        self.begin_inst(args)?;
         let args: SmallVec<[_; 4]> = args.iter().map(|arg| arg.raw).collect();
-        let computed = self.raw().intrinsic(intrinsic, result.raw(), &args);
+        let computed = self.unchecked().intrinsic(intrinsic, result.ir_type(), &args);
         Ok(self.value(computed, result))
+    }
+
+    fn is_valid_intrinsic(&self, intrinsic: Intrinsic, result: Type, args: &[Value]) -> bool {
+        use Intrinsic::*;
+        let params = args.iter().map(|arg| arg.ty().ir_type()).collect();
+        let types = FunctionType { result: result.ir_type(), params, variadic: false };
+        if !result.is_scalar()
+            || !intrinsic.is_computation()
+            || !intrinsic.is_overloaded_on(&self.module.module.cx, &types)
+        {
+            return false;
+        }
+        match intrinsic {
+            // These have rules for their operands that go beyond types.
+            ExpectWithProbability | ObjectSize | ThreadLocalAddress | EhTypeIdFor | IsFpClass => {
+                false
+            }
+            // The flag that says whether the edge case is poison must be a constant.
+            Abs | Ctlz | Cttz => self.func.is_constant(args[1].raw),
+            _ => true,
+        }
     }
 
     pub(super) fn constant(&mut self, constant: ir::Constant, ty: Type) -> Value {
         let raw = self.func.constant(constant);
-        self.lasting_value(raw, ty)
+        self.entry_value(raw, ty)
     }
 
-    fn check_binary(&mut self, operator: Operator, left: Value, right: Value) -> Result<BinOp> {
-        let op = operator.instruction(left.ty());
-        let op =
-            self.here(op.map_err(|expected| {
-                self.module.mismatch("the left operand", expected, left.ty())
-            }))?;
-        self.expect("the right operand", right, left.ty())?;
-        self.admit(&[left, right]).map(|()| op)
-    }
-
-    pub(super) fn convert_raw(&mut self, value: ir::Value, from: Type, to: Type) -> ir::Value {
-        let (mut b, raw) = (self.raw(), to.raw());
+    /// [`Self::convert`] without its checks.
+    pub(super) fn convert_unchecked(
+        &mut self,
+        value: ir::Value,
+        from: Type,
+        to: Type,
+    ) -> ir::Value {
+        if from == to {
+            return value;
+        }
+        let mut b = self.unchecked();
+        let target = to.ir_type();
         let extend = if from.is_signed() { CastOp::SExt } else { CastOp::ZExt };
-        match (from, to) {
-            _ if from == to => value,
-            (_, Type::Bool) => {
-                let zero = b.constant(b.cx.zero(from.raw()));
-                if from.is_float() {
-                    b.fcmp(FloatPredicate::Une, value, zero)
-                } else {
-                    b.icmp(IntPredicate::Ne, value, zero)
-                }
+        if to == Type::Bool {
+            let zero = b.constant(b.cx.zero(from.ir_type()));
+            if from.is_float() {
+                b.fcmp(FloatPredicate::Une, value, zero)
+            } else {
+                b.icmp(IntPredicate::Ne, value, zero)
             }
-            (Type::Ptr, _) => b.cast(CastOp::PtrToInt, value, raw),
-            (_, Type::Ptr) => {
-                let address = b.resize(extend, value, ir::Type::I64);
-                b.cast(CastOp::IntToPtr, address, raw)
-            }
-            _ if from.is_float() && to.is_float() => {
-                let narrows = b.cx.layout().bits(raw) < b.cx.layout().bits(from.raw());
-                b.cast(if narrows { CastOp::FpTrunc } else { CastOp::FpExt }, value, raw)
-            }
-            _ if from.is_float() => b.intrinsic(
-                if to.is_signed() { Intrinsic::FpToSiSat } else { Intrinsic::FpToUiSat },
-                raw,
-                &[value],
-            ),
-            _ if to.is_float() => {
-                b.cast(if from.is_signed() { CastOp::SiToFp } else { CastOp::UiToFp }, value, raw)
-            }
-            _ => b.resize(extend, value, raw),
+        } else if from == Type::Ptr {
+            b.cast(CastOp::PtrToInt, value, target)
+        } else if to == Type::Ptr {
+            let address = b.resize(extend, value, ir::Type::I64);
+            b.cast(CastOp::IntToPtr, address, target)
+        } else if from.is_float() && to.is_float() {
+            let narrows = b.cx.layout().bits(target) < b.cx.layout().bits(from.ir_type());
+            b.cast(if narrows { CastOp::FpTrunc } else { CastOp::FpExt }, value, target)
+        } else if from.is_float() {
+            let saturating =
+                if to.is_signed() { Intrinsic::FpToSiSat } else { Intrinsic::FpToUiSat };
+            b.intrinsic(saturating, target, &[value])
+        } else if to.is_float() {
+            b.cast(if from.is_signed() { CastOp::SiToFp } else { CastOp::UiToFp }, value, target)
+        } else {
+            b.resize(extend, value, target)
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Constants: numbers, and the first values of global variables.
 
+use super::checks::TypeClass;
 use super::{ErrorKind, ModuleBuilder, Symbol, Type};
 use crate::{self as ir, CastOp, Constant, Flags, Op, StructBody, TypeData};
 
@@ -22,12 +23,19 @@ pub enum Data {
     Member(u64, Box<Data>),
 }
 
+/// A part of an initializer that is yet to be encoded.
+struct PendingData<'a> {
+    ty: Type,
+    /// From the start of the variable.
+    offset: u64,
+    data: &'a Data,
+}
+
 impl ModuleBuilder {
-    pub(super) fn integer(&self, ty: Type, value: i128) -> Result<Constant, ErrorKind> {
-        let bits = ty
-            .raw()
-            .int_bits()
-            .ok_or_else(|| self.mismatch("the type", "an integer or `Bool`", ty))?;
+    pub(super) fn int_constant(&self, ty: Type, value: i128) -> Result<Constant, ErrorKind> {
+        let Some(bits) = ty.ir_type().int_bits() else {
+            return Err(self.mismatch("the type", TypeClass::IntegerOrBool.description(), ty));
+        };
         let fits = match ty {
             // No `i128` is above its maximum, so the upper half is written as negative numbers.
             Type::U128 => true,
@@ -37,22 +45,18 @@ impl ModuleBuilder {
         if !fits {
             return Err(ErrorKind::OutOfRange { value, ty: self.type_name(ty) });
         }
-        Ok(self.module.cx.number(ty.raw(), &[value as u64, (value >> 64) as u64]))
+        Ok(self.module.cx.number(ty.ir_type(), &[value as u64, (value >> 64) as u64]))
     }
 
-    pub(super) fn real(&self, ty: Type, value: f64) -> Result<Constant, ErrorKind> {
+    pub(super) fn float_constant(&self, ty: Type, value: f64) -> Result<Constant, ErrorKind> {
         let double = Constant::Float(ir::Type::F64, value.to_bits());
         match ty {
             Type::F32 => Ok(Constant::Float(ir::Type::F32, (value as f32).to_bits().into())),
             Type::F64 => Ok(double),
             Type::F80 | Type::F128 => {
-                let widened = ir::fold::fold(
-                    &self.module.cx,
-                    Op::Cast(CastOp::FpExt),
-                    ty.raw(),
-                    Flags::NONE,
-                    &[double],
-                );
+                let op = Op::Cast(CastOp::FpExt);
+                let widened =
+                    ir::fold::fold(&self.module.cx, op, ty.ir_type(), Flags::NONE, &[double]);
                 Ok(widened.expect("a double widens exactly"))
             }
             _ => Err(self.mismatch("the type", "a float", ty)),
@@ -62,34 +66,42 @@ impl ModuleBuilder {
     /// `data` as one scalar, or as a packed struct of its scalars and the zeros between them.
     pub(super) fn encode(&self, ty: Type, data: &Data) -> Result<Constant, ErrorKind> {
         let cx = &self.module.cx;
-        let zeros =
-            |count: u64| (count > 0).then(|| Constant::Zero(cx.array_type(ir::Type::I8, count)));
-        let (mut parts, mut end, mut pending) = (Vec::new(), 0, vec![(ty, 0, data)]);
-        while let Some((ty, offset, data)) = pending.pop() {
-            let mut descend = |index, data| {
-                self.find_member(ty, index)
-                    .map(|(member, within)| pending.push((member, offset + within, data)))
-            };
+        let zeros = |count| Constant::Zero(cx.array_type(ir::Type::I8, count));
+        let mut parts = Vec::new();
+        let mut encoded_size = 0;
+        // A depth-first walk, so the leaves come by rising offset.
+        let mut stack = vec![PendingData { ty, offset: 0, data }];
+        while let Some(PendingData { ty, offset, data }) = stack.pop() {
             match data {
                 Data::Zero => {}
-                Data::Member(index, member) => descend(*index, member)?,
+                Data::Member(index, data) => {
+                    let member = self.find_member(ty, *index)?;
+                    stack.push(PendingData { ty: member.ty, offset: offset + member.offset, data });
+                }
                 Data::Members(members) => {
                     self.check_member_count(ty, members.len())?;
-                    members
-                        .iter()
-                        .enumerate()
-                        .rev()
-                        .try_for_each(|(index, member)| descend(index as u64, member))?;
+                    for (index, data) in members.iter().enumerate().rev() {
+                        let member = self.find_member(ty, index as u64)?;
+                        stack.push(PendingData {
+                            ty: member.ty,
+                            offset: offset + member.offset,
+                            data,
+                        });
+                    }
                 }
-                _ => {
-                    parts.extend(
-                        zeros(offset - end).into_iter().chain([self.encode_leaf(ty, data)?]),
-                    );
-                    end = offset + self.layout(ty).size;
+                Data::Int(_) | Data::Float(_) | Data::Address(_) | Data::Bytes(_) => {
+                    if offset > encoded_size {
+                        parts.push(zeros(offset - encoded_size));
+                    }
+                    parts.push(self.encode_leaf(ty, data)?);
+                    encoded_size = offset + self.layout(ty).size;
                 }
             }
         }
-        parts.extend(zeros(self.layout(ty).size - end));
+        let size = self.layout(ty).size;
+        if size > encoded_size {
+            parts.push(zeros(size - encoded_size));
+        }
         if let [only] = parts[..] {
             return Ok(only);
         }
@@ -102,16 +114,19 @@ impl ModuleBuilder {
         let cx = &self.module.cx;
         match *data {
             Data::Int(value) if ty == Type::Bool => {
-                self.integer(ty, value).and_then(|_| self.integer(Type::U8, value))
+                // It must be 0 or 1, and takes a whole byte.
+                self.int_constant(ty, value)?;
+                self.int_constant(Type::U8, value)
             }
-            Data::Int(value) => self.integer(ty, value),
-            Data::Float(value) => self.real(ty, value),
-            Data::Address(symbol) if ty == Type::Ptr => match self.id(symbol)? {
-                id if cx.global(id).thread_local.is_some() => {
-                    Err(self.wrong_symbol(id, "at one address"))
+            Data::Int(value) => self.int_constant(ty, value),
+            Data::Float(value) => self.float_constant(ty, value),
+            Data::Address(symbol) if ty == Type::Ptr => {
+                let id = self.id(symbol)?;
+                if cx.global(id).thread_local.is_some() {
+                    return Err(self.wrong_symbol(id, "at one address"));
                 }
-                id => Ok(cx.address_of(id)),
-            },
+                Ok(cx.address_of(id))
+            }
             Data::Bytes(ref bytes) if bytes.len() as u64 == self.layout(ty).size => {
                 Ok(cx.data(cx.array_type(ir::Type::I8, bytes.len() as u64), bytes.clone()))
             }

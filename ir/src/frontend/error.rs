@@ -7,10 +7,10 @@ pub type Result<T = ()> = std::result::Result<T, Error>;
 
 /// What was wrong, and where.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Error(Box<Details>);
+pub struct Error(Box<ErrorData>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-struct Details {
+struct ErrorData {
     kind: ErrorKind,
     function: Option<String>,
     location: Option<SourceLocation>,
@@ -18,10 +18,12 @@ struct Details {
 
 /// A place in the source of the language being compiled.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub struct SourceLocation {
+    /// The path that [`file`](super::ModuleBuilder::file) was given.
     pub file: String,
+    /// Counted from 1.
     pub line: u32,
+    /// Counted from 1.
     pub column: u16,
 }
 
@@ -63,7 +65,8 @@ pub enum ErrorKind {
     #[error("block `{0}` does not end in a jump, branch or return")]
     Unterminated(String),
     #[error(
-        "a value from block `{defined}` is used in `{used}`, which can be reached without it: use a variable"
+        "a value from block `{defined}` is used in `{used}`, which can be reached without it: \
+         use a variable"
     )]
     NotDominated { defined: String, used: String },
     #[error("{0:?} cannot name a symbol")]
@@ -102,14 +105,14 @@ impl Error {
         function: String,
         location: Option<SourceLocation>,
     ) -> Self {
-        Self(Box::new(Details { kind, function: Some(function), location }))
+        Self(Box::new(ErrorData { kind, function: Some(function), location }))
     }
 }
 
 impl From<ErrorKind> for Error {
     #[cold]
     fn from(kind: ErrorKind) -> Self {
-        Self(Box::new(Details { kind, function: None, location: None }))
+        Self(Box::new(ErrorData { kind, function: None, location: None }))
     }
 }
 

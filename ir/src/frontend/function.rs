@@ -4,11 +4,17 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashSet;
 
-use super::debug::{Cursor, Spot};
+use super::checks::{CrossBlockUse, TypeClass};
+use super::debug::FunctionLocations;
 use super::module::Callable;
 use super::variables::Variables;
-use super::{Error, ErrorKind, ModuleBuilder, Owner, Result, Type};
+use super::{ErrorKind, ModuleBuilder, Owner, Result, Type};
 use crate::{self as ir, Builder, Cfg, DomTree, GlobalId, Op, Position};
+
+// Room for a small function, so that its tables need not grow several times.
+const INITIAL_VALUES: usize = 48;
+const INITIAL_CONSTANTS: usize = 8;
+const INITIAL_BLOCKS: usize = 8;
 
 /// A constant, a parameter, or the result of an instruction. It never changes.
 ///
@@ -16,10 +22,11 @@ use crate::{self as ir, Builder, Cfg, DomTree, GlobalId, Op, Position};
 /// [`Variable`](super::Variable).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Value {
-    owner: Owner,
+    pub(super) owner: Owner,
     pub(super) raw: ir::Value,
-    block: ir::Block,
-    ty: Type,
+    /// Where it is defined; the entry block for one that exists throughout.
+    pub(super) block: ir::Block,
+    pub(super) ty: Type,
 }
 
 impl Value {
@@ -36,13 +43,6 @@ pub struct Block {
     raw: ir::Block,
 }
 
-/// A use of a value from another block, which only the finished graph can judge.
-struct DistantUse {
-    defined: ir::Block,
-    used: ir::Block,
-    spot: Option<Spot>,
-}
-
 /// Builds the body of a function, which [`Self::finish`] then adds to the module.
 ///
 /// Instructions go at the end of the current block. Blocks can be filled in any order.
@@ -55,8 +55,8 @@ pub struct FunctionBuilder<'m> {
     pub(super) current: ir::Block,
     pub(super) params: Vec<Value>,
     pub(super) variables: Variables,
-    pub(super) cursor: Cursor,
-    distant_uses: Vec<DistantUse>,
+    pub(super) locations: FunctionLocations,
+    pub(super) cross_block_uses: Vec<CrossBlockUse>,
 }
 
 impl<'m> FunctionBuilder<'m> {
@@ -64,7 +64,7 @@ impl<'m> FunctionBuilder<'m> {
     /// jump to it.
     pub(super) fn new(module: &'m mut ModuleBuilder, id: GlobalId, callable: Rc<Callable>) -> Self {
         let mut func = ir::Function::new(&module.module.cx, id);
-        func.reserve(48, 8, 8);
+        func.reserve(INITIAL_VALUES, INITIAL_CONSTANTS, INITIAL_BLOCKS);
         let mut builder = Self {
             module,
             owner: Owner::new(),
@@ -73,11 +73,11 @@ impl<'m> FunctionBuilder<'m> {
             callable,
             params: Vec::new(),
             variables: Variables::default(),
-            cursor: Cursor::default(),
-            distant_uses: Vec::new(),
+            locations: FunctionLocations::default(),
+            cross_block_uses: Vec::new(),
         };
         let start = builder.block("start").raw;
-        builder.raw().jump(start);
+        builder.unchecked().jump(start);
         builder.receive_params();
         builder.current = start;
         builder
@@ -90,7 +90,10 @@ impl<'m> FunctionBuilder<'m> {
 
     /// A parameter, counting from 0.
     pub fn param(&self, index: usize) -> Result<Value> {
-        self.params.get(index).copied().ok_or_else(|| self.error(ErrorKind::NoSuchParameter(index)))
+        match self.params.get(index) {
+            Some(&param) => Ok(param),
+            None => Err(self.error(ErrorKind::NoSuchParameter(index))),
+        }
     }
 
     /// A new, empty block. The name is for errors and for readers of the IR, and need not be
@@ -108,60 +111,63 @@ impl<'m> FunctionBuilder<'m> {
 
     /// Makes `block` the current block.
     pub fn switch_to(&mut self, block: Block) -> Result {
-        self.current = self.target(block)?;
+        self.current = self.checked_block(block)?;
         Ok(())
     }
 
     /// Whether the current block has ended, so that nothing more can go into it.
     pub fn is_terminated(&self) -> bool {
-        self.has_ended(self.current)
+        self.has_terminator(self.current)
     }
 
     /// Ends the block by going to `target`.
     pub fn jump(&mut self, target: Block) -> Result {
-        self.admit(&[])?;
-        let target = self.target(target)?;
-        self.raw().jump(target);
+        self.begin_inst(&[])?;
+        let target = self.checked_block(target)?;
+        self.unchecked().jump(target);
         Ok(())
     }
 
     /// Ends the block by choosing between two on a `Bool`.
     pub fn branch(&mut self, condition: Value, if_true: Block, if_false: Block) -> Result {
-        let (if_true, if_false) = (self.target(if_true)?, self.target(if_false)?);
-        self.expect("the condition", condition, Type::Bool)?;
-        self.admit(&[condition])?;
-        self.raw().branch(condition.raw, if_true, if_false);
+        let if_true = self.checked_block(if_true)?;
+        let if_false = self.checked_block(if_false)?;
+        self.check_type("the condition", condition, Type::Bool)?;
+        self.begin_inst(&[condition])?;
+        self.unchecked().branch(condition.raw, if_true, if_false);
         Ok(())
     }
 
     /// Ends the block by going to the case that equals an integer, or else to `default`.
     pub fn switch(&mut self, value: Value, cases: &[(i128, Block)], default: Block) -> Result {
-        self.require("the value to switch on", value, "an integer", value.ty.is_integer())?;
-        let (mut operands, mut targets) = (vec![value.raw], vec![self.target(default)?]);
+        self.check_class("the value to switch on", value, TypeClass::Integer)?;
+        let mut operands = vec![value.raw];
+        let mut targets = vec![self.checked_block(default)?];
         let mut seen = FxHashSet::default();
         for &(number, target) in cases {
-            if !seen.insert(number) {
+            let is_new = seen.insert(number);
+            if !is_new {
                 return Err(self.error(ErrorKind::DuplicateCase(number)));
             }
             operands.push(self.int(value.ty, number)?.raw);
-            targets.push(self.target(target)?);
+            targets.push(self.checked_block(target)?);
         }
-        self.admit(&[value])?;
-        self.raw().terminate(Op::Switch, &operands, &targets);
+        self.begin_inst(&[value])?;
+        self.unchecked().terminate(Op::Switch, &operands, &targets);
         Ok(())
     }
 
     /// Ends a block that control never gets to the end of. Behaviour is undefined if it does.
     pub fn unreachable(&mut self) -> Result {
-        self.admit(&[])?;
-        self.raw().terminate(Op::Unreachable, &[], &[]);
+        self.begin_inst(&[])?;
+        self.unchecked().terminate(Op::Unreachable, &[], &[]);
         Ok(())
     }
 
     /// Ends the block with an instruction that stops the process with `SIGILL`.
     pub fn trap(&mut self) -> Result {
-        self.admit(&[])?;
-        self.raw().intrinsic(ir::Intrinsic::Trap, ir::Type::VOID, &[]);
+        self.begin_inst(&[])?;
+        self.unchecked().intrinsic(ir::Intrinsic::Trap, ir::Type::VOID, &[]);
         self.unreachable()
     }
 
@@ -170,23 +176,13 @@ impl<'m> FunctionBuilder<'m> {
     /// Blocks that nothing leads to are dropped, and need not have ended.
     pub fn finish(mut self) -> Result {
         let cfg = Cfg::new(&self.func);
-        if let Some(&open) = cfg.rpo().iter().find(|&&block| !self.has_ended(block)) {
-            let spot = self.cursor.spot.filter(|_| open == self.current);
-            return Err(self.error_at(ErrorKind::Unterminated(self.block_name(open)), spot));
-        }
+        self.check_terminators(&cfg)?;
         let dominators = DomTree::new(&cfg);
-        let is_wrong = |it: &&DistantUse| {
-            cfg.is_reachable(it.used)
-                && !(cfg.is_reachable(it.defined) && dominators.dominates(it.defined, it.used))
-        };
-        if let Some(&DistantUse { defined, used, spot }) = self.distant_uses.iter().find(is_wrong) {
-            let (defined, used) = (self.block_name(defined), self.block_name(used));
-            return Err(self.error_at(ErrorKind::NotDominated { defined, used }, spot));
-        }
+        self.check_dominance(&cfg, &dominators)?;
         self.variables.resolve(&mut self.func, &self.module.module.cx, &cfg, &dominators);
-        for block in
-            self.func.blocks().filter(|&block| !cfg.is_reachable(block)).collect::<Vec<_>>()
-        {
+        let unreachable: Vec<_> =
+            self.func.blocks().filter(|&block| !cfg.is_reachable(block)).collect();
+        for block in unreachable {
             self.func.remove_block(block);
         }
         self.func.resolve_aliases();
@@ -195,78 +191,21 @@ impl<'m> FunctionBuilder<'m> {
         Ok(())
     }
 
-    fn has_ended(&self, block: ir::Block) -> bool {
+    pub(super) fn has_terminator(&self, block: ir::Block) -> bool {
         self.func.last_inst(block).is_some_and(|last| self.func.op(last).is_terminator())
     }
 
-    fn block_name(&self, block: ir::Block) -> String {
-        self.func
-            .block_name(block)
-            .map_or_else(|| block.to_string(), |name| String::from_utf8_lossy(name).into())
-    }
-
-    fn target(&self, block: Block) -> Result<ir::Block> {
-        self.own(block.owner, "block").map(|()| block.raw)
-    }
-
-    pub(super) fn own(&self, owner: Owner, what: &'static str) -> Result {
-        if owner == self.owner { Ok(()) } else { Err(self.error(ErrorKind::OtherFunction(what))) }
-    }
-
-    /// Checks that an instruction with these operands can come next. It is the last check before
-    /// each is built.
-    pub(super) fn admit(&mut self, operands: &[Value]) -> Result {
-        operands.iter().try_for_each(|operand| self.own(operand.owner, "value"))?;
-        if self.is_terminated() {
-            return Err(self.error(ErrorKind::AfterTerminator(self.block_name(self.current))));
-        }
-        let distant = operands
-            .iter()
-            .filter(|operand| ![self.current, self.func.entry()].contains(&operand.block));
-        let (used, spot) = (self.current, self.cursor.spot);
-        self.distant_uses.extend(distant.map(|operand| DistantUse {
-            defined: operand.block,
-            used,
-            spot,
-        }));
-        Ok(())
-    }
-
-    /// Checks that `value` has type `ty`.
-    pub(super) fn expect(&self, role: impl std::fmt::Display, value: Value, ty: Type) -> Result {
-        if value.ty == ty {
-            return Ok(());
-        }
-        self.require(&role.to_string(), value, &format!("`{}`", self.module.type_name(ty)), false)
-    }
-
-    /// Reports that the type of `value` is not as `expected`, unless it `fits`.
-    pub(super) fn require(&self, role: &str, value: Value, expected: &str, fits: bool) -> Result {
-        self.own(value.owner, "value")?;
-        if fits { Ok(()) } else { Err(self.error(self.module.mismatch(role, expected, value.ty))) }
-    }
-
-    /// Says in an error from the module where it came up.
-    pub(super) fn here<T>(&self, outcome: std::result::Result<T, ErrorKind>) -> Result<T> {
-        outcome.map_err(|kind| self.error(kind))
-    }
-
-    pub(super) fn error(&self, kind: ErrorKind) -> Error {
-        self.error_at(kind, self.cursor.spot)
-    }
-
-    #[cold]
-    fn error_at(&self, kind: ErrorKind, spot: Option<Spot>) -> Error {
-        let location = spot.map(|spot| self.module.sources.describe(spot));
-        Error::in_function(kind, self.module.name(self.func.symbol()), location)
+    fn checked_block(&self, block: Block) -> Result<ir::Block> {
+        self.check_owner(block.owner, "block")?;
+        Ok(block.raw)
     }
 
     /// The unchecked builder, at the end of the current block; in the hidden entry, before its
     /// jump.
-    pub(super) fn raw(&mut self) -> Builder<'_> {
+    pub(super) fn unchecked(&mut self) -> Builder<'_> {
         let (position, location) = match self.func.last_inst(self.current) {
             Some(jump) if self.current == self.func.entry() => (Position::Before(jump), None),
-            _ => (Position::End(self.current), self.cursor.node),
+            _ => (Position::End(self.current), self.locations.current),
         };
         Builder { func: &mut self.func, cx: &self.module.module.cx, position, location }
     }
@@ -285,7 +224,7 @@ impl<'m> FunctionBuilder<'m> {
     }
 
     /// A value that exists throughout the function.
-    pub(super) fn lasting_value(&self, raw: ir::Value, ty: Type) -> Value {
+    pub(super) fn entry_value(&self, raw: ir::Value, ty: Type) -> Value {
         Value { block: self.func.entry(), ..self.value(raw, ty) }
     }
 }

@@ -9,7 +9,8 @@
 //! use gepard_ir::frontend::{Comparison, ModuleBuilder, Signature, Type};
 //!
 //! let mut module = ModuleBuilder::new();
-//! let at_least_ten = module.declare_function("at_least_ten", &Signature::new(Type::I32, &[Type::I32]))?;
+//! let signature = Signature::new(Type::I32, &[Type::I32]);
+//! let at_least_ten = module.declare_function("at_least_ten", &signature)?;
 //!
 //! let mut b = module.define_function(at_least_ten)?;
 //! let (raise, done) = (b.block("raise"), b.block("done"));
@@ -32,9 +33,14 @@
 //! # Ok::<(), gepard_ir::frontend::Error>(())
 //! ```
 
+// Values are of two kinds. A scalar is one IR value. An aggregate is the address of a stack slot
+// (see `memory`). Each public method first makes all its checks (see `checks`) and only then
+// builds, which is why an error leaves no trace.
+
 mod abi;
 mod arithmetic;
 mod calls;
+mod checks;
 mod data;
 mod debug;
 mod error;
@@ -43,6 +49,7 @@ mod memory;
 mod module;
 mod types;
 mod variables;
+mod variadic;
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;

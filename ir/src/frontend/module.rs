@@ -4,14 +4,17 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::abi::Lowered;
-use super::debug::Sources;
-use super::types::Description;
+use super::abi::LoweredSignature;
+use super::debug::SourceFiles;
+use super::types::AggregateData;
 use super::{Data, ErrorKind, FunctionBuilder, Owner, Result, Signature, Type};
 use crate::{
     self as ir, Align, Attr, Attribute, FunctionDecl, Global, GlobalId, GlobalKind, Linkage,
     Module, TlsModel, UnnamedAddr,
 };
+
+/// The psABI lets C assume this alignment of every array variable of at least as many bytes.
+const LARGE_VARIABLE_ALIGN: Align = Align::from_log2(4);
 
 /// A function, global variable or string of one module.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -38,30 +41,36 @@ pub enum Hint {
 /// The signature of a declared function, before and after lowering.
 pub(super) struct Callable {
     pub signature: Signature,
-    pub lowered: Lowered,
+    pub lowered: LoweredSignature,
 }
 
-enum Kind {
+enum SymbolKind {
     Function(Rc<Callable>),
     Variable(Type),
 }
 
-struct Entry {
+struct SymbolData {
     id: GlobalId,
-    kind: Kind,
-    /// Whether a definition has at least been begun.
-    is_claimed: bool,
+    kind: SymbolKind,
+    /// Whether a definition has at least been begun. Only one may be.
+    has_definition: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mutability {
+    Writable,
+    Constant,
 }
 
 /// Builds a module for x86-64 Linux.
 pub struct ModuleBuilder {
     pub(super) owner: Owner,
     pub(super) module: Module,
-    pub(super) aggregates: Vec<Description>,
+    pub(super) aggregates: Vec<AggregateData>,
     pub(super) arrays: FxHashMap<(Type, u64), Type>,
-    pub(super) sources: Sources,
+    pub(super) sources: SourceFiles,
     /// By the serial number of their global.
-    entries: Vec<Entry>,
+    symbols: Vec<SymbolData>,
     strings: FxHashMap<ir::Constant, Symbol>,
 }
 
@@ -79,8 +88,8 @@ impl ModuleBuilder {
             module: Module::default(),
             aggregates: Vec::new(),
             arrays: FxHashMap::default(),
-            sources: Sources::default(),
-            entries: Vec::new(),
+            sources: SourceFiles::default(),
+            symbols: Vec::new(),
             strings: FxHashMap::default(),
         }
     }
@@ -88,23 +97,25 @@ impl ModuleBuilder {
     /// Declares a function, or finds one declared with this name and signature. Without a body, it
     /// is imported.
     pub fn declare_function(&mut self, name: &str, signature: &Signature) -> Result<Symbol> {
-        let is_same = |kind: &Kind, _: &Global| matches!(kind, Kind::Function(own) if own.signature == *signature);
-        if let Some(known) = self.declared(name, is_same)? {
+        let is_same = |kind: &SymbolKind, _: &Global| match kind {
+            SymbolKind::Function(known) => known.signature == *signature,
+            SymbolKind::Variable(_) => false,
+        };
+        if let Some(known) = self.find_declared(name, is_same)? {
             return Ok(known);
         }
-        let (cx, lowered) = (&self.module.cx, self.lower(signature, &[])?);
+        let cx = &self.module.cx;
+        let lowered = self.lower(signature, &[])?;
         let declaration = GlobalKind::Function(FunctionDecl::new(lowered.sig));
         let global = Global::new(cx.name(name), cx.signature(lowered.sig).ty, declaration);
-        Ok(self.add(
-            global,
-            Kind::Function(Rc::new(Callable { signature: signature.clone(), lowered })),
-        ))
+        let callable = Callable { signature: signature.clone(), lowered };
+        Ok(self.add(global, SymbolKind::Function(Rc::new(callable))))
     }
 
     /// Begins the body of a declared function.
     pub fn define_function(&mut self, function: Symbol) -> Result<FunctionBuilder<'_>> {
         let (id, callable) = self.callable(function)?;
-        self.claim(function)?;
+        self.begin_definition(function)?;
         Ok(FunctionBuilder::new(self, id, callable))
     }
 
@@ -121,18 +132,19 @@ impl ModuleBuilder {
 
     /// Gives a declared variable its first value.
     pub fn define_global(&mut self, global: Symbol, data: &Data) -> Result {
-        self.define_variable(global, data, false)
+        self.define_variable(global, data, Mutability::Writable)
     }
 
     /// Gives a declared variable the value that it keeps. Behaviour is undefined if it is written
     /// to.
     pub fn define_constant(&mut self, global: Symbol, data: &Data) -> Result {
-        self.define_variable(global, data, true)
+        self.define_variable(global, data, Mutability::Constant)
     }
 
     /// A private constant that holds `text` and a null byte. Equal strings are one symbol.
     pub fn string(&mut self, text: impl AsRef<[u8]>) -> Symbol {
-        let (cx, bytes) = (&self.module.cx, [text.as_ref(), &[0]].concat());
+        let cx = &self.module.cx;
+        let bytes = [text.as_ref(), &[0]].concat();
         let length = bytes.len() as u64;
         let content = cx.data(cx.array_type(ir::Type::I8, length), bytes);
         if let Some(&known) = self.strings.get(&content) {
@@ -147,8 +159,8 @@ impl ModuleBuilder {
             ..Global::new(ir::Name::EMPTY, content.ty(), GlobalKind::Variable(variable))
         };
         let ty = self.array_type(Type::U8, length).expect("the string is in memory already");
-        let symbol = self.add(global, Kind::Variable(ty));
-        self.entries[symbol.index as usize].is_claimed = true;
+        let symbol = self.add(global, SymbolKind::Variable(ty));
+        self.symbols[symbol.index as usize].has_definition = true;
         self.strings.insert(content, symbol);
         symbol
     }
@@ -156,9 +168,10 @@ impl ModuleBuilder {
     /// Hides a symbol from other modules and from the JIT's user, as `static` does. If unused, it
     /// is dropped.
     pub fn make_private(&mut self, symbol: Symbol) -> Result {
-        let global = self.module.cx.global_mut(self.entry(symbol)?.id);
+        let global = self.module.cx.global_mut(self.symbol_data(symbol)?.id);
         if !global.linkage.is_local() {
-            (global.linkage, global.dso_local) = (Linkage::Internal, true);
+            global.linkage = Linkage::Internal;
+            global.dso_local = true;
         }
         Ok(())
     }
@@ -172,7 +185,7 @@ impl ModuleBuilder {
             Hint::NoReturn => (Attr::NoReturn, Attr::WillReturn),
             Hint::ReturnsTwice => (Attr::ReturnsTwice, Attr::NoReturn),
         };
-        let id = self.callable(function)?.0;
+        let (id, _) = self.callable(function)?;
         self.module.cx.edit_signature(id, |cx, signature| {
             signature.function = cx.edit_attrs(signature.function, |list| {
                 list.retain(|attribute| ![added, undone].map(Attribute::Flag).contains(attribute));
@@ -184,10 +197,10 @@ impl ModuleBuilder {
 
     /// The finished module, which is valid IR.
     pub fn finish(mut self) -> Result<Module> {
-        for entry in &self.entries {
-            let global = self.module.cx.global(entry.id);
-            if (entry.is_claimed || global.linkage.is_local()) && !global.is_defined() {
-                return Err(ErrorKind::Unfinished(self.name(entry.id)).into());
+        for data in &self.symbols {
+            let global = self.module.cx.global(data.id);
+            if (data.has_definition || global.linkage.is_local()) && !global.is_defined() {
+                return Err(ErrorKind::Unfinished(self.name(data.id)).into());
             }
         }
         self.sources.finish(&mut self.module.cx);
@@ -200,98 +213,101 @@ impl ModuleBuilder {
         ty: Type,
         thread_local: Option<TlsModel>,
     ) -> Result<Symbol> {
-        let is_same = |kind: &Kind, global: &Global| {
-            matches!(*kind, Kind::Variable(own) if own == ty) && global.thread_local == thread_local
+        let is_same = |kind: &SymbolKind, global: &Global| {
+            matches!(*kind, SymbolKind::Variable(own) if own == ty)
+                && global.thread_local == thread_local
         };
-        if let Some(known) = self.declared(name, is_same)? {
+        if let Some(known) = self.find_declared(name, is_same)? {
             return Ok(known);
         }
         let align = Some(self.checked_layout(ty, "a variable")?.align);
         let kind = GlobalKind::Variable(ir::Variable::default());
         let global = Global::new(self.module.cx.name(name), self.stored_type(ty), kind);
-        Ok(self.add(Global { align, thread_local, ..global }, Kind::Variable(ty)))
+        Ok(self.add(Global { align, thread_local, ..global }, SymbolKind::Variable(ty)))
     }
 
-    fn define_variable(&mut self, symbol: Symbol, data: &Data, constant: bool) -> Result {
-        let &Entry { id, kind: Kind::Variable(ty), .. } = self.entry(symbol)? else {
-            return Err(self.wrong_symbol(self.entry(symbol)?.id, "a variable").into());
+    fn define_variable(&mut self, symbol: Symbol, data: &Data, mutability: Mutability) -> Result {
+        let id = self.id(symbol)?;
+        let SymbolKind::Variable(ty) = self.symbol_data(symbol)?.kind else {
+            return Err(self.wrong_symbol(id, "a variable").into());
         };
         let content = self.encode(ty, data)?;
-        self.claim(symbol)?;
+        self.begin_definition(symbol)?;
+        let is_large = self.layout(ty).size >= LARGE_VARIABLE_ALIGN.bytes();
         let global = self.module.cx.global_mut(id);
         global.value_type = content.ty();
         global.kind = GlobalKind::Variable(ir::Variable {
             initializer: Some(content),
-            constant,
+            constant: mutability == Mutability::Constant,
             ..Default::default()
         });
-        // The psABI lets C assume this of every array variable of that size.
-        if self.layout(ty).size >= 16 {
-            self.module.cx.global_mut(id).align = Some(Align::from_log2(4));
+        if is_large {
+            global.align = Some(LARGE_VARIABLE_ALIGN);
         }
         Ok(())
     }
 
-    /// The symbol with this name, if there is one.
-    fn declared(
+    /// The symbol with this name, if there is one. It is an error if that is not the same thing.
+    fn find_declared(
         &self,
         name: &str,
-        is_same: impl Fn(&Kind, &Global) -> bool,
+        is_same: impl Fn(&SymbolKind, &Global) -> bool,
     ) -> Result<Option<Symbol>> {
         if name.is_empty() || name.starts_with("llvm.") || name.contains(char::is_control) {
             return Err(ErrorKind::BadName(name.into()).into());
         }
-        let Some(global) = self.module.cx.lookup(name).map(|id| self.module.cx.global(id)) else {
-            return Ok(None);
-        };
-        match global
-            .serial_number()
-            .filter(|&index| is_same(&self.entries[index as usize].kind, global))
-        {
-            Some(index) => Ok(Some(Symbol { owner: self.owner, index })),
-            None => Err(ErrorKind::Redeclared(name.into()).into()),
+        let Some(id) = self.module.cx.lookup(name) else { return Ok(None) };
+        let global = self.module.cx.global(id);
+        match global.serial_number() {
+            Some(index) if is_same(&self.symbols[index as usize].kind, global) => {
+                Ok(Some(Symbol { owner: self.owner, index }))
+            }
+            _ => Err(ErrorKind::Redeclared(name.into()).into()),
         }
     }
 
-    fn add(&mut self, global: Global, kind: Kind) -> Symbol {
+    fn add(&mut self, global: Global, kind: SymbolKind) -> Symbol {
         let id = self.module.cx.add_global(global).expect("the name is free");
-        self.entries.push(Entry { id, kind, is_claimed: false });
-        Symbol { owner: self.owner, index: self.entries.len() as u32 - 1 }
+        self.symbols.push(SymbolData { id, kind, has_definition: false });
+        Symbol { owner: self.owner, index: self.symbols.len() as u32 - 1 }
     }
 
-    fn claim(&mut self, symbol: Symbol) -> Result {
-        let Entry { id, is_claimed, .. } = &mut self.entries[symbol.index as usize];
-        let id = *id;
-        if std::mem::replace(is_claimed, true) {
-            Err(ErrorKind::Redefined(self.name(id)).into())
-        } else {
-            Ok(())
+    fn begin_definition(&mut self, symbol: Symbol) -> Result {
+        let &SymbolData { id, has_definition, .. } = self.symbol_data(symbol)?;
+        if has_definition {
+            return Err(ErrorKind::Redefined(self.name(id)).into());
         }
+        self.symbols[symbol.index as usize].has_definition = true;
+        Ok(())
     }
 
-    fn entry(&self, symbol: Symbol) -> std::result::Result<&Entry, ErrorKind> {
-        let entry = self.entries.get(symbol.index as usize).filter(|_| symbol.owner == self.owner);
-        entry.ok_or(ErrorKind::OtherModule("symbol"))
+    fn symbol_data(&self, symbol: Symbol) -> std::result::Result<&SymbolData, ErrorKind> {
+        if symbol.owner != self.owner {
+            return Err(ErrorKind::OtherModule("symbol"));
+        }
+        Ok(&self.symbols[symbol.index as usize])
     }
 
     pub(super) fn id(&self, symbol: Symbol) -> std::result::Result<GlobalId, ErrorKind> {
-        Ok(self.entry(symbol)?.id)
+        Ok(self.symbol_data(symbol)?.id)
     }
 
     pub(super) fn callable(
         &self,
         symbol: Symbol,
     ) -> std::result::Result<(GlobalId, Rc<Callable>), ErrorKind> {
-        match self.entry(symbol)? {
-            Entry { id, kind: Kind::Function(callable), .. } => Ok((*id, callable.clone())),
-            entry => Err(self.wrong_symbol(entry.id, "a function")),
+        match self.symbol_data(symbol)? {
+            SymbolData { id, kind: SymbolKind::Function(callable), .. } => {
+                Ok((*id, callable.clone()))
+            }
+            data => Err(self.wrong_symbol(data.id, "a function")),
         }
     }
 
+    /// What errors call a symbol. Only strings have no name.
     pub(super) fn name(&self, id: GlobalId) -> String {
-        Some(self.module.cx.display_name(id))
-            .filter(|name| !name.is_empty())
-            .map_or("a string".into(), String::from)
+        let name = self.module.cx.display_name(id);
+        if name.is_empty() { "a string".into() } else { name.into() }
     }
 
     pub(super) fn wrong_symbol(&self, id: GlobalId, expected: &'static str) -> ErrorKind {

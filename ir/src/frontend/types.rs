@@ -6,6 +6,9 @@ use crate::{self as ir, Align, FloatKind};
 
 /// The bytes in a process's address space.
 const MAX_SIZE: u64 = 1 << 47;
+/// The most characters of an element's name in that of its array. Without a limit, the names of
+/// nested arrays would take quadratic room.
+const MAX_ELEMENT_NAME: usize = 60;
 
 /// The type of a value. Unlike those of the IR, integers are signed or unsigned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -68,7 +71,7 @@ impl Type {
 
     /// The type of the IR value that stands for a value of this type. An aggregate is a pointer to
     /// a private copy.
-    pub(super) fn raw(self) -> ir::Type {
+    pub(super) fn ir_type(self) -> ir::Type {
         match self {
             Self::Void => ir::Type::VOID,
             Self::Bool => ir::Type::I1,
@@ -88,9 +91,10 @@ impl Type {
 
 /// The result and parameters of a function that follows the C calling convention.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
 pub struct Signature {
+    /// [`Type::Void`] if there is none.
     pub result: Type,
+    /// The named parameters.
     pub params: Vec<Type>,
     /// Whether further arguments may follow, as for `printf`.
     pub variadic: bool,
@@ -115,18 +119,27 @@ pub(super) struct Layout {
     pub align: Align,
 }
 
-pub(super) struct Description {
+impl Layout {
+    const EMPTY: Self = Self { size: 0, align: Align::ONE };
+}
+
+pub(super) struct AggregateData {
     name: String,
     pub members: Members,
     pub layout: Layout,
     pub classes: ClassTable,
 }
 
+#[derive(Clone, Copy)]
+pub(super) struct Member {
+    pub ty: Type,
+    pub offset: u64,
+}
+
 pub(super) enum Members {
-    /// The type and offset of each field.
-    Struct(Vec<(Type, u64)>),
+    Struct(Vec<Member>),
     Union(Vec<Type>),
-    Array(Type, u64),
+    Array { element: Type, length: u64 },
 }
 
 impl Members {
@@ -134,7 +147,7 @@ impl Members {
         match self {
             Self::Struct(fields) => fields.len() as u64,
             Self::Union(members) => members.len() as u64,
-            Self::Array(_, length) => *length,
+            Self::Array { length, .. } => *length,
         }
     }
 }
@@ -152,7 +165,7 @@ impl ModuleBuilder {
 
     /// A new union.
     pub fn union_type(&mut self, name: &str, members: &[Type]) -> Result<Type> {
-        let mut whole = Layout { size: 0, align: Align::ONE };
+        let mut whole = Layout::EMPTY;
         for &member in members {
             let Layout { size, align } = self.checked_layout(member, "a member")?;
             whole = Layout { size: whole.size.max(size), align: whole.align.max(align) };
@@ -167,9 +180,9 @@ impl ModuleBuilder {
             return Ok(known);
         }
         let Layout { size, align } = self.checked_layout(element, "an element")?;
-        let name = format!("[{:.60}; {length}]", self.type_name(element));
+        let name = format!("[{:.MAX_ELEMENT_NAME$}; {length}]", self.type_name(element));
         let layout = Layout { size: size.saturating_mul(length), align };
-        let array = self.add_aggregate(name, Members::Array(element, length), layout)?;
+        let array = self.add_aggregate(name, Members::Array { element, length }, layout)?;
         self.arrays.insert((element, length), array);
         Ok(array)
     }
@@ -186,29 +199,38 @@ impl ModuleBuilder {
 
     /// The type and byte offset of a member of a struct, union or array.
     pub fn member(&self, ty: Type, index: u64) -> Result<(Type, u64)> {
-        Ok(self.find_member(ty, index)?)
+        let member = self.find_member(ty, index)?;
+        Ok((member.ty, member.offset))
     }
 
     pub(super) fn find_member(
         &self,
         ty: Type,
         index: u64,
-    ) -> std::result::Result<(Type, u64), ErrorKind> {
-        let member = match self.members(ty)? {
-            Members::Struct(fields) => fields.get(index as usize).copied(),
-            Members::Union(members) => members.get(index as usize).map(|&member| (member, 0)),
-            &Members::Array(element, length) => {
-                (index < length).then(|| (element, index * self.layout(element).size))
-            }
-        };
-        member.ok_or_else(|| ErrorKind::NoSuchMember { ty: self.type_name(ty), index })
+    ) -> std::result::Result<Member, ErrorKind> {
+        let members = self.members(ty)?;
+        if index >= members.count() {
+            return Err(ErrorKind::NoSuchMember { ty: self.type_name(ty), index });
+        }
+        Ok(self.nth_member(members, index))
     }
 
-    pub(super) fn members(&self, ty: Type) -> std::result::Result<&Members, ErrorKind> {
+    pub(super) fn nth_member(&self, members: &Members, index: u64) -> Member {
+        match *members {
+            Members::Struct(ref fields) => fields[index as usize],
+            Members::Union(ref types) => Member { ty: types[index as usize], offset: 0 },
+            Members::Array { element, .. } => {
+                Member { ty: element, offset: index * self.layout(element).size }
+            }
+        }
+    }
+
+    fn members(&self, ty: Type) -> std::result::Result<&Members, ErrorKind> {
         self.check_owner(ty)?;
-        let description =
-            self.description(ty).ok_or_else(|| self.mismatch("the type", "an aggregate", ty))?;
-        Ok(&description.members)
+        match self.aggregate_data(ty) {
+            Some(data) => Ok(&data.members),
+            None => Err(self.mismatch("the type", "an aggregate", ty)),
+        }
     }
 
     /// Checks that `count` members are given for a struct or array.
@@ -228,15 +250,16 @@ impl ModuleBuilder {
         }
     }
 
-    fn lay_out_struct(&mut self, name: &str, fields: &[Type], most_align: Align) -> Result<Type> {
-        let (mut whole, mut placed) =
-            (Layout { size: 0, align: Align::ONE }, Vec::with_capacity(fields.len()));
+    fn lay_out_struct(&mut self, name: &str, fields: &[Type], max_align: Align) -> Result<Type> {
+        let mut whole = Layout::EMPTY;
+        let mut placed = Vec::with_capacity(fields.len());
         for &field in fields {
             let Layout { size, align } = self.checked_layout(field, "a field")?;
-            let align = align.min(most_align);
+            let align = align.min(max_align);
             let offset = align.round_up(whole.size);
+            // The size saturates, and `add_aggregate` then refuses it.
             whole = Layout { size: (offset + size).min(MAX_SIZE), align: whole.align.max(align) };
-            placed.push((field, offset));
+            placed.push(Member { ty: field, offset });
         }
         self.add_aggregate(name.into(), Members::Struct(placed), whole)
     }
@@ -252,17 +275,19 @@ impl ModuleBuilder {
         }
         let layout = Layout { size: align.round_up(size), align };
         let classes = self.classify_members(&members, layout.size);
-        self.aggregates.push(Description { name, members, layout, classes });
-        Ok(Type::Aggregate(Aggregate {
-            owner: self.owner,
-            index: self.aggregates.len() as u32 - 1,
-        }))
+        let index = self.aggregates.len() as u32;
+        self.aggregates.push(AggregateData { name, members, layout, classes });
+        Ok(Type::Aggregate(Aggregate { owner: self.owner, index }))
     }
 
     /// `None` for anything but an aggregate of this module.
-    pub(super) fn description(&self, ty: Type) -> Option<&Description> {
-        let Type::Aggregate(Aggregate { owner, index }) = ty else { return None };
-        self.aggregates.get(index as usize).filter(|_| owner == self.owner)
+    pub(super) fn aggregate_data(&self, ty: Type) -> Option<&AggregateData> {
+        match ty {
+            Type::Aggregate(Aggregate { owner, index }) if owner == self.owner => {
+                Some(&self.aggregates[index as usize])
+            }
+            _ => None,
+        }
     }
 
     pub(super) fn check_owner(&self, ty: Type) -> std::result::Result<(), ErrorKind> {
@@ -290,8 +315,10 @@ impl ModuleBuilder {
 
     pub(super) fn layout(&self, ty: Type) -> Layout {
         let cx = &self.module.cx;
-        let of_scalar = || Layout { size: cx.size_of(ty.raw()), align: cx.align_of(ty.raw()) };
-        self.description(ty).map_or_else(of_scalar, |description| description.layout)
+        match self.aggregate_data(ty) {
+            Some(data) => data.layout,
+            None => Layout { size: cx.size_of(ty.ir_type()), align: cx.align_of(ty.ir_type()) },
+        }
     }
 
     /// The IR type of the memory that holds a value. Members are reached by byte offsets, so an
@@ -300,13 +327,15 @@ impl ModuleBuilder {
         match ty {
             Type::Bool => ir::Type::I8,
             Type::Aggregate(_) => self.module.cx.array_type(ir::Type::I8, self.layout(ty).size),
-            _ => ty.raw(),
+            _ => ty.ir_type(),
         }
     }
 
     pub(super) fn type_name(&self, ty: Type) -> String {
-        self.description(ty)
-            .map_or_else(|| format!("{ty:?}"), |description| description.name.clone())
+        match self.aggregate_data(ty) {
+            Some(data) => data.name.clone(),
+            None => format!("{ty:?}"),
+        }
     }
 
     #[cold]

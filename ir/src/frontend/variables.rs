@@ -3,7 +3,13 @@
 //!
 //! A read that its own block cannot answer gets a phi without operands. All blocks are sealed at
 //! once when the function is finished. A worklist then fills in each phi from its predecessors,
-//! adding more where paths join, and sweeps remove those that merge only one value.
+//! adding more where paths join, and sweeps remove the trivial ones, which merge only one value.
+//!
+//! ```text
+//! start: set(v, 1); branch(c, side, join)
+//! side:  set(v, 2); jump(join)
+//! join:  get(v)                               %v = phi [1, %start], [2, %side]
+//! ```
 //!
 //! Cost: the blocks that each variable is live in; nothing for one that is set in a single,
 //! dominating block. Gives up on: redundant cycles of phis in irreducible loops, which are
@@ -15,8 +21,8 @@ use super::function::printable;
 use super::{FunctionBuilder, Owner, Result, Type, Value};
 use crate::{self as ir, Block, Cfg, DomTree, Flags, Function, Op};
 
-/// A sweep along the flow settles branches, and one against it a nest of loops, so few are ever
-/// needed.
+/// The most sweeps over the phis, which keeps their removal linear. One in reverse postorder
+/// handles branches, and one in postorder a nest of loops, so few are ever needed.
 const MAX_SWEEPS: usize = 8;
 
 /// A mutable variable of one function. It has no address: for that, use a [stack
@@ -24,7 +30,7 @@ const MAX_SWEEPS: usize = 8;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Variable {
     owner: Owner,
-    index: Index,
+    index: VariableIndex,
     ty: Type,
 }
 
@@ -36,15 +42,16 @@ impl Variable {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct Index(u32);
+struct VariableIndex(u32);
 
-struct Declaration {
+struct VariableData {
     name: ir::Name,
     /// The value on entry; for an aggregate, the slot.
     initial: ir::Value,
     assigned: Assigned,
 }
 
+/// The blocks that set a variable.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Assigned {
     Never,
@@ -52,43 +59,50 @@ enum Assigned {
     InSeveral,
 }
 
+/// What a variable holds at the start of a block. It enters the block only if it is not trivial.
+#[derive(Clone, Copy)]
+struct PendingPhi {
+    variable: VariableIndex,
+    block: Block,
+    phi: ir::Value,
+}
+
 #[derive(Default)]
 pub(super) struct Variables {
-    declared: Vec<Declaration>,
+    declared: Vec<VariableData>,
     /// What each variable holds at the end of a block, as far as that block has been built.
-    latest: FxHashMap<(Index, Block), ir::Value>,
-    /// What variables hold at the start of blocks.
-    phis: Vec<(Index, Block, ir::Value)>,
+    current_def: FxHashMap<(VariableIndex, Block), ir::Value>,
+    phis: Vec<PendingPhi>,
 }
 
 impl FunctionBuilder<'_> {
     /// A new variable, which is zero when the function starts. The name is for readers of the IR.
     pub fn variable(&mut self, name: &str, ty: Type) -> Result<Variable> {
-        self.layout(ty)?;
-        let initial = match ty.is_scalar() {
-            true => self.zero(ty)?.raw,
-            false => {
-                let slot = self.slot(ty);
-                self.on_entry(|this| this.clear(slot, ty));
-                slot.0
-            }
+        self.checked_layout(ty)?;
+        let initial = if ty.is_scalar() {
+            self.zero(ty)?.raw
+        } else {
+            let slot = self.slot(ty);
+            self.on_entry(|this| this.clear(slot, ty));
+            slot.address
         };
-        let (name, declared) =
-            (self.module.module.cx.name(printable(name)), &mut self.variables.declared);
-        declared.push(Declaration { name, initial, assigned: Assigned::Never });
-        Ok(Variable { owner: self.owner, index: Index(declared.len() as u32 - 1), ty })
+        let name = self.module.module.cx.name(printable(name));
+        let index = VariableIndex(self.variables.declared.len() as u32);
+        self.variables.declared.push(VariableData { name, initial, assigned: Assigned::Never });
+        Ok(Variable { owner: self.owner, index, ty })
     }
 
     /// Gives a variable a new value.
     pub fn set(&mut self, variable: Variable, value: Value) -> Result {
         let Variable { owner, index, ty } = variable;
-        self.own(owner, "variable")?;
-        self.expect("the variable's new value", value, ty)?;
-        self.admit(&[value])?;
+        self.check_owner(owner, "variable")?;
+        self.check_type("the variable's new value", value, ty)?;
+        self.begin_inst(&[value])?;
         if ty.is_scalar() {
             self.variables.assign(index, self.current, value.raw);
         } else {
-            self.write(value.raw, ty, self.place_of(self.variables.declaration(index).initial, ty));
+            let slot = self.place_of(self.variables.data(index).initial, ty);
+            self.write(value.raw, ty, slot);
         }
         Ok(())
     }
@@ -96,34 +110,45 @@ impl FunctionBuilder<'_> {
     /// What a variable holds at this point.
     pub fn get(&mut self, variable: Variable) -> Result<Value> {
         let Variable { owner, index, ty } = variable;
-        self.own(owner, "variable")?;
-        self.admit(&[])?;
-        let raw = match self.variables.latest.get(&(index, self.current)) {
-            Some(&known) => known,
-            None if ty.is_scalar() => self.variables.add_phi(&mut self.func, index, self.current),
-            None => self.read(ty, self.place_of(self.variables.declaration(index).initial, ty)),
+        self.check_owner(owner, "variable")?;
+        self.begin_inst(&[])?;
+        let raw = if ty.is_scalar() {
+            self.variables.read(&mut self.func, index, self.current)
+        } else {
+            let slot = self.place_of(self.variables.data(index).initial, ty);
+            self.read(ty, slot)
         };
         Ok(self.value(raw, ty))
     }
 }
 
 impl Variables {
-    fn declaration(&self, index: Index) -> &Declaration {
+    fn data(&self, index: VariableIndex) -> &VariableData {
         &self.declared[index.0 as usize]
     }
 
-    fn assign(&mut self, index: Index, block: Block, value: ir::Value) {
-        let assigned = &mut self.declared[index.0 as usize].assigned;
-        let is_only = [Assigned::Never, Assigned::In(block)].contains(assigned);
-        *assigned = if is_only { Assigned::In(block) } else { Assigned::InSeveral };
-        self.latest.insert((index, block), value);
+    fn assign(&mut self, variable: VariableIndex, block: Block, value: ir::Value) {
+        let assigned = &mut self.declared[variable.0 as usize].assigned;
+        *assigned = match *assigned {
+            Assigned::Never => Assigned::In(block),
+            Assigned::In(only) if only == block => Assigned::In(block),
+            Assigned::In(_) | Assigned::InSeveral => Assigned::InSeveral,
+        };
+        self.current_def.insert((variable, block), value);
     }
 
-    /// The phi enters its block only once it has proved to be needed.
-    fn add_phi(&mut self, func: &mut Function, index: Index, block: Block) -> ir::Value {
-        let phi = func.create(Op::Phi, func.ty(self.declaration(index).initial), Flags::NONE, &[]);
-        self.latest.insert((index, block), phi);
-        self.phis.push((index, block, phi));
+    fn read(&mut self, func: &mut Function, variable: VariableIndex, block: Block) -> ir::Value {
+        match self.current_def.get(&(variable, block)) {
+            Some(&known) => known,
+            None => self.add_phi(func, variable, block),
+        }
+    }
+
+    fn add_phi(&mut self, func: &mut Function, variable: VariableIndex, block: Block) -> ir::Value {
+        let ty = func.ty(self.data(variable).initial);
+        let phi = func.create(Op::Phi, ty, Flags::NONE, &[]);
+        self.current_def.insert((variable, block), phi);
+        self.phis.push(PendingPhi { variable, block, phi });
         phi
     }
 
@@ -135,80 +160,110 @@ impl Variables {
         cfg: &Cfg,
         dominators: &DomTree,
     ) {
-        self.phis.retain(|&(_, block, _)| cfg.is_reachable(block));
-        let (mut next, mut passed) = (0, Vec::new());
-        while let Some(&(index, block, phi)) = self.phis.get(next) {
+        self.phis.retain(|pending| cfg.is_reachable(pending.block));
+        self.add_phi_operands(func, cfg, dominators);
+        self.phis.sort_by_key(|pending| cfg.rpo_index(pending.block));
+        self.remove_trivial_phis(func);
+        for &PendingPhi { variable, block, phi } in self.phis.iter().rev() {
+            func.prepend(block, phi);
+            func.set_value_name(phi, cx.bytes(self.data(variable).name));
+        }
+    }
+
+    /// `self.phis` is the worklist, and grows meanwhile.
+    fn add_phi_operands(&mut self, func: &mut Function, cfg: &Cfg, dominators: &DomTree) {
+        let mut chain = Vec::new();
+        let mut next = 0;
+        while let Some(&PendingPhi { variable, block, phi }) = self.phis.get(next) {
             next += 1;
-            let Declaration { initial, assigned, .. } = *self.declaration(index);
-            // A phi of one operand is gone after the first sweep, so its block need be no
-            // predecessor.
+            let VariableData { initial, assigned, .. } = *self.data(variable);
+            // Where only one definition can reach, the phi gets just that. It is then trivial, so
+            // the block of its operand need be no predecessor.
             match assigned {
                 Assigned::Never => func.add_incoming(phi, initial, func.entry()),
                 Assigned::In(only)
                     if cfg.is_reachable(only) && dominators.strictly_dominates(only, block) =>
                 {
-                    func.add_incoming(phi, self.latest[&(index, only)], only);
+                    func.add_incoming(phi, self.current_def[&(variable, only)], only);
                 }
-                _ => {
-                    for from in reachable_predecessors(cfg, block) {
-                        let value = self.value_after(func, cfg, (index, from), &mut passed);
-                        func.add_incoming(phi, value, from);
+                Assigned::In(_) | Assigned::InSeveral => {
+                    for &from in cfg.predecessors(block) {
+                        if cfg.is_reachable(from) {
+                            let value = self.value_at_end(func, cfg, variable, from, &mut chain);
+                            func.add_incoming(phi, value, from);
+                        }
                     }
                 }
             }
         }
-        self.phis.sort_by_key(|&(_, block, _)| cfg.rpo_index(block));
-        self.remove_trivial_phis(func);
-        for &(index, block, phi) in self.phis.iter().rev() {
-            func.prepend(block, phi);
-            func.set_value_name(phi, cx.bytes(self.declaration(index).name));
-        }
     }
 
-    /// What a variable holds at the end of a block. The answer is noted in the blocks `passed` on
-    /// the way to it.
-    fn value_after(
+    /// What a variable holds at the end of a block. The search climbs through blocks with a single
+    /// predecessor, and records its answer in each. `chain` is scratch space for those.
+    fn value_at_end(
         &mut self,
         func: &mut Function,
         cfg: &Cfg,
-        (index, mut block): (Index, Block),
-        passed: &mut Vec<Block>,
+        variable: VariableIndex,
+        mut block: Block,
+        chain: &mut Vec<Block>,
     ) -> ir::Value {
         let value = loop {
-            if let Some(&known) = self.latest.get(&(index, block)) {
+            if let Some(&known) = self.current_def.get(&(variable, block)) {
                 break known;
             }
             match *cfg.predecessors(block) {
-                [] => break self.declaration(index).initial,
-                [only] => passed.push(std::mem::replace(&mut block, only)),
-                _ => break self.add_phi(func, index, block),
+                [] => break self.data(variable).initial,
+                [only] => {
+                    chain.push(block);
+                    block = only;
+                }
+                _ => break self.add_phi(func, variable, block),
             }
         };
-        self.latest.extend(passed.drain(..).map(|block| ((index, block), value)));
+        for block in chain.drain(..) {
+            self.current_def.insert((variable, block), value);
+        }
         value
     }
 
-    /// Leaves the other phis in their order.
+    /// Sweeps forwards and backwards in turn, until a forward sweep removes nothing. The phis that
+    /// remain keep their order.
     fn remove_trivial_phis(&mut self, func: &mut Function) {
-        for sweep in 0..MAX_SWEEPS {
-            let count = self.phis.len();
-            self.phis.retain(|&(_, _, phi)| !replace_if_trivial(func, phi));
-            if self.phis.len() == count && sweep % 2 == 0 {
+        for _ in 0..MAX_SWEEPS / 2 {
+            let removed = self.sweep(func);
+            if removed == 0 {
                 break;
             }
             self.phis.reverse();
+            self.sweep(func);
+            self.phis.reverse();
         }
+    }
+
+    /// Returns how many phis it has removed.
+    fn sweep(&mut self, func: &mut Function) -> usize {
+        let count = self.phis.len();
+        self.phis.retain(|&PendingPhi { phi, .. }| {
+            let Some(only) = only_operand(func, phi) else { return true };
+            func.replace_uses(phi, only);
+            false
+        });
+        count - self.phis.len()
     }
 }
 
-fn reachable_predecessors(cfg: &Cfg, block: Block) -> impl Iterator<Item = Block> {
-    cfg.predecessors(block).iter().copied().filter(|&from| cfg.is_reachable(from))
-}
-
-/// Replaces a phi that merges nothing but itself and one other value. Returns whether it did.
-fn replace_if_trivial(func: &mut Function, phi: ir::Value) -> bool {
-    let mut others = func.operands(phi).filter(|&operand| operand != phi);
-    let only = others.next().filter(|&first| others.all(|other| other == first));
-    drop(others);
-    only.inspect(|&only| func.replace_uses(phi, only)).is_some()
+/// The one value, other than itself, that a trivial phi merges.
+fn only_operand(func: &Function, phi: ir::Value) -> Option<ir::Value> {
+    let mut only = None;
+    for operand in func.operands(phi) {
+        if operand == phi || only == Some(operand) {
+            continue;
+        }
+        if only.is_some() {
+            return None;
+        }
+        only = Some(operand);
+    }
+    only
 }

@@ -1,8 +1,8 @@
 //! The checked builder: the IR that it makes, and the misuse that it reports.
 
 use gepard_ir::frontend::*;
-use gepard_ir::interpret::{Interpreter, Options, Scalar};
-use gepard_ir::{ApInt, Intrinsic, Module, Op, parse, verify};
+use gepard_ir::interpret::{Interpreter, Options, Scalar, Stop};
+use gepard_ir::{ApInt, Intrinsic, Linkage, Module, Op, parse, verify};
 use proptest::prelude::*;
 
 const I64: Type = Type::I64;
@@ -22,11 +22,14 @@ fn build(body: impl FnOnce(&mut FunctionBuilder<'_>, Value) -> Result) -> Result
 }
 
 fn run(module: &Module, x: i64) -> i64 {
+    try_run(module, x).unwrap()
+}
+
+fn try_run(module: &Module, x: i64) -> std::result::Result<i64, Stop> {
     let f = module.cx.lookup("f").unwrap();
     let x = Scalar::new(ApInt::from_signed(64, x.into())).into();
-    let result =
-        Interpreter::new(module, Options::default(), &mut ()).run(f, vec![x]).result.unwrap();
-    result.as_scalar().filter(|result| result.is_exact()).unwrap().bits.low_u64() as i64
+    let result = Interpreter::new(module, Options::default(), &mut ()).run(f, vec![x]).result?;
+    Ok(result.as_scalar().filter(|result| result.is_exact()).unwrap().bits.low_u64() as i64)
 }
 
 fn phi_count(module: &Module) -> usize {
@@ -197,6 +200,137 @@ fn aggregates_are_values_and_globals_have_c_layout() {
 }
 
 #[test]
+fn a_stack_slot_keeps_its_content_and_serves_every_block() {
+    let module = build(|b, x| {
+        let [side, join] = ["side", "join"].map(|name| b.block(name));
+        let start = b.current_block();
+        // The slot is asked for in a block that does not dominate its uses.
+        b.switch_to(side)?;
+        let slot = b.stack_slot(I64)?;
+        let other_slot = b.stack_slot(I64)?;
+        let negated = b.neg(x)?;
+        b.store(negated, slot)?;
+        b.store(x, other_slot)?;
+        b.jump(join)?;
+
+        b.switch_to(start)?;
+        b.store(x, slot)?;
+        let zero = b.zero(I64)?;
+        let is_negative = b.compare(Comparison::Less, x, zero)?;
+        b.branch(is_negative, side, join)?;
+
+        b.switch_to(join)?;
+        assert!(b.stack_slot(Type::Void).is_err());
+        let magnitude = b.load(I64, slot)?;
+        b.ret(magnitude)
+    })
+    .unwrap();
+    assert_eq!([run(&module, -7), run(&module, 5)], [7, 5]);
+}
+
+#[test]
+fn only_unaligned_accesses_may_reach_a_packed_field() {
+    /// Stores `x` in a field at offset 1, and loads it back.
+    fn round_trip(
+        store: fn(&mut FunctionBuilder<'_>, Value, Value) -> Result,
+        load: fn(&mut FunctionBuilder<'_>, Value) -> Result<Value>,
+    ) -> std::result::Result<i64, Stop> {
+        let module = build(|b, x| {
+            let packed = b.module().packed_struct_type("Packed", &[Type::I8, I64])?;
+            let slot = b.stack_slot(packed)?;
+            let field = b.member_address(packed, slot, 1)?;
+            store(b, x, field)?;
+            let loaded = load(b, field)?;
+            b.ret(loaded)
+        });
+        try_run(&module.unwrap(), -2)
+    }
+    let misaligned = Err(Stop::Undefined("a misaligned access"));
+    assert_eq!(
+        round_trip(|b, x, to| b.store_unaligned(x, to), |b, at| b.load_unaligned(I64, at)),
+        Ok(-2)
+    );
+    assert_eq!(
+        round_trip(|b, x, to| b.store(x, to), |b, at| b.load_unaligned(I64, at)),
+        misaligned
+    );
+    assert_eq!(
+        round_trip(|b, x, to| b.store_unaligned(x, to), |b, at| b.load(I64, at)),
+        misaligned
+    );
+
+    let through_aggregate = round_trip(
+        |b, x, to| {
+            let wrapper = b.module().array_type(I64, 1)?;
+            let wrapped = b.aggregate(wrapper, &[x])?;
+            b.store_unaligned(wrapped, to)
+        },
+        |b, at| {
+            let wrapper = b.module().array_type(I64, 1)?;
+            let wrapped = b.load_unaligned(wrapper, at)?;
+            b.extract(wrapped, 0)
+        },
+    );
+    assert_eq!(through_aggregate, Ok(-2));
+}
+
+#[test]
+fn a_thread_local_has_no_constant_address() {
+    let module = build(|b, x| {
+        let module = b.module();
+        let counter = module.declare_thread_local("counter", I64)?;
+        module.define_global(counter, &Data::Int(40))?;
+        assert_eq!(module.declare_thread_local("counter", I64)?, counter);
+        let as_shared = module.declare_global("counter", I64).unwrap_err();
+        assert_eq!(as_shared.kind(), &ErrorKind::Redeclared("counter".into()));
+        let pointer = module.declare_global("pointer", Type::Ptr)?;
+        let as_data = module.define_global(pointer, &Data::Address(counter)).unwrap_err();
+        assert_eq!(as_data.to_string(), "`counter` is not at one address");
+
+        let address = b.address_of(counter)?;
+        let count = b.load(I64, address)?;
+        let sum = b.binary(Operator::Add, count, x)?;
+        b.ret(sum)
+    })
+    .unwrap();
+    assert_eq!(run(&module, 2), 42);
+    let text = module.to_string();
+    assert!(text.contains("@counter = thread_local global i64 40"), "{text}");
+    assert!(text.contains("@llvm.threadlocal.address.p0(ptr @counter)"), "{text}");
+}
+
+#[test]
+fn a_private_symbol_is_local_and_needs_a_definition() {
+    let module = build(|b, x| {
+        let module = b.module();
+        let f = module.declare_function("f", &Signature::new(I64, &[I64]))?;
+        let hidden = module.declare_global("hidden", I64)?;
+        let exported = module.declare_global("exported", I64)?;
+        let text = module.string("text");
+        for symbol in [f, hidden, text] {
+            module.make_private(symbol)?;
+        }
+        module.define_global(hidden, &Data::Zero)?;
+        module.define_global(exported, &Data::Zero)?;
+        b.ret(x)
+    })
+    .unwrap();
+    let linkages: Vec<_> =
+        module.cx.globals().into_iter().map(|id| module.cx.global(id).linkage).collect();
+    assert_eq!(
+        linkages,
+        [Linkage::Internal, Linkage::Internal, Linkage::External, Linkage::Private]
+    );
+
+    let undefined = build(|b, x| {
+        let imported = b.module().declare_global("imported", I64)?;
+        b.module().make_private(imported)?;
+        b.ret(x)
+    });
+    assert_eq!(undefined.err().unwrap().kind(), &ErrorKind::Unfinished("imported".into()));
+}
+
+#[test]
 fn signatures_are_lowered_as_the_psabi_says() {
     use Type::*;
     let mut m = ModuleBuilder::new();
@@ -209,19 +343,17 @@ fn signatures_are_lowered_as_the_psabi_says() {
     let [quad, split, shared] =
         [F32, I64, wide].map(|other| m.union_type("", &[F128, other]).unwrap());
     let clash = m.union_type("", &[F80, I64]).unwrap();
-    let signatures: [(&str, Type, &[Type]); 8] = [
-        ("pieces", mixed, &[floats, empty, I8, Bool]),
-        ("memory", large, &[unaligned, clash]),
-        ("x87", extended, &[extended]),
-        ("quads", quad, &[split, shared]),
-        ("last_register", Void, &[I64, I64, I64, I64, I64, wide, mixed]),
-        ("hidden_pointer", large, &[I64, I64, I64, I64, I64, mixed]),
-        ("skipped_register", Void, &[I64, I64, I64, I64, I64, I128, mixed]),
-        ("vectors", empty, &[floats, floats, floats, F32, floats]),
-    ];
-    for (name, result, params) in signatures {
+    let mut declare = |name, result, params: &[Type]| {
         m.declare_function(name, &Signature::new(result, params)).unwrap();
-    }
+    };
+    declare("pieces", mixed, &[floats, empty, I8, Bool]);
+    declare("memory", large, &[unaligned, clash]);
+    declare("x87", extended, &[extended]);
+    declare("quads", quad, &[split, shared]);
+    declare("last_register", Void, &[I64, I64, I64, I64, I64, wide, mixed]);
+    declare("hidden_pointer", large, &[I64, I64, I64, I64, I64, mixed]);
+    declare("skipped_register", Void, &[I64, I64, I64, I64, I64, I128, mixed]);
+    declare("vectors", empty, &[floats, floats, floats, F32, floats]);
     let text = m.finish().unwrap().to_string();
     let lines: Vec<_> = text.lines().filter_map(|line| line.strip_prefix("declare ")).collect();
     insta::assert_snapshot!(lines.join("\n"), @r"
@@ -413,7 +545,13 @@ proptest! {
                 };
                 values.extend(made.ok());
             }
-            blocks.into_iter().try_for_each(|block| b.switch_to(block).map(|()| _ = b.ret(x)))
+            for block in blocks {
+                b.switch_to(block)?;
+                if !b.is_terminated() {
+                    b.ret(x)?;
+                }
+            }
+            Ok(())
         });
         let error = built.err();
         prop_assert!(error.as_ref().is_none_or(|it| matches!(it.kind(), ErrorKind::NotDominated { .. })), "{:?}", error);
