@@ -59,7 +59,7 @@ impl Adjacency {
 
 /// A block on the path of the depth-first search.
 #[derive(Clone)]
-struct Visit {
+struct PathEntry {
     /// Its position in preorder.
     number: u32,
     /// The edges out of it that the search has yet to follow.
@@ -79,7 +79,7 @@ pub struct Cfg {
     preorder: Vec<(Block, u32)>,
     preorder_index: Vec<u32>,
     /// The ancestors of the block that the search is at.
-    stack: Vec<Visit>,
+    stack: Vec<PathEntry>,
 }
 
 impl Cfg {
@@ -132,7 +132,7 @@ impl Cfg {
 
         numbers[entry.index()] = 0;
         preorder.push((entry, 0));
-        let mut current = Visit { number: 0, edges: successors.edges(entry) };
+        let mut current = PathEntry { number: 0, edges: successors.edges(entry) };
         loop {
             // Taking the last edge first makes reverse postorder list the first successor first.
             if let Some(edge) = current.edges.next_back() {
@@ -142,7 +142,7 @@ impl Cfg {
                     numbers[target.index()] = number;
                     preorder.push((target, current.number));
                     stack.push(current);
-                    current = Visit { number, edges: successors.edges(target) };
+                    current = PathEntry { number, edges: successors.edges(target) };
                 }
             } else {
                 let (finished, _) = preorder[current.number as usize];

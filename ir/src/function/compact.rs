@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::annotations::Annotations;
 use super::operands::{POOLED, Span};
-use super::{Block, BlockData, Function, Link, Record, Value};
+use super::{Block, BlockData, Function, Link, Value, ValueRecord};
 use crate::{Constant, DebugRecord, Op};
 
 impl Function {
@@ -114,7 +114,7 @@ impl Renumbering<'_> {
 
     fn copy_instructions(&mut self) {
         for index in 0..self.insts.len() {
-            let mut record: Record = *self.old.record(self.insts[index]);
+            let mut record: ValueRecord = *self.old.record(self.insts[index]);
             if record.inline_count == POOLED {
                 self.copy_pooled_operands(&mut record);
             } else {
@@ -126,7 +126,7 @@ impl Renumbering<'_> {
         }
     }
 
-    fn copy_pooled_operands(&mut self, record: &mut Record) {
+    fn copy_pooled_operands(&mut self, record: &mut ValueRecord) {
         let old = record.span();
         record.set_span(Span { start: self.new.pool.len(), count: old.count, capacity: old.count });
         for position in old.values() {

@@ -69,7 +69,7 @@ impl InstHead {
 
 /// All that a function stores about one value, in 32 bytes.
 #[derive(Clone, Copy)]
-struct Record {
+struct ValueRecord {
     op: Op,
     ty: Type,
     flags: Flags,
@@ -83,7 +83,7 @@ struct Record {
     attachments: Attachments,
 }
 
-impl Record {
+impl ValueRecord {
     #[inline]
     fn new(op: Op, ty: Type, flags: Flags) -> Self {
         Self {
@@ -138,7 +138,7 @@ struct BlockData {
 pub struct Function {
     symbol: GlobalId,
     param_count: u32,
-    records: Vec<Record>,
+    records: Vec<ValueRecord>,
     /// One for each record.
     links: Vec<Link>,
     /// The operand lists that do not fit in their records.
@@ -189,7 +189,7 @@ impl Function {
             inst_edits: 0,
         };
         for (index, &ty) in params.iter().enumerate() {
-            func.push_record(Record::new(Op::Param(index as u32), ty, Flags::NONE));
+            func.push_record(ValueRecord::new(Op::Param(index as u32), ty, Flags::NONE));
         }
         func
     }
@@ -247,18 +247,18 @@ impl Function {
     }
 
     #[inline]
-    fn record(&self, value: Value) -> &Record {
+    fn record(&self, value: Value) -> &ValueRecord {
         &self.records[value.0 as usize]
     }
 
     #[inline]
-    fn record_mut(&mut self, value: Value) -> &mut Record {
+    fn record_mut(&mut self, value: Value) -> &mut ValueRecord {
         self.inst_edits += 1;
         &mut self.records[value.0 as usize]
     }
 
     #[inline]
-    fn push_record(&mut self, record: Record) -> Value {
+    fn push_record(&mut self, record: ValueRecord) -> Value {
         self.records.push(record);
         self.links.push(Link::default());
         Value(self.records.len() as u32 - 1)
@@ -317,7 +317,7 @@ impl Function {
     /// [`Self::add_incoming`].
     #[inline]
     pub fn create(&mut self, op: Op, ty: Type, flags: Flags, operands: &[Value]) -> Value {
-        let mut record = Record::new(op, ty, flags);
+        let mut record = ValueRecord::new(op, ty, flags);
         record.store_operands(&mut self.pool, operands);
         self.push_record(record)
     }
@@ -325,7 +325,7 @@ impl Function {
     /// Turns `inst` into another instruction of the same type, in place and without attachments.
     #[inline]
     pub fn rewrite(&mut self, inst: Value, op: Op, flags: Flags, operands: &[Value]) {
-        let mut record = Record::new(op, self.ty(inst), flags);
+        let mut record = ValueRecord::new(op, self.ty(inst), flags);
         record.store_operands(&mut self.pool, operands);
         *self.record_mut(inst) = record;
     }
@@ -348,7 +348,7 @@ impl Function {
     }
 
     fn add_constant(&mut self, kind: ConstKind, ty: Type, payload: u64, hash: u64) -> Value {
-        let value = self.push_record(Record::constant(kind, ty, payload));
+        let value = self.push_record(ValueRecord::constant(kind, ty, payload));
         let records = &self.records;
         self.constants.insert_unique(hash, value, |value| records[value.index()].constant_hash());
         value
@@ -459,7 +459,7 @@ mod tests {
     #[test]
     fn hot_records_stay_small() {
         assert_eq!(size_of::<Op>(), 8);
-        assert_eq!(size_of::<Record>(), 32);
+        assert_eq!(size_of::<ValueRecord>(), 32);
         assert_eq!(size_of::<Link>(), 12);
         assert_eq!(size_of::<Constant>(), 16);
     }

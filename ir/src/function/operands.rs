@@ -13,7 +13,7 @@ use std::ops::Range;
 use cranelift_entity::EntityRef;
 use cranelift_entity::packed_option::ReservedValue;
 
-use super::{Block, Function, Record, Value};
+use super::{Block, Function, Value, ValueRecord};
 use crate::{DebugRecord, Op};
 
 /// The `inline_count` of a record whose operands are in the pool.
@@ -45,7 +45,7 @@ impl Span {
     }
 }
 
-impl Record {
+impl ValueRecord {
     #[inline]
     pub(super) fn span(&self) -> Span {
         debug_assert!(self.inline_count == POOLED);

@@ -5,7 +5,7 @@ use std::iter::successors;
 use cranelift_entity::EntityRef;
 use cranelift_entity::packed_option::PackedOption;
 
-use super::{Block, BlockData, Function, InstHead, Link, Record, Value};
+use super::{Block, BlockData, Function, InstHead, Link, Value, ValueRecord};
 use crate::{Attachments, Flags, Op, Type};
 
 /// A cursor over the instructions of one block that borrows the function only for each step.
@@ -362,7 +362,7 @@ impl Function {
         operands: &[Value],
         attachments: Attachments,
     ) -> Value {
-        let mut record = Record { attachments, ..Record::new(op, ty, flags) };
+        let mut record = ValueRecord { attachments, ..ValueRecord::new(op, ty, flags) };
         record.store_operands(&mut self.pool, operands);
         self.append_record(block, record)
     }
@@ -378,11 +378,14 @@ impl Function {
         count: u8,
         attachments: Attachments,
     ) -> Value {
-        self.append_record(block, Record { op, ty, flags, inline_count: count, slots, attachments })
+        self.append_record(
+            block,
+            ValueRecord { op, ty, flags, inline_count: count, slots, attachments },
+        )
     }
 
     #[inline(always)]
-    fn append_record(&mut self, block: Block, record: Record) -> Value {
+    fn append_record(&mut self, block: Block, record: ValueRecord) -> Value {
         let inst = Value(self.records.len() as u32);
         let prev = std::mem::replace(&mut self.blocks[block.index()].last, inst.into());
         *self.inst_after_mut(block, prev.expand()) = inst.into();

@@ -19,7 +19,7 @@ pub(super) struct Source {
 }
 
 /// A symbol of the linked module.
-pub(super) struct Symbol {
+pub(super) struct LinkedSymbol {
     pub id: GlobalId,
     /// What it is copied from: several only for an `appending` array.
     pub sources: SmallVec<[Source; 1]>,
@@ -48,7 +48,7 @@ enum Strength {
 }
 
 pub(super) struct Resolution {
-    pub symbols: Vec<Symbol>,
+    pub symbols: Vec<LinkedSymbol>,
     /// What the symbols of each module become.
     pub ids: Vec<SecondaryMap<GlobalId, Option<GlobalId>>>,
 }
@@ -56,14 +56,14 @@ pub(super) struct Resolution {
 impl Resolution {
     pub fn new(linked: &Context, modules: &[Module]) -> Result<Self, LinkError> {
         let owners = comdat_owners(modules);
-        let mut symbols: Vec<Symbol> = Vec::new();
+        let mut symbols: Vec<LinkedSymbol> = Vec::new();
         let mut ids = vec![SecondaryMap::new(); modules.len()];
         // Both hold positions in `symbols`. A symbol without a name is in neither.
         let mut external: FxHashMap<Name, usize> = FxHashMap::default();
         let mut locals = Vec::new();
         for (module, Module { cx: input, .. }) in modules.iter().enumerate() {
             for id in input.globals() {
-                let mut symbol = Symbol::new(linked, input, Source { module, id }, &owners);
+                let mut symbol = LinkedSymbol::new(linked, input, Source { module, id }, &owners);
                 let mut position = symbols.len();
                 if symbol.name != Name::EMPTY {
                     if input.global(id).linkage.is_local() {
@@ -85,7 +85,7 @@ impl Resolution {
         // A local symbol whose name is taken gets the position of its module as a suffix.
         let mut taken: FxHashSet<Name> = external.into_keys().collect();
         for position in locals {
-            let Symbol { name, sources, .. } = &mut symbols[position];
+            let LinkedSymbol { name, sources, .. } = &mut symbols[position];
             while taken.contains(name) {
                 let suffix = format!(".{}", sources[0].module);
                 *name = linked.name([linked.bytes(*name), suffix.as_bytes()].concat());
@@ -130,7 +130,7 @@ fn comdat_owners(modules: &[Module]) -> ComdatOwners<'_> {
     owners
 }
 
-impl Symbol {
+impl LinkedSymbol {
     /// A symbol that keeps the id of its source until it gets its own.
     fn new(linked: &Context, input: &Context, source: Source, owners: &ComdatOwners<'_>) -> Self {
         let global = input.global(source.id);

@@ -7,7 +7,7 @@ use crate::{Context, Type, TypeData, limits};
 
 /// How far the depth-first search has come with a type.
 #[derive(Clone, Copy)]
-enum Visit {
+enum SearchState {
     OnPath,
     Finished { depth: u32 },
 }
@@ -25,13 +25,13 @@ pub(super) fn find_ill_formed(
     cx: &Context,
     roots: impl IntoIterator<Item = Type>,
 ) -> Option<(Type, String)> {
-    let mut visits = FxHashMap::<Type, Visit>::default();
+    let mut visits = FxHashMap::<Type, SearchState>::default();
     let mut path = Vec::new();
     for root in roots {
         if visits.contains_key(&root) {
             continue;
         }
-        visits.insert(root, Visit::OnPath);
+        visits.insert(root, SearchState::OnPath);
         path.push(Step { ty: root, next_part: 0, deepest_part: 0 });
         while let Some(step) = path.last_mut() {
             let Some(part) = part(cx, step.ty, step.next_part) else {
@@ -39,7 +39,7 @@ pub(super) fn find_ill_formed(
                     let cause = format!("types are nested more than {} deep", limits::TYPE_DEPTH);
                     return Some((root, cause));
                 }
-                visits.insert(step.ty, Visit::Finished { depth: step.deepest_part + 1 });
+                visits.insert(step.ty, SearchState::Finished { depth: step.deepest_part + 1 });
                 path.pop();
                 continue;
             };
@@ -49,14 +49,14 @@ pub(super) fn find_ill_formed(
                 continue;
             }
             match visits.get(&part) {
-                Some(Visit::OnPath) => return Some((root, "a type contains itself".into())),
-                Some(&Visit::Finished { depth }) => {
+                Some(SearchState::OnPath) => return Some((root, "a type contains itself".into())),
+                Some(&SearchState::Finished { depth }) => {
                     step.deepest_part = step.deepest_part.max(depth);
                     step.next_part += 1;
                 }
                 // Once it is finished, the search comes back to this same part.
                 None => {
-                    visits.insert(part, Visit::OnPath);
+                    visits.insert(part, SearchState::OnPath);
                     path.push(Step { ty: part, next_part: 0, deepest_part: 0 });
                 }
             }

@@ -21,13 +21,13 @@ macro_rules! require {
 pub(crate) use require;
 
 /// The operands of an instruction or of a constant expression.
-pub(crate) trait Operands {
+pub(crate) trait TypedOperands {
     fn count(&self) -> usize;
     fn ty(&self, index: usize) -> Type;
     fn constant(&self, index: usize) -> Option<Constant>;
 }
 
-impl Operands for [Constant] {
+impl TypedOperands for [Constant] {
     fn count(&self) -> usize {
         self.len()
     }
@@ -44,7 +44,7 @@ impl Operands for [Constant] {
 /// Values of a function.
 pub(crate) struct Values<'a>(pub &'a Function, pub &'a [Value]);
 
-impl Operands for Values<'_> {
+impl TypedOperands for Values<'_> {
     #[inline]
     fn count(&self) -> usize {
         self.1.len()
@@ -94,7 +94,11 @@ impl Type {
 
 /// The type that a computation other than a cast has with these operands.
 #[inline]
-pub(crate) fn result_type(cx: &Context, op: Op, operands: &(impl Operands + ?Sized)) -> Rule<Type> {
+pub(crate) fn result_type(
+    cx: &Context,
+    op: Op,
+    operands: &(impl TypedOperands + ?Sized),
+) -> Rule<Type> {
     let (least, most) = match op {
         Op::FNeg | Op::Freeze => (1, 1),
         Op::Binary(_) | Op::ICmp(_) | Op::FCmp(_) | Op::ExtractElement => (2, 2),
@@ -164,7 +168,7 @@ pub(crate) fn result_type(cx: &Context, op: Op, operands: &(impl Operands + ?Siz
 
 /// The type of the base, or a vector of it if an index is a vector.
 #[inline]
-pub(crate) fn gep_result(operands: &(impl Operands + ?Sized)) -> Rule<Type> {
+pub(crate) fn gep_result(operands: &(impl TypedOperands + ?Sized)) -> Rule<Type> {
     require!(
         operands.count() > 0 && operands.ty(0).scalar().is_pointer(),
         "the base must be a pointer"
@@ -187,7 +191,11 @@ pub(crate) fn gep_result(operands: &(impl Operands + ?Sized)) -> Rule<Type> {
 
 /// Like [`gep_result`], but also checks that the indices lead into `element`.
 #[inline]
-fn gep_type(cx: &Context, mut element: Type, operands: &(impl Operands + ?Sized)) -> Rule<Type> {
+fn gep_type(
+    cx: &Context,
+    mut element: Type,
+    operands: &(impl TypedOperands + ?Sized),
+) -> Rule<Type> {
     let ty = gep_result(operands)?;
     if !cx.has_fixed_size(element) {
         require!(cx.is_sized(element), "the type to step over must have a size");
@@ -216,7 +224,7 @@ fn gep_type(cx: &Context, mut element: Type, operands: &(impl Operands + ?Sized)
 
 fn member_type(
     cx: &Context,
-    operands: &(impl Operands + ?Sized),
+    operands: &(impl TypedOperands + ?Sized),
     first_index: usize,
 ) -> Rule<Type> {
     let mut ty = operands.ty(0);
@@ -264,7 +272,7 @@ pub(crate) fn computation(
     cx: &Context,
     op: Op,
     ty: Type,
-    operands: &(impl Operands + ?Sized),
+    operands: &(impl TypedOperands + ?Sized),
 ) -> Rule {
     match op {
         Op::Cast(cast) => {

@@ -89,7 +89,7 @@ enum ConstantState {
 }
 
 /// A basic block that a `blockaddress` names.
-pub(super) struct TakenBlock {
+pub(super) struct BlockAddressTarget {
     pub function: GlobalId,
     pub block: u64,
 }
@@ -102,7 +102,7 @@ pub(super) struct ConstantsReader {
     states: Vec<ConstantState>,
     /// The value numbers of all operands.
     operands: Vec<u64>,
-    pub taken_blocks: Vec<TakenBlock>,
+    pub taken_blocks: Vec<BlockAddressTarget>,
 }
 
 /// What `blockaddress` calls the block with this number.
@@ -245,7 +245,7 @@ impl ConstantsReader {
             (Constructor::BlockAddress(block), &[Constant::Global(_, function)])
                 if index.body_size(function) > 0 =>
             {
-                self.taken_blocks.push(TakenBlock { function, block });
+                self.taken_blocks.push(BlockAddressTarget { function, block });
                 Ok(cx.compound_constant(ty, Compound::BlockAddress(function, label(cx, block))))
             }
             (Constructor::Aggregate, members) if typing::members_fit(cx, ty, members) => {

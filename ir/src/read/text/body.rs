@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::calls::{CallPrefix, CallShape};
 use super::fast_path::FastCaches;
 use super::table::BYTES_PER_DEFINITION;
-use super::{Ident, IndexAccess, ParamName, Parser, Table, TakenBlock, TextIndex};
+use super::{BlockAddressUse, Ident, IndexAccess, ParamName, Parser, Table, TextIndex};
 use crate::function::InstHead;
 use crate::read::construct::finish_body;
 use crate::read::error::{ReadError, Result};
@@ -399,7 +399,7 @@ impl<'a> BodyParser<'a> {
     /// Labels the blocks whose address is taken anywhere in the module.
     fn label_blocks(&mut self, function: GlobalId) -> Result<()> {
         let Some(taken) = self.index.taken_blocks.get(&function) else { return Ok(()) };
-        for TakenBlock { name, offset } in taken {
+        for BlockAddressUse { name, offset } in taken {
             let Some(Local::Block(block)) = self.locals.get(name) else {
                 let cause = format_args!("the function has no block `%{name}`");
                 return Err(self.p.invalid(*offset, cause));

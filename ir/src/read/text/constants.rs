@@ -4,7 +4,7 @@ use num_bigint::{BigInt, Sign};
 use smallvec::SmallVec;
 
 use super::lexer::U64_DIGITS;
-use super::{Ident, Mention, Parser, SymbolRef, TakenBlock};
+use super::{BlockAddressUse, Ident, Mention, Parser, SymbolRef};
 use crate::read::error::{ReadError, Result};
 use crate::spelling::{FLAGS, as_double};
 use crate::{
@@ -196,7 +196,7 @@ impl<'a> Parser<'_, 'a> {
         let start = self.pos;
         let block = self.expect_ident(b'%', "a block")?;
         if let Some(index) = self.index_mut() {
-            let taken = TakenBlock { name: block.clone(), offset: start };
+            let taken = BlockAddressUse { name: block.clone(), offset: start };
             index.taken_blocks.entry(function.id).or_default().push(taken);
         }
         self.expect(b')')?;

@@ -77,7 +77,7 @@ struct ParamName<'a> {
 }
 
 /// A block that a `blockaddress` names.
-struct TakenBlock<'a> {
+struct BlockAddressUse<'a> {
     name: Ident<'a>,
     offset: usize,
 }
@@ -96,7 +96,7 @@ pub(super) struct TextIndex<'a> {
     groups: Table<'a, AttrSet>,
     bodies: SecondaryMap<GlobalId, BodySpan>,
     param_names: Vec<ParamName<'a>>,
-    taken_blocks: FxHashMap<GlobalId, Vec<TakenBlock<'a>>>,
+    taken_blocks: FxHashMap<GlobalId, Vec<BlockAddressUse<'a>>>,
 }
 
 impl TextIndex<'_> {

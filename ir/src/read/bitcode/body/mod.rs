@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 
 use self::annotations::{AttachmentCache, DebugCall};
 use self::calls::{PendingBundles, SignatureKey};
-use super::constants::{ConstantsReader, TakenBlock, label};
+use super::constants::{BlockAddressTarget, ConstantsReader, label};
 use super::error::{corrupt, invalid, no_such, unsupported};
 use super::metadata::MetadataTable;
 use super::record::{Operands, RecordBuffer};
@@ -208,7 +208,7 @@ impl<'a> BodyDecoder<'a> {
                 // entry.
                 let function = self.func.symbol();
                 for block in 1..self.func.block_bound() as u64 {
-                    self.constants.taken_blocks.push(TakenBlock { function, block });
+                    self.constants.taken_blocks.push(BlockAddressTarget { function, block });
                 }
                 Ok(())
             }

@@ -8,10 +8,10 @@ use crate::{Access, Align, BinOp, CastOp, Flags, IntPredicate, Op, Tail, Type, V
 /// An instruction that has been read but is not yet in the function.
 pub(super) struct Scanned {
     pub head: InstHead,
-    pub operands: Operands,
+    pub operands: ScannedOperands,
 }
 
-pub(super) enum Operands {
+pub(super) enum ScannedOperands {
     /// The first `count` of `slots`, laid out as the function stores them.
     Inline { slots: [Value; 3], count: u8 },
     /// They are in [`BodyParser::operands`].
@@ -25,7 +25,7 @@ impl Scanned {
         slots[..N].copy_from_slice(&operands);
         Self {
             head: InstHead { op, ty, flags },
-            operands: Operands::Inline { slots, count: N as u8 },
+            operands: ScannedOperands::Inline { slots, count: N as u8 },
         }
     }
 }
@@ -192,7 +192,7 @@ impl<'a> BodyParser<'a> {
     fn fast_call(&mut self, line: &mut Line<'a>) -> Scan<Scanned> {
         let (head, end) = self.fast_call_at(line.pos())?;
         line.move_to(end);
-        Ok(Scanned { head, operands: Operands::Buffered })
+        Ok(Scanned { head, operands: ScannedOperands::Buffered })
     }
 
     /// The call that starts at `start`, and where it ends.

@@ -22,7 +22,7 @@
 mod instructions;
 mod operands;
 
-use self::instructions::Operands;
+use self::instructions::ScannedOperands;
 pub(super) use self::operands::FastCaches;
 use super::body::Local;
 use super::instructions::starts_instruction;
@@ -89,10 +89,12 @@ impl<'a> BodyParser<'a> {
 
         // From here on there is no giving up.
         let inst = match scanned.operands {
-            Operands::Inline { slots, count } => {
+            ScannedOperands::Inline { slots, count } => {
                 self.func.append_inline(block, head, slots, count, attachments)
             }
-            Operands::Buffered => self.func.append_new(block, head, &self.operands, attachments),
+            ScannedOperands::Buffered => {
+                self.func.append_new(block, head, &self.operands, attachments)
+            }
         };
         if let Some(slot) = slot {
             *slot = Some(Local::Value(inst));
