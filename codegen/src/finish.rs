@@ -6,8 +6,8 @@ use crate::layout;
 use crate::mir::MachineFunction;
 use crate::regalloc::{self, Allocator, Checker};
 use crate::x86::frame::{self, FrameRegisters};
-use crate::x86::peephole;
 use crate::x86::vzeroupper::WideSites;
+use crate::x86::{avx512_moves, peephole};
 
 /// How hard to work on a function.
 #[derive(Clone, Copy, Default, Debug)]
@@ -73,12 +73,15 @@ impl Finisher {
         let usage = if is_fast {
             self.allocator.run_fast(func, checker.as_mut())
         } else {
-            self.allocator.run(func, &self.cfg, frame_registers.allocatable(), checker.as_mut())?
+            let allocatable =
+                frame_registers.allocatable() - avx512_moves::unusable_registers(func);
+            self.allocator.run(func, &self.cfg, allocatable, checker.as_mut())?
         };
         if let Some(checker) = checker {
             checker.verify(func)?;
         }
 
+        avx512_moves::adapt_to_processor(func);
         if let Some(vzeroupper) = vzeroupper {
             vzeroupper.clear_upper_halves(func);
         }

@@ -15,6 +15,7 @@ impl Function {
             | Op::AtomicRmw(..)
             | Op::CmpXchg { .. }
             | Op::Fence(..)
+            | Op::MachineAccess(_)
             | Op::VaArg => ModRef::all(),
             Op::CatchPad | Op::CatchRet => ModRef::all(),
             _ => self.call_site(cx, inst).map_or(ModRef::empty(), |call| call.memory().overall()),

@@ -46,6 +46,8 @@ pub enum Op {
     /// understands. It has no side effects. No reader produces it, and only
     /// [legalized IR](crate::verify_legalized) may contain it.
     Machine(u32),
+    /// Like [`Self::Machine`], but it may read and write any memory.
+    MachineAccess(u32),
 
     /// `[count]`
     Alloca {
@@ -155,6 +157,7 @@ impl Op {
         use Op::*;
         match (self, other) {
             (Param(a), Param(b)) | (Machine(a), Machine(b)) => a == b,
+            (MachineAccess(a), MachineAccess(b)) => a == b,
             (FCmp(a), FCmp(b)) => a == b,
             (
                 Alloca { element: ty_a, align: align_a, in_alloca: in_a, swift_error: swift_a },

@@ -132,7 +132,7 @@ impl Op {
             Self::ExtractElement => "extractelement",
             Self::InsertElement => "insertelement",
             Self::ShuffleVector => "shufflevector",
-            Self::Machine(_) => "machine",
+            Self::Machine(_) | Self::MachineAccess(_) => "machine",
             Self::Alloca { .. } => "alloca",
             Self::Load(_) => "load",
             Self::Store(_) => "store",

@@ -4,6 +4,7 @@ use std::hash::BuildHasher;
 
 use cranelift_entity::packed_option::PackedOption;
 use cranelift_entity::{EntityRef, PrimaryMap};
+use gepard_ir::Features;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{
@@ -77,6 +78,8 @@ pub struct PoolEntry {
 pub struct MachineFunction {
     /// Whether vector instructions take their VEX form.
     pub vex: bool,
+    /// What the function's processor has.
+    pub features: Features,
     /// Whether smaller code matters more than faster code.
     pub optimize_size: bool,
     /// The blocks; the first is the entry.
@@ -127,6 +130,7 @@ impl MachineFunction {
     /// Forgets the function.
     pub fn clear(&mut self) {
         self.vex = false;
+        self.features = Features::empty();
         self.optimize_size = false;
         self.current = None.into();
         self.blocks.clear();

@@ -30,7 +30,7 @@ use super::checker::Checker;
 use super::output::{InstOrigin, SpillSlot};
 use crate::frame::RegisterUsage;
 use crate::mir::{Label, MachineFunction, OperandList, PerReg, Reg, RegSet, Span, StackSlot};
-use crate::x86::target::{self, CALLER_SAVED, Inst, SOURCE_SLOTS, Slot, Subtarget};
+use crate::x86::target::{self, Inst, SCRATCH_REGISTERS, SOURCE_SLOTS, Slot, Subtarget};
 
 /// Room for the register arguments and results of nearly any call, without a heap allocation.
 const INLINE_FIXED_OPERANDS: usize = 16;
@@ -391,7 +391,7 @@ impl FastAllocator<'_> {
     /// A register outside `blocked` for `value`, which is freed if need be.
     #[inline]
     fn acquire_register(&mut self, value: Reg, blocked: RegSet) -> Reg {
-        let allowed = (CALLER_SAVED & RegSet::of_class(value.class())) - blocked;
+        let allowed = (SCRATCH_REGISTERS & RegSet::of_class(value.class())) - blocked;
         if let Some(free) = (allowed - self.occupied).first() {
             return free;
         }
@@ -430,7 +430,7 @@ impl FastAllocator<'_> {
             return;
         }
         self.occupy(reg, value);
-        if self.is_remat(value) || !CALLER_SAVED.contains(reg) {
+        if self.is_remat(value) || !SCRATCH_REGISTERS.contains(reg) {
             self.reload(reg);
         }
     }

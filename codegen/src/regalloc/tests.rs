@@ -5,16 +5,16 @@
 
 use cranelift_entity::EntityRef;
 use gepard_analysis::{Cfg, DomTree};
-use gepard_ir::Block;
+use gepard_ir::{Block, Features};
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
-use crate::mir::RegClass::{General, Vector};
+use crate::mir::RegClass::{General, Mask, Vector};
 use crate::mir::{
     Clause, Label, MachineFunction, Operand, Reg, RegClass, RegSet, RelocTarget, Role, Span,
     Symbol, Unwind, Weight,
 };
-use crate::x86::{Address, Cond, Inst, Op, Size};
+use crate::x86::{Address, Cond, Inst, Masking, Op, Props, Size};
 use crate::{FinishOptions, Finisher};
 
 const SEEDS: u64 = 150;
@@ -23,6 +23,10 @@ const MAX_BLOCK_INSTS: usize = 11;
 
 /// Every block whose index is one short of a multiple of this is a landing pad.
 const LANDING_PAD_PERIOD: usize = 5;
+
+/// The least of AVX-512, and what processors have in practice.
+const FOUNDATION: Features = Features::empty().enable(Features::AVX512F);
+const SERVER: Features = FOUNDATION.enable(Features::AVX512VL.union(Features::AVX512BW));
 
 const ARGUMENTS: [Reg; 6] = [Reg::RDI, Reg::RSI, Reg::RDX, Reg::RCX, Reg::R8, Reg::R9];
 const RESULTS: [Reg; 3] = [Reg::RAX, Reg::XMM0, Reg::RDX];
@@ -39,14 +43,37 @@ fn random_functions_satisfy_the_checker() {
             if let Err(error) = outcome {
                 panic!("seed {seed}, optimize {optimize}: {error}");
             }
+            for inst in func.insts.iter().filter(|_| func.features != Features::empty()) {
+                assert!(can_run(inst, func.features), "seed {seed}, optimize {optimize}: {inst:?}");
+            }
         }
     }
+}
+
+/// Whether a processor with AVX-512 has an allocated instruction.
+fn can_run(inst: &Inst, features: Features) -> bool {
+    let result = inst.regs[0];
+    let op = match inst.op {
+        Op::Copy if result.class() == Mask => return inst.size == Size::S16 || features == SERVER,
+        Op::Copy if result.class() == Vector => Op::Movaps,
+        op if inst.has(Props::VECTOR) => op,
+        _ => return true,
+    };
+    let needed = if inst.needs_evex() {
+        op.evex_features(inst.size)
+    } else {
+        Some(op.required_features(inst.size))
+    };
+    needed.is_some_and(|needed| features.contains(needed)) && !inst.regs.contains(&Reg::mask(0))
 }
 
 fn generate(seed: u64, func: &mut MachineFunction) {
     let mut rng = TestRng::from_seed(RngAlgorithm::ChaCha, &[seed.to_le_bytes(); 4].concat());
     func.clear();
     func.vex = seed.is_multiple_of(3);
+    if func.vex {
+        func.features = [Features::empty(), FOUNDATION, SERVER][rng.next_u32() as usize % 3];
+    }
     func.frame.frame_pointer = seed.is_multiple_of(4);
     func.frame.calls_returns_twice = seed.is_multiple_of(11);
     let window = 2 + rng.next_u32() as usize % 30;
@@ -180,7 +207,12 @@ impl MachineGenerator<'_> {
     fn add_params(&mut self, block: Label) {
         let mut params = Vec::new();
         for _ in 0..self.below(self.window) {
-            let class = if self.one_in(3) { Vector } else { General };
+            let class = match self.below(6) {
+                0 | 1 => Vector,
+                2 | 3 if self.has_avx512() => Vector,
+                4 if self.has_avx512() => Mask,
+                _ => General,
+            };
             params.push(self.new_value(class));
         }
         self.func.set_params(block, params);
@@ -188,7 +220,8 @@ impl MachineGenerator<'_> {
 
     fn new_value(&mut self, class: RegClass) -> Reg {
         let size = match (class, self.one_in(2)) {
-            (General, true) => Size::S32,
+            (General, true) | (Mask, _) => Size::S32,
+            (Vector, false) if self.has_avx512() => Size::S512,
             (Vector, true) => Size::S128,
             (_, false) => Size::S64,
         };
@@ -215,12 +248,46 @@ impl MachineGenerator<'_> {
         if class == General {
             return self.func.remat(class, Size::S64, Inst::constant(Reg::NONE, number as i64 - 3));
         }
+        if class == Mask {
+            return self.func.remat(class, Size::S32, Inst::new(Op::MaskZero, Size::S32));
+        }
+        if number == 1 {
+            return self.func.remat(class, Size::S128, Inst::new(Op::VectorZero, Size::S128));
+        }
         let constant = self.func.add_constant(&[number as u8; 16], 16);
         let address = Address::new(RelocTarget::Constant(constant), 0);
         self.func.remat(class, Size::S128, Inst::new(Op::Movups, Size::S128).mem(address))
     }
 
+    fn has_avx512(&self) -> bool {
+        self.func.features.contains(Features::AVX512F)
+    }
+
+    fn avx512_instruction(&mut self) {
+        let [x, y, z] = [(); 3].map(|()| self.source(Vector));
+        let [k, l] = [(); 2].map(|()| self.source(Mask));
+        let address = Address::new(self.source(General), 0);
+        let op = |op| Inst::new(op, Size::S512);
+        let merge =
+            |inst: Inst, pass_through| inst.with_write_mask(Masking::Merge, k, pass_through);
+        let (class, inst) = match self.below(8) {
+            0 => (Vector, op(Op::Paddd).a(x).rm(y).with_write_mask(Masking::Zero, k, Reg::NONE)),
+            1 => (Vector, merge(op(Op::Paddd).a(x).rm(y), z)),
+            2 => (Vector, merge(op(Op::Movups).mem(address), z)),
+            3 => (Vector, merge(op(Op::Vpternlogd).a(x).b(y).rm(z), Reg::NONE)),
+            4 => (Vector, merge(op(Op::VpgatherddEvex).a(x).mem(address.indexed(y, 2)), Reg::NONE)),
+            5 => (Vector, Inst::new(Op::Vpblendvb, Size::S128).a(x).rm(y).b(z)),
+            6 => (Mask, merge(op(Op::Vpcmpeqd).a(x).rm(y), Reg::NONE)),
+            _ => (Mask, Inst::new(Op::Kandw, Size::S128).a(k).rm(l)),
+        };
+        let result = self.define(class);
+        self.func.push(inst.dst(result));
+    }
+
     fn instruction(&mut self) {
+        if self.has_avx512() && !self.one_in(3) {
+            return self.avx512_instruction();
+        }
         let a = self.source(General);
         let b = self.source(General);
         let c = self.source(General);

@@ -2,12 +2,12 @@
 //!
 //! | Files | Their job |
 //! |---|---|
-//! | `reg.rs`, `address.rs`, `inst.rs` | registers, memory operands and the instruction record |
+//! | `reg.rs`, `address.rs`, `inst/` | registers, memory operands and the instruction record |
 //! | `table/` | the one description of every opcode |
 //! | `legalize/`, `select/` | from IR to machine instructions |
 //! | `features.rs`, `code_model.rs`, `zmm.rs` | what a module may ask of the target |
 //! | `target.rs` | all that the allocator and block layout may ask about x86-64 |
-//! | `vzeroupper.rs`, `peephole.rs`, `frame/` | the passes after register allocation |
+//! | `avx512_moves.rs`, `vzeroupper.rs`, `peephole.rs`, `frame/` | the passes after register allocation |
 //! | `mc/` | one instruction as bytes or text |
 //! | `assembler/` | inline assembly as instructions |
 //! | `emit/` | one function as bytes or text, and the psABI's rules for object files |
@@ -18,6 +18,7 @@
 mod address;
 mod asm_operands;
 mod assembler;
+pub(crate) mod avx512_moves;
 pub(crate) mod code_model;
 pub(crate) mod emit;
 pub(crate) mod features;
@@ -40,7 +41,7 @@ pub(crate) mod zmm;
 
 pub use address::{Address, Segment};
 pub use asm_operands::{AsmBase, AsmMemory, AsmOperand, Assembly};
-pub use inst::{Cond, Form, Inst, Size, Slot};
+pub use inst::{Cond, Evex, Form, Inst, Masking, Rounding, Size, Slot};
 pub use reg::RegClass;
 pub(crate) use table::SseEncoding;
 pub use table::{Op, Props, Row};

@@ -17,6 +17,7 @@
 //! | `jump_target`, `is_computed_jump`, `may_call` | where control goes |
 
 use cranelift_entity::EntityRef;
+use gepard_ir::Features;
 
 pub use super::reg::{RegClass, RegSetBits};
 pub use super::{Address, Assembly, Inst, Size, Slot};
@@ -32,8 +33,11 @@ pub const FRAME_POINTER: Reg = Reg::RBP;
 /// The registers that the C calling convention preserves.
 pub const CALLEE_SAVED: RegSet = RegSet::C_CALLEE_SAVED;
 
-/// The registers that a C function may overwrite without saving them.
-pub const CALLER_SAVED: RegSet = RegSet(RegSet::ALL.0 & !CALLEE_SAVED.with(STACK_POINTER).0);
+/// The registers that a C function may overwrite without saving them, and that suit every operand
+/// of their class. `k0` does not, since it cannot be a write mask.
+pub const SCRATCH_REGISTERS: RegSet = RegSet(
+    RegSet::ALL.0 & !RegSet::HIGH_VECTOR.0 & !CALLEE_SAVED.with(STACK_POINTER).with(Reg::mask(0)).0,
+);
 
 /// The registers in which the unwinder passes the exception and its selector to a landing pad.
 pub const UNWINDER_REGISTERS: RegSet = RegSet::of(&[Reg::RAX, Reg::RDX]);
@@ -63,12 +67,16 @@ pub fn register_name(reg: Reg) -> &'static str {
 #[derive(Clone, Copy)]
 pub struct Subtarget {
     vex: bool,
+    /// Whether `xmm16` to `xmm31` exist.
+    has_avx512: bool,
+    features: Features,
 }
 
 impl Subtarget {
     #[inline]
     pub fn of(func: &MachineFunction) -> Subtarget {
-        Subtarget { vex: func.vex }
+        let features = func.features;
+        Subtarget { vex: func.vex, has_avx512: features.contains(Features::AVX512F), features }
     }
 
     /// Whether `inst` is two-address: its result overwrites the source in [`Slot::A`].
@@ -83,10 +91,35 @@ impl Subtarget {
         inst.needs_alignment(self.vex)
     }
 
+    /// Whether `inst` has an operand list or a clobber, or an operand that cannot be in every
+    /// allocatable register of its class.
+    #[inline]
+    pub fn restricts_registers(&self, inst: &Inst, allocatable: RegSet) -> bool {
+        is_constrained(inst) || !(self.unencodable(inst) & allocatable).is_empty()
+    }
+
+    /// The registers that the encoding of `inst` cannot name.
+    #[inline]
+    pub fn unencodable(&self, inst: &Inst) -> RegSet {
+        if self.has_avx512 && inst.has(Props::VECTOR) && !self.has_evex_form(inst) {
+            RegSet::HIGH_VECTOR
+        } else {
+            RegSet::EMPTY
+        }
+    }
+
+    pub(super) fn has_evex_form(&self, inst: &Inst) -> bool {
+        inst.has(Props::MASK_OP)
+            || inst.op.evex_features(inst.size).is_some_and(|needed| self.features.contains(needed))
+    }
+
     /// The size of a whole register of this class.
     pub fn register_size(self, class: RegClass) -> Size {
         match class {
             RegClass::General => Size::S64,
+            RegClass::Mask if self.features.contains(Features::AVX512BW) => Size::S64,
+            RegClass::Mask => MIN_MOVE_SIZE,
+            RegClass::Vector if self.has_avx512 => Size::S512,
             RegClass::Vector if self.vex => Size::S256,
             RegClass::Vector => Size::S128,
         }
@@ -338,7 +371,7 @@ pub fn can_rematerialize(inst: &Inst) -> bool {
 /// Whether `inst` sets a register without touching memory, and so costs next to nothing.
 #[inline]
 pub fn is_cheap_move(inst: &Inst) -> bool {
-    matches!(inst.op, Op::Copy | Op::Lea | Op::VectorZero) || is_move_immediate(inst)
+    matches!(inst.op, Op::Copy | Op::Lea | Op::VectorZero | Op::MaskZero) || is_move_immediate(inst)
 }
 
 /// Whether a copy before the two-address `inst` is free, because the peephole pass combines the

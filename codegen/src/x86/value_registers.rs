@@ -124,9 +124,10 @@ impl ValueRegisters<'_> {
         if part.is_int() || part.is_pointer() {
             return RegType { class: RegClass::General, size: working_size(part) };
         }
-        let bits = self.cx.layout().bits(self.leaf_parts(part).ty);
-        let size = Size::holding(bits.div_ceil(8) as u32).max(Size::S32);
-        RegType { class: RegClass::Vector, size }
+        let whole = self.leaf_parts(part).ty;
+        let class = if vector_layout::is_mask(whole) { RegClass::Mask } else { RegClass::Vector };
+        let size = Size::holding(self.cx.layout().bits(whole).div_ceil(8) as u32).max(Size::S32);
+        RegType { class, size }
     }
 
     /// How a scalar or vector is split.

@@ -13,7 +13,7 @@
 //! A forward data-flow analysis finds the blocks that can be entered dirty. Each block is visited
 //! at most twice, since it only ever goes from clean to dirty.
 //!
-//! Gives up on: calls and returns that pass a 256-bit value, or whose convention preserves vector
+//! Gives up on: calls and returns that pass a wide value, or whose convention preserves vector
 //! registers.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
@@ -21,7 +21,7 @@ use cranelift_entity::{EntitySet, SecondaryMap};
 use crate::mir::{Label, MachineFunction, OperandList, RegSet, Role, Span};
 use crate::x86::{Inst, Op, Size};
 
-/// How a call, return or piece of assembly uses 256-bit values.
+/// How a call, return or piece of assembly uses wide values: those of 256 or 512 bits.
 #[derive(Clone, Copy, Default)]
 struct WideOperands {
     reads: bool,
@@ -41,20 +41,20 @@ struct UpperHalvesEffect {
     after: UpperHalves,
 }
 
-/// For a function with 256-bit values, which operand lists read or write one.
+/// For a function with wide values, which operand lists read or write one.
 pub(crate) struct WideSites(SecondaryMap<OperandList, WideOperands>);
 
 impl WideSites {
     /// Looks at a function before allocation, which forgets the sizes of operands. `None` if it has
-    /// no 256-bit values.
+    /// no wide values.
     pub fn find(func: &MachineFunction) -> Option<WideSites> {
-        if !func.vex || func.regs.iter().all(|reg| reg.size != Size::S256) {
+        if !func.vex || func.regs.iter().all(|reg| reg.size < Size::S256) {
             return None;
         }
         let mut lists = SecondaryMap::<OperandList, WideOperands>::new();
         for list in func.operand_lists.keys() {
             for operand in func.operands_of(list) {
-                if func.regs[operand.reg.virtual_index()].size != Size::S256 {
+                if func.regs[operand.reg.virtual_index()].size < Size::S256 {
                     continue;
                 }
                 if operand.role == Role::Use {
@@ -118,12 +118,12 @@ impl WideSites {
         let list = OperandList::of(inst);
         let wide = list.map_or(WideOperands::default(), |list| self.0[list]);
         let preserved = match (inst.op, list) {
-            (Op::Call, Some(list)) => RegSet::VECTOR - func.operand_lists[list].clobbers,
-            (Op::Ret | Op::TailCall, _) => RegSet::VECTOR & func.frame.callee_saved,
-            _ => RegSet::VECTOR,
+            (Op::Call, Some(list)) => RegSet::LOW_VECTOR - func.operand_lists[list].clobbers,
+            (Op::Ret | Op::TailCall, _) => RegSet::LOW_VECTOR & func.frame.callee_saved,
+            _ => RegSet::LOW_VECTOR,
         };
         let needs_vzeroupper = before == UpperHalves::Dirty && !wide.reads && preserved.is_empty();
-        let after = if wide.writes || inst.size == Size::S256 {
+        let after = if wide.writes || inst.size >= Size::S256 {
             UpperHalves::Dirty
         } else if needs_vzeroupper || inst.op == Op::Vzeroupper {
             UpperHalves::Clean

@@ -160,7 +160,7 @@ impl Printer<'_> {
                     self.address_space(space);
                 }
             }
-            Op::Machine(number) => {
+            Op::Machine(number) | Op::MachineAccess(number) => {
                 self.ty(ty);
                 self.put(&format!(" {number:#010x}("));
                 self.typed_list(func, operands);

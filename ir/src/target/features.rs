@@ -9,7 +9,7 @@ macro_rules! features {
 
         bitflags::bitflags! {
             /// A set of extensions of x86-64.
-            #[derive(Clone, Copy, PartialEq, Eq, Debug)]
+            #[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
             pub struct Features: u128 {
                 $(
                     #[doc = concat!("`", $name, "`")]

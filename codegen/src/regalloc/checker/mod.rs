@@ -436,6 +436,7 @@ impl Simulation<'_> {
             let reg = new.reg(slot);
             if reg.class() != value.class()
                 || reg == target::STACK_POINTER
+                || self.subtarget.unencodable(new).contains(reg)
                 || new.fixed(slot).is_some_and(|fixed| fixed != reg)
             {
                 return Err(Violation::ForbiddenRegister { value, reg });

@@ -62,9 +62,30 @@ pub(super) fn cheapest_register(
     capacity: Capacity,
     fuel: &mut Fuel,
 ) -> RegisterChoice {
+    // Few functions can use the upper half of the largest class, and the others do not pay for it.
+    const ALL_GROUPS: usize = RegClass::MAX_SIZE.div_ceil(LANES);
+    const HALF: usize = ALL_GROUPS / 2;
+    let last = candidates.last().expect("there is a candidate");
+    if last.physical_index() - range.leader.class().first_index() < HALF * LANES {
+        cheapest_among::<HALF>(cfg, live, range, intervals, candidates, capacity, fuel)
+    } else {
+        cheapest_among::<ALL_GROUPS>(cfg, live, range, intervals, candidates, capacity, fuel)
+    }
+}
+
+/// [`cheapest_register`], for candidates among the first `GROUPS * LANES` of their class.
+fn cheapest_among<const GROUPS: usize>(
+    cfg: &MachineCfg,
+    live: &LiveIntervals,
+    range: &LiveRange,
+    intervals: &mut [IntervalRef],
+    candidates: RegSet,
+    capacity: Capacity,
+    fuel: &mut Fuel,
+) -> RegisterChoice {
     let class = range.leader.class();
-    let mut conflict_frequencies = RegisterSums::new(class);
-    let mut penalties = RegisterSums::new(class);
+    let mut conflict_frequencies = RegisterSums::<GROUPS>::new(class);
+    let mut penalties = RegisterSums::<GROUPS>::new(class);
     let mut conflicts = RegSet::EMPTY;
     let mut argument_regs = RegSet::EMPTY;
     // The frequency of the hottest block that uses or defines the range.
@@ -107,9 +128,9 @@ pub(super) fn cheapest_register(
     penalties.add(argument_regs & candidates, cost::copy(hottest.min(1.0)) * ARGUMENT_COPY_CHANCE);
 
     let conflict_frequencies = conflict_frequencies.finish();
-    let mut costs = penalties.finish();
-    subtract_saved_copies(live, range.leader, hottest, &mut costs);
-    for (cost, frequency) in costs.iter_mut().zip(conflict_frequencies) {
+    let costs = penalties.finish();
+    subtract_saved_copies(live, range.leader, hottest, costs);
+    for (cost, &frequency) in costs.iter_mut().zip(conflict_frequencies.iter()) {
         let reloads = fast_min(frequency * range.reload_price, range.reload_cost);
         let stores = fast_min(frequency, range.store_cost);
         let tie_break = fast_min(frequency, TIE_BREAK_MAX_FREQUENCY) * TIE_BREAK_PRICE;
@@ -134,15 +155,16 @@ pub(super) fn cheapest_register(
 
 /// Credits each register with the copies that it would save. None of them is taken to run more
 /// often than `hottest`, since the range may be only a cold part of its bundle.
-fn subtract_saved_copies(live: &LiveIntervals, leader: Reg, hottest: f32, costs: &mut ClassCosts) {
+fn subtract_saved_copies(live: &LiveIntervals, leader: Reg, hottest: f32, costs: &mut [f32]) {
     for member in live.bundle(leader) {
         for affinity in live.affinities_of(member) {
             let other = affinity.other;
             let reg =
                 if other.is_virtual() { live.defining_interval(other).assigned } else { other };
-            if reg.is_physical() {
-                let position = reg.physical_index() - reg.class().first_index();
-                costs[position] -= cost::copy(fast_min(affinity.frequency, hottest));
+            if reg.is_physical()
+                && let Some(cost) = costs.get_mut(reg.physical_index() - reg.class().first_index())
+            {
+                *cost -= cost::copy(fast_min(affinity.frequency, hottest));
             }
         }
     }
@@ -154,12 +176,8 @@ fn fast_min(a: f32, b: f32) -> f32 {
     if a < b { a } else { b }
 }
 
-/// A number for each register of one class, by its position in the class.
-type ClassCosts = [f32; GROUPS * LANES];
-
 /// How many `f32`s one SIMD addition handles on any host.
 const LANES: usize = 4;
-const GROUPS: usize = RegClass::MAX_SIZE.div_ceil(LANES);
 
 /// For each pattern of [`LANES`] bits, the bits as `0.0` and `1.0`.
 static BITS_AS_FLOATS: [[f32; LANES]; 1 << LANES] = {
@@ -182,7 +200,7 @@ static BITS_AS_FLOATS: [[f32; LANES]; 1 << LANES] = {
 /// This is the innermost loop of the global assignment, and it is sped up in two ways. Neighboring
 /// blocks tend to have the same conflicts, so consecutive amounts for one set are first added up as
 /// scalars. And a set is then applied without branches, [`LANES`] registers at a time.
-struct RegisterSums {
+struct RegisterSums<const GROUPS: usize> {
     /// The physical index of the first register of the class.
     first_index: usize,
     sums: [[f32; LANES]; GROUPS],
@@ -191,9 +209,9 @@ struct RegisterSums {
     pending_amount: f32,
 }
 
-impl RegisterSums {
+impl<const GROUPS: usize> RegisterSums<GROUPS> {
     #[inline]
-    fn new(class: RegClass) -> RegisterSums {
+    fn new(class: RegClass) -> Self {
         RegisterSums {
             first_index: class.first_index(),
             sums: [[0.0; LANES]; GROUPS],
@@ -222,8 +240,9 @@ impl RegisterSums {
         }
     }
 
-    fn finish(mut self) -> ClassCosts {
+    /// The sum for each register, by its position in the class.
+    fn finish(&mut self) -> &mut [f32] {
         self.flush();
-        std::array::from_fn(|position| self.sums[position / LANES][position % LANES])
+        self.sums.as_flattened_mut()
     }
 }

@@ -1,5 +1,5 @@
 //! Instructions with fixed registers or clobbers: calls, returns, divisions, shifts and inline
-//! assembly.
+//! assembly. Also those whose encoding reaches only some registers of a class.
 //!
 //! Such an instruction is allocated in four steps. Here `a` and `b` are in each other's argument
 //! registers, and `c` is live across the call in a register that the call clobbers:
@@ -168,6 +168,7 @@ impl LocalAllocator<'_> {
     #[inline]
     fn pending_in_slot(&self, inst: &Inst, slot: Slot, role: Role) -> PendingOperand {
         let mut operand = Operand::any(inst.reg(slot), role);
+        operand.allowed -= self.subtarget.unencodable(inst);
         if let Some(fixed) = inst.fixed(slot) {
             operand.allowed = RegSet::EMPTY.with(fixed);
         }

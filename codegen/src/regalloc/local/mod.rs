@@ -212,7 +212,7 @@ impl LocalAllocator<'_> {
                 self.output.push(inst, InstOrigin::Selected);
                 continue;
             }
-            if target::is_constrained(&inst) {
+            if self.subtarget.restricts_registers(&inst, self.output.allocatable) {
                 self.allocate_constrained(inst)?;
             } else {
                 self.allocate_unconstrained(inst);

@@ -4,7 +4,7 @@
 //! A mnemonic is read as up to four parts:
 //!
 //! ```text
-//!            v    the row's mnemonic    condition    size suffix
+//!          v or k the row's mnemonic    condition    size suffix
 //! cmovgeq         cmov                  ge           q
 //! vpaddd     v    paddd
 //! ```
@@ -12,11 +12,18 @@
 //! Each form of each row that matches is then tried at each of its sizes. The first form that
 //! fits the operands at exactly one size is taken.
 //!
-//! Cost: a scan of the table for each line.
+//! An instruction gets an EVEX prefix only if it needs one, as with GNU as.
+
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::aliases::{CONDITION_ALIASES, canonicalize};
+use super::decorations::Decorations;
 use super::operands::{Dialect, OperandParser, ParsedOperand, Resolver};
 use crate::mir::Reg;
+use crate::x86::inst::EvexFields;
 use crate::x86::mc::Described;
 use crate::x86::mc::print::size_suffix;
 use crate::x86::table::{Encoding, Immediate, RegField};
@@ -46,27 +53,35 @@ pub(in crate::x86) fn assemble(
     if dialect == Dialect::Att
         && lock == Lock::Absent
         && line.contains(' ')
-        && let Some(&op) = Op::ALL.iter().find(|op| op.row().mnemonic == line)
+        && let Some(&op) = OPS_BY_MNEMONIC.get(line).and_then(|ops| ops.first())
     {
         return Some(Assembled { inst: Inst::new(op, Size::S64), sse: SseEncoding::Legacy });
     }
 
+    let without_prefix = line.strip_prefix("{vex}");
+    let line = without_prefix.map_or(line, str::trim_start);
     let (mnemonic, operands) = line.split_once([' ', '\t']).unwrap_or((line, ""));
     let mnemonic = mnemonic.to_ascii_lowercase();
-    let is_branch = Op::ALL
-        .iter()
-        .any(|op| op.row().has(Props::BRANCH) && mnemonic.starts_with(op.row().mnemonic));
-    let mut operands = OperandParser { dialect, is_branch, resolve }.parse(operands.trim())?;
+    let is_branch = ops_that_begin(&mnemonic).any(|op| op.row().has(Props::BRANCH));
+    let (mut operands, decorations) =
+        OperandParser { dialect, is_branch, resolve }.parse(operands.trim())?;
     let mnemonic = canonicalize(&mnemonic, &mut operands)?;
 
-    for &op in Op::ALL {
+    let after_letter = mnemonic.strip_prefix(['v', 'k']).unwrap_or("");
+    let mut candidates: Vec<Op> =
+        ops_that_begin(mnemonic).chain(ops_that_begin(after_letter)).collect();
+    candidates.sort_unstable_by_key(|&op| op as usize);
+    for op in candidates {
         let Some((sse, ending)) = strip_mnemonic(op, mnemonic) else { continue };
+        if op.row().has(Props::EXPLICIT_VEX) != without_prefix.is_some() {
+            continue;
+        }
         for form in Form::ALL {
             let Some(encoding) = op.row().encoding(form) else { continue };
             if encoding.lock != (lock == Lock::Included) {
                 continue;
             }
-            let matcher = FormMatcher { op, form, encoding, sse, operands: &operands };
+            let matcher = FormMatcher { op, form, encoding, sse, operands: &operands, decorations };
             if let Some(inst) = matcher.with_ending(ending) {
                 return Some(Assembled { inst, sse });
             }
@@ -75,11 +90,30 @@ pub(in crate::x86) fn assemble(
     None
 }
 
+static OPS_BY_MNEMONIC: LazyLock<FxHashMap<&str, SmallVec<[Op; 4]>>> = LazyLock::new(|| {
+    let mut ops = FxHashMap::<_, SmallVec<_>>::default();
+    for &op in Op::ALL {
+        ops.entry(op.row().mnemonic).or_default().push(op);
+    }
+    ops
+});
+
+/// The opcodes with whose mnemonic `written` starts.
+fn ops_that_begin(written: &str) -> impl Iterator<Item = Op> {
+    /// More than any mnemonic has. It keeps a long word from taking quadratic time.
+    const MAX_LETTERS: usize = 32;
+    let beginnings =
+        (1..=written.len().min(MAX_LETTERS)).filter_map(|length| written.get(..length));
+    beginnings.filter_map(|beginning| OPS_BY_MNEMONIC.get(beginning)).flatten().copied()
+}
+
 /// If `written` starts with the mnemonic of `op`: the encoding that it asks for, and the rest.
 fn strip_mnemonic(op: Op, written: &str) -> Option<(SseEncoding, &str)> {
     let row = op.row();
-    if row.is_vex(SseEncoding::Vex) && row.vex_form_adds_v() {
-        if let Some(rest) = written.strip_prefix('v') {
+    if row.is_vex(SseEncoding::Vex)
+        && let Some(letter) = row.vex_letter()
+    {
+        if let Some(rest) = written.strip_prefix(char::from(letter)) {
             return Some((SseEncoding::Vex, rest.strip_prefix(row.mnemonic)?));
         }
         if row.has(Props::VEX) {
@@ -96,6 +130,7 @@ struct FormMatcher<'a> {
     encoding: &'static Encoding,
     sse: SseEncoding,
     operands: &'a [ParsedOperand],
+    decorations: Decorations,
 }
 
 impl FormMatcher<'_> {
@@ -119,15 +154,22 @@ impl FormMatcher<'_> {
     /// The instruction, if the suffix and the operands leave exactly one size.
     fn with_suffix(&self, suffix: &str) -> Option<Inst> {
         let row = self.op.row();
-        if !suffix.is_empty() && !row.has(Props::SUFFIX | Props::NARROWS) {
-            return None;
-        }
+        let evex_sizes = if self.sse == SseEncoding::Vex { row.evex_sizes() } else { &[] };
         let mut found = None;
-        for &size in row.sizes(self.sse) {
+        for size in Size::ALL {
+            if !row.sizes(self.sse).contains(&size) && !evex_sizes.contains(&size) {
+                continue;
+            }
             if !suffix.is_empty() && suffix.as_bytes() != [size_suffix(size)] {
                 continue;
             }
-            let Some(inst) = self.at_size(size) else { continue };
+            let Some(inst) = self.at_size(size).and_then(|inst| self.with_prefix(inst)) else {
+                continue;
+            };
+            let takes_suffix = inst.has(Props::SUFFIX) || self.described(&inst).hides_vector_size();
+            if !suffix.is_empty() && !takes_suffix {
+                continue;
+            }
             if found.is_some() {
                 return None;
             }
@@ -135,6 +177,22 @@ impl FormMatcher<'_> {
         }
         // The immediate is checked last, because its value must not be what decides the size.
         found.filter(|inst| self.immediate_fits(inst.size))
+    }
+
+    fn described<'i>(&self, inst: &'i Inst) -> Described<'i> {
+        Described { inst, form: self.form, row: inst.row(), encoding: self.encoding }
+    }
+
+    /// `inst` with an EVEX prefix, if it needs one. `None` if it cannot have what it needs.
+    fn with_prefix(&self, inst: Inst) -> Option<Inst> {
+        let Decorations { fields, broadcast_lanes } = self.decorations;
+        if !inst.needs_evex() && fields == EvexFields::NONE {
+            return Some(inst);
+        }
+        let fits = self.sse == SseEncoding::Vex
+            && inst.row().allows_evex(self.form, inst.size, fields)
+            && broadcast_lanes.is_none_or(|lanes| lanes == self.described(&inst).broadcast_lanes());
+        fits.then(|| inst.with_evex_fields(fields))
     }
 
     fn at_size(&self, size: Size) -> Option<Inst> {
@@ -150,6 +208,14 @@ impl FormMatcher<'_> {
 
         if self.encoding.immediate != Immediate::None {
             let value = match operands {
+                [rest @ .., ParsedOperand::Immediate(first), ParsedOperand::Immediate(second)]
+                    if self.encoding.immediate == Immediate::TwoBytes =>
+                {
+                    operands = rest;
+                    u16::from_le_bytes([(*first).try_into().ok()?, (*second).try_into().ok()?])
+                        .into()
+                }
+                _ if self.encoding.immediate == Immediate::TwoBytes => return None,
                 [rest @ .., ParsedOperand::Immediate(value)] => {
                     operands = rest;
                     *value
@@ -185,16 +251,23 @@ impl FormMatcher<'_> {
         operand: ParsedOperand,
     ) -> Option<Inst> {
         let wants_memory = field == RegField::Rm && self.form.has_address();
+        let described = self.described(&inst);
+        let has_memory_size = |size: Size| match self.decorations.broadcast_lanes {
+            Some(_) => size.bytes() == inst.row().evex.element_bytes.into(),
+            None => size.bytes() == inst.memory_bytes(),
+        };
         match operand {
             ParsedOperand::Memory(address, size) if wants_memory => {
-                let fits = size.is_none_or(|size| size.bytes() == inst.memory_bytes())
-                    || inst.has(Props::ADDRESS_ONLY);
+                let fits = (size.is_none_or(has_memory_size) || inst.has(Props::ADDRESS_ONLY))
+                    && !inst.has(Props::VECTOR_INDEX);
+                fits.then(|| inst.with_address(self.form, address))
+            }
+            ParsedOperand::Gathered(address, size, index_size) if wants_memory => {
+                let fits = size.is_none_or(has_memory_size) && index_size == described.index_size();
                 fits.then(|| inst.with_address(self.form, address))
             }
             ParsedOperand::Register(reg, size) if !wants_memory => {
                 let row = inst.row();
-                let described =
-                    Described { inst: &inst, form: self.form, row, encoding: self.encoding };
                 // A slot may fill several fields, as in the `xor eax, eax` of `Op::Zero`.
                 let agrees_with_earlier = inst.reg(slot) == Reg::NONE || inst.reg(slot) == reg;
                 let fits = reg.class() == row.class_of(field, slot)
@@ -212,7 +285,7 @@ impl FormMatcher<'_> {
         let Some(&ParsedOperand::Immediate(value)) = self.operands.last() else { return true };
         let bits = match self.encoding.immediate {
             Immediate::Quad => return true,
-            Immediate::Byte => 8,
+            Immediate::Byte | Immediate::TwoBytes => 8,
             // The processor extends it with its sign.
             _ if size == Size::S64 => return i32::try_from(value).is_ok(),
             _ => size.bytes() * 8,

@@ -12,9 +12,11 @@
 //! | `instruction.rs` | one instruction, by searching the table |
 //! | `aliases.rs` | other names for the table's instructions |
 //! | `operands.rs` | registers, immediates and addresses |
+//! | `decorations.rs` | what AVX-512 writes between braces |
 //! | `numbers.rs` | constant expressions |
 
 mod aliases;
+mod decorations;
 mod instruction;
 mod numbers;
 mod operands;

@@ -11,6 +11,7 @@
 //! Gives up on: parentheses in expressions, more than one symbol, and absolute addresses of
 //! symbols.
 
+use super::decorations::Decorations;
 use super::numbers::{self, SignedTerm};
 use crate::mir::{Access, Reg, RelocTarget};
 use crate::x86::mc::memory::is_rip_relative;
@@ -35,6 +36,8 @@ pub(super) enum ParsedOperand {
     Immediate(i64),
     /// An address, and the size of the memory if Intel syntax states it.
     Memory(Address, Option<Size>),
+    /// The same, where the index is a vector register of the last size.
+    Gathered(Address, Option<Size>, Size),
     /// The target of a direct call or jump.
     Target(RelocTarget),
 }
@@ -48,19 +51,21 @@ pub(super) struct OperandParser<'a> {
 }
 
 impl OperandParser<'_> {
-    /// The operands in Intel's order, destination first.
-    pub fn parse(&self, text: &str) -> Option<Vec<ParsedOperand>> {
+    /// The operands in Intel's order, destination first, and what stands in braces among them.
+    pub fn parse(&self, text: &str) -> Option<(Vec<ParsedOperand>, Decorations)> {
+        let mut pieces = split_operands(text);
+        let decorations = Decorations::remove_from(&mut pieces, self.dialect)?;
         let mut operands = Vec::new();
-        for piece in split_operands(text) {
+        for piece in pieces {
             operands.push(match self.dialect {
-                Dialect::Att => self.att_operand(piece.trim())?,
-                Dialect::Intel => self.intel_operand(piece.trim())?,
+                Dialect::Att => self.att_operand(piece)?,
+                Dialect::Intel => self.intel_operand(piece)?,
             });
         }
         if self.dialect == Dialect::Att {
             operands.reverse();
         }
-        Some(operands)
+        Some((operands, decorations))
     }
 
     fn target(&self, text: &str) -> Option<ParsedOperand> {
@@ -82,11 +87,11 @@ impl OperandParser<'_> {
         if let Some((reg, size)) = text.strip_prefix('%').and_then(Reg::from_name) {
             return Some(ParsedOperand::Register(reg, size));
         }
-        Some(ParsedOperand::Memory(self.att_address(text)?, None))
+        self.att_memory(text)
     }
 
     /// `segment:disp(base,index,scale)`, of which any part may be missing.
-    fn att_address(&self, text: &str) -> Option<Address> {
+    fn att_memory(&self, text: &str) -> Option<ParsedOperand> {
         let (segment, text) = split_segment(text, "%");
         if text.is_empty() || text.ends_with("()") {
             return None;
@@ -115,7 +120,7 @@ impl OperandParser<'_> {
         if let Some((index, scale)) = scaled_index {
             parts = parts.with_index(index.strip_prefix('%')?, scale)?;
         }
-        parts.address(segment)
+        parts.operand(segment, None)
     }
 
     fn intel_operand(&self, text: &str) -> Option<ParsedOperand> {
@@ -149,15 +154,15 @@ impl OperandParser<'_> {
             parts = match factors {
                 Some((name, scale)) if is_register(name) => parts.with_index(name, scale)?,
                 Some((scale, name)) if is_register(name) => parts.with_index(name, scale)?,
-                // Of two unscaled registers, the first is the base.
+                // Of two unscaled general registers, the first is the base.
                 None if is_register(term.text) => match parts.base {
-                    None => parts.with_base(term.text)?,
-                    Some(_) => parts.with_index(term.text, "1")?,
+                    None if !term.text.contains("mm") => parts.with_base(term.text)?,
+                    _ => parts.with_index(term.text, "1")?,
                 },
                 _ => parts.plus_constant(&term, self.resolve)?,
             };
         }
-        Some(ParsedOperand::Memory(parts.address(segment)?, size))
+        parts.operand(segment, size)
     }
 }
 
@@ -202,6 +207,7 @@ fn intel_size(keyword: &str) -> Option<Size> {
         "qword" => Some(Size::S64),
         "xmmword" => Some(Size::S128),
         "ymmword" => Some(Size::S256),
+        "zmmword" => Some(Size::S512),
         _ => None,
     }
 }
@@ -225,6 +231,8 @@ enum BaseRegister {
 struct AddressParts {
     base: Option<BaseRegister>,
     index: Option<Reg>,
+    /// The size of the index, if that is a vector.
+    vector_index: Option<Size>,
     /// The logarithm of the index's scale.
     shift: u8,
     target: Option<RelocTarget>,
@@ -241,7 +249,10 @@ impl AddressParts {
     }
 
     fn with_index(self, name: &str, scale: &str) -> Option<AddressParts> {
-        let index = address_register(name)?;
+        let (index, vector_index) = match Reg::from_name(name)? {
+            (reg, size) if reg.class() == RegClass::Vector => (reg, Some(size)),
+            _ => (address_register(name)?, None),
+        };
         if index == Reg::RSP || self.index.is_some() {
             return None;
         }
@@ -252,7 +263,7 @@ impl AddressParts {
             "8" => 3,
             _ => return None,
         };
-        Some(AddressParts { index: Some(index), shift, ..self })
+        Some(AddressParts { index: Some(index), vector_index, shift, ..self })
     }
 
     /// Adds a number, a label, or a symbol with an optional suffix such as `@GOTPCREL`.
@@ -280,6 +291,15 @@ impl AddressParts {
             _ => return None,
         };
         Some(AddressParts { target: Some(target), ..self })
+    }
+
+    /// The memory of `size` at this address.
+    fn operand(self, segment: Segment, size: Option<Size>) -> Option<ParsedOperand> {
+        let address = self.address(segment)?;
+        Some(match self.vector_index {
+            Some(index_size) => ParsedOperand::Gathered(address, size, index_size),
+            None => ParsedOperand::Memory(address, size),
+        })
     }
 
     /// The address, if an [`Address`] can express it: there, a relocation target takes the place of

@@ -200,6 +200,7 @@ impl Substitution<'_> {
             }
             (RegClass::Vector, "x") => reg.name(Size::S128),
             (RegClass::Vector, "t") => reg.name(Size::S256),
+            (RegClass::Vector, "g") => reg.name(Size::S512),
             _ => return Err(BAD_MODIFIER),
         };
         match modifier {

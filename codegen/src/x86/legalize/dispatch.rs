@@ -109,7 +109,7 @@ impl Legalizer<'_> {
             // These work on values of any type.
             Op::Call(..) => self.inline_library_call(inst),
             Op::Invoke(_) | Op::CallBr(_) | Op::Phi | Op::Freeze => Kept,
-            Op::ExtractValue | Op::InsertValue => Kept,
+            Op::ExtractValue | Op::InsertValue | Op::MachineAccess(_) => Kept,
             Op::Machine(_) if inst >= self.first_added => Kept,
             Op::Intrinsic(Intrinsic::Other, ..) => self.named_intrinsic(inst)?,
 

@@ -18,10 +18,46 @@ impl Described<'_> {
         self.row.has(props)
     }
 
-    /// Whether the instruction works on `ymm` registers.
+    /// The size of the widest vector that the instruction works on.
     #[inline(always)]
-    pub fn is_256_bits(self) -> bool {
-        self.inst.size == Size::S256 && !self.has(Props::ONLY_128)
+    pub fn vector_size(self) -> Size {
+        if self.has(Props::ONLY_128) { Size::S128 } else { self.inst.size.max(Size::S128) }
+    }
+
+    /// The size of the register that is the index of the address.
+    #[inline(always)]
+    pub fn index_size(self) -> Size {
+        if !self.has(Props::VECTOR_INDEX) {
+            return Size::S64;
+        }
+        let divisor = if self.has(Props::HALF_INDEX) { 2 } else { 1 };
+        vector_holding(self.vector_size().bytes() / divisor)
+    }
+
+    /// How many lanes a broadcast element fills.
+    pub fn broadcast_lanes(self) -> u32 {
+        self.row.rm_bytes(self.inst.size) / u32::from(self.row.evex.element_bytes)
+    }
+
+    /// Whether W is set in a REX, VEX or EVEX prefix.
+    #[inline(always)]
+    pub fn is_wide(self) -> bool {
+        self.encoding.wide || (self.inst.size == Size::S64 && self.has(Props::SIZED))
+    }
+
+    /// Whether no operand shows the vector size of this VEX or EVEX instruction, so that AT&T
+    /// syntax needs a suffix.
+    #[inline(always)]
+    pub fn hides_vector_size(self) -> bool {
+        let only_memory_has_it = if self.has(Props::NARROWS) {
+            self.register_size(RegField::Reg, RegClass::Vector) == Size::S128
+        } else {
+            self.has(Props::MASK_REG) && self.encoding.slot_in(RegField::Vvvv).is_none()
+        };
+        only_memory_has_it
+            && self.form.has_address()
+            && !self.has(Props::ONLY_128 | Props::VECTOR_INDEX)
+            && !self.inst.is_broadcast()
     }
 
     /// Whether this is the 8-bit variant of an integer instruction.
@@ -37,6 +73,7 @@ impl Described<'_> {
         match (self.encoding.immediate, inst.size) {
             (Immediate::Quad, _) => inst.imm64(),
             (Immediate::Byte, _) => (inst.imm as u8).into(),
+            (Immediate::TwoBytes, _) => (inst.imm as u16).into(),
             (_, Size::S8) => (inst.imm as i8).into(),
             (_, Size::S16) => (inst.imm as i16).into(),
             _ => inst.imm.into(),
@@ -48,13 +85,16 @@ impl Described<'_> {
     #[inline(always)]
     pub fn register_size(self, field: RegField, class: RegClass) -> Size {
         if class == RegClass::Vector {
-            let is_narrow = match field {
-                RegField::Rm => {
-                    self.form != Form::Imm && self.row.rm_bytes(self.inst.size) < Size::S256.bytes()
-                }
-                _ => self.has(Props::NARROWS),
-            };
-            return if self.is_256_bits() && !is_narrow { Size::S256 } else { Size::S128 };
+            let whole = self.vector_size().bytes();
+            return vector_holding(match field {
+                RegField::Rm if self.form != Form::Imm => self.row.rm_bytes(self.inst.size),
+                _ if self.has(Props::NARROWS_TWICE) => whole / 4,
+                _ if self.has(Props::NARROWS) => whole / 2,
+                _ => whole,
+            });
+        }
+        if class == RegClass::Mask {
+            return Size::S64;
         }
         match (field, self.row.rm_size) {
             // The only implied general register is `cl`.
@@ -67,6 +107,12 @@ impl Described<'_> {
             _ => Size::S32,
         }
     }
+}
+
+/// The size of the smallest vector register that has `bytes`.
+#[inline(always)]
+fn vector_holding(bytes: u32) -> Size {
+    Size::holding(bytes).max(Size::S128)
 }
 
 /// Evaluates `$body` with `$name` as the [`Described`] for `$inst`.

@@ -3,13 +3,14 @@
 //! The parts are written in the order of the Intel manual's volume 2, chapter 2:
 //!
 //! ```text
-//! segment   prefixes, REX and escape bytes; or VEX   opcode   ModRM   SIB   disp   immediate
+//! segment   prefixes, REX and escape bytes; or VEX; or EVEX   opcode   ModRM   SIB   disp   immediate
 //! ```
 //!
 //! Among equivalent encodings this picks the one that GNU as does, so that objects and assembly
 //! text hold the same code.
 
 use super::described::{Described, with_description};
+use super::evex_prefix;
 use super::memory::{MemoryOperand, is_rip_relative};
 use crate::mir::Reg;
 use crate::x86::table::{Immediate, LOAD, OpcodeMap, Prefix, RegField, RmSize};
@@ -39,7 +40,7 @@ const VEX_3_BYTES: u8 = 0xc4;
 pub(in crate::x86) const REX: u8 = 0x40;
 pub(in crate::x86) const REX_W: u8 = 8;
 const REX_R: u8 = 4;
-const REX_X: u8 = 2;
+pub(super) const REX_X: u8 = 2;
 const REX_B: u8 = 1;
 
 // The two high bits of ModRM.
@@ -92,16 +93,21 @@ fn encode_described(
         out.byte_if(memory.segment != Segment::None, prefix);
     }
 
-    if row.is_vex(sse) {
-        write_vex_prefix(&mut out, described, &mut fields);
-    } else {
+    let mut disp8_shift = 0;
+    if !row.is_vex(sse) {
         write_legacy_prefixes(&mut out, described, &fields);
+    } else if inst.has_evex_fields() {
+        let prefix = evex_prefix::bytes(described, fields.rex_bits());
+        out.number(i32::from_le_bytes(prefix).into(), prefix.len());
+        disp8_shift = evex_prefix::disp8_shift(described);
+    } else {
+        write_vex_prefix(&mut out, described, &mut fields);
     }
     out.byte(fields.opcode);
 
     let mut fixup_at = out.position;
     if let Some(memory) = &memory {
-        fixup_at = write_memory_operand(&mut out, fields.reg, memory);
+        fixup_at = write_memory_operand(&mut out, fields.reg, memory, disp8_shift);
     } else if fields.has_modrm {
         out.byte(modrm(MOD_REGISTER, fields.reg, fields.rm));
     } else if inst.reloc_target().is_some() {
@@ -201,6 +207,7 @@ impl Fields {
         self.immediate_bytes = match encoding.immediate {
             Immediate::None => 0,
             Immediate::Byte => 1,
+            Immediate::TwoBytes => 2,
             Immediate::Sized | Immediate::SizedOrByte => inst.size.min(Size::S32).bytes() as usize,
             Immediate::Quad => 8,
         };
@@ -277,12 +284,6 @@ fn sib(shift: u8, index: u8, base: u8) -> u8 {
     shift << 6 | low_bits(index) << 3 | low_bits(base)
 }
 
-/// Whether REX.W or VEX.W is set.
-#[inline(always)]
-fn is_wide(described: Described<'_>) -> bool {
-    described.encoding.wide || (described.inst.size == Size::S64 && described.has(Props::SIZED))
-}
-
 /// Whether an operand is `spl`, `bpl`, `sil` or `dil`, or a later byte register. Without a REX
 /// prefix, the numbers of those four mean `ah` to `bh`.
 #[inline(always)]
@@ -313,7 +314,7 @@ fn write_legacy_prefixes(out: &mut ByteWriter<'_>, described: Described<'_>, fie
         out.byte_if(encoding.prefix != Prefix::None, mandatory);
     }
 
-    let rex = fields.rex_bits() | if is_wide(described) { REX_W } else { 0 };
+    let rex = fields.rex_bits() | if described.is_wide() { REX_W } else { 0 };
     out.byte_if(rex != 0 || byte_register_needs_rex(described, fields), REX | rex);
 
     out.byte_if(encoding.map != OpcodeMap::OneByte, 0x0f);
@@ -321,6 +322,7 @@ fn write_legacy_prefixes(out: &mut ByteWriter<'_>, described: Described<'_>, fie
         OpcodeMap::OneByte | OpcodeMap::X0F => {}
         OpcodeMap::X0F38 => out.byte(0x38),
         OpcodeMap::X0F3A => out.byte(0x3a),
+        OpcodeMap::Map5 | OpcodeMap::Map6 => unreachable!("only an EVEX prefix names these"),
     }
 }
 
@@ -350,23 +352,31 @@ fn write_vex_prefix(out: &mut ByteWriter<'_>, described: Described<'_>, fields: 
     }
 
     let vvvv = encoding.slot_in(RegField::Vvvv).map_or(0, |slot| inst.reg(slot).number());
-    let length = if described.is_256_bits() { VEX_L } else { 0 };
+    let is_long = described.vector_size() == Size::S256 || encoding.vex_long;
+    let is_wide = described.is_wide() || encoding.vex_wide;
+    let length = if is_long { VEX_L } else { 0 };
     let vvvv_l_pp = (!vvvv & 0xf) << 3 | length | encoding.prefix as u8;
     let inverted_rxb = !fields.rex_bits() << 5;
     let needs_x_or_b = fields.rex_bits() & (REX_X | REX_B) != 0;
-    if encoding.map == OpcodeMap::X0F && !is_wide(described) && !needs_x_or_b {
+    if encoding.map == OpcodeMap::X0F && !is_wide && !needs_x_or_b {
         out.byte(VEX_2_BYTES);
         out.byte(inverted_rxb & VEX_R | vvvv_l_pp);
     } else {
         out.byte(VEX_3_BYTES);
         out.byte(inverted_rxb | encoding.map as u8);
-        out.byte(if is_wide(described) { VEX_W } else { 0 } | vvvv_l_pp);
+        out.byte(if is_wide { VEX_W } else { 0 } | vvvv_l_pp);
     }
 }
 
-/// Writes ModRM, SIB and the displacement, and returns the offset of the displacement.
+/// Writes ModRM, SIB and the displacement, and returns the offset of the displacement. The
+/// processor will shift a displacement of one byte left by `disp8_shift`.
 #[inline(always)]
-fn write_memory_operand(out: &mut ByteWriter<'_>, reg: u8, memory: &MemoryOperand) -> usize {
+fn write_memory_operand(
+    out: &mut ByteWriter<'_>,
+    reg: u8,
+    memory: &MemoryOperand,
+    disp8_shift: u32,
+) -> usize {
     let has_index = memory.index != Reg::NONE;
     let sib_with = |base| {
         if has_index {
@@ -376,12 +386,14 @@ fn write_memory_operand(out: &mut ByteWriter<'_>, reg: u8, memory: &MemoryOperan
         }
     };
     // With a relocation target, the displacement goes into the relocation's addend.
-    let disp = if memory.target.is_some() { 0 } else { memory.disp };
+    let mut disp = if memory.target.is_some() { 0 } else { memory.disp };
     let mut disp_bytes = 4;
     if memory.base != Reg::NONE {
         let base = low_bits(memory.base.number());
         let mut mode = MOD_DISP_32;
-        if memory.target.is_none() && i8::try_from(disp).is_ok() {
+        let disp8 = (disp >> disp8_shift) as i8;
+        if memory.target.is_none() && i32::from(disp8) << disp8_shift == disp {
+            disp = disp8.into();
             let can_omit = disp == 0 && base != NO_BASE;
             mode = if can_omit { MOD_NO_DISP } else { MOD_DISP_8 };
             disp_bytes = if can_omit { 0 } else { 1 };

@@ -7,6 +7,7 @@
 //! ```
 
 use crate::mir::Reg;
+use crate::x86::inst::move_for;
 use crate::x86::{Form, Inst, Op, Props, RegClass, Size, Slot};
 
 /// Calls `emit` with each hardware instruction that `inst` stands for, which is usually just
@@ -18,8 +19,12 @@ pub(in crate::x86) fn expand(inst: &Inst, mut emit: impl FnMut(&Inst)) {
     let last = match inst.op {
         Op::Undef => return,
         Op::Copy if inst.reg(Slot::Dst) == inst.reg(Slot::Rm) => return,
+        Op::Copy if inst.reg(Slot::Dst).class() == RegClass::General => {
+            replacement = general_move(inst);
+            &replacement
+        }
         Op::Copy => {
-            replacement = register_move(inst);
+            replacement = vector_or_mask_move(inst);
             &replacement
         }
         Op::Udiv | Op::Sdiv => {
@@ -30,8 +35,8 @@ pub(in crate::x86) fn expand(inst: &Inst, mut emit: impl FnMut(&Inst)) {
             replacement = Inst::new(Op::RetPop, Size::S16).imm(inst.disp);
             &replacement
         }
-        _ if inst.reg(Slot::A) == Reg::NONE && inst.has(Props::VECTOR) && inst.has(Props::TIED) => {
-            replacement = inst.a(merge_source(inst));
+        _ if inst.has(Props::VECTOR) => {
+            replacement = complete_vector_inst(*inst);
             &replacement
         }
         _ => inst,
@@ -42,16 +47,28 @@ pub(in crate::x86) fn expand(inst: &Inst, mut emit: impl FnMut(&Inst)) {
 /// The move for a `Copy`. It writes the whole register, since a partial write would depend on the
 /// old value.
 #[inline]
-fn register_move(copy: &Inst) -> Inst {
+fn general_move(copy: &Inst) -> Inst {
     let mut inst = *copy;
-    match copy.reg(Slot::Dst).class() {
-        RegClass::General => {
-            inst.op = Op::Mov;
-            inst.size = copy.size.clamp(Size::S32, Size::S64);
-        }
-        RegClass::Vector => inst.op = Op::Movaps,
-    }
+    inst.op = Op::Mov;
+    inst.size = copy.size.clamp(Size::S32, Size::S64);
     inst
+}
+
+fn vector_or_mask_move(copy: &Inst) -> Inst {
+    let mut inst = *copy;
+    inst.op = match copy.reg(Slot::Dst).class() {
+        RegClass::Mask => move_for(RegClass::Mask, copy.size),
+        _ => Op::Movaps,
+    };
+    complete_vector_inst(inst)
+}
+
+/// Supplies a first source that selection left open, and an EVEX prefix if it takes one.
+fn complete_vector_inst(mut inst: Inst) -> Inst {
+    if inst.reg(Slot::A) == Reg::NONE && inst.has(Props::TIED) {
+        inst = inst.a(merge_source(&inst));
+    }
+    if inst.needs_evex() { inst.lowered_to_evex() } else { inst }
 }
 
 /// The instruction that fills `rdx` with the upper half of a dividend.

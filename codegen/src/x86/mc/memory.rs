@@ -1,7 +1,7 @@
 //! A memory operand as the hardware and the assembler see it.
 
 use crate::mir::{Access, Reg, RelocTarget};
-use crate::x86::{Address, Segment};
+use crate::x86::{Address, RegClass, Segment};
 
 /// `segment:[target + base + (index << shift) + disp]`.
 ///
@@ -27,7 +27,7 @@ impl MemoryOperand {
             operand.target = base.reloc_target();
             operand.base = Reg::NONE;
             // An unscaled index is shorter as the base, which needs no SIB byte.
-            if shift == 0 {
+            if shift == 0 && index.class() == RegClass::General {
                 operand.base = index;
                 operand.index = Reg::NONE;
             }

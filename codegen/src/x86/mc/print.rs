@@ -4,9 +4,8 @@ use super::described::{Described, with_description};
 use super::memory::{MemoryOperand, is_rip_relative};
 use crate::emit::text::{PaddedText, Text};
 use crate::mir::{Access, Reg, RelocTarget};
-use crate::x86::reg::NAMES;
 use crate::x86::table::{Immediate, RegField};
-use crate::x86::{Address, Form, Inst, Props, Segment, Size, SseEncoding};
+use crate::x86::{Address, Form, Inst, Props, RegClass, Rounding, Segment, Size, SseEncoding};
 
 /// Spells what a relocation target refers to.
 pub(in crate::x86) trait TargetNames {
@@ -42,27 +41,44 @@ fn print_described(
 
     // AT&T's order is the reverse of the table's, so the immediate comes first.
     let mut separator = b' ';
-    if encoding.immediate != Immediate::None {
+    if encoding.immediate == Immediate::TwoBytes {
+        let [first, second, ..] = inst.imm.to_le_bytes();
+        out.str(" $").number(second).str(",$").number(first);
+        separator = b',';
+    } else if encoding.immediate != Immediate::None {
         out.str(" $").number(described.immediate());
         separator = b',';
     }
+    let is_evex = row.is_vex(sse) && inst.has_evex_fields();
+    let mut rounding = if is_evex { inst.evex_fields().rounding } else { Rounding::Current };
     for &(field, slot) in encoding.operands.iter().rev() {
         if field == RegField::Vvvv && !row.is_vex(sse) {
             continue;
         }
         out.push(separator);
         separator = b',';
+        // The rounding stands before the first vector register.
+        if rounding != Rounding::Current && inst.reg(slot).class() == RegClass::Vector {
+            out.str("{").str(rounding.name()).str("},");
+            rounding = Rounding::Current;
+        }
         if described.has(Props::BRANCH) {
             out.push(b'*');
         }
         if field == RegField::Rm && form.has_address() {
-            print_address(inst.address(), names, out);
+            print_address(inst.address(), described.index_size(), names, out);
+            if is_evex && inst.is_broadcast() {
+                out.str("{1to").number(described.broadcast_lanes()).str("}");
+            }
         } else {
             let reg = inst.reg(slot);
             print_register(reg, described.register_size(field, reg.class()), out);
         }
     }
 
+    if is_evex {
+        print_write_mask(inst, out);
+    }
     if form == Form::Imm
         && let Some(target) = inst.reloc_target()
     {
@@ -77,12 +93,15 @@ fn print_described(
 
 #[inline(always)]
 fn print_mnemonic(described: Described<'_>, sse: SseEncoding, out: &mut Vec<u8>) {
-    let Described { inst, form, row, encoding } = described;
+    let Described { inst, row, encoding, .. } = described;
     if encoding.lock {
         out.str("lock ");
     }
-    if row.is_vex(sse) && row.vex_form_adds_v() {
-        out.push(b'v');
+    if row.is_vex(sse) {
+        if described.has(Props::EXPLICIT_VEX) {
+            out.str("{vex} ");
+        }
+        out.extend(row.vex_letter());
     }
     out.str(row.mnemonic);
     if encoding.adds_condition {
@@ -90,9 +109,19 @@ fn print_mnemonic(described: Described<'_>, sse: SseEncoding, out: &mut Vec<u8>)
     }
     if described.has(Props::SUFFIX) {
         out.push(size_suffix(inst.size));
-    } else if row.is_vex(sse) && described.has(Props::NARROWS) && form.has_address() {
-        // The result is an `xmm` register at both sizes, so no operand shows the size.
-        out.push(size_suffix(if described.is_256_bits() { Size::S256 } else { Size::S128 }));
+    } else if row.is_vex(sse) && described.hides_vector_size() {
+        out.push(size_suffix(described.vector_size()));
+    }
+}
+
+/// Appends `{%k1}{z}`, as far as they apply.
+fn print_write_mask(inst: &Inst, out: &mut Vec<u8>) {
+    let fields = inst.evex_fields();
+    if fields.mask_number != 0 {
+        out.str("{%k").number(fields.mask_number).str("}");
+    }
+    if fields.zeroes {
+        out.str("{z}");
     }
 }
 
@@ -106,18 +135,19 @@ pub(in crate::x86) fn size_suffix(size: Size) -> u8 {
         Size::S64 => b'q',
         Size::S128 => b'x',
         Size::S256 => b'y',
+        Size::S512 => b'z',
     }
 }
 
-/// Each register's name with its `%`, by size and number.
-static REGISTER_NAMES: [[PaddedText<7>; NAMES[0].len()]; NAMES.len()] = {
+/// Each register's name with its `%`, by size and physical index.
+static REGISTER_NAMES: [[PaddedText<7>; Reg::PHYSICAL_COUNT]; Size::ALL.len()] = {
     let mut names = [[PaddedText::new(b"%"); _]; _];
     let mut size = 0;
     while size < names.len() {
-        let mut number = 0;
-        while number < names[size].len() {
-            names[size][number].push(NAMES[size][number].as_bytes());
-            number += 1;
+        let mut index = 0;
+        while index < names[size].len() {
+            names[size][index].push(Reg::physical(index).name(Size::ALL[size]).as_bytes());
+            index += 1;
         }
         size += 1;
     }
@@ -126,12 +156,12 @@ static REGISTER_NAMES: [[PaddedText<7>; NAMES[0].len()]; NAMES.len()] = {
 
 #[inline]
 fn print_register(reg: Reg, size: Size, out: &mut Vec<u8>) {
-    out.padded(&REGISTER_NAMES[size as usize][usize::from(reg.number())]);
+    out.padded(&REGISTER_NAMES[size as usize][reg.physical_index()]);
 }
 
 /// Appends `segment:target+disp(base,index,scale)`.
 #[inline]
-fn print_address(address: Address, names: &impl TargetNames, out: &mut Vec<u8>) {
+fn print_address(address: Address, index_size: Size, names: &impl TargetNames, out: &mut Vec<u8>) {
     let MemoryOperand { segment, target, base, index, shift, disp } = MemoryOperand::new(address);
     if segment != Segment::None {
         out.str(if segment == Segment::Fs { "%fs:" } else { "%gs:" });
@@ -158,7 +188,7 @@ fn print_address(address: Address, names: &impl TargetNames, out: &mut Vec<u8>) 
     }
     if index != Reg::NONE {
         out.push(b',');
-        print_register(index, Size::S64, out);
+        print_register(index, index_size, out);
         let scale_digit = b'0' + (1 << shift);
         out.extend_from_slice(&[b',', scale_digit]);
     }

@@ -91,7 +91,7 @@ impl Convention {
     }
 
     pub fn clobbers(self) -> RegSet {
-        (RegSet::GENERAL | RegSet::VECTOR).without(Reg::RSP) - self.callee_saved()
+        RegSet::ALL.without(Reg::RSP) - self.callee_saved()
     }
 }
 
@@ -237,8 +237,9 @@ impl ArgumentAssigner {
         // The save area has room for `xmm` only. LLVM treats the named arguments alike, although
         // the psABI does not.
         let pieces = passed_pieces(value_regs, leaf);
-        if self.is_variadic && value_regs.register(pieces.ty).size == Size::S256 {
-            let bytes = Size::S256.bytes() * pieces.count.next_power_of_two();
+        let size = value_regs.register(pieces.ty).size;
+        if self.is_variadic && size >= Size::S256 {
+            let bytes = size.bytes() * pieces.count.next_power_of_two();
             return Some(bytes.min(widest_register(value_regs)));
         }
         None
@@ -380,6 +381,8 @@ impl ResultLocations {
                     if index % 2 == 0 { Location::X87 } else { Location::X87Rest }
                 } else if value_regs.register(ty).class == RegClass::General {
                     Location::Reg(free_general.next()?)
+                } else if value_regs.register(ty).class == RegClass::Mask {
+                    return None;
                 } else if used_vectors < vector_result_registers(ty) {
                     used_vectors += 1;
                     Location::Reg(Reg::xmm(used_vectors - 1))
@@ -399,7 +402,8 @@ impl ResultLocations {
     pub fn check_layout(value_regs: ValueRegisters<'_>, ty: Type) -> Result<(), Cause> {
         let cx = value_regs.cx;
         for leaf in value_regs.leaves(ty) {
-            if !leaf.ty.is_vector() {
+            // A mask register holds its lanes as memory does.
+            if !leaf.ty.is_vector() || value_regs.register(leaf.ty).class == RegClass::Mask {
                 continue;
             }
             let lane_bits = cx.layout().bits(leaf.ty.scalar());

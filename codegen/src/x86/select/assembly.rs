@@ -6,7 +6,7 @@
 //! assembly left it to where it belongs.
 
 use gepard_ir::fold::symbol_offset;
-use gepard_ir::{Block, CallSite, Constant, InlineAsm, Type, TypeAttr, Value};
+use gepard_ir::{Block, CallSite, Constant, Features, InlineAsm, Type, TypeAttr, Value};
 
 use super::Selection;
 use super::abi::parts_in_memory;
@@ -382,11 +382,30 @@ impl Selection<'_> {
             return None;
         }
         let RegType { class: own, size } = self.value_regs.register(ty);
-        let other = if own == RegClass::General { RegClass::Vector } else { RegClass::General };
+        let mask_size = if self.has(Features::AVX512BW) { Size::S64 } else { Size::S16 };
+        let can_move_to = |class| match (own, class) {
+            _ if class == own => true,
+            (RegClass::General, RegClass::Mask) => {
+                self.has(Features::AVX512F) && width(ty) <= 8 * mask_size.bytes()
+            }
+            (RegClass::General, _) | (_, RegClass::General) => size <= Size::S64,
+            _ => false,
+        };
         let is_allowed = |class| !(allowed.without(Reg::RSP) & RegSet::of_class(class)).is_empty();
-        [own, other]
+        [own]
             .into_iter()
-            .find(|&class| is_allowed(class) && (class == own || size <= Size::S64))
+            .chain(RegClass::ALL)
+            .find(|&class| is_allowed(class) && can_move_to(class))
+    }
+
+    /// The registers that `constraint` allows for a `ty`. Without AVX512VL, the instructions that
+    /// reach the upper 16 vector registers work on 512 bits.
+    fn allowed_registers(&self, constraint: &Constraint<'_>, ty: Type) -> RegSet {
+        let is_free_choice = constraint.registers.len() > 1;
+        if is_free_choice && !self.has(Features::AVX512VL) && self.reg_size(ty) < Size::S512 {
+            return constraint.registers - RegSet::HIGH_VECTOR;
+        }
+        constraint.registers
     }
 
     /// A new register for a `ty`, of a class that `allowed` has, and the size that names it.
@@ -464,7 +483,7 @@ impl Selection<'_> {
             Constraint { registers, early, .. } => {
                 let (reg, size) = self.operand_register(ty, registers)?;
                 let role = if early { Role::EarlyDef } else { Role::Def };
-                let position = plan.add_register(reg, role, registers);
+                let position = plan.add_register(reg, role, self.allowed_registers(constraint, ty));
                 (Origin::Reg(reg), AsmOperand::Register(position, size))
             }
         };
@@ -514,7 +533,8 @@ impl Selection<'_> {
         }
         let (model, size) = self.operand_register(ty, constraint.registers)?;
         let reg = self.input_register(arg, model.class());
-        Ok(AsmOperand::Register(plan.add_register(reg, Role::Use, constraint.registers), size))
+        let allowed = self.allowed_registers(constraint, ty);
+        Ok(AsmOperand::Register(plan.add_register(reg, Role::Use, allowed), size))
     }
 
     /// `arg` as an immediate, if the constraint takes it as one.
@@ -545,11 +565,7 @@ impl Selection<'_> {
     fn input_register(&mut self, arg: Value, class: RegClass) -> Reg {
         let reg =
             if self.func.ty(arg) == Type::I1 { self.zero_extended(arg) } else { self.reg(arg) };
-        if reg.class() == class {
-            reg
-        } else {
-            self.move_to_other_class(reg, self.reg_size(self.func.ty(arg)))
-        }
+        self.move_to_class(reg, class, self.reg_size(self.func.ty(arg)))
     }
 
     fn plan_tied_input(
@@ -575,6 +591,11 @@ impl Selection<'_> {
                 if self.value_regs.is_single(self.func.ty(arg)) =>
             {
                 let Operand { reg, allowed, role } = plan.registers[position as usize];
+                if self.register_class(self.func.ty(arg), allowed).is_none()
+                    && reg.class() == RegClass::Mask
+                {
+                    return Err(malformed("an input does not fit the mask that it is tied to"));
+                }
                 let mut input = self.input_register(arg, reg.class());
                 if role == Role::EarlyDef && reg.class() == RegClass::General {
                     // Another input with the same value must not share the register.
@@ -614,7 +635,7 @@ impl Selection<'_> {
             }
         };
         let RegType { class, size } = self.value_regs.register(ty);
-        let reg = if reg.class() == class { reg } else { self.move_to_other_class(reg, size) };
+        let reg = self.move_to_class(reg, class, size);
         match destination {
             Destination::Result(first) => self.define_part(inst, first, reg),
             Destination::Memory(pointer) => {

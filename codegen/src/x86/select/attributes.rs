@@ -86,7 +86,8 @@ pub(super) fn apply(
     frame.naked = attrs.has(Attr::Naked);
     let processor = attrs.processor(cx);
     features::check(cx, processor)?;
-    machine.vex = processor.has(Features::AVX);
+    machine.features = processor.features();
+    machine.vex = machine.features.contains(Features::AVX);
     machine.optimize_size = attrs.has(Attr::OptSize) || attrs.has(Attr::MinSize);
     Ok(SelectionAttributes { allows_tail_calls })
 }

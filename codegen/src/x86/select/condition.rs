@@ -145,6 +145,12 @@ impl Selection<'_> {
         {
             return if predicate == IntPredicate::Ne { if_nonzero } else { if_nonzero.inverted() };
         }
+        if predicate.is_equality()
+            && let Some(imm) = imm
+            && let Some(if_equal) = self.try_test_mask_register(a, imm)
+        {
+            return if predicate == IntPredicate::Eq { if_equal } else { if_equal.inverted() };
+        }
         let Some(size) = exact_size(ty) else {
             let extension = if predicate.is_signed() { Extension::Sign } else { Extension::Zero };
             let a = self.extended(a, extension);
@@ -331,7 +337,7 @@ impl Selection<'_> {
         let ty = self.func.ty(inst);
         let [condition, if_true, if_false] = self.func.unpack(inst);
         let RegType { class, size } = self.value_regs.register(ty);
-        if class == RegClass::Vector {
+        if class != RegClass::General {
             return self.select_in_vector_register(ty, condition, if_true, if_false);
         }
         match (self.int_constant(if_true), self.int_constant(if_false)) {

@@ -28,6 +28,9 @@ impl Selection<'_> {
                 None => self.vector_zero(size),
             };
         }
+        if class == RegClass::Mask {
+            return self.mask_constant(constant);
+        }
         match without_casts(self.cx, constant) {
             Constant::Int(_, number) => self.int_reg(number as i64),
             Constant::Zero(_) | Constant::Undef(_) | Constant::Poison(_) => self.int_reg(0),

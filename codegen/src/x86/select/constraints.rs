@@ -186,7 +186,8 @@ impl<'t> Constraint<'t> {
                     length = "^Yz".len();
                     match rest.get(1..length).unwrap_or_default() {
                         "Yz" => self.registers.insert(Reg::XMM0),
-                        "Yi" | "Yt" | "Y2" => self.registers |= RegSet::VECTOR,
+                        "Yi" | "Yt" | "Y2" => self.registers |= RegSet::LOW_VECTOR,
+                        "Yk" => self.registers |= RegSet::MASK,
                         "jr" | "jR" => self.registers |= ALLOCATABLE,
                         "Ws" => self.immediates |= Immediates::SYMBOL,
                         _ => return Err(UnknownConstraint),
@@ -210,7 +211,9 @@ impl<'t> Constraint<'t> {
             'd' => self.registers.insert(Reg::RDX),
             'S' => self.registers.insert(Reg::RSI),
             'D' => self.registers.insert(Reg::RDI),
-            'x' | 'v' => self.registers |= RegSet::VECTOR,
+            'x' => self.registers |= RegSet::LOW_VECTOR,
+            'v' => self.registers |= RegSet::VECTOR,
+            'k' => self.registers |= RegSet::MASK,
             'f' => self.x87 = Some(X87Place::Anywhere),
             't' => self.x87 = Some(X87Place::Depth(0)),
             'u' => self.x87 = Some(X87Place::Depth(1)),
@@ -257,7 +260,7 @@ impl<'t> Constraint<'t> {
 fn register_named(name: &str) -> Option<Reg> {
     let name = match name {
         "ah" | "bh" | "ch" | "dh" => name.replace('h', "x"),
-        _ => name.replace("zmm", "xmm"),
+        _ => name.to_owned(),
     };
     Reg::from_name(&name).map(|(reg, _)| reg)
 }

@@ -274,8 +274,8 @@ impl Selection<'_> {
     /// Stores one part of a value in memory that selection has laid out.
     pub(super) fn store_part(&mut self, part: Type, mut reg: Reg, address: Address) {
         let size = self.padded_size(part);
-        if size < Size::S32 && reg.class() == RegClass::Vector {
-            reg = self.move_to_other_class(reg, Size::S32);
+        if size < Size::S32 {
+            reg = self.move_to_class(reg, RegClass::General, Size::S32);
         }
         self.emit(Inst::store(size, reg, address));
     }
@@ -283,10 +283,10 @@ impl Selection<'_> {
     /// Reads what [`Self::store_part`] wrote into `used`.
     pub(super) fn load_part(&mut self, part: Type, used: Reg, address: Address) {
         let size = self.padded_size(part);
-        if size < Size::S32 && used.class() == RegClass::Vector {
+        if size < Size::S32 && used.class() != RegClass::General {
             // `rax` only tells `load` which class to load into.
             let bits = self.emit_gpr(Inst::load(size, Reg::RAX, address));
-            let moved = self.move_to_other_class(bits, Size::S32);
+            let moved = self.move_to_class(bits, used.class(), Size::S32);
             self.machine.alias(used, moved);
         } else {
             self.emit(Inst::load(size, used, address));

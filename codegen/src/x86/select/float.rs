@@ -9,7 +9,7 @@ use super::values::Source;
 use crate::mir::{Reg, RegClass};
 use crate::x86::legalize::{asks_for_order, rounding_mode};
 use crate::x86::value_registers::{FP80, is_sse_float, width, working_size};
-use crate::x86::{Cond, Inst, Op as X86, Size};
+use crate::x86::{Cond, Inst, Masking, Op as X86, Size};
 
 /// The `float` and the `double` form of an instruction.
 type FloatOps = [X86; 2];
@@ -247,14 +247,20 @@ impl Selection<'_> {
         let if_false = self.reg(if_false);
         if size <= Size::S64 {
             // Only the general registers have `cmov`.
-            let if_true = self.move_to_other_class(if_true, size);
-            let if_false = self.move_to_other_class(if_false, size);
+            let class = if_true.class();
+            let if_true = self.move_to_class(if_true, RegClass::General, size);
+            let if_false = self.move_to_class(if_false, RegClass::General, size);
             let test = self.set_flags(condition);
             let chosen = self.emit_cmov(test, size, if_true, if_false);
-            return self.move_to_other_class(chosen, size);
+            return self.move_to_class(chosen, class, size);
         }
         // Broadcast the condition to every bit.
         let ones = self.sign_extended(condition, Size::S32);
+        if size == Size::S512 {
+            let mask = self.move_to_class(ones, RegClass::Mask, Size::S32);
+            let blend = Inst::new(X86::Vpblendmd, size).a(if_false).rm(if_true);
+            return self.emit_vector(blend.with_write_mask(Masking::Merge, mask, Reg::NONE));
+        }
         let lane = self.move_to_other_class(ones, Size::S32);
         let mut mask = self.emit_vector(Inst::new(X86::Pshufd, Size::S128).rm(lane));
         if size == Size::S256 {

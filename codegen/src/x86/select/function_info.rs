@@ -15,7 +15,9 @@ use std::cell::RefCell;
 use std::ops::{Index, IndexMut};
 
 use cranelift_entity::packed_option::PackedOption;
-use gepard_ir::{Block, CallConv, Cfg, Context, EntityRef, Function, Intrinsic, Op, Tail, Value};
+use gepard_ir::{
+    Block, CallConv, Cfg, Context, EntityRef, Function, Intrinsic, Op, Tail, Type, Value,
+};
 use rustc_hash::FxHashMap;
 
 use super::parts::{PartOf, PartSource};
@@ -229,6 +231,8 @@ impl FunctionInfo {
                 self[inst].slot = machine.frame.add_slot(size.max(1), align).into();
                 false
             }
+            // One with a result only reads.
+            Op::MachineAccess(_) => func.ty(inst) == Type::VOID,
             Op::Call(_, tail) => {
                 self.contents.has_musttail |= tail == Tail::Required;
                 self.calls.push(inst);

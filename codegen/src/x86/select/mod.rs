@@ -51,6 +51,7 @@ mod float;
 mod function_info;
 mod integer;
 mod intrinsic;
+mod masks;
 mod memory;
 mod parts;
 mod protector;
@@ -275,6 +276,7 @@ impl Selection<'_> {
                 self.atomic_vector_store(inst);
             }
             Op::Store(access) => self.store(inst, access),
+            Op::MachineAccess(_) if ty == Type::VOID => self.machine_store(inst),
             Op::Call(..) => self.call(inst)?,
             Op::LandingPad { .. } => self.landing_pad(inst)?,
             Op::Intrinsic(which, ..) => self.intrinsic(inst, which)?,
@@ -310,7 +312,7 @@ impl Selection<'_> {
             Op::Select => self.select(inst),
             Op::ExtractValue | Op::InsertValue => self.part_reg(inst, 0),
             Op::Freeze => self.reg(self.func.operand(inst, 0)),
-            Op::Machine(_) => self.machine_inst(inst),
+            Op::Machine(_) | Op::MachineAccess(_) => self.machine_inst(inst),
             Op::Alloca { element, align, .. } => self.dynamic_alloca(inst, element, align),
             _ => unreachable!("legalization leaves no other operation"),
         }

@@ -5,15 +5,20 @@
 //! makes it fill one, and otherwise passes each lane as a scalar. So `<3 x float>` takes one `xmm`,
 //! while `<3 x double>` takes three without AVX. Such vectors are rare, and simply change their
 //! form through a slot of the frame.
+//!
+//! So do the vectors of `i1` that are held in mask registers. They are passed as if there were no
+//! such registers, with the value of each lane in its lowest bit.
+
+use std::ops::Range;
 
 use gepard_ir::{Features, Type, Value};
 use smallvec::SmallVec;
 
 use super::Selection;
-use crate::mir::Reg;
+use crate::mir::{Reg, RegClass};
 use crate::x86::value_registers::{BFLOAT, HALF, LeafParts, MemoryField, ValueRegisters};
-use crate::x86::vector_layout::VectorLayout;
-use crate::x86::{Address, Size};
+use crate::x86::vector_layout::{VectorLayout, is_mask, lane_count, register_type};
+use crate::x86::{Address, Inst, Op as X86, Size};
 
 /// A register for each part of a value, or for each piece in which it is passed.
 pub(super) type Regs = SmallVec<[Reg; 4]>;
@@ -41,6 +46,25 @@ pub(super) struct Packing {
     lane_bytes: u32,
 }
 
+impl Packing {
+    /// Which of a vector's `lanes` the mask register with this `index` holds.
+    fn lanes_of(self, index: u32, lanes: u32) -> Range<u32> {
+        let each = lane_count(self.piece);
+        index * each..lanes.min((index + 1) * each)
+    }
+
+    /// How LLVM passes a vector of `i1` where there are mask registers.
+    fn of_mask(value_regs: ValueRegisters<'_>, layout: VectorLayout) -> Packing {
+        let most_lanes = if value_regs.processor.has(Features::AVX512BW) { 64 } else { 32 };
+        if layout.lanes.is_power_of_two() && (2..=most_lanes).contains(&layout.lanes) {
+            let piece = register_type(layout.size);
+            Packing { piece, count: layout.part_count(), lane_bytes: layout.lane_bytes() }
+        } else {
+            Packing { piece: Type::I8, count: layout.lanes, lane_bytes: 1 }
+        }
+    }
+}
+
 /// The two forms of a vector that has two.
 #[derive(Clone, Copy)]
 pub(super) struct Repacking {
@@ -58,6 +82,11 @@ impl Repacking {
         let layout = VectorLayout::of(leaf, value_regs.processor)?;
         let lanes = layout.lanes;
         let lane_bytes = layout.lane_bytes();
+        let LeafParts { ty: part, count } = value_regs.leaf_parts(leaf);
+        if is_mask(part) {
+            let passed = Packing::of_mask(value_regs, layout);
+            return Some(Self { lanes, held: Packing { piece: part, count, ..passed }, passed });
+        }
         let padded_bytes = layout.bytes().next_power_of_two();
         let fills_a_register = (XMM_BYTES..=widest_register(value_regs)).contains(&padded_bytes);
         let is_kept = if matches!(leaf.scalar(), HALF | BFLOAT) && padded_bytes < XMM_BYTES {
@@ -70,7 +99,6 @@ impl Repacking {
         if is_kept {
             return None;
         }
-        let LeafParts { ty: part, count } = value_regs.leaf_parts(leaf);
         let passed = if lanes > 1 && lanes.is_power_of_two() && padded_bytes < XMM_BYTES {
             // A few integers of odd width are widened until they fill an `xmm`.
             Packing { piece: part, count: 1, lane_bytes: XMM_BYTES / lanes }
@@ -157,7 +185,11 @@ impl Selection<'_> {
         let bytes = (from.count * from_step).max(to.count * to_step);
         let mut image = self.new_image(bytes);
         for (&source, index) in sources.iter().zip(0..) {
-            self.store_part(from.piece, source, image.offset(index * from_step as i32));
+            if is_mask(from.piece) {
+                self.store_mask_lanes(from, source, from.lanes_of(index, lanes), image);
+            } else {
+                self.store_part(from.piece, source, image.offset((index * from_step) as i32));
+            }
         }
         if from.lane_bytes != to.lane_bytes {
             let respaced = self.new_image(bytes);
@@ -173,10 +205,42 @@ impl Selection<'_> {
             image = respaced;
         }
         for (&target, index) in targets.iter().zip(0..) {
-            if target != Reg::NONE {
-                self.load_part(to.piece, target, image.offset(index * to_step as i32));
+            if target == Reg::NONE {
+                continue;
+            }
+            if is_mask(to.piece) {
+                self.load_mask_lanes(to, target, to.lanes_of(index, lanes), image);
+            } else {
+                self.load_part(to.piece, target, image.offset((index * to_step) as i32));
             }
         }
+    }
+
+    /// Stores each bit of `mask` as the lowest of its lane in `image`.
+    fn store_mask_lanes(&mut self, packing: Packing, mask: Reg, lanes: Range<u32>, image: Address) {
+        let size = self.reg_size(packing.piece);
+        let mut bits = self.move_to_class(mask, RegClass::General, size);
+        for lane in lanes {
+            self.emit(Inst::store(
+                Size::S8,
+                bits,
+                image.offset((lane * packing.lane_bytes) as i32),
+            ));
+            bits = self.emit_ri(X86::Shr, size, bits, 1);
+        }
+    }
+
+    /// Defines `mask` from the lowest bit of each of its lanes in `image`.
+    fn load_mask_lanes(&mut self, packing: Packing, mask: Reg, lanes: Range<u32>, image: Address) {
+        let size = self.reg_size(packing.piece);
+        let mut bits = self.int_reg(0);
+        for lane in lanes.rev() {
+            let byte = self.load_bits(Size::S8, image.offset((lane * packing.lane_bytes) as i32));
+            let bit = self.emit_ri(X86::And, size, byte, 1);
+            bits = self.emit_lea(size, Address::new(bit, 0).indexed(bits, 1));
+        }
+        let moved = self.move_to_class(bits, RegClass::Mask, size);
+        self.machine.alias(mask, moved);
     }
 
     fn new_image(&mut self, bytes: u32) -> Address {

@@ -6,13 +6,16 @@
 //! | Token | Meaning |
 //! |---|---|
 //! | `66`, `F2`, `F3` | a mandatory prefix |
-//! | `0F`, `0F38`, `0F3A` | the opcode map |
+//! | `0F`, `0F38`, `0F3A`, `MAP5`, `MAP6` | the opcode map |
 //! | other hex bytes | the opcode, then a fixed ModRM byte |
 //! | `/0` to `/7` | the opcode extension in ModRM's register field |
-//! | `W` | REX.W or VEX.W is always set |
+//! | `W` | REX.W, VEX.W or EVEX.W is always set |
+//! | `VW` | VEX.W and EVEX.W are set, but not REX.W |
+//! | `L1` | VEX.L is always set |
 //! | `b` | clearing the opcode's low bit gives the 8-bit instruction |
 //! | `+cc` | the condition is added to the opcode |
 //! | `ib`, `iz`, `io` | an immediate of 8 bits, of the operand size up to 32 bits, of 64 bits |
+//! | `ib,ib` | two immediates of 8 bits |
 //! | `is` | like `iz`, but setting bit 1 of the opcode takes a sign-extended byte |
 
 use crate::x86::Slot;
@@ -57,6 +60,8 @@ pub(crate) enum OpcodeMap {
     X0F,
     X0F38,
     X0F3A,
+    Map5 = 5,
+    Map6 = 6,
 }
 
 /// The kind of immediate that ends an instruction.
@@ -65,6 +70,8 @@ pub(crate) enum Immediate {
     None,
     /// `ib`.
     Byte,
+    /// `ib,ib`. The first is the low byte of `imm`.
+    TwoBytes,
     /// `iz`.
     Sized,
     /// `is`.
@@ -90,6 +97,10 @@ pub(crate) struct Encoding {
     pub opcode_extension: u8,
     /// Whether REX.W or VEX.W is set at every size.
     pub wide: bool,
+    /// Whether W is set in a VEX or EVEX prefix, though not in the legacy form.
+    pub vex_wide: bool,
+    /// Whether VEX.L is set at every size.
+    pub vex_long: bool,
     pub has_byte_form: bool,
     pub adds_condition: bool,
     pub immediate: Immediate,
@@ -100,6 +111,11 @@ impl Encoding {
     #[inline(always)]
     pub fn slot_in(&self, field: RegField) -> Option<Slot> {
         self.slots[field as usize]
+    }
+
+    /// The same bytes with other operands.
+    pub(super) const fn with_operands(self, operands: OperandLayout) -> Encoding {
+        Encoding { operands, slots: slots_by_field(operands), ..self }
     }
 
     /// Parses the notation above. This runs in constants, which cannot use iterators.
@@ -115,6 +131,8 @@ impl Encoding {
             fixed_modrm: None,
             opcode_extension: 0,
             wide: false,
+            vex_wide: false,
+            vex_long: false,
             has_byte_form: false,
             adds_condition: false,
             immediate: Immediate::None,
@@ -136,7 +154,12 @@ impl Encoding {
                 b"0F" if in_prefixes => encoding.map = OpcodeMap::X0F,
                 b"0F38" => encoding.map = OpcodeMap::X0F38,
                 b"0F3A" => encoding.map = OpcodeMap::X0F3A,
+                b"MAP5" => encoding.map = OpcodeMap::Map5,
+                b"MAP6" => encoding.map = OpcodeMap::Map6,
                 b"W" => encoding.wide = true,
+                b"VW" => encoding.vex_wide = true,
+                b"L1" => encoding.vex_long = true,
+                b"ib,ib" => encoding.immediate = Immediate::TwoBytes,
                 b"b" => encoding.has_byte_form = true,
                 b"+cc" => encoding.adds_condition = true,
                 b"ib" => encoding.immediate = Immediate::Byte,
@@ -167,7 +190,7 @@ const fn slots_by_field(mut operands: OperandLayout) -> [Option<Slot>; ENCODED_F
 }
 
 /// The first word of `text`, and the words after it.
-const fn split_token(text: &[u8]) -> (&[u8], &[u8]) {
+pub(super) const fn split_token(text: &[u8]) -> (&[u8], &[u8]) {
     let mut length = 0;
     while length < text.len() && text[length] != b' ' {
         length += 1;

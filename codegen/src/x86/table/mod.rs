@@ -14,9 +14,16 @@
 //! | `commutative(..)` | its family, which gives its operands and properties | `notation.rs` |
 //! | `"66 0F38 40"` | its encoding | `encoding.rs` |
 //!
+//! The rows here go up to AVX2. `evex_forms.rs` says which of them also have an EVEX form, and
+//! `families.rs` has the later vector extensions, several opcodes to a line.
+//!
 //! Tests compare every row with GNU as and with an independent decoder.
 
 mod encoding;
+mod evex_forms;
+#[macro_use]
+mod families;
+mod family_notation;
 mod notation;
 mod row;
 #[cfg(test)]
@@ -25,6 +32,9 @@ mod tests;
 use gepard_ir::Features;
 
 pub(crate) use self::encoding::{Encoding, Immediate, OpcodeMap, Prefix, RegField};
+pub(crate) use self::evex_forms::EvexOptions;
+use self::family_notation::Shape::*;
+use self::family_notation::*;
 pub(super) use self::notation::LOAD;
 use self::notation::*;
 use self::row::Props as P;
@@ -65,28 +75,43 @@ const PEXTRW: Row = extract("pextrw", "66 0F3A 15 ib").scalar(2);
 
 /// Declares [`Op`] and its rows.
 macro_rules! opcodes {
-    ($(
-        $(#[$doc:meta])*
-        $name:ident [$($feature:ident)|* $(, $at_256:ident)?] $row:expr;
-    )*) => {
+    (
+        rows {$(
+            $(#[$doc:meta])*
+            $name:ident [$($feature:ident)|* $(, $at_256:ident)?] $row:expr;
+        )*}
+        families {$(
+            $($member:ident)+ [$($family_feature:ident)|+] $family:expr;
+        )*}
+    ) => {
         /// An opcode.
         #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
         #[repr(u16)]
         pub enum Op {
             $($(#[$doc])* $name,)*
+            $($($member,)+)*
         }
 
         impl Op {
             /// Every opcode.
-            pub const ALL: &[Op] = &[$(Op::$name,)*];
+            pub const ALL: &[Op] = &[$(Op::$name,)* $($(Op::$member,)+)*];
         }
 
-        static ROWS: [Row; Op::ALL.len()] = [$(
-            $row.needs(
-                Features::empty()$(.union(Features::$feature))*,
-                [$(Features::$at_256)?].first().copied(),
-            ),
-        )*];
+        static ROWS: [Row; Op::ALL.len()] = evex_forms::add_to(all_rows(
+            &[$(
+                $row.needs(
+                    Features::empty()$(.union(Features::$feature))*,
+                    [$(Features::$at_256)?].first().copied(),
+                ),
+            )*],
+            &[$(
+                Family {
+                    names: &[$(stringify!($member)),+],
+                    features: Features::empty()$(.union(Features::$family_feature))+,
+                    rows: &$family,
+                },
+            )*],
+        ));
     };
 }
 
@@ -100,16 +125,37 @@ impl Op {
     /// The processor features that this opcode needs at `size`, without those that they imply.
     ///
     /// Where the forms differ, this is what the `Reg` form needs; such rows say so. The VEX form of
-    /// an SSE instruction also needs AVX, but only functions that have AVX get that form.
+    /// an SSE instruction also needs AVX, but only functions that have AVX get that form. Where it
+    /// would take an EVEX form that does not exist, the answer is more than any processor has.
     #[inline]
     pub fn required_features(self, size: Size) -> Features {
         let row = self.row();
-        if size == Size::S256 { row.features_at_256 } else { row.features }
+        if row.has(P::EVEX) || (size == Size::S512 && !row.has(P::ONLY_128)) {
+            self.evex_features(size).unwrap_or(Features::all())
+        } else if size == Size::S256 {
+            row.features_at_256
+        } else {
+            row.features
+        }
+    }
+
+    /// The processor features that this opcode needs at `size` with an EVEX prefix, which a write
+    /// mask, a broadcast, embedded rounding and the registers from `xmm16` on all take. `None` if
+    /// there is no such form.
+    pub fn evex_features(self, size: Size) -> Option<Features> {
+        let size = self.row().effective_size(size);
+        let row = self.row().evex_twin.unwrap_or(self).row();
+        if !row.evex_sizes().contains(&size) {
+            return None;
+        }
+        let is_scalar = row.has(P::ONLY_128) && !row.evex.options.contains(EvexOptions::NEEDS_VL);
+        let needs_vl = size != Size::S512 && !is_scalar;
+        Some(if needs_vl { row.evex.features | Features::AVX512VL } else { row.evex.features })
     }
 }
 
 #[rustfmt::skip]
-opcodes! {
+opcodes_and_families! {
     // Pseudo-instructions.
     /// `dst = rm` within one register class. Emits nothing if they are the same register.
     Copy      [] opcode("copy");
@@ -346,6 +392,12 @@ opcodes! {
     VectorZero     [SSE]        sse("xorps").form(Form::Reg, "0F 57", FILL).is(P::ONLY_128);
     /// Sets every bit of `dst`.
     VectorOnes     [SSE2, AVX2] sse("pcmpeqd").form(Form::Reg, "66 0F 76", FILL);
+    /// Clears all of the mask `dst`.
+    MaskZero       [AVX512F]    mask_op(FILL, "L1 0F 47").named("xorw");
+    /// Sets the low 16 bits of the mask `dst`.
+    MaskOnes16     [AVX512F]    mask_op(FILL, "L1 0F 46").named("xnorw");
+    /// Sets every bit of the mask `dst`.
+    MaskOnes64     [AVX512BW]   mask_op(FILL, "L1 W 0F 46").named("xnorq");
     Vzeroupper     [AVX]        bare("zeroupper", "0F 77").is(P::VEX).is(P::ONLY_128);
     /// Stores the bytes of `a` that `rm` selects at the address in `b`.
     Maskmovdqu     [SSE2]       sse("maskmovdqu").form(Form::Reg, "66 0F F7", COMPARE).fix(B, RDI).is(P::EFFECT).scalar(16);
@@ -375,6 +427,7 @@ opcodes! {
     Movlhps        [SSE]        binary("movlhps", "0F 16").without(Mem).is(P::ONLY_128);
     Movntps        [SSE, AVX]   sse("movntps").stores("0F 2B").is(P::ALIGNED);
     Movntdq        [SSE2, AVX]  sse("movntdq").stores("66 0F E7").is(P::ALIGNED);
+    Movntdqa       [SSE41, AVX2] unary("movntdqa", "66 0F38 2A").without(Form::Reg).is(P::ALIGNED);
     Lddqu          [SSE3, AVX]  unary("lddqu", "F2 0F F0").without(Form::Reg).is(P::UNALIGNED);
     Movddup        [SSE3]       unary("movddup", "F2 0F 12").scalar(8);
     Movsldup       [SSE3, AVX]  unary("movsldup", "F3 0F 12");
@@ -623,27 +676,41 @@ opcodes! {
     Sha256msg1      [SHA]                sha("sha256msg1", "0F38 CC");
     Sha256msg2      [SHA]                sha("sha256msg2", "0F38 CD");
     Sha256rnds2     [SHA]                with_xmm0("sha256rnds2", "0F38 CB");
+    Gf2p8mulb       [GFNI]               commutative("gf2p8mulb", "66 0F38 CF");
+    Gf2p8affineqb   [GFNI]               binary("gf2p8affineqb", "66 VW 0F3A CE ib");
+    Gf2p8affineinvqb [GFNI]              binary("gf2p8affineinvqb", "66 VW 0F3A CF ib");
+
+    // SSE4a. The two immediates are the length and the position of a bit field of `a`.
+    Extrq      [SSE4A] sse4a("extrq").form(Form::Reg, "66 0F 79", LOAD).is(P::TIED);
+    ExtrqImm   [SSE4A] sse4a("extrq").form(Form::Reg, "66 0F 78 /0 ib,ib", ONLY_DST).is(P::TIED);
+    Insertq    [SSE4A] sse4a("insertq").form(Form::Reg, "F2 0F 79", LOAD).is(P::TIED);
+    InsertqImm [SSE4A] sse4a("insertq").form(Form::Reg, "F2 0F 78 ib,ib", LOAD).is(P::TIED);
+    Movntss    [SSE4A] sse4a("movntss").stores("F3 0F 2B").bytes(4);
+    Movntsd    [SSE4A] sse4a("movntsd").stores("F2 0F 2B").bytes(8);
 
     // AVX and AVX2.
     /// The `Mem` form needs only AVX.
     Vbroadcastss   [AVX2] unary("broadcastss", "66 0F38 18").bytes(4).avx();
     /// The `Mem` form needs only AVX.
-    Vbroadcastsd   [AVX2] unary("broadcastsd", "66 0F38 19").bytes(8).is(P::ONLY_256).avx();
+    Vbroadcastsd   [AVX2] unary("broadcastsd", "66 0F38 19").bytes(8).is(P::FROM_256).avx();
     Vpbroadcastb   [AVX2] unary("pbroadcastb", "66 0F38 78").bytes(1).avx();
     Vpbroadcastw   [AVX2] unary("pbroadcastw", "66 0F38 79").bytes(2).avx();
     Vpbroadcastd   [AVX2] unary("pbroadcastd", "66 0F38 58").bytes(4).avx();
     Vpbroadcastq   [AVX2] unary("pbroadcastq", "66 0F38 59").bytes(8).avx();
-    Vbroadcastf128 [AVX]  unary("broadcastf128", "66 0F38 1A").bytes(16).without(Form::Reg).is(P::ONLY_256).avx();
-    Vinsertf128    [AVX]  binary("insertf128", "66 0F3A 18 ib").bytes(16).is(P::ONLY_256).avx();
-    Vextractf128   [AVX]  extract("extractf128", "66 0F3A 19 ib").bytes(16).is(P::ONLY_256).avx();
-    Vperm2f128     [AVX]  binary("perm2f128", "66 0F3A 06 ib").is(P::ONLY_256).avx();
-    Vinserti128    [AVX2] binary("inserti128", "66 0F3A 38 ib").bytes(16).is(P::ONLY_256).avx();
-    Vextracti128   [AVX2] extract("extracti128", "66 0F3A 39 ib").bytes(16).is(P::ONLY_256).avx();
-    Vperm2i128     [AVX2] binary("perm2i128", "66 0F3A 46 ib").is(P::ONLY_256).avx();
-    Vpermq         [AVX2] unary("permq", "66 W 0F3A 00 ib").is(P::ONLY_256).avx();
-    Vpermpd        [AVX2] unary("permpd", "66 W 0F3A 01 ib").is(P::ONLY_256).avx();
-    Vpermd         [AVX2] binary("permd", "66 0F38 36").is(P::ONLY_256).avx();
-    Vpermps        [AVX2] binary("permps", "66 0F38 16").is(P::ONLY_256).avx();
+    Vbroadcastf128 [AVX]  unary("broadcastf128", "66 0F38 1A").bytes(16).without(Form::Reg).is(P::FROM_256).avx();
+    Vbroadcasti128 [AVX2] unary("broadcasti128", "66 0F38 5A").bytes(16).without(Form::Reg).is(P::FROM_256).avx();
+    /// Unlike `Movddup`, it reads all of `rm`.
+    VmovddupWide   [AVX]  unary("movddup", "F2 0F 12").is(P::FROM_256).avx();
+    Vinsertf128    [AVX]  binary("insertf128", "66 0F3A 18 ib").bytes(16).is(P::FROM_256).avx();
+    Vextractf128   [AVX]  extract("extractf128", "66 0F3A 19 ib").bytes(16).is(P::FROM_256).avx();
+    Vperm2f128     [AVX]  binary("perm2f128", "66 0F3A 06 ib").is(P::FROM_256).avx();
+    Vinserti128    [AVX2] binary("inserti128", "66 0F3A 38 ib").bytes(16).is(P::FROM_256).avx();
+    Vextracti128   [AVX2] extract("extracti128", "66 0F3A 39 ib").bytes(16).is(P::FROM_256).avx();
+    Vperm2i128     [AVX2] binary("perm2i128", "66 0F3A 46 ib").is(P::FROM_256).avx();
+    Vpermq         [AVX2] unary("permq", "66 W 0F3A 00 ib").is(P::FROM_256).avx();
+    Vpermpd        [AVX2] unary("permpd", "66 W 0F3A 01 ib").is(P::FROM_256).avx();
+    Vpermd         [AVX2] binary("permd", "66 0F38 36").is(P::FROM_256).avx();
+    Vpermps        [AVX2] binary("permps", "66 0F38 16").is(P::FROM_256).avx();
     Vpermilps      [AVX]  unary("permilps", "66 0F3A 04 ib").avx();
     Vpermilpd      [AVX]  unary("permilpd", "66 0F3A 05 ib").avx();
     VpermilpsVar   [AVX]  binary("permilps", "66 0F38 0C").avx();
@@ -660,42 +727,4 @@ opcodes! {
     Vmaskmovpd     [AVX]  masked("maskmovpd", "66 0F38 2D", "66 0F38 2F");
     Vpmaskmovd     [AVX2] masked("pmaskmovd", "66 0F38 8C", "66 0F38 8E");
     Vpmaskmovq     [AVX2] masked("pmaskmovq", "66 W 0F38 8C", "66 W 0F38 8E");
-
-    // Fused multiply-add: 213 is `b * a + rm`, and 231 is `b * rm + a`.
-    Vfmadd213ss    [FMA] fma("fmadd213ss", "66 0F38 A9").scalar(4);
-    Vfmadd213sd    [FMA] fma("fmadd213sd", "66 W 0F38 A9").scalar(8);
-    Vfmadd213ps    [FMA] fma("fmadd213ps", "66 0F38 A8");
-    Vfmadd213pd    [FMA] fma("fmadd213pd", "66 W 0F38 A8");
-    Vfmadd231ss    [FMA] fma("fmadd231ss", "66 0F38 B9").scalar(4);
-    Vfmadd231sd    [FMA] fma("fmadd231sd", "66 W 0F38 B9").scalar(8);
-    Vfmadd231ps    [FMA] fma("fmadd231ps", "66 0F38 B8");
-    Vfmadd231pd    [FMA] fma("fmadd231pd", "66 W 0F38 B8");
-    Vfmsub213ss    [FMA] fma("fmsub213ss", "66 0F38 AB").scalar(4);
-    Vfmsub213sd    [FMA] fma("fmsub213sd", "66 W 0F38 AB").scalar(8);
-    Vfmsub213ps    [FMA] fma("fmsub213ps", "66 0F38 AA");
-    Vfmsub213pd    [FMA] fma("fmsub213pd", "66 W 0F38 AA");
-    Vfmsub231ss    [FMA] fma("fmsub231ss", "66 0F38 BB").scalar(4);
-    Vfmsub231sd    [FMA] fma("fmsub231sd", "66 W 0F38 BB").scalar(8);
-    Vfmsub231ps    [FMA] fma("fmsub231ps", "66 0F38 BA");
-    Vfmsub231pd    [FMA] fma("fmsub231pd", "66 W 0F38 BA");
-    Vfnmadd213ss   [FMA] fma("fnmadd213ss", "66 0F38 AD").scalar(4);
-    Vfnmadd213sd   [FMA] fma("fnmadd213sd", "66 W 0F38 AD").scalar(8);
-    Vfnmadd213ps   [FMA] fma("fnmadd213ps", "66 0F38 AC");
-    Vfnmadd213pd   [FMA] fma("fnmadd213pd", "66 W 0F38 AC");
-    Vfnmadd231ss   [FMA] fma("fnmadd231ss", "66 0F38 BD").scalar(4);
-    Vfnmadd231sd   [FMA] fma("fnmadd231sd", "66 W 0F38 BD").scalar(8);
-    Vfnmadd231ps   [FMA] fma("fnmadd231ps", "66 0F38 BC");
-    Vfnmadd231pd   [FMA] fma("fnmadd231pd", "66 W 0F38 BC");
-    Vfnmsub213ss   [FMA] fma("fnmsub213ss", "66 0F38 AF").scalar(4);
-    Vfnmsub213sd   [FMA] fma("fnmsub213sd", "66 W 0F38 AF").scalar(8);
-    Vfnmsub213ps   [FMA] fma("fnmsub213ps", "66 0F38 AE");
-    Vfnmsub213pd   [FMA] fma("fnmsub213pd", "66 W 0F38 AE");
-    Vfnmsub231ss   [FMA] fma("fnmsub231ss", "66 0F38 BF").scalar(4);
-    Vfnmsub231sd   [FMA] fma("fnmsub231sd", "66 W 0F38 BF").scalar(8);
-    Vfnmsub231ps   [FMA] fma("fnmsub231ps", "66 0F38 BE");
-    Vfnmsub231pd   [FMA] fma("fnmsub231pd", "66 W 0F38 BE");
-    Vfmaddsub213ps [FMA] fma("fmaddsub213ps", "66 0F38 A6");
-    Vfmaddsub213pd [FMA] fma("fmaddsub213pd", "66 W 0F38 A6");
-    Vfmsubadd213ps [FMA] fma("fmsubadd213ps", "66 0F38 A7");
-    Vfmsubadd213pd [FMA] fma("fmsubadd213pd", "66 W 0F38 A7");
 }

@@ -11,6 +11,7 @@ use gepard_ir::Features;
 
 use super::encoding::RegField::{Implied, Is4, Opcode, Reg as InReg, Rm as InRm, Vvvv};
 use super::encoding::{Encoding, OperandLayout};
+use super::evex_forms::EvexForm;
 use super::row::{Props, RmSize, Row, UpperHalf};
 use crate::mir::{Reg, RegSet};
 use crate::x86::Slot::{self, A, B, Dst, Rm};
@@ -215,6 +216,8 @@ pub(super) const fn opcode(mnemonic: &'static str) -> Row {
         general_sizes: ONLY_64,
         rm_size: RmSize::Fraction(0),
         encodings: [None; Form::ALL.len()],
+        evex: EvexForm::NONE,
+        evex_twin: None,
     }
 }
 
@@ -394,9 +397,9 @@ pub(super) const fn sha(mnemonic: &'static str, encoding: &str) -> Row {
     binary(mnemonic, encoding).not(Props::SSE).is(Props::ALIGNED.union(Props::ONLY_128))
 }
 
-/// A fused multiply-add of operands 1, 2 and 3 in `a` (tied), `b` and `rm`.
-pub(super) const fn fma(mnemonic: &'static str, encoding: &str) -> Row {
-    sse(mnemonic).forms(encoding, WITH_B).avx().is(Props::TIED)
+/// An instruction of SSE4a, which has no VEX form.
+pub(super) const fn sse4a(mnemonic: &'static str) -> Row {
+    opcode(mnemonic).is(Props::VECTOR).is(Props::ONLY_128)
 }
 
 /// Loads or stores the elements that `b` selects.

@@ -4,13 +4,14 @@ use bitflags::bitflags;
 use gepard_ir::Features;
 
 use super::encoding::{Encoding, Immediate, RegField};
+use super::evex_forms::{EvexForm, EvexOptions};
 use crate::mir::{Reg, RegSet};
-use crate::x86::{Form, RegClass, Size, Slot};
+use crate::x86::{Form, Op, RegClass, Size, Slot};
 
 bitflags! {
     /// The yes-or-no facts about an opcode.
     #[derive(Clone, Copy, PartialEq, Eq, Debug)]
-    pub struct Props: u32 {
+    pub struct Props: u64 {
         // Operands.
         /// The result overwrites `a`, unless this is the VEX form of an SSE instruction.
         const TIED = 1;
@@ -64,13 +65,13 @@ bitflags! {
         const VECTOR = 1 << 20;
         /// Has a legacy form and a VEX form.
         const SSE = 1 << 21;
-        /// Has only a VEX form.
+        /// Has no legacy form.
         const VEX = 1 << 22;
-        /// Does not exist at 256 bits.
+        /// Does not exist at 256 bits or more.
         const ONLY_128 = 1 << 23;
-        /// Exists only at 256 bits.
-        const ONLY_256 = 1 << 24;
-        /// The result is an `xmm` register even when the source is a `ymm` register.
+        /// Does not exist at 128 bits.
+        const FROM_256 = 1 << 24;
+        /// The result is half as large as the source, or a quarter with `NARROWS_TWICE`.
         const NARROWS = 1 << 25;
         /// Has a general register in ModRM's register field.
         const GENERAL_REG = 1 << 26;
@@ -84,6 +85,30 @@ bitflags! {
         const SUFFIX = 1 << 29;
         /// A shift or rotation whose count of 1 needs no immediate, in text or in bytes.
         const IMPLICIT_ONE = 1 << 30;
+
+        // AVX-512 and its VEX twins.
+        /// Has only an EVEX form.
+        const EVEX = 1 << 40;
+        /// Exists only at 512 bits.
+        const ONLY_512 = 1 << 41;
+        /// See `NARROWS`.
+        const NARROWS_TWICE = 1 << 42;
+        /// Has a mask register in ModRM's register field.
+        const MASK_REG = 1 << 43;
+        /// Has a mask register in ModRM's r/m field.
+        const MASK_RM = 1 << 44;
+        /// Computes with mask registers: its mnemonic starts with `k`.
+        const MASK_OP = 1 << 45;
+        /// The index of its address is a vector, which gives an address for each lane.
+        const VECTOR_INDEX = 1 << 46;
+        /// That index is half as large as the operand size.
+        const HALF_INDEX = 1 << 47;
+        /// The write mask chooses between the two sources, so there is no pass-through.
+        const BLENDS = 1 << 48;
+        /// The result must not be in the register of a source, other than a tied one.
+        const DISTINCT_RESULT = 1 << 49;
+        /// Its text starts with `{vex}`, since the mnemonic alone means an EVEX instruction.
+        const EXPLICIT_VEX = 1 << 50;
     }
 }
 
@@ -119,7 +144,7 @@ pub(crate) enum SseEncoding {
 /// Everything known about one opcode.
 #[derive(Clone, Copy, Debug)]
 pub struct Row {
-    /// The AT&T mnemonic, without `v`, condition or size suffix.
+    /// The AT&T mnemonic, without `v` or `k`, condition or size suffix.
     pub mnemonic: &'static str,
     /// Its properties.
     pub props: Props,
@@ -137,6 +162,10 @@ pub struct Row {
     pub(crate) rm_size: RmSize,
     /// The encoding of each [`Form`] that exists.
     pub(super) encodings: [Option<Encoding>; Form::ALL.len()],
+    /// What an EVEX prefix can add to those encodings.
+    pub(crate) evex: EvexForm,
+    /// The opcode that stands in where this one would need an EVEX prefix, and has none.
+    pub(crate) evex_twin: Option<Op>,
 }
 
 impl Row {
@@ -172,11 +201,34 @@ impl Row {
         })
     }
 
-    /// Whether the mnemonic starts with `v` when there is a VEX prefix. It does for all but the BMI
-    /// instructions.
+    /// What the mnemonic starts with when there is a VEX or EVEX prefix. Only the BMI instructions
+    /// get no letter.
     #[inline]
-    pub(crate) fn vex_form_adds_v(&self) -> bool {
-        self.has(Props::VECTOR) || !self.has(Props::SIZED)
+    pub(crate) fn vex_letter(&self) -> Option<u8> {
+        if self.has(Props::MASK_OP) {
+            Some(b'k')
+        } else if self.has(Props::VECTOR) || !self.has(Props::SIZED) {
+            Some(b'v')
+        } else {
+            None
+        }
+    }
+
+    /// Whether the opcode has an EVEX form of its own.
+    #[inline]
+    pub(crate) const fn has_evex_form(&self) -> bool {
+        self.evex.options.contains(EvexOptions::EXISTS)
+    }
+
+    /// Whether `a` is both a source and the result's register, even with a VEX or EVEX prefix.
+    #[inline]
+    pub(crate) fn accumulates(&self) -> bool {
+        self.has(Props::TIED) && !self.has(Props::SSE)
+    }
+
+    /// Whether a write mask that merges needs one more operand, for the lanes that it leaves out.
+    pub(crate) fn merges_into_pass_through(&self, form: Form) -> bool {
+        !self.accumulates() && !self.has(Props::MASK_REG | Props::BLENDS) && form != Form::MemReg
     }
 
     /// Whether the operand size is that of a vector, rather than of a general register.
@@ -185,11 +237,14 @@ impl Row {
         self.has(Props::VECTOR) && !self.has(Props::SIZED)
     }
 
-    /// The operand sizes at which the opcode exists. One that ignores its size has just one.
+    /// The operand sizes at which the opcode exists without an EVEX prefix. One that ignores its
+    /// size has just one.
     pub(crate) fn sizes(&self, sse: SseEncoding) -> &'static [Size] {
-        if !self.is_sized_by_vector() {
+        if self.has(Props::EVEX) {
+            &[]
+        } else if !self.is_sized_by_vector() {
             self.general_sizes
-        } else if self.has(Props::ONLY_256) {
+        } else if self.has(Props::FROM_256) {
             &[Size::S256]
         } else if self.is_vex(sse) && !self.has(Props::ONLY_128) {
             &[Size::S128, Size::S256]
@@ -198,15 +253,46 @@ impl Row {
         }
     }
 
+    /// The operand sizes at which the opcode's own EVEX form exists.
+    pub(crate) fn evex_sizes(&self) -> &'static [Size] {
+        if !self.has_evex_form() {
+            &[]
+        } else if !self.is_sized_by_vector() {
+            self.general_sizes
+        } else if self.has(Props::ONLY_128) {
+            &[Size::S128]
+        } else if self.has(Props::ONLY_512) {
+            &[Size::S512]
+        } else if self.has(Props::FROM_256) {
+            &[Size::S256, Size::S512]
+        } else {
+            &[Size::S128, Size::S256, Size::S512]
+        }
+    }
+
+    /// The operand size that an instruction with `size` really has.
+    #[inline]
+    pub(crate) fn effective_size(&self, size: Size) -> Size {
+        if !self.is_sized_by_vector() {
+            size
+        } else if self.has(Props::ONLY_128) {
+            Size::S128
+        } else {
+            size.max(Size::S128)
+        }
+    }
+
     /// The class of an operand's register.
     pub(crate) fn class_of(&self, field: RegField, slot: Slot) -> RegClass {
-        let is_general = match field {
-            _ if !self.has(Props::VECTOR) => true,
-            RegField::Reg => self.has(Props::GENERAL_REG) && slot == Slot::Dst,
-            RegField::Rm => self.has(Props::GENERAL_RM),
-            _ => false,
-        };
-        if is_general { RegClass::General } else { RegClass::Vector }
+        match field {
+            _ if !self.has(Props::VECTOR) => RegClass::General,
+            RegField::Reg if self.has(Props::GENERAL_REG) && slot == Slot::Dst => RegClass::General,
+            RegField::Rm if self.has(Props::GENERAL_RM) => RegClass::General,
+            RegField::Reg if self.has(Props::MASK_REG) => RegClass::Mask,
+            RegField::Rm if self.has(Props::MASK_RM) => RegClass::Mask,
+            _ if self.has(Props::MASK_OP) => RegClass::Mask,
+            _ => RegClass::Vector,
+        }
     }
 
     /// The bytes of the `rm` operand at this operand size.
@@ -216,13 +302,6 @@ impl Row {
             RmSize::Bytes(bytes) => return bytes.into(),
             RmSize::Fraction(shift) => shift,
         };
-        let whole = if !self.is_sized_by_vector() {
-            size
-        } else if self.has(Props::ONLY_128) {
-            Size::S128
-        } else {
-            size.max(Size::S128)
-        };
-        whole.bytes() >> shift
+        self.effective_size(size).bytes() >> shift
     }
 }

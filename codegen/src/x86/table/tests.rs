@@ -2,21 +2,26 @@
 
 use std::collections::BTreeSet;
 use std::process::Command;
+use std::sync::LazyLock;
 
 use gepard_ir::Features;
+use gepard_testkit::has_tool;
 use iced_x86::{
     CpuidFeature, Decoder, Formatter, Instruction, InstructionInfoFactory, IntelFormatter,
     MemorySizeOptions, Mnemonic, OpAccess, Register, RflagsBits,
 };
 use object::{Object, ObjectSection};
 
-use super::{Immediate, RegField, RmSize};
+use super::{EvexOptions, Immediate, RegField, RmSize};
 use crate::mir::{Reg, RelocTarget};
 use crate::x86::assembler::{Assembled, Dialect, Lock, assemble};
+use crate::x86::inst::EvexFields;
 use crate::x86::mc::encode::{BUFFER_BYTES, encode};
+use crate::x86::mc::expand::expand;
 use crate::x86::mc::print::{TargetNames, print};
 use crate::x86::{
-    Address, Cond, Form, Inst, Op, Props, RegClass, Segment, Size, Slot, SseEncoding,
+    Address, Cond, Form, Inst, Masking, Op, Props, RegClass, Rounding, Segment, Size, Slot,
+    SseEncoding,
 };
 
 /// The samples refer to no label or symbol.
@@ -46,9 +51,19 @@ const REGISTER_NUMBERS: [[usize; 4]; VARIANTS] = [
     [4, 5, 6, 1],
     [1, 1, 1, 1],
 ];
+/// Each differs from the variant's `dst` and `b`, as a gather demands.
+const INDEX_NUMBERS: [usize; VARIANTS] = [4, 15, 0, 8, 1, 12, 7, 9];
 const IMMEDIATES: [i32; VARIANTS] = [1000, 1, -1, 127, 128, 5, -70000, 0xffff];
 const CONDITIONS: [Cond; VARIANTS] =
     [Cond::O, Cond::B, Cond::E, Cond::Be, Cond::Ns, Cond::Np, Cond::Ge, Cond::G];
+
+/// For each variant with an EVEX prefix, the slots whose vector register is one of the upper 16.
+const HIGH_SLOTS: [&[Slot]; VARIANTS] = {
+    use Slot::*;
+    [&[Dst, A], &[], &[A, Index], &[B], &[Rm], &[Dst, A, B, Rm, Index], &[], &[Dst]]
+};
+/// These fit in a byte, or do not, depending on the unit.
+const EVEX_DISPLACEMENTS: [i32; VARIANTS] = [64, -512, 4, 8128, 254, 0, -8256, 1];
 
 fn addresses() -> [Address; VARIANTS] {
     [
@@ -84,6 +99,9 @@ impl Sample {
                 _ if field == RegField::Implied => inst.fixed(slot).unwrap(),
                 RegClass::General => Reg::physical(number),
                 RegClass::Vector => Reg::xmm(number),
+                // The first of a pair has an even number.
+                RegClass::Mask if inst.has(Props::SECOND_RESULT) => Reg::mask(number % 4 * 2),
+                RegClass::Mask => Reg::mask(number % 8),
             };
             inst = inst.with(slot, reg);
         }
@@ -99,6 +117,9 @@ impl Sample {
         if inst.has(Props::ADDRESS_ONLY) {
             address.segment = Segment::None;
         }
+        if inst.has(Props::VECTOR_INDEX) {
+            address.index = Reg::xmm(INDEX_NUMBERS[variant]);
+        }
         inst = match form {
             Form::Reg => inst.with_imm(imm),
             Form::Imm if encoding.immediate == Immediate::Quad => {
@@ -108,6 +129,64 @@ impl Sample {
             _ => inst.with_address(form, address).with_imm(imm),
         };
         Sample { inst, sse }
+    }
+
+    /// This instance with an EVEX prefix, if `variant` gives it something that needs one. It is built
+    /// as selection and allocation would, and then lowered.
+    fn with_evex(self, variant: usize) -> Option<Sample> {
+        let mut inst = self.inst;
+        let (row, form) = (inst.row(), inst.form());
+        for slot in Slot::ALL {
+            let reg = inst.reg(slot);
+            // A tied source moves with the result.
+            let bit = if slot == Slot::A && row.accumulates() { Slot::Dst } else { slot };
+            if reg.class() == RegClass::Vector && HIGH_SLOTS[variant].contains(&bit) {
+                inst = inst.with(slot, Reg::xmm(usize::from(reg.number()) + 16));
+            }
+        }
+        if form.has_address() {
+            inst.disp = EVEX_DISPLACEMENTS[variant];
+        }
+
+        let allows = |fields| row.allows_evex(form, inst.size, fields);
+        let mut fields = EvexFields::NONE;
+        fields.mask_number = if row.has(Props::VECTOR_INDEX) { 7 } else { variant as u8 };
+        if !allows(fields) {
+            fields.mask_number = 0;
+        }
+        let mut zeroing = fields;
+        zeroing.zeroes = true;
+        let masking = match fields.mask_number {
+            0 => Masking::None,
+            _ if variant % 2 == 1 && allows(zeroing) => Masking::Zero,
+            _ => Masking::Merge,
+        };
+        let mut broadcasting = fields;
+        broadcasting.broadcasts = true;
+        let broadcasts = variant % 3 == 1 && allows(broadcasting);
+        fields.rounding = Rounding::ALL[variant % Rounding::ALL.len()];
+        let rounding = if allows(fields) { fields.rounding } else { Rounding::Current };
+
+        let merges = masking == Masking::Merge && row.merges_into_pass_through(form);
+        let pass_through = if merges { inst.reg(Slot::Dst) } else { Reg::NONE };
+        if inst.reg(if merges { Slot::A } else { Slot::B }) != Reg::NONE && masking != Masking::None
+        {
+            inst = inst.with(Slot::Index, Reg::NONE);
+        }
+        inst = inst.with_write_mask(masking, Reg::mask(fields.mask_number.into()), pass_through);
+        inst = if broadcasts { inst.broadcast() } else { inst.with_rounding(rounding) };
+        inst.needs_evex().then(|| Sample { inst: inst.lowered_to_evex(), ..self })
+    }
+
+    /// Whether the processor would refuse it for using one register twice.
+    fn repeats_register(&self) -> bool {
+        let inst = self.inst;
+        let is_result = |slot| inst.reg(slot) == inst.reg(Slot::Dst);
+        inst.has(Props::DISTINCT_RESULT | Props::VECTOR_INDEX)
+            && (is_result(Slot::B)
+                || is_result(Slot::Rm)
+                || (!inst.has(Props::TIED) && is_result(Slot::A)))
+            && inst.reg(Slot::Dst) != Reg::NONE
     }
 
     fn bytes(&self) -> Vec<u8> {
@@ -128,6 +207,8 @@ impl Sample {
 }
 
 /// Samples of everything in the table but direct branches.
+static SAMPLES: LazyLock<Vec<Sample>> = LazyLock::new(samples);
+
 fn samples() -> Vec<Sample> {
     let mut samples = Vec::new();
     for &op in Op::ALL {
@@ -147,8 +228,15 @@ fn samples() -> Vec<Sample> {
                     }
                 }
             }
+            for &size in row.evex_sizes() {
+                for variant in 0..VARIANTS {
+                    let plain = Sample::new(op, form, size, SseEncoding::Vex, variant);
+                    samples.extend(plain.with_evex(variant));
+                }
+            }
         }
     }
+    samples.retain(|sample| !sample.repeats_register());
     samples
 }
 
@@ -156,8 +244,8 @@ fn samples() -> Vec<Sample> {
 #[track_caller]
 fn check_every_row(holds: impl Fn(&Sample) -> bool) {
     let mut wrong = BTreeSet::new();
-    for sample in samples() {
-        if !holds(&sample) {
+    for sample in &*SAMPLES {
+        if !holds(sample) {
             let Sample { inst, sse } = sample;
             wrong.insert(format!("{:?} {:?} {:?} {sse:?}", inst.op, inst.form(), inst.size));
         }
@@ -165,11 +253,12 @@ fn check_every_row(holds: impl Fn(&Sample) -> bool) {
     assert!(wrong.is_empty(), "{wrong:#?}");
 }
 
-/// The `.text` that GNU as makes of `source`.
-fn assembled_by_gnu(source: &str) -> Vec<u8> {
+/// The `.text` that an assembler makes of `source`.
+fn assembled_by(command: &[&str], source: &str) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("in.s"), source).unwrap();
-    let output = Command::new("as")
+    let output = Command::new(command[0])
+        .args(&command[1..])
         .args(["in.s", "-o", "out.o"])
         .current_dir(folder.path())
         .output()
@@ -203,19 +292,37 @@ fn same_instruction(ours: &[u8], theirs: &[u8]) -> bool {
             same_operation || first == second || registers(theirs) == [second, first, third]
         }
         // Between registers, these have a load encoding and a store encoding.
-        Mnemonic::Vmovss | Mnemonic::Vmovsd => same_operation,
+        // `vmovq` has two for memory as well, of which one is that for general registers.
+        Mnemonic::Vmovq => {
+            same_operation
+                && decode(ours).memory_displacement64() == decode(theirs).memory_displacement64()
+        }
+        Mnemonic::Vmovss | Mnemonic::Vmovsd | Mnemonic::Vmovsh => same_operation,
         _ => false,
     }
 }
 
+/// The extensions that came after binutils 2.40.
+const TOO_NEW_FOR_GNU: Features =
+    Features::AVXVNNIINT16.union(Features::SHA512).union(Features::SM3).union(Features::SM4);
+
 #[test]
 fn text_assembles_to_the_bytes_that_we_encode() {
-    let samples = samples();
+    let (new, old): (Vec<Sample>, Vec<Sample>) = SAMPLES.iter().partition(|sample| {
+        sample.inst.op.required_features(sample.inst.size).intersects(TOO_NEW_FOR_GNU)
+    });
+    check_against(&["as"], &old);
+    if has_tool("clang-22") {
+        check_against(&["clang-22", "-c"], &new);
+    }
+}
+
+fn check_against(assembler: &[&str], samples: &[Sample]) {
     let source: String = samples.iter().map(Sample::text).collect();
-    let assembled = assembled_by_gnu(&source);
+    let assembled = assembled_by(assembler, &source);
     let mut rest = assembled.as_slice();
     let mut wrong = Vec::new();
-    for sample in &samples {
+    for sample in samples {
         let ours = sample.bytes();
         let theirs = rest.split_off(..decode(rest).len()).unwrap();
         if !same_instruction(&ours, theirs) {
@@ -228,9 +335,9 @@ fn text_assembles_to_the_bytes_that_we_encode() {
 /// Checks that the text of every sample, as `spell` writes it, assembles to its bytes. Returns the
 /// share that the assembler knew.
 fn share_assembled(dialect: Dialect, spell: impl Fn(&Sample) -> String) -> f64 {
-    let samples = samples();
+    let samples = &*SAMPLES;
     let mut known = 0;
-    for sample in &samples {
+    for sample in samples {
         let text = spell(sample);
         let (lock, line) = match text.trim().strip_prefix("lock ") {
             Some(rest) => (Lock::Included, rest),
@@ -260,6 +367,9 @@ fn the_decoders_intel_text_assembles_back() {
         formatter.options_mut().set_use_pseudo_ops(false);
         formatter.options_mut().set_memory_size_options(MemorySizeOptions::Always);
         let mut text = String::new();
+        if sample.inst.has(Props::EXPLICIT_VEX) {
+            text += "{vex} ";
+        }
         formatter.format(&sample.decoded(), &mut text);
         text
     });
@@ -317,7 +427,8 @@ fn feature(theirs: CpuidFeature) -> Features {
         PCLMULQDQ => Features::PCLMUL,
         PREFETCHW => Features::PREFETCHW,
         RDRAND => Features::RDRND,
-        _ => Features::named(&format!("{theirs:?}").to_lowercase()).expect("the names agree"),
+        _ => Features::named(&format!("{theirs:?}").to_lowercase().replace('_', ""))
+            .expect("the names agree"),
     }
 }
 
@@ -326,6 +437,7 @@ fn rows_agree_with_the_decoder_on_features() {
     check_every_row(|sample| {
         let Sample { inst, sse } = *sample;
         let mut ours = match (inst.op, inst.form()) {
+            _ if inst.has_evex_fields() => inst.op.evex_features(inst.size).unwrap(),
             // The forms that their rows' comments name as exceptions.
             (Op::Pextrw, Form::MemReg) => Features::SSE41,
             (Op::Vbroadcastss | Op::Vbroadcastsd, Form::Mem) => Features::AVX,
@@ -382,6 +494,69 @@ fn rows_agree_with_the_decoder_on_the_upper_half() {
             && (!inst.is_def(Slot::B) || always_writes_32_bits(sample, Slot::B));
         inst.clears_upper_half() == theirs
     });
+}
+
+#[test]
+fn the_decoder_knows_no_mask_broadcast_or_rounding_that_a_row_lacks() {
+    check_every_row(|sample| {
+        let inst = sample.inst;
+        if !inst.has_evex_fields() {
+            return true;
+        }
+        let has = |options| inst.row().evex.options.intersects(options);
+        let with_last_prefix_byte = |bits: u8| {
+            let mut bytes = sample.bytes();
+            let prefix = bytes.iter().position(|&byte| byte == 0x62).unwrap();
+            bytes[prefix + 3] |= bits;
+            decode(&bytes)
+        };
+        let (masked, with_b) = (with_last_prefix_byte(1), with_last_prefix_byte(0x10));
+        let b_agrees = if inst.form().has_address() {
+            with_b.is_broadcast() == has(EvexOptions::BROADCAST)
+        } else {
+            let is_exact = (has(EvexOptions::EXACT_AT_32_BITS) && inst.size == Size::S32)
+                || matches!(inst.op, Op::Cvtdq2pd | Op::Vcvtudq2pd);
+            let rounds = with_b.rounding_control() != iced_x86::RoundingControl::None;
+            let suppresses = with_b.suppress_all_exceptions();
+            // The processor ignores the bit in a conversion that is always exact.
+            is_exact
+                || (rounds == has(EvexOptions::ROUNDING)
+                    && suppresses == has(EvexOptions::NO_EXCEPTIONS))
+        };
+        masked.is_invalid() == has(EvexOptions::NO_MASK) && b_agrees
+    });
+}
+
+#[test]
+fn a_vex_or_evex_result_is_tied_exactly_if_the_decoder_reads_it() {
+    check_every_row(|sample| {
+        let inst = sample.inst;
+        let is_masked = inst.evex_fields().mask_number != 0;
+        if !inst.has(Props::VEX) || is_masked || inst.reg(Slot::Dst).class() != RegClass::Vector {
+            return true;
+        }
+        let access = InstructionInfoFactory::new().info(&sample.decoded()).op_access(0);
+        inst.has(Props::TIED) == matches!(access, OpAccess::ReadWrite | OpAccess::ReadCondWrite)
+    });
+}
+
+#[test]
+fn an_opcode_without_an_evex_form_becomes_its_twin() {
+    let [low, high] = [Reg::xmm(1), Reg::xmm(17)];
+    for (inst, expected) in [
+        (Inst::new(Op::VectorZero, Size::S512).dst(low), "vxorps %xmm1,%xmm1,%xmm1"),
+        (Inst::new(Op::VectorZero, Size::S512).dst(high), "vpxord %xmm17,%xmm17,%xmm17"),
+        (Inst::new(Op::VectorOnes, Size::S512).dst(low), "vpternlogd $255,%zmm1,%zmm1,%zmm1"),
+        (Inst::new(Op::Pand, Size::S256).dst(low).a(low).rm(low), "vpand %ymm1,%ymm1,%ymm1"),
+        (Inst::new(Op::Pand, Size::S256).dst(low).a(high).rm(low), "vpandd %ymm1,%ymm17,%ymm1"),
+        (Inst::new(Op::Roundsd, Size::S64).dst(low).rm(high), "vrndscalesd $0,%xmm17,%xmm17,%xmm1"),
+        (Inst::copy(Size::S32, high, low), "vmovaps %xmm1,%xmm17"),
+        (Inst::copy(Size::S64, Reg::mask(1), Reg::mask(2)), "kmovq %k2,%k1"),
+    ] {
+        let mut text = String::new();
+        expand(&inst, |&inst| text += &Sample { inst, sse: SseEncoding::Vex }.text());
+        assert_eq!(text.trim(), expected);
+    }
 }
 
 #[test]

@@ -24,12 +24,11 @@ use super::constants::constant_to_expand;
 use super::types::check_type;
 use crate::Cause;
 use crate::x86::machine_op::MachineOp;
-use crate::x86::table::RegField;
 use crate::x86::value_registers::{
-    FP80, FP128, LeafParts, RegType, ValueRegisters, is_sse_float, is_word, width,
+    FP80, FP128, LeafParts, ValueRegisters, is_sse_float, is_word, width,
 };
 use crate::x86::vector_layout::VectorLayout;
-use crate::x86::{Op as X86, Props, RegClass, Size, Slot, SseEncoding};
+use crate::x86::{Op as X86, RegClass, Size};
 
 /// `Err` holds the rule that an instruction breaks.
 type Check = Result<(), String>;
@@ -51,7 +50,7 @@ pub(crate) fn verify(func: &Function, regs: ValueRegisters<'_>) -> Result<(), Ca
 /// Whether the types of `inst` are checked here, and not by the IR's verifier.
 fn has_own_typing_rules(func: &Function, inst: Value) -> bool {
     match func.op(inst) {
-        Op::Machine(_) | Op::Intrinsic(..) => true,
+        Op::Machine(_) | Op::MachineAccess(_) | Op::Intrinsic(..) => true,
         Op::Select => func.ty(inst).is_vector(),
         Op::ExtractValue | Op::InsertValue => {
             func.operands(inst).next().is_some_and(|whole| !func.ty(whole).is_aggregate())
@@ -68,6 +67,8 @@ macro_rules! require {
         }
     };
 }
+
+mod machine;
 
 /// Whether `ty` is held in one general register.
 fn is_general(ty: Type) -> bool {
@@ -95,8 +96,8 @@ impl LegalityChecker<'_> {
             let is_complex = constant_to_expand(func, self.regs, inst, index).is_some();
             require!(!is_complex, "selection cannot compute the constant in operand {index}");
         }
-        if let Some(machine) = MachineOp::of(func, inst) {
-            return self.machine_operation(inst, machine);
+        if let Some((machine, evex)) = MachineOp::unpack(func.op(inst)) {
+            return self.machine_operation(inst, machine, evex);
         }
         match func.op(inst) {
             Op::ExtractValue | Op::InsertValue if has_own_typing_rules(func, inst) => {
@@ -183,58 +184,6 @@ impl LegalityChecker<'_> {
         }
         for (arg, &param) in call.args().zip(&types.params) {
             require!(self.func.ty(arg) == param, "an argument differs from the signature");
-        }
-        Ok(())
-    }
-
-    fn machine_operation(&self, inst: Value, machine: MachineOp) -> Check {
-        let MachineOp { op, size, sources, .. } = machine;
-        let row = op.row();
-        let name = row.mnemonic;
-        let slots = sources.slots();
-        let count = slots.len();
-        require!(self.func.operand_count(inst) == count, "`{name}` takes {count} operands here");
-
-        let mut operands = vec![(Slot::Dst, inst)];
-        operands.extend(slots.iter().copied().zip(self.func.operands(inst)));
-        for &(_, value) in &operands {
-            let ty = self.func.ty(value);
-            require!(self.regs.is_single(ty), "`{name}` works on single registers");
-        }
-        if op == X86::Copy {
-            let is_in_vector = |value| self.register_class(value) == RegClass::Vector;
-            let fits = operands.iter().all(|&(_, value)| is_in_vector(value));
-            require!(fits, "`copy` stays within the vector registers");
-            return Ok(());
-        }
-
-        // Without vector registers, selection refuses the function if the result is ever needed.
-        let needed = op.required_features(size);
-        require!(
-            self.has(needed) || !self.regs.processor.has_vector_registers(),
-            "`{name}` needs {needed:?}, which the function's processor lacks"
-        );
-        let vector_size = size.max(Size::S128);
-        let has_size = row.sizes(SseEncoding::Vex).contains(&vector_size);
-        require!(has_size, "`{name}` does not exist at {} bits", 8 * vector_size.bytes());
-        let Some(encoding) = row.encoding(sources.form()) else {
-            return Err(format!("`{name}` has no form with these operands"));
-        };
-        // An accumulator such as that of `vfmadd231ps` has no field: it is the result's register.
-        let mut layout = encoding.operands.to_vec();
-        let names_a = layout.iter().any(|&(_, slot)| slot == Slot::A);
-        if row.has(Props::TIED) && !names_a {
-            layout.push((RegField::Implied, Slot::A));
-        }
-        require!(layout.len() == operands.len(), "`{name}` has no form with these operands");
-        for (slot, value) in operands {
-            let Some(&(field, _)) = layout.iter().find(|&&(_, named)| named == slot) else {
-                return Err(format!("`{name}` has no operand {slot:?}"));
-            };
-            let RegType { class, size: register_size } = self.regs.register(self.func.ty(value));
-            let wanted = row.class_of(field, slot);
-            require!(class == wanted, "operand {slot:?} of `{name}` needs a {wanted:?} register");
-            require!(register_size <= vector_size, "operand {slot:?} of `{name}` is too wide");
         }
         Ok(())
     }

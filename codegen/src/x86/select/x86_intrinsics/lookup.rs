@@ -202,7 +202,10 @@ fn condition(name: &str) -> Option<Cond> {
 
 fn vector_op(mnemonic: &str) -> Option<Op> {
     static BY_MNEMONIC: LazyLock<FxHashMap<&str, Op>> = LazyLock::new(|| {
-        let vector_ops = Op::ALL.iter().filter(|op| op.row().has(Props::VECTOR));
+        // AVX-512 has other instructions under some of the same mnemonics.
+        let is_wanted =
+            |op: &&Op| op.row().has(Props::VECTOR) && !op.row().has(Props::EVEX | Props::MASK_OP);
+        let vector_ops = Op::ALL.iter().filter(is_wanted);
         vector_ops.map(|&op| (op.row().mnemonic, op)).collect()
     });
     BY_MNEMONIC.get(mnemonic).copied()

@@ -6,10 +6,14 @@
 //! knowing the opcode.
 //!
 //! Whether vector instructions get their VEX form is a property of the function, not of the
-//! instruction.
+//! instruction. Write masks and the rest of what an EVEX prefix adds are in [`evex`].
+
+mod evex;
 
 use std::fmt;
 
+pub(crate) use self::evex::EvexFields;
+pub use self::evex::{Evex, Masking, Rounding};
 use super::table::{Encoding, Props, RegField, Row, UpperHalf};
 use super::{Address, Op, RegClass, Segment};
 use crate::mir::{Access, Cfi, Label, Reg, RegSet, RelocTarget, Symbol};
@@ -27,11 +31,13 @@ pub enum Size {
     S64,
     S128,
     S256,
+    S512,
 }
 
 impl Size {
     /// Every size, smallest first.
-    pub const ALL: [Size; 6] = [Size::S8, Size::S16, Size::S32, Size::S64, Size::S128, Size::S256];
+    pub const ALL: [Size; 7] =
+        [Size::S8, Size::S16, Size::S32, Size::S64, Size::S128, Size::S256, Size::S512];
 
     /// The size in bytes.
     #[inline]
@@ -39,7 +45,7 @@ impl Size {
         1 << self as u32
     }
 
-    /// The smallest size that holds `bytes`, which is at most 32.
+    /// The smallest size that holds `bytes`, which is at most 64.
     #[inline]
     pub const fn holding(bytes: u32) -> Size {
         Size::ALL[bytes.next_power_of_two().trailing_zeros() as usize]
@@ -131,7 +137,7 @@ pub enum Slot {
     B,
     /// The last source, or the base or relocation target of the address.
     Rm,
-    /// The index of the address.
+    /// The index of the address, or a write mask for which `B` has no room.
     Index,
 }
 
@@ -140,8 +146,8 @@ impl Slot {
     pub const ALL: [Slot; 5] = [Slot::Dst, Slot::A, Slot::B, Slot::Rm, Slot::Index];
 }
 
-/// The form, and the index's shift and the segment of the address, packed into one byte so that an
-/// [`Inst`] takes 32.
+/// The form, the index's shift and the segment of the address, and whether there are
+/// [`EvexFields`], packed into one byte so that an [`Inst`] takes 32.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct AddressingMode(u8);
 
@@ -150,6 +156,8 @@ impl AddressingMode {
     const SHIFT_AT: u8 = 3;
     const SHIFT_MASK: u8 = 0b11;
     const SEGMENT_AT: u8 = 5;
+    const SEGMENT_MASK: u8 = 0b11;
+    const HAS_EVEX_FIELDS: u8 = 1 << 7;
 
     #[inline]
     const fn without_address(form: Form) -> Self {
@@ -157,9 +165,10 @@ impl AddressingMode {
     }
 
     #[inline]
-    fn with_address(form: Form, address: Address) -> Self {
+    fn with_address(self, form: Form, address: Address) -> Self {
         let segment = address.segment as u8;
-        Self(form as u8 | address.shift << Self::SHIFT_AT | segment << Self::SEGMENT_AT)
+        let kept = self.0 & Self::HAS_EVEX_FIELDS;
+        Self(kept | form as u8 | address.shift << Self::SHIFT_AT | segment << Self::SEGMENT_AT)
     }
 
     #[inline]
@@ -180,7 +189,7 @@ impl AddressingMode {
 
     #[inline]
     fn segment(self) -> Segment {
-        match self.0 >> Self::SEGMENT_AT {
+        match self.0 >> Self::SEGMENT_AT & Self::SEGMENT_MASK {
             0 => Segment::None,
             1 => Segment::Fs,
             _ => Segment::Gs,
@@ -200,7 +209,8 @@ pub struct Inst {
     pub regs: [Reg; 5],
     /// The displacement of the address.
     pub disp: i32,
-    /// The immediate, the condition, or the id of an operand list or source location.
+    /// The immediate, the condition, or the id of an operand list or source location. An
+    /// instruction with EVEX fields keeps them above its one byte of immediate.
     pub imm: i32,
 }
 
@@ -296,7 +306,7 @@ impl Inst {
     /// Sets the form and the address.
     #[inline]
     pub fn with_address(self, form: Form, address: Address) -> Inst {
-        let mode = AddressingMode::with_address(form, address);
+        let mode = self.mode.with_address(form, address);
         Inst { mode, disp: address.disp, ..self.rm(address.base).with(Slot::Index, address.index) }
     }
 
@@ -306,7 +316,7 @@ impl Inst {
         Inst::new(Op::Copy, size).dst(dst).rm(src)
     }
 
-    /// Loads `size` bits into a register of either class, zeroing the rest. Needs no alignment.
+    /// Loads `size` bits into a register of any class, zeroing the rest. Needs no alignment.
     #[inline]
     pub fn load(size: Size, dst: Reg, address: Address) -> Inst {
         let inst = match (dst.class(), size) {
@@ -368,12 +378,17 @@ impl Inst {
     }
 }
 
-fn move_for(class: RegClass, size: Size) -> Op {
+/// The instruction that loads and stores `size` bits of a register.
+pub(super) fn move_for(class: RegClass, size: Size) -> Op {
     match (class, size) {
         (RegClass::General, _) => Op::Mov,
-        (RegClass::Vector, Size::S128 | Size::S256) => Op::Movups,
+        (RegClass::Vector, Size::S128 | Size::S256 | Size::S512) => Op::Movups,
         (RegClass::Vector, Size::S64) => Op::Movsd,
         (RegClass::Vector, _) => Op::Movss,
+        (RegClass::Mask, Size::S8) => Op::Kmovb,
+        (RegClass::Mask, Size::S16) => Op::Kmovw,
+        (RegClass::Mask, Size::S32) => Op::Kmovd,
+        (RegClass::Mask, _) => Op::Kmovq,
     }
 }
 
@@ -478,7 +493,7 @@ impl Inst {
                 return false;
             }
         }
-        self.size == Size::S256 || !self.has(Props::ONLY_256)
+        self.size >= Size::S256 || !self.has(Props::FROM_256)
     }
 
     /// Whether bits 32 to 63 of every result are zero, whatever the sources hold.
@@ -535,13 +550,14 @@ impl Inst {
     #[expect(clippy::fn_params_excessive_bools, reason = "callers pass the function's `vex`")]
     pub fn is_tied(&self, vex: bool) -> bool {
         let has_both = self.reg(Slot::Dst) != Reg::NONE && self.reg(Slot::A) != Reg::NONE;
-        self.has(Props::TIED) && has_both && !(vex && self.has(Props::SSE))
+        let opcode_ties = self.has(Props::TIED) && !(vex && self.has(Props::SSE));
+        has_both && (opcode_ties || self.has_pass_through())
     }
 
     /// Whether this loads or stores a register's low bytes unchanged, and does nothing else.
     #[inline]
     pub fn is_plain_move(&self) -> bool {
-        self.has(Props::PLAIN_MOVE)
+        self.has(Props::PLAIN_MOVE) && !self.has_evex_fields()
     }
 
     /// Whether this may push a return address, and so needs an aligned stack with nothing kept
@@ -570,7 +586,8 @@ impl Inst {
     #[inline]
     pub fn commutes(&self) -> bool {
         // At the size of a vector, `addss` and its kin must pass on the upper lanes of `a`.
-        let merges = self.has(Props::ONLY_128) && self.size == Size::S128;
+        let merges =
+            (self.has(Props::ONLY_128) && self.size == Size::S128) || self.has_pass_through();
         self.has(Props::COMMUTES) && self.form() == Form::Reg && !merges
     }
 
@@ -596,6 +613,9 @@ impl Inst {
     /// How many bytes the memory operand has, or would have.
     #[inline]
     pub fn memory_bytes(&self) -> u32 {
+        if self.is_broadcast() {
+            return self.row().evex.element_bytes.into();
+        }
         self.row().rm_bytes(self.size)
     }
 
@@ -616,7 +636,7 @@ impl Inst {
         let rm = self.reg(Slot::Rm);
         let only_compares = self.reg(Slot::Dst) == Reg::NONE;
         let folded = match (self.form(), slot) {
-            _ if self.has(Props::MEM_FORM_DIFFERS) => return None,
+            _ if self.has(Props::MEM_FORM_DIFFERS) || !self.has_room_for_address() => return None,
             (Form::Reg, Slot::Rm) => self.mem(address),
             (Form::Reg, Slot::A) if self.commutes() => self.a(rm).mem(address),
             (Form::Reg, Slot::A) if self.has(Props::A_IN_MEMORY) => self.a(rm).to_mem(address),
@@ -662,7 +682,7 @@ impl fmt::Debug for Inst {
         let form = self.form();
         for (slot, reg) in self.uses() {
             let is_in_address = form.has_address() && matches!(slot, Slot::Rm | Slot::Index);
-            if !is_in_address {
+            if !is_in_address && self.write_mask_slot() != Some(slot) {
                 write!(f, " {reg:?}")?;
             }
         }
@@ -675,7 +695,7 @@ impl fmt::Debug for Inst {
                 Segment::Gs => "gs:",
             };
             write!(f, " {arrow}{segment}[{base:?}")?;
-            if index != Reg::NONE {
+            if index != Reg::NONE && index.class() != RegClass::Mask {
                 write!(f, "+{index:?}*{}", 1 << shift)?;
             }
             write!(f, "{disp:+}]")?;
@@ -684,6 +704,7 @@ impl fmt::Debug for Inst {
         }
         let has_condition = self.encoding().is_some_and(|encoding| encoding.adds_condition);
         match self.op {
+            _ if self.has_evex_fields() => self.fmt_evex_fields(f),
             _ if has_condition => write!(f, " if {}", self.cond().name()),
             Op::Movabs => write!(f, " ${}", self.imm64()),
             Op::Jmp => Ok(()),
