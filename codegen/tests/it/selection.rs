@@ -122,6 +122,57 @@ fn arithmetic_is_cheap() {
 }
 
 #[test]
+fn the_result_of_a_32_bit_instruction_is_extended_for_free() {
+    for operation in [
+        "add i32 %a, %b",
+        "mul i32 %a, 45",
+        "shl i32 %a, %b",
+        "urem i32 %a, %b",
+        "sdiv i32 %a, 7",
+        "select i1 %flag, i32 %a, i32 %b",
+        "select i1 %flag, i32 1, i32 0",
+        "sext i1 %flag to i32",
+        "call i32 @llvm.smax.i32(i32 %a, i32 %b)",
+        "call i32 @llvm.bswap.i32(i32 %a)",
+        "call i32 @llvm.fshl.i32(i32 %a, i32 %b, i32 %b)",
+        "call i32 @llvm.ctlz.i32(i32 %a, i1 false)",
+        "call i32 @llvm.cttz.i32(i32 %a, i1 false)",
+    ] {
+        let code = assembly(&format!(
+            "define void @f(i32 %a, i32 %b, i1 %flag, ptr %out) {{
+               %narrow = {operation}
+               %wide = zext i32 %narrow to i64
+               store i64 %wide, ptr %out
+               ret void
+             }}"
+        ));
+        let before_store = code.rsplit("; ").nth(2).unwrap();
+        assert!(!before_store.starts_with("movl"), "{operation}: {code}");
+    }
+}
+
+#[test]
+fn tzcnt_needs_bmi_only_if_it_must_count_zero() {
+    assert_snapshot!(assembly(r#"
+        define i32 @poison_for_zero(i32 %x) {
+          %count = call i32 @llvm.cttz.i32(i32 %x, i1 true)
+          ret i32 %count
+        }
+        define i32 @without_bmi(i32 %x) {
+          %count = call i32 @llvm.cttz.i32(i32 %x, i1 false)
+          ret i32 %count
+        }
+        define i32 @with_bmi(i32 %x) "target-features"="+bmi" {
+          %count = call i32 @llvm.cttz.i32(i32 %x, i1 false)
+          ret i32 %count
+        }"#), @r"
+    poison_for_zero: tzcntl %edi,%eax; ret;
+    without_bmi: bsfl %edi,%eax; movl $32,%ecx; cmovel %ecx,%eax; ret;
+    with_bmi: tzcntl %edi,%eax; ret;
+    ");
+}
+
+#[test]
 fn calls_become_jumps_or_moves() {
     assert_snapshot!(assembly("
         declare i32 @other(i32)

@@ -203,8 +203,9 @@ impl Selection<'_> {
             Intrinsic::CtPop => X86::Popcnt,
             Intrinsic::Ctlz if self.supports(X86::Lzcnt) => X86::Lzcnt,
             Intrinsic::Ctlz => X86::Bsr,
-            // Older processors run `tzcnt` as `bsf`, which differs only for zero. On the newer
-            // ones from AMD it is much the faster of the two.
+            // Older processors run `tzcnt` as `bsf`, and on the newer ones from AMD it is much the
+            // faster of the two. They differ only for zero, where `bsf` leaves the whole register
+            // as it was. The result is then poison, and so is any extension of it.
             _ if self.supports(X86::Tzcnt) || !is_defined_for_zero => X86::Tzcnt,
             _ => X86::Bsf,
         };

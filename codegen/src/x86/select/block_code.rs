@@ -9,7 +9,7 @@ use gepard_ir::{EntityRef, Md};
 use super::Selection;
 use crate::mir::{Edge, Label, Lifetime, MachineFunction, Operand, OperandList, OperandListData};
 use crate::mir::{Reg, RegClass, RegSet, Span, StackSlot};
-use crate::x86::{Address, Inst, Op as X86, Size};
+use crate::x86::{Address, Inst, Op as X86, Size, Slot};
 
 /// The instructions, edges and lifetime markers of one block.
 #[derive(Default)]
@@ -64,6 +64,15 @@ impl BlockCode {
     #[inline]
     pub fn latest(&mut self) -> Option<&mut Inst> {
         self.insts[self.group_start..].last_mut()
+    }
+
+    /// The instruction of the current group that defines `reg`, unless it has an operand list.
+    #[inline]
+    pub fn definition_in_group(&self, reg: Reg) -> Option<&Inst> {
+        let defines = |inst: &&Inst| {
+            inst.reg(Slot::Dst) == reg || (inst.reg(Slot::B) == reg && inst.is_def(Slot::B))
+        };
+        self.insts[self.group_start..].iter().rfind(defines)
     }
 
     /// Moves everything into `machine`, as the block `label`.

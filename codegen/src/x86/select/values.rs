@@ -90,6 +90,7 @@ impl Selection<'_> {
     /// Makes `result` the value of `inst`, if that is used.
     #[inline]
     pub(super) fn define(&mut self, inst: Value, result: Reg) {
+        let result = self.keep_upper_half_promise(inst, result);
         self.define_reg(self.info[inst].reg, result);
     }
 
