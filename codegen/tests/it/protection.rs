@@ -17,7 +17,8 @@ const NO_TRACK: &str = ".byte 62";
 
 #[test]
 fn indirect_branches_land_on_endbr64_or_are_not_tracked() {
-    let declarations = "declare i32 @personality(...)\n declare void @other()\n declare i32 @setjmp(ptr) returns_twice";
+    let declarations = "declare i32 @personality(...)\n declare void @other()\n declare i32 @setjmp(ptr) returns_twice
+        declare i32 @_setjmp(ptr)";
     let table = "switch i32 %n, label %a [ i32 0, label %b i32 1, label %c i32 2, label %d i32 3, label %e ]
         a: ret i32 9\n b: ret i32 7\n c: ret i32 1\n d: ret i32 5\n e: ret i32 2";
     for (attributes, body, landings, untracked) in [
@@ -30,6 +31,8 @@ fn indirect_branches_land_on_endbr64_or_are_not_tracked() {
             2,
             0,
         ),
+        // `-fno-builtin` leaves the attribute off.
+        ("", "%r = call i32 @_setjmp(ptr null)\n ret i32 %r", 2, 0),
         (
             "",
             "%to = load ptr, ptr @label\n indirectbr ptr %to, [label %there]\n there: ret i32 1",

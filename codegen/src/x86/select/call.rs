@@ -66,7 +66,7 @@ pub(super) fn marks_of(call: &CallSite<'_>) -> CallMarks {
     let mut marks = CallMarks::empty();
     marks.set(CallMarks::NO_MERGE, call.has(Attr::NoMerge));
     marks.set(CallMarks::NO_TRACK, call.has(Attr::NoCfCheck));
-    marks.set(CallMarks::RETURNS_TWICE, call.has(Attr::ReturnsTwice));
+    marks.set(CallMarks::RETURNS_TWICE, call.returns_twice());
     marks
 }
 
@@ -143,14 +143,15 @@ impl<'a> Selection<'a> {
         let also_clobbered =
             if keeps_more_than_c { results.registers() } else { Convention::C.clobbers() };
 
-        self.machine.frame.calls_returns_twice |= call.returns_twice();
+        let marks = marks_of(call);
+        self.machine.frame.calls_returns_twice |= marks.contains(CallMarks::RETURNS_TWICE);
         if self.optimize && call.has(Attr::Cold) {
             self.machine.blocks[self.info.label(self.block)].cold = true;
         }
         let list =
             self.emit_with_operands(target, &operands, convention.clobbers() | also_clobbered);
         self.machine.operand_lists[list].stack_shift = popped;
-        self.machine.operand_lists[list].marks = marks_of(call);
+        self.machine.operand_lists[list].marks = marks;
         Ok(EmittedCall { operands: list, results, result_memory, result_regs })
     }
 
