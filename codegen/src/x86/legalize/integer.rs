@@ -12,7 +12,7 @@ use super::operations::{is_overflow, right_shift};
 use crate::x86::Op as X86;
 
 /// The wrapped result of an operation, and the `i1` that tells whether it overflowed.
-struct Checked {
+struct WithOverflow {
     result: Value,
     overflowed: Value,
 }
@@ -198,26 +198,26 @@ impl Legalizer<'_> {
         self.binary(BinOp::Or, main, filler)
     }
 
-    fn with_overflow(&mut self, which: Intrinsic, a: Value, b: Value) -> Checked {
+    fn with_overflow(&mut self, which: Intrinsic, a: Value, b: Value) -> WithOverflow {
         match which {
             Intrinsic::SMulOverflow => self.checked_product(a, b, Sign::Signed),
             Intrinsic::UMulOverflow => self.checked_product(a, b, Sign::Unsigned),
             Intrinsic::UAddOverflow => {
                 let result = self.binary(BinOp::Add, a, b);
-                Checked { result, overflowed: self.b.icmp(IntPredicate::Ult, result, a) }
+                WithOverflow { result, overflowed: self.b.icmp(IntPredicate::Ult, result, a) }
             }
             Intrinsic::USubOverflow => {
                 let result = self.binary(BinOp::Sub, a, b);
-                Checked { result, overflowed: self.b.icmp(IntPredicate::Ult, a, b) }
+                WithOverflow { result, overflowed: self.b.icmp(IntPredicate::Ult, a, b) }
             }
             Intrinsic::SAddOverflow => {
                 let result = self.binary(BinOp::Add, a, b);
-                Checked { result, overflowed: self.signed_sum_overflowed(result, a, b) }
+                WithOverflow { result, overflowed: self.signed_sum_overflowed(result, a, b) }
             }
             _ => {
                 // `a - b` overflows exactly if `result + b`, which is `a`, does.
                 let result = self.binary(BinOp::Sub, a, b);
-                Checked { result, overflowed: self.signed_sum_overflowed(a, result, b) }
+                WithOverflow { result, overflowed: self.signed_sum_overflowed(a, result, b) }
             }
         }
     }
@@ -231,14 +231,14 @@ impl Legalizer<'_> {
     }
 
     /// Multiplies at twice the width, and checks whether truncation loses anything.
-    fn checked_product(&mut self, a: Value, b: Value, sign: Sign) -> Checked {
+    fn checked_product(&mut self, a: Value, b: Value, sign: Sign) -> WithOverflow {
         let double = Type::int((2 * self.bits(a)).max(32));
         let wide_a = self.resize(a, double, sign);
         let wide_b = self.resize(b, double, sign);
         let exact = self.binary(BinOp::Mul, wide_a, wide_b);
         let result = self.zext_or_trunc(exact, self.ty(a));
         let extended = self.resize(result, double, sign);
-        Checked { result, overflowed: self.b.icmp(IntPredicate::Ne, exact, extended) }
+        WithOverflow { result, overflowed: self.b.icmp(IntPredicate::Ne, exact, extended) }
     }
 
     /// Saturating addition, subtraction or left shift: the limit if the operation overflows.
@@ -268,16 +268,16 @@ impl Legalizer<'_> {
         self.b.select(checked.overflowed, limit, checked.result)
     }
 
-    fn call_checked(&mut self, which: Intrinsic, a: Value, b: Value) -> Checked {
+    fn call_checked(&mut self, which: Intrinsic, a: Value, b: Value) -> WithOverflow {
         let ty = self.ty(a);
         let pair = self.intrinsic(which, self.cx().struct_type(&[ty, ty.comparison()]), &[a, b]);
-        Checked { result: self.member(pair, 0), overflowed: self.member(pair, 1) }
+        WithOverflow { result: self.member(pair, 0), overflowed: self.member(pair, 1) }
     }
 
     /// A left shift has overflowed if shifting back does not restore the value.
-    fn checked_shift(&mut self, value: Value, count: Value, sign: Sign) -> Checked {
+    fn checked_shift(&mut self, value: Value, count: Value, sign: Sign) -> WithOverflow {
         let result = self.binary(BinOp::Shl, value, count);
         let restored = self.binary(right_shift(sign), result, count);
-        Checked { result, overflowed: self.b.icmp(IntPredicate::Ne, restored, value) }
+        WithOverflow { result, overflowed: self.b.icmp(IntPredicate::Ne, restored, value) }
     }
 }

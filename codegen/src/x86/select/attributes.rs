@@ -13,7 +13,7 @@ const DEFAULT_GUARD_SIZE: u64 = 4096;
 /// Probes are at most this many bytes apart, so that the distance fits a 32-bit immediate.
 const MAX_PROBE_INTERVAL: u64 = 1 << 30;
 
-/// The attributes that selection itself must honour. The others go straight into the machine function.
+/// The attributes that selection itself must honour. The others go into the machine function.
 pub(super) struct SelectionAttributes {
     pub allows_tail_calls: bool,
 }

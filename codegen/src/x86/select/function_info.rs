@@ -30,9 +30,9 @@ const MAX_SEARCHED_PHI: usize = 8;
 /// The alignment of a stack slot is capped at this many bytes, so that it fits 32 bits.
 const MAX_SLOT_ALIGN: u64 = 1 << 31;
 
-/// What selection knows of one value.
+/// How one value is used, and where its users find it.
 #[derive(Clone, Copy)]
-pub(super) struct ValueInfo {
+pub(super) struct UseInfo {
     /// The register of a value of one part, once a user has asked for it.
     pub reg: Reg,
     /// Where the registers of a value of several parts start in [`FunctionInfo::part_regs`], once a
@@ -53,7 +53,7 @@ pub(super) struct ValueInfo {
     pub has_effect: bool,
 }
 
-impl ValueInfo {
+impl UseInfo {
     pub const NO_PARTS: u32 = u32::MAX;
 
     /// Whether an instruction that has been selected reads it from a register.
@@ -63,7 +63,7 @@ impl ValueInfo {
     }
 }
 
-impl Default for ValueInfo {
+impl Default for UseInfo {
     fn default() -> Self {
         Self {
             reg: Reg::NONE,
@@ -78,10 +78,10 @@ impl Default for ValueInfo {
     }
 }
 
-/// The side tables of one function. Indexing it by a value gives that value's [`ValueInfo`].
+/// The side tables of one function. Indexing it by a value gives that value's [`UseInfo`].
 #[derive(Default)]
 pub(super) struct FunctionInfo {
-    values: Vec<ValueInfo>,
+    values: Vec<UseInfo>,
     /// The machine block of each reachable IR block.
     labels: Vec<PackedOption<Label>>,
     /// The incoming values of the long phis, by phi and predecessor.
@@ -140,7 +140,7 @@ impl FunctionInfo {
 
     fn reset(&mut self, func: &Function) {
         self.values.clear();
-        self.values.resize(func.value_bound(), ValueInfo::default());
+        self.values.resize(func.value_bound(), UseInfo::default());
         self.labels.clear();
         self.labels.resize(func.block_bound(), None.into());
         self.long_phis.clear();
@@ -275,17 +275,17 @@ impl FunctionInfo {
 }
 
 impl Index<Value> for FunctionInfo {
-    type Output = ValueInfo;
+    type Output = UseInfo;
 
     #[inline]
-    fn index(&self, value: Value) -> &ValueInfo {
+    fn index(&self, value: Value) -> &UseInfo {
         &self.values[value.index()]
     }
 }
 
 impl IndexMut<Value> for FunctionInfo {
     #[inline]
-    fn index_mut(&mut self, value: Value) -> &mut ValueInfo {
+    fn index_mut(&mut self, value: Value) -> &mut UseInfo {
         &mut self.values[value.index()]
     }
 }

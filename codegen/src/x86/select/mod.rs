@@ -212,7 +212,7 @@ struct Selection<'a> {
     variable_locations: FxHashMap<Value, VariableLocation>,
     /// The block being selected.
     block: Block,
-    /// The [side-effect color](function_info::ValueInfo::color) of the instruction being selected.
+    /// The [side-effect color](function_info::UseInfo::color) of the instruction being selected.
     color: u32,
 }
 

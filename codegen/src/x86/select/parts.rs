@@ -15,7 +15,7 @@ use gepard_ir::{Constant, Op, Value};
 use smallvec::SmallVec;
 
 use super::Selection;
-use super::function_info::ValueInfo;
+use super::function_info::UseInfo;
 use super::values::Source;
 use crate::mir::Reg;
 use crate::x86::value_registers::Member;
@@ -127,7 +127,7 @@ impl Selection<'_> {
 
     fn result_part_reg(&mut self, inst: Value, index: u32) -> Reg {
         let ty = self.func.ty(inst);
-        if self.info[inst].first_part_reg == ValueInfo::NO_PARTS {
+        if self.info[inst].first_part_reg == UseInfo::NO_PARTS {
             let start = self.info.part_regs.len();
             self.info[inst].first_part_reg = start as u32;
             self.info.part_regs.resize(start + self.value_regs.count(ty) as usize, Reg::NONE);
@@ -161,7 +161,7 @@ impl Selection<'_> {
     pub(super) fn used_part(&self, inst: Value, index: u32) -> Reg {
         let info = &self.info[inst];
         match info.first_part_reg {
-            ValueInfo::NO_PARTS => info.reg,
+            UseInfo::NO_PARTS => info.reg,
             first => self.info.part_regs[(first + index) as usize],
         }
     }

@@ -4,7 +4,7 @@ use gepard_ir::{BinOp, CastOp, ConstKind, Op, Type, Value};
 
 use super::Selection;
 use super::extend::fills_register;
-use super::function_info::ValueInfo;
+use super::function_info::UseInfo;
 use crate::mir::Reg;
 use crate::x86::value_registers::RegType;
 use crate::x86::{Address, Inst, Size, Slot};
@@ -47,7 +47,7 @@ impl Selection<'_> {
             let Some(source) = self.noop_source(value) else { break };
             value = source;
         }
-        let ValueInfo { reg, slot, .. } = self.info[value];
+        let UseInfo { reg, slot, .. } = self.info[value];
         if reg != Reg::NONE {
             return reg;
         }
