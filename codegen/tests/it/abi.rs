@@ -1,27 +1,44 @@
 //! Where values of unusual types are passed, against LLVM, and what happens where Gepard cannot
 //! follow it.
 
-use std::fmt::Write;
-
 use gepard_codegen::{Format, Options};
 
-use crate::native::{Folder, check_against_clang, check_with_c, compile, configurations, has_tool};
+use crate::native::{Folder, check_against_clang, check_with_c, compile, has_tool};
 
 /// Separated by semicolons.
 const TYPES: &str = "
-    <3 x float>; <3 x i32>; <3 x double>; <3 x i64>; <3 x i8>; <3 x i16>; <3 x half>; <3 x bfloat>; <3 x ptr>; <3 x i1>;
-    <1 x i8>; <1 x i16>; <1 x i24>; <1 x i64>; <1 x i128>; <1 x half>; <1 x float>; <1 x double>; <1 x fp128>;
-    <2 x i8>; <2 x float>; <2 x half>; <2 x i128>; <2 x fp128>; <5 x i8>; <5 x i16>; <5 x float>; <5 x double>; <9 x i8>;
-    <7 x i32>; <9 x half>; <17 x i8>; <12 x float>; <4 x double>; <16 x float>; <8 x i1>; <2 x i4>; <4 x i6>; <2 x i24>;
-    <3 x i24>; <16 x i4>; half; bfloat; fp128; x86_fp80; i24; i65; i128; i136; i256;
-    { float, float, float }; { double, double, double, double }; [5 x double]; { half, half, half }; [3 x fp128];
-    { <4 x float>, <4 x float>, float }; { x86_fp80, <3 x i8> }; { <3 x i16>, <3 x double> }; { i8, i16, i32 };
-    { i128, i64 }; <1 x x86_fp80>";
+    <3 x float>; <3 x i32>; <3 x double>; <3 x i64>; <3 x i8>; <3 x i16>; <3 x half>; <3 x bfloat>;
+    <3 x ptr>; <3 x i1>; <3 x i24>;
 
-/// The parameters before the interesting ones: none, and enough to leave one register of each kind.
-const PREFIXES: [&str; 2] =
-    ["", "i64, i64, i64, i64, i64, double, double, double, double, double, double, double, "];
+    <1 x i8>; <1 x i16>; <1 x i24>; <1 x i64>; <1 x i128>; <1 x half>; <1 x float>; <1 x double>;
+    <1 x fp128>; <1 x x86_fp80>;
 
+    <2 x i8>; <2 x float>; <2 x half>; <2 x i128>; <2 x fp128>; <4 x double>; <16 x float>;
+    <5 x i8>; <5 x i16>; <5 x float>; <5 x double>; <9 x i8>; <7 x i32>; <9 x half>; <17 x i8>;
+    <12 x float>; <8 x i1>; <2 x i4>; <4 x i6>; <2 x i24>; <16 x i4>;
+
+    half; bfloat; fp128; x86_fp80; i24; i65; i128; i136; i256;
+
+    { float, float, float }; { double, double, double, double }; [5 x double]; { half, half, half };
+    [3 x fp128]; { <4 x float>, <4 x float>, float }; { x86_fp80, <3 x i8> };
+    { <3 x i16>, <3 x double> }; { i8, i16, i32 }; { i128, i64 }";
+
+/// The parameters before and after the interesting ones.
+struct Surroundings {
+    before: &'static str,
+    after: &'static str,
+}
+
+const SURROUNDINGS: [Surroundings; 2] = [
+    Surroundings { before: "", after: "" },
+    // A variadic function with one register of each kind left.
+    Surroundings {
+        before: "i64, i64, i64, i64, i64, double, double, double, double, double, double, double, ",
+        after: ", ...",
+    },
+];
+
+/// Runs each case, and prints the names of those where the two halves of `out` differ.
 const MAIN: &str = r#"
     #include <stdio.h>
     #include <string.h>
@@ -36,78 +53,92 @@ const MAIN: &str = r#"
       }
     }"#;
 
-/// Functions that return one of two values, and callers that store both what they passed and what
-/// came back.
-fn callees_and_callers(features: &str) -> [String; 2] {
-    let attributes = format!("attributes #0 = {{ \"target-features\"=\"{features}\" }}\n");
-    let (mut callees, mut callers, mut cases) = (attributes.clone(), attributes, Vec::new());
-    for ty in TYPES.split(';').map(str::trim) {
-        for (prefix, rest) in [(PREFIXES[0], ""), (PREFIXES[1], ", ...")] {
-            let (number, zeros) = (cases.len(), prefix.replace(',', " zeroinitializer,"));
-            let function_type = format!("{ty} ({prefix}{ty}, i64, {ty}, double{rest})");
-            let name = format!("{function_type}\\00");
-            writeln!(
-                callees,
-                "define {ty} @pick{number}({prefix}{ty} %a, i64 %n, {ty} %b, double %d{rest}) #0 {{
-                   %converted = sitofp i64 %n to double
-                   %same = fcmp oeq double %converted, %d
-                   %r = select i1 %same, {ty} %a, {ty} %b
-                   ret {ty} %r
-                 }}"
-            )
-            .unwrap();
-            let mut body = String::new();
-            for (value, offset, n) in [("a", 0, 7), ("b", 128, 8)] {
-                body += &format!(
-                    "%{value}.back = call {function_type} @pick{number}({zeros}{ty} %a, i64 {n}, {ty} %b, double 7.0)
-                     %{value}.got = getelementptr i8, ptr %out, i64 {offset}
-                     %{value}.wanted = getelementptr i8, ptr %{value}.got, i64 256
-                     store {ty} %{value}.back, ptr %{value}.got
-                     store {ty} %{value}, ptr %{value}.wanted\n"
-                );
-            }
-            writeln!(
-                callers,
-                "@name{number} = private constant [{} x i8] c\"{name}\"
-                 declare {ty} @pick{number}({prefix}{ty}, i64, {ty}, double{rest})
-                 define void @run{number}(ptr %in, ptr %out) #0 {{
-                   %second = getelementptr i8, ptr %in, i64 128
-                   %a = load {ty}, ptr %in
-                   %b = load {ty}, ptr %second
-                   {body} ret void
-                 }}",
-                function_type.len() + 1
-            )
-            .unwrap();
-            cases.push(format!("[2 x ptr] [ptr @run{number}, ptr @name{number}], "));
-        }
-    }
-    callers += &format!(
-        "@cases = constant [{} x [2 x ptr]] [{}[2 x ptr] zeroinitializer]",
-        cases.len() + 1,
-        cases.concat()
-    );
-    [callees, callers]
+/// `@pick{number}`, which returns `%a` if `%n` equals `%d`, and `%b` otherwise.
+fn callee(number: usize, ty: &str, Surroundings { before, after }: &Surroundings) -> String {
+    format!(
+        "define {ty} @pick{number}({before}{ty} %a, i64 %n, {ty} %b, double %d{after}) #0 {{
+           %converted = sitofp i64 %n to double
+           %same = fcmp oeq double %converted, %d
+           %r = select i1 %same, {ty} %a, {ty} %b
+           ret {ty} %r
+         }}\n"
+    )
 }
 
+/// `@run{number}`, which asks `@pick{number}` for each of two values. It stores what came back in
+/// the first half of `%out`, and what should have in the second.
+fn caller(number: usize, ty: &str, Surroundings { before, after }: &Surroundings) -> String {
+    let params = format!("{before}{ty}, i64, {ty}, double{after}");
+    let name = format!("{ty} ({params})");
+    let name_bytes = name.len() + 1;
+    let zeros = before.replace(',', " zeroinitializer,");
+    let pick =
+        |n| format!("call {name} @pick{number}({zeros}{ty} %a, i64 {n}, {ty} %b, double 7.0)");
+    let [pick_a, pick_b] = [7, 8].map(pick);
+    format!(
+        r#"@name{number} = private constant [{name_bytes} x i8] c"{name}\00"
+           declare {ty} @pick{number}({params})
+           define void @run{number}(ptr %in, ptr %out) #0 {{
+             %in.b = getelementptr i8, ptr %in, i64 128
+             %out.b = getelementptr i8, ptr %out, i64 128
+             %wanted.a = getelementptr i8, ptr %out, i64 256
+             %wanted.b = getelementptr i8, ptr %out.b, i64 256
+             %a = load {ty}, ptr %in
+             %b = load {ty}, ptr %in.b
+             %got.a = {pick_a}
+             store {ty} %got.a, ptr %out
+             store {ty} %a, ptr %wanted.a
+             %got.b = {pick_b}
+             store {ty} %got.b, ptr %out.b
+             store {ty} %b, ptr %wanted.b
+             ret void
+           }}
+        "#
+    )
+}
+
+/// The two sides of a call, for every type in all its surroundings.
+struct Modules {
+    callees: String,
+    callers: String,
+}
+
+fn modules(features: &str) -> Modules {
+    let attributes = format!("attributes #0 = {{ \"target-features\"=\"{features}\" }}\n");
+    let mut callees = attributes.clone();
+    let mut callers = attributes;
+    let mut cases = Vec::new();
+    for ty in TYPES.split(';').map(str::trim) {
+        for surroundings in &SURROUNDINGS {
+            let number = cases.len();
+            callees += &callee(number, ty, surroundings);
+            callers += &caller(number, ty, surroundings);
+            cases.push(format!("[2 x ptr] [ptr @run{number}, ptr @name{number}]"));
+        }
+    }
+    cases.push("[2 x ptr] zeroinitializer".into());
+    callers += &format!("@cases = constant [{} x [2 x ptr]] [{}]", cases.len(), cases.join(", "));
+    Modules { callees, callers }
+}
+
+/// Links Gepard's callers with LLVM's callees, and the other way round.
 fn check_types_against_llvm(features: &str) {
     if !has_tool("llc-22") {
         return;
     }
-    let (folder, [callees, callers]) = (Folder::new(), callees_and_callers(features));
-    folder.write("main.c", MAIN).write("a.ll", &callees).write("b.ll", &callers);
-    folder.run(
-        "cc -c main.c && for m in a b; do llc-22 -O1 -relocation-model=pic -filetype=obj $m.ll -o llvm-$m.o; done",
-    );
+    let Modules { callees, callers } = modules(features);
+    let folder = Folder::new();
+    folder.write("main.c", MAIN).run("cc -c main.c");
+    for (stem, ir) in [("llvm-callees", &callees), ("llvm-callers", &callers)] {
+        folder.write(&format!("{stem}.ll"), ir);
+        folder.run(&format!("llc-22 -O1 -relocation-model=pic -filetype=obj {stem}.ll"));
+    }
     for optimize in [false, true] {
         let options = Options { optimize, check: true, ..Options::default() };
-        folder.object("a", &callees, &options).object("b", &callers, &options);
-        for objects in ["llvm-a.o b.o", "a.o llvm-b.o"] {
-            assert_eq!(
-                folder.run(&format!("cc main.o {objects} && ./a.out")),
-                "",
-                "{objects} {options:?}"
-            );
+        folder.object("callees", &callees, &options).object("callers", &callers, &options);
+        for objects in ["llvm-callees.o callers.o", "callees.o llvm-callers.o"] {
+            let failures = folder.run(&format!("cc main.o {objects} && ./a.out"));
+            assert_eq!(failures, "", "{objects} {options:?}");
         }
     }
 }
@@ -147,6 +178,15 @@ fn unnamed_wide_vectors_go_on_the_stack() {
 
 fn error_of(ir: &str) -> Option<String> {
     compile(ir, &Options::default()).err().map(|error| error.to_string())
+}
+
+/// A module's assembly, with and without optimization.
+fn assembly_texts(ir: &str) -> [String; 2] {
+    [false, true].map(|optimize| {
+        let format = Format::Assembly;
+        let options = Options { optimize, format, check: true, ..Options::default() };
+        String::from_utf8(compile(ir, &options).unwrap()).unwrap()
+    })
 }
 
 #[test]
@@ -204,22 +244,27 @@ fn noimplicitfloat_still_receives_unnamed_floats() {
         "123",
     );
     // A caller that passes no floats, as in a kernel, must not have its vector registers touched.
-    for options in configurations().into_iter().filter(|options| options.format == Format::Assembly)
-    {
-        let text = String::from_utf8(compile(ir, &options).unwrap()).unwrap();
+    for text in assembly_texts(ir) {
         let (before, _) = text.split_once("xmm").unwrap();
         assert!(before.contains("testb"), "{text}");
     }
 }
+
+/// The attributes that forbid the vector and x87 registers.
+const WITHOUT_FLOAT_REGISTERS: [&str; 2] =
+    [r#""target-features"="-sse,-x87""#, r#""use-soft-float"="true""#];
 
 #[test]
 fn floats_are_moved_without_vector_registers() {
     let c = r#"void copy(double *, double *, int);
         int main(void) {
           double from[] = {1, 2, 3, 4, 5, 6}, to[6];
-          for (int i = 0; i < 2; i++) { copy(to, from, i); printf("%g%g%g%g%g%g ", to[0], to[1], to[2], to[3], to[4], to[5]); }
+          for (int i = 0; i < 2; i++) {
+            copy(to, from, i);
+            printf("%g%g%g%g%g%g ", to[0], to[1], to[2], to[3], to[4], to[5]);
+          }
         }"#;
-    for attribute in [r#""target-features"="-sse,-x87""#, r#""use-soft-float"="true""#] {
+    for attribute in WITHOUT_FLOAT_REGISTERS {
         let ir = format!(
             "define void @copy(ptr %to, ptr %from, i1 %flag) {attribute} {{
              entry:
@@ -245,14 +290,23 @@ fn floats_are_moved_without_vector_registers() {
              }}"
         );
         check_with_c(&ir, c, "821212 -721212 ");
-        for options in
-            configurations().into_iter().filter(|options| options.format == Format::Assembly)
-        {
-            assert!(!String::from_utf8(compile(&ir, &options).unwrap()).unwrap().contains("xmm"));
+        for text in assembly_texts(&ir) {
+            assert!(!text.contains("xmm"), "{text}");
         }
+    }
+}
+
+#[test]
+fn arithmetic_without_float_registers_is_refused() {
+    for attribute in WITHOUT_FLOAT_REGISTERS {
         for ty in ["double", "x86_fp80"] {
             let ir = format!(
-                "define void @f(ptr %p) {attribute} {{ %x = load {ty}, ptr %p %y = fmul {ty} %x, %x store {ty} %y, ptr %p ret void }}"
+                "define void @f(ptr %p) {attribute} {{
+                   %x = load {ty}, ptr %p
+                   %y = fmul {ty} %x, %x
+                   store {ty} %y, ptr %p
+                   ret void
+                 }}"
             );
             assert!(error_of(&ir).is_some_and(|error| error.contains("disabled")), "{ty}");
         }
@@ -277,5 +331,5 @@ fn a_byval_argument_stays_aligned_below_a_dynamic_alloca() {
             low_bits |= arguments % 256 | (unsigned long)aligned % 128;
         }
         int main(void) { for (long n = 1; n < 600; n += 37) f(n); printf("%lu", low_bits); }"#;
-    crate::native::check_with_c(ir, c, "0");
+    check_with_c(ir, c, "0");
 }

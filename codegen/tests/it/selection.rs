@@ -5,20 +5,31 @@ use insta::assert_snapshot;
 
 use crate::native::{check_against_clang, check_with_c, compile};
 
-/// The optimized instructions of a module, one function on each line, without labels and
+/// The optimized instructions of a module, one function on each line, without local labels and
 /// directives.
 fn assembly(ir: &str) -> String {
     let options =
         Options { optimize: true, format: Format::Assembly, check: true, ..Options::default() };
     let text = String::from_utf8(compile(ir, &options).unwrap()).unwrap();
-    let shorten = |line: &str| match line.trim().replace('\t', " ").split_once(" .L") {
-        Some((jump, _)) if jump.starts_with('j') => format!(" {jump};"),
-        _ if line.starts_with('\t') => format!(" {};", line.trim().replace('\t', " ")),
-        _ => format!("\n{line}"),
-    };
-    let code: String =
-        text.lines().filter(|line| !line.trim().starts_with('.')).map(shorten).collect();
-    code.lines().filter(|line| line.ends_with(';')).collect::<Vec<_>>().join("\n")
+    let mut symbols = Vec::<String>::new();
+    for line in text.lines() {
+        if line.trim().starts_with('.') {
+            continue;
+        }
+        let Some(inst) = line.strip_prefix('\t') else {
+            symbols.push(line.into());
+            continue;
+        };
+        let inst = inst.trim().replace('\t', " ");
+        let without_label = match inst.split_once(" .L") {
+            Some((jump, _)) if jump.starts_with('j') => jump,
+            _ => &inst,
+        };
+        *symbols.last_mut().unwrap() += &format!(" {without_label};");
+    }
+    // Variables have no instructions.
+    symbols.retain(|symbol| symbol.ends_with(';'));
+    symbols.join("\n")
 }
 
 #[test]
@@ -213,7 +224,8 @@ fn unoptimized_blocks_keep_their_order() {
 #[test]
 fn a_computed_goto_jumps_through_its_table() {
     let ir = "
-        @handlers = internal constant [2 x ptr] [ptr blockaddress(@run, %stop), ptr blockaddress(@run, %again)]
+        @handlers = internal constant [2 x ptr]
+          [ptr blockaddress(@run, %stop), ptr blockaddress(@run, %again)]
         define i64 @run(ptr %code) {
           br label %dispatch
         dispatch:
@@ -240,10 +252,13 @@ fn a_computed_goto_jumps_through_its_table() {
 
 #[test]
 fn a_computed_goto_cannot_reach_a_block_without_an_address() {
-    assert_eq!(
-        assembly("define void @f(ptr %p) { indirectbr ptr %p, [label %next]\n next: ret void }"),
-        "f: ud2;"
-    );
+    let ir = "
+        define void @f(ptr %p) {
+          indirectbr ptr %p, [label %next]
+        next:
+          ret void
+        }";
+    assert_eq!(assembly(ir), "f: ud2;");
 }
 
 #[test]
@@ -256,7 +271,10 @@ fn the_first_set_lane_is_found() {
           ret i64 %first
         }
         declare i64 @llvm.experimental.cttz.elts.i64.v8i1(<8 x i1>, i1)";
-    let c = r#"long first(short *); int main(void) { printf("%ld %ld", first((short[8]){[5] = 2, 9}), first((short[8]){0})); }"#;
+    let c = r#"long first(short *);
+        int main(void) {
+          printf("%ld %ld", first((short[8]){[5] = 2, 9}), first((short[8]){0}));
+        }"#;
     check_with_c(ir, c, "5 8");
 }
 
@@ -276,7 +294,8 @@ fn a_large_thread_local_is_passed_by_value() {
           call void @show(ptr byval([100 x i32]) %own)
           ret i32 0
         }";
-    let c = r#"struct big { int at[100]; }; void show(struct big copy) { printf("%d", copy.at[99]); }
+    let c = r#"struct big { int at[100]; };
+        void show(struct big copy) { printf("%d", copy.at[99]); }
         int start(void); int main(void) { return start(); }"#;
     check_with_c(ir, c, "7");
 }
@@ -308,7 +327,13 @@ fn tailcc_calls_may_grow_their_arguments() {
         define i64 @start() {
           %r = call tailcc i64 @few(i64 10000000)
           ret i64 %r
-        }
+        }";
+    check_with_c(ir, r#"long start(void); int main(void) { printf("%ld", start()); }"#, "42");
+}
+
+#[test]
+fn variadic_arguments_are_read_and_forwarded() {
+    let ir = "
         declare i32 @printf(ptr, ...)
         define i32 @thunk(ptr %format, ...) {
           %r = musttail call i32 (ptr, ...) @printf(ptr %format, ...)
@@ -321,8 +346,8 @@ fn tailcc_calls_may_grow_their_arguments() {
           %r = va_arg ptr %list, double
           ret double %r
         }";
-    let c = r#"long start(void); int thunk(const char *, ...); double second(int, ...);
-        int main(void) { thunk("%ld %g", start(), second(0, 1.5, 2.5)); }"#;
+    let c = r#"int thunk(const char *, ...); double second(int, ...);
+        int main(void) { thunk("%ld %g", 42L, second(0, 1.5, 2.5)); }"#;
     check_with_c(ir, c, "42 2.5");
 }
 
