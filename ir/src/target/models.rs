@@ -94,6 +94,13 @@ const ZEN_3: Features = extend!(ZEN_2; INVPCID PKU VAES VPCLMULQDQ);
 const ZEN_4: Features = extend!(ZEN_3.union(ROCKET_LAKE); AVX512BF16 SHSTK);
 const ZEN_5: Features = extend!(ZEN_4; AVX512VP2INTERSECT AVXVNNI MOVDIR64B MOVDIRI PREFETCHI);
 
+/// Whether code tuned for the processor `name` avoids `zmm` registers, which lower the clock of
+/// Intel's cores up to Diamond Rapids.
+pub(super) fn prefers_ymm(name: &str) -> bool {
+    let has_avx512 = Features::of_model(name).is_some_and(|model| model.contains(LEVEL_4));
+    has_avx512 && !name.starts_with("znver") && name != "novalake"
+}
+
 impl Features {
     /// The features of the processor that LLVM calls `name`. Names with underscores are those of
     /// Intel's compiler.

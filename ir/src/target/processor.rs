@@ -1,7 +1,7 @@
 //! The processor that a function is compiled for, read from its attributes.
 
 use super::Features;
-use super::models::BASELINE;
+use super::models::{BASELINE, prefers_ymm};
 use crate::{Attr, Attributes, Context, Name};
 
 /// What `target-cpu`, `target-features`, `"use-soft-float"` and `noimplicitfloat` let a function's
@@ -15,7 +15,11 @@ pub struct Processor {
     unknown_model: Option<Name>,
     other_features: Vec<Name>,
     is_no_implicit_float: bool,
+    uses_zmm: bool,
 }
+
+/// The width of a `ymm` register.
+const YMM_BITS: u32 = 256;
 
 impl Processor {
     pub(crate) fn read(cx: &Context, attrs: &Attributes) -> Self {
@@ -27,6 +31,7 @@ impl Processor {
             unknown_model: model_features.is_none().then(|| cx.name(&*model)),
             other_features: Vec::new(),
             is_no_implicit_float: attrs.has(Attr::NoImplicitFloat),
+            uses_zmm: false,
         };
         for entry in text("target-features").split(',') {
             if let Some(name) = entry.strip_prefix('+') {
@@ -38,7 +43,25 @@ impl Processor {
         if text("use-soft-float") == "true" {
             processor.features |= Features::SOFT_FLOAT;
         }
+        processor.uses_zmm = processor.has(Features::AVX512F) && processor.wants_zmm(cx, attrs);
         processor
+    }
+
+    /// LLVM's `useAVX512Regs`.
+    fn wants_zmm(&self, cx: &Context, attrs: &Attributes) -> bool {
+        let text = |key| str::from_utf8(attrs.string(cx, key)?).ok();
+        let bits = |key| text(key)?.parse::<u32>().ok();
+        let is_required = bits("min-legal-vector-width").is_none_or(|bits| bits > YMM_BITS);
+        if is_required || !self.has(Features::AVX512VL) {
+            return true;
+        }
+        if let Some(preferred @ 1..) = bits("prefer-vector-width") {
+            return preferred >= 2 * YMM_BITS;
+        }
+        let asks_for_less =
+            |&name: &Name| matches!(cx.bytes(name), b"prefer-128-bit" | b"prefer-256-bit");
+        let tuning = text("tune-cpu").or(text("target-cpu")).unwrap_or_default();
+        !prefers_ymm(tuning) && !self.other_features.iter().any(asks_for_less)
     }
 
     fn enable(&mut self, cx: &Context, name: &str) {
@@ -88,6 +111,13 @@ impl Processor {
         self.has(Features::SSE2) && !self.has(Features::SOFT_FLOAT)
     }
 
+    /// Whether vectors of over 256 bits are held and passed in `zmm` registers. That takes AVX-512,
+    /// and a `"min-legal-vector-width"` that requires them or a tuning that does not mind them.
+    #[inline]
+    pub fn uses_zmm(&self) -> bool {
+        self.uses_zmm
+    }
+
     /// Whether vector registers may also serve for what the input does without them, such as copies
     /// and loops.
     #[inline]
@@ -98,6 +128,7 @@ impl Processor {
     /// Whether this processor has every feature of `other`, known or not.
     pub fn includes(&self, other: &Self) -> bool {
         self.has(other.features)
+            && (self.uses_zmm || !other.uses_zmm)
             && (other.unknown_model.is_none() || other.unknown_model == self.unknown_model)
             && other.other_features.iter().all(|name| self.other_features.contains(name))
     }

@@ -120,3 +120,20 @@ fn models_have_the_features_that_rustc_promises() {
         assert_eq!(promised - Features::of_model(model).unwrap(), Features::empty(), "{model}");
     }
 }
+
+#[test]
+fn zmm_registers_serve_where_they_are_required_or_not_minded() {
+    let uses_zmm = |model: &str, rest: &str| {
+        processor(&format!(r#""target-cpu"="{model}" {rest}"#)).uses_zmm()
+    };
+    let not_required = r#""min-legal-vector-width"="256""#;
+    assert!(!uses_zmm("haswell", ""));
+    assert!(uses_zmm("skylake-avx512", ""));
+    assert!(uses_zmm("skylake-avx512", r#""min-legal-vector-width"="512""#));
+    assert!(!uses_zmm("skylake-avx512", not_required));
+    assert!(uses_zmm("skylake-avx512", &format!(r#"{not_required} "tune-cpu"="generic""#)));
+    assert!(uses_zmm("znver4", not_required));
+    assert!(!uses_zmm("znver4", &format!(r#"{not_required} "prefer-vector-width"="256""#)));
+    // Without AVX512VL, nothing smaller can take a mask.
+    assert!(uses_zmm("knl", &format!(r#"{not_required} "prefer-vector-width"="256""#)));
+}

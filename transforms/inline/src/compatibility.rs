@@ -13,6 +13,8 @@ use crate::obstacle::Obstacle;
 /// The stack protectors, weakest first.
 const PROTECTORS: [Attr; 3] = [Attr::Ssp, Attr::SspStrong, Attr::SspReq];
 
+const MIN_VECTOR_WIDTH: &[u8] = b"min-legal-vector-width";
+
 /// How a caller's target features compare with those of a callee that it may inline.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum CallerFeatures {
@@ -153,6 +155,11 @@ pub(crate) fn adopt_attributes(cx: &mut Context, caller: GlobalId, callee: Globa
         && !callee_attrs.has(Attr::WillReturn)
     {
         dropped.push(Attribute::Flag(Attr::MustProgress));
+    }
+    if callee_attrs.processor(cx).uses_zmm() && !caller_attrs.processor(cx).uses_zmm() {
+        // Without this attribute, every width is legal.
+        let limits_width = |attribute: &&Attribute| matches!(attribute, Attribute::String(key, _) if cx.bytes(*key) == MIN_VECTOR_WIDTH);
+        dropped.extend(caller_attrs.list().iter().filter(limits_width));
     }
     if !added.is_empty() || !dropped.is_empty() {
         cx.edit_signature(caller, |cx, signature| {
