@@ -1,8 +1,9 @@
 //! How a vector is laid out in registers.
 //!
-//! Lanes of up to 64 bits sit side by side in `xmm` registers, or in `ymm` registers if the
-//! function has AVX and the vector is wider than one `xmm`. Each lane is rounded up to 8, 16, 32 or
-//! 64 bits. The bits that this adds are unspecified, as is whatever follows the last lane.
+//! Lanes of up to 64 bits sit side by side in the smallest register that holds them all, or else in
+//! several of the largest: `xmm`, `ymm` with AVX, or `zmm` where the function
+//! [uses those](Processor::uses_zmm). Each lane is rounded up to 8, 16, 32 or 64 bits. The bits that
+//! this adds are unspecified, as is whatever follows the last lane.
 //!
 //! ```text
 //! <3 x float>   xmm  [ f0 | f1 | f2 | ?? ]
@@ -12,9 +13,11 @@
 //!
 //! A *mask* is a vector of `i1`. Its lanes are all ones or all zeros, and as wide as one `xmm`
 //! allows. In a mask that comes from another function, only the lowest bit of each lane is defined.
+//! With AVX-512 a mask is held in `k` registers instead, one bit for each lane, and has that layout
+//! only while it is passed to another function.
 //!
-//! A *chunk* is 128 bits of a vector: an `xmm` register or half of a `ymm`. (Intel calls this a
-//! lane; here a lane is one element.)
+//! A *chunk* is 128 bits of a vector: an `xmm` register, half of a `ymm` or a quarter of a `zmm`.
+//! (Intel calls this a lane; here a lane is one element.)
 //!
 //! A vector with lanes of over 64 bits has no layout. It is held as that many scalars.
 
@@ -48,8 +51,11 @@ impl VectorLayout {
             2..=64 => bits.next_power_of_two().max(8),
             _ => return None,
         };
-        let uses_ymm = lanes * lane_bits > CHUNK_BITS && processor.has(Features::AVX);
-        let size = if uses_ymm { Size::S256 } else { Size::S128 };
+        let size = match (lanes * lane_bits).div_ceil(CHUNK_BITS) {
+            3.. if processor.uses_zmm() => Size::S512,
+            2.. if processor.has(Features::AVX) => Size::S256,
+            _ => Size::S128,
+        };
         Some(Self { lanes, lane_bits, size, is_packed: bits == lane_bits })
     }
 
@@ -60,6 +66,10 @@ impl VectorLayout {
     /// The bytes that the lanes take in registers.
     pub fn bytes(self) -> u32 {
         self.lanes * self.lane_bytes()
+    }
+
+    pub fn lanes_per_register(self) -> u32 {
+        self.size.bytes() / self.lane_bytes()
     }
 
     /// How many registers hold lanes.
@@ -90,6 +100,10 @@ impl VectorLayout {
 
 /// The type of each register part of a vector, and how many there are.
 pub(crate) fn parts(vector: Type, processor: &Processor) -> (Type, u32) {
+    if is_mask(vector) && processor.has(Features::AVX512F) {
+        let lanes = lane_count(vector).min(mask_register_lanes(processor));
+        return (mask_register_type(lanes), lane_count(vector).div_ceil(lanes));
+    }
     if let Some(layout) = VectorLayout::of(vector, processor) {
         return (register_type(layout.size), layout.part_count());
     }
@@ -128,7 +142,17 @@ pub(crate) fn integers_like(vector: Type, bits: u32) -> Type {
     vector_of(Type::int(bits), lane_count(vector))
 }
 
-/// The type of a whole register whose lanes do not matter: `<16 x i8>` or `<32 x i8>`.
+/// The type of a whole register whose lanes do not matter: a vector of `i8`.
 pub(crate) fn register_type(size: Size) -> Type {
     vector_of(Type::I8, size.bytes())
+}
+
+/// How many lanes a `k` register holds.
+pub(crate) fn mask_register_lanes(processor: &Processor) -> u32 {
+    if processor.has(Features::AVX512BW) { 64 } else { 16 }
+}
+
+/// The type of a `k` register with room for `lanes`: a vector of 16, 32 or 64 `i1`.
+pub(crate) fn mask_register_type(lanes: u32) -> Type {
+    vector_of(Type::I1, lanes.next_power_of_two().max(16))
 }

@@ -133,8 +133,9 @@ fn a_clobbered_frame_pointer_is_restored() {
 }
 
 #[test]
-fn avx512_intrinsics_are_computed_with_avx2() {
+fn avx512_intrinsics_agree_with_scalar_code() {
     if !has_tool("clang-22")
+        || !is_x86_feature_detected!("avx512vbmi2")
         || !is_x86_feature_detected!("vaes")
         || !is_x86_feature_detected!("vpclmulqdq")
     {

@@ -46,6 +46,26 @@ const FLOAT_VECTORS: [Shape; 6] = [
     Shape::vector(7, "double"),
 ];
 
+/// These are tested only with AVX-512, in the place of the two lists above.
+const AVX512_VECTORS: [Shape; 14] = [
+    Shape::vector(64, "i8"),
+    Shape::vector(32, "i16"),
+    Shape::vector(16, "i32"),
+    Shape::vector(8, "i64"),
+    Shape::vector(16, "float"),
+    Shape::vector(8, "double"),
+    // Smaller registers, and more than one.
+    Shape::vector(7, "i16"),
+    Shape::vector(2, "i64"),
+    Shape::vector(19, "i32"),
+    Shape::vector(3, "float"),
+    Shape::vector(11, "double"),
+    // Masks.
+    Shape::vector(4, "i1"),
+    Shape::vector(19, "i1"),
+    Shape::vector(70, "i1"),
+];
+
 /// A scalar type, or a vector of one.
 #[derive(Clone, Copy)]
 struct Shape {
@@ -177,18 +197,17 @@ struct Cases {
 }
 
 impl Cases {
-    fn all() -> Self {
+    fn on(shapes: impl IntoIterator<Item = Shape>) -> Self {
         let mut cases = Self::default();
-        for shape in INTEGER_VECTORS {
-            cases.integer_operations(shape);
-            cases.shifts(shape);
-            cases.integer_casts(shape);
-        }
-        for shape in FLOAT_VECTORS {
-            cases.float_operations(shape);
-            cases.float_casts(shape);
-        }
-        for shape in INTEGER_VECTORS.into_iter().chain(FLOAT_VECTORS) {
+        for shape in shapes {
+            if shape.is_float() {
+                cases.float_operations(shape);
+                cases.float_casts(shape);
+            } else {
+                cases.integer_operations(shape);
+                cases.shifts(shape);
+                cases.integer_casts(shape);
+            }
             cases.lane_operations(shape);
             cases.shuffles(shape);
         }
@@ -416,27 +435,38 @@ pub fn host_has(feature: &str) -> bool {
         "+avx" => is_x86_feature_detected!("avx"),
         "+avx2" => is_x86_feature_detected!("avx2"),
         "+fma" => is_x86_feature_detected!("fma"),
+        "+avx512f" => is_x86_feature_detected!("avx512f"),
+        "+avx512vl" => is_x86_feature_detected!("avx512vl"),
+        "+avx512bw" => is_x86_feature_detected!("avx512bw"),
+        "+avx512dq" => is_x86_feature_detected!("avx512dq"),
+        "+avx512vbmi" => is_x86_feature_detected!("avx512vbmi"),
+        "+avx512vbmi2" => is_x86_feature_detected!("avx512vbmi2"),
+        "+avx512bitalg" => is_x86_feature_detected!("avx512bitalg"),
+        "+avx512vpopcntdq" => is_x86_feature_detected!("avx512vpopcntdq"),
         _ => panic!("unknown feature {feature}"),
     }
 }
 
 /// Compiles all cases with these `target-features`, and runs them if this processor can.
 fn check(features: &str) {
-    static CASES: LazyLock<Cases> = LazyLock::new(Cases::all);
-    let count = CASES.instructions.len();
+    static CASES: LazyLock<Cases> =
+        LazyLock::new(|| Cases::on(INTEGER_VECTORS.into_iter().chain(FLOAT_VECTORS)));
+    static AVX512_CASES: LazyLock<Cases> = LazyLock::new(|| Cases::on(AVX512_VECTORS));
+    let cases = if features.contains("avx512") { &AVX512_CASES } else { &CASES };
+    let count = cases.instructions.len();
     let pointers: Vec<String> = (0..count).map(|case| format!("ptr @case.{case}")).collect();
     let ir = format!(
         r#"{}
         @cases = constant [{count} x ptr] [{}]
         attributes #0 = {{ "target-features"="{features}" }}"#,
-        CASES.ir,
+        cases.ir,
         pointers.join(", ")
     );
     let main = format!(
         r#"#include <stdio.h>
         extern char (*const cases[])(char *);
         int main(void) {{
-          char buffer[512];
+          char buffer[1024];
           for (int i = 0; i < {count}; i++)
             if (!(cases[i](buffer) & 1)) printf("%d\n", i);
         }}"#
@@ -451,7 +481,7 @@ fn check(features: &str) {
 
     let mut wrong = Vec::new();
     for case in folder.run("cc main.c cases.o -lm && ./a.out").lines() {
-        wrong.push(&CASES.instructions[case.parse::<usize>().unwrap()]);
+        wrong.push(&cases.instructions[case.parse::<usize>().unwrap()]);
     }
     let first_few = &wrong[..wrong.len().min(12)];
     assert!(wrong.is_empty(), "{} of {count} are wrong: {first_few:#?}", wrong.len());
@@ -475,6 +505,16 @@ fn with_avx() {
 #[test]
 fn with_avx2() {
     check("+avx2,+fma");
+}
+
+#[test]
+fn with_avx512f() {
+    check("+avx512f");
+}
+
+#[test]
+fn with_the_later_parts_of_avx512() {
+    check("+avx512vl,+avx512dq,+avx512vbmi,+avx512vbmi2,+avx512bitalg,+avx512vpopcntdq");
 }
 
 #[test]

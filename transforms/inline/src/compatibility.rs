@@ -158,8 +158,11 @@ pub(crate) fn adopt_attributes(cx: &mut Context, caller: GlobalId, callee: Globa
     }
     if callee_attrs.processor(cx).uses_zmm() && !caller_attrs.processor(cx).uses_zmm() {
         // Without this attribute, every width is legal.
-        let limits_width = |attribute: &&Attribute| matches!(attribute, Attribute::String(key, _) if cx.bytes(*key) == MIN_VECTOR_WIDTH);
-        dropped.extend(caller_attrs.list().iter().filter(limits_width));
+        for &attribute in caller_attrs.list() {
+            if matches!(attribute, Attribute::String(key, _) if cx.bytes(key) == MIN_VECTOR_WIDTH) {
+                dropped.push(attribute);
+            }
+        }
     }
     if !added.is_empty() || !dropped.is_empty() {
         cx.edit_signature(caller, |cx, signature| {

@@ -75,10 +75,6 @@ pub struct Evex {
 impl Evex {
     /// Nothing.
     pub const NONE: Evex = Evex { masking: Masking::None, rounding: Rounding::Current };
-    /// A write mask that merges.
-    pub const MERGE: Evex = Evex { masking: Masking::Merge, ..Evex::NONE };
-    /// A write mask that zeroes.
-    pub const ZERO: Evex = Evex { masking: Masking::Zero, ..Evex::NONE };
 }
 
 /// The contents of an EVEX prefix that are not operands.

@@ -13,6 +13,7 @@ use super::library::may_be_comparison;
 use super::operations::SignOp;
 use super::types::check_type;
 use crate::Cause;
+use crate::x86::machine_op::MachineOp;
 use crate::x86::value_registers::{is_sse_float, is_wide, is_word, width};
 
 /// The fast path: whether a few comparisons show that `value` is legal. Many other values are legal
@@ -110,7 +111,10 @@ impl Legalizer<'_> {
             Op::Call(..) => self.inline_library_call(inst),
             Op::Invoke(_) | Op::CallBr(_) | Op::Phi | Op::Freeze => Kept,
             Op::ExtractValue | Op::InsertValue | Op::MachineAccess(_) => Kept,
-            Op::Machine(_) if inst >= self.first_added => Kept,
+            // Only an idiom without a write mask may still span several registers.
+            Op::Machine(_) if inst >= self.first_added || MachineOp::of(func, inst).is_none() => {
+                Kept
+            }
             Op::Intrinsic(Intrinsic::Other, ..) => self.named_intrinsic(inst)?,
 
             // Vectors, unless they are inside an aggregate.

@@ -138,6 +138,8 @@ impl Legalizer<'_> {
         }
         if sign == Signed || bits < 64 {
             Kept
+        } else if let Some(result) = self.avx512_float_to_u64(source) {
+            Replaced(result)
         } else if self.is_strict() {
             Replaced(self.float_to_u64_strict(source))
         } else {
@@ -248,7 +250,9 @@ impl Legalizer<'_> {
         if sign == Signed || bits < 64 || flags.contains(Flags::NNEG) {
             return Kept;
         }
-        Replaced(self.u64_to_float(source, to))
+        Replaced(
+            self.avx512_u64_to_float(source, to).unwrap_or_else(|| self.u64_to_float(source, to)),
+        )
     }
 
     fn u64_to_float(&mut self, source: Value, to: Type) -> Value {

@@ -98,6 +98,9 @@ pub(crate) fn run(
     };
     if is_vector_code {
         legalizer.tidy_vector_code();
+        if legalizer.has_avx512() {
+            legalizer.combine_for_avx512();
+        }
     }
 
     // This needs a second sweep, to find the users of the constants.

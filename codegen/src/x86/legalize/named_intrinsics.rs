@@ -97,7 +97,9 @@ impl Legalizer<'_> {
             ["experimental", "constrained", operation, ..] => {
                 self.constrained_float(operation, ty, &args)?
             }
-            ["x86", ref rest @ ..] => self.avx512(inst, &rest.join(".")).map_or(Kept, Replaced),
+            ["masked", "expandload", ..] => self.expanding_load(inst).map_or(Kept, Replaced),
+            ["masked", "compressstore", ..] => self.compressing_store(inst).unwrap_or(Kept),
+            ["x86", ref rest @ ..] => self.avx512_intrinsic(inst, rest).unwrap_or(Kept),
             _ => Kept,
         };
         Ok(outcome)

@@ -76,14 +76,14 @@ impl Selection<'_> {
     /// is zero or undefined.
     pub(super) fn pool_address(&mut self, constant: Constant) -> Option<Address> {
         let ty = constant.ty();
-        let mut bytes = [0; 32];
+        let mut bytes = [0; 64];
         if ty.is_vector() {
             bytes = vector_constants::register_image(self.value_regs, constant, 0);
         } else {
             bytes[..8].copy_from_slice(&word_of(self.cx, constant, 0).to_le_bytes());
             bytes[8..16].copy_from_slice(&word_of(self.cx, constant, 1).to_le_bytes());
         }
-        if bytes == [0; 32] {
+        if bytes == [0; 64] {
             return None;
         }
         Some(self.pool_bytes(&bytes[..self.reg_size(ty).bytes() as usize]))

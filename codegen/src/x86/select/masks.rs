@@ -7,6 +7,7 @@ use super::Selection;
 use crate::mir::{Reg, RegClass};
 use crate::x86::machine_op::MachineOp;
 use crate::x86::value_registers::width;
+use crate::x86::vector_constants::mask_bits;
 use crate::x86::vector_layout::lane_count;
 use crate::x86::{Cond, Inst, Op as X86, Size};
 
@@ -37,12 +38,7 @@ impl Selection<'_> {
     /// A vector of `i1` in a mask register. A lane that is undefined is zero.
     pub(super) fn mask_constant(&mut self, constant: Constant) -> Reg {
         let lanes = lane_count(constant.ty());
-        let mut bits: u64 = 0;
-        for lane in 0..lanes {
-            if let Some(Constant::Int(_, 1)) = self.cx.member_of(constant, lane.into()) {
-                bits |= 1 << lane;
-            }
-        }
+        let bits = mask_bits(self.cx, constant);
         let size = self.reg_size(constant.ty());
         let inst = if bits == 0 {
             Inst::new(X86::MaskZero, size)

@@ -27,7 +27,7 @@ const XMM_BYTES: u32 = 16;
 
 /// The bytes of the widest register that LLVM passes a vector in.
 pub(super) fn widest_register(value_regs: ValueRegisters<'_>) -> u32 {
-    if value_regs.processor.has(Features::AVX512F) {
+    if value_regs.processor.uses_zmm() {
         4 * XMM_BYTES
     } else if value_regs.processor.has(Features::AVX) {
         2 * XMM_BYTES

@@ -157,7 +157,7 @@ impl Legalizer<'_> {
         match machine.op {
             Pand => func.operands(register).any(is_small_constant),
             Psrlq => machine.imm >= 32,
-            Punpckldq | Punpckhdq => image(func.operand(register, 1)) == Some([0; 32]),
+            Punpckldq | Punpckhdq => image(func.operand(register, 1)) == Some([0; 64]),
             Pmovzxbq | Pmovzxwq | Pmovzxdq => true,
             _ => false,
         }

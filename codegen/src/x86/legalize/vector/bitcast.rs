@@ -58,6 +58,9 @@ impl Legalizer<'_> {
         if self.packed_layout(to).is_some() {
             return self.integer_to_packed(source, to);
         }
+        if is_mask(to) && self.has_avx512() {
+            return self.integer_to_mask_registers(source, to);
+        }
         if is_mask(to) && matches!(self.bits(source), 2..=64) {
             return self.integer_to_mask(source);
         }

@@ -10,7 +10,7 @@ use super::resize::LaneKind;
 use crate::x86::Op as X86;
 use crate::x86::legalize::legalizer::Legalizer;
 use crate::x86::legalize::operations::sign_of_cast;
-use crate::x86::value_registers::is_sse_float;
+use crate::x86::value_registers::{BFLOAT, is_sse_float};
 use crate::x86::vector_layout::{element_bits, integers_like, is_mask};
 
 impl Legalizer<'_> {
@@ -42,6 +42,12 @@ impl Legalizer<'_> {
             }
             FpExt if from.scalar() == Type::F32 && to.scalar() == Type::F64 => {
                 self.widening_conversion(X86::Cvtps2pd, source, to)
+            }
+            // A `bfloat` is the upper half of a `float`.
+            FpExt if from.scalar() == BFLOAT && to.scalar() == Type::F32 && !self.is_strict() => {
+                let extended = self.resize_lanes(source, integers_like(to, 32), LaneKind::Unsigned);
+                let shifted = self.binary_imm(BinOp::Shl, extended, 16);
+                self.b.cast(BitCast, shifted, to)
             }
             FpTrunc if from.scalar() == Type::F64 && to.scalar() == Type::F32 => {
                 self.narrowing_conversion(X86::Cvtpd2ps, source, to)

@@ -5,8 +5,8 @@ use gepard_ir::{Constant, Flags, Type, Value};
 use crate::x86::legalize::legalizer::{Legalizer, Values};
 use crate::x86::machine_op::{MachineOp, SourceSlots};
 use crate::x86::vector_constants::register_image;
-use crate::x86::vector_layout::{CHUNK_BYTES, register_type};
-use crate::x86::{Op as X86, Size};
+use crate::x86::vector_layout::register_type;
+use crate::x86::{Op as X86, Props, Size};
 
 /// For lanes of 8, 16, 32 and 64 bits, the instruction that interleaves the low halves of two
 /// chunks.
@@ -30,32 +30,56 @@ pub(super) fn for_floats(vector: Type, for_float: X86, for_double: X86) -> Optio
     }
 }
 
+/// The twin of a bitwise instruction on floats, which takes AVX512DQ on `zmm` registers.
+fn integer_logic(op: X86) -> Option<X86> {
+    match op {
+        X86::Andps | X86::Andpd => Some(X86::Pand),
+        X86::Andnps | X86::Andnpd => Some(X86::Pandn),
+        X86::Orps | X86::Orpd => Some(X86::Por),
+        X86::Xorps | X86::Xorpd => Some(X86::Pxor),
+        _ => None,
+    }
+}
+
+fn half_of(size: Size) -> Size {
+    Size::holding(size.bytes() / 2)
+}
+
 impl Legalizer<'_> {
     /// Adds any instruction, with a result of type `ty`.
     pub(super) fn emit(&mut self, machine: MachineOp, ty: Type, sources: &[Value]) -> Value {
-        if machine.size == Size::S256 && !self.supports_at(machine.op, Size::S256) {
-            return self.emit_on_halves(machine, sources);
+        if machine.op.row().has(Props::EVEX)
+            && self.evex_size(machine.op, machine.size) > Some(machine.size.max(Size::S128))
+        {
+            return self.emit_on_zmm(machine, sources);
+        }
+        if machine.size >= Size::S256 && !self.supports_at(machine.op, machine.size) {
+            return match integer_logic(machine.op) {
+                Some(op) => self.emit(MachineOp { op, ..machine }, ty, sources),
+                None => self.emit_on_halves(machine, sources),
+            };
         }
         self.b.inst(machine.pack(), ty, Flags::NONE, sources)
     }
 
-    /// AVX without AVX2 has no integer instructions on `ymm` registers, so this runs one on each
-    /// half. That is right only for an instruction that moves nothing between the halves: callers
-    /// check that the processor has any other before they ask for it.
+    /// AVX without AVX2 has no integer instructions on `ymm` registers, and AVX-512 lacks some on
+    /// `zmm` registers, so this runs one on each half. That is right only for an instruction that
+    /// moves nothing between the halves: callers check that the processor has any other before they
+    /// ask for it.
     fn emit_on_halves(&mut self, machine: MachineOp, sources: &[Value]) -> Value {
-        let machine = MachineOp { size: Size::S128, ..machine };
+        let size = half_of(machine.size);
         let mut results = Values::new();
         for half in 0..2 {
             let mut halves = Values::new();
             for &source in sources {
                 halves.push(self.half(source, half));
             }
-            results.push(self.emit(machine, register_type(Size::S128), &halves));
+            results.push(self.emit(MachineOp { size, ..machine }, register_type(size), &halves));
         }
         self.join_halves(results[0], results[1])
     }
 
-    /// Whether `register` is an `xmm` or a `ymm`.
+    /// Whether `register` is an `xmm`, a `ymm` or a `zmm`.
     pub(super) fn register_size(&self, register: Value) -> Size {
         let size = self.regs.register(self.ty(register)).size;
         size.max(Size::S128)
@@ -139,9 +163,14 @@ impl Legalizer<'_> {
             if ty.is_vector() && own_size == size {
                 return source;
             }
+            if let Some(mut bytes) = self.constant_bytes(source).filter(|_| ty.is_vector()) {
+                bytes.truncate(size.bytes() as usize);
+                return self.constant_register(size, &bytes);
+            }
             let keeps_the_bytes = match MachineOp::of(self.func(), source) {
                 Some(MachineOp { op: X86::Copy, .. }) => true,
                 Some(MachineOp { op: X86::Vinsertf128, imm: 1.., .. }) => size == Size::S128,
+                Some(MachineOp { op: X86::Vinsertf64x4, imm: 1, .. }) => size <= Size::S256,
                 _ => false,
             };
             if !keeps_the_bytes {
@@ -206,6 +235,12 @@ impl Legalizer<'_> {
         if is_zero(if_true) {
             return self.emit_binary(X86::Andnps, mask, if_false);
         }
+        if self.register_size(mask) == Size::S512 {
+            /// The truth table of `a ? b : rm`.
+            const CHOICE: u8 = 0xca;
+            let sources = [mask, if_false, if_true];
+            return self.emit_same_size(X86::Vpternlogd, SourceSlots::ARmB, CHOICE, &sources);
+        }
         // The bitwise instructions are used unless `vpblendvb` exists at every size.
         if self.supports_at(X86::Vpblendvb, Size::S256) {
             return self.emit_ternary(X86::Vpblendvb, if_false, if_true, mask);
@@ -215,35 +250,45 @@ impl Legalizer<'_> {
         self.emit_binary(X86::Orps, from_true, from_false)
     }
 
-    /// The low (0) or high (1) half of a `ymm` register. An `xmm` register, such as a shift count,
-    /// is its own halves.
+    /// The low (0) or high (1) half of a `ymm` or `zmm` register. An `xmm` register, such as a shift
+    /// count, is its own halves.
     pub(super) fn half(&mut self, register: Value, half: u32) -> Value {
-        if self.register_size(register) == Size::S128 {
-            return register;
+        match self.register_size(register) {
+            Size::S128 => register,
+            size => self.piece(register, half_of(size), half),
         }
-        let func = self.func();
-        let machine = MachineOp::of(func, register);
-        if half == 1 && machine.is_some_and(|machine| machine.op == X86::Vinsertf128) {
-            return func.operand(register, 1);
-        }
-        if let Some(constant) = func.as_constant(register) {
-            let image = register_image(self.regs, constant, 0);
-            let bytes = &image[(half * CHUNK_BYTES) as usize..][..CHUNK_BYTES as usize];
-            return self.constant_register(Size::S128, bytes);
-        }
-        let xmm = register_type(Size::S128);
-        if half == 0 {
-            return self.resize_register(register, Size::S128);
-        }
-        let extract_high =
-            MachineOp { op: X86::Vextractf128, size: Size::S256, sources: SourceSlots::A, imm: 1 };
-        self.emit(extract_high, xmm, &[register])
     }
 
-    /// The `ymm` register that has these `xmm` registers as its halves.
-    pub(super) fn join_halves(&mut self, low: Value, high: Value) -> Value {
-        let insert_high =
-            MachineOp { op: X86::Vinsertf128, size: Size::S256, sources: SourceSlots::ARm, imm: 1 };
-        self.b.inst(insert_high.pack(), register_type(Size::S256), Flags::NONE, &[low, high])
+    /// One of the `xmm` or `ymm` registers that a larger one consists of.
+    pub(super) fn piece(&mut self, register: Value, size: Size, index: u32) -> Value {
+        if index == 0 {
+            return self.resize_register(register, size);
+        }
+        if let Some(bytes) = self.constant_bytes(register) {
+            return self.constant_register(size, &bytes[(index * size.bytes()) as usize..]);
+        }
+        let whole = self.register_size(register);
+        let half = half_of(whole);
+        let machine = MachineOp::of(self.func(), register);
+        if machine.is_some_and(|machine| (machine.op, machine.imm) == (insert_half(whole), 1)) {
+            let pieces_per_half = half.bytes() / size.bytes();
+            let source = self.func().operand(register, (index / pieces_per_half) as usize);
+            return self.piece(source, size, index % pieces_per_half);
+        }
+        let op = if size == Size::S128 { X86::Vextractf128 } else { X86::Vextractf64x4 };
+        let extract = MachineOp { op, size: whole, sources: SourceSlots::A, imm: index as u8 };
+        self.emit(extract, register_type(size), &[register])
     }
+
+    /// The register that has these `xmm` or `ymm` registers as its halves.
+    pub(super) fn join_halves(&mut self, low: Value, high: Value) -> Value {
+        let size = Size::holding(2 * self.register_size(high).bytes());
+        let insert = MachineOp { op: insert_half(size), size, sources: SourceSlots::ARm, imm: 1 };
+        self.b.inst(insert.pack(), register_type(size), Flags::NONE, &[low, high])
+    }
+}
+
+/// The instruction that replaces half of a register of `size`.
+fn insert_half(size: Size) -> X86 {
+    if size == Size::S256 { X86::Vinsertf128 } else { X86::Vinsertf64x4 }
 }

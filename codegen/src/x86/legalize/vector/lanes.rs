@@ -6,7 +6,7 @@ use super::shuffle::{Domain, Pick};
 use crate::x86::legalize::legalizer::{Legalizer, Values};
 use crate::x86::machine_op::{MachineOp, SourceSlots};
 use crate::x86::value_registers::{is_sse_float, working_size};
-use crate::x86::vector_layout::{CHUNK_BYTES, VectorLayout, lane_count, register_type};
+use crate::x86::vector_layout::{CHUNK_BYTES, VectorLayout, is_mask, lane_count, register_type};
 use crate::x86::{Op as X86, Size};
 
 /// A copy of a vector in a stack slot, made to reach a lane at a variable index.
@@ -112,6 +112,9 @@ impl Legalizer<'_> {
             && let Some(lane) = self.cx().member_of(constant, index.into())
         {
             return self.b.constant(lane);
+        }
+        if is_mask(self.ty(vector)) && self.has_avx512() {
+            return self.mask_register_lane(vector, index);
         }
         let element = self.ty(vector).scalar();
         let Some(layout) = self.try_layout(self.ty(vector)) else {

@@ -4,11 +4,14 @@
 //! its operands. That is also the form that most of its users want. So each mask remembers the wide
 //! mask that it was made from, and users take that. The conversion to the mask's own layout stays
 //! dead code, unless a phi, a call or a store needs it.
+//!
+//! With AVX-512, most masks never leave the `k` registers, and [`super::avx512`] takes their
+//! operations. Those that come here convert from and to such registers.
 
 use gepard_ir::fold::fold;
 use gepard_ir::{BinOp, CastOp, Constant, EntityRef, Flags, IntPredicate, Op, Type, Value};
 
-use crate::x86::legalize::legalizer::Legalizer;
+use crate::x86::legalize::legalizer::{Legalizer, Values};
 use crate::x86::legalize::types::check_type;
 use crate::x86::vector_layout::{integers_like, is_mask, lane_count, vector_of};
 use crate::x86::{Op as X86, Size};
@@ -19,7 +22,11 @@ impl Legalizer<'_> {
         if let Some(&wide) = self.vectors.wide_masks.get(&self.func().resolve(mask)) {
             return self.func().resolve(wide);
         }
-        let ty = integers_like(self.ty(mask), self.layout(self.ty(mask)).lane_bits);
+        let lane_bits = self.layout(self.ty(mask)).lane_bits;
+        if self.has_avx512() {
+            return self.mask_registers_to_wide(mask, lane_bits);
+        }
+        let ty = integers_like(self.ty(mask), lane_bits);
         let lanes = self.reinterpret(mask, ty);
         if !self.receives_masks() {
             return lanes;
@@ -56,6 +63,9 @@ impl Legalizer<'_> {
         {
             return self.b.constant(wide);
         }
+        if self.is_in_mask_registers(mask) {
+            return self.mask_registers_to_wide(mask, lane_bits);
+        }
         let wide = self.wide_mask(mask);
         self.resize_wide_mask(wide, ty)
     }
@@ -76,8 +86,12 @@ impl Legalizer<'_> {
     /// The mask that a wide mask stands for.
     pub(super) fn narrow_mask(&mut self, wide: Value) -> Value {
         let ty = self.ty(wide).comparison();
-        let narrow = self.resize_wide_mask(wide, integers_like(ty, self.layout(ty).lane_bits));
-        let mask = self.reinterpret(narrow, ty);
+        let mask = if self.has_avx512() {
+            self.wide_to_mask_registers(wide)
+        } else {
+            let narrow = self.resize_wide_mask(wide, integers_like(ty, self.layout(ty).lane_bits));
+            self.reinterpret(narrow, ty)
+        };
         self.vectors.wide_masks.insert(mask, wide);
         mask
     }
@@ -129,6 +143,9 @@ impl Legalizer<'_> {
 
     /// The lanes of a mask as the bits of an integer, by `pmovmskb` and its kin.
     pub(super) fn mask_to_integer(&mut self, mask: Value) -> Value {
+        if self.is_in_mask_registers(mask) {
+            return self.mask_registers_to_integer(mask);
+        }
         let ty = Type::int(lane_count(self.ty(mask)));
         let mut wide = self.wide_mask(mask);
         // There is no such instruction for lanes of 16 bits.
@@ -143,8 +160,11 @@ impl Legalizer<'_> {
         };
         // Whole `ymm` registers are used only if all three instructions take them.
         let takes_ymm = self.supports_at(X86::Pmovmskb, Size::S256);
-        let pieces = if takes_ymm { self.registers(wide) } else { self.chunks(wide) };
-        let size = self.register_size(pieces[0]);
+        let size = layout.size.min(if takes_ymm { Size::S256 } else { Size::S128 });
+        let mut pieces = Values::new();
+        for offset in (0..layout.bytes()).step_by(size.bytes() as usize) {
+            pieces.push(self.bytes_from(wide, offset, size.bytes()));
+        }
         let lanes_per_piece = i64::from(size.bytes() / layout.lane_bytes());
 
         let mut result = self.int(ty, 0);

@@ -45,7 +45,7 @@ impl Legalizer<'_> {
             if layout.part_count() > 1 {
                 return Strategy::PerRegister(layout);
             }
-            if matches!(layout.bytes(), 4 | 8 | 16 | 32) {
+            if matches!(layout.bytes(), 4 | 8 | 16 | 32 | 64) {
                 return Strategy::OneMove;
             }
         }
@@ -65,12 +65,9 @@ impl Legalizer<'_> {
                 let mut registers = Values::new();
                 for index in 0..layout.part_count() {
                     let place = RegisterInMemory::of(ty, layout, index);
-                    let mut register = self.load_at(place.ty, pointer, place.offset, access);
-                    // The last lanes may need only an `xmm`, where the vector is held in `ymm`s.
-                    if self.register_size(register) != layout.size {
-                        register = self.join_halves(register, register);
-                    }
-                    registers.push(register);
+                    let lanes = self.load_at(place.ty, pointer, place.offset, access);
+                    // The last lanes may need only a smaller register than the others.
+                    registers.push(self.resize_register(lanes, layout.size));
                 }
                 Replaced(self.join(ty, &registers))
             }
@@ -89,10 +86,8 @@ impl Legalizer<'_> {
             Strategy::PerRegister(layout) => {
                 for index in 0..layout.part_count() {
                     let place = RegisterInMemory::of(ty, layout, index);
-                    let mut register = self.register(vector, index);
-                    if self.layout(place.ty).size != layout.size {
-                        register = self.half(register, 0);
-                    }
+                    let register = self.register(vector, index);
+                    let register = self.resize_register(register, self.layout(place.ty).size);
                     let lanes = self.join(place.ty, &[register]);
                     self.store_at(lanes, pointer, place.offset, access);
                 }
@@ -133,6 +128,64 @@ impl Legalizer<'_> {
             self.b.store(value, address, Align::ONE);
         }
         Removed
+    }
+
+    /// `llvm.masked.expandload`, in the way of [`Self::masked_load`] unless AVX-512 does it. `None`
+    /// if the call has the wrong types.
+    pub(in crate::x86::legalize) fn expanding_load(&mut self, inst: Value) -> Option<Value> {
+        let [mut address, mask, defaults] = self.args(inst)[..] else { return None };
+        let ty = self.ty(inst);
+        if self.ty(defaults) != ty || !self.are_compressed_operands(defaults, address, mask) {
+            return None;
+        }
+        self.begin_vector_rewrite();
+        if let Some(result) = self.avx512_expanding_load([address, mask, defaults]) {
+            return Some(result);
+        }
+        let dummy = self.stack_temporary(ty.scalar());
+        let mut lanes = Values::new();
+        for index in 0..lane_count(ty) {
+            let is_on = self.lane(mask, index);
+            let default = self.lane(defaults, index);
+            let source = self.b.select(is_on, address, dummy);
+            let loaded = self.b.load(ty.scalar(), source, Align::ONE);
+            lanes.push(self.b.select(is_on, loaded, default));
+            address = self.advance_if(is_on, address, ty.scalar());
+        }
+        Some(self.build_vector(ty, &lanes))
+    }
+
+    /// Likewise for `llvm.masked.compressstore`.
+    pub(in crate::x86::legalize) fn compressing_store(&mut self, inst: Value) -> Option<Outcome> {
+        let [values, mut address, mask] = self.args(inst)[..] else { return None };
+        if self.ty(inst) != Type::VOID || !self.are_compressed_operands(values, address, mask) {
+            return None;
+        }
+        self.begin_vector_rewrite();
+        if let Some(outcome) = self.avx512_compressing_store([values, address, mask]) {
+            return Some(outcome);
+        }
+        let ty = self.ty(values);
+        let dummy = self.stack_temporary(ty.scalar());
+        for index in 0..lane_count(ty) {
+            let is_on = self.lane(mask, index);
+            let value = self.lane(values, index);
+            let target = self.b.select(is_on, address, dummy);
+            self.b.store(value, target, Align::ONE);
+            address = self.advance_if(is_on, address, ty.scalar());
+        }
+        Some(Removed)
+    }
+
+    fn are_compressed_operands(&self, vector: Value, address: Value, mask: Value) -> bool {
+        let ty = self.ty(vector);
+        ty.is_vector() && self.ty(address) == Type::PTR && self.ty(mask) == ty.comparison()
+    }
+
+    /// `address`, moved past one `element` if `condition` holds.
+    fn advance_if(&mut self, condition: Value, address: Value, element: Type) -> Value {
+        let count = self.zext_or_trunc(condition, Type::I64);
+        self.b.gep(element, Flags::NONE, address, &[count])
     }
 
     /// Where a lane is in memory, given a vector of pointers or the address of the first lane.

@@ -47,6 +47,9 @@ impl Legalizer<'_> {
     /// `extractvalue` and `insertvalue` never come here.
     pub(super) fn vector(&mut self, inst: Value) -> Result<Outcome, Cause> {
         self.begin_vector_rewrite();
+        if let Some(outcome) = self.avx512_masked_access(inst) {
+            return Ok(outcome);
+        }
         let func = self.func();
         let ty = func.ty(inst);
         let result = match func.op(inst) {
@@ -87,6 +90,11 @@ impl Legalizer<'_> {
         let has_wide_lanes = |ty: Type| ty.is_vector() && self.try_layout(ty).is_none();
         if types_of(self.func(), inst).any(has_wide_lanes) || self.would_add_exceptions(inst) {
             return None;
+        }
+        if self.has_avx512()
+            && let Some(result) = self.avx512_lanewise(inst)
+        {
+            return Some(result);
         }
         let ty = self.ty(inst);
         match self.func().op(inst) {

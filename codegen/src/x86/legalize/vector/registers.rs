@@ -5,6 +5,7 @@
 
 use gepard_ir::{EntityRef, Op, Type, Value};
 
+use super::emit::UNPACK_LOW;
 use crate::x86::legalize::constants::is_selectable;
 use crate::x86::legalize::legalizer::{Legalizer, Values};
 use crate::x86::vector_constants::constant_part;
@@ -85,7 +86,7 @@ impl Legalizer<'_> {
     pub(super) fn chunk(&mut self, vector: Value, index: u32) -> Value {
         let chunks_per_register = self.layout(self.ty(vector)).size.bytes() / CHUNK_BYTES;
         let register = self.register(vector, index / chunks_per_register);
-        self.half(register, index % chunks_per_register)
+        self.piece(register, Size::S128, index % chunks_per_register)
     }
 
     pub(super) fn chunks(&mut self, vector: Value) -> Values {
@@ -99,16 +100,41 @@ impl Legalizer<'_> {
     /// The vector of type `ty` that is in these chunks. Any beyond its end are ignored.
     pub(super) fn join_chunks(&mut self, ty: Type, chunks: &[Value]) -> Value {
         let layout = self.layout(ty);
-        let chunks = &chunks[..layout.chunk_count() as usize];
-        if layout.size == Size::S128 {
-            return self.join_registers(ty, chunks);
+        self.join_pieces(
+            ty,
+            Values::from_slice(&chunks[..layout.chunk_count() as usize]),
+            CHUNK_BYTES,
+        )
+    }
+
+    /// The vector of type `ty` that consists of the low `bytes` of each of `pieces`.
+    pub(super) fn join_pieces(&mut self, ty: Type, mut pieces: Values, mut bytes: u32) -> Value {
+        while pieces.len() > self.member_count(ty) as usize {
+            let mut joined = Values::new();
+            for pair in pieces.chunks(2) {
+                // A last, odd piece fills both halves.
+                let [low, high] = [pair[0], pair[pair.len() - 1]];
+                joined.push(match UNPACK_LOW.get(bytes.ilog2() as usize) {
+                    Some(&unpack) => self.emit_binary(unpack, low, high),
+                    None => self.join_halves(low, high),
+                });
+            }
+            pieces = joined;
+            bytes *= 2;
         }
-        let mut registers = Values::new();
-        for pair in chunks.chunks(2) {
-            // A last, odd chunk fills both halves.
-            registers.push(self.join_halves(pair[0], pair[pair.len() - 1]));
+        self.join_registers(ty, &pieces)
+    }
+
+    /// A register that begins with `count` bytes of `vector`, from a multiple of `count` on.
+    pub(super) fn bytes_from(&mut self, vector: Value, offset: u32, count: u32) -> Value {
+        let whole = self.layout(self.ty(vector)).size.bytes();
+        let register = self.register(vector, offset / whole);
+        let size = Size::holding(count.max(CHUNK_BYTES));
+        let piece = self.piece(register, size, offset % whole / size.bytes());
+        match offset % CHUNK_BYTES {
+            0 => piece,
+            distance => self.emit_shift(X86::Psrldq, piece, distance),
         }
-        self.join_registers(ty, &registers)
     }
 
     /// A vector of type `ty`, each register of which `lower` computes from the matching registers

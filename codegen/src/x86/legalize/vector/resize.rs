@@ -7,7 +7,7 @@ use gepard_ir::{Type, Value};
 
 use super::emit::{UNPACK_HIGH, UNPACK_LOW, shuffle_imm};
 use crate::x86::legalize::legalizer::{Legalizer, Values};
-use crate::x86::vector_layout::{CHUNK_BYTES, VectorLayout, register_type};
+use crate::x86::vector_layout::{VectorLayout, register_type};
 use crate::x86::{Op as X86, Size};
 
 /// What the lanes hold whose width is being changed.
@@ -51,6 +51,8 @@ impl Legalizer<'_> {
             if self.supports_at(op, target.size) {
                 return self.widening_conversion(op, source, to);
             }
+        } else if let Some(truncated) = self.avx512_truncate(source, to) {
+            return truncated;
         }
 
         let mut chunks = self.chunks(source);
@@ -121,22 +123,19 @@ impl Legalizer<'_> {
         }
     }
 
-    /// Applies an instruction that fills a whole register from the first bytes of a chunk.
+    /// Applies an instruction that fills a whole register from the first bytes of a smaller one.
     pub(super) fn widening_conversion(&mut self, op: X86, source: Value, to: Type) -> Value {
         let target = self.layout(to);
         let growth = target.lane_bits / self.layout(self.ty(source)).lane_bits;
         let mut registers = Values::new();
         for index in 0..target.part_count() {
-            let offset = index * target.size.bytes() / growth;
-            let mut chunk = self.chunk(source, offset / CHUNK_BYTES);
-            if !offset.is_multiple_of(CHUNK_BYTES) {
-                chunk = self.emit_shift(X86::Psrldq, chunk, offset % CHUNK_BYTES);
-            }
+            let count = target.size.bytes() / growth;
+            let lanes = self.bytes_from(source, index * count, count);
             registers.push(self.emit_conversion(
                 op,
                 target.size,
                 register_type(target.size),
-                chunk,
+                lanes,
             ));
         }
         self.join_registers(to, &registers)

@@ -273,7 +273,7 @@ impl LegalityChecker<'_> {
         }
         VectorLayout::of(ty, self.regs.processor).is_some_and(|layout| layout.is_packed)
             && self.regs.is_single(ty)
-            && matches!(bytes, 4 | 8 | 16 | 32)
+            && matches!(bytes, 4 | 8 | 16 | 32 | 64)
     }
 
     fn is_selectable_intrinsic(&self, inst: Value, which: Intrinsic) -> bool {

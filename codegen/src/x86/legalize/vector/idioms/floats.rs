@@ -77,7 +77,7 @@ impl Legalizer<'_> {
     }
 
     /// `addss` and its kin, which replace the lowest lane of a register and keep the others.
-    pub(super) fn lowest_lane_operation(&mut self, inst: Value) -> Option<Value> {
+    pub(in crate::x86::legalize) fn lowest_lane_operation(&mut self, inst: Value) -> Option<Value> {
         use X86::*;
         let ty = self.ty(inst);
         let [vector, scalar, index] = self.func().unpack(inst);
@@ -140,7 +140,7 @@ impl Legalizer<'_> {
     }
 
     /// A vector of one chunk that begins with a `float` or `double`.
-    fn in_lowest_lane(&mut self, scalar: Value) -> Value {
+    pub(in crate::x86::legalize) fn in_lowest_lane(&mut self, scalar: Value) -> Value {
         let lanes = 8 * CHUNK_BYTES / self.bits(scalar);
         let poison = self.b.func.poison(Type::vector(self.ty(scalar), lanes).expect("it is small"));
         self.b.insert_lane(poison, scalar, 0)

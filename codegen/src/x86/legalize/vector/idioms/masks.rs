@@ -52,6 +52,7 @@ impl Legalizer<'_> {
                 let [a, b] = self.func().unpack(condition);
                 self.integer_extreme(predicate, [a, b], [if_true, if_false])
                     .or_else(|| self.absolute_value(predicate, [a, b], [if_true, if_false]))
+                    .or_else(|| self.count_of_zero_bits(condition, if_true, if_false))
                     .or_else(|| self.unbounded_shift(condition, if_true, if_false))
             }
             Op::FCmp(predicate) => {
@@ -124,6 +125,21 @@ impl Legalizer<'_> {
         }
         let minimum_is_poison = self.bool(false);
         Some(self.intrinsic(Intrinsic::Abs, self.ty(x), &[x, minimum_is_poison]))
+    }
+
+    /// `x == 0 ? width : ctlz(x)`
+    fn count_of_zero_bits(
+        &mut self,
+        condition: Value,
+        width: Value,
+        count: Value,
+    ) -> Option<Value> {
+        let [x, zero] = self.operands_of(condition, Op::ICmp(IntPredicate::Eq))?;
+        let fits = self.as_intrinsic(count, Intrinsic::Ctlz)?[0] == x
+            && self.splat_number(zero) == Some(0)
+            && self.splat_number(width) == Some(self.bits(x).into());
+        let zero_is_poison = self.bool(false);
+        fits.then(|| self.intrinsic(Intrinsic::Ctlz, self.ty(x), &[x, zero_is_poison]))
     }
 
     /// `count < width ? x << count : 0`, which is what `vpsllv` and `vpsrlv` do.

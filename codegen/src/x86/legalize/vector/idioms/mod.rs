@@ -98,7 +98,9 @@ impl Legalizer<'_> {
             }
             Op::Select => self.select_idiom(inst),
             Op::ShuffleVector => self.alternating_sum(inst).or_else(|| self.pack_of_clamped(inst)),
-            Op::InsertElement => self.lowest_lane_operation(inst),
+            Op::InsertElement => {
+                self.masked_lowest_lane(inst).or_else(|| self.lowest_lane_operation(inst))
+            }
             _ => None,
         }
     }
