@@ -24,6 +24,7 @@ pub struct VectorOp {
 pub(super) enum VectorLevel {
     None,
     Sse2,
+    /// SSE4.2, and so SSSE3 and SSE4.1 too.
     Sse4,
     Avx2,
 }
@@ -82,8 +83,9 @@ impl VectorLevel {
                 _,
             ) => 1,
             (Op::Binary(Add | Sub | FAdd | FSub | FMul | FDiv), _) | (Op::Binary(Mul), 16) => 1,
-            // The others are put together from narrower or fewer products.
+            // `pmulld`, which is two micro-operations; or two `pmuludq` and four shuffles.
             (Op::Binary(Mul), 32) => with_sse4(2, 6),
+            // Bytes are widened, multiplied and packed; 64-bit lanes take three `pmuludq`.
             (Op::Binary(Mul), _) => 8,
             // These shifts have no instruction, and those by lane came only with AVX2.
             (Op::Binary(Shl | LShr | AShr), 8) | (Op::Binary(AShr), 64) if is_uniform => 4,
@@ -93,25 +95,32 @@ impl VectorLevel {
             {
                 1
             }
+            // `pcmpgtq`, which is slow; or a comparison put together from 32-bit halves.
             (Op::ICmp(_), 64) => with_sse4(2, 9),
             (Op::ICmp(predicate), _) if predicate.is_signed() || predicate.is_equality() => 1,
             // An unsigned comparison first flips the sign bits of both operands.
             (Op::ICmp(_), _) => 3,
+            // `pblendvb`; or `pand`, `pandn` and `por`.
             (Op::Select, _) => with_sse4(2, 3),
+            // `pshufb` and its constant; or shuffles of words and doublewords, and shifts.
             (Op::ShuffleVector, 8 | 16) => with_sse4(2, 6),
             (Op::ShuffleVector, _) => 1,
-            // Without SSE4.1, each doubling of the width is one unpack.
+            // `pmovzx` or `pmovsx`; or an unpack for each doubling, and a shift for the sign.
             (Op::Cast(ZExt), _) => with_sse4(1, (to_bits / bits).ilog2()),
             (Op::Cast(SExt), _) => with_sse4(1, (to_bits / bits).ilog2() + 1),
+            // Two masks and a pack.
             (Op::Cast(CastOp::Trunc), _) if to_bits > 1 => 3,
             (Op::Cast(FpExt | FpTrunc), _) | (Op::Cast(SiToFp), 32) => 2,
             (Op::Cast(FpToSi), _) if to_bits == 32 => 2,
             (Op::Intrinsic(intrinsic, ..), _) => match (intrinsic, bits) {
                 (FAbs | Sqrt, _) | (UMin | UMax, 8) | (SMin | SMax, 16) => 1,
                 (UAddSat | USubSat | SAddSat | SSubSat, 8 | 16) => 1,
+                // A comparison and a select, at the costs above.
                 (UMin | UMax | SMin | SMax | Abs, 64) => with_sse4(4, 12),
+                // `pminsd` and its like; or a comparison and a select.
                 (UMin | UMax | SMin | SMax | Abs, _) => with_sse4(1, 4),
                 (FMulAdd, _) => 2,
+                // Two shifts and an `or`.
                 (FShl | FShr, 16..) if is_uniform => 3,
                 _ => return None,
             },

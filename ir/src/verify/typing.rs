@@ -106,7 +106,9 @@ pub(crate) fn result_type(
         Op::Gep(_) => (1, usize::MAX),
         Op::ExtractValue => (2, usize::MAX),
         Op::InsertValue => (3, usize::MAX),
-        Op::Machine(_) | Op::MachineAccess(_) => return Err("only legalized IR may contain a machine operation"),
+        Op::Machine(_) | Op::MachineAccess(_) => {
+            return Err("only legalized IR may contain a machine operation");
+        }
         _ => return Err("the operation computes no value from its operands"),
     };
     require!((least..=most).contains(&operands.count()), "the number of operands is wrong");

@@ -21,7 +21,8 @@ pub enum Eagerness {
 pub struct Changed(pub u32);
 
 impl Changed {
-    /// The input is as it was.
+    /// Nothing was rewritten. A pass may still have put the function into the form that it needs, as
+    /// a loop pass adds preheaders.
     pub const NO: Self = Self(0);
 
     /// Whether anything was rewritten.

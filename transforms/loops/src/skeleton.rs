@@ -37,7 +37,7 @@ use crate::counted_loop::CountedLoop;
 use crate::metadata::mark_vectorized;
 use crate::queries::is_inside;
 
-/// The narrowest type of the vector loop's index, in bits. Every step fits in it.
+/// The narrowest type of the vector loop's index, in bits. Its increment always fits.
 const MIN_INDEX_BITS: u32 = 8;
 /// The widest, which is the widest that scalar evolution handles.
 const MAX_INDEX_BITS: u32 = 64;
@@ -47,11 +47,11 @@ const MAX_INDEX_BITS: u32 = 64;
 #[derive(Clone, Copy)]
 pub struct IterationSplit {
     /// How many scalar iterations one vector iteration does. A power of two.
-    step: u32,
+    group_size: u32,
     /// How many iterations the vector loop may do: the trip count, or one less if a scalar epilogue
     /// is required.
     available: Value,
-    /// How many it does: `available` rounded down to a multiple of `step`. LLVM's `n.vec`.
+    /// How many it does: `available` rounded down to a multiple of `group_size`. LLVM's `n.vec`.
     pub vector_trip_count: Value,
     /// Whether that is not 0, and the run-time checks have passed.
     enters_vector_loop: Value,
@@ -66,7 +66,7 @@ impl IterationSplit {
     pub fn expand(
         expander: &mut Expander<'_>,
         scalar: &CountedLoop,
-        step: u32,
+        group_size: u32,
         checks_pass: Option<Value>,
     ) -> Self {
         let exit = exit_for_middle_block(expander.func, expander.flow, scalar);
@@ -80,12 +80,11 @@ impl IterationSplit {
         let backedges =
             scev.extend_on_entry(Sign::Unsigned, scalar.backedge_taken_count, bits, scalar.id);
         // If the trip count wraps to 0, the scalar loop does all the work.
-        let last_iteration = if exit.is_some() { 1 } else { 0 };
-        let available = scev.offset(backedges, last_iteration);
+        let available = if exit.is_some() { scev.offset(backedges, 1) } else { backedges };
         let available = expander.expand(available, at);
 
         let mut builder = expander.before(at);
-        let mask = builder.int(Type::int(bits), -i64::from(step));
+        let mask = builder.int(Type::int(bits), -i64::from(group_size));
         let zero = builder.int(Type::int(bits), 0);
         let vector_trip_count = builder.binary(BinOp::And, Flags::NONE, available, mask);
         let mut enters_vector_loop = builder.icmp(IntPredicate::Ne, vector_trip_count, zero);
@@ -96,7 +95,17 @@ impl IterationSplit {
             enters_vector_loop =
                 builder.binary(BinOp::And, Flags::NONE, enters_vector_loop, checks_pass);
         }
-        Self { step, available, vector_trip_count, enters_vector_loop, exit }
+        Self { group_size, available, vector_trip_count, enters_vector_loop, exit }
+    }
+}
+
+/// The most iterations of `scalar` that a vector loop can be given. `scalar` must be in LCSSA form,
+/// or the result may be one too high.
+pub fn max_available_iterations(func: &Function, flow: Flow<'_>, scalar: &CountedLoop) -> u64 {
+    if exit_for_middle_block(func, flow, scalar).is_some() {
+        scalar.max_backedge_taken_count.saturating_add(1)
+    } else {
+        scalar.max_backedge_taken_count
     }
 }
 
@@ -129,7 +138,7 @@ pub struct Skeleton {
     pub vector_body: Block,
     /// `middle.block`, for what is computed once after it.
     pub middle_block: Block,
-    /// How many scalar iterations are done when `vector.body` begins: `{0, +, step}`.
+    /// How many scalar iterations are done when `vector.body` begins: `{0, +, group_size}`.
     pub index: Value,
     split: IterationSplit,
 }
@@ -164,7 +173,7 @@ impl Skeleton {
     ) {
         let scalar_preheader = split_edge(func, scalar.preheader, scalar.header);
         func.place_block_after(scalar_preheader, Some(self.middle_block));
-        let back_edge = self.add_branches(func, cx, scalar, scalar_preheader);
+        let vector_latch_branch = self.add_branches(func, cx, scalar, scalar_preheader);
         // One iteration of the vector loop is several of the source's, so no value would be right.
         func.end_variables_assigned_in(&scalar.blocks, self.vector_preheader);
         if let Some(exit) = self.split.exit {
@@ -181,7 +190,7 @@ impl Skeleton {
             let new_start = Builder::at_end(func, cx, scalar_preheader).phi(ty, &incoming);
             func.set_operand(phi, entry_edge, new_start);
         }
-        mark_vectorized(func, cx, back_edge);
+        mark_vectorized(func, cx, vector_latch_branch);
         mark_vectorized(func, cx, func.terminator(scalar.latch));
     }
 
@@ -193,7 +202,7 @@ impl Skeleton {
         scalar: &CountedLoop,
         scalar_preheader: Block,
     ) -> Value {
-        let IterationSplit { step, available, vector_trip_count, enters_vector_loop, exit } =
+        let IterationSplit { group_size, available, vector_trip_count, enters_vector_loop, exit } =
             self.split;
         let targets = [self.vector_preheader, scalar_preheader];
         func.set_terminator(scalar.preheader, Op::Branch, &[enters_vector_loop], &targets);
@@ -203,10 +212,10 @@ impl Skeleton {
         builder.jump(self.vector_body);
 
         builder.position = Position::End(self.vector_body);
-        let step = builder.int(builder.func.ty(self.index), step.into());
+        let step = builder.int(builder.func.ty(self.index), group_size.into());
         let next_index = builder.binary(BinOp::Add, Flags::NUW, self.index, step);
         let continues = builder.icmp(IntPredicate::Ne, next_index, vector_trip_count);
-        let back_edge = builder.branch(continues, self.vector_body, self.middle_block);
+        let latch_branch = builder.branch(continues, self.vector_body, self.middle_block);
         builder.func.add_incoming(self.index, next_index, self.vector_body);
 
         builder.position = Position::End(self.middle_block);
@@ -216,7 +225,7 @@ impl Skeleton {
         } else {
             builder.jump(scalar_preheader);
         }
-        back_edge
+        latch_branch
     }
 
     /// Gives the phis of `exit` their operands for the edge from `middle.block`.

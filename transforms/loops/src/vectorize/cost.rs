@@ -47,7 +47,7 @@ pub struct Factors {
 
 impl Factors {
     /// The number of scalar iterations in one vector iteration.
-    pub fn step(self) -> u32 {
+    pub fn group_size(self) -> u32 {
         self.vf * self.interleave
     }
 }
@@ -59,14 +59,15 @@ pub struct CostModel<'a> {
 }
 
 impl CostModel<'_> {
-    /// The factors for a loop; `None` if it is to stay scalar.
+    /// The factors for a vector loop that gets at most `max_trip_count` scalar iterations; `None` if
+    /// the loop is to stay scalar.
     pub fn choose_factors(
         &self,
         func: &Function,
         plan: &VectorPlan,
         dependences: &Dependences,
+        max_trip_count: u64,
     ) -> Option<Factors> {
-        let max_trip_count = plan.scalar.max_backedge_taken_count.saturating_add(1);
         let lanes_per_register = self.register_bits() / widest_element_bits(func, plan)?;
         let max_vf = u64::from(lanes_per_register).min(dependences.max_safe_vf).min(max_trip_count);
         if max_vf < 2 {
@@ -126,13 +127,11 @@ impl CostModel<'_> {
         match recipe {
             WidenRecipe::Lanewise => {
                 let last_operand = widened_operands(func, inst).last()?;
-                let varies = plan.scalar.body.contains(&last_operand)
-                    || plan.scalar.phis.contains(&last_operand);
                 cost(VectorOp {
                     op: func.op(inst),
                     operand: Type::vector(func.ty(last_operand), vf)?,
                     result: Type::vector(func.ty(inst), vf)?,
-                    is_uniform: !varies,
+                    is_uniform: plan.is_uniform(last_operand),
                 })
             }
             WidenRecipe::Induction { .. } => cost_with_constant(BinOp::Add),

@@ -18,8 +18,8 @@ use super::reduction::Reduction;
 use crate::counted_loop::CountedLoop;
 use crate::queries::{accessed_type, is_inside};
 
-/// The most instructions that the start of one address or induction may add to the preheader. They
-/// run even when the loop turns out to be short.
+/// The most instructions that the start of one address, or the start or step of one induction, may
+/// add to the preheader. They run even when the loop turns out to be short.
 const MAX_START_COST: u32 = 16;
 
 /// The plan for a loop; `None` if something in it cannot be widened, or nothing needs to be.
@@ -80,7 +80,9 @@ fn classify_phi(
         return Reduction::of(expander.func, scalar, phi).map(HeaderPhi::Reduction);
     };
     // The step is expanded in the preheader, to compute the resume value.
-    expander.cost(affine.step)?;
+    if !expander.is_affordable(affine.step, MAX_START_COST) {
+        return None;
+    }
     Some(HeaderPhi::Induction { step: affine.step })
 }
 

@@ -16,6 +16,7 @@
 //! | 4 | `cost` | Which VF and IC, and is the vector loop cheaper? |
 //! | 5 | `preheader` | Emit the checks, the vector trip count and the start addresses. |
 //! | 6 | `widen` | Emit the vector loop, inside the control flow that `skeleton` makes. |
+//! | 7 | `widen` | Compute the resume values, with which the scalar loop goes on. |
 //!
 //! Steps 1 to 4 change nothing. Step 2 records what it finds in a `plan`, which all later steps
 //! read.
@@ -54,7 +55,7 @@
 //! Needs: loops, scalar evolution and alias analysis. Invalidates: everything.
 //! Cost: linear, and quadratic in the accesses of a loop, which are capped.
 //! Gives up on: branches within the body, gathers and scatters, strided and masked accesses,
-//! vectors of pointers, first-order recurrences, and calls.
+//! vectors of pointers, first-order recurrences, and calls other than a few arithmetic intrinsics.
 
 mod cost;
 mod dependence;
@@ -77,6 +78,7 @@ use self::preheader::PreheaderValues;
 use crate::canonicalize::{invalidate_if_changed, prepare_loops};
 use crate::counted_loop::CountedLoop;
 use crate::lcssa::form_lcssa;
+use crate::skeleton::max_available_iterations;
 use crate::{Scratch, prefers_small_code};
 
 /// The largest loop that is considered, in instructions. It bounds compile time and code growth.
@@ -160,6 +162,7 @@ fn decide(
     let scalar = CountedLoop::of(expander, id, MAX_LOOP_SIZE)?;
     let plan = legality::plan_loop(expander, scalar)?;
     let dependences = Dependences::analyze(expander, aliases, &plan)?;
-    let factors = cost_model.choose_factors(expander.func, &plan, &dependences)?;
+    let max_trip_count = max_available_iterations(expander.func, expander.flow, &plan.scalar);
+    let factors = cost_model.choose_factors(expander.func, &plan, &dependences, max_trip_count)?;
     Some(Decision { plan, dependences, factors })
 }

@@ -9,7 +9,7 @@ use super::division::ConstantDivision;
 use super::reduction::Reduction;
 use crate::counted_loop::CountedLoop;
 
-/// How each part of a scalar loop is vectorized.
+/// How each instruction of a scalar loop is vectorized.
 pub struct VectorPlan {
     /// The original loop.
     pub scalar: CountedLoop,
@@ -79,6 +79,13 @@ impl VectorPlan {
     /// Whether `inst` computes a partial result of some reduction.
     pub fn is_in_reduction(&self, inst: Value) -> bool {
         self.reductions().any(|reduction| reduction.chain.contains(&inst))
+    }
+
+    /// Whether `value` is the same in every iteration: it comes from outside the loop, or is loaded
+    /// from an invariant address.
+    pub fn is_uniform(&self, value: Value) -> bool {
+        let is_in_loop = self.scalar.body.contains(&value) || self.scalar.phis.contains(&value);
+        !is_in_loop || self.accesses.iter().any(|load| load.inst == value && load.is_invariant())
     }
 
     /// Whether the vector of `access` has to be reversed between memory and a register.

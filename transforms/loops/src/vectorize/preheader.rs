@@ -33,7 +33,8 @@ impl PreheaderValues {
         let Decision { plan, dependences, factors } = decision;
         let at = expander.func.terminator(plan.scalar.preheader);
         let checks_pass = dependences.expand_checks(expander, factors.vf, at);
-        let split = IterationSplit::expand(expander, &plan.scalar, factors.step(), checks_pass);
+        let split =
+            IterationSplit::expand(expander, &plan.scalar, factors.group_size(), checks_pass);
 
         let mut invariants = FxHashMap::default();
         for &(_, recipe) in &plan.recipes {

@@ -160,7 +160,7 @@ impl<'a> Widener<'a> {
             builder.binary(BinOp::Add, Flags::NONE, starts, lane_offsets)
         });
         let phi = self.builder.phi(ty, &[(first, self.skeleton.vector_preheader)]);
-        let next = self.add_constant(phi, step.wrapping_mul(self.factors.step().into()));
+        let next = self.add_constant(phi, step.wrapping_mul(self.factors.group_size().into()));
         self.builder.func.add_incoming(phi, next, self.skeleton.vector_body);
         phi
     }

@@ -265,3 +265,18 @@ fn a_step_of_a_reduction_is_not_widened_as_an_induction() {
          %s.next = add i32 %less, %term",
     ));
 }
+
+#[test]
+fn the_vf_leaves_room_for_a_required_epilogue() {
+    let bytes = increment("%p", "%own", 0).replace("i16", "i8");
+    assert!(Vectorize.fires(&bytes).contains("<16 x i8>"));
+    // Only the scalar loop has the last `%w`, so the vector loop gets 15 iterations at most.
+    let with_live_out = bytes.replace("ret i32 %s.next", "%r = zext i8 %w to i32\nret i32 %r");
+    assert!(Vectorize.fires(&with_live_out).contains("<8 x i8>"));
+}
+
+#[test]
+fn a_shift_count_loaded_from_an_invariant_address_is_uniform() {
+    let shift = "%count = load i16, ptr %q, align 1\n%w = shl i16 %v, %count";
+    assert!(Vectorize.pays(&increment("%p", "%own", 0).replace("%w = add i16 %v, 1", shift)));
+}
