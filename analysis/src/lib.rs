@@ -22,6 +22,7 @@ mod range;
 mod references;
 pub mod scev;
 mod scoped_map;
+mod tail_position;
 mod uses;
 mod value_facts;
 
@@ -45,6 +46,7 @@ pub use post_dominators::PostDomTree;
 pub use range::{Range, Sign};
 pub use references::References;
 pub use scoped_map::ScopedMap;
+pub use tail_position::TailPosition;
 pub use uses::Uses;
 pub use value_facts::{
     is_non_negative, is_non_null, known_bits, range_given, range_of, stated_range,

@@ -95,6 +95,7 @@ const FINISH: &[ScheduledPass] = &[
     always("sink"),
     always("reassociate"),
     always("simplify-relocates"),
+    always("mark-tail-calls"),
 ];
 
 /// [`FINISH`] without what needs scalar evolution or a solver.
@@ -106,4 +107,5 @@ const FINISH_QUICKLY: &[ScheduledPass] = &[
     always("loop-rotate"),
     always("simplify"),
     always("load-combine"),
+    always("mark-tail-calls"),
 ];

@@ -112,6 +112,13 @@ pub static PASSES: &[Pass] = &[
         }),
     },
     Pass {
+        name: "mark-tail-calls",
+        summary: "mark the calls before a return that cannot reach the caller's stack memory",
+        run: Run::Function(|func, cx, w| {
+            gepard_scalar::mark_tail_calls::run(func, cx, &mut w.analyses)
+        }),
+    },
+    Pass {
         name: "sink",
         summary: "move instructions to the side of a branch that needs them",
         run: Run::Function(|func, cx, w| {

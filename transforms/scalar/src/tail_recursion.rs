@@ -10,17 +10,20 @@
 //!   return n * f(n - 1)                          acc *= n; n -= 1
 //! ```
 //!
-//! Needs: nothing. Changes edges. Cost: linear.
-//! Gives up on: functions with stack memory, which each activation owns, and with `noalias`
-//! parameters.
+//! The activations then share one frame, so a call that may reach its caller's `alloca`s stays.
+//!
+//! Needs: the CFG, if there are `alloca`s. Changes edges. Cost: linear.
+//! Gives up on: functions with dynamic `alloca`s or `byval` parameters.
 
 use gepard_analysis::Analyses;
 use gepard_edit::{Changed, cfg};
 use gepard_ir::{
-    Attr, Attributes, BinOp, Block, Builder, Context, Flags, Function, Op, Tail, Type, TypeAttr,
-    Value,
+    Attr, Attributes, BinOp, Block, Builder, Context, Flags, Function, Intrinsic, Op, Tail, Type,
+    TypeAttr, Value,
 };
 use smallvec::SmallVec;
+
+use crate::frame_escapes::{FrameEscapes, has_locals};
 
 /// The most instructions at the end of a block that are searched for a call. Every block of every
 /// function pays for this search.
@@ -56,7 +59,7 @@ enum Returned {
 }
 
 /// Turns tail-recursive calls into jumps.
-pub fn run(func: &mut Function, cx: &Context, _: &mut Analyses) -> Changed {
+pub fn run(func: &mut Function, cx: &Context, analyses: &mut Analyses) -> Changed {
     let mut tail_calls: SmallVec<[TailCall; 4]> = SmallVec::new();
     let mut next = Some(func.entry());
     while let Some(block) = next {
@@ -67,6 +70,15 @@ pub fn run(func: &mut Function, cx: &Context, _: &mut Analyses) -> Changed {
     }
     if tail_calls.is_empty() || !can_reuse_frame(func, cx) {
         return Changed::NO;
+    }
+    if has_locals(func, cx) {
+        let Some(escapes) = FrameEscapes::new(func, cx, analyses.cfg(func)) else {
+            return Changed::NO;
+        };
+        tail_calls.retain(|tail_call| !escapes.may_reach_locals(tail_call.call));
+        if tail_calls.is_empty() {
+            return Changed::NO;
+        }
     }
     // There is one accumulator, so calls that need another operation stay.
     let op_of = |tail_call: &TailCall| tail_call.accumulation.map(|accumulation| accumulation.op);
@@ -82,7 +94,8 @@ fn last_recursive_call(func: &Function, cx: &Context, block: Block) -> Option<Va
         return None;
     }
     let mut last_insts = func.insts_reversed(block).skip(1).take(MAX_DISTANCE);
-    let call = last_insts.find(|&inst| !func.op(inst).is_computation())?;
+    let call =
+        last_insts.find(|&inst| !func.op(inst).is_computation() && !ends_lifetime(func, inst))?;
     let Op::Call(_, Tail::Unmarked | Tail::Allowed) = func.op(call) else { return None };
     if func.as_global(func.operand(call, 0)) != Some(func.symbol()) {
         return None;
@@ -92,6 +105,10 @@ fn last_recursive_call(func: &Function, cx: &Context, block: Block) -> Option<Va
         && site.signature.convention == cx.signature_of(func.symbol()).convention
         && site.signature.bundles.is_empty();
     is_plain.then_some(call)
+}
+
+fn ends_lifetime(func: &Function, inst: Value) -> bool {
+    matches!(func.op(inst), Op::Intrinsic(Intrinsic::LifetimeEnd, ..))
 }
 
 fn as_tail_call(func: &mut Function, cx: &Context, block: Block, call: Value) -> Option<TailCall> {
@@ -104,6 +121,7 @@ fn as_tail_call(func: &mut Function, cx: &Context, block: Block, call: Value) ->
     let is_result = |value| value == call || Returned::Value(value) == returned;
     for inst in func.insts_reversed(block).skip(1).take_while(|&inst| inst != call) {
         if !is_result(inst)
+            && !ends_lifetime(func, inst)
             && (!func.is_speculatable(cx, inst) || func.operands(inst).any(is_result))
         {
             return None;
@@ -115,12 +133,19 @@ fn as_tail_call(func: &mut Function, cx: &Context, block: Block, call: Value) ->
 /// What is returned by `block`, or by a successor that does nothing else.
 fn returned_after(func: &mut Function, block: Block) -> Option<Returned> {
     let successor = func.successors(block).first().copied();
-    let ret = match successor {
-        Some(successor) => func.first_non_phi(successor),
-        None => func.terminator(block),
-    };
+    let ret = func.terminator(successor.unwrap_or(block));
     if func.op(ret) != Op::Ret {
         return None;
+    }
+    if let Some(successor) = successor {
+        let mut last_insts = func.insts_reversed(successor).skip(1).take(MAX_DISTANCE + 1);
+        let only_returns = match last_insts.find(|&inst| !ends_lifetime(func, inst)) {
+            Some(inst) => func.op(inst) == Op::Phi,
+            None => func.insts(successor).nth(MAX_DISTANCE + 1).is_none(),
+        };
+        if !only_returns {
+            return None;
+        }
     }
     let Some(mut value) = func.operands(ret).next() else { return Some(Returned::Void) };
     let is_phi_of_successor = successor.is_some() && func.block_of(value) == successor;
@@ -151,10 +176,11 @@ fn can_reuse_frame(func: &Function, cx: &Context) -> bool {
         let owns_memory = [TypeAttr::ByVal, TypeAttr::InAlloca, TypeAttr::Preallocated]
             .into_iter()
             .any(|kind| attrs.type_of(kind).is_some());
-        owns_memory || attrs.has(Attr::NoAlias) || attrs.has(Attr::SwiftError)
+        owns_memory || attrs.has(Attr::SwiftError)
     };
     let needs_own_frame = |inst| match func.op(inst) {
-        Op::Alloca { .. } | Op::Call(_, Tail::Required) => true,
+        Op::Alloca { .. } => func.static_alloca_size(cx, inst).is_none(),
+        Op::Call(_, Tail::Required) => true,
         _ => func.call_site(cx, inst).is_some_and(|call| call.returns_twice()),
     };
     !signature.types(cx).variadic
@@ -174,7 +200,12 @@ fn make_loop(
     let header = func.entry();
     let entry = func.create_block();
     func.place_block_after(entry, None);
-    func.set_terminator(entry, Op::Jump, &[], &[header]);
+    let enter_loop = func.set_terminator(entry, Op::Jump, &[], &[header]);
+    let allocas: SmallVec<[Value; 8]> =
+        func.insts(header).filter(|&inst| matches!(func.op(inst), Op::Alloca { .. })).collect();
+    for alloca in allocas {
+        func.move_before(enter_loop, alloca);
+    }
     let mut builder = Builder::before(func, cx, func.terminator(header));
     let params: SmallVec<[Value; 8]> = builder.func.params().collect();
     let mut phis: SmallVec<[Value; 8]> = SmallVec::new();
