@@ -30,6 +30,11 @@ pub enum FinishError {
          register is clobbered"
     )]
     NoBasePointer,
+    /// A callee that saves no register may change the frame pointer.
+    #[error(
+        "a call with `no_callee_saved_registers` is not supported in a function with a frame pointer"
+    )]
+    FramePointerClobbered,
     /// The frame cannot be addressed with 32-bit displacements.
     #[error("the stack frame is larger than 2 GiB")]
     FrameTooLarge,

@@ -29,6 +29,12 @@ pub(crate) struct Step {
     pub triggers: Option<StepSet>,
 }
 
+impl Step {
+    fn is_inliner(&self) -> bool {
+        matches!(self.pass.name, "inline" | "always-inline")
+    }
+}
+
 /// A part of a pipeline that is finished on the whole module before the next begins.
 #[derive(Clone)]
 pub(crate) enum Stage {
@@ -136,14 +142,17 @@ impl Pipeline {
         }
     }
 
+    pub(crate) fn inlines(&self) -> bool {
+        self.stages.iter().flat_map(Stage::steps).any(Step::is_inliner)
+    }
+
     /// Whether it inlines, and then removes what is left of the functions that were inlined
     /// everywhere.
     pub(crate) fn inlines_and_prunes(&self) -> bool {
-        let is_inliner = |step: &Step| matches!(step.pass.name, "inline" | "always-inline");
         let mut has_inlined = false;
         for stage in &self.stages {
             match stage {
-                Stage::BottomUp(steps) if steps.iter().any(is_inliner) => has_inlined = true,
+                Stage::BottomUp(steps) if steps.iter().any(Step::is_inliner) => has_inlined = true,
                 Stage::Needed(..) if has_inlined => return true,
                 _ => {}
             }

@@ -8,6 +8,7 @@ use std::num::NonZeroUsize;
 
 use gepard_analysis::References;
 use gepard_codegen::{Compiler, SparseBytes};
+use gepard_edit::instrument::{self, HookAttributes};
 use gepard_inline::dead_globals::Needed;
 use gepard_inline::{Refusal, Visit};
 use gepard_ir::{
@@ -63,6 +64,7 @@ pub(crate) fn compile(
     let mut lazy = runner.open(input, names)?;
     gepard_codegen::check_target(&lazy.module.cx)?;
     adapt(&mut lazy.module.cx);
+    runner.instrument(&mut lazy)?;
     runner.obey_always_inline(&mut lazy)?;
     runner.run_stages(&mut lazy, stages)?;
     if let Some(error) = lazy.not_inlined.take() {
@@ -150,6 +152,9 @@ impl<'o> Runner<'o> {
 
     fn optimize(&self, input: Input<'_>) -> Result<Module, Error> {
         let mut lazy = self.open(input, LocalNames::Keep)?;
+        if self.options.pipeline.inlines() {
+            self.instrument(&mut lazy)?;
+        }
         self.run_stages(&mut lazy, &self.options.pipeline.stages)?;
         self.read_rest(&mut lazy)?;
         Ok(*lazy.module)
@@ -175,6 +180,14 @@ impl<'o> Runner<'o> {
                 Ok(LazyModule { module, unread: None, not_inlined: None })
             }
         })
+    }
+
+    /// Adds the calls that `-finstrument-functions` asks for, before any function is inlined.
+    fn instrument(&self, lazy: &mut LazyModule<'_>) -> Result<(), Error> {
+        if HookAttributes::BEFORE_INLINING.are_mentioned(&lazy.module.cx) {
+            instrument::run(self.read_rest(lazy)?);
+        }
+        Ok(())
     }
 
     /// A front end counts on `alwaysinline` at every level: there may be no definition to call, or

@@ -358,6 +358,11 @@ impl Context {
         self.attributes.iter().any(|(_, attrs)| attrs.has(flag))
     }
 
+    /// Whether any function or call that has been read so far may have this string attribute.
+    pub fn mentions_string(&self, key: &str) -> bool {
+        self.attributes.iter().any(|(_, attrs)| attrs.string(self, key).is_some())
+    }
+
     /// `set` after `edit` has changed its list.
     pub fn edit_attrs(&self, set: AttrSet, edit: impl FnOnce(&mut Vec<Attribute>)) -> AttrSet {
         let mut list = self.attrs(set).list().to_vec();

@@ -7,7 +7,7 @@ use super::exception_table::ExceptionTable;
 use super::names::SymbolNames;
 use super::reference::{Reference, RelocKind};
 use crate::Warning;
-use crate::mir::{Cfi, DebugVariable, Label, RelocTarget};
+use crate::mir::{Cfi, DebugVariable, Label, PatchableNops, RelocTarget};
 
 /// The code of one function, which no longer depends on its IR.
 pub struct CompiledFunction {
@@ -18,6 +18,7 @@ pub struct CompiledFunction {
     pub(crate) end: Label,
     pub(crate) align_log2: u8,
     pub(crate) unwound_by: UnwoundBy,
+    pub(crate) patch_site: Option<PatchSite>,
     pub(crate) constants: Vec<PooledConstant>,
     pub(crate) jump_tables: Vec<Box<[Label]>>,
     pub(crate) exceptions: Option<ExceptionTable>,
@@ -57,6 +58,14 @@ impl CompiledFunction {
         let target = names.target_of(self.symbol, fixup.target);
         Reference { target, kind: fixup.kind, addend: fixup.addend, size: Fixup::BYTES }
     }
+}
+
+/// The no-ops of `-fpatchable-function-entry`.
+#[derive(Clone, Copy)]
+pub(crate) struct PatchSite {
+    pub nops: PatchableNops,
+    /// Where those after the entry start.
+    pub label: Label,
 }
 
 /// An entry of a function's constant pool.

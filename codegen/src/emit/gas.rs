@@ -315,12 +315,15 @@ impl<'a> Streamer<'a> for GasStreamer<'a> {
         }
         self.section = Some(section);
 
-        // .section "name","flags",@type,entry_size,group,comdat
+        // .section "name","flags",@type,entry_size,linked_to,group,comdat
         let text = self.text.str("\t.section ").quoted(&section.name()).str(",\"");
         for (flag, letter) in FLAG_LETTERS {
             if section.flags & flag != 0 {
                 text.push(letter);
             }
+        }
+        if section.linked_to.is_some() {
+            text.push(b'o');
         }
         if section.group.is_some() {
             text.push(b'G');
@@ -338,6 +341,11 @@ impl<'a> Streamer<'a> for GasStreamer<'a> {
         if section.is_mergeable() {
             text.str(",").number(section.entry_size);
         }
+        if let Some(symbol) = section.linked_to {
+            self.text.str(",");
+            self.declared_name(symbol);
+        }
+        let text = &mut self.text;
         if let Some(group) = section.group {
             text.str(",");
             write_name(text, self.names.unescaped(group));

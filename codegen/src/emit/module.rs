@@ -8,7 +8,7 @@ use gepard_ir::{Align, Attr, Constant, Context, Global, GlobalId, GlobalKind, Li
 use object::elf::SHT_NOBITS;
 
 use super::aliases::{Aliasee, Aliasees, is_emitted};
-use super::compiled::CompiledFunction;
+use super::compiled::{CompiledFunction, PatchSite};
 use super::debug::DebugInfo;
 use super::error::unsupported;
 use super::initializer::Initializer;
@@ -19,7 +19,7 @@ use super::streamer::{AliasDefinition, Streamer, SymbolKind};
 use super::unwind::write_exception_table;
 use crate::mir::{JumpTable, PoolConstant};
 use crate::x86::code_model::is_static_kernel;
-use crate::x86::emit::object::property_note;
+use crate::x86::emit::object::{ONE_BYTE_NOP, property_note};
 use crate::{Cause, Error, Options};
 
 /// The most bytes of initialized data: all that a 32-bit displacement from the code can reach.
@@ -144,6 +144,13 @@ impl<'a> ModuleWriter<'a, '_> {
         if let Some(prefix) = cx.function(id).prefix {
             self.constant(id, prefix)?;
         }
+        if let Some(PatchSite { nops, .. }) = function.patch_site
+            && nops.before_entry != 0
+        {
+            self.out.label(OutputSymbol::PatchablePrefix(id));
+            // A patch may jump to any of them.
+            self.out.bytes(&vec![ONE_BYTE_NOP; nops.before_entry.into()]);
+        }
         // `-fsanitize=function` has callers look for a signature and a hash of the type just before
         // the entry.
         if let Some(words) = cx.attached_by_name(global.attachments, "func_sanitize") {
@@ -164,7 +171,7 @@ impl<'a> ModuleWriter<'a, '_> {
         Ok(())
     }
 
-    /// Writes a function's constant pool, jump tables and exception table.
+    /// Writes a function's constant pool, jump tables, exception table and patch site.
     fn function_tables(&mut self, function: &'a CompiledFunction) {
         let id = function.symbol;
         for (index, constant) in function.constants.iter().enumerate() {
@@ -192,6 +199,25 @@ impl<'a> ModuleWriter<'a, '_> {
                 self.personalities.push(table.personality);
             }
         }
+        if let Some(site) = function.patch_site {
+            self.list_patch_site(id, site);
+        }
+    }
+
+    /// Writes the address of a function's first patchable no-op where tracers look for it.
+    fn list_patch_site(&mut self, function: GlobalId, PatchSite { nops, label }: PatchSite) {
+        self.out.switch_to(Section {
+            prefix: nops.section.map_or(Section::PATCH_SITES.prefix, |name| self.cx.bytes(name)),
+            group: self.placement.group(function),
+            linked_to: Some(function),
+            ..Section::PATCH_SITES
+        });
+        let first_nop = match nops.before_entry {
+            0 => OutputSymbol::Label(function, label),
+            _ => OutputSymbol::PatchablePrefix(function),
+        };
+        self.out.align(POINTER_ALIGN);
+        self.out.reference(Reference::new(first_nop, RelocKind::Absolute, POINTER_BYTES));
     }
 
     fn variable(&mut self, id: GlobalId, value: Constant) -> Result<(), Error> {

@@ -132,6 +132,7 @@ impl<'a> SymbolNames<'a> {
             OutputSymbol::JumpTable(function, table) => (".LJ", function, Some(table.index())),
             OutputSymbol::Definition(id) => (".LD", id, None),
             OutputSymbol::ExceptionTable(function) => (".LE", function, None),
+            OutputSymbol::PatchablePrefix(function) => (".LN", function, None),
             OutputSymbol::Personality(routine) => (".LP", routine, None),
         };
         out.str(prefix).number(self.number(owner));

@@ -19,6 +19,8 @@ pub(crate) enum OutputSymbol {
     Constant(GlobalId, PoolConstant),
     JumpTable(GlobalId, JumpTable),
     ExceptionTable(GlobalId),
+    /// The no-ops before a function's entry.
+    PatchablePrefix(GlobalId),
     /// A word that holds the address of a personality routine.
     Personality(GlobalId),
     /// The start of a section of debug information.

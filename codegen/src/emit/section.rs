@@ -1,6 +1,6 @@
 //! ELF sections: their names, types and flags.
 
-use gepard_ir::Name;
+use gepard_ir::{GlobalId, Name};
 use object::elf::*;
 
 use crate::x86::emit::object::{SHF_LARGE, UNWIND_SECTION_TYPE};
@@ -25,6 +25,8 @@ pub(super) struct Section<'a> {
     pub entry_size: u8,
     /// The comdat group that it belongs to.
     pub group: Option<Name>,
+    /// The symbol with whose section the linker keeps or drops it.
+    pub linked_to: Option<GlobalId>,
 }
 
 /// What follows the prefix and a dot in the name of a section.
@@ -64,6 +66,8 @@ impl<'a> Section<'a> {
     /// The same in a kernel, which has no `.data.rel.ro`.
     pub const KERNEL_PERSONALITIES: Self = Self::new(".data.personality", SHT_PROGBITS, WRITABLE);
 
+    /// The addresses of the no-ops that tracers may overwrite.
+    pub const PATCH_SITES: Self = Self::new("__patchable_function_entries", SHT_PROGBITS, WRITABLE);
     pub const PROPERTIES: Self = Self::new(".note.gnu.property", SHT_NOTE, SHF_ALLOC);
     /// Its presence says that the stack need not be executable.
     pub const GNU_STACK: Self = Self::new(".note.GNU-stack", SHT_PROGBITS, 0);
@@ -74,7 +78,15 @@ impl<'a> Section<'a> {
 
     pub const fn new(name: &'a str, kind: u32, flags: u32) -> Self {
         let prefix = name.as_bytes();
-        Section { prefix, suffix: SectionSuffix::None, kind, flags, entry_size: 0, group: None }
+        Section {
+            prefix,
+            suffix: SectionSuffix::None,
+            kind,
+            flags,
+            entry_size: 0,
+            group: None,
+            linked_to: None,
+        }
     }
 
     /// A section in which the linker may merge equal items of `entry_size` bytes, or equal strings.

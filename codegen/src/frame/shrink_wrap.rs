@@ -62,7 +62,10 @@ pub(crate) struct Scratch {
 /// Moves the prologue of a function without a frame pointer past its early returns, if that pays.
 pub(crate) fn propose(func: &mut MachineFunction, scratch: &mut Scratch) {
     let frame = &func.frame;
-    let has_special_frame = frame.naked || frame.calls_returns_twice || frame.gap != 0;
+    let has_special_frame = frame.naked
+        || frame.calls_returns_twice
+        || frame.gap != 0
+        || !frame.always_saved.is_empty();
     if has_special_frame || func.optimize_size || func.blocks.len() < MIN_FUNCTION_BLOCKS {
         return;
     }

@@ -4,7 +4,7 @@ use cranelift_entity::{EntityRef, PrimaryMap};
 use gepard_ir::Md;
 
 use super::{Label, Reg, RegSet, StackSlot};
-use crate::x86::target::{self, Address};
+use crate::x86::target::{self, Address, Size};
 
 /// How likely a slot is to be overrun, for the stack protector. Slots with a greater hazard are
 /// placed nearer to the canary, so that an overrun reaches it without passing anything safer.
@@ -62,6 +62,17 @@ pub struct LifetimeMarker {
     pub kind: Lifetime,
 }
 
+/// The registers that a function clears before it returns: `-fzero-call-used-regs`.
+#[derive(Clone, Copy, Debug)]
+pub struct Zeroing {
+    /// They are cleared unless they carry results, or the arguments of a tail call.
+    pub registers: RegSet,
+    /// How many registers of the floating-point stack are cleared.
+    pub free_x87_registers: usize,
+    /// Whether those that the function does not use are left.
+    pub only_if_used: bool,
+}
+
 /// The stack frame of a function. Selection states the requirements, and frame layout meets them.
 #[derive(Clone, Debug)]
 pub struct Frame {
@@ -76,6 +87,13 @@ pub struct Frame {
     pub outgoing_align: u32,
     /// The registers that the function's own convention preserves, less any that carry its results.
     pub callee_saved: RegSet,
+    /// How much of each vector register among those it preserves.
+    pub saved_vector_size: Size,
+    /// The registers that the prologue saves even if nothing writes them, for an unwinder or a
+    /// garbage collector to find.
+    pub always_saved: RegSet,
+    /// What the function clears on its way out.
+    pub zeroing: Option<Zeroing>,
     /// Whether the function must have a frame pointer; once the frame is laid out, whether it has.
     /// Dynamic allocation and overaligned slots also bring one about.
     pub frame_pointer: bool,
@@ -175,6 +193,9 @@ impl Frame {
             outgoing_size: 0,
             outgoing_align: target::STACK_ALIGN,
             callee_saved: target::CALLEE_SAVED,
+            saved_vector_size: target::MIN_MOVE_SIZE,
+            always_saved: RegSet::EMPTY,
+            zeroing: None,
             frame_pointer: false,
             frame_pointer_unless_leaf: false,
             moves_stack_pointer: false,

@@ -8,9 +8,9 @@ use gepard_ir::Features;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{
-    CaughtTypes, Clause, DebugVariable, Frame, Handler, JumpTable, Label, Lifetime, LifetimeMarker,
-    Operand, OperandList, OperandListData, PoolConstant, Reg, RegClass, RegSet, Span, StackSlot,
-    Symbol, Weight,
+    CaughtTypes, Clause, DebugVariable, EntryHooks, Frame, Handler, JumpTable, Label, Lifetime,
+    LifetimeMarker, Operand, OperandList, OperandListData, PoolConstant, Reg, RegClass, RegSet,
+    Span, StackSlot, Symbol, Weight,
 };
 use crate::x86::target::{self, Assembly, Inst, Size, Slot};
 
@@ -82,6 +82,8 @@ pub struct MachineFunction {
     pub features: Features,
     /// Whether smaller code matters more than faster code.
     pub optimize_size: bool,
+    /// What comes before the prologue.
+    pub entry_hooks: EntryHooks,
     /// The blocks; the first is the entry.
     pub blocks: PrimaryMap<Label, MachineBlock>,
     /// The blocks to emit, in order; empty until the function is finished.
@@ -132,6 +134,7 @@ impl MachineFunction {
         self.vex = false;
         self.features = Features::empty();
         self.optimize_size = false;
+        self.entry_hooks = EntryHooks::default();
         self.current = None.into();
         self.blocks.clear();
         self.layout.clear();

@@ -40,6 +40,7 @@
 mod cfi;
 mod dump;
 mod entities;
+mod entry_hooks;
 mod exceptions;
 mod frame;
 mod function;
@@ -51,8 +52,9 @@ mod weights;
 pub use crate::x86::target::RegClass;
 pub use cfi::Cfi;
 pub use entities::{Access, JumpTable, Label, PoolConstant, RelocTarget, StackSlot, Symbol};
+pub use entry_hooks::{EntryHooks, PatchableNops};
 pub use exceptions::{CaughtTypes, Clause, Handler, Unwind};
-pub use frame::{DebugVariable, Frame, Hazard, Lifetime, LifetimeMarker, StackSlotData};
+pub use frame::{DebugVariable, Frame, Hazard, Lifetime, LifetimeMarker, StackSlotData, Zeroing};
 pub use function::{Edge, MachineBlock, MachineFunction};
 pub use operands::{CallMarks, Operand, OperandList, OperandListData, Role};
 pub use reg::{PerClass, PerReg, Reg, RegSet};

@@ -91,6 +91,8 @@ bitflags::bitflags! {
         const NO_TRACK = 1 << 1;
         /// `returns_twice`: an indirect jump may come back to its return address.
         const RETURNS_TWICE = 1 << 2;
+        /// On a return: it is `llvm.eh.return`, which goes to a handler on another stack.
+        const EH_RETURN = 1 << 3;
     }
 }
 

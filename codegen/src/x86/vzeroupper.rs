@@ -119,6 +119,9 @@ impl WideSites {
         let wide = list.map_or(WideOperands::default(), |list| self.0[list]);
         let preserved = match (inst.op, list) {
             (Op::Call, Some(list)) => RegSet::LOW_VECTOR - func.operand_lists[list].clobbers,
+            (Op::Ret | Op::TailCall, _) if func.frame.saved_vector_size <= Size::S128 => {
+                RegSet::EMPTY
+            }
             (Op::Ret | Op::TailCall, _) => RegSet::LOW_VECTOR & func.frame.callee_saved,
             _ => RegSet::LOW_VECTOR,
         };

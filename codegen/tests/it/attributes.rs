@@ -39,11 +39,8 @@ fn what_waits_for_a_pass_or_a_linker_feature_is_refused_by_name() {
         "speculative_load_hardening",
         "fn_ret_thunk_extern",
         r#""split-stack""#,
-        r#""zero-call-used-regs"="used""#,
-        r#""patchable-function"="prologue-short-redirect""#,
-        r#""patchable-function-entry"="2""#,
-        r#""instrument-function-entry-inlined"="mcount""#,
-        r#""fentry-call"="true""#,
+        r#""zero-call-used-regs"="some""#,
+        r#""patchable-function"="another-kind""#,
         r#""function-instrument"="xray-always""#,
     ] {
         let name = attribute.split('=').next().unwrap().trim_matches('"');

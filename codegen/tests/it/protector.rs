@@ -179,8 +179,10 @@ fn the_secret_is_where_the_module_says() {
 #[test]
 fn a_global_secret_is_read_from_its_symbol() {
     let ir = r#"declare void @change()
+        declare void @next()
         define void @f() sspreq {
           call void @change()
+          call void @next()
           ret void
         }
         !llvm.module.flags = !{!0}
@@ -190,6 +192,7 @@ fn a_global_secret_is_read_from_its_symbol() {
         long __stack_chk_guard = 5, step;
         void change(void) { __stack_chk_guard += step++; }
         void __stack_chk_fail(void) { printf("smashed"); exit(0); }
+        void next(void) {}
         int main(void) { f(); printf("intact "); f(); }"#;
     check_with_c(ir, c, "intact smashed");
 }

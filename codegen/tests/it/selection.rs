@@ -359,8 +359,7 @@ fn what_is_unsupported_is_named() {
         "target datalayout = \"e-p:32:32\"",
         "define void @f() sanitize_address { ret void }",
         "define void @f() presplitcoroutine { ret void }",
-        "define void @f() \"instrument-function-entry-inlined\"=\"mcount\" { ret void }",
-        "define win64cc void @f() { ret void }",
+        "define x86_regcallcc void @f() { ret void }",
         "define ppc_fp128 @f(ppc_fp128 %x) { ret ppc_fp128 %x }",
         "define void @f(ptr %p) { store ppc_fp128 zeroinitializer, ptr %p\n ret void }",
         "define void @f({ <vscale x 1 x i8> } %x) { ret void }",
@@ -375,8 +374,7 @@ fn what_is_unsupported_is_named() {
     the data layout `e-p:32:32` is not that of x86-64; an empty one, or none, stands for the right one
     in function `f`: the attribute `sanitize_address` is not supported
     in function `f`: a coroutine that has not been split (`presplitcoroutine`) is not supported
-    in function `f`: the attribute `instrument-function-entry-inlined` is not supported
-    in function `f`: the calling convention `win64cc` is not supported
+    in function `f`: the calling convention `cc 92` is not supported
     in function `f`: the type `ppc_fp128` is not supported
     in function `f`: the type `ppc_fp128` is not supported
     in function `f`: the type `{ <vscale x 1 x i8> }` is not supported

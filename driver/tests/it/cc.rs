@@ -109,8 +109,7 @@ fn errors_leave_nothing_behind() {
 fn what_needs_llvm_works_or_is_refused_by_name() {
     let Some(folder) = project(&[]) else { return };
     let flags = "-fsanitize=address -fsanitize=local-bounds -fsanitize-coverage=trace-pc \
-                 --coverage -fprofile-arcs -fprofile-generate -fprofile-instr-generate -pg \
-                 -finstrument-functions";
+                 --coverage -fprofile-arcs -fprofile-generate -fprofile-instr-generate";
     for flag in flags.split(' ') {
         let message = folder.expect(1, &format!("cc -O2 {flag} -c twice.c"));
         assert!(message.contains(flag.trim_end_matches("=trace-pc")), "{flag}: {message}");

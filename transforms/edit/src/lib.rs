@@ -6,6 +6,7 @@ pub mod clone;
 pub mod dead;
 pub mod debug;
 pub mod expand;
+pub mod instrument;
 pub mod memcmp;
 mod numbering;
 pub mod object_size;

@@ -15,6 +15,7 @@ use object::write::elf::{FileHeader, Rel, SectionHeader, SectionIndex, Sym, Symb
 
 use super::contents::{ObjectContents, SectionData};
 use super::symbol_table::{ComdatGroup, SymbolTable, comdat_groups};
+use crate::emit::reference::OutputSymbol;
 use crate::emit::sparse::{Extent, SparseBuffer, SparseBytes};
 use crate::x86::emit::object::MACHINE;
 
@@ -223,14 +224,18 @@ impl<'a> ElfFile<'a> {
         for (section, reservation) in self.object.sections.values().zip(&layout.sections) {
             let SectionReservation { contents, relocations } = *reservation;
             let group_flag = if section.header.group.is_some() { SHF_GROUP } else { 0 };
+            let linked_symbol = section.header.linked_to.map(OutputSymbol::Global);
+            let linked = linked_symbol.and_then(|symbol| self.object.position(symbol));
+            let link_flag = if linked.is_some() { SHF_LINK_ORDER } else { 0 };
             out.write_section_header(&SectionHeader {
                 name: Some(contents.name),
                 sh_type: section.header.kind,
-                sh_flags: (section.header.flags | group_flag).into(),
+                sh_flags: (section.header.flags | group_flag | link_flag).into(),
                 sh_addr: 0,
                 sh_offset: contents.offset as u64,
                 sh_size: section.size,
-                sh_link: 0,
+                sh_link: linked
+                    .map_or(0, |at| layout.sections[at.section.index()].contents.index.0),
                 sh_info: 0,
                 sh_addralign: section.align.bytes(),
                 sh_entsize: section.header.entry_size.into(),

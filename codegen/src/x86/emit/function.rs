@@ -12,15 +12,15 @@ use super::sink::Sink;
 use super::template::{FRAME_POINTER_PUSHES, clobbers_frame_pointer, substitute};
 use crate::Cause;
 use crate::emit::compiled::{
-    AddressedBlock, CompiledFunction, LocationChange, PooledConstant, UnwoundBy,
+    AddressedBlock, CompiledFunction, LocationChange, PatchSite, PooledConstant, UnwoundBy,
 };
 use crate::emit::exception_table::{ExceptionTable, UnwindRange};
 use crate::mir::{
-    Access, CallMarks, Label, MachineFunction, OperandList, Reg, RelocTarget, Unwind,
+    Access, CallMarks, EntryHooks, Label, MachineFunction, OperandList, Reg, RelocTarget, Unwind,
 };
 use crate::x86::code_model::avoids_plt;
 use crate::x86::frame::on_stack_pointer;
-use crate::x86::mc::encode::{ADDRESS_SIZE, NO_TRACK, OPERAND_SIZE, REX, REX_W};
+use crate::x86::mc::encode::{ADDRESS_SIZE, NO_TRACK, OPERAND_SIZE, REX, REX_W, pad_with_nops};
 use crate::x86::mc::expand::expand;
 use crate::x86::{Address, Form, Inst, Op, Props, Size};
 
@@ -48,6 +48,7 @@ pub(super) fn emit_function(
         snippet_count: 0,
         unwind_ranges: Vec::new(),
         locations: Vec::new(),
+        patch_site: None,
     };
     emitter.run()
 }
@@ -68,6 +69,7 @@ struct FunctionEmitter<'a, S> {
     /// Empty if the function has no landing pad.
     unwind_ranges: Vec<UnwindRange>,
     locations: Vec<LocationChange>,
+    patch_site: Option<PatchSite>,
 }
 
 impl<S: Sink> FunctionEmitter<'_, S> {
@@ -83,7 +85,11 @@ impl<S: Sink> FunctionEmitter<'_, S> {
         let symbol = self.source.symbol();
         let exceptions = ExceptionTable::new(self.cx, symbol, machine, &self.unwind_ranges, end)?;
         let Some(code) = self.sink.finish() else { return Ok(None) };
-        let least_align_log2 = if machine.optimize_size { 0 } else { FUNCTION_ALIGN_LOG2 };
+        let least_align_log2 = if machine.optimize_size && !machine.entry_hooks.is_hot_patchable {
+            0
+        } else {
+            FUNCTION_ALIGN_LOG2
+        };
         let constants = machine.constants.iter().map(|(id, entry)| PooledConstant {
             bytes: machine.constant(id).into(),
             align: entry.align,
@@ -95,6 +101,7 @@ impl<S: Sink> FunctionEmitter<'_, S> {
             end,
             align_log2: code.align_log2.max(least_align_log2),
             unwound_by: self.unwound_by,
+            patch_site: self.patch_site,
             code,
             constants: constants.collect(),
             jump_tables: jump_tables.collect(),
@@ -125,10 +132,36 @@ impl<S: Sink> FunctionEmitter<'_, S> {
             if needs_endbr.contains(label) {
                 self.sink.inst(&Inst::new(Op::Endbr64, Size::S64));
             }
+            if position == 0 && machine.entry_hooks != EntryHooks::default() {
+                self.entry_hooks(machine.entry_hooks);
+            }
             self.block(label, machine.layout.get(position + 1).copied())?;
         }
         addressed.sort_unstable_by_key(|block| block.name.0.index());
         Ok(addressed)
+    }
+
+    /// Writes what tracers and patchers need before the prologue.
+    #[cold]
+    fn entry_hooks(&mut self, hooks: EntryHooks) {
+        /// A hot patch replaces the first instruction by a short jump.
+        const SHORT_JUMP_BYTES: u16 = 2;
+
+        let mut nop_bytes = if hooks.is_hot_patchable { SHORT_JUMP_BYTES } else { 0 };
+        if let Some(nops) = hooks.patchable_nops {
+            self.patch_site = Some(PatchSite { nops, label: self.new_label() });
+            nop_bytes = nop_bytes.max(nops.after_entry);
+        }
+        if nop_bytes != 0 {
+            let mut nops = Vec::new();
+            pad_with_nops(&mut nops, nop_bytes.into());
+            self.sink.bytes(&nops);
+        }
+        if hooks.calls_fentry {
+            let signature = Signature::new(self.cx.function_type(Type::VOID, &[], false));
+            let callee = self.cx.declare_function("__fentry__", self.cx.sig(signature));
+            self.sink.inst(&Inst::call(Op::Call, callee.into()));
+        }
     }
 
     /// A new label, bound here.

@@ -15,6 +15,8 @@ pub(crate) const UNWIND_SECTION_TYPE: u32 = SHT_X86_64_UNWIND;
 /// Marks a section that may lie over 2 GiB away from the code.
 pub(crate) const SHF_LARGE: u32 = 1 << 28;
 
+pub(crate) const ONE_BYTE_NOP: u8 = 0x90;
+
 /// The ELF relocation type for a reference of `size` bytes.
 pub(crate) fn relocation_type(kind: RelocKind, size: u8) -> u32 {
     match (kind, size) {

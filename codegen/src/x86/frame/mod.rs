@@ -6,7 +6,8 @@
 //! return address
 //! gap, for tail calls with more arguments
 //! saved rbp             <- rbp, if there is a frame pointer
-//! saved registers
+//! pushed registers
+//! saved vector registers
 //! padding
 //! canary
 //! slots, by falling hazard
@@ -18,6 +19,7 @@
 //! addressed from a third register, the base pointer.
 
 mod prologue;
+mod zero_registers;
 
 use cranelift_entity::EntityRef;
 
@@ -27,17 +29,22 @@ use crate::frame::RegisterUsage;
 use crate::mir::{Frame, Label, MachineFunction, Reg, RegClass, RegSet, RelocTarget};
 use crate::mir::{StackSlot, StackSlotData};
 use crate::x86::target::{STACK_ALIGN, Subtarget};
-use crate::x86::{Inst, Size, Slot};
+use crate::x86::{Inst, Op, Size, Slot};
 
 /// The bytes that a `push` or a return address takes.
 const WORD: i32 = 8;
 
+/// Where `llvm.eh.return` has the stack pointer and the address that it leaves with. The epilogue
+/// restores neither register.
+pub(crate) const EH_RETURN_STACK: Reg = Reg::RCX;
+pub(crate) const EH_RETURN_HANDLER: Reg = Reg::R11;
+
 /// The bytes below `rsp` that the psABI protects from signal handlers.
 const RED_ZONE: u64 = 128;
 
-/// A bound on the bytes of pushed registers, which lie between `rbp` and the slots. It is the
+/// A bound on the bytes of saved registers, which lie between `rbp` and the slots. It is the
 /// margin by which offsets must fit in 32 bits.
-const OFFSET_MARGIN: u64 = 256;
+const OFFSET_MARGIN: u64 = 4096;
 
 #[derive(Default)]
 pub(crate) struct Scratch {
@@ -69,6 +76,15 @@ impl FrameRegisters {
             || (frame.frame_pointer_unless_leaf && func.insts.iter().any(Inst::may_call));
         let has_frame_pointer =
             !frame.naked && (is_requested || realigns || frame.moves_stack_pointer);
+        let clobbers_rbp = |inst: &Inst| {
+            inst.op == Op::Call && func.operand_list_or_empty(inst).clobbers.contains(Reg::RBP)
+        };
+        if has_frame_pointer
+            && func.operand_lists.values().any(|list| list.clobbers.contains(Reg::RBP))
+            && func.insts.iter().any(clobbers_rbp)
+        {
+            return Err(FinishError::FramePointerClobbered);
+        }
         let mut base_pointer = None;
         if realigns && frame.moves_stack_pointer {
             base_pointer = Some(choose_base_pointer(func)?);
@@ -111,11 +127,13 @@ fn choose_base_pointer(func: &MachineFunction) -> Result<Reg, FinishError> {
     candidates.first().ok_or(FinishError::NoBasePointer)
 }
 
-/// A callee-saved vector register. It cannot be pushed, so it is saved in a slot.
+/// A callee-saved vector or mask register. It cannot be pushed, so it is stored below those that
+/// are.
 struct SavedVector {
     reg: Reg,
-    slot: StackSlot,
     size: Size,
+    /// The distance from the CFA down to it.
+    depth: i32,
 }
 
 /// What the prologue does.
@@ -125,8 +143,9 @@ struct FrameLayout {
     gap: i32,
     /// The registers that are pushed after the frame pointer.
     pushed: RegSet,
+    /// By rising depth.
     saved_vectors: Vec<SavedVector>,
-    /// The bytes by which `rsp` is lowered after the pushes.
+    /// The bytes by which `rsp` is lowered after the registers are saved.
     allocated: i32,
 }
 
@@ -147,9 +166,14 @@ impl FrameLayout {
         self.depth_before_saved_registers() + WORD * self.pushed.len() as i32
     }
 
+    /// The distance from the CFA down to `rsp` after all registers are saved.
+    fn depth_after_saves(&self) -> i32 {
+        self.saved_vectors.last().map_or(self.depth_after_pushes(), |saved| saved.depth)
+    }
+
     /// The distance from the CFA down to `rsp` in the body, if that is fixed.
     fn depth_of_body(&self) -> i32 {
-        self.depth_after_pushes() + self.allocated
+        self.depth_after_saves() + self.allocated
     }
 }
 
@@ -162,11 +186,7 @@ pub(crate) fn build(
     scratch: &mut Scratch,
 ) -> Result<(), FinishError> {
     func.frame.frame_pointer = registers.has_frame_pointer;
-    let mut written = usage.written;
-    if let Some(base_pointer) = registers.base_pointer {
-        written.insert(base_pointer);
-    }
-    let saved = if func.frame.naked { RegSet::EMPTY } else { written & func.frame.callee_saved };
+    let saved = registers_to_save(func, registers, usage);
     let mut layout = FrameLayout {
         registers,
         gap: func.frame.gap,
@@ -174,17 +194,53 @@ pub(crate) fn build(
         saved_vectors: Vec::new(),
         allocated: 0,
     };
-    for reg in saved & RegSet::VECTOR {
-        let size = Subtarget::of(func).register_size(RegClass::Vector);
-        let slot = func.frame.add_slot(size.bytes().into(), STACK_ALIGN);
-        layout.saved_vectors.push(SavedVector { reg, slot, size });
+    for reg in saved - RegSet::GENERAL {
+        let size = match reg.class() {
+            RegClass::Vector => func.frame.saved_vector_size,
+            class => Subtarget::of(func).register_size(class),
+        };
+        let bytes = size.bytes().max(WORD as u32);
+        let depth =
+            (layout.depth_after_saves() as u32 + bytes).next_multiple_of(bytes.min(STACK_ALIGN));
+        layout.saved_vectors.push(SavedVector { reg, size, depth: depth as i32 });
     }
+    let zeroing = func.frame.zeroing.map(|zeroing| zero_registers::narrow_to_used(func, zeroing));
 
     order_slots(&func.frame, registers, &mut scratch.slot_order);
     place_slots(&mut func.frame, &mut layout, usage, &scratch.slot_order)?;
     prologue::insert(func, &layout, &mut scratch.old_layout);
+    if let Some(zeroing) = zeroing {
+        zero_registers::insert(func, zeroing);
+    }
     replace_slots_by_addresses(func);
     Ok(())
+}
+
+/// The registers that the prologue saves, apart from the frame pointer.
+fn registers_to_save(
+    func: &MachineFunction,
+    registers: FrameRegisters,
+    usage: RegisterUsage,
+) -> RegSet {
+    let frame = &func.frame;
+    if frame.naked {
+        return RegSet::EMPTY;
+    }
+    let mut written = usage.written;
+    if let Some(base_pointer) = registers.base_pointer {
+        written.insert(base_pointer);
+    }
+    if frame.callee_saved != RegSet::C_CALLEE_SAVED {
+        // The allocator has noted only the clobbers that concern it.
+        for inst in &func.insts {
+            written |= inst.clobbers() | func.operand_list_or_empty(inst).clobbers;
+        }
+        if frame.probe_size.is_some() {
+            written.insert(Reg::R11);
+        }
+    }
+    let saved = written & frame.callee_saved | frame.always_saved;
+    if registers.has_frame_pointer { saved.without(Reg::RBP) } else { saved }
 }
 
 /// Lists the slots that own memory, from the bottom of the frame up.
@@ -227,7 +283,7 @@ fn place_slots(
     }
 
     // Pad the frame so that its bottom is aligned.
-    let pushed = layout.depth_after_pushes() as u64;
+    let pushed = layout.depth_after_saves() as u64;
     let size = match registers.realignment {
         Some(realignment) => top.next_multiple_of(realignment.into()),
         None if frame.naked || (top == 0 && is_simple_leaf) => 0,
@@ -244,7 +300,7 @@ fn place_slots(
     // Then make the offsets relative to the base registers.
     let base_above_bottom = if registers.addresses_slots_from_rbp() {
         frame.locals_base = Reg::RBP;
-        size + layout.depth_after_pushes() - layout.depth_of_first_push()
+        size + layout.depth_after_saves() - layout.depth_of_first_push()
     } else {
         frame.locals_base = registers.base_pointer.unwrap_or(Reg::RSP);
         size - layout.allocated

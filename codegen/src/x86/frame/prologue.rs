@@ -13,9 +13,9 @@
 //! applies in the order of the layout, not along edges. So a block that follows an epilogue, or a
 //! frameless block, starts with directives that describe its own state again.
 
-use super::{FrameLayout, SavedVector, WORD};
+use super::{EH_RETURN_HANDLER, EH_RETURN_STACK, FrameLayout, SavedVector, WORD};
 use crate::frame::shrink_wrap;
-use crate::mir::{Cfi, Label, MachineBlock, MachineFunction, OperandList, Reg};
+use crate::mir::{CallMarks, Cfi, Label, MachineBlock, MachineFunction, OperandList, Reg};
 use crate::x86::target;
 use crate::x86::{Address, Cond, Inst, Op, Size};
 
@@ -24,7 +24,7 @@ const MAX_UNROLLED_PROBES: i32 = 4;
 
 /// Adds the prologue and the epilogues. `old_layout` is a buffer.
 pub(super) fn insert(func: &mut MachineFunction, frame: &FrameLayout, old_layout: &mut Vec<Label>) {
-    let has_frame = frame.depth_of_body() != WORD || !frame.saved_vectors.is_empty();
+    let has_frame = frame.depth_of_body() != WORD;
     if !has_frame {
         duplicate_returns(func, |_| true);
         return;
@@ -148,6 +148,9 @@ impl FrameWriter<'_> {
             depth += WORD;
             self.cfi(Cfi::Offset(reg, -depth));
         }
+        for saved in &self.frame.saved_vectors {
+            self.cfi(Cfi::Offset(saved.reg, -saved.depth));
+        }
     }
 
     /// Makes the CFI describe the state in which the next block starts. The block before cannot
@@ -159,7 +162,8 @@ impl FrameWriter<'_> {
         self.start_new_block();
         if state == CfiState::Frameless {
             self.cfi(Cfi::DefCfaOffset(WORD));
-            for reg in self.frame.pushed {
+            let vectors = self.frame.saved_vectors.iter().map(|saved| saved.reg);
+            for reg in self.frame.pushed.iter().chain(vectors) {
                 self.cfi(Cfi::Restore(reg));
             }
         } else if self.has_frame_pointer() {
@@ -188,6 +192,14 @@ impl FrameWriter<'_> {
         for reg in frame.pushed {
             self.move_stack_pointer(push(reg), WORD);
         }
+        if !frame.saved_vectors.is_empty() {
+            let bytes = frame.depth_after_saves() - self.depth;
+            self.move_stack_pointer(on_stack_pointer(Op::Sub, bytes), bytes);
+            // These go from the top down, so they also serve as probes.
+            for &SavedVector { reg, size, depth } in &frame.saved_vectors {
+                self.func.push(Inst::store(size, reg, Address::new(Reg::RSP, self.depth - depth)));
+            }
+        }
         self.describe_saved_registers();
         self.described = CfiState::Built;
 
@@ -197,9 +209,6 @@ impl FrameWriter<'_> {
         self.allocate(frame.allocated);
         if let Some(base_pointer) = frame.registers.base_pointer {
             self.func.push(Inst::copy(Size::S64, base_pointer, Reg::RSP));
-        }
-        for &SavedVector { reg, slot, size } in &frame.saved_vectors {
-            self.func.push(target::spill(size, reg, slot));
         }
     }
 
@@ -286,26 +295,34 @@ impl FrameWriter<'_> {
     }
 
     /// Writes an epilogue that ends in `exit`, which is a return or a tail call.
-    fn write_epilogue(&mut self, exit: Inst) {
+    fn write_epilogue(&mut self, mut exit: Inst) {
         let frame = self.frame;
         self.depth = frame.depth_of_body();
         self.start_new_block();
-        for &SavedVector { reg, slot, size } in &frame.saved_vectors {
-            self.func.push(target::reload(size, reg, slot));
-        }
 
-        // Bring `rsp` back to the last register pushed.
+        // Bring `rsp` back to the last register saved.
         if frame.registers.realignment.is_some() || self.func.frame.moves_stack_pointer {
-            let offset = frame.depth_of_first_push() - frame.depth_after_pushes();
-            let last_pushed = Address::new(Reg::RBP, offset);
-            self.func.push(Inst::new(Op::Lea, Size::S64).dst(Reg::RSP).mem(last_pushed));
-        } else if frame.allocated != 0 {
-            self.move_stack_pointer(on_stack_pointer(Op::Add, frame.allocated), -frame.allocated);
+            self.depth = frame.depth_after_saves();
+            let last_saved = Address::new(Reg::RBP, frame.depth_of_first_push() - self.depth);
+            self.func.push(Inst::new(Op::Lea, Size::S64).dst(Reg::RSP).mem(last_saved));
+        }
+        for &SavedVector { reg, size, depth } in &frame.saved_vectors {
+            self.func.push(Inst::load(size, reg, Address::new(Reg::RSP, self.depth - depth)));
+        }
+        let bytes = self.depth - frame.depth_after_pushes();
+        if bytes != 0 {
+            self.move_stack_pointer(on_stack_pointer(Op::Add, bytes), -bytes);
         }
 
+        // Registers that are only saved for an exception handler may now hold results.
+        let is_eh_return =
+            self.func.operand_list_or_empty(&exit).marks.contains(CallMarks::EH_RETURN);
+        let restored = if is_eh_return { frame.pushed } else { self.func.frame.callee_saved };
         let mut to_pop = frame.pushed;
         while let Some(reg) = to_pop.last() {
-            self.move_stack_pointer(pop(reg), -WORD);
+            let inst =
+                if restored.contains(reg) { pop(reg) } else { on_stack_pointer(Op::Add, WORD) };
+            self.move_stack_pointer(inst, -WORD);
             to_pop.remove(reg);
         }
         if self.has_frame_pointer() {
@@ -320,6 +337,13 @@ impl FrameWriter<'_> {
                 self.func.push(on_stack_pointer(Op::Add, distance));
             }
             self.cfi(Cfi::DefCfaOffset(WORD));
+        }
+        if is_eh_return {
+            // It is a jump, since a shadow stack would not have the handler's address.
+            self.func.push(Inst::copy(Size::S64, Reg::RSP, EH_RETURN_STACK));
+            let list = OperandList::of(&exit).expect("a return has an operand list");
+            let jump = Inst::new(Op::TailCall, Size::S64).rm(EH_RETURN_HANDLER);
+            exit = target::with_operand_list(jump, list);
         }
         self.func.push(exit);
         self.described = CfiState::Popped;

@@ -3,11 +3,11 @@
 //!
 //! Gives up on: aggregates, and values of over 16 bytes. Front ends expand those themselves.
 
-use gepard_ir::{Access, Align, BinOp, IntPredicate, Type, Value};
+use gepard_ir::{Access, Align, BinOp, CallConv, Flags, IntPredicate, Type, Value};
 
 use super::legalizer::Legalizer;
 use crate::Cause;
-use crate::x86::stack_layout::{SAVE_AREA_BYTES, SAVED_GENERAL_BYTES};
+use crate::x86::stack_layout::{SAVE_AREA_BYTES, SAVED_GENERAL_BYTES, WORD_BYTES};
 use crate::x86::value_registers::FP80;
 
 // The offsets of the fields of a `va_list`.
@@ -52,6 +52,9 @@ impl Legalizer<'_> {
         }
         let list = self.func().operand(inst, 0);
         let access = Access::plain(Align::ONE);
+        if self.cx().signature_of(self.func().symbol()).convention == CallConv::WIN64 {
+            return Ok(self.win64_va_arg(ty, list));
+        }
 
         // On the stack, the argument is aligned to its size, which is 8 or 16.
         let stack = self.load_at(Type::I64, list, OVERFLOW_ARG_AREA, access);
@@ -75,5 +78,22 @@ impl Legalizer<'_> {
         self.store_at(next_stack, list, OVERFLOW_ARG_AREA, access);
         let address = self.bitcast_from_integer(address, Type::PTR);
         Ok(self.load_at(ty, address, 0, access))
+    }
+
+    /// Under `win64cc`, a `va_list` points to the next word. That is the argument, or the address
+    /// of a vector or of a float that does not fit.
+    fn win64_va_arg(&mut self, ty: Type, list: Value) -> Value {
+        let access = Access::plain(Align::ONE);
+        let size = self.cx().size_of(ty).next_multiple_of(WORD_BYTES.into());
+        let is_by_reference = ty.lanes().is_some_and(|lanes| lanes > 1)
+            || (ty.is_float() && size > WORD_BYTES.into());
+        let mut address = self.load_at(Type::PTR, list, 0, access);
+        let step = if is_by_reference { WORD_BYTES.into() } else { size };
+        let next = self.b.offset(Flags::NONE, address, step as i64);
+        self.store_at(next, list, 0, access);
+        if is_by_reference {
+            address = self.load_at(Type::PTR, address, 0, access);
+        }
+        self.load_at(ty, address, 0, access)
     }
 }

@@ -9,10 +9,12 @@
 //! ```
 
 use gepard_ir::Attribute::{self, Flag, Typed};
-use gepard_ir::{Attr, Attributes, CallConv, Context, FunctionType, Signature, Type, TypeAttr};
-use smallvec::SmallVec;
+use gepard_ir::{Attr, Attributes, FunctionType, Type, TypeAttr};
+use smallvec::{SmallVec, smallvec};
 
+use super::convention::Convention;
 use super::repack::{Repacking, widest_register};
+use super::win64::{SHADOW_SPACE_BYTES, Words};
 use crate::Cause;
 use crate::mir::{Reg, RegClass, RegSet};
 use crate::x86::Size;
@@ -20,80 +22,12 @@ use crate::x86::stack_layout::{STACK_ALIGN, WORD_BYTES, byval_align};
 use crate::x86::value_registers::{BFLOAT, FP80, HALF, is_sse_float, is_word};
 use crate::x86::value_registers::{LeafParts, MemoryField, RegType, ValueRegisters};
 
-pub(super) const C_ARGUMENTS: [Reg; 6] = [Reg::RDI, Reg::RSI, Reg::RDX, Reg::RCX, Reg::R8, Reg::R9];
 /// How many vector registers, from `xmm0` on, carry arguments.
 pub(super) const VECTOR_ARGUMENTS: usize = 8;
 /// How many x87 registers can hold a result.
 const X87_RESULTS: usize = 2;
 /// The most bytes of stack arguments, which keeps them in reach of 32-bit displacements.
 const MAX_STACK_BYTES: u32 = 1 << 30;
-
-/// A calling convention.
-#[derive(Clone, Copy, PartialEq, Eq, Default)]
-pub(super) enum Convention {
-    #[default]
-    C,
-    /// The callee pops its arguments, so that it can hand on more or fewer of them in a tail call.
-    Tail,
-    PreserveMost,
-    PreserveNone,
-}
-
-impl Convention {
-    pub fn of(cx: &Context, signature: &Signature) -> Result<Self, Cause> {
-        match signature.convention {
-            CallConv::C | CallConv::FAST | CallConv::COLD | CallConv::X86_64_SYSV => Ok(Self::C),
-            CallConv::TAIL => Ok(if signature.types(cx).variadic { Self::C } else { Self::Tail }),
-            CallConv::PRESERVE_MOST => Ok(Self::PreserveMost),
-            CallConv::PRESERVE_NONE => Ok(Self::PreserveNone),
-            CallConv::PRESERVE_ALL => {
-                Err(Cause::unsupported("the calling convention `preserve_allcc`"))
-            }
-            CallConv::WIN64 => Err(Cause::unsupported("the calling convention `win64cc`")),
-            CallConv(number) => {
-                Err(Cause::unsupported(format!("the calling convention `cc {number}`")))
-            }
-        }
-    }
-
-    /// The general registers that carry arguments, in order.
-    fn argument_registers(self) -> &'static [Reg] {
-        const MANY: [Reg; 12] = {
-            let [rdi, rsi, rdx, rcx, r8, r9] = C_ARGUMENTS;
-            [Reg::R12, Reg::R13, Reg::R14, Reg::R15, rdi, rsi, rdx, rcx, r8, r9, Reg::R11, Reg::RAX]
-        };
-        if self == Self::PreserveNone { &MANY } else { &C_ARGUMENTS }
-    }
-
-    /// The registers that a callee preserves, unless they carry its results.
-    pub fn callee_saved(self) -> RegSet {
-        match self {
-            Self::C | Self::Tail => RegSet::C_CALLEE_SAVED,
-            Self::PreserveMost => RegSet::GENERAL.without(Reg::RSP).without(Reg::R11),
-            Self::PreserveNone => RegSet::of(&[Reg::RBP]),
-        }
-    }
-
-    /// How many bytes a callee pops whose stack arguments take `stack_bytes`. With the return
-    /// address, they keep `rsp` aligned.
-    pub fn popped_bytes(self, stack_bytes: u32) -> Result<i32, Cause> {
-        if self != Self::Tail {
-            return Ok(0);
-        }
-        let return_address = u64::from(WORD_BYTES);
-        let aligned =
-            (u64::from(stack_bytes) + return_address).next_multiple_of(STACK_ALIGN.into());
-        // The operand of `ret` has 16 bits.
-        match u16::try_from(aligned - return_address) {
-            Ok(popped) => Ok(popped.into()),
-            Err(_) => Err(Cause::unsupported("`tailcc` with 64 KiB of stack arguments")),
-        }
-    }
-
-    pub fn clobbers(self) -> RegSet {
-        RegSet::ALL.without(Reg::RSP) - self.callee_saved()
-    }
-}
 
 /// Where one part of an argument or result is.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -108,7 +42,7 @@ pub(super) enum Location {
 }
 
 /// One part of an argument or result.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct PlacedPart {
     pub ty: Type,
     pub location: Location,
@@ -117,6 +51,7 @@ pub(super) struct PlacedPart {
 pub(super) type PlacedParts = SmallVec<[PlacedPart; 4]>;
 
 /// How one argument is passed.
+#[derive(PartialEq, Eq)]
 pub(super) enum Passing {
     /// The common case of [`Self::Parts`].
     Single(Location),
@@ -124,6 +59,44 @@ pub(super) enum Passing {
     Parts(PlacedParts),
     /// A copy of this many bytes behind the pointer, at this offset among the stack arguments.
     ByVal { offset: u32, bytes: u64 },
+    /// Under `win64cc`, the words for its pieces.
+    Words(Words),
+    /// Under `win64cc`, a pointer to a copy of this many bytes behind the pointer.
+    ByValReference { pointer: Location, bytes: u64, align: u32 },
+}
+
+impl Passing {
+    /// Whether the caller passes the address of a copy in its own frame.
+    pub fn is_by_reference(&self) -> bool {
+        match self {
+            Self::Words(words) => words.iter().any(|word| word.referenced.is_some()),
+            Self::ByValReference { .. } => true,
+            Self::Single(_) | Self::Parts(_) | Self::ByVal { .. } => false,
+        }
+    }
+
+    pub fn uses_stack(&self) -> bool {
+        self.locations().iter().any(|location| matches!(location, Location::Memory(_)))
+    }
+
+    pub fn registers(&self) -> RegSet {
+        let mut registers = RegSet::EMPTY;
+        for location in self.locations() {
+            if let Location::Reg(reg) = location {
+                registers.insert(reg);
+            }
+        }
+        registers
+    }
+
+    fn locations(&self) -> SmallVec<[Location; 4]> {
+        match *self {
+            Self::Single(pointer) | Self::ByValReference { pointer, .. } => smallvec![pointer],
+            Self::ByVal { offset, .. } => smallvec![Location::Memory(offset)],
+            Self::Parts(ref parts) => parts.iter().map(|part| part.location).collect(),
+            Self::Words(ref words) => words.iter().map(|word| word.location).collect(),
+        }
+    }
 }
 
 /// Whether an attribute makes a pointer argument go anywhere but in the next register.
@@ -136,7 +109,7 @@ pub(super) fn changes_passing(attribute: &Attribute) -> bool {
 }
 
 /// The pieces in which a leaf is passed.
-fn passed_pieces(value_regs: ValueRegisters<'_>, leaf: Type) -> LeafParts {
+pub(super) fn passed_pieces(value_regs: ValueRegisters<'_>, leaf: Type) -> LeafParts {
     match Repacking::of(value_regs, leaf) {
         Some(Repacking { passed, .. }) => LeafParts { ty: passed.piece, count: passed.count },
         None => value_regs.leaf_parts(leaf),
@@ -172,6 +145,7 @@ pub(super) struct ArgumentAssigner {
     pub stack_bytes: u32,
     /// The alignment that those need.
     pub stack_align: u32,
+    pub convention: Convention,
     is_variadic: bool,
 }
 
@@ -180,8 +154,9 @@ impl ArgumentAssigner {
         Self {
             free_general: convention.argument_registers(),
             used_vectors: 0,
-            stack_bytes: 0,
+            stack_bytes: if convention == Convention::Win64 { SHADOW_SPACE_BYTES } else { 0 },
             stack_align: STACK_ALIGN,
+            convention,
             is_variadic: types.variadic,
         }
     }
@@ -198,7 +173,10 @@ impl ArgumentAssigner {
             && let Some(attribute) =
                 attrs.iter().flat_map(|attrs| attrs.list()).find(|it| changes_passing(it))
         {
-            return self.assign_special_pointer(value_regs.cx, attribute, attrs);
+            return self.assign_special_pointer(value_regs, attribute, attrs);
+        }
+        if self.convention == Convention::Win64 {
+            return Ok(self.assign_words(value_regs, ty));
         }
         if !ty.is_vector() && value_regs.is_single(ty) {
             return Ok(Passing::Single(self.assign_part(value_regs, ty)));
@@ -248,14 +226,19 @@ impl ArgumentAssigner {
     /// Places a pointer that has an `attribute` which [changes its passing](changes_passing).
     fn assign_special_pointer(
         &mut self,
-        cx: &Context,
+        value_regs: ValueRegisters<'_>,
         attribute: &Attribute,
         attrs: [&Attributes; 2],
     ) -> Result<Passing, Cause> {
         let refused = match *attribute {
             Typed(TypeAttr::ByVal, ty) => {
-                let bytes = cx.size_of(ty);
-                let offset = self.take_stack(bytes.max(1), byval_align(cx, ty, attrs));
+                let bytes = value_regs.cx.size_of(ty);
+                let align = byval_align(value_regs.cx, ty, attrs);
+                if self.convention == Convention::Win64 {
+                    let pointer = self.assign_part(value_regs, Type::PTR);
+                    return Ok(Passing::ByValReference { pointer, bytes, align });
+                }
+                let offset = self.take_stack(bytes.max(1), align);
                 return Ok(Passing::ByVal { offset, bytes });
             }
             Flag(Attr::Nest) => return Ok(Passing::Single(Location::Reg(Reg::R10))),
@@ -283,6 +266,10 @@ impl ArgumentAssigner {
     }
 
     fn take_vector(&mut self) -> Option<Reg> {
+        if self.convention == Convention::Win64 {
+            let position = self.used_positions();
+            return self.take_general().map(|_| Reg::xmm(position));
+        }
         if self.used_vectors == VECTOR_ARGUMENTS {
             return None;
         }

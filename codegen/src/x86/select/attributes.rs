@@ -3,8 +3,10 @@
 
 use gepard_ir::{Attr, Attribute, Context, Features, Function};
 
+use super::convention::SavedRegisters;
+use super::zeroing::ZeroingMode;
 use crate::Cause;
-use crate::mir::MachineFunction;
+use crate::mir::{EntryHooks, MachineFunction, PatchableNops};
 use crate::x86::features;
 use crate::x86::stack_layout::ALLOCA_STEP;
 
@@ -16,21 +18,22 @@ const MAX_PROBE_INTERVAL: u64 = 1 << 30;
 /// The attributes that selection itself must honour. The others go into the machine function.
 pub(super) struct SelectionAttributes {
     pub allows_tail_calls: bool,
+    /// Whether a profiler's [hooks](gepard_edit::instrument) are to be called.
+    pub has_hooks: bool,
+    pub saved_registers: SavedRegisters,
+    pub zeroing: Option<ZeroingMode>,
 }
 
 /// The beginnings of attributes that wait for an instrumenting or hardening pass, which Gepard does
 /// not have.
-const NEEDS_A_PASS: [&str; 11] = [
+const NEEDS_A_PASS: [&str; 8] = [
     "sanitize_",
     "safestack",
     "shadowcallstack",
     "speculative_load_hardening",
     "split-stack",
-    "instrument-function-",
-    "fentry-call",
     "function-instrument",
     "xray-instruction-threshold",
-    "patchable-function",
     "fn_ret_thunk_extern",
 ];
 
@@ -42,7 +45,12 @@ pub(super) fn apply(
 ) -> Result<SelectionAttributes, Cause> {
     let attrs = cx.function_attrs(func.symbol());
     let frame = &mut machine.frame;
-    let mut allows_tail_calls = true;
+    let mut wanted = SelectionAttributes {
+        allows_tail_calls: true,
+        has_hooks: false,
+        saved_registers: SavedRegisters::ByConvention,
+        zeroing: None,
+    };
     let mut probes_stack = false;
     let mut guard_size = DEFAULT_GUARD_SIZE;
     for attribute in attrs.list() {
@@ -65,11 +73,18 @@ pub(super) fn apply(
             b"stackrealign" => frame.force_realign = true,
             b"probe-stack" => probes_stack = true,
             b"stack-probe-size" => guard_size = parse_number(value).unwrap_or(DEFAULT_GUARD_SIZE),
-            b"disable-tail-calls" if value == b"true" => allows_tail_calls = false,
-            _ if is_unsupported(key, value) => {
-                let name = String::from_utf8_lossy(key);
-                return Err(Cause::unsupported(format!("the attribute `{name}`")));
+            b"disable-tail-calls" if value == b"true" => wanted.allows_tail_calls = false,
+            b"no_caller_saved_registers" | b"no_callee_saved_registers" => {
+                wanted.saved_registers = SavedRegisters::of_attribute(cx, attribute);
             }
+            b"zero-call-used-regs" if value != b"skip" => {
+                wanted.zeroing = Some(ZeroingMode::parse(value).ok_or_else(|| refusal(key))?);
+            }
+            _ if key.starts_with(b"instrument-function-") => wanted.has_hooks = true,
+            _ if key == b"fentry-call" || key.starts_with(b"patchable-function") => {
+                read_entry_hook(cx, key, value, &mut machine.entry_hooks)?;
+            }
+            _ if is_unsupported(key, value) => return Err(refusal(key)),
             _ => {}
         }
     }
@@ -89,7 +104,46 @@ pub(super) fn apply(
     machine.features = processor.features();
     machine.vex = machine.features.contains(Features::AVX);
     machine.optimize_size = attrs.has(Attr::OptSize) || attrs.has(Attr::MinSize);
-    Ok(SelectionAttributes { allows_tail_calls })
+    if machine.frame.naked {
+        wanted.zeroing = None;
+    }
+    // A section alone asks for nothing.
+    machine
+        .entry_hooks
+        .patchable_nops
+        .take_if(|nops| nops.before_entry == 0 && nops.after_entry == 0);
+    Ok(wanted)
+}
+
+fn read_entry_hook(
+    cx: &Context,
+    key: &[u8],
+    value: &[u8],
+    hooks: &mut EntryHooks,
+) -> Result<(), Cause> {
+    let count = || {
+        let count = parse_number(value).and_then(|count| u16::try_from(count).ok());
+        count.ok_or_else(|| refusal(key))
+    };
+    let nops = hooks.patchable_nops.get_or_insert_with(PatchableNops::default);
+    match key {
+        b"fentry-call" => hooks.calls_fentry = value == b"true",
+        b"patchable-function" if value == b"prologue-short-redirect" => {
+            hooks.is_hot_patchable = true;
+        }
+        b"patchable-function-entry" => nops.after_entry = count()?,
+        b"patchable-function-prefix" => nops.before_entry = count()?,
+        b"patchable-function-entry-section" if value.is_empty() => {}
+        b"patchable-function-entry-section" if !value.contains(&0) => {
+            nops.section = Some(cx.name(value));
+        }
+        _ => return Err(refusal(key)),
+    }
+    Ok(())
+}
+
+fn refusal(key: &[u8]) -> Cause {
+    Cause::unsupported(format!("the attribute `{}`", String::from_utf8_lossy(key)))
 }
 
 /// Whether an attribute asks for instrumentation or protection that Gepard cannot give.
@@ -102,10 +156,7 @@ fn is_unsupported(key: &[u8], value: &[u8]) -> bool {
         | b"min-legal-vector-width"
         | b"no-trapping-math"
         | b"stack-protector-buffer-size" => false,
-        b"patchable-function-entry" | b"patchable-function-prefix" => value != b"0",
         b"function-instrument" => value != b"xray-never",
-        b"zero-call-used-regs" => value != b"skip",
-        b"no_caller_saved_registers" => true,
         _ => NEEDS_A_PASS.iter().any(|start| key.starts_with(start.as_bytes())),
     }
 }

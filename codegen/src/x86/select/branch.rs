@@ -10,7 +10,7 @@
 //! ```
 
 use gepard_analysis::conditions::{BoolFact, Decomposition};
-use gepard_ir::{Block, Intrinsic, KnownMd, Op, Value};
+use gepard_ir::{Block, KnownMd, Op, Value};
 use smallvec::SmallVec;
 
 use super::Selection;
@@ -22,10 +22,6 @@ use crate::x86::{Cond, Inst, Op as X86, Size};
 
 /// How deep a tree of `and` and `or` is split into separate branches: into at most eight.
 const MAX_SPLIT_DEPTH: u32 = 3;
-
-/// How many instructions are searched for the call or the `ret` of a tail call. Only those that get
-/// no code can lie between the two.
-const MAX_TAIL_SCAN: usize = 8;
 
 /// A weight of zero in a profile counts as this, so that odds can be computed from it.
 const MIN_PROFILE_WEIGHT: f32 = 1e-3;
@@ -88,7 +84,7 @@ impl Selection<'_> {
                 self.check_canary_then(|this| this.jump(successors[0].into(), Weight::EVEN));
             }
             Op::Jump => {
-                if let Some(call) = self.try_tail_call_through(inst, successors[0])? {
+                if let Some(call) = self.try_tail_call()? {
                     return Ok(call);
                 }
                 self.jump(successors[0].into(), Weight::EVEN);
@@ -100,74 +96,25 @@ impl Selection<'_> {
                 odds: self.profiled_odds(inst),
             }),
             Op::Ret => {
-                let value = func.operands(inst).next();
-                if let Some(call) = self.try_tail_call_before(inst, value)? {
+                if let Some(call) = self.try_tail_call()? {
                     return Ok(call);
                 }
-                self.ret(value);
+                self.ret(func.operands(inst).next());
             }
             Op::Switch => self.switch(inst),
             Op::IndirectBr => self.indirect_branch(inst),
             Op::Invoke(_) => self.invoke(inst)?,
             Op::CallBr(_) => self.assembly_with_labels(inst)?,
             Op::Resume => self.resume(inst),
-            Op::Unreachable => self.unreachable(inst),
+            Op::Unreachable => {
+                if let Some(call) = self.try_eh_return(inst)? {
+                    return Ok(call);
+                }
+                self.unreachable(inst);
+            }
             _ => return Err(funclets_unsupported()),
         }
         Ok(inst)
-    }
-
-    /// Whether `inst` can be left out on the way to a `ret`.
-    fn is_noop_at_exit(&self, inst: Value) -> bool {
-        use Intrinsic::{Assume, LifetimeEnd, NoAliasScopeDecl};
-        matches!(self.func.op(inst), Op::Intrinsic(LifetimeEnd | Assume | NoAliasScopeDecl, ..))
-    }
-
-    /// If nothing happens between a call and `terminator`, which leads to returning `returned`,
-    /// tries to select it as a tail call. Returns the call if it did.
-    fn try_tail_call_before(
-        &mut self,
-        terminator: Value,
-        returned: Option<Value>,
-    ) -> Result<Option<Value>, Cause> {
-        let mut inst = terminator;
-        for _ in 0..MAX_TAIL_SCAN {
-            let Some(previous) = self.func.prev_inst(inst) else { break };
-            inst = previous;
-            if !self.is_noop_at_exit(inst) {
-                let is_selected = self.try_tail_call(inst, returned)?;
-                return Ok(is_selected.then_some(inst));
-            }
-        }
-        Ok(None)
-    }
-
-    /// Like [`Self::try_tail_call_before`], for a jump to a block that does nothing but return.
-    fn try_tail_call_through(
-        &mut self,
-        jump: Value,
-        target: Block,
-    ) -> Result<Option<Value>, Cause> {
-        let func = self.func;
-        let ret = func.terminator(target);
-        if !self.abi.allows_sibling_calls || !matches!(func.op(ret), Op::Ret) {
-            return Ok(None);
-        }
-        let mut returned = func.operands(ret).next();
-        let returned_phi = returned.filter(|&value| {
-            matches!(func.op(value), Op::Phi) && func.block_of(value) == Some(target)
-        });
-        let first_with_code = func
-            .insts(target)
-            .take(MAX_TAIL_SCAN)
-            .find(|&inst| Some(inst) != returned_phi && !self.is_noop_at_exit(inst));
-        if first_with_code != Some(ret) {
-            return Ok(None);
-        }
-        if let Some(phi) = returned_phi {
-            returned = Some(self.info.incoming(func, phi, self.block));
-        }
-        self.try_tail_call_before(jump, returned)
     }
 
     /// Gives the machine block a parameter for each part of each phi that has a use.

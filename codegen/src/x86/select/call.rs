@@ -9,20 +9,22 @@
 //! ```
 
 use gepard_ir::{
-    Attr, AttrSet, Attributes, CallSite, Compound, Constant, EntityRef, GlobalId, InlineAsm, Type,
-    Value,
+    Attr, AttrSet, Attributes, CallSite, Compound, Constant, EntityRef, GlobalId, InlineAsm, Op,
+    Type, TypeAttr, Value,
 };
 use smallvec::SmallVec;
 
 use super::Selection;
-use super::abi::{ArgumentAssigner, C_ARGUMENTS, Convention, Location, Passing, PlacedPart};
+use super::abi::{ArgumentAssigner, Location, Passing, PlacedPart};
 use super::abi::{ResultLocations, changes_passing};
+use super::convention::{C_ARGUMENTS, C_CLOBBERS, Convention, Preserved, SavedRegisters};
 use super::extend::{Extension, fills_register};
 use super::repack::Regs;
 use super::values::Source;
 use crate::Cause;
-use crate::mir::{Access, CallMarks, Operand, OperandList, Reg, RelocTarget};
+use crate::mir::{Access, CallMarks, Operand, OperandList, Reg, RegSet, RelocTarget};
 use crate::x86::legalize::constants::{is_direct, without_casts};
+use crate::x86::stack_layout::STACK_ALIGN;
 use crate::x86::value_registers::width;
 use crate::x86::{Address, Inst, Op as X86, Size, zmm};
 
@@ -56,10 +58,16 @@ impl EmittedCall {
     }
 }
 
-/// A direct-mapped cache of the attribute sets that leave a pointer to be passed like any integer.
-/// A function uses few sets, again and again.
+/// A direct-mapped cache of the attribute sets that change neither how a pointer is passed nor
+/// which registers a callee saves. A function uses few sets, again and again.
 #[derive(Default)]
-pub(super) struct OrdinaryAttrs([AttrSet; 8]);
+pub(super) struct OrdinaryAttrs([AttrSet; 16]);
+
+/// A call whose callee preserves some vector registers, but perhaps not all their bits.
+pub(super) struct VectorPreservingCall {
+    operands: OperandList,
+    vector_size: Size,
+}
 
 #[inline]
 pub(super) fn marks_of(call: &CallSite<'_>) -> CallMarks {
@@ -97,8 +105,13 @@ impl<'a> Selection<'a> {
     pub(super) fn call_runtime(&mut self, name: &str, args: &[Reg]) {
         let operands: CallOperands =
             args.iter().zip(C_ARGUMENTS).map(|(&arg, reg)| Operand::fixed_use(arg, reg)).collect();
-        let target = self.call_symbol(X86::Call, self.runtime_symbol(name).into(), Binding::Lazy);
-        self.emit_with_operands(target, &operands, Convention::C.clobbers());
+        let target = self.runtime_target(X86::Call, name);
+        self.emit_with_operands(target, &operands, C_CLOBBERS);
+    }
+
+    /// The instruction `op` with a function of the C library as its operand.
+    pub(super) fn runtime_target(&mut self, op: X86, name: &str) -> Inst {
+        self.call_symbol(op, self.runtime_symbol(name).into(), Binding::Lazy)
     }
 
     /// Passes the arguments and emits the call. [`Self::fetch_results`] must follow.
@@ -117,7 +130,7 @@ impl<'a> Selection<'a> {
         let stack = Address::new(Reg::RSP, 0);
         let assigned =
             self.pass_arguments(call, convention, result_address, stack, &mut operands)?;
-        self.pass_vector_count(call, &assigned, &mut operands);
+        self.finish_variadic_arguments(call, &assigned, &mut operands);
         let popped = convention.popped_bytes(assigned.stack_bytes)?;
         let frame = &mut self.machine.frame;
         frame.reserve_outgoing(assigned.stack_bytes.max(popped as u32), assigned.stack_align);
@@ -137,22 +150,92 @@ impl<'a> Selection<'a> {
                 operands.push(Operand::fixed_def(used, reg));
             }
         }
-        // The dynamic linker's stub keeps only what the C convention does.
-        let keeps_more_than_c = convention == Convention::PreserveMost
-            && call.target().is_none_or(|id| is_direct(self.cx, id));
-        let also_clobbered =
-            if keeps_more_than_c { results.registers() } else { Convention::C.clobbers() };
+        let preserved = self.preserved_by(call, convention);
+        let mut clobbers = preserved.clobbers();
+        if preserved.registers != RegSet::C_CALLEE_SAVED {
+            clobbers |= results.registers() | self.also_clobbered(inst, call, &operands);
+        }
 
         let marks = marks_of(call);
         self.machine.frame.calls_returns_twice |= marks.contains(CallMarks::RETURNS_TWICE);
-        if self.optimize && call.has(Attr::Cold) {
-            self.machine.blocks[self.info.label(self.block)].cold = true;
+        self.note_if_cold(call);
+        let list = self.emit_with_operands(target, &operands, clobbers);
+        if preserved.has_vectors() {
+            let call = VectorPreservingCall { operands: list, vector_size: preserved.vector_size };
+            self.abi.vector_preserving_calls.push(call);
         }
-        let list =
-            self.emit_with_operands(target, &operands, convention.clobbers() | also_clobbered);
         self.machine.operand_lists[list].stack_shift = popped;
         self.machine.operand_lists[list].marks = marks;
         Ok(EmittedCall { operands: list, results, result_memory, result_regs })
+    }
+
+    /// What the callee of `call` keeps.
+    #[inline]
+    pub(super) fn preserved_by(
+        &mut self,
+        call: &CallSite<'_>,
+        convention: Convention,
+    ) -> Preserved {
+        let declared = call.target().map_or(call.signature, |id| self.cx.signature_of(id));
+        let sets = [call.signature.function, declared.function];
+        let saved = if self.is_ordinary(sets[0]) && self.is_ordinary(sets[1]) {
+            SavedRegisters::ByConvention
+        } else {
+            SavedRegisters::of_call(self.cx, sets.map(|set| self.cx.attrs(set)))
+        };
+        let mut preserved = convention.preserved(saved, self.value_regs.processor);
+        // The dynamic linker's stub keeps the registers that carry arguments under some convention,
+        // which include all that `win64cc` adds to C's. It may overwrite the others.
+        let is_through_stub = || call.target().is_some_and(|id| !is_direct(self.cx, id));
+        if preserved.registers.contains(Reg::R10) && is_through_stub() {
+            preserved.registers &= RegSet::C_CALLEE_SAVED;
+        }
+        preserved
+    }
+
+    /// The registers that lose their contents although the callee's convention preserves them.
+    #[cold]
+    fn also_clobbered(&self, inst: Value, call: &CallSite<'_>, operands: &[Operand]) -> RegSet {
+        // The unwinder and `longjmp` restore only what the C convention preserves.
+        if matches!(self.func.op(inst), Op::Invoke(_)) || call.returns_twice() {
+            return C_CLOBBERS;
+        }
+        let mut clobbered = RegSet::EMPTY;
+        if (0..call.args().len())
+            .any(|index| call.arg_type_of(index, TypeAttr::StructRet).is_some())
+        {
+            clobbered.insert(Reg::RAX);
+        }
+        // Under `no_caller_saved_registers`, other compilers' callees do not keep their arguments.
+        let declared = call.target().map_or(call.signature, |id| self.cx.signature_of(id));
+        let attrs = [call.signature, declared].map(|signature| self.cx.attrs(signature.function));
+        if SavedRegisters::of_call(self.cx, attrs) == SavedRegisters::All {
+            for operand in operands {
+                clobbered |= operand.allowed;
+            }
+        }
+        clobbered
+    }
+
+    /// Lets calls clobber the vector registers of which they keep less than this function uses.
+    pub(super) fn clobber_partly_preserved_vectors(&mut self) {
+        if self.abi.vector_preserving_calls.is_empty() {
+            return;
+        }
+        let own = Preserved::of_frame(&self.machine.frame);
+        let promised = if own.has_vectors() { own.vector_size } else { Size::S128 };
+        let widest = self.machine.regs.iter().map(|reg| reg.size).fold(promised, Size::max);
+        for call in &self.abi.vector_preserving_calls {
+            if call.vector_size < widest {
+                self.machine.operand_lists[call.operands].clobbers |= RegSet::VECTOR;
+            }
+        }
+    }
+
+    pub(super) fn note_if_cold(&mut self, call: &CallSite<'_>) {
+        if self.optimize && call.has(Attr::Cold) {
+            self.machine.blocks[self.info.label(self.block)].cold = true;
+        }
     }
 
     /// A new slot for a result that does not fit in registers.
@@ -163,7 +246,7 @@ impl<'a> Selection<'a> {
     }
 
     /// Stores the stack arguments from `stack` on, and lists the others in `operands`.
-    pub(super) fn pass_arguments(
+    fn pass_arguments(
         &mut self,
         call: &CallSite<'_>,
         convention: Convention,
@@ -171,8 +254,7 @@ impl<'a> Selection<'a> {
         stack: Address,
         operands: &mut CallOperands,
     ) -> Result<ArgumentAssigner, Cause> {
-        self.refuse_operand_bundles(call)?;
-        zmm::check_call(self.value_regs, call)?;
+        self.check_call(call)?;
         let mut assigner = ArgumentAssigner::new(convention, call.signature.types(self.cx));
         let declared = call.target().map_or(call.signature, |id| self.cx.signature_of(id));
         if let Some(address) = result_address {
@@ -196,31 +278,51 @@ impl<'a> Selection<'a> {
             }
 
             let attrs = sets.map(|set| self.cx.attrs(set));
-            match assigner.assign(self.value_regs, ty, attrs)? {
-                Passing::Single(location) => {
-                    let source = if matches!(location, Location::Memory(_)) && width(ty) >= 32 {
-                        self.store_operand(arg)
-                    } else {
-                        Source::Reg(self.extended_for_abi(arg, attrs))
-                    };
-                    self.pass_part(PlacedPart { ty, location }, source, stack, operands);
-                }
-                Passing::Parts(parts) => {
-                    for (part, piece) in parts.into_iter().zip(self.pieces_to_pass(arg)) {
-                        self.pass_part(part, Source::Reg(piece), stack, operands);
-                    }
-                }
-                Passing::ByVal { offset, bytes } => {
-                    self.copy_argument(stack.offset(offset as i32), arg, bytes);
-                }
-            }
+            let passing = assigner.assign(self.value_regs, ty, attrs)?;
+            self.pass_argument(arg, &passing, attrs, stack, operands);
         }
         assigner.check_size()?;
         Ok(assigner)
     }
 
+    /// Passes one argument, which has these attributes on the call and on the callee.
+    pub(super) fn pass_argument(
+        &mut self,
+        arg: Value,
+        passing: &Passing,
+        attrs: [&Attributes; 2],
+        stack: Address,
+        operands: &mut CallOperands,
+    ) {
+        let ty = self.func.ty(arg);
+        match *passing {
+            Passing::Single(location) => {
+                let source = if matches!(location, Location::Memory(_)) && width(ty) >= 32 {
+                    self.store_operand(arg)
+                } else {
+                    Source::Reg(self.extended_for_abi(arg, attrs))
+                };
+                self.pass_part(PlacedPart { ty, location }, source, stack, operands);
+            }
+            Passing::Parts(ref parts) => {
+                for (&part, piece) in parts.iter().zip(self.pieces_to_pass(arg)) {
+                    self.pass_part(part, Source::Reg(piece), stack, operands);
+                }
+            }
+            Passing::ByVal { offset, bytes } => {
+                self.copy_argument(stack.offset(offset as i32), arg, bytes);
+            }
+            Passing::Words(ref words) => self.pass_words(arg, words, stack, operands),
+            Passing::ByValReference { pointer, bytes, align } => {
+                let slot = self.machine.frame.add_slot(bytes.max(1), align.max(STACK_ALIGN));
+                self.copy_argument(Address::slot(slot), arg, bytes);
+                self.pass_address(Address::slot(slot), pointer, stack, operands);
+            }
+        }
+    }
+
     #[inline]
-    fn pass_part(
+    pub(super) fn pass_part(
         &mut self,
         part: PlacedPart,
         source: Source,
@@ -238,38 +340,50 @@ impl<'a> Selection<'a> {
         }
     }
 
-    /// A variadic callee finds in `al` how many vector registers hold arguments.
+    /// Adds what a variadic callee needs besides its arguments.
     #[inline]
-    pub(super) fn pass_vector_count(
+    pub(super) fn finish_variadic_arguments(
         &mut self,
         call: &CallSite<'_>,
         assigned: &ArgumentAssigner,
         operands: &mut CallOperands,
     ) {
-        if call.signature.types(self.cx).variadic {
+        if !call.signature.types(self.cx).variadic {
+            return;
+        }
+        if assigned.convention == Convention::Win64 {
+            self.duplicate_floats(operands);
+        } else {
+            // It finds in `al` how many vector registers hold arguments.
             let count = self.int_reg(assigned.used_vectors as i64);
             operands.push(Operand::fixed_use(count, Reg::RAX));
         }
     }
 
-    /// Whether these attributes leave a pointer to be passed like any integer.
+    /// Whether these attributes [change nothing](OrdinaryAttrs) about a call.
     #[inline]
     fn is_ordinary(&mut self, set: AttrSet) -> bool {
+        let cx = self.cx;
+        let changes_call = |attribute| {
+            changes_passing(attribute)
+                || SavedRegisters::of_attribute(cx, attribute) != SavedRegisters::ByConvention
+        };
         let OrdinaryAttrs(cache) = &mut self.ordinary_attrs;
         let cached = &mut cache[set.index() % cache.len()];
-        if *cached != set && self.cx.attrs(set).list().iter().any(changes_passing) {
+        if *cached != set && cx.attrs(set).list().iter().any(changes_call) {
             return false;
         }
         *cached = set;
         true
     }
 
-    fn refuse_operand_bundles(&self, call: &CallSite<'_>) -> Result<(), Cause> {
+    /// Refuses the calls that no convention covers.
+    pub(super) fn check_call(&self, call: &CallSite<'_>) -> Result<(), Cause> {
         if let Some(bundle) = call.signature.bundles.first() {
             let tag = String::from_utf8_lossy(self.cx.bytes(bundle.tag));
             return Err(Cause::unsupported(format!("the operand bundle \"{tag}\"")));
         }
-        Ok(())
+        zmm::check_call(self.value_regs, call)
     }
 
     /// An argument or result of one part, extended as its attributes promise.

@@ -11,7 +11,7 @@ use gepard_ir::{
 };
 
 use super::Selection;
-use super::abi::Convention;
+use super::convention::C_CLOBBERS;
 use crate::mir::{Access, Operand, Reg, RegClass, RelocTarget, Symbol};
 use crate::x86::legalize::constants::{is_direct, without_casts};
 use crate::x86::value_registers::{RegType, word_of};
@@ -213,7 +213,7 @@ impl Selection<'_> {
         let call =
             Inst::new(X86::CallTls, Size::S64).target(RelocTarget::Symbol(id.into(), access));
         let result = Operand::fixed_def(address, Reg::RAX);
-        self.emit_with_operands(call, &[result], Convention::C.clobbers());
+        self.emit_with_operands(call, &[result], C_CLOBBERS);
         address
     }
 

@@ -7,9 +7,10 @@ use gepard_ir::{Op, Type, TypeAttr, Value};
 use smallvec::SmallVec;
 
 use super::Selection;
-use super::abi::{ArgumentAssigner, Convention, Location, Passing, PlacedPart, ResultLocations};
+use super::abi::{ArgumentAssigner, Location, Passing, PlacedPart, ResultLocations};
 use super::attributes::SelectionAttributes;
-use super::call::CallOperands;
+use super::call::{CallOperands, VectorPreservingCall};
+use super::convention::Convention;
 use super::repack::Regs;
 use super::variables::{VariableLocation, may_point_to_variable};
 use super::variadic::ForwardedArgument;
@@ -25,8 +26,9 @@ pub(super) struct FunctionAbi {
     pub results: ResultLocations,
     /// The address that the function returns in `rax`: that of its result, or its `sret` parameter.
     pub result_address: Option<Reg>,
-    /// The bytes of incoming stack arguments that a tail call may overwrite.
-    pub tail_call_area: u32,
+    pub sret_param: Option<Value>,
+    /// Whether a tail call that has been selected stores its stack arguments over these.
+    pub overwrites_stack_arguments: bool,
     /// How many bytes of arguments the function pops.
     pub popped_bytes: i32,
     /// Where `rsp` is kept for landing pads, if a callee that pops may leave it anywhere when it
@@ -41,9 +43,10 @@ pub(super) struct FunctionAbi {
     /// The register save area, if the function calls `va_start`.
     pub save_area: Option<StackSlot>,
     pub forwarded: Vec<ForwardedArgument>,
+    pub vector_preserving_calls: Vec<VectorPreservingCall>,
     /// Where the caller passes the address of a result in memory.
-    hidden_pointer: Option<Location>,
-    params: SmallVec<[Passing; 6]>,
+    pub hidden_pointer: Option<Location>,
+    pub params: SmallVec<[Passing; 6]>,
 }
 
 /// The stack argument at this offset, as the function itself sees it.
@@ -66,18 +69,24 @@ impl Selection<'_> {
         self.plan_variadic_arguments();
         self.add_canary();
 
-        let mut callee_saved = convention.callee_saved() - self.abi.results.registers();
+        let processor = self.value_regs.processor;
+        let preserved = convention.preserved(attributes.saved_registers, processor);
+        let mut callee_saved = preserved.registers - self.abi.results.registers();
         if self.abi.result_address.is_some() {
             callee_saved = callee_saved.without(Reg::RAX);
         }
-        self.machine.frame.callee_saved = callee_saved;
+        let frame = &mut self.machine.frame;
+        frame.callee_saved = callee_saved;
+        frame.saved_vector_size = preserved.vector_size;
+        // Firmware takes interrupts on the same stack.
+        frame.red_zone &= convention != Convention::Win64;
+        if let Some(mode) = attributes.zeroing {
+            frame.zeroing = Some(mode.plan(&self.abi, callee_saved, processor));
+        }
 
         let stack_bytes = self.abi.after_named.stack_bytes;
         let contents = &self.info.contents;
         self.abi.popped_bytes = convention.popped_bytes(stack_bytes)?;
-        if convention == Convention::Tail || contents.has_musttail {
-            self.abi.tail_call_area = stack_bytes;
-        }
         if contents.invokes_tailcc {
             let slot = self.machine.frame.add_slot(WORD_BYTES.into(), WORD_BYTES);
             self.abi.saved_stack_pointer = Some(slot);
@@ -85,9 +94,8 @@ impl Selection<'_> {
         }
         self.abi.allows_sibling_calls = self.optimize
             && attributes.allows_tail_calls
-            && !contents.has_musttail
-            && self.abi.result_address.is_none()
-            && self.machine.frame.canary.is_none()
+            // The callee would get the misaligned stack that this function may have been given.
+            && !self.machine.frame.force_realign
             && !self.info.calls.iter().any(|&call| self.call_site(call).returns_twice());
         Ok(())
     }
@@ -116,6 +124,7 @@ impl Selection<'_> {
                 && attrs.type_of(TypeAttr::StructRet).is_some()
             {
                 self.abi.result_address = Some(self.reg(param));
+                self.abi.sret_param = Some(param);
             }
         }
         assigner.check_size()?;
@@ -161,7 +170,7 @@ impl Selection<'_> {
         operands: &mut CallOperands,
     ) {
         match passing {
-            Passing::Single(location) => {
+            Passing::Single(location) | Passing::ByValReference { pointer: location, .. } => {
                 let ty = self.func.ty(param);
                 let is_kept = ty == Type::PTR && self.is_kept_for_debuggers(index);
                 let used = if is_kept { self.reg(param) } else { self.used_part(param, 0) };
@@ -177,6 +186,7 @@ impl Selection<'_> {
                 }
                 self.unpack_pieces(param, &pieces);
             }
+            Passing::Words(words) => self.receive_words(param, &words, operands),
             Passing::ByVal { offset, .. } => {
                 let address = incoming_argument(offset);
                 let pointer = self.fixed_address(address);
@@ -197,7 +207,12 @@ impl Selection<'_> {
 
     /// Defines `used`, unless that is [`Reg::NONE`], as an incoming part.
     #[inline]
-    fn receive_part(&mut self, part: PlacedPart, used: Reg, operands: &mut CallOperands) {
+    pub(super) fn receive_part(
+        &mut self,
+        part: PlacedPart,
+        used: Reg,
+        operands: &mut CallOperands,
+    ) {
         if used == Reg::NONE {
             return;
         }
@@ -212,7 +227,7 @@ impl Selection<'_> {
         let size = self.reg_size(part);
         let load = Inst::load(size, used, incoming_argument(offset));
         // Unless a tail call overwrites it, the argument can be loaded again instead of spilled.
-        if self.abi.tail_call_area == 0 && self.machine.size_of(used) == size {
+        if !self.abi.overwrites_stack_arguments && self.machine.size_of(used) == size {
             let reloaded = self.machine.remat(used.class(), size, load.dst(Reg::NONE));
             self.machine.alias(used, reloaded);
         } else {

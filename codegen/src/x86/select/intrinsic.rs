@@ -145,6 +145,9 @@ impl Selection<'_> {
                 .x86_intrinsic(inst, name)
                 .map_err(|NoSuchIntrinsic| self.unknown_intrinsic(inst));
         }
+        if self.unwinder_intrinsic(inst, &name) {
+            return Ok(());
+        }
         if !name.starts_with("llvm.thread.pointer") {
             return Err(self.unknown_intrinsic(inst));
         }

@@ -248,11 +248,8 @@ impl Selection<'_> {
 
     /// `memcpy`, `memmove`, `memset` and their inline versions.
     pub(super) fn memory_intrinsic(&mut self, inst: Value, which: Intrinsic) {
-        let [_, to, source, length] = self.func.unpack(inst);
-        let max_moves = if which == Intrinsic::MemMove { MAX_OVERLAPPING_MOVES } else { MAX_MOVES };
-        if let Some(bytes) = self.func.as_int(length)
-            && self.fits_moves(bytes, max_moves)
-        {
+        if let Some(bytes) = self.length_if_expanded(inst, which) {
+            let [_, to, source] = self.func.unpack(inst);
             let to = self.address(to);
             if matches!(which, Intrinsic::MemSet | Intrinsic::MemSetInline) {
                 return self.fill_block(to, source, bytes);
@@ -263,15 +260,26 @@ impl Selection<'_> {
             }
             return self.copy_block(to, from, bytes);
         }
-        let to = self.reg(to);
-        let source = self.reg(source);
-        let length = self.zero_extended(length);
+        let [to, source, length] = self.memory_intrinsic_arguments(inst);
         let string_inst = |op| Inst::new(op, Size::S64).a(to).b(source).rm(length);
         match which {
             Intrinsic::MemCpyInline => self.emit(string_inst(X86::RepMovsb)),
             Intrinsic::MemSetInline => self.emit(string_inst(X86::RepStosb)),
             _ => self.call_runtime(which.keyword(), &[to, source, length]),
         }
+    }
+
+    /// The length of a memory intrinsic that is short enough to become moves.
+    pub(super) fn length_if_expanded(&self, inst: Value, which: Intrinsic) -> Option<u64> {
+        let [_, _, _, length] = self.func.unpack(inst);
+        let max_moves = if which == Intrinsic::MemMove { MAX_OVERLAPPING_MOVES } else { MAX_MOVES };
+        self.func.as_int(length).filter(|&bytes| self.fits_moves(bytes, max_moves))
+    }
+
+    /// The destination, the source or byte, and the length.
+    pub(super) fn memory_intrinsic_arguments(&mut self, inst: Value) -> [Reg; 3] {
+        let [_, to, source, length] = self.func.unpack(inst);
+        [self.reg(to), self.reg(source), self.zero_extended(length)]
     }
 
     fn fill_block(&mut self, to: Address, byte: Value, bytes: u64) {

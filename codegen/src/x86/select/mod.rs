@@ -42,6 +42,7 @@ mod call;
 mod condition;
 mod constants;
 mod constraints;
+mod convention;
 mod divide;
 mod entry;
 mod exceptions;
@@ -59,15 +60,20 @@ mod repack;
 mod schedule;
 mod switch;
 mod tail_call;
+mod tail_result;
+mod unwinder;
 mod values;
 mod variables;
 mod variadic;
 mod vector;
 mod wide;
+mod win64;
 mod x86_intrinsics;
 mod x87;
 mod x87_operands;
+mod zeroing;
 
+use gepard_edit::instrument::{self, HookAttributes};
 use gepard_ir::{Block, CastOp, Cfg, Context, EntityRef, Features, Function, Op, Type, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -116,6 +122,11 @@ impl SelectionPlan {
     ) -> Result<Self, Cause> {
         machine.clear();
         let attributes = attributes::apply(func, cx, machine)?;
+        if attributes.has_hooks {
+            // The second kind is still to be added if no inliner has run.
+            instrument::add_hooks(func, cx, HookAttributes::AFTER_INLINING);
+            instrument::add_hooks(func, cx, HookAttributes::BEFORE_INLINING);
+        }
         Ok(Self { attributes, protector: Protector::plan(func, cx)? })
     }
 }
@@ -160,6 +171,7 @@ impl Selector {
         for &block in self.cfg.rpo().iter().rev() {
             selection.select_block(block)?;
         }
+        selection.clobber_partly_preserved_vectors();
         selection.describe_variables();
         selection.refuse_forbidden_registers()?;
         restore_block_order(machine, ir_block_count);

@@ -3,8 +3,8 @@
 //!
 //! Before legalization, [`Protector::plan`] ranks each `alloca` by its [`Hazard`], which decides
 //! whether the function needs a canary and how near to it the slot goes. The canary is checked
-//! before each return, `musttail` call and `resume`, and before each call that can only end by
-//! throwing, since the unwinder trusts the saved registers too.
+//! before each return, tail call and `resume`, and before each call that can only end by throwing,
+//! since the unwinder trusts the saved registers too.
 //!
 //! Cost: one sweep, in functions that ask for a protector. Gives up on: following an address
 //! through a phi or a `select`, which counts as taking it.

@@ -9,12 +9,15 @@
 //!         8   overflow_arg_area   the next argument on the stack
 //!        16   reg_save_area
 //! ```
+//!
+//! [`super::win64`] has the simpler scheme of Microsoft's convention.
 
 use gepard_ir::{Type, Value};
 
 use super::Selection;
-use super::abi::{C_ARGUMENTS, Convention, VECTOR_ARGUMENTS};
+use super::abi::VECTOR_ARGUMENTS;
 use super::call::CallOperands;
+use super::convention::{C_ARGUMENTS, Convention, WIN64_ARGUMENTS};
 use super::entry::incoming_argument;
 use super::values::Source;
 use crate::Cause;
@@ -50,7 +53,7 @@ fn saved_vector_offset(number: usize) -> u32 {
 impl Selection<'_> {
     /// Adds the save area and the registers for forwarding, if the function needs them.
     pub(super) fn plan_variadic_arguments(&mut self) {
-        if self.info.contents.has_va_start {
+        if self.info.contents.has_va_start && self.abi.convention != Convention::Win64 {
             let area = self.machine.frame.add_slot(SAVE_AREA_BYTES.into(), STACK_ALIGN);
             self.abi.save_area = Some(area);
         }
@@ -67,9 +70,13 @@ impl Selection<'_> {
     /// The registers that unnamed arguments may have come in: the general ones, then the vectors.
     fn unnamed_registers(&self) -> impl Iterator<Item = Reg> + use<> {
         let has_vectors = self.value_regs.processor.has_vector_registers();
-        let vector_count = if has_vectors { VECTOR_ARGUMENTS } else { 0 };
-        let vectors = (self.abi.after_named.used_vectors..vector_count).map(Reg::xmm);
-        self.abi.after_named.free_general.iter().copied().chain(vectors)
+        let after_named = &self.abi.after_named;
+        let vectors = match self.abi.convention {
+            _ if !has_vectors => 0..0,
+            Convention::Win64 => after_named.used_positions()..WIN64_ARGUMENTS.len(),
+            _ => after_named.used_vectors..VECTOR_ARGUMENTS,
+        };
+        after_named.free_general.iter().copied().chain(vectors.map(Reg::xmm))
     }
 
     /// The offset in the save area of the first unnamed argument of this class.
@@ -88,6 +95,9 @@ impl Selection<'_> {
         for argument in &self.abi.forwarded {
             operands.push(Operand::fixed_def(argument.saved, argument.passed_in));
         }
+        if self.abi.convention == Convention::Win64 && self.info.contents.has_va_start {
+            self.fill_shadow_space(operands);
+        }
         let Some(area) = self.abi.save_area.map(Address::slot) else { return };
         self.save_unnamed_registers(RegClass::General, area, operands);
         if !self.saves_vectors_only_if_passed() {
@@ -104,17 +114,24 @@ impl Selection<'_> {
         let mut offset = self.first_unnamed_offset(class);
         for reg in self.unnamed_registers().filter(|reg| reg.class() == class) {
             let size = saved_size(reg);
-            let argument = match self.abi.forwarded.iter().find(|it| it.passed_in == reg) {
-                Some(forwarded) => forwarded.saved,
-                None => {
-                    let argument = self.machine.new_reg(class, size);
-                    operands.push(Operand::fixed_def(argument, reg));
-                    argument
-                }
-            };
+            let argument = self.receive_unnamed_register(reg, operands);
             self.emit(Inst::store(size, argument, area.offset(offset as i32)));
             offset += size.bytes();
         }
+    }
+
+    /// The virtual register for what came in `reg`, which is added to `operands` if it is new.
+    pub(super) fn receive_unnamed_register(
+        &mut self,
+        reg: Reg,
+        operands: &mut CallOperands,
+    ) -> Reg {
+        if let Some(forwarded) = self.abi.forwarded.iter().find(|it| it.passed_in == reg) {
+            return forwarded.saved;
+        }
+        let argument = self.machine.new_reg(reg.class(), saved_size(reg));
+        operands.push(Operand::fixed_def(argument, reg));
+        argument
     }
 
     /// Whether `noimplicitfloat` lets this variadic function touch vector registers only if its
@@ -156,6 +173,10 @@ impl Selection<'_> {
         if self.abi.convention == Convention::PreserveNone {
             return Err(Cause::unsupported("`va_start` in a `preserve_nonecc` function"));
         }
+        if self.abi.convention == Convention::Win64 {
+            self.win64_va_start(list);
+            return Ok(());
+        }
         let area = self.abi.save_area.expect("a function with `va_start` has a save area");
         let list = self.address(list);
         let general = self.first_unnamed_offset(RegClass::General);
@@ -172,6 +193,7 @@ impl Selection<'_> {
     pub(super) fn va_copy(&mut self, to: Value, from: Value) {
         let to = self.address(to);
         let from = self.address(from);
-        self.copy_block(to, from, VA_LIST_BYTES);
+        let is_pointer = self.abi.convention == Convention::Win64;
+        self.copy_block(to, from, if is_pointer { WORD_BYTES.into() } else { VA_LIST_BYTES });
     }
 }

@@ -2,7 +2,7 @@
 //! only it has.
 //!
 //! The IR is what a front end makes of each type, so this tests the back end's half of the calling
-//! convention.
+//! convention. A last line `ms_abi` gives the functions Microsoft's convention.
 
 use gepard_ir::Module;
 use gepard_testkit::{Feature, Random};
@@ -11,6 +11,9 @@ use self::Usable::{Anywhere, NotVariadic, ParameterOnly, ResultOnly};
 use super::with_c::Compiler::{self, Clang, ClangWithAvx, System};
 use super::with_c::{ELLIPSIS, RESULT_SEED, SignatureText, TestedSignature};
 use crate::Failure;
+
+/// The last line of a case whose functions have Microsoft's convention.
+const MS_ABI: &str = "ms_abi";
 
 /// A C type and what a front end makes of it.
 struct LoweredType {
@@ -68,6 +71,17 @@ impl LoweredType {
     fn has_vector(&self) -> bool {
         self.ir.contains('<')
     }
+
+    /// Whether both compilers lower it as its row says under `ms_abi` too, as the result (line 0)
+    /// or as a parameter.
+    fn suits_ms_abi(&self, line: usize) -> bool {
+        match self.name {
+            "long-double" | "float128" => line > 0,
+            "in-memory" => true,
+            "int128" => false,
+            _ => self.usable != ResultOnly,
+        }
+    }
 }
 
 /// The plainest come first, as [`generate`] favours them.
@@ -123,6 +137,10 @@ static void expect(void *value, int size, int seed) {
   fill(wanted, size, seed);
   if (memcmp(value, wanted, size)) wrong(seed);
 }
+#define MS_ABI __attribute__((ms_abi))
+/* gcc's own `va_arg` forgets that wide values are passed by reference. */
+#define MS_VA_ARG(list, type) \
+  (list += 8, sizeof(type) > 8 ? **(type **)(list - 8) : *(type *)(list - 8))
 /* Checks that a narrow value was tripled, and then extended to an int. */
 #define NARROW(type, wide, seed) \
   do { type v; fill(&v, sizeof v, seed); if (wide != (type)(v * 3)) wrong(seed); } while (0)
@@ -140,6 +158,8 @@ pub fn generate(random: &mut Random, features: &[Feature]) -> String {
     let wanted = random.pick(&[System, System, Clang, ClangWithAvx]);
     let compiler = if wanted.is_available() { wanted } else { System };
 
+    let is_ms_abi = random.chance(30);
+
     let fits = |ty: &LoweredType, line: i64| {
         let fits_place = match ty.usable {
             Anywhere => true,
@@ -148,7 +168,8 @@ pub fn generate(random: &mut Random, features: &[Feature]) -> String {
             ResultOnly => line == 0,
         };
         let is_left_out = ty.has_vector() && !features.contains(&Feature::Vectors);
-        fits_place && !is_left_out && ty.compiler <= compiler
+        let fits_convention = !is_ms_abi || ty.suits_ms_abi(line as usize);
+        fits_place && fits_convention && !is_left_out && ty.compiler <= compiler
     };
     let mut text = String::new();
     for line in 0..=param_count {
@@ -165,10 +186,34 @@ pub fn generate(random: &mut Random, features: &[Feature]) -> String {
         }
         text += &format!("{}\n", ty.name);
     }
+    if is_ms_abi {
+        text += &format!("{MS_ABI}\n");
+    }
     text
 }
 
+/// How a convention is written.
+#[derive(PartialEq, Eq)]
+struct Convention {
+    ir: &'static str,
+    c: &'static str,
+    va_list: &'static str,
+    va_start: &'static str,
+    va_arg: &'static str,
+}
+
+const SYSTEM_V: Convention =
+    Convention { ir: "", c: "", va_list: "va_list", va_start: "va_start", va_arg: "va_arg" };
+const MICROSOFT: Convention = Convention {
+    ir: "win64cc",
+    c: "MS_ABI",
+    va_list: "__builtin_ms_va_list",
+    va_start: "__builtin_ms_va_start",
+    va_arg: "MS_VA_ARG",
+};
+
 pub struct LoweredSignature {
+    convention: &'static Convention,
     result: &'static LoweredType,
     fixed_params: Vec<Param>,
     /// `None` if the function is not variadic.
@@ -184,9 +229,9 @@ struct Param {
 
 impl Param {
     /// C that declares it, and takes it from `list`.
-    fn take(self) -> String {
+    fn take(self, Convention { va_arg, .. }: &Convention) -> String {
         let Self { index, ty: LoweredType { c, .. } } = self;
-        format!("{c} p{index} = va_arg(list, {c}); ")
+        format!("{c} p{index} = {va_arg}(list, {c}); ")
     }
 
     /// C that checks its value.
@@ -208,20 +253,31 @@ impl TestedSignature for LoweredSignature {
         if result.usable == ParameterOnly {
             return None;
         }
+        let (convention, names) = match text.params.strip_suffix(&[MS_ABI]) {
+            Some(names) => (&MICROSOFT, names),
+            None => (&SYSTEM_V, &text.params[..]),
+        };
+        let suits = |ty: &LoweredType, line| *convention == SYSTEM_V || ty.suits_ms_abi(line);
+        if !suits(result, 0) {
+            return None;
+        }
         let mut params = Vec::new();
-        for (index, name) in text.params.iter().enumerate() {
+        for (index, name) in names.iter().enumerate() {
             let ty = LoweredType::named(name)?;
             let is_promoted = text.fixed.is_some_and(|fixed| index + 1 >= fixed);
-            if ty.usable == ResultOnly || (ty.usable == NotVariadic && is_promoted) {
+            if ty.usable == ResultOnly
+                || (ty.usable == NotVariadic && is_promoted)
+                || !suits(ty, index + 1)
+            {
                 return None;
             }
             params.push(Param { index, ty });
         }
         let (fixed_params, variadic_params) = match text.fixed {
-            Some(fixed) => (params[..fixed].to_vec(), Some(params[fixed..].to_vec())),
+            Some(fixed) => (params.get(..fixed)?.to_vec(), Some(params[fixed..].to_vec())),
             None => (params, None),
         };
-        Some(Self { result, fixed_params, variadic_params })
+        Some(Self { convention, result, fixed_params, variadic_params })
     }
 
     fn compiler(&self) -> Compiler {
@@ -256,6 +312,7 @@ impl LoweredSignature {
     /// as a `va_list`.
     fn ir(&self, name: &str) -> String {
         let result = self.result.ir;
+        let convention = self.convention.ir;
         let has_sret = result == "void";
         let mut params = Vec::new();
         if has_sret {
@@ -265,7 +322,9 @@ impl LoweredSignature {
         args.push("i32 7".into());
 
         for Param { index, ty } in &self.fixed_params {
-            params.push(format!("{} {} %p{index}", ty.ir, ty.attrs));
+            // Microsoft's callers do not extend narrow values.
+            let attrs = if ty.is_narrow() && *self.convention == MICROSOFT { "" } else { ty.attrs };
+            params.push(format!("{} {attrs} %p{index}", ty.ir));
         }
         let mut body = String::new();
         for Param { index, ty } in self.fixed_params.iter().rev() {
@@ -281,7 +340,13 @@ impl LoweredSignature {
             params.push("...".into());
             body += "%list = alloca [3 x i64], align 8\n";
             body += "call void @llvm.va_start.p0(ptr %list)\n";
-            body += &format!("call void @rest_{name}(ptr %list)\n");
+            // Microsoft's `va_list` is a pointer, and that of System V an array.
+            let mut list = "%list";
+            if *self.convention == MICROSOFT {
+                body += "%next = load ptr, ptr %list\n";
+                list = "%next";
+            }
+            body += &format!("call void @rest_{name}(ptr {list})\n");
         }
 
         let callee_params = match (self.calls_back_variadic(), has_sret) {
@@ -289,7 +354,8 @@ impl LoweredSignature {
             (true, false) => "(i32, ...)",
             (false, _) => "",
         };
-        let call = format!("call {result} {callee_params} @back_{name}({})", args.join(", "));
+        let call =
+            format!("call {convention} {result} {callee_params} @back_{name}({})", args.join(", "));
         if has_sret {
             body += &format!("{call}\nret void\n");
         } else {
@@ -300,7 +366,7 @@ impl LoweredSignature {
         format!(
             "declare void @back_{name}()
              declare void @rest_{name}(ptr)
-             define {result} @{name}({params}) {attributes} {{\n{body}}}\n"
+             define {convention} {result} @{name}({params}) {attributes} {{\n{body}}}\n"
         )
     }
 
@@ -320,11 +386,12 @@ impl LoweredSignature {
     /// `back_NAME` and `rest_NAME`.
     fn c_callees(&self, name: &str) -> String {
         let LoweredType { c: result, bytes, .. } = self.result;
-        let mut c = format!("{result} back_{name}(int first");
+        let Convention { c: attribute, va_list, va_start, .. } = self.convention;
+        let mut c = format!("{attribute} {result} back_{name}(int first");
         if self.calls_back_variadic() {
-            c += ", ...) { va_list list; va_start(list, first); ";
+            c += &format!(", ...) {{ {va_list} list; {va_start}(list, first); ");
             for param in self.fixed_params.iter().rev() {
-                c += &param.take();
+                c += &param.take(self.convention);
             }
         } else {
             for Param { index, ty } in self.fixed_params.iter().rev() {
@@ -339,9 +406,9 @@ impl LoweredSignature {
         }
         c += &format!("{result} r; fill(&r, {bytes}, {RESULT_SEED}); return r; }}\n");
 
-        c += &format!("void rest_{name}(va_list list) {{ ");
+        c += &format!("void rest_{name}({va_list} list) {{ ");
         for param in self.variadic_params.iter().flatten() {
-            c += &param.take();
+            c += &param.take(self.convention);
             c += &param.check();
         }
         c + "}\n"
@@ -354,7 +421,11 @@ impl LoweredSignature {
         if self.is_variadic() {
             types.push("...");
         }
-        let mut c = format!("{result} {name}({});\nvoid test_{name}(void) {{ ", types.join(", "));
+        let attribute = self.convention.c;
+        let mut c = format!(
+            "{attribute} {result} {name}({});\nvoid test_{name}(void) {{ ",
+            types.join(", ")
+        );
         let mut args = Vec::new();
         for Param { index, ty } in self.params() {
             c += &format!("{} p{index}; fill(&p{index}, {}, {index}); ", ty.c, ty.bytes);

@@ -20,8 +20,6 @@ const REFUSED: &[(&str, &str)] = &[
     ("-fprofile-sample-use", "-fprofile-sample-use"),
     ("-fpseudo-probe-for-profiling", "-fpseudo-probe-for-profiling"),
     ("-fmemory-profile", "-fmemory-profile"),
-    ("-pg", "-pg"),
-    ("-finstrument-function", "-finstrument-functions"),
     ("-fxray-instrument", "-fxray-instrument"),
     ("-fpass-plugin", "-fpass-plugin"),
     ("-fembed-bitcode", "-fembed-bitcode"),

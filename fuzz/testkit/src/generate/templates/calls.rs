@@ -17,6 +17,7 @@ pub const TEMPLATES: &[Template] = &[
     template(always_inline_call, 3, &["always-inline", "inline"]),
     template(recursion, 2, &["inline", "infer-attributes", "tail-recursion"]),
     template(tail_call, 2, CALLS),
+    template(last_call_with_locals, 3, &["mark-tail-calls"]),
     template(byval_parameter, 3, &["inline", "sroa", "memcpy"]),
     template(noalias_parameter, 2, &["inline", "gvn", "licm"]),
     template(unused_function, 1, &["dead-globals"]),
@@ -106,7 +107,7 @@ fn define_any(g: &mut Generator, mut callee: Callee) -> Callee {
     let linkage =
         g.pick(&["internal", "internal", "internal", "", "dso_local", "weak", "linkonce_odr"]);
     if linkage == "internal" && g.chance(30) {
-        callee.convention = "fastcc";
+        callee.convention = g.pick(&["fastcc", "fastcc", "win64cc", "preserve_allcc"]);
     }
     define_function(g, callee, linkage, |_, _| {})
 }
@@ -201,11 +202,45 @@ fn tail_call(g: &mut Generator) {
     let outer = g.define(outer, linkage, "", |g, params| {
         let args = g.draw_each(params, |g, param| pick_of_type(g, params, param.ty));
         let fits_register = matches!(inner.result, Ty::Int(..=64));
-        let marker = if fits_register { g.pick(&["tail", "musttail"]) } else { "tail" };
+        let has_plain_convention = matches!(inner.convention, "" | "fastcc");
+        let marker = if fits_register && has_plain_convention {
+            g.pick(&["", "tail", "musttail"])
+        } else {
+            "tail"
+        };
         let call = g.call_text(&inner, inner.symbol.address(), &args);
         inst!(g, inner.result, "{marker} call {call}")
     });
     let args = arguments(g, &outer);
+    let result = g.call(&outer, &args);
+    g.offer(result);
+}
+
+/// A function with a local that ends in a call, which may reach the local through an argument or
+/// through a pointer in memory.
+fn last_call_with_locals(g: &mut Generator) {
+    // It has a frame of its own, which overwrites that of its caller if it is jumped to.
+    let reader = g.signature(I64, &[PTR]);
+    let reader = g.define(reader, "weak", "noinline", |g, params| {
+        let scratch = g.local_region(POINTEE_BYTES);
+        g.opaque(scratch.base);
+        let target = inst!(g, PTR, "load ptr, ptr {}, align 1", params[0]);
+        g.load(I64, pointee(target))
+    });
+    let outer = g.signature(I64, &[PTR, PTR]);
+    let outer = g.define(outer, "weak", "", |g, params| {
+        let local = g.local_region(POINTEE_BYTES);
+        let value = g.value(I64);
+        g.store(value, local);
+        let own_cell = g.local_region(POINTEE_BYTES).base;
+        let cell = g.pick(&[params[0], params[0], own_cell]);
+        let chosen = inst!(g, PTR, "select {:#}, {:#}, {:#}", g.condition(), local.base, params[1]);
+        let target = g.pick(&[params[1], params[1], local.base, chosen]);
+        emit!(g, "store {target:#}, ptr {cell}, align 1");
+        g.call(&reader, &[cell])
+    });
+    let args = [g.local_region(POINTEE_BYTES).base, g.local_region(POINTEE_BYTES).base];
+    // The first argument ends up holding an address, so nothing may read it again.
     let result = g.call(&outer, &args);
     g.offer(result);
 }
