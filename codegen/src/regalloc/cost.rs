@@ -1,8 +1,9 @@
 //! The units in which the allocator compares its options.
 //!
 //! A *frequency* is the estimated number of times that something runs for each call of the
-//! function. A *cost* is a frequency times a price, where a load or a store has the price 1. The
-//! prices are judgments, not latencies. Those that only one step uses are defined in that step.
+//! function. A *cost* is `(frequency + CODE_SIZE_FREQUENCY) * price`, where a load or a store has
+//! the price 1. The prices are judgments, not latencies. Those that only one step uses are defined
+//! in that step.
 
 /// The price of a copy between registers. It is well below that of a load, because processors
 /// remove most copies when they rename registers.

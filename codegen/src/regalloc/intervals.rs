@@ -115,7 +115,8 @@ pub(super) struct ValueInfo {
     /// The next instruction of the current block that uses it. An argument of an edge is used at
     /// the end of the block.
     pub next_use: Point,
-    /// The register that holds it at the local allocator's current point, or [`Reg::NONE`].
+    /// The register that holds it at the local allocator's current point, or [`Reg::NONE`]. In edge
+    /// resolution, the current point is the entry of the join.
     pub location: Reg,
 
     /// The position in the output just after its definition.
@@ -123,7 +124,7 @@ pub(super) struct ValueInfo {
     /// The register that holds it there.
     pub defined_in: Reg,
     /// The cost of the stores at all its evictions so far, less that of one store after its
-    /// definition.
+    /// definition. Negative infinity if there is no place for such a store.
     pub saving_from_early_store: f32,
 }
 
@@ -148,7 +149,7 @@ impl ValueInfo {
             location: Reg::NONE,
             defined_at: 0,
             defined_in: Reg::NONE,
-            saving_from_early_store: 0.0,
+            saving_from_early_store: f32::NEG_INFINITY,
         }
     }
 

@@ -92,6 +92,8 @@ pub(super) struct Output {
     pub spilled_bundles: Vec<Reg>,
     /// The value of each [`InstOrigin::Eviction`].
     pub evicted_values: Vec<Reg>,
+    /// Slots that held a register for a few instructions, and are free again.
+    free_scratch_slots: Vec<SpillSlot>,
     /// The registers that the code may use.
     pub allocatable: RegSet,
     pub usage: RegisterUsage,
@@ -108,6 +110,7 @@ impl Output {
         self.split_edges.clear();
         self.spilled_bundles.clear();
         self.evicted_values.clear();
+        self.free_scratch_slots.clear();
         self.allocatable = allocatable;
         self.usage = RegisterUsage::default();
     }
@@ -120,14 +123,27 @@ impl Output {
 
     /// Appends an instruction that was not in the input.
     #[inline]
-    pub fn insert(&mut self, inst: Inst) {
+    pub fn emit(&mut self, inst: Inst) {
         self.push(inst, InstOrigin::Inserted);
     }
 
     #[inline]
-    pub fn copy(&mut self, size: Size, to: Reg, from: Reg) {
+    pub fn emit_copy(&mut self, size: Size, to: Reg, from: Reg) {
         self.usage.written.insert(to);
-        self.insert(target::copy(size, to, from));
+        self.emit(target::copy(size, to, from));
+    }
+
+    /// A slot for use within one run of inserted instructions. Those are reused, so that the frame
+    /// does not grow with the number of edges.
+    pub fn acquire_scratch_slot(&mut self, frame: &mut Frame, size: Size) -> SpillSlot {
+        match self.free_scratch_slots.iter().rposition(|slot| slot.size == size) {
+            Some(index) => self.free_scratch_slots.swap_remove(index),
+            None => SpillSlot::new(frame, size),
+        }
+    }
+
+    pub fn release_scratch_slot(&mut self, slot: SpillSlot) {
+        self.free_scratch_slots.push(slot);
     }
 
     /// The spill slot of a value's bundle. It is made when it is first asked for.
@@ -158,10 +174,10 @@ impl Output {
         self.usage.written.insert(to);
         match func.remat_inst(value) {
             Some(remat) if target::is_undefined(remat) => {}
-            Some(remat) => self.insert(target::rematerialize(remat, to)),
+            Some(remat) => self.emit(target::rematerialize(remat, to)),
             None => {
                 let slot = self.spill_slot(&mut func.frame, live, value);
-                self.insert(slot.load(to));
+                self.emit(slot.load(to));
             }
         }
     }
@@ -170,7 +186,7 @@ impl Output {
     #[inline]
     pub fn store(&mut self, frame: &mut Frame, live: &mut LiveIntervals, value: Reg, from: Reg) {
         let slot = self.spill_slot(frame, live, value);
-        self.insert(slot.store(from));
+        self.emit(slot.store(from));
     }
 
     /// Stores a value that is about to lose its register, at a place that runs this often.

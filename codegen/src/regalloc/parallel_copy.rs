@@ -9,7 +9,7 @@
 //!                                         exchange a, b
 //! ```
 
-use super::output::{Output, SpillSlot};
+use super::output::Output;
 use crate::mir::{Frame, PerReg, Reg, RegSet};
 use crate::x86::target::{self, Size};
 
@@ -54,7 +54,7 @@ impl ParallelCopy {
                 self.emit_cycle(first, frame, output);
             }
             for to in ready {
-                output.copy(self.sizes[to], to, self.sources[to]);
+                output.emit_copy(self.sizes[to], to, self.sources[to]);
             }
             self.pending -= ready;
         }
@@ -72,15 +72,15 @@ impl ParallelCopy {
 
         let mut scratch_slot = None;
         if !target::can_exchange(first.class()) {
-            let slot = SpillSlot::new(frame, size);
-            output.insert(slot.store(first));
+            let slot = output.acquire_scratch_slot(frame, size);
+            output.emit(slot.store(first));
             scratch_slot = Some(slot);
         }
         let mut to = first;
         while to != last {
             let from = self.sources[to];
             // An exchange also carries the old contents of `first` one step towards `last`.
-            output.insert(match scratch_slot {
+            output.emit(match scratch_slot {
                 Some(_) => target::copy(size, to, from),
                 None => target::exchange(size, to, from),
             });
@@ -88,7 +88,8 @@ impl ParallelCopy {
             to = from;
         }
         if let Some(slot) = scratch_slot {
-            output.insert(slot.load(last));
+            output.emit(slot.load(last));
+            output.release_scratch_slot(slot);
         }
         self.pending.remove(last);
     }

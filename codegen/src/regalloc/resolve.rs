@@ -20,7 +20,8 @@
 //! 6. reloads.
 //!
 //! The code goes at the end of the predecessor if that has no other successor, or if it is cheap
-//! and harmless to the others. Only otherwise is the edge split.
+//! and harmless to the others. Only otherwise is the edge split. The stores of step 1 count in that
+//! choice, although an early store may later replace them.
 
 use gepard_ir::refill;
 
@@ -46,14 +47,21 @@ const MAX_SPECULATED_PREDECESSORS: usize = 3;
 /// Stands for no edge in [`Scratch::slot_written_by`].
 const NO_EDGE: u32 = u32::MAX;
 
-/// A move whose source is in no register at the end of the predecessor.
+/// A move whose source is in no register at the end of the predecessor: it is in its spill slot, or
+/// is rematerialized.
 #[derive(Clone, Copy)]
 struct MoveFromMemory {
     value: Reg,
-    /// A physical register, or a parameter that the join expects in memory.
-    to: Reg,
+    to: Destination,
     /// Where the value was saved, if the edge overwrites its slot.
     scratch_slot: Option<SpillSlot>,
+}
+
+#[derive(Clone, Copy)]
+enum Destination {
+    Register(Reg),
+    /// The spill slot of this parameter, which the join expects in memory.
+    ParameterSlot(Reg),
 }
 
 /// An argument that is in a register, for a parameter that the join expects in memory.
@@ -243,8 +251,12 @@ impl EdgeResolver<'_> {
     fn pass_in_register(&mut self, value: Reg, to: Reg) {
         match self.exit.find(value, to) {
             Some(from) => self.scratch.copies.add(self.live.values[value].size, to, from),
-            None => self.scratch.from_memory.push(MoveFromMemory { value, to, scratch_slot: None }),
+            None => self.add_move_from_memory(value, Destination::Register(to)),
         }
+    }
+
+    fn add_move_from_memory(&mut self, value: Reg, to: Destination) {
+        self.scratch.from_memory.push(MoveFromMemory { value, to, scratch_slot: None });
     }
 
     fn pass_in_memory(&mut self, arg: Reg, param: Reg) {
@@ -261,10 +273,7 @@ impl EdgeResolver<'_> {
         }
         match location {
             Some(from) => self.scratch.stores.push(ArgumentStore { param, from }),
-            None => {
-                let pending = MoveFromMemory { value: arg, to: param, scratch_slot: None };
-                self.scratch.from_memory.push(pending);
-            }
+            None => self.add_move_from_memory(arg, Destination::ParameterSlot(param)),
         }
         self.scratch.slot_written_by[leader.virtual_index()] = self.edge_index;
     }
@@ -279,10 +288,10 @@ impl EdgeResolver<'_> {
                 continue;
             }
             let slot = self.output.spill_slot(&mut self.func.frame, self.live, value);
-            let scratch_slot = SpillSlot::new(&mut self.func.frame, slot.size);
+            let scratch_slot = self.output.acquire_scratch_slot(&mut self.func.frame, slot.size);
             let borrowed = self.borrow_register(value, self.exit.occupied);
-            self.output.insert(slot.load(borrowed.reg));
-            self.output.insert(scratch_slot.store(borrowed.reg));
+            self.output.emit(slot.load(borrowed.reg));
+            self.output.emit(scratch_slot.store(borrowed.reg));
             self.give_back(borrowed);
             self.scratch.from_memory[index].scratch_slot = Some(scratch_slot);
         }
@@ -292,25 +301,26 @@ impl EdgeResolver<'_> {
     /// borrow the registers of the latter.
     fn write_moves_from_memory(&mut self) {
         let mut filled = self.entry.occupied;
-        for pending in self.scratch.from_memory.iter().filter(|it| it.to.is_physical()) {
-            filled.remove(pending.to);
-        }
-        for index in 0..self.scratch.from_memory.len() {
-            let pending = self.scratch.from_memory[index];
-            if pending.to.is_virtual() {
-                self.copy_to_parameter_slot(pending, filled);
+        for pending in &self.scratch.from_memory {
+            if let Destination::Register(reg) = pending.to {
+                filled.remove(reg);
             }
         }
         for index in 0..self.scratch.from_memory.len() {
             let pending = self.scratch.from_memory[index];
-            if pending.to.is_physical() {
-                self.load(pending, pending.to);
+            if let Destination::ParameterSlot(param) = pending.to {
+                self.copy_to_parameter_slot(pending, param, filled);
+            }
+        }
+        for index in 0..self.scratch.from_memory.len() {
+            let pending = self.scratch.from_memory[index];
+            if let Destination::Register(reg) = pending.to {
+                self.load(pending, reg);
             }
         }
     }
 
-    fn copy_to_parameter_slot(&mut self, pending: MoveFromMemory, in_use: RegSet) {
-        let param = pending.to;
+    fn copy_to_parameter_slot(&mut self, pending: MoveFromMemory, param: Reg, in_use: RegSet) {
         // An undefined value or a small constant needs no register.
         if let Some(&remat) = self.func.remat_inst(pending.value) {
             let spill = self.output.spill_slot(&mut self.func.frame, self.live, param);
@@ -318,7 +328,7 @@ impl EdgeResolver<'_> {
                 return;
             }
             if let Some(store) = target::spill_constant(spill.size, &remat, spill.slot) {
-                self.output.insert(store);
+                self.output.emit(store);
                 return;
             }
         }
@@ -330,7 +340,10 @@ impl EdgeResolver<'_> {
 
     fn load(&mut self, pending: MoveFromMemory, to: Reg) {
         match pending.scratch_slot {
-            Some(slot) => self.output.insert(slot.load(to)),
+            Some(slot) => {
+                self.output.emit(slot.load(to));
+                self.output.release_scratch_slot(slot);
+            }
             None => self.output.reload(self.func, self.live, pending.value, to),
         }
     }
@@ -347,14 +360,15 @@ impl EdgeResolver<'_> {
         }
         let reg = usable.first().expect("each class has registers");
         let size = Subtarget::of(self.func).register_size(reg.class());
-        let slot = SpillSlot::new(&mut self.func.frame, size);
-        self.output.insert(slot.store(reg));
+        let slot = self.output.acquire_scratch_slot(&mut self.func.frame, size);
+        self.output.emit(slot.store(reg));
         ScratchRegister { reg, saved_in: Some(slot) }
     }
 
     fn give_back(&mut self, borrowed: ScratchRegister) {
         if let Some(slot) = borrowed.saved_in {
-            self.output.insert(slot.load(borrowed.reg));
+            self.output.emit(slot.load(borrowed.reg));
+            self.output.release_scratch_slot(slot);
         }
     }
 }

@@ -102,9 +102,9 @@ impl Rewriter<'_> {
             }
             branches -= 1;
         }
-        self.copy_with_early_stores(Span { start: body.start, end: branches });
-        self.copy(edge_code);
-        self.copy(Span { start: branches, end: body.end });
+        self.write_span_with_early_stores(Span { start: body.start, end: branches });
+        self.write_span(edge_code);
+        self.write_span(Span { start: branches, end: body.end });
 
         let data = &cfg.blocks[block];
         let written = &mut self.func.blocks[data.label];
@@ -123,7 +123,7 @@ impl Rewriter<'_> {
 
     /// Copies a part of the output, without the stores that an early store replaces.
     #[inline]
-    fn copy(&mut self, span: Span) {
+    fn write_span(&mut self, span: Span) {
         for index in span.range() {
             match self.output.origins[index] {
                 InstOrigin::Eviction(value)
@@ -133,19 +133,19 @@ impl Rewriter<'_> {
         }
     }
 
-    /// Like [`Self::copy`], and adds the early stores that belong in that part.
+    /// Like [`Self::write_span`], and adds the early stores that belong in that part.
     #[inline]
-    fn copy_with_early_stores(&mut self, mut span: Span) {
+    fn write_span_with_early_stores(&mut self, mut span: Span) {
         while let [EarlyStore { position, value }, ref rest @ ..] = *self.early_stores
             && position <= span.end
         {
-            self.copy(Span { start: span.start, end: position });
+            self.write_span(Span { start: span.start, end: position });
             let slot = self.output.spill_slot(&mut self.func.frame, self.live, value);
             self.push(slot.store(self.live.values[value].defined_in), InstOrigin::Inserted);
             span.start = position;
             self.early_stores = rest;
         }
-        self.copy(span);
+        self.write_span(span);
     }
 
     /// Gives each edge that needs one a block, and redirects its predecessor there.
@@ -157,7 +157,7 @@ impl Rewriter<'_> {
         for group in splits.chunk_by(|a, b| cfg.edges[a.index].from == cfg.edges[b.index].from) {
             for split in group {
                 let start = self.func.insts.len();
-                self.copy(split.code);
+                self.write_span(split.code);
                 // The code may have been nothing but stores that were dropped.
                 if self.func.insts.len() > start {
                     let old = self.func.edges[split.index].to;

@@ -286,3 +286,27 @@ fn computed_jumps_with_equal_targets_pass_their_own_arguments() {
         }";
     check_with_c(ir, "int f(int); int main(void) { printf(\"%d %d\", f(0), f(4)); }", "-1 109");
 }
+
+#[test]
+fn cycles_of_vector_copies_share_one_scratch_slot() {
+    let frame_setup = |calls: usize| {
+        let swaps = repeat(calls, |index| {
+            let next = index + 1;
+            format!(
+                "%r{index} = call {{double, double}} @step(double %b{index}, double %a{index})
+                 %a{next} = extractvalue {{double, double}} %r{index}, 0
+                 %b{next} = extractvalue {{double, double}} %r{index}, 1"
+            )
+        });
+        let code = code(&format!(
+            "declare {{double, double}} @step(double, double)
+             define double @f(double %a0, double %b0) {{
+               {swaps}
+               ret double %a{calls}
+             }}"
+        ));
+        assert!(count(&code, "(%rsp)") >= calls, "{code:#?}");
+        code.into_iter().find(|line| line.starts_with("sub"))
+    };
+    assert_eq!(frame_setup(40), frame_setup(2));
+}

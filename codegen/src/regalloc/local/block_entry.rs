@@ -1,8 +1,9 @@
 //! What the registers hold when a block begins.
 //!
-//! A block with one predecessor simply continues from that block's exit, so its edge needs no code.
-//! Any other block is a *join*. It starts with the values that the global assignment wants in
-//! registers there, and expects the rest in their spill slots. Edge resolution makes that true.
+//! A block with one predecessor and no parameters simply continues from that block's exit, so its
+//! edge needs no code. Any other block is a *join*, and so is a successor of `asm goto`. A join
+//! starts with the values that the global assignment wants in registers there, and expects the rest
+//! in their spill slots. Edge resolution makes that true.
 
 use super::{BlockStates, Cleanliness, IN_LATER_BLOCK, JoinEntry, LocalAllocator, RegisterState};
 use crate::flow::{CfgBlock, CfgEdge, MachineCfg};

@@ -22,7 +22,8 @@ use crate::x86::target::{self, Inst, SOURCE_SLOTS, Slot};
 
 /// If an instruction overwrites no more registers than this, a value in one of them may evict a
 /// less urgent value to get out of the way. That suits multiplications and divisions. Around a
-/// call, the global assignment has already decided which values stay in registers.
+/// call, the global assignment has already decided which values stay in registers. Unlike the block
+/// scan's limit on clobbers, this counts the registers of fixed operands too.
 const MAX_OVERWRITTEN_FOR_REPLACEMENT: usize = 3;
 
 /// Where an operand's register is recorded.

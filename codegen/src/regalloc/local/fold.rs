@@ -32,7 +32,7 @@ impl LocalAllocator<'_> {
             if !is_spilled || inst.fixed(slot).is_some() {
                 continue;
             }
-            // If it is in another slot too, it has to be reloaded anyway.
+            // If it is another operand too, it has to be reloaded anyway.
             if SOURCE_SLOTS.into_iter().any(|other| other != slot && inst.reg(other) == value) {
                 continue;
             }
@@ -120,8 +120,8 @@ impl LocalAllocator<'_> {
         if !shares_slot || is_used_in_block || self.assigned_register(result).is_some() {
             return None;
         }
-        // The operation must cover the whole slot, and so must the source. The bytes above a
-        // narrower source are known to be zero in a register, but not in memory.
+        // The operation must cover the whole slot, and so must the source. A narrower source
+        // may be a parameter, with the upper bytes of a wider argument still in the slot.
         let spill = self.output.spill_slot(&mut self.func.frame, self.live, source);
         if inst.size != spill.size || self.live.values[source].size < spill.size {
             return None;

@@ -44,9 +44,11 @@ use crate::flow::{CfgBlock, MachineCfg};
 use crate::mir::{MachineFunction, PerReg, Reg, RegSet, Span};
 use crate::x86::target::{self, Subtarget};
 
-/// The next use of a value that is live out, but has no more uses in the current block. In this
-/// pass, [`NEVER`] is left to mean that a value is dead.
+/// The next use of a value that is live out, but has no more uses in the current block.
 const IN_LATER_BLOCK: Point = NEVER - 1;
+
+/// The next use of a value that has no more uses at all.
+const DEAD: Point = NEVER;
 
 /// Which value each register holds. A value is in at most one register.
 #[derive(Clone, Copy)]
@@ -199,8 +201,8 @@ impl LocalAllocator<'_> {
 
         self.enter_block(cfg, states);
         if data.label == self.func.frame.prologue {
-            // There are no spill slots before the prologue. So for the purpose of storing them, the
-            // values from there are defined here.
+            // A spill before the prologue would undo the shrink-wrapping. So for the purpose of
+            // storing them, the values from there are defined here.
             for reg in self.regs.dirty() {
                 self.mark_definition(self.regs.value_in(reg), reg);
             }
@@ -256,7 +258,7 @@ impl LocalAllocator<'_> {
     /// Whether nothing after the current instruction uses the value.
     #[inline]
     fn is_dead(&self, value: Reg) -> bool {
-        self.live.values[value].next_use == NEVER
+        self.live.values[value].next_use == DEAD
     }
 
     /// The register that holds the value now.
@@ -308,7 +310,7 @@ impl LocalAllocator<'_> {
     fn move_value(&mut self, from: Reg, to: Reg) {
         let value = self.regs.value_in(from);
         let cleanliness = self.regs.cleanliness(from);
-        self.output.copy(self.live.values[value].size, to, from);
+        self.output.emit_copy(self.live.values[value].size, to, from);
         self.release(from);
         self.occupy(to, value, cleanliness);
     }

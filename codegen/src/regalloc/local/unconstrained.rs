@@ -132,7 +132,7 @@ impl LocalAllocator<'_> {
             self.acquire_register(result, self.point + 1, allowed, sources.all)
         };
         if reg != first {
-            self.output.copy(self.live.values[result].size.max(inst.size), reg, first);
+            self.output.emit_copy(self.live.values[result].size.max(inst.size), reg, first);
             *inst = inst.with(Slot::A, reg);
         }
         reg
