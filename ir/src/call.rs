@@ -320,11 +320,24 @@ impl<'a> CallSite<'a> {
             Purity::Unknown if stated == MemoryEffects::ANY || self.has_unknown_effects() => {
                 MemoryEffects::ANY
             }
-            Purity::Unknown if self.has_byval_argument() => {
-                stated.union(only(MemoryKind::Argument, ModRef::READ))
+            Purity::Unknown => {
+                let mut effects = stated;
+                if self.has_byval_argument() {
+                    effects = effects.union(only(MemoryKind::Argument, ModRef::READ));
+                }
+                if self.may_use_float_environment() {
+                    effects = effects.union(only(MemoryKind::Inaccessible, ModRef::all()));
+                }
+                effects
             }
-            Purity::Unknown => stated,
         }
+    }
+
+    /// clang declares `exp10`, `llvm.x86.sse.cvtss2si` and their like `memory(none)` even for strict
+    /// code, where they depend on the rounding mode and raise exceptions.
+    fn may_use_float_environment(&self) -> bool {
+        let is_float = |value| self.func.ty(value).scalar().is_float();
+        self.has(Attr::StrictFp) && (is_float(self.inst) || self.args().any(is_float))
     }
 
     fn has_byval_argument(&self) -> bool {

@@ -164,6 +164,7 @@ intrinsics! {
         DebugTrap = "debugtrap",
         UbsanTrap = "ubsantrap",
         ReadCycleCounter = "readcyclecounter",
+        FakeUse = "fake.use",
         GcStatepoint = "experimental.gc.statepoint",
         GcResult = "experimental.gc.result",
         GcRelocate = "experimental.gc.relocate",
@@ -216,7 +217,7 @@ impl Intrinsic {
             Assume | NoAliasScopeDecl | DoNothing | SideEffect | Trap | DebugTrap | UbsanTrap => {
                 vec![]
             }
-            ReturnAddress | ReadCycleCounter => vec![],
+            ReturnAddress | ReadCycleCounter | FakeUse => vec![],
             StackSave | FrameAddress | AddressOfReturnAddress | GcResult | GcRelocate => {
                 vec![result]
             }
@@ -236,6 +237,16 @@ impl Intrinsic {
 /// Whether `word` starts as a mangled type does: `i32`, `p0`, `v4f32`, `ppcf128`, `sl_i32s`.
 fn is_type_suffix(word: &[u8]) -> bool {
     word.iter().any(|&byte| byte.is_ascii_digit() || byte == b'_')
+}
+
+/// `stem` with a suffix for each of `overloads`.
+pub(crate) fn mangled_name(stem: &str, overloads: &[Type]) -> String {
+    let mut name = String::from(stem);
+    for &ty in overloads {
+        name.push('.');
+        mangle(ty, &mut name).expect("intrinsics are overloaded on scalars and vectors");
+    }
+    name
 }
 
 /// Appends the suffix for a scalar or vector type.
@@ -263,11 +274,8 @@ impl Context {
         result: Type,
         params: &[Type],
     ) -> GlobalId {
-        let mut name = format!("llvm.{}", intrinsic.keyword());
-        for ty in intrinsic.overloads(result, params) {
-            name.push('.');
-            mangle(ty, &mut name).expect("intrinsics are overloaded on scalars and vectors");
-        }
+        let stem = format!("llvm.{}", intrinsic.keyword());
+        let name = mangled_name(&stem, &intrinsic.overloads(result, params));
         let ty = self.function_type(result, params, false);
         self.declare_function(&name, self.sig(Signature::new(ty)))
     }

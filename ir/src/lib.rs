@@ -19,6 +19,7 @@ mod attributes;
 mod builder;
 mod call;
 mod constant;
+mod constrained;
 mod context;
 pub mod debug;
 mod effects;
@@ -58,6 +59,7 @@ pub use attributes::{
 pub use builder::{Builder, Position};
 pub use call::{Bundle, CallConv, CallSite, Sig, Signature};
 pub use constant::{Compound, CompoundId, ConstKind, Constant, ConstantExpr, InlineAsm, Label};
+pub use constrained::Constrained;
 pub use context::{Context, Name};
 pub use cranelift_entity::EntityRef;
 pub use debug::{DebugArg, DebugKind, DebugRecord};

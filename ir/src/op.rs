@@ -264,7 +264,7 @@ impl Op {
 }
 
 bitflags::bitflags! {
-    /// The poison-generating flags and the fast-math flags. Dropping any is always sound.
+    /// The poison-generating flags and the fast-math flags. Dropping any of those is always sound.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
     pub struct Flags: u16 {
         /// `nuw`
@@ -299,6 +299,9 @@ bitflags::bitflags! {
         const AFN = 1 << 14;
         /// `fast`: every fast-math flag.
         const FAST = 0x7f << 8;
+        /// Marks an `fcmp` that raises "invalid" for a quiet NaN too. It has no spelling: only
+        /// legalized IR has it, in place of `llvm.experimental.constrained.fcmps`.
+        const SIGNALING = 1 << 15;
     }
 }
 

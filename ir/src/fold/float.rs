@@ -61,6 +61,14 @@ pub(crate) fn narrow(ty: Type, value: Quad) -> Option<ApInt> {
     in_format!(ty, convert(value))
 }
 
+/// Whether a float of type `ty` is finite and not denormal.
+pub(super) fn is_normal_or_zero(ty: Type, bits: &ApInt) -> bool {
+    fn test<F: Float>(bits: &ApInt) -> Option<bool> {
+        decode::<F>(bits).map(|value| value.is_normal() || value.is_zero())
+    }
+    in_format!(ty, test(bits)) == Some(true)
+}
+
 /// As [`super::scalar::compute`], where the result or the first argument is a float.
 pub(super) fn compute(
     op: Op,

@@ -7,6 +7,7 @@
 //! library computes inexactly, and addresses that only the linker can compare.
 
 mod address;
+mod constrained;
 mod denormal;
 pub(crate) mod float;
 pub(crate) mod integer;
@@ -18,6 +19,7 @@ pub(crate) mod vector;
 use smallvec::SmallVec;
 
 pub use self::address::{is_non_null_constant, offset_address, split_offset, symbol_offset};
+pub use self::constrained::fold_constrained;
 pub use self::denormal::{fold_in, may_be_denormal, may_flush_denormals};
 pub use self::memory::{extract, load};
 use self::scalar::NoValue;

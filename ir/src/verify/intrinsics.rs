@@ -14,9 +14,10 @@ fn is_float_like(ty: Type) -> bool {
     ty.scalar().is_float()
 }
 
-pub(super) fn has_valid_type(cx: &Context, which: Intrinsic, types: &FunctionType) -> bool {
+pub(crate) fn has_valid_type(cx: &Context, which: Intrinsic, types: &FunctionType) -> bool {
     match which {
         Other | GcStatepoint => true,
+        FakeUse => types.result == Type::VOID,
         _ if types.variadic => false,
         _ if which.is_computation() => computation(cx, which, types.result, &types.params),
         _ => effect(which, types.result, &types.params),
@@ -28,7 +29,7 @@ impl Intrinsic {
     /// can be derived from.
     pub(crate) fn is_overloaded_on(self, cx: &Context, types: &FunctionType) -> bool {
         let can_name = |ty: &Type| cx.layout().bits(*ty) > 0;
-        !matches!(self, Other | GcStatepoint)
+        !matches!(self, Other | GcStatepoint | FakeUse)
             && has_valid_type(cx, self, types)
             && types.params.iter().all(can_name)
     }

@@ -10,7 +10,7 @@ pub(crate) mod debug_info;
 mod flow;
 mod globals;
 mod instructions;
-mod intrinsics;
+pub(crate) mod intrinsics;
 mod metadata;
 pub(crate) mod typing;
 

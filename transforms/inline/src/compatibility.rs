@@ -133,8 +133,7 @@ pub(crate) fn adopt_attributes(cx: &mut Context, caller: GlobalId, callee: Globa
     let mut added = Vec::new();
     let mut dropped = Vec::new();
     for &attribute in callee_attrs.list() {
-        let is_needed = attribute == Attribute::Flag(Attr::StrictFp)
-            || (caller_must_have(cx, attribute) && !must_match(cx, attribute));
+        let is_needed = caller_must_have(cx, attribute) && !must_match(cx, attribute);
         let has_same_key = |own: &Attribute| match (*own, attribute) {
             (Attribute::String(own, _), Attribute::String(key, _)) => own == key,
             _ => *own == attribute,
@@ -206,7 +205,7 @@ fn attributes_agree(cx: &Context, caller_attrs: &Attributes, callee_attrs: &Attr
 /// Whether a callee with this attribute may be inlined only into a caller that has it too.
 fn caller_must_have(cx: &Context, attribute: Attribute) -> bool {
     match attribute {
-        Attribute::Flag(Attr::NullPointerIsValid | Attr::NoImplicitFloat) => true,
+        Attribute::Flag(Attr::NullPointerIsValid | Attr::NoImplicitFloat | Attr::StrictFp) => true,
         Attribute::String(key, _) if cx.bytes(key).starts_with(b"no-builtin") => true,
         Attribute::String(key, _)
             if matches!(cx.bytes(key), b"probe-stack" | b"stack-probe-size") =>
@@ -224,7 +223,6 @@ fn caller_must_have(cx: &Context, attribute: Attribute) -> bool {
 /// callee must either both have it or both lack it.
 fn must_match(cx: &Context, attribute: Attribute) -> bool {
     match attribute {
-        Attribute::Flag(flag) => flag == Attr::StrictFp,
         Attribute::String(key, _) => {
             cx.bytes(key).starts_with(b"denormal-fp-math") || cx.bytes(key) == b"use-soft-float"
         }

@@ -17,8 +17,8 @@
 use gepard_edit::cfg::{invoke_to_call, split_block};
 use gepard_edit::clone::attachments_of_copy;
 use gepard_ir::{
-    Align, Block, Builder, Constant, Context, DebugRecord, EntityRef, Flags, Function, Intrinsic,
-    Op, Position, Tail, Type, TypeAttr, Value, fold, refill,
+    Align, Attr, Block, Builder, Constant, Context, DebugRecord, EntityRef, Flags, Function,
+    Intrinsic, Op, Position, Tail, Type, TypeAttr, Value, fold, refill,
 };
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
@@ -85,6 +85,7 @@ impl Copier {
         let after_call = func.next_inst(call).expect("a call is not a terminator");
         let inlined_at = InlinedAt::new(cx, func.location(call));
         let site_tail = if let Op::Call(_, tail) = func.op(call) { tail } else { Tail::Unmarked };
+        let is_strict = cx.function_attrs(func.symbol()).has(Attr::StrictFp);
         let mut copy = BodyCopy {
             tables: self,
             builder: Builder::before(func, cx, call),
@@ -93,6 +94,7 @@ impl Copier {
             pending_records: Vec::new(),
             keeps_tail: matches!(site_tail, Tail::Allowed | Tail::Required),
             keeps_musttail: site_tail == Tail::Required,
+            is_strict,
         };
 
         // Dynamic allocas must be freed where the callee returned, or a loop around the call would
@@ -147,6 +149,9 @@ struct BodyCopy<'a> {
     /// Whether copied calls stay `musttail`, which they do only in the place of another. Elsewhere
     /// the stack grows by one frame, as it did before.
     keeps_musttail: bool,
+    /// Whether the caller is `strictfp`. Ordinary floating point must not get into such a function,
+    /// where passes would move it past the code that changes the environment.
+    is_strict: bool,
 }
 
 impl BodyCopy<'_> {
@@ -310,7 +315,11 @@ impl BodyCopy<'_> {
                 other => other,
             };
         }
-        let copy = self.builder.inst(op, ty, flags, &operands);
+        let copy = if self.is_strict {
+            self.add_strict_inst(op, ty, flags, &operands)
+        } else {
+            self.builder.inst(op, ty, flags, &operands)
+        };
         let attachments = attachments_of_copy(cx, body.attachments(inst));
         let attachments = self.inlined_at.attachments(cx, attachments);
         self.builder.func.set_attachments(copy, attachments);
@@ -323,6 +332,15 @@ impl BodyCopy<'_> {
             self.attach_pending_records(copy);
         }
         copy
+    }
+
+    /// Adds an instruction in the form that it has in a `strictfp` function.
+    fn add_strict_inst(&mut self, op: Op, ty: Type, flags: Flags, operands: &[Value]) -> Value {
+        if let Some(constrained) = self.builder.constrained(op, ty, operands) {
+            return constrained;
+        }
+        let op = op.sig().map_or(op, |sig| op.with_sig(self.builder.cx.with_strict_fp(sig)));
+        self.builder.inst(op, ty, flags, operands)
     }
 
     fn attach_pending_records(&mut self, next: Value) {

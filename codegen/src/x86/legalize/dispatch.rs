@@ -115,6 +115,9 @@ impl Legalizer<'_> {
             Op::Machine(_) if inst >= self.first_added || MachineOp::of(func, inst).is_none() => {
                 Kept
             }
+            // Those of the input only lengthen lifetimes for debuggers.
+            Op::Intrinsic(Intrinsic::FakeUse, ..) if inst < self.first_added => Removed,
+            Op::Intrinsic(Intrinsic::FakeUse, ..) => Kept,
             Op::Intrinsic(Intrinsic::Other, ..) => self.named_intrinsic(inst)?,
 
             // Vectors, unless they are inside an aggregate.

@@ -49,7 +49,8 @@ impl Legalizer<'_> {
         }
         let promote = |ty| if is_16_bit_float(ty) { Type::F32 } else { ty };
         let Some(body) = cx.struct_body(ty) else {
-            let result = self.repeat_with(op, promote(ty), Flags::NONE, &operands);
+            let flags = self.func().flags(inst) & Flags::SIGNALING;
+            let result = self.repeat_with(op, promote(ty), flags, &operands);
             return self.b.cast(CastOp::FpTrunc, result, ty);
         };
 
@@ -74,13 +75,24 @@ impl Legalizer<'_> {
         let [a, b] = self.func().unpack(inst);
         match self.ty(a) {
             ty if is_16_bit_float(ty) => Replaced(self.promote_to_float(inst)),
-            FP128 => Replaced(self.compare_fp128(predicate, a, b)),
+            FP128 => Replaced(self.compare_fp128(predicate, self.func().flags(inst), a, b)),
             _ => Kept,
         }
     }
 
-    fn compare_fp128(&mut self, predicate: FloatPredicate, a: Value, b: Value) -> Value {
+    fn compare_fp128(
+        &mut self,
+        predicate: FloatPredicate,
+        flags: Flags,
+        a: Value,
+        b: Value,
+    ) -> Value {
         use FloatPredicate::*;
+        // Exactly the routines that tell an order raise an exception for a quiet NaN.
+        let is_signaling = flags.contains(Flags::SIGNALING);
+        if is_signaling && !asks_for_order(predicate) {
+            self.libcall("__letf2", Type::I32, &[a, b]);
+        }
         // Each routine returns an integer whose comparison with zero gives the ordered predicate.
         // The unordered predicate of each pair is the inverse of that.
         let (routine, ordered_test) = match predicate {
@@ -95,12 +107,12 @@ impl Legalizer<'_> {
         };
         let holds_for_nan = predicate.holds(None);
         let test = if holds_for_nan { ordered_test.inverse() } else { ordered_test };
-        if !(self.is_strict() && asks_for_order(predicate)) {
+        if is_signaling || !asks_for_order(predicate) || !self.is_strict() {
             let answer = self.libcall(routine, Type::I32, &[a, b]);
             return self.icmp_imm(test, answer, 0);
         }
 
-        // These routines raise an exception even for a quiet NaN, so they get zeros instead.
+        // This comparison is quiet, so the routine gets zeros in place of a NaN.
         let is_unordered = self.b.fcmp(Uno, a, b);
         let zero = self.zero(FP128);
         let a = self.b.select(is_unordered, zero, a);
@@ -161,6 +173,13 @@ impl Legalizer<'_> {
             }
             Fma if is_16_bit_float(format) => self.fma_in_double(args),
             _ if is_16_bit_float(format) => self.promote_to_float(inst),
+            MinNum if self.is_strict() => self.call_libm("fmin", ty, &args),
+            MaxNum if self.is_strict() => self.call_libm("fmax", ty, &args),
+            Minimum | Maximum if self.is_strict() => {
+                // The choice may be a signalling NaN, which must be made quiet.
+                let chosen = self.float_min_max(which, Flags::NONE, args[0], args[1]);
+                self.intrinsic(Canonicalize, ty, &[chosen])
+            }
             MinNum | MaxNum | Minimum | Maximum | MinimumNum | MaximumNum => {
                 self.float_min_max(which, self.func().flags(inst), args[0], args[1])
             }

@@ -6,7 +6,7 @@
 
 use gepard_analysis::Sign::{self, Signed, Unsigned};
 use gepard_ir::{
-    Align, BinOp, CastOp, Flags, FloatPredicate, IntPredicate, Intrinsic, Type, Value,
+    Align, BinOp, CastOp, Flags, FloatPredicate, IntPredicate, Intrinsic, Op, Type, Value,
 };
 
 use super::float_format::{FloatFormat, is_16_bit_float, machine_mode};
@@ -86,9 +86,14 @@ impl Legalizer<'_> {
                 let bits = self.bitcast_to_integer(source);
                 let bits = self.zext_or_trunc(bits, Type::I32);
                 let raised = self.binary_imm(BinOp::Shl, bits, BFLOAT_SHIFT);
-                self.bitcast_from_integer(raised, to)
+                let single = self.bitcast_from_integer(raised, to);
+                if !self.is_strict() {
+                    return Replaced(single);
+                }
+                // A signalling NaN must raise an exception, and become quiet.
+                self.intrinsic(Intrinsic::Canonicalize, to, &[single])
             }
-            (Type::F32, BFLOAT) => self.round_to_bfloat(source),
+            (Type::F32, BFLOAT) if !self.is_strict() => self.round_to_bfloat(source),
             _ => {
                 let verb = if op == CastOp::FpExt { "extend" } else { "trunc" };
                 let name = format!("__{verb}{}{}2", machine_mode(from), machine_mode(to));
@@ -130,7 +135,8 @@ impl Legalizer<'_> {
             return Replaced(self.float_to_huge_integer(source, to));
         }
         if from == FP128 || bits > 64 {
-            let whole = if bits > 64 { Type::I128 } else { Type::I64 };
+            // The narrowest routine, since each raises "invalid" beyond its own range.
+            let whole = Type::int(bits.next_power_of_two().max(32));
             let verb = if sign == Signed { "fix" } else { "fixuns" };
             let name = format!("__{verb}{}{}", machine_mode(from), machine_mode(whole));
             let result = self.libcall(&name, whole, &[source]);
@@ -166,7 +172,9 @@ impl Legalizer<'_> {
         let from = self.ty(source);
         let two_to_63 = self.float_power_of_two(from, 63);
         let zero = self.zero(from);
-        let is_large = self.b.fcmp(FloatPredicate::Oge, source, two_to_63);
+        // A NaN is invalid anyway, and a signalling comparison can choose without a `cmov`.
+        let at_least = Op::FCmp(FloatPredicate::Oge);
+        let is_large = self.b.inst(at_least, Type::I1, Flags::SIGNALING, &[source, two_to_63]);
         let excess = self.b.select(is_large, two_to_63, zero);
         let in_range = self.binary(BinOp::FSub, source, excess);
         let low_bits = self.b.cast(CastOp::FpToSi, in_range, Type::I64);

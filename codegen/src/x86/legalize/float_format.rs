@@ -72,7 +72,7 @@ pub(super) fn is_16_bit_float(ty: Type) -> bool {
     ty == HALF || ty == BFLOAT
 }
 
-/// What the runtime library's routines call a float, `i64` or `i128`: GCC's machine mode.
+/// What the runtime library's routines call a float or an integer: GCC's machine mode.
 pub(super) fn machine_mode(ty: Type) -> &'static str {
     match ty {
         HALF => "hf",
@@ -81,6 +81,7 @@ pub(super) fn machine_mode(ty: Type) -> &'static str {
         Type::F64 => "df",
         FP80 => "xf",
         FP128 => "tf",
+        Type::I32 => "si",
         Type::I64 => "di",
         _ => "ti",
     }

@@ -43,6 +43,9 @@ pub(super) struct Legalizer<'a> {
     /// The largest alignment of a `byval` argument in bytes. Computed on first use.
     pub byval_align: Option<u32>,
     pub vectors: VectorFacts,
+    /// Whether a constrained operation has been met. It makes the function strict, even if that
+    /// lacks the attribute.
+    pub has_constrained_operations: bool,
     /// Computed on first use, and not updated.
     uses: Option<Uses>,
 }
@@ -79,6 +82,7 @@ impl<'a> Legalizer<'a> {
             joined: FxHashMap::default(),
             byval_align: None,
             vectors: VectorFacts::default(),
+            has_constrained_operations: false,
             uses: None,
         }
     }
@@ -114,10 +118,11 @@ impl<'a> Legalizer<'a> {
         self.has(op.required_features(size))
     }
 
-    /// Whether the function may trap on floating-point exceptions or read their flags. A rewrite
-    /// must then raise none that the original operation would not.
+    /// Whether the function may change the rounding mode, trap on floating-point exceptions or read
+    /// their flags. A rewrite must then round and raise exceptions as the original operation would.
     pub fn is_strict(&self) -> bool {
-        self.cx().function_attrs(self.func().symbol()).has(Attr::StrictFp)
+        self.has_constrained_operations
+            || self.cx().function_attrs(self.func().symbol()).has(Attr::StrictFp)
     }
 
     /// The instructions that use `inst`, which must come from the input.

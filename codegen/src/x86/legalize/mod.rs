@@ -26,7 +26,7 @@
 //! |---|---|
 //! | `returns_twice`, `no_sse`, `verify` | the steps before and after the sweep |
 //! | `dispatch` | chooses the rewrite for an instruction |
-//! | `named_intrinsics`, `vector` | rewrites that build on the scalar ones |
+//! | `named_intrinsics`, `constrained`, `environment`, `vector` | rewrites that build on the scalar ones |
 //! | `integer`, `wide`, `float*`, `memory`, `atomic`, `alloca` and others | one family each |
 //! | `build`, `loops` | shorthand for adding instructions |
 //! | `legalizer`, `operations`, `types` | shared state, and facts about operations and types |
@@ -35,7 +35,9 @@ mod alloca;
 mod atomic;
 mod build;
 pub(crate) mod constants;
+mod constrained;
 mod dispatch;
+mod environment;
 mod float;
 mod float_casts;
 mod float_class;

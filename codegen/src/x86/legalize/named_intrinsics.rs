@@ -3,12 +3,12 @@
 //! One that is not recognized here is kept. Selection knows some more, and refuses the rest.
 
 use gepard_ir::{
-    Align, Attr, Attribute, BinOp, CastOp, Compound, Flags, FloatPredicate, InlineAsm,
-    IntPredicate, Intrinsic, Metadata, Op, Signature, Type, TypeAttr, Value,
+    Attr, Attribute, CastOp, Compound, InlineAsm, IntPredicate, Intrinsic, Metadata, Signature,
+    Type, Value,
 };
 
 use super::legalizer::Outcome::{Kept, Removed, Replaced};
-use super::legalizer::{Legalizer, Outcome, Values};
+use super::legalizer::{Legalizer, Outcome};
 use crate::Cause;
 
 /// `__builtin_setjmp`. The front end has put the frame pointer in word 0 of the buffer and the
@@ -35,12 +35,6 @@ const LONGJMP: &str = "\
     movq 16(%rdi), %rsp\n\
     jmp *%rax";
 
-/// Where the two bits of the rounding mode lie in the x87's control word.
-const X87_ROUNDING_SHIFT: i64 = 10;
-/// C's `FLT_ROUNDS` for each of the x87's four rounding modes, two bits each, from the lowest: to
-/// nearest is 1, down is 3, up is 2, and toward zero is 0.
-const FLT_ROUNDS_TABLE: i64 = 0b00_10_11_01;
-
 impl Legalizer<'_> {
     pub(super) fn named_intrinsic(&mut self, inst: Value) -> Result<Outcome, Cause> {
         let cx = self.cx();
@@ -62,15 +56,15 @@ impl Legalizer<'_> {
                 Replaced(args[0])
             }
             ["var" | "codeview", "annotation", ..]
-            | ["fake", "use"]
             | ["clear_cache" | "pseudoprobe" | "dbg", ..] => Removed,
             ["allow", "runtime" | "ubsan", "check"] if ty.is_int() => Replaced(self.int(ty, 1)),
             ["get", "dynamic", "area", "offset", ..] | ["readsteadycounter"] if ty.is_int() => {
                 Replaced(self.int(ty, 0))
             }
-            ["get", "rounding"] | ["flt", "rounds"] if ty == Type::I32 => {
-                Replaced(self.flt_rounds())
+            [verb @ ("get" | "set" | "reset"), subject @ ("rounding" | "fpmode" | "fpenv"), ..] => {
+                self.environment_intrinsic(inst, verb, subject)
             }
+            ["flt", "rounds"] => self.environment_intrinsic(inst, "get", "rounding"),
             ["read_register" | "read_volatile_register", "i64"]
                 if self.string_argument(args.first()) == Some(b"rsp") =>
             {
@@ -94,9 +88,7 @@ impl Legalizer<'_> {
             {
                 Replaced(self.first_nonzero_lane(args[0], lanes, ty))
             }
-            ["experimental", "constrained", operation, ..] => {
-                self.constrained_float(operation, ty, &args)?
-            }
+            ["experimental", "constrained", ..] => self.constrained_float(inst),
             ["masked", "expandload", ..] => self.expanding_load(inst).map_or(Kept, Replaced),
             ["masked", "compressstore", ..] => self.compressing_store(inst).unwrap_or(Kept),
             ["x86", ref rest @ ..] => self.avx512_intrinsic(inst, rest).unwrap_or(Kept),
@@ -106,7 +98,7 @@ impl Legalizer<'_> {
     }
 
     /// A call of inline assembly that has side effects, and the attribute `attr`.
-    fn inline_asm(
+    pub(super) fn inline_asm(
         &mut self,
         template: &str,
         constraints: &str,
@@ -131,30 +123,6 @@ impl Legalizer<'_> {
         self.b.call_value(sig, callee, args)
     }
 
-    /// C's `FLT_ROUNDS`, read from the x87's control word.
-    fn flt_rounds(&mut self) -> Value {
-        let slot = self.stack_temporary(Type::I32);
-        let store = self.inline_asm("fnstcw $0", "=*m", Type::VOID, &[slot], Attr::NoUnwind);
-        self.set_element_type(store, Type::I32);
-        let control = self.b.load(Type::I32, slot, Align::ONE);
-        // Twice the mode is the position of its entry in the table.
-        let shifted = self.binary_imm(BinOp::LShr, control, X87_ROUNDING_SHIFT - 1);
-        let position = self.binary_imm(BinOp::And, shifted, 0b110);
-        let table = self.int(Type::I32, FLT_ROUNDS_TABLE);
-        let entry = self.binary(BinOp::LShr, table, position);
-        self.binary_imm(BinOp::And, entry, 0b11)
-    }
-
-    /// States what the only argument of `call` points to, as an indirect constraint requires.
-    fn set_element_type(&mut self, call: Value, ty: Type) {
-        let cx = self.cx();
-        let op = self.func().op(call);
-        let mut signature = cx.signature(op.sig().expect("it is a call")).clone();
-        let attrs = cx.attr_set(&[Attribute::Typed(TypeAttr::ElementType, ty)]);
-        signature.params = [attrs].into_iter().collect();
-        self.b.func.set_op(call, op.with_sig(cx.sig(signature)));
-    }
-
     /// `llvm.experimental.cttz.elts`.
     fn first_nonzero_lane(&mut self, vector: Value, lanes: u32, result: Type) -> Value {
         let is_nonzero = self.icmp_imm(IntPredicate::Ne, vector, 0);
@@ -172,39 +140,6 @@ impl Legalizer<'_> {
         match *cx.metadata(md) {
             Metadata::String(text) => Some(cx.bytes(text)),
             _ => cx.tuple_string(md, 0),
-        }
-    }
-
-    /// `llvm.experimental.constrained.{operation}` becomes the ordinary operation. That is right
-    /// under any rounding mode, since nothing from here on folds arithmetic or moves it past a
-    /// call.
-    fn constrained_float(
-        &mut self,
-        operation: &str,
-        ty: Type,
-        args: &[Value],
-    ) -> Result<Outcome, Cause> {
-        if self.string_argument(args.last()) == Some(b"fpexcept.strict") {
-            return Err(Cause::unsupported(
-                "floating point with exact exception flags (`fpexcept.strict`)",
-            ));
-        }
-        let operands: Values =
-            args.iter().copied().filter(|&arg| self.ty(arg) != Type::METADATA).collect();
-        let keyword = operation.as_bytes();
-        let predicate = self.string_argument(args.get(2)).and_then(FloatPredicate::from_keyword);
-        let op = match (operands.len(), predicate) {
-            (2, Some(predicate)) => Some(Op::FCmp(predicate)),
-            (2, None) => BinOp::from_keyword(keyword).map(Op::Binary),
-            (1, _) => CastOp::from_keyword(keyword).map(Op::Cast),
-            _ => None,
-        };
-        if let Some(op) = op {
-            return Ok(Replaced(self.b.inst(op, ty, Flags::NONE, &operands)));
-        }
-        match Intrinsic::from_keyword(keyword) {
-            Some(which) => Ok(Replaced(self.intrinsic(which, ty, &operands))),
-            None => Ok(Kept),
         }
     }
 }

@@ -16,6 +16,7 @@ use smallvec::SmallVec;
 use super::Selection;
 use super::condition::FlagTest;
 use super::exceptions::funclets_unsupported;
+use super::function_info::UseInfo;
 use crate::Cause;
 use crate::mir::{Edge, Label, Span, Weight};
 use crate::x86::{Cond, Inst, Op as X86, Size};
@@ -228,7 +229,13 @@ impl Selection<'_> {
             }
         };
         let second = Branch { condition: second, ..branch };
+        // The second branch may not run, so nothing that can raise an exception is folded into it.
+        let color = self.color;
+        if self.info.is_strict {
+            self.color = UseInfo::NO_COLOR;
+        }
         self.fill_new_block(undecided, |this| this.split_branch(second, depth_left - 1));
+        self.color = color;
         self.split_branch(first, depth_left - 1);
     }
 

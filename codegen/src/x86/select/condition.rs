@@ -2,7 +2,7 @@
 //!
 //! An `i1` is not kept in a register for a branch or a `select`. Its comparison is made again at
 //! each such user, directly before the instruction that reads the flags. [`super::flags`] then
-//! drops the repeats.
+//! drops the repeats. Only a comparison of floats in a strict function stays where it is.
 
 use gepard_analysis::conditions::{BoolFact, Decomposition};
 use gepard_ir::{BinOp, FloatPredicate, IntPredicate, Intrinsic, Op, Type, Value};
@@ -103,7 +103,9 @@ impl Selection<'_> {
                 let [a, b] = self.func.unpack(condition);
                 FlagTest::Is(self.compare(predicate, a, b))
             }
-            Op::FCmp(predicate) => self.compare_floats(condition, predicate),
+            Op::FCmp(predicate) if self.can_compare_floats_here(condition) => {
+                self.compare_floats(condition, predicate)
+            }
             Op::ExtractValue if let Some((inst, which)) = self.overflow_intrinsic(condition) => {
                 FlagTest::Is(self.checked_arithmetic(inst, which).overflows)
             }

@@ -32,6 +32,9 @@ pub(super) fn drop_redundant_tests(machine: &mut MachineFunction, block: Label) 
                 }
             }
             last_setter = Some(inst);
+        } else if inst.has(Props::EFFECT) && last_setter.is_some_and(|it| it.has(Props::SSE)) {
+            // It may have cleared the exception that a comparison of floats must raise again.
+            last_setter = None;
         }
         machine.insts[kept] = inst;
         kept += 1;

@@ -1,6 +1,6 @@
 //! `float` and `double` in SSE registers. The other formats only pass through them.
 
-use gepard_ir::{Attr, BinOp, CastOp, Flags, FloatPredicate, Intrinsic, Op, Type, Value};
+use gepard_ir::{BinOp, CastOp, Flags, FloatPredicate, Intrinsic, Op, Type, Value};
 
 use super::Selection;
 use super::condition::FlagTest;
@@ -22,6 +22,10 @@ const MULTIPLY_ADD: FloatOps = [X86::Vfmadd231ss, X86::Vfmadd231sd];
 const MULTIPLY_SUBTRACT: FloatOps = [X86::Vfmsub231ss, X86::Vfmsub231sd];
 /// `term - a * b`
 const NEGATED_MULTIPLY_ADD: FloatOps = [X86::Vfnmadd231ss, X86::Vfnmadd231sd];
+/// Raises "invalid" only for a signalling NaN.
+const COMPARE_QUIET: FloatOps = [X86::Ucomiss, X86::Ucomisd];
+/// Raises "invalid" for any NaN.
+const COMPARE_SIGNALING: FloatOps = [X86::Comiss, X86::Comisd];
 
 // The immediates of `cmpss` and `cmpsd`.
 const COMPARE_EQUAL: i32 = 0;
@@ -207,7 +211,18 @@ impl Selection<'_> {
 
 /// Comparisons and `select`.
 impl Selection<'_> {
+    /// Whether the instruction being selected may make the comparison `inst`. One that can raise an
+    /// exception must not pass anything that reads or changes the environment.
+    pub(super) fn can_compare_floats_here(&self, inst: Value) -> bool {
+        !self.info.is_strict || self.info[inst].color == self.color
+    }
+
+    fn is_signaling(&self, comparison: Value) -> bool {
+        self.func.flags(comparison).contains(Flags::SIGNALING)
+    }
+
     pub(super) fn compare_floats(&mut self, inst: Value, predicate: FloatPredicate) -> FlagTest {
+        self.info[inst].has_effect = false;
         let [mut a, mut b] = self.func.unpack(inst);
         let test = match FlagTest::of_floats(predicate) {
             Some(test) => test,
@@ -217,9 +232,11 @@ impl Selection<'_> {
             }
         };
         if self.func.ty(a) == FP80 {
-            self.x87_compare(a, b);
+            let op = if self.is_signaling(inst) { X86::Fcomip } else { X86::Fucomip };
+            self.x87_compare(op, a, b);
         } else {
-            let compare = self.float_inst([X86::Ucomiss, X86::Ucomisd], a, b);
+            let ops = if self.is_signaling(inst) { COMPARE_SIGNALING } else { COMPARE_QUIET };
+            let compare = self.float_inst(ops, a, b);
             self.emit(compare);
         }
         let has_no_nans = self.func.flags(inst).contains(Flags::NNAN);
@@ -240,6 +257,7 @@ impl Selection<'_> {
     ) -> Reg {
         if let Some(result) = self.try_select_by_float_comparison(ty, condition, if_true, if_false)
         {
+            self.info[condition].has_effect = false;
             return result;
         }
         let size = self.reg_size(ty);
@@ -284,10 +302,9 @@ impl Selection<'_> {
         if !is_sse_float(ty) || self.func.ty(a) != ty {
             return None;
         }
-        // These instructions raise an exception for a quiet NaN, which `fcmp` does not.
-        if asks_for_order(predicate)
-            && self.cx.function_attrs(self.func.symbol()).has(Attr::StrictFp)
-        {
+        // These instructions raise an exception for a quiet NaN exactly if they ask for an order.
+        let signals_alike = asks_for_order(predicate) == self.is_signaling(condition);
+        if self.info.is_strict && !(signals_alike && self.can_compare_floats_here(condition)) {
             return None;
         }
         if matches!(predicate, Uno | Ugt | Uge | Ult | Ule | Une) {

@@ -16,7 +16,7 @@ use std::ops::{Index, IndexMut};
 
 use cranelift_entity::packed_option::PackedOption;
 use gepard_ir::{
-    Block, CallConv, Cfg, Context, EntityRef, Function, Intrinsic, Op, Tail, Type, Value,
+    Attr, Block, CallConv, Cfg, Context, EntityRef, Function, Intrinsic, Op, Tail, Type, Value,
 };
 use rustc_hash::FxHashMap;
 
@@ -55,6 +55,8 @@ pub(super) struct UseInfo {
 
 impl UseInfo {
     pub const NO_PARTS: u32 = u32::MAX;
+    /// The color that no instruction has.
+    pub const NO_COLOR: u32 = 0;
 
     /// Whether an instruction that has been selected reads it from a register.
     #[inline]
@@ -95,6 +97,8 @@ pub(super) struct FunctionInfo {
     /// The blocks whose address is taken.
     pub address_taken_blocks: FxHashMap<gepard_ir::Label, Block>,
     pub contents: Contents,
+    /// Whether the function may depend on floating-point exceptions.
+    pub is_strict: bool,
     pub calls: Vec<Value>,
 }
 
@@ -118,7 +122,8 @@ impl FunctionInfo {
         machine: &mut MachineFunction,
     ) {
         self.reset(func);
-        let mut color = 0;
+        self.is_strict = cx.function_attrs(func.symbol()).has(Attr::StrictFp);
+        let mut color = UseInfo::NO_COLOR;
         for block in func.blocks().filter(|&block| cfg.is_reachable(block)) {
             let label = machine.new_block();
             self.labels[block.index()] = label.into();
@@ -131,7 +136,7 @@ impl FunctionInfo {
                 let info = &mut self[inst];
                 info.color = color;
                 info.has_effect = has_effect;
-                if has_effect {
+                if has_effect && !matches!(func.op(inst), Op::Intrinsic(Intrinsic::FakeUse, ..)) {
                     color += 1;
                 }
             }
@@ -181,12 +186,24 @@ impl FunctionInfo {
             // These get no code, so their operands need none for their sake.
             Op::Jump | Op::Intrinsic(Intrinsic::Assume, ..) => return false,
             Op::Intrinsic(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd, ..) => return true,
+            Op::Intrinsic(Intrinsic::FakeUse, ..) => return self.visit_fake_use(func, inst),
             _ => self.visit_rare(func, cx, inst, machine),
         };
         for operand in operands {
             self.count_data_use(operand);
         }
         has_effect
+    }
+
+    /// The operand of `llvm.fake.use` is a constrained operation, which must run although it may have
+    /// no other use. Returns whether that takes a register.
+    fn visit_fake_use(&mut self, func: &Function, inst: Value) -> bool {
+        self.is_strict = true;
+        let operation = func.operand(inst, 1);
+        let is_comparison = matches!(func.op(operation), Op::FCmp(_));
+        // A user that makes the comparison clears this again.
+        self[operation].has_effect |= is_comparison;
+        !is_comparison
     }
 
     #[inline]

@@ -1,6 +1,7 @@
 //! The intrinsics that legalization leaves, each sent to the file that knows its instructions.
 
 use gepard_ir::{Intrinsic, Op, Value};
+use smallvec::SmallVec;
 
 use super::Selection;
 use super::block_code::ResultPair;
@@ -77,6 +78,8 @@ impl Selection<'_> {
             VaStart => self.va_start(arg(0))?,
             VaCopy => self.va_copy(arg(0), arg(1)),
             VaEnd | InvariantEnd => {}
+            // Asking for its registers is what gives the operand code.
+            FakeUse => self.append_regs(arg(0), &mut SmallVec::new()),
             StackRestore => {
                 let saved = self.reg(arg(0));
                 self.machine.frame.moves_stack_pointer = true;

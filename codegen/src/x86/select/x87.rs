@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::Selection;
 use crate::mir::Reg;
-use crate::x86::value_registers::FP80;
+use crate::x86::value_registers::{FP80, width};
 use crate::x86::{Address, Inst, Op as X86, Size};
 
 /// The bits of the control word that make rounding go towards zero.
@@ -110,11 +110,11 @@ impl Selection<'_> {
         self.x87_pop_float(FP80, inst, 0);
     }
 
-    /// Sets the flags as `ucomisd` would.
-    pub(super) fn x87_compare(&mut self, a: Value, b: Value) {
+    /// Sets the flags as `comisd` or `ucomisd` would, by `fcomip` or `fucomip`.
+    pub(super) fn x87_compare(&mut self, op: X86, a: Value, b: Value) {
         self.x87_push_float(b);
         self.x87_push_float(a);
-        self.emit_x87(X86::Fucomip);
+        self.emit_x87(op);
         self.emit_x87(X86::Fpop);
     }
 
@@ -132,18 +132,28 @@ impl Selection<'_> {
             self.x87_push_float(source);
         }
         if matches!(op, CastOp::FpToSi | CastOp::FpToUi) {
-            let word = self.x87_pop_truncated();
-            self.define(inst, word);
+            // A conversion raises "invalid" beyond the range of the integer that it stores.
+            let fits_i32 = op == CastOp::FpToSi && width(self.func.ty(inst)) <= 32;
+            let integer = self.x87_pop_truncated(if fits_i32 { Size::S32 } else { Size::S64 });
+            self.define(inst, integer);
         } else {
             self.x87_pop_float(self.func.ty(inst), inst, 0);
         }
+        // An x87 instruction traps only when the next one starts, and here the store is what rounds.
+        if self.info.is_strict && self.func.ty(inst) != FP80 {
+            self.emit_x87(X86::Fwait);
+        }
     }
 
-    /// Pops the x87 stack into an integer, rounding towards zero.
-    fn x87_pop_truncated(&mut self) -> Reg {
+    /// Pops the x87 stack into an integer of 32 or 64 bits, rounding towards zero.
+    fn x87_pop_truncated(&mut self, size: Size) -> Reg {
         let scratch = self.scratch();
-        if self.supports(X86::Fisttp64) {
-            self.emit(Inst::new(X86::Fisttp64, Size::S64).to_mem(scratch));
+        let (truncate, round) = match size {
+            Size::S32 => (X86::Fisttp32, X86::Fistp32),
+            _ => (X86::Fisttp64, X86::Fistp64),
+        };
+        if self.supports(truncate) {
+            self.emit(Inst::new(truncate, size).to_mem(scratch));
         } else {
             // `fistp` rounds as the control word says. Its two versions go after the result.
             let saved = scratch.offset(8);
@@ -153,9 +163,9 @@ impl Selection<'_> {
             let control = self.emit_ri(X86::Or, Size::S32, control, ROUND_TOWARDS_ZERO);
             self.emit(Inst::store(Size::S16, control, changed));
             self.emit(Inst::new(X86::Fldcw, Size::S16).mem(changed));
-            self.emit(Inst::new(X86::Fistp64, Size::S64).to_mem(scratch));
+            self.emit(Inst::new(round, size).to_mem(scratch));
             self.emit(Inst::new(X86::Fldcw, Size::S16).mem(saved));
         }
-        self.load_word(scratch)
+        self.emit_gpr(Inst::new(X86::Mov, size).mem(scratch))
     }
 }

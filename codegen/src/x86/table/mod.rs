@@ -366,6 +366,10 @@ opcodes_and_families! {
     Fldcw    [X87]        memory("fldcw", "D9 /5", 2);
     Fnstsw   [X87]        memory("fnstsw", "DD /7", 2);
     Fnstcw   [X87]        memory("fnstcw", "D9 /7", 2);
+    Fnstenv  [X87]        memory("fnstenv", "D9 /6", 28);
+    Fldenv   [X87]        memory("fldenv", "D9 /4", 28);
+    Fninit   [X87]        bare("fninit", "DB E3");
+    Fwait    [X87]        bare("fwait", "9B");
     Faddp    [X87]        bare("faddp %st, %st(1)", "DE C1");
     Fmulp    [X87]        bare("fmulp %st, %st(1)", "DE C9");
     /// `st(1) - st(0)`. AT&T syntax swaps the names of this and the reversed form.
@@ -374,6 +378,8 @@ opcodes_and_families! {
     Fdivp    [X87]        bare("fdivrp %st, %st(1)", "DE F9");
     /// Compares `st(0)` with `st(1)`, and pops one.
     Fucomip  [X87 | CMOV] bare("fucomip %st(1), %st", "DF E9").is(P::WRITES_FLAGS);
+    /// Likewise, but a quiet NaN raises "invalid" too.
+    Fcomip   [X87 | CMOV] bare("fcomip %st(1), %st", "DF F1").is(P::WRITES_FLAGS);
     Fpop     [X87]        bare("fstp %st(0)", "DD D8");
     Fdup     [X87]        bare("fld %st(0)", "D9 C0");
     Fxch     [X87]        bare("fxch %st(1)", "D9 C9");
@@ -513,8 +519,8 @@ opcodes_and_families! {
     Dppd     [SSE41]      binary("dppd", "66 0F3A 41 ib").scalar(16);
     Ucomiss  [SSE]        compare("ucomiss", "0F 2E").scalar(4).is(P::KILLS_FLAGS);
     Ucomisd  [SSE2]       compare("ucomisd", "66 0F 2E").scalar(8).is(P::KILLS_FLAGS);
-    Comiss   [SSE]        compare("comiss", "0F 2F").scalar(4);
-    Comisd   [SSE2]       compare("comisd", "66 0F 2F").scalar(8);
+    Comiss   [SSE]        compare("comiss", "0F 2F").scalar(4).is(P::KILLS_FLAGS);
+    Comisd   [SSE2]       compare("comisd", "66 0F 2F").scalar(8).is(P::KILLS_FLAGS);
 
     // Conversions.
     Cvtsi2ss  [SSE]         merging("cvtsi2ss", "F3 0F 2A").general_source();

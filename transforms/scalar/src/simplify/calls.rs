@@ -6,8 +6,8 @@ use gepard_edit::branch::{edge_taken, set_branch_weights};
 use gepard_edit::cfg;
 use gepard_edit::object_size::Query;
 use gepard_ir::{
-    Attr, Block, ConstKind, Constant, Context, Function, Intrinsic, KnownMd, MemoryEffects, ModRef,
-    Op, Tail, Type, Value, fold,
+    Attr, Block, ConstKind, Constant, Constrained, Context, Function, Intrinsic, KnownMd,
+    MemoryEffects, ModRef, Op, Tail, Type, Value, fold,
 };
 use smallvec::{SmallVec, smallvec};
 
@@ -79,8 +79,19 @@ impl Simplifier<'_> {
             MemCpy | MemMove | MemSet => self.visit_memory_intrinsic(inst),
             _ if intrinsic.is_computation() => _ = self.rw.simplify(inst),
             Trap | UbsanTrap => self.visit_call(inst),
+            Other if let Some(result) = self.folded_constrained(inst) => {
+                let result = self.rw.func.constant(result);
+                self.rw.replace(inst, result);
+            }
             _ => self.memory.visit_other(&self.rw, inst),
         }
+    }
+
+    /// The result of a constrained floating-point operation that need not run. Front ends leave even
+    /// the conversion of a literal, as in `x * 2`, to these.
+    fn folded_constrained(&self, inst: Value) -> Option<Constant> {
+        let (func, cx) = (&*self.rw.func, self.rw.cx);
+        fold::fold_constrained(func, cx, &Constrained::of(func, cx, inst)?, func.ty(inst))
     }
 
     fn visit_is_constant(&mut self, inst: Value) {

@@ -7,8 +7,7 @@ use cranelift_entity::EntityRef;
 use gepard_analysis::{Analyses, Cfg, DomTree, checked_operation};
 use gepard_ir::fold::may_flush_denormals;
 use gepard_ir::{
-    Attr, Compound, Constant, Context, Flags, FloatPredicate, Function, Intrinsic, Metadata, Op,
-    Value,
+    Attr, Constant, Constrained, Context, Flags, FloatPredicate, Function, Intrinsic, Op, Value,
 };
 use smallvec::SmallVec;
 
@@ -335,19 +334,8 @@ impl<'a, L: Lattice> EquationBuilder<'a, L> {
 /// The predicate of a call of `llvm.experimental.constrained.fcmp` or `fcmps`, unless the call must
 /// raise its floating-point exceptions.
 fn foldable_constrained_fcmp(func: &Function, cx: &Context, call: Value) -> Option<FloatPredicate> {
-    let callee = cx.global(func.as_global(func.operand(call, 0))?);
-    if !cx.bytes(callee.name()).starts_with(b"llvm.experimental.constrained.fcmp") {
-        return None;
+    match Constrained::of(func, cx, call)? {
+        Constrained { op: Op::FCmp(predicate), must_raise: false, .. } => Some(predicate),
+        _ => None,
     }
-    // After the callee and the two floats come the predicate and the exception behaviour.
-    let predicate = metadata_string(func, cx, func.operands(call).nth(3)?)?;
-    let exceptions = metadata_string(func, cx, func.operands(call).nth(4)?)?;
-    if exceptions == b"fpexcept.strict" { None } else { FloatPredicate::from_keyword(predicate) }
-}
-
-/// The text of an operand such as `metadata !"oeq"`.
-fn metadata_string<'a>(func: &Function, cx: &'a Context, operand: Value) -> Option<&'a [u8]> {
-    let &Compound::Metadata(id) = cx.as_compound(func.as_constant(operand)?)? else { return None };
-    let Metadata::String(text) = *cx.metadata(id) else { return None };
-    Some(cx.bytes(text))
 }

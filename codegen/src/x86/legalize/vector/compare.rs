@@ -3,9 +3,10 @@
 //! SSE compares integers only for "equal" and "signed greater". The other predicates swap the
 //! operands, invert the result, or flip the sign bits of the operands.
 
-use gepard_ir::{BinOp, FloatPredicate, IntPredicate, Value};
+use gepard_ir::{BinOp, Features, FloatPredicate, IntPredicate, Value};
 
 use super::emit::for_floats;
+use super::strict::avx_compare_immediate;
 use crate::x86::Op as X86;
 use crate::x86::legalize::legalizer::Legalizer;
 use crate::x86::vector_layout::{VectorLayout, integers_like, is_mask};
@@ -98,6 +99,10 @@ impl Legalizer<'_> {
         let result = match predicate {
             True => self.int(self.ty(inst), -1),
             False => self.int(self.ty(inst), 0),
+            _ if self.has(Features::AVX) => {
+                let imm = avx_compare_immediate(predicate, self.func().flags(inst));
+                self.compare_with_immediate(op, imm, a, b)
+            }
             One => self.combine_comparisons(BinOp::And, [Une, Ord], a, b),
             Ueq => self.combine_comparisons(BinOp::Or, [Oeq, Uno], a, b),
             _ => match sse_immediate(predicate) {

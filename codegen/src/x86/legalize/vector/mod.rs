@@ -30,6 +30,7 @@ mod reduce;
 mod registers;
 mod resize;
 mod shuffle;
+mod strict;
 mod tidy;
 
 use gepard_ir::{CastOp, Function, Intrinsic, Op, Type, Value};
@@ -38,7 +39,7 @@ use self::reduce::ReductionOp;
 pub(super) use self::shuffle::BytePicks;
 use super::legalizer::Outcome::{Kept, Replaced};
 use super::legalizer::{Legalizer, Outcome};
-use super::operations::{SignOp, asks_for_order};
+use super::operations::SignOp;
 use crate::Cause;
 use crate::x86::vector_layout::is_mask;
 
@@ -88,7 +89,7 @@ impl Legalizer<'_> {
     /// Lowers an operation whose lanes are independent, if vector instructions can do it.
     fn lower_lanewise(&mut self, inst: Value) -> Option<Value> {
         let has_wide_lanes = |ty: Type| ty.is_vector() && self.try_layout(ty).is_none();
-        if types_of(self.func(), inst).any(has_wide_lanes) || self.would_add_exceptions(inst) {
+        if types_of(self.func(), inst).any(has_wide_lanes) || self.would_break_strictness(inst) {
             return None;
         }
         if self.has_avx512()
@@ -107,26 +108,6 @@ impl Legalizer<'_> {
             Op::Cast(op) => self.vector_cast(op, self.func().operand(inst, 0), ty),
             Op::Intrinsic(which, ..) => self.vector_intrinsic(inst, which),
             _ => None,
-        }
-    }
-
-    /// Whether vector instructions for `inst` could raise a floating-point exception that a strict
-    /// function must not see.
-    fn would_add_exceptions(&self, inst: Value) -> bool {
-        let func = self.func();
-        if !types_of(func, inst).any(|ty| ty.scalar().is_float()) || !self.is_strict() {
-            return false;
-        }
-        match func.op(inst) {
-            // These only move bits.
-            Op::Select => false,
-            op if SignOp::of(op).is_some() => false,
-            // Their instructions signal on a quiet NaN.
-            Op::FCmp(predicate) if asks_for_order(predicate) => true,
-            Op::Intrinsic(Intrinsic::MinNum | Intrinsic::MaxNum, ..) => true,
-            // Any other would also compute with whatever follows the last lane.
-            _ => types_of(func, inst)
-                .any(|ty| ty.is_vector() && !is_mask(ty) && !self.layout(ty).fills_registers()),
         }
     }
 }

@@ -6,6 +6,7 @@ use super::emit::{MASKED_MOVE, WriteMask};
 use super::masks::{SIGNS_TO_MASK, TEST};
 use crate::x86::legalize::legalizer::{Legalizer, Values};
 use crate::x86::legalize::vector::emit::for_floats;
+use crate::x86::legalize::vector::strict::avx_compare_immediate;
 use crate::x86::machine_op::{MachineOp, SourceSlots};
 use crate::x86::value_registers::HALF;
 use crate::x86::vector_layout::{VectorLayout, is_mask, mask_register_type, register_type};
@@ -34,22 +35,6 @@ fn integer_immediate(predicate: IntPredicate) -> u8 {
         Slt | Ult => IF_LESS,
         Sle | Ule => IF_AT_MOST,
         _ => INVERT | integer_immediate(predicate.inverse()),
-    }
-}
-
-/// The immediate with which `vcmpps` tests `predicate`, and raises no exception for a quiet NaN.
-fn float_immediate(predicate: FloatPredicate) -> u8 {
-    use FloatPredicate::*;
-    match predicate {
-        Oeq => 0x00,
-        Olt => 0x11,
-        Ole => 0x12,
-        Uno => 0x03,
-        Ueq => 0x08,
-        Ult => 0x19,
-        Ule => 0x1a,
-        False => 0x0b,
-        _ => INVERT | float_immediate(predicate.inverse()),
     }
 }
 
@@ -124,6 +109,7 @@ impl Legalizer<'_> {
             HALF => X86::Vcmpph,
             _ => for_floats(self.ty(a), X86::Vcmpps, X86::Vcmppd)?,
         };
+        let flags = self.func().flags(inst);
         if !self.supports_evex(op, layout.size) {
             return None;
         }
@@ -132,9 +118,14 @@ impl Legalizer<'_> {
             let a = self.register(a, index);
             let b = self.register(b, index);
             pieces.push(if self.prefers_swapped(a, b) {
-                self.emit_comparison(op, layout, &[b, a], float_immediate(predicate.swapped()))
+                self.emit_comparison(
+                    op,
+                    layout,
+                    &[b, a],
+                    avx_compare_immediate(predicate.swapped(), flags),
+                )
             } else {
-                self.emit_comparison(op, layout, &[a, b], float_immediate(predicate))
+                self.emit_comparison(op, layout, &[a, b], avx_compare_immediate(predicate, flags))
             });
         }
         Some(self.join_mask_pieces(self.ty(inst), pieces, layout.lanes_per_register()))

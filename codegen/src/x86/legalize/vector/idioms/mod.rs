@@ -9,7 +9,8 @@
 //! instruction to the first, so that the largest pattern wins. A match becomes simpler IR, or a
 //! machine operation on whole vectors, which the sweep then repeats for each register.
 //!
-//! Cost: linear, since each pattern has a bounded depth. Gives up on: strict functions.
+//! Cost: linear, since each pattern has a bounded depth. Constrained floating point is still
+//! a call here, so no pattern matches it.
 
 mod floats;
 mod integers;
@@ -43,7 +44,7 @@ impl Legalizer<'_> {
     pub(in crate::x86::legalize) fn combine_vector_idioms(&mut self) -> bool {
         let func = self.func();
         let types = || (0..func.value_bound()).map(|index| func.ty(Value::new(index)));
-        if !self.options.optimize || !types().any(Type::is_vector) || self.is_strict() {
+        if !self.options.optimize || !types().any(Type::is_vector) {
             return false;
         }
         // The sweep reports these.
