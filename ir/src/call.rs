@@ -11,6 +11,8 @@ use crate::{
 const VOLATILE_ARGUMENT: usize = 3;
 /// The intrinsic behind `__builtin_setjmp`.
 const BUILTIN_SETJMP: &[u8] = b"llvm.eh.sjlj.setjmp";
+/// The intrinsic behind `_mm_getcsr`.
+const STMXCSR: &[u8] = b"llvm.x86.sse.stmxcsr";
 /// The functions that return twice whatever their attributes say.
 const RETURN_TWICE: [&[u8]; 7] =
     [b"setjmp", b"_setjmp", b"sigsetjmp", b"__sigsetjmp", b"getcontext", b"vfork", BUILTIN_SETJMP];
@@ -334,10 +336,14 @@ impl<'a> CallSite<'a> {
     }
 
     /// clang declares `exp10`, `llvm.x86.sse.cvtss2si` and their like `memory(none)` even for strict
-    /// code, where they depend on the rounding mode and raise exceptions.
+    /// code, where they depend on the rounding mode and raise exceptions. And it declares that
+    /// `stmxcsr`, which reads both, only writes its argument.
     fn may_use_float_environment(&self) -> bool {
         let is_float = |value| self.func.ty(value).scalar().is_float();
-        self.has(Attr::StrictFp) && (is_float(self.inst) || self.args().any(is_float))
+        let is_stmxcsr = matches!(self.func.op(self.inst), Op::Intrinsic(Intrinsic::Other, ..))
+            && self.target().is_some_and(|id| self.cx.bytes(self.cx.global(id).name()) == STMXCSR);
+        is_stmxcsr
+            || (self.has(Attr::StrictFp) && (is_float(self.inst) || self.args().any(is_float)))
     }
 
     fn has_byval_argument(&self) -> bool {

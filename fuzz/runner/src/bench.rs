@@ -73,7 +73,7 @@ impl Bench {
             Kind::Lli => native::lli::check(self, cases),
             Kind::Abi => with_c::check::<abi::LoweredSignature>(self, cases),
             Kind::Structs => with_c::check::<front_end::Prototype>(self, cases),
-            Kind::Linking | Kind::InlineAssembly => {
+            Kind::Linking | Kind::InlineAssembly | Kind::StrictFloats => {
                 Ok(cases.iter().map(|case| programs::check(self, case)).collect())
             }
         }

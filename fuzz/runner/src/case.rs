@@ -40,10 +40,12 @@ pub enum Kind {
     Linking,
     /// So does one that is full of inline assembly.
     InlineAssembly,
+    /// So does one that prints its floating-point results and exceptions in each rounding mode.
+    StrictFloats,
 }
 
 /// How each kind is written in a [`Check`].
-const KIND_NAMES: [(Kind, &str); 15] = [
+const KIND_NAMES: [(Kind, &str); 16] = [
     (Kind::RoundTrip, "round-trip"),
     (Kind::Reader, "reader"),
     (Kind::Refine, "refine"),
@@ -59,6 +61,7 @@ const KIND_NAMES: [(Kind, &str); 15] = [
     (Kind::LlvmVerifier, "llvm-verifier"),
     (Kind::Linking, "linking"),
     (Kind::InlineAssembly, "inline-assembly"),
+    (Kind::StrictFloats, "strict-floats"),
 ];
 
 impl Kind {
@@ -74,7 +77,10 @@ impl Kind {
 
     /// Whether the text of its cases is IR, sound or damaged.
     pub fn takes_ir(self) -> bool {
-        !matches!(self, Self::Abi | Self::Structs | Self::Linking | Self::InlineAssembly)
+        !matches!(
+            self,
+            Self::Abi | Self::Structs | Self::Linking | Self::InlineAssembly | Self::StrictFloats
+        )
     }
 }
 
@@ -171,7 +177,7 @@ pub struct Case {
     /// What must hold.
     pub check: Check,
     /// IR; for [`Kind::Reader`] any bytes, for [`Kind::Abi`] and [`Kind::Structs`] a signature, and
-    /// for [`Kind::Linking`] and [`Kind::InlineAssembly`] source files with their flags.
+    /// for the kinds that clang builds too, source files with their flags.
     pub text: Vec<u8>,
 }
 

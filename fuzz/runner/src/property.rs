@@ -86,6 +86,7 @@ impl Property {
             // These wait for clang, so their shares are what gives each 15 to 20 cases in a minute.
             new("linking", Kind::Linking, 24, 1, PassChoice::None),
             new("inline-assembly", Kind::InlineAssembly, 8, 1, PassChoice::None),
+            new("strict-floats", Kind::StrictFloats, 8, 1, PassChoice::None),
         ];
         for pass in PASSES.iter() {
             all.push(new(pass.name, Kind::Refine, 1, 4, One(pass)));
@@ -108,7 +109,7 @@ impl Property {
             Kind::Lli => &[host::LLI],
             Kind::LlvmVerifier => &[host::OPT],
             Kind::Linking => &programs::linking::TOOLS,
-            Kind::InlineAssembly => &[host::CLANG],
+            Kind::InlineAssembly | Kind::StrictFloats => &[host::CLANG],
             _ => &[],
         };
         needed.iter().copied().find(|tool| !host::is_installed(tool))
@@ -221,6 +222,7 @@ impl Property {
             Kind::Structs => front_end::generate(random),
             Kind::Linking => programs::linking::generate(random),
             Kind::InlineAssembly => programs::inline_assembly::generate(random),
+            Kind::StrictFloats => programs::strict_floats::generate(random),
             Kind::Reader => {
                 let sound = generate(profile, random.word()).to_string();
                 return text::mutate(sound.as_bytes(), random);

@@ -14,7 +14,7 @@ pub fn shrink(bench: &Bench, case: Case, failure: Failure) -> Counterexample {
     match kind {
         // A scenario means nothing with fewer lines, nor with fewer passes.
         Kind::Expectations => shrinker.drop_paragraphs(),
-        Kind::Linking | Kind::InlineAssembly => {
+        Kind::Linking | Kind::InlineAssembly | Kind::StrictFloats => {
             shrinker.drop_passes();
             shrinker.drop_paragraphs();
             shrinker.drop_lines();

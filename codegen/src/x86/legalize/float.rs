@@ -8,7 +8,7 @@ use gepard_ir::{
     Align, BinOp, CastOp, Flags, FloatPredicate, IntPredicate, Intrinsic, Type, Value,
 };
 
-use super::float_format::{is_16_bit_float, libm_suffix, machine_mode};
+use super::float_format::{FloatFormat, is_16_bit_float, libm_suffix, machine_mode};
 use super::legalizer::Outcome::{Kept, Replaced};
 use super::legalizer::{Legalizer, Outcome, Values};
 use super::operations::{SignOp, asks_for_order, rounding_mode};
@@ -17,6 +17,8 @@ use crate::x86::value_registers::{FP80, FP128, is_sse_float};
 
 /// The sign of an `x86_fp80`, in the second word, where it lies above the exponent.
 const FP80_SIGN_BIT: i64 = 0x8000;
+/// The class of signalling NaNs, as a mask of `llvm.is.fpclass`.
+const SIGNALING_NAN: u64 = 1;
 
 impl Legalizer<'_> {
     pub(super) fn float_binary(&mut self, inst: Value, op: BinOp) -> Outcome {
@@ -173,12 +175,8 @@ impl Legalizer<'_> {
             }
             Fma if is_16_bit_float(format) => self.fma_in_double(args),
             _ if is_16_bit_float(format) => self.promote_to_float(inst),
-            MinNum if self.is_strict() => self.call_libm("fmin", ty, &args),
-            MaxNum if self.is_strict() => self.call_libm("fmax", ty, &args),
-            Minimum | Maximum if self.is_strict() => {
-                // The choice may be a signalling NaN, which must be made quiet.
-                let chosen = self.float_min_max(which, Flags::NONE, args[0], args[1]);
-                self.intrinsic(Canonicalize, ty, &[chosen])
+            MinNum | MaxNum | Minimum | Maximum if self.is_strict() => {
+                self.strict_min_max(which, args[0], args[1])
             }
             MinNum | MaxNum | Minimum | Maximum | MinimumNum | MaximumNum => {
                 self.float_min_max(which, self.func().flags(inst), args[0], args[1])
@@ -264,6 +262,18 @@ impl Legalizer<'_> {
             exponent = self.intrinsic(Intrinsic::SMin, ty, &[exponent, largest]);
         }
         self.sext_or_trunc(exponent, Type::I32)
+    }
+
+    /// IEEE 754 wants a quiet NaN if either operand is a signalling one. Comparing them has raised
+    /// the exception.
+    fn strict_min_max(&mut self, which: Intrinsic, a: Value, b: Value) -> Value {
+        let chosen = self.float_min_max(which, Flags::NONE, a, b);
+        let [a_signals, b_signals] = [a, b].map(|value| self.is_fp_class(value, SIGNALING_NAN));
+        let is_invalid = self.binary(BinOp::Or, a_signals, b_signals);
+        let format = FloatFormat::of(self.ty(a));
+        let quiet_nan = format.constant(self.cx(), format.infinity() | format.quiet_bit());
+        let quiet_nan = self.b.constant(quiet_nan);
+        self.b.select(is_invalid, quiet_nan, chosen)
     }
 
     /// The three families of minimum and maximum:

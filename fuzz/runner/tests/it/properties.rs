@@ -117,6 +117,11 @@ fn inline_assembly_behaves_as_under_clang() {
 }
 
 #[test]
+fn strict_floating_point_rounds_and_raises_as_under_clang() {
+    check(3, |property| property.kind == Kind::StrictFloats);
+}
+
+#[test]
 fn the_interpreter_agrees_with_lli() {
     check(48, |property| property.kind == Kind::Lli);
 }

@@ -9,6 +9,7 @@ pub mod inline_assembly;
 pub mod linking;
 mod objects;
 mod project;
+pub mod strict_floats;
 mod symbols;
 mod writer;
 
