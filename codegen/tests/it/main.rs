@@ -21,5 +21,6 @@ mod saved_registers;
 mod selection;
 mod shuffles;
 mod sibling_calls;
+mod strict;
 mod targets;
 mod vectors;

@@ -7,7 +7,7 @@ use crate::native::{check_against_clang, check_with_c, compile};
 
 /// The optimized instructions of a module, one function on each line, without local labels and
 /// directives.
-fn assembly(ir: &str) -> String {
+pub fn assembly(ir: &str) -> String {
     let options =
         Options { optimize: true, format: Format::Assembly, check: true, ..Options::default() };
     let text = String::from_utf8(compile(ir, &options).unwrap()).unwrap();

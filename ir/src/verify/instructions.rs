@@ -57,7 +57,11 @@ impl Verifier<'_> {
             return Ok(());
         }
         if !func.flags(inst).is_empty() {
-            flags(cx, op, ty, func.flags(inst))?;
+            let mut checked = func.flags(inst);
+            if self.is_checked_by_back_end.is_some() && matches!(op, Op::FCmp(_)) {
+                checked.remove(Flags::SIGNALING);
+            }
+            flags(cx, op, ty, checked)?;
         }
         match op {
             Op::Call(sig, _) | Op::Intrinsic(_, sig, _) => self.call(func, inst, sig, operands),

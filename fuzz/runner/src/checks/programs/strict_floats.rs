@@ -136,7 +136,7 @@ pub fn generate(random: &mut Random) -> String {
         features.map(|feature| format!("-Xclang=-target-feature -Xclang={feature}")).collect();
     flags.extend(features.iter().map(String::as_str));
     writer.add_file(File { name: "a.c", ..File::default() }, &flags);
-    writer.add_link(&[]);
+    writer.add_link(&["-pie"]);
     writer.finish(TEMPLATES)
 }
 
@@ -188,6 +188,8 @@ fn conversion(writer: &mut Writer<'_>) {
         1 | 2 => [float, random.pick(&INTEGERS)],
         _ => [random.pick(&INTEGERS), float],
     };
+    // LLVM has other routines for these, and C leaves open whether they raise "inexact".
+    let to = if from == HALF && !to.is_float() && to.bits > 64 { LONG } else { to };
     // Beyond the range of the other integers, compilers differ in whether "invalid" is raised.
     let limit = match to.class {
         Class::Signed if to != INT && to != LONG => format!("-{}", to.bits - 1),
