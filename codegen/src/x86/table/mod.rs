@@ -369,7 +369,7 @@ opcodes_and_families! {
     Fnstenv  [X87]        memory("fnstenv", "D9 /6", 28);
     Fldenv   [X87]        memory("fldenv", "D9 /4", 28);
     Fninit   [X87]        bare("fninit", "DB E3");
-    Fwait    [X87]        bare("fwait", "9B");
+    Fwait    []           bare("fwait", "9B");
     Faddp    [X87]        bare("faddp %st, %st(1)", "DE C1");
     Fmulp    [X87]        bare("fmulp %st, %st(1)", "DE C9");
     /// `st(1) - st(0)`. AT&T syntax swaps the names of this and the reversed form.

@@ -225,3 +225,31 @@ fn copied_locations_name_the_call() {
         .collect();
     assert_eq!(lines, [2, 9]);
 }
+
+#[test]
+fn operations_become_constrained_in_a_strict_caller() {
+    assert_snapshot!(inlined("
+        ; unjudged: the interpreter has no floating-point environment
+        declare void @report(i1)
+        define internal double @plain(double %x, i32 %n) {
+          %converted = sitofp i32 %n to double
+          %root = call double @llvm.sqrt.f64(double %x)
+          %is_less = fcmp olt double %root, %converted
+          call void @report(i1 %is_less)
+          %negated = fneg double %root
+          ret double %negated
+        }
+        define double @f(double %x, i32 %n) strictfp {
+          %r = call double @plain(double %x, i32 %n) strictfp
+          ret double %r
+        }"), @r#"
+    define double @f(double %x, i32 %n) #0 {
+      %1 = call double @llvm.experimental.constrained.sitofp.f64.i32(i32 %n, metadata !"round.tonearest", metadata !"fpexcept.ignore") #0
+      %2 = call double @llvm.experimental.constrained.sqrt.f64(double %x, metadata !"round.tonearest", metadata !"fpexcept.ignore") #0
+      %3 = call i1 @llvm.experimental.constrained.fcmp.f64(double %2, double %1, metadata !"olt", metadata !"fpexcept.ignore") #0
+      call void @report(i1 %3) #0
+      %4 = fneg double %2
+      ret double %4
+    }
+    "#);
+}

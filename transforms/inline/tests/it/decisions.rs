@@ -239,3 +239,9 @@ fn a_chain_of_alwaysinline_functions_takes_linear_space() {
         LEVELS + 2
     );
 }
+
+#[test]
+fn a_strict_callee_enters_a_plain_caller_only_on_request() {
+    assert!(!with_callee("", "strictfp", ""));
+    assert!(with_callee("", "strictfp alwaysinline", ""));
+}

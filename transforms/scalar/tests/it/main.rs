@@ -8,6 +8,7 @@ mod memory;
 mod object_sizes;
 mod simplify;
 mod sroa;
+mod strict;
 mod tail_calls;
 
 use std::cell::Cell;

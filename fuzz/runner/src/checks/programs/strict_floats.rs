@@ -198,8 +198,13 @@ fn conversion(writer: &mut Writer<'_>) {
     };
     let lanes = any_lanes(random, &[from, to]);
     let [from, to] = [from, to].map(|scalar| Shape { scalar, lanes });
-    let result =
-        if lanes == 1 { "a".into() } else { format!("__builtin_convertvector(a, {})", to.name()) };
+    let converted = format!("__builtin_convertvector(a, {})", to.name());
+    let result = match from.scalar.class {
+        _ if lanes == 1 => "a".into(),
+        // When rounding down, LLVM converts a lane of zero to `-0.0`.
+        Class::Unsigned => format!("__builtin_elementwise_abs(OPAQUE({converted}))"),
+        _ => converted,
+    };
     add_test(writer, &(from.declare(&["a"], &limit) + &to.show(&result)));
 }
 
