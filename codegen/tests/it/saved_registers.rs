@@ -176,6 +176,20 @@ fn the_unwind_table_says_where_vector_registers_are_saved() {
 }
 
 #[test]
+fn saving_and_clearing_need_only_the_foundation_of_avx512() {
+    let ir = r#"
+        declare void @g()
+        define void @saves() #0 "no_caller_saved_registers" { call void @g() ret void }
+        define void @clears() #0 "zero-call-used-regs"="all" { ret void }
+        attributes #0 = { "target-features"="+avx512f" }"#;
+    let options = Options { optimize: true, format: Format::Assembly, ..Options::default() };
+    let text = String::from_utf8(compile(ir, &options).unwrap()).unwrap();
+    for wanted in ["vmovups %zmm31,", "kmovw %k7,", "vpxord %zmm31,%zmm31,%zmm31", "kxorw %k7,"] {
+        assert!(text.contains(wanted), "{wanted}: {text}");
+    }
+}
+
+#[test]
 fn eh_return_installs_what_the_unwinder_stored_in_its_frame() {
     let ir = "
         declare void @edit(ptr)

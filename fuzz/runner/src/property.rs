@@ -255,7 +255,8 @@ fn any_passes(random: &mut Random) -> Vec<&'static str> {
 
 /// Attributes that change a function's frame. Most programs have none. The short interval makes
 /// small frames probe.
-const FRAME_DEFENCES: [&str; 8] = [
+const FRAME_DEFENCES: [&str; 10] = [
+    "",
     "",
     "",
     "",
@@ -264,4 +265,5 @@ const FRAME_DEFENCES: [&str; 8] = [
     "sspreq",
     r#""probe-stack"="inline-asm" "stack-probe-size"="64""#,
     r#"sspstrong "probe-stack"="inline-asm""#,
+    r#""zero-call-used-regs"="all""#,
 ];

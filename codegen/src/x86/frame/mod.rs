@@ -29,7 +29,7 @@ use crate::frame::RegisterUsage;
 use crate::mir::{Frame, Label, MachineFunction, Reg, RegClass, RegSet, RelocTarget};
 use crate::mir::{StackSlot, StackSlotData};
 use crate::x86::target::{STACK_ALIGN, Subtarget};
-use crate::x86::{Inst, Op, Size, Slot};
+use crate::x86::{Inst, Op, Size, Slot, avx512_moves};
 
 /// The bytes that a `push` or a return address takes.
 const WORD: i32 = 8;
@@ -211,6 +211,9 @@ pub(crate) fn build(
     prologue::insert(func, &layout, &mut scratch.old_layout);
     if let Some(zeroing) = zeroing {
         zero_registers::insert(func, zeroing);
+    }
+    if zeroing.is_some() || !layout.saved_vectors.is_empty() {
+        avx512_moves::adapt_to_processor(func);
     }
     replace_slots_by_addresses(func);
     Ok(())

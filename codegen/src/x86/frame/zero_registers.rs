@@ -76,8 +76,6 @@ fn operands_of(func: &MachineFunction, inst: &Inst) -> RegSet {
 fn clear(reg: Reg) -> Inst {
     let inst = match reg.class() {
         RegClass::General => Inst::new(Op::Zero, Size::S32),
-        // Only this size reaches these on every processor that has them.
-        RegClass::Vector if reg.is_high_vector() => Inst::new(Op::VectorZero, Size::S512),
         // With AVX, this clears the upper bits too.
         RegClass::Vector => Inst::new(Op::VectorZero, Size::S128),
         RegClass::Mask => Inst::new(Op::MaskZero, Size::S32),

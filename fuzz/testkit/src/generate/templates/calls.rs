@@ -17,6 +17,7 @@ pub const TEMPLATES: &[Template] = &[
     template(always_inline_call, 3, &["always-inline", "inline"]),
     template(recursion, 2, &["inline", "infer-attributes", "tail-recursion"]),
     template(tail_call, 2, CALLS),
+    template(sibling_call, 3, CALLS),
     template(last_call_with_locals, 3, &["mark-tail-calls"]),
     template(byval_parameter, 3, &["inline", "sroa", "memcpy"]),
     template(noalias_parameter, 2, &["inline", "gvn", "licm"]),
@@ -28,6 +29,10 @@ pub const TEMPLATES: &[Template] = &[
 const POINTEE_BYTES: u64 = 16;
 /// A function is called from a further place only if that runs fewer instructions than this.
 const MAX_REUSE_COST: u64 = 1000;
+
+/// The conventions that an internal function may have in place of C's.
+const OTHER_CONVENTIONS: &[&str] =
+    &["fastcc", "fastcc", "win64cc", "win64cc", "preserve_mostcc", "preserve_allcc"];
 
 fn pointee(base: Val) -> Region {
     Region::unaligned(base, POINTEE_BYTES)
@@ -51,6 +56,16 @@ fn any_signature(g: &mut Generator) -> Callee {
     callee
 }
 
+fn offer_params(g: &mut Generator, params: &[Val]) {
+    for &param in params {
+        if param.ty == PTR {
+            g.offer_region(pointee(param));
+        } else {
+            g.offer(param);
+        }
+    }
+}
+
 /// Defines a function made of any templates. `prologue` comes first.
 pub fn define_function(
     g: &mut Generator,
@@ -61,13 +76,7 @@ pub fn define_function(
     let attrs = g.pick(&["", "", "", "noinline", "noinline", "alwaysinline"]);
     g.define(callee, linkage, attrs, |g, params| {
         g.scoped(|g| {
-            for &param in params {
-                if param.ty == PTR {
-                    g.offer_region(pointee(param));
-                } else {
-                    g.offer(param);
-                }
-            }
+            offer_params(g, params);
             prologue(g, params);
             g.any_templates(4);
         });
@@ -107,7 +116,7 @@ fn define_any(g: &mut Generator, mut callee: Callee) -> Callee {
     let linkage =
         g.pick(&["internal", "internal", "internal", "", "dso_local", "weak", "linkonce_odr"]);
     if linkage == "internal" && g.chance(30) {
-        callee.convention = g.pick(&["fastcc", "fastcc", "win64cc", "preserve_allcc"]);
+        callee.convention = g.pick(OTHER_CONVENTIONS);
     }
     define_function(g, callee, linkage, |_, _| {})
 }
@@ -210,6 +219,43 @@ fn tail_call(g: &mut Generator) {
         };
         let call = g.call_text(&inner, inner.symbol.address(), &args);
         inst!(g, inner.result, "{marker} call {call}")
+    });
+    let args = arguments(g, &outer);
+    let result = g.call(&outer, &args);
+    g.offer(result);
+}
+
+/// A function that ends by calling one with another prototype, and perhaps another convention and a
+/// wider result. Some arguments are loaded from a `byval` parameter, which others may overwrite.
+fn sibling_call(g: &mut Generator) {
+    let inner = some_callee(g);
+    let mut outer = any_signature(g);
+    outer.result = match inner.result {
+        Ty::Int(bits @ 2..) if g.chance(30) => Ty::Int(bits / 2),
+        same => same,
+    };
+    if g.chance(30) {
+        outer.convention = g.pick(OTHER_CONVENTIONS);
+    }
+    let byval = outer.params.iter().position(|param| param.ty == PTR).filter(|_| g.chance(50));
+    if let Some(index) = byval {
+        outer.params[index].attrs = format!("byval([{POINTEE_BYTES} x i8]) align 1");
+    }
+    let outer = g.define(outer, "internal", "noinline", |g, params| {
+        offer_params(g, params);
+        let mut args = arguments(g, &inner);
+        for arg in &mut args {
+            if let Some(index) = byval
+                && matches!(arg.ty, Ty::Int(8 | 16 | 32 | 64))
+            {
+                *arg = g.load(arg.ty, pointee(params[index]));
+            }
+        }
+        let result = g.call(&inner, &args);
+        match g.body.result {
+            ty if ty == result.ty => result,
+            narrower => inst!(g, narrower, "trunc {result:#} to {narrower}"),
+        }
     });
     let args = arguments(g, &outer);
     let result = g.call(&outer, &args);
