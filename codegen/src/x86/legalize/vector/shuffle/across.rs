@@ -25,7 +25,8 @@ impl Planner<'_> {
     pub fn by_halves(&mut self, picks: &Picks) -> Option<Node> {
         let half = picks.len() / 2;
         let halves = [0, half].map(|start| self.lower(&picks.part(start, half)));
-        self.instruction(X86::Vinsertf128, picks.size(), 1, &halves)
+        let op = if half == CHUNK { X86::Vinsertf128 } else { X86::Vinsertf64x4 };
+ self.instruction(op, picks.size(), 1, &halves)
     }
 
     /// Makes each lane of the result within the chunk that has its bytes, and then moves the lanes
@@ -89,7 +90,7 @@ impl Planner<'_> {
         let mut narrowed = *picks;
         for Move { source, from, to } in picks.moves().filter(|step| step.from >= len) {
             let machine = MachineOp {
-                op: X86::Vextractf128,
+                op: if len == CHUNK { X86::Vextractf128 } else { X86::Vextractf64x4 },
                 size: vector_size(from + 1),
                 sources: SourceSlots::A,
                 imm: (from / len) as u8,

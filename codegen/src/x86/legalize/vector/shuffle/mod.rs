@@ -8,7 +8,7 @@
 //! | File | Its job |
 //! |---|---|
 //! | `picks`, `plan` | the description of a shuffle, and the search |
-//! | `patterns` | the shuffles that one instruction does |
+//! | `patterns`, `avx512` | the shuffles that one instruction does |
 //! | `within`, `sse2` | splitting those that stay within their chunks |
 //! | `across` | splitting those that do not |
 //!
@@ -18,20 +18,21 @@
 //! Cost: constant for each register, since the search has a bounded depth.
 
 mod across;
+mod avx512;
 mod patterns;
 mod picks;
 mod plan;
 mod sse2;
 mod within;
 
-use gepard_ir::{Constant, EntityRef, Type, Value};
+use gepard_ir::{Constant, EntityRef, Op, Position, Type, Value};
 use smallvec::SmallVec;
 
 pub(in crate::x86::legalize) use self::picks::Pick;
 use self::picks::{CHUNK, Picks, vector_size};
 use self::plan::{Input, Node, Planner, Step};
 use crate::x86::legalize::legalizer::{Legalizer, Values};
-use crate::x86::machine_op::MachineOp;
+use crate::x86::machine_op::{MachineOp, SourceSlots};
 use crate::x86::vector_layout::{VectorLayout, is_mask, lane_count, register_type};
 use crate::x86::{Op as X86, Size, Slot};
 
@@ -272,11 +273,55 @@ impl Legalizer<'_> {
                     };
                     sources.push(self.emit_step(steps, emitted, operand, size));
                 }
-                self.emit(*machine, register_type(*result), &sources)
+                let ty = register_type(*result);
+                let broadcast = self.broadcast_from_origin(*machine, ty, &sources);
+                broadcast.unwrap_or_else(|| self.emit(*machine, ty, &sources))
             }
         };
         emitted[node.index()] = Some(value);
         self.resize_register(value, size)
+    }
+
+    /// If `machine` fills a register from a source that was just loaded or moved from a general
+    /// register, does it by the instruction that can start there.
+    fn broadcast_from_origin(&mut self, machine: MachineOp, ty: Type, sources: &[Value]) -> Option<Value> {
+        use X86::*;
+        let from_general = match machine.op {
+            Vpbroadcastb => VpbroadcastbGeneral,
+            Vpbroadcastw => VpbroadcastwGeneral,
+            Vpbroadcastd => VpbroadcastdGeneral,
+            Vpbroadcastq => VpbroadcastqGeneral,
+            Vinsertf128 if machine.size == Size::S256 => return self.broadcast_chunk(ty, sources),
+            Vshufi64x2 | Vshuff64x2 if machine.imm == 0 => return self.broadcast_chunk(ty, sources),
+            _ => return None,
+        };
+        let moved = MachineOp::of(self.func(), sources[0])?.op;
+        let wanted = if machine.op == Vpbroadcastq { MovqToVector } else { MovdToVector };
+        if moved != wanted || !self.supports_at(from_general, machine.size) {
+            return None;
+        }
+        // Selection folds a load into the other form.
+        let scalar = self.func().operand(sources[0], 0);
+        let is_load = matches!(self.func().op(scalar), Op::Load(_));
+        (!is_load).then(|| self.emit_conversion(from_general, machine.size, ty, scalar))
+    }
+
+    /// `vbroadcastf128`, which exists only as a load, in the place of the load that both `sources`
+    /// begin with.
+    fn broadcast_chunk(&mut self, ty: Type, sources: &[Value]) -> Option<Value> {
+        let [load, other] = [0, 1].map(|at| self.resize_register(sources[at], Size::S128));
+        let func = self.func();
+        let is_plain = matches!(func.op(load), Op::Load(access) if access.is_plain());
+        if load != other || !is_plain || self.cx().store_size(func.ty(load)) != CHUNK as u64 {
+            return None;
+        }
+        let size = self.layout(ty).size;
+        let machine = MachineOp { op: X86::Vbroadcastf128, size, sources: SourceSlots::Load, imm: 0 };
+        let pointer = func.operand(load, 0);
+        let position = std::mem::replace(&mut self.b.position, Position::Before(load));
+        let broadcast = self.emit(machine, ty, &[pointer]);
+        self.b.position = position;
+        Some(broadcast)
     }
 }
 

@@ -1,7 +1,7 @@
 //! The shuffles that one instruction does.
 
 use super::Domain;
-use super::picks::{CHUNK, Move, Pick, Picks};
+use super::picks::{CHUNK, Move, Pick, Picks, vector_size};
 use super::plan::{Node, Planner};
 use crate::x86::legalize::vector::emit::{UNPACK_HIGH, UNPACK_LOW, shuffle_imm};
 use crate::x86::legalize::vector::resize::{LaneKind, extension_instruction};
@@ -23,17 +23,17 @@ pub(super) enum Origin {
 
 /// The two operands of an instruction, as a match finds them. They may be the same, or zero.
 #[derive(Default)]
-struct Operands([Option<Node>; 2]);
+pub(super) struct Operands([Option<Node>; 2]);
 
 impl Operands {
     /// Makes `operand` the source of `pick`. `None` if it is another already.
-    fn bind(&mut self, operand: usize, pick: Pick<Node>) -> Option<()> {
+    pub fn bind(&mut self, operand: usize, pick: Pick<Node>) -> Option<()> {
         let Some(source) = pick.source() else { return Some(()) };
         (*self.0[operand].get_or_insert(source) == source).then_some(())
     }
 
     /// One that nothing reads is the same as the other.
-    fn finish(self) -> Option<[Node; 2]> {
+    pub fn finish(self) -> Option<[Node; 2]> {
         let [first, second] = self.0;
         Some([first.or(second)?, second.or(first)?])
     }
@@ -95,8 +95,12 @@ impl Planner<'_> {
                     Self::broadcast,
                     Self::zero_extend,
                     Self::move_halves,
+                    Self::insert_piece,
+                    Self::shuffle_chunks,
                     Self::permute_quadwords,
+                    Self::align,
                     Self::permute_by_indices,
+                    Self::permute_two_by_indices,
                 ],
             );
         }
@@ -106,6 +110,7 @@ impl Planner<'_> {
                 Self::broadcast,
                 Self::permute_doublewords,
                 Self::keep_low_quadword,
+                Self::keep_low_half,
                 Self::zero_extend,
                 Self::shift,
                 Self::blend_by_immediate,
@@ -117,6 +122,8 @@ impl Planner<'_> {
                 Self::rotate,
                 Self::clear_bytes,
                 Self::permute_bytes,
+                Self::blend_by_logic,
+                Self::permute_two_by_indices,
             ],
         )
     }
@@ -177,6 +184,20 @@ impl Planner<'_> {
         self.instruction(X86::Movq, picks.size(), 0, &[source])
     }
 
+    /// A move of an `xmm` or `ymm` register, which clears the rest of a larger one.
+    fn keep_low_half(&mut self, picks: &Picks) -> Option<Node> {
+        let last = picks.moves().last()?;
+        let size = vector_size(last.to + 1);
+        let is_kept = |(to, &pick): (usize, &Pick<Node>)| {
+            pick == Pick::Any || pick == Pick::of(last.source, to)
+        };
+        if size == picks.size() || !picks[..size.bytes() as usize].iter().enumerate().all(is_kept) {
+            return None;
+        }
+        let machine = MachineOp { op: X86::MovupsZeroing, size, sources: SourceSlots::Rm, imm: 0 };
+        self.machine_step(machine, picks.size(), &[last.source])
+    }
+
     /// Shifts lanes of 2 to 16 bytes by whole bytes.
     fn shift(&mut self, picks: &Picks) -> Option<Node> {
         use X86::*;
@@ -208,6 +229,11 @@ impl Planner<'_> {
         if let Some(lanes) = picks.lanes(4) {
             let ([first, second], from_second) = as_blend(&lanes)?;
             if let Some(op) = self.choose(X86::Vpblendd, X86::Blendps, size) {
+                // The source of fewer lanes is more likely a load, so it goes last.
+                let all = u8::MAX >> (8 - lanes.len());
+                if 2 * from_second.count_ones() >= all.count_ones() {
+                    return self.instruction(op, size, from_second as u8 ^ all, &[second, first]);
+                }
                 return self.instruction(op, size, from_second as u8, &[first, second]);
             }
             let last_of_first = lanes.iter().rposition(|pick| pick.source() == Some(first))?;
@@ -334,7 +360,7 @@ impl Planner<'_> {
             && !picks.has_zeros()
             && self.choose(X86::Pshufb, X86::VpermilpsVar, size) == Some(X86::VpermilpsVar)
         {
-            let indices = self.indices(&lanes, 4, |step| step.from % 4);
+            let indices = self.indices(&lanes, 4, |pick| pick.index_or(0) % 4);
             return self.instruction(X86::VpermilpsVar, size, 0, &[source, indices]);
         }
         if !self.supports(X86::Pshufb, size) {
@@ -348,12 +374,14 @@ impl Planner<'_> {
     }
 
     /// A constant with the `index` of each of `lanes`, in lanes of `width` bytes.
-    pub fn indices(&mut self, lanes: &Picks, width: usize, index: impl Fn(Move) -> usize) -> Node {
-        let mut bytes = vec![0; lanes.len() * width];
-        for step in lanes.moves() {
-            bytes[step.to * width] = index(step) as u8;
-        }
-        self.constant(bytes.len(), |byte| bytes[byte])
+    pub fn indices(&mut self, lanes: &Picks, width: usize, index: impl Fn(Pick<Node>) -> usize) -> Node {
+        let first_of_lane = |byte: usize| index(lanes[byte / width]) as u8;
+        self.constant(lanes.len() * width, |byte| if byte % width == 0 { first_of_lane(byte) } else { 0 })
+    }
+
+    /// A constant of `len` bytes, each of which is all ones if its bit in `bits` is set.
+    pub fn byte_mask(&mut self, len: usize, bits: u64) -> Node {
+        self.constant(len, |byte| if bits >> byte & 1 == 1 { 0xff } else { 0 })
     }
 }
 
@@ -381,21 +409,33 @@ impl Planner<'_> {
         self.instruction(X86::Vperm2f128, Size::S256, imm, &operands)
     }
 
-    /// `vpermq`.
+    /// `vpermq` with an immediate, which does the same in each 256 bits.
     fn permute_quadwords(&mut self, picks: &Picks) -> Option<Node> {
         let source = picks.only_source()?;
-        let lanes = picks.lanes(8).filter(|lanes| lanes.len() == 4)?;
-        let op = self.choose(X86::Vpermq, X86::Vpermpd, Size::S256)?;
-        self.instruction(op, Size::S256, immediate_for(&lanes), &[source])
+        let mut pattern = [Pick::Any; 4];
+        for Move { from, to, .. } in picks.lanes(8)?.moves() {
+            if from / 4 != to / 4 || !pattern[to % 4].unify(Pick::of(source, from % 4)) {
+                return None;
+            }
+        }
+        let op = self.choose(X86::Vpermq, X86::Vpermpd, picks.size())?;
+        self.instruction(op, picks.size(), immediate_for(&pattern), &[source])
     }
 
-    /// `vpermd`.
+    /// `vpermd`, and with AVX-512 its kin for other lanes.
     fn permute_by_indices(&mut self, picks: &Picks) -> Option<Node> {
-        let source = picks.only_source()?;
-        let lanes = picks.lanes(4)?;
-        let op = self.choose(X86::Vpermd, X86::Vpermps, picks.size())?;
-        let indices = self.indices(&lanes, 4, |step| step.from);
-        self.instruction(op, picks.size(), 0, &[indices, source])
+        use X86::*;
+        let (source, size) = (picks.only_source()?, picks.size());
+        let variants = [(8, VpermqVar, VpermpdVar), (4, Vpermd, Vpermps), (2, Vpermw, Vpermw), (1, Vpermb, Vpermb)];
+        for (width, integer, float) in variants {
+            if let Some(op) = self.choose(integer, float, size)
+                && let Some(lanes) = picks.lanes(width)
+            {
+                let indices = self.indices(&lanes, width, |pick| pick.index_or(0));
+                return self.instruction(op, size, 0, &[indices, source]);
+            }
+        }
+        None
     }
 }
 

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::Domain;
 use super::picks::{CHUNK, Move, Pick, Picks};
 use crate::x86::machine_op::{MachineOp, SourceSlots};
-use crate::x86::{Op as X86, Size, SseEncoding};
+use crate::x86::{Op as X86, Size};
 
 // Costs, in quarters of an ordinary shuffle instruction.
 const SHUFFLE_COST: u32 = 4;
@@ -62,8 +62,10 @@ impl Step {
             Self::Instruction { machine, operands, .. } => (machine, operands),
         };
         let own = match machine.op {
-            Pand | Por | Andps | Andnps | Orps | Blendps | Vpblendd | Movq => LOGIC_COST,
+            Pand | Por | Andps | Andnps | Orps | Blendps | Vpblendd | Movq | MovupsZeroing | Vpternlogd => LOGIC_COST,
             Vpblendvb | Vperm2f128 | Vpermq | Vpermpd | Vpermd | Vpermps => SLOW_COST,
+            VpermqVar | VpermpdVar | Vpermw | Vpermb | Vpermt2d | Vpermt2q | Vpermt2ps | Vpermt2pd => SLOW_COST,
+            Vpermt2w | Vpermt2b => SLOW_COST + 1,
             _ => SHUFFLE_COST,
         };
         if operands.contains(&Node::ZERO) { own + ZERO_COST } else { own }
@@ -176,8 +178,7 @@ impl<'a> Planner<'a> {
     }
 
     pub fn supports(&self, op: X86, size: Size) -> bool {
-        op.row().sizes(SseEncoding::Vex).contains(&size)
-            && self.processor.has(op.required_features(size))
+        op.exists_at(size) && self.processor.has(op.required_features(size))
     }
 
     /// The form of an instruction for this domain, or else the other. `None` if neither exists.

@@ -46,12 +46,11 @@ impl Planner<'_> {
     fn blend(&mut self, picks: &Picks) -> Option<Node> {
         use X86::*;
         let ([first, second], from_second) = as_blend(picks)?;
-        if let Some(node) = self.first(picks, &[Self::blend_by_immediate, Self::clear_bytes]) {
+        if let Some(node) = self.first(picks, &[Self::blend_by_immediate, Self::clear_bytes, Self::blend_by_logic]) {
             return Some(node);
         }
         let size = picks.size();
-        let mask =
-            self.constant(picks.len(), |to| if from_second >> to & 1 == 1 { 0xff } else { 0 });
+        let mask = self.byte_mask(picks.len(), from_second);
         if self.supports(Vpblendvb, size) {
             return self.instruction(Vpblendvb, size, 0, &[first, second, mask]);
         }
